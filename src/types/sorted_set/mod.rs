@@ -1,0 +1,1 @@
+//! The sorted_set type.
