@@ -1,1 +1,305 @@
-//! The hash type.
+//! The hash type: fields and values, packed or in a member table, with optional field deadlines.
+//!
+//! A hash never reads the clock: a field stays until [`Hash::remove_expired`] takes it. Deadlines
+//! are Unix times in milliseconds, below 2^53, and are kept apart from the fields, so a hash that
+//! has none pays nothing for them.
+
+mod expiring;
+#[cfg(test)]
+mod tests;
+
+use expiring::Expiring;
+
+use super::member_table::{self, MemberTable};
+use super::packed::{Packed, Pairs};
+use super::sorted_set::Indexed;
+use super::{Collection, Limits};
+
+#[derive(Clone)]
+pub struct Hash(Form);
+
+const _: () = assert!(size_of::<Hash>() <= 24);
+
+#[derive(Clone)]
+enum Form {
+    Packed(Packed),
+    Expiring(Box<Expiring>),
+    Table(Box<Table>),
+}
+
+#[derive(Clone, Default)]
+struct Table {
+    fields: MemberTable,
+    /// The fields that have deadlines, scored by them.
+    deadlines: Option<Box<Indexed>>,
+}
+
+impl Table {
+    fn set_deadline(&mut self, field: &[u8], deadline: u64) {
+        let deadlines = self.deadlines.get_or_insert_default();
+        deadlines.insert(field, deadline as f64);
+    }
+}
+
+impl Default for Hash {
+    fn default() -> Self {
+        Self(Form::Packed(Packed::new()))
+    }
+}
+
+impl Hash {
+    /// Chooses a form for one command's `count` fields.
+    #[inline]
+    pub fn prepare(&mut self, count: usize, limits: &Limits) {
+        if count > limits.hash_max_listpack_entries {
+            self.convert_to_table();
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, field: &[u8]) -> Option<&[u8]> {
+        match self.view() {
+            View::Packed(pairs) => Some(pairs.find_pair(field)?.1),
+            View::Table(fields) => fields.get(field),
+        }
+    }
+
+    /// Sets a field's value and clears its deadline. Says whether the field is new.
+    #[inline]
+    pub fn insert(&mut self, field: &[u8], value: &[u8], limits: &Limits) -> bool {
+        let added = self.insert_keeping_deadline(field, value, limits);
+        if !added {
+            self.persist(field);
+        }
+        added
+    }
+
+    pub fn insert_keeping_deadline(&mut self, field: &[u8], value: &[u8], limits: &Limits) -> bool {
+        let pairs = match &mut self.0 {
+            Form::Packed(pairs) => pairs,
+            Form::Expiring(expiring) => &mut expiring.pairs,
+            Form::Table(table) => return table.fields.insert(field, value),
+        };
+        if field.len().max(value.len()) > limits.hash_max_listpack_value
+            || !pairs.has_room_for(field.len() + value.len())
+        {
+            self.convert_to_table();
+            return self.insert_keeping_deadline(field, value, limits);
+        }
+        let found = pairs.find_pair(field).map(|(index, _)| index);
+        match found {
+            Some(index) => pairs.replace(index * 2 + 1, value),
+            None => pairs.push_pair(field, value),
+        }
+        if pairs.len() / 2 > limits.hash_max_listpack_entries {
+            self.convert_to_table();
+        }
+        found.is_none()
+    }
+
+    pub fn remove(&mut self, field: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Packed(pairs) => {
+                let found = pairs.find_pair(field).map(|(index, _)| index * 2);
+                found.map(|at| pairs.remove(at..at + 2)).is_some()
+            }
+            Form::Expiring(expiring) => expiring.remove(field),
+            Form::Table(table) => {
+                let removed = table.fields.remove(field);
+                self.persist(field);
+                removed
+            }
+        }
+    }
+
+    /// The deadline of a field that exists and has one.
+    pub fn deadline(&self, field: &[u8]) -> Option<u64> {
+        match &self.0 {
+            Form::Packed(_) => None,
+            Form::Expiring(expiring) => expiring.deadline(field),
+            Form::Table(table) => Some(table.deadlines.as_ref()?.score(field)? as u64),
+        }
+    }
+
+    /// Gives a field a deadline, if the field exists.
+    pub fn set_deadline(&mut self, field: &[u8], deadline: u64) {
+        self.allow_deadlines();
+        match &mut self.0 {
+            Form::Expiring(expiring) => expiring.set_deadline(field, deadline),
+            Form::Table(table) if table.fields.get(field).is_some() => {
+                table.set_deadline(field, deadline);
+            }
+            Form::Packed(_) | Form::Table(_) => {}
+        }
+    }
+
+    /// Takes a form that can hold deadlines, as a packed hash does once a command asks for one.
+    pub fn allow_deadlines(&mut self) {
+        if let Form::Packed(pairs) = &mut self.0 {
+            self.0 = Form::Expiring(Box::new(Expiring::new(std::mem::take(pairs))));
+        }
+    }
+
+    /// Clears a field's deadline, and says whether it had one.
+    #[inline]
+    pub fn persist(&mut self, field: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Packed(_) => false,
+            Form::Expiring(expiring) => expiring.persist(field),
+            Form::Table(table) => {
+                let deadlines = table.deadlines.as_mut();
+                let cleared = deadlines.is_some_and(|deadlines| deadlines.remove(field));
+                table.deadlines.take_if(|deadlines| deadlines.len() == 0);
+                cleared
+            }
+        }
+    }
+
+    /// The earliest deadline of any field, in constant time.
+    #[inline]
+    pub fn next_deadline(&self) -> Option<u64> {
+        match &self.0 {
+            Form::Packed(_) => None,
+            Form::Expiring(expiring) => expiring.deadlines().first().copied(),
+            Form::Table(table) => Some(table.deadlines.as_ref()?.lowest_score()? as u64),
+        }
+    }
+
+    /// Removes up to `at_most` fields whose deadline is `now` or earlier, and returns how many.
+    pub fn remove_expired(&mut self, now: u64, at_most: usize) -> usize {
+        match &mut self.0 {
+            Form::Packed(_) => 0,
+            Form::Expiring(expiring) => expiring.remove_expired(now, at_most),
+            Form::Table(table) => {
+                let Some(deadlines) = &mut table.deadlines else {
+                    return 0;
+                };
+                let due = deadlines.count_scores(|deadline| deadline as u64 <= now);
+                let due = due.min(at_most);
+                for (field, _) in deadlines.range(0..due) {
+                    table.fields.remove(field);
+                }
+                deadlines.remove_range(0..due);
+                table.deadlines.take_if(|deadlines| deadlines.len() == 0);
+                due
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
+        match self.view() {
+            View::Packed(pairs) => Iter::Packed(pairs.pairs()),
+            View::Table(fields) => Iter::Table(fields.iter()),
+        }
+    }
+
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], &[u8])> {
+        match self.view() {
+            View::Packed(pairs) if pairs.is_empty() => None,
+            View::Packed(pairs) => pairs.pairs().nth(rng.usize(..pairs.len() / 2)),
+            View::Table(fields) => Some(fields.entry(fields.random(rng)?)),
+        }
+    }
+
+    /// One step of HSCAN. A small hash is visited whole.
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], &'a [u8]),
+    ) -> u64 {
+        if let View::Table(fields) = self.view() {
+            return fields.scan(cursor, count, visit);
+        }
+        self.iter().for_each(|(field, value)| visit(field, value));
+        0
+    }
+
+    #[inline]
+    fn view(&self) -> View<'_> {
+        match &self.0 {
+            Form::Packed(pairs) => View::Packed(pairs),
+            Form::Expiring(expiring) => View::Packed(&expiring.pairs),
+            Form::Table(table) => View::Table(&table.fields),
+        }
+    }
+
+    #[cold]
+    fn convert_to_table(&mut self) {
+        let deadlines = match &self.0 {
+            Form::Packed(_) => &[],
+            Form::Expiring(expiring) => expiring.deadlines(),
+            Form::Table(_) => return,
+        };
+        let mut table = Box::<Table>::default();
+        for (field, value) in self.iter() {
+            table.fields.insert(field, value);
+        }
+        for ((field, _), &deadline) in self.iter().zip(deadlines) {
+            table.set_deadline(field, deadline);
+        }
+        self.0 = Form::Table(table);
+    }
+}
+
+impl Collection for Hash {
+    #[inline]
+    fn len(&self) -> usize {
+        match self.view() {
+            View::Packed(pairs) => pairs.len() / 2,
+            View::Table(fields) => fields.len(),
+        }
+    }
+
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Packed(pairs) => pairs.heap_bytes(),
+            Form::Expiring(expiring) => expiring.heap_bytes(),
+            Form::Table(table) => {
+                let deadlines = table.deadlines.as_deref().map_or(0, Indexed::heap_bytes);
+                size_of::<Table>() + table.fields.heap_bytes() + deadlines
+            }
+        }
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self.0 {
+            Form::Packed(_) => "listpack",
+            Form::Expiring(_) => "listpackex",
+            Form::Table(_) => "hashtable",
+        }
+    }
+
+    fn shed(&mut self, chunks: usize) -> bool {
+        let Form::Table(table) = &mut self.0 else {
+            return true;
+        };
+        let deadlines = table.deadlines.as_mut();
+        table.fields.shed(chunks) && deadlines.is_none_or(|deadlines| deadlines.shed(chunks))
+    }
+}
+
+/// The fields and values, without their deadlines.
+enum View<'a> {
+    Packed(&'a Packed),
+    Table(&'a MemberTable),
+}
+
+#[derive(Clone)]
+enum Iter<'a> {
+    Packed(Pairs<'a>),
+    Table(member_table::Iter<'a>),
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = (&'a [u8], &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Packed(pairs) => pairs.next(),
+            Self::Table(entries) => entries.next(),
+        }
+    }
+}

@@ -1,1 +1,283 @@
-//! The set type.
+//! The set type: sorted integers, packed strings in the order they came, or a member table.
+//!
+//! A set moves to a larger form when it passes a limit, and never moves back.
+
+mod int_set;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use int_set::IntSet;
+
+use super::member_table::{self, MemberTable};
+use super::packed::{Packed, Strings};
+use super::{Collection, Limits};
+use crate::number::parse_int;
+
+/// A member as the set stores it. An integer stands for its decimal text.
+#[derive(Clone, Copy, Debug)]
+pub enum Member<'a> {
+    Int(i64),
+    Bytes(&'a [u8]),
+}
+
+impl Member<'_> {
+    #[inline]
+    pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
+        let mut digits = itoa::Buffer::new();
+        read(match self {
+            Self::Int(value) => digits.format(value).as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        })
+    }
+
+    #[inline]
+    fn as_int(self) -> Option<i64> {
+        match self {
+            Self::Int(value) => Some(value),
+            Self::Bytes(bytes) => parse_int(bytes),
+        }
+    }
+}
+
+impl<'a> From<&'a [u8]> for Member<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
+#[derive(Clone)]
+pub struct Set(Form);
+
+const _: () = assert!(size_of::<Set>() <= 24);
+
+#[derive(Clone)]
+enum Form {
+    Ints(IntSet),
+    Packed(Packed),
+    Table(Box<MemberTable>),
+}
+
+impl Default for Set {
+    fn default() -> Self {
+        Self(Form::Ints(IntSet::default()))
+    }
+}
+
+impl Set {
+    /// Chooses a form for one command's `count` members, of which `first` is the first.
+    pub fn prepare(&mut self, first: &[u8], count: usize, limits: &Limits) {
+        let limit = match &self.0 {
+            Form::Ints(ints) if ints.len() > 0 || parse_int(first).is_some() => {
+                limits.set_max_intset_entries
+            }
+            Form::Ints(_) | Form::Packed(_) => limits.set_max_listpack_entries,
+            Form::Table(_) => return,
+        };
+        if count <= limit {
+            return;
+        }
+        if self.is_empty() && count <= limits.set_max_listpack_entries {
+            self.0 = Form::Packed(Packed::new());
+        } else {
+            self.convert_to_table();
+        }
+    }
+
+    #[inline]
+    pub fn contains<'m>(&self, member: impl Into<Member<'m>>) -> bool {
+        let member = member.into();
+        match &self.0 {
+            Form::Ints(ints) => member.as_int().is_some_and(|int| ints.search(int).is_ok()),
+            Form::Packed(packed) => member.with_bytes(|bytes| packed.find(bytes).is_some()),
+            Form::Table(table) => member.with_bytes(|bytes| table.get(bytes).is_some()),
+        }
+    }
+
+    /// Adds a member, and says whether it is new.
+    #[inline]
+    pub fn insert<'m>(&mut self, member: impl Into<Member<'m>>, limits: &Limits) -> bool {
+        let member = member.into();
+        if let Form::Ints(ints) = &mut self.0
+            && let Some(int) = member.as_int()
+        {
+            let added = ints.insert(int);
+            if added && ints.len() > limits.set_max_intset_entries.min(IntSet::MAX_LEN) {
+                self.convert_to_table();
+            }
+            return added;
+        }
+        member.with_bytes(|bytes| self.insert_bytes(bytes, limits))
+    }
+
+    pub fn remove<'m>(&mut self, member: impl Into<Member<'m>>) -> bool {
+        let member = member.into();
+        match &mut self.0 {
+            Form::Ints(ints) => {
+                let index = member.as_int().and_then(|int| ints.search(int).ok());
+                index.map(|index| ints.remove_at(index)).is_some()
+            }
+            Form::Packed(packed) => {
+                let index = member.with_bytes(|bytes| packed.find(bytes));
+                index.map(|index| packed.remove(index..index + 1)).is_some()
+            }
+            Form::Table(table) => member.with_bytes(|bytes| table.remove(bytes)),
+        }
+    }
+
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Member<'_>> {
+        if self.is_empty() {
+            return None;
+        }
+        Some(match &self.0 {
+            Form::Ints(ints) => Member::Int(ints.get(rng.usize(..ints.len()))),
+            Form::Packed(packed) => Member::Bytes(packed.get(rng.usize(..packed.len()))?),
+            Form::Table(table) => Member::Bytes(table.entry(table.random(rng)?).0),
+        })
+    }
+
+    /// Removes a random member, after showing it to `read`.
+    pub fn pop_random<T>(
+        &mut self,
+        rng: &mut fastrand::Rng,
+        read: impl FnOnce(Member) -> T,
+    ) -> Option<T> {
+        if self.is_empty() {
+            return None;
+        }
+        let result;
+        match &mut self.0 {
+            Form::Ints(ints) => {
+                let index = rng.usize(..ints.len());
+                result = read(Member::Int(ints.get(index)));
+                ints.remove_at(index);
+            }
+            Form::Packed(packed) => {
+                let index = rng.usize(..packed.len());
+                result = read(Member::Bytes(packed.get(index)?));
+                packed.remove(index..index + 1);
+            }
+            Form::Table(table) => {
+                let position = table.random(rng)?;
+                result = read(Member::Bytes(table.entry(position).0));
+                table.remove_at(position);
+            }
+        }
+        Some(result)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Member<'_>> + Clone {
+        match &self.0 {
+            Form::Ints(ints) => Iter::Ints(ints, 0..ints.len()),
+            Form::Packed(packed) => Iter::Packed(packed.iter()),
+            Form::Table(table) => Iter::Table(table.iter()),
+        }
+    }
+
+    /// One step of SSCAN. A small set is visited whole.
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(Member<'a>)) -> u64 {
+        if let Form::Table(table) = &self.0 {
+            return table.scan(cursor, count, |member, _| visit(Member::Bytes(member)));
+        }
+        self.iter().for_each(visit);
+        0
+    }
+
+    fn insert_bytes(&mut self, member: &[u8], limits: &Limits) -> bool {
+        loop {
+            match &mut self.0 {
+                Form::Ints(_) => self.convert_to_strings(limits),
+                Form::Packed(packed) if packed.find(member).is_some() => return false,
+                Form::Packed(packed)
+                    if packed.len() < limits.set_max_listpack_entries
+                        && member.len() <= limits.set_max_listpack_value
+                        && packed.has_room_for(member.len()) =>
+                {
+                    packed.push(member);
+                    return true;
+                }
+                Form::Packed(_) => self.convert_to_table(),
+                Form::Table(table) => return table.insert(member, &[]),
+            }
+        }
+    }
+
+    fn convert_to_strings(&mut self, limits: &Limits) {
+        let mut packed = Packed::new();
+        let mut pack = |text: &[u8]| {
+            let fits = text.len() <= limits.set_max_listpack_value;
+            (fits && packed.has_room_for(text.len())).then(|| packed.push(text))
+        };
+        let has_room = self.len() < limits.set_max_listpack_entries;
+        if has_room && self.iter().all(|int| int.with_bytes(&mut pack).is_some()) {
+            self.0 = Form::Packed(packed);
+        } else {
+            self.convert_to_table();
+        }
+    }
+
+    #[cold]
+    fn convert_to_table(&mut self) {
+        let mut table = Box::<MemberTable>::default();
+        for member in self.iter() {
+            member.with_bytes(|bytes| table.insert(bytes, &[]));
+        }
+        self.0 = Form::Table(table);
+    }
+}
+
+impl Collection for Set {
+    #[inline]
+    fn len(&self) -> usize {
+        match &self.0 {
+            Form::Ints(ints) => ints.len(),
+            Form::Packed(packed) => packed.len(),
+            Form::Table(table) => table.len(),
+        }
+    }
+
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Ints(ints) => ints.heap_bytes(),
+            Form::Packed(packed) => packed.heap_bytes(),
+            Form::Table(table) => size_of::<MemberTable>() + table.heap_bytes(),
+        }
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self.0 {
+            Form::Ints(_) => "intset",
+            Form::Packed(_) => "listpack",
+            Form::Table(_) => "hashtable",
+        }
+    }
+
+    fn shed(&mut self, chunks: usize) -> bool {
+        match &mut self.0 {
+            Form::Table(table) => table.shed(chunks),
+            Form::Ints(_) | Form::Packed(_) => true,
+        }
+    }
+}
+
+#[derive(Clone)]
+enum Iter<'a> {
+    Ints(&'a IntSet, Range<usize>),
+    Packed(Strings<'a>),
+    Table(member_table::Iter<'a>),
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = Member<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Member<'a>> {
+        Some(match self {
+            Self::Ints(ints, indices) => Member::Int(ints.get(indices.next()?)),
+            Self::Packed(strings) => Member::Bytes(strings.next()?),
+            Self::Table(entries) => Member::Bytes(entries.next()?.0),
+        })
+    }
+}

@@ -1,1 +1,285 @@
-//! The sorted_set type.
+//! The sorted set type: members ordered by score, and by their bytes where scores are equal.
+//!
+//! Everything about order is said in ranks: bounds become a range of ranks, which is then counted,
+//! read or removed. No score is NaN, and a range of ranks lies within the set.
+
+mod indexed;
+mod small;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::ops::{Bound, Range};
+
+pub(super) use indexed::Indexed;
+use small::{Small, decode};
+
+use super::packed::Pairs;
+use super::{Collection, Limits};
+
+/// One end of a range of members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LexBound<'a> {
+    BelowAll,
+    Included(&'a [u8]),
+    Excluded(&'a [u8]),
+    AboveAll,
+}
+
+#[derive(Clone)]
+pub struct SortedSet(Form);
+
+const _: () = assert!(size_of::<SortedSet>() <= 24);
+
+#[derive(Clone)]
+enum Form {
+    Small(Small),
+    Indexed(Box<Indexed>),
+}
+
+impl Default for SortedSet {
+    fn default() -> Self {
+        Self(Form::Small(Small::default()))
+    }
+}
+
+impl SortedSet {
+    /// Chooses a form for one command's `count` members.
+    pub fn prepare(&mut self, count: usize, limits: &Limits) {
+        if count > limits.zset_max_listpack_entries {
+            self.indexed();
+        }
+    }
+
+    #[inline]
+    pub fn score(&self, member: &[u8]) -> Option<f64> {
+        match &self.0 {
+            Form::Small(small) => Some(small.rank(member)?.1),
+            Form::Indexed(indexed) => indexed.score(member),
+        }
+    }
+
+    /// A member's rank, counted from the lowest, and its score.
+    pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        match &self.0 {
+            Form::Small(small) => small.rank(member),
+            Form::Indexed(indexed) => indexed.rank(member),
+        }
+    }
+
+    /// Adds a member or changes its score, and returns the score it had.
+    pub fn insert(&mut self, member: &[u8], score: f64, limits: &Limits) -> Option<f64> {
+        let mut before = None;
+        self.update(member, limits, |old| {
+            before = old;
+            (old != Some(score)).then_some(score)
+        });
+        before
+    }
+
+    /// Shows `decide` the member's score, if it has one, and gives it the score returned, if any.
+    #[inline]
+    pub fn update(
+        &mut self,
+        member: &[u8],
+        limits: &Limits,
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) {
+        let small = match &mut self.0 {
+            Form::Small(small) => small,
+            Form::Indexed(indexed) => return indexed.update(member, decide),
+        };
+        let (old_rank, old_score) = small.rank(member).unzip();
+        let Some(score) = decide(old_score) else {
+            return;
+        };
+        let fits = small.len() < limits.zset_max_listpack_entries
+            && member.len() <= limits.zset_max_listpack_value
+            && small.has_room_for(member);
+        if fits || old_rank.is_some() {
+            small.place(member, score, old_rank);
+        } else {
+            self.indexed().insert(member, score);
+        }
+    }
+
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Small(small) => small
+                .rank(member)
+                .map(|(rank, _)| small.remove_range(rank..rank + 1))
+                .is_some(),
+            Form::Indexed(indexed) => indexed.remove(member),
+        }
+    }
+
+    pub fn remove_range(&mut self, ranks: Range<usize>) {
+        if ranks.is_empty() {
+            return;
+        }
+        match &mut self.0 {
+            Form::Small(small) => small.remove_range(ranks),
+            Form::Indexed(indexed) => indexed.remove_range(ranks),
+        }
+    }
+
+    /// The ranks of the members whose scores lie between two bounds.
+    pub fn ranks_by_score(&self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
+        let start = match min {
+            Bound::Included(min) => self.count_scores(|score| score < min),
+            Bound::Excluded(min) => self.count_scores(|score| score <= min),
+            Bound::Unbounded => 0,
+        };
+        let end = match max {
+            Bound::Included(max) => self.count_scores(|score| score <= max),
+            Bound::Excluded(max) => self.count_scores(|score| score < max),
+            Bound::Unbounded => self.len(),
+        };
+        start..end.max(start)
+    }
+
+    /// The ranks of the members between two bounds. It means little unless all scores are equal.
+    pub fn ranks_by_lex(&self, min: LexBound, max: LexBound) -> Range<usize> {
+        let start = match min {
+            LexBound::BelowAll => 0,
+            LexBound::Included(min) => self.count_members(|member| member < min),
+            LexBound::Excluded(min) => self.count_members(|member| member <= min),
+            LexBound::AboveAll => self.len(),
+        };
+        let end = match max {
+            LexBound::BelowAll => 0,
+            LexBound::Included(max) => self.count_members(|member| member <= max),
+            LexBound::Excluded(max) => self.count_members(|member| member < max),
+            LexBound::AboveAll => self.len(),
+        };
+        start..end.max(start)
+    }
+
+    /// The members and scores at some ranks, from the lowest.
+    #[inline]
+    pub fn range(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = (&[u8], f64)> {
+        match &self.0 {
+            Form::Small(small) => Iter::Small(small.range(ranks)),
+            Form::Indexed(indexed) => Iter::Indexed(indexed.range(ranks)),
+        }
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&[u8], f64)> {
+        self.range(0..self.len())
+    }
+
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], f64)> {
+        match &self.0 {
+            Form::Small(_) if self.is_empty() => None,
+            Form::Small(small) => self.range(rng.usize(..small.len())..small.len()).next(),
+            Form::Indexed(indexed) => indexed.random(rng),
+        }
+    }
+
+    /// One step of ZSCAN. A small set is visited whole.
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], f64),
+    ) -> u64 {
+        if let Form::Indexed(indexed) = &self.0 {
+            return indexed.scan(cursor, count, visit);
+        }
+        self.iter().for_each(|(member, score)| visit(member, score));
+        0
+    }
+
+    fn count_scores(&self, precedes: impl Fn(f64) -> bool) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.partition_point(|_, score| precedes(score)),
+            Form::Indexed(indexed) => indexed.count_scores(precedes),
+        }
+    }
+
+    fn count_members(&self, precedes: impl Fn(&[u8]) -> bool) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.partition_point(|member, _| precedes(member)),
+            Form::Indexed(indexed) => indexed.count_members(precedes),
+        }
+    }
+
+    /// The large form, which the set takes now if it has not yet.
+    fn indexed(&mut self) -> &mut Indexed {
+        if let Form::Small(_) = self.0 {
+            let mut indexed = Box::<Indexed>::default();
+            for (member, score) in self.iter() {
+                indexed.insert(member, score);
+            }
+            self.0 = Form::Indexed(indexed);
+        }
+        match &mut self.0 {
+            Form::Indexed(indexed) => indexed,
+            Form::Small(_) => unreachable!("the set was just converted"),
+        }
+    }
+}
+
+impl Collection for SortedSet {
+    #[inline]
+    fn len(&self) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.len(),
+            Form::Indexed(indexed) => indexed.len(),
+        }
+    }
+
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.heap_bytes(),
+            Form::Indexed(indexed) => indexed.heap_bytes(),
+        }
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self.0 {
+            Form::Small(_) => "listpack",
+            Form::Indexed(_) => "skiplist",
+        }
+    }
+
+    fn shed(&mut self, chunks: usize) -> bool {
+        match &mut self.0 {
+            Form::Small(_) => true,
+            Form::Indexed(indexed) => indexed.shed(chunks),
+        }
+    }
+}
+
+enum Iter<'a> {
+    Small(Pairs<'a>),
+    Indexed(indexed::Iter<'a>),
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Small(pairs) => pairs.next().map(decode_pair),
+            Self::Indexed(entries) => entries.next(),
+        }
+    }
+}
+
+impl DoubleEndedIterator for Iter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Small(pairs) => pairs.next_back().map(decode_pair),
+            Self::Indexed(entries) => entries.next_back(),
+        }
+    }
+}
+
+#[inline]
+fn decode_pair<'a>((member, score): (&'a [u8], &[u8])) -> (&'a [u8], f64) {
+    (member, decode(score))
+}

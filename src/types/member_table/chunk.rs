@@ -1,0 +1,325 @@
+//! One chunk of a member table: a few dozen entries in one shared allocation.
+//!
+//! The allocation holds a tag for each slot, then a two-byte record offset for each slot, then the
+//! records. Slots `0..len` are in use. A record is two length bytes, the member and the value; a
+//! long entry is spilled to an allocation of its own, and its record only says where.
+
+use std::hint::black_box;
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use super::{ARC_HEADER, Prefix, usable_size};
+
+/// The most that a member and its value may take together and still be stored inline.
+const INLINE_MAX: usize = 160;
+/// In place of a member's length, says that the next byte is an index into the spills.
+const SPILLED: u8 = u8::MAX;
+const RECORD_HEADER: usize = 2;
+const SLOT_BYTES: usize = 3;
+
+#[derive(Clone)]
+pub(super) struct Chunk {
+    bytes: Arc<[u8]>,
+    spills: Option<Arc<Spills>>,
+    pub(super) prefix: Prefix,
+    len: u8,
+    slots: u8,
+    /// Where the next record goes, counted from the first.
+    end: u16,
+    /// Bytes before `end` that belong to removed records.
+    garbage: u16,
+}
+
+impl Chunk {
+    pub(super) fn empty(prefix: Prefix) -> Self {
+        Self {
+            bytes: Arc::default(),
+            spills: None,
+            prefix,
+            len: 0,
+            slots: 0,
+            end: 0,
+            garbage: 0,
+        }
+    }
+
+    /// An empty chunk with room for at least this much, filling a whole size class.
+    fn with_room(prefix: Prefix, entries: usize, record_bytes: usize) -> Self {
+        if entries == 0 {
+            return Self::empty(prefix);
+        }
+        let needed = entries * SLOT_BYTES + record_bytes;
+        let size = usable_size(needed + needed / 12);
+        assert!(
+            entries <= u8::MAX.into(),
+            "hundreds of members share a hash"
+        );
+        let slots = (entries * size / needed).min(u8::MAX.into());
+        Self {
+            bytes: repeat_n(0, size).collect(),
+            slots: slots as u8,
+            ..Self::empty(prefix)
+        }
+    }
+
+    /// Copies the given slots of other chunks into a new one, with room for one more record of
+    /// `spare` bytes.
+    pub(super) fn gather<'a>(
+        prefix: Prefix,
+        sources: impl Iterator<Item = (&'a Chunk, usize)> + Clone,
+        spare: usize,
+    ) -> Self {
+        let (mut entries, mut record_bytes) = (usize::from(spare > 0), spare);
+        for (source, slot) in sources.clone() {
+            entries += 1;
+            record_bytes += source.record(slot).len();
+        }
+        let mut chunk = Self::with_room(prefix, entries, record_bytes);
+        if entries == 0 {
+            return chunk;
+        }
+        let slots = usize::from(chunk.slots);
+        let bytes = Arc::make_mut(&mut chunk.bytes);
+        for (source, slot) in sources {
+            let record = source.record(slot);
+            let tag = source.bytes[slot];
+            let target = claim(bytes, slots, chunk.len.into(), tag, chunk.end);
+            target[..record.len()].copy_from_slice(record);
+            if record[0] == SPILLED {
+                let spills = Arc::make_mut(chunk.spills.get_or_insert_default());
+                target[1] = spills.add(source.spill(record[1]).clone());
+            }
+            chunk.len += 1;
+            chunk.end += record.len() as u16;
+        }
+        chunk
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len.into()
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        let spilled = self.spills.as_deref().map_or(0, Spills::heap_bytes);
+        ARC_HEADER + self.bytes.len() + spilled
+    }
+
+    /// How many allocations dropping the chunk may free.
+    pub(super) fn allocations(&self) -> usize {
+        let spills = self.spills.as_ref();
+        1 + spills.map_or(0, |spills| spills.entries.len())
+    }
+
+    pub(super) fn all_slots(&self) -> impl Iterator<Item = (&Chunk, usize)> + Clone {
+        (0..self.len()).map(move |slot| (self, slot))
+    }
+
+    #[inline]
+    pub(super) fn slots_tagged(&self, tag: u8) -> impl Iterator<Item = usize> {
+        let tags = &self.bytes[..self.len()];
+        let mut from = 0;
+        std::iter::from_fn(move || {
+            let slot = from + memchr::memchr(tag, &tags[from..])?;
+            from = slot + 1;
+            Some(slot)
+        })
+    }
+
+    /// Starts loading the tags and offsets, so that their cache misses overlap.
+    #[inline]
+    pub(super) fn touch_slots(&self) {
+        let last = (usize::from(self.slots) * SLOT_BYTES).saturating_sub(1);
+        for at in [0, last / 3, last * 2 / 3, last] {
+            black_box(self.bytes.get(at).copied());
+        }
+    }
+
+    #[inline]
+    pub(super) fn touch_record(&self, slot: usize) {
+        black_box(self.bytes[self.record_start(slot)]);
+    }
+
+    #[inline]
+    pub(super) fn entry(&self, slot: usize) -> (&[u8], &[u8]) {
+        let record = self.record(slot);
+        if record[0] == SPILLED {
+            let spill = self.spill(record[1]);
+            return spill.bytes.split_at(spill.member_len);
+        }
+        record[RECORD_HEADER..].split_at(record[0].into())
+    }
+
+    pub(super) fn push(&mut self, tag: u8, member: &[u8], value: &[u8]) {
+        if member.len() + value.len() <= INLINE_MAX {
+            let header = [member.len() as u8, value.len() as u8];
+            return self.push_record(tag, header, member, value);
+        }
+        // Making room may renumber the spills, so it comes first.
+        self.make_room(RECORD_HEADER);
+        let spills = Arc::make_mut(self.spills.get_or_insert_default());
+        let index = spills.add(Spill::new(member, value));
+        self.push_record(tag, [SPILLED, index], &[], &[]);
+    }
+
+    /// Overwrites a value with one of the same length.
+    pub(super) fn overwrite(&mut self, slot: usize, value: &[u8]) {
+        let start = self.record_start(slot);
+        let (member_len, index) = (self.bytes[start], self.bytes[start + 1]);
+        if member_len == SPILLED {
+            let spill = self.spills_mut().entries[usize::from(index)].as_mut();
+            let spill = spill.expect("a record names a live spill");
+            Arc::make_mut(&mut spill.bytes)[spill.member_len..].copy_from_slice(value);
+        } else {
+            let at = start + RECORD_HEADER + usize::from(member_len);
+            Arc::make_mut(&mut self.bytes)[at..at + value.len()].copy_from_slice(value);
+        }
+    }
+
+    /// Removes an entry. The last slot takes its place.
+    pub(super) fn remove(&mut self, slot: usize) {
+        let record = self.record(slot);
+        let size = record.len() as u16;
+        if let [SPILLED, index] = *record {
+            self.spills_mut().remove(index);
+        }
+        if self.offset(slot) + size == self.end {
+            self.end -= size;
+        } else {
+            self.garbage += size;
+        }
+        self.len -= 1;
+        let (last, slots) = (self.len(), usize::from(self.slots));
+        if slot != last {
+            let (tag, offset) = (self.bytes[last], self.offset(last));
+            claim(Arc::make_mut(&mut self.bytes), slots, slot, tag, offset);
+        }
+        if self.used_bytes() * 3 + 64 < self.bytes.len() {
+            *self = Self::gather(self.prefix, self.all_slots(), 0);
+        }
+    }
+
+    fn push_record(&mut self, tag: u8, header: [u8; 2], member: &[u8], value: &[u8]) {
+        let size = RECORD_HEADER + member.len() + value.len();
+        self.make_room(size);
+        let bytes = Arc::make_mut(&mut self.bytes);
+        let record = claim(bytes, self.slots.into(), self.len.into(), tag, self.end);
+        let (head, body) = record[..size].split_at_mut(RECORD_HEADER);
+        head.copy_from_slice(&header);
+        body[..member.len()].copy_from_slice(member);
+        body[member.len()..].copy_from_slice(value);
+        self.len += 1;
+        self.end += size as u16;
+    }
+
+    fn make_room(&mut self, record_size: usize) {
+        let (len, slots) = (self.len(), usize::from(self.slots));
+        let end = usize::from(self.end);
+        if len < slots && slots * SLOT_BYTES + end + record_size <= self.bytes.len() {
+            return;
+        }
+        if self.garbage > 0 {
+            *self = Self::gather(self.prefix, self.all_slots(), record_size);
+            return;
+        }
+        // With no gaps to close, the three parts move as they are.
+        let grown = Self::with_room(self.prefix, len + 1, end + record_size);
+        let old = std::mem::replace(&mut self.bytes, grown.bytes);
+        self.slots = grown.slots;
+        let new_slots = usize::from(self.slots);
+        let bytes = Arc::make_mut(&mut self.bytes);
+        bytes[..len].copy_from_slice(&old[..len]);
+        bytes[new_slots..][..len * 2].copy_from_slice(&old[slots..][..len * 2]);
+        bytes[new_slots * SLOT_BYTES..][..end].copy_from_slice(&old[slots * SLOT_BYTES..][..end]);
+    }
+
+    fn used_bytes(&self) -> usize {
+        self.len() * SLOT_BYTES + usize::from(self.end - self.garbage)
+    }
+
+    #[inline]
+    fn offset(&self, slot: usize) -> u16 {
+        let at = usize::from(self.slots) + slot * 2;
+        u16::from_le_bytes([self.bytes[at], self.bytes[at + 1]])
+    }
+
+    #[inline]
+    fn record_start(&self, slot: usize) -> usize {
+        usize::from(self.slots) * SLOT_BYTES + usize::from(self.offset(slot))
+    }
+
+    #[inline]
+    fn record(&self, slot: usize) -> &[u8] {
+        let rest = &self.bytes[self.record_start(slot)..];
+        match rest[0] {
+            SPILLED => &rest[..RECORD_HEADER],
+            member_len => &rest[..RECORD_HEADER + usize::from(member_len) + usize::from(rest[1])],
+        }
+    }
+
+    fn spill(&self, index: u8) -> &Spill {
+        self.spills
+            .as_ref()
+            .and_then(|spills| spills.entries[usize::from(index)].as_ref())
+            .expect("a record names a live spill")
+    }
+
+    fn spills_mut(&mut self) -> &mut Spills {
+        Arc::make_mut(self.spills.as_mut().expect("a record names a live spill"))
+    }
+}
+
+/// Points a slot at a record, and returns the bytes from that record on.
+#[inline]
+fn claim(bytes: &mut [u8], slots: usize, slot: usize, tag: u8, offset: u16) -> &mut [u8] {
+    bytes[slot] = tag;
+    bytes[slots + slot * 2..][..2].copy_from_slice(&offset.to_le_bytes());
+    &mut bytes[slots * SLOT_BYTES + usize::from(offset)..]
+}
+
+/// A long member and value, one after the other.
+#[derive(Clone)]
+struct Spill {
+    bytes: Arc<[u8]>,
+    member_len: usize,
+}
+
+impl Spill {
+    fn new(member: &[u8], value: &[u8]) -> Self {
+        let member_len = member.len();
+        let mut bytes: Arc<[u8]> = repeat_n(0, member_len + value.len()).collect();
+        let (head, tail) = Arc::make_mut(&mut bytes).split_at_mut(member_len);
+        head.copy_from_slice(member);
+        tail.copy_from_slice(value);
+        Self { bytes, member_len }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Spills {
+    entries: Vec<Option<Spill>>,
+    spilled_bytes: usize,
+}
+
+impl Spills {
+    fn add(&mut self, spill: Spill) -> u8 {
+        self.spilled_bytes += ARC_HEADER + spill.bytes.len();
+        let free = self.entries.iter().position(Option::is_none);
+        let index = free.unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() - 1
+        });
+        self.entries[index] = Some(spill);
+        index as u8
+    }
+
+    fn remove(&mut self, index: u8) {
+        if let Some(spill) = self.entries[usize::from(index)].take() {
+            self.spilled_bytes -= ARC_HEADER + spill.bytes.len();
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let index = self.entries.capacity() * size_of::<Option<Spill>>();
+        ARC_HEADER + size_of::<Self>() + index + self.spilled_bytes
+    }
+}

@@ -1,0 +1,246 @@
+//! The large form of a sorted set: a table from member to score, and a tree that keeps the order.
+//!
+//! A member's bytes are stored once, in the table. The tree names a member by its hash and, for the
+//! rare members that share one, by a serial number that the table stores after the score.
+
+use std::ops::Range;
+
+use super::small::decode;
+use super::tree::{Entry, Tree};
+use crate::types::member_table::{MemberTable, Position, hash_of};
+
+const SCORE_BYTES: usize = size_of::<f64>();
+/// How many members of a range are fetched from the table together.
+const BATCH: usize = 24;
+
+#[derive(Clone, Default)]
+pub struct Indexed {
+    table: MemberTable,
+    tree: Tree,
+}
+
+impl Indexed {
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + self.table.heap_bytes() + self.tree.heap_bytes()
+    }
+
+    pub fn shed(&mut self, chunks: usize) -> bool {
+        self.table.shed(chunks) && self.tree.shed(chunks)
+    }
+
+    pub fn score(&self, member: &[u8]) -> Option<f64> {
+        self.table.get(member).map(decode)
+    }
+
+    pub fn lowest_score(&self) -> Option<f64> {
+        self.tree.first().map(|entry| entry.score)
+    }
+
+    pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        let (_, entry) = self.find(hash_of(member), member)?;
+        Some((self.rank_of(entry, member), entry.score))
+    }
+
+    pub fn insert(&mut self, member: &[u8], score: f64) {
+        self.update(member, |_| Some(score));
+    }
+
+    /// Gives a member the score that `decide` makes of its present one, if it makes one.
+    pub fn update(&mut self, member: &[u8], decide: impl FnOnce(Option<f64>) -> Option<f64>) {
+        let hash = hash_of(member);
+        let found = self.find(hash, member);
+        let Some(score) = decide(found.map(|(_, old)| old.score)) else {
+            return;
+        };
+        let serial = found.map_or_else(|| self.unused_serial(hash), |(_, old)| old.serial);
+        let mut value = [serial; SCORE_BYTES + 1];
+        value[..SCORE_BYTES].copy_from_slice(&score.to_le_bytes());
+        let value = &value[..SCORE_BYTES + usize::from(serial > 0)];
+        match found {
+            Some((position, old)) => {
+                let rank = self.rank_of(old, member);
+                self.tree.remove(rank..rank + 1);
+                self.table.overwrite(position, value);
+            }
+            None => self.table.insert_new(hash, member, value),
+        }
+        let entry = Entry {
+            score,
+            hash,
+            serial,
+        };
+        self.tree
+            .insert(entry, precedes(&self.table, score, member));
+    }
+
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        let Some((position, entry)) = self.find(hash_of(member), member) else {
+            return false;
+        };
+        let rank = self.rank_of(entry, member);
+        self.tree.remove(rank..rank + 1);
+        self.table.remove_at(position);
+        true
+    }
+
+    pub fn remove_range(&mut self, ranks: Range<usize>) {
+        let mut left = ranks.clone();
+        while !left.is_empty() {
+            for &entry in front_batch(&self.tree, &self.table, &mut left) {
+                self.table.remove_at(locate(&self.table, entry));
+            }
+        }
+        self.tree.remove(ranks);
+    }
+
+    /// How many members have a score that `precedes` holds for.
+    pub fn count_scores(&self, precedes: impl Fn(f64) -> bool) -> usize {
+        self.tree.partition_point(|entry| precedes(entry.score))
+    }
+
+    /// How many members `precedes` holds for.
+    pub fn count_members(&self, precedes: impl Fn(&[u8]) -> bool) -> usize {
+        self.tree
+            .partition_point(|entry| precedes(member_of(&self.table, entry)))
+    }
+
+    pub fn range(&self, ranks: Range<usize>) -> Iter<'_> {
+        Iter {
+            set: self,
+            front: &[],
+            between: ranks,
+            back: &[],
+        }
+    }
+
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], f64)> {
+        let (member, value) = self.table.entry(self.table.random(rng)?);
+        Some((member, decode(value)))
+    }
+
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], f64),
+    ) -> u64 {
+        self.table
+            .scan(cursor, count, |member, value| visit(member, decode(value)))
+    }
+
+    fn find(&self, hash: u32, member: &[u8]) -> Option<(Position, Entry)> {
+        let position = self.table.find(hash, member)?;
+        let value = self.table.entry(position).1;
+        let entry = Entry {
+            score: decode(value),
+            hash,
+            serial: serial_in(value),
+        };
+        Some((position, entry))
+    }
+
+    fn rank_of(&self, entry: Entry, member: &[u8]) -> usize {
+        self.tree
+            .rank(entry, precedes(&self.table, entry.score, member))
+    }
+
+    fn unused_serial(&self, hash: u32) -> u8 {
+        (0..=u8::MAX)
+            .find(|&serial| find_handle(&self.table, hash, serial).is_none())
+            .expect("hundreds of members share a hash")
+    }
+}
+
+fn serial_in(value: &[u8]) -> u8 {
+    value.get(SCORE_BYTES).copied().unwrap_or(0)
+}
+
+#[inline]
+fn find_handle(table: &MemberTable, hash: u32, serial: u8) -> Option<Position> {
+    table.candidates(hash).find(|&position| {
+        let (member, value) = table.entry(position);
+        serial_in(value) == serial && hash_of(member) == hash
+    })
+}
+
+#[inline]
+fn locate(table: &MemberTable, entry: Entry) -> Position {
+    find_handle(table, entry.hash, entry.serial).expect("every entry names a member")
+}
+
+#[inline]
+fn member_of(table: &MemberTable, entry: Entry) -> &[u8] {
+    table.entry(locate(table, entry)).0
+}
+
+/// Whether an entry sorts before this score and member. Only a tie looks into the table.
+fn precedes(table: &MemberTable, score: f64, member: &[u8]) -> impl Fn(Entry) -> bool {
+    move |entry| {
+        if entry.score == score {
+            return member_of(table, entry) < member;
+        }
+        entry.score < score
+    }
+}
+
+/// Takes some entries off the front of a range that is not empty, with their members in the cache.
+fn front_batch<'a>(tree: &'a Tree, table: &MemberTable, ranks: &mut Range<usize>) -> &'a [Entry] {
+    let (leaf, first) = tree.leaf_at(ranks.start);
+    let count = ranks.len().min(BATCH).min(leaf.len() - first);
+    ranks.start += count;
+    prefetched(table, &leaf[first..first + count])
+}
+
+fn back_batch<'a>(tree: &'a Tree, table: &MemberTable, ranks: &mut Range<usize>) -> &'a [Entry] {
+    let (leaf, last) = tree.leaf_at(ranks.end - 1);
+    let count = ranks.len().min(BATCH).min(last + 1);
+    ranks.end -= count;
+    prefetched(table, &leaf[last + 1 - count..=last])
+}
+
+fn prefetched<'a>(table: &MemberTable, entries: &'a [Entry]) -> &'a [Entry] {
+    if entries.len() > 1 {
+        table.prefetch(entries.iter().map(|entry| entry.hash));
+    }
+    entries
+}
+
+/// The members and scores of a range of ranks.
+pub struct Iter<'a> {
+    set: &'a Indexed,
+    front: &'a [Entry],
+    between: Range<usize>,
+    back: &'a [Entry],
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let Indexed { table, tree } = self.set;
+        if self.front.is_empty() && !self.between.is_empty() {
+            self.front = front_batch(tree, table, &mut self.between);
+        }
+        let entry = self.front.split_off_first();
+        let entry = *entry.or_else(|| self.back.split_off_first())?;
+        Some((member_of(table, entry), entry.score))
+    }
+}
+
+impl DoubleEndedIterator for Iter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let Indexed { table, tree } = self.set;
+        if self.back.is_empty() && !self.between.is_empty() {
+            self.back = back_batch(tree, table, &mut self.between);
+        }
+        let entry = self.back.split_off_last();
+        let entry = *entry.or_else(|| self.front.split_off_last())?;
+        Some((member_of(table, entry), entry.score))
+    }
+}
