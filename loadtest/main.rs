@@ -1,1 +1,181 @@
-fn main() {}
+//! Measures shardine beside Redis and Valkey: `cargo bench --bench loadtest -- --help`.
+//!
+//! The cases are data, in `cases.rs`. An error reply or an unexpected miss voids its case, which then
+//! gets no row and makes the run fail. A missed target is reported, and is not a failure.
+
+mod cases;
+mod chart;
+mod fleet;
+mod footprint;
+mod generator;
+mod options;
+mod process;
+mod report;
+mod rounds;
+mod scanner;
+mod selection;
+mod statistics;
+#[path = "../tests/support/mod.rs"]
+mod support;
+mod template;
+mod tools;
+mod workload;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::fleet::Fleet;
+use crate::options::Options;
+use crate::report::{Report, Timing};
+use crate::tools::ToolCase;
+use crate::workload::{MemoryCase, SpeedCase};
+
+enum Case {
+    Speed(&'static SpeedCase),
+    Tool(ToolCase),
+    Memory(&'static MemoryCase),
+    Idle,
+}
+
+impl Case {
+    fn name(&self) -> &str {
+        match self {
+            Self::Speed(case) => case.name,
+            Self::Tool(case) => &case.name,
+            Self::Memory(case) => case.name,
+            Self::Idle => cases::IDLE,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(&Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("loadtest: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: &Options) -> Result<()> {
+    let cases = selected_cases(options)?;
+    if options.list {
+        for case in &cases {
+            println!("{}", case.name());
+        }
+        return Ok(());
+    }
+
+    let mut run = Run::new(options, cases.len())?;
+    let mut void = 0;
+    for case in &cases {
+        run.progress.set_prefix(case.name().to_owned());
+        run.progress.set_message("preparing");
+        if let Err(error) = run.measure(case) {
+            let logs = run.fleet.stop();
+            let complain = || eprintln!("{} is void: {error:#}{logs}", case.name());
+            run.progress.suspend(complain);
+            void += 1;
+        }
+        run.progress.inc(1);
+    }
+    run.progress.finish_and_clear();
+
+    print!("{}", run.report);
+    if !run.report.timings.is_empty() {
+        let path = options.chart.display();
+        chart::draw(&run.report.timings, &options.chart)
+            .with_context(|| format!("cannot draw {path}"))?;
+        eprintln!("\nThe chart is in {path}");
+    }
+    ensure!(void == 0, "{void} of {} cases are void", cases.len());
+    Ok(())
+}
+
+/// A tool that is not installed is left out of a full run, with a note. Its cases are void if a
+/// filter asks for them.
+fn selected_cases(options: &Options) -> Result<Vec<Case>> {
+    let mut tool_cases = tools::cases();
+    if options.filters.is_empty() && !options.list {
+        for tool in tools::Tool::ALL {
+            if let Err(error) = tool.locate() {
+                eprintln!("{error}, so its cases are left out");
+                tool_cases.retain(|case| case.tool != tool);
+            }
+        }
+    }
+    let mut all: Vec<Case> = cases::SPEED.iter().map(Case::Speed).collect();
+    all.extend(tool_cases.into_iter().map(Case::Tool));
+    all.extend(cases::MEMORY.iter().map(Case::Memory));
+    all.push(Case::Idle);
+
+    let names: Vec<String> = all.iter().map(|case| case.name().to_owned()).collect();
+    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    let selected = selection::select(&names, &options.filters)?;
+    all.retain(|case| selected.contains(&case.name()));
+    Ok(all)
+}
+
+struct Run<'a> {
+    options: &'a Options,
+    fleet: Fleet,
+    progress: ProgressBar,
+    report: Report,
+}
+
+impl<'a> Run<'a> {
+    fn new(options: &'a Options, cases: usize) -> Result<Self> {
+        let fleet = Fleet::new(options)?;
+        for (name, version) in statistics::NAMES.iter().zip(fleet.versions()?) {
+            println!("- {name}: `{version}`");
+        }
+        let (rounds, time, seed) = (options.rounds, options.round_time(), options.seed);
+        println!("- {rounds} rounds of {time:?} a server, seed {seed}");
+        if cfg!(debug_assertions) {
+            println!("- **An unoptimised build: do not quote these figures.**");
+        }
+        // The bar is drawn only between timings: a ticking thread would disturb them.
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {prefix}: {msg}")?;
+        Ok(Self {
+            options,
+            fleet,
+            progress: ProgressBar::new(cases as u64).with_style(style),
+            report: Report::default(),
+        })
+    }
+
+    fn measure(&mut self, case: &Case) -> Result<()> {
+        let Self {
+            options,
+            fleet,
+            progress,
+            report,
+        } = self;
+        let name = case.name().to_owned();
+        match case {
+            Case::Speed(case) => report.timings.push(Timing {
+                name,
+                summary: rounds::time_case(case, fleet, options, progress)?,
+                target: Some(case.target),
+            }),
+            Case::Tool(case) => report.timings.push(Timing {
+                name,
+                summary: case.time(fleet, options, progress)?,
+                target: None,
+            }),
+            Case::Memory(case) => {
+                let cost = footprint::memory(case, fleet, options)?;
+                report.costs.push((name, cost));
+            }
+            Case::Idle => {
+                let costs = footprint::idle(fleet)?;
+                report.costs.extend(costs.map(|cost| (name.clone(), cost)));
+            }
+        }
+        Ok(())
+    }
+}

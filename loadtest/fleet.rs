@@ -1,0 +1,114 @@
+//! Starts the three servers alike, and keeps them up from one case to the next while they fit.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::generator::fill;
+use crate::options::Options;
+use crate::process::{allowed_cores, run_on};
+use crate::statistics::{NAMES, Trio};
+use crate::support::{Launch, Peer, Server, is_peer, shardine_binary, version_of};
+use crate::workload::{Dataset, Placement};
+
+pub struct Fleet {
+    binaries: Trio<PathBuf>,
+    shards: u32,
+    allowed_cores: Vec<usize>,
+    server_core: usize,
+    client_core: usize,
+    running: Option<Running>,
+}
+
+struct Running {
+    servers: Trio<Server>,
+    placement: Placement,
+    dataset: Dataset,
+}
+
+/// Does something for each server in turn, and names the one for which it fails.
+pub fn each_server<T>(mut action: impl FnMut(usize) -> Result<T>) -> Result<Trio<T>> {
+    let mut named = |server: usize| action(server).context(NAMES[server]);
+    Ok([named(0)?, named(1)?, named(2)?])
+}
+
+impl Fleet {
+    pub fn new(options: &Options) -> Result<Self> {
+        let locate =
+            |flag: &Option<PathBuf>, peer: Peer| flag.clone().map_or_else(|| peer.locate(), Ok);
+        let allowed_cores = allowed_cores()?;
+        let cores = options.cores.as_ref().unwrap_or(&allowed_cores);
+        let [server_core, .., client_core] = cores[..] else {
+            bail!("two cores are needed: one for the servers and one for the client");
+        };
+        for core in cores {
+            ensure!(allowed_cores.contains(core), "core {core} is not available");
+        }
+        Ok(Self {
+            binaries: [
+                options.shardine.clone().unwrap_or_else(shardine_binary),
+                locate(&options.redis, Peer::Redis)?,
+                locate(&options.valkey, Peer::Valkey)?,
+            ],
+            shards: options.shards,
+            allowed_cores,
+            server_core,
+            client_core,
+            running: None,
+        })
+    }
+
+    pub fn versions(&self) -> Result<Trio<String>> {
+        each_server(|server| Ok(version_of(&self.binaries[server])?))
+    }
+
+    /// Servers that hold `dataset`: those of the last case if they do, or else new ones.
+    pub fn holding(&mut self, dataset: Dataset, placement: Placement) -> Result<&Trio<Server>> {
+        let fits = |running: &Running| running.dataset == dataset && running.placement == placement;
+        let running = match self.running.take().filter(fits) {
+            Some(running) => running,
+            None => {
+                let servers = self.fresh(placement)?;
+                each_server(|server| fill(servers[server].address(), &dataset))?;
+                Running {
+                    servers,
+                    placement,
+                    dataset,
+                }
+            }
+        };
+        Ok(&self.running.insert(running).servers)
+    }
+
+    /// New, empty servers. This thread is left where the placement puts the client.
+    pub fn fresh(&mut self, placement: Placement) -> Result<Trio<Server>> {
+        self.stop();
+        let (server_cores, client_cores) = match placement {
+            Placement::Pinned => (&[self.server_core][..], &[self.client_core][..]),
+            Placement::Defaults => (&self.allowed_cores[..], &self.allowed_cores[..]),
+        };
+        run_on(server_cores)?;
+        let servers = each_server(|server| {
+            let binary = &self.binaries[server];
+            let mut launch = Launch::new(binary);
+            if placement == Placement::Pinned && !is_peer(binary)? {
+                launch = launch.args(&["--shards", &self.shards.to_string()]);
+            }
+            Ok(launch.start()?)
+        });
+        run_on(client_cores)?;
+        servers
+    }
+
+    /// Stops the servers that were kept up, and returns the logs of any that had died.
+    pub fn stop(&mut self) -> String {
+        let servers = self.running.take().map(|running| running.servers);
+        let mut logs = String::new();
+        for (mut server, name) in servers.into_iter().flatten().zip(NAMES) {
+            if let Some(status) = server.exit_status() {
+                logs += &format!("\n{name} ended ({status}):\n{}", server.log());
+            }
+        }
+        logs
+    }
+}

@@ -1,0 +1,80 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, value_parser};
+
+use crate::template::MAX_COUNT;
+use crate::workload::Dataset;
+
+/// Starts shardine, Redis and Valkey, measures them side by side, and prints Markdown tables.
+#[derive(Parser)]
+#[command(name = "loadtest", bin_name = "cargo bench --bench loadtest --")]
+pub struct Options {
+    /// Cases to run: a whole name selects that case, and other text every name that contains it
+    /// [default: all]
+    pub filters: Vec<String>,
+
+    /// Print the names of the selected cases, and run nothing
+    #[arg(long)]
+    pub list: bool,
+
+    /// The server under test [default: the one that cargo built]
+    #[arg(long, value_name = "BINARY")]
+    pub shardine: Option<PathBuf>,
+
+    /// Redis's server [default: $SHARDINE_REDIS, or redis-server on the PATH]
+    #[arg(long, value_name = "BINARY")]
+    pub redis: Option<PathBuf>,
+
+    /// Valkey's server [default: $SHARDINE_VALKEY, or valkey-server on the PATH]
+    #[arg(long, value_name = "BINARY")]
+    pub valkey: Option<PathBuf>,
+
+    /// Rounds per case; quote no figure from fewer than 7
+    #[arg(long, default_value_t = 7, value_parser = value_parser!(u32).range(1..))]
+    pub rounds: u32,
+
+    /// How long each server is timed in a round, in milliseconds
+    #[arg(long, default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
+    millis: u32,
+
+    /// Seeds the choice of keys and the order of the servers in each round
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+
+    /// Keys in every data set [default: each case's own]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=i64::from(MAX_COUNT)))]
+    keys: Option<u32>,
+
+    /// Shards of a pinned shardine
+    #[arg(long, default_value_t = 2)]
+    pub shards: u32,
+
+    /// The servers' core and the client's [default: the first and the last that are allowed]
+    #[arg(long, num_args = 2, value_names = ["SERVER", "CLIENT"])]
+    pub cores: Option<Vec<usize>>,
+
+    /// Where to draw the chart
+    #[arg(long, value_name = "SVG", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/loadtest.svg"))]
+    pub chart: PathBuf,
+
+    /// cargo passes this to every benchmark.
+    #[arg(long = "bench", hide = true)]
+    _bench: bool,
+}
+
+impl Options {
+    pub fn round_time(&self) -> Duration {
+        Duration::from_millis(self.millis.into())
+    }
+
+    /// A case's data set, at the size that was asked for.
+    pub fn resize(&self, dataset: Dataset) -> Dataset {
+        Dataset {
+            keys: self.keys.unwrap_or(dataset.keys),
+            ..dataset
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The results of a run, as Markdown tables whose columns also line up in a terminal.
+
+use std::fmt;
+
+use crate::statistics::{NAMES, Spread, Summary, Trio};
+
+/// A client this busy may have held the server back.
+const CLIENT_BOUND: f64 = 0.95;
+
+pub struct Timing {
+    pub name: String,
+    pub summary: Summary,
+    /// The least ratio of rates that is aimed for, if the case has one.
+    pub target: Option<f64>,
+}
+
+/// A figure of which less is better.
+pub struct Cost {
+    pub unit: String,
+    pub figures: Trio<f64>,
+    pub target: f64,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub timings: Vec<Timing>,
+    pub costs: Vec<(String, Cost)>,
+}
+
+const TIMING_HEADER: &[&str] = &[
+    "Case",
+    "shardine, ops/s",
+    NAMES[1],
+    NAMES[2],
+    "Ratio (range)",
+    "Target",
+    "Met",
+    "CPU ns/op: shardine",
+    NAMES[1],
+    NAMES[2],
+    "CPU ratio",
+    "Client busy",
+];
+
+const TIMING_LEGEND: &str = "\
+Ratios are to the better peer in each round, and above 1 favour shardine; all figures are medians
+of the rounds. \"Client busy\" is against shardine; where it is marked !, the client may be the limit.";
+
+const COST_HEADER: &[&str] = &[
+    "Case", "Unit", NAMES[0], NAMES[1], NAMES[2], "Target", "Met",
+];
+
+impl Timing {
+    fn cells(&self) -> Vec<String> {
+        let medians = self.summary.medians;
+        let Spread {
+            lowest,
+            median,
+            highest,
+        } = self.summary.rate_ratio;
+        let busy = medians[0].client_busy;
+        let mark = if busy >= CLIENT_BOUND { "! " } else { "" };
+
+        let mut cells = vec![self.name.clone()];
+        cells.extend(medians.map(|sample| with_commas(sample.ops_per_second)));
+        cells.push(format!("{median:.2}× ({lowest:.2}–{highest:.2})"));
+        cells.extend(match self.target {
+            Some(target) => [format!("{target}×"), verdict(median >= target)],
+            None => Default::default(),
+        });
+        cells.extend(medians.map(|sample| with_commas(sample.cpu_nanos_per_op)));
+        cells.push(format!("{:.2}×", self.summary.cpu_ratio.median));
+        cells.push(format!("{mark}{:.0}%", busy * 100.0));
+        cells
+    }
+}
+
+impl Cost {
+    fn cells(&self, name: &str) -> Vec<String> {
+        let mut cells = vec![name.to_owned(), self.unit.clone()];
+        cells.extend(self.figures.map(|figure| format!("{figure:.2}")));
+        cells.push(self.target.to_string());
+        cells.push(verdict(self.figures[0] <= self.target));
+        cells
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.timings.is_empty() {
+            let rows: Vec<_> = self.timings.iter().map(Timing::cells).collect();
+            writeln!(f, "\n{}\n{TIMING_LEGEND}", table(TIMING_HEADER, &rows))?;
+        }
+        if !self.costs.is_empty() {
+            let costs = self.costs.iter();
+            let rows: Vec<_> = costs.map(|(name, cost)| cost.cells(name)).collect();
+            write!(f, "\n{}", table(COST_HEADER, &rows))?;
+        }
+        Ok(())
+    }
+}
+
+fn verdict(met: bool) -> String {
+    if met { "yes" } else { "NO" }.to_owned()
+}
+
+fn with_commas(figure: f64) -> String {
+    indicatif::HumanCount(figure.round() as u64).to_string()
+}
+
+/// The first column is aligned left and the others right.
+fn table(header: &[&str], rows: &[Vec<String>]) -> String {
+    let header: Vec<String> = header.iter().map(|title| title.to_string()).collect();
+    let width_of = |column: usize| {
+        let cells = rows.iter().chain([&header]).map(|row| &row[column]);
+        cells.map(|cell| cell.chars().count()).fold(0, usize::max)
+    };
+    let widths: Vec<usize> = (0..header.len()).map(width_of).collect();
+    let mut rule: Vec<String> = widths
+        .iter()
+        .map(|width| format!("{:->width$}", ":"))
+        .collect();
+    rule[0] = "-".repeat(widths[0]);
+
+    let mut text = String::new();
+    for row in [&header, &rule].into_iter().chain(rows) {
+        text += &format!("| {:<1$} |", row[0], widths[0]);
+        for (cell, width) in row.iter().zip(&widths).skip(1) {
+            text += &format!(" {cell:>width$} |");
+        }
+        text.push('\n');
+    }
+    text
+}

@@ -1,0 +1,190 @@
+//! Tests of the load generator's pure parts. This is a target of its own, because a benchmark
+//! without a harness runs no tests.
+#![allow(dead_code, reason = "the rest is used by the benchmark")]
+
+mod cases;
+mod report;
+mod scanner;
+mod selection;
+mod statistics;
+mod template;
+mod workload;
+
+use report::{Cost, Report, Timing};
+use scanner::{Expect, Scanner};
+use statistics::{Sample, Spread, Summary, Trio};
+use template::{Axis, MAX_COUNT, Template};
+
+/// Renders with the numbers 1, 2, 3 and so on, and with spaces for line ends.
+fn render_counting(template: &mut Template) -> String {
+    let mut count = 0;
+    let bytes = template.render(|_| {
+        count += 1;
+        count
+    });
+    String::from_utf8_lossy(bytes).replace("\r\n", " ")
+}
+
+#[test]
+fn placeholders_become_keys_members_numbers_and_values() {
+    let commands = ["ZADD <key> <score> <member>", "SET {<same-key>}:x <value>"];
+    let mut template = Template::parse(commands, 3).unwrap();
+    assert_eq!(
+        render_counting(&mut template),
+        "*4 $4 ZADD $16 key:000000000001 $8 10000002 $16 mem:000000000003 \
+         *3 $3 SET $20 {key:000000000001}:x $3 vvv "
+    );
+}
+
+#[test]
+fn each_operation_of_a_pipeline_draws_its_own_keys() {
+    let mut pipeline = Template::parse(["GET <key>"], 0).unwrap().repeated(2);
+    assert_eq!(
+        render_counting(&mut pipeline),
+        "*2 $3 GET $16 key:000000000001 *2 $3 GET $16 key:000000000002 "
+    );
+}
+
+#[test]
+fn digits_agree_with_the_standard_formatter() {
+    let mut template = Template::parse(["<member>"], 0).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let every_half = (0..10_000).flat_map(|half| [half, half * 10_000]);
+    for number in every_half.chain((0..10_000).map(|_| random.u32(..MAX_COUNT))) {
+        let rendered = template.render(|axis| {
+            assert_eq!(axis, Axis::Member);
+            number
+        });
+        assert_eq!(
+            rendered,
+            format!("*1\r\n$16\r\nmem:{number:012}\r\n").as_bytes()
+        );
+    }
+}
+
+#[test]
+fn a_mistyped_placeholder_is_refused() {
+    for command in ["GET <kye>", "GET <key", "GET <key><key>"] {
+        assert!(Template::parse([command], 0).is_err(), "{command}");
+    }
+}
+
+#[test]
+fn every_case_has_valid_templates_and_a_name_of_its_own() {
+    let mut names = std::collections::HashSet::new();
+    for case in cases::SPEED {
+        let commands = case.workload.operation.iter().map(|(command, _)| *command);
+        Template::parse(commands.chain([case.workload.dataset.fill]), 1).unwrap();
+        assert!(names.insert(case.name), "{}", case.name);
+    }
+    for case in cases::MEMORY {
+        Template::parse([case.dataset.fill], 1).unwrap();
+        assert!(names.insert(case.name), "{}", case.name);
+    }
+}
+
+#[test]
+fn an_operation_completes_at_its_last_byte_however_input_is_split() {
+    let expected = [Expect::Status, Expect::Positive, Expect::Any, Expect::Array];
+    let operation = b"+OK\r\n:12\r\n$-1\r\n*3\r\n$0\r\n\r\n*2\r\n:0\r\n*0\r\n$6\r\n\r\n-x\r\n\r\n";
+    let input = operation.repeat(3);
+    for size in 1..=input.len() {
+        let mut scanner = Scanner::new(&expected);
+        let (mut fed, mut completed) = (0, 0);
+        for piece in input.chunks(size) {
+            fed += piece.len();
+            completed += scanner.feed(piece).unwrap();
+            assert_eq!(completed, fed / operation.len(), "in pieces of {size}");
+        }
+    }
+}
+
+#[test]
+fn errors_misses_and_wrong_types_void_a_run() {
+    let refused = [
+        (Expect::Status, "-ERR no\r\n"),
+        (Expect::Status, ":1\r\n"),
+        (Expect::Integer, "+OK\r\n"),
+        (Expect::Positive, ":0\r\n"),
+        (Expect::Positive, ":-2\r\n"),
+        (Expect::Bulk, "$-1\r\n"),
+        (Expect::Bulk, "$x\r\n"),
+        (Expect::Array, "*0\r\n"),
+        (Expect::Array, "*-1\r\n"),
+        (Expect::Array, "*2\r\n$1\r\na\r\n$-1\r\n"),
+        (Expect::Any, "*1\r\n-ERR inside\r\n"),
+        (Expect::Any, "+OK\n"),
+    ];
+    for (expect, reply) in refused {
+        let outcome = Scanner::new(&[expect]).feed(reply.as_bytes());
+        assert!(outcome.is_err(), "{reply:?} passed as {expect:?}");
+    }
+}
+
+#[test]
+fn the_median_of_an_even_count_lies_between_the_middle_two() {
+    assert_eq!(Spread::of([9.0, 1.0, 2.0]).median, 2.0);
+    let spread = Spread::of([9.0, 1.0, 4.0, 2.0]);
+    assert_eq!(
+        (spread.lowest, spread.median, spread.highest),
+        (1.0, 3.0, 9.0)
+    );
+}
+
+fn round(rates: Trio<f64>) -> Trio<Sample> {
+    rates.map(|rate| Sample {
+        ops_per_second: rate,
+        cpu_nanos_per_op: 1200.0 / rate,
+        client_busy: 0.5,
+    })
+}
+
+#[test]
+fn the_ratio_is_to_the_better_peer_of_each_round() {
+    let rounds = [[40.0, 10.0, 20.0], [30.0, 10.0, 5.0], [20.0, 5.0, 5.0]];
+    let summary = Summary::of(&rounds.map(round));
+    assert_eq!(summary.rate_ratio, Spread::of([2.0, 3.0, 4.0]));
+    assert_eq!(summary.cpu_ratio, summary.rate_ratio);
+    assert_eq!(
+        summary.medians.map(|sample| sample.ops_per_second),
+        [30.0, 10.0, 5.0]
+    );
+}
+
+#[test]
+fn a_ratio_must_reach_its_target_and_a_cost_stay_within_it() {
+    let timing = |target| Timing {
+        name: "speed".to_owned(),
+        summary: Summary::of(&[round([20.0, 10.0, 5.0])]),
+        target: Some(target),
+    };
+    let cost = |target| {
+        let (unit, figures) = ("bytes".to_owned(), [70.0, 97.0, 84.0]);
+        (
+            "memory".to_owned(),
+            Cost {
+                unit,
+                figures,
+                target,
+            },
+        )
+    };
+    let report = Report {
+        timings: vec![timing(2.0), timing(2.1)],
+        costs: vec![cost(68.0), cost(70.0)],
+    };
+    let text = report.to_string();
+    let cells = text.split('|').map(str::trim);
+    let verdicts: Vec<&str> = cells.filter(|cell| ["yes", "NO"].contains(cell)).collect();
+    assert_eq!(verdicts, ["yes", "NO", "NO", "yes"]);
+}
+
+#[test]
+fn a_whole_name_selects_one_case_and_a_fragment_several() {
+    let names = ["get-p1", "get-p16", "set-p16"];
+    let select = |filter: &str| selection::select(&names, &[filter.to_owned()]);
+    assert_eq!(select("get-p1").unwrap(), ["get-p1"]);
+    assert_eq!(select("p16").unwrap(), ["get-p16", "set-p16"]);
+    assert!(select("del").is_err());
+    assert_eq!(selection::select(&names, &[]).unwrap(), names);
+}

@@ -1,0 +1,38 @@
+//! What the tests and the load generator share: server processes and a small blocking client.
+//!
+//! Each binary includes this module by path and uses only a part of it.
+#![allow(dead_code, unused_imports)]
+
+mod binaries;
+mod client;
+mod server;
+mod value;
+
+pub use binaries::{Peer, find_on_path, is_peer, shardine_binary, version_of};
+pub use client::{Client, Protocol, encode_command};
+pub use server::{Launch, Server, die_with_this_thread, free_port};
+pub use value::Value;
+
+use std::time::{Duration, Instant};
+
+/// How long anything may take before it counts as hung. Generous, because machines are shared.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Calls `probe` until it gives a value, or until [`PATIENCE`] runs out.
+pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if let Some(found) = probe() {
+            return Some(found);
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    None
+}
+
+/// Waits for `condition`, and panics naming `what` if it never holds.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let outcome = poll(|| condition().then_some(()));
+    assert!(outcome.is_some(), "timed out waiting until {what}");
+}

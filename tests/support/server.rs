@@ -1,0 +1,231 @@
+//! A server process on a free loopback port, with a directory of its own. It never outlives its
+//! guard, nor the thread that started it, even when that thread's process is killed.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal};
+use tempfile::{NamedTempFile, TempDir};
+
+use super::binaries::{cannot_run, shardine_binary};
+use super::{Client, poll};
+
+const PORT_ATTEMPTS: usize = 5;
+
+/// A loopback port that was free a moment ago.
+pub fn free_port() -> io::Result<u16> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    Ok(listener.local_addr()?.port())
+}
+
+type Preparation = Box<dyn Fn(&mut Command)>;
+
+/// How to start a server.
+///
+/// `--port` is always chosen here. `--dir`, `--bind 127.0.0.1` and `--save ""` are added unless the
+/// arguments name them.
+pub struct Launch {
+    binary: PathBuf,
+    args: Vec<String>,
+    preparation: Option<Preparation>,
+}
+
+impl Launch {
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        Self {
+            binary: binary.into(),
+            args: Vec::new(),
+            preparation: None,
+        }
+    }
+
+    pub fn shardine() -> Self {
+        Self::new(shardine_binary())
+    }
+
+    pub fn args(mut self, args: &[&str]) -> Self {
+        self.args.extend(args.iter().map(|arg| arg.to_string()));
+        self
+    }
+
+    /// Adjusts the command before each attempt: its environment, say, or a seccomp filter.
+    pub fn prepare(mut self, preparation: impl Fn(&mut Command) + 'static) -> Self {
+        self.preparation = Some(Box::new(preparation));
+        self
+    }
+
+    /// Starts the server and waits until it listens. An error quotes the server's log.
+    pub fn start(&self) -> io::Result<Server> {
+        let mut attempt = 1;
+        loop {
+            let mut server = self.spawn(free_port()?)?;
+            let Err(problem) = server.wait_for_listener() else {
+                return Ok(server);
+            };
+            let log = server.log();
+            let lost_the_port = log.contains("in use");
+            if !lost_the_port || attempt == PORT_ATTEMPTS {
+                let binary = self.binary.display();
+                return Err(io::Error::other(format!("{binary} {problem}:\n{log}")));
+            }
+            attempt += 1;
+        }
+    }
+
+    fn spawn(&self, port: u16) -> io::Result<Server> {
+        let dir = TempDir::new()?;
+        let log = NamedTempFile::new()?;
+        let output = File::options().append(true).open(log.path())?;
+
+        let mut command = Command::new(&self.binary);
+        command.args(["--port", &port.to_string()]);
+        let defaults = [
+            ("--dir", dir.path().as_os_str()),
+            ("--bind", "127.0.0.1".as_ref()),
+            ("--save", "".as_ref()),
+        ];
+        for (flag, value) in defaults {
+            if !self.args.iter().any(|arg| arg == flag) {
+                command.arg(flag).arg(value);
+            }
+        }
+        command.args(&self.args).stdin(Stdio::null());
+        command.stdout(output.try_clone()?).stderr(output);
+        die_with_this_thread(&mut command);
+        if let Some(preparation) = &self.preparation {
+            preparation(&mut command);
+        }
+
+        let child = command.spawn();
+        Ok(Server {
+            child: child.map_err(|error| cannot_run(&self.binary, &error))?,
+            port,
+            dir,
+            log,
+        })
+    }
+}
+
+/// Has the kernel kill the command's process when the thread that spawns it ends.
+pub fn die_with_this_thread(command: &mut Command) {
+    let ask_for_signal = || {
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        Ok(())
+    };
+    // SAFETY: the closure makes one system call. It takes no lock and allocates nothing, so it may
+    // run between fork and exec.
+    unsafe { command.pre_exec(ask_for_signal) };
+}
+
+/// A running server, killed on drop. If the thread is panicking, its log is printed first.
+pub struct Server {
+    child: Child,
+    port: u16,
+    dir: TempDir,
+    log: NamedTempFile,
+}
+
+impl Server {
+    /// Starts shardine with extra arguments, and panics if it does not come up.
+    #[track_caller]
+    pub fn start(args: &[&str]) -> Self {
+        match Launch::shardine().args(args).start() {
+            Ok(server) => server,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.port).into()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Everything that the server has written to its standard output and error.
+    pub fn log(&self) -> String {
+        let bytes = fs::read(self.log.path()).expect("the log lives as long as the server");
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// A new RESP2 connection.
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        Client::connect(self.address()).expect("the server should accept a connection")
+    }
+
+    #[track_caller]
+    pub fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(Pid::from_child(&self.child), signal)
+            .expect("the server should be running");
+    }
+
+    /// Waits for the server to end by itself, as after SHUTDOWN.
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        poll(|| self.exit_status()).expect("the server should exit")
+    }
+
+    /// `None` while the server runs.
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().expect("the server is our child")
+    }
+
+    fn wait_for_listener(&mut self) -> Result<(), String> {
+        let outcome = poll(|| match self.exit_status() {
+            Some(status) => Some(Err(format!("ended at start ({status})"))),
+            None => self.owns_listener().then_some(Ok(())),
+        });
+        outcome.unwrap_or_else(|| Err("never listened".to_owned()))
+    }
+
+    /// Asks the kernel instead of connecting: after a lost race for the port a connection would
+    /// reach somebody else's server, and it would count in this one's statistics.
+    fn owns_listener(&self) -> bool {
+        let Ok(descriptors) = fs::read_dir(format!("/proc/{}/fd", self.pid())) else {
+            return false;
+        };
+        let open: Vec<PathBuf> = descriptors
+            .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
+            .collect();
+        ["/proc/net/tcp", "/proc/net/tcp6"].iter().any(|table| {
+            let table = fs::read_to_string(table).unwrap_or_default();
+            let mut listeners = table.lines().filter_map(|row| listener_on(self.port, row));
+            listeners.any(|socket| open.contains(&socket))
+        })
+    }
+}
+
+/// The name under `/proc/PID/fd` of the socket in a row of `/proc/net/tcp`, if it listens on `port`.
+fn listener_on(port: u16, row: &str) -> Option<PathBuf> {
+    const LISTEN: &str = "0A";
+    let fields: Vec<&str> = row.split_whitespace().collect();
+    let (address, state, inode) = (fields.get(1)?, fields.get(3)?, fields.get(9)?);
+    let matches = *state == LISTEN && address.ends_with(&format!(":{port:04X}"));
+    matches.then(|| format!("socket:[{inode}]").into())
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("log of the server on port {}:\n{}", self.port, self.log());
+        }
+        // Both fail only if the process is gone already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
