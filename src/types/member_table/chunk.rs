@@ -14,6 +14,8 @@ use super::{ARC_HEADER, Prefix, usable_size};
 const INLINE_MAX: usize = 160;
 /// In place of a member's length, says that the next byte is an index into the spills.
 const SPILLED: u8 = u8::MAX;
+/// One for each bit of a `u64`.
+pub(super) const MAX_SLOTS: usize = 64;
 const RECORD_HEADER: usize = 2;
 const SLOT_BYTES: usize = 3;
 
@@ -49,12 +51,10 @@ impl Chunk {
             return Self::empty(prefix);
         }
         let needed = entries * SLOT_BYTES + record_bytes;
-        let size = usable_size(needed + needed / 12);
-        assert!(
-            entries <= u8::MAX.into(),
-            "hundreds of members share a hash"
-        );
-        let slots = (entries * size / needed).min(u8::MAX.into());
+        // A lookup reads `MAX_SLOTS` bytes of tags, however few are in use.
+        let size = usable_size((needed + needed / 12).max(MAX_SLOTS));
+        assert!(entries <= MAX_SLOTS, "dozens of members share a hash");
+        let slots = (entries * size / needed).min(MAX_SLOTS);
         Self {
             bytes: repeat_n(0, size).collect(),
             slots: slots as u8,
@@ -114,29 +114,43 @@ impl Chunk {
         (0..self.len()).map(move |slot| (self, slot))
     }
 
+    /// A bit for each slot with this tag. Nothing here branches on the tags, so that the cache
+    /// misses of consecutive lookups can overlap.
     #[inline]
-    pub(super) fn slots_tagged(&self, tag: u8) -> impl Iterator<Item = usize> {
-        let tags = &self.bytes[..self.len()];
-        let mut from = 0;
-        std::iter::from_fn(move || {
-            let slot = from + memchr::memchr(tag, &tags[from..])?;
-            from = slot + 1;
-            Some(slot)
-        })
+    pub(super) fn slots_tagged(&self, tag: u8) -> u64 {
+        /// Multiplying by this gathers the low bits of a word's bytes in its top byte.
+        const GATHER: u64 = 0x0102_0408_1020_4080;
+        let Some(tags) = self.bytes.first_chunk::<MAX_SLOTS>() else {
+            return 0;
+        };
+        let mut matches = [0; MAX_SLOTS];
+        for (matched, &other) in matches.iter_mut().zip(tags) {
+            *matched = u8::from(other == tag);
+        }
+        let mut slots = 0;
+        for (index, &word) in matches.as_chunks::<8>().0.iter().enumerate() {
+            slots |= u64::from_le_bytes(word).wrapping_mul(GATHER) >> 56 << (index * 8);
+        }
+        let unused = u64::MAX.unbounded_shl(self.len.into());
+        slots & !unused
     }
 
     /// Starts loading the tags and offsets, so that their cache misses overlap.
     #[inline]
     pub(super) fn touch_slots(&self) {
-        let last = (usize::from(self.slots) * SLOT_BYTES).saturating_sub(1);
-        for at in [0, last / 3, last * 2 / 3, last] {
+        let end = usize::from(self.slots) + self.len() * 2;
+        for at in [0, end / 3, end * 2 / 3, end] {
             black_box(self.bytes.get(at).copied());
         }
     }
 
     #[inline]
     pub(super) fn touch_record(&self, slot: usize) {
-        black_box(self.bytes[self.record_start(slot)]);
+        let start = self.record_start(slot);
+        // Even a short record often lies across two cache lines.
+        for at in [start, start + 24] {
+            black_box(self.bytes.get(at).copied());
+        }
     }
 
     #[inline]

@@ -13,12 +13,10 @@ use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use chunk::Chunk;
+use chunk::{Chunk, MAX_SLOTS};
 
 use super::packed::allocation_size;
 
-/// A chunk with this many entries splits before it takes another. At most the bits of a `u64`.
-const SPLIT_AT: usize = 64;
 /// Siblings merge when they hold no more than this between them.
 const MERGE_AT: usize = 36;
 const MAX_DEPTH: u32 = 31;
@@ -43,7 +41,11 @@ pub fn hash_of(member: &[u8]) -> u32 {
     let mut hasher = HASHER.build_hasher();
     hasher.write(member);
     let wide = hasher.finish();
-    (wide >> 32) as u32 ^ wide as u32
+    let uniform = (wide >> 32) as u32 ^ wide as u32;
+    // Uniform hashes would make all chunks grow and split in step, and strand a third as much
+    // memory again in the size classes that they had left. This curve makes hashes twice as dense
+    // at one end as at the other, so chunks of every size always exist, and reuse each other's room.
+    uniform - ((u64::from(uniform) * u64::from(!uniform)) >> 32) as u32 / 3
 }
 
 /// The leading bits that the hashes of a chunk share, after a 1 that marks where they start.
@@ -82,6 +84,30 @@ impl Prefix {
 pub struct Position {
     chunk: u32,
     slot: u32,
+}
+
+/// The positions in one chunk that have one tag.
+pub struct Candidates {
+    chunk: u32,
+    slots: u64,
+}
+
+impl Candidates {
+    #[inline]
+    pub fn is_single(&self) -> bool {
+        self.slots.is_power_of_two()
+    }
+}
+
+impl Iterator for Candidates {
+    type Item = Position;
+
+    #[inline]
+    fn next(&mut self) -> Option<Position> {
+        let (chunk, slot) = (self.chunk, self.slots.trailing_zeros());
+        self.slots &= self.slots.checked_sub(1)?;
+        Some(Position { chunk, slot })
+    }
 }
 
 #[derive(Clone)]
@@ -177,14 +203,14 @@ impl MemberTable {
 
     /// Every entry with this hash, and now and then one with another.
     #[inline]
-    pub fn candidates(&self, hash: u32) -> impl Iterator<Item = Position> {
+    pub fn candidates(&self, hash: u32) -> Candidates {
         let index = self.chunk_of(hash);
         let chunk = &self.chunks[index];
         chunk.touch_slots();
-        chunk.slots_tagged(hash as u8).map(move |slot| Position {
+        Candidates {
             chunk: index as u32,
-            slot: slot as u32,
-        })
+            slots: chunk.slots_tagged(hash as u8),
+        }
     }
 
     /// Brings the entries with these hashes into the cache, all at once rather than one by one.
@@ -197,8 +223,11 @@ impl MemberTable {
         }
         for hash in hashes {
             let chunk = &self.chunks[self.chunk_of(hash)];
-            if let Some(slot) = chunk.slots_tagged(hash as u8).next() {
-                chunk.touch_record(slot);
+            let slots = chunk.slots_tagged(hash as u8);
+            if slots != 0 {
+                // There is seldom a third.
+                chunk.touch_record(slots.trailing_zeros() as usize);
+                chunk.touch_record(slots.ilog2() as usize);
             }
         }
     }
@@ -212,7 +241,7 @@ impl MemberTable {
     /// Adds a member that is known to be absent.
     pub fn insert_new(&mut self, hash: u32, member: &[u8], value: &[u8]) {
         let mut index = self.chunk_of(hash);
-        while self.chunks[index].len() >= SPLIT_AT && self.chunks[index].prefix.depth() < MAX_DEPTH
+        while self.chunks[index].len() >= MAX_SLOTS && self.chunks[index].prefix.depth() < MAX_DEPTH
         {
             self.split(index);
             index = self.chunk_of(hash);
@@ -244,7 +273,7 @@ impl MemberTable {
         }
         let slots = match &self.chunks[..] {
             [only] => only.len(),
-            _ => SPLIT_AT,
+            _ => MAX_SLOTS,
         };
         loop {
             let chunk = rng.u32(..self.chunks.len() as u32);

@@ -149,9 +149,13 @@ impl Indexed {
     }
 
     fn unused_serial(&self, hash: u32) -> u8 {
+        let is_used = |serial| {
+            let mut candidates = self.table.candidates(hash);
+            candidates.any(|position| has_handle(&self.table, position, hash, serial))
+        };
         (0..=u8::MAX)
-            .find(|&serial| find_handle(&self.table, hash, serial).is_none())
-            .expect("hundreds of members share a hash")
+            .find(|&serial| !is_used(serial))
+            .expect("a chunk has fewer members than there are serials")
     }
 }
 
@@ -160,16 +164,18 @@ fn serial_in(value: &[u8]) -> u8 {
 }
 
 #[inline]
-fn find_handle(table: &MemberTable, hash: u32, serial: u8) -> Option<Position> {
-    table.candidates(hash).find(|&position| {
-        let (member, value) = table.entry(position);
-        serial_in(value) == serial && hash_of(member) == hash
-    })
+fn has_handle(table: &MemberTable, position: Position, hash: u32, serial: u8) -> bool {
+    let (member, value) = table.entry(position);
+    serial_in(value) == serial && hash_of(member) == hash
 }
 
 #[inline]
 fn locate(table: &MemberTable, entry: Entry) -> Position {
-    find_handle(table, entry.hash, entry.serial).expect("every entry names a member")
+    let mut candidates = table.candidates(entry.hash);
+    let is_single = candidates.is_single();
+    candidates
+        .find(|&position| is_single || has_handle(table, position, entry.hash, entry.serial))
+        .expect("every entry names a member")
 }
 
 #[inline]

@@ -215,10 +215,14 @@ impl Node {
         removed
     }
 
-    fn split_off_half(&mut self) -> Self {
+    fn split(&mut self) -> Self {
         match self {
             Self::Leaf(leaf) => {
-                let (left, right) = leaf.entries().split_at(leaf.len / 2);
+                // Even halves would keep all leaves growing in step, which strands memory in the
+                // allocator's smaller size classes.
+                let third = leaf.len / 3;
+                let at = third + leaf.room[third].hash as usize % third;
+                let (left, right) = leaf.entries().split_at(at);
                 let right = Leaf::of(&[right]);
                 *leaf = Leaf::of(&[left]);
                 Self::Leaf(right)
@@ -306,7 +310,7 @@ impl Branch {
     fn split_child(&mut self, child: usize, heap_bytes: &mut usize) {
         let left = &mut self.children[child];
         *heap_bytes -= left.own_bytes();
-        let right = left.split_off_half();
+        let right = left.split();
         *heap_bytes += left.own_bytes() + right.own_bytes();
         self.counts[child] -= right.count();
         self.adopt(child + 1, right);
