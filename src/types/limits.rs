@@ -13,6 +13,10 @@ pub struct Limits {
     pub zset_max_listpack_value: usize,
     pub stream_node_max_bytes: usize,
     pub stream_node_max_entries: usize,
+    /// Seconds for which a new stream remembers idempotent IDs.
+    pub stream_idmp_duration: usize,
+    /// Idempotent IDs that a new stream remembers for each producer.
+    pub stream_idmp_maxsize: usize,
 }
 
 impl Default for Limits {
@@ -28,6 +32,8 @@ impl Default for Limits {
             zset_max_listpack_value: 64,
             stream_node_max_bytes: 4096,
             stream_node_max_entries: 100,
+            stream_idmp_duration: 100,
+            stream_idmp_maxsize: 100,
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The buffer holds a header, the strings' bytes, their lengths, and little spare room. An empty
 //! sequence allocates nothing. Positions out of range are the caller's fault, and panic.
 
+pub(crate) mod listpack_size;
 pub(crate) mod strings;
 #[cfg(test)]
 mod tests;

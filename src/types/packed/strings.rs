@@ -38,6 +38,17 @@ pub(crate) fn store(string: &[u8], place: &mut [u8]) {
     after.copy_from_slice(&frame.to_le_bytes());
 }
 
+/// Writes a string to the end of a data array.
+#[inline]
+pub(crate) fn append(string: &[u8], data: &mut Vec<u8>) {
+    if length_byte(string) != LONG {
+        return data.extend_from_slice(string);
+    }
+    let start = data.len();
+    data.resize(start + stored_len(string), 0);
+    store(string, &mut data[start..]);
+}
+
 /// A borrowed run of strings, and the iterator over it.
 #[derive(Clone, Debug, Default)]
 pub struct Strings<'a> {
@@ -120,6 +131,13 @@ impl<'a> Strings<'a> {
             }
         }
         None
+    }
+
+    /// The index of the last string equal to `needle`.
+    #[inline]
+    pub fn search_back(&self, needle: &[u8]) -> Option<usize> {
+        self.clone()
+            .rposition(|string| string.len() == needle.len() && equal(string, needle))
     }
 
     #[inline]
