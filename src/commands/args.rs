@@ -1,0 +1,240 @@
+//! A command's arguments, borrowed from the buffer that they arrived in. Argument 0 is its name.
+
+use std::ops::{Range, RangeInclusive};
+
+use crate::keyspace::{Address, Key, Router};
+use crate::number::{parse_double, parse_int};
+use crate::resp::{Error, Span};
+
+/// Indexing past the end panics: check `len` first for anything that the arity does not promise.
+#[derive(Clone, Copy)]
+pub struct Args<'a> {
+    buffer: &'a [u8],
+    spans: &'a [Span],
+    router: &'a Router,
+    /// The key that routing has already hashed, and its position.
+    routed: (usize, Address),
+}
+
+impl<'a> Args<'a> {
+    #[inline]
+    pub fn new(buffer: &'a [u8], spans: &'a [Span], router: &'a Router) -> Self {
+        Self {
+            buffer,
+            spans,
+            router,
+            routed: (usize::MAX, Address::default()),
+        }
+    }
+
+    #[inline]
+    pub fn with_routed_key(self, at: usize, address: Address) -> Self {
+        Self {
+            routed: (at, address),
+            ..self
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, at: usize) -> &'a [u8] {
+        self.spans[at].of(self.buffer)
+    }
+
+    #[inline]
+    pub fn optional(&self, at: usize) -> Option<&'a [u8]> {
+        self.spans.get(at).map(|span| span.of(self.buffer))
+    }
+
+    /// Whether there is such an argument and it is this keyword, in any letter case.
+    #[inline]
+    pub fn is(&self, at: usize, keyword: &str) -> bool {
+        self.optional(at)
+            .is_some_and(|word| word.eq_ignore_ascii_case(keyword.as_bytes()))
+    }
+
+    #[inline]
+    pub fn key(&self, at: usize) -> Key<'a> {
+        let name = self.get(at);
+        match self.routed {
+            (routed, address) if routed == at => Key { name, address },
+            _ => self.router.key(name),
+        }
+    }
+
+    pub fn keys(
+        &self,
+        range: Range<usize>,
+    ) -> impl ExactSizeIterator<Item = Key<'a>> + Clone + use<'a> {
+        let args = *self;
+        range.map(move |at| args.key(at))
+    }
+
+    /// A key that is not among the arguments. The command must reach all shards.
+    pub fn other_key<'k>(&self, name: &'k [u8]) -> Key<'k> {
+        self.router.key(name)
+    }
+
+    #[inline]
+    pub fn int(&self, at: usize) -> Result<i64, Error> {
+        int(self.get(at))
+    }
+
+    /// An integer within `range`, with Redis's general error for one outside it.
+    pub fn int_within(&self, at: usize, range: RangeInclusive<i64>) -> Result<i64, Error> {
+        let value = self.int(at)?;
+        if !range.contains(&value) {
+            let (min, max) = range.into_inner();
+            return Err(
+                format!("ERR value is out of range, value must between {min} and {max}").into(),
+            );
+        }
+        Ok(value)
+    }
+
+    /// An integer of at least `min`; anything else, text too, gets `error`.
+    #[inline]
+    pub fn count(&self, at: usize, min: usize, error: Error) -> Result<usize, Error> {
+        count(self.get(at), min, error)
+    }
+
+    #[inline]
+    pub fn double(&self, at: usize) -> Result<f64, Error> {
+        parse_double(self.get(at)).ok_or(Error::NOT_FLOAT)
+    }
+
+    /// The arguments from `at` on.
+    #[inline]
+    pub fn from(
+        &self,
+        at: usize,
+    ) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone + use<'a> {
+        let buffer = self.buffer;
+        self.spans[at..].iter().map(move |span| span.of(buffer))
+    }
+
+    /// The arguments from `at` on, two at a time. An odd one at the end is left out.
+    #[inline]
+    pub fn pairs(
+        &self,
+        at: usize,
+    ) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone + use<'a> {
+        let buffer = self.buffer;
+        let (pairs, _) = self.spans[at..].as_chunks();
+        pairs
+            .iter()
+            .map(move |[first, second]| (first.of(buffer), second.of(buffer)))
+    }
+
+    /// A cursor over the arguments from `at` on.
+    #[inline]
+    pub fn options(&self, at: usize) -> Options<'a> {
+        Options { args: *self, at }
+    }
+}
+
+/// Reads options one after another. A missing value is a syntax error.
+///
+/// ```text
+/// let mut options = args.options(2);
+/// while let Some(option) = options.keyword() {
+///     match &*option {
+///         b"COUNT" => count = options.int()?,
+///         _ => return Err(Error::SYNTAX),
+///     }
+/// }
+/// ```
+pub struct Options<'a> {
+    args: Args<'a>,
+    at: usize,
+}
+
+impl<'a> Options<'a> {
+    #[inline]
+    pub fn keyword(&mut self) -> Option<Keyword> {
+        self.value().ok().map(Keyword::new)
+    }
+
+    #[inline]
+    pub fn value(&mut self) -> Result<&'a [u8], Error> {
+        let value = self.args.optional(self.at).ok_or(Error::SYNTAX)?;
+        self.at += 1;
+        Ok(value)
+    }
+
+    #[inline]
+    pub fn int(&mut self) -> Result<i64, Error> {
+        int(self.value()?)
+    }
+
+    /// See [`Args::count`].
+    pub fn count(&mut self, min: usize, error: Error) -> Result<usize, Error> {
+        count(self.value()?, min, error)
+    }
+
+    /// The argument that was read last, as the client wrote it.
+    pub fn last(&self) -> &'a [u8] {
+        self.args.get(self.at - 1)
+    }
+
+    /// The position of the next argument.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    #[inline]
+    pub fn remaining(&self) -> usize {
+        self.args.len().saturating_sub(self.at)
+    }
+}
+
+/// A word in upper case, to `match` on. One too long to be a keyword reads as empty.
+pub struct Keyword {
+    bytes: [u8; 23],
+    len: u8,
+}
+
+impl Keyword {
+    #[inline]
+    pub fn new(word: &[u8]) -> Self {
+        let mut bytes = [0; 23];
+        let word = if word.len() <= bytes.len() { word } else { b"" };
+        bytes
+            .iter_mut()
+            .zip(word)
+            .for_each(|(upper, byte)| *upper = byte.to_ascii_uppercase());
+        Self {
+            bytes,
+            len: word.len() as u8,
+        }
+    }
+}
+
+impl std::ops::Deref for Keyword {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.len.into()]
+    }
+}
+
+#[inline]
+fn int(text: &[u8]) -> Result<i64, Error> {
+    parse_int(text).ok_or(Error::NOT_INTEGER)
+}
+
+#[inline]
+fn count(text: &[u8], min: usize, error: Error) -> Result<usize, Error> {
+    let count = parse_int(text).and_then(|value| usize::try_from(value).ok());
+    count.filter(|&count| count >= min).ok_or(error)
+}

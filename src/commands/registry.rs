@@ -1,0 +1,272 @@
+//! Finds a command by its name, in any letter case.
+
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use super::FAMILIES;
+use super::args::Args;
+use super::key_spec::{Begin, Find};
+use super::table::{Categories, Command, Family, Flags, Handler};
+use crate::resp::Error;
+
+const SLOTS: usize = 2048;
+
+/// A command with what follows from its table entry worked out.
+pub struct Registered {
+    command: Command,
+    /// Its place in [`Registry::all`].
+    pub id: u16,
+    pub group: &'static str,
+    pub subcommands: Vec<u16>,
+    /// The position of its key, if it always has exactly one.
+    pub only_key: Option<usize>,
+}
+
+impl Deref for Registered {
+    type Target = Command;
+
+    #[inline]
+    fn deref(&self) -> &Command {
+        &self.command
+    }
+}
+
+impl Registered {
+    /// The name without its container's.
+    pub fn short_name(&self) -> &'static str {
+        self.name.rsplit('|').next().unwrap_or(self.name)
+    }
+
+    pub fn is_subcommand(&self) -> bool {
+        self.name.contains('|')
+    }
+}
+
+pub struct Registry {
+    commands: Vec<Registered>,
+    /// Open addressing: each used slot holds a name's [`prefix`] and its command's id.
+    slots: Box<[(u64, u16); SLOTS]>,
+}
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::build);
+
+impl Registry {
+    #[inline]
+    pub fn get() -> &'static Self {
+        &REGISTRY
+    }
+
+    /// Every command and subcommand.
+    pub fn all(&self) -> &[Registered] {
+        &self.commands
+    }
+
+    #[inline]
+    pub fn find(&self, name: &[u8]) -> Option<&Registered> {
+        let prefix = prefix(name);
+        let mut at = first_slot(prefix, name.len());
+        loop {
+            let (stored, id) = self.slots[at];
+            let command = self.commands.get(usize::from(id))?;
+            if stored == prefix
+                && command.name.len() == name.len()
+                && (name.len() <= 8 || name.eq_ignore_ascii_case(command.name.as_bytes()))
+            {
+                return Some(command);
+            }
+            at = (at + 1) % SLOTS;
+        }
+    }
+
+    pub fn subcommands<'a>(
+        &'a self,
+        of: &'a Registered,
+    ) -> impl ExactSizeIterator<Item = &'a Registered> {
+        of.subcommands
+            .iter()
+            .map(|&id| &self.commands[usize::from(id)])
+    }
+
+    pub fn find_subcommand<'a>(
+        &'a self,
+        of: &'a Registered,
+        name: &[u8],
+    ) -> Option<&'a Registered> {
+        self.subcommands(of)
+            .find(|sub| name.eq_ignore_ascii_case(sub.short_name().as_bytes()))
+    }
+
+    /// The command or subcommand that a request names, whatever its number of arguments.
+    #[inline]
+    pub fn identify(&self, args: &Args) -> Result<&Registered, Error> {
+        let command = self
+            .find(args.get(0))
+            .ok_or_else(|| unknown_command(args))?;
+        if command.subcommands.is_empty() || args.len() < 2 {
+            return Ok(command);
+        }
+        self.find_subcommand(command, args.get(1)).ok_or_else(|| {
+            let advice = format!("'. Try {} HELP.", command.name.to_uppercase());
+            Error::quoting(
+                "ERR unknown subcommand '",
+                clipped(args.get(1), 128),
+                &advice,
+            )
+        })
+    }
+
+    fn build() -> Self {
+        let mut registry = Self {
+            commands: Vec::new(),
+            slots: Box::new([(0, u16::MAX); SLOTS]),
+        };
+        for family in FAMILIES {
+            for command in family.tables.iter().copied().flatten() {
+                let id = registry.add(family, *command);
+                let prefix = prefix(command.name.as_bytes());
+                let mut at = first_slot(prefix, command.name.len());
+                while registry.slots[at].1 != u16::MAX {
+                    at = (at + 1) % SLOTS;
+                }
+                registry.slots[at] = (prefix, id);
+            }
+        }
+        registry
+    }
+
+    fn add(&mut self, family: &Family, mut command: Command) -> u16 {
+        let mut subcommands = Vec::new();
+        match command.handler {
+            Handler::Container(table, _) => {
+                subcommands.extend(table.iter().map(|sub| self.add(family, *sub)))
+            }
+            _ => command.categories |= family.category,
+        }
+        command.categories |= implied_categories(command.flags);
+        let is_fixed = |spec: &super::KeySpec| {
+            matches!(
+                (spec.begin, spec.find),
+                (Begin::Index(_), Find::Range { .. })
+            )
+        };
+        if !command.keys.iter().all(is_fixed) {
+            command.flags |= Flags::MOVABLEKEYS;
+        }
+        let only_key = match command.keys {
+            [spec] if command.needs_all_shards.is_none() => match (spec.begin, spec.find) {
+                (Begin::Index(at), Find::Range { last: 0, .. }) => Some(at),
+                _ => None,
+            },
+            _ => None,
+        };
+        let id = self.commands.len() as u16;
+        self.commands.push(Registered {
+            command,
+            id,
+            group: family.group,
+            subcommands,
+            only_key,
+        });
+        id
+    }
+}
+
+fn implied_categories(flags: Flags) -> Categories {
+    let implications = [
+        (Flags::WRITE, Categories::WRITE),
+        (Flags::READONLY, Categories::READ),
+        (Flags::ADMIN, Categories::ADMIN | Categories::DANGEROUS),
+        (Flags::PUBSUB, Categories::PUBSUB),
+        (Flags::BLOCKING, Categories::BLOCKING),
+    ];
+    let implied = implications
+        .into_iter()
+        .filter(|(flag, _)| flags.contains(*flag));
+    let speed = if flags.contains(Flags::FAST) {
+        Categories::FAST
+    } else {
+        Categories::SLOW
+    };
+    implied.fold(speed, |all, (_, category)| all | category)
+}
+
+/// The first eight bytes of a name, in lower case.
+#[inline]
+fn prefix(name: &[u8]) -> u64 {
+    const ONES: u64 = u64::MAX / 255;
+    let word = name
+        .iter()
+        .take(8)
+        .fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let seven_bits = word & (ONES * 0x7f);
+    let from_a = seven_bits + ONES * (0x80 - u64::from(b'A'));
+    let past_z = seven_bits + ONES * (0x7f - u64::from(b'Z'));
+    let upper_case = from_a & !past_z & !word & (ONES * 0x80);
+    word | upper_case >> 2
+}
+
+#[inline]
+fn first_slot(prefix: u64, len: usize) -> usize {
+    ((prefix ^ len as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize
+}
+
+/// As much of an argument as Redis quotes: up to a NUL, and at most `limit` bytes.
+fn clipped(text: &[u8], limit: usize) -> &[u8] {
+    let text = &text[..text.len().min(limit)];
+    &text[..memchr::memchr(0, text).unwrap_or(text.len())]
+}
+
+#[cold]
+fn unknown_command(args: &Args) -> Error {
+    let mut text = [b"ERR unknown command '", clipped(args.get(0), 128), b"'"].concat();
+    if args.len() > 1 {
+        text.extend_from_slice(b", with args beginning with: ");
+    }
+    let limit = text.len() + 128;
+    for arg in args.from(1) {
+        if text.len() >= limit {
+            break;
+        }
+        text.extend([b"'", clipped(arg, limit - text.len()), b"' "].concat());
+    }
+    text.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_found_in_any_letter_case_and_is_documented() {
+        let registry = Registry::get();
+        for command in registry.all() {
+            assert!(
+                !command.summary.is_empty(),
+                "{} has no summary",
+                command.name
+            );
+            if !command.is_subcommand() {
+                for name in [command.name.to_owned(), command.name.to_uppercase()] {
+                    let found = registry.find(name.as_bytes()).map(|found| found.id);
+                    assert_eq!(found, Some(command.id), "{name}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn near_misses_are_not_found() {
+        for name in [
+            "",
+            "ge",
+            "gett",
+            "\0get",
+            "get\0",
+            "g\x05t",
+            "incrbyfloaT_",
+            "incrbyflxat",
+        ] {
+            assert!(Registry::get().find(name.as_bytes()).is_none(), "{name:?}");
+        }
+    }
+}

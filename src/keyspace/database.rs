@@ -1,0 +1,253 @@
+//! One shard's part of one database: entries, the table that finds them, and the wheel that expires
+//! them. Every method leaves the table and the entries in step.
+
+use fastrand::Rng;
+use smallvec::SmallVec;
+
+use super::entry::{Content, Entries, Entry};
+use super::key::{Key, Router};
+use super::object::Object;
+use super::slab::Handle;
+use super::table::{Rehash, Table};
+use super::time::{Deadline, Millis};
+use super::wheel::{ExpiryWheel, Filing};
+
+#[derive(Default)]
+pub struct Database {
+    pub(super) entries: Entries,
+    table: Table,
+    /// Made when the first deadline is set.
+    pub(super) wheel: Option<Box<ExpiryWheel>>,
+    expiring: usize,
+    deadline_sum: u128,
+}
+
+struct Hashes<'a>(&'a Entries, &'a Router);
+
+impl Rehash for Hashes<'_> {
+    fn prefetch(&self, handle: Handle) {
+        self.0.prefetch(handle);
+    }
+
+    fn hash(&self, handle: Handle) -> u64 {
+        self.1.hash(self.0.get(handle).key())
+    }
+}
+
+impl Database {
+    /// Counts keys whose deadline has just passed, as Redis does.
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The number of keys with a deadline.
+    pub fn expiring(&self) -> usize {
+        self.expiring
+    }
+
+    pub fn deadline_sum(&self) -> u128 {
+        self.deadline_sum
+    }
+
+    pub fn bytes(&self) -> usize {
+        let wheel = self.wheel.as_ref().map_or(0, |wheel| wheel.bytes());
+        self.entries.bytes() + self.table.bytes() + wheel
+    }
+
+    /// Every entry, expired or not.
+    pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
+        // Entries are scattered, so load some way ahead.
+        let mut ahead = self.table.handles();
+        self.table.handles().enumerate().map(move |(at, handle)| {
+            let more = if at == 0 { 16 } else { 1 };
+            ahead
+                .by_ref()
+                .take(more)
+                .for_each(|later| self.entries.prefetch(later));
+            self.entries.get(handle)
+        })
+    }
+
+    /// Visits at least `count` entries unless the scan ends first, and returns the next cursor.
+    pub fn scan<'a>(&'a self, mut cursor: u64, count: usize, visit: impl FnMut(Entry<'a>)) -> u64 {
+        let mut handles = SmallVec::<[Handle; 64]>::new();
+        loop {
+            cursor = self.table.scan(cursor, |handle| {
+                self.entries.prefetch(handle);
+                handles.push(handle);
+            });
+            if cursor == 0 || handles.len() >= count {
+                break;
+            }
+        }
+        handles
+            .iter()
+            .map(|&handle| self.entries.get(handle))
+            .for_each(visit);
+        cursor
+    }
+
+    pub fn random(&self, rng: &mut Rng) -> Option<Entry<'_>> {
+        self.table
+            .random(rng)
+            .map(|handle| self.entries.get(handle))
+    }
+
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: u64) {
+        self.table.prefetch_bucket(hash);
+    }
+
+    #[inline]
+    pub fn prefetch_entry(&self, hash: u64) {
+        if let Some(handle) = self.table.guess(hash) {
+            self.entries.prefetch(handle);
+        }
+    }
+
+    #[inline]
+    pub(super) fn find(&self, key: Key) -> Option<Handle> {
+        let is_match = |handle| self.entries.get(handle).key() == key.name;
+        self.table.find(key.address.hash, is_match)
+    }
+
+    #[inline]
+    pub(super) fn insert(
+        &mut self,
+        key: Key,
+        content: Content,
+        deadline: Option<Deadline>,
+        now: Millis,
+        router: &Router,
+    ) -> Handle {
+        let handle = self.store(key, content, deadline, now);
+        self.table
+            .insert(key.address.hash, handle, &Hashes(&self.entries, router));
+        handle
+    }
+
+    /// Gives a key a new entry, and returns that with the object that the old one held.
+    #[inline]
+    pub(super) fn replace(
+        &mut self,
+        key: Key,
+        old: Handle,
+        content: Content,
+        deadline: Option<Deadline>,
+        now: Millis,
+    ) -> (Handle, Option<Object>) {
+        if let Content::String(string) = content
+            && self.entries.get(old).deadline().is_some() == deadline.is_some()
+            && self.entries.overwrite(old, string)
+        {
+            return (self.set_deadline(key, old, deadline, now), None);
+        }
+        let object = self.release(old);
+        let new = self.store(key, content, deadline, now);
+        self.table.replace(key.address.hash, old, new);
+        (new, object)
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, key: Key, handle: Handle) -> Option<Object> {
+        self.table.remove(key.address.hash, handle);
+        self.release(handle)
+    }
+
+    /// Returns the entry's handle, which is new if it gained or lost the room for a deadline.
+    #[inline]
+    pub(super) fn set_deadline(
+        &mut self,
+        key: Key,
+        handle: Handle,
+        deadline: Option<Deadline>,
+        now: Millis,
+    ) -> Handle {
+        match (self.entries.get(handle).deadline(), deadline) {
+            (None, None) => handle,
+            (Some(old), Some(new)) => {
+                self.entries.replace_deadline(handle, new);
+                self.deadline_sum = self.deadline_sum + u128::from(new.0) - u128::from(old.0);
+                handle
+            }
+            _ => self.rebuild(key, handle, deadline, now),
+        }
+    }
+
+    fn rebuild(
+        &mut self,
+        key: Key,
+        old: Handle,
+        deadline: Option<Deadline>,
+        now: Millis,
+    ) -> Handle {
+        let entry = self.entries.get(old);
+        let was_edited = entry.was_edited();
+        let string = entry.inline_copy();
+        let content = self
+            .release(old)
+            .map_or(Content::String(&string), Content::Object);
+        let new = self.store(key, content, deadline, now);
+        if was_edited {
+            self.entries.string_mut(new);
+        }
+        self.table.replace(key.address.hash, old, new);
+        new
+    }
+
+    /// Makes sure that the wheel will look at this entry in time. A deadline that was only pushed
+    /// later needs nothing.
+    #[inline]
+    pub(super) fn schedule(&mut self, handle: Handle, now: Millis) {
+        let entry = self.entries.get(handle);
+        let (filing, due) = (entry.filing(), entry.earliest_deadline());
+        if due.is_none() && filing == Filing::NONE {
+            return;
+        }
+        let wheel = self
+            .wheel
+            .get_or_insert_with(|| Box::new(ExpiryWheel::new(now)));
+        if !due.is_some_and(|due| wheel.is_in_time(filing, due)) {
+            wheel.unfile(filing);
+            let filing = due.map_or(Filing::NONE, |due| wheel.file(handle, due));
+            self.entries.set_filing(handle, filing);
+        }
+    }
+
+    /// Frees a little of a database that is being thrown away. Returns false once nothing is left.
+    pub(super) fn shed(&mut self, discard: impl FnMut(Object)) -> bool {
+        self.table.shed_segment() || self.entries.shed_page(discard)
+    }
+
+    #[inline]
+    fn store(
+        &mut self,
+        key: Key,
+        content: Content,
+        deadline: Option<Deadline>,
+        now: Millis,
+    ) -> Handle {
+        if let Some(deadline) = deadline {
+            self.expiring += 1;
+            self.deadline_sum += u128::from(deadline.0);
+        }
+        self.entries.insert(key.name, content, deadline, now)
+    }
+
+    #[inline]
+    fn release(&mut self, handle: Handle) -> Option<Object> {
+        let entry = self.entries.get(handle);
+        if let Some(deadline) = entry.deadline() {
+            self.expiring -= 1;
+            self.deadline_sum -= u128::from(deadline.0);
+        }
+        if let Some(wheel) = &mut self.wheel {
+            wheel.unfile(entry.filing());
+        }
+        self.entries.remove(handle)
+    }
+}

@@ -1,0 +1,252 @@
+//! What a command sees: the selected database, across whichever shards its call holds.
+
+use fastrand::Rng;
+
+use super::Keyspace;
+use super::database::Database;
+use super::edit::Edit;
+use super::entry::Entry;
+use super::event::Event;
+use super::key::{DbIndex, Key};
+use super::object::Kind;
+use super::slab::Handle;
+use super::time::Millis;
+use crate::resp::Error;
+use crate::types::Limits;
+
+/// The directives that commands on data obey.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub limits: Limits,
+    /// `proto-max-bulk-len`.
+    pub max_string_len: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            limits: Limits::default(),
+            max_string_len: 512 << 20,
+        }
+    }
+}
+
+/// Whether using a key refreshes its LRU or LFU state (CLIENT NO-TOUCH).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Touch {
+    #[default]
+    Yes,
+    No,
+}
+
+/// When flushed data is freed. Either way it is gone at once for clients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flush {
+    Now,
+    Background,
+}
+
+/// Every lookup first removes what has expired. Naming a key of a shard that is not held is a
+/// fault in the command's table entry.
+pub struct Db<'a> {
+    /// In the order of their ids.
+    shards: &'a mut [Box<Keyspace>],
+    settings: &'a Settings,
+    now: Millis,
+    index: DbIndex,
+    touch: Touch,
+}
+
+impl<'a> Db<'a> {
+    #[inline]
+    pub fn new(shards: &'a mut [Box<Keyspace>], settings: &'a Settings, now: Millis) -> Self {
+        Self {
+            shards,
+            settings,
+            now,
+            index: DbIndex::default(),
+            touch: Touch::Yes,
+        }
+    }
+
+    #[inline]
+    pub fn now(&self) -> Millis {
+        self.now
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &'a Settings {
+        self.settings
+    }
+
+    #[inline]
+    pub fn limits(&self) -> &'a Limits {
+        &self.settings.limits
+    }
+
+    /// A generator of its own, so that it can be used while a value is borrowed.
+    pub fn rng(&mut self) -> Rng {
+        self.shards[0].rng.fork()
+    }
+
+    #[inline]
+    pub fn index(&self) -> DbIndex {
+        self.index
+    }
+
+    /// Lasts for this command only.
+    #[inline]
+    pub fn select(&mut self, index: DbIndex) {
+        self.index = index;
+    }
+
+    #[inline]
+    pub fn set_touch(&mut self, touch: Touch) {
+        self.touch = touch;
+    }
+
+    /// Reads a key: counts a hit or a miss, and marks it as used.
+    #[inline]
+    pub fn get<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
+        let (db, now, touch) = (self.index, self.now, self.touch);
+        let keyspace = self.keyspace(key);
+        let Some(handle) = keyspace.read(db, key, now) else {
+            return Ok(None);
+        };
+        keyspace.touch(db, handle, touch, now);
+        keyspace.view::<T>(db, handle).map(Some)
+    }
+
+    /// Reads several keys at once, as [`Self::get`] does.
+    pub fn get_all<'k, T: Kind>(
+        &mut self,
+        keys: impl IntoIterator<Item = Key<'k>>,
+    ) -> Result<Vec<Option<T::View<'_>>>, Error> {
+        let keys: smallvec::SmallVec<[Key; 8]> = keys.into_iter().collect();
+        for &key in &keys {
+            self.get::<T>(key)?;
+        }
+        keys.iter().map(|&key| self.peek::<T>(key)).collect()
+    }
+
+    /// Looks again at a key that this command has already looked up, with no side effects.
+    pub fn peek<T: Kind>(&self, key: Key) -> Result<Option<T::View<'_>>, Error> {
+        let keyspace = &self.shards[self.place_of(key)];
+        let handle = keyspace.database(self.index).find(key);
+        handle
+            .map(|handle| keyspace.view::<T>(self.index, handle))
+            .transpose()
+    }
+
+    /// Looks at a key that may be written next: no hit or miss is counted.
+    #[inline]
+    pub fn check<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
+        let (db, now) = (self.index, self.now);
+        let keyspace = self.keyspace(key);
+        let handle = keyspace.find(db, key, now);
+        handle
+            .map(|handle| keyspace.view::<T>(db, handle))
+            .transpose()
+    }
+
+    /// Reads a key's entry without marking it as used, as TTL and TYPE do.
+    #[inline]
+    pub fn inspect(&mut self, key: Key) -> Option<Entry<'_>> {
+        let (db, now) = (self.index, self.now);
+        let keyspace = self.keyspace(key);
+        let handle = keyspace.read(db, key, now)?;
+        Some(keyspace.database(db).entries.get(handle))
+    }
+
+    /// Opens a key for changes, which will be announced as `event`.
+    #[inline]
+    pub fn edit<'e, T: Kind>(
+        &'e mut self,
+        key: Key<'e>,
+        event: Event,
+    ) -> Result<Edit<'e, T>, Error> {
+        let (db, now, touch) = (self.index, self.now, self.touch);
+        let keyspace = self.keyspace(key);
+        let handle = keyspace.find(db, key, now);
+        if let Some(handle) = handle {
+            keyspace.touch(db, handle, touch, now);
+            keyspace.view::<T>(db, handle)?;
+        }
+        Ok(Edit::open(keyspace, db, key, handle, event, now))
+    }
+
+    /// The held shards' parts of a database, in the order of the shards.
+    pub fn parts(&self, index: DbIndex) -> impl ExactSizeIterator<Item = &Database> {
+        self.shards
+            .iter()
+            .map(move |keyspace| keyspace.database(index))
+    }
+
+    pub fn flush(&mut self, index: DbIndex, mode: Flush) {
+        self.shards
+            .iter_mut()
+            .for_each(|keyspace| keyspace.flush(index, mode));
+    }
+
+    pub fn swap(&mut self, first: DbIndex, second: DbIndex) {
+        self.shards
+            .iter_mut()
+            .for_each(|keyspace| keyspace.swap(first, second));
+    }
+
+    /// Whether this key's database has run out of room for entries on its shard.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.parts(self.index)
+            .any(|part| part.entries.is_nearly_exhausted())
+    }
+
+    /// The held shards, for the engine's own steps.
+    #[inline]
+    pub fn shards(&mut self) -> &mut [Box<Keyspace>] {
+        self.shards
+    }
+
+    /// The held shard that a key belongs to.
+    #[inline]
+    pub fn keyspace(&mut self, key: Key) -> &mut Keyspace {
+        &mut self.shards[self.place_of(key)]
+    }
+
+    #[inline]
+    fn place_of(&self, key: Key) -> usize {
+        let shard = key.address.shard;
+        let guess = shard.index().min(self.shards.len() - 1);
+        if self.shards[guess].id == shard {
+            return guess;
+        }
+        let found = self
+            .shards
+            .binary_search_by_key(&shard, |keyspace| keyspace.id);
+        found.expect("a command names only keys that it was routed by")
+    }
+}
+
+impl Keyspace {
+    #[inline]
+    fn read(&mut self, db: DbIndex, key: Key, now: Millis) -> Option<Handle> {
+        let handle = self.find(db, key, now);
+        match handle {
+            Some(_) => self.stats.hits.add(1),
+            None => self.stats.misses.add(1),
+        }
+        handle
+    }
+
+    #[inline]
+    fn touch(&mut self, db: DbIndex, handle: Handle, touch: Touch, now: Millis) {
+        if touch == Touch::Yes {
+            self.databases[db.index()].entries.touch(handle, now);
+        }
+    }
+
+    #[inline]
+    fn view<T: Kind>(&self, db: DbIndex, handle: Handle) -> Result<T::View<'_>, Error> {
+        T::view(self.database(db).entries.get(handle).value()).ok_or(Error::WRONG_TYPE)
+    }
+}

@@ -1,0 +1,336 @@
+//! The one write path. Every change to a key, expiry included, is made through an [`Edit`], which
+//! does the bookkeeping when it is dropped, and only if something changed.
+
+use std::marker::PhantomData;
+
+use super::Keyspace;
+use super::database::Database;
+use super::entry::{Content, fits_inline};
+use super::event::Event;
+use super::key::{DbIndex, Key};
+use super::object::{Kind, Object, Stored, Str, Value};
+use super::slab::Handle;
+use super::time::{Deadline, Millis};
+
+/// A result that tells whether the operation behind it changed anything.
+pub trait Changed {
+    fn changed(&self) -> bool;
+}
+
+impl Changed for bool {
+    fn changed(&self) -> bool {
+        *self
+    }
+}
+
+impl Changed for usize {
+    fn changed(&self) -> bool {
+        *self > 0
+    }
+}
+
+impl<T> Changed for Option<T> {
+    fn changed(&self) -> bool {
+        self.is_some()
+    }
+}
+
+/// Any result, with the answer beside it.
+impl<T> Changed for (T, bool) {
+    fn changed(&self) -> bool {
+        self.1
+    }
+}
+
+impl<T: Changed, E> Changed for Result<T, E> {
+    fn changed(&self) -> bool {
+        self.as_ref().is_ok_and(T::changed)
+    }
+}
+
+/// The right to change one key, which holds a `T` or does not exist.
+pub struct Edit<'a, T> {
+    keyspace: &'a mut Keyspace,
+    db: DbIndex,
+    key: Key<'a>,
+    now: Millis,
+    handle: Option<Handle>,
+    /// The kind of value that the key held at first.
+    old_type: Option<&'static str>,
+    /// The size of the object when it was lent out mutably.
+    lent_bytes: Option<usize>,
+    changed: bool,
+    event: Event,
+    later_event: Event,
+    kind: PhantomData<T>,
+}
+
+impl<'a, T> Edit<'a, T> {
+    #[inline]
+    pub(super) fn open(
+        keyspace: &'a mut Keyspace,
+        db: DbIndex,
+        key: Key<'a>,
+        handle: Option<Handle>,
+        event: Event,
+        now: Millis,
+    ) -> Self {
+        let entries = &keyspace.database(db).entries;
+        Self {
+            old_type: handle.map(|handle| entries.get(handle).value().type_name()),
+            keyspace,
+            db,
+            key,
+            now,
+            handle,
+            lent_bytes: None,
+            changed: false,
+            event,
+            later_event: Event::NONE,
+            kind: PhantomData,
+        }
+    }
+
+    #[inline]
+    pub fn exists(&self) -> bool {
+        self.handle.is_some()
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Option<Deadline> {
+        self.keyspace
+            .database(self.db)
+            .entries
+            .get(self.handle?)
+            .deadline()
+    }
+
+    /// Names the change differently, once the command knows what it did.
+    #[inline]
+    pub fn set_event(&mut self, event: Event) {
+        self.event = event;
+    }
+
+    /// Announces a second event after the first, as SET with a deadline does.
+    #[inline]
+    pub fn add_event(&mut self, event: Event) {
+        self.later_event = event;
+    }
+
+    /// Does nothing if the key does not exist.
+    #[inline]
+    pub fn set_deadline(&mut self, deadline: Option<Deadline>) {
+        if let Some(handle) = self.handle {
+            self.settle();
+            let (key, now) = (self.key, self.now);
+            self.handle = Some(self.database().set_deadline(key, handle, deadline, now));
+            self.changed = true;
+        }
+    }
+
+    /// Replaces whatever the key holds, deadline included.
+    #[inline]
+    pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
+        self.write(Content::String(string), deadline);
+    }
+
+    /// Replaces whatever the key holds, deadline included. An empty collection deletes the key.
+    pub fn put(&mut self, object: Object, deadline: Option<Deadline>) {
+        match object {
+            Object::String(string) if fits_inline(self.key.name.len(), string.len()) => {
+                self.put_string(&string, deadline);
+            }
+            _ if object.view().is_spent() => {
+                self.event = Event::DEL;
+                self.remove();
+            }
+            _ => self.write(Content::Object(object), deadline),
+        }
+    }
+
+    /// Deletes the key, and says whether it existed.
+    #[inline]
+    pub fn remove(&mut self) -> bool {
+        let existed = self.exists();
+        if let Some(object) = self.unlink() {
+            self.keyspace.graveyard.bury(object);
+        }
+        self.changed |= existed;
+        existed
+    }
+
+    /// Deletes the key, and returns what it held.
+    pub fn take(&mut self) -> Option<(Object, Option<Deadline>)> {
+        let entry = self.keyspace.database(self.db).entries.get(self.handle?);
+        let (string, deadline) = (entry.inline_copy(), entry.deadline());
+        self.changed = true;
+        let object = self
+            .unlink()
+            .unwrap_or_else(|| Object::String(string.to_vec()));
+        Some((object, deadline))
+    }
+
+    #[inline]
+    fn write(&mut self, content: Content, deadline: Option<Deadline>) {
+        self.place(content, deadline);
+        self.changed = true;
+    }
+
+    #[inline]
+    fn place(&mut self, content: Content, deadline: Option<Deadline>) -> Handle {
+        self.settle();
+        let (key, now) = (self.key, self.now);
+        let (database, router) = self.keyspace.database_and_router(self.db);
+        let (handle, old) = match self.handle {
+            Some(old) => database.replace(key, old, content, deadline, now),
+            None => (database.insert(key, content, deadline, now, router), None),
+        };
+        if let Some(object) = old {
+            self.keyspace.graveyard.bury(object);
+        }
+        *self.handle.insert(handle)
+    }
+
+    #[inline]
+    fn unlink(&mut self) -> Option<Object> {
+        self.settle();
+        let (key, handle) = (self.key, self.handle.take()?);
+        self.database().remove(key, handle)
+    }
+
+    #[inline]
+    fn value(&self) -> Option<Value<'_>> {
+        Some(
+            self.keyspace
+                .database(self.db)
+                .entries
+                .get(self.handle?)
+                .value(),
+        )
+    }
+
+    #[inline]
+    fn database(&mut self) -> &mut Database {
+        self.keyspace.database_and_router(self.db).0
+    }
+
+    #[inline]
+    fn lend(&mut self, handle: Handle) -> Option<&mut Object> {
+        let database = self.keyspace.database_and_router(self.db).0;
+        let object = database.entries.object_mut(handle)?;
+        self.lent_bytes.get_or_insert_with(|| object.heap_bytes());
+        Some(object)
+    }
+
+    /// Accounts for whatever was done to an object that was lent out.
+    #[inline]
+    fn settle(&mut self) {
+        if let (Some(before), Some(handle)) = (self.lent_bytes.take(), self.handle) {
+            let entries = &mut self.database().entries;
+            let after = entries
+                .object_mut(handle)
+                .map_or(0, |object| object.heap_bytes());
+            entries.object_resized(before, after);
+        }
+    }
+}
+
+impl<T: Kind> Edit<'_, T> {
+    #[inline]
+    pub fn get(&self) -> Option<T::View<'_>> {
+        T::view(self.value()?)
+    }
+}
+
+impl Edit<'_, Str> {
+    /// Replaces the string and keeps the deadline.
+    #[inline]
+    pub fn set(&mut self, string: &[u8]) {
+        self.put_string(string, self.deadline());
+    }
+
+    /// The string's bytes to change in place, first created or padded with zeros to at least `len`.
+    pub fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
+        self.changed = true;
+        let old_len = self.get().map(<[u8]>::len);
+        let handle = match self.handle {
+            Some(handle) if old_len >= Some(len) => handle,
+            _ => self.pad(len),
+        };
+        self.database().entries.string_mut(handle)
+    }
+
+    fn pad(&mut self, len: usize) -> Handle {
+        if let Some(handle) = self.handle
+            && let Some(Object::String(string)) = self.lend(handle)
+        {
+            if len > string.capacity() {
+                // Room for later appends, without doubling a string of hundreds of megabytes.
+                let spare = len.min(1 << 20).max(len / 8);
+                string.reserve_exact(len + spare - string.len());
+            }
+            string.resize(len, 0);
+            return handle;
+        }
+        let old = self.get().unwrap_or_default();
+        if fits_inline(self.key.name.len(), len) {
+            let mut string = super::entry::InlineCopy::from_slice(old);
+            string.resize(len, 0);
+            self.place(Content::String(&string), self.deadline())
+        } else {
+            let mut string = vec![0; len];
+            string[..old.len()].copy_from_slice(old);
+            self.place(Content::Object(Object::String(string)), self.deadline())
+        }
+    }
+}
+
+impl<T: Stored> Edit<'_, T> {
+    /// The collection, created if need be, for a change that is certain to be made.
+    #[inline]
+    pub fn change(&mut self) -> &mut T {
+        self.changed = true;
+        self.collection()
+    }
+
+    /// Runs an operation whose result says whether it changed the collection. A missing key gets an
+    /// empty collection, which goes again if nothing changed.
+    #[inline]
+    pub fn attempt<R: Changed>(&mut self, operation: impl FnOnce(&mut T) -> R) -> R {
+        let result = operation(self.collection());
+        self.changed |= result.changed();
+        result
+    }
+
+    #[inline]
+    fn collection(&mut self) -> &mut T {
+        let create =
+            |edit: &mut Self| edit.place(Content::Object(T::default().into_object()), None);
+        let handle = self.handle.unwrap_or_else(|| create(self));
+        self.lend(handle)
+            .and_then(T::within)
+            .expect("the kind was checked on opening")
+    }
+}
+
+impl<T> Drop for Edit<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.settle();
+        let existed = self.old_type.is_some();
+        let emptied = self.value().is_some_and(Value::is_spent);
+        if emptied || !(existed || self.changed) {
+            self.unlink();
+        }
+        if !self.changed {
+            return;
+        }
+        if let Some(handle) = self.handle {
+            let now = self.now;
+            self.database().schedule(handle, now);
+        }
+        let deleted = if emptied { Event::DEL } else { Event::NONE };
+        self.keyspace
+            .record_change(self.db, self.key, [self.event, self.later_event, deleted]);
+    }
+}

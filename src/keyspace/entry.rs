@@ -1,0 +1,462 @@
+//! Entries: a key, its value and its bookkeeping in one slab slot.
+//!
+//! ```text
+//! header (8) | deadline (8)? | Object? | boxed long key (16)? | short key | short string
+//! ```
+//!
+//! The header says which parts are present, and always matches what was written after it.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use super::object::{Object, Value};
+use super::slab::{self, Handle, Slab};
+use super::time::{Deadline, Millis};
+use super::wheel::Filing;
+
+type LongKey = Box<[u8]>;
+pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
+
+/// A `key_len` of this means that the key is boxed.
+const LONG_KEY: usize = 255;
+/// The access clock ticks this often, so 32 bits last 198 days.
+const ACCESS_TICK_MS: u64 = 4;
+
+const _: () = assert!(align_of::<Object>() == 8 && size_of::<Object>() <= 32);
+
+/// From the lowest bit: in use, has a deadline, holds an object, edited in place, one spare; key
+/// length (8), string length (9), place in the wheel (10), and 32 bits for LRU or LFU.
+#[derive(Clone, Copy)]
+struct Header(u64);
+
+impl Header {
+    const DEADLINE: u64 = 1 << 1;
+    const OBJECT: u64 = 1 << 2;
+    const EDITED: u64 = 1 << 3;
+    const KEY_LEN: Field = Field { shift: 5, bits: 8 };
+    const STRING_LEN: Field = Field { shift: 13, bits: 9 };
+    const FILING: Field = Field {
+        shift: 22,
+        bits: 10,
+    };
+    const ACCESS: Field = Field {
+        shift: 32,
+        bits: 32,
+    };
+
+    /// The header for a string of `string_len` bytes within the slot, or for an object.
+    #[inline]
+    fn new(key_len: usize, string_len: Option<usize>, deadline: Option<Deadline>) -> Self {
+        let mut flags = slab::IN_USE;
+        flags |= deadline.map_or(0, |_| Self::DEADLINE);
+        flags |= string_len.map_or(Self::OBJECT, |_| 0);
+        Self(flags)
+            .with(Self::KEY_LEN, key_len.min(LONG_KEY))
+            .with(Self::STRING_LEN, string_len.unwrap_or(0))
+            .with(Self::FILING, Filing::NONE.0.into())
+    }
+
+    #[inline]
+    fn has(self, flag: u64) -> bool {
+        self.0 & flag != 0
+    }
+
+    #[inline]
+    fn get(self, field: Field) -> usize {
+        ((self.0 & field.mask()) >> field.shift) as usize
+    }
+
+    #[inline]
+    fn with(self, field: Field, value: usize) -> Self {
+        Self(self.0 & !field.mask() | ((value as u64) << field.shift) & field.mask())
+    }
+
+    #[inline]
+    fn object_at(self) -> usize {
+        8 + 8 * usize::from(self.has(Self::DEADLINE))
+    }
+
+    #[inline]
+    fn key_at(self) -> usize {
+        self.object_at() + size_of::<Object>() * usize::from(self.has(Self::OBJECT))
+    }
+
+    #[inline]
+    fn string_at(self) -> usize {
+        match self.get(Self::KEY_LEN) {
+            LONG_KEY => self.key_at() + size_of::<LongKey>(),
+            len => self.key_at() + len,
+        }
+    }
+
+    #[inline]
+    fn words(self) -> usize {
+        let bytes = self.string_at() + self.get(Self::STRING_LEN);
+        bytes.div_ceil(8).max(slab::MIN_WORDS)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Field {
+    shift: u32,
+    bits: u32,
+}
+
+impl Field {
+    const fn mask(self) -> u64 {
+        ((1 << self.bits) - 1) << self.shift
+    }
+}
+
+/// Whether a string of this length fits in the slot beside its key, and a deadline if one comes.
+#[inline]
+pub fn fits_inline(key_len: usize, string_len: usize) -> bool {
+    16 + key_len.min(LONG_KEY) + string_len <= slab::MAX_WORDS * 8
+}
+
+/// What a new entry holds.
+pub enum Content<'a> {
+    String(&'a [u8]),
+    Object(Object),
+}
+
+/// A view of one entry.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    slot: NonNull<u8>,
+    header: Header,
+    entries: PhantomData<&'a Entries>,
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub fn key(self) -> &'a [u8] {
+        // SAFETY: `insert` wrote the key here in the form that the header gives, and the slot is
+        // not changed while `Entries` is borrowed.
+        unsafe {
+            let at = self.slot.add(self.header.key_at());
+            match self.header.get(Header::KEY_LEN) {
+                LONG_KEY => at.cast::<LongKey>().as_ref(),
+                len => NonNull::slice_from_raw_parts(at, len).as_ref(),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn value(self) -> Value<'a> {
+        // SAFETY: as in `key`; the header says which of the two was written.
+        unsafe {
+            if self.header.has(Header::OBJECT) {
+                let object = self.slot.add(self.header.object_at()).cast::<Object>();
+                object.as_ref().view()
+            } else {
+                Value::String(self.inline_string().as_ref())
+            }
+        }
+    }
+
+    #[inline]
+    pub fn deadline(self) -> Option<Deadline> {
+        // SAFETY: the flag says that the second word holds a deadline.
+        let read = || unsafe { self.slot.cast::<Deadline>().add(1).read() };
+        self.header.has(Header::DEADLINE).then(read)
+    }
+
+    #[inline]
+    pub fn has_expired(self, now: Millis) -> bool {
+        self.deadline()
+            .is_some_and(|deadline| deadline.has_passed(now))
+    }
+
+    /// The earlier of the key's own deadline and its fields'.
+    #[inline]
+    pub(super) fn earliest_deadline(self) -> Option<Deadline> {
+        self.deadline()
+            .into_iter()
+            .chain(self.value().field_deadline())
+            .min()
+    }
+
+    #[inline]
+    pub(super) fn has_expired_part(self, now: Millis) -> bool {
+        self.earliest_deadline()
+            .is_some_and(|deadline| deadline.has_passed(now))
+    }
+
+    /// Whether the string was last changed by an edit within it, which Redis calls `raw`.
+    pub fn was_edited(self) -> bool {
+        self.header.has(Header::EDITED)
+    }
+
+    #[inline]
+    pub(super) fn filing(self) -> Filing {
+        Filing(self.header.get(Header::FILING) as u16)
+    }
+
+    pub fn idle_ms(self, now: Millis) -> u64 {
+        let accessed = self.header.get(Header::ACCESS) as u32;
+        u64::from(access_clock(now).wrapping_sub(accessed)) * ACCESS_TICK_MS
+    }
+
+    /// A copy of the string within the slot, which is empty if the entry holds an object.
+    pub(super) fn inline_copy(self) -> InlineCopy {
+        // SAFETY: as in `value`.
+        InlineCopy::from_slice(unsafe { self.inline_string().as_ref() })
+    }
+
+    /// The bytes of the slot and of everything that it owns.
+    pub fn bytes(self) -> usize {
+        self.header.words() * 8 + self.heap_bytes()
+    }
+
+    #[inline]
+    fn heap_bytes(self) -> usize {
+        let key = match self.header.get(Header::KEY_LEN) {
+            LONG_KEY => self.key().len(),
+            _ => 0,
+        };
+        // SAFETY: the object is there, and is not changed while `Entries` is borrowed.
+        key + self
+            .object()
+            .map_or(0, |object| unsafe { object.as_ref() }.heap_bytes())
+    }
+
+    #[inline]
+    fn object(self) -> Option<NonNull<Object>> {
+        // SAFETY: the offset lies within the slot when the flag is set.
+        let locate = || unsafe { self.slot.add(self.header.object_at()).cast() };
+        self.header.has(Header::OBJECT).then(locate)
+    }
+
+    /// Empty if the entry holds an object.
+    #[inline]
+    fn inline_string(self) -> NonNull<[u8]> {
+        // SAFETY: the offset lies within the slot, or just past it for an empty string.
+        let start = unsafe { self.slot.add(self.header.string_at()) };
+        NonNull::slice_from_raw_parts(start, self.header.get(Header::STRING_LEN))
+    }
+
+    /// Moves out what the slot owns.
+    ///
+    /// # Safety
+    /// The entry must not be read again.
+    #[inline]
+    unsafe fn vacate(self) -> Option<Object> {
+        // SAFETY: the header says that these are there, and the caller forgets the slot.
+        unsafe {
+            if self.header.get(Header::KEY_LEN) == LONG_KEY {
+                self.slot
+                    .add(self.header.key_at())
+                    .cast::<LongKey>()
+                    .drop_in_place();
+            }
+            self.object().map(|object| object.read())
+        }
+    }
+}
+
+fn access_clock(now: Millis) -> u32 {
+    (now / ACCESS_TICK_MS) as u32
+}
+
+/// All the entries of one database on one shard.
+#[derive(Default)]
+pub struct Entries {
+    slab: Slab,
+    /// Bytes that objects and long keys hold outside the slab.
+    heap_bytes: usize,
+    /// Entries that hold an object or a long key. With none, dropping need not look at any slot.
+    owners: usize,
+}
+
+impl Entries {
+    #[inline]
+    pub fn insert(
+        &mut self,
+        key: &[u8],
+        content: Content,
+        deadline: Option<Deadline>,
+        now: Millis,
+    ) -> Handle {
+        let (string, object) = match content {
+            Content::String(string) if fits_inline(key.len(), string.len()) => (Some(string), None),
+            Content::String(string) => (None, Some(Object::String(string.to_vec()))),
+            Content::Object(object) => (None, Some(object)),
+        };
+        let header = Header::new(key.len(), string.map(<[u8]>::len), deadline)
+            .with(Header::ACCESS, access_clock(now) as usize);
+        self.owners += usize::from(object.is_some() || key.len() >= LONG_KEY);
+        let (handle, slot) = self.slab.allocate(header.words());
+        // SAFETY: the slot is new and has `header.words()` words, which cover each part at the
+        // offset that the header gives. The parts that need alignment precede those that do not.
+        unsafe {
+            slot.write(header.0);
+            if let Some(deadline) = deadline {
+                slot.cast::<Deadline>().add(1).write(deadline);
+            }
+            let slot = slot.cast::<u8>();
+            if let Some(object) = object {
+                self.heap_bytes += object.heap_bytes();
+                slot.add(header.object_at()).cast().write(object);
+            }
+            let key_at = slot.add(header.key_at());
+            if key.len() >= LONG_KEY {
+                self.heap_bytes += key.len();
+                key_at.cast().write(LongKey::from(key));
+            } else {
+                key_at
+                    .as_ptr()
+                    .copy_from_nonoverlapping(key.as_ptr(), key.len());
+            }
+            if let Some(string) = string {
+                let string_at = slot.add(header.string_at()).as_ptr();
+                string_at.copy_from_nonoverlapping(string.as_ptr(), string.len());
+            }
+        }
+        handle
+    }
+
+    /// Frees an entry, and returns its object if it held one.
+    #[inline]
+    pub fn remove(&mut self, handle: Handle) -> Option<Object> {
+        let entry = self.get(handle);
+        let (heap_bytes, long_key) = (entry.heap_bytes(), entry.key().len() >= LONG_KEY);
+        // SAFETY: the slot is freed next.
+        let object = unsafe { entry.vacate() };
+        self.slab.free(handle);
+        self.heap_bytes -= heap_bytes;
+        self.owners -= usize::from(object.is_some() || long_key);
+        object
+    }
+
+    /// The entry that a possibly stale handle names now, if any.
+    #[inline]
+    pub fn try_get(&self, handle: Handle) -> Option<Entry<'_>> {
+        let slot = self.slab.get(handle)?;
+        Some(Entry {
+            slot: slot.cast(),
+            // SAFETY: the first word of a slot in use is its header.
+            header: Header(unsafe { slot.read() }),
+            entries: PhantomData,
+        })
+    }
+
+    #[inline]
+    pub fn get(&self, handle: Handle) -> Entry<'_> {
+        self.try_get(handle).expect("the handle names an entry")
+    }
+
+    #[inline]
+    pub fn prefetch(&self, handle: Handle) {
+        self.slab.prefetch(handle);
+    }
+
+    /// Replaces an inline string if the new one needs a slot of the same size.
+    #[inline]
+    pub fn overwrite(&mut self, handle: Handle, string: &[u8]) -> bool {
+        let old = self.get(handle);
+        if old.header.has(Header::OBJECT) || !fits_inline(old.key().len(), string.len()) {
+            return false;
+        }
+        let header = Header(old.header.0 & !Header::EDITED).with(Header::STRING_LEN, string.len());
+        if header.words() != old.header.words() {
+            return false;
+        }
+        // SAFETY: the slot has room for the new length, and `self` is borrowed exclusively, so
+        // `string` cannot lie within it.
+        unsafe {
+            let start = old.inline_string().cast::<u8>().as_ptr();
+            start.copy_from_nonoverlapping(string.as_ptr(), string.len());
+            old.slot.cast().write(header.0);
+        }
+        true
+    }
+
+    /// The caller reports any change in its size through [`Self::object_resized`].
+    #[inline]
+    pub fn object_mut(&mut self, handle: Handle) -> Option<&mut Object> {
+        // SAFETY: the object is there, and `self` is borrowed exclusively.
+        self.get(handle)
+            .object()
+            .map(|mut object| unsafe { object.as_mut() })
+    }
+
+    #[inline]
+    pub fn object_resized(&mut self, before: usize, after: usize) {
+        self.heap_bytes = self.heap_bytes + after - before;
+    }
+
+    /// The bytes of a string, wherever they are, which is then marked as edited.
+    pub fn string_mut(&mut self, handle: Handle) -> &mut [u8] {
+        self.update_header(handle, |header| Header(header.0 | Header::EDITED));
+        let mut inline = self.get(handle).inline_string();
+        match self.object_mut(handle) {
+            Some(Object::String(string)) => string,
+            // SAFETY: `insert` or `overwrite` initialised these bytes, and `self` stays borrowed.
+            _ => unsafe { inline.as_mut() },
+        }
+    }
+
+    /// Changes the deadline of an entry that has one.
+    #[inline]
+    pub fn replace_deadline(&mut self, handle: Handle, deadline: Deadline) {
+        let entry = self.get(handle);
+        assert!(entry.header.has(Header::DEADLINE));
+        // SAFETY: the second word holds a deadline, and `self` is borrowed exclusively.
+        unsafe { entry.slot.cast::<Deadline>().add(1).write(deadline) };
+    }
+
+    #[inline]
+    pub fn touch(&mut self, handle: Handle, now: Millis) {
+        self.update_header(handle, |header| {
+            header.with(Header::ACCESS, access_clock(now) as usize)
+        });
+    }
+
+    pub fn set_filing(&mut self, handle: Handle, filing: Filing) {
+        self.update_header(handle, |header| {
+            header.with(Header::FILING, filing.0.into())
+        });
+    }
+
+    /// `update` must leave the layout as it is.
+    #[inline]
+    fn update_header(&mut self, handle: Handle, update: impl FnOnce(Header) -> Header) {
+        let entry = self.get(handle);
+        // SAFETY: the first word is the header, and `self` is borrowed exclusively.
+        unsafe { entry.slot.cast().write(update(entry.header).0) };
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.slab.used_bytes() + self.heap_bytes
+    }
+
+    pub fn is_nearly_exhausted(&self) -> bool {
+        self.slab.is_nearly_exhausted()
+    }
+
+    /// Frees one page of entries that are being thrown away, handing their objects to `discard`.
+    /// Returns false once none is left.
+    pub fn shed_page(&mut self, mut discard: impl FnMut(Object)) -> bool {
+        let Some(handles) = self.slab.last_page() else {
+            return false;
+        };
+        if self.owners > 0 {
+            for entry in handles.filter_map(|handle| self.try_get(handle)) {
+                // SAFETY: the page is freed next. A panic in `discard` aborts the process.
+                if let Some(object) = unsafe { entry.vacate() } {
+                    discard(object);
+                }
+            }
+        }
+        self.slab.drop_last_page();
+        true
+    }
+}
+
+impl Drop for Entries {
+    fn drop(&mut self) {
+        while self.shed_page(drop) {}
+    }
+}

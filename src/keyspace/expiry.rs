@@ -1,0 +1,127 @@
+//! Removing what has expired: when a command finds it, and when the wheel comes round to it.
+
+use smallvec::SmallVec;
+
+use super::Keyspace;
+use super::edit::Edit;
+use super::event::Event;
+use super::key::{Address, DbIndex, Key};
+use super::object::Any;
+use super::slab::Handle;
+use super::time::Millis;
+use super::wheel::Filing;
+use crate::types::hash::Hash;
+
+/// Entries are prefetched this many at a time.
+const BATCH: usize = 32;
+/// Together about 100 µs of work.
+const BATCHES_PER_SLICE: usize = 32;
+const FIELDS_PER_SLICE: usize = 512;
+
+impl Keyspace {
+    /// The key's entry, once whatever has expired is gone.
+    #[inline]
+    pub(super) fn find(&mut self, db: DbIndex, key: Key, now: Millis) -> Option<Handle> {
+        let database = self.database(db);
+        let handle = database.find(key)?;
+        let entry = database.entries.get(handle);
+        if entry.filing() == Filing::NONE || !entry.has_expired_part(now) {
+            return Some(handle);
+        }
+        self.expire(db, key, handle, now, usize::MAX);
+        self.database(db).find(key)
+    }
+
+    /// Removes the key if it has expired, or else some of its fields. Returns how many fields.
+    #[cold]
+    fn expire(
+        &mut self,
+        db: DbIndex,
+        key: Key,
+        handle: Handle,
+        now: Millis,
+        fields: usize,
+    ) -> usize {
+        if self.database(db).entries.get(handle).has_expired(now) {
+            self.stats.expired_keys.add(1);
+            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, now).remove();
+            return 0;
+        }
+        let removed = Edit::<Hash>::open(self, db, key, Some(handle), Event::hash("hexpired"), now)
+            .attempt(|hash| hash.remove_expired(now - 1, fields));
+        self.stats.expired_fields.add(removed as u64);
+        removed
+    }
+
+    /// Does one slice of background work: expiry first, then freeing.
+    pub fn tidy(&mut self, now: Millis) {
+        let mut batches_left = BATCHES_PER_SLICE;
+        let mut batch = Vec::with_capacity(BATCH);
+        for db in DbIndex::all() {
+            while batches_left > 0
+                && let Some(wheel) = &mut self.database_and_router(db).0.wheel
+                && let Some(filing) = wheel.next_batch(now, BATCH, &mut batch)
+            {
+                let fields = self.review(db, &batch, filing, now);
+                batches_left = batches_left.saturating_sub(1 + fields / BATCH);
+                batch.clear();
+            }
+        }
+        if batches_left > 0 {
+            self.graveyard.free_slice();
+        }
+    }
+
+    /// Expires or files again each entry that still has this filing. Returns the fields removed.
+    fn review(&mut self, db: DbIndex, batch: &[Handle], filing: Filing, now: Millis) -> usize {
+        let database = self.database(db);
+        batch
+            .iter()
+            .for_each(|&handle| database.entries.prefetch(handle));
+        let hash_if_due = |&handle: &Handle| {
+            let entry = database.entries.try_get(handle)?;
+            let hash = entry
+                .has_expired_part(now)
+                .then(|| self.router.hash(entry.key()))?;
+            database.prefetch_bucket(hash);
+            Some(hash)
+        };
+        let hashes: SmallVec<[_; BATCH]> = batch.iter().map(hash_if_due).collect();
+
+        let mut fields = 0;
+        for (&handle, hash) in batch.iter().zip(hashes) {
+            let Some(entry) = self.filed_entry(db, handle, filing) else {
+                continue;
+            };
+            if let Some(hash) = hash {
+                let name = SmallVec::<[u8; 64]>::from_slice(entry.key());
+                let address = Address {
+                    hash,
+                    shard: self.id,
+                };
+                let allowance = FIELDS_PER_SLICE.saturating_sub(fields).max(1);
+                fields += self.expire(
+                    db,
+                    Key {
+                        name: &name,
+                        address,
+                    },
+                    handle,
+                    now,
+                    allowance,
+                );
+            }
+            if self.filed_entry(db, handle, filing).is_some() {
+                let database = self.database_and_router(db).0;
+                database.entries.set_filing(handle, Filing::NONE);
+                database.schedule(handle, now);
+            }
+        }
+        fields
+    }
+
+    fn filed_entry(&self, db: DbIndex, handle: Handle, filing: Filing) -> Option<super::Entry<'_>> {
+        let entry = self.database(db).entries.try_get(handle)?;
+        (entry.filing() == filing).then_some(entry)
+    }
+}

@@ -1,0 +1,60 @@
+//! Large values and flushed databases wait here to be freed a slice at a time.
+
+use super::database::Database;
+use super::object::Object;
+
+/// A collection up to this size is freed at once.
+const CHEAP_BYTES: usize = 128 * 1024;
+const CHUNKS_PER_SLICE: usize = 256;
+
+/// Each grave is kept with its size when it was dug.
+#[derive(Default)]
+pub struct Graveyard {
+    objects: Vec<(Object, usize)>,
+    databases: Vec<(Database, usize)>,
+    bytes: usize,
+}
+
+impl Graveyard {
+    #[inline]
+    pub fn bury(&mut self, object: Object) {
+        let bytes = object.heap_bytes();
+        if bytes > CHEAP_BYTES && !matches!(object, Object::String(_)) {
+            self.bytes += bytes;
+            self.objects.push((object, bytes));
+        }
+    }
+
+    pub fn bury_database(&mut self, database: Database) {
+        let bytes = database.bytes();
+        self.bytes += bytes;
+        self.databases.push((database, bytes));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.databases.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn free_slice(&mut self) {
+        if let Some((mut object, bytes)) = self.objects.pop() {
+            if object.shed(CHUNKS_PER_SLICE) {
+                self.bytes -= bytes;
+            } else {
+                self.objects.push((object, bytes));
+            }
+        } else if let Some((mut database, bytes)) = self.databases.pop() {
+            let before = self.bytes;
+            let more = database.shed(|object| self.bury(object));
+            // Large objects now count on their own.
+            let moved = self.bytes - before;
+            self.bytes -= if more { moved } else { bytes };
+            if more {
+                self.databases.push((database, bytes - moved));
+            }
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Where a key lives: its hash, its shard and its database.
+
+use std::hash::{BuildHasher, Hasher};
+
+pub const MAX_SHARDS: usize = 256;
+pub const DATABASES: usize = 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ShardId(pub u16);
+
+impl ShardId {
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// One of the numbered databases that SELECT chooses between.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct DbIndex(u8);
+
+impl DbIndex {
+    pub fn new(index: i64) -> Option<Self> {
+        (0..DATABASES as i64)
+            .contains(&index)
+            .then_some(Self(index as u8))
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..DATABASES as u8).map(Self)
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        // The remainder changes nothing, and spares each lookup a bounds check.
+        usize::from(self.0) % DATABASES
+    }
+}
+
+/// A key's hash, and the shard that it belongs to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Address {
+    pub hash: u64,
+    pub shard: ShardId,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Key<'a> {
+    pub name: &'a [u8],
+    pub address: Address,
+}
+
+/// Hashes keys to shards. Its seed is secret, so that clients cannot choose keys that collide.
+#[derive(Clone, Debug)]
+pub struct Router {
+    hasher: ahash::RandomState,
+    shards: u64,
+}
+
+impl Router {
+    pub fn new(shards: usize, seed: [u64; 4]) -> Self {
+        assert!((1..=MAX_SHARDS).contains(&shards));
+        Self {
+            hasher: ahash::RandomState::with_seeds(seed[0], seed[1], seed[2], seed[3]),
+            shards: shards as u64,
+        }
+    }
+
+    pub fn shards(&self) -> usize {
+        self.shards as usize
+    }
+
+    #[inline]
+    pub fn hash(&self, name: &[u8]) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(name);
+        hasher.finish()
+    }
+
+    /// The shard comes from the top bits of a hash, which the tables do not use.
+    #[inline]
+    pub fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
+        let hash = self.hash(name);
+        let placing = hash_tag(name).map_or(hash, |tag| self.hash(tag));
+        let shard = ShardId((((placing >> 40) * self.shards) >> 24) as u16);
+        Key {
+            name,
+            address: Address { hash, shard },
+        }
+    }
+}
+
+/// The text between the first `{` and the next `}`, unless it is empty.
+#[inline]
+fn hash_tag(name: &[u8]) -> Option<&[u8]> {
+    let tail = &name[memchr::memchr(b'{', name)? + 1..];
+    let tag = &tail[..memchr::memchr(b'}', tail)?];
+    (!tag.is_empty()).then_some(tag)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShardSet([u64; MAX_SHARDS / 64]);
+
+impl ShardSet {
+    pub fn first(count: usize) -> Self {
+        Self(std::array::from_fn(|word| {
+            let bits = count.saturating_sub(word * 64) as u32;
+            1u64.unbounded_shl(bits).wrapping_sub(1)
+        }))
+    }
+
+    #[inline]
+    pub fn insert(&mut self, shard: ShardId) {
+        self.0[shard.index() / 64] |= 1 << (shard.0 % 64);
+    }
+
+    #[inline]
+    pub fn contains(&self, shard: ShardId) -> bool {
+        let word = self.0.get(shard.index() / 64);
+        word.is_some_and(|word| word & (1 << (shard.0 % 64)) != 0)
+    }
+
+    #[inline]
+    pub fn add_all(&mut self, other: &Self) {
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(word, more)| *word |= more);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = ShardId> + use<> {
+        let (mut words, mut at) = (self.0, 0);
+        std::iter::from_fn(move || {
+            while *words.get(at)? == 0 {
+                at += 1;
+            }
+            let bit = words[at].trailing_zeros() as usize;
+            words[at] &= words[at] - 1;
+            Some(ShardId((at * 64 + bit) as u16))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_with_one_tag_share_a_shard_and_others_spread() {
+        let router = Router::new(7, [1, 2, 3, 4]);
+        let shards_of = |pattern: &str| {
+            let mut set = ShardSet::default();
+            for n in 0..500 {
+                let name = pattern.replace('#', &n.to_string());
+                set.insert(router.key(name.as_bytes()).address.shard);
+            }
+            set
+        };
+        assert_eq!(shards_of("#{user}#").len(), 1);
+        assert_eq!(shards_of("{}{user}#"), ShardSet::first(7));
+        assert_eq!(shards_of("{user#"), ShardSet::first(7));
+    }
+
+    #[test]
+    fn a_shard_set_lists_its_members_in_order() {
+        for count in [0, 1, 63, 64, 65, MAX_SHARDS] {
+            let members: Vec<_> = ShardSet::first(count).iter().map(ShardId::index).collect();
+            assert_eq!(members, (0..count).collect::<Vec<_>>());
+        }
+    }
+}

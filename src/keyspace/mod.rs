@@ -1,0 +1,133 @@
+//! One shard's keys. Only the thread that holds the shard touches them, so nothing here locks.
+
+mod database;
+mod db;
+mod edit;
+mod entry;
+mod event;
+mod expiry;
+mod graveyard;
+mod key;
+mod object;
+mod slab;
+mod table;
+mod time;
+mod wheel;
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+pub use self::database::Database;
+pub use self::db::{Db, Flush, Settings, Touch};
+pub use self::edit::{Changed, Edit};
+pub use self::entry::Entry;
+pub use self::event::{Event, EventClass};
+use self::graveyard::Graveyard;
+pub use self::key::{Address, DATABASES, DbIndex, Key, MAX_SHARDS, Router, ShardId, ShardSet};
+pub use self::object::{Any, Kind, Object, Stored, Str, Value};
+pub use self::time::{Deadline, Millis};
+use crate::metrics::ShardStats;
+
+pub struct Keyspace {
+    id: ShardId,
+    router: Router,
+    databases: [Database; DATABASES],
+    graveyard: Graveyard,
+    rng: Rng,
+    stats: Arc<ShardStats>,
+    /// A bit for each database that has changed since its figures were published.
+    unpublished: u16,
+    /// Each database's size and next expiry, as last published.
+    published: [(usize, Millis); DATABASES],
+    next_due: Millis,
+}
+
+impl Keyspace {
+    pub fn new(id: ShardId, router: Router, stats: Arc<ShardStats>) -> Self {
+        Self {
+            id,
+            rng: Rng::with_seed(router.hash(&id.0.to_le_bytes())),
+            router,
+            databases: Default::default(),
+            graveyard: Graveyard::default(),
+            stats,
+            unpublished: 0,
+            published: [(0, Millis::MAX); DATABASES],
+            next_due: Millis::MAX,
+        }
+    }
+
+    pub fn id(&self) -> ShardId {
+        self.id
+    }
+
+    #[inline]
+    pub fn database(&self, db: DbIndex) -> &Database {
+        &self.databases[db.index()]
+    }
+
+    pub fn stats(&self) -> &ShardStats {
+        &self.stats
+    }
+
+    /// Brings the shard's gauges up to date, and returns when [`Self::tidy`] next has work.
+    pub fn publish(&mut self) -> Millis {
+        if self.unpublished == 0 {
+            return self.next_due;
+        }
+        while self.unpublished != 0 {
+            let index = self.unpublished.trailing_zeros() as usize;
+            self.unpublished &= self.unpublished - 1;
+            let database = &self.databases[index];
+            self.stats.databases[index].keys.set(database.len() as u64);
+            self.stats.databases[index]
+                .expiring
+                .set(database.expiring() as u64);
+            let due = database.wheel.as_ref().and_then(|wheel| wheel.next_due());
+            self.published[index] = (database.bytes(), due.unwrap_or(Millis::MAX));
+        }
+        let mut bytes = self.graveyard.bytes();
+        self.next_due = if self.graveyard.is_empty() {
+            Millis::MAX
+        } else {
+            0
+        };
+        for (database_bytes, due) in self.published {
+            bytes += database_bytes;
+            self.next_due = self.next_due.min(due);
+        }
+        self.stats.memory_bytes.set(bytes as u64);
+        self.next_due
+    }
+
+    /// The only way to a mutable database, so that none changes unpublished.
+    #[inline]
+    fn database_and_router(&mut self, db: DbIndex) -> (&mut Database, &Router) {
+        self.unpublished |= 1 << db.index();
+        (&mut self.databases[db.index()], &self.router)
+    }
+
+    /// Called once for each change to a key.
+    #[inline]
+    fn record_change(&mut self, _db: DbIndex, _key: Key, _events: [Event; 3]) {
+        self.stats.changes.add(1);
+    }
+
+    fn flush(&mut self, db: DbIndex, mode: Flush) {
+        let old = std::mem::take(self.database_and_router(db).0);
+        self.stats.changes.add(old.len() as u64);
+        if mode == Flush::Background && !old.is_empty() {
+            self.graveyard.bury_database(old);
+        }
+    }
+
+    fn swap(&mut self, first: DbIndex, second: DbIndex) {
+        self.databases.swap(first.index(), second.index());
+        self.unpublished |= 1 << first.index() | 1 << second.index();
+        self.stats.changes.add(1);
+    }
+}
+
+#[cfg(test)]
+mod tests;

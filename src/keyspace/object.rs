@@ -1,0 +1,169 @@
+//! The kinds of value that a key can hold.
+
+use super::time::Deadline;
+use crate::types::Collection;
+use crate::types::hash::Hash;
+use crate::types::set::Set;
+use crate::types::sorted_set::SortedSet;
+
+/// An owned value. A short string becomes one only while it is moved between keys.
+#[derive(Clone)]
+pub enum Object {
+    String(Vec<u8>),
+    Set(Set),
+    SortedSet(SortedSet),
+    Hash(Hash),
+}
+
+/// A borrowed value.
+#[derive(Clone, Copy)]
+pub enum Value<'a> {
+    String(&'a [u8]),
+    Set(&'a Set),
+    SortedSet(&'a SortedSet),
+    Hash(&'a Hash),
+}
+
+/// Evaluates one expression for whichever collection a value or an object holds.
+macro_rules! by_kind {
+    ($of:expr, $string:pat => $for_string:expr, $collection:ident => $for_collection:expr) => {
+        match $of {
+            Self::String($string) => $for_string,
+            Self::Set($collection) => $for_collection,
+            Self::SortedSet($collection) => $for_collection,
+            Self::Hash($collection) => $for_collection,
+        }
+    };
+}
+
+impl Object {
+    #[inline]
+    pub fn view(&self) -> Value<'_> {
+        by_kind!(self, string => Value::String(string), collection => collection.as_value())
+    }
+
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        by_kind!(self, string => string.capacity(), collection => collection.heap_bytes())
+    }
+
+    /// See [`Collection::shed`].
+    pub fn shed(&mut self, chunks: usize) -> bool {
+        by_kind!(self, _ => true, collection => collection.shed(chunks))
+    }
+}
+
+impl Value<'_> {
+    pub fn to_object(self) -> Object {
+        by_kind!(self, string => Object::String(string.to_vec()), collection => collection.clone().into_object())
+    }
+
+    /// The name that TYPE reports.
+    pub fn type_name(self) -> &'static str {
+        match self {
+            Self::String(_) => "string",
+            Self::Set(_) => "set",
+            Self::SortedSet(_) => "zset",
+            Self::Hash(_) => "hash",
+        }
+    }
+
+    /// The encoding's name, for anything but a string.
+    pub fn collection_encoding(self) -> Option<&'static str> {
+        by_kind!(self, _ => None, collection => Some(collection.encoding()))
+    }
+
+    /// Whether the key should go. An empty string or stream stays.
+    #[inline]
+    pub fn is_spent(self) -> bool {
+        by_kind!(self, _ => false, collection => collection.is_empty())
+    }
+
+    /// The earliest that a field may expire.
+    #[inline]
+    pub fn field_deadline(self) -> Option<Deadline> {
+        match self {
+            Self::Hash(hash) => hash.next_deadline().map(Deadline),
+            _ => None,
+        }
+    }
+}
+
+/// The kind of value that a command expects; any other is a WRONGTYPE error.
+pub trait Kind {
+    type View<'a>: Copy;
+
+    fn view(value: Value<'_>) -> Option<Self::View<'_>>;
+}
+
+/// Expects a string.
+pub struct Str;
+
+impl Kind for Str {
+    type View<'a> = &'a [u8];
+
+    #[inline]
+    fn view(value: Value<'_>) -> Option<&[u8]> {
+        match value {
+            Value::String(string) => Some(string),
+            _ => None,
+        }
+    }
+}
+
+/// Accepts every kind.
+pub struct Any;
+
+impl Kind for Any {
+    type View<'a> = Value<'a>;
+
+    #[inline]
+    fn view(value: Value<'_>) -> Option<Value<'_>> {
+        Some(value)
+    }
+}
+
+/// A collection that a key can hold.
+pub trait Stored: Collection + for<'a> Kind<View<'a> = &'a Self> + 'static {
+    fn as_value(&self) -> Value<'_>;
+    fn into_object(self) -> Object;
+    fn within(object: &mut Object) -> Option<&mut Self>;
+}
+
+macro_rules! stored {
+    ($($name:ident),*) => {$(
+        impl Kind for $name {
+            type View<'a> = &'a $name;
+
+            #[inline]
+            fn view(value: Value<'_>) -> Option<&$name> {
+                match value {
+                    Value::$name(collection) => Some(collection),
+                    _ => None,
+                }
+            }
+        }
+
+        impl Stored for $name {
+            #[inline]
+            fn as_value(&self) -> Value<'_> {
+                Value::$name(self)
+            }
+
+            #[inline]
+            fn into_object(self) -> Object {
+                Object::$name(self)
+            }
+
+            #[inline]
+            fn within(object: &mut Object) -> Option<&mut Self> {
+                match object {
+                    Object::$name(collection) => Some(collection),
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+stored!(Set, SortedSet, Hash);

@@ -1,0 +1,134 @@
+//! Figures that one thread writes and any thread reads. With a single writer an update is a load
+//! and a store, and a reader never waits.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::keyspace::DATABASES;
+
+#[derive(Default)]
+pub struct Counter {
+    total: AtomicU64,
+    /// The total when it was last reset. Resetting is not the writer's job, so it stores here.
+    baseline: AtomicU64,
+}
+
+impl Counter {
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.total.store(self.total() + amount, Relaxed);
+    }
+
+    /// The count since CONFIG RESETSTAT.
+    pub fn get(&self) -> u64 {
+        self.total().saturating_sub(self.baseline.load(Relaxed))
+    }
+
+    /// The count since the start.
+    #[inline]
+    pub fn total(&self) -> u64 {
+        self.total.load(Relaxed)
+    }
+
+    pub fn reset(&self) {
+        self.baseline.store(self.total(), Relaxed);
+    }
+}
+
+#[derive(Default)]
+pub struct Gauge(AtomicU64);
+
+impl Gauge {
+    #[inline]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct DatabaseStats {
+    pub keys: Gauge,
+    pub expiring: Gauge,
+}
+
+/// Written by whichever thread holds the shard.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct ShardStats {
+    pub hits: Counter,
+    pub misses: Counter,
+    pub changes: Counter,
+    /// Commands, and pieces of split commands, that ran on this shard alone.
+    pub steps: Counter,
+    pub expired_keys: Counter,
+    pub expired_fields: Counter,
+    pub memory_bytes: Gauge,
+    pub databases: [DatabaseStats; DATABASES],
+}
+
+/// Written by one worker.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct WorkerStats {
+    pub commands: Counter,
+    pub turns: Counter,
+    /// Parts of turns that this worker ran on another's shard.
+    pub helped_parts: Counter,
+    pub rendezvous: Counter,
+    pub input_bytes: Counter,
+    pub output_bytes: Counter,
+    pub connections_received: Counter,
+    pub connections_rejected: Counter,
+    pub busy_nanos: Counter,
+    pub connections: Gauge,
+}
+
+pub struct Stats {
+    pub shards: Vec<Arc<ShardStats>>,
+    pub workers: Vec<WorkerStats>,
+    pub ops_per_second: Gauge,
+}
+
+impl Stats {
+    pub fn new(shards: usize, workers: usize) -> Self {
+        Self {
+            shards: (0..shards).map(|_| Arc::default()).collect(),
+            workers: (0..workers).map(|_| WorkerStats::default()).collect(),
+            ops_per_second: Gauge::default(),
+        }
+    }
+
+    pub fn of_shards(&self, figure: impl Fn(&ShardStats) -> u64) -> u64 {
+        self.shards.iter().map(|shard| figure(shard)).sum()
+    }
+
+    pub fn of_workers(&self, figure: impl Fn(&WorkerStats) -> u64) -> u64 {
+        self.workers.iter().map(figure).sum()
+    }
+
+    /// Resets what Redis's CONFIG RESETSTAT does.
+    pub fn reset(&self) {
+        for shard in &self.shards {
+            let counters = [
+                &shard.hits,
+                &shard.misses,
+                &shard.expired_keys,
+                &shard.expired_fields,
+            ];
+            counters.into_iter().for_each(Counter::reset);
+        }
+        for worker in &self.workers {
+            worker.commands.reset();
+            worker.input_bytes.reset();
+            worker.output_bytes.reset();
+            worker.connections_received.reset();
+            worker.connections_rejected.reset();
+        }
+    }
+}

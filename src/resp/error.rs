@@ -1,0 +1,58 @@
+//! An error reply. Its text is part of the API, so it matches Redis's to the letter.
+
+use std::borrow::Cow;
+
+/// The text of an error reply, beginning with its code (`ERR`, `WRONGTYPE`).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(Cow<'static, [u8]>);
+
+impl Error {
+    pub const SYNTAX: Self = Self::new("ERR syntax error");
+    pub const WRONG_TYPE: Self =
+        Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
+    pub const NOT_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
+    pub const NOT_FLOAT: Self = Self::new("ERR value is not a valid float");
+    pub const NOT_POSITIVE: Self = Self::new("ERR value is out of range, must be positive");
+    pub const OVERFLOW: Self = Self::new("ERR increment or decrement would overflow");
+    pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
+    pub const STRING_TOO_LONG: Self =
+        Self::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+
+    pub const fn new(text: &'static str) -> Self {
+        Self(Cow::Borrowed(text.as_bytes()))
+    }
+
+    /// An error that quotes a client's bytes between two fixed texts.
+    #[cold]
+    pub fn quoting(before: &str, quoted: &[u8], after: &str) -> Self {
+        [before.as_bytes(), quoted, after.as_bytes()]
+            .concat()
+            .into()
+    }
+
+    #[cold]
+    pub fn arity(command: &str) -> Self {
+        format!("ERR wrong number of arguments for '{command}' command").into()
+    }
+
+    #[cold]
+    pub fn invalid_expire_time(command: &str) -> Self {
+        format!("ERR invalid expire time in '{command}' command").into()
+    }
+
+    pub fn text(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl From<Vec<u8>> for Error {
+    fn from(text: Vec<u8>) -> Self {
+        Self(Cow::Owned(text))
+    }
+}
+
+impl From<String> for Error {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}

@@ -1,0 +1,388 @@
+//! Replies. A handler states meanings (null, map, double); the encoding for RESP2 or RESP3 is
+//! chosen here and written straight into the output.
+
+use super::Error;
+use crate::number::push_double;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    #[default]
+    Resp2 = 2,
+    Resp3 = 3,
+}
+
+/// Proof that a handler replied. Only consuming its [`Reply`] makes one.
+pub struct Replied(());
+
+/// What a handler returns. On an error, whatever it had begun to write is discarded.
+pub type Outcome = Result<Replied, Error>;
+
+/// The right to send exactly one reply.
+pub struct Reply<'a>(Encoder<'a>);
+
+impl<'a> Reply<'a> {
+    #[inline]
+    pub fn new(out: &'a mut Vec<u8>, protocol: Protocol) -> Self {
+        Self(Encoder::new(out, protocol))
+    }
+
+    #[inline]
+    pub fn ok(self) -> Outcome {
+        self.status("OK")
+    }
+
+    #[inline]
+    pub fn status(mut self, text: &str) -> Outcome {
+        self.0.status(text);
+        self.0.done()
+    }
+
+    #[inline]
+    pub fn int(mut self, value: i64) -> Outcome {
+        self.0.int(value);
+        self.0.done()
+    }
+
+    #[inline]
+    pub fn count(self, count: usize) -> Outcome {
+        self.int(count as i64)
+    }
+
+    /// The integer 1 or 0.
+    #[inline]
+    pub fn flag(self, value: bool) -> Outcome {
+        self.int(value.into())
+    }
+
+    #[inline]
+    pub fn bulk(mut self, value: &[u8]) -> Outcome {
+        self.0.bulk(value);
+        self.0.done()
+    }
+
+    #[inline]
+    pub fn bulk_or_null(mut self, value: Option<&[u8]>) -> Outcome {
+        self.0.bulk_or_null(value);
+        self.0.done()
+    }
+
+    pub fn double(mut self, value: f64) -> Outcome {
+        self.0.double(value);
+        self.0.done()
+    }
+
+    pub fn null(self) -> Outcome {
+        self.bulk_or_null(None)
+    }
+
+    pub fn null_array(mut self) -> Outcome {
+        self.0.null_array();
+        self.0.done()
+    }
+
+    /// Text for people, which RESP3 marks as verbatim.
+    pub fn text(mut self, text: &[u8]) -> Outcome {
+        match self.0.protocol {
+            Protocol::Resp2 => self.0.bulk(text),
+            Protocol::Resp3 => {
+                self.0.header(b'=', text.len() + 4);
+                self.0.out.extend_from_slice(b"txt:");
+                self.0.end_line(text);
+            }
+        }
+        self.0.done()
+    }
+
+    /// An array of exactly these strings.
+    pub fn bulks<T: AsRef<[u8]>>(self, values: impl ExactSizeIterator<Item = T>) -> Outcome {
+        let mut items = self.array(values.len());
+        values.for_each(|value| items.bulk(value.as_ref()));
+        items.done()
+    }
+
+    /// Begins an array; the caller writes `len` items and calls [`Encoder::done`].
+    #[inline]
+    pub fn array(mut self, len: usize) -> Encoder<'a> {
+        self.0.array(len);
+        self.0
+    }
+
+    #[inline]
+    pub fn map(mut self, pairs: usize) -> Encoder<'a> {
+        self.0.map(pairs);
+        self.0
+    }
+
+    #[inline]
+    pub fn set(mut self, len: usize) -> Encoder<'a> {
+        self.0.set(len);
+        self.0
+    }
+
+    /// The bare encoder, for code that writes both whole replies and items of others.
+    #[inline]
+    pub fn encoder(self) -> Encoder<'a> {
+        self.0
+    }
+}
+
+/// Writes values one after another. An aggregate is its header followed by its items.
+pub struct Encoder<'a> {
+    out: &'a mut Vec<u8>,
+    protocol: Protocol,
+}
+
+/// For each small number, its digits and CRLF after one byte left for the type, and in the last
+/// byte the length of all that.
+static SMALL_HEADERS: [[u8; 8]; 1000] = {
+    let mut table = [[0; 8]; 1000];
+    let mut number = 0;
+    while number < table.len() {
+        let digits = 1 + (number >= 10) as usize + (number >= 100) as usize;
+        let (mut rest, mut at) = (number, digits);
+        while at > 0 {
+            table[number][at] = b'0' + (rest % 10) as u8;
+            rest /= 10;
+            at -= 1;
+        }
+        table[number][digits + 1] = b'\r';
+        table[number][digits + 2] = b'\n';
+        table[number][7] = digits as u8 + 3;
+        number += 1;
+    }
+    table
+};
+
+impl<'a> Encoder<'a> {
+    #[inline]
+    pub fn new(out: &'a mut Vec<u8>, protocol: Protocol) -> Self {
+        Self { out, protocol }
+    }
+
+    #[inline]
+    pub fn done(self) -> Outcome {
+        Ok(Replied(()))
+    }
+
+    /// `text` must hold no line break.
+    #[inline]
+    pub fn status(&mut self, text: &str) {
+        self.out.push(b'+');
+        self.end_line(text.as_bytes());
+    }
+
+    /// Line breaks become spaces, so that quoted client text cannot forge a second reply.
+    #[cold]
+    pub fn error(&mut self, error: &Error) {
+        self.out.push(b'-');
+        self.out.extend(error.text().iter().map(|&byte| match byte {
+            b'\r' | b'\n' => b' ',
+            other => other,
+        }));
+        self.end_line(b"");
+    }
+
+    #[inline]
+    pub fn int(&mut self, value: i64) {
+        match usize::try_from(value) {
+            Ok(value) => self.header(b':', value),
+            Err(_) => self.long_header(b':', value),
+        }
+    }
+
+    #[inline]
+    pub fn count(&mut self, count: usize) {
+        self.header(b':', count);
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, value: &[u8]) {
+        self.out.reserve(value.len() + 16);
+        self.header(b'$', value.len());
+        self.end_line(value);
+    }
+
+    /// A number as a bulk string.
+    pub fn bulk_int(&mut self, value: impl itoa::Integer) {
+        self.bulk(itoa::Buffer::new().format(value).as_bytes());
+    }
+
+    #[inline]
+    pub fn bulk_or_null(&mut self, value: Option<&[u8]>) {
+        match value {
+            Some(value) => self.bulk(value),
+            None => self.null(),
+        }
+    }
+
+    pub fn double(&mut self, value: f64) {
+        if self.protocol == Protocol::Resp3 {
+            self.out.push(b',');
+            push_double(self.out, value);
+        } else {
+            // Most scores print in under ten bytes, so leave room for a one-digit length.
+            let start = self.out.len();
+            self.out.extend_from_slice(b"$0\r\n");
+            push_double(self.out, value);
+            let len = self.out.len() - start - 4;
+            self.out[start + 1] += (len % 10) as u8;
+            if len >= 10 {
+                self.out.insert(start + 1, b'0' + (len / 10) as u8);
+            }
+        }
+        self.end_line(b"");
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        self.either(b"$-1\r\n", b"_\r\n");
+    }
+
+    pub fn null_array(&mut self) {
+        self.either(b"*-1\r\n", b"_\r\n");
+    }
+
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        self.header(b'*', len);
+    }
+
+    #[inline]
+    pub fn map(&mut self, pairs: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(pairs * 2),
+            Protocol::Resp3 => self.header(b'%', pairs),
+        }
+    }
+
+    #[inline]
+    pub fn set(&mut self, len: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(len),
+            Protocol::Resp3 => self.header(b'~', len),
+        }
+    }
+
+    /// Begins a list of pairs (member and score, field and value): flat in RESP2, nested in RESP3.
+    /// Each pair begins with [`Self::pair`].
+    #[inline]
+    pub fn pairs(&mut self, pairs: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(pairs * 2),
+            Protocol::Resp3 => self.array(pairs),
+        }
+    }
+
+    #[inline]
+    pub fn pair(&mut self) {
+        self.either(b"", b"*2\r\n");
+    }
+
+    /// Begins a map whose RESP2 form is an array of two-item arrays, as XREAD's is. Each entry
+    /// begins with [`Self::nested_map_entry`].
+    pub fn nested_map(&mut self, entries: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(entries),
+            Protocol::Resp3 => self.map(entries),
+        }
+    }
+
+    pub fn nested_map_entry(&mut self) {
+        self.either(b"*2\r\n", b"");
+    }
+
+    /// Writes items whose number is known only afterwards, then puts a header before them:
+    /// `counted(Encoder::array, |items| { ...; how_many })`.
+    pub fn counted(
+        &mut self,
+        header: impl FnOnce(&mut Self, usize),
+        items: impl FnOnce(&mut Self) -> usize,
+    ) {
+        let start = self.out.len();
+        let count = items(self);
+        let end = self.out.len();
+        header(self, count);
+        let header_len = self.out.len() - end;
+        self.out[start..].rotate_right(header_len);
+    }
+
+    #[inline]
+    fn either(&mut self, resp2: &[u8], resp3: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.out.extend_from_slice(resp2),
+            Protocol::Resp3 => self.out.extend_from_slice(resp3),
+        }
+    }
+
+    #[inline]
+    fn header(&mut self, kind: u8, number: usize) {
+        let Some(&small) = SMALL_HEADERS.get(number) else {
+            return self.long_header(kind, number);
+        };
+        // One fixed-size store and a cut are cheaper than a copy of varying length.
+        let end = self.out.len() + usize::from(small[7]);
+        let word = u64::from_le_bytes(small) | u64::from(kind);
+        self.out.extend_from_slice(&word.to_le_bytes());
+        self.out.truncate(end);
+    }
+
+    fn long_header(&mut self, kind: u8, number: impl itoa::Integer) {
+        self.out.push(kind);
+        self.end_line(itoa::Buffer::new().format(number).as_bytes());
+    }
+
+    #[inline]
+    fn end_line(&mut self, text: &[u8]) {
+        self.out.extend_from_slice(text);
+        self.out.extend_from_slice(b"\r\n");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn encoded(protocol: Protocol, write: impl FnOnce(&mut Encoder)) -> String {
+        let mut out = Vec::new();
+        write(&mut Encoder::new(&mut out, protocol));
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn integers_print_in_decimal_on_both_sides_of_the_table() {
+        for value in (-20..1200).chain([i64::MIN, i64::MAX]) {
+            let text = encoded(Protocol::Resp2, |out| out.int(value));
+            assert_eq!(text, format!(":{value}\r\n"));
+        }
+    }
+
+    #[test]
+    fn doubles_are_bulk_strings_in_resp2() {
+        for text in ["1.5", "0.12345678", "-1.7976931348623157e+308", "inf"] {
+            let value = text.parse().unwrap();
+            let bulk = format!("${}\r\n{text}\r\n", text.len());
+            assert_eq!(encoded(Protocol::Resp2, |out| out.double(value)), bulk);
+            let double = format!(",{text}\r\n");
+            assert_eq!(encoded(Protocol::Resp3, |out| out.double(value)), double);
+        }
+    }
+
+    #[test]
+    fn a_counted_header_precedes_its_items() {
+        let text = encoded(Protocol::Resp3, |out| {
+            out.null();
+            out.counted(Encoder::set, |items| {
+                items.bulk(b"a");
+                1
+            });
+        });
+        assert_eq!(text, "_\r\n~1\r\n$1\r\na\r\n");
+    }
+
+    #[test]
+    fn quoted_text_cannot_end_an_error_early() {
+        let error = Error::quoting("ERR '", b"a\r\n+OK", "'");
+        let text = encoded(Protocol::Resp2, |out| out.error(&error));
+        assert_eq!(text, "-ERR 'a  +OK'\r\n");
+    }
+}
