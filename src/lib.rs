@@ -1,10 +1,14 @@
 //! shardine: a Redis-compatible, thread-per-core server. `docs/architecture.md` has the picture.
 
+pub mod bell;
+pub mod clients;
 pub mod commands;
+pub mod config;
 pub mod glob;
 pub mod keyspace;
 pub mod metrics;
 pub mod number;
 pub mod prefetch;
 pub mod resp;
+mod sync;
 pub mod types;

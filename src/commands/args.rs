@@ -35,6 +35,11 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// Some of the arguments, numbered from 0 again.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        Self::new(self.buffer, &self.spans[range], self.router)
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.spans.len()

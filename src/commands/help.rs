@@ -10,7 +10,7 @@ impl Command {
     /// The entry for `container|help`.
     pub const fn help(name: &'static str) -> Self {
         Self::new(name, 2, Handler::Session(help))
-            .flags(Flags::LOADING.union(Flags::STALE))
+            .flags(Flags::ANY_TIME)
             .doc("", "Lists the subcommands.")
     }
 }

@@ -8,12 +8,23 @@ mod registry;
 pub mod scan_options;
 mod table;
 
+mod connection;
+mod generic;
+mod server;
 mod string;
 
 pub use self::args::{Args, Keyword, Options};
-pub use self::context::Context;
+pub use self::context::{Admin, Context, Identity};
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
 pub use self::registry::{Registered, Registry};
 pub use self::table::{Categories, Command, Family, Flags, Handler, Merge};
 
-const FAMILIES: &[Family] = &[string::FAMILY];
+/// The level of Redis's commands that is implemented. Clients choose commands by it.
+pub const REDIS_VERSION: &str = "7.2.0";
+
+const FAMILIES: &[Family] = &[
+    generic::FAMILY,
+    connection::FAMILY,
+    server::FAMILY,
+    string::FAMILY,
+];

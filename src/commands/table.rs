@@ -29,6 +29,11 @@ bitflags::bitflags! {
     }
 }
 
+impl Flags {
+    /// Allowed while data is loading or stale, since it needs none.
+    pub const ANY_TIME: Self = Self::LOADING.union(Self::STALE);
+}
+
 bitflags::bitflags! {
     /// ACL categories, reported like [`Flags`].
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]

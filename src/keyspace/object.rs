@@ -3,25 +3,31 @@
 use super::time::Deadline;
 use crate::types::Collection;
 use crate::types::hash::Hash;
+use crate::types::list::List;
 use crate::types::set::Set;
 use crate::types::sorted_set::SortedSet;
+use crate::types::stream::Stream;
 
 /// An owned value. A short string becomes one only while it is moved between keys.
 #[derive(Clone)]
 pub enum Object {
     String(Vec<u8>),
+    List(List),
     Set(Set),
     SortedSet(SortedSet),
     Hash(Hash),
+    Stream(Stream),
 }
 
 /// A borrowed value.
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
     String(&'a [u8]),
+    List(&'a List),
     Set(&'a Set),
     SortedSet(&'a SortedSet),
     Hash(&'a Hash),
+    Stream(&'a Stream),
 }
 
 /// Evaluates one expression for whichever collection a value or an object holds.
@@ -29,9 +35,11 @@ macro_rules! by_kind {
     ($of:expr, $string:pat => $for_string:expr, $collection:ident => $for_collection:expr) => {
         match $of {
             Self::String($string) => $for_string,
+            Self::List($collection) => $for_collection,
             Self::Set($collection) => $for_collection,
             Self::SortedSet($collection) => $for_collection,
             Self::Hash($collection) => $for_collection,
+            Self::Stream($collection) => $for_collection,
         }
     };
 }
@@ -62,9 +70,11 @@ impl Value<'_> {
     pub fn type_name(self) -> &'static str {
         match self {
             Self::String(_) => "string",
+            Self::List(_) => "list",
             Self::Set(_) => "set",
             Self::SortedSet(_) => "zset",
             Self::Hash(_) => "hash",
+            Self::Stream(_) => "stream",
         }
     }
 
@@ -76,7 +86,8 @@ impl Value<'_> {
     /// Whether the key should go. An empty string or stream stays.
     #[inline]
     pub fn is_spent(self) -> bool {
-        by_kind!(self, _ => false, collection => collection.is_empty())
+        !matches!(self, Self::Stream(_))
+            && by_kind!(self, _ => false, collection => collection.is_empty())
     }
 
     /// The earliest that a field may expire.
@@ -166,4 +177,4 @@ macro_rules! stored {
     )*};
 }
 
-stored!(Set, SortedSet, Hash);
+stored!(List, Set, SortedSet, Hash, Stream);

@@ -205,7 +205,7 @@ fn mass_expiry_and_freeing_advance_in_slices() {
 #[test]
 fn an_attempt_that_changes_nothing_leaves_no_key() {
     let mut fixture = Fixture::new();
-    fixture.edit::<Set, _>(b"stream", |edit| edit.attempt(|_| false));
+    fixture.edit::<crate::types::stream::Stream, _>(b"stream", |edit| edit.attempt(|_| false));
     assert!(fixture.database().is_empty());
     assert_eq!(fixture.shards[0].stats.changes.get(), 0);
 }

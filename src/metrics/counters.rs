@@ -89,10 +89,22 @@ pub struct WorkerStats {
     pub connections: Gauge,
 }
 
+/// Sampled ten times a second by the supervisor.
+#[derive(Default)]
+pub struct ProcessStats {
+    pub resident_bytes: Gauge,
+    pub peak_memory_bytes: Gauge,
+    pub user_micros: Gauge,
+    pub system_micros: Gauge,
+    pub ops_per_second: Gauge,
+    /// Connections are dealt to this many workers.
+    pub active_workers: Gauge,
+}
+
 pub struct Stats {
     pub shards: Vec<Arc<ShardStats>>,
     pub workers: Vec<WorkerStats>,
-    pub ops_per_second: Gauge,
+    pub process: ProcessStats,
 }
 
 impl Stats {
@@ -100,7 +112,7 @@ impl Stats {
         Self {
             shards: (0..shards).map(|_| Arc::default()).collect(),
             workers: (0..workers).map(|_| WorkerStats::default()).collect(),
-            ops_per_second: Gauge::default(),
+            process: ProcessStats::default(),
         }
     }
 
@@ -110,6 +122,10 @@ impl Stats {
 
     pub fn of_workers(&self, figure: impl Fn(&WorkerStats) -> u64) -> u64 {
         self.workers.iter().map(figure).sum()
+    }
+
+    pub fn used_memory(&self) -> u64 {
+        self.of_shards(|shard| shard.memory_bytes.get())
     }
 
     /// Resets what Redis's CONFIG RESETSTAT does.

@@ -15,6 +15,7 @@ impl Error {
     pub const NOT_POSITIVE: Self = Self::new("ERR value is out of range, must be positive");
     pub const OVERFLOW: Self = Self::new("ERR increment or decrement would overflow");
     pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
+    pub const NO_SUCH_DB: Self = Self::new("ERR DB index is out of range");
     pub const STRING_TOO_LONG: Self =
         Self::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 

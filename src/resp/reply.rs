@@ -26,6 +26,11 @@ impl<'a> Reply<'a> {
         Self(Encoder::new(out, protocol))
     }
 
+    /// For the command that changes the protocol, whose reply is in the new one.
+    pub fn in_protocol(self, protocol: Protocol) -> Self {
+        Self::new(self.0.out, protocol)
+    }
+
     #[inline]
     pub fn ok(self) -> Outcome {
         self.status("OK")
@@ -200,6 +205,12 @@ impl<'a> Encoder<'a> {
         self.out.reserve(value.len() + 16);
         self.header(b'$', value.len());
         self.end_line(value);
+    }
+
+    /// Writes the name of a map's entry; its value comes next.
+    pub fn field(&mut self, name: &str) -> &mut Self {
+        self.bulk(name.as_bytes());
+        self
     }
 
     /// A number as a bulk string.

@@ -1,0 +1,53 @@
+//! How one thread gets a worker's attention. A worker that is awake costs only a flag, and a ring
+//! is never lost: it is answered, or it stops the worker from falling asleep, or it wakes it.
+
+use std::task::Waker;
+
+use crate::sync::atomic::AtomicU8;
+use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
+
+const AWAKE: u8 = 0;
+const RUNG: u8 = 1;
+const ASLEEP: u8 = 2;
+
+#[repr(align(128))]
+pub struct Bell {
+    state: AtomicU8,
+    waker: Waker,
+}
+
+impl Bell {
+    pub fn new(waker: Waker) -> Self {
+        Self {
+            state: AtomicU8::new(AWAKE),
+            waker,
+        }
+    }
+
+    pub fn ring(&self) {
+        if self.state.swap(RUNG, AcqRel) == ASLEEP {
+            self.waker.wake_by_ref();
+        }
+    }
+
+    /// A hint that is not worth a wake-up.
+    #[inline]
+    pub fn ring_if_awake(&self) {
+        if self.state.load(Relaxed) == AWAKE {
+            _ = self.state.compare_exchange(AWAKE, RUNG, AcqRel, Relaxed);
+        }
+    }
+
+    /// Marks the worker as awake, and says whether the bell has rung since it last asked.
+    #[inline]
+    pub fn answer(&self) -> bool {
+        self.state.load(Relaxed) != AWAKE && self.state.swap(AWAKE, AcqRel) == RUNG
+    }
+
+    /// Says whether the worker may sleep. If so, the next ring wakes it.
+    pub fn try_sleep(&self) -> bool {
+        self.state
+            .compare_exchange(AWAKE, ASLEEP, AcqRel, Relaxed)
+            .is_ok()
+    }
+}

@@ -1,0 +1,119 @@
+//! CLIENT: a connection's own name and settings.
+
+use super::client_list;
+use crate::clients::{Mode, Replies};
+use crate::commands::table::SessionHandler;
+use crate::commands::{Args, Command, Context, Flags, Handler, Keyword};
+use crate::keyspace::Touch;
+use crate::resp::{Error, Outcome, Reply};
+
+const OWN: Flags = Flags::ANY_TIME.union(Flags::NOSCRIPT);
+
+pub const COMMANDS: &[Command] =
+    &[
+        Command::new("client", -2, Handler::Container(SUBCOMMANDS, None))
+            .doc("", "Inspects and controls connections."),
+    ];
+
+const SUBCOMMANDS: &[Command] = &[
+    own("client|getname", 2, getname).doc("", "Returns the connection's name."),
+    own("client|id", 2, id).doc("", "Returns the connection's id."),
+    own("client|info", 2, client_list::info).doc("", "Describes the connection."),
+    Command::new("client|kill", -3, Handler::Server(client_list::kill))
+        .flags(OWN.union(Flags::ADMIN))
+        .doc(
+            "[ip:port] [ID client-id] [TYPE <NORMAL | MASTER | SLAVE | REPLICA | PUBSUB>] [USER username] \
+             [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE seconds]",
+            "Closes the connections that match every filter.",
+        ),
+    Command::new("client|list", -2, Handler::Server(client_list::list))
+        .flags(OWN.union(Flags::ADMIN))
+        .doc(
+            "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id [client-id ...]]",
+            "Describes the connections of all workers.",
+        ),
+    own("client|no-evict", 3, no_evict)
+        .flags(Flags::ADMIN)
+        .doc("<ON | OFF>", "Marks the connection as never to be closed to save memory."),
+    own("client|no-touch", 3, no_touch).doc("<ON | OFF>", "Stops the connection's commands marking keys as used."),
+    own("client|reply", 3, replies).doc("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next."),
+    own("client|setinfo", 4, setinfo)
+        .doc("<LIB-NAME libname | LIB-VER libver>", "Records the client library's name or version."),
+    own("client|setname", 3, setname).doc("connection-name", "Names the connection."),
+    Command::help("client|help"),
+];
+
+const fn own(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
+    Command::new(name, arity, Handler::Session(handler)).flags(OWN)
+}
+
+/// Names go into CLIENT LIST's lines as they are, so they may hold nothing that ends a field.
+fn is_one_word(name: &[u8]) -> bool {
+    name.iter().all(u8::is_ascii_graphic)
+}
+
+pub fn check_name(name: &[u8]) -> Result<&[u8], Error> {
+    let error =
+        Error::new("ERR Client names cannot contain spaces, newlines or special characters.");
+    is_one_word(name).then_some(name).ok_or(error)
+}
+
+fn id(context: &Context, _: Args, reply: Reply) -> Outcome {
+    reply.int(context.client.id.0 as i64)
+}
+
+fn getname(context: &Context, _: Args, reply: Reply) -> Outcome {
+    let names = context.client.names();
+    reply.bulk_or_null(Some(&*names.name).filter(|name| !name.is_empty()))
+}
+
+fn setname(context: &Context, args: Args, reply: Reply) -> Outcome {
+    context.client.names().name = check_name(args.get(2))?.to_vec();
+    reply.ok()
+}
+
+fn setinfo(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let (attribute, value) = (args.get(2), args.get(3));
+    let mut names = context.client.names();
+    let field = match &*Keyword::new(attribute) {
+        b"LIB-NAME" => &mut names.library,
+        b"LIB-VER" => &mut names.library_version,
+        _ => return Err(Error::quoting("ERR Unrecognized option '", attribute, "'")),
+    };
+    if !is_one_word(value) {
+        let fault = " cannot contain spaces, newlines or special characters.";
+        return Err(Error::quoting("ERR ", attribute, fault));
+    }
+    *field = value.to_vec();
+    reply.ok()
+}
+
+fn replies(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let replies = match &*Keyword::new(args.get(2)) {
+        b"ON" => Replies::On,
+        b"SKIP" if context.client.mode().replies != Replies::Off => Replies::SkipNext,
+        b"SKIP" | b"OFF" => Replies::Off,
+        _ => return Err(Error::SYNTAX),
+    };
+    context.client.change_mode(|mode| mode.replies = replies);
+    reply.ok()
+}
+
+fn no_evict(context: &Context, args: Args, reply: Reply) -> Outcome {
+    switch(context, args, reply, |mode, on| mode.no_evict = on)
+}
+
+fn no_touch(context: &Context, args: Args, reply: Reply) -> Outcome {
+    switch(context, args, reply, |mode, on| {
+        mode.touch = if on { Touch::No } else { Touch::Yes }
+    })
+}
+
+fn switch(context: &Context, args: Args, reply: Reply, set: fn(&mut Mode, bool)) -> Outcome {
+    let on = args.is(2, "on");
+    if !on && !args.is(2, "off") {
+        return Err(Error::SYNTAX);
+    }
+    context.client.change_mode(|mode| set(mode, on));
+    reply.ok()
+}

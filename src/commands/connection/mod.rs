@@ -1,0 +1,88 @@
+//! Commands about the connection itself.
+
+mod client;
+mod client_list;
+mod handshake;
+
+use super::{Args, Categories, Command, Context, Family, Flags, Handler};
+use crate::clients::{Ending, Mode};
+use crate::keyspace::DbIndex;
+use crate::number::parse_int;
+use crate::resp::{Error, Outcome, Reply};
+
+pub const FAMILY: Family = Family {
+    group: "connection",
+    category: Categories::CONNECTION,
+    tables: &[COMMANDS, handshake::COMMANDS, client::COMMANDS],
+};
+
+/// What a client may do before it has given a password.
+const BEFORE_AUTH: Flags = Flags::ANY_TIME
+    .union(Flags::NOSCRIPT)
+    .union(Flags::FAST)
+    .union(Flags::NO_AUTH)
+    .union(Flags::ALLOW_BUSY);
+
+const COMMANDS: &[Command] = &[
+    Command::new("ping", -1, Handler::Session(ping))
+        .fast()
+        .doc("[message]", "Replies PONG, or the message."),
+    Command::new(
+        "echo",
+        2,
+        Handler::Session(|_, args, reply| reply.bulk(args.get(1))),
+    )
+    .flags(Flags::ANY_TIME)
+    .fast()
+    .doc("message", "Replies with the message."),
+    Command::new("select", 2, Handler::Session(select))
+        .flags(Flags::ANY_TIME)
+        .fast()
+        .doc("index", "Chooses the database that later commands use."),
+    Command::new("quit", -1, Handler::Session(quit))
+        .flags(BEFORE_AUTH)
+        .doc("", "Closes the connection once its replies are sent."),
+    Command::new("reset", 1, Handler::Session(reset))
+        .flags(BEFORE_AUTH)
+        .doc("", "Returns the connection to its state when new."),
+];
+
+pub fn parse_db_index(text: &[u8]) -> Result<DbIndex, Error> {
+    let index = parse_int(text).ok_or(Error::NOT_INTEGER)?;
+    if i32::try_from(index).is_err() {
+        return Err(Error::new(
+            "ERR value is out of range, value must between -2147483648 and 2147483647",
+        ));
+    }
+    DbIndex::new(index).ok_or(Error::NO_SUCH_DB)
+}
+
+fn ping(_: &Context, args: Args, reply: Reply) -> Outcome {
+    match args.len() {
+        1 => reply.status("PONG"),
+        2 => reply.bulk(args.get(1)),
+        _ => Err(Error::arity("ping")),
+    }
+}
+
+fn select(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let db = parse_db_index(args.get(1))?;
+    context.client.change_mode(|mode| mode.db = db);
+    reply.ok()
+}
+
+fn quit(context: &Context, _: Args, reply: Reply) -> Outcome {
+    context
+        .client
+        .change_mode(|mode| mode.ending = Ending::Close);
+    reply.ok()
+}
+
+fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
+    context.client.change_mode(|mode| {
+        *mode = Mode::default();
+        mode.authenticated = !context.config.has_password();
+    });
+    context.client.names().name.clear();
+    reply.status("RESET")
+}

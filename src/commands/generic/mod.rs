@@ -1,0 +1,21 @@
+//! Commands on keys of any type.
+
+mod expire;
+mod keys;
+mod object;
+mod relocate;
+mod scan;
+
+use super::{Categories, Family};
+
+pub const FAMILY: Family = Family {
+    group: "generic",
+    category: Categories::KEYSPACE,
+    tables: &[
+        keys::COMMANDS,
+        expire::COMMANDS,
+        relocate::COMMANDS,
+        scan::COMMANDS,
+        object::COMMANDS,
+    ],
+};

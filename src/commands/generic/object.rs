@@ -1,0 +1,89 @@
+//! OBJECT: how a value is stored, and when it was last used.
+
+use crate::commands::table::DataHandler;
+use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
+use crate::keyspace::{Db, Entry, Str};
+use crate::number::parse_int;
+use crate::resp::{Error, Outcome, Reply};
+
+pub const COMMANDS: &[Command] =
+    &[
+        Command::new("object", -2, Handler::Container(SUBCOMMANDS, None))
+            .doc("", "Inspects how values are stored."),
+    ];
+
+const SUBCOMMANDS: &[Command] = &[
+    inspection(
+        "object|encoding",
+        encoding,
+        "Names a value's encoding, in Redis's terms.",
+    ),
+    inspection(
+        "object|freq",
+        frequency,
+        "Returns a key's LFU counter, under an LFU policy.",
+    ),
+    inspection(
+        "object|idletime",
+        idle_time,
+        "Returns the seconds since a key was last used.",
+    ),
+    inspection(
+        "object|refcount",
+        references,
+        "Returns 1, since keys share no values.",
+    ),
+    Command::help("object|help"),
+];
+
+const fn inspection(name: &'static str, handler: DataHandler, summary: &'static str) -> Command {
+    const KEY: &[KeySpec] = &[KeySpec::at(2, KeyUse::RO)];
+    Command::read(name, 3, handler)
+        .keys(KEY)
+        .doc("key", summary)
+}
+
+fn encoding(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let name = |entry: Entry| {
+        entry
+            .value()
+            .collection_encoding()
+            .unwrap_or_else(|| string_encoding(entry))
+    };
+    reply.bulk_or_null(db.inspect(args.key(2)).map(|entry| name(entry).as_bytes()))
+}
+
+/// What Redis would call this string. Here all strings are stored as text.
+fn string_encoding(entry: Entry) -> &'static str {
+    const EMBEDDED_KEY_AND_STRING: usize = 41;
+    match <Str as crate::keyspace::Kind>::view(entry.value()).filter(|_| !entry.was_edited()) {
+        Some(string) if parse_int(string).is_some() => "int",
+        Some(string) if entry.key().len() + string.len() <= EMBEDDED_KEY_AND_STRING => "embstr",
+        _ => "raw",
+    }
+}
+
+fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    if db.inspect(args.key(2)).is_none() {
+        return reply.null();
+    }
+    Err(Error::new(
+        "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that \
+         when switching between policies at runtime LRU and LFU data will take some time to adjust.",
+    ))
+}
+
+fn idle_time(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let now = db.now();
+    match db.inspect(args.key(2)) {
+        Some(entry) => reply.int((entry.idle_ms(now) / 1000) as i64),
+        None => reply.null(),
+    }
+}
+
+fn references(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    match db.inspect(args.key(2)) {
+        Some(_) => reply.int(1),
+        None => reply.null(),
+    }
+}

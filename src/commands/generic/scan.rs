@@ -1,0 +1,109 @@
+//! Listing and sampling keys, across all shards.
+
+use crate::commands::scan_options::{ScanOptions, reply_with_page};
+use crate::commands::{Args, Categories, Command, Flags, Handler};
+use crate::glob;
+use crate::keyspace::{Any, Database, Db, Entry};
+use crate::resp::{Encoder, Outcome, Reply};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("keys", 2, Handler::Keyspace(keys))
+        .flags(Flags::READONLY)
+        .categories(Categories::DANGEROUS)
+        .doc("pattern", "Lists every key that matches a pattern."),
+    Command::new("scan", -2, Handler::Keyspace(scan))
+        .flags(Flags::READONLY)
+        .doc(
+            "cursor [MATCH pattern] [COUNT count] [TYPE type]",
+            "Lists keys a page at a time.",
+        ),
+    Command::new("randomkey", 1, Handler::Keyspace(randomkey))
+        .flags(Flags::READONLY)
+        .doc("", "Returns a key at random."),
+];
+
+fn keys(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let pattern = args.get(1);
+    let is_listed = |entry: &Entry| {
+        !entry.has_expired(db.now()) && (pattern == b"*" || glob::matches(pattern, entry.key()))
+    };
+    let mut out = reply.encoder();
+    out.counted(Encoder::array, |items| {
+        let entries = db.parts(db.index()).flat_map(Database::iter);
+        entries
+            .filter(is_listed)
+            .map(|entry| items.bulk(entry.key()))
+            .count()
+    });
+    out.done()
+}
+
+/// The cursor is a shard's own cursor times the number of shards, plus the shard.
+fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let cursor = ScanOptions::cursor(args.get(1))?;
+    let mut type_name = None;
+    let options = ScanOptions::parse(&args, 2, |keyword, options| {
+        if keyword == b"TYPE" {
+            type_name = Some(options.value()?);
+        }
+        Ok(keyword == b"TYPE")
+    })?;
+    let is_listed = |entry: Entry| {
+        let has_type =
+            |name: &[u8]| name.eq_ignore_ascii_case(entry.value().type_name().as_bytes());
+        !entry.has_expired(db.now())
+            && options.matches(entry.key())
+            && type_name.is_none_or(has_type)
+    };
+
+    let parts = db.parts(db.index());
+    let shards = parts.len() as u64;
+    reply_with_page(reply, |items| {
+        let (mut within, mut visited, mut listed) = (cursor / shards, 0, 0);
+        for (shard, part) in (0..).zip(parts).skip((cursor % shards) as usize) {
+            if visited >= options.count && !part.is_empty() {
+                return (shard, listed);
+            }
+            within = part.scan(within, options.count.saturating_sub(visited), |entry| {
+                visited += 1;
+                if is_listed(entry) {
+                    items.bulk(entry.key());
+                    listed += 1;
+                }
+            });
+            if within != 0 {
+                return (within * shards + shard, listed);
+            }
+        }
+        (0, listed)
+    })
+}
+
+fn randomkey(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let mut rng = db.rng();
+    // Each key that turns out to have expired is deleted, so this ends.
+    loop {
+        let total: usize = db.parts(db.index()).map(Database::len).sum();
+        if total == 0 {
+            return reply.null();
+        }
+        let mut place = rng.usize(..total);
+        let holds_place = |part: &&Database| {
+            place
+                .checked_sub(part.len())
+                .map(|rest| place = rest)
+                .is_none()
+        };
+        let entry = db
+            .parts(db.index())
+            .find(holds_place)
+            .and_then(|part| part.random(&mut rng));
+        let name = entry
+            .expect("the place lies in a shard with keys")
+            .key()
+            .to_vec();
+        if db.check::<Any>(args.other_key(&name))?.is_some() {
+            return reply.bulk(&name);
+        }
+    }
+}

@@ -1,0 +1,360 @@
+//! The table of directives, which feeds the command line, CONFIG and the reference page.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use super::values::{
+    Parsed, addresses, parse_addresses, parse_integer, parse_memory, parse_yes_or_no, text,
+    yes_or_no,
+};
+use super::{Config, Spread};
+use crate::keyspace::{DATABASES, MAX_SHARDS};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// CONFIG SET may change it.
+    Live,
+    AtStart,
+    /// Set at start only, because a client that could change it could write files anywhere.
+    Protected,
+}
+
+pub struct Directive {
+    pub name: &'static str,
+    /// An older spelling.
+    pub alias: Option<&'static str>,
+    /// A placeholder for the value. It ends in `...` if the value is several words.
+    pub value: &'static str,
+    pub help: &'static str,
+    pub access: Access,
+    pub get: fn(&Config) -> Vec<u8>,
+    pub set: fn(&mut Config, &[u8]) -> Parsed<()>,
+}
+
+impl Directive {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        std::iter::once(self.name).chain(self.alias)
+    }
+
+    pub fn find(name: &[u8]) -> Option<&'static Self> {
+        let is_named = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
+        DIRECTIVES
+            .iter()
+            .find(|directive| directive.names().any(is_named))
+    }
+}
+
+/// Arguments are found by 32-bit offsets, which one client's input must fit.
+const MAX_INPUT: i64 = 3 << 30;
+
+pub const DIRECTIVES: &[Directive] = &[
+    Directive {
+        name: "port",
+        alias: None,
+        value: "PORT",
+        help: "The TCP port for clients.",
+        access: Access::AtStart,
+        get: |config| text(config.port),
+        set: |config, value| parse_integer(value, 1..=65535).map(|parsed| config.port = parsed),
+    },
+    Directive {
+        name: "bind",
+        alias: None,
+        value: "ADDRESS...",
+        help: "Addresses to listen on. `*` is every IPv4 address, `::*` every IPv6 one, and a leading `-` makes one optional.",
+        access: Access::AtStart,
+        get: |config| addresses(&config.bind),
+        set: |config, value| parse_addresses(value).map(|parsed| config.bind = parsed),
+    },
+    Directive {
+        name: "dir",
+        alias: None,
+        value: "PATH",
+        help: "The working directory.",
+        access: Access::Protected,
+        get: |config| config.dir.as_os_str().as_bytes().to_vec(),
+        set: |config, value| {
+            config.dir = OsStr::from_bytes(value).into();
+            Ok(())
+        },
+    },
+    Directive {
+        name: "requirepass",
+        alias: None,
+        value: "PASSWORD",
+        help: "The password that clients must give. Empty means none.",
+        access: Access::Live,
+        get: |config| config.requirepass.clone(),
+        set: |config, value| {
+            config.requirepass = value.to_vec();
+            Ok(())
+        },
+    },
+    Directive {
+        name: "protected-mode",
+        alias: None,
+        value: "yes|no",
+        help: "While there is no password, serve only clients on the loopback interface.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.protected_mode),
+        set: |config, value| parse_yes_or_no(value).map(|parsed| config.protected_mode = parsed),
+    },
+    Directive {
+        name: "maxclients",
+        alias: None,
+        value: "COUNT",
+        help: "The most clients at once. The default is lowered to fit the limit on open files.",
+        access: Access::Live,
+        get: |config| text(config.maxclients),
+        set: set_maxclients,
+    },
+    Directive {
+        name: "shards",
+        alias: None,
+        value: "COUNT",
+        help: "How many shards hold the keys. The default is the number of usable cores, which it may exceed.",
+        access: Access::AtStart,
+        get: |config| text(config.shards),
+        set: |config, value| {
+            parse_integer(value, 1..=MAX_SHARDS as i64).map(|parsed| config.shards = parsed)
+        },
+    },
+    Directive {
+        name: "spread",
+        alias: None,
+        value: "adaptive|always",
+        help: "Keep connections on as few workers as can serve them, or deal them round all workers.",
+        access: Access::Live,
+        get: |config| match config.spread {
+            Spread::Adaptive => text("adaptive"),
+            Spread::Always => text("always"),
+        },
+        set: set_spread,
+    },
+    Directive {
+        name: "metrics-port",
+        alias: None,
+        value: "PORT",
+        help: "The port of the Prometheus page, /metrics. 0 turns it off.",
+        access: Access::AtStart,
+        get: |config| text(config.metrics_port),
+        set: |config, value| {
+            parse_integer(value, 0..=65535).map(|parsed| config.metrics_port = parsed)
+        },
+    },
+    Directive {
+        name: "metrics-bind",
+        alias: None,
+        value: "ADDRESS...",
+        help: "Addresses for the Prometheus page, written as for bind. The page has no password.",
+        access: Access::AtStart,
+        get: |config| addresses(&config.metrics_bind),
+        set: |config, value| parse_addresses(value).map(|parsed| config.metrics_bind = parsed),
+    },
+    Directive {
+        name: "databases",
+        alias: None,
+        value: "16",
+        help: "The number of databases, which is fixed.",
+        access: Access::AtStart,
+        get: |_| text(DATABASES),
+        set: |_, value| only(value == text(DATABASES), "there are always 16 databases"),
+    },
+    Directive {
+        name: "save",
+        alias: None,
+        value: "\"\"...",
+        help: "Snapshot rules. Nothing is stored on disk, so this must be empty.",
+        access: Access::Live,
+        get: |_| Vec::new(),
+        set: |_, value| {
+            only(
+                value.is_empty(),
+                "nothing is stored on disk, so only \"\" is accepted",
+            )
+        },
+    },
+    Directive {
+        name: "appendonly",
+        alias: None,
+        value: "no",
+        help: "The append-only file. Nothing is stored on disk, so this must be no.",
+        access: Access::Live,
+        get: |_| yes_or_no(false),
+        set: |_, value| {
+            only(
+                !parse_yes_or_no(value)?,
+                "nothing is stored on disk, so only 'no' is accepted",
+            )
+        },
+    },
+    Directive {
+        name: "proto-max-bulk-len",
+        alias: None,
+        value: "BYTES",
+        help: "The longest argument, and the longest string.",
+        access: Access::Live,
+        get: |config| text(config.data.max_string_len),
+        set: |config, value| {
+            parse_memory(value, 1 << 20..=MAX_INPUT)
+                .map(|parsed| config.data.max_string_len = parsed)
+        },
+    },
+    Directive {
+        name: "client-query-buffer-limit",
+        alias: None,
+        value: "BYTES",
+        help: "The most input that one client may have waiting.",
+        access: Access::Live,
+        get: |config| text(config.client_query_buffer_limit),
+        set: |config, value| {
+            parse_memory(value, 1 << 20..=MAX_INPUT)
+                .map(|parsed| config.client_query_buffer_limit = parsed)
+        },
+    },
+    Directive {
+        name: "hash-max-listpack-entries",
+        alias: Some("hash-max-ziplist-entries"),
+        value: "COUNT",
+        help: "The most fields in a packed hash.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.hash_max_listpack_entries),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.hash_max_listpack_entries = parsed)
+        },
+    },
+    Directive {
+        name: "hash-max-listpack-value",
+        alias: Some("hash-max-ziplist-value"),
+        value: "BYTES",
+        help: "The longest field or value in a packed hash.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.hash_max_listpack_value),
+        set: |config, value| {
+            parse_memory(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.hash_max_listpack_value = parsed)
+        },
+    },
+    Directive {
+        name: "list-max-listpack-size",
+        alias: Some("list-max-ziplist-size"),
+        value: "COUNT",
+        help: "Elements in one chunk of a list; -1 to -5 mean 4, 8, 16, 32 and 64 KB.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.list_max_listpack_size),
+        set: |config, value| {
+            parse_integer(value, i32::MIN.into()..=i32::MAX.into())
+                .map(|parsed| config.data.limits.list_max_listpack_size = parsed)
+        },
+    },
+    Directive {
+        name: "set-max-intset-entries",
+        alias: None,
+        value: "COUNT",
+        help: "The most members in a packed set of integers.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.set_max_intset_entries),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.set_max_intset_entries = parsed)
+        },
+    },
+    Directive {
+        name: "set-max-listpack-entries",
+        alias: None,
+        value: "COUNT",
+        help: "The most members in any other packed set.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.set_max_listpack_entries),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.set_max_listpack_entries = parsed)
+        },
+    },
+    Directive {
+        name: "set-max-listpack-value",
+        alias: None,
+        value: "COUNT",
+        help: "The longest member of a packed set.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.set_max_listpack_value),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.set_max_listpack_value = parsed)
+        },
+    },
+    Directive {
+        name: "zset-max-listpack-entries",
+        alias: Some("zset-max-ziplist-entries"),
+        value: "COUNT",
+        help: "The most members in a packed sorted set.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.zset_max_listpack_entries),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.zset_max_listpack_entries = parsed)
+        },
+    },
+    Directive {
+        name: "zset-max-listpack-value",
+        alias: Some("zset-max-ziplist-value"),
+        value: "BYTES",
+        help: "The longest member of a packed sorted set.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.zset_max_listpack_value),
+        set: |config, value| {
+            parse_memory(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.zset_max_listpack_value = parsed)
+        },
+    },
+    Directive {
+        name: "stream-node-max-bytes",
+        alias: None,
+        value: "BYTES",
+        help: "The most bytes in one chunk of a stream.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.stream_node_max_bytes),
+        set: |config, value| {
+            parse_memory(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.stream_node_max_bytes = parsed)
+        },
+    },
+    Directive {
+        name: "stream-node-max-entries",
+        alias: None,
+        value: "COUNT",
+        help: "The most entries in one chunk of a stream.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.stream_node_max_entries),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.stream_node_max_entries = parsed)
+        },
+    },
+];
+
+fn only(accepted: bool, reason: &str) -> Parsed<()> {
+    accepted.then_some(()).ok_or_else(|| reason.into())
+}
+
+fn set_maxclients(config: &mut Config, value: &[u8]) -> Parsed<()> {
+    let wanted = parse_integer(value, 1..=u32::MAX.into())?;
+    let possible = config.machine.max_clients();
+    if wanted > possible {
+        return Err(format!(
+            "The operating system is not able to handle the specified number of clients, try with {possible}"
+        ));
+    }
+    config.maxclients = wanted;
+    Ok(())
+}
+
+fn set_spread(config: &mut Config, value: &[u8]) -> Parsed<()> {
+    config.spread = match &*value.to_ascii_lowercase() {
+        b"adaptive" => Spread::Adaptive,
+        b"always" => Spread::Always,
+        _ => return Err("argument(s) must be one of the following: adaptive, always".into()),
+    };
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! The configuration: one table of directives, and immutable snapshots that threads share.
+
+mod command_line;
+mod directives;
+mod values;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+pub use self::command_line::{Invocation, from_command_line};
+pub use self::directives::{Access, DIRECTIVES, Directive};
+use crate::keyspace::{MAX_SHARDS, Settings};
+use crate::sync::{Mutex, lock};
+
+/// Descriptors kept for listeners, pollers and files.
+const RESERVED_FILES: usize = 32;
+const FILES_PER_WORKER: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// Connections stay on as few workers as can serve them.
+    Adaptive,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BindAddress {
+    pub ip: IpAddr,
+    /// The server starts without this address if the machine does not have it.
+    pub optional: bool,
+}
+
+/// What the machine allows, which defaults and checks depend on.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    pub cores: usize,
+    pub open_files: usize,
+}
+
+impl Machine {
+    pub fn max_clients(self) -> usize {
+        self.open_files
+            .saturating_sub(RESERVED_FILES + FILES_PER_WORKER * self.cores)
+            .max(1)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub machine: Machine,
+    pub port: u16,
+    pub bind: Vec<BindAddress>,
+    pub dir: PathBuf,
+    /// Empty if there is none.
+    pub requirepass: Vec<u8>,
+    pub protected_mode: bool,
+    pub maxclients: usize,
+    pub shards: usize,
+    pub spread: Spread,
+    /// 0 turns the page off.
+    pub metrics_port: u16,
+    pub metrics_bind: Vec<BindAddress>,
+    pub client_query_buffer_limit: usize,
+    pub data: Settings,
+}
+
+impl Config {
+    pub fn new(machine: Machine) -> Self {
+        let both = |v4: Ipv4Addr, v6: Ipv6Addr| {
+            let address = |ip, optional| BindAddress { ip, optional };
+            vec![address(v4.into(), false), address(v6.into(), true)]
+        };
+        Self {
+            machine,
+            port: 6379,
+            bind: both(Ipv4Addr::UNSPECIFIED, Ipv6Addr::UNSPECIFIED),
+            dir: PathBuf::from("."),
+            requirepass: Vec::new(),
+            protected_mode: true,
+            maxclients: machine.max_clients().min(10_000),
+            shards: machine.cores.min(MAX_SHARDS),
+            spread: Spread::Adaptive,
+            metrics_port: 0,
+            metrics_bind: both(Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
+            client_query_buffer_limit: 1 << 30,
+            data: Settings::default(),
+        }
+    }
+
+    /// One worker for each core that has a shard.
+    pub fn workers(&self) -> usize {
+        self.shards.min(self.machine.cores)
+    }
+
+    pub fn has_password(&self) -> bool {
+        !self.requirepass.is_empty()
+    }
+}
+
+/// The current configuration. Its one writer is CONFIG SET, which holds all shards.
+pub struct ConfigStore {
+    current: Mutex<Arc<Config>>,
+    version: AtomicU64,
+}
+
+impl ConfigStore {
+    pub fn new(config: Config) -> Self {
+        Self {
+            current: Mutex::new(Arc::new(config)),
+            version: AtomicU64::new(0),
+        }
+    }
+
+    pub fn current(&self) -> Arc<Config> {
+        Arc::clone(&lock(&self.current))
+    }
+
+    /// Changes whenever the configuration does, so that a reader can keep its snapshot till then.
+    #[inline]
+    pub fn version(&self) -> u64 {
+        self.version.load(Acquire)
+    }
+
+    pub fn replace(&self, config: Config) {
+        *lock(&self.current) = Arc::new(config);
+        self.version.fetch_add(1, Release);
+    }
+}

@@ -1,0 +1,103 @@
+//! The forms that directives' values take. Errors are in Redis's words, as CONFIG SET shows them.
+
+use std::fmt::Display;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ops::RangeInclusive;
+
+use super::BindAddress;
+use crate::number::parse_int;
+
+pub type Parsed<T> = Result<T, String>;
+
+pub fn text(value: impl Display) -> Vec<u8> {
+    value.to_string().into_bytes()
+}
+
+pub fn yes_or_no(value: bool) -> Vec<u8> {
+    text(if value { "yes" } else { "no" })
+}
+
+pub fn parse_yes_or_no(value: &[u8]) -> Parsed<bool> {
+    match &*value.to_ascii_lowercase() {
+        b"yes" => Ok(true),
+        b"no" => Ok(false),
+        _ => Err("argument must be 'yes' or 'no'".into()),
+    }
+}
+
+pub fn parse_integer<T: TryFrom<i64>>(value: &[u8], range: RangeInclusive<i64>) -> Parsed<T> {
+    let number = parse_int(value).ok_or("argument couldn't be parsed into an integer")?;
+    within(number, range)
+}
+
+/// A number of bytes, with or without a unit: `k` is 1,000 and `kb` 1,024.
+pub fn parse_memory(value: &[u8], range: RangeInclusive<i64>) -> Parsed<usize> {
+    let bytes = || {
+        let value = str::from_utf8(value).ok()?.to_ascii_lowercase();
+        let unit = value.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        let scale = match unit {
+            "" | "b" => 1,
+            "k" => 1_000,
+            "kb" => 1 << 10,
+            "m" => 1_000_000,
+            "mb" => 1 << 20,
+            "g" => 1_000_000_000,
+            "gb" => 1 << 30,
+            _ => return None,
+        };
+        value
+            .strip_suffix(unit)?
+            .parse::<i64>()
+            .ok()?
+            .checked_mul(scale)
+    };
+    within(bytes().ok_or("argument must be a memory value")?, range)
+}
+
+fn within<T: TryFrom<i64>>(number: i64, range: RangeInclusive<i64>) -> Parsed<T> {
+    let fitting = range
+        .contains(&number)
+        .then(|| T::try_from(number).ok())
+        .flatten();
+    let (min, max) = range.into_inner();
+    fitting.ok_or_else(|| format!("argument must be between {min} and {max} inclusive"))
+}
+
+const WILDCARDS: [(&str, IpAddr); 2] = [
+    ("*", IpAddr::V4(Ipv4Addr::UNSPECIFIED)),
+    ("::*", IpAddr::V6(Ipv6Addr::UNSPECIFIED)),
+];
+
+pub fn addresses(addresses: &[BindAddress]) -> Vec<u8> {
+    let word = |address: &BindAddress| {
+        let wildcard = WILDCARDS.iter().find(|(_, ip)| *ip == address.ip);
+        let name = wildcard.map_or(address.ip.to_string(), |(name, _)| name.to_string());
+        format!("{}{name}", if address.optional { "-" } else { "" })
+    };
+    text(addresses.iter().map(word).collect::<Vec<_>>().join(" "))
+}
+
+pub fn parse_addresses(value: &[u8]) -> Parsed<Vec<BindAddress>> {
+    let address = |word: &str| {
+        let name = word.strip_prefix('-').unwrap_or(word);
+        let ip = match WILDCARDS.iter().find(|(wildcard, _)| *wildcard == name) {
+            Some(&(_, ip)) => ip,
+            None if name == "localhost" => Ipv4Addr::LOCALHOST.into(),
+            None => name
+                .parse()
+                .map_err(|_| format!("{name:?} is not an IP address"))?,
+        };
+        Ok(BindAddress {
+            ip,
+            optional: name != word,
+        })
+    };
+    let addresses: Vec<_> = String::from_utf8_lossy(value)
+        .split_whitespace()
+        .map(address)
+        .collect::<Parsed<_>>()?;
+    if addresses.is_empty() {
+        return Err("at least one address is needed".into());
+    }
+    Ok(addresses)
+}
