@@ -144,6 +144,7 @@ impl Template {
 
 /// Splits a number into halves, quarters and digits, with every part of one step in its own lane of
 /// a word, so that each step divides all of them with one multiplication.
+#[inline]
 fn eight_digits(number: u32) -> [u8; DIGITS] {
     let halves = u64::from(number / 10_000) | (u64::from(number % 10_000) << 32);
     let hundreds = ((halves * 10_486) >> 20) & 0x0000_007f_0000_007f;
