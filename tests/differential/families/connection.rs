@@ -1,0 +1,56 @@
+//! Commands on the connection itself. QUIT is left out here, because it ends every episode.
+
+use crate::compare::Compare::{Reduced, Type};
+use crate::support::Value;
+use crate::template::{Family, Template, compared, exact};
+
+pub const FAMILY: Family = Family {
+    name: "connection",
+    templates: TEMPLATES,
+};
+
+#[rustfmt::skip]
+const TEMPLATES: &[Template] = &[
+    exact("PING [<value>]").seldom(),
+    exact("ECHO <value>").seldom(),
+    exact("SELECT <db>").seldom(),
+    exact("RESET").rarely(),
+    // Redis drops the reply to a wrong password if another reply is waiting to be sent.
+    exact("AUTH [default|nobody] <word>").seldom().first_in_pipeline(),
+    compared(Reduced(greeting), "HELLO [(2|3|3|1|4|x) [AUTH (default|nobody) <word>] [SETNAME <member>]]")
+        .seldom().first_in_pipeline(),
+    exact("(NOSUCH|nosuch|'') [{<word>|<text>}]").seldom().refused(),
+
+    exact("CLIENT SETNAME (<word>|''|'a b'|<value>)").seldom(),
+    exact("CLIENT GETNAME").seldom(),
+    exact("CLIENT SETINFO (LIB-NAME|LIB-VER|OTHER) (<word>|''|'a b')").seldom(),
+    exact("CLIENT (NO-EVICT|NO-TOUCH) (ON|OFF|MAYBE)").seldom(),
+    compared(Reduced(client_state), "CLIENT INFO").seldom(),
+    compared(Type, "CLIENT (ID|HELP|LIST [TYPE (normal|pubsub|junk)|ID <int>])").seldom(),
+    // The first filter matches nobody.
+    exact("CLIENT KILL (ID (999999999|0|x)|ADDR 127.0.0.1:1|LADDR 127.0.0.1:1)
+           [SKIPME (YES|NO|MAYBE)|TYPE (normal|junk)|USER (default|nobody)|MAXAGE <int>]").seldom(),
+    exact("CLIENT KILL 127.0.0.1:1").rarely().refused(),
+    exact("CLIENT REPLY (ON|MAYBE)").rarely(),
+    exact("CLIENT REPLY SKIP ; INCR <key:counter> ; GET <same-key>").seldom().unanswered(2),
+    exact("CLIENT REPLY OFF ; APPEND <key:string> <word> ; NOSUCH ; CLIENT REPLY ON")
+        .seldom().unanswered(3),
+];
+
+/// HELLO's reply, less what names the server or the connection.
+fn greeting(reply: &Value) -> Value {
+    let fields = ["proto", "mode", "role"].map(|name| reply.field(name).cloned());
+    Value::Array(fields.into_iter().flatten().collect())
+}
+
+/// The fields of CLIENT INFO that commands set.
+fn client_state(reply: &Value) -> Value {
+    const KEPT: &[&str] = &["name", "db", "flags", "resp", "user", "lib-name", "lib-ver"];
+    let is_kept = |field: &&str| {
+        field
+            .split_once('=')
+            .is_some_and(|(name, _)| KEPT.contains(&name))
+    };
+    let fields = reply.as_str().unwrap_or_default().split_whitespace();
+    Value::Array(fields.filter(is_kept).map(Value::bulk).collect())
+}

@@ -1,0 +1,20 @@
+//! The command families: one file each, and each a table of templates. `grammar.rs` gives the
+//! notation, `compare.rs` the ways to compare, and `template.rs` what else a row can say.
+
+mod collections;
+mod connection;
+mod encoding;
+mod generic;
+mod server;
+mod string;
+
+use crate::template::Family;
+
+pub const ALL: &[Family] = &[
+    string::FAMILY,
+    generic::FAMILY,
+    collections::FAMILY,
+    encoding::FAMILY,
+    connection::FAMILY,
+    server::FAMILY,
+];

@@ -1,0 +1,57 @@
+//! Commands on databases and on the server as a whole.
+
+use crate::compare::Compare::{Reduced, Shape, Type, Unordered, UnorderedPairs};
+use crate::support::Value;
+use crate::template::{Family, Template, compared, exact};
+
+pub const FAMILY: Family = Family {
+    name: "server",
+    templates: TEMPLATES,
+};
+
+#[rustfmt::skip]
+const TEMPLATES: &[Template] = &[
+    exact("DBSIZE"),
+    exact("(FLUSHDB|FLUSHDB|FLUSHALL) [SYNC|ASYNC|LATER]").rarely(),
+    exact("SWAPDB <db> <db>").seldom(),
+    compared(Shape, "TIME").rarely(),
+    compared(Type, "INFO [{server|clients|memory|stats|everything|junk}]").rarely(),
+    compared(Reduced(key_counts), "INFO KEYSPACE").seldom().intact(),
+    exact("SHUTDOWN (junk|SAVE NOSAVE|ABORT NOW)").rarely().intact().refused(),
+
+    compared(Type, "COMMAND (COUNT|HELP|LIST|DOCS get)").rarely(),
+    compared(Reduced(signatures), "COMMAND INFO {GET|SET|MSET|MGET|DEL|RENAME|COPY|EXPIRE|INCR|LCS|GETEX
+                                   |SCAN|PING|LPUSH|SPOP|ZADD|XADD|DBSIZE|'object|encoding'|nosuch}")
+        .seldom().intact(),
+    compared(Unordered, "COMMAND LIST FILTERBY PATTERN (mset*|INCR*|nosuch)").rarely().intact(),
+    exact("COMMAND (GETKEYS|GETKEYSANDFLAGS) (GET <key>|SET <key> <word> [GET]|MSET {<key> <word>}
+           |MSETEX #{<key> <word>}|DEL {<key>}|RENAME <key> <key>|LCS <key> <key>|OBJECT ENCODING <key>
+           |PING|GET|NOSUCH <key>)").seldom().intact(),
+
+    compared(UnorderedPairs, "CONFIG GET {requirepass|save|bind|databases|requirep?ss|nosuch}").seldom(),
+    exact("CONFIG SET maxclients <100..200> ; CONFIG GET maxclients").rarely(),
+    exact("CONFIG SET (maxclients (0|-1|junk)|protected-mode maybe|nosuch 1|databases 4
+           |maxclients 100 maxclients 200|maxclients)").seldom().intact().refused(),
+    exact("CONFIG SET requirepass secret ; AUTH [default] secret ; CONFIG GET requirepass ;
+           CONFIG SET requirepass ''").rarely(),
+    compared(Type, "CONFIG HELP").rarely(),
+];
+
+/// The keys and deadlines that INFO counts in each database, without its estimates.
+fn key_counts(reply: &Value) -> Value {
+    let lines = reply.as_str().unwrap_or_default().lines();
+    let counts = lines.flat_map(|line| line.split(',').take(2));
+    Value::Array(counts.map(Value::bulk).collect())
+}
+
+/// Of each command in COMMAND INFO, what clients route by: its name, arity and key positions.
+fn signatures(reply: &Value) -> Value {
+    let signature = |command: &Value| match command.as_items() {
+        Some([name, arity, _flags, first, last, step, ..]) => {
+            Value::Array([name, arity, first, last, step].map(Value::clone).to_vec())
+        }
+        _ => command.clone(),
+    };
+    let commands = reply.as_items().unwrap_or_default();
+    Value::Array(commands.iter().map(signature).collect())
+}

@@ -1,0 +1,59 @@
+//! Sends the same seeded random commands to shardine and to Redis 8.8, and compares the replies and
+//! the contents: `cargo test --test differential`. To cover a command, add a row in `families/`.
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `SHARDINE_REDIS` | Redis's server | `redis-server` on the PATH |
+//! | `SHARDINE_DIFF_SEED` | the seed | 1 |
+//! | `SHARDINE_DIFF_COMMANDS` | commands in all | 200000 |
+//! | `SHARDINE_DIFF_FAMILIES` | families, separated by commas | all |
+//! | `SHARDINE_DIFF_SHARDS` | shard counts, separated by commas | `1,2,5,64` |
+//! | `SHARDINE_DIFF_SERVER` | the server under test | the one that cargo built |
+//!
+//! Try a new template with Redis as the server under test: any difference is then a false alarm.
+
+mod campaign;
+mod command;
+mod compare;
+mod contents;
+mod families;
+mod follow_ups;
+mod generator;
+mod grammar;
+mod pair;
+mod settings;
+#[path = "../support/mod.rs"]
+mod support;
+mod template;
+mod tests;
+mod values;
+
+use campaign::Campaign;
+use settings::Settings;
+
+#[test]
+fn replies_and_contents_match_redis() {
+    let settings = Settings::from_env();
+    let mut campaign = Campaign::new(&settings);
+    for &shards in &settings.shard_counts {
+        campaign.run(
+            shards,
+            settings.commands.div_ceil(settings.shard_counts.len()),
+        );
+    }
+
+    let (sent, differences) = (campaign.sent, campaign.differences);
+    assert!(
+        differences == 0,
+        "{differences} differences from Redis in {sent} commands"
+    );
+    let vacuous = campaign.vacuous_templates();
+    assert!(
+        vacuous.is_empty(),
+        "Redis refused every use of {vacuous:#?}"
+    );
+    eprintln!(
+        "no difference in {sent} commands, with seed {}",
+        settings.seed
+    );
+}
