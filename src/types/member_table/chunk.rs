@@ -4,11 +4,11 @@
 //! records. Slots `0..len` are in use. A record is two length bytes, the member and the value; a
 //! long entry is spilled to an allocation of its own, and its record only says where.
 
-use std::hint::black_box;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
 use super::{ARC_HEADER, Prefix, usable_size};
+use crate::prefetch::prefetch;
 
 /// The most that a member and its value may take together and still be stored inline.
 const INLINE_MAX: usize = 160;
@@ -137,19 +137,19 @@ impl Chunk {
 
     /// Starts loading the tags and offsets, so that their cache misses overlap.
     #[inline]
-    pub(super) fn touch_slots(&self) {
+    pub(super) fn prefetch_slots(&self) {
         let end = usize::from(self.slots) + self.len() * 2;
         for at in [0, end / 3, end * 2 / 3, end] {
-            black_box(self.bytes.get(at).copied());
+            prefetch(self.bytes.as_ptr().wrapping_add(at));
         }
     }
 
     #[inline]
-    pub(super) fn touch_record(&self, slot: usize) {
+    pub(super) fn prefetch_record(&self, slot: usize) {
         let start = self.record_start(slot);
         // Even a short record often lies across two cache lines.
         for at in [start, start + 24] {
-            black_box(self.bytes.get(at).copied());
+            prefetch(self.bytes.as_ptr().wrapping_add(at));
         }
     }
 

@@ -16,6 +16,7 @@ use std::sync::LazyLock;
 use chunk::{Chunk, MAX_SLOTS};
 
 use super::packed::allocation_size;
+use crate::prefetch::prefetch;
 
 /// Siblings merge when they hold no more than this between them.
 const MERGE_AT: usize = 36;
@@ -206,7 +207,7 @@ impl MemberTable {
     pub fn candidates(&self, hash: u32) -> Candidates {
         let index = self.chunk_of(hash);
         let chunk = &self.chunks[index];
-        chunk.touch_slots();
+        chunk.prefetch_slots();
         Candidates {
             chunk: index as u32,
             slots: chunk.slots_tagged(hash as u8),
@@ -219,15 +220,18 @@ impl MemberTable {
             return;
         }
         for hash in hashes.clone() {
-            self.chunks[self.chunk_of(hash)].touch_slots();
+            prefetch(&self.chunks[self.chunk_of(hash)]);
+        }
+        for hash in hashes.clone() {
+            self.chunks[self.chunk_of(hash)].prefetch_slots();
         }
         for hash in hashes {
             let chunk = &self.chunks[self.chunk_of(hash)];
             let slots = chunk.slots_tagged(hash as u8);
             if slots != 0 {
                 // There is seldom a third.
-                chunk.touch_record(slots.trailing_zeros() as usize);
-                chunk.touch_record(slots.ilog2() as usize);
+                chunk.prefetch_record(slots.trailing_zeros() as usize);
+                chunk.prefetch_record(slots.ilog2() as usize);
             }
         }
     }

@@ -56,25 +56,24 @@ impl Indexed {
         let Some(score) = decide(found.map(|(_, old)| old.score)) else {
             return;
         };
-        let serial = found.map_or_else(|| self.unused_serial(hash), |(_, old)| old.serial);
-        let mut value = [serial; SCORE_BYTES + 1];
-        value[..SCORE_BYTES].copy_from_slice(&score.to_le_bytes());
-        let value = &value[..SCORE_BYTES + usize::from(serial > 0)];
-        match found {
+        let entry = match found {
             Some((position, old)) => {
                 let rank = self.rank_of(old, member);
                 self.tree.remove(rank..rank + 1);
-                self.table.overwrite(position, value);
+                let entry = Entry { score, ..old };
+                with_value(entry, |value| self.table.overwrite(position, value));
+                entry
             }
-            None => self.table.insert_new(hash, member, value),
-        }
-        let entry = Entry {
-            score,
-            hash,
-            serial,
+            None => self.add_to_table(hash, member, score),
         };
         self.tree
             .insert(entry, precedes(&self.table, score, member));
+    }
+
+    /// Adds a new member that sorts after all the others.
+    pub fn push(&mut self, member: &[u8], score: f64) {
+        let entry = self.add_to_table(hash_of(member), member, score);
+        self.tree.insert(entry, |_| true);
     }
 
     pub fn remove(&mut self, member: &[u8]) -> bool {
@@ -148,6 +147,17 @@ impl Indexed {
             .rank(entry, precedes(&self.table, entry.score, member))
     }
 
+    fn add_to_table(&mut self, hash: u32, member: &[u8], score: f64) -> Entry {
+        let serial = self.unused_serial(hash);
+        let entry = Entry {
+            score,
+            hash,
+            serial,
+        };
+        with_value(entry, |value| self.table.insert_new(hash, member, value));
+        entry
+    }
+
     fn unused_serial(&self, hash: u32) -> u8 {
         let is_used = |serial| {
             let mut candidates = self.table.candidates(hash);
@@ -157,6 +167,13 @@ impl Indexed {
             .find(|&serial| !is_used(serial))
             .expect("a chunk has fewer members than there are serials")
     }
+}
+
+/// Makes the table's value for an entry: its score, then its serial unless that is zero.
+fn with_value(entry: Entry, store: impl FnOnce(&[u8])) {
+    let mut value = [entry.serial; SCORE_BYTES + 1];
+    value[..SCORE_BYTES].copy_from_slice(&entry.score.to_le_bytes());
+    store(&value[..SCORE_BYTES + usize::from(entry.serial > 0)]);
 }
 
 fn serial_in(value: &[u8]) -> u8 {
@@ -221,6 +238,12 @@ pub struct Iter<'a> {
     front: &'a [Entry],
     between: Range<usize>,
     back: &'a [Entry],
+}
+
+impl Iter<'_> {
+    pub fn remaining(&self) -> usize {
+        self.front.len() + self.between.len() + self.back.len()
+    }
 }
 
 impl<'a> Iterator for Iter<'a> {

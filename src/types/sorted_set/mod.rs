@@ -44,6 +44,25 @@ impl Default for SortedSet {
 }
 
 impl SortedSet {
+    /// Makes a set of distinct members that are already in order.
+    pub fn from_sorted<M: AsRef<[u8]>>(
+        entries: impl ExactSizeIterator<Item = (M, f64)>,
+        limits: &Limits,
+    ) -> Self {
+        let mut set = Self::default();
+        set.prepare(entries.len(), limits);
+        for (member, score) in entries {
+            let member = member.as_ref();
+            match &mut set.0 {
+                Form::Small(small) if small.has_room_for(member, limits) => {
+                    small.push(member, score)
+                }
+                _ => set.indexed().push(member, score),
+            }
+        }
+        set
+    }
+
     /// Chooses a form for one command's `count` members.
     pub fn prepare(&mut self, count: usize, limits: &Limits) {
         if count > limits.zset_max_listpack_entries {
@@ -93,10 +112,7 @@ impl SortedSet {
         let Some(score) = decide(old_score) else {
             return;
         };
-        let fits = small.len() < limits.zset_max_listpack_entries
-            && member.len() <= limits.zset_max_listpack_value
-            && small.has_room_for(member);
-        if fits || old_rank.is_some() {
+        if old_rank.is_some() || small.has_room_for(member, limits) {
             small.place(member, score, old_rank);
         } else {
             self.indexed().insert(member, score);
@@ -157,14 +173,14 @@ impl SortedSet {
 
     /// The members and scores at some ranks, from the lowest.
     #[inline]
-    pub fn range(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = (&[u8], f64)> {
+    pub fn range(&self, ranks: Range<usize>) -> Iter<'_> {
         match &self.0 {
-            Form::Small(small) => Iter::Small(small.range(ranks)),
-            Form::Indexed(indexed) => Iter::Indexed(indexed.range(ranks)),
+            Form::Small(small) => Iter(Source::Small(small.range(ranks))),
+            Form::Indexed(indexed) => Iter(Source::Indexed(indexed.range(ranks))),
         }
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&[u8], f64)> {
+    pub fn iter(&self) -> Iter<'_> {
         self.range(0..self.len())
     }
 
@@ -209,7 +225,7 @@ impl SortedSet {
         if let Form::Small(_) = self.0 {
             let mut indexed = Box::<Indexed>::default();
             for (member, score) in self.iter() {
-                indexed.insert(member, score);
+                indexed.push(member, score);
             }
             self.0 = Form::Indexed(indexed);
         }
@@ -252,7 +268,10 @@ impl Collection for SortedSet {
     }
 }
 
-enum Iter<'a> {
+/// Members and their scores, from the lowest.
+pub struct Iter<'a>(Source<'a>);
+
+enum Source<'a> {
     Small(Pairs<'a>),
     Indexed(indexed::Iter<'a>),
 }
@@ -262,19 +281,30 @@ impl<'a> Iterator for Iter<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        match self {
-            Self::Small(pairs) => pairs.next().map(decode_pair),
-            Self::Indexed(entries) => entries.next(),
+        match &mut self.0 {
+            Source::Small(pairs) => pairs.next().map(decode_pair),
+            Source::Indexed(entries) => entries.next(),
         }
     }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = match &self.0 {
+            Source::Small(pairs) => pairs.len(),
+            Source::Indexed(entries) => entries.remaining(),
+        };
+        (len, Some(len))
+    }
 }
+
+impl ExactSizeIterator for Iter<'_> {}
 
 impl DoubleEndedIterator for Iter<'_> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
-        match self {
-            Self::Small(pairs) => pairs.next_back().map(decode_pair),
-            Self::Indexed(entries) => entries.next_back(),
+        match &mut self.0 {
+            Source::Small(pairs) => pairs.next_back().map(decode_pair),
+            Source::Indexed(entries) => entries.next_back(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::types::Limits;
 use crate::types::packed::{Packed, Pairs};
 
 #[derive(Clone, Default)]
@@ -16,8 +17,11 @@ impl Small {
         self.0.heap_bytes()
     }
 
-    pub(super) fn has_room_for(&self, member: &[u8]) -> bool {
-        self.0.has_room_for(member.len())
+    /// Whether the set may stay small with one more member.
+    pub(super) fn has_room_for(&self, member: &[u8], limits: &Limits) -> bool {
+        self.len() < limits.zset_max_listpack_entries
+            && member.len() <= limits.zset_max_listpack_value
+            && self.0.has_room_for(member.len())
     }
 
     #[inline]
@@ -33,8 +37,7 @@ impl Small {
 
     /// Adds a member, or moves the one at `old_rank`.
     pub(super) fn place(&mut self, member: &[u8], score: f64, old_rank: Option<usize>) {
-        // Adding zero turns -0 into 0, as Redis's packed form does.
-        let encoded = (score + 0.0).to_le_bytes();
+        let encoded = encode(score);
         let mut rank = self.partition_point(|other, its_score| {
             its_score < score || (its_score == score && other < member)
         });
@@ -46,6 +49,11 @@ impl Small {
             self.remove_range(old..old + 1);
         }
         self.0.insert(rank * 2, &[member, &encoded]);
+    }
+
+    /// Adds a new member that sorts after all the others.
+    pub(super) fn push(&mut self, member: &[u8], score: f64) {
+        self.0.push_pair(member, &encode(score));
     }
 
     pub(super) fn remove_range(&mut self, ranks: Range<usize>) {
@@ -71,6 +79,11 @@ impl Small {
         let preceding = preceding.take_while(|&(member, score)| precedes(member, decode(score)));
         before + preceding.count()
     }
+}
+
+fn encode(score: f64) -> [u8; 8] {
+    // Adding zero turns -0 into 0, as Redis's packed form does.
+    (score + 0.0).to_le_bytes()
 }
 
 /// Reads the score at the start of some bytes.

@@ -3,13 +3,14 @@
 //! No node but the root is empty, and a branch knows the first entry of each child and how many
 //! entries lie below it. Nodes are shared: a write copies only the path to its leaf.
 
-use std::hint::black_box;
 use std::iter::repeat_n;
 use std::ops::Range;
+use std::slice;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::prefetch::prefetch;
 use crate::types::member_table::{ARC_HEADER, usable_size};
 
 const LEAF_MAX: usize = 96;
@@ -123,6 +124,13 @@ impl Tree {
                 }
             }
         }
+    }
+}
+
+/// Loading every cache line of a node at once beats missing on each step of a search.
+fn prefetch_all<T>(items: &[T]) {
+    for offset in (0..size_of_val(items)).step_by(64) {
+        prefetch(items.as_ptr().wrapping_byte_add(offset));
     }
 }
 
@@ -273,6 +281,7 @@ struct Branch {
 
 impl Branch {
     fn child_where(&self, holds: &impl Fn(Entry) -> bool) -> usize {
+        prefetch_all(slice::from_ref(self));
         self.firsts[1..].partition_point(|&first| holds(first))
     }
 
@@ -370,10 +379,7 @@ impl Leaf {
     }
 
     fn partition_point(&self, precedes: &impl Fn(Entry) -> bool) -> usize {
-        // Loading every cache line at once beats missing on each step of the search.
-        for entry in self.entries().iter().step_by(5) {
-            black_box(entry.serial);
-        }
+        prefetch_all(self.entries());
         self.entries().partition_point(|&entry| precedes(entry))
     }
 
