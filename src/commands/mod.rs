@@ -5,12 +5,16 @@ mod context;
 mod help;
 mod key_spec;
 mod registry;
+mod sample;
 pub mod scan_options;
 mod table;
 
 mod connection;
 mod generic;
+mod hash;
 mod server;
+mod set;
+mod sorted_set;
 mod string;
 
 pub use self::args::{Args, Keyword, Options};
@@ -27,4 +31,7 @@ const FAMILIES: &[Family] = &[
     connection::FAMILY,
     server::FAMILY,
     string::FAMILY,
+    hash::FAMILY,
+    set::FAMILY,
+    sorted_set::FAMILY,
 ];

@@ -10,19 +10,25 @@ use std::ops::Range;
 
 use int_set::IntSet;
 
-use super::member_table::{self, MemberTable};
+use super::member_table::{self, MemberTable, hash_of};
 use super::packed::{Packed, Strings};
 use super::{Collection, Limits};
 use crate::number::parse_int;
 
 /// A member as the set stores it. An integer stands for its decimal text.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Member<'a> {
     Int(i64),
     Bytes(&'a [u8]),
 }
 
 impl Member<'_> {
+    /// The form in which members of different sets compare equal if their texts are.
+    #[inline]
+    pub fn canonical(self) -> Self {
+        self.as_int().map_or(self, Self::Int)
+    }
+
     #[inline]
     pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
         let mut digits = itoa::Buffer::new();
@@ -66,6 +72,22 @@ impl Default for Set {
 }
 
 impl Set {
+    /// Makes a set of members that are known to differ, directly in its final form.
+    pub fn from_distinct(members: &[Member], limits: &Limits) -> Self {
+        let mut set = Self::default();
+        let are_ints = members.iter().all(|member| member.as_int().is_some());
+        if are_ints && members.len() <= limits.set_max_intset_entries {
+            for &member in members {
+                set.insert(member, limits);
+            }
+        } else if let Some(packed) = pack(members.iter().copied(), limits) {
+            set.0 = Form::Packed(packed);
+        } else {
+            set.0 = Form::Table(tabulate(members.iter().copied()));
+        }
+        set
+    }
+
     /// Chooses a form for one command's `count` members, of which `first` is the first.
     pub fn prepare(&mut self, first: &[u8], count: usize, limits: &Limits) {
         let limit = match &self.0 {
@@ -187,13 +209,12 @@ impl Set {
     fn insert_bytes(&mut self, member: &[u8], limits: &Limits) -> bool {
         loop {
             match &mut self.0 {
-                Form::Ints(_) => self.convert_to_strings(limits),
+                Form::Ints(_) => match pack(self.iter(), limits) {
+                    Some(packed) => self.0 = Form::Packed(packed),
+                    None => self.convert_to_table(),
+                },
                 Form::Packed(packed) if packed.find(member).is_some() => return false,
-                Form::Packed(packed)
-                    if packed.len() < limits.set_max_listpack_entries
-                        && member.len() <= limits.set_max_listpack_value
-                        && packed.has_room_for(member.len()) =>
-                {
+                Form::Packed(packed) if has_room(packed, member, limits) => {
                     packed.push(member);
                     return true;
                 }
@@ -203,28 +224,34 @@ impl Set {
         }
     }
 
-    fn convert_to_strings(&mut self, limits: &Limits) {
-        let mut packed = Packed::new();
-        let mut pack = |text: &[u8]| {
-            let fits = text.len() <= limits.set_max_listpack_value;
-            (fits && packed.has_room_for(text.len())).then(|| packed.push(text))
-        };
-        let has_room = self.len() < limits.set_max_listpack_entries;
-        if has_room && self.iter().all(|int| int.with_bytes(&mut pack).is_some()) {
-            self.0 = Form::Packed(packed);
-        } else {
-            self.convert_to_table();
-        }
-    }
-
     #[cold]
     fn convert_to_table(&mut self) {
-        let mut table = Box::<MemberTable>::default();
-        for member in self.iter() {
-            member.with_bytes(|bytes| table.insert(bytes, &[]));
-        }
-        self.0 = Form::Table(table);
+        self.0 = Form::Table(tabulate(self.iter()));
     }
+}
+
+/// Packs distinct members, unless that would pass a limit.
+fn pack<'a>(members: impl Iterator<Item = Member<'a>>, limits: &Limits) -> Option<Packed> {
+    let mut packed = Packed::new();
+    for member in members {
+        member.with_bytes(|bytes| has_room(&packed, bytes, limits).then(|| packed.push(bytes)))?;
+    }
+    Some(packed)
+}
+
+fn has_room(packed: &Packed, member: &[u8], limits: &Limits) -> bool {
+    packed.len() < limits.set_max_listpack_entries
+        && member.len() <= limits.set_max_listpack_value
+        && packed.has_room_for(member.len())
+}
+
+/// Makes a table of distinct members.
+fn tabulate<'a>(members: impl Iterator<Item = Member<'a>>) -> Box<MemberTable> {
+    let mut table = Box::<MemberTable>::default();
+    for member in members {
+        member.with_bytes(|bytes| table.insert_new(hash_of(bytes), bytes, &[]));
+    }
+    table
 }
 
 impl Collection for Set {

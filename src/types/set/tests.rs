@@ -58,6 +58,8 @@ fn behaves_as_a_set_in_every_form_and_leaves_its_clones_alone() {
                 }
             }
             assert_matches(&set, &model);
+            let members: Vec<_> = set.iter().collect();
+            assert_matches(&Set::from_distinct(&members, &limits), &model);
             assert_matches(&snapshot, &snapshot_model);
         }
     }

@@ -1,0 +1,18 @@
+//! Commands on hashes.
+
+mod deadlines;
+mod field_list;
+mod read;
+mod write;
+
+use super::{Categories, Family};
+use crate::keyspace::Event;
+
+pub const FAMILY: Family = Family {
+    group: "hash",
+    category: Categories::HASH,
+    tables: &[read::COMMANDS, write::COMMANDS, deadlines::COMMANDS],
+};
+
+const HSET: Event = Event::hash("hset");
+const HDEL: Event = Event::hash("hdel");

@@ -1,0 +1,197 @@
+//! Intersections, unions and differences of sets. A missing key is an empty set, and every source's
+//! type is checked before a destination is touched.
+
+use ahash::AHashSet;
+
+use super::write_member;
+use crate::commands::{Args, Command, KeySpec, KeyUse};
+use crate::keyspace::{Any, Db, Event, Object};
+use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::types::Collection;
+use crate::types::set::{Member, Set};
+
+const SOURCES: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::RO_ACCESS)];
+const DESTINATION_AND_SOURCES: &[KeySpec] = &[
+    KeySpec::at(1, KeyUse::OW_UPDATE),
+    KeySpec::range(2, -1, 1, KeyUse::RO_ACCESS),
+];
+
+pub const COMMANDS: &[Command] = &[
+    Command::read("sinter", -2, |db, args, reply| {
+        list(db, args, reply, Operation::Intersection)
+    })
+    .keys(SOURCES)
+    .doc(
+        "key [key ...]",
+        "Returns the members that all the sets have.",
+    ),
+    Command::read("sunion", -2, |db, args, reply| {
+        list(db, args, reply, Operation::Union)
+    })
+    .keys(SOURCES)
+    .doc(
+        "key [key ...]",
+        "Returns the members that any of the sets has.",
+    ),
+    Command::read("sdiff", -2, |db, args, reply| {
+        list(db, args, reply, Operation::Difference)
+    })
+    .keys(SOURCES)
+    .doc(
+        "key [key ...]",
+        "Returns the members that only the first set has.",
+    ),
+    Command::write("sinterstore", -3, |db, args, reply| {
+        store(db, args, reply, Operation::Intersection)
+    })
+    .denyoom()
+    .keys(DESTINATION_AND_SOURCES)
+    .doc(
+        "destination key [key ...]",
+        "Stores the members that all the sets have.",
+    ),
+    Command::write("sunionstore", -3, |db, args, reply| {
+        store(db, args, reply, Operation::Union)
+    })
+    .denyoom()
+    .keys(DESTINATION_AND_SOURCES)
+    .doc(
+        "destination key [key ...]",
+        "Stores the members that any of the sets has.",
+    ),
+    Command::write("sdiffstore", -3, |db, args, reply| {
+        store(db, args, reply, Operation::Difference)
+    })
+    .denyoom()
+    .keys(DESTINATION_AND_SOURCES)
+    .doc(
+        "destination key [key ...]",
+        "Stores the members that only the first set has.",
+    ),
+    Command::read("sintercard", -3, sintercard)
+        .keys(&[KeySpec::counted(1, 1, KeyUse::RO_ACCESS)])
+        .doc(
+            "numkeys key [key ...] [LIMIT limit]",
+            "Counts the members that all the sets have, up to a limit.",
+        ),
+];
+
+pub const NEGATIVE_LIMIT: Error = Error::new("ERR LIMIT can't be negative");
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Intersection,
+    Union,
+    Difference,
+}
+
+impl Operation {
+    fn event(self) -> Event {
+        Event::set(match self {
+            Self::Intersection => "sinterstore",
+            Self::Union => "sunionstore",
+            Self::Difference => "sdiffstore",
+        })
+    }
+
+    /// Visits each member of the result once.
+    fn run<'a>(self, mut sets: Vec<Option<&'a Set>>, visit: impl FnMut(Member<'a>)) {
+        match self {
+            Self::Intersection => intersection(&mut sets).for_each(visit),
+            Self::Union => {
+                union(&sets, visit);
+            }
+            Self::Difference => difference(&sets, visit),
+        }
+    }
+}
+
+fn intersection<'a>(sets: &mut [Option<&'a Set>]) -> impl Iterator<Item = Member<'a>> {
+    sets.sort_unstable_by_key(|set| set.map_or(0, Set::len));
+    let (smallest, others) = (sets[0], &sets[1..]);
+    let members = smallest.into_iter().flat_map(Set::iter);
+    members.filter(|&member| others.iter().flatten().all(|set| set.contains(member)))
+}
+
+fn union<'a>(sets: &[Option<&'a Set>], mut visit: impl FnMut(Member<'a>)) -> AHashSet<Member<'a>> {
+    let sizes = sets.iter().flatten().map(|set| set.len());
+    // Sources may overlap entirely, so their total is only an upper bound.
+    let likely = sizes
+        .clone()
+        .sum::<usize>()
+        .min(2 * sizes.max().unwrap_or(0));
+    let mut seen = AHashSet::with_capacity(likely);
+    for set in sets.iter().flatten() {
+        set.iter()
+            .filter(|member| seen.insert(member.canonical()))
+            .for_each(&mut visit);
+    }
+    seen
+}
+
+fn difference<'a>(sets: &[Option<&'a Set>], visit: impl FnMut(Member<'a>)) {
+    let (Some(first), others) = (sets[0], &sets[1..]) else {
+        return;
+    };
+    if is_cheaper_to_probe(first.len(), others.iter().flatten().map(|set| set.len())) {
+        let is_in_none = |&member: &_| !others.iter().flatten().any(|set| set.contains(member));
+        first.iter().filter(is_in_none).for_each(visit);
+    } else {
+        let excluded = union(others, |_| ());
+        first
+            .iter()
+            .filter(|member| !excluded.contains(&member.canonical()))
+            .for_each(visit);
+    }
+}
+
+/// Whether a difference should look for each member of the first source in every other, rather
+/// than gather the others first. Choosing keeps its time linear in the sources' total size.
+pub fn is_cheaper_to_probe(first: usize, others: impl Iterator<Item = usize> + Clone) -> bool {
+    first.saturating_mul(others.clone().count()) <= 2 * (first + others.sum::<usize>())
+}
+
+fn list(db: &mut Db, args: Args, reply: Reply, operation: Operation) -> Outcome {
+    let sets = db.get_all::<Set>(args.keys(1..args.len()))?;
+    let mut out = reply.encoder();
+    out.counted(Encoder::set, |out| {
+        let mut count = 0;
+        operation.run(sets, |member| {
+            write_member(out, member);
+            count += 1;
+        });
+        count
+    });
+    out.done()
+}
+
+fn store(db: &mut Db, args: Args, reply: Reply, operation: Operation) -> Outcome {
+    let limits = db.limits();
+    let sets = db.get_all::<Set>(args.keys(2..args.len()))?;
+    let mut members = Vec::new();
+    operation.run(sets, |member| members.push(member));
+    let (result, count) = (Set::from_distinct(&members, limits), members.len());
+    db.edit::<Any>(args.key(1), operation.event())?
+        .put(Object::Set(result), None);
+    reply.count(count)
+}
+
+fn sintercard(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let keys = args.count(1, 1, Error::new("ERR numkeys should be greater than 0"))?;
+    if keys > args.len() - 2 {
+        return Err(Error::new(
+            "ERR Number of keys can't be greater than number of args",
+        ));
+    }
+    let mut limit = 0;
+    let mut options = args.options(2 + keys);
+    while let Some(option) = options.keyword() {
+        match &*option {
+            b"LIMIT" => limit = options.count(0, NEGATIVE_LIMIT)?,
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    let limit = if limit == 0 { usize::MAX } else { limit };
+    let mut sets = db.get_all::<Set>(args.keys(2..2 + keys))?;
+    reply.count(intersection(&mut sets).take(limit).count())
+}

@@ -1,0 +1,219 @@
+//! Adding, removing, testing and listing the members of a set.
+
+use super::write_member;
+use crate::commands::sample::Sample;
+use crate::commands::scan_options::{ScanOptions, reply_with_page};
+use crate::commands::{Args, Command, KeySpec, KeyUse};
+use crate::keyspace::{Db, Event};
+use crate::resp::{Error, Outcome, Reply};
+use crate::types::Collection;
+use crate::types::set::Set;
+
+const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
+const MEASURE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO)];
+
+pub const COMMANDS: &[Command] = &[
+    Command::write("sadd", -3, sadd)
+        .denyoom()
+        .fast()
+        .keys(&[KeySpec::at(1, KeyUse::RW_INSERT)])
+        .doc(
+            "key member [member ...]",
+            "Adds members, and counts those that are new.",
+        ),
+    Command::write("srem", -3, srem)
+        .fast()
+        .keys(&[KeySpec::at(1, KeyUse::RW_DELETE)])
+        .doc(
+            "key member [member ...]",
+            "Removes members, and the key with the last of them.",
+        ),
+    Command::write("smove", 4, smove)
+        .fast()
+        .keys(&[
+            KeySpec::at(1, KeyUse::RW_ACCESS_DELETE),
+            KeySpec::at(2, KeyUse::RW_INSERT),
+        ])
+        .doc(
+            "source destination member",
+            "Takes a member out of one set and puts it in another.",
+        ),
+    Command::write("spop", -2, spop)
+        .fast()
+        .keys(&[KeySpec::at(1, KeyUse::RW_ACCESS_DELETE)])
+        .doc(
+            "key [count]",
+            "Removes members at random, and returns them.",
+        ),
+    Command::read("scard", 2, scard)
+        .fast()
+        .keys(MEASURE)
+        .doc("key", "Counts the members of a set."),
+    Command::read("sismember", 3, sismember)
+        .fast()
+        .keys(MEASURE)
+        .doc("key member", "Says whether a set has a member."),
+    Command::read("smismember", -3, smismember)
+        .fast()
+        .keys(READ)
+        .doc(
+            "key member [member ...]",
+            "Says of each member whether a set has it.",
+        ),
+    Command::read("smembers", 2, smembers)
+        .keys(READ)
+        .doc("key", "Returns every member."),
+    Command::read("srandmember", -2, srandmember)
+        .keys(READ)
+        .doc(
+            "key [count]",
+            "Picks members at random; a negative count allows repeats.",
+        ),
+    Command::read("sscan", -3, sscan).keys(READ).doc(
+        "key cursor [MATCH pattern] [COUNT count]",
+        "Walks through a set a few members at a time.",
+    ),
+];
+
+const SADD: Event = Event::set("sadd");
+const SREM: Event = Event::set("srem");
+
+fn sadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let limits = db.limits();
+    let mut edit = db.edit::<Set>(args.key(1), SADD)?;
+    reply.count(edit.attempt(|set| {
+        set.prepare(args.get(2), args.len() - 2, limits);
+        args.from(2)
+            .filter(|&member| set.insert(member, limits))
+            .count()
+    }))
+}
+
+fn srem(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let mut edit = db.edit::<Set>(args.key(1), SREM)?;
+    if !edit.exists() {
+        return reply.count(0);
+    }
+    reply.count(edit.attempt(|set| args.from(2).filter(|&member| set.remove(member)).count()))
+}
+
+fn smove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (source, destination, member) = (args.key(1), args.key(2), args.get(3));
+    let Some(set) = db.check::<Set>(source)? else {
+        return reply.flag(false);
+    };
+    let present = set.contains(member);
+    db.check::<Set>(destination)?;
+    if present && source.name != destination.name {
+        let limits = db.limits();
+        db.edit::<Set>(source, SREM)?.change().remove(member);
+        db.edit::<Set>(destination, SADD)?
+            .attempt(|set| set.insert(member, limits));
+    }
+    reply.flag(present)
+}
+
+fn spop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let count = match args.len() {
+        2 => None,
+        3 => Some(args.count(2, 0, Error::NOT_POSITIVE)?),
+        _ => return Err(Error::SYNTAX),
+    };
+    let mut rng = db.rng();
+    let mut edit = db.edit::<Set>(args.key(1), Event::set("spop"))?;
+    let len = edit.get().map_or(0, Set::len);
+    let (mut out, count) = match count {
+        None if len == 0 => return reply.null(),
+        None => (reply.encoder(), 1),
+        Some(count) if count >= len => {
+            let outcome = reply_with_all(reply, edit.get());
+            edit.add_event(Event::DEL);
+            edit.remove();
+            return outcome;
+        }
+        Some(count) => (reply.set(count), count),
+    };
+    for _ in 0..count {
+        edit.change()
+            .pop_random(&mut rng, |member| write_member(&mut out, member));
+    }
+    out.done()
+}
+
+fn scard(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    reply.count(db.get::<Set>(args.key(1))?.map_or(0, Set::len))
+}
+
+fn sismember(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let set = db.get::<Set>(args.key(1))?;
+    reply.flag(set.is_some_and(|set| set.contains(args.get(2))))
+}
+
+fn smismember(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let set = db.get::<Set>(args.key(1))?;
+    let mut out = reply.array(args.len() - 2);
+    for member in args.from(2) {
+        out.count(set.is_some_and(|set| set.contains(member)).into());
+    }
+    out.done()
+}
+
+fn smembers(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    reply_with_all(reply, db.get::<Set>(args.key(1))?)
+}
+
+fn reply_with_all(reply: Reply, set: Option<&Set>) -> Outcome {
+    let mut out = reply.set(set.map_or(0, Set::len));
+    if let Some(set) = set {
+        for member in set.iter() {
+            write_member(&mut out, member);
+        }
+    }
+    out.done()
+}
+
+fn srandmember(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let mut rng = db.rng();
+    if args.len() == 2 {
+        let set = db.get::<Set>(args.key(1))?;
+        return match set.and_then(|set| set.random(&mut rng)) {
+            Some(member) => member.with_bytes(|bytes| reply.bulk(bytes)),
+            None => reply.null(),
+        };
+    }
+    if args.len() > 3 {
+        return Err(Error::SYNTAX);
+    }
+    let sample = Sample::parse(&args)?;
+    let Some(set) = db.get::<Set>(args.key(1))? else {
+        return reply.array(0).done();
+    };
+    let mut out = reply.array(sample.size(set.len()));
+    let all = set.iter().map(|member| (member, ()));
+    let pick = |rng: &mut _| Some((set.random(rng)?, ()));
+    sample.draw(&mut rng, set.len(), all, pick, |member, ()| {
+        write_member(&mut out, member)
+    })?;
+    out.done()
+}
+
+fn sscan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let cursor = ScanOptions::cursor(args.get(2))?;
+    let Some(set) = db.get::<Set>(args.key(1))? else {
+        return reply_with_page(reply, |_| (0, 0));
+    };
+    let options = ScanOptions::parse(&args, 3, |_, _| Ok(false))?;
+    reply_with_page(reply, |out| {
+        let mut written = 0;
+        let mut write_if_matching = |member: &[u8]| {
+            if options.matches(member) {
+                out.bulk(member);
+                written += 1;
+            }
+        };
+        let next = set.scan(cursor, options.count, |member| {
+            member.with_bytes(&mut write_if_matching)
+        });
+        (next, written)
+    })
+}

@@ -1,0 +1,25 @@
+//! Commands on sets.
+
+mod algebra;
+mod members;
+
+use super::{Categories, Family};
+use crate::resp::Encoder;
+use crate::types::set::Member;
+
+pub(super) use algebra::{NEGATIVE_LIMIT, is_cheaper_to_probe};
+
+pub const FAMILY: Family = Family {
+    group: "set",
+    category: Categories::SET,
+    tables: &[members::COMMANDS, algebra::COMMANDS],
+};
+
+/// Returns the member's length.
+#[inline]
+fn write_member(out: &mut Encoder, member: Member) -> usize {
+    member.with_bytes(|bytes| {
+        out.bulk(bytes);
+        bytes.len()
+    })
+}

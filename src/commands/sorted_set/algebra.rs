@@ -1,0 +1,373 @@
+//! Unions, intersections and differences of sorted sets. A plain set may stand in for one, with
+//! every score 1, and a missing key is empty. Every source is checked before a destination changes.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use ahash::{AHashMap, AHashSet};
+
+use super::reply_with_entries;
+use crate::commands::sample::Detail;
+use crate::commands::set::{NEGATIVE_LIMIT, is_cheaper_to_probe};
+use crate::commands::{Args, Command, KeySpec, KeyUse};
+use crate::keyspace::{Any, Db, Event, Object, Value};
+use crate::number::parse_double;
+use crate::resp::{Error, Outcome, Reply};
+use crate::types::Collection;
+use crate::types::set::{Member, Set};
+use crate::types::sorted_set::SortedSet;
+
+use Operation::{Difference, Intersection, Union};
+
+const SOURCES: &[KeySpec] = &[KeySpec::counted(1, 1, KeyUse::RO_ACCESS)];
+const DESTINATION_AND_SOURCES: &[KeySpec] = &[
+    KeySpec::at(1, KeyUse::OW_UPDATE),
+    KeySpec::counted(2, 1, KeyUse::RO_ACCESS),
+];
+const LIST_SYNTAX: &str = "numkeys key [key ...] [WEIGHTS weight [weight ...]] \
+    [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]";
+const STORE_SYNTAX: &str = "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] \
+    [AGGREGATE <SUM | MIN | MAX | COUNT>]";
+
+pub const COMMANDS: &[Command] = &[
+    Command::read("zunion", -3, |db, args, reply| {
+        list(db, args, reply, "zunion", Union)
+    })
+    .keys(SOURCES)
+    .doc(
+        LIST_SYNTAX,
+        "Returns the members that any source has, with their scores combined.",
+    ),
+    Command::read("zinter", -3, |db, args, reply| {
+        list(db, args, reply, "zinter", Intersection)
+    })
+    .keys(SOURCES)
+    .doc(
+        LIST_SYNTAX,
+        "Returns the members that all sources have, with their scores combined.",
+    ),
+    Command::read("zdiff", -3, |db, args, reply| {
+        list(db, args, reply, "zdiff", Difference)
+    })
+    .keys(SOURCES)
+    .doc(
+        "numkeys key [key ...] [WITHSCORES]",
+        "Returns the members that only the first source has.",
+    ),
+    Command::write("zunionstore", -4, |db, args, reply| {
+        store(db, args, reply, "zunionstore", Union)
+    })
+    .denyoom()
+    .keys(DESTINATION_AND_SOURCES)
+    .doc(
+        STORE_SYNTAX,
+        "Stores the members that any source has, with their scores combined.",
+    ),
+    Command::write("zinterstore", -4, |db, args, reply| {
+        store(db, args, reply, "zinterstore", Intersection)
+    })
+    .denyoom()
+    .keys(DESTINATION_AND_SOURCES)
+    .doc(
+        STORE_SYNTAX,
+        "Stores the members that all sources have, with their scores combined.",
+    ),
+    Command::write("zdiffstore", -4, |db, args, reply| {
+        store(db, args, reply, "zdiffstore", Difference)
+    })
+    .denyoom()
+    .keys(DESTINATION_AND_SOURCES)
+    .doc(
+        "destination numkeys key [key ...]",
+        "Stores the members that only the first source has.",
+    ),
+    Command::read("zintercard", -3, zintercard)
+        .keys(SOURCES)
+        .doc(
+            "numkeys key [key ...] [LIMIT limit]",
+            "Counts the members that all sources have, up to a limit.",
+        ),
+];
+
+/// A member is owned only when it comes from a set of integers.
+type Entry<'a> = (Cow<'a, [u8]>, f64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    Union,
+    Intersection,
+    Difference,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Output {
+    List,
+    Store,
+    Count,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Aggregate {
+    Sum,
+    Min,
+    Max,
+    /// The sum of the weights of the sources that have the member.
+    Count,
+}
+
+impl Aggregate {
+    fn weigh(self, score: f64, weight: f64) -> f64 {
+        if self == Self::Count {
+            weight
+        } else {
+            score * weight
+        }
+    }
+
+    fn combine(self, total: f64, score: f64) -> f64 {
+        match self {
+            Self::Sum | Self::Count => zero_if_nan(total + score),
+            Self::Min if score < total => score,
+            Self::Max if score > total => score,
+            Self::Min | Self::Max => total,
+        }
+    }
+}
+
+fn zero_if_nan(score: f64) -> f64 {
+    if score.is_nan() { 0.0 } else { score }
+}
+
+#[derive(Clone, Copy)]
+enum Members<'a> {
+    None,
+    Plain(&'a Set),
+    Scored(&'a SortedSet),
+}
+
+impl<'a> Members<'a> {
+    fn of(value: Option<Value<'a>>) -> Result<Self, Error> {
+        match value {
+            None => Ok(Self::None),
+            Some(Value::Set(set)) => Ok(Self::Plain(set)),
+            Some(Value::SortedSet(set)) => Ok(Self::Scored(set)),
+            Some(_) => Err(Error::WRONG_TYPE),
+        }
+    }
+
+    fn len(self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::Plain(set) => set.len(),
+            Self::Scored(set) => set.len(),
+        }
+    }
+
+    fn score(self, member: &[u8]) -> Option<f64> {
+        match self {
+            Self::None => None,
+            Self::Plain(set) => set.contains(member).then_some(1.0),
+            Self::Scored(set) => set.score(member),
+        }
+    }
+
+    fn entries(self) -> impl Iterator<Item = Entry<'a>> {
+        let (plain, scored) = match self {
+            Self::None => (None, None),
+            Self::Plain(set) => (Some(set), None),
+            Self::Scored(set) => (None, Some(set)),
+        };
+        let plain = plain
+            .into_iter()
+            .flat_map(Set::iter)
+            .map(|member| match member {
+                Member::Bytes(bytes) => (Cow::Borrowed(bytes), 1.0),
+                Member::Int(_) => (Cow::Owned(member.with_bytes(<[u8]>::to_vec)), 1.0),
+            });
+        let scored = scored.into_iter().flat_map(SortedSet::iter);
+        plain.chain(scored.map(|(member, score)| (Cow::Borrowed(member), score)))
+    }
+}
+
+struct Source<'a> {
+    members: Members<'a>,
+    weight: f64,
+}
+
+struct Query<'a> {
+    operation: Operation,
+    /// Smallest first, except in a difference.
+    sources: Vec<Source<'a>>,
+    aggregate: Aggregate,
+    detail: Detail,
+    limit: usize,
+}
+
+impl<'a> Query<'a> {
+    fn parse(
+        db: &'a mut Db,
+        args: &Args,
+        command: &str,
+        operation: Operation,
+        output: Output,
+    ) -> Result<Self, Error> {
+        let first = if output == Output::Store { 3 } else { 2 };
+        let count = args.int(first - 1)?;
+        if count < 1 {
+            return Err(
+                format!("ERR at least 1 input key is needed for '{command}' command").into(),
+            );
+        }
+        let end = first + count as usize;
+        if end > args.len() {
+            return Err(Error::SYNTAX);
+        }
+        let sources = db
+            .get_all::<Any>(args.keys(first..end))?
+            .into_iter()
+            .map(|value| {
+                let members = Members::of(value)?;
+                Ok(Source {
+                    members,
+                    weight: 1.0,
+                })
+            });
+        let mut query = Self {
+            operation,
+            sources: sources.collect::<Result<_, Error>>()?,
+            aggregate: Aggregate::Sum,
+            detail: Detail::Members,
+            limit: 0,
+        };
+        query.read_options(args, end, output)?;
+        if operation != Difference {
+            query.sources.sort_by_key(|source| source.members.len());
+        }
+        Ok(query)
+    }
+
+    fn read_options(&mut self, args: &Args, at: usize, output: Output) -> Result<(), Error> {
+        let combines = self.operation != Difference && output != Output::Count;
+        let mut options = args.options(at);
+        while let Some(option) = options.keyword() {
+            match &*option {
+                b"WEIGHTS" if combines && options.remaining() >= self.sources.len() => {
+                    for source in &mut self.sources {
+                        let weight = parse_double(options.value()?);
+                        source.weight =
+                            weight.ok_or(Error::new("ERR weight value is not a float"))?;
+                    }
+                }
+                b"AGGREGATE" if combines => {
+                    self.aggregate = match options.keyword().as_deref() {
+                        Some(b"SUM") => Aggregate::Sum,
+                        Some(b"MIN") => Aggregate::Min,
+                        Some(b"MAX") => Aggregate::Max,
+                        Some(b"COUNT") => Aggregate::Count,
+                        _ => return Err(Error::SYNTAX),
+                    };
+                }
+                b"WITHSCORES" if output == Output::List => self.detail = Detail::Pairs,
+                b"LIMIT" if output == Output::Count => {
+                    self.limit = options.count(0, NEGATIVE_LIMIT)?
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(())
+    }
+
+    /// The result, in the order of a sorted set.
+    fn run(&self) -> Vec<Entry<'a>> {
+        let mut entries = match self.operation {
+            Union => self.union(),
+            Intersection => self.intersection().collect(),
+            Difference => self.difference(),
+        };
+        entries.sort_unstable_by(|(left, left_score), (right, right_score)| {
+            let by_score = left_score.partial_cmp(right_score);
+            by_score
+                .unwrap_or(Ordering::Equal)
+                .then_with(|| left.cmp(right))
+        });
+        entries
+    }
+
+    fn union(&self) -> Vec<Entry<'a>> {
+        let largest = self.sources.last().map_or(0, |source| source.members.len());
+        let mut totals = AHashMap::with_capacity(largest + largest / 2);
+        for source in &self.sources {
+            source.members.entries().for_each(|(member, score)| {
+                let score = zero_if_nan(self.aggregate.weigh(score, source.weight));
+                totals
+                    .entry(member)
+                    .and_modify(|total| *total = self.aggregate.combine(*total, score))
+                    .or_insert(score);
+            });
+        }
+        totals.into_iter().collect()
+    }
+
+    fn intersection(&self) -> impl Iterator<Item = Entry<'a>> {
+        let (smallest, others) = (&self.sources[0], &self.sources[1..]);
+        let aggregate = self.aggregate;
+        smallest
+            .members
+            .entries()
+            .filter_map(move |(member, score)| {
+                let mut total = zero_if_nan(aggregate.weigh(score, smallest.weight));
+                for other in others {
+                    let score = other.members.score(&member)?;
+                    total = aggregate.combine(total, aggregate.weigh(score, other.weight));
+                }
+                Some((member, total))
+            })
+    }
+
+    fn difference(&self) -> Vec<Entry<'a>> {
+        let first = self.sources[0].members;
+        let others = self.sources[1..].iter().map(|source| source.members);
+        if is_cheaper_to_probe(first.len(), others.clone().map(Members::len)) {
+            let is_in_none =
+                |(member, _): &Entry| others.clone().all(|other| other.score(member).is_none());
+            return first.entries().filter(is_in_none).collect();
+        }
+        let excluded = others.flat_map(Members::entries).map(|(member, _)| member);
+        let excluded: AHashSet<_> = excluded.collect();
+        first
+            .entries()
+            .filter(|(member, _)| !excluded.contains(member))
+            .collect()
+    }
+}
+
+fn list(db: &mut Db, args: Args, reply: Reply, command: &str, operation: Operation) -> Outcome {
+    let query = Query::parse(db, &args, command, operation, Output::List)?;
+    reply_with_entries(reply, query.run().into_iter(), query.detail)
+}
+
+fn store(
+    db: &mut Db,
+    args: Args,
+    reply: Reply,
+    command: &'static str,
+    operation: Operation,
+) -> Outcome {
+    let limits = db.limits();
+    let entries = Query::parse(db, &args, command, operation, Output::Store)?.run();
+    let count = entries.len();
+    let result = SortedSet::from_sorted(entries.into_iter(), limits);
+    db.edit::<Any>(args.key(1), Event::sorted_set(command))?
+        .put(Object::SortedSet(result), None);
+    reply.count(count)
+}
+
+fn zintercard(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let query = Query::parse(db, &args, "zintercard", Intersection, Output::Count)?;
+    let limit = if query.limit == 0 {
+        usize::MAX
+    } else {
+        query.limit
+    };
+    reply.count(query.intersection().take(limit).count())
+}

@@ -1,0 +1,171 @@
+//! Popping members from either end of a sorted set.
+
+use std::ops::Range;
+
+use super::range::Order::{self, Ascending, Descending};
+use super::write_entry;
+use crate::commands::sample::Detail;
+use crate::commands::{Args, Command, KeySpec, KeyUse};
+use crate::keyspace::{Db, Edit, Event, Key};
+use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::types::Collection;
+use crate::types::sorted_set::SortedSet;
+
+const POP: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_ACCESS_DELETE)];
+
+pub const COMMANDS: &[Command] = &[
+    Command::write("zpopmin", -2, |db, args, reply| {
+        zpop(db, args, reply, Ascending)
+    })
+    .fast()
+    .keys(POP)
+    .doc(
+        "key [count]",
+        "Removes the members with the lowest scores, and returns them.",
+    ),
+    Command::write("zpopmax", -2, |db, args, reply| {
+        zpop(db, args, reply, Descending)
+    })
+    .fast()
+    .keys(POP)
+    .doc(
+        "key [count]",
+        "Removes the members with the highest scores, and returns them.",
+    ),
+    Command::write("zmpop", -4, zmpop)
+        .keys(&[KeySpec::counted(1, 1, KeyUse::RW_ACCESS_DELETE)])
+        .doc(
+            "numkeys key [key ...] <MIN | MAX> [COUNT count]",
+            "Pops members from the first of several sorted sets that has any.",
+        ),
+];
+
+/// Members that are about to leave one end of a set.
+struct Pop<'a> {
+    edit: Edit<'a, SortedSet>,
+    order: Order,
+    ranks: Range<usize>,
+}
+
+impl<'a> Pop<'a> {
+    #[inline]
+    fn open(db: &'a mut Db, key: Key<'a>, order: Order, at_most: usize) -> Result<Self, Error> {
+        let event = Event::sorted_set(match order {
+            Ascending => "zpopmin",
+            Descending => "zpopmax",
+        });
+        let edit = db.edit::<SortedSet>(key, event)?;
+        let len = edit.get().map_or(0, SortedSet::len);
+        let ranks = order.orient(0..len, 0..at_most.min(len));
+        Ok(Self { edit, order, ranks })
+    }
+
+    fn count(&self) -> usize {
+        self.ranks.len()
+    }
+
+    /// Writes each member and removes them all.
+    #[inline]
+    fn finish(mut self, mut out: Encoder, write: impl Fn(&mut Encoder, &[u8], f64)) -> Outcome {
+        if self.count() > 0 {
+            let set = self.edit.change();
+            let entries = set.range(self.ranks.clone());
+            let write = |(member, score)| write(&mut out, member, score);
+            match self.order {
+                Ascending => entries.for_each(write),
+                Descending => entries.rev().for_each(write),
+            }
+            set.remove_range(self.ranks);
+        }
+        out.done()
+    }
+}
+
+fn write_flat(out: &mut Encoder, member: &[u8], score: f64) {
+    out.bulk(member);
+    out.double(score);
+}
+
+#[inline]
+fn zpop(db: &mut Db, args: Args, reply: Reply, order: Order) -> Outcome {
+    match args.len() {
+        2 => {
+            let pop = Pop::open(db, args.key(1), order, 1)?;
+            let out = reply.array(pop.count() * 2);
+            pop.finish(out, write_flat)
+        }
+        3 => {
+            let at_most = args.count(2, 0, Error::NOT_POSITIVE)?;
+            let pop = Pop::open(db, args.key(1), order, at_most)?;
+            let out = Detail::Pairs.begin(reply, pop.count());
+            pop.finish(out, |out, member, score| {
+                write_entry(out, member, score, Detail::Pairs)
+            })
+        }
+        _ => Err(Error::SYNTAX),
+    }
+}
+
+fn zmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let request = MultiPop::parse(&args, 1)?;
+    match first_existing(db, args.keys(request.keys.clone()))? {
+        Some(key) => request.serve(db, key, reply),
+        None => reply.null_array(),
+    }
+}
+
+/// The first key that holds a sorted set. An earlier key of another type is an error.
+fn first_existing<'a>(
+    db: &mut Db,
+    keys: impl Iterator<Item = Key<'a>>,
+) -> Result<Option<Key<'a>>, Error> {
+    for key in keys {
+        if db.check::<SortedSet>(key)?.is_some() {
+            return Ok(Some(key));
+        }
+    }
+    Ok(None)
+}
+
+struct MultiPop {
+    keys: Range<usize>,
+    order: Order,
+    at_most: usize,
+}
+
+impl MultiPop {
+    /// Reads the arguments from the number of keys, which is at `at`.
+    fn parse(args: &Args, at: usize) -> Result<Self, Error> {
+        let count = args.count(at, 1, Error::new("ERR numkeys should be greater than 0"))?;
+        let keys = at + 1..at + 1 + count;
+        let mut options = args.options(keys.end);
+        let order = match options.keyword().as_deref() {
+            Some(b"MIN") => Ascending,
+            Some(b"MAX") => Descending,
+            _ => return Err(Error::SYNTAX),
+        };
+        let mut at_most = None;
+        while let Some(option) = options.keyword() {
+            if *option != *b"COUNT" || at_most.is_some() {
+                return Err(Error::SYNTAX);
+            }
+            at_most = Some(options.count(1, Error::new("ERR count should be greater than 0"))?);
+        }
+        Ok(Self {
+            keys,
+            order,
+            at_most: at_most.unwrap_or(1),
+        })
+    }
+
+    fn serve(&self, db: &mut Db, key: Key, reply: Reply) -> Outcome {
+        let pop = Pop::open(db, key, self.order, self.at_most)?;
+        let mut out = reply.array(2);
+        out.bulk(key.name);
+        out.array(pop.count());
+        pop.finish(out, |out, member, score| {
+            out.array(2);
+            write_flat(out, member, score);
+        })
+    }
+}

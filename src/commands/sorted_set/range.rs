@@ -1,0 +1,242 @@
+//! Reading, storing, counting and removing ranges of a sorted set. Each first becomes a range of
+//! ranks, so an offset or a count costs no walking.
+
+use std::ops::Range;
+
+use super::bounds::{Bounds, By};
+use super::{DELETE, READ, reply_with_entries};
+use crate::commands::sample::Detail;
+use crate::commands::{Args, Command, KeySpec, KeyUse};
+use crate::keyspace::{Any, Db, Event, Object};
+use crate::resp::{Error, Outcome, Reply};
+use crate::types::Collection;
+use crate::types::sorted_set::SortedSet;
+
+use Order::{Ascending, Descending};
+
+pub const COMMANDS: &[Command] = &[
+    Command::read("zrange", -4, |db, args, reply| {
+        list(db, args, reply, Form::Flexible)
+    })
+    .keys(READ)
+    .doc(
+        "key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]",
+        "Returns the members between two ranks, scores or names.",
+    ),
+    Command::read("zrevrange", -4, |db, args, reply| {
+        list(db, args, reply, Form::Fixed(By::Rank, Descending))
+    })
+    .keys(READ)
+    .doc(
+        "key start stop [WITHSCORES]",
+        "Returns the members between two ranks, from the highest.",
+    ),
+    Command::read("zrangebyscore", -4, |db, args, reply| {
+        list(db, args, reply, Form::Fixed(By::Score, Ascending))
+    })
+    .keys(READ)
+    .doc(
+        "key min max [WITHSCORES] [LIMIT offset count]",
+        "Returns the members between two scores.",
+    ),
+    Command::read("zrevrangebyscore", -4, |db, args, reply| {
+        list(db, args, reply, Form::Fixed(By::Score, Descending))
+    })
+    .keys(READ)
+    .doc(
+        "key max min [WITHSCORES] [LIMIT offset count]",
+        "Returns the members between two scores, from the highest.",
+    ),
+    Command::read("zrangebylex", -4, |db, args, reply| {
+        list(db, args, reply, Form::Fixed(By::Lex, Ascending))
+    })
+    .keys(READ)
+    .doc(
+        "key min max [LIMIT offset count]",
+        "Returns the members between two names, where all scores are equal.",
+    ),
+    Command::read("zrevrangebylex", -4, |db, args, reply| {
+        list(db, args, reply, Form::Fixed(By::Lex, Descending))
+    })
+    .keys(READ)
+    .doc(
+        "key max min [LIMIT offset count]",
+        "Returns the members between two names, from the last.",
+    ),
+    Command::write("zrangestore", -5, zrangestore)
+        .denyoom()
+        .keys(&[
+            KeySpec::at(1, KeyUse::OW_UPDATE),
+            KeySpec::at(2, KeyUse::RO_ACCESS),
+        ])
+        .doc(
+            "dst src min max [BYSCORE | BYLEX] [REV] [LIMIT offset count]",
+            "Stores the members between two ranks, scores or names.",
+        ),
+    Command::read("zcount", 4, |db, args, reply| {
+        count(db, args, reply, By::Score)
+    })
+    .fast()
+    .keys(READ)
+    .doc("key min max", "Counts the members between two scores."),
+    Command::read("zlexcount", 4, |db, args, reply| {
+        count(db, args, reply, By::Lex)
+    })
+    .fast()
+    .keys(READ)
+    .doc("key min max", "Counts the members between two names."),
+    Command::write("zremrangebyrank", 4, |db, args, reply| {
+        remove(db, args, reply, By::Rank)
+    })
+    .keys(DELETE)
+    .doc("key start stop", "Removes the members between two ranks."),
+    Command::write("zremrangebyscore", 4, |db, args, reply| {
+        remove(db, args, reply, By::Score)
+    })
+    .keys(DELETE)
+    .doc("key min max", "Removes the members between two scores."),
+    Command::write("zremrangebylex", 4, |db, args, reply| {
+        remove(db, args, reply, By::Lex)
+    })
+    .keys(DELETE)
+    .doc("key min max", "Removes the members between two names."),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    Ascending,
+    Descending,
+}
+
+impl Order {
+    /// The ranks of a part of `whole`, given as places counted in this order.
+    #[inline]
+    pub(super) fn orient(self, whole: Range<usize>, places: Range<usize>) -> Range<usize> {
+        match self {
+            Ascending => whole.start + places.start..whole.start + places.end,
+            Descending => whole.end - places.end..whole.end - places.start,
+        }
+    }
+}
+
+/// What a command's name decides, and so which options it takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Flexible,
+    Store,
+    Fixed(By, Order),
+}
+
+struct Query<'a> {
+    bounds: Bounds<'a>,
+    order: Order,
+    detail: Detail,
+    offset: usize,
+    limit: usize,
+}
+
+impl<'a> Query<'a> {
+    #[inline]
+    fn parse(args: &Args<'a>, form: Form) -> Result<Self, Error> {
+        let first = if form == Form::Store { 3 } else { 2 };
+        let (mut by, mut order) = match form {
+            Form::Fixed(by, order) => (Some(by), Some(order)),
+            Form::Flexible | Form::Store => (None, None),
+        };
+        let (mut detail, mut offset, mut limit) = (Detail::Members, 0, -1);
+        let mut options = args.options(first + 2);
+        while let Some(option) = options.keyword() {
+            match &*option {
+                b"WITHSCORES" if form != Form::Store => detail = Detail::Pairs,
+                b"LIMIT" if options.remaining() >= 2 => {
+                    (offset, limit) = (options.int()?, options.int()?)
+                }
+                b"REV" if order.is_none() => order = Some(Descending),
+                b"BYSCORE" if by.is_none() => by = Some(By::Score),
+                b"BYLEX" if by.is_none() => by = Some(By::Lex),
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        let (by, order) = (by.unwrap_or(By::Rank), order.unwrap_or(Ascending));
+        if by == By::Rank && limit != -1 {
+            return Err(Error::new(
+                "ERR syntax error, LIMIT is only supported in combination \
+                 with either BYSCORE or BYLEX",
+            ));
+        }
+        if by == By::Lex && detail == Detail::Pairs {
+            return Err(Error::new(
+                "ERR syntax error, WITHSCORES not supported in combination with BYLEX",
+            ));
+        }
+        let (mut min, mut max) = (args.get(first), args.get(first + 1));
+        if order == Descending && by != By::Rank {
+            (min, max) = (max, min);
+        }
+        Ok(Self {
+            bounds: Bounds::parse(by, min, max)?,
+            order,
+            detail,
+            // A negative offset skips everything, and a negative limit is no limit.
+            offset: usize::try_from(offset).unwrap_or(usize::MAX),
+            limit: usize::try_from(limit).unwrap_or(usize::MAX),
+        })
+    }
+
+    #[inline]
+    fn ranks(&self, set: &SortedSet) -> Range<usize> {
+        let within = self.bounds.ranks(set);
+        if let Bounds::Ranks(..) = self.bounds {
+            return self.order.orient(0..set.len(), within);
+        }
+        let start = self.offset.min(within.len());
+        let end = start + self.limit.min(within.len() - start);
+        self.order.orient(within, start..end)
+    }
+}
+
+fn list(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
+    let query = Query::parse(&args, form)?;
+    let Some(set) = db.get::<SortedSet>(args.key(1))? else {
+        return reply.array(0).done();
+    };
+    let entries = set.range(query.ranks(set));
+    match query.order {
+        Ascending => reply_with_entries(reply, entries, query.detail),
+        Descending => reply_with_entries(reply, entries.rev(), query.detail),
+    }
+}
+
+fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (query, limits) = (Query::parse(&args, Form::Store)?, db.limits());
+    let result = match db.get::<SortedSet>(args.key(2))? {
+        Some(set) => SortedSet::from_sorted(set.range(query.ranks(set)), limits),
+        None => SortedSet::default(),
+    };
+    let count = result.len();
+    db.edit::<Any>(args.key(1), Event::sorted_set("zrangestore"))?
+        .put(Object::SortedSet(result), None);
+    reply.count(count)
+}
+
+fn count(db: &mut Db, args: Args, reply: Reply, by: By) -> Outcome {
+    let bounds = Bounds::parse(by, args.get(2), args.get(3))?;
+    let set = db.get::<SortedSet>(args.key(1))?;
+    reply.count(set.map_or(0, |set| bounds.ranks(set).len()))
+}
+
+fn remove(db: &mut Db, args: Args, reply: Reply, by: By) -> Outcome {
+    let bounds = Bounds::parse(by, args.get(2), args.get(3))?;
+    let event = Event::sorted_set(match by {
+        By::Rank => "zremrangebyrank",
+        By::Score => "zremrangebyscore",
+        By::Lex => "zremrangebylex",
+    });
+    let mut edit = db.edit::<SortedSet>(args.key(1), event)?;
+    let ranks = edit.get().map_or(0..0, |set| bounds.ranks(set));
+    let count = ranks.len();
+    if count > 0 {
+        edit.change().remove_range(ranks);
+    }
+    reply.count(count)
+}
