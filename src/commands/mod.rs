@@ -12,9 +12,11 @@ mod table;
 mod connection;
 mod generic;
 mod hash;
+mod list;
 mod server;
 mod set;
 mod sorted_set;
+mod stream;
 mod string;
 
 pub use self::args::{Args, Keyword, Options};
@@ -31,6 +33,8 @@ const FAMILIES: &[Family] = &[
     connection::FAMILY,
     server::FAMILY,
     string::FAMILY,
+    list::FAMILY,
+    stream::FAMILY,
     hash::FAMILY,
     set::FAMILY,
     sorted_set::FAMILY,

@@ -1,7 +1,8 @@
-//! Reading and writing whole strings.
+//! Reading whole strings.
 
+use super::set_options::{Dialect, Lifetime, SetOptions};
 use crate::commands::{Args, Command, Flags, Handler, KeySpec, KeyUse, Merge};
-use crate::keyspace::{Any, Db, Event, Str};
+use crate::keyspace::{Db, Event, Str};
 use crate::resp::{Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[
@@ -13,17 +14,17 @@ pub const COMMANDS: &[Command] = &[
         .flags(Flags::READONLY)
         .fast()
         .keys(&[KeySpec::range(1, -1, 1, KeyUse::RO_ACCESS)])
+        .doc("key [key ...]", "Returns several strings, with a null for each key that holds none."),
+    Command::write("getdel", 2, getdel)
+        .fast()
+        .keys(&[KeySpec::at(1, KeyUse::RW_ACCESS_DELETE)])
+        .doc("key", "Returns a string and deletes its key."),
+    Command::write("getex", -2, getex)
+        .fast()
+        .keys(&[KeySpec::at(1, KeyUse::RW_ACCESS_UPDATE)])
         .doc(
-            "key [key ...]",
-            "Returns several strings, with a null for each key that holds none.",
-        ),
-    Command::new("mset", -3, Handler::Split(mset, Merge::Ok))
-        .flags(Flags::WRITE)
-        .denyoom()
-        .keys(&[KeySpec::range(1, -1, 2, KeyUse::OW_UPDATE)])
-        .doc(
-            "key value [key value ...]",
-            "Stores several strings at once.",
+            "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST]",
+            "Returns a string, and sets or clears its time to live.",
         ),
 ];
 
@@ -35,8 +36,38 @@ fn mget(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.bulk_or_null(db.get::<Str>(args.key(0)).unwrap_or(None))
 }
 
-fn mset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    db.edit::<Any>(args.key(0), Event::string("set"))?
-        .put_string(args.get(1), None);
-    reply.ok()
+fn getdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let Some(string) = db.get::<Str>(args.key(1))? else {
+        return reply.null();
+    };
+    let replied = reply.bulk(string);
+    db.edit::<Str>(args.key(1), Event::DEL)?.remove();
+    replied
+}
+
+fn getex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let now = db.now();
+    let lifetime = SetOptions::parse(args.options(2), Dialect::GetEx)?.lifetime;
+    let Some(string) = db.get::<Str>(args.key(1))? else {
+        return reply.null();
+    };
+    let deadline = lifetime.deadline(now, "getex")?;
+    let replied = reply.bulk(string);
+    if lifetime == Lifetime::Unstated {
+        return replied;
+    }
+    let mut value = db.edit::<Str>(args.key(1), Event::EXPIRE)?;
+    match deadline {
+        Some(deadline) if deadline.0 <= now => {
+            value.set_event(Event::DEL);
+            value.remove();
+        }
+        Some(_) => value.set_deadline(deadline),
+        None if value.deadline().is_some() => {
+            value.set_event(Event::generic("persist"));
+            value.set_deadline(None);
+        }
+        None => {}
+    }
+    replied
 }

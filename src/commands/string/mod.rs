@@ -1,11 +1,24 @@
 //! Commands on strings.
 
+mod condition;
+mod counter;
 mod get;
+mod lcs;
+mod range;
+mod set;
+mod set_options;
 
 use super::{Categories, Family};
 
 pub const FAMILY: Family = Family {
     group: "string",
     category: Categories::STRING,
-    tables: &[get::COMMANDS],
+    tables: &[
+        get::COMMANDS,
+        set::COMMANDS,
+        condition::COMMANDS,
+        counter::COMMANDS,
+        range::COMMANDS,
+        lcs::COMMANDS,
+    ],
 };

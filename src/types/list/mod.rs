@@ -107,6 +107,16 @@ impl List {
         }
     }
 
+    /// The element at one end.
+    #[inline]
+    pub fn peek(&self, end: End) -> Option<&[u8]> {
+        let chunk = match &self.0 {
+            Form::Small(chunk) => chunk,
+            Form::Large(spine) => &end.next_of(&mut spine.slots().iter())?.chunk,
+        };
+        end.next_of(&mut chunk.iter())
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
         self.range(0..self.len())
     }

@@ -185,6 +185,16 @@ impl Group {
         pending.map(|(id, pending)| (id, pending.delivery))
     }
 
+    /// The same, for one consumer.
+    pub fn pending_of(
+        &self,
+        consumer: &Consumer,
+        start: StreamId,
+    ) -> impl Iterator<Item = (StreamId, Delivery)> {
+        let ids = consumer.pending_from(start);
+        ids.filter_map(|id| Some((id, self.delivery(id)?)))
+    }
+
     pub fn last_pending_id(&self) -> Option<StreamId> {
         self.pending.last_key()
     }

@@ -23,6 +23,13 @@ pub struct Window {
     pub ids: usize,
 }
 
+impl Window {
+    pub const MAX: Self = Self {
+        seconds: 86_400,
+        ids: 10_000,
+    };
+}
+
 impl From<&Limits> for Window {
     fn from(limits: &Limits) -> Self {
         Self {

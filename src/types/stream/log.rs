@@ -45,7 +45,7 @@ pub struct Log {
     nodes: VecDeque<Arc<Node>>,
     len: usize,
     node_bytes: usize,
-    pub(super) history: History,
+    history: History,
 }
 
 impl Log {
@@ -170,6 +170,13 @@ impl Log {
         }
         self.node_bytes += node.heap_bytes();
         self.nodes.push_back(Arc::new(node));
+    }
+
+    pub(super) fn set_history(&mut self, history: History) {
+        self.history = history;
+        if let Some(last) = self.nodes.len().checked_sub(1) {
+            self.change(last, |node| node.end_by(history.last_id));
+        }
     }
 
     pub(super) fn delete(&mut self, id: StreamId) -> bool {

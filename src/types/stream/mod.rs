@@ -140,7 +140,7 @@ impl Stream {
 
     /// The last ID must not be below that of any entry.
     pub fn set_history(&mut self, history: History) {
-        self.0.log.history = history;
+        self.0.log.set_history(history);
     }
 
     pub fn group(&self, name: &[u8]) -> Option<&Group> {

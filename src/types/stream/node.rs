@@ -152,6 +152,11 @@ impl Node {
         self.added += 1;
     }
 
+    /// Forgets deleted entries above `id`, whose IDs may now be used again.
+    pub fn end_by(&mut self, id: StreamId) {
+        self.last_id = self.last_id.min(id);
+    }
+
     pub fn shrink_to_fit(&mut self) {
         self.buffer.shrink_to_fit();
         self.offsets.shrink_to_fit();

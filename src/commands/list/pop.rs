@@ -1,0 +1,194 @@
+//! Taking from the ends of lists, and moving elements between them.
+
+use smallvec::SmallVec;
+
+use super::push::push_event;
+use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
+use crate::keyspace::{Db, Edit, Event, Key};
+use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::types::list::{End, List};
+use crate::types::{Collection, Limits};
+
+const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_ACCESS_DELETE)];
+pub const MOVE_KEYS: &[KeySpec] = &[
+    KeySpec::at(1, KeyUse::RW_ACCESS_DELETE),
+    KeySpec::at(2, KeyUse::RW_INSERT),
+];
+
+pub const COMMANDS: &[Command] = &[
+    Command::write("lpop", -2, lpop).fast().keys(KEY).doc(
+        "key [count]",
+        "Removes and returns the first elements of a list.",
+    ),
+    Command::write("rpop", -2, rpop).fast().keys(KEY).doc(
+        "key [count]",
+        "Removes and returns the last elements of a list.",
+    ),
+    Command::write("lmpop", -4, lmpop)
+        .keys(&[KeySpec::counted(1, 1, KeyUse::RW_ACCESS_DELETE)])
+        .doc(
+            "numkeys key [key ...] <LEFT | RIGHT> [COUNT count]",
+            "Pops from the first of several lists that exists.",
+        ),
+    Command::write("lmove", 5, lmove)
+        .denyoom()
+        .keys(MOVE_KEYS)
+        .doc(
+            "source destination <LEFT | RIGHT> <LEFT | RIGHT>",
+            "Moves an element from an end of one list to an end of another.",
+        ),
+    Command::write("rpoplpush", 3, rpoplpush)
+        .denyoom()
+        .keys(MOVE_KEYS)
+        .doc(
+            "source destination",
+            "Moves the last element of one list to the head of another.",
+        ),
+];
+
+/// An element on its way between lists.
+pub type Element = SmallVec<[u8; 256]>;
+
+pub fn pop_event(end: End) -> Event {
+    match end {
+        End::Front => Event::list("lpop"),
+        End::Back => Event::list("rpop"),
+    }
+}
+
+pub fn parse_end(word: &[u8]) -> Result<End, Error> {
+    match &*Keyword::new(word) {
+        b"LEFT" => Ok(End::Front),
+        b"RIGHT" => Ok(End::Back),
+        _ => Err(Error::SYNTAX),
+    }
+}
+
+fn lpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    pop(db, args, End::Front, "lpop", reply)
+}
+
+fn rpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    pop(db, args, End::Back, "rpop", reply)
+}
+
+#[inline]
+fn pop(db: &mut Db, args: Args, end: End, command: &str, reply: Reply) -> Outcome {
+    let count = match args.len() {
+        2 => None,
+        3 => Some(args.count(2, 0, Error::NOT_POSITIVE)?),
+        _ => return Err(Error::arity(command)),
+    };
+    let limits = db.limits();
+    let mut list = db.edit::<List>(args.key(1), pop_event(end))?;
+    let mut out = reply.encoder();
+    match (list.exists(), count) {
+        (false, None) => out.null(),
+        (false, Some(_)) => out.null_array(),
+        (true, None) => pop_one(&mut list, end, limits, &mut out),
+        (true, Some(count)) => pop_array(&mut list, end, count, limits, &mut out),
+    }
+    out.done()
+}
+
+#[inline]
+pub fn pop_one(list: &mut Edit<List>, end: End, limits: &Limits, out: &mut Encoder) {
+    list.change()
+        .pop(end, 1, limits, |element| out.bulk(element));
+}
+
+fn pop_array(list: &mut Edit<List>, end: End, count: usize, limits: &Limits, out: &mut Encoder) {
+    list.attempt(|list| {
+        out.array(count.min(list.len()));
+        list.pop(end, count, limits, |element| out.bulk(element))
+    });
+}
+
+/// The arguments of LMPOP and BLMPOP.
+pub struct MultiPop {
+    keys: std::ops::Range<usize>,
+    end: End,
+    count: usize,
+}
+
+impl MultiPop {
+    /// `at` is the position of `numkeys`.
+    pub fn parse(args: Args, at: usize) -> Result<Self, Error> {
+        let key_count = args.count(at, 1, Error::new("ERR numkeys should be greater than 0"))?;
+        let keys = at + 1..at + 1 + key_count;
+        let mut options = args.options(keys.end);
+        let end = parse_end(options.value()?)?;
+        let mut count = None;
+        while let Some(option) = options.keyword() {
+            if &*option != b"COUNT" || count.is_some() {
+                return Err(Error::SYNTAX);
+            }
+            count = Some(options.count(1, Error::new("ERR count should be greater than 0"))?);
+        }
+        let count = count.unwrap_or(1);
+        Ok(Self { keys, end, count })
+    }
+
+    /// Writes the reply, and says so, if any of the lists exists.
+    pub fn serve(&self, db: &mut Db, args: Args, out: &mut Encoder) -> Result<bool, Error> {
+        let limits = db.limits();
+        for key in args.keys(self.keys.clone()) {
+            let mut list = db.edit::<List>(key, pop_event(self.end))?;
+            if list.exists() {
+                out.array(2);
+                out.bulk(key.name);
+                pop_array(&mut list, self.end, self.count, limits, out);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn lmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let mut out = reply.encoder();
+    if !MultiPop::parse(args, 1)?.serve(db, args, &mut out)? {
+        out.null_array();
+    }
+    out.done()
+}
+
+fn lmove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (from, to) = (parse_end(args.get(3))?, parse_end(args.get(4))?);
+    let moved = move_element(db, (args.key(1), from), (args.key(2), to))?;
+    reply.bulk_or_null(moved.as_deref())
+}
+
+fn rpoplpush(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let moved = move_element(db, (args.key(1), End::Back), (args.key(2), End::Front))?;
+    reply.bulk_or_null(moved.as_deref())
+}
+
+/// Returns the element that moved, if the source exists.
+#[inline]
+pub fn move_element(
+    db: &mut Db,
+    (source, from): (Key, End),
+    (destination, to): (Key, End),
+) -> Result<Option<Element>, Error> {
+    let limits = db.limits();
+    let found = db.check::<List>(source)?.and_then(|list| list.peek(from));
+    let Some(element) = found.map(Element::from_slice) else {
+        return Ok(None);
+    };
+    // Pushing first checks the destination's type before anything is lost, and is the order in
+    // which Redis announces a move.
+    let mut target = db.edit::<List>(destination, push_event(to))?;
+    if source.name == destination.name {
+        target.add_event(pop_event(from));
+        let list = target.change();
+        list.pop(from, 1, limits, |_| {});
+        list.push(to, &element, limits);
+    } else {
+        target.change().push(to, &element, limits);
+        drop(target);
+        let mut origin = db.edit::<List>(source, pop_event(from))?;
+        origin.change().pop(from, 1, limits, |_| {});
+    }
+    Ok(Some(element))
+}

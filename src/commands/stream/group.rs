@@ -1,0 +1,250 @@
+//! XGROUP, and what all commands that act for a consumer have in common.
+
+use super::add::change_or_create;
+use super::ids;
+use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
+use crate::keyspace::{Db, Edit, Event};
+use crate::resp::{Error, Outcome, Reply};
+use crate::types::stream::{ConsumerId, Cursor, Group, History, Log, Stream};
+
+const CREATE_CONSUMER: Event = Event::stream("xgroup-createconsumer");
+const NO_KEY: Error = Error::new(
+    "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use \
+     the MKSTREAM option to create an empty stream automatically.",
+);
+
+pub const COMMANDS: &[Command] =
+    &[
+        Command::new("xgroup", -2, Handler::Container(SUBCOMMANDS, None))
+            .doc("", "Manages consumer groups."),
+    ];
+
+const SUBCOMMANDS: &[Command] = &[
+    Command::write("xgroup|create", -5, create)
+        .denyoom()
+        .keys(&[KeySpec::at(2, KeyUse::RW_INSERT)])
+        .doc(
+            "key group <id | $> [MKSTREAM] [ENTRIESREAD entries-read]",
+            "Creates a group that reads on from an ID.",
+        ),
+    Command::write("xgroup|setid", -5, setid)
+        .keys(&[KeySpec::at(2, KeyUse::RW_UPDATE)])
+        .doc(
+            "key group <id | $> [ENTRIESREAD entries-read]",
+            "Makes a group read on from another ID.",
+        ),
+    Command::write("xgroup|destroy", 4, destroy)
+        .keys(&[KeySpec::at(2, KeyUse::RW_DELETE)])
+        .doc("key group", "Deletes a group."),
+    Command::write("xgroup|createconsumer", 5, createconsumer)
+        .denyoom()
+        .keys(&[KeySpec::at(2, KeyUse::RW_INSERT)])
+        .doc("key group consumer", "Adds a consumer to a group."),
+    Command::write("xgroup|delconsumer", 5, delconsumer)
+        .keys(&[KeySpec::at(2, KeyUse::RW_DELETE)])
+        .doc(
+            "key group consumer",
+            "Deletes a consumer and its pending entries.",
+        ),
+    Command::help("xgroup|help"),
+];
+
+/// The error of XGROUP and XINFO for a stream that lacks a group.
+pub fn no_group(key: &[u8], group: &[u8]) -> Error {
+    let parts: [&[u8]; _] = [
+        b"NOGROUP No such consumer group '",
+        group,
+        b"' for key name '",
+        key,
+        b"'",
+    ];
+    parts.concat().into()
+}
+
+/// The error of other commands for the same, or for a missing stream.
+pub fn no_key_or_group(key: &[u8], group: &[u8], ending: &str) -> Error {
+    let parts: [&[u8]; _] = [
+        b"NOGROUP No such key '",
+        key,
+        b"' or consumer group '",
+        group,
+        b"'",
+    ];
+    Error::quoting("", &parts.concat(), ending)
+}
+
+/// The error for a subcommand whose options are malformed.
+pub fn bad_subcommand(args: Args, container: &str) -> Error {
+    let opening = "ERR unknown subcommand or wrong number of arguments for '";
+    Error::quoting(opening, args.get(1), &format!("'. Try {container} HELP."))
+}
+
+/// A consumer at work in its group.
+pub struct Member<'a> {
+    pub group: &'a mut Group,
+    pub log: &'a Log,
+    pub consumer: ConsumerId,
+    pub now: u64,
+    /// Whether anything has changed beyond the time at which the consumer was last seen.
+    pub changed: bool,
+}
+
+impl Member<'_> {
+    /// Notes that the consumer got something.
+    pub fn mark_active(&mut self) {
+        let now = self.now;
+        self.group
+            .update_consumer(self.consumer, |consumer| consumer.active_time = Some(now));
+        self.changed = true;
+    }
+}
+
+/// Runs `work` for a consumer, created if need be, of a group that exists.
+#[inline]
+pub fn as_member<R>(
+    key: &mut Edit<Stream>,
+    (group, name): (&[u8], &[u8]),
+    now: u64,
+    work: impl FnOnce(&mut Member) -> R,
+) -> R {
+    let mut created = false;
+    let (result, _) = key.attempt(|stream| {
+        let outcome = stream.with_group(group, |group, log| {
+            let known = group.consumer_id(name);
+            created = known.is_none();
+            let consumer = known.unwrap_or_else(|| group.create_consumer(name, now));
+            group.update_consumer(consumer, |consumer| consumer.seen_time = now);
+            let mut member = Member {
+                group,
+                log,
+                consumer,
+                now,
+                changed: created,
+            };
+            (work(&mut member), member.changed)
+        });
+        outcome.expect("the caller found the group")
+    });
+    if created {
+        key.set_event(CREATE_CONSUMER);
+    }
+    result
+}
+
+/// The options of CREATE and SETID.
+#[derive(Default)]
+struct Placement {
+    make_stream: bool,
+    entries_read: Option<u64>,
+}
+
+impl Placement {
+    fn parse(args: Args) -> Result<Self, Error> {
+        let mut placement = Self::default();
+        let mut options = args.options(5);
+        while let Some(option) = options.keyword() {
+            match &*option {
+                b"MKSTREAM" if args.is(1, "create") => placement.make_stream = true,
+                b"ENTRIESREAD" if options.remaining() > 0 => match options.int()? {
+                    ..-1 => {
+                        return Err(Error::new(
+                            "ERR value for ENTRIESREAD must be positive or -1",
+                        ));
+                    }
+                    read => placement.entries_read = u64::try_from(read).ok(),
+                },
+                _ => return Err(bad_subcommand(args, "XGROUP")),
+            }
+        }
+        Ok(placement)
+    }
+
+    /// The cursor at the end of a stream.
+    fn at_end_of(&self, history: History) -> Cursor {
+        Cursor {
+            last_id: history.last_id,
+            entries_read: self
+                .entries_read
+                .map(|read| read.min(history.entries_added)),
+        }
+    }
+}
+
+fn create(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (placement, limits) = (Placement::parse(args)?, db.limits());
+    let mut key = db.edit::<Stream>(args.key(2), Event::stream("xgroup-create"))?;
+    if !key.exists() && !placement.make_stream {
+        return Err(NO_KEY);
+    }
+    if args.len() > 8 {
+        return Err(bad_subcommand(args, "XGROUP"));
+    }
+    let history = key.get().map(|stream| *stream.log().history());
+    let mut cursor = placement.at_end_of(history.unwrap_or_default());
+    if args.get(4) != b"$" {
+        cursor.last_id = ids::exact(args.get(4))?;
+    }
+    if key
+        .get()
+        .and_then(|stream| stream.group(args.get(3)))
+        .is_some()
+    {
+        return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
+    }
+    change_or_create(&mut key, limits).create_group(args.get(3), cursor);
+    reply.ok()
+}
+
+/// Opens the stream of a subcommand that needs its group to exist.
+fn open_group<'a>(db: &'a mut Db, args: Args<'a>, event: Event) -> Result<Edit<'a, Stream>, Error> {
+    let key = db.edit::<Stream>(args.key(2), event)?;
+    match key.get().ok_or(NO_KEY)?.group(args.get(3)) {
+        Some(_) => Ok(key),
+        None => Err(no_group(args.get(2), args.get(3))),
+    }
+}
+
+fn setid(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let placement = Placement::parse(args)?;
+    let mut key = open_group(db, args, Event::stream("xgroup-setid"))?;
+    if args.len() > 7 {
+        return Err(bad_subcommand(args, "XGROUP"));
+    }
+    let last_id = match args.get(4) {
+        b"$" => None,
+        text => Some(ids::exact_or_extreme(text)?),
+    };
+    key.change().with_group(args.get(3), |group, log| {
+        group.cursor = placement.at_end_of(*log.history());
+        group.cursor.last_id = last_id.unwrap_or(group.cursor.last_id);
+    });
+    reply.ok()
+}
+
+fn destroy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let mut key = db.edit::<Stream>(args.key(2), Event::stream("xgroup-destroy"))?;
+    key.get().ok_or(NO_KEY)?;
+    reply.flag(key.attempt(|stream| stream.destroy_group(args.get(3))))
+}
+
+fn createconsumer(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (name, now) = (args.get(4), db.now());
+    let create = |group: &mut Group, _: &Log| {
+        let is_new = group.consumer_id(name).is_none();
+        is_new.then(|| group.create_consumer(name, now))
+    };
+    let mut key = open_group(db, args, CREATE_CONSUMER)?;
+    reply.flag(
+        key.attempt(|stream| stream.with_group(args.get(3), create)?)
+            .is_some(),
+    )
+}
+
+fn delconsumer(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let delete = |group: &mut Group, _: &Log| group.delete_consumer(args.get(4));
+    let mut key = open_group(db, args, Event::stream("xgroup-delconsumer"))?;
+    reply.count(
+        key.attempt(|stream| stream.with_group(args.get(3), delete)?)
+            .unwrap_or(0),
+    )
+}

@@ -1,0 +1,32 @@
+//! Commands on streams.
+
+mod add;
+mod claim;
+mod delete;
+mod entries;
+mod group;
+mod ids;
+mod info;
+mod pending;
+mod producer;
+mod read;
+mod trim;
+
+use super::{Categories, Family};
+
+pub const FAMILY: Family = Family {
+    group: "stream",
+    category: Categories::STREAM,
+    tables: &[
+        add::COMMANDS,
+        entries::COMMANDS,
+        read::COMMANDS,
+        trim::COMMANDS,
+        delete::COMMANDS,
+        group::COMMANDS,
+        pending::COMMANDS,
+        claim::COMMANDS,
+        producer::COMMANDS,
+        info::COMMANDS,
+    ],
+};
