@@ -3,6 +3,7 @@
 mod args;
 mod context;
 mod help;
+mod indices;
 mod key_spec;
 mod registry;
 mod sample;

@@ -9,6 +9,7 @@ use super::values::{
 };
 use super::{Config, Spread};
 use crate::keyspace::{DATABASES, MAX_SHARDS};
+use crate::types::stream::Window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -330,6 +331,30 @@ pub const DIRECTIVES: &[Directive] = &[
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
                 .map(|parsed| config.data.limits.stream_node_max_entries = parsed)
+        },
+    },
+    Directive {
+        name: "stream-idmp-duration",
+        alias: None,
+        value: "SECONDS",
+        help: "How long a new stream remembers idempotent IDs.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.stream_idmp_duration),
+        set: |config, value| {
+            parse_integer(value, 1..=Window::MAX.seconds as i64)
+                .map(|parsed| config.data.limits.stream_idmp_duration = parsed)
+        },
+    },
+    Directive {
+        name: "stream-idmp-maxsize",
+        alias: None,
+        value: "COUNT",
+        help: "How many idempotent IDs a new stream remembers for each producer.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.stream_idmp_maxsize),
+        set: |config, value| {
+            parse_integer(value, 1..=Window::MAX.ids as i64)
+                .map(|parsed| config.data.limits.stream_idmp_maxsize = parsed)
         },
     },
 ];

@@ -35,6 +35,8 @@ pub fn named(name: &str) -> Option<Maker> {
         "pattern" => pattern,
         "digest" => digest,
         "new-stream-id" => new_stream_id,
+        "stream-id" => stream_id,
+        "stream-bound" => stream_bound,
         _ => return None,
     })
 }
@@ -247,4 +249,21 @@ fn new_stream_id(dice: &mut Dice) -> Vec<u8> {
             "0-0", "0", "0-1", "0-*", "1-1", "-1", "1-", "1-2-3", "+", "$", "x",
         ]),
     }
+}
+
+/// An ID that a recent XADD may well have made.
+fn stream_id(dice: &mut Dice) -> Vec<u8> {
+    let reach = dice.pick(&[2, 4, 30]);
+    let time = (dice.serial / 64 + 1).saturating_sub(dice.random.u64(..reach));
+    match dice.random.u32(..100) {
+        0..50 => format!("{time}-{}", dice.random.u32(..3)).into_bytes(),
+        50..70 => format!("{time}-{}", dice.random.u32(..200)).into_bytes(),
+        70..98 => time.to_string().into_bytes(),
+        _ => dice.one_of(&["0-0", "-", "+", "-1", "1-", "1-*", "007", "+1-+1", "x"]),
+    }
+}
+
+/// An end of an interval of IDs, which may be exclusive.
+fn stream_bound(dice: &mut Dice) -> Vec<u8> {
+    [dice.one_of(&["", "", "("]), stream_id(dice)].concat()
 }

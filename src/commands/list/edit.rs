@@ -1,6 +1,6 @@
 //! Changing the inside of a list.
 
-use super::{resolve_index, resolve_range};
+use crate::commands::indices::{resolve_index, resolve_range};
 use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
 use crate::keyspace::{Db, Event};
 use crate::resp::{Error, Outcome, Reply};

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
 
-use super::{resolve_index, resolve_range};
+use crate::commands::indices::{resolve_index, resolve_range};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
 use crate::keyspace::Db;
 use crate::resp::{Error, Outcome, Reply};

@@ -2,6 +2,7 @@
 
 use std::ops::{Bound, Range};
 
+use crate::commands::indices::resolve_range;
 use crate::number::{parse_double, parse_int};
 use crate::resp::Error;
 use crate::types::Collection;
@@ -35,13 +36,7 @@ impl<'a> Bounds<'a> {
     #[inline]
     pub(super) fn ranks(self, set: &SortedSet) -> Range<usize> {
         match self {
-            Self::Ranks(first, last) => {
-                let len = set.len() as i64;
-                let from_start = |rank| if rank < 0 { rank + len } else { rank };
-                let start = from_start(first).clamp(0, len);
-                let end = from_start(last).saturating_add(1).clamp(start, len);
-                start as usize..end as usize
-            }
+            Self::Ranks(first, last) => resolve_range(first, last, set.len()),
             Self::Scores(min, max) => set.ranks_by_score(min, max),
             Self::Members(min, max) => set.ranks_by_lex(min, max),
         }

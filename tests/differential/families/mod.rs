@@ -5,13 +5,17 @@ mod collections;
 mod connection;
 mod encoding;
 mod generic;
+mod list;
 mod server;
+mod stream;
 mod string;
 
 use crate::template::Family;
 
 pub const ALL: &[Family] = &[
     string::FAMILY,
+    list::FAMILY,
+    stream::FAMILY,
     generic::FAMILY,
     collections::FAMILY,
     encoding::FAMILY,
