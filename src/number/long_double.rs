@@ -7,7 +7,7 @@ use super::literal::{Literal, Notation};
 /// Redis refuses text of this length or more.
 const TEXT_LIMIT: usize = 5 * 1024;
 /// A float is its 64-bit significand times two to the power of its exponent field less this.
-const BIAS: i32 = 16383 + 63;
+pub(super) const BIAS: i32 = 16383 + 63;
 const DECIMALS: u32 = 17;
 const DECIMAL_UNIT: u64 = 10u64.pow(DECIMALS);
 

@@ -1,5 +1,6 @@
 //! Numbers as Redis reads and writes them.
 
+mod grisu;
 mod literal;
 mod long_double;
 #[cfg(test)]
@@ -53,7 +54,7 @@ fn parse_fractional(text: &[u8]) -> Option<f64> {
     }
 }
 
-/// Appends a double as Redis replies it: the fewest digits that read back as the same number.
+/// Appends a double as Redis replies it. The text reads back as the same number.
 #[inline]
 pub fn push_double(out: &mut Vec<u8>, value: f64) {
     const LARGEST_PLAIN_INTEGER: f64 = (1u64 << 62) as f64;
@@ -80,35 +81,23 @@ fn push_fractional(out: &mut Vec<u8>, value: f64) {
     if magnitude.is_infinite() {
         return out.extend_from_slice(b"inf");
     }
-    let mut buffer = zmij::Buffer::new();
-    let shortest = buffer.format_finite(magnitude);
-    // In this range both layouts are the plain one.
-    if (1e-3..1e4).contains(&magnitude) {
-        return out.extend_from_slice(shortest.as_bytes());
-    }
-    let (digits, scale) = split_decimal(shortest);
-    lay_out(out, itoa::Buffer::new().format(digits).as_bytes(), scale);
+    let (digits, scale) = in_thousandths(magnitude).unwrap_or_else(|| grisu::decimal(magnitude));
+    let mut buffer = itoa::Buffer::new();
+    lay_out(out, buffer.format(digits).as_bytes(), scale as isize);
 }
 
-/// Turns zmij's text for a positive number into `digits * 10^scale`, with no trailing zero.
-fn split_decimal(text: &str) -> (u64, isize) {
-    let (mantissa, mut scale) = match text.split_once('e') {
-        Some((mantissa, exponent)) => (mantissa, exponent.parse().expect("a decimal exponent")),
-        None => (text, 0),
-    };
-    let mut digits = 0;
-    for (index, byte) in mantissa.bytes().enumerate() {
-        if byte == b'.' {
-            scale -= (mantissa.len() - index - 1).cast_signed();
-        } else {
-            digits = digits * 10 + u64::from(byte - b'0');
-        }
+/// The digits and scale of a number with up to three decimals. Such a number is never close enough
+/// to a rounding boundary for Grisu2 to give it other digits.
+fn in_thousandths(magnitude: f64) -> Option<(u64, i32)> {
+    let digits = (magnitude * 1000.0 + 0.5) as u64;
+    if magnitude >= 1e11 || digits as f64 / 1000.0 != magnitude {
+        return None;
     }
-    while digits % 10 == 0 {
-        digits /= 10;
-        scale += 1;
-    }
-    (digits, scale)
+    Some(match digits {
+        _ if digits.is_multiple_of(100) => (digits / 100, -1),
+        _ if digits.is_multiple_of(10) => (digits / 10, -2),
+        _ => (digits, -3),
+    })
 }
 
 /// Writes `digits * 10^scale`, choosing plain or scientific notation where Redis does.
