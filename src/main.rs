@@ -1,1 +1,54 @@
-fn main() {}
+//! The `shardine` program.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use shardine::config::{Invocation, from_command_line};
+use shardine::runtime;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    abort_on_panic();
+    let outcome = match from_command_line(std::env::args_os().skip(1), runtime::machine()) {
+        Ok(Invocation::Serve(config)) => {
+            start_log();
+            runtime::serve(*config).map_err(|error| error.to_string())
+        }
+        Ok(Invocation::Print(text)) => std::io::stdout()
+            .write_all(text.as_bytes())
+            .map_err(|error| error.to_string()),
+        Err(mistake) => Err(mistake),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(cause) => {
+            eprintln!("shardine: {cause}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A server that has lost a worker, or the shard that it held, must not go on serving.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+fn start_log() {
+    let own_messages = Targets::new()
+        .with_target("shardine", Level::INFO)
+        .with_default(Level::ERROR);
+    tracing_subscriber::fmt()
+        .with_target(false)
+        .finish()
+        .with(own_messages)
+        .init();
+}

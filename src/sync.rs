@@ -1,8 +1,5 @@
-//! The primitives that hand shards between threads, swapped for loom's when its tests are built.
+//! The primitives that threads share. The loom tests put loom's in their place.
 
-#[cfg(shardine_loom)]
-pub use loom::sync::{Mutex, MutexGuard, atomic};
-#[cfg(not(shardine_loom))]
 pub use std::sync::{Mutex, MutexGuard, atomic};
 
 /// A panic ends the process, so a lock is never found poisoned.

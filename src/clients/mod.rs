@@ -95,8 +95,8 @@ impl Clients {
         line.bell.ring();
     }
 
-    /// The clients that a worker has been asked to look at. Some may have left it.
-    pub fn alerts(&self, worker: usize) -> impl Iterator<Item = ClientId> {
-        self.lines[worker].receiver.try_iter()
+    /// A client that the worker has been asked to look at. It may have left that worker since.
+    pub fn next_alert(&self, worker: usize) -> Option<ClientId> {
+        self.lines[worker].receiver.try_recv().ok()
     }
 }

@@ -95,6 +95,12 @@ impl KeySpec {
         }
     }
 
+    /// The distance from one key to the next.
+    pub fn step(&self) -> usize {
+        let (Find::Range { step, .. } | Find::Counted { step }) = self.find;
+        step
+    }
+
     /// The keys' positions, or `None` if the arguments are malformed.
     pub fn positions(&self, args: &Args) -> Option<StepBy<Range<usize>>> {
         let first = match self.begin {

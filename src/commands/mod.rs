@@ -24,7 +24,9 @@ pub use self::args::{Args, Keyword, Options};
 pub use self::context::{Admin, Context, Identity};
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
 pub use self::registry::{Registered, Registry};
-pub use self::table::{Categories, Command, Family, Flags, Handler, Merge};
+pub use self::table::{
+    Categories, Command, DataHandler, Family, Flags, Handler, Merge, ServerHandler, SessionHandler,
+};
 
 /// The level of Redis's commands that is implemented. Clients choose commands by it.
 pub const REDIS_VERSION: &str = "7.2.0";

@@ -7,7 +7,7 @@ use super::database::Database;
 use super::edit::Edit;
 use super::entry::Entry;
 use super::event::Event;
-use super::key::{DbIndex, Key};
+use super::key::{DbIndex, Key, ShardId};
 use super::object::Kind;
 use super::slab::Handle;
 use super::time::Millis;
@@ -109,7 +109,7 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn get<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
         let (db, now, touch) = (self.index, self.now, self.touch);
-        let keyspace = self.keyspace(key);
+        let keyspace = self.shard_mut(key.address.shard);
         let Some(handle) = keyspace.read(db, key, now) else {
             return Ok(None);
         };
@@ -131,7 +131,7 @@ impl<'a> Db<'a> {
 
     /// Looks again at a key that this command has already looked up, with no side effects.
     pub fn peek<T: Kind>(&self, key: Key) -> Result<Option<T::View<'_>>, Error> {
-        let keyspace = &self.shards[self.place_of(key)];
+        let keyspace = self.shard(key.address.shard);
         let handle = keyspace.database(self.index).find(key);
         handle
             .map(|handle| keyspace.view::<T>(self.index, handle))
@@ -142,7 +142,7 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn check<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
         let (db, now) = (self.index, self.now);
-        let keyspace = self.keyspace(key);
+        let keyspace = self.shard_mut(key.address.shard);
         let handle = keyspace.find(db, key, now);
         handle
             .map(|handle| keyspace.view::<T>(db, handle))
@@ -153,7 +153,7 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn inspect(&mut self, key: Key) -> Option<Entry<'_>> {
         let (db, now) = (self.index, self.now);
-        let keyspace = self.keyspace(key);
+        let keyspace = self.shard_mut(key.address.shard);
         let handle = keyspace.read(db, key, now)?;
         Some(keyspace.database(db).entries.get(handle))
     }
@@ -166,7 +166,7 @@ impl<'a> Db<'a> {
         event: Event,
     ) -> Result<Edit<'e, T>, Error> {
         let (db, now, touch) = (self.index, self.now, self.touch);
-        let keyspace = self.keyspace(key);
+        let keyspace = self.shard_mut(key.address.shard);
         let handle = keyspace.find(db, key, now);
         if let Some(handle) = handle {
             keyspace.touch(db, handle, touch, now);
@@ -194,28 +194,24 @@ impl<'a> Db<'a> {
             .for_each(|keyspace| keyspace.swap(first, second));
     }
 
-    /// Whether this key's database has run out of room for entries on its shard.
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.parts(self.index)
-            .any(|part| part.entries.is_nearly_exhausted())
-    }
-
     /// The held shards, for the engine's own steps.
     #[inline]
     pub fn shards(&mut self) -> &mut [Box<Keyspace>] {
         self.shards
     }
 
-    /// The held shard that a key belongs to.
     #[inline]
-    pub fn keyspace(&mut self, key: Key) -> &mut Keyspace {
-        &mut self.shards[self.place_of(key)]
+    pub fn shard(&self, id: ShardId) -> &Keyspace {
+        &self.shards[self.place_of(id)]
     }
 
     #[inline]
-    fn place_of(&self, key: Key) -> usize {
-        let shard = key.address.shard;
+    pub fn shard_mut(&mut self, id: ShardId) -> &mut Keyspace {
+        &mut self.shards[self.place_of(id)]
+    }
+
+    #[inline]
+    fn place_of(&self, shard: ShardId) -> usize {
         let guess = shard.index().min(self.shards.len() - 1);
         if self.shards[guess].id == shard {
             return guess;

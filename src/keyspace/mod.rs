@@ -41,6 +41,8 @@ pub struct Keyspace {
     /// Each database's size and next expiry, as last published.
     published: [(usize, Millis); DATABASES],
     next_due: Millis,
+    /// A bit for each database that has no room for more entries.
+    full: u16,
 }
 
 impl Keyspace {
@@ -55,6 +57,7 @@ impl Keyspace {
             unpublished: 0,
             published: [(0, Millis::MAX); DATABASES],
             next_due: Millis::MAX,
+            full: 0,
         }
     }
 
@@ -84,6 +87,8 @@ impl Keyspace {
             self.stats.databases[index]
                 .expiring
                 .set(database.expiring() as u64);
+            self.full = self.full & !(1 << index)
+                | u16::from(database.entries.is_nearly_exhausted()) << index;
             let due = database.wheel.as_ref().and_then(|wheel| wheel.next_due());
             self.published[index] = (database.bytes(), due.unwrap_or(Millis::MAX));
         }
@@ -99,6 +104,11 @@ impl Keyspace {
         }
         self.stats.memory_bytes.set(bytes as u64);
         self.next_due
+    }
+
+    /// As of the last [`Self::publish`].
+    pub fn is_full(&self) -> bool {
+        self.full != 0
     }
 
     /// The only way to a mutable database, so that none changes unpublished.

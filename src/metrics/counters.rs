@@ -85,6 +85,7 @@ pub struct WorkerStats {
     pub output_bytes: Counter,
     pub connections_received: Counter,
     pub connections_rejected: Counter,
+    pub accept_failures: Counter,
     pub busy_nanos: Counter,
     pub connections: Gauge,
 }

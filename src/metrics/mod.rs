@@ -1,5 +1,7 @@
 //! The server's figures, and the page that shows them to Prometheus.
 
 mod counters;
+mod page;
 
-pub use counters::{Counter, Gauge, ShardStats, Stats, WorkerStats};
+pub use counters::{Counter, Gauge, ProcessStats, ShardStats, Stats, WorkerStats};
+pub use page::{Overview, render};

@@ -1,0 +1,215 @@
+//! One order for everything. Workers post turns; every shard runs its parts of them in the order of
+//! posting, on whichever thread gets to its mailbox first.
+
+mod mailbox;
+mod output;
+mod plan;
+mod poster;
+mod step;
+mod turn;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::task::Waker;
+
+use crossbeam_utils::CachePadded;
+
+pub use self::mailbox::{Mailbox, Ticket};
+pub use self::plan::Plan;
+use self::plan::Role;
+pub use self::poster::Poster;
+pub use self::step::Source;
+pub use self::turn::{Sequence, Turn};
+use crate::bell::Bell;
+use crate::clients::Clients;
+use crate::commands::{Admin, Identity};
+use crate::config::{Config, ConfigStore};
+use crate::keyspace::{Keyspace, Millis, Router, ShardId};
+use crate::metrics::Stats;
+use crate::sync::{Mutex, lock};
+
+/// All that the posting lock guards. It is a few cache lines at any number of shards.
+struct Order {
+    sequence: Sequence,
+    now_micros: u64,
+    /// Each shard's next ticket.
+    tickets: Box<[Ticket]>,
+}
+
+struct Shard {
+    mailbox: Mailbox<Box<Keyspace>, Arc<Turn>>,
+    home: usize,
+    /// When its background work is next due.
+    due: AtomicU64,
+    is_full: AtomicBool,
+}
+
+/// A worker, as the other threads see it.
+struct Desk {
+    bell: Arc<Bell>,
+    /// The shards that have yet to finish the worker's turn.
+    unfinished: CachePadded<AtomicUsize>,
+}
+
+pub struct Engine {
+    pub admin: Admin,
+    pub router: Router,
+    order: CachePadded<Mutex<Order>>,
+    shards: Box<[Shard]>,
+    desks: Box<[Desk]>,
+    full_shards: AtomicUsize,
+}
+
+impl Engine {
+    /// There is a worker for each waker, which must rouse it from sleep.
+    pub fn new(config: Config, identity: Identity, wakers: Vec<Waker>, seed: [u64; 4]) -> Self {
+        let bells: Vec<_> = wakers.into_iter().map(Bell::new).map(Arc::new).collect();
+        let router = Router::new(config.shards, seed);
+        let stats = Arc::new(Stats::new(config.shards, bells.len()));
+        let shard = |index: usize| {
+            let keyspace = Keyspace::new(
+                ShardId(index as u16),
+                router.clone(),
+                Arc::clone(&stats.shards[index]),
+            );
+            let home = index % bells.len();
+            Shard {
+                mailbox: Mailbox::new(Box::new(keyspace), Arc::clone(&bells[home])),
+                home,
+                due: AtomicU64::new(Millis::MAX),
+                is_full: AtomicBool::new(false),
+            }
+        };
+        let desk = |bell: &Arc<Bell>| Desk {
+            bell: Arc::clone(bell),
+            unfinished: CachePadded::default(),
+        };
+        let order = Order {
+            sequence: Sequence::default(),
+            now_micros: 0,
+            tickets: vec![Ticket::default(); config.shards].into(),
+        };
+        Self {
+            order: CachePadded::new(Mutex::new(order)),
+            shards: (0..config.shards).map(shard).collect(),
+            desks: bells.iter().map(desk).collect(),
+            full_shards: AtomicUsize::new(0),
+            router,
+            admin: Admin {
+                identity,
+                config: ConfigStore::new(config),
+                clients: Clients::new(&bells),
+                stats,
+            },
+        }
+    }
+
+    pub fn bell(&self, worker: usize) -> &Bell {
+        &self.desks[worker].bell
+    }
+
+    /// Whether commands that use more memory must be refused.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.full_shards.load(Relaxed) > 0
+    }
+
+    /// Gives a turn its place in the order: a sequence number, the time, and a ticket for each of
+    /// its shards. The parts are delivered afterwards, outside the lock.
+    fn admit(&self, turn: &mut Turn, read_clock: impl FnOnce() -> u64) {
+        let mut order = lock(&self.order);
+        order.sequence.0 += 1;
+        order.now_micros = order.now_micros.max(read_clock());
+        (turn.sequence, turn.now_micros) = (order.sequence, order.now_micros);
+        for shard in &turn.plan.shards {
+            turn.plan.lanes[shard.index()].ticket = order.tickets[shard.index()].issue();
+        }
+    }
+
+    /// Has `worker` run what is ready in a shard's mailbox, up to a ticket.
+    fn drain(&self, worker: usize, shard: ShardId, last: Option<Ticket>) {
+        let mailbox = &self.shards[shard.index()].mailbox;
+        mailbox.drain(last, |keyspace, turn| self.run_part(worker, keyspace, turn));
+    }
+
+    /// Returns the shard, unless it has been lent to the turn's rendezvous.
+    fn run_part(
+        &self,
+        worker: usize,
+        mut keyspace: Box<Keyspace>,
+        turn: Arc<Turn>,
+    ) -> Option<Box<Keyspace>> {
+        let index = keyspace.id().index();
+        let lane = &turn.plan.lanes[index];
+        turn.run(
+            lane,
+            std::slice::from_mut(&mut keyspace),
+            &self.admin,
+            &self.router,
+        );
+        keyspace.stats().steps.add(lane.steps.len() as u64);
+        if self.shards[index].home != worker {
+            self.admin.stats.workers[worker].helped_parts.add(1);
+        }
+        if lane.role == Role::Meeting {
+            self.lend(worker, keyspace, &turn);
+            self.finish_part(worker, turn);
+            return None;
+        }
+        self.publish(&mut keyspace);
+        self.finish_part(worker, turn);
+        Some(keyspace)
+    }
+
+    /// The last shard to arrive has the rendezvous run, and all of them handed back.
+    fn lend(&self, worker: usize, keyspace: Box<Keyspace>, turn: &Turn) {
+        let mut lent = lock(&turn.lent);
+        lent.push(keyspace);
+        if lent.len() < turn.plan.meeting {
+            return;
+        }
+        lent.sort_unstable_by_key(|keyspace| keyspace.id());
+        turn.run(
+            &turn.plan.lanes[turn.plan.rendezvous_lane()],
+            &mut lent,
+            &self.admin,
+            &self.router,
+        );
+        self.admin.stats.workers[worker].rendezvous.add(1);
+        for mut keyspace in lent.drain(..) {
+            self.publish(&mut keyspace);
+            self.shards[keyspace.id().index()]
+                .mailbox
+                .hand_back(keyspace);
+        }
+    }
+
+    /// Tells the other threads what they need to know of a shard that has just run.
+    fn publish(&self, keyspace: &mut Keyspace) {
+        let shard = &self.shards[keyspace.id().index()];
+        let (due, was_due) = (keyspace.publish(), shard.due.load(Relaxed));
+        if due != was_due {
+            shard.due.store(due, Relaxed);
+        }
+        if due < was_due {
+            self.bell(shard.home).ring();
+        }
+        if keyspace.is_full() != shard.is_full.load(Relaxed) {
+            match shard.is_full.fetch_not(Relaxed) {
+                true => self.full_shards.fetch_sub(1, Relaxed),
+                false => self.full_shards.fetch_add(1, Relaxed),
+            };
+        }
+    }
+
+    fn finish_part(&self, worker: usize, turn: Arc<Turn>) {
+        let poster = turn.worker;
+        // The poster must be the turn's only owner by the time that it sees no part unfinished.
+        drop(turn);
+        let desk = &self.desks[poster];
+        if desk.unfinished.fetch_sub(1, AcqRel) == 1 && poster != worker {
+            desk.bell.ring();
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The replies of one lane, back to back in the order of its steps.
+
+use crate::resp::{Encoder, Outcome, Protocol, Reply};
+
+/// A buffer that grew past this is given back after its turn.
+const KEPT_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Output {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    /// How many replies have been taken, and where the next begins.
+    taken: usize,
+    next_start: usize,
+}
+
+impl Output {
+    /// Adds the reply that `handler` gives, or its error.
+    #[inline]
+    pub fn record(&mut self, protocol: Protocol, handler: impl FnOnce(Reply) -> Outcome) {
+        let start = self.bytes.len();
+        if let Err(error) = handler(Reply::new(&mut self.bytes, protocol)) {
+            self.bytes.truncate(start);
+            Encoder::new(&mut self.bytes, protocol).error(&error);
+        }
+        self.ends.push(self.bytes.len());
+    }
+
+    #[inline]
+    pub fn take(&mut self) -> &[u8] {
+        let end = self.ends[self.taken];
+        self.taken += 1;
+        &self.bytes[std::mem::replace(&mut self.next_start, end)..end]
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.bytes.shrink_to(KEPT_BYTES);
+        self.ends.clear();
+        self.ends.shrink_to(KEPT_BYTES / 8);
+        (self.taken, self.next_start) = (0, 0);
+    }
+}

@@ -1,0 +1,150 @@
+//! A worker's side of the engine. It has one turn, which it fills, posts, helps along and then
+//! takes the replies from: [`Poster::turn`], [`Poster::post`], [`Poster::help`] until that says
+//! the turn is done, [`Poster::turn`] again, and [`Poster::clear`].
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use super::{Engine, Turn};
+use crate::keyspace::{Millis, ShardId};
+use crate::metrics::WorkerStats;
+
+pub struct Poster {
+    engine: Arc<Engine>,
+    worker: usize,
+    turn: Arc<Turn>,
+    config_version: u64,
+    home_shards: Vec<ShardId>,
+    /// The home shard whose background work is due first, and when.
+    next_tidy: (Millis, ShardId),
+    is_tidying: bool,
+}
+
+impl Poster {
+    pub fn new(engine: Arc<Engine>, worker: usize) -> Self {
+        let shards = (0..).map(ShardId).zip(&engine.shards);
+        let home_shards = shards
+            .filter(|(_, shard)| shard.home == worker)
+            .map(|(id, _)| id)
+            .collect();
+        Self {
+            config_version: engine.admin.config.version(),
+            turn: Arc::new(Turn::new(worker, engine.admin.config.current())),
+            engine,
+            worker,
+            home_shards,
+            next_tidy: (Millis::MAX, ShardId::default()),
+            is_tidying: false,
+        }
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    #[inline]
+    pub fn stats(&self) -> &WorkerStats {
+        &self.engine.admin.stats.workers[self.worker]
+    }
+
+    /// The turn, with the current configuration. Not for use between posting and its end.
+    #[inline]
+    pub fn turn(&mut self) -> (&mut Turn, &Engine) {
+        let turn = Arc::get_mut(&mut self.turn).expect("no shard has the turn");
+        let version = self.engine.admin.config.version();
+        if version != self.config_version {
+            self.config_version = version;
+            turn.config = self.engine.admin.config.current();
+        }
+        (turn, &self.engine)
+    }
+
+    /// `read_clock` gives microseconds since the Unix epoch.
+    pub fn post(&mut self, read_clock: impl FnOnce() -> u64) {
+        if self.turn.plan.shards.is_empty() {
+            return;
+        }
+        let (turn, engine) = self.turn();
+        engine.admit(turn, read_clock);
+        let (turn, engine) = (&self.turn, &self.engine);
+        engine.desks[self.worker]
+            .unfinished
+            .store(turn.plan.shards.len(), Relaxed);
+        for id in &turn.plan.shards {
+            let shard = &engine.shards[id.index()];
+            shard
+                .mailbox
+                .deliver(turn.plan.lanes[id.index()].ticket, Arc::clone(turn));
+            if shard.home != self.worker {
+                engine.bell(shard.home).ring_if_awake();
+            }
+        }
+        self.stats().turns.add(1);
+    }
+
+    /// Runs what it can of the posted turn, and says whether all of it is done. If not, another
+    /// thread holds a shard, and the worker's bell will ring when the turn ends.
+    pub fn help(&mut self) -> bool {
+        // Its own shards come first, which gives other homes the time to come to theirs.
+        for at_home in [true, false] {
+            for &id in &self.turn.plan.shards {
+                if (self.engine.shards[id.index()].home == self.worker) == at_home
+                    && !self.is_done()
+                {
+                    let ticket = self.turn.plan.lanes[id.index()].ticket;
+                    self.engine.drain(self.worker, id, Some(ticket));
+                }
+            }
+        }
+        self.is_done()
+    }
+
+    pub fn clear(&mut self) {
+        self.turn().0.clear();
+        if std::mem::take(&mut self.is_tidying) {
+            self.find_next_tidy();
+        }
+    }
+
+    /// If the bell has rung, runs the home shards' mailboxes and returns true.
+    #[inline]
+    pub fn answer_bell(&mut self) -> bool {
+        let has_rung = self.engine.bell(self.worker).answer();
+        if has_rung {
+            self.home_shards
+                .iter()
+                .for_each(|&id| self.engine.drain(self.worker, id, None));
+            self.find_next_tidy();
+        }
+        has_rung
+    }
+
+    /// When a home shard next has background work. The bell rings if that becomes sooner.
+    #[inline]
+    pub fn tidy_due(&self) -> Millis {
+        self.next_tidy.0
+    }
+
+    /// Adds a slice of that work to the turn.
+    pub fn add_tidy(&mut self) {
+        let shard = self.next_tidy.1;
+        self.turn().0.plan.add_tidy(shard);
+        // Among shards that are equally due, the next slice goes to another.
+        self.home_shards.rotate_left(1);
+        self.is_tidying = true;
+    }
+
+    fn find_next_tidy(&mut self) {
+        // Whatever is overdue counts as equally due, so that no shard starves another.
+        let now = self.turn.now_micros / 1000;
+        let due = |id: &ShardId| self.engine.shards[id.index()].due.load(Relaxed);
+        let first = self.home_shards.iter().min_by_key(|id| due(id).max(now));
+        self.next_tidy = first.map_or(self.next_tidy, |id| (due(id), *id));
+    }
+
+    #[inline]
+    fn is_done(&self) -> bool {
+        self.engine.desks[self.worker].unfinished.load(Acquire) == 0
+    }
+}

@@ -1,0 +1,178 @@
+//! A session and its socket. Readiness is edge-triggered, so what the poller last said is kept here
+//! until a read or a write proves otherwise.
+
+use std::io::{self, IoSlice, Write};
+
+use bytes::{Bytes, BytesMut};
+use mio::event::Event;
+use mio::net::TcpStream;
+use rustix::io::Errno;
+use rustix::net::{SendFlags, send};
+use smallvec::SmallVec;
+
+use super::receive::receive;
+use crate::metrics::WorkerStats;
+use crate::session::{Backlog, Session};
+
+/// The most that one read takes, unless a large request is arriving.
+pub const READ_SIZE: usize = 64 * 1024;
+const LARGE_READ_SIZE: usize = 1 << 20;
+/// Unsent output up to this size is copied, so that the worker keeps its buffer.
+const COPIED_OUTPUT: usize = 64 * 1024;
+const KEPT_OUTPUT: usize = 4 << 20;
+
+pub struct Connection {
+    pub stream: TcpStream,
+    pub session: Session,
+    /// Whether it is in the worker's queue of connections to look at.
+    pub is_queued: bool,
+    readable: bool,
+    writable: bool,
+    /// The end of the input is on its way, so a short read does not mean that nothing is left.
+    hung_up: bool,
+    input_ended: bool,
+    /// Replies are dropped, but the commands that have arrived still run.
+    output_failed: bool,
+}
+
+impl Connection {
+    pub fn new(stream: TcpStream, session: Session) -> Self {
+        Self {
+            stream,
+            session,
+            is_queued: false,
+            readable: false,
+            writable: true,
+            hung_up: false,
+            input_ended: false,
+            output_failed: false,
+        }
+    }
+
+    #[inline]
+    pub fn note(&mut self, event: &Event) {
+        self.hung_up |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.hung_up;
+        self.writable |= event.is_writable() || event.is_write_closed();
+    }
+
+    /// Reads once if it can and should, and returns the number of bytes. A connection with no input
+    /// left over borrows a piece of `shared`, so idle ones own no buffer.
+    #[inline]
+    pub fn read(&mut self, shared: &mut BytesMut, stats: &WorkerStats) -> usize {
+        if !self.should_read() {
+            return 0;
+        }
+        let input = self.session.input();
+        let (wanted, result);
+        if input.is_empty() {
+            wanted = READ_SIZE;
+            shared.reserve(wanted);
+            result = receive(&self.stream, shared, wanted);
+            *input = shared.split();
+        } else {
+            // Room grows only with what has arrived, never with what was declared.
+            input.reserve(input.len().clamp(4096, LARGE_READ_SIZE));
+            wanted = (input.capacity() - input.len()).min(LARGE_READ_SIZE);
+            result = receive(&self.stream, input, wanted);
+        }
+        match result {
+            Ok(received @ 1..) => {
+                self.readable = received == wanted || self.hung_up;
+                self.session
+                    .client
+                    .activity
+                    .input_bytes
+                    .add(received as u64);
+                stats.input_bytes.add(received as u64);
+                return received;
+            }
+            Err(Errno::AGAIN) => self.readable = false,
+            Err(Errno::INTR) => {}
+            Ok(0) | Err(_) => self.input_ended = true,
+        }
+        0
+    }
+
+    /// Sends the backlog and then `fresh`, as far as the socket takes them, and empties `fresh`.
+    #[inline]
+    pub fn write(&mut self, fresh: &mut Vec<u8>, stats: &WorkerStats) {
+        let mut sent = 0;
+        if self.session.backlog.is_empty() && !fresh.is_empty() {
+            let result = send(&self.stream, fresh, SendFlags::NOSIGNAL).map_err(io::Error::from);
+            sent = self.note_written(result, stats);
+        }
+        if sent < fresh.len() || !self.session.backlog.is_empty() {
+            self.write_backlog(fresh, sent, stats);
+        }
+        fresh.clear();
+        fresh.shrink_to(KEPT_OUTPUT);
+    }
+
+    #[cold]
+    fn write_backlog(&mut self, fresh: &mut Vec<u8>, sent: usize, stats: &WorkerStats) {
+        self.session
+            .backlog
+            .push(if fresh.len() - sent <= COPIED_OUTPUT {
+                Bytes::copy_from_slice(&fresh[sent..])
+            } else {
+                Bytes::from(std::mem::take(fresh)).slice(sent..)
+            });
+        if self.should_write() {
+            let pieces: SmallVec<[_; 64]> = self
+                .session
+                .backlog
+                .pieces()
+                .take(64)
+                .map(IoSlice::new)
+                .collect();
+            let result = (&self.stream).write_vectored(&pieces);
+            drop(pieces);
+            let sent = self.note_written(result, stats);
+            self.session.backlog.advance(sent);
+        }
+        if self.output_failed {
+            self.session.backlog = Backlog::default();
+        }
+        let unsent = self.session.backlog.len() as u64;
+        self.session.client.activity.pending_output.set(unsent);
+    }
+
+    #[inline]
+    fn note_written(&mut self, result: io::Result<usize>, stats: &WorkerStats) -> usize {
+        match result {
+            Ok(sent) => {
+                self.session.client.activity.output_bytes.add(sent as u64);
+                stats.output_bytes.add(sent as u64);
+                return sent;
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable = false,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(_) => self.output_failed = true,
+        }
+        0
+    }
+
+    /// Whether it can get on without a new event.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.session.is_runnable() || self.should_read() || self.should_write()
+    }
+
+    #[inline]
+    pub fn is_finished(&self) -> bool {
+        let session = &self.session;
+        let has_no_more_commands = !session.is_open() || (self.input_ended && session.is_starved());
+        session.client.is_killed() || (has_no_more_commands && session.backlog.is_empty())
+    }
+
+    #[inline]
+    fn should_read(&self) -> bool {
+        self.readable && !self.input_ended && self.session.wants_input()
+    }
+
+    #[inline]
+    fn should_write(&self) -> bool {
+        self.writable && !self.session.backlog.is_empty()
+    }
+}

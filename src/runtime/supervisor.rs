@@ -1,0 +1,184 @@
+//! The main thread's work: ten times a second it samples the process and the workers, publishes the
+//! figures, and has connections dealt anew if the load calls for it.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::packing::{Load, Packing};
+use super::system::{self, Core};
+use super::worker::{Inboxes, Message};
+use crate::config::Spread;
+use crate::engine::Engine;
+
+const PERIOD: Duration = Duration::from_millis(100);
+/// The rate of commands is averaged over this many samples, as Redis's is.
+const RATE_SAMPLES: usize = 16;
+/// With less load than this on every worker, the kernel's figures are not worth reading.
+const WORTH_A_LOOK: f64 = 0.2;
+
+/// A channel that carries the reason to stop, which SIGTERM and SIGINT also send on.
+pub fn stop_signal() -> io::Result<(Sender<&'static str>, Receiver<&'static str>)> {
+    let (stop, stopped) = crossbeam_channel::bounded(1);
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let sender = stop.clone();
+    thread::Builder::new()
+        .name("signals".into())
+        .spawn(move || {
+            for signal in signals.forever() {
+                _ = sender.try_send(if signal == SIGTERM {
+                    "SIGTERM"
+                } else {
+                    "SIGINT"
+                });
+            }
+        })?;
+    Ok((stop, stopped))
+}
+
+/// A worker's running totals.
+#[derive(Clone, Copy, Default)]
+struct Times {
+    busy: Duration,
+    delayed: Option<Duration>,
+    core_idle: Option<Duration>,
+}
+
+pub struct Supervisor {
+    engine: Arc<Engine>,
+    inboxes: Inboxes,
+    cores: Vec<Core>,
+    packing: Packing,
+    /// The workers that connections were last dealt to.
+    dealt: Arc<[usize]>,
+    sampled_at: Instant,
+    times: Vec<Times>,
+    commands: VecDeque<(Instant, u64)>,
+    accept_failures: u64,
+}
+
+impl Supervisor {
+    pub fn new(engine: Arc<Engine>, inboxes: Inboxes, cores: Vec<Core>) -> Self {
+        Self {
+            engine,
+            inboxes,
+            times: vec![Times::default(); cores.len()],
+            cores,
+            packing: Packing::new(vec![0]),
+            dealt: Arc::new([]),
+            sampled_at: Instant::now(),
+            commands: VecDeque::new(),
+            accept_failures: 0,
+        }
+    }
+
+    /// Returns the reason to stop.
+    pub fn run(&mut self, stopped: &Receiver<&'static str>) -> &'static str {
+        loop {
+            match stopped.recv_timeout(PERIOD) {
+                Ok(reason) => return reason,
+                Err(_) => self.sample(),
+            }
+        }
+    }
+
+    pub fn sample(&mut self) {
+        let now = Instant::now();
+        let elapsed = now - std::mem::replace(&mut self.sampled_at, now);
+        self.publish_figures(now);
+        self.deal(elapsed);
+        let failures = self.engine.admin.stats.workers[0].accept_failures.total();
+        if std::mem::replace(&mut self.accept_failures, failures) != failures {
+            self.inboxes.send(0, Message::RetryAccept);
+        }
+    }
+
+    fn publish_figures(&mut self, now: Instant) {
+        let stats = &self.engine.admin.stats;
+        let process = &stats.process;
+        system::sample_process(process);
+        process
+            .peak_memory_bytes
+            .set(process.peak_memory_bytes.get().max(stats.used_memory()));
+
+        let commands = stats.of_workers(|worker| worker.commands.total());
+        if self.commands.len() == RATE_SAMPLES {
+            self.commands.pop_front();
+        }
+        if let Some((then, earlier)) = self.commands.front() {
+            process
+                .ops_per_second
+                .set(((commands - earlier) as f64 / (now - *then).as_secs_f64()) as u64);
+        }
+        self.commands.push_back((now, commands));
+    }
+
+    fn deal(&mut self, elapsed: Duration) {
+        let workers = self.cores.len();
+        if self.engine.admin.config.current().spread == Spread::Always {
+            self.packing = Packing::new((0..workers).collect());
+        } else if workers > 1 {
+            let loads = self.measure_loads(elapsed);
+            self.packing
+                .observe(&loads, self.engine.admin.clients.count());
+        }
+        if *self.dealt != *self.packing.active() {
+            self.dealt = self.packing.active().into();
+            self.engine
+                .admin
+                .stats
+                .process
+                .active_workers
+                .set(self.dealt.len() as u64);
+            for worker in 0..workers {
+                self.inboxes
+                    .send(worker, Message::Deal(Arc::clone(&self.dealt)));
+            }
+        }
+    }
+
+    fn measure_loads(&mut self, elapsed: Duration) -> Vec<Load> {
+        let share = |before: Duration, after: Duration| {
+            after.saturating_sub(before).div_duration_f64(elapsed)
+        };
+        let workers = &self.engine.admin.stats.workers;
+        let busy: Vec<_> = workers
+            .iter()
+            .map(|worker| Duration::from_nanos(worker.busy_nanos.total()))
+            .collect();
+        let is_loaded = self
+            .times
+            .iter()
+            .zip(&busy)
+            .any(|(before, &busy)| share(before.busy, busy) > WORTH_A_LOOK);
+        let idle_times = if is_loaded {
+            system::idle_times()
+        } else {
+            Default::default()
+        };
+
+        let mut loads = Vec::new();
+        for ((times, core), busy) in self.times.iter_mut().zip(&self.cores).zip(busy) {
+            let after = Times {
+                busy,
+                delayed: is_loaded.then(|| core.worker_delay()).flatten(),
+                core_idle: core.id.and_then(|id| idle_times.get(&id).copied()),
+            };
+            let before = std::mem::replace(times, after);
+            let known =
+                |pair: Option<(_, _)>| pair.map_or(0.0, |(before, after)| share(before, after));
+            loads.push(Load {
+                busy: share(before.busy, after.busy),
+                delayed: known(before.delayed.zip(after.delayed)),
+                core_idle: known(before.core_idle.zip(after.core_idle)),
+            });
+        }
+        loads
+    }
+}

@@ -1,0 +1,133 @@
+//! What the kernel says about the machine and this process.
+
+use std::collections::HashMap;
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::clock;
+use crate::commands::Identity;
+use crate::config::{Config, Machine};
+use crate::metrics::{Gauge, ProcessStats};
+
+/// Also raises the limit on open files as far as it may go. Call it before any thread is pinned.
+pub fn machine() -> Machine {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this is refused, the limit that holds is read back below.
+    _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
+    Machine {
+        cores: std::thread::available_parallelism().map_or(1, usize::from),
+        open_files: getrlimit(Resource::Nofile)
+            .current
+            .map_or(usize::MAX, |limit| limit as usize),
+    }
+}
+
+/// The core of one worker.
+#[derive(Clone)]
+pub struct Core {
+    /// `None` if the kernel would not say which cores there are.
+    pub id: Option<usize>,
+    /// The kernel's id for the worker's thread, once it runs.
+    pub worker_thread: Arc<Gauge>,
+}
+
+impl Core {
+    /// How long the worker has spent runnable but waiting for this core.
+    pub fn worker_delay(&self) -> Option<Duration> {
+        let figures = fs::read_to_string(format!(
+            "/proc/self/task/{}/schedstat",
+            self.worker_thread.get()
+        ))
+        .ok()?;
+        Some(Duration::from_nanos(
+            figures.split(' ').nth(1)?.parse().ok()?,
+        ))
+    }
+}
+
+/// The first core depends on the port, so that servers on one machine start on different cores.
+pub fn cores_for(config: &Config) -> Vec<Core> {
+    let allowed = core_affinity::get_core_ids().unwrap_or_default();
+    let mut ids = allowed
+        .iter()
+        .cycle()
+        .skip(usize::from(config.port) % allowed.len().max(1));
+    let core = |_| Core {
+        id: ids.next().map(|core| core.id),
+        worker_thread: Arc::default(),
+    };
+    (0..config.workers()).map(core).collect()
+}
+
+/// How long each core has been idle.
+pub fn idle_times() -> HashMap<usize, Duration> {
+    let core_line = |line: &str| {
+        let mut words = line.strip_prefix("cpu")?.split(' ');
+        let core = words.next()?.parse().ok()?;
+        Some((core, clock_ticks(words.nth(3)?.parse().ok()?)))
+    };
+    fs::read_to_string("/proc/stat")
+        .unwrap_or_default()
+        .lines()
+        .filter_map(core_line)
+        .collect()
+}
+
+pub fn sample_process(stats: &ProcessStats) {
+    let text = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    // The fields after the program's name, which may hold spaces, begin with the third.
+    let fields = text.rsplit(") ").next().unwrap_or_default().split(' ');
+    let field = |number: usize| {
+        fields
+            .clone()
+            .nth(number - 3)
+            .and_then(|field| field.parse().ok())
+            .unwrap_or(0)
+    };
+    stats
+        .user_micros
+        .set(clock_ticks(field(14)).as_micros() as u64);
+    stats
+        .system_micros
+        .set(clock_ticks(field(15)).as_micros() as u64);
+    stats
+        .resident_bytes
+        .set(field(24) * rustix::param::page_size() as u64);
+}
+
+fn clock_ticks(ticks: u64) -> Duration {
+    Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+}
+
+pub fn secret_seed() -> [u64; 4] {
+    // The standard library keys these from the kernel's random source.
+    std::array::from_fn(|_| RandomState::new().hash_one(0))
+}
+
+pub fn identity(runtime: &'static str) -> Identity {
+    let uname = rustix::system::uname();
+    let os = [uname.sysname(), uname.release(), uname.machine()].map(|word| word.to_string_lossy());
+    Identity {
+        started_at: clock::now_micros() / 1000,
+        process_id: std::process::id(),
+        run_id: secret_seed()
+            .map(|word| format!("{:010x}", word >> 24))
+            .concat(),
+        os: os.join(" "),
+        executable: std::env::current_exe()
+            .unwrap_or_default()
+            .display()
+            .to_string(),
+        runtime,
+    }
+}

@@ -1,0 +1,272 @@
+//! A worker's readiness loop: read the ready connections, post their commands as one turn, help it
+//! to its end, and send each connection its replies.
+
+mod placement;
+mod poller;
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::BytesMut;
+use mio::net::TcpListener;
+
+use self::placement::Connections;
+pub use self::placement::{Inboxes, Links, Message};
+pub use self::poller::Poller;
+use self::poller::Ready;
+use super::clock;
+use super::connection::READ_SIZE;
+use crate::clients::Ending;
+use crate::engine::{Engine, Poster};
+use crate::keyspace::Millis;
+use crate::session::Share;
+
+/// A turn takes no more connections once it has this many replies or bytes of input. Small turns
+/// stay in the cache, and let the first clients get on while the rest are served.
+const TURN_SLOTS: usize = 256;
+const TURN_INPUT: usize = 128 * 1024;
+/// How long to keep polling after the last work. A client that answers within it is spared the
+/// cost of waking a thread.
+const SPIN: Duration = Duration::from_micros(50);
+/// How long to wait in the poller before sleeping through the executor, which is slower to wake.
+const NAP: Duration = Duration::from_millis(10);
+
+/// Why [`Worker::serve`] returned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pause {
+    /// Background work is due. Call `serve` again after some of it.
+    Yield,
+    /// Nothing will happen until the poller is readable.
+    Sleep,
+}
+
+pub struct Worker {
+    index: usize,
+    poster: Poster,
+    poller: Poller,
+    links: Links,
+    listeners: Vec<TcpListener>,
+    /// A listener may have connections waiting.
+    should_accept: bool,
+    /// The bell has rung since messages and alerts were last read.
+    has_mail: bool,
+    connections: Connections,
+    /// The workers that connections are dealt to.
+    active: Arc<[usize]>,
+    ready: VecDeque<usize>,
+    /// How many of the ready connections are served before the poller is asked again.
+    before_poll: usize,
+    /// The connections in the turn that is being gathered or is posted.
+    shares: Vec<(usize, Share)>,
+    is_posted: bool,
+    read_buffer: BytesMut,
+    write_buffer: Vec<u8>,
+    now_micros: u64,
+}
+
+impl Worker {
+    pub fn new(
+        engine: Arc<Engine>,
+        index: usize,
+        poller: Poller,
+        listeners: Vec<std::net::TcpListener>,
+        links: Links,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            index,
+            poster: Poster::new(engine, index),
+            listeners: listeners
+                .into_iter()
+                .map(|listener| poller.listen(listener))
+                .collect::<io::Result<_>>()?,
+            poller,
+            links,
+            should_accept: false,
+            has_mail: true,
+            connections: Connections::default(),
+            active: Arc::new([0]),
+            ready: VecDeque::new(),
+            before_poll: 0,
+            shares: Vec::new(),
+            is_posted: false,
+            read_buffer: BytesMut::with_capacity(TURN_INPUT + READ_SIZE),
+            write_buffer: Vec::new(),
+            now_micros: 0,
+        })
+    }
+
+    pub fn poller_fd(&self) -> RawFd {
+        self.poller.as_raw_fd()
+    }
+
+    /// Serves clients for as long as they keep it busy.
+    pub fn serve(&mut self) -> Pause {
+        let mut last_work = Instant::now();
+        let mut last_look = last_work;
+        let mut has_napped = false;
+        loop {
+            let worked = self.step();
+            let now = Instant::now();
+            if worked {
+                self.poster
+                    .stats()
+                    .busy_nanos
+                    .add((now - last_look).as_nanos() as u64);
+                (last_work, has_napped) = (now, false);
+            }
+            last_look = now;
+            let until_tidy = self.until_tidy();
+            if until_tidy == Some(Duration::ZERO) {
+                return Pause::Yield;
+            }
+            if worked
+                || now - last_work < SPIN
+                || !self.poster.engine().bell(self.index).try_sleep()
+            {
+                continue;
+            }
+            if has_napped {
+                return Pause::Sleep;
+            }
+            self.wait(Some(until_tidy.map_or(NAP, |wait| wait.min(NAP))));
+            (last_look, has_napped) = (Instant::now(), true);
+        }
+    }
+
+    /// Waits in the poller, and notes what became ready.
+    pub fn wait(&mut self, timeout: Option<Duration>) {
+        for ready in self.poller.poll(timeout) {
+            match ready {
+                Ready::Bell => {}
+                Ready::Listener => self.should_accept = true,
+                Ready::Connection(slot, event) => {
+                    if let Some(connection) = self.connections.get(slot) {
+                        connection.note(event);
+                        if !std::mem::replace(&mut connection.is_queued, true) {
+                            self.ready.push_back(slot);
+                        }
+                    }
+                }
+            }
+        }
+        self.before_poll = self.ready.len();
+    }
+
+    /// How long until [`Self::tidy`] has work, as of the last look at the clock.
+    pub fn until_tidy(&self) -> Option<Duration> {
+        let due =
+            Some(self.poster.tidy_due()).filter(|&due| due != Millis::MAX && !self.is_posted)?;
+        Some(Duration::from_millis(
+            due.saturating_sub(self.now_micros / 1000),
+        ))
+    }
+
+    /// Does a slice of background work, if any is due.
+    pub fn tidy(&mut self) {
+        self.now_micros = clock::now_micros();
+        if self.until_tidy() == Some(Duration::ZERO) {
+            self.poster.add_tidy();
+            self.post();
+            self.finish_turn();
+        }
+    }
+
+    /// One round of the loop. Says whether anything was done.
+    fn step(&mut self) -> bool {
+        if self.before_poll == 0 || self.is_posted {
+            self.wait(Some(Duration::ZERO));
+        }
+        self.now_micros = clock::now_micros();
+        let mut worked = self.answer_bell();
+        if !self.is_posted {
+            // Connections come and go only between turns, which name them by their slots.
+            worked |= self.read_mail() | self.accept() | self.gather();
+        }
+        worked | self.finish_turn()
+    }
+
+    #[inline]
+    fn answer_bell(&mut self) -> bool {
+        let has_rung = self.poster.answer_bell();
+        self.has_mail |= has_rung;
+        has_rung
+    }
+
+    fn gather(&mut self) -> bool {
+        let (mut slots, mut input) = (0, 0);
+        while slots < TURN_SLOTS
+            && input < TURN_INPUT
+            && let Some(slot) = self.ready.pop_front()
+        {
+            self.before_poll = self.before_poll.saturating_sub(1);
+            self.answer_bell();
+            let Some(connection) = self
+                .connections
+                .get(slot)
+                .filter(|connection| connection.is_queued)
+            else {
+                continue;
+            };
+            connection.is_queued = false;
+            if connection.session.client.is_killed() {
+                self.close(slot);
+                continue;
+            }
+            input += connection.read(&mut self.read_buffer, self.poster.stats());
+            let share = connection.session.gather(&mut self.poster, self.now_micros);
+            slots += share.slots();
+            self.shares.push((slot, share));
+        }
+        if !self.shares.is_empty() {
+            self.post();
+        }
+        self.is_posted || self.has_mail
+    }
+
+    fn post(&mut self) {
+        self.poster.post(clock::now_micros);
+        self.is_posted = true;
+    }
+
+    /// Helps the posted turn along, and if it ends sends its replies.
+    fn finish_turn(&mut self) -> bool {
+        if !self.is_posted || !self.poster.help() {
+            return false;
+        }
+        let mut shares = std::mem::take(&mut self.shares);
+        for (slot, share) in shares.drain(..) {
+            let connection = self
+                .connections
+                .get(slot)
+                .expect("a connection stays during its turn");
+            connection
+                .session
+                .collect(share, &mut self.poster, &mut self.write_buffer);
+            connection.write(&mut self.write_buffer, self.poster.stats());
+            if connection.session.client.mode().ending == Ending::Shutdown {
+                _ = self.links.stop.try_send("SHUTDOWN");
+            } else if connection.is_finished() {
+                self.close(slot);
+            } else if connection.has_work() {
+                self.enqueue(slot);
+            }
+        }
+        self.shares = shares;
+        self.poster.clear();
+        self.is_posted = false;
+        // With the turn's input released, the next reads can start from the front again.
+        _ = self.read_buffer.try_reclaim(TURN_INPUT + READ_SIZE);
+        true
+    }
+
+    fn enqueue(&mut self, slot: usize) {
+        if let Some(connection) = self.connections.get(slot)
+            && !std::mem::replace(&mut connection.is_queued, true)
+        {
+            self.ready.push_back(slot);
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! How connections come to a worker and leave it: accepting, moving between workers, and closing.
+//! All of it happens between turns, except that a connection may be closed as its turn ends.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender};
+
+use super::Worker;
+use crate::clients::ClientId;
+use crate::engine::Engine;
+use crate::runtime::connection::Connection;
+use crate::runtime::listener;
+
+/// Accepting is interleaved with serving, so that a flood of new connections stalls nobody.
+const ACCEPTS_PER_STEP: usize = 64;
+
+pub enum Message {
+    Adopt(Box<Connection>),
+    /// Deal the connections round these workers.
+    Deal(Arc<[usize]>),
+    /// Accept again, in case that failed for lack of descriptors or memory.
+    RetryAccept,
+}
+
+/// The way to send a message to any worker. `maxclients` bounds what can be waiting.
+#[derive(Clone)]
+pub struct Inboxes {
+    engine: Arc<Engine>,
+    senders: Arc<[Sender<Message>]>,
+}
+
+impl Inboxes {
+    pub fn new(engine: &Arc<Engine>, workers: usize) -> (Self, Vec<Receiver<Message>>) {
+        let (senders, receivers): (Vec<_>, _) =
+            (0..workers).map(|_| crossbeam_channel::unbounded()).unzip();
+        let (engine, senders) = (Arc::clone(engine), senders.into());
+        (Self { engine, senders }, receivers)
+    }
+
+    pub fn send(&self, worker: usize, message: Message) {
+        self.senders[worker]
+            .send(message)
+            .expect("workers never end");
+        self.engine.bell(worker).ring();
+    }
+}
+
+/// A worker's channels to the other threads.
+pub struct Links {
+    pub inbox: Receiver<Message>,
+    pub inboxes: Inboxes,
+    /// Stops the server, for the given reason.
+    pub stop: Sender<&'static str>,
+}
+
+#[derive(Default)]
+pub struct Connections {
+    slots: slab::Slab<Box<Connection>>,
+    by_id: HashMap<ClientId, usize, ahash::RandomState>,
+}
+
+impl Connections {
+    #[inline]
+    pub fn get(&mut self, slot: usize) -> Option<&mut Connection> {
+        self.slots.get_mut(slot).map(Box::as_mut)
+    }
+}
+
+impl Worker {
+    pub(super) fn read_mail(&mut self) -> bool {
+        if !std::mem::take(&mut self.has_mail) {
+            return false;
+        }
+        while let Ok(message) = self.links.inbox.try_recv() {
+            match message {
+                Message::Adopt(connection) => self.adopt(connection),
+                Message::Deal(active) => self.deal(active),
+                Message::RetryAccept => self.should_accept = true,
+            }
+        }
+        while let Some(id) = self.poster.engine().admin.clients.next_alert(self.index) {
+            if let Some(&slot) = self.connections.by_id.get(&id) {
+                self.enqueue(slot);
+            }
+        }
+        true
+    }
+
+    pub(super) fn accept(&mut self) -> bool {
+        if !std::mem::take(&mut self.should_accept) {
+            return false;
+        }
+        for index in 0..self.listeners.len() {
+            self.should_accept |= (0..ACCEPTS_PER_STEP).all(|_| self.accept_one(index));
+        }
+        true
+    }
+
+    /// Says whether more may be waiting.
+    fn accept_one(&mut self, index: usize) -> bool {
+        let (admin, stats) = (&self.poster.engine().admin, self.poster.stats());
+        match self.listeners[index].accept() {
+            Ok((stream, remote)) => {
+                if let Some(connection) = listener::admit(stream, remote, admin, stats) {
+                    self.place(Box::new(connection));
+                }
+                true
+            }
+            Err(error) => match error.kind() {
+                io::ErrorKind::WouldBlock => false,
+                io::ErrorKind::ConnectionAborted | io::ErrorKind::Interrupted => true,
+                _ => {
+                    tracing::warn!("Cannot accept a connection: {error}");
+                    stats.accept_failures.add(1);
+                    false
+                }
+            },
+        }
+    }
+
+    fn worker_for(&self, connection: &Connection) -> usize {
+        self.active[connection.session.client.id.0 as usize % self.active.len()]
+    }
+
+    fn place(&mut self, connection: Box<Connection>) {
+        match self.worker_for(&connection) {
+            worker if worker == self.index => self.adopt(connection),
+            worker => self.links.inboxes.send(worker, Message::Adopt(connection)),
+        }
+    }
+
+    fn adopt(&mut self, mut connection: Box<Connection>) {
+        let slot = self.connections.slots.vacant_key();
+        let client = &connection.session.client;
+        if let Err(error) = self.poller.watch(&mut connection.stream, slot) {
+            tracing::warn!("Cannot watch a connection: {error}");
+            return self.poster.engine().admin.clients.remove(client.id);
+        }
+        client.move_to(self.index);
+        self.connections.by_id.insert(client.id, slot);
+        connection.is_queued = false;
+        self.connections.slots.insert(connection);
+        self.poster
+            .stats()
+            .connections
+            .set(self.connections.slots.len() as u64);
+        self.enqueue(slot);
+    }
+
+    fn deal(&mut self, active: Arc<[usize]>) {
+        self.active = active;
+        let slots = self.connections.slots.iter();
+        let leaving = slots.filter(|(_, connection)| self.worker_for(connection) != self.index);
+        for slot in leaving.map(|(slot, _)| slot).collect::<Vec<_>>() {
+            let mut connection = self.detach(slot);
+            self.poller.forget(&mut connection.stream);
+            self.place(connection);
+        }
+    }
+
+    pub(super) fn close(&mut self, slot: usize) {
+        let connection = self.detach(slot);
+        self.poster
+            .engine()
+            .admin
+            .clients
+            .remove(connection.session.client.id);
+    }
+
+    fn detach(&mut self, slot: usize) -> Box<Connection> {
+        let connection = self.connections.slots.remove(slot);
+        self.connections.by_id.remove(&connection.session.client.id);
+        self.poster
+            .stats()
+            .connections
+            .set(self.connections.slots.len() as u64);
+        connection
+    }
+}

@@ -1,0 +1,94 @@
+//! A worker's epoll instance.
+
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use mio::event::Event;
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Poll, Token};
+
+const BELL: Token = Token(usize::MAX);
+const LISTENER: Token = Token(usize::MAX - 1);
+
+pub enum Ready<'a> {
+    Bell,
+    Listener,
+    /// With the connection's slot.
+    Connection(usize, &'a Event),
+}
+
+struct PollWaker(mio::Waker);
+
+impl Wake for PollWaker {
+    fn wake(self: Arc<Self>) {
+        self.0.wake().expect("an eventfd can be written");
+    }
+}
+
+pub struct Poller {
+    poll: Poll,
+    events: Events,
+    waker: Waker,
+}
+
+impl Poller {
+    pub fn new() -> io::Result<Self> {
+        let poll = Poll::new()?;
+        Ok(Self {
+            waker: Arc::new(PollWaker(mio::Waker::new(poll.registry(), BELL)?)).into(),
+            events: Events::with_capacity(1024),
+            poll,
+        })
+    }
+
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    pub fn listen(&self, listener: std::net::TcpListener) -> io::Result<TcpListener> {
+        listener.set_nonblocking(true)?;
+        let mut listener = TcpListener::from_std(listener);
+        self.poll
+            .registry()
+            .register(&mut listener, LISTENER, Interest::READABLE)?;
+        Ok(listener)
+    }
+
+    pub fn watch(&self, stream: &mut TcpStream, slot: usize) -> io::Result<()> {
+        self.poll
+            .registry()
+            .register(stream, Token(slot), Interest::READABLE | Interest::WRITABLE)
+    }
+
+    pub fn forget(&self, stream: &mut TcpStream) {
+        self.poll
+            .registry()
+            .deregister(stream)
+            .expect("the socket was registered");
+    }
+
+    #[inline]
+    pub fn poll(&mut self, timeout: Option<Duration>) -> impl Iterator<Item = Ready<'_>> {
+        if let Err(error) = self.poll.poll(&mut self.events, timeout) {
+            assert_eq!(
+                error.kind(),
+                io::ErrorKind::Interrupted,
+                "epoll failed: {error}"
+            );
+        }
+        self.events.iter().map(|event| match event.token() {
+            BELL => Ready::Bell,
+            LISTENER => Ready::Listener,
+            Token(slot) => Ready::Connection(slot, event),
+        })
+    }
+}
+
+impl AsRawFd for Poller {
+    fn as_raw_fd(&self) -> RawFd {
+        self.poll.as_raw_fd()
+    }
+}
