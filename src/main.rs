@@ -48,6 +48,7 @@ fn start_log() {
         .with_default(Level::ERROR);
     tracing_subscriber::fmt()
         .with_target(false)
+        .with_ansi(false)
         .finish()
         .with(own_messages)
         .init();
