@@ -211,7 +211,7 @@ fn first_slot(prefix: u64, len: usize) -> usize {
 }
 
 /// As much of an argument as Redis quotes: up to a NUL, and at most `limit` bytes.
-fn clipped(text: &[u8], limit: usize) -> &[u8] {
+pub(super) fn clipped(text: &[u8], limit: usize) -> &[u8] {
     let text = &text[..text.len().min(limit)];
     &text[..memchr::memchr(0, text).unwrap_or(text.len())]
 }

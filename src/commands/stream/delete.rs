@@ -45,8 +45,8 @@ fn xdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn xdelex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (references, positions) = parse_options(args, 2)?;
     let mut key = db.edit::<Stream>(args.key(1), Event::NONE)?;
+    let (references, positions) = parse_options(args, 2)?;
     let Some(stream) = key.get() else {
         return all_missing(positions.len(), reply);
     };

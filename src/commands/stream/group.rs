@@ -2,6 +2,7 @@
 
 use super::add::change_or_create;
 use super::ids;
+use crate::commands::registry::clipped;
 use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
 use crate::keyspace::{Db, Edit, Event};
 use crate::resp::{Error, Outcome, Reply};
@@ -53,9 +54,9 @@ const SUBCOMMANDS: &[Command] = &[
 pub fn no_group(key: &[u8], group: &[u8]) -> Error {
     let parts: [&[u8]; _] = [
         b"NOGROUP No such consumer group '",
-        group,
+        clipped(group, usize::MAX),
         b"' for key name '",
-        key,
+        clipped(key, usize::MAX),
         b"'",
     ];
     parts.concat().into()
@@ -65,9 +66,9 @@ pub fn no_group(key: &[u8], group: &[u8]) -> Error {
 pub fn no_key_or_group(key: &[u8], group: &[u8], ending: &str) -> Error {
     let parts: [&[u8]; _] = [
         b"NOGROUP No such key '",
-        key,
+        clipped(key, usize::MAX),
         b"' or consumer group '",
-        group,
+        clipped(group, usize::MAX),
         b"'",
     ];
     Error::quoting("", &parts.concat(), ending)

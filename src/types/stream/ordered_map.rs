@@ -42,7 +42,7 @@ impl<K: Ord + Copy, V: Copy> OrderedMap<K, V> {
 
     pub fn get(&self, key: K) -> Option<V> {
         let (place, index) = self.search(key);
-        Some(self.leaves[place].1[index.ok()?].1)
+        index.ok().map(|index| self.leaves[place].1[index].1)
     }
 
     pub fn last_key(&self) -> Option<K> {
@@ -170,6 +170,7 @@ mod tests {
     fn behaves_like_a_btree_map() {
         let mut rng = fastrand::Rng::with_seed(7);
         let (mut map, mut model) = (OrderedMap::default(), BTreeMap::new());
+        assert_eq!(map.get(0), None);
         let mut snapshot = (map.clone(), model.clone());
         for step in 0..60_000 {
             let key = if rng.bool() { step } else { rng.u32(..=step) };

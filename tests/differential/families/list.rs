@@ -24,7 +24,8 @@ const TEMPLATES: &[Template] = &[
     exact("LRANGE <key:list> <index> <index>").often(),
     exact("LPOS <key:list> <member> [RANK <index>] [COUNT <index>] [MAXLEN (<index>|<0..2000>)]").often(),
 
-    exact("LSET <key:list> (<index>|<-1000..1000>) (<member>|<value>)").often(),
+    // Redis cuts a huge index down to 32 bits here, and writes where it should refuse.
+    exact("LSET <key:list> (<-8..8>|<-1000..1000>|2147483647|x) (<member>|<value>)").often(),
     exact("LINSERT <key:list> (BEFORE|AFTER) <member> (<member>|<value>)").often(),
     exact("LREM <key:list> <index> (<member>|<value>)").often(),
     exact("LTRIM <key:list> <index> <index>").seldom(),
