@@ -32,7 +32,7 @@ const TEMPLATES: &[Template] = &[
     exact("LTRIM <key:list> <0..20> <-20..-1>"),
 
     exact("CONFIG SET list-max-listpack-size (-2|-2|-1|-5|0|1|5|128)").rarely().intact(),
-    exact("DEL <key:list> ; RPUSH <same-key> {<member>|<value>}200 ; LPUSH <same-key> <value> ;
+    exact("DEL <key:list> ; RPUSH <same-key> a {<member>|<value>}200 ; RPUSH <same-key> <value> ;
            OBJECT ENCODING <same-key> ; RPOP <same-key> <100..200> ; LTRIM <same-key> 0 0 ;
            OBJECT ENCODING <same-key>").seldom(),
 ];
