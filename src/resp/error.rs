@@ -23,10 +23,12 @@ impl Error {
         Self(Cow::Borrowed(text.as_bytes()))
     }
 
-    /// An error that quotes a client's bytes between two fixed texts.
+    /// An error that quotes a client's bytes between two fixed texts. As in Redis, the quotation
+    /// stops at a NUL byte.
     #[cold]
     pub fn quoting(before: &str, quoted: &[u8], after: &str) -> Self {
-        [before.as_bytes(), quoted, after.as_bytes()]
+        let end = memchr::memchr(0, quoted).unwrap_or(quoted.len());
+        [before.as_bytes(), &quoted[..end], after.as_bytes()]
             .concat()
             .into()
     }
