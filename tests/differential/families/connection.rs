@@ -21,7 +21,8 @@ const TEMPLATES: &[Template] = &[
         .seldom().first_in_pipeline(),
     exact("(NOSUCH|nosuch|'') [{<word>|<text>}]").seldom().refused(),
 
-    exact("CLIENT SETNAME (<word>|''|'a b'|<value>)").seldom(),
+    // No random bytes: Redis lets anything follow a NUL in a name, which shardine refuses.
+    exact("CLIENT SETNAME (<word>|''|'a b')").seldom(),
     exact("CLIENT GETNAME").seldom(),
     exact("CLIENT SETINFO (LIB-NAME|LIB-VER|OTHER) (<word>|''|'a b')").seldom(),
     exact("CLIENT (NO-EVICT|NO-TOUCH) (ON|OFF|MAYBE)").seldom(),

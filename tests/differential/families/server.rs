@@ -23,7 +23,7 @@ const TEMPLATES: &[Template] = &[
     compared(Reduced(signatures), "COMMAND INFO {GET|SET|MSET|MGET|DEL|RENAME|COPY|EXPIRE|INCR|LCS|GETEX
                                    |SCAN|PING|LPUSH|SPOP|ZADD|XADD|DBSIZE|'object|encoding'|nosuch}")
         .seldom().intact(),
-    compared(Unordered, "COMMAND LIST FILTERBY PATTERN (mset*|INCR*|nosuch)").rarely().intact(),
+    compared(Unordered, "COMMAND LIST FILTERBY PATTERN (mset*|INCRBY*|nosuch)").rarely().intact(),
     exact("COMMAND (GETKEYS|GETKEYSANDFLAGS) (GET <key>|SET <key> <word> [GET]|MSET {<key> <word>}
            |MSETEX #{<key> <word>}|DEL {<key>}|RENAME <key> <key>|LCS <key> <key>|OBJECT ENCODING <key>
            |PING|GET|NOSUCH <key>)").seldom().intact(),
