@@ -1,15 +1,20 @@
-//! What the tests and the load generator share: server processes and a small blocking client.
+//! What the tests and the load generator share: server processes, a small blocking client, and the
+//! core without its I/O.
 //!
 //! Each binary includes this module by path and uses only a part of it.
 #![allow(dead_code, unused_imports)]
 
 mod binaries;
 mod client;
+mod confinement;
+mod engine;
 mod server;
 mod value;
 
 pub use binaries::{Peer, find_on_path, is_peer, shardine_binary, version_of};
 pub use client::{Client, Protocol, encode_command};
+pub use confinement::{deny_io_uring, limit_locked_memory};
+pub use engine::{new_engine, new_session};
 pub use server::{Launch, Server, die_with_this_thread, free_port};
 pub use value::Value;
 

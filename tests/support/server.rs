@@ -4,7 +4,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -196,27 +196,53 @@ impl Server {
     /// Asks the kernel instead of connecting: after a lost race for the port a connection would
     /// reach somebody else's server, and it would count in this one's statistics.
     fn owns_listener(&self) -> bool {
+        let addresses = self.listening_on();
+        addresses.iter().any(|address| address.port() == self.port)
+    }
+
+    /// Every TCP address that the process listens on.
+    pub fn listening_on(&self) -> Vec<SocketAddr> {
         let Ok(descriptors) = fs::read_dir(format!("/proc/{}/fd", self.pid())) else {
-            return false;
+            return Vec::new();
         };
         let open: Vec<PathBuf> = descriptors
             .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
             .collect();
-        ["/proc/net/tcp", "/proc/net/tcp6"].iter().any(|table| {
-            let table = fs::read_to_string(table).unwrap_or_default();
-            let mut listeners = table.lines().filter_map(|row| listener_on(self.port, row));
-            listeners.any(|socket| open.contains(&socket))
-        })
+        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
+        let rows = tables.iter().flatten().flat_map(|table| table.lines());
+        let mut addresses: Vec<_> = rows
+            .filter_map(listener_in)
+            .filter(|(socket, _)| open.contains(socket))
+            .map(|(_, address)| address)
+            .collect();
+        // A table that changes while it is read may repeat a row.
+        addresses.sort();
+        addresses.dedup();
+        addresses
     }
 }
 
-/// The name under `/proc/PID/fd` of the socket in a row of `/proc/net/tcp`, if it listens on `port`.
-fn listener_on(port: u16, row: &str) -> Option<PathBuf> {
+/// If a row of `/proc/net/tcp` is a listener's, its name under `/proc/PID/fd` and its address.
+fn listener_in(row: &str) -> Option<(PathBuf, SocketAddr)> {
     const LISTEN: &str = "0A";
-    let fields: Vec<&str> = row.split_whitespace().collect();
+    let fields: Vec<&str> = row.split_whitespace().take(10).collect();
     let (address, state, inode) = (fields.get(1)?, fields.get(3)?, fields.get(9)?);
-    let matches = *state == LISTEN && address.ends_with(&format!(":{port:04X}"));
-    matches.then(|| format!("socket:[{inode}]").into())
+    let (ip, port) = address.split_once(':').filter(|_| *state == LISTEN)?;
+    // The address is printed as 32-bit words in the machine's byte order.
+    let mut octets = Vec::new();
+    for start in (0..ip.len()).step_by(8) {
+        octets.extend(
+            u32::from_str_radix(&ip[start..start + 8], 16)
+                .ok()?
+                .to_ne_bytes(),
+        );
+    }
+    let ip = match <[u8; 4]>::try_from(&octets[..]) {
+        Ok(v4) => IpAddr::from(v4),
+        Err(_) => IpAddr::from(<[u8; 16]>::try_from(octets).ok()?),
+    };
+    let port = u16::from_str_radix(port, 16).ok()?;
+    Some((format!("socket:[{inode}]").into(), (ip, port).into()))
 }
 
 impl Drop for Server {

@@ -1,0 +1,56 @@
+//! The real binary, driven over loopback sockets. Each file covers one topic.
+
+mod bad_input;
+mod clients;
+mod command_line;
+mod configuration;
+mod expiry;
+mod fallback;
+mod metrics;
+mod order;
+mod protocol;
+mod scan;
+mod shutdown;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::ops::Range;
+
+use support::{Client, Server, Value};
+
+/// One shard, one for each worker, an uneven share, and far more than the workers.
+const SHARD_COUNTS: [usize; 4] = [1, 2, 5, 64];
+
+/// A server that deals its connections to all of its workers.
+fn spread_server(shards: usize) -> Server {
+    Server::start(&["--spread", "always", "--shards", &shards.to_string()])
+}
+
+fn words(line: &str) -> Vec<String> {
+    line.split_whitespace().map(str::to_owned).collect()
+}
+
+/// Sets `prefix:N` for each number, with SET's `options`.
+fn fill(client: &mut Client, prefix: &str, numbers: Range<usize>, options: &str) {
+    let set = |number| words(&format!("SET {prefix}:{number} value {options}"));
+    let replies = client.pipeline(&numbers.map(set).collect::<Vec<_>>());
+    assert!(replies.iter().all(|reply| *reply == Value::ok()));
+}
+
+#[track_caller]
+fn info_number(client: &mut Client, field: &str) -> u64 {
+    let info = client.run("INFO");
+    let text = info.info_field(field).expect("INFO should have the field");
+    text.parse().expect("the field should be a number")
+}
+
+#[track_caller]
+fn assert_error(reply: Value, start: &str) {
+    let matches = matches!(&reply, Value::Error(text) if text.starts_with(start));
+    assert!(matches, "expected -{start}..., got {reply:?}");
+}
+
+#[track_caller]
+fn assert_serves(client: &mut Client) {
+    assert_eq!(client.run("PING"), Value::simple("PONG"));
+}

@@ -1,0 +1,39 @@
+//! Starts a server where io_uring cannot be had, as in a container.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::{Resource, Rlimit};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+/// Makes `io_uring_setup` fail with EPERM, as Docker's default profile does.
+pub fn deny_io_uring(command: &mut Command) {
+    let architecture = std::env::consts::ARCH.try_into();
+    let filter = SeccompFilter::new(
+        BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]),
+        SeccompAction::Allow,
+        SeccompAction::Errno(libc::EPERM as u32),
+        architecture.expect("seccompiler should know this architecture"),
+    );
+    let program = filter.and_then(BpfProgram::try_from);
+    let program = program.expect("the filter should be valid");
+    let install =
+        move || seccompiler::apply_filter(&program).map_err(|_| io::Error::last_os_error());
+    // SAFETY: the closure makes two system calls on a program that was built before the fork. It
+    // takes no lock and allocates nothing.
+    unsafe { command.pre_exec(install) };
+}
+
+/// Leaves too little lockable memory for a ring.
+pub fn limit_locked_memory(command: &mut Command) {
+    const ONE_PAGE: Rlimit = Rlimit {
+        current: Some(4096),
+        maximum: Some(4096),
+    };
+    let lower = || Ok(rustix::process::setrlimit(Resource::Memlock, ONE_PAGE)?);
+    // SAFETY: the closure makes one system call. It takes no lock and allocates nothing.
+    unsafe { command.pre_exec(lower) };
+}

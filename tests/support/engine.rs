@@ -1,0 +1,40 @@
+//! The server's core in this process, with no sockets, threads or clock.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::task::Waker;
+
+use shardine::clients::Endpoints;
+use shardine::commands::Identity;
+use shardine::config::{Config, Machine};
+use shardine::engine::Engine;
+use shardine::session::Session;
+
+/// An engine with a worker for each waker. `seed` decides which shard has which key.
+pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
+    let mut config = Config::new(Machine {
+        cores: wakers.len(),
+        open_files: 1024,
+    });
+    config.shards = shards;
+    let identity = Identity {
+        started_at: 0,
+        process_id: 1,
+        run_id: String::new(),
+        os: String::new(),
+        executable: String::new(),
+        runtime: "none",
+    };
+    Arc::new(Engine::new(config, identity, wakers, [seed, 1, 2, 3]))
+}
+
+pub fn new_session(engine: &Engine) -> Session {
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+    let endpoints = Endpoints {
+        remote: address,
+        local: address,
+        fd: -1,
+    };
+    let client = engine.admin.clients.admit(endpoints, usize::MAX, 0);
+    Session::new(client.expect("there is no limit on clients"))
+}
