@@ -1,0 +1,244 @@
+//! Handing a shard from thread to thread, under loom: the real mailbox and bell are compiled against
+//! loom's primitives, and run in every interleaving up to a bound on preemptions.
+
+#[path = "../src/bell.rs"]
+mod bell;
+#[path = "../src/engine/mailbox.rs"]
+mod mailbox;
+
+mod sync {
+    pub use loom::sync::{Mutex, MutexGuard, atomic};
+
+    pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap()
+    }
+}
+
+use std::sync::Arc;
+use std::task::Wake;
+
+use loom::sync::Condvar;
+use loom::thread::{self, JoinHandle};
+
+use bell::Bell;
+use mailbox::{Mailbox, Ticket};
+use sync::atomic::{AtomicBool, Ordering::Relaxed};
+use sync::{Mutex, lock};
+
+/// A shard here is the list of the parts that have run on it.
+type Shard = Vec<&'static str>;
+type Part = &'static str;
+
+fn explore(preemptions: usize, scenario: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.check(scenario);
+}
+
+#[derive(Default)]
+struct Signals {
+    is_woken: bool,
+    is_over: bool,
+}
+
+/// Stands in for the poller that a worker sleeps in.
+#[derive(Default)]
+struct Bed {
+    signals: Mutex<Signals>,
+    changed: Condvar,
+}
+
+impl Bed {
+    /// Returns false if the scenario ended and nobody had woken the sleeper.
+    fn sleep(&self) -> bool {
+        let mut signals = lock(&self.signals);
+        while !signals.is_woken && !signals.is_over {
+            signals = self.changed.wait(signals).unwrap();
+        }
+        std::mem::take(&mut signals.is_woken)
+    }
+}
+
+impl Wake for Bed {
+    fn wake(self: Arc<Self>) {
+        lock(&self.signals).is_woken = true;
+        self.changed.notify_one();
+    }
+}
+
+/// A worker with no clients, which does nothing unless its bell rings.
+struct Home {
+    bell: Arc<Bell>,
+    bed: Arc<Bed>,
+}
+
+impl Home {
+    fn new() -> Self {
+        let bed = Arc::new(Bed::default());
+        let bell = Arc::new(Bell::new(Arc::clone(&bed).into()));
+        Self { bell, bed }
+    }
+
+    fn mailbox(&self) -> Mailbox<Shard, Part> {
+        Mailbox::new(Shard::new(), Arc::clone(&self.bell))
+    }
+
+    /// Calls `on_ring` after each ring, until the other threads have ended and it is fast asleep.
+    fn serve(&self, on_ring: impl Fn() + 'static, others: Vec<JoinHandle<()>>) {
+        let (bell, bed) = (Arc::clone(&self.bell), Arc::clone(&self.bed));
+        let home = thread::spawn(move || {
+            loop {
+                if bell.answer() {
+                    on_ring();
+                }
+                if bell.try_sleep() && !bed.sleep() {
+                    return;
+                }
+            }
+        });
+        others.into_iter().for_each(|other| other.join().unwrap());
+        lock(&self.bed.signals).is_over = true;
+        self.bed.changed.notify_one();
+        home.join().unwrap();
+    }
+}
+
+fn tickets<const N: usize>() -> [Ticket; N] {
+    let mut next = Ticket::default();
+    std::array::from_fn(|_| next.issue())
+}
+
+fn run(mut shard: Shard, part: Part) -> Option<Shard> {
+    shard.push(part);
+    Some(shard)
+}
+
+/// What has run on a shard. Panics if the shard is held, or a part before `next` still waits.
+fn history(mailbox: &Mailbox<Shard, Part>, next: Ticket) -> Shard {
+    let mut found = None;
+    mailbox.deliver(next, "probe");
+    mailbox.drain(None, |shard, part| {
+        assert_eq!(part, "probe", "a part was stranded");
+        found = Some(shard);
+        None
+    });
+    found.expect("the shard should be back in its mailbox")
+}
+
+#[test]
+fn a_ring_is_never_lost() {
+    explore(3, || {
+        let home = Home::new();
+        let flags = || Arc::new([AtomicBool::new(false), AtomicBool::new(false)]);
+        let (sent, seen) = (flags(), flags());
+        let ringer = |index: usize| {
+            let (bell, sent) = (Arc::clone(&home.bell), Arc::clone(&sent));
+            thread::spawn(move || {
+                sent[index].store(true, Relaxed);
+                bell.ring();
+            })
+        };
+        let ringers = vec![ringer(0), ringer(1)];
+        let noted = Arc::clone(&seen);
+        let look = move || {
+            for (sent, noted) in sent.iter().zip(noted.iter()) {
+                noted.store(sent.load(Relaxed), Relaxed);
+            }
+        };
+        home.serve(look, ringers);
+        assert!(seen.iter().all(|flag| flag.load(Relaxed)));
+    });
+}
+
+#[test]
+fn parts_run_once_and_in_ticket_order_however_they_arrive() {
+    explore(2, || {
+        let home = Home::new();
+        let mailbox = Arc::new(home.mailbox());
+        let [first, second, next] = tickets();
+        let poster = |ticket, part| {
+            let (mailbox, bell) = (Arc::clone(&mailbox), Arc::clone(&home.bell));
+            thread::spawn(move || {
+                mailbox.deliver(ticket, part);
+                bell.ring_if_awake();
+                mailbox.drain(Some(ticket), run);
+            })
+        };
+        let posters = vec![poster(second, "second"), poster(first, "first")];
+        let at_home = Arc::clone(&mailbox);
+        home.serve(move || at_home.drain(None, run), posters);
+        assert_eq!(history(&mailbox, next), ["first", "second"]);
+    });
+}
+
+/// Two shards that meet at a rendezvous, as the engine has them do.
+struct Pair {
+    mailboxes: [Mailbox<Shard, Part>; 2],
+    lent: Mutex<Vec<(usize, Shard)>>,
+}
+
+impl Pair {
+    fn drain(&self, index: usize, last: Option<Ticket>) {
+        self.mailboxes[index].drain(last, |shard, part| {
+            if part != "meet" {
+                return run(shard, part);
+            }
+            let mut lent = lock(&self.lent);
+            lent.push((index, shard));
+            if lent.len() == self.mailboxes.len() {
+                for (index, mut shard) in lent.drain(..) {
+                    shard.push("met");
+                    self.mailboxes[index].hand_back(shard);
+                }
+            }
+            None
+        });
+    }
+
+    fn drain_both(&self, last: Option<Ticket>) {
+        self.drain(0, last);
+        self.drain(1, last);
+    }
+}
+
+/// Two posters each send one part to both shards, with tickets in the order given.
+fn meet_and_part(parts: [Part; 2], expected: [Part; 2]) {
+    explore(2, move || {
+        let home = Home::new();
+        let pair = Arc::new(Pair {
+            mailboxes: [home.mailbox(), home.mailbox()],
+            lent: Mutex::default(),
+        });
+        let [first, second, next] = tickets();
+        let poster = |ticket, part| {
+            let pair = Arc::clone(&pair);
+            thread::spawn(move || {
+                for mailbox in &pair.mailboxes {
+                    mailbox.deliver(ticket, part);
+                }
+                pair.drain_both(Some(ticket));
+            })
+        };
+        let posters = vec![poster(second, parts[1]), poster(first, parts[0])];
+        let at_home = Arc::clone(&pair);
+        home.serve(move || at_home.drain_both(None), posters);
+        for mailbox in &pair.mailboxes {
+            assert_eq!(history(mailbox, next), expected);
+        }
+    });
+}
+
+#[test]
+fn a_part_behind_a_rendezvous_runs_when_its_shard_is_handed_back() {
+    meet_and_part(["meet", "after"], ["met", "after"]);
+}
+
+#[test]
+fn a_rendezvous_waits_for_the_parts_before_it() {
+    meet_and_part(["before", "meet"], ["before", "met"]);
+}
+
+#[test]
+fn one_rendezvous_follows_another_on_the_same_shards() {
+    meet_and_part(["meet", "meet"], ["met", "met"]);
+}
