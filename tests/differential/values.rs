@@ -27,6 +27,8 @@ pub fn named(name: &str) -> Option<Maker> {
         "offset" => offset,
         "float" => float,
         "score" => score,
+        "score-bound" => score_bound,
+        "lex-bound" => lex_bound,
         "seconds" => |dice| relative_deadline(dice, 1),
         "millis" => |dice| relative_deadline(dice, 1000),
         "unix-seconds" => |dice| absolute_deadline(dice, 1),
@@ -180,6 +182,22 @@ fn score(dice: &mut Dice) -> Vec<u8> {
         dice.between(-3, 6)
     } else {
         float(dice)
+    }
+}
+
+fn score_bound(dice: &mut Dice) -> Vec<u8> {
+    match dice.random.u32(..100) {
+        0..20 => dice.one_of(&["-inf", "+inf"]),
+        20..50 => [b"(".to_vec(), score(dice)].concat(),
+        _ => score(dice),
+    }
+}
+
+fn lex_bound(dice: &mut Dice) -> Vec<u8> {
+    match dice.random.u32(..100) {
+        0..20 => dice.one_of(&["-", "+"]),
+        20..25 => dice.one_of(&["", "a", "[", "(", "+a"]),
+        _ => [dice.one_of(&["[", "("]), member(dice)].concat(),
     }
 }
 

@@ -356,7 +356,11 @@ fn store(
     let limits = db.limits();
     let entries = Query::parse(db, &args, command, operation, Output::Store)?.run();
     let count = entries.len();
-    let result = SortedSet::from_sorted(entries.into_iter(), limits);
+    let longest = entries.iter().map(|(member, _)| member.len()).max();
+    let mut result = SortedSet::sized_for(count, longest.unwrap_or(0), limits);
+    for (member, score) in entries {
+        result.push(&member, score, limits);
+    }
     db.edit::<Any>(args.key(1), Event::sorted_set(command))?
         .put(Object::SortedSet(result), None);
     reply.count(count)

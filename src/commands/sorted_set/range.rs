@@ -209,10 +209,20 @@ fn list(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
 
 fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (query, limits) = (Query::parse(&args, Form::Store)?, db.limits());
-    let result = match db.get::<SortedSet>(args.key(2))? {
-        Some(set) => SortedSet::from_sorted(set.range(query.ranks(set)), limits),
-        None => SortedSet::default(),
-    };
+    let mut result = SortedSet::default();
+    if let Some(set) = db.get::<SortedSet>(args.key(2))? {
+        // The result grows as Redis's does, since a score of -0 turns into 0 while it is packed.
+        let entries = set.range(query.ranks(set));
+        if let Bounds::Ranks(..) = query.bounds {
+            result.prepare(entries.len(), limits);
+        }
+        match query.order {
+            Ascending => entries.for_each(|(member, score)| result.push(member, score, limits)),
+            Descending => entries.rev().for_each(|(member, score)| {
+                result.insert(member, score, limits);
+            }),
+        }
+    }
     let count = result.len();
     db.edit::<Any>(args.key(1), Event::sorted_set("zrangestore"))?
         .put(Object::SortedSet(result), None);

@@ -44,21 +44,12 @@ impl Default for SortedSet {
 }
 
 impl SortedSet {
-    /// Makes a set of distinct members that are already in order.
-    pub fn from_sorted<M: AsRef<[u8]>>(
-        entries: impl ExactSizeIterator<Item = (M, f64)>,
-        limits: &Limits,
-    ) -> Self {
+    /// An empty set in the form that `count` members of up to `longest` bytes call for.
+    pub fn sized_for(count: usize, longest: usize, limits: &Limits) -> Self {
         let mut set = Self::default();
-        set.prepare(entries.len(), limits);
-        for (member, score) in entries {
-            let member = member.as_ref();
-            match &mut set.0 {
-                Form::Small(small) if small.has_room_for(member, limits) => {
-                    small.push(member, score)
-                }
-                _ => set.indexed().push(member, score),
-            }
+        set.prepare(count, limits);
+        if longest > limits.zset_max_listpack_value {
+            set.indexed();
         }
         set
     }
@@ -94,6 +85,14 @@ impl SortedSet {
             (old != Some(score)).then_some(score)
         });
         before
+    }
+
+    /// Adds a new member that sorts after all the others, with no searching.
+    pub fn push(&mut self, member: &[u8], score: f64, limits: &Limits) {
+        match &mut self.0 {
+            Form::Small(small) if small.has_room_for(member, limits) => small.push(member, score),
+            _ => self.indexed().push(member, score),
+        }
     }
 
     /// Shows `decide` the member's score, if it has one, and gives it the score returned, if any.

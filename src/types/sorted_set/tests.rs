@@ -75,7 +75,10 @@ fn behaves_as_a_sorted_list_in_both_forms_and_leaves_its_clones_alone() {
                 }
             }
             assert_matches(&set, &model, &mut rng);
-            let rebuilt = SortedSet::from_sorted(set.iter(), &limits);
+            let mut rebuilt = SortedSet::default();
+            for (member, score) in set.iter() {
+                rebuilt.push(member, score, &limits);
+            }
             assert_matches(&rebuilt, &model, &mut rng);
             assert_matches(&snapshot, &snapshot_model, &mut rng);
         }

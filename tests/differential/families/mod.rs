@@ -5,8 +5,11 @@ mod collections;
 mod connection;
 mod encoding;
 mod generic;
+mod hash;
 mod list;
 mod server;
+mod set;
+mod sorted_set;
 mod stream;
 mod string;
 
@@ -15,6 +18,9 @@ use crate::template::Family;
 pub const ALL: &[Family] = &[
     string::FAMILY,
     list::FAMILY,
+    hash::FAMILY,
+    set::FAMILY,
+    sorted_set::FAMILY,
     stream::FAMILY,
     generic::FAMILY,
     collections::FAMILY,
