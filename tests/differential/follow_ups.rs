@@ -41,6 +41,11 @@ pub fn pop_the_same_members(pair: &mut Pair, exchange: &Exchange) -> Outcome {
             return Err(rejected(exchange));
         }
     }
+    // Popping most of a set repacks the rest, so its encoding depends on which members stayed.
+    if ours.len() >= 5 {
+        let rebuild = Command::on_key("SUNIONSTORE key key", &exchange.command.args[1]);
+        pair.check(rebuild, Compare::Exact)?;
+    }
     Ok(())
 }
 

@@ -259,7 +259,7 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
     let now = db.now();
     let mut edit = db.edit::<Hash>(args.key(1), HEXPIRE)?;
     let deadline = scale.deadline(args.int(2)?, now, command)?;
-    let mut condition = None;
+    let (mut condition, mut conflict) = (None, false);
     let list = FieldList::parse(&args, Grammar::Expire, |keyword, _| {
         let given = match keyword {
             b"NX" => Condition::HasNone,
@@ -268,11 +268,12 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
             b"LT" => Condition::Earlier,
             _ => return Ok(false),
         };
-        if condition.replace(given).is_some_and(|other| other != given) {
-            return Err(Error::new("ERR Multiple condition flags specified"));
-        }
+        conflict |= condition.replace(given).is_some_and(|other| other != given);
         Ok(true)
     })?;
+    if conflict {
+        return Err(Error::new("ERR Multiple condition flags specified"));
+    }
 
     let fate = Fate::at(deadline, now);
     edit.set_event(fate.event());

@@ -119,7 +119,7 @@ fn spop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         3 => Some(args.count(2, 0, Error::NOT_POSITIVE)?),
         _ => return Err(Error::SYNTAX),
     };
-    let mut rng = db.rng();
+    let (mut rng, limits) = (db.rng(), db.limits());
     let mut edit = db.edit::<Set>(args.key(1), Event::set("spop"))?;
     let len = edit.get().map_or(0, Set::len);
     let (mut out, count) = match count {
@@ -130,6 +130,11 @@ fn spop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             edit.add_event(Event::DEL);
             edit.remove();
             return outcome;
+        }
+        // When nearly all go, it is quicker to pick those that stay.
+        Some(count) if (len - count) * 5 <= count => {
+            let popped = edit.change().keep_random(len - count, &mut rng, limits);
+            return reply_with_all(reply, Some(&popped));
         }
         Some(count) => (reply.set(count), count),
     };

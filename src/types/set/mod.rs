@@ -1,6 +1,6 @@
 //! The set type: sorted integers, packed strings in the order they came, or a member table.
 //!
-//! A set moves to a larger form when it passes a limit, and never moves back.
+//! A set moves to a larger form when it passes a limit. Removing members does not move it back.
 
 mod int_set;
 #[cfg(test)]
@@ -187,6 +187,18 @@ impl Set {
             }
         }
         Some(result)
+    }
+
+    /// Keeps `count` random members, packed if they fit, and returns the others.
+    pub fn keep_random(&mut self, count: usize, rng: &mut fastrand::Rng, limits: &Limits) -> Self {
+        let mut kept = match self.0 {
+            Form::Ints(_) => Self::default(),
+            Form::Packed(_) | Form::Table(_) => Self(Form::Packed(Packed::new())),
+        };
+        for _ in 0..count {
+            self.pop_random(rng, |member| kept.insert(member, limits));
+        }
+        std::mem::replace(self, kept)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Member<'_>> + Clone {

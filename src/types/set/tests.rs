@@ -77,6 +77,15 @@ fn changes_form_just_past_each_limit() {
 }
 
 #[test]
+fn keeping_a_few_members_packs_them() {
+    let mut set = set_of(0..1_000);
+    let others = set.keep_random(10, &mut Rng::with_seed(1), &Limits::default());
+    assert_eq!((set.len(), others.len()), (10, 990));
+    assert_eq!(set.encoding(), "listpack");
+    assert!(set.iter().all(|member| !others.contains(member)));
+}
+
+#[test]
 fn integers_sort_and_later_members_follow_in_order() {
     let set = set_of(["5", "-70000", "1", "x", "2"]);
     let members: Vec<_> = set.iter().map(owned).collect();
