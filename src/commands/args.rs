@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use crate::keyspace::{Address, Key, Router};
+use crate::keyspace::{Address, Hint, Key, Router};
 use crate::number::{parse_double, parse_int};
 use crate::resp::{Error, Span};
 
@@ -13,7 +13,7 @@ pub struct Args<'a> {
     spans: &'a [Span],
     router: &'a Router,
     /// The key that routing has already hashed, and its position.
-    routed: (usize, Address),
+    routed: (usize, Address, Hint),
 }
 
 impl<'a> Args<'a> {
@@ -23,14 +23,14 @@ impl<'a> Args<'a> {
             buffer,
             spans,
             router,
-            routed: (usize::MAX, Address::default()),
+            routed: (usize::MAX, Address::default(), Hint::NONE),
         }
     }
 
     #[inline]
-    pub fn with_routed_key(self, at: usize, address: Address) -> Self {
+    pub fn with_routed_key(self, at: usize, address: Address, hint: Hint) -> Self {
         Self {
-            routed: (at, address),
+            routed: (at, address, hint),
             ..self
         }
     }
@@ -66,13 +66,23 @@ impl<'a> Args<'a> {
             .is_some_and(|word| word.eq_ignore_ascii_case(keyword.as_bytes()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, at: usize) -> Key<'a> {
         let name = self.get(at);
         match self.routed {
-            (routed, address) if routed == at => Key { name, address },
-            _ => self.router.key(name),
+            (routed, address, hint) if routed == at => Key {
+                name,
+                address,
+                hint,
+            },
+            _ => self.other_key(name),
         }
+    }
+
+    /// Hashes a key, for routing.
+    #[inline(always)]
+    pub fn address(&self, at: usize) -> Address {
+        self.router.key(self.get(at)).address
     }
 
     pub fn keys(
@@ -84,6 +94,7 @@ impl<'a> Args<'a> {
     }
 
     /// A key that is not among the arguments. The command must reach all shards.
+    #[inline(never)]
     pub fn other_key<'k>(&self, name: &'k [u8]) -> Key<'k> {
         self.router.key(name)
     }

@@ -61,7 +61,7 @@ impl Registry {
         &self.commands
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, name: &[u8]) -> Option<&Registered> {
         let prefix = prefix(name);
         let mut at = first_slot(prefix, name.len());
@@ -97,7 +97,7 @@ impl Registry {
     }
 
     /// The command or subcommand that a request names, whatever its number of arguments.
-    #[inline]
+    #[inline(always)]
     pub fn identify(&self, args: &Args) -> Result<&Registered, Error> {
         let command = self
             .find(args.get(0))

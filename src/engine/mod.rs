@@ -5,6 +5,7 @@ mod mailbox;
 mod output;
 mod plan;
 mod poster;
+mod routing;
 mod step;
 mod turn;
 
@@ -17,8 +18,8 @@ use crossbeam_utils::CachePadded;
 
 pub use self::mailbox::{Mailbox, Ticket};
 pub use self::plan::Plan;
-use self::plan::Role;
 pub use self::poster::Poster;
+pub use self::routing::Request;
 pub use self::step::Source;
 pub use self::turn::{Sequence, Turn};
 use crate::bell::Bell;
@@ -152,7 +153,7 @@ impl Engine {
         if self.shards[index].home != worker {
             self.admin.stats.workers[worker].helped_parts.add(1);
         }
-        if lane.role == Role::Meeting {
+        if lane.meets() {
             self.lend(worker, keyspace, &turn);
             self.finish_part(worker, turn);
             return None;

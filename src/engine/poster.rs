@@ -62,10 +62,11 @@ impl Poster {
 
     /// `read_clock` gives microseconds since the Unix epoch.
     pub fn post(&mut self, read_clock: impl FnOnce() -> u64) {
-        if self.turn.plan.shards.is_empty() {
+        let (turn, engine) = self.turn();
+        turn.plan.seal();
+        if turn.plan.shards.is_empty() {
             return;
         }
-        let (turn, engine) = self.turn();
         engine.admit(turn, read_clock);
         let (turn, engine) = (&self.turn, &self.engine);
         engine.desks[self.worker]

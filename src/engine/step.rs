@@ -1,19 +1,16 @@
 //! A step is one command, or one key of a split command, bound for the shards that it needs.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::clients::Mode;
+use crate::clients::{Client, Mode};
 use crate::commands::{DataHandler, ServerHandler};
 use crate::keyspace::{Address, DbIndex, Touch};
 use crate::resp::Protocol;
 
-#[derive(Clone, Copy)]
-pub enum Action {
-    Data(DataHandler),
-    /// With the client's place among the turn's.
-    Server(ServerHandler, u32),
-    /// Only has its key prefetched, for a later step that names several.
-    Warm,
+/// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
+pub enum Errand {
+    Server(ServerHandler, Arc<Client>),
     /// A slice of the shard's background work.
     Tidy,
 }
@@ -29,32 +26,41 @@ pub struct Source {
 impl Source {
     #[inline]
     pub fn span_range(self) -> Range<usize> {
-        self.first_span as usize..(self.first_span + self.spans) as usize
+        let first = self.first_span as usize;
+        first..first + self.spans as usize
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Step {
-    pub action: Action,
-    pub source: Source,
-    /// The key to prefetch, if `key_at` is not [`Step::NO_KEY`], and its place among the arguments.
+    /// A step with none runs an errand, or else is there only to have its key prefetched.
+    pub handler: Option<DataHandler>,
+    /// Of its first key, which is prefetched. A step without keys has only a shard.
     pub address: Address,
-    pub key_at: u32,
+    pub source: Source,
+    key_at: u8,
     pub db: DbIndex,
     pub protocol: Protocol,
     pub touch: Touch,
 }
 
-impl Step {
-    pub const NO_KEY: u32 = u32::MAX;
+const _: () = assert!(size_of::<Step>() == 32);
 
+impl Default for Step {
     #[inline]
-    pub fn new(action: Action, source: Source, mode: Mode) -> Self {
+    fn default() -> Self {
+        Self::new(None, Source::default(), Mode::default())
+    }
+}
+
+impl Step {
+    #[inline]
+    pub fn new(handler: Option<DataHandler>, source: Source, mode: Mode) -> Self {
         Self {
-            action,
+            handler,
             source,
             address: Address::default(),
-            key_at: Self::NO_KEY,
+            key_at: u8::MAX,
             db: mode.db,
             protocol: mode.protocol,
             touch: mode.touch,
@@ -64,9 +70,19 @@ impl Step {
     #[inline]
     pub fn on_key(self, at: usize, address: Address) -> Self {
         Self {
-            key_at: at as u32,
+            key_at: u8::try_from(at).unwrap_or(u8::MAX),
             address,
             ..self
+        }
+    }
+
+    /// The position of the argument that `address` is of, or else one that no argument has.
+    #[inline]
+    pub fn key_at(&self) -> usize {
+        if self.key_at == u8::MAX {
+            usize::MAX
+        } else {
+            self.key_at.into()
         }
     }
 }

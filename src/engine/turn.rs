@@ -7,16 +7,15 @@ use bytes::Bytes;
 
 use super::output::Output;
 use super::plan::{Lane, Plan};
-use super::step::{Action, Step};
+use super::step::{Errand, Step};
 use crate::commands::{Admin, Args, Context};
 use crate::config::Config;
-use crate::keyspace::{Database, Db, Keyspace, Router};
+use crate::keyspace::{Db, Hint, Keyspace, Router};
 use crate::resp::Span;
 use crate::sync::{Mutex, lock};
 
-/// How many steps ahead of the running one its bucket, and then its entry, are prefetched.
-const BUCKET_LEAD: usize = 24;
-const ENTRY_LEAD: usize = 12;
+/// Steps are prefetched and then run this many at a time.
+const BATCH: usize = 32;
 const KEPT_SPANS: usize = 1 << 16;
 
 /// A turn's place in the one order that all shards follow.
@@ -75,75 +74,91 @@ impl Turn {
     ) {
         let mut db = Db::new(shards, &self.config.data, self.now_micros / 1000);
         let mut output = lock(&lane.output);
-        let steps = &lane.steps[..];
-        // Each step's two cache misses are begun while the steps before it run.
-        if steps.len() > 1 {
-            steps
-                .iter()
-                .take(BUCKET_LEAD)
-                .for_each(|step| warm(&db, step, Database::prefetch_bucket));
-            steps
-                .iter()
-                .take(ENTRY_LEAD)
-                .for_each(|step| warm(&db, step, Database::prefetch_entry));
-        }
-        for (at, step) in steps.iter().enumerate() {
-            if let Some(later) = steps.get(at + BUCKET_LEAD) {
-                warm(&db, later, Database::prefetch_bucket);
+        for batch in lane.steps.chunks(BATCH) {
+            let mut hints = [Hint::NONE; BATCH];
+            if batch.len() > 1 {
+                self.prefetch(&db, batch, &mut hints);
             }
-            if let Some(later) = steps.get(at + ENTRY_LEAD) {
-                warm(&db, later, Database::prefetch_entry);
+            for (&place, hint) in batch.iter().zip(hints) {
+                let step = &self.plan.steps[place as usize];
+                db.select(step.db);
+                db.set_touch(step.touch);
+                if let Some(handler) = step.handler {
+                    output.record(step.protocol, |reply| {
+                        handler(&mut db, self.args(step, hint, router), reply)
+                    });
+                } else if let Some(errand) = self.plan.errand(place) {
+                    self.run_errand(errand, step, &mut db, &mut output, admin, router);
+                }
             }
-            self.run_step(step, &mut db, &mut output, admin, router);
         }
     }
 
-    #[inline]
-    fn run_step(
+    /// Starts the cache misses of a batch together. Tight loops matter: a prefetch that misses the
+    /// TLB holds up the processor, so only those within its window overlap.
+    #[inline(never)]
+    fn prefetch(&self, db: &Db, batch: &[u32], hints: &mut [Hint; BATCH]) {
+        let target = |&place: &u32| {
+            let step = &self.plan.steps[place as usize];
+            (
+                db.shard(step.address.shard()).database(step.db),
+                step.address.hash(),
+            )
+        };
+        batch
+            .iter()
+            .map(target)
+            .for_each(|(database, hash)| database.prefetch_bucket(hash));
+        for ((database, hash), hint) in batch.iter().map(target).zip(&mut *hints) {
+            *hint = database.prefetch_entry(hash);
+        }
+        // By now any overflow buckets have had time to arrive.
+        for (place, hint) in batch
+            .iter()
+            .zip(hints)
+            .filter(|(_, hint)| **hint == Hint::OVERFLOWED)
+        {
+            let (database, hash) = target(place);
+            *hint = database.prefetch_overflowed_entry(hash);
+        }
+    }
+
+    #[inline(always)]
+    fn args<'a>(&'a self, step: &Step, hint: Hint, router: &'a Router) -> Args<'a> {
+        let (input, spans) = (
+            &self.inputs[step.source.input as usize],
+            &self.spans[step.source.span_range()],
+        );
+        Args::new(input, spans, router).with_routed_key(step.key_at(), step.address, hint)
+    }
+
+    #[inline(never)]
+    fn run_errand(
         &self,
+        errand: &Errand,
         step: &Step,
         db: &mut Db,
         output: &mut Output,
         admin: &Admin,
         router: &Router,
     ) {
-        db.select(step.db);
-        db.set_touch(step.touch);
-        let args = || {
-            let (input, spans) = (
-                &self.inputs[step.source.input as usize],
-                &self.spans[step.source.span_range()],
-            );
-            Args::new(input, spans, router).with_routed_key(step.key_at as usize, step.address)
-        };
-        match step.action {
-            Action::Data(handler) => {
-                output.record(step.protocol, |reply| handler(db, args(), reply))
-            }
-            Action::Server(handler, client) => {
+        match errand {
+            Errand::Server(handler, client) => {
                 let context = Context {
                     admin,
                     config: &self.config,
-                    client: &self.plan.clients[client as usize],
+                    client,
                     now_micros: self.now_micros,
                 };
-                output.record(step.protocol, |reply| handler(&context, db, args(), reply));
+                output.record(step.protocol, |reply| {
+                    handler(&context, db, self.args(step, Hint::NONE, router), reply)
+                });
             }
-            Action::Warm => {}
-            Action::Tidy => {
+
+            Errand::Tidy => {
                 let now = db.now();
-                db.shard_mut(step.address.shard).tidy(now);
+                db.shard_mut(step.address.shard()).tidy(now);
             }
         }
-    }
-}
-
-#[inline(always)]
-fn warm(db: &Db, step: &Step, prefetch: impl Fn(&Database, u64)) {
-    if step.key_at != Step::NO_KEY {
-        prefetch(
-            db.shard(step.address.shard).database(step.db),
-            step.address.hash,
-        );
     }
 }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use smallvec::SmallVec;
 
 use super::entry::{Content, Entries, Entry};
-use super::key::{Key, Router};
+use super::key::{Hint, Key, Router};
 use super::object::Object;
 use super::slab::Handle;
 use super::table::{Rehash, Table};
@@ -102,17 +102,34 @@ impl Database {
         self.table.prefetch_bucket(hash);
     }
 
-    #[inline]
-    pub fn prefetch_entry(&self, hash: u64) {
-        if let Some(handle) = self.table.guess(hash) {
-            self.entries.prefetch(handle);
+    /// After [`Hint::OVERFLOWED`], give the bucket time and call [`Self::prefetch_overflowed_entry`].
+    #[inline(always)]
+    pub fn prefetch_entry(&self, hash: u64) -> Hint {
+        let hint = self.table.guess(hash);
+        self.entries.prefetch(hint.0);
+        hint
+    }
+
+    pub fn prefetch_overflowed_entry(&self, hash: u64) -> Hint {
+        let found = self.table.find(hash, |_| true);
+        found
+            .inspect(|&handle| self.entries.prefetch(handle))
+            .map_or(Hint::NONE, Hint)
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, key: Key) -> Option<Handle> {
+        match self.entries.try_get(key.hint.0) {
+            Some(entry) if same_bytes(entry.key(), key.name) => Some(key.hint.0),
+            _ => self.search(key.name, key.address.hash()),
         }
     }
 
-    #[inline]
-    pub(super) fn find(&self, key: Key) -> Option<Handle> {
-        let is_match = |handle| self.entries.get(handle).key() == key.name;
-        self.table.find(key.address.hash, is_match)
+    #[inline(never)]
+    fn search(&self, name: &[u8], hash: u64) -> Option<Handle> {
+        self.table.find(hash, |handle| {
+            same_bytes(self.entries.get(handle).key(), name)
+        })
     }
 
     #[inline]
@@ -126,12 +143,12 @@ impl Database {
     ) -> Handle {
         let handle = self.store(key, content, deadline, now);
         self.table
-            .insert(key.address.hash, handle, &Hashes(&self.entries, router));
+            .insert(key.address.hash(), handle, &Hashes(&self.entries, router));
         handle
     }
 
     /// Gives a key a new entry, and returns that with the object that the old one held.
-    #[inline]
+    #[inline(always)]
     pub(super) fn replace(
         &mut self,
         key: Key,
@@ -148,18 +165,18 @@ impl Database {
         }
         let object = self.release(old);
         let new = self.store(key, content, deadline, now);
-        self.table.replace(key.address.hash, old, new);
+        self.table.replace(key.address.hash(), old, new);
         (new, object)
     }
 
     #[inline]
     pub(super) fn remove(&mut self, key: Key, handle: Handle) -> Option<Object> {
-        self.table.remove(key.address.hash, handle);
+        self.table.remove(key.address.hash(), handle);
         self.release(handle)
     }
 
     /// Returns the entry's handle, which is new if it gained or lost the room for a deadline.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_deadline(
         &mut self,
         key: Key,
@@ -195,13 +212,13 @@ impl Database {
         if was_edited {
             self.entries.string_mut(new);
         }
-        self.table.replace(key.address.hash, old, new);
+        self.table.replace(key.address.hash(), old, new);
         new
     }
 
     /// Makes sure that the wheel will look at this entry in time. A deadline that was only pushed
     /// later needs nothing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn schedule(&mut self, handle: Handle, now: Millis) {
         let entry = self.entries.get(handle);
         let (filing, due) = (entry.filing(), entry.earliest_deadline());
@@ -250,4 +267,19 @@ impl Database {
         }
         self.entries.remove(handle)
     }
+}
+
+/// Most keys are short enough for their two ends to cover them, which spares a call.
+#[inline(always)]
+fn same_bytes(left: &[u8], right: &[u8]) -> bool {
+    fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        (left.first_chunk::<N>() == right.first_chunk())
+            & (left.last_chunk::<N>() == right.last_chunk())
+    }
+    left.len() == right.len()
+        && match left.len() {
+            8..16 => same_ends::<8>(left, right),
+            16..=32 => same_ends::<16>(left, right),
+            _ => left == right,
+        }
 }

@@ -106,15 +106,19 @@ impl<'a> Db<'a> {
     }
 
     /// Reads a key: counts a hit or a miss, and marks it as used.
-    #[inline]
+    #[inline(always)]
     pub fn get<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
         let (db, now, touch) = (self.index, self.now, self.touch);
-        let keyspace = self.shard_mut(key.address.shard);
-        let Some(handle) = keyspace.read(db, key, now) else {
+        let keyspace = self.shard_mut(key.address.shard());
+        let Some(handle) = keyspace.find(db, key, now) else {
+            keyspace.stats.misses.add(1);
             return Ok(None);
         };
-        keyspace.touch(db, handle, touch, now);
-        keyspace.view::<T>(db, handle).map(Some)
+        let entry = keyspace.databases[db.index()]
+            .entries
+            .use_entry(handle, touch, now);
+        keyspace.stats.hits.add(1);
+        T::view(entry.value()).ok_or(Error::WRONG_TYPE).map(Some)
     }
 
     /// Reads several keys at once, as [`Self::get`] does.
@@ -131,7 +135,7 @@ impl<'a> Db<'a> {
 
     /// Looks again at a key that this command has already looked up, with no side effects.
     pub fn peek<T: Kind>(&self, key: Key) -> Result<Option<T::View<'_>>, Error> {
-        let keyspace = self.shard(key.address.shard);
+        let keyspace = self.shard(key.address.shard());
         let handle = keyspace.database(self.index).find(key);
         handle
             .map(|handle| keyspace.view::<T>(self.index, handle))
@@ -142,7 +146,7 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn check<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
         let (db, now) = (self.index, self.now);
-        let keyspace = self.shard_mut(key.address.shard);
+        let keyspace = self.shard_mut(key.address.shard());
         let handle = keyspace.find(db, key, now);
         handle
             .map(|handle| keyspace.view::<T>(db, handle))
@@ -153,24 +157,30 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn inspect(&mut self, key: Key) -> Option<Entry<'_>> {
         let (db, now) = (self.index, self.now);
-        let keyspace = self.shard_mut(key.address.shard);
-        let handle = keyspace.read(db, key, now)?;
+        let keyspace = self.shard_mut(key.address.shard());
+        let Some(handle) = keyspace.find(db, key, now) else {
+            keyspace.stats.misses.add(1);
+            return None;
+        };
+        keyspace.stats.hits.add(1);
         Some(keyspace.database(db).entries.get(handle))
     }
 
     /// Opens a key for changes, which will be announced as `event`.
-    #[inline]
+    #[inline(always)]
     pub fn edit<'e, T: Kind>(
         &'e mut self,
         key: Key<'e>,
         event: Event,
     ) -> Result<Edit<'e, T>, Error> {
         let (db, now, touch) = (self.index, self.now, self.touch);
-        let keyspace = self.shard_mut(key.address.shard);
+        let keyspace = self.shard_mut(key.address.shard());
         let handle = keyspace.find(db, key, now);
         if let Some(handle) = handle {
-            keyspace.touch(db, handle, touch, now);
-            keyspace.view::<T>(db, handle)?;
+            let entry = keyspace.databases[db.index()]
+                .entries
+                .use_entry(handle, touch, now);
+            T::view(entry.value()).ok_or(Error::WRONG_TYPE)?;
         }
         Ok(Edit::open(keyspace, db, key, handle, event, now))
     }
@@ -210,12 +220,18 @@ impl<'a> Db<'a> {
         &mut self.shards[self.place_of(id)]
     }
 
-    #[inline]
+    #[inline(always)]
     fn place_of(&self, shard: ShardId) -> usize {
+        // Right whenever one shard or all are held.
         let guess = shard.index().min(self.shards.len() - 1);
         if self.shards[guess].id == shard {
             return guess;
         }
+        self.search(shard)
+    }
+
+    #[inline(never)]
+    fn search(&self, shard: ShardId) -> usize {
         let found = self
             .shards
             .binary_search_by_key(&shard, |keyspace| keyspace.id);
@@ -224,23 +240,6 @@ impl<'a> Db<'a> {
 }
 
 impl Keyspace {
-    #[inline]
-    fn read(&mut self, db: DbIndex, key: Key, now: Millis) -> Option<Handle> {
-        let handle = self.find(db, key, now);
-        match handle {
-            Some(_) => self.stats.hits.add(1),
-            None => self.stats.misses.add(1),
-        }
-        handle
-    }
-
-    #[inline]
-    fn touch(&mut self, db: DbIndex, handle: Handle, touch: Touch, now: Millis) {
-        if touch == Touch::Yes {
-            self.databases[db.index()].entries.touch(handle, now);
-        }
-    }
-
     #[inline]
     fn view<T: Kind>(&self, db: DbIndex, handle: Handle) -> Result<T::View<'_>, Error> {
         T::view(self.database(db).entries.get(handle).value()).ok_or(Error::WRONG_TYPE)

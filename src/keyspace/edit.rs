@@ -55,8 +55,7 @@ pub struct Edit<'a, T> {
     key: Key<'a>,
     now: Millis,
     handle: Option<Handle>,
-    /// The kind of value that the key held at first.
-    old_type: Option<&'static str>,
+    existed: bool,
     /// The size of the object when it was lent out mutably.
     lent_bytes: Option<usize>,
     changed: bool,
@@ -66,7 +65,7 @@ pub struct Edit<'a, T> {
 }
 
 impl<'a, T> Edit<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(
         keyspace: &'a mut Keyspace,
         db: DbIndex,
@@ -75,9 +74,8 @@ impl<'a, T> Edit<'a, T> {
         event: Event,
         now: Millis,
     ) -> Self {
-        let entries = &keyspace.database(db).entries;
         Self {
-            old_type: handle.map(|handle| entries.get(handle).value().type_name()),
+            existed: handle.is_some(),
             keyspace,
             db,
             key,
@@ -129,7 +127,7 @@ impl<'a, T> Edit<'a, T> {
     }
 
     /// Replaces whatever the key holds, deadline included.
-    #[inline]
+    #[inline(always)]
     pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
         self.write(Content::String(string), deadline);
     }
@@ -170,13 +168,13 @@ impl<'a, T> Edit<'a, T> {
         Some((object, deadline))
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, content: Content, deadline: Option<Deadline>) {
         self.place(content, deadline);
         self.changed = true;
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, content: Content, deadline: Option<Deadline>) -> Handle {
         self.settle();
         let (key, now) = (self.key, self.now);
@@ -223,7 +221,7 @@ impl<'a, T> Edit<'a, T> {
     }
 
     /// Accounts for whatever was done to an object that was lent out.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self) {
         if let (Some(before), Some(handle)) = (self.lent_bytes.take(), self.handle) {
             let entries = &mut self.database().entries;
@@ -314,12 +312,11 @@ impl<T: Stored> Edit<'_, T> {
 }
 
 impl<T> Drop for Edit<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.settle();
-        let existed = self.old_type.is_some();
         let emptied = self.value().is_some_and(Value::is_spent);
-        if emptied || !(existed || self.changed) {
+        if emptied || !(self.existed || self.changed) {
             self.unlink();
         }
         if !self.changed {

@@ -10,6 +10,7 @@
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+use super::db::Touch;
 use super::object::{Object, Value};
 use super::slab::{self, Handle, Slab};
 use super::time::{Deadline, Millis};
@@ -130,7 +131,7 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn key(self) -> &'a [u8] {
         // SAFETY: `insert` wrote the key here in the form that the header gives, and the slot is
         // not changed while `Entries` is borrowed.
@@ -143,7 +144,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(self) -> Value<'a> {
         // SAFETY: as in `key`; the header says which of the two was written.
         unsafe {
@@ -331,7 +332,7 @@ impl Entries {
     }
 
     /// The entry that a possibly stale handle names now, if any.
-    #[inline]
+    #[inline(always)]
     pub fn try_get(&self, handle: Handle) -> Option<Entry<'_>> {
         let slot = self.slab.get(handle)?;
         Some(Entry {
@@ -353,7 +354,7 @@ impl Entries {
     }
 
     /// Replaces an inline string if the new one needs a slot of the same size.
-    #[inline]
+    #[inline(always)]
     pub fn overwrite(&mut self, handle: Handle, string: &[u8]) -> bool {
         let old = self.get(handle);
         if old.header.has(Header::OBJECT) || !fits_inline(old.key().len(), string.len()) {
@@ -407,11 +408,18 @@ impl Entries {
         unsafe { entry.slot.cast::<Deadline>().add(1).write(deadline) };
     }
 
-    #[inline]
-    pub fn touch(&mut self, handle: Handle, now: Millis) {
-        self.update_header(handle, |header| {
-            header.with(Header::ACCESS, access_clock(now) as usize)
-        });
+    /// The entry, marked as used unless the client asked otherwise.
+    #[inline(always)]
+    pub fn use_entry(&mut self, handle: Handle, touch: Touch, now: Millis) -> Entry<'_> {
+        let mut entry = self.get(handle);
+        if touch == Touch::Yes {
+            entry.header = entry
+                .header
+                .with(Header::ACCESS, access_clock(now) as usize);
+            // SAFETY: the first word is the header, and `self` is borrowed exclusively.
+            unsafe { entry.slot.cast().write(entry.header.0) };
+        }
+        entry
     }
 
     pub fn set_filing(&mut self, handle: Handle, filing: Filing) {
@@ -421,7 +429,7 @@ impl Entries {
     }
 
     /// `update` must leave the layout as it is.
-    #[inline]
+    #[inline(always)]
     fn update_header(&mut self, handle: Handle, update: impl FnOnce(Header) -> Header) {
         let entry = self.get(handle);
         // SAFETY: the first word is the header, and `self` is borrowed exclusively.

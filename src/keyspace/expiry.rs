@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Keyspace;
 use super::edit::Edit;
 use super::event::Event;
-use super::key::{Address, DbIndex, Key};
+use super::key::{Address, DbIndex, Hint, Key};
 use super::object::Any;
 use super::slab::Handle;
 use super::time::Millis;
@@ -20,7 +20,7 @@ const FIELDS_PER_SLICE: usize = 512;
 
 impl Keyspace {
     /// The key's entry, once whatever has expired is gone.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&mut self, db: DbIndex, key: Key, now: Millis) -> Option<Handle> {
         let database = self.database(db);
         let handle = database.find(key)?;
@@ -95,16 +95,14 @@ impl Keyspace {
             };
             if let Some(hash) = hash {
                 let name = SmallVec::<[u8; 64]>::from_slice(entry.key());
-                let address = Address {
-                    hash,
-                    shard: self.id,
-                };
+                let address = Address::new(hash, self.id);
                 let allowance = FIELDS_PER_SLICE.saturating_sub(fields).max(1);
                 fields += self.expire(
                     db,
                     Key {
                         name: &name,
                         address,
+                        hint: Hint::NONE,
                     },
                     handle,
                     now,

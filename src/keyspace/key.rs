@@ -2,6 +2,8 @@
 
 use std::hash::{BuildHasher, Hasher};
 
+use super::slab::Handle;
+
 pub const MAX_SHARDS: usize = 256;
 pub const DATABASES: usize = 16;
 
@@ -36,17 +38,44 @@ impl DbIndex {
     }
 }
 
-/// A key's hash, and the shard that it belongs to.
+/// A key's hash, with the shard that it belongs to in place of the top byte.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Address {
-    pub hash: u64,
-    pub shard: ShardId,
+pub struct Address(u64);
+
+impl Address {
+    #[inline]
+    pub fn new(hash: u64, shard: ShardId) -> Self {
+        Self(hash << 8 >> 8 | u64::from(shard.0) << 56)
+    }
+
+    /// Tables use only the lower 40 bits.
+    #[inline(always)]
+    pub fn hash(self) -> u64 {
+        self.0
+    }
+
+    #[inline]
+    pub fn shard(self) -> ShardId {
+        ShardId((self.0 >> 56) as u16)
+    }
+}
+
+/// Where prefetching saw an entry that may be a key's. A right hint saves a second walk of the
+/// table, and a wrong or stale one is harmless, since the entry's key is compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hint(pub(super) Handle);
+
+impl Hint {
+    pub const NONE: Self = Self(Handle::unused(0));
+    /// No entry was seen, but an overflow bucket remains to be looked at.
+    pub const OVERFLOWED: Self = Self(Handle::unused(1));
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Key<'a> {
     pub name: &'a [u8],
     pub address: Address,
+    pub hint: Hint,
 }
 
 /// Hashes keys to shards. Its seed is secret, so that clients cannot choose keys that collide.
@@ -69,7 +98,7 @@ impl Router {
         self.shards as usize
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hash(&self, name: &[u8]) -> u64 {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(name);
@@ -77,24 +106,47 @@ impl Router {
     }
 
     /// The shard comes from the top bits of a hash, which the tables do not use.
-    #[inline]
+    #[inline(always)]
     pub fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
         let hash = self.hash(name);
-        let placing = hash_tag(name).map_or(hash, |tag| self.hash(tag));
+        let placing = if may_have_tag(name) {
+            self.hash_of_tag(name).unwrap_or(hash)
+        } else {
+            hash
+        };
         let shard = ShardId((((placing >> 40) * self.shards) >> 24) as u16);
         Key {
             name,
-            address: Address { hash, shard },
+            address: Address::new(hash, shard),
+            hint: Hint::NONE,
         }
+    }
+
+    /// The tag is the text between the first `{` and the next `}`, unless that is empty.
+    #[inline(never)]
+    fn hash_of_tag(&self, name: &[u8]) -> Option<u64> {
+        let tail = &name[memchr::memchr(b'{', name)? + 1..];
+        let tag = &tail[..memchr::memchr(b'}', tail)?];
+        (!tag.is_empty()).then(|| self.hash(tag))
     }
 }
 
-/// The text between the first `{` and the next `}`, unless it is empty.
-#[inline]
-fn hash_tag(name: &[u8]) -> Option<&[u8]> {
-    let tail = &name[memchr::memchr(b'{', name)? + 1..];
-    let tag = &tail[..memchr::memchr(b'}', tail)?];
-    (!tag.is_empty()).then_some(tag)
+/// Rules out most short keys with two vector comparisons, which is quicker than calling a search.
+#[inline(always)]
+fn may_have_tag(name: &[u8]) -> bool {
+    fn at_either_end<const N: usize>(name: &[u8]) -> bool {
+        let has_brace = |bytes: &[u8; N]| {
+            bytes
+                .iter()
+                .fold(false, |found, &byte| found | (byte == b'{'))
+        };
+        name.first_chunk().is_none_or(has_brace) | name.last_chunk().is_none_or(has_brace)
+    }
+    match name.len() {
+        8..16 => at_either_end::<8>(name),
+        16..=32 => at_either_end::<16>(name),
+        _ => true,
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -159,7 +211,7 @@ mod tests {
             let mut set = ShardSet::default();
             for n in 0..500 {
                 let name = pattern.replace('#', &n.to_string());
-                set.insert(router.key(name.as_bytes()).address.shard);
+                set.insert(router.key(name.as_bytes()).address.shard());
             }
             set
         };

@@ -24,7 +24,9 @@ pub use self::edit::{Changed, Edit};
 pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
 use self::graveyard::Graveyard;
-pub use self::key::{Address, DATABASES, DbIndex, Key, MAX_SHARDS, Router, ShardId, ShardSet};
+pub use self::key::{
+    Address, DATABASES, DbIndex, Hint, Key, MAX_SHARDS, Router, ShardId, ShardSet,
+};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
 pub use self::time::{Deadline, Millis};
 use crate::metrics::ShardStats;

@@ -17,7 +17,9 @@ pub const IN_USE: u64 = 1;
 
 const SLOT_BITS: u32 = 12;
 const MAX_PAGES: usize = 1 << (32 - SLOT_BITS);
-const PAGE_WORDS: usize = MIN_WORDS << SLOT_BITS;
+/// mimalloc wastes an eighth of the memory for 64 KB blocks, and a sixty-fourth for 56 KB ones.
+const PAGE_WORDS: usize = 56 * 1024 / 8;
+const _: () = assert!(PAGE_WORDS / MIN_WORDS < (1 << SLOT_BITS) - 2);
 /// A size's first page is this small and later ones double, so a small database stays small.
 const FIRST_PAGE_WORDS: usize = 128;
 const NO_SLOT: u16 = u16::MAX;
@@ -29,6 +31,11 @@ pub struct Handle(u32);
 impl Handle {
     fn new(page: u32, slot: u16) -> Self {
         Self(page << SLOT_BITS | u32::from(slot))
+    }
+
+    /// Handles that name no slot, because no page has so many.
+    pub const fn unused(number: u32) -> Self {
+        Self(u32::MAX - number)
     }
 
     fn page(self) -> usize {
@@ -160,7 +167,7 @@ impl Slab {
     }
 
     /// The slot's first word, if the slot is in use.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, handle: Handle) -> Option<NonNull<u64>> {
         let page = self.pages.get(handle.page())?;
         if handle.slot() >= page.carved {
@@ -174,7 +181,7 @@ impl Slab {
     }
 
     /// Starts loading up to the first three cache lines of a slot.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, handle: Handle) {
         if let Some(page) = self.pages.get(handle.page()) {
             let slot = page.slot(handle.slot());

@@ -5,7 +5,9 @@
 
 use fastrand::Rng;
 use smallvec::SmallVec;
+use wide::u8x16;
 
+use super::key::Hint;
 use super::slab::Handle;
 use crate::prefetch::prefetch;
 
@@ -13,7 +15,7 @@ const SLOTS: usize = 11;
 /// Keys per bucket past which one more bucket is split off, and below which one is merged back.
 const SPLIT_LOAD: usize = 7;
 const MERGE_LOAD: usize = 3;
-const SEGMENT_BUCKETS: usize = 1024;
+const SEGMENT_BUCKETS: usize = 256;
 const EMPTY: u8 = 0;
 
 /// What the table needs to know of the entries that it indexes.
@@ -40,21 +42,12 @@ fn tag(hash: u64) -> u8 {
 
 impl Bucket {
     /// The slots whose tag is `tag`, found by comparing all of them at once.
-    #[inline]
+    #[inline(always)]
     fn slots_tagged(&self, tag: u8) -> impl Iterator<Item = usize> + use<> {
-        const ONES: u64 = u64::MAX / 255;
-        const LOW_BITS: u64 = ONES * 0x7f;
-        let equal_bytes = |word: u64| {
-            let differing = word ^ (ONES * u64::from(tag));
-            let top_bits = !(((differing & LOW_BITS) + LOW_BITS) | differing | LOW_BITS);
-            // Gathers the top bit of each byte into one byte.
-            ((top_bits >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32
-        };
-        let [low @ .., _, _, _, _] = self.tags;
-        let [_, _, _, _, high @ ..] = self.tags;
-        let mut found =
-            equal_bytes(u64::from_le_bytes(low)) | equal_bytes(u64::from_le_bytes(high)) << 4;
-        found &= (1 << SLOTS) - 1;
+        let mut tags = [0; 16];
+        tags[..self.tags.len()].copy_from_slice(&self.tags);
+        let equal = u8x16::from_array(tags).simd_eq(u8x16::splat(tag));
+        let mut found = equal.to_bitmask() & ((1 << SLOTS) - 1);
         std::iter::from_fn(move || {
             let slot = found.trailing_zeros() as usize;
             found &= found.wrapping_sub(1);
@@ -131,7 +124,7 @@ impl Table {
         (self.buckets + self.buckets / 8) * size_of::<Bucket>()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: u64, mut is_match: impl FnMut(Handle) -> bool) -> Option<Handle> {
         let mut bucket = self.bucket(self.index(hash))?;
         loop {
@@ -144,23 +137,28 @@ impl Table {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_bucket(&self, hash: u64) {
         if let Some(bucket) = self.bucket(self.index(hash)) {
             prefetch(bucket);
         }
     }
 
-    /// The entry that most likely has this hash, judging by its first bucket alone. If there is
-    /// none, the overflow bucket is prefetched.
-    #[inline]
-    pub fn guess(&self, hash: u64) -> Option<Handle> {
-        let bucket = self.bucket(self.index(hash))?;
-        let slot = bucket.slots_tagged(tag(hash)).next();
-        if let (None, Some(overflow)) = (slot, &bucket.overflow) {
-            prefetch::<Bucket>(&**overflow);
+    /// The first entry that may have this hash, judging by its first bucket alone. If it may be in
+    /// an overflow bucket instead, that is prefetched.
+    #[inline(always)]
+    pub fn guess(&self, hash: u64) -> Hint {
+        let Some(bucket) = self.bucket(self.index(hash)) else {
+            return Hint::NONE;
+        };
+        match (bucket.slots_tagged(tag(hash)).next(), &bucket.overflow) {
+            (Some(slot), _) => Hint(bucket.handles[slot]),
+            (None, None) => Hint::NONE,
+            (None, Some(overflow)) => {
+                prefetch::<Bucket>(&**overflow);
+                Hint::OVERFLOWED
+            }
         }
-        Some(bucket.handles[slot?])
     }
 
     #[inline]

@@ -13,7 +13,7 @@ const LEVELS: usize = 7;
 const SLOTS: usize = LEVELS << LEVEL_BITS;
 const LAST_TICK: u64 = (1 << (LEVEL_BITS * LEVELS as u32)) - 1;
 /// Slots are lists of chunks, so that none is ever copied or left half empty by doubling.
-const CHUNK: usize = 1024;
+const CHUNK: usize = 256;
 
 /// A slot's number, doubled, plus the parity of the times that it had been emptied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

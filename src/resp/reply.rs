@@ -59,13 +59,13 @@ impl<'a> Reply<'a> {
         self.int(value.into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk(mut self, value: &[u8]) -> Outcome {
         self.0.bulk(value);
         self.0.done()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk_or_null(mut self, value: Option<&[u8]>) -> Outcome {
         self.0.bulk_or_null(value);
         self.0.done()
@@ -200,7 +200,7 @@ impl<'a> Encoder<'a> {
         self.header(b':', count);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk(&mut self, value: &[u8]) {
         self.out.reserve(value.len() + 16);
         self.header(b'$', value.len());
@@ -218,7 +218,7 @@ impl<'a> Encoder<'a> {
         self.bulk(itoa::Buffer::new().format(value).as_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk_or_null(&mut self, value: Option<&[u8]>) {
         match value {
             Some(value) => self.bulk(value),
@@ -325,7 +325,7 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, kind: u8, number: usize) {
         let Some(&small) = SMALL_HEADERS.get(number) else {
             return self.long_header(kind, number);
@@ -342,7 +342,7 @@ impl<'a> Encoder<'a> {
         self.end_line(itoa::Buffer::new().format(number).as_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_line(&mut self, text: &[u8]) {
         self.out.extend_from_slice(text);
         self.out.extend_from_slice(b"\r\n");

@@ -1,9 +1,9 @@
 //! Checks one request, and adds it to the turn in the way that its table entry asks for.
 
 use super::is_locked_out;
-use crate::clients::{Ending, Mode, Replies};
+use crate::clients::{Ending, Replies};
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry};
-use crate::engine::{Engine, Plan, Source};
+use crate::engine::{Engine, Plan, Request, Source};
 use crate::resp::Error;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,25 +37,30 @@ impl<'a> Dispatch<'a> {
     }
 
     #[inline]
-    pub fn slots(&self) -> usize {
-        self.plan.slots()
+    pub fn steps(&self) -> usize {
+        self.plan.len()
     }
 
     #[inline]
     pub fn command(&mut self, args: &Args, source: Source) -> Flow {
         let client = self.context.client;
-        let (mode, first_slot) = (client.mode(), self.plan.slots());
+        let (mode, first_step) = (client.mode(), self.plan.len());
         if mode.replies == Replies::SkipNext {
             client.change_mode(|mode| mode.replies = Replies::On);
         }
         let flow = match self.check(args) {
-            Ok(command) => self.route(command, args, source, mode),
+            Ok(command) => self.route(Request {
+                command,
+                args,
+                source,
+                mode,
+            }),
             Err(error) => self.refuse(args, error),
         };
         let after = client.mode();
         let is_skipped = mode.replies == Replies::SkipNext && !turns_replies_on(args);
         if is_skipped || after.replies != Replies::On {
-            self.plan.mute(first_slot);
+            self.plan.mute(first_step);
         }
         if after.ending == Ending::Open {
             flow
@@ -87,20 +92,20 @@ impl<'a> Dispatch<'a> {
     }
 
     #[inline]
-    fn route(&mut self, command: &Registered, args: &Args, source: Source, mode: Mode) -> Flow {
+    fn route(&mut self, request: Request) -> Flow {
         let (context, plan) = (self.context, &mut *self.plan);
-        match command.handler {
-            Handler::Keys(handler) => plan.add_keyed(command, handler, args, source, mode),
-            Handler::Split(handler, merge) => {
-                plan.add_split(command, handler, merge, args, source, mode)
-            }
-            Handler::Keyspace(handler) => plan.add_keyspace(handler, source, mode),
+        match request.command.handler {
+            Handler::Keys(handler) => plan.add_keyed(handler, request),
+            Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
+            Handler::Keyspace(handler) => plan.add_keyspace(handler, request),
             Handler::Session(handler) | Handler::Container(_, Some(handler)) => {
-                plan.answer(mode.protocol, |reply| handler(context, *args, reply));
+                plan.answer(request.mode.protocol, |reply| {
+                    handler(context, *request.args, reply)
+                });
             }
-            Handler::Container(_, None) => plan.refuse(Error::arity(command.name)),
+            Handler::Container(_, None) => plan.refuse(Error::arity(request.command.name)),
             Handler::Server(handler) => {
-                plan.add_server(handler, context.client, source, mode);
+                plan.add_server(handler, context.client, request);
                 return Flow::EndShare;
             }
         }

@@ -25,12 +25,12 @@ const UNAUTHENTICATED_INPUT: usize = 1 << 20;
 /// A connection's replies in a turn. Shares must be collected in the order that they were gathered.
 #[must_use]
 pub struct Share {
-    slots: usize,
+    steps: usize,
 }
 
 impl Share {
-    pub fn slots(&self) -> usize {
-        self.slots
+    pub fn steps(&self) -> usize {
+        self.steps
     }
 }
 
@@ -88,10 +88,11 @@ impl Session {
     }
 
     /// Adds this connection's next commands to the poster's turn.
+    #[inline(never)]
     pub fn gather(&mut self, poster: &mut Poster, now_micros: u64) -> Share {
         let is_runnable = self.is_runnable();
         let (turn, engine) = poster.turn();
-        let first_slot = turn.plan.slots();
+        let first_step = turn.plan.len();
         let context = Context {
             admin: &engine.admin,
             config: &turn.config,
@@ -105,7 +106,7 @@ impl Session {
         let (mut consumed, mut commands) = (0, 0);
         let mut fault =
             (self.input.len() > input_limit(&context)).then_some(ProtocolError::TooMuchInput);
-        while is_runnable && fault.is_none() && dispatch.slots() - first_slot < MAX_SHARE {
+        while is_runnable && fault.is_none() && dispatch.steps() - first_step < MAX_SHARE {
             let first_span = turn.spans.len();
             let limits = frame_limits(&context);
             match self
@@ -141,18 +142,18 @@ impl Session {
             self.client.change_mode(|mode| mode.ending = Ending::Close);
             self.input.clear();
         }
-        let slots = turn.plan.slots() - first_slot;
+        let steps = turn.plan.len() - first_step;
         activity.commands.add(commands);
         activity.pending_input.set(self.input.len() as u64);
         poster.stats().commands.add(commands);
         self.release_buffer(consumed);
-        Share { slots }
+        Share { steps }
     }
 
     /// Appends the replies of a finished turn to `out`.
     #[inline]
     pub fn collect(&mut self, share: Share, poster: &mut Poster, out: &mut Vec<u8>) {
-        poster.turn().0.plan.merge(share.slots, out);
+        poster.turn().0.plan.merge(share.steps, out);
     }
 
     /// The input may be a piece of the worker's read buffer, or the tail of a huge request. An idle

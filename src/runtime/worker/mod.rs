@@ -26,7 +26,7 @@ use crate::session::Share;
 
 /// A turn takes no more connections once it has this many replies or bytes of input. Small turns
 /// stay in the cache, and let the first clients get on while the rest are served.
-const TURN_SLOTS: usize = 256;
+const TURN_STEPS: usize = 256;
 const TURN_INPUT: usize = 128 * 1024;
 /// How long to keep polling after the last work. A client that answers within it is spared the
 /// cost of waking a thread.
@@ -196,8 +196,8 @@ impl Worker {
     }
 
     fn gather(&mut self) -> bool {
-        let (mut slots, mut input) = (0, 0);
-        while slots < TURN_SLOTS
+        let (mut steps, mut input) = (0, 0);
+        while steps < TURN_STEPS
             && input < TURN_INPUT
             && let Some(slot) = self.ready.pop_front()
         {
@@ -217,7 +217,7 @@ impl Worker {
             }
             input += connection.read(&mut self.read_buffer, self.poster.stats());
             let share = connection.session.gather(&mut self.poster, self.now_micros);
-            slots += share.slots();
+            steps += share.steps();
             self.shares.push((slot, share));
         }
         if !self.shares.is_empty() {
