@@ -53,7 +53,7 @@ fn linsert(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let Some(list) = key.get() else {
         return reply.count(0);
     };
-    let Some(pivot) = list.position(args.get(3)) else {
+    let Some(pivot) = list.position(args.get(3), End::Front) else {
         return reply.int(-1);
     };
     let list = key.change();

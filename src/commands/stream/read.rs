@@ -282,6 +282,7 @@ fn history_after(text: &[u8]) -> Result<Option<StreamId>, Error> {
     .into())
 }
 
+/// As in Redis, the new counts and times are too slight to count as a change to the key.
 fn redeliver(member: &mut Member, after: StreamId, most: usize, out: &mut Encoder) {
     let pending = member.group.consumer(member.consumer).pending_from(after);
     let ids: Ids = pending.skip_while(|&id| id == after).take(most).collect();
@@ -316,7 +317,6 @@ fn deliver_for_the_nth_time(member: &mut Member, id: StreamId, count: u64) {
             count,
         },
     );
-    member.changed = true;
 }
 
 /// Delivers idle entries, then new ones. Writes nothing, and says so, if there are none.

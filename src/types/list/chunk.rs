@@ -19,6 +19,25 @@ struct Header {
     listpack_bytes: usize,
 }
 
+impl Header {
+    fn with_gaps(
+        data_len: usize,
+        count: usize,
+        listpack_bytes: usize,
+        [front, back]: [Gap; 2],
+    ) -> Self {
+        let data_start = HEADER + front.data;
+        let lengths_start = data_start + data_len + back.data + front.lengths;
+        Self {
+            data_start,
+            data_end: data_start + data_len,
+            lengths_start,
+            lengths_end: lengths_start + count,
+            listpack_bytes,
+        }
+    }
+}
+
 /// Spare bytes to leave for pushes at one end.
 #[derive(Clone, Copy, Default)]
 struct Gap {
@@ -104,11 +123,12 @@ impl Chunk {
         true
     }
 
-    /// Moves to a buffer of at least `capacity` bytes, and adds an element.
+    /// Lays the gaps out afresh, in a buffer of at least `capacity` bytes, and adds an element.
     pub fn regrow_and_push(&mut self, end: End, element: &[u8], capacity: usize) {
         let header = self.header();
         let used = self.used_bytes_with(element);
-        let spare = allocation_size(capacity.max(used)) - used;
+        let capacity = allocation_size(capacity.max(used)).max(self.buffer.len());
+        let spare = capacity - used;
         let average = (used - HEADER) / (self.len() + 1) - 1;
         // The far end keeps what it has, up to half, or alternating pushes would move every time.
         let far_bytes = (spare / 2).min(match end {
@@ -123,9 +143,32 @@ impl Chunk {
             End::Front => [near, far],
             End::Back => [far, near],
         };
-        *self = Self::assemble(&[self.iter()], header.listpack_bytes, gaps);
+        if capacity == self.buffer.len() {
+            self.slide(gaps);
+        } else {
+            *self = Self::assemble(&[self.iter()], header.listpack_bytes, gaps);
+        }
         let pushed = self.try_push(end, element);
         assert!(pushed, "the new gap holds the element");
+    }
+
+    /// Moves both arrays within the buffer, so that it has these gaps.
+    fn slide(&mut self, gaps: [Gap; 2]) {
+        let old = self.header();
+        let (data, lengths) = (
+            old.data_start..old.data_end,
+            old.lengths_start..old.lengths_end,
+        );
+        let new = Header::with_gaps(data.len(), lengths.len(), old.listpack_bytes, gaps);
+        // The order keeps either array from overwriting the other.
+        if new.lengths_start > old.lengths_start {
+            self.buffer.copy_within(lengths, new.lengths_start);
+            self.buffer.copy_within(data, new.data_start);
+        } else {
+            self.buffer.copy_within(data, new.data_start);
+            self.buffer.copy_within(lengths, new.lengths_start);
+        }
+        self.set_header(new);
     }
 
     /// Drops `count` elements from one end, showing each to `visit` first.
@@ -178,6 +221,36 @@ impl Chunk {
     pub fn insert(&mut self, index: usize, element: &[u8]) {
         let (before, after) = self.iter().split_at(index);
         *self = Self::around(before, element, after, self.listpack_bytes());
+    }
+
+    /// Closes up over an element from the nearer end.
+    pub fn remove(&mut self, index: usize) {
+        let mut header = self.header();
+        let (before, mut after) = self.iter().split_at(index);
+        let element = after.next().expect("the index is within the chunk");
+        let (size, stored) = (
+            listpack_size::of_string(element),
+            strings::stored_len(element),
+        );
+        let data = header.data_start + before.arrays().1.len();
+        let length = header.lengths_start + index;
+        if before.len() < after.len() {
+            self.buffer
+                .copy_within(header.data_start..data, header.data_start + stored);
+            self.buffer
+                .copy_within(header.lengths_start..length, header.lengths_start + 1);
+            header.data_start += stored;
+            header.lengths_start += 1;
+        } else {
+            self.buffer
+                .copy_within(data + stored..header.data_end, data);
+            self.buffer
+                .copy_within(length + 1..header.lengths_end, length);
+            header.data_end -= stored;
+            header.lengths_end -= 1;
+        }
+        header.listpack_bytes -= size;
+        self.set_header(header);
     }
 
     /// A copy that lacks the `limit` elements equal to `element` nearest to one end, if any is.
@@ -240,19 +313,18 @@ impl Chunk {
         Self::assemble(runs, listpack_bytes, Default::default())
     }
 
-    fn assemble(runs: &[Strings], listpack_bytes: usize, [front, back]: [Gap; 2]) -> Self {
+    fn assemble(runs: &[Strings], listpack_bytes: usize, gaps: [Gap; 2]) -> Self {
         let data_len: usize = runs.iter().map(|run| run.arrays().1.len()).sum();
         let count: usize = runs.iter().map(Strings::len).sum();
-        let data_start = HEADER + front.data;
-        let lengths_start = data_start + data_len + back.data + front.lengths;
-        let capacity = allocation_size(lengths_start + count + back.lengths);
+        let header = Header::with_gaps(data_len, count, listpack_bytes, gaps);
+        let capacity = allocation_size(header.lengths_end + gaps[1].lengths);
 
         let mut buffer = Vec::with_capacity(capacity);
-        buffer.resize(data_start, 0);
+        buffer.resize(header.data_start, 0);
         for run in runs {
             buffer.extend_from_slice(run.arrays().1);
         }
-        buffer.resize(lengths_start, 0);
+        buffer.resize(header.lengths_start, 0);
         for run in runs {
             buffer.extend_from_slice(run.arrays().0);
         }
@@ -261,13 +333,7 @@ impl Chunk {
         assert!(u32::try_from(capacity).is_ok(), "a chunk is under 4 GB");
         let buffer = buffer.into_boxed_slice();
         let mut chunk = Self { buffer };
-        chunk.set_header(Header {
-            data_start,
-            data_end: data_start + data_len,
-            lengths_start,
-            lengths_end: lengths_start + count,
-            listpack_bytes,
-        });
+        chunk.set_header(header);
         chunk
     }
 
@@ -288,14 +354,11 @@ impl Chunk {
 
     #[inline]
     fn set_header(&mut self, header: Header) {
-        let words = [
-            header.data_start,
-            header.data_end,
-            header.lengths_start,
-            header.lengths_end,
-            header.listpack_bytes,
-        ];
-        let words = words.map(|word| (word as u32).to_ne_bytes());
-        self.buffer[..HEADER].copy_from_slice(words.as_flattened());
+        let words = self.buffer[..HEADER].as_chunks_mut().0;
+        words[0] = (header.data_start as u32).to_ne_bytes();
+        words[1] = (header.data_end as u32).to_ne_bytes();
+        words[2] = (header.lengths_start as u32).to_ne_bytes();
+        words[3] = (header.lengths_end as u32).to_ne_bytes();
+        words[4] = (header.listpack_bytes as u32).to_ne_bytes();
     }
 }

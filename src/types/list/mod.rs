@@ -64,6 +64,13 @@ impl ChunkLimit {
         Self { len, bytes }
     }
 
+    /// The size of a spine's full chunks. The allocator's pages open with a header, so they hold
+    /// blocks of this size with less waste than blocks of a power of two.
+    #[inline]
+    fn chunk_bytes(self) -> usize {
+        self.bytes / 8 * 7
+    }
+
     /// Whether a list is small enough to be one chunk again. It must fit twice over, so that one
     /// near the limit does not convert back and forth.
     #[inline]
@@ -160,9 +167,9 @@ impl List {
         ControlFlow::Continue(())
     }
 
-    /// The index of the first element equal to `element`.
-    pub fn position(&self, element: &[u8]) -> Option<usize> {
-        self.search(element, End::Front, usize::MAX, ControlFlow::Break)
+    /// The index of the element equal to `element` that is nearest to one end.
+    pub fn position(&self, element: &[u8], from: End) -> Option<usize> {
+        self.search(element, from, usize::MAX, ControlFlow::Break)
             .break_value()
     }
 
@@ -185,7 +192,9 @@ impl List {
             Form::Small(chunk) => {
                 for element in elements {
                     if !chunk.try_push(end, element) {
-                        let capacity = chunk.used_bytes_with(element) + chunk.used_bytes() / 4;
+                        // Sliding a few cache lines is cheaper than carrying spare room.
+                        let spare = chunk.used_bytes().saturating_sub(256) / 8;
+                        let capacity = chunk.used_bytes_with(element) + spare;
                         chunk.regrow_and_push(end, element, capacity);
                     }
                 }
@@ -244,6 +253,13 @@ impl List {
     pub fn remove(&mut self, element: &[u8], from: End, most: usize, limits: &Limits) -> usize {
         let (old_len, limit) = (self.len(), ChunkLimit::new(limits));
         match &mut self.0 {
+            // Removing one is what job queues do, and needs no new chunk.
+            _ if most == 1 => {
+                if let Some(index) = self.position(element, from) {
+                    self.edit(index, limit, Chunk::remove);
+                    self.contract(limit);
+                }
+            }
             Form::Small(chunk) => {
                 if let Some(rest) = chunk.without(element, from, most) {
                     *chunk = rest;
@@ -316,6 +332,9 @@ fn runs_of_spine(
     let head = slots[first].chunk.iter().split_at(start).1;
     if range.len() <= head.len() {
         return (head.split_at(range.len()).0, Default::default(), None);
+    }
+    if range.end == spine.len() {
+        return (head, slots.range(first + 1..), None);
     }
     let (last, end) = spine.locate(range.end - 1);
     let tail = slots[last].chunk.iter().split_at(end + 1).0;

@@ -243,7 +243,7 @@ impl Spine {
         if len == 0 {
             return self.totals.subtract(&chunk);
         }
-        if len > 1 && (len > limit.len || bytes > limit.bytes) {
+        if len > 1 && (len > limit.len || bytes > limit.chunk_bytes()) {
             self.totals.subtract(&chunk);
             for half in chunk.halves() {
                 self.totals.add(&half);
@@ -254,7 +254,7 @@ impl Spine {
         // Merging only well below the limit keeps a split from being undone by the next removal.
         if let Some(last) = self.slots.range_mut(others..).next_back()
             && last.chunk.len() + len <= limit.len / 4 * 3
-            && last.chunk.used_bytes() + bytes <= limit.bytes / 4 * 3
+            && last.chunk.used_bytes() + bytes <= limit.chunk_bytes() / 4 * 3
         {
             self.totals.subtract(&chunk);
             let join = |last: &mut Chunk| *last = Chunk::join([&*last, &*chunk]);
@@ -274,9 +274,9 @@ impl Spine {
 #[cold]
 fn grow_and_push(chunk: &mut Chunk, end: End, element: &[u8], limit: ChunkLimit) -> bool {
     let used = chunk.used_bytes_with(element);
-    let has_room = used <= limit.bytes - limit.bytes / 32;
+    let has_room = used <= limit.chunk_bytes() - limit.chunk_bytes() / 32;
     if has_room {
-        chunk.regrow_and_push(end, element, limit.bytes.min(4 * used));
+        chunk.regrow_and_push(end, element, limit.chunk_bytes().min(4 * used));
     }
     has_room
 }

@@ -146,8 +146,8 @@ impl Node {
 
         // Redis's entry opens with flags and the ID's two differences from the first.
         let sequence = id.sequence.wrapping_sub(self.first_id.sequence);
-        let opening = [0, millis, sequence].map(|word| listpack_size::of_int(word.cast_signed()));
-        self.listpack_bytes += opening.iter().sum::<usize>() + field_bytes;
+        let size = |word: u64| listpack_size::of_int(word.cast_signed());
+        self.listpack_bytes += size(0) + size(millis) + size(sequence) + field_bytes;
         self.last_id = id;
         self.added += 1;
     }
