@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
+use super::item::{Entry, Item, Members};
 use super::small::decode;
-use super::tree::{Entry, Tree};
+use super::tree::Tree;
 use crate::types::member_table::{MemberTable, Position, hash_of};
 
 const SCORE_BYTES: usize = size_of::<f64>();
@@ -37,7 +38,7 @@ impl Indexed {
     }
 
     pub fn lowest_score(&self) -> Option<f64> {
-        self.tree.first().map(|entry| entry.score)
+        self.tree.lowest_score()
     }
 
     pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
@@ -67,13 +68,13 @@ impl Indexed {
             None => self.add_to_table(hash, member, score),
         };
         self.tree
-            .insert(entry, precedes(&self.table, score, member));
+            .insert(entry, &self.table, up_to(&self.table, score, member));
     }
 
     /// Adds a new member that sorts after all the others.
     pub fn push(&mut self, member: &[u8], score: f64) {
         let entry = self.add_to_table(hash_of(member), member, score);
-        self.tree.insert(entry, |_| true);
+        self.tree.insert(entry, &self.table, |_| true);
     }
 
     pub fn remove(&mut self, member: &[u8]) -> bool {
@@ -98,13 +99,13 @@ impl Indexed {
 
     /// How many members have a score that `precedes` holds for.
     pub fn count_scores(&self, precedes: impl Fn(f64) -> bool) -> usize {
-        self.tree.partition_point(|entry| precedes(entry.score))
+        self.tree.partition_point(|item| precedes(item.score()))
     }
 
     /// How many members `precedes` holds for.
     pub fn count_members(&self, precedes: impl Fn(&[u8]) -> bool) -> usize {
         self.tree
-            .partition_point(|entry| precedes(member_of(&self.table, entry)))
+            .partition_point(|item| precedes(item.member(&self.table)))
     }
 
     pub fn range(&self, ranks: Range<usize>) -> Iter<'_> {
@@ -144,7 +145,7 @@ impl Indexed {
 
     fn rank_of(&self, entry: Entry, member: &[u8]) -> usize {
         self.tree
-            .rank(entry, precedes(&self.table, entry.score, member))
+            .rank(entry, up_to(&self.table, entry.score, member))
     }
 
     fn add_to_table(&mut self, hash: u32, member: &[u8], score: f64) -> Entry {
@@ -195,18 +196,20 @@ fn locate(table: &MemberTable, entry: Entry) -> Position {
         .expect("every entry names a member")
 }
 
-#[inline]
-fn member_of(table: &MemberTable, entry: Entry) -> &[u8] {
-    table.entry(locate(table, entry)).0
+impl Members for MemberTable {
+    #[inline]
+    fn member(&self, entry: Entry) -> &[u8] {
+        self.entry(locate(self, entry)).0
+    }
 }
 
-/// Whether an entry sorts before this score and member. Only a tie looks into the table.
-fn precedes(table: &MemberTable, score: f64, member: &[u8]) -> impl Fn(Entry) -> bool {
-    move |entry| {
-        if entry.score == score {
-            return member_of(table, entry) < member;
+/// Whether an item sorts no later than this score and member. Only a tie looks into the table.
+fn up_to(table: &MemberTable, score: f64, member: &[u8]) -> impl Fn(Item) -> bool {
+    move |item| {
+        if item.score() == score {
+            return item.member(table) <= member;
         }
-        entry.score < score
+        item.score() < score
     }
 }
 
@@ -257,7 +260,7 @@ impl<'a> Iterator for Iter<'a> {
         }
         let entry = self.front.split_off_first();
         let entry = *entry.or_else(|| self.back.split_off_first())?;
-        Some((member_of(table, entry), entry.score))
+        Some((table.member(entry), entry.score))
     }
 }
 
@@ -270,6 +273,6 @@ impl DoubleEndedIterator for Iter<'_> {
         }
         let entry = self.back.split_off_last();
         let entry = *entry.or_else(|| self.front.split_off_last())?;
-        Some((member_of(table, entry), entry.score))
+        Some((table.member(entry), entry.score))
     }
 }

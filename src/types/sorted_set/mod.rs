@@ -4,6 +4,7 @@
 //! read or removed. No score is NaN, and a range of ranks lies within the set.
 
 mod indexed;
+mod item;
 mod small;
 #[cfg(test)]
 mod tests;

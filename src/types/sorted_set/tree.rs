@@ -1,7 +1,7 @@
 //! A counted B+tree of scored handles. It keeps the order that its callers' predicates give it.
 //!
-//! No node but the root is empty, and a branch knows the first entry of each child and how many
-//! entries lie below it. Nodes are shared: a write copies only the path to its leaf.
+//! No node but the root is empty. A branch knows how many entries lie below each child, and has a
+//! separator between each two. Nodes are shared: a write copies only the path to its leaf.
 
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::item::{Entry, Item, Members, Separator};
 use crate::prefetch::prefetch;
 use crate::types::member_table::{ARC_HEADER, usable_size};
 
@@ -17,26 +18,10 @@ const LEAF_MAX: usize = 96;
 const BRANCH_MAX: usize = 32;
 const BRANCH_BYTES: usize = ARC_HEADER + size_of::<Branch>();
 
-/// A score and the handle of its member. It is unpadded because a set has one for every member.
-#[derive(Clone, Copy, Default)]
-#[repr(C, packed)]
-pub(super) struct Entry {
-    pub(super) score: f64,
-    pub(super) hash: u32,
-    /// Tells apart members with the same hash.
-    pub(super) serial: u8,
-}
-
-impl Entry {
-    pub(super) fn is_same_member(self, other: Self) -> bool {
-        self.hash == other.hash && self.serial == other.serial
-    }
-}
-
 #[derive(Clone, Default)]
 pub(super) struct Tree {
     root: Node,
-    len: usize,
+    lowest_score: Option<f64>,
     heap_bytes: usize,
 }
 
@@ -45,20 +30,19 @@ impl Tree {
         self.heap_bytes
     }
 
-    pub(super) fn first(&self) -> Option<Entry> {
-        (self.len > 0).then(|| self.root.first())
+    pub(super) fn lowest_score(&self) -> Option<f64> {
+        self.lowest_score
     }
 
     /// How many entries `precedes` holds for. It must hold for a prefix of the tree.
-    pub(super) fn partition_point(&self, precedes: impl Fn(Entry) -> bool) -> usize {
+    pub(super) fn partition_point(&self, precedes: impl Fn(Item) -> bool) -> usize {
         let (before, leaf) = self.leaf_where(&precedes);
         before + leaf.partition_point(&precedes)
     }
 
-    /// The rank of an entry of the tree, given which of the others come before it.
-    pub(super) fn rank(&self, entry: Entry, precedes: impl Fn(Entry) -> bool) -> usize {
-        let up_to_entry = |other| entry.is_same_member(other) || precedes(other);
-        let (before, leaf) = self.leaf_where(&up_to_entry);
+    /// The rank of an entry of the tree, given a predicate that holds up to and including it.
+    pub(super) fn rank(&self, entry: Entry, precedes: impl Fn(Item) -> bool) -> usize {
+        let (before, leaf) = self.leaf_where(&precedes);
         let mut entries = leaf.entries().iter();
         let index = entries.position(|&other| entry.is_same_member(other));
         before + index.expect("every member is in the tree")
@@ -80,20 +64,28 @@ impl Tree {
     }
 
     /// Adds an entry after all those that `precedes` holds for.
-    pub(super) fn insert(&mut self, entry: Entry, precedes: impl Fn(Entry) -> bool) {
+    pub(super) fn insert(
+        &mut self,
+        entry: Entry,
+        members: &impl Members,
+        precedes: impl Fn(Item) -> bool,
+    ) {
         if self.root.is_full() {
             let mut branch = Branch::default();
-            branch.adopt(0, std::mem::take(&mut self.root));
+            branch.counts.push(self.root.count());
+            branch.children.push(std::mem::take(&mut self.root));
             self.root = Node::Branch(Arc::new(branch));
             self.heap_bytes += BRANCH_BYTES;
         }
-        self.root.insert(entry, &precedes, &mut self.heap_bytes);
-        self.len += 1;
+        self.root
+            .insert(entry, members, &precedes, &mut self.heap_bytes);
+        if self.lowest_score.is_none_or(|lowest| entry.score < lowest) {
+            self.lowest_score = Some(entry.score);
+        }
     }
 
     pub(super) fn remove(&mut self, ranks: Range<usize>) {
         let mut left = ranks.len();
-        self.len -= left;
         while left > 0 {
             left -= self.root.remove(ranks.start, left, &mut self.heap_bytes);
             while let Node::Branch(branch) = &self.root
@@ -103,6 +95,9 @@ impl Tree {
                 self.heap_bytes -= BRANCH_BYTES;
             }
         }
+        if ranks.start == 0 {
+            self.lowest_score = self.leaf_at(0).0.first().map(|entry| entry.score);
+        }
     }
 
     /// Frees about this many leaves of a tree that is being thrown away, and says if that was all.
@@ -110,9 +105,8 @@ impl Tree {
         self.root.shed(&mut leaves)
     }
 
-    /// The last leaf whose first entry `holds` is true of, or else the first leaf, with the number
-    /// of entries before it.
-    fn leaf_where(&self, holds: &impl Fn(Entry) -> bool) -> (usize, &Leaf) {
+    /// The leaf in which `holds` stops being true, with the number of entries before it.
+    fn leaf_where(&self, holds: &impl Fn(Item) -> bool) -> (usize, &Leaf) {
         let (mut node, mut before) = (&self.root, 0);
         loop {
             match node {
@@ -147,13 +141,6 @@ impl Default for Node {
 }
 
 impl Node {
-    fn first(&self) -> Entry {
-        match self {
-            Self::Leaf(leaf) => leaf.room[0],
-            Self::Branch(branch) => branch.firsts[0],
-        }
-    }
-
     fn count(&self) -> usize {
         match self {
             Self::Leaf(leaf) => leaf.len,
@@ -183,21 +170,24 @@ impl Node {
     }
 
     /// Inserts below a node that is not full, splitting full nodes on the way down.
-    fn insert(&mut self, entry: Entry, precedes: &impl Fn(Entry) -> bool, heap_bytes: &mut usize) {
+    fn insert(
+        &mut self,
+        entry: Entry,
+        members: &impl Members,
+        precedes: &impl Fn(Item) -> bool,
+        heap_bytes: &mut usize,
+    ) {
         let branch = match self {
             Self::Leaf(leaf) => return leaf.insert(entry, precedes, heap_bytes),
             Self::Branch(branch) => Arc::make_mut(branch),
         };
         let mut child = branch.child_where(precedes);
         if branch.children[child].is_full() {
-            branch.split_child(child, heap_bytes);
-            child += usize::from(precedes(branch.firsts[child + 1]));
+            branch.split_child(child, members, heap_bytes);
+            child += usize::from(precedes(Item::Separator(&branch.separators[child])));
         }
-        branch.children[child].insert(entry, precedes, heap_bytes);
+        branch.children[child].insert(entry, members, precedes, heap_bytes);
         branch.counts[child] += 1;
-        if child == 0 {
-            branch.firsts[0] = branch.children[0].first();
-        }
     }
 
     /// Removes up to `count` entries from `rank` on, all from one leaf, and returns how many.
@@ -210,11 +200,9 @@ impl Node {
         let removed = branch.children[child].remove(rank, count, heap_bytes);
         branch.counts[child] -= removed;
         if branch.counts[child] == 0 {
-            *heap_bytes -= branch.disown(child).own_bytes();
+            let (separator, empty) = branch.disown(child);
+            *heap_bytes -= separator.map_or(0, |it| it.heap_bytes()) + empty.own_bytes();
             return removed;
-        }
-        if rank == 0 {
-            branch.firsts[child] = branch.children[child].first();
         }
         branch.merge_if_sparse(child, heap_bytes);
         if child > 0 {
@@ -223,7 +211,7 @@ impl Node {
         removed
     }
 
-    fn split(&mut self) -> Self {
+    fn split(&mut self, members: &impl Members, heap_bytes: &mut usize) -> (Separator, Self) {
         match self {
             Self::Leaf(leaf) => {
                 // Even halves would keep all leaves growing in step, which strands memory in the
@@ -231,25 +219,32 @@ impl Node {
                 let third = leaf.len / 3;
                 let at = third + leaf.room[third].hash as usize % third;
                 let (left, right) = leaf.entries().split_at(at);
+                let separator = Separator::between(left[at - 1], right[0], members);
+                *heap_bytes += separator.heap_bytes();
                 let right = Leaf::of(&[right]);
                 *leaf = Leaf::of(&[left]);
-                Self::Leaf(right)
+                (separator, Self::Leaf(right))
             }
             Self::Branch(branch) => {
                 let mut right = Branch::default();
-                right.take_from(Arc::make_mut(branch), BRANCH_MAX / 2);
-                Self::Branch(Arc::new(right))
+                let left = Arc::make_mut(branch);
+                right.take_from(left, BRANCH_MAX / 2);
+                let separator = left.separators.pop().expect("a full branch has separators");
+                (separator, Self::Branch(Arc::new(right)))
             }
         }
     }
 
-    fn append(&mut self, right: Self) {
+    fn append(&mut self, separator: Separator, right: Self, heap_bytes: &mut usize) {
         match (self, right) {
             (Self::Leaf(left), Self::Leaf(right)) => {
                 *left = Leaf::of(&[left.entries(), right.entries()]);
+                *heap_bytes -= separator.heap_bytes();
             }
             (Self::Branch(left), Self::Branch(mut right)) => {
-                Arc::make_mut(left).take_from(Arc::make_mut(&mut right), 0);
+                let left = Arc::make_mut(left);
+                left.separators.push(separator);
+                left.take_from(Arc::make_mut(&mut right), 0);
             }
             _ => unreachable!("all leaves are at one depth"),
         }
@@ -274,15 +269,16 @@ impl Node {
 
 #[derive(Clone, Default)]
 struct Branch {
-    firsts: SmallVec<[Entry; BRANCH_MAX]>,
+    separators: SmallVec<[Separator; BRANCH_MAX - 1]>,
     counts: SmallVec<[usize; BRANCH_MAX]>,
     children: SmallVec<[Node; BRANCH_MAX]>,
 }
 
 impl Branch {
-    fn child_where(&self, holds: &impl Fn(Entry) -> bool) -> usize {
+    fn child_where(&self, holds: &impl Fn(Item) -> bool) -> usize {
         prefetch_all(slice::from_ref(self));
-        self.firsts[1..].partition_point(|&first| holds(first))
+        self.separators
+            .partition_point(|separator| holds(Item::Separator(separator)))
     }
 
     /// The child that holds a rank, and the rank within that child.
@@ -296,33 +292,31 @@ impl Branch {
         unreachable!("a rank lies within its tree")
     }
 
-    fn adopt(&mut self, at: usize, node: Node) {
-        self.firsts.insert(at, node.first());
-        self.counts.insert(at, node.count());
-        self.children.insert(at, node);
-    }
-
-    fn disown(&mut self, child: usize) -> Node {
-        self.firsts.remove(child);
+    /// Takes out a child and the separator before it, or after it if it is the first.
+    fn disown(&mut self, child: usize) -> (Option<Separator>, Node) {
+        let has_sibling = self.children.len() > 1;
+        let separator = has_sibling.then(|| self.separators.remove(child.saturating_sub(1)));
         self.counts.remove(child);
-        self.children.remove(child)
+        (separator, self.children.remove(child))
     }
 
     /// Appends the children of `other` from `start` on.
     fn take_from(&mut self, other: &mut Self, start: usize) {
-        self.firsts.extend(other.firsts.drain(start..));
+        self.separators.extend(other.separators.drain(start..));
         self.counts.extend(other.counts.drain(start..));
         self.children.extend(other.children.drain(start..));
     }
 
     #[cold]
-    fn split_child(&mut self, child: usize, heap_bytes: &mut usize) {
+    fn split_child(&mut self, child: usize, members: &impl Members, heap_bytes: &mut usize) {
         let left = &mut self.children[child];
         *heap_bytes -= left.own_bytes();
-        let right = left.split();
+        let (separator, right) = left.split(members, heap_bytes);
         *heap_bytes += left.own_bytes() + right.own_bytes();
         self.counts[child] -= right.count();
-        self.adopt(child + 1, right);
+        self.separators.insert(child, separator);
+        self.counts.insert(child + 1, right.count());
+        self.children.insert(child + 1, right);
     }
 
     /// Merges a child with the next if that leaves room to spare.
@@ -335,10 +329,11 @@ impl Branch {
             return;
         }
         self.counts[child] += self.counts[child + 1];
-        let right = self.disown(child + 1);
+        let (separator, right) = self.disown(child + 1);
+        let separator = separator.expect("siblings are separated");
         let left = &mut self.children[child];
         *heap_bytes -= left.own_bytes() + right.own_bytes();
-        left.append(right);
+        left.append(separator, right, heap_bytes);
         *heap_bytes += left.own_bytes();
     }
 }
@@ -378,12 +373,13 @@ impl Leaf {
         }
     }
 
-    fn partition_point(&self, precedes: &impl Fn(Entry) -> bool) -> usize {
+    fn partition_point(&self, precedes: &impl Fn(Item) -> bool) -> usize {
         prefetch_all(self.entries());
-        self.entries().partition_point(|&entry| precedes(entry))
+        self.entries()
+            .partition_point(|&entry| precedes(Item::Entry(entry)))
     }
 
-    fn insert(&mut self, entry: Entry, precedes: &impl Fn(Entry) -> bool, heap_bytes: &mut usize) {
+    fn insert(&mut self, entry: Entry, precedes: &impl Fn(Item) -> bool, heap_bytes: &mut usize) {
         let at = self.partition_point(precedes);
         if self.len == self.room.len() {
             let (left, right) = self.entries().split_at(at);
