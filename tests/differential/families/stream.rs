@@ -87,8 +87,10 @@ fn without_clock(reply: &Value) -> Value {
     }
     for at in 1..items.len() {
         let name = items[at - 1].as_str();
-        if matches!(name, Some("idle" | "inactive" | "radix-tree-nodes"))
-            && matches!(items[at], Value::Int(0..))
+        if matches!(
+            name,
+            Some("idle" | "inactive" | "radix-tree-keys" | "radix-tree-nodes")
+        ) && matches!(items[at], Value::Int(0..))
         {
             items[at] = BLANK;
         }
