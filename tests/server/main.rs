@@ -6,6 +6,7 @@ mod command_line;
 mod configuration;
 mod expiry;
 mod fallback;
+mod maps;
 mod metrics;
 mod order;
 mod protocol;
