@@ -40,7 +40,7 @@ const TEMPLATES: &[Template] = &[
     exact("MSETEX #{<key:string> <value>} [NX|XX] [EX <seconds>|PX <millis>|KEEPTTL]"),
     // Redis stores keys whose deadline has passed here, and counts them until it notices.
     exact("MSETEX #{<key:string> <value>} [NX|XX] (EXAT <unix-seconds>|PXAT <unix-millis>)")
-        .seldom().then(let_keys_expire),
+        .seldom().intact().then(let_keys_expire),
     exact("MSETEX <index> <key:string> <word> [{NX|XX|GET|KEEPTTL|EX <seconds>}]").seldom(),
 
     exact("APPEND (<key:string>|<key:string>|<key:counter>) <value>"),
