@@ -18,7 +18,7 @@ const TEMPLATES: &[Template] = &[
     exact("SET <key:string> <word> (IFDEQ|IFDNE) (<digest> [GET]|<word>) [EX <seconds>|KEEPTTL]").intact(),
     exact("SET <key:string> <value> {NX|XX|GET|KEEPTTL|PERSIST|EX <seconds>|PX <millis>
            |EXAT <unix-seconds>|PXAT <unix-millis>|IFEQ <word>|IFNE <word>|IFDEQ <digest>}").intact(),
-    exact("SET <key:string> <value> PX 1").rarely().then(let_keys_expire),
+    exact("SET <key:string> <value> PX 1").rarely().intact().then(let_keys_expire),
     exact("SETNX <key:string> <value>"),
     exact("SETEX <key:string> <seconds> <value>"),
     exact("PSETEX <key:string> <millis> <value>"),
