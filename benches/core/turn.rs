@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use criterion::{BenchmarkId, Criterion, Throughput};
-use shardine::engine::Poster;
+use shardine::engine::{Lanes, Poster};
 use shardine::session::Session;
 
 use crate::support::{encode_command, new_engine, new_session};
@@ -34,7 +34,7 @@ impl Rig {
         self.session.input().extend_from_slice(pipeline);
         while self.session.is_runnable() {
             let share = self.session.gather(&mut self.poster, NOW_MILLIS * 1000);
-            self.poster.post(|| NOW_MILLIS * 1000);
+            self.poster.post(Lanes::Split, || NOW_MILLIS * 1000);
             assert!(self.poster.help(), "a lone worker never waits");
             self.session
                 .collect(share, &mut self.poster, &mut self.replies);

@@ -37,6 +37,11 @@ impl Registered {
         self.name.rsplit('|').next().unwrap_or(self.name)
     }
 
+    #[inline(never)]
+    pub fn is_named(&self, name: &[u8]) -> bool {
+        name.eq_ignore_ascii_case(self.name.as_bytes())
+    }
+
     pub fn is_subcommand(&self) -> bool {
         self.name.contains('|')
     }
@@ -44,8 +49,16 @@ impl Registered {
 
 pub struct Registry {
     commands: Vec<Registered>,
-    /// Open addressing: each used slot holds a name's [`prefix`] and its command's id.
-    slots: Box<[(u64, u16); SLOTS]>,
+    /// Open addressing.
+    slots: Box<[Slot; SLOTS]>,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    sketch: u64,
+    /// The name's length if that and the sketch determine it, or else one that no name has.
+    sure_len: u32,
+    id: u16,
 }
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::build);
@@ -63,14 +76,13 @@ impl Registry {
 
     #[inline(always)]
     pub fn find(&self, name: &[u8]) -> Option<&Registered> {
-        let prefix = prefix(name);
-        let mut at = first_slot(prefix, name.len());
+        let sketch = sketch(name);
+        let mut at = first_slot(sketch);
         loop {
-            let (stored, id) = self.slots[at];
-            let command = self.commands.get(usize::from(id))?;
-            if stored == prefix
-                && command.name.len() == name.len()
-                && (name.len() <= 8 || name.eq_ignore_ascii_case(command.name.as_bytes()))
+            let slot = self.slots[at];
+            let command = self.commands.get(usize::from(slot.id))?;
+            if slot.sketch == sketch
+                && (slot.sure_len as usize == name.len() || command.is_named(name))
             {
                 return Some(command);
             }
@@ -118,17 +130,29 @@ impl Registry {
     fn build() -> Self {
         let mut registry = Self {
             commands: Vec::new(),
-            slots: Box::new([(0, u16::MAX); SLOTS]),
+            slots: Box::new(
+                [Slot {
+                    sketch: 0,
+                    sure_len: 0,
+                    id: u16::MAX,
+                }; SLOTS],
+            ),
         };
         for family in FAMILIES {
             for command in family.tables.iter().copied().flatten() {
                 let id = registry.add(family, *command);
-                let prefix = prefix(command.name.as_bytes());
-                let mut at = first_slot(prefix, command.name.len());
-                while registry.slots[at].1 != u16::MAX {
+                let name = command.name.as_bytes();
+                let mut at = first_slot(sketch(name));
+                while registry.slots[at].id != u16::MAX {
                     at = (at + 1) % SLOTS;
                 }
-                registry.slots[at] = (prefix, id);
+                let is_sure = name.len() <= 8 && name.iter().all(u8::is_ascii_alphabetic);
+                let sure_len = if is_sure { name.len() as u32 } else { u32::MAX };
+                registry.slots[at] = Slot {
+                    sketch: sketch(name),
+                    sure_len,
+                    id,
+                };
             }
         }
         registry
@@ -190,24 +214,22 @@ fn implied_categories(flags: Flags) -> Categories {
     implied.fold(speed, |all, (_, category)| all | category)
 }
 
-/// The first eight bytes of a name, in lower case.
-#[inline]
-fn prefix(name: &[u8]) -> u64 {
-    const ONES: u64 = u64::MAX / 255;
-    let word = name
-        .iter()
-        .take(8)
-        .fold(0, |word, &byte| word << 8 | u64::from(byte));
-    let seven_bits = word & (ONES * 0x7f);
-    let from_a = seven_bits + ONES * (0x80 - u64::from(b'A'));
-    let past_z = seven_bits + ONES * (0x7f - u64::from(b'Z'));
-    let upper_case = from_a & !past_z & !word & (ONES * 0x80);
-    word | upper_case >> 2
+/// A name's two ends, which cover all of one up to eight bytes long, with letters in lower case.
+#[inline(always)]
+fn sketch(name: &[u8]) -> u64 {
+    let ends = match (name.first_chunk(), name.last_chunk(), name) {
+        (Some(&first), Some(&last), _) => {
+            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+        }
+        (.., &[first, second, third]) => u32::from_le_bytes([first, second, third, 0]).into(),
+        _ => 0,
+    };
+    ends | u64::from_le_bytes([0x20; 8])
 }
 
 #[inline]
-fn first_slot(prefix: u64, len: usize) -> usize {
-    ((prefix ^ len as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize
+fn first_slot(sketch: u64) -> usize {
+    (sketch.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize
 }
 
 /// As much of an argument as Redis quotes: up to a NUL, and at most `limit` bytes.

@@ -17,7 +17,7 @@ use std::task::Waker;
 use crossbeam_utils::CachePadded;
 
 pub use self::mailbox::{Mailbox, Ticket};
-pub use self::plan::Plan;
+pub use self::plan::{Lanes, Plan};
 pub use self::poster::Poster;
 pub use self::routing::Request;
 pub use self::step::Source;

@@ -26,10 +26,16 @@ impl Output {
         self.ends.push(self.bytes.len());
     }
 
+    /// The number of replies.
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// The next `count` replies, of which there must be at least one.
     #[inline]
-    pub fn take(&mut self) -> &[u8] {
-        let end = self.ends[self.taken];
-        self.taken += 1;
+    pub fn take(&mut self, count: usize) -> &[u8] {
+        self.taken += count;
+        let end = self.ends[self.taken - 1];
         &self.bytes[std::mem::replace(&mut self.next_start, end)..end]
     }
 

@@ -61,6 +61,15 @@ impl Lane {
     }
 }
 
+/// How a turn's steps are dealt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lanes {
+    /// Each shard runs as much as it can alone, and is free for other turns as soon as possible.
+    Split,
+    /// All the turn's shards meet from its first step, which spares dealing and merging.
+    Joined,
+}
+
 /// What becomes of a step's reply.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Delivery {
@@ -74,7 +83,7 @@ pub enum Delivery {
 }
 
 /// Where a step's reply is found.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Slot {
     lane: u16,
     delivery: Delivery,
@@ -148,7 +157,8 @@ impl Plan {
     #[inline(always)]
     pub(super) fn push(&mut self, step: Step, delivery: Delivery) {
         self.steps.push(step);
-        self.slots.push(Slot { lane: 0, delivery });
+        let lane = self.rendezvous_lane() as u16;
+        self.slots.push(Slot { lane, delivery });
     }
 
     pub(super) fn push_errand(&mut self, errand: Errand, step: Step, delivery: Delivery) {
@@ -182,7 +192,35 @@ impl Plan {
     }
 
     /// Deals the steps into their lanes.
-    pub(super) fn seal(&mut self) {
+    pub(super) fn seal(&mut self, lanes: Lanes) {
+        if self
+            .lanes
+            .last_mut()
+            .is_some_and(|own| own.output().len() == self.steps.len())
+        {
+            return;
+        }
+        match lanes {
+            Lanes::Split => self.split(),
+            Lanes::Joined => self.join_from_start(),
+        }
+    }
+
+    /// The steps of replies that need no shard go along, and do nothing.
+    fn join_from_start(&mut self) {
+        for place in 0..self.steps.len() {
+            self.join(self.steps[place].address.shard());
+            if self.meeting == self.rendezvous_lane() {
+                break;
+            }
+        }
+        let rendezvous = self.rendezvous_lane();
+        self.lanes[rendezvous]
+            .steps
+            .extend(0..self.steps.len() as u32);
+    }
+
+    fn split(&mut self) {
         let rendezvous = self.rendezvous_lane();
         for ((place, step), slot) in (0..).zip(&self.steps).zip(&mut self.slots) {
             if usize::from(slot.lane) > rendezvous {
@@ -192,7 +230,6 @@ impl Plan {
             let own = &mut self.lanes[shard.index()];
             if place >= own.joins_at {
                 self.lanes[rendezvous].steps.push(place);
-                slot.lane = rendezvous as u16;
                 continue;
             }
             if !own.is_listed {
@@ -207,15 +244,21 @@ impl Plan {
     /// Appends the replies of the next `steps` steps to `out`.
     pub fn merge(&mut self, steps: usize, out: &mut Vec<u8>) {
         let mut sum = 0;
-        for slot in &self.slots[self.merged..][..steps] {
+        let rendezvous = self.rendezvous_lane() as u16;
+        // Elsewhere runs are short, and looking for their ends costs more than it saves.
+        let is_run = |first: &Slot, next: &Slot| first.lane == rendezvous && first == next;
+        for run in self.slots[self.merged..][..steps].chunk_by(is_run) {
+            let slot = run[0];
             let output = self.lanes[usize::from(slot.lane)].output();
             if slot.delivery == Delivery::Send {
-                out.extend_from_slice(output.take());
+                out.extend_from_slice(output.take(run.len()));
             } else if slot.delivery == Delivery::Discard {
-                output.take();
+                output.take(run.len());
             } else if slot.delivery != Delivery::Nothing {
-                sum += parse_int(output.take()[1..].trim_ascii_end())
-                    .expect("summed pieces reply with integers");
+                for _ in run {
+                    let integer = parse_int(output.take(1)[1..].trim_ascii_end());
+                    sum += integer.expect("summed pieces reply with integers");
+                }
                 if slot.delivery == Delivery::SendSum {
                     Encoder::new(out, Protocol::Resp2).int(std::mem::take(&mut sum));
                 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::{Engine, Turn};
+use super::{Engine, Lanes, Turn};
 use crate::keyspace::{Millis, ShardId};
 use crate::metrics::WorkerStats;
 
@@ -61,9 +61,9 @@ impl Poster {
     }
 
     /// `read_clock` gives microseconds since the Unix epoch.
-    pub fn post(&mut self, read_clock: impl FnOnce() -> u64) {
+    pub fn post(&mut self, lanes: Lanes, read_clock: impl FnOnce() -> u64) {
         let (turn, engine) = self.turn();
-        turn.plan.seal();
+        turn.plan.seal(lanes);
         if turn.plan.shards.is_empty() {
             return;
         }

@@ -10,12 +10,10 @@ use super::plan::{Lane, Plan};
 use super::step::{Errand, Step};
 use crate::commands::{Admin, Args, Context};
 use crate::config::Config;
-use crate::keyspace::{Db, Hint, Keyspace, Router};
+use crate::keyspace::{BATCH, Db, Hint, Keyspace, Router, look_ahead};
 use crate::resp::Span;
 use crate::sync::{Mutex, lock};
 
-/// Steps are prefetched and then run this many at a time.
-const BATCH: usize = 32;
 const KEPT_SPANS: usize = 1 << 16;
 
 /// A turn's place in the one order that all shards follow.
@@ -75,10 +73,11 @@ impl Turn {
         let mut db = Db::new(shards, &self.config.data, self.now_micros / 1000);
         let mut output = lock(&lane.output);
         for batch in lane.steps.chunks(BATCH) {
-            let mut hints = [Hint::NONE; BATCH];
-            if batch.len() > 1 {
-                self.prefetch(&db, batch, &mut hints);
-            }
+            let hints = if batch.len() > 1 {
+                self.prefetch(&db, batch)
+            } else {
+                [Hint::NONE; BATCH]
+            };
             for (&place, hint) in batch.iter().zip(hints) {
                 let step = &self.plan.steps[place as usize];
                 db.select(step.db);
@@ -94,33 +93,15 @@ impl Turn {
         }
     }
 
-    /// Starts the cache misses of a batch together. Tight loops matter: a prefetch that misses the
-    /// TLB holds up the processor, so only those within its window overlap.
     #[inline(never)]
-    fn prefetch(&self, db: &Db, batch: &[u32], hints: &mut [Hint; BATCH]) {
-        let target = |&place: &u32| {
+    fn prefetch(&self, db: &Db, batch: &[u32]) -> [Hint; BATCH] {
+        look_ahead(batch.iter().map(|&place| {
             let step = &self.plan.steps[place as usize];
             (
                 db.shard(step.address.shard()).database(step.db),
                 step.address.hash(),
             )
-        };
-        batch
-            .iter()
-            .map(target)
-            .for_each(|(database, hash)| database.prefetch_bucket(hash));
-        for ((database, hash), hint) in batch.iter().map(target).zip(&mut *hints) {
-            *hint = database.prefetch_entry(hash);
-        }
-        // By now any overflow buckets have had time to arrive.
-        for (place, hint) in batch
-            .iter()
-            .zip(hints)
-            .filter(|(_, hint)| **hint == Hint::OVERFLOWED)
-        {
-            let (database, hash) = target(place);
-            *hint = database.prefetch_overflowed_entry(hash);
-        }
+        }))
     }
 
     #[inline(always)]

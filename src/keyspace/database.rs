@@ -5,7 +5,7 @@ use fastrand::Rng;
 use smallvec::SmallVec;
 
 use super::entry::{Content, Entries, Entry};
-use super::key::{Hint, Key, Router};
+use super::key::{Key, Router};
 use super::object::Object;
 use super::slab::Handle;
 use super::table::{Rehash, Table};
@@ -15,7 +15,7 @@ use super::wheel::{ExpiryWheel, Filing};
 #[derive(Default)]
 pub struct Database {
     pub(super) entries: Entries,
-    table: Table,
+    pub(super) table: Table,
     /// Made when the first deadline is set.
     pub(super) wheel: Option<Box<ExpiryWheel>>,
     expiring: usize,
@@ -97,26 +97,6 @@ impl Database {
             .map(|handle| self.entries.get(handle))
     }
 
-    #[inline]
-    pub fn prefetch_bucket(&self, hash: u64) {
-        self.table.prefetch_bucket(hash);
-    }
-
-    /// After [`Hint::OVERFLOWED`], give the bucket time and call [`Self::prefetch_overflowed_entry`].
-    #[inline(always)]
-    pub fn prefetch_entry(&self, hash: u64) -> Hint {
-        let hint = self.table.guess(hash);
-        self.entries.prefetch(hint.0);
-        hint
-    }
-
-    pub fn prefetch_overflowed_entry(&self, hash: u64) -> Hint {
-        let found = self.table.find(hash, |_| true);
-        found
-            .inspect(|&handle| self.entries.prefetch(handle))
-            .map_or(Hint::NONE, Hint)
-    }
-
     #[inline(always)]
     pub(super) fn find(&self, key: Key) -> Option<Handle> {
         match self.entries.try_get(key.hint.0) {
@@ -132,7 +112,7 @@ impl Database {
         })
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn insert(
         &mut self,
         key: Key,
@@ -158,11 +138,25 @@ impl Database {
         now: Millis,
     ) -> (Handle, Option<Object>) {
         if let Content::String(string) = content
-            && self.entries.get(old).deadline().is_some() == deadline.is_some()
-            && self.entries.overwrite(old, string)
+            && self.entries.overwrite(old, string, deadline.is_some())
         {
-            return (self.set_deadline(key, old, deadline, now), None);
+            if deadline.is_some() {
+                self.set_deadline(key, old, deadline, now);
+            }
+            return (old, None);
         }
+        self.reallocate(key, old, content, deadline, now)
+    }
+
+    #[inline(never)]
+    fn reallocate(
+        &mut self,
+        key: Key,
+        old: Handle,
+        content: Content,
+        deadline: Option<Deadline>,
+        now: Millis,
+    ) -> (Handle, Option<Object>) {
         let object = self.release(old);
         let new = self.store(key, content, deadline, now);
         self.table.replace(key.address.hash(), old, new);

@@ -7,7 +7,7 @@ use super::database::Database;
 use super::edit::Edit;
 use super::entry::Entry;
 use super::event::Event;
-use super::key::{DbIndex, Key, ShardId};
+use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
 use super::object::Kind;
 use super::slab::Handle;
 use super::time::Millis;
@@ -51,6 +51,8 @@ pub enum Flush {
 pub struct Db<'a> {
     /// In the order of their ids.
     shards: &'a mut [Box<Keyspace>],
+    /// Each held shard's place among them.
+    places: [u8; MAX_SHARDS],
     settings: &'a Settings,
     now: Millis,
     index: DbIndex,
@@ -60,8 +62,13 @@ pub struct Db<'a> {
 impl<'a> Db<'a> {
     #[inline]
     pub fn new(shards: &'a mut [Box<Keyspace>], settings: &'a Settings, now: Millis) -> Self {
+        let mut places = [0; MAX_SHARDS];
+        for (place, keyspace) in shards.iter().enumerate() {
+            places[keyspace.id.index()] = place as u8;
+        }
         Self {
             shards,
+            places,
             settings,
             now,
             index: DbIndex::default(),
@@ -222,20 +229,12 @@ impl<'a> Db<'a> {
 
     #[inline(always)]
     fn place_of(&self, shard: ShardId) -> usize {
-        // Right whenever one shard or all are held.
-        let guess = shard.index().min(self.shards.len() - 1);
-        if self.shards[guess].id == shard {
-            return guess;
-        }
-        self.search(shard)
-    }
-
-    #[inline(never)]
-    fn search(&self, shard: ShardId) -> usize {
-        let found = self
-            .shards
-            .binary_search_by_key(&shard, |keyspace| keyspace.id);
-        found.expect("a command names only keys that it was routed by")
+        let place = usize::from(self.places[shard.index() % MAX_SHARDS]);
+        assert!(
+            self.shards[place].id == shard,
+            "a command names only keys that it was routed by"
+        );
+        place
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Edit<'a, T> {
     /// The size of the object when it was lent out mutably.
     lent_bytes: Option<usize>,
     changed: bool,
+    /// The key is known to hold a string without a deadline, which needs no second look.
+    is_plain: bool,
     event: Event,
     later_event: Event,
     kind: PhantomData<T>,
@@ -83,6 +85,7 @@ impl<'a, T> Edit<'a, T> {
             handle,
             lent_bytes: None,
             changed: false,
+            is_plain: false,
             event,
             later_event: Event::NONE,
             kind: PhantomData,
@@ -120,6 +123,7 @@ impl<'a, T> Edit<'a, T> {
     pub fn set_deadline(&mut self, deadline: Option<Deadline>) {
         if let Some(handle) = self.handle {
             self.settle();
+            self.is_plain = false;
             let (key, now) = (self.key, self.now);
             self.handle = Some(self.database().set_deadline(key, handle, deadline, now));
             self.changed = true;
@@ -178,6 +182,7 @@ impl<'a, T> Edit<'a, T> {
     fn place(&mut self, content: Content, deadline: Option<Deadline>) -> Handle {
         self.settle();
         let (key, now) = (self.key, self.now);
+        self.is_plain = deadline.is_none() && matches!(content, Content::String(_));
         let (database, router) = self.keyspace.database_and_router(self.db);
         let (handle, old) = match self.handle {
             Some(old) => database.replace(key, old, content, deadline, now),
@@ -311,23 +316,31 @@ impl<T: Stored> Edit<'_, T> {
     }
 }
 
-impl<T> Drop for Edit<'_, T> {
-    #[inline(always)]
-    fn drop(&mut self) {
+impl<T> Edit<'_, T> {
+    /// Deletes what is empty and schedules what has a deadline. Says whether it was emptied.
+    #[inline(never)]
+    fn review(&mut self) -> bool {
         self.settle();
         let emptied = self.value().is_some_and(Value::is_spent);
         if emptied || !(self.existed || self.changed) {
             self.unlink();
         }
-        if !self.changed {
-            return;
-        }
-        if let Some(handle) = self.handle {
+        if let Some(handle) = self.handle.filter(|_| self.changed) {
             let now = self.now;
             self.database().schedule(handle, now);
         }
-        let deleted = if emptied { Event::DEL } else { Event::NONE };
-        self.keyspace
-            .record_change(self.db, self.key, [self.event, self.later_event, deleted]);
+        emptied
+    }
+}
+
+impl<T> Drop for Edit<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let emptied = !self.is_plain && self.exists() && self.review();
+        if self.changed {
+            let deleted = if emptied { Event::DEL } else { Event::NONE };
+            self.keyspace
+                .record_change(self.db, self.key, [self.event, self.later_event, deleted]);
+        }
     }
 }

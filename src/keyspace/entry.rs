@@ -353,16 +353,19 @@ impl Entries {
         self.slab.prefetch(handle);
     }
 
-    /// Replaces an inline string if the new one needs a slot of the same size.
+    /// Replaces an inline string if the entry's layout and size would stay the same.
     #[inline(always)]
-    pub fn overwrite(&mut self, handle: Handle, string: &[u8]) -> bool {
+    pub fn overwrite(&mut self, handle: Handle, string: &[u8], has_deadline: bool) -> bool {
         let old = self.get(handle);
-        if old.header.has(Header::OBJECT) || !fits_inline(old.key().len(), string.len()) {
+        if old.header.has(Header::OBJECT) || old.header.has(Header::DEADLINE) != has_deadline {
             return false;
         }
-        let header = Header(old.header.0 & !Header::EDITED).with(Header::STRING_LEN, string.len());
-        if header.words() != old.header.words() {
-            return false;
+        let mut header = Header(old.header.0 & !Header::EDITED);
+        if string.len() != header.get(Header::STRING_LEN) {
+            header = header.with(Header::STRING_LEN, string.len());
+            if !fits_inline(old.key().len(), string.len()) || header.words() != old.header.words() {
+                return false;
+            }
         }
         // SAFETY: the slot has room for the new length, and `self` is borrowed exclusively, so
         // `string` cannot lie within it.

@@ -28,6 +28,18 @@ impl Keyspace {
         if entry.filing() == Filing::NONE || !entry.has_expired_part(now) {
             return Some(handle);
         }
+        self.find_after_expiry(db, key, handle, now)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_after_expiry(
+        &mut self,
+        db: DbIndex,
+        key: Key,
+        handle: Handle,
+        now: Millis,
+    ) -> Option<Handle> {
         self.expire(db, key, handle, now, usize::MAX);
         self.database(db).find(key)
     }
@@ -83,7 +95,7 @@ impl Keyspace {
             let hash = entry
                 .has_expired_part(now)
                 .then(|| self.router.hash(entry.key()))?;
-            database.prefetch_bucket(hash);
+            database.table.probe(hash);
             Some(hash)
         };
         let hashes: SmallVec<[_; BATCH]> = batch.iter().map(hash_if_due).collect();

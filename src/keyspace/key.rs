@@ -67,8 +67,8 @@ pub struct Hint(pub(super) Handle);
 
 impl Hint {
     pub const NONE: Self = Self(Handle::unused(0));
-    /// No entry was seen, but an overflow bucket remains to be looked at.
-    pub const OVERFLOWED: Self = Self(Handle::unused(1));
+    /// The key's first bucket did not settle it.
+    pub(super) const UNSURE: Self = Self(Handle::unused(1));
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -134,6 +134,7 @@ impl Router {
 /// Rules out most short keys with two vector comparisons, which is quicker than calling a search.
 #[inline(always)]
 fn may_have_tag(name: &[u8]) -> bool {
+    #[inline(always)]
     fn at_either_end<const N: usize>(name: &[u8]) -> bool {
         let has_brace = |bytes: &[u8; N]| {
             bytes

@@ -8,6 +8,7 @@ mod event;
 mod expiry;
 mod graveyard;
 mod key;
+mod lookahead;
 mod object;
 mod slab;
 mod table;
@@ -27,6 +28,7 @@ use self::graveyard::Graveyard;
 pub use self::key::{
     Address, DATABASES, DbIndex, Hint, Key, MAX_SHARDS, Router, ShardId, ShardSet,
 };
+pub use self::lookahead::{BATCH, look_ahead};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
 pub use self::time::{Deadline, Millis};
 use crate::metrics::ShardStats;

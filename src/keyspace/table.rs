@@ -105,6 +105,47 @@ impl Bucket {
     }
 }
 
+static NO_BUCKET: Bucket = Bucket {
+    tags: [EMPTY; SLOTS + 1],
+    handles: [Handle::unused(0); SLOTS],
+    overflow: None,
+};
+
+/// A bucket that is on its way to the cache.
+#[derive(Clone, Copy)]
+pub struct Probe<'a> {
+    bucket: &'a Bucket,
+    tag: u8,
+}
+
+impl<'a> Probe<'a> {
+    /// The entry that has the hash, if the first bucket alone makes that all but certain.
+    #[inline(always)]
+    pub fn guess(self) -> Hint {
+        let mut slots = self.bucket.slots_tagged(self.tag);
+        match (slots.next(), slots.next(), &self.bucket.overflow) {
+            (Some(slot), None, _) => Hint(self.bucket.handles[slot]),
+            (None, _, None) => Hint::NONE,
+            (.., overflow) => {
+                overflow
+                    .iter()
+                    .for_each(|overflow| prefetch::<Bucket>(&**overflow));
+                Hint::UNSURE
+            }
+        }
+    }
+
+    /// Every entry that may have the hash.
+    pub fn candidates(self) -> impl Iterator<Item = Handle> + use<'a> {
+        let tagged = move |bucket: &'a Bucket| {
+            bucket
+                .slots_tagged(self.tag)
+                .map(|slot| bucket.handles[slot])
+        };
+        self.bucket.chain().flat_map(tagged)
+    }
+}
+
 #[derive(Default)]
 pub struct Table {
     segments: Vec<Vec<Bucket>>,
@@ -126,38 +167,23 @@ impl Table {
 
     #[inline(always)]
     pub fn find(&self, hash: u64, mut is_match: impl FnMut(Handle) -> bool) -> Option<Handle> {
-        let mut bucket = self.bucket(self.index(hash))?;
-        loop {
-            for slot in bucket.slots_tagged(tag(hash)) {
-                if is_match(bucket.handles[slot]) {
-                    return Some(bucket.handles[slot]);
-                }
-            }
-            bucket = bucket.overflow.as_ref()?;
+        let bucket = self.bucket(self.index(hash))?;
+        Probe {
+            bucket,
+            tag: tag(hash),
         }
+        .candidates()
+        .find(|&handle| is_match(handle))
     }
 
+    /// Starts loading the bucket of a hash.
     #[inline(always)]
-    pub fn prefetch_bucket(&self, hash: u64) {
-        if let Some(bucket) = self.bucket(self.index(hash)) {
-            prefetch(bucket);
-        }
-    }
-
-    /// The first entry that may have this hash, judging by its first bucket alone. If it may be in
-    /// an overflow bucket instead, that is prefetched.
-    #[inline(always)]
-    pub fn guess(&self, hash: u64) -> Hint {
-        let Some(bucket) = self.bucket(self.index(hash)) else {
-            return Hint::NONE;
-        };
-        match (bucket.slots_tagged(tag(hash)).next(), &bucket.overflow) {
-            (Some(slot), _) => Hint(bucket.handles[slot]),
-            (None, None) => Hint::NONE,
-            (None, Some(overflow)) => {
-                prefetch::<Bucket>(&**overflow);
-                Hint::OVERFLOWED
-            }
+    pub fn probe(&self, hash: u64) -> Probe<'_> {
+        let bucket = self.bucket(self.index(hash)).unwrap_or(&NO_BUCKET);
+        prefetch(bucket);
+        Probe {
+            bucket,
+            tag: tag(hash),
         }
     }
 

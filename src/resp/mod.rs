@@ -1,6 +1,7 @@
 //! The Redis wire protocol: requests in, replies out. Nothing here knows what a command means.
 
 mod error;
+mod framed;
 mod inline;
 mod reply;
 mod request;

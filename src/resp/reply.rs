@@ -2,6 +2,7 @@
 //! chosen here and written straight into the output.
 
 use super::Error;
+use super::framed::append_framed;
 use crate::number::push_double;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -158,6 +159,12 @@ static SMALL_HEADERS: [[u8; 8]; 1000] = {
     table
 };
 
+#[inline(always)]
+fn small_header(kind: u8, number: usize) -> Option<([u8; 8], usize)> {
+    let word = u64::from_le_bytes(*SMALL_HEADERS.get(number)?) | u64::from(kind);
+    Some((word.to_le_bytes(), (word >> 56) as usize))
+}
+
 impl<'a> Encoder<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, protocol: Protocol) -> Self {
@@ -172,8 +179,7 @@ impl<'a> Encoder<'a> {
     /// `text` must hold no line break.
     #[inline]
     pub fn status(&mut self, text: &str) {
-        self.out.push(b'+');
-        self.end_line(text.as_bytes());
+        append_framed(self.out, [b'+'; 8], 1, text.as_bytes());
     }
 
     /// Line breaks become spaces, so that quoted client text cannot forge a second reply.
@@ -202,8 +208,16 @@ impl<'a> Encoder<'a> {
 
     #[inline(always)]
     pub fn bulk(&mut self, value: &[u8]) {
+        match small_header(b'$', value.len()) {
+            Some((header, len)) => append_framed(self.out, header, len, value),
+            None => self.long_bulk(value),
+        }
+    }
+
+    #[inline(never)]
+    fn long_bulk(&mut self, value: &[u8]) {
         self.out.reserve(value.len() + 16);
-        self.header(b'$', value.len());
+        self.long_header(b'$', value.len());
         self.end_line(value);
     }
 
@@ -327,13 +341,12 @@ impl<'a> Encoder<'a> {
 
     #[inline(always)]
     fn header(&mut self, kind: u8, number: usize) {
-        let Some(&small) = SMALL_HEADERS.get(number) else {
+        let Some((header, len)) = small_header(kind, number) else {
             return self.long_header(kind, number);
         };
         // One fixed-size store and a cut are cheaper than a copy of varying length.
-        let end = self.out.len() + usize::from(small[7]);
-        let word = u64::from_le_bytes(small) | u64::from(kind);
-        self.out.extend_from_slice(&word.to_le_bytes());
+        let end = self.out.len() + len;
+        self.out.extend_from_slice(&header);
         self.out.truncate(end);
     }
 
@@ -365,6 +378,17 @@ mod tests {
             let text = encoded(Protocol::Resp2, |out| out.int(value));
             assert_eq!(text, format!(":{value}\r\n"));
         }
+    }
+
+    #[test]
+    fn bulk_strings_of_every_short_length_are_framed() {
+        let (mut out, mut expected) = (Vec::new(), Vec::new());
+        for len in 0..1100 {
+            let value = "v".repeat(len);
+            Encoder::new(&mut out, Protocol::Resp2).bulk(value.as_bytes());
+            expected.extend(format!("${len}\r\n{value}\r\n").bytes());
+        }
+        assert!(out == expected);
     }
 
     #[test]

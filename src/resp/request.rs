@@ -9,6 +9,9 @@ use crate::number::parse_int;
 /// The longest inline request, and the longest line that declares a length.
 const MAX_LINE: usize = 64 * 1024;
 
+const UNAUTHENTICATED_ARGS: usize = 10;
+const UNAUTHENTICATED_LEN: usize = 16 * 1024;
+
 /// Where one argument lies in the buffer that was parsed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -96,8 +99,27 @@ impl Parser {
     /// Parses the request at `buffer[start..]` and appends its arguments to `spans`. After
     /// `Incomplete`, the next call must begin at the same request. An inline request is unquoted in
     /// place. `buffer` must be shorter than 4 GB.
-    #[inline]
+    #[inline(always)]
     pub fn parse(
+        &mut self,
+        buffer: &mut [u8],
+        start: usize,
+        limits: FrameLimits,
+        spans: &mut Vec<Span>,
+    ) -> Result<Frame, ProtocolError> {
+        let first_span = spans.len();
+        if self.checked == 0
+            && let Some(end) = whole_array(buffer, start, limits, spans)
+        {
+            return Ok(Frame::Complete { end });
+        }
+        spans.truncate(first_span);
+        self.parse_with_care(buffer, start, limits, spans)
+    }
+
+    /// Also handles what is partial, inline or malformed.
+    #[inline(never)]
+    fn parse_with_care(
         &mut self,
         buffer: &mut [u8],
         start: usize,
@@ -189,6 +211,53 @@ impl Parser {
     }
 }
 
+/// The end of the request, if it is of the usual kind: an array that has all arrived, of fewer than
+/// 10,000 strings that are each under 10,000 bytes, and so within every limit on length.
+#[inline(always)]
+fn whole_array(
+    buffer: &[u8],
+    start: usize,
+    limits: FrameLimits,
+    spans: &mut Vec<Span>,
+) -> Option<usize> {
+    let (count, mut rest) = short_number_line(buffer.get(start..)?, b'*')?;
+    if count > UNAUTHENTICATED_ARGS && matches!(limits, FrameLimits::Unauthenticated) {
+        return None;
+    }
+    for _ in 0..count {
+        let (len, body) = short_number_line(rest, b'$')?;
+        let at = buffer.len() - body.len();
+        rest = body.get(len..)?.strip_prefix(b"\r\n")?;
+        spans.push(Span {
+            start: at as u32,
+            len: len as u32,
+        });
+    }
+    Some(buffer.len() - rest.len())
+}
+
+/// The number of up to four digits on a line of this kind, and what follows the line.
+#[inline(always)]
+fn short_number_line(input: &[u8], kind: u8) -> Option<(usize, &[u8])> {
+    let (&line, mut rest) = input.split_first_chunk::<4>()?;
+    // All that differs from a line holding 0 is then the digit, if the line is of one digit.
+    let digit =
+        (u32::from_le_bytes(line) ^ u32::from_le_bytes([kind, b'0', b'\r', b'\n'])).rotate_right(8);
+    if digit < 10 {
+        return Some((digit as usize, rest));
+    }
+    let [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', mut next] = line else {
+        return None;
+    };
+    let mut number = usize::from(tens - b'0') * 10 + usize::from(ones - b'0');
+    while next.is_ascii_digit() && number < 1000 {
+        number = number * 10 + usize::from(next - b'0');
+        (next, rest) = (*rest.first()?, &rest[1..]);
+    }
+    let rest = rest.strip_prefix(b"\n")?;
+    (first == kind && next == b'\r').then_some((number, rest))
+}
+
 /// The number of arguments that the `*` line at `at` declares, and where they begin.
 #[inline]
 fn count_line(
@@ -203,7 +272,7 @@ fn count_line(
     if count > i32::MAX.into() {
         return Err(ProtocolError::InvalidCount);
     }
-    if count > 10 && matches!(limits, FrameLimits::Unauthenticated) {
+    if count > UNAUTHENTICATED_ARGS as i64 && matches!(limits, FrameLimits::Unauthenticated) {
         return Err(ProtocolError::UnauthenticatedCount);
     }
     Ok(Some((count.max(0) as usize, next)))
@@ -233,7 +302,7 @@ fn bulk(
         FrameLimits::Authenticated { max_bulk_len } if len > max_bulk_len => {
             return Err(ProtocolError::InvalidLength);
         }
-        FrameLimits::Unauthenticated if len > 16 * 1024 => {
+        FrameLimits::Unauthenticated if len > UNAUTHENTICATED_LEN => {
             return Err(ProtocolError::UnauthenticatedLength);
         }
         _ => {}
@@ -247,30 +316,12 @@ fn bulk(
 }
 
 /// The number after the type byte at `at`, and where the next line begins.
-#[inline(always)]
 fn number_line(
     buffer: &[u8],
     at: usize,
     (invalid, too_big): (ProtocolError, ProtocolError),
 ) -> Result<Option<(i64, usize)>, ProtocolError> {
-    let digit = |byte: u8| i64::from(byte - b'0');
-    match buffer[at + 1..] {
-        [ones @ b'0'..=b'9', b'\r', b'\n', ..] => Ok(Some((digit(ones), at + 4))),
-        [tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
-            Ok(Some((digit(tens) * 10 + digit(ones), at + 5)))
-        }
-        ref line => {
-            let found = long_number_line(line, invalid, too_big)?;
-            Ok(found.map(|(number, len)| (number, at + 1 + len)))
-        }
-    }
-}
-
-fn long_number_line(
-    line: &[u8],
-    invalid: ProtocolError,
-    too_big: ProtocolError,
-) -> Result<Option<(i64, usize)>, ProtocolError> {
+    let line = &buffer[at + 1..];
     let Some(end) = memchr::memchr2(b'\r', b'\n', &line[..line.len().min(MAX_LINE)]) else {
         return if line.len() < MAX_LINE {
             Ok(None)
@@ -280,7 +331,10 @@ fn long_number_line(
     };
     match line[end..] {
         [b'\r'] => Ok(None),
-        [b'\r', b'\n', ..] => Ok(Some((parse_int(&line[..end]).ok_or(invalid)?, end + 2))),
+        [b'\r', b'\n', ..] => Ok(Some((
+            parse_int(&line[..end]).ok_or(invalid)?,
+            at + end + 3,
+        ))),
         _ => Err(invalid),
     }
 }

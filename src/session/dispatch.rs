@@ -1,10 +1,12 @@
 //! Checks one request, and adds it to the turn in the way that its table entry asks for.
 
-use super::is_locked_out;
-use crate::clients::{Ending, Replies};
+use crate::clients::{Ending, Mode, Replies};
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry};
 use crate::engine::{Engine, Plan, Request, Source};
-use crate::resp::Error;
+use crate::resp::{Error, FrameLimits};
+
+/// Room for a few requests of the size that a client may send before AUTH.
+const UNAUTHENTICATED_INPUT: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
@@ -19,12 +21,15 @@ pub struct Dispatch<'a> {
     registry: &'static Registry,
     /// Commands with any of these flags are refused for lack of memory.
     refused: Flags,
+    /// The client's, read again after each command that may change it.
+    mode: Mode,
+    is_locked_out: bool,
 }
 
 impl<'a> Dispatch<'a> {
     #[inline]
     pub fn new(context: &'a Context, engine: &Engine, plan: &'a mut Plan) -> Self {
-        Self {
+        let mut dispatch = Self {
             context,
             plan,
             registry: Registry::get(),
@@ -33,6 +38,27 @@ impl<'a> Dispatch<'a> {
             } else {
                 Flags::empty()
             },
+            mode: Mode::default(),
+            is_locked_out: false,
+        };
+        dispatch.read_mode();
+        dispatch
+    }
+
+    #[inline]
+    pub fn frame_limits(&self) -> FrameLimits {
+        match self.is_locked_out {
+            true => FrameLimits::Unauthenticated,
+            false => FrameLimits::Authenticated {
+                max_bulk_len: self.context.config.data.max_string_len,
+            },
+        }
+    }
+
+    pub fn input_limit(&self) -> usize {
+        match self.is_locked_out {
+            true => UNAUTHENTICATED_INPUT,
+            false => self.context.config.client_query_buffer_limit,
         }
     }
 
@@ -41,35 +67,52 @@ impl<'a> Dispatch<'a> {
         self.plan.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn command(&mut self, args: &Args, source: Source) -> Flow {
-        let client = self.context.client;
-        let (mode, first_step) = (client.mode(), self.plan.len());
-        if mode.replies == Replies::SkipNext {
-            client.change_mode(|mode| mode.replies = Replies::On);
+        if self.mode.replies != Replies::On {
+            return self.command_without_reply(args, source);
         }
-        let flow = match self.check(args) {
-            Ok(command) => self.route(Request {
-                command,
-                args,
-                source,
-                mode,
-            }),
-            Err(error) => self.refuse(args, error),
-        };
-        let after = client.mode();
-        let is_skipped = mode.replies == Replies::SkipNext && !turns_replies_on(args);
-        if is_skipped || after.replies != Replies::On {
-            self.plan.mute(first_step);
-        }
-        if after.ending == Ending::Open {
-            flow
-        } else {
-            Flow::EndShare
-        }
+        self.run(args, source)
     }
 
-    #[inline]
+    #[cold]
+    fn command_without_reply(&mut self, args: &Args, source: Source) -> Flow {
+        let first_step = self.plan.len();
+        if self.mode.replies == Replies::SkipNext {
+            self.context
+                .client
+                .change_mode(|mode| mode.replies = Replies::On);
+            self.read_mode();
+        }
+        let flow = self.run(args, source);
+        let turns_replies_on = args.is(0, "reset") || (args.is(0, "client") && args.is(1, "reply"));
+        if !(turns_replies_on && self.mode.replies == Replies::On) {
+            self.plan.mute(first_step);
+        }
+        flow
+    }
+
+    #[inline(always)]
+    fn run(&mut self, args: &Args, source: Source) -> Flow {
+        let command = match self.check(args) {
+            Ok(command) => command,
+            Err(error) => return self.refuse(args, error),
+        };
+        let request = Request {
+            command,
+            args,
+            source,
+            mode: self.mode,
+        };
+        // Comparing first is quicker than the jump table of a full match.
+        if let Handler::Keys(handler) = command.handler {
+            self.plan.add_keyed(handler, request);
+            return Flow::Continue;
+        }
+        self.route(request)
+    }
+
+    #[inline(always)]
     fn check(&self, args: &Args) -> Result<&'static Registered, Error> {
         let command = self.registry.identify(args)?;
         self.context
@@ -80,7 +123,7 @@ impl<'a> Dispatch<'a> {
         if !command.accepts(args.len()) {
             return Err(Error::arity(command.name));
         }
-        if is_locked_out(self.context) && !command.flags.contains(Flags::NO_AUTH) {
+        if self.is_locked_out && !command.flags.contains(Flags::NO_AUTH) {
             return Err(Error::new("NOAUTH Authentication required."));
         }
         if command.flags.intersects(self.refused) {
@@ -91,7 +134,7 @@ impl<'a> Dispatch<'a> {
         Ok(command)
     }
 
-    #[inline]
+    #[inline(never)]
     fn route(&mut self, request: Request) -> Flow {
         let (context, plan) = (self.context, &mut *self.plan);
         match request.command.handler {
@@ -102,6 +145,10 @@ impl<'a> Dispatch<'a> {
                 plan.answer(request.mode.protocol, |reply| {
                     handler(context, *request.args, reply)
                 });
+                self.read_mode();
+                if self.mode.replies != Replies::On {
+                    self.plan.mute(self.plan.len() - 1);
+                }
             }
             Handler::Container(_, None) => plan.refuse(Error::arity(request.command.name)),
             Handler::Server(handler) => {
@@ -109,7 +156,11 @@ impl<'a> Dispatch<'a> {
                 return Flow::EndShare;
             }
         }
-        Flow::Continue
+        if self.mode.ending == Ending::Open {
+            Flow::Continue
+        } else {
+            Flow::EndShare
+        }
     }
 
     #[cold]
@@ -119,15 +170,15 @@ impl<'a> Dispatch<'a> {
             self.context
                 .client
                 .change_mode(|mode| mode.ending = Ending::Close);
-        } else {
-            self.plan.refuse(error);
+            return Flow::EndShare;
         }
+        self.plan.refuse(error);
         Flow::Continue
     }
-}
 
-/// These are answered even when the reply was to be skipped.
-#[cold]
-fn turns_replies_on(args: &Args) -> bool {
-    args.is(0, "reset") || (args.is(0, "client") && args.is(1, "reply") && args.is(2, "on"))
+    #[inline]
+    fn read_mode(&mut self) {
+        self.mode = self.context.client.mode();
+        self.is_locked_out = self.context.config.has_password() && !self.mode.authenticated;
+    }
 }

@@ -12,15 +12,13 @@ use self::dispatch::{Dispatch, Flow};
 use crate::clients::{Client, Ending};
 use crate::commands::{Args, Context};
 use crate::engine::{Poster, Source};
-use crate::resp::{Frame, FrameLimits, Parser, ProtocolError};
+use crate::resp::{Frame, Parser, ProtocolError};
 
 /// A connection adds no more commands to a turn once it has this many replies in it, so that a deep
 /// pipeline cannot starve the others.
 const MAX_SHARE: usize = 512;
 /// Past this much unsent output, a connection's commands wait for it to read.
 const OUTPUT_PAUSE: usize = 4 << 20;
-/// Room for a few requests of the size that a client may send before AUTH.
-const UNAUTHENTICATED_INPUT: usize = 1 << 20;
 
 /// A connection's replies in a turn. Shares must be collected in the order that they were gathered.
 #[must_use]
@@ -105,24 +103,29 @@ impl Session {
 
         let (mut consumed, mut commands) = (0, 0);
         let mut fault =
-            (self.input.len() > input_limit(&context)).then_some(ProtocolError::TooMuchInput);
-        while is_runnable && fault.is_none() && dispatch.steps() - first_step < MAX_SHARE {
+            (self.input.len() > dispatch.input_limit()).then_some(ProtocolError::TooMuchInput);
+        let last_step = first_step
+            + if is_runnable && fault.is_none() {
+                MAX_SHARE
+            } else {
+                0
+            };
+        let (input, input_index) = (&mut self.input[..], turn.inputs.len() as u32);
+        while dispatch.steps() < last_step && consumed < input.len() {
             let first_span = turn.spans.len();
-            let limits = frame_limits(&context);
             match self
                 .parser
-                .parse(&mut self.input, consumed, limits, &mut turn.spans)
+                .parse(input, consumed, dispatch.frame_limits(), &mut turn.spans)
             {
                 Ok(Frame::Complete { end }) => consumed = end,
-                Ok(Frame::Incomplete) => {
-                    self.is_starved = true;
+                unfinished => {
+                    (self.is_starved, fault) = (true, unfinished.err());
                     break;
                 }
-                Err(error) => fault = Some(error),
             }
-            let args = Args::new(&self.input, &turn.spans[first_span..], &engine.router);
+            let args = Args::new(input, &turn.spans[first_span..], &engine.router);
             let source = Source {
-                input: turn.inputs.len() as u32,
+                input: input_index,
                 first_span: first_span as u32,
                 spans: args.len() as u32,
             };
@@ -164,26 +167,4 @@ impl Session {
             self.input = BytesMut::from(&self.input[..]);
         }
     }
-}
-
-#[inline]
-fn is_locked_out(context: &Context) -> bool {
-    context.config.has_password() && !context.client.mode().authenticated
-}
-
-#[inline]
-fn frame_limits(context: &Context) -> FrameLimits {
-    if is_locked_out(context) {
-        return FrameLimits::Unauthenticated;
-    }
-    FrameLimits::Authenticated {
-        max_bulk_len: context.config.data.max_string_len,
-    }
-}
-
-fn input_limit(context: &Context) -> usize {
-    if is_locked_out(context) {
-        return UNAUTHENTICATED_INPUT;
-    }
-    context.config.client_query_buffer_limit
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
 
 use fastrand::Rng;
-use shardine::engine::{Engine, Poster, Sequence};
+use shardine::engine::{Engine, Lanes, Poster, Sequence};
 use shardine::session::{Session, Share};
 
 use crate::generator::Command;
@@ -263,10 +263,15 @@ impl Driver {
 
     fn post_turn(&mut self, index: usize) {
         let mut clock_micros = None;
+        let lanes = if self.rng.u8(..4) == 0 {
+            Lanes::Joined
+        } else {
+            Lanes::Split
+        };
         let worker = &mut self.workers[index];
         worker
             .poster
-            .post(|| *clock_micros.insert(self.clock_micros));
+            .post(lanes, || *clock_micros.insert(self.clock_micros));
         self.last_sequence.0 += u64::from(clock_micros.is_some());
         worker.posted = Some(TurnRecord {
             sequence: self.last_sequence,

@@ -57,10 +57,7 @@ pub(super) fn asked_for(args: &Args) -> Vec<Option<&'static Registered>> {
             .map(Some)
             .collect();
     }
-    let find = |name: &[u8]| {
-        all.clone()
-            .find(|command| name.eq_ignore_ascii_case(command.name.as_bytes()))
-    };
+    let find = |name: &[u8]| all.clone().find(|command| command.is_named(name));
     args.from(2).map(find).collect()
 }
 

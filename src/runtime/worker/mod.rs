@@ -20,13 +20,13 @@ use self::poller::Ready;
 use super::clock;
 use super::connection::READ_SIZE;
 use crate::clients::Ending;
-use crate::engine::{Engine, Poster};
+use crate::engine::{Engine, Lanes, Poster};
 use crate::keyspace::Millis;
 use crate::session::Share;
 
 /// A turn takes no more connections once it has this many replies or bytes of input. Small turns
 /// stay in the cache, and let the first clients get on while the rest are served.
-const TURN_STEPS: usize = 256;
+const TURN_STEPS: usize = 1024;
 const TURN_INPUT: usize = 128 * 1024;
 /// How long to keep polling after the last work. A client that answers within it is spared the
 /// cost of waking a thread.
@@ -227,7 +227,13 @@ impl Worker {
     }
 
     fn post(&mut self) {
-        self.poster.post(clock::now_micros);
+        // Splitting a turn among its shards pays only if other workers may want them meanwhile.
+        let lanes = if *self.active == [self.index] {
+            Lanes::Joined
+        } else {
+            Lanes::Split
+        };
+        self.poster.post(lanes, clock::now_micros);
         self.is_posted = true;
     }
 
