@@ -2,12 +2,15 @@
 //! writer; any thread may read.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::atomic::AtomicCell;
 
-use crate::keyspace::{DbIndex, Millis, Touch};
+use super::Topic;
+use super::outbox::Outbox;
+use crate::keyspace::{DbIndex, Millis, Touch, Waiter};
 use crate::metrics::{Counter, Gauge};
 use crate::resp::Protocol;
 use crate::sync::{Mutex, MutexGuard, lock};
@@ -42,7 +45,8 @@ pub enum Ending {
     Shutdown,
 }
 
-/// The settings that every command consults, small enough to be read in one load.
+/// The settings that every command consults, small enough to be read in one load. It has
+/// no padding, which an atomic must not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, align(8))]
 pub struct Mode {
@@ -53,8 +57,8 @@ pub struct Mode {
     pub ending: Ending,
     pub authenticated: bool,
     pub no_evict: bool,
-    /// An atomic must have no padding.
-    unused: u8,
+    /// To any channel, pattern or shard channel.
+    pub subscribed: bool,
 }
 
 #[derive(Default)]
@@ -74,6 +78,13 @@ pub struct Activity {
     pub last_command: Gauge,
     pub pending_input: Gauge,
     pub pending_output: Gauge,
+    /// When unsent output passed the soft limit, or 0 while it is below.
+    pub over_soft_limit_since: Gauge,
+    /// 1 once it has been dropped for too much unsent output.
+    pub overflowed: Gauge,
+    /// One more than the commands queued since MULTI, or 0 outside a transaction.
+    pub queued: Gauge,
+    pub watched_keys: Gauge,
 }
 
 pub struct Client {
@@ -83,6 +94,10 @@ pub struct Client {
     pub activity: Activity,
     mode: AtomicCell<Mode>,
     names: Mutex<Names>,
+    subscriptions: [Gauge; Topic::ALL.len()],
+    pub(super) outbox: Mutex<Outbox>,
+    /// Changed only with the outbox locked.
+    pub(super) has_mail: AtomicBool,
     killed: AtomicBool,
     worker: AtomicUsize,
 }
@@ -100,6 +115,9 @@ impl Client {
             activity,
             mode: AtomicCell::default(),
             names: Mutex::default(),
+            subscriptions: Default::default(),
+            outbox: Mutex::default(),
+            has_mail: AtomicBool::new(false),
             killed: AtomicBool::new(false),
             worker: AtomicUsize::new(0),
         }
@@ -118,6 +136,41 @@ impl Client {
 
     pub fn names(&self) -> MutexGuard<'_, Names> {
         lock(&self.names)
+    }
+
+    pub fn subscriptions(&self, topic: Topic) -> usize {
+        self.subscriptions[topic as usize].get() as usize
+    }
+
+    pub(super) fn set_subscriptions(&self, topic: Topic, count: usize) {
+        self.subscriptions[topic as usize].set(count as u64);
+        self.change_mode(|mode| {
+            mode.subscribed = self.subscriptions.iter().any(|count| count.get() > 0)
+        });
+    }
+
+    /// The command that it is blocked in.
+    pub fn waiter(&self) -> Option<Arc<Waiter>> {
+        lock(&self.outbox).waiter.clone()
+    }
+
+    #[inline]
+    pub fn has_mail(&self) -> bool {
+        self.has_mail.load(Acquire)
+    }
+
+    /// Takes the mail, with a note of what the client is blocked in after it.
+    pub fn take_mail(&self) -> Outbox {
+        let mut outbox = lock(&self.outbox);
+        self.has_mail.store(false, Release);
+        let waiter = outbox.waiter.clone();
+        std::mem::replace(
+            &mut outbox,
+            Outbox {
+                waiter,
+                ..Outbox::default()
+            },
+        )
     }
 
     pub(super) fn mark_killed(&self) {

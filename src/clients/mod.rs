@@ -1,17 +1,23 @@
 //! The connections of all workers: who they are, and how to get the attention of one.
 
+mod broker;
 mod client;
+mod outbox;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
 use crossbeam_channel::{Receiver, Sender};
 
+pub use self::broker::{Broker, Topic};
 pub use self::client::{Client, ClientId, Ending, Endpoints, Mode, Replies};
+pub use self::outbox::Mail;
+use self::outbox::Outbox;
 use crate::bell::Bell;
-use crate::keyspace::Millis;
-use crate::sync::{Mutex, lock};
+use crate::config::Config;
+use crate::keyspace::{Millis, Waiter};
+use crate::sync::{Mutex, MutexGuard, lock};
 
 #[derive(Default)]
 struct Roll {
@@ -27,6 +33,8 @@ struct AlertLine {
 
 pub struct Clients {
     roll: Mutex<Roll>,
+    broker: Mutex<Broker>,
+    blocked: AtomicUsize,
     /// One for each worker.
     lines: Vec<AlertLine>,
 }
@@ -44,6 +52,8 @@ impl Clients {
         };
         Self {
             roll: Mutex::default(),
+            broker: Mutex::default(),
+            blocked: AtomicUsize::new(0),
             lines: bells.iter().map(line).collect(),
         }
     }
@@ -60,8 +70,10 @@ impl Clients {
         Some(client)
     }
 
-    pub fn remove(&self, id: ClientId) {
-        lock(&self.roll).clients.remove(&id);
+    /// Takes a client off the list. Nothing more is left for it, and its waiter is not served.
+    pub fn retire(&self, client: &Client) {
+        lock(&self.roll).clients.remove(&client.id);
+        client.mark_killed();
     }
 
     pub fn count(&self) -> usize {
@@ -79,9 +91,71 @@ impl Clients {
 
     /// The client leaves the list at once, and its worker closes it before reading from it again.
     pub fn kill(&self, client: &Client) {
-        self.remove(client.id);
-        client.mark_killed();
+        self.retire(client);
         self.alert(client);
+    }
+
+    /// Only for a thread that holds [`Broker::SHARD`], so it is never contended.
+    pub fn broker(&self) -> MutexGuard<'_, Broker> {
+        lock(&self.broker)
+    }
+
+    pub fn blocked(&self) -> usize {
+        self.blocked.load(Ordering::Relaxed)
+    }
+
+    pub fn block(&self, client: &Client, waiter: Arc<Waiter>) {
+        lock(&client.outbox).waiter = Some(waiter);
+        self.blocked.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn unblock(&self, client: &Client, reply: Mail) {
+        self.blocked.fetch_sub(1, Ordering::Relaxed);
+        let mut outbox = lock(&client.outbox);
+        outbox.waiter = None;
+        self.post(client, outbox, reply);
+    }
+
+    /// Returns the bytes that are now in the client's outbox.
+    pub fn send(&self, client: &Client, mail: Mail) -> usize {
+        self.post(client, lock(&client.outbox), mail)
+    }
+
+    fn post(&self, client: &Client, mut outbox: MutexGuard<Outbox>, mail: Mail) -> usize {
+        if client.is_killed() {
+            return 0;
+        }
+        outbox.bytes += 1 + mail.rest.len();
+        outbox.mail.push(mail);
+        let (bytes, was_empty) = (outbox.bytes, outbox.mail.len() == 1);
+        client.has_mail.store(true, Ordering::Release);
+        drop(outbox);
+        if was_empty {
+            self.alert(client);
+        }
+        bytes
+    }
+
+    /// Drops a client whose unsent output, with `more` that its worker has yet to see, is too much.
+    pub fn enforce_output_limit(&self, client: &Client, more: usize, config: &Config, now: Millis) {
+        let limits = &config.output_limits;
+        let limit = if client.mode().subscribed {
+            limits.pubsub
+        } else {
+            limits.normal
+        };
+        let unsent = client.activity.pending_output.get() as usize + more;
+        let since = &client.activity.over_soft_limit_since;
+        match (limit.soft > 0 && unsent >= limit.soft, since.get()) {
+            (true, 0) => since.set(now),
+            (false, 1..) => since.set(0),
+            _ => {}
+        }
+        let has_lingered = since.get() > 0 && now > since.get() + limit.soft_seconds * 1000;
+        if ((limit.hard > 0 && unsent >= limit.hard) || has_lingered) && !client.is_killed() {
+            client.activity.overflowed.set(1);
+            self.kill(client);
+        }
     }
 
     /// Has the client's worker look at it.

@@ -127,6 +127,20 @@ impl<'a> Args<'a> {
         parse_double(self.get(at)).ok_or(Error::NOT_FLOAT)
     }
 
+    /// The error for a subcommand that was given arguments it cannot take.
+    #[cold]
+    pub fn subcommand_misuse(&self) -> Error {
+        let advice = format!(
+            "'. Try {} HELP.",
+            String::from_utf8_lossy(self.get(0)).to_uppercase()
+        );
+        Error::quoting(
+            "ERR unknown subcommand or wrong number of arguments for '",
+            self.get(1),
+            &advice,
+        )
+    }
+
     /// The arguments from `at` on.
     #[inline]
     pub fn from(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::clients::{Client, Clients};
 use crate::config::{Config, ConfigStore};
-use crate::keyspace::Millis;
+use crate::keyspace::{Millis, Position};
 use crate::metrics::Stats;
 
 /// What does not change while the process runs.
@@ -27,16 +27,42 @@ pub struct Admin {
     pub stats: Arc<Stats>,
 }
 
-pub struct Context<'a> {
+/// The server as of one step.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
     pub admin: &'a Admin,
     pub config: &'a Config,
-    pub client: &'a Arc<Client>,
     /// Microseconds since the Unix epoch.
     pub now_micros: u64,
+    /// Meaningless for a command that runs on no shard.
+    pub position: Position,
 }
 
-impl Context<'_> {
+impl<'a> Scene<'a> {
     pub fn now(&self) -> Millis {
         self.now_micros / 1000
+    }
+
+    #[inline]
+    pub fn with_client(self, client: &'a Arc<Client>) -> Context<'a> {
+        Context {
+            scene: self,
+            client,
+        }
+    }
+}
+
+/// The scene, and the client whose command it is.
+pub struct Context<'a> {
+    scene: Scene<'a>,
+    pub client: &'a Arc<Client>,
+}
+
+impl<'a> std::ops::Deref for Context<'a> {
+    type Target = Scene<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Scene<'a> {
+        &self.scene
     }
 }

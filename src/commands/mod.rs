@@ -1,6 +1,7 @@
 //! The commands. Each is written once, and knows nothing of shards, sockets or the protocol version.
 
 mod args;
+pub mod blocking;
 mod context;
 mod help;
 mod indices;
@@ -14,18 +15,24 @@ mod connection;
 mod generic;
 mod hash;
 mod list;
+mod pubsub;
+mod scripting;
 mod server;
 mod set;
 mod sorted_set;
 mod stream;
 mod string;
+mod transactions;
 
 pub use self::args::{Args, Keyword, Options};
-pub use self::context::{Admin, Context, Identity};
+pub use self::connection::reset;
+pub use self::context::{Admin, Context, Identity, Scene};
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
+pub use self::pubsub::announce;
 pub use self::registry::{Registered, Registry};
 pub use self::table::{
     Categories, Command, DataHandler, Family, Flags, Handler, Merge, ServerHandler, SessionHandler,
+    Verb,
 };
 
 /// The level of Redis's commands that is implemented. Clients choose commands by it.
@@ -35,6 +42,9 @@ const FAMILIES: &[Family] = &[
     generic::FAMILY,
     connection::FAMILY,
     server::FAMILY,
+    transactions::FAMILY,
+    pubsub::FAMILY,
+    scripting::FAMILY,
     string::FAMILY,
     list::FAMILY,
     stream::FAMILY,

@@ -74,14 +74,33 @@ pub enum Handler {
     /// Once for each key, on that key's shard, with the key as argument 0 and its value, if the
     /// keys alternate with values, as argument 1.
     Split(DataHandler, Merge),
+    /// On the shards of its keys, and it may wait. The connection's next command waits for it.
+    Blocking(DataHandler),
     /// On all shards.
     Keyspace(DataHandler),
     /// On no shard, as soon as it is read.
     Session(SessionHandler),
     /// On all shards, and before the connection's next command is read.
     Server(ServerHandler),
+    /// On the shard that orders messages.
+    Broker(SessionHandler),
+    /// Likewise, and before the connection's next command is read. Its replies are never muted.
+    Subscription(SessionHandler),
+    /// By the session itself.
+    Control(Verb),
     /// By the subcommand that argument 1 names, or by the handler if there is no argument.
     Container(&'static [Command], Option<SessionHandler>),
+}
+
+/// The commands that change how a session treats later ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Multi,
+    Exec,
+    Discard,
+    Watch,
+    Unwatch,
+    Reset,
 }
 
 /// How the replies of a split command's pieces become one.
@@ -140,6 +159,12 @@ impl Command {
     /// A command that may change its keys.
     pub const fn write(name: &'static str, arity: i32, handler: DataHandler) -> Self {
         Self::new(name, arity, Handler::Keys(handler)).flags(Flags::WRITE)
+    }
+
+    /// A command that may change its keys, or wait until it can.
+    pub const fn blocking(name: &'static str, arity: i32, handler: DataHandler) -> Self {
+        Self::new(name, arity, Handler::Blocking(handler))
+            .flags(Flags::WRITE.union(Flags::BLOCKING))
     }
 
     pub const fn flags(mut self, flags: Flags) -> Self {

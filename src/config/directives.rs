@@ -8,7 +8,7 @@ use super::values::{
     yes_or_no,
 };
 use super::{Config, Spread};
-use crate::keyspace::{DATABASES, MAX_SHARDS};
+use crate::keyspace::{DATABASES, EventClass, MAX_SHARDS};
 use crate::types::stream::Window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -214,6 +214,24 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
+        name: "client-output-buffer-limit",
+        alias: None,
+        value: "CLASS HARD SOFT SECONDS...",
+        help: "Drop a normal, replica or pubsub client whose unsent output passes the hard limit, or stays past the soft one. 0 is no limit.",
+        access: Access::Live,
+        get: |config| config.output_limits.show(),
+        set: |config, value| config.output_limits.update(value),
+    },
+    Directive {
+        name: "notify-keyspace-events",
+        alias: None,
+        value: "LETTERS",
+        help: "The keyspace events to publish, in Redis's letters; `KEA` is nearly all.",
+        access: Access::Live,
+        get: |config| config.data.events.letters(),
+        set: set_events,
+    },
+    Directive {
         name: "hash-max-listpack-entries",
         alias: Some("hash-max-ziplist-entries"),
         value: "COUNT",
@@ -381,5 +399,11 @@ fn set_spread(config: &mut Config, value: &[u8]) -> Parsed<()> {
         b"always" => Spread::Always,
         _ => return Err("argument(s) must be one of the following: adaptive, always".into()),
     };
+    Ok(())
+}
+
+fn set_events(config: &mut Config, value: &[u8]) -> Parsed<()> {
+    config.data.events = EventClass::from_letters(value)
+        .ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnoc'.")?;
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod directives;
+mod output_limits;
 mod values;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -12,6 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub use self::command_line::{Invocation, from_command_line};
 pub use self::directives::{Access, DIRECTIVES, Directive};
+pub use self::output_limits::{OutputLimit, OutputLimits};
 use crate::keyspace::{MAX_SHARDS, Settings};
 use crate::sync::{Mutex, lock};
 
@@ -64,6 +66,7 @@ pub struct Config {
     pub metrics_port: u16,
     pub metrics_bind: Vec<BindAddress>,
     pub client_query_buffer_limit: usize,
+    pub output_limits: OutputLimits,
     pub data: Settings,
 }
 
@@ -86,6 +89,7 @@ impl Config {
             metrics_port: 0,
             metrics_bind: both(Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
             client_query_buffer_limit: 1 << 30,
+            output_limits: OutputLimits::default(),
             data: Settings::default(),
         }
     }

@@ -1,12 +1,14 @@
 //! One order for everything. Workers post turns; every shard runs its parts of them in the order of
 //! posting, on whichever thread gets to its mailbox first.
 
+mod execution;
 mod mailbox;
 mod output;
 mod plan;
 mod poster;
 mod routing;
 mod step;
+mod ties;
 mod turn;
 
 use std::sync::Arc;
@@ -20,13 +22,14 @@ pub use self::mailbox::{Mailbox, Ticket};
 pub use self::plan::{Lanes, Plan};
 pub use self::poster::Poster;
 pub use self::routing::Request;
-pub use self::step::Source;
-pub use self::turn::{Sequence, Turn};
+pub use self::step::{Source, Watch};
+use self::ties::Ties;
+pub use self::turn::Turn;
 use crate::bell::Bell;
 use crate::clients::Clients;
 use crate::commands::{Admin, Identity};
 use crate::config::{Config, ConfigStore};
-use crate::keyspace::{Keyspace, Millis, Router, ShardId};
+use crate::keyspace::{Keyspace, Millis, Router, Sequence, ShardId, ShardSet};
 use crate::metrics::Stats;
 use crate::sync::{Mutex, lock};
 
@@ -36,6 +39,7 @@ struct Order {
     now_micros: u64,
     /// Each shard's next ticket.
     tickets: Box<[Ticket]>,
+    ties: Ties,
 }
 
 struct Shard {
@@ -90,6 +94,7 @@ impl Engine {
             sequence: Sequence::default(),
             now_micros: 0,
             tickets: vec![Ticket::default(); config.shards].into(),
+            ties: Ties::new(config.shards),
         };
         Self {
             order: CachePadded::new(Mutex::new(order)),
@@ -117,15 +122,21 @@ impl Engine {
     }
 
     /// Gives a turn its place in the order: a sequence number, the time, and a ticket for each of
-    /// its shards. The parts are delivered afterwards, outside the lock.
-    fn admit(&self, turn: &mut Turn, read_clock: impl FnOnce() -> u64) {
+    /// its shards. The parts are delivered afterwards, outside the lock. If the turn must meet on
+    /// tied shards that it has left out, they are returned instead.
+    fn admit(&self, turn: &mut Turn, read_clock: impl FnOnce() -> u64) -> Result<(), ShardSet> {
         let mut order = lock(&self.order);
+        let tied = order.ties.update(&mut turn.plan.tie_changes);
+        if !tied.is_empty() && !turn.plan.respects(&tied) {
+            return Err(tied);
+        }
         order.sequence.0 += 1;
         order.now_micros = order.now_micros.max(read_clock());
         (turn.sequence, turn.now_micros) = (order.sequence, order.now_micros);
         for shard in &turn.plan.shards {
             turn.plan.lanes[shard.index()].ticket = order.tickets[shard.index()].issue();
         }
+        Ok(())
     }
 
     /// Has `worker` run what is ready in a shard's mailbox, up to a ticket.
@@ -143,12 +154,7 @@ impl Engine {
     ) -> Option<Box<Keyspace>> {
         let index = keyspace.id().index();
         let lane = &turn.plan.lanes[index];
-        turn.run(
-            lane,
-            std::slice::from_mut(&mut keyspace),
-            &self.admin,
-            &self.router,
-        );
+        execution::run(self, &turn, lane, std::slice::from_mut(&mut keyspace));
         keyspace.stats().steps.add(lane.steps.len() as u64);
         if self.shards[index].home != worker {
             self.admin.stats.workers[worker].helped_parts.add(1);
@@ -171,11 +177,11 @@ impl Engine {
             return;
         }
         lent.sort_unstable_by_key(|keyspace| keyspace.id());
-        turn.run(
+        execution::run(
+            self,
+            turn,
             &turn.plan.lanes[turn.plan.rendezvous_lane()],
             &mut lent,
-            &self.admin,
-            &self.router,
         );
         self.admin.stats.workers[worker].rendezvous.add(1);
         for mut keyspace in lent.drain(..) {

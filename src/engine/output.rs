@@ -1,6 +1,6 @@
 //! The replies of one lane, back to back in the order of its steps.
 
-use crate::resp::{Encoder, Outcome, Protocol, Reply};
+use crate::resp::{Outcome, Protocol, Reply, write_reply};
 
 /// A buffer that grew past this is given back after its turn.
 const KEPT_BYTES: usize = 4 << 20;
@@ -16,13 +16,9 @@ pub struct Output {
 
 impl Output {
     /// Adds the reply that `handler` gives, or its error.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, protocol: Protocol, handler: impl FnOnce(Reply) -> Outcome) {
-        let start = self.bytes.len();
-        if let Err(error) = handler(Reply::new(&mut self.bytes, protocol)) {
-            self.bytes.truncate(start);
-            Encoder::new(&mut self.bytes, protocol).error(&error);
-        }
+        write_reply(&mut self.bytes, protocol, handler);
         self.ends.push(self.bytes.len());
     }
 

@@ -10,7 +10,8 @@ use std::sync::PoisonError;
 use super::mailbox::Ticket;
 use super::output::Output;
 use super::step::{Errand, Step};
-use crate::keyspace::ShardId;
+use super::ties::TieChanges;
+use crate::keyspace::{Address, ShardId, ShardSet};
 use crate::number::parse_int;
 use crate::resp::{Encoder, Error, Outcome, Protocol, Reply};
 use crate::sync::Mutex;
@@ -74,6 +75,12 @@ pub enum Lanes {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Delivery {
     Send,
+    /// Sent even to a client that has turned replies off.
+    Push,
+    /// Sent, and the reply goes on in the next step, so that nothing may come between.
+    Part,
+    /// The start of a transaction. If it is a null, the replies of its steps are discarded.
+    Verdict,
     Discard,
     /// An integer to add to those of the following steps, up to `SendSum`.
     Add,
@@ -101,6 +108,12 @@ pub struct Plan {
     pub(super) shards: Vec<ShardId>,
     /// How many of them meet.
     pub(super) meeting: usize,
+    /// Whether they all meet from the first step.
+    meets_throughout: bool,
+    /// For the next turn that is posted to report.
+    pub(super) tie_changes: TieChanges,
+    /// To be reported only by a later turn, since a waiter is still listed until this one has run.
+    ending_ties: Vec<ShardSet>,
     merged: usize,
 }
 
@@ -113,6 +126,9 @@ impl Plan {
             lanes: (0..shards + 2).map(|_| Lane::new()).collect(),
             shards: Vec::new(),
             meeting: 0,
+            meets_throughout: false,
+            tie_changes: TieChanges::default(),
+            ending_ties: Vec::new(),
             merged: 0,
         }
     }
@@ -130,12 +146,22 @@ impl Plan {
     /// Adds a reply that needs no shard.
     #[inline]
     pub fn answer(&mut self, protocol: Protocol, handler: impl FnOnce(Reply) -> Outcome) {
+        self.answer_as(Delivery::Send, protocol, handler);
+    }
+
+    #[inline]
+    pub(super) fn answer_as(
+        &mut self,
+        delivery: Delivery,
+        protocol: Protocol,
+        handler: impl FnOnce(Reply) -> Outcome,
+    ) {
         let lane = self.lanes.len() - 1;
         self.lanes[lane].output().record(protocol, handler);
         self.steps.push(Step::default());
         self.slots.push(Slot {
             lane: lane as u16,
-            delivery: Delivery::Send,
+            delivery,
         });
     }
 
@@ -148,7 +174,7 @@ impl Plan {
     pub fn mute(&mut self, first_step: usize) {
         let replying = self.slots[first_step..]
             .iter_mut()
-            .filter(|slot| slot.delivery != Delivery::Nothing);
+            .filter(|slot| !matches!(slot.delivery, Delivery::Nothing | Delivery::Push));
         replying.for_each(|slot| slot.delivery = Delivery::Discard);
     }
 
@@ -174,14 +200,84 @@ impl Plan {
         Some(&self.errands[found].1)
     }
 
+    /// Whether a step's reply comes from running it, rather than from the session.
+    pub(super) fn replies_from_shard(&self, step: u32) -> bool {
+        let slot = self.slots[step as usize];
+        usize::from(slot.lane) <= self.rendezvous_lane() && slot.delivery != Delivery::Nothing
+    }
+
     /// Has a shard meet from the next step on, unless it meets already.
     #[inline]
     pub(super) fn join(&mut self, shard: ShardId) {
+        self.join_at(shard, self.len());
+    }
+
+    #[inline]
+    fn join_at(&mut self, shard: ShardId, step: usize) {
         if !self.lanes[shard.index()].meets() {
-            self.lanes[shard.index()].joins_at = self.len() as u32;
             self.meeting += 1;
             self.list(shard);
         }
+        let joins_at = &mut self.lanes[shard.index()].joins_at;
+        *joins_at = (*joins_at).min(step as u32);
+    }
+
+    /// Ends the transaction that began at this step, and has all its shards meet from there.
+    pub fn end_transaction(&mut self, begin: usize) {
+        let mut home = None;
+        for place in begin + 1..self.len() {
+            if usize::from(self.slots[place].lane) <= self.rendezvous_lane() {
+                self.join_at(*home.insert(self.steps[place].address.shard()), begin);
+            }
+        }
+        // The last step must run in the rendezvous, to do what follows from the transaction.
+        if let Some(home) = home {
+            self.steps[begin].address = Address::new(0, home);
+        }
+        let marker = self.steps[begin];
+        self.join_at(marker.address.shard(), begin);
+        if !self.replies_from_shard(self.len() as u32 - 1) {
+            self.push(marker, Delivery::Nothing);
+        }
+        let (last, found) = (
+            self.len() as u32,
+            self.errands
+                .partition_point(|(place, _)| (*place as usize) < begin),
+        );
+        if let (_, Errand::Begin { end, .. }) = &mut self.errands[found] {
+            *end = last;
+        }
+    }
+
+    /// Reports that a waiter that tied these shards has gone.
+    pub fn untie(&mut self, shards: Option<ShardSet>) {
+        self.tie_changes.removed.extend(shards);
+    }
+
+    pub fn untie_after_turn(&mut self, shards: Option<ShardSet>) {
+        self.ending_ties.extend(shards);
+    }
+
+    /// Whether the sealed turn keeps away from the tied shards, or else meets on them all.
+    pub(super) fn respects(&self, tied: &ShardSet) -> bool {
+        !self.shards.iter().any(|&shard| tied.contains(shard))
+            || (self.meets_throughout && tied.iter().all(|shard| self.lanes[shard.index()].meets()))
+    }
+
+    /// Makes the sealed turn one rendezvous of its shards and these.
+    pub(super) fn meet_throughout(&mut self, others: impl Iterator<Item = ShardId>) {
+        if !self.meets_throughout {
+            let rendezvous = self.rendezvous_lane();
+            self.shards
+                .iter()
+                .for_each(|shard| self.lanes[shard.index()].steps.clear());
+            self.lanes[rendezvous].steps.clear();
+            self.slots
+                .iter_mut()
+                .for_each(|slot| slot.lane = slot.lane.max(rendezvous as u16));
+            self.join_from_start();
+        }
+        others.for_each(|shard| self.join(shard));
     }
 
     pub(super) fn join_all(&mut self) {
@@ -218,6 +314,7 @@ impl Plan {
         self.lanes[rendezvous]
             .steps
             .extend(0..self.steps.len() as u32);
+        self.meets_throughout = true;
     }
 
     fn split(&mut self) {
@@ -241,30 +338,58 @@ impl Plan {
         }
     }
 
-    /// Appends the replies of the next `steps` steps to `out`.
-    pub fn merge(&mut self, steps: usize, out: &mut Vec<u8>) {
-        let mut sum = 0;
+    /// Appends to `out` the replies that are left of the steps before `end`, and the rest of a reply
+    /// that `end` falls within.
+    pub fn merge_up_to(&mut self, mut end: usize, out: &mut Vec<u8>) {
+        while end > self.merged && self.slots[end - 1].delivery == Delivery::Part {
+            end += 1;
+        }
         let rendezvous = self.rendezvous_lane() as u16;
-        // Elsewhere runs are short, and looking for their ends costs more than it saves.
-        let is_run = |first: &Slot, next: &Slot| first.lane == rendezvous && first == next;
-        for run in self.slots[self.merged..][..steps].chunk_by(is_run) {
-            let slot = run[0];
+        let mut sum = 0;
+        while self.merged < end {
+            let slot = self.slots[self.merged];
+            // Elsewhere runs are short, and looking for their ends costs more than it saves.
+            let is_alike = |next: &&Slot| {
+                slot.lane == rendezvous && **next == slot && slot.delivery != Delivery::Verdict
+            };
+            let run = 1 + self.slots[self.merged + 1..end]
+                .iter()
+                .take_while(is_alike)
+                .count();
+            self.merged += run;
             let output = self.lanes[usize::from(slot.lane)].output();
-            if slot.delivery == Delivery::Send {
-                out.extend_from_slice(output.take(run.len()));
-            } else if slot.delivery == Delivery::Discard {
-                output.take(run.len());
-            } else if slot.delivery != Delivery::Nothing {
-                for _ in run {
-                    let integer = parse_int(output.take(1)[1..].trim_ascii_end());
-                    sum += integer.expect("summed pieces reply with integers");
+            match slot.delivery {
+                Delivery::Send | Delivery::Push | Delivery::Part => {
+                    out.extend_from_slice(output.take(run))
                 }
-                if slot.delivery == Delivery::SendSum {
-                    Encoder::new(out, Protocol::Resp2).int(std::mem::take(&mut sum));
+                Delivery::Discard => _ = output.take(run),
+                Delivery::Nothing => {}
+                Delivery::Verdict => self.merge_verdict(out),
+                Delivery::Add | Delivery::SendSum => {
+                    for _ in 0..run {
+                        let integer = parse_int(output.take(1)[1..].trim_ascii_end());
+                        sum += integer.expect("summed pieces reply with integers");
+                    }
+                    if slot.delivery == Delivery::SendSum {
+                        Encoder::new(out, Protocol::Resp2).int(std::mem::take(&mut sum));
+                    }
                 }
             }
         }
-        self.merged += steps;
+    }
+
+    fn merge_verdict(&mut self, out: &mut Vec<u8>) {
+        let rendezvous = self.rendezvous_lane();
+        let verdict = self.lanes[rendezvous].output().take(1);
+        out.extend_from_slice(verdict);
+        if matches!(verdict, b"*-1\r\n" | b"_\r\n")
+            && let Some(&Errand::Begin { end, .. }) = self.errand(self.merged as u32 - 1)
+        {
+            let replying = self.slots[self.merged..end as usize]
+                .iter_mut()
+                .filter(|slot| slot.delivery != Delivery::Nothing);
+            replying.for_each(|slot| slot.delivery = Delivery::Discard);
+        }
     }
 
     pub(super) fn clear(&mut self) {
@@ -277,7 +402,8 @@ impl Plan {
         self.steps.shrink_to(KEPT_STEPS);
         self.slots.clear();
         self.slots.shrink_to(KEPT_STEPS);
-        (self.meeting, self.merged) = (0, 0);
+        (self.meeting, self.merged, self.meets_throughout) = (0, 0, false);
+        self.tie_changes.removed.append(&mut self.ending_ties);
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::{Engine, Lanes, Turn};
+use crate::clients::Broker;
 use crate::keyspace::{Millis, ShardId};
 use crate::metrics::WorkerStats;
 
@@ -61,13 +62,19 @@ impl Poster {
     }
 
     /// `read_clock` gives microseconds since the Unix epoch.
-    pub fn post(&mut self, lanes: Lanes, read_clock: impl FnOnce() -> u64) {
+    pub fn post(&mut self, lanes: Lanes, mut read_clock: impl FnMut() -> u64) {
         let (turn, engine) = self.turn();
         turn.plan.seal(lanes);
         if turn.plan.shards.is_empty() {
             return;
         }
-        engine.admit(turn, read_clock);
+        // Any step may cause an event, and events are published in the broker's order.
+        if !turn.config.data.events.published().is_empty() {
+            turn.plan.meet_throughout(std::iter::once(Broker::SHARD));
+        }
+        while let Err(tied) = engine.admit(turn, &mut read_clock) {
+            turn.plan.meet_throughout(tied.iter());
+        }
         let (turn, engine) = (&self.turn, &self.engine);
         engine.desks[self.worker]
             .unfinished

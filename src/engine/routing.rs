@@ -5,10 +5,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::plan::{Delivery, Plan};
-use super::step::{Errand, Source, Step};
-use crate::clients::{Client, Mode};
-use crate::commands::{Args, DataHandler, Merge, Registered, ServerHandler};
-use crate::keyspace::{Address, ShardId};
+use super::step::{Errand, Source, Step, Watch};
+use crate::clients::{Broker, Client, Mode};
+use crate::commands::{
+    Args, DataHandler, Handler, Merge, Registered, ServerHandler, SessionHandler,
+};
+use crate::keyspace::{Address, DbIndex, Key, ShardId, ShardSet, Waiter, WatchFlag};
 use crate::resp::Error;
 
 /// Of a command's keys after its first, this many are prefetched.
@@ -49,26 +51,55 @@ impl Plan {
         if command.needs_all_shards.is_some_and(|test| test(args)) {
             return self.add_keyspace(handler, request);
         }
+        let (mut step, _) = self.meet_on_keys(request);
+        step.handler = Some(handler);
+        self.push(step, Delivery::Send);
+    }
+
+    /// Has the shards of a command's keys meet if there are several, and returns them if so, with a
+    /// step for the first key.
+    #[inline]
+    fn meet_on_keys(&mut self, request: Request) -> (Step, Option<ShardSet>) {
         let mut keys = SmallVec::<[(usize, Address); WARMED_KEYS + 1]>::new();
-        command.for_each_key(args, |at, _| keys.push((at, args.address(at))));
+        request.command.for_each_key(request.args, |at, _| {
+            keys.push((at, request.args.address(at)))
+        });
         let Some((&(first_at, first), others)) = keys.split_first() else {
             // The handler will refuse the arguments, and any shard can run it.
-            return self.push(request.step(Some(handler)), Delivery::Send);
+            return (request.step(None), None);
         };
+        let mut shards = None::<ShardSet>;
         if others
             .iter()
             .any(|(_, address)| address.shard() != first.shard())
         {
-            keys.iter()
-                .for_each(|(_, address)| self.join(address.shard()));
+            for (_, address) in &keys {
+                self.join(address.shard());
+                shards.get_or_insert_default().insert(address.shard());
+            }
         }
         for &(at, address) in others.iter().take(WARMED_KEYS) {
             self.push(request.step(None).on_key(at, address), Delivery::Nothing);
         }
-        self.push(
-            request.step(Some(handler)).on_key(first_at, first),
+        (request.step(None).on_key(first_at, first), shards)
+    }
+
+    /// Adds a command that may wait. Returns the shards that it ties, which the caller must
+    /// [`Plan::untie`] once it is answered.
+    pub fn add_blocking(
+        &mut self,
+        handler: DataHandler,
+        client: &Arc<Client>,
+        request: Request,
+    ) -> Option<ShardSet> {
+        let (step, ties) = self.meet_on_keys(request);
+        self.tie_changes.added.extend(ties);
+        self.push_errand(
+            Errand::Blocking(request.command, handler, Arc::clone(client)),
+            step,
             Delivery::Send,
         );
+        ties
     }
 
     /// Adds a step for each key, or each key and its value. The pieces are atomic together because
@@ -88,8 +119,10 @@ impl Plan {
         }
         let (each, last) = match merge {
             Merge::Array => {
-                self.answer(mode.protocol, |reply| reply.array(pieces).done());
-                (Delivery::Send, Delivery::Send)
+                self.answer_as(Delivery::Part, mode.protocol, |reply| {
+                    reply.array(pieces).done()
+                });
+                (Delivery::Part, Delivery::Send)
             }
             Merge::Sum if pieces > 1 => (Delivery::Add, Delivery::SendSum),
             Merge::Sum | Merge::Ok => (Delivery::Discard, Delivery::Send),
@@ -120,9 +153,88 @@ impl Plan {
         );
     }
 
+    /// Adds a command that needs no keys. It runs on the broker's shard.
+    pub fn add_session(&mut self, handler: SessionHandler, client: &Arc<Client>, request: Request) {
+        let is_subscription = matches!(request.command.handler, Handler::Subscription(_));
+        let mut step = request.step(None);
+        step.address = Address::new(0, Broker::SHARD);
+        let delivery = if is_subscription {
+            Delivery::Push
+        } else {
+            Delivery::Send
+        };
+        self.push_errand(Errand::Session(handler, Arc::clone(client)), step, delivery);
+    }
+
+    /// Makes the turn wait for every earlier message to be sent, so that no reply overtakes one.
+    pub fn follow_messages(&mut self) {
+        self.push(Step::on_shard(Broker::SHARD), Delivery::Nothing);
+    }
+
+    pub fn add_unsubscribe(&mut self, client: &Arc<Client>) {
+        self.add_chore(Errand::Unsubscribe(Arc::clone(client)), Broker::SHARD);
+    }
+
+    /// Its commands follow, and then [`Plan::end_transaction`].
+    pub fn begin_transaction(&mut self, commands: usize, watch: Option<Watch>, mode: Mode) {
+        let mut step = Step::default().in_mode(mode);
+        for (_, key) in watch.iter().flat_map(|watch| &watch.keys) {
+            step.address = key.borrow().address;
+            self.join(step.address.shard());
+        }
+        let delivery = if watch.is_some() {
+            Delivery::Verdict
+        } else {
+            Delivery::Send
+        };
+        self.push_errand(
+            Errand::Begin {
+                end: 0,
+                commands,
+                watch,
+            },
+            step,
+            delivery,
+        );
+    }
+
+    pub fn add_watch(&mut self, flag: &WatchFlag, db: DbIndex, key: Key) {
+        self.add_on_key(Errand::Watch(flag.clone(), key.into()), db, key.address);
+    }
+
+    pub fn add_unwatch(&mut self, watch: Watch) {
+        for (db, key) in watch.keys {
+            let address = key.borrow().address;
+            self.add_on_key(Errand::Unwatch(watch.flag.clone(), key), db, address);
+        }
+    }
+
+    pub fn add_timer(&mut self, client: &Arc<Client>, waiter: &Waiter) {
+        self.add_for_waiter(Errand::Timer(Arc::clone(client)), waiter);
+    }
+
+    pub fn add_stop_waiting(&mut self, client: &Arc<Client>, waiter: &Waiter) {
+        self.add_for_waiter(Errand::StopWaiting(Arc::clone(client)), waiter);
+    }
+
     pub(super) fn add_tidy(&mut self, shard: ShardId) {
+        self.add_chore(Errand::Tidy, shard);
+    }
+
+    fn add_for_waiter(&mut self, errand: Errand, waiter: &Waiter) {
+        if waiter.shards.len() > 1 {
+            waiter.shards.iter().for_each(|shard| self.join(shard));
+        }
+        self.add_chore(errand, waiter.keys[0].borrow().address.shard());
+    }
+
+    fn add_on_key(&mut self, errand: Errand, db: DbIndex, address: Address) {
         let mut step = Step::default();
-        step.address = Address::new(0, shard);
-        self.push_errand(Errand::Tidy, step, Delivery::Nothing);
+        (step.db, step.address) = (db, address);
+        self.push_errand(errand, step, Delivery::Nothing);
+    }
+
+    fn add_chore(&mut self, errand: Errand, shard: ShardId) {
+        self.push_errand(errand, Step::on_shard(shard), Delivery::Nothing);
     }
 }

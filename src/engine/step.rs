@@ -4,15 +4,37 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::clients::{Client, Mode};
-use crate::commands::{DataHandler, ServerHandler};
-use crate::keyspace::{Address, DbIndex, Touch};
+use crate::commands::{DataHandler, Registered, ServerHandler, SessionHandler};
+use crate::keyspace::{Address, DbIndex, OwnedKey, ShardId, Touch, WatchFlag};
 use crate::resp::Protocol;
 
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
 pub enum Errand {
     Server(ServerHandler, Arc<Client>),
+    /// A command for the broker, or one about the connection that a transaction has queued.
+    Session(SessionHandler, Arc<Client>),
+    Blocking(&'static Registered, DataHandler, Arc<Client>),
+    /// Starts a transaction, whose last step is just before `end`.
+    Begin {
+        end: u32,
+        commands: usize,
+        watch: Option<Watch>,
+    },
+    Watch(WatchFlag, OwnedKey),
+    Unwatch(WatchFlag, OwnedKey),
+    /// The time of the client's waiter has come.
+    Timer(Arc<Client>),
+    StopWaiting(Arc<Client>),
+    Unsubscribe(Arc<Client>),
     /// A slice of the shard's background work.
     Tidy,
+}
+
+/// The keys that one client watches.
+#[derive(Default)]
+pub struct Watch {
+    pub flag: WatchFlag,
+    pub keys: Vec<(DbIndex, OwnedKey)>,
 }
 
 /// Where a command's arguments are in its turn.
@@ -72,6 +94,22 @@ impl Step {
         Self {
             key_at: u8::try_from(at).unwrap_or(u8::MAX),
             address,
+            ..self
+        }
+    }
+
+    pub fn on_shard(shard: ShardId) -> Self {
+        Self {
+            address: Address::new(0, shard),
+            ..Self::default()
+        }
+    }
+
+    pub fn in_mode(self, mode: Mode) -> Self {
+        Self {
+            db: mode.db,
+            protocol: mode.protocol,
+            touch: mode.touch,
             ..self
         }
     }

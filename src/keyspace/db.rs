@@ -6,11 +6,14 @@ use super::Keyspace;
 use super::database::Database;
 use super::edit::Edit;
 use super::entry::Entry;
-use super::event::Event;
+use super::event::{Event, EventClass};
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
+use super::moment::Moment;
 use super::object::Kind;
+use super::observers::Observers;
 use super::slab::Handle;
 use super::time::Millis;
+use super::waiter::Wait;
 use crate::resp::Error;
 use crate::types::Limits;
 
@@ -20,6 +23,8 @@ pub struct Settings {
     pub limits: Limits,
     /// `proto-max-bulk-len`.
     pub max_string_len: usize,
+    /// `notify-keyspace-events`.
+    pub events: EventClass,
 }
 
 impl Default for Settings {
@@ -27,6 +32,7 @@ impl Default for Settings {
         Self {
             limits: Limits::default(),
             max_string_len: 512 << 20,
+            events: EventClass::empty(),
         }
     }
 }
@@ -54,7 +60,9 @@ pub struct Db<'a> {
     /// Each held shard's place among them.
     places: [u8; MAX_SHARDS],
     settings: &'a Settings,
-    now: Millis,
+    moment: Moment,
+    /// Whether the command may wait, and if so what it has asked to wait for.
+    wait: Option<Option<Wait>>,
     index: DbIndex,
     touch: Touch,
 }
@@ -70,7 +78,8 @@ impl<'a> Db<'a> {
             shards,
             places,
             settings,
-            now,
+            moment: Moment::new(now, settings.events),
+            wait: None,
             index: DbIndex::default(),
             touch: Touch::Yes,
         }
@@ -78,7 +87,7 @@ impl<'a> Db<'a> {
 
     #[inline]
     pub fn now(&self) -> Millis {
-        self.now
+        self.moment.now
     }
 
     #[inline]
@@ -115,15 +124,15 @@ impl<'a> Db<'a> {
     /// Reads a key: counts a hit or a miss, and marks it as used.
     #[inline(always)]
     pub fn get<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
-        let (db, now, touch) = (self.index, self.now, self.touch);
-        let keyspace = self.shard_mut(key.address.shard());
-        let Some(handle) = keyspace.find(db, key, now) else {
-            keyspace.stats.misses.add(1);
+        let (db, touch) = (self.index, self.touch);
+        let (keyspace, moment) = self.shard_and_moment(key);
+        let Some(handle) = keyspace.find(db, key, moment) else {
+            keyspace.miss(db, key, moment);
             return Ok(None);
         };
         let entry = keyspace.databases[db.index()]
             .entries
-            .use_entry(handle, touch, now);
+            .use_entry(handle, touch, moment.now);
         keyspace.stats.hits.add(1);
         T::view(entry.value()).ok_or(Error::WRONG_TYPE).map(Some)
     }
@@ -152,9 +161,9 @@ impl<'a> Db<'a> {
     /// Looks at a key that may be written next: no hit or miss is counted.
     #[inline]
     pub fn check<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
-        let (db, now) = (self.index, self.now);
-        let keyspace = self.shard_mut(key.address.shard());
-        let handle = keyspace.find(db, key, now);
+        let db = self.index;
+        let (keyspace, moment) = self.shard_and_moment(key);
+        let handle = keyspace.find(db, key, moment);
         handle
             .map(|handle| keyspace.view::<T>(db, handle))
             .transpose()
@@ -163,10 +172,10 @@ impl<'a> Db<'a> {
     /// Reads a key's entry without marking it as used, as TTL and TYPE do.
     #[inline]
     pub fn inspect(&mut self, key: Key) -> Option<Entry<'_>> {
-        let (db, now) = (self.index, self.now);
-        let keyspace = self.shard_mut(key.address.shard());
-        let Some(handle) = keyspace.find(db, key, now) else {
-            keyspace.stats.misses.add(1);
+        let db = self.index;
+        let (keyspace, moment) = self.shard_and_moment(key);
+        let Some(handle) = keyspace.find(db, key, moment) else {
+            keyspace.miss(db, key, moment);
             return None;
         };
         keyspace.stats.hits.add(1);
@@ -180,16 +189,16 @@ impl<'a> Db<'a> {
         key: Key<'e>,
         event: Event,
     ) -> Result<Edit<'e, T>, Error> {
-        let (db, now, touch) = (self.index, self.now, self.touch);
-        let keyspace = self.shard_mut(key.address.shard());
-        let handle = keyspace.find(db, key, now);
+        let (db, touch) = (self.index, self.touch);
+        let (keyspace, moment) = self.shard_and_moment(key);
+        let handle = keyspace.find(db, key, moment);
         if let Some(handle) = handle {
             let entry = keyspace.databases[db.index()]
                 .entries
-                .use_entry(handle, touch, now);
+                .use_entry(handle, touch, moment.now);
             T::view(entry.value()).ok_or(Error::WRONG_TYPE)?;
         }
-        Ok(Edit::open(keyspace, db, key, handle, event, now))
+        Ok(Edit::open(keyspace, db, key, handle, event, moment))
     }
 
     /// The held shards' parts of a database, in the order of the shards.
@@ -202,13 +211,13 @@ impl<'a> Db<'a> {
     pub fn flush(&mut self, index: DbIndex, mode: Flush) {
         self.shards
             .iter_mut()
-            .for_each(|keyspace| keyspace.flush(index, mode));
+            .for_each(|keyspace| keyspace.flush(index, mode, &mut self.moment));
     }
 
     pub fn swap(&mut self, first: DbIndex, second: DbIndex) {
         self.shards
             .iter_mut()
-            .for_each(|keyspace| keyspace.swap(first, second));
+            .for_each(|keyspace| keyspace.swap(first, second, &mut self.moment));
     }
 
     /// The held shards, for the engine's own steps.
@@ -222,9 +231,42 @@ impl<'a> Db<'a> {
         &self.shards[self.place_of(id)]
     }
 
+    /// Asks to wait rather than reply, and says whether that is allowed.
+    pub fn ask_to_wait(&mut self, wait: Wait) -> bool {
+        self.wait
+            .as_mut()
+            .map(|asked| *asked = Some(wait))
+            .is_some()
+    }
+
+    /// Runs a command that may wait, and returns what it asked to wait for.
+    pub fn allowing_wait(&mut self, command: impl FnOnce(&mut Self)) -> Option<Wait> {
+        self.wait = Some(None);
+        command(self);
+        self.wait.take().flatten()
+    }
+
     #[inline]
-    pub fn shard_mut(&mut self, id: ShardId) -> &mut Keyspace {
-        &mut self.shards[self.place_of(id)]
+    pub fn moment(&mut self) -> &mut Moment {
+        &mut self.moment
+    }
+
+    /// The watchers and waiters of a key's shard.
+    pub fn observers(&mut self, key: Key) -> &mut Observers {
+        &mut self.shard_and_moment(key).0.observers
+    }
+
+    /// Does a slice of a shard's background work.
+    pub fn tidy(&mut self, shard: ShardId) {
+        self.shards[self.place_of(shard)].tidy(&mut self.moment);
+    }
+
+    #[inline(always)]
+    fn shard_and_moment(&mut self, key: Key) -> (&mut Keyspace, &mut Moment) {
+        (
+            &mut self.shards[self.place_of(key.address.shard())],
+            &mut self.moment,
+        )
     }
 
     #[inline(always)]
@@ -239,6 +281,12 @@ impl<'a> Db<'a> {
 }
 
 impl Keyspace {
+    #[inline]
+    fn miss(&self, db: DbIndex, key: Key, moment: &mut Moment) {
+        self.stats.misses.add(1);
+        moment.announce(Event::MISS, db, key);
+    }
+
     #[inline]
     fn view<T: Kind>(&self, db: DbIndex, handle: Handle) -> Result<T::View<'_>, Error> {
         T::view(self.database(db).entries.get(handle).value()).ok_or(Error::WRONG_TYPE)

@@ -8,9 +8,11 @@ use super::database::Database;
 use super::entry::{Content, fits_inline};
 use super::event::Event;
 use super::key::{DbIndex, Key};
+use super::moment::Moment;
 use super::object::{Kind, Object, Stored, Str, Value};
+use super::observers::Wakes;
 use super::slab::Handle;
-use super::time::{Deadline, Millis};
+use super::time::Deadline;
 
 /// A result that tells whether the operation behind it changed anything.
 pub trait Changed {
@@ -53,7 +55,7 @@ pub struct Edit<'a, T> {
     keyspace: &'a mut Keyspace,
     db: DbIndex,
     key: Key<'a>,
-    now: Millis,
+    moment: &'a mut Moment,
     handle: Option<Handle>,
     existed: bool,
     /// The size of the object when it was lent out mutably.
@@ -74,14 +76,14 @@ impl<'a, T> Edit<'a, T> {
         key: Key<'a>,
         handle: Option<Handle>,
         event: Event,
-        now: Millis,
+        moment: &'a mut Moment,
     ) -> Self {
         Self {
             existed: handle.is_some(),
             keyspace,
             db,
             key,
-            now,
+            moment,
             handle,
             lent_bytes: None,
             changed: false,
@@ -124,7 +126,7 @@ impl<'a, T> Edit<'a, T> {
         if let Some(handle) = self.handle {
             self.settle();
             self.is_plain = false;
-            let (key, now) = (self.key, self.now);
+            let (key, now) = (self.key, self.moment.now);
             self.handle = Some(self.database().set_deadline(key, handle, deadline, now));
             self.changed = true;
         }
@@ -133,6 +135,7 @@ impl<'a, T> Edit<'a, T> {
     /// Replaces whatever the key holds, deadline included.
     #[inline(always)]
     pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
+        self.announce_overwrite("string");
         self.write(Content::String(string), deadline);
     }
 
@@ -146,7 +149,10 @@ impl<'a, T> Edit<'a, T> {
                 self.event = Event::DEL;
                 self.remove();
             }
-            _ => self.write(Content::Object(object), deadline),
+            _ => {
+                self.announce_overwrite(object.view().type_name());
+                self.write(Content::Object(object), deadline);
+            }
         }
     }
 
@@ -181,7 +187,7 @@ impl<'a, T> Edit<'a, T> {
     #[inline(always)]
     fn place(&mut self, content: Content, deadline: Option<Deadline>) -> Handle {
         self.settle();
-        let (key, now) = (self.key, self.now);
+        let (key, now) = (self.key, self.moment.now);
         self.is_plain = deadline.is_none() && matches!(content, Content::String(_));
         let (database, router) = self.keyspace.database_and_router(self.db);
         let (handle, old) = match self.handle {
@@ -192,6 +198,21 @@ impl<'a, T> Edit<'a, T> {
             self.keyspace.graveyard.bury(object);
         }
         *self.handle.insert(handle)
+    }
+
+    #[inline(always)]
+    fn announce_overwrite(&mut self, new_type: &str) {
+        if self
+            .moment
+            .announced
+            .intersects(Event::OVERWRITTEN.class | Event::TYPE_CHANGED.class)
+            && let Some(old_type) = self.value().map(Value::type_name)
+        {
+            self.moment.announce(Event::OVERWRITTEN, self.db, self.key);
+            if old_type != new_type {
+                self.moment.announce(Event::TYPE_CHANGED, self.db, self.key);
+            }
+        }
     }
 
     #[inline]
@@ -249,7 +270,7 @@ impl Edit<'_, Str> {
     /// Replaces the string and keeps the deadline.
     #[inline]
     pub fn set(&mut self, string: &[u8]) {
-        self.put_string(string, self.deadline());
+        self.write(Content::String(string), self.deadline());
     }
 
     /// The string's bytes to change in place, first created or padded with zeros to at least `len`.
@@ -326,10 +347,32 @@ impl<T> Edit<'_, T> {
             self.unlink();
         }
         if let Some(handle) = self.handle.filter(|_| self.changed) {
-            let now = self.now;
+            let now = self.moment.now;
             self.database().schedule(handle, now);
         }
         emptied
+    }
+
+    /// Tells subscribers, watchers and waiters of the change.
+    #[inline(never)]
+    fn publicise(&mut self, emptied: bool) {
+        let created = if self.existed {
+            Event::NONE
+        } else {
+            Event::NEW
+        };
+        let deleted = if emptied { Event::DEL } else { Event::NONE };
+        for event in [created, self.event, self.later_event, deleted] {
+            self.moment.announce(event, self.db, self.key);
+        }
+        let wakes = if self.event == Event::NONE {
+            Wakes::Nobody
+        } else {
+            Wakes::Waiters
+        };
+        self.keyspace
+            .observers
+            .note_change(self.db, self.key, wakes, self.moment);
     }
 }
 
@@ -338,9 +381,10 @@ impl<T> Drop for Edit<'_, T> {
     fn drop(&mut self) {
         let emptied = !self.is_plain && self.exists() && self.review();
         if self.changed {
-            let deleted = if emptied { Event::DEL } else { Event::NONE };
-            self.keyspace
-                .record_change(self.db, self.key, [self.event, self.later_event, deleted]);
+            self.keyspace.stats.changes.add(1);
+            if !self.moment.announced.is_empty() || !self.keyspace.observers.is_empty() {
+                self.publicise(emptied);
+            }
         }
     }
 }

@@ -12,6 +12,65 @@ bitflags::bitflags! {
         const SORTED_SET = 1 << 5;
         const STREAM = 1 << 6;
         const EXPIRED = 1 << 7;
+        const EVICTED = 1 << 8;
+        const MODULE = 1 << 9;
+        const NEW = 1 << 10;
+        const OVERWRITTEN = 1 << 11;
+        const TYPE_CHANGED = 1 << 12;
+        const MISS = 1 << 13;
+        /// These two choose the channels that events go to.
+        const KEYSPACE = 1 << 14;
+        const KEYEVENT = 1 << 15;
+    }
+}
+
+impl EventClass {
+    /// In the order that Redis shows them. `A` stands for the first ten.
+    const LETTERS: [(u8, Self); 17] = [
+        (b'A', Self::from_bits_truncate((1 << 10) - 1)),
+        (b'g', Self::GENERIC),
+        (b'$', Self::STRING),
+        (b'l', Self::LIST),
+        (b's', Self::SET),
+        (b'h', Self::HASH),
+        (b'z', Self::SORTED_SET),
+        (b'x', Self::EXPIRED),
+        (b'e', Self::EVICTED),
+        (b't', Self::STREAM),
+        (b'd', Self::MODULE),
+        (b'n', Self::NEW),
+        (b'o', Self::OVERWRITTEN),
+        (b'c', Self::TYPE_CHANGED),
+        (b'K', Self::KEYSPACE),
+        (b'E', Self::KEYEVENT),
+        (b'm', Self::MISS),
+    ];
+
+    pub fn from_letters(letters: &[u8]) -> Option<Self> {
+        let class = |letter: &u8| Some(Self::LETTERS.iter().find(|(known, _)| known == letter)?.1);
+        letters.iter().map(class).collect()
+    }
+
+    pub fn letters(mut self) -> Vec<u8> {
+        let mut letters = Vec::new();
+        for (letter, class) in Self::LETTERS {
+            if self.contains(class) {
+                self -= class;
+                letters.push(letter);
+            }
+        }
+        letters
+    }
+
+    /// The classes of event that this choice sends to some channel.
+    #[inline]
+    pub fn published(self) -> Self {
+        let channels = Self::KEYSPACE | Self::KEYEVENT;
+        if self.intersects(channels) {
+            self - channels
+        } else {
+            Self::empty()
+        }
     }
 }
 
@@ -25,7 +84,11 @@ impl Event {
     pub const DEL: Self = Self::generic("del");
     pub const EXPIRE: Self = Self::generic("expire");
     pub const EXPIRED: Self = Self::new(EventClass::EXPIRED, "expired");
-    /// For a change that Redis announces with no event.
+    pub(super) const NEW: Self = Self::new(EventClass::NEW, "new");
+    pub(super) const MISS: Self = Self::new(EventClass::MISS, "keymiss");
+    pub(super) const OVERWRITTEN: Self = Self::new(EventClass::OVERWRITTEN, "overwritten");
+    pub(super) const TYPE_CHANGED: Self = Self::new(EventClass::TYPE_CHANGED, "type_changed");
+    /// For a change that Redis announces with no event. It wakes no waiter.
     pub const NONE: Self = Self::new(EventClass::empty(), "");
 
     const fn new(class: EventClass, name: &'static str) -> Self {

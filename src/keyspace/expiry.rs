@@ -6,9 +6,9 @@ use super::Keyspace;
 use super::edit::Edit;
 use super::event::Event;
 use super::key::{Address, DbIndex, Hint, Key};
+use super::moment::Moment;
 use super::object::Any;
 use super::slab::Handle;
-use super::time::Millis;
 use super::wheel::Filing;
 use crate::types::hash::Hash;
 
@@ -21,14 +21,14 @@ const FIELDS_PER_SLICE: usize = 512;
 impl Keyspace {
     /// The key's entry, once whatever has expired is gone.
     #[inline(always)]
-    pub(super) fn find(&mut self, db: DbIndex, key: Key, now: Millis) -> Option<Handle> {
+    pub(super) fn find(&mut self, db: DbIndex, key: Key, moment: &mut Moment) -> Option<Handle> {
         let database = self.database(db);
         let handle = database.find(key)?;
         let entry = database.entries.get(handle);
-        if entry.filing() == Filing::NONE || !entry.has_expired_part(now) {
+        if entry.filing() == Filing::NONE || !entry.has_expired_part(moment.now) {
             return Some(handle);
         }
-        self.find_after_expiry(db, key, handle, now)
+        self.find_after_expiry(db, key, handle, moment)
     }
 
     #[cold]
@@ -38,9 +38,9 @@ impl Keyspace {
         db: DbIndex,
         key: Key,
         handle: Handle,
-        now: Millis,
+        moment: &mut Moment,
     ) -> Option<Handle> {
-        self.expire(db, key, handle, now, usize::MAX);
+        self.expire(db, key, handle, moment, usize::MAX);
         self.database(db).find(key)
     }
 
@@ -51,30 +51,37 @@ impl Keyspace {
         db: DbIndex,
         key: Key,
         handle: Handle,
-        now: Millis,
+        moment: &mut Moment,
         fields: usize,
     ) -> usize {
-        if self.database(db).entries.get(handle).has_expired(now) {
+        if self
+            .database(db)
+            .entries
+            .get(handle)
+            .has_expired(moment.now)
+        {
             self.stats.expired_keys.add(1);
-            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, now).remove();
+            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, moment).remove();
             return 0;
         }
-        let removed = Edit::<Hash>::open(self, db, key, Some(handle), Event::hash("hexpired"), now)
-            .attempt(|hash| hash.remove_expired(now - 1, fields));
+        let last_past = moment.now - 1;
+        let removed =
+            Edit::<Hash>::open(self, db, key, Some(handle), Event::hash("hexpired"), moment)
+                .attempt(|hash| hash.remove_expired(last_past, fields));
         self.stats.expired_fields.add(removed as u64);
         removed
     }
 
     /// Does one slice of background work: expiry first, then freeing.
-    pub fn tidy(&mut self, now: Millis) {
+    pub(super) fn tidy(&mut self, moment: &mut Moment) {
         let mut batches_left = BATCHES_PER_SLICE;
         let mut batch = Vec::with_capacity(BATCH);
         for db in DbIndex::all() {
             while batches_left > 0
                 && let Some(wheel) = &mut self.database_and_router(db).0.wheel
-                && let Some(filing) = wheel.next_batch(now, BATCH, &mut batch)
+                && let Some(filing) = wheel.next_batch(moment.now, BATCH, &mut batch)
             {
-                let fields = self.review(db, &batch, filing, now);
+                let fields = self.review(db, &batch, filing, moment);
                 batches_left = batches_left.saturating_sub(1 + fields / BATCH);
                 batch.clear();
             }
@@ -85,7 +92,13 @@ impl Keyspace {
     }
 
     /// Expires or files again each entry that still has this filing. Returns the fields removed.
-    fn review(&mut self, db: DbIndex, batch: &[Handle], filing: Filing, now: Millis) -> usize {
+    fn review(
+        &mut self,
+        db: DbIndex,
+        batch: &[Handle],
+        filing: Filing,
+        moment: &mut Moment,
+    ) -> usize {
         let database = self.database(db);
         batch
             .iter()
@@ -93,7 +106,7 @@ impl Keyspace {
         let hash_if_due = |&handle: &Handle| {
             let entry = database.entries.try_get(handle)?;
             let hash = entry
-                .has_expired_part(now)
+                .has_expired_part(moment.now)
                 .then(|| self.router.hash(entry.key()))?;
             database.table.probe(hash);
             Some(hash)
@@ -117,14 +130,14 @@ impl Keyspace {
                         hint: Hint::NONE,
                     },
                     handle,
-                    now,
+                    moment,
                     allowance,
                 );
             }
             if self.filed_entry(db, handle, filing).is_some() {
                 let database = self.database_and_router(db).0;
                 database.entries.set_filing(handle, Filing::NONE);
-                database.schedule(handle, now);
+                database.schedule(handle, moment.now);
             }
         }
         fields

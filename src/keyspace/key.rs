@@ -78,6 +78,35 @@ pub struct Key<'a> {
     pub hint: Hint,
 }
 
+#[derive(Clone, Debug)]
+pub struct OwnedKey {
+    name: smallvec::SmallVec<[u8; 32]>,
+    address: Address,
+}
+
+impl OwnedKey {
+    pub fn borrow(&self) -> Key<'_> {
+        Key {
+            name: &self.name,
+            address: self.address,
+            hint: Hint::NONE,
+        }
+    }
+
+    pub fn is(&self, key: Key) -> bool {
+        *self.name == *key.name
+    }
+}
+
+impl From<Key<'_>> for OwnedKey {
+    fn from(key: Key) -> Self {
+        Self {
+            name: smallvec::SmallVec::from_slice(key.name),
+            address: key.address,
+        }
+    }
+}
+
 /// Hashes keys to shards. Its seed is secret, so that clients cannot choose keys that collide.
 #[derive(Clone, Debug)]
 pub struct Router {

@@ -9,10 +9,13 @@ mod expiry;
 mod graveyard;
 mod key;
 mod lookahead;
+mod moment;
 mod object;
+mod observers;
 mod slab;
 mod table;
 mod time;
+mod waiter;
 mod wheel;
 
 use std::sync::Arc;
@@ -26,11 +29,14 @@ pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
 use self::graveyard::Graveyard;
 pub use self::key::{
-    Address, DATABASES, DbIndex, Hint, Key, MAX_SHARDS, Router, ShardId, ShardSet,
+    Address, DATABASES, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, ShardSet,
 };
 pub use self::lookahead::{BATCH, look_ahead};
+pub use self::moment::{Moment, Notice};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
-pub use self::time::{Deadline, Millis};
+pub use self::observers::{Observers, WatchFlag};
+pub use self::time::{Deadline, Millis, Position, Sequence};
+pub use self::waiter::{Wait, Waiter};
 use crate::metrics::ShardStats;
 
 pub struct Keyspace {
@@ -38,6 +44,7 @@ pub struct Keyspace {
     router: Router,
     databases: [Database; DATABASES],
     graveyard: Graveyard,
+    observers: Observers,
     rng: Rng,
     stats: Arc<ShardStats>,
     /// A bit for each database that has changed since its figures were published.
@@ -57,6 +64,7 @@ impl Keyspace {
             router,
             databases: Default::default(),
             graveyard: Graveyard::default(),
+            observers: Observers::default(),
             stats,
             unpublished: 0,
             published: [(0, Millis::MAX); DATABASES],
@@ -78,7 +86,7 @@ impl Keyspace {
         &self.stats
     }
 
-    /// Brings the shard's gauges up to date, and returns when [`Self::tidy`] next has work.
+    /// Brings the shard's gauges up to date, and returns when [`Db::tidy`] next has work.
     pub fn publish(&mut self) -> Millis {
         if self.unpublished == 0 {
             return self.next_due;
@@ -122,21 +130,31 @@ impl Keyspace {
         (&mut self.databases[db.index()], &self.router)
     }
 
-    /// Called once for each change to a key.
-    #[inline]
-    fn record_change(&mut self, _db: DbIndex, _key: Key, _events: [Event; 3]) {
-        self.stats.changes.add(1);
+    pub fn observers(&self) -> &Observers {
+        &self.observers
     }
 
-    fn flush(&mut self, db: DbIndex, mode: Flush) {
+    fn flush(&mut self, db: DbIndex, mode: Flush, moment: &mut Moment) {
         let old = std::mem::take(self.database_and_router(db).0);
         self.stats.changes.add(old.len() as u64);
+        self.observers
+            .note_changes(db, |key| old.find(key).is_some(), moment);
         if mode == Flush::Background && !old.is_empty() {
             self.graveyard.bury_database(old);
         }
     }
 
-    fn swap(&mut self, first: DbIndex, second: DbIndex) {
+    fn swap(&mut self, first: DbIndex, second: DbIndex, moment: &mut Moment) {
+        if first == second {
+            return;
+        }
+        let is_in_either = |key: Key| {
+            [first, second]
+                .iter()
+                .any(|db| self.databases[db.index()].find(key).is_some())
+        };
+        self.observers.note_changes(first, is_in_either, moment);
+        self.observers.note_changes(second, is_in_either, moment);
         self.databases.swap(first.index(), second.index());
         self.unpublished |= 1 << first.index() | 1 << second.index();
         self.stats.changes.add(1);

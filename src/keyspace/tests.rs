@@ -47,7 +47,7 @@ impl Fixture {
         self.now += ms;
         let mut slices = 0;
         while self.shards[0].publish() <= self.now {
-            self.shards[0].tidy(self.now);
+            self.db().tidy(ShardId(0));
             slices += 1;
         }
         slices

@@ -14,3 +14,14 @@ impl Deadline {
         self.0 < now
     }
 }
+
+/// A turn's place in the one order that all shards follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sequence(pub u64);
+
+/// A command's place in that order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub sequence: Sequence,
+    pub step: u32,
+}

@@ -85,6 +85,8 @@ pub struct WorkerStats {
     pub output_bytes: Counter,
     pub connections_received: Counter,
     pub connections_rejected: Counter,
+    /// Clients dropped for too much unsent output.
+    pub output_overflows: Counter,
     pub accept_failures: Counter,
     pub busy_nanos: Counter,
     pub connections: Gauge,
@@ -142,6 +144,7 @@ impl Stats {
         }
         for worker in &self.workers {
             worker.commands.reset();
+            worker.output_overflows.reset();
             worker.input_bytes.reset();
             worker.output_bytes.reset();
             worker.connections_received.reset();

@@ -5,7 +5,9 @@ mod framed;
 mod inline;
 mod reply;
 mod request;
+mod stored;
 
 pub use error::Error;
-pub use reply::{Encoder, Outcome, Protocol, Replied, Reply};
+pub use reply::{Encoder, Outcome, Protocol, Replied, Reply, write_reply};
 pub use request::{Frame, FrameLimits, Parser, ProtocolError, Span};
+pub use stored::StoredRequests;

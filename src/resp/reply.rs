@@ -18,6 +18,16 @@ pub struct Replied(());
 /// What a handler returns. On an error, whatever it had begun to write is discarded.
 pub type Outcome = Result<Replied, Error>;
 
+/// Appends the reply that `handler` gives, or its error.
+#[inline(always)]
+pub fn write_reply(out: &mut Vec<u8>, protocol: Protocol, handler: impl FnOnce(Reply) -> Outcome) {
+    let start = out.len();
+    if let Err(error) = handler(Reply::new(out, protocol)) {
+        out.truncate(start);
+        Encoder::new(out, protocol).error(&error);
+    }
+}
+
 /// The right to send exactly one reply.
 pub struct Reply<'a>(Encoder<'a>);
 
@@ -176,6 +186,11 @@ impl<'a> Encoder<'a> {
         Ok(Replied(()))
     }
 
+    /// Gives the right to reply back, if nothing was written.
+    pub fn into_reply(self) -> Reply<'a> {
+        Reply(self)
+    }
+
     /// `text` must hold no line break.
     #[inline]
     pub fn status(&mut self, text: &str) {
@@ -285,6 +300,14 @@ impl<'a> Encoder<'a> {
         match self.protocol {
             Protocol::Resp2 => self.array(len),
             Protocol::Resp3 => self.header(b'~', len),
+        }
+    }
+
+    /// Begins a message that is not the reply to a command.
+    pub fn push(&mut self, len: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(len),
+            Protocol::Resp3 => self.header(b'>', len),
         }
     }
 

@@ -11,6 +11,7 @@ use rustix::net::{SendFlags, send};
 use smallvec::SmallVec;
 
 use super::receive::receive;
+use crate::keyspace::Millis;
 use crate::metrics::WorkerStats;
 use crate::session::{Backlog, Session};
 
@@ -26,6 +27,10 @@ pub struct Connection {
     pub session: Session,
     /// Whether it is in the worker's queue of connections to look at.
     pub is_queued: bool,
+    /// When its worker's timer is set for, or `Millis::MAX`.
+    pub timer: Millis,
+    /// Replies that wait for those of the rest of their pipeline.
+    held: Vec<u8>,
     readable: bool,
     writable: bool,
     /// The end of the input is on its way, so a short read does not mean that nothing is left.
@@ -41,6 +46,8 @@ impl Connection {
             stream,
             session,
             is_queued: false,
+            timer: Millis::MAX,
+            held: Vec::new(),
             readable: false,
             writable: true,
             hung_up: false,
@@ -94,9 +101,22 @@ impl Connection {
         0
     }
 
+    /// Keeps `fresh` back if the commands after it can run at once, and says whether it did. A
+    /// pipeline of commands that each end their share then still gets one send.
+    pub fn hold(&mut self, fresh: &mut Vec<u8>) -> bool {
+        let holds = self.session.is_runnable() && self.held.len() + fresh.len() <= COPIED_OUTPUT;
+        if holds {
+            self.held.append(fresh);
+        }
+        holds
+    }
+
     /// Sends the backlog and then `fresh`, as far as the socket takes them, and empties `fresh`.
     #[inline]
     pub fn write(&mut self, fresh: &mut Vec<u8>, stats: &WorkerStats) {
+        if !self.held.is_empty() {
+            fresh.splice(..0, std::mem::take(&mut self.held));
+        }
         let mut sent = 0;
         if self.session.backlog.is_empty() && !fresh.is_empty() {
             let result = send(&self.stream, fresh, SendFlags::NOSIGNAL).map_err(io::Error::from);
@@ -163,7 +183,14 @@ impl Connection {
     pub fn is_finished(&self) -> bool {
         let session = &self.session;
         let has_no_more_commands = !session.is_open() || (self.input_ended && session.is_starved());
-        session.client.is_killed() || (has_no_more_commands && session.backlog.is_empty())
+        self.is_abandoned() || (has_no_more_commands && session.backlog.is_empty())
+    }
+
+    /// Whether it is to be closed with nothing more read or sent. A blocked client that has hung up
+    /// must not be given an element.
+    #[inline]
+    pub fn is_abandoned(&self) -> bool {
+        self.session.client.is_killed() || (self.input_ended && self.session.is_blocked())
     }
 
     #[inline]

@@ -1,9 +1,18 @@
 //! Checks one request, and adds it to the turn in the way that its table entry asks for.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Blocked;
+use super::transaction::{Phase, Transaction};
 use crate::clients::{Ending, Mode, Replies};
-use crate::commands::{Args, Context, Flags, Handler, Registered, Registry};
+use crate::commands::{
+    Args, Context, Flags, Handler, Registered, Registry, SessionHandler, Verb, reset,
+};
 use crate::engine::{Engine, Plan, Request, Source};
-use crate::resp::{Error, FrameLimits};
+use crate::keyspace::Router;
+use crate::resp::{Error, FrameLimits, Outcome, Protocol, Reply, Span};
 
 /// Room for a few requests of the size that a client may send before AUTH.
 const UNAUTHENTICATED_INPUT: usize = 1 << 20;
@@ -13,25 +22,41 @@ pub enum Flow {
     Continue,
     /// The connection's later commands depend on this one's result, and wait for the next turn.
     EndShare,
+    /// Call [`Dispatch::exec`], which needs the turn's arguments to itself.
+    Exec,
 }
 
 pub struct Dispatch<'a> {
     context: &'a Context<'a>,
     plan: &'a mut Plan,
+    transaction: &'a mut Transaction,
+    blocked: &'a mut Option<Blocked>,
     registry: &'static Registry,
     /// Commands with any of these flags are refused for lack of memory.
     refused: Flags,
     /// The client's, read again after each command that may change it.
     mode: Mode,
     is_locked_out: bool,
+    /// Not queueing, subscribed or silenced.
+    is_ordinary: bool,
+    /// Whether the command at hand goes unanswered.
+    is_muted: bool,
 }
 
 impl<'a> Dispatch<'a> {
     #[inline]
-    pub fn new(context: &'a Context, engine: &Engine, plan: &'a mut Plan) -> Self {
+    pub fn new(
+        context: &'a Context,
+        engine: &Engine,
+        plan: &'a mut Plan,
+        transaction: &'a mut Transaction,
+        blocked: &'a mut Option<Blocked>,
+    ) -> Self {
         let mut dispatch = Self {
             context,
             plan,
+            transaction,
+            blocked,
             registry: Registry::get(),
             refused: if engine.is_full() {
                 Flags::DENYOOM
@@ -40,6 +65,8 @@ impl<'a> Dispatch<'a> {
             },
             mode: Mode::default(),
             is_locked_out: false,
+            is_ordinary: true,
+            is_muted: false,
         };
         dispatch.read_mode();
         dispatch
@@ -55,11 +82,14 @@ impl<'a> Dispatch<'a> {
         }
     }
 
-    pub fn input_limit(&self) -> usize {
-        match self.is_locked_out {
-            true => UNAUTHENTICATED_INPUT,
-            false => self.context.config.client_query_buffer_limit,
-        }
+    /// Queued commands count as input that is waiting.
+    pub fn has_room_for(&self, input: usize) -> bool {
+        let limit = if self.is_locked_out {
+            UNAUTHENTICATED_INPUT
+        } else {
+            self.context.config.client_query_buffer_limit
+        };
+        input + self.transaction.requests.size() <= limit
     }
 
     #[inline]
@@ -69,31 +99,9 @@ impl<'a> Dispatch<'a> {
 
     #[inline(always)]
     pub fn command(&mut self, args: &Args, source: Source) -> Flow {
-        if self.mode.replies != Replies::On {
-            return self.command_without_reply(args, source);
+        if !self.is_ordinary {
+            return self.unusual_command(args, source);
         }
-        self.run(args, source)
-    }
-
-    #[cold]
-    fn command_without_reply(&mut self, args: &Args, source: Source) -> Flow {
-        let first_step = self.plan.len();
-        if self.mode.replies == Replies::SkipNext {
-            self.context
-                .client
-                .change_mode(|mode| mode.replies = Replies::On);
-            self.read_mode();
-        }
-        let flow = self.run(args, source);
-        let turns_replies_on = args.is(0, "reset") || (args.is(0, "client") && args.is(1, "reply"));
-        if !(turns_replies_on && self.mode.replies == Replies::On) {
-            self.plan.mute(first_step);
-        }
-        flow
-    }
-
-    #[inline(always)]
-    fn run(&mut self, args: &Args, source: Source) -> Flow {
         let command = match self.check(args) {
             Ok(command) => command,
             Err(error) => return self.refuse(args, error),
@@ -110,6 +118,46 @@ impl<'a> Dispatch<'a> {
             return Flow::Continue;
         }
         self.route(request)
+    }
+
+    #[inline(never)]
+    fn unusual_command(&mut self, args: &Args, source: Source) -> Flow {
+        let first_step = self.plan.len();
+        self.is_muted = self.mode.replies != Replies::On;
+        if self.mode.replies == Replies::SkipNext {
+            self.context
+                .client
+                .change_mode(|mode| mode.replies = Replies::On);
+            self.read_mode();
+        }
+        if self.mode.subscribed {
+            self.plan.follow_messages();
+        }
+        let flow = match self
+            .check(args)
+            .and_then(|command| self.check_state(command))
+        {
+            Ok(command) if self.transaction.phase != Phase::Closed && is_queued(command) => {
+                self.transaction.queue(command, args);
+                self.answer(|reply| reply.status("QUEUED"))
+            }
+            Ok(command) => self.route(Request {
+                command,
+                args,
+                source,
+                mode: self.mode,
+            }),
+            Err(error) => self.refuse(args, error),
+        };
+        if self.is_muted {
+            let turns_replies_on =
+                args.is(0, "reset") || (args.is(0, "client") && args.is(1, "reply"));
+            if !(turns_replies_on && self.mode.replies == Replies::On) {
+                self.plan.mute(first_step);
+            }
+            self.is_muted = flow == Flow::Exec;
+        }
+        flow
     }
 
     #[inline(always)]
@@ -134,27 +182,62 @@ impl<'a> Dispatch<'a> {
         Ok(command)
     }
 
+    #[inline]
+    fn check_state(&self, command: &'static Registered) -> Result<&'static Registered, Error> {
+        if self.transaction.phase != Phase::Closed && command.flags.contains(Flags::NO_MULTI) {
+            return Err(Error::new("ERR Command not allowed inside a transaction"));
+        }
+        if self.mode.subscribed
+            && self.mode.protocol == Protocol::Resp2
+            && !matches!(command.handler, Handler::Subscription(_))
+            && !["ping", "quit", "reset"].contains(&command.name)
+        {
+            let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
+            return Err(format!("ERR Can't execute '{}': {allowed}", command.name).into());
+        }
+        Ok(command)
+    }
+
     #[inline(never)]
     fn route(&mut self, request: Request) -> Flow {
-        let (context, plan) = (self.context, &mut *self.plan);
+        let (client, plan) = (self.context.client, &mut *self.plan);
         match request.command.handler {
             Handler::Keys(handler) => plan.add_keyed(handler, request),
             Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
             Handler::Keyspace(handler) => plan.add_keyspace(handler, request),
+            Handler::Broker(handler) => plan.add_session(handler, client, request),
             Handler::Session(handler) | Handler::Container(_, Some(handler)) => {
-                plan.answer(request.mode.protocol, |reply| {
-                    handler(context, *request.args, reply)
-                });
-                self.read_mode();
-                if self.mode.replies != Replies::On {
-                    self.plan.mute(self.plan.len() - 1);
-                }
+                return self.run_here(handler, request.args);
             }
             Handler::Container(_, None) => plan.refuse(Error::arity(request.command.name)),
-            Handler::Server(handler) => {
-                plan.add_server(handler, context.client, request);
+            Handler::Control(verb) => return self.control(verb, request.args),
+            Handler::Subscription(handler) => {
+                plan.add_session(handler, client, request);
                 return Flow::EndShare;
             }
+            Handler::Server(handler) => {
+                plan.add_server(handler, client, request);
+                return Flow::EndShare;
+            }
+            Handler::Blocking(handler) => {
+                let ties = plan.add_blocking(handler, client, request);
+                *self.blocked = Some(Blocked {
+                    ties,
+                    is_muted: self.is_muted,
+                    waiter: None,
+                });
+                return Flow::EndShare;
+            }
+        }
+        Flow::Continue
+    }
+
+    fn run_here(&mut self, handler: SessionHandler, args: &Args) -> Flow {
+        let context = self.context;
+        self.answer(|reply| handler(context, *args, reply));
+        self.read_mode();
+        if self.mode.replies != Replies::On {
+            self.plan.mute(self.plan.len() - 1);
         }
         if self.mode.ending == Ending::Open {
             Flow::Continue
@@ -163,8 +246,115 @@ impl<'a> Dispatch<'a> {
         }
     }
 
+    fn control(&mut self, verb: Verb, args: &Args) -> Flow {
+        let is_open = self.transaction.phase != Phase::Closed;
+        let outcome = match verb {
+            Verb::Multi if is_open => Err(Error::new("ERR MULTI calls can not be nested")),
+            Verb::Multi => {
+                self.transaction.phase = Phase::Queueing;
+                Ok(())
+            }
+            Verb::Exec if !is_open => Err(Error::new("ERR EXEC without MULTI")),
+            Verb::Exec if self.transaction.phase == Phase::Queueing => return Flow::Exec,
+            Verb::Exec => {
+                self.discard();
+                Err(Error::new(
+                    "EXECABORT Transaction discarded because of previous errors.",
+                ))
+            }
+            Verb::Discard if !is_open => Err(Error::new("ERR DISCARD without MULTI")),
+            Verb::Discard | Verb::Unwatch => {
+                self.discard();
+                Ok(())
+            }
+            Verb::Watch if is_open => Err(Error::new("ERR WATCH inside MULTI is not allowed")),
+            Verb::Watch => {
+                args.keys(1..args.len())
+                    .for_each(|key| self.transaction.watch(self.mode.db, key, self.plan));
+                Ok(())
+            }
+            Verb::Reset => return self.reset(args),
+        };
+        self.read_mode();
+        self.answer(|reply| outcome.and_then(|()| reply.ok()))
+    }
+
+    fn reset(&mut self, args: &Args) -> Flow {
+        self.discard();
+        if self.mode.subscribed {
+            self.plan.add_unsubscribe(self.context.client);
+        }
+        self.run_here(reset, args);
+        Flow::EndShare
+    }
+
+    fn discard(&mut self) {
+        self.transaction.close();
+        self.transaction.unwatch(self.plan);
+    }
+
+    /// Adds the queued commands, whose arguments become one more of the turn's inputs.
+    pub fn exec(
+        &mut self,
+        inputs: &mut Vec<Bytes>,
+        spans: &mut Vec<Span>,
+        router: &Router,
+    ) -> Flow {
+        let (transaction, plan, client) =
+            (&mut *self.transaction, &mut *self.plan, self.context.client);
+        let mut source = Source {
+            input: inputs.len() as u32,
+            first_span: spans.len() as u32,
+            spans: 0,
+        };
+        let input = transaction.requests.bytes.split().freeze();
+        spans.extend_from_slice(&transaction.requests.spans);
+
+        let (begin, mut flow) = (plan.len(), Flow::Continue);
+        plan.begin_transaction(
+            transaction.commands.len(),
+            transaction.take_watch(),
+            self.mode,
+        );
+        for &(command, len) in &transaction.commands {
+            source = Source {
+                first_span: source.first_span + source.spans,
+                spans: len,
+                ..source
+            };
+            let args = &Args::new(&input, &spans[source.span_range()], router);
+            if add_queued(
+                plan,
+                client,
+                Request {
+                    command,
+                    args,
+                    source,
+                    mode: self.mode,
+                },
+            ) == Flow::EndShare
+            {
+                flow = Flow::EndShare;
+            }
+        }
+        plan.end_transaction(begin);
+        inputs.push(input);
+        if std::mem::take(&mut self.is_muted) {
+            plan.mute(begin);
+        }
+        transaction.close();
+        self.read_mode();
+        flow
+    }
+
+    #[inline]
+    fn answer(&mut self, handler: impl FnOnce(Reply) -> Outcome) -> Flow {
+        self.plan.answer(self.mode.protocol, handler);
+        Flow::Continue
+    }
+
     #[cold]
-    fn refuse(&mut self, args: &Args, error: Error) -> Flow {
+    fn refuse(&mut self, args: &Args, mut error: Error) -> Flow {
         // A web page can make a browser send HTTP to this port, with commands in the body.
         if args.is(0, "post") || args.is(0, "host:") {
             self.context
@@ -172,13 +362,57 @@ impl<'a> Dispatch<'a> {
                 .change_mode(|mode| mode.ending = Ending::Close);
             return Flow::EndShare;
         }
-        self.plan.refuse(error);
-        Flow::Continue
+        if args.is(0, "exec") {
+            self.discard();
+            self.read_mode();
+            let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
+            error = Error::quoting("EXECABORT Transaction discarded because of: ", cause, "");
+        } else if self.transaction.phase != Phase::Closed {
+            self.transaction.phase = Phase::Doomed;
+        }
+        self.answer(|_| Err(error))
     }
 
     #[inline]
     fn read_mode(&mut self) {
         self.mode = self.context.client.mode();
         self.is_locked_out = self.context.config.has_password() && !self.mode.authenticated;
+        self.is_ordinary = self.mode.replies == Replies::On
+            && !self.mode.subscribed
+            && self.transaction.phase == Phase::Closed;
     }
+}
+
+fn is_queued(command: &Registered) -> bool {
+    match command.handler {
+        Handler::Control(verb) => verb == Verb::Unwatch,
+        Handler::Session(_) => command.name != "quit",
+        _ => true,
+    }
+}
+
+/// Adds one command of a transaction. Nothing runs at once, since a watch may yet abort it, and
+/// nothing blocks.
+#[inline]
+fn add_queued(plan: &mut Plan, client: &Arc<crate::clients::Client>, request: Request) -> Flow {
+    match request.command.handler {
+        Handler::Keys(handler) | Handler::Blocking(handler) => plan.add_keyed(handler, request),
+        Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
+        Handler::Keyspace(handler) => plan.add_keyspace(handler, request),
+        Handler::Broker(handler) => plan.add_session(handler, client, request),
+        Handler::Container(_, None) => plan.refuse(Error::arity(request.command.name)),
+        // Only UNWATCH is queued, and EXEC has done its work already.
+        Handler::Control(_) => plan.answer(request.mode.protocol, |reply| reply.ok()),
+        Handler::Session(handler)
+        | Handler::Subscription(handler)
+        | Handler::Container(_, Some(handler)) => {
+            plan.add_session(handler, client, request);
+            return Flow::EndShare;
+        }
+        Handler::Server(handler) => {
+            plan.add_server(handler, client, request);
+            return Flow::EndShare;
+        }
+    }
+    Flow::Continue
 }

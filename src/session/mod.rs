@@ -2,34 +2,49 @@
 
 mod backlog;
 mod dispatch;
+mod transaction;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 
 pub use self::backlog::Backlog;
 use self::dispatch::{Dispatch, Flow};
+use self::transaction::{Phase, Transaction};
 use crate::clients::{Client, Ending};
-use crate::commands::{Args, Context};
-use crate::engine::{Poster, Source};
+use crate::commands::{Args, Scene};
+use crate::engine::{Engine, Poster, Source, Turn};
+use crate::keyspace::{Millis, Position, ShardSet, Waiter};
 use crate::resp::{Frame, Parser, ProtocolError};
 
-/// A connection adds no more commands to a turn once it has this many replies in it, so that a deep
+/// A connection adds no more commands to a turn once it has this many steps in it, so that a deep
 /// pipeline cannot starve the others.
 const MAX_SHARE: usize = 512;
 /// Past this much unsent output, a connection's commands wait for it to read.
 const OUTPUT_PAUSE: usize = 4 << 20;
 
-/// A connection's replies in a turn. Shares must be collected in the order that they were gathered.
+/// A connection's steps in a turn. Shares must be collected in the order that they were gathered.
 #[must_use]
 pub struct Share {
-    steps: usize,
+    steps: Range<usize>,
+    /// It ended at a command whose result the next ones depend on.
+    pub was_cut_short: bool,
 }
 
 impl Share {
     pub fn steps(&self) -> usize {
-        self.steps
+        self.steps.len()
     }
+}
+
+/// A command that may block has been posted, and has yet to be answered.
+struct Blocked {
+    /// Its shards, if there are several.
+    ties: Option<ShardSet>,
+    is_muted: bool,
+    /// Once it is known to be waiting.
+    waiter: Option<Arc<Waiter>>,
 }
 
 pub struct Session {
@@ -39,6 +54,8 @@ pub struct Session {
     parser: Parser,
     /// The input holds no whole request.
     is_starved: bool,
+    blocked: Option<Blocked>,
+    transaction: Transaction,
 }
 
 impl Session {
@@ -49,6 +66,8 @@ impl Session {
             input: BytesMut::new(),
             parser: Parser::default(),
             is_starved: true,
+            blocked: None,
+            transaction: Transaction::default(),
         }
     }
 
@@ -60,18 +79,19 @@ impl Session {
     }
 
     /// Input is taken while replies wait, or a client that writes its whole pipeline before it reads
-    /// would never finish writing.
+    /// would never finish writing; and while it is blocked, to learn if it leaves.
     #[inline]
     pub fn wants_input(&self) -> bool {
-        self.is_open() && (self.is_starved || !self.backlog.is_empty())
+        self.is_open() && (self.is_starved || self.is_blocked() || !self.backlog.is_empty())
     }
 
-    /// Whether [`Self::gather`] has anything to do. A client that is not reading has whichever is
+    /// Whether [`Self::gather`] has commands to take. A client that is not reading has whichever is
     /// smaller held for it, its requests or their replies.
     #[inline]
     pub fn is_runnable(&self) -> bool {
         self.is_open()
             && !self.is_starved
+            && !self.is_blocked()
             && self.backlog.len() <= OUTPUT_PAUSE.max(self.input.len())
     }
 
@@ -81,37 +101,79 @@ impl Session {
     }
 
     #[inline]
+    pub fn is_blocked(&self) -> bool {
+        self.blocked.is_some()
+    }
+
+    #[inline]
     pub fn is_open(&self) -> bool {
         self.client.mode().ending == Ending::Open
+    }
+
+    /// When [`Self::gather`] must be called even if nothing arrives, or `Millis::MAX`.
+    #[inline]
+    pub fn due(&self) -> Millis {
+        self.waiter().map_or(Millis::MAX, Waiter::due)
     }
 
     /// Adds this connection's next commands to the poster's turn.
     #[inline(never)]
     pub fn gather(&mut self, poster: &mut Poster, now_micros: u64) -> Share {
-        let is_runnable = self.is_runnable();
         let (turn, engine) = poster.turn();
         let first_step = turn.plan.len();
-        let context = Context {
+        if let Some(waiter) = self
+            .waiter()
+            .filter(|waiter| waiter.due() <= now_micros / 1000)
+        {
+            turn.plan.add_timer(&self.client, waiter);
+        }
+        let (commands, flow) = self.take_commands(turn, engine, now_micros);
+        let steps = first_step..turn.plan.len();
+
+        let (activity, transaction) = (&self.client.activity, &self.transaction);
+        activity.pending_input.set(self.input.len() as u64);
+        if commands > 0 {
+            activity.last_active.set(now_micros / 1000);
+            activity.commands.add(commands);
+            activity.queued.set(if transaction.phase == Phase::Closed {
+                0
+            } else {
+                1 + transaction.commands.len() as u64
+            });
+            activity.watched_keys.set(transaction.watched_keys() as u64);
+            poster.stats().commands.add(commands);
+        }
+        Share {
+            steps,
+            was_cut_short: flow == Flow::EndShare,
+        }
+    }
+
+    #[inline(always)]
+    fn take_commands(&mut self, turn: &mut Turn, engine: &Engine, now_micros: u64) -> (u64, Flow) {
+        let mut last_step = turn.plan.len() + if self.is_runnable() { MAX_SHARE } else { 0 };
+        let scene = Scene {
             admin: &engine.admin,
             config: &turn.config,
-            client: &self.client,
             now_micros,
+            position: Position::default(),
         };
-        let mut dispatch = Dispatch::new(&context, engine, &mut turn.plan);
-        let activity = &self.client.activity;
-        activity.last_active.set(context.now());
+        let context = scene.with_client(&self.client);
+        let mut dispatch = Dispatch::new(
+            &context,
+            engine,
+            &mut turn.plan,
+            &mut self.transaction,
+            &mut self.blocked,
+        );
+        let (input, input_index) = (&mut self.input[..], turn.inputs.len());
+        turn.inputs.push(Bytes::new());
 
-        let (mut consumed, mut commands) = (0, 0);
-        let mut fault =
-            (self.input.len() > dispatch.input_limit()).then_some(ProtocolError::TooMuchInput);
-        let last_step = first_step
-            + if is_runnable && fault.is_none() {
-                MAX_SHARE
-            } else {
-                0
-            };
-        let (input, input_index) = (&mut self.input[..], turn.inputs.len() as u32);
-        while dispatch.steps() < last_step && consumed < input.len() {
+        let (mut consumed, mut commands, mut flow, mut fault) = (0, 0, Flow::Continue, None);
+        if !dispatch.has_room_for(input.len()) {
+            (fault, last_step) = (Some(ProtocolError::TooMuchInput), 0);
+        }
+        while flow == Flow::Continue && dispatch.steps() < last_step && consumed < input.len() {
             let first_span = turn.spans.len();
             match self
                 .parser
@@ -125,38 +187,89 @@ impl Session {
             }
             let args = Args::new(input, &turn.spans[first_span..], &engine.router);
             let source = Source {
-                input: input_index,
+                input: input_index as u32,
                 first_span: first_span as u32,
                 spans: args.len() as u32,
             };
             if !args.is_empty() {
                 commands += 1;
-                if dispatch.command(&args, source) == Flow::EndShare {
-                    break;
+                flow = dispatch.command(&args, source);
+                if flow == Flow::Exec {
+                    flow = dispatch.exec(&mut turn.inputs, &mut turn.spans, &engine.router);
                 }
             }
         }
 
         if consumed > 0 {
-            turn.inputs.push(self.input.split_to(consumed).freeze());
+            turn.inputs[input_index] = self.input.split_to(consumed).freeze();
         }
         if let Some(fault) = fault {
             turn.plan.refuse(fault.into());
             self.client.change_mode(|mode| mode.ending = Ending::Close);
             self.input.clear();
+            self.transaction.close();
         }
-        let steps = turn.plan.len() - first_step;
-        activity.commands.add(commands);
-        activity.pending_input.set(self.input.len() as u64);
-        poster.stats().commands.add(commands);
         self.release_buffer(consumed);
-        Share { steps }
+        (commands, flow)
     }
 
-    /// Appends the replies of a finished turn to `out`.
+    /// Appends to `out` the replies of a finished turn, and whatever else has come for the client,
+    /// in the order of their positions.
     #[inline]
     pub fn collect(&mut self, share: Share, poster: &mut Poster, out: &mut Vec<u8>) {
-        poster.turn().0.plan.merge(share.steps, out);
+        let (turn, _) = poster.turn();
+        let end = share.steps.end;
+        if self.is_blocked() || self.client.has_mail() {
+            self.collect_mail(turn, end, out);
+        }
+        turn.plan.merge_up_to(end, out);
+    }
+
+    #[inline(never)]
+    fn collect_mail(&mut self, turn: &mut Turn, end: usize, out: &mut Vec<u8>) {
+        let outbox = self.client.take_mail();
+        let is_muted = self
+            .blocked
+            .as_ref()
+            .is_some_and(|blocked| blocked.is_muted);
+        for mail in outbox.mail {
+            let steps_before = turn.steps_up_to(mail.position);
+            turn.plan.merge_up_to(steps_before.min(end), out);
+            if !is_muted || mail.kind == b'>' {
+                out.push(mail.kind);
+                out.extend_from_slice(&mail.rest);
+            }
+        }
+        match (&mut self.blocked, outbox.waiter) {
+            (Some(blocked), Some(waiter)) => blocked.waiter = Some(waiter),
+            _ => turn
+                .plan
+                .untie(self.blocked.take().and_then(|blocked| blocked.ties)),
+        }
+    }
+
+    /// Whether the shards hold anything of this connection's, which [`Self::depart`] must remove.
+    pub fn has_traces(&self) -> bool {
+        self.is_blocked() || self.client.mode().subscribed || self.transaction.watched_keys() > 0
+    }
+
+    /// Adds to the turn the steps that undo the connection's waiting, watching and subscriptions.
+    /// It must have no share in the turn.
+    pub fn depart(mut self, poster: &mut Poster) {
+        let plan = &mut poster.turn().0.plan;
+        if let Some(waiter) = self.waiter() {
+            plan.add_stop_waiting(&self.client, waiter);
+        }
+        plan.untie_after_turn(self.blocked.take().and_then(|blocked| blocked.ties));
+        self.transaction.unwatch(plan);
+        if self.client.mode().subscribed {
+            plan.add_unsubscribe(&self.client);
+        }
+    }
+
+    #[inline]
+    fn waiter(&self) -> Option<&Waiter> {
+        self.blocked.as_ref()?.waiter.as_deref()
     }
 
     /// The input may be a piece of the worker's read buffer, or the tail of a huge request. An idle

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
 
 use fastrand::Rng;
-use shardine::engine::{Engine, Lanes, Poster, Sequence};
+use shardine::engine::{Engine, Lanes, Poster};
+use shardine::keyspace::Sequence;
 use shardine::session::{Session, Share};
 
 use crate::generator::Command;

@@ -40,6 +40,8 @@ const SUBCOMMANDS: &[Command] = &[
     own("client|setinfo", 4, setinfo)
         .doc("<LIB-NAME libname | LIB-VER libver>", "Records the client library's name or version."),
     own("client|setname", 3, setname).doc("connection-name", "Names the connection."),
+    Command::new("client|unblock", -3, Handler::Server(client_list::unblock)).flags(OWN.union(Flags::ADMIN))
+        .doc("client-id [TIMEOUT | ERROR]", "Ends another connection's wait in a blocking command."),
     Command::help("client|help"),
 ];
 

@@ -1,10 +1,11 @@
-//! CLIENT INFO, LIST and KILL, which cover the connections of all workers.
+//! CLIENT INFO, LIST, KILL and UNBLOCK, which cover the connections of all workers.
 
 use std::fmt::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use crate::clients::{Client, ClientId, Ending};
+use crate::clients::{Client, ClientId, Ending, Topic};
+use crate::commands::blocking::{Release, release};
 use crate::commands::{Args, Context, Keyword, Registry};
 use crate::keyspace::{Db, Millis, Touch};
 use crate::number::parse_int;
@@ -29,8 +30,12 @@ impl ClientType {
         }
     }
 
-    fn of(_: &Client) -> Self {
-        Self::Normal
+    fn of(client: &Client) -> Self {
+        if client.mode().subscribed {
+            Self::PubSub
+        } else {
+            Self::Normal
+        }
     }
 }
 
@@ -73,6 +78,9 @@ fn describe_all(context: &Context, clients: &[Arc<Client>], reply: Reply) -> Out
 fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result {
     let (mode, names, activity) = (client.mode(), client.names(), &client.activity);
     let flags = [
+        (mode.subscribed, 'P'),
+        (activity.queued.get() > 0, 'x'),
+        (client.waiter().is_some(), 'b'),
         (mode.ending != Ending::Open, 'c'),
         (mode.no_evict, 'e'),
         (mode.touch == Touch::No, 'T'),
@@ -104,7 +112,13 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
         seconds_since(activity.last_active.get(), now)
     )?;
     write!(line, " flags={flags} db={}", mode.db.index())?;
-    write!(line, " sub=0 psub=0 ssub=0 multi=-1 watch=0")?;
+    let [channels, patterns, shard_channels] = Topic::ALL.map(|topic| client.subscriptions(topic));
+    write!(
+        line,
+        " sub={channels} psub={patterns} ssub={shard_channels}"
+    )?;
+    write!(line, " multi={}", activity.queued.get() as i64 - 1)?;
+    write!(line, " watch={}", activity.watched_keys.get())?;
     write!(
         line,
         " qbuf={input} omem={output} tot-mem={}",
@@ -220,4 +234,20 @@ pub fn kill(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
         _ if by_address_alone => reply.ok(),
         killed => reply.count(killed),
     }
+}
+
+pub fn unblock(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let why = match args.len() {
+        3 => Release::Timeout,
+        4 if args.is(3, "timeout") => Release::Timeout,
+        4 if args.is(3, "error") => Release::Unblocked,
+        4 => {
+            return Err(Error::new(
+                "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR",
+            ));
+        }
+        _ => return Err(args.subcommand_misuse()),
+    };
+    let client = context.admin.clients.find(ClientId(args.int(2)? as u64));
+    reply.flag(client.is_some_and(|client| release(context, db, &client, why)))
 }

@@ -4,11 +4,11 @@ mod client;
 mod client_list;
 mod handshake;
 
-use super::{Args, Categories, Command, Context, Family, Flags, Handler};
+use super::{Args, Categories, Command, Context, Family, Flags, Handler, Verb};
 use crate::clients::{Ending, Mode};
 use crate::keyspace::DbIndex;
 use crate::number::parse_int;
-use crate::resp::{Error, Outcome, Reply};
+use crate::resp::{Error, Outcome, Protocol, Reply};
 
 pub const FAMILY: Family = Family {
     group: "connection",
@@ -42,7 +42,7 @@ const COMMANDS: &[Command] = &[
     Command::new("quit", -1, Handler::Session(quit))
         .flags(BEFORE_AUTH)
         .doc("", "Closes the connection once its replies are sent."),
-    Command::new("reset", 1, Handler::Session(reset))
+    Command::new("reset", 1, Handler::Control(Verb::Reset))
         .flags(BEFORE_AUTH)
         .doc("", "Returns the connection to its state when new."),
 ];
@@ -57,8 +57,12 @@ pub fn parse_db_index(text: &[u8]) -> Result<DbIndex, Error> {
     DbIndex::new(index).ok_or(Error::NO_SUCH_DB)
 }
 
-fn ping(_: &Context, args: Args, reply: Reply) -> Outcome {
+fn ping(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let mode = context.client.mode();
     match args.len() {
+        1 | 2 if mode.subscribed && mode.protocol == Protocol::Resp2 => {
+            reply.bulks([b"pong", args.optional(1).unwrap_or_default()].into_iter())
+        }
         1 => reply.status("PONG"),
         2 => reply.bulk(args.get(1)),
         _ => Err(Error::arity("ping")),
@@ -78,7 +82,8 @@ fn quit(context: &Context, _: Args, reply: Reply) -> Outcome {
     reply.ok()
 }
 
-fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
+/// The session has already ended its transaction, watch and subscriptions.
+pub fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
     context.client.change_mode(|mode| {
         *mode = Mode::default();
         mode.authenticated = !context.config.has_password();

@@ -1,5 +1,6 @@
 //! Commands on lists.
 
+mod blocking;
 mod edit;
 mod pop;
 mod push;
@@ -13,6 +14,7 @@ pub const FAMILY: Family = Family {
     tables: &[
         push::COMMANDS,
         pop::COMMANDS,
+        blocking::COMMANDS,
         read::COMMANDS,
         edit::COMMANDS,
     ],

@@ -106,7 +106,7 @@ fn pop_array(list: &mut Edit<List>, end: End, count: usize, limits: &Limits, out
 
 /// The arguments of LMPOP and BLMPOP.
 pub struct MultiPop {
-    keys: std::ops::Range<usize>,
+    pub keys: std::ops::Range<usize>,
     end: End,
     count: usize,
 }

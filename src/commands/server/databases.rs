@@ -32,7 +32,7 @@ fn dbsize(db: &mut Db, _: Args, reply: Reply) -> Outcome {
     reply.count(db.parts(db.index()).map(Database::len).sum())
 }
 
-fn flush_mode(args: &Args) -> Result<Flush, Error> {
+pub fn flush_mode(args: &Args) -> Result<Flush, Error> {
     match args.len() {
         1 => Ok(Flush::Now),
         2 if args.is(1, "sync") => Ok(Flush::Now),

@@ -3,8 +3,9 @@
 
 use std::fmt::{Display, Write};
 
+use crate::clients::Topic;
 use crate::commands::{Args, Categories, Command, Context, Flags, Handler, REDIS_VERSION};
-use crate::keyspace::{Database, Db, DbIndex};
+use crate::keyspace::{Database, Db, DbIndex, ShardId};
 use crate::resp::{Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[Command::new("info", -1, Handler::Server(info))
@@ -88,9 +89,26 @@ fn server(report: &mut Report, context: &Context, _: &Db) {
     );
 }
 
-fn clients(report: &mut Report, context: &Context, _: &Db) {
+fn clients(report: &mut Report, context: &Context, db: &Db) {
     report.field("connected_clients", context.admin.clients.count());
     report.field("maxclients", context.config.maxclients);
+    report.field("blocked_clients", context.admin.clients.blocked());
+    let all = context.admin.clients.all();
+    report.field(
+        "pubsub_clients",
+        all.iter().filter(|client| client.mode().subscribed).count(),
+    );
+    report.field(
+        "watching_clients",
+        all.iter()
+            .filter(|client| client.activity.watched_keys.get() > 0)
+            .count(),
+    );
+    let awaited = (0..context.config.shards)
+        .map(|shard| db.shard(ShardId(shard as u16)).observers().awaited_keys());
+    let (keys, wary) = awaited.fold((0, 0), |sum, counts| (sum.0 + counts.0, sum.1 + counts.1));
+    report.field("total_blocking_keys", keys);
+    report.field("total_blocking_keys_on_nokey", wary);
 }
 
 fn memory(report: &mut Report, context: &Context, _: &Db) {
@@ -118,6 +136,7 @@ fn persistence(report: &mut Report, context: &Context, _: &Db) {
 
 fn stats(report: &mut Report, context: &Context, _: &Db) {
     let stats = &context.admin.stats;
+    let subscribed = |topic| context.admin.clients.broker().names(topic).len() as u64;
     let figures = [
         (
             "total_connections_received",
@@ -155,6 +174,13 @@ fn stats(report: &mut Report, context: &Context, _: &Db) {
         (
             "keyspace_misses",
             stats.of_shards(|shard| shard.misses.get()),
+        ),
+        ("pubsub_channels", subscribed(Topic::Channel)),
+        ("pubsub_patterns", subscribed(Topic::Pattern)),
+        ("pubsubshard_channels", subscribed(Topic::ShardChannel)),
+        (
+            "client_output_buffer_limit_disconnections",
+            stats.of_workers(|worker| worker.output_overflows.get()),
         ),
     ];
     figures

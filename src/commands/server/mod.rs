@@ -6,6 +6,7 @@ mod config;
 mod databases;
 mod info;
 
+pub use self::databases::flush_mode;
 use super::{Args, Categories, Command, Context, Family, Flags, Handler};
 use crate::clients::Ending;
 use crate::keyspace::Db;

@@ -4,14 +4,16 @@ use std::ops::Range;
 
 use super::range::Order::{self, Ascending, Descending};
 use super::write_entry;
+use crate::commands::blocking::{parse_timeout, wait_or_time_out};
 use crate::commands::sample::Detail;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Edit, Event, Key};
+use crate::keyspace::{Db, Edit, Event, Key, Wait};
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::types::Collection;
 use crate::types::sorted_set::SortedSet;
 
 const POP: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_ACCESS_DELETE)];
+const AWAITED: &[KeySpec] = &[KeySpec::range(1, -2, 1, KeyUse::RW_ACCESS_DELETE)];
 
 pub const COMMANDS: &[Command] = &[
     Command::write("zpopmin", -2, |db, args, reply| {
@@ -37,6 +39,30 @@ pub const COMMANDS: &[Command] = &[
         .doc(
             "numkeys key [key ...] <MIN | MAX> [COUNT count]",
             "Pops members from the first of several sorted sets that has any.",
+        ),
+    Command::blocking("bzpopmin", -3, |db, args, reply| {
+        bzpop(db, args, reply, Ascending)
+    })
+    .fast()
+    .keys(AWAITED)
+    .doc(
+        "key [key ...] timeout",
+        "Pops the lowest member of the first sorted set that exists, or waits for one.",
+    ),
+    Command::blocking("bzpopmax", -3, |db, args, reply| {
+        bzpop(db, args, reply, Descending)
+    })
+    .fast()
+    .keys(AWAITED)
+    .doc(
+        "key [key ...] timeout",
+        "Pops the highest member of the first sorted set that exists, or waits for one.",
+    ),
+    Command::blocking("bzmpop", -5, bzmpop)
+        .keys(&[KeySpec::counted(2, 1, KeyUse::RW_ACCESS_DELETE)])
+        .doc(
+            "timeout numkeys key [key ...] <MIN | MAX> [COUNT count]",
+            "Does as ZMPOP, or waits until it can.",
         ),
 ];
 
@@ -111,6 +137,26 @@ fn zmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     match first_existing(db, args.keys(request.keys.clone()))? {
         Some(key) => request.serve(db, key, reply),
         None => reply.null_array(),
+    }
+}
+
+fn bzpop(db: &mut Db, args: Args, reply: Reply, order: Order) -> Outcome {
+    let keys = 1..args.len() - 1;
+    let deadline = parse_timeout(args.get(keys.end), db.now())?;
+    let Some(key) = first_existing(db, args.keys(keys.clone()))? else {
+        return wait_or_time_out(db, Wait::new(keys, "zset", deadline), reply);
+    };
+    let mut out = reply.array(3);
+    out.bulk(key.name);
+    Pop::open(db, key, order, 1)?.finish(out, write_flat)
+}
+
+fn bzmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let request = MultiPop::parse(&args, 2)?;
+    let deadline = parse_timeout(args.get(1), db.now())?;
+    match first_existing(db, args.keys(request.keys.clone()))? {
+        Some(key) => request.serve(db, key, reply),
+        None => wait_or_time_out(db, Wait::new(request.keys, "zset", deadline), reply),
     }
 }
 

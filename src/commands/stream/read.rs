@@ -5,23 +5,23 @@ use smallvec::SmallVec;
 use super::entries::{write_entries, write_entry, write_id_and_fields};
 use super::group::{Member, as_member, no_key_or_group};
 use super::ids::{self, Ids};
-use crate::commands::{Args, Begin, Command, Find, Flags, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Event, Key};
+use crate::commands::blocking::{deadline_after, wait_or_time_out};
+use crate::commands::{Args, Begin, Command, Find, Flags, Handler, KeySpec, KeyUse, Keyword};
+use crate::keyspace::{Db, Deadline, Event, Key, Wait};
 use crate::number::parse_int;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::types::stream::{Delivery, Entry, Log, Stream, StreamId};
 
 pub const COMMANDS: &[Command] = &[
-    Command::read("xread", -4, xread)
-        .flags(Flags::BLOCKING)
+    Command::new("xread", -4, Handler::Blocking(xread))
+        .flags(Flags::READONLY.union(Flags::BLOCKING))
         .keys(&[streams_from(1)])
         .key_finder(find_keys)
         .doc(
             "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]",
             "Returns the entries after an ID in each of several streams, or waits for some.",
         ),
-    Command::write("xreadgroup", -7, xreadgroup)
-        .flags(Flags::BLOCKING)
+    Command::blocking("xreadgroup", -7, xreadgroup)
         .keys(&[streams_from(4)])
         .key_finder(find_keys)
         .doc(
@@ -73,8 +73,8 @@ enum Reader {
 struct Request<'a> {
     /// The most entries to take from each stream.
     most: usize,
-    /// Milliseconds to wait for entries; zero is for ever.
-    block: Option<u64>,
+    /// Whether to wait for entries, and if not for ever, until when.
+    block: Option<Option<Deadline>>,
     /// The names of the group and the consumer.
     member: Option<(&'a [u8], &'a [u8])>,
     no_ack: bool,
@@ -139,6 +139,14 @@ impl<'a> Request<'a> {
         }
     }
 
+    fn wait(&self, args: Args) -> Option<Wait> {
+        Some(Wait::new(
+            self.keys..self.keys.midpoint(args.len()),
+            "stream",
+            self.block?,
+        ))
+    }
+
     /// Each key with the text of its ID.
     fn streams(&self, args: Args<'a>) -> impl Iterator<Item = (Key<'a>, &'a [u8])> {
         let ids = self.keys.midpoint(args.len());
@@ -146,12 +154,11 @@ impl<'a> Request<'a> {
     }
 }
 
-fn parse_timeout(text: &[u8], now: u64) -> Result<u64, Error> {
+fn parse_timeout(text: &[u8], now: u64) -> Result<Option<Deadline>, Error> {
     match parse_int(text) {
         None => Err(Error::new("ERR timeout is not an integer or out of range")),
         Some(..0) => Err(Error::new("ERR timeout is negative")),
-        Some(millis) if millis.checked_add_unsigned(now).is_some() => Ok(millis.unsigned_abs()),
-        Some(_) => Err(Error::new("ERR timeout is out of range")),
+        Some(millis) => deadline_after(millis.unsigned_abs(), now),
     }
 }
 
@@ -175,10 +182,18 @@ fn xread(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             ready.push((key, after));
         }
     }
-    let mut out = reply.encoder();
     if ready.is_empty() {
-        return nothing_yet(&request, out);
+        let Some(mut wait) = request.wait(args) else {
+            return reply.null_array();
+        };
+        // `$` and `+` must go on meaning what they mean now.
+        for (at, (key, text)) in (wait.keys.end..).zip(request.streams(args)) {
+            let after = last_seen(text, db.peek::<Stream>(key)?.map(Stream::log))?;
+            wait.replacements.push((at, after.text().to_vec()));
+        }
+        return wait_or_time_out(db, wait, reply);
     }
+    let mut out = reply.encoder();
     out.nested_map(ready.len());
     for (key, after) in ready {
         let stream = db.peek::<Stream>(key)?.expect("it was just found");
@@ -201,14 +216,6 @@ fn last_seen(text: &[u8], log: Option<&Log>) -> Result<StreamId, Error> {
         _ => Some(ids::exact(text)?),
     };
     Ok(id.unwrap_or_default())
-}
-
-fn nothing_yet(request: &Request, mut out: Encoder) -> Outcome {
-    if request.block.is_some() {
-        return Err(Error::new("ERR waiting for entries is not supported"));
-    }
-    out.null_array();
-    out.done()
 }
 
 fn begin_stream(out: &mut Encoder, key: Key) {
@@ -239,7 +246,7 @@ fn xreadgroup(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
 
     let mut out = reply.encoder();
-    let mut served = 0;
+    let (mut served, mut retry_at) = (0, None);
     let header = |out: &mut Encoder, count| {
         if count > 0 {
             out.nested_map(count)
@@ -256,15 +263,37 @@ fn xreadgroup(db: &mut Db, args: Args, reply: Reply) -> Outcome {
                     redeliver(member, after, request.most, out);
                     true
                 }
-                None => deliver(member, &request, key, out),
+                None if deliver(member, &request, key, out) => true,
+                None => {
+                    retry_at = first_claimable(member, &request)
+                        .into_iter()
+                        .chain(retry_at)
+                        .min();
+                    false
+                }
             }));
         }
         served
     });
-    if served == 0 {
-        return nothing_yet(&request, out);
+    match request.wait(args).filter(|_| served == 0) {
+        Some(mut wait) => {
+            wait.is_wary = true;
+            wait.retry_at = retry_at;
+            wait_or_time_out(db, wait, out.into_reply())
+        }
+        None if served == 0 => out.into_reply().null_array(),
+        None => out.done(),
     }
-    out.done()
+}
+
+/// When an entry that is pending now will have been idle for long enough to be claimed.
+fn first_claimable(member: &mut Member, request: &Request) -> Option<u64> {
+    let (min_idle, log) = (request.claim_idle?, member.log);
+    let (delivered, _) = member
+        .group
+        .pending_by_age()
+        .find(|&(_, id)| log.get(id).is_some())?;
+    Some(delivered.saturating_add(min_idle))
 }
 
 /// The ID after which a consumer rereads its own pending entries, or `None` for new entries.

@@ -4,7 +4,7 @@
 mod placement;
 mod poller;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use super::connection::READ_SIZE;
 use crate::clients::Ending;
 use crate::engine::{Engine, Lanes, Poster};
 use crate::keyspace::Millis;
-use crate::session::Share;
+use crate::session::{Session, Share};
 
 /// A turn takes no more connections once it has this many replies or bytes of input. Small turns
 /// stay in the cache, and let the first clients get on while the rest are served.
@@ -61,6 +61,10 @@ pub struct Worker {
     before_poll: usize,
     /// The connections in the turn that is being gathered or is posted.
     shares: Vec<(usize, Share)>,
+    /// Closed connections that left something on the shards.
+    departed: Vec<Session>,
+    /// When blocked connections are next due a look, with their slots.
+    timers: BTreeSet<(Millis, usize)>,
     is_posted: bool,
     read_buffer: BytesMut,
     write_buffer: Vec<u8>,
@@ -91,6 +95,8 @@ impl Worker {
             ready: VecDeque::new(),
             before_poll: 0,
             shares: Vec::new(),
+            departed: Vec::new(),
+            timers: BTreeSet::new(),
             is_posted: false,
             read_buffer: BytesMut::with_capacity(TURN_INPUT + READ_SIZE),
             write_buffer: Vec::new(),
@@ -157,17 +163,29 @@ impl Worker {
 
     /// How long until [`Self::tidy`] has work, as of the last look at the clock.
     pub fn until_tidy(&self) -> Option<Duration> {
-        let due =
-            Some(self.poster.tidy_due()).filter(|&due| due != Millis::MAX && !self.is_posted)?;
+        let first_timer = self.timers.first().map_or(Millis::MAX, |(due, _)| *due);
+        let due = Some(self.poster.tidy_due().min(first_timer))
+            .filter(|&due| due != Millis::MAX && !self.is_posted)?;
         Some(Duration::from_millis(
             due.saturating_sub(self.now_micros / 1000),
         ))
     }
 
-    /// Does a slice of background work, if any is due.
+    /// Queues the blocked connections whose time has come, and does a slice of the shards'
+    /// background work if any is due.
     pub fn tidy(&mut self) {
         self.now_micros = clock::now_micros();
-        if self.until_tidy() == Some(Duration::ZERO) {
+        let now = self.now_micros / 1000;
+        while let Some(&(due, slot)) = self.timers.first().filter(|(due, _)| *due <= now) {
+            self.timers.remove(&(due, slot));
+            self.connections
+                .get(slot)
+                .expect("timers go with their connections")
+                .timer = Millis::MAX;
+            self.enqueue(slot);
+            self.poster.engine().bell(self.index).ring();
+        }
+        if !self.is_posted && self.poster.tidy_due() <= now {
             self.poster.add_tidy();
             self.post();
             self.finish_turn();
@@ -211,16 +229,20 @@ impl Worker {
                 continue;
             };
             connection.is_queued = false;
-            if connection.session.client.is_killed() {
+            input += connection.read(&mut self.read_buffer, self.poster.stats());
+            if connection.is_abandoned() {
                 self.close(slot);
                 continue;
             }
-            input += connection.read(&mut self.read_buffer, self.poster.stats());
             let share = connection.session.gather(&mut self.poster, self.now_micros);
             steps += share.steps();
             self.shares.push((slot, share));
         }
-        if !self.shares.is_empty() {
+        let has_departures = !self.departed.is_empty();
+        self.departed
+            .drain(..)
+            .for_each(|session| session.depart(&mut self.poster));
+        if has_departures || !self.shares.is_empty() {
             self.post();
         }
         self.is_posted || self.has_mail
@@ -248,10 +270,30 @@ impl Worker {
                 .connections
                 .get(slot)
                 .expect("a connection stays during its turn");
+            let may_hold = share.was_cut_short;
             connection
                 .session
                 .collect(share, &mut self.poster, &mut self.write_buffer);
-            connection.write(&mut self.write_buffer, self.poster.stats());
+            if !(may_hold && connection.hold(&mut self.write_buffer)) {
+                connection.write(&mut self.write_buffer, self.poster.stats());
+            }
+            let (session, (turn, engine)) = (&connection.session, self.poster.turn());
+            if !session.backlog.is_empty()
+                || session.client.activity.over_soft_limit_since.get() > 0
+            {
+                engine.admin.clients.enforce_output_limit(
+                    &session.client,
+                    0,
+                    &turn.config,
+                    self.now_micros / 1000,
+                );
+            }
+            if session.due() != connection.timer {
+                self.timers.remove(&(connection.timer, slot));
+                connection.timer = session.due();
+                self.timers
+                    .extend((connection.timer != Millis::MAX).then_some((connection.timer, slot)));
+            }
             if connection.session.client.mode().ending == Ending::Shutdown {
                 _ = self.links.stop.try_send("SHUTDOWN");
             } else if connection.is_finished() {

@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::Worker;
 use crate::clients::ClientId;
 use crate::engine::Engine;
+use crate::keyspace::Millis;
 use crate::runtime::connection::Connection;
 use crate::runtime::listener;
 
@@ -136,7 +137,7 @@ impl Worker {
         let client = &connection.session.client;
         if let Err(error) = self.poller.watch(&mut connection.stream, slot) {
             tracing::warn!("Cannot watch a connection: {error}");
-            return self.poster.engine().admin.clients.remove(client.id);
+            return self.retire(connection);
         }
         client.move_to(self.index);
         self.connections.by_id.insert(client.id, slot);
@@ -162,15 +163,28 @@ impl Worker {
 
     pub(super) fn close(&mut self, slot: usize) {
         let connection = self.detach(slot);
-        self.poster
-            .engine()
-            .admin
-            .clients
-            .remove(connection.session.client.id);
+        self.retire(connection);
+    }
+
+    fn retire(&mut self, connection: Box<Connection>) {
+        let session = connection.session;
+        self.poster.engine().admin.clients.retire(&session.client);
+        if session.client.activity.overflowed.get() > 0 {
+            tracing::warn!(
+                "Dropped client {} for too much unsent output",
+                session.client.id.0
+            );
+            self.poster.stats().output_overflows.add(1);
+        }
+        if session.has_traces() {
+            self.departed.push(session);
+        }
     }
 
     fn detach(&mut self, slot: usize) -> Box<Connection> {
-        let connection = self.connections.slots.remove(slot);
+        let mut connection = self.connections.slots.remove(slot);
+        self.timers
+            .remove(&(std::mem::replace(&mut connection.timer, Millis::MAX), slot));
         self.connections.by_id.remove(&connection.session.client.id);
         self.poster
             .stats()

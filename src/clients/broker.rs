@@ -1,0 +1,141 @@
+//! Subscriptions, and the fan-out of a message to them. It is used only by a thread that holds
+//! [`Broker::SHARD`], so all subscribers see all messages in one order.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ahash::RandomState;
+use bytes::Bytes;
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Client, ClientId};
+use crate::glob;
+use crate::keyspace::ShardId;
+use crate::resp::{Encoder, Protocol};
+
+/// What a subscription is to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Channel,
+    Pattern,
+    ShardChannel,
+}
+
+impl Topic {
+    pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::ShardChannel];
+}
+
+type Name = Arc<[u8]>;
+type Subscribers = IndexMap<ClientId, Arc<Client>, RandomState>;
+
+#[derive(Default)]
+struct Subscriptions {
+    by_name: IndexMap<Name, Subscribers, RandomState>,
+    by_client: HashMap<ClientId, IndexSet<Name, RandomState>, RandomState>,
+}
+
+#[derive(Default)]
+pub struct Broker([Subscriptions; Topic::ALL.len()]);
+
+impl Broker {
+    /// The shard whose order is also that of subscriptions and messages.
+    pub const SHARD: ShardId = ShardId(0);
+
+    pub fn subscribe(&mut self, topic: Topic, name: &[u8], client: &Arc<Client>) {
+        let subscriptions = &mut self.0[topic as usize];
+        let entry = subscriptions.by_name.entry(name.into());
+        let names = subscriptions.by_client.entry(client.id).or_default();
+        names.insert(Arc::clone(entry.key()));
+        entry.or_default().insert(client.id, Arc::clone(client));
+        client.set_subscriptions(topic, names.len());
+    }
+
+    pub fn unsubscribe(&mut self, topic: Topic, name: &[u8], client: &Client) {
+        let subscriptions = &mut self.0[topic as usize];
+        let Some(names) = subscriptions.by_client.get_mut(&client.id) else {
+            return;
+        };
+        if !names.swap_remove(name) {
+            return;
+        }
+        client.set_subscriptions(topic, names.len());
+        if names.is_empty() {
+            subscriptions.by_client.remove(&client.id);
+        }
+        let subscribers = &mut subscriptions.by_name[name];
+        subscribers.swap_remove(&client.id);
+        if subscribers.is_empty() {
+            subscriptions.by_name.swap_remove(name);
+        }
+    }
+
+    pub fn unsubscribe_from_all(&mut self, client: &Client) {
+        for topic in Topic::ALL {
+            for name in self.subscriptions_of(topic, client) {
+                self.unsubscribe(topic, &name, client);
+            }
+        }
+    }
+
+    pub fn subscriptions_of(&self, topic: Topic, client: &Client) -> Vec<Name> {
+        let names = self.0[topic as usize].by_client.get(&client.id);
+        names.into_iter().flatten().cloned().collect()
+    }
+
+    /// The channels or patterns that have subscribers.
+    pub fn names(&self, topic: Topic) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.0[topic as usize].by_name.keys().map(|name| &name[..])
+    }
+
+    pub fn subscribers(&self, topic: Topic, name: &[u8]) -> usize {
+        self.0[topic as usize]
+            .by_name
+            .get(name)
+            .map_or(0, IndexMap::len)
+    }
+
+    /// Encodes a message once for its channel and once for each pattern that matches, and calls
+    /// `send` with each subscriber and the encoding less its first byte. Returns how many times.
+    pub fn publish(
+        &self,
+        topic: Topic,
+        channel: &[u8],
+        payload: &[u8],
+        mut send: impl FnMut(&Client, &Bytes),
+    ) -> usize {
+        let mut receivers = 0;
+        let mut fan_out = |subscribers: &Subscribers, parts: &[&[u8]]| {
+            let message = encode(parts);
+            subscribers
+                .values()
+                .for_each(|client| send(client, &message));
+            receivers += subscribers.len();
+        };
+        if let Some(subscribers) = self.0[topic as usize].by_name.get(channel) {
+            let kind = if topic == Topic::Channel {
+                "message"
+            } else {
+                "smessage"
+            };
+            fan_out(subscribers, &[kind.as_bytes(), channel, payload]);
+        }
+        if topic == Topic::Channel {
+            for (pattern, subscribers) in &self.0[Topic::Pattern as usize].by_name {
+                if glob::matches(pattern, channel) {
+                    fan_out(subscribers, &[b"pmessage", pattern, channel, payload]);
+                }
+            }
+        }
+        receivers
+    }
+}
+
+fn encode(parts: &[&[u8]]) -> Bytes {
+    let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.len() + 16).sum());
+    let mut out = Encoder::new(&mut bytes, Protocol::Resp2);
+    out.array(parts.len());
+    parts.iter().for_each(|part| out.bulk(part));
+    let mut message = Bytes::from(bytes);
+    bytes::Buf::advance(&mut message, 1);
+    message
+}

@@ -1,0 +1,25 @@
+//! What other clients' commands have left for a connection: messages, and the reply that ends a wait.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::keyspace::{Position, Waiter};
+
+pub struct Mail {
+    /// It reaches the client after the replies up to this position, and before later ones.
+    pub position: Position,
+    /// The first byte, which is all that RESP2 and RESP3 messages differ in.
+    pub kind: u8,
+    /// The other bytes, shared by all receivers.
+    pub rest: Bytes,
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    /// In the order of their positions.
+    pub mail: Vec<Mail>,
+    pub bytes: usize,
+    /// The command that the client is blocked in.
+    pub waiter: Option<Arc<Waiter>>,
+}

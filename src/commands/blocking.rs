@@ -1,0 +1,184 @@
+//! Blocked commands: how one starts to wait, is served, and gives up.
+//!
+//! A waiter is listed under each of its keys and in its client's outbox, or in neither. All of this
+//! runs on a thread that holds the waiter's shards, so it is served at most once.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::{Buf, Bytes};
+
+use super::{Args, Handler, Registered, Registry, Scene};
+use crate::clients::{Client, ClientId, Mail};
+use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
+use crate::number::parse_double;
+use crate::resp::{Error, Outcome, Reply, StoredRequests, write_reply};
+
+/// The deadline that a timeout in seconds gives. Zero gives none.
+pub fn parse_timeout(text: &[u8], now: Millis) -> Result<Option<Deadline>, Error> {
+    let seconds =
+        parse_double(text).ok_or(Error::new("ERR timeout is not a float or out of range"))?;
+    let millis = (seconds * 1000.0).ceil();
+    if millis < 0.0 {
+        return Err(Error::new("ERR timeout is negative"));
+    }
+    deadline_after(millis as u64, now)
+}
+
+pub fn deadline_after(millis: u64, now: Millis) -> Result<Option<Deadline>, Error> {
+    let deadline = now
+        .checked_add(millis)
+        .filter(|&deadline| i64::try_from(deadline).is_ok());
+    let deadline = deadline.ok_or(Error::new("ERR timeout is out of range"))?;
+    Ok((millis > 0).then_some(Deadline(deadline)))
+}
+
+/// Waits if the command may, and otherwise, as inside MULTI, replies as a timeout would.
+pub fn wait_or_time_out(db: &mut Db, wait: Wait, reply: Reply) -> Outcome {
+    if db.ask_to_wait(wait) {
+        reply.encoder().done()
+    } else {
+        reply.null_array()
+    }
+}
+
+/// Why a wait ends without its command being served.
+#[derive(Clone, Copy)]
+pub enum Release {
+    Timeout,
+    Unblocked,
+}
+
+/// Lists a client as waiting in a command that has just asked to.
+pub fn begin(
+    scene: &Scene,
+    db: &mut Db,
+    client: &Client,
+    command: &Registered,
+    args: &Args,
+    wait: Wait,
+    protocol: crate::resp::Protocol,
+) {
+    let mut request = StoredRequests::default();
+    let mut replacements = wait.replacements.iter().peekable();
+    for (at, arg) in args.from(0).enumerate() {
+        let replacement = replacements.next_if(|(place, _)| *place == at);
+        request.push(replacement.map_or(arg, |(_, text)| text));
+    }
+    let mut shards = ShardSet::default();
+    command.for_each_key(args, |at, _| shards.insert(args.key(at).address.shard()));
+    let waiter = Arc::new(Waiter {
+        client: client.id.0,
+        arrival: scene.position,
+        command: command.id,
+        request,
+        db: db.index(),
+        protocol,
+        keys: args.keys(wait.keys).map(Into::into).collect(),
+        shards,
+        type_name: wait.type_name,
+        is_wary: wait.is_wary,
+        deadline: wait.deadline,
+        retry_at: wait.retry_at.unwrap_or(Millis::MAX).into(),
+    });
+    for key in &waiter.keys {
+        db.observers(key.borrow()).add_waiter(key.borrow(), &waiter);
+    }
+    scene.admin.clients.block(client, waiter);
+}
+
+/// Serves the waiters of each key that has changed, in the order that they arrived. Serving one may
+/// make further keys ready.
+pub fn serve_ready(scene: &Scene, db: &mut Db, router: &Router) {
+    while let Some((index, key)) = db.moment().ready.pop_front() {
+        let key = key.borrow();
+        db.observers(key).begin_serving(index, key);
+        let mut last = None;
+        loop {
+            db.select(index);
+            let holds = db
+                .check::<Any>(key)
+                .ok()
+                .flatten()
+                .map(|value| value.type_name());
+            let Some(waiter) = db.observers(key).next_waiter(index, key, last, holds) else {
+                break;
+            };
+            last = Some(waiter.arrival);
+            // A client that has left consumes nothing. The step that unlists it is on its way.
+            if let Some(client) = scene.admin.clients.find(ClientId(waiter.client)) {
+                run_again(scene, db, router, &client, &waiter);
+            }
+        }
+    }
+}
+
+/// Does what is due for a waiter whose time has come, if it is still waiting.
+pub fn on_timer(scene: &Scene, db: &mut Db, router: &Router, client: &Client) {
+    let Some(waiter) = client.waiter().filter(|_| !client.is_killed()) else {
+        return;
+    };
+    if waiter
+        .deadline
+        .is_some_and(|deadline| deadline.has_passed(db.now()))
+    {
+        release(scene, db, client, Release::Timeout);
+    } else {
+        run_again(scene, db, router, client, &waiter);
+    }
+}
+
+/// Ends a client's wait, and says whether it was waiting.
+pub fn release(scene: &Scene, db: &mut Db, client: &Client, why: Release) -> bool {
+    let Some(waiter) = client.waiter() else {
+        return false;
+    };
+    let mut reply = Vec::new();
+    write_reply(&mut reply, waiter.protocol, |reply| match why {
+        Release::Timeout => reply.null_array(),
+        Release::Unblocked => Err(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK")),
+    });
+    finish(scene, db, client, &waiter, reply);
+    true
+}
+
+fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waiter: &Waiter) {
+    let Handler::Blocking(handler) = Registry::get().all()[usize::from(waiter.command)].handler
+    else {
+        unreachable!("only blocking commands wait");
+    };
+    let args = Args::new(&waiter.request.bytes, &waiter.request.spans, router);
+    let mut reply = Vec::new();
+    db.select(waiter.db);
+    db.set_touch(client.mode().touch);
+    let wait = db.allowing_wait(|db| {
+        write_reply(&mut reply, waiter.protocol, |reply| {
+            handler(db, args, reply)
+        })
+    });
+    match wait.map(|wait| wait.retry_at.unwrap_or(Millis::MAX)) {
+        None => finish(scene, db, client, waiter, reply),
+        Some(retry_at) if retry_at < waiter.retry_at.swap(retry_at, Relaxed) => {
+            scene.admin.clients.alert(client)
+        }
+        Some(_) => {}
+    }
+}
+
+fn finish(scene: &Scene, db: &mut Db, client: &Client, waiter: &Waiter, reply: Vec<u8>) {
+    for key in &waiter.keys {
+        db.observers(key.borrow())
+            .remove_waiter(key.borrow(), waiter);
+    }
+    let mut rest = Bytes::from(reply);
+    let kind = rest.get_u8();
+    let position = scene.position;
+    scene.admin.clients.unblock(
+        client,
+        Mail {
+            position,
+            kind,
+            rest,
+        },
+    );
+}

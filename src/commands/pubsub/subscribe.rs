@@ -1,0 +1,97 @@
+//! Subscribing and unsubscribing. Each name gets a confirmation of its own.
+
+use super::MESSAGING;
+use crate::clients::Client;
+use crate::clients::Topic::{self, Channel, Pattern, ShardChannel};
+use crate::commands::{Args, Command, Context, Flags, Handler, KeySpec, KeyUse, SessionHandler};
+use crate::resp::{Encoder, Outcome, Reply};
+
+const SHARD_CHANNELS: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::NOT_KEY)];
+
+pub const COMMANDS: &[Command] = &[
+    entry("subscribe", -2, |context, args, reply| {
+        subscribe(context, args, reply, Channel)
+    })
+    .denyoom()
+    .doc("channel [channel ...]", "Listens to channels."),
+    entry("psubscribe", -2, |context, args, reply| {
+        subscribe(context, args, reply, Pattern)
+    })
+    .denyoom()
+    .doc(
+        "pattern [pattern ...]",
+        "Listens to the channels that match patterns.",
+    ),
+    entry("ssubscribe", -2, |context, args, reply| {
+        subscribe(context, args, reply, ShardChannel)
+    })
+    .denyoom()
+    .keys(SHARD_CHANNELS)
+    .doc(
+        "shardchannel [shardchannel ...]",
+        "Listens to shard channels.",
+    ),
+    entry("unsubscribe", -1, |context, args, reply| {
+        unsubscribe(context, args, reply, Channel)
+    })
+    .doc(
+        "[channel [channel ...]]",
+        "Stops listening to some channels, or to all.",
+    ),
+    entry("punsubscribe", -1, |context, args, reply| {
+        unsubscribe(context, args, reply, Pattern)
+    })
+    .doc(
+        "[pattern [pattern ...]]",
+        "Stops listening to some patterns, or to all.",
+    ),
+    entry("sunsubscribe", -1, |context, args, reply| {
+        unsubscribe(context, args, reply, ShardChannel)
+    })
+    .keys(SHARD_CHANNELS)
+    .doc(
+        "[shardchannel [shardchannel ...]]",
+        "Stops listening to some shard channels, or to all.",
+    ),
+];
+
+const fn entry(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
+    Command::new(name, arity, Handler::Subscription(handler))
+        .flags(MESSAGING.union(Flags::NOSCRIPT))
+}
+
+fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
+    let (mut broker, mut out) = (context.admin.clients.broker(), reply.encoder());
+    for name in args.from(1) {
+        broker.subscribe(topic, name, context.client);
+        confirm(&mut out, &args, Some(name), topic, context.client);
+    }
+    out.done()
+}
+
+fn unsubscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
+    let (mut broker, mut out) = (context.admin.clients.broker(), reply.encoder());
+    let all = if args.len() == 1 {
+        broker.subscriptions_of(topic, context.client)
+    } else {
+        Vec::new()
+    };
+    for name in args.from(1).chain(all.iter().map(|name| &name[..])) {
+        broker.unsubscribe(topic, name, context.client);
+        confirm(&mut out, &args, Some(name), topic, context.client);
+    }
+    if args.len() == 1 && all.is_empty() {
+        confirm(&mut out, &args, None, topic, context.client);
+    }
+    out.done()
+}
+
+fn confirm(out: &mut Encoder, args: &Args, name: Option<&[u8]>, topic: Topic, client: &Client) {
+    out.push(3);
+    out.bulk(&args.get(0).to_ascii_lowercase());
+    out.bulk_or_null(name);
+    out.count(match topic {
+        ShardChannel => client.subscriptions(ShardChannel),
+        Channel | Pattern => client.subscriptions(Channel) + client.subscriptions(Pattern),
+    });
+}

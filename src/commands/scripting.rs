@@ -1,0 +1,49 @@
+//! SCRIPT FLUSH and FUNCTION FLUSH, which tools send to put a server in a known state. No script or
+//! function can be loaded, so both caches are always empty.
+
+use super::server::flush_mode;
+use super::{Args, Categories, Command, Context, Family, Flags, Handler};
+use crate::resp::{Error, Outcome, Reply};
+
+pub const FAMILY: Family = Family {
+    group: "scripting",
+    category: Categories::SCRIPTING,
+    tables: &[COMMANDS],
+};
+
+const COMMANDS: &[Command] = &[
+    Command::new("script", -2, Handler::Container(SCRIPT, None))
+        .doc("", "Manages the script cache."),
+    Command::new("function", -2, Handler::Container(FUNCTION, None))
+        .doc("", "Manages function libraries."),
+];
+
+const SCRIPT: &[Command] = &[
+    Command::new("script|flush", -2, Handler::Session(flush))
+        .flags(Flags::NOSCRIPT)
+        .doc("[ASYNC | SYNC]", "Leaves the script cache empty."),
+    Command::help("script|help"),
+];
+
+const FUNCTION: &[Command] = &[
+    Command::new("function|flush", -2, Handler::Session(flush))
+        .flags(Flags::WRITE.union(Flags::NOSCRIPT))
+        .doc("[ASYNC | SYNC]", "Leaves no function library loaded."),
+    Command::help("function|help"),
+];
+
+fn flush(_: &Context, args: Args, reply: Reply) -> Outcome {
+    let refusal = |_| {
+        let container = String::from_utf8_lossy(args.get(0)).to_uppercase();
+        let verb = if container == "SCRIPT" {
+            "support"
+        } else {
+            "supports"
+        };
+        Error::from(format!(
+            "ERR {container} FLUSH only {verb} SYNC|ASYNC option"
+        ))
+    };
+    flush_mode(&args.slice(1..args.len())).map_err(refusal)?;
+    reply.ok()
+}

@@ -1,0 +1,241 @@
+//! Runs a lane's steps on the shards that it needs, and after each command what follows from it:
+//! waiters are served and keyspace events published.
+
+use std::sync::Arc;
+
+use super::output::Output;
+use super::plan::Lane;
+use super::step::{Errand, Step, Watch};
+use super::{Engine, Turn};
+use crate::clients::{Client, Mode};
+use crate::commands::blocking::{self, Release};
+use crate::commands::{Args, Context, Scene, announce};
+use crate::keyspace::{Any, BATCH, Db, Hint, Keyspace, Position, look_ahead};
+use crate::sync::lock;
+
+/// The transaction whose steps are running.
+#[derive(Default)]
+struct Transaction {
+    /// The place after its last step.
+    end: u32,
+    is_aborted: bool,
+    /// The client's mode, once a command within it may have changed that.
+    mode: Option<Mode>,
+}
+
+struct Execution<'a> {
+    engine: &'a Engine,
+    turn: &'a Turn,
+    db: Db<'a>,
+    output: &'a mut Output,
+    transaction: Transaction,
+}
+
+pub fn run(engine: &Engine, turn: &Turn, lane: &Lane, shards: &mut [Box<Keyspace>]) {
+    if lane.steps.is_empty() {
+        return;
+    }
+    let mut output = lock(&lane.output);
+    let mut execution = Execution {
+        engine,
+        turn,
+        db: Db::new(shards, &turn.config.data, turn.now_micros / 1000),
+        output: &mut output,
+        transaction: Transaction::default(),
+    };
+    for batch in lane.steps.chunks(BATCH) {
+        let hints = if batch.len() > 1 {
+            execution.prefetch(batch)
+        } else {
+            [Hint::NONE; BATCH]
+        };
+        for (&place, hint) in batch.iter().zip(hints) {
+            let step = &turn.plan.steps[place as usize];
+            if place < execution.transaction.end {
+                execution.step_of_transaction(place, step, hint);
+                continue;
+            }
+            execution.step(place, step, hint);
+            if execution.db.moment().has_consequences() && place >= execution.transaction.end {
+                execution.follow_up(place);
+            }
+        }
+    }
+}
+
+impl<'a> Execution<'a> {
+    #[inline(never)]
+    fn prefetch(&self, batch: &[u32]) -> [Hint; BATCH] {
+        look_ahead(batch.iter().map(|&place| {
+            let step = &self.turn.plan.steps[place as usize];
+            (
+                self.db.shard(step.address.shard()).database(step.db),
+                step.address.hash(),
+            )
+        }))
+    }
+
+    #[inline(always)]
+    fn step(&mut self, place: u32, step: &Step, hint: Hint) {
+        self.db.select(step.db);
+        self.db.set_touch(step.touch);
+        if let Some(handler) = step.handler {
+            let args = self.args(step, hint);
+            self.output
+                .record(step.protocol, |reply| handler(&mut self.db, args, reply));
+        } else if let Some(errand) = self.turn.plan.errand(place) {
+            self.errand(errand, place, step, hint);
+        }
+    }
+
+    #[inline(never)]
+    fn step_of_transaction(&mut self, place: u32, step: &Step, hint: Hint) {
+        if !self.transaction.is_aborted {
+            let mode = self.transaction.mode;
+            self.step(place, &mode.map_or(*step, |mode| step.in_mode(mode)), hint);
+        } else if self.turn.plan.replies_from_shard(place) {
+            self.output
+                .record(step.protocol, |reply| reply.encoder().done());
+        }
+        if place + 1 == self.transaction.end {
+            self.follow_up(place);
+        }
+    }
+
+    #[inline(never)]
+    fn follow_up(&mut self, place: u32) {
+        let scene = self.scene(place);
+        blocking::serve_ready(&scene, &mut self.db, &self.engine.router);
+        let notices = &mut self.db.moment().notices;
+        if !notices.is_empty() {
+            announce(&scene, notices.drain(..));
+        }
+    }
+
+    #[inline(never)]
+    fn errand(&mut self, errand: &Errand, place: u32, step: &Step, hint: Hint) {
+        let (scene, router) = (self.scene(place), &self.engine.router);
+        match errand {
+            Errand::Server(handler, client) => {
+                let (context, args) = (scene.with_client(client), self.args(step, hint));
+                self.output.record(step.protocol, |reply| {
+                    handler(&context, &mut self.db, args, reply)
+                });
+            }
+            Errand::Session(handler, client) => {
+                self.session_command(*handler, client, &scene, step)
+            }
+            Errand::Blocking(command, handler, client) => {
+                let (args, output) = (self.args(step, hint), &mut *self.output);
+                let wait = self.db.allowing_wait(|db| {
+                    output.record(step.protocol, |reply| handler(db, args, reply))
+                });
+                if let Some(wait) = wait {
+                    blocking::begin(
+                        &scene,
+                        &mut self.db,
+                        client,
+                        command,
+                        &args,
+                        wait,
+                        step.protocol,
+                    );
+                }
+            }
+            Errand::Begin {
+                end,
+                commands,
+                watch,
+            } => {
+                let is_aborted = watch.as_ref().is_some_and(|watch| self.has_changed(watch));
+                self.transaction = Transaction {
+                    end: *end,
+                    is_aborted,
+                    mode: None,
+                };
+                self.output.record(step.protocol, |reply| match is_aborted {
+                    true => reply.null_array(),
+                    false => reply.array(*commands).done(),
+                });
+                if place + 1 == *end {
+                    self.follow_up(place);
+                }
+            }
+            Errand::Watch(flag, key) => {
+                // A key that has already expired must not count as a change when it is removed.
+                _ = self.db.check::<Any>(key.borrow());
+                self.db
+                    .observers(key.borrow())
+                    .watch(step.db, key.borrow(), flag);
+            }
+            Errand::Unwatch(flag, key) => {
+                self.db
+                    .observers(key.borrow())
+                    .unwatch(step.db, key.borrow(), flag)
+            }
+            Errand::Timer(client) => blocking::on_timer(&scene, &mut self.db, router, client),
+            Errand::StopWaiting(client) => {
+                _ = blocking::release(&scene, &mut self.db, client, Release::Timeout)
+            }
+            Errand::Unsubscribe(client) => {
+                scene.admin.clients.broker().unsubscribe_from_all(client)
+            }
+            Errand::Tidy => self.db.tidy(step.address.shard()),
+        }
+    }
+
+    fn session_command(
+        &mut self,
+        handler: crate::commands::SessionHandler,
+        client: &Arc<Client>,
+        scene: &Scene,
+        step: &Step,
+    ) {
+        // Events come before a message that a later command of the same transaction publishes.
+        if !self.db.moment().notices.is_empty() {
+            announce(scene, self.db.moment().notices.drain(..));
+        }
+        let (context, args): (Context, _) =
+            (scene.with_client(client), self.args(step, Hint::NONE));
+        self.output
+            .record(step.protocol, |reply| handler(&context, args, reply));
+        self.transaction.mode = Some(client.mode());
+    }
+
+    /// Also ends the watch.
+    fn has_changed(&mut self, watch: &Watch) -> bool {
+        for (index, key) in &watch.keys {
+            // A key that has expired since has changed, whether or not anything has noticed.
+            self.db.select(*index);
+            _ = self.db.check::<Any>(key.borrow());
+            self.db
+                .observers(key.borrow())
+                .unwatch(*index, key.borrow(), &watch.flag);
+        }
+        watch.flag.is_raised()
+    }
+
+    #[inline(always)]
+    fn args(&self, step: &Step, hint: Hint) -> Args<'a> {
+        let input = &self.turn.inputs[step.source.input as usize];
+        let spans = &self.turn.spans[step.source.span_range()];
+        Args::new(input, spans, &self.engine.router).with_routed_key(
+            step.key_at(),
+            step.address,
+            hint,
+        )
+    }
+
+    /// Everything that a transaction does has the position of its last step.
+    fn scene(&self, place: u32) -> Scene<'a> {
+        Scene {
+            admin: &self.engine.admin,
+            config: &self.turn.config,
+            now_micros: self.turn.now_micros,
+            position: Position {
+                sequence: self.turn.sequence,
+                step: place.max(self.transaction.end.saturating_sub(1)),
+            },
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Who is to learn of changes to a shard's keys: transactions that watch them, and clients that wait
+//! on them. A key is listed only while it has one or the other.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use super::key::{DbIndex, Key, OwnedKey};
+use super::moment::Moment;
+use super::time::Position;
+use super::waiter::Waiter;
+
+/// Raised when any key that one client watches changes. It is read only while holding the shards of
+/// all those keys, which orders the accesses.
+#[derive(Clone, Default)]
+pub struct WatchFlag(Arc<AtomicBool>);
+
+impl WatchFlag {
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+struct Observed {
+    db: DbIndex,
+    key: OwnedKey,
+    watches: SmallVec<[WatchFlag; 2]>,
+    /// By arrival.
+    waiters: BTreeMap<Position, Arc<Waiter>>,
+    /// How many of them must run again even if the key is gone.
+    wary_waiters: usize,
+    /// Whether the key is in the moment's list of ready keys.
+    is_ready: bool,
+}
+
+impl Observed {
+    fn raise_watches(&mut self) {
+        self.watches
+            .drain(..)
+            .for_each(|flag| flag.0.store(true, Relaxed));
+    }
+
+    fn make_ready(&mut self, moment: &mut Moment) {
+        if !self.waiters.is_empty() && !std::mem::replace(&mut self.is_ready, true) {
+            moment.ready.push_back((self.db, self.key.clone()));
+        }
+    }
+
+    fn is_needed(&self) -> bool {
+        !self.watches.is_empty() || !self.waiters.is_empty()
+    }
+}
+
+/// Whether a change is of a kind that waiters could be waiting for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wakes {
+    Waiters,
+    Nobody,
+}
+
+#[derive(Default)]
+pub struct Observers(HashTable<Observed>);
+
+/// An address has the shard in its top bits, where this table wants variety.
+fn hash(key: Key) -> u64 {
+    key.address.hash().rotate_left(16)
+}
+
+impl Observers {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// How many keys have waiters, and how many have a waiter that is wary of their loss.
+    pub fn awaited_keys(&self) -> (usize, usize) {
+        let count = |test: fn(&&Observed) -> bool| self.0.iter().filter(test).count();
+        (
+            count(|key| !key.waiters.is_empty()),
+            count(|key| key.wary_waiters > 0),
+        )
+    }
+
+    pub fn watch(&mut self, db: DbIndex, key: Key, flag: &WatchFlag) {
+        self.listed(db, key).watches.push(flag.clone());
+    }
+
+    pub fn unwatch(&mut self, db: DbIndex, key: Key, flag: &WatchFlag) {
+        self.update(db, key, |observed| {
+            observed
+                .watches
+                .retain(|other| !Arc::ptr_eq(&other.0, &flag.0))
+        });
+    }
+
+    pub fn add_waiter(&mut self, key: Key, waiter: &Arc<Waiter>) {
+        let observed = self.listed(waiter.db, key);
+        if observed
+            .waiters
+            .insert(waiter.arrival, Arc::clone(waiter))
+            .is_none()
+        {
+            observed.wary_waiters += usize::from(waiter.is_wary);
+        }
+    }
+
+    pub fn remove_waiter(&mut self, key: Key, waiter: &Waiter) {
+        self.update(waiter.db, key, |observed| {
+            if observed.waiters.remove(&waiter.arrival).is_some() {
+                observed.wary_waiters -= usize::from(waiter.is_wary);
+            }
+        });
+    }
+
+    /// Takes a key off the ready list, so that a further change puts it there again.
+    pub fn begin_serving(&mut self, db: DbIndex, key: Key) {
+        self.update(db, key, |observed| observed.is_ready = false);
+    }
+
+    /// The first waiter after a position that should run again, now that the key holds this type.
+    pub fn next_waiter(
+        &self,
+        db: DbIndex,
+        key: Key,
+        after: Option<Position>,
+        holds: Option<&str>,
+    ) -> Option<Arc<Waiter>> {
+        let observed = self
+            .0
+            .find(hash(key), |other| other.db == db && other.key.is(key))?;
+        if holds.is_none() && observed.wary_waiters == 0 {
+            return None;
+        }
+        let later = observed.waiters.range((
+            after.map_or(Bound::Unbounded, Bound::Excluded),
+            Bound::Unbounded,
+        ));
+        later
+            .map(|(_, waiter)| waiter)
+            .find(|waiter| waiter.is_wary || Some(waiter.type_name) == holds)
+            .cloned()
+    }
+
+    pub(super) fn note_change(&mut self, db: DbIndex, key: Key, wakes: Wakes, moment: &mut Moment) {
+        self.update(db, key, |observed| {
+            observed.raise_watches();
+            if wakes == Wakes::Waiters {
+                observed.make_ready(moment);
+            }
+        });
+    }
+
+    /// Notes a change to each observed key of a database for which `changed` says so.
+    pub(super) fn note_changes(
+        &mut self,
+        db: DbIndex,
+        changed: impl Fn(Key) -> bool,
+        moment: &mut Moment,
+    ) {
+        self.0.retain(|observed| {
+            if observed.db == db && changed(observed.key.borrow()) {
+                observed.raise_watches();
+                observed.make_ready(moment);
+            }
+            observed.is_needed()
+        });
+    }
+
+    fn listed(&mut self, db: DbIndex, key: Key) -> &mut Observed {
+        let is_same = |other: &Observed| other.db == db && other.key.is(key);
+        let entry = self
+            .0
+            .entry(hash(key), is_same, |other| hash(other.key.borrow()));
+        let new = || Observed {
+            db,
+            key: key.into(),
+            watches: SmallVec::new(),
+            waiters: BTreeMap::new(),
+            wary_waiters: 0,
+            is_ready: false,
+        };
+        entry.or_insert_with(new).into_mut()
+    }
+
+    fn update(&mut self, db: DbIndex, key: Key, change: impl FnOnce(&mut Observed)) {
+        let Ok(mut entry) = self
+            .0
+            .find_entry(hash(key), |other| other.db == db && other.key.is(key))
+        else {
+            return;
+        };
+        change(entry.get_mut());
+        if !entry.get().is_needed() {
+            entry.remove();
+            if self.0.len() < self.0.capacity() / 8 && self.0.capacity() > 1024 {
+                self.0.shrink_to_fit(|other| hash(other.key.borrow()));
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A connection's queued commands and watched keys.
+
+use hashbrown::HashTable;
+
+use crate::commands::{Args, Registered};
+use crate::engine::{Plan, Watch};
+use crate::keyspace::{DbIndex, Key};
+use crate::resp::StoredRequests;
+
+/// Buffers that grew past this are given back after their transaction.
+const KEPT_BYTES: usize = 16 * 1024;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Closed,
+    Queueing,
+    /// A command was refused while queueing, so EXEC will be.
+    Doomed,
+}
+
+#[derive(Default)]
+pub struct Transaction {
+    pub phase: Phase,
+    /// Each with its number of arguments.
+    pub commands: Vec<(&'static Registered, u32)>,
+    pub requests: StoredRequests,
+    watch: Option<Watch>,
+    /// Places in the watch's keys, to find one that is named again.
+    watched: HashTable<usize>,
+}
+
+impl Transaction {
+    #[inline]
+    pub fn queue(&mut self, command: &'static Registered, args: &Args) {
+        if self.phase == Phase::Queueing {
+            self.commands.push((command, args.len() as u32));
+            args.from(0).for_each(|arg| self.requests.push(arg));
+        }
+    }
+
+    pub fn watched_keys(&self) -> usize {
+        self.watched.len()
+    }
+
+    pub fn watch(&mut self, db: DbIndex, key: Key, plan: &mut Plan) {
+        let Watch { flag, keys } = self.watch.get_or_insert_default();
+        let hash = |key: Key| key.address.hash().rotate_left(16);
+        if self
+            .watched
+            .find(hash(key), |&at| keys[at].0 == db && keys[at].1.is(key))
+            .is_none()
+        {
+            keys.push((db, key.into()));
+            self.watched
+                .insert_unique(hash(key), keys.len() - 1, |&at| hash(keys[at].1.borrow()));
+            plan.add_watch(flag, db, key);
+        }
+    }
+
+    pub fn take_watch(&mut self) -> Option<Watch> {
+        self.watched = HashTable::new();
+        self.watch.take()
+    }
+
+    pub fn unwatch(&mut self, plan: &mut Plan) {
+        if let Some(watch) = self.take_watch() {
+            plan.add_unwatch(watch);
+        }
+    }
+
+    /// Drops whatever is queued, and leaves the transaction.
+    pub fn close(&mut self) {
+        self.phase = Phase::Closed;
+        self.commands.clear();
+        self.requests.bytes.clear();
+        self.requests.spans.clear();
+        if self.requests.bytes.capacity() + self.requests.spans.capacity() * 8 > KEPT_BYTES {
+            (self.commands, self.requests) = Default::default();
+        }
+    }
+}
