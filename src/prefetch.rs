@@ -15,3 +15,13 @@ pub fn prefetch<T>(address: *const T) {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }
+
+/// Starts loading up to the first four cache lines of a value.
+#[inline]
+pub fn prefetch_start<T: ?Sized>(value: &T) {
+    let start = std::ptr::from_ref(value).cast::<u8>();
+    let last = size_of_val(value).saturating_sub(1);
+    [0, 64, 128, 192]
+        .into_iter()
+        .for_each(|offset| prefetch(start.wrapping_add(last.min(offset))));
+}

@@ -117,8 +117,9 @@ impl Engine {
 
     /// Whether commands that use more memory must be refused.
     #[inline]
-    pub fn is_full(&self) -> bool {
+    pub fn is_full(&self, config: &Config) -> bool {
         self.full_shards.load(Relaxed) > 0
+            || (config.maxmemory > 0 && self.admin.stats.used_memory() > config.maxmemory as u64)
     }
 
     /// Gives a turn its place in the order: a sequence number, the time, and a ticket for each of

@@ -353,6 +353,21 @@ impl Entries {
         self.slab.prefetch(handle);
     }
 
+    /// Whether any entry owns memory outside its slot.
+    #[inline]
+    pub fn has_owners(&self) -> bool {
+        self.owners > 0
+    }
+
+    /// Starts loading what an entry's object points to.
+    #[inline]
+    pub fn prefetch_object(&self, handle: Handle) {
+        if let Some(object) = self.try_get(handle).and_then(Entry::object) {
+            // SAFETY: the object is there, and is not changed while `self` is borrowed.
+            unsafe { object.as_ref() }.prefetch();
+        }
+    }
+
     /// Replaces an inline string if the entry's layout and size would stay the same.
     #[inline(always)]
     pub fn overwrite(&mut self, handle: Handle, string: &[u8], has_deadline: bool) -> bool {

@@ -1,4 +1,5 @@
-//! Starts the cache misses of a batch of lookups together: first every bucket, then every entry.
+//! Starts the cache misses of a batch of lookups together: every bucket, then every entry, then
+//! whatever the entries point to.
 //!
 //! Tight loops matter. A prefetch that misses the TLB holds up the processor, so only those within
 //! its window overlap.
@@ -17,8 +18,9 @@ pub fn look_ahead<'a>(lookups: impl Iterator<Item = (&'a Database, u64)>) -> [Hi
         *probe = Some((&database.entries, database.table.probe(hash)));
     }
     let mut hints = [Hint::NONE; BATCH];
-    let mut unsure = 0u64;
+    let (mut unsure, mut has_objects) = (0u64, false);
     for (at, &(entries, probe)) in probes.iter().map_while(Option::as_ref).enumerate() {
+        has_objects |= entries.has_owners();
         hints[at] = probe.guess();
         match hints[at] {
             Hint::UNSURE => unsure |= 1 << at,
@@ -31,6 +33,11 @@ pub fn look_ahead<'a>(lookups: impl Iterator<Item = (&'a Database, u64)>) -> [Hi
             .candidates()
             .for_each(|handle| entries.prefetch(handle));
         unsure &= unsure - 1;
+    }
+    if has_objects {
+        for ((entries, _), hint) in probes.iter().map_while(Option::as_ref).zip(&hints) {
+            entries.prefetch_object(hint.0);
+        }
     }
     hints
 }

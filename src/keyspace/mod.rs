@@ -58,6 +58,7 @@ pub struct Keyspace {
 
 impl Keyspace {
     pub fn new(id: ShardId, router: Router, stats: Arc<ShardStats>) -> Self {
+        stats.memory_bytes.set(size_of::<Self>() as u64);
         Self {
             id,
             rng: Rng::with_seed(router.hash(&id.0.to_le_bytes())),
@@ -104,7 +105,7 @@ impl Keyspace {
             let due = database.wheel.as_ref().and_then(|wheel| wheel.next_due());
             self.published[index] = (database.bytes(), due.unwrap_or(Millis::MAX));
         }
-        let mut bytes = self.graveyard.bytes();
+        let mut bytes = size_of::<Self>() + self.graveyard.bytes();
         self.next_due = if self.graveyard.is_empty() {
             Millis::MAX
         } else {

@@ -1,6 +1,7 @@
 //! The kinds of value that a key can hold.
 
 use super::time::Deadline;
+use crate::prefetch::prefetch_start;
 use crate::types::Collection;
 use crate::types::hash::Hash;
 use crate::types::list::List;
@@ -53,6 +54,10 @@ impl Object {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         by_kind!(self, string => string.capacity(), collection => collection.heap_bytes())
+    }
+
+    pub fn prefetch(&self) {
+        by_kind!(self, string => prefetch_start(&string[..]), collection => collection.prefetch());
     }
 
     /// See [`Collection::shed`].

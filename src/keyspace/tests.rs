@@ -199,7 +199,7 @@ fn mass_expiry_and_freeing_advance_in_slices() {
     fixture.db().flush(DbIndex::default(), Flush::Background);
     assert!(fixture.database().is_empty() && fixture.memory() > 1_000_000);
     assert!(fixture.advance(0) > 10);
-    assert_eq!(fixture.memory(), 0);
+    assert_eq!(fixture.memory(), Fixture::new().memory());
 }
 
 #[test]

@@ -17,6 +17,8 @@ use crate::resp::{Error, FrameLimits, Outcome, Protocol, Reply, Span};
 /// Room for a few requests of the size that a client may send before AUTH.
 const UNAUTHENTICATED_INPUT: usize = 1 << 20;
 
+const OUT_OF_MEMORY: Error = Error::new("OOM command not allowed when used memory > 'maxmemory'.");
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
     Continue,
@@ -58,7 +60,7 @@ impl<'a> Dispatch<'a> {
             transaction,
             blocked,
             registry: Registry::get(),
-            refused: if engine.is_full() {
+            refused: if engine.is_full(context.config) {
                 Flags::DENYOOM
             } else {
                 Flags::empty()
@@ -175,9 +177,7 @@ impl<'a> Dispatch<'a> {
             return Err(Error::new("NOAUTH Authentication required."));
         }
         if command.flags.intersects(self.refused) {
-            return Err(Error::new(
-                "OOM command not allowed when a shard has no room for more keys.",
-            ));
+            return Err(OUT_OF_MEMORY);
         }
         Ok(command)
     }
@@ -255,7 +255,14 @@ impl<'a> Dispatch<'a> {
                 Ok(())
             }
             Verb::Exec if !is_open => Err(Error::new("ERR EXEC without MULTI")),
-            Verb::Exec if self.transaction.phase == Phase::Queueing => return Flow::Exec,
+            Verb::Exec if self.transaction.phase == Phase::Queueing => {
+                let is_refused =
+                    |(command, _): &(&Registered, _)| command.flags.intersects(self.refused);
+                if !self.refused.is_empty() && self.transaction.commands.iter().any(is_refused) {
+                    return self.refuse(args, OUT_OF_MEMORY);
+                }
+                return Flow::Exec;
+            }
             Verb::Exec => {
                 self.discard();
                 Err(Error::new(

@@ -26,6 +26,9 @@ pub trait Collection: Clone + Default + Send + Sync {
     /// Bytes held on the heap, in constant time.
     fn heap_bytes(&self) -> usize;
 
+    /// Starts loading the allocation that any operation reads first.
+    fn prefetch(&self);
+
     /// The name that OBJECT ENCODING reports.
     fn encoding(&self) -> &'static str;
 

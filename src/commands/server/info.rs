@@ -120,7 +120,7 @@ fn memory(report: &mut Report, context: &Context, _: &Db) {
         "used_memory_peak",
         stats.process.peak_memory_bytes.get().max(used),
     );
-    report.bytes("maxmemory", 0);
+    report.bytes("maxmemory", context.config.maxmemory as u64);
     report.field("maxmemory_policy", "noeviction");
     report.field("mem_allocator", "mimalloc");
 }

@@ -14,6 +14,7 @@ use super::member_table::{self, MemberTable};
 use super::packed::{Packed, Pairs};
 use super::sorted_set::Indexed;
 use super::{Collection, Limits};
+use crate::prefetch::prefetch_start;
 
 #[derive(Clone)]
 pub struct Hash(Form);
@@ -260,6 +261,14 @@ impl Collection for Hash {
                 let deadlines = table.deadlines.as_deref().map_or(0, Indexed::heap_bytes);
                 size_of::<Table>() + table.fields.heap_bytes() + deadlines
             }
+        }
+    }
+
+    fn prefetch(&self) {
+        match &self.0 {
+            Form::Packed(pairs) => pairs.prefetch(),
+            Form::Expiring(expiring) => prefetch_start(&**expiring),
+            Form::Table(table) => prefetch_start(&**table),
         }
     }
 

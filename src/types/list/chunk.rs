@@ -71,6 +71,11 @@ impl Chunk {
         self.buffer.len()
     }
 
+    #[inline]
+    pub fn prefetch(&self) {
+        crate::prefetch::prefetch_start(&*self.buffer);
+    }
+
     /// The size of the buffer without its gaps.
     #[inline]
     pub fn used_bytes(&self) -> usize {

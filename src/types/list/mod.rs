@@ -12,6 +12,7 @@ use std::ops::{ControlFlow, Range};
 
 use super::packed::{Strings, listpack_size};
 use super::{Collection, Limits};
+use crate::prefetch::prefetch_start;
 use chunk::Chunk;
 use spine::{Slot, Spine};
 
@@ -355,6 +356,13 @@ impl Collection for List {
         match &self.0 {
             Form::Small(chunk) => chunk.heap_bytes(),
             Form::Large(spine) => spine.heap_bytes(),
+        }
+    }
+
+    fn prefetch(&self) {
+        match &self.0 {
+            Form::Small(chunk) => chunk.prefetch(),
+            Form::Large(spine) => prefetch_start(&**spine),
         }
     }
 

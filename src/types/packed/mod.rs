@@ -43,6 +43,11 @@ impl Packed {
         self.buffer.len()
     }
 
+    #[inline]
+    pub fn prefetch(&self) {
+        crate::prefetch::prefetch_start(&*self.buffer);
+    }
+
     /// Whether strings of `bytes` in all may be added. Ask wherever a directive sets the bound.
     #[inline]
     pub fn has_room_for(&self, bytes: usize) -> bool {

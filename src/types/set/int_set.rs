@@ -42,6 +42,11 @@ impl IntSet {
     }
 
     #[inline]
+    pub fn prefetch(&self) {
+        crate::prefetch::prefetch_start(&*self.bytes);
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> i64 {
         match self.width {
             Width::Two => i16::from_le_bytes(self.cells()[index]).into(),

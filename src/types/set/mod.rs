@@ -14,6 +14,7 @@ use super::member_table::{self, MemberTable, hash_of};
 use super::packed::{Packed, Strings};
 use super::{Collection, Limits};
 use crate::number::parse_int;
+use crate::prefetch::prefetch_start;
 
 /// A member as the set stores it. An integer stands for its decimal text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -282,6 +283,14 @@ impl Collection for Set {
             Form::Ints(ints) => ints.heap_bytes(),
             Form::Packed(packed) => packed.heap_bytes(),
             Form::Table(table) => size_of::<MemberTable>() + table.heap_bytes(),
+        }
+    }
+
+    fn prefetch(&self) {
+        match &self.0 {
+            Form::Ints(ints) => ints.prefetch(),
+            Form::Packed(packed) => packed.prefetch(),
+            Form::Table(table) => prefetch_start(&**table),
         }
     }
 

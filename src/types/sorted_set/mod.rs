@@ -17,6 +17,7 @@ use small::{Small, decode};
 
 use super::packed::Pairs;
 use super::{Collection, Limits};
+use crate::prefetch::prefetch_start;
 
 /// One end of a range of members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -250,6 +251,13 @@ impl Collection for SortedSet {
         match &self.0 {
             Form::Small(small) => small.heap_bytes(),
             Form::Indexed(indexed) => indexed.heap_bytes(),
+        }
+    }
+
+    fn prefetch(&self) {
+        match &self.0 {
+            Form::Small(small) => small.prefetch(),
+            Form::Indexed(indexed) => prefetch_start(&**indexed),
         }
     }
 

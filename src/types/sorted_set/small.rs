@@ -13,6 +13,10 @@ impl Small {
         self.0.len() / 2
     }
 
+    pub(super) fn prefetch(&self) {
+        self.0.prefetch();
+    }
+
     pub(super) fn heap_bytes(&self) -> usize {
         self.0.heap_bytes()
     }

@@ -13,6 +13,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::{Collection, Limits};
+use crate::prefetch::prefetch_start;
 pub use group::{Consumer, ConsumerId, Cursor, Delivery, Group};
 pub use id::StreamId;
 pub use idempotency::{Idempotency, Window};
@@ -211,6 +212,10 @@ impl Collection for Stream {
         let parts = &*self.0;
         let readers_and_writers = parts.groups.heap_bytes + parts.idempotency.heap_bytes();
         size_of::<Parts>() + parts.log.heap_bytes() + readers_and_writers
+    }
+
+    fn prefetch(&self) {
+        prefetch_start(&*self.0);
     }
 
     fn encoding(&self) -> &'static str {
