@@ -12,7 +12,7 @@ use mio::{Events, Interest, Poll, Registry, Token};
 use crate::scanner::{Expect, Scanner};
 use crate::support::{Client, PATIENCE};
 use crate::template::{Axis, Template};
-use crate::workload::{Dataset, Workload};
+use crate::workload::{Dataset, KeySharing, Workload};
 
 const REPLY_BUFFER: usize = 256 * 1024;
 const FILL_BATCH: usize = 16 * 1024;
@@ -47,13 +47,17 @@ struct Requests {
     template: Template,
     depth: usize,
     dataset: Dataset,
+    /// How many shares the keys are split into: one for each connection, or one for all.
+    shares: u32,
     random: fastrand::Rng,
 }
 
 impl Requests {
-    fn next_pipeline(&mut self) -> &[u8] {
+    fn next_pipeline(&mut self, connection: Token) -> &[u8] {
+        let share = self.dataset.keys / self.shares;
+        let first_key = connection.0 as u32 % self.shares * share;
         self.template.render(|axis| match axis {
-            Axis::Key => self.random.u32(..self.dataset.keys),
+            Axis::Key => first_key + self.random.u32(..share),
             Axis::Member => self.random.u32(..self.dataset.members),
         })
     }
@@ -68,6 +72,14 @@ impl Generator {
     ) -> Result<Self> {
         let (commands, expected): (Vec<_>, Vec<_>) = workload.operation.iter().copied().unzip();
         let template = Template::parse(commands, workload.dataset.value_size)?;
+        let shares = match workload.keys {
+            KeySharing::Shared => 1,
+            KeySharing::Private => workload.connections as u32,
+        };
+        ensure!(
+            shares <= workload.dataset.keys,
+            "each connection needs a key of its own"
+        );
         let poll = Poll::new()?;
         let connections = (0..workload.connections)
             .map(|index| Connection::open(address, poll.registry(), Token(index), &expected))
@@ -80,6 +92,7 @@ impl Generator {
                 template: template.repeated(workload.pipeline),
                 depth: workload.pipeline,
                 dataset: workload.dataset,
+                shares,
                 random: fastrand::Rng::with_seed(seed),
             },
             reply_buffer: vec![0; REPLY_BUFFER],
@@ -171,7 +184,7 @@ impl Connection {
 
     fn send(&mut self, requests: &mut Requests, registry: &Registry) -> Result<()> {
         self.operations_owed = requests.depth;
-        let pipeline = requests.next_pipeline();
+        let pipeline = requests.next_pipeline(self.token);
         let sent = write_some(&self.stream, pipeline)?;
         if sent < pipeline.len() {
             pipeline[sent..].clone_into(&mut self.backlog);

@@ -1,6 +1,6 @@
 //! Measures shardine beside Redis and Valkey: `cargo bench --bench loadtest -- --help`.
 //!
-//! The cases are data, in `cases.rs`. An error reply or an unexpected miss voids its case, which then
+//! The cases are data, in `cases/`. An error reply or an unexpected miss voids its case, which then
 //! gets no row and makes the run fail. A missed target is reported, and is not a failure.
 
 mod cases;
@@ -108,7 +108,7 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
             }
         }
     }
-    let mut all: Vec<Case> = cases::SPEED.iter().map(Case::Speed).collect();
+    let mut all: Vec<Case> = cases::speed().map(Case::Speed).collect();
     all.extend(tool_cases.into_iter().map(Case::Tool));
     all.extend(cases::MEMORY.iter().map(Case::Memory));
     all.push(Case::Idle);

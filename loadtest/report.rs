@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::statistics::{NAMES, Spread, Summary, Trio};
+use crate::cases::{FAMILY_MEAN_TARGET, family_rows};
+use crate::statistics::{NAMES, Spread, Summary, Trio, geometric_mean};
 
 /// A client this busy may have held the server back.
 const CLIENT_BOUND: f64 = 0.95;
@@ -85,11 +86,31 @@ impl Cost {
     }
 }
 
+impl Report {
+    fn write_family_mean(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let in_family = |timing: &&Timing| family_rows().any(|row| row.name == timing.name);
+        let timings = self.timings.iter().filter(in_family);
+        let ratios: Vec<f64> = timings
+            .map(|timing| timing.summary.rate_ratio.median)
+            .collect();
+        let Some(mean) = geometric_mean(&ratios) else {
+            return Ok(());
+        };
+        let (timed, all) = (ratios.len(), family_rows().count());
+        writeln!(
+            f,
+            "\nGeometric mean of {timed} of the {all} family rows: {mean:.2}× \
+             (target for all: {FAMILY_MEAN_TARGET}×)."
+        )
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.timings.is_empty() {
             let rows: Vec<_> = self.timings.iter().map(Timing::cells).collect();
             writeln!(f, "\n{}\n{TIMING_LEGEND}", table(TIMING_HEADER, &rows))?;
+            self.write_family_mean(f)?;
         }
         if !self.costs.is_empty() {
             let costs = self.costs.iter();

@@ -46,6 +46,11 @@ impl Spread {
     }
 }
 
+pub fn geometric_mean(ratios: &[f64]) -> Option<f64> {
+    let logarithms: f64 = ratios.iter().map(|ratio| ratio.ln()).sum();
+    (!ratios.is_empty()).then(|| (logarithms / ratios.len() as f64).exp())
+}
+
 impl Summary {
     pub fn of(rounds: &[Trio<Sample>]) -> Self {
         let medians = std::array::from_fn(|server| {

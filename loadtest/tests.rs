@@ -72,7 +72,7 @@ fn a_mistyped_placeholder_is_refused() {
 #[test]
 fn every_case_has_valid_templates_and_a_name_of_its_own() {
     let mut names = std::collections::HashSet::new();
-    for case in cases::SPEED {
+    for case in cases::speed() {
         let commands = case.workload.operation.iter().map(|(command, _)| *command);
         Template::parse(commands.chain([case.workload.dataset.fill]), 1).unwrap();
         assert!(names.insert(case.name), "{}", case.name);
@@ -177,6 +177,26 @@ fn a_ratio_must_reach_its_target_and_a_cost_stay_within_it() {
     let cells = text.split('|').map(str::trim);
     let verdicts: Vec<&str> = cells.filter(|cell| ["yes", "NO"].contains(cell)).collect();
     assert_eq!(verdicts, ["yes", "NO", "NO", "yes"]);
+}
+
+#[test]
+fn the_geometric_mean_covers_the_family_rows_alone() {
+    let report = |rows: &[(&str, f64)]| {
+        let timings = rows.iter().map(|&(name, ratio)| Timing {
+            name: name.to_owned(),
+            summary: Summary::of(&[round([ratio, 1.0, 1.0])]),
+            target: None,
+        });
+        let (timings, costs) = (timings.collect(), Vec::new());
+        Report { timings, costs }.to_string()
+    };
+    let rows = [
+        ("get-p1", 100.0),
+        ("string-incr", 2.0),
+        ("generic-ttl", 8.0),
+    ];
+    assert!(report(&rows).contains("family rows: 4.00×"));
+    assert!(!report(&rows[..1]).contains("Geometric mean"));
 }
 
 #[test]

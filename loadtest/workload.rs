@@ -14,6 +14,24 @@ pub struct Dataset {
 }
 
 impl Dataset {
+    /// One member in each key, and values of 32 bytes.
+    pub const fn new(fill: &'static str, keys: u32) -> Self {
+        Self {
+            fill,
+            keys,
+            members: 1,
+            value_size: 32,
+        }
+    }
+
+    pub const fn members(self, members: u32) -> Self {
+        Self { members, ..self }
+    }
+
+    pub const fn value_size(self, value_size: usize) -> Self {
+        Self { value_size, ..self }
+    }
+
     /// Members in all, or keys if they are strings.
     pub fn items(&self) -> u64 {
         u64::from(self.keys) * u64::from(self.members)
@@ -31,6 +49,15 @@ pub struct Workload {
     pub connections: usize,
     /// Operations in a pipeline.
     pub pipeline: usize,
+    pub keys: KeySharing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeySharing {
+    Shared,
+    /// Each connection has its own share of the keys. An operation that takes a key away and puts
+    /// it back needs that, since a server may run other connections' commands in between.
+    Private,
 }
 
 impl Workload {
@@ -61,6 +88,26 @@ pub struct SpeedCase {
     pub placement: Placement,
     /// The least ratio to the better peer that is aimed for.
     pub target: f64,
+}
+
+impl SpeedCase {
+    pub const fn target(self, target: f64) -> Self {
+        Self { target, ..self }
+    }
+
+    pub const fn private_keys(mut self) -> Self {
+        self.workload.keys = KeySharing::Private;
+        self
+    }
+
+    /// For operations that take microseconds: few connections keep a server busy, and the
+    /// pipelines of many would outlast a round.
+    pub const fn slow(self) -> Self {
+        Self {
+            workload: self.workload.connections(4),
+            ..self
+        }
+    }
 }
 
 /// The growth of a fresh server's resident memory while a data set is loaded.

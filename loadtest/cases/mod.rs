@@ -1,29 +1,24 @@
-//! The cases and their targets, as data. `template.rs` lists the placeholders.
+//! The cases and their targets, as data: the headline rows here, and a file for each family of
+//! commands. `template.rs` lists the placeholders.
 //!
-//! A row for another command needs a data set and an operation. This one would time a transaction
-//! on small hashes:
-//!
-//! ```text
-//! const HASHES: Dataset =
-//!     Dataset { fill: "HSET <key> <member> <value>", keys: 100_000, members: 10, value_size: 32 };
-//! const EXEC: Workload = workload(HASHES, &[
-//!     ("MULTI", Status),
-//!     ("HDEL <key> <member>", Status),
-//!     ("HSET <same-key> <same-member> <value>", Status),
-//!     ("EXEC", Array),
-//! ]);
-//! pinned("exec-p64", EXEC.pipeline(64), 1.5),
-//! ```
+//! Neighbours with the same placement and data set share their servers, so a row sees what the rows
+//! before it wrote.
+
+mod cross_shard;
+mod generic;
+mod hash;
+mod list;
+mod pubsub;
+mod set;
+mod sorted_set;
+mod stream;
+mod string;
 
 use crate::scanner::Expect::{self, Array, Bulk, Status};
-use crate::workload::{Dataset, MemoryCase, Placement, SpeedCase, Workload};
+use crate::workload::{Dataset, KeySharing, MemoryCase, Placement, SpeedCase, Workload};
 
-pub const STRINGS: Dataset = Dataset {
-    fill: "SET <key> <value>",
-    keys: 1_000_000,
-    members: 1,
-    value_size: 32,
-};
+pub const STRINGS: Dataset = Dataset::new("SET <key> <value>", 1_000_000);
+const FEW_STRINGS: Dataset = Dataset::new(STRINGS.fill, 200_000);
 
 pub const GET: Workload = workload(STRINGS, &[("GET <key>", Bulk)]);
 pub const SET: Workload = workload(STRINGS, &[("SET <key> <value>", Status)]);
@@ -34,9 +29,8 @@ const MGET_10: &str = "MGET <key> <key> <key> <key> <key> <key> <key> <key> <key
 const MSET_10: &str = "MSET <key> <value> <key> <value> <key> <value> <key> <value> <key> <value> \
                             <key> <value> <key> <value> <key> <value> <key> <value> <key> <value>";
 
-/// In a name, `p` is the depth of the pipeline and `c` the number of connections. Neighbours with
-/// the same placement and data set share their servers.
-pub const SPEED: &[SpeedCase] = &[
+/// In a name, `p` is the depth of the pipeline and `c` the number of connections.
+const HEADLINE: &[SpeedCase] = &[
     pinned("get-p1", GET, 1.15),
     pinned("get-p16", GET.pipeline(16), 2.0),
     pinned("set-p16", SET.pipeline(16), 2.3),
@@ -51,10 +45,38 @@ pub const SPEED: &[SpeedCase] = &[
     defaults("defaults-set-c50", SET),
 ];
 
+const FAMILIES: &[&[SpeedCase]] = &[
+    string::ROWS,
+    generic::ROWS,
+    list::ROWS,
+    hash::ROWS,
+    set::ROWS,
+    sorted_set::ROWS,
+    stream::ROWS,
+    pubsub::ROWS,
+];
+
+/// The least ratio that is aimed for in each row of a family, and in their geometric mean.
+const FAMILY_TARGET: f64 = 1.2;
+pub const FAMILY_MEAN_TARGET: f64 = 2.5;
+
+pub fn speed() -> impl Iterator<Item = &'static SpeedCase> {
+    HEADLINE
+        .iter()
+        .chain(family_rows())
+        .chain(cross_shard::ROWS)
+}
+
+pub fn family_rows() -> impl Iterator<Item = &'static SpeedCase> {
+    FAMILIES.iter().copied().flatten()
+}
+
 pub const MEMORY: &[MemoryCase] = &[
     strings("memory-32", "SET <key> <value>", 32, 68.0),
     strings("memory-32-ttl", "SET <key> <value> EX 3600", 32, 80.0),
     strings("memory-100", "SET <key> <value>", 100, 142.0),
+    collection("memory-set", "SADD <key> <member>", 31.0),
+    collection("memory-zset", "ZADD <key> <score> <member>", 54.0),
 ];
 
 pub const IDLE: &str = "idle";
@@ -68,6 +90,7 @@ const fn workload(dataset: Dataset, operation: &'static [(&'static str, Expect)]
         operation,
         connections: 50,
         pipeline: 1,
+        keys: KeySharing::Shared,
     }
 }
 
@@ -78,6 +101,19 @@ const fn pinned(name: &'static str, workload: Workload, target: f64) -> SpeedCas
         placement: Placement::Pinned,
         target,
     }
+}
+
+/// A family's row: pinned, at pipeline 64.
+const fn row(
+    name: &'static str,
+    dataset: Dataset,
+    operation: &'static [(&'static str, Expect)],
+) -> SpeedCase {
+    pinned(
+        name,
+        workload(dataset, operation).pipeline(64),
+        FAMILY_TARGET,
+    )
 }
 
 const fn defaults(name: &'static str, workload: Workload) -> SpeedCase {
@@ -93,12 +129,16 @@ const fn strings(
     value_size: usize,
     target: f64,
 ) -> MemoryCase {
-    let dataset = Dataset {
-        fill,
-        keys: 2_000_000,
-        members: 1,
-        value_size,
-    };
+    let dataset = Dataset::new(fill, 2_000_000).value_size(value_size);
+    MemoryCase {
+        name,
+        dataset,
+        target,
+    }
+}
+
+const fn collection(name: &'static str, fill: &'static str, target: f64) -> MemoryCase {
+    let dataset = Dataset::new(fill, 1).members(1_000_000);
     MemoryCase {
         name,
         dataset,
