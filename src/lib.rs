@@ -13,5 +13,6 @@ pub mod prefetch;
 pub mod resp;
 pub mod runtime;
 pub mod session;
+mod simd;
 mod sync;
 pub mod types;

@@ -11,9 +11,12 @@ mod sample;
 pub mod scan_options;
 mod table;
 
+mod bitmap;
 mod connection;
 mod generic;
+mod geo;
 mod hash;
+mod hyperloglog;
 mod list;
 mod pubsub;
 mod scripting;
@@ -40,6 +43,7 @@ pub const REDIS_VERSION: &str = "7.2.0";
 
 const FAMILIES: &[Family] = &[
     generic::FAMILY,
+    generic::sort::FAMILY,
     connection::FAMILY,
     server::FAMILY,
     transactions::FAMILY,
@@ -51,4 +55,7 @@ const FAMILIES: &[Family] = &[
     hash::FAMILY,
     set::FAMILY,
     sorted_set::FAMILY,
+    bitmap::FAMILY,
+    hyperloglog::FAMILY,
+    geo::FAMILY,
 ];

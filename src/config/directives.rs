@@ -353,6 +353,18 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
+        name: "hll-sparse-max-bytes",
+        alias: None,
+        value: "BYTES",
+        help: "The size past which a HyperLogLog turns dense.",
+        access: Access::Live,
+        get: |config| text(config.data.limits.hll_sparse_max_bytes),
+        set: |config, value| {
+            parse_memory(value, 0..=i64::MAX)
+                .map(|parsed| config.data.limits.hll_sparse_max_bytes = parsed)
+        },
+    },
+    Directive {
         name: "stream-node-max-bytes",
         alias: None,
         value: "BYTES",

@@ -4,6 +4,8 @@
 pub struct Limits {
     pub hash_max_listpack_entries: usize,
     pub hash_max_listpack_value: usize,
+    /// The longest sparse HyperLogLog, with its header.
+    pub hll_sparse_max_bytes: usize,
     /// Elements in a chunk if positive; -1 to -5 mean 4, 8, 16, 32 and 64 KB.
     pub list_max_listpack_size: i64,
     pub set_max_intset_entries: usize,
@@ -24,6 +26,7 @@ impl Default for Limits {
         Self {
             hash_max_listpack_entries: 512,
             hash_max_listpack_value: 64,
+            hll_sparse_max_bytes: 3000,
             list_max_listpack_size: -2,
             set_max_intset_entries: 512,
             set_max_listpack_entries: 128,

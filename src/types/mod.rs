@@ -1,6 +1,9 @@
 //! The collections that a key can hold: packed when small, in shared chunks when large.
 
+pub mod bitmap;
+pub mod geo;
 pub mod hash;
+pub mod hyperloglog;
 pub mod limits;
 pub mod list;
 pub mod member_table;

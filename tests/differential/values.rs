@@ -33,6 +33,9 @@ pub fn named(name: &str) -> Option<Maker> {
         "millis" => |dice| relative_deadline(dice, 1000),
         "unix-seconds" => |dice| absolute_deadline(dice, 1),
         "unix-millis" => |dice| absolute_deadline(dice, 1000),
+        "longitude" => |dice| coordinate(dice, 13.0, 180.0),
+        "latitude" => |dice| coordinate(dice, 38.0, 85.0),
+        "distance" => distance,
         "db" => db,
         "pattern" => pattern,
         "digest" => digest,
@@ -198,6 +201,20 @@ fn lex_bound(dice: &mut Dice) -> Vec<u8> {
         0..20 => dice.one_of(&["-", "+"]),
         20..25 => dice.one_of(&["", "a", "[", "(", "+a"]),
         _ => [dice.one_of(&["[", "("]), member(dice)].concat(),
+    }
+}
+
+/// Mostly within two degrees of `home`, and too finely drawn for two distances to tie.
+fn coordinate(dice: &mut Dice, home: f64, reach: f64) -> Vec<u8> {
+    let (middle, reach) = dice.pick(&[(home, 2.0), (home, 2.0), (0.0, reach)]);
+    let degrees = middle + (dice.random.f64() * 2.0 - 1.0) * reach;
+    format!("{degrees:.7}").into_bytes()
+}
+
+fn distance(dice: &mut Dice) -> Vec<u8> {
+    match dice.random.u32(..100) {
+        0..95 => format!("{:.2}", 10f64.powf(dice.random.f64() * 5.0)).into_bytes(),
+        _ => dice.one_of(&["0", "-1", "inf", "1e-300", "1e300", "nan", "far"]),
     }
 }
 

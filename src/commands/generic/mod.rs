@@ -5,6 +5,7 @@ mod keys;
 mod object;
 mod relocate;
 mod scan;
+pub mod sort;
 
 use super::{Categories, Family};
 

@@ -1,14 +1,18 @@
 //! The command families: one file each, and each a table of templates. `grammar.rs` gives the
 //! notation, `compare.rs` the ways to compare, and `template.rs` what else a row can say.
 
+mod bitmap;
 mod collections;
 mod connection;
 mod encoding;
 mod generic;
+mod geo;
 mod hash;
+mod hyperloglog;
 mod list;
 mod server;
 mod set;
+mod sort;
 mod sorted_set;
 mod stream;
 mod string;
@@ -22,6 +26,10 @@ pub const ALL: &[Family] = &[
     set::FAMILY,
     sorted_set::FAMILY,
     stream::FAMILY,
+    bitmap::FAMILY,
+    hyperloglog::FAMILY,
+    geo::FAMILY,
+    sort::FAMILY,
     generic::FAMILY,
     collections::FAMILY,
     encoding::FAMILY,

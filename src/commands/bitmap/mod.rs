@@ -1,0 +1,29 @@
+//! Commands on the bits of strings.
+
+mod bits;
+mod fields;
+
+use super::{Categories, Family, KeySpec, KeyUse};
+use crate::keyspace::{Db, Event};
+use crate::number::parse_int;
+use crate::resp::Error;
+
+pub const FAMILY: Family = Family {
+    group: "bitmap",
+    category: Categories::BITMAP,
+    tables: &[bits::COMMANDS, fields::COMMANDS],
+};
+
+const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
+const SETBIT: Event = Event::string("setbit");
+
+/// Reads an offset in units of `stride` bits. It must lie within the longest string allowed.
+#[inline]
+fn bit_offset(db: &Db, text: &[u8], stride: u32) -> Result<usize, Error> {
+    parse_int(text)
+        .and_then(|units| usize::try_from(units.checked_mul(stride.into())?).ok())
+        .filter(|offset| offset / 8 < db.settings().max_string_len)
+        .ok_or(Error::new(
+            "ERR bit offset is not an integer or out of range",
+        ))
+}

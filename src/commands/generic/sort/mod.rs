@@ -1,0 +1,116 @@
+//! SORT. With a pattern it may read any key, so it then runs on all shards. Texts are in the order
+//! of their bytes, whatever the locale.
+
+mod elements;
+mod query;
+
+use self::elements::Elements;
+use self::query::{Access, Output, Query};
+use crate::commands::{Args, Categories, Command, Family, Flags, KeySpec, KeyUse};
+use crate::keyspace::{Any, Db, Event, Object, Value};
+use crate::resp::{Outcome, Reply};
+use crate::types::Collection;
+use crate::types::list::{End, List};
+
+/// In the generic group, but not in its ACL category.
+pub const FAMILY: Family = Family {
+    group: "generic",
+    category: Categories::SET
+        .union(Categories::SORTEDSET)
+        .union(Categories::LIST)
+        .union(Categories::DANGEROUS),
+    tables: &[COMMANDS],
+};
+
+const SOURCE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
+
+const COMMANDS: &[Command] = &[
+    Command::write("sort", -2, |db, args, reply| {
+        sort(db, args, reply, Access::MayStore)
+    })
+    .denyoom()
+    .flags(Flags::MOVABLEKEYS)
+    .keys(SOURCE)
+    .key_finder(find_keys)
+    .on_all_shards_if(reads_other_keys)
+    .doc(
+        "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] \
+             [ALPHA] [STORE destination]",
+        "Sorts the elements of a list, set or sorted set, and returns or stores them.",
+    ),
+    Command::read("sort_ro", -2, |db, args, reply| {
+        sort(db, args, reply, Access::ReadOnly)
+    })
+    .flags(Flags::MOVABLEKEYS)
+    .keys(SOURCE)
+    .on_all_shards_if(reads_other_keys)
+    .doc(
+        "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] \
+             [ALPHA]",
+        "SORT without the option that stores.",
+    ),
+];
+
+fn find_keys(args: &Args, found: &mut dyn FnMut(usize, KeyUse)) {
+    found(1, KeyUse::RO_ACCESS);
+    if let Ok(Query {
+        destination: Some(at),
+        ..
+    }) = Query::parse(args, Access::MayStore)
+    {
+        found(at, KeyUse::OW_UPDATE);
+    }
+}
+
+fn reads_other_keys(args: &Args) -> bool {
+    Query::parse(args, Access::MayStore).is_ok_and(|query| query.reads_other_keys())
+}
+
+fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
+    let mut query = Query::parse(&args, access)?;
+    let source = db.get::<Any>(args.key(1))?;
+    // A set's own order differs between servers, and what is stored must not.
+    if query.unsorted && query.destination.is_some() && matches!(source, Some(Value::Set(_))) {
+        (query.unsorted, query.alphabetic, query.by) = (false, true, None);
+    }
+    let mut elements = match source {
+        Some(value) => Elements::copy(value, &query)?,
+        None => Elements::default(),
+    };
+    if !query.unsorted {
+        elements.sort(db, &args, &query)?;
+    }
+
+    let Some(destination) = query.destination else {
+        let mut out = reply.array(elements.iter().len() * query.outputs.len());
+        for_each_output(db, &args, &query, &elements, |text| out.bulk_or_null(text));
+        return out.done();
+    };
+    let (mut list, limits) = (List::default(), db.limits());
+    for_each_output(db, &args, &query, &elements, |text| {
+        list.push(End::Back, text.unwrap_or_default(), limits);
+    });
+    let len = list.len();
+    db.edit::<Any>(args.key(destination), Event::list("sortstore"))?
+        .put(Object::List(list), None);
+    reply.count(len)
+}
+
+fn for_each_output(
+    db: &mut Db,
+    args: &Args,
+    query: &Query,
+    elements: &Elements,
+    mut visit: impl FnMut(Option<&[u8]>),
+) {
+    let mut name = Vec::new();
+    for element in elements.iter() {
+        for output in &query.outputs {
+            visit(match output {
+                Output::Element => Some(element),
+                Output::Lookup(pattern) => pattern.get(db, pattern.key(args, element, &mut name)),
+                Output::Nothing => None,
+            });
+        }
+    }
+}

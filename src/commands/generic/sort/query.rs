@@ -1,0 +1,142 @@
+//! SORT's options, and the patterns by which its elements name other keys.
+
+use std::ops::Range;
+
+use memchr::{memchr, memmem};
+use smallvec::SmallVec;
+
+use crate::commands::Args;
+use crate::keyspace::{Any, Db, Key, Value};
+use crate::resp::Error;
+
+#[derive(Default)]
+pub struct Query<'a> {
+    pub descending: bool,
+    pub alphabetic: bool,
+    /// Set by a BY pattern with no `*`.
+    pub unsorted: bool,
+    pub by: Option<Pattern<'a>>,
+    pub outputs: SmallVec<[Output<'a>; 2]>,
+    /// The position of the key to store in.
+    pub destination: Option<usize>,
+    offset: usize,
+    count: Option<usize>,
+}
+
+/// What a GET option yields for each element.
+#[derive(Clone, Copy)]
+pub enum Output<'a> {
+    Element,
+    Lookup(Pattern<'a>),
+    Nothing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    ReadOnly,
+    MayStore,
+}
+
+impl<'a> Query<'a> {
+    pub fn parse(args: &Args<'a>, access: Access) -> Result<Self, Error> {
+        let mut query = Self::default();
+        let mut options = args.options(2);
+        while let Some(option) = options.keyword() {
+            match &*option {
+                b"ASC" => query.descending = false,
+                b"DESC" => query.descending = true,
+                b"ALPHA" => query.alphabetic = true,
+                b"LIMIT" if options.remaining() >= 2 => {
+                    query.offset = usize::try_from(options.int()?).unwrap_or(0);
+                    query.count = usize::try_from(options.int()?).ok();
+                }
+                b"STORE" if access == Access::MayStore => {
+                    query.destination = Some(options.position());
+                    options.value()?;
+                }
+                b"BY" => {
+                    query.by = Pattern::parse(options.value()?);
+                    query.unsorted |= query.by.is_none();
+                }
+                b"GET" => query.outputs.push(match options.value()? {
+                    b"#" => Output::Element,
+                    text => Pattern::parse(text).map_or(Output::Nothing, Output::Lookup),
+                }),
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        if query.outputs.is_empty() {
+            query.outputs.push(Output::Element);
+        }
+        Ok(query)
+    }
+
+    pub fn reads_other_keys(&self) -> bool {
+        self.by.is_some()
+            || self
+                .outputs
+                .iter()
+                .any(|output| matches!(output, Output::Lookup(_)))
+    }
+
+    /// The positions that LIMIT keeps of so many elements.
+    pub fn window(&self, len: usize) -> Range<usize> {
+        let start = self.offset.min(len);
+        start..self.count.map_or(len, |count| len.min(start + count))
+    }
+}
+
+/// `prefix*suffix` names a string, and `prefix*suffix->field` a field of a hash.
+#[derive(Clone, Copy)]
+pub struct Pattern<'a> {
+    prefix: &'a [u8],
+    suffix: &'a [u8],
+    field: Option<&'a [u8]>,
+}
+
+impl<'a> Pattern<'a> {
+    fn parse(text: &'a [u8]) -> Option<Self> {
+        let star = memchr(b'*', text)?;
+        let (prefix, rest) = (&text[..star], &text[star + 1..]);
+        let (suffix, field) = match memmem::find(rest, b"->") {
+            Some(arrow) if arrow + 2 < rest.len() => (&rest[..arrow], Some(&rest[arrow + 2..])),
+            _ => (rest, None),
+        };
+        Some(Self {
+            prefix,
+            suffix,
+            field,
+        })
+    }
+
+    /// The key that an element names, spelled out in `name`.
+    #[inline]
+    pub fn key<'n>(&self, args: &Args, element: &[u8], name: &'n mut Vec<u8>) -> Key<'n> {
+        name.clear();
+        name.extend_from_slice(self.prefix);
+        name.extend_from_slice(element);
+        name.extend_from_slice(self.suffix);
+        args.other_key(name)
+    }
+
+    /// A key of the wrong type counts as missing.
+    #[inline]
+    pub fn get<'d>(&self, db: &'d mut Db, key: Key) -> Option<&'d [u8]> {
+        self.within(db.get::<Any>(key).ok()??)
+    }
+
+    /// Looks again at a key that [`Self::get`] has looked up.
+    #[inline]
+    pub fn peek<'d>(&self, db: &'d Db, key: Key) -> Option<&'d [u8]> {
+        self.within(db.peek::<Any>(key).ok()??)
+    }
+
+    #[inline]
+    fn within<'d>(&self, value: Value<'d>) -> Option<&'d [u8]> {
+        match (value, self.field) {
+            (Value::String(string), None) => Some(string),
+            (Value::Hash(hash), Some(field)) => hash.get(field),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The arguments of GEOSEARCH, GEORADIUS and their kin, which all come down to one query.
+
+use super::{parse_point, parse_unit};
+use crate::commands::{Args, KeyUse, Keyword};
+use crate::number::parse_double;
+use crate::resp::Error;
+use crate::types::geo::{Point, Shape};
+use crate::types::sorted_set::SortedSet;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Radius(Access),
+    RadiusByMember(Access),
+    Search,
+    SearchStore,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    ReadOnly,
+    MayStore,
+}
+
+impl Form {
+    /// The position of the key that is searched.
+    pub fn source(self) -> usize {
+        if self == Self::SearchStore { 2 } else { 1 }
+    }
+
+    pub const fn first_option(self) -> usize {
+        match self {
+            Self::Radius(_) => 6,
+            Self::RadiusByMember(_) => 5,
+            Self::Search => 2,
+            Self::SearchStore => 3,
+        }
+    }
+
+    /// Finds the keys of a form that has the STORE and STOREDIST options.
+    pub fn find_keys(self, args: &Args, found: &mut dyn FnMut(usize, KeyUse)) {
+        found(1, KeyUse::RO_ACCESS);
+        let mut at = self.first_option();
+        while at + 1 < args.len() {
+            if args.is(at, "STORE") || args.is(at, "STOREDIST") {
+                at += 1;
+                found(at, KeyUse::OW_UPDATE);
+            }
+            at += 1;
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    NearestFirst,
+    FarthestFirst,
+}
+
+bitflags::bitflags! {
+    /// What is replied beside each name.
+    #[derive(Clone, Copy, Default)]
+    pub struct Details: u8 {
+        const DISTANCE = 1;
+        const HASH = 1 << 1;
+        const POINT = 1 << 2;
+    }
+}
+
+#[derive(Default)]
+pub struct Query {
+    pub centre: Point,
+    /// Missing only if the key is.
+    pub shape: Option<Shape>,
+    /// The metres in the unit of the shape and of the distances in the result.
+    pub unit: f64,
+    pub order: Option<Order>,
+    pub count: Option<usize>,
+    /// Whether the first `count` places found will do.
+    pub takes_any: bool,
+    pub details: Details,
+    /// The position of the key to store in.
+    pub destination: Option<usize>,
+    pub stores_distances: bool,
+}
+
+impl Query {
+    pub fn parse(args: &Args, form: Form, set: Option<&SortedSet>) -> Result<Self, Error> {
+        let mut query = Self::default();
+        match form {
+            Form::Radius(_) => {
+                query.centre = parse_point(args, 2)?;
+                query.read_circle(args, 4)?;
+            }
+            Form::RadiusByMember(_) if set.is_some() => {
+                query.centre = centre_at_member(set, args.get(2))?;
+                query.read_circle(args, 3)?;
+            }
+            Form::SearchStore => query.destination = Some(1),
+            Form::RadiusByMember(_) | Form::Search => {}
+        }
+        let has_centre = query.read_options(args, form, set)?;
+        query.check(args, form, has_centre)?;
+        if query.count.is_some() && !query.takes_any {
+            query.order.get_or_insert(Order::NearestFirst);
+        }
+        Ok(query)
+    }
+
+    /// Says whether an option gave the centre.
+    fn read_options(
+        &mut self,
+        args: &Args,
+        form: Form,
+        set: Option<&SortedSet>,
+    ) -> Result<bool, Error> {
+        let is_search = matches!(form, Form::Search | Form::SearchStore);
+        let may_store = matches!(
+            form,
+            Form::Radius(Access::MayStore) | Form::RadiusByMember(Access::MayStore)
+        );
+        let (mut from_member, mut from_point) = (false, false);
+        let mut at = form.first_option();
+        while at < args.len() {
+            let option = Keyword::new(args.get(at));
+            at += 1;
+            match (&*option, args.len() - at) {
+                (b"WITHDIST", _) => self.details |= Details::DISTANCE,
+                (b"WITHHASH", _) => self.details |= Details::HASH,
+                (b"WITHCOORD", _) => self.details |= Details::POINT,
+                (b"ANY", _) => self.takes_any = true,
+                (b"ASC", _) => self.order = Some(Order::NearestFirst),
+                (b"DESC", _) => self.order = Some(Order::FarthestFirst),
+                (b"COUNT", 1..) => {
+                    args.int(at)?;
+                    self.count = Some(args.count(at, 1, Error::new("ERR COUNT must be > 0"))?);
+                    at += 1;
+                }
+                (name @ (b"STORE" | b"STOREDIST"), 1..) if may_store => {
+                    self.destination = Some(at);
+                    self.stores_distances = name == b"STOREDIST";
+                    at += 1;
+                }
+                (b"STOREDIST", _) if form == Form::SearchStore => self.stores_distances = true,
+                (b"FROMMEMBER", 1..) if is_search && !from_point => {
+                    self.centre = centre_at_member(set, args.get(at))?;
+                    from_member = true;
+                    at += 1;
+                }
+                (b"FROMLONLAT", 2..) if is_search && !from_member => {
+                    self.centre = parse_point(args, at)?;
+                    from_point = true;
+                    at += 2;
+                }
+                (b"BYRADIUS", 2..)
+                    if is_search && !matches!(self.shape, Some(Shape::Box { .. })) =>
+                {
+                    self.read_circle(args, at)?;
+                    at += 2;
+                }
+                (b"BYBOX", 3..)
+                    if is_search && !matches!(self.shape, Some(Shape::Circle { .. })) =>
+                {
+                    self.read_box(args, at)?;
+                    at += 3;
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(from_member || from_point)
+    }
+
+    fn read_circle(&mut self, args: &Args, at: usize) -> Result<(), Error> {
+        let radius = parse_double(args.get(at)).ok_or(Error::new("ERR need numeric radius"))?;
+        if radius < 0.0 {
+            return Err(Error::new("ERR radius cannot be negative"));
+        }
+        self.unit = parse_unit(args.get(at + 1))?;
+        self.shape = Some(Shape::Circle {
+            radius: radius * self.unit,
+        });
+        Ok(())
+    }
+
+    fn read_box(&mut self, args: &Args, at: usize) -> Result<(), Error> {
+        let width = parse_double(args.get(at)).ok_or(Error::new("ERR need numeric width"))?;
+        let height = parse_double(args.get(at + 1)).ok_or(Error::new("ERR need numeric height"))?;
+        if width < 0.0 || height < 0.0 {
+            return Err(Error::new("ERR height or width cannot be negative"));
+        }
+        self.unit = parse_unit(args.get(at + 2))?;
+        self.shape = Some(Shape::Box {
+            width: width * self.unit,
+            height: height * self.unit,
+        });
+        Ok(())
+    }
+
+    fn check(&self, args: &Args, form: Form, has_centre: bool) -> Result<(), Error> {
+        if self.destination.is_some() && !self.details.is_empty() {
+            let storing = match form {
+                Form::SearchStore => "GEOSEARCHSTORE",
+                _ => "STORE option in GEORADIUS",
+            };
+            let details = "WITHDIST, WITHHASH and WITHCOORD options";
+            return Err(format!("ERR {storing} is not compatible with {details}").into());
+        }
+        if matches!(form, Form::Search | Form::SearchStore) {
+            let lacking = |choices| {
+                let text = format!("ERR exactly one of {choices} can be specified for ");
+                Err(Error::quoting(&text, args.get(0), ""))
+            };
+            if !has_centre {
+                return lacking("FROMMEMBER or FROMLONLAT");
+            }
+            if self.shape.is_none() {
+                return lacking("BYRADIUS and BYBOX");
+            }
+        }
+        if self.takes_any && self.count.is_none() {
+            return Err(Error::new("ERR the ANY argument requires COUNT argument"));
+        }
+        Ok(())
+    }
+}
+
+/// If there is no set, nothing will be found wherever the centre is.
+fn centre_at_member(set: Option<&SortedSet>, member: &[u8]) -> Result<Point, Error> {
+    let Some(set) = set else {
+        return Ok(Point::default());
+    };
+    let point = set.score(member).map(Point::from_score);
+    point.ok_or(Error::new("ERR could not decode requested zset member"))
+}

@@ -1,0 +1,192 @@
+//! Finding the places within an area. A missing key has none.
+
+use super::query::Access::{MayStore, ReadOnly};
+use super::query::{Details, Form, Order, Query};
+use super::{READ, write_distance, write_point};
+use crate::commands::{Args, Begin, Command, KeySpec, KeyUse};
+use crate::keyspace::{Any, Db, Event, Object};
+use crate::resp::{Outcome, Reply};
+use crate::types::Limits;
+use crate::types::geo::{Area, Point};
+use crate::types::sorted_set::SortedSet;
+
+const RADIUS: Form = Form::Radius(MayStore);
+const BY_MEMBER: Form = Form::RadiusByMember(MayStore);
+
+pub const COMMANDS: &[Command] = &[
+    Command::read("geosearch", -7, |db, args, reply| {
+        search(db, args, reply, Form::Search)
+    })
+    .keys(READ)
+    .doc(
+        "key <FROMMEMBER member | FROMLONLAT longitude latitude> \
+             <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> \
+             [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]",
+        "Returns the places within a circle or a box.",
+    ),
+    Command::write("geosearchstore", -8, |db, args, reply| {
+        search(db, args, reply, Form::SearchStore)
+    })
+    .denyoom()
+    .keys(&[
+        KeySpec::at(1, KeyUse::OW_UPDATE),
+        KeySpec::at(2, KeyUse::RO_ACCESS),
+    ])
+    .doc(
+        "destination source <FROMMEMBER member | FROMLONLAT longitude latitude> \
+             <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> \
+             [ASC | DESC] [COUNT count [ANY]] [STOREDIST]",
+        "Stores the places within a circle or a box.",
+    ),
+    Command::write("georadius", -6, |db, args, reply| {
+        search(db, args, reply, RADIUS)
+    })
+    .denyoom()
+    .keys(&storing_keys(RADIUS))
+    .key_finder(|args, found| RADIUS.find_keys(args, found))
+    .doc(
+        "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
+             [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
+        "Returns or stores the places near a point. GEOSEARCH is the newer form.",
+    ),
+    Command::read("georadius_ro", -6, |db, args, reply| {
+        search(db, args, reply, Form::Radius(ReadOnly))
+    })
+    .keys(READ)
+    .doc(
+        "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
+             [COUNT count [ANY]] [ASC | DESC]",
+        "GEORADIUS without the options that store.",
+    ),
+    Command::write("georadiusbymember", -5, |db, args, reply| {
+        search(db, args, reply, BY_MEMBER)
+    })
+    .denyoom()
+    .keys(&storing_keys(BY_MEMBER))
+    .key_finder(|args, found| BY_MEMBER.find_keys(args, found))
+    .doc(
+        "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
+             [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
+        "Returns or stores the places near another. GEOSEARCH is the newer form.",
+    ),
+    Command::read("georadiusbymember_ro", -5, |db, args, reply| {
+        search(db, args, reply, Form::RadiusByMember(ReadOnly))
+    })
+    .keys(READ)
+    .doc(
+        "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
+             [COUNT count [ANY]] [ASC | DESC]",
+        "GEORADIUSBYMEMBER without the options that store.",
+    ),
+];
+
+const fn storing_keys(form: Form) -> [KeySpec; 3] {
+    const fn after(keyword: &'static str, from: usize) -> KeySpec {
+        KeySpec {
+            begin: Begin::Keyword { keyword, from },
+            ..KeySpec::at(0, KeyUse::OW_UPDATE)
+        }
+    }
+    let from = form.first_option();
+    [READ[0], after("store", from), after("storedist", from)]
+}
+
+struct Place<'a> {
+    name: &'a [u8],
+    score: f64,
+    /// In metres.
+    distance: f64,
+    /// How many were found before it, which settles ties.
+    serial: usize,
+}
+
+fn search(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
+    let limits = db.limits();
+    let set = db.get::<SortedSet>(args.key(form.source()))?;
+    let query = Query::parse(&args, form, set)?;
+    let places = find(&query, set);
+    let Some(destination) = query.destination else {
+        return reply_with_places(reply, &query, &places);
+    };
+    let (count, result) = (places.len(), collect(&query, places, limits));
+    let event = Event::sorted_set(match form {
+        Form::SearchStore => "geosearchstore",
+        _ => "georadiusstore",
+    });
+    db.edit::<Any>(args.key(destination), event)?
+        .put(Object::SortedSet(result), None);
+    reply.count(count)
+}
+
+fn find<'a>(query: &Query, set: Option<&'a SortedSet>) -> Vec<Place<'a>> {
+    let (Some(set), Some(shape)) = (set, query.shape) else {
+        return Vec::new();
+    };
+    let count = query.count.unwrap_or(usize::MAX);
+    let mut places = Vec::with_capacity(32);
+    Area::new(query.centre, shape).search(set, |name, score, distance| {
+        places.push(Place {
+            name,
+            score,
+            distance,
+            serial: places.len(),
+        });
+        !query.takes_any || places.len() < count
+    });
+    if let Some(order) = query.order {
+        // Distances are not negative, so their bits are in their order.
+        let flip = if order == Order::FarthestFirst {
+            u64::MAX
+        } else {
+            0
+        };
+        let key = |place: &Place| (place.distance.to_bits() ^ flip, place.serial);
+        if count < places.len() {
+            places.select_nth_unstable_by_key(count, key);
+            places.truncate(count);
+        }
+        places.sort_unstable_by_key(key);
+    }
+    places
+}
+
+fn reply_with_places(reply: Reply, query: &Query, places: &[Place]) -> Outcome {
+    let details = query.details;
+    let mut out = reply.array(places.len());
+    for place in places {
+        if !details.is_empty() {
+            out.array(1 + details.bits().count_ones() as usize);
+        }
+        out.bulk(place.name);
+        if details.contains(Details::DISTANCE) {
+            write_distance(&mut out, place.distance / query.unit);
+        }
+        if details.contains(Details::HASH) {
+            out.int(place.score as i64);
+        }
+        if details.contains(Details::POINT) {
+            write_point(&mut out, Point::from_score(place.score));
+        }
+    }
+    out.done()
+}
+
+fn collect(query: &Query, mut places: Vec<Place>, limits: &Limits) -> SortedSet {
+    if query.stores_distances {
+        places
+            .iter_mut()
+            .for_each(|place| place.score = place.distance / query.unit);
+    }
+    // Adding 0 turns -0 into 0, which it ties with.
+    places.sort_unstable_by(|a, b| {
+        (a.score + 0.0)
+            .total_cmp(&(b.score + 0.0))
+            .then_with(|| a.name.cmp(b.name))
+    });
+    let longest = places.iter().map(|place| place.name.len()).max();
+    let mut set = SortedSet::sized_for(places.len(), longest.unwrap_or(0), limits);
+    places
+        .iter()
+        .for_each(|place| set.push(place.name, place.score, limits));
+    set
+}
