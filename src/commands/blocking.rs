@@ -12,7 +12,7 @@ use super::{Args, Handler, Registered, Registry, Scene};
 use crate::clients::{Client, ClientId, Mail};
 use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
 use crate::number::parse_double;
-use crate::resp::{Error, Outcome, Reply, StoredRequests, write_reply};
+use crate::resp::{Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
 
 /// The deadline that a timeout in seconds gives. Zero gives none.
 pub fn parse_timeout(text: &[u8], now: Millis) -> Result<Option<Deadline>, Error> {
@@ -57,7 +57,7 @@ pub fn begin(
     command: &Registered,
     args: &Args,
     wait: Wait,
-    protocol: crate::resp::Protocol,
+    protocol: Protocol,
 ) {
     let mut request = StoredRequests::default();
     let mut replacements = wait.replacements.iter().peekable();

@@ -9,7 +9,7 @@ use super::step::{Errand, Step, Watch};
 use super::{Engine, Turn};
 use crate::clients::{Client, Mode};
 use crate::commands::blocking::{self, Release};
-use crate::commands::{Args, Context, Scene, announce};
+use crate::commands::{Args, Scene, SessionHandler, announce};
 use crate::keyspace::{Any, BATCH, Db, Hint, Keyspace, Position, look_ahead};
 use crate::sync::lock;
 
@@ -186,7 +186,7 @@ impl<'a> Execution<'a> {
 
     fn session_command(
         &mut self,
-        handler: crate::commands::SessionHandler,
+        handler: SessionHandler,
         client: &Arc<Client>,
         scene: &Scene,
         step: &Step,
@@ -195,11 +195,17 @@ impl<'a> Execution<'a> {
         if !self.db.moment().notices.is_empty() {
             announce(scene, self.db.moment().notices.drain(..));
         }
-        let (context, args): (Context, _) =
-            (scene.with_client(client), self.args(step, Hint::NONE));
+        let (context, args, mode) = (
+            scene.with_client(client),
+            self.args(step, Hint::NONE),
+            client.mode(),
+        );
         self.output
             .record(step.protocol, |reply| handler(&context, args, reply));
-        self.transaction.mode = Some(client.mode());
+        // If the command left it alone, the mode may already be that of the connection's later commands.
+        if client.mode() != mode {
+            self.transaction.mode = Some(client.mode());
+        }
     }
 
     /// Also ends the watch.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::Blocked;
 use super::transaction::{Phase, Transaction};
-use crate::clients::{Ending, Mode, Replies};
+use crate::clients::{Client, Ending, Mode, Replies};
 use crate::commands::{
     Args, Context, Flags, Handler, Registered, Registry, SessionHandler, Verb, reset,
 };
@@ -401,7 +401,7 @@ fn is_queued(command: &Registered) -> bool {
 /// Adds one command of a transaction. Nothing runs at once, since a watch may yet abort it, and
 /// nothing blocks.
 #[inline]
-fn add_queued(plan: &mut Plan, client: &Arc<crate::clients::Client>, request: Request) -> Flow {
+fn add_queued(plan: &mut Plan, client: &Arc<Client>, request: Request) -> Flow {
     match request.command.handler {
         Handler::Keys(handler) | Handler::Blocking(handler) => plan.add_keyed(handler, request),
         Handler::Split(handler, merge) => plan.add_split(handler, merge, request),

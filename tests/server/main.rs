@@ -1,6 +1,7 @@
 //! The real binary, driven over loopback sockets. Each file covers one topic.
 
 mod bad_input;
+mod blocking;
 mod clients;
 mod command_line;
 mod configuration;
@@ -10,10 +11,12 @@ mod maps;
 mod metrics;
 mod order;
 mod protocol;
+mod pubsub;
 mod scan;
 mod shutdown;
 #[path = "../support/mod.rs"]
 mod support;
+mod transactions;
 
 use std::ops::Range;
 

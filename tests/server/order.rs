@@ -10,7 +10,7 @@ const DEPTH: usize = 8;
 const READERS: usize = 3;
 
 /// Runs each writer for its rounds. Meanwhile readers check, and one more client adds load.
-fn race(
+pub fn race(
     server: &Server,
     writers: usize,
     write: impl Fn(&mut Client, usize, usize) + Sync,

@@ -10,6 +10,7 @@ use std::task::Wake;
 use fastrand::Rng;
 use shardine::engine::{Engine, Lanes, Poster};
 use shardine::keyspace::Sequence;
+use shardine::resp::Protocol;
 use shardine::session::{Session, Share};
 
 use crate::generator::Command;
@@ -26,11 +27,11 @@ pub struct Shape {
     pub connections: usize,
 }
 
-#[derive(Debug)]
-pub struct Exchange {
-    pub connection: usize,
-    pub command: Command,
-    pub reply: Value,
+/// What a connection added to a turn.
+pub enum Action {
+    Run(Command),
+    /// The timer of its blocked command went off.
+    Timer,
 }
 
 pub struct TurnRecord {
@@ -38,7 +39,7 @@ pub struct TurnRecord {
     pub sequence: Sequence,
     /// What the clock said, if the engine asked it.
     pub clock_micros: Option<u64>,
-    pub exchanges: Vec<Exchange>,
+    pub actions: Vec<(usize, Action)>,
 }
 
 struct Connection {
@@ -47,13 +48,16 @@ struct Connection {
     is_in_turn: bool,
     /// Bytes that the client has sent and the server has yet to read.
     in_transit: Vec<u8>,
-    unanswered: VecDeque<Command>,
+    untaken: VecDeque<Command>,
+    received: Vec<Value>,
+    is_alerted: bool,
 }
 
 impl Connection {
-    fn is_ready_on(&self, worker: usize) -> bool {
+    fn is_ready_on(&self, worker: usize, clock_micros: u64) -> bool {
         let has_input = !self.in_transit.is_empty() || self.session.is_runnable();
-        self.worker == worker && !self.is_in_turn && has_input
+        let is_due = self.session.due() <= clock_micros / 1000;
+        self.worker == worker && !self.is_in_turn && (has_input || is_due || self.is_alerted)
     }
 }
 
@@ -71,6 +75,7 @@ struct Worker {
     poster: Poster,
     slumber: Arc<Slumber>,
     shares: Vec<(usize, Share)>,
+    actions: Vec<(usize, Action)>,
     posted: Option<TurnRecord>,
 }
 
@@ -93,16 +98,19 @@ impl Driver {
             poster: Poster::new(Arc::clone(&engine), index),
             slumber,
             shares: Vec::new(),
+            actions: Vec::new(),
             posted: None,
         };
         let connection = |_| Connection {
             session: new_session(&engine),
-            worker: rng.usize(..shape.workers),
+            worker: 0,
             is_in_turn: false,
             in_transit: Vec::new(),
-            unanswered: VecDeque::new(),
+            untaken: VecDeque::new(),
+            received: Vec::new(),
+            is_alerted: false,
         };
-        Self {
+        let mut driver = Self {
             workers: slumbers.into_iter().enumerate().map(worker).collect(),
             connections: (0..shape.connections).map(connection).collect(),
             engine,
@@ -110,7 +118,16 @@ impl Driver {
             clock_micros: START_MICROS,
             last_sequence: Sequence::default(),
             history: Vec::new(),
+        };
+        for index in 0..shape.connections {
+            // Only in RESP3 may a subscriber go on sending commands.
+            driver.connections[index]
+                .session
+                .client
+                .change_mode(|mode| mode.protocol = Protocol::Resp3);
+            driver.relocate(index, index % shape.workers);
         }
+        driver
     }
 
     pub fn send(&mut self, connection: usize, command: Command) {
@@ -122,7 +139,7 @@ impl Driver {
         } else {
             encode_command(&mut connection.in_transit, &command);
         }
-        connection.unanswered.push_back(command);
+        connection.untaken.push_back(command);
     }
 
     /// Has one worker take one step, or moves the clock or a connection.
@@ -131,27 +148,31 @@ impl Driver {
         let connection = self.rng.usize(..self.connections.len());
         match self.rng.usize(..20) {
             0 | 1 => self.step_clock(),
-            2 => self.connections[connection].worker = worker,
+            2 => self.relocate(connection, worker),
             _ if !self.rouse(worker) => {}
             3..=9 => self.gather(worker, connection),
             10..=12 => self.post(worker),
             13..=15 => self.help(worker),
-            16 => _ = self.workers[worker].poster.answer_bell(),
+            16 => self.answer_bell(worker),
             17 => self.tidy(worker),
             _ => self.try_sleep(worker),
         }
     }
 
-    /// Runs the workers until all sleep, by when every command must have its reply.
+    /// Runs the workers until all sleep, by when only blocked connections may have commands left.
     pub fn settle(&mut self) {
         for _ in 0..SETTLING_ROUNDS {
             let Some(worker) = self.any_awake() else {
                 let stuck = self.workers.iter().any(|worker| worker.posted.is_some());
                 assert!(!stuck, "all workers sleep while a turn is unfinished");
-                let mut waiting = self.connections.iter().flat_map(|each| &each.unanswered);
+                let free = self
+                    .connections
+                    .iter()
+                    .filter(|each| !each.session.is_blocked());
+                let mut waiting = free.flat_map(|each| &each.untaken);
                 return assert_eq!(waiting.next(), None, "a command has no reply");
             };
-            self.workers[worker].poster.answer_bell();
+            self.answer_bell(worker);
             self.tidy(worker);
             (0..self.connections.len()).for_each(|connection| self.gather(worker, connection));
             self.post(worker);
@@ -181,6 +202,42 @@ impl Driver {
         databases.map(|db| db.keys.get() as usize).sum()
     }
 
+    pub fn has_blocked_connection(&self) -> bool {
+        self.connections
+            .iter()
+            .any(|each| each.session.is_blocked())
+    }
+
+    /// All that was sent to each connection.
+    pub fn take_received(&mut self) -> Vec<Vec<Value>> {
+        self.connections
+            .iter_mut()
+            .map(|each| std::mem::take(&mut each.received))
+            .collect()
+    }
+
+    /// As in the runtime, a worker looks once at a connection that it is given.
+    fn relocate(&mut self, index: usize, worker: usize) {
+        let connection = &mut self.connections[index];
+        connection.session.client.move_to(worker);
+        (connection.worker, connection.is_alerted) = (worker, true);
+    }
+
+    fn answer_bell(&mut self, worker: usize) {
+        if !self.workers[worker].poster.answer_bell() {
+            return;
+        }
+        while let Some(id) = self.engine.admin.clients.next_alert(worker) {
+            for each in self
+                .connections
+                .iter_mut()
+                .filter(|each| each.worker == worker)
+            {
+                each.is_alerted |= each.session.client.id == id;
+            }
+        }
+    }
+
     fn step_clock(&mut self) {
         let longest = self.rng.choice([500, 500, 3000, 3000, 40_000, 3_000_000]);
         let step = self.rng.u64(..longest.unwrap());
@@ -196,7 +253,10 @@ impl Driver {
 
     /// Whether the worker has anything to start a turn with.
     fn has_work(&self, worker: usize) -> bool {
-        let has_input = self.connections.iter().any(|each| each.is_ready_on(worker));
+        let has_input = self
+            .connections
+            .iter()
+            .any(|each| each.is_ready_on(worker, self.clock_micros));
         self.workers[worker].posted.is_none() && (has_input || self.is_tidy_due(worker))
     }
 
@@ -218,7 +278,7 @@ impl Driver {
 
     /// As in the runtime, a worker answers its bell and helps its turn before it sleeps.
     fn try_sleep(&mut self, index: usize) {
-        self.workers[index].poster.answer_bell();
+        self.answer_bell(index);
         self.help(index);
         let worker = &self.workers[index];
         let is_gathering = worker.posted.is_none() && !worker.shares.is_empty();
@@ -229,7 +289,9 @@ impl Driver {
 
     fn gather(&mut self, worker: usize, index: usize) {
         let connection = &mut self.connections[index];
-        if self.workers[worker].posted.is_some() || !connection.is_ready_on(worker) {
+        if self.workers[worker].posted.is_some()
+            || !connection.is_ready_on(worker, self.clock_micros)
+        {
             return;
         }
         let most = self.rng.choice([3, 40, usize::MAX, usize::MAX]).unwrap();
@@ -239,11 +301,22 @@ impl Driver {
             .input()
             .extend(connection.in_transit.drain(..length));
         let worker = &mut self.workers[worker];
+        if connection.session.due() <= self.clock_micros / 1000 {
+            worker.actions.push((index, Action::Timer));
+        }
+        let taken = |session: &Session| session.client.activity.commands.total() as usize;
+        let before = taken(&connection.session);
         let share = connection
             .session
             .gather(&mut worker.poster, self.clock_micros);
         worker.shares.push((index, share));
-        connection.is_in_turn = true;
+        let commands = connection
+            .untaken
+            .drain(..taken(&connection.session) - before);
+        worker
+            .actions
+            .extend(commands.map(|command| (index, Action::Run(command))));
+        (connection.is_in_turn, connection.is_alerted) = (true, false);
     }
 
     fn tidy(&mut self, index: usize) {
@@ -277,14 +350,14 @@ impl Driver {
         worker.posted = Some(TurnRecord {
             sequence: self.last_sequence,
             clock_micros,
-            exchanges: Vec::new(),
+            actions: std::mem::take(&mut worker.actions),
         });
     }
 
     /// Helps the posted turn along, and if it ends records its replies.
     fn help(&mut self, index: usize) {
         let worker = &mut self.workers[index];
-        let Some(mut turn) = worker.posted.take_if(|_| worker.poster.help()) else {
+        let Some(turn) = worker.posted.take_if(|_| worker.poster.help()) else {
             return;
         };
         if turn.clock_micros.is_some() {
@@ -299,14 +372,9 @@ impl Driver {
             connection.is_in_turn = false;
             let mut unread = &output[..];
             while !unread.is_empty() {
-                turn.exchanges.push(Exchange {
-                    connection: index,
-                    reply: Value::read_from(&mut unread).expect("replies should be whole"),
-                    command: connection
-                        .unanswered
-                        .pop_front()
-                        .expect("a reply has a command"),
-                });
+                connection
+                    .received
+                    .push(Value::read_from(&mut unread).expect("replies should be whole"));
             }
         }
         worker.poster.clear();

@@ -7,7 +7,51 @@ pub type Command = Vec<String>;
 /// The furthest deadline, in milliseconds.
 pub const LONGEST_LIFE: u64 = 100_000;
 
-pub fn command(rng: &mut Rng, keys: usize) -> Command {
+/// One command, or a whole transaction.
+pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
+    let one = |rng: &mut Rng| match rng.usize(..3) {
+        0 => on_lists_or_channels(rng),
+        _ => on_strings(rng, keys),
+    };
+    let lines = match rng.usize(..24) {
+        0 | 1 => vec![format!("WATCH key:{}", rng.usize(..keys))],
+        2 => vec![format!(
+            "{} channel:{}",
+            rng.choice(["SUBSCRIBE", "UNSUBSCRIBE"]).unwrap(),
+            rng.usize(..2)
+        )],
+        3 => vec!["DBSIZE".to_owned()],
+        4..7 => {
+            let queued = (0..rng.usize(..5)).map(|_| one(rng));
+            ["MULTI".to_owned()]
+                .into_iter()
+                .chain(queued)
+                .chain(["EXEC".to_owned()])
+                .collect()
+        }
+        _ => vec![one(rng)],
+    };
+    lines
+        .iter()
+        .map(|line| line.split(' ').map(str::to_owned).collect())
+        .collect()
+}
+
+fn on_lists_or_channels(rng: &mut Rng) -> String {
+    let [first, second] = [(); 2].map(|()| format!("list:{}", rng.usize(..4)));
+    let (element, timeout) = (rng.u32(..), rng.choice(["0.125", "0.5", "2"]).unwrap());
+    match rng.usize(..9) {
+        0 => format!("RPUSH {first} {element}"),
+        1 => format!("RPUSH {first} {element} {element}+"),
+        2 | 3 => format!("LPOP {first}"),
+        4 => format!("BLPOP {first} {timeout}"),
+        5 => format!("BLPOP {first} {second} {timeout}"),
+        6 => format!("BLMOVE {first} {second} LEFT RIGHT {timeout}"),
+        _ => format!("PUBLISH channel:{} {element}", rng.usize(..2)),
+    }
+}
+
+fn on_strings(rng: &mut Rng, keys: usize) -> String {
     let mut names = rng.fork();
     let mut key = || format!("key:{}", names.usize(..keys));
     let longest = rng.choice([3, 50, LONGEST_LIFE]).unwrap();
@@ -18,7 +62,7 @@ pub fn command(rng: &mut Rng, keys: usize) -> Command {
     };
     let several = 0..rng.usize(1..8);
 
-    let line = match rng.usize(..20) {
+    match rng.usize(..20) {
         0 | 1 => format!("SET {} {value}", key()),
         2 | 3 => format!("SET {} {value} PX {life}", key()),
         4 | 5 => format!("GET {}", key()),
@@ -35,8 +79,6 @@ pub fn command(rng: &mut Rng, keys: usize) -> Command {
             several.fold(name.to_owned(), |line, _| format!("{line} {}", key()))
         }
         17 | 18 => format!("RENAME {} {}", key(), key()),
-        _ if rng.bool() => format!("SELECT {}", rng.choice([0, 0, 15]).unwrap()),
-        _ => "DBSIZE".to_owned(),
-    };
-    line.split(' ').map(str::to_owned).collect()
+        _ => format!("SELECT {}", rng.choice([0, 0, 0, 15]).unwrap()),
+    }
 }

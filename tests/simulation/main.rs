@@ -1,9 +1,10 @@
 //! Drives the core with no sockets or threads, on virtual time. A seed chooses the shape of the
 //! server, the commands, how their bytes are split, which worker moves next and what the clock does.
-//! The replies must be those of a plain model that takes the turns in the order of their sequence.
+//! What each connection receives must be that of a plain model that takes the turns in the order of their sequence.
 //!
 //! `SHARDINE_SIM_SEED=N` runs one seed, and `SHARDINE_SIM_SEEDS=N` runs the first N.
 
+mod database;
 mod driver;
 mod generator;
 mod model;
@@ -46,18 +47,24 @@ fn simulate(seed: u64) {
             let connection = rng.usize(..shape.connections);
             let deepest = rng.choice([1, 1, 4, 30]).unwrap();
             for _ in 0..rng.usize(1..=deepest) {
-                driver.send(connection, generator::command(&mut rng, keys));
+                for command in generator::commands(&mut rng, keys) {
+                    driver.send(connection, command);
+                }
             }
         }
         driver.make_a_move();
     }
     driver.settle();
+    while driver.has_blocked_connection() {
+        driver.outwait(1000);
+    }
     driver.outwait(2 * LONGEST_LIFE);
 
-    let mut model = Model::new(shape.connections);
+    let mut model = Model::new(driver.take_received());
     for turn in driver.history() {
         model.check(turn);
     }
+    model.finish();
     let lasting = model.keys_without_deadline();
     assert_eq!(
         driver.stored_keys(),

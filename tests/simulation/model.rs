@@ -1,163 +1,226 @@
-//! What a server with one thread and plain maps would reply.
+//! What a server with one thread would send to each connection, given the turns in their order.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, VecDeque};
 
-use crate::driver::{Exchange, TurnRecord};
+use crate::database::{Database, count};
+use crate::driver::{Action, TurnRecord};
+use crate::generator::Command;
 use crate::support::Value;
 
-#[derive(Clone, Default)]
-struct Item {
-    value: String,
-    deadline: Option<u64>,
+#[derive(Default)]
+struct Connection {
+    db: usize,
+    queue: Option<Vec<Command>>,
+    watched: Vec<(usize, String)>,
+    is_doomed: bool,
+    channels: BTreeSet<String>,
+    /// What the server sent that the model has yet to account for.
+    received: VecDeque<Value>,
 }
 
-#[derive(Clone, Default)]
-struct Database {
-    items: HashMap<String, Item>,
-    /// How many keys have expired. The server counts each of them until it gets round to it.
-    expired: usize,
+struct Waiter {
+    connection: usize,
+    command: Command,
+    deadline: u64,
+}
+
+impl Waiter {
+    fn awaits(&self, key: &String) -> bool {
+        let keys = &self.command[1..self.command.len() - 1];
+        if self.command[0] == "BLMOVE" {
+            keys[0] == *key
+        } else {
+            keys.contains(key)
+        }
+    }
 }
 
 pub struct Model {
     databases: Vec<Database>,
-    /// Each connection's database.
-    selected: Vec<usize>,
+    connections: Vec<Connection>,
+    /// In the order of arrival.
+    waiters: Vec<Waiter>,
+    /// Published by the command at hand, whose own reply comes first.
+    messages: Vec<(usize, Value)>,
     /// In milliseconds. It never goes back, whatever the clock does.
     now: u64,
 }
 
+fn push(words: &[&str], last: Value) -> Value {
+    Value::Push(words.iter().map(Value::bulk).chain([last]).collect())
+}
+
 impl Model {
-    pub fn new(connections: usize) -> Self {
+    /// `received` is all that the server sent to each connection.
+    pub fn new(received: Vec<Vec<Value>>) -> Self {
+        let connection = |received: Vec<Value>| Connection {
+            received: received.into(),
+            ..Connection::default()
+        };
         Self {
             databases: vec![Database::default(); 16],
-            selected: vec![0; connections],
+            connections: received.into_iter().map(connection).collect(),
+            waiters: Vec::new(),
+            messages: Vec::new(),
             now: 0,
         }
     }
 
-    /// Applies the next turn, and panics at a wrong reply.
+    /// Applies the next turn, and panics if the server sent anything else.
     pub fn check(&mut self, turn: &TurnRecord) {
         self.now = self.now.max(turn.clock_micros.unwrap_or(0) / 1000);
-        for database in &mut self.databases {
-            database.expire(self.now);
+        self.databases
+            .iter_mut()
+            .for_each(|database| database.expire(self.now));
+        self.follow_up();
+        for (connection, action) in &turn.actions {
+            match action {
+                Action::Run(command) => self.command(*connection, command),
+                Action::Timer => self.time_out(*connection),
+            }
         }
-        for exchange in &turn.exchanges {
-            let (expected, sequence) = (self.reply(exchange), turn.sequence);
-            assert_eq!(exchange.reply, expected, "{sequence:?}: {exchange:?}");
+    }
+
+    pub fn finish(&self) {
+        for connection in &self.connections {
+            assert_eq!(connection.received.front(), None, "nothing called for this");
         }
     }
 
     pub fn keys_without_deadline(&self) -> usize {
-        let items = self.databases.iter().flat_map(|db| db.items.values());
-        items.filter(|item| item.deadline.is_none()).count()
+        self.databases
+            .iter()
+            .map(Database::keys_without_deadline)
+            .sum()
     }
 
-    fn reply(&mut self, exchange: &Exchange) -> Value {
-        let words: Vec<&str> = exchange.command.iter().map(String::as_str).collect();
-        let selected = &mut self.selected[exchange.connection];
-        let database = &mut self.databases[*selected];
-        match words[..] {
-            ["SELECT", index] => {
-                *selected = index.parse().unwrap();
-                Value::ok()
+    fn expect(&mut self, connection: usize, value: Value, cause: &[String]) {
+        let received = self.connections[connection].received.pop_front();
+        assert_eq!(
+            received,
+            Some(value),
+            "connection {connection}, for {cause:?}"
+        );
+    }
+
+    fn command(&mut self, index: usize, command: &Command) {
+        let connection = &mut self.connections[index];
+        let reply = match (command[0].as_str(), &mut connection.queue) {
+            ("EXEC", _) => self.exec(index),
+            (_, Some(queue)) => {
+                queue.push(command.clone());
+                Value::simple("QUEUED")
             }
-            ["DBSIZE"] => database.size_nearest(&exchange.reply),
-            _ => database.apply(&words, self.now),
+            _ => self.reply(index, command),
+        };
+        if command[0].starts_with("BL") && reply == Value::Null {
+            let seconds: f64 = command[command.len() - 1].parse().unwrap();
+            self.waiters.push(Waiter {
+                connection: index,
+                command: command.clone(),
+                deadline: self.now + (seconds * 1000.0) as u64,
+            });
+            return;
         }
-    }
-}
-
-fn count(number: impl TryInto<i64>) -> Value {
-    Value::Int(number.try_into().ok().unwrap())
-}
-
-impl Database {
-    fn expire(&mut self, now: u64) {
-        let before = self.items.len();
-        self.items
-            .retain(|_, item| item.deadline.is_none_or(|end| end >= now));
-        self.expired += before - self.items.len();
+        self.expect(index, reply, command);
+        for (subscriber, message) in std::mem::take(&mut self.messages) {
+            self.expect(subscriber, message, command);
+        }
+        self.follow_up();
     }
 
-    /// Of the sizes that the server may report, the nearest to `reply`.
-    fn size_nearest(&mut self, reply: &Value) -> Value {
-        let live = self.items.len();
-        let reported = reply.as_int().unwrap_or(0) as usize;
-        self.expired = self.expired.min(reported.saturating_sub(live));
-        count(live + self.expired)
+    fn exec(&mut self, index: usize) -> Value {
+        let connection = &mut self.connections[index];
+        let queue = connection.queue.take().expect("EXEC follows MULTI");
+        connection.watched.clear();
+        if std::mem::take(&mut connection.is_doomed) {
+            return Value::Null;
+        }
+        Value::Array(
+            queue
+                .iter()
+                .map(|command| self.reply(index, command))
+                .collect(),
+        )
     }
 
-    fn get(&self, key: &str) -> Value {
-        self.items
-            .get(key)
-            .map_or(Value::NullBulk, |item| Value::bulk(&item.value))
-    }
-
-    fn set(&mut self, key: &str, value: &str, deadline: Option<u64>) -> Value {
-        let value = value.to_owned();
-        self.items.insert(key.to_owned(), Item { value, deadline });
+    fn reply(&mut self, index: usize, command: &Command) -> Value {
+        let words: Vec<&str> = command.iter().map(String::as_str).collect();
+        let connection = &mut self.connections[index];
+        let database = &mut self.databases[connection.db];
+        match words[..] {
+            ["SELECT", db] => connection.db = db.parse().unwrap(),
+            ["MULTI"] => connection.queue = Some(Vec::new()),
+            ["WATCH", key] => connection.watched.push((connection.db, key.to_owned())),
+            ["DBSIZE"] => return database.size_nearest(&connection.received[0]),
+            ["SUBSCRIBE", channel] => {
+                connection.channels.insert(channel.to_owned());
+                return push(&["subscribe", channel], count(connection.channels.len()));
+            }
+            ["UNSUBSCRIBE", channel] => {
+                connection.channels.remove(channel);
+                return push(&["unsubscribe", channel], count(connection.channels.len()));
+            }
+            ["PUBLISH", channel, payload] => return self.publish(channel, payload),
+            _ => return database.apply(&words, self.now),
+        }
         Value::ok()
     }
 
-    fn increment(&mut self, key: &str) -> Value {
-        let old = self.items.get(key).map_or("0", |item| &item.value);
-        let Ok(old) = old.parse::<i64>() else {
-            return Value::error("ERR value is not an integer or out of range");
-        };
-        self.items.entry(key.to_owned()).or_default().value = (old + 1).to_string();
-        Value::Int(old + 1)
+    fn publish(&mut self, channel: &str, payload: &str) -> Value {
+        let before = self.messages.len();
+        for (index, connection) in self.connections.iter().enumerate() {
+            if connection.channels.contains(channel) {
+                self.messages
+                    .push((index, push(&["message", channel], Value::bulk(payload))));
+            }
+        }
+        count(self.messages.len() - before)
     }
 
-    fn apply(&mut self, words: &[&str], now: u64) -> Value {
-        let after = |life: &str| Some(now + life.parse::<u64>().unwrap());
-        match *words {
-            ["GET", key] => self.get(key),
-            ["SET", key, value] => self.set(key, value, None),
-            ["SET", key, value, "PX", life] => self.set(key, value, after(life)),
-            ["INCR", key] => self.increment(key),
-            ["APPEND", key, more] => {
-                let item = self.items.entry(key.to_owned()).or_default();
-                item.value.push_str(more);
-                count(item.value.len())
-            }
-            ["PEXPIRE", key, life] => {
-                let Some(item) = self.items.get_mut(key) else {
-                    return Value::Int(0);
-                };
-                item.deadline = after(life);
-                Value::Int(1)
-            }
-            ["PERSIST", key] => {
-                let old = self
-                    .items
-                    .get_mut(key)
-                    .and_then(|item| item.deadline.take());
-                count(old.is_some())
-            }
-            ["PTTL", key] => match self.items.get(key) {
-                Some(item) => item.deadline.map_or(Value::Int(-1), |end| count(end - now)),
-                None => Value::Int(-2),
-            },
-            ["MGET", ref keys @ ..] => Value::Array(keys.iter().map(|key| self.get(key)).collect()),
-            ["MSET", ref pairs @ ..] => {
-                for pair in pairs.chunks(2) {
-                    self.set(pair[0], pair[1], None);
+    /// Dooms watchers and serves waiters, key by key in the order of the changes.
+    fn follow_up(&mut self) {
+        for db in 0..self.databases.len() {
+            let mut ready = VecDeque::new();
+            loop {
+                for key in std::mem::take(&mut self.databases[db].changed) {
+                    for connection in &mut self.connections {
+                        connection.is_doomed |= connection.watched.contains(&(db, key.clone()));
+                    }
+                    if !ready.contains(&key) {
+                        ready.push_back(key);
+                    }
                 }
-                Value::ok()
+                let Some(key) = ready.pop_front() else { break };
+                self.serve(db, &key);
             }
-            ["DEL", ref keys @ ..] => count(
-                keys.iter()
-                    .filter_map(|&key| self.items.remove(key))
-                    .count(),
-            ),
-            ["EXISTS", ref keys @ ..] => {
-                count(keys.iter().filter_map(|&key| self.items.get(key)).count())
-            }
-            ["RENAME", from, to] => match self.items.remove(from) {
-                Some(item) => self.set(to, &item.value, item.deadline),
-                None => Value::error("ERR no such key"),
-            },
-            _ => panic!("the model does not know {words:?}"),
+        }
+    }
+
+    fn serve(&mut self, db: usize, key: &String) {
+        while self.databases[db].has_list(key) {
+            let is_next = |waiter: &Waiter| {
+                self.connections[waiter.connection].db == db && waiter.awaits(key)
+            };
+            let Some(at) = self.waiters.iter().position(is_next) else {
+                return;
+            };
+            let Waiter {
+                connection,
+                command,
+                ..
+            } = self.waiters.remove(at);
+            let reply = self.reply(connection, &command);
+            self.expect(connection, reply, &command);
+        }
+    }
+
+    fn time_out(&mut self, connection: usize) {
+        let is_late =
+            |waiter: &Waiter| waiter.connection == connection && waiter.deadline < self.now;
+        if let Some(at) = self.waiters.iter().position(is_late) {
+            let command = self.waiters.remove(at).command;
+            self.expect(connection, Value::Null, &command);
         }
     }
 }

@@ -1,0 +1,170 @@
+//! Messages and keyspace events, with publishers and subscribers on different workers.
+
+use std::thread;
+
+use crate::support::{Client, Protocol, Server, Value, wait_until};
+use crate::{SHARD_COUNTS, assert_serves, info_number, spread_server, words};
+
+fn subscriber(server: &Server, command: &str) -> Client {
+    let mut client = server.client();
+    assert!(!client.run(command).is_error());
+    client
+}
+
+/// The channel and the payload of the next message.
+fn next_message(client: &mut Client) -> (String, String) {
+    let message = client.read();
+    let [.., channel, payload] = message.as_items().unwrap() else {
+        panic!("{message:?} is no message");
+    };
+    (
+        channel.as_str().unwrap().to_owned(),
+        payload.as_str().unwrap().to_owned(),
+    )
+}
+
+#[test]
+fn all_subscribers_see_all_messages_in_one_order() {
+    const PUBLISHERS: usize = 3;
+    const MESSAGES: usize = 300;
+    for shards in SHARD_COUNTS {
+        let server = spread_server(shards);
+        let mut subscribers = ["PSUBSCRIBE news:*", "PSUBSCRIBE *", "PSUBSCRIBE news:?"]
+            .map(|command| subscriber(&server, command));
+        thread::scope(|scope| {
+            for publisher in 0..PUBLISHERS {
+                let mut client = server.client();
+                let publish =
+                    move |number| client.run(&format!("PUBLISH news:{publisher} {number}"));
+                scope.spawn(move || {
+                    assert!(
+                        (0..MESSAGES)
+                            .map(publish)
+                            .all(|reply| reply == Value::Int(3))
+                    )
+                });
+            }
+        });
+        let read_all = |client: &mut Client| {
+            (0..PUBLISHERS * MESSAGES)
+                .map(|_| next_message(client))
+                .collect::<Vec<_>>()
+        };
+        let [first, second, third] = subscribers.each_mut().map(read_all);
+        assert!(first == second && first == third);
+        let own = first.iter().filter(|(channel, _)| channel == "news:1");
+        assert!(
+            own.map(|(_, number)| number.parse::<usize>().unwrap())
+                .eq(0..MESSAGES)
+        );
+    }
+}
+
+#[test]
+fn a_reply_never_overtakes_an_earlier_message() {
+    let server = spread_server(5);
+    let mut reader = server.client().speaking(Protocol::Resp3);
+    reader.run("SUBSCRIBE versions");
+    let mut writer = server.client();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for version in 1..=500 {
+                writer.pipeline(&[
+                    words(&format!("PUBLISH versions {version}")),
+                    words(&format!("SET version {version}")),
+                ]);
+            }
+        });
+        let (mut announced, mut read) = (0, 0);
+        while read < 500 {
+            reader.send(&words("GET version"));
+            let mut reply = reader.read();
+            while matches!(reply, Value::Push(_)) {
+                announced += 1;
+                reply = reader.read();
+            }
+            read = reply.as_str().map_or(0, |version| version.parse().unwrap());
+            assert!(read <= announced);
+        }
+    });
+}
+
+#[test]
+fn keyspace_events_come_in_order_and_expiry_needs_no_read() {
+    for shards in SHARD_COUNTS {
+        let server = spread_server(shards);
+        let mut writer = server.client();
+        writer.run("CONFIG SET notify-keyspace-events EA");
+        let mut listener = subscriber(&server, "PSUBSCRIBE __keyevent@0__:*");
+        writer.pipeline(
+            &[
+                "MSET a 1 b 2",
+                "RENAME a c",
+                "SADD s m",
+                "SADD s m",
+                "SPOP s",
+                "PEXPIRE b 10",
+            ]
+            .map(words),
+        );
+        for expected in [
+            "set a",
+            "set b",
+            "rename_from a",
+            "rename_to c",
+            "sadd s",
+            "spop s",
+            "del s",
+            "expire b",
+            "expired b",
+        ] {
+            let (channel, key) = next_message(&mut listener);
+            assert_eq!(
+                format!("{channel} {key}"),
+                format!("__keyevent@0__:{expected}")
+            );
+        }
+    }
+}
+
+#[test]
+fn a_subscriber_that_stops_reading_is_dropped_and_the_rest_go_on() {
+    let server = spread_server(2);
+    let mut publisher = server.client();
+    publisher.call(&[
+        "CONFIG",
+        "SET",
+        "client-output-buffer-limit",
+        "pubsub 1mb 0 0",
+    ]);
+    let (_deaf, mut attentive) = (
+        subscriber(&server, "SUBSCRIBE news"),
+        subscriber(&server, "SUBSCRIBE news"),
+    );
+    let payload = "m".repeat(100_000);
+    let mut publish = || {
+        let receivers = publisher.call(&["PUBLISH", "news", &payload]);
+        assert_eq!(next_message(&mut attentive).1, payload);
+        receivers
+    };
+    assert!((0..1000).any(|_| publish() == Value::Int(1)));
+    assert_eq!(
+        info_number(&mut publisher, "client_output_buffer_limit_disconnections"),
+        1
+    );
+}
+
+#[test]
+fn subscriptions_end_with_their_connection_or_a_reset() {
+    let server = spread_server(2);
+    let mut observer = server.client();
+    drop(subscriber(&server, "SUBSCRIBE a"));
+    let mut resetting = subscriber(&server, "SSUBSCRIBE b");
+    assert!(resetting.run("GET key").is_error());
+    assert_eq!(resetting.run("RESET"), Value::simple("RESET"));
+    assert_serves(&mut resetting);
+    assert_eq!(observer.run("SPUBLISH b message"), Value::Int(0));
+    wait_until("the channel goes", || {
+        info_number(&mut observer, "pubsub_channels") == 0
+    });
+}
