@@ -92,7 +92,13 @@ impl Plan {
         client: &Arc<Client>,
         request: Request,
     ) -> Option<ShardSet> {
-        let (step, ties) = self.meet_on_keys(request);
+        let (step, mut ties) = self.meet_on_keys(request);
+        if request.mode.subscribed {
+            // Its reply must take its place among the client's messages.
+            let shards = ties.get_or_insert_default();
+            shards.insert(step.address.shard());
+            shards.insert(Broker::SHARD);
+        }
         self.tie_changes.added.extend(ties);
         self.push_errand(
             Errand::Blocking(request.command, handler, Arc::clone(client)),
