@@ -4,12 +4,16 @@
 //! Neighbours with the same placement and data set share their servers, so a row sees what the rows
 //! before it wrote.
 
+mod bitmap;
 mod cross_shard;
 mod generic;
+mod geo;
 mod hash;
+mod hyperloglog;
 mod list;
 mod pubsub;
 mod set;
+mod sort;
 mod sorted_set;
 mod stream;
 mod string;
@@ -53,6 +57,10 @@ const FAMILIES: &[&[SpeedCase]] = &[
     set::ROWS,
     sorted_set::ROWS,
     stream::ROWS,
+    bitmap::ROWS,
+    hyperloglog::ROWS,
+    geo::ROWS,
+    sort::ROWS,
     pubsub::ROWS,
 ];
 
