@@ -22,6 +22,7 @@ const TEMPLATES: &[Template] = &[
     exact("DEL w_4").seldom(),
     exact("HSET (h_0|h_1|h_2|h_3) (f|g) <-3..3>").intact(),
     exact("DEL odd ; RPUSH odd {<float>} ; SORT odd [DESC] [ALPHA]"),
+    exact("DEL odd ; RPUSH odd {user:profile:1|user:profile:10|user:profile:2|user:p} ; SORT odd ALPHA"),
     exact("DEL odd ; RPUSH odd {<value>} ; SORT odd ALPHA [DESC] STORE sorted ; LRANGE sorted 0 -1"),
 
     exact("(SORT|SORT_RO) (ids:list|ids:set|ids:zset) [LIMIT <index> <index>] [ASC|DESC] [ALPHA]

@@ -105,6 +105,12 @@ impl Elements {
             self.sort_by_other_texts(db, args, query, pattern);
             return Ok(());
         }
+        // Names often share a prefix, which would make all their ranks tie.
+        let shared = if query.alphabetic {
+            shared_prefix_len(self.iter())
+        } else {
+            0
+        };
         let Self { texts, items } = self;
         let mut name = Vec::new();
         for item in items.iter_mut() {
@@ -114,7 +120,7 @@ impl Elements {
                     let weight = by.get(db, by.key(args, element, &mut name));
                     numeric_rank(weight.unwrap_or(b"0"))?
                 }
-                None if query.alphabetic => alphabetic_rank(element),
+                None if query.alphabetic => alphabetic_rank(&element[shared..]),
                 None => numeric_rank(element)?,
             };
         }
@@ -188,6 +194,17 @@ fn numeric_rank(text: &[u8]) -> Result<u64, Error> {
     // Adding 0 turns -0 into 0, which it ties with.
     let bits = (number + 0.0).to_bits();
     Ok(if number < 0.0 { !bits } else { bits | 1 << 63 })
+}
+
+fn shared_prefix_len<'a>(mut texts: impl Iterator<Item = &'a [u8]>) -> usize {
+    let first = texts.next().unwrap_or_default();
+    texts.fold(first.len(), |len, text| {
+        first[..len]
+            .iter()
+            .zip(text)
+            .take_while(|(a, b)| a == b)
+            .count()
+    })
 }
 
 /// The first eight bytes.
