@@ -1,6 +1,8 @@
 //! Commands on HyperLogLogs. A dense one changes in place. A sparse one changes in a copy, since it
 //! may turn out to be corrupt half way.
 
+mod debug;
+
 use super::{Args, Categories, Command, Family, KeySpec, KeyUse};
 use crate::keyspace::{Db, Edit, Event, Key, Str};
 use crate::resp::{Error, Outcome, Reply};
@@ -9,7 +11,7 @@ use crate::types::hyperloglog::{self, Corrupt, EMPTY, Observation, Registers, Sk
 pub const FAMILY: Family = Family {
     group: "hyperloglog",
     category: Categories::HYPERLOGLOG,
-    tables: &[COMMANDS],
+    tables: &[COMMANDS, debug::COMMANDS],
 };
 
 const COMMANDS: &[Command] = &[
@@ -124,11 +126,12 @@ fn pfmerge(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         hyperloglog::overwrite_in_place(value.bytes_mut(0), &union);
         return reply.ok();
     }
-    let new = if any_dense {
+    let mut new = if any_dense {
         old.dense_with(&union)
     } else {
         old.with(union.observations(), limit)?
     };
+    hyperloglog::mark_stale(&mut new);
     store(&mut value, &new);
     reply.ok()
 }

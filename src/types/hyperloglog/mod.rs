@@ -144,12 +144,12 @@ impl<'a> Sketch<'a> {
         Ok(string)
     }
 
-    /// A dense sketch with this one's header and other registers.
+    /// A dense sketch with other registers and this one's header, cached estimate included.
     pub fn dense_with(self, registers: &Registers) -> Vec<u8> {
         let mut string = vec![0; HEADER_LEN + dense::LEN];
         string[..HEADER_LEN].copy_from_slice(&self.0[..HEADER_LEN]);
         string[ENCODING_AT] = DENSE;
-        overwrite_in_place(&mut string, registers);
+        registers.pack(&mut string[HEADER_LEN..]);
         string
     }
 }
@@ -173,7 +173,8 @@ pub fn cache_estimate(string: &mut [u8], estimate: i64) {
     string[CACHE_AT..HEADER_LEN].copy_from_slice(&estimate.to_le_bytes());
 }
 
+/// Has the next count estimate afresh.
 #[inline]
-fn mark_stale(string: &mut [u8]) {
+pub fn mark_stale(string: &mut [u8]) {
     string[HEADER_LEN - 1] |= 0x80;
 }

@@ -47,6 +47,11 @@ impl Registers {
         );
     }
 
+    /// Every register, in order.
+    pub fn ranks(&self) -> impl ExactSizeIterator<Item = u8> {
+        (0..REGISTERS).map(|register| self.0[register % 4][register / 4])
+    }
+
     /// The registers that are not zero, in order.
     pub fn observations(&self) -> impl Iterator<Item = Observation> {
         // A sparse sketch is mostly zeros, so they are passed over eight groups at a time.

@@ -21,6 +21,7 @@ const TEMPLATES: &[Template] = &[
     exact("PFMERGE <key:hll> [{seen:1|seen:2|seen:3|<key:hll>}2] ; GET <same-key>"),
     exact("PFMERGE (seen:1|seen:2) {seen:2|<key:hll>}2").seldom(),
     exact("(GET|GETDEL) (seen:1|seen:2|seen:3|<key:hll>)").often(),
+    exact("PFDEBUG (ENCODING|TODENSE|GETREG|junk) <key:hll> ; GET <same-key>").rarely(),
     exact("PEXPIREAT <key:hll> <unix-millis>").seldom(),
     exact("CONFIG SET hll-sparse-max-bytes (0|200|3000|3000|16000)").intact().rarely(),
     exact("PFADD damaged {<0..9999>}60 ; (SETRANGE damaged <0..17> <word>|APPEND damaged 10) ;
