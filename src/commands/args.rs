@@ -69,13 +69,14 @@ impl<'a> Args<'a> {
     #[inline(always)]
     pub fn key(&self, at: usize) -> Key<'a> {
         let name = self.get(at);
-        match self.routed {
-            (routed, address, hint) if routed == at => Key {
-                name,
-                address,
-                hint,
-            },
-            _ => self.other_key(name),
+        let (address, hint) = match self.routed {
+            (routed, address, hint) if routed == at => (address, hint),
+            _ => (hash_apart(self.router, name), Hint::NONE),
+        };
+        Key {
+            name,
+            address,
+            hint,
         }
     }
 
@@ -94,7 +95,6 @@ impl<'a> Args<'a> {
     }
 
     /// A key that is not among the arguments. The command must reach all shards.
-    #[inline(never)]
     pub fn other_key<'k>(&self, name: &'k [u8]) -> Key<'k> {
         self.router.key(name)
     }
@@ -256,6 +256,12 @@ impl std::ops::Deref for Keyword {
     fn deref(&self) -> &[u8] {
         &self.bytes[..self.len.into()]
     }
+}
+
+/// Kept out of line, since most handlers only ever name the key that was routed.
+#[inline(never)]
+fn hash_apart(router: &Router, name: &[u8]) -> Address {
+    router.key(name).address
 }
 
 #[inline]

@@ -99,9 +99,16 @@ impl Database {
 
     #[inline(always)]
     pub(super) fn find(&self, key: Key) -> Option<Handle> {
+        self.find_entry(key).map(|(handle, _)| handle)
+    }
+
+    #[inline(always)]
+    pub(super) fn find_entry(&self, key: Key) -> Option<(Handle, Entry<'_>)> {
         match self.entries.try_get(key.hint.0) {
-            Some(entry) if same_bytes(entry.key(), key.name) => Some(key.hint.0),
-            _ => self.search(key.name, key.address.hash()),
+            Some(entry) if same_bytes(entry.key(), key.name) => Some((key.hint.0, entry)),
+            _ => self
+                .search(key.name, key.address.hash())
+                .map(|handle| (handle, self.entries.get(handle))),
         }
     }
 

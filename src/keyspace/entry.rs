@@ -179,7 +179,7 @@ impl<'a> Entry<'a> {
             .min()
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn has_expired_part(self, now: Millis) -> bool {
         self.earliest_deadline()
             .is_some_and(|deadline| deadline.has_passed(now))

@@ -22,9 +22,7 @@ impl Keyspace {
     /// The key's entry, once whatever has expired is gone.
     #[inline(always)]
     pub(super) fn find(&mut self, db: DbIndex, key: Key, moment: &mut Moment) -> Option<Handle> {
-        let database = self.database(db);
-        let handle = database.find(key)?;
-        let entry = database.entries.get(handle);
+        let (handle, entry) = self.database(db).find_entry(key)?;
         if entry.filing() == Filing::NONE || !entry.has_expired_part(moment.now) {
             return Some(handle);
         }

@@ -16,7 +16,9 @@ use crate::metrics::WorkerStats;
 use crate::session::{Backlog, Session};
 
 /// The most that one read takes, unless a large request is arriving.
-pub const READ_SIZE: usize = 64 * 1024;
+const READ_SIZE: usize = 64 * 1024;
+/// The size of a worker's read buffer, which has room for a turn's input.
+pub const SHARED_SIZE: usize = 3 * READ_SIZE;
 const LARGE_READ_SIZE: usize = 1 << 20;
 /// Unsent output up to this size is copied, so that the worker keeps its buffer.
 const COPIED_OUTPUT: usize = 64 * 1024;
@@ -74,7 +76,9 @@ impl Connection {
         let (wanted, result);
         if input.is_empty() {
             wanted = READ_SIZE;
-            shared.reserve(wanted);
+            if shared.capacity() < wanted && !shared.try_reclaim(SHARED_SIZE) {
+                *shared = BytesMut::with_capacity(SHARED_SIZE);
+            }
             result = receive(&self.stream, shared, wanted);
             *input = shared.split();
         } else {

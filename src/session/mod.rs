@@ -24,6 +24,9 @@ const MAX_SHARE: usize = 512;
 /// Past this much unsent output, a connection's commands wait for it to read.
 const OUTPUT_PAUSE: usize = 4 << 20;
 
+/// Input longer than one read is in a buffer of its own already.
+const COPIED_INPUT: usize = 64 * 1024;
+
 /// A connection's steps in a turn. Shares must be collected in the order that they were gathered.
 #[must_use]
 pub struct Share {
@@ -241,7 +244,12 @@ impl Session {
             }
         }
         match (&mut self.blocked, outbox.waiter) {
-            (Some(blocked), Some(waiter)) => blocked.waiter = Some(waiter),
+            (Some(blocked), Some(waiter)) => {
+                // It may wait for long, and must not keep the worker's read buffer alive meanwhile.
+                if blocked.waiter.replace(waiter).is_none() && self.input.len() <= COPIED_INPUT {
+                    self.input = BytesMut::from(&self.input[..]);
+                }
+            }
             _ => turn
                 .plan
                 .untie(self.blocked.take().and_then(|blocked| blocked.ties)),

@@ -18,7 +18,7 @@ pub use self::placement::{Inboxes, Links, Message};
 pub use self::poller::Poller;
 use self::poller::Ready;
 use super::clock;
-use super::connection::READ_SIZE;
+use super::connection::SHARED_SIZE;
 use crate::clients::Ending;
 use crate::engine::{Engine, Lanes, Poster};
 use crate::keyspace::Millis;
@@ -98,7 +98,7 @@ impl Worker {
             departed: Vec::new(),
             timers: BTreeSet::new(),
             is_posted: false,
-            read_buffer: BytesMut::with_capacity(TURN_INPUT + READ_SIZE),
+            read_buffer: BytesMut::new(),
             write_buffer: Vec::new(),
             now_micros: 0,
         })
@@ -306,7 +306,7 @@ impl Worker {
         self.poster.clear();
         self.is_posted = false;
         // With the turn's input released, the next reads can start from the front again.
-        _ = self.read_buffer.try_reclaim(TURN_INPUT + READ_SIZE);
+        _ = self.read_buffer.try_reclaim(SHARED_SIZE);
         true
     }
 

@@ -1,9 +1,11 @@
-//! A turn's steps in program order, their split into lanes, and the merging of the lanes' replies.
+//! A turn's steps in program order, and their split into lanes.
 //!
 //! Each shard has a lane, and one more lane is the turn's rendezvous. A shard joins the rendezvous
 //! at the first command that needs it together with another, and from there on its steps go to that
 //! lane. So a turn has at most one rendezvous, however many commands span shards, and every shard
 //! still runs its steps in program order.
+
+mod merge;
 
 use std::sync::PoisonError;
 
@@ -12,8 +14,7 @@ use super::output::Output;
 use super::step::{Errand, Step};
 use super::ties::TieChanges;
 use crate::keyspace::{Address, ShardId, ShardSet};
-use crate::number::parse_int;
-use crate::resp::{Encoder, Error, Outcome, Protocol, Reply};
+use crate::resp::{Error, Outcome, Protocol, Reply};
 use crate::sync::Mutex;
 
 /// A list of steps that grew past this is given back after its turn.
@@ -335,60 +336,6 @@ impl Plan {
             }
             own.steps.push(place);
             slot.lane = shard.0;
-        }
-    }
-
-    /// Appends to `out` the replies that are left of the steps before `end`, and the rest of a reply
-    /// that `end` falls within.
-    pub fn merge_up_to(&mut self, mut end: usize, out: &mut Vec<u8>) {
-        while end > self.merged && self.slots[end - 1].delivery == Delivery::Part {
-            end += 1;
-        }
-        let rendezvous = self.rendezvous_lane() as u16;
-        let mut sum = 0;
-        while self.merged < end {
-            let slot = self.slots[self.merged];
-            // Elsewhere runs are short, and looking for their ends costs more than it saves.
-            let is_alike = |next: &&Slot| {
-                slot.lane == rendezvous && **next == slot && slot.delivery != Delivery::Verdict
-            };
-            let run = 1 + self.slots[self.merged + 1..end]
-                .iter()
-                .take_while(is_alike)
-                .count();
-            self.merged += run;
-            let output = self.lanes[usize::from(slot.lane)].output();
-            match slot.delivery {
-                Delivery::Send | Delivery::Push | Delivery::Part => {
-                    out.extend_from_slice(output.take(run))
-                }
-                Delivery::Discard => _ = output.take(run),
-                Delivery::Nothing => {}
-                Delivery::Verdict => self.merge_verdict(out),
-                Delivery::Add | Delivery::SendSum => {
-                    for _ in 0..run {
-                        let integer = parse_int(output.take(1)[1..].trim_ascii_end());
-                        sum += integer.expect("summed pieces reply with integers");
-                    }
-                    if slot.delivery == Delivery::SendSum {
-                        Encoder::new(out, Protocol::Resp2).int(std::mem::take(&mut sum));
-                    }
-                }
-            }
-        }
-    }
-
-    fn merge_verdict(&mut self, out: &mut Vec<u8>) {
-        let rendezvous = self.rendezvous_lane();
-        let verdict = self.lanes[rendezvous].output().take(1);
-        out.extend_from_slice(verdict);
-        if matches!(verdict, b"*-1\r\n" | b"_\r\n")
-            && let Some(&Errand::Begin { end, .. }) = self.errand(self.merged as u32 - 1)
-        {
-            let replying = self.slots[self.merged..end as usize]
-                .iter_mut()
-                .filter(|slot| slot.delivery != Delivery::Nothing);
-            replying.for_each(|slot| slot.delivery = Delivery::Discard);
         }
     }
 

@@ -1,0 +1,158 @@
+//! The commands that a session carries out itself: MULTI and its companions, and RESET.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Dispatch, Flow, OUT_OF_MEMORY};
+use crate::clients::Client;
+use crate::commands::{Args, Handler, Registered, Verb, reset};
+use crate::engine::{Plan, Request, Source};
+use crate::keyspace::Router;
+use crate::resp::{Error, Span};
+use crate::session::transaction::Phase;
+
+impl Dispatch<'_> {
+    pub(super) fn control(&mut self, verb: Verb, args: &Args) -> Flow {
+        let is_open = self.transaction.phase != Phase::Closed;
+        let outcome = match verb {
+            Verb::Multi if is_open => Err(Error::new("ERR MULTI calls can not be nested")),
+            Verb::Multi => {
+                self.transaction.phase = Phase::Queueing;
+                Ok(())
+            }
+            Verb::Exec if !is_open => Err(Error::new("ERR EXEC without MULTI")),
+            Verb::Exec if self.transaction.phase == Phase::Queueing => {
+                let is_refused =
+                    |(command, _): &(&Registered, _)| command.flags.intersects(self.refused);
+                if !self.refused.is_empty() && self.transaction.commands.iter().any(is_refused) {
+                    return self.refuse(args, OUT_OF_MEMORY);
+                }
+                return Flow::Exec;
+            }
+            Verb::Exec => {
+                self.discard();
+                Err(Error::new(
+                    "EXECABORT Transaction discarded because of previous errors.",
+                ))
+            }
+            Verb::Discard if !is_open => Err(Error::new("ERR DISCARD without MULTI")),
+            Verb::Discard | Verb::Unwatch => {
+                self.discard();
+                Ok(())
+            }
+            Verb::Watch if is_open => Err(Error::new("ERR WATCH inside MULTI is not allowed")),
+            Verb::Watch => {
+                args.keys(1..args.len())
+                    .for_each(|key| self.transaction.watch(self.mode.db, key, self.plan));
+                Ok(())
+            }
+            Verb::Reset => return self.reset(args),
+        };
+        self.read_mode();
+        self.answer(|reply| outcome.and_then(|()| reply.ok()))
+    }
+
+    fn reset(&mut self, args: &Args) -> Flow {
+        self.discard();
+        if self.mode.subscribed {
+            self.plan.add_unsubscribe(self.context.client);
+        }
+        self.run_here(reset, args);
+        Flow::EndShare
+    }
+
+    pub(super) fn discard(&mut self) {
+        self.transaction.close();
+        self.transaction.unwatch(self.plan);
+    }
+
+    /// Adds the queued commands, whose arguments become one more of the turn's inputs.
+    pub fn exec(
+        &mut self,
+        inputs: &mut Vec<Bytes>,
+        spans: &mut Vec<Span>,
+        router: &Router,
+    ) -> Flow {
+        let (transaction, plan, client) =
+            (&mut *self.transaction, &mut *self.plan, self.context.client);
+        let mut source = Source {
+            input: inputs.len() as u32,
+            first_span: spans.len() as u32,
+            spans: 0,
+        };
+        let input = transaction.requests.bytes.split().freeze();
+        spans.extend_from_slice(&transaction.requests.spans);
+
+        let (begin, mut flow) = (plan.len(), Flow::Continue);
+        plan.begin_transaction(
+            transaction.commands.len(),
+            transaction.take_watch(),
+            self.mode,
+        );
+        for &(command, len) in &transaction.commands {
+            source = Source {
+                first_span: source.first_span + source.spans,
+                spans: len,
+                ..source
+            };
+            let args = &Args::new(&input, &spans[source.span_range()], router);
+            if add_queued(
+                plan,
+                client,
+                Request {
+                    command,
+                    args,
+                    source,
+                    mode: self.mode,
+                },
+            ) == Flow::EndShare
+            {
+                flow = Flow::EndShare;
+            }
+        }
+        plan.end_transaction(begin);
+        inputs.push(input);
+        if std::mem::take(&mut self.is_muted) {
+            plan.mute(begin);
+        }
+        transaction.close();
+        self.read_mode();
+        flow
+    }
+}
+
+/// Whether a command is queued inside MULTI, rather than run at once.
+pub fn is_queued(command: &Registered) -> bool {
+    match command.handler {
+        Handler::Control(verb) => verb == Verb::Unwatch,
+        Handler::Session(_) => command.name != "quit",
+        _ => true,
+    }
+}
+
+/// Adds one command of a transaction. Nothing runs at once, since a watch may yet abort it, and
+/// nothing blocks.
+#[inline]
+fn add_queued(plan: &mut Plan, client: &Arc<Client>, request: Request) -> Flow {
+    match request.command.handler {
+        Handler::Keys(handler) | Handler::Blocking(handler) => plan.add_keyed(handler, request),
+        Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
+        Handler::Keyspace(handler) => plan.add_keyspace(handler, request),
+        Handler::Broker(handler) => plan.add_session(handler, client, request),
+        Handler::Container(_, None) => plan.refuse(Error::arity(request.command.name)),
+        // Only UNWATCH is queued, and EXEC has done its work already.
+        Handler::Control(_) => plan.answer(request.mode.protocol, |reply| reply.ok()),
+        Handler::Session(handler)
+        | Handler::Subscription(handler)
+        | Handler::Container(_, Some(handler)) => {
+            plan.add_session(handler, client, request);
+            return Flow::EndShare;
+        }
+        Handler::Server(handler) => {
+            plan.add_server(handler, client, request);
+            return Flow::EndShare;
+        }
+    }
+    Flow::Continue
+}
