@@ -12,6 +12,7 @@ mod metrics;
 mod order;
 mod protocol;
 mod pubsub;
+mod reference;
 mod scan;
 mod shutdown;
 #[path = "../support/mod.rs"]
