@@ -29,4 +29,8 @@ pub const ROWS: &[SpeedCase] = &[
     ]),
     row("zset-large-zadd", LARGE, &[("ZADD <key> <score> <member>", Integer)]),
     row("zset-tied-zlexcount", TIED, &[("ZLEXCOUNT <key> [<member> +", Positive)]),
+    row("zset-tied-zrem", TIED, &[
+        ("ZREM <key> <member>", Integer),
+        ("ZADD <same-key> 0 <same-member>", Integer),
+    ]),
 ];

@@ -4,7 +4,8 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use ahash::{AHashMap, AHashSet};
+use ahash::{AHashSet, RandomState};
+use indexmap::IndexMap;
 
 use super::reply_with_entries;
 use crate::commands::sample::Detail;
@@ -284,7 +285,7 @@ impl<'a> Query<'a> {
             Intersection => self.intersection().collect(),
             Difference => self.difference(),
         };
-        entries.sort_unstable_by(|(left, left_score), (right, right_score)| {
+        entries.sort_by(|(left, left_score), (right, right_score)| {
             let by_score = left_score.partial_cmp(right_score);
             by_score
                 .unwrap_or(Ordering::Equal)
@@ -295,7 +296,9 @@ impl<'a> Query<'a> {
 
     fn union(&self) -> Vec<Entry<'a>> {
         let largest = self.sources.last().map_or(0, |source| source.members.len());
-        let mut totals = AHashMap::with_capacity(largest + largest / 2);
+        // Keeping the sources' order leaves runs that make sorting cheap.
+        let mut totals =
+            IndexMap::with_capacity_and_hasher(largest + largest / 2, RandomState::new());
         for source in &self.sources {
             source.members.entries().for_each(|(member, score)| {
                 let score = zero_if_nan(self.aggregate.weigh(score, source.weight));
@@ -355,12 +358,7 @@ fn store(
 ) -> Outcome {
     let limits = db.limits();
     let entries = Query::parse(db, &args, command, operation, Output::Store)?.run();
-    let count = entries.len();
-    let longest = entries.iter().map(|(member, _)| member.len()).max();
-    let mut result = SortedSet::sized_for(count, longest.unwrap_or(0), limits);
-    for (member, score) in entries {
-        result.push(&member, score, limits);
-    }
+    let (result, count) = (SortedSet::from_sorted(&entries, limits), entries.len());
     db.edit::<Any>(args.key(1), Event::sorted_set(command))?
         .put(Object::SortedSet(result), None);
     reply.count(count)

@@ -9,8 +9,8 @@ use crate::commands::sample::Detail;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
 use crate::keyspace::{Any, Db, Event, Object};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Collection;
 use crate::types::sorted_set::SortedSet;
+use crate::types::{Collection, Limits};
 
 use Order::{Ascending, Descending};
 
@@ -209,24 +209,33 @@ fn list(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
 
 fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (query, limits) = (Query::parse(&args, Form::Store)?, db.limits());
-    let mut result = SortedSet::default();
+    let mut entries = Vec::new();
     if let Some(set) = db.get::<SortedSet>(args.key(2))? {
-        // The result grows as Redis's does, since a score of -0 turns into 0 while it is packed.
-        let entries = set.range(query.ranks(set));
-        if let Bounds::Ranks(..) = query.bounds {
-            result.prepare(entries.len(), limits);
-        }
+        entries.extend(set.range(query.ranks(set)));
+    }
+    let count = entries.len();
+    // Redis sizes its result in advance only for ranks.
+    if !matches!(query.bounds, Bounds::Ranks(..)) || count <= limits.zset_max_listpack_entries {
         match query.order {
-            Ascending => entries.for_each(|(member, score)| result.push(member, score, limits)),
-            Descending => entries.rev().for_each(|(member, score)| {
-                result.insert(member, score, limits);
-            }),
+            Ascending => unsign_packed_zeros(entries.iter_mut(), limits),
+            Descending => unsign_packed_zeros(entries.iter_mut().rev(), limits),
         }
     }
-    let count = result.len();
+    let result = SortedSet::from_sorted(&entries, limits);
     db.edit::<Any>(args.key(1), Event::sorted_set("zrangestore"))?
         .put(Object::SortedSet(result), None);
     reply.count(count)
+}
+
+/// Redis starts a result packed, so a score of -0 turns into 0 until the result outgrows that form.
+fn unsign_packed_zeros<'a, 'm: 'a>(
+    entries: impl Iterator<Item = &'a mut (&'m [u8], f64)>,
+    limits: &Limits,
+) {
+    entries
+        .take(limits.zset_max_listpack_entries)
+        .take_while(|(member, _)| member.len() <= limits.zset_max_listpack_value)
+        .for_each(|(_, score)| *score += 0.0);
 }
 
 fn count(db: &mut Db, args: Args, reply: Reply, by: By) -> Outcome {

@@ -1,7 +1,7 @@
 //! The hash type: fields and values, packed or in a member table, with optional field deadlines.
 //!
 //! A hash never reads the clock: a field stays until [`Hash::remove_expired`] takes it. Deadlines
-//! are Unix times in milliseconds, below 2^53, and are kept apart from the fields, so a hash that
+//! are Unix times in milliseconds, below 2^48, and are kept apart from the fields, so a hash that
 //! has none pays nothing for them.
 
 mod expiring;
@@ -10,7 +10,7 @@ mod tests;
 
 use expiring::Expiring;
 
-use super::member_table::{self, MemberTable};
+use super::member_table::{self, MemberTable, hash_of};
 use super::packed::{Packed, Pairs};
 use super::sorted_set::Indexed;
 use super::{Collection, Limits};
@@ -31,15 +31,29 @@ enum Form {
 #[derive(Clone, Default)]
 struct Table {
     fields: MemberTable,
-    /// The fields that have deadlines, scored by them.
+    /// The fields that have deadlines, scored by [`score_of`].
     deadlines: Option<Box<Indexed>>,
 }
 
 impl Table {
     fn set_deadline(&mut self, field: &[u8], deadline: u64) {
         let deadlines = self.deadlines.get_or_insert_default();
-        deadlines.insert(field, deadline as f64);
+        deadlines.insert(field, score_of(field, deadline));
     }
+}
+
+/// Many fields get the same deadline, and equal scores are slow to order, since that takes the
+/// fields themselves. So a score's low bits come from its field's hash.
+const TIE_BITS: u32 = 14;
+
+/// Positive floats sort as their bits do.
+fn score_of(field: &[u8], deadline: u64) -> f64 {
+    let tie_breaker = u64::from(hash_of(field)) % (1 << TIE_BITS);
+    f64::from_bits(deadline << TIE_BITS | tie_breaker)
+}
+
+fn deadline_of(score: f64) -> u64 {
+    score.to_bits() >> TIE_BITS
 }
 
 impl Default for Hash {
@@ -118,7 +132,7 @@ impl Hash {
         match &self.0 {
             Form::Packed(_) => None,
             Form::Expiring(expiring) => expiring.deadline(field),
-            Form::Table(table) => Some(table.deadlines.as_ref()?.score(field)? as u64),
+            Form::Table(table) => table.deadlines.as_ref()?.score(field).map(deadline_of),
         }
     }
 
@@ -162,7 +176,7 @@ impl Hash {
         match &self.0 {
             Form::Packed(_) => None,
             Form::Expiring(expiring) => expiring.deadlines().first().copied(),
-            Form::Table(table) => Some(table.deadlines.as_ref()?.lowest_score()? as u64),
+            Form::Table(table) => table.deadlines.as_ref()?.lowest_score().map(deadline_of),
         }
     }
 
@@ -175,7 +189,7 @@ impl Hash {
                 let Some(deadlines) = &mut table.deadlines else {
                     return 0;
                 };
-                let due = deadlines.count_scores(|deadline| deadline as u64 <= now);
+                let due = deadlines.count_scores(|score| deadline_of(score) <= now);
                 let due = due.min(at_most);
                 for (field, _) in deadlines.range(0..due) {
                     table.fields.remove(field);

@@ -7,6 +7,8 @@
 use std::iter::repeat_n;
 use std::sync::Arc;
 
+use wide::u8x16;
+
 use super::{ARC_HEADER, Prefix, usable_size};
 use crate::prefetch::prefetch;
 
@@ -46,7 +48,7 @@ impl Chunk {
     }
 
     /// An empty chunk with room for at least this much, filling a whole size class.
-    fn with_room(prefix: Prefix, entries: usize, record_bytes: usize) -> Self {
+    pub(super) fn with_room(prefix: Prefix, entries: usize, record_bytes: usize) -> Self {
         if entries == 0 {
             return Self::empty(prefix);
         }
@@ -116,30 +118,41 @@ impl Chunk {
 
     /// A bit for each slot with this tag. Nothing here branches on the tags, so that the cache
     /// misses of consecutive lookups can overlap.
-    #[inline]
+    #[inline(always)]
     pub(super) fn slots_tagged(&self, tag: u8) -> u64 {
-        /// Multiplying by this gathers the low bits of a word's bytes in its top byte.
-        const GATHER: u64 = 0x0102_0408_1020_4080;
         let Some(tags) = self.bytes.first_chunk::<MAX_SLOTS>() else {
             return 0;
         };
-        let mut matches = [0; MAX_SLOTS];
-        for (matched, &other) in matches.iter_mut().zip(tags) {
-            *matched = u8::from(other == tag);
-        }
         let mut slots = 0;
-        for (index, &word) in matches.as_chunks::<8>().0.iter().enumerate() {
-            slots |= u64::from_le_bytes(word).wrapping_mul(GATHER) >> 56 << (index * 8);
+        for (index, &lanes) in tags.as_chunks::<16>().0.iter().enumerate() {
+            let matches = u8x16::from(lanes).simd_eq(u8x16::splat(tag));
+            slots |= u64::from(matches.to_bitmask()) << (index * 16);
         }
         let unused = u64::MAX.unbounded_shl(self.len.into());
         slots & !unused
     }
 
+    /// The one of `slots` whose entry `is_it` holds for. The last is taken on trust.
+    #[inline(always)]
+    pub(super) fn choose(&self, mut slots: u64, is_it: impl Fn(&[u8], &[u8]) -> bool) -> usize {
+        assert!(slots != 0, "an entry is located only if it is present");
+        loop {
+            let slot = slots.trailing_zeros() as usize;
+            slots &= slots - 1;
+            if slots == 0 {
+                return slot;
+            }
+            let (member, value) = self.entry(slot);
+            if is_it(member, value) {
+                return slot;
+            }
+        }
+    }
+
     /// Starts loading the tags and offsets, so that their cache misses overlap.
     #[inline]
     pub(super) fn prefetch_slots(&self) {
-        let end = usize::from(self.slots) + self.len() * 2;
-        for at in [0, end / 3, end * 2 / 3, end] {
+        for at in [0, 64, 128, usize::from(self.slots) * SLOT_BYTES] {
             prefetch(self.bytes.as_ptr().wrapping_add(at));
         }
     }
@@ -153,14 +166,20 @@ impl Chunk {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn entry(&self, slot: usize) -> (&[u8], &[u8]) {
-        let record = self.record(slot);
-        if record[0] == SPILLED {
-            let spill = self.spill(record[1]);
-            return spill.bytes.split_at(spill.member_len);
+        let record = self.bytes[self.record_start(slot)..].split_first_chunk();
+        let (&[member_len, value_len], body) = record.expect("a record has a header");
+        if member_len == SPILLED {
+            return self.spilled_entry(value_len);
         }
-        record[RECORD_HEADER..].split_at(record[0].into())
+        body[..usize::from(member_len) + usize::from(value_len)].split_at(member_len.into())
+    }
+
+    #[inline(never)]
+    fn spilled_entry(&self, index: u8) -> (&[u8], &[u8]) {
+        let spill = self.spill(index);
+        spill.bytes.split_at(spill.member_len)
     }
 
     pub(super) fn push(&mut self, tag: u8, member: &[u8], value: &[u8]) {
@@ -225,18 +244,18 @@ impl Chunk {
         self.end += size as u16;
     }
 
-    fn make_room(&mut self, record_size: usize) {
+    fn make_room(&mut self, size: usize) {
         let (len, slots) = (self.len(), usize::from(self.slots));
         let end = usize::from(self.end);
-        if len < slots && slots * SLOT_BYTES + end + record_size <= self.bytes.len() {
+        if len < slots && slots * SLOT_BYTES + end + size <= self.bytes.len() {
             return;
         }
         if self.garbage > 0 {
-            *self = Self::gather(self.prefix, self.all_slots(), record_size);
+            *self = Self::gather(self.prefix, self.all_slots(), size);
             return;
         }
         // With no gaps to close, the three parts move as they are.
-        let grown = Self::with_room(self.prefix, len + 1, end + record_size);
+        let grown = Self::with_room(self.prefix, len + 1, end + size);
         let old = std::mem::replace(&mut self.bytes, grown.bytes);
         self.slots = grown.slots;
         let new_slots = usize::from(self.slots);
@@ -253,7 +272,8 @@ impl Chunk {
     #[inline]
     fn offset(&self, slot: usize) -> u16 {
         let at = usize::from(self.slots) + slot * 2;
-        u16::from_le_bytes([self.bytes[at], self.bytes[at + 1]])
+        let bytes = &self.bytes[at..at + 2];
+        u16::from_le_bytes([bytes[0], bytes[1]])
     }
 
     #[inline]
@@ -280,6 +300,11 @@ impl Chunk {
     fn spills_mut(&mut self) -> &mut Spills {
         Arc::make_mut(self.spills.as_mut().expect("a record names a live spill"))
     }
+}
+
+/// The size of the record of an entry whose member and value take `bytes` together.
+pub(super) fn record_size(bytes: usize) -> usize {
+    RECORD_HEADER + if bytes <= INLINE_MAX { bytes } else { 0 }
 }
 
 /// Points a slot at a record, and returns the bytes from that record on.

@@ -5,6 +5,7 @@
 //! two and sparse siblings merge, so entries move a chunk at a time, and chunks stay small even
 //! when a client deletes in scan order and leaves the hashes bunched together.
 
+mod batch;
 mod chunk;
 #[cfg(test)]
 mod tests;
@@ -13,16 +14,16 @@ use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use chunk::{Chunk, MAX_SLOTS};
+pub use batch::Batch;
+use chunk::{Chunk, MAX_SLOTS, record_size};
 
 use super::packed::allocation_size;
-use crate::prefetch::prefetch;
 
 /// Siblings merge when they hold no more than this between them.
 const MERGE_AT: usize = 36;
 const MAX_DEPTH: u32 = 31;
-/// With fewer entries a table is likely to be in the cache, and prefetching only adds work.
-const PREFETCH_FROM: usize = 16_384;
+/// The most entries that a table laid out in advance gives its average chunk.
+const PLANNED_FILL: usize = 44;
 
 /// The two counts in front of an `Arc`'s contents.
 pub(super) const ARC_HEADER: usize = 2 * size_of::<usize>();
@@ -93,13 +94,6 @@ pub struct Candidates {
     slots: u64,
 }
 
-impl Candidates {
-    #[inline]
-    pub fn is_single(&self) -> bool {
-        self.slots.is_power_of_two()
-    }
-}
-
 impl Iterator for Candidates {
     type Item = Position;
 
@@ -138,6 +132,34 @@ impl Default for MemberTable {
 }
 
 impl MemberTable {
+    /// An empty table with room for some entries, each given as its hash and the bytes of its member
+    /// and value, so that adding them seldom moves anything. The caller must go on to add them all.
+    pub fn planned(entries: impl ExactSizeIterator<Item = (u32, usize)>) -> Self {
+        let count = entries.len().div_ceil(PLANNED_FILL).next_power_of_two();
+        let mut table = Self {
+            directory: (0..count as u32).collect(),
+            depth: count.ilog2(),
+            chunks: Vec::with_capacity(count),
+            deepest: count,
+            len: 0,
+            chunk_bytes: 0,
+        };
+        let mut needs = vec![(0, 0); count];
+        for (hash, bytes) in entries {
+            let (slots, record_bytes) = &mut needs[table.chunk_of(hash)];
+            if *slots < MAX_SLOTS {
+                *slots += 1;
+                *record_bytes += record_size(bytes);
+            }
+        }
+        for (index, (slots, record_bytes)) in needs.into_iter().enumerate() {
+            let chunk = Chunk::with_room(Prefix((count | index) as u32), slots, record_bytes);
+            table.chunk_bytes += chunk.heap_bytes();
+            table.chunks.push(chunk);
+        }
+        table
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }
@@ -165,18 +187,16 @@ impl MemberTable {
 
     #[inline]
     pub fn get(&self, member: &[u8]) -> Option<&[u8]> {
-        let position = self.find(hash_of(member), member)?;
-        Some(self.entry(position).1)
+        Some(self.find(hash_of(member), member)?.1)
     }
 
     /// Adds a member or replaces its value, and says whether it was added.
     pub fn insert(&mut self, member: &[u8], value: &[u8]) -> bool {
         let hash = hash_of(member);
-        let Some(position) = self.find(hash, member) else {
+        let Some((position, old)) = self.find(hash, member) else {
             self.insert_new(hash, member, value);
             return true;
         };
-        let old = self.entry(position).1;
         if old.len() != value.len() {
             self.edit(position.chunk as usize, |chunk| {
                 chunk.remove(position.slot as usize);
@@ -189,17 +209,25 @@ impl MemberTable {
     }
 
     pub fn remove(&mut self, member: &[u8]) -> bool {
-        let Some(position) = self.find(hash_of(member), member) else {
+        let Some((position, _)) = self.find(hash_of(member), member) else {
             return false;
         };
         self.remove_at(position);
         true
     }
 
+    /// Where a member is, and its value.
     #[inline]
-    pub fn find(&self, hash: u32, member: &[u8]) -> Option<Position> {
-        self.candidates(hash)
-            .find(|&position| self.entry(position).0 == member)
+    pub fn find(&self, hash: u32, member: &[u8]) -> Option<(Position, &[u8])> {
+        let candidates = self.candidates(hash);
+        let chunk = &self.chunks[candidates.chunk as usize];
+        for position in candidates {
+            let (other, value) = chunk.entry(position.slot as usize);
+            if other == member {
+                return Some((position, value));
+            }
+        }
+        None
     }
 
     /// Every entry with this hash, and now and then one with another.
@@ -214,26 +242,13 @@ impl MemberTable {
         }
     }
 
-    /// Brings the entries with these hashes into the cache, all at once rather than one by one.
-    pub fn prefetch(&self, hashes: impl Iterator<Item = u32> + Clone) {
-        if self.len < PREFETCH_FROM {
-            return;
-        }
-        for hash in hashes.clone() {
-            prefetch(&self.chunks[self.chunk_of(hash)]);
-        }
-        for hash in hashes.clone() {
-            self.chunks[self.chunk_of(hash)].prefetch_slots();
-        }
-        for hash in hashes {
-            let chunk = &self.chunks[self.chunk_of(hash)];
-            let slots = chunk.slots_tagged(hash as u8);
-            if slots != 0 {
-                // There is seldom a third.
-                chunk.prefetch_record(slots.trailing_zeros() as usize);
-                chunk.prefetch_record(slots.ilog2() as usize);
-            }
-        }
+    /// Finds an entry that is known to be present. `is_it` is shown a member and its value only
+    /// where the hash leaves a choice.
+    #[inline]
+    pub fn locate(&self, hash: u32, is_it: impl Fn(&[u8], &[u8]) -> bool) -> Position {
+        let Candidates { chunk, slots } = self.candidates(hash);
+        let slot = self.chunks[chunk as usize].choose(slots, is_it) as u32;
+        Position { chunk, slot }
     }
 
     /// The member and the value at a position.

@@ -259,10 +259,12 @@ fn has_room(packed: &Packed, member: &[u8], limits: &Limits) -> bool {
 }
 
 /// Makes a table of distinct members.
-fn tabulate<'a>(members: impl Iterator<Item = Member<'a>>) -> Box<MemberTable> {
-    let mut table = Box::<MemberTable>::default();
-    for member in members {
-        member.with_bytes(|bytes| table.insert_new(hash_of(bytes), bytes, &[]));
+fn tabulate<'a>(members: impl Iterator<Item = Member<'a>> + Clone) -> Box<MemberTable> {
+    let measure = |member: Member| member.with_bytes(|bytes| (hash_of(bytes), bytes.len()));
+    let plan: Vec<_> = members.clone().map(measure).collect();
+    let mut table = Box::new(MemberTable::planned(plan.iter().copied()));
+    for (member, (hash, _)) in members.zip(plan) {
+        member.with_bytes(|bytes| table.insert_new(hash, bytes, &[]));
     }
     table
 }

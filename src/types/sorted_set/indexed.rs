@@ -1,18 +1,15 @@
 //! The large form of a sorted set: a table from member to score, and a tree that keeps the order.
 //!
-//! A member's bytes are stored once, in the table. The tree names a member by its hash and, for the
-//! rare members that share one, by a serial number that the table stores after the score.
+//! A member's bytes are stored once, in the table, and the tree names it by a handle.
 
 use std::ops::Range;
 
-use super::item::{Entry, Item, Members};
+use super::handle::{SCORE_BYTES, has_handle, locate, locate_all, serial_in, with_value};
+use super::item::Entry;
+use super::place::{AfterEntry, AfterMembers, AfterScores};
 use super::small::decode;
 use super::tree::Tree;
-use crate::types::member_table::{MemberTable, Position, hash_of};
-
-const SCORE_BYTES: usize = size_of::<f64>();
-/// How many members of a range are fetched from the table together.
-const BATCH: usize = 24;
+use crate::types::member_table::{Batch, MemberTable, Position, hash_of};
 
 #[derive(Clone, Default)]
 pub struct Indexed {
@@ -21,6 +18,23 @@ pub struct Indexed {
 }
 
 impl Indexed {
+    /// Builds a set from distinct members in their order, with no searching or splitting.
+    pub fn from_sorted(sorted: &[(impl AsRef<[u8]>, f64)]) -> Self {
+        let members = sorted.iter().map(|(member, _)| member.as_ref());
+        let hashes: Vec<u32> = members.clone().map(hash_of).collect();
+        let sizes = members.map(|member| member.len() + SCORE_BYTES);
+        let mut set = Self {
+            table: MemberTable::planned(hashes.iter().copied().zip(sizes)),
+            tree: Tree::default(),
+        };
+        let mut entries = Vec::with_capacity(sorted.len());
+        for ((member, score), hash) in sorted.iter().zip(hashes) {
+            entries.push(set.add_to_table(hash, member.as_ref(), *score));
+        }
+        set.tree = Tree::from_sorted(&entries, &set.table);
+        set
+    }
+
     pub fn len(&self) -> usize {
         self.table.len()
     }
@@ -67,14 +81,22 @@ impl Indexed {
             }
             None => self.add_to_table(hash, member, score),
         };
-        self.tree
-            .insert(entry, &self.table, up_to(&self.table, score, member));
+        let table = &self.table;
+        self.tree.insert(
+            entry,
+            table,
+            &AfterEntry {
+                table,
+                score,
+                member,
+            },
+        );
     }
 
     /// Adds a new member that sorts after all the others.
     pub fn push(&mut self, member: &[u8], score: f64) {
         let entry = self.add_to_table(hash_of(member), member, score);
-        self.tree.insert(entry, &self.table, |_| true);
+        self.tree.insert(entry, &self.table, &AfterScores(|_| true));
     }
 
     pub fn remove(&mut self, member: &[u8]) -> bool {
@@ -90,7 +112,12 @@ impl Indexed {
     pub fn remove_range(&mut self, ranks: Range<usize>) {
         let mut left = ranks.clone();
         while !left.is_empty() {
-            for &entry in front_batch(&self.tree, &self.table, &mut left) {
+            let entries = take_front(&self.tree, &mut left);
+            if entries.len() > 1 {
+                // Each removal may move the others, so this only brings them into the cache.
+                locate_all(&self.table, entries);
+            }
+            for &entry in entries {
                 self.table.remove_at(locate(&self.table, entry));
             }
         }
@@ -99,21 +126,21 @@ impl Indexed {
 
     /// How many members have a score that `precedes` holds for.
     pub fn count_scores(&self, precedes: impl Fn(f64) -> bool) -> usize {
-        self.tree.partition_point(|item| precedes(item.score()))
+        self.tree.count_before(&AfterScores(precedes))
     }
 
     /// How many members `precedes` holds for.
     pub fn count_members(&self, precedes: impl Fn(&[u8]) -> bool) -> usize {
-        self.tree
-            .partition_point(|item| precedes(item.member(&self.table)))
+        let table = &self.table;
+        self.tree.count_before(&AfterMembers { table, precedes })
     }
 
     pub fn range(&self, ranks: Range<usize>) -> Iter<'_> {
         Iter {
             set: self,
-            front: &[],
+            front: Located::default(),
             between: ranks,
-            back: &[],
+            back: Located::default(),
         }
     }
 
@@ -133,8 +160,7 @@ impl Indexed {
     }
 
     fn find(&self, hash: u32, member: &[u8]) -> Option<(Position, Entry)> {
-        let position = self.table.find(hash, member)?;
-        let value = self.table.entry(position).1;
+        let (position, value) = self.table.find(hash, member)?;
         let entry = Entry {
             score: decode(value),
             hash,
@@ -144,8 +170,15 @@ impl Indexed {
     }
 
     fn rank_of(&self, entry: Entry, member: &[u8]) -> usize {
-        self.tree
-            .rank(entry, up_to(&self.table, entry.score, member))
+        let (table, score) = (&self.table, entry.score);
+        self.tree.rank(
+            entry,
+            &AfterEntry {
+                table,
+                score,
+                member,
+            },
+        )
     }
 
     fn add_to_table(&mut self, hash: u32, member: &[u8], score: f64) -> Entry {
@@ -162,7 +195,10 @@ impl Indexed {
     fn unused_serial(&self, hash: u32) -> u8 {
         let is_used = |serial| {
             let mut candidates = self.table.candidates(hash);
-            candidates.any(|position| has_handle(&self.table, position, hash, serial))
+            candidates.any(|position| {
+                let (member, value) = self.table.entry(position);
+                has_handle(member, value, hash, serial)
+            })
         };
         (0..=u8::MAX)
             .find(|&serial| !is_used(serial))
@@ -170,109 +206,90 @@ impl Indexed {
     }
 }
 
-/// Makes the table's value for an entry: its score, then its serial unless that is zero.
-fn with_value(entry: Entry, store: impl FnOnce(&[u8])) {
-    let mut value = [entry.serial; SCORE_BYTES + 1];
-    value[..SCORE_BYTES].copy_from_slice(&entry.score.to_le_bytes());
-    store(&value[..SCORE_BYTES + usize::from(entry.serial > 0)]);
-}
-
-fn serial_in(value: &[u8]) -> u8 {
-    value.get(SCORE_BYTES).copied().unwrap_or(0)
-}
-
-#[inline]
-fn has_handle(table: &MemberTable, position: Position, hash: u32, serial: u8) -> bool {
-    let (member, value) = table.entry(position);
-    serial_in(value) == serial && hash_of(member) == hash
-}
-
-#[inline]
-fn locate(table: &MemberTable, entry: Entry) -> Position {
-    let mut candidates = table.candidates(entry.hash);
-    let is_single = candidates.is_single();
-    candidates
-        .find(|&position| is_single || has_handle(table, position, entry.hash, entry.serial))
-        .expect("every entry names a member")
-}
-
-impl Members for MemberTable {
-    #[inline]
-    fn member(&self, entry: Entry) -> &[u8] {
-        self.entry(locate(self, entry)).0
-    }
-}
-
-/// Whether an item sorts no later than this score and member. Only a tie looks into the table.
-fn up_to(table: &MemberTable, score: f64, member: &[u8]) -> impl Fn(Item) -> bool {
-    move |item| {
-        if item.score() == score {
-            return item.member(table) <= member;
-        }
-        item.score() < score
-    }
-}
-
-/// Takes some entries off the front of a range that is not empty, with their members in the cache.
-fn front_batch<'a>(tree: &'a Tree, table: &MemberTable, ranks: &mut Range<usize>) -> &'a [Entry] {
+/// Takes a batch of entries off the front of a range that is not empty.
+fn take_front<'a>(tree: &'a Tree, ranks: &mut Range<usize>) -> &'a [Entry] {
     let (leaf, first) = tree.leaf_at(ranks.start);
-    let count = ranks.len().min(BATCH).min(leaf.len() - first);
+    let count = ranks.len().min(Batch::CAPACITY).min(leaf.len() - first);
     ranks.start += count;
-    prefetched(table, &leaf[first..first + count])
+    &leaf[first..first + count]
 }
 
-fn back_batch<'a>(tree: &'a Tree, table: &MemberTable, ranks: &mut Range<usize>) -> &'a [Entry] {
+fn take_back<'a>(tree: &'a Tree, ranks: &mut Range<usize>) -> &'a [Entry] {
     let (leaf, last) = tree.leaf_at(ranks.end - 1);
-    let count = ranks.len().min(BATCH).min(last + 1);
+    let count = ranks.len().min(Batch::CAPACITY).min(last + 1);
     ranks.end -= count;
-    prefetched(table, &leaf[last + 1 - count..=last])
+    &leaf[last + 1 - count..=last]
 }
 
-fn prefetched<'a>(table: &MemberTable, entries: &'a [Entry]) -> &'a [Entry] {
-    if entries.len() > 1 {
-        table.prefetch(entries.iter().map(|entry| entry.hash));
+/// Neighbouring entries whose members have been found.
+#[derive(Default)]
+struct Located<'a> {
+    entries: &'a [Entry],
+    batch: Batch,
+    unread: Range<usize>,
+}
+
+impl<'a> Located<'a> {
+    #[inline(never)]
+    fn new(table: &MemberTable, entries: &'a [Entry]) -> Self {
+        Self {
+            entries,
+            batch: locate_all(table, entries),
+            unread: 0..entries.len(),
+        }
     }
-    entries
+
+    #[inline(always)]
+    fn read(&self, table: &'a MemberTable, index: usize) -> (&'a [u8], f64) {
+        let entry = self.entries[index];
+        (self.batch.member(table, index, entry.hash), entry.score)
+    }
 }
 
 /// The members and scores of a range of ranks.
 pub struct Iter<'a> {
     set: &'a Indexed,
-    front: &'a [Entry],
+    front: Located<'a>,
     between: Range<usize>,
-    back: &'a [Entry],
+    back: Located<'a>,
 }
 
 impl Iter<'_> {
     pub fn remaining(&self) -> usize {
-        self.front.len() + self.between.len() + self.back.len()
+        self.front.unread.len() + self.between.len() + self.back.unread.len()
     }
 }
 
 impl<'a> Iterator for Iter<'a> {
     type Item = (&'a [u8], f64);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let Indexed { table, tree } = self.set;
-        if self.front.is_empty() && !self.between.is_empty() {
-            self.front = front_batch(tree, table, &mut self.between);
+        if self.front.unread.is_empty() {
+            self.front = match self.between.is_empty() {
+                true if self.back.unread.is_empty() => return None,
+                true => std::mem::take(&mut self.back),
+                false => Located::new(table, take_front(tree, &mut self.between)),
+            };
         }
-        let entry = self.front.split_off_first();
-        let entry = *entry.or_else(|| self.back.split_off_first())?;
-        Some((table.member(entry), entry.score))
+        let index = self.front.unread.next()?;
+        Some(self.front.read(table, index))
     }
 }
 
 impl DoubleEndedIterator for Iter<'_> {
-    #[inline]
+    #[inline(always)]
     fn next_back(&mut self) -> Option<Self::Item> {
         let Indexed { table, tree } = self.set;
-        if self.back.is_empty() && !self.between.is_empty() {
-            self.back = back_batch(tree, table, &mut self.between);
+        if self.back.unread.is_empty() {
+            self.back = match self.between.is_empty() {
+                true if self.front.unread.is_empty() => return None,
+                true => std::mem::take(&mut self.front),
+                false => Located::new(table, take_back(tree, &mut self.between)),
+            };
         }
-        let entry = self.back.split_off_last();
-        let entry = *entry.or_else(|| self.front.split_off_last())?;
-        Some((table.member(entry), entry.score))
+        let index = self.back.unread.next_back()?;
+        Some(self.back.read(table, index))
     }
 }

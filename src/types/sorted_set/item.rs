@@ -1,9 +1,7 @@
 //! What the tree of a large sorted set is made of: entries in its leaves, and separators in its
 //! branches. Both sort by score and then by member.
 
-use std::sync::Arc;
-
-use crate::types::member_table::ARC_HEADER;
+use smallvec::SmallVec;
 
 /// A score and the handle of its member. It is unpadded because a set has one for every member.
 #[derive(Clone, Copy, Default)]
@@ -25,27 +23,28 @@ impl Entry {
 /// as much of a member as that takes, so passing it costs no lookup even among equal scores.
 #[derive(Clone)]
 pub(super) struct Separator {
-    score: f64,
-    prefix: Arc<[u8]>,
+    pub(super) score: f64,
+    pub(super) prefix: SmallVec<[u8; 16]>,
 }
 
 impl Separator {
     pub(super) fn between(left: Entry, right: Entry, members: &impl Members) -> Self {
         let score = right.score;
         if left.score < score {
-            let prefix = Arc::default();
+            let prefix = SmallVec::new();
             return Self { score, prefix };
         }
         let (left, right) = (members.member(left), members.member(right));
         let shared = left.iter().zip(right).take_while(|(a, b)| a == b).count();
-        let prefix = right[..=shared].into();
+        let prefix = SmallVec::from_slice(&right[..=shared]);
         Self { score, prefix }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        match self.prefix.len() {
-            0 => 0,
-            bytes => ARC_HEADER + bytes,
+        if self.prefix.len() > self.prefix.inline_size() {
+            self.prefix.len()
+        } else {
+            0
         }
     }
 }
@@ -55,27 +54,10 @@ pub(super) trait Members {
     fn member(&self, entry: Entry) -> &[u8];
 }
 
-/// What a search meets on its way down.
-#[derive(Clone, Copy)]
-pub(super) enum Item<'a> {
-    Entry(Entry),
-    Separator(&'a Separator),
-}
+/// A place in the order of a tree, which a search narrows down to.
+pub(super) trait Place {
+    fn is_after(&self, separator: &Separator) -> bool;
 
-impl<'a> Item<'a> {
-    #[inline]
-    pub(super) fn score(self) -> f64 {
-        match self {
-            Self::Entry(entry) => entry.score,
-            Self::Separator(separator) => separator.score,
-        }
-    }
-
-    #[inline]
-    pub(super) fn member(self, members: &'a impl Members) -> &'a [u8] {
-        match self {
-            Self::Entry(entry) => members.member(entry),
-            Self::Separator(separator) => &separator.prefix,
-        }
-    }
+    /// How many of a leaf's entries come before the place.
+    fn index_in(&self, entries: &[Entry]) -> usize;
 }

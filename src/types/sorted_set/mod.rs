@@ -3,8 +3,10 @@
 //! Everything about order is said in ranks: bounds become a range of ranks, which is then counted,
 //! read or removed. No score is NaN, and a range of ranks lies within the set.
 
+mod handle;
 mod indexed;
 mod item;
+mod place;
 mod small;
 #[cfg(test)]
 mod tests;
@@ -46,6 +48,14 @@ impl Default for SortedSet {
 }
 
 impl SortedSet {
+    /// Makes a set of distinct members that are in its order, directly in its final form.
+    pub fn from_sorted(sorted: &[(impl AsRef<[u8]>, f64)], limits: &Limits) -> Self {
+        Self(match Small::from_sorted(sorted, limits) {
+            Some(small) => Form::Small(small),
+            None => Form::Indexed(Box::new(Indexed::from_sorted(sorted))),
+        })
+    }
+
     /// An empty set in the form that `count` members of up to `longest` bytes call for.
     pub fn sized_for(count: usize, longest: usize, limits: &Limits) -> Self {
         let mut set = Self::default();
@@ -224,11 +234,8 @@ impl SortedSet {
     /// The large form, which the set takes now if it has not yet.
     fn indexed(&mut self) -> &mut Indexed {
         if let Form::Small(_) = self.0 {
-            let mut indexed = Box::<Indexed>::default();
-            for (member, score) in self.iter() {
-                indexed.push(member, score);
-            }
-            self.0 = Form::Indexed(indexed);
+            let sorted: Vec<_> = self.iter().collect();
+            self.0 = Form::Indexed(Box::new(Indexed::from_sorted(&sorted)));
         }
         match &mut self.0 {
             Form::Indexed(indexed) => indexed,
@@ -287,7 +294,7 @@ enum Source<'a> {
 impl<'a> Iterator for Iter<'a> {
     type Item = (&'a [u8], f64);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         match &mut self.0 {
             Source::Small(pairs) => pairs.next().map(decode_pair),
@@ -308,7 +315,7 @@ impl<'a> Iterator for Iter<'a> {
 impl ExactSizeIterator for Iter<'_> {}
 
 impl DoubleEndedIterator for Iter<'_> {
-    #[inline]
+    #[inline(always)]
     fn next_back(&mut self) -> Option<Self::Item> {
         match &mut self.0 {
             Source::Small(pairs) => pairs.next_back().map(decode_pair),

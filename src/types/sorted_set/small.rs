@@ -9,6 +9,23 @@ use crate::types::packed::{Packed, Pairs};
 pub(super) struct Small(Packed);
 
 impl Small {
+    /// Packs members that are in order, unless that would pass a limit.
+    pub(super) fn from_sorted(sorted: &[(impl AsRef<[u8]>, f64)], limits: &Limits) -> Option<Self> {
+        let members = sorted.iter().map(|(member, _)| member.as_ref());
+        let mut lengths = members.clone().map(<[u8]>::len);
+        let fits = sorted.len() <= limits.zset_max_listpack_entries
+            && Packed::new().has_room_for(lengths.clone().sum())
+            && lengths.all(|length| length <= limits.zset_max_listpack_value);
+        if !fits {
+            return None;
+        }
+        let scores: Vec<_> = sorted.iter().map(|&(_, score)| encode(score)).collect();
+        let strings = members
+            .zip(&scores)
+            .flat_map(|(member, score)| [member, score]);
+        Some(Self(Packed::from_strings(strings)))
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len() / 2
     }

@@ -75,11 +75,11 @@ fn behaves_as_a_sorted_list_in_both_forms_and_leaves_its_clones_alone() {
                 }
             }
             assert_matches(&set, &model, &mut rng);
-            let mut rebuilt = SortedSet::default();
-            for (member, score) in set.iter() {
-                rebuilt.push(member, score, &limits);
-            }
+            let rebuilt = SortedSet::from_sorted(&set.iter().collect::<Vec<_>>(), &limits);
             assert_matches(&rebuilt, &model, &mut rng);
+            if removals_in_ten == 5 {
+                set = rebuilt;
+            }
             assert_matches(&snapshot, &snapshot_model, &mut rng);
         }
         set.remove_range(0..set.len());
@@ -101,6 +101,8 @@ fn members_with_one_hash_and_one_score_stay_apart() {
         set.insert(&low, 1.0);
         let both = [(1.0, low.clone()), (1.0, high.clone())];
         assert_eq!(collect(set.range(0..2)), both);
+        set = Indexed::from_sorted(&[(&low, 1.0), (&high, 1.0)]);
+        assert_eq!(collect(set.range(0..2)), both);
         assert_eq!(set.rank(&high), Some((1, 1.0)));
         set.remove_range(1..2);
         assert_eq!((set.score(&low), set.score(&high)), (Some(1.0), None));
@@ -120,6 +122,11 @@ fn lex_bounds_select_members_of_equal_score() {
         assert_eq!(ranks(Included(&ten), Excluded(&ninety)), 10..90);
         assert_eq!(ranks(Excluded(&ten), Included(&ninety)), 11..91);
         assert_eq!(ranks(BelowAll, AboveAll), 0..count);
+        for number in 0..count {
+            let only = name(number);
+            let found = set.ranks_by_lex(Included(&only), Included(&only));
+            assert_eq!(found, number..number + 1);
+        }
         assert!(ranks(Included(&ninety), Included(&ten)).is_empty());
     }
 }

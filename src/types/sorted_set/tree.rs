@@ -1,4 +1,4 @@
-//! A counted B+tree of scored handles. It keeps the order that its callers' predicates give it.
+//! A counted B+tree of scored handles. It keeps the order that its callers give it.
 //!
 //! No node but the root is empty. A branch knows how many entries lie below each child, and has a
 //! separator between each two. Nodes are shared: a write copies only the path to its leaf.
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::item::{Entry, Item, Members, Separator};
+use super::item::{Entry, Members, Place, Separator};
 use crate::prefetch::prefetch;
 use crate::types::member_table::{ARC_HEADER, usable_size};
 
@@ -26,6 +26,40 @@ pub(super) struct Tree {
 }
 
 impl Tree {
+    /// Builds a tree from the leaves up, of nodes that have room for a quarter more.
+    pub(super) fn from_sorted(entries: &[Entry], members: &impl Members) -> Self {
+        let mut heap_bytes = 0;
+        // Each node stands beside the separator on its left, which the first lacks.
+        let mut level: Vec<(Option<Separator>, Node)> = Vec::new();
+        let mut last = None;
+        for part in entries.chunks(even_share(entries.len(), LEAF_MAX)) {
+            let separator = last.map(|last| Separator::between(last, part[0], members));
+            let leaf = Leaf::of(&[part]);
+            heap_bytes += leaf.heap_bytes() + separator.as_ref().map_or(0, Separator::heap_bytes);
+            level.push((separator, Node::Leaf(leaf)));
+            last = part.last().copied();
+        }
+        while level.len() > 1 {
+            let share = even_share(level.len(), BRANCH_MAX);
+            let mut nodes = std::mem::take(&mut level).into_iter();
+            while let Some((separator, first)) = nodes.next() {
+                let mut branch = Branch::above(first);
+                for (separator, node) in nodes.by_ref().take(share - 1) {
+                    branch.separators.extend(separator);
+                    branch.counts.push(node.count());
+                    branch.children.push(node);
+                }
+                heap_bytes += BRANCH_BYTES;
+                level.push((separator, Node::Branch(Arc::new(branch))));
+            }
+        }
+        Self {
+            root: level.pop().map(|(_, root)| root).unwrap_or_default(),
+            lowest_score: entries.first().map(|entry| entry.score),
+            heap_bytes,
+        }
+    }
+
     pub(super) fn heap_bytes(&self) -> usize {
         self.heap_bytes
     }
@@ -34,15 +68,15 @@ impl Tree {
         self.lowest_score
     }
 
-    /// How many entries `precedes` holds for. It must hold for a prefix of the tree.
-    pub(super) fn partition_point(&self, precedes: impl Fn(Item) -> bool) -> usize {
-        let (before, leaf) = self.leaf_where(&precedes);
-        before + leaf.partition_point(&precedes)
+    pub(super) fn count_before(&self, place: &impl Place) -> usize {
+        let (before, leaf) = self.leaf_of(place);
+        before + leaf.index_of(place)
     }
 
-    /// The rank of an entry of the tree, given a predicate that holds up to and including it.
-    pub(super) fn rank(&self, entry: Entry, precedes: impl Fn(Item) -> bool) -> usize {
-        let (before, leaf) = self.leaf_where(&precedes);
+    /// The rank of an entry of the tree, given the place just after it.
+    pub(super) fn rank(&self, entry: Entry, place: &impl Place) -> usize {
+        let (before, leaf) = self.leaf_of(place);
+        prefetch_all(leaf.entries());
         let mut entries = leaf.entries().iter();
         let index = entries.position(|&other| entry.is_same_member(other));
         before + index.expect("every member is in the tree")
@@ -63,22 +97,14 @@ impl Tree {
         }
     }
 
-    /// Adds an entry after all those that `precedes` holds for.
-    pub(super) fn insert(
-        &mut self,
-        entry: Entry,
-        members: &impl Members,
-        precedes: impl Fn(Item) -> bool,
-    ) {
+    pub(super) fn insert(&mut self, entry: Entry, members: &impl Members, place: &impl Place) {
         if self.root.is_full() {
-            let mut branch = Branch::default();
-            branch.counts.push(self.root.count());
-            branch.children.push(std::mem::take(&mut self.root));
+            let branch = Branch::above(std::mem::take(&mut self.root));
             self.root = Node::Branch(Arc::new(branch));
             self.heap_bytes += BRANCH_BYTES;
         }
         self.root
-            .insert(entry, members, &precedes, &mut self.heap_bytes);
+            .insert(entry, members, place, &mut self.heap_bytes);
         if self.lowest_score.is_none_or(|lowest| entry.score < lowest) {
             self.lowest_score = Some(entry.score);
         }
@@ -105,20 +131,26 @@ impl Tree {
         self.root.shed(&mut leaves)
     }
 
-    /// The leaf in which `holds` stops being true, with the number of entries before it.
-    fn leaf_where(&self, holds: &impl Fn(Item) -> bool) -> (usize, &Leaf) {
+    /// The leaf in which a place lies, with the number of entries before it.
+    fn leaf_of(&self, place: &impl Place) -> (usize, &Leaf) {
         let (mut node, mut before) = (&self.root, 0);
         loop {
             match node {
                 Node::Leaf(leaf) => return (before, leaf),
                 Node::Branch(branch) => {
-                    let child = branch.child_where(holds);
+                    let child = branch.child_of(place);
                     before += branch.counts[..child].iter().sum::<usize>();
                     node = &branch.children[child];
                 }
             }
         }
     }
+}
+
+/// How many of `total` items go in each node, if nodes of up to `max` are to be alike and not full.
+fn even_share(total: usize, max: usize) -> usize {
+    let total = total.max(1);
+    total.div_ceil(total.div_ceil(max * 4 / 5))
 }
 
 /// Loading every cache line of a node at once beats missing on each step of a search.
@@ -174,19 +206,19 @@ impl Node {
         &mut self,
         entry: Entry,
         members: &impl Members,
-        precedes: &impl Fn(Item) -> bool,
+        place: &impl Place,
         heap_bytes: &mut usize,
     ) {
         let branch = match self {
-            Self::Leaf(leaf) => return leaf.insert(entry, precedes, heap_bytes),
+            Self::Leaf(leaf) => return leaf.insert(entry, place, heap_bytes),
             Self::Branch(branch) => Arc::make_mut(branch),
         };
-        let mut child = branch.child_where(precedes);
+        let mut child = branch.child_of(place);
         if branch.children[child].is_full() {
             branch.split_child(child, members, heap_bytes);
-            child += usize::from(precedes(Item::Separator(&branch.separators[child])));
+            child += usize::from(place.is_after(&branch.separators[child]));
         }
-        branch.children[child].insert(entry, members, precedes, heap_bytes);
+        branch.children[child].insert(entry, members, place, heap_bytes);
         branch.counts[child] += 1;
     }
 
@@ -275,10 +307,17 @@ struct Branch {
 }
 
 impl Branch {
-    fn child_where(&self, holds: &impl Fn(Item) -> bool) -> usize {
+    fn above(child: Node) -> Self {
+        let mut branch = Self::default();
+        branch.counts.push(child.count());
+        branch.children.push(child);
+        branch
+    }
+
+    fn child_of(&self, place: &impl Place) -> usize {
         prefetch_all(slice::from_ref(self));
         self.separators
-            .partition_point(|separator| holds(Item::Separator(separator)))
+            .partition_point(|separator| place.is_after(separator))
     }
 
     /// The child that holds a rank, and the rank within that child.
@@ -373,14 +412,13 @@ impl Leaf {
         }
     }
 
-    fn partition_point(&self, precedes: &impl Fn(Item) -> bool) -> usize {
+    fn index_of(&self, place: &impl Place) -> usize {
         prefetch_all(self.entries());
-        self.entries()
-            .partition_point(|&entry| precedes(Item::Entry(entry)))
+        place.index_in(self.entries())
     }
 
-    fn insert(&mut self, entry: Entry, precedes: &impl Fn(Item) -> bool, heap_bytes: &mut usize) {
-        let at = self.partition_point(precedes);
+    fn insert(&mut self, entry: Entry, place: &impl Place, heap_bytes: &mut usize) {
+        let at = self.index_of(place);
         if self.len == self.room.len() {
             let (left, right) = self.entries().split_at(at);
             return self.replace(Self::of(&[left, &[entry], right]), heap_bytes);
