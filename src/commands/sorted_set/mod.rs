@@ -38,7 +38,7 @@ fn reply_with_entries<Member: AsRef<[u8]>>(
     out.done()
 }
 
-#[inline]
+#[inline(always)]
 fn write_entry(out: &mut Encoder, member: &[u8], score: f64, detail: Detail) {
     if detail == Detail::Members {
         return out.bulk(member);

@@ -41,14 +41,15 @@ impl Batch {
             *slots = chunk.slots_tagged(hash(handle) as u8);
             if is_large {
                 chunk.prefetch_record(slots.trailing_zeros() as usize);
+                // There is seldom a second, and hardly ever a third.
+                if !slots.is_power_of_two() {
+                    chunk.prefetch_record(slots.ilog2() as usize);
+                }
             }
         }
         let mut batch = Self::default();
         for (index, (chunk, &handle)) in chunks.iter().zip(handles).enumerate() {
             let slot = chunk.choose(tagged[index], |member, value| is_it(handle, member, value));
-            if is_large && !tagged[index].is_power_of_two() {
-                chunk.prefetch_record(slot);
-            }
             batch.slots[index] = slot as u8;
         }
         batch

@@ -32,6 +32,15 @@ pub(super) struct Chunk {
     end: u16,
     /// Bytes before `end` that belong to removed records.
     garbage: u16,
+    /// The part of the garbage that was freed last. Reusing it spares a table whose members come
+    /// and go from closing its gaps every few writes.
+    hole: Hole,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Hole {
+    offset: u16,
+    size: u16,
 }
 
 impl Chunk {
@@ -44,6 +53,7 @@ impl Chunk {
             slots: 0,
             end: 0,
             garbage: 0,
+            hole: Hole::default(),
         }
     }
 
@@ -215,10 +225,12 @@ impl Chunk {
         if let [SPILLED, index] = *record {
             self.spills_mut().remove(index);
         }
-        if self.offset(slot) + size == self.end {
+        let offset = self.offset(slot);
+        if offset + size == self.end {
             self.end -= size;
         } else {
             self.garbage += size;
+            self.hole = Hole { offset, size };
         }
         self.len -= 1;
         let (last, slots) = (self.len(), usize::from(self.slots));
@@ -233,15 +245,26 @@ impl Chunk {
 
     fn push_record(&mut self, tag: u8, header: [u8; 2], member: &[u8], value: &[u8]) {
         let size = RECORD_HEADER + member.len() + value.len();
-        self.make_room(size);
+        let offset = self.reserve(size);
         let bytes = Arc::make_mut(&mut self.bytes);
-        let record = claim(bytes, self.slots.into(), self.len.into(), tag, self.end);
+        let record = claim(bytes, self.slots.into(), self.len.into(), tag, offset);
         let (head, body) = record[..size].split_at_mut(RECORD_HEADER);
         head.copy_from_slice(&header);
         body[..member.len()].copy_from_slice(member);
         body[member.len()..].copy_from_slice(value);
         self.len += 1;
+    }
+
+    /// Finds a place for one more record, and returns its offset.
+    fn reserve(&mut self, size: usize) -> u16 {
+        if size <= self.hole.size.into() && self.len < self.slots {
+            self.garbage -= size as u16;
+            return std::mem::take(&mut self.hole).offset;
+        }
+        self.make_room(size);
+        let offset = self.end;
         self.end += size as u16;
+        offset
     }
 
     fn make_room(&mut self, size: usize) {

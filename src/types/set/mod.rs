@@ -322,7 +322,7 @@ enum Iter<'a> {
 impl<'a> Iterator for Iter<'a> {
     type Item = Member<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Member<'a>> {
         Some(match self {
             Self::Ints(ints, indices) => Member::Int(ints.get(indices.next()?)),

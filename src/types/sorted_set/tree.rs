@@ -15,8 +15,10 @@ use crate::prefetch::prefetch;
 use crate::types::member_table::{ARC_HEADER, usable_size};
 
 const LEAF_MAX: usize = 96;
-const BRANCH_MAX: usize = 32;
+/// The most that fit in 2 KB, which is one of the allocator's size classes.
+const BRANCH_MAX: usize = 31;
 const BRANCH_BYTES: usize = ARC_HEADER + size_of::<Branch>();
+const _: () = assert!(BRANCH_BYTES <= 2048);
 
 #[derive(Clone, Default)]
 pub(super) struct Tree {
@@ -215,7 +217,7 @@ impl Node {
         };
         let mut child = branch.child_of(place);
         if branch.children[child].is_full() {
-            branch.split_child(child, members, heap_bytes);
+            branch.split_child(child, entry, members, heap_bytes);
             child += usize::from(place.is_after(&branch.separators[child]));
         }
         branch.children[child].insert(entry, members, place, heap_bytes);
@@ -243,13 +245,15 @@ impl Node {
         removed
     }
 
-    fn split(&mut self, members: &impl Members, heap_bytes: &mut usize) -> (Separator, Self) {
+    fn split(
+        &mut self,
+        incoming: Entry,
+        members: &impl Members,
+        heap_bytes: &mut usize,
+    ) -> (Separator, Self) {
         match self {
             Self::Leaf(leaf) => {
-                // Even halves would keep all leaves growing in step, which strands memory in the
-                // allocator's smaller size classes.
-                let third = leaf.len / 3;
-                let at = third + leaf.room[third].hash as usize % third;
+                let at = leaf.split_point(incoming);
                 let (left, right) = leaf.entries().split_at(at);
                 let separator = Separator::between(left[at - 1], right[0], members);
                 *heap_bytes += separator.heap_bytes();
@@ -347,10 +351,16 @@ impl Branch {
     }
 
     #[cold]
-    fn split_child(&mut self, child: usize, members: &impl Members, heap_bytes: &mut usize) {
+    fn split_child(
+        &mut self,
+        child: usize,
+        incoming: Entry,
+        members: &impl Members,
+        heap_bytes: &mut usize,
+    ) {
         let left = &mut self.children[child];
         *heap_bytes -= left.own_bytes();
-        let (separator, right) = left.split(members, heap_bytes);
+        let (separator, right) = left.split(incoming, members, heap_bytes);
         *heap_bytes += left.own_bytes() + right.own_bytes();
         self.counts[child] -= right.count();
         self.separators.insert(child, separator);
@@ -410,6 +420,18 @@ impl Leaf {
             0 => 0,
             bytes => ARC_HEADER + bytes,
         }
+    }
+
+    fn split_point(&self, incoming: Entry) -> usize {
+        let last = self.len - 1;
+        // Scores that only rise, such as times, never come back to fill a leaf.
+        if incoming.score > self.room[last].score {
+            return last;
+        }
+        // Even halves would keep all leaves growing in step, which strands memory in the
+        // allocator's smaller size classes.
+        let third = self.len / 3;
+        third + self.room[third].hash as usize % third
     }
 
     fn index_of(&self, place: &impl Place) -> usize {
