@@ -205,15 +205,12 @@ impl Fate {
         }
     }
 
-    /// Says whether the field, which must exist, was changed.
+    /// Says whether the field was changed, which one that does not exist never is.
     fn apply(self, hash: &mut Hash, field: &[u8]) -> bool {
         match self {
             Self::Keep => false,
             Self::Persist => hash.persist(field),
-            Self::ExpireAt(deadline) => {
-                hash.set_deadline(field, deadline);
-                true
-            }
+            Self::ExpireAt(deadline) => hash.set_deadline(field, deadline),
             Self::Delete => hash.remove(field),
         }
     }
@@ -282,17 +279,17 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
         hash.allow_deadlines();
         let mut changed = false;
         for field in list.fields(&args) {
-            if hash.get(field).is_none() {
-                out.int(NO_FIELD);
-            } else if condition.is_some_and(|it| !it.allows(hash.deadline(field), deadline)) {
-                out.int(CONDITION_UNMET);
-            } else {
-                changed |= fate.apply(hash, field);
+            if condition.is_some_and(|it| !it.allows(hash.deadline(field), deadline)) {
+                out.int(hash.get(field).map_or(NO_FIELD, |_| CONDITION_UNMET));
+            } else if fate.apply(hash, field) {
+                changed = true;
                 out.int(if fate == Fate::Delete {
                     DELETED
                 } else {
                     CHANGED
                 });
+            } else {
+                out.int(NO_FIELD);
             }
         }
         changed

@@ -34,13 +34,14 @@ impl Expiring {
         self.deadlines.get(index).copied()
     }
 
-    pub(super) fn set_deadline(&mut self, field: &[u8], deadline: u64) {
+    pub(super) fn set_deadline(&mut self, field: &[u8], deadline: u64) -> bool {
         let Some(value) = self.take(field) else {
-            return;
+            return false;
         };
         let index = self.deadlines.partition_point(|&other| other < deadline);
         self.deadlines.insert(index, deadline);
         self.pairs.insert(index * 2, &[field, &value]);
+        true
     }
 
     pub(super) fn persist(&mut self, field: &[u8]) -> bool {

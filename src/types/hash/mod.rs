@@ -36,9 +36,17 @@ struct Table {
 }
 
 impl Table {
-    fn set_deadline(&mut self, field: &[u8], deadline: u64) {
+    fn set_deadline(&mut self, field: &[u8], deadline: u64) -> bool {
+        let hash = hash_of(field);
+        if let Some(deadlines) = &self.deadlines {
+            deadlines.prefetch_member(hash);
+        }
+        if self.fields.find(hash, field).is_none() {
+            return false;
+        }
         let deadlines = self.deadlines.get_or_insert_default();
-        deadlines.insert(field, score_of(field, deadline));
+        deadlines.insert(field, score_of(hash, deadline));
+        true
     }
 }
 
@@ -47,8 +55,8 @@ impl Table {
 const TIE_BITS: u32 = 14;
 
 /// Positive floats sort as their bits do.
-fn score_of(field: &[u8], deadline: u64) -> f64 {
-    let tie_breaker = u64::from(hash_of(field)) % (1 << TIE_BITS);
+fn score_of(field_hash: u32, deadline: u64) -> f64 {
+    let tie_breaker = u64::from(field_hash) % (1 << TIE_BITS);
     f64::from_bits(deadline << TIE_BITS | tie_breaker)
 }
 
@@ -136,15 +144,13 @@ impl Hash {
         }
     }
 
-    /// Gives a field a deadline, if the field exists.
-    pub fn set_deadline(&mut self, field: &[u8], deadline: u64) {
+    /// Gives a field a deadline, and says whether the field exists.
+    pub fn set_deadline(&mut self, field: &[u8], deadline: u64) -> bool {
         self.allow_deadlines();
         match &mut self.0 {
+            Form::Packed(_) => unreachable!("the hash was just converted"),
             Form::Expiring(expiring) => expiring.set_deadline(field, deadline),
-            Form::Table(table) if table.fields.get(field).is_some() => {
-                table.set_deadline(field, deadline);
-            }
-            Form::Packed(_) | Form::Table(_) => {}
+            Form::Table(table) => table.set_deadline(field, deadline),
         }
     }
 

@@ -42,7 +42,7 @@ fn write_at_random(hash: &mut Hash, model: &mut Model, field: Vec<u8>, rng: &mut
         }
         _ => {
             let deadline = now + rng.u64(1..40);
-            hash.set_deadline(&field, deadline);
+            assert_eq!(hash.set_deadline(&field, deadline), old.is_some());
             if let Some(old) = old {
                 old.1 = Some(deadline);
             }

@@ -230,6 +230,12 @@ impl MemberTable {
         None
     }
 
+    /// Starts loading what a lookup of this hash reads first.
+    #[inline]
+    pub fn prefetch_member(&self, hash: u32) {
+        self.chunks[self.chunk_of(hash)].prefetch_slots();
+    }
+
     /// Every entry with this hash, and now and then one with another.
     #[inline]
     pub fn candidates(&self, hash: u32) -> Candidates {

@@ -51,6 +51,11 @@ impl Indexed {
         self.table.get(member).map(decode)
     }
 
+    /// Starts loading what a lookup of a member with this hash reads first.
+    pub fn prefetch_member(&self, hash: u32) {
+        self.table.prefetch_member(hash);
+    }
+
     pub fn lowest_score(&self) -> Option<f64> {
         self.tree.lowest_score()
     }
