@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::event::{Event, EventClass};
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
 use super::moment::Moment;
-use super::object::Kind;
+use super::object::{Any, Kind};
 use super::observers::Observers;
 use super::slab::Handle;
 use super::time::Millis;
@@ -182,6 +182,15 @@ impl<'a> Db<'a> {
         Some(keyspace.database(db).entries.get(handle))
     }
 
+    /// As [`Self::inspect`], but a miss is only counted, and not announced.
+    pub fn inspect_quietly(&mut self, key: Key) -> Option<Entry<'_>> {
+        if matches!(self.check::<Any>(key), Ok(None)) {
+            self.shard(key.address.shard()).stats.misses.add(1);
+            return None;
+        }
+        self.inspect(key)
+    }
+
     /// Opens a key for changes, which will be announced as `event`.
     #[inline(always)]
     pub fn edit<'e, T: Kind>(
@@ -282,7 +291,7 @@ impl<'a> Db<'a> {
 
 impl Keyspace {
     #[inline]
-    fn miss(&self, db: DbIndex, key: Key, moment: &mut Moment) {
+    pub(super) fn miss(&self, db: DbIndex, key: Key, moment: &mut Moment) {
         self.stats.misses.add(1);
         moment.announce(Event::MISS, db, key);
     }

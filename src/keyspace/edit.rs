@@ -10,7 +10,6 @@ use super::event::Event;
 use super::key::{DbIndex, Key};
 use super::moment::Moment;
 use super::object::{Kind, Object, Stored, Str, Value};
-use super::observers::Wakes;
 use super::slab::Handle;
 use super::time::Deadline;
 
@@ -61,6 +60,7 @@ pub struct Edit<'a, T> {
     /// The size of the object when it was lent out mutably.
     lent_bytes: Option<usize>,
     changed: bool,
+    is_counted: bool,
     /// The key is known to hold a string without a deadline, which needs no second look.
     is_plain: bool,
     event: Event,
@@ -87,6 +87,7 @@ impl<'a, T> Edit<'a, T> {
             handle,
             lent_bytes: None,
             changed: false,
+            is_counted: true,
             is_plain: false,
             event,
             later_event: Event::NONE,
@@ -118,6 +119,29 @@ impl<'a, T> Edit<'a, T> {
     #[inline]
     pub fn add_event(&mut self, event: Event) {
         self.later_event = event;
+    }
+
+    /// For the source of a move, which counts as one change with its destination.
+    #[inline]
+    pub fn uncounted(mut self) -> Self {
+        self.is_counted = false;
+        self
+    }
+
+    /// Counts a hit or a miss, as reading the key would.
+    #[inline]
+    pub fn reading(self) -> Self {
+        match self.handle {
+            Some(_) => self.keyspace.stats.hits.add(1),
+            None => self.keyspace.miss(self.db, self.key, self.moment),
+        }
+        self
+    }
+
+    /// As [`Self::put`], for a value from another key. That makes this key new, even if it existed.
+    pub fn adopt(mut self, object: Object, deadline: Option<Deadline>) {
+        self.put(object, deadline);
+        self.existed = false;
     }
 
     /// Does nothing if the key does not exist.
@@ -365,14 +389,9 @@ impl<T> Edit<'_, T> {
         for event in [created, self.event, self.later_event, deleted] {
             self.moment.announce(event, self.db, self.key);
         }
-        let wakes = if self.event == Event::NONE {
-            Wakes::Nobody
-        } else {
-            Wakes::Waiters
-        };
         self.keyspace
             .observers
-            .note_change(self.db, self.key, wakes, self.moment);
+            .note_change(self.db, self.key, self.event, self.moment);
     }
 }
 
@@ -381,7 +400,7 @@ impl<T> Drop for Edit<'_, T> {
     fn drop(&mut self) {
         let emptied = !self.is_plain && self.exists() && self.review();
         if self.changed {
-            self.keyspace.stats.changes.add(1);
+            self.keyspace.stats.changes.add(self.is_counted.into());
             if !self.moment.announced.is_empty() || !self.keyspace.observers.is_empty() {
                 self.publicise(emptied);
             }

@@ -78,6 +78,8 @@ impl EventClass {
 pub struct Event {
     pub class: EventClass,
     pub name: &'static str,
+    pub(super) raises_watches: bool,
+    pub(super) wakes_waiters: bool,
 }
 
 impl Event {
@@ -89,10 +91,31 @@ impl Event {
     pub(super) const OVERWRITTEN: Self = Self::new(EventClass::OVERWRITTEN, "overwritten");
     pub(super) const TYPE_CHANGED: Self = Self::new(EventClass::TYPE_CHANGED, "type_changed");
     /// For a change that Redis announces with no event. It wakes no waiter.
-    pub const NONE: Self = Self::new(EventClass::empty(), "");
+    pub const NONE: Self = Self::new(EventClass::empty(), "").waking_nobody();
 
     const fn new(class: EventClass, name: &'static str) -> Self {
-        Self { class, name }
+        Self {
+            class,
+            name,
+            raises_watches: true,
+            wakes_waiters: true,
+        }
+    }
+
+    /// For a change that WATCH overlooks, as it does all to a stream but those to its entries.
+    pub const fn unwatched(self) -> Self {
+        Self {
+            raises_watches: false,
+            ..self
+        }
+    }
+
+    /// For a change that gives blocked commands no reason to run again.
+    pub const fn waking_nobody(self) -> Self {
+        Self {
+            wakes_waiters: false,
+            ..self
+        }
     }
 
     pub const fn generic(name: &'static str) -> Self {

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
+use super::event::Event;
 use super::key::{DbIndex, Key, OwnedKey};
 use super::moment::Moment;
 use super::time::Position;
@@ -54,13 +55,6 @@ impl Observed {
     fn is_needed(&self) -> bool {
         !self.watches.is_empty() || !self.waiters.is_empty()
     }
-}
-
-/// Whether a change is of a kind that waiters could be waiting for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wakes {
-    Waiters,
-    Nobody,
 }
 
 #[derive(Default)]
@@ -146,10 +140,12 @@ impl Observers {
             .cloned()
     }
 
-    pub(super) fn note_change(&mut self, db: DbIndex, key: Key, wakes: Wakes, moment: &mut Moment) {
+    pub(super) fn note_change(&mut self, db: DbIndex, key: Key, event: Event, moment: &mut Moment) {
         self.update(db, key, |observed| {
-            observed.raise_watches();
-            if wakes == Wakes::Waiters {
+            if event.raises_watches {
+                observed.raise_watches();
+            }
+            if event.wakes_waiters {
                 observed.make_ready(moment);
             }
         });

@@ -50,7 +50,10 @@ fn encoding(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             .collection_encoding()
             .unwrap_or_else(|| string_encoding(entry))
     };
-    reply.bulk_or_null(db.inspect(args.key(2)).map(|entry| name(entry).as_bytes()))
+    reply.bulk_or_null(
+        db.inspect_quietly(args.key(2))
+            .map(|entry| name(entry).as_bytes()),
+    )
 }
 
 /// What Redis would call this string. Here all strings are stored as text.
@@ -64,7 +67,7 @@ fn string_encoding(entry: Entry) -> &'static str {
 }
 
 fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    if db.inspect(args.key(2)).is_none() {
+    if db.inspect_quietly(args.key(2)).is_none() {
         return reply.null();
     }
     Err(Error::new(
@@ -75,14 +78,14 @@ fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn idle_time(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let now = db.now();
-    match db.inspect(args.key(2)) {
+    match db.inspect_quietly(args.key(2)) {
         Some(entry) => reply.int((entry.idle_ms(now) / 1000) as i64),
         None => reply.null(),
     }
 }
 
 fn references(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    match db.inspect(args.key(2)) {
+    match db.inspect_quietly(args.key(2)) {
         Some(_) => reply.int(1),
         None => reply.null(),
     }

@@ -2,7 +2,7 @@
 
 use crate::commands::connection::parse_db_index;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Event, Key};
+use crate::keyspace::{Any, Db, Deadline, Event, EventClass, Key, Object};
 use crate::resp::{Error, Outcome, Reply};
 
 const SOURCE: KeySpec = KeySpec::at(1, KeyUse::RW_ACCESS_DELETE);
@@ -54,14 +54,45 @@ fn renamenx(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn transfer(db: &mut Db, from: Key, to: Key) -> Result<(), Error> {
-    let mut source = db.edit::<Any>(from, Event::generic("rename_from"))?;
+    let mut source = db
+        .edit::<Any>(from, Event::generic("rename_from"))?
+        .uncounted();
     if source.exists() && from.name == to.name {
         return Ok(());
     }
-    let (object, deadline) = source.take().ok_or(Error::NO_SUCH_KEY)?;
+    let value = source.take().ok_or(Error::NO_SUCH_KEY)?;
     drop(source);
-    db.edit::<Any>(to, Event::generic("rename_to"))?
-        .put(object, deadline);
+    arrive(
+        db,
+        to,
+        Event::generic("rename_to"),
+        value,
+        Some("rename_from"),
+    )
+}
+
+/// Stores a value from another key, whose departure, if it left, has just been announced. Redis tells
+/// of the new key first, then of the move, and last of whatever was overwritten.
+fn arrive(
+    db: &mut Db,
+    key: Key,
+    event: Event,
+    (object, deadline): (Object, Option<Deadline>),
+    departure: Option<&str>,
+) -> Result<(), Error> {
+    let notices = &db.moment().notices;
+    let has_left = notices
+        .last()
+        .is_some_and(|last| Some(last.event.name) == departure);
+    let first = notices.len() - usize::from(has_left);
+    db.edit::<Any>(key, event)?.adopt(object, deadline);
+    db.moment().notices[first..].sort_by_key(|notice| match notice.event.class {
+        EventClass::NEW => 1,
+        EventClass::GENERIC if notice.event != Event::DEL => 2,
+        EventClass::OVERWRITTEN | EventClass::TYPE_CHANGED => 3,
+        // What had expired in the way.
+        _ => 0,
+    });
     Ok(())
 }
 
@@ -80,18 +111,22 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(SAME_OBJECT);
     }
     let source_db = db.index();
+    if db.inspect(from).is_none() {
+        return reply.int(0);
+    }
     db.select(target_db);
     if !replace && db.check::<Any>(to)?.is_some() {
         return reply.int(0);
     }
     db.select(source_db);
-    let Some(source) = db.inspect(from) else {
-        return reply.int(0);
-    };
-    let (object, deadline) = (source.value().to_object(), source.deadline());
+    let source = db.edit::<Any>(from, Event::NONE)?;
+    let value = (
+        source.get().ok_or(Error::NO_SUCH_KEY)?.to_object(),
+        source.deadline(),
+    );
+    drop(source);
     db.select(target_db);
-    db.edit::<Any>(to, Event::generic("copy_to"))?
-        .put(object, deadline);
+    arrive(db, to, Event::generic("copy_to"), value, None)?;
     reply.int(1)
 }
 
@@ -105,11 +140,14 @@ fn move_to_db(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.int(0);
     }
     db.select(source_db);
-    let Some((object, deadline)) = db.edit::<Any>(key, Event::generic("move_from"))?.take() else {
+    let Some(value) = db
+        .edit::<Any>(key, Event::generic("move_from"))?
+        .uncounted()
+        .take()
+    else {
         return reply.int(0);
     };
     db.select(target_db);
-    db.edit::<Any>(key, Event::generic("move_to"))?
-        .put(object, deadline);
+    arrive(db, key, Event::generic("move_to"), value, Some("move_from"))?;
     reply.int(1)
 }

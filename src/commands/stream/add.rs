@@ -1,5 +1,6 @@
 //! Adding entries to a stream, and setting the ID that they must follow.
 
+use super::BOOKKEEPING;
 use super::ids::{self, NewId};
 use super::producer::Retry;
 use super::trim::{TrimOptions, XTRIM};
@@ -112,7 +113,7 @@ fn xadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if let (Some((producer, name)), Some(stream)) = (&retry, key.get())
         && let Some(id) = stream.idempotency().find(producer, name, now)
     {
-        key.set_event(Event::NONE);
+        key.set_event(BOOKKEEPING);
         key.change().idempotency_mut().duplicates += 1;
         return reply.bulk(&id.text());
     }
@@ -153,7 +154,10 @@ fn xsetid(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
     }
 
-    let mut key = db.edit::<Stream>(args.key(1), Event::stream("xsetid"))?;
+    let mut key = db.edit::<Stream>(
+        args.key(1),
+        Event::stream("xsetid").unwatched().waking_nobody(),
+    )?;
     let stream = key.get().ok_or(Error::NO_SUCH_KEY)?;
     let mut history = *stream.log().history();
     if last_id < history.max_deleted_id {

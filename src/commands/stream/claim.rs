@@ -1,10 +1,11 @@
 //! Taking over pending entries from other consumers. One whose entry is gone stops being pending.
 
+use super::BOOKKEEPING;
 use super::entries::write_entry;
 use super::group::{Member, as_member, no_key_or_group};
 use super::ids::{self, Ids};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Edit, Event};
+use crate::keyspace::{Db, Edit};
 use crate::number::parse_int;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::types::stream::{Delivery, Entry, Stream, StreamId};
@@ -70,7 +71,7 @@ fn int(text: &[u8], what: &str, command: &str) -> Result<i64, Error> {
 }
 
 fn open_group<'a>(db: &'a mut Db, args: Args<'a>) -> Result<Edit<'a, Stream>, Error> {
-    let key = db.edit::<Stream>(args.key(1), Event::NONE)?;
+    let key = db.edit::<Stream>(args.key(1), BOOKKEEPING)?.reading();
     match key.get().and_then(|stream| stream.group(args.get(2))) {
         Some(_) => Ok(key),
         None => Err(no_key_or_group(args.get(1), args.get(2), "")),

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::ids;
 use super::trim::references_named;
+use super::{BOOKKEEPING, ids};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
 use crate::keyspace::{Db, Event};
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::stream::{Deletion, References, Stream};
 
-const XDEL: Event = Event::stream("xdel");
+const XDEL: Event = Event::stream("xdel").waking_nobody();
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_DELETE)];
 
 pub const COMMANDS: &[Command] = &[
@@ -45,7 +45,7 @@ fn xdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn xdelex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut key = db.edit::<Stream>(args.key(1), Event::NONE)?;
+    let mut key = db.edit::<Stream>(args.key(1), BOOKKEEPING)?;
     let (references, positions) = parse_options(args, 2)?;
     let Some(stream) = key.get() else {
         return all_missing(positions.len(), reply);
@@ -75,7 +75,7 @@ fn xdelex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn xackdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut key = db.edit::<Stream>(args.key(1), Event::NONE)?;
+    let mut key = db.edit::<Stream>(args.key(1), BOOKKEEPING)?.reading();
     let (references, positions) = parse_options(args, 3)?;
     let name = args.get(2);
     if key.get().and_then(|stream| stream.group(name)).is_none() {

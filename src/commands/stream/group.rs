@@ -8,7 +8,7 @@ use crate::keyspace::{Db, Edit, Event};
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::stream::{ConsumerId, Cursor, Group, History, Log, Stream};
 
-const CREATE_CONSUMER: Event = Event::stream("xgroup-createconsumer");
+const CREATE_CONSUMER: Event = group_event("xgroup-createconsumer");
 const NO_KEY: Error = Error::new(
     "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use \
      the MKSTREAM option to create an empty stream automatically.",
@@ -49,6 +49,10 @@ const SUBCOMMANDS: &[Command] = &[
         ),
     Command::help("xgroup|help"),
 ];
+
+const fn group_event(name: &'static str) -> Event {
+    Event::stream(name).unwatched().waking_nobody()
+}
 
 /// The error of XGROUP and XINFO for a stream that lacks a group.
 pub fn no_group(key: &[u8], group: &[u8]) -> Error {
@@ -173,7 +177,7 @@ impl Placement {
 
 fn create(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (placement, limits) = (Placement::parse(args)?, db.limits());
-    let mut key = db.edit::<Stream>(args.key(2), Event::stream("xgroup-create"))?;
+    let mut key = db.edit::<Stream>(args.key(2), group_event("xgroup-create"))?;
     if !key.exists() && !placement.make_stream {
         return Err(NO_KEY);
     }
@@ -192,6 +196,10 @@ fn create(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     {
         return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
     }
+    if !key.exists() {
+        // WATCH does see a key being made.
+        key.set_event(Event::stream("xgroup-create"));
+    }
     change_or_create(&mut key, limits).create_group(args.get(3), cursor);
     reply.ok()
 }
@@ -207,7 +215,7 @@ fn open_group<'a>(db: &'a mut Db, args: Args<'a>, event: Event) -> Result<Edit<'
 
 fn setid(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let placement = Placement::parse(args)?;
-    let mut key = open_group(db, args, Event::stream("xgroup-setid"))?;
+    let mut key = open_group(db, args, group_event("xgroup-setid"))?;
     if args.len() > 7 {
         return Err(bad_subcommand(args, "XGROUP"));
     }
@@ -223,7 +231,9 @@ fn setid(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn destroy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut key = db.edit::<Stream>(args.key(2), Event::stream("xgroup-destroy"))?;
+    // The group's blocked readers wake, to find it gone.
+    let event = Event::stream("xgroup-destroy").unwatched();
+    let mut key = db.edit::<Stream>(args.key(2), event)?;
     key.get().ok_or(NO_KEY)?;
     reply.flag(key.attempt(|stream| stream.destroy_group(args.get(3))))
 }
@@ -243,7 +253,7 @@ fn createconsumer(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn delconsumer(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let delete = |group: &mut Group, _: &Log| group.delete_consumer(args.get(4));
-    let mut key = open_group(db, args, Event::stream("xgroup-delconsumer"))?;
+    let mut key = open_group(db, args, group_event("xgroup-delconsumer"))?;
     reply.count(
         key.attempt(|stream| stream.with_group(args.get(3), delete)?)
             .unwrap_or(0),

@@ -13,6 +13,10 @@ mod read;
 mod trim;
 
 use super::{Categories, Family};
+use crate::keyspace::Event;
+
+/// A change to what a stream keeps beside its entries, of which nobody is told.
+const BOOKKEEPING: Event = Event::NONE.unwatched();
 
 pub const FAMILY: Family = Family {
     group: "stream",

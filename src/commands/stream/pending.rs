@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::group::no_key_or_group;
-use super::ids;
+use super::{BOOKKEEPING, ids};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
+use crate::keyspace::Db;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::types::stream::{Delivery, Group, Stream, StreamId};
 
@@ -26,7 +26,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn xack(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut key = db.edit::<Stream>(args.key(1), Event::NONE)?;
+    let mut key = db.edit::<Stream>(args.key(1), BOOKKEEPING)?.reading();
     if !key.exists() {
         return reply.count(0);
     }

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use super::ids;
+use super::{BOOKKEEPING, ids};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
+use crate::keyspace::Db;
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::stream::{Stream, Window};
 
@@ -69,7 +69,7 @@ impl<'a> Retry<'a> {
 }
 
 fn xcfgset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut key = db.edit::<Stream>(args.key(1), Event::NONE)?;
+    let mut key = db.edit::<Stream>(args.key(1), BOOKKEEPING)?;
     let old = key.get().ok_or(Error::NO_SUCH_KEY)?.idempotency().window();
     if args.len() == 2 {
         return Err(Error::new("ERR At least one parameter must be specified"));
@@ -108,8 +108,6 @@ fn xcfgset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn xidmprecord(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let now = db.now();
-    let mut key = db.edit::<Stream>(args.key(1), Event::NONE)?;
-    let stream = key.get().ok_or(Error::NO_SUCH_KEY)?;
     let (producer, name, id) = (args.get(2), args.get(3), ids::exact(args.get(4))?);
     if producer.is_empty() {
         return Err(Error::new("ERR producer ID must be non-empty"));
@@ -117,6 +115,8 @@ fn xidmprecord(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if name.is_empty() {
         return Err(Error::new("ERR idempotent ID must be non-empty"));
     }
+    let mut key = db.edit::<Stream>(args.key(1), BOOKKEEPING)?;
+    let stream = key.get().ok_or(Error::NO_SUCH_KEY)?;
     if stream.log().get(id).is_none() {
         return Err(Error::new("ERR No such message in stream"));
     }

@@ -2,12 +2,13 @@
 
 use smallvec::SmallVec;
 
+use super::BOOKKEEPING;
 use super::entries::{write_entries, write_entry, write_id_and_fields};
 use super::group::{Member, as_member, no_key_or_group};
 use super::ids::{self, Ids};
 use crate::commands::blocking::{deadline_after, wait_or_time_out};
 use crate::commands::{Args, Begin, Command, Find, Flags, Handler, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Deadline, Event, Key, Wait};
+use crate::keyspace::{Db, Deadline, Key, Wait};
 use crate::number::parse_int;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::types::stream::{Delivery, Entry, Log, Stream, StreamId};
@@ -186,10 +187,12 @@ fn xread(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         let Some(mut wait) = request.wait(args) else {
             return reply.null_array();
         };
-        // `$` and `+` must go on meaning what they mean now.
+        // `$` must go on meaning what it means now.
         for (at, (key, text)) in (wait.keys.end..).zip(request.streams(args)) {
-            let after = last_seen(text, db.peek::<Stream>(key)?.map(Stream::log))?;
-            wait.replacements.push((at, after.text().to_vec()));
+            if text == b"$" {
+                let after = last_seen(text, db.peek::<Stream>(key)?.map(Stream::log))?;
+                wait.replacements.push((at, after.text().to_vec()));
+            }
         }
         return wait_or_time_out(db, wait, reply);
     }
@@ -255,7 +258,7 @@ fn xreadgroup(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     out.counted(header, |out| {
         for (key, history) in reads {
             let mut stream = db
-                .edit::<Stream>(key, Event::NONE)
+                .edit::<Stream>(key, BOOKKEEPING)
                 .expect("its type was checked");
             served += usize::from(as_member(&mut stream, names, now, |member| match history {
                 Some(after) => {

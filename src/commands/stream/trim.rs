@@ -8,7 +8,7 @@ use crate::resp::{Error, Outcome, Reply};
 use crate::types::Limits;
 use crate::types::stream::{Precision, References, Stream, Threshold, Trim};
 
-pub const XTRIM: Event = Event::stream("xtrim");
+pub const XTRIM: Event = Event::stream("xtrim").waking_nobody();
 
 pub const COMMANDS: &[Command] = &[Command::write("xtrim", -4, xtrim)
     .keys(&[KeySpec::at(1, KeyUse::RW_DELETE)])

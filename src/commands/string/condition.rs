@@ -87,6 +87,9 @@ fn delex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::arity("delex"));
     }
     let mut key = db.edit::<Any>(args.key(1), Event::DEL)?;
+    if args.len() > 2 {
+        key = key.reading();
+    }
     if let (Some(value), Some(operand)) = (key.get(), args.optional(3)) {
         if !matches!(value, Value::String(_)) {
             return Err(Error::new(
