@@ -6,6 +6,7 @@ mod context;
 mod help;
 mod indices;
 mod key_spec;
+mod multi_pop;
 mod registry;
 mod sample;
 pub mod scan_options;

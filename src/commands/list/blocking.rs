@@ -1,7 +1,8 @@
 //! Pops and moves that wait for an element.
 
-use super::pop::{MOVE_KEYS, MultiPop, move_element, parse_end, pop_event, pop_one};
+use super::pop::{MOVE_KEYS, move_element, parse_end, pop_event, pop_from_first, pop_one};
 use crate::commands::blocking::{parse_timeout, wait_or_time_out};
+use crate::commands::multi_pop::MultiPop;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
 use crate::keyspace::{Db, Wait};
 use crate::resp::{Outcome, Reply};
@@ -66,10 +67,10 @@ fn pop(db: &mut Db, args: Args, reply: Reply, end: End) -> Outcome {
 }
 
 fn blmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let request = MultiPop::parse(args, 2)?;
+    let request = MultiPop::parse(&args, 2, parse_end)?;
     let deadline = parse_timeout(args.get(1), db.now())?;
     let mut out = reply.encoder();
-    if request.serve(db, args, &mut out)? {
+    if pop_from_first(db, args, &request, &mut out)? {
         return out.done();
     }
     wait_or_time_out(

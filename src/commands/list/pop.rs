@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::push::push_event;
+use crate::commands::multi_pop::MultiPop;
 use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
 use crate::keyspace::{Db, Edit, Event, Key};
 use crate::resp::{Encoder, Error, Outcome, Reply};
@@ -104,50 +105,30 @@ fn pop_array(list: &mut Edit<List>, end: End, count: usize, limits: &Limits, out
     });
 }
 
-/// The arguments of LMPOP and BLMPOP.
-pub struct MultiPop {
-    pub keys: std::ops::Range<usize>,
-    end: End,
-    count: usize,
-}
-
-impl MultiPop {
-    /// `at` is the position of `numkeys`.
-    pub fn parse(args: Args, at: usize) -> Result<Self, Error> {
-        let key_count = args.count(at, 1, Error::new("ERR numkeys should be greater than 0"))?;
-        let keys = at + 1..at + 1 + key_count;
-        let mut options = args.options(keys.end);
-        let end = parse_end(options.value()?)?;
-        let mut count = None;
-        while let Some(option) = options.keyword() {
-            if &*option != b"COUNT" || count.is_some() {
-                return Err(Error::SYNTAX);
-            }
-            count = Some(options.count(1, Error::new("ERR count should be greater than 0"))?);
+/// Writes the reply of LMPOP, and says so, if any of the lists exists.
+pub fn pop_from_first(
+    db: &mut Db,
+    args: Args,
+    request: &MultiPop<End>,
+    out: &mut Encoder,
+) -> Result<bool, Error> {
+    let limits = db.limits();
+    for key in args.keys(request.keys.clone()) {
+        let mut list = db.edit::<List>(key, pop_event(request.end))?;
+        if list.exists() {
+            out.array(2);
+            out.bulk(key.name);
+            pop_array(&mut list, request.end, request.at_most, limits, out);
+            return Ok(true);
         }
-        let count = count.unwrap_or(1);
-        Ok(Self { keys, end, count })
     }
-
-    /// Writes the reply, and says so, if any of the lists exists.
-    pub fn serve(&self, db: &mut Db, args: Args, out: &mut Encoder) -> Result<bool, Error> {
-        let limits = db.limits();
-        for key in args.keys(self.keys.clone()) {
-            let mut list = db.edit::<List>(key, pop_event(self.end))?;
-            if list.exists() {
-                out.array(2);
-                out.bulk(key.name);
-                pop_array(&mut list, self.end, self.count, limits, out);
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
+    Ok(false)
 }
 
 fn lmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let request = MultiPop::parse(&args, 1, parse_end)?;
     let mut out = reply.encoder();
-    if !MultiPop::parse(args, 1)?.serve(db, args, &mut out)? {
+    if !pop_from_first(db, args, &request, &mut out)? {
         out.null_array();
     }
     out.done()
@@ -187,7 +168,7 @@ pub fn move_element(
     } else {
         target.change().push(to, &element, limits);
         drop(target);
-        let mut origin = db.edit::<List>(source, pop_event(from))?;
+        let mut origin = db.edit::<List>(source, pop_event(from))?.uncounted();
         origin.change().pop(from, 1, limits, |_| {});
     }
     Ok(Some(element))

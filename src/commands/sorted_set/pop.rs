@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::range::Order::{self, Ascending, Descending};
 use super::write_entry;
 use crate::commands::blocking::{parse_timeout, wait_or_time_out};
+use crate::commands::multi_pop::MultiPop;
 use crate::commands::sample::Detail;
-use crate::commands::{Args, Command, KeySpec, KeyUse};
+use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
 use crate::keyspace::{Db, Edit, Event, Key, Wait};
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::types::Collection;
@@ -133,9 +134,9 @@ fn zpop(db: &mut Db, args: Args, reply: Reply, order: Order) -> Outcome {
 }
 
 fn zmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let request = MultiPop::parse(&args, 1)?;
+    let request = MultiPop::parse(&args, 1, parse_end)?;
     match first_existing(db, args.keys(request.keys.clone()))? {
-        Some(key) => request.serve(db, key, reply),
+        Some(key) => pop_many(db, key, &request, reply),
         None => reply.null_array(),
     }
 }
@@ -152,10 +153,10 @@ fn bzpop(db: &mut Db, args: Args, reply: Reply, order: Order) -> Outcome {
 }
 
 fn bzmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let request = MultiPop::parse(&args, 2)?;
+    let request = MultiPop::parse(&args, 2, parse_end)?;
     let deadline = parse_timeout(args.get(1), db.now())?;
     match first_existing(db, args.keys(request.keys.clone()))? {
-        Some(key) => request.serve(db, key, reply),
+        Some(key) => pop_many(db, key, &request, reply),
         None => wait_or_time_out(db, Wait::new(request.keys, "zset", deadline), reply),
     }
 }
@@ -173,45 +174,21 @@ fn first_existing<'a>(
     Ok(None)
 }
 
-struct MultiPop {
-    keys: Range<usize>,
-    order: Order,
-    at_most: usize,
+fn parse_end(word: &[u8]) -> Result<Order, Error> {
+    match &*Keyword::new(word) {
+        b"MIN" => Ok(Ascending),
+        b"MAX" => Ok(Descending),
+        _ => Err(Error::SYNTAX),
+    }
 }
 
-impl MultiPop {
-    /// Reads the arguments from the number of keys, which is at `at`.
-    fn parse(args: &Args, at: usize) -> Result<Self, Error> {
-        let count = args.count(at, 1, Error::new("ERR numkeys should be greater than 0"))?;
-        let keys = at + 1..at + 1 + count;
-        let mut options = args.options(keys.end);
-        let order = match options.keyword().as_deref() {
-            Some(b"MIN") => Ascending,
-            Some(b"MAX") => Descending,
-            _ => return Err(Error::SYNTAX),
-        };
-        let mut at_most = None;
-        while let Some(option) = options.keyword() {
-            if *option != *b"COUNT" || at_most.is_some() {
-                return Err(Error::SYNTAX);
-            }
-            at_most = Some(options.count(1, Error::new("ERR count should be greater than 0"))?);
-        }
-        Ok(Self {
-            keys,
-            order,
-            at_most: at_most.unwrap_or(1),
-        })
-    }
-
-    fn serve(&self, db: &mut Db, key: Key, reply: Reply) -> Outcome {
-        let pop = Pop::open(db, key, self.order, self.at_most)?;
-        let mut out = reply.array(2);
-        out.bulk(key.name);
-        out.array(pop.count());
-        pop.finish(out, |out, member, score| {
-            out.array(2);
-            write_flat(out, member, score);
-        })
-    }
+fn pop_many(db: &mut Db, key: Key, request: &MultiPop<Order>, reply: Reply) -> Outcome {
+    let pop = Pop::open(db, key, request.end, request.at_most)?;
+    let mut out = reply.array(2);
+    out.bulk(key.name);
+    out.array(pop.count());
+    pop.finish(out, |out, member, score| {
+        out.array(2);
+        write_flat(out, member, score);
+    })
 }
