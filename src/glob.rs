@@ -2,6 +2,9 @@
 //!
 //! Every pattern is valid. Matching takes at most `pattern.len() * text.len()` steps and no stack.
 
+/// Redis gives up on a pattern with more runs of stars than this before its end.
+const MOST_STARS: usize = 1000;
+
 /// Whether the whole of `text` fits `pattern`.
 ///
 /// As in Redis, an empty text fits only the empty pattern and a single `*`.
@@ -20,10 +23,15 @@ fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 +
     }
     // Only the latest star is ever retried: whatever an earlier one could take, it can take too.
     let mut retry = None;
+    let mut stars = 0;
     while let [byte, later_text @ ..] = text {
         if let [b'*', later_pattern @ ..] = pattern {
             if later_pattern.is_empty() {
                 return true;
+            }
+            stars += usize::from(later_pattern[0] != b'*');
+            if stars > MOST_STARS {
+                return false;
             }
             pattern = later_pattern;
             retry = Some((pattern, later_text));
@@ -76,6 +84,13 @@ fn search_class(mut class: &[u8], byte: u8, fold: impl Fn(u8) -> u8) -> (bool, &
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn too_many_stars_match_nothing() {
+        let text = vec![b'a'; 2 * MOST_STARS];
+        assert!(matches(&b"**?".repeat(MOST_STARS), &text));
+        assert!(!matches(&b"*?".repeat(MOST_STARS + 1), &text));
+    }
 
     #[test]
     fn classes_and_escapes_follow_redis() {
