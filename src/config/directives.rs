@@ -293,6 +293,18 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
+        name: "list-compress-depth",
+        alias: None,
+        value: "COUNT",
+        help: "Accepted for Redis's sake, and without effect: lists are never compressed.",
+        access: Access::Live,
+        get: |config| text(config.list_compress_depth),
+        set: |config, value| {
+            parse_integer(value, 0..=i32::MAX.into())
+                .map(|parsed| config.list_compress_depth = parsed)
+        },
+    },
+    Directive {
         name: "set-max-intset-entries",
         alias: None,
         value: "COUNT",

@@ -69,6 +69,8 @@ pub struct Config {
     pub maxmemory: usize,
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
+    /// Only kept, to be shown again.
+    pub list_compress_depth: u32,
     pub data: Settings,
 }
 
@@ -93,6 +95,7 @@ impl Config {
             maxmemory: 0,
             client_query_buffer_limit: 1 << 30,
             output_limits: OutputLimits::default(),
+            list_compress_depth: 0,
             data: Settings::default(),
         }
     }
@@ -100,6 +103,14 @@ impl Config {
     /// One worker for each core that has a shard.
     pub fn workers(&self) -> usize {
         self.shards.min(self.machine.cores)
+    }
+
+    /// Logs what has been asked for since `before`, and will not be done.
+    fn warn_of_idle_directives(&self, before: &Self) {
+        let depth = self.list_compress_depth;
+        if depth != 0 && depth != before.list_compress_depth {
+            tracing::warn!("list-compress-depth {depth} has no effect: lists are never compressed");
+        }
     }
 
     pub fn has_password(&self) -> bool {
@@ -115,6 +126,7 @@ pub struct ConfigStore {
 
 impl ConfigStore {
     pub fn new(config: Config) -> Self {
+        config.warn_of_idle_directives(&Config::new(config.machine));
         Self {
             current: Mutex::new(Arc::new(config)),
             version: AtomicU64::new(0),
@@ -132,6 +144,7 @@ impl ConfigStore {
     }
 
     pub fn replace(&self, config: Config) {
+        config.warn_of_idle_directives(&self.current());
         *lock(&self.current) = Arc::new(config);
         self.version.fetch_add(1, Release);
     }

@@ -58,6 +58,11 @@ impl Database {
         self.entries.bytes() + self.table.bytes() + wheel
     }
 
+    /// The bytes of a key's entry, and of its place in a large table.
+    pub fn bytes_of(&self, key: Key) -> Option<usize> {
+        Some(self.entries.get(self.find(key)?).bytes() + Table::BYTES_PER_KEY)
+    }
+
     /// Every entry, expired or not.
     pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
         // Entries are scattered, so load some way ahead.

@@ -72,6 +72,7 @@ impl Keyspace {
 
     /// Does one slice of background work: expiry first, then freeing.
     pub(super) fn tidy(&mut self, moment: &mut Moment) {
+        let keys_before = self.stats.expired_keys.total();
         let mut batches_left = BATCHES_PER_SLICE;
         let mut batch = Vec::with_capacity(BATCH);
         for db in DbIndex::all() {
@@ -80,10 +81,13 @@ impl Keyspace {
                 && let Some(filing) = wheel.next_batch(moment.now, BATCH, &mut batch)
             {
                 let fields = self.review(db, &batch, filing, moment);
+                self.stats.fields_expired_unread.add(fields as u64);
                 batches_left = batches_left.saturating_sub(1 + fields / BATCH);
                 batch.clear();
             }
         }
+        let keys = self.stats.expired_keys.total() - keys_before;
+        self.stats.keys_expired_unread.add(keys);
         if batches_left > 0 {
             self.graveyard.free_slice();
         }

@@ -156,6 +156,9 @@ pub struct Table {
 }
 
 impl Table {
+    /// At the load that a growing table keeps.
+    pub const BYTES_PER_KEY: usize = size_of::<Bucket>() / SPLIT_LOAD;
+
     pub fn len(&self) -> usize {
         self.len
     }

@@ -68,6 +68,9 @@ pub struct ShardStats {
     pub steps: Counter,
     pub expired_keys: Counter,
     pub expired_fields: Counter,
+    /// Those of the two above that the wheel removed before any command met them.
+    pub keys_expired_unread: Counter,
+    pub fields_expired_unread: Counter,
     pub memory_bytes: Gauge,
     pub databases: [DatabaseStats; DATABASES],
 }
@@ -139,6 +142,8 @@ impl Stats {
                 &shard.misses,
                 &shard.expired_keys,
                 &shard.expired_fields,
+                &shard.keys_expired_unread,
+                &shard.fields_expired_unread,
             ];
             counters.into_iter().for_each(Counter::reset);
         }

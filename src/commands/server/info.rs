@@ -167,8 +167,16 @@ fn stats(report: &mut Report, context: &Context, _: &Db) {
             stats.of_shards(|shard| shard.expired_fields.get()),
         ),
         (
+            "expired_subkeys_active",
+            stats.of_shards(|shard| shard.fields_expired_unread.get()),
+        ),
+        (
             "expired_keys",
             stats.of_shards(|shard| shard.expired_keys.get()),
+        ),
+        (
+            "expired_keys_active",
+            stats.of_shards(|shard| shard.keys_expired_unread.get()),
         ),
         ("keyspace_hits", stats.of_shards(|shard| shard.hits.get())),
         (

@@ -5,6 +5,7 @@ mod command_docs;
 mod config;
 mod databases;
 mod info;
+mod memory;
 
 pub use self::databases::flush_mode;
 use super::{Args, Categories, Command, Context, Family, Flags, Handler};
@@ -19,6 +20,7 @@ pub const FAMILY: Family = Family {
         COMMANDS,
         databases::COMMANDS,
         info::COMMANDS,
+        memory::COMMANDS,
         config::COMMANDS,
         command::COMMANDS,
     ],
