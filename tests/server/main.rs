@@ -5,10 +5,12 @@ mod blocking;
 mod clients;
 mod command_line;
 mod configuration;
+mod destinations;
 mod expiry;
 mod fallback;
 mod maps;
 mod metrics;
+mod odd_arguments;
 mod order;
 mod protocol;
 mod pubsub;
@@ -18,6 +20,7 @@ mod shutdown;
 #[path = "../support/mod.rs"]
 mod support;
 mod transactions;
+mod transcripts;
 
 use std::ops::Range;
 
