@@ -4,13 +4,25 @@
 
 use std::collections::BTreeMap;
 
+use crate::compare::Compare;
 use crate::contents::{self, Reader};
 use crate::generator::{Generator, Step};
+use crate::listener::Listener;
 use crate::pair::{Failure, Outcome, Pair};
 use crate::settings::Settings;
 use crate::support::{Launch, Protocol, Server, is_peer};
+use crate::template::Delivery;
+use crate::waiters;
 
 const EPISODE_COMMANDS: usize = 500;
+/// Episodes take these in turn: a protocol, and the classes of event to compare. Publishing events
+/// changes how commands are routed, so half of the episodes go without.
+const SETTINGS: &[(Protocol, Option<&str>)] = &[
+    (Protocol::Resp2, None),
+    (Protocol::Resp3, Some("EAmnoc")),
+    (Protocol::Resp3, None),
+    (Protocol::Resp2, Some("KEA")),
+];
 const MOST_DIFFERENCES: usize = 40;
 /// Each may have cost a long wait for a reply.
 const MOST_BREAKDOWNS: usize = 3;
@@ -21,7 +33,9 @@ pub struct Campaign<'a> {
     settings: &'a Settings,
     generator: Generator,
     readers: Option<Vec<&'static Reader>>,
+    episodes: usize,
     protocol: Protocol,
+    listener: Option<Listener>,
     /// The template whose replies are being judged.
     judging: Option<&'static str>,
     usage: BTreeMap<&'static str, Usage>,
@@ -43,7 +57,9 @@ impl<'a> Campaign<'a> {
             settings,
             generator: Generator::new(templates.copied(), settings.seed),
             readers: None,
+            episodes: 0,
             protocol: Protocol::Resp3,
+            listener: None,
             judging: None,
             usage: BTreeMap::new(),
             breakdowns: 0,
@@ -98,12 +114,15 @@ impl<'a> Campaign<'a> {
             .get_or_insert_with(|| contents::usable_readers(&mut ours.client()));
         let readers = readers.clone();
         while self.sent < goal {
-            self.protocol = match self.protocol {
-                Protocol::Resp2 => Protocol::Resp3,
-                Protocol::Resp3 => Protocol::Resp2,
-            };
-            pair.reconnect(ours, theirs, self.protocol)?;
-            self.episode(pair)?;
+            let (protocol, events) = SETTINGS[self.episodes % SETTINGS.len()];
+            self.episodes += 1;
+            self.protocol = protocol;
+            pair.reconnect(ours, theirs, protocol)?;
+            let connect = || Pair::connect(ours, theirs).speaking(protocol);
+            let listen = |classes| Listener::start(connect()?, classes);
+            self.listener = events.map(listen).transpose()?;
+            self.episode(pair, connect)?;
+            self.listener.take().map_or(Ok(()), Listener::stop)?;
             pair.without_history(|pair| contents::compare(pair, &readers))?;
         }
         Ok(())
@@ -115,26 +134,65 @@ impl<'a> Campaign<'a> {
         if !is_peer(&self.settings.server).unwrap_or_else(|error| panic!("{error}")) {
             ours = ours.args(&["--shards", &shards.to_string(), "--spread", "always"]);
         }
-        (start(ours), start(Launch::new(&self.settings.redis)))
+        // Redis notices a blocking command's timeout only when its timer wakes it.
+        let theirs = Launch::new(&self.settings.redis).args(&["--hz", "500"]);
+        (start(ours), start(theirs))
     }
 
-    fn episode(&mut self, pair: &mut Pair) -> Outcome {
+    fn episode(&mut self, pair: &mut Pair, connect: impl Fn() -> Outcome<Pair>) -> Outcome {
         let end = self.sent + EPISODE_COMMANDS;
+        let marker = self.listener.is_some().then(Listener::marker);
         while self.sent < end {
             let steps = self.generator.pipeline();
             self.sent += steps.iter().map(|step| step.commands.len()).sum::<usize>();
-            pair.send(&steps)?;
+            if steps[0].template.delivery != Delivery::WithWaiters {
+                pair.send_steps(&steps, marker.as_ref())?;
+            }
             for step in &steps {
-                self.judge(pair, step)?;
+                self.judging = Some(step.template.text);
+                if step.template.delivery == Delivery::WithWaiters {
+                    self.judge_with_waiters(pair, step, &connect)?;
+                } else {
+                    self.judge(pair, step)?;
+                }
+                self.judging = None;
             }
         }
         Ok(())
     }
 
+    fn judge_with_waiters(
+        &mut self,
+        pair: &mut Pair,
+        step: &Step,
+        connect: impl Fn() -> Outcome<Pair>,
+    ) -> Outcome {
+        // The history lacks what other connections sent.
+        waiters::run(pair, step, connect)
+            .inspect_err(|_| eprintln!("in the step: {}", step.summary()))?;
+        if let Some(listener) = &mut self.listener {
+            pair.check(Listener::marker(), Compare::Exact)?;
+            listener.compare(step, pair)?;
+        }
+        Ok(())
+    }
+
     fn judge(&mut self, pair: &mut Pair, step: &Step) -> Outcome {
-        self.judging = Some(step.template.text);
         let exchange = pair.judge(step)?;
-        self.judging = None;
+        if let Some(listener) = &mut self.listener {
+            pair.receive(Listener::marker(), Compare::Exact)?;
+            listener.compare(step, pair)?;
+        }
+        if let Some(follow_up) = step.template.follow_up
+            && !exchange.theirs.is_error()
+        {
+            follow_up(pair, &exchange)?;
+            // A follow-up does not do the same on both servers.
+            if let Some(listener) = &mut self.listener {
+                pair.check(Listener::marker(), Compare::Exact)?;
+                listener.skip()?;
+            }
+        }
         if !step.template.always_refused {
             let usage = self.usage.entry(step.template.text).or_default();
             if exchange.theirs.is_error() {

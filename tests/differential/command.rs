@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::compare::Compare;
 use crate::support::Value;
 
 #[derive(Clone, Default)]
@@ -9,6 +10,10 @@ pub struct Command {
     pub args: Vec<Vec<u8>>,
     /// The arguments that were drawn as keys, by which a report finds related commands.
     pub keys: Vec<Vec<u8>>,
+    /// That of the template which made it.
+    pub compare: Compare,
+    /// Whether it is sent on a connection of its own, to block there.
+    pub waits: bool,
 }
 
 impl Command {
@@ -24,13 +29,14 @@ impl Command {
         Self {
             args: line.split(' ').map(arg).collect(),
             keys: vec![key.to_vec()],
+            ..Self::default()
         }
     }
 
     pub fn plain(line: &str) -> Self {
         Self {
             args: line.split(' ').map(Vec::from).collect(),
-            keys: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -48,7 +54,7 @@ impl AsRef<[Vec<u8>]> for Command {
 /// As it would be typed into redis-cli, unless it is very long.
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 24;
+        const SHOWN: usize = 120;
         for arg in self.args.iter().take(SHOWN) {
             let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"'\\".contains(byte);
             if (1..100).contains(&arg.len()) && arg.iter().all(is_plain) {

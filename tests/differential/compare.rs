@@ -4,12 +4,9 @@ use std::mem::discriminant;
 
 use crate::support::Value;
 
-#[derive(Clone, Copy)]
-#[allow(
-    dead_code,
-    reason = "a vocabulary for families, which need not use all of it"
-)]
+#[derive(Clone, Copy, Default)]
 pub enum Compare {
+    #[default]
     Exact,
     /// The same elements in any order.
     Unordered,

@@ -1,6 +1,7 @@
 //! Draws commands from templates. The same seed and templates always give the same commands.
 
 use crate::command::Command;
+use crate::compare::Compare;
 use crate::grammar::{self, Alternatives, Count, KeyChoice, Node, Repetition};
 use crate::template::Template;
 use crate::values::{self, Dice};
@@ -14,8 +15,23 @@ pub struct Step {
     pub commands: Vec<Command>,
 }
 
+impl Step {
+    /// All of the commands as one, for a report.
+    pub fn summary(&self) -> Command {
+        let each = |part: fn(&Command) -> Vec<Vec<u8>>| self.commands.iter().map(part);
+        let lines: Vec<_> = each(|command| command.args.clone()).collect();
+        Command {
+            args: lines.join(&b";".to_vec()),
+            keys: each(|command| command.keys.clone()).flatten().collect(),
+            ..Command::default()
+        }
+    }
+}
+
+type Rule = (Template, Vec<Node>);
+
 pub struct Generator {
-    rules: Vec<(Template, Vec<Node>)>,
+    rules: Vec<Rule>,
     pools: Vec<&'static str>,
     dice: Dice,
     /// A step that was drawn too late for its pipeline, and opens the next.
@@ -49,13 +65,12 @@ impl Generator {
         self.rules.is_empty()
     }
 
-    /// Steps to send at once. One with a follow-up is the last, since the servers may be out of step
-    /// until that has run.
+    /// Steps to send at once.
     pub fn pipeline(&mut self) -> Vec<Step> {
         let limit = self.dice.pick(&[1, 4, 16, 64, 300]);
         let depth = self.dice.random.usize(1..=limit);
         let mut steps = vec![self.held_over.take().unwrap_or_else(|| self.step())];
-        while steps.len() < depth && steps[steps.len() - 1].template.follow_up.is_none() {
+        while steps.len() < depth && !steps[steps.len() - 1].template.ends_pipeline() {
             let step = self.step();
             if step.template.opens_pipeline {
                 self.held_over = Some(step);
@@ -67,41 +82,56 @@ impl Generator {
     }
 
     pub fn step(&mut self) -> Step {
-        let total: u32 = self.rules.iter().map(|(template, _)| template.weight).sum();
-        let ticket = self.dice.random.u32(..total);
-        let mut passed = 0;
-        let drawn = self.rules.iter().find(|(template, _)| {
-            passed += template.weight;
-            ticket < passed
-        });
-        let (template, nodes) = drawn.expect("the ticket is below the total");
-
-        self.dice.serial += 1;
-        let mut expansion = Expansion {
-            dice: &mut self.dice,
-            pools: &self.pools,
-            finished: Vec::new(),
-            command: Command::default(),
-            last_pool: self.pools[0],
-            last_key: Vec::new(),
-            last_count: 1,
-        };
-        expansion.sequence(nodes);
-        let is_alone = expansion.finished.is_empty();
-        if template.may_garble && is_alone && expansion.dice.percent(GARBLED_PERCENT) {
-            expansion.garble();
-        }
-        expansion.end_command();
+        let rule = draw(self.rules.iter(), &mut self.dice).expect("some template is left");
         Step {
-            template: *template,
-            commands: expansion.finished,
+            template: rule.0,
+            commands: expand(rule, &self.rules, &self.pools, &mut self.dice),
         }
     }
 }
 
+/// One of the rules, chosen by weight.
+fn draw<'a>(
+    mut rules: impl Iterator<Item = &'a Rule> + Clone,
+    dice: &mut Dice,
+) -> Option<&'a Rule> {
+    let total: u32 = rules.clone().map(|(template, _)| template.weight).sum();
+    let ticket = dice.random.u32(..total.max(1));
+    let mut passed = 0;
+    rules.find(|(template, _)| {
+        passed += template.weight;
+        ticket < passed
+    })
+}
+
+fn expand(rule: &Rule, rules: &[Rule], pools: &[&'static str], dice: &mut Dice) -> Vec<Command> {
+    let (template, nodes) = rule;
+    dice.serial += 1;
+    let mut expansion = Expansion {
+        dice,
+        rules,
+        pools,
+        compare: template.compare,
+        finished: Vec::new(),
+        command: Command::default(),
+        last_pool: pools[0],
+        last_key: Vec::new(),
+        last_count: 1,
+    };
+    expansion.sequence(nodes);
+    let is_alone = expansion.finished.is_empty();
+    if template.may_garble && is_alone && expansion.dice.percent(GARBLED_PERCENT) {
+        expansion.garble();
+    }
+    expansion.end_command();
+    expansion.finished
+}
+
 struct Expansion<'a> {
     dice: &'a mut Dice,
+    rules: &'a [Rule],
     pools: &'a [&'static str],
+    compare: Compare,
     finished: Vec<Command>,
     command: Command,
     last_pool: &'static str,
@@ -127,6 +157,8 @@ impl Expansion<'_> {
                 }
                 Node::Repeat(repetition) => self.repeat(repetition),
                 Node::NextCommand => self.end_command(),
+                Node::OtherTemplate => self.other_template(),
+                Node::Waits => self.command.waits = true,
             }
         }
     }
@@ -136,7 +168,18 @@ impl Expansion<'_> {
     }
 
     fn end_command(&mut self) {
-        self.finished.push(std::mem::take(&mut self.command));
+        if !self.command.args.is_empty() {
+            self.command.compare = self.compare;
+            self.finished.push(std::mem::take(&mut self.command));
+        }
+    }
+
+    fn other_template(&mut self) {
+        let nestable = self.rules.iter().filter(|(template, _)| template.may_nest);
+        if let Some(rule) = draw(nestable, self.dice) {
+            self.finished
+                .extend(expand(rule, self.rules, self.pools, self.dice));
+        }
     }
 
     fn one_of(&mut self, alternatives: &Alternatives) {

@@ -15,6 +15,8 @@
 //! | `#{a}` | the same, after the number of times |
 //! | `={a}` | `a` as many times as the last repetition |
 //! | `a ; b` | two commands, in one pipeline |
+//! | `<other>` | the commands of some other template |
+//! | `& a` | a command that blocks on a connection of its own, as `waiters.rs` describes |
 
 use std::ops::RangeInclusive;
 
@@ -30,6 +32,8 @@ pub enum Node {
     Optional(Alternatives),
     Repeat(Repetition),
     NextCommand,
+    OtherTemplate,
+    Waits,
 }
 
 pub type Alternatives = Vec<Vec<Node>>;
@@ -86,6 +90,8 @@ impl Parser<'_> {
     fn node(&mut self) -> Result<Node, String> {
         if self.skip(";") {
             Ok(Node::NextCommand)
+        } else if self.skip("&") {
+            Ok(Node::Waits)
         } else if self.skip("(") {
             self.alternatives(")").map(Node::Choice)
         } else if self.skip("[") {
@@ -137,6 +143,7 @@ impl Parser<'_> {
             return Ok(Node::Key(KeyChoice::Pool(pool)));
         }
         let node = match name {
+            "other" => Some(Node::OtherTemplate),
             "key" => Some(Node::Key(KeyChoice::Any)),
             "same-key" => Some(Node::Key(KeyChoice::Same)),
             "sibling-key" => Some(Node::Key(KeyChoice::Sibling)),

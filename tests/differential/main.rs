@@ -1,5 +1,6 @@
 //! Sends the same seeded random commands to shardine and to Redis 8.8, and compares the replies and
-//! the contents: `cargo test --test differential`. To cover a command, add a row in `families/`.
+//! the contents, and in half of the episodes the keyspace events: `cargo test --test differential`.
+//! To cover a command, add a row in `families/`.
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
@@ -16,10 +17,12 @@ mod campaign;
 mod command;
 mod compare;
 mod contents;
+mod coverage;
 mod families;
 mod follow_ups;
 mod generator;
 mod grammar;
+mod listener;
 mod pair;
 mod settings;
 #[path = "../support/mod.rs"]
@@ -27,6 +30,7 @@ mod support;
 mod template;
 mod tests;
 mod values;
+mod waiters;
 
 use campaign::Campaign;
 use settings::Settings;

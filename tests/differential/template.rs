@@ -8,6 +8,17 @@ pub struct Family {
     pub templates: &'static [Template],
 }
 
+/// How a step's commands are sent, and its replies read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    /// In a pipeline, with a reply to each.
+    Plain,
+    /// In a pipeline, with any number of replies and messages, which are compared as one array.
+    WithMessages,
+    /// One by one, and some on connections of their own.
+    WithWaiters,
+}
+
 #[derive(Clone, Copy)]
 pub struct Template {
     /// In the notation of `grammar.rs`.
@@ -18,6 +29,8 @@ pub struct Template {
     pub may_garble: bool,
     pub always_refused: bool,
     pub opens_pipeline: bool,
+    pub may_nest: bool,
+    pub delivery: Delivery,
     pub unanswered: usize,
     pub follow_up: Option<FollowUp>,
 }
@@ -31,6 +44,8 @@ pub const fn compared(compare: Compare, text: &'static str) -> Template {
         may_garble: true,
         always_refused: false,
         opens_pipeline: false,
+        may_nest: true,
+        delivery: Delivery::Plain,
         unanswered: 0,
         follow_up: None,
     }
@@ -75,15 +90,43 @@ impl Template {
     pub const fn first_in_pipeline(self) -> Self {
         Self {
             opens_pipeline: true,
+            ..self.unnested()
+        }
+    }
+
+    /// Never drawn for `<other>`, and so never queued in a transaction. That goes for any change
+    /// of a directive that commands obey, which here takes effect only after the transaction.
+    pub const fn unnested(self) -> Self {
+        Self {
+            may_nest: false,
             ..self
         }
+    }
+
+    pub const fn with_messages(self) -> Self {
+        Self {
+            delivery: Delivery::WithMessages,
+            ..self.unnested()
+        }
+    }
+
+    pub const fn with_waiters(self) -> Self {
+        Self {
+            delivery: Delivery::WithWaiters,
+            ..self.first_in_pipeline()
+        }
+    }
+
+    /// Whether the servers may be out of step until more has been done than reading the replies.
+    pub fn ends_pipeline(&self) -> bool {
+        self.follow_up.is_some() || self.delivery == Delivery::WithWaiters
     }
 
     /// The first `commands` get no reply.
     pub const fn unanswered(self, commands: usize) -> Self {
         Self {
             unanswered: commands,
-            ..self
+            ..self.unnested()
         }
     }
 
@@ -91,7 +134,7 @@ impl Template {
     pub const fn then(self, follow_up: FollowUp) -> Self {
         Self {
             follow_up: Some(follow_up),
-            ..self
+            ..self.unnested()
         }
     }
 }

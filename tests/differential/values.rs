@@ -36,6 +36,7 @@ pub fn named(name: &str) -> Option<Maker> {
         "longitude" => |dice| coordinate(dice, 13.0, 180.0),
         "latitude" => |dice| coordinate(dice, 38.0, 85.0),
         "distance" => distance,
+        "timeout" => timeout,
         "db" => db,
         "pattern" => pattern,
         "digest" => digest,
@@ -239,6 +240,24 @@ fn absolute_deadline(dice: &mut Dice, per_second: i64) -> Vec<u8> {
             "-9223372036854775808",
         ]),
         _ => dice.one_of(NOT_INTEGERS),
+    }
+}
+
+/// Seconds for a blocking command, which never keep it waiting for long.
+fn timeout(dice: &mut Dice) -> Vec<u8> {
+    match dice.random.u32(..100) {
+        0..85 => dice.one_of(&["0.001", "1e-3", ".0001"]),
+        _ => dice.one_of(&[
+            "-1",
+            "-0.5",
+            "nan",
+            "inf",
+            "1e30",
+            "9223372036854775807",
+            "",
+            "1 ",
+            "x",
+        ]),
     }
 }
 

@@ -26,13 +26,14 @@ const TEMPLATES: &[Template] = &[
     exact("CLIENT GETNAME").seldom(),
     exact("CLIENT SETINFO (LIB-NAME|LIB-VER|OTHER) (<word>|''|'a b')").seldom(),
     exact("CLIENT (NO-EVICT|NO-TOUCH) (ON|OFF|MAYBE)").seldom(),
-    compared(Reduced(client_state), "CLIENT INFO").seldom(),
+    // Here a transaction has ended by the time that its commands run, so it would not show.
+    compared(Reduced(client_state), "CLIENT INFO").seldom().unnested(),
     compared(Type, "CLIENT (ID|HELP|LIST [TYPE (normal|pubsub|junk)|ID <int>])").seldom(),
     // The first filter matches nobody.
     exact("CLIENT KILL (ID (999999999|0|x)|ADDR 127.0.0.1:1|LADDR 127.0.0.1:1)
            [SKIPME (YES|NO|MAYBE)|TYPE (normal|junk)|USER (default|nobody)|MAXAGE <int>]").seldom(),
     exact("CLIENT KILL 127.0.0.1:1").rarely().refused(),
-    exact("CLIENT REPLY (ON|MAYBE)").rarely(),
+    exact("CLIENT REPLY (ON|MAYBE)").rarely().unnested(),
     exact("CLIENT REPLY SKIP ; INCR <key:counter> ; GET <same-key>").seldom().unanswered(2),
     exact("CLIENT REPLY OFF ; APPEND <key:string> <word> ; NOSUCH ; CLIENT REPLY ON")
         .seldom().unanswered(3),
@@ -53,5 +54,10 @@ fn client_state(reply: &Value) -> Value {
             .is_some_and(|(name, _)| KEPT.contains(&name))
     };
     let fields = reply.as_str().unwrap_or_default().split_whitespace();
-    Value::Array(fields.filter(is_kept).map(Value::bulk).collect())
+    // Only Redis shows that a watched key has changed.
+    let without_dirt = |field: &str| match field.strip_prefix("flags=") {
+        Some(flags) => Value::bulk(flags.replace(['d', 'N'], "")),
+        None => Value::bulk(field),
+    };
+    Value::Array(fields.filter(is_kept).map(without_dirt).collect())
 }

@@ -31,7 +31,7 @@ const TEMPLATES: &[Template] = &[
     exact("LTRIM <key:list> <index> <index>").seldom(),
     exact("LTRIM <key:list> <0..20> <-20..-1>"),
 
-    exact("CONFIG SET list-max-listpack-size (-2|-2|-1|-5|0|1|5|128)").rarely().intact(),
+    exact("CONFIG SET list-max-listpack-size (-2|-2|-1|-5|0|1|5|128)").rarely().intact().unnested(),
     exact("DEL <key:list> ; RPUSH <same-key> a {<member>|<value>}200 ; RPUSH <same-key> <value> ;
            OBJECT ENCODING <same-key> ; RPOP <same-key> <100..200> ; LTRIM <same-key> 0 0 ;
            OBJECT ENCODING <same-key>").seldom(),

@@ -2,7 +2,7 @@
 //! notation, `compare.rs` the ways to compare, and `template.rs` what else a row can say.
 
 mod bitmap;
-mod collections;
+mod blocking;
 mod connection;
 mod encoding;
 mod generic;
@@ -10,12 +10,14 @@ mod geo;
 mod hash;
 mod hyperloglog;
 mod list;
+mod pubsub;
 mod server;
 mod set;
 mod sort;
 mod sorted_set;
 mod stream;
 mod string;
+mod transactions;
 
 use crate::template::Family;
 
@@ -31,7 +33,9 @@ pub const ALL: &[Family] = &[
     geo::FAMILY,
     sort::FAMILY,
     generic::FAMILY,
-    collections::FAMILY,
+    blocking::FAMILY,
+    transactions::FAMILY,
+    pubsub::FAMILY,
     encoding::FAMILY,
     connection::FAMILY,
     server::FAMILY,

@@ -33,8 +33,12 @@ const TEMPLATES: &[Template] = &[
     exact("CONFIG SET (maxclients (0|-1|junk)|protected-mode maybe|nosuch 1|databases 4
            |maxclients 100 maxclients 200|maxclients)").seldom().intact().refused(),
     exact("CONFIG SET requirepass secret ; AUTH [default] secret ; CONFIG GET requirepass ;
-           CONFIG SET requirepass ''").rarely(),
-    compared(Type, "CONFIG HELP").rarely(),
+           CONFIG SET requirepass ''").rarely().unnested(),
+    exact("CONFIG SET list-compress-depth <0..2> ; CONFIG GET list-compress-depth").rarely(),
+    exact("CONFIG RESETSTAT").rarely(),
+    exact("(SCRIPT|FUNCTION) FLUSH [SYNC|ASYNC|LATER]").rarely(),
+    compared(Type, "MEMORY USAGE <key> [SAMPLES <index>]").seldom(),
+    compared(Type, "(CONFIG|MEMORY|SCRIPT|FUNCTION) HELP").rarely(),
 ];
 
 /// The keys and deadlines that INFO counts in each database, without its estimates.

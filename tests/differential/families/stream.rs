@@ -1,7 +1,7 @@
 //! Stream commands and consumer groups. IDs owe nothing to the clock, and no idle time that is asked
 //! for is near one that an entry can have.
 
-use crate::compare::Compare::{Reduced, Shape};
+use crate::compare::Compare::{Reduced, Shape, Type};
 use crate::support::Value;
 use crate::template::{Family, Template, compared, exact};
 
@@ -27,8 +27,10 @@ const TEMPLATES: &[Template] = &[
     exact("XSETID <key:stream> <stream-id> [ENTRIESADDED (<index>|<0..2000>)] [MAXDELETEDID <stream-id>]")
         .seldom(),
     exact("XCFGSET <key:stream> {IDMP-DURATION (<1000..90000>|0)|IDMP-MAXSIZE <index>}2").seldom(),
+    // The producer's name is too random to be met again after the clock may have forgotten it.
+    exact("XADD <key:stream> 1 a b ; XIDMPRECORD <same-key> <0..999999999> (<word>|'') (1|<stream-id>)").seldom(),
     exact("CONFIG SET stream-node-max-entries (100|100|0|1|7) stream-node-max-bytes (4096|4096|0|200)")
-        .rarely().intact(),
+        .rarely().intact().unnested(),
 
     exact("XLEN <key:stream>"),
     exact("XRANGE <key:stream> (-|<stream-bound>) (+|<stream-bound>) [COUNT <index>]").often(),
@@ -59,6 +61,7 @@ const TEMPLATES: &[Template] = &[
     exact("XAUTOCLAIM <key:stream> (g|h) <word> (0|50000000) (-|<stream-bound>)
            [COUNT (<-1..9>|9223372036854775807)] [JUSTID]"),
 
+    compared(Type, "(XGROUP|XINFO) HELP").rarely(),
     exact("XPENDING <key:stream> (g|h)"),
     compared(Reduced(without_clock), "XPENDING <key:stream> (g|h) [IDLE (0|50000000)] (-|<stream-bound>)
                                       (+|<stream-bound>) <index> [<word>]"),

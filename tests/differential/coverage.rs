@@ -1,0 +1,36 @@
+//! Checks that no command of the server escapes the comparison.
+
+use std::collections::BTreeSet;
+
+use crate::families;
+use crate::generator::Generator;
+use crate::support::{Server, Value};
+
+/// Enough to meet each alternative of the rarest template.
+const STEPS: usize = 40_000;
+
+/// The commands that no template makes, and why.
+const EXCEPTIONS: &[(&str, &str)] = &[("quit", "it ends every episode instead")];
+
+#[test]
+fn every_command_has_a_template() {
+    let templates = families::ALL.iter().flat_map(|family| family.templates);
+    let mut generator = Generator::new(templates.map(|template| template.intact().seldom()), 1);
+    let mut made = BTreeSet::new();
+    for command in (0..STEPS).flat_map(|_| generator.step().commands) {
+        let words = &command.args[..command.args.len().min(2)];
+        made.insert(words[0].to_ascii_lowercase());
+        made.insert(words.join(&b'|').to_ascii_lowercase());
+    }
+
+    let server = Server::start(&[]);
+    let listing = server.client().run("COMMAND LIST");
+    let names = listing.as_items().expect("COMMAND LIST gives an array");
+    let unmade: BTreeSet<&str> = names
+        .iter()
+        .filter_map(Value::as_str)
+        .filter(|name| !made.contains(name.as_bytes()))
+        .collect();
+    let excused = EXCEPTIONS.iter().map(|(name, _)| *name).collect();
+    assert_eq!(unmade, excused, "these commands have no template");
+}
