@@ -127,7 +127,8 @@ impl Engine {
     /// tied shards that it has left out, they are returned instead.
     fn admit(&self, turn: &mut Turn, read_clock: impl FnOnce() -> u64) -> Result<(), ShardSet> {
         let mut order = lock(&self.order);
-        let tied = order.ties.update(&mut turn.plan.tie_changes);
+        order.ties.add(&mut turn.plan.tie_changes.added);
+        let tied = order.ties.tied();
         if !tied.is_empty() && !turn.plan.respects(&tied) {
             return Err(tied);
         }

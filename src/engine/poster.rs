@@ -9,6 +9,7 @@ use super::{Engine, Lanes, Turn};
 use crate::clients::Broker;
 use crate::keyspace::{Millis, ShardId};
 use crate::metrics::WorkerStats;
+use crate::sync::lock;
 
 pub struct Poster {
     engine: Arc<Engine>,
@@ -109,7 +110,13 @@ impl Poster {
     }
 
     pub fn clear(&mut self) {
-        self.turn().0.clear();
+        let (turn, engine) = self.turn();
+        turn.clear();
+        if !turn.plan.tie_changes.removed.is_empty() {
+            lock(&engine.order)
+                .ties
+                .remove(&mut turn.plan.tie_changes.removed);
+        }
         if std::mem::take(&mut self.is_tidying) {
             self.find_next_tidy();
         }

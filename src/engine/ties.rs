@@ -4,7 +4,7 @@
 //! must hold all the waiter's shards. While any waiter spans shards, each turn that touches a tied
 //! shard therefore meets on all of them, which also covers a chain of BLMOVEs.
 
-use crate::keyspace::{ShardId, ShardSet};
+use crate::keyspace::ShardSet;
 
 pub struct Ties {
     /// For each shard, how many waiters span it and another.
@@ -27,20 +27,24 @@ impl Ties {
         }
     }
 
-    /// Applies and empties the changes, and returns the shards that are tied now.
+    pub fn tied(&self) -> ShardSet {
+        self.tied
+    }
+
     #[inline]
-    pub fn update(&mut self, changes: &mut TieChanges) -> ShardSet {
-        if !changes.added.is_empty() || !changes.removed.is_empty() {
-            let members = |sets: &mut Vec<ShardSet>| {
-                std::mem::take(sets).into_iter().flat_map(|set| set.iter())
-            };
-            members(&mut changes.added).for_each(|shard| self.counts[shard.index()] += 1);
-            members(&mut changes.removed).for_each(|shard| self.counts[shard.index()] -= 1);
-            self.tied = ShardSet::default();
-            for (shard, _) in (0..).zip(&self.counts).filter(|(_, count)| **count > 0) {
-                self.tied.insert(ShardId(shard));
+    pub fn add(&mut self, waiters: &mut Vec<ShardSet>) {
+        for shard in waiters.drain(..).flat_map(|shards| shards.iter()) {
+            self.counts[shard.index()] += 1;
+            self.tied.insert(shard);
+        }
+    }
+
+    pub fn remove(&mut self, waiters: &mut Vec<ShardSet>) {
+        for shard in waiters.drain(..).flat_map(|shards| shards.iter()) {
+            self.counts[shard.index()] -= 1;
+            if self.counts[shard.index()] == 0 {
+                self.tied.remove(shard);
             }
         }
-        self.tied
     }
 }

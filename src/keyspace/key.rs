@@ -195,18 +195,14 @@ impl ShardSet {
         self.0[shard.index() / 64] |= 1 << (shard.0 % 64);
     }
 
+    pub fn remove(&mut self, shard: ShardId) {
+        self.0[shard.index() / 64] &= !(1 << (shard.0 % 64));
+    }
+
     #[inline]
     pub fn contains(&self, shard: ShardId) -> bool {
         let word = self.0.get(shard.index() / 64);
         word.is_some_and(|word| word & (1 << (shard.0 % 64)) != 0)
-    }
-
-    #[inline]
-    pub fn add_all(&mut self, other: &Self) {
-        self.0
-            .iter_mut()
-            .zip(other.0)
-            .for_each(|(word, more)| *word |= more);
     }
 
     pub fn len(&self) -> usize {

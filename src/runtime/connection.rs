@@ -186,7 +186,9 @@ impl Connection {
     #[inline]
     pub fn is_finished(&self) -> bool {
         let session = &self.session;
-        let has_no_more_commands = !session.is_open() || (self.input_ended && session.is_starved());
+        // Closing with input unread would reset the connection, and lose the last replies.
+        let has_no_more_commands = (!session.is_open() && !self.should_read())
+            || (self.input_ended && session.is_starved());
         self.is_abandoned() || (has_no_more_commands && session.backlog.is_empty())
     }
 

@@ -24,9 +24,6 @@ const MAX_SHARE: usize = 512;
 /// Past this much unsent output, a connection's commands wait for it to read.
 const OUTPUT_PAUSE: usize = 4 << 20;
 
-/// Input longer than one read is in a buffer of its own already.
-const COPIED_INPUT: usize = 64 * 1024;
-
 /// A connection's steps in a turn. Shares must be collected in the order that they were gathered.
 #[must_use]
 pub struct Share {
@@ -57,6 +54,8 @@ pub struct Session {
     parser: Parser,
     /// The input holds no whole request.
     is_starved: bool,
+    /// The input may be a piece of a larger buffer.
+    is_borrowed: bool,
     blocked: Option<Blocked>,
     transaction: Transaction,
 }
@@ -69,6 +68,7 @@ impl Session {
             input: BytesMut::new(),
             parser: Parser::default(),
             is_starved: true,
+            is_borrowed: false,
             blocked: None,
             transaction: Transaction::default(),
         }
@@ -78,14 +78,16 @@ impl Session {
     #[inline]
     pub fn input(&mut self) -> &mut BytesMut {
         self.is_starved = false;
+        self.is_borrowed |= self.input.is_empty();
         &mut self.input
     }
 
-    /// Input is taken while replies wait, or a client that writes its whole pipeline before it reads
-    /// would never finish writing; and while it is blocked, to learn if it leaves.
+    /// Input is taken whenever no command can run: while replies wait, or a client that writes its
+    /// whole pipeline before it reads would never finish writing, even if that input is only
+    /// dropped; and while it is blocked, to learn if it leaves.
     #[inline]
     pub fn wants_input(&self) -> bool {
-        self.is_open() && (self.is_starved || self.is_blocked() || !self.backlog.is_empty())
+        !self.is_runnable()
     }
 
     /// Whether [`Self::gather`] has commands to take. A client that is not reading has whichever is
@@ -154,6 +156,9 @@ impl Session {
 
     #[inline(always)]
     fn take_commands(&mut self, turn: &mut Turn, engine: &Engine, now_micros: u64) -> (u64, Flow) {
+        if !self.is_open() {
+            self.input.clear();
+        }
         let mut last_step = turn.plan.len() + if self.is_runnable() { MAX_SHARE } else { 0 };
         let scene = Scene {
             admin: &engine.admin,
@@ -205,6 +210,7 @@ impl Session {
 
         if consumed > 0 {
             turn.inputs[input_index] = self.input.split_to(consumed).freeze();
+            self.is_borrowed = true;
         }
         if let Some(fault) = fault {
             turn.plan.refuse(fault.into());
@@ -212,7 +218,10 @@ impl Session {
             self.input.clear();
             self.transaction.close();
         }
-        self.release_buffer(consumed);
+        self.is_starved |= self.input.is_empty();
+        if self.is_starved {
+            self.release_buffer();
+        }
         (commands, flow)
     }
 
@@ -245,10 +254,8 @@ impl Session {
         }
         match (&mut self.blocked, outbox.waiter) {
             (Some(blocked), Some(waiter)) => {
-                // It may wait for long, and must not keep the worker's read buffer alive meanwhile.
-                if blocked.waiter.replace(waiter).is_none() && self.input.len() <= COPIED_INPUT {
-                    self.input = BytesMut::from(&self.input[..]);
-                }
+                blocked.waiter = Some(waiter);
+                self.release_buffer();
             }
             _ => turn
                 .plan
@@ -268,7 +275,7 @@ impl Session {
         if let Some(waiter) = self.waiter() {
             plan.add_stop_waiting(&self.client, waiter);
         }
-        plan.untie_after_turn(self.blocked.take().and_then(|blocked| blocked.ties));
+        plan.untie(self.blocked.take().and_then(|blocked| blocked.ties));
         self.transaction.unwatch(plan);
         if self.client.mode().subscribed {
             plan.add_unsubscribe(&self.client);
@@ -282,9 +289,9 @@ impl Session {
 
     /// The input may be a piece of the worker's read buffer, or the tail of a huge request. An idle
     /// connection must keep neither alive.
-    fn release_buffer(&mut self, consumed: usize) {
-        self.is_starved |= self.input.is_empty();
-        if self.input.is_empty() || (self.is_starved && consumed > 0) {
+    #[inline]
+    fn release_buffer(&mut self) {
+        if std::mem::take(&mut self.is_borrowed) || self.input.is_empty() {
             self.input = BytesMut::from(&self.input[..]);
         }
     }

@@ -1,5 +1,6 @@
 //! A connection's queued commands and watched keys.
 
+use bytes::Bytes;
 use hashbrown::HashTable;
 
 use crate::commands::{Args, Registered};
@@ -67,6 +68,17 @@ impl Transaction {
         if let Some(watch) = self.take_watch() {
             plan.add_unwatch(watch);
         }
+    }
+
+    /// The bytes of the queued arguments. Only a small buffer is kept for the next transaction.
+    pub fn take_input(&mut self) -> Bytes {
+        let bytes = &mut self.requests.bytes;
+        if bytes.capacity() > KEPT_BYTES {
+            std::mem::take(bytes)
+        } else {
+            bytes.split()
+        }
+        .freeze()
     }
 
     /// Drops whatever is queued, and leaves the transaction.

@@ -119,3 +119,23 @@ fn a_client_that_never_reads_holds_up_nobody_and_little_memory() {
     // The replies come to 500 MB.
     assert!(memory(&server, "VmRSS:") < before + (128 << 20));
 }
+
+#[test]
+fn a_client_that_has_yet_to_read_can_finish_writing() {
+    let server = spread_server(2);
+    let mut client = server.client();
+    client.run("SETRANGE large 6000000 x");
+    client.run("CONFIG SET client-query-buffer-limit 8mb");
+    let mut pipeline = b"GET large\r\n".to_vec();
+    pipeline.extend(
+        format!("SET key {}\r\n", "v".repeat(1000))
+            .repeat(30_000)
+            .bytes(),
+    );
+    pipeline.extend(b"GET large\r\n*x\r\n");
+    pipeline.resize(pipeline.len() + (20 << 20), b'x');
+    client.send_raw(&pipeline);
+    let replies: Vec<_> = (0..30_002).map(|_| client.read()).collect();
+    assert!(!replies.iter().any(Value::is_error));
+    assert_error(client.read(), "ERR Protocol error");
+}

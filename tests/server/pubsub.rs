@@ -168,3 +168,33 @@ fn subscriptions_end_with_their_connection_or_a_reset() {
         info_number(&mut observer, "pubsub_channels") == 0
     });
 }
+
+#[test]
+fn a_clients_own_events_do_not_cut_into_its_replies() {
+    let server = spread_server(5);
+    let mut client = server.client().speaking(Protocol::Resp3);
+    client.pipeline(
+        &[
+            "MSET a 1 b 2 c 3",
+            "CONFIG SET notify-keyspace-events Egm",
+            "PSUBSCRIBE *",
+        ]
+        .map(words),
+    );
+    let found = Value::Array(vec![Value::Null, Value::bulk("1"), Value::Null]);
+    for (command, reply, events) in [("MGET x a y", found, 2), ("DEL a b c", Value::Int(3), 3)] {
+        assert_eq!(client.run(command), reply);
+        (0..events).for_each(|_| assert!(matches!(client.read(), Value::Push(_))));
+    }
+}
+
+#[test]
+fn a_message_before_a_change_of_protocol_is_still_a_push() {
+    let server = spread_server(2);
+    for change in ["RESET", "HELLO 2"] {
+        let mut client = server.client().speaking(Protocol::Resp3);
+        client.run("SUBSCRIBE news");
+        let replies = client.pipeline(&["PUBLISH news x", change].map(words));
+        assert!(matches!(replies[1], Value::Push(_)), "{replies:?}");
+    }
+}

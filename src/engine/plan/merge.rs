@@ -9,7 +9,9 @@ impl Plan {
     /// Appends to `out` the replies that are left of the steps before `end`, and the rest of a reply
     /// that `end` falls within.
     pub fn merge_up_to(&mut self, mut end: usize, out: &mut Vec<u8>) {
-        while end > self.merged && self.slots[end - 1].delivery == Delivery::Part {
+        while end > self.merged
+            && matches!(self.slots[end - 1].delivery, Delivery::Part | Delivery::Add)
+        {
             end += 1;
         }
         let rendezvous = self.rendezvous_lane() as u16;

@@ -111,10 +111,8 @@ pub struct Plan {
     pub(super) meeting: usize,
     /// Whether they all meet from the first step.
     meets_throughout: bool,
-    /// For the next turn that is posted to report.
+    /// Additions are reported as the turn is posted, and removals once it has run.
     pub(super) tie_changes: TieChanges,
-    /// To be reported only by a later turn, since a waiter is still listed until this one has run.
-    ending_ties: Vec<ShardSet>,
     merged: usize,
 }
 
@@ -129,7 +127,6 @@ impl Plan {
             meeting: 0,
             meets_throughout: false,
             tie_changes: TieChanges::default(),
-            ending_ties: Vec::new(),
             merged: 0,
         }
     }
@@ -255,10 +252,6 @@ impl Plan {
         self.tie_changes.removed.extend(shards);
     }
 
-    pub fn untie_after_turn(&mut self, shards: Option<ShardSet>) {
-        self.ending_ties.extend(shards);
-    }
-
     /// Whether the sealed turn keeps away from the tied shards, or else meets on them all.
     pub(super) fn respects(&self, tied: &ShardSet) -> bool {
         !self.shards.iter().any(|&shard| tied.contains(shard))
@@ -350,7 +343,6 @@ impl Plan {
         self.slots.clear();
         self.slots.shrink_to(KEPT_STEPS);
         (self.meeting, self.merged, self.meets_throughout) = (0, 0, false);
-        self.tie_changes.removed.append(&mut self.ending_ties);
     }
 
     #[inline]

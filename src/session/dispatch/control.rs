@@ -13,7 +13,8 @@ use crate::resp::{Error, Span};
 use crate::session::transaction::Phase;
 
 impl Dispatch<'_> {
-    pub(super) fn control(&mut self, verb: Verb, args: &Args) -> Flow {
+    pub(super) fn control(&mut self, verb: Verb, request: Request) -> Flow {
+        let args = request.args;
         let is_open = self.transaction.phase != Phase::Closed;
         let outcome = match verb {
             Verb::Multi if is_open => Err(Error::new("ERR MULTI calls can not be nested")),
@@ -47,18 +48,18 @@ impl Dispatch<'_> {
                     .for_each(|key| self.transaction.watch(self.mode.db, key, self.plan));
                 Ok(())
             }
-            Verb::Reset => return self.reset(args),
+            Verb::Reset => return self.reset(request),
         };
         self.read_mode();
         self.answer(|reply| outcome.and_then(|()| reply.ok()))
     }
 
-    fn reset(&mut self, args: &Args) -> Flow {
+    fn reset(&mut self, request: Request) -> Flow {
         self.discard();
         if self.mode.subscribed {
             self.plan.add_unsubscribe(self.context.client);
         }
-        self.run_here(reset, args);
+        self.change_protocol(reset, request);
         Flow::EndShare
     }
 
@@ -81,7 +82,7 @@ impl Dispatch<'_> {
             first_span: spans.len() as u32,
             spans: 0,
         };
-        let input = transaction.requests.bytes.split().freeze();
+        let input = transaction.take_input();
         spans.extend_from_slice(&transaction.requests.spans);
 
         let (begin, mut flow) = (plan.len(), Flow::Continue);

@@ -122,7 +122,8 @@ impl<'a> Dispatch<'a> {
     fn unusual_command(&mut self, args: &Args, source: Source) -> Flow {
         let first_step = self.plan.len();
         self.is_muted = self.mode.replies != Replies::On;
-        if self.mode.replies == Replies::SkipNext {
+        let is_skipped = self.mode.replies == Replies::SkipNext;
+        if is_skipped {
             self.context
                 .client
                 .change_mode(|mode| mode.replies = Replies::On);
@@ -148,9 +149,9 @@ impl<'a> Dispatch<'a> {
             Err(error) => self.refuse(args, error),
         };
         if self.is_muted {
-            let turns_replies_on =
-                args.is(0, "reset") || (args.is(0, "client") && args.is(1, "reply"));
-            if !(turns_replies_on && self.mode.replies == Replies::On) {
+            let is_reply_on = args.is(0, "client") && args.is(1, "reply") && args.is(2, "on");
+            let ends_silence = is_reply_on || (args.is(0, "reset") && !is_skipped);
+            if !(ends_silence && self.mode.replies == Replies::On) {
                 self.plan.mute(first_step);
             }
             self.is_muted = flow == Flow::Exec;
@@ -202,11 +203,14 @@ impl<'a> Dispatch<'a> {
             Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
             Handler::Keyspace(handler) => plan.add_keyspace(handler, request),
             Handler::Broker(handler) => plan.add_session(handler, client, request),
+            Handler::Session(handler) if request.command.name == "hello" => {
+                return self.change_protocol(handler, request);
+            }
             Handler::Session(handler) | Handler::Container(_, Some(handler)) => {
                 return self.run_here(handler, request.args);
             }
             Handler::Container(_, None) => plan.refuse(Error::arity(request.command.name)),
-            Handler::Control(verb) => return self.control(verb, request.args),
+            Handler::Control(verb) => return self.control(verb, request),
             Handler::Subscription(handler) => {
                 plan.add_session(handler, client, request);
                 return Flow::EndShare;
@@ -226,6 +230,15 @@ impl<'a> Dispatch<'a> {
             }
         }
         Flow::Continue
+    }
+
+    /// Messages are framed by the protocol at their position, so a subscriber's changes there too.
+    fn change_protocol(&mut self, handler: SessionHandler, request: Request) -> Flow {
+        if !self.mode.subscribed {
+            return self.run_here(handler, request.args);
+        }
+        self.plan.add_session(handler, self.context.client, request);
+        Flow::EndShare
     }
 
     fn run_here(&mut self, handler: SessionHandler, args: &Args) -> Flow {
