@@ -27,8 +27,9 @@ const TEMPLATES: &[Template] = &[
     exact("XSETID <key:stream> <stream-id> [ENTRIESADDED (<index>|<0..2000>)] [MAXDELETEDID <stream-id>]")
         .seldom(),
     exact("XCFGSET <key:stream> {IDMP-DURATION (<1000..90000>|0)|IDMP-MAXSIZE <index>}2").seldom(),
-    // The producer's name is too random to be met again after the clock may have forgotten it.
-    exact("XADD <key:stream> 1 a b ; XIDMPRECORD <same-key> <0..999999999> (<word>|'') (1|<stream-id>)").seldom(),
+    // Redis soon forgets a record whose entry has an ID from long ago, so the stream is not kept.
+    exact("XADD <key:stream> 1 a b ; XIDMPRECORD <same-key> p (<word>|'') (1|<stream-id>) ;
+           DEL <same-key>").seldom(),
     exact("CONFIG SET stream-node-max-entries (100|100|0|1|7) stream-node-max-bytes (4096|4096|0|200)")
         .rarely().intact().unnested(),
 
