@@ -33,6 +33,9 @@ const FUNCTION: &[Command] = &[
 ];
 
 fn flush(_: &Context, args: Args, reply: Reply) -> Outcome {
+    if args.len() > 3 && args.is(0, "function") {
+        return Err(args.subcommand_misuse());
+    }
     let refusal = |_| {
         let container = String::from_utf8_lossy(args.get(0)).to_uppercase();
         let verb = if container == "SCRIPT" {
