@@ -183,10 +183,9 @@ fn collect(query: &Query, mut places: Vec<Place>, limits: &Limits) -> SortedSet 
             .total_cmp(&(b.score + 0.0))
             .then_with(|| a.name.cmp(b.name))
     });
-    let longest = places.iter().map(|place| place.name.len()).max();
-    let mut set = SortedSet::sized_for(places.len(), longest.unwrap_or(0), limits);
-    places
+    let sorted: Vec<_> = places
         .iter()
-        .for_each(|place| set.push(place.name, place.score, limits));
-    set
+        .map(|place| (place.name, place.score))
+        .collect();
+    SortedSet::from_sorted(&sorted, limits)
 }

@@ -98,12 +98,6 @@ impl Indexed {
         );
     }
 
-    /// Adds a new member that sorts after all the others.
-    pub fn push(&mut self, member: &[u8], score: f64) {
-        let entry = self.add_to_table(hash_of(member), member, score);
-        self.tree.insert(entry, &self.table, &AfterScores(|_| true));
-    }
-
     pub fn remove(&mut self, member: &[u8]) -> bool {
         let Some((position, entry)) = self.find(hash_of(member), member) else {
             return false;

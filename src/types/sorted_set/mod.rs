@@ -56,16 +56,6 @@ impl SortedSet {
         })
     }
 
-    /// An empty set in the form that `count` members of up to `longest` bytes call for.
-    pub fn sized_for(count: usize, longest: usize, limits: &Limits) -> Self {
-        let mut set = Self::default();
-        set.prepare(count, limits);
-        if longest > limits.zset_max_listpack_value {
-            set.indexed();
-        }
-        set
-    }
-
     /// Chooses a form for one command's `count` members.
     pub fn prepare(&mut self, count: usize, limits: &Limits) {
         if count > limits.zset_max_listpack_entries {
@@ -97,14 +87,6 @@ impl SortedSet {
             (old != Some(score)).then_some(score)
         });
         before
-    }
-
-    /// Adds a new member that sorts after all the others, with no searching.
-    pub fn push(&mut self, member: &[u8], score: f64, limits: &Limits) {
-        match &mut self.0 {
-            Form::Small(small) if small.has_room_for(member, limits) => small.push(member, score),
-            _ => self.indexed().push(member, score),
-        }
     }
 
     /// Shows `decide` the member's score, if it has one, and gives it the score returned, if any.

@@ -72,11 +72,6 @@ impl Small {
         self.0.insert(rank * 2, &[member, &encoded]);
     }
 
-    /// Adds a new member that sorts after all the others.
-    pub(super) fn push(&mut self, member: &[u8], score: f64) {
-        self.0.push_pair(member, &encode(score));
-    }
-
     pub(super) fn remove_range(&mut self, ranks: Range<usize>) {
         self.0.remove(ranks.start * 2..ranks.end * 2);
     }

@@ -75,11 +75,6 @@ fn behaves_as_a_sorted_list_in_both_forms_and_leaves_its_clones_alone() {
                 }
             }
             assert_matches(&set, &model, &mut rng);
-            let mut pushed = SortedSet::default();
-            for (member, score) in set.iter() {
-                pushed.push(member, score, &limits);
-            }
-            assert_matches(&pushed, &model, &mut rng);
             let rebuilt = SortedSet::from_sorted(&set.iter().collect::<Vec<_>>(), &limits);
             assert_matches(&rebuilt, &model, &mut rng);
             if removals_in_ten == 5 {
