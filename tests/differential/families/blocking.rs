@@ -19,7 +19,7 @@ const TEMPLATES: &[Template] = &[
     exact("(BZPOPMIN|BZPOPMAX) {<key:zset>} <timeout>"),
     exact("BZMPOP <timeout> #{<key:zset>} (MIN|MAX) [COUNT <index>]"),
     exact("ZADD <key:zset> {<-5..5> <member>} ; (BZPOPMIN <same-key> 0|BZMPOP 0 1 <same-key> MAX)"),
-    exact("(BLMPOP|BZMPOP) <timeout> <index> {<key>} [LEFT|MIN]").seldom(),
+    exact("(BLMPOP|BZMPOP) <timeout> <index> {<key>} [LEFT|MIN]").seldom().refused(),
     exact("XREAD [COUNT <index>] BLOCK (1|1|-1|x|0.5|9223372036854775807 BLOCK x)
            STREAMS {<key:stream>}2 ={<stream-id>|0|$|+}").seldom(),
     exact("XREADGROUP GROUP (g|h) <word> BLOCK 1 [NOACK] STREAMS <key:stream> (>|>|0)").seldom(),

@@ -57,7 +57,8 @@ const TEMPLATES: &[Template] = &[
     exact("XACKDEL <key:stream> (g|h) [KEEPREF|DELREF|ACKED] IDS #{<stream-id>}"),
     exact("XCLAIM <key:stream> (g|h) <word> (0|-1|50000000) {<stream-id>} [TIME <-1..99>|IDLE (0|-5)]
            [RETRYCOUNT <-2..9>] [FORCE] [JUSTID] [LASTID <stream-id>]").often().intact(),
-    exact("XCLAIM <key:stream> g <word> (0|x) <stream-id> {IDLE x|TIME|RETRYCOUNT x|LASTID|FORCE}2").seldom(),
+    exact("XCLAIM <key:stream> g <word> (0|x) <stream-id> {IDLE x|TIME|RETRYCOUNT x|LASTID|FORCE}2")
+        .seldom().refused(),
     // Redis allocates for the whole count in advance, so a huge one fails there alone.
     exact("XAUTOCLAIM <key:stream> (g|h) <word> (0|50000000) (-|<stream-bound>)
            [COUNT (<-1..9>|9223372036854775807)] [JUSTID]"),
