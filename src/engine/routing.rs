@@ -37,12 +37,30 @@ impl Plan {
     #[inline(always)]
     pub fn add_keyed(&mut self, handler: DataHandler, request: Request) {
         match request.command.only_key {
-            Some(at) => {
-                let step = request.step(Some(handler));
-                self.push(step.on_key(at, request.args.address(at)), Delivery::Send);
-            }
+            Some(at) => self.add_on_one_key(
+                handler,
+                at,
+                request.args.address(at),
+                request.source,
+                request.mode,
+            ),
             None => self.add_multi_key(handler, request),
         }
+    }
+
+    #[inline(always)]
+    pub fn add_on_one_key(
+        &mut self,
+        handler: DataHandler,
+        at: usize,
+        address: Address,
+        source: Source,
+        mode: Mode,
+    ) {
+        self.push(
+            Step::new(Some(handler), source, mode).on_key(at, address),
+            Delivery::Send,
+        );
     }
 
     #[inline(never)]

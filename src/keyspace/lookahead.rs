@@ -8,7 +8,7 @@ use super::database::Database;
 use super::key::Hint;
 
 /// The most lookups in a batch.
-pub const BATCH: usize = 32;
+pub const BATCH: usize = 64;
 
 /// Returns a hint for each database and hash. Any after the first [`BATCH`] are left out.
 #[inline(always)]

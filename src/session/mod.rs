@@ -201,7 +201,7 @@ impl Session {
             };
             if !args.is_empty() {
                 commands += 1;
-                flow = dispatch.command(&args, source);
+                flow = dispatch.command(args, source);
                 if flow == Flow::Exec {
                     flow = dispatch.exec(&mut turn.inputs, &mut turn.spans, &engine.router);
                 }

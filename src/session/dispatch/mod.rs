@@ -24,6 +24,12 @@ pub enum Flow {
     Exec,
 }
 
+enum Refusal {
+    Arity,
+    NoAuth,
+    OutOfMemory,
+}
+
 pub struct Dispatch<'a> {
     context: &'a Context<'a>,
     plan: &'a mut Plan,
@@ -95,31 +101,26 @@ impl<'a> Dispatch<'a> {
         self.plan.len()
     }
 
+    /// The commonest kind of command is added here. Every other call takes a copy of the arguments,
+    /// which lets this path keep them in registers.
     #[inline(always)]
-    pub fn command(&mut self, args: &Args, source: Source) -> Flow {
-        if !self.is_ordinary {
-            return self.unusual_command(args, source);
-        }
-        let command = match self.check(args) {
-            Ok(command) => command,
-            Err(error) => return self.refuse(args, error),
-        };
-        let request = Request {
-            command,
-            args,
-            source,
-            mode: self.mode,
-        };
-        // Comparing first is quicker than the jump table of a full match.
-        if let Handler::Keys(handler) = command.handler {
-            self.plan.add_keyed(handler, request);
+    pub fn command(&mut self, args: Args, source: Source) -> Flow {
+        if self.is_ordinary
+            && let Some(command) = self.registry.find(args.get(0))
+            && let (Handler::Keys(handler), Some(at)) = (command.handler, command.only_key)
+            && self.refusal(command, args.len()).is_none()
+        {
+            self.note_last(command);
+            self.plan
+                .add_on_one_key(handler, at, args.address(at), source, self.mode);
             return Flow::Continue;
         }
-        self.route(request)
+        self.other_command(args, source)
     }
 
     #[inline(never)]
-    fn unusual_command(&mut self, args: &Args, source: Source) -> Flow {
+    fn other_command(&mut self, args: Args, source: Source) -> Flow {
+        let args = &args;
         let first_step = self.plan.len();
         self.is_muted = self.mode.replies != Replies::On;
         let is_skipped = self.mode.replies == Replies::SkipNext;
@@ -162,21 +163,36 @@ impl<'a> Dispatch<'a> {
     #[inline(always)]
     fn check(&self, args: &Args) -> Result<&'static Registered, Error> {
         let command = self.registry.identify(args)?;
+        self.note_last(command);
+        match self.refusal(command, args.len()) {
+            None => Ok(command),
+            Some(Refusal::Arity) => Err(Error::arity(command.name)),
+            Some(Refusal::NoAuth) => Err(Error::new("NOAUTH Authentication required.")),
+            Some(Refusal::OutOfMemory) => Err(OUT_OF_MEMORY),
+        }
+    }
+
+    #[inline(always)]
+    fn refusal(&self, command: &Registered, len: usize) -> Option<Refusal> {
+        if !command.accepts(len) {
+            Some(Refusal::Arity)
+        } else if self.is_locked_out && !command.flags.contains(Flags::NO_AUTH) {
+            Some(Refusal::NoAuth)
+        } else {
+            command
+                .flags
+                .intersects(self.refused)
+                .then_some(Refusal::OutOfMemory)
+        }
+    }
+
+    #[inline(always)]
+    fn note_last(&self, command: &Registered) {
         self.context
             .client
             .activity
             .last_command
             .set(u64::from(command.id) + 1);
-        if !command.accepts(args.len()) {
-            return Err(Error::arity(command.name));
-        }
-        if self.is_locked_out && !command.flags.contains(Flags::NO_AUTH) {
-            return Err(Error::new("NOAUTH Authentication required."));
-        }
-        if command.flags.intersects(self.refused) {
-            return Err(OUT_OF_MEMORY);
-        }
-        Ok(command)
     }
 
     #[inline]
