@@ -156,6 +156,7 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
             handler(db, args, reply)
         })
     });
+    db.log_as_sent(waiter.db, args.from(0));
     match wait.map(|wait| wait.retry_at.unwrap_or(Millis::MAX)) {
         None => finish(scene, db, client, waiter, reply),
         Some(retry_at) if retry_at < waiter.retry_at.swap(retry_at, Relaxed) => {

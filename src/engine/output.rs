@@ -1,5 +1,6 @@
 //! The replies of one lane, back to back in the order of its steps.
 
+use crate::keyspace::Effects;
 use crate::resp::{Outcome, Protocol, Reply, write_reply};
 
 /// A buffer that grew past this is given back after its turn.
@@ -7,6 +8,7 @@ const KEPT_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Output {
+    pub effects: Effects,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     /// How many replies have been taken, and where the next begins.
@@ -37,6 +39,7 @@ impl Output {
 
     pub fn clear(&mut self) {
         self.bytes.clear();
+        self.effects.clear();
         self.bytes.shrink_to(KEPT_BYTES);
         self.ends.clear();
         self.ends.shrink_to(KEPT_BYTES / 8);

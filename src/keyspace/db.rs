@@ -5,6 +5,7 @@ use fastrand::Rng;
 use super::Keyspace;
 use super::database::Database;
 use super::edit::Edit;
+use super::effects::{Cause, Record};
 use super::entry::Entry;
 use super::event::{Event, EventClass};
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
@@ -88,6 +89,37 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn now(&self) -> Millis {
         self.moment.now
+    }
+
+    /// Whether something that is given this deadline must go at once. That is never so for a command
+    /// from a log, since a later one may lift the deadline.
+    #[inline]
+    pub fn is_due(&self, deadline: Millis) -> bool {
+        deadline <= self.moment.expiry_clock
+    }
+
+    #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.moment.effects.is_some()
+    }
+
+    /// Logs a record in place of the running command, after any that it has given already. A command
+    /// must do so if it depends on the clock, on chance or on this server's encodings, if it blocks
+    /// or is split, or if an older command says the same. `write` runs only while there is a log.
+    #[inline]
+    pub fn log(&mut self, write: impl FnOnce(&mut Record)) {
+        self.moment.log(self.index, Cause::Command, write);
+    }
+
+    /// Ends a command that was sent to a database, and logs its words if nothing else stands for
+    /// what it changed.
+    #[inline]
+    pub fn log_as_sent<'w>(&mut self, db: DbIndex, words: impl Iterator<Item = &'w [u8]>) {
+        if self.moment.has_changed && !self.moment.has_logged {
+            self.moment
+                .log(db, Cause::Command, |record| _ = record.words(words));
+        }
+        (self.moment.has_changed, self.moment.has_logged) = (false, false);
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use super::Keyspace;
 use super::database::Database;
+use super::effects::{Cause, Record};
 use super::entry::{Content, fits_inline};
 use super::event::Event;
 use super::key::{DbIndex, Key};
@@ -12,6 +13,7 @@ use super::moment::Moment;
 use super::object::{Kind, Object, Stored, Str, Value};
 use super::slab::Handle;
 use super::time::Deadline;
+use super::usage::Usage;
 
 /// A result that tells whether the operation behind it changed anything.
 pub trait Changed {
@@ -61,6 +63,7 @@ pub struct Edit<'a, T> {
     lent_bytes: Option<usize>,
     changed: bool,
     is_counted: bool,
+    cause: Cause,
     /// The key is known to hold a string without a deadline, which needs no second look.
     is_plain: bool,
     event: Event,
@@ -88,6 +91,7 @@ impl<'a, T> Edit<'a, T> {
             lent_bytes: None,
             changed: false,
             is_counted: true,
+            cause: Cause::Command,
             is_plain: false,
             event,
             later_event: Event::NONE,
@@ -126,6 +130,31 @@ impl<'a, T> Edit<'a, T> {
     pub fn uncounted(mut self) -> Self {
         self.is_counted = false;
         self
+    }
+
+    /// For a change that the server makes of its own accord, which must log its own record.
+    pub(super) fn for_upkeep(mut self) -> Self {
+        self.cause = Cause::Upkeep;
+        self
+    }
+
+    #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.moment.effects.is_some()
+    }
+
+    /// See [`super::Db::log`].
+    #[inline]
+    pub fn log(&mut self, write: impl FnOnce(&mut Record)) {
+        self.moment.log(self.db, self.cause, write);
+    }
+
+    /// Does nothing if the key does not exist.
+    pub fn set_usage(&mut self, usage: Usage) {
+        if let Some(handle) = self.handle {
+            let now = self.moment.now;
+            self.database().entries.set_usage(handle, usage, now);
+        }
     }
 
     /// Counts a hit or a miss, as reading the key would.
@@ -401,6 +430,7 @@ impl<T> Drop for Edit<'_, T> {
         let emptied = !self.is_plain && self.exists() && self.review();
         if self.changed {
             self.keyspace.stats.changes.add(self.is_counted.into());
+            self.moment.has_changed |= self.cause == Cause::Command;
             if !self.moment.announced.is_empty() || !self.keyspace.observers.is_empty() {
                 self.publicise(emptied);
             }

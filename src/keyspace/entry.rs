@@ -14,6 +14,7 @@ use super::db::Touch;
 use super::object::{Object, Value};
 use super::slab::{self, Handle, Slab};
 use super::time::{Deadline, Millis};
+use super::usage::Usage;
 use super::wheel::Filing;
 
 type LongKey = Box<[u8]>;
@@ -438,6 +439,16 @@ impl Entries {
             unsafe { entry.slot.cast().write(entry.header.0) };
         }
         entry
+    }
+
+    pub fn set_usage(&mut self, handle: Handle, usage: Usage, now: Millis) {
+        if let Usage::Idle(seconds) = usage {
+            let ticks = (seconds.saturating_mul(1000) / ACCESS_TICK_MS).min(i32::MAX as u64);
+            let accessed = access_clock(now).wrapping_sub(ticks as u32);
+            self.update_header(handle, |header| {
+                header.with(Header::ACCESS, accessed as usize)
+            });
+        }
     }
 
     pub fn set_filing(&mut self, handle: Handle, filing: Filing) {

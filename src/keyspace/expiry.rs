@@ -23,7 +23,7 @@ impl Keyspace {
     #[inline(always)]
     pub(super) fn find(&mut self, db: DbIndex, key: Key, moment: &mut Moment) -> Option<Handle> {
         let (handle, entry) = self.database(db).find_entry(key)?;
-        if entry.filing() == Filing::NONE || !entry.has_expired_part(moment.now) {
+        if entry.filing() == Filing::NONE || !entry.has_expired_part(moment.expiry_clock) {
             return Some(handle);
         }
         self.find_after_expiry(db, key, handle, moment)
@@ -56,15 +56,19 @@ impl Keyspace {
             .database(db)
             .entries
             .get(handle)
-            .has_expired(moment.now)
+            .has_expired(moment.expiry_clock)
         {
             self.stats.expired_keys.add(1);
-            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, moment).remove();
+            let mut expired =
+                Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, moment).for_upkeep();
+            expired.remove();
+            expired.log(|record| _ = record.word("DEL").word(key.name));
             return 0;
         }
         let last_past = moment.now - 1;
         let removed =
             Edit::<Hash>::open(self, db, key, Some(handle), Event::hash("hexpired"), moment)
+                .for_upkeep()
                 .attempt(|hash| hash.remove_expired(last_past, fields));
         self.stats.expired_fields.add(removed as u64);
         removed
@@ -108,7 +112,7 @@ impl Keyspace {
         let hash_if_due = |&handle: &Handle| {
             let entry = database.entries.try_get(handle)?;
             let hash = entry
-                .has_expired_part(moment.now)
+                .has_expired_part(moment.expiry_clock)
                 .then(|| self.router.hash(entry.key()))?;
             database.table.probe(hash);
             Some(hash)

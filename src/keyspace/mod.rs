@@ -3,6 +3,7 @@
 mod database;
 mod db;
 mod edit;
+mod effects;
 mod entry;
 mod event;
 mod expiry;
@@ -15,6 +16,7 @@ mod observers;
 mod slab;
 mod table;
 mod time;
+mod usage;
 mod waiter;
 mod wheel;
 
@@ -25,6 +27,7 @@ use fastrand::Rng;
 pub use self::database::Database;
 pub use self::db::{Db, Flush, Settings, Touch};
 pub use self::edit::{Changed, Edit};
+pub use self::effects::{Cause, Effect, Effects, Record};
 pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
 use self::graveyard::Graveyard;
@@ -32,10 +35,11 @@ pub use self::key::{
     Address, DATABASES, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, ShardSet,
 };
 pub use self::lookahead::{BATCH, look_ahead};
-pub use self::moment::{Moment, Notice};
+pub use self::moment::{Expiry, Moment, Notice};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
 pub use self::observers::{Observers, WatchFlag};
 pub use self::time::{Deadline, Millis, Position, Sequence};
+pub use self::usage::Usage;
 pub use self::waiter::{Wait, Waiter};
 use crate::metrics::ShardStats;
 
@@ -138,6 +142,7 @@ impl Keyspace {
     fn flush(&mut self, db: DbIndex, mode: Flush, moment: &mut Moment) {
         let old = std::mem::take(self.database_and_router(db).0);
         self.stats.changes.add(old.len() as u64);
+        moment.has_changed = true;
         self.observers
             .note_changes(db, |key| old.find(key).is_some(), moment);
         if mode == Flush::Background && !old.is_empty() {
@@ -159,6 +164,7 @@ impl Keyspace {
         self.databases.swap(first.index(), second.index());
         self.unpublished |= 1 << first.index() | 1 << second.index();
         self.stats.changes.add(1);
+        moment.has_changed = true;
     }
 }
 

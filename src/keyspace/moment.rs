@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::effects::{Cause, Effects, Record};
 use super::event::{Event, EventClass};
 use super::key::{DbIndex, Key, OwnedKey};
 use super::time::Millis;
@@ -13,8 +14,24 @@ pub struct Notice {
     pub key: OwnedKey,
 }
 
+/// Whether deadlines take effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expiry {
+    #[default]
+    On,
+    /// For commands from a log, which has its own records of what expired, and when.
+    Suspended,
+}
+
 pub struct Moment {
     pub now: Millis,
+    /// The time that deadlines are compared with: now, or 0 while expiry is suspended.
+    pub(super) expiry_clock: Millis,
+    /// Where records go, while there is a log.
+    pub effects: Option<Effects>,
+    /// Whether the running command has changed anything, and has given records of its own.
+    pub(super) has_changed: bool,
+    pub(super) has_logged: bool,
     /// The classes of event that are published.
     pub(super) announced: EventClass,
     pub notices: Vec<Notice>,
@@ -26,9 +43,28 @@ impl Moment {
     pub(super) fn new(now: Millis, chosen: EventClass) -> Self {
         Self {
             now,
+            expiry_clock: now,
+            effects: None,
+            has_changed: false,
+            has_logged: false,
             announced: chosen.published(),
             notices: Vec::new(),
             ready: VecDeque::new(),
+        }
+    }
+
+    pub fn set_expiry(&mut self, expiry: Expiry) {
+        self.expiry_clock = match expiry {
+            Expiry::On => self.now,
+            Expiry::Suspended => 0,
+        };
+    }
+
+    #[inline]
+    pub(super) fn log(&mut self, db: DbIndex, cause: Cause, write: impl FnOnce(&mut Record)) {
+        if let Some(effects) = &mut self.effects {
+            effects.push(db, cause, write);
+            self.has_logged |= cause == Cause::Command;
         }
     }
 

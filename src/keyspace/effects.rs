@@ -1,0 +1,134 @@
+//! What commands did, as the commands that would do it again. A command that changed something is
+//! recorded as it was sent, unless it gives records of its own.
+
+use super::key::DbIndex;
+use crate::number::push_double;
+use crate::resp::{Encoder, Protocol};
+
+/// A buffer that grew past this is given back after its turn.
+const KEPT_BYTES: usize = 4 << 20;
+
+/// Why a record is in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Command,
+    /// The server removed something of its own accord, and no client waits to hear of it.
+    Upkeep,
+}
+
+/// One record, as a request in RESP.
+pub struct Effect<'a> {
+    pub db: DbIndex,
+    pub cause: Cause,
+    pub request: &'a [u8],
+}
+
+struct Mark {
+    step: u32,
+    db: DbIndex,
+    cause: Cause,
+    end: usize,
+}
+
+/// The records of one lane of a turn, in the order of its steps.
+#[derive(Default)]
+pub struct Effects {
+    bytes: Vec<u8>,
+    marks: Vec<Mark>,
+    /// The step that is running.
+    step: u32,
+    taken: usize,
+}
+
+impl Effects {
+    #[inline]
+    pub fn begin_step(&mut self, step: u32) {
+        self.step = step;
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, db: DbIndex, cause: Cause, write: impl FnOnce(&mut Record)) {
+        let start = self.bytes.len();
+        // Most requests have under ten words, so leave room for a count of one digit.
+        self.bytes.extend_from_slice(b"*0\r\n");
+        let mut record = Record {
+            out: &mut self.bytes,
+            words: 0,
+        };
+        write(&mut record);
+        match record.words {
+            words @ ..10 => self.bytes[start + 1] += words as u8,
+            words => {
+                let count = itoa::Buffer::new().format(words).as_bytes().to_vec();
+                self.bytes.splice(start + 1..start + 2, count);
+            }
+        }
+        self.marks.push(Mark {
+            step: self.step,
+            db,
+            cause,
+            end: self.bytes.len(),
+        });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.marks.is_empty()
+    }
+
+    /// Takes the next record, if it is of this step.
+    #[inline]
+    pub fn take(&mut self, step: u32) -> Option<Effect<'_>> {
+        let mark = self
+            .marks
+            .get(self.taken)
+            .filter(|mark| mark.step == step)?;
+        let start = self.marks[..self.taken].last().map_or(0, |last| last.end);
+        self.taken += 1;
+        Some(Effect {
+            db: mark.db,
+            cause: mark.cause,
+            request: &self.bytes[start..mark.end],
+        })
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.bytes.shrink_to(KEPT_BYTES);
+        self.marks.clear();
+        self.marks.shrink_to(KEPT_BYTES / size_of::<Mark>());
+        self.taken = 0;
+    }
+}
+
+/// A command that is being written to the log, a word at a time.
+pub struct Record<'a> {
+    out: &'a mut Vec<u8>,
+    words: usize,
+}
+
+impl Record<'_> {
+    #[inline]
+    pub fn word(&mut self, word: impl AsRef<[u8]>) -> &mut Self {
+        Encoder::new(self.out, Protocol::Resp2).bulk(word.as_ref());
+        self.words += 1;
+        self
+    }
+
+    #[inline]
+    pub fn words(&mut self, words: impl IntoIterator<Item: AsRef<[u8]>>) -> &mut Self {
+        words
+            .into_iter()
+            .fold(self, |record, word| record.word(word))
+    }
+
+    #[inline]
+    pub fn int(&mut self, number: impl itoa::Integer) -> &mut Self {
+        self.word(itoa::Buffer::new().format(number))
+    }
+
+    pub fn double(&mut self, number: f64) -> &mut Self {
+        let mut text = Vec::new();
+        push_double(&mut text, number);
+        self.word(text)
+    }
+}
