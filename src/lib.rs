@@ -10,6 +10,7 @@ pub mod keyspace;
 pub mod metrics;
 pub mod number;
 pub mod prefetch;
+pub mod rdb;
 pub mod resp;
 pub mod runtime;
 pub mod session;

@@ -1,0 +1,188 @@
+//! Reads a file as blocks of whole records, each of which can be decoded by itself, on any thread.
+
+use std::borrow::Cow;
+use std::io::{Cursor, Read};
+
+use bytes::Bytes;
+
+use super::fault::{Cause, Error, Fault, unsupported};
+use super::input::{Input, StoredString};
+use super::{Checksum, Record, Version, record};
+use crate::keyspace::{DATABASES, DbIndex};
+
+/// A block ends with the record that takes it to this size, if not before.
+const BLOCK_BYTES: usize = 1 << 20;
+
+pub struct Block {
+    pub bytes: Bytes,
+    /// Where it starts in the file.
+    pub offset: u64,
+    pub version: Version,
+    /// The database that is selected at its start.
+    pub db: DbIndex,
+}
+
+impl Block {
+    /// Shows `visit` each record, with the database that is selected once it has been read. `visit`
+    /// may fail with a fault from decoding the record's value.
+    #[inline]
+    pub fn for_each<'a>(
+        &'a self,
+        mut visit: impl FnMut(DbIndex, Record<'a>) -> Result<(), Fault>,
+    ) -> Result<(), Error> {
+        let (mut input, mut db) = (Input::new(&self.bytes), self.db);
+        while !input.is_empty() {
+            let record = record::read(&mut input, self.version, StoredString::expand)
+                .and_then(|record| follow(&record, &mut db).map(|()| record))
+                .map_err(|cause| input.fault(cause).in_file(self.offset))?;
+            visit(db, record).map_err(|fault| fault.in_file(self.offset))?;
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn follow(record: &Record, db: &mut DbIndex) -> Result<(), Cause> {
+    if let &Record::Select(index) = record {
+        let beyond = || unsupported(format!("database {index}, beyond the first {DATABASES},"));
+        *db = DbIndex::new(index.cast_signed()).ok_or_else(beyond)?;
+    }
+    Ok(())
+}
+
+/// The blocks of a file. The checksum is verified before the last is given. It reads ahead, so
+/// whatever follows the RDB must be taken from [`Self::into_rest`].
+pub struct Blocks<R> {
+    reader: R,
+    version: Version,
+    /// What has been read and not yet given.
+    unread: Bytes,
+    /// Where that starts in the file.
+    offset: u64,
+    db: DbIndex,
+    checksum: Checksum,
+    is_finished: bool,
+}
+
+impl<R: Read> Blocks<R> {
+    /// Reads the header.
+    pub fn new(reader: R) -> Result<Self, Error> {
+        let mut blocks = Self {
+            reader,
+            version: Version::BASE,
+            unread: Bytes::new(),
+            offset: 0,
+            db: DbIndex::default(),
+            checksum: Checksum::new(),
+            is_finished: false,
+        };
+        blocks.read_more()?;
+        blocks.version = Version::parse(&blocks.unread).map_err(|fault| fault.in_file(0))?;
+        blocks.advance(Version::HEADER_LEN);
+        Ok(blocks)
+    }
+
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The bytes that have been given so far. After the last block, that is the length of the RDB.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// All that comes after [`Self::offset`].
+    pub fn into_rest(self) -> impl Read {
+        Cursor::new(self.unread).chain(self.reader)
+    }
+
+    fn read_block(&mut self) -> Result<Block, Error> {
+        let (offset, db) = (self.offset, self.db);
+        let len = loop {
+            match self.measure() {
+                Ok(len) => break len,
+                Err(fault) if fault.cause == Cause::Truncated && self.read_more()? => {}
+                Err(fault) => return Err(fault.in_file(offset)),
+            }
+        };
+        let bytes = self.advance(len);
+        if self.is_finished && self.version.has_checksum() {
+            self.verify()?;
+        }
+        Ok(Block {
+            bytes,
+            offset,
+            version: self.version,
+            db,
+        })
+    }
+
+    /// The length of the next block. A fault is reported once the records before it have been given.
+    fn measure(&mut self) -> Result<usize, Fault> {
+        let mut input = Input::new(&self.unread);
+        let mut len = 0;
+        while len < BLOCK_BYTES && !self.is_finished {
+            let is_end = record::read(&mut input, self.version, |_| Ok(Cow::Borrowed(&[])))
+                .and_then(|record| {
+                    follow(&record, &mut self.db)?;
+                    Ok(matches!(record, Record::End))
+                });
+            match is_end {
+                Ok(is_end) => (len, self.is_finished) = (input.offset(), is_end),
+                Err(cause) if len == 0 => return Err(input.fault(cause)),
+                Err(_) => break,
+            }
+        }
+        Ok(len)
+    }
+
+    fn verify(&mut self) -> Result<(), Error> {
+        if self.unread.len() < size_of::<u64>() {
+            self.read_more()?;
+        }
+        let (offset, computed) = (self.offset, self.checksum.value());
+        let cause = match Input::new(&self.unread).array().map(u64::from_le_bytes) {
+            Ok(stored) if stored == 0 || stored == computed => {
+                self.advance(size_of::<u64>());
+                return Ok(());
+            }
+            Ok(stored) => Cause::Checksum { stored, computed },
+            Err(cause) => cause,
+        };
+        Err(Error::Format { offset, cause })
+    }
+
+    fn advance(&mut self, len: usize) -> Bytes {
+        let bytes = self.unread.split_to(len);
+        self.checksum.update(&bytes);
+        self.offset += len as u64;
+        bytes
+    }
+
+    /// Fills a block, or doubles what is held if a record needs more. Says whether anything came.
+    fn read_more(&mut self) -> Result<bool, Error> {
+        let held = self.unread.len();
+        let wanted = BLOCK_BYTES.max(2 * held);
+        let mut buffer = Vec::with_capacity(wanted);
+        buffer.extend_from_slice(&std::mem::take(&mut self.unread));
+        let mut reader = self.reader.by_ref().take((wanted - held) as u64);
+        let result = reader.read_to_end(&mut buffer);
+        let offset = self.offset + buffer.len() as u64;
+        self.unread = buffer.into();
+        Ok(result.map_err(|error| Error::Io { offset, error })? > 0)
+    }
+}
+
+/// Ends after an error.
+impl<R: Read> Iterator for Blocks<R> {
+    type Item = Result<Block, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.is_finished {
+            return None;
+        }
+        let block = self.read_block();
+        self.is_finished |= block.is_err();
+        Some(block)
+    }
+}

@@ -1,0 +1,65 @@
+//! Decodes a whole file, to tell whether it would load.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Read;
+
+use super::{Blocks, Decoded, Error, Record, Version};
+use crate::types::Limits;
+
+/// What a sound file holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    pub version: Version,
+    /// The length of the RDB. Whatever follows it is not looked at.
+    pub bytes: u64,
+    /// How many keys there are of each type, expired ones too.
+    pub keys: BTreeMap<&'static str, u64>,
+    /// How many of them have deadlines.
+    pub expiring: u64,
+    pub functions: u64,
+}
+
+pub fn check(reader: impl Read) -> Result<Summary, Error> {
+    let limits = Limits::default();
+    let mut blocks = Blocks::new(reader)?;
+    let (mut keys, mut expiring, mut functions) = (BTreeMap::new(), 0, 0);
+    for block in &mut blocks {
+        block?.for_each(|_, record| {
+            functions += u64::from(matches!(record, Record::Function(_)));
+            if let Record::Entry(entry) = record {
+                let type_name = match entry.value.decode(&limits, 0)? {
+                    Decoded::String(_) => "string",
+                    Decoded::Object(object) => object.view().type_name(),
+                    Decoded::Empty => return Ok(()),
+                };
+                *keys.entry(type_name).or_default() += 1;
+                expiring += u64::from(entry.deadline.is_some());
+            }
+            Ok(())
+        })?;
+    }
+    Ok(Summary {
+        version: blocks.version(),
+        bytes: blocks.offset(),
+        keys,
+        expiring,
+        functions,
+    })
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let total: u64 = self.keys.values().sum();
+        write!(
+            out,
+            "{}, {} bytes, {total} keys (",
+            self.version, self.bytes
+        )?;
+        for (type_name, count) in &self.keys {
+            write!(out, "{count} {type_name}, ")?;
+        }
+        let (expiring, functions) = (self.expiring, self.functions);
+        write!(out, "{expiring} expiring), {functions} function libraries")
+    }
+}

@@ -1,0 +1,28 @@
+//! The RDB format of snapshots and of DUMP's payloads, as bytes in and bytes out. `docs/rdb.md` says
+//! what is read, written and refused.
+//!
+//! Reading takes two passes, so that one thread can find where records end while others decode them.
+
+mod blocks;
+mod check;
+mod checksum;
+mod decode;
+mod fault;
+mod input;
+mod layout;
+mod lzf;
+mod output;
+mod record;
+mod skip;
+mod version;
+mod writer;
+
+pub use self::blocks::{Block, Blocks};
+pub use self::check::{Summary, check};
+pub use self::checksum::Checksum;
+pub use self::decode::{Decoded, Encoded};
+pub use self::fault::{Cause, Error, Fault};
+pub use self::output::Output;
+pub use self::record::{Record, Stored, next_record};
+pub use self::version::Version;
+pub use self::writer::Writer;

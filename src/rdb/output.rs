@@ -1,0 +1,146 @@
+//! Where written bytes go, and the format's lengths and strings.
+
+use super::layout::marker;
+use super::lzf::{Compressor, MAX_PIECE};
+use crate::number::parse_int;
+
+/// Shorter strings are not worth compressing.
+const COMPRESSED_FROM: usize = 21;
+/// What compression must save, to pay for its marker and second length.
+const LEAST_SAVING: usize = 4;
+
+pub trait Output {
+    fn buffer(&mut self) -> &mut Vec<u8>;
+
+    /// A chance to empty the buffer in the middle of a value. It comes after every few hundred
+    /// kilobytes at most, and perhaps after every element, so it must be cheap to decline.
+    #[inline(always)]
+    fn spill(&mut self) {}
+}
+
+impl Output for Vec<u8> {
+    #[inline(always)]
+    fn buffer(&mut self) -> &mut Vec<u8> {
+        self
+    }
+}
+
+#[inline(always)]
+pub fn push_number(out: &mut Vec<u8>, number: u64) {
+    if number < 1 << 6 {
+        out.push(number as u8);
+    } else if number < 1 << 14 {
+        out.extend_from_slice(&[marker::LENGTH_14 | (number >> 8) as u8, number as u8]);
+    } else if let Ok(number) = u32::try_from(number) {
+        out.push(marker::LENGTH_32);
+        out.extend_from_slice(&number.to_be_bytes());
+    } else {
+        out.push(marker::LENGTH_64);
+        out.extend_from_slice(&number.to_be_bytes());
+    }
+}
+
+#[inline(always)]
+pub fn push_count(out: &mut Vec<u8>, count: usize) {
+    push_number(out, count as u64);
+}
+
+#[inline(always)]
+pub fn push_time(out: &mut Vec<u8>, time: u64) {
+    out.extend_from_slice(&time.to_le_bytes());
+}
+
+#[inline]
+fn push_int(out: &mut Vec<u8>, value: i32) {
+    let [a, b, c, d] = value.to_le_bytes();
+    if i8::try_from(value).is_ok() {
+        out.extend_from_slice(&[marker::INT_8, a]);
+    } else if i16::try_from(value).is_ok() {
+        out.extend_from_slice(&[marker::INT_16, a, b]);
+    } else {
+        out.extend_from_slice(&[marker::INT_32, a, b, c, d]);
+    }
+}
+
+/// Writes each string in its shortest form.
+pub struct StringWriter {
+    pub compresses: bool,
+    compressor: Compressor,
+    compressed: Vec<u8>,
+}
+
+impl StringWriter {
+    pub fn new(compresses: bool) -> Self {
+        Self {
+            compresses,
+            compressor: Compressor::default(),
+            compressed: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, out: &mut impl Output, string: &[u8]) {
+        if string.len() > MAX_PIECE {
+            return self.write_in_pieces(out, string);
+        }
+        let out = out.buffer();
+        if string.len() <= "-2147483648".len() {
+            if let Some(Ok(value)) = parse_int(string).map(i32::try_from) {
+                return push_int(out, value);
+            }
+        } else if string.len() >= COMPRESSED_FROM && self.compresses && self.compress(out, string) {
+            return;
+        }
+        push_count(out, string.len());
+        out.extend_from_slice(string);
+    }
+
+    /// Writes nothing unless compression pays.
+    fn compress(&mut self, out: &mut Vec<u8>, string: &[u8]) -> bool {
+        self.compressed.clear();
+        let pays = self.compressor.try_compress(string, &mut self.compressed)
+            && begin_compressed(out, self.compressed.len(), string.len());
+        if pays {
+            out.extend_from_slice(&self.compressed);
+        }
+        pays
+    }
+
+    /// The compressed length comes first, so a long string is compressed once to learn that and
+    /// again to write it, rather than held in memory.
+    #[cold]
+    fn write_in_pieces(&mut self, out: &mut impl Output, string: &[u8]) {
+        let pieces = string.chunks(MAX_PIECE);
+        let is_compressed = self.compresses && {
+            let lengths = pieces.clone().map(|piece| {
+                self.compressed.clear();
+                self.compressor.compress(piece, &mut self.compressed);
+                self.compressed.len()
+            });
+            begin_compressed(out.buffer(), lengths.sum(), string.len())
+        };
+        if !is_compressed {
+            push_count(out.buffer(), string.len());
+        }
+        for piece in pieces {
+            if is_compressed {
+                self.compressor.compress(piece, out.buffer());
+            } else {
+                out.buffer().extend_from_slice(piece);
+            }
+            out.spill();
+        }
+    }
+}
+
+/// Writes what precedes a compressed string, if it is enough shorter.
+#[inline]
+fn begin_compressed(out: &mut Vec<u8>, compressed_len: usize, len: usize) -> bool {
+    let pays = compressed_len + LEAST_SAVING <= len;
+    if pays {
+        out.push(marker::COMPRESSED);
+        push_count(out, compressed_len);
+        push_count(out, len);
+    }
+    pays
+}

@@ -1,0 +1,71 @@
+//! The versions of the format. Redis and Valkey share those up to 11, and differ from there on.
+
+use std::fmt;
+
+use super::fault::{Cause, Fault, unsupported};
+
+/// Redis's 1 to 14, or Valkey's 80, which counts as the highest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(u16);
+
+impl Version {
+    /// The last that both Redis and Valkey load.
+    pub const BASE: Self = Self(11);
+    pub const HEADER_LEN: usize = 9;
+    const LATEST: Self = Self(14);
+    const VALKEY: Self = Self(80);
+
+    pub fn new(number: u16) -> Option<Self> {
+        let version = Self(number);
+        ((Self(1)..=Self::LATEST).contains(&version) || version.is_valkey()).then_some(version)
+    }
+
+    pub fn number(self) -> u16 {
+        self.0
+    }
+
+    pub fn header(self) -> [u8; Self::HEADER_LEN] {
+        let mut header = match self {
+            Self::VALKEY => *b"VALKEY000",
+            _ => *b"REDIS0000",
+        };
+        header[7] += (self.0 / 10) as u8;
+        header[8] += (self.0 % 10) as u8;
+        header
+    }
+
+    /// Reads the header that a file starts with.
+    pub fn parse(header: &[u8]) -> Result<Self, Fault> {
+        let header = &header[..header.len().min(Self::HEADER_LEN)];
+        Self::from_header(header).map_err(|cause| Fault { offset: 0, cause })
+    }
+
+    fn from_header(header: &[u8]) -> Result<Self, Cause> {
+        let agrees = |magic: &&str| magic.bytes().zip(header).all(|(a, &b)| a == b);
+        let magic = ["REDIS", "VALKEY"].into_iter().find(agrees);
+        let magic = magic.ok_or(Cause::NotRdb)?;
+        if header.len() < Self::HEADER_LEN {
+            return Err(Cause::Truncated);
+        }
+        let digits = str::from_utf8(&header[magic.len()..]).map_err(|_| Cause::NotRdb)?;
+        let number = digits.parse().map_err(|_| Cause::NotRdb)?;
+        Self::new(number)
+            .filter(|version| version.header() == header)
+            .ok_or_else(|| unsupported(format!("the version {magic}{digits}")))
+    }
+
+    /// Whether eight bytes follow the last record. They are zero if no checksum was computed.
+    pub fn has_checksum(self) -> bool {
+        self.0 >= 5
+    }
+
+    pub(super) fn is_valkey(self) -> bool {
+        self == Self::VALKEY
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.header().escape_ascii().fmt(formatter)
+    }
+}
