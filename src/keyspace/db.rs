@@ -98,6 +98,12 @@ impl<'a> Db<'a> {
         deadline <= self.moment.expiry_clock
     }
 
+    /// Whether the command comes from a log, where some forms are allowed that no client may send.
+    #[inline]
+    pub fn is_replaying(&self) -> bool {
+        self.moment.expiry_clock != self.moment.now
+    }
+
     #[inline]
     pub fn is_logging(&self) -> bool {
         self.moment.effects.is_some()

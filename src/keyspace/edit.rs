@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::Keyspace;
 use super::database::Database;
-use super::effects::{Cause, Record};
+use super::effects::{Cause, KeyLog, Record};
 use super::entry::{Content, fits_inline};
 use super::event::Event;
 use super::key::{DbIndex, Key};
@@ -147,6 +147,19 @@ impl<'a, T> Edit<'a, T> {
     #[inline]
     pub fn log(&mut self, write: impl FnOnce(&mut Record)) {
         self.moment.log(self.db, self.cause, write);
+    }
+
+    /// Logs a command whose first argument is this key. `write` adds the others.
+    #[inline]
+    pub fn log_on_key(&mut self, command: &str, write: impl FnOnce(&mut Record)) {
+        let name = self.key.name;
+        self.log(|record| write(record.word(command).word(name)));
+    }
+
+    /// Keeps the running command from being logged as it was sent, though it counts as a change.
+    #[inline]
+    pub fn log_nothing(&mut self) {
+        self.moment.has_logged = true;
     }
 
     /// Does nothing if the key does not exist.
@@ -316,6 +329,16 @@ impl<T: Kind> Edit<'_, T> {
     #[inline]
     pub fn get(&self) -> Option<T::View<'_>> {
         T::view(self.value()?)
+    }
+
+    /// For records that quote the value. Gives nothing if there is no log, or no such key.
+    #[inline]
+    pub fn value_and_log(&mut self) -> Option<(T::View<'_>, KeyLog<'_>)> {
+        let effects = self.moment.effects.as_mut()?;
+        let entry = self.keyspace.database(self.db).entries.get(self.handle?);
+        self.moment.has_logged |= self.cause == Cause::Command;
+        let log = KeyLog::new(effects, self.db, self.cause, self.key.name);
+        Some((T::view(entry.value())?, log))
     }
 }
 

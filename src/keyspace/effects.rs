@@ -2,11 +2,11 @@
 //! recorded as it was sent, unless it gives records of its own.
 
 use super::key::DbIndex;
-use crate::number::push_double;
 use crate::resp::{Encoder, Protocol};
 
 /// A buffer that grew past this is given back after its turn.
 const KEPT_BYTES: usize = 4 << 20;
+const BATCH_ITEMS: usize = 1024;
 
 /// Why a record is in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,8 @@ impl Effects {
         match record.words {
             words @ ..10 => self.bytes[start + 1] += words as u8,
             words => {
-                let count = itoa::Buffer::new().format(words).as_bytes().to_vec();
+                let mut digits = itoa::Buffer::new();
+                let count = digits.format(words).bytes();
                 self.bytes.splice(start + 1..start + 2, count);
             }
         }
@@ -100,6 +101,49 @@ impl Effects {
     }
 }
 
+/// Takes the records of one key, which stand in place of the running command.
+pub struct KeyLog<'a> {
+    effects: &'a mut Effects,
+    db: DbIndex,
+    cause: Cause,
+    key: &'a [u8],
+}
+
+impl<'a> KeyLog<'a> {
+    pub(super) fn new(effects: &'a mut Effects, db: DbIndex, cause: Cause, key: &'a [u8]) -> Self {
+        Self {
+            effects,
+            db,
+            cause,
+            key,
+        }
+    }
+
+    /// Logs the words of `command`, the key, and what `write` adds.
+    #[inline]
+    pub fn record(&mut self, command: &str, write: impl FnOnce(&mut Record)) {
+        self.effects.push(self.db, self.cause, |record| {
+            write(record.words(command.split(' ')).word(self.key));
+        });
+    }
+
+    /// Logs a command as often as it takes to list the items, so that no record grows huge.
+    pub fn batches<I>(
+        &mut self,
+        command: &str,
+        items: impl IntoIterator<Item = I>,
+        mut write: impl FnMut(&mut Record, I),
+    ) {
+        let mut items = items.into_iter().peekable();
+        while items.peek().is_some() {
+            self.record(command, |record| {
+                let batch = items.by_ref().take(BATCH_ITEMS);
+                batch.for_each(|item| write(record, item));
+            });
+        }
+    }
+}
+
 /// A command that is being written to the log, a word at a time.
 pub struct Record<'a> {
     out: &'a mut Vec<u8>,
@@ -127,8 +171,8 @@ impl Record<'_> {
     }
 
     pub fn double(&mut self, number: f64) -> &mut Self {
-        let mut text = Vec::new();
-        push_double(&mut text, number);
-        self.word(text)
+        Encoder::new(self.out, Protocol::Resp2).double(number);
+        self.words += 1;
+        self
     }
 }

@@ -62,14 +62,19 @@ impl Keyspace {
             let mut expired =
                 Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, moment).for_upkeep();
             expired.remove();
-            expired.log(|record| _ = record.word("DEL").word(key.name));
+            expired.log_on_key("DEL", |_| {});
             return 0;
         }
         let last_past = moment.now - 1;
-        let removed =
+        let mut edit =
             Edit::<Hash>::open(self, db, key, Some(handle), Event::hash("hexpired"), moment)
-                .for_upkeep()
-                .attempt(|hash| hash.remove_expired(last_past, fields));
+                .for_upkeep();
+        if let Some((hash, mut log)) = edit.value_and_log() {
+            let expired = hash.expired_fields(last_past).take(fields);
+            log.batches("HDEL", expired, |record, field| _ = record.word(field));
+        }
+        let removed = edit.attempt(|hash| hash.remove_expired(last_past, fields));
+        drop(edit);
         self.stats.expired_fields.add(removed as u64);
         removed
     }

@@ -186,6 +186,21 @@ impl Hash {
         }
     }
 
+    /// The fields that [`Self::remove_expired`] would take, the earliest first.
+    pub fn expired_fields(&self, now: u64) -> impl Iterator<Item = &[u8]> {
+        let (packed, table) = match &self.0 {
+            Form::Packed(_) => (None, None),
+            Form::Expiring(expiring) => (Some(expiring.deadlines()), None),
+            Form::Table(table) => (None, table.deadlines.as_deref()),
+        };
+        let packed = self.iter().zip(packed.unwrap_or_default());
+        let packed = packed.map(|((field, _), &deadline)| (field, deadline));
+        let table = table.into_iter().flat_map(|all| all.range(0..all.len()));
+        packed
+            .chain(table.map(|(field, score)| (field, deadline_of(score))))
+            .map_while(move |(field, deadline)| (deadline <= now).then_some(field))
+    }
+
     /// Removes up to `at_most` fields whose deadline is `now` or earlier, and returns how many.
     pub fn remove_expired(&mut self, now: u64, at_most: usize) -> usize {
         match &mut self.0 {

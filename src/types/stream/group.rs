@@ -1,5 +1,5 @@
 //! A consumer group: how far it has read, its consumers, and the entries they have yet to
-//! acknowledge. Each pending entry is in the group's map and in exactly one consumer's.
+//! acknowledge. Each pending entry is in the group's map and, unless it was released, in one consumer's.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,6 +11,11 @@ use super::{Log, StreamId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConsumerId(usize);
 
+impl ConsumerId {
+    /// Holds the entries that XNACK has released. There is no such consumer to look up.
+    pub const NOBODY: Self = Self(usize::MAX);
+}
+
 /// The state of a pending entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delivery {
@@ -21,8 +26,32 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// The count of an entry that has failed for good. It grows no further.
+    pub const MAX_COUNT: u64 = i64::MAX as u64;
+
+    /// The state of an entry that is pending for no consumer.
+    pub fn released(count: u64) -> Self {
+        Self {
+            consumer: ConsumerId::NOBODY,
+            time: 0,
+            count,
+        }
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.consumer == ConsumerId::NOBODY
+    }
+
+    /// A released entry has been idle for ever, which replies show as -1.
     pub fn idle(&self, now: u64) -> u64 {
+        if self.is_released() {
+            return u64::MAX;
+        }
         now.saturating_sub(self.time)
+    }
+
+    pub fn next_count(&self) -> u64 {
+        self.count.saturating_add(1).min(Self::MAX_COUNT)
     }
 }
 
@@ -34,8 +63,10 @@ struct Pending {
 }
 
 impl Pending {
+    /// Released entries come first.
     fn age_key(&self) -> (u64, u64) {
-        (self.delivery.time, self.serial)
+        let is_held = u64::from(!self.delivery.is_released());
+        (self.delivery.time, is_held << 63 | self.serial)
     }
 }
 
@@ -127,6 +158,14 @@ impl Group {
         self.consumers[id.0].as_ref().expect("the consumer exists")
     }
 
+    /// The name of whoever holds a pending entry, which is empty if it was released.
+    pub fn holder(&self, delivery: Delivery) -> &[u8] {
+        if delivery.is_released() {
+            return b"";
+        }
+        self.consumer(delivery.consumer).name()
+    }
+
     /// The consumers in order of name.
     pub fn consumers(&self) -> impl ExactSizeIterator<Item = &Consumer> + Clone {
         self.names.values().map(|&id| self.consumer(id))
@@ -173,6 +212,11 @@ impl Group {
 
     pub fn pending_len(&self) -> usize {
         self.pending.len()
+    }
+
+    /// How many of the pending entries no consumer holds.
+    pub fn released_len(&self) -> usize {
+        self.pending.len() - self.consumers().map(Consumer::pending_len).sum::<usize>()
     }
 
     pub fn delivery(&self, id: StreamId) -> Option<Delivery> {
@@ -229,9 +273,11 @@ impl Group {
             Some(owner) => self.disown(owner, id),
             None => {}
         }
-        self.update_consumer(delivery.consumer, |consumer| {
-            consumer.pending.insert(id, ());
-        });
+        if !delivery.is_released() {
+            self.update_consumer(delivery.consumer, |consumer| {
+                consumer.pending.insert(id, ());
+            });
+        }
     }
 
     /// Says whether the entry was pending.
@@ -280,8 +326,10 @@ impl Group {
 
     #[inline]
     fn disown(&mut self, owner: ConsumerId, id: StreamId) {
-        self.update_consumer(owner, |consumer| {
-            consumer.pending.remove(id);
-        });
+        if owner != ConsumerId::NOBODY {
+            self.update_consumer(owner, |consumer| {
+                consumer.pending.remove(id);
+            });
+        }
     }
 }

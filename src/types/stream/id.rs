@@ -58,6 +58,13 @@ impl IdText {
     }
 }
 
+impl AsRef<[u8]> for IdText {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl std::ops::Deref for IdText {
     type Target = [u8];
 

@@ -97,7 +97,7 @@ impl Idempotency {
         (lapse > now).then_some(entry)
     }
 
-    /// Remembers an ID that [`Self::find`] does not know.
+    /// Remembers an ID, in place of any earlier use of it.
     pub fn record(&mut self, producer_name: &[u8], name: &[u8], entry: StreamId, now: u64) {
         let producer = match self.producers.get_mut(producer_name) {
             Some(producer) => {
@@ -112,6 +112,11 @@ impl Idempotency {
             }
         };
         let producer = Arc::make_mut(producer);
+        if producer.entries.contains_key(name) {
+            // IDs lapse in order, so whoever used this one again had forgotten all before it too.
+            let at = producer.queue.iter().position(|(old, _)| **old == *name);
+            producer.keep_latest(producer.queue.len() - at.map_or(0, |at| at + 1));
+        }
         producer.keep_latest(
             producer
                 .live_len(now)

@@ -131,8 +131,19 @@ impl Stream {
 
     /// Returns how many entries went.
     pub fn trim(&mut self, trim: Trim) -> usize {
+        self.trim_and_tell(trim, |_| {})
+    }
+
+    /// Also names each entry that goes, unless the references are kept.
+    pub fn trim_and_tell(&mut self, trim: Trim, mut tell: impl FnMut(StreamId)) -> usize {
         let Parts { log, groups, .. } = &mut *self.0;
-        let mut judge = |id| groups.release(id, trim.references);
+        let mut judge = |id| {
+            let verdict = groups.release(id, trim.references);
+            if matches!(verdict, Verdict::Delete) {
+                tell(id);
+            }
+            verdict
+        };
         match trim.references {
             References::Keep => log.trim(trim.threshold, trim.precision, None),
             _ => log.trim(trim.threshold, trim.precision, Some(&mut judge)),
