@@ -7,6 +7,7 @@ mod help;
 mod indices;
 mod key_spec;
 mod multi_pop;
+mod records;
 mod registry;
 mod sample;
 pub mod scan_options;

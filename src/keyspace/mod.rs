@@ -27,7 +27,7 @@ use fastrand::Rng;
 pub use self::database::Database;
 pub use self::db::{Db, Flush, Settings, Touch};
 pub use self::edit::{Changed, Edit};
-pub use self::effects::{Cause, Effect, Effects, Record};
+pub use self::effects::{Cause, Effect, Effects, KeyLog, Record};
 pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
 use self::graveyard::Graveyard;

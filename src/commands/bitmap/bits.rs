@@ -150,10 +150,16 @@ fn bitop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let result = operation.apply(sources.into_iter().map(Option::unwrap_or_default));
     let len = result.len();
     if len == 0 {
-        db.edit::<Any>(args.key(2), Event::DEL)?.remove();
-    } else {
-        db.edit::<Any>(args.key(2), Event::string("set"))?
-            .put(Object::String(result), None);
+        db.edit::<Any>(args.key(2), Event::DEL)?.delete();
+        return reply.count(0);
+    }
+    let mut destination = db.edit::<Any>(args.key(2), Event::string("set"))?;
+    match operation {
+        Operation::And | Operation::Or | Operation::Xor | Operation::Not => {
+            destination.put(Object::String(result), None)
+        }
+        // Valkey lacks the others.
+        _ => destination.store_result(Object::String(result)),
     }
     reply.count(len)
 }

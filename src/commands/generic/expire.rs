@@ -138,17 +138,13 @@ fn expire(db: &mut Db, args: Args, reply: Reply, unit: i64, origin: Millis) -> O
         .and_then(|span| span.checked_add(origin as i64));
     let name = || String::from_utf8_lossy(args.get(0)).to_lowercase();
     let when = when.ok_or_else(|| Error::invalid_expire_time(&name()))?;
-    let now = db.now();
+    let deadline = Deadline(when.max(0).unsigned_abs());
+    let is_due = db.is_due(deadline.0);
     let mut key = db.edit::<Any>(args.key(1), Event::EXPIRE)?;
     if !key.exists() || !conditions.allow(key.deadline(), when) {
         return reply.int(0);
     }
-    if when <= now as i64 {
-        key.set_event(Event::DEL);
-        key.remove();
-    } else {
-        key.set_deadline(Some(Deadline(when as Millis)));
-    }
+    key.expire_at(deadline, is_due);
     reply.int(1)
 }
 
@@ -168,7 +164,7 @@ fn time_left(db: &mut Db, args: Args, reply: Reply, unit: i64, origin: Millis) -
         match db.inspect(args.key(1)).map(|entry| entry.deadline()) {
             None => -2,
             Some(None) => -1,
-            Some(Some(deadline)) => ((deadline.0 - origin + unit / 2) / unit) as i64,
+            Some(Some(deadline)) => ((deadline.0.saturating_sub(origin) + unit / 2) / unit) as i64,
         },
     )
 }

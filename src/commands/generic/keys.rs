@@ -40,7 +40,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn del(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply.flag(db.edit::<Any>(args.key(0), Event::DEL)?.remove())
+    reply.flag(db.edit::<Any>(args.key(0), Event::DEL)?.delete())
 }
 
 fn exists(db: &mut Db, args: Args, reply: Reply) -> Outcome {

@@ -114,7 +114,7 @@ fn search(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
         _ => "georadiusstore",
     });
     db.edit::<Any>(args.key(destination), event)?
-        .put(Object::SortedSet(result), None);
+        .store_result(Object::SortedSet(result));
     reply.count(count)
 }
 

@@ -2,10 +2,11 @@
 
 use super::field_list::{FieldList, Grammar, trailing_fields};
 use super::read::READ;
+use super::records::{Touched, log_deadlines, log_deletion, log_state};
 use super::write::{READ_AND_UPDATE, UPDATE};
 use super::{HDEL, HSET};
 use crate::commands::{Args, Command, Options};
-use crate::keyspace::{Db, Event, Millis};
+use crate::keyspace::{Db, Edit, Event, Millis};
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::hash::Hash;
 
@@ -118,6 +119,22 @@ const CONDITION_UNMET: i64 = 0;
 const CHANGED: i64 = 1;
 const DELETED: i64 = 2;
 
+/// What a deadline is read against.
+#[derive(Clone, Copy)]
+struct Clock {
+    now: Millis,
+    is_replaying: bool,
+}
+
+impl Clock {
+    fn of(db: &Db) -> Self {
+        Self {
+            now: db.now(),
+            is_replaying: db.is_replaying(),
+        }
+    }
+}
+
 /// How a command counts time.
 #[derive(Clone, Copy)]
 enum Scale {
@@ -147,12 +164,14 @@ impl Scale {
         }
     }
 
-    fn deadline(self, time: i64, now: Millis, command: &str) -> Result<Millis, Error> {
+    fn deadline(self, time: i64, clock: Clock, command: &str) -> Result<Millis, Error> {
         let negative = Error::new("ERR invalid expire time, must be >= 0");
         let time = Millis::try_from(time).or(Err(negative))?;
-        let (origin, unit) = self.origin_and_unit(now);
+        let (origin, unit) = self.origin_and_unit(clock.now);
         match time.saturating_mul(unit).saturating_add(origin) {
             deadline @ ..=MAX_DEADLINE => Ok(deadline),
+            // Valkey takes later ones, and so logs them.
+            _ if clock.is_replaying => Ok(MAX_DEADLINE),
             _ => Err(Error::invalid_expire_time(command)),
         }
     }
@@ -188,8 +207,9 @@ enum Fate {
 }
 
 impl Fate {
-    fn at(deadline: Millis, now: Millis) -> Self {
-        if deadline <= now {
+    fn at(deadline: Millis, clock: Clock) -> Self {
+        // A later record of a log may lift the deadline.
+        if deadline <= clock.now && !clock.is_replaying {
             Self::Delete
         } else {
             Self::ExpireAt(deadline)
@@ -214,6 +234,16 @@ impl Fate {
             Self::Delete => hash.remove(field),
         }
     }
+
+    /// Logs what applying it did.
+    fn log(self, edit: &mut Edit<Hash>, touched: &Touched) {
+        match self {
+            Self::Keep => {}
+            Self::Persist => log_state(edit, touched.fields()),
+            Self::ExpireAt(_) => log_deadlines(edit, touched.fields()),
+            Self::Delete => log_deletion(edit, touched.fields()),
+        }
+    }
 }
 
 /// The one option of HGETEX or HSETEX that is about time.
@@ -221,7 +251,7 @@ struct TimeOption {
     command: &'static str,
     /// The keyword that takes no time, and what it means.
     bare: (&'static str, Fate),
-    now: Millis,
+    clock: Clock,
     fate: Option<Fate>,
 }
 
@@ -244,8 +274,8 @@ impl TimeOption {
                 return Err(Error::new("ERR missing expire time"));
             }
             Some(scale) => Fate::at(
-                scale.deadline(options.int()?, self.now, self.command)?,
-                self.now,
+                scale.deadline(options.int()?, self.clock, self.command)?,
+                self.clock,
             ),
         });
         Ok(true)
@@ -253,9 +283,9 @@ impl TimeOption {
 }
 
 fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) -> Outcome {
-    let now = db.now();
+    let clock = Clock::of(db);
     let mut edit = db.edit::<Hash>(args.key(1), HEXPIRE)?;
-    let deadline = scale.deadline(args.int(2)?, now, command)?;
+    let deadline = scale.deadline(args.int(2)?, clock, command)?;
     let (mut condition, mut conflict) = (None, false);
     let list = FieldList::parse(&args, Grammar::Expire, |keyword, _| {
         let given = match keyword {
@@ -272,16 +302,16 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
         return Err(Error::new("ERR Multiple condition flags specified"));
     }
 
-    let fate = Fate::at(deadline, now);
+    let fate = Fate::at(deadline, clock);
     edit.set_event(fate.event());
-    let mut out = reply.array(list.count);
+    let (mut out, mut touched) = (reply.array(list.count), Touched::new(&edit));
     edit.attempt(|hash| {
         hash.allow_deadlines();
         let mut changed = false;
         for field in list.fields(&args) {
             if condition.is_some_and(|it| !it.allows(hash.deadline(field), deadline)) {
                 out.int(hash.get(field).map_or(NO_FIELD, |_| CONDITION_UNMET));
-            } else if fate.apply(hash, field) {
+            } else if touched.note(field, fate.apply(hash, field)) {
                 changed = true;
                 out.int(if fate == Fate::Delete {
                     DELETED
@@ -294,6 +324,7 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
         }
         changed
     });
+    fate.log(&mut edit, &touched);
     out.done()
 }
 
@@ -314,14 +345,15 @@ fn report(db: &mut Db, args: Args, reply: Reply, scale: Scale) -> Outcome {
 fn hpersist(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut edit = db.edit::<Hash>(args.key(1), HPERSIST)?;
     let fields = trailing_fields(&args)?;
-    let mut out = reply.array(fields.len());
+    let (mut out, mut touched) = (reply.array(fields.len()), Touched::new(&edit));
     for field in fields {
-        if edit.exists() && edit.attempt(|hash| hash.persist(field)) {
+        if edit.exists() && touched.note(field, edit.attempt(|hash| hash.persist(field))) {
             out.int(CHANGED);
         } else {
             out.int(why_no_deadline(edit.get(), field));
         }
     }
+    Fate::Persist.log(&mut edit, &touched);
     out.done()
 }
 
@@ -336,7 +368,7 @@ fn hgetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut time = TimeOption {
         command: "hgetex",
         bare: ("PERSIST", Fate::Persist),
-        now: db.now(),
+        clock: Clock::of(db),
         fate: None,
     };
     let mut edit = db.edit::<Hash>(args.key(1), Event::NONE)?;
@@ -346,7 +378,7 @@ fn hgetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
     let fate = time.fate.unwrap_or(Fate::Keep);
     edit.set_event(fate.event());
-    let mut values = reply.array(list.count);
+    let (mut values, mut touched) = (reply.array(list.count), Touched::new(&edit));
     edit.attempt(|hash| {
         if fate != Fate::Keep {
             hash.allow_deadlines();
@@ -355,10 +387,11 @@ fn hgetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         for field in list.fields(&args) {
             let value = hash.get(field);
             values.bulk_or_null(value);
-            changed |= value.is_some() && fate.apply(hash, field);
+            changed |= value.is_some() && touched.note(field, fate.apply(hash, field));
         }
         changed
     });
+    fate.log(&mut edit, &touched);
     values.done()
 }
 
@@ -366,7 +399,7 @@ fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut time = TimeOption {
         command: "hsetex",
         bare: ("KEEPTTL", Fate::Keep),
-        now: db.now(),
+        clock: Clock::of(db),
         fate: None,
     };
     let mut must_exist = None;
@@ -391,14 +424,25 @@ fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.flag(false);
     }
     edit.add_event(time.fate.map_or(Event::NONE, Fate::event));
+    let (fate, mut touched) = (time.fate.unwrap_or(Fate::Persist), Touched::new(&edit));
     let hash = edit.change();
     hash.prepare(list.count, limits);
     if time.fate.is_some_and(|fate| fate != Fate::Keep) {
         hash.allow_deadlines();
     }
     for (field, value) in list.pairs(&args) {
-        hash.insert_keeping_deadline(field, value, limits);
-        time.fate.unwrap_or(Fate::Persist).apply(hash, field);
+        let is_new = hash.insert_keeping_deadline(field, value, limits);
+        fate.apply(hash, field);
+        touched.note(field, !(is_new && fate == Fate::Delete));
+    }
+    if fate == Fate::Delete {
+        edit.log_nothing();
+        log_deletion(&mut edit, touched.fields());
+    } else {
+        edit.log_on_key("HSET", |record| {
+            record.words(list.pairs(&args).flat_map(<[_; 2]>::from));
+        });
+        log_deadlines(&mut edit, touched.fields());
     }
     reply.flag(true)
 }

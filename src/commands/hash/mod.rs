@@ -3,6 +3,7 @@
 mod deadlines;
 mod field_list;
 mod read;
+mod records;
 mod write;
 
 use super::{Categories, Family};

@@ -1,6 +1,7 @@
 //! Setting, incrementing and deleting the fields of a hash.
 
 use super::field_list::trailing_fields;
+use super::records::{Touched, log_deletion, log_state};
 use super::{HDEL, HSET};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
 use crate::keyspace::{Db, Event};
@@ -103,8 +104,12 @@ fn hincrby(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let old = old.ok_or(Error::new("ERR hash value is not an integer"))?;
     let sum = old.checked_add(step).ok_or(Error::OVERFLOW)?;
     let mut digits = itoa::Buffer::new();
-    edit.change()
-        .insert_keeping_deadline(field, digits.format(sum).as_bytes(), limits);
+    let is_logging = edit.is_logging();
+    let hash = edit.change();
+    hash.insert_keeping_deadline(field, digits.format(sum).as_bytes(), limits);
+    if is_logging && hash.deadline(field).is_some() {
+        log_state(&mut edit, &[field]);
+    }
     reply.int(sum)
 }
 
@@ -123,6 +128,7 @@ fn hincrbyfloat(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut text = Vec::with_capacity(48);
     sum.push_text(&mut text);
     edit.change().insert_keeping_deadline(field, &text, limits);
+    log_state(&mut edit, &[field]);
     reply.bulk(&text)
 }
 
@@ -138,13 +144,15 @@ fn hgetdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut edit = db.edit::<Hash>(args.key(1), HDEL)?;
     let fields = trailing_fields(&args)?;
     let mut values = reply.array(fields.len());
+    let mut touched = Touched::new(&edit);
     edit.attempt(|hash| {
         let mut removed = false;
         for field in fields {
             values.bulk_or_null(hash.get(field));
-            removed |= hash.remove(field);
+            removed |= touched.note(field, hash.remove(field));
         }
         removed
     });
+    log_deletion(&mut edit, touched.fields());
     values.done()
 }

@@ -82,7 +82,12 @@ fn ltrim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if key.exists() {
         // Redis announces a trim even when it keeps everything.
         let list = key.change();
-        list.trim(resolve_range(first, last, list.len()), limits);
+        let kept = resolve_range(first, last, list.len());
+        let keeps_all = kept.len() == list.len();
+        list.trim(kept, limits);
+        if keeps_all {
+            key.log_nothing();
+        }
     }
     reply.ok()
 }

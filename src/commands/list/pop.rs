@@ -57,6 +57,20 @@ pub fn pop_event(end: End) -> Event {
     }
 }
 
+fn pop_command(end: End) -> &'static str {
+    match end {
+        End::Front => "LPOP",
+        End::Back => "RPOP",
+    }
+}
+
+fn end_name(end: End) -> &'static str {
+    match end {
+        End::Front => "LEFT",
+        End::Back => "RIGHT",
+    }
+}
+
 pub fn parse_end(word: &[u8]) -> Result<End, Error> {
     match &*Keyword::new(word) {
         b"LEFT" => Ok(End::Front),
@@ -96,13 +110,17 @@ fn pop(db: &mut Db, args: Args, end: End, command: &str, reply: Reply) -> Outcom
 pub fn pop_one(list: &mut Edit<List>, end: End, limits: &Limits, out: &mut Encoder) {
     list.change()
         .pop(end, 1, limits, |element| out.bulk(element));
+    list.log_pop(pop_command(end), 1);
 }
 
 fn pop_array(list: &mut Edit<List>, end: End, count: usize, limits: &Limits, out: &mut Encoder) {
-    list.attempt(|list| {
+    let popped = list.attempt(|list| {
         out.array(count.min(list.len()));
         list.pop(end, count, limits, |element| out.bulk(element))
     });
+    if popped > 0 {
+        list.log_pop(pop_command(end), popped);
+    }
 }
 
 /// Writes the reply of LMPOP, and says so, if any of the lists exists.
@@ -160,6 +178,16 @@ pub fn move_element(
     // Pushing first checks the destination's type before anything is lost, and is the order in
     // which Redis announces a move.
     let mut target = db.edit::<List>(destination, push_event(to))?;
+    target.log(|record| {
+        let keys = [source.name, destination.name];
+        match (from, to) {
+            (End::Back, End::Front) => record.word("RPOPLPUSH").words(keys),
+            _ => record
+                .word("LMOVE")
+                .words(keys)
+                .words([from, to].map(end_name)),
+        };
+    });
     if source.name == destination.name {
         target.add_event(pop_event(from));
         let list = target.change();

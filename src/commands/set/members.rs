@@ -1,13 +1,15 @@
 //! Adding, removing, testing and listing the members of a set.
 
+use smallvec::SmallVec;
+
 use super::write_member;
 use crate::commands::sample::Sample;
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
+use crate::keyspace::{Db, Edit, Event};
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::Collection;
-use crate::types::set::Set;
+use crate::types::set::{Member, Set};
 
 const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 const MEASURE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO)];
@@ -128,21 +130,37 @@ fn spop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         Some(count) if count >= len => {
             let outcome = reply_with_all(reply, edit.get());
             edit.add_event(Event::DEL);
-            edit.remove();
+            edit.delete();
             return outcome;
         }
         // When nearly all go, it is quicker to pick those that stay.
         Some(count) if (len - count) * 5 <= count => {
             let popped = edit.change().keep_random(len - count, &mut rng, limits);
+            log_removal(&mut edit, popped.iter());
             return reply_with_all(reply, Some(&popped));
         }
         Some(count) => (reply.set(count), count),
     };
+    let is_logging = edit.is_logging();
+    let mut popped = SmallVec::<[SmallVec<[u8; 64]>; 4]>::new();
     for _ in 0..count {
-        edit.change()
-            .pop_random(&mut rng, |member| write_member(&mut out, member));
+        edit.change().pop_random(&mut rng, |member| {
+            write_member(&mut out, member);
+            if is_logging {
+                popped.push(member.with_bytes(SmallVec::from_slice));
+            }
+        });
     }
+    log_removal(&mut edit, popped.iter().map(|member| Member::Bytes(member)));
     out.done()
+}
+
+fn log_removal<'m>(edit: &mut Edit<Set>, members: impl Iterator<Item = Member<'m>>) {
+    if let Some((_, mut log)) = edit.value_and_log() {
+        log.batches("SREM", members, |record, member| {
+            member.with_bytes(|bytes| _ = record.word(bytes));
+        });
+    }
 }
 
 fn scard(db: &mut Db, args: Args, reply: Reply) -> Outcome {

@@ -278,6 +278,18 @@ impl<'a> Query<'a> {
         Ok(())
     }
 
+    /// Whether every server gets the same result. Valkey has no COUNT, and the order of sources of
+    /// equal size is unspecified, which matters to the rounding of a sum and to 0 times infinity.
+    fn is_portable(&self) -> bool {
+        let is_tame = |source: &Source| source.weight.is_normal();
+        match self.aggregate {
+            _ if self.operation == Difference => true,
+            Aggregate::Count => false,
+            Aggregate::Sum if self.sources.len() > 2 => false,
+            _ => self.sources.iter().all(is_tame),
+        }
+    }
+
     /// The result, in the order of a sorted set.
     fn run(&self) -> Vec<Entry<'a>> {
         let mut entries = match self.operation {
@@ -357,10 +369,15 @@ fn store(
     operation: Operation,
 ) -> Outcome {
     let limits = db.limits();
-    let entries = Query::parse(db, &args, command, operation, Output::Store)?.run();
+    let query = Query::parse(db, &args, command, operation, Output::Store)?;
+    let (entries, is_portable) = (query.run(), query.is_portable());
     let (result, count) = (SortedSet::from_sorted(&entries, limits), entries.len());
-    db.edit::<Any>(args.key(1), Event::sorted_set(command))?
-        .put(Object::SortedSet(result), None);
+    let mut destination = db.edit::<Any>(args.key(1), Event::sorted_set(command))?;
+    if is_portable {
+        destination.put(Object::SortedSet(result), None);
+    } else {
+        destination.store_result(Object::SortedSet(result));
+    }
     reply.count(count)
 }
 

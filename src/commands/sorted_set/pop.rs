@@ -95,6 +95,11 @@ impl<'a> Pop<'a> {
     #[inline]
     fn finish(mut self, mut out: Encoder, write: impl Fn(&mut Encoder, &[u8], f64)) -> Outcome {
         if self.count() > 0 {
+            let command = match self.order {
+                Ascending => "ZPOPMIN",
+                Descending => "ZPOPMAX",
+            };
+            self.edit.log_pop(command, self.ranks.len());
             let set = self.edit.change();
             let entries = set.range(self.ranks.clone());
             let write = |(member, score)| write(&mut out, member, score);

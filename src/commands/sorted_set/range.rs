@@ -222,8 +222,12 @@ fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
     }
     let result = SortedSet::from_sorted(&entries, limits);
-    db.edit::<Any>(args.key(1), Event::sorted_set("zrangestore"))?
-        .put(Object::SortedSet(result), None);
+    let mut destination = db.edit::<Any>(args.key(1), Event::sorted_set("zrangestore"))?;
+    match query.bounds {
+        // Among unequal scores, each server finds a range of names in its own way.
+        Bounds::Members(..) => destination.store_result(Object::SortedSet(result)),
+        _ => destination.put(Object::SortedSet(result), None),
+    }
     reply.count(count)
 }
 
@@ -255,6 +259,11 @@ fn remove(db: &mut Db, args: Args, reply: Reply, by: By) -> Outcome {
     let ranks = edit.get().map_or(0..0, |set| bounds.ranks(set));
     let count = ranks.len();
     if count > 0 {
+        if by == By::Lex {
+            edit.log_on_key("ZREMRANGEBYRANK", |record| {
+                record.int(ranks.start).int(ranks.end - 1);
+            });
+        }
         edit.change().remove_range(ranks);
     }
     reply.count(count)

@@ -3,11 +3,11 @@
 use super::BOOKKEEPING;
 use super::ids::{self, NewId};
 use super::producer::Retry;
-use super::trim::{TrimOptions, XTRIM};
+use super::trim::{TrimOptions, XTRIM, trim_and_log};
 use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
 use crate::keyspace::{Db, Edit, Event};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::stream::{MAX_ENTRY_BYTES, Stream, StreamId, Trim};
+use crate::types::stream::{MAX_ENTRY_BYTES, References, Stream, StreamId, Trim};
 use crate::types::{Collection, Limits};
 
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_UPDATE)];
@@ -43,8 +43,8 @@ struct Addition<'a> {
 
 impl<'a> Addition<'a> {
     #[inline]
-    fn parse(args: Args<'a>, limits: &Limits) -> Result<Self, Error> {
-        let mut trim = TrimOptions::default();
+    fn parse(args: Args<'a>, db: &Db) -> Result<Self, Error> {
+        let mut trim = TrimOptions::new(db);
         let (mut id, mut may_create, mut retry) = (NewId::Automatic, true, None);
         let mut words = args.options(2);
         while let Ok(word) = words.value()
@@ -65,12 +65,12 @@ impl<'a> Addition<'a> {
                 }
             }
         }
-        if retry.is_some() && id != NewId::Automatic {
+        if retry.is_some() && id != NewId::Automatic && !db.is_replaying() {
             return Err(Error::new(
                 "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
             ));
         }
-        let trim = trim.finish(limits)?;
+        let trim = trim.finish(db.limits())?;
         if words.remaining() == 0 || !words.remaining().is_multiple_of(2) {
             return Err(Error::arity("xadd"));
         }
@@ -103,7 +103,8 @@ pub fn change_or_create<'a>(key: &'a mut Edit<Stream>, limits: &Limits) -> &'a m
 
 fn xadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (limits, now) = (db.limits(), db.now());
-    let addition = Addition::parse(args, limits)?;
+    let addition = Addition::parse(args, db)?;
+    let is_replaying = db.is_replaying();
     let fields = args.pairs(addition.fields);
     let mut key = db.edit::<Stream>(args.key(1), Event::stream("xadd"))?;
     if !key.exists() && !addition.may_create {
@@ -111,8 +112,12 @@ fn xadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let retry = addition.retry.map(|retry| retry.names(fields.clone()));
     if let (Some((producer, name)), Some(stream)) = (&retry, key.get())
-        && let Some(id) = stream.idempotency().find(producer, name, now)
+        // Redis logs a new entry with its ID, and a retry as it was sent.
+        && addition.id == NewId::Automatic
+        && let Some(id) = (stream.idempotency().find(producer, name, now))
+            .or(is_replaying.then_some(StreamId::MIN))
     {
+        key.log_nothing();
         key.set_event(BOOKKEEPING);
         key.change().idempotency_mut().duplicates += 1;
         return reply.bulk(&id.text());
@@ -125,10 +130,29 @@ fn xadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
     let stream = change_or_create(&mut key, limits);
     stream.push(id, fields, limits);
+    // A plain trim fits in the same record, unless another must find the entry first.
+    let is_plain = |trim: &Trim| trim.references == References::Keep && retry.is_none();
+    let (plain_trim, other_trim) = match addition.trim {
+        Some(trim) if is_plain(&trim) => (Some(trim), None),
+        trim => (None, trim),
+    };
+    let is_trimmed = plain_trim.is_some_and(|trim| stream.trim(trim) > 0);
+    let len = stream.len();
+    key.log_on_key("XADD", |record| {
+        if is_trimmed {
+            record.word("MAXLEN").int(len);
+        }
+        record.word(id.text()).words(args.from(addition.fields));
+    });
     if let Some((producer, name)) = &retry {
-        stream.idempotency_mut().record(producer, name, id, now);
+        key.change()
+            .idempotency_mut()
+            .record(producer, name, id, now);
+        key.log_on_key("XIDMPRECORD", |record| {
+            record.word(producer).word(name).word(id.text());
+        });
     }
-    if addition.trim.is_some_and(|trim| stream.trim(trim) > 0) {
+    if is_trimmed || other_trim.is_some_and(|trim| trim_and_log(&mut key, trim) > 0) {
         key.add_event(XTRIM);
     }
     reply.bulk(&id.text())

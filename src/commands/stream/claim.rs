@@ -46,14 +46,8 @@ impl Claim {
 
     /// Hands over an entry that has been delivered `count` times.
     fn transfer(&self, member: &mut Member, id: StreamId, count: u64) {
-        let delivery = Delivery {
-            consumer: member.consumer,
-            time: self.time,
-            count: self
-                .retry_count
-                .unwrap_or(count + u64::from(!self.just_ids)),
-        };
-        member.group.deliver(id, delivery);
+        let count = (count + u64::from(!self.just_ids)).min(Delivery::MAX_COUNT);
+        member.take(id, self.time, self.retry_count.unwrap_or(count));
         member.mark_active();
     }
 
@@ -70,7 +64,7 @@ fn int(text: &[u8], what: &str, command: &str) -> Result<i64, Error> {
     parse_int(text).ok_or_else(|| format!("ERR Invalid {what} argument for {command}").into())
 }
 
-fn open_group<'a>(db: &'a mut Db, args: Args<'a>) -> Result<Edit<'a, Stream>, Error> {
+pub fn open_group<'a>(db: &'a mut Db, args: Args<'a>) -> Result<Edit<'a, Stream>, Error> {
     let key = db.edit::<Stream>(args.key(1), BOOKKEEPING)?.reading();
     match key.get().and_then(|stream| stream.group(args.get(2))) {
         Some(_) => Ok(key),
@@ -124,7 +118,7 @@ fn xclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             let mut claimed = 0;
             for &id in &ids {
                 let Some(entry) = member.log.get(id) else {
-                    member.changed |= member.group.acknowledge(id);
+                    member.drop_pending(id);
                     continue;
                 };
                 match member.group.delivery(id) {
@@ -189,7 +183,7 @@ fn xautoclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
         out.array(gone.len());
         for id in gone {
-            member.changed |= member.group.acknowledge(id);
+            member.drop_pending(id);
             out.bulk(&id.text());
         }
     });

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::records::Removal;
 use super::trim::references_named;
 use super::{BOOKKEEPING, ids};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
@@ -60,7 +61,7 @@ fn xdelex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         // Dropping a reference is a change even where the entry itself is long gone.
         key.change();
     }
-    let mut out = reply.array(ids.len());
+    let (mut out, mut removal) = (reply.array(ids.len()), Removal::begin(&key));
     for &id in &ids {
         let deleted = key.attempt(|stream| {
             let outcome = stream.delete(id, references);
@@ -70,7 +71,11 @@ fn xdelex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         if deleted {
             key.set_event(XDEL);
         }
+        if let Some(removal) = &mut removal {
+            removal.note(id, deleted);
+        }
     }
+    removal.inspect(|removal| removal.log(&mut key));
     out.done()
 }
 
@@ -82,7 +87,7 @@ fn xackdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return all_missing(positions.len(), reply);
     }
     let ids = ids::all(args, positions)?;
-    let mut out = reply.array(ids.len());
+    let (mut out, mut removal) = (reply.array(ids.len()), Removal::begin(&key));
     for &id in &ids {
         let outcome = key.attempt(|stream| {
             let acknowledged = stream.with_group(name, |group, _| group.acknowledge(id))?;
@@ -91,6 +96,9 @@ fn xackdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         if outcome == Some(Deletion::Deleted) {
             key.set_event(XDEL);
         }
+        if let (Some(removal), Some(outcome)) = (&mut removal, outcome) {
+            removal.note(id, outcome == Deletion::Deleted);
+        }
         out.int(code(match outcome {
             None => Deletion::Missing,
             Some(Deletion::StillReferenced) => Deletion::StillReferenced,
@@ -98,6 +106,7 @@ fn xackdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             Some(_) => Deletion::Deleted,
         }));
     }
+    removal.inspect(|removal| removal.log(&mut key));
     out.done()
 }
 

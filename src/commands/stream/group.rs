@@ -2,11 +2,12 @@
 
 use super::add::change_or_create;
 use super::ids;
+use super::records::{Journal, log_cursor, write_cursor};
 use crate::commands::registry::clipped;
 use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
 use crate::keyspace::{Db, Edit, Event};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::stream::{ConsumerId, Cursor, Group, History, Log, Stream};
+use crate::types::stream::{ConsumerId, Cursor, Delivery, Group, History, Log, Stream, StreamId};
 
 const CREATE_CONSUMER: Event = group_event("xgroup-createconsumer");
 const NO_KEY: Error = Error::new(
@@ -92,9 +93,35 @@ pub struct Member<'a> {
     pub now: u64,
     /// Whether anything has changed beyond the time at which the consumer was last seen.
     pub changed: bool,
+    /// Kept while there is a log.
+    journal: Option<&'a mut Journal>,
 }
 
 impl Member<'_> {
+    /// Makes an entry pending for this consumer.
+    #[inline]
+    pub fn take(&mut self, id: StreamId, time: u64, count: u64) {
+        let delivery = Delivery {
+            consumer: self.consumer,
+            time,
+            count,
+        };
+        self.group.deliver(id, delivery);
+        if let Some(journal) = &mut self.journal {
+            journal.delivered.push((id, delivery));
+        }
+    }
+
+    /// Stops an entry that is gone from being pending.
+    pub fn drop_pending(&mut self, id: StreamId) {
+        if self.group.acknowledge(id) {
+            self.changed = true;
+            if let Some(journal) = &mut self.journal {
+                journal.dropped.push(id);
+            }
+        }
+    }
+
     /// Notes that the consumer got something.
     pub fn mark_active(&mut self) {
         let now = self.now;
@@ -113,25 +140,36 @@ pub fn as_member<R>(
     work: impl FnOnce(&mut Member) -> R,
 ) -> R {
     let mut created = false;
+    let mut journal = key.is_logging().then(Journal::default);
     let (result, _) = key.attempt(|stream| {
         let outcome = stream.with_group(group, |group, log| {
             let known = group.consumer_id(name);
             created = known.is_none();
             let consumer = known.unwrap_or_else(|| group.create_consumer(name, now));
             group.update_consumer(consumer, |consumer| consumer.seen_time = now);
+            let cursor = group.cursor;
             let mut member = Member {
                 group,
                 log,
                 consumer,
                 now,
                 changed: created,
+                journal: journal.as_mut(),
             };
-            (work(&mut member), member.changed)
+            let outcome = (work(&mut member), member.changed);
+            if let Some(journal) = &mut journal {
+                journal.is_new_consumer = created;
+                journal.moved_to = Some(group.cursor).filter(|&moved| moved != cursor);
+            }
+            outcome
         });
         outcome.expect("the caller found the group")
     });
     if created {
         key.set_event(CREATE_CONSUMER);
+    }
+    if let Some(journal) = &journal {
+        journal.log(key, (group, name));
     }
     result
 }
@@ -201,6 +239,11 @@ fn create(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         key.set_event(Event::stream("xgroup-create"));
     }
     change_or_create(&mut key, limits).create_group(args.get(3), cursor);
+    key.log(|record| {
+        record.words(["XGROUP", "CREATE"]).word(args.get(2));
+        write_cursor(record, args.get(3), cursor);
+        record.words(history.is_none().then_some("MKSTREAM"));
+    });
     reply.ok()
 }
 
@@ -223,10 +266,14 @@ fn setid(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         b"$" => None,
         text => Some(ids::exact_or_extreme(text)?),
     };
-    key.change().with_group(args.get(3), |group, log| {
+    let cursor = key.change().with_group(args.get(3), |group, log| {
         group.cursor = placement.at_end_of(*log.history());
         group.cursor.last_id = last_id.unwrap_or(group.cursor.last_id);
+        group.cursor
     });
+    if let (Some(cursor), Some((stream, mut log))) = (cursor, key.value_and_log()) {
+        log_cursor(&mut log, args.get(3), cursor, stream.log().history());
+    }
     reply.ok()
 }
 

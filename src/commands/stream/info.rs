@@ -121,13 +121,12 @@ fn write_progress(out: &mut Encoder, group: &Group, log: &Log) {
 /// Four pairs.
 fn write_group_in_full(out: &mut Encoder, group: &Group, most: usize) {
     field(out, "pel-count").count(group.pending_len());
-    // Only XNACK leaves a pending entry with no consumer, and this server does not have it.
-    field(out, "nacked-count").count(0);
+    field(out, "nacked-count").count(group.released_len());
     field(out, "pending").array(group.pending_len().min(most));
     for (id, delivery) in group.pending_from(StreamId::MIN).take(most) {
         out.array(4);
         out.bulk(&id.text());
-        out.bulk(group.consumer(delivery.consumer).name());
+        out.bulk(group.holder(delivery));
         write_time_and_count(out, delivery);
     }
     field(out, "consumers").array(group.consumers().len());

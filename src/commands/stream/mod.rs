@@ -10,6 +10,8 @@ mod info;
 mod pending;
 mod producer;
 mod read;
+mod records;
+mod release;
 mod trim;
 
 use super::{Categories, Family};
@@ -30,6 +32,7 @@ pub const FAMILY: Family = Family {
         group::COMMANDS,
         pending::COMMANDS,
         claim::COMMANDS,
+        release::COMMANDS,
         producer::COMMANDS,
         info::COMMANDS,
     ],

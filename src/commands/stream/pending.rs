@@ -94,7 +94,7 @@ impl<'a> Listing<'a> {
             for (id, delivery) in idle.take(self.most) {
                 out.array(4);
                 out.bulk(&id.text());
-                out.bulk(group.consumer(delivery.consumer).name());
+                out.bulk(group.holder(delivery));
                 out.int(delivery.idle(now).cast_signed());
                 out.int(delivery.count.cast_signed());
                 count += 1;

@@ -107,7 +107,7 @@ fn xcfgset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn xidmprecord(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let now = db.now();
+    let (now, is_replaying) = (db.now(), db.is_replaying());
     let (producer, name, id) = (args.get(2), args.get(3), ids::exact(args.get(4))?);
     if producer.is_empty() {
         return Err(Error::new("ERR producer ID must be non-empty"));
@@ -121,16 +121,17 @@ fn xidmprecord(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::new("ERR No such message in stream"));
     }
     match stream.idempotency().find(producer, name, now) {
-        None => key
-            .change()
-            .idempotency_mut()
-            .record(producer, name, id, now),
         Some(known) if known == id => {}
-        Some(_) => {
+        // A log records an ID again once it has lapsed, which a quick replay does not wait for.
+        Some(_) if !is_replaying => {
             return Err(Error::new(
                 "ERR IID already exists for this producer with a different stream ID",
             ));
         }
+        _ => key
+            .change()
+            .idempotency_mut()
+            .record(producer, name, id, now),
     }
     reply.ok()
 }

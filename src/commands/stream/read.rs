@@ -314,7 +314,8 @@ fn history_after(text: &[u8]) -> Result<Option<StreamId>, Error> {
     .into())
 }
 
-/// As in Redis, the new counts and times are too slight to count as a change to the key.
+/// As in Redis, the new counts and times are too slight to count as a change to the key. They are
+/// logged all the same.
 fn redeliver(member: &mut Member, after: StreamId, most: usize, out: &mut Encoder) {
     let pending = member.group.consumer(member.consumer).pending_from(after);
     let ids: Ids = pending.skip_while(|&id| id == after).take(most).collect();
@@ -334,21 +335,8 @@ fn redeliver(member: &mut Member, after: StreamId, most: usize, out: &mut Encode
 /// Counts another delivery of a pending entry, and returns the one before it.
 fn deliver_again(member: &mut Member, id: StreamId) -> Delivery {
     let old = member.group.delivery(id).expect("the entry is pending");
-    deliver_for_the_nth_time(member, id, old.count + 1);
+    member.take(id, member.now, old.next_count());
     old
-}
-
-#[inline]
-fn deliver_for_the_nth_time(member: &mut Member, id: StreamId, count: u64) {
-    let (consumer, time) = (member.consumer, member.now);
-    member.group.deliver(
-        id,
-        Delivery {
-            consumer,
-            time,
-            count,
-        },
-    );
 }
 
 /// Delivers idle entries, then new ones. Writes nothing, and says so, if there are none.
@@ -374,12 +362,12 @@ fn deliver(member: &mut Member, request: &Request, key: Key, out: &mut Encoder) 
     out.array(idle.len() + new_count);
     for entry in idle {
         let old = deliver_again(member, entry.id);
-        write_with_history(out, entry, old.idle(now), old.count);
+        write_with_history(out, entry, now.saturating_sub(old.time), old.count);
     }
     for entry in new.take(new_count) {
         member.group.cursor.advance(entry.id, log);
         if !request.no_ack {
-            deliver_for_the_nth_time(member, entry.id, 1);
+            member.take(entry.id, now, 1);
         }
         match request.claim_idle {
             Some(_) => write_with_history(out, entry, 0, 0),

@@ -1,8 +1,9 @@
 //! XTRIM, and the options that XADD shares with it.
 
 use super::ids;
+use super::records::{Removal, log_length};
 use crate::commands::{Args, Command, KeySpec, KeyUse, Options};
-use crate::keyspace::{Db, Event};
+use crate::keyspace::{Db, Edit, Event};
 use crate::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::Limits;
@@ -32,9 +33,18 @@ pub struct TrimOptions {
     approximate: bool,
     limit: Option<usize>,
     references: Option<References>,
+    is_replayed: bool,
 }
 
 impl TrimOptions {
+    #[inline]
+    pub fn new(db: &Db) -> Self {
+        Self {
+            is_replayed: db.is_replaying(),
+            ..Self::default()
+        }
+    }
+
     /// Reads the option that `keyword` opens, and says whether it was one of these.
     pub fn take(&mut self, keyword: &[u8], words: &mut Options) -> Result<bool, Error> {
         match keyword {
@@ -68,6 +78,8 @@ impl TrimOptions {
         }
         let precision = match self.limit {
             None if !self.approximate => Precision::Exact,
+            // The peers log a trim as an exact one, and leave its limit in.
+            Some(_) if !self.approximate && self.is_replayed => Precision::Exact,
             Some(_) if !self.approximate => {
                 return Err(Error::new(
                     "ERR syntax error, LIMIT cannot be used without the special ~ option",
@@ -119,7 +131,7 @@ fn xtrim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     const NO_STRATEGY: Error =
         Error::new("ERR syntax error, XTRIM must be called with a trimming strategy");
 
-    let mut options = TrimOptions::default();
+    let mut options = TrimOptions::new(db);
     let mut words = args.options(2);
     while let Some(keyword) = words.keyword() {
         if !options.take(&keyword, &mut words)? {
@@ -134,5 +146,19 @@ fn xtrim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if !stream.exists() {
         return reply.count(0);
     }
-    reply.count(stream.attempt(|stream| stream.trim(trim)))
+    reply.count(trim_and_log(&mut stream, trim))
+}
+
+/// Trims a stream that exists, and returns how many entries went.
+pub fn trim_and_log(key: &mut Edit<Stream>, trim: Trim) -> usize {
+    let has_policy = trim.references != References::Keep;
+    let mut removal = has_policy.then(|| Removal::begin(key)).flatten();
+    let note = |id| removal.iter_mut().for_each(|it| it.note(id, false));
+    let trimmed = key.attempt(|stream| stream.trim_and_tell(trim, note));
+    match removal {
+        _ if trimmed == 0 => {}
+        Some(removal) => removal.log_trim(key),
+        None => log_length(key),
+    }
+    trimmed
 }

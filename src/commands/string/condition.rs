@@ -106,7 +106,7 @@ fn delex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             return reply.flag(false);
         }
     }
-    reply.flag(key.remove())
+    reply.flag(key.delete())
 }
 
 fn delex_key(args: &Args, found: &mut dyn FnMut(usize, KeyUse)) {

@@ -73,5 +73,6 @@ fn incrbyfloat(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut text = Vec::with_capacity(48);
     sum.push_text(&mut text);
     value.set(&text);
+    value.log_string(&text, value.deadline());
     reply.bulk(&text)
 }

@@ -41,7 +41,7 @@ fn getdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.null();
     };
     let replied = reply.bulk(string);
-    db.edit::<Str>(args.key(1), Event::DEL)?.remove();
+    db.edit::<Str>(args.key(1), Event::DEL)?.delete();
     replied
 }
 
@@ -56,16 +56,14 @@ fn getex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if lifetime == Lifetime::Unstated {
         return replied;
     }
+    let is_due = deadline.is_some_and(|deadline| db.is_due(deadline.0));
     let mut value = db.edit::<Str>(args.key(1), Event::EXPIRE)?;
     match deadline {
-        Some(deadline) if deadline.0 <= now => {
-            value.set_event(Event::DEL);
-            value.remove();
-        }
-        Some(_) => value.set_deadline(deadline),
+        Some(deadline) => value.expire_at(deadline, is_due),
         None if value.deadline().is_some() => {
             value.set_event(Event::generic("persist"));
             value.set_deadline(None);
+            value.log_on_key("PERSIST", |_| {});
         }
         None => {}
     }

@@ -112,8 +112,8 @@ fn store(
     command: &str,
     reply: Reply,
 ) -> Outcome {
-    let now = db.now();
-    let deadline = options.lifetime.deadline(now, command)?;
+    let deadline = options.lifetime.deadline(db.now(), command)?;
+    let is_due = deadline.is_some_and(|deadline| db.is_due(deadline.0));
     if options.returns_old {
         db.get::<Str>(key)?;
     }
@@ -127,25 +127,27 @@ fn store(
         (false, true) => reply.ok(),
         (false, false) => reply.null(),
     };
-    match deadline {
-        _ if !allowed => {}
-        Some(deadline) if deadline.0 <= now => {
+    let deadline = match deadline {
+        _ if !allowed => return replied,
+        Some(_) if is_due => {
             value.set_event(Event::DEL);
-            value.remove();
+            value.delete();
+            return replied;
         }
         Some(_) => {
             value.add_event(Event::EXPIRE);
-            value.put_string(string, deadline);
+            deadline
         }
-        None if options.lifetime == Lifetime::Keep => value.put_string(string, value.deadline()),
-        None => value.put_string(string, None),
-    }
+        None if options.lifetime == Lifetime::Keep => value.deadline(),
+        None => None,
+    };
+    value.store_string(string, deadline);
     replied
 }
 
 fn mset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.edit::<Any>(args.key(0), SET)?
-        .put_string(args.get(1), None);
+        .store_string(args.get(1), None);
     reply.ok()
 }
 
@@ -203,7 +205,7 @@ fn store_all(
         let kept = value
             .deadline()
             .filter(|_| options.lifetime == Lifetime::Keep);
-        value.put_string(args.get(at + 1), deadline.or(kept));
+        value.store_string(args.get(at + 1), deadline.or(kept));
     }
     reply.flag(true)
 }

@@ -55,6 +55,8 @@ const TEMPLATES: &[Template] = &[
                                       STREAMS <key:stream> >"),
     exact("XACK <key:stream> (g|h) {<stream-id>}").often(),
     exact("XACKDEL <key:stream> (g|h) [KEEPREF|DELREF|ACKED] IDS #{<stream-id>}"),
+    exact("XNACK <key:stream> (g|h) (SILENT|FAIL|FATAL) [FORCE] IDS #{<stream-id>} [RETRYCOUNT <index>]"),
+    exact("XNACK <key:stream> g FAIL {FORCE|RETRYCOUNT|IDS <index> <stream-id>|IDS 1 <stream-id>}3").seldom(),
     exact("XCLAIM <key:stream> (g|h) <word> (0|-1|50000000) {<stream-id>} [TIME <-1..99>|IDLE (0|-5)]
            [RETRYCOUNT <-2..9>] [FORCE] [JUSTID] [LASTID <stream-id>]").often().intact(),
     exact("XCLAIM <key:stream> g <word> (0|x) <stream-id> {IDLE x|TIME|RETRYCOUNT x|LASTID|FORCE}2")
@@ -62,6 +64,22 @@ const TEMPLATES: &[Template] = &[
     // Redis allocates for the whole count in advance, so a huge one fails there alone.
     exact("XAUTOCLAIM <key:stream> (g|h) <word> (0|50000000) (-|<stream-bound>)
            [COUNT (<-1..9>|9223372036854775807)] [JUSTID]"),
+
+    // Few entries, so that commands keep meeting the same pending ones.
+    compared(Reduced(without_clock),
+        "DEL <key:stream> ; XGROUP CREATE <same-key> g 0 MKSTREAM ; XGROUP CREATE <same-key> h 9 ;
+         {XADD <same-key> 0-* a b ;}9 XREADGROUP GROUP g a COUNT <1..6> STREAMS <same-key> > ;
+         {(XCLAIM <same-key> (g|h) <word> (0|50000000) {0-1|0-2|0-3|0-4} [TIME <0..2>] [FORCE] [JUSTID]
+          |XACKDEL <same-key> g [DELREF|ACKED] IDS #{0-2|0-3|0-5}|XDELEX <same-key> DELREF IDS 1 0-4
+          |XTRIM <same-key> MAXLEN <2..6> (DELREF|ACKED)|XREADGROUP GROUP g a STREAMS <same-key> (0|>)
+          |XSETID <same-key> 9 ENTRIESADDED <0..9>|XAUTOCLAIM <same-key> g b 0 - COUNT 2) ;}6
+         XINFO STREAM <same-key> FULL").seldom(),
+    compared(Reduced(without_clock),
+        "DEL <key:stream> ; XGROUP CREATE <same-key> g 0 MKSTREAM ; {XADD <same-key> 0-* a b ;}9
+         {(XNACK <same-key> g (SILENT|FAIL|FATAL) IDS #{0-1|0-2|0-3|0-4} [FORCE]
+          |XREADGROUP GROUP g <word> COUNT <1..3> [CLAIM 50000000] STREAMS <same-key> >
+          |XAUTOCLAIM <same-key> g b 50000000 - COUNT 2|XACK <same-key> g 0-1|XDEL <same-key> 0-2) ;}8
+         XINFO STREAM <same-key> FULL").seldom(),
 
     compared(Type, "(XGROUP|XINFO) HELP").rarely(),
     exact("XPENDING <key:stream> (g|h)"),
@@ -76,9 +94,10 @@ const TEMPLATES: &[Template] = &[
 fn without_clock(reply: &Value) -> Value {
     const BLANK: Value = Value::Null;
     const RECENT_TIME: i64 = 1_000_000_000_000;
+    const FAR_TIME: i64 = 10 * RECENT_TIME;
 
     let mut items: Vec<Value> = match reply {
-        Value::Int(RECENT_TIME..) => return BLANK,
+        Value::Int(RECENT_TIME..FAR_TIME) => return BLANK,
         Value::Array(items) => items.iter().map(without_clock).collect(),
         Value::Map(pairs) => {
             let flat = pairs.iter().flat_map(|(name, value)| [name, value]);

@@ -92,7 +92,7 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
     });
     let len = list.len();
     db.edit::<Any>(args.key(destination), Event::list("sortstore"))?
-        .put(Object::List(list), None);
+        .store_result(Object::List(list));
     reply.count(len)
 }
 

@@ -1,0 +1,71 @@
+//! How changes to fields are logged. Redis's replay takes a field whose deadline has since passed
+//! for missing, in HINCRBY and HPERSIST, so those are logged as the value that they leave.
+
+use smallvec::SmallVec;
+
+use crate::keyspace::{Edit, KeyLog, Millis};
+use crate::types::hash::Hash;
+
+/// The fields that a command has changed, noted only while there is a log.
+pub(super) struct Touched<'a>(Option<SmallVec<[&'a [u8]; 8]>>);
+
+impl<'a> Touched<'a> {
+    #[inline]
+    pub(super) fn new(edit: &Edit<Hash>) -> Self {
+        Self(edit.is_logging().then(SmallVec::new))
+    }
+
+    /// Notes the field if it has `changed`, and passes that on.
+    #[inline]
+    pub(super) fn note(&mut self, field: &'a [u8], changed: bool) -> bool {
+        if changed && let Some(fields) = &mut self.0 {
+            fields.push(field);
+        }
+        changed
+    }
+
+    #[inline]
+    pub(super) fn fields(&self) -> &[&'a [u8]] {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+#[inline]
+pub(super) fn log_deletion(edit: &mut Edit<Hash>, fields: &[&[u8]]) {
+    if !fields.is_empty() {
+        edit.log_on_key("HDEL", |record| _ = record.words(fields));
+    }
+}
+
+/// Logs the values and deadlines that distinct fields now have.
+#[inline]
+pub(super) fn log_state(edit: &mut Edit<Hash>, fields: &[&[u8]]) {
+    if let Some((hash, mut log)) = edit.value_and_log() {
+        let pairs = fields
+            .iter()
+            .filter_map(|&field| Some([field, hash.get(field)?]));
+        log.batches("HSET", pairs, |record, pair| _ = record.words(pair));
+        write_deadlines(&mut log, hash, fields);
+    }
+}
+
+/// Logs the deadlines of those of the fields that have one.
+#[inline]
+pub(super) fn log_deadlines(edit: &mut Edit<Hash>, fields: &[&[u8]]) {
+    if let Some((hash, mut log)) = edit.value_and_log() {
+        write_deadlines(&mut log, hash, fields);
+    }
+}
+
+fn write_deadlines(log: &mut KeyLog, hash: &Hash, fields: &[&[u8]]) {
+    let timed = fields
+        .iter()
+        .filter_map(|&field| Some((hash.deadline(field)?, field)));
+    let timed: SmallVec<[(Millis, &[u8]); 8]> = timed.collect();
+    for run in timed.chunk_by(|a, b| a.0 == b.0) {
+        log.record("HPEXPIREAT", |record| {
+            record.int(run[0].0).word("FIELDS").int(run.len());
+            record.words(run.iter().map(|(_, field)| field));
+        });
+    }
+}
