@@ -6,7 +6,7 @@
 use std::io::{self, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use super::{PATIENCE, Value};
+use super::{PATIENCE, Value, poll};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -81,6 +81,15 @@ impl Client {
     ) -> io::Result<Vec<Value>> {
         self.try_send_all(commands)?;
         commands.iter().map(|_| self.try_read()).collect()
+    }
+
+    /// Repeats a command until its reply is anything but `-LOADING`.
+    pub fn call_once_loaded(&mut self, args: &[impl AsRef<[u8]>]) -> io::Result<Value> {
+        let reply = poll(|| match self.try_call(args) {
+            Ok(Value::Error(text)) if text.starts_with("LOADING") => None,
+            reply => Some(reply),
+        });
+        reply.unwrap_or_else(|| Err(io::Error::other("it never finished loading")))
     }
 
     /// Sends a command and leaves its reply unread.

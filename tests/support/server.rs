@@ -28,10 +28,11 @@ type Preparation = Box<dyn Fn(&mut Command)>;
 /// How to start a server.
 ///
 /// `--port` is always chosen here. `--dir`, `--bind 127.0.0.1` and `--save ""` are added unless the
-/// arguments name them.
+/// arguments name them. The directory is a new one, unless [`Launch::dir`] gives it.
 pub struct Launch {
     binary: PathBuf,
     args: Vec<String>,
+    dir: Option<PathBuf>,
     preparation: Option<Preparation>,
 }
 
@@ -40,6 +41,7 @@ impl Launch {
         Self {
             binary: binary.into(),
             args: Vec::new(),
+            dir: None,
             preparation: None,
         }
     }
@@ -50,6 +52,12 @@ impl Launch {
 
     pub fn args(mut self, args: &[&str]) -> Self {
         self.args.extend(args.iter().map(|arg| arg.to_string()));
+        self
+    }
+
+    /// Uses a directory that outlives the server, so that the next one finds its files.
+    pub fn dir(mut self, dir: &Path) -> Self {
+        self.dir = Some(dir.to_owned());
         self
     }
 
@@ -68,8 +76,7 @@ impl Launch {
                 return Ok(server);
             };
             let log = server.log();
-            let lost_the_port = log.contains("in use");
-            if !lost_the_port || attempt == PORT_ATTEMPTS {
+            if !lost_the_port(&log) || attempt == PORT_ATTEMPTS {
                 let binary = self.binary.display();
                 return Err(io::Error::other(format!("{binary} {problem}:\n{log}")));
             }
@@ -77,15 +84,31 @@ impl Launch {
         }
     }
 
+    /// Runs a server that should refuse to start, and returns its log. It may listen first.
+    #[track_caller]
+    pub fn refusal(&self) -> String {
+        for _ in 0..PORT_ATTEMPTS {
+            let server = free_port().and_then(|port| self.spawn(port));
+            let mut server = server.expect("the binary should run");
+            let status = server.wait_for_exit();
+            assert_eq!(status.code(), Some(1), "it ended with {status}");
+            if !lost_the_port(&server.log()) {
+                return server.log();
+            }
+        }
+        panic!("no port stayed free");
+    }
+
     fn spawn(&self, port: u16) -> io::Result<Server> {
-        let dir = TempDir::new()?;
+        let own_dir = TempDir::new()?;
+        let dir = self.dir.as_deref().unwrap_or(own_dir.path()).to_owned();
         let log = NamedTempFile::new()?;
         let output = File::options().append(true).open(log.path())?;
 
         let mut command = Command::new(&self.binary);
         command.args(["--port", &port.to_string()]);
         let defaults = [
-            ("--dir", dir.path().as_os_str()),
+            ("--dir", dir.as_os_str()),
             ("--bind", "127.0.0.1".as_ref()),
             ("--save", "".as_ref()),
         ];
@@ -106,9 +129,14 @@ impl Launch {
             child: child.map_err(|error| cannot_run(&self.binary, &error))?,
             port,
             dir,
+            _own_dir: own_dir,
             log,
         })
     }
+}
+
+fn lost_the_port(log: &str) -> bool {
+    log.contains("Address already in use")
 }
 
 /// Has the kernel kill the command's process when the thread that spawns it ends.
@@ -126,7 +154,8 @@ pub fn die_with_this_thread(command: &mut Command) {
 pub struct Server {
     child: Child,
     port: u16,
-    dir: TempDir,
+    dir: PathBuf,
+    _own_dir: TempDir,
     log: NamedTempFile,
 }
 
@@ -153,7 +182,7 @@ impl Server {
     }
 
     pub fn dir(&self) -> &Path {
-        self.dir.path()
+        &self.dir
     }
 
     /// Everything that the server has written to its standard output and error.

@@ -106,6 +106,11 @@ impl Value {
         lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
     }
 
+    /// The same, if the value is a whole number.
+    pub fn info_number(&self, name: &str) -> Option<u64> {
+        self.info_field(name)?.parse().ok()
+    }
+
     /// Reads one whole reply.
     pub fn read_from(input: &mut impl BufRead) -> io::Result<Self> {
         let mut line = Vec::new();
