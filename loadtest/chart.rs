@@ -9,7 +9,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use crate::report::Timing;
 use crate::statistics::{NAMES, Trio};
 
-const COLOURS: Trio<RGBColor> = [
+pub const COLOURS: Trio<RGBColor> = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(150, 150, 150),

@@ -9,10 +9,11 @@ use crate::options::Options;
 use crate::process::{allowed_cores, run_on};
 use crate::statistics::{NAMES, Trio};
 use crate::support::{Launch, Peer, Server, is_peer, shardine_binary, version_of};
-use crate::workload::{Dataset, Placement};
+use crate::workload::{Dataset, Duty, Placement};
 
 pub struct Fleet {
     binaries: Trio<PathBuf>,
+    peers: Trio<bool>,
     shards: u32,
     allowed_cores: Vec<usize>,
     server_core: usize,
@@ -23,6 +24,7 @@ pub struct Fleet {
 struct Running {
     servers: Trio<Server>,
     placement: Placement,
+    duty: Duty,
     dataset: Dataset,
 }
 
@@ -44,12 +46,14 @@ impl Fleet {
         for core in cores {
             ensure!(allowed_cores.contains(core), "core {core} is not available");
         }
+        let binaries = [
+            options.shardine.clone().unwrap_or_else(shardine_binary),
+            locate(&options.redis, Peer::Redis)?,
+            locate(&options.valkey, Peer::Valkey)?,
+        ];
         Ok(Self {
-            binaries: [
-                options.shardine.clone().unwrap_or_else(shardine_binary),
-                locate(&options.redis, Peer::Redis)?,
-                locate(&options.valkey, Peer::Valkey)?,
-            ],
+            peers: each_server(|server| Ok(is_peer(&binaries[server])?))?,
+            binaries,
             shards: options.shards,
             allowed_cores,
             server_core,
@@ -62,17 +66,34 @@ impl Fleet {
         each_server(|server| Ok(version_of(&self.binaries[server])?))
     }
 
+    /// Whether a peer's binary runs in this place, as one may in shardine's.
+    pub fn is_peer(&self, server: usize) -> bool {
+        self.peers[server]
+    }
+
     /// Servers that hold `dataset`: those of the last case if they do, or else new ones.
-    pub fn holding(&mut self, dataset: Dataset, placement: Placement) -> Result<&Trio<Server>> {
-        let fits = |running: &Running| running.dataset == dataset && running.placement == placement;
+    pub fn holding(
+        &mut self,
+        dataset: Dataset,
+        placement: Placement,
+        duty: Duty,
+    ) -> Result<&Trio<Server>> {
+        let fits = |running: &Running| {
+            (running.dataset, running.placement, running.duty) == (dataset, placement, duty)
+        };
         let running = match self.running.take().filter(fits) {
             Some(running) => running,
             None => {
-                let servers = self.fresh(placement)?;
+                let settings = settings_for(duty, &dataset);
+                let settings: Vec<&str> = settings.split_whitespace().collect();
+                let servers = each_server(|server| {
+                    self.start(server, placement, |launch| launch.args(&settings))
+                })?;
                 each_server(|server| fill(servers[server].address(), &dataset))?;
                 Running {
                     servers,
                     placement,
+                    duty,
                     dataset,
                 }
             }
@@ -80,24 +101,33 @@ impl Fleet {
         Ok(&self.running.insert(running).servers)
     }
 
-    /// New, empty servers. This thread is left where the placement puts the client.
+    /// New, empty servers.
     pub fn fresh(&mut self, placement: Placement) -> Result<Trio<Server>> {
         self.stop();
+        each_server(|server| self.start(server, placement, |launch| launch))
+    }
+
+    /// One more server, once it has loaded its files. This thread is left where the placement puts the client.
+    pub fn start(
+        &self,
+        server: usize,
+        placement: Placement,
+        adjust: impl FnOnce(Launch) -> Launch,
+    ) -> Result<Server> {
         let (server_cores, client_cores) = match placement {
             Placement::Pinned => (&[self.server_core][..], &[self.client_core][..]),
             Placement::Defaults => (&self.allowed_cores[..], &self.allowed_cores[..]),
         };
+        let mut launch = adjust(Launch::new(&self.binaries[server]));
+        if placement == Placement::Pinned && !self.is_peer(server) {
+            launch = launch.args(&["--shards", &self.shards.to_string()]);
+        }
         run_on(server_cores)?;
-        let servers = each_server(|server| {
-            let binary = &self.binaries[server];
-            let mut launch = Launch::new(binary);
-            if placement == Placement::Pinned && !is_peer(binary)? {
-                launch = launch.args(&["--shards", &self.shards.to_string()]);
-            }
-            Ok(launch.start()?)
-        });
+        let started = launch.start();
         run_on(client_cores)?;
-        servers
+        let started = started?;
+        started.client().call_once_loaded(&["DBSIZE"])?;
+        Ok(started)
     }
 
     /// Stops the servers that were kept up, and returns the logs of any that had died.
@@ -110,5 +140,18 @@ impl Fleet {
             }
         }
         logs
+    }
+}
+
+fn settings_for(duty: Duty, dataset: &Dataset) -> String {
+    match duty {
+        Duty::None => String::new(),
+        Duty::Log(fsync) => {
+            format!("--appendonly yes --appendfsync {fsync} --auto-aof-rewrite-percentage 0")
+        }
+        Duty::Evict => {
+            let payload = dataset.items() * dataset.string_payload();
+            format!("--maxmemory {payload} --maxmemory-policy allkeys-lru")
+        }
     }
 }

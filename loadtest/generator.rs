@@ -11,7 +11,7 @@ use mio::{Events, Interest, Poll, Registry, Token};
 
 use crate::scanner::{Expect, Scanner};
 use crate::support::{Client, PATIENCE};
-use crate::template::{Axis, Template};
+use crate::template::{Axis, MAX_COUNT, Template};
 use crate::workload::{Dataset, KeySharing, Workload};
 
 const REPLY_BUFFER: usize = 256 * 1024;
@@ -32,6 +32,8 @@ pub struct Tally {
     pub ops_per_second: f64,
     /// The share of the time that the client spent working instead of waiting.
     pub client_busy: f64,
+    /// The longest that a pipeline went unanswered, if the client tells.
+    pub longest_wait: Option<Duration>,
 }
 
 pub struct Generator {
@@ -72,14 +74,12 @@ impl Generator {
     ) -> Result<Self> {
         let (commands, expected): (Vec<_>, Vec<_>) = workload.operation.iter().copied().unzip();
         let template = Template::parse(commands, workload.dataset.value_size)?;
-        let shares = match workload.keys {
-            KeySharing::Shared => 1,
-            KeySharing::Private => workload.connections as u32,
+        let (keys, shares) = match workload.keys {
+            KeySharing::Shared => (workload.dataset.keys, 1),
+            KeySharing::Private => (workload.dataset.keys, workload.connections as u32),
+            KeySharing::Endless => (MAX_COUNT, 1),
         };
-        ensure!(
-            shares <= workload.dataset.keys,
-            "each connection needs a key of its own"
-        );
+        ensure!(shares <= keys, "each connection needs a key of its own");
         let poll = Poll::new()?;
         let connections = (0..workload.connections)
             .map(|index| Connection::open(address, poll.registry(), Token(index), &expected))
@@ -91,7 +91,10 @@ impl Generator {
             requests: Requests {
                 template: template.repeated(workload.pipeline),
                 depth: workload.pipeline,
-                dataset: workload.dataset,
+                dataset: Dataset {
+                    keys,
+                    ..workload.dataset
+                },
                 shares,
                 random: fastrand::Rng::with_seed(seed),
             },
@@ -108,11 +111,13 @@ impl Generator {
         let mut events = Events::with_capacity(self.connections.len());
         let start = Instant::now();
         for connection in &mut self.connections {
+            connection.sent_at = start.elapsed();
             connection.send(&mut self.requests, self.poll.registry())?;
         }
         let mut in_flight = self.connections.len();
         let mut operations = 0;
         let mut waited = Duration::ZERO;
+        let mut longest_wait = Duration::ZERO;
 
         while in_flight > 0 {
             let before_poll = start.elapsed();
@@ -133,6 +138,8 @@ impl Generator {
                     continue;
                 }
                 operations += self.requests.depth as u64;
+                let sent_at = std::mem::replace(&mut connection.sent_at, before_poll);
+                longest_wait = longest_wait.max(before_poll - sent_at);
                 if before_poll < duration {
                     connection.send(&mut self.requests, self.poll.registry())?;
                 } else {
@@ -146,6 +153,8 @@ impl Generator {
             operations,
             ops_per_second: operations as f64 / elapsed.as_secs_f64(),
             client_busy: 1.0 - waited.div_duration_f64(elapsed),
+            // The clock is read before each poll, which is near enough only if polls never sleep.
+            longest_wait: (self.waiting == Waiting::Spin).then_some(longest_wait),
         })
     }
 }
@@ -155,6 +164,8 @@ struct Connection {
     token: Token,
     scanner: Scanner,
     operations_owed: usize,
+    /// When the pipeline in flight left, from the start of the run.
+    sent_at: Duration,
     /// The end of a pipeline that the socket had no room for, and how much of that has gone since.
     backlog: Vec<u8>,
     backlog_sent: usize,
@@ -177,6 +188,7 @@ impl Connection {
             token,
             scanner: Scanner::new(expected),
             operations_owed: 0,
+            sent_at: Duration::ZERO,
             backlog: Vec::new(),
             backlog_sent: 0,
         })
@@ -233,15 +245,40 @@ fn write_some(mut stream: &TcpStream, bytes: &[u8]) -> Result<usize> {
     }
 }
 
-/// Writes a data set. Batches are small, so that the server's buffers add little to its memory.
+/// Writes a data set.
 pub fn fill(address: SocketAddr, dataset: &Dataset) -> Result<()> {
-    let mut template = Template::parse([dataset.fill], dataset.value_size)?;
-    let mut scanner = Scanner::new(&[Expect::Any]);
+    let template = Template::parse([dataset.fill], dataset.value_size)?;
+    let members_of = |key| (0..dataset.members).map(move |member| (key, member));
+    send_each(
+        address,
+        template,
+        Expect::Any,
+        (0..dataset.keys).flat_map(members_of),
+    )
+}
+
+/// Sends a command for each of these keys, every one of which it must find.
+pub fn apply(address: SocketAddr, command: &str, keys: impl Iterator<Item = u32>) -> Result<()> {
+    let template = Template::parse([command], 0)?;
+    send_each(
+        address,
+        template,
+        Expect::Positive,
+        keys.map(|key| (key, 0)),
+    )
+}
+
+/// Batches are small, so that the server's buffers add little to its memory.
+fn send_each(
+    address: SocketAddr,
+    mut template: Template,
+    expect: Expect,
+    items: impl Iterator<Item = (u32, u32)>,
+) -> Result<()> {
+    let mut scanner = Scanner::new(&[expect]);
     let client = Client::connect(address)?;
     let mut stream = client.stream();
-    let mut items = (0..dataset.keys)
-        .flat_map(|key| (0..dataset.members).map(move |member| (key, member)))
-        .peekable();
+    let mut items = items.peekable();
     let mut batch = Vec::new();
     let mut replies = vec![0; REPLY_BUFFER];
 

@@ -5,20 +5,27 @@
 
 mod cases;
 mod chart;
+mod control;
+mod expiry;
 mod fleet;
 mod footprint;
 mod generator;
+mod hit_chart;
+mod hits;
 mod options;
 mod process;
+mod replay;
 mod report;
 mod rounds;
 mod scanner;
 mod selection;
+mod snapshots;
 mod statistics;
 #[path = "../tests/support/mod.rs"]
 mod support;
 mod template;
 mod tools;
+mod trace;
 mod workload;
 
 use std::process::ExitCode;
@@ -29,15 +36,20 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::fleet::Fleet;
 use crate::options::Options;
-use crate::report::{Report, Timing};
+use crate::report::{Cost, Report, Timing};
 use crate::tools::ToolCase;
-use crate::workload::{MemoryCase, SpeedCase};
+use crate::trace::Source;
+use crate::workload::{MemoryCase, SnapshotCase, SpeedCase};
 
 enum Case {
     Speed(&'static SpeedCase),
     Tool(ToolCase),
     Memory(&'static MemoryCase),
     Idle,
+    Reclaim,
+    Snapshot(&'static SnapshotCase),
+    MassExpiry,
+    Replay(String, Source),
 }
 
 impl Case {
@@ -47,6 +59,10 @@ impl Case {
             Self::Tool(case) => &case.name,
             Self::Memory(case) => case.name,
             Self::Idle => cases::IDLE,
+            Self::Reclaim => cases::RECLAIM,
+            Self::Snapshot(case) => case.name,
+            Self::MassExpiry => cases::MASS_EXPIRY,
+            Self::Replay(name, _) => name,
         }
     }
 }
@@ -92,6 +108,12 @@ fn run(options: &Options) -> Result<()> {
             .with_context(|| format!("cannot draw {path}"))?;
         eprintln!("\nThe chart is in {path}");
     }
+    if !run.report.replays.is_empty() {
+        let path = options.hit_chart.display();
+        hit_chart::draw(&run.report.replays, &options.hit_chart)
+            .with_context(|| format!("cannot draw {path}"))?;
+        eprintln!("\nThe chart of hit ratios is in {path}");
+    }
     ensure!(void == 0, "{void} of {} cases are void", cases.len());
     Ok(())
 }
@@ -111,7 +133,13 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
     let mut all: Vec<Case> = cases::speed().map(Case::Speed).collect();
     all.extend(tool_cases.into_iter().map(Case::Tool));
     all.extend(cases::MEMORY.iter().map(Case::Memory));
-    all.push(Case::Idle);
+    all.extend([Case::Idle, Case::Reclaim, Case::MassExpiry]);
+    all.extend(cases::SNAPSHOT.iter().map(Case::Snapshot));
+    let files = options.traces.iter().cloned().map(Source::File);
+    let sources = [Source::Zipf, Source::ZipfWithScans]
+        .into_iter()
+        .chain(files);
+    all.extend(sources.map(|source| Case::Replay(source.name(), source)));
 
     let names: Vec<String> = all.iter().map(|case| case.name().to_owned()).collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
@@ -133,8 +161,9 @@ impl<'a> Run<'a> {
         for (name, version) in statistics::NAMES.iter().zip(fleet.versions()?) {
             println!("- {name}: `{version}`");
         }
-        let (rounds, time, seed) = (options.rounds, options.round_time(), options.seed);
-        println!("- {rounds} rounds of {time:?} a server, seed {seed}");
+        let (rounds, time, seed) = (options.rounds(), options.round_time(), options.seed);
+        let long = options.long_rounds();
+        println!("- {rounds} rounds of {time:?} a server, or {long} of a whole job; seed {seed}");
         if cfg!(debug_assertions) {
             println!("- **An unoptimised build: do not quote these figures.**");
         }
@@ -156,24 +185,29 @@ impl<'a> Run<'a> {
             report,
         } = self;
         let name = case.name().to_owned();
+        let mut add_costs = |costs: Vec<Cost>| {
+            let named = costs.into_iter().map(|cost| (name.clone(), cost));
+            report.costs.extend(named);
+        };
         match case {
             Case::Speed(case) => report.timings.push(Timing {
                 name,
                 summary: rounds::time_case(case, fleet, options, progress)?,
-                target: Some(case.target),
+                target: case.target,
             }),
             Case::Tool(case) => report.timings.push(Timing {
                 name,
                 summary: case.time(fleet, options, progress)?,
                 target: None,
             }),
-            Case::Memory(case) => {
-                let cost = footprint::memory(case, fleet, options)?;
-                report.costs.push((name, cost));
-            }
-            Case::Idle => {
-                let costs = footprint::idle(fleet)?;
-                report.costs.extend(costs.map(|cost| (name.clone(), cost)));
+            Case::Memory(case) => add_costs(footprint::memory(case, fleet, options)?),
+            Case::Idle => add_costs(footprint::idle(fleet)?),
+            Case::Reclaim => add_costs(footprint::reclaim(fleet, options)?),
+            Case::Snapshot(case) => add_costs(snapshots::measure(case, fleet, options, progress)?),
+            Case::MassExpiry => add_costs(expiry::measure(fleet, options, progress)?),
+            Case::Replay(_, source) => {
+                let curves = replay::measure(source, fleet, options, progress)?;
+                report.replays.push(curves);
             }
         }
         Ok(())

@@ -32,9 +32,9 @@ pub struct Options {
     #[arg(long, value_name = "BINARY")]
     pub valkey: Option<PathBuf>,
 
-    /// Rounds per case; quote no figure from fewer than 7
-    #[arg(long, default_value_t = 7, value_parser = value_parser!(u32).range(1..))]
-    pub rounds: u32,
+    /// Rounds per case [default: 7, or 3 where a round takes seconds]
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
 
     /// How long each server is timed in a round, in milliseconds
     #[arg(long, default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
@@ -48,6 +48,18 @@ pub struct Options {
     #[arg(long, value_parser = value_parser!(u32).range(1..=i64::from(MAX_COUNT)))]
     keys: Option<u32>,
 
+    /// Keys or members at which to measure each memory case [default: its own]
+    #[arg(long, value_delimiter = ',', conflicts_with = "keys", value_parser = value_parser!(u32).range(1..=i64::from(MAX_COUNT)))]
+    counts: Vec<u32>,
+
+    /// Adds a case that replays this file: one big-endian 32-bit key per request, perhaps in xz
+    #[arg(long = "trace", value_name = "FILE")]
+    pub traces: Vec<PathBuf>,
+
+    /// The memory that a replay may use, as percentages of the payload of its trace's keys
+    #[arg(long, value_delimiter = ',', default_values_t = [4, 12, 36], value_parser = value_parser!(u32).range(1..))]
+    pub cache_percents: Vec<u32>,
+
     /// Shards of a pinned shardine
     #[arg(long, default_value_t = 2)]
     pub shards: u32,
@@ -60,12 +72,36 @@ pub struct Options {
     #[arg(long, value_name = "SVG", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/loadtest.svg"))]
     pub chart: PathBuf,
 
+    /// Where to draw the chart of hit ratios
+    #[arg(long, value_name = "SVG", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/hit-ratio.svg"))]
+    pub hit_chart: PathBuf,
+
     /// cargo passes this to every benchmark.
     #[arg(long = "bench", hide = true)]
     _bench: bool,
 }
 
 impl Options {
+    pub fn rounds(&self) -> u32 {
+        self.rounds.unwrap_or(7)
+    }
+
+    /// For cases in which one round takes seconds.
+    pub fn long_rounds(&self) -> u32 {
+        self.rounds.unwrap_or(3)
+    }
+
+    /// A memory case's data set, at each size that was asked for.
+    pub fn sizes_of(&self, dataset: Dataset) -> Vec<Dataset> {
+        let counts = self.counts.iter().chain(&self.keys);
+        let sizes: Vec<_> = counts.map(|&count| dataset.with_items(count)).collect();
+        if sizes.is_empty() {
+            vec![dataset]
+        } else {
+            sizes
+        }
+    }
+
     pub fn round_time(&self) -> Duration {
         Duration::from_millis(self.millis.into())
     }

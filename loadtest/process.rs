@@ -36,9 +36,27 @@ pub fn children_cpu_time() -> Result<Duration> {
 
 /// Resident bytes, counted from the page tables; the figure in `/proc/PID/status` is an estimate.
 pub fn resident_bytes(pid: u32) -> Result<u64> {
+    rollup_bytes(pid, "Rss:")
+}
+
+/// The resident bytes of a process and its children, with a page that they share counted once.
+pub fn family_bytes(pid: u32) -> Result<u64> {
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
+    // The parent comes first: if a child ends meanwhile, the sum is too low and never too high.
+    let mut total = rollup_bytes(pid, "Pss:")?;
+    for child in children.split_whitespace() {
+        total += rollup_bytes(child.parse()?, "Pss:").unwrap_or(0);
+    }
+    Ok(total)
+}
+
+fn rollup_bytes(pid: u32, label: &str) -> Result<u64> {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
-    let kilobytes = rollup.lines().find_map(|line| line.strip_prefix("Rss:"));
-    Ok(first_number(kilobytes.context("smaps_rollup has no Rss line")?)? * 1024)
+    let kilobytes = rollup.lines().find_map(|line| line.strip_prefix(label));
+    Ok(
+        first_number(kilobytes.with_context(|| format!("smaps_rollup has no {label} line"))?)?
+            * 1024,
+    )
 }
 
 fn first_number(text: &str) -> Result<u64> {

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use crate::cases::{FAMILY_MEAN_TARGET, family_rows};
+use crate::hits::Curves;
 use crate::statistics::{NAMES, Spread, Summary, Trio, geometric_mean};
+use crate::workload::{Limit, Target};
 
 /// A client this busy may have held the server back.
 const CLIENT_BOUND: f64 = 0.95;
@@ -11,21 +13,24 @@ const CLIENT_BOUND: f64 = 0.95;
 pub struct Timing {
     pub name: String,
     pub summary: Summary,
-    /// The least ratio of rates that is aimed for, if the case has one.
-    pub target: Option<f64>,
+    pub target: Option<Target>,
 }
 
 /// A figure of which less is better.
 pub struct Cost {
-    pub unit: String,
-    pub figures: Trio<f64>,
-    pub target: f64,
+    unit: String,
+    /// Medians of the rounds.
+    figures: Trio<f64>,
+    /// The median of shardine's figure over the better peer's in the same round.
+    of_peer: f64,
+    limit: Limit,
 }
 
 #[derive(Default)]
 pub struct Report {
     pub timings: Vec<Timing>,
     pub costs: Vec<(String, Cost)>,
+    pub replays: Vec<Curves>,
 }
 
 const TIMING_HEADER: &[&str] = &[
@@ -48,7 +53,14 @@ Ratios are to the better peer in each round, and above 1 favour shardine; all fi
 of the rounds. \"Client busy\" is against shardine; where it is marked !, the client may be the limit.";
 
 const COST_HEADER: &[&str] = &[
-    "Case", "Unit", NAMES[0], NAMES[1], NAMES[2], "Target", "Met",
+    "Case",
+    "Unit",
+    NAMES[0],
+    NAMES[1],
+    NAMES[2],
+    "Of the peer's",
+    "Target",
+    "Met",
 ];
 
 impl Timing {
@@ -66,7 +78,11 @@ impl Timing {
         cells.extend(medians.map(|sample| with_commas(sample.ops_per_second)));
         cells.push(format!("{median:.2}× ({lowest:.2}–{highest:.2})"));
         cells.extend(match self.target {
-            Some(target) => [format!("{target}×"), verdict(median >= target)],
+            Some(Target::Rate(target)) => [format!("{target}×"), verdict(median >= target)],
+            Some(Target::Cpu(target)) => {
+                let met = self.summary.cpu_ratio.median >= target;
+                [format!("{target}× by CPU"), verdict(met)]
+            }
             None => Default::default(),
         });
         cells.extend(medians.map(|sample| with_commas(sample.cpu_nanos_per_op)));
@@ -77,11 +93,38 @@ impl Timing {
 }
 
 impl Cost {
+    pub fn new(unit: impl Into<String>, figures: Trio<f64>, limit: Limit) -> Self {
+        Self::of_rounds(unit, &[figures], |&figure| figure, limit)
+    }
+
+    /// One `figure` out of what each server did in each round.
+    pub fn of_rounds<T>(
+        unit: impl Into<String>,
+        rounds: &[Trio<T>],
+        figure: impl Fn(&T) -> f64,
+        limit: Limit,
+    ) -> Self {
+        let rounds = || rounds.iter().map(|round| round.each_ref().map(&figure));
+        let ratios = rounds().map(|[ours, redis, valkey]| ours / redis.min(valkey));
+        Self {
+            unit: unit.into(),
+            figures: std::array::from_fn(|server| {
+                Spread::of(rounds().map(|round| round[server])).median
+            }),
+            of_peer: Spread::of(ratios).median,
+            limit,
+        }
+    }
+
     fn cells(&self, name: &str) -> Vec<String> {
         let mut cells = vec![name.to_owned(), self.unit.clone()];
         cells.extend(self.figures.map(|figure| format!("{figure:.2}")));
-        cells.push(self.target.to_string());
-        cells.push(verdict(self.figures[0] <= self.target));
+        cells.push(format!("{:.2}×", self.of_peer));
+        cells.extend(match self.limit {
+            Limit::None => Default::default(),
+            Limit::Figure(most) => [format!("{most:.1}"), verdict(self.figures[0] <= most)],
+            Limit::OfPeer(most) => [format!("{most:.2}×"), verdict(self.of_peer <= most)],
+        });
         cells
     }
 }
@@ -117,20 +160,23 @@ impl fmt::Display for Report {
             let rows: Vec<_> = costs.map(|(name, cost)| cost.cells(name)).collect();
             write!(f, "\n{}", table(COST_HEADER, &rows))?;
         }
+        self.replays
+            .iter()
+            .try_for_each(|curves| write!(f, "\n{curves}"))?;
         Ok(())
     }
 }
 
-fn verdict(met: bool) -> String {
+pub fn verdict(met: bool) -> String {
     if met { "yes" } else { "NO" }.to_owned()
 }
 
-fn with_commas(figure: f64) -> String {
+pub fn with_commas(figure: f64) -> String {
     indicatif::HumanCount(figure.round() as u64).to_string()
 }
 
 /// The first column is aligned left and the others right.
-fn table(header: &[&str], rows: &[Vec<String>]) -> String {
+pub fn table(header: &[&str], rows: &[Vec<String>]) -> String {
     let header: Vec<String> = header.iter().map(|title| title.to_string()).collect();
     let width_of = |column: usize| {
         let cells = rows.iter().chain([&header]).map(|row| &row[column]);

@@ -3,16 +3,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 
+use crate::control::Control;
 use crate::fleet::{Fleet, each_server};
 use crate::generator::{Generator, Tally, Waiting};
 use crate::options::Options;
 use crate::process::cpu_time;
 use crate::statistics::{NAMES, Sample, Summary, Trio};
-use crate::support::Server;
-use crate::workload::{Placement, SpeedCase, Workload};
+use crate::support::{Server, Value};
+use crate::workload::{Duty, Placement, SpeedCase, Workload};
 
 /// Times a case with the built-in generator.
 pub fn time_case(
@@ -29,13 +30,49 @@ pub fn time_case(
         Placement::Pinned => Waiting::Spin,
         Placement::Defaults => Waiting::Block,
     };
-    let servers = fleet.holding(workload.dataset, case.placement)?;
+    let servers = fleet.holding(workload.dataset, case.placement, case.duty)?;
     let mut generators = each_server(|server| {
         Generator::connect(servers[server].address(), &workload, waiting, options.seed)
     })?;
+    let mut controls = each_server(|server| Control::of(&servers[server]))?;
     run_rounds(servers, options, progress, |server, duration| {
-        generators[server].run(duration)
+        let (generator, control) = (&mut generators[server], &mut controls[server]);
+        match case.duty {
+            Duty::None => generator.run(duration),
+            Duty::Log(_) => run_until_synced(generator, control, duration),
+            Duty::Evict => run_evicting(generator, control, duration),
+        }
     })
+}
+
+/// Syncing a round's writes counts in that round's CPU time, and disturbs no other server's round.
+fn run_until_synced(
+    generator: &mut Generator,
+    control: &mut Control,
+    duration: Duration,
+) -> Result<Tally> {
+    let tally = generator.run(duration)?;
+    control.run("SET last-write 1")?;
+    let reply = control.run("WAITAOF 1 0 0")?;
+    let synced = Value::Array(vec![Value::Int(1), Value::Int(0)]);
+    ensure!(reply == synced, "WAITAOF replied {reply:?}");
+    Ok(tally)
+}
+
+fn run_evicting(
+    generator: &mut Generator,
+    control: &mut Control,
+    duration: Duration,
+) -> Result<Tally> {
+    let before = control.number("stats", "evicted_keys")?;
+    let tally = generator.run(duration)?;
+    let evicted = control.number("stats", "evicted_keys")? - before;
+    let writes = tally.operations;
+    ensure!(
+        evicted >= writes / 2,
+        "{writes} writes evicted only {evicted} keys"
+    );
+    Ok(tally)
 }
 
 /// Warms each server up and then runs the rounds. `load` loads one server for about the given time.
@@ -46,26 +83,38 @@ pub fn run_rounds(
     mut load: impl FnMut(usize, Duration) -> Result<Tally>,
 ) -> Result<Summary> {
     each_server(|server| load(server, options.round_time() / 2))?;
+    let rounds = shuffled(options.rounds(), options, progress, |server| {
+        let pid = servers[server].pid();
+        let cpu_before = cpu_time(pid)?;
+        let tally = load(server, options.round_time())?;
+        let cpu = cpu_time(pid)?.saturating_sub(cpu_before);
+        Ok(Sample {
+            ops_per_second: tally.ops_per_second,
+            cpu_nanos_per_op: cpu.as_nanos() as f64 / tally.operations as f64,
+            client_busy: tally.client_busy,
+        })
+    })?;
+    Ok(Summary::of(&rounds))
+}
+
+/// Measures each server once a round, in a new order each time.
+pub fn shuffled<T: Default>(
+    count: u32,
+    options: &Options,
+    progress: &ProgressBar,
+    mut measure: impl FnMut(usize) -> Result<T>,
+) -> Result<Vec<Trio<T>>> {
     let mut random = fastrand::Rng::with_seed(options.seed);
     let mut order: Trio<usize> = std::array::from_fn(|server| server);
     let mut rounds = Vec::new();
-
-    for number in 1..=options.rounds {
-        progress.set_message(format!("round {number} of {}", options.rounds));
+    for number in 1..=count {
+        progress.set_message(format!("round {number} of {count}"));
         random.shuffle(&mut order);
-        let mut round = Trio::<Sample>::default();
+        let mut round = Trio::<T>::default();
         for server in order {
-            let pid = servers[server].pid();
-            let cpu_before = cpu_time(pid)?;
-            let tally = load(server, options.round_time()).context(NAMES[server])?;
-            let cpu = cpu_time(pid)?.saturating_sub(cpu_before);
-            round[server] = Sample {
-                ops_per_second: tally.ops_per_second,
-                cpu_nanos_per_op: cpu.as_nanos() as f64 / tally.operations as f64,
-                client_busy: tally.client_busy,
-            };
+            round[server] = measure(server).context(NAMES[server])?;
         }
         rounds.push(round);
     }
-    Ok(Summary::of(&rounds))
+    Ok(rounds)
 }

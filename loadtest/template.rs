@@ -9,6 +9,7 @@
 //! | `<same-key>`, `<same-member>` | the one drawn last |
 //! | `<id>`, `<score>` | an integer, 10,000,000 plus a newly drawn key's or member's number |
 //! | `<value>` | as many bytes as the data set's values have |
+//! | `<noise>` | the same, but of letters and digits that do not compress |
 
 use anyhow::{Result, bail};
 
@@ -54,6 +55,15 @@ fn placeholder(name: &str) -> Result<(&'static str, Placeholder)> {
     Ok((prefix, Placeholder { axis, draw, base }))
 }
 
+fn value(name: &str, size: usize) -> Option<String> {
+    let mut random = fastrand::Rng::with_seed(0);
+    match name {
+        "value" => Some("v".repeat(size)),
+        "noise" => Some((0..size).map(|_| random.alphanumeric()).collect()),
+        _ => None,
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Slot {
     offset: usize,
@@ -93,8 +103,8 @@ impl Template {
         let Some((name, after)) = rest.split_once('>').filter(|_| !rest.contains('<')) else {
             bail!("`{word}` should hold one placeholder, between < and >");
         };
-        if name == "value" {
-            self.push_bulk(&format!("{before}{}{after}", "v".repeat(value_size)));
+        if let Some(value) = value(name, value_size) {
+            self.push_bulk(&format!("{before}{value}{after}"));
             return Ok(());
         }
         let (prefix, placeholder) = placeholder(name)?;

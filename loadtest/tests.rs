@@ -3,17 +3,21 @@
 #![allow(dead_code, reason = "the rest is used by the benchmark")]
 
 mod cases;
+mod hits;
 mod report;
 mod scanner;
 mod selection;
 mod statistics;
 mod template;
+mod trace;
 mod workload;
 
 use report::{Cost, Report, Timing};
 use scanner::{Expect, Scanner};
 use statistics::{Sample, Spread, Summary, Trio};
 use template::{Axis, MAX_COUNT, Template};
+use trace::{Source, Trace};
+use workload::{Limit, Target};
 
 /// Renders with the numbers 1, 2, 3 and so on, and with spaces for line ends.
 fn render_counting(template: &mut Template) -> String {
@@ -158,25 +162,93 @@ fn a_ratio_must_reach_its_target_and_a_cost_stay_within_it() {
         summary: Summary::of(&[round([20.0, 10.0, 5.0])]),
         target: Some(target),
     };
-    let cost = |target| {
-        let (unit, figures) = ("bytes".to_owned(), [70.0, 97.0, 84.0]);
+    let cost = |limit| {
         (
             "memory".to_owned(),
-            Cost {
-                unit,
-                figures,
-                target,
-            },
+            Cost::new("bytes", [70.0, 97.0, 84.0], limit),
         )
     };
+    let limits = [
+        Limit::Figure(68.0),
+        Limit::Figure(70.0),
+        Limit::OfPeer(0.8),
+        Limit::OfPeer(0.9),
+    ];
     let report = Report {
-        timings: vec![timing(2.0), timing(2.1)],
-        costs: vec![cost(68.0), cost(70.0)],
+        timings: [Target::Rate(2.0), Target::Rate(2.1), Target::Cpu(2.1)]
+            .map(timing)
+            .into(),
+        costs: limits.map(cost).into(),
+        replays: Vec::new(),
     };
-    let text = report.to_string();
-    let cells = text.split('|').map(str::trim);
-    let verdicts: Vec<&str> = cells.filter(|cell| ["yes", "NO"].contains(cell)).collect();
-    assert_eq!(verdicts, ["yes", "NO", "NO", "yes"]);
+    let expected = ["yes", "NO", "NO", "NO", "yes", "NO", "yes"];
+    assert_eq!(verdicts(&report.to_string()), expected);
+}
+
+fn verdicts(tables: &str) -> Vec<&str> {
+    let cells = tables.split('|').map(str::trim);
+    cells.filter(|cell| ["yes", "NO"].contains(cell)).collect()
+}
+
+#[test]
+fn hit_ratios_are_held_to_exact_lru_and_to_the_other_policies() {
+    let judged = |margin_over_lru, [lru, lfu, adaptive]: [f64; 3]| {
+        let point = |(policy, hit_percent)| hits::Point {
+            server: 0,
+            policy,
+            budget: 1,
+            hit_percent,
+            keys_held: 1,
+            exact_lru_percent: 50.0,
+        };
+        let points = hits::Policy::ALL.into_iter().zip([lru, lfu, adaptive]);
+        let points = points.map(point).collect();
+        let name = String::new();
+        let curves = hits::Curves {
+            name,
+            margin_over_lru,
+            points,
+        };
+        verdicts(&curves.to_string()).join(" ")
+    };
+    assert_eq!(judged(None, [49.1, 52.0, 51.6]), "yes yes");
+    assert_eq!(judged(None, [48.9, 52.0, 51.4]), "NO NO");
+    assert_eq!(judged(Some(3.0), [50.0, 52.0, 52.9]), "yes NO");
+}
+
+#[test]
+fn exact_lru_agrees_with_a_plain_list() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let trace = Trace::of((0..3000).map(|_| random.u32(..8) * random.u32(..8)));
+    for capacity in [0, 1, 2, 7, 20, 100] {
+        let mut recent = Vec::new();
+        let mut hits = 0;
+        for &key in &trace.requests {
+            hits += u32::from(recent.contains(&key));
+            recent.retain(|&held| held != key);
+            recent.insert(0, key);
+            recent.truncate(capacity);
+        }
+        let percent = 100.0 * f64::from(hits) / 3000.0;
+        assert_eq!(trace.exact_lru_percent(capacity), percent, "{capacity}");
+    }
+}
+
+#[test]
+fn a_trace_file_is_read_plain_or_compressed_and_refused_if_cut() {
+    let read = |bytes: &[u8]| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        Source::File(file.path().to_owned()).trace(0)
+    };
+    let plain = [u32::MAX, 7, u32::MAX].map(u32::to_be_bytes).concat();
+    let mut compressed = Vec::new();
+    lzma_rs::xz_compress(&mut &plain[..], &mut compressed).unwrap();
+    for bytes in [&plain, &compressed] {
+        assert_eq!(read(bytes).unwrap().requests, [0, 1, 0]);
+        assert!(read(&bytes[..bytes.len() - 1]).is_err());
+    }
+    assert!(read(b"").is_err());
 }
 
 #[test]
@@ -187,8 +259,12 @@ fn the_geometric_mean_covers_the_family_rows_alone() {
             summary: Summary::of(&[round([ratio, 1.0, 1.0])]),
             target: None,
         });
-        let (timings, costs) = (timings.collect(), Vec::new());
-        Report { timings, costs }.to_string()
+        let timings = timings.collect();
+        Report {
+            timings,
+            ..Report::default()
+        }
+        .to_string()
     };
     let rows = [
         ("get-p1", 100.0),

@@ -17,7 +17,7 @@ use crate::rounds::run_rounds;
 use crate::statistics::{Summary, Trio};
 use crate::support::{Client, Server, die_with_this_thread, find_on_path};
 use crate::template::INTEGER_BASE;
-use crate::workload::{Dataset, Placement, Workload};
+use crate::workload::{Dataset, Duty, Placement, Workload};
 
 /// The tools take a number of requests, not a time. The warm-up assumes this rate, and each round
 /// the rate of the one before.
@@ -112,7 +112,7 @@ impl ToolCase {
     ) -> Result<Summary> {
         let binary = self.tool.locate()?;
         let dataset = options.resize(self.tool.dataset());
-        let servers = fleet.holding(dataset, Placement::Pinned)?;
+        let servers = fleet.holding(dataset, Placement::Pinned, Duty::None)?;
         let mut rates: Trio<f64> = std::array::from_fn(|_| FIRST_GUESS);
         run_rounds(servers, options, progress, |server, duration| {
             let requests = self.requests_for(rates[server], duration);
@@ -157,6 +157,7 @@ impl ToolCase {
         let ops_per_second = rate.with_context(|| format!("{program} gave no rate: {report}"))?;
         Ok(Tally {
             operations: requests,
+            longest_wait: None,
             ops_per_second,
             // The tool's start and its report count too, and can take this past the whole.
             client_busy: (cpu.as_secs_f64() * ops_per_second / requests as f64).min(1.0),

@@ -2,6 +2,8 @@
 
 use crate::scanner::Expect;
 
+const KEY_SIZE: u64 = 16;
+
 /// What a server holds before a case starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dataset {
@@ -32,6 +34,22 @@ impl Dataset {
         Self { value_size, ..self }
     }
 
+    /// The same shape with about this many items: one collection grows, and others multiply.
+    pub fn with_items(self, items: u32) -> Self {
+        match self.keys {
+            1 => self.members(items),
+            _ => Self {
+                keys: items.div_ceil(self.members),
+                ..self
+            },
+        }
+    }
+
+    /// The bytes of a string's key and value.
+    pub fn string_payload(&self) -> u64 {
+        KEY_SIZE + self.value_size as u64
+    }
+
     /// Members in all, or keys if they are strings.
     pub fn items(&self) -> u64 {
         u64::from(self.keys) * u64::from(self.members)
@@ -58,6 +76,8 @@ pub enum KeySharing {
     /// Each connection has its own share of the keys. An operation that takes a key away and puts
     /// it back needs that, since a server may run other connections' commands in between.
     Private,
+    /// Keys are drawn from far beyond the data set, so that nearly every one is new.
+    Endless,
 }
 
 impl Workload {
@@ -81,17 +101,46 @@ pub enum Placement {
     Defaults,
 }
 
+/// What a server does besides serving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    None,
+    /// Keeps an AOF, with this `appendfsync`. Automatic rewrites are off.
+    Log(&'static str),
+    /// Evicts by `allkeys-lru`, under a `maxmemory` that only the data set's payload would fit.
+    Evict,
+}
+
+/// The least ratio to the better peer that is aimed for.
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// In operations per second.
+    Rate(f64),
+    /// In operations per second of the server's CPU.
+    Cpu(f64),
+}
+
+/// The most that a cost should come to.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    None,
+    Figure(f64),
+    /// A share of the better peer's cost.
+    OfPeer(f64),
+}
+
 /// A workload timed with the built-in generator.
 pub struct SpeedCase {
     pub name: &'static str,
     pub workload: Workload,
     pub placement: Placement,
-    /// The least ratio to the better peer that is aimed for.
-    pub target: f64,
+    pub duty: Duty,
+    pub target: Option<Target>,
 }
 
 impl SpeedCase {
     pub const fn target(self, target: f64) -> Self {
+        let target = Some(Target::Rate(target));
         Self { target, ..self }
     }
 
@@ -114,6 +163,25 @@ impl SpeedCase {
 pub struct MemoryCase {
     pub name: &'static str,
     pub dataset: Dataset,
-    /// The most bytes per key or member that are aimed for.
-    pub target: f64,
+    /// In bytes per key or member.
+    pub limit: Limit,
+}
+
+/// What a snapshot of a data set costs.
+pub struct SnapshotCase {
+    pub name: &'static str,
+    pub measure: SnapshotMeasure,
+    pub limit: Limit,
+}
+
+#[derive(Clone, Copy)]
+pub enum SnapshotMeasure {
+    /// The time that SAVE takes.
+    Save(Placement),
+    /// The time from starting the process to the first GET that succeeds, with nothing pinned.
+    Load,
+    /// The most memory that BGSAVE adds while the workload runs.
+    Overhead(Workload),
+    /// The workload's longest wait for a reply during BGSAVE.
+    Stall(Workload),
 }

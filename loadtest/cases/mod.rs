@@ -18,14 +18,23 @@ mod sorted_set;
 mod stream;
 mod string;
 
-use crate::scanner::Expect::{self, Array, Bulk, Status};
-use crate::workload::{Dataset, KeySharing, MemoryCase, Placement, SpeedCase, Workload};
+use crate::scanner::Expect::{self, Array, Bulk, Integer, Status};
+use crate::workload::{
+    Dataset, Duty, KeySharing, Limit, MemoryCase, Placement, SnapshotCase, SnapshotMeasure,
+    SpeedCase, Target, Workload,
+};
 
 pub const STRINGS: Dataset = Dataset::new("SET <key> <value>", 1_000_000);
+pub const MANY_STRINGS: Dataset = Dataset::new(STRINGS.fill, 2_000_000);
 const FEW_STRINGS: Dataset = Dataset::new(STRINGS.fill, 200_000);
 
 pub const GET: Workload = workload(STRINGS, &[("GET <key>", Bulk)]);
 pub const SET: Workload = workload(STRINGS, &[("SET <key> <value>", Status)]);
+const SET_NEW_KEYS: Workload = Workload {
+    dataset: MANY_STRINGS,
+    keys: KeySharing::Endless,
+    ..SET
+};
 const MGET: Workload = workload(STRINGS, &[(MGET_10, Array)]);
 const MSET: Workload = workload(STRINGS, &[(MSET_10, Status)]);
 
@@ -47,6 +56,28 @@ const HEADLINE: &[SpeedCase] = &[
     defaults("defaults-set-c1", SET.connections(1)),
     defaults("defaults-get-c50", GET),
     defaults("defaults-set-c50", SET),
+];
+
+/// SET on servers that also log or evict.
+const ON_DUTY: &[SpeedCase] = &[
+    on_duty(
+        "aof-everysec-p16",
+        SET.pipeline(16),
+        Duty::Log("everysec"),
+        Some(Target::Cpu(2.0)),
+    ),
+    on_duty(
+        "aof-always-p16",
+        SET.pipeline(16),
+        Duty::Log("always"),
+        None,
+    ),
+    on_duty(
+        "evict-p64",
+        SET_NEW_KEYS.pipeline(64),
+        Duty::Evict,
+        Some(Target::Rate(2.5)),
+    ),
 ];
 
 const FAMILIES: &[&[SpeedCase]] = &[
@@ -71,6 +102,7 @@ pub const FAMILY_MEAN_TARGET: f64 = 2.5;
 pub fn speed() -> impl Iterator<Item = &'static SpeedCase> {
     HEADLINE
         .iter()
+        .chain(ON_DUTY)
         .chain(family_rows())
         .chain(cross_shard::ROWS)
 }
@@ -83,9 +115,70 @@ pub const MEMORY: &[MemoryCase] = &[
     strings("memory-32", "SET <key> <value>", 32, 68.0),
     strings("memory-32-ttl", "SET <key> <value> EX 3600", 32, 80.0),
     strings("memory-100", "SET <key> <value>", 100, 142.0),
-    collection("memory-set", "SADD <key> <member>", 31.0),
-    collection("memory-zset", "ZADD <key> <score> <member>", 54.0),
+    collection("memory-set", "SADD <key> <member>", Limit::Figure(31.0)),
+    collection(
+        "memory-zset",
+        "ZADD <key> <score> <member>",
+        Limit::Figure(54.0),
+    ),
+    collection("memory-list", "RPUSH <key> <member>", Limit::OfPeer(1.0)),
+    MemoryCase {
+        name: "memory-small-hashes",
+        dataset: Dataset::new(HSET, 200_000).members(10).value_size(16),
+        limit: Limit::OfPeer(1.0),
+    },
 ];
+
+/// How far a memory figure may exceed its limit at another count than its case's own.
+pub const OTHER_COUNT_ALLOWANCE: f64 = 1.1;
+
+const SET_NOISE: &str = "SET <key> <noise>";
+pub const SNAPSHOT_STRINGS: Dataset = Dataset::new(SET_NOISE, 5_000_000);
+const SNAPSHOT_SET: Workload = workload(SNAPSHOT_STRINGS, &[(SET_NOISE, Status)]);
+const HSET: &str = "HSET <key> <member> <value>";
+const LARGE_HSET: &str = "HSET hash <member> <noise>";
+const LARGE_HASH: Workload = workload(
+    Dataset::new(LARGE_HSET, 1).members(1_000_000),
+    &[(LARGE_HSET, Integer)],
+);
+
+/// Every server holds [`SNAPSHOT_STRINGS`], and the workload's own data set if that is another.
+/// Stalls are measured with few requests in flight, so that a wait is not the time spent in a queue.
+pub const SNAPSHOT: &[SnapshotCase] = {
+    use SnapshotMeasure::{Load, Overhead, Save, Stall};
+    &[
+        snapshot("snapshot-save", Save(Placement::Pinned), Limit::OfPeer(0.5)),
+        snapshot(
+            "snapshot-overhead",
+            Overhead(SNAPSHOT_SET.pipeline(16)),
+            Limit::Figure(5.0),
+        ),
+        snapshot(
+            "snapshot-stall",
+            Stall(SNAPSHOT_SET.connections(4)),
+            Limit::OfPeer(0.25),
+        ),
+        snapshot(
+            "snapshot-stall-hash",
+            Stall(LARGE_HASH.connections(4)),
+            Limit::OfPeer(0.25),
+        ),
+        snapshot(
+            "snapshot-save-unpinned",
+            Save(Placement::Defaults),
+            Limit::OfPeer(0.5),
+        ),
+        snapshot("snapshot-load", Load, Limit::OfPeer(1.0 / 3.0)),
+    ]
+};
+
+pub const RECLAIM: &str = "reclaim";
+/// RSS beyond the idle size, over `used_memory`.
+pub const RECLAIM_TARGET: f64 = 1.3;
+
+pub const MASS_EXPIRY: &str = "mass-expiry";
+pub const MASS_EXPIRY_TIME_LIMIT: Limit = Limit::OfPeer(0.5);
+pub const MASS_EXPIRY_LATENCY_LIMIT: Limit = Limit::OfPeer(1.0);
 
 pub const IDLE: &str = "idle";
 pub const IDLE_CPU_PERCENT_TARGET: f64 = 0.5;
@@ -107,7 +200,29 @@ const fn pinned(name: &'static str, workload: Workload, target: f64) -> SpeedCas
         name,
         workload,
         placement: Placement::Pinned,
+        duty: Duty::None,
+        target: Some(Target::Rate(target)),
+    }
+}
+
+const fn on_duty(
+    name: &'static str,
+    workload: Workload,
+    duty: Duty,
+    target: Option<Target>,
+) -> SpeedCase {
+    SpeedCase {
+        duty,
         target,
+        ..pinned(name, workload, 1.0)
+    }
+}
+
+const fn snapshot(name: &'static str, measure: SnapshotMeasure, limit: Limit) -> SnapshotCase {
+    SnapshotCase {
+        name,
+        measure,
+        limit,
     }
 }
 
@@ -141,15 +256,15 @@ const fn strings(
     MemoryCase {
         name,
         dataset,
-        target,
+        limit: Limit::Figure(target),
     }
 }
 
-const fn collection(name: &'static str, fill: &'static str, target: f64) -> MemoryCase {
+const fn collection(name: &'static str, fill: &'static str, limit: Limit) -> MemoryCase {
     let dataset = Dataset::new(fill, 1).members(1_000_000);
     MemoryCase {
         name,
         dataset,
-        target,
+        limit,
     }
 }

@@ -1,0 +1,168 @@
+//! Replays a trace as a cache's client would, at full speed: GET, and SET on a miss. Every replay
+//! has a fresh server, whose `maxmemory` is a budget more than it uses when empty.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::ProgressBar;
+
+use crate::cases::STRINGS;
+use crate::control::Control;
+use crate::fleet::Fleet;
+use crate::hits::{Curves, Point, Policy, SCAN_MARGIN};
+use crate::options::Options;
+use crate::statistics::NAMES;
+use crate::support::Server;
+use crate::template::Template;
+use crate::trace::{Source, Trace};
+use crate::workload::{Dataset, Placement};
+
+/// Values are large enough that a small trace's cache outweighs a connection's buffers.
+const CACHED: Dataset = STRINGS.value_size(200);
+const PIPELINE: usize = 64;
+/// How often the keys are counted, over the second half of a trace.
+const COUNTS: usize = 32;
+
+pub fn measure(
+    source: &Source,
+    fleet: &mut Fleet,
+    options: &Options,
+    progress: &ProgressBar,
+) -> Result<Curves> {
+    fleet.stop();
+    let trace = source.trace(options.seed)?;
+    let payload = u64::from(trace.distinct) * CACHED.string_payload();
+    let mut points = Vec::new();
+    for &percent in &options.cache_percents {
+        let budget = payload * u64::from(percent) / 100;
+        for (server, name) in NAMES.into_iter().enumerate() {
+            let has = |policy: &Policy| *policy != Policy::Adaptive || !fleet.is_peer(server);
+            for policy in Policy::ALL.into_iter().filter(has) {
+                let label = format!("{name}, {} at {percent}%", policy.name());
+                progress.set_message(label.clone());
+                let settings = ["--maxmemory-policy", policy.name()];
+                let started =
+                    fleet.start(server, Placement::Pinned, |launch| launch.args(&settings));
+                let outcome = started.and_then(|started| replay(&trace, &started, budget));
+                let (hits, keys_held) = outcome.context(label)?;
+                points.push(Point {
+                    server,
+                    policy,
+                    budget,
+                    hit_percent: trace.percent(hits),
+                    keys_held,
+                    exact_lru_percent: trace.exact_lru_percent(keys_held as usize),
+                });
+            }
+        }
+    }
+    Ok(Curves {
+        name: source.name(),
+        margin_over_lru: matches!(source, Source::ZipfWithScans).then_some(SCAN_MARGIN),
+        points,
+    })
+}
+
+/// Returns the hits, and the mean count of keys held.
+fn replay(trace: &Trace, server: &Server, budget: u64) -> Result<(usize, u64)> {
+    let mut control = Control::of(server)?;
+    let mut reader = CacheReader::connect(server)?;
+    // The first use of a command, or of a connection, allocates what is no part of the cache.
+    reader.request(&[0; PIPELINE])?;
+    for line in [
+        "FLUSHALL",
+        "DBSIZE",
+        "CONFIG SET maxmemory 0",
+        "INFO memory",
+    ] {
+        control.run(line)?;
+    }
+    let empty = control.number("memory", "used_memory")?;
+    control.run(&format!("CONFIG SET maxmemory {}", empty + budget))?;
+
+    let (mut hits, mut counts) = (0, Vec::new());
+    for part in trace
+        .requests
+        .chunks(trace.requests.len().div_ceil(2 * COUNTS))
+    {
+        hits += reader.request(part)?;
+        counts.push(control.keys_held()?);
+    }
+    let counts = &counts[counts.len() / 2..];
+    Ok((hits, counts.iter().sum::<u64>() / counts.len() as u64))
+}
+
+struct CacheReader {
+    stream: BufReader<TcpStream>,
+    get: Template,
+    set: Template,
+    line: Vec<u8>,
+}
+
+impl CacheReader {
+    fn connect(server: &Server) -> Result<Self> {
+        Ok(Self {
+            stream: BufReader::with_capacity(64 * 1024, server.client().stream().try_clone()?),
+            get: Template::parse(["GET <key>"], 0)?,
+            set: Template::parse([CACHED.fill], CACHED.value_size)?,
+            line: Vec::new(),
+        })
+    }
+
+    /// Returns the hits. Each pipeline opens with the SETs for the last one's misses. A key that
+    /// misses again before its SET is asked for again after it, as if the client had waited.
+    fn request(&mut self, keys: &[u32]) -> Result<usize> {
+        let mut keys = keys.iter();
+        let (mut missed, mut asked) = (Vec::new(), Vec::new());
+        let mut pipeline = Vec::new();
+        let mut hits = 0;
+        loop {
+            asked.extend(keys.by_ref().take(PIPELINE - asked.len()));
+            if missed.is_empty() && asked.is_empty() {
+                return Ok(hits);
+            }
+            pipeline.clear();
+            for &key in &missed {
+                pipeline.extend_from_slice(self.set.render(|_| key));
+            }
+            for &key in &asked {
+                pipeline.extend_from_slice(self.get.render(|_| key));
+            }
+            self.stream.get_ref().write_all(&pipeline)?;
+
+            for _ in missed.drain(..) {
+                let reply = self.read_line()?;
+                ensure!(reply == b"+OK\r\n", "SET replied {}", reply.escape_ascii());
+            }
+            for key in std::mem::take(&mut asked) {
+                if self.read_is_hit()? {
+                    hits += 1;
+                } else if missed.contains(&key) {
+                    asked.push(key);
+                } else {
+                    missed.push(key);
+                }
+            }
+        }
+    }
+
+    fn read_is_hit(&mut self) -> Result<bool> {
+        match self.read_line()? {
+            b"$-1\r\n" => Ok(false),
+            [b'$', ..] => {
+                let length = self.read_line()?.len() - "\r\n".len();
+                ensure!(length == CACHED.value_size, "GET gave {length} bytes");
+                Ok(true)
+            }
+            reply => bail!("GET replied {}", reply.escape_ascii()),
+        }
+    }
+
+    fn read_line(&mut self) -> Result<&[u8]> {
+        self.line.clear();
+        self.stream.read_until(b'\n', &mut self.line)?;
+        ensure!(self.line.ends_with(b"\r\n"), "it closed the connection");
+        Ok(&self.line)
+    }
+}
