@@ -9,7 +9,7 @@ use crate::types::packed::Packed;
 pub(super) struct Expiring {
     /// Values may be replaced and pairs appended without regard to the deadlines.
     pub(super) pairs: Packed,
-    deadlines: Vec<u64>,
+    pub(super) deadlines: Vec<u64>,
 }
 
 impl Expiring {

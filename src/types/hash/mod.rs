@@ -4,6 +4,7 @@
 //! are Unix times in milliseconds, below 2^48, and are kept apart from the fields, so a hash that
 //! has none pays nothing for them.
 
+mod bulk;
 mod expiring;
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::End;
 use crate::types::packed::{Strings, allocation_size, listpack_size, strings};
 
-const HEADER: usize = 5 * size_of::<u32>();
+pub const HEADER: usize = 5 * size_of::<u32>();
 
 #[derive(Clone, Copy, Default)]
 struct Header {
@@ -314,7 +314,7 @@ impl Chunk {
         Self::tight(&runs, listpack_bytes + listpack_size::of_string(element))
     }
 
-    fn tight(runs: &[Strings], listpack_bytes: usize) -> Self {
+    pub fn tight(runs: &[Strings], listpack_bytes: usize) -> Self {
         Self::assemble(runs, listpack_bytes, Default::default())
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Indices out of range are the caller's fault, and panic, unless a method says otherwise.
 
+mod builder;
 mod chunk;
 mod spine;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use std::ops::{ControlFlow, Range};
 use super::packed::{Strings, listpack_size};
 use super::{Collection, Limits};
 use crate::prefetch::prefetch_start;
+pub use builder::ListBuilder;
 use chunk::Chunk;
 use spine::{Slot, Spine};
 
@@ -277,7 +279,7 @@ impl List {
 
     /// The part of each chunk that lies in a range.
     #[inline]
-    fn runs(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Strings<'_>> {
+    pub fn runs(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Strings<'_>> {
         let (first, middle, last) = match &self.0 {
             _ if range.is_empty() => Default::default(),
             Form::Small(chunk) => (chunk.iter().slice(range), Default::default(), None),

@@ -127,6 +127,14 @@ impl Spine {
         }
     }
 
+    /// Adds a chunk that is not empty at the back.
+    pub fn append(&mut self, chunk: Chunk) {
+        let start = self.slots.front().map_or(0, |first| first.start) + self.len().cast_signed();
+        self.totals.add(&chunk);
+        let chunk = Arc::new(chunk);
+        self.slots.push_back(Slot { start, chunk });
+    }
+
     fn push_chunk(&mut self, end: End, element: &[u8], start: isize) {
         let mut chunk = Chunk::default();
         chunk.regrow_and_push(end, element, 128);

@@ -6,7 +6,7 @@ use super::chunk::Chunk;
 use crate::prefetch::prefetch;
 
 /// With fewer entries a table is likely to be in the cache, and prefetching only adds work.
-const PREFETCH_FROM: usize = 16_384;
+pub(super) const PREFETCH_FROM: usize = 16_384;
 
 /// The slots of some entries, which mean something only beside their hashes, and hold until the
 /// table next changes.

@@ -167,6 +167,16 @@ impl Chunk {
         }
     }
 
+    /// Starts loading all that adding an entry touches.
+    #[inline]
+    pub(super) fn prefetch_for_push(&self) {
+        self.prefetch_slots();
+        let end = usize::from(self.slots) * SLOT_BYTES + usize::from(self.end);
+        for at in [end, end + 32] {
+            prefetch(self.bytes.as_ptr().wrapping_add(at));
+        }
+    }
+
     #[inline]
     pub(super) fn prefetch_record(&self, slot: usize) {
         let start = self.record_start(slot);

@@ -6,6 +6,7 @@
 //! when a client deletes in scan order and leaves the hashes bunched together.
 
 mod batch;
+mod bulk;
 mod chunk;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 pub use batch::Batch;
+pub use bulk::are_distinct;
 use chunk::{Chunk, MAX_SLOTS, record_size};
 
 use super::packed::allocation_size;

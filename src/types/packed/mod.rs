@@ -185,6 +185,15 @@ impl Packed {
         packed
     }
 
+    /// As [`Self::from_strings`], unless a string is longer than `max_len` or there is no room.
+    pub fn within(strings: &[impl AsRef<[u8]>], max_len: usize) -> Option<Self> {
+        let strings = strings.iter().map(AsRef::as_ref);
+        let mut lengths = strings.clone().map(<[u8]>::len);
+        let bytes = lengths.try_fold(0, |sum, len| (len <= max_len).then_some(sum + len + 1))?;
+        let has_room = Self::new().has_room_for(bytes);
+        has_room.then(|| Self::from_strings(strings))
+    }
+
     /// Fills gaps that start at the offsets `data` and `lengths`.
     #[inline]
     fn write<'a>(&mut self, mut data: usize, lengths: usize, new: impl Iterator<Item = &'a [u8]>) {

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use int_set::IntSet;
 
-use super::member_table::{self, MemberTable, hash_of};
+use super::member_table::{self, MemberTable, are_distinct, hash_of};
 use super::packed::{Packed, Strings};
 use super::{Collection, Limits};
 use crate::number::parse_int;
@@ -87,6 +87,21 @@ impl Set {
             set.0 = Form::Table(tabulate(members.iter().copied()));
         }
         set
+    }
+
+    /// Makes a set that is packed or a table, unless a member comes twice.
+    pub fn try_from_strings(members: &[impl AsRef<[u8]>], limits: &Limits) -> Option<Self> {
+        if members.len() <= limits.set_max_listpack_entries
+            && let Some(packed) = Packed::within(members, limits.set_max_listpack_value)
+        {
+            return are_distinct(packed.iter()).then_some(Self(Form::Packed(packed)));
+        }
+        let table = MemberTable::build(
+            members,
+            |member| (member.as_ref(), 0),
+            |table, hash, member| table.insert_new(hash, member.as_ref(), &[]),
+        )?;
+        Some(Self(Form::Table(Box::new(table))))
     }
 
     /// Chooses a form for one command's `count` members, of which `first` is the first.

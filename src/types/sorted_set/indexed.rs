@@ -20,19 +20,21 @@ pub struct Indexed {
 impl Indexed {
     /// Builds a set from distinct members in their order, with no searching or splitting.
     pub fn from_sorted(sorted: &[(impl AsRef<[u8]>, f64)]) -> Self {
-        let members = sorted.iter().map(|(member, _)| member.as_ref());
-        let hashes: Vec<u32> = members.clone().map(hash_of).collect();
-        let sizes = members.map(|member| member.len() + SCORE_BYTES);
-        let mut set = Self {
-            table: MemberTable::planned(hashes.iter().copied().zip(sizes)),
-            tree: Tree::default(),
-        };
+        Self::try_from_sorted(sorted).expect("the members are distinct")
+    }
+
+    /// Gives nothing if a member comes twice.
+    pub fn try_from_sorted(sorted: &[(impl AsRef<[u8]>, f64)]) -> Option<Self> {
         let mut entries = Vec::with_capacity(sorted.len());
-        for ((member, score), hash) in sorted.iter().zip(hashes) {
-            entries.push(set.add_to_table(hash, member.as_ref(), *score));
-        }
-        set.tree = Tree::from_sorted(&entries, &set.table);
-        set
+        let table = MemberTable::build(
+            sorted,
+            |(member, _)| (member.as_ref(), SCORE_BYTES),
+            |table, hash, (member, score)| {
+                entries.push(add_to_table(table, hash, member.as_ref(), *score));
+            },
+        )?;
+        let tree = Tree::from_sorted(&entries, &table);
+        Some(Self { table, tree })
     }
 
     pub fn len(&self) -> usize {
@@ -84,7 +86,7 @@ impl Indexed {
                 with_value(entry, |value| self.table.overwrite(position, value));
                 entry
             }
-            None => self.add_to_table(hash, member, score),
+            None => add_to_table(&mut self.table, hash, member, score),
         };
         let table = &self.table;
         self.tree.insert(
@@ -179,30 +181,30 @@ impl Indexed {
             },
         )
     }
+}
 
-    fn add_to_table(&mut self, hash: u32, member: &[u8], score: f64) -> Entry {
-        let serial = self.unused_serial(hash);
-        let entry = Entry {
-            score,
-            hash,
-            serial,
-        };
-        with_value(entry, |value| self.table.insert_new(hash, member, value));
-        entry
-    }
+fn add_to_table(table: &mut MemberTable, hash: u32, member: &[u8], score: f64) -> Entry {
+    let serial = unused_serial(table, hash);
+    let entry = Entry {
+        score,
+        hash,
+        serial,
+    };
+    with_value(entry, |value| table.insert_new(hash, member, value));
+    entry
+}
 
-    fn unused_serial(&self, hash: u32) -> u8 {
-        let is_used = |serial| {
-            let mut candidates = self.table.candidates(hash);
-            candidates.any(|position| {
-                let (member, value) = self.table.entry(position);
-                has_handle(member, value, hash, serial)
-            })
-        };
-        (0..=u8::MAX)
-            .find(|&serial| !is_used(serial))
-            .expect("a chunk has fewer members than there are serials")
-    }
+fn unused_serial(table: &MemberTable, hash: u32) -> u8 {
+    let is_used = |serial| {
+        let mut candidates = table.candidates(hash);
+        candidates.any(|position| {
+            let (member, value) = table.entry(position);
+            has_handle(member, value, hash, serial)
+        })
+    };
+    (0..=u8::MAX)
+        .find(|&serial| !is_used(serial))
+        .expect("a chunk has fewer members than there are serials")
 }
 
 /// Takes a batch of entries off the front of a range that is not empty.

@@ -17,6 +17,7 @@ use std::ops::{Bound, Range};
 pub(super) use indexed::Indexed;
 use small::{Small, decode};
 
+use super::member_table::are_distinct;
 use super::packed::Pairs;
 use super::{Collection, Limits};
 use crate::prefetch::prefetch_start;
@@ -54,6 +55,15 @@ impl SortedSet {
             Some(small) => Form::Small(small),
             None => Form::Indexed(Box::new(Indexed::from_sorted(sorted))),
         })
+    }
+
+    /// As [`Self::from_sorted`], but gives nothing if a member comes twice.
+    pub fn try_from_sorted(sorted: &[(impl AsRef<[u8]>, f64)], limits: &Limits) -> Option<Self> {
+        let members = sorted.iter().map(|(member, _)| member.as_ref());
+        Some(Self(match Small::from_sorted(sorted, limits) {
+            Some(small) => are_distinct(members).then_some(Form::Small(small))?,
+            None => Form::Indexed(Box::new(Indexed::try_from_sorted(sorted)?)),
+        }))
     }
 
     /// Chooses a form for one command's `count` members.

@@ -219,6 +219,15 @@ impl Group {
         self.pending.len() - self.consumers().map(Consumer::pending_len).sum::<usize>()
     }
 
+    /// Their IDs, in the order in which they were released.
+    pub fn released(&self) -> Vec<StreamId> {
+        let pending = self.pending.starting_at(StreamId::MIN);
+        let released = pending.filter(|(_, pending)| pending.delivery.is_released());
+        let mut released: Vec<_> = released.map(|(id, entry)| (entry.serial, id)).collect();
+        released.sort_unstable();
+        released.into_iter().map(|(_, id)| id).collect()
+    }
+
     pub fn delivery(&self, id: StreamId) -> Option<Delivery> {
         self.pending.get(id).map(|pending| pending.delivery)
     }

@@ -136,6 +136,18 @@ impl Idempotency {
         self.added += 1;
     }
 
+    /// Each producer, with its IDs and their entries from the oldest on. Some may have lapsed.
+    pub fn producers(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (&[u8], impl ExactSizeIterator<Item = (&[u8], StreamId)>)>
+    {
+        self.producers.iter().map(|(name, producer)| {
+            let ids = producer.queue.iter();
+            let ids = ids.map(|(name, _)| (&**name, producer.entries[name].0));
+            (&**name, ids)
+        })
+    }
+
     /// How many IDs are remembered, for each producer that has any.
     pub fn tracked(&self, now: u64) -> impl Iterator<Item = usize> {
         let counts = self.producers.values().map(move |ids| ids.live_len(now));

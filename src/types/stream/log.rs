@@ -64,6 +64,10 @@ impl Log {
         &self.history
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().map(Arc::as_ref)
+    }
+
     pub fn node_count(&self) -> usize {
         self.nodes.len()
     }
@@ -124,7 +128,7 @@ impl Log {
     }
 
     /// How many entries were ever added up to and including `id`, if that can be told.
-    pub(super) fn added_through(&self, id: StreamId) -> Option<u64> {
+    pub fn added_through(&self, id: StreamId) -> Option<u64> {
         let History {
             last_id,
             max_deleted_id,
@@ -162,6 +166,14 @@ impl Log {
         self.change(self.nodes.len() - 1, |node| node.push(id, fields));
         self.history.last_id = id;
         self.history.entries_added += 1;
+    }
+
+    pub(super) fn push_node(&mut self, node: Node) {
+        assert!(node.id(0) > self.history.last_id, "stream IDs only grow");
+        self.len += node.len();
+        self.history.last_id = node.last_id();
+        self.history.entries_added += node.len() as u64;
+        self.open_node(node);
     }
 
     fn open_node(&mut self, node: Node) {

@@ -19,7 +19,7 @@ pub use id::StreamId;
 pub use idempotency::{Idempotency, Window};
 use log::Verdict;
 pub use log::{Entries, History, Log, Precision, Threshold};
-pub use node::{Entry, MAX_ENTRY_BYTES};
+pub use node::{Entry, MAX_ENTRY_BYTES, Node};
 
 /// What deleting an entry does about the consumer groups that still refer to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,6 +119,11 @@ impl Stream {
         limits: &Limits,
     ) {
         self.0.log.push(id, fields, limits);
+    }
+
+    /// Adds a node that is not empty, whose IDs are all above the last.
+    pub fn push_node(&mut self, node: Node) {
+        self.0.log.push_node(node);
     }
 
     pub fn delete(&mut self, id: StreamId, references: References) -> Deletion {

@@ -32,6 +32,12 @@ impl<'a> Entry<'a> {
         }
     }
 
+    /// Whether its names are those of its node.
+    #[inline]
+    pub fn shares_names(&self) -> bool {
+        self.names.is_some()
+    }
+
     /// Each name with its value.
     #[inline]
     pub fn fields(mut self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
@@ -99,6 +105,11 @@ impl Node {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.offsets.is_empty()
+    }
+
+    #[inline]
     pub fn last_id(&self) -> StreamId {
         self.last_id
     }
@@ -126,13 +137,25 @@ impl Node {
         id: StreamId,
         fields: impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone,
     ) {
+        let shares_names = self.names().eq(fields.clone().map(|(name, _)| name));
+        self.push_as(id, fields, shares_names);
+    }
+
+    /// For a caller that knows whether the entry's names are the node's.
+    #[inline]
+    pub fn push_as<'a>(
+        &mut self,
+        id: StreamId,
+        fields: impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone,
+        shares_names: bool,
+    ) {
         let offset = u32::try_from(self.buffer.len()).expect("a node is under 4 GB");
         self.offsets.push_back(offset);
         let millis = id.millis - self.first_id.millis;
         push_varint(&mut self.buffer, millis);
         push_varint(&mut self.buffer, id.sequence);
 
-        let field_bytes = if self.names().eq(fields.clone().map(|(name, _)| name)) {
+        let field_bytes = if shares_names {
             push_varint(&mut self.buffer, 0);
             let values = fields.map(|(_, value)| value);
             push_strings(&mut self.buffer, values) + size_of_count(self.name_count + 3)
@@ -196,7 +219,7 @@ impl Node {
     }
 
     #[inline]
-    fn names(&self) -> Strings<'_> {
+    pub fn names(&self) -> Strings<'_> {
         leading_strings(&self.buffer, self.name_count)
     }
 
