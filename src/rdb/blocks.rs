@@ -140,16 +140,13 @@ impl<R: Read> Blocks<R> {
         if self.unread.len() < size_of::<u64>() {
             self.read_more()?;
         }
-        let (offset, computed) = (self.offset, self.checksum.value());
-        let cause = match Input::new(&self.unread).array().map(u64::from_le_bytes) {
-            Ok(stored) if stored == 0 || stored == computed => {
-                self.advance(size_of::<u64>());
-                return Ok(());
-            }
-            Ok(stored) => Cause::Checksum { stored, computed },
-            Err(cause) => cause,
-        };
-        Err(Error::Format { offset, cause })
+        let offset = self.offset;
+        let stored = Input::new(&self.unread).array().map(u64::from_le_bytes);
+        stored
+            .and_then(|stored| Checksum::verify(stored, self.checksum.value()))
+            .map_err(|cause| Error::Format { offset, cause })?;
+        self.advance(size_of::<u64>());
+        Ok(())
     }
 
     fn advance(&mut self, len: usize) -> Bytes {

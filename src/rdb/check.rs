@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 
-use super::{Blocks, Decoded, Error, Record, Version};
+use super::{Blocks, Error, Record, Version};
 use crate::types::Limits;
 
 /// What a sound file holds.
@@ -28,12 +28,11 @@ pub fn check(reader: impl Read) -> Result<Summary, Error> {
         block?.for_each(|_, record| {
             functions += u64::from(matches!(record, Record::Function(_)));
             if let Record::Entry(entry) = record {
-                let type_name = match entry.value.decode(&limits, 0)? {
-                    Decoded::String(_) => "string",
-                    Decoded::Object(object) => object.view().type_name(),
-                    Decoded::Empty => return Ok(()),
+                let decoded = entry.value.decode(&limits, 0)?;
+                let Some(value) = decoded.view() else {
+                    return Ok(());
                 };
-                *keys.entry(type_name).or_default() += 1;
+                *keys.entry(value.type_name()).or_default() += 1;
                 expiring += u64::from(entry.deadline.is_some());
             }
             Ok(())

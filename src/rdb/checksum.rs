@@ -2,7 +2,7 @@
 
 use crc_fast::{CrcAlgorithm, Digest};
 
-use super::Version;
+use super::{Cause, Version};
 
 #[derive(Clone)]
 pub struct Checksum(Digest);
@@ -20,6 +20,15 @@ impl Checksum {
 
     pub fn of(bytes: &[u8]) -> u64 {
         crc_fast::checksum(CrcAlgorithm::Crc64Redis, bytes)
+    }
+
+    /// A stored zero means that none was computed.
+    pub(super) fn verify(stored: u64, computed: u64) -> Result<(), Cause> {
+        if stored == 0 || stored == computed {
+            Ok(())
+        } else {
+            Err(Cause::Checksum { stored, computed })
+        }
     }
 
     pub fn update(&mut self, bytes: &[u8]) {

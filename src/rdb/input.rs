@@ -6,6 +6,9 @@ use super::fault::{Cause, Fault, ensure};
 use super::layout::marker;
 use super::lzf;
 
+/// The collections keep lengths and offsets in 32 bits.
+const MAX_STRING: u64 = 3 << 30;
+
 #[derive(Clone)]
 pub struct Input<'a> {
     rest: &'a [u8],
@@ -17,7 +20,7 @@ pub struct Input<'a> {
 #[derive(Clone, Copy)]
 pub enum StoredString<'a> {
     Plain(&'a [u8]),
-    Int(i32),
+    Int(i64),
     Compressed { data: &'a [u8], len: usize },
 }
 
@@ -54,6 +57,11 @@ impl<'a> Input<'a> {
         self.rest.is_empty()
     }
 
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
     /// Places a cause where reading stopped.
     #[inline]
     pub fn fault(&self, cause: Cause) -> Fault {
@@ -83,10 +91,18 @@ impl<'a> Input<'a> {
         self.array().map(|[byte]| byte)
     }
 
+    /// A signed, little-endian integer of `N` bytes.
+    #[inline(always)]
+    pub fn int<const N: usize>(&mut self) -> Result<i64, Cause> {
+        let mut wide = [0; 8];
+        wide[8 - N..].copy_from_slice(&self.array::<N>()?);
+        Ok(i64::from_le_bytes(wide) >> (64 - 8 * N))
+    }
+
     /// A Unix time in milliseconds.
     #[inline]
     pub fn time(&mut self) -> Result<i64, Cause> {
-        self.array().map(i64::from_le_bytes)
+        self.int::<8>()
     }
 
     #[inline(always)]
@@ -111,24 +127,24 @@ impl<'a> Input<'a> {
     /// A number of things or of bytes, which is only a claim until they have been read.
     #[inline(always)]
     pub fn count(&mut self) -> Result<usize, Cause> {
-        self.number().map(saturate)
+        Ok(usize::try_from(self.number()?).unwrap_or(usize::MAX))
     }
 
     #[inline(always)]
     pub fn stored_string(&mut self) -> Result<StoredString<'a>, Cause> {
         Ok(match self.byte()? {
-            marker::INT_8 => StoredString::Int(i8::from_le_bytes(self.array()?).into()),
-            marker::INT_16 => StoredString::Int(i16::from_le_bytes(self.array()?).into()),
-            marker::INT_32 => StoredString::Int(i32::from_le_bytes(self.array()?)),
+            marker::INT_8 => StoredString::Int(self.int::<1>()?),
+            marker::INT_16 => StoredString::Int(self.int::<2>()?),
+            marker::INT_32 => StoredString::Int(self.int::<4>()?),
             marker::COMPRESSED => {
-                let (stored, len) = (self.count()?, self.count()?);
+                let (stored, len) = (self.count()?, string_len(self.number()?)?);
                 let is_possible = len / lzf::MAX_EXPANSION <= stored;
                 ensure(is_possible, "a compressed string claims too many bytes")?;
                 let data = self.take(stored)?;
                 StoredString::Compressed { data, len }
             }
             first => {
-                let len = saturate(self.number_from(first)?);
+                let len = string_len(self.number_from(first)?)?;
                 StoredString::Plain(self.take(len)?)
             }
         })
@@ -150,6 +166,7 @@ impl<'a> Input<'a> {
 }
 
 #[inline(always)]
-fn saturate(number: u64) -> usize {
-    usize::try_from(number).unwrap_or(usize::MAX)
+fn string_len(len: u64) -> Result<usize, Cause> {
+    ensure(len <= MAX_STRING, "a string claims to be over 3 GB long")?;
+    Ok(len as usize)
 }

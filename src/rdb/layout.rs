@@ -32,6 +32,18 @@ pub mod marker {
     pub const COMPRESSED: u8 = 0xc3;
 }
 
+/// What a node of a list holds.
+pub mod node {
+    pub const ELEMENT: u64 = 1;
+    pub const LISTPACK: u64 = 2;
+}
+
+/// The flags of a stream's entry.
+pub mod flag {
+    pub const DELETED: i64 = 1;
+    pub const SHARES_NAMES: i64 = 2;
+}
+
 /// Each has the number that Redis gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Layout {

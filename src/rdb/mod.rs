@@ -6,14 +6,19 @@
 mod blocks;
 mod check;
 mod checksum;
+mod container;
 mod decode;
 mod fault;
 mod input;
 mod layout;
+mod listpack;
 mod lzf;
 mod output;
+mod payload;
 mod record;
 mod skip;
+#[cfg(test)]
+mod tests;
 mod version;
 mod writer;
 
@@ -23,6 +28,7 @@ pub use self::checksum::Checksum;
 pub use self::decode::{Decoded, Encoded};
 pub use self::fault::{Cause, Error, Fault};
 pub use self::output::Output;
+pub use self::payload::Payload;
 pub use self::record::{Record, Stored, next_record};
 pub use self::version::Version;
 pub use self::writer::Writer;

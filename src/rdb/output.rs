@@ -64,7 +64,7 @@ fn push_int(out: &mut Vec<u8>, value: i32) {
 
 /// Writes each string in its shortest form.
 pub struct StringWriter {
-    pub compresses: bool,
+    compresses: bool,
     compressor: Compressor,
     compressed: Vec<u8>,
 }

@@ -52,9 +52,7 @@ pub(super) fn read<'a>(
         match input.byte()? {
             byte @ ..opcode::KEY_METADATA => break Layout::parse(byte, version)?,
             opcode::DEADLINE => deadline = deadline_at(input.time()?),
-            opcode::DEADLINE_IN_SECONDS => {
-                deadline = deadline_at(i64::from(i32::from_le_bytes(input.array()?)) * 1000);
-            }
+            opcode::DEADLINE_IN_SECONDS => deadline = deadline_at(input.int::<4>()? * 1000),
             opcode::IDLE => usage = Usage::Idle(input.number()?),
             opcode::FREQUENCY => usage = Usage::Frequency(input.byte()?),
             opcode::KEY_METADATA if !version.is_valkey() => skip::key_metadata(input)?,

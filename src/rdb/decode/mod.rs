@@ -1,13 +1,18 @@
 //! The second pass of reading: makes values of their stored forms, and checks all that the types
 //! rely on. Each value gets the encoding that Redis would give it.
 
+mod collections;
+mod stream;
+mod text;
+
 use std::borrow::Cow;
 
-use super::fault::{Cause, Fault, unsupported};
+use super::container::Container;
+use super::fault::{Cause, Fault};
 use super::input::Input;
 use super::layout::Layout;
 use super::skip;
-use crate::keyspace::{Millis, Object};
+use crate::keyspace::{Millis, Object, Value};
 use crate::types::Limits;
 
 /// A value whose bytes are all there.
@@ -39,12 +44,71 @@ impl<'a> Encoded<'a> {
     /// Leaves out the hash fields whose deadlines are earlier than `expired_before`. A fault's
     /// offset is in the slice that the record was read from.
     #[inline]
-    pub fn decode(&self, _limits: &Limits, _expired_before: Millis) -> Result<Decoded<'a>, Fault> {
+    pub fn decode(&self, limits: &Limits, expired_before: Millis) -> Result<Decoded<'a>, Fault> {
         let mut input = self.input.clone();
         let decoded = match self.layout {
             Layout::String => input.string().map(Decoded::String),
-            _ => Err(unsupported("a collection")),
+            layout => object(&mut input, layout, limits, expired_before).map(|object| {
+                if object.view().is_spent() {
+                    Decoded::Empty
+                } else {
+                    Decoded::Object(object)
+                }
+            }),
         };
         decoded.map_err(|cause| input.fault(cause))
     }
+}
+
+impl Decoded<'_> {
+    pub fn view(&self) -> Option<Value<'_>> {
+        match self {
+            Self::String(string) => Some(Value::String(string)),
+            Self::Object(object) => Some(object.view()),
+            Self::Empty => None,
+        }
+    }
+}
+
+fn object(
+    input: &mut Input,
+    layout: Layout,
+    limits: &Limits,
+    expired_before: Millis,
+) -> Result<Object, Cause> {
+    use Container::{Listpack, Ziplist, Zipmap};
+    use Layout::*;
+
+    let mut decoder = collections::Decoder {
+        input,
+        limits,
+        expired_before,
+    };
+    Ok(match layout {
+        String => Object::String(input.string()?.into_owned()),
+        List | ListZiplist | ListOfZiplists | ListOfListpacks => {
+            Object::List(decoder.list(layout)?)
+        }
+        Set => Object::Set(decoder.set()?),
+        SetOfInts => Object::Set(decoder.set_of_ints()?),
+        SetListpack => Object::Set(decoder.packed_set()?),
+        SortedSet | SortedSetWithTextScores => Object::SortedSet(decoder.sorted_set(layout)?),
+        SortedSetZiplist => Object::SortedSet(decoder.packed_sorted_set(Ziplist)?),
+        SortedSetListpack => Object::SortedSet(decoder.packed_sorted_set(Listpack)?),
+        Hash => Object::Hash(decoder.hash()?),
+        HashZipmap => Object::Hash(decoder.packed_hash(Zipmap)?),
+        HashZiplist => Object::Hash(decoder.packed_hash(Ziplist)?),
+        HashListpack => Object::Hash(decoder.packed_hash(Listpack)?),
+        PrereleaseExpiringHash | ExpiringHash => Object::Hash(decoder.expiring_hash(layout)?),
+        PrereleaseExpiringHashListpack | ExpiringHashListpack => {
+            Object::Hash(decoder.packed_expiring_hash(layout)?)
+        }
+        ValkeyExpiringHash => Object::Hash(decoder.valkey_expiring_hash()?),
+        Stream
+        | StreamWithHistory
+        | StreamWithActiveTimes
+        | StreamWithProducers
+        | StreamWithReleases => Object::Stream(stream::decode(input, layout, limits)?),
+        Module => return Err(skip::refuse_module(input, "a value")),
+    })
 }

@@ -1,15 +1,24 @@
 //! Writes records, each value in the oldest layout that holds it. The header and the checksum are
 //! the caller's, since the version is known only at the end.
 
+mod collections;
+mod stream;
+
 use super::layout::{Layout, opcode};
+use super::listpack::Listpack;
 use super::output::{StringWriter, push_count, push_number, push_time};
 use super::{Output, Version};
 use crate::keyspace::{DbIndex, Deadline, Usage, Value};
+use crate::types::Limits;
+use crate::types::stream::Window;
 
 /// It holds scratch space, so a thread should keep one.
 pub struct Writer {
     version: Version,
     strings: StringWriter,
+    listpack: Listpack,
+    /// What a stream will get on loading, if its layout does not say.
+    usual_window: Window,
 }
 
 impl Writer {
@@ -17,7 +26,16 @@ impl Writer {
         Self {
             version: Version::BASE,
             strings: StringWriter::new(compresses),
+            listpack: Listpack::default(),
+            usual_window: (&Limits::default()).into(),
         }
+    }
+
+    /// For a server whose limits may not be the defaults. A stream needs a later version if its
+    /// settings for idempotent IDs differ from these.
+    pub fn under(mut self, limits: &Limits) -> Self {
+        self.usual_window = limits.into();
+        self
     }
 
     /// The lowest version that holds all that has been written, from [`Version::BASE`] up.
@@ -70,13 +88,66 @@ impl Writer {
             }
             Usage::Frequency(counter) => buffer.extend_from_slice(&[opcode::FREQUENCY, counter]),
         }
-        let Value::String(string) = value else {
-            unimplemented!("collections are not written yet")
-        };
-        self.version = self.version.max(Layout::String.version());
-        buffer.push(Layout::String as u8);
-        self.strings.write(out, key);
-        self.strings.write(out, string);
+        if let Value::String(string) = value {
+            buffer.push(Layout::String as u8);
+            self.strings.write(out, key);
+            self.strings.write(out, string);
+        } else {
+            self.value(out, Some(key), value);
+        }
+    }
+
+    /// Writes a value's layout, its key if it has one, and the value. Returns the layout.
+    pub(super) fn value(
+        &mut self,
+        out: &mut impl Output,
+        key: Option<&[u8]>,
+        value: Value,
+    ) -> Layout {
+        let layout = self.layout_of(value);
+        self.version = self.version.max(layout.version());
+        out.buffer().push(layout as u8);
+        if let Some(key) = key {
+            self.strings.write(out, key);
+        }
+        match value {
+            Value::String(string) => self.strings.write(out, string),
+            Value::List(list) => self.list(out, list),
+            Value::Set(set) => self.set(out, set, layout),
+            Value::SortedSet(set) => self.sorted_set(out, set, layout),
+            Value::Hash(hash) => self.hash(out, hash, layout),
+            Value::Stream(stream) => self.stream(out, stream, layout),
+        }
+        layout
+    }
+
+    /// What is packed here is written packed, which a peer loads with one copy.
+    fn layout_of(&self, value: Value) -> Layout {
+        let encoding = value.collection_encoding().unwrap_or_default();
+        let is_packed = encoding.starts_with("listpack");
+        match value {
+            Value::String(_) => Layout::String,
+            Value::List(_) => Layout::ListOfListpacks,
+            Value::Set(_) if is_packed => Layout::SetListpack,
+            Value::Set(_) if encoding == "intset" => Layout::SetOfInts,
+            Value::Set(_) => Layout::Set,
+            Value::SortedSet(_) if is_packed => Layout::SortedSetListpack,
+            Value::SortedSet(_) => Layout::SortedSet,
+            Value::Hash(hash) => match (hash.next_deadline(), is_packed) {
+                (None, true) => Layout::HashListpack,
+                (None, false) => Layout::Hash,
+                (Some(_), true) => Layout::ExpiringHashListpack,
+                (Some(_), false) => Layout::ExpiringHash,
+            },
+            Value::Stream(stream) => stream::layout_of(stream, self.usual_window),
+        }
+    }
+
+    /// Writes the listpack that has been filled, and empties it.
+    fn flush_listpack(&mut self, out: &mut impl Output) {
+        self.strings.write(out, self.listpack.finish());
+        self.listpack.clear();
+        out.spill();
     }
 
     pub fn end(&mut self, out: &mut Vec<u8>) {
