@@ -181,7 +181,7 @@ impl<'a, T> Edit<'a, T> {
     }
 
     /// As [`Self::put`], for a value from another key. That makes this key new, even if it existed.
-    pub fn adopt(mut self, object: Object, deadline: Option<Deadline>) {
+    pub fn adopt(&mut self, object: Object, deadline: Option<Deadline>) {
         self.put(object, deadline);
         self.existed = false;
     }

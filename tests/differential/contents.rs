@@ -23,7 +23,7 @@ const fn reader(type_name: &'static str, line: &'static str, compare: Compare) -
     }
 }
 
-const READERS: &[Reader] = &[
+pub const READERS: &[Reader] = &[
     reader("string", "GET key", Compare::Exact),
     reader("list", "LRANGE key 0 -1", Compare::Exact),
     reader("hash", "HGETALL key", Compare::UnorderedPairs),
@@ -70,7 +70,7 @@ pub fn compare(pair: &mut Pair, readers: &[&Reader]) -> Outcome {
     Ok(())
 }
 
-fn compare_key(pair: &mut Pair, key: &[u8], readers: &[&Reader]) -> Outcome {
+pub fn compare_key(pair: &mut Pair, key: &[u8], readers: &[&Reader]) -> Outcome {
     let types = pair.check(Command::on_key("TYPE key", key), Compare::Exact)?;
     pair.check(Command::on_key("PEXPIRETIME key", key), NEAR_MILLIS)?;
     let fits = |reader: &&&Reader| types.theirs.as_str() == Some(reader.type_name);

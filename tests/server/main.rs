@@ -6,6 +6,7 @@ mod clients;
 mod command_line;
 mod configuration;
 mod destinations;
+mod dump;
 mod expiry;
 mod fallback;
 mod maps;

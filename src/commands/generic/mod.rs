@@ -1,5 +1,6 @@
 //! Commands on keys of any type.
 
+mod dump;
 mod expire;
 mod keys;
 mod object;
@@ -18,5 +19,6 @@ pub const FAMILY: Family = Family {
         relocate::COMMANDS,
         scan::COMMANDS,
         object::COMMANDS,
+        dump::COMMANDS,
     ],
 };

@@ -2,7 +2,7 @@
 
 use crate::commands::connection::parse_db_index;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Deadline, Event, EventClass, Key, Object};
+use crate::keyspace::{Any, Db, Deadline, Event, EventClass, Key, Notice, Object};
 use crate::resp::{Error, Outcome, Reply};
 
 const SOURCE: KeySpec = KeySpec::at(1, KeyUse::RW_ACCESS_DELETE);
@@ -86,14 +86,19 @@ fn arrive(
         .is_some_and(|last| Some(last.event.name) == departure);
     let first = notices.len() - usize::from(has_left);
     db.edit::<Any>(key, event)?.adopt(object, deadline);
-    db.moment().notices[first..].sort_by_key(|notice| match notice.event.class {
+    order_arrival(&mut db.moment().notices[first..]);
+    Ok(())
+}
+
+/// Puts the events of a value's arrival under a key in Redis's order.
+pub(super) fn order_arrival(notices: &mut [Notice]) {
+    notices.sort_by_key(|notice| match notice.event.class {
         EventClass::NEW => 1,
         EventClass::GENERIC if notice.event != Event::DEL => 2,
         EventClass::OVERWRITTEN | EventClass::TYPE_CHANGED => 3,
         // What had expired in the way.
         _ => 0,
     });
-    Ok(())
 }
 
 fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {

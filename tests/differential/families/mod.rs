@@ -4,6 +4,7 @@
 mod bitmap;
 mod blocking;
 mod connection;
+pub mod dump;
 mod encoding;
 mod generic;
 mod geo;
@@ -33,6 +34,7 @@ pub const ALL: &[Family] = &[
     geo::FAMILY,
     sort::FAMILY,
     generic::FAMILY,
+    dump::FAMILY,
     blocking::FAMILY,
     transactions::FAMILY,
     pubsub::FAMILY,

@@ -91,7 +91,7 @@ const TEMPLATES: &[Template] = &[
 ];
 
 /// Blanks out times, and the size of a radix tree that only Redis has.
-fn without_clock(reply: &Value) -> Value {
+pub fn without_clock(reply: &Value) -> Value {
     const BLANK: Value = Value::Null;
     const RECENT_TIME: i64 = 1_000_000_000_000;
     const FAR_TIME: i64 = 10 * RECENT_TIME;

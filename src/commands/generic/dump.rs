@@ -1,0 +1,132 @@
+//! DUMP and RESTORE, which carry a value between servers in the RDB format.
+
+use super::relocate::order_arrival;
+use crate::commands::{Args, Categories, Command, KeySpec, KeyUse};
+use crate::keyspace::{Any, Db, Deadline, Event, Object, Usage};
+use crate::rdb::{Cause, Decoded, Payload, Writer};
+use crate::resp::{Error, Outcome, Reply};
+use crate::types::Limits;
+
+const BAD_DATA: Error = Error::new("ERR Bad data format");
+
+pub const COMMANDS: &[Command] = &[
+    Command::read("dump", 2, dump)
+        .keys(&[KeySpec::at(1, KeyUse::RO_ACCESS)])
+        .doc("key", "Gives a key's value in the form that RESTORE takes."),
+    Command::write("restore", -4, restore)
+        .denyoom()
+        .categories(Categories::DANGEROUS)
+        .keys(&[KeySpec::at(1, KeyUse::OW_UPDATE)])
+        .doc(
+            "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+            "Creates a key from what DUMP gave.",
+        ),
+];
+
+fn writer(limits: &Limits) -> Writer {
+    Writer::new(true).under(limits)
+}
+
+fn dump(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let limits = db.limits();
+    match db.get::<Any>(args.key(1))? {
+        Some(value) => reply.bulk(&Payload::write(&mut writer(limits), value)),
+        None => reply.null(),
+    }
+}
+
+#[derive(Default)]
+struct RestoreOptions {
+    replaces: bool,
+    is_absolute: bool,
+    usage: Usage,
+}
+
+impl RestoreOptions {
+    fn parse(args: Args) -> Result<Self, Error> {
+        const BAD_IDLE_TIME: Error = Error::new("ERR Invalid IDLETIME value, must be >= 0");
+        const BAD_FREQUENCY: Error = Error::new("ERR Invalid FREQ value, must be >= 0 and <= 255");
+
+        let mut parsed = Self::default();
+        let mut options = args.options(4);
+        while let Some(option) = options.keyword() {
+            match (&*option, parsed.usage) {
+                (b"REPLACE", _) => parsed.replaces = true,
+                (b"ABSTTL", _) => parsed.is_absolute = true,
+                (b"IDLETIME", Usage::Fresh | Usage::Idle(_)) => {
+                    parsed.usage = Usage::Idle(options.int()?.try_into().or(Err(BAD_IDLE_TIME))?);
+                }
+                (b"FREQ", Usage::Fresh | Usage::Frequency(_)) => {
+                    let counter = options.int()?.try_into().or(Err(BAD_FREQUENCY))?;
+                    parsed.usage = Usage::Frequency(counter);
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(parsed)
+    }
+
+    fn deadline(&self, ttl: i64, db: &Db) -> Result<Option<Deadline>, Error> {
+        let start = if self.is_absolute { 0 } else { db.now() };
+        match ttl {
+            ..0 => Err(Error::new("ERR Invalid TTL value, must be >= 0")),
+            0 => Ok(None),
+            // As in Redis, a time that overflows has passed.
+            _ => Ok(Some(Deadline(
+                ttl.checked_add_unsigned(start)
+                    .map_or(0, i64::cast_unsigned),
+            ))),
+        }
+    }
+}
+
+fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (key, limits) = (args.key(1), db.limits());
+    let options = RestoreOptions::parse(args)?;
+    if !options.replaces && db.check::<Any>(key)?.is_some() {
+        return Err(Error::new("BUSYKEY Target key name already exists."));
+    }
+    let deadline = options.deadline(args.int(2)?, db)?;
+    let payload = Payload::open(args.get(3))
+        .map_err(|_| Error::new("ERR DUMP payload version or checksum are wrong"))?;
+    let object = decode(payload, limits)?;
+    if deadline.is_some_and(|deadline| db.is_due(deadline.0)) {
+        let mut old = db.edit::<Any>(key, Event::DEL)?;
+        if old.remove() {
+            old.log_on_key("DEL", |_| {});
+        }
+        return reply.ok();
+    }
+
+    let first_notice = db.moment().notices.len();
+    let mut target = db.edit::<Any>(key, Event::generic("restore"))?;
+    target.log_on_key("RESTORE", |record| {
+        record.int(deadline.map_or(0, |deadline| deadline.0));
+        record.word(payload.to_portable(&mut writer(limits), object.view()));
+        record.words(options.replaces.then_some("REPLACE"));
+        record.words(deadline.map(|_| "ABSTTL"));
+        match options.usage {
+            Usage::Fresh => {}
+            Usage::Idle(seconds) => _ = record.word("IDLETIME").int(seconds),
+            Usage::Frequency(counter) => _ = record.word("FREQ").int(counter),
+        }
+    });
+    target.adopt(object, deadline);
+    target.set_usage(options.usage);
+    drop(target);
+    order_arrival(&mut db.moment().notices[first_notice..]);
+    reply.ok()
+}
+
+/// Fields that have expired are kept, and then go as any others do, which the log hears of.
+fn decode(payload: Payload, limits: &Limits) -> Result<Object, Error> {
+    let encoded = payload.value().map_err(|cause| match cause {
+        Cause::Unsupported(_) => format!("ERR Bad data format: {cause}").into(),
+        _ => BAD_DATA,
+    })?;
+    match encoded.decode(limits, 0) {
+        Ok(Decoded::String(string)) => Ok(Object::String(string.into_owned())),
+        Ok(Decoded::Object(object)) => Ok(object),
+        Ok(Decoded::Empty) | Err(_) => Err(BAD_DATA),
+    }
+}
