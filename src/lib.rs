@@ -9,6 +9,7 @@ pub mod glob;
 pub mod keyspace;
 pub mod metrics;
 pub mod number;
+pub mod persistence;
 pub mod prefetch;
 pub mod rdb;
 pub mod resp;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use shardine::config::{Invocation, from_command_line};
-use shardine::runtime;
+use shardine::{persistence, runtime};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -22,6 +22,10 @@ fn main() -> ExitCode {
         Ok(Invocation::Print(text)) => std::io::stdout()
             .write_all(text.as_bytes())
             .map_err(|error| error.to_string()),
+        Ok(Invocation::CheckRdb(path)) => check(|report| persistence::check_rdb(&path, report)),
+        Ok(Invocation::CheckAof { path, fixes }) => {
+            check(|report| persistence::check_aof(&path, fixes, report))
+        }
         Err(mistake) => Err(mistake),
     };
     match outcome {
@@ -31,6 +35,15 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn check(
+    run: impl FnOnce(&mut Vec<String>) -> Result<(), persistence::Error>,
+) -> Result<(), String> {
+    let mut report = Vec::new();
+    let outcome = run(&mut report);
+    report.iter().for_each(|line| println!("{line}"));
+    outcome.map_err(|error| error.to_string())
 }
 
 /// A server that has lost a worker, or the shard that it held, must not go on serving.

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::Topic;
-use super::outbox::Outbox;
-use crate::keyspace::{DbIndex, Millis, Touch, Waiter};
+use super::outbox::{Mail, Outbox};
+use crate::keyspace::{DbIndex, Millis, Sequence, Touch, Waiter};
 use crate::metrics::{Counter, Gauge};
 use crate::resp::Protocol;
 use crate::sync::{Mutex, MutexGuard, lock};
@@ -41,8 +41,6 @@ pub enum Ending {
     #[default]
     Open,
     Close,
-    /// The whole server stops.
-    Shutdown,
 }
 
 /// The settings that every command consults, small enough to be read in one load. It has
@@ -159,18 +157,20 @@ impl Client {
         self.has_mail.load(Acquire)
     }
 
-    /// Takes the mail, with a note of what the client is blocked in after it.
-    pub fn take_mail(&self) -> Outbox {
+    /// Takes the mail up to a turn, with a note of what the client is blocked in after it.
+    pub fn take_mail(&self, horizon: Sequence) -> Outbox {
         let mut outbox = lock(&self.outbox);
-        self.has_mail.store(false, Release);
-        let waiter = outbox.waiter.clone();
-        std::mem::replace(
-            &mut outbox,
-            Outbox {
-                waiter,
-                ..Outbox::default()
-            },
-        )
+        let is_due = |mail: &&Mail| mail.position.sequence <= horizon;
+        let due = outbox.mail.iter().take_while(is_due).count();
+        let later = outbox.mail.split_off(due);
+        self.has_mail.store(!later.is_empty(), Release);
+        outbox.bytes = later.iter().map(|mail| 1 + mail.rest.len()).sum();
+        Outbox {
+            is_promised: outbox.is_promised || !later.iter().all(Mail::is_message),
+            mail: std::mem::replace(&mut outbox.mail, later),
+            bytes: 0,
+            waiter: outbox.waiter.clone(),
+        }
     }
 
     pub(super) fn mark_killed(&self) {

@@ -3,6 +3,7 @@
 mod broker;
 mod client;
 mod outbox;
+mod promise;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use self::broker::{Broker, Topic};
 pub use self::client::{Client, ClientId, Ending, Endpoints, Mode, Replies};
 pub use self::outbox::Mail;
 use self::outbox::Outbox;
+pub use self::promise::Promise;
 use crate::bell::Bell;
 use crate::config::Config;
 use crate::keyspace::{Millis, Waiter};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use crate::keyspace::{Position, Waiter};
 
@@ -15,6 +15,21 @@ pub struct Mail {
     pub rest: Bytes,
 }
 
+impl Mail {
+    pub fn reply(position: Position, reply: Vec<u8>) -> Self {
+        let mut rest = Bytes::from(reply);
+        Self {
+            position,
+            kind: rest.get_u8(),
+            rest,
+        }
+    }
+
+    pub fn is_message(&self) -> bool {
+        self.kind == b'>'
+    }
+}
+
 #[derive(Default)]
 pub struct Outbox {
     /// In the order of their positions.
@@ -22,4 +37,6 @@ pub struct Outbox {
     pub bytes: usize,
     /// The command that the client is blocked in.
     pub waiter: Option<Arc<Waiter>>,
+    /// Whether the reply to its last command is still to come, though that is not a waiter.
+    pub is_promised: bool,
 }

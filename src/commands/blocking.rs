@@ -6,8 +6,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::{Buf, Bytes};
-
 use super::{Args, Handler, Registered, Registry, Scene};
 use crate::clients::{Client, ClientId, Mail};
 use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
@@ -171,15 +169,8 @@ fn finish(scene: &Scene, db: &mut Db, client: &Client, waiter: &Waiter, reply: V
         db.observers(key.borrow())
             .remove_waiter(key.borrow(), waiter);
     }
-    let mut rest = Bytes::from(reply);
-    let kind = rest.get_u8();
-    let position = scene.position;
-    scene.admin.clients.unblock(
-        client,
-        Mail {
-            position,
-            kind,
-            rest,
-        },
-    );
+    scene
+        .admin
+        .clients
+        .unblock(client, Mail::reply(scene.position, reply));
 }

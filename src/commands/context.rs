@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::clients::{Client, Clients};
+use crate::clients::{Client, Clients, Promise};
 use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Millis, Position};
 use crate::metrics::Stats;
+use crate::persistence::{Libraries, Storage};
+use crate::sync::Mutex;
 
 /// What does not change while the process runs.
 #[derive(Default)]
@@ -25,6 +27,8 @@ pub struct Admin {
     pub config: ConfigStore,
     pub clients: Clients,
     pub stats: Arc<Stats>,
+    pub storage: Storage,
+    pub libraries: Mutex<Libraries>,
 }
 
 /// The server as of one step.
@@ -48,6 +52,7 @@ impl<'a> Scene<'a> {
         Context {
             scene: self,
             client,
+            may_defer: false,
         }
     }
 }
@@ -56,6 +61,16 @@ impl<'a> Scene<'a> {
 pub struct Context<'a> {
     scene: Scene<'a>,
     pub client: &'a Arc<Client>,
+    pub may_defer: bool,
+}
+
+impl Context<'_> {
+    /// Leaves the reply to be given later, if that is allowed: it is for a server command outside a
+    /// transaction. The handler must then write nothing.
+    pub fn defer(&self) -> Option<Promise> {
+        self.may_defer
+            .then(|| Promise::new(self.client, self.position))
+    }
 }
 
 impl<'a> std::ops::Deref for Context<'a> {

@@ -1,9 +1,11 @@
-//! SCRIPT FLUSH and FUNCTION FLUSH, which tools send to put a server in a known state. No script or
-//! function can be loaded, so both caches are always empty.
+//! SCRIPT FLUSH and FUNCTION FLUSH, which tools send to put a server in a known state. No script can
+//! be loaded, and libraries only from a file.
 
 use super::server::flush_mode;
 use super::{Args, Categories, Command, Context, Family, Flags, Handler};
+use crate::keyspace::Db;
 use crate::resp::{Error, Outcome, Reply};
+use crate::sync::lock;
 
 pub const FAMILY: Family = Family {
     group: "scripting",
@@ -26,11 +28,19 @@ const SCRIPT: &[Command] = &[
 ];
 
 const FUNCTION: &[Command] = &[
-    Command::new("function|flush", -2, Handler::Session(flush))
+    Command::new("function|flush", -2, Handler::Server(flush_libraries))
         .flags(Flags::WRITE.union(Flags::NOSCRIPT))
         .doc("[ASYNC | SYNC]", "Leaves no function library loaded."),
     Command::help("function|help"),
 ];
+
+fn flush_libraries(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let replied = flush(context, args, reply)?;
+    *lock(&context.admin.libraries) = Default::default();
+    db.shards()[0].stats().changes.add(1);
+    db.log(|record| _ = record.words(["FUNCTION", "FLUSH"]));
+    Ok(replied)
+}
 
 fn flush(_: &Context, args: Args, reply: Reply) -> Outcome {
     if args.len() > 3 && args.is(0, "function") {

@@ -3,15 +3,22 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
+use std::path::PathBuf;
+
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command, value_parser};
 
-use super::{Config, DIRECTIVES, Directive, Machine};
+use super::{Config, Directive, Machine};
 
 pub enum Invocation {
     Serve(Box<Config>),
     /// Print this and stop, as `--help` and `--version` ask.
     Print(String),
+    CheckRdb(PathBuf),
+    CheckAof {
+        path: PathBuf,
+        fixes: bool,
+    },
 }
 
 /// `words` are the arguments after the program's name. An error is one line.
@@ -32,12 +39,31 @@ pub fn from_command_line(
         }
         Err(error) => return Err(one_line(&error)),
     };
-    for directive in DIRECTIVES {
-        for value in matches
+    if let Some((name, options)) = matches.subcommand() {
+        let path = options
+            .get_one::<PathBuf>("FILE")
+            .expect("it is required")
+            .clone();
+        return Ok(match name {
+            "check-rdb" => Invocation::CheckRdb(path),
+            _ => Invocation::CheckAof {
+                path,
+                fixes: options.get_flag("fix"),
+            },
+        });
+    }
+    for directive in Directive::all() {
+        let values = matches
             .get_many::<OsString>(directive.name)
             .into_iter()
-            .flatten()
-        {
+            .flatten();
+        let mut values: Vec<_> = values.cloned().collect();
+        if directive.name == "save" && !values.is_empty() {
+            // Rules add up, and an empty one drops those before it.
+            let last = values.rsplit(|value| value.is_empty()).next();
+            values = vec![last.unwrap_or_default().join(" ".as_ref())];
+        }
+        for value in values {
             (directive.set)(&mut config, value.as_bytes()).map_err(|reason| {
                 format!("bad value {value:?} for --{}: {reason}", directive.name)
             })?;
@@ -62,14 +88,25 @@ fn parser(defaults: &Config) -> Command {
             .allow_negative_numbers(true)
             .value_parser(value_parser!(OsString))
     };
+    let file = Arg::new("FILE")
+        .required(true)
+        .value_parser(value_parser!(PathBuf));
+    let fix = Arg::new("fix")
+        .long("fix")
+        .action(ArgAction::SetTrue)
+        .help("Cut the file back to before the fault, and keep a copy of the original");
     Command::new("shardine")
         .no_binary_name(true)
         .version(env!("CARGO_PKG_VERSION"))
         .disable_version_flag(true)
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .override_usage("shardine [--directive value ...]")
+        .override_usage("shardine [--directive value ...]\n       shardine check-rdb FILE\n       shardine check-aof [--fix] FILE")
+.subcommand(Command::new("check-rdb").about("Checks a snapshot").arg(&file))
+.subcommand(Command::new("check-aof").about("Checks an AOF, by its manifest or as one file").args([fix, file]))
+.disable_help_subcommand(true)
+.args_conflicts_with_subcommands(true)
         .after_help("Example: shardine --port 7000 --bind 127.0.0.1 -::1 --metrics-port 9121")
-        .args(DIRECTIVES.iter().map(argument))
+        .args(Directive::all().map(argument))
         .arg(
             Arg::new("version")
                 .short('v')
@@ -132,6 +169,7 @@ mod tests {
         match from_command_line(line.split(' ').map(OsString::from), MACHINE)? {
             Invocation::Serve(config) => Ok(*config),
             Invocation::Print(text) => Err(text),
+            _ => Err("a check".into()),
         }
     }
 
@@ -168,7 +206,7 @@ mod tests {
     #[test]
     fn every_directive_accepts_what_it_shows() {
         let mut config = Config::new(MACHINE);
-        for directive in DIRECTIVES {
+        for directive in Directive::all() {
             let value = (directive.get)(&config);
             assert_eq!(
                 (directive.set)(&mut config, &value),

@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::values::{
-    Parsed, addresses, parse_addresses, parse_integer, parse_memory, parse_yes_or_no, text,
-    yes_or_no,
+    Parsed, addresses, choice, parse_addresses, parse_choice, parse_integer, parse_memory,
+    parse_yes_or_no, text, yes_or_no,
 };
 use super::{Config, Spread};
 use crate::keyspace::{DATABASES, EventClass, MAX_SHARDS};
@@ -33,22 +33,28 @@ pub struct Directive {
 }
 
 impl Directive {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        [DIRECTIVES, super::persistence::DIRECTIVES]
+            .into_iter()
+            .flatten()
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
         std::iter::once(self.name).chain(self.alias)
     }
 
     pub fn find(name: &[u8]) -> Option<&'static Self> {
         let is_named = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
-        DIRECTIVES
-            .iter()
-            .find(|directive| directive.names().any(is_named))
+        Self::all().find(|directive| directive.names().any(is_named))
     }
 }
 
 /// Arguments are found by 32-bit offsets, which one client's input must fit.
 const MAX_INPUT: i64 = 3 << 30;
 
-pub const DIRECTIVES: &[Directive] = &[
+const SPREADS: &[(&str, Spread)] = &[("adaptive", Spread::Adaptive), ("always", Spread::Always)];
+
+const DIRECTIVES: &[Directive] = &[
     Directive {
         name: "port",
         alias: None,
@@ -126,11 +132,8 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "adaptive|always",
         help: "Keep connections on as few workers as can serve them, or deal them round all workers.",
         access: Access::Live,
-        get: |config| match config.spread {
-            Spread::Adaptive => text("adaptive"),
-            Spread::Always => text("always"),
-        },
-        set: set_spread,
+        get: |config| choice(SPREADS, config.spread),
+        set: |config, value| parse_choice(SPREADS, value).map(|parsed| config.spread = parsed),
     },
     Directive {
         name: "metrics-port",
@@ -160,34 +163,6 @@ pub const DIRECTIVES: &[Directive] = &[
         access: Access::AtStart,
         get: |_| text(DATABASES),
         set: |_, value| only(value == text(DATABASES), "there are always 16 databases"),
-    },
-    Directive {
-        name: "save",
-        alias: None,
-        value: "\"\"...",
-        help: "Snapshot rules. Nothing is stored on disk, so this must be empty.",
-        access: Access::Live,
-        get: |_| Vec::new(),
-        set: |_, value| {
-            only(
-                value.is_empty(),
-                "nothing is stored on disk, so only \"\" is accepted",
-            )
-        },
-    },
-    Directive {
-        name: "appendonly",
-        alias: None,
-        value: "no",
-        help: "The append-only file. Nothing is stored on disk, so this must be no.",
-        access: Access::Live,
-        get: |_| yes_or_no(false),
-        set: |_, value| {
-            only(
-                !parse_yes_or_no(value)?,
-                "nothing is stored on disk, so only 'no' is accepted",
-            )
-        },
     },
     Directive {
         name: "maxmemory",
@@ -439,15 +414,6 @@ fn set_maxclients(config: &mut Config, value: &[u8]) -> Parsed<()> {
         ));
     }
     config.maxclients = wanted;
-    Ok(())
-}
-
-fn set_spread(config: &mut Config, value: &[u8]) -> Parsed<()> {
-    config.spread = match &*value.to_ascii_lowercase() {
-        b"adaptive" => Spread::Adaptive,
-        b"always" => Spread::Always,
-        _ => return Err("argument(s) must be one of the following: adaptive, always".into()),
-    };
     Ok(())
 }
 

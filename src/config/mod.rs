@@ -3,6 +3,7 @@
 mod command_line;
 mod directives;
 mod output_limits;
+mod persistence;
 mod values;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -12,8 +13,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub use self::command_line::{Invocation, from_command_line};
-pub use self::directives::{Access, DIRECTIVES, Directive};
+pub use self::directives::{Access, Directive};
 pub use self::output_limits::{OutputLimit, OutputLimits};
+pub use self::persistence::{Fsync, Persistence};
 use crate::keyspace::{MAX_SHARDS, Settings};
 use crate::sync::{Mutex, lock};
 
@@ -72,6 +74,7 @@ pub struct Config {
     /// Only kept, to be shown again.
     pub list_compress_depth: u32,
     pub data: Settings,
+    pub persistence: Persistence,
 }
 
 impl Config {
@@ -97,6 +100,7 @@ impl Config {
             output_limits: OutputLimits::default(),
             list_compress_depth: 0,
             data: Settings::default(),
+            persistence: Persistence::default(),
         }
     }
 

@@ -101,3 +101,21 @@ pub fn parse_addresses(value: &[u8]) -> Parsed<Vec<BindAddress>> {
     }
     Ok(addresses)
 }
+
+pub fn choice<T: PartialEq>(choices: &[(&str, T)], chosen: T) -> Vec<u8> {
+    let found = choices.iter().find(|(_, choice)| *choice == chosen);
+    text(found.expect("every value has a name").0)
+}
+
+pub fn parse_choice<T: Copy>(choices: &[(&str, T)], value: &[u8]) -> Parsed<T> {
+    let found = choices
+        .iter()
+        .find(|(name, _)| value.eq_ignore_ascii_case(name.as_bytes()));
+    found.map(|&(_, choice)| choice).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        format!(
+            "argument(s) must be one of the following: {}",
+            names.join(", ")
+        )
+    })
+}

@@ -43,6 +43,9 @@ pub fn run(engine: &Engine, turn: &Turn, lane: &Lane, shards: &mut [Box<Keyspace
         output: &mut output,
         transaction: Transaction::default(),
     };
+    if turn.log_ticket.is_some() {
+        execution.db.moment().effects = Some(std::mem::take(&mut execution.output.effects));
+    }
     for batch in lane.steps.chunks(BATCH) {
         let hints = if batch.len() > 1 {
             execution.prefetch(batch)
@@ -60,6 +63,9 @@ pub fn run(engine: &Engine, turn: &Turn, lane: &Lane, shards: &mut [Box<Keyspace
                 execution.follow_up(place);
             }
         }
+    }
+    if let Some(effects) = execution.db.moment().effects.take() {
+        output.effects = effects;
     }
 }
 
@@ -79,12 +85,26 @@ impl<'a> Execution<'a> {
     fn step(&mut self, place: u32, step: &Step, hint: Hint) {
         self.db.select(step.db);
         self.db.set_touch(step.touch);
+        if let Some(effects) = &mut self.db.moment().effects {
+            effects.begin_step(place);
+        }
         if let Some(handler) = step.handler {
             let args = self.args(step, hint);
             self.output
                 .record(step.protocol, |reply| handler(&mut self.db, args, reply));
         } else if let Some(errand) = self.turn.plan.errand(place) {
             self.errand(errand, place, step, hint);
+        }
+        if self.db.is_logging() {
+            self.log_as_sent(step);
+        }
+    }
+
+    #[inline(never)]
+    fn log_as_sent(&mut self, step: &Step) {
+        if step.source.spans > 0 {
+            self.db
+                .log_as_sent(step.db, self.args(step, Hint::NONE).from(0));
         }
     }
 
@@ -117,7 +137,8 @@ impl<'a> Execution<'a> {
         let (scene, router) = (self.scene(place), &self.engine.router);
         match errand {
             Errand::Server(handler, client) => {
-                let (context, args) = (scene.with_client(client), self.args(step, hint));
+                let (mut context, args) = (scene.with_client(client), self.args(step, hint));
+                context.may_defer = place >= self.transaction.end;
                 self.output.record(step.protocol, |reply| {
                     handler(&context, &mut self.db, args, reply)
                 });
@@ -181,6 +202,7 @@ impl<'a> Execution<'a> {
                 scene.admin.clients.broker().unsubscribe_from_all(client)
             }
             Errand::Tidy => self.db.tidy(step.address.shard()),
+            Errand::Visit(job) => lock(job).take().expect("a step runs once")(&scene, &mut self.db),
         }
     }
 

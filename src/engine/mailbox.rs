@@ -22,6 +22,12 @@ impl Ticket {
         self.0 += 1;
         Self(self.0 - 1)
     }
+
+    /// How many tickets later this one is.
+    #[inline]
+    pub fn after(self, earlier: Self) -> usize {
+        (self.0 - earlier.0) as usize
+    }
 }
 
 struct Contents<S, P> {
@@ -66,7 +72,7 @@ impl<S, P> Mailbox<S, P> {
 
     pub fn deliver(&self, ticket: Ticket, part: P) {
         let mut contents = lock(&self.contents);
-        let place = (ticket.0 - contents.next.0) as usize;
+        let place = ticket.after(contents.next);
         while contents.parts.len() <= place {
             contents.parts.push_back(None);
         }

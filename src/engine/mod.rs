@@ -2,6 +2,7 @@
 //! posting, on whichever thread gets to its mailbox first.
 
 mod execution;
+mod log;
 mod mailbox;
 mod output;
 mod plan;
@@ -10,27 +11,33 @@ mod routing;
 mod step;
 mod ties;
 mod turn;
+mod visitor;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::task::Waker;
 
+use crossbeam_channel::Receiver;
 use crossbeam_utils::CachePadded;
 
+use self::log::Log;
 pub use self::mailbox::{Mailbox, Ticket};
 pub use self::plan::{Lanes, Plan};
-pub use self::poster::Poster;
+pub use self::poster::{Poster, Release};
 pub use self::routing::Request;
 pub use self::step::{Source, Watch};
 use self::ties::Ties;
 pub use self::turn::Turn;
+use self::visitor::Knocker;
+pub use self::visitor::{Logging, Visitor};
 use crate::bell::Bell;
 use crate::clients::Clients;
 use crate::commands::{Admin, Identity};
 use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Keyspace, Millis, Router, Sequence, ShardId, ShardSet};
 use crate::metrics::Stats;
+use crate::persistence::Storage;
 use crate::sync::{Mutex, lock};
 
 /// All that the posting lock guards. It is a few cache lines at any number of shards.
@@ -39,6 +46,7 @@ struct Order {
     now_micros: u64,
     /// Each shard's next ticket.
     tickets: Box<[Ticket]>,
+    log_ticket: Ticket,
     ties: Ties,
 }
 
@@ -62,15 +70,29 @@ pub struct Engine {
     pub router: Router,
     order: CachePadded<Mutex<Order>>,
     shards: Box<[Shard]>,
+    /// One for each worker, and the last for the [`Visitor`].
     desks: Box<[Desk]>,
+    knocks: Receiver<()>,
+    log: Log,
     full_shards: AtomicUsize,
 }
 
 impl Engine {
     /// There is a worker for each waker, which must rouse it from sleep.
     pub fn new(config: Config, identity: Identity, wakers: Vec<Waker>, seed: [u64; 4]) -> Self {
-        let bells: Vec<_> = wakers.into_iter().map(Bell::new).map(Arc::new).collect();
         let router = Router::new(config.shards, seed);
+        Self::with_router(config, identity, wakers, router)
+    }
+
+    pub fn with_router(
+        config: Config,
+        identity: Identity,
+        wakers: Vec<Waker>,
+        router: Router,
+    ) -> Self {
+        let bells: Vec<_> = wakers.into_iter().map(Bell::new).map(Arc::new).collect();
+        let (knock, knocks) = crossbeam_channel::bounded(1);
+        let visitor = Arc::new(Bell::new(Arc::new(Knocker(knock)).into()));
         let stats = Arc::new(Stats::new(config.shards, bells.len()));
         let shard = |index: usize| {
             let keyspace = Keyspace::new(
@@ -94,18 +116,23 @@ impl Engine {
             sequence: Sequence::default(),
             now_micros: 0,
             tickets: vec![Ticket::default(); config.shards].into(),
+            log_ticket: Ticket::default(),
             ties: Ties::new(config.shards),
         };
         Self {
             order: CachePadded::new(Mutex::new(order)),
             shards: (0..config.shards).map(shard).collect(),
-            desks: bells.iter().map(desk).collect(),
+            desks: bells.iter().chain([&visitor]).map(desk).collect(),
+            knocks,
+            log: Log::default(),
             full_shards: AtomicUsize::new(0),
             router,
             admin: Admin {
                 identity,
                 config: ConfigStore::new(config),
                 clients: Clients::new(&bells),
+                storage: Storage::default(),
+                libraries: Default::default(),
                 stats,
             },
         }
@@ -135,6 +162,12 @@ impl Engine {
         order.sequence.0 += 1;
         order.now_micros = order.now_micros.max(read_clock());
         (turn.sequence, turn.now_micros) = (order.sequence, order.now_micros);
+        if self.log.is_on() || turn.logging == Logging::On {
+            turn.log_ticket = Some(order.log_ticket.issue());
+        }
+        if turn.logging != Logging::Unchanged {
+            self.log.switch(turn.logging == Logging::On);
+        }
         for shard in &turn.plan.shards {
             turn.plan.lanes[shard.index()].ticket = order.tickets[shard.index()].issue();
         }
@@ -159,7 +192,7 @@ impl Engine {
         execution::run(self, &turn, lane, std::slice::from_mut(&mut keyspace));
         keyspace.stats().steps.add(lane.steps.len() as u64);
         if self.shards[index].home != worker {
-            self.admin.stats.workers[worker].helped_parts.add(1);
+            self.admin.stats.poster(worker).helped_parts.add(1);
         }
         if lane.meets() {
             self.lend(worker, keyspace, &turn);
@@ -185,7 +218,7 @@ impl Engine {
             &turn.plan.lanes[turn.plan.rendezvous_lane()],
             &mut lent,
         );
-        self.admin.stats.workers[worker].rendezvous.add(1);
+        self.admin.stats.poster(worker).rendezvous.add(1);
         for mut keyspace in lent.drain(..) {
             self.publish(&mut keyspace);
             self.shards[keyspace.id().index()]

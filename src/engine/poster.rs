@@ -1,15 +1,27 @@
 //! A worker's side of the engine. It has one turn, which it fills, posts, helps along and then
-//! takes the replies from: [`Poster::turn`], [`Poster::post`], [`Poster::help`] until that says
-//! the turn is done, [`Poster::turn`] again, and [`Poster::clear`].
+//! takes the replies from: [`Poster::turn`], [`Poster::post`], [`Poster::help`] and then
+//! [`Poster::commit`] until each says that it is done, [`Poster::turn`] again, and [`Poster::clear`].
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use super::log::Records;
 use super::{Engine, Lanes, Turn};
 use crate::clients::Broker;
 use crate::keyspace::{Millis, ShardId};
 use crate::metrics::WorkerStats;
+use crate::persistence::Obstacles;
 use crate::sync::lock;
+
+/// Which of a committed turn's replies may be sent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    All,
+    /// The log cannot be written, so no write may be acknowledged.
+    Reads,
+    /// The turn came after the last snapshot of a server that is stopping.
+    Nothing,
+}
 
 pub struct Poster {
     engine: Arc<Engine>,
@@ -20,6 +32,8 @@ pub struct Poster {
     /// The home shard whose background work is due first, and when.
     next_tidy: (Millis, ShardId),
     is_tidying: bool,
+    records: Records,
+    is_submitted: bool,
 }
 
 impl Poster {
@@ -37,6 +51,8 @@ impl Poster {
             home_shards,
             next_tidy: (Millis::MAX, ShardId::default()),
             is_tidying: false,
+            records: Records::default(),
+            is_submitted: false,
         }
     }
 
@@ -47,7 +63,7 @@ impl Poster {
 
     #[inline]
     pub fn stats(&self) -> &WorkerStats {
-        &self.engine.admin.stats.workers[self.worker]
+        self.engine.admin.stats.poster(self.worker)
     }
 
     /// The turn, with the current configuration. Not for use between posting and its end.
@@ -66,11 +82,12 @@ impl Poster {
     pub fn post(&mut self, lanes: Lanes, mut read_clock: impl FnMut() -> u64) {
         let (turn, engine) = self.turn();
         turn.plan.seal(lanes);
-        if turn.plan.shards.is_empty() {
+        // A turn with no steps for the shards may still deliver mail, which must follow the log.
+        if turn.plan.shards.is_empty() && !engine.log.is_on() {
             return;
         }
         // Any step may cause an event, and events are published in the broker's order.
-        if !turn.config.data.events.published().is_empty() {
+        if !turn.config.data.events.published().is_empty() && !turn.plan.shards.is_empty() {
             turn.plan.meet_throughout(std::iter::once(Broker::SHARD));
         }
         while let Err(tied) = engine.admit(turn, &mut read_clock) {
@@ -109,7 +126,45 @@ impl Poster {
         self.is_done()
     }
 
+    /// Has a finished turn's records logged, and says whether the log is written up to there. If
+    /// not, the worker's bell will ring.
+    #[inline]
+    pub fn commit(&mut self) -> bool {
+        let Some(ticket) = self.turn.log_ticket else {
+            return true;
+        };
+        let engine = &*self.engine;
+        if !std::mem::replace(&mut self.is_submitted, true) {
+            let turn = Arc::get_mut(&mut self.turn).expect("no shard has the turn");
+            turn.plan.merge_records(&mut self.records);
+            engine.log.submit(ticket, &mut self.records);
+        }
+        let write = |records: &[u8]| engine.admin.storage.append(records);
+        engine.log.settle(ticket, self.worker, write, |poster| {
+            engine.bell(poster).ring()
+        })
+    }
+
+    /// Says whether the log is written up to just before the turn, which holds back all later ones.
+    pub(super) fn reach_log(&mut self) -> bool {
+        let ticket = self.turn.log_ticket;
+        ticket.is_none_or(|ticket| self.engine.log.reach(ticket, self.worker))
+    }
+
+    #[inline]
+    pub fn release(&self) -> Release {
+        let storage = &self.engine.admin.storage;
+        match storage.last_answered() {
+            Some(last) if self.turn.plan.shards.is_empty() || self.turn.sequence > last => {
+                Release::Nothing
+            }
+            _ if storage.obstacles().contains(Obstacles::LOG_FAILED) => Release::Reads,
+            _ => Release::All,
+        }
+    }
+
     pub fn clear(&mut self) {
+        self.is_submitted = false;
         let (turn, engine) = self.turn();
         turn.clear();
         if !turn.plan.tie_changes.removed.is_empty() {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::plan::{Delivery, Plan};
-use super::step::{Errand, Source, Step, Watch};
+use super::step::{Errand, Job, Source, Step, Watch};
 use crate::clients::{Broker, Client, Mode};
 use crate::commands::{
-    Args, DataHandler, Handler, Merge, Registered, ServerHandler, SessionHandler,
+    Args, DataHandler, Flags, Handler, Merge, Registered, ServerHandler, SessionHandler,
 };
 use crate::keyspace::{Address, DbIndex, Key, ShardId, ShardSet, Waiter, WatchFlag};
 use crate::resp::Error;
@@ -161,6 +161,9 @@ impl Plan {
             let step = Step::new(Some(handler), source, mode).on_key(0, args.address(at));
             self.push(step, if piece + 1 == pieces { last } else { each });
         }
+        if pieces > 1 && command.flags.contains(Flags::WRITE) {
+            self.end_unit(self.len() - pieces);
+        }
     }
 
     pub fn add_keyspace(&mut self, handler: DataHandler, request: Request) {
@@ -188,6 +191,32 @@ impl Plan {
             Delivery::Send
         };
         self.push_errand(Errand::Session(handler, Arc::clone(client)), step, delivery);
+    }
+
+    /// Adds one command of a transaction or a log. Nothing runs at once, since a watch may yet abort
+    /// it, and nothing blocks. Says whether the client's later commands may depend on its result.
+    #[inline]
+    pub fn add_queued(&mut self, client: &Arc<Client>, request: Request) -> bool {
+        match request.command.handler {
+            Handler::Keys(handler) | Handler::Blocking(handler) => self.add_keyed(handler, request),
+            Handler::Split(handler, merge) => self.add_split(handler, merge, request),
+            Handler::Keyspace(handler) => self.add_keyspace(handler, request),
+            Handler::Broker(handler) => self.add_session(handler, client, request),
+            Handler::Container(_, None) => self.refuse(Error::arity(request.command.name)),
+            // Only UNWATCH is queued, and EXEC has done its work already.
+            Handler::Control(_) => self.answer(request.mode.protocol, |reply| reply.ok()),
+            Handler::Session(handler)
+            | Handler::Subscription(handler)
+            | Handler::Container(_, Some(handler)) => {
+                self.add_session(handler, client, request);
+                return true;
+            }
+            Handler::Server(handler) => {
+                self.add_server(handler, client, request);
+                return true;
+            }
+        }
+        false
     }
 
     /// Makes the turn wait for every earlier message to be sent, so that no reply overtakes one.
@@ -239,6 +268,11 @@ impl Plan {
 
     pub fn add_stop_waiting(&mut self, client: &Arc<Client>, waiter: &Waiter) {
         self.add_for_waiter(Errand::StopWaiting(Arc::clone(client)), waiter);
+    }
+
+    pub(super) fn add_visit(&mut self, job: Job) {
+        self.join_all();
+        self.add_chore(Errand::Visit(Some(job).into()), ShardId::default());
     }
 
     pub(super) fn add_tidy(&mut self, shard: ShardId) {

@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::clients::{Client, Mode};
-use crate::commands::{DataHandler, Registered, ServerHandler, SessionHandler};
-use crate::keyspace::{Address, DbIndex, OwnedKey, ShardId, Touch, WatchFlag};
+use crate::commands::{DataHandler, Registered, Scene, ServerHandler, SessionHandler};
+use crate::keyspace::{Address, Db, DbIndex, OwnedKey, ShardId, Touch, WatchFlag};
 use crate::resp::Protocol;
+use crate::sync::Mutex;
 
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
 pub enum Errand {
@@ -28,7 +29,10 @@ pub enum Errand {
     Unsubscribe(Arc<Client>),
     /// A slice of the shard's background work.
     Tidy,
+    Visit(Mutex<Option<Job>>),
 }
+
+pub type Job = Box<dyn FnOnce(&Scene, &mut Db) + Send>;
 
 /// The keys that one client watches.
 #[derive(Default)]

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::mailbox::Ticket;
 use super::plan::Plan;
+use super::visitor::Logging;
 use crate::config::Config;
 use crate::keyspace::{Keyspace, Position, Sequence};
 use crate::resp::Span;
@@ -23,6 +25,9 @@ pub struct Turn {
     pub(super) sequence: Sequence,
     /// The one clock reading of every step, in microseconds since the Unix epoch.
     pub(super) now_micros: u64,
+    /// Its place in the log, if there is one.
+    pub(super) log_ticket: Option<Ticket>,
+    pub(super) logging: Logging,
     /// The shards that have reached the rendezvous.
     #[expect(
         clippy::vec_box,
@@ -41,12 +46,20 @@ impl Turn {
             worker,
             sequence: Sequence::default(),
             now_micros: 0,
+            log_ticket: None,
+            logging: Logging::Unchanged,
             lent: Mutex::default(),
         }
     }
 
     pub fn sequence(&self) -> Sequence {
         self.sequence
+    }
+
+    /// The last turn whose effects may be shown to a client once this one is committed.
+    pub fn horizon(&self) -> Sequence {
+        self.log_ticket
+            .map_or(Sequence(u64::MAX), |_| self.sequence)
     }
 
     /// How many of the turn's steps come no later than a position.
@@ -64,5 +77,6 @@ impl Turn {
         self.spans.clear();
         self.spans.shrink_to(KEPT_SPANS);
         self.plan.clear();
+        (self.log_ticket, self.logging) = (None, Logging::Unchanged);
     }
 }

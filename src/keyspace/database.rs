@@ -4,6 +4,7 @@
 use fastrand::Rng;
 use smallvec::SmallVec;
 
+use super::capture::Progress;
 use super::entry::{Content, Entries, Entry};
 use super::key::{Key, Router};
 use super::object::Object;
@@ -18,6 +19,8 @@ pub struct Database {
     pub(super) table: Table,
     /// Made when the first deadline is set.
     pub(super) wheel: Option<Box<ExpiryWheel>>,
+    /// While a snapshot is owed some of its entries.
+    pub(super) progress: Option<Box<Progress>>,
     expiring: usize,
     deadline_sum: u128,
 }

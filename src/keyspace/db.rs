@@ -9,7 +9,7 @@ use super::effects::{Cause, Record};
 use super::entry::Entry;
 use super::event::{Event, EventClass};
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
-use super::moment::Moment;
+use super::moment::{Expiry, Moment};
 use super::object::{Any, Kind};
 use super::observers::Observers;
 use super::slab::Handle;
@@ -26,6 +26,7 @@ pub struct Settings {
     pub max_string_len: usize,
     /// `notify-keyspace-events`.
     pub events: EventClass,
+    pub expiry: Expiry,
 }
 
 impl Default for Settings {
@@ -34,6 +35,7 @@ impl Default for Settings {
             limits: Limits::default(),
             max_string_len: 512 << 20,
             events: EventClass::empty(),
+            expiry: Expiry::On,
         }
     }
 }
@@ -79,7 +81,7 @@ impl<'a> Db<'a> {
             shards,
             places,
             settings,
-            moment: Moment::new(now, settings.events),
+            moment: Moment::new(now, settings.events, settings.expiry),
             wait: None,
             index: DbIndex::default(),
             touch: Touch::Yes,

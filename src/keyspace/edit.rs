@@ -81,6 +81,11 @@ impl<'a, T> Edit<'a, T> {
         event: Event,
         moment: &'a mut Moment,
     ) -> Self {
+        if keyspace.capture.is_some()
+            && let Some(handle) = handle
+        {
+            keyspace.preserve(db, handle);
+        }
         Self {
             existed: handle.is_some(),
             keyspace,
@@ -451,6 +456,11 @@ impl<T> Drop for Edit<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         let emptied = !self.is_plain && self.exists() && self.review();
+        if self.keyspace.capture.is_some()
+            && let Some(handle) = self.handle
+        {
+            self.keyspace.exempt(self.db, handle);
+        }
         if self.changed {
             self.keyspace.stats.changes.add(self.is_counted.into());
             self.moment.has_changed |= self.cause == Cause::Command;

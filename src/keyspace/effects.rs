@@ -1,6 +1,8 @@
 //! What commands did, as the commands that would do it again. A command that changed something is
 //! recorded as it was sent, unless it gives records of its own.
 
+use std::ops::Range;
+
 use super::key::DbIndex;
 use crate::resp::{Encoder, Protocol};
 
@@ -74,6 +76,13 @@ impl Effects {
 
     pub fn is_empty(&self) -> bool {
         self.marks.is_empty()
+    }
+
+    /// Whether a command among these steps has changed anything.
+    pub fn has_command_in(&self, steps: &Range<usize>) -> bool {
+        let is_such =
+            |mark: &Mark| mark.cause == Cause::Command && steps.contains(&(mark.step as usize));
+        self.marks.iter().any(is_such)
     }
 
     /// Takes the next record, if it is of this step.

@@ -9,6 +9,7 @@
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use super::db::Touch;
 use super::object::{Object, Value};
@@ -24,6 +25,7 @@ pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
 const LONG_KEY: usize = 255;
 /// The access clock ticks this often, so 32 bits last 198 days.
 const ACCESS_TICK_MS: u64 = 4;
+const MAX_IDLE_SECONDS: u64 = i32::MAX as u64 * ACCESS_TICK_MS / 1000;
 
 const _: () = assert!(align_of::<Object>() == 8 && size_of::<Object>() <= 32);
 
@@ -199,6 +201,14 @@ impl<'a> Entry<'a> {
     pub fn idle_ms(self, now: Millis) -> u64 {
         let accessed = self.header.get(Header::ACCESS) as u32;
         u64::from(access_clock(now).wrapping_sub(accessed)) * ACCESS_TICK_MS
+    }
+
+    pub fn usage(self, now: Millis) -> Usage {
+        match self.idle_ms(now) / 1000 {
+            // An entry that was used after `now` seems to have been idle for nearly a whole lap.
+            seconds @ 1..=MAX_IDLE_SECONDS => Usage::Idle(seconds),
+            _ => Usage::Fresh,
+        }
     }
 
     /// A copy of the string within the slot, which is empty if the entry holds an object.
@@ -397,9 +407,23 @@ impl Entries {
     #[inline]
     pub fn object_mut(&mut self, handle: Handle) -> Option<&mut Object> {
         // SAFETY: the object is there, and `self` is borrowed exclusively.
-        self.get(handle)
-            .object()
-            .map(|mut object| unsafe { object.as_mut() })
+        let object = unsafe { self.get(handle).object()?.as_mut() };
+        if let Object::SharedString(shared) = object {
+            self.heap_bytes -= shared.capacity();
+            *object = Object::String(Arc::unwrap_or_clone(std::mem::take(shared)));
+            self.heap_bytes += object.heap_bytes();
+        }
+        Some(object)
+    }
+
+    /// A copy of the entry's object that shares its memory.
+    pub fn share_object(&mut self, handle: Handle) -> Option<Object> {
+        // SAFETY: the object is there, and `self` is borrowed exclusively.
+        let object = unsafe { self.get(handle).object()?.as_mut() };
+        if let Object::String(string) = object {
+            *object = Object::SharedString(Arc::new(std::mem::take(string)));
+        }
+        Some(object.clone())
     }
 
     #[inline]
@@ -443,7 +467,7 @@ impl Entries {
 
     pub fn set_usage(&mut self, handle: Handle, usage: Usage, now: Millis) {
         if let Usage::Idle(seconds) = usage {
-            let ticks = (seconds.saturating_mul(1000) / ACCESS_TICK_MS).min(i32::MAX as u64);
+            let ticks = seconds.min(MAX_IDLE_SECONDS) * 1000 / ACCESS_TICK_MS;
             let accessed = access_clock(now).wrapping_sub(ticks as u32);
             self.update_header(handle, |header| {
                 header.with(Header::ACCESS, accessed as usize)
@@ -467,6 +491,15 @@ impl Entries {
 
     pub fn bytes(&self) -> usize {
         self.slab.used_bytes() + self.heap_bytes
+    }
+
+    pub fn pages(&self) -> usize {
+        self.slab.pages()
+    }
+
+    #[inline]
+    pub fn slots_in(&self, page: usize) -> usize {
+        self.slab.slots_in(page)
     }
 
     pub fn is_nearly_exhausted(&self) -> bool {

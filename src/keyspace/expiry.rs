@@ -79,8 +79,9 @@ impl Keyspace {
         removed
     }
 
-    /// Does one slice of background work: expiry first, then freeing.
+    /// Does one slice of background work: a snapshot's walk, expiry, and then freeing.
     pub(super) fn tidy(&mut self, moment: &mut Moment) {
+        self.capture_slice(moment.now);
         let keys_before = self.stats.expired_keys.total();
         let mut batches_left = BATCHES_PER_SLICE;
         let mut batch = Vec::with_capacity(BATCH);

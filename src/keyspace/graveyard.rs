@@ -19,7 +19,7 @@ impl Graveyard {
     #[inline]
     pub fn bury(&mut self, object: Object) {
         let bytes = object.heap_bytes();
-        if bytes > CHEAP_BYTES && !matches!(object, Object::String(_)) {
+        if bytes > CHEAP_BYTES && !matches!(object, Object::String(_) | Object::SharedString(_)) {
             self.bytes += bytes;
             self.objects.push((object, bytes));
         }

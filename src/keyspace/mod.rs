@@ -1,5 +1,6 @@
 //! One shard's keys. Only the thread that holds the shard touches them, so nothing here locks.
 
+mod capture;
 mod database;
 mod db;
 mod edit;
@@ -24,6 +25,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
+use self::capture::Capture;
+pub use self::capture::{Appetite, Recorder};
 pub use self::database::Database;
 pub use self::db::{Db, Flush, Settings, Touch};
 pub use self::edit::{Changed, Edit};
@@ -47,6 +50,7 @@ pub struct Keyspace {
     id: ShardId,
     router: Router,
     databases: [Database; DATABASES],
+    capture: Option<Capture>,
     graveyard: Graveyard,
     observers: Observers,
     rng: Rng,
@@ -68,6 +72,7 @@ impl Keyspace {
             rng: Rng::with_seed(router.hash(&id.0.to_le_bytes())),
             router,
             databases: Default::default(),
+            capture: None,
             graveyard: Graveyard::default(),
             observers: Observers::default(),
             stats,
@@ -93,9 +98,17 @@ impl Keyspace {
 
     /// Brings the shard's gauges up to date, and returns when [`Db::tidy`] next has work.
     pub fn publish(&mut self) -> Millis {
-        if self.unpublished == 0 {
-            return self.next_due;
+        if self.unpublished != 0 {
+            self.publish_databases();
         }
+        let capture_due = self
+            .capture
+            .as_ref()
+            .map_or(Millis::MAX, |capture| capture.due);
+        self.next_due.min(capture_due)
+    }
+
+    fn publish_databases(&mut self) {
         while self.unpublished != 0 {
             let index = self.unpublished.trailing_zeros() as usize;
             self.unpublished &= self.unpublished - 1;
@@ -120,7 +133,6 @@ impl Keyspace {
             self.next_due = self.next_due.min(due);
         }
         self.stats.memory_bytes.set(bytes as u64);
-        self.next_due
     }
 
     /// As of the last [`Self::publish`].
@@ -139,13 +151,29 @@ impl Keyspace {
         &self.observers
     }
 
+    /// Trades all keys with a keyspace that was filled apart, under the same router. No snapshot
+    /// may be running.
+    pub fn exchange(&mut self, other: &mut Self) {
+        assert!(self.id == other.id && self.capture.is_none() && other.capture.is_none());
+        std::mem::swap(&mut self.databases, &mut other.databases);
+        (self.unpublished, other.unpublished) = (u16::MAX, u16::MAX);
+    }
+
+    /// Frees at once what would be freed in slices.
+    pub fn empty_graveyard(&mut self) {
+        self.graveyard = Graveyard::default();
+    }
+
     fn flush(&mut self, db: DbIndex, mode: Flush, moment: &mut Moment) {
         let old = std::mem::take(self.database_and_router(db).0);
         self.stats.changes.add(old.len() as u64);
         moment.has_changed = true;
         self.observers
             .note_changes(db, |key| old.find(key).is_some(), moment);
-        if mode == Flush::Background && !old.is_empty() {
+        if let Some(old) = self.keep_for_capture(old)
+            && mode == Flush::Background
+            && !old.is_empty()
+        {
             self.graveyard.bury_database(old);
         }
     }

@@ -40,10 +40,13 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub(super) fn new(now: Millis, chosen: EventClass) -> Self {
+    pub(super) fn new(now: Millis, chosen: EventClass, expiry: Expiry) -> Self {
         Self {
             now,
-            expiry_clock: now,
+            expiry_clock: match expiry {
+                Expiry::On => now,
+                Expiry::Suspended => 0,
+            },
             effects: None,
             has_changed: false,
             has_logged: false,
@@ -51,13 +54,6 @@ impl Moment {
             notices: Vec::new(),
             ready: VecDeque::new(),
         }
-    }
-
-    pub fn set_expiry(&mut self, expiry: Expiry) {
-        self.expiry_clock = match expiry {
-            Expiry::On => self.now,
-            Expiry::Suspended => 0,
-        };
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! The kinds of value that a key can hold.
 
+use std::sync::Arc;
+
 use super::time::Deadline;
 use crate::prefetch::prefetch_start;
 use crate::types::Collection;
@@ -13,6 +15,8 @@ use crate::types::stream::Stream;
 #[derive(Clone)]
 pub enum Object {
     String(Vec<u8>),
+    /// A long string that a snapshot has met. The first change within it makes it a `String` again.
+    SharedString(Arc<Vec<u8>>),
     List(List),
     Set(Set),
     SortedSet(SortedSet),
@@ -33,9 +37,9 @@ pub enum Value<'a> {
 
 /// Evaluates one expression for whichever collection a value or an object holds.
 macro_rules! by_kind {
-    ($of:expr, $string:pat => $for_string:expr, $collection:ident => $for_collection:expr) => {
+    ($of:expr, [$($variant:ident),+] $string:pat => $for_string:expr, $collection:ident => $for_collection:expr) => {
         match $of {
-            Self::String($string) => $for_string,
+            $(Self::$variant($string) => $for_string,)+
             Self::List($collection) => $for_collection,
             Self::Set($collection) => $for_collection,
             Self::SortedSet($collection) => $for_collection,
@@ -48,27 +52,27 @@ macro_rules! by_kind {
 impl Object {
     #[inline]
     pub fn view(&self) -> Value<'_> {
-        by_kind!(self, string => Value::String(string), collection => collection.as_value())
+        by_kind!(self, [String, SharedString] string => Value::String(string), collection => collection.as_value())
     }
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        by_kind!(self, string => string.capacity(), collection => collection.heap_bytes())
+        by_kind!(self, [String, SharedString] string => string.capacity(), collection => collection.heap_bytes())
     }
 
     pub fn prefetch(&self) {
-        by_kind!(self, string => prefetch_start(&string[..]), collection => collection.prefetch());
+        by_kind!(self, [String, SharedString] string => prefetch_start(&string[..]), collection => collection.prefetch());
     }
 
     /// See [`Collection::shed`].
     pub fn shed(&mut self, chunks: usize) -> bool {
-        by_kind!(self, _ => true, collection => collection.shed(chunks))
+        by_kind!(self, [String, SharedString] _ => true, collection => collection.shed(chunks))
     }
 }
 
 impl Value<'_> {
     pub fn to_object(self) -> Object {
-        by_kind!(self, string => Object::String(string.to_vec()), collection => collection.clone().into_object())
+        by_kind!(self, [String] string => Object::String(string.to_vec()), collection => collection.clone().into_object())
     }
 
     /// The name that TYPE reports.
@@ -85,14 +89,14 @@ impl Value<'_> {
 
     /// The encoding's name, for anything but a string.
     pub fn collection_encoding(self) -> Option<&'static str> {
-        by_kind!(self, _ => None, collection => Some(collection.encoding()))
+        by_kind!(self, [String] _ => None, collection => Some(collection.encoding()))
     }
 
     /// Whether the key should go. An empty string or stream stays.
     #[inline]
     pub fn is_spent(self) -> bool {
         !matches!(self, Self::Stream(_))
-            && by_kind!(self, _ => false, collection => collection.is_empty())
+            && by_kind!(self, [String] _ => false, collection => collection.is_empty())
     }
 
     /// The earliest that a field may expire.

@@ -19,7 +19,8 @@ const SLOT_BITS: u32 = 12;
 const MAX_PAGES: usize = 1 << (32 - SLOT_BITS);
 /// mimalloc wastes an eighth of the memory for 64 KB blocks, and a sixty-fourth for 56 KB ones.
 const PAGE_WORDS: usize = 56 * 1024 / 8;
-const _: () = assert!(PAGE_WORDS / MIN_WORDS < (1 << SLOT_BITS) - 2);
+pub const MAX_SLOTS: usize = PAGE_WORDS / MIN_WORDS;
+const _: () = assert!(MAX_SLOTS < (1 << SLOT_BITS) - 64);
 /// A size's first page is this small and later ones double, so a small database stays small.
 const FIRST_PAGE_WORDS: usize = 128;
 const NO_SLOT: u16 = u16::MAX;
@@ -29,7 +30,7 @@ const NO_SLOT: u16 = u16::MAX;
 pub struct Handle(u32);
 
 impl Handle {
-    fn new(page: u32, slot: u16) -> Self {
+    pub(super) fn new(page: u32, slot: u16) -> Self {
         Self(page << SLOT_BITS | u32::from(slot))
     }
 
@@ -38,11 +39,16 @@ impl Handle {
         Self(u32::MAX - number)
     }
 
-    fn page(self) -> usize {
+    /// The handle some slots on, which may name nothing.
+    pub(super) fn ahead(self, slots: u32) -> Self {
+        Self(self.0 + slots)
+    }
+
+    pub(super) fn page(self) -> usize {
         (self.0 >> SLOT_BITS) as usize
     }
 
-    fn slot(self) -> u16 {
+    pub(super) fn slot(self) -> u16 {
         (self.0 % (1 << SLOT_BITS)) as u16
     }
 
@@ -192,6 +198,17 @@ impl Slab {
                 prefetch(slot.wrapping_add(last.min(16)));
             }
         }
+    }
+
+    /// One more than the highest page number.
+    pub fn pages(&self) -> usize {
+        self.pages.len()
+    }
+
+    /// How many of a page's slots may be in use.
+    #[inline]
+    pub fn slots_in(&self, page: usize) -> usize {
+        self.pages[page].carved.into()
     }
 
     /// Every handle of the last page that may be in use, or `None` if there are no pages.

@@ -110,6 +110,8 @@ pub struct ProcessStats {
 pub struct Stats {
     pub shards: Vec<Arc<ShardStats>>,
     pub workers: Vec<WorkerStats>,
+    /// Of the thread that posts turns and is not a worker.
+    visitor: WorkerStats,
     pub process: ProcessStats,
 }
 
@@ -118,8 +120,14 @@ impl Stats {
         Self {
             shards: (0..shards).map(|_| Arc::default()).collect(),
             workers: (0..workers).map(|_| WorkerStats::default()).collect(),
+            visitor: WorkerStats::default(),
             process: ProcessStats::default(),
         }
+    }
+
+    #[inline]
+    pub fn poster(&self, index: usize) -> &WorkerStats {
+        self.workers.get(index).unwrap_or(&self.visitor)
     }
 
     pub fn of_shards(&self, figure: impl Fn(&ShardStats) -> u64) -> u64 {
@@ -128,6 +136,11 @@ impl Stats {
 
     pub fn of_workers(&self, figure: impl Fn(&WorkerStats) -> u64) -> u64 {
         self.workers.iter().map(figure).sum()
+    }
+
+    /// Since the start.
+    pub fn changes(&self) -> u64 {
+        self.of_shards(|shard| shard.changes.total())
     }
 
     pub fn used_memory(&self) -> u64 {

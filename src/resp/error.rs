@@ -16,6 +16,8 @@ impl Error {
     pub const OVERFLOW: Self = Self::new("ERR increment or decrement would overflow");
     pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
     pub const NO_SUCH_DB: Self = Self::new("ERR DB index is out of range");
+    pub const AOF_IS_OFF: Self =
+        Self::new("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
     pub const STRING_TOO_LONG: Self =
         Self::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 

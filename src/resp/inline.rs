@@ -60,3 +60,10 @@ fn unescape(escaped: &[u8]) -> (u8, usize) {
 fn is_blank(byte: u8) -> bool {
     byte.is_ascii_whitespace() || byte == 0x0b
 }
+
+/// The words of a line, quoted as in an inline request. Gives nothing if a quote is not closed.
+pub fn split_words(line: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let (mut line, mut spans) = (line.to_vec(), Vec::new());
+    split(&mut line, 0, &mut spans).ok()?;
+    Some(spans.iter().map(|span| span.of(&line).to_vec()).collect())
+}

@@ -109,6 +109,12 @@ impl<'a> Reply<'a> {
         self.0.done()
     }
 
+    pub fn ints<const N: usize>(self, values: [i64; N]) -> Outcome {
+        let mut items = self.array(N);
+        values.into_iter().for_each(|value| items.int(value));
+        items.done()
+    }
+
     /// An array of exactly these strings.
     pub fn bulks<T: AsRef<[u8]>>(self, values: impl ExactSizeIterator<Item = T>) -> Outcome {
         let mut items = self.array(values.len());

@@ -2,7 +2,16 @@
 
 use bytes::BytesMut;
 
-use super::Span;
+use super::{Encoder, Protocol, Span};
+
+/// A request as a client would send it.
+pub fn encode_request<'a>(words: impl ExactSizeIterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut request = Encoder::new(&mut bytes, Protocol::Resp2);
+    request.array(words.len());
+    words.for_each(|word| request.bulk(word));
+    bytes
+}
 
 #[derive(Default)]
 pub struct StoredRequests {

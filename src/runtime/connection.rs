@@ -33,6 +33,8 @@ pub struct Connection {
     pub timer: Millis,
     /// Replies that wait for those of the rest of their pipeline.
     held: Vec<u8>,
+    /// While no reply may be sent, when to ask again.
+    pub withheld_until: Option<Millis>,
     readable: bool,
     writable: bool,
     /// The end of the input is on its way, so a short read does not mean that nothing is left.
@@ -50,6 +52,7 @@ impl Connection {
             is_queued: false,
             timer: Millis::MAX,
             held: Vec::new(),
+            withheld_until: None,
             readable: false,
             writable: true,
             hung_up: false,
@@ -122,7 +125,7 @@ impl Connection {
             fresh.splice(..0, std::mem::take(&mut self.held));
         }
         let mut sent = 0;
-        if self.session.backlog.is_empty() && !fresh.is_empty() {
+        if self.session.backlog.is_empty() && !fresh.is_empty() && self.withheld_until.is_none() {
             let result = send(&self.stream, fresh, SendFlags::NOSIGNAL).map_err(io::Error::from);
             sent = self.note_written(result, stats);
         }
@@ -180,7 +183,18 @@ impl Connection {
     /// Whether it can get on without a new event.
     #[inline]
     pub fn has_work(&self) -> bool {
-        self.session.is_runnable() || self.should_read() || self.should_write()
+        self.session.is_runnable()
+            || self.should_read()
+            || self.should_write()
+            || self.session.client.has_mail()
+    }
+
+    /// When it needs a look even if nothing happens, or `Millis::MAX`.
+    #[inline]
+    pub fn due(&self) -> Millis {
+        self.session
+            .due()
+            .min(self.withheld_until.unwrap_or(Millis::MAX))
     }
 
     #[inline]
@@ -188,7 +202,7 @@ impl Connection {
         let session = &self.session;
         // Closing with input unread would reset the connection, and lose the last replies.
         let has_no_more_commands = (!session.is_open() && !self.should_read())
-            || (self.input_ended && session.is_starved());
+            || (self.input_ended && session.is_starved() && !session.is_blocked());
         self.is_abandoned() || (has_no_more_commands && session.backlog.is_empty())
     }
 
@@ -196,7 +210,7 @@ impl Connection {
     /// must not be given an element.
     #[inline]
     pub fn is_abandoned(&self) -> bool {
-        self.session.client.is_killed() || (self.input_ended && self.session.is_blocked())
+        self.session.client.is_killed() || (self.input_ended && self.session.is_waiting())
     }
 
     #[inline]
@@ -206,6 +220,6 @@ impl Connection {
 
     #[inline]
     fn should_write(&self) -> bool {
-        self.writable && !self.session.backlog.is_empty()
+        self.writable && !self.session.backlog.is_empty() && self.withheld_until.is_none()
     }
 }

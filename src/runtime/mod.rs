@@ -15,13 +15,18 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread;
 
 use self::executor::Executor;
 use self::supervisor::Supervisor;
 pub use self::system::machine;
-use self::worker::{Poller, Worker};
+use self::worker::{Message, Poller, Worker};
 use crate::config::Config;
 use crate::engine::Engine;
+use crate::persistence::{self, Keeper, LocalDisk};
+
+/// With no more than this to load, connections wait to be accepted rather than get `-LOADING`.
+const QUICK_LOAD_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -33,14 +38,16 @@ pub enum StartError {
     Directory(PathBuf, io::Error),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
+    #[error("cannot start: {0}")]
+    Load(#[from] persistence::Error),
 }
 
 /// Serves until SHUTDOWN, SIGTERM or SIGINT.
 pub fn serve(mut config: Config) -> Result<(), StartError> {
     let entered = std::env::set_current_dir(&config.dir).and_then(|()| std::env::current_dir());
     config.dir = entered.map_err(|error| StartError::Directory(config.dir.clone(), error))?;
-    let (stop, stopped) = supervisor::stop_signal()?;
-    let mut listeners = listener::bind_all(&config.bind, config.port)?;
+    let signals = supervisor::catch_signals()?;
+    let listeners = listener::bind_all(&config.bind, config.port)?;
     let metrics_listeners = match config.metrics_port {
         0 => Vec::new(),
         port => listener::bind_all(&config.metrics_bind, port)?,
@@ -62,25 +69,55 @@ pub fn serve(mut config: Config) -> Result<(), StartError> {
     let mut supervisor = Supervisor::new(Arc::clone(&engine), inboxes.clone(), cores.clone());
     supervisor.sample();
 
+    let mut keeper = Keeper::new(Arc::clone(&engine), Arc::new(LocalDisk), clock::now_micros);
+    supervisor::forward_signals(signals, Arc::clone(&engine))?;
     metrics_server::start(metrics_listeners, &engine)?;
     for (index, (poller, inbox)) in pollers.into_iter().zip(receivers).enumerate() {
-        // The first worker accepts every connection, and passes on those that are not to be its own.
-        let listeners = std::mem::take(&mut listeners);
         let links = worker::Links {
             inbox,
             inboxes: inboxes.clone(),
-            stop: stop.clone(),
         };
-        let worker = Worker::new(Arc::clone(&engine), index, poller, listeners, links)?;
+        let worker = Worker::new(Arc::clone(&engine), index, poller, links);
         executor.spawn(worker, index, cores[index].clone())?;
     }
     tracing::info!(
         "Server initialized with {shards} shards on {} workers",
         cores.len()
     );
-    tracing::info!("Ready to accept connections on port {port}");
 
-    let reason = supervisor.run(&stopped);
-    tracing::info!("Stopping on {reason}");
+    let (news, events) = crossbeam_channel::bounded(2);
+    thread::Builder::new()
+        .name("keeper".into())
+        .spawn(move || {
+            let loaded = keeper.load();
+            let is_loaded = loaded.is_ok();
+            _ = news.send(loaded);
+            if is_loaded {
+                keeper.run();
+            }
+        })?;
+    // The first worker accepts every connection, and passes on those that are not to be its own.
+    let mut listeners = Some(listeners);
+    let mut listen = || {
+        listeners
+            .take()
+            .into_iter()
+            .for_each(|all| inboxes.send(0, Message::Listen(all)))
+    };
+    let loaded = supervisor.run_until(&events, || {
+        if engine.admin.storage.status().load_total_bytes > QUICK_LOAD_BYTES {
+            listen();
+        }
+    });
+    match loaded.expect("the keeper reports on loading") {
+        Err(persistence::Error::Cancelled) => tracing::info!("Stopping while loading"),
+        loaded => {
+            loaded?;
+            listen();
+            tracing::info!("Ready to accept connections on port {port}");
+            supervisor.run_until(&events, || ());
+            inboxes.finish_turns();
+        }
+    }
     Ok(())
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::packing::{Load, Packing};
@@ -16,6 +16,7 @@ use super::system::{self, Core};
 use super::worker::{Inboxes, Message};
 use crate::config::Spread;
 use crate::engine::Engine;
+use crate::persistence::{Request, Stop};
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// The rate of commands is averaged over this many samples, as Redis's is.
@@ -23,23 +24,29 @@ const RATE_SAMPLES: usize = 16;
 /// With less load than this on every worker, the kernel's figures are not worth reading.
 const WORTH_A_LOOK: f64 = 0.2;
 
-/// A channel that carries the reason to stop, which SIGTERM and SIGINT also send on.
-pub fn stop_signal() -> io::Result<(Sender<&'static str>, Receiver<&'static str>)> {
-    let (stop, stopped) = crossbeam_channel::bounded(1);
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
-    let sender = stop.clone();
-    thread::Builder::new()
-        .name("signals".into())
-        .spawn(move || {
-            for signal in signals.forever() {
-                _ = sender.try_send(if signal == SIGTERM {
+/// SIGXFSZ is caught so that a file past the limit on sizes is an error, and does not end the process.
+pub fn catch_signals() -> io::Result<Signals> {
+    Signals::new([SIGTERM, SIGINT, SIGXFSZ])
+}
+
+/// Has SIGTERM and SIGINT act as SHUTDOWN does.
+pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<()> {
+    let forward = move || {
+        for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+            engine.admin.storage.ask(Request::Stop(Stop {
+                reason: if signal == SIGTERM {
                     "SIGTERM"
                 } else {
                     "SIGINT"
-                });
-            }
-        })?;
-    Ok((stop, stopped))
+                },
+                ..Stop::default()
+            }));
+        }
+    };
+    thread::Builder::new()
+        .name("signals".into())
+        .spawn(forward)
+        .map(drop)
 }
 
 /// A worker's running totals.
@@ -78,13 +85,14 @@ impl Supervisor {
         }
     }
 
-    /// Returns the reason to stop.
-    pub fn run(&mut self, stopped: &Receiver<&'static str>) -> &'static str {
+    /// Returns the next event, or nothing once there can be no more. `meanwhile` runs with each sample.
+    pub fn run_until<T>(&mut self, events: &Receiver<T>, mut meanwhile: impl FnMut()) -> Option<T> {
         loop {
-            match stopped.recv_timeout(PERIOD) {
-                Ok(reason) => return reason,
-                Err(_) => self.sample(),
+            match events.recv_timeout(PERIOD) {
+                Err(RecvTimeoutError::Timeout) => self.sample(),
+                event => return event.ok(),
             }
+            meanwhile();
         }
     }
 

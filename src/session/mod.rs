@@ -16,7 +16,7 @@ use crate::clients::{Client, Ending};
 use crate::commands::{Args, Scene};
 use crate::engine::{Engine, Poster, Source, Turn};
 use crate::keyspace::{Millis, Position, ShardSet, Waiter};
-use crate::resp::{Frame, Parser, ProtocolError};
+use crate::resp::{Frame, Parser, ProtocolError, encode_request};
 
 /// A connection adds no more commands to a turn once it has this many steps in it, so that a deep
 /// pipeline cannot starve the others.
@@ -30,11 +30,19 @@ pub struct Share {
     steps: Range<usize>,
     /// It ended at a command whose result the next ones depend on.
     pub was_cut_short: bool,
+    /// A waiter may be answered with it.
+    was_waiting: bool,
 }
 
 impl Share {
     pub fn steps(&self) -> usize {
         self.steps.len()
+    }
+
+    /// Whether its replies may acknowledge a change.
+    #[cold]
+    pub fn has_written(&self, poster: &mut Poster) -> bool {
+        self.was_waiting || poster.turn().0.plan.has_logged(&self.steps)
     }
 }
 
@@ -43,6 +51,8 @@ struct Blocked {
     /// Its shards, if there are several.
     ties: Option<ShardSet>,
     is_muted: bool,
+    /// It waits for other clients, and so may wait for ever.
+    is_open_ended: bool,
     /// Once it is known to be waiting.
     waiter: Option<Arc<Waiter>>,
 }
@@ -56,6 +66,8 @@ pub struct Session {
     is_starved: bool,
     /// The input may be a piece of a larger buffer.
     is_borrowed: bool,
+    /// Its next command may not run yet, and is tried again then.
+    paused_until: Option<Millis>,
     blocked: Option<Blocked>,
     transaction: Transaction,
 }
@@ -69,6 +81,7 @@ impl Session {
             parser: Parser::default(),
             is_starved: true,
             is_borrowed: false,
+            paused_until: None,
             blocked: None,
             transaction: Transaction::default(),
         }
@@ -87,7 +100,7 @@ impl Session {
     /// dropped; and while it is blocked, to learn if it leaves.
     #[inline]
     pub fn wants_input(&self) -> bool {
-        !self.is_runnable()
+        !self.is_runnable() && self.paused_until.is_none()
     }
 
     /// Whether [`Self::gather`] has commands to take. A client that is not reading has whichever is
@@ -97,6 +110,7 @@ impl Session {
         self.is_open()
             && !self.is_starved
             && !self.is_blocked()
+            && self.paused_until.is_none()
             && self.backlog.len() <= OUTPUT_PAUSE.max(self.input.len())
     }
 
@@ -110,6 +124,14 @@ impl Session {
         self.blocked.is_some()
     }
 
+    /// Whether it is blocked until some other client acts.
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        self.blocked
+            .as_ref()
+            .is_some_and(|blocked| blocked.is_open_ended)
+    }
+
     #[inline]
     pub fn is_open(&self) -> bool {
         self.client.mode().ending == Ending::Open
@@ -118,7 +140,8 @@ impl Session {
     /// When [`Self::gather`] must be called even if nothing arrives, or `Millis::MAX`.
     #[inline]
     pub fn due(&self) -> Millis {
-        self.waiter().map_or(Millis::MAX, Waiter::due)
+        let due = self.paused_until.or_else(|| self.waiter().map(Waiter::due));
+        due.unwrap_or(Millis::MAX)
     }
 
     /// Adds this connection's next commands to the poster's turn.
@@ -132,6 +155,8 @@ impl Session {
         {
             turn.plan.add_timer(&self.client, waiter);
         }
+        self.paused_until
+            .take_if(|until| *until <= now_micros / 1000);
         let (commands, flow) = self.take_commands(turn, engine, now_micros);
         let steps = first_step..turn.plan.len();
 
@@ -151,6 +176,7 @@ impl Session {
         Share {
             steps,
             was_cut_short: flow == Flow::EndShare,
+            was_waiting: self.is_waiting(),
         }
     }
 
@@ -178,11 +204,13 @@ impl Session {
         turn.inputs.push(Bytes::new());
 
         let (mut consumed, mut commands, mut flow, mut fault) = (0, 0, Flow::Continue, None);
+        let mut again = Vec::new();
         if !dispatch.has_room_for(input.len()) {
             (fault, last_step) = (Some(ProtocolError::TooMuchInput), 0);
         }
         while flow == Flow::Continue && dispatch.steps() < last_step && consumed < input.len() {
-            let first_span = turn.spans.len();
+            let (first_span, start, is_inline) =
+                (turn.spans.len(), consumed, input[consumed] != b'*');
             match self
                 .parser
                 .parse(input, consumed, dispatch.frame_limits(), &mut turn.spans)
@@ -202,7 +230,19 @@ impl Session {
             if !args.is_empty() {
                 commands += 1;
                 flow = dispatch.command(args, source);
-                if flow == Flow::Exec {
+                if flow == Flow::Pause {
+                    commands -= 1;
+                    self.paused_until = Some(now_micros / 1000 + 1);
+                    // An inline request was unquoted in place, and cannot be parsed again.
+                    match is_inline {
+                        true => {
+                            again = encode_request(
+                                turn.spans[first_span..].iter().map(|span| span.of(input)),
+                            )
+                        }
+                        false => consumed = start,
+                    }
+                } else if flow == Flow::Exec {
                     flow = dispatch.exec(&mut turn.inputs, &mut turn.spans, &engine.router);
                 }
             }
@@ -211,6 +251,10 @@ impl Session {
         if consumed > 0 {
             turn.inputs[input_index] = self.input.split_to(consumed).freeze();
             self.is_borrowed = true;
+        }
+        if !again.is_empty() {
+            again.extend_from_slice(&self.input);
+            self.input = Bytes::from(again).into();
         }
         if let Some(fault) = fault {
             turn.plan.refuse(fault.into());
@@ -239,7 +283,7 @@ impl Session {
 
     #[inline(never)]
     fn collect_mail(&mut self, turn: &mut Turn, end: usize, out: &mut Vec<u8>) {
-        let outbox = self.client.take_mail();
+        let outbox = self.client.take_mail(turn.horizon());
         let is_muted = self
             .blocked
             .as_ref()
@@ -247,7 +291,7 @@ impl Session {
         for mail in outbox.mail {
             let steps_before = turn.steps_up_to(mail.position);
             turn.plan.merge_up_to(steps_before.min(end), out);
-            if !is_muted || mail.kind == b'>' {
+            if !is_muted || mail.is_message() {
                 out.push(mail.kind);
                 out.extend_from_slice(&mail.rest);
             }
@@ -257,6 +301,7 @@ impl Session {
                 blocked.waiter = Some(waiter);
                 self.release_buffer();
             }
+            _ if outbox.is_promised => {}
             _ => turn
                 .plan
                 .untie(self.blocked.take().and_then(|blocked| blocked.ties)),

@@ -42,7 +42,7 @@ fn help_names_every_directive() {
     let output = run(&["--help"]);
     assert!(output.status.success());
     let help = String::from_utf8(output.stdout).unwrap();
-    for directive in shardine::config::DIRECTIVES {
+    for directive in shardine::config::Directive::all() {
         assert!(help.contains(&format!("--{}", directive.name)), "{help}");
     }
 }

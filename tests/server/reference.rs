@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use shardine::commands::Registry;
-use shardine::config::{Access, Config, DIRECTIVES, Machine};
+use shardine::config::{Access, Config, Directive, Machine};
 
 const NOTICE: &str = "<!-- Written from the code's tables by `SHARDINE_WRITE_DOCS=1 cargo test --test server reference`. -->";
 
@@ -79,7 +79,7 @@ fn the_configuration_reference_is_current() {
          CONFIG SET changes the live ones.\n\n\
          | Directive | Default | Live | Meaning |\n|---|---|---|---|\n"
     );
-    for directive in DIRECTIVES {
+    for directive in Directive::all() {
         let default = match (
             directive.name,
             String::from_utf8((directive.get)(&defaults)).unwrap(),

@@ -2,9 +2,10 @@
 
 use super::OPERATOR;
 use crate::commands::{Args, Command, Context, Handler};
-use crate::config::{Access, Config, DIRECTIVES, Directive};
+use crate::config::{Access, Config, Directive};
 use crate::glob;
 use crate::keyspace::Db;
+use crate::persistence::Request;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] =
@@ -37,7 +38,7 @@ fn get(context: &Context, args: Args, reply: Reply) -> Outcome {
     let mut out = reply.encoder();
     out.counted(Encoder::map, |pairs| {
         let mut count = 0;
-        for directive in DIRECTIVES {
+        for directive in Directive::all() {
             for name in directive.names().map(str::as_bytes) {
                 let Some(pattern) = args
                     .from(2)
@@ -99,7 +100,12 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         (directive.set)(&mut config, value)
             .map_err(|reason| failure(directive.name.as_bytes(), &reason))?;
     }
+    let concerns_files = config.persistence != context.admin.config.current().persistence;
     context.admin.config.replace(config);
+    if concerns_files && let Some(promise) = context.defer() {
+        context.admin.storage.ask(Request::Reconfigure(promise));
+        return reply.encoder().done();
+    }
     reply.ok()
 }
 

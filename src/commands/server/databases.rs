@@ -1,8 +1,10 @@
 //! Counting, emptying and swapping whole databases.
 
-use crate::commands::{Args, Categories, Command, Flags, Handler};
+use super::persistence::ask;
+use crate::commands::{Args, Categories, Command, Context, Flags, Handler};
 use crate::keyspace::{Database, Db, DbIndex, Flush};
 use crate::number::parse_int;
+use crate::persistence::Request;
 use crate::resp::{Error, Outcome, Reply};
 
 const DESTRUCTIVE: Categories = Categories::KEYSPACE.union(Categories::DANGEROUS);
@@ -17,7 +19,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(Flags::WRITE)
         .categories(DESTRUCTIVE)
         .doc("[ASYNC | SYNC]", "Deletes every key in the database."),
-    Command::new("flushall", -1, Handler::Keyspace(flushall))
+    Command::new("flushall", -1, Handler::Server(flushall))
         .flags(Flags::WRITE)
         .categories(DESTRUCTIVE)
         .doc("[ASYNC | SYNC]", "Deletes every key in every database."),
@@ -46,10 +48,19 @@ fn flushdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.ok()
 }
 
-fn flushall(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn flushall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mode = flush_mode(&args)?;
     DbIndex::all().for_each(|index| db.flush(index, mode));
-    reply.ok()
+    if context.config.persistence.save.is_empty() {
+        return reply.ok();
+    }
+    let changes = context.admin.stats.changes();
+    ask(
+        context,
+        |promise| Request::Flushed { changes, promise },
+        reply,
+        "OK",
+    )
 }
 
 fn swapdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {

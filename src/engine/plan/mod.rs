@@ -6,7 +6,9 @@
 //! still runs its steps in program order.
 
 mod merge;
+mod records;
 
+use std::ops::Range;
 use std::sync::PoisonError;
 
 use super::mailbox::Ticket;
@@ -103,6 +105,8 @@ pub struct Plan {
     slots: Vec<Slot>,
     /// With their steps' places, in order.
     errands: Vec<(u32, Errand)>,
+    /// Runs of steps that are one command or transaction, and may write.
+    units: Vec<Range<u32>>,
     /// One for each shard, then the rendezvous, then one for replies that need no shard.
     pub(super) lanes: Vec<Lane>,
     /// The shards that the turn is posted to.
@@ -122,6 +126,7 @@ impl Plan {
             steps: Vec::new(),
             slots: Vec::new(),
             errands: Vec::new(),
+            units: Vec::new(),
             lanes: (0..shards + 2).map(|_| Lane::new()).collect(),
             shards: Vec::new(),
             meeting: 0,
@@ -245,6 +250,7 @@ impl Plan {
         if let (_, Errand::Begin { end, .. }) = &mut self.errands[found] {
             *end = last;
         }
+        self.end_unit(begin);
     }
 
     /// Reports that a waiter that tied these shards has gone.
@@ -338,6 +344,7 @@ impl Plan {
         }
         self.lanes.iter_mut().rev().take(2).for_each(Lane::clear);
         self.errands.clear();
+        self.units.clear();
         self.steps.clear();
         self.steps.shrink_to(KEPT_STEPS);
         self.slots.clear();

@@ -41,6 +41,11 @@ impl<'a> Encoded<'a> {
         })
     }
 
+    /// A fault that the caller has found with this value's record.
+    pub fn fault(&self, cause: Cause) -> Fault {
+        self.input.fault(cause)
+    }
+
     /// Leaves out the hash fields whose deadlines are earlier than `expired_before`. A fault's
     /// offset is in the slice that the record was read from.
     #[inline]

@@ -5,7 +5,7 @@ mod placement;
 mod poller;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::io;
+
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,8 +19,8 @@ pub use self::poller::Poller;
 use self::poller::Ready;
 use super::clock;
 use super::connection::SHARED_SIZE;
-use crate::clients::Ending;
-use crate::engine::{Engine, Lanes, Poster};
+
+use crate::engine::{Engine, Lanes, Poster, Release};
 use crate::keyspace::Millis;
 use crate::session::{Session, Share};
 
@@ -28,11 +28,16 @@ use crate::session::{Session, Share};
 /// stay in the cache, and let the first clients get on while the rest are served.
 const TURN_STEPS: usize = 1024;
 const TURN_INPUT: usize = 128 * 1024;
+/// Turns may be this many times larger while each waits for the disk.
+const SYNCED_TURN_SCALE: usize = 32;
 /// How long to keep polling after the last work. A client that answers within it is spared the
 /// cost of waking a thread.
 const SPIN: Duration = Duration::from_micros(50);
 /// How long to wait in the poller before sleeping through the executor, which is slower to wake.
 const NAP: Duration = Duration::from_millis(10);
+
+/// How often a connection whose replies are withheld asks whether they may go.
+const WITHHELD_MS: Millis = 20;
 
 /// Why [`Worker::serve`] returned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,20 +77,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(
-        engine: Arc<Engine>,
-        index: usize,
-        poller: Poller,
-        listeners: Vec<std::net::TcpListener>,
-        links: Links,
-    ) -> io::Result<Self> {
-        Ok(Self {
+    pub fn new(engine: Arc<Engine>, index: usize, poller: Poller, links: Links) -> Self {
+        Self {
             index,
             poster: Poster::new(engine, index),
-            listeners: listeners
-                .into_iter()
-                .map(|listener| poller.listen(listener))
-                .collect::<io::Result<_>>()?,
+            listeners: Vec::new(),
             poller,
             links,
             should_accept: false,
@@ -101,7 +97,7 @@ impl Worker {
             read_buffer: BytesMut::new(),
             write_buffer: Vec::new(),
             now_micros: 0,
-        })
+        }
     }
 
     pub fn poller_fd(&self) -> RawFd {
@@ -215,8 +211,10 @@ impl Worker {
 
     fn gather(&mut self) -> bool {
         let (mut steps, mut input) = (0, 0);
-        while steps < TURN_STEPS
-            && input < TURN_INPUT
+        let is_synced = self.poster.engine().admin.storage.syncs_always();
+        let scale = if is_synced { SYNCED_TURN_SCALE } else { 1 };
+        while steps < TURN_STEPS * scale
+            && input < TURN_INPUT * scale
             && let Some(slot) = self.ready.pop_front()
         {
             self.before_poll = self.before_poll.saturating_sub(1);
@@ -261,9 +259,10 @@ impl Worker {
 
     /// Helps the posted turn along, and if it ends sends its replies.
     fn finish_turn(&mut self) -> bool {
-        if !self.is_posted || !self.poster.help() {
+        if !self.is_posted || !self.poster.help() || !self.poster.commit() {
             return false;
         }
+        let release = self.poster.release();
         let mut shares = std::mem::take(&mut self.shares);
         for (slot, share) in shares.drain(..) {
             let connection = self
@@ -271,6 +270,14 @@ impl Worker {
                 .get(slot)
                 .expect("a connection stays during its turn");
             let may_hold = share.was_cut_short;
+            let withholds = match release {
+                Release::All => false,
+                Release::Reads => {
+                    connection.withheld_until.is_some() || share.has_written(&mut self.poster)
+                }
+                Release::Nothing => true,
+            };
+            connection.withheld_until = withholds.then(|| self.now_micros / 1000 + WITHHELD_MS);
             connection
                 .session
                 .collect(share, &mut self.poster, &mut self.write_buffer);
@@ -288,15 +295,13 @@ impl Worker {
                     self.now_micros / 1000,
                 );
             }
-            if session.due() != connection.timer {
+            if connection.due() != connection.timer {
                 self.timers.remove(&(connection.timer, slot));
-                connection.timer = session.due();
+                connection.timer = connection.due();
                 self.timers
                     .extend((connection.timer != Millis::MAX).then_some((connection.timer, slot)));
             }
-            if connection.session.client.mode().ending == Ending::Shutdown {
-                _ = self.links.stop.try_send("SHUTDOWN");
-            } else if connection.is_finished() {
+            if connection.is_finished() {
                 self.close(slot);
             } else if connection.has_work() {
                 self.enqueue(slot);

@@ -3,7 +3,9 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::TcpListener;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -23,6 +25,10 @@ pub enum Message {
     Deal(Arc<[usize]>),
     /// Accept again, in case that failed for lack of descriptors or memory.
     RetryAccept,
+    /// Begin to accept connections.
+    Listen(Vec<TcpListener>),
+    /// Drop this between two turns, when the replies of all earlier ones have been sent.
+    Acknowledge(Sender<()>),
 }
 
 /// The way to send a message to any worker. `maxclients` bounds what can be waiting.
@@ -46,14 +52,21 @@ impl Inboxes {
             .expect("workers never end");
         self.engine.bell(worker).ring();
     }
+
+    /// Gives the workers a moment to send the replies of the turns that they have posted.
+    pub fn finish_turns(&self) {
+        let (token, tokens) = crossbeam_channel::bounded(0);
+        (0..self.senders.len())
+            .for_each(|worker| self.send(worker, Message::Acknowledge(token.clone())));
+        drop(token);
+        _ = tokens.recv_timeout(Duration::from_secs(1));
+    }
 }
 
 /// A worker's channels to the other threads.
 pub struct Links {
     pub inbox: Receiver<Message>,
     pub inboxes: Inboxes,
-    /// Stops the server, for the given reason.
-    pub stop: Sender<&'static str>,
 }
 
 #[derive(Default)]
@@ -79,6 +92,15 @@ impl Worker {
                 Message::Adopt(connection) => self.adopt(connection),
                 Message::Deal(active) => self.deal(active),
                 Message::RetryAccept => self.should_accept = true,
+                Message::Listen(listeners) => {
+                    let watch = |listener| {
+                        self.poller
+                            .listen(listener)
+                            .expect("epoll takes a listener")
+                    };
+                    self.listeners = listeners.into_iter().map(watch).collect();
+                }
+                Message::Acknowledge(token) => drop(token),
             }
         }
         while let Some(id) = self.poster.engine().admin.clients.next_alert(self.index) {

@@ -1,13 +1,11 @@
 //! The commands that a session carries out itself: MULTI and its companions, and RESET.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use super::{Dispatch, Flow, OUT_OF_MEMORY};
-use crate::clients::Client;
+
 use crate::commands::{Args, Handler, Registered, Verb, reset};
-use crate::engine::{Plan, Request, Source};
+use crate::engine::{Request, Source};
 use crate::keyspace::Router;
 use crate::resp::{Error, Span};
 use crate::session::transaction::Phase;
@@ -98,17 +96,16 @@ impl Dispatch<'_> {
                 ..source
             };
             let args = &Args::new(&input, &spans[source.span_range()], router);
-            if add_queued(
-                plan,
+            let mode = self.mode;
+            if plan.add_queued(
                 client,
                 Request {
                     command,
                     args,
                     source,
-                    mode: self.mode,
+                    mode,
                 },
-            ) == Flow::EndShare
-            {
+            ) {
                 flow = Flow::EndShare;
             }
         }
@@ -130,30 +127,4 @@ pub fn is_queued(command: &Registered) -> bool {
         Handler::Session(_) => command.name != "quit",
         _ => true,
     }
-}
-
-/// Adds one command of a transaction. Nothing runs at once, since a watch may yet abort it, and
-/// nothing blocks.
-#[inline]
-fn add_queued(plan: &mut Plan, client: &Arc<Client>, request: Request) -> Flow {
-    match request.command.handler {
-        Handler::Keys(handler) | Handler::Blocking(handler) => plan.add_keyed(handler, request),
-        Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
-        Handler::Keyspace(handler) => plan.add_keyspace(handler, request),
-        Handler::Broker(handler) => plan.add_session(handler, client, request),
-        Handler::Container(_, None) => plan.refuse(Error::arity(request.command.name)),
-        // Only UNWATCH is queued, and EXEC has done its work already.
-        Handler::Control(_) => plan.answer(request.mode.protocol, |reply| reply.ok()),
-        Handler::Session(handler)
-        | Handler::Subscription(handler)
-        | Handler::Container(_, Some(handler)) => {
-            plan.add_session(handler, client, request);
-            return Flow::EndShare;
-        }
-        Handler::Server(handler) => {
-            plan.add_server(handler, client, request);
-            return Flow::EndShare;
-        }
-    }
-    Flow::Continue
 }

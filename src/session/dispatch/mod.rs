@@ -1,6 +1,7 @@
 //! Checks one request, and adds it to the turn in the way that its table entry asks for.
 
 mod control;
+mod obstacles;
 
 use self::control::is_queued;
 use super::Blocked;
@@ -8,6 +9,8 @@ use super::transaction::{Phase, Transaction};
 use crate::clients::{Ending, Mode, Replies};
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler};
 use crate::engine::{Engine, Plan, Request, Source};
+use crate::keyspace::ShardSet;
+use crate::persistence::Obstacles;
 use crate::resp::{Error, FrameLimits, Outcome, Protocol, Reply};
 
 /// Room for a few requests of the size that a client may send before AUTH.
@@ -22,6 +25,8 @@ pub enum Flow {
     EndShare,
     /// Call [`Dispatch::exec`], which needs the turn's arguments to itself.
     Exec,
+    /// The command has not been taken, and must be offered again later.
+    Pause,
 }
 
 enum Refusal {
@@ -38,10 +43,12 @@ pub struct Dispatch<'a> {
     registry: &'static Registry,
     /// Commands with any of these flags are refused for lack of memory.
     refused: Flags,
+    /// Those that are in force.
+    obstacles: Obstacles,
     /// The client's, read again after each command that may change it.
     mode: Mode,
     is_locked_out: bool,
-    /// Not queueing, subscribed or silenced.
+    /// Not queueing, subscribed, silenced or obstructed.
     is_ordinary: bool,
     /// Whether the command at hand goes unanswered.
     is_muted: bool,
@@ -67,6 +74,7 @@ impl<'a> Dispatch<'a> {
             } else {
                 Flags::empty()
             },
+            obstacles: context.admin.storage.obstacles(),
             mode: Mode::default(),
             is_locked_out: false,
             is_ordinary: true,
@@ -121,6 +129,9 @@ impl<'a> Dispatch<'a> {
     #[inline(never)]
     fn other_command(&mut self, args: Args, source: Source) -> Flow {
         let args = &args;
+        if !self.obstacles.is_empty() && self.must_pause(args) {
+            return Flow::Pause;
+        }
         let first_step = self.plan.len();
         self.is_muted = self.mode.replies != Replies::On;
         let is_skipped = self.mode.replies == Replies::SkipNext;
@@ -208,6 +219,9 @@ impl<'a> Dispatch<'a> {
             let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
             return Err(format!("ERR Can't execute '{}': {allowed}", command.name).into());
         }
+        if !self.obstacles.is_empty() {
+            self.check_obstacles(command)?;
+        }
         Ok(command)
     }
 
@@ -233,19 +247,25 @@ impl<'a> Dispatch<'a> {
             }
             Handler::Server(handler) => {
                 plan.add_server(handler, client, request);
-                return Flow::EndShare;
+                return self.block(request, None);
             }
             Handler::Blocking(handler) => {
                 let ties = plan.add_blocking(handler, client, request);
-                *self.blocked = Some(Blocked {
-                    ties,
-                    is_muted: self.is_muted,
-                    waiter: None,
-                });
-                return Flow::EndShare;
+                return self.block(request, ties);
             }
         }
         Flow::Continue
+    }
+
+    /// The command may be answered later.
+    fn block(&mut self, request: Request, ties: Option<ShardSet>) -> Flow {
+        *self.blocked = Some(Blocked {
+            ties,
+            is_muted: self.is_muted,
+            is_open_ended: request.command.flags.contains(Flags::BLOCKING),
+            waiter: None,
+        });
+        Flow::EndShare
     }
 
     /// Messages are framed by the protocol at their position, so a subscriber's changes there too.
@@ -303,6 +323,7 @@ impl<'a> Dispatch<'a> {
         self.is_locked_out = self.context.config.has_password() && !self.mode.authenticated;
         self.is_ordinary = self.mode.replies == Replies::On
             && !self.mode.subscribed
+            && self.obstacles.is_empty()
             && self.transaction.phase == Phase::Closed;
     }
 }

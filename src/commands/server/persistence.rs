@@ -1,0 +1,130 @@
+//! Snapshots, the AOF and stopping. The keeper does the work, and gives most of the replies.
+
+use super::OPERATOR;
+use crate::clients::Promise;
+use crate::commands::{Args, Categories, Command, Context, Flags, Handler, blocking};
+use crate::keyspace::Db;
+use crate::number::parse_int;
+use crate::persistence::{Request, Stop};
+use crate::resp::{Error, Outcome, Reply};
+
+const NEEDS_DATA: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("save", 1, Handler::Server(save))
+        .flags(NEEDS_DATA.union(Flags::NO_MULTI))
+        .doc("", "Saves a snapshot, and replies once it is on the disk."),
+    Command::new("bgsave", -1, Handler::Server(bgsave))
+        .flags(NEEDS_DATA)
+        .doc("[SCHEDULE]", "Begins to save a snapshot."),
+    Command::new("lastsave", 1, Handler::Session(lastsave))
+        .flags(Flags::ANY_TIME)
+        .fast()
+        .categories(Categories::ADMIN.union(Categories::DANGEROUS))
+        .doc("", "Returns the Unix time of the last save."),
+    Command::new("bgrewriteaof", 1, Handler::Server(bgrewriteaof))
+        .flags(NEEDS_DATA)
+        .doc("", "Begins to rewrite the AOF."),
+    Command::new("waitaof", 4, Handler::Server(waitaof))
+        .flags(Flags::BLOCKING)
+        .categories(Categories::CONNECTION)
+        .doc(
+            "numlocal numreplicas timeout",
+            "Waits until earlier writes are synced to the AOF.",
+        ),
+    Command::new("shutdown", -1, Handler::Server(shutdown))
+        .flags(OPERATOR.union(Flags::NO_MULTI).union(Flags::ALLOW_BUSY))
+        .doc(
+            "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
+            "Saves the data and stops the server.",
+        ),
+];
+
+/// Leaves the reply to the keeper, unless it must be given at once.
+pub fn ask(
+    context: &Context,
+    request: impl FnOnce(Option<Promise>) -> Request,
+    reply: Reply,
+    status: &str,
+) -> Outcome {
+    context.admin.storage.ask(request(context.defer()));
+    match context.may_defer {
+        true => reply.encoder().done(),
+        false => reply.status(status),
+    }
+}
+
+fn save(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+    let request = |promise: Option<_>| Request::Save(promise.expect("no transaction holds SAVE"));
+    ask(context, request, reply, "OK")
+}
+
+fn bgsave(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let is_scheduled = args.is(1, "schedule");
+    if args.len() > 1 + usize::from(is_scheduled) {
+        return Err(Error::SYNTAX);
+    }
+    let may_wait = is_scheduled || !context.may_defer;
+    let request = |promise| Request::BackgroundSave { may_wait, promise };
+    ask(context, request, reply, "Background saving scheduled")
+}
+
+fn lastsave(context: &Context, _: Args, reply: Reply) -> Outcome {
+    reply.int((context.admin.storage.status().saved_at / 1000) as i64)
+}
+
+fn bgrewriteaof(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+    ask(
+        context,
+        Request::Rewrite,
+        reply,
+        "Background append only file rewriting scheduled",
+    )
+}
+
+fn waitaof(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let needs_local = args.int_within(1, 0..=1)? == 1;
+    let needs_replicas = args.count(2, 0, Error::NOT_POSITIVE)? > 0;
+    let millis = parse_int(args.get(3))
+        .ok_or(Error::new("ERR timeout is not an integer or out of range"))?;
+    let millis = u64::try_from(millis).or(Err(Error::new("ERR timeout is negative")))?;
+    let deadline = blocking::deadline_after(millis, db.now())?;
+    let storage = &context.admin.storage;
+    if needs_local && !context.config.persistence.appendonly {
+        return Err(Error::AOF_IS_OFF);
+    }
+    let Some(promise) = context.defer() else {
+        // Writes earlier in this turn have yet to be appended, so nothing can be vouched for.
+        return reply.ints([0, 0]);
+    };
+    storage.ask(Request::AwaitSync {
+        needs_local,
+        needs_replicas,
+        deadline,
+        promise,
+    });
+    reply.encoder().done()
+}
+
+fn shutdown(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    const OPTIONS: [&str; 5] = ["save", "nosave", "now", "force", "abort"];
+    let given = OPTIONS.map(|option| (1..args.len()).any(|at| args.is(at, option)));
+    let [save, nosave, now, force, abort] = given;
+    let all_known = (1..args.len()).all(|at| OPTIONS.iter().any(|option| args.is(at, option)));
+    if !all_known || (save && nosave) || (abort && (save || nosave || now || force)) {
+        return Err(Error::SYNTAX);
+    }
+    if abort {
+        return Err(Error::new("ERR No shutdown in progress."));
+    }
+    let request = |promise| {
+        Request::Stop(Stop {
+            reason: "SHUTDOWN",
+            saves: (save || nosave).then_some(save),
+            is_forced: force,
+            promise,
+        })
+    };
+    // If it succeeds, the closed connection is the reply.
+    ask(context, request, reply, "OK")
+}

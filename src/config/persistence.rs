@@ -1,0 +1,245 @@
+//! The directives of snapshots and the AOF.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::directives::{Access, Directive};
+use super::values::{
+    Parsed, choice, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, yes_or_no,
+};
+
+/// Save once this much time has passed with at least this many changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SaveRule {
+    pub seconds: u64,
+    pub changes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fsync {
+    Always,
+    EverySecond,
+    No,
+}
+
+const FSYNCS: &[(&str, Fsync)] = &[
+    ("everysec", Fsync::EverySecond),
+    ("always", Fsync::Always),
+    ("no", Fsync::No),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Persistence {
+    pub save: Vec<SaveRule>,
+    pub dbfilename: OsString,
+    pub rdbcompression: bool,
+    pub rdbchecksum: bool,
+    pub stop_writes_on_bgsave_error: bool,
+    pub appendonly: bool,
+    pub appenddirname: OsString,
+    pub appendfilename: OsString,
+    pub appendfsync: Fsync,
+    pub no_appendfsync_on_rewrite: bool,
+    pub auto_aof_rewrite_percentage: u64,
+    pub auto_aof_rewrite_min_size: usize,
+    pub aof_load_truncated: bool,
+}
+
+impl Default for Persistence {
+    fn default() -> Self {
+        let rules = [(3600, 1), (300, 100), (60, 10_000)];
+        Self {
+            save: rules
+                .map(|(seconds, changes)| SaveRule { seconds, changes })
+                .into(),
+            dbfilename: "dump.rdb".into(),
+            rdbcompression: true,
+            rdbchecksum: true,
+            stop_writes_on_bgsave_error: true,
+            appendonly: false,
+            appenddirname: "appendonlydir".into(),
+            appendfilename: "appendonly.aof".into(),
+            appendfsync: Fsync::EverySecond,
+            no_appendfsync_on_rewrite: false,
+            auto_aof_rewrite_percentage: 100,
+            auto_aof_rewrite_min_size: 64 << 20,
+            aof_load_truncated: true,
+        }
+    }
+}
+
+pub const DIRECTIVES: &[Directive] = &[
+    Directive {
+        name: "save",
+        alias: None,
+        value: "SECONDS CHANGES...",
+        help: "Save a snapshot once, for any pair, that much time has passed with that many changes. \"\" also turns off saving at shutdown.",
+        access: Access::Live,
+        get: |config| {
+            let rules = config.persistence.save.iter();
+            let pairs: Vec<_> = rules
+                .map(|rule| format!("{} {}", rule.seconds, rule.changes))
+                .collect();
+            text(pairs.join(" "))
+        },
+        set: |config, value| parse_rules(value).map(|parsed| config.persistence.save = parsed),
+    },
+    Directive {
+        name: "dbfilename",
+        alias: None,
+        value: "NAME",
+        help: "The snapshot's file, in `dir`.",
+        access: Access::Protected,
+        get: |config| config.persistence.dbfilename.as_bytes().to_vec(),
+        set: |config, value| parse_name(value).map(|parsed| config.persistence.dbfilename = parsed),
+    },
+    Directive {
+        name: "rdbcompression",
+        alias: None,
+        value: "yes|no",
+        help: "Compress strings in snapshots with LZF.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.persistence.rdbcompression),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.persistence.rdbcompression = parsed)
+        },
+    },
+    Directive {
+        name: "rdbchecksum",
+        alias: None,
+        value: "yes|no",
+        help: "End snapshots with a checksum. One that is there is always verified.",
+        access: Access::AtStart,
+        get: |config| yes_or_no(config.persistence.rdbchecksum),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.persistence.rdbchecksum = parsed)
+        },
+    },
+    Directive {
+        name: "stop-writes-on-bgsave-error",
+        alias: None,
+        value: "yes|no",
+        help: "Refuse writes from a failed background save until one succeeds, if there are `save` rules.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.persistence.stop_writes_on_bgsave_error),
+        set: |config, value| {
+            parse_yes_or_no(value)
+                .map(|parsed| config.persistence.stop_writes_on_bgsave_error = parsed)
+        },
+    },
+    Directive {
+        name: "appendonly",
+        alias: None,
+        value: "yes|no",
+        help: "Log every change to the AOF, and load that at the start.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.persistence.appendonly),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.persistence.appendonly = parsed)
+        },
+    },
+    Directive {
+        name: "appenddirname",
+        alias: None,
+        value: "NAME",
+        help: "The AOF's folder, in `dir`.",
+        access: Access::AtStart,
+        get: |config| config.persistence.appenddirname.as_bytes().to_vec(),
+        set: |config, value| {
+            parse_name(value).map(|parsed| config.persistence.appenddirname = parsed)
+        },
+    },
+    Directive {
+        name: "appendfilename",
+        alias: None,
+        value: "NAME",
+        help: "What the names of the AOF's files begin with.",
+        access: Access::AtStart,
+        get: |config| config.persistence.appendfilename.as_bytes().to_vec(),
+        set: |config, value| {
+            parse_name(value).map(|parsed| config.persistence.appendfilename = parsed)
+        },
+    },
+    Directive {
+        name: "appendfsync",
+        alias: None,
+        value: "always|everysec|no",
+        help: "Sync the AOF before each reply, every second, or when the kernel chooses.",
+        access: Access::Live,
+        get: |config| choice(FSYNCS, config.persistence.appendfsync),
+        set: |config, value| {
+            parse_choice(FSYNCS, value).map(|parsed| config.persistence.appendfsync = parsed)
+        },
+    },
+    Directive {
+        name: "no-appendfsync-on-rewrite",
+        alias: None,
+        value: "yes|no",
+        help: "Do not sync the AOF while a snapshot or a rewrite runs.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.persistence.no_appendfsync_on_rewrite),
+        set: |config, value| {
+            parse_yes_or_no(value)
+                .map(|parsed| config.persistence.no_appendfsync_on_rewrite = parsed)
+        },
+    },
+    Directive {
+        name: "auto-aof-rewrite-percentage",
+        alias: None,
+        value: "PERCENT",
+        help: "Rewrite the AOF once it has grown by this much since the last rewrite. 0 is never.",
+        access: Access::Live,
+        get: |config| text(config.persistence.auto_aof_rewrite_percentage),
+        set: |config, value| {
+            parse_integer(value, 0..=i32::MAX.into())
+                .map(|parsed| config.persistence.auto_aof_rewrite_percentage = parsed)
+        },
+    },
+    Directive {
+        name: "auto-aof-rewrite-min-size",
+        alias: None,
+        value: "BYTES",
+        help: "A smaller AOF is not rewritten automatically.",
+        access: Access::Live,
+        get: |config| text(config.persistence.auto_aof_rewrite_min_size),
+        set: |config, value| {
+            parse_memory(value, 0..=i64::MAX)
+                .map(|parsed| config.persistence.auto_aof_rewrite_min_size = parsed)
+        },
+    },
+    Directive {
+        name: "aof-load-truncated",
+        alias: None,
+        value: "yes|no",
+        help: "Cut a torn tail off the AOF at the start, rather than stop.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.persistence.aof_load_truncated),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.persistence.aof_load_truncated = parsed)
+        },
+    },
+];
+
+fn parse_rules(value: &[u8]) -> Parsed<Vec<SaveRule>> {
+    let words: Vec<_> = value
+        .split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty())
+        .collect();
+    let rule = |pair: &[&[u8]]| {
+        Some(SaveRule {
+            seconds: parse_integer(pair[0], 1..=i64::MAX).ok()?,
+            changes: parse_integer(pair.get(1)?, 0..=i64::MAX).ok()?,
+        })
+    };
+    let rules: Option<_> = words.chunks(2).map(rule).collect();
+    rules.ok_or("Invalid save parameters".into())
+}
+
+fn parse_name(value: &[u8]) -> Parsed<OsString> {
+    let name = OsStr::from_bytes(value);
+    match Path::new(name).file_name() == Some(name) {
+        true => Ok(name.into()),
+        false => Err("it must be just a name, not a path".into()),
+    }
+}

@@ -1,0 +1,165 @@
+//! The one log: each turn's records, in the order of the turns.
+//!
+//! While there is a log every turn has a ticket for it, and no reply leaves before the records up to
+//! that ticket are written. The worker that finds records waiting writes them all, for the others
+//! too, which makes a group commit.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::mailbox::Ticket;
+use crate::keyspace::DbIndex;
+use crate::resp::{Encoder, Protocol};
+use crate::sync::{Mutex, lock};
+
+/// A buffer that grew past this is given back after use.
+const KEPT_BYTES: usize = 4 << 20;
+
+/// Requests in RESP, with a SELECT wherever the database changes.
+#[derive(Default)]
+pub struct Records {
+    pub bytes: Vec<u8>,
+    /// The database that they expect to be selected, and the one that they leave selected.
+    databases: Option<(DbIndex, DbIndex)>,
+}
+
+impl Records {
+    #[inline]
+    pub fn select(&mut self, db: DbIndex) {
+        let (_, selected) = self.databases.get_or_insert((db, db));
+        if std::mem::replace(selected, db) != db {
+            write_select(&mut self.bytes, db);
+        }
+    }
+}
+
+#[cold]
+fn write_select(out: &mut Vec<u8>, db: DbIndex) {
+    let mut request = Encoder::new(out, Protocol::Resp2);
+    request.array(2);
+    request.bulk(b"SELECT");
+    request.bulk_int(db.index());
+}
+
+#[derive(Default)]
+struct Queue {
+    /// The first ticket whose records have yet to come.
+    next: Ticket,
+    /// From that ticket on. A gap is a turn that is still running.
+    early: VecDeque<Option<Records>>,
+    /// The records before `next` that nobody has begun to write.
+    unwritten: Vec<u8>,
+    spare: Vec<u8>,
+    selected: Option<DbIndex>,
+    /// The first ticket that is not yet written.
+    written: Ticket,
+    is_being_written: bool,
+    /// The posters to ring when more is written.
+    waiting: Vec<usize>,
+}
+
+impl Queue {
+    fn append(&mut self, records: &mut Records) {
+        self.next.issue();
+        let Some((first, last)) = records.databases.take() else {
+            return;
+        };
+        if self.selected.replace(last) != Some(first) {
+            write_select(&mut self.unwritten, first);
+        }
+        if self.unwritten.is_empty() {
+            std::mem::swap(&mut self.unwritten, &mut records.bytes);
+        } else {
+            self.unwritten.append(&mut records.bytes);
+            records.bytes.shrink_to(KEPT_BYTES);
+        }
+    }
+
+    fn wait(&mut self, poster: usize) -> bool {
+        if !self.waiting.contains(&poster) {
+            self.waiting.push(poster);
+        }
+        false
+    }
+}
+
+#[derive(Default)]
+pub struct Log {
+    /// Changed only under the posting lock.
+    is_on: AtomicBool,
+    queue: Mutex<Queue>,
+}
+
+impl Log {
+    #[inline]
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
+    pub fn switch(&self, is_on: bool) {
+        self.is_on.store(is_on, Relaxed);
+    }
+
+    /// Takes a turn's records, and leaves them empty.
+    pub fn submit(&self, ticket: Ticket, records: &mut Records) {
+        let mut queue = lock(&self.queue);
+        let place = ticket.after(queue.next);
+        if place > 0 {
+            while queue.early.len() <= place {
+                queue.early.push_back(None);
+            }
+            queue.early[place] = Some(std::mem::take(records));
+            return;
+        }
+        queue.early.pop_front();
+        queue.append(records);
+        while let Some(Some(mut later)) = queue.early.pop_front_if(|next| next.is_some()) {
+            queue.append(&mut later);
+        }
+    }
+
+    /// Says whether a submitted ticket is written, and writes it if it can. If not, `ring` will be
+    /// called for the poster.
+    pub fn settle(
+        &self,
+        ticket: Ticket,
+        poster: usize,
+        write: impl FnOnce(&[u8]),
+        ring: impl Fn(usize),
+    ) -> bool {
+        let mut queue = lock(&self.queue);
+        if queue.written > ticket {
+            return true;
+        }
+        if queue.is_being_written || queue.next <= ticket {
+            return queue.wait(poster);
+        }
+        let end = queue.next;
+        if !queue.unwritten.is_empty() {
+            let spare = std::mem::take(&mut queue.spare);
+            let mut bytes = std::mem::replace(&mut queue.unwritten, spare);
+            queue.is_being_written = true;
+            drop(queue);
+            write(&bytes);
+            bytes.clear();
+            bytes.shrink_to(KEPT_BYTES);
+            queue = lock(&self.queue);
+            (queue.spare, queue.is_being_written) = (bytes, false);
+        }
+        queue.written = end;
+        queue.waiting.drain(..).for_each(ring);
+        true
+    }
+
+    /// Says whether all before a ticket that has not been submitted is written. If so, what follows
+    /// selects its database again, so that it can begin a file. If not, the poster will be rung.
+    pub fn reach(&self, ticket: Ticket, poster: usize) -> bool {
+        let mut queue = lock(&self.queue);
+        if queue.written < ticket {
+            return queue.wait(poster);
+        }
+        queue.selected = None;
+        true
+    }
+}

@@ -1,0 +1,50 @@
+//! Takes the lanes' records back into program order.
+
+use std::ops::Range;
+
+use super::Plan;
+use crate::engine::log::Records;
+use crate::keyspace::Cause;
+
+const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
+const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
+
+impl Plan {
+    /// A command or a transaction that left several records is wrapped in MULTI and EXEC.
+    pub fn merge_records(&mut self, out: &mut Records) {
+        let mut units = self.units.iter().peekable();
+        let mut place = 0;
+        while place < self.slots.len() as u32 {
+            let end = units.next_if(|unit| unit.start == place);
+            let end = end.map_or(place + 1, |unit| unit.end);
+            let (start, mut commands) = (out.bytes.len(), 0);
+            for step in place..end {
+                let lane = &mut self.lanes[usize::from(self.slots[step as usize].lane)];
+                while let Some(effect) = lane.output().effects.take(step) {
+                    out.select(effect.db);
+                    out.bytes.extend_from_slice(effect.request);
+                    commands += usize::from(effect.cause == Cause::Command);
+                }
+            }
+            if commands > 1 {
+                out.bytes.splice(start..start, MULTI.iter().copied());
+                out.bytes.extend_from_slice(EXEC);
+            }
+            place = end;
+        }
+    }
+
+    /// Whether a command among these steps has left a record.
+    pub fn has_logged(&mut self, steps: &Range<usize>) -> bool {
+        let mut lanes = self.lanes.iter_mut();
+        lanes.any(|lane| lane.output().effects.has_command_in(steps))
+    }
+
+    /// Makes the steps from this one on take effect together in the log.
+    pub(in crate::engine) fn end_unit(&mut self, first_step: usize) {
+        let unit = first_step as u32..self.len() as u32;
+        let outside = self.units.partition_point(|inner| inner.start < unit.start);
+        self.units.truncate(outside);
+        self.units.push(unit);
+    }
+}

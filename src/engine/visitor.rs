@@ -1,0 +1,87 @@
+//! The way in for a thread that is not a worker: it posts turns of its own, and sleeps until they end.
+
+use std::sync::Arc;
+use std::task::Wake;
+
+use crossbeam_channel::Sender;
+
+use super::{Engine, Lanes, Poster};
+use crate::commands::Scene;
+use crate::keyspace::Db;
+
+/// Wakes the visitor.
+pub(super) struct Knocker(pub Sender<()>);
+
+impl Wake for Knocker {
+    fn wake(self: Arc<Self>) {
+        // A knock that is waiting already is enough.
+        _ = self.0.try_send(());
+    }
+}
+
+/// What a visit does to the log, from the next turn on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Logging {
+    Unchanged,
+    On,
+    Off,
+}
+
+/// An engine has room for one.
+pub struct Visitor {
+    poster: Poster,
+    clock: fn() -> u64,
+}
+
+impl Visitor {
+    /// `clock` gives microseconds since the Unix epoch.
+    pub fn new(engine: Arc<Engine>, clock: fn() -> u64) -> Self {
+        let desk = engine.desks.len() - 1;
+        Self {
+            poster: Poster::new(engine, desk),
+            clock,
+        }
+    }
+
+    /// Runs `job` on all shards, at one place in the order.
+    pub fn visit<R: Send + 'static>(
+        &mut self,
+        job: impl FnOnce(&Scene, &mut Db) -> R + Send + 'static,
+    ) -> R {
+        self.visit_with_log(Logging::Unchanged, job, |result| result)
+    }
+
+    /// Likewise, and then runs `then` while the log is written exactly up to that place.
+    pub fn visit_with_log<R: Send + 'static, T>(
+        &mut self,
+        logging: Logging,
+        job: impl FnOnce(&Scene, &mut Db) -> R + Send + 'static,
+        then: impl FnOnce(R) -> T,
+    ) -> T {
+        let (sender, result) = crossbeam_channel::bounded(1);
+        let turn = self.poster.turn().0;
+        turn.logging = logging;
+        turn.plan
+            .add_visit(Box::new(move |scene, db| _ = sender.send(job(scene, db))));
+        self.poster.post(Lanes::Joined, self.clock);
+        self.wait_until(Poster::help);
+        self.wait_until(Poster::reach_log);
+        let outcome = then(result.recv().expect("the job has run"));
+        self.wait_until(Poster::commit);
+        self.poster.clear();
+        outcome
+    }
+
+    fn wait_until(&mut self, is_done: fn(&mut Poster) -> bool) {
+        loop {
+            self.poster.answer_bell();
+            if is_done(&mut self.poster) {
+                return;
+            }
+            let engine = self.poster.engine();
+            if engine.bell(engine.desks.len() - 1).try_sleep() {
+                engine.knocks.recv().expect("the bell lives as long");
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The append-only file, in Redis 7's layout: a manifest, a base, and files of later commands.
+
+mod appender;
+mod folder;
+mod manifest;
+mod scan;
+mod seal;
+
+pub use self::appender::Appender;
+pub use self::folder::Folder;
+pub use self::manifest::{Kind, Manifest, Part};
+pub use self::scan::{Batch, Extent, Scanner};

@@ -1,0 +1,310 @@
+//! Reads an AOF's commands, in batches of whole transactions whose checksums have been verified, and
+//! tells a torn tail from damage.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bytes::{Bytes, BytesMut};
+
+use super::seal::{self, Seal};
+use crate::commands::{Args, Flags, Handler, Registered, Registry, Verb};
+use crate::keyspace::{DbIndex, Router};
+use crate::persistence::Libraries;
+use crate::persistence::files::{Error, Files, attempt};
+use crate::resp::{Frame, FrameLimits, Parser, Span};
+
+const BATCH_BYTES: usize = 256 * 1024;
+const MAX_ANNOTATION: usize = 1024;
+/// Arguments are found by 32-bit offsets.
+const WINDOW: usize = u32::MAX as usize;
+const NO_LIMITS: FrameLimits = FrameLimits::Authenticated {
+    max_bulk_len: WINDOW,
+};
+
+pub struct Logged {
+    pub command: &'static Registered,
+    pub db: DbIndex,
+    pub spans: std::ops::Range<usize>,
+    /// In the file.
+    pub offset: u64,
+}
+
+/// The commands that may change data. MULTI, EXEC and SELECT are left out.
+#[derive(Default)]
+pub struct Batch {
+    pub input: Bytes,
+    pub spans: Vec<Span>,
+    pub commands: Vec<Logged>,
+}
+
+/// How much of a file is sound.
+pub struct Extent {
+    /// Up to the end of the last whole transaction.
+    pub whole: u64,
+    /// The checksum line of a write that was cut short, for what is left of it, and its offset.
+    reseal: Option<(u64, Vec<u8>)>,
+}
+
+impl Extent {
+    /// Cuts the rest off. A crash half-way leaves a torn tail again.
+    pub fn cut(&self, files: &Files, path: &Path) -> Result<(), Error> {
+        let target = files.open(path)?;
+        if let Some((offset, line)) = &self.reseal {
+            target.write(*offset, line)?;
+            target.sync()?;
+        }
+        target.truncate(self.whole)?;
+        target.sync()
+    }
+
+    pub fn is_torn(&self, file_len: u64) -> bool {
+        self.whole < file_len || self.reseal.is_some()
+    }
+}
+
+/// Why a pass over the buffer ended.
+enum Halt {
+    Full,
+    NeedsMore,
+    Damage(usize, String),
+}
+
+pub struct Scanner<'a, R> {
+    reader: R,
+    path: PathBuf,
+    libraries: &'a mut Libraries,
+    router: Router,
+    /// Begins between two transactions, at `offset`.
+    buffer: BytesMut,
+    offset: u64,
+    /// How much of it there is without zeros at its end. A crash can leave those in place of data.
+    filled: usize,
+    is_at_end: bool,
+    db: DbIndex,
+    /// The offset and length of the checksum line of a write that was cut short, and what follows it.
+    torn_seal: Option<(u64, usize, Vec<u8>)>,
+}
+
+impl<'a, R: Read> Scanner<'a, R> {
+    /// `reader` is at `offset` in the file. What the commands do to libraries is done to `libraries`.
+    pub fn new(reader: R, path: &Path, offset: u64, libraries: &'a mut Libraries) -> Self {
+        Self {
+            reader,
+            path: path.into(),
+            libraries,
+            router: Router::new(1, [0; 4]),
+            buffer: BytesMut::new(),
+            offset,
+            filled: 0,
+            is_at_end: false,
+            db: DbIndex::default(),
+            torn_seal: None,
+        }
+    }
+
+    /// Gives `apply` each batch. Afterwards, even after damage, [`Self::extent`] says how far they went.
+    pub fn run(&mut self, mut apply: impl FnMut(Batch) -> Result<(), Error>) -> Result<(), Error> {
+        loop {
+            let (mut batch, start) = (Batch::default(), self.offset);
+            let (whole, halt) = self.pass(&mut batch);
+            self.offset += whole as u64;
+            self.filled -= whole;
+            batch.commands.truncate(
+                batch
+                    .commands
+                    .partition_point(|logged| logged.offset < self.offset),
+            );
+            batch.input = self.buffer.split_to(whole).freeze();
+            apply(batch)?;
+            match halt {
+                Halt::Full => {}
+                Halt::NeedsMore if self.is_at_end => return Ok(()),
+                Halt::NeedsMore => self.read_more()?,
+                Halt::Damage(at, cause) => {
+                    return Err(Error::damaged(&self.path, start + at as u64, cause));
+                }
+            }
+        }
+    }
+
+    pub fn extent(&self) -> Extent {
+        let reseal = self
+            .torn_seal
+            .as_ref()
+            .and_then(|(offset, line_len, after)| {
+                let kept = self.offset.checked_sub(offset + *line_len as u64)?;
+                let mut line = Vec::new();
+                Seal::of(&after[..kept as usize]).write(*line_len, &mut line);
+                Some((*offset, line))
+            });
+        Extent {
+            whole: self.offset,
+            reseal,
+        }
+    }
+
+    /// Returns the length of the whole transactions that it has passed.
+    fn pass(&mut self, batch: &mut Batch) -> (usize, Halt) {
+        let (mut at, mut whole) = (0, 0);
+        let (mut db, mut is_in_transaction) = (self.db, false);
+        while whole < BATCH_BYTES {
+            let outcome = match self.buffer[..self.filled].get(at) {
+                None => Err(Halt::NeedsMore),
+                Some(b'#') => self.annotation(at),
+                Some(b'*') => self.command(at, &mut db, &mut is_in_transaction, batch),
+                Some(other) => Err(Halt::Damage(
+                    at,
+                    format!("expected '*', got '{}'", other.escape_ascii()),
+                )),
+            };
+            match outcome {
+                Ok(end) => at = end,
+                Err(halt) => return (whole, halt),
+            }
+            if !is_in_transaction {
+                (whole, self.db) = (at, db);
+            }
+        }
+        (whole, Halt::Full)
+    }
+
+    fn annotation(&mut self, at: usize) -> Result<usize, Halt> {
+        let damage = |cause: &str| Halt::Damage(at, cause.into());
+        let rest = &self.buffer[at..self.filled];
+        let (line, after) = match memchr::memchr(b'\n', &rest[..rest.len().min(MAX_ANNOTATION)]) {
+            Some(end) => rest.split_at(end + 1),
+            None if rest.len() < MAX_ANNOTATION => return Err(Halt::NeedsMore),
+            None => return Err(damage("an annotation does not end")),
+        };
+        if line.starts_with(seal::PREFIX.as_bytes()) {
+            let seal = Seal::parse(line).ok_or_else(|| damage("a checksum line is damaged"))?;
+            match after.get(..seal.len) {
+                Some(sealed) if Seal::of(sealed) == seal => {}
+                Some(_) => {
+                    return Err(damage(&format!(
+                        "the next {} bytes do not match their checksum",
+                        seal.len
+                    )));
+                }
+                None if !self.is_at_end => return Err(Halt::NeedsMore),
+                None if self.torn_seal.is_some() => {
+                    return Err(damage("part of an earlier write is missing"));
+                }
+                None => {
+                    self.torn_seal = Some((self.offset + at as u64, line.len(), after.to_vec()))
+                }
+            }
+        }
+        Ok(at + line.len())
+    }
+
+    fn command(
+        &mut self,
+        at: usize,
+        db: &mut DbIndex,
+        is_in_transaction: &mut bool,
+        batch: &mut Batch,
+    ) -> Result<usize, Halt> {
+        let damage = |cause: &str| Halt::Damage(at, cause.into());
+        let (window, first_span) = (
+            &mut self.buffer[..self.filled.min(WINDOW)],
+            batch.spans.len(),
+        );
+        let end = match Parser::default().parse(window, at, NO_LIMITS, &mut batch.spans) {
+            Ok(Frame::Complete { end }) if batch.spans.len() > first_span => end,
+            Ok(Frame::Complete { .. }) => return Err(damage("a command is empty")),
+            Ok(Frame::Incomplete) if self.filled > WINDOW => {
+                return Err(damage("a transaction is over 4 GB long"));
+            }
+            Ok(Frame::Incomplete)
+                if self.is_at_end
+                    && self.torn_seal.is_none()
+                    && ends_in_command(&mut window[at..]) =>
+            {
+                return Err(damage(
+                    "a length runs past the end of the file, over later commands",
+                ));
+            }
+            Ok(Frame::Incomplete) => return Err(Halt::NeedsMore),
+            Err(error) => return Err(damage(&error.to_string())),
+        };
+        let args = Args::new(window, &batch.spans[first_span..], &self.router);
+        if args.is(0, "function") && change_libraries(self.libraries, &args) {
+            return Ok(end);
+        }
+        let command = Registry::get().identify(&args).map_err(|_| {
+            let name = &args.get(0)[..args.get(0).len().min(64)];
+            damage(&format!("unknown command '{}'", name.escape_ascii()))
+        })?;
+        match command.handler {
+            _ if !command.accepts(args.len()) => {
+                return Err(damage(&format!(
+                    "wrong number of arguments for '{}'",
+                    command.name
+                )));
+            }
+            Handler::Control(Verb::Multi) if !*is_in_transaction => *is_in_transaction = true,
+            Handler::Control(Verb::Exec) if *is_in_transaction => *is_in_transaction = false,
+            Handler::Control(_) => {
+                return Err(damage(&format!("'{}' is out of place", command.name)));
+            }
+            _ if command.flags.intersects(Flags::WRITE | Flags::READONLY) => {
+                batch.commands.push(Logged {
+                    command,
+                    db: *db,
+                    spans: first_span..batch.spans.len(),
+                    offset: self.offset + at as u64,
+                })
+            }
+            _ if command.name == "select" => {
+                *db = args
+                    .int(1)
+                    .ok()
+                    .and_then(DbIndex::new)
+                    .ok_or_else(|| damage("there is no such database"))?;
+            }
+            _ => {}
+        }
+        Ok(end)
+    }
+
+    /// Doubles the buffer if a transaction needs more.
+    fn read_more(&mut self) -> Result<(), Error> {
+        let mut bytes = Vec::with_capacity(2 * self.buffer.len().max(BATCH_BYTES));
+        bytes.extend_from_slice(&self.buffer);
+        let room = (bytes.capacity() - bytes.len()) as u64;
+        let read = attempt(
+            "read",
+            &self.path,
+            self.reader.by_ref().take(room).read_to_end(&mut bytes),
+        )?;
+        self.is_at_end = (read as u64) < room;
+        self.filled = bytes
+            .iter()
+            .rposition(|&byte| byte != 0)
+            .map_or(0, |last| last + 1);
+        self.buffer = Bytes::from(bytes).into();
+        Ok(())
+    }
+}
+
+/// Whether an unfinished command has, as its last bytes, a whole one.
+fn ends_in_command(tail: &mut [u8]) -> bool {
+    let mut spans = Vec::new();
+    memchr::memmem::rfind(tail, b"\r\n*").is_some_and(|at| {
+        let frame = Parser::default().parse(tail, at + 2, NO_LIMITS, &mut spans);
+        frame == Ok(Frame::Complete { end: tail.len() }) && !spans.is_empty()
+    })
+}
+
+/// Says whether it knew the subcommand of FUNCTION.
+fn change_libraries(libraries: &mut Libraries, args: &Args) -> bool {
+    let last = args.get(args.len() - 1);
+    match args.len() {
+        3 | 4 if args.is(1, "load") => libraries.add(last),
+        3 if args.is(1, "delete") => libraries.remove(last),
+        _ if args.is(1, "flush") => *libraries = Libraries::default(),
+        _ => return false,
+    }
+    true
+}

@@ -1,0 +1,137 @@
+//! The running AOF: its syncs, the clients that wait for them, and turning it off.
+
+use super::{Keeper, Task};
+use crate::clients::Promise;
+use crate::config::Fsync;
+use crate::engine::Logging;
+use crate::keyspace::{Deadline, Millis};
+use crate::resp;
+
+const SYNC_PERIOD: Millis = 1000;
+
+/// A client in WAITAOF.
+pub struct SyncWaiter {
+    /// What had been appended by its turn.
+    appended: u64,
+    needs_local: bool,
+    needs_replicas: bool,
+    deadline: Option<Deadline>,
+    promise: Promise,
+}
+
+impl Keeper {
+    pub(super) fn await_sync(
+        &mut self,
+        needs_local: bool,
+        needs_replicas: bool,
+        deadline: Option<Deadline>,
+        promise: Promise,
+    ) {
+        self.flush_log();
+        self.sync_waiters.push(SyncWaiter {
+            appended: self.storage().appender.appended(),
+            needs_local,
+            needs_replicas,
+            deadline,
+            promise,
+        });
+    }
+
+    /// Returns once every turn so far has been appended.
+    pub(super) fn flush_log(&mut self) {
+        self.visitor.visit(|_, _| ());
+    }
+
+    pub(super) fn next_timeout(&self) -> Millis {
+        let deadlines = self
+            .sync_waiters
+            .iter()
+            .filter_map(|waiter| waiter.deadline);
+        deadlines
+            .min()
+            .map_or(Millis::MAX, |deadline| deadline.0 + 1)
+    }
+
+    pub(super) fn attend_to_log(&mut self) {
+        if !self.config.persistence.appendonly {
+            self.stop_logging();
+        } else if self.is_sync_due() {
+            self.synced_at = self.now();
+            // A failure stops writes, and is logged where it happens.
+            _ = self.storage().appender.sync();
+        }
+        self.answer_sync_waiters();
+    }
+
+    /// An AOF that is to begin while a save runs is shown as scheduled.
+    pub(super) fn schedule_first_rewrite(&self) {
+        let is_due = self.config.persistence.appendonly && !self.is_logging;
+        self.storage().status().rewrites.is_scheduled |= is_due && self.job.is_some();
+    }
+
+    pub(super) fn choose_sync_policy(&self) {
+        self.storage()
+            .appender
+            .set_syncs_always(self.sync_policy() == Fsync::Always);
+    }
+
+    fn sync_policy(&self) -> Fsync {
+        let settings = &self.config.persistence;
+        match settings.appendonly && !(settings.no_appendfsync_on_rewrite && self.job.is_some()) {
+            true => settings.appendfsync,
+            false => Fsync::No,
+        }
+    }
+
+    fn is_sync_due(&self) -> bool {
+        let appender = &self.storage().appender;
+        let is_awaited =
+            |waiter: &SyncWaiter| waiter.needs_local && !appender.is_synced_up_to(waiter.appended);
+        let is_called_for = self.sync_policy() != Fsync::No
+            && appender.is_whole()
+            && !self.storage().is_aof_synced()
+            && (self.now().abs_diff(self.synced_at) >= SYNC_PERIOD
+                || self.sync_waiters.iter().any(is_awaited));
+        is_called_for || appender.failure().is_some()
+    }
+
+    fn stop_logging(&mut self) {
+        if std::mem::take(&mut self.is_logging) {
+            if matches!(self.task(), Some(Task::Rewrite(_))) {
+                self.cancel_job();
+            }
+            self.visitor
+                .visit_with_log(Logging::Off, |_, _| (), |()| ());
+            let appender = &self.storage().appender;
+            _ = appender.sync();
+            appender.close();
+            appender.set_failure(None);
+            self.storage().status().rewrites.retry_at = 0;
+            tracing::info!("The AOF is off");
+        }
+        if !matches!(self.task(), Some(Task::Rewrite(_))) {
+            self.folder = None;
+        }
+    }
+
+    fn answer_sync_waiters(&mut self) {
+        let (now, is_on) = (self.now(), self.config.persistence.appendonly);
+        for waiter in std::mem::take(&mut self.sync_waiters) {
+            let is_synced = self.storage().appender.is_synced_up_to(waiter.appended);
+            let is_met = !waiter.needs_replicas && (is_synced || !waiter.needs_local);
+            if waiter.needs_local && !is_on {
+                self.answer(Some(waiter.promise), |_| Err(resp::Error::AOF_IS_OFF));
+            } else if is_met
+                || waiter
+                    .deadline
+                    .is_some_and(|deadline| deadline.has_passed(now))
+            {
+                self.answer(Some(waiter.promise), |reply| {
+                    reply.ints([is_synced.into(), 0])
+                });
+            } else if !waiter.promise.client.is_killed() {
+                self.sync_waiters.push(waiter);
+            }
+        }
+    }
+}

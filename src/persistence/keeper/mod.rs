@@ -1,0 +1,206 @@
+//! The thread that looks after the files. It loads them, takes every snapshot's cut, syncs the AOF,
+//! and decides when the server may stop. One snapshot runs at a time, written by a thread of its own.
+
+mod logging;
+mod rewriting;
+mod saving;
+mod start;
+mod stop;
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use self::logging::SyncWaiter;
+use self::rewriting::Rewrite;
+use self::saving::Save;
+use super::aof::Folder;
+use super::files::{Draft, Error, Files, Lock};
+use super::snapshot::{Feed, Snapshot};
+use super::{Disk, Obstacles, Request, Storage};
+use crate::clients::Promise;
+use crate::config::Config;
+use crate::engine::{Engine, Visitor};
+use crate::keyspace::Millis;
+use crate::resp::{Outcome, Reply};
+
+/// How often it looks for work that nobody has asked for.
+const PERIOD: Millis = 100;
+
+enum Task {
+    Save(Save),
+    Rewrite(Rewrite),
+}
+
+/// A snapshot that is being written.
+struct Job {
+    task: Task,
+    feed: Arc<Feed>,
+    /// Gives the synced file and its length.
+    writer: JoinHandle<Result<(Draft, u64), Error>>,
+}
+
+pub struct Keeper {
+    engine: Arc<Engine>,
+    visitor: Visitor,
+    files: Files,
+    clock: fn() -> u64,
+    config: Arc<Config>,
+    job: Option<Job>,
+    jobs_begun: u64,
+    /// Held while there are `save` rules, and during a save.
+    rdb_lock: Option<Lock>,
+    /// Clients whose SAVE waits for another snapshot to end.
+    savers: Vec<Promise>,
+    /// Held while the AOF is on, and during a rewrite.
+    folder: Option<Folder>,
+    is_logging: bool,
+    synced_at: Millis,
+    sync_waiters: Vec<SyncWaiter>,
+}
+
+impl Keeper {
+    /// Clients get `-LOADING` from here until [`Self::load`] has succeeded. `clock` gives
+    /// microseconds since the Unix epoch.
+    pub fn new(engine: Arc<Engine>, disk: Arc<dyn Disk>, clock: fn() -> u64) -> Self {
+        engine.admin.storage.signals.set(Obstacles::LOADING, true);
+        Self {
+            visitor: Visitor::new(Arc::clone(&engine), clock),
+            files: Files(disk),
+            clock,
+            config: engine.admin.config.current(),
+            engine,
+            job: None,
+            jobs_begun: 0,
+            rdb_lock: None,
+            savers: Vec::new(),
+            folder: None,
+            is_logging: false,
+            synced_at: 0,
+            sync_waiters: Vec::new(),
+        }
+    }
+
+    /// Returns once the server may stop. No more replies are sent then.
+    pub fn run(mut self) {
+        loop {
+            let pause = self.next_timeout().saturating_sub(self.now()).min(PERIOD);
+            let request = self
+                .storage()
+                .requests
+                .recv_timeout(Duration::from_millis(pause));
+            self.config = self.engine.admin.config.current();
+            match request {
+                Ok(Request::Save(promise)) => self.save(promise),
+                Ok(Request::BackgroundSave { may_wait, promise }) => {
+                    self.background_save(may_wait, promise)
+                }
+                Ok(Request::Rewrite(promise)) => self.background_rewrite(promise),
+                Ok(Request::Flushed { changes, promise }) => self.save_nothing(changes, promise),
+                Ok(Request::Reconfigure(promise)) => {
+                    self.attend();
+                    self.answer(Some(promise), |reply| reply.ok());
+                }
+                Ok(Request::AwaitSync {
+                    needs_local,
+                    needs_replicas,
+                    deadline,
+                    promise,
+                }) => {
+                    self.await_sync(needs_local, needs_replicas, deadline, promise);
+                }
+                Ok(Request::Stop(stop)) => {
+                    if self.stop(stop) {
+                        return;
+                    }
+                }
+                Ok(Request::Written(number)) if number == self.jobs_begun => _ = self.finish_job(),
+                Ok(Request::Written(_)) | Err(_) => {}
+            }
+            self.attend();
+        }
+    }
+
+    /// Does whatever the configuration and the time call for.
+    fn attend(&mut self) {
+        self.attend_to_log();
+        if self.job.is_none() && self.is_save_due() {
+            _ = self.begin_save();
+        }
+        if self.job.is_none() && self.is_rewrite_due() {
+            _ = self.begin_rewrite();
+        }
+        self.schedule_first_rewrite();
+        self.attend_to_rdb();
+        self.choose_sync_policy();
+    }
+
+    fn begin_job(&mut self, task: Task, snapshot: Snapshot, draft: Draft) {
+        self.jobs_begun += 1;
+        self.storage().status().snapshot_keys = snapshot.keys;
+        let (engine, number, feed) = (
+            Arc::clone(&self.engine),
+            self.jobs_begun,
+            Arc::clone(&snapshot.feed),
+        );
+        let write = move || {
+            let storage = &engine.admin.storage;
+            let outcome = snapshot.write(&draft.target, storage);
+            storage.ask(Request::Written(number));
+            outcome.map(|len| (draft, len))
+        };
+        let writer = thread::Builder::new().name("snapshot".into()).spawn(write);
+        let writer = writer.expect("a thread can be started");
+        self.job = Some(Job { task, feed, writer });
+    }
+
+    /// Waits for the running snapshot, if there is one, and puts its file in place.
+    fn finish_job(&mut self) -> Result<(), Error> {
+        match self.join_job() {
+            Some((Task::Save(save), written)) => self.finish_save(save, written),
+            Some((Task::Rewrite(rewrite), written)) => self.finish_rewrite(rewrite, written),
+            None => Ok(()),
+        }
+    }
+
+    /// Clients that wait for a cancelled save wait for the next.
+    fn cancel_job(&mut self) {
+        self.job.iter().for_each(|job| job.feed.close());
+        match self.join_job() {
+            Some((Task::Save(save), _)) => {
+                self.savers.extend(save.savers);
+                self.storage().status().saves.end(self.now());
+            }
+            Some((Task::Rewrite(rewrite), _)) => {
+                _ = self.finish_rewrite(rewrite, Err(Error::Cancelled))
+            }
+            None => {}
+        }
+    }
+
+    fn join_job(&mut self) -> Option<(Task, Result<(Draft, u64), Error>)> {
+        let job = self.job.take()?;
+        let written = job.writer.join().expect("a panic ends the process");
+        let mut status = self.storage().status();
+        (status.snapshot_keys, status.snapshot_keys_written) = (0, 0);
+        Some((job.task, written))
+    }
+
+    fn task(&self) -> Option<&Task> {
+        self.job.as_ref().map(|job| &job.task)
+    }
+
+    fn answer(&self, promise: Option<Promise>, handler: impl FnOnce(Reply) -> Outcome) {
+        if let Some(promise) = promise {
+            promise.keep(&self.engine.admin.clients, handler);
+        }
+    }
+
+    fn storage(&self) -> &Storage {
+        &self.engine.admin.storage
+    }
+
+    fn now(&self) -> Millis {
+        (self.clock)() / 1000
+    }
+}

@@ -1,0 +1,159 @@
+//! Rewriting the AOF: a snapshot becomes its base, and the log goes to a new file from the cut on.
+//! That is also how an AOF begins, and how one recovers from a failed sync.
+
+use super::{Keeper, Task};
+use crate::clients::Promise;
+use crate::engine::Logging;
+use crate::keyspace::Millis;
+use crate::persistence::aof::{Folder, Part};
+use crate::persistence::files::{Draft, Error};
+use crate::persistence::snapshot::{Purpose, Snapshot};
+use crate::resp;
+
+/// Between attempts, while the AOF is not whole and while it is.
+const LONGEST_URGENT_PAUSE: Millis = 5000;
+const LONGEST_PAUSE: Millis = 3_600_000;
+
+pub struct Rewrite {
+    /// The file that begins at the cut, unless the AOF is off.
+    increment: Option<Part>,
+}
+
+impl Keeper {
+    pub(super) fn background_rewrite(&mut self, promise: Option<Promise>) {
+        let outcome = match self.task() {
+            Some(Task::Rewrite(_)) if promise.is_some() => Err(resp::Error::new(
+                "ERR Background append only file rewriting already in progress",
+            )),
+            Some(_) => {
+                self.storage().status().rewrites.is_scheduled = true;
+                Ok("Background append only file rewriting scheduled")
+            }
+            None => match self.begin_rewrite() {
+                Ok(()) => Ok("Background append only file rewriting started"),
+                Err(_) => Err(resp::Error::new(
+                    "ERR Can't execute an AOF background rewriting. Please check the server logs for more information.",
+                )),
+            },
+        };
+        self.answer(promise, |reply| reply.status(outcome?));
+    }
+
+    pub(super) fn is_rewrite_due(&self) -> bool {
+        let (settings, appender) = (&self.config.persistence, &self.storage().appender);
+        let status = *self.storage().status();
+        let (size, base) = (appender.size.get(), status.aof_base_bytes.max(1));
+        let has_grown = settings.auto_aof_rewrite_percentage > 0
+            && size > settings.auto_aof_rewrite_min_size as u64
+            && size.saturating_sub(base) * 100 / base >= settings.auto_aof_rewrite_percentage
+            && appender.failure().is_none();
+        let is_called_for = settings.appendonly && (has_grown || !appender.is_whole());
+        status.rewrites.is_scheduled || (is_called_for && self.now() >= status.rewrites.retry_at)
+    }
+
+    pub(super) fn begin_rewrite(&mut self) -> Result<(), Error> {
+        self.storage().status().rewrites.begin(self.now());
+        self.cut_for_rewrite()
+            .inspect_err(|error| self.note_rewrite_failure(error))
+    }
+
+    fn cut_for_rewrite(&mut self) -> Result<(), Error> {
+        let (engine, is_wanted) = (self.engine.clone(), self.config.persistence.appendonly);
+        let appender = &engine.admin.storage.appender;
+        let folder = self.folder()?;
+        let draft = folder.draft()?;
+        let (increment, target) = is_wanted
+            .then(|| folder.new_increment())
+            .transpose()?
+            .unzip();
+        // A whole AOF stays whole meanwhile, as its files and the new one.
+        let stays_whole = appender.is_whole() && appender.failure().is_none();
+        if let Some(increment) = increment.clone().filter(|_| stays_whole) {
+            folder.extend(increment)?;
+            // This leaves little for the sync at the cut, which all clients wait for.
+            appender.sync()?;
+        }
+        self.is_logging |= is_wanted;
+        let snapshot = self.visitor.visit_with_log(
+            if is_wanted {
+                Logging::On
+            } else {
+                Logging::Unchanged
+            },
+            |scene, db| Snapshot::cut(scene, db, Purpose::AofBase),
+            |snapshot| {
+                match target {
+                    Some(target) if stays_whole => appender.continue_in(target)?,
+                    Some(target) => appender.begin(target, 0, false),
+                    None => {}
+                }
+                Ok::<_, Error>(snapshot)
+            },
+        )?;
+        tracing::info!("Rewriting the AOF with {} keys", snapshot.keys);
+        self.begin_job(Task::Rewrite(Rewrite { increment }), snapshot, draft);
+        Ok(())
+    }
+
+    pub(super) fn finish_rewrite(
+        &mut self,
+        rewrite: Rewrite,
+        written: Result<(Draft, u64), Error>,
+    ) -> Result<(), Error> {
+        let outcome = written.and_then(|(draft, len)| self.rebase(draft, len, rewrite.increment));
+        match &outcome {
+            Ok(()) => {
+                self.storage().status().rewrites.succeed(self.now());
+                tracing::info!("Background AOF rewrite finished successfully");
+            }
+            Err(error) => self.note_rewrite_failure(error),
+        }
+        outcome
+    }
+
+    fn rebase(&mut self, draft: Draft, len: u64, increment: Option<Part>) -> Result<(), Error> {
+        let (engine, is_on) = (self.engine.clone(), increment.is_some());
+        let storage = &engine.admin.storage;
+        let folder = self.folder()?;
+        if is_on {
+            storage.appender.sync()?;
+        }
+        folder.rebase(draft, increment)?;
+        let size = storage.appender.make_whole(len);
+        storage.status().aof_base_bytes = size;
+        folder.delete_history();
+        if is_on {
+            storage.appender.sync()?;
+        }
+        Ok(())
+    }
+
+    fn note_rewrite_failure(&self, error: &Error) {
+        let (now, appender) = (self.now(), &self.storage().appender);
+        let is_whole = appender.is_whole();
+        if !is_whole {
+            appender.close();
+        }
+        let rewrites = &mut self.storage().status().rewrites;
+        if matches!(error, Error::Cancelled) {
+            return rewrites.end(now);
+        }
+        tracing::warn!("The rewrite of the AOF has failed: {error}");
+        rewrites.fail(
+            now,
+            if is_whole {
+                LONGEST_PAUSE
+            } else {
+                LONGEST_URGENT_PAUSE
+            },
+        );
+    }
+
+    pub(super) fn folder(&mut self) -> Result<&mut Folder, Error> {
+        let folder = match self.folder.take() {
+            Some(folder) => folder,
+            None => Folder::open(&self.files, &self.config)?,
+        };
+        Ok(self.folder.insert(folder))
+    }
+}

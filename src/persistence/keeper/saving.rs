@@ -1,0 +1,169 @@
+//! The RDB: SAVE, BGSAVE, the `save` rules, and the empty file that FLUSHALL leaves.
+
+use std::path::PathBuf;
+
+use super::{Keeper, Task};
+use crate::clients::Promise;
+use crate::commands::Scene;
+use crate::keyspace::{Millis, Position};
+use crate::persistence::Obstacles;
+use crate::persistence::files::{Draft, Error};
+use crate::persistence::snapshot::{Purpose, Snapshot};
+use crate::resp;
+
+const LONGEST_PAUSE: Millis = 5000;
+
+const IN_PROGRESS: resp::Error = resp::Error::new("ERR Background save already in progress");
+const FAILED: resp::Error = resp::Error::new("ERR");
+
+pub struct Save {
+    changes: u64,
+    /// The clients that wait for it. With none, it is a background save.
+    pub savers: Vec<Promise>,
+}
+
+impl Keeper {
+    pub(super) fn save(&mut self, promise: Promise) {
+        match self.task() {
+            Some(Task::Save(save)) if save.savers.is_empty() => {
+                self.answer(Some(promise), |_| Err(IN_PROGRESS))
+            }
+            _ => self.savers.push(promise),
+        }
+    }
+
+    pub(super) fn background_save(&mut self, may_wait: bool, promise: Option<Promise>) {
+        let outcome = match self.task() {
+            Some(Task::Save(_)) if promise.is_some() => Err(IN_PROGRESS),
+            Some(_) if may_wait => {
+                self.storage().status().saves.is_scheduled = true;
+                Ok("Background saving scheduled")
+            }
+            Some(_) => Err(resp::Error::new(
+                "ERR Another child process is active (AOF?): can't BGSAVE right now. \
+                 Use BGSAVE SCHEDULE in order to schedule a BGSAVE whenever possible.",
+            )),
+            None => {
+                // As in Redis, a failure shows in INFO and the log.
+                _ = self.begin_save();
+                Ok("Background saving started")
+            }
+        };
+        self.answer(promise, |reply| reply.status(outcome?));
+    }
+
+    /// A running save would bring the keys back, so it is cancelled.
+    pub(super) fn save_nothing(&mut self, changes: u64, promise: Option<Promise>) {
+        if matches!(self.task(), Some(Task::Save(_))) {
+            self.cancel_job();
+        }
+        self.storage().status().saves.begin(self.now());
+        let written = self.draft_rdb().and_then(|draft| {
+            let scene = Scene {
+                admin: &self.engine.admin,
+                config: &self.config,
+                now_micros: (self.clock)(),
+                position: Position::default(),
+            };
+            let len = Snapshot::empty(&scene).write(&draft.target, self.storage())?;
+            Ok((draft, len))
+        });
+        let savers = Vec::new();
+        _ = self.finish_save(Save { changes, savers }, written);
+        self.answer(promise, |reply| reply.ok());
+    }
+
+    pub(super) fn is_save_due(&self) -> bool {
+        let (now, rules) = (self.now(), &self.config.persistence.save);
+        let changes = self.storage().unsaved_changes(&self.engine.admin.stats);
+        let status = *self.storage().status();
+        let is_called_for = rules.iter().any(|rule| {
+            let seconds = now.saturating_sub(status.saved_at) / 1000;
+            status.saves.failures > 0 || (changes >= rule.changes && seconds >= rule.seconds)
+        });
+        !self.savers.is_empty()
+            || status.saves.is_scheduled
+            || (is_called_for && now >= status.saves.retry_at)
+    }
+
+    pub(super) fn begin_save(&mut self) -> Result<(), Error> {
+        self.storage().status().saves.begin(self.now());
+        let savers = std::mem::take(&mut self.savers);
+        match self.draft_rdb() {
+            Ok(draft) => {
+                let snapshot = self
+                    .visitor
+                    .visit(|scene, db| Snapshot::cut(scene, db, Purpose::Rdb));
+                tracing::info!("Saving {} keys", snapshot.keys);
+                let changes = snapshot.changes;
+                self.begin_job(Task::Save(Save { changes, savers }), snapshot, draft);
+                Ok(())
+            }
+            Err(error) => self.finish_save(Save { changes: 0, savers }, Err(error)),
+        }
+    }
+
+    pub(super) fn finish_save(
+        &mut self,
+        save: Save,
+        written: Result<(Draft, u64), Error>,
+    ) -> Result<(), Error> {
+        let outcome = written.and_then(|(draft, _)| draft.publish(&self.rdb_path()));
+        let (now, mut status) = (self.now(), self.storage().status());
+        match &outcome {
+            Ok(()) => {
+                (status.saved_at, status.saved_changes) = (now, save.changes);
+                status.saves.succeed(now);
+            }
+            Err(_) if save.savers.is_empty() => status.saves.fail(now, LONGEST_PAUSE),
+            Err(_) => status.saves.end(now),
+        }
+        drop(status);
+        self.attend_to_rdb();
+        match &outcome {
+            Ok(()) => tracing::info!("DB saved on disk"),
+            Err(error) => tracing::warn!("The save has failed: {error}"),
+        }
+        for saver in save.savers {
+            self.answer(Some(saver), |reply| {
+                if outcome.is_ok() {
+                    reply.ok()
+                } else {
+                    Err(FAILED)
+                }
+            });
+        }
+        outcome
+    }
+
+    pub(super) fn attend_to_rdb(&mut self) {
+        let settings = &self.config.persistence;
+        let has_failed = self.storage().status().saves.failures > 0;
+        let stops_writes =
+            has_failed && settings.stop_writes_on_bgsave_error && !settings.save.is_empty();
+        if stops_writes != self.storage().obstacles().contains(Obstacles::SAVE_FAILED) {
+            self.storage()
+                .signals
+                .set(Obstacles::SAVE_FAILED, stops_writes);
+        }
+        if settings.save.is_empty() && !matches!(self.task(), Some(Task::Save(_))) {
+            self.rdb_lock = None;
+        }
+    }
+
+    pub(super) fn lock_rdb(&mut self) -> Result<(), Error> {
+        if self.rdb_lock.is_none() {
+            self.rdb_lock = Some(self.files.lock(&self.rdb_path())?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn rdb_path(&self) -> PathBuf {
+        self.config.dir.join(&self.config.persistence.dbfilename)
+    }
+
+    fn draft_rdb(&mut self) -> Result<Draft, Error> {
+        self.lock_rdb()?;
+        self.files.draft(&self.rdb_path())
+    }
+}

@@ -1,0 +1,190 @@
+//! What is loaded at the start. Nothing on the disk is changed until all of it has been read.
+
+use super::Keeper;
+use crate::engine::{Engine, Logging};
+use crate::keyspace::Millis;
+use crate::persistence::aof::{Extent, Kind};
+use crate::persistence::files::{Error, Source, if_present};
+use crate::persistence::load::Loader;
+use crate::persistence::{Obstacles, Request};
+
+const REPORT_PERIOD: Millis = 2000;
+
+/// Publishes how far loading has got, and meanwhile does what little can be asked of the keeper.
+struct Meter<'a> {
+    engine: &'a Engine,
+    clock: fn() -> u64,
+    /// The bytes of the files that are done.
+    done: u64,
+    reported_at: Millis,
+    is_stopped: bool,
+}
+
+impl Meter<'_> {
+    fn measure<T>(
+        &mut self,
+        source: Source,
+        load: impl FnOnce(Source, &mut dyn FnMut(u64) -> bool) -> T,
+    ) -> T {
+        tracing::info!("Loading {:?}, of {} bytes", source.path, source.len);
+        let len = source.len;
+        let outcome = load(source, &mut |offset| self.advance(offset));
+        self.done += len;
+        outcome
+    }
+
+    fn advance(&mut self, offset: u64) -> bool {
+        let (admin, now) = (&self.engine.admin, (self.clock)() / 1000);
+        admin.storage.status().loaded_bytes = self.done + offset;
+        if now > self.reported_at + REPORT_PERIOD {
+            self.reported_at = now;
+            let total = admin.storage.status().load_total_bytes.max(1);
+            tracing::info!("Loaded {}%", (self.done + offset) * 100 / total);
+        }
+        for request in admin.storage.requests.try_iter() {
+            match request {
+                Request::Stop(_) => self.is_stopped = true,
+                Request::Reconfigure(promise) => promise.keep(&admin.clients, |reply| reply.ok()),
+                _ => unreachable!("other commands are refused while loading"),
+            }
+        }
+        !self.is_stopped
+    }
+}
+
+impl Keeper {
+    /// Fails with [`Error::Cancelled`] if the server is told to stop meanwhile.
+    pub fn load(&mut self) -> Result<(), Error> {
+        let (engine, started_at) = (self.engine.clone(), self.now());
+        self.storage().status().load_started_at = started_at;
+        if !self.config.persistence.save.is_empty() {
+            match self.lock_rdb() {
+                Err(error @ Error::InUse(_)) => return Err(error),
+                Err(error) => tracing::warn!("Saves will fail: {error}"),
+                Ok(()) => {}
+            }
+        }
+        let mut loader = Loader::new(&engine, self.clock);
+        let mut meter = Meter {
+            engine: &engine,
+            clock: self.clock,
+            done: 0,
+            reported_at: started_at,
+            is_stopped: false,
+        };
+        let is_logged = self.config.persistence.appendonly;
+        let has_manifest = is_logged && !self.folder()?.manifest.parts.is_empty();
+        if has_manifest {
+            self.load_folder(&mut loader, &mut meter)?;
+        } else {
+            self.load_single_file(&mut loader, &mut meter)?;
+        }
+        let (keys, expired_keys) = loader.install(&mut self.visitor);
+        if meter.done > 0 {
+            let seconds = self.now().saturating_sub(started_at) as f64 / 1000.0;
+            tracing::info!("DB loaded from disk: {keys} keys in {seconds:.3} seconds");
+        }
+        if is_logged && !has_manifest {
+            self.begin_rewrite()?;
+            self.finish_job()?;
+        }
+        self.choose_sync_policy();
+        let mut status = self.storage().status();
+        (status.loaded_keys, status.expired_keys) = (keys, expired_keys);
+        status.saved_at = self.now();
+        self.storage().signals.set(Obstacles::LOADING, false);
+        Ok(())
+    }
+
+    /// An AOF of the layout before manifests if the AOF is on, or else the RDB.
+    fn load_single_file(&self, loader: &mut Loader, meter: &mut Meter) -> Result<(), Error> {
+        let settings = &self.config.persistence;
+        let old_aof = self.config.dir.join(&settings.appendfilename);
+        if settings.appendonly
+            && let Some(source) = if_present(self.files.read(&old_aof))?
+        {
+            let len = source.len;
+            self.storage().status().load_total_bytes = len;
+            let extent =
+                meter.measure(source, |source, progress| loader.load_aof(source, progress))?;
+            self.accept_tail(&old_aof, len, &extent, true)?;
+            tracing::info!("{old_aof:?} is left as it is, and will not be read again");
+        } else if let Some(source) = if_present(self.files.read(&self.rdb_path()))? {
+            self.storage().status().load_total_bytes = source.len;
+            meter.measure(source, |source, progress| loader.load_rdb(source, progress))?;
+        }
+        Ok(())
+    }
+
+    /// Also has the log go on at the end of the last file.
+    fn load_folder(&mut self, loader: &mut Loader, meter: &mut Meter) -> Result<(), Error> {
+        let (files, folder) = (self.files.clone(), self.folder()?);
+        let open = |part| Ok((files.read(&folder.path(part))?, part.kind));
+        let sources = folder
+            .manifest
+            .needed()
+            .map(open)
+            .collect::<Result<Vec<_>, Error>>()?;
+        let total = sources.iter().map(|(source, _)| source.len).sum();
+        self.storage().status().load_total_bytes = total;
+
+        let (count, mut size, mut last) = (sources.len(), 0, None);
+        for (source, kind) in sources {
+            let (path, len) = (source.path.clone(), source.len);
+            let extent =
+                meter.measure(source, |source, progress| loader.load_aof(source, progress))?;
+            let is_end = meter.done == total && (kind == Kind::Increment || count == 1);
+            if self.accept_tail(&path, len, &extent, is_end)? {
+                extent.cut(&files, &path)?;
+            }
+            size += extent.whole;
+            last = (kind == Kind::Increment).then_some((path, extent.whole));
+        }
+
+        let folder = self.folder()?;
+        let (target, len) = match last {
+            Some((path, len)) => (files.open(&path)?, len),
+            None => {
+                let (part, target) = folder.new_increment()?;
+                folder.extend(part)?;
+                (target, 0)
+            }
+        };
+        // A process that was killed may have left what is now loaded unsynced.
+        target.sync()?;
+        folder.delete_history();
+        let storage = self.storage();
+        storage.appender.begin(target, len, true);
+        storage.appender.size.set(size);
+        storage.status().aof_base_bytes = size;
+        self.visitor.visit_with_log(Logging::On, |_, _| (), |()| ());
+        self.is_logging = true;
+        Ok(())
+    }
+
+    /// Says whether a file's tail is torn, and fails if that may not be.
+    fn accept_tail(
+        &self,
+        path: &std::path::Path,
+        len: u64,
+        extent: &Extent,
+        is_end: bool,
+    ) -> Result<bool, Error> {
+        let refusal = |cause| Err(Error::damaged(path, extent.whole, cause));
+        match extent.is_torn(len) {
+            false => Ok(false),
+            true if !is_end => refusal("the file is truncated, and is not the AOF's last"),
+            true if !self.config.persistence.aof_load_truncated => {
+                refusal("the last write is torn, and aof-load-truncated is no")
+            }
+            true => {
+                let (whole, dropped) = (extent.whole, len - extent.whole);
+                tracing::warn!(
+                    "{path:?} has a torn tail, and is truncated to its last whole transaction: \
+                     {dropped} bytes from offset {whole} on are dropped"
+                );
+                Ok(true)
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Stopping. Replies are withheld first, so that no write is acknowledged that the files will lack.
+
+use super::{Keeper, Task};
+use crate::persistence::Stop;
+use crate::persistence::files::Error;
+use crate::resp;
+
+impl Keeper {
+    /// Says whether the server may stop. If not, it serves on.
+    pub(super) fn stop(&mut self, stop: Stop) -> bool {
+        tracing::info!("Stopping on {}", stop.reason);
+        let last_turn = stop
+            .promise
+            .as_ref()
+            .map(|promise| promise.position.sequence);
+        self.storage()
+            .answer_up_to(Some(last_turn.unwrap_or_default()));
+        let logged = self.finish_log(stop.saves != Some(false));
+        self.cancel_job();
+        let saved = match stop
+            .saves
+            .unwrap_or(!self.config.persistence.save.is_empty())
+        {
+            true => self.begin_save().and_then(|()| self.finish_job()),
+            false => Ok(()),
+        };
+        let Err(error) = logged.and(saved) else {
+            return true;
+        };
+        if stop.is_forced || stop.saves == Some(false) {
+            tracing::warn!("Stopping although data may be lost: {error}");
+            return true;
+        }
+        tracing::warn!("Not stopping, since data would be lost: {error}");
+        self.storage().answer_up_to(None);
+        self.answer(stop.promise, |_| {
+            Err(resp::Error::new(
+                "ERR Errors trying to SHUTDOWN. Check logs.",
+            ))
+        });
+        false
+    }
+
+    /// Syncs the AOF, if it is on. One that is not whole needs a rewrite first.
+    fn finish_log(&mut self, may_rewrite: bool) -> Result<(), Error> {
+        if !self.config.persistence.appendonly {
+            return Ok(());
+        }
+        if may_rewrite && !self.storage().appender.is_whole() {
+            if !(self.is_logging && matches!(self.task(), Some(Task::Rewrite(_)))) {
+                self.cancel_job();
+                self.begin_rewrite()?;
+            }
+            self.finish_job()?;
+        }
+        self.flush_log();
+        self.storage().appender.sync()
+    }
+}

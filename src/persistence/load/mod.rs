@@ -1,0 +1,155 @@
+//! Loading. Data is built apart from the server's shards, and takes their place in one step once
+//! all of it has been read.
+
+mod entries;
+mod replay;
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::task::Waker;
+
+use self::entries::{Destination, Loaded, load_entries};
+use self::replay::Replayer;
+use super::aof::{Extent, Scanner};
+use super::files::{Error, Source, attempt};
+use crate::commands::Identity;
+use crate::config::Config;
+use crate::engine::{Engine, Visitor};
+use crate::keyspace::{Database, DbIndex, EventClass, Expiry, Keyspace, Millis, Router, ShardId};
+use crate::rdb::Blocks;
+use crate::sync::lock;
+
+/// Is told how far into the file loading has got, and says whether it should go on.
+pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
+
+/// Whether a file of the AOF begins with an RDB, rather than with commands.
+pub fn begins_with_rdb(reader: &mut impl BufRead, path: &Path) -> Result<bool, Error> {
+    let start = attempt("read", path, reader.fill_buf())?;
+    Ok(start.starts_with(b"REDIS") || start.starts_with(b"VALKEY"))
+}
+
+pub struct Loader {
+    /// The server's, without what could stop a command that once succeeded.
+    config: Config,
+    router: Router,
+    clock: fn() -> u64,
+    shards: Vec<Box<Keyspace>>,
+    loaded: Loaded,
+}
+
+impl Loader {
+    pub fn new(engine: &Engine, clock: fn() -> u64) -> Self {
+        let mut config = Config::clone(&engine.admin.config.current());
+        config.persistence.save.clear();
+        config.data.expiry = Expiry::Suspended;
+        config.data.events = EventClass::empty();
+        config.data.max_string_len = u32::MAX as usize;
+        let router = engine.router.clone();
+        let shard = |id| Box::new(Keyspace::new(ShardId(id), router.clone(), Arc::default()));
+        Self {
+            shards: (0..config.shards as u16).map(shard).collect(),
+            config,
+            router,
+            clock,
+            loaded: Loaded::default(),
+        }
+    }
+
+    /// What has expired is left out.
+    pub fn load_rdb(&mut self, source: Source, progress: Progress) -> Result<(), Error> {
+        let now = (self.clock)() / 1000;
+        self.load_entries(source.reader, &source.path, now, progress)
+            .map(drop)
+    }
+
+    /// One file of an AOF. Nothing expires, since a later command may lift its deadline.
+    pub fn load_aof(&mut self, source: Source, progress: Progress) -> Result<Extent, Error> {
+        let (path, mut reader) = (&source.path, BufReader::new(source.reader));
+        if !begins_with_rdb(&mut reader, path)? {
+            return self.replay(reader, path, 0, progress);
+        }
+        let blocks = self.load_entries(reader, path, 0, progress)?;
+        let offset = blocks.offset();
+        self.replay(blocks.into_rest(), path, offset, progress)
+    }
+
+    /// Gives the data to the server, and returns how many keys there are and how many had expired.
+    pub fn install(mut self, visitor: &mut Visitor) -> (u64, u64) {
+        let sizes = self
+            .shards
+            .iter()
+            .flat_map(|shard| DbIndex::all().map(|db| shard.database(db)));
+        let keys = sizes.map(Database::len).sum::<usize>() as u64;
+        self.exchange(visitor);
+        let libraries = self.loaded.libraries;
+        visitor.visit(|scene, _| *lock(&scene.admin.libraries) = libraries);
+        (keys, self.loaded.expired_keys)
+    }
+
+    fn exchange(&mut self, visitor: &mut Visitor) {
+        let mut shards = std::mem::take(&mut self.shards);
+        self.shards = visitor.visit(|_, db| {
+            let pairs = db.shards().iter_mut().zip(&mut shards);
+            pairs.for_each(|(theirs, ours)| theirs.exchange(ours));
+            shards
+        });
+    }
+
+    fn load_entries<R: Read>(
+        &mut self,
+        reader: R,
+        path: &Path,
+        expired_before: Millis,
+        progress: Progress,
+    ) -> Result<Blocks<R>, Error> {
+        let in_file = |error| Error::in_rdb(path, error);
+        let mut blocks = Blocks::new(reader).map_err(in_file)?;
+        let destination = Destination {
+            shards: &mut self.shards,
+            router: &self.router,
+            settings: &self.config.data,
+            now: (self.clock)() / 1000,
+            expired_before,
+        };
+        let threads = self.config.machine.cores;
+        self.loaded =
+            load_entries(&mut blocks, destination, threads, &mut *progress).map_err(in_file)?;
+        progress(blocks.offset())
+            .then_some(blocks)
+            .ok_or(Error::Cancelled)
+    }
+
+    fn replay(
+        &mut self,
+        reader: impl Read,
+        path: &Path,
+        mut offset: u64,
+        progress: Progress,
+    ) -> Result<Extent, Error> {
+        let (config, router) = (self.config.clone(), self.router.clone());
+        let engine = Arc::new(Engine::with_router(
+            config,
+            Identity::default(),
+            vec![Waker::noop().clone()],
+            router,
+        ));
+        let mut visitor = Visitor::new(Arc::clone(&engine), self.clock);
+        let mut replayer = Replayer::new(engine, self.clock);
+        self.exchange(&mut visitor);
+        let mut scanner = Scanner::new(reader, path, offset, &mut self.loaded.libraries);
+        scanner.run(|batch| {
+            offset += batch.input.len() as u64;
+            replayer.run(batch, path)?;
+            visitor.visit(|_, db| {
+                db.shards()
+                    .iter_mut()
+                    .for_each(|shard| shard.empty_graveyard())
+            });
+            progress(offset).then_some(()).ok_or(Error::Cancelled)
+        })?;
+        let extent = scanner.extent();
+        self.exchange(&mut visitor);
+        Ok(extent)
+    }
+}

@@ -1,0 +1,21 @@
+//! Snapshots and the AOF. Commands and workers share a [`Storage`]; one [`Keeper`] thread does the
+//! rest. Every file operation goes through a [`Disk`], so that a test can make it fail.
+
+mod aof;
+mod check;
+mod disk;
+mod files;
+mod keeper;
+mod libraries;
+mod load;
+mod snapshot;
+mod status;
+mod storage;
+
+pub use self::check::{check_aof, check_rdb};
+pub use self::disk::{Disk, DiskFile, LocalDisk};
+pub use self::files::Error;
+pub use self::keeper::Keeper;
+pub use self::libraries::Libraries;
+pub use self::status::{Attempts, Status};
+pub use self::storage::{Obstacles, Request, Stop, Storage};

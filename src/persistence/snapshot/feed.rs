@@ -1,0 +1,147 @@
+//! The way from the shards to the thread that writes a snapshot, and the bound on what is in it.
+
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+
+use crate::keyspace::{Appetite, DbIndex, Deadline, Entry, Millis, Object, Recorder, Usage};
+use crate::persistence::storage::{Obstacles, Signals};
+use crate::rdb::{Version, Writer};
+use crate::sync::{Mutex, lock};
+
+pub const PIECE_BYTES: usize = 128 * 1024;
+/// Room for the entry that fills a piece.
+const SPARE_BYTES: usize = 32 * 1024;
+/// With this many pieces waiting the shards stop walking, and with twice as many, writers wait.
+const WAITING_PIECES: usize = 16;
+
+pub enum Piece {
+    /// Whole entries, and how many. They begin by selecting their database.
+    Encoded(Vec<u8>, u64),
+    Large {
+        db: DbIndex,
+        key: Vec<u8>,
+        value: Object,
+        deadline: Option<Deadline>,
+        usage: Usage,
+    },
+    /// A shard has finished, and its entries need this version.
+    End(Version),
+}
+
+pub struct Feed {
+    /// How many pieces are waiting, or `None` once the snapshot is over.
+    waiting: Mutex<Option<usize>>,
+    signals: Signals,
+}
+
+impl Feed {
+    pub(super) fn new(signals: Signals) -> Self {
+        Self {
+            waiting: Mutex::new(Some(0)),
+            signals,
+        }
+    }
+
+    /// Gives the snapshot up, if it has not ended.
+    pub fn close(&self) {
+        if lock(&self.waiting).take().is_some() {
+            self.signals.set(Obstacles::CONGESTED, false);
+        }
+    }
+
+    pub(super) fn appetite(&self) -> Appetite {
+        match *lock(&self.waiting) {
+            Some(..WAITING_PIECES) => Appetite::More,
+            Some(_) => Appetite::Full,
+            None => Appetite::Gone,
+        }
+    }
+
+    pub(super) fn count(&self, change: isize) {
+        if let Some(waiting) = &mut *lock(&self.waiting) {
+            let before = std::mem::replace(waiting, waiting.saturating_add_signed(change));
+            // Workers read the signals all the time, so they are written only when they change.
+            if before.max(*waiting) == 2 * WAITING_PIECES {
+                self.signals.set(Obstacles::CONGESTED, change > 0);
+            }
+        }
+    }
+}
+
+/// Encodes one shard's entries.
+pub struct ShardRecorder {
+    feed: Arc<Feed>,
+    pieces: Sender<Piece>,
+    writer: Writer,
+    now: Millis,
+    piece: Vec<u8>,
+    keys: u64,
+    selected: Option<DbIndex>,
+}
+
+impl ShardRecorder {
+    pub fn new(feed: Arc<Feed>, pieces: Sender<Piece>, writer: Writer, now: Millis) -> Self {
+        Self {
+            feed,
+            pieces,
+            writer,
+            now,
+            piece: Vec::new(),
+            keys: 0,
+            selected: None,
+        }
+    }
+
+    fn send(&self, piece: Piece) {
+        self.feed.count(1);
+        // If the writer has gone, the appetite says so.
+        _ = self.pieces.send(piece);
+    }
+
+    fn send_encoded(&mut self) {
+        let (piece, keys) = (
+            std::mem::take(&mut self.piece),
+            std::mem::take(&mut self.keys),
+        );
+        self.send(Piece::Encoded(piece, keys));
+        self.selected = None;
+    }
+}
+
+impl Recorder for ShardRecorder {
+    fn record(&mut self, db: DbIndex, entry: Entry) {
+        if self.selected.replace(db) != Some(db) {
+            if self.piece.is_empty() {
+                self.piece.reserve(PIECE_BYTES);
+            }
+            self.writer.select(&mut self.piece, db);
+        }
+        let (deadline, usage) = (entry.deadline(), entry.usage(self.now));
+        self.writer
+            .entry(&mut self.piece, entry.key(), entry.value(), deadline, usage);
+        self.keys += 1;
+        if self.piece.len() + SPARE_BYTES > PIECE_BYTES {
+            self.send_encoded();
+        }
+    }
+
+    fn record_large(&mut self, db: DbIndex, entry: Entry, value: Object) {
+        self.send(Piece::Large {
+            db,
+            key: entry.key().to_vec(),
+            value,
+            deadline: entry.deadline(),
+            usage: entry.usage(self.now),
+        });
+    }
+
+    fn appetite(&self) -> Appetite {
+        self.feed.appetite()
+    }
+
+    fn finish(mut self: Box<Self>) {
+        self.send_encoded();
+        self.send(Piece::End(self.writer.version()));
+    }
+}

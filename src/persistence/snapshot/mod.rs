@@ -1,0 +1,210 @@
+//! A snapshot: the state of all shards at one place in the order, merged into one RDB.
+
+mod feed;
+
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+
+pub use self::feed::Feed;
+use self::feed::{PIECE_BYTES, Piece, ShardRecorder};
+use super::files::{Error, Target};
+use super::storage::Storage;
+use crate::commands::{REDIS_VERSION, Scene};
+use crate::keyspace::{Appetite, Database, Db, DbIndex, Keyspace};
+use crate::rdb::{Checksum, Output, Version, Writer};
+use crate::sync::lock;
+
+/// Writing back as it goes keeps the last sync short, and the page cache from filling.
+const WRITE_BACK_BYTES: u64 = 8 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Rdb,
+    AofBase,
+}
+
+/// Dropping it gives it up.
+pub struct Snapshot {
+    pub feed: Arc<Feed>,
+    /// The shards' count of changes at the cut.
+    pub changes: u64,
+    pub keys: u64,
+    pieces: Receiver<Piece>,
+    unfinished_shards: usize,
+    /// What comes between the header and the entries.
+    preamble: Vec<u8>,
+    writer: Writer,
+    has_checksum: bool,
+}
+
+impl Snapshot {
+    /// `db` holds all shards.
+    pub fn cut(scene: &Scene, db: &mut Db, purpose: Purpose) -> Self {
+        let mut snapshot = Self::of(scene, db.shards(), purpose);
+        for index in DbIndex::all() {
+            let keys = db.parts(index).map(Database::len).sum::<usize>() as u64;
+            let expiring = db.parts(index).map(Database::expiring).sum::<usize>() as u64;
+            if keys > 0 {
+                snapshot.keys += keys;
+                snapshot.writer.select(&mut snapshot.preamble, index);
+                snapshot
+                    .writer
+                    .sizes(&mut snapshot.preamble, keys, expiring);
+            }
+        }
+        snapshot
+    }
+
+    /// A snapshot of no keys, which may run beside another.
+    pub fn empty(scene: &Scene) -> Self {
+        let mut snapshot = Self::of(scene, &mut [], Purpose::Rdb);
+        snapshot.feed = Arc::new(Feed::new(Default::default()));
+        snapshot
+    }
+
+    fn of(scene: &Scene, shards: &mut [Box<Keyspace>], purpose: Purpose) -> Self {
+        let (admin, settings) = (scene.admin, &scene.config.persistence);
+        let feed = Arc::new(Feed::new(admin.storage.signals.clone()));
+        let (sender, pieces) = crossbeam_channel::unbounded();
+        let new_writer = || Writer::new(settings.rdbcompression);
+        for shard in shards.iter_mut() {
+            let recorder =
+                ShardRecorder::new(Arc::clone(&feed), sender.clone(), new_writer(), scene.now());
+            shard.begin_capture(Box::new(recorder));
+        }
+        let (mut writer, mut preamble) = (new_writer(), Vec::new());
+        for (name, value) in [
+            ("redis-ver", REDIS_VERSION.to_owned()),
+            ("shardine-ver", env!("CARGO_PKG_VERSION").to_owned()),
+            ("redis-bits", usize::BITS.to_string()),
+            ("ctime", (scene.now() / 1000).to_string()),
+            ("used-mem", admin.stats.used_memory().to_string()),
+            (
+                "aof-base",
+                u8::from(purpose == Purpose::AofBase).to_string(),
+            ),
+        ] {
+            writer.aux(&mut preamble, name, value.as_bytes());
+        }
+        for code in lock(&admin.libraries).sources() {
+            writer.function(&mut preamble, code);
+        }
+        Self {
+            feed,
+            changes: admin.stats.changes(),
+            keys: 0,
+            pieces,
+            unfinished_shards: shards.len(),
+            preamble,
+            writer,
+            has_checksum: settings.rdbchecksum,
+        }
+    }
+
+    /// Writes and syncs the whole file, and returns its length.
+    pub fn write(mut self, target: &Target, storage: &Storage) -> Result<u64, Error> {
+        let mut out = Stream {
+            target,
+            feed: &self.feed,
+            buffer: std::mem::take(&mut self.preamble),
+            len: Version::HEADER_LEN as u64,
+            checksum: Checksum::new(),
+            outcome: Ok(()),
+        };
+        let mut version = Version::BASE;
+        while self.unfinished_shards > 0 && out.outcome.is_ok() {
+            match self.pieces.recv().or(Err(Error::Cancelled))? {
+                Piece::Encoded(bytes, keys) => {
+                    out.flush();
+                    out.write(&bytes);
+                    storage.status().snapshot_keys_written += keys;
+                }
+                Piece::Large {
+                    db,
+                    key,
+                    value,
+                    deadline,
+                    usage,
+                } => {
+                    self.writer.select(&mut out.buffer, db);
+                    self.writer
+                        .entry(&mut out, &key, value.view(), deadline, usage);
+                    out.spill();
+                    storage.status().snapshot_keys_written += 1;
+                }
+                Piece::End(needed) => {
+                    version = version.max(needed);
+                    self.unfinished_shards -= 1;
+                }
+            }
+            self.feed.count(-1);
+        }
+        self.writer.end(&mut out.buffer);
+        out.flush();
+        out.outcome?;
+        let version = version.max(self.writer.version());
+        let checksum = self.has_checksum.then(|| out.checksum.with_header(version));
+        target.write(out.len, &checksum.unwrap_or(0).to_le_bytes())?;
+        target.write(0, &version.header())?;
+        target.sync()?;
+        Ok(out.len + size_of::<u64>() as u64)
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        self.feed.close();
+    }
+}
+
+/// The file after its header. Once it has failed, it takes bytes and drops them.
+struct Stream<'a> {
+    target: &'a Target,
+    feed: &'a Feed,
+    buffer: Vec<u8>,
+    len: u64,
+    checksum: Checksum,
+    outcome: Result<(), Error>,
+}
+
+impl Stream<'_> {
+    fn write(&mut self, bytes: &[u8]) {
+        if bytes.is_empty() || self.outcome.is_err() {
+            return;
+        }
+        self.outcome = match self.feed.appetite() {
+            Appetite::Gone => Err(Error::Cancelled),
+            _ => self.target.write(self.len, bytes),
+        };
+        self.checksum.update(bytes);
+        let before = self.len;
+        self.len += bytes.len() as u64;
+        if before / WRITE_BACK_BYTES != self.len / WRITE_BACK_BYTES {
+            self.target.write_back();
+        }
+        // A worker may be waiting for this core.
+        std::thread::yield_now();
+    }
+
+    fn flush(&mut self) {
+        let buffer = std::mem::take(&mut self.buffer);
+        self.write(&buffer);
+        self.buffer = buffer;
+        self.buffer.clear();
+    }
+}
+
+impl Output for Stream<'_> {
+    #[inline]
+    fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.buffer
+    }
+
+    #[inline]
+    fn spill(&mut self) {
+        if self.buffer.len() >= PIECE_BYTES / 2 {
+            self.flush();
+        }
+    }
+}

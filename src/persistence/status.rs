@@ -1,0 +1,63 @@
+//! What the keeper tells INFO and the metrics page.
+
+use crate::keyspace::Millis;
+
+/// The history of one kind of snapshot: saves, or rewrites of the AOF.
+#[derive(Clone, Copy, Default)]
+pub struct Attempts {
+    pub running_since: Option<Millis>,
+    /// One has been asked for, and waits for another snapshot to end.
+    pub is_scheduled: bool,
+    pub begun: u64,
+    pub last_duration: Option<Millis>,
+    /// Since the last success.
+    pub failures: u64,
+    /// No automatic attempt begins before this.
+    pub(super) retry_at: Millis,
+}
+
+impl Attempts {
+    pub(super) fn begin(&mut self, now: Millis) {
+        (self.running_since, self.is_scheduled) = (Some(now), false);
+        self.begun += 1;
+    }
+
+    pub(super) fn succeed(&mut self, now: Millis) {
+        self.end(now);
+        (self.failures, self.retry_at) = (0, 0);
+    }
+
+    /// The pause before the next attempt doubles with each failure.
+    pub(super) fn fail(&mut self, now: Millis, longest_pause: Millis) {
+        self.end(now);
+        self.retry_at = now + (250 << self.failures.min(16)).min(longest_pause);
+        self.failures += 1;
+    }
+
+    pub(super) fn end(&mut self, now: Millis) {
+        if let Some(start) = self.running_since.take() {
+            self.last_duration = Some(now.saturating_sub(start));
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Status {
+    pub load_started_at: Millis,
+    pub load_total_bytes: u64,
+    pub loaded_bytes: u64,
+    pub loaded_keys: u64,
+    /// Keys that were left out of the load because their time had passed.
+    pub expired_keys: u64,
+    pub saves: Attempts,
+    /// When the last save ended, or else when the server started.
+    pub saved_at: Millis,
+    /// The shards' count of changes at that save's cut.
+    pub saved_changes: u64,
+    pub rewrites: Attempts,
+    /// The size of the AOF after the last rewrite, or at the start.
+    pub aof_base_bytes: u64,
+    /// Of the running snapshot.
+    pub snapshot_keys: u64,
+    pub snapshot_keys_written: u64,
+}

@@ -1,0 +1,165 @@
+//! What commands and workers have of persistence: they ask the keeper for things, append to the
+//! AOF, and learn what the disk keeps them from.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64};
+
+use crossbeam_channel::{Receiver, Sender};
+
+use super::aof::Appender;
+use super::status::Status;
+use crate::clients::Promise;
+use crate::keyspace::{Deadline, Sequence};
+use crate::metrics::Stats;
+use crate::sync::{Mutex, MutexGuard, lock};
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy)]
+    pub struct Obstacles: u8 {
+        const LOADING = 1;
+        /// The last background save failed, and that is to stop writes.
+        const SAVE_FAILED = 1 << 1;
+        const LOG_FAILED = 1 << 2;
+        /// A snapshot's buffers are full.
+        const CONGESTED = 1 << 3;
+    }
+}
+
+/// The obstacles that are in force.
+#[derive(Clone, Default)]
+pub(super) struct Signals(Arc<AtomicU8>);
+
+impl Signals {
+    pub fn set(&self, obstacle: Obstacles, is_in_force: bool) {
+        if is_in_force {
+            self.0.fetch_or(obstacle.bits(), Release);
+        } else {
+            self.0.fetch_and(!obstacle.bits(), Release);
+        }
+    }
+}
+
+/// How to stop.
+#[derive(Default)]
+pub struct Stop {
+    /// For the log.
+    pub reason: &'static str,
+    /// Unless this says otherwise, data is saved if there are `save` rules.
+    pub saves: Option<bool>,
+    /// Whether to stop even if that fails.
+    pub is_forced: bool,
+    pub promise: Option<Promise>,
+}
+
+/// A promise is missing where the command has been answered already, as in a transaction.
+pub enum Request {
+    /// Answered once the file is in place.
+    Save(Promise),
+    /// These two are answered once the cut is taken.
+    BackgroundSave {
+        may_wait: bool,
+        promise: Option<Promise>,
+    },
+    Rewrite(Option<Promise>),
+    /// Every key has gone, after this many changes, and the RDB is to say so.
+    Flushed {
+        changes: u64,
+        promise: Option<Promise>,
+    },
+    /// The directives of persistence have changed.
+    Reconfigure(Promise),
+    /// WAITAOF.
+    AwaitSync {
+        needs_local: bool,
+        needs_replicas: bool,
+        deadline: Option<Deadline>,
+        promise: Promise,
+    },
+    Stop(Stop),
+    /// From the thread that wrote the snapshot with this number.
+    Written(u64),
+}
+
+pub struct Storage {
+    pub(super) signals: Signals,
+    pub(super) appender: Appender,
+    pub(super) requests: Receiver<Request>,
+    sender: Sender<Request>,
+    status: Mutex<Status>,
+    /// `u64::MAX` unless the server is stopping.
+    last_answered: AtomicU64,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        // A client waits for each request that it makes outside a transaction.
+        let (sender, requests) = crossbeam_channel::unbounded();
+        let signals = Signals::default();
+        Self {
+            appender: Appender::new(signals.clone()),
+            signals,
+            requests,
+            sender,
+            status: Mutex::default(),
+            last_answered: u64::MAX.into(),
+        }
+    }
+}
+
+impl Storage {
+    pub fn ask(&self, request: Request) {
+        self.sender
+            .send(request)
+            .expect("the receiver lives as long");
+    }
+
+    #[inline]
+    pub fn obstacles(&self) -> Obstacles {
+        Obstacles::from_bits_retain(self.signals.0.load(Acquire))
+    }
+
+    pub fn status(&self) -> MutexGuard<'_, Status> {
+        lock(&self.status)
+    }
+
+    pub fn unsaved_changes(&self, stats: &Stats) -> u64 {
+        let saved = self.status().saved_changes;
+        stats.changes().saturating_sub(saved)
+    }
+
+    /// Writes the log's next records, and syncs them if the policy is `always`. A failure raises
+    /// [`Obstacles::LOG_FAILED`].
+    pub fn append(&self, records: &[u8]) {
+        self.appender.append(records);
+    }
+
+    #[inline]
+    pub fn syncs_always(&self) -> bool {
+        self.appender.syncs_always()
+    }
+
+    pub fn log_failure(&self) -> Option<String> {
+        self.appender.failure()
+    }
+
+    pub fn aof_bytes(&self) -> u64 {
+        self.appender.size.get()
+    }
+
+    /// Whether all that has been appended to the AOF is on the disk.
+    pub fn is_aof_synced(&self) -> bool {
+        self.appender.is_synced_up_to(self.appender.appended())
+    }
+
+    /// While the server is stopping, the last turn whose replies may be sent.
+    #[inline]
+    pub fn last_answered(&self) -> Option<Sequence> {
+        Some(Sequence(self.last_answered.load(Acquire))).filter(|last| last.0 != u64::MAX)
+    }
+
+    pub(super) fn answer_up_to(&self, last: Option<Sequence>) {
+        self.last_answered
+            .store(last.map_or(u64::MAX, |last| last.0), Release);
+    }
+}
