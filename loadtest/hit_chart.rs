@@ -82,7 +82,7 @@ fn draw_panel(curves: &Curves, panel: &DrawingArea<SVGBackend, Shift>) -> Result
         .configure_series_labels()
         .position(SeriesLabelPosition::LowerRight)
         .label_font(("sans-serif", 14))
-        .background_style(WHITE)
+        .background_style(WHITE.mix(0.7))
         .draw()?;
     Ok(())
 }

@@ -60,6 +60,10 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', default_values_t = [4, 12, 36], value_parser = value_parser!(u32).range(1..))]
     pub cache_percents: Vec<u32>,
 
+    /// Replay traces against shardine alone, whose targets there need no peer
+    #[arg(long)]
+    pub replay_alone: bool,
+
     /// Shards of a pinned shardine
     #[arg(long, default_value_t = 2)]
     pub shards: u32,

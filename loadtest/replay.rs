@@ -33,10 +33,11 @@ pub fn measure(
     fleet.stop();
     let trace = source.trace(options.seed)?;
     let payload = u64::from(trace.distinct) * CACHED.string_payload();
+    let servers = if options.replay_alone { 1 } else { NAMES.len() };
     let mut points = Vec::new();
     for &percent in &options.cache_percents {
         let budget = payload * u64::from(percent) / 100;
-        for (server, name) in NAMES.into_iter().enumerate() {
+        for (server, name) in NAMES.into_iter().enumerate().take(servers) {
             let has = |policy: &Policy| *policy != Policy::Adaptive || !fleet.is_peer(server);
             for policy in Policy::ALL.into_iter().filter(has) {
                 let label = format!("{name}, {} at {percent}%", policy.name());
