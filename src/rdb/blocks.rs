@@ -33,8 +33,8 @@ impl Block {
         let (mut input, mut db) = (Input::new(&self.bytes), self.db);
         while !input.is_empty() {
             let record = record::read(&mut input, self.version, StoredString::expand)
-                .and_then(|record| follow(&record, &mut db).map(|()| record))
                 .map_err(|cause| input.fault(cause).in_file(self.offset))?;
+            follow(&record, &mut db).map_err(|cause| input.fault(cause).in_file(self.offset))?;
             visit(db, record).map_err(|fault| fault.in_file(self.offset))?;
         }
         Ok(())

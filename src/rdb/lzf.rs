@@ -18,6 +18,9 @@ pub const MAX_PIECE: usize = 256 << 10;
 /// Longer output is allocated only once the tokens are seen to add up to it.
 const TRUSTED_LEN: usize = 64 << 10;
 
+/// A short token moves this many bytes, whatever its length, which takes no call and no loop.
+const STRIDE: usize = MAX_LITERALS;
+const SHORT_PIECE: usize = 512;
 const TABLE_BITS: u32 = 12;
 /// Matches are looked for by this many bytes.
 const PROBE: usize = 4;
@@ -28,6 +31,7 @@ pub struct Compressor {
     /// The position of the next piece. It is out of reach of all earlier ones, so that the table
     /// needs no clearing.
     start: u32,
+    scratch: Vec<u8>,
 }
 
 impl Default for Compressor {
@@ -35,40 +39,32 @@ impl Default for Compressor {
         Self {
             seen: Box::new([0; _]),
             start: MAX_DISTANCE as u32 + 1,
+            scratch: Vec::new(),
         }
     }
 }
 
 impl Compressor {
-    /// Appends the compressed form of up to [`MAX_PIECE`] bytes, which depends on nothing else.
-    #[inline]
-    pub fn compress(&mut self, piece: &[u8], out: &mut Vec<u8>) {
-        let done = self.compress_to_last_match(piece, out);
-        push_literals(&piece[done..], out);
-    }
-
-    /// As [`Self::compress`], but if nothing repeats, appends nothing and returns false.
-    #[inline]
-    pub fn try_compress(&mut self, piece: &[u8], out: &mut Vec<u8>) -> bool {
-        let done = self.compress_to_last_match(piece, out);
-        if done > 0 {
-            push_literals(&piece[done..], out);
-        }
-        done > 0
-    }
-
-    /// Returns how much of the piece is accounted for.
-    fn compress_to_last_match(&mut self, piece: &[u8], out: &mut Vec<u8>) -> usize {
+    /// The compressed form of up to [`MAX_PIECE`] bytes, which depends on nothing else.
+    pub fn compress(&mut self, piece: &[u8]) -> &[u8] {
         assert!(piece.len() <= MAX_PIECE);
         if self.start > u32::MAX - 2 * MAX_PIECE as u32 {
             *self = Self::default();
         }
+        let room = piece.len() + piece.len() / MAX_LITERALS + 2 * STRIDE;
+        if self.scratch.len() < room {
+            self.scratch.resize(room, 0);
+        }
         let (start, seen) = (self.start, &mut *self.seen);
         self.start += (piece.len() + MAX_DISTANCE) as u32;
+        let mut tokens = Tokens {
+            bytes: &mut self.scratch,
+            len: 0,
+        };
 
         let word_at = |at| {
             Some(u32::from_le_bytes(
-                *piece.get(at..)?.first_chunk::<PROBE>()?,
+                *piece.get(at..at + PROBE)?.first_chunk()?,
             ))
         };
         let (mut done, mut at) = (0, 0);
@@ -76,7 +72,13 @@ impl Compressor {
             let slot = (word.wrapping_mul(0x9e37_79b1) >> (u32::BITS - TABLE_BITS)) as usize;
             let position = start + at as u32;
             let distance = (position - std::mem::replace(&mut seen[slot], position)) as usize;
-            if distance > MAX_DISTANCE || word_at(at - distance) != Some(word) {
+            // In a short piece nearly every slot is out of reach. In a long one, neither reach nor
+            // equality is predictable, so they share a branch.
+            let is_miss = (piece.len() < SHORT_PIECE && distance > MAX_DISTANCE) || {
+                let earlier = word_at(at.saturating_sub(distance)).unwrap_or(0);
+                (earlier ^ word) as usize | ((distance - 1) / MAX_DISTANCE) != 0
+            };
+            if is_miss {
                 // The longer nothing matches, the less closely it looks.
                 at += 1 + (at - done) / 64;
                 continue;
@@ -85,11 +87,12 @@ impl Compressor {
             while at > done.max(distance) && piece[at - 1] == piece[at - 1 - distance] {
                 (at, len) = (at - 1, len + 1);
             }
-            push_literals(&piece[done..at], out);
-            at += push_copies(distance, len, out);
+            tokens.push_literals(&piece[done..], at - done);
+            at += tokens.push_copies(distance, len);
             done = at;
         }
-        done
+        tokens.push_literals(&piece[done..], piece.len() - done);
+        &tokens.bytes[..tokens.len]
     }
 }
 
@@ -107,28 +110,45 @@ fn common_len(earlier: &[u8], later: &[u8]) -> usize {
     len + tails.take_while(|(left, right)| left == right).count()
 }
 
-#[inline(always)]
-fn push_literals(bytes: &[u8], out: &mut Vec<u8>) {
-    for run in bytes.chunks(MAX_LITERALS) {
-        out.push(run.len() as u8 - 1);
-        out.extend_from_slice(run);
-    }
+/// Output, with room for a stride beyond the most that it can come to.
+struct Tokens<'a> {
+    bytes: &'a mut [u8],
+    len: usize,
 }
 
-/// Returns how many bytes the copies cover, which may leave two.
-#[inline(always)]
-fn push_copies(distance: usize, len: usize, out: &mut Vec<u8>) -> usize {
-    let [high, low] = (distance as u16 - 1).to_be_bytes();
-    let mut left = len;
-    while left > 2 {
-        let copy = left.min(MAX_COPY);
-        match copy {
-            ..9 => out.extend_from_slice(&[(copy as u8 - 2) << 5 | high, low]),
-            _ => out.extend_from_slice(&[0xe0 | high, (copy - 9) as u8, low]),
+impl Tokens<'_> {
+    /// Adds the first `count` bytes of `source`.
+    #[inline(always)]
+    fn push_literals(&mut self, mut source: &[u8], mut count: usize) {
+        while count > 0 {
+            let run = count.min(MAX_LITERALS);
+            let place = &mut self.bytes[self.len..][..1 + STRIDE];
+            place[0] = run as u8 - 1;
+            match source.first_chunk::<STRIDE>() {
+                Some(stride) => place[1..].copy_from_slice(stride),
+                None => place[1..=run].copy_from_slice(&source[..run]),
+            }
+            self.len += 1 + run;
+            (source, count) = (&source[run..], count - run);
         }
-        left -= copy;
     }
-    len - left
+
+    /// Returns how many bytes the copies cover, which may leave two.
+    #[inline(always)]
+    fn push_copies(&mut self, distance: usize, len: usize) -> usize {
+        let [high, low] = (distance as u16 - 1).to_be_bytes();
+        let mut left = len;
+        while left > 2 {
+            let copy = left.min(MAX_COPY);
+            let is_long = copy >= 9;
+            let second = if is_long { (copy - 9) as u8 } else { low };
+            let token = [(copy.min(9) as u8 - 2) << 5 | high, second, low];
+            self.bytes[self.len..][..token.len()].copy_from_slice(&token);
+            self.len += 2 + usize::from(is_long);
+            left -= copy;
+        }
+        len - left
+    }
 }
 
 enum Token {
@@ -166,9 +186,6 @@ fn expanded_len(mut data: &[u8]) -> Option<usize> {
 
 /// Gives nothing unless the data is sound and expands to exactly `len` bytes.
 pub fn decompress(mut data: &[u8], len: usize) -> Option<Vec<u8>> {
-    // A short token moves this many bytes, whatever its length, which takes no call and no loop.
-    const STRIDE: usize = MAX_LITERALS;
-
     if len > TRUSTED_LEN && expanded_len(data)? != len {
         return None;
     }

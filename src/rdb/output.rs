@@ -66,7 +66,6 @@ fn push_int(out: &mut Vec<u8>, value: i32) {
 pub struct StringWriter {
     compresses: bool,
     compressor: Compressor,
-    compressed: Vec<u8>,
 }
 
 impl StringWriter {
@@ -74,7 +73,6 @@ impl StringWriter {
         Self {
             compresses,
             compressor: Compressor::default(),
-            compressed: Vec::new(),
         }
     }
 
@@ -97,11 +95,10 @@ impl StringWriter {
 
     /// Writes nothing unless compression pays.
     fn compress(&mut self, out: &mut Vec<u8>, string: &[u8]) -> bool {
-        self.compressed.clear();
-        let pays = self.compressor.try_compress(string, &mut self.compressed)
-            && begin_compressed(out, self.compressed.len(), string.len());
+        let compressed = self.compressor.compress(string);
+        let pays = begin_compressed(out, compressed.len(), string.len());
         if pays {
-            out.extend_from_slice(&self.compressed);
+            out.extend_from_slice(compressed);
         }
         pays
     }
@@ -112,22 +109,20 @@ impl StringWriter {
     fn write_in_pieces(&mut self, out: &mut impl Output, string: &[u8]) {
         let pieces = string.chunks(MAX_PIECE);
         let is_compressed = self.compresses && {
-            let lengths = pieces.clone().map(|piece| {
-                self.compressed.clear();
-                self.compressor.compress(piece, &mut self.compressed);
-                self.compressed.len()
-            });
+            let lengths = pieces
+                .clone()
+                .map(|piece| self.compressor.compress(piece).len());
             begin_compressed(out.buffer(), lengths.sum(), string.len())
         };
         if !is_compressed {
             push_count(out.buffer(), string.len());
         }
         for piece in pieces {
-            if is_compressed {
-                self.compressor.compress(piece, out.buffer());
+            out.buffer().extend_from_slice(if is_compressed {
+                self.compressor.compress(piece)
             } else {
-                out.buffer().extend_from_slice(piece);
-            }
+                piece
+            });
             out.spill();
         }
     }

@@ -135,8 +135,7 @@ fn compression_agrees_with_another_implementation() {
     for words in (1..300).chain([9000]) {
         let mut plain: Vec<u8> = (0..words).flat_map(|_| word(&mut rng)).collect();
         plain.extend(b"xyz"[rng.usize(..3)..].repeat(rng.usize(1..400)));
-        let mut ours = Vec::new();
-        compressor.compress(&plain, &mut ours);
+        let ours = compressor.compress(&plain).to_vec();
         assert_eq!(lzf::decompress(&ours, plain.len()).unwrap(), plain);
         assert_eq!(decompress(&ours, plain.len()).unwrap(), plain);
         assert_eq!(decompress(&ours, plain.len() - 1), None);
@@ -150,16 +149,11 @@ fn compression_agrees_with_another_implementation() {
 #[test]
 fn compression_owes_nothing_to_earlier_strings() {
     let plain = b"a phrase, another phrase, and a third phrase";
-    let compress = |compressor: &mut Compressor| {
-        let mut out = Vec::new();
-        compressor.compress(plain, &mut out);
-        out
-    };
     let mut compressor = Compressor::default();
-    let first = compress(&mut compressor);
+    let first = compressor.compress(plain).to_vec();
     assert!(first.len() < plain.len());
     // Enough for its positions to run out and start again.
-    assert!((0..600_000).all(|_| compress(&mut compressor) == first));
+    assert!((0..600_000).all(|_| compressor.compress(plain) == first));
 }
 
 #[derive(Default)]
