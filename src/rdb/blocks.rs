@@ -32,6 +32,10 @@ impl Block {
     ) -> Result<(), Error> {
         let (mut input, mut db) = (Input::new(&self.bytes), self.db);
         while !input.is_empty() {
+            if let Some(entry) = record::read_commonest(&mut input) {
+                visit(db, Record::Entry(entry)).map_err(|fault| fault.in_file(self.offset))?;
+                continue;
+            }
             let record = record::read(&mut input, self.version, StoredString::expand)
                 .map_err(|cause| input.fault(cause).in_file(self.offset))?;
             follow(&record, &mut db).map_err(|cause| input.fault(cause).in_file(self.offset))?;
@@ -122,6 +126,10 @@ impl<R: Read> Blocks<R> {
         let mut input = Input::new(&self.unread);
         let mut len = 0;
         while len < BLOCK_BYTES && !self.is_finished {
+            if record::read_commonest(&mut input).is_some() {
+                len = input.offset();
+                continue;
+            }
             let is_end = record::read(&mut input, self.version, |_| Ok(Cow::Borrowed(&[])))
                 .and_then(|record| {
                     follow(&record, &mut self.db)?;

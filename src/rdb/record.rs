@@ -40,6 +40,27 @@ pub fn next_record(input: &[u8], version: Version) -> Result<(Record<'_>, usize)
     }
 }
 
+/// Reads the next record if it is a string with a plain key and nothing else, which stays in
+/// registers as the general result does not.
+#[inline(always)]
+pub(super) fn read_commonest<'a>(input: &mut Input<'a>) -> Option<Stored<'a>> {
+    let mut ahead = input.clone();
+    if ahead.byte().ok()? != Layout::String as u8 {
+        return None;
+    }
+    let StoredString::Plain(key) = ahead.stored_string().ok()? else {
+        return None;
+    };
+    let value = Encoded::skip(&mut ahead, Layout::String).ok()?;
+    *input = ahead;
+    Some(Stored {
+        key: Cow::Borrowed(key),
+        deadline: None,
+        usage: Usage::Fresh,
+        value,
+    })
+}
+
 /// `expand` is given every string that is not part of a value.
 #[inline(always)]
 pub(super) fn read<'a>(

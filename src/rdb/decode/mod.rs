@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use super::container::Container;
 use super::fault::{Cause, Fault};
-use super::input::Input;
+use super::input::{Input, StoredString};
 use super::layout::Layout;
 use super::skip;
 use crate::keyspace::{Millis, Object, Value};
@@ -48,20 +48,23 @@ impl<'a> Encoded<'a> {
 
     /// Leaves out the hash fields whose deadlines are earlier than `expired_before`. A fault's
     /// offset is in the slice that the record was read from.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&self, limits: &Limits, expired_before: Millis) -> Result<Decoded<'a>, Fault> {
-        let mut input = self.input.clone();
-        let decoded = match self.layout {
-            Layout::String => input.string().map(Decoded::String),
-            layout => object(&mut input, layout, limits, expired_before).map(|object| {
-                if object.view().is_spent() {
-                    Decoded::Empty
-                } else {
-                    Decoded::Object(object)
-                }
-            }),
-        };
-        decoded.map_err(|cause| input.fault(cause))
+        if self.layout == Layout::String
+            && let Ok(StoredString::Plain(string)) = self.input.clone().stored_string()
+        {
+            return Ok(Decoded::String(Cow::Borrowed(string)));
+        }
+        self.clone().build(limits, expired_before)
+    }
+
+    fn build(mut self, limits: &Limits, expired_before: Millis) -> Result<Decoded<'a>, Fault> {
+        match object(&mut self.input, self.layout, limits, expired_before) {
+            Ok(Object::String(string)) => Ok(Decoded::String(Cow::Owned(string))),
+            Ok(object) if object.view().is_spent() => Ok(Decoded::Empty),
+            Ok(object) => Ok(Decoded::Object(object)),
+            Err(cause) => Err(self.input.fault(cause)),
+        }
     }
 }
 

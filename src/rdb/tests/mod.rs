@@ -104,13 +104,10 @@ fn a_damaged_payload_gives_an_error_or_a_sound_value() {
                 let changes = [0, 0x80, 0x81, 0xff, *byte ^ 1 << rng.u8(..8), rng.u8(..)];
                 *byte = rng.choice(changes).unwrap();
             }
-            match restore(&seal(&damaged, footer[0])) {
-                Ok(Some(object)) => {
-                    survivors += 1;
-                    assert!(restore(&dump(object.view())).is_ok(), "{damaged:?}");
-                    use_up(object);
-                }
-                Ok(None) | Err(_) => {}
+            if let Ok(Some(object)) = restore(&seal(&damaged, footer[0])) {
+                survivors += 1;
+                assert!(restore(&dump(object.view())).is_ok(), "{damaged:?}");
+                use_up(object);
             }
         }
     }
