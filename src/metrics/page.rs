@@ -5,12 +5,18 @@ use metrics::{Key, Label, Level, Metadata, Recorder};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 
 use super::counters::{ShardStats, Stats, WorkerStats};
+use crate::persistence::{Obstacles, Status};
 
 /// Figures that are not kept in [`Stats`].
 pub struct Overview {
     pub uptime_seconds: u64,
     pub connected_clients: usize,
     pub max_clients: usize,
+    pub persistence: Status,
+    pub obstacles: Obstacles,
+    pub unsaved_changes: u64,
+    /// If the AOF is on.
+    pub aof_bytes: Option<u64>,
 }
 
 /// A metric's name, its help text, and where its figure comes from. A name that ends in `_total` is
@@ -33,6 +39,72 @@ const OVERVIEW: &[Metric<Overview>] = &[
         "redis_config_maxclients",
         "The most clients at once.",
         |overview| overview.max_clients as u64,
+    ),
+    (
+        "redis_loading_dump_file",
+        "1 while data is being loaded.",
+        |overview| overview.obstacles.contains(Obstacles::LOADING).into(),
+    ),
+    (
+        "redis_rdb_changes_since_last_save",
+        "Changes that the RDB lacks.",
+        |overview| overview.unsaved_changes,
+    ),
+    (
+        "redis_rdb_bgsave_in_progress",
+        "1 while a snapshot is being saved.",
+        |overview| overview.persistence.saves.running_since.is_some().into(),
+    ),
+    (
+        "redis_rdb_last_save_timestamp_seconds",
+        "When the last save ended, or else the server started.",
+        |overview| overview.persistence.saved_at / 1000,
+    ),
+    (
+        "redis_rdb_last_bgsave_status",
+        "0 if the last background save failed.",
+        |overview| (overview.persistence.saves.failures == 0).into(),
+    ),
+    ("redis_rdb_saves_total", "Saves begun.", |overview| {
+        overview.persistence.saves.begun
+    }),
+    ("redis_aof_enabled", "1 while the AOF is on.", |overview| {
+        overview.aof_bytes.is_some().into()
+    }),
+    (
+        "redis_aof_current_size_bytes",
+        "The size of the AOF's files.",
+        |overview| overview.aof_bytes.unwrap_or(0),
+    ),
+    (
+        "redis_aof_base_size_bytes",
+        "Their size after the last rewrite.",
+        |overview| overview.persistence.aof_base_bytes,
+    ),
+    (
+        "redis_aof_rewrite_in_progress",
+        "1 while the AOF is being rewritten.",
+        |overview| overview.persistence.rewrites.running_since.is_some().into(),
+    ),
+    (
+        "redis_aof_last_bgrewrite_status",
+        "0 if the last rewrite failed.",
+        |overview| (overview.persistence.rewrites.failures == 0).into(),
+    ),
+    (
+        "redis_aof_last_write_status",
+        "0 while the AOF cannot be written.",
+        |overview| (!overview.obstacles.contains(Obstacles::LOG_FAILED)).into(),
+    ),
+    (
+        "shardine_snapshot_keys",
+        "Keys in the running snapshot.",
+        |overview| overview.persistence.snapshot_keys,
+    ),
+    (
+        "shardine_snapshot_written_keys",
+        "How many of them have been written.",
+        |overview| overview.persistence.snapshot_keys_written,
     ),
 ];
 

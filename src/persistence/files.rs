@@ -171,7 +171,7 @@ impl Files {
         })
     }
 
-    fn sync_folder_of(&self, path: &Path) -> Result<(), Error> {
+    pub fn sync_folder_of(&self, path: &Path) -> Result<(), Error> {
         let folder = path.parent().filter(|folder| *folder != Path::new(""));
         let folder = folder.unwrap_or(Path::new("."));
         attempt("sync", folder, self.0.sync_folder(folder))

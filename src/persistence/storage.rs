@@ -147,11 +147,6 @@ impl Storage {
         self.appender.size.get()
     }
 
-    /// Whether all that has been appended to the AOF is on the disk.
-    pub fn is_aof_synced(&self) -> bool {
-        self.appender.is_synced_up_to(self.appender.appended())
-    }
-
     /// While the server is stopping, the last turn whose replies may be sent.
     #[inline]
     pub fn last_answered(&self) -> Option<Sequence> {

@@ -86,11 +86,17 @@ fn read_request(stream: &mut TcpStream) -> io::Result<Option<(String, String)>> 
 
 fn page(engine: &Engine) -> String {
     let admin = &engine.admin;
+    let (config, storage) = (admin.config.current(), &admin.storage);
+    let persistence = *storage.status();
     let overview = Overview {
         uptime_seconds: (clock::now_micros() / 1000).saturating_sub(admin.identity.started_at)
             / 1000,
         connected_clients: admin.clients.count(),
-        max_clients: admin.config.current().maxclients,
+        max_clients: config.maxclients,
+        persistence,
+        obstacles: storage.obstacles(),
+        unsaved_changes: storage.unsaved_changes(&admin.stats),
+        aof_bytes: config.persistence.appendonly.then(|| storage.aof_bytes()),
     };
     render(&admin.stats, &overview)
 }

@@ -89,7 +89,7 @@ impl Keeper {
             |waiter: &SyncWaiter| waiter.needs_local && !appender.is_synced_up_to(waiter.appended);
         let is_called_for = self.sync_policy() != Fsync::No
             && appender.is_whole()
-            && !self.storage().is_aof_synced()
+            && !appender.is_synced_up_to(appender.appended())
             && (self.now().abs_diff(self.synced_at) >= SYNC_PERIOD
                 || self.sync_waiters.iter().any(is_awaited));
         is_called_for || appender.failure().is_some()

@@ -152,6 +152,7 @@ impl Keeper {
         };
         // A process that was killed may have left what is now loaded unsynced.
         target.sync()?;
+        files.sync_folder_of(&target.path)?;
         folder.delete_history();
         let storage = self.storage();
         storage.appender.begin(target, len, true);

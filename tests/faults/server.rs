@@ -1,0 +1,117 @@
+//! The core and the keeper on a disk in memory. The test's thread is the one worker and its client.
+
+use std::sync::{Arc, LazyLock};
+use std::task::Waker;
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use shardine::config::{Config, Fsync};
+use shardine::engine::{Engine, Lanes, Poster, Release};
+use shardine::persistence::{Error, Keeper, Request, Stop};
+use shardine::session::Session;
+
+use crate::disk::MemoryDisk;
+use crate::support::{PATIENCE, Value, new_engine, new_session};
+
+/// A thousand times too fast, so that no pause before a retry takes long.
+fn clock() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    1_800_000_000_000_000 + START.elapsed().as_nanos() as u64
+}
+
+pub struct Server {
+    engine: Arc<Engine>,
+    poster: Poster,
+    session: Session,
+    keeper: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    pub fn start(disk: &MemoryDisk, appendonly: bool) -> Result<Self, Error> {
+        let engine = new_engine(3, vec![Waker::noop().clone()], 1);
+        let mut config = Config::clone(&engine.admin.config.current());
+        config.dir = "/data".into();
+        (
+            config.persistence.appendonly,
+            config.persistence.appendfsync,
+        ) = (appendonly, Fsync::Always);
+        engine.admin.config.replace(config);
+        let mut keeper = Keeper::new(Arc::clone(&engine), Arc::new(disk.clone()), clock);
+        let mut server = Self {
+            poster: Poster::new(Arc::clone(&engine), 0),
+            session: new_session(&engine),
+            keeper: None,
+            engine,
+        };
+        let loading = thread::spawn(move || keeper.load().map(|()| keeper));
+        server.serve_until(|_| loading.is_finished());
+        let keeper = loading.join().unwrap()?;
+        server.keeper = Some(thread::spawn(|| keeper.run()));
+        Ok(server)
+    }
+
+    /// Sends inline commands, and returns the last one's reply once a worker would let it go.
+    pub fn run(&mut self, commands: &[&str]) -> Value {
+        for command in commands {
+            self.session.input().extend(command.bytes().chain(*b"\r\n"));
+        }
+        let mut out = Vec::new();
+        self.serve_until(|server| {
+            let share = server.session.gather(&mut server.poster, clock());
+            server.finish_turn();
+            server.session.collect(share, &mut server.poster, &mut out);
+            server.poster.clear();
+            !server.session.is_blocked() && server.session.is_starved()
+        });
+        self.serve_until(|server| server.poster.release() == Release::All);
+        let mut replies = &out[..];
+        let replies = commands
+            .iter()
+            .map(|_| Value::read_from(&mut replies).unwrap());
+        replies.reduce(|_, later| later).unwrap()
+    }
+
+    /// Waits for a field of INFO to have a value.
+    pub fn await_field(&mut self, name: &str, value: &str) {
+        self.serve_until(|server| {
+            server.run(&["INFO persistence"]).info_field(name) == Some(value)
+        });
+    }
+
+    pub fn serve_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) {
+        let start = Instant::now();
+        while !is_done(self) {
+            assert!(start.elapsed() < PATIENCE, "the server is stuck");
+            self.poster.answer_bell();
+            if self.poster.tidy_due() <= clock() / 1000 {
+                self.poster.add_tidy();
+                self.finish_turn();
+                self.poster.clear();
+            } else if self.keeper.is_some() {
+                // No snapshot has this number, so the keeper only looks at the clock.
+                self.engine.admin.storage.ask(Request::Written(u64::MAX));
+            }
+            thread::sleep(std::time::Duration::from_micros(20));
+        }
+    }
+
+    fn finish_turn(&mut self) {
+        self.poster.post(Lanes::Split, clock);
+        while !(self.poster.help() && self.poster.commit()) {
+            self.poster.answer_bell();
+            thread::yield_now();
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(keeper) = self.keeper.take().filter(|_| !thread::panicking()) {
+            self.engine.admin.storage.ask(Request::Stop(Stop {
+                saves: Some(false),
+                ..Stop::default()
+            }));
+            self.serve_until(|_| keeper.is_finished());
+        }
+    }
+}
