@@ -67,7 +67,7 @@ impl Snapshot {
         let (admin, settings) = (scene.admin, &scene.config.persistence);
         let feed = Arc::new(Feed::new(admin.storage.signals.clone()));
         let (sender, pieces) = crossbeam_channel::unbounded();
-        let new_writer = || Writer::new(settings.rdbcompression);
+        let new_writer = || Writer::new(settings.rdbcompression).under(&scene.config.data.limits);
         for shard in shards.iter_mut() {
             let recorder =
                 ShardRecorder::new(Arc::clone(&feed), sender.clone(), new_writer(), scene.now());
