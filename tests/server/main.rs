@@ -13,6 +13,7 @@ mod maps;
 mod metrics;
 mod odd_arguments;
 mod order;
+mod persistence;
 mod protocol;
 mod pubsub;
 mod reference;
