@@ -78,6 +78,7 @@ pub fn begin(
         is_wary: wait.is_wary,
         deadline: wait.deadline,
         retry_at: wait.retry_at.unwrap_or(Millis::MAX).into(),
+        on_timeout: wait.on_timeout,
     });
     for key in &waiter.keys {
         db.observers(key.borrow()).add_waiter(key.borrow(), &waiter);
@@ -133,7 +134,7 @@ pub fn release(scene: &Scene, db: &mut Db, client: &Client, why: Release) -> boo
     };
     let mut reply = Vec::new();
     write_reply(&mut reply, waiter.protocol, |reply| match why {
-        Release::Timeout => reply.null_array(),
+        Release::Timeout => (waiter.on_timeout)(reply),
         Release::Unblocked => Err(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK")),
     });
     finish(scene, db, client, &waiter, reply);
@@ -149,11 +150,13 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
     let mut reply = Vec::new();
     db.select(waiter.db);
     db.set_touch(client.mode().touch);
+    db.moment().is_serving_waiter = true;
     let wait = db.allowing_wait(|db| {
         write_reply(&mut reply, waiter.protocol, |reply| {
             handler(db, args, reply)
         })
     });
+    db.moment().is_serving_waiter = false;
     db.log_as_sent(waiter.db, args.from(0));
     match wait.map(|wait| wait.retry_at.unwrap_or(Millis::MAX)) {
         None => finish(scene, db, client, waiter, reply),

@@ -14,6 +14,7 @@ pub mod scan_options;
 mod table;
 
 mod bitmap;
+mod cache;
 mod connection;
 mod generic;
 mod geo;
@@ -60,4 +61,5 @@ const FAMILIES: &[Family] = &[
     bitmap::FAMILY,
     hyperloglog::FAMILY,
     geo::FAMILY,
+    cache::FAMILY,
 ];

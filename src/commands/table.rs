@@ -129,6 +129,8 @@ pub struct Command {
     pub key_finder: Option<KeyFinder>,
     /// Says whether these arguments make the command use keys that they do not name.
     pub needs_all_shards: Option<fn(&Args) -> bool>,
+    /// Says whether these arguments may make a blocking command wait. If not, it holds up no pipeline.
+    pub may_wait: fn(&Args) -> bool,
     pub handler: Handler,
     /// The arguments as Redis's manual writes them: `key [NX | XX] [EX seconds] member [member ...]`.
     pub syntax: &'static str,
@@ -145,6 +147,7 @@ impl Command {
             keys: &[],
             key_finder: None,
             needs_all_shards: None,
+            may_wait: |_| true,
             handler,
             syntax: "",
             summary: "",
@@ -198,6 +201,11 @@ impl Command {
 
     pub const fn on_all_shards_if(mut self, test: fn(&Args) -> bool) -> Self {
         self.needs_all_shards = Some(test);
+        self
+    }
+
+    pub const fn waiting_only_if(mut self, test: fn(&Args) -> bool) -> Self {
+        self.may_wait = test;
         self
     }
 

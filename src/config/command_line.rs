@@ -58,7 +58,7 @@ pub fn from_command_line(
             .into_iter()
             .flatten();
         let mut values: Vec<_> = values.cloned().collect();
-        if directive.name == "save" && !values.is_empty() {
+        if matches!(directive.name, "save" | "expire-jitter") && !values.is_empty() {
             // Rules add up, and an empty one drops those before it.
             let last = values.rsplit(|value| value.is_empty()).next();
             values = vec![last.unwrap_or_default().join(" ".as_ref())];

@@ -34,9 +34,13 @@ pub struct Directive {
 
 impl Directive {
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        [DIRECTIVES, super::persistence::DIRECTIVES]
-            .into_iter()
-            .flatten()
+        [
+            DIRECTIVES,
+            super::persistence::DIRECTIVES,
+            super::jitter::DIRECTIVES,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod directives;
+mod jitter;
 mod output_limits;
 mod persistence;
 mod values;

@@ -8,6 +8,7 @@ use super::edit::Edit;
 use super::effects::{Cause, Record};
 use super::entry::Entry;
 use super::event::{Event, EventClass};
+use super::jitter::JitterRule;
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
 use super::moment::{Expiry, Moment};
 use super::object::{Any, Kind};
@@ -27,6 +28,8 @@ pub struct Settings {
     /// `notify-keyspace-events`.
     pub events: EventClass,
     pub expiry: Expiry,
+    /// `expire-jitter`.
+    pub jitter: Vec<JitterRule>,
 }
 
 impl Default for Settings {
@@ -36,6 +39,7 @@ impl Default for Settings {
             max_string_len: 512 << 20,
             events: EventClass::empty(),
             expiry: Expiry::On,
+            jitter: Vec::new(),
         }
     }
 }
@@ -311,7 +315,7 @@ impl<'a> Db<'a> {
     }
 
     #[inline(always)]
-    fn shard_and_moment(&mut self, key: Key) -> (&mut Keyspace, &mut Moment) {
+    pub(super) fn shard_and_moment(&mut self, key: Key) -> (&mut Keyspace, &mut Moment) {
         (
             &mut self.shards[self.place_of(key.address.shard())],
             &mut self.moment,

@@ -227,10 +227,13 @@ impl<'a, T> Edit<'a, T> {
         }
     }
 
-    /// Deletes the key, and says whether it existed.
+    /// Deletes the key, and says whether it existed. Its lease is void even if it did not.
     #[inline]
     pub fn remove(&mut self) -> bool {
         let existed = self.exists();
+        if !existed {
+            self.void_claim();
+        }
         if let Some(object) = self.unlink() {
             self.keyspace.graveyard.bury(object);
         }
@@ -434,6 +437,14 @@ impl<T> Edit<'_, T> {
         emptied
     }
 
+    /// Expiry and eviction say nothing of the value's source, so what a loader has read is still right.
+    #[inline(always)]
+    fn void_claim(&mut self) {
+        if !self.keyspace.leases.is_empty() && self.cause == Cause::Command {
+            self.keyspace.void_claim(self.db, self.key, self.moment);
+        }
+    }
+
     /// Tells subscribers, watchers and waiters of the change.
     #[inline(never)]
     fn publicise(&mut self, emptied: bool) {
@@ -464,6 +475,7 @@ impl<T> Drop for Edit<'_, T> {
         if self.changed {
             self.keyspace.stats.changes.add(self.is_counted.into());
             self.moment.has_changed |= self.cause == Cause::Command;
+            self.void_claim();
             if !self.moment.announced.is_empty() || !self.keyspace.observers.is_empty() {
                 self.publicise(emptied);
             }

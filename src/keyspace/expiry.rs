@@ -82,6 +82,7 @@ impl Keyspace {
     /// Does one slice of background work: a snapshot's walk, expiry, and then freeing.
     pub(super) fn tidy(&mut self, moment: &mut Moment) {
         self.capture_slice(moment.now);
+        self.lapse_claims(moment);
         let keys_before = self.stats.expired_keys.total();
         let mut batches_left = BATCHES_PER_SLICE;
         let mut batch = Vec::with_capacity(BATCH);

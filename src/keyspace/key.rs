@@ -93,6 +93,10 @@ impl OwnedKey {
         }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        usize::from(self.name.spilled()) * self.name.capacity()
+    }
+
     pub fn is(&self, key: Key) -> bool {
         *self.name == *key.name
     }

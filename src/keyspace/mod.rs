@@ -9,7 +9,9 @@ mod entry;
 mod event;
 mod expiry;
 mod graveyard;
+mod jitter;
 mod key;
+mod leases;
 mod lookahead;
 mod moment;
 mod object;
@@ -34,9 +36,12 @@ pub use self::effects::{Cause, Effect, Effects, KeyLog, Record};
 pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
 use self::graveyard::Graveyard;
+pub use self::jitter::{JitterRule, MAX_JITTER_PERCENT};
 pub use self::key::{
     Address, DATABASES, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, ShardSet,
 };
+use self::leases::Leases;
+pub use self::leases::{Hold, Token};
 pub use self::lookahead::{BATCH, look_ahead};
 pub use self::moment::{Expiry, Moment, Notice};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
@@ -53,6 +58,7 @@ pub struct Keyspace {
     capture: Option<Capture>,
     graveyard: Graveyard,
     observers: Observers,
+    leases: Leases,
     rng: Rng,
     stats: Arc<ShardStats>,
     /// A bit for each database that has changed since its figures were published.
@@ -70,6 +76,7 @@ impl Keyspace {
         Self {
             id,
             rng: Rng::with_seed(router.hash(&id.0.to_le_bytes())),
+            leases: Leases::new(router.hash(&u32::from(id.0).to_le_bytes())),
             router,
             databases: Default::default(),
             capture: None,
@@ -105,7 +112,7 @@ impl Keyspace {
             .capture
             .as_ref()
             .map_or(Millis::MAX, |capture| capture.due);
-        self.next_due.min(capture_due)
+        self.next_due.min(capture_due).min(self.leases.due())
     }
 
     fn publish_databases(&mut self) {
@@ -122,7 +129,7 @@ impl Keyspace {
             let due = database.wheel.as_ref().and_then(|wheel| wheel.next_due());
             self.published[index] = (database.bytes(), due.unwrap_or(Millis::MAX));
         }
-        let mut bytes = size_of::<Self>() + self.graveyard.bytes();
+        let mut bytes = size_of::<Self>() + self.graveyard.bytes() + self.leases.bytes();
         self.next_due = if self.graveyard.is_empty() {
             Millis::MAX
         } else {
@@ -170,6 +177,7 @@ impl Keyspace {
         moment.has_changed = true;
         self.observers
             .note_changes(db, |key| old.find(key).is_some(), moment);
+        self.void_claims(db, moment);
         if let Some(old) = self.keep_for_capture(old)
             && mode == Flush::Background
             && !old.is_empty()
@@ -189,6 +197,8 @@ impl Keyspace {
         };
         self.observers.note_changes(first, is_in_either, moment);
         self.observers.note_changes(second, is_in_either, moment);
+        self.void_claims(first, moment);
+        self.void_claims(second, moment);
         self.databases.swap(first.index(), second.index());
         self.unpublished |= 1 << first.index() | 1 << second.index();
         self.stats.changes.add(1);

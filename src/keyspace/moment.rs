@@ -37,6 +37,8 @@ pub struct Moment {
     pub notices: Vec<Notice>,
     /// Keys that have waiters and have changed, in the order of the changes.
     pub ready: VecDeque<(DbIndex, OwnedKey)>,
+    /// Whether the running command has been waiting, and so has run before.
+    pub is_serving_waiter: bool,
 }
 
 impl Moment {
@@ -53,6 +55,7 @@ impl Moment {
             announced: chosen.published(),
             notices: Vec::new(),
             ready: VecDeque::new(),
+            is_serving_waiter: false,
         }
     }
 

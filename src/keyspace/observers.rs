@@ -61,7 +61,7 @@ impl Observed {
 pub struct Observers(HashTable<Observed>);
 
 /// An address has the shard in its top bits, where this table wants variety.
-fn hash(key: Key) -> u64 {
+pub(super) fn hash(key: Key) -> u64 {
     key.address.hash().rotate_left(16)
 }
 
@@ -149,6 +149,11 @@ impl Observers {
                 observed.make_ready(moment);
             }
         });
+    }
+
+    /// Has a key's waiters run again, though it has not changed.
+    pub(super) fn wake(&mut self, db: DbIndex, key: Key, moment: &mut Moment) {
+        self.update(db, key, |observed| observed.make_ready(moment));
     }
 
     /// Notes a change to each observed key of a database for which `changed` says so.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::key::{DbIndex, OwnedKey, ShardSet};
 use super::time::{Deadline, Millis, Position};
-use crate::resp::{Protocol, StoredRequests};
+use crate::resp::{Outcome, Protocol, Reply, StoredRequests};
 
 /// What a handler that found nothing would like to wait for.
 pub struct Wait {
@@ -19,6 +19,7 @@ pub struct Wait {
     pub is_wary: bool,
     /// Run again at this time even if nothing has changed.
     pub retry_at: Option<Millis>,
+    pub on_timeout: fn(Reply) -> Outcome,
     /// Arguments to use from then on in place of those that meant "now", by position.
     pub replacements: Vec<(usize, Vec<u8>)>,
 }
@@ -31,6 +32,7 @@ impl Wait {
             deadline,
             is_wary: false,
             retry_at: None,
+            on_timeout: |reply| reply.null_array(),
             replacements: Vec::new(),
         }
     }
@@ -51,6 +53,7 @@ pub struct Waiter {
     pub is_wary: bool,
     pub deadline: Option<Deadline>,
     pub retry_at: AtomicU64,
+    pub on_timeout: fn(Reply) -> Outcome,
 }
 
 impl Waiter {

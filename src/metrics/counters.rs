@@ -57,6 +57,18 @@ pub struct DatabaseStats {
     pub expiring: Gauge,
 }
 
+#[derive(Default)]
+pub struct LeaseStats {
+    pub granted: Counter,
+    /// Leases that a write ended, or that were given up for room.
+    pub voided: Counter,
+    /// Calls that waited for another's lease.
+    pub waits: Counter,
+    pub active: Gauge,
+    /// Keys that are marked as absent.
+    pub marks: Gauge,
+}
+
 /// Written by whichever thread holds the shard.
 #[derive(Default)]
 #[repr(C, align(128))]
@@ -73,6 +85,7 @@ pub struct ShardStats {
     pub fields_expired_unread: Counter,
     pub memory_bytes: Gauge,
     pub databases: [DatabaseStats; DATABASES],
+    pub leases: LeaseStats,
 }
 
 /// Written by one worker.
@@ -157,6 +170,9 @@ impl Stats {
                 &shard.expired_fields,
                 &shard.keys_expired_unread,
                 &shard.fields_expired_unread,
+                &shard.leases.granted,
+                &shard.leases.voided,
+                &shard.leases.waits,
             ];
             counters.into_iter().for_each(Counter::reset);
         }

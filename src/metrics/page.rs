@@ -170,6 +170,29 @@ const SUMS_OF_SHARDS: &[Metric<ShardStats>] = &[
         "Keys removed at their deadline.",
         |shard| shard.expired_keys.get(),
     ),
+    (
+        "shardine_leases_granted_total",
+        "Leases that CACHE.GET gave.",
+        |shard| shard.leases.granted.get(),
+    ),
+    (
+        "shardine_leases_voided_total",
+        "Leases ended by a write, or for room.",
+        |shard| shard.leases.voided.get(),
+    ),
+    (
+        "shardine_lease_waits_total",
+        "Calls that waited for another's lease.",
+        |shard| shard.leases.waits.get(),
+    ),
+    ("shardine_leases_active", "Leases that are held.", |shard| {
+        shard.leases.active.get()
+    }),
+    (
+        "shardine_absent_marks",
+        "Keys that are marked as absent.",
+        |shard| shard.leases.marks.get(),
+    ),
 ];
 
 const EACH_WORKER: &[Metric<WorkerStats>] = &[

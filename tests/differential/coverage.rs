@@ -12,6 +12,11 @@ const STEPS: usize = 40_000;
 /// The commands that no template makes, and why.
 const EXCEPTIONS: &[(&str, &str)] = &[("quit", "it ends every episode instead")];
 
+/// Redis itself has no command with a dot in its name, so there is nothing to compare one with.
+fn is_from_a_module(name: &str) -> bool {
+    name.contains('.')
+}
+
 #[test]
 fn every_command_has_a_template() {
     let templates = families::ALL.iter().flat_map(|family| family.templates);
@@ -29,6 +34,7 @@ fn every_command_has_a_template() {
     let unmade: BTreeSet<&str> = names
         .iter()
         .filter_map(Value::as_str)
+        .filter(|name| !is_from_a_module(name))
         .filter(|name| !made.contains(name.as_bytes()))
         .collect();
     let excused = EXCEPTIONS.iter().map(|(name, _)| *name).collect();

@@ -7,14 +7,14 @@ use std::thread;
 use crate::support::{Client, Server, Value, wait_until};
 use crate::{SHARD_COUNTS, assert_error, assert_serves, info_number, spread_server, words};
 
-fn wait_for_blocked(observer: &mut Client, clients: u64) {
+pub fn wait_for_blocked(observer: &mut Client, clients: u64) {
     wait_until("so many clients are blocked", || {
         info_number(observer, "blocked_clients") == clients
     });
 }
 
 /// A new client that is blocked in `command`.
-fn blocked_in(server: &Server, observer: &mut Client, command: &str) -> Client {
+pub fn blocked_in(server: &Server, observer: &mut Client, command: &str) -> Client {
     let already = info_number(observer, "blocked_clients");
     let mut client = server.client();
     client.send(&words(command));

@@ -33,7 +33,7 @@ fn a_bad_flag_is_one_line_and_a_failure() {
     assert_fails_in_one_line(&["--port", "70000"], "port");
     assert_fails_in_one_line(&["--shards", "0"], "shards");
     assert_fails_in_one_line(&["--spread", "sometimes"], "spread");
-    assert_fails_in_one_line(&["--save", "60 1"], "save");
+    assert_fails_in_one_line(&["--save", "60"], "save");
     assert_fails_in_one_line(&["--dir", "/no/such/folder"], "/no/such/folder");
 }
 

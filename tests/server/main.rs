@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod blocking;
+mod cache;
 mod clients;
 mod command_line;
 mod configuration;

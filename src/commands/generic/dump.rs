@@ -2,7 +2,7 @@
 
 use super::relocate::order_arrival;
 use crate::commands::{Args, Categories, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Deadline, Event, Object, Usage};
+use crate::keyspace::{Any, Db, Deadline, Event, Key, Object, Usage};
 use crate::rdb::{Cause, Decoded, Payload, Writer};
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::Limits;
@@ -66,16 +66,16 @@ impl RestoreOptions {
         Ok(parsed)
     }
 
-    fn deadline(&self, ttl: i64, db: &Db) -> Result<Option<Deadline>, Error> {
-        let start = if self.is_absolute { 0 } else { db.now() };
+    fn deadline(&self, ttl: i64, db: &mut Db, key: Key) -> Result<Option<Deadline>, Error> {
         match ttl {
             ..0 => Err(Error::new("ERR Invalid TTL value, must be >= 0")),
             0 => Ok(None),
-            // As in Redis, a time that overflows has passed.
-            _ => Ok(Some(Deadline(
-                ttl.checked_add_unsigned(start)
-                    .map_or(0, i64::cast_unsigned),
-            ))),
+            _ if self.is_absolute => Ok(Some(Deadline(ttl.cast_unsigned()))),
+            _ => {
+                // As in Redis, a time that overflows has passed.
+                let time = ttl.checked_add_unsigned(db.now()).unwrap_or(0);
+                Ok(Some(db.jittered(key, Deadline(time.cast_unsigned()))))
+            }
         }
     }
 }
@@ -86,7 +86,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if !options.replaces && db.check::<Any>(key)?.is_some() {
         return Err(Error::new("BUSYKEY Target key name already exists."));
     }
-    let deadline = options.deadline(args.int(2)?, db)?;
+    let deadline = options.deadline(args.int(2)?, db, key)?;
     let payload = Payload::open(args.get(3))
         .map_err(|_| Error::new("ERR DUMP payload version or checksum are wrong"))?;
     let object = decode(payload, limits)?;

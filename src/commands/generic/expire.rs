@@ -121,8 +121,8 @@ impl Conditions {
     }
 
     /// A key without a deadline counts as living forever.
-    fn allow(&self, old: Option<Deadline>, new: i64) -> bool {
-        match old.map(|old| old.0 as i64) {
+    fn allow(&self, old: Option<Deadline>, new: Deadline) -> bool {
+        match old {
             None => !self.xx && !self.gt,
             Some(old) => !self.nx && (!self.gt || new > old) && (!self.lt || new < old),
         }
@@ -138,10 +138,16 @@ fn expire(db: &mut Db, args: Args, reply: Reply, unit: i64, origin: Millis) -> O
         .and_then(|span| span.checked_add(origin as i64));
     let name = || String::from_utf8_lossy(args.get(0)).to_lowercase();
     let when = when.ok_or_else(|| Error::invalid_expire_time(&name()))?;
-    let deadline = Deadline(when.max(0).unsigned_abs());
+    let mut deadline = Deadline(when.max(0).unsigned_abs());
+    if origin != 0 {
+        deadline = db.jittered(args.key(1), deadline);
+    }
     let is_due = db.is_due(deadline.0);
     let mut key = db.edit::<Any>(args.key(1), Event::EXPIRE)?;
-    if !key.exists() || !conditions.allow(key.deadline(), when) {
+    if !key.exists() && is_due {
+        key.remove();
+    }
+    if !key.exists() || !conditions.allow(key.deadline(), deadline) {
         return reply.int(0);
     }
     key.expire_at(deadline, is_due);

@@ -247,6 +247,26 @@ fn stats(report: &mut Report, context: &Context, _: &Db) {
             "keyspace_misses",
             stats.of_shards(|shard| shard.misses.get()),
         ),
+        (
+            "leases_granted",
+            stats.of_shards(|shard| shard.leases.granted.get()),
+        ),
+        (
+            "leases_voided",
+            stats.of_shards(|shard| shard.leases.voided.get()),
+        ),
+        (
+            "lease_waits",
+            stats.of_shards(|shard| shard.leases.waits.get()),
+        ),
+        (
+            "leases_active",
+            stats.of_shards(|shard| shard.leases.active.get()),
+        ),
+        (
+            "absent_marks",
+            stats.of_shards(|shard| shard.leases.marks.get()),
+        ),
         ("pubsub_channels", subscribed(Topic::Channel)),
         ("pubsub_patterns", subscribed(Topic::Pattern)),
         ("pubsubshard_channels", subscribed(Topic::ShardChannel)),

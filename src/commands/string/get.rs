@@ -38,6 +38,7 @@ fn mget(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn getdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let Some(string) = db.get::<Str>(args.key(1))? else {
+        db.invalidate(args.key(1));
         return reply.null();
     };
     let replied = reply.bulk(string);
@@ -56,6 +57,7 @@ fn getex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if lifetime == Lifetime::Unstated {
         return replied;
     }
+    let deadline = lifetime.jittered(db, args.key(1), deadline);
     let is_due = deadline.is_some_and(|deadline| db.is_due(deadline.0));
     let mut value = db.edit::<Str>(args.key(1), Event::EXPIRE)?;
     match deadline {

@@ -8,6 +8,7 @@ mod range;
 mod set;
 mod set_options;
 
+pub(super) use self::set_options::{Lifetime, Unit};
 use super::{Categories, Family};
 
 pub const FAMILY: Family = Family {

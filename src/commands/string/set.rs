@@ -113,6 +113,7 @@ fn store(
     reply: Reply,
 ) -> Outcome {
     let deadline = options.lifetime.deadline(db.now(), command)?;
+    let deadline = options.lifetime.jittered(db, key, deadline);
     let is_due = deadline.is_some_and(|deadline| db.is_due(deadline.0));
     if options.returns_old {
         db.get::<Str>(key)?;
@@ -196,7 +197,9 @@ fn store_all(
         }
     }
     for at in positions {
-        let mut value = db.edit::<Any>(args.key(at), SET)?;
+        let key = args.key(at);
+        let deadline = options.lifetime.jittered(db, key, deadline);
+        let mut value = db.edit::<Any>(key, SET)?;
         if deadline.is_some() {
             // Redis announces these in the opposite order to SET's.
             value.set_event(Event::EXPIRE);

@@ -2,7 +2,7 @@
 
 use super::condition::{Comparison, Condition};
 use crate::commands::Options;
-use crate::keyspace::{Deadline, Millis};
+use crate::keyspace::{Db, Deadline, Key, Millis};
 use crate::number::parse_int;
 use crate::resp::Error;
 
@@ -50,6 +50,15 @@ impl Lifetime<'_> {
         match millis.and_then(|millis| millis.checked_add_unsigned(origin)) {
             Some(time) if amount > 0 => Ok(Some(Deadline(time.unsigned_abs()))),
             _ => Err(Error::invalid_expire_time(command)),
+        }
+    }
+
+    /// What `expire-jitter` makes of that deadline for one key.
+    #[inline]
+    pub fn jittered(self, db: &mut Db, key: Key, deadline: Option<Deadline>) -> Option<Deadline> {
+        match self {
+            Self::Limited(Unit::Seconds | Unit::Millis, _) => Some(db.jittered(key, deadline?)),
+            _ => deadline,
         }
     }
 

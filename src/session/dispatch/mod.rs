@@ -249,6 +249,9 @@ impl<'a> Dispatch<'a> {
                 plan.add_server(handler, client, request);
                 return self.block(request, None);
             }
+            Handler::Blocking(handler) if !(request.command.may_wait)(request.args) => {
+                plan.add_keyed(handler, request);
+            }
             Handler::Blocking(handler) => {
                 let ties = plan.add_blocking(handler, client, request);
                 return self.block(request, ties);

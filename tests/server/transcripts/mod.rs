@@ -8,7 +8,7 @@ use crate::spread_server;
 /// Each step is `command => reply`, with the reply in the notation of `Value`'s `Debug`. It may stand
 /// on a line of its own, and if it ends in `...` only its start is compared. `''` is an empty argument.
 #[track_caller]
-fn replay(transcript: &str) {
+pub fn replay(transcript: &str) {
     let lines: Vec<&str> = transcript.trim().lines().map(str::trim).collect();
     let steps = lines.join("\n").replace("\n=>", " =>");
     for shards in [1, 7] {

@@ -1,0 +1,37 @@
+//! `expire-jitter`: pairs of a pattern and a percentage.
+
+use super::directives::{Access, Directive};
+use super::values::{Parsed, parse_integer, text};
+use crate::keyspace::{JitterRule, MAX_JITTER_PERCENT};
+
+pub const DIRECTIVES: &[Directive] = &[Directive {
+    name: "expire-jitter",
+    alias: None,
+    value: "PATTERN PERCENT...",
+    help: "Lengthen the lifetime of a key that matches a pattern by up to this percentage, at random. The first match counts.",
+    access: Access::Live,
+    get: |config| show(&config.data.jitter),
+    set: |config, value| parse(value).map(|parsed| config.data.jitter = parsed),
+}];
+
+fn show(rules: &[JitterRule]) -> Vec<u8> {
+    let words = rules
+        .iter()
+        .flat_map(|rule| [rule.pattern.clone(), text(rule.percent)]);
+    words.collect::<Vec<_>>().join(&b' ')
+}
+
+fn parse(value: &[u8]) -> Parsed<Vec<JitterRule>> {
+    let words = value.split(u8::is_ascii_whitespace);
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let (pairs, []) = words.as_chunks() else {
+        return Err("each pattern needs a percentage".into());
+    };
+    let rule = |[pattern, percent]: &[&[u8]; 2]| {
+        Ok(JitterRule {
+            pattern: pattern.to_vec(),
+            percent: parse_integer(percent, 0..=MAX_JITTER_PERCENT.into())?,
+        })
+    };
+    pairs.iter().map(rule).collect()
+}
