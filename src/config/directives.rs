@@ -36,6 +36,7 @@ impl Directive {
     pub fn all() -> impl Iterator<Item = &'static Self> {
         [
             DIRECTIVES,
+            super::memory::DIRECTIVES,
             super::persistence::DIRECTIVES,
             super::jitter::DIRECTIVES,
         ]
@@ -167,31 +168,6 @@ const DIRECTIVES: &[Directive] = &[
         access: Access::AtStart,
         get: |_| text(DATABASES),
         set: |_, value| only(value == text(DATABASES), "there are always 16 databases"),
-    },
-    Directive {
-        name: "maxmemory",
-        alias: None,
-        value: "BYTES",
-        help: "Refuse commands that use more memory while `used_memory` is above this. 0 is no limit.",
-        access: Access::Live,
-        get: |config| text(config.maxmemory),
-        set: |config, value| {
-            parse_memory(value, 0..=i64::MAX).map(|parsed| config.maxmemory = parsed)
-        },
-    },
-    Directive {
-        name: "maxmemory-policy",
-        alias: None,
-        value: "noeviction",
-        help: "What happens at maxmemory. Keys are never evicted, so this must be noeviction.",
-        access: Access::Live,
-        get: |_| text("noeviction"),
-        set: |_, value| {
-            only(
-                value.eq_ignore_ascii_case(b"noeviction"),
-                "keys are never evicted, so only 'noeviction' is accepted",
-            )
-        },
     },
     Directive {
         name: "proto-max-bulk-len",

@@ -3,6 +3,7 @@
 mod command_line;
 mod directives;
 mod jitter;
+mod memory;
 mod output_limits;
 mod persistence;
 mod values;
@@ -68,8 +69,7 @@ pub struct Config {
     /// 0 turns the page off.
     pub metrics_port: u16,
     pub metrics_bind: Vec<BindAddress>,
-    /// 0 is no limit.
-    pub maxmemory: usize,
+
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
     /// Only kept, to be shown again.
@@ -96,7 +96,7 @@ impl Config {
             spread: Spread::Adaptive,
             metrics_port: 0,
             metrics_bind: both(Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
-            maxmemory: 0,
+
             client_query_buffer_limit: 1 << 30,
             output_limits: OutputLimits::default(),
             list_compress_depth: 0,

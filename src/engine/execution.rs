@@ -43,6 +43,7 @@ pub fn run(engine: &Engine, turn: &Turn, lane: &Lane, shards: &mut [Box<Keyspace
         output: &mut output,
         transaction: Transaction::default(),
     };
+    execution.db.share(&engine.admin.stats);
     if turn.log_ticket.is_some() {
         execution.db.moment().effects = Some(std::mem::take(&mut execution.output.effects));
     }
@@ -125,6 +126,7 @@ impl<'a> Execution<'a> {
     #[inline(never)]
     fn follow_up(&mut self, place: u32) {
         let scene = self.scene(place);
+        self.db.repay_overdraft();
         blocking::serve_ready(&scene, &mut self.db, &self.engine.router);
         let notices = &mut self.db.moment().notices;
         if !notices.is_empty() {
@@ -202,6 +204,7 @@ impl<'a> Execution<'a> {
                 scene.admin.clients.broker().unsubscribe_from_all(client)
             }
             Errand::Tidy => self.db.tidy(step.address.shard()),
+            Errand::Evict(quota) => self.db.evict(step.address.shard(), *quota),
             Errand::Visit(job) => lock(job).take().expect("a step runs once")(&scene, &mut self.db),
         }
     }

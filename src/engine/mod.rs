@@ -1,6 +1,7 @@
 //! One order for everything. Workers post turns; every shard runs its parts of them in the order of
 //! posting, on whichever thread gets to its mailbox first.
 
+mod allowance;
 mod execution;
 mod log;
 mod mailbox;
@@ -15,12 +16,13 @@ mod visitor;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::task::Waker;
 
 use crossbeam_channel::Receiver;
 use crossbeam_utils::CachePadded;
 
+pub use self::allowance::Admission;
 use self::log::Log;
 pub use self::mailbox::{Mailbox, Ticket};
 pub use self::plan::{Lanes, Plan};
@@ -75,6 +77,8 @@ pub struct Engine {
     knocks: Receiver<()>,
     log: Log,
     full_shards: AtomicUsize,
+    /// Of the large commands that have been admitted and have yet to run.
+    bytes_in_flight: AtomicI64,
 }
 
 impl Engine {
@@ -126,6 +130,7 @@ impl Engine {
             knocks,
             log: Log::default(),
             full_shards: AtomicUsize::new(0),
+            bytes_in_flight: AtomicI64::new(0),
             router,
             admin: Admin {
                 identity,
@@ -140,13 +145,6 @@ impl Engine {
 
     pub fn bell(&self, worker: usize) -> &Bell {
         &self.desks[worker].bell
-    }
-
-    /// Whether commands that use more memory must be refused.
-    #[inline]
-    pub fn is_full(&self, config: &Config) -> bool {
-        self.full_shards.load(Relaxed) > 0
-            || (config.maxmemory > 0 && self.admin.stats.used_memory() > config.maxmemory as u64)
     }
 
     /// Gives a turn its place in the order: a sequence number, the time, and a ticket for each of

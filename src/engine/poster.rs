@@ -32,6 +32,7 @@ pub struct Poster {
     /// The home shard whose background work is due first, and when.
     next_tidy: (Millis, ShardId),
     is_tidying: bool,
+    owes_eviction: bool,
     records: Records,
     is_submitted: bool,
 }
@@ -51,6 +52,7 @@ impl Poster {
             home_shards,
             next_tidy: (Millis::MAX, ShardId::default()),
             is_tidying: false,
+            owes_eviction: false,
             records: Records::default(),
             is_submitted: false,
         }
@@ -74,6 +76,7 @@ impl Poster {
         if version != self.config_version {
             self.config_version = version;
             turn.config = self.engine.admin.config.current();
+            turn.plan.allowance.revoke();
         }
         (turn, &self.engine)
     }
@@ -167,11 +170,15 @@ impl Poster {
         self.is_submitted = false;
         let (turn, engine) = self.turn();
         turn.clear();
+        let eviction = &turn.config.data.eviction;
+        turn.plan.allowance.end_turn(engine, eviction);
+        let owes_eviction = eviction.evicts() && eviction.room(&engine.admin.stats).debt() > 0;
         if !turn.plan.tie_changes.removed.is_empty() {
             lock(&engine.order)
                 .ties
                 .remove(&mut turn.plan.tie_changes.removed);
         }
+        self.owes_eviction = owes_eviction;
         if std::mem::take(&mut self.is_tidying) {
             self.find_next_tidy();
         }
@@ -193,11 +200,22 @@ impl Poster {
     /// When a home shard next has background work. The bell rings if that becomes sooner.
     #[inline]
     pub fn tidy_due(&self) -> Millis {
-        self.next_tidy.0
+        if self.owes_eviction {
+            0
+        } else {
+            self.next_tidy.0
+        }
     }
 
     /// Adds a slice of that work to the turn.
     pub fn add_tidy(&mut self) {
+        if self.owes_eviction {
+            let (turn, engine) = self.turn();
+            turn.plan.add_relief(engine, &turn.config.data.eviction);
+            if self.next_tidy.0 > self.turn.now_micros / 1000 {
+                return;
+            }
+        }
         let shard = self.next_tidy.1;
         self.turn().0.plan.add_tidy(shard);
         // Among shards that are equally due, the next slice goes to another.

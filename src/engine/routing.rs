@@ -292,7 +292,7 @@ impl Plan {
         self.push_errand(errand, step, Delivery::Nothing);
     }
 
-    fn add_chore(&mut self, errand: Errand, shard: ShardId) {
+    pub(super) fn add_chore(&mut self, errand: Errand, shard: ShardId) {
         self.push_errand(errand, Step::on_shard(shard), Delivery::Nothing);
     }
 }

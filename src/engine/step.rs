@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::clients::{Client, Mode};
 use crate::commands::{DataHandler, Registered, Scene, ServerHandler, SessionHandler};
-use crate::keyspace::{Address, Db, DbIndex, OwnedKey, ShardId, Touch, WatchFlag};
+use crate::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Touch, WatchFlag};
 use crate::resp::Protocol;
 use crate::sync::Mutex;
 
@@ -29,6 +29,7 @@ pub enum Errand {
     Unsubscribe(Arc<Client>),
     /// A slice of the shard's background work.
     Tidy,
+    Evict(Quota),
     Visit(Mutex<Option<Job>>),
 }
 

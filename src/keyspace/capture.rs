@@ -5,7 +5,9 @@
 use super::Keyspace;
 use super::database::Database;
 use super::entry::Entry;
+use super::eviction::{Meter, Usage};
 use super::key::DbIndex;
+use super::moment::Moment;
 use super::object::Object;
 use super::slab::{Handle, MAX_SLOTS};
 use super::time::Millis;
@@ -28,10 +30,10 @@ pub enum Appetite {
 
 /// Takes one shard's entries for a snapshot.
 pub trait Recorder: Send {
-    fn record(&mut self, db: DbIndex, entry: Entry);
+    fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage);
 
     /// `value` is the entry's, and shares its memory.
-    fn record_large(&mut self, db: DbIndex, entry: Entry, value: Object);
+    fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object);
 
     fn appetite(&self) -> Appetite;
 
@@ -95,23 +97,29 @@ impl Progress {
 impl Database {
     /// Returns the work done, in bytes.
     #[inline]
-    fn hand_over(&mut self, db: DbIndex, handle: Handle, recorder: &mut dyn Recorder) -> usize {
+    fn hand_over(
+        &mut self,
+        db: DbIndex,
+        handle: Handle,
+        meter: &Meter,
+        recorder: &mut dyn Recorder,
+    ) -> usize {
         let Some(entry) = self.entries.try_get(handle) else {
             return 0;
         };
-        let bytes = entry.bytes();
+        let (bytes, usage) = (entry.bytes(), meter.usage(entry.stamp()));
         if bytes > LARGE_BYTES
             && let Some(value) = self.entries.share_object(handle)
         {
-            recorder.record_large(db, self.entries.get(handle), value);
+            recorder.record_large(db, self.entries.get(handle), usage, value);
         } else {
-            recorder.record(db, self.entries.get(handle));
+            recorder.record(db, self.entries.get(handle), usage);
         }
         bytes
     }
 
     /// Does a slice of the walk.
-    fn walk(&mut self, recorder: &mut dyn Recorder) {
+    fn walk(&mut self, meter: &Meter, recorder: &mut dyn Recorder) {
         let Some(mut progress) = self.progress.take() else {
             return;
         };
@@ -123,7 +131,7 @@ impl Database {
             if self.entries.has_owners() {
                 self.entries.prefetch_object(handle.ahead(4));
             }
-            work += SLOT_BYTES + self.hand_over(progress.db, handle, recorder);
+            work += SLOT_BYTES + self.hand_over(progress.db, handle, meter, recorder);
         }
         self.progress = Some(progress);
     }
@@ -151,13 +159,14 @@ impl Keyspace {
 
     /// Comes before any change to an entry.
     #[inline(never)]
-    pub(super) fn preserve(&mut self, db: DbIndex, handle: Handle) {
+    pub(super) fn preserve(&mut self, db: DbIndex, handle: Handle, moment: &Moment) {
+        let meter = moment.meter();
         let database = &mut self.databases[db.index()];
         if let (Some(capture), Some(progress)) = (&mut self.capture, &mut database.progress)
             && progress.settle(handle)
         {
             let db = progress.db;
-            database.hand_over(db, handle, &mut *capture.recorder);
+            database.hand_over(db, handle, &meter, &mut *capture.recorder);
         }
     }
 
@@ -180,18 +189,19 @@ impl Keyspace {
         }
     }
 
-    pub(super) fn capture_slice(&mut self, now: Millis) {
+    pub(super) fn capture_slice(&mut self, moment: &Moment) {
+        let meter = moment.meter();
         let Some(capture) = &mut self.capture else {
             return;
         };
         match capture.recorder.appetite() {
             Appetite::More => capture.due = 0,
-            Appetite::Full => return capture.due = now + 1,
+            Appetite::Full => return capture.due = moment.now + 1,
             Appetite::Gone => return drop(self.end_capture()),
         }
         let mut databases = capture.flushed.iter_mut().chain(&mut self.databases);
         match databases.find(|database| database.progress.is_some()) {
-            Some(database) => database.walk(&mut *capture.recorder),
+            Some(database) => database.walk(&meter, &mut *capture.recorder),
             None => self.end_capture().into_iter().for_each(Recorder::finish),
         }
     }

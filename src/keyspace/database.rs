@@ -5,7 +5,9 @@ use fastrand::Rng;
 use smallvec::SmallVec;
 
 use super::capture::Progress;
+use super::compaction::Slack;
 use super::entry::{Content, Entries, Entry};
+use super::eviction::Stamp;
 use super::key::{Key, Router};
 use super::object::Object;
 use super::slab::Handle;
@@ -21,6 +23,7 @@ pub struct Database {
     pub(super) wheel: Option<Box<ExpiryWheel>>,
     /// While a snapshot is owed some of its entries.
     pub(super) progress: Option<Box<Progress>>,
+    pub(super) slack: Slack,
     expiring: usize,
     deadline_sum: u128,
 }
@@ -133,10 +136,10 @@ impl Database {
         key: Key,
         content: Content,
         deadline: Option<Deadline>,
-        now: Millis,
+        stamp: Stamp,
         router: &Router,
     ) -> Handle {
-        let handle = self.store(key, content, deadline, now);
+        let handle = self.store(key, content, deadline, stamp);
         self.table
             .insert(key.address.hash(), handle, &Hashes(&self.entries, router));
         handle
@@ -150,17 +153,16 @@ impl Database {
         old: Handle,
         content: Content,
         deadline: Option<Deadline>,
-        now: Millis,
     ) -> (Handle, Option<Object>) {
         if let Content::String(string) = content
             && self.entries.overwrite(old, string, deadline.is_some())
         {
             if deadline.is_some() {
-                self.set_deadline(key, old, deadline, now);
+                self.set_deadline(key, old, deadline);
             }
             return (old, None);
         }
-        self.reallocate(key, old, content, deadline, now)
+        self.reallocate(key, old, content, deadline)
     }
 
     #[inline(never)]
@@ -170,10 +172,10 @@ impl Database {
         old: Handle,
         content: Content,
         deadline: Option<Deadline>,
-        now: Millis,
     ) -> (Handle, Option<Object>) {
+        let stamp = self.entries.get(old).stamp();
         let object = self.release(old);
-        let new = self.store(key, content, deadline, now);
+        let new = self.store(key, content, deadline, stamp);
         self.table.replace(key.address.hash(), old, new);
         (new, object)
     }
@@ -191,7 +193,6 @@ impl Database {
         key: Key,
         handle: Handle,
         deadline: Option<Deadline>,
-        now: Millis,
     ) -> Handle {
         match (self.entries.get(handle).deadline(), deadline) {
             (None, None) => handle,
@@ -200,24 +201,18 @@ impl Database {
                 self.deadline_sum = self.deadline_sum + u128::from(new.0) - u128::from(old.0);
                 handle
             }
-            _ => self.rebuild(key, handle, deadline, now),
+            _ => self.rebuild(key, handle, deadline),
         }
     }
 
-    fn rebuild(
-        &mut self,
-        key: Key,
-        old: Handle,
-        deadline: Option<Deadline>,
-        now: Millis,
-    ) -> Handle {
+    fn rebuild(&mut self, key: Key, old: Handle, deadline: Option<Deadline>) -> Handle {
         let entry = self.entries.get(old);
-        let was_edited = entry.was_edited();
+        let (was_edited, stamp) = (entry.was_edited(), entry.stamp());
         let string = entry.inline_copy();
         let content = self
             .release(old)
             .map_or(Content::String(&string), Content::Object);
-        let new = self.store(key, content, deadline, now);
+        let new = self.store(key, content, deadline, stamp);
         if was_edited {
             self.entries.string_mut(new);
         }
@@ -255,13 +250,13 @@ impl Database {
         key: Key,
         content: Content,
         deadline: Option<Deadline>,
-        now: Millis,
+        stamp: Stamp,
     ) -> Handle {
         if let Some(deadline) = deadline {
             self.expiring += 1;
             self.deadline_sum += u128::from(deadline.0);
         }
-        self.entries.insert(key.name, content, deadline, now)
+        self.entries.insert(key.name, content, deadline, stamp)
     }
 
     #[inline]

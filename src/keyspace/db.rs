@@ -8,6 +8,7 @@ use super::edit::Edit;
 use super::effects::{Cause, Record};
 use super::entry::Entry;
 use super::event::{Event, EventClass};
+use super::eviction::Eviction;
 use super::jitter::JitterRule;
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
 use super::moment::{Expiry, Moment};
@@ -16,6 +17,7 @@ use super::observers::Observers;
 use super::slab::Handle;
 use super::time::Millis;
 use super::waiter::Wait;
+use crate::metrics::Stats;
 use crate::resp::Error;
 use crate::types::Limits;
 
@@ -30,6 +32,7 @@ pub struct Settings {
     pub expiry: Expiry,
     /// `expire-jitter`.
     pub jitter: Vec<JitterRule>,
+    pub eviction: Eviction,
 }
 
 impl Default for Settings {
@@ -40,6 +43,7 @@ impl Default for Settings {
             events: EventClass::empty(),
             expiry: Expiry::On,
             jitter: Vec::new(),
+            eviction: Eviction::default(),
         }
     }
 }
@@ -67,6 +71,8 @@ pub struct Db<'a> {
     /// Each held shard's place among them.
     places: [u8; MAX_SHARDS],
     settings: &'a Settings,
+    /// Of all shards. Without them, memory has no limit.
+    pub(super) stats: Option<&'a Stats>,
     moment: Moment,
     /// Whether the command may wait, and if so what it has asked to wait for.
     wait: Option<Option<Wait>>,
@@ -85,11 +91,19 @@ impl<'a> Db<'a> {
             shards,
             places,
             settings,
-            moment: Moment::new(now, settings.events, settings.expiry),
+            stats: None,
+            moment: Moment::new(now, settings),
             wait: None,
             index: DbIndex::default(),
             touch: Touch::Yes,
         }
+    }
+
+    /// Makes it part of a server, whose limit on memory it keeps to.
+    #[inline]
+    pub fn share(&mut self, stats: &'a Stats) {
+        self.stats = Some(stats);
+        self.moment.clock = stats.access_clock.read(self.moment.now);
     }
 
     #[inline]
@@ -174,10 +188,8 @@ impl<'a> Db<'a> {
             keyspace.miss(db, key, moment);
             return Ok(None);
         };
-        let entry = keyspace.databases[db.index()]
-            .entries
-            .use_entry(handle, touch, moment.now);
         keyspace.stats.hits.add(1);
+        let entry = keyspace.use_entry(db, handle, touch, moment);
         T::view(entry.value()).ok_or(Error::WRONG_TYPE).map(Some)
     }
 
@@ -246,9 +258,7 @@ impl<'a> Db<'a> {
         let (keyspace, moment) = self.shard_and_moment(key);
         let handle = keyspace.find(db, key, moment);
         if let Some(handle) = handle {
-            let entry = keyspace.databases[db.index()]
-                .entries
-                .use_entry(handle, touch, moment.now);
+            let entry = keyspace.use_entry(db, handle, touch, moment);
             T::view(entry.value()).ok_or(Error::WRONG_TYPE)?;
         }
         Ok(Edit::open(keyspace, db, key, handle, event, moment))
@@ -312,6 +322,11 @@ impl<'a> Db<'a> {
     /// Does a slice of a shard's background work.
     pub fn tidy(&mut self, shard: ShardId) {
         self.shards[self.place_of(shard)].tidy(&mut self.moment);
+    }
+
+    #[inline]
+    pub(super) fn held(&mut self, shard: ShardId) -> (&mut Keyspace, &mut Moment) {
+        (&mut self.shards[self.place_of(shard)], &mut self.moment)
     }
 
     #[inline(always)]

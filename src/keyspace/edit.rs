@@ -8,12 +8,12 @@ use super::database::Database;
 use super::effects::{Cause, KeyLog, Record};
 use super::entry::{Content, fits_inline};
 use super::event::Event;
+use super::eviction::{Order, Usage};
 use super::key::{DbIndex, Key};
 use super::moment::Moment;
 use super::object::{Kind, Object, Stored, Str, Value};
 use super::slab::Handle;
 use super::time::Deadline;
-use super::usage::Usage;
 
 /// A result that tells whether the operation behind it changed anything.
 pub trait Changed {
@@ -84,7 +84,7 @@ impl<'a, T> Edit<'a, T> {
         if keyspace.capture.is_some()
             && let Some(handle) = handle
         {
-            keyspace.preserve(db, handle);
+            keyspace.preserve(db, handle, moment);
         }
         Self {
             existed: handle.is_some(),
@@ -169,10 +169,16 @@ impl<'a, T> Edit<'a, T> {
 
     /// Does nothing if the key does not exist.
     pub fn set_usage(&mut self, usage: Usage) {
-        if let Some(handle) = self.handle {
-            let now = self.moment.now;
-            self.database().entries.set_usage(handle, usage, now);
+        if let Some((handle, stamp)) = self.handle.zip(self.moment.meter().stamp_of(usage)) {
+            self.database().entries.restamp(handle, stamp);
         }
+    }
+
+    /// Deletes the key of the server's own accord.
+    pub(super) fn discard(mut self) {
+        self.cause = Cause::Upkeep;
+        self.remove();
+        self.log_on_key("DEL", |_| {});
     }
 
     /// Counts a hit or a miss, as reading the key would.
@@ -197,8 +203,8 @@ impl<'a, T> Edit<'a, T> {
         if let Some(handle) = self.handle {
             self.settle();
             self.is_plain = false;
-            let (key, now) = (self.key, self.moment.now);
-            self.handle = Some(self.database().set_deadline(key, handle, deadline, now));
+            let key = self.key;
+            self.handle = Some(self.database().set_deadline(key, handle, deadline));
             self.changed = true;
         }
     }
@@ -261,12 +267,15 @@ impl<'a, T> Edit<'a, T> {
     #[inline(always)]
     fn place(&mut self, content: Content, deadline: Option<Deadline>) -> Handle {
         self.settle();
-        let (key, now) = (self.key, self.moment.now);
+        let key = self.key;
         self.is_plain = deadline.is_none() && matches!(content, Content::String(_));
-        let (database, router) = self.keyspace.database_and_router(self.db);
         let (handle, old) = match self.handle {
-            Some(old) => database.replace(key, old, content, deadline, now),
-            None => (database.insert(key, content, deadline, now, router), None),
+            Some(old) => self.database().replace(key, old, content, deadline),
+            None => {
+                let stamp = self.keyspace.first_stamp(key, self.moment);
+                let (database, router) = self.keyspace.database_and_router(self.db);
+                (database.insert(key, content, deadline, stamp, router), None)
+            }
         };
         if let Some(object) = old {
             self.keyspace.graveyard.bury(object);
@@ -328,7 +337,7 @@ impl<'a, T> Edit<'a, T> {
             let after = entries
                 .object_mut(handle)
                 .map_or(0, |object| object.heap_bytes());
-            entries.object_resized(before, after);
+            entries.object_resized(handle, before, after);
         }
     }
 }
@@ -445,6 +454,14 @@ impl<T> Edit<'_, T> {
         }
     }
 
+    #[inline(never)]
+    fn note_modification(&mut self) {
+        if let Some(handle) = self.handle {
+            let stamp = self.keyspace.first_stamp(self.key, self.moment);
+            self.database().entries.restamp(handle, stamp);
+        }
+    }
+
     /// Tells subscribers, watchers and waiters of the change.
     #[inline(never)]
     fn publicise(&mut self, emptied: bool) {
@@ -476,6 +493,9 @@ impl<T> Drop for Edit<'_, T> {
             self.keyspace.stats.changes.add(self.is_counted.into());
             self.moment.has_changed |= self.cause == Cause::Command;
             self.void_claim();
+            if self.moment.eviction.order() == Order::Lrm {
+                self.note_modification();
+            }
             if !self.moment.announced.is_empty() || !self.keyspace.observers.is_empty() {
                 self.publicise(emptied);
             }

@@ -11,11 +11,11 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::db::Touch;
+use super::eviction::Stamp;
 use super::object::{Object, Value};
 use super::slab::{self, Handle, Slab};
 use super::time::{Deadline, Millis};
-use super::usage::Usage;
+
 use super::wheel::Filing;
 
 type LongKey = Box<[u8]>;
@@ -23,13 +23,10 @@ pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
 
 /// A `key_len` of this means that the key is boxed.
 const LONG_KEY: usize = 255;
-/// The access clock ticks this often, so 32 bits last 198 days.
-const ACCESS_TICK_MS: u64 = 4;
-const MAX_IDLE_SECONDS: u64 = i32::MAX as u64 * ACCESS_TICK_MS / 1000;
 
 const _: () = assert!(align_of::<Object>() == 8 && size_of::<Object>() <= 32);
 
-/// From the lowest bit: in use, has a deadline, holds an object, edited in place, one spare; key
+/// From the lowest bit: in use, has a deadline, holds an object, edited in place, has a counter; key
 /// length (8), string length (9), place in the wheel (10), and 32 bits for LRU or LFU.
 #[derive(Clone, Copy)]
 struct Header(u64);
@@ -38,6 +35,7 @@ impl Header {
     const DEADLINE: u64 = 1 << 1;
     const OBJECT: u64 = 1 << 2;
     const EDITED: u64 = 1 << 3;
+    const COUNTER: u64 = 1 << 4;
     const KEY_LEN: Field = Field { shift: 5, bits: 8 };
     const STRING_LEN: Field = Field { shift: 13, bits: 9 };
     const FILING: Field = Field {
@@ -74,6 +72,12 @@ impl Header {
     #[inline]
     fn with(self, field: Field, value: usize) -> Self {
         Self(self.0 & !field.mask() | ((value as u64) << field.shift) & field.mask())
+    }
+
+    #[inline]
+    fn stamped(self, stamp: Stamp) -> Self {
+        let flag = if stamp.has_counter { Self::COUNTER } else { 0 };
+        Self(self.0 & !Self::COUNTER | flag).with(Self::ACCESS, stamp.bits as usize)
     }
 
     #[inline]
@@ -198,16 +202,11 @@ impl<'a> Entry<'a> {
         Filing(self.header.get(Header::FILING) as u16)
     }
 
-    pub fn idle_ms(self, now: Millis) -> u64 {
-        let accessed = self.header.get(Header::ACCESS) as u32;
-        u64::from(access_clock(now).wrapping_sub(accessed)) * ACCESS_TICK_MS
-    }
-
-    pub fn usage(self, now: Millis) -> Usage {
-        match self.idle_ms(now) / 1000 {
-            // An entry that was used after `now` seems to have been idle for nearly a whole lap.
-            seconds @ 1..=MAX_IDLE_SECONDS => Usage::Idle(seconds),
-            _ => Usage::Fresh,
+    #[inline]
+    pub fn stamp(self) -> Stamp {
+        Stamp {
+            bits: self.header.get(Header::ACCESS) as u32,
+            has_counter: self.header.has(Header::COUNTER),
         }
     }
 
@@ -268,16 +267,14 @@ impl<'a> Entry<'a> {
     }
 }
 
-fn access_clock(now: Millis) -> u32 {
-    (now / ACCESS_TICK_MS) as u32
-}
-
 /// All the entries of one database on one shard.
 #[derive(Default)]
 pub struct Entries {
     slab: Slab,
     /// Bytes that objects and long keys hold outside the slab.
     heap_bytes: usize,
+    /// All the bytes of the entries that have a deadline.
+    volatile_bytes: usize,
     /// Entries that hold an object or a long key. With none, dropping need not look at any slot.
     owners: usize,
 }
@@ -289,15 +286,14 @@ impl Entries {
         key: &[u8],
         content: Content,
         deadline: Option<Deadline>,
-        now: Millis,
+        stamp: Stamp,
     ) -> Handle {
         let (string, object) = match content {
             Content::String(string) if fits_inline(key.len(), string.len()) => (Some(string), None),
             Content::String(string) => (None, Some(Object::String(string.to_vec()))),
             Content::Object(object) => (None, Some(object)),
         };
-        let header = Header::new(key.len(), string.map(<[u8]>::len), deadline)
-            .with(Header::ACCESS, access_clock(now) as usize);
+        let header = Header::new(key.len(), string.map(<[u8]>::len), deadline).stamped(stamp);
         self.owners += usize::from(object.is_some() || key.len() >= LONG_KEY);
         let (handle, slot) = self.slab.allocate(header.words());
         // SAFETY: the slot is new and has `header.words()` words, which cover each part at the
@@ -326,6 +322,9 @@ impl Entries {
                 string_at.copy_from_nonoverlapping(string.as_ptr(), string.len());
             }
         }
+        if deadline.is_some() {
+            self.volatile_bytes += self.get(handle).bytes();
+        }
         handle
     }
 
@@ -334,10 +333,14 @@ impl Entries {
     pub fn remove(&mut self, handle: Handle) -> Option<Object> {
         let entry = self.get(handle);
         let (heap_bytes, long_key) = (entry.heap_bytes(), entry.key().len() >= LONG_KEY);
+        let volatile_bytes = entry
+            .deadline()
+            .map_or(0, |_| entry.header.words() * 8 + heap_bytes);
         // SAFETY: the slot is freed next.
         let object = unsafe { entry.vacate() };
         self.slab.free(handle);
         self.heap_bytes -= heap_bytes;
+        self.volatile_bytes -= volatile_bytes;
         self.owners -= usize::from(object.is_some() || long_key);
         object
     }
@@ -362,6 +365,11 @@ impl Entries {
     #[inline]
     pub fn prefetch(&self, handle: Handle) {
         self.slab.prefetch(handle);
+    }
+
+    #[inline]
+    pub fn prefetch_header(&self, handle: Handle) {
+        self.slab.prefetch_first_word(handle);
     }
 
     /// Whether any entry owns memory outside its slot.
@@ -409,9 +417,9 @@ impl Entries {
         // SAFETY: the object is there, and `self` is borrowed exclusively.
         let object = unsafe { self.get(handle).object()?.as_mut() };
         if let Object::SharedString(shared) = object {
-            self.heap_bytes -= shared.capacity();
+            let before = shared.capacity();
             *object = Object::String(Arc::unwrap_or_clone(std::mem::take(shared)));
-            self.heap_bytes += object.heap_bytes();
+            self.object_resized(handle, before, object.heap_bytes());
         }
         Some(object)
     }
@@ -427,8 +435,11 @@ impl Entries {
     }
 
     #[inline]
-    pub fn object_resized(&mut self, before: usize, after: usize) {
+    pub fn object_resized(&mut self, handle: Handle, before: usize, after: usize) {
         self.heap_bytes = self.heap_bytes + after - before;
+        if before != after && self.get(handle).deadline().is_some() {
+            self.volatile_bytes = self.volatile_bytes + after - before;
+        }
     }
 
     /// The bytes of a string, wherever they are, which is then marked as edited.
@@ -451,28 +462,13 @@ impl Entries {
         unsafe { entry.slot.cast::<Deadline>().add(1).write(deadline) };
     }
 
-    /// The entry, marked as used unless the client asked otherwise.
     #[inline(always)]
-    pub fn use_entry(&mut self, handle: Handle, touch: Touch, now: Millis) -> Entry<'_> {
+    pub fn restamp(&mut self, handle: Handle, stamp: Stamp) -> Entry<'_> {
         let mut entry = self.get(handle);
-        if touch == Touch::Yes {
-            entry.header = entry
-                .header
-                .with(Header::ACCESS, access_clock(now) as usize);
-            // SAFETY: the first word is the header, and `self` is borrowed exclusively.
-            unsafe { entry.slot.cast().write(entry.header.0) };
-        }
+        entry.header = entry.header.stamped(stamp);
+        // SAFETY: the first word is the header, and `self` is borrowed exclusively.
+        unsafe { entry.slot.cast().write(entry.header.0) };
         entry
-    }
-
-    pub fn set_usage(&mut self, handle: Handle, usage: Usage, now: Millis) {
-        if let Usage::Idle(seconds) = usage {
-            let ticks = seconds.min(MAX_IDLE_SECONDS) * 1000 / ACCESS_TICK_MS;
-            let accessed = access_clock(now).wrapping_sub(ticks as u32);
-            self.update_header(handle, |header| {
-                header.with(Header::ACCESS, accessed as usize)
-            });
-        }
     }
 
     pub fn set_filing(&mut self, handle: Handle, filing: Filing) {
@@ -491,6 +487,23 @@ impl Entries {
 
     pub fn bytes(&self) -> usize {
         self.slab.used_bytes() + self.heap_bytes
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.heap_bytes
+    }
+
+    pub fn volatile_bytes(&self) -> usize {
+        self.volatile_bytes
+    }
+
+    pub fn spare_bytes(&self) -> usize {
+        self.slab.spare_bytes()
+    }
+
+    /// See [`Slab::move_down`].
+    pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
+        self.slab.move_down(handle)
     }
 
     pub fn pages(&self) -> usize {

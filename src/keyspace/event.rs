@@ -86,6 +86,7 @@ impl Event {
     pub const DEL: Self = Self::generic("del");
     pub const EXPIRE: Self = Self::generic("expire");
     pub const EXPIRED: Self = Self::new(EventClass::EXPIRED, "expired");
+    pub(super) const EVICTED: Self = Self::new(EventClass::EVICTED, "evicted");
     pub(super) const NEW: Self = Self::new(EventClass::NEW, "new");
     pub(super) const MISS: Self = Self::new(EventClass::MISS, "keymiss");
     pub(super) const OVERWRITTEN: Self = Self::new(EventClass::OVERWRITTEN, "overwritten");

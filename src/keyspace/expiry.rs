@@ -59,10 +59,7 @@ impl Keyspace {
             .has_expired(moment.expiry_clock)
         {
             self.stats.expired_keys.add(1);
-            let mut expired =
-                Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, moment).for_upkeep();
-            expired.remove();
-            expired.log_on_key("DEL", |_| {});
+            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, moment).discard();
             return 0;
         }
         let last_past = moment.now - 1;
@@ -79,9 +76,9 @@ impl Keyspace {
         removed
     }
 
-    /// Does one slice of background work: a snapshot's walk, expiry, and then freeing.
+    /// Does one slice of background work: a snapshot's walk, expiry, and then freeing or compacting.
     pub(super) fn tidy(&mut self, moment: &mut Moment) {
-        self.capture_slice(moment.now);
+        self.capture_slice(moment);
         self.lapse_claims(moment);
         let keys_before = self.stats.expired_keys.total();
         let mut batches_left = BATCHES_PER_SLICE;
@@ -100,7 +97,10 @@ impl Keyspace {
         let keys = self.stats.expired_keys.total() - keys_before;
         self.stats.keys_expired_unread.add(keys);
         if batches_left > 0 {
-            self.graveyard.free_slice();
+            match self.graveyard.is_empty() {
+                true => self.compact_slice(moment.now),
+                false => self.graveyard.free_slice(),
+            }
         }
     }
 

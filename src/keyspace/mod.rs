@@ -1,12 +1,14 @@
 //! One shard's keys. Only the thread that holds the shard touches them, so nothing here locks.
 
 mod capture;
+mod compaction;
 mod database;
 mod db;
 mod edit;
 mod effects;
 mod entry;
 mod event;
+mod eviction;
 mod expiry;
 mod graveyard;
 mod jitter;
@@ -16,10 +18,11 @@ mod lookahead;
 mod moment;
 mod object;
 mod observers;
+mod page_set;
 mod slab;
 mod table;
 mod time;
-mod usage;
+
 mod waiter;
 mod wheel;
 
@@ -35,6 +38,8 @@ pub use self::edit::{Changed, Edit};
 pub use self::effects::{Cause, Effect, Effects, KeyLog, Record};
 pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
+use self::eviction::Evictor;
+pub use self::eviction::{AccessClock, Eviction, Meter, Order, Policy, Quota, Room, Scope, Usage};
 use self::graveyard::Graveyard;
 pub use self::jitter::{JitterRule, MAX_JITTER_PERCENT};
 pub use self::key::{
@@ -47,15 +52,24 @@ pub use self::moment::{Expiry, Moment, Notice};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
 pub use self::observers::{Observers, WatchFlag};
 pub use self::time::{Deadline, Millis, Position, Sequence};
-pub use self::usage::Usage;
 pub use self::waiter::{Wait, Waiter};
 use crate::metrics::ShardStats;
+
+/// A database's, as last published.
+#[derive(Default)]
+struct Figures {
+    bytes: usize,
+    entry_bytes: usize,
+    volatile_bytes: usize,
+    next_expiry: Option<Millis>,
+}
 
 pub struct Keyspace {
     id: ShardId,
     router: Router,
     databases: [Database; DATABASES],
     capture: Option<Capture>,
+    evictor: Evictor,
     graveyard: Graveyard,
     observers: Observers,
     leases: Leases,
@@ -63,16 +77,19 @@ pub struct Keyspace {
     stats: Arc<ShardStats>,
     /// A bit for each database that has changed since its figures were published.
     unpublished: u16,
-    /// Each database's size and next expiry, as last published.
-    published: [(usize, Millis); DATABASES],
+    published: [Figures; DATABASES],
     next_due: Millis,
     /// A bit for each database that has no room for more entries.
     full: u16,
+    /// A bit for each that needs compacting, and when that may begin.
+    sparse: u16,
+    compacts_from: Option<Millis>,
 }
 
 impl Keyspace {
     pub fn new(id: ShardId, router: Router, stats: Arc<ShardStats>) -> Self {
         stats.memory_bytes.set(size_of::<Self>() as u64);
+        stats.live_bytes.set(size_of::<Self>() as u64);
         Self {
             id,
             rng: Rng::with_seed(router.hash(&id.0.to_le_bytes())),
@@ -80,13 +97,16 @@ impl Keyspace {
             router,
             databases: Default::default(),
             capture: None,
+            evictor: Evictor::default(),
             graveyard: Graveyard::default(),
             observers: Observers::default(),
             stats,
             unpublished: 0,
-            published: [(0, Millis::MAX); DATABASES],
+            published: Default::default(),
             next_due: Millis::MAX,
             full: 0,
+            sparse: 0,
+            compacts_from: None,
         }
     }
 
@@ -112,34 +132,59 @@ impl Keyspace {
             .capture
             .as_ref()
             .map_or(Millis::MAX, |capture| capture.due);
-        self.next_due.min(capture_due).min(self.leases.due())
+        self.next_due
+            .min(capture_due)
+            .min(self.leases.due())
+            .min(self.compaction_due())
     }
 
     fn publish_databases(&mut self) {
         while self.unpublished != 0 {
             let index = self.unpublished.trailing_zeros() as usize;
             self.unpublished &= self.unpublished - 1;
-            let database = &self.databases[index];
+            let database = &mut self.databases[index];
+            self.sparse =
+                self.sparse & !(1 << index) | u16::from(database.needs_compacting()) << index;
             self.stats.databases[index].keys.set(database.len() as u64);
             self.stats.databases[index]
                 .expiring
                 .set(database.expiring() as u64);
             self.full = self.full & !(1 << index)
                 | u16::from(database.entries.is_nearly_exhausted()) << index;
-            let due = database.wheel.as_ref().and_then(|wheel| wheel.next_due());
-            self.published[index] = (database.bytes(), due.unwrap_or(Millis::MAX));
+            self.published[index] = Figures {
+                bytes: database.bytes(),
+                entry_bytes: database.entries.bytes(),
+                volatile_bytes: database.entries.volatile_bytes(),
+                next_expiry: database.wheel.as_ref().and_then(|wheel| wheel.next_due()),
+            };
         }
-        let mut bytes = size_of::<Self>() + self.graveyard.bytes() + self.leases.bytes();
+        if self.sparse == 0 {
+            self.compacts_from = None;
+        }
         self.next_due = if self.graveyard.is_empty() {
             Millis::MAX
         } else {
             0
         };
-        for (database_bytes, due) in self.published {
-            bytes += database_bytes;
-            self.next_due = self.next_due.min(due);
+        let (mut bytes, mut entry_bytes, mut volatile_bytes) = (
+            size_of::<Self>() + self.evictor.bytes() + self.leases.bytes(),
+            0,
+            0,
+        );
+        for figures in &self.published {
+            bytes += figures.bytes;
+            entry_bytes += figures.entry_bytes;
+            volatile_bytes += figures.volatile_bytes;
+            self.next_due = self
+                .next_due
+                .min(figures.next_expiry.unwrap_or(Millis::MAX));
         }
-        self.stats.memory_bytes.set(bytes as u64);
+        self.stats
+            .memory_bytes
+            .set((bytes + self.graveyard.bytes()) as u64);
+        self.stats.live_bytes.set(bytes as u64);
+        self.stats.entry_bytes.set(entry_bytes as u64);
+        self.stats.volatile_bytes.set(volatile_bytes as u64);
     }
 
     /// As of the last [`Self::publish`].
@@ -163,6 +208,7 @@ impl Keyspace {
     pub fn exchange(&mut self, other: &mut Self) {
         assert!(self.id == other.id && self.capture.is_none() && other.capture.is_none());
         std::mem::swap(&mut self.databases, &mut other.databases);
+
         (self.unpublished, other.unpublished) = (u16::MAX, u16::MAX);
     }
 

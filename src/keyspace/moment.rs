@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 
+use super::db::Settings;
 use super::effects::{Cause, Effects, Record};
 use super::event::{Event, EventClass};
+use super::eviction::{AccessClock, Eviction, Meter};
 use super::key::{DbIndex, Key, OwnedKey};
 use super::time::Millis;
 
@@ -27,6 +29,11 @@ pub struct Moment {
     pub now: Millis,
     /// The time that deadlines are compared with: now, or 0 while expiry is suspended.
     pub(super) expiry_clock: Millis,
+    pub(super) eviction: Eviction,
+    /// The reading of the access clock.
+    pub(super) clock: u32,
+    /// A command has taken far more memory than its size let the poster foresee.
+    pub(super) is_overdrawn: bool,
     /// Where records go, while there is a log.
     pub effects: Option<Effects>,
     /// Whether the running command has changed anything, and has given records of its own.
@@ -42,17 +49,20 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub(super) fn new(now: Millis, chosen: EventClass, expiry: Expiry) -> Self {
+    pub(super) fn new(now: Millis, settings: &Settings) -> Self {
         Self {
             now,
-            expiry_clock: match expiry {
+            expiry_clock: match settings.expiry {
                 Expiry::On => now,
                 Expiry::Suspended => 0,
             },
             effects: None,
+            eviction: settings.eviction,
+            clock: AccessClock::default().read(now),
+            is_overdrawn: false,
             has_changed: false,
             has_logged: false,
-            announced: chosen.published(),
+            announced: settings.events.published(),
             notices: Vec::new(),
             ready: VecDeque::new(),
             is_serving_waiter: false,
@@ -68,8 +78,17 @@ impl Moment {
     }
 
     #[inline]
+    pub fn meter(&self) -> Meter {
+        Meter {
+            clock: self.clock,
+            now: self.now,
+            eviction: self.eviction,
+        }
+    }
+
+    #[inline]
     pub fn has_consequences(&self) -> bool {
-        !self.notices.is_empty() || !self.ready.is_empty()
+        !self.notices.is_empty() || !self.ready.is_empty() || self.is_overdrawn
     }
 
     #[inline]

@@ -8,6 +8,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
+use super::page_set::PageSet;
 use crate::prefetch::prefetch;
 
 pub const MIN_WORDS: usize = 2;
@@ -68,8 +69,6 @@ struct Page {
     in_use: u16,
     /// The head of a list that runs through the first words of free slots.
     first_free: u16,
-    /// This page's place in its class's `with_room`, while it is there.
-    room_index: u32,
 }
 
 // SAFETY: a page owns its words, as a box would.
@@ -83,7 +82,6 @@ impl Page {
             carved: 0,
             in_use: 0,
             first_free: NO_SLOT,
-            room_index: 0,
         }
     }
 
@@ -105,20 +103,22 @@ impl Drop for Page {
     }
 }
 
-/// The pages of one slot size.
+/// The pages of one slot size. The lowest that has room is used first: the low pages were allocated
+/// first and lie together, so when the others empty, the allocator can return whole runs of memory.
 #[derive(Clone, Default)]
 struct Class {
-    with_room: Vec<u32>,
+    with_room: PageSet,
     pages: usize,
 }
 
 #[derive(Default)]
 pub struct Slab {
     pages: Vec<Page>,
-    released: Vec<u32>,
+    released: PageSet,
     /// Indexed by words per slot.
     classes: Vec<Class>,
     used_words: usize,
+    page_words: usize,
 }
 
 impl Slab {
@@ -128,9 +128,9 @@ impl Slab {
         let roomy = self
             .classes
             .get(words)
-            .and_then(|class| class.with_room.last());
-        let number = roomy.copied().unwrap_or_else(|| self.add_page(words));
-        let page = &mut self.pages[number as usize];
+            .and_then(|class| class.with_room.first());
+        let number = roomy.unwrap_or_else(|| self.add_page(words));
+        let page = &mut self.pages[number];
         let slot = if page.first_free == NO_SLOT {
             page.carved += 1;
             page.carved - 1
@@ -147,10 +147,10 @@ impl Slab {
         };
         page.in_use += 1;
         if page.is_full() {
-            self.classes[words].with_room.pop();
+            self.classes[words].with_room.remove(number);
         }
         self.used_words += words;
-        (Handle::new(number, slot), first_word)
+        (Handle::new(number as u32, slot), first_word)
     }
 
     pub fn free(&mut self, handle: Handle) {
@@ -158,8 +158,7 @@ impl Slab {
         let page = &mut self.pages[handle.page()];
         let class = &mut self.classes[usize::from(page.slot_words)];
         if page.is_full() {
-            page.room_index = class.with_room.len() as u32;
-            class.with_room.push(handle.page() as u32);
+            class.with_room.insert(handle.page());
         }
         // SAFETY: `get` found the slot within a live page, and `self` is borrowed exclusively.
         unsafe { first_word.write(u64::from(page.first_free) << 1) };
@@ -183,6 +182,13 @@ impl Slab {
         unsafe {
             let first_word = NonNull::new_unchecked(page.slot(handle.slot()));
             (first_word.read() & IN_USE != 0).then_some(first_word)
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_first_word(&self, handle: Handle) {
+        if let Some(page) = self.pages.get(handle.page()) {
+            prefetch(page.slot(handle.slot()));
         }
     }
 
@@ -222,11 +228,31 @@ impl Slab {
     pub fn drop_last_page(&mut self) {
         self.pages.pop();
         self.classes.clear();
-        self.released.clear();
+        self.released = PageSet::default();
     }
 
     pub fn used_bytes(&self) -> usize {
         self.used_words * 8
+    }
+
+    /// The bytes of the slots that are not in use.
+    pub fn spare_bytes(&self) -> usize {
+        (self.page_words - self.used_words) * 8
+    }
+
+    /// Moves a slot's contents if there is room in a lower page, and returns where to.
+    pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
+        let (source, page) = (self.get(handle)?, &self.pages[handle.page()]);
+        let words = usize::from(page.slot_words);
+        self.classes[words]
+            .with_room
+            .first()
+            .filter(|&lowest| lowest < handle.page())?;
+        let (moved, target) = self.allocate(words);
+        // SAFETY: these are two slots of `words` words, and the old one is freed unread.
+        unsafe { target.copy_from_nonoverlapping(source, words) };
+        self.free(handle);
+        Some(moved)
     }
 
     /// Whether so few page numbers are left that the largest turn might run out of them.
@@ -235,7 +261,7 @@ impl Slab {
     }
 
     #[cold]
-    fn add_page(&mut self, words: usize) -> u32 {
+    fn add_page(&mut self, words: usize) -> usize {
         assert!((MIN_WORDS..=MAX_WORDS).contains(&words));
         if self.classes.len() <= words {
             self.classes.resize(words + 1, Class::default());
@@ -243,16 +269,18 @@ impl Slab {
         let class = &mut self.classes[words];
         let page_words = PAGE_WORDS.min(FIRST_PAGE_WORDS << class.pages.min(16));
         let page = Page::new(page_words, words);
-        let number = if let Some(number) = self.released.pop() {
-            self.pages[number as usize] = page;
+        self.page_words += page_words;
+        let number = if let Some(number) = self.released.first() {
+            self.released.remove(number);
+            self.pages[number] = page;
             number
         } else {
             assert!(self.pages.len() < MAX_PAGES, "out of entry handles");
             self.pages.push(page);
-            self.pages.len() as u32 - 1
+            self.pages.len() - 1
         };
         class.pages += 1;
-        class.with_room.push(number);
+        class.with_room.insert(number);
         number
     }
 
@@ -261,10 +289,8 @@ impl Slab {
         let page = std::mem::replace(&mut self.pages[number], Page::new(0, 0));
         let class = &mut self.classes[usize::from(page.slot_words)];
         class.pages -= 1;
-        class.with_room.swap_remove(page.room_index as usize);
-        if let Some(&moved) = class.with_room.get(page.room_index as usize) {
-            self.pages[moved as usize].room_index = page.room_index;
-        }
-        self.released.push(number as u32);
+        self.page_words -= page.words.len();
+        class.with_room.remove(number);
+        self.released.insert(number);
     }
 }

@@ -243,6 +243,32 @@ impl Table {
         buckets.flat_map(Bucket::items).map(|(_, handle)| handle)
     }
 
+    /// Gives at least `count` keys, from the buckets at the hand on, and moves the hand past them.
+    /// There must be that many.
+    pub fn sweep(&self, hand: &mut usize, count: usize, handles: &mut impl Extend<Handle>) {
+        let mut given = 0;
+        *hand %= self.buckets;
+        while given < count {
+            let Some(bucket) = self.bucket(*hand) else {
+                *hand = 0;
+                continue;
+            };
+            *hand += 1;
+            if let Some(overflow) = self
+                .bucket(*hand + 4)
+                .and_then(|later| later.overflow.as_deref())
+            {
+                prefetch(overflow);
+            }
+            handles.extend(
+                bucket
+                    .items()
+                    .map(|(_, handle)| handle)
+                    .inspect(|_| given += 1),
+            );
+        }
+    }
+
     /// Each key is equally likely, except in the rare chain of more than three buckets.
     pub fn random(&self, rng: &mut Rng) -> Option<Handle> {
         if self.len == 0 {

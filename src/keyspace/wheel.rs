@@ -4,6 +4,9 @@
 //! entry agrees, so leaving a slot costs nothing. Every entry's slot fires no later than the first
 //! tick after its deadline; an entry that is not yet due then is filed again.
 
+use fastrand::Rng;
+use smallvec::SmallVec;
+
 use super::slab::Handle;
 use super::time::{Deadline, Millis};
 
@@ -44,7 +47,7 @@ pub struct ExpiryWheel {
     /// The handles of the one slot that is being emptied, and the filing that they had.
     draining: Vec<Vec<Handle>>,
     draining_filing: Filing,
-    /// Slots that are mostly stale, to be emptied and refilled ahead of their time.
+    /// Slots that are a third stale, to be emptied and refilled ahead of their time.
     crowded: [u64; LEVELS],
     handles: usize,
 }
@@ -97,7 +100,7 @@ impl ExpiryWheel {
         slot.live -= 1;
         if slot.live == 0 {
             self.empty(number);
-        } else if slot.handles > 2 * slot.live + 64 {
+        } else if slot.handles > slot.live + slot.live / 2 + 64 {
             self.crowded[number / 64] |= 1 << (number % 64);
         }
     }
@@ -137,8 +140,44 @@ impl ExpiryWheel {
         Some(self.draining_filing)
     }
 
+    /// Gives about `count` handles, which may be stale, spread evenly over as many of the earliest
+    /// slots as it takes to hold `among`.
+    pub fn sample(
+        &self,
+        count: usize,
+        among: usize,
+        rng: &mut Rng,
+        handles: &mut impl Extend<Handle>,
+    ) {
+        let mut lists = SmallVec::<[(&[Vec<Handle>], usize); 64]>::new();
+        let mut total = self
+            .draining
+            .last()
+            .map_or(0, |last| (self.draining.len() - 1) * CHUNK + last.len());
+        lists.push((&self.draining, total));
+        let mut left = self.occupied;
+        while total < among
+            && let Some(number) = first_slot(&left)
+        {
+            left[number / 64] &= !(1 << (number % 64));
+            let slot = &self.slots[number];
+            lists.push((&slot.chunks, slot.handles));
+            total += slot.handles;
+        }
+        let stride = (total / count.max(1)).max(1);
+        let mut at = rng.usize(..stride);
+        for (chunks, len) in lists {
+            while at < len {
+                handles.extend([chunks[at / CHUNK][at % CHUNK]]);
+                at += stride;
+            }
+            at -= len;
+        }
+    }
+
     pub fn bytes(&self) -> usize {
-        SLOTS * size_of::<Slot>() + self.handles * size_of::<Handle>()
+        SLOTS * size_of::<Slot>()
+            + (self.handles + self.draining.len() * CHUNK) * size_of::<Handle>()
     }
 
     fn filing(&self, slot: usize) -> Filing {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::keyspace::DATABASES;
+use crossbeam_utils::CachePadded;
+
+use crate::keyspace::{AccessClock, DATABASES};
 
 #[derive(Default)]
 pub struct Counter {
@@ -83,7 +85,15 @@ pub struct ShardStats {
     /// Those of the two above that the wheel removed before any command met them.
     pub keys_expired_unread: Counter,
     pub fields_expired_unread: Counter,
+    pub evicted_keys: Counter,
+    pub compaction_slices: Counter,
     pub memory_bytes: Gauge,
+    /// Without what is being freed; of that, the entries'; and of those, the ones with a deadline.
+    pub live_bytes: Gauge,
+    pub entry_bytes: Gauge,
+    pub volatile_bytes: Gauge,
+    /// The bits of an `f32`: how cold the last victims were, or 0 if none have been chosen.
+    pub coldness: Gauge,
     pub databases: [DatabaseStats; DATABASES],
     pub leases: LeaseStats,
 }
@@ -113,6 +123,8 @@ pub struct WorkerStats {
 pub struct ProcessStats {
     pub resident_bytes: Gauge,
     pub peak_memory_bytes: Gauge,
+    /// The `used_memory` at which the container or the machine would be nearly full. 0 is unknown.
+    pub memory_ceiling: Gauge,
     pub user_micros: Gauge,
     pub system_micros: Gauge,
     pub ops_per_second: Gauge,
@@ -126,6 +138,7 @@ pub struct Stats {
     /// Of the thread that posts turns and is not a worker.
     visitor: WorkerStats,
     pub process: ProcessStats,
+    pub access_clock: CachePadded<AccessClock>,
 }
 
 impl Stats {
@@ -135,6 +148,7 @@ impl Stats {
             workers: (0..workers).map(|_| WorkerStats::default()).collect(),
             visitor: WorkerStats::default(),
             process: ProcessStats::default(),
+            access_clock: CachePadded::default(),
         }
     }
 
@@ -168,6 +182,7 @@ impl Stats {
                 &shard.misses,
                 &shard.expired_keys,
                 &shard.expired_fields,
+                &shard.evicted_keys,
                 &shard.keys_expired_unread,
                 &shard.fields_expired_unread,
                 &shard.leases.granted,

@@ -193,6 +193,11 @@ const SUMS_OF_SHARDS: &[Metric<ShardStats>] = &[
         "Keys that are marked as absent.",
         |shard| shard.leases.marks.get(),
     ),
+    (
+        "redis_evicted_keys_total",
+        "Keys removed to keep within maxmemory.",
+        |shard| shard.evicted_keys.get(),
+    ),
 ];
 
 const EACH_WORKER: &[Metric<WorkerStats>] = &[

@@ -18,6 +18,8 @@ impl Error {
     pub const NO_SUCH_DB: Self = Self::new("ERR DB index is out of range");
     pub const AOF_IS_OFF: Self =
         Self::new("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
+    pub const OUT_OF_MEMORY: Self =
+        Self::new("OOM command not allowed when used memory > 'maxmemory'.");
     pub const STRING_TOO_LONG: Self =
         Self::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 

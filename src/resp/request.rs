@@ -29,6 +29,11 @@ impl Span {
     }
 
     #[inline]
+    pub fn distance_to_end_of(self, later: Self) -> usize {
+        (later.start + later.len - self.start) as usize
+    }
+
+    #[inline]
     pub fn of(self, buffer: &[u8]) -> &[u8] {
         let start = self.start as usize;
         &buffer[start..start + self.len as usize]

@@ -4,9 +4,11 @@ mod clock;
 mod connection;
 mod executor;
 mod listener;
+mod memory_limits;
 mod metrics_server;
 mod packing;
 mod receive;
+mod steward;
 mod supervisor;
 mod system;
 mod worker;
@@ -116,7 +118,7 @@ pub fn serve(mut config: Config) -> Result<(), StartError> {
             listen();
             tracing::info!("Ready to accept connections on port {port}");
             supervisor.run_until(&events, || ());
-            inboxes.finish_turns();
+            inboxes.ask_all(Message::Acknowledge);
         }
     }
     Ok(())

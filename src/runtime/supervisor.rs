@@ -12,6 +12,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::packing::{Load, Packing};
+use super::steward::Steward;
 use super::system::{self, Core};
 use super::worker::{Inboxes, Message};
 use crate::config::Spread;
@@ -68,6 +69,7 @@ pub struct Supervisor {
     times: Vec<Times>,
     commands: VecDeque<(Instant, u64)>,
     accept_failures: u64,
+    steward: Steward,
 }
 
 impl Supervisor {
@@ -82,6 +84,7 @@ impl Supervisor {
             sampled_at: Instant::now(),
             commands: VecDeque::new(),
             accept_failures: 0,
+            steward: Steward::new(),
         }
     }
 
@@ -101,6 +104,12 @@ impl Supervisor {
         let elapsed = now - std::mem::replace(&mut self.sampled_at, now);
         self.publish_figures(now);
         self.deal(elapsed);
+        self.steward.publish_ceiling(&self.engine.admin.stats);
+        if self.steward.should_collect(&self.engine.admin.stats) {
+            // Each thread frees its own empty pages, and this one, which no client waits for, purges them.
+            self.inboxes.ask_all(Message::Collect);
+            mimalloc::collect(true);
+        }
         let failures = self.engine.admin.stats.workers[0].accept_failures.total();
         if std::mem::replace(&mut self.accept_failures, failures) != failures {
             self.inboxes.send(0, Message::RetryAccept);

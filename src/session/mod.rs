@@ -175,7 +175,7 @@ impl Session {
         }
         Share {
             steps,
-            was_cut_short: flow == Flow::EndShare,
+            was_cut_short: matches!(flow, Flow::EndShare | Flow::Retry),
             was_waiting: self.is_waiting(),
         }
     }
@@ -230,9 +230,9 @@ impl Session {
             if !args.is_empty() {
                 commands += 1;
                 flow = dispatch.command(args, source);
-                if flow == Flow::Pause {
+                if matches!(flow, Flow::Retry | Flow::Pause) {
                     commands -= 1;
-                    self.paused_until = Some(now_micros / 1000 + 1);
+                    self.paused_until = (flow == Flow::Pause).then_some(now_micros / 1000 + 1);
                     // An inline request was unquoted in place, and cannot be parsed again.
                     match is_inline {
                         true => {

@@ -8,6 +8,7 @@ mod command_line;
 mod configuration;
 mod destinations;
 mod dump;
+mod eviction;
 mod expiry;
 mod fallback;
 mod maps;

@@ -53,9 +53,11 @@ fn setbit(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         b"1" => true,
         _ => return Err(Error::new("ERR bit is not an integer or out of range")),
     };
+    let len = offset / 8 + 1;
+    db.has_room_for_string(args.key(1), len)?;
     let mut value = db.edit::<Str>(args.key(1), SETBIT)?;
     let bytes = value.get().unwrap_or_default();
-    let (old, len) = (bitmap::get(bytes, offset), offset / 8 + 1);
+    let old = bitmap::get(bytes, offset);
     if old != new || bytes.len() < len {
         bitmap::set(value.bytes_mut(len), offset, new);
     }
@@ -153,13 +155,14 @@ fn bitop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         db.edit::<Any>(args.key(2), Event::DEL)?.delete();
         return reply.count(0);
     }
-    let mut destination = db.edit::<Any>(args.key(2), Event::string("set"))?;
+    let result = Object::String(result);
+    let mut destination = db.destination(args.key(2), Event::string("set"), &result)?;
     match operation {
         Operation::And | Operation::Or | Operation::Xor | Operation::Not => {
-            destination.put(Object::String(result), None)
+            destination.put(result, None)
         }
         // Valkey lacks the others.
-        _ => destination.store_result(Object::String(result)),
+        _ => destination.store_result(result),
     }
     reply.count(len)
 }

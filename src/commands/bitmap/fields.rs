@@ -142,6 +142,7 @@ fn bitfield(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let Some(len) = written_len(&steps) else {
         return read_fields(db, args, reply, &steps);
     };
+    db.has_room_for_string(args.key(1), len)?;
     let mut value = db.edit::<Str>(args.key(1), Event::NONE.unwatched())?;
     // The string grows even if every write is then refused, though nobody is told of that.
     let grows = value.get().map_or(0, <[u8]>::len) < len;

@@ -99,7 +99,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
 
     let first_notice = db.moment().notices.len();
-    let mut target = db.edit::<Any>(key, Event::generic("restore"))?;
+    let mut target = db.destination(key, Event::generic("restore"), &object)?;
     target.log_on_key("RESTORE", |record| {
         record.int(deadline.map_or(0, |deadline| deadline.0));
         record.word(payload.to_portable(&mut writer(limits), object.view()));

@@ -2,7 +2,7 @@
 
 use crate::commands::table::DataHandler;
 use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
-use crate::keyspace::{Db, Entry, Str};
+use crate::keyspace::{Db, Entry, Order, Str};
 use crate::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
 
@@ -67,21 +67,34 @@ fn string_encoding(entry: Entry) -> &'static str {
 }
 
 fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    if db.inspect_quietly(args.key(2)).is_none() {
-        return reply.null();
+    let (meter, is_counted) = (
+        db.moment().meter(),
+        db.settings().eviction.order() == Order::Lfu,
+    );
+    match db.inspect_quietly(args.key(2)) {
+        Some(entry) if is_counted => reply.int(meter.frequency(entry.stamp()).into()),
+        Some(_) => Err(untracked("not selected, access frequency")),
+        None => reply.null(),
     }
-    Err(Error::new(
-        "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that \
-         when switching between policies at runtime LRU and LFU data will take some time to adjust.",
-    ))
 }
 
 fn idle_time(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let now = db.now();
+    let (meter, is_counted) = (
+        db.moment().meter(),
+        db.settings().eviction.order() == Order::Lfu,
+    );
     match db.inspect_quietly(args.key(2)) {
-        Some(entry) => reply.int((entry.idle_ms(now) / 1000) as i64),
+        Some(_) if is_counted => Err(untracked("selected, idle time")),
+        Some(entry) => reply.int((meter.idle_ms(entry.stamp()) / 1000) as i64),
         None => reply.null(),
     }
+}
+
+fn untracked(what: &str) -> Error {
+    Error::from(format!(
+        "ERR An LFU maxmemory policy is {what} not tracked. Please note that when switching between \
+         policies at runtime LRU and LFU data will take some time to adjust."
+    ))
 }
 
 fn references(db: &mut Db, args: Args, reply: Reply) -> Outcome {

@@ -4,7 +4,7 @@ use super::query::Access::{MayStore, ReadOnly};
 use super::query::{Details, Form, Order, Query};
 use super::{READ, write_distance, write_point};
 use crate::commands::{Args, Begin, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Event, Object};
+use crate::keyspace::{Db, Event, Object};
 use crate::resp::{Outcome, Reply};
 use crate::types::Limits;
 use crate::types::geo::{Area, Point};
@@ -108,13 +108,16 @@ fn search(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
     let Some(destination) = query.destination else {
         return reply_with_places(reply, &query, &places);
     };
-    let (count, result) = (places.len(), collect(&query, places, limits));
+    let (count, result) = (
+        places.len(),
+        Object::SortedSet(collect(&query, places, limits)),
+    );
     let event = Event::sorted_set(match form {
         Form::SearchStore => "geosearchstore",
         _ => "georadiusstore",
     });
-    db.edit::<Any>(args.key(destination), event)?
-        .store_result(Object::SortedSet(result));
+    db.destination(args.key(destination), event, &result)?
+        .store_result(result);
     reply.count(count)
 }
 

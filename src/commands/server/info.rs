@@ -121,8 +121,15 @@ fn memory(report: &mut Report, context: &Context, _: &Db) {
         "used_memory_peak",
         stats.process.peak_memory_bytes.get().max(used),
     );
-    report.bytes("maxmemory", context.config.maxmemory as u64);
-    report.field("maxmemory_policy", "noeviction");
+    report.bytes("maxmemory", context.config.data.eviction.maxmemory as u64);
+    report.field(
+        "maxmemory_policy",
+        context.config.data.eviction.policy.name(),
+    );
+    report.field(
+        "shardine_memory_ceiling",
+        stats.process.memory_ceiling.get(),
+    );
     report.field("mem_allocator", "mimalloc");
 }
 
@@ -241,6 +248,10 @@ fn stats(report: &mut Report, context: &Context, _: &Db) {
         (
             "expired_keys_active",
             stats.of_shards(|shard| shard.keys_expired_unread.get()),
+        ),
+        (
+            "evicted_keys",
+            stats.of_shards(|shard| shard.evicted_keys.get()),
         ),
         ("keyspace_hits", stats.of_shards(|shard| shard.hits.get())),
         (

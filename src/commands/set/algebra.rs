@@ -5,7 +5,7 @@ use ahash::AHashSet;
 
 use super::write_member;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Event, Object};
+use crate::keyspace::{Db, Event, Object};
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::types::Collection;
 use crate::types::set::{Member, Set};
@@ -170,9 +170,12 @@ fn store(db: &mut Db, args: Args, reply: Reply, operation: Operation) -> Outcome
     let sets = db.get_all::<Set>(args.keys(2..args.len()))?;
     let mut members = Vec::new();
     operation.run(sets, |member| members.push(member));
-    let (result, count) = (Set::from_distinct(&members, limits), members.len());
-    db.edit::<Any>(args.key(1), operation.event())?
-        .put(Object::Set(result), None);
+    let (result, count) = (
+        Object::Set(Set::from_distinct(&members, limits)),
+        members.len(),
+    );
+    db.destination(args.key(1), operation.event(), &result)?
+        .put(result, None);
     reply.count(count)
 }
 

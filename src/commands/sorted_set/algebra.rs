@@ -371,12 +371,15 @@ fn store(
     let limits = db.limits();
     let query = Query::parse(db, &args, command, operation, Output::Store)?;
     let (entries, is_portable) = (query.run(), query.is_portable());
-    let (result, count) = (SortedSet::from_sorted(&entries, limits), entries.len());
-    let mut destination = db.edit::<Any>(args.key(1), Event::sorted_set(command))?;
+    let (result, count) = (
+        Object::SortedSet(SortedSet::from_sorted(&entries, limits)),
+        entries.len(),
+    );
+    let mut destination = db.destination(args.key(1), Event::sorted_set(command), &result)?;
     if is_portable {
-        destination.put(Object::SortedSet(result), None);
+        destination.put(result, None);
     } else {
-        destination.store_result(Object::SortedSet(result));
+        destination.store_result(result);
     }
     reply.count(count)
 }

@@ -7,7 +7,7 @@ use super::bounds::{Bounds, By};
 use super::{DELETE, READ, reply_with_entries};
 use crate::commands::sample::Detail;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Event, Object};
+use crate::keyspace::{Db, Event, Object};
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::sorted_set::SortedSet;
 use crate::types::{Collection, Limits};
@@ -221,12 +221,12 @@ fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             Descending => unsign_packed_zeros(entries.iter_mut().rev(), limits),
         }
     }
-    let result = SortedSet::from_sorted(&entries, limits);
-    let mut destination = db.edit::<Any>(args.key(1), Event::sorted_set("zrangestore"))?;
+    let result = Object::SortedSet(SortedSet::from_sorted(&entries, limits));
+    let mut destination = db.destination(args.key(1), Event::sorted_set("zrangestore"), &result)?;
     match query.bounds {
         // Among unequal scores, each server finds a range of names in its own way.
-        Bounds::Members(..) => destination.store_result(Object::SortedSet(result)),
-        _ => destination.put(Object::SortedSet(result), None),
+        Bounds::Members(..) => destination.store_result(result),
+        _ => destination.put(result, None),
     }
     reply.count(count)
 }

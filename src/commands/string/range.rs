@@ -52,11 +52,14 @@ fn setrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let offset = usize::try_from(args.int(2)?);
     let offset = offset.map_err(|_| Error::new("ERR offset is out of range"))?;
     let (patch, max_len) = (args.get(3), db.settings().max_string_len);
+    let end = offset + patch.len();
+    if !patch.is_empty() && end <= max_len {
+        db.has_room_for_string(args.key(1), end)?;
+    }
     let mut value = db.edit::<Str>(args.key(1), Event::string("setrange"))?;
     if patch.is_empty() {
         return reply.count(value.get().map_or(0, <[u8]>::len));
     }
-    let end = offset + patch.len();
     if end > max_len {
         return Err(Error::STRING_TOO_LONG);
     }

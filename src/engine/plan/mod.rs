@@ -11,6 +11,7 @@ mod records;
 use std::ops::Range;
 use std::sync::PoisonError;
 
+use super::allowance::Allowance;
 use super::mailbox::Ticket;
 use super::output::Output;
 use super::step::{Errand, Step};
@@ -117,6 +118,7 @@ pub struct Plan {
     meets_throughout: bool,
     /// Additions are reported as the turn is posted, and removals once it has run.
     pub(super) tie_changes: TieChanges,
+    pub(super) allowance: Allowance,
     merged: usize,
 }
 
@@ -132,6 +134,7 @@ impl Plan {
             meeting: 0,
             meets_throughout: false,
             tie_changes: TieChanges::default(),
+            allowance: Allowance::default(),
             merged: 0,
         }
     }
@@ -287,13 +290,14 @@ impl Plan {
         }
     }
 
+    pub(super) fn has_work_for_shards(&mut self) -> bool {
+        let own = self.lanes.last_mut().expect("there is a lane for replies");
+        own.output().len() < self.steps.len()
+    }
+
     /// Deals the steps into their lanes.
     pub(super) fn seal(&mut self, lanes: Lanes) {
-        if self
-            .lanes
-            .last_mut()
-            .is_some_and(|own| own.output().len() == self.steps.len())
-        {
+        if !self.has_work_for_shards() {
             return;
         }
         match lanes {

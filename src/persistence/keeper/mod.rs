@@ -27,6 +27,9 @@ use crate::resp::{Outcome, Reply};
 /// How often it looks for work that nobody has asked for.
 const PERIOD: Millis = 100;
 
+/// A snapshot's synced file, and its length.
+type Written = Result<(Draft, u64), Error>;
+
 enum Task {
     Save(Save),
     Rewrite(Rewrite),
@@ -36,8 +39,8 @@ enum Task {
 struct Job {
     task: Task,
     feed: Arc<Feed>,
-    /// Gives the synced file and its length.
-    writer: JoinHandle<Result<(Draft, u64), Error>>,
+
+    writer: JoinHandle<Written>,
 }
 
 pub struct Keeper {
@@ -178,7 +181,7 @@ impl Keeper {
         }
     }
 
-    fn join_job(&mut self) -> Option<(Task, Result<(Draft, u64), Error>)> {
+    fn join_job(&mut self) -> Option<(Task, Written)> {
         let job = self.job.take()?;
         let written = job.writer.join().expect("a panic ends the process");
         let mut status = self.storage().status();

@@ -1,7 +1,7 @@
 //! Rewriting the AOF: a snapshot becomes its base, and the log goes to a new file from the cut on.
 //! That is also how an AOF begins, and how one recovers from a failed sync.
 
-use super::{Keeper, Task};
+use super::{Keeper, Task, Written};
 use crate::clients::Promise;
 use crate::engine::Logging;
 use crate::keyspace::Millis;
@@ -98,7 +98,7 @@ impl Keeper {
     pub(super) fn finish_rewrite(
         &mut self,
         rewrite: Rewrite,
-        written: Result<(Draft, u64), Error>,
+        written: Written,
     ) -> Result<(), Error> {
         let outcome = written.and_then(|(draft, len)| self.rebase(draft, len, rewrite.increment));
         match &outcome {

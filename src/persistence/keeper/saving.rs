@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Keeper, Task};
+use super::{Keeper, Task, Written};
 use crate::clients::Promise;
 use crate::commands::Scene;
 use crate::keyspace::{Millis, Position};
@@ -103,11 +103,7 @@ impl Keeper {
         }
     }
 
-    pub(super) fn finish_save(
-        &mut self,
-        save: Save,
-        written: Result<(Draft, u64), Error>,
-    ) -> Result<(), Error> {
+    pub(super) fn finish_save(&mut self, save: Save, written: Written) -> Result<(), Error> {
         let outcome = written.and_then(|(draft, _)| draft.publish(&self.rdb_path()));
         let (now, mut status) = (self.now(), self.storage().status());
         match &outcome {

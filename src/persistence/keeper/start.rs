@@ -6,7 +6,7 @@ use crate::keyspace::Millis;
 use crate::persistence::aof::{Extent, Kind};
 use crate::persistence::files::{Error, Source, if_present};
 use crate::persistence::load::Loader;
-use crate::persistence::{Obstacles, Request};
+use crate::persistence::{Attempts, Obstacles, Request};
 
 const REPORT_PERIOD: Millis = 2000;
 
@@ -91,6 +91,7 @@ impl Keeper {
         self.choose_sync_policy();
         let mut status = self.storage().status();
         (status.loaded_keys, status.expired_keys) = (keys, expired_keys);
+        status.rewrites = Attempts::default();
         status.saved_at = self.now();
         self.storage().signals.set(Obstacles::LOADING, false);
         Ok(())

@@ -34,6 +34,7 @@ pub struct Loader {
     config: Config,
     router: Router,
     clock: fn() -> u64,
+    #[expect(clippy::vec_box, reason = "shards are boxed wherever they are held")]
     shards: Vec<Box<Keyspace>>,
     loaded: Loaded,
 }
@@ -43,6 +44,7 @@ impl Loader {
         let mut config = Config::clone(&engine.admin.config.current());
         config.persistence.save.clear();
         config.data.expiry = Expiry::Suspended;
+        config.data.eviction.maxmemory = 0;
         config.data.events = EventClass::empty();
         config.data.max_string_len = u32::MAX as usize;
         let router = engine.router.clone();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 
-use crate::keyspace::{Appetite, DbIndex, Deadline, Entry, Millis, Object, Recorder, Usage};
+use crate::keyspace::{Appetite, DbIndex, Deadline, Entry, Object, Recorder, Usage};
 use crate::persistence::storage::{Obstacles, Signals};
 use crate::rdb::{Version, Writer};
 use crate::sync::{Mutex, lock};
@@ -74,19 +74,17 @@ pub struct ShardRecorder {
     feed: Arc<Feed>,
     pieces: Sender<Piece>,
     writer: Writer,
-    now: Millis,
     piece: Vec<u8>,
     keys: u64,
     selected: Option<DbIndex>,
 }
 
 impl ShardRecorder {
-    pub fn new(feed: Arc<Feed>, pieces: Sender<Piece>, writer: Writer, now: Millis) -> Self {
+    pub fn new(feed: Arc<Feed>, pieces: Sender<Piece>, writer: Writer) -> Self {
         Self {
             feed,
             pieces,
             writer,
-            now,
             piece: Vec::new(),
             keys: 0,
             selected: None,
@@ -110,14 +108,14 @@ impl ShardRecorder {
 }
 
 impl Recorder for ShardRecorder {
-    fn record(&mut self, db: DbIndex, entry: Entry) {
+    fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage) {
         if self.selected.replace(db) != Some(db) {
             if self.piece.is_empty() {
                 self.piece.reserve(PIECE_BYTES);
             }
             self.writer.select(&mut self.piece, db);
         }
-        let (deadline, usage) = (entry.deadline(), entry.usage(self.now));
+        let deadline = entry.deadline();
         self.writer
             .entry(&mut self.piece, entry.key(), entry.value(), deadline, usage);
         self.keys += 1;
@@ -126,13 +124,13 @@ impl Recorder for ShardRecorder {
         }
     }
 
-    fn record_large(&mut self, db: DbIndex, entry: Entry, value: Object) {
+    fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object) {
         self.send(Piece::Large {
             db,
             key: entry.key().to_vec(),
             value,
             deadline: entry.deadline(),
-            usage: entry.usage(self.now),
+            usage,
         });
     }
 

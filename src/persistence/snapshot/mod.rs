@@ -69,8 +69,7 @@ impl Snapshot {
         let (sender, pieces) = crossbeam_channel::unbounded();
         let new_writer = || Writer::new(settings.rdbcompression).under(&scene.config.data.limits);
         for shard in shards.iter_mut() {
-            let recorder =
-                ShardRecorder::new(Arc::clone(&feed), sender.clone(), new_writer(), scene.now());
+            let recorder = ShardRecorder::new(Arc::clone(&feed), sender.clone(), new_writer());
             shard.begin_capture(Box::new(recorder));
         }
         let (mut writer, mut preamble) = (new_writer(), Vec::new());

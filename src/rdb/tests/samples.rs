@@ -161,7 +161,7 @@ fn stream_contents(stream: &Stream) -> Vec<String> {
 pub fn use_up(object: Object) {
     let (limits, extra) = (&Limits::default(), &b"one more"[..]);
     let left = match object {
-        Object::String(_) => 0,
+        Object::String(_) | Object::SharedString(_) => 0,
         Object::List(mut list) => {
             list.insert(list.len() / 2, extra, limits);
             list.push(End::Front, extra, limits);

@@ -29,6 +29,8 @@ pub enum Message {
     Listen(Vec<TcpListener>),
     /// Drop this between two turns, when the replies of all earlier ones have been sent.
     Acknowledge(Sender<()>),
+    /// Likewise, once the allocator has collected.
+    Collect(Sender<()>),
 }
 
 /// The way to send a message to any worker. `maxclients` bounds what can be waiting.
@@ -53,11 +55,10 @@ impl Inboxes {
         self.engine.bell(worker).ring();
     }
 
-    /// Gives the workers a moment to send the replies of the turns that they have posted.
-    pub fn finish_turns(&self) {
+    /// Sends each worker a message with a token, and gives them a moment to drop those.
+    pub fn ask_all(&self, message: fn(Sender<()>) -> Message) {
         let (token, tokens) = crossbeam_channel::bounded(0);
-        (0..self.senders.len())
-            .for_each(|worker| self.send(worker, Message::Acknowledge(token.clone())));
+        (0..self.senders.len()).for_each(|worker| self.send(worker, message(token.clone())));
         drop(token);
         _ = tokens.recv_timeout(Duration::from_secs(1));
     }
@@ -101,6 +102,7 @@ impl Worker {
                     self.listeners = listeners.into_iter().map(watch).collect();
                 }
                 Message::Acknowledge(token) => drop(token),
+                Message::Collect(_token) => mimalloc::collect(false),
             }
         }
         while let Some(id) = self.poster.engine().admin.clients.next_alert(self.index) {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Dispatch, Flow, OUT_OF_MEMORY};
+use super::{Dispatch, Flow};
 
 use crate::commands::{Args, Handler, Registered, Verb, reset};
 use crate::engine::{Request, Source};
@@ -21,14 +21,7 @@ impl Dispatch<'_> {
                 Ok(())
             }
             Verb::Exec if !is_open => Err(Error::new("ERR EXEC without MULTI")),
-            Verb::Exec if self.transaction.phase == Phase::Queueing => {
-                let is_refused =
-                    |(command, _): &(&Registered, _)| command.flags.intersects(self.refused);
-                if !self.refused.is_empty() && self.transaction.commands.iter().any(is_refused) {
-                    return self.refuse(args, OUT_OF_MEMORY);
-                }
-                return Flow::Exec;
-            }
+            Verb::Exec if self.transaction.phase == Phase::Queueing => return Flow::Exec,
             Verb::Exec => {
                 self.discard();
                 Err(Error::new(

@@ -8,15 +8,13 @@ use super::Blocked;
 use super::transaction::{Phase, Transaction};
 use crate::clients::{Ending, Mode, Replies};
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler};
-use crate::engine::{Engine, Plan, Request, Source};
+use crate::engine::{Admission, Engine, Plan, Request, Source};
 use crate::keyspace::ShardSet;
 use crate::persistence::Obstacles;
 use crate::resp::{Error, FrameLimits, Outcome, Protocol, Reply};
 
 /// Room for a few requests of the size that a client may send before AUTH.
 const UNAUTHENTICATED_INPUT: usize = 1 << 20;
-
-const OUT_OF_MEMORY: Error = Error::new("OOM command not allowed when used memory > 'maxmemory'.");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
@@ -25,14 +23,14 @@ pub enum Flow {
     EndShare,
     /// Call [`Dispatch::exec`], which needs the turn's arguments to itself.
     Exec,
-    /// The command has not been taken, and must be offered again later.
+    /// The command has not been taken, and must be offered again in the next turn, or in a while.
+    Retry,
     Pause,
 }
 
 enum Refusal {
     Arity,
     NoAuth,
-    OutOfMemory,
 }
 
 pub struct Dispatch<'a> {
@@ -41,8 +39,7 @@ pub struct Dispatch<'a> {
     transaction: &'a mut Transaction,
     blocked: &'a mut Option<Blocked>,
     registry: &'static Registry,
-    /// Commands with any of these flags are refused for lack of memory.
-    refused: Flags,
+    engine: &'a Engine,
     /// Those that are in force.
     obstacles: Obstacles,
     /// The client's, read again after each command that may change it.
@@ -58,7 +55,7 @@ impl<'a> Dispatch<'a> {
     #[inline]
     pub fn new(
         context: &'a Context,
-        engine: &Engine,
+        engine: &'a Engine,
         plan: &'a mut Plan,
         transaction: &'a mut Transaction,
         blocked: &'a mut Option<Blocked>,
@@ -69,11 +66,7 @@ impl<'a> Dispatch<'a> {
             transaction,
             blocked,
             registry: Registry::get(),
-            refused: if engine.is_full(context.config) {
-                Flags::DENYOOM
-            } else {
-                Flags::empty()
-            },
+            engine,
             obstacles: context.admin.storage.obstacles(),
             mode: Mode::default(),
             is_locked_out: false,
@@ -117,6 +110,7 @@ impl<'a> Dispatch<'a> {
             && let Some(command) = self.registry.find(args.get(0))
             && let (Handler::Keys(handler), Some(at)) = (command.handler, command.only_key)
             && self.refusal(command, args.len()).is_none()
+            && (!command.flags.contains(Flags::DENYOOM) || self.plan.draw(args.extent()))
         {
             self.note_last(command);
             self.plan
@@ -129,8 +123,18 @@ impl<'a> Dispatch<'a> {
     #[inline(never)]
     fn other_command(&mut self, args: Args, source: Source) -> Flow {
         let args = &args;
-        if !self.obstacles.is_empty() && self.must_pause(args) {
-            return Flow::Pause;
+        let mut checked = self
+            .check(args)
+            .and_then(|command| self.check_state(command));
+        if let Ok(command) = checked {
+            match self.admit(command, args) {
+                Admission::Granted => {}
+                Admission::Later if self.obstacles.is_empty() && !self.plan.is_empty() => {
+                    return Flow::Retry;
+                }
+                Admission::Later => return Flow::Pause,
+                Admission::Refused => checked = Err(Error::OUT_OF_MEMORY),
+            }
         }
         let first_step = self.plan.len();
         self.is_muted = self.mode.replies != Replies::On;
@@ -144,10 +148,7 @@ impl<'a> Dispatch<'a> {
         if self.mode.subscribed {
             self.plan.follow_messages();
         }
-        let flow = match self
-            .check(args)
-            .and_then(|command| self.check_state(command))
-        {
+        let flow = match checked {
             Ok(command) if self.transaction.phase != Phase::Closed && is_queued(command) => {
                 self.transaction.queue(command, args);
                 self.answer(|reply| reply.status("QUEUED"))
@@ -179,7 +180,6 @@ impl<'a> Dispatch<'a> {
             None => Ok(command),
             Some(Refusal::Arity) => Err(Error::arity(command.name)),
             Some(Refusal::NoAuth) => Err(Error::new("NOAUTH Authentication required.")),
-            Some(Refusal::OutOfMemory) => Err(OUT_OF_MEMORY),
         }
     }
 
@@ -190,10 +190,7 @@ impl<'a> Dispatch<'a> {
         } else if self.is_locked_out && !command.flags.contains(Flags::NO_AUTH) {
             Some(Refusal::NoAuth)
         } else {
-            command
-                .flags
-                .intersects(self.refused)
-                .then_some(Refusal::OutOfMemory)
+            None
         }
     }
 

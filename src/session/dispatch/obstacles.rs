@@ -1,7 +1,8 @@
-//! What the state of the disk keeps a command from doing.
+//! What the state of the disk and of memory keeps a command from doing.
 
 use super::Dispatch;
 use crate::commands::{Args, Flags, Handler, Registered, Verb};
+use crate::engine::Admission;
 use crate::persistence::Obstacles;
 use crate::resp::Error;
 use crate::session::transaction::Phase;
@@ -20,7 +21,7 @@ impl Dispatch<'_> {
             return Err(Error::new("LOADING Redis is loading the dataset in memory"));
         }
         // A health check by PING must notice too.
-        if !self.writes(command) && command.name != "ping" {
+        if !self.runs(command, Flags::WRITE) && command.name != "ping" {
             return Ok(());
         }
         if self.obstacles.contains(Obstacles::SAVE_FAILED) {
@@ -33,25 +34,34 @@ impl Dispatch<'_> {
     }
 
     /// Writers wait while a snapshot has more of their old values than the disk has taken.
-    #[cold]
-    pub(super) fn must_pause(&self, args: &Args) -> bool {
-        self.obstacles.contains(Obstacles::CONGESTED)
-            && self.registry.identify(args).is_ok_and(|command| {
-                let is_queued =
-                    self.transaction.phase != Phase::Closed && super::is_queued(command);
-                self.writes(command) && !is_queued
-            })
+    pub(super) fn admit(&mut self, command: &Registered, args: &Args) -> Admission {
+        let is_queued = self.transaction.phase != Phase::Closed && super::is_queued(command);
+        if self.obstacles.contains(Obstacles::CONGESTED)
+            && !is_queued
+            && self.runs(command, Flags::WRITE)
+        {
+            return Admission::Later;
+        }
+        if !self.runs(command, Flags::DENYOOM) {
+            return Admission::Granted;
+        }
+        let bytes = match command.handler {
+            Handler::Control(_) => self.transaction.requests.size(),
+            _ => args.extent(),
+        };
+        self.plan
+            .admit(bytes, self.engine, &self.context.config.data.eviction)
     }
 
-    fn writes(&self, command: &Registered) -> bool {
-        let is_write = |command: &Registered| command.flags.contains(Flags::WRITE);
+    /// Whether the command has a flag, or is an EXEC that will run one that has.
+    fn runs(&self, command: &Registered, flag: Flags) -> bool {
         match command.handler {
-            Handler::Control(Verb::Exec) => self
+            Handler::Control(Verb::Exec) if self.transaction.phase == Phase::Queueing => self
                 .transaction
                 .commands
                 .iter()
-                .any(|(queued, _)| is_write(queued)),
-            _ => is_write(command),
+                .any(|(queued, _)| queued.flags.contains(flag)),
+            _ => command.flags.contains(flag),
         }
     }
 }

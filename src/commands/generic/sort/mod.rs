@@ -90,9 +90,9 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
     for_each_output(db, &args, &query, &elements, |text| {
         list.push(End::Back, text.unwrap_or_default(), limits);
     });
-    let len = list.len();
-    db.edit::<Any>(args.key(destination), Event::list("sortstore"))?
-        .store_result(Object::List(list));
+    let (len, result) = (list.len(), Object::List(list));
+    db.destination(args.key(destination), Event::list("sortstore"), &result)?
+        .store_result(result);
     reply.count(len)
 }
 

@@ -1,0 +1,190 @@
+//! The poster's account of memory. It decides for each whole command whether it fits, from the
+//! shards' published use and the bytes in flight, and posts eviction ahead of it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use fastrand::Rng;
+
+use super::step::Errand;
+use super::{Engine, Plan};
+use crate::keyspace::{Eviction, Quota, ShardId};
+use crate::metrics::Stats;
+
+/// Commands draw on a grant of up to this size, so that the shards' figures are seldom read. Other
+/// workers are told of a command that is larger.
+const GRANT: i64 = 64 * 1024;
+/// Eviction makes room for this share of `maxmemory` at a time, but for no more than takes 50 µs.
+const QUANTA: i64 = 512;
+const LARGEST_QUANTUM: i64 = 16 * 1024;
+/// A shard whose victims are half as cold as another's is chosen 2^8 times less often.
+const PREFERENCE: i32 = 8;
+/// Evictions between two requests for a fresh sample.
+const SAMPLING_PERIOD: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    Granted,
+    /// It may fit once the commands in flight have run, and their real size is known.
+    Later,
+    Refused,
+}
+
+pub struct Allowance {
+    /// What is left of the grant.
+    left: i64,
+    /// This turn's totals.
+    granted: i64,
+    evicting: i64,
+    declared: i64,
+    next_sampled: usize,
+    rng: Rng,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self {
+            left: 0,
+            granted: 0,
+            evicting: 0,
+            declared: 0,
+            next_sampled: 0,
+            rng: Rng::with_seed(0),
+        }
+    }
+}
+
+impl Allowance {
+    /// Without `maxmemory`, the limit has a margin, and a grant may outlast its turn.
+    pub(super) fn end_turn(&mut self, engine: &Engine, eviction: &Eviction) {
+        if self.declared > 0 {
+            engine.bytes_in_flight.fetch_sub(self.declared, Relaxed);
+        }
+        if eviction.maxmemory > 0 {
+            self.left = 0;
+        }
+        (self.granted, self.evicting, self.declared) = (self.left, 0, 0);
+    }
+
+    pub(super) fn revoke(&mut self) {
+        self.granted -= std::mem::take(&mut self.left);
+    }
+
+    /// At random, by how much each shard has to evict and how cold that is.
+    fn choose_shard(&mut self, stats: &Stats, eviction: &Eviction) -> ShardId {
+        let coldness = |index: usize| f32::from_bits(stats.shards[index].coldness.get() as u32);
+        let bytes = |index: usize| eviction.policy.0.bytes_on(&stats.shards[index]) as f32;
+        let eligible = (0..stats.shards.len()).filter(|&index| bytes(index) > 0.0);
+        let coldest = eligible.clone().map(coldness).fold(0.0, f32::max);
+        let (mut chosen, mut total) = (0, 0.0);
+        for index in eligible {
+            let relative = if coldest > 0.0 {
+                coldness(index) / coldest
+            } else {
+                1.0
+            };
+            let weight = bytes(index) * relative.powi(PREFERENCE);
+            total += weight;
+            if self.rng.f32() * total < weight {
+                chosen = index;
+            }
+        }
+        ShardId(chosen as u16)
+    }
+}
+
+impl Plan {
+    /// Takes a command's size from the grant, and says whether there was enough.
+    #[inline(always)]
+    pub fn draw(&mut self, bytes: usize) -> bool {
+        let fits = bytes as i64 <= self.allowance.left;
+        self.allowance.left -= if fits { bytes as i64 } else { 0 };
+        fits
+    }
+
+    /// For a command of this size that may use more memory. Its steps follow.
+    pub fn admit(&mut self, bytes: usize, engine: &Engine, eviction: &Eviction) -> Admission {
+        if self.draw(bytes) {
+            return Admission::Granted;
+        }
+        self.allowance.revoke();
+        let (room, bytes) = (eviction.room(&engine.admin.stats), bytes as i64);
+        let in_flight =
+            self.allowance.granted + engine.bytes_in_flight.load(Relaxed) - self.allowance.declared;
+        if bytes > room.most || engine.full_shards.load(Relaxed) > 0 {
+            // An earlier command of this turn may free memory.
+            return if self.has_work_for_shards() {
+                Admission::Later
+            } else {
+                Admission::Refused
+            };
+        }
+        if bytes + in_flight > room.most {
+            return Admission::Later;
+        }
+        let mut spare = room.most - in_flight - bytes;
+        if eviction.evicts() {
+            let mut free =
+                room.free.max(0) + self.allowance.evicting - self.allowance.granted - bytes;
+            if free < 0 {
+                let quantum = (eviction.maxmemory as i64 / QUANTA)
+                    .min(LARGEST_QUANTUM)
+                    .max(-free);
+                self.evict_ahead(
+                    quantum,
+                    room.debt().min(2 * quantum),
+                    quantum.max(bytes),
+                    engine,
+                    eviction,
+                );
+                self.allowance.evicting += quantum;
+                free += quantum;
+            }
+            spare = spare.min(free);
+        }
+        if bytes > GRANT {
+            engine.bytes_in_flight.fetch_add(bytes, Relaxed);
+            self.allowance.declared += bytes;
+        }
+        self.allowance.left = spare.min(GRANT);
+        self.allowance.granted += bytes + self.allowance.left;
+        Admission::Granted
+    }
+
+    /// Adds a slice of the eviction that is owed.
+    pub(super) fn add_relief(&mut self, engine: &Engine, eviction: &Eviction) {
+        let stats = &engine.admin.stats;
+        let share = eviction.room(stats).debt() / stats.shards.len() as i64;
+        let bytes = share.max(LARGEST_QUANTUM) as usize;
+        self.add_eviction(Quota::Slice { bytes }, stats, eviction);
+    }
+
+    /// A large amount is spread over the shards.
+    fn evict_ahead(
+        &mut self,
+        quantum: i64,
+        debt: i64,
+        coming: i64,
+        engine: &Engine,
+        eviction: &Eviction,
+    ) {
+        let stats = &engine.admin.stats;
+        let parts = (quantum / LARGEST_QUANTUM).clamp(1, 2 * stats.shards.len() as i64);
+        let quota = Quota::Ahead {
+            bytes: ((quantum + debt) / parts) as usize,
+            coming: coming as usize,
+        };
+        (0..parts).for_each(|_| self.add_eviction(quota, stats, eviction));
+    }
+
+    /// A shard that is never chosen would keep its old figure, so each in turn is asked for a new one.
+    fn add_eviction(&mut self, quota: Quota, stats: &Stats, eviction: &Eviction) {
+        let chosen = self.allowance.choose_shard(stats, eviction);
+        self.add_chore(Errand::Evict(quota), chosen);
+        self.allowance.next_sampled += 1;
+        let (round, shards) = (self.allowance.next_sampled, stats.shards.len());
+        let sampled = ShardId((round / SAMPLING_PERIOD % shards) as u16);
+        if round.is_multiple_of(SAMPLING_PERIOD) && sampled != chosen {
+            self.add_chore(Errand::Evict(Quota::Sample), sampled);
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! Choosing and removing a shard's coldest keys.
+//!
+//! Samples come from a hand that sweeps the table, so no key is looked at twice before all have been,
+//! and they are taken in batches, of which the coldest go. That is far nearer to the exact order than
+//! the coldest of a few keys picked at random, for as many samples.
+
+mod adaptive;
+mod clock;
+mod policy;
+mod room;
+mod stamp;
+
+use smallvec::SmallVec;
+
+use self::adaptive::Lifetimes;
+pub use self::clock::AccessClock;
+pub use self::policy::{Eviction, Order, Policy, Room, Scope};
+pub use self::room::Quota;
+pub use self::stamp::{Meter, Stamp, Usage};
+use super::Keyspace;
+use super::database::Database;
+use super::db::Touch;
+use super::edit::Edit;
+use super::entry::Entry;
+use super::event::Event;
+use super::key::{Address, DATABASES, DbIndex, Hint, Key};
+use super::moment::Moment;
+use super::object::Any;
+use super::slab::Handle;
+
+/// The most victims that one batch of samples yields, and the share of the keys that they may be.
+const BATCH_VICTIMS: usize = 32;
+const KEYS_PER_VICTIM: usize = 64;
+/// Samples of the wheel may all be stale.
+const FRUITLESS_BATCHES: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Victim {
+    /// The higher, the sooner it should go. It is proportional to age, or something like age.
+    coldness: f32,
+    db: DbIndex,
+    handle: Handle,
+    stamp: Stamp,
+}
+
+#[derive(Default)]
+pub(super) struct Evictor {
+    /// The coldest comes last.
+    victims: Vec<Victim>,
+    chosen_by: Option<Policy>,
+    was_fruitless: bool,
+    /// Each database's next bucket.
+    hands: [usize; DATABASES],
+    lifetimes: Lifetimes,
+}
+
+impl Evictor {
+    pub fn bytes(&self) -> usize {
+        self.lifetimes.bytes()
+    }
+}
+
+impl Keyspace {
+    /// The entry, marked as used unless the client asked otherwise.
+    #[inline(always)]
+    pub(super) fn use_entry(
+        &mut self,
+        db: DbIndex,
+        handle: Handle,
+        touch: Touch,
+        moment: &Moment,
+    ) -> Entry<'_> {
+        let stamp = match (touch, moment.eviction.order()) {
+            (Touch::Yes, Order::Lru) => Stamp::at(moment.clock),
+            _ => self.next_stamp(db, handle, touch, moment),
+        };
+        self.databases[db.index()].entries.restamp(handle, stamp)
+    }
+
+    #[inline(never)]
+    fn next_stamp(&mut self, db: DbIndex, handle: Handle, touch: Touch, moment: &Moment) -> Stamp {
+        let (meter, stamp) = (
+            moment.meter(),
+            self.database(db).entries.get(handle).stamp(),
+        );
+        match (touch, moment.eviction.order()) {
+            (Touch::No, _) | (_, Order::Lrm) => stamp,
+            (_, Order::Lfu) => meter.count_use(stamp, &mut self.rng),
+            (_, Order::Adaptive) => {
+                meter.ranked(adaptive::promote(meter.rank(stamp), &mut self.rng))
+            }
+            _ => Stamp::at(meter.clock),
+        }
+    }
+
+    /// For a key that is being created, or under LRM changed.
+    #[inline]
+    pub(super) fn first_stamp(&mut self, key: Key, moment: &Moment) -> Stamp {
+        match moment.eviction.order() {
+            Order::Adaptive => moment
+                .meter()
+                .ranked(self.evictor.lifetimes.admit(key.address.hash())),
+            _ => moment.meter().first(),
+        }
+    }
+
+    /// Evicts until it has freed `bytes`, removed `most_keys`, or found nothing more. Even for no
+    /// bytes, it publishes how cold the next victims are. Returns the bytes freed.
+    pub(super) fn evict(
+        &mut self,
+        bytes: usize,
+        mut most_keys: usize,
+        moment: &mut Moment,
+    ) -> usize {
+        let policy = moment.eviction.policy;
+        if self.evictor.chosen_by.replace(policy) != Some(policy) || bytes == 0 {
+            self.choose_victims(moment);
+        }
+        let (mut freed, mut fruitless) = (0, 0);
+        while freed < bytes && most_keys > 0 && fruitless < FRUITLESS_BATCHES {
+            let Some(victim) = self.evictor.victims.pop() else {
+                self.choose_victims(moment);
+                fruitless += usize::from(self.evictor.victims.is_empty());
+                continue;
+            };
+            let entry = self.database(victim.db).entries.try_get(victim.handle);
+            let is_as_chosen =
+                |entry: &Entry| entry.stamp() == victim.stamp && policy.0.covers(*entry);
+            if let Some(entry) = entry.filter(is_as_chosen) {
+                freed += entry.bytes();
+                most_keys -= 1;
+                self.remove_victim(victim, moment);
+            }
+        }
+        freed
+    }
+
+    fn remove_victim(&mut self, victim: Victim, moment: &mut Moment) {
+        let name = SmallVec::<[u8; 64]>::from_slice(
+            self.database(victim.db).entries.get(victim.handle).key(),
+        );
+        let address = Address::new(self.router.hash(&name), self.id);
+        if moment.eviction.order() == Order::Adaptive {
+            let rank = moment.meter().rank(victim.stamp);
+            self.evictor.lifetimes.note_eviction(address.hash(), rank);
+        }
+
+        self.stats.evicted_keys.add(1);
+        let key = Key {
+            name: &name,
+            address,
+            hint: Hint::NONE,
+        };
+        Edit::<Any>::open(
+            self,
+            victim.db,
+            key,
+            Some(victim.handle),
+            Event::EVICTED,
+            moment,
+        )
+        .discard();
+    }
+
+    fn choose_victims(&mut self, moment: &Moment) {
+        let (meter, Policy(scope, order)) = (moment.meter(), moment.eviction.policy);
+        let keys: usize = self
+            .databases
+            .iter()
+            .map(|database| scope.keys_in(database))
+            .sum();
+        let samples_each = match order {
+            Order::Random => 1,
+            // Its victims are a smaller part of the keys, and so harder to find.
+            Order::Adaptive => 2 * moment.eviction.samples,
+            _ => moment.eviction.samples,
+        };
+        let wanted = (keys / KEYS_PER_VICTIM).clamp(4, BATCH_VICTIMS) * samples_each;
+        let weights = (order == Order::Adaptive).then(|| self.evictor.lifetimes.weights(keys));
+        let coldness = |entry: Entry| {
+            let (stamp, age) = (entry.stamp(), meter.age(entry.stamp()) as f32 + 1.0);
+            match (order, weights) {
+                (_, Some(weights)) => age * weights[meter.rank(stamp)],
+                (Order::Random, _) => 1.0,
+                // Among equal counters the older goes first.
+                (Order::Lfu, _) => {
+                    (f32::from(meter.frequency(stamp)) + 1.0 + 1.0 / age.log2().max(2.0)).recip()
+                }
+                (Order::Ttl, _) => (entry
+                    .deadline()
+                    .map_or(0, |due| due.0.saturating_sub(meter.now))
+                    as f32
+                    + 1.0)
+                    .recip(),
+                _ => age,
+            }
+        };
+
+        let was_fruitless = std::mem::take(&mut self.evictor.was_fruitless);
+        let (victims, mut handles) = (&mut self.evictor.victims, SmallVec::<[Handle; 384]>::new());
+        victims.clear();
+        for (db, database) in DbIndex::all().zip(&self.databases) {
+            let own = scope.keys_in(database);
+            if own == 0 {
+                continue;
+            }
+            // Rounded at random, so that a small database gets its share over time.
+            let count = ((wanted * own + self.rng.usize(..keys)) / keys).min(own);
+            let hand = &mut self.evictor.hands[db.index()];
+            handles.clear();
+            match (&database.wheel, scope, order) {
+                // If the earliest slots held nothing of use last time, all are tried.
+                (Some(wheel), _, Order::Ttl) if !was_fruitless => {
+                    wheel.sample(count, count, &mut self.rng, &mut handles)
+                }
+                (Some(wheel), Scope::Volatile, _) if own < database.len() / 4 => {
+                    wheel.sample(count, usize::MAX, &mut self.rng, &mut handles);
+                }
+                _ => {
+                    if order == Order::Random {
+                        *hand = self.rng.usize(..);
+                    }
+                    database
+                        .table
+                        .sweep(hand, count * database.len() / own, &mut handles);
+                }
+            }
+            handles
+                .iter()
+                .for_each(|&handle| database.entries.prefetch_header(handle));
+            victims.extend(handles.iter().filter_map(|&handle| {
+                let entry = database
+                    .entries
+                    .try_get(handle)
+                    .filter(|&entry| scope.covers(entry))?;
+                Some(Victim {
+                    coldness: coldness(entry),
+                    db,
+                    handle,
+                    stamp: entry.stamp(),
+                })
+            }));
+        }
+
+        // The bits of positive floats are in the floats' order.
+        let spared = victims.len() - (victims.len() / samples_each).max(1).min(victims.len());
+        if spared > 0 {
+            victims.select_nth_unstable_by_key(spared, |victim| victim.coldness.to_bits());
+            victims.drain(..spared);
+        }
+        victims.sort_unstable_by_key(|victim| victim.coldness.to_bits());
+        for victim in victims.iter() {
+            self.databases[victim.db.index()]
+                .entries
+                .prefetch(victim.handle);
+        }
+        self.evictor.was_fruitless = victims.is_empty();
+        let typical = victims
+            .get(victims.len() / 2)
+            .map_or(0.0, |victim| victim.coldness);
+        self.stats.coldness.set(typical.to_bits().into());
+    }
+}
+
+impl Scope {
+    #[inline]
+    fn covers(self, entry: Entry) -> bool {
+        self == Self::AllKeys || (self == Self::Volatile && entry.deadline().is_some())
+    }
+
+    fn keys_in(self, database: &Database) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::AllKeys => database.len(),
+            Self::Volatile => database.expiring(),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The directives of eviction, and how much room they leave.
+
+use crate::metrics::{ShardStats, Stats};
+
+/// Which keys may be evicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Nothing,
+    AllKeys,
+    /// Those with a deadline.
+    Volatile,
+}
+
+/// Which of them go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Lru,
+    Lfu,
+    /// The least recently modified.
+    Lrm,
+    Random,
+    Ttl,
+    Adaptive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy(pub Scope, pub Order);
+
+impl Policy {
+    pub const NAMED: &[(&str, Self)] = &[
+        ("volatile-lru", Self(Scope::Volatile, Order::Lru)),
+        ("volatile-lfu", Self(Scope::Volatile, Order::Lfu)),
+        ("volatile-random", Self(Scope::Volatile, Order::Random)),
+        ("volatile-ttl", Self(Scope::Volatile, Order::Ttl)),
+        ("volatile-lrm", Self(Scope::Volatile, Order::Lrm)),
+        ("allkeys-lru", Self(Scope::AllKeys, Order::Lru)),
+        ("allkeys-lfu", Self(Scope::AllKeys, Order::Lfu)),
+        ("allkeys-random", Self(Scope::AllKeys, Order::Random)),
+        ("allkeys-lrm", Self(Scope::AllKeys, Order::Lrm)),
+        ("allkeys-adaptive", Self(Scope::AllKeys, Order::Adaptive)),
+        ("noeviction", Self(Scope::Nothing, Order::Lru)),
+    ];
+
+    pub fn name(self) -> &'static str {
+        let found = Self::NAMED.iter().find(|(_, policy)| *policy == self);
+        found.expect("every policy has a name").0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Eviction {
+    /// 0 is no limit.
+    pub maxmemory: usize,
+    pub policy: Policy,
+    pub samples: usize,
+    pub lfu_log_factor: u32,
+    /// In minutes. 0 is never.
+    pub lfu_decay_time: u32,
+}
+
+impl Default for Eviction {
+    fn default() -> Self {
+        Self {
+            maxmemory: 0,
+            policy: Policy(Scope::Nothing, Order::Lru),
+            samples: 5,
+            lfu_log_factor: 10,
+            lfu_decay_time: 1,
+        }
+    }
+}
+
+/// By the shards' published figures. Either is negative if memory is over its limit.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// What may be written before anything must be evicted.
+    pub free: i64,
+    /// What may be written at all.
+    pub most: i64,
+}
+
+impl Room {
+    /// What should be evicted now.
+    pub fn debt(self) -> i64 {
+        (-self.free).min(self.most - self.free).max(0)
+    }
+}
+
+impl Eviction {
+    #[inline]
+    pub fn order(&self) -> Order {
+        self.policy.1
+    }
+
+    #[inline]
+    pub fn evicts(&self) -> bool {
+        self.maxmemory > 0 && self.policy.0 != Scope::Nothing
+    }
+
+    /// What is still to be freed in slices does not count.
+    pub fn room(&self, stats: &Stats) -> Room {
+        let live = stats.of_shards(|shard| shard.live_bytes.get()) as i64;
+        let limit = match (self.maxmemory as u64, stats.process.memory_ceiling.get()) {
+            (0, 0) => u64::MAX,
+            (0, ceiling) => ceiling,
+            (maxmemory, _) => maxmemory,
+        };
+        let free = limit.min(1 << 62) as i64 - live;
+        let evictable = self
+            .evicts()
+            .then(|| stats.of_shards(|shard| self.policy.0.bytes_on(shard)));
+        Room {
+            free,
+            most: free + evictable.unwrap_or(0) as i64,
+        }
+    }
+}
+
+impl Scope {
+    pub fn bytes_on(self, shard: &ShardStats) -> u64 {
+        match self {
+            Self::Nothing => 0,
+            Self::AllKeys => shard.entry_bytes.get(),
+            Self::Volatile => shard.volatile_bytes.get(),
+        }
+    }
+}

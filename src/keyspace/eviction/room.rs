@@ -1,0 +1,98 @@
+//! Keeping within `maxmemory` while steps run, when the held shards' real use is known.
+
+use super::Room;
+use crate::keyspace::{Any, Db, Edit, Event, Key, Object, ShardId, Str};
+use crate::resp::Error;
+
+/// Growth up to this size is left to the poster's estimate.
+const UNCHECKED_BYTES: usize = 16 * 1024;
+/// About 100 µs of eviction.
+const KEYS_PER_SLICE: usize = 512;
+
+/// What the poster asks of a shard.
+#[derive(Clone, Copy)]
+pub enum Quota {
+    /// Evict up to `bytes`, as far as that is needed for `coming` bytes to fit.
+    Ahead { bytes: usize, coming: usize },
+    /// A slice of what is over the limit.
+    Slice { bytes: usize },
+    /// Only publish how cold the next victims are.
+    Sample,
+}
+
+impl Db<'_> {
+    /// A command calls this before it takes much more memory than its arguments do.
+    #[inline]
+    pub fn has_room_for(&mut self, bytes: usize) -> Result<(), Error> {
+        if bytes > UNCHECKED_BYTES
+            && let Some(room) = self.room()
+        {
+            if i64::try_from(bytes).map_or(true, |bytes| bytes > room.most) {
+                return Err(Error::OUT_OF_MEMORY);
+            }
+            self.moment().is_overdrawn |= bytes as i64 > room.free;
+        }
+        Ok(())
+    }
+
+    /// Likewise, before a key's string is padded to at least this length.
+    #[inline]
+    pub fn has_room_for_string(&mut self, key: Key, len: usize) -> Result<(), Error> {
+        if len <= UNCHECKED_BYTES {
+            return Ok(());
+        }
+        let old_len = self.check::<Str>(key)?.map_or(0, <[u8]>::len);
+        self.has_room_for(len.saturating_sub(old_len))
+    }
+
+    /// Opens a key to put in it a value that a command has made, if there is room for that.
+    #[inline]
+    pub fn destination<'e>(
+        &'e mut self,
+        key: Key<'e>,
+        event: Event,
+        value: &Object,
+    ) -> Result<Edit<'e, Any>, Error> {
+        self.has_room_for(value.heap_bytes())?;
+        self.edit(key, event)
+    }
+
+    pub fn evict(&mut self, shard: ShardId, quota: Quota) {
+        let free = self.room().map_or(i64::MAX, |room| room.free);
+        let needed = |coming: usize| (coming as i64).saturating_sub(free).max(0) as usize;
+        let (bytes, most_keys) = match quota {
+            Quota::Ahead { bytes, coming } => (bytes.min(needed(coming)), usize::MAX),
+            Quota::Slice { bytes } => (bytes.min(needed(0)), KEYS_PER_SLICE),
+            Quota::Sample => (0, 0),
+        };
+        if let Some(stats) = self.stats.filter(|_| bytes > 0 || most_keys == 0) {
+            let (keyspace, moment) = self.held(shard);
+            let freed = keyspace.evict(bytes, most_keys, moment);
+            stats
+                .access_clock
+                .pace(freed, moment.eviction.maxmemory, moment.now);
+            self.share(stats);
+        }
+    }
+
+    /// Follows a command. What is over the limit is evicted in the background, from the coldest
+    /// shards, but a run of greedy commands must not get far ahead of that.
+    #[inline]
+    pub fn repay_overdraft(&mut self) {
+        if std::mem::take(&mut self.moment().is_overdrawn) {
+            let tolerated = self.settings().eviction.maxmemory as i64 / 4;
+            for place in 0..self.shards().len() {
+                let excess = self.room().map_or(0, |room| room.debt() - tolerated);
+                let (shard, bytes) = (self.shards()[place].id(), excess.max(0) as usize);
+                self.evict(shard, Quota::Ahead { bytes, coming: 0 });
+            }
+        }
+    }
+
+    fn room(&mut self) -> Option<Room> {
+        self.shards()
+            .iter_mut()
+            .for_each(|shard| _ = shard.publish());
+        Some(self.settings().eviction.room(self.stats?))
+    }
+}
