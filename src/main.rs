@@ -5,9 +5,6 @@ use std::process::ExitCode;
 
 use shardine::config::{Invocation, from_command_line};
 use shardine::{persistence, runtime};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -15,10 +12,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     abort_on_panic();
     let outcome = match from_command_line(std::env::args_os().skip(1), runtime::machine()) {
-        Ok(Invocation::Serve(config)) => {
-            start_log();
-            runtime::serve(*config).map_err(|error| error.to_string())
-        }
+        Ok(Invocation::Serve(config)) => runtime::serve(*config).map_err(|error| error.to_string()),
         Ok(Invocation::Print(text)) => std::io::stdout()
             .write_all(text.as_bytes())
             .map_err(|error| error.to_string()),
@@ -51,18 +45,8 @@ fn abort_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
+        // A daemon has no standard error.
+        tracing::error!("{panic}");
         std::process::abort();
     }));
-}
-
-fn start_log() {
-    let own_messages = Targets::new()
-        .with_target("shardine", Level::INFO)
-        .with_default(Level::ERROR);
-    tracing_subscriber::fmt()
-        .with_target(false)
-        .with_ansi(false)
-        .finish()
-        .with(own_messages)
-        .init();
 }

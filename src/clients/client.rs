@@ -1,7 +1,9 @@
 //! One connection, as commands see it. Its session, or a turn on the session's behalf, is the only
 //! writer; any thread may read.
 
-use std::net::SocketAddr;
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -19,11 +21,49 @@ use crate::sync::{Mutex, MutexGuard, lock};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClientId(pub u64);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
+pub enum Endpoint {
+    Tcp(SocketAddr),
+    /// Both ends go by the path that the server listens on.
+    Unix(Arc<Path>),
+}
+
+impl Endpoint {
+    /// Whether only this machine could be there.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Tcp(address) => address.ip().to_canonical().is_loopback(),
+            Self::Unix(_) => true,
+        }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(out),
+            Self::Unix(path) => write!(out, "{}:0", path.display()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct Endpoints {
-    pub remote: SocketAddr,
-    pub local: SocketAddr,
+    pub remote: Endpoint,
+    pub local: Endpoint,
     pub fd: i32,
+}
+
+impl Endpoints {
+    /// For a client that has no socket.
+    pub fn none() -> Self {
+        let nowhere = Endpoint::Tcp((Ipv4Addr::UNSPECIFIED, 0).into());
+        Self {
+            remote: nowhere.clone(),
+            local: nowhere,
+            fd: -1,
+        }
+    }
 }
 
 /// What CLIENT REPLY chose.

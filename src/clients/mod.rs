@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering, fence};
 use crossbeam_channel::{Receiver, Sender};
 
 pub use self::broker::{Broker, Topic};
-pub use self::client::{Client, ClientId, Ending, Endpoints, Mode, Replies};
+pub use self::client::{Client, ClientId, Ending, Endpoint, Endpoints, Mode, Replies};
 pub use self::outbox::Mail;
 use self::outbox::Outbox;
 pub use self::promise::Promise;

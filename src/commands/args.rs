@@ -133,6 +133,16 @@ impl<'a> Args<'a> {
         parse_double(self.get(at)).ok_or(Error::NOT_FLOAT)
     }
 
+    /// A client's argument 0 as it would be without `rename-command`, in any letter case.
+    #[inline]
+    pub fn command(&self) -> &'a [u8] {
+        super::Registry::real_name(self.get(0))
+    }
+
+    pub fn is_command(&self, name: &str) -> bool {
+        self.command().eq_ignore_ascii_case(name.as_bytes())
+    }
+
     /// The error for a subcommand that was given arguments it cannot take.
     #[cold]
     pub fn subcommand_misuse(&self) -> Error {

@@ -9,6 +9,7 @@ mod key_spec;
 mod multi_pop;
 mod records;
 mod registry;
+mod renames;
 mod sample;
 pub mod scan_options;
 mod table;
@@ -36,6 +37,7 @@ pub use self::context::{Admin, Context, Identity, Scene};
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
 pub use self::pubsub::announce;
 pub use self::registry::{Registered, Registry};
+pub use self::renames::Renames;
 pub use self::table::{
     Categories, Command, DataHandler, Family, Flags, Handler, Merge, ServerHandler, SessionHandler,
     Verb,

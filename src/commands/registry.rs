@@ -1,11 +1,13 @@
-//! Finds a command by its name, in any letter case.
+//! Finds a command by its name, in any letter case. Files use the real names, and clients those
+//! that `rename-command` leaves, in a registry of their own with the same ids.
 
 use std::ops::Deref;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::FAMILIES;
 use super::args::Args;
 use super::key_spec::{Begin, Find};
+use super::renames::Renames;
 use super::table::{Categories, Command, Family, Flags, Handler};
 use crate::resp::Error;
 
@@ -14,6 +16,8 @@ const SLOTS: usize = 2048;
 /// A command with what follows from its table entry worked out.
 pub struct Registered {
     command: Command,
+    /// The name that finds it, or nothing if it is not served.
+    called: Box<[u8]>,
     /// Its place in [`Registry::all`].
     pub id: u16,
     pub group: &'static str,
@@ -39,7 +43,7 @@ impl Registered {
 
     #[inline(never)]
     pub fn is_named(&self, name: &[u8]) -> bool {
-        name.eq_ignore_ascii_case(self.name.as_bytes())
+        name.eq_ignore_ascii_case(&self.called)
     }
 
     pub fn is_subcommand(&self) -> bool {
@@ -61,12 +65,41 @@ struct Slot {
     id: u16,
 }
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::build);
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry::build(&Renames::default()));
+static RENAMED: OnceLock<Registry> = OnceLock::new();
 
 impl Registry {
+    /// Under the real names.
     #[inline]
     pub fn get() -> &'static Self {
         &REGISTRY
+    }
+
+    /// Under the names that clients use.
+    #[inline]
+    pub fn served() -> &'static Self {
+        RENAMED.get().unwrap_or_else(Self::get)
+    }
+
+    /// Once in a process, before any client is served.
+    pub fn rename(renames: &Renames) {
+        if !renames.is_empty() {
+            RENAMED.get_or_init(|| Self::build(renames));
+        }
+    }
+
+    /// The real name, in any letter case, of the command that a client calls `name`.
+    #[inline]
+    pub fn real_name(name: &[u8]) -> &[u8] {
+        let renamed = RENAMED.get().and_then(|registry| registry.find(name));
+        renamed.map_or(name, |command| command.name.as_bytes())
+    }
+
+    /// The commands and subcommands that can be found.
+    pub fn offered(&self) -> impl Iterator<Item = &Registered> + Clone {
+        self.commands
+            .iter()
+            .filter(|command| !command.called.is_empty())
     }
 
     /// Every command and subcommand.
@@ -127,7 +160,7 @@ impl Registry {
         })
     }
 
-    fn build() -> Self {
+    fn build(renames: &Renames) -> Self {
         let mut registry = Self {
             commands: Vec::new(),
             slots: Box::new(
@@ -140,13 +173,17 @@ impl Registry {
         };
         for family in FAMILIES {
             for command in family.tables.iter().copied().flatten() {
-                let id = registry.add(family, *command);
-                let name = command.name.as_bytes();
+                let name = renames.name_of(command.name);
+                let id = registry.add(family, *command, name);
+                if name.is_empty() {
+                    continue;
+                }
                 let mut at = first_slot(sketch(name));
                 while registry.slots[at].id != u16::MAX {
                     at = (at + 1) % SLOTS;
                 }
-                let is_sure = name.len() <= 8 && name.iter().all(u8::is_ascii_alphabetic);
+                let is_sure =
+                    (3..=8).contains(&name.len()) && name.iter().all(u8::is_ascii_alphabetic);
                 let sure_len = if is_sure { name.len() as u32 } else { u32::MAX };
                 registry.slots[at] = Slot {
                     sketch: sketch(name),
@@ -158,11 +195,16 @@ impl Registry {
         registry
     }
 
-    fn add(&mut self, family: &Family, mut command: Command) -> u16 {
+    fn add(&mut self, family: &Family, mut command: Command, called: &[u8]) -> u16 {
         let mut subcommands = Vec::new();
         match command.handler {
             Handler::Container(table, _) => {
-                subcommands.extend(table.iter().map(|sub| self.add(family, *sub)))
+                let name = |sub: &Command| if called.is_empty() { "" } else { sub.name };
+                subcommands.extend(
+                    table
+                        .iter()
+                        .map(|sub| self.add(family, *sub, name(sub).as_bytes())),
+                )
             }
             _ => command.categories |= family.category,
         }
@@ -186,6 +228,7 @@ impl Registry {
         let id = self.commands.len() as u16;
         self.commands.push(Registered {
             command,
+            called: called.into(),
             id,
             group: family.group,
             subcommands,

@@ -43,11 +43,11 @@ fn flush_libraries(context: &Context, db: &mut Db, args: Args, reply: Reply) -> 
 }
 
 fn flush(_: &Context, args: Args, reply: Reply) -> Outcome {
-    if args.len() > 3 && args.is(0, "function") {
+    if args.len() > 3 && args.is_command("function") {
         return Err(args.subcommand_misuse());
     }
     let refusal = |_| {
-        let container = String::from_utf8_lossy(args.get(0)).to_uppercase();
+        let container = String::from_utf8_lossy(args.command()).to_uppercase();
         let verb = if container == "SCRIPT" {
             "support"
         } else {

@@ -1,13 +1,14 @@
-//! The command line, in redis-server's form: `shardine [--directive value ...]`.
+//! The command line, in redis-server's form: `shardine [FILE] [-] [--directive value ...]`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
-use std::path::PathBuf;
-
-use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command, value_parser};
 
+use super::lines::{read_text, words_of};
+use super::reader::{self, Reader, STATEMENTS};
+use super::values::Parsed;
 use super::{Config, Directive, Machine};
 
 pub enum Invocation {
@@ -25,69 +26,136 @@ pub enum Invocation {
 pub fn from_command_line(
     words: impl Iterator<Item = OsString>,
     machine: Machine,
-) -> Result<Invocation, String> {
-    let mut config = Config::new(machine);
-    let matches = match parser(&config).try_get_matches_from(normalise(words)) {
-        Ok(matches) => matches,
-        Err(shown)
-            if matches!(
-                shown.kind(),
-                ErrorKind::DisplayHelp | ErrorKind::DisplayVersion
-            ) =>
-        {
-            return Ok(Invocation::Print(shown.to_string()));
-        }
-        Err(error) => return Err(one_line(&error)),
-    };
-    if let Some((name, options)) = matches.subcommand() {
-        let path = options
-            .get_one::<PathBuf>("FILE")
-            .expect("it is required")
-            .clone();
-        return Ok(match name {
-            "check-rdb" => Invocation::CheckRdb(path),
-            _ => Invocation::CheckAof {
-                path,
-                fixes: options.get_flag("fix"),
-            },
-        });
+) -> Parsed<Invocation> {
+    let words: Vec<_> = words.collect();
+    let is_among = |word: &OsString, names: &[&str]| names.iter().any(|name| word == name);
+    if words
+        .first()
+        .is_some_and(|first| is_among(first, &["check-rdb", "check-aof", "-h", "-v"]))
+    {
+        return other_task(&words, machine);
     }
-    for directive in Directive::all() {
-        let values = matches
-            .get_many::<OsString>(directive.name)
-            .into_iter()
-            .flatten();
-        let mut values: Vec<_> = values.cloned().collect();
-        if matches!(directive.name, "save" | "expire-jitter") && !values.is_empty() {
-            // Rules add up, and an empty one drops those before it.
-            let last = values.rsplit(|value| value.is_empty()).next();
-            values = vec![last.unwrap_or_default().join(" ".as_ref())];
-        }
-        for value in values {
-            (directive.set)(&mut config, value.as_bytes()).map_err(|reason| {
-                format!("bad value {value:?} for --{}: {reason}", directive.name)
-            })?;
-        }
+    if let Some(at) = words
+        .iter()
+        .position(|word| is_among(word, &["--help", "--version"]))
+    {
+        return other_task(&words[at..=at], machine);
     }
-    Ok(Invocation::Serve(Box::new(config)))
+    let words = words.into_iter().map(OsString::into_vec).collect();
+    configure(words, machine).map(|config| Invocation::Serve(Box::new(config)))
 }
 
-fn parser(defaults: &Config) -> Command {
-    let argument = |directive: &Directive| {
-        let default = (directive.get)(defaults);
-        Arg::new(directive.name)
-            .long(directive.name)
-            .aliases(directive.alias)
-            .value_name(directive.value)
-            .help(format!(
-                "{} [default: \"{}\"]",
-                directive.help,
-                default.escape_ascii()
-            ))
-            .action(ArgAction::Append)
-            .allow_negative_numbers(true)
-            .value_parser(value_parser!(OsString))
+/// Reads the file, then standard input, then the options.
+fn configure(mut words: Vec<Vec<u8>>, machine: Machine) -> Parsed<Config> {
+    let started_in = std::env::current_dir().unwrap_or_default();
+    let mut reader = Reader::new(machine, started_in.clone());
+    let mut reads_input = words.pop_if(|last| last == b"-").is_some();
+    let first_option = words.iter().position(|word| word.starts_with(b"--"));
+    let options = words.split_off(first_option.unwrap_or(words.len()));
+    reads_input |= words.pop_if(|last| last == b"-").is_some();
+    match &words[..] {
+        [] => {}
+        [file] => {
+            let path = Path::new(OsStr::from_bytes(file));
+            reader.read_file(path)?;
+            reader.config.file = Some(started_in.join(path).components().collect());
+        }
+        _ => {
+            return Err(
+                "only one file may come before the options, which begin with '--'; see --help"
+                    .into(),
+            );
+        }
+    }
+    if reads_input {
+        let text = read_text(std::io::stdin())
+            .map_err(|error| format!("cannot read standard input: {error}"))?;
+        reader.read(Path::new("standard input"), &text)?;
+    }
+    for line in into_lines(options)? {
+        reader.apply("command line", &line)?;
+    }
+    reader.finish()
+}
+
+/// A value may be several words, and may begin with hyphens unless that makes it a directive.
+fn into_lines(options: Vec<Vec<u8>>) -> Parsed<Vec<Vec<Vec<u8>>>> {
+    let mut lines = Vec::<Vec<Vec<u8>>>::new();
+    for word in options {
+        let option = word.strip_prefix(b"--");
+        let mut parts = option
+            .unwrap_or_default()
+            .splitn(2, |byte| b"= ".contains(byte));
+        let name = parts.next().unwrap_or_default();
+        let is_known = || reader::names().any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
+        match (lines.last_mut(), option) {
+            (Some(line), _) if option.is_none() || (line.len() == 1 && !is_known()) => {
+                line.push(word)
+            }
+            (_, Some(option)) if option.get(name.len()) == Some(&b' ') => {
+                lines.push(words_of(option).map_err(|cause| format!("command line: {cause}"))?);
+            }
+            _ => lines.push(
+                std::iter::once(name)
+                    .chain(parts)
+                    .map(<[u8]>::to_vec)
+                    .collect(),
+            ),
+        }
+    }
+    Ok(lines)
+}
+
+fn other_task(words: &[OsString], machine: Machine) -> Parsed<Invocation> {
+    let matches = match parser(&Config::new(machine)).try_get_matches_from(words) {
+        Ok(matches) => matches,
+        Err(shown) if !shown.use_stderr() => return Ok(Invocation::Print(shown.to_string())),
+        Err(error) => {
+            let text = error.to_string();
+            let cause = text
+                .lines()
+                .take_while(|line| !line.is_empty())
+                .map(str::trim);
+            let cause = cause.collect::<Vec<_>>().join(" ");
+            return Err(format!(
+                "{}; see --help",
+                cause.trim_start_matches("error: ")
+            ));
+        }
     };
+    let (name, options) = matches
+        .subcommand()
+        .expect("the other words print and stop");
+    let path = options
+        .get_one::<PathBuf>("FILE")
+        .expect("it is required")
+        .clone();
+    Ok(match name {
+        "check-rdb" => Invocation::CheckRdb(path),
+        _ => Invocation::CheckAof {
+            path,
+            fixes: options.get_flag("fix"),
+        },
+    })
+}
+
+/// It parses the checks' arguments. Directives are in it only for its help.
+fn parser(defaults: &Config) -> Command {
+    let option = |name: &'static str, value: &'static str, help: String| {
+        Arg::new(name).long(name).value_name(value).help(help)
+    };
+    let directives = Directive::all().map(|directive| {
+        let default = (directive.get)(defaults);
+        let help = format!(
+            "{} [default: \"{}\"]",
+            directive.help,
+            default.escape_ascii()
+        );
+        option(directive.name, directive.value, help)
+    });
+    let statements = STATEMENTS
+        .iter()
+        .map(|&[name, value, help]| option(name, value, help.into()));
     let file = Arg::new("FILE")
         .required(true)
         .value_parser(value_parser!(PathBuf));
@@ -95,126 +163,34 @@ fn parser(defaults: &Config) -> Command {
         .long("fix")
         .action(ArgAction::SetTrue)
         .help("Cut the file back to before the fault, and keep a copy of the original");
+    let version = Arg::new("version")
+        .short('v')
+        .long("version")
+        .help("Print version")
+        .action(ArgAction::Version);
+    let check_rdb = Command::new("check-rdb")
+        .about("Checks a snapshot")
+        .arg(&file);
+    let check_aof = Command::new("check-aof")
+        .about("Checks an AOF, by its manifest or as one file")
+        .args([fix, file]);
     Command::new("shardine")
         .no_binary_name(true)
         .version(env!("CARGO_PKG_VERSION"))
         .disable_version_flag(true)
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .override_usage("shardine [--directive value ...]\n       shardine check-rdb FILE\n       shardine check-aof [--fix] FILE")
-.subcommand(Command::new("check-rdb").about("Checks a snapshot").arg(&file))
-.subcommand(Command::new("check-aof").about("Checks an AOF, by its manifest or as one file").args([fix, file]))
-.disable_help_subcommand(true)
-.args_conflicts_with_subcommands(true)
-        .after_help("Example: shardine --port 7000 --bind 127.0.0.1 -::1 --metrics-port 9121")
-        .args(Directive::all().map(argument))
-        .arg(
-            Arg::new("version")
-                .short('v')
-                .long("version")
-                .help("Print version")
-                .action(ArgAction::Version),
-        )
+        .override_usage(USAGE)
+        .subcommands([check_rdb, check_aof])
+        .disable_help_subcommand(true)
+        .after_help(AFTER_HELP)
+        .args(directives.chain(statements))
+        .arg(version)
 }
 
-/// Rewrites each directive and its value as one word, `--name=value`. As in Redis, the name may be
-/// in any letter case, and a value may be several words or begin with a hyphen.
-fn normalise(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let mut words = words.map(OsString::into_vec).peekable();
-    let mut normal = Vec::new();
-    while let Some(mut word) = words.next() {
-        if let Some(directive) = word.strip_prefix(b"--").and_then(Directive::find) {
-            let most = if directive.value.ends_with("...") {
-                usize::MAX
-            } else {
-                1
-            };
-            let is_value = |word: &Vec<u8>| !word.starts_with(b"--");
-            let values: Vec<_> = std::iter::from_fn(|| words.next_if(is_value))
-                .take(most)
-                .collect();
-            word.make_ascii_lowercase();
-            if !values.is_empty() {
-                word.push(b'=');
-                word.extend(values.join(&b' '));
-            }
-        }
-        normal.push(OsString::from_vec(word));
-    }
-    normal
-}
+const USAGE: &str = "shardine [redis.conf] [-] [--directive value ...]
+       shardine check-rdb FILE
+       shardine check-aof [--fix] FILE";
 
-fn one_line(error: &clap::Error) -> String {
-    let text = error.to_string();
-    let cause = text
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .trim_start_matches("error: ");
-    match error.get(ContextKind::SuggestedArg) {
-        Some(similar) => format!("{cause}; did you mean '{similar}'?"),
-        None => format!("{cause}; see --help"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const MACHINE: Machine = Machine {
-        cores: 4,
-        open_files: 1024,
-    };
-
-    fn parse(line: &str) -> Result<Config, String> {
-        match from_command_line(line.split(' ').map(OsString::from), MACHINE)? {
-            Invocation::Serve(config) => Ok(*config),
-            Invocation::Print(text) => Err(text),
-            _ => Err("a check".into()),
-        }
-    }
-
-    fn shown(config: &Config, name: &str) -> String {
-        String::from_utf8((Directive::find(name.as_bytes()).unwrap().get)(config)).unwrap()
-    }
-
-    #[test]
-    fn values_may_be_several_words_hyphenated_or_empty() {
-        let line = "--BIND 127.0.0.1 -::1 --save  --list-max-ziplist-size -3 --requirepass -x \
-                    --port 1 --port=2 --proto-max-bulk-len 2MB";
-        let config = parse(line).unwrap();
-        assert_eq!(shown(&config, "bind"), "127.0.0.1 -::1");
-        assert_eq!(shown(&config, "list-max-listpack-size"), "-3");
-        assert_eq!((config.port, config.data.max_string_len), (2, 2 << 20));
-        assert_eq!(config.requirepass, b"-x");
-    }
-
-    #[test]
-    fn a_mistake_is_named_in_one_line() {
-        for (line, expected) in [
-            ("--prot 1", "did you mean '--port'?"),
-            ("--port", "a value is required for '--port"),
-            ("--port 70000", "between 1 and 65535"),
-            ("--port 1 2", "unexpected argument '2'"),
-            ("--bind a\nb", "\"a\" is not an IP address"),
-            ("--maxclients 5000", "try with 960"),
-        ] {
-            let error = parse(line).unwrap_err();
-            assert!(error.contains(expected) && !error.contains('\n'), "{error}");
-        }
-    }
-
-    #[test]
-    fn every_directive_accepts_what_it_shows() {
-        let mut config = Config::new(MACHINE);
-        for directive in Directive::all() {
-            let value = (directive.get)(&config);
-            assert_eq!(
-                (directive.set)(&mut config, &value),
-                Ok(()),
-                "{}",
-                directive.name
-            );
-            assert_eq!((directive.get)(&config), value);
-        }
-    }
-}
+const AFTER_HELP: &str = "A lone - reads directives from standard input. Redis's other directives \
+    are accepted too, unless they would turn on a feature that shardine lacks.\n\n\
+    Example: shardine redis.conf --port 7000 --bind 127.0.0.1 -::1 --metrics-port 9121";

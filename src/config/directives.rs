@@ -24,7 +24,8 @@ pub struct Directive {
     pub name: &'static str,
     /// An older spelling.
     pub alias: Option<&'static str>,
-    /// A placeholder for the value. It ends in `...` if the value is several words.
+    /// A placeholder for the value. It ends in `...` if the value is several words. If it is itself
+    /// several words, they make one rule, and repeated lines add up.
     pub value: &'static str,
     pub help: &'static str,
     pub access: Access,
@@ -37,20 +38,14 @@ impl Directive {
         [
             DIRECTIVES,
             super::memory::DIRECTIVES,
+            super::network::DIRECTIVES,
+            super::process::DIRECTIVES,
+            super::monitoring::DIRECTIVES,
             super::persistence::DIRECTIVES,
             super::jitter::DIRECTIVES,
         ]
         .into_iter()
         .flatten()
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
-        std::iter::once(self.name).chain(self.alias)
-    }
-
-    pub fn find(name: &[u8]) -> Option<&'static Self> {
-        let is_named = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
-        Self::all().find(|directive| directive.names().any(is_named))
     }
 }
 
@@ -64,10 +59,10 @@ const DIRECTIVES: &[Directive] = &[
         name: "port",
         alias: None,
         value: "PORT",
-        help: "The TCP port for clients.",
+        help: "The TCP port for clients. 0 leaves only the Unix socket.",
         access: Access::AtStart,
         get: |config| text(config.port),
-        set: |config, value| parse_integer(value, 1..=65535).map(|parsed| config.port = parsed),
+        set: |config, value| parse_integer(value, 0..=65535).map(|parsed| config.port = parsed),
     },
     Directive {
         name: "bind",
@@ -115,10 +110,12 @@ const DIRECTIVES: &[Directive] = &[
         name: "maxclients",
         alias: None,
         value: "COUNT",
-        help: "The most clients at once. The default is lowered to fit the limit on open files.",
+        help: "The most clients at once. At the start it is lowered to fit the limit on open files.",
         access: Access::Live,
         get: |config| text(config.maxclients),
-        set: set_maxclients,
+        set: |config, value| {
+            parse_integer(value, 1..=u32::MAX.into()).map(|parsed| config.maxclients = parsed)
+        },
     },
     Directive {
         name: "shards",
@@ -163,11 +160,11 @@ const DIRECTIVES: &[Directive] = &[
     Directive {
         name: "databases",
         alias: None,
-        value: "16",
-        help: "The number of databases, which is fixed.",
+        value: "COUNT",
+        help: "How many databases there are, up to 16.",
         access: Access::AtStart,
-        get: |_| text(DATABASES),
-        set: |_, value| only(value == text(DATABASES), "there are always 16 databases"),
+        get: |config| text(config.data.databases),
+        set: set_databases,
     },
     Directive {
         name: "proto-max-bulk-len",
@@ -245,18 +242,6 @@ const DIRECTIVES: &[Directive] = &[
         set: |config, value| {
             parse_integer(value, i32::MIN.into()..=i32::MAX.into())
                 .map(|parsed| config.data.limits.list_max_listpack_size = parsed)
-        },
-    },
-    Directive {
-        name: "list-compress-depth",
-        alias: None,
-        value: "COUNT",
-        help: "Accepted for Redis's sake, and without effect: lists are never compressed.",
-        access: Access::Live,
-        get: |config| text(config.list_compress_depth),
-        set: |config, value| {
-            parse_integer(value, 0..=i32::MAX.into())
-                .map(|parsed| config.list_compress_depth = parsed)
         },
     },
     Directive {
@@ -385,15 +370,11 @@ fn only(accepted: bool, reason: &str) -> Parsed<()> {
     accepted.then_some(()).ok_or_else(|| reason.into())
 }
 
-fn set_maxclients(config: &mut Config, value: &[u8]) -> Parsed<()> {
-    let wanted = parse_integer(value, 1..=u32::MAX.into())?;
-    let possible = config.machine.max_clients();
-    if wanted > possible {
-        return Err(format!(
-            "The operating system is not able to handle the specified number of clients, try with {possible}"
-        ));
+fn set_databases(config: &mut Config, value: &[u8]) -> Parsed<()> {
+    match parse_integer(value, 1..=i32::MAX.into())? {
+        count @ ..=DATABASES => config.data.databases = count,
+        _ => return Err(format!("shardine has at most {DATABASES} databases")),
     }
-    config.maxclients = wanted;
     Ok(())
 }
 

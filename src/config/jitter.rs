@@ -1,7 +1,7 @@
 //! `expire-jitter`: pairs of a pattern and a percentage.
 
 use super::directives::{Access, Directive};
-use super::values::{Parsed, parse_integer, text};
+use super::values::{Parsed, parse_integer, text, words};
 use crate::keyspace::{JitterRule, MAX_JITTER_PERCENT};
 
 pub const DIRECTIVES: &[Directive] = &[Directive {
@@ -22,8 +22,7 @@ fn show(rules: &[JitterRule]) -> Vec<u8> {
 }
 
 fn parse(value: &[u8]) -> Parsed<Vec<JitterRule>> {
-    let words = value.split(u8::is_ascii_whitespace);
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = words(value).collect();
     let (pairs, []) = words.as_chunks() else {
         return Err("each pattern needs a percentage".into());
     };

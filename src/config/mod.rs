@@ -1,13 +1,26 @@
-//! The configuration: one table of directives, and immutable snapshots that threads share.
+//! The configuration: tables of directives, the files that set them, and immutable snapshots that
+//! threads share.
 
 mod command_line;
+mod default_user;
 mod directives;
 mod jitter;
+mod kept;
+mod lines;
 mod memory;
+mod monitoring;
+mod network;
 mod output_limits;
 mod persistence;
+mod process;
+mod reader;
+mod rewrite;
+mod setting;
+#[cfg(test)]
+mod tests;
 mod values;
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,8 +29,16 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub use self::command_line::{Invocation, from_command_line};
 pub use self::directives::{Access, Directive};
+pub use self::kept::{Group, Standing};
+pub use self::monitoring::Monitoring;
+pub use self::network::Network;
 pub use self::output_limits::{OutputLimit, OutputLimits};
 pub use self::persistence::{Fsync, Persistence};
+pub use self::process::{Allowed, Process, Supervised};
+pub use self::reader::STATEMENTS;
+pub use self::rewrite::rewrite;
+pub use self::setting::Setting;
+use crate::commands::Renames;
 use crate::keyspace::{MAX_SHARDS, Settings};
 use crate::sync::{Mutex, lock};
 
@@ -57,6 +78,10 @@ impl Machine {
 #[derive(Clone, Debug)]
 pub struct Config {
     pub machine: Machine,
+    /// The file that it was read from.
+    pub file: Option<PathBuf>,
+    /// The working directory before `dir`.
+    started_in: PathBuf,
     pub port: u16,
     pub bind: Vec<BindAddress>,
     pub dir: PathBuf,
@@ -72,10 +97,14 @@ pub struct Config {
 
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
-    /// Only kept, to be shown again.
-    pub list_compress_depth: u32,
     pub data: Settings,
     pub persistence: Persistence,
+    pub network: Network,
+    pub process: Process,
+    pub monitoring: Monitoring,
+    pub renames: Renames,
+    /// The directives that steer nothing, where they differ from their defaults.
+    kept: BTreeMap<&'static str, Vec<u8>>,
 }
 
 impl Config {
@@ -86,6 +115,8 @@ impl Config {
         };
         Self {
             machine,
+            file: None,
+            started_in: PathBuf::new(),
             port: 6379,
             bind: both(Ipv4Addr::UNSPECIFIED, Ipv6Addr::UNSPECIFIED),
             dir: PathBuf::from("."),
@@ -99,9 +130,13 @@ impl Config {
 
             client_query_buffer_limit: 1 << 30,
             output_limits: OutputLimits::default(),
-            list_compress_depth: 0,
             data: Settings::default(),
             persistence: Persistence::default(),
+            network: Network::default(),
+            process: Process::default(),
+            monitoring: Monitoring::default(),
+            renames: Renames::default(),
+            kept: BTreeMap::new(),
         }
     }
 
@@ -111,10 +146,14 @@ impl Config {
     }
 
     /// Logs what has been asked for since `before`, and will not be done.
-    fn warn_of_idle_directives(&self, before: &Self) {
-        let depth = self.list_compress_depth;
-        if depth != 0 && depth != before.list_compress_depth {
-            tracing::warn!("list-compress-depth {depth} has no effect: lists are never compressed");
+    pub fn warn_of_idle_directives(&self, before: &Self) {
+        let changed = self
+            .kept
+            .iter()
+            .filter(|&(name, value)| before.kept.get(name) != Some(value));
+        let names: Vec<_> = changed.map(|(name, _)| *name).collect();
+        if !names.is_empty() {
+            tracing::warn!("These directives have no effect here: {}", names.join(", "));
         }
     }
 
@@ -131,7 +170,6 @@ pub struct ConfigStore {
 
 impl ConfigStore {
     pub fn new(config: Config) -> Self {
-        config.warn_of_idle_directives(&Config::new(config.machine));
         Self {
             current: Mutex::new(Arc::new(config)),
             version: AtomicU64::new(0),

@@ -1,6 +1,6 @@
 //! `client-output-buffer-limit`: how much unsent output a client may have before it is dropped.
 
-use super::values::{Parsed, parse_integer, parse_memory, text};
+use super::values::{Parsed, parse_integer, parse_memory, text, words};
 
 /// A limit of 0 is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,10 +54,7 @@ impl OutputLimits {
 
     /// Changes the classes that `value` names.
     pub(super) fn update(&mut self, value: &[u8]) -> Parsed<()> {
-        let words: Vec<_> = value
-            .split(u8::is_ascii_whitespace)
-            .filter(|word| !word.is_empty())
-            .collect();
+        let words: Vec<_> = words(value).collect();
         let (classes, []) = words.as_chunks() else {
             return Err("Wrong number of arguments in buffer limit configuration.".into());
         };

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use super::directives::{Access, Directive};
 use super::values::{
-    Parsed, choice, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, yes_or_no,
+    Parsed, choice, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, words,
+    yes_or_no,
 };
 
 /// Save once this much time has passed with at least this many changes.
@@ -222,10 +223,7 @@ pub const DIRECTIVES: &[Directive] = &[
 ];
 
 fn parse_rules(value: &[u8]) -> Parsed<Vec<SaveRule>> {
-    let words: Vec<_> = value
-        .split(u8::is_ascii_whitespace)
-        .filter(|word| !word.is_empty())
-        .collect();
+    let words: Vec<_> = words(value).collect();
     let rule = |pair: &[&[u8]]| {
         Some(SaveRule {
             seconds: parse_integer(pair[0], 1..=i64::MAX).ok()?,

@@ -1,8 +1,11 @@
 //! The forms that directives' values take. Errors are in Redis's words, as CONFIG SET shows them.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
 
 use super::BindAddress;
 use crate::number::parse_int;
@@ -92,14 +95,10 @@ pub fn parse_addresses(value: &[u8]) -> Parsed<Vec<BindAddress>> {
             optional: name != word,
         })
     };
-    let addresses: Vec<_> = String::from_utf8_lossy(value)
+    String::from_utf8_lossy(value)
         .split_whitespace()
         .map(address)
-        .collect::<Parsed<_>>()?;
-    if addresses.is_empty() {
-        return Err("at least one address is needed".into());
-    }
-    Ok(addresses)
+        .collect()
 }
 
 pub fn choice<T: PartialEq>(choices: &[(&str, T)], chosen: T) -> Vec<u8> {
@@ -118,4 +117,35 @@ pub fn parse_choice<T: Copy>(choices: &[(&str, T)], value: &[u8]) -> Parsed<T> {
             names.join(", ")
         )
     })
+}
+
+/// Those of `names` that the value's words choose, in their own order. There is at least one.
+pub fn parse_choices(names: &[&'static str], value: &[u8]) -> Parsed<Vec<&'static str>> {
+    let choices: Vec<_> = names.iter().map(|&name| (name, name)).collect();
+    let mut words = words(value);
+    let chosen = std::iter::once(words.next().unwrap_or_default())
+        .chain(words)
+        .map(|word| parse_choice(&choices, word))
+        .collect::<Parsed<Vec<_>>>()?;
+    let names = names.iter().copied();
+    Ok(names.filter(|name| chosen.contains(name)).collect())
+}
+
+pub fn words(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value
+        .split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty())
+}
+
+pub fn path(path: &Option<PathBuf>) -> Vec<u8> {
+    let path = path.clone().unwrap_or_default();
+    path.into_os_string().into_vec()
+}
+
+/// An empty path is none.
+pub fn parse_path(value: &[u8]) -> Parsed<Option<PathBuf>> {
+    if value.contains(&0) {
+        return Err("a path cannot hold a NUL".into());
+    }
+    Ok((!value.is_empty()).then(|| OsStr::from_bytes(value).into()))
 }

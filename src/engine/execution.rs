@@ -104,8 +104,9 @@ impl<'a> Execution<'a> {
     #[inline(never)]
     fn log_as_sent(&mut self, step: &Step) {
         if step.source.spans > 0 {
-            self.db
-                .log_as_sent(step.db, self.args(step, Hint::NONE).from(0));
+            let args = self.args(step, Hint::NONE);
+            let name = std::iter::once_with(|| args.command());
+            self.db.log_as_sent(step.db, name.chain(args.from(1)));
         }
     }
 

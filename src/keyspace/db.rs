@@ -10,7 +10,7 @@ use super::entry::Entry;
 use super::event::{Event, EventClass};
 use super::eviction::Eviction;
 use super::jitter::JitterRule;
-use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
+use super::key::{DATABASES, DbIndex, Key, MAX_SHARDS, ShardId};
 use super::moment::{Expiry, Moment};
 use super::object::{Any, Kind};
 use super::observers::Observers;
@@ -33,6 +33,8 @@ pub struct Settings {
     /// `expire-jitter`.
     pub jitter: Vec<JitterRule>,
     pub eviction: Eviction,
+    /// How many of them commands may name.
+    pub databases: usize,
 }
 
 impl Default for Settings {
@@ -44,7 +46,14 @@ impl Default for Settings {
             expiry: Expiry::On,
             jitter: Vec::new(),
             eviction: Eviction::default(),
+            databases: DATABASES,
         }
+    }
+}
+
+impl Settings {
+    pub fn database(&self, index: i64) -> Option<DbIndex> {
+        DbIndex::new(index).filter(|db| db.index() < self.databases)
     }
 }
 

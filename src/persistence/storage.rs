@@ -69,6 +69,8 @@ pub enum Request {
     },
     /// The directives of persistence have changed.
     Reconfigure(Promise),
+    /// CONFIG REWRITE.
+    RewriteConfig(Promise),
     /// WAITAOF.
     AwaitSync {
         needs_local: bool,

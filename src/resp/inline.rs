@@ -67,3 +67,12 @@ pub fn split_words(line: &[u8]) -> Option<Vec<Vec<u8>>> {
     split(&mut line, 0, &mut spans).ok()?;
     Some(spans.iter().map(|span| span.of(&line).to_vec()).collect())
 }
+
+/// A word as it must be written for [`split_words`] to give it back.
+pub fn quote_word(word: &[u8]) -> String {
+    let text = word.escape_ascii().to_string();
+    match text.is_empty() || text.contains([' ', '\\']) {
+        true => format!("\"{text}\""),
+        false => text,
+    }
+}

@@ -8,7 +8,7 @@ mod request;
 mod stored;
 
 pub use error::Error;
-pub use inline::split_words;
+pub use inline::{quote_word, split_words};
 pub use reply::{Encoder, Outcome, Protocol, Replied, Reply, write_reply};
 pub use request::{Frame, FrameLimits, Parser, ProtocolError, Span};
 pub use stored::{StoredRequests, encode_request};

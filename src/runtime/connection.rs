@@ -5,10 +5,10 @@ use std::io::{self, IoSlice, Write};
 
 use bytes::{Bytes, BytesMut};
 use mio::event::Event;
-use mio::net::TcpStream;
 use rustix::io::Errno;
 use rustix::net::{SendFlags, send};
 use smallvec::SmallVec;
+use socket2::Socket;
 
 use super::receive::receive;
 use crate::keyspace::Millis;
@@ -25,7 +25,7 @@ const COPIED_OUTPUT: usize = 64 * 1024;
 const KEPT_OUTPUT: usize = 4 << 20;
 
 pub struct Connection {
-    pub stream: TcpStream,
+    pub stream: Socket,
     pub session: Session,
     /// Whether it is in the worker's queue of connections to look at.
     pub is_queued: bool,
@@ -35,6 +35,8 @@ pub struct Connection {
     held: Vec<u8>,
     /// While no reply may be sent, when to ask again.
     pub withheld_until: Option<Millis>,
+    /// Its traffic in bytes when `timeout` was last checked, and since when it has been that.
+    quiet: Option<(u64, Millis)>,
     readable: bool,
     writable: bool,
     /// The end of the input is on its way, so a short read does not mean that nothing is left.
@@ -45,7 +47,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream, session: Session) -> Self {
+    pub fn new(stream: Socket, session: Session) -> Self {
         Self {
             stream,
             session,
@@ -53,6 +55,7 @@ impl Connection {
             timer: Millis::MAX,
             held: Vec::new(),
             withheld_until: None,
+            quiet: None,
             readable: false,
             writable: true,
             hung_up: false,
@@ -195,6 +198,22 @@ impl Connection {
         self.session
             .due()
             .min(self.withheld_until.unwrap_or(Millis::MAX))
+    }
+
+    /// How long it has been seen to do nothing. Waiting for a reply or a message is not idling.
+    pub fn note_idle_time(&mut self, now: Millis) -> Millis {
+        let (session, client) = (&self.session, &self.session.client);
+        if self.is_queued
+            || session.is_blocked()
+            || self.due() != Millis::MAX
+            || client.mode().subscribed
+        {
+            self.quiet = None;
+            return 0;
+        }
+        let traffic = client.activity.input_bytes.total() + client.activity.output_bytes.total();
+        self.quiet.take_if(|(earlier, _)| *earlier != traffic);
+        now.saturating_sub(self.quiet.get_or_insert((traffic, now)).1)
     }
 
     #[inline]

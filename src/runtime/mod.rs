@@ -4,25 +4,29 @@ mod clock;
 mod connection;
 mod executor;
 mod listener;
+mod log;
 mod memory_limits;
 mod metrics_server;
 mod packing;
 mod receive;
+mod service;
 mod steward;
 mod supervisor;
 mod system;
 mod worker;
 
 use std::io;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
+use std::time::Instant;
 
 use self::executor::Executor;
+use self::service::Service;
 use self::supervisor::Supervisor;
 pub use self::system::machine;
 use self::worker::{Message, Poller, Worker};
+use crate::commands::Registry;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::persistence::{self, Keeper, LocalDisk};
@@ -33,9 +37,16 @@ const QUICK_LOAD_BYTES: u64 = 1 << 20;
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("cannot listen on {0}: {1}")]
-    Listen(SocketAddr, io::Error),
+    Listen(String, io::Error),
     #[error("none of the addresses to listen on exists on this machine")]
     NoAddress,
+    #[error("there is nothing to listen on: give a port and an address, or a unixsocket")]
+    NoListener,
+    #[error("cannot open the log file {0:?}: {1}")]
+    Log(PathBuf, io::Error),
+    /// A daemon's error, in its parent.
+    #[error("{0}")]
+    Daemon(String),
     #[error("cannot change to the directory {0:?}: {1}")]
     Directory(PathBuf, io::Error),
     #[error("cannot start: {0}")]
@@ -44,18 +55,44 @@ pub enum StartError {
     Load(#[from] persistence::Error),
 }
 
-/// Serves until SHUTDOWN, SIGTERM or SIGINT.
+/// Serves until SHUTDOWN, SIGTERM or SIGINT, or returns once a daemon does. It must be called
+/// before any thread is started.
 pub fn serve(mut config: Config) -> Result<(), StartError> {
     let entered = std::env::set_current_dir(&config.dir).and_then(|()| std::env::current_dir());
     config.dir = entered.map_err(|error| StartError::Directory(config.dir.clone(), error))?;
-    let signals = supervisor::catch_signals()?;
-    let listeners = listener::bind_all(&config.bind, config.port)?;
-    let metrics_listeners = match config.metrics_port {
-        0 => Vec::new(),
-        port => listener::bind_all(&config.metrics_bind, port)?,
+    let level_source = log::start(&config.process)?;
+    let Some(mut service) = Service::start(&config.process)? else {
+        return Ok(());
     };
+    // The caller prints the error, which is enough if that is where the log goes.
+    let is_log_elsewhere = config.process.logfile.is_some() || config.process.syslog_enabled;
+    run(config, &mut service, &level_source).inspect_err(|error| {
+        if is_log_elsewhere {
+            tracing::error!("{error}");
+        }
+        service.note_failure(error);
+    })
+}
+
+fn run(
+    mut config: Config,
+    service: &mut Service,
+    level_source: &log::LevelSource,
+) -> Result<(), StartError> {
+    let signals = supervisor::catch_signals()?;
+    let (listeners, _socket_file) = listener::for_clients(&config)?;
+    let metrics_listeners = listener::for_metrics(&config)?;
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
     tracing::info!("shardine {version} is starting, PID: {pid}");
+    config.warn_of_idle_directives(&Config::new(config.machine));
+    if config.maxclients > config.machine.max_clients() {
+        config.maxclients = config.machine.max_clients();
+        tracing::warn!(
+            "maxclients is lowered to {}, to fit the limit on open files",
+            config.maxclients
+        );
+    }
+    Registry::rename(&config.renames);
 
     let executor = Executor::probe();
     let cores = system::cores_for(&config);
@@ -64,9 +101,10 @@ pub fn serve(mut config: Config) -> Result<(), StartError> {
         .map(|_| Poller::new())
         .collect::<io::Result<Vec<_>>>()?;
     let wakers = pollers.iter().map(Poller::waker).collect();
-    let (port, shards) = (config.port, config.shards);
+    let (places, shards) = (listener::places(&config), config.shards);
     let identity = system::identity(executor.name());
     let engine = Arc::new(Engine::new(config, identity, wakers, system::secret_seed()));
+    level_source.get_or_init(|| Arc::clone(&engine));
     let (inboxes, receivers) = worker::Inboxes::new(&engine, cores.len());
     let mut supervisor = Supervisor::new(Arc::clone(&engine), inboxes.clone(), cores.clone());
     supervisor.sample();
@@ -101,10 +139,10 @@ pub fn serve(mut config: Config) -> Result<(), StartError> {
     // The first worker accepts every connection, and passes on those that are not to be its own.
     let mut listeners = Some(listeners);
     let mut listen = || {
-        listeners
-            .take()
-            .into_iter()
-            .for_each(|all| inboxes.send(0, Message::Listen(all)))
+        if let Some(all) = listeners.take() {
+            inboxes.send(0, Message::Listen(all));
+            service.note_listening();
+        }
     };
     let loaded = supervisor.run_until(&events, || {
         if engine.admin.storage.status().load_total_bytes > QUICK_LOAD_BYTES {
@@ -116,8 +154,13 @@ pub fn serve(mut config: Config) -> Result<(), StartError> {
         loaded => {
             loaded?;
             listen();
-            tracing::info!("Ready to accept connections on port {port}");
-            supervisor.run_until(&events, || ());
+            tracing::info!("Ready to accept connections on {places}");
+            service.note_ready();
+            let mut last_look = Instant::now();
+            supervisor.run_until(&events, || {
+                supervisor::enforce_timeout(&engine, &inboxes, &mut last_look)
+            });
+            service.note_stopping();
             inboxes.ask_all(Message::Acknowledge);
         }
     }

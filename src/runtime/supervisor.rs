@@ -34,13 +34,16 @@ pub fn catch_signals() -> io::Result<Signals> {
 pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<()> {
     let forward = move || {
         for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+            let config = engine.admin.config.current();
+            let (reason, options) = match signal {
+                SIGTERM => ("SIGTERM", &config.process.on_sigterm),
+                _ => ("SIGINT", &config.process.on_sigint),
+            };
             engine.admin.storage.ask(Request::Stop(Stop {
-                reason: if signal == SIGTERM {
-                    "SIGTERM"
-                } else {
-                    "SIGINT"
-                },
-                ..Stop::default()
+                reason,
+                saves: options.saves(),
+                is_forced: options.is_forced(),
+                promise: None,
             }));
         }
     };
@@ -48,6 +51,17 @@ pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<
         .name("signals".into())
         .spawn(forward)
         .map(drop)
+}
+
+/// Has the workers look for idle clients, twice a second while there is a `timeout`.
+pub fn enforce_timeout(engine: &Engine, inboxes: &Inboxes, last_look: &mut Instant) {
+    let config = engine.admin.config.current();
+    if config.network.timeout > 0 && last_look.elapsed() >= 5 * PERIOD {
+        *last_look = Instant::now();
+        for worker in 0..config.workers() {
+            inboxes.send(worker, Message::CloseIdle(config.network.timeout * 1000));
+        }
+    }
 }
 
 /// A worker's running totals.

@@ -34,6 +34,8 @@ fn a_bad_flag_is_one_line_and_a_failure() {
     assert_fails_in_one_line(&["--shards", "0"], "shards");
     assert_fails_in_one_line(&["--spread", "sometimes"], "spread");
     assert_fails_in_one_line(&["--save", "60"], "save");
+    assert_fails_in_one_line(&["--port", "0"], "nothing to listen on");
+    assert_fails_in_one_line(&["--logfile", "/no/such/file"], "/no/such/file");
     assert_fails_in_one_line(&["--dir", "/no/such/folder"], "/no/such/folder");
 }
 

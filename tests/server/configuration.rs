@@ -1,7 +1,11 @@
-//! CONFIG SET on a running server.
+//! Configuration files, and CONFIG on a running server.
+
+use std::fs::{self, File};
+
+use tempfile::TempDir;
 
 use crate::metrics::Metered;
-use crate::support::{Value, wait_until};
+use crate::support::{Launch, Server, Value, wait_until};
 use crate::{assert_error, assert_serves, spread_server, words};
 
 #[test]
@@ -15,6 +19,84 @@ fn config_set_changes_everything_or_nothing() {
         let setting = other.run("CONFIG GET maxclients");
         assert_eq!(setting, Value::bulks(&["maxclients", "100"]));
     }
+}
+
+#[test]
+fn options_override_standard_input_which_overrides_the_file() {
+    let dir = TempDir::new().unwrap();
+    let (file, input) = (dir.path().join("file"), dir.path().join("input"));
+    fs::write(&file, "timeout 100\ntcp-backlog 100\ntcp-keepalive 100\n").unwrap();
+    fs::write(&input, "tcp-backlog 200\ntcp-keepalive 200\n").unwrap();
+    let server = Launch::shardine()
+        .file(&file)
+        .args(&["--tcp-keepalive", "300", "-"])
+        .prepare(move |command| _ = command.stdin(File::open(&input).unwrap()))
+        .start()
+        .unwrap();
+    for pair in [
+        ["timeout", "100"],
+        ["tcp-backlog", "200"],
+        ["tcp-keepalive", "300"],
+    ] {
+        assert_eq!(
+            server.client().call(&["CONFIG", "GET", pair[0]]),
+            Value::bulks(&pair)
+        );
+    }
+}
+
+#[test]
+fn a_rewritten_file_gives_the_next_server_the_change() {
+    let dir = TempDir::new().unwrap();
+    let file = dir.path().join("redis.conf");
+    fs::write(&file, "# Mine\ntimeout 100\n").unwrap();
+    let launch = Launch::shardine().file(&file).dir(dir.path());
+    let server = launch.start().unwrap();
+    let mut client = server.client();
+    assert_eq!(client.run("CONFIG SET timeout 200"), Value::ok());
+    assert_eq!(client.run("CONFIG REWRITE"), Value::ok());
+    assert!(
+        fs::read_to_string(&file)
+            .unwrap()
+            .starts_with("# Mine\ntimeout 200\n")
+    );
+    let next = launch.start().unwrap();
+    assert_eq!(
+        next.client().run("CONFIG GET timeout"),
+        Value::bulks(&["timeout", "200"])
+    );
+
+    fs::write(&file, "half an edit").unwrap();
+    assert_error(client.run("CONFIG REWRITE"), "ERR Rewriting config file");
+    assert_eq!(fs::read_to_string(&file).unwrap(), "half an edit");
+}
+
+#[test]
+fn directives_without_effect_are_named_in_one_line() {
+    let server = Server::start(&["--io-threads", "4", "--hz", "10", "--masterauth", "hunter2"]);
+    let mut client = server.client();
+    assert_eq!(client.run("CONFIG SET activedefrag YES"), Value::ok());
+    assert_eq!(
+        client.run("CONFIG GET activedefrag"),
+        Value::bulks(&["activedefrag", "yes"])
+    );
+    let log = server.log();
+    let named: Vec<_> = log
+        .lines()
+        .filter_map(|line| Some(line.split_once("no effect here: ")?.1))
+        .collect();
+    assert_eq!(named, ["io-threads, masterauth", "activedefrag"]);
+    assert!(!log.contains("hunter2"), "{log}");
+}
+
+#[test]
+fn maxclients_is_lowered_at_the_start_and_refused_later() {
+    let server = Server::start(&["--maxclients", "4000000000"]);
+    assert_error(
+        server.client().run("CONFIG SET maxclients 4000000000"),
+        "ERR CONFIG SET failed",
+    );
+    assert!(server.log().contains("maxclients is lowered"));
 }
 
 #[test]

@@ -19,8 +19,11 @@ mod persistence;
 mod protocol;
 mod pubsub;
 mod reference;
+mod restrictions;
 mod scan;
+mod service;
 mod shutdown;
+mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
 mod transactions;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use shardine::commands::Registry;
-use shardine::config::{Access, Config, Directive, Machine};
+use shardine::config::{Access, Config, Directive, Group, Machine, STATEMENTS, Standing};
 
 const NOTICE: &str = "<!-- Written from the code's tables by `SHARDINE_WRITE_DOCS=1 cargo test --test server reference`. -->";
 
@@ -71,14 +71,7 @@ fn the_configuration_reference_is_current() {
         cores: 1,
         open_files: usize::MAX,
     });
-    let mut page = format!(
-        "# Configuration\n\n{NOTICE}\n\n\
-         Give directives on the command line, as to `redis-server`: \
-         `shardine --port 7000 --bind 127.0.0.1 -::1`.\n\
-         Names are in any letter case. Sizes take the units `k`, `kb`, `m`, `mb`, `g` and `gb`. \
-         CONFIG SET changes the live ones.\n\n\
-         | Directive | Default | Live | Meaning |\n|---|---|---|---|\n"
-    );
+    let mut page = format!("# Configuration\n\n{NOTICE}\n{INTRODUCTION}");
     for directive in Directive::all() {
         let default = match (
             directive.name,
@@ -104,5 +97,73 @@ fn the_configuration_reference_is_current() {
         )
         .unwrap();
     }
+    for [name, value, help] in STATEMENTS {
+        writeln!(page, "| `{name} {value}` | | no | {help} |").unwrap();
+    }
+    page += IDLE;
+    write_groups(&mut page, Standing::Idle);
+    page += ABSENT;
+    write_groups(&mut page, Standing::Absent);
     assert_current("configuration.md", &page);
 }
+
+fn write_groups(page: &mut String, standing: Standing) {
+    for group in Group::all().filter(|group| group.standing == standing) {
+        let members = group.members.iter().map(|kept| {
+            let default = if kept.default.is_empty() {
+                "\"\""
+            } else {
+                kept.default
+            };
+            let mark = if kept.is_switch { "**" } else { "" };
+            let alias = kept
+                .alias
+                .map_or(String::new(), |alias| format!(" (or `{alias}`)"));
+            format!("{mark}`{} {default}`{mark}{alias}", kept.name)
+        });
+        let members = members.collect::<Vec<_>>().join("<br>");
+        writeln!(page, "| {members} | {} |", group.text).unwrap();
+    }
+}
+
+const INTRODUCTION: &str = r#"
+```sh
+shardine redis.conf --port 7000 --bind 127.0.0.1 -::1
+```
+
+The file is read first, then standard input if `-` is given, then the options. The syntax is Redis's.
+
+- Names are in any letter case. Sizes take the units `k`, `kb`, `m`, `mb`, `g` and `gb`.
+- A value with spaces goes in quotes. Double quotes take escapes such as `\n` and `\x41`.
+- A later line replaces an earlier one, except that lines of rules, such as `save`'s, add up.
+  `save ""` drops those before it.
+- An unknown directive or a bad value stops the start, with the file, the line and the cause.
+
+CONFIG SET changes the live directives, all that it is given or none. CONFIG REWRITE replaces the file
+in one step, and keeps its permissions. It touches only the lines whose values have changed, and no
+included file. It needs leave to write in the file's folder, and fails if the file has a mistake.
+
+## Directives
+
+| Directive | Default | Live | Meaning |
+|---|---|---|---|
+"#;
+
+const IDLE: &str = "
+## Without effect
+
+These are checked, and kept for CONFIG GET. One log line names those that differ from their defaults.
+
+| Directives and defaults | Why |
+|---|---|
+";
+
+const ABSENT: &str = "
+## For features that shardine lacks
+
+These are checked, kept and logged likewise. Those in bold would turn their feature on, so any value but
+the default is refused.
+
+| Directives and defaults | Feature |
+|---|---|
+";

@@ -1,6 +1,5 @@
 //! The server's core in this process, with no sockets, threads or clock.
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -29,12 +28,6 @@ pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
 }
 
 pub fn new_session(engine: &Engine) -> Session {
-    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-    let endpoints = Endpoints {
-        remote: address,
-        local: address,
-        fd: -1,
-    };
-    let client = engine.admin.clients.admit(endpoints, usize::MAX, 0);
+    let client = engine.admin.clients.admit(Endpoints::none(), usize::MAX, 0);
     Session::new(client.expect("there is no limit on clients"))
 }

@@ -31,6 +31,7 @@ type Preparation = Box<dyn Fn(&mut Command)>;
 /// arguments name them. The directory is a new one, unless [`Launch::dir`] gives it.
 pub struct Launch {
     binary: PathBuf,
+    file: Option<PathBuf>,
     args: Vec<String>,
     dir: Option<PathBuf>,
     preparation: Option<Preparation>,
@@ -40,6 +41,7 @@ impl Launch {
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         Self {
             binary: binary.into(),
+            file: None,
             args: Vec::new(),
             dir: None,
             preparation: None,
@@ -52,6 +54,12 @@ impl Launch {
 
     pub fn args(mut self, args: &[&str]) -> Self {
         self.args.extend(args.iter().map(|arg| arg.to_string()));
+        self
+    }
+
+    /// A configuration file, which the arguments override.
+    pub fn file(mut self, file: &Path) -> Self {
+        self.file = Some(file.to_owned());
         self
     }
 
@@ -106,7 +114,7 @@ impl Launch {
         let output = File::options().append(true).open(log.path())?;
 
         let mut command = Command::new(&self.binary);
-        command.args(["--port", &port.to_string()]);
+        command.args(&self.file).args(["--port", &port.to_string()]);
         let defaults = [
             ("--dir", dir.as_os_str()),
             ("--bind", "127.0.0.1".as_ref()),
@@ -136,7 +144,7 @@ impl Launch {
 }
 
 fn lost_the_port(log: &str) -> bool {
-    log.contains("Address already in use")
+    log.contains("Address already in use") && !log.contains("listen on \"")
 }
 
 /// Has the kernel kill the command's process when the thread that spawns it ends.

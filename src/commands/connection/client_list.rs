@@ -1,10 +1,9 @@
 //! CLIENT INFO, LIST, KILL and UNBLOCK, which cover the connections of all workers.
 
 use std::fmt::Write;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use crate::clients::{Client, ClientId, Ending, Topic};
+use crate::clients::{Client, ClientId, Ending, Endpoint, Topic};
 use crate::commands::blocking::{Release, release};
 use crate::commands::{Args, Context, Keyword, Registry};
 use crate::keyspace::{Db, Millis, Touch};
@@ -82,6 +81,7 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
         (activity.queued.get() > 0, 'x'),
         (client.waiter().is_some(), 'b'),
         (mode.ending != Ending::Open, 'c'),
+        (matches!(client.endpoints.local, Endpoint::Unix(_)), 'U'),
         (mode.no_evict, 'e'),
         (mode.touch == Touch::No, 'T'),
     ];
@@ -196,15 +196,15 @@ impl<'a> KillFilter<'a> {
     }
 
     fn matches(&self, client: &Client, context: &Context) -> bool {
-        let is = |wanted: Option<&[u8]>, address: SocketAddr| {
+        let is = |wanted: Option<&[u8]>, address: &Endpoint| {
             wanted.is_none_or(|wanted| wanted == address.to_string().as_bytes())
         };
         self.id.is_none_or(|id| id == client.id)
             && self
                 .client_type
                 .is_none_or(|wanted| wanted == ClientType::of(client))
-            && is(self.remote, client.endpoints.remote)
-            && is(self.local, client.endpoints.local)
+            && is(self.remote, &client.endpoints.remote)
+            && is(self.local, &client.endpoints.local)
             && seconds_since(client.connected_at, context.now()) >= self.min_age
             && !(self.spares_caller && client.id == context.client.id)
     }

@@ -6,7 +6,7 @@ mod handshake;
 
 use super::{Args, Categories, Command, Context, Family, Flags, Handler, Verb};
 use crate::clients::{Ending, Mode};
-use crate::keyspace::DbIndex;
+use crate::keyspace::{DbIndex, Settings};
 use crate::number::parse_int;
 use crate::resp::{Error, Outcome, Protocol, Reply};
 
@@ -47,14 +47,14 @@ const COMMANDS: &[Command] = &[
         .doc("", "Returns the connection to its state when new."),
 ];
 
-pub fn parse_db_index(text: &[u8]) -> Result<DbIndex, Error> {
+pub fn parse_db_index(text: &[u8], settings: &Settings) -> Result<DbIndex, Error> {
     let index = parse_int(text).ok_or(Error::NOT_INTEGER)?;
     if i32::try_from(index).is_err() {
         return Err(Error::new(
             "ERR value is out of range, value must between -2147483648 and 2147483647",
         ));
     }
-    DbIndex::new(index).ok_or(Error::NO_SUCH_DB)
+    settings.database(index).ok_or(Error::NO_SUCH_DB)
 }
 
 fn ping(context: &Context, args: Args, reply: Reply) -> Outcome {
@@ -70,7 +70,7 @@ fn ping(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn select(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let db = parse_db_index(args.get(1))?;
+    let db = parse_db_index(args.get(1), &context.config.data)?;
     context.client.change_mode(|mode| mode.db = db);
     reply.ok()
 }

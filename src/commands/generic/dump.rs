@@ -2,7 +2,7 @@
 
 use super::relocate::order_arrival;
 use crate::commands::{Args, Categories, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Deadline, Event, Key, Object, Usage};
+use crate::keyspace::{Any, Db, Deadline, Event, Key, Object, Usage, Value};
 use crate::rdb::{Cause, Decoded, Payload, Writer};
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::Limits;
@@ -25,6 +25,11 @@ pub const COMMANDS: &[Command] = &[
 
 fn writer(limits: &Limits) -> Writer {
     Writer::new(true).under(limits)
+}
+
+/// A value's bytes in a payload, without the type before it and the version and checksum after.
+pub fn serialized_len(value: Value, limits: &Limits) -> usize {
+    Payload::write(&mut writer(limits), value).len() - 11
 }
 
 fn dump(db: &mut Db, args: Args, reply: Reply) -> Outcome {

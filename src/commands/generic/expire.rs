@@ -136,7 +136,7 @@ fn expire(db: &mut Db, args: Args, reply: Reply, unit: i64, origin: Millis) -> O
         .int(2)?
         .checked_mul(unit)
         .and_then(|span| span.checked_add(origin as i64));
-    let name = || String::from_utf8_lossy(args.get(0)).to_lowercase();
+    let name = || String::from_utf8_lossy(args.command()).to_lowercase();
     let when = when.ok_or_else(|| Error::invalid_expire_time(&name()))?;
     let mut deadline = Deadline(when.max(0).unsigned_abs());
     if origin != 0 {

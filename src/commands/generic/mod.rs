@@ -8,6 +8,8 @@ mod relocate;
 mod scan;
 pub mod sort;
 
+pub use self::dump::serialized_len;
+pub use self::object::encoding_of;
 use super::{Categories, Family};
 
 pub const FAMILY: Family = Family {

@@ -44,16 +44,13 @@ const fn inspection(name: &'static str, handler: DataHandler, summary: &'static 
 }
 
 fn encoding(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let name = |entry: Entry| {
-        entry
-            .value()
-            .collection_encoding()
-            .unwrap_or_else(|| string_encoding(entry))
-    };
-    reply.bulk_or_null(
-        db.inspect_quietly(args.key(2))
-            .map(|entry| name(entry).as_bytes()),
-    )
+    let entry = db.inspect_quietly(args.key(2));
+    reply.bulk_or_null(entry.map(|entry| encoding_of(entry).as_bytes()))
+}
+
+pub fn encoding_of(entry: Entry) -> &'static str {
+    let of_collection = entry.value().collection_encoding();
+    of_collection.unwrap_or_else(|| string_encoding(entry))
 }
 
 /// What Redis would call this string. Here all strings are stored as text.

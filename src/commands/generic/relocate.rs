@@ -107,7 +107,7 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     while let Some(option) = options.keyword() {
         match &*option {
             b"REPLACE" => replace = true,
-            b"DB" => target_db = parse_db_index(options.value()?)?,
+            b"DB" => target_db = parse_db_index(options.value()?, db.settings())?,
             _ => return Err(Error::SYNTAX),
         }
     }
@@ -137,7 +137,11 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn move_to_db(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (key, source_db, target_db) = (args.key(1), db.index(), parse_db_index(args.get(2))?);
+    let (key, source_db, target_db) = (
+        args.key(1),
+        db.index(),
+        parse_db_index(args.get(2), db.settings())?,
+    );
     if source_db == target_db {
         return Err(SAME_OBJECT);
     }

@@ -88,7 +88,7 @@ fn unsubscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Out
 
 fn confirm(out: &mut Encoder, args: &Args, name: Option<&[u8]>, topic: Topic, client: &Client) {
     out.push(3);
-    out.bulk(&args.get(0).to_ascii_lowercase());
+    out.bulk(&args.command().to_ascii_lowercase());
     out.bulk_or_null(name);
     out.count(match topic {
         ShardChannel => client.subscriptions(ShardChannel),

@@ -50,7 +50,7 @@ const fn query(name: &'static str, arity: i32, handler: SessionHandler) -> Comma
 
 /// The commands named from argument 2 on, or if none is named, all but subcommands.
 pub(super) fn asked_for(args: &Args) -> Vec<Option<&'static Registered>> {
-    let all = Registry::get().all().iter();
+    let all = Registry::served().offered();
     if args.len() <= 2 {
         return all
             .filter(|command| !command.is_subcommand())
@@ -185,7 +185,7 @@ fn describe_key_spec(out: &mut Encoder, spec: &KeySpec) {
 }
 
 fn list(_: &Context, args: Args, reply: Reply) -> Outcome {
-    let mut commands: Vec<_> = Registry::get().all().iter().collect();
+    let mut commands: Vec<_> = Registry::served().offered().collect();
     if args.len() > 2 {
         if args.len() != 5 || !args.is(2, "filterby") {
             return Err(Error::SYNTAX);
@@ -208,7 +208,7 @@ fn list(_: &Context, args: Args, reply: Reply) -> Outcome {
 /// The keys of the command that begins at argument 2.
 fn keys_of<'a>(args: &Args<'a>) -> Result<Vec<(&'a [u8], KeyUse)>, Error> {
     let args = args.slice(2..args.len());
-    let command = Registry::get()
+    let command = Registry::served()
         .identify(&args)
         .or(Err(Error::new("ERR Invalid command specified")))?;
     if command

@@ -1,8 +1,9 @@
 //! CONFIG: reading and changing directives while the server runs.
 
 use super::OPERATOR;
-use crate::commands::{Args, Command, Context, Handler};
-use crate::config::{Access, Config, Directive};
+use super::persistence::ask;
+use crate::commands::{Args, Command, Context, Flags, Handler};
+use crate::config::{Access, Config, Setting};
 use crate::glob;
 use crate::keyspace::Db;
 use crate::persistence::Request;
@@ -27,6 +28,12 @@ const SUBCOMMANDS: &[Command] = &[
             "parameter value [parameter value ...]",
             "Changes directives, all of them or none.",
         ),
+    Command::new("config|rewrite", 2, Handler::Server(rewrite))
+        .flags(OPERATOR.union(Flags::NO_MULTI))
+        .doc(
+            "",
+            "Brings the configuration file up to date, and keeps its comments.",
+        ),
     Command::new("config|resetstat", 2, Handler::Server(resetstat))
         .flags(OPERATOR)
         .doc("", "Sets the counters of INFO to zero."),
@@ -38,12 +45,12 @@ fn get(context: &Context, args: Args, reply: Reply) -> Outcome {
     let mut out = reply.encoder();
     out.counted(Encoder::map, |pairs| {
         let mut count = 0;
-        for directive in Directive::all() {
+        for directive in Setting::all() {
             for name in directive.names().map(str::as_bytes) {
-                let Some(pattern) = args
-                    .from(2)
-                    .find(|pattern| glob::matches_ignoring_case(pattern, name))
-                else {
+                let Some(pattern) = args.from(2).find(|pattern| match directive.is_hidden() {
+                    true => pattern.eq_ignore_ascii_case(name),
+                    false => glob::matches_ignoring_case(pattern, name),
+                }) else {
                     continue;
                 };
                 // A name that was spelled out comes back as the client spelled it.
@@ -52,7 +59,7 @@ fn get(context: &Context, args: Args, reply: Reply) -> Outcome {
                 } else {
                     name
                 });
-                pairs.bulk(&(directive.get)(&config));
+                pairs.bulk(&directive.get(&config));
                 count += 1;
             }
         }
@@ -72,7 +79,8 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
             &format!("') - {reason}"),
         )
     };
-    let mut changes = Vec::<(&Directive, &[u8])>::new();
+    let before = context.admin.config.current();
+    let mut changes = Vec::<(Setting, &[u8])>::new();
     for (name, value) in args.pairs(2) {
         let unknown = || {
             Error::quoting(
@@ -81,32 +89,49 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
                 "'",
             )
         };
-        let directive = Directive::find(name).ok_or_else(unknown)?;
-        match directive.access {
-            Access::AtStart => return Err(failure(name, "can't set immutable config")),
+        let directive = Setting::find(name).ok_or_else(unknown)?;
+        // Tools that apply a whole configuration also set what is fixed, to the value that it has.
+        let is_unchanged = || directive.get(&before) == value;
+        match directive.access() {
+            Access::AtStart if !is_unchanged() => {
+                return Err(failure(name, "can't set immutable config"));
+            }
             Access::Protected => return Err(failure(name, "can't set protected config")),
-            Access::Live
-                if changes
-                    .iter()
-                    .any(|(earlier, _)| earlier.name == directive.name) =>
+            _ if changes
+                .iter()
+                .any(|(earlier, _)| earlier.name() == directive.name()) =>
             {
                 return Err(failure(name, "duplicate parameter"));
             }
-            Access::Live => changes.push((directive, value)),
+            _ => changes.push((directive, value)),
         }
     }
-    let mut config = Config::clone(&context.admin.config.current());
+    let mut config = Config::clone(&before);
     for (directive, value) in changes {
-        (directive.set)(&mut config, value)
-            .map_err(|reason| failure(directive.name.as_bytes(), &reason))?;
+        let outcome = directive.set(&mut config, value);
+        outcome.map_err(|reason| failure(directive.name().as_bytes(), &reason))?;
     }
-    let concerns_files = config.persistence != context.admin.config.current().persistence;
+    let possible = config.machine.max_clients();
+    if config.maxclients > possible {
+        let reason = "The operating system is not able to handle the specified number of clients";
+        return Err(failure(
+            b"maxclients",
+            &format!("{reason}, try with {possible}"),
+        ));
+    }
+    let concerns_files = config.persistence != before.persistence;
     context.admin.config.replace(config);
     if concerns_files && let Some(promise) = context.defer() {
         context.admin.storage.ask(Request::Reconfigure(promise));
         return reply.encoder().done();
     }
     reply.ok()
+}
+
+fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+    let request =
+        |promise: Option<_>| Request::RewriteConfig(promise.expect("no transaction holds it"));
+    ask(context, request, reply, "OK")
 }
 
 fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {

@@ -66,7 +66,9 @@ fn flushall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome
 fn swapdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let index = |at, error| {
         let number = parse_int(args.get(at)).filter(|&number| i32::try_from(number).is_ok());
-        number.map(DbIndex::new).ok_or(Error::new(error))
+        number
+            .map(|number| db.settings().database(number))
+            .ok_or(Error::new(error))
     };
     let first = index(1, "ERR invalid first DB index")?;
     let second = index(2, "ERR invalid second DB index")?;

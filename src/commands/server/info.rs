@@ -81,6 +81,8 @@ fn server(report: &mut Report, context: &Context, _: &Db) {
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / 86_400);
     report.field("executable", identity.executable.escape_debug());
+    let file = config.file.clone().unwrap_or_default();
+    report.field("config_file", file.to_string_lossy().escape_debug());
     report.field("shardine_runtime", identity.runtime);
     report.field("shardine_shards", config.shards);
     report.field("shardine_workers", config.workers());

@@ -4,6 +4,7 @@ mod command;
 mod command_docs;
 mod config;
 mod databases;
+mod debug;
 mod info;
 mod memory;
 mod persistence;
@@ -23,6 +24,7 @@ pub const FAMILY: Family = Family {
         persistence::COMMANDS,
         config::COMMANDS,
         command::COMMANDS,
+        debug::COMMANDS,
     ],
 };
 

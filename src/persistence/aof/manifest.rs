@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::number::parse_int;
 use crate::persistence::files::{Error, Source, attempt};
-use crate::resp::split_words;
+use crate::resp::{quote_word, split_words};
 
 /// Far more than the longest list of files.
 const MAX_BYTES: u64 = 16 << 20;
@@ -117,14 +117,9 @@ impl Manifest {
 
     pub fn text(&self) -> String {
         let line = |part: &Part| {
-            let escaped = part.name.as_bytes().escape_ascii().to_string();
-            let quote = if escaped.contains([' ', '\\']) {
-                "\""
-            } else {
-                ""
-            };
+            let name = quote_word(part.name.as_bytes());
             let (number, (_, letter)) = (part.number, LETTERS[part.kind as usize]);
-            format!("file {quote}{escaped}{quote} seq {number} type {letter}\n")
+            format!("file {name} seq {number} type {letter}\n")
         };
         self.parts.iter().map(line).collect()
     }

@@ -1,6 +1,7 @@
 //! The thread that looks after the files. It loads them, takes every snapshot's cut, syncs the AOF,
 //! and decides when the server may stop. One snapshot runs at a time, written by a thread of its own.
 
+mod config_file;
 mod logging;
 mod rewriting;
 mod saving;
@@ -103,6 +104,9 @@ impl Keeper {
                 Ok(Request::Reconfigure(promise)) => {
                     self.attend();
                     self.answer(Some(promise), |reply| reply.ok());
+                }
+                Ok(Request::RewriteConfig(promise)) => {
+                    config_file::rewrite(&self.engine.admin, promise)
                 }
                 Ok(Request::AwaitSync {
                     needs_local,

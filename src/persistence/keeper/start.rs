@@ -45,6 +45,7 @@ impl Meter<'_> {
             match request {
                 Request::Stop(_) => self.is_stopped = true,
                 Request::Reconfigure(promise) => promise.keep(&admin.clients, |reply| reply.ok()),
+                Request::RewriteConfig(promise) => super::config_file::rewrite(admin, promise),
                 _ => unreachable!("other commands are refused while loading"),
             }
         }

@@ -117,6 +117,7 @@ impl Loader {
         let threads = self.config.machine.cores;
         self.loaded =
             load_entries(&mut blocks, destination, threads, &mut *progress).map_err(in_file)?;
+        self.check_databases(path, blocks.offset())?;
         progress(blocks.offset())
             .then_some(blocks)
             .ok_or(Error::Cancelled)
@@ -152,6 +153,27 @@ impl Loader {
         })?;
         let extent = scanner.extent();
         self.exchange(&mut visitor);
+        self.check_databases(path, offset)?;
         Ok(extent)
+    }
+
+    /// No client could reach keys beyond `databases`.
+    fn check_databases(&self, path: &Path, offset: u64) -> Result<(), Error> {
+        let count = self.config.data.databases;
+        let has_keys = |&db: &DbIndex| {
+            self.shards
+                .iter()
+                .any(|shard| !shard.database(db).is_empty())
+        };
+        DbIndex::all()
+            .skip(count)
+            .find(has_keys)
+            .map_or(Ok(()), |db| {
+                let cause = format!(
+                    "it has keys in database {}, but databases is {count}",
+                    db.index()
+                );
+                Err(Error::damaged(path, offset, cause))
+            })
     }
 }

@@ -1,6 +1,5 @@
 //! Runs an AOF's commands on an engine that has no workers, with the handlers that ran them first.
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,13 +17,7 @@ pub struct Replayer {
 
 impl Replayer {
     pub fn new(engine: Arc<Engine>, clock: fn() -> u64) -> Self {
-        let nowhere = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
-        let endpoints = Endpoints {
-            remote: nowhere,
-            local: nowhere,
-            fd: -1,
-        };
-        let client = engine.admin.clients.admit(endpoints, usize::MAX, 0);
+        let client = engine.admin.clients.admit(Endpoints::none(), usize::MAX, 0);
         Self {
             poster: Poster::new(engine, 0),
             client: client.expect("there is no limit on clients"),

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use mio::net::TcpListener;
 
 use self::placement::Connections;
 pub use self::placement::{Inboxes, Links, Message};
@@ -19,6 +18,7 @@ pub use self::poller::Poller;
 use self::poller::Ready;
 use super::clock;
 use super::connection::SHARED_SIZE;
+use super::listener::Listener;
 
 use crate::engine::{Engine, Lanes, Poster, Release};
 use crate::keyspace::Millis;
@@ -53,7 +53,7 @@ pub struct Worker {
     poster: Poster,
     poller: Poller,
     links: Links,
-    listeners: Vec<TcpListener>,
+    listeners: Vec<Listener>,
     /// A listener may have connections waiting.
     should_accept: bool,
     /// The bell has rung since messages and alerts were last read.

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use crate::clients::ClientId;
 use crate::engine::Engine;
 use crate::keyspace::Millis;
 use crate::runtime::connection::Connection;
-use crate::runtime::listener;
+use crate::runtime::listener::Listener;
 
 /// Accepting is interleaved with serving, so that a flood of new connections stalls nobody.
 const ACCEPTS_PER_STEP: usize = 64;
@@ -26,7 +25,9 @@ pub enum Message {
     /// Accept again, in case that failed for lack of descriptors or memory.
     RetryAccept,
     /// Begin to accept connections.
-    Listen(Vec<TcpListener>),
+    Listen(Vec<Listener>),
+    /// Close the connections that have been idle for this long.
+    CloseIdle(Millis),
     /// Drop this between two turns, when the replies of all earlier ones have been sent.
     Acknowledge(Sender<()>),
     /// Likewise, once the allocator has collected.
@@ -94,13 +95,14 @@ impl Worker {
                 Message::Deal(active) => self.deal(active),
                 Message::RetryAccept => self.should_accept = true,
                 Message::Listen(listeners) => {
-                    let watch = |listener| {
+                    for listener in &listeners {
                         self.poller
-                            .listen(listener)
-                            .expect("epoll takes a listener")
-                    };
-                    self.listeners = listeners.into_iter().map(watch).collect();
+                            .listen(&listener.socket)
+                            .expect("epoll takes a listener");
+                    }
+                    self.listeners = listeners;
                 }
+                Message::CloseIdle(timeout) => self.close_idle(timeout),
                 Message::Acknowledge(token) => drop(token),
                 Message::Collect(_token) => mimalloc::collect(false),
             }
@@ -126,9 +128,9 @@ impl Worker {
     /// Says whether more may be waiting.
     fn accept_one(&mut self, index: usize) -> bool {
         let (admin, stats) = (&self.poster.engine().admin, self.poster.stats());
-        match self.listeners[index].accept() {
-            Ok((stream, remote)) => {
-                if let Some(connection) = listener::admit(stream, remote, admin, stats) {
+        match self.listeners[index].accept(admin, stats) {
+            Ok(admitted) => {
+                if let Some(connection) = admitted {
                     self.place(Box::new(connection));
                 }
                 true
@@ -159,7 +161,7 @@ impl Worker {
     fn adopt(&mut self, mut connection: Box<Connection>) {
         let slot = self.connections.slots.vacant_key();
         let client = &connection.session.client;
-        if let Err(error) = self.poller.watch(&mut connection.stream, slot) {
+        if let Err(error) = self.poller.watch(&connection.stream, slot) {
             tracing::warn!("Cannot watch a connection: {error}");
             return self.retire(connection);
         }
@@ -179,9 +181,20 @@ impl Worker {
         let slots = self.connections.slots.iter();
         let leaving = slots.filter(|(_, connection)| self.worker_for(connection) != self.index);
         for slot in leaving.map(|(slot, _)| slot).collect::<Vec<_>>() {
-            let mut connection = self.detach(slot);
-            self.poller.forget(&mut connection.stream);
+            let connection = self.detach(slot);
+            self.poller.forget(&connection.stream);
             self.place(connection);
+        }
+    }
+
+    fn close_idle(&mut self, timeout: Millis) {
+        let (now, clients) = (self.now_micros / 1000, &self.poster.engine().admin.clients);
+        for (_, connection) in &mut self.connections.slots {
+            if connection.note_idle_time(now) >= timeout {
+                let client = &connection.session.client;
+                tracing::debug!("Closing idle client {}", client.id.0);
+                clients.kill(client);
+            }
         }
     }
 

@@ -7,8 +7,9 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use mio::event::Event;
-use mio::net::{TcpListener, TcpStream};
+use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
+use socket2::Socket;
 
 const BELL: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
@@ -48,26 +49,25 @@ impl Poller {
         self.waker.clone()
     }
 
-    pub fn listen(&self, listener: std::net::TcpListener) -> io::Result<TcpListener> {
+    pub fn listen(&self, listener: &Socket) -> io::Result<()> {
         listener.set_nonblocking(true)?;
-        let mut listener = TcpListener::from_std(listener);
-        self.poll
-            .registry()
-            .register(&mut listener, LISTENER, Interest::READABLE)?;
-        Ok(listener)
+        self.register(listener, LISTENER, Interest::READABLE)
     }
 
-    pub fn watch(&self, stream: &mut TcpStream, slot: usize) -> io::Result<()> {
-        self.poll
-            .registry()
-            .register(stream, Token(slot), Interest::READABLE | Interest::WRITABLE)
+    pub fn watch(&self, stream: &Socket, slot: usize) -> io::Result<()> {
+        self.register(stream, Token(slot), Interest::READABLE | Interest::WRITABLE)
     }
 
-    pub fn forget(&self, stream: &mut TcpStream) {
+    pub fn forget(&self, stream: &Socket) {
         self.poll
             .registry()
-            .deregister(stream)
+            .deregister(&mut SourceFd(&stream.as_raw_fd()))
             .expect("the socket was registered");
+    }
+
+    fn register(&self, socket: &Socket, token: Token, interest: Interest) -> io::Result<()> {
+        let source = &mut SourceFd(&socket.as_raw_fd());
+        self.poll.registry().register(source, token, interest)
     }
 
     #[inline]

@@ -65,7 +65,7 @@ impl<'a> Dispatch<'a> {
             plan,
             transaction,
             blocked,
-            registry: Registry::get(),
+            registry: Registry::served(),
             engine,
             obstacles: context.admin.storage.obstacles(),
             mode: Mode::default(),
@@ -162,8 +162,8 @@ impl<'a> Dispatch<'a> {
             Err(error) => self.refuse(args, error),
         };
         if self.is_muted {
-            let is_reply_on = args.is(0, "client") && args.is(1, "reply") && args.is(2, "on");
-            let ends_silence = is_reply_on || (args.is(0, "reset") && !is_skipped);
+            let is_reply_on = args.is_command("client") && args.is(1, "reply") && args.is(2, "on");
+            let ends_silence = is_reply_on || (args.is_command("reset") && !is_skipped);
             if !(ends_silence && self.mode.replies == Replies::On) {
                 self.plan.mute(first_step);
             }
@@ -306,7 +306,7 @@ impl<'a> Dispatch<'a> {
                 .change_mode(|mode| mode.ending = Ending::Close);
             return Flow::EndShare;
         }
-        if args.is(0, "exec") {
+        if args.is_command("exec") {
             self.discard();
             self.read_mode();
             let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());

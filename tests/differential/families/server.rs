@@ -35,6 +35,7 @@ const TEMPLATES: &[Template] = &[
     exact("CONFIG SET requirepass secret ; AUTH [default] secret ; CONFIG GET requirepass ;
            CONFIG SET requirepass ''").rarely().unnested(),
     exact("CONFIG SET list-compress-depth <0..2> ; CONFIG GET list-compress-depth").rarely(),
+    exact("(CONFIG REWRITE|DEBUG SLEEP 0)").rarely().intact().unnested().refused(),
     exact("CONFIG RESETSTAT").rarely(),
     exact("(SCRIPT|FUNCTION) FLUSH [SYNC|ASYNC|LATER]").rarely(),
     compared(Type, "MEMORY USAGE <key> [SAMPLES <index>]").seldom(),

@@ -1,0 +1,61 @@
+//! `rename-command`: the names that clients know commands by.
+
+use std::collections::BTreeMap;
+
+use super::Registry;
+
+/// Redis's commands that may not exist here. A file that locks them away is accepted, but one that
+/// misspells a name is not.
+const REDIS_ONLY: &str = "acl asking cluster eval eval_ro evalsha evalsha_ro failover fcall fcall_ro \
+    hotkeys latency lolwut migrate module monitor pfselftest psync readonly readwrite replconf \
+    replicaof restore-asking role slaveof slowlog sync wait";
+
+/// For each renamed command, its name in lower case. An empty one means that it is not served.
+#[derive(Clone, Debug, Default)]
+pub struct Renames(BTreeMap<&'static str, Vec<u8>>);
+
+impl Renames {
+    /// `old` is the name that the command has by now. An error never quotes the new one, which is
+    /// often a secret.
+    pub fn add(&mut self, old: &[u8], new: &[u8]) -> Result<(), String> {
+        let Some(command) = self.command_called(old) else {
+            let old = String::from_utf8_lossy(old).to_lowercase();
+            let nearest = commands().min_by_key(|name| strsim::damerau_levenshtein(name, &old));
+            return Err(match nearest.expect("there are commands") {
+                same if same == old => format!("'{same}' has been renamed already"),
+                nearest => format!("there is no such command; did you mean '{nearest}'?"),
+            });
+        };
+        if self
+            .command_called(new)
+            .is_some_and(|other| other != command)
+        {
+            return Err("another command has that name".into());
+        }
+        self.0.insert(command, new.to_ascii_lowercase());
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn name_of(&self, command: &'static str) -> &[u8] {
+        self.0
+            .get(command)
+            .map_or(command.as_bytes(), Vec::as_slice)
+    }
+
+    fn command_called(&self, name: &[u8]) -> Option<&'static str> {
+        commands()
+            .find(|command| !name.is_empty() && self.name_of(command).eq_ignore_ascii_case(name))
+    }
+}
+
+fn commands() -> impl Iterator<Item = &'static str> {
+    let own = Registry::get()
+        .all()
+        .iter()
+        .filter(|command| !command.is_subcommand());
+    own.map(|command| command.name).chain(REDIS_ONLY.split(' '))
+}

@@ -1,0 +1,100 @@
+//! DEBUG, for tests. It is off unless `enable-debug-command` says otherwise.
+
+use std::time::Duration;
+
+use super::OPERATOR;
+use crate::commands::generic::{encoding_of, serialized_len};
+use crate::commands::{Args, Command, Context, Handler, Keyword};
+use crate::config::Allowed;
+use crate::keyspace::{Any, Db, Event, Usage};
+use crate::resp::{Error, Outcome, Reply};
+
+pub const COMMANDS: &[Command] = &[Command::new("debug", -2, Handler::Server(debug))
+    .flags(OPERATOR)
+    .doc(
+        "subcommand [argument ...]",
+        "Aids tests with LOG, OBJECT, POPULATE and SLEEP, if `enable-debug-command` allows it.",
+    )];
+
+const HELP: &[&str] = &[
+    "DEBUG <subcommand> [<argument> ...], where the subcommand is one of:",
+    "LOG message",
+    "    Writes to the log, as a warning.",
+    "OBJECT key",
+    "    Describes how a value is stored.",
+    "POPULATE count [prefix [size]]",
+    "    Creates those of the strings prefix:0 and on that do not exist.",
+    "SLEEP seconds",
+    "    Holds all shards for that long.",
+];
+
+const NOT_ALLOWED: Error = Error::new(
+    "ERR DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you can run \
+     it from a local connection, otherwise you need to set this option in the configuration file, and \
+     then restart the server.",
+);
+
+fn debug(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    match context.config.process.debug_command {
+        Allowed::All => {}
+        Allowed::Local if context.client.endpoints.remote.is_local() => {}
+        _ => return Err(NOT_ALLOWED),
+    }
+    match (&*Keyword::new(args.get(1)), args.len()) {
+        (b"HELP", 2) => {
+            let mut lines = reply.array(HELP.len());
+            HELP.iter().for_each(|line| lines.status(line));
+            lines.done()
+        }
+        (b"LOG", 3) => {
+            tracing::warn!("DEBUG LOG: {}", args.get(2).escape_ascii());
+            reply.ok()
+        }
+        (b"OBJECT", 3) => object(db, args, reply),
+        (b"POPULATE", 3..=5) => populate(db, args, reply),
+        (b"SLEEP", 3) => {
+            let pause = Duration::try_from_secs_f64(args.double(2)?);
+            std::thread::sleep(pause.or(Err(Error::NOT_POSITIVE))?);
+            reply.ok()
+        }
+        _ => Err(args.subcommand_misuse()),
+    }
+}
+
+fn object(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (meter, limits) = (db.moment().meter(), db.limits());
+    let entry = db
+        .inspect_quietly(args.key(2))
+        .ok_or(Error::new("ERR no such key"))?;
+    let usage = match meter.usage(entry.stamp()) {
+        Usage::Frequency(counter) => format!("lfu_freq:{counter}"),
+        _ => format!("lru_seconds_idle:{}", meter.idle_ms(entry.stamp()) / 1000),
+    };
+    reply.status(&format!(
+        "Value refcount:1 encoding:{} serializedlength:{} {usage}",
+        encoding_of(entry),
+        serialized_len(entry.value(), limits),
+    ))
+}
+
+fn populate(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let count = args.count(2, 0, Error::NOT_POSITIVE)?;
+    let prefix = args.optional(3).unwrap_or(b"key");
+    let size = match args.len() {
+        5 => args.int_within(4, 0..=db.settings().max_string_len as i64)? as usize,
+        _ => 0,
+    };
+    for number in 0..count {
+        let name = [prefix, format!(":{number}").as_bytes()].concat();
+        let mut value = format!("value:{number}").into_bytes();
+        if size > 0 {
+            value.resize(size, 0);
+        }
+        db.has_room_for(name.len() + value.len())?;
+        let mut key = db.edit::<Any>(args.other_key(&name), Event::NONE)?;
+        if !key.exists() {
+            key.store_string(&value, None);
+        }
+    }
+    reply.ok()
+}

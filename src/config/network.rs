@@ -1,0 +1,94 @@
+//! The directives of sockets, beyond `port` and `bind`.
+
+use std::path::PathBuf;
+
+use super::directives::{Access, Directive};
+use super::values::{Parsed, parse_integer, parse_path, path, text};
+
+#[derive(Clone, Debug)]
+pub struct Network {
+    pub unixsocket: Option<PathBuf>,
+    /// 0 leaves them to the umask.
+    pub unixsocketperm: u32,
+    pub tcp_backlog: i32,
+    /// In seconds, as is the next. 0 is never.
+    pub tcp_keepalive: u64,
+    pub timeout: u64,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self {
+            unixsocket: None,
+            unixsocketperm: 0,
+            tcp_backlog: 511,
+            tcp_keepalive: 300,
+            timeout: 0,
+        }
+    }
+}
+
+pub const DIRECTIVES: &[Directive] = &[
+    Directive {
+        name: "unixsocket",
+        alias: None,
+        value: "PATH",
+        help: "A Unix socket to listen on as well.",
+        access: Access::AtStart,
+        get: |config| path(&config.network.unixsocket),
+        set: |config, value| parse_path(value).map(|parsed| config.network.unixsocket = parsed),
+    },
+    Directive {
+        name: "unixsocketperm",
+        alias: None,
+        value: "OCTAL",
+        help: "That socket's permissions. 0 leaves them to the umask.",
+        access: Access::AtStart,
+        get: |config| text(format_args!("{:o}", config.network.unixsocketperm)),
+        set: |config, value| {
+            parse_permissions(value).map(|parsed| config.network.unixsocketperm = parsed)
+        },
+    },
+    Directive {
+        name: "tcp-backlog",
+        alias: None,
+        value: "COUNT",
+        help: "How many connections may wait to be accepted.",
+        access: Access::AtStart,
+        get: |config| text(config.network.tcp_backlog),
+        set: |config, value| {
+            parse_integer(value, 0..=i32::MAX.into())
+                .map(|parsed| config.network.tcp_backlog = parsed)
+        },
+    },
+    Directive {
+        name: "tcp-keepalive",
+        alias: None,
+        value: "SECONDS",
+        help: "Probe a connection that has been silent for this long. 0 is never. A change applies to new connections.",
+        access: Access::Live,
+        get: |config| text(config.network.tcp_keepalive),
+        set: |config, value| {
+            parse_integer(value, 0..=i32::MAX.into())
+                .map(|parsed| config.network.tcp_keepalive = parsed)
+        },
+    },
+    Directive {
+        name: "timeout",
+        alias: None,
+        value: "SECONDS",
+        help: "Close a client that has been idle for this long, unless it is blocked or subscribed. 0 is never.",
+        access: Access::Live,
+        get: |config| text(config.network.timeout),
+        set: |config, value| {
+            parse_integer(value, 0..=i32::MAX.into()).map(|parsed| config.network.timeout = parsed)
+        },
+    },
+];
+
+fn parse_permissions(value: &[u8]) -> Parsed<u32> {
+    match u32::from_str_radix(&String::from_utf8_lossy(value), 8) {
+        Ok(mode @ ..=0o777) => Ok(mode),
+        _ => Err("argument must be an octal number between 0 and 777".into()),
+    }
+}

@@ -1,0 +1,212 @@
+//! Applies lines to a configuration, from files and from the command line. An error gives the
+//! place and the cause, and never the line, which may hold a password.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::default_user::DefaultUser;
+use super::lines::{lines, read_text, words_of};
+use super::setting::Shape;
+use super::values::{Parsed, words};
+use super::{Config, Machine, Setting};
+
+/// The directives that are no setting, and so are not in CONFIG: the name, the words, and the help.
+pub const STATEMENTS: &[[&str; 3]] = &[
+    [
+        "include",
+        "PATTERN",
+        "Reads the files that match, in the order of their names. A relative path starts from `dir`, as set so far.",
+    ],
+    [
+        "rename-command",
+        "COMMAND NAME",
+        "Serves a command under another name, or with `\"\"` not at all. The AOF has the real names.",
+    ],
+    [
+        "user",
+        "default RULE...",
+        "Only as Redis's CONFIG REWRITE writes it: the default user, with every right and the password of `requirepass`.",
+    ],
+    ["loadmodule", "PATH", "Refused: there are no modules."],
+];
+
+const MAX_INCLUDE_DEPTH: usize = 64;
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let statements = STATEMENTS.iter().map(|[name, ..]| *name);
+    Setting::all().flat_map(Setting::names).chain(statements)
+}
+
+pub struct Reader {
+    pub config: Config,
+    /// The lines so far of each directive that adds up.
+    rules: BTreeMap<&'static str, (Setting, Vec<u8>)>,
+    /// The files that are being read, outermost first.
+    open: Vec<PathBuf>,
+    /// With its place.
+    default_user: Option<(String, DefaultUser)>,
+}
+
+impl Reader {
+    pub fn new(machine: Machine, started_in: PathBuf) -> Self {
+        let mut config = Config::new(machine);
+        config.started_in = started_in;
+        Self {
+            config,
+            rules: BTreeMap::new(),
+            open: Vec::new(),
+            default_user: None,
+        }
+    }
+
+    pub fn read_file(&mut self, path: &Path) -> Parsed<()> {
+        let text = File::open(path).and_then(read_text);
+        let text = text.map_err(|error| format!("cannot read {path:?}: {error}"))?;
+        self.read(path, &text)
+    }
+
+    pub fn read(&mut self, path: &Path, text: &[u8]) -> Parsed<()> {
+        let identity = path.canonicalize().unwrap_or(path.into());
+        if self.open.contains(&identity) {
+            return Err(format!("{path:?} includes itself"));
+        }
+        if self.open.len() == MAX_INCLUDE_DEPTH {
+            return Err(format!("files are nested over {MAX_INCLUDE_DEPTH} deep"));
+        }
+        self.open.push(identity);
+        for (index, line) in lines(text).enumerate() {
+            let place = format!("{}, line {}", path.display(), index + 1);
+            let words = words_of(line).map_err(|cause| format!("{place}: {cause}"))?;
+            self.apply(&place, &words)?;
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    pub fn apply(&mut self, place: &str, words: &[Vec<u8>]) -> Parsed<()> {
+        let Some((name, values)) = words.split_first() else {
+            return Ok(());
+        };
+        let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+        let outcome = match (name.as_str(), values) {
+            ("include", [pattern]) => self.include(pattern),
+            ("include", _) => Err(miscount("one path", values)),
+            ("rename-command", [command, new]) => self.config.renames.add(command, new),
+            ("rename-command", _) => Err(miscount("a command and its new name", values)),
+            ("user", _) => DefaultUser::parse(values)
+                .map(|user| self.default_user = Some((place.into(), user))),
+            ("loadmodule", _) => Err("shardine has no modules".into()),
+            ("sentinel", _) => {
+                Err("this is a file for Sentinel, which shardine does not have".into())
+            }
+            _ => match Setting::find(name.as_bytes()) {
+                Some(setting) => self.set(setting, values),
+                None => return Err(format!("{place}: {}", unknown(&name))),
+            },
+        };
+        outcome.map_err(|cause| format!("{place}: {name}: {cause}"))
+    }
+
+    /// What the lines say, whether or not they agree with one another.
+    pub fn into_settings(mut self) -> Parsed<Config> {
+        for (name, (setting, rules)) in self.rules {
+            let outcome = setting.set(&mut self.config, &rules);
+            outcome.map_err(|cause| format!("{name}: {cause}"))?;
+        }
+        Ok(self.config)
+    }
+
+    pub fn finish(self) -> Parsed<Config> {
+        match &self.default_user {
+            Some((place, user)) if !user.agrees_with(&self.config) => Err(format!(
+                "{place}: user: its password is not that of requirepass, which is the only one that \
+                 shardine has; set that, and remove this line"
+            )),
+            _ => self.into_settings(),
+        }
+    }
+
+    fn set(&mut self, setting: Setting, values: &[Vec<u8>]) -> Parsed<()> {
+        if setting.shape() == Shape::Word && values.len() != 1 {
+            return Err(miscount("one value", values));
+        }
+        let value = values.join(&b' ');
+        setting.set(&mut self.config, &value)?;
+        if let Shape::Rules(_) = setting.shape() {
+            let entry = self.rules.entry(setting.name());
+            let (_, rules) = entry.or_insert((setting, Vec::new()));
+            match words(&value).next() {
+                Some(_) => rules.extend(value.iter().chain(b" ")),
+                None => rules.clear(),
+            }
+        }
+        Ok(())
+    }
+
+    fn include(&mut self, pattern: &[u8]) -> Parsed<()> {
+        let folder: PathBuf = self
+            .config
+            .started_in
+            .join(&self.config.dir)
+            .components()
+            .collect();
+        let path = Path::new(OsStr::from_bytes(pattern));
+        if !pattern.iter().any(|byte| b"*?[".contains(byte)) {
+            return self.read_file(&folder.join(path));
+        }
+        let folder = folder.to_str().map(glob::Pattern::escape);
+        let pattern = folder.map(|folder| Path::new(&folder).join(path));
+        let pattern = pattern
+            .as_deref()
+            .and_then(Path::to_str)
+            .ok_or("a pattern must be UTF-8")?;
+        for found in glob::glob(pattern).map_err(|error| error.msg)? {
+            let found = found.map_err(|error| error.to_string())?;
+            // As in a shell, which spares editors' hidden copies.
+            let is_dotted = |path: &Path| {
+                path.file_name()
+                    .is_some_and(|name| name.as_bytes().starts_with(b"."))
+            };
+            if !is_dotted(&found) || is_dotted(path) {
+                self.read_file(&found)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn miscount(wanted: &str, values: &[Vec<u8>]) -> String {
+    let advice = match values {
+        [_, later @ ..] if later.iter().any(|word| word.starts_with(b"#")) => {
+            "; a comment needs a line of its own"
+        }
+        [first, _, ..] if first == b"=" => "; no '=' is needed",
+        [_, _, ..] => "; quote a value that has spaces",
+        _ => "",
+    };
+    format!("it takes {wanted}, but has {}{advice}", values.len())
+}
+
+/// A value may be stuck to the name, so the word is quoted only as far as it could be one.
+fn unknown(word: &str) -> String {
+    let is_stray = |letter: char| !letter.is_ascii_alphanumeric() && !"-_".contains(letter);
+    let mut shown = &word[..word.find(is_stray).unwrap_or(word.len()).min(64)];
+    for secret in ["requirepass", "masterauth", "file-pass"] {
+        shown = shown.split_inclusive(secret).next().unwrap_or_default();
+    }
+    let likeness = |name: &&str| strsim::normalized_damerau_levenshtein(name, shown);
+    let nearest = names().max_by(|first, second| likeness(first).total_cmp(&likeness(second)));
+    let nearest = nearest.expect("there are directives");
+    match word[shown.len()..].chars().next() {
+        None => format!("unknown directive '{shown}'; did you mean '{nearest}'?"),
+        Some(next) if shown.is_empty() => {
+            format!("a directive cannot begin with {next:?}; a comment begins with '#'")
+        }
+        Some(_) => {
+            format!("unknown directive '{shown}...'; did you mean '{nearest}', and then a space?")
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! What the process owes to whatever started it: going into the background, a pid file, and word
+//! to systemd.
+
+use std::fs;
+use std::io::{self, PipeWriter, Read, Write};
+use std::path::PathBuf;
+
+use fork::Fork;
+use sd_notify::NotifyState;
+
+use super::StartError;
+use crate::config::{Process, Supervised};
+
+const DAEMON_PIDFILE: &str = "/var/run/redis.pid";
+/// What a daemon tells its parent, unless it has an error to tell.
+const LISTENING: &str = "\0";
+
+/// A file that goes when the server stops.
+pub struct Transient(pub PathBuf);
+
+impl Drop for Transient {
+    fn drop(&mut self) {
+        if let Err(error) = fs::remove_file(&self.0) {
+            tracing::warn!("Cannot remove {:?}: {error}", self.0);
+        }
+    }
+}
+
+pub struct Service {
+    /// A daemon's line to its parent, while that waits.
+    parent: Option<PipeWriter>,
+    pidfile_path: Option<PathBuf>,
+    pidfile: Option<Transient>,
+    is_supervised: bool,
+}
+
+impl Service {
+    /// Gives nothing in a daemon's parent, once the daemon listens. No thread may have been started.
+    pub fn start(settings: &Process) -> Result<Option<Self>, StartError> {
+        let has_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
+        let mut service = Self {
+            parent: None,
+            pidfile_path: settings.pidfile.clone(),
+            pidfile: None,
+            is_supervised: has_systemd && settings.supervised != Supervised::No,
+        };
+        if !settings.daemonize || service.is_supervised {
+            return Ok(Some(service));
+        }
+        let (mut from_child, to_parent) = io::pipe()?;
+        if let Fork::Child = fork::fork()? {
+            fork::setsid()?;
+            fork::redirect_stdio()?;
+            service.parent = Some(to_parent);
+            service.pidfile_path.get_or_insert(DAEMON_PIDFILE.into());
+            return Ok(Some(service));
+        }
+        drop(to_parent);
+        let mut report = String::new();
+        from_child.read_to_string(&mut report)?;
+        match report.as_str() {
+            LISTENING => Ok(None),
+            "" => Err(StartError::Daemon(
+                "the server ended before it listened".into(),
+            )),
+            _ => Err(StartError::Daemon(report)),
+        }
+    }
+
+    /// The pid file is written only now, so that a start that fails leaves another server's alone.
+    pub fn note_listening(&mut self) {
+        if let Some(path) = self.pidfile_path.take() {
+            match fs::write(&path, format!("{}\n", std::process::id())) {
+                Ok(()) => self.pidfile = Some(Transient(path)),
+                Err(error) => tracing::warn!("Cannot write the pid file {path:?}: {error}"),
+            }
+        }
+        self.tell_parent(LISTENING);
+    }
+
+    pub fn note_ready(&self) {
+        self.notify(&[
+            NotifyState::Status("Ready to accept connections"),
+            NotifyState::Ready,
+        ]);
+    }
+
+    /// Only once nothing can call the stop off, since systemd kills a service that lingers after it.
+    pub fn note_stopping(&self) {
+        self.notify(&[NotifyState::Stopping]);
+    }
+
+    pub fn note_failure(&mut self, error: &StartError) {
+        self.tell_parent(&error.to_string());
+    }
+
+    fn tell_parent(&mut self, report: &str) {
+        if let Some(mut parent) = self.parent.take() {
+            // A parent that has gone needs no report.
+            _ = parent.write_all(report.as_bytes());
+        }
+    }
+
+    fn notify(&self, states: &[NotifyState]) {
+        if self.is_supervised
+            && let Err(error) = sd_notify::notify(states)
+        {
+            tracing::warn!("Cannot notify systemd: {error}");
+        }
+    }
+}
