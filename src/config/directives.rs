@@ -366,10 +366,6 @@ const DIRECTIVES: &[Directive] = &[
     },
 ];
 
-fn only(accepted: bool, reason: &str) -> Parsed<()> {
-    accepted.then_some(()).ok_or_else(|| reason.into())
-}
-
 fn set_databases(config: &mut Config, value: &[u8]) -> Parsed<()> {
     match parse_integer(value, 1..=i32::MAX.into())? {
         count @ ..=DATABASES => config.data.databases = count,

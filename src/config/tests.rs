@@ -108,10 +108,12 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn rules_add_up_and_other_lines_replace() {
     let config = from_text(
         "save 9 9\nsave ''\nsave 1 2\nsave 3 4 5 6\nbind 127.0.0.2\nbind 127.0.0.3 ::1\n\
-         client-output-buffer-limit normal 1k 2 3\nclient-output-buffer-limit replica 4 5 6",
+         client-output-buffer-limit normal 1k 2 3\nclient-output-buffer-limit replica 4 5 6\n\
+         expire-jitter a* 5\nexpire-jitter b* 10",
     )
     .unwrap();
     assert_eq!(shown(&config, "save"), "1 2 3 4 5 6");
+    assert_eq!(shown(&config, "expire-jitter"), "a* 5 b* 10");
     assert_eq!(shown(&config, "bind"), "127.0.0.3 ::1");
     let limits = shown(&config, "client-output-buffer-limit");
     assert_eq!(

@@ -115,6 +115,7 @@ fn debug_populates_durably_and_describes_values() {
     ] {
         assert_error(client.run(&format!("DEBUG {line}")), "ERR");
     }
+    assert_error(client.run("DEBUG POPULATE 1000000000000000"), "OOM");
     drop(server);
     let server = launch.start().unwrap();
     let values = server.client().run("MGET key:1 key:99 k:0");

@@ -28,6 +28,9 @@ const HELP: &[&str] = &[
     "    Holds all shards for that long.",
 ];
 
+/// About what a short key and its value take.
+const BYTES_PER_KEY: usize = 48;
+
 const NOT_ALLOWED: Error = Error::new(
     "ERR DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you can run \
      it from a local connection, otherwise you need to set this option in the configuration file, and \
@@ -84,13 +87,13 @@ fn populate(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         5 => args.int_within(4, 0..=db.settings().max_string_len as i64)? as usize,
         _ => 0,
     };
+    db.has_room_for(count.saturating_mul(prefix.len() + size + BYTES_PER_KEY))?;
     for number in 0..count {
         let name = [prefix, format!(":{number}").as_bytes()].concat();
         let mut value = format!("value:{number}").into_bytes();
         if size > 0 {
             value.resize(size, 0);
         }
-        db.has_room_for(name.len() + value.len())?;
         let mut key = db.edit::<Any>(args.other_key(&name), Event::NONE)?;
         if !key.exists() {
             key.store_string(&value, None);
