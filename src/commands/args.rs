@@ -221,6 +221,12 @@ impl<'a> Options<'a> {
         int(self.value()?)
     }
 
+    /// See [`Args::int_within`].
+    pub fn int_within(&mut self, range: RangeInclusive<i64>) -> Result<i64, Error> {
+        self.value()?;
+        self.args.int_within(self.at - 1, range)
+    }
+
     /// See [`Args::count`].
     pub fn count(&mut self, min: usize, error: Error) -> Result<usize, Error> {
         count(self.value()?, min, error)

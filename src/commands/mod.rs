@@ -15,6 +15,7 @@ pub mod scan_options;
 mod table;
 
 mod bitmap;
+mod bloom;
 mod cache;
 mod connection;
 mod generic;
@@ -64,4 +65,5 @@ const FAMILIES: &[Family] = &[
     hyperloglog::FAMILY,
     geo::FAMILY,
     cache::FAMILY,
+    bloom::FAMILY,
 ];

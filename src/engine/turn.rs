@@ -29,7 +29,7 @@ pub struct Turn {
     pub(super) log_ticket: Option<Ticket>,
     pub(super) logging: Logging,
     /// The shards that have reached the rendezvous.
-    #[expect(
+    #[allow(
         clippy::vec_box,
         reason = "a keyspace is large, and changes hands often"
     )]

@@ -143,6 +143,10 @@ impl Event {
         Self::new(EventClass::SORTED_SET, name)
     }
 
+    pub const fn module(name: &'static str) -> Self {
+        Self::new(EventClass::MODULE, name)
+    }
+
     pub const fn stream(name: &'static str) -> Self {
         Self::new(EventClass::STREAM, name)
     }

@@ -80,6 +80,7 @@ impl Keyspace {
     pub(super) fn tidy(&mut self, moment: &mut Moment) {
         self.capture_slice(moment);
         self.lapse_claims(moment);
+        self.survey_slice(moment.now);
         let keys_before = self.stats.expired_keys.total();
         let mut batches_left = BATCHES_PER_SLICE;
         let mut batch = Vec::with_capacity(BATCH);

@@ -16,8 +16,10 @@ use crate::resp::Error;
 
 /// For all shards together.
 const MAX_BYTES: usize = 64 << 20;
-/// Well within one shard's share of that.
+/// Claims take at most one part in this many of `maxmemory`, so that they cannot crowd out the keys.
+const PARTS_OF_MAXMEMORY: usize = 8;
 const MAX_KEY_LEN: usize = 64 << 10;
+const LEAST_BYTES_PER_SHARD: usize = 2 * MAX_KEY_LEN;
 /// A claim's place in the table and in its queue, each about two thirds full.
 const CLAIM_BYTES: usize = (size_of::<Claim>() + size_of::<(Rank, u64)>()) * 3 / 2;
 const LAPSES_PER_SLICE: usize = 512;
@@ -161,8 +163,8 @@ impl Keyspace {
     }
 
     /// Makes room by ending marks before leases, and of each those nearest their end.
-    fn add_claim(&mut self, claim: Claim, moment: &mut Moment) {
-        let room = MAX_BYTES / self.router.shards();
+    fn add_claim(&mut self, claim: Claim, all_room: usize, moment: &mut Moment) {
+        let room = (all_room / self.router.shards()).max(LEAST_BYTES_PER_SHARD);
         for hold in [Hold::Absent, Hold::Lease] {
             while self.leases.bytes + claim.bytes() > room
                 && let Some(((_, token), hash)) = self.leases.first(hold)
@@ -263,6 +265,10 @@ impl Db<'_> {
     }
 
     fn claim(&mut self, key: Key, hold: Hold, until: Deadline) -> Token {
+        let room = match self.settings().eviction.maxmemory {
+            0 => MAX_BYTES,
+            maxmemory => MAX_BYTES.min(maxmemory / PARTS_OF_MAXMEMORY),
+        };
         let db = self.index();
         let (keyspace, moment) = self.shard_and_moment(key);
         keyspace.leases.last_token += 1;
@@ -274,7 +280,7 @@ impl Db<'_> {
             until,
             token,
         };
-        keyspace.add_claim(claim, moment);
+        keyspace.add_claim(claim, room, moment);
         token
     }
 }

@@ -10,6 +10,7 @@ mod entry;
 mod event;
 mod eviction;
 mod expiry;
+mod forecast;
 mod graveyard;
 mod jitter;
 mod key;
@@ -40,6 +41,8 @@ pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
 use self::eviction::Evictor;
 pub use self::eviction::{AccessClock, Eviction, Meter, Order, Policy, Quota, Room, Scope, Usage};
+pub use self::forecast::FORECAST_SAMPLES;
+use self::forecast::Survey;
 use self::graveyard::Graveyard;
 pub use self::jitter::{JitterRule, MAX_JITTER_PERCENT};
 pub use self::key::{
@@ -73,6 +76,7 @@ pub struct Keyspace {
     graveyard: Graveyard,
     observers: Observers,
     leases: Leases,
+    survey: Survey,
     rng: Rng,
     stats: Arc<ShardStats>,
     /// A bit for each database that has changed since its figures were published.
@@ -94,6 +98,7 @@ impl Keyspace {
             id,
             rng: Rng::with_seed(router.hash(&id.0.to_le_bytes())),
             leases: Leases::new(router.hash(&u32::from(id.0).to_le_bytes())),
+            survey: Survey::default(),
             router,
             databases: Default::default(),
             capture: None,
@@ -127,6 +132,7 @@ impl Keyspace {
     pub fn publish(&mut self) -> Millis {
         if self.unpublished != 0 {
             self.publish_databases();
+            self.plan_survey();
         }
         let capture_due = self
             .capture
@@ -136,6 +142,7 @@ impl Keyspace {
             .min(capture_due)
             .min(self.leases.due())
             .min(self.compaction_due())
+            .min(self.survey.due)
     }
 
     fn publish_databases(&mut self) {

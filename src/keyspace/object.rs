@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::time::Deadline;
 use crate::prefetch::prefetch_start;
 use crate::types::Collection;
+use crate::types::bloom::Bloom;
 use crate::types::hash::Hash;
 use crate::types::list::List;
 use crate::types::set::Set;
@@ -22,6 +23,7 @@ pub enum Object {
     SortedSet(SortedSet),
     Hash(Hash),
     Stream(Stream),
+    Bloom(Bloom),
 }
 
 /// A borrowed value.
@@ -33,6 +35,7 @@ pub enum Value<'a> {
     SortedSet(&'a SortedSet),
     Hash(&'a Hash),
     Stream(&'a Stream),
+    Bloom(&'a Bloom),
 }
 
 /// Evaluates one expression for whichever collection a value or an object holds.
@@ -45,6 +48,7 @@ macro_rules! by_kind {
             Self::SortedSet($collection) => $for_collection,
             Self::Hash($collection) => $for_collection,
             Self::Stream($collection) => $for_collection,
+            Self::Bloom($collection) => $for_collection,
         }
     };
 }
@@ -84,6 +88,7 @@ impl Value<'_> {
             Self::SortedSet(_) => "zset",
             Self::Hash(_) => "hash",
             Self::Stream(_) => "stream",
+            Self::Bloom(_) => "MBbloom--",
         }
     }
 
@@ -92,10 +97,10 @@ impl Value<'_> {
         by_kind!(self, [String] _ => None, collection => Some(collection.encoding()))
     }
 
-    /// Whether the key should go. An empty string or stream stays.
+    /// Whether the key should go. An empty string, stream or filter stays.
     #[inline]
     pub fn is_spent(self) -> bool {
-        !matches!(self, Self::Stream(_))
+        !matches!(self, Self::Stream(_) | Self::Bloom(_))
             && by_kind!(self, [String] _ => false, collection => collection.is_empty())
     }
 
@@ -186,4 +191,4 @@ macro_rules! stored {
     )*};
 }
 
-stored!(List, Set, SortedSet, Hash, Stream);
+stored!(List, Set, SortedSet, Hash, Stream, Bloom);

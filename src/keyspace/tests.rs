@@ -209,3 +209,48 @@ fn an_attempt_that_changes_nothing_leaves_no_key() {
     assert!(fixture.database().is_empty());
     assert_eq!(fixture.shards[0].stats.changes.get(), 0);
 }
+
+#[test]
+fn the_forecast_is_within_a_tenth_despite_moved_deadlines_and_reused_handles() {
+    const MINUTE: Millis = 60_000;
+    let (mut fixture, mut rng) = (Fixture::new(), Rng::with_seed(1));
+    let name = |number: usize| format!("{number:09}");
+    let mut minutes = vec![0; 300_000];
+    // The second round deletes and makes keys anew, and the third only pushes deadlines back.
+    for (keys, range) in [(300_000, 40..70), (140_000, 55..70), (60_000, 70..90)] {
+        for (number, minute) in minutes.iter_mut().enumerate().take(keys) {
+            if keys == 140_000 {
+                fixture.edit::<Any, _>(name(number).as_bytes(), |edit| edit.remove());
+            }
+            *minute = rng.u64(range.clone());
+            let deadline = START + *minute * MINUTE + rng.u64(..MINUTE);
+            fixture.set(name(number).as_bytes(), b"value", Some(deadline));
+        }
+        let (mut cohorts, mut estimates, mut truths) = (Vec::new(), [0.0; 90], [0.0; 90]);
+        let (db, horizon) = ([DbIndex::default()], START + 90 * MINUTE);
+        fixture.shards[0].forecast(&db, horizon, FORECAST_SAMPLES, &mut cohorts);
+        assert!(cohorts.len() <= 2 * FORECAST_SAMPLES);
+        crate::metrics::tally(&cohorts, START, &mut estimates, |ms| (ms / MINUTE) as usize);
+        minutes
+            .iter()
+            .for_each(|&minute| truths[minute as usize] += 1.0);
+        for (estimate, truth) in estimates.into_iter().zip(truths) {
+            assert!(
+                (estimate - truth).abs() <= truth / 10.0,
+                "{estimate} for {truth}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_shard_surveys_its_deadlines_only_when_they_change() {
+    let mut fixture = Fixture::new();
+    fixture.shards[0].stats.forecast.want();
+    for number in 0..5000u32 {
+        fixture.set(&number.to_le_bytes(), b"value", Some(2 * START));
+    }
+    assert!(fixture.advance(0) > 0);
+    fixture.set(b"plain", b"value", None);
+    assert_eq!(fixture.advance(3_600_000), 0);
+}

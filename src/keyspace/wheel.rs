@@ -39,6 +39,25 @@ struct Slot {
     parity: bool,
 }
 
+/// The handles of one slot, to draw samples from.
+pub struct Roll<'a> {
+    chunks: &'a [Vec<Handle>],
+    pub filing: Filing,
+    /// How many entries they name. That is not kept for a slot that is being emptied.
+    pub live: Option<usize>,
+}
+
+impl Roll<'_> {
+    pub fn len(&self) -> usize {
+        let last = self.chunks.last();
+        last.map_or(0, |last| (self.chunks.len() - 1) * CHUNK + last.len())
+    }
+
+    pub fn get(&self, at: usize) -> Handle {
+        self.chunks[at / CHUNK][at % CHUNK]
+    }
+}
+
 pub struct ExpiryWheel {
     slots: Vec<Slot>,
     occupied: [u64; LEVELS],
@@ -149,29 +168,52 @@ impl ExpiryWheel {
         rng: &mut Rng,
         handles: &mut impl Extend<Handle>,
     ) {
-        let mut lists = SmallVec::<[(&[Vec<Handle>], usize); 64]>::new();
-        let mut total = self
-            .draining
-            .last()
-            .map_or(0, |last| (self.draining.len() - 1) * CHUNK + last.len());
-        lists.push((&self.draining, total));
+        let mut rolls = SmallVec::<[Roll; 64]>::new();
+        rolls.push(self.draining_roll());
+        let mut total = rolls[0].len();
         let mut left = self.occupied;
         while total < among
             && let Some(number) = first_slot(&left)
         {
             left[number / 64] &= !(1 << (number % 64));
-            let slot = &self.slots[number];
-            lists.push((&slot.chunks, slot.handles));
-            total += slot.handles;
+            rolls.push(self.roll(number));
+            total += self.slots[number].handles;
         }
         let stride = (total / count.max(1)).max(1);
         let mut at = rng.usize(..stride);
-        for (chunks, len) in lists {
+        for roll in rolls {
+            let len = roll.len();
             while at < len {
-                handles.extend([chunks[at / CHUNK][at % CHUNK]]);
+                handles.extend([roll.get(at)]);
                 at += stride;
             }
             at -= len;
+        }
+    }
+
+    /// The slots that may hold a deadline up to `horizon`.
+    pub fn rolls(&self, horizon: Millis) -> impl Iterator<Item = Roll<'_>> {
+        let last = first_tick_after(Deadline(horizon));
+        let near = (0..SLOTS).filter(move |&slot| self.tick_of(slot) <= last);
+        let rolls = near
+            .map(|slot| self.roll(slot))
+            .chain([self.draining_roll()]);
+        rolls.filter(|roll| roll.len() > 0)
+    }
+
+    fn roll(&self, slot: usize) -> Roll<'_> {
+        Roll {
+            chunks: &self.slots[slot].chunks,
+            filing: self.filing(slot),
+            live: Some(self.slots[slot].live),
+        }
+    }
+
+    fn draining_roll(&self) -> Roll<'_> {
+        Roll {
+            chunks: &self.draining,
+            filing: self.draining_filing,
+            live: None,
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 
+use super::forecast::Forecast;
 use crate::keyspace::{AccessClock, DATABASES};
 
 #[derive(Default)]
@@ -96,6 +97,7 @@ pub struct ShardStats {
     pub coldness: Gauge,
     pub databases: [DatabaseStats; DATABASES],
     pub leases: LeaseStats,
+    pub forecast: Forecast,
 }
 
 /// Written by one worker.

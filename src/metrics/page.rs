@@ -5,10 +5,13 @@ use metrics::{Key, Label, Level, Metadata, Recorder};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 
 use super::counters::{ShardStats, Stats, WorkerStats};
+use super::forecast::INTERVALS;
+use crate::keyspace::Millis;
 use crate::persistence::{Obstacles, Status};
 
 /// Figures that are not kept in [`Stats`].
 pub struct Overview {
+    pub now: Millis,
     pub uptime_seconds: u64,
     pub connected_clients: usize,
     pub max_clients: usize,
@@ -296,6 +299,19 @@ pub fn render(stats: &Stats, overview: &Overview) -> String {
             "Keys in the database that have a deadline.",
             label(),
             expiring,
+        );
+    }
+    let shards = stats.shards.iter();
+    let forecasts: Vec<_> = shards
+        .map(|shard| shard.forecast.counts(overview.now))
+        .collect();
+    for (at, (interval, _)) in INTERVALS.into_iter().enumerate() {
+        let keys: f64 = forecasts.iter().map(|counts| counts[at]).sum();
+        page.add(
+            "shardine_expiry_forecast_keys",
+            "An estimate of the keys that expire in the interval, counted from now.",
+            Some(Label::new("interval", interval)),
+            keys.round() as u64,
         );
     }
     page.0.handle().render()

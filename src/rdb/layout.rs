@@ -38,6 +38,32 @@ pub mod node {
     pub const LISTPACK: u64 = 2;
 }
 
+/// What precedes each field of a module's data.
+pub mod field {
+    pub const END: u64 = 0;
+    pub const SIGNED: u64 = 1;
+    pub const UNSIGNED: u64 = 2;
+    pub const FLOAT: u64 = 3;
+    pub const DOUBLE: u64 = 4;
+    pub const STRING: u64 = 5;
+}
+
+/// The letters of modules' names, which take six bits each.
+pub const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
+/// The ID of a module's type is nine letters and ten bits of version.
+pub const fn module_id(name: &[u8; 9], version: u64) -> u64 {
+    let (mut id, mut at) = (0, 0);
+    while at < name.len() {
+        let mut letter = 0;
+        while ALPHABET[letter] != name[at] {
+            letter += 1;
+        }
+        (id, at) = (id << 6 | letter as u64, at + 1);
+    }
+    id << 10 | version
+}
+
 /// The flags of a stream's entry.
 pub mod flag {
     pub const DELETED: i64 = 1;

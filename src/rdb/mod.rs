@@ -4,6 +4,7 @@
 //! Reading takes two passes, so that one thread can find where records end while others decode them.
 
 mod blocks;
+mod bloom;
 mod check;
 mod checksum;
 mod container;

@@ -1,8 +1,9 @@
 //! Finds where a value ends, without decoding or decompressing it.
 
+use super::bloom;
 use super::fault::{Cause, ensure, unsupported};
 use super::input::Input;
-use super::layout::Layout;
+use super::layout::{ALPHABET, Layout, field};
 
 #[inline(always)]
 pub fn value(input: &mut Input, layout: Layout) -> Result<(), Cause> {
@@ -50,6 +51,9 @@ fn collection(input: &mut Input, layout: Layout) -> Result<(), Cause> {
         | StreamWithActiveTimes
         | StreamWithProducers
         | StreamWithReleases => stream(input, layout),
+        Module if input.clone().number()? == bloom::ID => {
+            numbers(input, 1).and_then(|()| module_fields(input))
+        }
         Module => Err(refuse_module(input, "a value")),
     }
 }
@@ -107,29 +111,35 @@ pub fn key_metadata(input: &mut Input) -> Result<(), Cause> {
 fn module_fields(input: &mut Input) -> Result<(), Cause> {
     loop {
         match input.number()? {
-            0 => return Ok(()),
-            1 | 2 => numbers(input, 1)?,
-            3 => bytes(input, 4)?,
-            4 => bytes(input, 8)?,
+            field::END => return Ok(()),
+            field::SIGNED | field::UNSIGNED => numbers(input, 1)?,
+            field::FLOAT => bytes(input, 4)?,
+            field::DOUBLE => bytes(input, 8)?,
             kind => {
-                ensure(kind == 5, "a module's field is of an unknown kind")?;
+                ensure(
+                    kind == field::STRING,
+                    "a module's field is of an unknown kind",
+                )?;
                 string(input)?;
             }
         }
     }
 }
 
-/// Reads the ID of a module's type, which is nine letters and ten bits of version.
+/// Reads the ID of a module's type, and names it.
 #[cold]
 pub fn refuse_module(input: &mut Input, what: &str) -> Cause {
     match input.number() {
+        Ok(id) if id >> 10 == bloom::ID >> 10 => unsupported(format!(
+            "version {} of the format of Bloom filters",
+            id % 1024
+        )),
         Ok(id) => unsupported(format!("{what} of the module type {}", name(id >> 10, 9))),
         Err(cause) => cause,
     }
 }
 
 fn name(bits: u64, letters: u32) -> String {
-    const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
     let letter = |place: u32| char::from(ALPHABET[(bits >> (6 * place)) as usize % 64]);
     (0..letters).rev().map(letter).collect()
 }

@@ -227,6 +227,15 @@ impl<'a> Encoder<'a> {
         self.header(b':', count);
     }
 
+    /// The integer 1 or 0 in RESP2.
+    #[inline]
+    pub fn boolean(&mut self, value: bool) {
+        let forms: [[&[u8; 4]; 2]; 2] = [[b":0\r\n", b":1\r\n"], [b"#f\r\n", b"#t\r\n"]];
+        let is_resp3 = self.protocol == Protocol::Resp3;
+        self.out
+            .extend_from_slice(forms[usize::from(is_resp3)][usize::from(value)]);
+    }
+
     #[inline(always)]
     pub fn bulk(&mut self, value: &[u8]) {
         match small_header(b'$', value.len()) {
@@ -343,6 +352,14 @@ impl<'a> Encoder<'a> {
 
     pub fn nested_map_entry(&mut self) {
         self.either(b"*2\r\n", b"");
+    }
+
+    /// Begins a map of one entry, whose RESP2 form is an array of only the value.
+    pub fn lone_field(&mut self, name: &str) {
+        self.nested_map(1);
+        if self.protocol == Protocol::Resp3 {
+            self.status(name);
+        }
     }
 
     /// Writes items whose number is known only afterwards, then puts a header before them:

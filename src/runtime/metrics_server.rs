@@ -18,6 +18,8 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 pub fn start(listeners: Vec<TcpListener>, engine: &Arc<Engine>) -> io::Result<()> {
     for listener in listeners {
         tracing::info!("Metrics are at http://{}/metrics", listener.local_addr()?);
+        let shards = &engine.admin.stats.shards;
+        shards.iter().for_each(|shard| shard.forecast.want());
         for _ in 0..THREADS {
             let (listener, engine) = (listener.try_clone()?, Arc::clone(engine));
             thread::Builder::new()
@@ -88,9 +90,10 @@ fn page(engine: &Engine) -> String {
     let admin = &engine.admin;
     let (config, storage) = (admin.config.current(), &admin.storage);
     let persistence = *storage.status();
+    let now = clock::now_micros() / 1000;
     let overview = Overview {
-        uptime_seconds: (clock::now_micros() / 1000).saturating_sub(admin.identity.started_at)
-            / 1000,
+        now,
+        uptime_seconds: now.saturating_sub(admin.identity.started_at) / 1000,
         connected_clients: admin.clients.count(),
         max_clients: config.maxclients,
         persistence,

@@ -55,6 +55,13 @@ impl Page {
         figures
     }
 
+    /// The figure of a name with its labels.
+    #[track_caller]
+    pub fn figure(&self, series: &str) -> f64 {
+        let figure = self.0.lines().find_map(|line| line.strip_prefix(series));
+        figure.unwrap().trim().parse().unwrap()
+    }
+
     #[track_caller]
     pub fn sum(&self, name: &str) -> f64 {
         self.series(name).iter().sum()

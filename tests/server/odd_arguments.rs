@@ -10,6 +10,7 @@ const TRIES_PER_COMMAND: usize = 50;
 #[rustfmt::skip]
 const GROUPS: &[&str] = &[
     "generic", "string", "list", "hash", "set", "sorted-set", "stream", "bitmap", "hyperloglog", "geo",
+    "bf", "cache",
 ];
 
 /// Each key is named for the group of commands that it suits.
@@ -23,6 +24,8 @@ const KEYS: &[&str] = &[
     "bitmap",
     "hyperloglog",
     "geo",
+    "bf",
+    "cache",
     "missing",
 ];
 const SETUP: &[&str] = &[
@@ -38,6 +41,8 @@ const SETUP: &[&str] = &[
     "SET bitmap a",
     "PFADD hyperloglog a",
     "GEOADD geo 1 1 1",
+    "BF.ADD bf 1",
+    "SET cache 1 EX 1000",
 ];
 
 #[rustfmt::skip]

@@ -130,9 +130,7 @@ fn set(db: &mut Db, args: Args, reply: Reply) -> Outcome {
                 lifetime = Lifetime::Limited(Unit::Millis, options.value()?);
             }
             (b"JITTER", _) => {
-                options.value()?;
-                let range = 0..=MAX_JITTER_PERCENT.into();
-                percent = Some(args.int_within(options.position() - 1, range)? as u8);
+                percent = Some(options.int_within(0..=MAX_JITTER_PERCENT.into())? as u8);
             }
             _ => return Err(Error::SYNTAX),
         }

@@ -1,5 +1,6 @@
 //! The cures for a cache's stampedes. `docs/caching.md` says which is for what.
 
+mod forecast;
 mod leases;
 mod throttle;
 
@@ -8,5 +9,5 @@ use super::{Categories, Family};
 pub const FAMILY: Family = Family {
     group: "cache",
     category: Categories::empty(),
-    tables: &[leases::COMMANDS, throttle::COMMANDS],
+    tables: &[leases::COMMANDS, forecast::COMMANDS, throttle::COMMANDS],
 };

@@ -34,7 +34,7 @@ pub struct Loader {
     config: Config,
     router: Router,
     clock: fn() -> u64,
-    #[expect(clippy::vec_box, reason = "shards are boxed wherever they are held")]
+    #[allow(clippy::vec_box, reason = "shards are boxed wherever they are held")]
     shards: Vec<Box<Keyspace>>,
     loaded: Loaded,
 }

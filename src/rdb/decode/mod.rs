@@ -11,7 +11,7 @@ use super::container::Container;
 use super::fault::{Cause, Fault};
 use super::input::{Input, StoredString};
 use super::layout::Layout;
-use super::skip;
+use super::{bloom, skip};
 use crate::keyspace::{Millis, Object, Value};
 use crate::types::Limits;
 
@@ -117,6 +117,6 @@ fn object(
         | StreamWithActiveTimes
         | StreamWithProducers
         | StreamWithReleases => Object::Stream(stream::decode(input, layout, limits)?),
-        Module => return Err(skip::refuse_module(input, "a value")),
+        Module => Object::Bloom(bloom::read(input)?),
     })
 }

@@ -41,7 +41,8 @@ fn fault_in(file: &[u8]) -> (u64, Cause) {
 #[test]
 fn a_check_sums_up_a_sound_file() {
     let file = small_file();
-    let counts = "10 keys (2 hash, 1 list, 2 set, 3 stream, 1 string, 1 zset, 10 expiring)";
+    let counts =
+        "11 keys (1 MBbloom--, 2 hash, 1 list, 2 set, 3 stream, 1 string, 1 zset, 11 expiring)";
     let expected = format!(
         "REDIS0014, {} bytes, {counts}, 1 function libraries",
         file.len()

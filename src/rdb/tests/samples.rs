@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use crate::keyspace::{Object, Value};
+use crate::types::bloom::{Bloom, Item};
 use crate::types::hash::Hash;
 use crate::types::list::{End, List};
 use crate::types::set::Set;
@@ -26,6 +27,7 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
     let (mut list, mut set, mut ints) = (List::default(), Set::default(), Set::default());
     let (mut sorted, mut hash) = (SortedSet::default(), Hash::default());
     let (mut string, shift) = (Vec::new(), rng.u32(..64));
+    let mut filter = Bloom::default();
     for _ in 0..len {
         let (member, value) = (word(rng), word(rng));
         let scores = [0.0, 1.0, f64::INFINITY, -1e300, 5e-324, 3e18, rng.f64()];
@@ -35,6 +37,7 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
         ints.insert((rng.i64(..) >> shift).to_string().as_bytes(), limits);
         sorted.insert(&member, rng.choice(scores).unwrap(), limits);
         hash.insert(&member, &value, limits);
+        filter.insert(Item::new(&member)).unwrap();
     }
     let mut expiring = hash.clone();
     for (field, _) in hash.iter().step_by(2) {
@@ -48,6 +51,7 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
         Object::SortedSet(sorted),
         Object::Hash(hash),
         Object::Hash(expiring),
+        Object::Bloom(filter),
     ];
     objects.extend(streams(rng, len).map(Object::Stream));
     objects
@@ -123,6 +127,14 @@ pub fn contents(value: Value) -> Vec<String> {
             sorted(hash.iter().map(line).collect())
         }
         Value::Stream(stream) => stream_contents(stream),
+        Value::Bloom(filter) => {
+            let mut lines = vec![format!("{:?}", filter.design())];
+            for layer in filter.layers() {
+                lines.push(format!("{:?} {}", layer.shape(), layer.items()));
+                layer.write_chunks(|bytes| lines.push(text(bytes)));
+            }
+            lines
+        }
     }
 }
 
@@ -192,6 +204,12 @@ pub fn use_up(object: Object) {
             hash.len()
         }
         Object::Stream(stream) => use_up_stream(stream),
+        Object::Bloom(mut filter) => {
+            for item in (0..200u8).map(|byte| Item::new(&[byte])) {
+                assert!(filter.insert(item).is_err() || filter.contains(item));
+            }
+            0
+        }
     };
     assert_eq!(left, 0);
 }

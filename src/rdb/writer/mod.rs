@@ -7,7 +7,7 @@ mod stream;
 use super::layout::{Layout, opcode};
 use super::listpack::Listpack;
 use super::output::{StringWriter, push_count, push_number, push_time};
-use super::{Output, Version};
+use super::{Output, Version, bloom};
 use crate::keyspace::{DbIndex, Deadline, Usage, Value};
 use crate::types::Limits;
 use crate::types::stream::Window;
@@ -117,6 +117,7 @@ impl Writer {
             Value::SortedSet(set) => self.sorted_set(out, set, layout),
             Value::Hash(hash) => self.hash(out, hash, layout),
             Value::Stream(stream) => self.stream(out, stream, layout),
+            Value::Bloom(filter) => bloom::write(out, &mut self.strings, filter),
         }
         layout
     }
@@ -140,6 +141,7 @@ impl Writer {
                 (Some(_), false) => Layout::ExpiringHash,
             },
             Value::Stream(stream) => stream::layout_of(stream, self.usual_window),
+            Value::Bloom(_) => Layout::Module,
         }
     }
 

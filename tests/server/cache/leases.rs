@@ -200,6 +200,22 @@ fn past_the_bound_marks_go_first_and_a_dropped_lease_cannot_fill() {
 }
 
 #[test]
+fn a_flood_of_misses_takes_a_part_of_maxmemory_and_eviction_voids_no_lease() {
+    let server = Server::start(&["--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru"]);
+    let mut client = server.client();
+    client.run("SET k old EX 1000");
+    let token = get(&mut client, "k REFRESH 9000000 LEASE 9000000").token_for("refresh");
+    let misses = (0..20_000).map(|n| words(&format!("CACHE.GET k{n} LEASE 600000")));
+    client.pipeline(&misses.collect::<Vec<_>>());
+    assert!((5000..8000).contains(&info_number(&mut client, "leases_active")));
+
+    client.run("CONFIG SET maxmemory 1");
+    wait_until("it is evicted", || number(&mut client, "DBSIZE") == 0);
+    client.run("CONFIG SET maxmemory 0");
+    assert!(fills(&mut client, &token, "new"));
+}
+
+#[test]
 fn a_token_is_worthless_to_another_process() {
     let servers = [(); 2].map(|()| Server::start(&["--shards", "1"]));
     let [token, _] = servers

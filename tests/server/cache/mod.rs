@@ -1,7 +1,11 @@
 //! The cures for a cache's stampedes.
 
+mod bloom;
+mod examples;
+mod forecast;
 mod jitter;
 mod leases;
+mod restarts;
 mod throttle;
 
 use crate::support::{Client, Value};

@@ -6,7 +6,7 @@ mod crashes;
 mod cut;
 mod damaged_aof;
 mod damaged_rdb;
-mod folder;
+pub mod folder;
 mod full_disk;
 mod ledger;
 mod saving;

@@ -1,0 +1,50 @@
+//! CACHE.FORECAST, which shows an avalanche of expiry before it happens.
+
+use crate::commands::{Args, Categories, Command, Flags, Handler};
+use crate::keyspace::{Db, FORECAST_SAMPLES};
+use crate::metrics::tally;
+use crate::resp::{Error, Outcome, Reply};
+
+const MAX_INTERVALS: i64 = 10_000;
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("cache.forecast", -1, Handler::Keyspace(forecast))
+        .flags(Flags::READONLY)
+        .categories(Categories::KEYSPACE)
+        .doc(
+            "[INTERVAL milliseconds] [COUNT count]",
+            "Estimates how many of the database's keys expire in each coming interval.",
+        ),
+];
+
+fn forecast(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (mut interval, mut count) = (60_000, 60);
+    let mut options = args.options(1);
+    while let Some(option) = options.keyword() {
+        match &*option {
+            b"INTERVAL" => interval = options.int_within(1..=i64::MAX)?.cast_unsigned(),
+            b"COUNT" => count = options.int_within(1..=MAX_INTERVALS)?.cast_unsigned(),
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    let (index, now) = (db.index(), db.now());
+    let horizon = now.saturating_add(interval.saturating_mul(count));
+    let expiring: usize = db.parts(index).map(|part| part.expiring()).sum();
+    let (mut counts, mut cohorts) = (vec![0.0; count as usize], Vec::new());
+    for shard in db.shards() {
+        let samples =
+            (FORECAST_SAMPLES * shard.database(index).expiring()).div_ceil(expiring.max(1));
+        if samples > 0 {
+            shard.forecast(&[index], horizon, samples, &mut cohorts);
+            tally(&cohorts, now, &mut counts, |lifetime| {
+                (lifetime / interval) as usize
+            });
+            cohorts.clear();
+        }
+    }
+    let mut out = reply.array(counts.len());
+    counts
+        .iter()
+        .for_each(|keys| out.count(keys.round() as usize));
+    out.done()
+}
