@@ -1,8 +1,33 @@
 //! The log records that several families share. Each states an outcome in a command that Redis and
 //! Valkey both have, and that gives the same result whenever it is replayed.
 
-use crate::keyspace::{Any, Deadline, Edit, Event, Object, Value};
+use super::Args;
+use crate::keyspace::{Any, Db, Deadline, Edit, Event, Object, Value};
+use crate::number::parse_double;
 use crate::types::Collection;
+
+/// Whether a valid number or bound is hexadecimal or has blanks, which Valkey refuses.
+pub(super) fn is_spelled_oddly(number: &[u8]) -> bool {
+    number
+        .iter()
+        .any(|byte| matches!(byte, b'x' | b'X' | ..=b' '))
+}
+
+/// Logs the command with its numbers in decimal, if any is not. `is_number` gives their positions.
+#[inline]
+pub(super) fn log_in_decimal(db: &mut Db, args: Args, is_number: impl Fn(usize) -> bool) {
+    let is_odd = |at: usize| is_number(at) && is_spelled_oddly(args.get(at));
+    if db.is_logging() && (0..args.len()).any(is_odd) {
+        db.log(|record| {
+            for (at, word) in args.from(0).enumerate() {
+                match parse_double(word).filter(|_| is_odd(at)) {
+                    Some(number) => record.double(number),
+                    None => record.word(word),
+                };
+            }
+        });
+    }
+}
 
 impl<T> Edit<'_, T> {
     /// Deletes the key for a command that is not itself DEL, and says whether it existed.

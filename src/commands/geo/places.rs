@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{READ, parse_point, parse_unit, write_distance, write_point};
+use crate::commands::records::log_in_decimal;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
 use crate::keyspace::{Db, Event};
 use crate::resp::{Error, Outcome, Reply};
@@ -71,6 +72,10 @@ fn geoadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
         changed
     });
+    drop(value);
+    if changed > 0 {
+        log_in_decimal(db, args, |at| at >= first && (at - first) % 3 < 2);
+    }
     reply.count(if counts_moves { changed } else { added })
 }
 

@@ -1,5 +1,7 @@
 //! Deadlines on the fields of a hash. One that has already come deletes its field instead.
 
+use smallvec::SmallVec;
+
 use super::field_list::{FieldList, Grammar, trailing_fields};
 use super::read::READ;
 use super::records::{Touched, log_deadlines, log_deletion, log_state};
@@ -286,7 +288,7 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
     let clock = Clock::of(db);
     let mut edit = db.edit::<Hash>(args.key(1), HEXPIRE)?;
     let deadline = scale.deadline(args.int(2)?, clock, command)?;
-    let (mut condition, mut conflict) = (None, false);
+    let mut conditions = SmallVec::<[Condition; 4]>::new();
     let list = FieldList::parse(&args, Grammar::Expire, |keyword, _| {
         let given = match keyword {
             b"NX" => Condition::HasNone,
@@ -295,10 +297,13 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
             b"LT" => Condition::Earlier,
             _ => return Ok(false),
         };
-        conflict |= condition.replace(given).is_some_and(|other| other != given);
+        if !conditions.contains(&given) {
+            conditions.push(given);
+        }
         Ok(true)
     })?;
-    if conflict {
+    // Valkey lets XX go with GT or LT, and logs both.
+    if conditions.len() > 1 && !clock.is_replaying {
         return Err(Error::new("ERR Multiple condition flags specified"));
     }
 
@@ -309,7 +314,10 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
         hash.allow_deadlines();
         let mut changed = false;
         for field in list.fields(&args) {
-            if condition.is_some_and(|it| !it.allows(hash.deadline(field), deadline)) {
+            if conditions
+                .iter()
+                .any(|it| !it.allows(hash.deadline(field), deadline))
+            {
                 out.int(hash.get(field).map_or(NO_FIELD, |_| CONDITION_UNMET));
             } else if touched.note(field, fate.apply(hash, field)) {
                 changed = true;

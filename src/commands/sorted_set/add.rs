@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::commands::records::log_in_decimal;
 use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
 use crate::keyspace::{Db, Event};
 use crate::resp::{Error, Outcome, Reply};
@@ -120,6 +121,9 @@ fn add(db: &mut Db, args: Args, reply: Reply, mut modes: Modes) -> Outcome {
         }
         changed
     });
+    if changed > 0 {
+        log_in_decimal(db, args, |at| at >= first && (at - first).is_multiple_of(2));
+    }
     match last_score {
         _ if !increments => reply.count(if modes.contains(Modes::CH) {
             changed

@@ -8,6 +8,7 @@ use ahash::{AHashSet, RandomState};
 use indexmap::IndexMap;
 
 use super::reply_with_entries;
+use crate::commands::records::is_spelled_oddly;
 use crate::commands::sample::Detail;
 use crate::commands::set::{NEGATIVE_LIMIT, is_cheaper_to_probe};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
@@ -193,6 +194,7 @@ impl<'a> Members<'a> {
 struct Source<'a> {
     members: Members<'a>,
     weight: f64,
+    has_odd_weight: bool,
 }
 
 struct Query<'a> {
@@ -231,6 +233,7 @@ impl<'a> Query<'a> {
                 Ok(Source {
                     members,
                     weight: 1.0,
+                    has_odd_weight: false,
                 })
             });
         let mut query = Self {
@@ -257,6 +260,7 @@ impl<'a> Query<'a> {
                         let weight = parse_double(options.value()?);
                         source.weight =
                             weight.ok_or(Error::new("ERR weight value is not a float"))?;
+                        source.has_odd_weight |= is_spelled_oddly(options.last());
                     }
                 }
                 b"AGGREGATE" if combines => {
@@ -281,7 +285,7 @@ impl<'a> Query<'a> {
     /// Whether every server gets the same result. Valkey has no COUNT, and the order of sources of
     /// equal size is unspecified, which matters to the rounding of a sum and to 0 times infinity.
     fn is_portable(&self) -> bool {
-        let is_tame = |source: &Source| source.weight.is_normal();
+        let is_tame = |source: &Source| source.weight.is_normal() && !source.has_odd_weight;
         match self.aggregate {
             _ if self.operation == Difference => true,
             Aggregate::Count => false,

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::bounds::{Bounds, By};
 use super::{DELETE, READ, reply_with_entries};
+use crate::commands::records::is_spelled_oddly;
 use crate::commands::sample::Detail;
 use crate::commands::{Args, Command, KeySpec, KeyUse};
 use crate::keyspace::{Db, Event, Object};
@@ -223,12 +224,18 @@ fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let result = Object::SortedSet(SortedSet::from_sorted(&entries, limits));
     let mut destination = db.destination(args.key(1), Event::sorted_set("zrangestore"), &result)?;
-    match query.bounds {
-        // Among unequal scores, each server finds a range of names in its own way.
-        Bounds::Members(..) => destination.store_result(result),
-        _ => destination.put(result, None),
+    // Valkey may find members at a negative offset, where Redis finds none.
+    if count > 0 && is_portable(query.bounds, [args.get(3), args.get(4)]) {
+        destination.put(result, None);
+    } else {
+        destination.store_result(result);
     }
     reply.count(count)
+}
+
+/// Whether every server finds the same range. Among unequal scores, each has its own way with names.
+fn is_portable(bounds: Bounds, texts: [&[u8]; 2]) -> bool {
+    !matches!(bounds, Bounds::Members(..)) && !texts.into_iter().any(is_spelled_oddly)
 }
 
 /// Redis starts a result packed, so a score of -0 turns into 0 until the result outgrows that form.
@@ -259,7 +266,7 @@ fn remove(db: &mut Db, args: Args, reply: Reply, by: By) -> Outcome {
     let ranks = edit.get().map_or(0..0, |set| bounds.ranks(set));
     let count = ranks.len();
     if count > 0 {
-        if by == By::Lex {
+        if edit.is_logging() && !is_portable(bounds, [args.get(2), args.get(3)]) {
             edit.log_on_key("ZREMRANGEBYRANK", |record| {
                 record.int(ranks.start).int(ranks.end - 1);
             });

@@ -42,7 +42,10 @@ impl Release {
                 }
                 (b"IDS", 1..) => {
                     let not_positive = Error::new("ERR numids must be a positive integer");
-                    let count = options.count(1, not_positive)?;
+                    let count = match options.int().map(i32::try_from) {
+                        Ok(Ok(count @ 1..)) => count as usize,
+                        _ => return Err(not_positive),
+                    };
                     if count > options.remaining() {
                         return Err(Error::new("ERR number of IDs doesn't match numids"));
                     }
