@@ -4,14 +4,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::compare::Compare;
+use crate::compare::{Compare, NEAR_MILLIS};
 use crate::contents::{self, Reader};
 use crate::generator::{Generator, Step};
 use crate::listener::Listener;
 use crate::pair::{Failure, Outcome, Pair};
 use crate::settings::Settings;
 use crate::support::{Launch, Protocol, Server, is_peer};
-use crate::template::Delivery;
+use crate::template::{Delivery, Template};
 use crate::waiters;
 
 const EPISODE_COMMANDS: usize = 500;
@@ -32,6 +32,8 @@ const SUSPICIOUS_REFUSALS: usize = 50;
 pub struct Campaign<'a> {
     settings: &'a Settings,
     generator: Generator,
+    /// Further arguments for both servers.
+    directives: &'a [&'a str],
     readers: Option<Vec<&'static Reader>>,
     episodes: usize,
     protocol: Protocol,
@@ -51,11 +53,15 @@ struct Usage {
 }
 
 impl<'a> Campaign<'a> {
-    pub fn new(settings: &'a Settings) -> Self {
-        let templates = settings.families.iter().flat_map(|family| family.templates);
+    pub fn new(
+        settings: &'a Settings,
+        templates: impl Iterator<Item = Template>,
+        directives: &'a [&'a str],
+    ) -> Self {
         Self {
             settings,
-            generator: Generator::new(templates.copied(), settings.seed),
+            generator: Generator::new(templates, settings.seed),
+            directives,
             readers: None,
             episodes: 0,
             protocol: Protocol::Resp3,
@@ -68,14 +74,15 @@ impl<'a> Campaign<'a> {
         }
     }
 
-    /// Sends about `commands` commands to a server with that many shards.
-    pub fn run(&mut self, shards: u32, commands: usize) {
+    /// Sends about `commands` commands to a server with that many shards. Returns it and Redis, if
+    /// they end in agreement.
+    pub fn run(&mut self, shards: u32, commands: usize) -> Option<(Server, Server)> {
         let goal = self.sent + commands;
         while self.sent < goal && !self.has_seen_enough() {
             let (ours, theirs) = self.start_servers(shards);
             let mut pair = Pair::connect(&ours, &theirs);
             let Err(failure) = self.episodes(&mut pair, &ours, &theirs, goal) else {
-                return;
+                return Some((ours, theirs));
             };
             let template = self.judging.take();
             let (seed, sent, protocol) = (self.settings.seed, self.sent, self.protocol);
@@ -94,6 +101,7 @@ impl<'a> Campaign<'a> {
             eprintln!("{report}");
             self.differences += 1;
         }
+        None
     }
 
     fn has_seen_enough(&self) -> bool {
@@ -123,13 +131,16 @@ impl<'a> Campaign<'a> {
             self.listener = events.map(listen).transpose()?;
             self.episode(pair, connect)?;
             self.listener.take().map_or(Ok(()), Listener::stop)?;
-            pair.without_history(|pair| contents::compare(pair, &readers))?;
+            pair.without_history(|pair| contents::compare(pair, &readers, NEAR_MILLIS))?;
         }
         Ok(())
     }
 
     fn start_servers(&self, shards: u32) -> (Server, Server) {
-        let start = |launch: Launch| launch.start().unwrap_or_else(|error| panic!("{error}"));
+        let start = |launch: Launch| {
+            let server = launch.args(self.directives).start();
+            server.unwrap_or_else(|error| panic!("{error}"))
+        };
         let mut ours = Launch::new(&self.settings.server);
         if !is_peer(&self.settings.server).unwrap_or_else(|error| panic!("{error}")) {
             ours = ours.args(&["--shards", &shards.to_string(), "--spread", "always"]);

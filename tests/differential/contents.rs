@@ -1,5 +1,5 @@
-//! Compares all that the two servers hold: every key of every database, with its type, deadline and
-//! value. This catches a command that replied rightly and wrote wrongly.
+//! Compares all that the two servers hold: every key of every database, with its type, deadlines
+//! and value. This catches a command that replied rightly and wrote wrongly.
 
 use crate::command::Command;
 use crate::compare::{Compare, NEAR_MILLIS};
@@ -15,7 +15,7 @@ pub struct Reader {
     compare: Compare,
 }
 
-const fn reader(type_name: &'static str, line: &'static str, compare: Compare) -> Reader {
+pub const fn reader(type_name: &'static str, line: &'static str, compare: Compare) -> Reader {
     Reader {
         type_name,
         line,
@@ -51,8 +51,8 @@ pub fn usable_readers(server: &mut Client) -> Vec<&'static Reader> {
     READERS.iter().filter(is_usable).collect()
 }
 
-/// Leaves the connections in the last database.
-pub fn compare(pair: &mut Pair, readers: &[&Reader]) -> Outcome {
+/// Leaves the connections in the last database. The first reader that fits a key is used.
+pub fn compare(pair: &mut Pair, readers: &[&Reader], deadlines: Compare) -> Outcome {
     for db in 0..DATABASES {
         pair.check(Command::plain(&format!("SELECT {db}")), Compare::Exact)?;
         let listings = pair.check(Command::plain("KEYS *"), Compare::Type)?;
@@ -62,7 +62,7 @@ pub fn compare(pair: &mut Pair, readers: &[&Reader]) -> Outcome {
         keys.sort();
         keys.dedup();
         for key in keys.into_iter().filter_map(Value::as_bytes) {
-            compare_key(pair, key, readers)?;
+            compare_one(pair, key, readers, deadlines)?;
         }
         pair.check(Command::plain("KEYS *"), Compare::Unordered)?;
         pair.check(Command::plain("DBSIZE"), Compare::Exact)?;
@@ -71,11 +71,24 @@ pub fn compare(pair: &mut Pair, readers: &[&Reader]) -> Outcome {
 }
 
 pub fn compare_key(pair: &mut Pair, key: &[u8], readers: &[&Reader]) -> Outcome {
+    compare_one(pair, key, readers, NEAR_MILLIS)
+}
+
+fn compare_one(pair: &mut Pair, key: &[u8], readers: &[&Reader], deadlines: Compare) -> Outcome {
     let types = pair.check(Command::on_key("TYPE key", key), Compare::Exact)?;
-    pair.check(Command::on_key("PEXPIRETIME key", key), NEAR_MILLIS)?;
+    pair.check(Command::on_key("PEXPIRETIME key", key), deadlines)?;
     let fits = |reader: &&&Reader| types.theirs.as_str() == Some(reader.type_name);
     if let Some(reader) = readers.iter().find(fits) {
         pair.check(Command::on_key(reader.line, key), reader.compare)?;
+    }
+    if types.theirs.as_str() == Some("hash") {
+        let fields = pair.ask_theirs(&Command::on_key("HKEYS key", key))?;
+        let fields = fields.as_items().unwrap_or_default();
+        let line = format!("HPEXPIRETIME key FIELDS {}", fields.len());
+        let mut query = Command::on_key(&line, key);
+        let names = fields.iter().filter_map(Value::as_bytes);
+        query.args.extend(names.map(<[u8]>::to_vec));
+        pair.check(query, deadlines)?;
     }
     Ok(())
 }

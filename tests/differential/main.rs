@@ -10,6 +10,8 @@
 //! | `SHARDINE_DIFF_FAMILIES` | families, separated by commas | all |
 //! | `SHARDINE_DIFF_SHARDS` | shard counts, separated by commas | `1,2,5,64` |
 //! | `SHARDINE_DIFF_SERVER` | the server under test | the one that cargo built |
+//! | `SHARDINE_DIFF_LOG_COMMANDS` | commands in each test of `replay/` | 16000 |
+//! | `SHARDINE_DIFF_LOG_PEER` | `redis` or `valkey`: whom AOFs are exchanged with | `redis` |
 //!
 //! Try a new template with Redis as the server under test: any difference is then a false alarm.
 
@@ -24,6 +26,7 @@ mod generator;
 mod grammar;
 mod listener;
 mod pair;
+mod replay;
 mod settings;
 #[path = "../support/mod.rs"]
 mod support;
@@ -38,7 +41,7 @@ use settings::Settings;
 #[test]
 fn replies_and_contents_match_redis() {
     let settings = Settings::from_env();
-    let mut campaign = Campaign::new(&settings);
+    let mut campaign = Campaign::new(&settings, settings.templates(), &[]);
     for &shards in &settings.shard_counts {
         campaign.run(
             shards,

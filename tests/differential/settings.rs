@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::families;
 use crate::support::{Peer, shardine_binary, version_of};
-use crate::template::Family;
+use crate::template::{Family, Template};
 
 pub struct Settings {
     pub redis: PathBuf,
@@ -15,6 +15,8 @@ pub struct Settings {
     pub commands: usize,
     pub shard_counts: Vec<u32>,
     pub families: Vec<&'static Family>,
+    pub log_commands: usize,
+    pub log_peer: Peer,
 }
 
 impl Settings {
@@ -30,7 +32,18 @@ impl Settings {
             commands: single("SHARDINE_DIFF_COMMANDS").unwrap_or(200_000),
             shard_counts: list("SHARDINE_DIFF_SHARDS").unwrap_or_else(|| vec![1, 2, 5, 64]),
             families,
+            log_commands: single("SHARDINE_DIFF_LOG_COMMANDS").unwrap_or(16_000),
+            log_peer: match single::<String>("SHARDINE_DIFF_LOG_PEER").as_deref() {
+                None | Some("redis") => Peer::Redis,
+                Some("valkey") => Peer::Valkey,
+                Some(other) => panic!("`{other}` is not valid in SHARDINE_DIFF_LOG_PEER"),
+            },
         }
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = Template> {
+        let families = self.families.iter();
+        families.flat_map(|family| family.templates).copied()
     }
 }
 

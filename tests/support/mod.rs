@@ -4,6 +4,7 @@
 //! Each binary includes this module by path and uses only a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod aof;
 mod binaries;
 mod client;
 mod confinement;
@@ -11,6 +12,7 @@ mod engine;
 mod server;
 mod value;
 
+pub use aof::{aof_records, copy_aof};
 pub use binaries::{Peer, find_on_path, is_peer, shardine_binary, version_of};
 pub use client::{Client, Protocol, encode_command};
 pub use confinement::{deny_io_uring, limit_locked_memory};
