@@ -1,21 +1,124 @@
-//! Redis's own tools work against shardine: `cargo test --test peer-tools`, with redis-benchmark on
-//! the PATH.
+//! Redis's own tools work against shardine: `cargo test --test peer-tools`, with redis-benchmark and
+//! redis-cli on the PATH.
 
 mod support;
 
-use std::process::Command;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 
-use support::{Launch, deny_io_uring, die_with_this_thread, find_on_path};
+use support::{Launch, Server, Value, deny_io_uring, die_with_this_thread, find_on_path};
 
 const DEFAULT_TESTS: usize = 21;
 
-fn finishes_the_default_run(launch: Launch) {
-    let program = find_on_path("redis-benchmark").expect("redis-benchmark should be on the PATH");
-    let server = launch.start().unwrap();
-    let mut command = Command::new(program);
+fn tool(name: &str, server: &Server, args: &[&str]) -> Command {
+    let mut command = Command::new(find_on_path(name).expect("the tool should be on the PATH"));
     command.args(["-h", "127.0.0.1", "-p", &server.port().to_string()]);
-    command.args(["-n", "2000", "--csv"]);
+    command.args(args);
     die_with_this_thread(&mut command);
+    command
+}
+
+/// What redis-cli prints, once it has ended without a complaint.
+fn cli(server: &Server, args: &[&str], input: &[u8]) -> String {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(input).unwrap();
+    let mut command = tool("redis-cli", server, args);
+    let output = command.stdin(file.reopen().unwrap()).output().unwrap();
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{output:?}"
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Three keys, of which `queue` is the largest and `popular` the most used.
+fn stocked_server() -> Server {
+    let server = Server::start(&[
+        "--shards",
+        "5",
+        "--maxmemory-policy",
+        "allkeys-lfu",
+        "--lfu-log-factor",
+        "0",
+    ]);
+    let mut client = server.client();
+    client.run("MSET popular 1 plain 22");
+    client.pipeline(&[["RPUSH", "queue", &"x".repeat(1000)]; 3]);
+    client.pipeline(&[["GET", "popular"]; 100]);
+    server
+}
+
+#[test]
+fn redis_cli_scans_every_key() {
+    let listing = cli(&stocked_server(), &["--scan"], b"");
+    let mut keys: Vec<_> = listing.lines().collect();
+    keys.sort_unstable();
+    assert_eq!(keys, ["plain", "popular", "queue"]);
+}
+
+#[test]
+fn redis_cli_finds_big_heavy_and_hot_keys() {
+    let server = stocked_server();
+    let bytes = server.client().run("MEMORY USAGE queue").as_int().unwrap();
+    for (option, finding) in [
+        ("--bigkeys", "\"queue\" has 3 items"),
+        ("--memkeys", &format!("\"queue\" has {bytes} bytes")),
+    ] {
+        let report = cli(&server, &[option], b"");
+        assert!(report.contains(finding), "{report}");
+    }
+    let report = cli(&server, &["--hotkeys"], b"");
+    let hottest = report
+        .lines()
+        .find(|line| line.starts_with("hot key found"));
+    assert!(
+        hottest.is_some_and(|line| line.contains("popular")),
+        "{report}"
+    );
+}
+
+#[test]
+fn redis_cli_pipes_commands_in() {
+    let server = Server::start(&[]);
+    let report = cli(&server, &["--pipe"], &b"INCR count\r\n".repeat(10_000));
+    assert!(report.contains("errors: 0, replies: 10000"), "{report}");
+    assert_eq!(server.client().run("GET count"), Value::bulk("10000"));
+}
+
+#[test]
+fn redis_cli_measures_latency() {
+    let report = cli(&Server::start(&[]), &["--latency", "-i", "0.1"], b"");
+    let figures: Vec<f64> = report.split_whitespace().flat_map(str::parse).collect();
+    assert!(
+        matches!(figures[..], [_least, _most, _mean, samples] if samples > 0.0),
+        "{report}"
+    );
+}
+
+#[test]
+fn redis_cli_shows_running_statistics() {
+    let server = stocked_server();
+    let mut command = tool("redis-cli", &server, &["--stat", "-i", "0.01"]);
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let first_row = BufReader::new(child.stdout.as_mut().unwrap())
+        .lines()
+        .nth(2);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let row = first_row.unwrap().unwrap();
+    assert_eq!(row.split_whitespace().next(), Some("3"), "{row}");
+}
+
+#[test]
+fn redis_cli_takes_its_hints_from_the_server() {
+    let server = Server::start(&[]);
+    let hint = cli(&server, &["--test_hint", "cl.throttle key "], b"");
+    assert!(hint.starts_with("max"), "{hint}");
+}
+
+fn finishes_the_default_run(launch: Launch) {
+    let server = launch.start().unwrap();
+    let mut command = tool("redis-benchmark", &server, &["-n", "2000", "--csv"]);
     let output = command.output().unwrap();
 
     let table = String::from_utf8_lossy(&output.stdout);

@@ -122,7 +122,15 @@ pub struct Activity {
     pub overflowed: Gauge,
     /// One more than the commands queued since MULTI, or 0 outside a transaction.
     pub queued: Gauge,
+    pub queued_bytes: Gauge,
     pub watched_keys: Gauge,
+}
+
+impl Activity {
+    /// The input and output that wait, with what MULTI has queued.
+    pub fn held_bytes(&self) -> u64 {
+        self.pending_input.get() + self.queued_bytes.get() + self.pending_output.get()
+    }
 }
 
 pub struct Client {

@@ -19,6 +19,10 @@ pub struct Identity {
     pub executable: String,
     /// What the workers run on: `glommio` or `threads`.
     pub runtime: &'static str,
+    /// Whether systemd is told how the server is doing.
+    pub is_supervised: bool,
+    /// The machine's, in bytes.
+    pub system_memory: u64,
 }
 
 /// The administrative plane. Commands on data never see it.

@@ -60,8 +60,15 @@ impl Database {
     }
 
     pub fn bytes(&self) -> usize {
-        let wheel = self.wheel.as_ref().map_or(0, |wheel| wheel.bytes());
-        self.entries.bytes() + self.table.bytes() + wheel
+        self.entries.bytes() + self.table_bytes() + self.wheel_bytes()
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        self.table.bytes()
+    }
+
+    pub fn wheel_bytes(&self) -> usize {
+        self.wheel.as_ref().map_or(0, |wheel| wheel.bytes())
     }
 
     /// The bytes of a key's entry, and of its place in a large table.

@@ -298,6 +298,15 @@ impl<'a> Db<'a> {
         self.shards
     }
 
+    pub fn all_shards(&self) -> impl Iterator<Item = &Keyspace> {
+        self.shards.iter().map(|shard| &**shard)
+    }
+
+    /// Brings the gauges of the shards that it holds up to date.
+    pub fn publish(&mut self) {
+        self.shards.iter_mut().for_each(|shard| _ = shard.publish());
+    }
+
     #[inline]
     pub fn shard(&self, id: ShardId) -> &Keyspace {
         &self.shards[self.place_of(id)]

@@ -35,6 +35,11 @@ impl Graveyard {
         self.objects.is_empty() && self.databases.is_empty()
     }
 
+    /// A database counts as one.
+    pub fn graves(&self) -> usize {
+        self.objects.len() + self.databases.len()
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }

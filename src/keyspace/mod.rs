@@ -219,6 +219,11 @@ impl Keyspace {
         (self.unpublished, other.unpublished) = (u16::MAX, u16::MAX);
     }
 
+    /// How many large values and flushed databases wait to be freed.
+    pub fn unfreed_values(&self) -> usize {
+        self.graveyard.graves()
+    }
+
     /// Frees at once what would be freed in slices.
     pub fn empty_graveyard(&mut self) {
         self.graveyard = Graveyard::default();

@@ -71,6 +71,10 @@ impl Observers {
         self.0.is_empty()
     }
 
+    pub fn watched_keys(&self) -> usize {
+        self.0.iter().filter(|key| !key.watches.is_empty()).count()
+    }
+
     /// How many keys have waiters, and how many have a waiter that is wary of their loss.
     pub fn awaited_keys(&self) -> (usize, usize) {
         let count = |test: fn(&&Observed) -> bool| self.0.iter().filter(test).count();

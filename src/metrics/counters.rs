@@ -2,8 +2,8 @@
 //! and a store, and a reader never waits.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 
@@ -111,6 +111,9 @@ pub struct WorkerStats {
     pub rendezvous: Counter,
     pub input_bytes: Counter,
     pub output_bytes: Counter,
+    /// System calls that moved those bytes.
+    pub reads: Counter,
+    pub writes: Counter,
     pub connections_received: Counter,
     pub connections_rejected: Counter,
     /// Clients dropped for too much unsent output.
@@ -130,6 +133,10 @@ pub struct ProcessStats {
     pub user_micros: Gauge,
     pub system_micros: Gauge,
     pub ops_per_second: Gauge,
+    pub input_per_second: Gauge,
+    pub output_per_second: Gauge,
+    /// Raised by MEMORY PURGE, and lowered by the supervisor.
+    pub is_purge_wanted: AtomicBool,
     /// Connections are dealt to this many workers.
     pub active_workers: Gauge,
 }
@@ -198,6 +205,8 @@ impl Stats {
             worker.output_overflows.reset();
             worker.input_bytes.reset();
             worker.output_bytes.reset();
+            worker.reads.reset();
+            worker.writes.reset();
             worker.connections_received.reset();
             worker.connections_rejected.reset();
         }

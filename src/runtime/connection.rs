@@ -102,6 +102,7 @@ impl Connection {
                     .input_bytes
                     .add(received as u64);
                 stats.input_bytes.add(received as u64);
+                stats.reads.add(1);
                 return received;
             }
             Err(Errno::AGAIN) => self.readable = false,
@@ -174,6 +175,7 @@ impl Connection {
             Ok(sent) => {
                 self.session.client.activity.output_bytes.add(sent as u64);
                 stats.output_bytes.add(sent as u64);
+                stats.writes.add(1);
                 return sent;
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable = false,

@@ -102,7 +102,7 @@ fn run(
         .collect::<io::Result<Vec<_>>>()?;
     let wakers = pollers.iter().map(Poller::waker).collect();
     let (places, shards) = (listener::places(&config), config.shards);
-    let identity = system::identity(executor.name());
+    let identity = system::identity(executor.name(), service.is_supervised);
     let engine = Arc::new(Engine::new(config, identity, wakers, system::secret_seed()));
     level_source.get_or_init(|| Arc::clone(&engine));
     let (inboxes, receivers) = worker::Inboxes::new(&engine, cores.len());

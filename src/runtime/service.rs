@@ -31,7 +31,7 @@ pub struct Service {
     parent: Option<PipeWriter>,
     pidfile_path: Option<PathBuf>,
     pidfile: Option<Transient>,
-    is_supervised: bool,
+    pub is_supervised: bool,
 }
 
 impl Service {

@@ -2,6 +2,7 @@
 //! back what it holds unused.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mimalloc::sys::mi_option_arena_purge_min_size;
 use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_disabled};
@@ -77,8 +78,9 @@ impl Steward {
         if has_freed || has_helped {
             self.period = COLLECTION_SAMPLES.0;
         }
-        let is_due = self.since_collection >= self.period
-            && (has_freed || has_helped || turns != self.turns);
+        let is_due = stats.process.is_purge_wanted.swap(false, Relaxed)
+            || self.since_collection >= self.period
+                && (has_freed || has_helped || turns != self.turns);
         if is_due {
             (self.most_used, self.compaction, self.resident, self.turns) =
                 (used, compaction, resident, turns);

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::packing::{Load, Packing};
@@ -20,20 +20,24 @@ use crate::engine::Engine;
 use crate::persistence::{Request, Stop};
 
 const PERIOD: Duration = Duration::from_millis(100);
-/// The rate of commands is averaged over this many samples, as Redis's is.
+/// Rates are averaged over this many samples, as Redis's are.
 const RATE_SAMPLES: usize = 16;
 /// With less load than this on every worker, the kernel's figures are not worth reading.
 const WORTH_A_LOOK: f64 = 0.2;
 
 /// SIGXFSZ is caught so that a file past the limit on sizes is an error, and does not end the process.
+/// SIGHUP is ignored, as Redis ignores it.
 pub fn catch_signals() -> io::Result<Signals> {
-    Signals::new([SIGTERM, SIGINT, SIGXFSZ])
+    Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])
 }
 
 /// Has SIGTERM and SIGINT act as SHUTDOWN does.
 pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<()> {
     let forward = move || {
-        for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+        for signal in signals
+            .forever()
+            .filter(|&signal| matches!(signal, SIGTERM | SIGINT))
+        {
             let config = engine.admin.config.current();
             let (reason, options) = match signal {
                 SIGTERM => ("SIGTERM", &config.process.on_sigterm),
@@ -81,7 +85,8 @@ pub struct Supervisor {
     dealt: Arc<[usize]>,
     sampled_at: Instant,
     times: Vec<Times>,
-    commands: VecDeque<(Instant, u64)>,
+    /// Recent samples of the commands, the input and the output so far.
+    totals: VecDeque<(Instant, [u64; 3])>,
     accept_failures: u64,
     steward: Steward,
 }
@@ -96,7 +101,7 @@ impl Supervisor {
             packing: Packing::new(vec![0]),
             dealt: Arc::new([]),
             sampled_at: Instant::now(),
-            commands: VecDeque::new(),
+            totals: VecDeque::new(),
             accept_failures: 0,
             steward: Steward::new(),
         }
@@ -138,16 +143,25 @@ impl Supervisor {
             .peak_memory_bytes
             .set(process.peak_memory_bytes.get().max(stats.used_memory()));
 
-        let commands = stats.of_workers(|worker| worker.commands.total());
-        if self.commands.len() == RATE_SAMPLES {
-            self.commands.pop_front();
+        let totals = [
+            stats.of_workers(|worker| worker.commands.total()),
+            stats.of_workers(|worker| worker.input_bytes.total()),
+            stats.of_workers(|worker| worker.output_bytes.total()),
+        ];
+        let rates = [
+            &process.ops_per_second,
+            &process.input_per_second,
+            &process.output_per_second,
+        ];
+        if self.totals.len() == RATE_SAMPLES {
+            self.totals.pop_front();
         }
-        if let Some((then, earlier)) = self.commands.front() {
-            process
-                .ops_per_second
-                .set(((commands - earlier) as f64 / (now - *then).as_secs_f64()) as u64);
+        if let Some((then, earlier)) = self.totals.front() {
+            for ((rate, total), earlier) in rates.iter().zip(totals).zip(earlier) {
+                rate.set(((total - earlier) as f64 / (now - *then).as_secs_f64()) as u64);
+            }
         }
-        self.commands.push_back((now, commands));
+        self.totals.push_back((now, totals));
     }
 
     fn deal(&mut self, elapsed: Duration) {

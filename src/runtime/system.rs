@@ -114,7 +114,8 @@ pub fn secret_seed() -> [u64; 4] {
     std::array::from_fn(|_| RandomState::new().hash_one(0))
 }
 
-pub fn identity(runtime: &'static str) -> Identity {
+pub fn identity(runtime: &'static str, is_supervised: bool) -> Identity {
+    let machine = rustix::system::sysinfo();
     let uname = rustix::system::uname();
     let os = [uname.sysname(), uname.release(), uname.machine()].map(|word| word.to_string_lossy());
     Identity {
@@ -129,5 +130,7 @@ pub fn identity(runtime: &'static str) -> Identity {
             .display()
             .to_string(),
         runtime,
+        is_supervised,
+        system_memory: machine.totalram * u64::from(machine.mem_unit),
     }
 }

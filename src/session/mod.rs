@@ -170,6 +170,9 @@ impl Session {
             } else {
                 1 + transaction.commands.len() as u64
             });
+            activity
+                .queued_bytes
+                .set(transaction.requests.bytes.len() as u64);
             activity.watched_keys.set(transaction.watched_keys() as u64);
             poster.stats().commands.add(commands);
         }

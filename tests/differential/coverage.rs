@@ -10,7 +10,13 @@ use crate::support::{Server, Value};
 const STEPS: usize = 40_000;
 
 /// The commands that no template makes, and why.
-const EXCEPTIONS: &[(&str, &str)] = &[("quit", "it ends every episode instead")];
+const EXCEPTIONS: &[(&str, &str)] = &[
+    ("quit", "it ends every episode instead"),
+    (
+        "save bgsave bgrewriteaof",
+        "what they start outlasts the step, and shows in later replies",
+    ),
+];
 
 /// Redis itself has no command with a dot in its name, so there is nothing to compare one with.
 fn is_from_a_module(name: &str) -> bool {
@@ -37,6 +43,9 @@ fn every_command_has_a_template() {
         .filter(|name| !is_from_a_module(name))
         .filter(|name| !made.contains(name.as_bytes()))
         .collect();
-    let excused = EXCEPTIONS.iter().map(|(name, _)| *name).collect();
+    let excused = EXCEPTIONS
+        .iter()
+        .flat_map(|(names, _)| names.split(' '))
+        .collect();
     assert_eq!(unmade, excused, "these commands have no template");
 }

@@ -121,9 +121,11 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     write!(line, " watch={}", activity.watched_keys.get())?;
     write!(
         line,
-        " qbuf={input} omem={output} tot-mem={}",
-        input + output
+        " qbuf={input} multi-mem={}",
+        activity.queued_bytes.get()
     )?;
+    write!(line, " omem={output} tot-mem={}", activity.held_bytes())?;
+    write!(line, " events={}", if output > 0 { "rw" } else { "r" })?;
     write!(
         line,
         " cmd={command} user=default redir=-1 resp={}",

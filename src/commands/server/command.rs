@@ -1,6 +1,7 @@
 //! COMMAND: the command tables, as clients read them.
 
 use super::command_docs;
+use super::command_tips::tips;
 use crate::commands::table::SessionHandler;
 use crate::commands::{
     Args, Begin, Categories, Command, Context, Find, Flags, Handler, KeySpec, KeyUse, Keyword,
@@ -98,7 +99,9 @@ fn describe(out: &mut Encoder, command: &Registered) {
             .iter_names()
             .map(|(name, _)| format!("@{}", name.to_lowercase())),
     );
-    out.set(0);
+    let tips = tips(command);
+    out.set(tips.len());
+    tips.iter().for_each(|tip| out.bulk(tip.as_bytes()));
     out.set(command.keys.len());
     command
         .keys

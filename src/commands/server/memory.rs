@@ -1,7 +1,10 @@
-//! MEMORY USAGE: what one key costs.
+//! MEMORY: what one key costs, and where the rest goes.
 
-use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::footprint::Footprint;
+use crate::commands::{Args, Command, Context, Handler, KeySpec, KeyUse};
+use crate::keyspace::{Any, Database, Db, DbIndex};
 use crate::resp::{Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] =
@@ -17,8 +20,15 @@ const SUBCOMMANDS: &[Command] = &[
             "key [SAMPLES count]",
             "Returns the bytes of a key, its value and its place in the index. Sizes are kept up to date, so no sample is needed.",
         ),
+    Command::new("memory|stats", 2, Handler::Server(stats)).doc("", "Breaks down the memory in use."),
+    Command::new("memory|doctor", 2, Handler::Server(doctor)).doc("", "Names anything odd in the use of memory."),
+    Command::new("memory|purge", 2, Handler::Session(purge)).doc("", "Has unused pages given back to the system, in the background."),
+    Command::new("memory|malloc-stats", 2, Handler::Session(malloc_stats)).doc("", "Returns the allocator's own figures, as JSON."),
     Command::help("memory|help"),
 ];
+
+/// MEMORY DOCTOR passes over less than this, which an empty server's code and stacks may take.
+const NOTABLE_BYTES: u64 = 64 << 20;
 
 fn usage(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut options = args.options(3);
@@ -33,5 +43,161 @@ fn usage(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     match database.bytes_of(key) {
         Some(bytes) => reply.count(bytes),
         None => reply.null(),
+    }
+}
+
+fn stats(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
+    db.publish();
+    let memory = Footprint::of(context);
+    let sum = |index, figure: fn(&Database) -> usize| db.parts(index).map(figure).sum::<usize>();
+    let filled: Vec<_> = DbIndex::all()
+        .filter(|&index| sum(index, Database::len) > 0)
+        .collect();
+    let keys: usize = filled.iter().map(|&index| sum(index, Database::len)).sum();
+
+    let mut out = reply.map(11 + filled.len());
+    out.field("peak.allocated").int(memory.peak as i64);
+    out.field("total.allocated").int(memory.used as i64);
+    out.field("clients.normal").int(memory.clients as i64);
+    for index in filled {
+        out.field(&format!("db.{}", index.index())).map(2);
+        out.field("overhead.hashtable.main")
+            .count(sum(index, Database::table_bytes));
+        out.field("overhead.hashtable.expires")
+            .count(sum(index, Database::wheel_bytes));
+    }
+    out.field("overhead.total").int(memory.overhead() as i64);
+    out.field("keys.count").count(keys);
+    out.field("keys.bytes-per-key")
+        .count((memory.used as usize).checked_div(keys).unwrap_or(0));
+    out.field("dataset.bytes").int(memory.dataset as i64);
+    out.field("dataset.percentage")
+        .double(memory.dataset_percent());
+    out.field("peak.percentage")
+        .double(memory.percent_of_peak());
+    out.field("fragmentation").double(memory.fragmentation());
+    out.field("fragmentation.bytes")
+        .int(memory.fragmentation_bytes());
+    out.done()
+}
+
+fn doctor(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
+    db.publish();
+    let eviction = &context.config.data.eviction;
+    let ceiling = context.admin.stats.process.memory_ceiling.get();
+    reply.text(diagnose(&Footprint::of(context), eviction.maxmemory as u64, ceiling).as_bytes())
+}
+
+/// A limit of 0 is none.
+fn diagnose(memory: &Footprint, maxmemory: u64, ceiling: u64) -> String {
+    let is_notable = |bytes: u64| bytes > NOTABLE_BYTES.max(memory.used / 2);
+    let unexplained = memory.resident.saturating_sub(memory.used + memory.clients);
+    let findings = [
+        (
+            ceiling > 0 && maxmemory > ceiling,
+            "maxmemory is more than the container or the machine has room for. Lower it.",
+        ),
+        (
+            ceiling > 0 && memory.used > ceiling / 10 * 9,
+            "The container or the machine is nearly full, so writes may soon be refused.",
+        ),
+        (
+            is_notable(memory.clients),
+            "Much input or output is waiting. See tot-mem in CLIENT LIST, and client-output-buffer-limit.",
+        ),
+        (
+            is_notable(memory.unfreed),
+            "Much of used_memory is deleted data, which is being freed in the background.",
+        ),
+        (
+            is_notable(unexplained),
+            "Far more is resident than the data needs. That is usual soon after deleting; try MEMORY PURGE.",
+        ),
+    ];
+    let found = findings.iter().filter(|(applies, _)| *applies);
+    let report: String = found.flat_map(|(_, finding)| [finding, "\n"]).collect();
+    if report.is_empty() {
+        return "No problem was found.\n".into();
+    }
+    report
+}
+
+fn purge(context: &Context, _: Args, reply: Reply) -> Outcome {
+    context
+        .admin
+        .stats
+        .process
+        .is_purge_wanted
+        .store(true, Relaxed);
+    reply.ok()
+}
+
+fn malloc_stats(_: &Context, _: Args, reply: Reply) -> Outcome {
+    let figures = mimalloc::stats_json().ok_or(Error::new("ERR the allocator gave no figures"))?;
+    reply.text(figures.as_c_str().to_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GB: u64 = 1 << 30;
+    const SOUND: Footprint = Footprint {
+        used: GB,
+        peak: GB,
+        dataset: GB,
+        unfreed: 0,
+        clients: 0,
+        resident: GB,
+    };
+
+    #[test]
+    fn the_doctor_names_only_the_problem_that_there_is() {
+        let cases = [
+            (diagnose(&SOUND, 2 * GB, 4 * GB), "No problem"),
+            (diagnose(&SOUND, 2 * GB, 0), "No problem"),
+            (diagnose(&SOUND, 8 * GB, 4 * GB), "Lower it"),
+            (diagnose(&SOUND, 0, GB), "nearly full"),
+            (
+                diagnose(
+                    &Footprint {
+                        clients: GB,
+                        resident: 2 * GB,
+                        ..SOUND
+                    },
+                    0,
+                    0,
+                ),
+                "CLIENT LIST",
+            ),
+            (
+                diagnose(
+                    &Footprint {
+                        unfreed: GB,
+                        ..SOUND
+                    },
+                    0,
+                    0,
+                ),
+                "being freed",
+            ),
+            (
+                diagnose(
+                    &Footprint {
+                        resident: 2 * GB,
+                        ..SOUND
+                    },
+                    0,
+                    0,
+                ),
+                "MEMORY PURGE",
+            ),
+        ];
+        for (report, expected) in cases {
+            assert!(
+                report.contains(expected) && report.lines().count() == 1,
+                "{report}"
+            );
+        }
     }
 }

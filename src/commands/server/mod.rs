@@ -1,10 +1,13 @@
 //! Commands about the server as a whole.
 
+mod about;
 mod command;
 mod command_docs;
+mod command_tips;
 mod config;
 mod databases;
 mod debug;
+mod footprint;
 mod info;
 mod memory;
 mod persistence;
@@ -18,6 +21,7 @@ pub const FAMILY: Family = Family {
     category: Categories::empty(),
     tables: &[
         COMMANDS,
+        about::COMMANDS,
         databases::COMMANDS,
         info::COMMANDS,
         memory::COMMANDS,

@@ -39,7 +39,12 @@ const TEMPLATES: &[Template] = &[
     exact("CONFIG RESETSTAT").rarely(),
     exact("(SCRIPT|FUNCTION) FLUSH [SYNC|ASYNC|LATER]").rarely(),
     compared(Type, "MEMORY USAGE <key> [SAMPLES <index>]").seldom(),
-    compared(Type, "(CONFIG|MEMORY|SCRIPT|FUNCTION) HELP").rarely(),
+    compared(Type, "MEMORY (STATS|DOCTOR|PURGE|MALLOC-STATS)").rarely(),
+    compared(Type, "(MODULE LIST|LOLWUT [VERSION (1|junk)])").rarely(),
+    exact("ROLE").rarely(),
+    compared(Type, "LASTSAVE").rarely(),
+    exact("WAITAOF (0 0 0|1 0 0|junk 0 0)").rarely().intact(),
+    compared(Type, "(CONFIG|MEMORY|MODULE|SCRIPT|FUNCTION) HELP").rarely(),
 ];
 
 /// The keys and deadlines that INFO counts in each database, without its estimates.
@@ -49,12 +54,26 @@ fn key_counts(reply: &Value) -> Value {
     Value::Array(counts.map(Value::bulk).collect())
 }
 
-/// Of each command in COMMAND INFO, what clients route by: its name, arity and key positions.
+/// Of each command in COMMAND INFO, what clients route by: its name, arity, key positions and tips.
 fn signatures(reply: &Value) -> Value {
     let signature = |command: &Value| match command.as_items() {
-        Some([name, arity, _flags, first, last, step, ..]) => {
-            Value::Array([name, arity, first, last, step].map(Value::clone).to_vec())
-        }
+        Some(
+            [
+                name,
+                arity,
+                _flags,
+                first,
+                last,
+                step,
+                _categories,
+                tips,
+                ..,
+            ],
+        ) => Value::Array(
+            [name, arity, first, last, step, tips]
+                .map(Value::clone)
+                .to_vec(),
+        ),
         _ => command.clone(),
     };
     let commands = reply.as_items().unwrap_or_default();

@@ -1,0 +1,168 @@
+//! INFO. It holds all shards, so its figures are of one moment. A figure that the server does not
+//! keep is left out.
+
+mod memory;
+mod persistence;
+mod stats;
+
+use std::fmt::{Display, Write};
+
+use crate::clients::Client;
+use crate::commands::{Args, Categories, Command, Context, Flags, Handler, REDIS_VERSION};
+use crate::keyspace::{Database, Db, DbIndex, Observers};
+use crate::resp::{Outcome, Reply};
+
+pub const COMMANDS: &[Command] = &[Command::new("info", -1, Handler::Server(info))
+    .flags(Flags::ANY_TIME)
+    .categories(Categories::DANGEROUS)
+    .doc("[section [section ...]]", "Reports on the server.")];
+
+type Section = fn(&mut Report, &Context, &Db);
+
+const SECTIONS: &[(&str, Section)] = &[
+    ("Server", server),
+    ("Clients", clients),
+    ("Memory", memory::section),
+    ("Persistence", persistence::section),
+    ("Stats", stats::section),
+    ("Replication", replication),
+    ("CPU", cpu),
+    ("Modules", |_, _, _| {}),
+    ("Cluster", |report, _, _| report.field("cluster_enabled", 0)),
+    ("Keyspace", keyspace),
+];
+
+pub struct Report(String);
+
+impl Report {
+    fn field(&mut self, name: impl Display, value: impl Display) {
+        write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
+    }
+
+    /// A size, and the same for people.
+    fn bytes(&mut self, name: &str, bytes: u64) {
+        self.field(name, bytes);
+        let power = (bytes | 1).ilog2() / 10;
+        let human = match "BKMGTPE".chars().nth(power as usize) {
+            Some(unit) if power > 0 => {
+                format!("{:.2}{unit}", bytes as f64 / (1u64 << (10 * power)) as f64)
+            }
+            _ => format!("{bytes}B"),
+        };
+        self.field(format_args!("{name}_human"), human);
+    }
+}
+
+fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    db.publish();
+    let is_asked = |name: &str| (1..args.len()).any(|at| args.is(at, name));
+    let everything = args.len() == 1 || ["default", "all", "everything"].into_iter().any(is_asked);
+    let mut report = Report(String::new());
+    for (title, section) in SECTIONS
+        .iter()
+        .filter(|(title, _)| everything || is_asked(title))
+    {
+        let gap = if report.0.is_empty() { "" } else { "\r\n" };
+        report.0.extend([gap, "# ", title, "\r\n"]);
+        section(&mut report, context, db);
+    }
+    reply.text(report.0.as_bytes())
+}
+
+fn server(report: &mut Report, context: &Context, _: &Db) {
+    let (identity, config) = (&context.admin.identity, context.config);
+    let uptime = context.now().saturating_sub(identity.started_at) / 1000;
+    report.field("redis_version", REDIS_VERSION);
+    report.field("shardine_version", env!("CARGO_PKG_VERSION"));
+    report.field("redis_mode", "standalone");
+    report.field("os", &identity.os);
+    report.field("arch_bits", usize::BITS);
+    report.field("multiplexing_api", "epoll");
+    report.field("process_id", identity.process_id);
+    let supervisor = if identity.is_supervised {
+        "systemd"
+    } else {
+        "no"
+    };
+    report.field("process_supervised", supervisor);
+    report.field("run_id", &identity.run_id);
+    report.field("tcp_port", config.port);
+    report.field("server_time_usec", context.now_micros);
+    report.field("uptime_in_seconds", uptime);
+    report.field("uptime_in_days", uptime / 86_400);
+    report.field("executable", identity.executable.escape_debug());
+    let file = config.file.clone().unwrap_or_default();
+    report.field("config_file", file.to_string_lossy().escape_debug());
+    report.field("shardine_runtime", identity.runtime);
+    report.field("shardine_shards", config.shards);
+    report.field("shardine_workers", config.workers());
+    report.field(
+        "shardine_active_workers",
+        context.admin.stats.process.active_workers.get(),
+    );
+}
+
+fn clients(report: &mut Report, context: &Context, db: &Db) {
+    let all = context.admin.clients.all();
+    let count = |test: fn(&Client) -> bool| all.iter().filter(|client| test(client)).count();
+    report.field("connected_clients", all.len());
+    report.field("maxclients", context.config.maxclients);
+    report.field("blocked_clients", context.admin.clients.blocked());
+    report.field("pubsub_clients", count(|client| client.mode().subscribed));
+    report.field(
+        "watching_clients",
+        count(|client| client.activity.watched_keys.get() > 0),
+    );
+    report.field(
+        "clients_in_timeout_table",
+        count(|client| {
+            client
+                .waiter()
+                .is_some_and(|waiter| waiter.deadline.is_some())
+        }),
+    );
+    let keys = |count: fn(&Observers) -> usize| -> usize {
+        db.all_shards().map(|shard| count(shard.observers())).sum()
+    };
+    report.field("total_watched_keys", keys(Observers::watched_keys));
+    report.field(
+        "total_blocking_keys",
+        keys(|observers| observers.awaited_keys().0),
+    );
+    report.field(
+        "total_blocking_keys_on_nokey",
+        keys(|observers| observers.awaited_keys().1),
+    );
+}
+
+fn replication(report: &mut Report, _: &Context, _: &Db) {
+    report.field("role", "master");
+    report.field("connected_slaves", 0);
+    report.field("master_repl_offset", 0);
+    report.field("repl_backlog_active", 0);
+}
+
+fn cpu(report: &mut Report, context: &Context, _: &Db) {
+    let process = &context.admin.stats.process;
+    for (name, micros) in [
+        ("used_cpu_sys", &process.system_micros),
+        ("used_cpu_user", &process.user_micros),
+    ] {
+        report.field(name, format_args!("{:.6}", micros.get() as f64 / 1e6));
+    }
+}
+
+fn keyspace(report: &mut Report, context: &Context, db: &Db) {
+    for index in DbIndex::all() {
+        let keys: usize = db.parts(index).map(Database::len).sum();
+        if keys == 0 {
+            continue;
+        }
+        let expiring: usize = db.parts(index).map(Database::expiring).sum();
+        let deadline_sum: u128 = db.parts(index).map(Database::deadline_sum).sum();
+        let average_ttl =
+            (deadline_sum / expiring.max(1) as u128).saturating_sub(context.now().into());
+        let figures = format_args!("keys={keys},expires={expiring},avg_ttl={average_ttl}");
+        report.field(format_args!("db{}", index.index()), figures);
+    }
+}

@@ -1,0 +1,78 @@
+//! INFO's section on snapshots, the AOF and loading.
+
+use super::Report;
+use crate::commands::Context;
+use crate::keyspace::{Db, Millis};
+use crate::persistence::{Attempts, Obstacles};
+
+pub fn section(report: &mut Report, context: &Context, _: &Db) {
+    let (storage, now) = (&context.admin.storage, context.now());
+    let (status, obstacles) = (*storage.status(), storage.obstacles());
+    let flag = u8::from;
+    let health = |is_well| if is_well { "ok" } else { "err" };
+    let seconds = |millis: Option<Millis>| millis.map_or(-1, |millis| millis as i64 / 1000);
+    let running = |attempts: Attempts| {
+        seconds(
+            attempts
+                .running_since
+                .map(|since| now.saturating_sub(since)),
+        )
+    };
+    let (saves, rewrites) = (status.saves, status.rewrites);
+    let is_logged = context.config.persistence.appendonly;
+
+    report.field("loading", flag(obstacles.contains(Obstacles::LOADING)));
+    report.field("async_loading", 0);
+    report.field("current_save_keys_processed", status.snapshot_keys_written);
+    report.field("current_save_keys_total", status.snapshot_keys);
+    report.field(
+        "rdb_changes_since_last_save",
+        storage.unsaved_changes(&context.admin.stats),
+    );
+    report.field(
+        "rdb_bgsave_in_progress",
+        flag(saves.running_since.is_some()),
+    );
+    report.field("rdb_last_save_time", status.saved_at / 1000);
+    report.field("rdb_last_bgsave_status", health(saves.failures == 0));
+    report.field("rdb_last_bgsave_time_sec", seconds(saves.last_duration));
+    report.field("rdb_current_bgsave_time_sec", running(saves));
+    report.field("rdb_saves", saves.begun);
+    report.field("rdb_saves_consecutive_failures", saves.failures);
+    report.field("rdb_last_load_keys_expired", status.expired_keys);
+    report.field("rdb_last_load_keys_loaded", status.loaded_keys);
+    report.field("aof_enabled", flag(is_logged));
+    report.field(
+        "aof_rewrite_in_progress",
+        flag(rewrites.running_since.is_some()),
+    );
+    report.field("aof_rewrite_scheduled", flag(rewrites.is_scheduled));
+    report.field("aof_last_rewrite_time_sec", seconds(rewrites.last_duration));
+    report.field("aof_current_rewrite_time_sec", running(rewrites));
+    report.field("aof_last_bgrewrite_status", health(rewrites.failures == 0));
+    report.field("aof_rewrites", rewrites.begun);
+    report.field("aof_rewrites_consecutive_failures", rewrites.failures);
+    report.field(
+        "aof_last_write_status",
+        health(!obstacles.contains(Obstacles::LOG_FAILED)),
+    );
+    if is_logged {
+        report.field("aof_current_size", storage.aof_bytes());
+        report.field("aof_base_size", status.aof_base_bytes);
+        report.field("aof_pending_rewrite", flag(rewrites.is_scheduled));
+    }
+    if obstacles.contains(Obstacles::LOADING) {
+        let share = status.loaded_bytes as f64 / status.load_total_bytes.max(1) as f64;
+        let elapsed = now.saturating_sub(status.load_started_at) as f64 / 1000.0;
+        report.field("loading_start_time", status.load_started_at / 1000);
+        report.field("loading_total_bytes", status.load_total_bytes);
+        report.field("loading_loaded_bytes", status.loaded_bytes);
+        report.field("loading_loaded_perc", format_args!("{:.2}", share * 100.0));
+        let left = if share > 0.0 {
+            elapsed / share - elapsed
+        } else {
+            1.0
+        };
+        report.field("loading_eta_seconds", left as u64);
+    }
+}

@@ -1,0 +1,109 @@
+//! INFO's section of counters.
+
+use super::Report;
+use crate::clients::Topic;
+use crate::commands::Context;
+use crate::keyspace::Db;
+
+pub fn section(report: &mut Report, context: &Context, _: &Db) {
+    let stats = &context.admin.stats;
+    let subscribed = |topic| context.admin.clients.broker().names(topic).len() as u64;
+    let figures = [
+        (
+            "total_connections_received",
+            stats.of_workers(|worker| worker.connections_received.get()),
+        ),
+        (
+            "total_commands_processed",
+            stats.of_workers(|worker| worker.commands.get()),
+        ),
+        (
+            "instantaneous_ops_per_sec",
+            stats.process.ops_per_second.get(),
+        ),
+        (
+            "total_net_input_bytes",
+            stats.of_workers(|worker| worker.input_bytes.get()),
+        ),
+        (
+            "total_net_output_bytes",
+            stats.of_workers(|worker| worker.output_bytes.get()),
+        ),
+        (
+            "rejected_connections",
+            stats.of_workers(|worker| worker.connections_rejected.get()),
+        ),
+        (
+            "expired_subkeys",
+            stats.of_shards(|shard| shard.expired_fields.get()),
+        ),
+        (
+            "expired_subkeys_active",
+            stats.of_shards(|shard| shard.fields_expired_unread.get()),
+        ),
+        (
+            "expired_keys",
+            stats.of_shards(|shard| shard.expired_keys.get()),
+        ),
+        (
+            "expired_keys_active",
+            stats.of_shards(|shard| shard.keys_expired_unread.get()),
+        ),
+        (
+            "evicted_keys",
+            stats.of_shards(|shard| shard.evicted_keys.get()),
+        ),
+        ("keyspace_hits", stats.of_shards(|shard| shard.hits.get())),
+        (
+            "keyspace_misses",
+            stats.of_shards(|shard| shard.misses.get()),
+        ),
+        (
+            "leases_granted",
+            stats.of_shards(|shard| shard.leases.granted.get()),
+        ),
+        (
+            "leases_voided",
+            stats.of_shards(|shard| shard.leases.voided.get()),
+        ),
+        (
+            "lease_waits",
+            stats.of_shards(|shard| shard.leases.waits.get()),
+        ),
+        (
+            "leases_active",
+            stats.of_shards(|shard| shard.leases.active.get()),
+        ),
+        (
+            "absent_marks",
+            stats.of_shards(|shard| shard.leases.marks.get()),
+        ),
+        ("pubsub_channels", subscribed(Topic::Channel)),
+        ("pubsub_patterns", subscribed(Topic::Pattern)),
+        ("pubsubshard_channels", subscribed(Topic::ShardChannel)),
+        (
+            "total_reads_processed",
+            stats.of_workers(|worker| worker.reads.get()),
+        ),
+        (
+            "total_writes_processed",
+            stats.of_workers(|worker| worker.writes.get()),
+        ),
+        (
+            "client_output_buffer_limit_disconnections",
+            stats.of_workers(|worker| worker.output_overflows.get()),
+        ),
+    ];
+    figures
+        .into_iter()
+        .for_each(|(name, value)| report.field(name, value));
+    for (name, rate) in [
+        ("instantaneous_input_kbps", &stats.process.input_per_second),
+        (
+            "instantaneous_output_kbps",
+            &stats.process.output_per_second,
+        ),
+    ] {
+        report.field(name, format_args!("{:.2}", rate.get() as f64 / 1024.0));
+    }
+}
