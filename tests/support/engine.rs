@@ -23,6 +23,8 @@ pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
         os: String::new(),
         executable: String::new(),
         runtime: "none",
+        is_supervised: false,
+        system_memory: 0,
     };
     Arc::new(Engine::new(config, identity, wakers, [seed, 1, 2, 3]))
 }
