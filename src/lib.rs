@@ -8,6 +8,7 @@ pub mod engine;
 pub mod glob;
 pub mod keyspace;
 pub mod metrics;
+pub mod monitoring;
 pub mod number;
 pub mod persistence;
 pub mod prefetch;

@@ -124,6 +124,9 @@ pub struct Activity {
     pub queued: Gauge,
     pub queued_bytes: Gauge,
     pub watched_keys: Gauge,
+    /// Each is 1 or 0.
+    pub is_monitor: Gauge,
+    pub is_paused: Gauge,
 }
 
 impl Activity {
@@ -214,7 +217,7 @@ impl Client {
         self.has_mail.store(!later.is_empty(), Release);
         outbox.bytes = later.iter().map(|mail| 1 + mail.rest.len()).sum();
         Outbox {
-            is_promised: outbox.is_promised || !later.iter().all(Mail::is_message),
+            is_promised: outbox.is_promised || later.iter().any(|mail| mail.is_reply),
             mail: std::mem::replace(&mut outbox.mail, later),
             bytes: 0,
             waiter: outbox.waiter.clone(),

@@ -3,6 +3,7 @@
 mod broker;
 mod client;
 mod outbox;
+mod pause;
 mod promise;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use self::broker::{Broker, Topic};
 pub use self::client::{Client, ClientId, Ending, Endpoint, Endpoints, Mode, Replies};
 pub use self::outbox::Mail;
 use self::outbox::Outbox;
+pub use self::pause::{Pause, Paused};
 pub use self::promise::Promise;
 use crate::bell::Bell;
 use crate::config::Config;
@@ -34,6 +36,7 @@ struct AlertLine {
 }
 
 pub struct Clients {
+    pub pause: Pause,
     roll: Mutex<Roll>,
     broker: Mutex<Broker>,
     blocked: AtomicUsize,
@@ -53,6 +56,7 @@ impl Clients {
             }
         };
         Self {
+            pause: Pause::default(),
             roll: Mutex::default(),
             broker: Mutex::default(),
             blocked: AtomicUsize::new(0),

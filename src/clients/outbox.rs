@@ -13,6 +13,8 @@ pub struct Mail {
     pub kind: u8,
     /// The other bytes, shared by all receivers.
     pub rest: Bytes,
+    /// To the command that the client is blocked in.
+    pub is_reply: bool,
 }
 
 impl Mail {
@@ -22,11 +24,8 @@ impl Mail {
             position,
             kind: rest.get_u8(),
             rest,
+            is_reply: true,
         }
-    }
-
-    pub fn is_message(&self) -> bool {
-        self.kind == b'>'
     }
 }
 

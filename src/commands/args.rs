@@ -48,7 +48,7 @@ impl<'a> Args<'a> {
     /// The bytes from the first argument to the end of the last, which is about what storing them takes.
     #[inline(always)]
     pub fn extent(&self) -> usize {
-        self.spans[0].distance_to_end_of(self.spans[self.spans.len() - 1])
+        Span::extent(self.spans)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Args, Handler, Registered, Registry, Scene};
 use crate::clients::{Client, ClientId, Mail};
 use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
-use crate::number::parse_double;
+use crate::number::{parse_double, parse_int};
 use crate::resp::{Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
 
 /// The deadline that a timeout in seconds gives. Zero gives none.
@@ -21,6 +21,16 @@ pub fn parse_timeout(text: &[u8], now: Millis) -> Result<Option<Deadline>, Error
         return Err(Error::new("ERR timeout is negative"));
     }
     deadline_after(millis as u64, now)
+}
+
+/// Likewise, for whole milliseconds.
+pub fn parse_millis(text: &[u8], now: Millis) -> Result<Option<Deadline>, Error> {
+    let millis =
+        parse_int(text).ok_or(Error::new("ERR timeout is not an integer or out of range"))?;
+    deadline_after(
+        u64::try_from(millis).or(Err(Error::new("ERR timeout is negative")))?,
+        now,
+    )
 }
 
 pub fn deadline_after(millis: u64, now: Millis) -> Result<Option<Deadline>, Error> {
@@ -154,7 +164,7 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
     let wait = db.allowing_wait(|db| {
         write_reply(&mut reply, waiter.protocol, |reply| {
             handler(db, args, reply)
-        })
+        });
     });
     db.moment().is_serving_waiter = false;
     db.log_as_sent(waiter.db, args.from(0));
@@ -168,6 +178,9 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
 }
 
 fn finish(scene: &Scene, db: &mut Db, client: &Client, waiter: &Waiter, reply: Vec<u8>) {
+    if let Some(error) = reply.strip_prefix(b"-") {
+        scene.poster.calls.note_failure(Some(waiter.command), error);
+    }
     for key in &waiter.keys {
         db.observers(key.borrow())
             .remove_waiter(key.borrow(), waiter);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::clients::{Client, Clients, Promise};
 use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Millis, Position};
-use crate::metrics::Stats;
+use crate::metrics::{Stats, WorkerStats};
+use crate::monitoring::Observatory;
 use crate::persistence::{Libraries, Storage};
 use crate::sync::Mutex;
 
@@ -32,6 +33,7 @@ pub struct Admin {
     pub clients: Clients,
     pub stats: Arc<Stats>,
     pub storage: Storage,
+    pub observatory: Observatory,
     pub libraries: Mutex<Libraries>,
 }
 
@@ -40,6 +42,8 @@ pub struct Admin {
 pub struct Scene<'a> {
     pub admin: &'a Admin,
     pub config: &'a Config,
+    /// The figures of the thread that this is on.
+    pub poster: &'a WorkerStats,
     /// Microseconds since the Unix epoch.
     pub now_micros: u64,
     /// Meaningless for a command that runs on no shard.
@@ -49,6 +53,11 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn now(&self) -> Millis {
         self.now_micros / 1000
+    }
+
+    /// A command about the connection is only if a transaction has queued it.
+    pub fn is_on_shard(&self) -> bool {
+        self.position != Position::default()
     }
 
     #[inline]

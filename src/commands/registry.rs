@@ -24,6 +24,8 @@ pub struct Registered {
     pub subcommands: Vec<u16>,
     /// The position of its key, if it always has exactly one.
     pub only_key: Option<usize>,
+    /// Its time depends on no more than the size of its arguments and its reply.
+    pub is_brief: bool,
 }
 
 impl Deref for Registered {
@@ -226,7 +228,11 @@ impl Registry {
             _ => None,
         };
         let id = self.commands.len() as u16;
+        let is_brief = matches!(command.handler, Handler::Keys(_) | Handler::Split(..))
+            && (command.flags.contains(Flags::FAST)
+                || ["set", "setex", "psetex", "mset", "del"].contains(&command.name));
         self.commands.push(Registered {
+            is_brief,
             command,
             called: called.into(),
             id,

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use super::output::Output;
 use super::plan::Lane;
 use super::step::{Errand, Step, Watch};
+use super::timer::Timer;
 use super::{Engine, Turn};
 use crate::clients::{Client, Mode};
 use crate::commands::blocking::{self, Release};
 use crate::commands::{Args, Scene, SessionHandler, announce};
 use crate::keyspace::{Any, BATCH, Db, Hint, Keyspace, Position, look_ahead};
+use crate::metrics::WorkerStats;
+use crate::resp::{Outcome, Reply};
 use crate::sync::lock;
 
 /// The transaction whose steps are running.
@@ -26,17 +29,23 @@ struct Transaction {
 struct Execution<'a> {
     engine: &'a Engine,
     turn: &'a Turn,
+    poster: &'a WorkerStats,
+    timer: Timer<'a>,
     db: Db<'a>,
     output: &'a mut Output,
     transaction: Transaction,
 }
 
-pub fn run(engine: &Engine, turn: &Turn, lane: &Lane, shards: &mut [Box<Keyspace>]) {
+pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mut [Box<Keyspace>]) {
     if lane.steps.is_empty() {
         return;
     }
     let mut output = lock(&lane.output);
+    let poster = engine.admin.stats.poster(worker);
+    let tracks_latency = turn.config.monitoring.latency_tracking;
     let mut execution = Execution {
+        poster,
+        timer: Timer::start(lane, &turn.plan.steps, &poster.calls, tracks_latency),
         engine,
         turn,
         db: Db::new(shards, &turn.config.data, turn.now_micros / 1000),
@@ -47,23 +56,27 @@ pub fn run(engine: &Engine, turn: &Turn, lane: &Lane, shards: &mut [Box<Keyspace
     if turn.log_ticket.is_some() {
         execution.db.moment().effects = Some(std::mem::take(&mut execution.output.effects));
     }
-    for batch in lane.steps.chunks(BATCH) {
+    for (first, batch) in (0..).step_by(BATCH).zip(lane.steps.chunks(BATCH)) {
         let hints = if batch.len() > 1 {
             execution.prefetch(batch)
         } else {
             [Hint::NONE; BATCH]
         };
-        for (&place, hint) in batch.iter().zip(hints) {
+        for (index, (&place, hint)) in (first..).zip(batch.iter().zip(hints)) {
             let step = &turn.plan.steps[place as usize];
-            if place < execution.transaction.end {
-                execution.step_of_transaction(place, step, hint);
+            if place < execution.transaction.end
+                || step.source.tag.is_timed_alone()
+                || turn.is_observed
+            {
+                execution.step_with_care(index, place, step, hint);
                 continue;
             }
             execution.step(place, step, hint);
-            if execution.db.moment().has_consequences() && place >= execution.transaction.end {
+            if execution.db.moment().has_consequences() {
                 execution.follow_up(place);
             }
         }
+        execution.timer.lap(first + batch.len(), execution.output);
     }
     if let Some(effects) = execution.db.moment().effects.take() {
         output.effects = effects;
@@ -91,8 +104,7 @@ impl<'a> Execution<'a> {
         }
         if let Some(handler) = step.handler {
             let args = self.args(step, hint);
-            self.output
-                .record(step.protocol, |reply| handler(&mut self.db, args, reply));
+            self.reply(step, |db, reply| handler(db, args, reply));
         } else if let Some(errand) = self.turn.plan.errand(place) {
             self.errand(errand, place, step, hint);
         }
@@ -110,17 +122,56 @@ impl<'a> Execution<'a> {
         }
     }
 
+    /// For a step of a transaction, or one that is timed by itself. `index` is its place in the lane.
     #[inline(never)]
-    fn step_of_transaction(&mut self, place: u32, step: &Step, hint: Hint) {
-        if !self.transaction.is_aborted {
-            let mode = self.transaction.mode;
+    fn step_with_care(&mut self, index: usize, place: u32, step: &Step, hint: Hint) {
+        let is_in_transaction = place < self.transaction.end;
+        if is_in_transaction && self.transaction.is_aborted {
+            if self.turn.plan.replies_from_shard(place) {
+                self.output
+                    .record(step.protocol, |reply| reply.encoder().done());
+            }
+            self.timer.skip(index + 1, self.output);
+        } else {
+            let is_alone = step.source.tag.is_timed_alone() || self.turn.is_observed;
+            if is_alone {
+                self.timer.lap(index, self.output);
+            }
+            let mode = self.transaction.mode.filter(|_| is_in_transaction);
             self.step(place, &mode.map_or(*step, |mode| step.in_mode(mode)), hint);
-        } else if self.turn.plan.replies_from_shard(place) {
-            self.output
-                .record(step.protocol, |reply| reply.encoder().done());
+            if is_alone {
+                let nanos = self.timer.lap(index + 1, self.output);
+                self.note_chore(place, nanos);
+            }
         }
-        if place + 1 == self.transaction.end {
+        if place + 1 >= self.transaction.end && self.db.moment().has_consequences() {
             self.follow_up(place);
+        }
+    }
+
+    #[inline]
+    fn note_chore(&self, place: u32, nanos: u64) {
+        if nanos >= 1_000_000 {
+            let name = match self.turn.plan.errand(place) {
+                Some(Errand::Tidy) => "expire-cycle",
+                Some(Errand::Evict(_)) => "eviction-cycle",
+                _ => return,
+            };
+            let observatory = &self.engine.admin.observatory;
+            observatory.note_event(name, nanos, &self.turn.config, self.db.now());
+        }
+    }
+
+    /// Adds the reply of a step's command.
+    #[inline(always)]
+    fn reply(&mut self, step: &Step, handler: impl FnOnce(&mut Db<'a>, Reply) -> Outcome) {
+        if let Some(error) = self
+            .output
+            .record(step.protocol, |reply| handler(&mut self.db, reply))
+        {
+            self.poster
+                .calls
+                .note_failure(step.source.tag.command(), error);
         }
     }
 
@@ -142,17 +193,17 @@ impl<'a> Execution<'a> {
             Errand::Server(handler, client) => {
                 let (mut context, args) = (scene.with_client(client), self.args(step, hint));
                 context.may_defer = place >= self.transaction.end;
-                self.output.record(step.protocol, |reply| {
-                    handler(&context, &mut self.db, args, reply)
-                });
+                self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
             Errand::Session(handler, client) => {
                 self.session_command(*handler, client, &scene, step)
             }
             Errand::Blocking(command, handler, client) => {
-                let (args, output) = (self.args(step, hint), &mut *self.output);
-                let wait = self.db.allowing_wait(|db| {
-                    output.record(step.protocol, |reply| handler(db, args, reply))
+                let (args, mut wait) = (self.args(step, hint), None);
+                self.reply(step, |db, reply| {
+                    let mut outcome = None;
+                    wait = db.allowing_wait(|db| outcome = Some(handler(db, args, reply)));
+                    outcome.expect("the handler has run")
                 });
                 if let Some(wait) = wait {
                     blocking::begin(
@@ -181,9 +232,6 @@ impl<'a> Execution<'a> {
                     true => reply.null_array(),
                     false => reply.array(*commands).done(),
                 });
-                if place + 1 == *end {
-                    self.follow_up(place);
-                }
             }
             Errand::Watch(flag, key) => {
                 // A key that has already expired must not count as a change when it is removed.
@@ -226,8 +274,7 @@ impl<'a> Execution<'a> {
             self.args(step, Hint::NONE),
             client.mode(),
         );
-        self.output
-            .record(step.protocol, |reply| handler(&context, args, reply));
+        self.reply(step, |_, reply| handler(&context, args, reply));
         // If the command left it alone, the mode may already be that of the connection's later commands.
         if client.mode() != mode {
             self.transaction.mode = Some(client.mode());
@@ -263,6 +310,7 @@ impl<'a> Execution<'a> {
         Scene {
             admin: &self.engine.admin,
             config: &self.turn.config,
+            poster: self.poster,
             now_micros: self.turn.now_micros,
             position: Position {
                 sequence: self.turn.sequence,

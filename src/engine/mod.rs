@@ -11,6 +11,7 @@ mod poster;
 mod routing;
 mod step;
 mod ties;
+mod timer;
 mod turn;
 mod visitor;
 
@@ -137,6 +138,7 @@ impl Engine {
                 config: ConfigStore::new(config),
                 clients: Clients::new(&bells),
                 storage: Storage::default(),
+                observatory: Default::default(),
                 libraries: Default::default(),
                 stats,
             },
@@ -187,7 +189,13 @@ impl Engine {
     ) -> Option<Box<Keyspace>> {
         let index = keyspace.id().index();
         let lane = &turn.plan.lanes[index];
-        execution::run(self, &turn, lane, std::slice::from_mut(&mut keyspace));
+        execution::run(
+            self,
+            worker,
+            &turn,
+            lane,
+            std::slice::from_mut(&mut keyspace),
+        );
         keyspace.stats().steps.add(lane.steps.len() as u64);
         if self.shards[index].home != worker {
             self.admin.stats.poster(worker).helped_parts.add(1);
@@ -212,6 +220,7 @@ impl Engine {
         lent.sort_unstable_by_key(|keyspace| keyspace.id());
         execution::run(
             self,
+            worker,
             turn,
             &turn.plan.lanes[turn.plan.rendezvous_lane()],
             &mut lent,

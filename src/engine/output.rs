@@ -6,8 +6,19 @@ use crate::resp::{Outcome, Protocol, Reply, write_reply};
 /// A buffer that grew past this is given back after its turn.
 const KEPT_BYTES: usize = 4 << 20;
 
+/// It begins where the last ended.
+pub struct Lap {
+    /// Among the lane's steps.
+    pub end: u32,
+    /// Steps of an aborted transaction have none.
+    pub nanos: Option<u64>,
+}
+
 #[derive(Default)]
 pub struct Output {
+    /// Each run of the lane's steps that was timed, and the nanoseconds of them all.
+    pub laps: Vec<Lap>,
+    pub nanos: u64,
     pub effects: Effects,
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -17,11 +28,25 @@ pub struct Output {
 }
 
 impl Output {
-    /// Adds the reply that `handler` gives, or its error.
+    /// Adds the reply that `handler` gives, or its error, whose text it then returns.
     #[inline(always)]
-    pub fn record(&mut self, protocol: Protocol, handler: impl FnOnce(Reply) -> Outcome) {
-        write_reply(&mut self.bytes, protocol, handler);
+    pub fn record(
+        &mut self,
+        protocol: Protocol,
+        handler: impl FnOnce(Reply) -> Outcome,
+    ) -> Option<&[u8]> {
+        let start = self.bytes.len();
+        let has_failed = write_reply(&mut self.bytes, protocol, handler);
         self.ends.push(self.bytes.len());
+        has_failed.then(|| &self.bytes[start + 1..])
+    }
+
+    /// All the replies, whether or not they have been taken.
+    pub fn replies(&self) -> impl Iterator<Item = &[u8]> {
+        let starts = std::iter::once(0).chain(self.ends.iter().copied());
+        starts
+            .zip(&self.ends)
+            .map(|(start, &end)| &self.bytes[start..end])
     }
 
     /// The number of replies.
@@ -40,6 +65,9 @@ impl Output {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.effects.clear();
+        self.laps.clear();
+        self.laps.shrink_to(KEPT_BYTES / 64);
+        self.nanos = 0;
         self.bytes.shrink_to(KEPT_BYTES);
         self.ends.clear();
         self.ends.shrink_to(KEPT_BYTES / 8);

@@ -2,15 +2,20 @@
 //! takes the replies from: [`Poster::turn`], [`Poster::post`], [`Poster::help`] and then
 //! [`Poster::commit`] until each says that it is done, [`Poster::turn`] again, and [`Poster::clear`].
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::log::Records;
-use super::{Engine, Lanes, Turn};
-use crate::clients::Broker;
-use crate::keyspace::{Millis, ShardId};
+use super::plan::Cost;
+use super::{Engine, Lanes, Source, Turn};
+use crate::clients::{Broker, Client};
+use crate::commands::{Args, Registry, Scene};
+use crate::keyspace::{Millis, Position, ShardId};
 use crate::metrics::WorkerStats;
+use crate::monitoring::Call;
 use crate::persistence::Obstacles;
+use crate::resp::Span;
 use crate::sync::lock;
 
 /// Which of a committed turn's replies may be sent.
@@ -34,6 +39,8 @@ pub struct Poster {
     is_tidying: bool,
     owes_eviction: bool,
     records: Records,
+    /// Of the finished turn's steps, if any command may be of interest to the observers.
+    costs: Option<Vec<Cost>>,
     is_submitted: bool,
 }
 
@@ -54,6 +61,7 @@ impl Poster {
             is_tidying: false,
             owes_eviction: false,
             records: Records::default(),
+            costs: None,
             is_submitted: false,
         }
     }
@@ -85,6 +93,10 @@ impl Poster {
     pub fn post(&mut self, lanes: Lanes, mut read_clock: impl FnMut() -> u64) {
         let (turn, engine) = self.turn();
         turn.plan.seal(lanes);
+        let calls = &engine.admin.stats.poster(turn.worker).calls;
+        turn.plan
+            .count_answered(calls, turn.config.monitoring.latency_tracking);
+        turn.is_observed = engine.admin.observatory.threshold(&turn.config) == 0;
         // A turn with no steps for the shards may still deliver mail, which must follow the log.
         if turn.plan.shards.is_empty() && !engine.log.is_on() {
             return;
@@ -110,6 +122,7 @@ impl Poster {
             }
         }
         self.stats().turns.add(1);
+        self.stats().turn_steps.record(turn.plan.len() as u64, 1);
     }
 
     /// Runs what it can of the posted turn, and says whether all of it is done. If not, another
@@ -166,8 +179,60 @@ impl Poster {
         }
     }
 
+    /// Shows the observers the commands of one client's steps in the finished turn.
+    #[inline]
+    pub fn observe(&mut self, client: &Client, steps: Range<usize>, now_micros: u64) {
+        if self.costs.is_none() {
+            let (turn, engine) = self.turn();
+            let is_of_interest = turn.is_observed
+                || turn.plan.nanos() >= engine.admin.observatory.threshold(&turn.config);
+            let (plan, spans) = (&mut turn.plan, &turn.spans);
+            let request_bytes = |source: Source| Span::extent(&spans[source.span_range()]);
+            self.costs = Some(if is_of_interest {
+                plan.costs(request_bytes)
+            } else {
+                Vec::new()
+            });
+        }
+        if let Some(costs) = self.costs.as_deref().filter(|costs| !costs.is_empty()) {
+            self.show(client, steps, costs, now_micros);
+        }
+    }
+
+    #[inline(never)]
+    fn show(&self, client: &Client, steps: Range<usize>, costs: &[Cost], now_micros: u64) {
+        let (turn, admin) = (&*self.turn, &self.engine.admin);
+        for timed in turn.plan.timed(steps, costs) {
+            let (input, spans) = (
+                &turn.inputs[usize::from(timed.source.input)],
+                &turn.spans[timed.source.span_range()],
+            );
+            let call = Call {
+                client,
+                command: &Registry::get().all()[usize::from(timed.command)],
+                args: Args::new(input, spans, &self.engine.router),
+                db: timed.db,
+                nanos: timed.nanos,
+                reply_bytes: timed.reply_bytes,
+            };
+            let position = Position {
+                sequence: turn.sequence,
+                step: timed.places.1 as u32,
+            };
+            let scene = Scene {
+                admin,
+                config: &turn.config,
+                poster: self.stats(),
+                now_micros,
+                position,
+            };
+            admin.observatory.observe(&scene, &call);
+        }
+    }
+
     pub fn clear(&mut self) {
         self.is_submitted = false;
+        self.costs = None;
         let (turn, engine) = self.turn();
         turn.clear();
         let eviction = &turn.config.data.eviction;

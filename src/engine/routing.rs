@@ -5,13 +5,14 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::plan::{Delivery, Plan};
-use super::step::{Errand, Job, Source, Step, Watch};
+use super::step::{Errand, Job, Source, Step, Tag, Watch};
 use crate::clients::{Broker, Client, Mode};
 use crate::commands::{
     Args, DataHandler, Flags, Handler, Merge, Registered, ServerHandler, SessionHandler,
 };
 use crate::keyspace::{Address, DbIndex, Key, ShardId, ShardSet, Waiter, WatchFlag};
-use crate::resp::Error;
+use crate::metrics::Stopwatch;
+use crate::resp::{Error, Outcome, Reply};
 
 /// Of a command's keys after its first, this many are prefetched.
 const WARMED_KEYS: usize = 7;
@@ -28,11 +29,19 @@ pub struct Request<'a> {
 impl Request<'_> {
     #[inline]
     fn step(&self, handler: Option<DataHandler>) -> Step {
-        Step::new(handler, self.source, self.mode)
+        Step::new(handler, self.source.of(self.command), self.mode)
     }
 }
 
 impl Plan {
+    /// Runs a command that needs no shard, and adds its reply.
+    pub fn answer_for(&mut self, request: Request, handler: impl FnOnce(Reply) -> Outcome) {
+        let mut stopwatch = Stopwatch::start();
+        self.answer(request.mode.protocol, handler);
+        self.answered
+            .push((self.len() as u32 - 1, request.step(None), stopwatch.lap()));
+    }
+
     /// Adds a command that runs on the shards of its keys.
     #[inline(always)]
     pub fn add_keyed(&mut self, handler: DataHandler, request: Request) {
@@ -41,7 +50,7 @@ impl Plan {
                 handler,
                 at,
                 request.args.address(at),
-                request.source,
+                request.source.of(request.command),
                 request.mode,
             ),
             None => self.add_multi_key(handler, request),
@@ -97,7 +106,8 @@ impl Plan {
             }
         }
         for &(at, address) in others.iter().take(WARMED_KEYS) {
-            self.push(request.step(None).on_key(at, address), Delivery::Nothing);
+            let warming = Step::default().in_mode(request.mode).on_key(at, address);
+            self.push(warming, Delivery::Nothing);
         }
         (request.step(None).on_key(first_at, first), shards)
     }
@@ -139,7 +149,7 @@ impl Plan {
         let width = command.keys[0].step();
         let pieces = (args.len() - 1) / width;
         if pieces * width != args.len() - 1 {
-            return self.refuse(Error::arity(command.name));
+            return self.answer_for(request, |_| Err(Error::arity(command.name)));
         }
         let (each, last) = match merge {
             Merge::Array => {
@@ -156,6 +166,7 @@ impl Plan {
             let source = Source {
                 first_span: source.first_span + at as u32,
                 spans: width as u32,
+                tag: Tag::of(command).piece(piece),
                 ..source
             };
             let step = Step::new(Some(handler), source, mode).on_key(0, args.address(at));
@@ -202,9 +213,11 @@ impl Plan {
             Handler::Split(handler, merge) => self.add_split(handler, merge, request),
             Handler::Keyspace(handler) => self.add_keyspace(handler, request),
             Handler::Broker(handler) => self.add_session(handler, client, request),
-            Handler::Container(_, None) => self.refuse(Error::arity(request.command.name)),
+            Handler::Container(_, None) => {
+                self.answer_for(request, |_| Err(Error::arity(request.command.name)))
+            }
             // Only UNWATCH is queued, and EXEC has done its work already.
-            Handler::Control(_) => self.answer(request.mode.protocol, |reply| reply.ok()),
+            Handler::Control(_) => self.answer_for(request, |reply| reply.ok()),
             Handler::Session(handler)
             | Handler::Subscription(handler)
             | Handler::Container(_, Some(handler)) => {
@@ -229,8 +242,14 @@ impl Plan {
     }
 
     /// Its commands follow, and then [`Plan::end_transaction`].
-    pub fn begin_transaction(&mut self, commands: usize, watch: Option<Watch>, mode: Mode) {
-        let mut step = Step::default().in_mode(mode);
+    pub fn begin_transaction(
+        &mut self,
+        commands: usize,
+        watch: Option<Watch>,
+        exec: Source,
+        mode: Mode,
+    ) {
+        let mut step = Step::new(None, exec, mode);
         for (_, key) in watch.iter().flat_map(|watch| &watch.keys) {
             step.address = key.borrow().address;
             self.join(step.address.shard());
@@ -287,7 +306,7 @@ impl Plan {
     }
 
     fn add_on_key(&mut self, errand: Errand, db: DbIndex, address: Address) {
-        let mut step = Step::default();
+        let mut step = Step::on_shard(address.shard());
         (step.db, step.address) = (db, address);
         self.push_errand(errand, step, Delivery::Nothing);
     }

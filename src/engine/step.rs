@@ -45,12 +45,63 @@ pub struct Watch {
 /// Where a command's arguments are in its turn.
 #[derive(Clone, Copy, Default)]
 pub struct Source {
-    pub input: u32,
     pub first_span: u32,
     pub spans: u32,
+    pub input: u16,
+    pub tag: Tag,
+}
+
+/// The command that a step belongs to, if any, and how the step is timed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tag(u16);
+
+impl Tag {
+    /// It is timed by itself, rather than with the steps around it.
+    const ALONE: u16 = 1 << 15;
+    /// A split command's piece, and one after the first.
+    const PIECE: u16 = 1 << 14;
+    const LATER: u16 = 1 << 13;
+    pub const CHORE: Self = Self(Self::ALONE);
+
+    #[inline(always)]
+    pub fn of(command: &Registered) -> Self {
+        Self((command.id + 1) | if command.is_brief { 0 } else { Self::ALONE })
+    }
+
+    #[inline]
+    pub fn piece(self, index: usize) -> Self {
+        Self(self.0 & !Self::ALONE | Self::PIECE | if index > 0 { Self::LATER } else { 0 })
+    }
+
+    #[inline]
+    pub fn command(self) -> Option<u16> {
+        (self.0 % Self::LATER).checked_sub(1)
+    }
+
+    #[inline(always)]
+    pub fn is_timed_alone(self) -> bool {
+        self.0 & Self::ALONE != 0
+    }
+
+    pub fn is_piece(self) -> bool {
+        self.0 & Self::PIECE != 0
+    }
+
+    #[inline]
+    pub fn is_later_piece(self) -> bool {
+        self.0 & Self::LATER != 0
+    }
 }
 
 impl Source {
+    #[inline(always)]
+    pub fn of(self, command: &Registered) -> Self {
+        Self {
+            tag: Tag::of(command),
+            ..self
+        }
+    }
+
     #[inline]
     pub fn span_range(self) -> Range<usize> {
         let first = self.first_span as usize;
@@ -106,6 +157,10 @@ impl Step {
     pub fn on_shard(shard: ShardId) -> Self {
         Self {
             address: Address::new(0, shard),
+            source: Source {
+                tag: Tag::CHORE,
+                ..Source::default()
+            },
             ..Self::default()
         }
     }

@@ -21,7 +21,9 @@ pub struct Turn {
     pub spans: Vec<Span>,
     pub plan: Plan,
     pub config: Arc<Config>,
-    pub(super) worker: usize,
+    pub worker: usize,
+    /// Each of its commands is timed by itself, and shown to the observers.
+    pub(super) is_observed: bool,
     pub(super) sequence: Sequence,
     /// The one clock reading of every step, in microseconds since the Unix epoch.
     pub(super) now_micros: u64,
@@ -48,6 +50,7 @@ impl Turn {
             now_micros: 0,
             log_ticket: None,
             logging: Logging::Unchanged,
+            is_observed: false,
             lent: Mutex::default(),
         }
     }

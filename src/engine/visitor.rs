@@ -8,6 +8,7 @@ use crossbeam_channel::Sender;
 use super::{Engine, Lanes, Poster};
 use crate::commands::Scene;
 use crate::keyspace::Db;
+use crate::metrics::WorkerStats;
 
 /// Wakes the visitor.
 pub(super) struct Knocker(pub Sender<()>);
@@ -41,6 +42,10 @@ impl Visitor {
             poster: Poster::new(engine, desk),
             clock,
         }
+    }
+
+    pub fn stats(&self) -> &WorkerStats {
+        self.poster.stats()
     }
 
     /// Runs `job` on all shards, at one place in the order.

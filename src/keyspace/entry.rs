@@ -416,8 +416,8 @@ impl Entries {
     pub fn object_mut(&mut self, handle: Handle) -> Option<&mut Object> {
         // SAFETY: the object is there, and `self` is borrowed exclusively.
         let object = unsafe { self.get(handle).object()?.as_mut() };
-        if let Object::SharedString(shared) = object {
-            let before = shared.capacity();
+        let before = matches!(object, Object::SharedString(_)).then(|| object.heap_bytes());
+        if let (Object::SharedString(shared), Some(before)) = (&mut *object, before) {
             *object = Object::String(Arc::unwrap_or_clone(std::mem::take(shared)));
             self.object_resized(handle, before, object.heap_bytes());
         }

@@ -53,6 +53,16 @@ macro_rules! by_kind {
     };
 }
 
+/// A small value is mostly one allocation, which the allocator rounds up to one of four sizes in each
+/// doubling.
+#[inline]
+fn allocated(bytes: usize) -> usize {
+    match bytes {
+        ..=0x1_0000 => bytes.next_multiple_of(1 << ((bytes | 64).ilog2() - 2)),
+        _ => bytes,
+    }
+}
+
 impl Object {
     #[inline]
     pub fn view(&self) -> Value<'_> {
@@ -61,7 +71,9 @@ impl Object {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        by_kind!(self, [String, SharedString] string => string.capacity(), collection => collection.heap_bytes())
+        allocated(
+            by_kind!(self, [String, SharedString] string => string.capacity(), collection => collection.heap_bytes()),
+        )
     }
 
     pub fn prefetch(&self) {

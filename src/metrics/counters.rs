@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use crossbeam_utils::CachePadded;
 
 use super::forecast::Forecast;
+use super::{CallStats, Histogram};
 use crate::keyspace::{AccessClock, DATABASES};
 
 #[derive(Default)]
@@ -120,6 +121,12 @@ pub struct WorkerStats {
     pub output_overflows: Counter,
     pub accept_failures: Counter,
     pub busy_nanos: Counter,
+    /// Of the commands that it ran, whoever posted them.
+    pub calls: CallStats,
+    /// The steps in each of its turns.
+    pub turn_steps: Histogram,
+    /// For each command, the nanoseconds from when its connection was found readable to its reply.
+    pub request_nanos: Histogram,
     pub connections: Gauge,
 }
 
@@ -166,6 +173,11 @@ impl Stats {
         self.workers.get(index).unwrap_or(&self.visitor)
     }
 
+    /// The visitor too, since it runs others' commands when it helps a shard.
+    pub fn posters(&self) -> impl Iterator<Item = &WorkerStats> {
+        self.workers.iter().chain([&self.visitor])
+    }
+
     pub fn of_shards(&self, figure: impl Fn(&ShardStats) -> u64) -> u64 {
         self.shards.iter().map(|shard| figure(shard)).sum()
     }
@@ -200,7 +212,8 @@ impl Stats {
             ];
             counters.into_iter().for_each(Counter::reset);
         }
-        for worker in &self.workers {
+        for worker in self.posters() {
+            worker.calls.reset();
             worker.commands.reset();
             worker.output_overflows.reset();
             worker.input_bytes.reset();

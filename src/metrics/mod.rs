@@ -1,9 +1,15 @@
 //! The server's figures, and the page that shows them to Prometheus.
 
+mod calls;
 mod counters;
 mod forecast;
+mod histogram;
 mod page;
+mod stopwatch;
 
+pub use self::calls::{CallStats, CommandStats};
+pub use self::histogram::{Distribution, Histogram};
+pub use self::stopwatch::Stopwatch;
 pub use counters::{Counter, Gauge, ProcessStats, ShardStats, Stats, WorkerStats};
 pub use forecast::{Cohort, tally};
 pub use page::{Overview, render};

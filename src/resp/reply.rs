@@ -18,14 +18,20 @@ pub struct Replied(());
 /// What a handler returns. On an error, whatever it had begun to write is discarded.
 pub type Outcome = Result<Replied, Error>;
 
-/// Appends the reply that `handler` gives, or its error.
+/// Appends the reply that `handler` gives, or its error, and says whether it was an error.
 #[inline(always)]
-pub fn write_reply(out: &mut Vec<u8>, protocol: Protocol, handler: impl FnOnce(Reply) -> Outcome) {
+pub fn write_reply(
+    out: &mut Vec<u8>,
+    protocol: Protocol,
+    handler: impl FnOnce(Reply) -> Outcome,
+) -> bool {
     let start = out.len();
-    if let Err(error) = handler(Reply::new(out, protocol)) {
-        out.truncate(start);
-        Encoder::new(out, protocol).error(&error);
-    }
+    let Err(error) = handler(Reply::new(out, protocol)) else {
+        return false;
+    };
+    out.truncate(start);
+    Encoder::new(out, protocol).error(&error);
+    true
 }
 
 /// The right to send exactly one reply.

@@ -28,9 +28,13 @@ impl Span {
         }
     }
 
-    #[inline]
-    pub fn distance_to_end_of(self, later: Self) -> usize {
-        (later.start + later.len - self.start) as usize
+    /// The bytes from the start of the first to the end of the last.
+    #[inline(always)]
+    pub fn extent(spans: &[Self]) -> usize {
+        let ends = spans.first().zip(spans.last());
+        ends.map_or(0, |(first, last)| {
+            (last.start + last.len - first.start) as usize
+        })
     }
 
     #[inline]

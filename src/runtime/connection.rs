@@ -12,7 +12,7 @@ use socket2::Socket;
 
 use super::receive::receive;
 use crate::keyspace::Millis;
-use crate::metrics::WorkerStats;
+use crate::metrics::{Stopwatch, WorkerStats};
 use crate::session::{Backlog, Session};
 
 /// The most that one read takes, unless a large request is arriving.
@@ -29,6 +29,7 @@ pub struct Connection {
     pub session: Session,
     /// Whether it is in the worker's queue of connections to look at.
     pub is_queued: bool,
+    pub waiting_since: Stopwatch,
     /// When its worker's timer is set for, or `Millis::MAX`.
     pub timer: Millis,
     /// Replies that wait for those of the rest of their pipeline.
@@ -52,6 +53,7 @@ impl Connection {
             stream,
             session,
             is_queued: false,
+            waiting_since: Stopwatch::start(),
             timer: Millis::MAX,
             held: Vec::new(),
             withheld_until: None,

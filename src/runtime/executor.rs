@@ -13,7 +13,7 @@ use glommio::timer::Timer;
 use glommio::{Latency, LocalExecutor, LocalExecutorBuilder, Placement, Shares};
 
 use super::system;
-use super::worker::{Pause, Worker};
+use super::worker::Worker;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Executor {
@@ -67,10 +67,8 @@ fn make_glommio() -> Option<LocalExecutor> {
 
 fn run_plain(mut worker: Worker) {
     loop {
-        match worker.serve() {
-            Pause::Yield => worker.tidy(),
-            Pause::Sleep => worker.wait(worker.until_tidy()),
-        }
+        worker.serve();
+        worker.wait(worker.until_tidy());
     }
 }
 
@@ -97,28 +95,36 @@ async fn run_tasks(worker: Worker) {
 async fn serve_clients(worker: Rc<RefCell<Worker>>, nudge: LocalSender<()>) {
     let poller = PollableFd::new(worker.borrow().poller_fd()).expect("this is an executor");
     loop {
-        let pause = worker.borrow_mut().serve();
+        worker.borrow_mut().serve();
         // Serving may have changed when background work is due. One waiting nudge is enough.
         _ = nudge.try_send(());
-        match pause {
-            Pause::Yield => glommio::executor().yield_task_queue_now().await,
-            Pause::Sleep => poller
-                .readable()
-                .await
-                .expect("an epoll descriptor can be polled"),
-        }
+        poller
+            .readable()
+            .await
+            .expect("an epoll descriptor can be polled");
     }
 }
 
+/// Begins the background work that comes due while the clients' task sleeps, and wakes that task for
+/// the rest. The scheduler would let this queue run for as long as the other has, and stall clients.
 async fn tidy_shards(worker: Rc<RefCell<Worker>>, nudged: LocalReceiver<()>) {
     loop {
-        worker.borrow_mut().tidy();
         let wait = worker.borrow().until_tidy();
-        let nudge = async { _ = nudged.recv().await };
-        match wait {
+        let nudge = async { nudged.recv().await.is_none() };
+        let is_due = match wait {
             None => nudge.await,
-            Some(wait) if wait.is_zero() => glommio::executor().yield_task_queue_now().await,
-            Some(wait) => future::or(nudge, async { _ = Timer::new(wait).await }).await,
+            Some(wait) => {
+                future::or(nudge, async {
+                    _ = Timer::new(wait).await;
+                    true
+                })
+                .await
+            }
+        };
+        if is_due {
+            worker.borrow_mut().tidy();
+            worker.borrow().rouse();
+            nudged.recv().await;
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::clients::{Client, Ending};
 use crate::commands::{Args, Scene};
 use crate::engine::{Engine, Poster, Source, Turn};
 use crate::keyspace::{Millis, Position, ShardSet, Waiter};
-use crate::resp::{Frame, Parser, ProtocolError, encode_request};
+use crate::resp::{Error, Frame, Parser, ProtocolError, encode_request};
 
 /// A connection adds no more commands to a turn once it has this many steps in it, so that a deep
 /// pipeline cannot starve the others.
@@ -30,6 +30,7 @@ pub struct Share {
     steps: Range<usize>,
     /// It ended at a command whose result the next ones depend on.
     pub was_cut_short: bool,
+    pub commands: u64,
     /// A waiter may be answered with it.
     was_waiting: bool,
 }
@@ -37,6 +38,12 @@ pub struct Share {
 impl Share {
     pub fn steps(&self) -> usize {
         self.steps.len()
+    }
+
+    /// Shows its commands to whatever observes them. The turn must have finished.
+    #[inline]
+    pub fn observe(&self, session: &Session, poster: &mut Poster, now_micros: u64) {
+        poster.observe(&session.client, self.steps.clone(), now_micros);
     }
 
     /// Whether its replies may acknowledge a change.
@@ -162,6 +169,7 @@ impl Session {
 
         let (activity, transaction) = (&self.client.activity, &self.transaction);
         activity.pending_input.set(self.input.len() as u64);
+        activity.is_paused.set(self.paused_until.is_some().into());
         if commands > 0 {
             activity.last_active.set(now_micros / 1000);
             activity.commands.add(commands);
@@ -178,6 +186,7 @@ impl Session {
         }
         Share {
             steps,
+            commands,
             was_cut_short: matches!(flow, Flow::EndShare | Flow::Retry),
             was_waiting: self.is_waiting(),
         }
@@ -192,6 +201,7 @@ impl Session {
         let scene = Scene {
             admin: &engine.admin,
             config: &turn.config,
+            poster: engine.admin.stats.poster(turn.worker),
             now_micros,
             position: Position::default(),
         };
@@ -226,7 +236,8 @@ impl Session {
             }
             let args = Args::new(input, &turn.spans[first_span..], &engine.router);
             let source = Source {
-                input: input_index as u32,
+                input: input_index as u16,
+                tag: Default::default(),
                 first_span: first_span as u32,
                 spans: args.len() as u32,
             };
@@ -246,7 +257,7 @@ impl Session {
                         false => consumed = start,
                     }
                 } else if flow == Flow::Exec {
-                    flow = dispatch.exec(&mut turn.inputs, &mut turn.spans, &engine.router);
+                    flow = dispatch.exec(source, &mut turn.inputs, &mut turn.spans, &engine.router);
                 }
             }
         }
@@ -260,7 +271,9 @@ impl Session {
             self.input = Bytes::from(again).into();
         }
         if let Some(fault) = fault {
-            turn.plan.refuse(fault.into());
+            let error = Error::from(fault);
+            scene.poster.calls.note_rejection(None, error.text());
+            turn.plan.refuse(error);
             self.client.change_mode(|mode| mode.ending = Ending::Close);
             self.input.clear();
             self.transaction.close();
@@ -294,7 +307,7 @@ impl Session {
         for mail in outbox.mail {
             let steps_before = turn.steps_up_to(mail.position);
             turn.plan.merge_up_to(steps_before.min(end), out);
-            if !is_muted || mail.is_message() {
+            if !is_muted || !mail.is_reply {
                 out.push(mail.kind);
                 out.extend_from_slice(&mail.rest);
             }

@@ -282,7 +282,7 @@ fn memory_goes_back_to_the_system_and_the_keys_that_moved_are_whole() {
     let value = |number: usize| {
         format!(
             "{number:0width$}",
-            width = if number % 7 == 0 { 700 } else { 100 }
+            width = if number.is_multiple_of(7) { 700 } else { 100 }
         )
     };
     for start in (0..KEYS).step_by(10_000) {

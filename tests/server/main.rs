@@ -15,6 +15,7 @@ mod introspection;
 mod log_records;
 mod maps;
 mod metrics;
+mod observing;
 mod odd_arguments;
 mod order;
 mod persistence;

@@ -1,9 +1,9 @@
 //! CLIENT: a connection's own name and settings.
 
 use super::client_list;
-use crate::clients::{Mode, Replies};
+use crate::clients::{Mode, Paused, Replies};
 use crate::commands::table::SessionHandler;
-use crate::commands::{Args, Command, Context, Flags, Handler, Keyword};
+use crate::commands::{Args, Command, Context, Flags, Handler, Keyword, blocking};
 use crate::keyspace::Touch;
 use crate::resp::{Error, Outcome, Reply};
 
@@ -36,6 +36,8 @@ const SUBCOMMANDS: &[Command] = &[
         .flags(Flags::ADMIN)
         .doc("<ON | OFF>", "Marks the connection as never to be closed to save memory."),
     own("client|no-touch", 3, no_touch).doc("<ON | OFF>", "Stops the connection's commands marking keys as used."),
+    own("client|pause", -3, pause).flags(Flags::ADMIN).doc("timeout [WRITE | ALL]", "Holds back all commands, or those that may write, for some milliseconds."),
+    own("client|unpause", 2, unpause).flags(Flags::ADMIN).doc("", "Ends a pause."),
     own("client|reply", 3, replies).doc("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next."),
     own("client|setinfo", 4, setinfo)
         .doc("<LIB-NAME libname | LIB-VER libver>", "Records the client library's name or version."),
@@ -117,5 +119,25 @@ fn switch(context: &Context, args: Args, reply: Reply, set: fn(&mut Mode, bool))
         return Err(Error::SYNTAX);
     }
     context.client.change_mode(|mode| set(mode, on));
+    reply.ok()
+}
+
+fn pause(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let kind = match args.len() {
+        5.. => return Err(args.subcommand_misuse()),
+        4 if args.is(3, "write") => Paused::Writes,
+        4 if !args.is(3, "all") => {
+            return Err(Error::new("ERR CLIENT PAUSE mode must be WRITE or ALL"));
+        }
+        _ => Paused::All,
+    };
+    if let Some(deadline) = blocking::parse_millis(args.get(2), context.now())? {
+        context.admin.clients.pause.begin(kind, deadline.0);
+    }
+    reply.ok()
+}
+
+fn unpause(context: &Context, _: Args, reply: Reply) -> Outcome {
+    context.admin.clients.pause.end();
     reply.ok()
 }

@@ -79,7 +79,11 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     let flags = [
         (mode.subscribed, 'P'),
         (activity.queued.get() > 0, 'x'),
-        (client.waiter().is_some(), 'b'),
+        (client.activity.is_monitor.get() > 0, 'O'),
+        (
+            client.waiter().is_some() || client.activity.is_paused.get() > 0,
+            'b',
+        ),
         (mode.ending != Ending::Open, 'c'),
         (matches!(client.endpoints.local, Endpoint::Unix(_)), 'U'),
         (mode.no_evict, 'e'),

@@ -89,5 +89,6 @@ pub fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
         mode.authenticated = !context.config.has_password();
     });
     context.client.names().name.clear();
+    context.client.activity.is_monitor.set(0);
     reply.status("RESET")
 }

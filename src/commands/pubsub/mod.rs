@@ -56,6 +56,7 @@ fn send(scene: &Scene, broker: &Broker, topic: Topic, channel: &[u8], payload: &
             b'*'
         };
         let mail = Mail {
+            is_reply: false,
             position: scene.position,
             kind,
             rest: rest.clone(),

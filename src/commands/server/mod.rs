@@ -9,7 +9,9 @@ mod databases;
 mod debug;
 mod footprint;
 mod info;
+mod latency;
 mod memory;
+mod observing;
 mod persistence;
 
 pub use self::databases::flush_mode;
@@ -24,7 +26,9 @@ pub const FAMILY: Family = Family {
         about::COMMANDS,
         databases::COMMANDS,
         info::COMMANDS,
+        latency::COMMANDS,
         memory::COMMANDS,
+        observing::COMMANDS,
         persistence::COMMANDS,
         config::COMMANDS,
         command::COMMANDS,

@@ -4,7 +4,7 @@ use super::OPERATOR;
 use crate::clients::Promise;
 use crate::commands::{Args, Categories, Command, Context, Flags, Handler, blocking};
 use crate::keyspace::Db;
-use crate::number::parse_int;
+
 use crate::persistence::{Request, Stop};
 use crate::resp::{Error, Outcome, Reply};
 
@@ -85,10 +85,7 @@ fn bgrewriteaof(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome
 fn waitaof(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let needs_local = args.int_within(1, 0..=1)? == 1;
     let needs_replicas = args.count(2, 0, Error::NOT_POSITIVE)? > 0;
-    let millis = parse_int(args.get(3))
-        .ok_or(Error::new("ERR timeout is not an integer or out of range"))?;
-    let millis = u64::try_from(millis).or(Err(Error::new("ERR timeout is negative")))?;
-    let deadline = blocking::deadline_after(millis, db.now())?;
+    let deadline = blocking::parse_millis(args.get(3), db.now())?;
     let storage = &context.admin.storage;
     if needs_local && !context.config.persistence.appendonly {
         return Err(Error::AOF_IS_OFF);

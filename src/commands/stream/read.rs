@@ -6,7 +6,7 @@ use super::BOOKKEEPING;
 use super::entries::{write_entries, write_entry, write_id_and_fields};
 use super::group::{Member, as_member, no_key_or_group};
 use super::ids::{self, Ids};
-use crate::commands::blocking::{deadline_after, wait_or_time_out};
+use crate::commands::blocking::{parse_millis, wait_or_time_out};
 use crate::commands::{Args, Begin, Command, Find, Flags, Handler, KeySpec, KeyUse, Keyword};
 use crate::keyspace::{Db, Deadline, Key, Wait};
 use crate::number::parse_int;
@@ -112,7 +112,7 @@ impl<'a> Request<'a> {
                         usize::MAX
                     };
                 }
-                (b"BLOCK", _) => request.block = Some(parse_timeout(options.value()?, now)?),
+                (b"BLOCK", _) => request.block = Some(parse_millis(options.value()?, now)?),
                 (b"GROUP", 2..) => {
                     group_only("GROUP")?;
                     request.member = Some((options.value()?, options.value()?));
@@ -152,14 +152,6 @@ impl<'a> Request<'a> {
     fn streams(&self, args: Args<'a>) -> impl Iterator<Item = (Key<'a>, &'a [u8])> {
         let ids = self.keys.midpoint(args.len());
         args.keys(self.keys..ids).zip(args.from(ids))
-    }
-}
-
-fn parse_timeout(text: &[u8], now: u64) -> Result<Option<Deadline>, Error> {
-    match parse_int(text) {
-        None => Err(Error::new("ERR timeout is not an integer or out of range")),
-        Some(..0) => Err(Error::new("ERR timeout is negative")),
-        Some(millis) => deadline_after(millis.unsigned_abs(), now),
     }
 }
 

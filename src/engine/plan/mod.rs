@@ -7,10 +7,12 @@
 
 mod merge;
 mod records;
+mod timings;
 
 use std::ops::Range;
 use std::sync::PoisonError;
 
+pub use self::timings::Cost;
 use super::allowance::Allowance;
 use super::mailbox::Ticket;
 use super::output::Output;
@@ -108,6 +110,8 @@ pub struct Plan {
     errands: Vec<(u32, Errand)>,
     /// Runs of steps that are one command or transaction, and may write.
     units: Vec<Range<u32>>,
+    /// The commands that needed no shard, with their places and nanoseconds. Their steps there are blank.
+    pub(super) answered: Vec<(u32, Step, u64)>,
     /// One for each shard, then the rendezvous, then one for replies that need no shard.
     pub(super) lanes: Vec<Lane>,
     /// The shards that the turn is posted to.
@@ -129,6 +133,7 @@ impl Plan {
             slots: Vec::new(),
             errands: Vec::new(),
             units: Vec::new(),
+            answered: Vec::new(),
             lanes: (0..shards + 2).map(|_| Lane::new()).collect(),
             shards: Vec::new(),
             meeting: 0,
@@ -240,7 +245,8 @@ impl Plan {
         if let Some(home) = home {
             self.steps[begin].address = Address::new(0, home);
         }
-        let marker = self.steps[begin];
+        let mut marker = self.steps[begin];
+        marker.source = Default::default();
         self.join_at(marker.address.shard(), begin);
         if !self.replies_from_shard(self.len() as u32 - 1) {
             self.push(marker, Delivery::Nothing);
@@ -349,6 +355,7 @@ impl Plan {
         self.lanes.iter_mut().rev().take(2).for_each(Lane::clear);
         self.errands.clear();
         self.units.clear();
+        self.answered.clear();
         self.steps.clear();
         self.steps.shrink_to(KEPT_STEPS);
         self.slots.clear();

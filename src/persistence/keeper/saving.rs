@@ -62,6 +62,7 @@ impl Keeper {
             let scene = Scene {
                 admin: &self.engine.admin,
                 config: &self.config,
+                poster: self.visitor.stats(),
                 now_micros: (self.clock)(),
                 position: Position::default(),
             };
@@ -104,6 +105,8 @@ impl Keeper {
     }
 
     pub(super) fn finish_save(&mut self, save: Save, written: Written) -> Result<(), Error> {
+        // Freeing a large file takes a while. Held open, the old one is freed after the replies.
+        let _replaced = self.files.read(&self.rdb_path());
         let outcome = written.and_then(|(draft, _)| draft.publish(&self.rdb_path()));
         let (now, mut status) = (self.now(), self.storage().status());
         match &outcome {

@@ -38,9 +38,9 @@ impl Replayer {
                     &engine.router,
                 ),
                 source: Source {
-                    input: 0,
                     first_span: logged.spans.start as u32,
                     spans: logged.spans.len() as u32,
+                    ..Source::default()
                 },
                 mode: Mode {
                     db: logged.db,

@@ -16,7 +16,7 @@ use crate::rdb::{Checksum, Output, Version, Writer};
 use crate::sync::lock;
 
 /// Writing back as it goes keeps the last sync short, and the page cache from filling.
-const WRITE_BACK_BYTES: u64 = 8 << 20;
+const WRITE_BACK_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {

@@ -22,6 +22,7 @@ use super::listener::Listener;
 
 use crate::engine::{Engine, Lanes, Poster, Release};
 use crate::keyspace::Millis;
+use crate::metrics::Stopwatch;
 use crate::session::{Session, Share};
 
 /// A turn takes no more connections once it has this many replies or bytes of input. Small turns
@@ -30,6 +31,8 @@ const TURN_STEPS: usize = 1024;
 const TURN_INPUT: usize = 128 * 1024;
 /// Turns may be this many times larger while each waits for the disk.
 const SYNCED_TURN_SCALE: usize = 32;
+/// Steps name their input in 16 bits.
+const TURN_SHARES: usize = 1 << 14;
 /// How long to keep polling after the last work. A client that answers within it is spared the
 /// cost of waking a thread.
 const SPIN: Duration = Duration::from_micros(50);
@@ -38,15 +41,6 @@ const NAP: Duration = Duration::from_millis(10);
 
 /// How often a connection whose replies are withheld asks whether they may go.
 const WITHHELD_MS: Millis = 20;
-
-/// Why [`Worker::serve`] returned.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pause {
-    /// Background work is due. Call `serve` again after some of it.
-    Yield,
-    /// Nothing will happen until the poller is readable.
-    Sleep,
-}
 
 pub struct Worker {
     index: usize,
@@ -104,8 +98,9 @@ impl Worker {
         self.poller.as_raw_fd()
     }
 
-    /// Serves clients for as long as they keep it busy.
-    pub fn serve(&mut self) -> Pause {
+    /// Serves clients for as long as they keep it busy, with a slice of background work after each
+    /// turn. Afterwards nothing happens until the poller is readable, or [`Self::until_tidy`] has passed.
+    pub fn serve(&mut self) {
         let mut last_work = Instant::now();
         let mut last_look = last_work;
         let mut has_napped = false;
@@ -122,7 +117,9 @@ impl Worker {
             last_look = now;
             let until_tidy = self.until_tidy();
             if until_tidy == Some(Duration::ZERO) {
-                return Pause::Yield;
+                self.tidy();
+                (last_look, has_napped) = (Instant::now(), false);
+                continue;
             }
             if worked
                 || now - last_work < SPIN
@@ -131,7 +128,7 @@ impl Worker {
                 continue;
             }
             if has_napped {
-                return Pause::Sleep;
+                return;
             }
             self.wait(Some(until_tidy.map_or(NAP, |wait| wait.min(NAP))));
             (last_look, has_napped) = (Instant::now(), true);
@@ -140,7 +137,8 @@ impl Worker {
 
     /// Waits in the poller, and notes what became ready.
     pub fn wait(&mut self, timeout: Option<Duration>) {
-        for ready in self.poller.poll(timeout) {
+        let (events, mut found) = (self.poller.poll(timeout), None);
+        for ready in events {
             match ready {
                 Ready::Bell => {}
                 Ready::Listener => self.should_accept = true,
@@ -148,6 +146,7 @@ impl Worker {
                     if let Some(connection) = self.connections.get(slot) {
                         connection.note(event);
                         if !std::mem::replace(&mut connection.is_queued, true) {
+                            connection.waiting_since = *found.get_or_insert_with(Stopwatch::start);
                             self.ready.push_back(slot);
                         }
                     }
@@ -179,13 +178,17 @@ impl Worker {
                 .expect("timers go with their connections")
                 .timer = Millis::MAX;
             self.enqueue(slot);
-            self.poster.engine().bell(self.index).ring();
         }
         if !self.is_posted && self.poster.tidy_due() <= now {
             self.poster.add_tidy();
             self.post();
             self.finish_turn();
         }
+    }
+
+    /// Makes the poller readable.
+    pub fn rouse(&self) {
+        self.poster.engine().bell(self.index).ring();
     }
 
     /// One round of the loop. Says whether anything was done.
@@ -215,6 +218,7 @@ impl Worker {
         let scale = if is_synced { SYNCED_TURN_SCALE } else { 1 };
         while steps < TURN_STEPS * scale
             && input < TURN_INPUT * scale
+            && self.shares.len() < TURN_SHARES
             && let Some(slot) = self.ready.pop_front()
         {
             self.before_poll = self.before_poll.saturating_sub(1);
@@ -269,7 +273,8 @@ impl Worker {
                 .connections
                 .get(slot)
                 .expect("a connection stays during its turn");
-            let may_hold = share.was_cut_short;
+            let (may_hold, commands) = (share.was_cut_short, share.commands);
+            share.observe(&connection.session, &mut self.poster, self.now_micros);
             let withholds = match release {
                 Release::All => false,
                 Release::Reads => {
@@ -284,6 +289,12 @@ impl Worker {
             if !(may_hold && connection.hold(&mut self.write_buffer)) {
                 connection.write(&mut self.write_buffer, self.poster.stats());
             }
+            let mut since = connection.waiting_since;
+            self.poster
+                .stats()
+                .request_nanos
+                .record(since.lap(), commands);
+            connection.waiting_since = since;
             let (session, (turn, engine)) = (&connection.session, self.poster.turn());
             if !session.backlog.is_empty()
                 || session.client.activity.over_soft_limit_since.get() > 0
@@ -319,6 +330,7 @@ impl Worker {
         if let Some(connection) = self.connections.get(slot)
             && !std::mem::replace(&mut connection.is_queued, true)
         {
+            connection.waiting_since = Stopwatch::start();
             self.ready.push_back(slot);
         }
     }

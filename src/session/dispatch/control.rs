@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::{Dispatch, Flow};
 
-use crate::commands::{Args, Handler, Registered, Verb, reset};
+use crate::commands::{Args, Handler, Registered, Registry, Verb, reset};
 use crate::engine::{Request, Source};
 use crate::keyspace::Router;
 use crate::resp::{Error, Span};
@@ -42,7 +42,9 @@ impl Dispatch<'_> {
             Verb::Reset => return self.reset(request),
         };
         self.read_mode();
-        self.answer(|reply| outcome.and_then(|()| reply.ok()))
+        self.plan
+            .answer_for(request, |reply| outcome.and_then(|()| reply.ok()));
+        Flow::Continue
     }
 
     fn reset(&mut self, request: Request) -> Flow {
@@ -62,6 +64,7 @@ impl Dispatch<'_> {
     /// Adds the queued commands, whose arguments become one more of the turn's inputs.
     pub fn exec(
         &mut self,
+        exec: Source,
         inputs: &mut Vec<Bytes>,
         spans: &mut Vec<Span>,
         router: &Router,
@@ -69,9 +72,9 @@ impl Dispatch<'_> {
         let (transaction, plan, client) =
             (&mut *self.transaction, &mut *self.plan, self.context.client);
         let mut source = Source {
-            input: inputs.len() as u32,
+            input: inputs.len() as u16,
             first_span: spans.len() as u32,
-            spans: 0,
+            ..Source::default()
         };
         let input = transaction.take_input();
         spans.extend_from_slice(&transaction.requests.spans);
@@ -80,6 +83,7 @@ impl Dispatch<'_> {
         plan.begin_transaction(
             transaction.commands.len(),
             transaction.take_watch(),
+            exec.of(Registry::get().find(b"exec").expect("it is a command")),
             self.mode,
         );
         for &(command, len) in &transaction.commands {

@@ -6,7 +6,7 @@ mod obstacles;
 use self::control::is_queued;
 use super::Blocked;
 use super::transaction::{Phase, Transaction};
-use crate::clients::{Ending, Mode, Replies};
+use crate::clients::{Ending, Mode, Paused, Replies};
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler};
 use crate::engine::{Admission, Engine, Plan, Request, Source};
 use crate::keyspace::ShardSet;
@@ -42,6 +42,7 @@ pub struct Dispatch<'a> {
     engine: &'a Engine,
     /// Those that are in force.
     obstacles: Obstacles,
+    paused: Option<Paused>,
     /// The client's, read again after each command that may change it.
     mode: Mode,
     is_locked_out: bool,
@@ -49,6 +50,8 @@ pub struct Dispatch<'a> {
     is_ordinary: bool,
     /// Whether the command at hand goes unanswered.
     is_muted: bool,
+    /// Where the connection's steps begin.
+    first_step: usize,
 }
 
 impl<'a> Dispatch<'a> {
@@ -61,6 +64,7 @@ impl<'a> Dispatch<'a> {
         blocked: &'a mut Option<Blocked>,
     ) -> Self {
         let mut dispatch = Self {
+            first_step: plan.len(),
             context,
             plan,
             transaction,
@@ -68,6 +72,7 @@ impl<'a> Dispatch<'a> {
             registry: Registry::served(),
             engine,
             obstacles: context.admin.storage.obstacles(),
+            paused: context.admin.clients.pause.at(context.now()),
             mode: Mode::default(),
             is_locked_out: false,
             is_ordinary: true,
@@ -114,7 +119,7 @@ impl<'a> Dispatch<'a> {
         {
             self.note_last(command);
             self.plan
-                .add_on_one_key(handler, at, args.address(at), source, self.mode);
+                .add_on_one_key(handler, at, args.address(at), source.of(command), self.mode);
             return Flow::Continue;
         }
         self.other_command(args, source)
@@ -128,8 +133,13 @@ impl<'a> Dispatch<'a> {
             .and_then(|command| self.check_state(command));
         if let Ok(command) = checked {
             match self.admit(command, args) {
+                Admission::Granted if self.must_follow_share(command) => return Flow::Retry,
                 Admission::Granted => {}
-                Admission::Later if self.obstacles.is_empty() && !self.plan.is_empty() => {
+                Admission::Later
+                    if self.obstacles.is_empty()
+                        && self.paused.is_none()
+                        && !self.plan.is_empty() =>
+                {
                     return Flow::Retry;
                 }
                 Admission::Later => return Flow::Pause,
@@ -234,9 +244,11 @@ impl<'a> Dispatch<'a> {
                 return self.change_protocol(handler, request);
             }
             Handler::Session(handler) | Handler::Container(_, Some(handler)) => {
-                return self.run_here(handler, request.args);
+                return self.run_here(handler, request);
             }
-            Handler::Container(_, None) => plan.refuse(Error::arity(request.command.name)),
+            Handler::Container(_, None) => {
+                plan.answer_for(request, |_| Err(Error::arity(request.command.name)))
+            }
             Handler::Control(verb) => return self.control(verb, request),
             Handler::Subscription(handler) => {
                 plan.add_session(handler, client, request);
@@ -257,6 +269,14 @@ impl<'a> Dispatch<'a> {
         Flow::Continue
     }
 
+    /// An operator's command that runs as soon as it is read must see the effects of the connection's
+    /// earlier ones, such as their entries in the slow log.
+    fn must_follow_share(&self, command: &Registered) -> bool {
+        command.flags.contains(Flags::ADMIN)
+            && matches!(command.handler, Handler::Session(_))
+            && self.plan.len() > self.first_step
+    }
+
     /// The command may be answered later.
     fn block(&mut self, request: Request, ties: Option<ShardSet>) -> Flow {
         *self.blocked = Some(Blocked {
@@ -271,15 +291,17 @@ impl<'a> Dispatch<'a> {
     /// Messages are framed by the protocol at their position, so a subscriber's changes there too.
     fn change_protocol(&mut self, handler: SessionHandler, request: Request) -> Flow {
         if !self.mode.subscribed {
-            return self.run_here(handler, request.args);
+            return self.run_here(handler, request);
         }
         self.plan.add_session(handler, self.context.client, request);
         Flow::EndShare
     }
 
-    fn run_here(&mut self, handler: SessionHandler, args: &Args) -> Flow {
+    fn run_here(&mut self, handler: SessionHandler, request: Request) -> Flow {
         let context = self.context;
-        self.answer(|reply| handler(context, *args, reply));
+        self.plan
+            .answer_for(request, |reply| handler(context, *request.args, reply));
+        self.paused = context.admin.clients.pause.at(context.now());
         self.read_mode();
         if self.mode.replies != Replies::On {
             self.plan.mute(self.plan.len() - 1);
@@ -314,6 +336,11 @@ impl<'a> Dispatch<'a> {
         } else if self.transaction.phase != Phase::Closed {
             self.transaction.phase = Phase::Doomed;
         }
+        let command = self.registry.identify(args).ok().map(|command| command.id);
+        self.context
+            .poster
+            .calls
+            .note_rejection(command, error.text());
         self.answer(|_| Err(error))
     }
 
@@ -324,6 +351,7 @@ impl<'a> Dispatch<'a> {
         self.is_ordinary = self.mode.replies == Replies::On
             && !self.mode.subscribed
             && self.obstacles.is_empty()
+            && self.paused.is_none()
             && self.transaction.phase == Phase::Closed;
     }
 }

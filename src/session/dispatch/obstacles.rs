@@ -1,6 +1,7 @@
 //! What the state of the disk and of memory keeps a command from doing.
 
 use super::Dispatch;
+use crate::clients::Paused;
 use crate::commands::{Args, Flags, Handler, Registered, Verb};
 use crate::engine::Admission;
 use crate::persistence::Obstacles;
@@ -41,6 +42,13 @@ impl Dispatch<'_> {
             && self.runs(command, Flags::WRITE)
         {
             return Admission::Later;
+        }
+        // Redis holds these back too, since it sends them to replicas.
+        let is_announced = || ["publish", "spublish", "pfcount"].contains(&command.name);
+        match self.paused {
+            Some(Paused::Writes) if !is_announced() && !self.runs(command, Flags::WRITE) => {}
+            Some(_) => return Admission::Later,
+            None => {}
         }
         if !self.runs(command, Flags::DENYOOM) {
             return Admission::Granted;

@@ -1,6 +1,7 @@
 //! INFO. It holds all shards, so its figures are of one moment. A figure that the server does not
 //! keep is left out.
 
+mod calls;
 mod memory;
 mod persistence;
 mod stats;
@@ -28,6 +29,9 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Replication", replication),
     ("CPU", cpu),
     ("Modules", |_, _, _| {}),
+    ("Commandstats", calls::commandstats),
+    ("Errorstats", calls::errorstats),
+    ("Latencystats", calls::latencystats),
     ("Cluster", |report, _, _| report.field("cluster_enabled", 0)),
     ("Keyspace", keyspace),
 ];
@@ -56,11 +60,15 @@ impl Report {
 fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.publish();
     let is_asked = |name: &str| (1..args.len()).any(|at| args.is(at, name));
-    let everything = args.len() == 1 || ["default", "all", "everything"].into_iter().any(is_asked);
+    let everything = is_asked("all") || is_asked("everything");
+    let is_default = |title: &str| {
+        !["Commandstats", "Latencystats"].contains(&title)
+            && (args.len() == 1 || is_asked("default"))
+    };
     let mut report = Report(String::new());
     for (title, section) in SECTIONS
         .iter()
-        .filter(|(title, _)| everything || is_asked(title))
+        .filter(|(title, _)| everything || is_default(title) || is_asked(title))
     {
         let gap = if report.0.is_empty() { "" } else { "\r\n" };
         report.0.extend([gap, "# ", title, "\r\n"]);
@@ -107,7 +115,8 @@ fn clients(report: &mut Report, context: &Context, db: &Db) {
     let count = |test: fn(&Client) -> bool| all.iter().filter(|client| test(client)).count();
     report.field("connected_clients", all.len());
     report.field("maxclients", context.config.maxclients);
-    report.field("blocked_clients", context.admin.clients.blocked());
+    let paused = count(|client| client.activity.is_paused.get() > 0);
+    report.field("blocked_clients", context.admin.clients.blocked() + paused);
     report.field("pubsub_clients", count(|client| client.mode().subscribed));
     report.field(
         "watching_clients",

@@ -53,6 +53,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
             "evicted_keys",
             stats.of_shards(|shard| shard.evicted_keys.get()),
         ),
+        ("total_error_replies", stats.error_replies()),
         ("keyspace_hits", stats.of_shards(|shard| shard.hits.get())),
         (
             "keyspace_misses",

@@ -1,0 +1,59 @@
+//! The sections on commands: their calls, errors and latencies.
+
+use super::Report;
+use crate::commands::{Context, Registry};
+use crate::keyspace::Db;
+use crate::metrics::CommandStats;
+
+fn used_commands(context: &Context) -> impl Iterator<Item = (&'static str, CommandStats)> {
+    let commands = Registry::get().all().iter();
+    commands.filter_map(|command| Some((command.name, context.admin.stats.of_command(command.id)?)))
+}
+
+pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
+    for (
+        name,
+        CommandStats {
+            calls,
+            nanos,
+            rejected,
+            failed,
+            ..
+        },
+    ) in used_commands(context)
+    {
+        let (micros, each) = (nanos / 1000, nanos as f64 / 1000.0 / calls.max(1) as f64);
+        report.field(
+            format_args!("cmdstat_{name}"),
+            format_args!("calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"),
+        );
+    }
+}
+
+pub fn errorstats(report: &mut Report, context: &Context, _: &Db) {
+    for (code, count) in context.admin.stats.errors_by_code() {
+        report.field(
+            format_args!("errorstat_{code}"),
+            format_args!("count={count}"),
+        );
+    }
+}
+
+pub fn latencystats(report: &mut Report, context: &Context, _: &Db) {
+    let settings = &context.config.monitoring;
+    for (name, stats) in used_commands(context)
+        .filter(|(_, stats)| settings.latency_tracking && stats.latency.count() > 0)
+    {
+        let figure = |&percent| {
+            format!(
+                "p{percent}={:.3}",
+                stats.latency.percentile(percent) as f64 / 1000.0
+            )
+        };
+        let figures: Vec<_> = settings.latency_percentiles.iter().map(figure).collect();
+        report.field(
+            format_args!("latency_percentiles_usec_{name}"),
+            figures.join(","),
+        );
+    }
+}

@@ -1,0 +1,156 @@
+//! Works out from a finished turn's laps what each of its commands took.
+
+use std::ops::Range;
+
+use super::{Delivery, Plan};
+use crate::engine::step::{Errand, Source};
+use crate::keyspace::DbIndex;
+use crate::metrics::CallStats;
+
+/// What a brief command costs apart from its bytes, as a number of those.
+const FIXED_BYTES: u64 = 500;
+
+/// A step's nanoseconds and bytes of reply, or nothing if it was not run.
+pub type Cost = Option<(u64, usize)>;
+
+/// A command that has run.
+pub struct Timed {
+    pub command: u16,
+    /// The first and the last of its steps.
+    pub places: (usize, usize),
+    pub source: Source,
+    pub db: DbIndex,
+    pub nanos: u64,
+    pub reply_bytes: usize,
+}
+
+impl Plan {
+    /// Counts the commands that needed no shard, and their errors.
+    #[inline]
+    pub(in crate::engine) fn count_answered(&mut self, calls: &CallStats, tracks_latency: bool) {
+        if self.answered.is_empty() {
+            return;
+        }
+        let own = self.lanes.len() - 1;
+        let places = (0..)
+            .zip(&self.slots)
+            .filter(|(_, slot)| usize::from(slot.lane) == own);
+        let mut replies = places
+            .map(|(place, _)| place)
+            .zip(self.lanes[own].output().replies());
+        for &(place, step, nanos) in &self.answered {
+            let command = step.source.tag.command();
+            command.into_iter().for_each(|command| {
+                calls.note_calls(command, 1, nanos, tracks_latency.then_some(nanos))
+            });
+            if let Some((_, [b'-', error @ ..])) =
+                replies.find(|&(other, _): &(u32, _)| other == place)
+            {
+                calls.note_failure(command, error);
+            }
+        }
+    }
+
+    /// The time of all its commands together.
+    #[inline]
+    pub(in crate::engine) fn nanos(&mut self) -> u64 {
+        let lanes = self
+            .shards
+            .iter()
+            .map(|shard| shard.index())
+            .chain([self.lanes.len() - 2]);
+        let answered: u64 = self.answered.iter().map(|&(.., nanos)| nanos).sum();
+        answered
+            + lanes
+                .map(|lane| self.lanes[lane].output().nanos)
+                .sum::<u64>()
+    }
+
+    /// A run's time is shared by the size of the requests,
+    /// which `request_bytes` gives, and of the replies.
+    pub(in crate::engine) fn costs(
+        &mut self,
+        request_bytes: impl Fn(Source) -> usize,
+    ) -> Vec<Cost> {
+        let mut costs = vec![None; self.len()];
+        let mut reply_bytes = vec![0; self.len()];
+        let mut replies: Vec<_> = self
+            .lanes
+            .iter_mut()
+            .map(|lane| lane.output().replies())
+            .collect();
+        for (slot, bytes) in self.slots.iter().zip(&mut reply_bytes) {
+            if slot.delivery != Delivery::Nothing {
+                *bytes = replies[usize::from(slot.lane)]
+                    .next()
+                    .map_or(0, <[u8]>::len);
+            }
+        }
+        drop(replies);
+        let weight = |&place: &u32| {
+            let source = self.steps[place as usize].source;
+            FIXED_BYTES + (request_bytes(source) + reply_bytes[place as usize]) as u64
+        };
+        for lane in &mut self.lanes {
+            let (laps, mut start) = (std::mem::take(&mut lane.output().laps), 0);
+            for lap in laps {
+                let places =
+                    &lane.steps[std::mem::replace(&mut start, lap.end as usize)..lap.end as usize];
+                let total: u64 = places.iter().map(weight).sum();
+                for place in places {
+                    let share = |nanos| {
+                        (u128::from(nanos) * u128::from(weight(place)) / u128::from(total)) as u64
+                    };
+                    costs[*place as usize] = lap
+                        .nanos
+                        .map(|nanos| (share(nanos), reply_bytes[*place as usize]));
+                }
+            }
+        }
+        for &(place, step, nanos) in &self.answered {
+            self.steps[place as usize] = step;
+            costs[place as usize] = Some((nanos, reply_bytes[place as usize]));
+        }
+        costs
+    }
+
+    /// The commands among some steps. An EXEC comes after those that it ran.
+    pub(in crate::engine) fn timed(&self, steps: Range<usize>, costs: &[Cost]) -> Vec<Timed> {
+        let mut all = Vec::<Timed>::new();
+        for place in steps {
+            let (step, source) = (&self.steps[place], self.steps[place].source);
+            let Some((command, (nanos, reply_bytes))) = source.tag.command().zip(costs[place])
+            else {
+                continue;
+            };
+            if let Some(whole) = all.last_mut().filter(|_| source.tag.is_later_piece()) {
+                whole.source.spans += source.spans;
+                whole.nanos += nanos;
+                whole.reply_bytes += reply_bytes;
+                whole.places.1 = place;
+                continue;
+            }
+            // A piece's arguments begin after the command's name.
+            let name = u32::from(source.tag.is_piece());
+            let last = match self.errand(place as u32) {
+                Some(&Errand::Begin { end, .. }) => end as usize - 1,
+                _ => place,
+            };
+            let source = Source {
+                first_span: source.first_span - name,
+                spans: source.spans + name,
+                ..source
+            };
+            all.push(Timed {
+                command,
+                places: (place, last),
+                source,
+                db: step.db,
+                nanos,
+                reply_bytes,
+            });
+        }
+        all.sort_by_key(|timed| (timed.places.1, std::cmp::Reverse(timed.places.0)));
+        all
+    }
+}

@@ -1,0 +1,42 @@
+//! A command that has run.
+
+use crate::clients::Client;
+use crate::commands::{Args, Registered};
+use crate::keyspace::DbIndex;
+
+const REDACTED: &[u8] = b"(redacted)";
+/// Directives whose values are secret end in one of these.
+const SECRET_ENDINGS: [&str; 4] = ["pass", "auth", "masteruser", "primaryuser"];
+
+pub struct Call<'a> {
+    pub client: &'a Client,
+    pub command: &'static Registered,
+    pub args: Args<'a>,
+    pub db: DbIndex,
+    pub nanos: u64,
+    pub reply_bytes: usize,
+}
+
+impl<'a> Call<'a> {
+    /// Its words, without any password.
+    pub fn shown_words(&self) -> impl ExactSizeIterator<Item = &'a [u8]> {
+        let words = self.args.from(0).enumerate();
+        words.map(|(at, word)| if self.is_secret(at) { REDACTED } else { word })
+    }
+
+    /// A malformed command may have a password out of place, so this errs towards hiding.
+    fn is_secret(&self, at: usize) -> bool {
+        let follows = |back: usize, keyword| at > back && self.args.is(at - back, keyword);
+        match self.command.name {
+            "auth" => at > 0,
+            "hello" => follows(1, "auth") || follows(2, "auth"),
+            "config|set" if at > 2 => {
+                let name = self.args.get(at - 1).to_ascii_lowercase();
+                SECRET_ENDINGS
+                    .iter()
+                    .any(|ending| name.ends_with(ending.as_bytes()))
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! What is kept or passed on of single commands: the slow log, latency events and MONITOR's feed.
+//! Each is shown a command after its turn, by the worker that posted it.
+
+mod call;
+mod events;
+mod monitors;
+mod slow_log;
+
+pub use self::call::Call;
+pub use self::events::{Events, Series};
+pub use self::monitors::Monitors;
+pub use self::slow_log::{SlowEntry, SlowLog};
+use crate::commands::{Flags, Scene};
+use crate::config::Config;
+use crate::keyspace::Millis;
+use crate::sync::{Mutex, MutexGuard, lock};
+
+/// With a lower threshold for the slow log, every command is timed by itself.
+const EXACT_BELOW_NANOS: u64 = 1_000_000;
+
+#[derive(Default)]
+pub struct Observatory {
+    pub monitors: Monitors,
+    slow_log: Mutex<SlowLog>,
+    events: Mutex<Events>,
+}
+
+impl Observatory {
+    pub fn slow_log(&self) -> MutexGuard<'_, SlowLog> {
+        lock(&self.slow_log)
+    }
+
+    pub fn events(&self) -> MutexGuard<'_, Events> {
+        lock(&self.events)
+    }
+
+    /// A command that takes fewer nanoseconds than this is of no interest. With 0, all are shown.
+    #[inline]
+    pub fn threshold(&self, config: &Config) -> u64 {
+        let settings = &config.monitoring;
+        let slow = u64::try_from(settings.slowlog_log_slower_than)
+            .map_or(u64::MAX, |micros| micros.saturating_mul(1000));
+        match settings.latency_monitor_threshold {
+            _ if slow < EXACT_BELOW_NANOS || self.monitors.any() => 0,
+            0 => slow,
+            millis => slow.min(millis.saturating_mul(1_000_000)),
+        }
+    }
+
+    pub fn observe(&self, scene: &Scene, call: &Call) {
+        self.monitors.show(scene, call);
+        let (settings, micros) = (&scene.config.monitoring, call.nanos / 1000);
+        let is_slow =
+            u64::try_from(settings.slowlog_log_slower_than).is_ok_and(|least| micros >= least);
+        if is_slow && !call.command.flags.contains(Flags::SKIP_SLOWLOG) {
+            self.slow_log().add(call, scene.now(), settings);
+        }
+        let is_fast = call.command.flags.contains(Flags::FAST);
+        self.note_event(
+            if is_fast { "fast-command" } else { "command" },
+            call.nanos,
+            scene.config,
+            scene.now(),
+        );
+    }
+
+    /// Records it if it took as long as `latency-monitor-threshold`.
+    #[inline]
+    pub fn note_event(&self, name: &'static str, nanos: u64, config: &Config, now: Millis) {
+        let (millis, threshold) = (
+            nanos / 1_000_000,
+            config.monitoring.latency_monitor_threshold,
+        );
+        if threshold > 0 && millis >= threshold {
+            self.events().add(name, now / 1000, millis);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The clients in MONITOR, and the line that each gets for a command.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+
+use super::Call;
+use crate::clients::{Client, Endpoint, Mail};
+use crate::commands::{Flags, Scene};
+use crate::sync::{Mutex, lock};
+
+#[derive(Default)]
+pub struct Monitors {
+    clients: Mutex<Vec<Arc<Client>>>,
+    any: AtomicBool,
+}
+
+impl Monitors {
+    #[inline]
+    pub fn any(&self) -> bool {
+        self.any.load(Relaxed)
+    }
+
+    /// Says whether it is new.
+    pub fn add(&self, client: &Arc<Client>) -> bool {
+        let mut clients = lock(&self.clients);
+        clients.retain(|other| other.id != client.id);
+        clients.push(Arc::clone(client));
+        self.any.store(true, Relaxed);
+        let was_one = client.activity.is_monitor.get() > 0;
+        client.activity.is_monitor.set(1);
+        !was_one
+    }
+
+    pub(super) fn show(&self, scene: &Scene, call: &Call) {
+        if !self.any() {
+            return;
+        }
+        let mut clients = lock(&self.clients);
+        clients.retain(|client| !client.is_killed() && client.activity.is_monitor.get() > 0);
+        self.any.store(!clients.is_empty(), Relaxed);
+        if call
+            .command
+            .flags
+            .intersects(Flags::ADMIN | Flags::SKIP_MONITOR)
+        {
+            return;
+        }
+        let rest = Bytes::from(line(scene.now_micros, call).expect("a vector takes any bytes"));
+        for client in &*clients {
+            let mail = Mail {
+                position: scene.position,
+                kind: b'+',
+                rest: rest.clone(),
+                is_reply: false,
+            };
+            let waiting = scene.admin.clients.send(client, mail);
+            scene
+                .admin
+                .clients
+                .enforce_output_limit(client, waiting, scene.config, scene.now());
+        }
+    }
+}
+
+fn line(now_micros: u64, call: &Call) -> std::io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    write!(
+        line,
+        "{}.{:06} [{} ",
+        now_micros / 1_000_000,
+        now_micros % 1_000_000,
+        call.db.index()
+    )?;
+    match &call.client.endpoints.remote {
+        Endpoint::Unix(path) => {
+            write!(line, "unix:{}]", path.display().to_string().escape_debug())?
+        }
+        address => write!(line, "{address}]")?,
+    }
+    for word in call.shown_words() {
+        line.extend_from_slice(b" \"");
+        for &byte in word {
+            match byte {
+                b'\'' => line.push(byte),
+                7 => line.extend_from_slice(b"\\a"),
+                8 => line.extend_from_slice(b"\\b"),
+                _ => line.extend(byte.escape_ascii()),
+            }
+        }
+        line.push(b'"');
+    }
+    line.extend_from_slice(b"\r\n");
+    Ok(line)
+}
