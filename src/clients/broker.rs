@@ -11,6 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{Client, ClientId};
 use crate::glob;
 use crate::keyspace::ShardId;
+use crate::metrics::Gauge;
 use crate::resp::{Encoder, Protocol};
 
 /// What a subscription is to.
@@ -32,6 +33,13 @@ type Subscribers = IndexMap<ClientId, Arc<Client>, RandomState>;
 struct Subscriptions {
     by_name: IndexMap<Name, Subscribers, RandomState>,
     by_client: HashMap<ClientId, IndexSet<Name, RandomState>, RandomState>,
+    name_count: Arc<Gauge>,
+}
+
+impl Subscriptions {
+    fn publish_count(&self) {
+        self.name_count.set(self.by_name.len() as u64);
+    }
 }
 
 #[derive(Default)]
@@ -41,6 +49,11 @@ impl Broker {
     /// The shard whose order is also that of subscriptions and messages.
     pub const SHARD: ShardId = ShardId(0);
 
+    /// How many names of each topic have subscribers, for threads that do not hold the shard.
+    pub(super) fn name_counts(&self) -> [Arc<Gauge>; Topic::ALL.len()] {
+        self.0.each_ref().map(|topic| Arc::clone(&topic.name_count))
+    }
+
     pub fn subscribe(&mut self, topic: Topic, name: &[u8], client: &Arc<Client>) {
         let subscriptions = &mut self.0[topic as usize];
         let entry = subscriptions.by_name.entry(name.into());
@@ -48,6 +61,7 @@ impl Broker {
         names.insert(Arc::clone(entry.key()));
         entry.or_default().insert(client.id, Arc::clone(client));
         client.set_subscriptions(topic, names.len());
+        subscriptions.publish_count();
     }
 
     pub fn unsubscribe(&mut self, topic: Topic, name: &[u8], client: &Client) {
@@ -66,6 +80,7 @@ impl Broker {
         subscribers.swap_remove(&client.id);
         if subscribers.is_empty() {
             subscriptions.by_name.swap_remove(name);
+            subscriptions.publish_count();
         }
     }
 

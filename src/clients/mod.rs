@@ -21,6 +21,7 @@ pub use self::promise::Promise;
 use crate::bell::Bell;
 use crate::config::Config;
 use crate::keyspace::{Millis, Waiter};
+use crate::metrics::Gauge;
 use crate::sync::{Mutex, MutexGuard, lock};
 
 #[derive(Default)]
@@ -39,6 +40,7 @@ pub struct Clients {
     pub pause: Pause,
     roll: Mutex<Roll>,
     broker: Mutex<Broker>,
+    name_counts: [Arc<Gauge>; Topic::ALL.len()],
     blocked: AtomicUsize,
     /// One for each worker.
     lines: Vec<AlertLine>,
@@ -55,10 +57,12 @@ impl Clients {
                 bell,
             }
         };
+        let broker = Broker::default();
         Self {
             pause: Pause::default(),
             roll: Mutex::default(),
-            broker: Mutex::default(),
+            name_counts: broker.name_counts(),
+            broker: Mutex::new(broker),
             blocked: AtomicUsize::new(0),
             lines: bells.iter().map(line).collect(),
         }
@@ -104,6 +108,11 @@ impl Clients {
     /// Only for a thread that holds [`Broker::SHARD`], so it is never contended.
     pub fn broker(&self) -> MutexGuard<'_, Broker> {
         lock(&self.broker)
+    }
+
+    /// How many channels or patterns have subscribers.
+    pub fn subscribed_names(&self, topic: Topic) -> u64 {
+        self.name_counts[topic as usize].get()
     }
 
     pub fn blocked(&self) -> usize {

@@ -26,6 +26,12 @@ pub struct Identity {
     pub system_memory: u64,
 }
 
+impl Identity {
+    pub fn uptime_seconds(&self, now: Millis) -> u64 {
+        now.saturating_sub(self.started_at) / 1000
+    }
+}
+
 /// The administrative plane. Commands on data never see it.
 pub struct Admin {
     pub identity: Identity,

@@ -152,10 +152,12 @@ impl Keyspace {
             let database = &mut self.databases[index];
             self.sparse =
                 self.sparse & !(1 << index) | u16::from(database.needs_compacting()) << index;
-            self.stats.databases[index].keys.set(database.len() as u64);
-            self.stats.databases[index]
-                .expiring
-                .set(database.expiring() as u64);
+            let (stats, expiring) = (&self.stats.databases[index], database.expiring() as u64);
+            stats.keys.set(database.len() as u64);
+            stats.expiring.set(expiring);
+            if let Some(mean) = database.deadline_sum().checked_div(expiring.into()) {
+                stats.mean_deadline.set(mean as Millis);
+            }
             self.full = self.full & !(1 << index)
                 | u16::from(database.entries.is_nearly_exhausted()) << index;
             self.published[index] = Figures {

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 
 use super::forecast::Forecast;
 use super::{CallStats, Histogram};
-use crate::keyspace::{AccessClock, DATABASES};
+use crate::keyspace::{AccessClock, DATABASES, Millis};
 
 #[derive(Default)]
 pub struct Counter {
@@ -59,6 +59,8 @@ impl Gauge {
 pub struct DatabaseStats {
     pub keys: Gauge,
     pub expiring: Gauge,
+    /// Of the keys that have one.
+    pub mean_deadline: Gauge,
 }
 
 #[derive(Default)]
@@ -193,6 +195,21 @@ impl Stats {
 
     pub fn used_memory(&self) -> u64 {
         self.of_shards(|shard| shard.memory_bytes.get())
+    }
+
+    pub fn peak_memory(&self) -> u64 {
+        self.process.peak_memory_bytes.get().max(self.used_memory())
+    }
+
+    /// The mean time left to a database's keys that have a deadline.
+    pub fn average_ttl(&self, db: usize, now: Millis) -> Millis {
+        let (mut keys, mut sum) = (0, 0);
+        for part in self.shards.iter().map(|shard| &shard.databases[db]) {
+            let expiring = u128::from(part.expiring.get());
+            keys += expiring;
+            sum += expiring * u128::from(part.mean_deadline.get());
+        }
+        ((sum / keys.max(1)) as Millis).saturating_sub(now)
     }
 
     /// Resets what Redis's CONFIG RESETSTAT does.

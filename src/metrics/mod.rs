@@ -2,14 +2,18 @@
 
 mod calls;
 mod counters;
+mod family;
 mod forecast;
 mod histogram;
+mod own_families;
 mod page;
+mod redis_families;
 mod stopwatch;
 
 pub use self::calls::{CallStats, CommandStats};
 pub use self::histogram::{Distribution, Histogram};
 pub use self::stopwatch::Stopwatch;
 pub use counters::{Counter, Gauge, ProcessStats, ShardStats, Stats, WorkerStats};
+pub use family::{Family, Kind};
 pub use forecast::{Cohort, tally};
-pub use page::{Overview, render};
+pub use page::{SECTIONS, render};

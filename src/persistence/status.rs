@@ -16,7 +16,22 @@ pub struct Attempts {
     pub(super) retry_at: Millis,
 }
 
+/// INFO's whole seconds, with -1 for none.
+fn seconds(millis: Option<Millis>) -> i64 {
+    millis.map_or(-1, |millis| millis as i64 / 1000)
+}
+
 impl Attempts {
+    /// How long the last one took, or -1.
+    pub fn last_seconds(&self) -> i64 {
+        seconds(self.last_duration)
+    }
+
+    /// How long this one has run, or -1.
+    pub fn running_seconds(&self, now: Millis) -> i64 {
+        seconds(self.running_since.map(|since| now.saturating_sub(since)))
+    }
+
     pub(super) fn begin(&mut self, now: Millis) {
         (self.running_since, self.is_scheduled) = (Some(now), false);
         self.begun += 1;

@@ -1,53 +1,162 @@
-//! Serves `/metrics` over HTTP, on threads of its own. A scrape never waits on a shard.
+//! Serves `/metrics`, `/healthz` and `/readyz` over HTTP. One thread does it without blocking, so a
+//! slow client holds up no other, and it never waits on a shard.
 
+use std::io::ErrorKind::{ConnectionAborted, Interrupted, WouldBlock};
 use std::io::{self, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Poll, Token};
+
 use super::clock;
+use crate::commands::Admin;
 use crate::engine::Engine;
-use crate::metrics::{Overview, render};
+use crate::metrics::render;
+use crate::persistence::Obstacles;
 
-/// Each listener has this many threads, so that a few slow clients do not hold up a scrape.
-const THREADS: usize = 4;
+/// Past this many unfinished exchanges the oldest is dropped, which bounds open files and memory.
+const MAX_EXCHANGES: usize = 16;
 const MAX_REQUEST: usize = 8192;
-const TIMEOUT: Duration = Duration::from_secs(2);
+/// For a whole exchange. It is as long as Prometheus waits by default.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// How often to look at deadlines, and at a listener that could not accept.
+const TICK: Duration = Duration::from_millis(250);
+/// There are so few sockets that all are tried whenever one is ready.
+const ANY: Token = Token(0);
 
-pub fn start(listeners: Vec<TcpListener>, engine: &Arc<Engine>) -> io::Result<()> {
+pub fn start(listeners: Vec<std::net::TcpListener>, engine: &Arc<Engine>) -> io::Result<()> {
+    if listeners.is_empty() {
+        return Ok(());
+    }
+    let mut server = Server {
+        engine: Arc::clone(engine),
+        poll: Poll::new()?,
+        listeners: Vec::new(),
+        exchanges: Vec::new(),
+    };
     for listener in listeners {
         tracing::info!("Metrics are at http://{}/metrics", listener.local_addr()?);
-        let shards = &engine.admin.stats.shards;
-        shards.iter().for_each(|shard| shard.forecast.want());
-        for _ in 0..THREADS {
-            let (listener, engine) = (listener.try_clone()?, Arc::clone(engine));
-            thread::Builder::new()
-                .name("metrics".into())
-                .spawn(move || {
-                    for stream in listener.incoming() {
-                        match stream {
-                            // A client that is slow or gone loses only its own page.
-                            Ok(stream) => _ = respond(stream, &engine),
-                            Err(_) => thread::sleep(TIMEOUT / 20),
-                        }
-                    }
-                })?;
-        }
+        listener.set_nonblocking(true)?;
+        let (mut listener, registry) = (TcpListener::from_std(listener), server.poll.registry());
+        registry.register(&mut listener, ANY, Interest::READABLE)?;
+        server.listeners.push(listener);
     }
-    Ok(())
+    let shards = &engine.admin.stats.shards;
+    shards.iter().for_each(|shard| shard.forecast.want());
+    let thread = thread::Builder::new().name("metrics".into());
+    thread.spawn(move || server.run()).map(drop)
 }
 
-fn respond(mut stream: TcpStream, engine: &Engine) -> io::Result<()> {
-    let request = read_request(&mut stream)?;
-    let (status, body) = match request
-        .as_ref()
-        .map(|(method, path)| (method.as_str(), path.as_str()))
-    {
-        Some(("GET" | "HEAD", "/metrics")) => ("200 OK", page(engine)),
-        Some(("GET" | "HEAD", _)) => ("404 Not Found", "The metrics are at /metrics.\n".to_owned()),
-        Some(_) => ("405 Method Not Allowed", "Only GET is served.\n".to_owned()),
-        None => ("400 Bad Request", "This port serves HTTP.\n".to_owned()),
+struct Server {
+    engine: Arc<Engine>,
+    poll: Poll,
+    listeners: Vec<TcpListener>,
+    /// Oldest first.
+    exchanges: Vec<Exchange>,
+}
+
+impl Server {
+    fn run(mut self) {
+        let mut events = Events::with_capacity(MAX_EXCHANGES);
+        loop {
+            let admin = &self.engine.admin;
+            self.exchanges
+                .retain_mut(|exchange| exchange.goes_on(admin));
+            let is_drained = self.accept().is_ok();
+            let is_idle = is_drained && self.exchanges.is_empty();
+            // An interrupted wait is only a look that finds nothing.
+            _ = self.poll.poll(&mut events, (!is_idle).then_some(TICK));
+        }
+    }
+
+    /// Takes the connections that wait. After an error some may be left, with no event to come.
+    fn accept(&mut self) -> io::Result<()> {
+        for listener in &self.listeners {
+            loop {
+                let mut exchange = match listener.accept() {
+                    Ok((stream, _)) => Exchange::new(stream),
+                    Err(error) if error.kind() == WouldBlock => break,
+                    Err(error) if matches!(error.kind(), ConnectionAborted | Interrupted) => {
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                };
+                if exchange.goes_on(&self.engine.admin) {
+                    let (registry, both) = (
+                        self.poll.registry(),
+                        Interest::READABLE | Interest::WRITABLE,
+                    );
+                    registry.register(&mut exchange.stream, ANY, both)?;
+                    self.exchanges.push(exchange);
+                }
+                if self.exchanges.len() > MAX_EXCHANGES {
+                    // Its request may have come since the last look.
+                    self.exchanges.remove(0).goes_on(&self.engine.admin);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One request and its response, after which the connection is closed.
+struct Exchange {
+    stream: TcpStream,
+    deadline: Instant,
+    request: Vec<u8>,
+    /// Empty until the request is whole.
+    response: String,
+    sent: usize,
+}
+
+impl Exchange {
+    fn new(stream: TcpStream) -> Self {
+        Self {
+            stream,
+            deadline: Instant::now() + TIMEOUT,
+            request: Vec::new(),
+            response: String::new(),
+            sent: 0,
+        }
+    }
+
+    /// Does what can be done without waiting, and says whether there is more.
+    fn goes_on(&mut self, admin: &Admin) -> bool {
+        let outcome = self.advance(admin);
+        outcome.is_err_and(|error| error.kind() == WouldBlock) && Instant::now() < self.deadline
+    }
+
+    fn advance(&mut self, admin: &Admin) -> io::Result<()> {
+        while self.response.is_empty() {
+            let mut buffer = [0; MAX_REQUEST];
+            let room = MAX_REQUEST - self.request.len();
+            let received = self.stream.read(&mut buffer[..room])?;
+            self.request.extend_from_slice(&buffer[..received]);
+            let mut headers = [httparse::EMPTY_HEADER; 64];
+            let mut request = httparse::Request::new(&mut headers);
+            match request.parse(&self.request) {
+                Ok(httparse::Status::Complete(_)) => {
+                    self.response = respond(request.method.zip(request.path), admin);
+                }
+                Ok(httparse::Status::Partial) if 0 < received && received < room => {}
+                _ => self.response = respond(None, admin),
+            }
+        }
+        while self.sent < self.response.len() {
+            self.sent += self.stream.write(&self.response.as_bytes()[self.sent..])?;
+        }
+        Ok(())
+    }
+}
+
+/// `request` is the method and the target, or `None` if it is malformed or too long.
+fn respond(request: Option<(&str, &str)>, admin: &Admin) -> String {
+    let (status, body) = match request {
+        Some(("GET" | "HEAD", target)) => get(target, admin),
+        Some(_) => ("405 Method Not Allowed", "Only GET is served.\n".into()),
+        None => ("400 Bad Request", "This port serves HTTP.\n".into()),
     };
     let mut response = format!(
         "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
@@ -57,49 +166,24 @@ fn respond(mut stream: TcpStream, engine: &Engine) -> io::Result<()> {
     if request.is_none_or(|(method, _)| method != "HEAD") {
         response.push_str(&body);
     }
-    stream.set_write_timeout(Some(TIMEOUT))?;
-    stream.write_all(response.as_bytes())
+    response
 }
 
-/// The method and the path without its query, or `None` for a malformed or oversized request.
-fn read_request(stream: &mut TcpStream) -> io::Result<Option<(String, String)>> {
-    let deadline = Instant::now() + TIMEOUT;
-    let (mut buffer, mut len) = ([0; MAX_REQUEST], 0);
-    loop {
-        // A timeout of zero is an error, which ends the request as it should.
-        stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
-        let received = stream.read(&mut buffer[len..])?;
-        len += received;
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut request = httparse::Request::new(&mut headers);
-        match request.parse(&buffer[..len]) {
-            Ok(httparse::Status::Complete(_)) => {
-                let path = request.path.and_then(|target| target.split('?').next());
-                return Ok(request
-                    .method
-                    .map(str::to_owned)
-                    .zip(path.map(str::to_owned)));
-            }
-            Ok(httparse::Status::Partial) if received > 0 => {}
-            _ => return Ok(None),
-        }
-    }
-}
-
-fn page(engine: &Engine) -> String {
-    let admin = &engine.admin;
-    let (config, storage) = (admin.config.current(), &admin.storage);
-    let persistence = *storage.status();
-    let now = clock::now_micros() / 1000;
-    let overview = Overview {
-        now,
-        uptime_seconds: now.saturating_sub(admin.identity.started_at) / 1000,
-        connected_clients: admin.clients.count(),
-        max_clients: config.maxclients,
-        persistence,
-        obstacles: storage.obstacles(),
-        unsaved_changes: storage.unsaved_changes(&admin.stats),
-        aof_bytes: config.persistence.appendonly.then(|| storage.aof_bytes()),
+fn get(target: &str, admin: &Admin) -> (&'static str, String) {
+    const OK: &str = "200 OK";
+    const UNAVAILABLE: &str = "503 Service Unavailable";
+    let storage = &admin.storage;
+    let (status, text) = match target.split_once('?').map_or(target, |(path, _)| path) {
+        "/metrics" => return (OK, render(admin, clock::now_micros() / 1000)),
+        // The second is redis_exporter's path.
+        "/healthz" | "/health" => (OK, "ok"),
+        "/readyz" if storage.obstacles().contains(Obstacles::LOADING) => (UNAVAILABLE, "loading"),
+        "/readyz" if storage.last_answered().is_some() => (UNAVAILABLE, "stopping"),
+        "/readyz" => (OK, "ready"),
+        _ => (
+            "404 Not Found",
+            "The paths are /metrics, /healthz and /readyz.",
+        ),
     };
-    render(&admin.stats, &overview)
+    (status, format!("{text}\n"))
 }

@@ -139,9 +139,7 @@ impl Supervisor {
         let stats = &self.engine.admin.stats;
         let process = &stats.process;
         system::sample_process(process);
-        process
-            .peak_memory_bytes
-            .set(process.peak_memory_bytes.get().max(stats.used_memory()));
+        process.peak_memory_bytes.set(stats.peak_memory());
 
         let totals = [
             stats.of_workers(|worker| worker.commands.total()),

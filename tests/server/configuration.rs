@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use tempfile::TempDir;
 
-use crate::metrics::Metered;
+use crate::support::Metered;
 use crate::support::{Launch, Server, Value, wait_until};
 use crate::{assert_error, assert_serves, spread_server, words};
 

@@ -2,7 +2,7 @@
 //! asking for it runs nothing on a shard.
 
 use crate::fill;
-use crate::metrics::Metered;
+use crate::support::Metered;
 use crate::support::{Value, wait_until};
 
 fn expires_unread(args: &[&str]) {

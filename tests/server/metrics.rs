@@ -1,72 +1,16 @@
-//! The Prometheus page, and the dashboard that reads it.
+//! The metrics port. `tests/monitoring` has the tests that need Prometheus's tools.
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
-use crate::support::{PATIENCE, Server, free_port, wait_until};
-use crate::{assert_serves, fill};
+use rustix::fs::{CWD, Mode, mkfifoat};
+use rustix::process::Signal;
+use shardine::metrics::SECTIONS;
 
-/// A server with its metrics page turned on.
-pub struct Metered {
-    pub server: Server,
-    port: u16,
-}
-
-impl Metered {
-    pub fn start(args: &[&str]) -> Self {
-        let port = free_port().unwrap();
-        let server = Server::start(&[args, &["--metrics-port", &port.to_string()]].concat());
-        // Commands are answered only once every port is open.
-        assert_serves(&mut server.client());
-        Self { server, port }
-    }
-
-    fn get(&self, path: &str) -> String {
-        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let request =
-            format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
-        stream.write_all(request.as_bytes()).unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
-        response
-    }
-
-    pub fn scrape(&self) -> Page {
-        let response = self.get("/metrics");
-        let (head, body) = response.split_once("\r\n\r\n").unwrap();
-        assert!(head.starts_with("HTTP/1.1 200"), "{head}");
-        Page(body.to_owned())
-    }
-}
-
-pub struct Page(String);
-
-impl Page {
-    /// A metric's figures, one for each set of labels.
-    #[track_caller]
-    pub fn series(&self, name: &str) -> Vec<f64> {
-        let samples = self.0.lines().filter_map(|line| line.rsplit_once(' '));
-        let figures: Vec<f64> = samples
-            .filter(|(series, _)| series.split('{').next() == Some(name))
-            .map(|(_, figure)| figure.parse().unwrap())
-            .collect();
-        assert!(!figures.is_empty(), "the page has no {name}");
-        figures
-    }
-
-    /// The figure of a name with its labels.
-    #[track_caller]
-    pub fn figure(&self, series: &str) -> f64 {
-        let figure = self.0.lines().find_map(|line| line.strip_prefix(series));
-        figure.unwrap().trim().parse().unwrap()
-    }
-
-    #[track_caller]
-    pub fn sum(&self, name: &str) -> f64 {
-        self.series(name).iter().sum()
-    }
-}
+use crate::support::{
+    Client, Launch, Metered, Server, http_exchange, http_get, name_of_series, wait_until,
+};
+use crate::{assert_serves, fill, words};
 
 #[test]
 fn there_is_no_page_unless_its_port_is_set() {
@@ -81,7 +25,6 @@ fn the_page_is_on_loopback_by_default() {
     let addresses = metered.server.listening_on();
     assert!(addresses.contains(&(Ipv4Addr::LOCALHOST, metered.port).into()));
     assert!(addresses.iter().all(|address| address.ip().is_loopback()));
-    assert!(metered.get("/other").starts_with("HTTP/1.1 404"));
 }
 
 #[test]
@@ -106,28 +49,123 @@ fn the_figures_match_a_known_workload() {
         ("redis_db_keys", 40),
         ("redis_db_keys_expiring", 10),
         ("shardine_shard_keys", 40),
+        ("shardine_shard_reads_total", 5),
+        ("shardine_worker_commands_total", 42),
     ] {
         assert_eq!(page.sum(name), f64::from(expected), "{name}");
     }
     assert_eq!(page.series("shardine_shard_keys").len(), 5);
+    assert!((900.0..=1000.0).contains(&page.sum("redis_db_avg_ttl_seconds")));
+    assert!(page.sum("shardine_worker_busy_seconds_total") > 0.0);
 }
 
 #[test]
-fn every_metric_on_the_dashboard_exists() {
-    let dashboard = include_str!("../../grafana/shardine.json");
-    let dashboard: serde_json::Value = serde_json::from_str(dashboard).unwrap();
-    let panels = dashboard["panels"].as_array().unwrap().iter();
-    let queries = panels.filter_map(|panel| panel["targets"].as_array());
-    let names: Vec<&str> = queries
-        .flatten()
-        .map(|query| query["expr"].as_str().unwrap())
-        .flat_map(|query| query.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
-        .filter(|word| word.starts_with("redis_") || word.starts_with("shardine_"))
-        .collect();
-    assert!(!names.is_empty());
-
-    let page = Metered::start(&[]).scrape();
-    for name in names {
-        assert!(page.sum(name).is_finite(), "{name}");
+fn our_own_names_are_there_before_any_command() {
+    let page = Metered::launch(Launch::shardine()).scrape();
+    let families = SECTIONS.iter().flat_map(|(_, families)| *families);
+    for family in families.filter(|family| family.name.starts_with("shardine_")) {
+        let mut names = page.samples().map(|(series, _)| name_of_series(series));
+        let count = format!("{}_count", family.name);
+        assert!(
+            names.any(|name| name == family.name || name == count),
+            "{}",
+            family.name
+        );
     }
+    assert_eq!(page.sum("shardine_worker_commands_total"), 0.0);
+}
+
+#[test]
+fn subscriptions_are_counted_as_they_come_and_go() {
+    let metered = Metered::start(&[]);
+    let counts = || {
+        let page = metered.scrape();
+        ["redis_pubsub_channels", "redis_pubsub_patterns"].map(|name| page.sum(name))
+    };
+    let mut client = metered.server.client();
+    client.pipeline(&["SUBSCRIBE a", "SUBSCRIBE b", "PSUBSCRIBE c*"].map(words));
+    assert_eq!(counts(), [2.0, 1.0]);
+    drop(client);
+    wait_until("the subscriptions are gone", || counts() == [0.0, 0.0]);
+}
+
+#[test]
+fn each_kind_of_request_gets_its_status() {
+    let metered = Metered::start(&[]);
+    let endless = format!("GET /{}", "x".repeat(8192 - 5));
+    for (request, status, body) in [
+        ("GET /healthz HTTP/1.1\r\n\r\n", 200, "ok\n"),
+        ("GET /readyz?verbose HTTP/1.1\r\n\r\n", 200, "ready\n"),
+        ("HEAD /metrics HTTP/1.1\r\n\r\n", 200, ""),
+        ("HEAD /other HTTP/1.1\r\n\r\n", 404, ""),
+        (
+            "POST /metrics HTTP/1.1\r\n\r\n",
+            405,
+            "Only GET is served.\n",
+        ),
+        ("*1\r\n$4\r\nPING\r\n", 400, "This port serves HTTP.\n"),
+        (&endless, 400, "This port serves HTTP.\n"),
+    ] {
+        let response = http_exchange(metered.port, request.as_bytes()).unwrap();
+        assert_eq!(response, (status, body.to_owned()), "{request:.40}");
+    }
+}
+
+#[test]
+fn slow_scrapers_hold_up_nobody() {
+    let metered = Metered::start(&[]);
+    let begin = |_| {
+        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, metered.port)).unwrap();
+        stream.write_all(b"GET /metr").unwrap();
+        stream
+    };
+    let mut slow: Vec<_> = (0..50).map(begin).collect();
+    assert_eq!(metered.get("/healthz").0, 200);
+    assert_eq!(metered.scrape().sum("redis_up"), 1.0);
+
+    // The last is still served, so those answers did not wait for it to time out.
+    let (mut last, mut response) = (slow.pop().unwrap(), String::new());
+    last.write_all(b"ics HTTP/1.1\r\n\r\n").unwrap();
+    last.read_to_string(&mut response).unwrap();
+    assert!(response.contains("\nredis_up 1\n"), "{response}");
+}
+
+/// The server must allow DEBUG.
+fn hold_the_shards(metered: &Metered) -> Client {
+    let turns = || metered.scrape().sum("shardine_worker_turns_total");
+    let (before, mut client) = (turns(), metered.server.client());
+    client.send(&words("DEBUG SLEEP 1000"));
+    wait_until("the command has been posted", || turns() > before);
+    client
+}
+
+#[test]
+fn a_scrape_is_answered_while_the_shards_are_held() {
+    let metered = Metered::start(&["--enable-debug-command", "yes"]);
+    let _sleeper = hold_the_shards(&metered);
+    assert_eq!(metered.scrape().sum("redis_db_keys"), 0.0);
+    assert_eq!(metered.get("/healthz").0, 200);
+}
+
+#[test]
+fn a_server_that_is_loading_is_healthy_and_not_ready() {
+    // Opening a pipe that has no writer keeps the load from ending.
+    let dir = tempfile::tempdir().unwrap();
+    mkfifoat(CWD, dir.path().join("dump.rdb"), Mode::RWXU).unwrap();
+    let metered = Metered::launch(Launch::shardine().dir(dir.path()));
+    assert_eq!(metered.get("/readyz"), (503, "loading\n".to_owned()));
+    assert_eq!(metered.get("/healthz").0, 200);
+    assert_eq!(metered.scrape().sum("redis_loading_dump_file"), 1.0);
+}
+
+#[test]
+fn a_server_that_is_stopping_is_not_ready() {
+    let metered = Metered::start(&["--enable-debug-command", "yes", "--save", "3600 1"]);
+    assert_eq!(metered.get("/readyz").0, 200);
+    // The last save needs the shards for its cut.
+    let _sleeper = hold_the_shards(&metered);
+    metered.server.signal(Signal::TERM);
+    wait_until("readiness fails", || {
+        http_get(metered.port, "/readyz").unwrap() == (503, "stopping\n".to_owned())
+    });
 }

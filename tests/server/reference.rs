@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use shardine::commands::Registry;
 use shardine::config::{Access, Config, Directive, Group, Machine, STATEMENTS, Standing};
+use shardine::metrics::SECTIONS;
 
 const NOTICE: &str = "<!-- Written from the code's tables by `SHARDINE_WRITE_DOCS=1 cargo test --test server reference`. -->";
 
@@ -125,6 +126,47 @@ fn write_groups(page: &mut String, standing: Standing) {
         writeln!(page, "| {members} | {} |", group.text).unwrap();
     }
 }
+
+#[test]
+fn the_metrics_reference_is_current() {
+    let mut page = format!("# Metrics\n\n{NOTICE}\n{MONITORING}");
+    for (title, families) in SECTIONS {
+        page += &format!("\n## {title}\n\n| Name | Type | Labels | Meaning |\n|---|---|---|---|\n");
+        for family in *families {
+            let labels = family.labels().iter().map(|label| format!("`{label}`"));
+            let labels = labels.collect::<Vec<_>>().join(", ");
+            let (name, kind, help) = (family.name, family.kind.name(), cell(family.help));
+            writeln!(page, "| `{name}` | {kind} | {labels} | {help} |").unwrap();
+        }
+    }
+    assert_current("metrics.md", &page);
+}
+
+const MONITORING: &str = "
+`--metrics-port 9121` opens an HTTP port. It has no password, and is on loopback unless `metrics-bind`
+says otherwise. No answer waits on a shard, so a long command delays none of them.
+
+| Path | Answer |
+|---|---|
+| `/metrics` | The figures below, in Prometheus's text format |
+| `/healthz`, `/health` | 200 while the process runs |
+| `/readyz` | 200, or 503 while the server is loading its data or stopping |
+
+Names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so its
+dashboards and alerts work with no exporter. Figures that shardine does not keep, such as those of
+forks and of jemalloc, are left out. CONFIG RESETSTAT zeroes the counters that INFO also shows.
+No label holds a key, a value or other text from a client.
+
+## Dashboards and alerts
+
+| In `grafana/` | What it is |
+|---|---|
+| `dashboards/overview.json` | Traffic, latency, errors, clients, memory and persistence |
+| `dashboards/shards.json` | Balance across shards and workers, turns, helping and rendezvous |
+| `dashboards/cache.json` | Hits, eviction, expiry and its forecast, and leases |
+| `provisioning/` | For `/etc/grafana/provisioning`. It expects Prometheus at `http://prometheus:9090`, and the dashboards in `/var/lib/grafana/dashboards` |
+| `alerts.yml` | Rules for Prometheus's `rule_files`. `ShardineDown` expects the job to be named `shardine` |
+";
 
 const INTRODUCTION: &str = r#"
 ```sh

@@ -9,6 +9,7 @@ mod binaries;
 mod client;
 mod confinement;
 mod engine;
+mod metered;
 mod server;
 mod value;
 
@@ -17,6 +18,7 @@ pub use binaries::{Peer, find_on_path, is_peer, shardine_binary, version_of};
 pub use client::{Client, Protocol, encode_command};
 pub use confinement::{deny_io_uring, limit_locked_memory};
 pub use engine::{new_engine, new_session};
+pub use metered::{Metered, Page, http_exchange, http_get, name_of_series};
 pub use server::{Launch, Server, die_with_this_thread, free_port};
 pub use value::Value;
 

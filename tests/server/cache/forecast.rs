@@ -1,6 +1,6 @@
 //! CACHE.FORECAST and its gauge. The unit tests cover the estimates for awkward wheels.
 
-use crate::metrics::Metered;
+use crate::support::Metered;
 use crate::support::{Value, wait_until};
 use crate::transcripts::replay;
 use crate::{fill, words};

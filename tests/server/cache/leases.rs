@@ -2,7 +2,7 @@
 
 use super::{Answer, get, lease, number};
 use crate::blocking::{blocked_in, wait_for_blocked};
-use crate::metrics::Metered;
+use crate::support::Metered;
 use crate::support::{Client, Server, Value, wait_until};
 use crate::transcripts::replay;
 use crate::{SHARD_COUNTS, assert_error, info_number, spread_server, words};

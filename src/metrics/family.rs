@@ -1,0 +1,109 @@
+//! A metric as data: its name, kind and labels, and where its figures come from. The page and its
+//! reference are both written from tables of these.
+
+use std::sync::Arc;
+
+use super::counters::{ShardStats, Stats, WorkerStats};
+use super::page::Samples;
+use crate::commands::Admin;
+use crate::config::Config;
+use crate::keyspace::Millis;
+use crate::persistence::{Obstacles, Status};
+
+/// What one page is made from. Nothing here needs a shard.
+pub(super) struct Scrape<'a> {
+    pub admin: &'a Admin,
+    pub stats: &'a Stats,
+    pub config: Arc<Config>,
+    pub status: Status,
+    pub obstacles: Obstacles,
+    pub now: Millis,
+}
+
+impl<'a> Scrape<'a> {
+    pub fn new(admin: &'a Admin, now: Millis) -> Self {
+        let status = *admin.storage.status();
+        Self {
+            admin,
+            stats: &admin.stats,
+            config: admin.config.current(),
+            status,
+            obstacles: admin.storage.obstacles(),
+            now,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Counter,
+    Gauge,
+    Histogram,
+    Summary,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Counter => "counter",
+            Self::Gauge => "gauge",
+            Self::Histogram => "histogram",
+            Self::Summary => "summary",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Count(fn(&Scrape) -> u64),
+    Real(fn(&Scrape) -> f64),
+    Flag(fn(&Scrape) -> bool),
+    /// One figure, the sum of them all.
+    AllShards(fn(&ShardStats) -> u64),
+    AllWorkers(fn(&WorkerStats) -> u64),
+    /// A figure for each, labelled with its number.
+    EachShard(fn(&ShardStats) -> u64),
+    EachWorker(fn(&WorkerStats) -> u64),
+    /// Any number of figures, under these labels.
+    Series(&'static [&'static str], fn(&Scrape, &mut Samples)),
+}
+
+pub struct Family {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub help: &'static str,
+    pub(super) source: Source,
+}
+
+impl Family {
+    pub(super) const fn new(kind: Kind, name: &'static str, source: Source) -> Self {
+        Self {
+            name,
+            kind,
+            help: "",
+            source,
+        }
+    }
+
+    pub(super) const fn doc(mut self, help: &'static str) -> Self {
+        self.help = help;
+        self
+    }
+
+    pub fn labels(&self) -> &'static [&'static str] {
+        match self.source {
+            Source::EachShard(_) => &["shard"],
+            Source::EachWorker(_) => &["worker"],
+            Source::Series(labels, _) => labels,
+            _ => &[],
+        }
+    }
+}
+
+pub(super) const fn counter(name: &'static str, source: Source) -> Family {
+    Family::new(Kind::Counter, name, source)
+}
+
+pub(super) const fn gauge(name: &'static str, source: Source) -> Family {
+    Family::new(Kind::Gauge, name, source)
+}

@@ -1,0 +1,141 @@
+//! The metrics that redis_exporter has no name for. Each series is there from the start.
+
+use super::family::Source::{AllShards, AllWorkers, Count, EachShard, EachWorker, Series};
+use super::family::{Family, Scrape, counter, gauge};
+use super::forecast::INTERVALS;
+use super::page::Samples;
+use crate::persistence::Attempts;
+
+pub const ENGINE: &[Family] = &[
+    gauge("shardine_build_info", Series(&["version", "runtime"], build))
+        .doc("Always 1. `runtime` is `glommio`, or `threads` where io_uring is denied."),
+    gauge("shardine_shard_keys", EachShard(|of| of.databases.iter().map(|db| db.keys.get()).sum()))
+        .doc("Keys on the shard."),
+    gauge("shardine_shard_memory_bytes", EachShard(|of| of.memory_bytes.get()))
+        .doc("Memory held by the shard's keys and values."),
+    counter("shardine_shard_reads_total", EachShard(|of| of.hits.total() + of.misses.total()))
+        .doc("Reads of the shard's keys, whether or not they were found."),
+    counter("shardine_shard_changes_total", EachShard(|of| of.changes.total()))
+        .doc("Changes to the shard's keys."),
+    counter("shardine_shard_steps_total", EachShard(|of| of.steps.get()))
+        .doc("Commands and pieces of commands that the shard ran outside a rendezvous."),
+    gauge("shardine_active_workers", Count(|of| of.stats.process.active_workers.get()))
+        .doc("Workers that connections are dealt to."),
+    gauge("shardine_worker_connections", EachWorker(|of| of.connections.get()))
+        .doc("Connections that the worker serves."),
+    counter("shardine_worker_busy_seconds_total", Series(&["worker"], busy_times))
+        .doc("Time that the worker spent working, without polling or sleeping."),
+    counter("shardine_worker_commands_total", EachWorker(|of| of.commands.total()))
+        .doc("Commands that the worker received."),
+    counter("shardine_worker_turns_total", EachWorker(|of| of.turns.get()))
+        .doc("Turns that the worker posted."),
+    counter("shardine_worker_helped_parts_total", EachWorker(|of| of.helped_parts.get()))
+        .doc("Parts of turns that the worker ran on another's shard."),
+    counter("shardine_worker_rendezvous_total", EachWorker(|of| of.rendezvous.get()))
+        .doc("Rendezvous of shards that the worker ran. A lone worker runs its turns as these."),
+    counter("shardine_output_limit_disconnections_total", AllWorkers(|of| of.output_overflows.get()))
+        .doc("Clients dropped for too much unsent output."),
+    counter("shardine_accept_failures_total", AllWorkers(|of| of.accept_failures.get()))
+        .doc("Times that a connection could not be accepted, as when no more files can be opened."),
+    gauge("shardine_memory_ceiling_bytes", Count(|of| of.stats.process.memory_ceiling.get()))
+        .doc("The used memory at which the container or the machine would be nearly full, or 0 if unknown."),
+];
+
+pub const CACHING: &[Family] = &[
+    counter(
+        "shardine_leases_granted_total",
+        AllShards(|of| of.leases.granted.get()),
+    )
+    .doc("Leases that CACHE.GET gave."),
+    counter(
+        "shardine_leases_voided_total",
+        AllShards(|of| of.leases.voided.get()),
+    )
+    .doc("Leases ended by a write, or for room."),
+    counter(
+        "shardine_lease_waits_total",
+        AllShards(|of| of.leases.waits.get()),
+    )
+    .doc("Calls that waited for another's lease."),
+    gauge(
+        "shardine_leases_active",
+        AllShards(|of| of.leases.active.get()),
+    )
+    .doc("Leases that are held."),
+    gauge(
+        "shardine_absent_marks",
+        AllShards(|of| of.leases.marks.get()),
+    )
+    .doc("Keys that are marked as absent."),
+    counter(
+        "shardine_expired_fields_total",
+        AllShards(|of| of.expired_fields.get()),
+    )
+    .doc("Fields of hashes removed at their deadline."),
+    gauge(
+        "shardine_expiry_forecast_keys",
+        Series(&["interval"], forecast),
+    )
+    .doc("An estimate of the keys that expire in the interval, counted from now."),
+];
+
+pub const SNAPSHOTS: &[Family] = &[
+    counter(
+        "shardine_snapshots_total",
+        Series(&["kind"], |of, out| each_kind(of, out, |kind| kind.begun)),
+    )
+    .doc("Snapshots begun. `kind` is `save`, or `rewrite` for the AOF's."),
+    gauge(
+        "shardine_snapshot_failures",
+        Series(&["kind"], |of, out| {
+            each_kind(of, out, |kind| kind.failures)
+        }),
+    )
+    .doc("Snapshots that have failed since the last one that succeeded."),
+    gauge(
+        "shardine_snapshot_keys",
+        Count(|of| of.status.snapshot_keys),
+    )
+    .doc("Keys in the running snapshot."),
+    gauge(
+        "shardine_snapshot_written_keys",
+        Count(|of| of.status.snapshot_keys_written),
+    )
+    .doc("Keys of the running snapshot that have been written."),
+    gauge(
+        "shardine_load_size_bytes",
+        Count(|of| of.status.load_total_bytes),
+    )
+    .doc("The size of the files to load at the start."),
+    gauge(
+        "shardine_load_read_bytes",
+        Count(|of| of.status.loaded_bytes),
+    )
+    .doc("How much of those files has been loaded."),
+];
+
+fn build(scrape: &Scrape, samples: &mut Samples) {
+    let runtime = scrape.admin.identity.runtime;
+    samples.add(&[env!("CARGO_PKG_VERSION"), runtime], 1);
+}
+
+fn busy_times(scrape: &Scrape, samples: &mut Samples) {
+    let workers = scrape.stats.workers.iter();
+    samples.add_numbered(workers.map(|worker| worker.busy_nanos.total() as f64 / 1e9));
+}
+
+fn forecast(scrape: &Scrape, samples: &mut Samples) {
+    let shards = scrape.stats.shards.iter();
+    let forecasts: Vec<_> = shards
+        .map(|shard| shard.forecast.counts(scrape.now))
+        .collect();
+    for (at, (interval, _)) in INTERVALS.into_iter().enumerate() {
+        let keys: f64 = forecasts.iter().map(|counts| counts[at]).sum();
+        samples.add(&[interval], keys.round() as u64);
+    }
+}
+
+fn each_kind(scrape: &Scrape, samples: &mut Samples, figure: fn(&Attempts) -> u64) {
+    samples.add(&["save"], figure(&scrape.status.saves));
+    samples.add(&["rewrite"], figure(&scrape.status.rewrites));
+}
