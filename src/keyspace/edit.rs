@@ -228,6 +228,7 @@ impl<'a, T> Edit<'a, T> {
             }
             _ => {
                 self.announce_overwrite(object.view().type_name());
+                self.keyspace.graveyard.free_for(object.heap_bytes());
                 self.write(Content::Object(object), deadline);
             }
         }

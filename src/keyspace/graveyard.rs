@@ -44,6 +44,18 @@ impl Graveyard {
         self.bytes
     }
 
+    /// Frees at least this much, if there is so much. A command that makes a large value pays for as
+    /// much to be freed, or a run of those could outpace the slices.
+    #[inline]
+    pub fn free_for(&mut self, bytes: usize) {
+        if bytes > CHEAP_BYTES {
+            let left = self.bytes.saturating_sub(bytes);
+            while !self.objects.is_empty() && self.bytes > left {
+                self.free_slice();
+            }
+        }
+    }
+
     pub fn free_slice(&mut self) {
         if let Some((mut object, bytes)) = self.objects.pop() {
             if object.shed(CHUNKS_PER_SLICE) {

@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::aof::Appender;
 use super::status::Status;
 use crate::clients::Promise;
+use crate::config::Config;
 use crate::keyspace::{Deadline, Sequence};
 use crate::metrics::Stats;
 use crate::sync::{Mutex, MutexGuard, lock};
@@ -23,6 +24,9 @@ bitflags::bitflags! {
         const LOG_FAILED = 1 << 2;
         /// A snapshot's buffers are full.
         const CONGESTED = 1 << 3;
+        const STOPPING = 1 << 4;
+        /// Those that make writers wait.
+        const WRITERS_WAIT = Self::CONGESTED.bits() | Self::STOPPING.bits();
     }
 }
 
@@ -67,8 +71,8 @@ pub enum Request {
         changes: u64,
         promise: Option<Promise>,
     },
-    /// The directives of persistence have changed.
-    Reconfigure(Promise),
+    /// The directives of persistence have changed from these.
+    Reconfigure(Arc<Config>, Promise),
     /// CONFIG REWRITE.
     RewriteConfig(Promise),
     /// WAITAOF.

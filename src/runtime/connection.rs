@@ -226,7 +226,10 @@ impl Connection {
         // Closing with input unread would reset the connection, and lose the last replies.
         let has_no_more_commands = (!session.is_open() && !self.should_read())
             || (self.input_ended && session.is_starved() && !session.is_blocked());
-        self.is_abandoned() || (has_no_more_commands && session.backlog.is_empty())
+        self.is_abandoned()
+            || (has_no_more_commands
+                && (session.backlog.is_empty()
+                    || (self.input_ended && self.withheld_until.is_some())))
     }
 
     /// Whether it is to be closed with nothing more read or sent. A blocked client that has hung up

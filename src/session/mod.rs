@@ -31,7 +31,7 @@ pub struct Share {
     /// It ended at a command whose result the next ones depend on.
     pub was_cut_short: bool,
     pub commands: u64,
-    /// A waiter may be answered with it.
+    /// A waiter that writes may be answered with it.
     was_waiting: bool,
 }
 
@@ -60,6 +60,7 @@ struct Blocked {
     is_muted: bool,
     /// It waits for other clients, and so may wait for ever.
     is_open_ended: bool,
+    may_write: bool,
     /// Once it is known to be waiting.
     waiter: Option<Arc<Waiter>>,
 }
@@ -188,7 +189,10 @@ impl Session {
             steps,
             commands,
             was_cut_short: matches!(flow, Flow::EndShare | Flow::Retry),
-            was_waiting: self.is_waiting(),
+            was_waiting: self
+                .blocked
+                .as_ref()
+                .is_some_and(|blocked| blocked.is_open_ended && blocked.may_write),
         }
     }
 

@@ -94,7 +94,7 @@ fn the_aof_is_whole_whichever_operation_fails() {
         let mut server = start(disk, true);
         server.run(&["CONFIG SET appendonly no"]);
         write(&mut server);
-        server.run(&["CONFIG SET appendonly yes"]);
+        server.serve_until(|server| server.run(&["CONFIG SET appendonly yes"]) == Value::ok());
         let count = write(&mut server);
         assert_eq!(
             server.run(&["WAITAOF 1 0 0"]).as_items().unwrap()[0].as_int(),

@@ -122,7 +122,10 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let concerns_files = config.persistence != before.persistence;
     context.admin.config.replace(config);
     if concerns_files && let Some(promise) = context.defer() {
-        context.admin.storage.ask(Request::Reconfigure(promise));
+        context
+            .admin
+            .storage
+            .ask(Request::Reconfigure(before, promise));
         return reply.encoder().done();
     }
     reply.ok()

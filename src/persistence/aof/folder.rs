@@ -1,6 +1,7 @@
 //! The AOF's folder. A file is on the disk before the manifest lists it, and is deleted only once
 //! the manifest has stopped needing it, so a crash at any point leaves a whole AOF.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::manifest::{Kind, Manifest, Part};
@@ -54,6 +55,13 @@ impl Folder {
         Ok((part, target))
     }
 
+    /// For one that no manifest has been written with.
+    pub fn discard(&mut self, increment: &Part) {
+        if self.files.discard(&self.path(increment)) {
+            self.strays.retain(|stray| stray.name != increment.name);
+        }
+    }
+
     /// Lists an increment after the files that are there.
     pub fn extend(&mut self, increment: Part) -> Result<(), Error> {
         let mut manifest = self.manifest.clone();
@@ -102,7 +110,10 @@ impl Folder {
             };
             *number += 1;
             let path = beside(&self.stem, "", &format!(".{number}.{ending}"));
-            let name = path.file_name().unwrap_or_default().into();
+            let name: OsString = path.file_name().unwrap_or_default().into();
+            if self.manifest.parts.iter().any(|listed| listed.name == name) {
+                continue;
+            }
             // Without a manifest, a file that is there may be all that is left of somebody's data.
             if !self.manifest.parts.is_empty() || if_present(self.files.read(&path))?.is_none() {
                 let part = Part {

@@ -63,12 +63,6 @@ impl Keeper {
         self.answer_sync_waiters();
     }
 
-    /// An AOF that is to begin while a save runs is shown as scheduled.
-    pub(super) fn schedule_first_rewrite(&self) {
-        let is_due = self.config.persistence.appendonly && !self.is_logging;
-        self.storage().status().rewrites.is_scheduled |= is_due && self.job.is_some();
-    }
-
     pub(super) fn choose_sync_policy(&self) {
         self.storage()
             .appender

@@ -59,6 +59,8 @@ pub struct Keeper {
     /// Held while the AOF is on, and during a rewrite.
     folder: Option<Folder>,
     is_logging: bool,
+    /// BGREWRITEAOF waits for another snapshot to end.
+    is_rewrite_asked: bool,
     synced_at: Millis,
     sync_waiters: Vec<SyncWaiter>,
 }
@@ -80,6 +82,7 @@ impl Keeper {
             savers: Vec::new(),
             folder: None,
             is_logging: false,
+            is_rewrite_asked: false,
             synced_at: 0,
             sync_waiters: Vec::new(),
         }
@@ -101,10 +104,7 @@ impl Keeper {
                 }
                 Ok(Request::Rewrite(promise)) => self.background_rewrite(promise),
                 Ok(Request::Flushed { changes, promise }) => self.save_nothing(changes, promise),
-                Ok(Request::Reconfigure(promise)) => {
-                    self.attend();
-                    self.answer(Some(promise), |reply| reply.ok());
-                }
+                Ok(Request::Reconfigure(before, promise)) => self.reconfigure(before, promise),
                 Ok(Request::RewriteConfig(promise)) => {
                     config_file::rewrite(&self.engine.admin, promise)
                 }
@@ -137,7 +137,7 @@ impl Keeper {
         if self.job.is_none() && self.is_rewrite_due() {
             _ = self.begin_rewrite();
         }
-        self.schedule_first_rewrite();
+        self.show_schedule();
         self.attend_to_rdb();
         self.choose_sync_policy();
     }

@@ -1,8 +1,11 @@
 //! Rewriting the AOF: a snapshot becomes its base, and the log goes to a new file from the cut on.
 //! That is also how an AOF begins, and how one recovers from a failed sync.
 
+use std::sync::Arc;
+
 use super::{Keeper, Task, Written};
 use crate::clients::Promise;
+use crate::config::Config;
 use crate::engine::Logging;
 use crate::keyspace::Millis;
 use crate::persistence::aof::{Folder, Part};
@@ -26,7 +29,8 @@ impl Keeper {
                 "ERR Background append only file rewriting already in progress",
             )),
             Some(_) => {
-                self.storage().status().rewrites.is_scheduled = true;
+                self.is_rewrite_asked = true;
+                self.show_schedule();
                 Ok("Background append only file rewriting scheduled")
             }
             None => match self.begin_rewrite() {
@@ -39,6 +43,32 @@ impl Keeper {
         self.answer(promise, |reply| reply.status(outcome?));
     }
 
+    /// An AOF that is to begin while another snapshot runs is shown as scheduled too.
+    pub(super) fn show_schedule(&self) {
+        let is_waiting =
+            self.config.persistence.appendonly && !self.is_logging && self.job.is_some();
+        self.storage().status().rewrites.is_scheduled = self.is_rewrite_asked || is_waiting;
+    }
+
+    /// Follows CONFIG SET, which is undone if it turned on an AOF that cannot begin.
+    pub(super) fn reconfigure(&mut self, before: Arc<Config>, promise: Promise) {
+        let is_turned_on = self.config.persistence.appendonly && !before.persistence.appendonly;
+        let is_to_begin = is_turned_on && self.job.is_none() && !self.storage().appender.is_whole();
+        let has_failed = is_to_begin && self.begin_rewrite().is_err();
+        if has_failed {
+            self.config = Arc::clone(&before);
+            self.visitor
+                .visit(move |scene, _| scene.admin.config.replace(Config::clone(&before)));
+        }
+        self.attend();
+        self.answer(Some(promise), |reply| match has_failed {
+            true => Err(resp::Error::new(
+                "ERR CONFIG SET failed (possibly related to argument 'appendonly') - Unable to turn on AOF. Check server logs.",
+            )),
+            false => reply.ok(),
+        });
+    }
+
     pub(super) fn is_rewrite_due(&self) -> bool {
         let (settings, appender) = (&self.config.persistence, &self.storage().appender);
         let status = *self.storage().status();
@@ -48,10 +78,14 @@ impl Keeper {
             && size.saturating_sub(base) * 100 / base >= settings.auto_aof_rewrite_percentage
             && appender.failure().is_none();
         let is_called_for = settings.appendonly && (has_grown || !appender.is_whole());
-        status.rewrites.is_scheduled || (is_called_for && self.now() >= status.rewrites.retry_at)
+        // A long pause dates from when the AOF was whole.
+        let pause = status.rewrites.retry_at.saturating_sub(self.now());
+        let has_paused = pause == 0 || (pause > LONGEST_URGENT_PAUSE && !appender.is_whole());
+        self.is_rewrite_asked || (is_called_for && has_paused)
     }
 
     pub(super) fn begin_rewrite(&mut self) -> Result<(), Error> {
+        self.is_rewrite_asked = false;
         self.storage().status().rewrites.begin(self.now());
         self.cut_for_rewrite()
             .inspect_err(|error| self.note_rewrite_failure(error))
@@ -100,6 +134,16 @@ impl Keeper {
         rewrite: Rewrite,
         written: Written,
     ) -> Result<(), Error> {
+        if let (Err(_), Some(increment), Some(folder)) =
+            (&written, &rewrite.increment, &mut self.folder)
+            && !self.engine.admin.storage.appender.is_whole()
+            && folder
+                .manifest
+                .needed()
+                .all(|part| part.name != increment.name)
+        {
+            folder.discard(increment);
+        }
         let outcome = written.and_then(|(draft, len)| self.rebase(draft, len, rewrite.increment));
         match &outcome {
             Ok(()) => {

@@ -44,7 +44,9 @@ impl Meter<'_> {
         for request in admin.storage.requests.try_iter() {
             match request {
                 Request::Stop(_) => self.is_stopped = true,
-                Request::Reconfigure(promise) => promise.keep(&admin.clients, |reply| reply.ok()),
+                Request::Reconfigure(_, promise) => {
+                    promise.keep(&admin.clients, |reply| reply.ok())
+                }
                 Request::RewriteConfig(promise) => super::config_file::rewrite(admin, promise),
                 _ => unreachable!("other commands are refused while loading"),
             }
@@ -94,6 +96,8 @@ impl Keeper {
         (status.loaded_keys, status.expired_keys) = (keys, expired_keys);
         status.rewrites = Attempts::default();
         status.saved_at = self.now();
+        // It was worked out while what has been loaded did not count as used.
+        engine.admin.stats.process.memory_ceiling.set(0);
         self.storage().signals.set(Obstacles::LOADING, false);
         Ok(())
     }

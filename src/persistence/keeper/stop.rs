@@ -1,20 +1,22 @@
-//! Stopping. Replies are withheld first, so that no write is acknowledged that the files will lack.
+//! Stopping. First writers are made to wait, and replies are withheld from any that had got past, so
+//! that no write is acknowledged that the files will lack.
 
 use super::{Keeper, Task};
-use crate::persistence::Stop;
 use crate::persistence::files::Error;
+use crate::persistence::{Obstacles, Stop};
 use crate::resp;
 
 impl Keeper {
     /// Says whether the server may stop. If not, it serves on.
     pub(super) fn stop(&mut self, stop: Stop) -> bool {
         tracing::info!("Stopping on {}", stop.reason);
-        let last_turn = stop
-            .promise
-            .as_ref()
-            .map(|promise| promise.position.sequence);
-        self.storage()
-            .answer_up_to(Some(last_turn.unwrap_or_default()));
+        self.storage().signals.set(Obstacles::STOPPING, true);
+        self.visitor.visit(|scene, _| {
+            scene
+                .admin
+                .storage
+                .answer_up_to(Some(scene.position.sequence))
+        });
         let logged = self.finish_log(stop.saves != Some(false));
         self.cancel_job();
         let saved = match stop
@@ -33,6 +35,7 @@ impl Keeper {
         }
         tracing::warn!("Not stopping, since data would be lost: {error}");
         self.storage().answer_up_to(None);
+        self.storage().signals.set(Obstacles::STOPPING, false);
         self.answer(stop.promise, |_| {
             Err(resp::Error::new(
                 "ERR Errors trying to SHUTDOWN. Check logs.",

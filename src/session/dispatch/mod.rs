@@ -283,6 +283,7 @@ impl<'a> Dispatch<'a> {
             ties,
             is_muted: self.is_muted,
             is_open_ended: request.command.flags.contains(Flags::BLOCKING),
+            may_write: request.command.flags.contains(Flags::WRITE),
             waiter: None,
         });
         Flow::EndShare

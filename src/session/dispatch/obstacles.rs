@@ -34,10 +34,11 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Writers wait while a snapshot has more of their old values than the disk has taken.
+    /// Writers wait while a snapshot has more of their old values than the disk has taken, and while
+    /// the server is stopping.
     pub(super) fn admit(&mut self, command: &Registered, args: &Args) -> Admission {
         let is_queued = self.transaction.phase != Phase::Closed && super::is_queued(command);
-        if self.obstacles.contains(Obstacles::CONGESTED)
+        if self.obstacles.intersects(Obstacles::WRITERS_WAIT)
             && !is_queued
             && self.runs(command, Flags::WRITE)
         {

@@ -199,3 +199,30 @@ fn an_old_single_file_is_loaded_and_carried_on() {
         }
     }
 }
+
+#[test]
+fn an_aof_that_cannot_begin_stays_off() {
+    let folder = Folder::new();
+    std::fs::write(folder.path("appendonlydir"), "in the way").unwrap();
+    let (_server, mut client) = folder.start(&[]);
+    crate::assert_error(
+        client.run("CONFIG SET appendonly yes"),
+        "ERR CONFIG SET failed",
+    );
+    assert_eq!(
+        client.run("CONFIG GET appendonly"),
+        Value::bulks(&["appendonly", "no"])
+    );
+}
+
+#[test]
+fn a_new_increment_does_not_take_the_name_of_one_that_is_to_be_deleted() {
+    let folder = Folder::new();
+    drop(folder.start(super::LOGGED));
+    let manifest = std::fs::read_to_string(folder.manifest()).unwrap();
+    std::fs::write(folder.manifest(), manifest.replace("type i", "type h")).unwrap();
+    for count in 1..=2 {
+        let (_server, mut client) = folder.start(super::LOGGED);
+        assert_eq!(client.run("INCR starts"), Value::Int(count));
+    }
+}

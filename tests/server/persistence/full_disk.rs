@@ -158,3 +158,24 @@ fn a_failed_rewrite_leaves_the_log_whole_and_in_use() {
     drop(server);
     assert_loads(&folder, LOGGED, KEYS + 3);
 }
+
+#[test]
+fn while_the_aof_fails_blocking_reads_are_answered_and_writers_that_leave_are_let_go() {
+    let folder = Folder::new();
+    let (server, mut client) = folder.start(LOGGED);
+    run_all(&mut client, &["XADD stream 1-1 a b"]);
+    limit_files(&server, Some(ROOM));
+    let mut writer = server.client();
+    writer.send(&["SET", "large", &"x".repeat(ROOM)]);
+    wait_for_status(&mut client, "aof_last_write_status", "err");
+    assert!(
+        client
+            .run("XREAD BLOCK 100 STREAMS stream 0")
+            .as_items()
+            .is_some()
+    );
+    drop(writer);
+    wait_until("the writer is gone", || {
+        crate::info_number(&mut client, "connected_clients") == 1
+    });
+}
