@@ -16,8 +16,9 @@ const GRANT: i64 = 64 * 1024;
 /// Eviction makes room for this share of `maxmemory` at a time, but for no more than takes 50 µs.
 const QUANTA: i64 = 512;
 const LARGEST_QUANTUM: i64 = 16 * 1024;
-/// A shard whose victims are half as cold as another's is chosen 2^8 times less often.
+/// A shard's chance goes by this power of its coldness, and is none below a share of the coldest's.
 const PREFERENCE: i32 = 8;
+const LEAST_COLDNESS: f32 = 0.6;
 /// Evictions between two requests for a fresh sample.
 const SAMPLING_PERIOD: usize = 4;
 
@@ -82,6 +83,9 @@ impl Allowance {
             } else {
                 1.0
             };
+            if relative < LEAST_COLDNESS {
+                continue;
+            }
             let weight = bytes(index) * relative.powi(PREFERENCE);
             total += weight;
             if self.rng.f32() * total < weight {

@@ -9,9 +9,7 @@ use crate::commands::{Args, Command, Context, Flags, Handler, REDIS_VERSION};
 use crate::number::parse_int;
 use crate::resp::{Error, Outcome, Protocol, Reply};
 
-const UNLOGGED: Flags = BEFORE_AUTH
-    .union(Flags::SKIP_MONITOR)
-    .union(Flags::SKIP_SLOWLOG);
+const UNLOGGED: Flags = BEFORE_AUTH;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("auth", -2, Handler::Session(auth))

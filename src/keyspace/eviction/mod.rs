@@ -31,6 +31,8 @@ use super::slab::Handle;
 /// The most victims that one batch of samples yields, and the share of the keys that they may be.
 const BATCH_VICTIMS: usize = 32;
 const KEYS_PER_VICTIM: usize = 64;
+/// What each step of LFU's counter does to a key's coldness.
+const COUNT_WARMTH: f32 = 0.72;
 /// Samples of the wheel may all be stale.
 const FRUITLESS_BATCHES: usize = 4;
 
@@ -184,7 +186,7 @@ impl Keyspace {
                 (Order::Random, _) => 1.0,
                 // Among equal counters the older goes first.
                 (Order::Lfu, _) => {
-                    (f32::from(meter.frequency(stamp)) + 1.0 + 1.0 / age.log2().max(2.0)).recip()
+                    COUNT_WARMTH.powi(meter.frequency(stamp).into()) * (1.0 + age.log2() / 256.0)
                 }
                 (Order::Ttl, _) => (entry
                     .deadline()

@@ -82,7 +82,18 @@ impl Keeper {
         } else {
             self.load_single_file(&mut loader, &mut meter)?;
         }
+        let (stats, ceiling) = (
+            &engine.admin.stats,
+            engine.admin.stats.process.memory_ceiling.get(),
+        );
         let (keys, expired_keys) = loader.install(&mut self.visitor);
+        if ceiling > 0 {
+            // It was worked out while what has been loaded took memory, but did not count as used.
+            stats
+                .process
+                .memory_ceiling
+                .set(ceiling + stats.used_memory());
+        }
         if meter.done > 0 {
             let seconds = self.now().saturating_sub(started_at) as f64 / 1000.0;
             tracing::info!("DB loaded from disk: {keys} keys in {seconds:.3} seconds");
@@ -96,8 +107,7 @@ impl Keeper {
         (status.loaded_keys, status.expired_keys) = (keys, expired_keys);
         status.rewrites = Attempts::default();
         status.saved_at = self.now();
-        // It was worked out while what has been loaded did not count as used.
-        engine.admin.stats.process.memory_ceiling.set(0);
+
         self.storage().signals.set(Obstacles::LOADING, false);
         Ok(())
     }
