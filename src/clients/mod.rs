@@ -1,6 +1,7 @@
 //! The connections of all workers: who they are, and how to get the attention of one.
 
 mod broker;
+mod census;
 mod client;
 mod outbox;
 mod pause;
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering, fence};
 use crossbeam_channel::{Receiver, Sender};
 
 pub use self::broker::{Broker, Topic};
+pub use self::census::Census;
 pub use self::client::{Client, ClientId, Ending, Endpoint, Endpoints, Mode, Replies};
 pub use self::outbox::Mail;
 use self::outbox::Outbox;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::Registry;
 use crate::clients::{Client, Clients, Promise};
 use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Millis, Position};
-use crate::metrics::{Stats, WorkerStats};
+use crate::metrics::{CommandStats, Stats, WorkerStats};
 use crate::monitoring::Observatory;
 use crate::persistence::{Libraries, Storage};
 use crate::sync::Mutex;
@@ -41,6 +42,14 @@ pub struct Admin {
     pub storage: Storage,
     pub observatory: Observatory,
     pub libraries: Mutex<Libraries>,
+}
+
+impl Admin {
+    /// Each command that has been run or rejected, by its name.
+    pub fn used_commands(&self) -> impl Iterator<Item = (&'static str, CommandStats)> {
+        let commands = Registry::get().all().iter();
+        commands.filter_map(|command| Some((command.name, self.stats.of_command(command.id)?)))
+    }
 }
 
 /// The server as of one step.

@@ -191,6 +191,7 @@ impl Keyspace {
         self.stats
             .memory_bytes
             .set((bytes + self.graveyard.bytes()) as u64);
+        self.stats.unfreed_values.set(self.unfreed_values() as u64);
         self.stats.live_bytes.set(bytes as u64);
         self.stats.entry_bytes.set(entry_bytes as u64);
         self.stats.volatile_bytes.set(volatile_bytes as u64);

@@ -96,6 +96,7 @@ pub struct ShardStats {
     pub live_bytes: Gauge,
     pub entry_bytes: Gauge,
     pub volatile_bytes: Gauge,
+    pub unfreed_values: Gauge,
     /// The bits of an `f32`: how cold the last victims were, or 0 if none have been chosen.
     pub coldness: Gauge,
     pub databases: [DatabaseStats; DATABASES],

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::counters::{ShardStats, Stats, WorkerStats};
 use super::page::Samples;
+use super::{CommandStats, Footprint};
+use crate::clients::Census;
 use crate::commands::Admin;
 use crate::config::Config;
 use crate::keyspace::Millis;
@@ -18,11 +20,15 @@ pub(super) struct Scrape<'a> {
     pub status: Status,
     pub obstacles: Obstacles,
     pub now: Millis,
+    pub clients: Census,
+    pub memory: Footprint,
+    pub commands: Vec<(&'static str, CommandStats)>,
 }
 
 impl<'a> Scrape<'a> {
     pub fn new(admin: &'a Admin, now: Millis) -> Self {
         let status = *admin.storage.status();
+        let clients = admin.clients.census();
         Self {
             admin,
             stats: &admin.stats,
@@ -30,6 +36,9 @@ impl<'a> Scrape<'a> {
             status,
             obstacles: admin.storage.obstacles(),
             now,
+            memory: Footprint::new(&admin.stats, &clients),
+            clients,
+            commands: admin.used_commands().collect(),
         }
     }
 }

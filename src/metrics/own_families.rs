@@ -1,10 +1,9 @@
-//! The metrics that redis_exporter has no name for. Each series is there from the start.
+//! The metrics of shards, workers and caching. Each series is there from the start.
 
 use super::family::Source::{AllShards, AllWorkers, Count, EachShard, EachWorker, Series};
-use super::family::{Family, Scrape, counter, gauge};
+use super::family::{Family, Kind, Scrape, counter, gauge};
 use super::forecast::INTERVALS;
-use super::page::Samples;
-use crate::persistence::Attempts;
+use super::page::{Buckets, Samples};
 
 pub const ENGINE: &[Family] = &[
     gauge("shardine_build_info", Series(&["version", "runtime"], build))
@@ -29,6 +28,7 @@ pub const ENGINE: &[Family] = &[
         .doc("Commands that the worker received."),
     counter("shardine_worker_turns_total", EachWorker(|of| of.turns.get()))
         .doc("Turns that the worker posted."),
+    Family::new(Kind::Histogram, "shardine_turn_steps", Series(&["worker"], turn_sizes)).doc("Steps in each turn: commands, and pieces of split commands."),
     counter("shardine_worker_helped_parts_total", EachWorker(|of| of.helped_parts.get()))
         .doc("Parts of turns that the worker ran on another's shard."),
     counter("shardine_worker_rendezvous_total", EachWorker(|of| of.rendezvous.get()))
@@ -79,41 +79,6 @@ pub const CACHING: &[Family] = &[
     .doc("An estimate of the keys that expire in the interval, counted from now."),
 ];
 
-pub const SNAPSHOTS: &[Family] = &[
-    counter(
-        "shardine_snapshots_total",
-        Series(&["kind"], |of, out| each_kind(of, out, |kind| kind.begun)),
-    )
-    .doc("Snapshots begun. `kind` is `save`, or `rewrite` for the AOF's."),
-    gauge(
-        "shardine_snapshot_failures",
-        Series(&["kind"], |of, out| {
-            each_kind(of, out, |kind| kind.failures)
-        }),
-    )
-    .doc("Snapshots that have failed since the last one that succeeded."),
-    gauge(
-        "shardine_snapshot_keys",
-        Count(|of| of.status.snapshot_keys),
-    )
-    .doc("Keys in the running snapshot."),
-    gauge(
-        "shardine_snapshot_written_keys",
-        Count(|of| of.status.snapshot_keys_written),
-    )
-    .doc("Keys of the running snapshot that have been written."),
-    gauge(
-        "shardine_load_size_bytes",
-        Count(|of| of.status.load_total_bytes),
-    )
-    .doc("The size of the files to load at the start."),
-    gauge(
-        "shardine_load_read_bytes",
-        Count(|of| of.status.loaded_bytes),
-    )
-    .doc("How much of those files has been loaded."),
-];
-
 fn build(scrape: &Scrape, samples: &mut Samples) {
     let runtime = scrape.admin.identity.runtime;
     samples.add(&[env!("CARGO_PKG_VERSION"), runtime], 1);
@@ -122,6 +87,16 @@ fn build(scrape: &Scrape, samples: &mut Samples) {
 fn busy_times(scrape: &Scrape, samples: &mut Samples) {
     let workers = scrape.stats.workers.iter();
     samples.add_numbered(workers.map(|worker| worker.busy_nanos.total() as f64 / 1e9));
+}
+
+fn turn_sizes(scrape: &Scrape, samples: &mut Samples) {
+    const BUCKETS: Buckets = Buckets {
+        powers: 0..=11,
+        stride: 1,
+        per_unit: 1.0,
+    };
+    let workers = scrape.stats.workers.iter();
+    samples.add_histograms(workers.map(|worker| &worker.turn_steps), &BUCKETS);
 }
 
 fn forecast(scrape: &Scrape, samples: &mut Samples) {
@@ -133,9 +108,4 @@ fn forecast(scrape: &Scrape, samples: &mut Samples) {
         let keys: f64 = forecasts.iter().map(|counts| counts[at]).sum();
         samples.add(&[interval], keys.round() as u64);
     }
-}
-
-fn each_kind(scrape: &Scrape, samples: &mut Samples, figure: fn(&Attempts) -> u64) {
-    samples.add(&["save"], figure(&scrape.status.saves));
-    samples.add(&["rewrite"], figure(&scrape.status.rewrites));
 }

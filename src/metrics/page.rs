@@ -3,6 +3,7 @@
 //! recorder, which takes no ready-made histogram and no counter that is fractional or can be reset.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 
 use indexmap::IndexMap;
 use metrics::{Key, Label};
@@ -12,7 +13,9 @@ use metrics_exporter_prometheus::formatting::{
 };
 
 use super::family::{Family, Scrape, Source};
-use super::{own_families, redis_families};
+use super::{
+    Distribution, Histogram, call_families, own_families, redis_families, storage_families,
+};
 use crate::commands::Admin;
 use crate::keyspace::Millis;
 
@@ -20,13 +23,15 @@ use crate::keyspace::Millis;
 pub const SECTIONS: &[(&str, &[Family])] = &[
     ("Server and clients", redis_families::SERVER),
     ("Memory and keys", redis_families::DATA),
-    ("Persistence", redis_families::PERSISTENCE),
+    ("Commands", call_families::COMMANDS),
+    ("Latency", call_families::LATENCY),
+    ("Persistence", storage_families::PERSISTENCE),
+    ("Snapshots and loading", storage_families::SNAPSHOTS),
     ("Shards and workers", own_families::ENGINE),
     ("Caching", own_families::CACHING),
-    ("Snapshots and loading", own_families::SNAPSHOTS),
 ];
 
-const USUAL_PAGE_BYTES: usize = 32 << 10;
+const USUAL_PAGE_BYTES: usize = 64 << 10;
 
 pub fn render(admin: &Admin, now: Millis) -> String {
     let scrape = Scrape::new(admin, now);
@@ -38,6 +43,14 @@ pub fn render(admin: &Admin, now: Millis) -> String {
         Samples { page, family }.collect(&scrape);
     }
     page
+}
+
+/// The bounds that a histogram is shown with: powers of two, at which its counts are exact.
+pub(super) struct Buckets {
+    pub powers: RangeInclusive<u32>,
+    pub stride: usize,
+    /// How many of the histogram's units make one of the page's.
+    pub per_unit: f64,
 }
 
 /// Takes the figures of one family.
@@ -72,6 +85,70 @@ impl Samples<'_> {
     pub fn add_numbered(&mut self, figures: impl Iterator<Item = impl Display>) {
         for (number, figure) in figures.enumerate() {
             self.add(&[itoa::Buffer::new().format(number)], figure);
+        }
+    }
+
+    /// For a family whose one label is a number from 0.
+    pub fn add_histograms<'h>(
+        &mut self,
+        histograms: impl Iterator<Item = &'h Histogram>,
+        buckets: &Buckets,
+    ) {
+        for (number, histogram) in histograms.enumerate() {
+            let values = Distribution::from_iter([histogram]);
+            self.add_histogram(&number.to_string(), &values, buckets);
+        }
+    }
+
+    pub fn add_histogram(&mut self, label: &str, values: &Distribution, buckets: &Buckets) {
+        let count = values.count();
+        let bounds = buckets
+            .powers
+            .clone()
+            .step_by(buckets.stride)
+            .map(|power| 1u64 << power);
+        let counts =
+            bounds.map(|bound| (bound as f64 / buckets.per_unit, values.count_up_to(bound)));
+        self.add_parts(label, Some("bucket"), "le", counts);
+        self.add_parts(label, Some("bucket"), "le", [("+Inf", count)]);
+        self.line(Some("sum"), &[label], values.sum as f64 / buckets.per_unit);
+        self.line(Some("count"), &[label], count);
+    }
+
+    pub fn add_summary(
+        &mut self,
+        label: &str,
+        quantiles: impl Iterator<Item = (f64, f64)>,
+        sum: u64,
+        count: u64,
+    ) {
+        self.add_parts(label, None, "quantile", quantiles);
+        self.line(Some("sum"), &[label], sum);
+        self.line(Some("count"), &[label], count);
+    }
+
+    /// Lines that share the family's one label, and differ in another.
+    fn add_parts(
+        &mut self,
+        label: &str,
+        suffix: Option<&'static str>,
+        other: &'static str,
+        parts: impl IntoIterator<Item = (impl Display, impl Display)>,
+    ) {
+        let (name, shared) = (
+            self.family.name,
+            label_set(self.family.labels().iter().copied().zip(&[label])),
+        );
+        for (value, figure) in parts {
+            write_metric_line(
+                self.page,
+                name,
+                suffix,
+                &shared,
+                Some((other, value)),
+                figure,
+                None,
+            );
         }
     }
 

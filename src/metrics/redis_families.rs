@@ -1,4 +1,4 @@
-//! The metrics that redis_exporter derives from INFO and CONFIG, under its names, kinds and labels.
+//! The metrics of the server, its clients and its data, under redis_exporter's names, kinds and labels.
 //! Those whose figure the server does not keep are left out.
 
 use super::counters::DatabaseStats;
@@ -7,7 +7,6 @@ use super::family::{Family, Scrape, counter, gauge};
 use super::page::Samples;
 use crate::clients::Topic;
 use crate::commands::REDIS_VERSION;
-use crate::persistence::Obstacles;
 
 pub const SERVER: &[Family] = &[
     gauge("redis_up", Flag(|_| true))
@@ -31,6 +30,8 @@ pub const SERVER: &[Family] = &[
     .doc("Time since the start."),
     gauge("redis_cluster_enabled", Flag(|_| false)).doc("0, as the server is standalone."),
     gauge("redis_connected_slaves", Count(|_| 0)).doc("0, as the server takes no replicas."),
+    gauge("redis_master_repl_offset", Count(|_| 0)).doc("0, as nothing is replicated."),
+    gauge("redis_repl_backlog_is_active", Flag(|_| false)).doc("0, as nothing is replicated."),
     counter(
         "redis_cpu_user_seconds_total",
         Real(|of| seconds(of.stats.process.user_micros.get())),
@@ -43,14 +44,19 @@ pub const SERVER: &[Family] = &[
     .doc("CPU time of all threads, in the kernel."),
     gauge(
         "redis_connected_clients",
-        Count(|of| of.admin.clients.count() as u64),
+        Count(|of| of.clients.connected as u64),
     )
     .doc("Open client connections."),
     gauge(
         "redis_blocked_clients",
-        Count(|of| of.admin.clients.blocked() as u64),
+        Count(|of| of.clients.blocked as u64),
     )
-    .doc("Clients that wait in a blocking command."),
+    .doc("Clients that wait in a blocking command, or for a pause to end."),
+    gauge(
+        "redis_clients_in_timeout_table",
+        Count(|of| of.clients.blocked_with_timeout as u64),
+    )
+    .doc("Clients that wait in a blocking command that has a timeout."),
     gauge(
         "redis_config_maxclients",
         Count(|of| of.config.maxclients as u64),
@@ -81,6 +87,16 @@ pub const SERVER: &[Family] = &[
         AllWorkers(|of| of.output_bytes.get()),
     )
     .doc("Bytes sent to clients."),
+    counter(
+        "redis_total_reads_processed",
+        AllWorkers(|of| of.reads.get()),
+    )
+    .doc("System calls that read from clients."),
+    counter(
+        "redis_total_writes_processed",
+        AllWorkers(|of| of.writes.get()),
+    )
+    .doc("System calls that wrote to clients."),
     gauge(
         "redis_pubsub_channels",
         Count(|of| of.admin.clients.subscribed_names(Topic::Channel)),
@@ -94,21 +110,47 @@ pub const SERVER: &[Family] = &[
 ];
 
 pub const DATA: &[Family] = &[
-    gauge(
-        "redis_memory_used_bytes",
-        Count(|of| of.stats.used_memory()),
-    )
-    .doc("Memory held by keys and values."),
-    gauge(
-        "redis_memory_used_peak_bytes",
-        Count(|of| of.stats.peak_memory()),
-    )
-    .doc("The most that they have held."),
+    gauge("redis_memory_used_bytes", Count(|of| of.memory.used))
+        .doc("Memory held by the shards: keys, values and their tables."),
+    gauge("redis_memory_used_peak_bytes", Count(|of| of.memory.peak))
+        .doc("The most memory that the shards have held."),
     gauge(
         "redis_memory_used_rss_bytes",
-        Count(|of| of.stats.process.resident_bytes.get()),
+        Count(|of| of.memory.resident),
     )
     .doc("Resident memory of the process."),
+    gauge(
+        "redis_memory_used_dataset_bytes",
+        Count(|of| of.memory.dataset),
+    )
+    .doc("The part of used memory that is keys and values."),
+    gauge(
+        "redis_memory_used_overhead_bytes",
+        Count(|of| of.memory.overhead()),
+    )
+    .doc("The rest of used memory."),
+    gauge("redis_mem_clients_normal", Count(|of| of.memory.clients))
+        .doc("Bytes of clients' waiting input and output."),
+    gauge(
+        "redis_mem_fragmentation_ratio",
+        Real(|of| of.memory.fragmentation()),
+    )
+    .doc("Resident memory over used memory."),
+    gauge(
+        "redis_mem_fragmentation_bytes",
+        Real(|of| of.memory.fragmentation_bytes() as f64),
+    )
+    .doc("Resident memory less used memory."),
+    gauge(
+        "redis_lazyfree_pending_objects",
+        AllShards(|of| of.unfreed_values.get()),
+    )
+    .doc("Deleted values that wait to be freed."),
+    gauge(
+        "redis_total_system_memory_bytes",
+        Count(|of| of.admin.identity.system_memory),
+    )
+    .doc("The machine's memory."),
     gauge("redis_memory_max_bytes", Count(maxmemory)).doc("`maxmemory`, or 0 for no limit."),
     gauge("redis_config_maxmemory", Count(maxmemory))
         .doc("`maxmemory`, under the exporter's other name for it."),
@@ -143,91 +185,6 @@ pub const DATA: &[Family] = &[
     .doc("Keys removed to keep within `maxmemory`."),
 ];
 
-pub const PERSISTENCE: &[Family] = &[
-    gauge(
-        "redis_loading_dump_file",
-        Flag(|of| of.obstacles.contains(Obstacles::LOADING)),
-    )
-    .doc("1 while data is being loaded."),
-    gauge(
-        "redis_rdb_changes_since_last_save",
-        Count(|of| of.admin.storage.unsaved_changes(of.stats)),
-    )
-    .doc("Changes that the RDB lacks."),
-    gauge(
-        "redis_rdb_bgsave_in_progress",
-        Flag(|of| of.status.saves.running_since.is_some()),
-    )
-    .doc("1 while a snapshot is being saved."),
-    gauge(
-        "redis_rdb_last_save_timestamp_seconds",
-        Count(|of| of.status.saved_at / 1000),
-    )
-    .doc("When the last save ended, or else the server started."),
-    gauge(
-        "redis_rdb_last_bgsave_status",
-        Flag(|of| of.status.saves.failures == 0),
-    )
-    .doc("0 if the last background save failed."),
-    gauge(
-        "redis_rdb_last_bgsave_duration_sec",
-        Real(|of| of.status.saves.last_seconds() as f64),
-    )
-    .doc("Whole seconds that the last save took, or -1."),
-    gauge(
-        "redis_rdb_current_bgsave_duration_sec",
-        Real(|of| of.status.saves.running_seconds(of.now) as f64),
-    )
-    .doc("Whole seconds that the running save has taken, or -1."),
-    gauge(
-        "redis_aof_enabled",
-        Flag(|of| of.config.persistence.appendonly),
-    )
-    .doc("1 while the AOF is on."),
-    gauge("redis_aof_current_size_bytes", Count(aof_bytes))
-        .doc("The size of the AOF's files, or 0 while it is off."),
-    gauge(
-        "redis_aof_base_size_bytes",
-        Count(|of| of.status.aof_base_bytes),
-    )
-    .doc("The size of the AOF's files after the last rewrite."),
-    gauge(
-        "redis_aof_last_write_status",
-        Flag(|of| !of.obstacles.contains(Obstacles::LOG_FAILED)),
-    )
-    .doc("0 while the AOF cannot be written."),
-    gauge(
-        "redis_aof_rewrite_in_progress",
-        Flag(|of| of.status.rewrites.running_since.is_some()),
-    )
-    .doc("1 while the AOF is being rewritten."),
-    gauge(
-        "redis_aof_rewrite_scheduled",
-        Flag(|of| of.status.rewrites.is_scheduled),
-    )
-    .doc("1 while a rewrite waits for a save to end."),
-    gauge(
-        "redis_aof_pending_rewrite",
-        Flag(|of| of.status.rewrites.is_scheduled),
-    )
-    .doc("1 while a rewrite waits, under the exporter's other name for it."),
-    gauge(
-        "redis_aof_last_bgrewrite_status",
-        Flag(|of| of.status.rewrites.failures == 0),
-    )
-    .doc("0 if the last rewrite failed."),
-    gauge(
-        "redis_aof_last_rewrite_duration_sec",
-        Real(|of| of.status.rewrites.last_seconds() as f64),
-    )
-    .doc("Whole seconds that the last rewrite took, or -1."),
-    gauge(
-        "redis_aof_current_rewrite_duration_sec",
-        Real(|of| of.status.rewrites.running_seconds(of.now) as f64),
-    )
-    .doc("Whole seconds that the running rewrite has taken, or -1."),
-];
-
 const INSTANCE_LABELS: &[&str] = &[
     "maxmemory_policy",
     "os",
@@ -260,13 +217,6 @@ pub(super) fn seconds(micros: u64) -> f64 {
 
 fn maxmemory(scrape: &Scrape) -> u64 {
     scrape.config.data.eviction.maxmemory as u64
-}
-
-fn aof_bytes(scrape: &Scrape) -> u64 {
-    match scrape.config.persistence.appendonly {
-        true => scrape.admin.storage.aof_bytes(),
-        false => 0,
-    }
 }
 
 fn databases(scrape: &Scrape) -> impl Iterator<Item = (usize, String)> {

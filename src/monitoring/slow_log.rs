@@ -24,6 +24,11 @@ pub struct SlowLog {
 }
 
 impl SlowLog {
+    /// Since the start.
+    pub fn added(&self) -> u64 {
+        self.next_id
+    }
+
     pub(super) fn add(&mut self, call: &Call, now: Millis, settings: &Monitoring) {
         let (most_words, most_bytes) = (
             settings.slowlog_entry_max_argc,

@@ -1,5 +1,6 @@
 //! The metrics port. `tests/monitoring` has the tests that need Prometheus's tools.
 
+use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
@@ -51,6 +52,8 @@ fn the_figures_match_a_known_workload() {
         ("shardine_shard_keys", 40),
         ("shardine_shard_reads_total", 5),
         ("shardine_worker_commands_total", 42),
+        ("redis_commands_total", 42),
+        ("shardine_command_duration_seconds_count", 42),
     ] {
         assert_eq!(page.sum(name), f64::from(expected), "{name}");
     }
@@ -73,6 +76,38 @@ fn our_own_names_are_there_before_any_command() {
         );
     }
     assert_eq!(page.sum("shardine_worker_commands_total"), 0.0);
+}
+
+#[test]
+fn histograms_count_what_was_sent_and_errors_go_by_their_codes() {
+    let metered = Metered::start(&["--latency-tracking-info-percentiles", "50 50"]);
+    let mut client = metered.server.client();
+    for line in ["SET a 1", "LPOP a", "GET", "secret-command secret-key"] {
+        client.run(line);
+    }
+    wait_until("each request has been timed", || {
+        metered
+            .scrape()
+            .sum("shardine_request_duration_seconds_count")
+            >= 3.0
+    });
+    let page = metered.scrape();
+    for (series, expected) in [
+        (r#"redis_errors_total{err="WRONGTYPE"}"#, 1),
+        (r#"redis_errors_total{err="ERR"}"#, 2),
+        (r#"redis_errors_total{err="OOM"}"#, 0),
+        (r#"redis_commands_failed_calls_total{cmd="lpop"}"#, 1),
+        (r#"redis_commands_rejected_calls_total{cmd="get"}"#, 1),
+        (
+            r#"shardine_command_duration_seconds_bucket{cmd="set",le="+Inf"}"#,
+            1,
+        ),
+    ] {
+        assert_eq!(page.figure(series), f64::from(expected), "{series}");
+    }
+    assert!(!page.0.contains("secret"));
+    let distinct: HashSet<_> = page.samples().map(|(series, _)| series).collect();
+    assert_eq!(distinct.len(), page.samples().count());
 }
 
 #[test]

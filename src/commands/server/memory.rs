@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::footprint::Footprint;
 use crate::commands::{Args, Command, Context, Handler, KeySpec, KeyUse};
 use crate::keyspace::{Any, Database, Db, DbIndex};
+use crate::metrics::Footprint;
 use crate::resp::{Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] =
@@ -48,7 +48,7 @@ fn usage(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn stats(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
     db.publish();
-    let memory = Footprint::of(context);
+    let memory = Footprint::of(context.admin);
     let sum = |index, figure: fn(&Database) -> usize| db.parts(index).map(figure).sum::<usize>();
     let filled: Vec<_> = DbIndex::all()
         .filter(|&index| sum(index, Database::len) > 0)
@@ -85,7 +85,14 @@ fn doctor(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
     db.publish();
     let eviction = &context.config.data.eviction;
     let ceiling = context.admin.stats.process.memory_ceiling.get();
-    reply.text(diagnose(&Footprint::of(context), eviction.maxmemory as u64, ceiling).as_bytes())
+    reply.text(
+        diagnose(
+            &Footprint::of(context.admin),
+            eviction.maxmemory as u64,
+            ceiling,
+        )
+        .as_bytes(),
+    )
 }
 
 /// A limit of 0 is none.

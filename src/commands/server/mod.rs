@@ -7,7 +7,6 @@ mod command_tips;
 mod config;
 mod databases;
 mod debug;
-mod footprint;
 mod info;
 mod latency;
 mod memory;

@@ -1,14 +1,9 @@
 //! The sections on commands: their calls, errors and latencies.
 
 use super::Report;
-use crate::commands::{Context, Registry};
+use crate::commands::Context;
 use crate::keyspace::Db;
 use crate::metrics::CommandStats;
-
-fn used_commands(context: &Context) -> impl Iterator<Item = (&'static str, CommandStats)> {
-    let commands = Registry::get().all().iter();
-    commands.filter_map(|command| Some((command.name, context.admin.stats.of_command(command.id)?)))
-}
 
 pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
     for (
@@ -20,7 +15,7 @@ pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
             failed,
             ..
         },
-    ) in used_commands(context)
+    ) in context.admin.used_commands()
     {
         let (micros, each) = (nanos / 1000, nanos as f64 / 1000.0 / calls.max(1) as f64);
         report.field(
@@ -41,7 +36,9 @@ pub fn errorstats(report: &mut Report, context: &Context, _: &Db) {
 
 pub fn latencystats(report: &mut Report, context: &Context, _: &Db) {
     let settings = &context.config.monitoring;
-    for (name, stats) in used_commands(context)
+    for (name, stats) in context
+        .admin
+        .used_commands()
         .filter(|(_, stats)| settings.latency_tracking && stats.latency.count() > 0)
     {
         let figure = |&percent| {

@@ -2,12 +2,12 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::commands::server::footprint::Footprint;
 use crate::keyspace::{Db, Keyspace};
+use crate::metrics::Footprint;
 use crate::sync::lock;
 
 pub fn section(report: &mut Report, context: &Context, db: &Db) {
-    let (memory, process) = (Footprint::of(context), &context.admin.stats.process);
+    let (memory, process) = (Footprint::of(context.admin), &context.admin.stats.process);
     let eviction = &context.config.data.eviction;
     report.bytes("used_memory", memory.used);
     report.bytes("used_memory_rss", memory.resident);

@@ -8,7 +8,6 @@ mod stats;
 
 use std::fmt::{Display, Write};
 
-use crate::clients::Client;
 use crate::commands::{Args, Categories, Command, Context, Flags, Handler, REDIS_VERSION};
 use crate::keyspace::{Database, Db, DbIndex, Observers};
 use crate::resp::{Outcome, Reply};
@@ -79,7 +78,7 @@ fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn server(report: &mut Report, context: &Context, _: &Db) {
     let (identity, config) = (&context.admin.identity, context.config);
-    let uptime = context.now().saturating_sub(identity.started_at) / 1000;
+    let uptime = identity.uptime_seconds(context.now());
     report.field("redis_version", REDIS_VERSION);
     report.field("shardine_version", env!("CARGO_PKG_VERSION"));
     report.field("redis_mode", "standalone");
@@ -111,25 +110,13 @@ fn server(report: &mut Report, context: &Context, _: &Db) {
 }
 
 fn clients(report: &mut Report, context: &Context, db: &Db) {
-    let all = context.admin.clients.all();
-    let count = |test: fn(&Client) -> bool| all.iter().filter(|client| test(client)).count();
-    report.field("connected_clients", all.len());
+    let census = context.admin.clients.census();
+    report.field("connected_clients", census.connected);
     report.field("maxclients", context.config.maxclients);
-    let paused = count(|client| client.activity.is_paused.get() > 0);
-    report.field("blocked_clients", context.admin.clients.blocked() + paused);
-    report.field("pubsub_clients", count(|client| client.mode().subscribed));
-    report.field(
-        "watching_clients",
-        count(|client| client.activity.watched_keys.get() > 0),
-    );
-    report.field(
-        "clients_in_timeout_table",
-        count(|client| {
-            client
-                .waiter()
-                .is_some_and(|waiter| waiter.deadline.is_some())
-        }),
-    );
+    report.field("blocked_clients", census.blocked);
+    report.field("pubsub_clients", census.subscribed);
+    report.field("watching_clients", census.watching);
+    report.field("clients_in_timeout_table", census.blocked_with_timeout);
     let keys = |count: fn(&Observers) -> usize| -> usize {
         db.all_shards().map(|shard| count(shard.observers())).sum()
     };
@@ -168,9 +155,10 @@ fn keyspace(report: &mut Report, context: &Context, db: &Db) {
             continue;
         }
         let expiring: usize = db.parts(index).map(Database::expiring).sum();
-        let deadline_sum: u128 = db.parts(index).map(Database::deadline_sum).sum();
-        let average_ttl =
-            (deadline_sum / expiring.max(1) as u128).saturating_sub(context.now().into());
+        let average_ttl = context
+            .admin
+            .stats
+            .average_ttl(index.index(), context.now());
         let figures = format_args!("keys={keys},expires={expiring},avg_ttl={average_ttl}");
         report.field(format_args!("db{}", index.index()), figures);
     }

@@ -2,22 +2,14 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::keyspace::{Db, Millis};
-use crate::persistence::{Attempts, Obstacles};
+use crate::keyspace::Db;
+use crate::persistence::Obstacles;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
     let (storage, now) = (&context.admin.storage, context.now());
     let (status, obstacles) = (*storage.status(), storage.obstacles());
     let flag = u8::from;
     let health = |is_well| if is_well { "ok" } else { "err" };
-    let seconds = |millis: Option<Millis>| millis.map_or(-1, |millis| millis as i64 / 1000);
-    let running = |attempts: Attempts| {
-        seconds(
-            attempts
-                .running_since
-                .map(|since| now.saturating_sub(since)),
-        )
-    };
     let (saves, rewrites) = (status.saves, status.rewrites);
     let is_logged = context.config.persistence.appendonly;
 
@@ -35,8 +27,8 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
     );
     report.field("rdb_last_save_time", status.saved_at / 1000);
     report.field("rdb_last_bgsave_status", health(saves.failures == 0));
-    report.field("rdb_last_bgsave_time_sec", seconds(saves.last_duration));
-    report.field("rdb_current_bgsave_time_sec", running(saves));
+    report.field("rdb_last_bgsave_time_sec", saves.last_seconds());
+    report.field("rdb_current_bgsave_time_sec", saves.running_seconds(now));
     report.field("rdb_saves", saves.begun);
     report.field("rdb_saves_consecutive_failures", saves.failures);
     report.field("rdb_last_load_keys_expired", status.expired_keys);
@@ -47,8 +39,11 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         flag(rewrites.running_since.is_some()),
     );
     report.field("aof_rewrite_scheduled", flag(rewrites.is_scheduled));
-    report.field("aof_last_rewrite_time_sec", seconds(rewrites.last_duration));
-    report.field("aof_current_rewrite_time_sec", running(rewrites));
+    report.field("aof_last_rewrite_time_sec", rewrites.last_seconds());
+    report.field(
+        "aof_current_rewrite_time_sec",
+        rewrites.running_seconds(now),
+    );
     report.field("aof_last_bgrewrite_status", health(rewrites.failures == 0));
     report.field("aof_rewrites", rewrites.begun);
     report.field("aof_rewrites_consecutive_failures", rewrites.failures);

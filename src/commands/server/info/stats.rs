@@ -7,7 +7,7 @@ use crate::keyspace::Db;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
     let stats = &context.admin.stats;
-    let subscribed = |topic| context.admin.clients.broker().names(topic).len() as u64;
+    let subscribed = |topic| context.admin.clients.subscribed_names(topic);
     let figures = [
         (
             "total_connections_received",

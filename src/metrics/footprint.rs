@@ -1,6 +1,8 @@
-//! Where the memory is, as INFO and MEMORY report it.
+//! Where the memory is, as INFO, MEMORY and the page report it.
 
-use crate::commands::Context;
+use super::Stats;
+use crate::clients::Census;
+use crate::commands::Admin;
 
 /// In bytes.
 pub struct Footprint {
@@ -18,18 +20,18 @@ pub struct Footprint {
 
 impl Footprint {
     /// As the shards last published it.
-    pub fn of(context: &Context) -> Self {
-        let (stats, clients) = (&context.admin.stats, context.admin.clients.all());
+    pub fn of(admin: &Admin) -> Self {
+        Self::new(&admin.stats, &admin.clients.census())
+    }
+
+    pub(super) fn new(stats: &Stats, clients: &Census) -> Self {
         let used = stats.used_memory();
         Self {
             used,
-            peak: stats.process.peak_memory_bytes.get().max(used),
+            peak: stats.peak_memory(),
             dataset: stats.of_shards(|shard| shard.entry_bytes.get()),
             unfreed: used.saturating_sub(stats.of_shards(|shard| shard.live_bytes.get())),
-            clients: clients
-                .iter()
-                .map(|client| client.activity.held_bytes())
-                .sum(),
+            clients: clients.held_bytes,
             resident: stats.process.resident_bytes.get(),
         }
     }

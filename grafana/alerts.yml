@@ -1,0 +1,120 @@
+# Alert rules for Prometheus. `promtool test rules alerts_test.yml` tests them.
+# Joining with shardine_build_info keeps a rule off Redis servers that have the same names.
+
+groups:
+  - name: shardine
+    rules:
+      - alert: ShardineDown
+        expr: up{job="shardine"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped"
+          description: The server is down, or its metrics port cannot be reached.
+
+      - alert: ShardineRestarted
+        expr: resets(redis_uptime_in_seconds[10m]) > 0 and on (job, instance) shardine_build_info
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} has restarted"
+          description: Its log says why it stopped.
+
+      - alert: ShardineLoadingSlowly
+        expr: redis_loading_dump_file == 1 and on (job, instance) shardine_build_info
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has been loading for 15 minutes"
+          description: Clients get LOADING errors until it ends.
+
+      - alert: ShardineSaveFailing
+        expr: redis_rdb_last_bgsave_status == 0 and on (job, instance) shardine_build_info
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save snapshots"
+          description: By default, writes are refused until a save succeeds. Check the disk and the log.
+
+      - alert: ShardineAofWriteFailing
+        expr: redis_aof_last_write_status == 0 and on (job, instance) shardine_build_info
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its AOF"
+          description: Writes are refused until it can. Check the disk and the log.
+
+      - alert: ShardineAofRewriteFailing
+        expr: >-
+          redis_aof_last_bgrewrite_status == 0 and redis_aof_enabled == 1
+          and on (job, instance) shardine_build_info
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot rewrite its AOF"
+          description: The AOF grows until a rewrite succeeds. Check the disk and the log.
+
+      - alert: ShardineNearMaxmemory
+        expr: >-
+          redis_memory_used_bytes / (redis_memory_max_bytes > 0) > 0.9
+          and on (job, instance) redis_instance_info{maxmemory_policy="noeviction"}
+          and on (job, instance) shardine_build_info
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is above 90% of maxmemory and does not evict"
+          description: Writes are refused at the limit. Raise it, or choose an eviction policy.
+
+      - alert: ShardineNearMachineMemory
+        expr: redis_memory_used_bytes / (shardine_memory_ceiling_bytes > 0) > 0.9
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has nearly filled its machine or container"
+          description: Add memory, or set a maxmemory that fits.
+
+      - alert: ShardineNearMaxclients
+        expr: >-
+          redis_connected_clients / redis_config_maxclients > 0.9
+          and on (job, instance) shardine_build_info
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is above 90% of maxclients"
+          description: Look for a leak of connections with CLIENT LIST, or raise the limit.
+
+      - alert: ShardineRejectingConnections
+        expr: >-
+          increase(redis_rejected_connections_total[5m]) > 0
+          and on (job, instance) shardine_build_info
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is turning connections away"
+          description: Compare its clients with maxclients.
+
+      - alert: ShardineWorkersSaturated
+        expr: avg without (worker) (rate(shardine_worker_busy_seconds_total[5m])) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has its workers busy over 90% of the time"
+          description: Requests queue behind each other. INFO commandstats shows where the time goes.
+
+      - alert: ShardineSlowRequests
+        expr: >-
+          histogram_quantile(0.99, sum without (worker) (rate(shardine_request_duration_seconds_bucket[5m])))
+          > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes over 50 ms for 1% of requests"
+          description: This includes time spent queued. SLOWLOG GET shows the commands that hold up the rest.
+
+      - alert: ShardineShardsUneven
+        expr: >-
+          max without (shard) (shardine_shard_memory_bytes)
+          > 3 * min without (shard) (shardine_shard_memory_bytes) + 256 * 1024 * 1024
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} has one shard far larger than another"
+          description: Look for large keys with redis-cli --memkeys, or for many keys with one hash tag.

@@ -1,0 +1,37 @@
+//! How many clients are in each state, from one pass over them.
+
+use super::Clients;
+
+#[derive(Default)]
+pub struct Census {
+    pub connected: usize,
+    /// By a blocking command or by CLIENT PAUSE.
+    pub blocked: usize,
+    pub blocked_with_timeout: usize,
+    pub subscribed: usize,
+    pub watching: usize,
+    /// Waiting input and output.
+    pub held_bytes: u64,
+}
+
+impl Clients {
+    pub fn census(&self) -> Census {
+        let (all, waiters) = (self.all(), self.blocked());
+        let mut census = Census {
+            connected: all.len(),
+            blocked: waiters,
+            ..Census::default()
+        };
+        for client in all {
+            // Looking for a waiter takes the client's lock.
+            let waiter = (waiters > 0).then(|| client.waiter()).flatten();
+            let has_timeout = waiter.is_some_and(|waiter| waiter.deadline.is_some());
+            census.blocked += usize::from(client.activity.is_paused.get() > 0);
+            census.blocked_with_timeout += usize::from(has_timeout);
+            census.subscribed += usize::from(client.mode().subscribed);
+            census.watching += usize::from(client.activity.watched_keys.get() > 0);
+            census.held_bytes += client.activity.held_bytes();
+        }
+        census
+    }
+}

@@ -1,0 +1,64 @@
+//! The metrics page, the dashboards and the alerts, against the tools that read them:
+//! `cargo test --test monitoring`, with prometheus, promtool and prometheus-redis-exporter on the PATH.
+
+mod exporter;
+mod prometheus;
+#[path = "../support/mod.rs"]
+mod support;
+mod tool;
+
+use std::path::{Path, PathBuf};
+
+use support::{Client, Metered, Value, wait_until};
+
+fn grafana_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("grafana")
+}
+
+/// A server with something to show under every name, and the clients that keep it so.
+fn used_server() -> (Metered, [Client; 3]) {
+    let options = "--shards 3 --spread always --maxmemory 1gb --appendonly yes \
+                   --enable-debug-command yes --latency-monitor-threshold 10";
+    let metered = Metered::start(&options.split_whitespace().collect::<Vec<_>>());
+    let [mut client, mut subscriber, mut waiter] = [(); 3].map(|()| metered.server.client());
+    subscriber.run("SUBSCRIBE news");
+    subscriber.run("PSUBSCRIBE new*");
+    waiter.send(&["BLPOP", "nothing", "1000"]);
+    for line in [
+        "SELECT 3",
+        "SADD set a b",
+        "SAVE",
+        "SELECT 0",
+        "DEBUG SLEEP 0.02",
+        "DEBUG SLEEP 0.02",
+    ] {
+        assert!(!client.run(line).is_error(), "{line}");
+    }
+    round_of_work(&mut client, 0);
+    wait_until("the waiter waits", || {
+        metered.scrape().sum("redis_blocked_clients") == 1.0
+    });
+    (metered, [client, subscriber, waiter])
+}
+
+/// Hits, misses, a lease, a command that spans shards, one that fails and one that is rejected.
+fn round_of_work(client: &mut Client, round: usize) {
+    let lines = (0..20).flat_map(|key| {
+        [
+            format!("SET key:{key} {round} EX 1000"),
+            format!("MGET key:{key} missing:{key}"),
+            format!("GET key:{key}"),
+            format!("RENAME key:{key} moved:{key}"),
+        ]
+    });
+    let lines = lines.chain([
+        format!("CACHE.GET cold:{round}"),
+        "LPOP moved:0".into(),
+        "GET".into(),
+    ]);
+    let commands: Vec<Vec<_>> = lines
+        .map(|line| line.split(' ').map(str::to_owned).collect())
+        .collect();
+    let replies = client.pipeline(&commands);
+    assert_eq!(replies.into_iter().filter(Value::is_error).count(), 2);
+}
