@@ -172,13 +172,13 @@ fn respond(request: Option<(&str, &str)>, admin: &Admin) -> String {
 fn get(target: &str, admin: &Admin) -> (&'static str, String) {
     const OK: &str = "200 OK";
     const UNAVAILABLE: &str = "503 Service Unavailable";
-    let storage = &admin.storage;
+    let obstacles = admin.storage.obstacles();
     let (status, text) = match target.split_once('?').map_or(target, |(path, _)| path) {
         "/metrics" => return (OK, render(admin, clock::now_micros() / 1000)),
         // The second is redis_exporter's path.
         "/healthz" | "/health" => (OK, "ok"),
-        "/readyz" if storage.obstacles().contains(Obstacles::LOADING) => (UNAVAILABLE, "loading"),
-        "/readyz" if storage.last_answered().is_some() => (UNAVAILABLE, "stopping"),
+        "/readyz" if obstacles.contains(Obstacles::LOADING) => (UNAVAILABLE, "loading"),
+        "/readyz" if obstacles.contains(Obstacles::STOPPING) => (UNAVAILABLE, "stopping"),
         "/readyz" => (OK, "ready"),
         _ => (
             "404 Not Found",
