@@ -1,14 +1,18 @@
-//! What is kept or passed on of single commands: the slow log, latency events and MONITOR's feed.
-//! Each is shown a command after its turn, by the worker that posted it.
+//! What is kept or passed on of single commands: the slow log, latency events, hot keys and MONITOR's
+//! feed. Each is shown a command after its turn, by the worker that posted it.
 
 mod call;
 mod events;
+mod hot_keys;
 mod monitors;
+mod ranking;
 mod slow_log;
 
 pub use self::call::Call;
 pub use self::events::{Events, Series};
+pub use self::hot_keys::{HotKeys, Reading, Tracking};
 pub use self::monitors::Monitors;
+pub use self::ranking::Ranking;
 pub use self::slow_log::{SlowEntry, SlowLog};
 use crate::commands::{Flags, Scene};
 use crate::config::Config;
@@ -21,6 +25,7 @@ const EXACT_BELOW_NANOS: u64 = 1_000_000;
 #[derive(Default)]
 pub struct Observatory {
     pub monitors: Monitors,
+    pub hot_keys: HotKeys,
     slow_log: Mutex<SlowLog>,
     events: Mutex<Events>,
 }
@@ -41,7 +46,7 @@ impl Observatory {
         let slow = u64::try_from(settings.slowlog_log_slower_than)
             .map_or(u64::MAX, |micros| micros.saturating_mul(1000));
         match settings.latency_monitor_threshold {
-            _ if slow < EXACT_BELOW_NANOS || self.monitors.any() => 0,
+            _ if slow < EXACT_BELOW_NANOS || self.monitors.any() || self.hot_keys.is_active() => 0,
             0 => slow,
             millis => slow.min(millis.saturating_mul(1_000_000)),
         }
@@ -49,6 +54,7 @@ impl Observatory {
 
     pub fn observe(&self, scene: &Scene, call: &Call) {
         self.monitors.show(scene, call);
+        self.hot_keys.show(scene, call);
         let (settings, micros) = (&scene.config.monitoring, call.nanos / 1000);
         let is_slow =
             u64::try_from(settings.slowlog_log_slower_than).is_ok_and(|least| micros >= least);

@@ -13,6 +13,10 @@ const STEPS: usize = 40_000;
 const EXCEPTIONS: &[(&str, &str)] = &[
     ("quit", "it ends every episode instead"),
     (
+        "monitor",
+        "it turns the connection into a feed of times and addresses",
+    ),
+    (
         "save bgsave bgrewriteaof",
         "what they start outlasts the step, and shows in later replies",
     ),

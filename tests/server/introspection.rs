@@ -23,6 +23,8 @@ fn info_gives_each_section_that_is_asked_for_once_and_in_order() {
     );
     assert!(titles(client, "INFO junk").is_empty());
     assert_eq!(titles(client, "INFO cpu default"), titles(client, "INFO"));
+    assert!(!titles(client, "INFO").contains(&"Commandstats".into()));
+    assert!(titles(client, "INFO all").contains(&"Commandstats".into()));
     assert_eq!(
         titles(client, "INFO all"),
         titles(client, "INFO everything")

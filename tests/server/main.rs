@@ -11,6 +11,7 @@ mod dump;
 mod eviction;
 mod expiry;
 mod fallback;
+mod hot_keys;
 mod introspection;
 mod log_records;
 mod maps;

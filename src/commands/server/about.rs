@@ -1,6 +1,5 @@
 //! ROLE, MODULE LIST and LOLWUT, by which tools learn what kind of server this is.
 
-use super::OPERATOR;
 use crate::commands::{Args, Categories, Command, Context, Flags, Handler, REDIS_VERSION};
 use crate::resp::{Outcome, Reply};
 
@@ -26,7 +25,7 @@ const MODULE: &[Command] = &[
         2,
         Handler::Session(|_, _, reply| reply.array(0).done()),
     )
-    .flags(OPERATOR)
+    .flags(Flags::ADMIN.union(Flags::NOSCRIPT))
     .doc("", "Lists the loaded modules, of which there are none."),
     Command::help("module|help"),
 ];

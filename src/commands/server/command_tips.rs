@@ -10,7 +10,8 @@ const TIPS: &[(&str, &str)] = &[
         "client|info client|list dump hpttl hrandfield hscan httl info lastsave memory|doctor
          memory|malloc-stats memory|stats object|encoding object|freq object|idletime
          object|refcount pttl randomkey scan spop srandmember sscan time ttl xadd xautoclaim xclaim
-         xinfo|consumers xpending xtrim zrandmember zscan",
+         xinfo|consumers xpending xtrim zrandmember zscan hotkeys|get slowlog|get slowlog|len
+         latency|doctor latency|graph latency|histogram latency|history latency|latest",
     ),
     (
         "nondeterministic_output_order",
@@ -19,7 +20,9 @@ const TIPS: &[(&str, &str)] = &[
     ),
     (
         "request_policy:all_nodes",
-        "client|setinfo client|setname config|resetstat config|rewrite config|set script|flush",
+        "client|setinfo client|setname config|resetstat config|rewrite config|set script|flush
+         latency|doctor latency|graph latency|histogram latency|history latency|latest latency|reset
+         slowlog|get slowlog|len slowlog|reset",
     ),
     (
         "request_policy:all_shards",
@@ -27,17 +30,24 @@ const TIPS: &[(&str, &str)] = &[
          memory|purge memory|stats ping randomkey waitaof",
     ),
     ("request_policy:multi_shard", "msetex"),
-    ("request_policy:special", "scan"),
+    (
+        "request_policy:special",
+        "hotkeys|get hotkeys|reset hotkeys|start hotkeys|stop scan",
+    ),
     ("response_policy:agg_min", "waitaof"),
-    ("response_policy:agg_sum", "dbsize"),
+    (
+        "response_policy:agg_sum",
+        "dbsize latency|reset slowlog|len",
+    ),
     (
         "response_policy:all_succeeded",
         "client|setinfo client|setname config|resetstat config|rewrite config|set flushall flushdb
-         function|flush memory|purge msetex ping script|flush",
+         function|flush memory|purge msetex ping script|flush slowlog|reset",
     ),
     (
         "response_policy:special",
-        "info memory|doctor memory|malloc-stats memory|stats randomkey scan",
+        "info memory|doctor memory|malloc-stats memory|stats randomkey scan hotkeys|get
+         latency|doctor latency|graph latency|histogram latency|history latency|latest",
     ),
 ];
 

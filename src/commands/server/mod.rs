@@ -7,6 +7,7 @@ mod command_tips;
 mod config;
 mod databases;
 mod debug;
+mod hot_keys;
 mod info;
 mod latency;
 mod memory;
@@ -24,6 +25,7 @@ pub const FAMILY: Family = Family {
         COMMANDS,
         about::COMMANDS,
         databases::COMMANDS,
+        hot_keys::COMMANDS,
         info::COMMANDS,
         latency::COMMANDS,
         memory::COMMANDS,

@@ -41,6 +41,15 @@ const TEMPLATES: &[Template] = &[
     compared(Type, "MEMORY USAGE <key> [SAMPLES <index>]").seldom(),
     compared(Type, "MEMORY (STATS|DOCTOR|PURGE|MALLOC-STATS)").rarely(),
     compared(Type, "(MODULE LIST|LOLWUT [VERSION (1|junk)])").rarely(),
+    exact("HOTKEYS START [COUNT 1] METRICS (0|junk|3 CPU|2 CPU|1 GPU|2 NET NET|1 CPU (COUNT (0|65)|DURATION 0
+           |SAMPLE 0|SLOTS 1 1|COUNT|junk 1))").seldom().intact().refused(),
+    exact("HOTKEYS START METRICS (1 CPU|2 NET junk) [COUNT 3] ; HOTKEYS (RESET|START) ; HOTKEYS STOP ; HOTKEYS STOP ;
+           HOTKEYS RESET ; HOTKEYS GET").rarely().unnested(),
+    compared(Type, "HOTKEYS HELP").rarely(),
+    compared(Type, "SLOWLOG (GET [(1|-1|-2|junk)]|LEN|RESET|HELP)").rarely(),
+    compared(Type, "LATENCY (DOCTOR|HELP|HISTOGRAM [get])").rarely(),
+    exact("LATENCY (LATEST|RESET [command]|HISTORY command|GRAPH command)").rarely(),
+    exact("CLIENT PAUSE (0|-1|junk) [WRITE|junk] ; CLIENT UNPAUSE").rarely().unnested(),
     exact("ROLE").rarely(),
     compared(Type, "LASTSAVE").rarely(),
     exact("WAITAOF (0 0 0|1 0 0|junk 0 0)").rarely().intact(),
