@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crossbeam_utils::atomic::AtomicCell;
 
@@ -115,7 +115,11 @@ pub struct Activity {
     /// One more than the id of the last command, or 0 before the first.
     pub last_command: Gauge,
     pub pending_input: Gauge,
+    /// Room left in the buffer of that input.
+    pub spare_input: Gauge,
     pub pending_output: Gauge,
+    /// The pieces that that output is in.
+    pub output_pieces: Gauge,
     /// When unsent output passed the soft limit, or 0 while it is below.
     pub over_soft_limit_since: Gauge,
     /// 1 once it has been dropped for too much unsent output.
@@ -124,6 +128,8 @@ pub struct Activity {
     pub queued: Gauge,
     pub queued_bytes: Gauge,
     pub watched_keys: Gauge,
+    /// The time that the command which it is blocked in has run for. Any thread may add to it.
+    pub blocked_nanos: AtomicU64,
     /// Each is 1 or 0.
     pub is_monitor: Gauge,
     pub is_paused: Gauge,
@@ -221,6 +227,7 @@ impl Client {
             mail: std::mem::replace(&mut outbox.mail, later),
             bytes: 0,
             waiter: outbox.waiter.clone(),
+            ended: outbox.ended.take(),
         }
     }
 

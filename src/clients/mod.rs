@@ -126,10 +126,10 @@ impl Clients {
         self.blocked.fetch_add(1, Ordering::Relaxed);
     }
 
-    pub fn unblock(&self, client: &Client, reply: Mail) {
+    pub fn unblock(&self, client: &Client, reply: Mail, now: Millis) {
         self.blocked.fetch_sub(1, Ordering::Relaxed);
         let mut outbox = lock(&client.outbox);
-        outbox.waiter = None;
+        outbox.ended = outbox.waiter.take().map(|waiter| (waiter, now));
         self.post(client, outbox, reply);
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
-use crate::keyspace::{Position, Waiter};
+use crate::keyspace::{Millis, Position, Waiter};
 
 pub struct Mail {
     /// It reaches the client after the replies up to this position, and before later ones.
@@ -36,6 +36,8 @@ pub struct Outbox {
     pub bytes: usize,
     /// The command that the client is blocked in.
     pub waiter: Option<Arc<Waiter>>,
+    /// The one that it was blocked in, and until when.
+    pub ended: Option<(Arc<Waiter>, Millis)>,
     /// Whether the reply to its last command is still to come, though that is not a waiter.
     pub is_promised: bool,
 }

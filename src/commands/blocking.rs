@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Args, Handler, Registered, Registry, Scene};
 use crate::clients::{Client, ClientId, Mail};
 use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
+use crate::metrics::Stopwatch;
 use crate::number::{parse_double, parse_int};
 use crate::resp::{Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
 
@@ -161,11 +162,16 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
     db.select(waiter.db);
     db.set_touch(client.mode().touch);
     db.moment().is_serving_waiter = true;
+    let mut stopwatch = Stopwatch::start();
     let wait = db.allowing_wait(|db| {
         write_reply(&mut reply, waiter.protocol, |reply| {
             handler(db, args, reply)
         });
     });
+    client
+        .activity
+        .blocked_nanos
+        .fetch_add(stopwatch.lap(), Relaxed);
     db.moment().is_serving_waiter = false;
     db.log_as_sent(waiter.db, args.from(0));
     match wait.map(|wait| wait.retry_at.unwrap_or(Millis::MAX)) {
@@ -188,5 +194,5 @@ fn finish(scene: &Scene, db: &mut Db, client: &Client, waiter: &Waiter, reply: V
     scene
         .admin
         .clients
-        .unblock(client, Mail::reply(scene.position, reply));
+        .unblock(client, Mail::reply(scene.position, reply), scene.now());
 }

@@ -1,8 +1,10 @@
 //! A command that has run.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::clients::Client;
-use crate::commands::{Args, Registered};
-use crate::keyspace::DbIndex;
+use crate::commands::{Args, Handler, Registered, Registry};
+use crate::keyspace::{DbIndex, Router, Waiter};
 
 const REDACTED: &[u8] = b"(redacted)";
 /// Directives whose values are secret end in one of these.
@@ -18,6 +20,22 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    /// A blocked command that has ended, with the time of all its runs.
+    pub fn of_waiter(client: &'a Client, waiter: &'a Waiter, router: &'a Router) -> Self {
+        Self {
+            client,
+            command: &Registry::get().all()[usize::from(waiter.command)],
+            args: Args::new(&waiter.request.bytes, &waiter.request.spans, router),
+            db: waiter.db,
+            nanos: client.activity.blocked_nanos.swap(0, Relaxed),
+            reply_bytes: 0,
+        }
+    }
+
+    pub(super) fn has_begun_to_wait(&self) -> bool {
+        self.reply_bytes == 0 && matches!(self.command.handler, Handler::Blocking(_))
+    }
+
     /// Its words, without any password.
     pub fn shown_words(&self) -> impl ExactSizeIterator<Item = &'a [u8]> {
         let words = self.args.from(0).enumerate();

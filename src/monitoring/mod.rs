@@ -8,6 +8,8 @@ mod monitors;
 mod ranking;
 mod slow_log;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 pub use self::call::Call;
 pub use self::events::{Events, Series};
 pub use self::hot_keys::{HotKeys, Reading, Tracking};
@@ -55,18 +57,30 @@ impl Observatory {
     pub fn observe(&self, scene: &Scene, call: &Call) {
         self.monitors.show(scene, call);
         self.hot_keys.show(scene, call);
-        let (settings, micros) = (&scene.config.monitoring, call.nanos / 1000);
+        if call.has_begun_to_wait() {
+            call.client
+                .activity
+                .blocked_nanos
+                .fetch_add(call.nanos, Relaxed);
+        } else {
+            self.note_duration(call, scene.config, scene.now());
+        }
+    }
+
+    /// For the slow log and LATENCY, once a command has ended.
+    pub fn note_duration(&self, call: &Call, config: &Config, now: Millis) {
+        let (settings, micros) = (&config.monitoring, call.nanos / 1000);
         let is_slow =
             u64::try_from(settings.slowlog_log_slower_than).is_ok_and(|least| micros >= least);
         if is_slow && !call.command.flags.contains(Flags::SKIP_SLOWLOG) {
-            self.slow_log().add(call, scene.now(), settings);
+            self.slow_log().add(call, now, settings);
         }
         let is_fast = call.command.flags.contains(Flags::FAST);
         self.note_event(
             if is_fast { "fast-command" } else { "command" },
             call.nanos,
-            scene.config,
-            scene.now(),
+            config,
+            now,
         );
     }
 

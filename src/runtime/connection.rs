@@ -167,8 +167,9 @@ impl Connection {
         if self.output_failed {
             self.session.backlog = Backlog::default();
         }
-        let unsent = self.session.backlog.len() as u64;
-        self.session.client.activity.pending_output.set(unsent);
+        let (activity, backlog) = (&self.session.client.activity, &self.session.backlog);
+        activity.pending_output.set(backlog.len() as u64);
+        activity.output_pieces.set(backlog.pieces().len() as u64);
     }
 
     #[inline]

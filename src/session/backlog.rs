@@ -28,7 +28,7 @@ impl Backlog {
         }
     }
 
-    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn pieces(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.pieces.iter().map(|piece| &piece[..])
     }
 

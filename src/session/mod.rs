@@ -16,6 +16,7 @@ use crate::clients::{Client, Ending};
 use crate::commands::{Args, Scene};
 use crate::engine::{Engine, Poster, Source, Turn};
 use crate::keyspace::{Millis, Position, ShardSet, Waiter};
+use crate::monitoring::Call;
 use crate::resp::{Error, Frame, Parser, ProtocolError, encode_request};
 
 /// A connection adds no more commands to a turn once it has this many steps in it, so that a deep
@@ -170,6 +171,9 @@ impl Session {
 
         let (activity, transaction) = (&self.client.activity, &self.transaction);
         activity.pending_input.set(self.input.len() as u64);
+        activity
+            .spare_input
+            .set((self.input.capacity() - self.input.len()) as u64);
         activity.is_paused.set(self.paused_until.is_some().into());
         if commands > 0 {
             activity.last_active.set(now_micros / 1000);
@@ -293,17 +297,24 @@ impl Session {
     /// in the order of their positions.
     #[inline]
     pub fn collect(&mut self, share: Share, poster: &mut Poster, out: &mut Vec<u8>) {
-        let (turn, _) = poster.turn();
+        let (turn, engine) = poster.turn();
         let end = share.steps.end;
         if self.is_blocked() || self.client.has_mail() {
-            self.collect_mail(turn, end, out);
+            self.collect_mail(turn, engine, end, out);
         }
         turn.plan.merge_up_to(end, out);
     }
 
     #[inline(never)]
-    fn collect_mail(&mut self, turn: &mut Turn, end: usize, out: &mut Vec<u8>) {
+    fn collect_mail(&mut self, turn: &mut Turn, engine: &Engine, end: usize, out: &mut Vec<u8>) {
         let outbox = self.client.take_mail(turn.horizon());
+        if let Some((waiter, at)) = &outbox.ended {
+            let call = Call::of_waiter(&self.client, waiter, &engine.router);
+            engine
+                .admin
+                .observatory
+                .note_duration(&call, &turn.config, *at);
+        }
         let is_muted = self
             .blocked
             .as_ref()

@@ -99,7 +99,7 @@ fn what_multi_has_queued_counts_as_the_clients_memory() {
     assert!(
         list.as_str()
             .unwrap()
-            .contains(" multi-mem=11 omem=0 tot-mem=11 "),
+            .contains(" multi-mem=11 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=11 "),
         "{list:?}"
     );
     assert_eq!(info_number(&mut client, "mem_clients_normal"), 11);
@@ -114,4 +114,25 @@ fn sighup_is_ignored() {
     assert_serves(&mut server.client());
     server.signal(Signal::TERM);
     assert!(server.wait_for_exit().success());
+}
+
+#[test]
+fn a_blocked_command_enters_the_slow_log_once_when_it_ends() {
+    let server = spread_server(5);
+    let [mut client, mut waiter] = [(); 2].map(|()| server.client());
+    let entries = |client: &mut Client| {
+        format!("{:?}", client.run("SLOWLOG GET -1"))
+            .matches("BLPOP")
+            .count()
+    };
+    client.run("CONFIG SET slowlog-log-slower-than 0");
+    waiter.send(&["BLPOP", "list", "0"]);
+    poll(|| (info_number(&mut client, "blocked_clients") == 1).then_some(())).unwrap();
+    assert_eq!(entries(&mut client), 0);
+    client.run("RPUSH list a b");
+    waiter.read();
+    assert_eq!(entries(&mut client), 1);
+    waiter.run("BLPOP list 0");
+    waiter.run("BLPOP list 0.001");
+    assert_eq!(entries(&mut client), 3);
 }

@@ -125,8 +125,19 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     write!(line, " watch={}", activity.watched_keys.get())?;
     write!(
         line,
-        " qbuf={input} multi-mem={}",
+        " qbuf={input} qbuf-free={}",
+        activity.spare_input.get()
+    )?;
+    // Arguments are read in place, and a connection has no fixed buffer for replies.
+    write!(
+        line,
+        " argv-mem=0 multi-mem={}",
         activity.queued_bytes.get()
+    )?;
+    write!(
+        line,
+        " rbs=0 rbp=0 obl=0 oll={}",
+        activity.output_pieces.get()
     )?;
     write!(line, " omem={output} tot-mem={}", activity.held_bytes())?;
     write!(line, " events={}", if output > 0 { "rw" } else { "r" })?;
@@ -144,7 +155,12 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     write!(line, " io-thread={}", client.worker())?;
     write!(line, " tot-net-in={}", activity.input_bytes.get())?;
     write!(line, " tot-net-out={}", activity.output_bytes.get())?;
-    writeln!(line, " tot-cmds={}", activity.commands.get())
+    let unfinished = u64::from(client.waiter().is_some());
+    writeln!(
+        line,
+        " tot-cmds={}",
+        activity.commands.get().saturating_sub(unfinished)
+    )
 }
 
 fn seconds_since(then: Millis, now: Millis) -> u64 {
