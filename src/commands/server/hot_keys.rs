@@ -35,10 +35,10 @@ fn start(context: &Context, args: Args, reply: Reply) -> Outcome {
     const RUNNING: Error = Error::new("ERR hotkey tracking session already in progress");
     let hot_keys = &context.admin.observatory.hot_keys;
     match parse(context, &args) {
-        Ok(tracking) => hot_keys
-            .replace(context, Some(tracking))
-            .then(|| reply.ok())
-            .unwrap_or(Err(RUNNING)),
+        Ok(tracking) => match hot_keys.replace(context, Some(tracking)) {
+            true => reply.ok(),
+            false => Err(RUNNING),
+        },
         Err(_) if hot_keys.is_active() => Err(RUNNING),
         Err(mistake) => Err(mistake),
     }
