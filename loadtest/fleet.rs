@@ -1,6 +1,8 @@
 //! Starts the three servers alike, and keeps them up from one case to the next while they fit.
 
 use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -8,13 +10,18 @@ use crate::generator::fill;
 use crate::options::Options;
 use crate::process::{allowed_cores, run_on};
 use crate::statistics::{NAMES, Trio};
-use crate::support::{Launch, Peer, Server, is_peer, shardine_binary, version_of};
+use crate::support::{
+    Launch, Peer, Server, free_port, http_get, is_peer, shardine_binary, version_of,
+};
 use crate::workload::{Dataset, Duty, Placement};
+
+const SCRAPE_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Fleet {
     binaries: Trio<PathBuf>,
     peers: Trio<bool>,
     shards: u32,
+    scrapes: bool,
     allowed_cores: Vec<usize>,
     server_core: usize,
     client_core: usize,
@@ -55,6 +62,7 @@ impl Fleet {
             peers: each_server(|server| Ok(is_peer(&binaries[server])?))?,
             binaries,
             shards: options.shards,
+            scrapes: options.scrape,
             allowed_cores,
             server_core,
             client_core,
@@ -122,11 +130,26 @@ impl Fleet {
         if placement == Placement::Pinned && !self.is_peer(server) {
             launch = launch.args(&["--shards", &self.shards.to_string()]);
         }
+        let metrics_port = (self.scrapes && !self.is_peer(server))
+            .then(free_port)
+            .transpose()?;
+        if let Some(port) = metrics_port {
+            launch = launch.args(&["--metrics-port", &port.to_string()]);
+        }
         run_on(server_cores)?;
         let started = launch.start();
         run_on(client_cores)?;
         let started = started?;
         started.client().call_once_loaded(&["DBSIZE"])?;
+        if let Some(port) = metrics_port {
+            http_get(port, "/metrics")?;
+            // It ends with the server.
+            thread::spawn(move || {
+                while http_get(port, "/metrics").is_ok() {
+                    thread::sleep(SCRAPE_PERIOD);
+                }
+            });
+        }
         Ok(started)
     }
 

@@ -64,6 +64,10 @@ pub struct Options {
     #[arg(long)]
     pub replay_alone: bool,
 
+    /// Fetch shardine's Prometheus page every second meanwhile
+    #[arg(long)]
+    pub scrape: bool,
+
     /// Shards of a pinned shardine
     #[arg(long, default_value_t = 2)]
     pub shards: u32,

@@ -12,8 +12,10 @@ use crate::sync::{Mutex, lock};
 pub const PIECE_BYTES: usize = 128 * 1024;
 /// Room for the entry that fills a piece.
 const SPARE_BYTES: usize = 32 * 1024;
-/// With this many pieces waiting the shards stop walking, and with twice as many, writers wait.
+/// With this many pieces waiting, the shards stop walking.
 const WAITING_PIECES: usize = 16;
+/// Writers wait when there are twice as many, or this share of the data if that is more.
+const BUFFERED_SHARE: usize = 32;
 
 pub enum Piece {
     /// Whole entries, and how many. They begin by selecting their database.
@@ -32,12 +34,14 @@ pub enum Piece {
 pub struct Feed {
     /// How many pieces are waiting, or `None` once the snapshot is over.
     waiting: Mutex<Option<usize>>,
+    most_waiting: usize,
     signals: Signals,
 }
 
 impl Feed {
-    pub(super) fn new(signals: Signals) -> Self {
+    pub(super) fn new(signals: Signals, data_bytes: usize) -> Self {
         Self {
+            most_waiting: (data_bytes / BUFFERED_SHARE / PIECE_BYTES).max(2 * WAITING_PIECES),
             waiting: Mutex::new(Some(0)),
             signals,
         }
@@ -58,11 +62,16 @@ impl Feed {
         }
     }
 
+    /// Whether writers' old values are piling up.
+    pub(super) fn is_behind(&self) -> bool {
+        *lock(&self.waiting) > Some(WAITING_PIECES + WAITING_PIECES / 2)
+    }
+
     pub(super) fn count(&self, change: isize) {
         if let Some(waiting) = &mut *lock(&self.waiting) {
             let before = std::mem::replace(waiting, waiting.saturating_add_signed(change));
             // Workers read the signals all the time, so they are written only when they change.
-            if before.max(*waiting) == 2 * WAITING_PIECES {
+            if before.max(*waiting) == self.most_waiting {
                 self.signals.set(Obstacles::CONGESTED, change > 0);
             }
         }

@@ -59,13 +59,16 @@ impl Snapshot {
     /// A snapshot of no keys, which may run beside another.
     pub fn empty(scene: &Scene) -> Self {
         let mut snapshot = Self::of(scene, &mut [], Purpose::Rdb);
-        snapshot.feed = Arc::new(Feed::new(Default::default()));
+        snapshot.feed = Arc::new(Feed::new(Default::default(), 0));
         snapshot
     }
 
     fn of(scene: &Scene, shards: &mut [Box<Keyspace>], purpose: Purpose) -> Self {
         let (admin, settings) = (scene.admin, &scene.config.persistence);
-        let feed = Arc::new(Feed::new(admin.storage.signals.clone()));
+        let feed = Arc::new(Feed::new(
+            admin.storage.signals.clone(),
+            admin.stats.used_memory() as usize,
+        ));
         let (sender, pieces) = crossbeam_channel::unbounded();
         let new_writer = || Writer::new(settings.rdbcompression).under(&scene.config.data.limits);
         for shard in shards.iter_mut() {
@@ -183,7 +186,9 @@ impl Stream<'_> {
             self.target.write_back();
         }
         // A worker may be waiting for this core.
-        std::thread::yield_now();
+        if !self.feed.is_behind() {
+            std::thread::yield_now();
+        }
     }
 
     fn flush(&mut self) {
