@@ -60,7 +60,7 @@ const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PORT",
         help: "The TCP port for clients. 0 leaves only the Unix socket.",
-        access: Access::AtStart,
+        access: Access::Live,
         get: |config| text(config.port),
         set: |config, value| parse_integer(value, 0..=65535).map(|parsed| config.port = parsed),
     },

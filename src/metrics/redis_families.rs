@@ -30,6 +30,7 @@ pub const SERVER: &[Family] = &[
     .doc("Time since the start."),
     gauge("redis_cluster_enabled", Flag(|_| false)).doc("0, as the server is standalone."),
     gauge("redis_connected_slaves", Count(|_| 0)).doc("0, as the server takes no replicas."),
+    gauge("redis_migrate_cached_sockets_total", Count(|_| 0)).doc("0, as there is no MIGRATE."),
     gauge("redis_master_repl_offset", Count(|_| 0)).doc("0, as nothing is replicated."),
     gauge("redis_repl_backlog_is_active", Flag(|_| false)).doc("0, as nothing is replicated."),
     counter(

@@ -73,6 +73,8 @@ pub enum Request {
     },
     /// The directives of persistence have changed from these.
     Reconfigure(Arc<Config>, Promise),
+    /// The first configuration is to be replaced by the second, which has another port.
+    MovePort(Arc<Config>, Box<Config>, Promise),
     /// CONFIG REWRITE.
     RewriteConfig(Promise),
     /// WAITAOF.

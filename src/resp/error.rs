@@ -38,6 +38,15 @@ impl Error {
     }
 
     #[cold]
+    pub fn config_set(directive: &[u8], reason: &str) -> Self {
+        Self::quoting(
+            "ERR CONFIG SET failed (possibly related to argument '",
+            directive,
+            &format!("') - {reason}"),
+        )
+    }
+
+    #[cold]
     pub fn arity(command: &str) -> Self {
         format!("ERR wrong number of arguments for '{command}' command").into()
     }

@@ -36,6 +36,12 @@ pub struct Listener {
     kind: Kind,
 }
 
+impl Listener {
+    pub fn is_tcp(&self) -> bool {
+        matches!(self.kind, Kind::Tcp(_))
+    }
+}
+
 enum Kind {
     /// With the `tcp-keepalive` that its connections inherit.
     Tcp(u64),
@@ -45,14 +51,7 @@ enum Kind {
 /// Also gives the Unix socket's file, if there is one.
 pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<Transient>), StartError> {
     let network = &config.network;
-    let tcp = |socket| Listener {
-        socket,
-        kind: Kind::Tcp(network.tcp_keepalive),
-    };
-    let mut listeners: Vec<_> = bind_all(&config.bind, config.port, network)?
-        .into_iter()
-        .map(tcp)
-        .collect();
+    let mut listeners = for_tcp(config)?;
     let mut file = None;
     if let Some(path) = &network.unixsocket {
         let bound = bind_unix(path, network)
@@ -63,10 +62,19 @@ pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<Transient>)
         });
         file = Some(bound.1);
     }
-    if listeners.is_empty() {
-        return Err(StartError::NoListener);
-    }
     Ok((listeners, file))
+}
+
+pub fn for_tcp(config: &Config) -> Result<Vec<Listener>, StartError> {
+    let tcp = |socket| Listener {
+        socket,
+        kind: Kind::Tcp(config.network.tcp_keepalive),
+    };
+    let sockets = bind_all(&config.bind, config.port, &config.network)?;
+    match sockets.is_empty() && config.network.unixsocket.is_none() {
+        true => Err(StartError::NoListener),
+        false => Ok(sockets.into_iter().map(tcp).collect()),
+    }
 }
 
 /// Where clients are served, for the log.

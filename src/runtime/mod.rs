@@ -110,6 +110,8 @@ fn run(
     supervisor.sample();
 
     let mut keeper = Keeper::new(Arc::clone(&engine), Arc::new(LocalDisk), clock::now_micros);
+    let mail = inboxes.clone();
+    keeper.bind_with(Box::new(move |config| move_port(config, mail.clone())));
     supervisor::forward_signals(signals, Arc::clone(&engine))?;
     metrics_server::start(metrics_listeners, &engine)?;
     for (index, (poller, inbox)) in pollers.into_iter().zip(receivers).enumerate() {
@@ -165,4 +167,14 @@ fn run(
         }
     }
     Ok(())
+}
+
+fn move_port(config: &Config, inboxes: worker::Inboxes) -> Option<Box<dyn FnOnce()>> {
+    let bound = listener::for_tcp(config).inspect_err(|error| tracing::warn!("{error}"));
+    let (listeners, places) = (bound.ok()?, listener::places(config));
+    Some(Box::new(move || {
+        inboxes.send(0, Message::Listen(listeners));
+        inboxes.ask_all(Message::Acknowledge);
+        tracing::info!("Now accepting connections on {places}");
+    }))
 }

@@ -166,11 +166,15 @@ impl Session {
         }
         self.paused_until
             .take_if(|until| *until <= now_micros / 1000);
+        self.client
+            .activity
+            .pending_input
+            .set(self.input.len() as u64);
         let (commands, flow) = self.take_commands(turn, engine, now_micros);
         let steps = first_step..turn.plan.len();
 
         let (activity, transaction) = (&self.client.activity, &self.transaction);
-        activity.pending_input.set(self.input.len() as u64);
+
         activity
             .spare_input
             .set((self.input.capacity() - self.input.len()) as u64);
@@ -303,6 +307,10 @@ impl Session {
             self.collect_mail(turn, engine, end, out);
         }
         turn.plan.merge_up_to(end, out);
+        self.client
+            .activity
+            .pending_input
+            .set(self.input.len() as u64);
     }
 
     #[inline(never)]

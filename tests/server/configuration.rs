@@ -143,3 +143,24 @@ fn changing_spread_moves_connections_without_losing_a_reply() {
         });
     }
 }
+
+#[test]
+fn the_port_moves_with_the_other_changes_or_nothing_does() {
+    let server = spread_server(2);
+    let mut client = server.client();
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let command = format!("CONFIG SET maxclients 50 port {}", address.port());
+    assert_error(
+        client.run(&command),
+        "ERR CONFIG SET failed (possibly related to argument 'port')",
+    );
+    assert_ne!(crate::info_number(&mut client, "maxclients"), 50);
+    assert_serves(&mut server.client());
+
+    drop(taken);
+    wait_until("the port is free", || client.run(&command) == Value::ok());
+    assert_eq!(server.listening_on(), [address]);
+    let mut newcomer = crate::support::Client::connect(address).unwrap();
+    assert_eq!(crate::info_number(&mut newcomer, "maxclients"), 50);
+}

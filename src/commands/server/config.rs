@@ -6,7 +6,7 @@ use crate::commands::{Args, Command, Context, Flags, Handler};
 use crate::config::{Access, Config, Setting};
 use crate::glob;
 use crate::keyspace::Db;
-use crate::persistence::Request;
+use crate::persistence::{Obstacles, Request};
 use crate::resp::{Encoder, Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] =
@@ -72,13 +72,7 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     if !args.len().is_multiple_of(2) {
         return Err(Error::SYNTAX);
     }
-    let failure = |name: &[u8], reason: &str| {
-        Error::quoting(
-            "ERR CONFIG SET failed (possibly related to argument '",
-            name,
-            &format!("') - {reason}"),
-        )
-    };
+    let failure = Error::config_set;
     let before = context.admin.config.current();
     let mut changes = Vec::<(Setting, &[u8])>::new();
     for (name, value) in args.pairs(2) {
@@ -118,6 +112,23 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
             b"maxclients",
             &format!("{reason}, try with {possible}"),
         ));
+    }
+    if config.port != before.port {
+        let is_loading = context
+            .admin
+            .storage
+            .obstacles()
+            .contains(Obstacles::LOADING);
+        let promise = (!is_loading).then(|| context.defer()).flatten();
+        let promise = promise.ok_or(failure(
+            b"port",
+            "can't be set in a transaction or while loading",
+        ))?;
+        context
+            .admin
+            .storage
+            .ask(Request::MovePort(before, Box::new(config), promise));
+        return reply.encoder().done();
     }
     let concerns_files = config.persistence != before.persistence;
     context.admin.config.replace(config);

@@ -3,6 +3,7 @@
 
 mod config_file;
 mod logging;
+mod reconfiguring;
 mod rewriting;
 mod saving;
 mod start;
@@ -13,6 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use self::logging::SyncWaiter;
+use self::reconfiguring::Binder;
 use self::rewriting::Rewrite;
 use self::saving::Save;
 use super::aof::Folder;
@@ -47,6 +49,7 @@ struct Job {
 pub struct Keeper {
     engine: Arc<Engine>,
     visitor: Visitor,
+    binder: Binder,
     files: Files,
     clock: fn() -> u64,
     config: Arc<Config>,
@@ -72,6 +75,7 @@ impl Keeper {
         engine.admin.storage.signals.set(Obstacles::LOADING, true);
         Self {
             visitor: Visitor::new(Arc::clone(&engine), clock),
+            binder: Box::new(|_| None),
             files: Files(disk),
             clock,
             config: engine.admin.config.current(),
@@ -105,6 +109,9 @@ impl Keeper {
                 Ok(Request::Rewrite(promise)) => self.background_rewrite(promise),
                 Ok(Request::Flushed { changes, promise }) => self.save_nothing(changes, promise),
                 Ok(Request::Reconfigure(before, promise)) => self.reconfigure(before, promise),
+                Ok(Request::MovePort(before, after, promise)) => {
+                    self.move_port(before, *after, promise)
+                }
                 Ok(Request::RewriteConfig(promise)) => {
                     config_file::rewrite(&self.engine.admin, promise)
                 }

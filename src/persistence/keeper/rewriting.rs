@@ -1,11 +1,9 @@
 //! Rewriting the AOF: a snapshot becomes its base, and the log goes to a new file from the cut on.
 //! That is also how an AOF begins, and how one recovers from a failed sync.
 
-use std::sync::Arc;
-
 use super::{Keeper, Task, Written};
 use crate::clients::Promise;
-use crate::config::Config;
+
 use crate::engine::Logging;
 use crate::keyspace::Millis;
 use crate::persistence::aof::{Folder, Part};
@@ -48,25 +46,6 @@ impl Keeper {
         let is_waiting =
             self.config.persistence.appendonly && !self.is_logging && self.job.is_some();
         self.storage().status().rewrites.is_scheduled = self.is_rewrite_asked || is_waiting;
-    }
-
-    /// Follows CONFIG SET, which is undone if it turned on an AOF that cannot begin.
-    pub(super) fn reconfigure(&mut self, before: Arc<Config>, promise: Promise) {
-        let is_turned_on = self.config.persistence.appendonly && !before.persistence.appendonly;
-        let is_to_begin = is_turned_on && self.job.is_none() && !self.storage().appender.is_whole();
-        let has_failed = is_to_begin && self.begin_rewrite().is_err();
-        if has_failed {
-            self.config = Arc::clone(&before);
-            self.visitor
-                .visit(move |scene, _| scene.admin.config.replace(Config::clone(&before)));
-        }
-        self.attend();
-        self.answer(Some(promise), |reply| match has_failed {
-            true => Err(resp::Error::new(
-                "ERR CONFIG SET failed (possibly related to argument 'appendonly') - Unable to turn on AOF. Check server logs.",
-            )),
-            false => reply.ok(),
-        });
     }
 
     pub(super) fn is_rewrite_due(&self) -> bool {

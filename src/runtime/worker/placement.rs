@@ -24,7 +24,7 @@ pub enum Message {
     Deal(Arc<[usize]>),
     /// Accept again, in case that failed for lack of descriptors or memory.
     RetryAccept,
-    /// Begin to accept connections.
+    /// Accept connections from these, and from no earlier TCP listener.
     Listen(Vec<Listener>),
     /// Close the connections that have been idle for this long.
     CloseIdle(Millis),
@@ -100,7 +100,8 @@ impl Worker {
                             .listen(&listener.socket)
                             .expect("epoll takes a listener");
                     }
-                    self.listeners = listeners;
+                    self.listeners.retain(|listener| !listener.is_tcp());
+                    self.listeners.extend(listeners);
                 }
                 Message::CloseIdle(timeout) => self.close_idle(timeout),
                 Message::Acknowledge(token) => drop(token),

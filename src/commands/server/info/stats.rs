@@ -54,6 +54,8 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
             stats.of_shards(|shard| shard.evicted_keys.get()),
         ),
         ("total_error_replies", stats.error_replies()),
+        // There is no MIGRATE to open any.
+        ("migrate_cached_sockets", 0),
         ("keyspace_hits", stats.of_shards(|shard| shard.hits.get())),
         (
             "keyspace_misses",
