@@ -102,9 +102,13 @@ fn what_multi_has_queued_counts_as_the_clients_memory() {
             .contains(" multi-mem=11 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=11 "),
         "{list:?}"
     );
-    assert_eq!(info_number(&mut client, "mem_clients_normal"), 11);
+    let own_request = "*1\r\n$4\r\nINFO\r\n".len() as u64;
+    assert_eq!(
+        info_number(&mut client, "mem_clients_normal"),
+        own_request + 11
+    );
     queuer.run("EXEC");
-    assert_eq!(info_number(&mut client, "mem_clients_normal"), 0);
+    assert_eq!(info_number(&mut client, "mem_clients_normal"), own_request);
 }
 
 #[test]
