@@ -63,8 +63,9 @@ impl Meter {
             FIRST_COUNT
         };
         let period = u64::from(self.eviction.lfu_decay_time) * 60_000;
-        let (idle, into_period) = (self.idle_ms(stamp), self.now.checked_rem(period));
-        match into_period.filter(|&into| idle > into) {
+        // Periods go by the access clock too, or while that runs ahead a key would decay at each use.
+        let (idle, now) = (self.idle_ms(stamp), u64::from(self.clock & !0xff) * TICK_MS);
+        match now.checked_rem(period).filter(|&into| idle > into) {
             Some(into) => count.saturating_sub((idle - into).div_ceil(period).min(255) as u8),
             None => count,
         }

@@ -50,7 +50,8 @@ const TEMPLATES: &[Template] = &[
     compared(Type, "LATENCY (DOCTOR|HELP|HISTOGRAM [get])").rarely(),
     exact("LATENCY (LATEST|RESET [command]|HISTORY command|GRAPH command)").rarely(),
     exact("CLIENT PAUSE (0|-1|junk) [WRITE|junk] ; CLIENT UNPAUSE").rarely().unnested(),
-    exact("ROLE").rarely(),
+    // With an AOF, Redis counts its offset too.
+    compared(Shape, "ROLE").rarely(),
     compared(Type, "LASTSAVE").rarely(),
     exact("WAITAOF (0 0 0|1 0 0|junk 0 0)").rarely().intact(),
     compared(Type, "(CONFIG|MEMORY|MODULE|SCRIPT|FUNCTION) HELP").rarely(),
