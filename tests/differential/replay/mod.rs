@@ -21,12 +21,15 @@ const LOGGING: &[&str] = &["--appendonly", "yes", "--appendfsync", "no"];
 const REDIS_ONLY: &[&str] = &["XNACK", "XCFGSET", "IDMP", "DUMP"];
 /// No log records directives, and these decide the bytes of a value.
 const UNLOGGED_DIRECTIVES: &[&str] = &["hll-sparse-max-bytes"];
+/// These wait for a sync, which never comes under `appendfsync no`.
+const AWAITING_SYNC: &[&str] = &["WAITAOF"];
 /// These families may not give each command one reply at once.
 const NOT_DATA: &[&str] = &["pubsub", "connection", "server", "transactions", "blocking"];
 
 fn suits(peer: Peer, template: &Template) -> bool {
     let has = |word: &&str| template.text.contains(word);
-    !UNLOGGED_DIRECTIVES.iter().any(has) && (peer == Peer::Redis || !REDIS_ONLY.iter().any(has))
+    !UNLOGGED_DIRECTIVES.iter().chain(AWAITING_SYNC).any(has)
+        && (peer == Peer::Redis || !REDIS_ONLY.iter().any(has))
 }
 
 /// The shard count of each round.
