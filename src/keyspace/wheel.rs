@@ -66,7 +66,7 @@ pub struct ExpiryWheel {
     /// The handles of the one slot that is being emptied, and the filing that they had.
     draining: Vec<Vec<Handle>>,
     draining_filing: Filing,
-    /// Slots that are a third stale, to be emptied and refilled ahead of their time.
+    /// Slots that are a fifth stale, to be emptied and refilled ahead of their time.
     crowded: [u64; LEVELS],
     handles: usize,
 }
@@ -119,7 +119,7 @@ impl ExpiryWheel {
         slot.live -= 1;
         if slot.live == 0 {
             self.empty(number);
-        } else if slot.handles > slot.live + slot.live / 2 + 64 {
+        } else if slot.handles > slot.live + slot.live / 4 + 64 {
             self.crowded[number / 64] |= 1 << (number % 64);
         }
     }
