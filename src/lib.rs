@@ -18,4 +18,5 @@ pub mod runtime;
 pub mod session;
 mod simd;
 mod sync;
+pub mod tls;
 pub mod types;

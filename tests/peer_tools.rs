@@ -6,7 +6,9 @@ mod support;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
-use support::{Launch, Server, Value, deny_io_uring, die_with_this_thread, find_on_path};
+use support::{
+    Authority, Launch, Secured, Server, Value, deny_io_uring, die_with_this_thread, find_on_path,
+};
 
 const DEFAULT_TESTS: usize = 21;
 
@@ -116,10 +118,9 @@ fn redis_cli_takes_its_hints_from_the_server() {
     assert!(hint.starts_with("max"), "{hint}");
 }
 
-fn finishes_the_default_run(launch: Launch) {
-    let server = launch.start().unwrap();
-    let mut command = tool("redis-benchmark", &server, &["-n", "2000", "--csv"]);
-    let output = command.output().unwrap();
+fn finishes_the_default_run(server: &Server, args: &[&str]) {
+    let mut command = tool("redis-benchmark", server, args);
+    let output = command.args(["-n", "2000", "--csv"]).output().unwrap();
 
     let table = String::from_utf8_lossy(&output.stdout);
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
@@ -130,10 +131,38 @@ fn finishes_the_default_run(launch: Launch) {
 
 #[test]
 fn redis_benchmark_finishes_its_default_run() {
-    finishes_the_default_run(Launch::shardine());
+    finishes_the_default_run(&Server::start(&[]), &[]);
 }
 
 #[test]
 fn redis_benchmark_finishes_its_default_run_with_io_uring_denied() {
-    finishes_the_default_run(Launch::shardine().prepare(deny_io_uring));
+    let launch = Launch::shardine().prepare(deny_io_uring);
+    finishes_the_default_run(&launch.start().unwrap(), &[]);
+}
+
+#[test]
+fn both_tools_speak_tls_with_and_without_a_certificate() {
+    let authority = Authority::new("authority");
+    let identity = authority.issue("client");
+    let anonymous = ["--tls", "--cacert", &authority.file];
+    let certified = [
+        &anonymous[..],
+        &["--cert", &identity.certificate, "--key", &identity.key],
+    ]
+    .concat();
+    for (demand, args) in [("no", &anonymous[..]), ("yes", &certified)] {
+        let launch = Secured::launch(&authority, 0).tls_only();
+        let server = launch
+            .args(&["--tls-auth-clients", demand])
+            .start()
+            .unwrap();
+        assert_eq!(cli(&server, args, b"SET key 1\nINCR key\n"), "OK\n2\n");
+        finishes_the_default_run(&server, args);
+
+        let output = tool("redis-cli", &server, &anonymous)
+            .arg("PING")
+            .output()
+            .unwrap();
+        assert_eq!(output.stdout == b"PONG\n", demand == "no", "{output:?}");
+    }
 }

@@ -18,6 +18,7 @@ mod rewrite;
 mod setting;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod values;
 
 use std::collections::BTreeMap;
@@ -100,6 +101,9 @@ pub struct Config {
     pub data: Settings,
     pub persistence: Persistence,
     pub network: Network,
+    pub tls: crate::tls::Settings,
+    /// What those settings came to, once the server has loaded them and if they are used.
+    pub tls_context: Option<Arc<crate::tls::Context>>,
     pub process: Process,
     pub monitoring: Monitoring,
     pub renames: Renames,
@@ -133,6 +137,8 @@ impl Config {
             data: Settings::default(),
             persistence: Persistence::default(),
             network: Network::default(),
+            tls: crate::tls::Settings::default(),
+            tls_context: None,
             process: Process::default(),
             monitoring: Monitoring::default(),
             renames: Renames::default(),
@@ -143,6 +149,11 @@ impl Config {
     /// One worker for each core that has a shard.
     pub fn workers(&self) -> usize {
         self.shards.min(self.machine.cores)
+    }
+
+    pub fn client_ports(&self) -> Vec<u16> {
+        let ports = [self.port, self.tls.port].into_iter();
+        ports.filter(|&port| port != 0).collect()
     }
 
     /// Logs what has been asked for since `before`, and will not be done.

@@ -147,7 +147,7 @@ fn a_mistake_is_named_with_its_place_and_without_a_password() {
         ("databases 17", "at most 16"),
         ("slaveof 127.0.0.1 1", "has no replication"),
         ("min-replicas-to-write 1", "has no replication"),
-        ("tls-port 1", "has no TLS"),
+        ("tls-replication yes", "has no TLS between servers"),
         ("cluster-enabled yes", "has no cluster mode"),
         ("aclfile users.acl", "has no ACL users"),
         ("loadmodule x.so", "has no modules"),

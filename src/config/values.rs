@@ -71,13 +71,17 @@ const WILDCARDS: [(&str, IpAddr); 2] = [
     ("::*", IpAddr::V6(Ipv6Addr::UNSPECIFIED)),
 ];
 
+impl Display for BindAddress {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let wildcard = WILDCARDS.iter().find(|(_, ip)| *ip == self.ip);
+        let name = wildcard.map_or(self.ip.to_string(), |(name, _)| name.to_string());
+        write!(out, "{}{name}", if self.optional { "-" } else { "" })
+    }
+}
+
 pub fn addresses(addresses: &[BindAddress]) -> Vec<u8> {
-    let word = |address: &BindAddress| {
-        let wildcard = WILDCARDS.iter().find(|(_, ip)| *ip == address.ip);
-        let name = wildcard.map_or(address.ip.to_string(), |(name, _)| name.to_string());
-        format!("{}{name}", if address.optional { "-" } else { "" })
-    };
-    text(addresses.iter().map(word).collect::<Vec<_>>().join(" "))
+    let words: Vec<_> = addresses.iter().map(BindAddress::to_string).collect();
+    text(words.join(" "))
 }
 
 pub fn parse_addresses(value: &[u8]) -> Parsed<Vec<BindAddress>> {

@@ -123,6 +123,7 @@ pub struct WorkerStats {
     /// Clients dropped for too much unsent output.
     pub output_overflows: Counter,
     pub accept_failures: Counter,
+    pub tls_handshake_failures: Counter,
     pub busy_nanos: Counter,
     /// Of the commands that it ran, whoever posted them.
     pub calls: CallStats,
@@ -234,6 +235,7 @@ impl Stats {
             worker.calls.reset();
             worker.commands.reset();
             worker.output_overflows.reset();
+            worker.tls_handshake_failures.reset();
             worker.input_bytes.reset();
             worker.output_bytes.reset();
             worker.reads.reset();

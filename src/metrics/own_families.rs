@@ -37,6 +37,10 @@ pub const ENGINE: &[Family] = &[
         .doc("Clients dropped for too much unsent output."),
     counter("shardine_accept_failures_total", AllWorkers(|of| of.accept_failures.get()))
         .doc("Times that a connection could not be accepted, as when no more files can be opened."),
+    counter("shardine_tls_handshake_failures_total", AllWorkers(|of| of.tls_handshake_failures.get()))
+        .doc("TLS handshakes that were refused, abandoned or too slow."),
+    gauge("shardine_tls_certificate_expiry_timestamp_seconds", Count(|of| of.config.tls_context.as_ref().map_or(0, |tls| tls.expires_at.as_secs())))
+        .doc("When the server's certificate expires, in Unix time, or 0 without TLS."),
     gauge("shardine_memory_ceiling_bytes", Count(|of| of.stats.process.memory_ceiling.get()))
         .doc("The used memory at which the container or the machine would be nearly full, or 0 if unknown."),
 ];

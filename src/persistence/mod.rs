@@ -18,4 +18,4 @@ pub use self::files::Error;
 pub use self::keeper::Keeper;
 pub use self::libraries::Libraries;
 pub use self::status::{Attempts, Status};
-pub use self::storage::{Obstacles, Request, Stop, Storage};
+pub use self::storage::{NetworkChange, Obstacles, Request, Stop, Storage};

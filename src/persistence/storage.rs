@@ -56,6 +56,14 @@ pub struct Stop {
     pub promise: Option<Promise>,
 }
 
+/// A new configuration, which needs ports opened or certificates read before it can take effect.
+pub struct NetworkChange {
+    pub before: Arc<Config>,
+    pub after: Config,
+    /// A directive of TLS that was set, if any was.
+    pub reloader: Option<&'static str>,
+}
+
 /// A promise is missing where the command has been answered already, as in a transaction.
 pub enum Request {
     /// Answered once the file is in place.
@@ -73,8 +81,7 @@ pub enum Request {
     },
     /// The directives of persistence have changed from these.
     Reconfigure(Arc<Config>, Promise),
-    /// The first configuration is to be replaced by the second, which has another port.
-    MovePort(Arc<Config>, Box<Config>, Promise),
+    ChangeNetwork(Box<NetworkChange>, Promise),
     /// CONFIG REWRITE.
     RewriteConfig(Promise),
     /// WAITAOF.

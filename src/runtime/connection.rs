@@ -1,16 +1,14 @@
 //! A session and its socket. Readiness is edge-triggered, so what the poller last said is kept here
 //! until a read or a write proves otherwise.
 
-use std::io::{self, IoSlice, Write};
+use std::io::{self, IoSlice};
 
 use bytes::{Bytes, BytesMut};
 use mio::event::Event;
 use rustix::io::Errno;
-use rustix::net::{SendFlags, send};
 use smallvec::SmallVec;
-use socket2::Socket;
 
-use super::receive::receive;
+use super::stream::Stream;
 use crate::keyspace::Millis;
 use crate::metrics::{Stopwatch, WorkerStats};
 use crate::session::{Backlog, Session};
@@ -25,7 +23,7 @@ const COPIED_OUTPUT: usize = 64 * 1024;
 const KEPT_OUTPUT: usize = 4 << 20;
 
 pub struct Connection {
-    pub stream: Socket,
+    pub stream: Stream,
     pub session: Session,
     /// Whether it is in the worker's queue of connections to look at.
     pub is_queued: bool,
@@ -48,7 +46,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Socket, session: Session) -> Self {
+    pub fn new(stream: Stream, session: Session) -> Self {
         Self {
             stream,
             session,
@@ -77,27 +75,29 @@ impl Connection {
     /// left over borrows a piece of `shared`, so idle ones own no buffer.
     #[inline]
     pub fn read(&mut self, shared: &mut BytesMut, stats: &WorkerStats) -> usize {
+        if self.stream.expire(stats) {
+            self.input_ended = true;
+        }
         if !self.should_read() {
             return 0;
         }
         let input = self.session.input();
-        let (wanted, result);
+        let result;
         if input.is_empty() {
-            wanted = READ_SIZE;
-            if shared.capacity() < wanted && !shared.try_reclaim(SHARED_SIZE) {
+            if shared.capacity() < READ_SIZE && !shared.try_reclaim(SHARED_SIZE) {
                 *shared = BytesMut::with_capacity(SHARED_SIZE);
             }
-            result = receive(&self.stream, shared, wanted);
+            result = self.stream.receive(shared, READ_SIZE, stats);
             *input = shared.split();
         } else {
             // Room grows only with what has arrived, never with what was declared.
             input.reserve(input.len().clamp(4096, LARGE_READ_SIZE));
-            wanted = (input.capacity() - input.len()).min(LARGE_READ_SIZE);
-            result = receive(&self.stream, input, wanted);
+            let wanted = (input.capacity() - input.len()).min(LARGE_READ_SIZE);
+            result = self.stream.receive(input, wanted, stats);
         }
         match result {
-            Ok(received @ 1..) => {
-                self.readable = received == wanted || self.hung_up;
+            Ok((received @ 1.., has_more)) => {
+                self.readable = has_more || self.hung_up;
                 self.session
                     .client
                     .activity
@@ -109,7 +109,7 @@ impl Connection {
             }
             Err(Errno::AGAIN) => self.readable = false,
             Err(Errno::INTR) => {}
-            Ok(0) | Err(_) => self.input_ended = true,
+            Ok((0, _)) | Err(_) => self.input_ended = true,
         }
         0
     }
@@ -132,11 +132,15 @@ impl Connection {
         }
         let mut sent = 0;
         if self.session.backlog.is_empty() && !fresh.is_empty() && self.withheld_until.is_none() {
-            let result = send(&self.stream, fresh, SendFlags::NOSIGNAL).map_err(io::Error::from);
+            let result = self.stream.send(fresh);
             sent = self.note_written(result, stats);
         }
         if sent < fresh.len() || !self.session.backlog.is_empty() {
             self.write_backlog(fresh, sent, stats);
+        }
+        if self.should_flush() {
+            let result = self.stream.flush();
+            self.note_written(result.map(|()| 0), stats);
         }
         fresh.clear();
         fresh.shrink_to(KEPT_OUTPUT);
@@ -152,14 +156,14 @@ impl Connection {
                 Bytes::from(std::mem::take(fresh)).slice(sent..)
             });
         if self.should_write() {
-            let pieces: SmallVec<[_; 64]> = self
+            let mut pieces: SmallVec<[_; 64]> = self
                 .session
                 .backlog
                 .pieces()
                 .take(64)
                 .map(IoSlice::new)
                 .collect();
-            let result = (&self.stream).write_vectored(&pieces);
+            let result = self.stream.send_pieces(&mut pieces);
             drop(pieces);
             let sent = self.note_written(result, stats);
             self.session.backlog.advance(sent);
@@ -194,6 +198,7 @@ impl Connection {
         self.session.is_runnable()
             || self.should_read()
             || self.should_write()
+            || self.should_flush()
             || self.session.client.has_mail()
     }
 
@@ -203,6 +208,7 @@ impl Connection {
         self.session
             .due()
             .min(self.withheld_until.unwrap_or(Millis::MAX))
+            .min(self.stream.deadline())
     }
 
     /// How long it has been seen to do nothing. Waiting for a reply or a message is not idling.
@@ -229,7 +235,7 @@ impl Connection {
             || (self.input_ended && session.is_starved() && !session.is_blocked());
         self.is_abandoned()
             || (has_no_more_commands
-                && (session.backlog.is_empty()
+                && ((session.backlog.is_empty() && !self.stream.has_unsent())
                     || (self.input_ended && self.withheld_until.is_some())))
     }
 
@@ -248,5 +254,10 @@ impl Connection {
     #[inline]
     fn should_write(&self) -> bool {
         self.writable && !self.session.backlog.is_empty() && self.withheld_until.is_none()
+    }
+
+    #[inline]
+    fn should_flush(&self) -> bool {
+        self.stream.has_unsent() && self.writable
     }
 }

@@ -15,6 +15,8 @@ use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
 use super::connection::Connection;
 use super::service::Transient;
+use super::stream::Stream;
+use super::tunnel::Tunnel;
 use super::{StartError, clock};
 use crate::clients::{Endpoint, Endpoints};
 use crate::commands::Admin;
@@ -22,6 +24,7 @@ use crate::config::{BindAddress, Config, Network};
 use crate::metrics::WorkerStats;
 use crate::session::Session;
 
+const ACCEPTS_PER_STEP: usize = 64;
 /// The most that Linux takes.
 const MAX_KEEPALIVE_SECONDS: u64 = 32_767;
 
@@ -36,22 +39,21 @@ pub struct Listener {
     kind: Kind,
 }
 
-impl Listener {
-    pub fn is_tcp(&self) -> bool {
-        matches!(self.kind, Kind::Tcp(_))
-    }
-}
-
 enum Kind {
-    /// With the `tcp-keepalive` that its connections inherit.
-    Tcp(u64),
+    /// The configuration of the moment says whether a port speaks TLS, so that one can change
+    /// over without being closed.
+    Tcp {
+        port: u16,
+        /// The `tcp-keepalive` that its connections inherit.
+        keepalive: u64,
+    },
     Unix(Arc<Path>),
 }
 
 /// Also gives the Unix socket's file, if there is one.
 pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<Transient>), StartError> {
     let network = &config.network;
-    let mut listeners = for_tcp(config)?;
+    let mut listeners = for_tcp(config, &[])?;
     let mut file = None;
     if let Some(path) = &network.unixsocket {
         let bound = bind_unix(path, network)
@@ -65,31 +67,38 @@ pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<Transient>)
     Ok((listeners, file))
 }
 
-pub fn for_tcp(config: &Config) -> Result<Vec<Listener>, StartError> {
-    let tcp = |socket| Listener {
-        socket,
-        kind: Kind::Tcp(config.network.tcp_keepalive),
-    };
-    let sockets = bind_all(&config.bind, config.port, &config.network)?;
-    match sockets.is_empty() && config.network.unixsocket.is_none() {
-        true => Err(StartError::NoListener),
-        false => Ok(sockets.into_iter().map(tcp).collect()),
+/// Listens on the ports for clients, except those that are open already.
+pub fn for_tcp(config: &Config, open: &[u16]) -> Result<Vec<Listener>, StartError> {
+    let (network, ports) = (&config.network, config.client_ports());
+    if (ports.is_empty() || config.bind.is_empty()) && network.unixsocket.is_none() {
+        return Err(StartError::NoListener);
     }
+    if config.port != 0 && config.port == config.tls.port {
+        return Err(StartError::SamePort);
+    }
+    let mut listeners = Vec::new();
+    for port in ports.into_iter().filter(|port| !open.contains(port)) {
+        let keepalive = network.tcp_keepalive;
+        for socket in bind_all(&config.bind, port, network)? {
+            let kind = Kind::Tcp { port, keepalive };
+            listeners.push(Listener { socket, kind });
+        }
+    }
+    Ok(listeners)
 }
 
 /// Where clients are served, for the log.
 pub fn places(config: &Config) -> String {
-    let has_tcp = config.port != 0 && !config.bind.is_empty();
-    let port = has_tcp.then(|| format!("port {}", config.port));
+    let ports = [("port", config.port), ("TLS port", config.tls.port)]
+        .into_iter()
+        .filter(|&(_, port)| port != 0 && !config.bind.is_empty())
+        .map(|(kind, port)| format!("{kind} {port}"));
     let socket = config
         .network
         .unixsocket
         .iter()
         .map(|path| format!("{path:?}"));
-    port.into_iter()
-        .chain(socket)
-        .collect::<Vec<_>>()
-        .join(" and ")
+    ports.chain(socket).collect::<Vec<_>>().join(" and ")
 }
 
 pub fn for_metrics(config: &Config) -> Result<Vec<TcpListener>, StartError> {
@@ -179,15 +188,38 @@ fn is_absent(error: &io::Error) -> bool {
 }
 
 impl Listener {
+    /// Whether it still has a place in the configuration.
+    pub fn is_wanted(&self, config: &Config) -> bool {
+        match self.kind {
+            Kind::Tcp { port, .. } => port == config.port || port == config.tls.port,
+            Kind::Unix(_) => true,
+        }
+    }
+
+    fn speaks_tls(&self, config: &Config) -> bool {
+        matches!(self.kind, Kind::Tcp { port, .. } if port == config.tls.port)
+    }
+
+    /// Accepting is interleaved with serving, so that a flood of new connections stalls nobody.
+    pub fn accepts_per_step(&self, config: &Config) -> usize {
+        match self.speaks_tls(config) {
+            true => config.tls.accepts_per_step,
+            false => ACCEPTS_PER_STEP,
+        }
+    }
+
     /// Gives nothing for a client that is turned away.
     pub fn accept(&self, admin: &Admin, stats: &WorkerStats) -> io::Result<Option<Connection>> {
         let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
         let (stream, remote) = self.socket.accept4(flags.bits() as i32)?;
         let config = admin.config.current();
+        if !self.is_wanted(&config) {
+            return Ok(None);
+        }
         let (remote, local) = match &self.kind {
             Kind::Unix(path) => (Endpoint::Unix(path.clone()), Endpoint::Unix(path.clone())),
-            &Kind::Tcp(inherited) => {
-                if inherited != config.network.tcp_keepalive {
+            &Kind::Tcp { keepalive, .. } => {
+                if keepalive != config.network.tcp_keepalive {
                     set_keepalive(&stream, config.network.tcp_keepalive)?;
                 }
                 let tcp =
@@ -197,41 +229,45 @@ impl Listener {
         };
         tracing::debug!("Accepted {remote}");
         let fd = stream.as_raw_fd();
-        Ok(admit(
-            stream,
-            Endpoints { remote, local, fd },
-            &config,
-            admin,
-            stats,
-        ))
+        let endpoints = Endpoints { remote, local, fd };
+        Ok(self.admit(stream, endpoints, &config, admin, stats))
     }
-}
 
-/// Registers a new client, or tells it why not.
-fn admit(
-    mut stream: Socket,
-    endpoints: Endpoints,
-    config: &Config,
-    admin: &Admin,
-    stats: &WorkerStats,
-) -> Option<Connection> {
-    let refusal = if is_shut_out(config, &endpoints.remote) {
-        PROTECTED
-    } else if let Some(client) =
-        admin
-            .clients
-            .admit(endpoints, config.maxclients, clock::now_micros() / 1000)
-    {
+    /// Registers a new client, or tells it why not. Over TLS that takes a handshake, which needs a
+    /// place among the clients, so a full server says nothing.
+    fn admit(
+        &self,
+        mut socket: Socket,
+        endpoints: Endpoints,
+        config: &Config,
+        admin: &Admin,
+        stats: &WorkerStats,
+    ) -> Option<Connection> {
+        let (now, is_tls) = (clock::now_micros() / 1000, self.speaks_tls(config));
+        let refusal = is_shut_out(config, &endpoints.remote).then_some(PROTECTED);
+        let client = (is_tls || refusal.is_none())
+            .then(|| admin.clients.admit(endpoints, config.maxclients, now))
+            .flatten();
+        match client.is_some() && refusal.is_none() {
+            true => stats.connections_received.add(1),
+            false => stats.connections_rejected.add(1),
+        }
+        let Some(client) = client else {
+            if !is_tls {
+                // A new socket has room for one line, and if the client has gone there is nobody to tell.
+                _ = socket.write_all(refusal.unwrap_or(FULL).as_bytes());
+            }
+            return None;
+        };
         client.change_mode(|mode| mode.authenticated = !config.has_password());
-        stats.connections_received.add(1);
-        return Some(Connection::new(stream, Session::new(client)));
-    } else {
-        FULL
-    };
-    stats.connections_rejected.add(1);
-    // A new socket has room for one line, and if the client has gone there is nobody to tell.
-    _ = stream.write_all(refusal.as_bytes());
-    None
+        let tunnel = is_tls.then(|| {
+            let context = config.tls_context.as_ref().expect("a TLS port has one");
+            let deadline = now + config.tls.handshake_timeout * 1000;
+            Tunnel::new(context.accept(), deadline, refusal)
+        });
+        let stream = Stream::new(socket, tunnel);
+        Some(Connection::new(stream, Session::new(client)))
+    }
 }
 
 fn is_shut_out(config: &Config, remote: &Endpoint) -> bool {
@@ -239,33 +275,4 @@ fn is_shut_out(config: &Config, remote: &Endpoint) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::config::Machine;
-
-    #[test]
-    fn only_loopback_clients_are_served_until_a_password_or_a_choice_is_given() {
-        let open = Config::new(Machine {
-            cores: 1,
-            open_files: 1024,
-        });
-        let shuts_out = |config: &Config, address: &str| {
-            is_shut_out(config, &Endpoint::Tcp(address.parse().unwrap()))
-        };
-        for local in [
-            "127.0.0.1:1",
-            "127.9.9.9:1",
-            "[::1]:1",
-            "[::ffff:127.0.0.1]:1",
-        ] {
-            assert!(!shuts_out(&open, local));
-        }
-        let (mut with_password, mut unprotected) = (open.clone(), open.clone());
-        with_password.requirepass = b"secret".to_vec();
-        unprotected.protected_mode = false;
-        for remote in ["192.0.2.1:1", "[2001:db8::1]:1"] {
-            assert!(shuts_out(&open, remote));
-            assert!(!shuts_out(&with_password, remote) && !shuts_out(&unprotected, remote));
-        }
-    }
-}
+mod tests;

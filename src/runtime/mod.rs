@@ -11,8 +11,10 @@ mod packing;
 mod receive;
 mod service;
 mod steward;
+mod stream;
 mod supervisor;
 mod system;
+mod tunnel;
 mod worker;
 
 use std::io;
@@ -30,6 +32,7 @@ use crate::commands::Registry;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::persistence::{self, Keeper, LocalDisk};
+use crate::tls;
 
 /// With no more than this to load, connections wait to be accepted rather than get `-LOADING`.
 const QUICK_LOAD_BYTES: u64 = 1 << 20;
@@ -42,6 +45,10 @@ pub enum StartError {
     NoAddress,
     #[error("there is nothing to listen on: give a port and an address, or a unixsocket")]
     NoListener,
+    #[error("port and tls-port must differ")]
+    SamePort,
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] tls::Error),
     #[error("cannot open the log file {0:?}: {1}")]
     Log(PathBuf, io::Error),
     /// A daemon's error, in its parent.
@@ -80,6 +87,7 @@ fn run(
     level_source: &log::LevelSource,
 ) -> Result<(), StartError> {
     let signals = supervisor::catch_signals()?;
+    config.tls_context = tls::Context::load_if_used(&config.tls)?;
     let (listeners, _socket_file) = listener::for_clients(&config)?;
     let metrics_listeners = listener::for_metrics(&config)?;
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
@@ -111,7 +119,9 @@ fn run(
 
     let mut keeper = Keeper::new(Arc::clone(&engine), Arc::new(LocalDisk), clock::now_micros);
     let mail = inboxes.clone();
-    keeper.bind_with(Box::new(move |config| move_port(config, mail.clone())));
+    keeper.bind_with(Box::new(move |before, after| {
+        move_ports(before, after, mail.clone())
+    }));
     supervisor::forward_signals(signals, Arc::clone(&engine))?;
     metrics_server::start(metrics_listeners, &engine)?;
     for (index, (poller, inbox)) in pollers.into_iter().zip(receivers).enumerate() {
@@ -169,9 +179,15 @@ fn run(
     Ok(())
 }
 
-fn move_port(config: &Config, inboxes: worker::Inboxes) -> Option<Box<dyn FnOnce()>> {
-    let bound = listener::for_tcp(config).inspect_err(|error| tracing::warn!("{error}"));
-    let (listeners, places) = (bound.ok()?, listener::places(config));
+/// Opens the ports that `config` adds, and gives what has clients accepted on its ports alone.
+fn move_ports(
+    before: &Config,
+    config: &Config,
+    inboxes: worker::Inboxes,
+) -> Option<Box<dyn FnOnce()>> {
+    let bound = listener::for_tcp(config, &before.client_ports());
+    let listeners = bound.inspect_err(|error| tracing::warn!("{error}")).ok()?;
+    let places = listener::places(config);
     Some(Box::new(move || {
         inboxes.send(0, Message::Listen(listeners));
         inboxes.ask_all(Message::Acknowledge);

@@ -30,6 +30,7 @@ mod shutdown;
 mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
+mod tls;
 mod transactions;
 mod transcripts;
 

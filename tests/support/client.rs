@@ -5,6 +5,9 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+
+use rustls::{ClientConfig, ClientConnection};
 
 use super::{PATIENCE, Value, poll};
 
@@ -26,7 +29,34 @@ pub fn encode_command(output: &mut Vec<u8>, args: &[impl AsRef<[u8]>]) {
 }
 
 pub struct Client {
-    input: BufReader<TcpStream>,
+    input: BufReader<Transport>,
+}
+
+struct Transport {
+    socket: TcpStream,
+    tls: Option<Box<ClientConnection>>,
+}
+
+impl Transport {
+    fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let Some(tls) = &mut self.tls else {
+            return self.socket.write_all(bytes);
+        };
+        tls.writer().write_all(bytes)?;
+        while tls.wants_write() {
+            tls.write_tls(&mut self.socket)?;
+        }
+        Ok(())
+    }
+}
+
+impl Read for Transport {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.socket).read(buffer),
+            None => self.socket.read(buffer),
+        }
+    }
 }
 
 impl Client {
@@ -36,8 +66,30 @@ impl Client {
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
         Ok(Self {
-            input: BufReader::new(stream),
+            input: BufReader::new(Transport {
+                socket: stream,
+                tls: None,
+            }),
         })
+    }
+
+    /// [`Self::read_until_closed`] then insists on a `close_notify`.
+    pub fn connect_tls(address: SocketAddr, config: &Arc<ClientConfig>) -> io::Result<Self> {
+        let mut client = Self::connect(address)?;
+        let transport = client.input.get_mut();
+        let mut tls = ClientConnection::new(Arc::clone(config), address.ip().into())
+            .map_err(io::Error::other)?;
+        tls.set_buffer_limit(None);
+        tls.complete_io(&mut transport.socket)?;
+        transport.tls = Some(Box::new(tls));
+        Ok(client)
+    }
+
+    /// What is queued on it goes out with the next bytes.
+    #[track_caller]
+    pub fn tls(&mut self) -> &mut ClientConnection {
+        let tls = self.input.get_mut().tls.as_mut();
+        tls.expect("the client should speak TLS")
     }
 
     /// Switches protocol with HELLO.
@@ -105,7 +157,7 @@ impl Client {
         for command in commands {
             encode_command(&mut bytes, command.as_ref());
         }
-        self.stream().write_all(&bytes)
+        self.input.get_mut().send(&bytes)
     }
 
     #[track_caller]
@@ -119,7 +171,7 @@ impl Client {
 
     #[track_caller]
     pub fn send_raw(&mut self, bytes: &[u8]) {
-        let sent = self.stream().write_all(bytes);
+        let sent = self.input.get_mut().send(bytes);
         sent.expect("the server should take the bytes");
     }
 
@@ -146,6 +198,6 @@ impl Client {
     /// The socket, for writes that may fail, half-closing and options. Read through the client,
     /// which buffers.
     pub fn stream(&self) -> &TcpStream {
-        self.input.get_ref()
+        &self.input.get_ref().socket
     }
 }

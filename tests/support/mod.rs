@@ -6,19 +6,23 @@
 
 mod aof;
 mod binaries;
+mod certificates;
 mod client;
 mod confinement;
 mod engine;
 mod metered;
+mod secured;
 mod server;
 mod value;
 
 pub use aof::{aof_records, copy_aof};
 pub use binaries::{Peer, find_on_path, is_peer, shardine_binary, version_of};
+pub use certificates::{Authority, Identity};
 pub use client::{Client, Protocol, encode_command};
 pub use confinement::{deny_io_uring, limit_locked_memory};
 pub use engine::{new_engine, new_session};
 pub use metered::{Metered, Page, http_exchange, http_get, name_of_series};
+pub use secured::Secured;
 pub use server::{Launch, Server, die_with_this_thread, free_port};
 pub use value::Value;
 

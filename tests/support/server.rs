@@ -35,6 +35,7 @@ pub struct Launch {
     args: Vec<String>,
     dir: Option<PathBuf>,
     preparation: Option<Preparation>,
+    is_tls_only: bool,
 }
 
 impl Launch {
@@ -45,6 +46,7 @@ impl Launch {
             args: Vec::new(),
             dir: None,
             preparation: None,
+            is_tls_only: false,
         }
     }
 
@@ -66,6 +68,12 @@ impl Launch {
     /// Uses a directory that outlives the server, so that the next one finds its files.
     pub fn dir(mut self, dir: &Path) -> Self {
         self.dir = Some(dir.to_owned());
+        self
+    }
+
+    /// Makes the chosen port the TLS port, and opens no plain one.
+    pub fn tls_only(mut self) -> Self {
+        self.is_tls_only = true;
         self
     }
 
@@ -126,6 +134,9 @@ impl Launch {
             }
         }
         command.args(&self.args).stdin(Stdio::null());
+        if self.is_tls_only {
+            command.args(["--port", "0", "--tls-port", &port.to_string()]);
+        }
         command.stdout(output.try_clone()?).stderr(output);
         die_with_this_thread(&mut command);
         if let Some(preparation) = &self.preparation {

@@ -6,7 +6,7 @@ use crate::commands::{Args, Command, Context, Flags, Handler};
 use crate::config::{Access, Config, Setting};
 use crate::glob;
 use crate::keyspace::Db;
-use crate::persistence::{Obstacles, Request};
+use crate::persistence::{NetworkChange, Obstacles, Request};
 use crate::resp::{Encoder, Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] =
@@ -101,7 +101,7 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
     }
     let mut config = Config::clone(&before);
-    for (directive, value) in changes {
+    for &(directive, value) in &changes {
         let outcome = directive.set(&mut config, value);
         outcome.map_err(|reason| failure(directive.name().as_bytes(), &reason))?;
     }
@@ -113,7 +113,11 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
             &format!("{reason}, try with {possible}"),
         ));
     }
-    if config.port != before.port {
+    let uses_tls = config.tls.is_used() || before.tls.is_used();
+    let mut settings = changes.iter().map(|&(directive, _)| directive);
+    let reloader = settings.find(|directive| uses_tls && directive.reloads_tls());
+    let reloader = reloader.map(Setting::name);
+    if config.port != before.port || reloader.is_some() {
         let is_loading = context
             .admin
             .storage
@@ -121,13 +125,18 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
             .contains(Obstacles::LOADING);
         let promise = (!is_loading).then(|| context.defer()).flatten();
         let promise = promise.ok_or(failure(
-            b"port",
+            reloader.unwrap_or("port").as_bytes(),
             "can't be set in a transaction or while loading",
         ))?;
+        let change = Box::new(NetworkChange {
+            before,
+            after: config,
+            reloader,
+        });
         context
             .admin
             .storage
-            .ask(Request::MovePort(before, Box::new(config), promise));
+            .ask(Request::ChangeNetwork(change, promise));
         return reply.encoder().done();
     }
     let concerns_files = config.persistence != before.persistence;

@@ -62,6 +62,7 @@ pub const GROUPS: &[Group] = &[
         integer("aof-load-corrupt-tail-max-size", "0", 0, LONG),
         one_of("propagation-error-behavior", "ignore", &["ignore", "panic", "panic-on-replicas"]),
     ]),
+    because("TLS agrees on keys by elliptic curves only.", &[string("tls-dh-params-file")]),
     because("SORT orders by bytes.", &[string("locale-collate")]),
     because("The log has no logo, no advice on the kernel, and no dump of data after a crash.", &[
         flag("always-show-logo", "no").at_start(),

@@ -75,7 +75,7 @@ impl Keeper {
         engine.admin.storage.signals.set(Obstacles::LOADING, true);
         Self {
             visitor: Visitor::new(Arc::clone(&engine), clock),
-            binder: Box::new(|_| None),
+            binder: Box::new(|_, _| None),
             files: Files(disk),
             clock,
             config: engine.admin.config.current(),
@@ -109,8 +109,8 @@ impl Keeper {
                 Ok(Request::Rewrite(promise)) => self.background_rewrite(promise),
                 Ok(Request::Flushed { changes, promise }) => self.save_nothing(changes, promise),
                 Ok(Request::Reconfigure(before, promise)) => self.reconfigure(before, promise),
-                Ok(Request::MovePort(before, after, promise)) => {
-                    self.move_port(before, *after, promise)
+                Ok(Request::ChangeNetwork(change, promise)) => {
+                    self.change_network(*change, promise)
                 }
                 Ok(Request::RewriteConfig(promise)) => {
                     config_file::rewrite(&self.engine.admin, promise)

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use super::Keeper;
 use crate::clients::Promise;
 use crate::config::Config;
+use crate::persistence::NetworkChange;
 use crate::resp::Error;
+use crate::tls;
 
-/// Listens on a configuration's port, and gives what has clients accepted there instead.
-pub type Binder = Box<dyn Fn(&Config) -> Option<Box<dyn FnOnce()>> + Send>;
+/// Given the configuration before and after, listens on the ports that are new, and gives what has
+/// clients accepted there, and no longer on those that are gone.
+pub type Binder = Box<dyn Fn(&Config, &Config) -> Option<Switch> + Send>;
+type Switch = Box<dyn FnOnce()>;
 
 impl Keeper {
     pub fn bind_with(&mut self, binder: Binder) {
@@ -21,21 +25,29 @@ impl Keeper {
         self.answer(Some(promise), |reply| outcome.and_then(|()| reply.ok()));
     }
 
-    /// It is replaced only once the port is had.
-    pub(super) fn move_port(&mut self, before: Arc<Config>, after: Config, promise: Promise) {
+    /// It is replaced only once the certificates and the ports are had.
+    pub(super) fn change_network(&mut self, change: NetworkChange, promise: Promise) {
+        let NetworkChange {
+            before,
+            mut after,
+            reloader,
+        } = change;
         let attempt = || {
-            let switch = (self.binder)(&after);
-            let switch = switch.ok_or(Error::config_set(
-                b"port",
-                "Unable to listen on this port. Check server logs.",
-            ))?;
+            if let Some(directive) = reloader {
+                after.tls_context = tls::Context::load_if_used(&after.tls).map_err(|error| {
+                    let reason = format!("Unable to update TLS configuration: {error}");
+                    tracing::warn!("{reason}");
+                    Error::config_set(directive.as_bytes(), &reason)
+                })?;
+            }
+            let switch = self.open_ports(&before, &after)?;
             let expected = Arc::clone(&before);
             let is_replaced = self.visitor.visit(move |scene, _| {
                 let store = &scene.admin.config;
                 Arc::ptr_eq(&store.current(), &expected).then(|| store.replace(after))
             });
             is_replaced.ok_or(Error::config_set(
-                b"port",
+                reloader.unwrap_or("port").as_bytes(),
                 "another client changed the configuration meanwhile",
             ))?;
             self.config = self.engine.admin.config.current();
@@ -43,6 +55,18 @@ impl Keeper {
         };
         let outcome = attempt();
         self.answer(Some(promise), |reply| outcome.and_then(|()| reply.ok()));
+    }
+
+    fn open_ports(&self, before: &Config, after: &Config) -> Result<Switch, Error> {
+        let directive = match (before.port == after.port, before.tls.port == after.tls.port) {
+            (true, true) => return Ok(Box::new(|| ())),
+            (_, true) => "port",
+            (_, false) => "tls-port",
+        };
+        (self.binder)(before, after).ok_or(Error::config_set(
+            directive.as_bytes(),
+            "Unable to listen on this port. Check server logs.",
+        ))
     }
 
     /// Goes back to `before` if an AOF has been turned on, and cannot begin.

@@ -15,16 +15,13 @@ use crate::keyspace::Millis;
 use crate::runtime::connection::Connection;
 use crate::runtime::listener::Listener;
 
-/// Accepting is interleaved with serving, so that a flood of new connections stalls nobody.
-const ACCEPTS_PER_STEP: usize = 64;
-
 pub enum Message {
     Adopt(Box<Connection>),
     /// Deal the connections round these workers.
     Deal(Arc<[usize]>),
     /// Accept again, in case that failed for lack of descriptors or memory.
     RetryAccept,
-    /// Accept connections from these, and from no earlier TCP listener.
+    /// Accept connections from these too, and drop the listeners of ports that were given up.
     Listen(Vec<Listener>),
     /// Close the connections that have been idle for this long.
     CloseIdle(Millis),
@@ -100,7 +97,8 @@ impl Worker {
                             .listen(&listener.socket)
                             .expect("epoll takes a listener");
                     }
-                    self.listeners.retain(|listener| !listener.is_tcp());
+                    let config = self.poster.engine().admin.config.current();
+                    self.listeners.retain(|old| old.is_wanted(&config));
                     self.listeners.extend(listeners);
                 }
                 Message::CloseIdle(timeout) => self.close_idle(timeout),
@@ -120,8 +118,10 @@ impl Worker {
         if !std::mem::take(&mut self.should_accept) {
             return false;
         }
+        let config = self.poster.engine().admin.config.current();
         for index in 0..self.listeners.len() {
-            self.should_accept |= (0..ACCEPTS_PER_STEP).all(|_| self.accept_one(index));
+            let most = self.listeners[index].accepts_per_step(&config);
+            self.should_accept |= (0..most).all(|_| self.accept_one(index));
         }
         true
     }

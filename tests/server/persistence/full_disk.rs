@@ -7,7 +7,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 use super::folder::{Folder, length_of};
 use super::stopping::Stop;
 use super::{LOGGED, WITH_RULE, finish_background_work, run_all, status, wait_for_status};
-use crate::support::{Client, Server, Value, wait_until};
+use crate::support::{Client, Secured, Server, Value, wait_until};
 use crate::{assert_error, fill};
 
 /// More than the server's own log needs, and less than [`KEYS`] do.
@@ -131,6 +131,22 @@ fn a_write_that_cannot_be_logged_is_answered_once_it_is() {
         assert_eq!(client.run("GET withheld"), Value::bulk("2"));
         assert_eq!(client.run("DBSIZE"), Value::Int(KEYS as i64 + 1));
     }
+}
+
+#[test]
+fn a_reply_over_tls_waits_for_the_log_too() {
+    let secured = Secured::start(LOGGED);
+    let (mut writer, mut other) = (secured.client(), secured.client());
+    fill(&mut writer, "key", 0..KEYS, "");
+    limit_files(&secured.server, Some(ROOM));
+    writer.send(&["INCR", "withheld"]);
+    wait_for_status(&mut other, "aof_last_write_status", "err");
+    writer.stream().set_nonblocking(true).unwrap();
+    let reply = writer.try_read().map_err(|error| error.kind());
+    assert_eq!(reply, Err(ErrorKind::WouldBlock), "the write was answered");
+    writer.stream().set_nonblocking(false).unwrap();
+    limit_files(&secured.server, None);
+    assert_eq!(writer.read(), Value::Int(1));
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn server(report: &mut Report, context: &Context, _: &Db) {
     };
     report.field("process_supervised", supervisor);
     report.field("run_id", &identity.run_id);
-    report.field("tcp_port", config.port);
+    report.field("tcp_port", config.client_ports().first().unwrap_or(&0));
     report.field("server_time_usec", context.now_micros);
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / 86_400);
@@ -107,6 +107,35 @@ fn server(report: &mut Report, context: &Context, _: &Db) {
         "shardine_active_workers",
         context.admin.stats.process.active_workers.get(),
     );
+    listeners(report, context);
+}
+
+fn listeners(report: &mut Report, context: &Context) {
+    let config = context.config;
+    let on_port = |port| {
+        let binds = config.bind.iter().map(|address| format!(",bind={address}"));
+        (port != 0).then(|| format!("{},port={port}", binds.collect::<String>()))
+    };
+    let socket = config.network.unixsocket.as_ref();
+    let socket = socket.map(|path| format!(",bind={}", path.to_string_lossy().escape_debug()));
+    let places = [
+        ("tcp", on_port(config.port)),
+        ("unix", socket),
+        ("tls", on_port(config.tls.port)),
+    ];
+    for (index, (name, place)) in places.into_iter().enumerate() {
+        if let Some(place) = place {
+            let listener = format_args!("name={name}{place}");
+            report.field(format_args!("listener{index}"), listener);
+        }
+    }
+    if let Some(tls) = &config.tls_context {
+        let left = tls
+            .expires_at
+            .as_secs()
+            .saturating_sub(context.now() / 1000);
+        report.field("tls_server_cert_expires_in_seconds", left);
+    }
 }
 
 fn clients(report: &mut Report, context: &Context, db: &Db) {

@@ -96,6 +96,10 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
             "client_output_buffer_limit_disconnections",
             stats.of_workers(|worker| worker.output_overflows.get()),
         ),
+        (
+            "tls_handshake_failures",
+            stats.of_workers(|worker| worker.tls_handshake_failures.get()),
+        ),
     ];
     figures
         .into_iter()

@@ -1,0 +1,205 @@
+//! TLS over a socket that never blocks: one system call brings in what has arrived, and one sends a
+//! turn's replies. Replies are encrypted only as the socket takes them, so those that wait stay in
+//! the session's backlog, where limits count them.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::io::{self, BufRead, ErrorKind, IoSlice, Write};
+
+use bytes::BytesMut;
+use rustix::io::Errno;
+use rustix::net::{SendFlags, send};
+use rustls::ServerConnection;
+use socket2::Socket;
+
+use super::clock;
+use super::receive::receive;
+use crate::keyspace::Millis;
+use crate::metrics::WorkerStats;
+
+/// The most ciphertext that one read takes, and about the most that waits to be sent.
+const BATCH: usize = 64 * 1024;
+/// One connection has no more than this encrypted in one go, so that the others get on.
+const MOST_PER_SEND: usize = 1 << 20;
+
+thread_local! {
+    /// rustls would read the socket 4 KB at a time.
+    static CIPHERTEXT: RefCell<BytesMut> = RefCell::new(BytesMut::with_capacity(BATCH));
+}
+
+pub struct Tunnel {
+    tls: ServerConnection,
+    /// When the handshake must be over, or `Millis::MAX` once it is.
+    deadline: Millis,
+    /// What the client is told after the handshake, instead of being served.
+    refusal: Option<&'static str>,
+    has_heard: bool,
+    /// The last read filled its buffer.
+    was_full: bool,
+    input_ended: bool,
+    is_broken: bool,
+}
+
+impl Tunnel {
+    pub fn new(mut tls: ServerConnection, deadline: Millis, refusal: Option<&'static str>) -> Self {
+        tls.set_buffer_limit(Some(BATCH));
+        Self {
+            tls,
+            deadline,
+            refusal,
+            has_heard: false,
+            was_full: false,
+            input_ended: false,
+            is_broken: false,
+        }
+    }
+
+    pub fn deadline(&self) -> Millis {
+        self.deadline
+    }
+
+    /// Whether [`Self::receive`] has more to tell, even if nothing else arrives.
+    pub fn has_news(&self) -> bool {
+        self.was_full || self.input_ended
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.tls.wants_write() && !self.is_broken
+    }
+
+    /// Ends a handshake that has taken too long, and says whether it did.
+    pub fn expire(&mut self, socket: &Socket, stats: &WorkerStats) -> bool {
+        let is_late = self.deadline != Millis::MAX && self.deadline <= clock::now_micros() / 1000;
+        if is_late {
+            self.fail("it took too long", socket, stats);
+        }
+        is_late
+    }
+
+    /// Reads once, and appends all the plaintext that this completes. It answers as a socket would.
+    pub fn receive(
+        &mut self,
+        socket: &Socket,
+        input: &mut BytesMut,
+        stats: &WorkerStats,
+    ) -> Result<usize, Errno> {
+        let before = input.len();
+        if !self.input_ended {
+            CIPHERTEXT.with_borrow_mut(|ciphertext| {
+                ciphertext.clear();
+                match receive(socket, ciphertext, BATCH) {
+                    Err(error @ (Errno::AGAIN | Errno::INTR)) => return Err(error),
+                    Ok(1..) => {
+                        (self.has_heard, self.was_full) = (true, ciphertext.len() == BATCH);
+                        if let Err(error) = self.decrypt(ciphertext, input) {
+                            self.fail(error, socket, stats);
+                        }
+                    }
+                    // Neither a half-close nor a probe of the port is a failure.
+                    _ if self.deadline == Millis::MAX || !self.has_heard => self.input_ended = true,
+                    _ => self.fail("the client left", socket, stats),
+                }
+                Ok(())
+            })?;
+        }
+        match input.len() - before {
+            // Only the socket itself may say that there is no more for now.
+            0 if !self.input_ended => Err(Errno::INTR),
+            received => Ok(received),
+        }
+    }
+
+    fn decrypt(&mut self, mut ciphertext: &[u8], input: &mut BytesMut) -> io::Result<()> {
+        while !ciphertext.is_empty() && !self.input_ended {
+            self.tls.read_tls(&mut ciphertext)?;
+            let state = self.tls.process_new_packets().map_err(io::Error::other)?;
+            self.input_ended = state.peer_has_closed();
+            if self.deadline != Millis::MAX && !self.tls.is_handshaking() {
+                self.deadline = Millis::MAX;
+                if let Some(refusal) = self.refusal {
+                    self.input_ended = true;
+                    return self.tls.writer().write_all(refusal.as_bytes());
+                }
+            }
+            let mut reader = self.tls.reader();
+            while let Ok(plaintext @ [_, ..]) = reader.fill_buf() {
+                let len = plaintext.len();
+                input.extend_from_slice(plaintext);
+                reader.consume(len);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn fail(&mut self, cause: impl Display, socket: &Socket, stats: &WorkerStats) {
+        let peer = socket.peer_addr().ok().and_then(|peer| peer.as_socket());
+        let peer = peer.map_or("a client".into(), |address| address.to_string());
+        if std::mem::replace(&mut self.deadline, Millis::MAX) == Millis::MAX {
+            tracing::debug!("TLS with {peer} failed: {cause}");
+        } else {
+            tracing::debug!("The TLS handshake with {peer} failed: {cause}");
+            stats.tls_handshake_failures.add(1);
+        }
+        // An alert may be waiting, which tells the client why.
+        _ = self.flush(socket);
+        (self.input_ended, self.is_broken) = (true, true);
+    }
+
+    /// Says how many bytes it took. The last of them may be left for [`Self::flush`].
+    pub fn send(&mut self, socket: &Socket, mut pieces: &mut [IoSlice]) -> io::Result<usize> {
+        self.flush(socket)?;
+        let mut sent = 0;
+        while !pieces.is_empty() && sent < MOST_PER_SEND {
+            let taken = self.tls.writer().write_vectored(pieces)?;
+            IoSlice::advance_slices(&mut pieces, taken);
+            sent += taken;
+            if taken == 0 || self.flush(socket).is_err() {
+                break;
+            }
+        }
+        Ok(sent)
+    }
+
+    pub fn flush(&mut self, socket: &Socket) -> io::Result<()> {
+        while self.has_unsent() {
+            match self.tls.write_tls(&mut Wire(socket)) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
+                Err(error) => self.is_broken = error.kind() != ErrorKind::Interrupted,
+                Ok(_) => {}
+            }
+        }
+        match self.is_broken {
+            true => Err(ErrorKind::BrokenPipe.into()),
+            false => Ok(()),
+        }
+    }
+
+    /// Says that the output is complete, if the socket has room for that.
+    pub fn close(&mut self, socket: &Socket) {
+        if !self.tls.is_handshaking() {
+            self.tls.send_close_notify();
+            _ = self.flush(socket);
+        }
+    }
+}
+
+/// Sends a lone record with `send`, which costs less than `writev`.
+struct Wire<'a>(&'a Socket);
+
+impl Write for Wire<'_> {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        Ok(send(self.0, record, SendFlags::NOSIGNAL)?)
+    }
+
+    fn write_vectored(&mut self, records: &[IoSlice]) -> io::Result<usize> {
+        match records {
+            [record] => self.write(record),
+            _ => self.0.send_vectored(records),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

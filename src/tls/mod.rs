@@ -1,0 +1,160 @@
+//! From the `tls-*` directives and the files that they name to rustls's configuration.
+//! [`Identity`], [`authorities`] and [`Algorithms`] know nothing of which side will use them.
+
+mod algorithms;
+mod files;
+mod sessions;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::sign::SingleCertAndKey;
+use rustls::{ServerConfig, ServerConnection};
+
+use self::algorithms::Algorithms;
+use self::files::{Identity, authorities};
+use self::sessions::Sessions;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientCertificates {
+    NotAsked,
+    Required,
+    /// One that is shown must be valid.
+    Optional,
+}
+
+/// A certificate chain and its key.
+#[derive(Clone, Debug, Default)]
+pub struct IdentityFiles {
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    pub passphrase: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub port: u16,
+    pub identity: IdentityFiles,
+    pub ca_file: Option<PathBuf>,
+    pub ca_dir: Option<PathBuf>,
+    pub client_certificates: ClientCertificates,
+    /// As OpenSSL writes them, like the next two. Empty is all that there are.
+    pub protocols: String,
+    pub ciphers: String,
+    pub ciphersuites: String,
+    pub prefers_server_ciphers: bool,
+    pub caches_sessions: bool,
+    pub session_cache_size: usize,
+    /// In seconds, as is the next.
+    pub session_timeout: u64,
+    pub handshake_timeout: u64,
+    pub accepts_per_step: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            port: 0,
+            identity: IdentityFiles::default(),
+            ca_file: None,
+            ca_dir: None,
+            client_certificates: ClientCertificates::Required,
+            protocols: String::new(),
+            ciphers: String::new(),
+            ciphersuites: String::new(),
+            prefers_server_ciphers: false,
+            caches_sessions: true,
+            session_cache_size: 20_480,
+            session_timeout: 300,
+            handshake_timeout: 10,
+            accepts_per_step: 1,
+        }
+    }
+}
+
+impl Settings {
+    pub fn is_used(&self) -> bool {
+        self.port != 0
+    }
+}
+
+/// None of these quotes a file's contents, since a client may be told.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("tls-cert-file and tls-key-file must both be given")]
+    NoIdentity,
+    #[error(
+        "tls-ca-cert-file or tls-ca-cert-dir must be given to check clients' certificates, \
+         unless tls-auth-clients is no"
+    )]
+    NoAuthority,
+    #[error("cannot read {0:?}: {1}")]
+    Unreadable(PathBuf, io::Error),
+    #[error("{0:?} {1}")]
+    Unusable(PathBuf, &'static str),
+    #[error("the key in {key:?} is not that of the first certificate in {certificate:?}")]
+    Mismatch { key: PathBuf, certificate: PathBuf },
+    #[error("tls-protocols has {0:?}, which is not TLSv1.2 or TLSv1.3")]
+    UnknownProtocol(String),
+    #[error("tls-protocols must have TLSv1.2 or TLSv1.3, since there are no older ones here")]
+    NoProtocol,
+    #[error("{0} leaves none of those that there are here: {1}")]
+    NoCipher(&'static str, String),
+    #[error(transparent)]
+    Verifier(#[from] rustls::server::VerifierBuilderError),
+    #[error(transparent)]
+    Rustls(#[from] rustls::Error),
+}
+
+/// The settings and their files as they were when loaded. A connection keeps the one it began with,
+/// and no session is resumed from an earlier one.
+#[derive(Debug)]
+pub struct Context {
+    server: Arc<ServerConfig>,
+    /// When the server's certificate ends, in Unix time.
+    pub expires_at: Duration,
+}
+
+impl Context {
+    /// Reads no file if nothing uses TLS.
+    pub fn load_if_used(settings: &Settings) -> Result<Option<Arc<Self>>, Error> {
+        let loaded = settings.is_used().then(|| Self::load(settings));
+        loaded.map(|context| context.map(Arc::new)).transpose()
+    }
+
+    fn load(settings: &Settings) -> Result<Self, Error> {
+        let Algorithms { provider, versions } = Algorithms::choose(settings)?;
+        let identity = Identity::load(&settings.identity, &provider)?;
+        let roots = Arc::new(authorities(settings)?);
+        let has_roots = !roots.is_empty();
+        let checks = WebPkiClientVerifier::builder_with_provider(roots, Arc::clone(&provider))
+            .clear_root_hint_subjects();
+        let verifier = match settings.client_certificates {
+            ClientCertificates::NotAsked => WebPkiClientVerifier::no_client_auth(),
+            _ if !has_roots => return Err(Error::NoAuthority),
+            ClientCertificates::Required => checks.build()?,
+            ClientCertificates::Optional => checks.allow_unauthenticated().build()?,
+        };
+        let mut server = ServerConfig::builder_with_provider(provider)
+            .with_protocol_versions(&versions)?
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity.key)));
+        server.ignore_client_order = settings.prefers_server_ciphers;
+        server.send_tls13_tickets = settings.caches_sessions.into();
+        server.session_storage = match settings.caches_sessions {
+            true => Arc::new(Sessions::new(settings)),
+            false => Arc::new(NoServerSessionStorage {}),
+        };
+        Ok(Self {
+            server: Arc::new(server),
+            expires_at: identity.expires_at,
+        })
+    }
+
+    pub fn accept(&self) -> ServerConnection {
+        ServerConnection::new(Arc::clone(&self.server)).expect("the fragment size is the default")
+    }
+}

@@ -1,0 +1,10 @@
+//! The TLS port.
+
+mod handshakes;
+mod settings;
+mod traffic;
+
+use rustls::SupportedProtocolVersion;
+use rustls::version::{TLS12, TLS13};
+
+static VERSIONS: [&SupportedProtocolVersion; 2] = [&TLS12, &TLS13];

@@ -1,0 +1,308 @@
+//! The directives of TLS, at the start and through CONFIG SET.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+
+use pkcs8::PrivateKeyInfoRef;
+use pkcs8::pkcs5::pbes2;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{CipherSuite, ProtocolVersion};
+
+use super::VERSIONS;
+use crate::support::{Authority, Client, Launch, Metered, Secured, Server, Value, free_port};
+use crate::{assert_error, assert_serves};
+
+fn set(client: &mut Client, changes: &[&str]) -> Value {
+    client.call(&[&["CONFIG", "SET"], changes].concat())
+}
+
+#[track_caller]
+fn assert_refused(client: &mut Client, changes: &[&str], cause: &str) {
+    let reply = set(client, changes);
+    assert!(
+        matches!(&reply, Value::Error(text) if text.contains(cause)),
+        "{reply:?}"
+    );
+}
+
+#[test]
+fn a_renewed_certificate_is_read_when_its_unchanged_name_is_set() {
+    let secured = Secured::start(&[]);
+    let mut earlier = secured.client();
+    let renewed = secured.authority.issue("server");
+    let is_shown = || secured.client().tls().peer_certificates().unwrap() == [renewed.der()];
+    assert!(!is_shown());
+    assert_eq!(
+        set(&mut earlier, &["tls-cert-file", &renewed.certificate]),
+        Value::ok()
+    );
+    assert!(is_shown());
+    assert_serves(&mut earlier);
+}
+
+#[test]
+fn a_bad_change_names_its_cause_and_changes_nothing() {
+    let secured = Secured::start(&[]);
+    let (mut client, other) = (secured.client(), secured.authority.issue("other"));
+    let dir = secured.server.dir().to_str().unwrap();
+    let (garbled, dated) = (format!("{dir}/garbled"), format!("{dir}/dated"));
+    fs::write(
+        &garbled,
+        "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
+    )
+    .unwrap();
+    fs::write(&dated, "Proc-Type: 4,ENCRYPTED\n").unwrap();
+    let taken = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let taken = taken.local_addr().unwrap().port().to_string();
+    let before = client.run("CONFIG GET *");
+    for (name, value, cause) in [
+        (
+            "tls-cert-file",
+            "absent.crt",
+            "\"absent.crt\": No such file",
+        ),
+        ("tls-cert-file", dir, "not a regular file"),
+        ("tls-cert-file", &other.key, "holds no certificate"),
+        ("tls-cert-file", &garbled, "malformed certificate"),
+        (
+            "tls-cert-file",
+            &other.certificate,
+            "is not that of the first certificate",
+        ),
+        ("tls-key-file", &other.certificate, "holds no private key"),
+        ("tls-key-file", &dated, "openssl pkcs8 -topk8"),
+        ("tls-key-file", "", "must both be given"),
+        ("tls-ca-cert-file", "", "unless tls-auth-clients is no"),
+        ("tls-ca-cert-file", &garbled, "malformed certificate"),
+        ("tls-ca-cert-dir", "absent", "No such file"),
+        ("tls-protocols", "TLSv1 TLSv1.1", "no older ones"),
+        ("tls-protocols", "TLSv1.2 SSLv3", "\"SSLv3\""),
+        ("tls-ciphers", "AES128-SHA", "tls-ciphers leaves none"),
+        ("tls-ciphersuites", "HIGH", "tls-ciphersuites leaves none"),
+        ("tls-port", &taken, "Unable to listen"),
+        (
+            "tls-port",
+            &secured.server.port().to_string(),
+            "Unable to listen",
+        ),
+    ] {
+        assert_refused(&mut client, &["maxclients", "77", name, value], cause);
+        assert_eq!(client.run("CONFIG GET *"), before, "{name} {value}");
+        assert_serves(&mut secured.client());
+    }
+}
+
+#[test]
+fn a_server_that_cannot_speak_tls_does_not_start() {
+    let log = Launch::shardine()
+        .args(&["--tls-port", &free_port().unwrap().to_string()])
+        .refusal();
+    assert!(
+        log.contains("tls-cert-file and tls-key-file must both be given"),
+        "{log}"
+    );
+}
+
+#[test]
+fn what_there_is_not_is_warned_of_while_something_usable_is_left() {
+    let secured = Secured::start(&[
+        "--tls-protocols",
+        "TLSv1.1 TLSv1.2",
+        "--tls-ciphers",
+        "EECDH+AESGCM:EDH+AESGCM",
+        "--tls-dh-params-file",
+        "redis.dh",
+    ]);
+    assert_eq!(
+        secured.client().tls().protocol_version(),
+        Some(ProtocolVersion::TLSv1_2)
+    );
+    let log = secured.server.log();
+    for lacking in ["TLSv1.1", "EDH+AESGCM", "tls-dh-params-file"] {
+        assert!(
+            log.contains(&format!("no effect here: {lacking}\n")),
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn versions_and_ciphers_are_limited_and_ordered_as_told() {
+    let secured = Secured::start(&[
+        "--tls-auth-clients",
+        "no",
+        "--tls-ciphers",
+        "CHACHA20:AES128",
+        "--tls-ciphersuites",
+        "TLS_CHACHA20_POLY1305_SHA256:TLS_AES_128_GCM_SHA256",
+    ]);
+    let agreed = || {
+        VERSIONS.map(|version| {
+            let mut client = secured
+                .connect(&secured.authority.client_of(&[version], None))
+                .ok()?;
+            Some(client.tls().negotiated_cipher_suite()?.suite())
+        })
+    };
+    let clients_choice = [
+        CipherSuite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,
+        CipherSuite::TLS13_AES_128_GCM_SHA256,
+    ];
+    let ours = [
+        CipherSuite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
+        CipherSuite::TLS13_CHACHA20_POLY1305_SHA256,
+    ];
+    assert_eq!(agreed(), clients_choice.map(Some));
+    set(
+        &mut secured.server.client(),
+        &["tls-prefer-server-ciphers", "yes"],
+    );
+    assert_eq!(agreed(), ours.map(Some));
+    set(&mut secured.server.client(), &["tls-protocols", "TLSv1.3"]);
+    assert_eq!(agreed(), [None, Some(ours[1])]);
+}
+
+#[test]
+fn an_encrypted_key_needs_its_passphrase() {
+    let secured = Secured::start(&[]);
+    let (mut client, sealed) = (secured.client(), secured.authority.issue("sealed"));
+    let key = PrivatePkcs8KeyDer::from_pem_file(&sealed.key).unwrap();
+    let scheme =
+        pbes2::Parameters::generate_pbkdf2_sha256_aes256cbc(16, &[1; 16], [2; 16]).unwrap();
+    let key = PrivateKeyInfoRef::try_from(key.secret_pkcs8_der()).unwrap();
+    let key = key.encrypt_with_params(scheme, "open sesame").unwrap();
+    fs::write(
+        &sealed.key,
+        pem::encode(&pem::Pem::new("ENCRYPTED PRIVATE KEY", key.as_bytes())),
+    )
+    .unwrap();
+
+    let with = |passphrase| {
+        [
+            "tls-cert-file",
+            &sealed.certificate,
+            "tls-key-file",
+            &sealed.key,
+            "tls-key-file-pass",
+            passphrase,
+        ]
+    };
+    assert_refused(&mut client, &with(""), "no passphrase is given");
+    assert_refused(&mut client, &with("guess"), "cannot be decrypted");
+    assert_eq!(set(&mut client, &with("open sesame")), Value::ok());
+    assert_eq!(
+        secured.client().tls().peer_certificates().unwrap(),
+        [sealed.der()]
+    );
+}
+
+#[test]
+fn only_hashed_names_in_the_directory_of_authorities_are_trusted() {
+    let secured = Secured::start(&[]);
+    let (mut client, dir) = (secured.client(), secured.server.dir());
+    let [hashed, stray] = ["hashed", "stray"].map(Authority::new);
+    let changes = [
+        "tls-ca-cert-file",
+        "",
+        "tls-ca-cert-dir",
+        dir.to_str().unwrap(),
+    ];
+    fs::copy(&stray.file, dir.join("stray.pem")).unwrap();
+    assert_refused(&mut client, &changes, "openssl rehash");
+    fs::copy(&hashed.file, dir.join("5ed36f99.0")).unwrap();
+    assert_eq!(set(&mut client, &changes), Value::ok());
+    let is_trusted = |authority: &Authority| {
+        let config = secured.authority.client(Some(&authority.issue("client")));
+        secured.connect(&config).is_ok()
+    };
+    assert_eq!(
+        [&hashed, &stray, &secured.authority].map(is_trusted),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn the_tls_port_is_opened_moved_and_closed_while_running() {
+    let (server, authority) = (Server::start(&[]), Authority::new("authority"));
+    let (mut control, config) = (
+        server.client(),
+        authority.client(Some(&authority.issue("client"))),
+    );
+    let ports = || {
+        let all = server
+            .listening_on()
+            .into_iter()
+            .map(|address| address.port());
+        all.filter(|&port| port != server.port())
+            .collect::<Vec<_>>()
+    };
+    let mut clients = Vec::new();
+    for _ in 0..2 {
+        let port = free_port().unwrap();
+        let directives = authority.directives(port);
+        let changes = directives
+            .each_ref()
+            .map(|(name, value)| [name, value.as_str()]);
+        assert_eq!(set(&mut control, changes.as_flattened()), Value::ok());
+        assert_eq!(ports(), [port]);
+        clients.push(Client::connect_tls((Ipv4Addr::LOCALHOST, port).into(), &config).unwrap());
+        let listener = format!("name=tls,bind=127.0.0.1,port={port}");
+        assert_eq!(
+            control.run("INFO").info_field("listener2"),
+            Some(&*listener)
+        );
+    }
+    assert_eq!(set(&mut control, &["tls-port", "0"]), Value::ok());
+    assert!(ports().is_empty());
+    clients.iter_mut().for_each(assert_serves);
+    assert_serves(&mut server.client());
+}
+
+#[test]
+fn the_plain_port_can_become_the_only_one_and_speak_tls() {
+    let secured = Secured::start(&["--tls-auth-clients", "no"]);
+    let (mut client, server) = (secured.client(), &secured.server);
+    let port = server.port().to_string();
+    assert_eq!(
+        set(&mut client, &["port", "0", "tls-port", &port]),
+        Value::ok()
+    );
+    assert_eq!(server.listening_on(), [server.address()]);
+    assert!(server.client().try_call(&["PING"]).is_err());
+    assert_serves(
+        &mut Client::connect_tls(server.address(), &secured.authority.client(None)).unwrap(),
+    );
+    assert_error(
+        set(&mut client, &["tls-port", "0"]),
+        "ERR CONFIG SET failed",
+    );
+}
+
+#[test]
+fn a_server_starts_with_only_a_tls_port() {
+    let authority = Authority::new("authority");
+    let server = Secured::launch(&authority, 0).tls_only().start().unwrap();
+    assert_eq!(server.listening_on(), [server.address()]);
+    let config = authority.client(Some(&authority.issue("client")));
+    let info = Client::connect_tls(server.address(), &config)
+        .unwrap()
+        .run("INFO");
+    assert_eq!(info.info_number("tcp_port"), Some(server.port().into()));
+    assert_eq!(info.info_field("listener0"), None);
+}
+
+#[test]
+fn the_certificates_expiry_is_published() {
+    const YEAR_2100: u64 = 4_102_444_800;
+    let authority = Authority::new("authority");
+    let metered = Metered::launch(Secured::launch(&authority, free_port().unwrap()));
+    let info = metered.server.client().run("INFO");
+    let [now, left] = ["server_time_usec", "tls_server_cert_expires_in_seconds"]
+        .map(|name| info.info_number(name).unwrap());
+    assert_eq!(now / 1_000_000 + left, YEAR_2100);
+    let expiry = metered
+        .scrape()
+        .figure("shardine_tls_certificate_expiry_timestamp_seconds");
+    assert_eq!(expiry, YEAR_2100 as f64);
+}
