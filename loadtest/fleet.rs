@@ -168,7 +168,7 @@ impl Fleet {
 
 fn settings_for(duty: Duty, dataset: &Dataset) -> String {
     match duty {
-        Duty::None => String::new(),
+        Duty::None | Duty::Encrypt => String::new(),
         Duty::Log(fsync) => {
             format!("--appendonly yes --appendfsync {fsync} --auto-aof-rewrite-percentage 0")
         }

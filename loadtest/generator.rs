@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Registry, Token};
 
+use crate::encryption::{Cipher, Endpoint};
 use crate::scanner::{Expect, Scanner};
 use crate::support::{Client, PATIENCE};
 use crate::template::{Axis, MAX_COUNT, Template};
@@ -67,7 +68,7 @@ impl Requests {
 
 impl Generator {
     pub fn connect(
-        address: SocketAddr,
+        endpoint: &Endpoint,
         workload: &Workload,
         waiting: Waiting,
         seed: u64,
@@ -82,7 +83,7 @@ impl Generator {
         ensure!(shares <= keys, "each connection needs a key of its own");
         let poll = Poll::new()?;
         let connections = (0..workload.connections)
-            .map(|index| Connection::open(address, poll.registry(), Token(index), &expected))
+            .map(|index| Connection::open(endpoint, poll.registry(), Token(index), &expected))
             .collect::<Result<_>>()?;
         Ok(Self {
             poll,
@@ -161,6 +162,7 @@ impl Generator {
 
 struct Connection {
     stream: TcpStream,
+    cipher: Option<Box<Cipher>>,
     token: Token,
     scanner: Scanner,
     operations_owed: usize,
@@ -173,18 +175,21 @@ struct Connection {
 
 impl Connection {
     fn open(
-        address: SocketAddr,
+        endpoint: &Endpoint,
         registry: &Registry,
         token: Token,
         expected: &[Expect],
     ) -> Result<Self> {
-        let stream = std::net::TcpStream::connect(address)?;
+        let mut stream = std::net::TcpStream::connect(endpoint.address)?;
         stream.set_nodelay(true)?;
+        let agree = |config| Cipher::agree(config, &mut stream).map(Box::new);
+        let cipher = endpoint.tls.as_ref().map(agree).transpose()?;
         stream.set_nonblocking(true)?;
         let mut stream = TcpStream::from_std(stream);
         registry.register(&mut stream, token, Interest::READABLE)?;
         Ok(Self {
             stream,
+            cipher,
             token,
             scanner: Scanner::new(expected),
             operations_owed: 0,
@@ -196,7 +201,10 @@ impl Connection {
 
     fn send(&mut self, requests: &mut Requests, registry: &Registry) -> Result<()> {
         self.operations_owed = requests.depth;
-        let pipeline = requests.next_pipeline(self.token);
+        let mut pipeline = requests.next_pipeline(self.token);
+        if let Some(cipher) = &mut self.cipher {
+            pipeline = cipher.seal(pipeline)?;
+        }
         let sent = write_some(&self.stream, pipeline)?;
         if sent < pipeline.len() {
             pipeline[sent..].clone_into(&mut self.backlog);
@@ -224,7 +232,10 @@ impl Connection {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
                 Err(error) => return Err(error.into()),
             };
-            let completed = self.scanner.feed(&buffer[..length])?;
+            let completed = match &mut self.cipher {
+                Some(cipher) => cipher.open(&buffer[..length], |plain| self.scanner.feed(plain))?,
+                None => self.scanner.feed(&buffer[..length])?,
+            };
             let owed = self.operations_owed.checked_sub(completed);
             self.operations_owed = owed.context("it sent more replies than were asked for")?;
             if completed > 0 && self.operations_owed == 0 {

@@ -6,6 +6,7 @@
 mod cases;
 mod chart;
 mod control;
+mod encryption;
 mod expiry;
 mod fleet;
 mod footprint;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 
 use crate::control::Control;
+use crate::encryption::Endpoint;
 use crate::fleet::{Fleet, each_server};
 use crate::generator::{Generator, Tally, Waiting};
 use crate::options::Options;
@@ -32,13 +33,17 @@ pub fn time_case(
     };
     let servers = fleet.holding(workload.dataset, case.placement, case.duty)?;
     let mut generators = each_server(|server| {
-        Generator::connect(servers[server].address(), &workload, waiting, options.seed)
+        let endpoint = match case.duty {
+            Duty::Encrypt => Endpoint::encrypted(&servers[server])?,
+            _ => Endpoint::plain(&servers[server]),
+        };
+        Generator::connect(&endpoint, &workload, waiting, options.seed)
     })?;
     let mut controls = each_server(|server| Control::of(&servers[server]))?;
     run_rounds(servers, options, progress, |server, duration| {
         let (generator, control) = (&mut generators[server], &mut controls[server]);
         match case.duty {
-            Duty::None => generator.run(duration),
+            Duty::None | Duty::Encrypt => generator.run(duration),
             Duty::Log(_) => run_until_synced(generator, control, duration),
             Duty::Evict => run_evicting(generator, control, duration),
         }

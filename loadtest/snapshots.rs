@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use crate::cases::SNAPSHOT_STRINGS;
 use crate::control::Control;
+use crate::encryption::Endpoint;
 use crate::fleet::{Fleet, each_server};
 use crate::generator::{Generator, Waiting, fill};
 use crate::options::Options;
@@ -218,8 +219,12 @@ struct Spell {
 
 impl Loaded {
     fn new(server: &Server, workload: &Workload, options: &Options) -> Result<Self> {
-        let mut generator =
-            Generator::connect(server.address(), workload, Waiting::Spin, options.seed)?;
+        let mut generator = Generator::connect(
+            &Endpoint::plain(server),
+            workload,
+            Waiting::Spin,
+            options.seed,
+        )?;
         generator.run(options.round_time())?;
         Ok(Self {
             pid: server.pid(),

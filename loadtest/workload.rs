@@ -109,6 +109,8 @@ pub enum Duty {
     Log(&'static str),
     /// Evicts by `allkeys-lru`, under a `maxmemory` that only the data set's payload would fit.
     Evict,
+    /// Speaks TLS, with clients' certificates.
+    Encrypt,
 }
 
 /// The least ratio to the better peer that is aimed for.

@@ -58,7 +58,7 @@ const HEADLINE: &[SpeedCase] = &[
     defaults("defaults-set-c50", SET),
 ];
 
-/// SET on servers that also log or evict.
+/// On servers that also log, evict or encrypt.
 const ON_DUTY: &[SpeedCase] = &[
     on_duty(
         "aof-everysec-p16",
@@ -77,6 +77,12 @@ const ON_DUTY: &[SpeedCase] = &[
         SET_NEW_KEYS.pipeline(64),
         Duty::Evict,
         Some(Target::Rate(2.5)),
+    ),
+    on_duty(
+        "tls-get-p16",
+        GET.pipeline(16),
+        Duty::Encrypt,
+        Some(Target::Rate(1.5)),
     ),
 ];
 

@@ -1,0 +1,85 @@
+//! TLS for the load generator. It works on buffers, so that the generator still makes one send and
+//! one receive per pipeline.
+
+use std::io::{BufRead, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustls::{ClientConfig, ClientConnection};
+
+use crate::control::Control;
+use crate::support::{Authority, PATIENCE, Server, free_port};
+
+/// Where the generator connects, and how.
+pub struct Endpoint {
+    pub address: SocketAddr,
+    pub tls: Option<Arc<ClientConfig>>,
+}
+
+impl Endpoint {
+    pub fn plain(server: &Server) -> Self {
+        let address = server.address();
+        Self { address, tls: None }
+    }
+
+    /// Has a running server open a TLS port, which asks for clients' certificates.
+    pub fn encrypted(server: &Server) -> Result<Self> {
+        let (authority, port) = (Authority::new("loadtest"), free_port()?);
+        let directives = authority.directives(port);
+        let settings = directives.map(|(name, value)| format!("{name} {value}"));
+        Control::of(server)?.run(&format!("CONFIG SET {}", settings.join(" ")))?;
+        Ok(Self {
+            address: (Ipv4Addr::LOCALHOST, port).into(),
+            tls: Some(authority.client(Some(&authority.issue("client")))),
+        })
+    }
+}
+
+pub struct Cipher {
+    tls: ClientConnection,
+    sealed: Vec<u8>,
+}
+
+impl Cipher {
+    /// The stream must still block.
+    pub fn agree(config: &Arc<ClientConfig>, stream: &mut TcpStream) -> Result<Self> {
+        let mut tls = ClientConnection::new(Arc::clone(config), stream.peer_addr()?.ip().into())?;
+        tls.set_buffer_limit(None);
+        stream.set_read_timeout(Some(PATIENCE))?;
+        tls.complete_io(stream)?;
+        let sealed = Vec::new();
+        Ok(Self { tls, sealed })
+    }
+
+    pub fn seal(&mut self, plaintext: &[u8]) -> Result<&[u8]> {
+        self.sealed.clear();
+        self.tls.writer().write_all(plaintext)?;
+        while self.tls.wants_write() {
+            self.tls.write_tls(&mut self.sealed)?;
+        }
+        Ok(&self.sealed)
+    }
+
+    /// Gives `count` each piece of plaintext, and adds up its results.
+    pub fn open(
+        &mut self,
+        mut ciphertext: &[u8],
+        mut count: impl FnMut(&[u8]) -> Result<usize>,
+    ) -> Result<usize> {
+        let mut total = 0;
+        while self.tls.read_tls(&mut ciphertext)? > 0 {
+            self.tls.process_new_packets()?;
+            let mut reader = self.tls.reader();
+            while let Ok(plaintext @ [_, ..]) = reader.fill_buf() {
+                let length = plaintext.len();
+                total += count(plaintext)?;
+                reader.consume(length);
+            }
+            if ciphertext.is_empty() {
+                break;
+            }
+        }
+        Ok(total)
+    }
+}
