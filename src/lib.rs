@@ -1,5 +1,6 @@
 //! shardine: a Redis-compatible, thread-per-core server. `docs/architecture.md` has the picture.
 
+pub mod acl;
 pub mod bell;
 pub mod clients;
 pub mod commands;

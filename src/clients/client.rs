@@ -1,17 +1,19 @@
 //! One connection, as commands see it. Its session, or a turn on the session's behalf, is the only
-//! writer; any thread may read.
+//! writer, except of its user; any thread may read.
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, LazyLock};
 
+use arc_swap::{ArcSwap, Guard};
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::Topic;
 use super::outbox::{Mail, Outbox};
+use crate::acl::User;
 use crate::keyspace::{DbIndex, Millis, Sequence, Touch, Waiter};
 use crate::metrics::{Counter, Gauge};
 use crate::resp::Protocol;
@@ -148,6 +150,10 @@ pub struct Client {
     pub connected_at: Millis,
     pub activity: Activity,
     mode: AtomicCell<Mode>,
+    user: ArcSwap<User>,
+    /// Whether there is anything that its user may not do.
+    is_restricted: AtomicBool,
+    was_authenticated: AtomicBool,
     names: Mutex<Names>,
     subscriptions: [Gauge; Topic::ALL.len()],
     pub(super) outbox: Mutex<Outbox>,
@@ -159,6 +165,9 @@ pub struct Client {
 
 const _: () = assert!(AtomicCell::<Mode>::is_lock_free());
 
+/// The user of the server's own clients, and of any other until it is greeted.
+static UNRESTRICTED: LazyLock<Arc<User>> = LazyLock::new(|| Arc::new(User::default_with(b"")));
+
 impl Client {
     pub(super) fn new(id: ClientId, endpoints: Endpoints, now: Millis) -> Self {
         let activity = Activity::default();
@@ -169,6 +178,9 @@ impl Client {
             connected_at: now,
             activity,
             mode: AtomicCell::default(),
+            user: ArcSwap::new(Arc::clone(&UNRESTRICTED)),
+            is_restricted: AtomicBool::new(false),
+            was_authenticated: AtomicBool::new(false),
             names: Mutex::default(),
             subscriptions: Default::default(),
             outbox: Mutex::default(),
@@ -187,6 +199,39 @@ impl Client {
         let mut mode = self.mode();
         change(&mut mode);
         self.mode.store(mode);
+    }
+
+    #[inline]
+    pub fn user(&self) -> Guard<Arc<User>> {
+        self.user.load()
+    }
+
+    #[inline]
+    pub fn is_restricted(&self) -> bool {
+        self.is_restricted.load(Acquire)
+    }
+
+    /// Only for [`crate::acl::Acl`], under its lock.
+    pub fn set_user(&self, user: Arc<User>) {
+        let is_restricted = !user.is_unrestricted();
+        self.user.store(user);
+        self.is_restricted.store(is_restricted, Release);
+    }
+
+    pub fn set_authenticated(&self, is_authenticated: bool) {
+        self.change_mode(|mode| mode.authenticated = is_authenticated);
+        self.was_authenticated.fetch_or(is_authenticated, Release);
+    }
+
+    /// Whether it may do nothing but log in.
+    #[inline]
+    pub fn is_locked_out(&self) -> bool {
+        !self.mode().authenticated && !self.user().is_open()
+    }
+
+    /// Whether it is locked out, and always has been.
+    pub(super) fn is_stranger(&self) -> bool {
+        !self.was_authenticated.load(Acquire) && self.is_locked_out()
     }
 
     pub fn names(&self) -> MutexGuard<'_, Names> {

@@ -26,6 +26,9 @@ use crate::keyspace::{Millis, Waiter};
 use crate::metrics::Gauge;
 use crate::sync::{Mutex, MutexGuard, lock};
 
+/// The most input that is held for a client before AUTH, and the most output.
+pub const UNAUTHENTICATED_BYTES: usize = 8 * 1024;
+
 #[derive(Default)]
 struct Roll {
     clients: BTreeMap<ClientId, Arc<Client>>,
@@ -107,6 +110,15 @@ impl Clients {
         self.alert(client);
     }
 
+    /// The client whose command this is gets its replies first.
+    pub fn close_for(&self, caller: &Client, client: &Client) {
+        if client.id == caller.id {
+            client.change_mode(|mode| mode.ending = Ending::Close);
+        } else {
+            self.kill(client);
+        }
+    }
+
     /// Only for a thread that holds [`Broker::SHARD`], so it is never contended.
     pub fn broker(&self) -> MutexGuard<'_, Broker> {
         lock(&self.broker)
@@ -169,7 +181,9 @@ impl Clients {
             _ => {}
         }
         let has_lingered = since.get() > 0 && now > since.get() + limit.soft_seconds * 1000;
-        if ((limit.hard > 0 && unsent >= limit.hard) || has_lingered) && !client.is_killed() {
+        let is_too_much = (limit.hard > 0 && unsent >= limit.hard)
+            || (unsent > UNAUTHENTICATED_BYTES && client.is_stranger());
+        if (is_too_much || has_lingered) && !client.is_killed() {
             client.activity.overflowed.set(1);
             self.kill(client);
         }

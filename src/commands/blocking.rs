@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Args, Handler, Registered, Registry, Scene};
+use crate::acl::{self, Site};
 use crate::clients::{Client, ClientId, Mail};
 use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
 use crate::metrics::Stopwatch;
@@ -153,12 +154,21 @@ pub fn release(scene: &Scene, db: &mut Db, client: &Client, why: Release) -> boo
 }
 
 fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waiter: &Waiter) {
-    let Handler::Blocking(handler) = Registry::get().all()[usize::from(waiter.command)].handler
-    else {
+    let command = &Registry::get().all()[usize::from(waiter.command)];
+    let Handler::Blocking(handler) = command.handler else {
         unreachable!("only blocking commands wait");
     };
     let args = Args::new(&waiter.request.bytes, &waiter.request.spans, router);
     let mut reply = Vec::new();
+    if let Err(denial) = acl::check(client, command, &args) {
+        denial.record(scene, client, Site::TopLevel);
+        write_reply(&mut reply, waiter.protocol, |_| Err(denial.error()));
+        scene
+            .poster
+            .calls
+            .note_rejection(Some(command.id), denial.error().text());
+        return unlist(scene, db, client, waiter, reply);
+    }
     db.select(waiter.db);
     db.set_touch(client.mode().touch);
     db.moment().is_serving_waiter = true;
@@ -187,6 +197,10 @@ fn finish(scene: &Scene, db: &mut Db, client: &Client, waiter: &Waiter, reply: V
     if let Some(error) = reply.strip_prefix(b"-") {
         scene.poster.calls.note_failure(Some(waiter.command), error);
     }
+    unlist(scene, db, client, waiter, reply);
+}
+
+fn unlist(scene: &Scene, db: &mut Db, client: &Client, waiter: &Waiter, reply: Vec<u8>) {
     for key in &waiter.keys {
         db.observers(key.borrow())
             .remove_waiter(key.borrow(), waiter);

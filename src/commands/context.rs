@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Registry;
+use crate::acl::Acl;
 use crate::clients::{Client, Clients, Promise};
 use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Millis, Position};
@@ -37,6 +38,7 @@ impl Identity {
 pub struct Admin {
     pub identity: Identity,
     pub config: ConfigStore,
+    pub acl: Acl,
     pub clients: Clients,
     pub stats: Arc<Stats>,
     pub storage: Storage,
@@ -45,6 +47,15 @@ pub struct Admin {
 }
 
 impl Admin {
+    /// For a thread that holds all shards. A new `requirepass` becomes the default user's password.
+    pub fn reconfigure(&self, config: Config) {
+        if config.requirepass != self.config.current().requirepass {
+            self.acl
+                .require_password(&self.clients, &config.requirepass);
+        }
+        self.config.replace(config);
+    }
+
     /// Each command that has been run or rejected, by its name.
     pub fn used_commands(&self) -> impl Iterator<Item = (&'static str, CommandStats)> {
         let commands = Registry::get().all().iter();

@@ -14,6 +14,7 @@ mod sample;
 pub mod scan_options;
 mod table;
 
+mod acl;
 mod bitmap;
 mod bloom;
 mod cache;
@@ -33,12 +34,13 @@ mod string;
 mod transactions;
 
 pub use self::args::{Args, Keyword, Options};
-pub use self::connection::reset;
+pub use self::connection::{describe_client, reset};
 pub use self::context::{Admin, Context, Identity, Scene};
+pub use self::generic::sort::sort_pattern_option;
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
 pub use self::pubsub::announce;
 pub use self::registry::{Registered, Registry};
-pub use self::renames::Renames;
+pub use self::renames::{Renames, is_redis_only};
 pub use self::table::{
     Categories, Command, DataHandler, Family, Flags, Handler, Merge, ServerHandler, SessionHandler,
     Verb,
@@ -52,6 +54,7 @@ const FAMILIES: &[Family] = &[
     generic::sort::FAMILY,
     connection::FAMILY,
     server::FAMILY,
+    acl::FAMILY,
     transactions::FAMILY,
     pubsub::FAMILY,
     scripting::FAMILY,

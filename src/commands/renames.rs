@@ -6,7 +6,7 @@ use super::Registry;
 
 /// Redis's commands that may not exist here. A file that locks them away is accepted, but one that
 /// misspells a name is not.
-const REDIS_ONLY: &str = "acl asking cluster eval eval_ro evalsha evalsha_ro failover fcall fcall_ro \
+const REDIS_ONLY: &str = "asking cluster eval eval_ro evalsha evalsha_ro failover fcall fcall_ro \
     hotkeys latency lolwut migrate module monitor pfselftest psync readonly readwrite replconf \
     replicaof restore-asking role slaveof slowlog sync wait";
 
@@ -50,6 +50,11 @@ impl Renames {
         commands()
             .find(|command| !name.is_empty() && self.name_of(command).eq_ignore_ascii_case(name))
     }
+}
+
+/// For a name in lower case.
+pub fn is_redis_only(name: &[u8]) -> bool {
+    REDIS_ONLY.split(' ').any(|known| known.as_bytes() == name)
 }
 
 fn commands() -> impl Iterator<Item = &'static str> {

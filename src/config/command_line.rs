@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, Command, value_parser};
 use super::lines::{read_text, words_of};
 use super::reader::{self, Reader, STATEMENTS};
 use super::values::Parsed;
-use super::{Config, Directive, Machine};
+use super::{Config, Directive, Machine, load_users};
 
 pub enum Invocation {
     Serve(Box<Config>),
@@ -75,7 +75,13 @@ fn configure(mut words: Vec<Vec<u8>>, machine: Machine) -> Parsed<Config> {
     for line in into_lines(options)? {
         reader.apply("command line", &line)?;
     }
-    reader.finish()
+    let mut config = reader.finish()?;
+    if let Some(file) = &config.acl.file {
+        let path = started_in.join(&config.dir).join(file);
+        let path: PathBuf = path.components().collect();
+        config.acl.declared = load_users(&config, &path)?.into();
+    }
+    Ok(config)
 }
 
 /// A value may be several words, and may begin with hyphens unless that makes it a directive.

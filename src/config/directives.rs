@@ -37,6 +37,7 @@ impl Directive {
     pub fn all() -> impl Iterator<Item = &'static Self> {
         [
             DIRECTIVES,
+            super::acl::DIRECTIVES,
             super::memory::DIRECTIVES,
             super::network::DIRECTIVES,
             super::tls::DIRECTIVES,

@@ -1,8 +1,8 @@
 //! The configuration: tables of directives, the files that set them, and immutable snapshots that
 //! threads share.
 
+mod acl;
 mod command_line;
-mod default_user;
 mod directives;
 mod jitter;
 mod kept;
@@ -19,6 +19,7 @@ mod setting;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod users;
 mod values;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+pub use self::acl::AclSettings;
 pub use self::command_line::{Invocation, from_command_line};
 pub use self::directives::{Access, Directive};
 pub use self::kept::{Group, Standing};
@@ -39,6 +41,7 @@ pub use self::process::{Allowed, Process, Supervised};
 pub use self::reader::STATEMENTS;
 pub use self::rewrite::rewrite;
 pub use self::setting::Setting;
+pub use self::users::{load_users, save_users};
 use crate::commands::Renames;
 use crate::keyspace::{MAX_SHARDS, Settings};
 use crate::sync::{Mutex, lock};
@@ -106,6 +109,7 @@ pub struct Config {
     pub tls_context: Option<Arc<crate::tls::Context>>,
     pub process: Process,
     pub monitoring: Monitoring,
+    pub acl: AclSettings,
     pub renames: Renames,
     /// The directives that steer nothing, where they differ from their defaults.
     kept: BTreeMap<&'static str, Vec<u8>>,
@@ -141,6 +145,7 @@ impl Config {
             tls_context: None,
             process: Process::default(),
             monitoring: Monitoring::default(),
+            acl: AclSettings::default(),
             renames: Renames::default(),
             kept: BTreeMap::new(),
         }
@@ -166,10 +171,6 @@ impl Config {
         if !names.is_empty() {
             tracing::warn!("These directives have no effect here: {}", names.join(", "));
         }
-    }
-
-    pub fn has_password(&self) -> bool {
-        !self.requirepass.is_empty()
     }
 }
 

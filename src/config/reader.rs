@@ -7,9 +7,9 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::default_user::DefaultUser;
 use super::lines::{lines, read_text, words_of};
 use super::setting::Shape;
+use super::users::Declarations;
 use super::values::{Parsed, words};
 use super::{Config, Machine, Setting};
 
@@ -27,8 +27,8 @@ pub const STATEMENTS: &[[&str; 3]] = &[
     ],
     [
         "user",
-        "default RULE...",
-        "Only as Redis's CONFIG REWRITE writes it: the default user, with every right and the password of `requirepass`.",
+        "NAME RULE...",
+        "Declares a user, with the rules of ACL SETUSER. It cannot be used with `aclfile`.",
     ],
     ["loadmodule", "PATH", "Refused: there are no modules."],
 ];
@@ -46,8 +46,7 @@ pub struct Reader {
     rules: BTreeMap<&'static str, (Setting, Vec<u8>)>,
     /// The files that are being read, outermost first.
     open: Vec<PathBuf>,
-    /// With its place.
-    default_user: Option<(String, DefaultUser)>,
+    users: Declarations,
 }
 
 impl Reader {
@@ -58,7 +57,7 @@ impl Reader {
             config,
             rules: BTreeMap::new(),
             open: Vec::new(),
-            default_user: None,
+            users: Declarations::default(),
         }
     }
 
@@ -96,8 +95,7 @@ impl Reader {
             ("include", _) => Err(miscount("one path", values)),
             ("rename-command", [command, new]) => self.config.renames.add(command, new),
             ("rename-command", _) => Err(miscount("a command and its new name", values)),
-            ("user", _) => DefaultUser::parse(values)
-                .map(|user| self.default_user = Some((place.into(), user))),
+            ("user", _) => self.users.add(place, values),
             ("loadmodule", _) => Err("shardine has no modules".into()),
             ("sentinel", _) => {
                 Err("this is a file for Sentinel, which shardine does not have".into())
@@ -116,17 +114,14 @@ impl Reader {
             let outcome = setting.set(&mut self.config, &rules);
             outcome.map_err(|cause| format!("{name}: {cause}"))?;
         }
+        self.config.acl.declared = self.users.build(self.config.acl.new_channels)?.into();
         Ok(self.config)
     }
 
     pub fn finish(self) -> Parsed<Config> {
-        match &self.default_user {
-            Some((place, user)) if !user.agrees_with(&self.config) => Err(format!(
-                "{place}: user: its password is not that of requirepass, which is the only one that \
-                 shardine has; set that, and remove this line"
-            )),
-            _ => self.into_settings(),
-        }
+        let users = self.users.clone();
+        let config = self.into_settings()?;
+        users.check_against(&config).map(|()| config)
     }
 
     fn set(&mut self, setting: Setting, values: &[Vec<u8>]) -> Parsed<()> {

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::reader::Reader;
 use super::*;
+use crate::acl::{DEFAULT_USER, User};
 
 pub const MACHINE: Machine = Machine {
     cores: 4,
@@ -60,7 +61,12 @@ fn rewritten(folder: &TempDir, changes: &[(&str, &[u8])]) -> String {
             .set(&mut config, value)
             .unwrap();
     }
-    rewrite(&config, &path).unwrap();
+    let mut users = config.users();
+    if changes.iter().any(|(name, _)| *name == "requirepass") {
+        let user = User::default_with(&config.requirepass);
+        users.insert(DEFAULT_USER.into(), user.into());
+    }
+    rewrite(&config, &users, &path).unwrap();
     fs::read_to_string(path).unwrap()
 }
 
@@ -149,19 +155,14 @@ fn a_mistake_is_named_with_its_place_and_without_a_password() {
         ("min-replicas-to-write 1", "has no replication"),
         ("tls-replication yes", "has no TLS between servers"),
         ("cluster-enabled yes", "has no cluster mode"),
-        ("aclfile users.acl", "has no ACL users"),
         ("loadmodule x.so", "has no modules"),
         ("enable-protected-configs yes", "only \"no\" is accepted"),
-        ("user alice on >hunter2 ~* &* +@all", "has no ACL users"),
-        (
-            "user default on nopass ~* &* +@all -flushall",
-            "has no ACL users",
-        ),
-        ("user default off nopass ~* &* +@all", "has no ACL users"),
-        (
-            "user default on >hunter2 ~* &* +@all",
-            "not that of requirepass",
-        ),
+        ("user alice on hunter2", "rule 2: Syntax error"),
+        ("user alice <hunter2", "rule 1: The password you are trying"),
+        ("user alice #hunter2", "rule 1: The password hash must be"),
+        ("user alice (+get >hunter2", "rule 1: Unmatched parenthesis"),
+        ("user alice >hunter2 +gett", "'+gett': Unknown command"),
+        ("user", "it takes a name"),
         ("rename-command flushal hunter2", "did you mean 'flushall'?"),
         ("rename-command get set", "another command has that name"),
     ] {

@@ -34,6 +34,7 @@ use self::ties::Ties;
 pub use self::turn::Turn;
 use self::visitor::Knocker;
 pub use self::visitor::{Logging, Visitor};
+use crate::acl::Acl;
 use crate::bell::Bell;
 use crate::clients::Clients;
 use crate::commands::{Admin, Identity};
@@ -135,6 +136,7 @@ impl Engine {
             router,
             admin: Admin {
                 identity,
+                acl: Acl::new(config.users()),
                 config: ConfigStore::new(config),
                 clients: Clients::new(&bells),
                 storage: Storage::default(),

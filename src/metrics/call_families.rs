@@ -68,6 +68,7 @@ const ERROR_CODES: &[&str] = &[
     "MISCONF",
     "NOAUTH",
     "NOGROUP",
+    "NOPERM",
     "NOPROTO",
     "OOM",
     "UNBLOCKED",

@@ -47,6 +47,8 @@ impl<'a> Call<'a> {
         let follows = |back: usize, keyword| at > back && self.args.is(at - back, keyword);
         match self.command.name {
             "auth" => at > 0,
+            "acl|setuser" | "acl|getuser" | "acl|deluser" => at > 1,
+            "acl|dryrun" => at > 3,
             "hello" => follows(1, "auth") || follows(2, "auth"),
             "config|set" if at > 2 => {
                 let name = self.args.get(at - 1).to_ascii_lowercase();

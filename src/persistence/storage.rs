@@ -1,6 +1,7 @@
 //! What commands and workers have of persistence: they ask the keeper for things, append to the
 //! AOF, and learn what the disk keeps them from.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
@@ -84,6 +85,9 @@ pub enum Request {
     ChangeNetwork(Box<NetworkChange>, Promise),
     /// CONFIG REWRITE.
     RewriteConfig(Promise),
+    /// ACL SAVE and ACL LOAD, with the file.
+    SaveUsers(PathBuf, Promise),
+    LoadUsers(PathBuf, Promise),
     /// WAITAOF.
     AwaitSync {
         needs_local: bool,

@@ -72,6 +72,8 @@ pub enum ProtocolError {
     InvalidLength,
     #[error("unauthenticated bulk length")]
     UnauthenticatedLength,
+    #[error("unauthenticated request size")]
+    UnauthenticatedSize,
     #[error("expected '$', got '{}'", char::from(*.0))]
     ExpectedBulk(u8),
     #[error("expected CRLF after a bulk string")]

@@ -18,6 +18,7 @@ use super::service::Transient;
 use super::stream::Stream;
 use super::tunnel::Tunnel;
 use super::{StartError, clock};
+use crate::acl::User;
 use crate::clients::{Endpoint, Endpoints};
 use crate::commands::Admin;
 use crate::config::{BindAddress, Config, Network};
@@ -244,7 +245,8 @@ impl Listener {
         stats: &WorkerStats,
     ) -> Option<Connection> {
         let (now, is_tls) = (clock::now_micros() / 1000, self.speaks_tls(config));
-        let refusal = is_shut_out(config, &endpoints.remote).then_some(PROTECTED);
+        let refusal =
+            is_shut_out(config, &admin.acl.default_user(), &endpoints.remote).then_some(PROTECTED);
         let client = (is_tls || refusal.is_none())
             .then(|| admin.clients.admit(endpoints, config.maxclients, now))
             .flatten();
@@ -259,7 +261,7 @@ impl Listener {
             }
             return None;
         };
-        client.change_mode(|mode| mode.authenticated = !config.has_password());
+        admin.acl.greet(&client);
         let tunnel = is_tls.then(|| {
             let context = config.tls_context.as_ref().expect("a TLS port has one");
             let deadline = now + config.tls.handshake_timeout * 1000;
@@ -270,8 +272,8 @@ impl Listener {
     }
 }
 
-fn is_shut_out(config: &Config, remote: &Endpoint) -> bool {
-    config.protected_mode && !config.has_password() && !remote.is_local()
+fn is_shut_out(config: &Config, default: &User, remote: &Endpoint) -> bool {
+    config.protected_mode && default.takes_any_password() && !remote.is_local()
 }
 
 #[cfg(test)]

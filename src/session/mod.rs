@@ -17,7 +17,7 @@ use crate::commands::{Args, Scene};
 use crate::engine::{Engine, Poster, Source, Turn};
 use crate::keyspace::{Millis, Position, ShardSet, Waiter};
 use crate::monitoring::Call;
-use crate::resp::{Error, Frame, Parser, ProtocolError, encode_request};
+use crate::resp::{Frame, Parser, ProtocolError, encode_request};
 
 /// A connection adds no more commands to a turn once it has this many steps in it, so that a deep
 /// pipeline cannot starve the others.
@@ -243,6 +243,9 @@ impl Session {
                 Ok(Frame::Complete { end }) => consumed = end,
                 unfinished => {
                     (self.is_starved, fault) = (true, unfinished.err());
+                    if dispatch.is_too_much_before_auth(input.len() - start) {
+                        fault.get_or_insert(ProtocolError::UnauthenticatedSize);
+                    }
                     break;
                 }
             }
@@ -274,6 +277,11 @@ impl Session {
             }
         }
 
+        if let Some(fault) = fault {
+            dispatch.hang_up(fault);
+        }
+        drop(dispatch);
+
         if consumed > 0 {
             turn.inputs[input_index] = self.input.split_to(consumed).freeze();
             self.is_borrowed = true;
@@ -282,13 +290,8 @@ impl Session {
             again.extend_from_slice(&self.input);
             self.input = Bytes::from(again).into();
         }
-        if let Some(fault) = fault {
-            let error = Error::from(fault);
-            scene.poster.calls.note_rejection(None, error.text());
-            turn.plan.refuse(error);
-            self.client.change_mode(|mode| mode.ending = Ending::Close);
+        if fault.is_some() {
             self.input.clear();
-            self.transaction.close();
         }
         self.is_starved |= self.input.is_empty();
         if self.is_starved {

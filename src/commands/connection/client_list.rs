@@ -67,11 +67,17 @@ pub fn list(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
 }
 
 fn describe_all(context: &Context, clients: &[Arc<Client>], reply: Reply) -> Outcome {
-    let mut text = String::new();
-    for client in clients {
-        describe(&mut text, client, context.now()).expect("a string takes any text");
-    }
-    reply.text(text.as_bytes())
+    let lines = clients
+        .iter()
+        .map(|client| describe_client(client, context.now()));
+    reply.text(&lines.collect::<Vec<_>>().concat())
+}
+
+/// Its line in CLIENT LIST.
+pub fn describe_client(client: &Client, now: Millis) -> Vec<u8> {
+    let mut line = String::new();
+    describe(&mut line, client, now).expect("a string takes any text");
+    line.into()
 }
 
 fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result {
@@ -99,7 +105,7 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     }
     let last_id = activity.last_command.get().checked_sub(1);
     let command = last_id.map_or("NULL", |id| Registry::get().all()[id as usize].name);
-    let text = String::from_utf8_lossy;
+    let (text, user) = (String::from_utf8_lossy, client.user());
     let (input, output) = (activity.pending_input.get(), activity.pending_output.get());
 
     let endpoints = &client.endpoints;
@@ -143,7 +149,8 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     write!(line, " events={}", if output > 0 { "rw" } else { "r" })?;
     write!(
         line,
-        " cmd={command} user=default redir=-1 resp={}",
+        " cmd={command} user={} redir=-1 resp={}",
+        text(user.name()),
         mode.protocol as u8
     )?;
     write!(
@@ -173,12 +180,13 @@ struct KillFilter<'a> {
     client_type: Option<ClientType>,
     remote: Option<&'a [u8]>,
     local: Option<&'a [u8]>,
+    user: Option<&'a [u8]>,
     min_age: u64,
     spares_caller: bool,
 }
 
 impl<'a> KillFilter<'a> {
-    fn parse(args: &Args<'a>) -> Result<Self, Error> {
+    fn parse(context: &Context, args: &Args<'a>) -> Result<Self, Error> {
         let mut filter = Self {
             spares_caller: true,
             ..Self::default()
@@ -206,8 +214,9 @@ impl<'a> KillFilter<'a> {
                 (b"TYPE", _) => filter.client_type = Some(ClientType::parse(value)?),
                 (b"ADDR", _) => filter.remote = Some(value),
                 (b"LADDR", _) => filter.local = Some(value),
-                // Every client is this user.
-                (b"USER", _) if value == b"default" => {}
+                (b"USER", _) if context.admin.acl.find(value).is_some() => {
+                    filter.user = Some(value)
+                }
                 (b"USER", _) => return Err(Error::quoting("ERR No such user '", value, "'")),
                 (b"SKIPME", b"YES") => filter.spares_caller = true,
                 (b"SKIPME", b"NO") => filter.spares_caller = false,
@@ -225,6 +234,7 @@ impl<'a> KillFilter<'a> {
             && self
                 .client_type
                 .is_none_or(|wanted| wanted == ClientType::of(client))
+            && self.user.is_none_or(|name| name == client.user().name())
             && is(self.remote, &client.endpoints.remote)
             && is(self.local, &client.endpoints.local)
             && seconds_since(client.connected_at, context.now()) >= self.min_age
@@ -240,16 +250,12 @@ pub fn kill(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
             ..KillFilter::default()
         }
     } else {
-        KillFilter::parse(&args)?
+        KillFilter::parse(context, &args)?
     };
     let mut doomed = context.admin.clients.all();
     doomed.retain(|client| filter.matches(client, context));
     for client in &doomed {
-        if client.id == context.client.id {
-            client.change_mode(|mode| mode.ending = Ending::Close);
-        } else {
-            context.admin.clients.kill(client);
-        }
+        context.admin.clients.close_for(context.client, client);
     }
     match doomed.len() {
         0 if by_address_alone => Err(Error::new("ERR No such client")),

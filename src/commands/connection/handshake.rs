@@ -1,10 +1,8 @@
-//! AUTH and HELLO. There is one user, `default`, whose password is `requirepass`.
-
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
+//! AUTH and HELLO.
 
 use super::BEFORE_AUTH;
 use super::client::check_name;
+use crate::acl::{DEFAULT_USER, Password, Reason, Site};
 use crate::commands::{Args, Command, Context, Flags, Handler, REDIS_VERSION};
 use crate::number::parse_int;
 use crate::resp::{Error, Outcome, Protocol, Reply};
@@ -14,7 +12,10 @@ const UNLOGGED: Flags = BEFORE_AUTH;
 pub const COMMANDS: &[Command] = &[
     Command::new("auth", -2, Handler::Session(auth))
         .flags(UNLOGGED)
-        .doc("[username] password", "Gives the password."),
+        .doc(
+            "[username] password",
+            "Logs in as a user, or as the default one.",
+        ),
     Command::new("hello", -1, Handler::Session(hello))
         .flags(UNLOGGED)
         .doc(
@@ -25,29 +26,33 @@ pub const COMMANDS: &[Command] = &[
 
 fn auth(context: &Context, args: Args, reply: Reply) -> Outcome {
     match args.len() {
-        2 if !context.config.has_password() => {
+        2 if context.admin.acl.default_user().takes_any_password() => {
             return Err(Error::new(
                 "ERR AUTH <password> called without any password configured for the default user. \
                  Are you sure your configuration is correct?",
             ));
         }
-        2 => log_in(context, b"default", args.get(1))?,
-        3 => log_in(context, args.get(1), args.get(2))?,
+        2 => log_in(context, &args, DEFAULT_USER, args.get(1))?,
+        3 => log_in(context, &args, args.get(1), args.get(2))?,
         _ => return Err(Error::SYNTAX),
     }
     reply.ok()
 }
 
-fn log_in(context: &Context, user: &[u8], password: &[u8]) -> Result<(), Error> {
-    // Comparing digests hides the password's length as well as its bytes.
-    let matches = Sha256::digest(password).ct_eq(&Sha256::digest(&context.config.requirepass));
-    if user != b"default" || (context.config.has_password() && !bool::from(matches)) {
-        return Err(Error::new(
-            "WRONGPASS invalid username-password pair or user is disabled.",
-        ));
+fn log_in(context: &Context, args: &Args, name: &[u8], password: &[u8]) -> Result<(), Error> {
+    let (acl, client, password) = (&context.admin.acl, context.client, Password::new(password));
+    if acl.log_in(client, name, |user| user.accepts(&password)) {
+        return Ok(());
     }
-    context.client.change_mode(|mode| mode.authenticated = true);
-    Ok(())
+    let site = match context.is_on_shard() && !client.mode().subscribed {
+        true => Site::Multi,
+        false => Site::TopLevel,
+    };
+    acl.log
+        .record(context, client, Reason::Auth, site, args.command(), name);
+    Err(Error::new(
+        "WRONGPASS invalid username-password pair or user is disabled.",
+    ))
 }
 
 fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
@@ -81,9 +86,9 @@ fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
         }
     }
     if let Some((user, password)) = credentials {
-        log_in(context, user, password)?;
+        log_in(context, &args, user, password)?;
     }
-    if context.config.has_password() && !client.mode().authenticated {
+    if client.is_locked_out() {
         return Err(Error::new(
             "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO \
              <proto> AUTH <user> <pass> option can be used to authenticate the client and select the \

@@ -4,6 +4,7 @@ mod client;
 mod client_list;
 mod handshake;
 
+pub use self::client_list::describe_client;
 use super::{Args, Categories, Command, Context, Family, Flags, Handler, Verb};
 use crate::clients::{Ending, Mode};
 use crate::keyspace::{DbIndex, Settings};
@@ -84,10 +85,8 @@ fn quit(context: &Context, _: Args, reply: Reply) -> Outcome {
 
 /// The session has already ended its transaction, watch and subscriptions.
 pub fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
-    context.client.change_mode(|mode| {
-        *mode = Mode::default();
-        mode.authenticated = !context.config.has_password();
-    });
+    context.client.change_mode(|mode| *mode = Mode::default());
+    context.admin.acl.greet(context.client);
     context.client.names().name.clear();
     context.client.activity.is_monitor.set(0);
     reply.status("RESET")

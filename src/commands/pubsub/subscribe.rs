@@ -1,9 +1,12 @@
 //! Subscribing and unsubscribing. Each name gets a confirmation of its own.
 
 use super::MESSAGING;
+use crate::acl::{self, Site};
 use crate::clients::Client;
 use crate::clients::Topic::{self, Channel, Pattern, ShardChannel};
-use crate::commands::{Args, Command, Context, Flags, Handler, KeySpec, KeyUse, SessionHandler};
+use crate::commands::{
+    Args, Command, Context, Flags, Handler, KeySpec, KeyUse, Registry, SessionHandler,
+};
 use crate::resp::{Encoder, Outcome, Reply};
 
 const SHARD_CHANNELS: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::NOT_KEY)];
@@ -61,6 +64,10 @@ const fn entry(name: &'static str, arity: i32, handler: SessionHandler) -> Comma
 }
 
 fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
+    // A right that has been taken away since the command was read would otherwise be kept for good.
+    if let Ok(command) = Registry::served().identify(&args) {
+        acl::authorize(context, command, &args, Site::TopLevel).map_err(|denial| denial.error())?;
+    }
     let (mut broker, mut out) = (context.admin.clients.broker(), reply.encoder());
     for name in args.from(1) {
         broker.subscribe(topic, name, context.client);

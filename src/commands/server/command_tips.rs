@@ -22,7 +22,7 @@ const TIPS: &[(&str, &str)] = &[
         "request_policy:all_nodes",
         "client|setinfo client|setname config|resetstat config|rewrite config|set script|flush
          latency|doctor latency|graph latency|histogram latency|history latency|latest latency|reset
-         slowlog|get slowlog|len slowlog|reset",
+         slowlog|get slowlog|len slowlog|reset acl|deluser acl|save acl|setuser",
     ),
     (
         "request_policy:all_shards",
@@ -42,7 +42,8 @@ const TIPS: &[(&str, &str)] = &[
     (
         "response_policy:all_succeeded",
         "client|setinfo client|setname config|resetstat config|rewrite config|set flushall flushdb
-         function|flush memory|purge msetex ping script|flush slowlog|reset",
+         function|flush memory|purge msetex ping script|flush slowlog|reset acl|deluser acl|save
+         acl|setuser",
     ),
     (
         "response_policy:special",

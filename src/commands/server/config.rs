@@ -140,7 +140,7 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.encoder().done();
     }
     let concerns_files = config.persistence != before.persistence;
-    context.admin.config.replace(config);
+    context.admin.reconfigure(config);
     if concerns_files && let Some(promise) = context.defer() {
         context
             .admin
@@ -159,5 +159,6 @@ fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
 
 fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     context.admin.stats.reset();
+    context.admin.acl.log.reset_denials();
     reply.ok()
 }

@@ -80,11 +80,6 @@ pub const GROUPS: &[Group] = &[
         string("tls-client-key-file-pass"),
     ]),
     feature("login by certificate", &[one_of("tls-auth-clients-user", "off", &["CN", "off"]).switch()]),
-    feature("ACL users", &[
-        string("aclfile").switch().at_start(),
-        one_of("acl-pubsub-default", "resetchannels", &["allchannels", "resetchannels"]),
-        integer("acllog-max-len", "128", 0, LONG),
-    ]),
     feature("Lua", &[integer("busy-reply-threshold", "5000", 0, LONG).or("lua-time-limit")]),
     feature("client-side caching", &[integer("tracking-table-max-keys", "1000000", 0, LONG)]),
     feature("eviction of clients", &[kept("maxmemory-clients", "0", Form::Other("BYTES", share)).switch()]),

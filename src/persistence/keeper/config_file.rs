@@ -1,5 +1,8 @@
-//! CONFIG REWRITE, which the keeper does so that no shard waits for the disk.
+//! CONFIG REWRITE, ACL SAVE and ACL LOAD, which the keeper does so that no shard waits for the disk.
 
+use std::path::Path;
+
+use super::Keeper;
 use crate::clients::Promise;
 use crate::commands::Admin;
 use crate::config;
@@ -10,7 +13,7 @@ pub(super) fn rewrite(admin: &Admin, promise: Promise) {
     let outcome = match config
         .file
         .as_ref()
-        .map(|path| config::rewrite(&config, path))
+        .map(|path| config::rewrite(&config, &admin.acl.users(), path))
     {
         None => Err(Error::new(
             "ERR The server is running without a config file",
@@ -25,4 +28,34 @@ pub(super) fn rewrite(admin: &Admin, promise: Promise) {
         }
     };
     promise.keep(&admin.clients, |reply| outcome.and_then(|()| reply.ok()));
+}
+
+pub(super) fn save_users(admin: &Admin, path: &Path, promise: Promise) {
+    let outcome = config::save_users(&admin.acl.users(), path).map_err(|cause| {
+        tracing::warn!("ACL SAVE has failed: {cause}");
+        Error::from(format!(
+            "ERR There was an error trying to save the ACLs: {cause}"
+        ))
+    });
+    promise.keep(&admin.clients, |reply| outcome.and_then(|()| reply.ok()));
+}
+
+impl Keeper {
+    pub(super) fn load_users(&mut self, path: &Path, promise: Promise) {
+        let loaded = config::load_users(&self.engine.admin.config.current(), path);
+        let caller = promise.client.clone();
+        let outcome = match loaded {
+            Ok(loaded) => {
+                self.visitor.visit(move |scene, _| {
+                    let admin = scene.admin;
+                    (admin.acl).change(&admin.clients, Some(&caller), |users| *users = loaded)
+                });
+                Ok(())
+            }
+            Err(cause) => Err(Error::from(format!(
+                "ERR {cause}. No change to the previously active ACL rules was performed"
+            ))),
+        };
+        self.answer(Some(promise), |reply| outcome.and_then(|()| reply.ok()));
+    }
 }

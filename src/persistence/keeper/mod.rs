@@ -115,6 +115,10 @@ impl Keeper {
                 Ok(Request::RewriteConfig(promise)) => {
                     config_file::rewrite(&self.engine.admin, promise)
                 }
+                Ok(Request::SaveUsers(path, promise)) => {
+                    config_file::save_users(&self.engine.admin, &path, promise)
+                }
+                Ok(Request::LoadUsers(path, promise)) => self.load_users(&path, promise),
                 Ok(Request::AwaitSync {
                     needs_local,
                     needs_replicas,

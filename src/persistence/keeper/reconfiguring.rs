@@ -43,8 +43,8 @@ impl Keeper {
             let switch = self.open_ports(&before, &after)?;
             let expected = Arc::clone(&before);
             let is_replaced = self.visitor.visit(move |scene, _| {
-                let store = &scene.admin.config;
-                Arc::ptr_eq(&store.current(), &expected).then(|| store.replace(after))
+                let admin = scene.admin;
+                Arc::ptr_eq(&admin.config.current(), &expected).then(|| admin.reconfigure(after))
             });
             is_replaced.ok_or(Error::config_set(
                 reloader.unwrap_or("port").as_bytes(),
@@ -81,7 +81,7 @@ impl Keeper {
         if outcome.is_err() {
             self.config = Arc::clone(&before);
             self.visitor
-                .visit(move |scene, _| scene.admin.config.replace(Config::clone(&before)));
+                .visit(move |scene, _| scene.admin.reconfigure(Config::clone(&before)));
         }
         self.attend();
         outcome.or(Err(Error::config_set(

@@ -48,6 +48,9 @@ impl Meter<'_> {
                     promise.keep(&admin.clients, |reply| reply.ok())
                 }
                 Request::RewriteConfig(promise) => super::config_file::rewrite(admin, promise),
+                Request::SaveUsers(path, promise) => {
+                    super::config_file::save_users(admin, &path, promise)
+                }
                 _ => unreachable!("other commands are refused while loading"),
             }
         }

@@ -21,7 +21,8 @@ const MACHINE: Machine = Machine {
 fn only_loopback_clients_are_served_until_a_password_or_a_choice_is_given() {
     let open = Config::new(MACHINE);
     let shuts_out = |config: &Config, address: &str| {
-        is_shut_out(config, &Endpoint::Tcp(address.parse().unwrap()))
+        let default = User::default_with(&config.requirepass);
+        is_shut_out(config, &default, &Endpoint::Tcp(address.parse().unwrap()))
     };
     for local in [
         "127.0.0.1:1",

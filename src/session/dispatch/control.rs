@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::{Dispatch, Flow};
 
+use crate::acl::{self, Site};
 use crate::commands::{Args, Handler, Registered, Registry, Verb, reset};
 use crate::engine::{Request, Source};
 use crate::keyspace::Router;
@@ -94,6 +95,12 @@ impl Dispatch<'_> {
             };
             let args = &Args::new(&input, &spans[source.span_range()], router);
             let mode = self.mode;
+            if let Err(denial) = acl::authorize(self.context, command, args, Site::Multi) {
+                let (error, calls) = (denial.error_at_exec(), &self.context.poster.calls);
+                calls.note_rejection(Some(command.id), error.text());
+                plan.answer(mode.protocol, |_| Err(error));
+                continue;
+            }
             if plan.add_queued(
                 client,
                 Request {

@@ -3,18 +3,20 @@
 mod control;
 mod obstacles;
 
+use std::sync::Arc;
+
+use arc_swap::Guard;
+
 use self::control::is_queued;
 use super::Blocked;
 use super::transaction::{Phase, Transaction};
-use crate::clients::{Ending, Mode, Paused, Replies};
+use crate::acl::{Site, User};
+use crate::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler};
 use crate::engine::{Admission, Engine, Plan, Request, Source};
 use crate::keyspace::ShardSet;
 use crate::persistence::Obstacles;
-use crate::resp::{Error, FrameLimits, Outcome, Protocol, Reply};
-
-/// Room for a few requests of the size that a client may send before AUTH.
-const UNAUTHENTICATED_INPUT: usize = 1 << 20;
+use crate::resp::{Error, FrameLimits, Outcome, Protocol, ProtocolError, Reply};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
@@ -26,11 +28,6 @@ pub enum Flow {
     /// The command has not been taken, and must be offered again in the next turn, or in a while.
     Retry,
     Pause,
-}
-
-enum Refusal {
-    Arity,
-    NoAuth,
 }
 
 pub struct Dispatch<'a> {
@@ -46,7 +43,9 @@ pub struct Dispatch<'a> {
     /// The client's, read again after each command that may change it.
     mode: Mode,
     is_locked_out: bool,
-    /// Not queueing, subscribed, silenced or obstructed.
+    /// The client's, unless it may do everything.
+    restricted_user: Option<Guard<Arc<User>>>,
+    /// Not locked out, queueing, subscribed, silenced or obstructed.
     is_ordinary: bool,
     /// Whether the command at hand goes unanswered.
     is_muted: bool,
@@ -75,6 +74,7 @@ impl<'a> Dispatch<'a> {
             paused: context.admin.clients.pause.at(context.now()),
             mode: Mode::default(),
             is_locked_out: false,
+            restricted_user: None,
             is_ordinary: true,
             is_muted: false,
         };
@@ -94,12 +94,13 @@ impl<'a> Dispatch<'a> {
 
     /// Queued commands count as input that is waiting.
     pub fn has_room_for(&self, input: usize) -> bool {
-        let limit = if self.is_locked_out {
-            UNAUTHENTICATED_INPUT
-        } else {
-            self.context.config.client_query_buffer_limit
-        };
-        input + self.transaction.requests.size() <= limit
+        input + self.transaction.requests.size() <= self.context.config.client_query_buffer_limit
+    }
+
+    /// Whether so much of one request is more than a client may send before AUTH.
+    #[inline]
+    pub fn is_too_much_before_auth(&self, bytes: usize) -> bool {
+        self.is_locked_out && bytes > UNAUTHENTICATED_BYTES
     }
 
     #[inline]
@@ -114,7 +115,9 @@ impl<'a> Dispatch<'a> {
         if self.is_ordinary
             && let Some(command) = self.registry.find(args.get(0))
             && let (Handler::Keys(handler), Some(at)) = (command.handler, command.only_key)
-            && self.refusal(command, args.len()).is_none()
+            && command.accepts(args.len())
+            && (self.restricted_user.as_ref())
+                .is_none_or(|user| user.surely_allows(command, args.get(at)))
             && (!command.flags.contains(Flags::DENYOOM) || self.plan.draw(args.extent()))
         {
             self.note_last(command);
@@ -128,9 +131,12 @@ impl<'a> Dispatch<'a> {
     #[inline(never)]
     fn other_command(&mut self, args: Args, source: Source) -> Flow {
         let args = &args;
+        if self.is_too_much_before_auth(args.extent()) {
+            return self.hang_up(ProtocolError::UnauthenticatedSize);
+        }
         let mut checked = self
             .check(args)
-            .and_then(|command| self.check_state(command));
+            .and_then(|command| self.check_state(command, args));
         if let Ok(command) = checked {
             match self.admit(command, args) {
                 Admission::Granted if self.must_follow_share(command) => return Flow::Retry,
@@ -186,22 +192,26 @@ impl<'a> Dispatch<'a> {
     fn check(&self, args: &Args) -> Result<&'static Registered, Error> {
         let command = self.registry.identify(args)?;
         self.note_last(command);
-        match self.refusal(command, args.len()) {
-            None => Ok(command),
-            Some(Refusal::Arity) => Err(Error::arity(command.name)),
-            Some(Refusal::NoAuth) => Err(Error::new("NOAUTH Authentication required.")),
+        if !command.accepts(args.len()) {
+            return Err(Error::arity(command.name));
         }
+        if self.is_locked_out && !command.flags.contains(Flags::NO_AUTH) {
+            return Err(Error::new("NOAUTH Authentication required."));
+        }
+        Ok(command)
     }
 
-    #[inline(always)]
-    fn refusal(&self, command: &Registered, len: usize) -> Option<Refusal> {
-        if !command.accepts(len) {
-            Some(Refusal::Arity)
-        } else if self.is_locked_out && !command.flags.contains(Flags::NO_AUTH) {
-            Some(Refusal::NoAuth)
-        } else {
-            None
-        }
+    /// SORT's patterns are refused only when it runs.
+    #[inline(never)]
+    fn check_rights(&self, user: &User, command: &Registered, args: &Args) -> Result<(), Error> {
+        let (outcome, site) = match self.transaction.phase {
+            Phase::Closed => (user.check_to_run(command, args), Site::TopLevel),
+            _ => (user.check(command, args), Site::Multi),
+        };
+        outcome.map_err(|denial| {
+            denial.record(self.context, self.context.client, site);
+            denial.error()
+        })
     }
 
     #[inline(always)]
@@ -214,9 +224,16 @@ impl<'a> Dispatch<'a> {
     }
 
     #[inline]
-    fn check_state(&self, command: &'static Registered) -> Result<&'static Registered, Error> {
+    fn check_state(
+        &self,
+        command: &'static Registered,
+        args: &Args,
+    ) -> Result<&'static Registered, Error> {
         if self.transaction.phase != Phase::Closed && command.flags.contains(Flags::NO_MULTI) {
             return Err(Error::new("ERR Command not allowed inside a transaction"));
+        }
+        if let Some(user) = &self.restricted_user {
+            self.check_rights(user, command, args)?;
         }
         if self.mode.subscribed
             && self.mode.protocol == Protocol::Resp2
@@ -345,11 +362,27 @@ impl<'a> Dispatch<'a> {
         self.answer(|_| Err(error))
     }
 
+    /// Answers with the error, and closes the connection.
+    #[cold]
+    pub fn hang_up(&mut self, fault: ProtocolError) -> Flow {
+        let (error, context) = (Error::from(fault), self.context);
+        context.poster.calls.note_rejection(None, error.text());
+        self.plan.refuse(error);
+        context
+            .client
+            .change_mode(|mode| mode.ending = Ending::Close);
+        self.transaction.close();
+        Flow::EndShare
+    }
+
     #[inline]
     fn read_mode(&mut self) {
-        self.mode = self.context.client.mode();
-        self.is_locked_out = self.context.config.has_password() && !self.mode.authenticated;
+        let client = self.context.client;
+        self.mode = client.mode();
+        self.is_locked_out = client.is_locked_out();
+        self.restricted_user = client.is_restricted().then(|| client.user());
         self.is_ordinary = self.mode.replies == Replies::On
+            && !self.is_locked_out
             && !self.mode.subscribed
             && self.obstacles.is_empty()
             && self.paused.is_none()

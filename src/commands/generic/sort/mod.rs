@@ -6,7 +6,7 @@ mod query;
 
 use self::elements::Elements;
 use self::query::{Access, Output, Query};
-use crate::commands::{Args, Categories, Command, Family, Flags, KeySpec, KeyUse};
+use crate::commands::{Args, Categories, Command, Family, Flags, KeySpec, KeyUse, Registered};
 use crate::keyspace::{Any, Db, Event, Object, Value};
 use crate::resp::{Outcome, Reply};
 use crate::types::Collection;
@@ -64,6 +64,13 @@ fn find_keys(args: &Args, found: &mut dyn FnMut(usize, KeyUse)) {
 
 fn reads_other_keys(args: &Args) -> bool {
     Query::parse(args, Access::MayStore).is_ok_and(|query| query.reads_other_keys())
+}
+
+/// If the command is SORT or SORT_RO, its first option that needs the right to read any key.
+pub fn sort_pattern_option(command: &Registered, args: &Args) -> Option<&'static str> {
+    let query =
+        matches!(command.name, "sort" | "sort_ro").then(|| Query::parse(args, Access::MayStore));
+    query?.ok()?.pattern_option
 }
 
 fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {

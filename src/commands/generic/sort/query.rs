@@ -19,6 +19,8 @@ pub struct Query<'a> {
     pub outputs: SmallVec<[Output<'a>; 2]>,
     /// The position of the key to store in.
     pub destination: Option<usize>,
+    /// The first option that needs the right to read any key.
+    pub pattern_option: Option<&'static str>,
     offset: usize,
     count: Option<usize>,
 }
@@ -57,11 +59,15 @@ impl<'a> Query<'a> {
                 b"BY" => {
                     query.by = Pattern::parse(options.value()?);
                     query.unsorted |= query.by.is_none();
+                    query.pattern_option = query.pattern_option.or(query.by.and(Some("BY")));
                 }
-                b"GET" => query.outputs.push(match options.value()? {
-                    b"#" => Output::Element,
-                    text => Pattern::parse(text).map_or(Output::Nothing, Output::Lookup),
-                }),
+                b"GET" => {
+                    query.pattern_option.get_or_insert("GET");
+                    query.outputs.push(match options.value()? {
+                        b"#" => Output::Element,
+                        text => Pattern::parse(text).map_or(Output::Nothing, Output::Lookup),
+                    });
+                }
                 _ => return Err(Error::SYNTAX),
             }
         }

@@ -1,6 +1,7 @@
 //! INFO's section of counters.
 
 use super::Report;
+use crate::acl::Reason;
 use crate::clients::Topic;
 use crate::commands::Context;
 use crate::keyspace::Db;
@@ -104,6 +105,15 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
     figures
         .into_iter()
         .for_each(|(name, value)| report.field(name, value));
+    for (name, reason) in [
+        ("acl_access_denied_auth", Reason::Auth),
+        ("acl_access_denied_cmd", Reason::Command),
+        ("acl_access_denied_key", Reason::Key),
+        ("acl_access_denied_channel", Reason::Channel),
+        ("acl_access_denied_tls_cert", Reason::TlsCertificate),
+    ] {
+        report.field(name, context.admin.acl.log.denials(reason));
+    }
     for (name, rate) in [
         ("instantaneous_input_kbps", &stats.process.input_per_second),
         (

@@ -1,0 +1,273 @@
+//! ACL: users, their rights, and the log of what they were refused.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{
+    Args, Categories, Command, Context, Family, Flags, Handler, Registry, ServerHandler,
+    SessionHandler,
+};
+use crate::acl::{BadRule, DEFAULT_USER, Fault, Selector, User, category_named, hex};
+use crate::clients::Promise;
+use crate::keyspace::Db;
+use crate::persistence::Request;
+use crate::resp::{Encoder, Error, Outcome, Reply};
+
+pub const FAMILY: Family = Family {
+    group: "server",
+    category: Categories::empty(),
+    tables: &[&[
+        Command::new("acl", -2, Handler::Container(SUBCOMMANDS, None))
+            .doc("", "Manages users and their rights."),
+    ]],
+};
+
+const SUBCOMMANDS: &[Command] = &[
+    open("acl|cat", -2, cat).doc(
+        "[category]",
+        "Lists the categories, or the commands of one.",
+    ),
+    on_all_shards("acl|deluser", -3, deluser)
+        .flags(Flags::LOADING)
+        .doc(
+            "username [username ...]",
+            "Deletes users, and closes their connections.",
+        ),
+    query("acl|dryrun", -4, dryrun).doc(
+        "username command [arg [arg ...]]",
+        "Says whether a user may run a command, without running it.",
+    ),
+    open("acl|genpass", -2, genpass).doc(
+        "[bits]",
+        "Returns a random password, of 256 bits or so many.",
+    ),
+    query("acl|getuser", 3, getuser).doc("username", "Describes a user."),
+    query("acl|list", 2, list).doc("", "Describes every user, as the lines of an ACL file."),
+    on_all_shards("acl|load", 2, |context, _, _, reply| {
+        use_file(context, Request::LoadUsers, reply)
+    })
+    .flags(Flags::NO_MULTI)
+    .doc("", "Replaces all users by those of the ACL file."),
+    query("acl|log", -2, log).doc(
+        "[count | RESET]",
+        "Returns the latest denials, or forgets them.",
+    ),
+    on_all_shards("acl|save", 2, |context, _, _, reply| {
+        use_file(context, Request::SaveUsers, reply)
+    })
+    .flags(Flags::NO_MULTI.union(Flags::LOADING))
+    .doc("", "Writes all users to the ACL file."),
+    on_all_shards("acl|setuser", -3, setuser)
+        .flags(Flags::LOADING)
+        .doc(
+            "username [rule [rule ...]]",
+            "Creates or changes a user, by all the rules or none.",
+        ),
+    query("acl|users", 2, users).doc("", "Lists the users' names."),
+    open("acl|whoami", 2, whoami).doc("", "Returns the name of the connection's user."),
+    Command::help("acl|help"),
+];
+
+const MAX_PASSWORD_BITS: i64 = 4096;
+
+const fn open(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
+    Command::new(name, arity, Handler::Session(handler))
+        .flags(Flags::ANY_TIME.union(Flags::NOSCRIPT))
+}
+
+const fn query(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
+    open(name, arity, handler).flags(Flags::ADMIN)
+}
+
+const fn on_all_shards(name: &'static str, arity: i32, handler: ServerHandler) -> Command {
+    Command::new(name, arity, Handler::Server(handler))
+        .flags(Flags::ADMIN.union(Flags::NOSCRIPT).union(Flags::STALE))
+}
+
+fn setuser(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (admin, name) = (context.admin, args.get(2));
+    if !User::is_valid_name(name) {
+        return Err(Error::new(
+            "ERR Usernames can't contain spaces or null characters",
+        ));
+    }
+    let channels = admin.config.current().acl.new_channels;
+    let old = admin.acl.find(name);
+    let old = old.map_or_else(|| User::new(name, channels), Arc::unwrap_or_clone);
+    let new = old
+        .with_rules(args.from(3), channels)
+        .map_err(refuse_rule)?;
+    admin
+        .acl
+        .change(&admin.clients, Some(context.client), |users| {
+            users.insert(name.to_vec(), Arc::new(new))
+        });
+    reply.ok()
+}
+
+fn refuse_rule(BadRule { rule, fault, .. }: BadRule) -> Error {
+    match fault {
+        Fault::Unclosed => Error::quoting(&format!("ERR {fault} starting at '"), &rule, "'."),
+        _ => Error::quoting(
+            "ERR Error in ACL SETUSER modifier '",
+            &rule,
+            &format!("': {fault}"),
+        ),
+    }
+}
+
+fn deluser(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    if args.from(2).any(|name| name == DEFAULT_USER) {
+        return Err(Error::new("ERR The 'default' user cannot be removed"));
+    }
+    let admin = context.admin;
+    reply.count(
+        admin
+            .acl
+            .change(&admin.clients, Some(context.client), |users| {
+                args.from(2).filter_map(|name| users.remove(name)).count()
+            }),
+    )
+}
+
+fn use_file(context: &Context, request: fn(PathBuf, Promise) -> Request, reply: Reply) -> Outcome {
+    let file = context.config.acl.file.as_ref().ok_or(Error::new(
+        "ERR This Redis instance is not configured to use an ACL file. You may want to specify \
+         users via the ACL SETUSER command and then issue a CONFIG REWRITE (assuming you have a \
+         Redis configuration file set) in order to store users in the Redis configuration.",
+    ))?;
+    let promise = context.defer().expect("no transaction holds it");
+    context
+        .admin
+        .storage
+        .ask(request(context.config.dir.join(file), promise));
+    reply.encoder().done()
+}
+
+fn getuser(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let Some(user) = context.admin.acl.find(args.get(2)) else {
+        return reply.null();
+    };
+    let (flags, (own, further)) = (user.flags(), user.selectors());
+    let mut out = reply.map(6);
+    out.field("flags").set(flags.len());
+    flags.iter().for_each(|flag| out.bulk(flag.as_bytes()));
+    out.field("passwords").array(user.digests().len());
+    user.digests()
+        .for_each(|digest| out.bulk(digest.as_bytes()));
+    describe_selector(&mut out, own);
+    out.field("selectors").array(further.len());
+    for selector in further {
+        out.map(3);
+        describe_selector(&mut out, selector);
+    }
+    out.done()
+}
+
+fn describe_selector(out: &mut Encoder, selector: &Selector) {
+    out.field("commands")
+        .bulk(&selector.command_rules().join(&b' '));
+    out.field("keys").bulk(&selector.key_rules().join(&b' '));
+    out.field("channels")
+        .bulk(&selector.channel_rules().join(&b' '));
+}
+
+fn list(context: &Context, _: Args, reply: Reply) -> Outcome {
+    reply.bulks(
+        context
+            .admin
+            .acl
+            .users()
+            .values()
+            .map(|user| user.describe()),
+    )
+}
+
+fn users(context: &Context, _: Args, reply: Reply) -> Outcome {
+    reply.bulks(context.admin.acl.users().keys())
+}
+
+fn whoami(context: &Context, _: Args, reply: Reply) -> Outcome {
+    reply.bulk(context.client.user().name())
+}
+
+fn cat(_: &Context, args: Args, reply: Reply) -> Outcome {
+    let Some(name) = only_argument(&args)? else {
+        let names = Categories::all()
+            .iter_names()
+            .map(|(name, _)| name.to_lowercase());
+        return reply.bulks(names.collect::<Vec<_>>().into_iter());
+    };
+    let category = category_named(name);
+    let category = category.ok_or_else(|| Error::quoting("ERR Unknown category '", name, "'"))?;
+    let mut commands: Vec<_> = Registry::get().all().iter().collect();
+    commands.retain(|command| command.categories.intersects(category));
+    reply.bulks(commands.iter().map(|command| command.name))
+}
+
+fn dryrun(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let user = context.admin.acl.find(args.get(2));
+    let user = user.ok_or_else(|| Error::quoting("ERR User '", args.get(2), "' not found"))?;
+    let args = args.slice(3..args.len());
+    let command = Registry::served().identify(&args);
+    let command =
+        command.map_err(|_| Error::quoting("ERR Command '", args.get(0), "' not found"))?;
+    if !command.accepts(args.len()) {
+        return Err(Error::arity(command.name));
+    }
+    match user.check(command, &args) {
+        Ok(()) => reply.ok(),
+        Err(denial) => reply.bulk(&denial.detailed_text()),
+    }
+}
+
+fn genpass(_: &Context, args: Args, reply: Reply) -> Outcome {
+    let bits = only_argument(&args)?.map_or(Ok(256), |_| args.int(2))?;
+    if !(1..=MAX_PASSWORD_BITS).contains(&bits) {
+        return Err(Error::from(format!(
+            "ERR ACL GENPASS argument must be the number of bits for the output password, a \
+             positive number up to {MAX_PASSWORD_BITS}"
+        )));
+    }
+    let mut random = vec![0; (bits as usize).div_ceil(8)];
+    getrandom::fill(&mut random).map_err(|error| format!("ERR No random bytes: {error}"))?;
+    reply.bulk(&hex(&random).as_bytes()[..(bits as usize).div_ceil(4)])
+}
+
+fn log(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let log = &context.admin.acl.log;
+    let count = match only_argument(&args)? {
+        Some(_) if args.is(2, "reset") => {
+            log.clear();
+            return reply.ok();
+        }
+        Some(_) => args.int(2)?.max(0) as usize,
+        None => 10,
+    };
+    let entries = log.newest(count);
+    let mut out = reply.array(entries.len());
+    for entry in entries {
+        out.map(10);
+        out.field("count").int(entry.count as i64);
+        out.field("reason").bulk(entry.reason.name().as_bytes());
+        out.field("context").bulk(entry.site.name().as_bytes());
+        out.field("object").bulk(&entry.object);
+        out.field("username").bulk(&entry.user);
+        out.field("age-seconds")
+            .double(context.now().saturating_sub(entry.updated) as f64 / 1000.0);
+        out.field("client-info").bulk(&entry.client);
+        out.field("entry-id").int(entry.id as i64);
+        out.field("timestamp-created").int(entry.created as i64);
+        out.field("timestamp-last-updated")
+            .int(entry.updated as i64);
+    }
+    out.done()
+}
+
+/// For a subcommand that takes one or none.
+fn only_argument<'a>(args: &Args<'a>) -> Result<Option<&'a [u8]>, Error> {
+    match args.len() {
+        ..=3 => Ok(args.optional(2)),
+        _ => Err(args.subcommand_misuse()),
+    }
+}

@@ -1,0 +1,81 @@
+//! The directives of users and their rights.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Config;
+use super::directives::{Access, Directive};
+use super::values::{choice, parse_choice, parse_integer, parse_path, path, text};
+use crate::acl::{DEFAULT_USER, NewChannels, User, Users};
+
+const NEW_CHANNELS: &[(&str, NewChannels)] = &[
+    ("allchannels", NewChannels::All),
+    ("resetchannels", NewChannels::None),
+];
+
+#[derive(Clone, Debug)]
+pub struct AclSettings {
+    pub file: Option<PathBuf>,
+    pub new_channels: NewChannels,
+    pub log_max_len: usize,
+    /// Those that files declared at the start. The current ones are in [`crate::acl::Acl`].
+    pub(super) declared: Arc<Users>,
+}
+
+impl Default for AclSettings {
+    fn default() -> Self {
+        Self {
+            file: None,
+            new_channels: NewChannels::None,
+            log_max_len: 128,
+            declared: Arc::default(),
+        }
+    }
+}
+
+impl Config {
+    /// The users that the server starts with.
+    pub fn users(&self) -> Users {
+        self.with_default_user(Users::clone(&self.acl.declared))
+    }
+
+    pub(super) fn with_default_user(&self, mut users: Users) -> Users {
+        let implied = || Arc::new(User::default_with(&self.requirepass));
+        users.entry(DEFAULT_USER.to_vec()).or_insert_with(implied);
+        users
+    }
+}
+
+pub const DIRECTIVES: &[Directive] = &[
+    Directive {
+        name: "aclfile",
+        alias: None,
+        value: "PATH",
+        help: "The file of users, which is read at the start and by ACL LOAD, and written by ACL SAVE.",
+        access: Access::AtStart,
+        get: |config| path(&config.acl.file),
+        set: |config, value| parse_path(value).map(|parsed| config.acl.file = parsed),
+    },
+    Directive {
+        name: "acl-pubsub-default",
+        alias: None,
+        value: "allchannels|resetchannels",
+        help: "Whether a new user or selector starts with every channel, or with none.",
+        access: Access::Live,
+        get: |config| choice(NEW_CHANNELS, config.acl.new_channels),
+        set: |config, value| {
+            parse_choice(NEW_CHANNELS, value).map(|parsed| config.acl.new_channels = parsed)
+        },
+    },
+    Directive {
+        name: "acllog-max-len",
+        alias: None,
+        value: "COUNT",
+        help: "The entries that ACL LOG keeps.",
+        access: Access::Live,
+        get: |config| text(config.acl.log_max_len),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX).map(|parsed| config.acl.log_max_len = parsed)
+        },
+    },
+];
