@@ -10,6 +10,7 @@ pub struct Census {
     pub blocked_with_timeout: usize,
     pub subscribed: usize,
     pub watching: usize,
+    pub tracking: usize,
     /// Waiting input and output.
     pub held_bytes: u64,
 }
@@ -30,6 +31,7 @@ impl Clients {
             census.blocked_with_timeout += usize::from(has_timeout);
             census.subscribed += usize::from(client.mode().subscribed);
             census.watching += usize::from(client.activity.watched_keys.get() > 0);
+            census.tracking += usize::from(client.tracking.is_on());
             census.held_bytes += client.activity.held_bytes();
         }
         census

@@ -13,6 +13,7 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::Topic;
 use super::outbox::{Mail, Outbox};
+use super::tracking::Tracking;
 use crate::acl::User;
 use crate::keyspace::{DbIndex, Millis, Sequence, Touch, Waiter};
 use crate::metrics::{Counter, Gauge};
@@ -149,6 +150,7 @@ pub struct Client {
     pub endpoints: Endpoints,
     pub connected_at: Millis,
     pub activity: Activity,
+    pub tracking: Tracking,
     mode: AtomicCell<Mode>,
     user: ArcSwap<User>,
     /// Whether there is anything that its user may not do.
@@ -177,6 +179,7 @@ impl Client {
             endpoints,
             connected_at: now,
             activity,
+            tracking: Tracking::default(),
             mode: AtomicCell::default(),
             user: ArcSwap::new(Arc::clone(&UNRESTRICTED)),
             is_restricted: AtomicBool::new(false),
@@ -262,15 +265,20 @@ impl Client {
     /// Takes the mail up to a turn, with a note of what the client is blocked in after it.
     pub fn take_mail(&self, horizon: Sequence) -> Outbox {
         let mut outbox = lock(&self.outbox);
+        if outbox.is_unsorted {
+            outbox.mail.sort_by_key(|mail| mail.position);
+        }
         let is_due = |mail: &&Mail| mail.position.sequence <= horizon;
         let due = outbox.mail.iter().take_while(is_due).count();
         let later = outbox.mail.split_off(due);
+        outbox.is_unsorted &= !later.is_empty();
         self.has_mail.store(!later.is_empty(), Release);
         outbox.bytes = later.iter().map(|mail| 1 + mail.rest.len()).sum();
         Outbox {
             is_promised: outbox.is_promised || later.iter().any(|mail| mail.is_reply),
             mail: std::mem::replace(&mut outbox.mail, later),
             bytes: 0,
+            is_unsorted: false,
             waiter: outbox.waiter.clone(),
             ended: outbox.ended.take(),
         }

@@ -6,6 +6,7 @@ mod client;
 mod outbox;
 mod pause;
 mod promise;
+mod tracking;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use self::outbox::Mail;
 use self::outbox::Outbox;
 pub use self::pause::{Pause, Paused};
 pub use self::promise::Promise;
+pub use self::tracking::TrackingOptions;
 use crate::bell::Bell;
 use crate::config::Config;
 use crate::keyspace::{Millis, Waiter};
@@ -148,6 +150,13 @@ impl Clients {
     /// Returns the bytes that are now in the client's outbox.
     pub fn send(&self, client: &Client, mail: Mail) -> usize {
         self.post(client, lock(&client.outbox), mail)
+    }
+
+    /// Likewise, from a shard that may be ahead of or behind others that write to the client.
+    pub fn send_out_of_order(&self, client: &Client, mail: Mail) -> usize {
+        let mut outbox = lock(&client.outbox);
+        outbox.is_unsorted = true;
+        self.post(client, outbox, mail)
     }
 
     fn post(&self, client: &Client, mut outbox: MutexGuard<Outbox>, mail: Mail) -> usize {

@@ -31,8 +31,9 @@ impl Mail {
 
 #[derive(Default)]
 pub struct Outbox {
-    /// In the order of their positions.
+    /// In the order of their positions, unless it has come from several shards.
     pub mail: Vec<Mail>,
+    pub is_unsorted: bool,
     pub bytes: usize,
     /// The command that the client is blocked in.
     pub waiter: Option<Arc<Waiter>>,

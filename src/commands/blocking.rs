@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Args, Handler, Registered, Registry, Scene};
+use super::{Args, Handler, Registered, Registry, Scene, invalidation};
 use crate::acl::{self, Site};
 use crate::clients::{Client, ClientId, Mail};
 use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
@@ -172,6 +172,8 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
     db.select(waiter.db);
     db.set_touch(client.mode().touch);
     db.moment().is_serving_waiter = true;
+    let tracker = client.as_tracker(client.tracking.has_exception());
+    let writer = std::mem::replace(&mut db.moment().tracking.tracker, tracker);
     let mut stopwatch = Stopwatch::start();
     let wait = db.allowing_wait(|db| {
         write_reply(&mut reply, waiter.protocol, |reply| {
@@ -183,6 +185,8 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
         .blocked_nanos
         .fetch_add(stopwatch.lap(), Relaxed);
     db.moment().is_serving_waiter = false;
+    invalidation::note_reads(db, command, &args);
+    db.moment().tracking.tracker = writer;
     db.log_as_sent(waiter.db, args.from(0));
     match wait.map(|wait| wait.retry_at.unwrap_or(Millis::MAX)) {
         None => finish(scene, db, client, waiter, reply),

@@ -5,6 +5,7 @@ pub mod blocking;
 mod context;
 mod help;
 mod indices;
+pub mod invalidation;
 mod key_spec;
 mod multi_pop;
 mod records;
@@ -34,7 +35,7 @@ mod string;
 mod transactions;
 
 pub use self::args::{Args, Keyword, Options};
-pub use self::connection::{describe_client, reset};
+pub use self::connection::{describe_client, reset, stop_tracking};
 pub use self::context::{Admin, Context, Identity, Scene};
 pub use self::generic::sort::sort_pattern_option;
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};

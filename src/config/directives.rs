@@ -45,6 +45,7 @@ impl Directive {
             super::monitoring::DIRECTIVES,
             super::persistence::DIRECTIVES,
             super::jitter::DIRECTIVES,
+            super::tracking::DIRECTIVES,
         ]
         .into_iter()
         .flatten()

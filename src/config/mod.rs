@@ -19,6 +19,7 @@ mod setting;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod tracking;
 mod users;
 mod values;
 

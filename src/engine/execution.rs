@@ -10,7 +10,7 @@ use super::timer::Timer;
 use super::{Engine, Turn};
 use crate::clients::{Client, Mode};
 use crate::commands::blocking::{self, Release};
-use crate::commands::{Args, Scene, SessionHandler, announce};
+use crate::commands::{Args, Registry, Scene, SessionHandler, announce, invalidation};
 use crate::keyspace::{Any, BATCH, Db, Hint, Keyspace, Position, look_ahead};
 use crate::metrics::WorkerStats;
 use crate::resp::{Outcome, Reply};
@@ -64,9 +64,7 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
         };
         for (index, (&place, hint)) in (first..).zip(batch.iter().zip(hints)) {
             let step = &turn.plan.steps[place as usize];
-            if place < execution.transaction.end
-                || step.source.tag.is_timed_alone()
-                || turn.is_observed
+            if place < execution.transaction.end || step.source.tag.needs_care() || turn.is_observed
             {
                 execution.step_with_care(index, place, step, hint);
                 continue;
@@ -77,6 +75,10 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
             }
         }
         execution.timer.lap(first + batch.len(), execution.output);
+    }
+    if execution.db.moment().tracking.is_unsettled {
+        let scene = execution.scene(lane.steps[lane.steps.len() - 1]);
+        invalidation::settle(&scene, &mut execution.db);
     }
     if let Some(effects) = execution.db.moment().effects.take() {
         output.effects = effects;
@@ -122,7 +124,8 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// For a step of a transaction, or one that is timed by itself. `index` is its place in the lane.
+    /// For a step of a transaction or of a tracking client, or one that is timed by itself. `index`
+    /// is its place in the lane.
     #[inline(never)]
     fn step_with_care(&mut self, index: usize, place: u32, step: &Step, hint: Hint) {
         let is_in_transaction = place < self.transaction.end;
@@ -138,7 +141,13 @@ impl<'a> Execution<'a> {
                 self.timer.lap(index, self.output);
             }
             let mode = self.transaction.mode.filter(|_| is_in_transaction);
+            if step.source.tag.is_tracked() {
+                self.db.moment().tracking.tracker = self.turn.plan.tracker(place);
+            }
             self.step(place, &mode.map_or(*step, |mode| step.in_mode(mode)), hint);
+            if self.db.moment().tracking.tracker.is_some() {
+                self.end_tracked_step(step);
+            }
             if is_alone {
                 let nanos = self.timer.lap(index + 1, self.output);
                 self.note_chore(place, nanos);
@@ -147,6 +156,18 @@ impl<'a> Execution<'a> {
         if place + 1 >= self.transaction.end && self.db.moment().has_consequences() {
             self.follow_up(place);
         }
+    }
+
+    fn end_tracked_step(&mut self, step: &Step) {
+        if let Some(id) = step.source.tag.command() {
+            let command = &Registry::get().all()[usize::from(id)];
+            let args = self.args(step, Hint::NONE);
+            match step.source.tag.is_piece() {
+                true => invalidation::note_piece(&mut self.db, command, &args),
+                false => invalidation::note_reads(&mut self.db, command, &args),
+            }
+        }
+        self.db.moment().tracking.tracker = None;
     }
 
     #[inline]
@@ -179,7 +200,9 @@ impl<'a> Execution<'a> {
     fn follow_up(&mut self, place: u32) {
         let scene = self.scene(place);
         self.db.repay_overdraft();
+        invalidation::send(&scene, &mut self.db);
         blocking::serve_ready(&scene, &mut self.db, &self.engine.router);
+        invalidation::send(&scene, &mut self.db);
         let notices = &mut self.db.moment().notices;
         if !notices.is_empty() {
             announce(&scene, notices.drain(..));

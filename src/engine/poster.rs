@@ -11,7 +11,7 @@ use super::plan::Cost;
 use super::{Engine, Lanes, Source, Turn};
 use crate::clients::{Broker, Client};
 use crate::commands::{Args, Registry, Scene};
-use crate::keyspace::{Millis, Position, ShardId};
+use crate::keyspace::{Millis, Position, ShardId, TrackingLimit};
 use crate::metrics::WorkerStats;
 use crate::monitoring::Call;
 use crate::persistence::Obstacles;
@@ -38,6 +38,8 @@ pub struct Poster {
     next_tidy: (Millis, ShardId),
     is_tidying: bool,
     owes_eviction: bool,
+    /// A shard that tracks too many keys.
+    crowded: Option<ShardId>,
     records: Records,
     /// Of the finished turn's steps, if any command may be of interest to the observers.
     costs: Option<Vec<Cost>>,
@@ -60,6 +62,7 @@ impl Poster {
             next_tidy: (Millis::MAX, ShardId::default()),
             is_tidying: false,
             owes_eviction: false,
+            crowded: None,
             records: Records::default(),
             costs: None,
             is_submitted: false,
@@ -238,12 +241,13 @@ impl Poster {
         let eviction = &turn.config.data.eviction;
         turn.plan.allowance.end_turn(engine, eviction);
         let owes_eviction = eviction.evicts() && eviction.room(&engine.admin.stats).debt() > 0;
+        let crowded = TrackingLimit::new(&turn.config.data, &engine.admin.stats).crowded_shard();
         if !turn.plan.tie_changes.removed.is_empty() {
             lock(&engine.order)
                 .ties
                 .remove(&mut turn.plan.tie_changes.removed);
         }
-        self.owes_eviction = owes_eviction;
+        (self.owes_eviction, self.crowded) = (owes_eviction, crowded);
         if std::mem::take(&mut self.is_tidying) {
             self.find_next_tidy();
         }
@@ -265,7 +269,7 @@ impl Poster {
     /// When a home shard next has background work. The bell rings if that becomes sooner.
     #[inline]
     pub fn tidy_due(&self) -> Millis {
-        if self.owes_eviction {
+        if self.owes_eviction || self.crowded.is_some() {
             0
         } else {
             self.next_tidy.0
@@ -274,6 +278,9 @@ impl Poster {
 
     /// Adds a slice of that work to the turn.
     pub fn add_tidy(&mut self) {
+        if let Some(shard) = self.crowded {
+            self.turn().0.plan.add_tidy(shard);
+        }
         if self.owes_eviction {
             let (turn, engine) = self.turn();
             turn.plan.add_relief(engine, &turn.config.data.eviction);

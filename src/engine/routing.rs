@@ -221,6 +221,7 @@ impl Plan {
             Handler::Session(handler)
             | Handler::Subscription(handler)
             | Handler::Container(_, Some(handler)) => {
+                self.follow_invalidations(client);
                 self.add_session(handler, client, request);
                 return true;
             }

@@ -61,6 +61,8 @@ impl Tag {
     /// A split command's piece, and one after the first.
     const PIECE: u16 = 1 << 14;
     const LATER: u16 = 1 << 13;
+    /// Its client tracks, or may by the time that it runs.
+    const TRACKED: u16 = 1 << 12;
     pub const CHORE: Self = Self(Self::ALONE);
 
     #[inline(always)]
@@ -75,12 +77,27 @@ impl Tag {
 
     #[inline]
     pub fn command(self) -> Option<u16> {
-        (self.0 % Self::LATER).checked_sub(1)
+        (self.0 % Self::TRACKED).checked_sub(1)
     }
 
     #[inline(always)]
     pub fn is_timed_alone(self) -> bool {
         self.0 & Self::ALONE != 0
+    }
+
+    #[inline]
+    pub fn tracked(self) -> Self {
+        Self(self.0 | Self::TRACKED)
+    }
+
+    #[inline]
+    pub fn is_tracked(self) -> bool {
+        self.0 & Self::TRACKED != 0
+    }
+
+    #[inline(always)]
+    pub fn needs_care(self) -> bool {
+        self.0 & (Self::ALONE | Self::TRACKED) != 0
     }
 
     pub fn is_piece(self) -> bool {

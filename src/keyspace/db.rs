@@ -35,6 +35,8 @@ pub struct Settings {
     pub eviction: Eviction,
     /// How many of them commands may name.
     pub databases: usize,
+    /// `tracking-table-max-keys`.
+    pub max_tracked_keys: usize,
 }
 
 impl Default for Settings {
@@ -47,6 +49,7 @@ impl Default for Settings {
             jitter: Vec::new(),
             eviction: Eviction::default(),
             databases: DATABASES,
+            max_tracked_keys: 1_000_000,
         }
     }
 }

@@ -463,7 +463,7 @@ impl<T> Edit<'_, T> {
         }
     }
 
-    /// Tells subscribers, watchers and waiters of the change.
+    /// Tells subscribers, watchers, waiters and tracking clients of the change.
     #[inline(never)]
     fn publicise(&mut self, emptied: bool) {
         let created = if self.existed {
@@ -478,6 +478,11 @@ impl<T> Edit<'_, T> {
         self.keyspace
             .observers
             .note_change(self.db, self.key, self.event, self.moment);
+        if let Some(tracking) = &mut self.keyspace.tracking
+            && self.event.raises_watches
+        {
+            tracking.note_change(self.key, self.cause, &mut self.moment.tracking);
+        }
     }
 }
 
@@ -497,7 +502,10 @@ impl<T> Drop for Edit<'_, T> {
             if self.moment.eviction.order() == Order::Lrm {
                 self.note_modification();
             }
-            if !self.moment.announced.is_empty() || !self.keyspace.observers.is_empty() {
+            if !self.moment.announced.is_empty()
+                || !self.keyspace.observers.is_empty()
+                || self.keyspace.tracking.is_some()
+            {
                 self.publicise(emptied);
             }
         }

@@ -103,7 +103,7 @@ impl Event {
         }
     }
 
-    /// For a change that WATCH overlooks, as it does all to a stream but those to its entries.
+    /// For a change that WATCH and tracking overlook, as they do all to a stream but those to its entries.
     pub const fn unwatched(self) -> Self {
         Self {
             raises_watches: false,

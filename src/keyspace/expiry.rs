@@ -80,6 +80,9 @@ impl Keyspace {
     pub(super) fn tidy(&mut self, moment: &mut Moment) {
         self.capture_slice(moment);
         self.lapse_claims(moment);
+        if let Some(tracking) = &mut self.tracking {
+            tracking.sweep_slice(&mut moment.tracking);
+        }
         self.survey_slice(moment.now);
         let keys_before = self.stats.expired_keys.total();
         let mut batches_left = BATCHES_PER_SLICE;

@@ -54,6 +54,12 @@ impl Address {
         self.0
     }
 
+    /// For a general-purpose table, which wants variety in the top bits too.
+    #[inline]
+    pub fn mixed(self) -> u64 {
+        self.0 ^ self.0 << 24
+    }
+
     #[inline]
     pub fn shard(self) -> ShardId {
         ShardId((self.0 >> 56) as u16)

@@ -23,7 +23,7 @@ mod page_set;
 mod slab;
 mod table;
 mod time;
-
+mod tracking;
 mod waiter;
 mod wheel;
 
@@ -55,6 +55,8 @@ pub use self::moment::{Expiry, Moment, Notice};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
 pub use self::observers::{Observers, WatchFlag};
 pub use self::time::{Deadline, Millis, Position, Sequence};
+use self::tracking::Tracking;
+pub use self::tracking::{Invalidation, Prefix, Tracker, TrackingLimit};
 pub use self::waiter::{Wait, Waiter};
 use crate::metrics::ShardStats;
 
@@ -75,6 +77,7 @@ pub struct Keyspace {
     evictor: Evictor,
     graveyard: Graveyard,
     observers: Observers,
+    tracking: Option<Box<Tracking>>,
     leases: Leases,
     survey: Survey,
     rng: Rng,
@@ -105,6 +108,7 @@ impl Keyspace {
             evictor: Evictor::default(),
             graveyard: Graveyard::default(),
             observers: Observers::default(),
+            tracking: None,
             stats,
             unpublished: 0,
             published: Default::default(),
@@ -138,6 +142,9 @@ impl Keyspace {
             .capture
             .as_ref()
             .map_or(Millis::MAX, |capture| capture.due);
+        if self.tracking.as_ref().is_some_and(|it| it.needs_sweeping()) {
+            return 0;
+        }
         self.next_due
             .min(capture_due)
             .min(self.leases.due())
@@ -176,7 +183,10 @@ impl Keyspace {
             0
         };
         let (mut bytes, mut entry_bytes, mut volatile_bytes) = (
-            size_of::<Self>() + self.evictor.bytes() + self.leases.bytes(),
+            size_of::<Self>()
+                + self.evictor.bytes()
+                + self.leases.bytes()
+                + self.stats.tracking.bytes.get() as usize,
             0,
             0,
         );

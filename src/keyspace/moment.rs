@@ -8,6 +8,7 @@ use super::event::{Event, EventClass};
 use super::eviction::{AccessClock, Eviction, Meter};
 use super::key::{DbIndex, Key, OwnedKey};
 use super::time::Millis;
+use super::tracking::Pending;
 
 /// A keyspace event that is to be published.
 pub struct Notice {
@@ -46,6 +47,7 @@ pub struct Moment {
     pub ready: VecDeque<(DbIndex, OwnedKey)>,
     /// Whether the running command has been waiting, and so has run before.
     pub is_serving_waiter: bool,
+    pub tracking: Pending,
 }
 
 impl Moment {
@@ -66,6 +68,7 @@ impl Moment {
             notices: Vec::new(),
             ready: VecDeque::new(),
             is_serving_waiter: false,
+            tracking: Pending::default(),
         }
     }
 
@@ -88,7 +91,8 @@ impl Moment {
 
     #[inline]
     pub fn has_consequences(&self) -> bool {
-        !self.notices.is_empty() || !self.ready.is_empty() || self.is_overdrawn
+        (self.notices.len() | self.ready.len() | self.tracking.invalidations.len()) != 0
+            || self.is_overdrawn
     }
 
     #[inline]

@@ -60,9 +60,8 @@ impl Observed {
 #[derive(Default)]
 pub struct Observers(HashTable<Observed>);
 
-/// An address has the shard in its top bits, where this table wants variety.
 pub(super) fn hash(key: Key) -> u64 {
-    key.address.hash().rotate_left(16)
+    key.address.mixed()
 }
 
 impl Observers {

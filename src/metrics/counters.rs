@@ -75,6 +75,24 @@ pub struct LeaseStats {
     pub marks: Gauge,
 }
 
+#[derive(Default)]
+pub struct TrackingStats {
+    pub keys: Gauge,
+    /// Pairs of a key and a client that has read it.
+    pub items: Gauge,
+    pub prefixes: Gauge,
+    /// All that tracking takes, and the part that counts towards its bound.
+    pub bytes: Gauge,
+    pub content_bytes: Gauge,
+}
+
+/// The sums of all shards' tracked keys and their bytes. Each shard adds its own changes.
+#[derive(Default)]
+pub struct TrackedTotal {
+    pub keys: AtomicU64,
+    pub bytes: AtomicU64,
+}
+
 /// Written by whichever thread holds the shard.
 #[derive(Default)]
 #[repr(C, align(128))]
@@ -101,6 +119,7 @@ pub struct ShardStats {
     pub coldness: Gauge,
     pub databases: [DatabaseStats; DATABASES],
     pub leases: LeaseStats,
+    pub tracking: TrackingStats,
     pub forecast: Forecast,
 }
 
@@ -159,6 +178,7 @@ pub struct Stats {
     visitor: WorkerStats,
     pub process: ProcessStats,
     pub access_clock: CachePadded<AccessClock>,
+    pub tracked: CachePadded<TrackedTotal>,
 }
 
 impl Stats {
@@ -169,6 +189,7 @@ impl Stats {
             visitor: WorkerStats::default(),
             process: ProcessStats::default(),
             access_clock: CachePadded::default(),
+            tracked: CachePadded::default(),
         }
     }
 

@@ -129,6 +129,26 @@ pub const SERVER: &[Family] = &[
         Count(|of| of.admin.clients.subscribed_names(Topic::Pattern)),
     )
     .doc("Patterns that have subscribers."),
+    gauge(
+        "redis_tracking_clients",
+        Count(|of| of.clients.tracking as u64),
+    )
+    .doc("Clients that have CLIENT TRACKING on."),
+    gauge(
+        "redis_tracking_total_keys",
+        AllShards(|of| of.tracking.keys.get()),
+    )
+    .doc("Keys whose readers are remembered."),
+    gauge(
+        "redis_tracking_total_items",
+        AllShards(|of| of.tracking.items.get()),
+    )
+    .doc("Those readers, summed over the keys."),
+    gauge(
+        "redis_tracking_total_prefixes",
+        AllShards(|of| of.tracking.prefixes.get()),
+    )
+    .doc("Prefixes that BCAST clients follow."),
 ];
 
 pub const DATA: &[Family] = &[

@@ -352,11 +352,14 @@ impl Session {
 
     /// Whether the shards hold anything of this connection's, which [`Self::depart`] must remove.
     pub fn has_traces(&self) -> bool {
-        self.is_blocked() || self.client.mode().subscribed || self.transaction.watched_keys() > 0
+        self.is_blocked()
+            || self.client.mode().subscribed
+            || self.transaction.watched_keys() > 0
+            || self.client.tracking.is_on()
     }
 
-    /// Adds to the turn the steps that undo the connection's waiting, watching and subscriptions.
-    /// It must have no share in the turn.
+    /// Adds to the turn the steps that undo the connection's waiting, watching, tracking and
+    /// subscriptions. It must have no share in the turn.
     pub fn depart(mut self, poster: &mut Poster) {
         let plan = &mut poster.turn().0.plan;
         if let Some(waiter) = self.waiter() {
@@ -364,6 +367,7 @@ impl Session {
         }
         plan.untie(self.blocked.take().and_then(|blocked| blocked.ties));
         self.transaction.unwatch(plan);
+        plan.add_stop_tracking(&self.client);
         if self.client.mode().subscribed {
             plan.add_unsubscribe(&self.client);
         }

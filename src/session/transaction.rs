@@ -46,7 +46,7 @@ impl Transaction {
 
     pub fn watch(&mut self, db: DbIndex, key: Key, plan: &mut Plan) {
         let Watch { flag, keys } = self.watch.get_or_insert_default();
-        let hash = |key: Key| key.address.hash().rotate_left(16);
+        let hash = |key: Key| key.address.mixed();
         if self
             .watched
             .find(hash(key), |&at| keys[at].0 == db && keys[at].1.is(key))

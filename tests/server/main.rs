@@ -31,6 +31,7 @@ mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;
+mod tracking;
 mod transactions;
 mod transcripts;
 

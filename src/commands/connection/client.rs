@@ -1,6 +1,6 @@
 //! CLIENT: a connection's own name and settings.
 
-use super::client_list;
+use super::{client_list, tracking};
 use crate::clients::{Mode, Paused, Replies};
 use crate::commands::table::SessionHandler;
 use crate::commands::{Args, Command, Context, Flags, Handler, Keyword, blocking};
@@ -16,7 +16,9 @@ pub const COMMANDS: &[Command] =
     ];
 
 const SUBCOMMANDS: &[Command] = &[
+    own("client|caching", 3, tracking::caching).doc("<YES | NO>", "Says whether the next command's keys are tracked, in OPTIN or OPTOUT mode."),
     own("client|getname", 2, getname).doc("", "Returns the connection's name."),
+    own("client|getredir", 2, tracking::getredir).doc("", "Returns the id of the connection that gets this one's invalidations."),
     own("client|id", 2, id).doc("", "Returns the connection's id."),
     own("client|info", 2, client_list::info).doc("", "Describes the connection."),
     Command::new("client|kill", -3, Handler::Server(client_list::kill))
@@ -42,6 +44,11 @@ const SUBCOMMANDS: &[Command] = &[
     own("client|setinfo", 4, setinfo)
         .doc("<LIB-NAME libname | LIB-VER libver>", "Records the client library's name or version."),
     own("client|setname", 3, setname).doc("connection-name", "Names the connection."),
+    Command::new("client|tracking", -3, Handler::Server(tracking::tracking)).flags(OWN).doc(
+        "<ON | OFF> [REDIRECT client-id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
+        "Has the server say when keys that the client may have cached change.",
+    ),
+    own("client|trackinginfo", 2, tracking::info).doc("", "Describes the connection's tracking."),
     Command::new("client|unblock", -3, Handler::Server(client_list::unblock)).flags(OWN.union(Flags::ADMIN))
         .doc("client-id [TIMEOUT | ERROR]", "Ends another connection's wait in a blocking command."),
     Command::help("client|help"),

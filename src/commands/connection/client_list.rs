@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use crate::clients::{Client, ClientId, Ending, Endpoint, Topic};
+use crate::clients::{Client, ClientId, Ending, Endpoint, Topic, TrackingOptions};
 use crate::commands::blocking::{Release, release};
 use crate::commands::{Args, Context, Keyword, Registry};
 use crate::keyspace::{Db, Millis, Touch};
@@ -90,6 +90,12 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
             client.waiter().is_some() || client.activity.is_paused.get() > 0,
             'b',
         ),
+        (client.tracking.is_on(), 't'),
+        (client.tracking.is_redirect_broken(), 'R'),
+        (
+            client.tracking.options().contains(TrackingOptions::BCAST),
+            'B',
+        ),
         (mode.ending != Ending::Open, 'c'),
         (matches!(client.endpoints.local, Endpoint::Unix(_)), 'U'),
         (mode.no_evict, 'e'),
@@ -149,8 +155,9 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     write!(line, " events={}", if output > 0 { "rw" } else { "r" })?;
     write!(
         line,
-        " cmd={command} user={} redir=-1 resp={}",
+        " cmd={command} user={} redir={} resp={}",
         text(user.name()),
+        client.tracking.shown_redirect(),
         mode.protocol as u8
     )?;
     write!(

@@ -3,8 +3,10 @@
 mod client;
 mod client_list;
 mod handshake;
+mod tracking;
 
 pub use self::client_list::describe_client;
+pub use self::tracking::stop_tracking;
 use super::{Args, Categories, Command, Context, Family, Flags, Handler, Verb};
 use crate::clients::{Ending, Mode};
 use crate::keyspace::{DbIndex, Settings};
@@ -83,7 +85,7 @@ fn quit(context: &Context, _: Args, reply: Reply) -> Outcome {
     reply.ok()
 }
 
-/// The session has already ended its transaction, watch and subscriptions.
+/// The session has already ended its transaction, watch, tracking and subscriptions.
 pub fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
     context.client.change_mode(|mode| *mode = Mode::default());
     context.admin.acl.greet(context.client);

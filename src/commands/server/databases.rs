@@ -45,12 +45,14 @@ pub fn flush_mode(args: &Args) -> Result<Flush, Error> {
 
 fn flushdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.flush(db.index(), flush_mode(&args)?);
+    db.invalidate_everything();
     reply.ok()
 }
 
 fn flushall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mode = flush_mode(&args)?;
     DbIndex::all().for_each(|index| db.flush(index, mode));
+    db.invalidate_everything();
     if context.config.persistence.save.is_empty() {
         return reply.ok();
     }
@@ -74,5 +76,8 @@ fn swapdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let second = index(2, "ERR invalid second DB index")?;
     let (first, second) = first.zip(second).ok_or(Error::NO_SUCH_DB)?;
     db.swap(first, second);
+    if first != second {
+        db.invalidate_everything();
+    }
     reply.ok()
 }

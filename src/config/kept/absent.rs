@@ -81,7 +81,6 @@ pub const GROUPS: &[Group] = &[
     ]),
     feature("login by certificate", &[one_of("tls-auth-clients-user", "off", &["CN", "off"]).switch()]),
     feature("Lua", &[integer("busy-reply-threshold", "5000", 0, LONG).or("lua-time-limit")]),
-    feature("client-side caching", &[integer("tracking-table-max-keys", "1000000", 0, LONG)]),
     feature("eviction of clients", &[kept("maxmemory-clients", "0", Form::Other("BYTES", share)).switch()]),
     feature("modules", &[
         one_of("enable-module-command", "no", WHO).switch().at_start(),

@@ -1,7 +1,7 @@
 //! Takes the lanes' replies back into program order.
 
 use super::{Delivery, Plan, Slot};
-use crate::engine::step::Errand;
+use crate::engine::step::{Errand, Step};
 use crate::number::parse_int;
 use crate::resp::{Encoder, Protocol};
 
@@ -9,8 +9,10 @@ impl Plan {
     /// Appends to `out` the replies that are left of the steps before `end`, and the rest of a reply
     /// that `end` falls within.
     pub fn merge_up_to(&mut self, mut end: usize, out: &mut Vec<u8>) {
+        let is_later_piece = |step: &Step| step.source.tag.is_later_piece();
         while end > self.merged
-            && matches!(self.slots[end - 1].delivery, Delivery::Part | Delivery::Add)
+            && (self.slots[end - 1].delivery == Delivery::Part
+                || self.steps.get(end).is_some_and(is_later_piece))
         {
             end += 1;
         }

@@ -8,11 +8,13 @@
 mod merge;
 mod records;
 mod timings;
+mod tracking;
 
 use std::ops::Range;
 use std::sync::PoisonError;
 
 pub use self::timings::Cost;
+use self::tracking::TrackedRun;
 use super::allowance::Allowance;
 use super::mailbox::Ticket;
 use super::output::Output;
@@ -110,6 +112,7 @@ pub struct Plan {
     errands: Vec<(u32, Errand)>,
     /// Runs of steps that are one command or transaction, and may write.
     units: Vec<Range<u32>>,
+    tracked: Vec<TrackedRun>,
     /// The commands that needed no shard, with their places and nanoseconds. Their steps there are blank.
     pub(super) answered: Vec<(u32, Step, u64)>,
     /// One for each shard, then the rendezvous, then one for replies that need no shard.
@@ -133,6 +136,7 @@ impl Plan {
             slots: Vec::new(),
             errands: Vec::new(),
             units: Vec::new(),
+            tracked: Vec::new(),
             answered: Vec::new(),
             lanes: (0..shards + 2).map(|_| Lane::new()).collect(),
             shards: Vec::new(),
@@ -355,6 +359,7 @@ impl Plan {
         self.lanes.iter_mut().rev().take(2).for_each(Lane::clear);
         self.errands.clear();
         self.units.clear();
+        self.tracked.clear();
         self.answered.clear();
         self.steps.clear();
         self.steps.shrink_to(KEPT_STEPS);

@@ -94,6 +94,7 @@ impl Loader {
         self.shards = visitor.visit(|_, db| {
             let pairs = db.shards().iter_mut().zip(&mut shards);
             pairs.for_each(|(theirs, ours)| theirs.exchange(ours));
+            db.invalidate_everything();
             shards
         });
     }

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use super::{Dispatch, Flow};
-
 use crate::acl::{self, Site};
+use crate::clients::Replies;
 use crate::commands::{Args, Handler, Registered, Registry, Verb, reset};
 use crate::engine::{Request, Source};
 use crate::keyspace::Router;
@@ -50,10 +50,14 @@ impl Dispatch<'_> {
 
     fn reset(&mut self, request: Request) -> Flow {
         self.discard();
+        self.plan.follow_invalidations(self.context.client);
+        self.plan.add_stop_tracking(self.context.client);
         if self.mode.subscribed {
             self.plan.add_unsubscribe(self.context.client);
         }
         self.change_protocol(reset, request);
+        // It ends CLIENT REPLY OFF in time for its own reply, even if it has yet to run.
+        self.mode.replies = Replies::On;
         Flow::EndShare
     }
 
@@ -118,7 +122,10 @@ impl Dispatch<'_> {
         if std::mem::take(&mut self.is_muted) {
             plan.mute(begin);
         }
-        transaction.close();
+        if self.is_tracking || flow == Flow::EndShare {
+            self.track_transaction(begin, flow);
+        }
+        self.transaction.close();
         self.read_mode();
         flow
     }

@@ -2,6 +2,7 @@
 
 mod control;
 mod obstacles;
+mod tracking;
 
 use std::sync::Arc;
 
@@ -45,7 +46,8 @@ pub struct Dispatch<'a> {
     is_locked_out: bool,
     /// The client's, unless it may do everything.
     restricted_user: Option<Guard<Arc<User>>>,
-    /// Not locked out, queueing, subscribed, silenced or obstructed.
+    is_tracking: bool,
+    /// Not locked out, queueing, subscribed, tracking, silenced or obstructed.
     is_ordinary: bool,
     /// Whether the command at hand goes unanswered.
     is_muted: bool,
@@ -75,6 +77,7 @@ impl<'a> Dispatch<'a> {
             mode: Mode::default(),
             is_locked_out: false,
             restricted_user: None,
+            is_tracking: false,
             is_ordinary: true,
             is_muted: false,
         };
@@ -153,6 +156,7 @@ impl<'a> Dispatch<'a> {
             }
         }
         let first_step = self.plan.len();
+        self.context.client.tracking.drop_spent_exception();
         self.is_muted = self.mode.replies != Replies::On;
         let is_skipped = self.mode.replies == Replies::SkipNext;
         if is_skipped {
@@ -177,6 +181,9 @@ impl<'a> Dispatch<'a> {
             }),
             Err(error) => self.refuse(args, error),
         };
+        if self.is_tracking {
+            self.track_command(args, first_step);
+        }
         if self.is_muted {
             let is_reply_on = args.is_command("client") && args.is(1, "reply") && args.is(2, "on");
             let ends_silence = is_reply_on || (args.is_command("reset") && !is_skipped);
@@ -268,6 +275,7 @@ impl<'a> Dispatch<'a> {
             }
             Handler::Control(verb) => return self.control(verb, request),
             Handler::Subscription(handler) => {
+                plan.follow_invalidations(client);
                 plan.add_session(handler, client, request);
                 return Flow::EndShare;
             }
@@ -306,11 +314,12 @@ impl<'a> Dispatch<'a> {
         Flow::EndShare
     }
 
-    /// Messages are framed by the protocol at their position, so a subscriber's changes there too.
+    /// Messages are framed by the protocol at their position, so a receiver's changes there too.
     fn change_protocol(&mut self, handler: SessionHandler, request: Request) -> Flow {
-        if !self.mode.subscribed {
+        if !self.mode.subscribed && !self.context.client.tracking.may_receive() {
             return self.run_here(handler, request);
         }
+        self.plan.follow_invalidations(self.context.client);
         self.plan.add_session(handler, self.context.client, request);
         Flow::EndShare
     }
@@ -381,8 +390,10 @@ impl<'a> Dispatch<'a> {
         self.mode = client.mode();
         self.is_locked_out = client.is_locked_out();
         self.restricted_user = client.is_restricted().then(|| client.user());
+        self.is_tracking = client.tracking.is_on();
         self.is_ordinary = self.mode.replies == Replies::On
             && !self.is_locked_out
+            && !self.is_tracking
             && !self.mode.subscribed
             && self.obstacles.is_empty()
             && self.paused.is_none()

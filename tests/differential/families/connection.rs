@@ -33,6 +33,10 @@ const TEMPLATES: &[Template] = &[
     exact("CLIENT KILL (ID (999999999|0|x)|ADDR 127.0.0.1:1|LADDR 127.0.0.1:1)
            [SKIPME (YES|NO|MAYBE)|TYPE (normal|junk)|USER (default|nobody)|MAXAGE <int>]").seldom(),
     exact("CLIENT KILL 127.0.0.1:1").rarely().refused(),
+    // No key has these prefixes, so nothing is pushed.
+    exact("CLIENT TRACKING (ON|ON|OFF|MAYBE) [{OPTIN|OPTOUT|NOLOOP|PREFIX ~a|BCAST PREFIX (~|~a|~ab|~b)|REDIRECT (0|x)}]
+           ; CLIENT TRACKING ON [OPTIN|OPTOUT|BCAST PREFIX (~|~a|~ab|~b)] ; CLIENT CACHING (YES|NO|MAYBE)
+           ; CLIENT TRACKINGINFO ; PING ; CLIENT TRACKINGINFO ; CLIENT GETREDIR ; CLIENT TRACKING OFF").seldom().unnested(),
     exact("CLIENT REPLY (ON|MAYBE)").rarely().unnested(),
     exact("CLIENT REPLY SKIP ; INCR <key:counter> ; GET <same-key>").seldom().unanswered(2),
     exact("CLIENT REPLY OFF ; APPEND <key:string> <word> ; NOSUCH ; CLIENT REPLY ON")

@@ -57,6 +57,7 @@ impl Report {
 }
 
 fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    db.settle_tracking();
     db.publish();
     let is_asked = |name: &str| (1..args.len()).any(|at| args.is(at, name));
     let everything = is_asked("all") || is_asked("everything");
@@ -143,6 +144,7 @@ fn clients(report: &mut Report, context: &Context, db: &Db) {
     report.field("connected_clients", census.connected);
     report.field("maxclients", context.config.maxclients);
     report.field("blocked_clients", census.blocked);
+    report.field("tracking_clients", census.tracking);
     report.field("pubsub_clients", census.subscribed);
     report.field("watching_clients", census.watching);
     report.field("clients_in_timeout_table", census.blocked_with_timeout);

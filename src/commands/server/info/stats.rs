@@ -86,6 +86,18 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         ("pubsub_patterns", subscribed(Topic::Pattern)),
         ("pubsubshard_channels", subscribed(Topic::ShardChannel)),
         (
+            "tracking_total_keys",
+            stats.of_shards(|shard| shard.tracking.keys.get()),
+        ),
+        (
+            "tracking_total_items",
+            stats.of_shards(|shard| shard.tracking.items.get()),
+        ),
+        (
+            "tracking_total_prefixes",
+            stats.of_shards(|shard| shard.tracking.prefixes.get()),
+        ),
+        (
             "total_reads_processed",
             stats.of_workers(|worker| worker.reads.get()),
         ),

@@ -1,0 +1,58 @@
+//! Which steps of a turn are a tracking client's. A step has room only for a mark that it is one.
+
+use std::sync::Arc;
+
+use super::Plan;
+use crate::clients::Client;
+use crate::commands::stop_tracking;
+use crate::keyspace::Tracker;
+
+/// The marked steps from one place on.
+pub(super) struct TrackedRun {
+    first: u32,
+    client: Arc<Client>,
+    is_exception: Option<bool>,
+}
+
+impl Plan {
+    /// Marks the steps from `first` on as this client's. Whether CLIENT CACHING applies to them is
+    /// left open for a transaction that may itself call it.
+    #[inline]
+    pub fn track(&mut self, first: usize, client: &Arc<Client>, is_exception: Option<bool>) {
+        for step in &mut self.steps[first..] {
+            step.source.tag = step.source.tag.tracked();
+        }
+        let is_same =
+            |run: &TrackedRun| run.client.id == client.id && run.is_exception == is_exception;
+        if !self.tracked.last().is_some_and(is_same) {
+            self.tracked.push(TrackedRun {
+                first: first as u32,
+                client: Arc::clone(client),
+                is_exception,
+            });
+        }
+    }
+
+    /// Of a marked step, as it runs.
+    #[inline]
+    pub(in crate::engine) fn tracker(&self, place: u32) -> Option<Tracker> {
+        let run = &self.tracked[self.tracked.partition_point(|run| run.first <= place) - 1];
+        let client = &run.client;
+        client.as_tracker(run.is_exception.unwrap_or(client.tracking.has_exception()))
+    }
+
+    /// Comes before a step that changes how a client's messages are framed. Any shard may send it
+    /// an invalidation, so all must agree on where the change is.
+    pub fn follow_invalidations(&mut self, client: &Client) {
+        if client.tracking.may_receive() {
+            self.join_all();
+        }
+    }
+
+    pub fn add_stop_tracking(&mut self, client: &Arc<Client>) {
+        if client.tracking.is_on() {
+            let client = Arc::clone(client);
+            self.add_visit(Box::new(move |_, db| stop_tracking(db, &client)));
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Marks a tracking client's steps, and keeps CLIENT CACHING to the one command or transaction that
+//! it is for.
+
+use super::{Dispatch, Flow};
+use crate::commands::Args;
+use crate::session::transaction::Phase;
+
+impl Dispatch<'_> {
+    pub(super) fn track_command(&mut self, args: &Args, first_step: usize) {
+        let client = self.context.client;
+        let is_exception = client.tracking.has_exception();
+        self.plan.track(first_step, client, Some(is_exception));
+        if is_exception && self.transaction.phase == Phase::Closed && !args.is_command("client") {
+            client.tracking.spend_exception();
+        }
+    }
+
+    /// A transaction that changes the client's tracking ends its share of the turn, so its steps can
+    /// look at the client as they run.
+    pub(super) fn track_transaction(&mut self, first_step: usize, flow: Flow) {
+        let (client, mut queued) = (self.context.client, self.transaction.commands.iter());
+        if self.is_tracking || queued.any(|(command, _)| command.name == "client|tracking") {
+            let is_exception = (flow != Flow::EndShare).then(|| client.tracking.has_exception());
+            self.plan.track(first_step, client, is_exception);
+            client.tracking.spend_exception();
+        }
+    }
+}
