@@ -15,6 +15,8 @@ const DEMANDS: &[(&str, ClientCertificates)] = &[
     ("optional", ClientCertificates::Optional),
 ];
 
+const USER_FIELDS: &[(&str, bool)] = &[("CN", true), ("off", false)];
+
 pub const DIRECTIVES: &[Directive] = &[
     Directive {
         name: "tls-port",
@@ -84,6 +86,17 @@ pub const DIRECTIVES: &[Directive] = &[
         get: |config| choice(DEMANDS, config.tls.client_certificates),
         set: |config, value| {
             parse_choice(DEMANDS, value).map(|parsed| config.tls.client_certificates = parsed)
+        },
+    },
+    Directive {
+        name: "tls-auth-clients-user",
+        alias: None,
+        value: "CN|off",
+        help: "With `CN`, a client is logged in as the user that its certificate's common name names.",
+        access: Access::Live,
+        get: |config| choice(USER_FIELDS, config.tls.logs_in_by_name),
+        set: |config, value| {
+            parse_choice(USER_FIELDS, value).map(|parsed| config.tls.logs_in_by_name = parsed)
         },
     },
     Directive {

@@ -8,8 +8,11 @@ use mio::event::Event;
 use rustix::io::Errno;
 use smallvec::SmallVec;
 
+use super::clock;
 use super::stream::Stream;
-use crate::keyspace::Millis;
+use crate::acl::{self, Reason, Site};
+use crate::commands::{Admin, Scene};
+use crate::keyspace::{Millis, Position};
 use crate::metrics::{Stopwatch, WorkerStats};
 use crate::session::{Backlog, Session};
 
@@ -74,7 +77,7 @@ impl Connection {
     /// Reads once if it can and should, and returns the number of bytes. A connection with no input
     /// left over borrows a piece of `shared`, so idle ones own no buffer.
     #[inline]
-    pub fn read(&mut self, shared: &mut BytesMut, stats: &WorkerStats) -> usize {
+    pub fn read(&mut self, shared: &mut BytesMut, admin: &Admin, stats: &WorkerStats) -> usize {
         if self.stream.expire(stats) {
             self.input_ended = true;
         }
@@ -95,6 +98,9 @@ impl Connection {
             let wanted = (input.capacity() - input.len()).min(LARGE_READ_SIZE);
             result = self.stream.receive(input, wanted, stats);
         }
+        if let Some(user) = self.stream.take_user() {
+            self.log_in(user.as_bytes(), admin, stats);
+        }
         match result {
             Ok((received @ 1.., has_more)) => {
                 self.readable = has_more || self.hung_up;
@@ -112,6 +118,30 @@ impl Connection {
             Ok((0, _)) | Err(_) => self.input_ended = true,
         }
         0
+    }
+
+    /// A certificate that names no user leaves the client as it was.
+    #[cold]
+    fn log_in(&self, user: &[u8], admin: &Admin, stats: &WorkerStats) {
+        let client = &self.session.client;
+        if !acl::log_in_as(admin, client, user) {
+            let scene = Scene {
+                admin,
+                config: &admin.config.current(),
+                poster: stats,
+                now_micros: clock::now_micros(),
+                position: Position::default(),
+            };
+            let log = &admin.acl.log;
+            log.record(
+                &scene,
+                client,
+                Reason::TlsCertificate,
+                Site::TopLevel,
+                b"",
+                user,
+            );
+        }
     }
 
     /// Keeps `fresh` back if the commands after it can run at once, and says whether it did. A

@@ -16,7 +16,7 @@ use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 use super::connection::Connection;
 use super::service::Transient;
 use super::stream::Stream;
-use super::tunnel::Tunnel;
+use super::tunnel::{Tunnel, Welcome};
 use super::{StartError, clock};
 use crate::acl::User;
 use crate::clients::{Endpoint, Endpoints};
@@ -265,7 +265,12 @@ impl Listener {
         let tunnel = is_tls.then(|| {
             let context = config.tls_context.as_ref().expect("a TLS port has one");
             let deadline = now + config.tls.handshake_timeout * 1000;
-            Tunnel::new(context.accept(), deadline, refusal)
+            let welcome = match refusal {
+                Some(refusal) => Welcome::Refuse(refusal),
+                None if config.tls.logs_in_by_name => Welcome::LogIn,
+                None => Welcome::Serve,
+            };
+            Tunnel::new(context.accept(), deadline, welcome)
         });
         let stream = Stream::new(socket, tunnel);
         Some(Connection::new(stream, Session::new(client)))

@@ -69,6 +69,12 @@ impl Stream {
         tunnel.map_or(Ok(()), |tunnel| tunnel.flush(&self.socket))
     }
 
+    /// See [`Tunnel::take_user`].
+    #[inline]
+    pub fn take_user(&mut self) -> Option<String> {
+        self.tunnel.as_mut()?.take_user()
+    }
+
     /// When its handshake must be over, or `Millis::MAX`.
     #[inline]
     pub fn deadline(&self) -> Millis {

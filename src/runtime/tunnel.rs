@@ -16,6 +16,7 @@ use super::clock;
 use super::receive::receive;
 use crate::keyspace::Millis;
 use crate::metrics::WorkerStats;
+use crate::tls::common_name;
 
 /// The most ciphertext that one read takes, and about the most that waits to be sent.
 const BATCH: usize = 64 * 1024;
@@ -27,12 +28,21 @@ thread_local! {
     static CIPHERTEXT: RefCell<BytesMut> = RefCell::new(BytesMut::with_capacity(BATCH));
 }
 
+/// What follows the handshake.
+#[derive(Clone, Copy)]
+pub enum Welcome {
+    Serve,
+    /// As the user that the client's certificate names.
+    LogIn,
+    /// The client is told this, and nothing that it sends is passed on.
+    Refuse(&'static str),
+}
+
 pub struct Tunnel {
     tls: ServerConnection,
     /// When the handshake must be over, or `Millis::MAX` once it is.
     deadline: Millis,
-    /// What the client is told after the handshake, instead of being served.
-    refusal: Option<&'static str>,
+    welcome: Welcome,
     has_heard: bool,
     /// The last read filled its buffer.
     was_full: bool,
@@ -41,12 +51,12 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub fn new(mut tls: ServerConnection, deadline: Millis, refusal: Option<&'static str>) -> Self {
+    pub fn new(mut tls: ServerConnection, deadline: Millis, welcome: Welcome) -> Self {
         tls.set_buffer_limit(Some(BATCH));
         Self {
             tls,
             deadline,
-            refusal,
+            welcome,
             has_heard: false,
             was_full: false,
             input_ended: false,
@@ -65,6 +75,15 @@ impl Tunnel {
 
     pub fn has_unsent(&self) -> bool {
         self.tls.wants_write() && !self.is_broken
+    }
+
+    /// Gives once the user whom the client is to be, when the handshake has proven it.
+    pub fn take_user(&mut self) -> Option<String> {
+        if !matches!(self.welcome, Welcome::LogIn) || self.tls.is_handshaking() {
+            return None;
+        }
+        self.welcome = Welcome::Serve;
+        common_name(self.tls.peer_certificates()?.first()?)
     }
 
     /// Ends a handshake that has taken too long, and says whether it did.
@@ -116,7 +135,7 @@ impl Tunnel {
             self.input_ended = state.peer_has_closed();
             if self.deadline != Millis::MAX && !self.tls.is_handshaking() {
                 self.deadline = Millis::MAX;
-                if let Some(refusal) = self.refusal {
+                if let Welcome::Refuse(refusal) = self.welcome {
                     self.input_ended = true;
                     return self.tls.writer().write_all(refusal.as_bytes());
                 }

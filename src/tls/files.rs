@@ -58,6 +58,13 @@ impl Identity {
     }
 }
 
+/// The first, if its subject has several.
+pub fn common_name(certificate: &CertificateDer) -> Option<String> {
+    let certificate = Certificate::from_der(certificate).ok()?;
+    let name = certificate.tbs_certificate().subject().common_name();
+    Some(name.ok()??.value().into_owned())
+}
+
 /// Those who may vouch for the other side.
 pub fn authorities(settings: &Settings) -> Result<RootCertStore, Error> {
     let mut paths = Vec::from_iter(settings.ca_file.clone());

@@ -15,6 +15,7 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{ServerConfig, ServerConnection};
 
 use self::algorithms::Algorithms;
+pub use self::files::common_name;
 use self::files::{Identity, authorities};
 use self::sessions::Sessions;
 
@@ -41,6 +42,8 @@ pub struct Settings {
     pub ca_file: Option<PathBuf>,
     pub ca_dir: Option<PathBuf>,
     pub client_certificates: ClientCertificates,
+    /// A client's common name is its user.
+    pub logs_in_by_name: bool,
     /// As OpenSSL writes them, like the next two. Empty is all that there are.
     pub protocols: String,
     pub ciphers: String,
@@ -62,6 +65,7 @@ impl Default for Settings {
             ca_file: None,
             ca_dir: None,
             client_certificates: ClientCertificates::Required,
+            logs_in_by_name: false,
             protocols: String::new(),
             ciphers: String::new(),
             ciphersuites: String::new(),

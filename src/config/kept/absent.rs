@@ -79,7 +79,6 @@ pub const GROUPS: &[Group] = &[
         string("tls-client-key-file"),
         string("tls-client-key-file-pass"),
     ]),
-    feature("login by certificate", &[one_of("tls-auth-clients-user", "off", &["CN", "off"]).switch()]),
     feature("Lua", &[integer("busy-reply-threshold", "5000", 0, LONG).or("lua-time-limit")]),
     feature("eviction of clients", &[kept("maxmemory-clients", "0", Form::Other("BYTES", share)).switch()]),
     feature("modules", &[

@@ -231,7 +231,8 @@ impl Worker {
                 continue;
             };
             connection.is_queued = false;
-            input += connection.read(&mut self.read_buffer, self.poster.stats());
+            let (admin, stats) = (&self.poster.engine().admin, self.poster.stats());
+            input += connection.read(&mut self.read_buffer, admin, stats);
             if connection.is_abandoned() {
                 self.close(slot);
                 continue;

@@ -3,6 +3,7 @@
 mod handshakes;
 mod settings;
 mod traffic;
+mod users;
 
 use rustls::SupportedProtocolVersion;
 use rustls::version::{TLS12, TLS13};
