@@ -26,6 +26,10 @@ impl Topic {
     pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::ShardChannel];
 }
 
+/// About what the maps take for a name besides its bytes, and for each subscription to it.
+const NAME_BYTES: u64 = 280;
+const SUBSCRIPTION_BYTES: u64 = 80;
+
 type Name = Arc<[u8]>;
 type Subscribers = IndexMap<ClientId, Arc<Client>, RandomState>;
 
@@ -42,30 +46,45 @@ impl Subscriptions {
     }
 }
 
-#[derive(Default)]
-pub struct Broker([Subscriptions; Topic::ALL.len()]);
+pub struct Broker {
+    topics: [Subscriptions; Topic::ALL.len()],
+    bytes: Arc<Gauge>,
+}
 
 impl Broker {
     /// The shard whose order is also that of subscriptions and messages.
     pub const SHARD: ShardId = ShardId(0);
 
+    pub(super) fn new(bytes: Arc<Gauge>) -> Self {
+        Self {
+            topics: Default::default(),
+            bytes,
+        }
+    }
+
     /// How many names of each topic have subscribers, for threads that do not hold the shard.
     pub(super) fn name_counts(&self) -> [Arc<Gauge>; Topic::ALL.len()] {
-        self.0.each_ref().map(|topic| Arc::clone(&topic.name_count))
+        self.topics
+            .each_ref()
+            .map(|topic| Arc::clone(&topic.name_count))
     }
 
     pub fn subscribe(&mut self, topic: Topic, name: &[u8], client: &Arc<Client>) {
-        let subscriptions = &mut self.0[topic as usize];
+        let subscriptions = &mut self.topics[topic as usize];
         let entry = subscriptions.by_name.entry(name.into());
         let names = subscriptions.by_client.entry(client.id).or_default();
-        names.insert(Arc::clone(entry.key()));
-        entry.or_default().insert(client.id, Arc::clone(client));
+        if !names.insert(Arc::clone(entry.key())) {
+            return;
+        }
+        let subscribers = entry.or_default();
+        self.bytes.set(self.bytes.get() + cost(name, subscribers));
+        subscribers.insert(client.id, Arc::clone(client));
         client.set_subscriptions(topic, names.len());
         subscriptions.publish_count();
     }
 
     pub fn unsubscribe(&mut self, topic: Topic, name: &[u8], client: &Client) {
-        let subscriptions = &mut self.0[topic as usize];
+        let subscriptions = &mut self.topics[topic as usize];
         let Some(names) = subscriptions.by_client.get_mut(&client.id) else {
             return;
         };
@@ -78,6 +97,7 @@ impl Broker {
         }
         let subscribers = &mut subscriptions.by_name[name];
         subscribers.swap_remove(&client.id);
+        self.bytes.set(self.bytes.get() - cost(name, subscribers));
         if subscribers.is_empty() {
             subscriptions.by_name.swap_remove(name);
             subscriptions.publish_count();
@@ -93,17 +113,20 @@ impl Broker {
     }
 
     pub fn subscriptions_of(&self, topic: Topic, client: &Client) -> Vec<Name> {
-        let names = self.0[topic as usize].by_client.get(&client.id);
+        let names = self.topics[topic as usize].by_client.get(&client.id);
         names.into_iter().flatten().cloned().collect()
     }
 
     /// The channels or patterns that have subscribers.
     pub fn names(&self, topic: Topic) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.0[topic as usize].by_name.keys().map(|name| &name[..])
+        self.topics[topic as usize]
+            .by_name
+            .keys()
+            .map(|name| &name[..])
     }
 
     pub fn subscribers(&self, topic: Topic, name: &[u8]) -> usize {
-        self.0[topic as usize]
+        self.topics[topic as usize]
             .by_name
             .get(name)
             .map_or(0, IndexMap::len)
@@ -126,7 +149,7 @@ impl Broker {
                 .for_each(|client| send(client, &message));
             receivers += subscribers.len();
         };
-        if let Some(subscribers) = self.0[topic as usize].by_name.get(channel) {
+        if let Some(subscribers) = self.topics[topic as usize].by_name.get(channel) {
             let kind = if topic == Topic::Channel {
                 "message"
             } else {
@@ -135,7 +158,7 @@ impl Broker {
             fan_out(subscribers, &[kind.as_bytes(), channel, payload]);
         }
         if topic == Topic::Channel {
-            for (pattern, subscribers) in &self.0[Topic::Pattern as usize].by_name {
+            for (pattern, subscribers) in &self.topics[Topic::Pattern as usize].by_name {
                 if glob::matches(pattern, channel) {
                     fan_out(subscribers, &[b"pmessage", pattern, channel, payload]);
                 }
@@ -143,6 +166,11 @@ impl Broker {
         }
         receivers
     }
+}
+
+/// The memory of one subscription besides these others. The first pays for the name.
+fn cost(name: &[u8], others: &Subscribers) -> u64 {
+    SUBSCRIPTION_BYTES + u64::from(others.is_empty()) * (NAME_BYTES + name.len() as u64)
 }
 
 fn encode(parts: &[&[u8]]) -> Bytes {

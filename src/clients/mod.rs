@@ -25,7 +25,7 @@ pub use self::tracking::TrackingOptions;
 use crate::bell::Bell;
 use crate::config::Config;
 use crate::keyspace::{Millis, Waiter};
-use crate::metrics::Gauge;
+use crate::metrics::{Gauge, Stats};
 use crate::sync::{Mutex, MutexGuard, lock};
 
 /// The most input that is held for a client before AUTH, and the most output.
@@ -54,7 +54,7 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(bells: &[Arc<Bell>]) -> Self {
+    pub fn new(bells: &[Arc<Bell>], stats: &Stats) -> Self {
         let line = |bell: &Arc<Bell>| {
             let (sender, receiver) = crossbeam_channel::unbounded();
             let bell = Arc::clone(bell);
@@ -64,7 +64,7 @@ impl Clients {
                 bell,
             }
         };
-        let broker = Broker::default();
+        let broker = Broker::new(Arc::clone(&stats.subscription_bytes));
         Self {
             pause: Pause::default(),
             roll: Mutex::default(),

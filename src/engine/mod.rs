@@ -138,7 +138,7 @@ impl Engine {
                 identity,
                 acl: Acl::new(config.users()),
                 config: ConfigStore::new(config),
-                clients: Clients::new(&bells),
+                clients: Clients::new(&bells, &stats),
                 storage: Storage::default(),
                 observatory: Default::default(),
                 libraries: Default::default(),

@@ -179,6 +179,8 @@ pub struct Stats {
     pub process: ProcessStats,
     pub access_clock: CachePadded<AccessClock>,
     pub tracked: CachePadded<TrackedTotal>,
+    /// Written by whichever thread holds the broker.
+    pub subscription_bytes: Arc<Gauge>,
 }
 
 impl Stats {
@@ -190,6 +192,7 @@ impl Stats {
             process: ProcessStats::default(),
             access_clock: CachePadded::default(),
             tracked: CachePadded::default(),
+            subscription_bytes: Arc::default(),
         }
     }
 
@@ -217,7 +220,12 @@ impl Stats {
     }
 
     pub fn used_memory(&self) -> u64 {
-        self.of_shards(|shard| shard.memory_bytes.get())
+        self.of_shards(|shard| shard.memory_bytes.get()) + self.subscription_bytes.get()
+    }
+
+    /// Without what is being freed.
+    pub fn live_memory(&self) -> u64 {
+        self.of_shards(|shard| shard.live_bytes.get()) + self.subscription_bytes.get()
     }
 
     pub fn peak_memory(&self) -> u64 {

@@ -6,7 +6,7 @@ use crate::commands::Admin;
 
 /// In bytes.
 pub struct Footprint {
-    /// All that the shards hold.
+    /// All that the shards and the broker hold.
     pub used: u64,
     pub peak: u64,
     /// The part of `used` that is keys and values.
@@ -30,7 +30,7 @@ impl Footprint {
             used,
             peak: stats.peak_memory(),
             dataset: stats.of_shards(|shard| shard.entry_bytes.get()),
-            unfreed: used.saturating_sub(stats.of_shards(|shard| shard.live_bytes.get())),
+            unfreed: used.saturating_sub(stats.live_memory()),
             clients: clients.held_bytes,
             resident: stats.process.resident_bytes.get(),
         }

@@ -140,3 +140,22 @@ fn a_blocked_command_enters_the_slow_log_once_when_it_ends() {
     waiter.run("BLPOP list 0.001");
     assert_eq!(entries(&mut client), 3);
 }
+
+#[test]
+fn info_counts_sizes_by_powers_of_two_when_keysizes_is_named() {
+    let server = spread_server(3);
+    let mut client = server.client();
+    client.call(&["SET", "empty", ""]);
+    let commands =
+        "MSET a 12 b 123 c 1234; SETRANGE d 3000 x; XADD x * a b; SELECT 2; RPUSH l a b c d";
+    commands.split(';').for_each(|line| _ = client.run(line));
+    let expected = "# Keysizes\r\ndb0_distrib_strings_sizes:0=1,2=2,4=1,2K=1\r\ndb2_distrib_lists_items:4=1\r\n";
+    assert_eq!(client.run("INFO keysizes").as_str(), Some(expected));
+    assert!(
+        !client
+            .run("INFO all")
+            .as_str()
+            .unwrap()
+            .contains("Keysizes")
+    );
+}

@@ -3,7 +3,7 @@
 use std::thread;
 
 use crate::support::{Client, Protocol, Server, Value, wait_until};
-use crate::{SHARD_COUNTS, assert_serves, info_number, spread_server, words};
+use crate::{SHARD_COUNTS, assert_error, assert_serves, info_number, spread_server, words};
 
 fn subscriber(server: &Server, command: &str) -> Client {
     let mut client = server.client();
@@ -197,4 +197,24 @@ fn a_message_before_a_change_of_protocol_is_still_a_push() {
         let replies = client.pipeline(&["PUBLISH news x", change].map(words));
         assert!(matches!(replies[1], Value::Push(_)), "{replies:?}");
     }
+}
+
+#[test]
+fn subscriptions_count_as_memory_until_they_end() {
+    let server = spread_server(3);
+    let [mut operator, mut first, mut second] = [(); 3].map(|()| server.client());
+    let before = info_number(&mut operator, "used_memory");
+    operator.run(&format!("CONFIG SET maxmemory {}", before + 250_000));
+    let names = ["a", "b", "c"].map(|letter| letter.repeat(100_000));
+    assert!(!first.call(&["SUBSCRIBE", &names[0]]).is_error());
+    assert!(!second.call(&["SUBSCRIBE", &names[0]]).is_error());
+    assert!(!second.call(&["PSUBSCRIBE", &names[1]]).is_error());
+    assert_error(second.call(&["SSUBSCRIBE", &names[2]]), "OOM");
+
+    first.run("UNSUBSCRIBE");
+    assert!(info_number(&mut operator, "used_memory") > before + 200_000);
+    drop(second);
+    wait_until("the memory is given back", || {
+        info_number(&mut operator, "used_memory") == before
+    });
 }

@@ -99,7 +99,7 @@ impl Eviction {
 
     /// What is still to be freed in slices does not count.
     pub fn room(&self, stats: &Stats) -> Room {
-        let live = stats.of_shards(|shard| shard.live_bytes.get()) as i64;
+        let live = stats.live_memory() as i64;
         let limit = match (self.maxmemory as u64, stats.process.memory_ceiling.get()) {
             (0, 0) => u64::MAX,
             (0, ceiling) => ceiling,

@@ -10,7 +10,11 @@ impl Dispatch<'_> {
         let client = self.context.client;
         let is_exception = client.tracking.has_exception();
         self.plan.track(first_step, client, Some(is_exception));
-        if is_exception && self.transaction.phase == Phase::Closed && !args.is_command("client") {
+        let is_about_client = || {
+            let command = self.registry.identify(args);
+            command.is_ok_and(|command| command.name.starts_with("client|"))
+        };
+        if is_exception && self.transaction.phase == Phase::Closed && !is_about_client() {
             client.tracking.spend_exception();
         }
     }

@@ -2,6 +2,7 @@
 //! keep is left out.
 
 mod calls;
+mod key_sizes;
 mod memory;
 mod persistence;
 mod stats;
@@ -33,6 +34,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Latencystats", calls::latencystats),
     ("Cluster", |report, _, _| report.field("cluster_enabled", 0)),
     ("Keyspace", keyspace),
+    ("Keysizes", key_sizes::section),
 ];
 
 pub struct Report(String);
@@ -66,9 +68,10 @@ fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
             && (args.len() == 1 || is_asked("default"))
     };
     let mut report = Report(String::new());
+    let is_implied = |title: &str| title != "Keysizes" && (everything || is_default(title));
     for (title, section) in SECTIONS
         .iter()
-        .filter(|(title, _)| everything || is_default(title) || is_asked(title))
+        .filter(|(title, _)| is_implied(title) || is_asked(title))
     {
         let gap = if report.0.is_empty() { "" } else { "\r\n" };
         report.0.extend([gap, "# ", title, "\r\n"]);

@@ -1,0 +1,59 @@
+//! INFO's histograms of the sizes of values. They are counted when asked for, which takes a pass over
+//! all keys but costs writes nothing, so the section is given only to a client that names it.
+
+use super::Report;
+use crate::commands::Context;
+use crate::keyspace::{Database, Db, DbIndex, Value};
+use crate::types::Collection;
+
+const KINDS: [&str; 5] = [
+    "strings_sizes",
+    "lists_items",
+    "sets_items",
+    "zsets_items",
+    "hashes_items",
+];
+
+/// By the number of bits in the size.
+type Histogram = [u64; 1 + usize::BITS as usize];
+
+pub fn section(report: &mut Report, _: &Context, db: &Db) {
+    for index in DbIndex::all() {
+        let mut histograms: [Histogram; KINDS.len()] = [[0; _]; _];
+        for entry in db.parts(index).flat_map(Database::iter) {
+            if let Some((kind, size)) = kind_and_size(entry.value()) {
+                histograms[kind][(usize::BITS - size.leading_zeros()) as usize] += 1;
+            }
+        }
+        for (kind, histogram) in KINDS.iter().zip(histograms) {
+            let used = (0..).zip(histogram).filter(|(_, keys)| *keys > 0);
+            let bins: Vec<_> = used
+                .map(|(bits, keys)| format!("{}={keys}", least_size(bits)))
+                .collect();
+            if !bins.is_empty() {
+                report.field(
+                    format_args!("db{}_distrib_{kind}", index.index()),
+                    bins.join(","),
+                );
+            }
+        }
+    }
+}
+
+fn kind_and_size(value: Value) -> Option<(usize, usize)> {
+    match value {
+        Value::String(string) => Some((0, string.len())),
+        Value::List(list) => Some((1, list.len())),
+        Value::Set(set) => Some((2, set.len())),
+        Value::SortedSet(set) => Some((3, set.len())),
+        Value::Hash(hash) => Some((4, hash.len())),
+        Value::Stream(_) | Value::Bloom(_) => None,
+    }
+}
+
+fn least_size(bits: usize) -> String {
+    bits.checked_sub(1).map_or("0".to_owned(), |power| {
+        let unit = ["", "K", "M", "G", "T", "P", "E"][power / 10];
+        format!("{}{unit}", 1 << (power % 10))
+    })
+}
