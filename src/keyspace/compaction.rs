@@ -3,6 +3,7 @@
 
 use super::Keyspace;
 use super::database::Database;
+use super::entry::Entry;
 use super::key::Router;
 use super::slab::Handle;
 use super::time::Millis;
@@ -89,18 +90,15 @@ impl Database {
 
     /// These two return the work done.
     fn copy_value(&mut self, handle: Handle) -> usize {
-        let is_small = self
-            .entries
-            .try_get(handle)
-            .is_some_and(|entry| entry.bytes() <= LARGEST_COPIED);
-        let Some(object) = is_small.then(|| self.entries.object_mut(handle)).flatten() else {
-            return 0;
-        };
-        let before = object.heap_bytes();
-        *object = object.clone();
-        let after = object.heap_bytes();
-        self.entries.object_resized(handle, before, after);
-        MOVE_BYTES + after
+        let entry = self.entries.try_get(handle);
+        let small = entry.filter(|entry| entry.bytes() <= LARGEST_COPIED);
+        match small.map(Entry::object_bytes) {
+            None | Some(0) => 0,
+            Some(bytes) => {
+                self.entries.remake_object(handle, |object| object.clone());
+                MOVE_BYTES + bytes
+            }
+        }
     }
 
     fn move_down(&mut self, handle: Handle, router: &Router, now: Millis) -> usize {

@@ -12,6 +12,7 @@ use super::eviction::{Order, Usage};
 use super::key::{DbIndex, Key};
 use super::moment::Moment;
 use super::object::{Kind, Object, Stored, Str, Value};
+use super::payload::Formed;
 use super::slab::Handle;
 use super::time::Deadline;
 
@@ -323,10 +324,11 @@ impl<'a, T> Edit<'a, T> {
     }
 
     #[inline]
-    fn lend(&mut self, handle: Handle) -> Option<&mut Object> {
+    fn lend<H: Formed>(&mut self, handle: Handle) -> Option<&mut H> {
         let database = self.keyspace.database_and_router(self.db).0;
-        let object = database.entries.object_mut(handle)?;
-        self.lent_bytes.get_or_insert_with(|| object.heap_bytes());
+        let object = database.entries.object_mut::<H>(handle)?;
+        self.lent_bytes
+            .get_or_insert_with(|| object.allocated_bytes());
         Some(object)
     }
 
@@ -335,9 +337,7 @@ impl<'a, T> Edit<'a, T> {
     fn settle(&mut self) {
         if let (Some(before), Some(handle)) = (self.lent_bytes.take(), self.handle) {
             let entries = &mut self.database().entries;
-            let after = entries
-                .object_mut(handle)
-                .map_or(0, |object| object.heap_bytes());
+            let after = entries.get(handle).object_bytes();
             entries.object_resized(handle, before, after);
         }
     }
@@ -380,7 +380,7 @@ impl Edit<'_, Str> {
 
     fn pad(&mut self, len: usize) -> Handle {
         if let Some(handle) = self.handle
-            && let Some(Object::String(string)) = self.lend(handle)
+            && let Some(string) = self.lend::<Vec<u8>>(handle)
         {
             if len > string.capacity() {
                 // Room for later appends, without doubling a string of hundreds of megabytes.
@@ -425,9 +425,7 @@ impl<T: Stored> Edit<'_, T> {
         let create =
             |edit: &mut Self| edit.place(Content::Object(T::default().into_object()), None);
         let handle = self.handle.unwrap_or_else(|| create(self));
-        self.lend(handle)
-            .and_then(T::within)
-            .expect("the kind was checked on opening")
+        self.lend(handle).expect("the kind was checked on opening")
     }
 }
 

@@ -1,7 +1,7 @@
 //! Entries: a key, its value and its bookkeeping in one slab slot.
 //!
 //! ```text
-//! header (8) | deadline (8)? | Object? | boxed long key (16)? | short key | short string
+//! header (8) | deadline (8)? | object? | boxed long key (16)? | short key | short string
 //! ```
 //!
 //! The header says which parts are present, and always matches what was written after it.
@@ -12,7 +12,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::eviction::Stamp;
-use super::object::{Object, Value};
+use super::object::{Object, SharedString, Value};
+use super::payload::{Form, Formed, Payload};
 use super::slab::{self, Handle, Slab};
 use super::time::{Deadline, Millis};
 
@@ -24,10 +25,9 @@ pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
 /// A `key_len` of this means that the key is boxed.
 const LONG_KEY: usize = 255;
 
-const _: () = assert!(align_of::<Object>() == 8 && size_of::<Object>() <= 32);
-
 /// From the lowest bit: in use, has a deadline, holds an object, edited in place, has a counter; key
-/// length (8), string length (9), place in the wheel (10), and 32 bits for LRU or LFU.
+/// length (8), the string's length or the object's form (9), place in the wheel (10), and 32 bits for
+/// LRU or LFU.
 #[derive(Clone, Copy)]
 struct Header(u64);
 
@@ -37,7 +37,7 @@ impl Header {
     const EDITED: u64 = 1 << 3;
     const COUNTER: u64 = 1 << 4;
     const KEY_LEN: Field = Field { shift: 5, bits: 8 };
-    const STRING_LEN: Field = Field { shift: 13, bits: 9 };
+    const CONTENT: Field = Field { shift: 13, bits: 9 };
     const FILING: Field = Field {
         shift: 22,
         bits: 10,
@@ -47,15 +47,16 @@ impl Header {
         bits: 32,
     };
 
-    /// The header for a string of `string_len` bytes within the slot, or for an object.
     #[inline]
-    fn new(key_len: usize, string_len: Option<usize>, deadline: Option<Deadline>) -> Self {
-        let mut flags = slab::IN_USE;
+    fn new(key_len: usize, content: &Content, deadline: Option<Deadline>) -> Self {
+        let (mut flags, content) = match content {
+            Content::String(string) => (slab::IN_USE, string.len()),
+            Content::Object(object) => (slab::IN_USE | Self::OBJECT, Form::of(object).0),
+        };
         flags |= deadline.map_or(0, |_| Self::DEADLINE);
-        flags |= string_len.map_or(Self::OBJECT, |_| 0);
         Self(flags)
             .with(Self::KEY_LEN, key_len.min(LONG_KEY))
-            .with(Self::STRING_LEN, string_len.unwrap_or(0))
+            .with(Self::CONTENT, content)
             .with(Self::FILING, Filing::NONE.0.into())
     }
 
@@ -87,7 +88,19 @@ impl Header {
 
     #[inline]
     fn key_at(self) -> usize {
-        self.object_at() + size_of::<Object>() * usize::from(self.has(Self::OBJECT))
+        self.object_at() + self.form().map_or(0, Form::bytes)
+    }
+
+    #[inline(always)]
+    fn form(self) -> Option<Form> {
+        self.has(Self::OBJECT)
+            .then(|| Form(self.get(Self::CONTENT)))
+    }
+
+    /// Nothing if the entry holds an object.
+    #[inline(always)]
+    fn string_len(self) -> usize {
+        self.get(Self::CONTENT) * usize::from(!self.has(Self::OBJECT))
     }
 
     #[inline]
@@ -100,7 +113,7 @@ impl Header {
 
     #[inline]
     fn words(self) -> usize {
-        let bytes = self.string_at() + self.get(Self::STRING_LEN);
+        let bytes = self.string_at() + self.string_len();
         bytes.div_ceil(8).max(slab::MIN_WORDS)
     }
 }
@@ -155,11 +168,9 @@ impl<'a> Entry<'a> {
     pub fn value(self) -> Value<'a> {
         // SAFETY: as in `key`; the header says which of the two was written.
         unsafe {
-            if self.header.has(Header::OBJECT) {
-                let object = self.slot.add(self.header.object_at()).cast::<Object>();
-                object.as_ref().view()
-            } else {
-                Value::String(self.inline_string().as_ref())
+            match self.object() {
+                Some(object) => object.view(),
+                None => Value::String(self.inline_string().as_ref()),
             }
         }
     }
@@ -227,17 +238,24 @@ impl<'a> Entry<'a> {
             LONG_KEY => self.key().len(),
             _ => 0,
         };
-        // SAFETY: the object is there, and is not changed while `Entries` is borrowed.
-        key + self
-            .object()
-            .map_or(0, |object| unsafe { object.as_ref() }.heap_bytes())
+        key + self.object_bytes()
     }
 
+    /// What its object holds on the heap.
     #[inline]
-    fn object(self) -> Option<NonNull<Object>> {
-        // SAFETY: the offset lies within the slot when the flag is set.
-        let locate = || unsafe { self.slot.add(self.header.object_at()).cast() };
-        self.header.has(Header::OBJECT).then(locate)
+    pub(super) fn object_bytes(self) -> usize {
+        // SAFETY: the object is there, and is not changed while `Entries` is borrowed.
+        let bytes = |object: Payload| unsafe { object.allocated_bytes() };
+        self.object().map_or(0, bytes)
+    }
+
+    #[inline(always)]
+    fn object(self) -> Option<Payload> {
+        self.header.form().map(|form| Payload {
+            form,
+            // SAFETY: the offset lies within the slot when there is a form.
+            at: unsafe { self.slot.add(self.header.object_at()) },
+        })
     }
 
     /// Empty if the entry holds an object.
@@ -245,7 +263,7 @@ impl<'a> Entry<'a> {
     fn inline_string(self) -> NonNull<[u8]> {
         // SAFETY: the offset lies within the slot, or just past it for an empty string.
         let start = unsafe { self.slot.add(self.header.string_at()) };
-        NonNull::slice_from_raw_parts(start, self.header.get(Header::STRING_LEN))
+        NonNull::slice_from_raw_parts(start, self.header.string_len())
     }
 
     /// Moves out what the slot owns.
@@ -262,7 +280,7 @@ impl<'a> Entry<'a> {
                     .cast::<LongKey>()
                     .drop_in_place();
             }
-            self.object().map(|object| object.read())
+            self.object().map(|object| object.take())
         }
     }
 }
@@ -288,13 +306,14 @@ impl Entries {
         deadline: Option<Deadline>,
         stamp: Stamp,
     ) -> Handle {
-        let (string, object) = match content {
-            Content::String(string) if fits_inline(key.len(), string.len()) => (Some(string), None),
-            Content::String(string) => (None, Some(Object::String(string.to_vec()))),
-            Content::Object(object) => (None, Some(object)),
+        let content = match content {
+            Content::String(string) if !fits_inline(key.len(), string.len()) => {
+                Content::Object(Object::String(string.to_vec()))
+            }
+            content => content,
         };
-        let header = Header::new(key.len(), string.map(<[u8]>::len), deadline).stamped(stamp);
-        self.owners += usize::from(object.is_some() || key.len() >= LONG_KEY);
+        let header = Header::new(key.len(), &content, deadline).stamped(stamp);
+        self.owners += usize::from(header.has(Header::OBJECT) || key.len() >= LONG_KEY);
         let (handle, slot) = self.slab.allocate(header.words());
         // SAFETY: the slot is new and has `header.words()` words, which cover each part at the
         // offset that the header gives. The parts that need alignment precede those that do not.
@@ -304,10 +323,6 @@ impl Entries {
                 slot.cast::<Deadline>().add(1).write(deadline);
             }
             let slot = slot.cast::<u8>();
-            if let Some(object) = object {
-                self.heap_bytes += object.heap_bytes();
-                slot.add(header.object_at()).cast().write(object);
-            }
             let key_at = slot.add(header.key_at());
             if key.len() >= LONG_KEY {
                 self.heap_bytes += key.len();
@@ -317,9 +332,16 @@ impl Entries {
                     .as_ptr()
                     .copy_from_nonoverlapping(key.as_ptr(), key.len());
             }
-            if let Some(string) = string {
-                let string_at = slot.add(header.string_at()).as_ptr();
-                string_at.copy_from_nonoverlapping(string.as_ptr(), string.len());
+            match content {
+                Content::String(string) => {
+                    let string_at = slot.add(header.string_at()).as_ptr();
+                    string_at.copy_from_nonoverlapping(string.as_ptr(), string.len());
+                }
+                Content::Object(object) => {
+                    self.heap_bytes += object.heap_bytes();
+                    let (form, at) = (Form::of(&object), slot.add(header.object_at()));
+                    Payload { form, at }.write(object);
+                }
             }
         }
         if deadline.is_some() {
@@ -383,7 +405,7 @@ impl Entries {
     pub fn prefetch_object(&self, handle: Handle) {
         if let Some(object) = self.try_get(handle).and_then(Entry::object) {
             // SAFETY: the object is there, and is not changed while `self` is borrowed.
-            unsafe { object.as_ref() }.prefetch();
+            unsafe { object.view() }.prefetch();
         }
     }
 
@@ -395,8 +417,8 @@ impl Entries {
             return false;
         }
         let mut header = Header(old.header.0 & !Header::EDITED);
-        if string.len() != header.get(Header::STRING_LEN) {
-            header = header.with(Header::STRING_LEN, string.len());
+        if string.len() != header.get(Header::CONTENT) {
+            header = header.with(Header::CONTENT, string.len());
             if !fits_inline(old.key().len(), string.len()) || header.words() != old.header.words() {
                 return false;
             }
@@ -411,27 +433,50 @@ impl Entries {
         true
     }
 
-    /// The caller reports any change in its size through [`Self::object_resized`].
+    /// The entry's object, if it is a `T`. The caller reports any change in its size through
+    /// [`Self::object_resized`].
     #[inline]
-    pub fn object_mut(&mut self, handle: Handle) -> Option<&mut Object> {
-        // SAFETY: the object is there, and `self` is borrowed exclusively.
-        let object = unsafe { self.get(handle).object()?.as_mut() };
-        let before = matches!(object, Object::SharedString(_)).then(|| object.heap_bytes());
-        if let (Object::SharedString(shared), Some(before)) = (&mut *object, before) {
-            *object = Object::String(Arc::unwrap_or_clone(std::mem::take(shared)));
-            self.object_resized(handle, before, object.heap_bytes());
+    pub fn object_mut<T: Formed>(&mut self, handle: Handle) -> Option<&mut T> {
+        let mut object = self.get(handle).object()?;
+        if T::FORM == Vec::FORM && object.form == SharedString::FORM {
+            self.remake_object(handle, |object| match object {
+                Object::SharedString(shared) => Object::String(Arc::unwrap_or_clone(shared)),
+                other => other,
+            });
+            object = self.get(handle).object()?;
         }
-        Some(object)
+        // SAFETY: the form says that a `T` is there, and `self` is borrowed exclusively.
+        (object.form == T::FORM).then(|| unsafe { object.at.cast().as_mut() })
     }
 
     /// A copy of the entry's object that shares its memory.
     pub fn share_object(&mut self, handle: Handle) -> Option<Object> {
-        // SAFETY: the object is there, and `self` is borrowed exclusively.
-        let object = unsafe { self.get(handle).object()?.as_mut() };
-        if let Object::String(string) = object {
-            *object = Object::SharedString(Arc::new(std::mem::take(string)));
-        }
-        Some(object.clone())
+        let mut copy = None;
+        self.remake_object(handle, |object| {
+            let shared = match object {
+                Object::String(string) => Object::SharedString(Arc::new(string)),
+                other => other,
+            };
+            copy.insert(shared).clone()
+        });
+        copy
+    }
+
+    /// Replaces the entry's object, if it has one, with another of the same type.
+    pub fn remake_object(&mut self, handle: Handle, remake: impl FnOnce(Object) -> Object) {
+        let Some(old) = self.get(handle).object() else {
+            return;
+        };
+        // SAFETY: an object is written back before the slot is read. A panic aborts the process.
+        let object = unsafe { old.take() };
+        let before = object.heap_bytes();
+        let object = remake(object);
+        let (form, after) = (Form::of(&object), object.heap_bytes());
+        assert_eq!(form.bytes(), old.form.bytes());
+        // SAFETY: the room is the same, and `self` is borrowed exclusively.
+        unsafe { Payload { form, ..old }.write(object) };
+        self.update_header(handle, |header| header.with(Header::CONTENT, form.0));
+        self.object_resized(handle, before, after);
     }
 
     #[inline]
@@ -446,10 +491,10 @@ impl Entries {
     pub fn string_mut(&mut self, handle: Handle) -> &mut [u8] {
         self.update_header(handle, |header| Header(header.0 | Header::EDITED));
         let mut inline = self.get(handle).inline_string();
-        match self.object_mut(handle) {
-            Some(Object::String(string)) => string,
+        match self.object_mut::<Vec<u8>>(handle) {
+            Some(string) => string,
             // SAFETY: `insert` or `overwrite` initialised these bytes, and `self` stays borrowed.
-            _ => unsafe { inline.as_mut() },
+            None => unsafe { inline.as_mut() },
         }
     }
 

@@ -20,6 +20,7 @@ mod moment;
 mod object;
 mod observers;
 mod page_set;
+mod payload;
 mod slab;
 mod table;
 mod time;

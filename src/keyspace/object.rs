@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::payload::Formed;
 use super::time::Deadline;
 use crate::prefetch::prefetch_start;
 use crate::types::Collection;
@@ -12,12 +13,14 @@ use crate::types::set::Set;
 use crate::types::sorted_set::SortedSet;
 use crate::types::stream::Stream;
 
+pub type SharedString = Arc<Vec<u8>>;
+
 /// An owned value. A short string becomes one only while it is moved between keys.
 #[derive(Clone)]
 pub enum Object {
     String(Vec<u8>),
     /// A long string that a snapshot has met. The first change within it makes it a `String` again.
-    SharedString(Arc<Vec<u8>>),
+    SharedString(SharedString),
     List(List),
     Set(Set),
     SortedSet(SortedSet),
@@ -63,21 +66,44 @@ fn allocated(bytes: usize) -> usize {
     }
 }
 
+/// What an [`Object`] may be.
+pub trait Held {
+    fn as_value(&self) -> Value<'_>;
+    /// What it holds on the heap, as the allocator counts it.
+    fn allocated_bytes(&self) -> usize;
+}
+
+impl Held for Vec<u8> {
+    #[inline]
+    fn as_value(&self) -> Value<'_> {
+        Value::String(self)
+    }
+
+    #[inline]
+    fn allocated_bytes(&self) -> usize {
+        allocated(self.capacity())
+    }
+}
+
+impl Held for SharedString {
+    fn as_value(&self) -> Value<'_> {
+        Value::String(self)
+    }
+
+    fn allocated_bytes(&self) -> usize {
+        allocated(self.capacity())
+    }
+}
+
 impl Object {
     #[inline]
     pub fn view(&self) -> Value<'_> {
-        by_kind!(self, [String, SharedString] string => Value::String(string), collection => collection.as_value())
+        by_kind!(self, [String, SharedString] string => string.as_value(), collection => collection.as_value())
     }
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        allocated(
-            by_kind!(self, [String, SharedString] string => string.capacity(), collection => collection.heap_bytes()),
-        )
-    }
-
-    pub fn prefetch(&self) {
-        by_kind!(self, [String, SharedString] string => prefetch_start(&string[..]), collection => collection.prefetch());
+        by_kind!(self, [String, SharedString] string => string.allocated_bytes(), collection => collection.allocated_bytes())
     }
 
     /// See [`Collection::shed`].
@@ -89,6 +115,10 @@ impl Object {
 impl Value<'_> {
     pub fn to_object(self) -> Object {
         by_kind!(self, [String] string => Object::String(string.to_vec()), collection => collection.clone().into_object())
+    }
+
+    pub fn prefetch(self) {
+        by_kind!(self, [String] string => prefetch_start(string), collection => collection.prefetch());
     }
 
     /// The name that TYPE reports.
@@ -161,10 +191,8 @@ impl Kind for Any {
 }
 
 /// A collection that a key can hold.
-pub trait Stored: Collection + for<'a> Kind<View<'a> = &'a Self> + 'static {
-    fn as_value(&self) -> Value<'_>;
+pub trait Stored: Collection + Formed + for<'a> Kind<View<'a> = &'a Self> + 'static {
     fn into_object(self) -> Object;
-    fn within(object: &mut Object) -> Option<&mut Self>;
 }
 
 macro_rules! stored {
@@ -181,23 +209,22 @@ macro_rules! stored {
             }
         }
 
-        impl Stored for $name {
+        impl Held for $name {
             #[inline]
             fn as_value(&self) -> Value<'_> {
                 Value::$name(self)
             }
 
             #[inline]
+            fn allocated_bytes(&self) -> usize {
+                allocated(self.heap_bytes())
+            }
+        }
+
+        impl Stored for $name {
+            #[inline]
             fn into_object(self) -> Object {
                 Object::$name(self)
-            }
-
-            #[inline]
-            fn within(object: &mut Object) -> Option<&mut Self> {
-                match object {
-                    Object::$name(collection) => Some(collection),
-                    _ => None,
-                }
             }
         }
     )*};

@@ -1,7 +1,7 @@
 //! Builds a hash from all its fields at once, and lists them with their deadlines.
 
 use super::expiring::Expiring;
-use super::{Form, Hash, Table, score_of};
+use super::{Boxed, Form, Hash, Stored, Table, score_of};
 use crate::types::Limits;
 use crate::types::member_table::{MemberTable, are_distinct, hash_of};
 use crate::types::packed::Packed;
@@ -21,11 +21,10 @@ impl Hash {
             if !are_distinct(pairs.pairs().map(|(field, _)| field)) {
                 return None;
             }
-            return Some(Self(if deadlines.is_empty() {
-                Form::Packed(pairs)
-            } else {
-                Form::Expiring(Box::new(Expiring { pairs, deadlines }))
-            }));
+            return Some(match deadlines.is_empty() {
+                true => Self(Stored::Packed(pairs)),
+                false => Self::boxed(Boxed::Expiring(Expiring { pairs, deadlines })),
+            });
         }
         let fields = MemberTable::build(
             pairs,
@@ -39,13 +38,13 @@ impl Hash {
             .collect();
         scored.sort_unstable_by_key(|&(field, score)| (score.to_bits(), field));
         let deadlines = (!scored.is_empty()).then(|| Box::new(Indexed::from_sorted(&scored)));
-        Some(Self(Form::Table(Box::new(Table { fields, deadlines }))))
+        Some(Self::boxed(Boxed::Table(Table { fields, deadlines })))
     }
 
     /// Each field with its value and deadline, in the order of [`Self::iter`].
     pub fn iter_with_deadlines(&self) -> impl Iterator<Item = (&[u8], &[u8], Option<u64>)> {
         self.iter().enumerate().map(|(index, (field, value))| {
-            let deadline = match &self.0 {
+            let deadline = match self.form() {
                 Form::Expiring(expiring) => expiring.deadlines.get(index).copied(),
                 Form::Packed(_) | Form::Table(_) => self.deadline(field),
             };

@@ -21,7 +21,7 @@ impl Expiring {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.pairs.heap_bytes() + self.deadlines.capacity() * size_of::<u64>()
+        self.pairs.heap_bytes() + self.deadlines.capacity() * size_of::<u64>()
     }
 
     /// The deadlines of the first pairs.

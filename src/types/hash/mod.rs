@@ -18,15 +18,56 @@ use super::{Collection, Limits};
 use crate::prefetch::prefetch_start;
 
 #[derive(Clone)]
-pub struct Hash(Form);
+pub struct Hash(Stored);
 
-const _: () = assert!(size_of::<Hash>() <= 24);
+const _: () = assert!(size_of::<Hash>() <= 16);
+
+/// With only two variants, it needs no word for a tag.
+#[derive(Clone)]
+enum Stored {
+    Packed(Packed),
+    Boxed(Box<Boxed>),
+}
 
 #[derive(Clone)]
-enum Form {
-    Packed(Packed),
-    Expiring(Box<Expiring>),
-    Table(Box<Table>),
+enum Boxed {
+    Expiring(Expiring),
+    Table(Table),
+}
+
+/// A hash's parts, borrowed one way or the other.
+enum Form<P, E, T> {
+    Packed(P),
+    Expiring(E),
+    Table(T),
+}
+
+impl Hash {
+    fn boxed(boxed: Boxed) -> Self {
+        Self(Stored::Boxed(Box::new(boxed)))
+    }
+
+    #[inline(always)]
+    fn form(&self) -> Form<&Packed, &Expiring, &Table> {
+        match &self.0 {
+            Stored::Packed(pairs) => Form::Packed(pairs),
+            Stored::Boxed(boxed) => match &**boxed {
+                Boxed::Expiring(expiring) => Form::Expiring(expiring),
+                Boxed::Table(table) => Form::Table(table),
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn form_mut(&mut self) -> Form<&mut Packed, &mut Expiring, &mut Table> {
+        match &mut self.0 {
+            Stored::Packed(pairs) => Form::Packed(pairs),
+            Stored::Boxed(boxed) => match &mut **boxed {
+                Boxed::Expiring(expiring) => Form::Expiring(expiring),
+                Boxed::Table(table) => Form::Table(table),
+            },
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -67,7 +108,7 @@ fn deadline_of(score: f64) -> u64 {
 
 impl Default for Hash {
     fn default() -> Self {
-        Self(Form::Packed(Packed::new()))
+        Self(Stored::Packed(Packed::new()))
     }
 }
 
@@ -99,7 +140,7 @@ impl Hash {
     }
 
     pub fn insert_keeping_deadline(&mut self, field: &[u8], value: &[u8], limits: &Limits) -> bool {
-        let pairs = match &mut self.0 {
+        let pairs = match self.form_mut() {
             Form::Packed(pairs) => pairs,
             Form::Expiring(expiring) => &mut expiring.pairs,
             Form::Table(table) => return table.fields.insert(field, value),
@@ -122,7 +163,7 @@ impl Hash {
     }
 
     pub fn remove(&mut self, field: &[u8]) -> bool {
-        match &mut self.0 {
+        match self.form_mut() {
             Form::Packed(pairs) => {
                 let found = pairs.find_pair(field).map(|(index, _)| index * 2);
                 found.map(|at| pairs.remove(at..at + 2)).is_some()
@@ -138,7 +179,7 @@ impl Hash {
 
     /// The deadline of a field that exists and has one.
     pub fn deadline(&self, field: &[u8]) -> Option<u64> {
-        match &self.0 {
+        match self.form() {
             Form::Packed(_) => None,
             Form::Expiring(expiring) => expiring.deadline(field),
             Form::Table(table) => table.deadlines.as_ref()?.score(field).map(deadline_of),
@@ -148,7 +189,7 @@ impl Hash {
     /// Gives a field a deadline, and says whether the field exists.
     pub fn set_deadline(&mut self, field: &[u8], deadline: u64) -> bool {
         self.allow_deadlines();
-        match &mut self.0 {
+        match self.form_mut() {
             Form::Packed(_) => unreachable!("the hash was just converted"),
             Form::Expiring(expiring) => expiring.set_deadline(field, deadline),
             Form::Table(table) => table.set_deadline(field, deadline),
@@ -157,15 +198,15 @@ impl Hash {
 
     /// Takes a form that can hold deadlines, as a packed hash does once a command asks for one.
     pub fn allow_deadlines(&mut self) {
-        if let Form::Packed(pairs) = &mut self.0 {
-            self.0 = Form::Expiring(Box::new(Expiring::new(std::mem::take(pairs))));
+        if let Form::Packed(pairs) = self.form_mut() {
+            *self = Self::boxed(Boxed::Expiring(Expiring::new(std::mem::take(pairs))));
         }
     }
 
     /// Clears a field's deadline, and says whether it had one.
     #[inline]
     pub fn persist(&mut self, field: &[u8]) -> bool {
-        match &mut self.0 {
+        match self.form_mut() {
             Form::Packed(_) => false,
             Form::Expiring(expiring) => expiring.persist(field),
             Form::Table(table) => {
@@ -180,7 +221,7 @@ impl Hash {
     /// The earliest deadline of any field, in constant time.
     #[inline]
     pub fn next_deadline(&self) -> Option<u64> {
-        match &self.0 {
+        match self.form() {
             Form::Packed(_) => None,
             Form::Expiring(expiring) => expiring.deadlines().first().copied(),
             Form::Table(table) => table.deadlines.as_ref()?.lowest_score().map(deadline_of),
@@ -189,7 +230,7 @@ impl Hash {
 
     /// The fields that [`Self::remove_expired`] would take, the earliest first.
     pub fn expired_fields(&self, now: u64) -> impl Iterator<Item = &[u8]> {
-        let (packed, table) = match &self.0 {
+        let (packed, table) = match self.form() {
             Form::Packed(_) => (None, None),
             Form::Expiring(expiring) => (Some(expiring.deadlines()), None),
             Form::Table(table) => (None, table.deadlines.as_deref()),
@@ -204,7 +245,7 @@ impl Hash {
 
     /// Removes up to `at_most` fields whose deadline is `now` or earlier, and returns how many.
     pub fn remove_expired(&mut self, now: u64, at_most: usize) -> usize {
-        match &mut self.0 {
+        match self.form_mut() {
             Form::Packed(_) => 0,
             Form::Expiring(expiring) => expiring.remove_expired(now, at_most),
             Form::Table(table) => {
@@ -254,7 +295,7 @@ impl Hash {
 
     #[inline]
     fn view(&self) -> View<'_> {
-        match &self.0 {
+        match self.form() {
             Form::Packed(pairs) => View::Packed(pairs),
             Form::Expiring(expiring) => View::Packed(&expiring.pairs),
             Form::Table(table) => View::Table(&table.fields),
@@ -263,19 +304,19 @@ impl Hash {
 
     #[cold]
     fn convert_to_table(&mut self) {
-        let deadlines = match &self.0 {
+        let deadlines = match self.form() {
             Form::Packed(_) => &[],
             Form::Expiring(expiring) => expiring.deadlines(),
             Form::Table(_) => return,
         };
-        let mut table = Box::<Table>::default();
+        let mut table = Table::default();
         for (field, value) in self.iter() {
             table.fields.insert(field, value);
         }
         for ((field, _), &deadline) in self.iter().zip(deadlines) {
             table.set_deadline(field, deadline);
         }
-        self.0 = Form::Table(table);
+        *self = Self::boxed(Boxed::Table(table));
     }
 }
 
@@ -290,26 +331,26 @@ impl Collection for Hash {
 
     #[inline]
     fn heap_bytes(&self) -> usize {
-        match &self.0 {
+        match self.form() {
             Form::Packed(pairs) => pairs.heap_bytes(),
-            Form::Expiring(expiring) => expiring.heap_bytes(),
+            Form::Expiring(expiring) => size_of::<Boxed>() + expiring.heap_bytes(),
             Form::Table(table) => {
                 let deadlines = table.deadlines.as_deref().map_or(0, Indexed::heap_bytes);
-                size_of::<Table>() + table.fields.heap_bytes() + deadlines
+                size_of::<Boxed>() + table.fields.heap_bytes() + deadlines
             }
         }
     }
 
     fn prefetch(&self) {
-        match &self.0 {
+        match self.form() {
             Form::Packed(pairs) => pairs.prefetch(),
-            Form::Expiring(expiring) => prefetch_start(&**expiring),
-            Form::Table(table) => prefetch_start(&**table),
+            Form::Expiring(expiring) => prefetch_start(expiring),
+            Form::Table(table) => prefetch_start(table),
         }
     }
 
     fn encoding(&self) -> &'static str {
-        match self.0 {
+        match self.form() {
             Form::Packed(_) => "listpack",
             Form::Expiring(_) => "listpackex",
             Form::Table(_) => "hashtable",
@@ -317,7 +358,7 @@ impl Collection for Hash {
     }
 
     fn shed(&mut self, chunks: usize) -> bool {
-        let Form::Table(table) = &mut self.0 else {
+        let Form::Table(table) = self.form_mut() else {
             return true;
         };
         let deadlines = table.deadlines.as_mut();
