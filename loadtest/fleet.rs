@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::cases::scripts::SOURCES;
 use crate::generator::fill;
 use crate::options::Options;
 use crate::process::{allowed_cores, run_on};
@@ -98,6 +99,13 @@ impl Fleet {
                     self.start(server, placement, |launch| launch.args(&settings))
                 })?;
                 each_server(|server| fill(servers[server].address(), &dataset))?;
+                for (_, source) in SOURCES {
+                    each_server(|server| {
+                        Ok(servers[server]
+                            .client()
+                            .try_call(&["SCRIPT", "LOAD", source])?)
+                    })?;
+                }
                 Running {
                     servers,
                     placement,

@@ -10,8 +10,12 @@
 //! | `<id>`, `<score>` | an integer, 10,000,000 plus a newly drawn key's or member's number |
 //! | `<value>` | as many bytes as the data set's values have |
 //! | `<noise>` | the same, but of letters and digits that do not compress |
+//! | `<script's name>` | its digest |
 
 use anyhow::{Result, bail};
+use shardine::scripting::Sha;
+
+use crate::cases::scripts::SOURCES;
 
 /// The most keys, or members of a key, that eight digits can tell apart in every placeholder.
 pub const MAX_COUNT: u32 = 90_000_000;
@@ -60,7 +64,10 @@ fn value(name: &str, size: usize) -> Option<String> {
     match name {
         "value" => Some("v".repeat(size)),
         "noise" => Some((0..size).map(|_| random.alphanumeric()).collect()),
-        _ => None,
+        _ => {
+            let (_, source) = SOURCES.iter().find(|(script, _)| *script == name)?;
+            String::from_utf8(Sha::of(source.as_bytes()).0.into()).ok()
+        }
     }
 }
 

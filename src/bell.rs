@@ -38,6 +38,11 @@ impl Bell {
         }
     }
 
+    #[inline]
+    pub fn has_rung(&self) -> bool {
+        self.state.load(Relaxed) == RUNG
+    }
+
     /// Marks the worker as awake, and says whether the bell has rung since it last asked.
     #[inline]
     pub fn answer(&self) -> bool {

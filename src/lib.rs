@@ -16,6 +16,8 @@ pub mod prefetch;
 pub mod rdb;
 pub mod resp;
 pub mod runtime;
+mod scratch;
+pub mod scripting;
 pub mod session;
 mod simd;
 mod sync;

@@ -1,6 +1,7 @@
 //! Handing a shard from thread to thread, under loom: the real mailbox and bell are compiled against
 //! loom's primitives, and run in every interleaving up to a bound on preemptions.
 
+#[allow(dead_code, reason = "only what hands a shard over is checked")]
 #[path = "../src/bell.rs"]
 mod bell;
 #[path = "../src/engine/mailbox.rs"]

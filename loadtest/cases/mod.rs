@@ -12,6 +12,7 @@ mod hash;
 mod hyperloglog;
 mod list;
 mod pubsub;
+pub mod scripts;
 mod set;
 mod sort;
 mod sorted_set;
@@ -111,6 +112,7 @@ pub fn speed() -> impl Iterator<Item = &'static SpeedCase> {
         .chain(ON_DUTY)
         .chain(family_rows())
         .chain(cross_shard::ROWS)
+        .chain(scripts::ROWS)
 }
 
 pub fn family_rows() -> impl Iterator<Item = &'static SpeedCase> {

@@ -139,6 +139,16 @@ impl<'a> Args<'a> {
         super::Registry::real_name(self.get(0))
     }
 
+    /// All the arguments, with that name first.
+    #[inline]
+    pub fn real_words(&self) -> impl Iterator<Item = &'a [u8]> {
+        std::iter::once_with(|| self.command()).chain(self.from(1))
+    }
+
+    pub fn router(&self) -> &'a Router {
+        self.router
+    }
+
     pub fn is_command(&self, name: &str) -> bool {
         self.command().eq_ignore_ascii_case(name.as_bytes())
     }

@@ -6,11 +6,12 @@ use super::Registry;
 use crate::acl::Acl;
 use crate::clients::{Client, Clients, Promise};
 use crate::config::{Config, ConfigStore};
-use crate::keyspace::{Millis, Position};
+use crate::keyspace::{Db, Millis, Position};
 use crate::metrics::{CommandStats, Stats, WorkerStats};
 use crate::monitoring::Observatory;
-use crate::persistence::{Libraries, Storage};
-use crate::sync::Mutex;
+use crate::persistence::Storage;
+use crate::resp::Error;
+use crate::scripting::Scripting;
 
 /// What does not change while the process runs.
 #[derive(Default)]
@@ -43,7 +44,7 @@ pub struct Admin {
     pub stats: Arc<Stats>,
     pub storage: Storage,
     pub observatory: Observatory,
-    pub libraries: Mutex<Libraries>,
+    pub scripting: Scripting,
 }
 
 impl Admin {
@@ -86,12 +87,26 @@ impl<'a> Scene<'a> {
         self.position != Position::default()
     }
 
+    /// Refuses if the state of the server lets no client write.
+    #[inline]
+    pub fn check_writable(&self) -> Result<(), Error> {
+        self.admin.storage.check_sound()
+    }
+
+    #[inline]
+    pub fn lua_memory_limit(&self) -> usize {
+        self.config
+            .scripting
+            .memory_limit_under(self.admin.stats.process.memory_ceiling.get())
+    }
+
     #[inline]
     pub fn with_client(self, client: &'a Arc<Client>) -> Context<'a> {
         Context {
             scene: self,
             client,
             may_defer: false,
+            has_room: false,
         }
     }
 }
@@ -101,9 +116,20 @@ pub struct Context<'a> {
     scene: Scene<'a>,
     pub client: &'a Arc<Client>,
     pub may_defer: bool,
+    /// The poster has found that there is memory for the command's arguments.
+    pub has_room: bool,
 }
 
 impl Context<'_> {
+    #[inline]
+    pub fn check_memory(&self, db: &mut Db) -> Result<(), Error> {
+        if self.has_room {
+            Ok(())
+        } else {
+            db.check_memory()
+        }
+    }
+
     /// Leaves the reply to be given later, if that is allowed: it is for a server command outside a
     /// transaction. The handler must then write nothing.
     pub fn defer(&self) -> Option<Promise> {

@@ -42,13 +42,14 @@ pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
 pub use self::pubsub::announce;
 pub use self::registry::{Registered, Registry};
 pub use self::renames::{Renames, is_redis_only};
+pub use self::scripting::script_flags;
 pub use self::table::{
     Categories, Command, DataHandler, Family, Flags, Handler, Merge, ServerHandler, SessionHandler,
     Verb,
 };
 
 /// The level of Redis's commands that is implemented. Clients choose commands by it.
-pub const REDIS_VERSION: &str = "7.2.0";
+pub const REDIS_VERSION: &str = "8.6.0";
 
 const FAMILIES: &[Family] = &[
     generic::FAMILY,

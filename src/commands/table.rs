@@ -4,7 +4,7 @@ use super::args::Args;
 use super::context::Context;
 use super::key_spec::{KeySpec, KeyUse};
 use crate::keyspace::Db;
-use crate::resp::{Outcome, Reply};
+use crate::resp::{Error, Outcome, Reply};
 
 bitflags::bitflags! {
     /// COMMAND reports these under their own names, in lower case and in this order.
@@ -23,15 +23,18 @@ bitflags::bitflags! {
         const SKIP_SLOWLOG = 1 << 10;
         const FAST = 1 << 11;
         const NO_AUTH = 1 << 12;
-        const NO_MULTI = 1 << 13;
-        const MOVABLEKEYS = 1 << 14;
-        const ALLOW_BUSY = 1 << 15;
+        const NO_MANDATORY_KEYS = 1 << 13;
+        const NO_MULTI = 1 << 14;
+        const MOVABLEKEYS = 1 << 15;
+        const ALLOW_BUSY = 1 << 16;
     }
 }
 
 impl Flags {
     /// Allowed while data is loading or stale, since it needs none.
     pub const ANY_TIME: Self = Self::LOADING.union(Self::STALE);
+    /// Only the commands that run a script or a function have this flag.
+    pub const RUNS_SCRIPT: Self = Self::NO_MANDATORY_KEYS;
 }
 
 bitflags::bitflags! {
@@ -83,6 +86,8 @@ pub enum Handler {
     Session(SessionHandler),
     /// On all shards, and before the connection's next command is read.
     Server(ServerHandler),
+    /// On all shards, with Lua's interpreters. It holds up no pipeline.
+    Script(ServerHandler),
     /// On the shard that orders messages.
     Broker(SessionHandler),
     /// Likewise, and before the connection's next command is read. Its replies are never muted.
@@ -220,6 +225,26 @@ impl Command {
     pub fn accepts(&self, len: usize) -> bool {
         let arity = self.arity.unsigned_abs() as usize;
         len == arity || (self.arity < 0 && len > arity)
+    }
+
+    /// Whether it may add to what replicas are sent, as some do that change no key.
+    #[inline]
+    pub fn is_logged(&self) -> bool {
+        self.flags.contains(Flags::WRITE) || matches!(self.name, "publish" | "spublish" | "pfcount")
+    }
+
+    pub fn is_monitored(&self) -> bool {
+        !self.flags.intersects(Flags::ADMIN | Flags::SKIP_MONITOR)
+    }
+
+    /// The arguments in each piece of a split command, and the number of pieces.
+    #[inline]
+    pub fn pieces(&self, args: &Args) -> Result<(usize, usize), Error> {
+        let width = self.keys[0].step();
+        match (args.len() - 1).is_multiple_of(width) {
+            true => Ok((width, (args.len() - 1) / width)),
+            false => Err(Error::arity(self.name)),
+        }
     }
 
     /// Calls back with the position of each key. Returns false if the arguments are malformed, in

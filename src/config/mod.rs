@@ -15,6 +15,7 @@ mod persistence;
 mod process;
 mod reader;
 mod rewrite;
+mod scripting;
 mod setting;
 #[cfg(test)]
 mod tests;
@@ -110,6 +111,7 @@ pub struct Config {
     pub tls_context: Option<Arc<crate::tls::Context>>,
     pub process: Process,
     pub monitoring: Monitoring,
+    pub scripting: scripting::Scripting,
     pub acl: AclSettings,
     pub renames: Renames,
     /// The directives that steer nothing, where they differ from their defaults.
@@ -146,6 +148,7 @@ impl Config {
             tls_context: None,
             process: Process::default(),
             monitoring: Monitoring::default(),
+            scripting: Default::default(),
             acl: AclSettings::default(),
             renames: Renames::default(),
             kept: BTreeMap::new(),

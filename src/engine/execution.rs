@@ -119,8 +119,7 @@ impl<'a> Execution<'a> {
     fn log_as_sent(&mut self, step: &Step) {
         if step.source.spans > 0 {
             let args = self.args(step, Hint::NONE);
-            let name = std::iter::once_with(|| args.command());
-            self.db.log_as_sent(step.db, name.chain(args.from(1)));
+            self.db.log_as_sent(step.db, args.real_words());
         }
     }
 
@@ -216,6 +215,11 @@ impl<'a> Execution<'a> {
             Errand::Server(handler, client) => {
                 let (mut context, args) = (scene.with_client(client), self.args(step, hint));
                 context.may_defer = place >= self.transaction.end;
+                self.reply(step, |db, reply| handler(&context, db, args, reply));
+            }
+            Errand::Script(handler, client, has_room) => {
+                let (mut context, args) = (scene.with_client(client), self.args(step, hint));
+                context.has_room = *has_room;
                 self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
             Errand::Session(handler, client) => {

@@ -11,10 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::mailbox::Ticket;
 use crate::keyspace::DbIndex;
 use crate::resp::{Encoder, Protocol};
+use crate::scratch::Scratch;
 use crate::sync::{Mutex, lock};
-
-/// A buffer that grew past this is given back after use.
-const KEPT_BYTES: usize = 4 << 20;
 
 /// Requests in RESP, with a SELECT wherever the database changes.
 #[derive(Default)]
@@ -72,7 +70,7 @@ impl Queue {
             std::mem::swap(&mut self.unwritten, &mut records.bytes);
         } else {
             self.unwritten.append(&mut records.bytes);
-            records.bytes.shrink_to(KEPT_BYTES);
+            records.bytes.reuse();
         }
     }
 
@@ -142,8 +140,7 @@ impl Log {
             queue.is_being_written = true;
             drop(queue);
             write(&bytes);
-            bytes.clear();
-            bytes.shrink_to(KEPT_BYTES);
+            bytes.reuse();
             queue = lock(&self.queue);
             (queue.spare, queue.is_being_written) = (bytes, false);
         }

@@ -33,7 +33,7 @@ pub use self::step::{Source, Watch};
 use self::ties::Ties;
 pub use self::turn::Turn;
 use self::visitor::Knocker;
-pub use self::visitor::{Logging, Visitor};
+pub use self::visitor::{Guest, Logging, Visitor};
 use crate::acl::Acl;
 use crate::bell::Bell;
 use crate::clients::Clients;
@@ -74,9 +74,9 @@ pub struct Engine {
     pub router: Router,
     order: CachePadded<Mutex<Order>>,
     shards: Box<[Shard]>,
-    /// One for each worker, and the last for the [`Visitor`].
+    /// One for each worker, and then one for each [`Guest`].
     desks: Box<[Desk]>,
-    knocks: Receiver<()>,
+    knocks: Vec<Receiver<()>>,
     log: Log,
     full_shards: AtomicUsize,
     /// Of the large commands that have been admitted and have yet to run.
@@ -97,9 +97,12 @@ impl Engine {
         router: Router,
     ) -> Self {
         let bells: Vec<_> = wakers.into_iter().map(Bell::new).map(Arc::new).collect();
-        let (knock, knocks) = crossbeam_channel::bounded(1);
-        let visitor = Arc::new(Bell::new(Arc::new(Knocker(knock)).into()));
-        let stats = Arc::new(Stats::new(config.shards, bells.len()));
+        let guest = |_| {
+            let (knock, knocks) = crossbeam_channel::bounded(1);
+            (Arc::new(Bell::new(Arc::new(Knocker(knock)).into())), knocks)
+        };
+        let (guests, knocks): (Vec<_>, _) = (0..Guest::COUNT).map(guest).unzip();
+        let stats = Arc::new(Stats::new(config.shards, bells.len(), Guest::COUNT));
         let shard = |index: usize| {
             let keyspace = Keyspace::new(
                 ShardId(index as u16),
@@ -128,7 +131,7 @@ impl Engine {
         Self {
             order: CachePadded::new(Mutex::new(order)),
             shards: (0..config.shards).map(shard).collect(),
-            desks: bells.iter().chain([&visitor]).map(desk).collect(),
+            desks: bells.iter().chain(&guests).map(desk).collect(),
             knocks,
             log: Log::default(),
             full_shards: AtomicUsize::new(0),
@@ -141,7 +144,7 @@ impl Engine {
                 clients: Clients::new(&bells, &stats),
                 storage: Storage::default(),
                 observatory: Default::default(),
-                libraries: Default::default(),
+                scripting: Default::default(),
                 stats,
             },
         }

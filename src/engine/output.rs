@@ -2,9 +2,7 @@
 
 use crate::keyspace::Effects;
 use crate::resp::{Outcome, Protocol, Reply, write_reply};
-
-/// A buffer that grew past this is given back after its turn.
-const KEPT_BYTES: usize = 4 << 20;
+use crate::scratch::Scratch;
 
 /// It begins where the last ended.
 pub struct Lap {
@@ -63,14 +61,11 @@ impl Output {
     }
 
     pub fn clear(&mut self) {
-        self.bytes.clear();
         self.effects.clear();
-        self.laps.clear();
-        self.laps.shrink_to(KEPT_BYTES / 64);
+        self.laps.reuse();
         self.nanos = 0;
-        self.bytes.shrink_to(KEPT_BYTES);
-        self.ends.clear();
-        self.ends.shrink_to(KEPT_BYTES / 8);
+        self.bytes.reuse();
+        self.ends.reuse();
         (self.taken, self.next_start) = (0, 0);
     }
 }

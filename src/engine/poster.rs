@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::log::Records;
 use super::plan::Cost;
-use super::{Engine, Lanes, Source, Turn};
+use super::{Engine, Guest, Lanes, Source, Turn};
 use crate::clients::{Broker, Client};
 use crate::commands::{Args, Registry, Scene};
 use crate::keyspace::{Millis, Position, ShardId, TrackingLimit};
@@ -69,6 +69,27 @@ impl Poster {
         }
     }
 
+    pub fn for_guest(engine: Arc<Engine>, guest: Guest) -> Self {
+        let desk = engine.admin.stats.workers.len() + guest as usize;
+        Self::new(engine, desk)
+    }
+
+    /// For a guest: sleeps until the condition holds, looking again whenever its bell rings.
+    pub fn wait_until(&mut self, is_done: fn(&mut Self) -> bool) {
+        loop {
+            self.answer_bell();
+            if is_done(self) {
+                return;
+            }
+            if self.engine.bell(self.worker).try_sleep() {
+                let guest = self.worker - self.engine.admin.stats.workers.len();
+                self.engine.knocks[guest]
+                    .recv()
+                    .expect("the bell lives as long");
+            }
+        }
+    }
+
     #[inline]
     pub fn engine(&self) -> &Engine {
         &self.engine
@@ -101,9 +122,10 @@ impl Poster {
             .count_answered(calls, turn.config.monitoring.latency_tracking);
         turn.is_observed = engine.admin.observatory.threshold(&turn.config) == 0;
         // A turn with no steps for the shards may still deliver mail, which must follow the log.
-        if turn.plan.shards.is_empty() && !engine.log.is_on() {
+        if turn.plan.shards.is_empty() && (!engine.log.is_on() || turn.plan.busy_with.is_some()) {
             return;
         }
+        assert!(turn.plan.busy_with.is_none(), "no shard is free");
         // Any step may cause an event, and events are published in the broker's order.
         if !turn.config.data.events.published().is_empty() && !turn.plan.shards.is_empty() {
             turn.plan.meet_throughout(std::iter::once(Broker::SHARD));

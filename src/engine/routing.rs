@@ -146,11 +146,10 @@ impl Plan {
             source,
             mode,
         } = request;
-        let width = command.keys[0].step();
-        let pieces = (args.len() - 1) / width;
-        if pieces * width != args.len() - 1 {
-            return self.answer_for(request, |_| Err(Error::arity(command.name)));
-        }
+        let (width, pieces) = match command.pieces(args) {
+            Ok(shape) => shape,
+            Err(error) => return self.answer_for(request, |_| Err(error)),
+        };
         let (each, last) = match merge {
             Merge::Array => {
                 self.answer_as(Delivery::Part, mode.protocol, |reply| {
@@ -191,6 +190,26 @@ impl Plan {
         );
     }
 
+    pub fn add_script(
+        &mut self,
+        handler: ServerHandler,
+        client: &Arc<Client>,
+        request: Request,
+        has_room: bool,
+    ) {
+        self.join_all();
+        // Its first key, if it declares one, is prefetched.
+        let mut step = request.step(None);
+        if request.command.flags.contains(Flags::RUNS_SCRIPT) && request.args.len() > 3 {
+            step = step.on_key(3, request.args.address(3));
+        }
+        self.push_errand(
+            Errand::Script(handler, Arc::clone(client), has_room),
+            step,
+            Delivery::Send,
+        );
+    }
+
     /// Adds a command that needs no keys. It runs on the broker's shard.
     pub fn add_session(&mut self, handler: SessionHandler, client: &Arc<Client>, request: Request) {
         let is_subscription = matches!(request.command.handler, Handler::Subscription(_));
@@ -213,6 +232,7 @@ impl Plan {
             Handler::Split(handler, merge) => self.add_split(handler, merge, request),
             Handler::Keyspace(handler) => self.add_keyspace(handler, request),
             Handler::Broker(handler) => self.add_session(handler, client, request),
+            Handler::Script(handler) => self.add_script(handler, client, request, false),
             Handler::Container(_, None) => {
                 self.answer_for(request, |_| Err(Error::arity(request.command.name)))
             }

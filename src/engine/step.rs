@@ -12,6 +12,8 @@ use crate::sync::Mutex;
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
 pub enum Errand {
     Server(ServerHandler, Arc<Client>),
+    /// With whether the poster found memory for it.
+    Script(ServerHandler, Arc<Client>, bool),
     /// A command for the broker, or one about the connection that a transaction has queued.
     Session(SessionHandler, Arc<Client>),
     Blocking(&'static Registered, DataHandler, Arc<Client>),

@@ -10,7 +10,19 @@ use crate::commands::Scene;
 use crate::keyspace::Db;
 use crate::metrics::WorkerStats;
 
-/// Wakes the visitor.
+/// The threads that post turns and are not workers.
+#[derive(Clone, Copy)]
+pub enum Guest {
+    Keeper,
+    /// It answers clients while a script runs long.
+    StandIn,
+}
+
+impl Guest {
+    pub const COUNT: usize = Self::StandIn as usize + 1;
+}
+
+/// Wakes a guest.
 pub(super) struct Knocker(pub Sender<()>);
 
 impl Wake for Knocker {
@@ -37,9 +49,8 @@ pub struct Visitor {
 impl Visitor {
     /// `clock` gives microseconds since the Unix epoch.
     pub fn new(engine: Arc<Engine>, clock: fn() -> u64) -> Self {
-        let desk = engine.desks.len() - 1;
         Self {
-            poster: Poster::new(engine, desk),
+            poster: Poster::for_guest(engine, Guest::Keeper),
             clock,
         }
     }
@@ -69,24 +80,11 @@ impl Visitor {
         turn.plan
             .add_visit(Box::new(move |scene, db| _ = sender.send(job(scene, db))));
         self.poster.post(Lanes::Joined, self.clock);
-        self.wait_until(Poster::help);
-        self.wait_until(Poster::reach_log);
+        self.poster.wait_until(Poster::help);
+        self.poster.wait_until(Poster::reach_log);
         let outcome = then(result.recv().expect("the job has run"));
-        self.wait_until(Poster::commit);
+        self.poster.wait_until(Poster::commit);
         self.poster.clear();
         outcome
-    }
-
-    fn wait_until(&mut self, is_done: fn(&mut Poster) -> bool) {
-        loop {
-            self.poster.answer_bell();
-            if is_done(&mut self.poster) {
-                return;
-            }
-            let engine = self.poster.engine();
-            if engine.bell(engine.desks.len() - 1).try_sleep() {
-                engine.knocks.recv().expect("the bell lives as long");
-            }
-        }
     }
 }

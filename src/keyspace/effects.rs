@@ -5,9 +5,8 @@ use std::ops::Range;
 
 use super::key::DbIndex;
 use crate::resp::{Encoder, Protocol};
+use crate::scratch::Scratch;
 
-/// A buffer that grew past this is given back after its turn.
-const KEPT_BYTES: usize = 4 << 20;
 const BATCH_ITEMS: usize = 1024;
 
 /// Why a record is in the log.
@@ -102,10 +101,8 @@ impl Effects {
     }
 
     pub fn clear(&mut self) {
-        self.bytes.clear();
-        self.bytes.shrink_to(KEPT_BYTES);
-        self.marks.clear();
-        self.marks.shrink_to(KEPT_BYTES / size_of::<Mark>());
+        self.bytes.reuse();
+        self.marks.reuse();
         self.taken = 0;
     }
 }

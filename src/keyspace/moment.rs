@@ -48,6 +48,7 @@ pub struct Moment {
     /// Whether the running command has been waiting, and so has run before.
     pub is_serving_waiter: bool,
     pub tracking: Pending,
+    pub is_in_script: bool,
 }
 
 impl Moment {
@@ -69,6 +70,7 @@ impl Moment {
             ready: VecDeque::new(),
             is_serving_waiter: false,
             tracking: Pending::default(),
+            is_in_script: false,
         }
     }
 

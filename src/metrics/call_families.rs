@@ -59,6 +59,7 @@ pub const LATENCY: &[Family] = &[
 
 /// Any other code could be a client's text.
 const ERROR_CODES: &[&str] = &[
+    "BUSY",
     "BUSYGROUP",
     "BUSYKEY",
     "ERR",
@@ -70,8 +71,11 @@ const ERROR_CODES: &[&str] = &[
     "NOGROUP",
     "NOPERM",
     "NOPROTO",
+    "NOSCRIPT",
+    "NOTBUSY",
     "OOM",
     "UNBLOCKED",
+    "UNKILLABLE",
     "WRONGPASS",
     "WRONGTYPE",
 ];

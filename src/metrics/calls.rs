@@ -60,8 +60,13 @@ impl CallStats {
     pub fn note_failure(&self, command: Option<u16>, text: &[u8]) {
         command
             .into_iter()
-            .for_each(|command| self.of(command).failed.add(1));
+            .for_each(|command| self.note_failed_call(command));
         self.note_error(text);
+    }
+
+    /// Likewise, with an error that has been counted.
+    pub fn note_failed_call(&self, command: u16) {
+        self.of(command).failed.add(1);
     }
 
     /// It was not run.
@@ -80,7 +85,10 @@ impl CallStats {
             .next()
             .unwrap_or_default();
         let is_code = |word: &&str| {
-            word.len() <= MAX_CODE_LEN && word.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            word.len() <= MAX_CODE_LEN
+                && word
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         };
         let code = str::from_utf8(word).ok().filter(is_code).unwrap_or("ERR");
         let mut codes = lock(&self.codes);

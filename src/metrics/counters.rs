@@ -174,8 +174,8 @@ pub struct ProcessStats {
 pub struct Stats {
     pub shards: Vec<Arc<ShardStats>>,
     pub workers: Vec<WorkerStats>,
-    /// Of the thread that posts turns and is not a worker.
-    visitor: WorkerStats,
+    /// Of the threads that post turns and are not workers.
+    guests: Vec<WorkerStats>,
     pub process: ProcessStats,
     pub access_clock: CachePadded<AccessClock>,
     pub tracked: CachePadded<TrackedTotal>,
@@ -184,11 +184,11 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub fn new(shards: usize, workers: usize) -> Self {
+    pub fn new(shards: usize, workers: usize, guests: usize) -> Self {
         Self {
             shards: (0..shards).map(|_| Arc::default()).collect(),
             workers: (0..workers).map(|_| WorkerStats::default()).collect(),
-            visitor: WorkerStats::default(),
+            guests: (0..guests).map(|_| WorkerStats::default()).collect(),
             process: ProcessStats::default(),
             access_clock: CachePadded::default(),
             tracked: CachePadded::default(),
@@ -198,12 +198,14 @@ impl Stats {
 
     #[inline]
     pub fn poster(&self, index: usize) -> &WorkerStats {
-        self.workers.get(index).unwrap_or(&self.visitor)
+        self.workers
+            .get(index)
+            .unwrap_or_else(|| &self.guests[index - self.workers.len()])
     }
 
-    /// The visitor too, since it runs others' commands when it helps a shard.
+    /// The guests too, since they run others' commands when they help a shard.
     pub fn posters(&self) -> impl Iterator<Item = &WorkerStats> {
-        self.workers.iter().chain([&self.visitor])
+        self.workers.iter().chain(&self.guests)
     }
 
     pub fn of_shards(&self, figure: impl Fn(&ShardStats) -> u64) -> u64 {
@@ -211,7 +213,7 @@ impl Stats {
     }
 
     pub fn of_workers(&self, figure: impl Fn(&WorkerStats) -> u64) -> u64 {
-        self.workers.iter().map(figure).sum()
+        self.posters().map(figure).sum()
     }
 
     /// Since the start.

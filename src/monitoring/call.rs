@@ -20,6 +20,23 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    #[inline]
+    pub fn untimed(
+        client: &'a Client,
+        command: &'static Registered,
+        args: Args<'a>,
+        db: DbIndex,
+    ) -> Self {
+        Self {
+            client,
+            command,
+            args,
+            db,
+            nanos: 0,
+            reply_bytes: 0,
+        }
+    }
+
     /// A blocked command that has ended, with the time of all its runs.
     pub fn of_waiter(client: &'a Client, waiter: &'a Waiter, router: &'a Router) -> Self {
         Self {

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use self::call::Call;
 pub use self::events::{Events, Series};
 pub use self::hot_keys::{HotKeys, Reading, Tracking};
-pub use self::monitors::Monitors;
+pub use self::monitors::{Monitors, Origin};
 pub use self::ranking::Ranking;
 pub use self::slow_log::{SlowEntry, SlowLog};
 use crate::commands::{Flags, Scene};

@@ -9,8 +9,14 @@ use bytes::Bytes;
 
 use super::Call;
 use crate::clients::{Client, Endpoint, Mail};
-use crate::commands::{Flags, Scene};
+use crate::commands::Scene;
 use crate::sync::{Mutex, lock};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Client,
+    Script,
+}
 
 #[derive(Default)]
 pub struct Monitors {
@@ -36,20 +42,20 @@ impl Monitors {
     }
 
     pub(super) fn show(&self, scene: &Scene, call: &Call) {
+        if call.command.is_monitored() {
+            self.show_from(scene, call, Origin::Client);
+        }
+    }
+
+    pub fn show_from(&self, scene: &Scene, call: &Call, origin: Origin) {
         if !self.any() {
             return;
         }
         let mut clients = lock(&self.clients);
         clients.retain(|client| !client.is_killed() && client.activity.is_monitor.get() > 0);
         self.any.store(!clients.is_empty(), Relaxed);
-        if call
-            .command
-            .flags
-            .intersects(Flags::ADMIN | Flags::SKIP_MONITOR)
-        {
-            return;
-        }
-        let rest = Bytes::from(line(scene.now_micros, call).expect("a vector takes any bytes"));
+        let rest =
+            Bytes::from(line(scene.now_micros, call, origin).expect("a vector takes any bytes"));
         for client in &*clients {
             let mail = Mail {
                 position: scene.position,
@@ -66,7 +72,7 @@ impl Monitors {
     }
 }
 
-fn line(now_micros: u64, call: &Call) -> std::io::Result<Vec<u8>> {
+fn line(now_micros: u64, call: &Call, origin: Origin) -> std::io::Result<Vec<u8>> {
     let mut line = Vec::new();
     write!(
         line,
@@ -76,6 +82,7 @@ fn line(now_micros: u64, call: &Call) -> std::io::Result<Vec<u8>> {
         call.db.index()
     )?;
     match &call.client.endpoints.remote {
+        _ if origin == Origin::Script => line.extend_from_slice(b"lua]"),
         Endpoint::Unix(path) => {
             write!(line, "unix:{}]", path.display().to_string().escape_debug())?
         }

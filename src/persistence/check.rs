@@ -5,10 +5,10 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::LocalDisk;
 use super::aof::{Extent, Manifest, Scanner};
 use super::files::{Error, Files, attempt, beside, if_present};
 use super::load::begins_with_rdb;
-use super::{Libraries, LocalDisk};
 use crate::rdb;
 
 pub fn check_rdb(path: &Path, report: &mut Vec<String>) -> Result<(), Error> {
@@ -88,8 +88,8 @@ fn scan(files: &Files, path: &Path) -> Result<(Extent, usize, Result<(), Error>)
             std::io::copy(&mut reader.by_ref().take(offset), &mut std::io::sink()),
         )?;
     }
-    let (mut libraries, mut commands) = (Libraries::default(), 0);
-    let mut scanner = Scanner::new(reader, path, offset, &mut libraries);
+    let mut commands = 0;
+    let mut scanner = Scanner::new(reader, path, offset);
     let outcome = scanner.run(|batch| {
         commands += batch.commands.len();
         Ok(())

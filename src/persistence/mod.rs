@@ -6,7 +6,7 @@ mod check;
 mod disk;
 mod files;
 mod keeper;
-mod libraries;
+
 mod load;
 mod snapshot;
 mod status;
@@ -16,6 +16,6 @@ pub use self::check::{check_aof, check_rdb};
 pub use self::disk::{Disk, DiskFile, LocalDisk};
 pub use self::files::Error;
 pub use self::keeper::Keeper;
-pub use self::libraries::Libraries;
+
 pub use self::status::{Attempts, Status};
 pub use self::storage::{NetworkChange, Obstacles, Request, Stop, Storage};

@@ -14,6 +14,7 @@ use crate::clients::Promise;
 use crate::config::Config;
 use crate::keyspace::{Deadline, Sequence};
 use crate::metrics::Stats;
+use crate::resp::Error;
 use crate::sync::{Mutex, MutexGuard, lock};
 
 bitflags::bitflags! {
@@ -30,6 +31,13 @@ bitflags::bitflags! {
         const WRITERS_WAIT = Self::CONGESTED.bits() | Self::STOPPING.bits();
     }
 }
+
+const SAVE_FAILED: Error = Error::new(
+    "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. \
+     Commands that may modify the data set are disabled, because this instance is configured to report \
+     errors during writes if RDB snapshotting fails (stop-writes-on-bgsave-error option). \
+     Please check the Redis logs for details about the RDB error.",
+);
 
 /// The obstacles that are in force.
 #[derive(Clone, Default)]
@@ -96,6 +104,10 @@ pub enum Request {
         promise: Promise,
     },
     Stop(Stop),
+    /// This is to be dropped where no client waits for that.
+    Free(Box<dyn Send>),
+    /// Only has the keeper look at the clock and the configuration.
+    Attend,
     /// From the thread that wrote the snapshot with this number.
     Written(u64),
 }
@@ -138,6 +150,20 @@ impl Storage {
         Obstacles::from_bits_retain(self.signals.0.load(Acquire))
     }
 
+    /// Refuses if the disk has failed, and that is to stop writes.
+    #[inline]
+    pub fn check_sound(&self) -> Result<(), Error> {
+        match self.obstacles() {
+            obstacles if obstacles.contains(Obstacles::SAVE_FAILED) => Err(SAVE_FAILED),
+            obstacles if obstacles.contains(Obstacles::LOG_FAILED) => {
+                self.log_failure().map_or(Ok(()), |cause| {
+                    Err(format!("MISCONF Errors writing to the AOF file: {cause}").into())
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn status(&self) -> MutexGuard<'_, Status> {
         lock(&self.status)
     }
@@ -151,6 +177,13 @@ impl Storage {
     /// [`Obstacles::LOG_FAILED`].
     pub fn append(&self, records: &[u8]) {
         self.appender.append(records);
+    }
+
+    /// For a server that is stopping without the keeper.
+    pub fn sync_log(&self) {
+        if let Err(error) = self.appender.sync() {
+            tracing::warn!("Stopping although data may be lost: {error}");
+        }
     }
 
     #[inline]

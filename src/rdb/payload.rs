@@ -1,9 +1,11 @@
 //! What DUMP gives and RESTORE takes: one value with no key, then a version and a checksum.
 
+use std::borrow::Cow;
+
 use super::fault::{Cause, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
-use super::{Checksum, Encoded, Version, Writer, skip};
+use super::{Checksum, Encoded, Record, Version, Writer, next_record, skip};
 use crate::keyspace::Value;
 
 /// One whose version and checksum are sound.
@@ -19,6 +21,25 @@ impl<'a> Payload<'a> {
         let mut body = Vec::with_capacity(256);
         let layout = writer.value(&mut body, None, value);
         seal(body, layout.version())
+    }
+
+    /// What FUNCTION DUMP gives.
+    pub fn of_libraries<'s>(sources: impl Iterator<Item = &'s [u8]>) -> Vec<u8> {
+        let (mut writer, mut body) = (Writer::new(true), Vec::new());
+        sources.for_each(|source| writer.function(&mut body, source));
+        seal(body, Version::BASE)
+    }
+
+    pub fn libraries(self) -> Result<Vec<Cow<'a, [u8]>>, Cause> {
+        let (mut rest, mut sources) = (self.body, Vec::new());
+        while !rest.is_empty() {
+            let Ok((Record::Function(source), len)) = next_record(rest, self.version) else {
+                return Err(Cause::Corrupt("a record is not a library"));
+            };
+            sources.push(source);
+            rest = &rest[len..];
+        }
+        Ok(sources)
     }
 
     /// A checksum of zero stands for none, as in a file.

@@ -1,6 +1,8 @@
 //! Replies. A handler states meanings (null, map, double); the encoding for RESP2 or RESP3 is
 //! chosen here and written straight into the output.
 
+use std::ops::Range;
+
 use super::Error;
 use super::framed::append_framed;
 use crate::number::push_double;
@@ -104,14 +106,7 @@ impl<'a> Reply<'a> {
 
     /// Text for people, which RESP3 marks as verbatim.
     pub fn text(mut self, text: &[u8]) -> Outcome {
-        match self.0.protocol {
-            Protocol::Resp2 => self.0.bulk(text),
-            Protocol::Resp3 => {
-                self.0.header(b'=', text.len() + 4);
-                self.0.out.extend_from_slice(b"txt:");
-                self.0.end_line(text);
-            }
-        }
+        self.0.verbatim(b"txt", text);
         self.0.done()
     }
 
@@ -187,6 +182,16 @@ fn small_header(kind: u8, number: usize) -> Option<([u8; 8], usize)> {
     Some((word.to_le_bytes(), (word >> 56) as usize))
 }
 
+fn on_one_line(text: &[u8]) -> impl Iterator<Item = u8> {
+    text.iter().map(|&byte| {
+        if matches!(byte, b'\r' | b'\n') {
+            b' '
+        } else {
+            byte
+        }
+    })
+}
+
 impl<'a> Encoder<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, protocol: Protocol) -> Self {
@@ -209,15 +214,54 @@ impl<'a> Encoder<'a> {
         append_framed(self.out, [b'+'; 8], 1, text.as_bytes());
     }
 
-    /// Line breaks become spaces, so that quoted client text cannot forge a second reply.
     #[cold]
     pub fn error(&mut self, error: &Error) {
-        self.out.push(b'-');
-        self.out.extend(error.text().iter().map(|&byte| match byte {
-            b'\r' | b'\n' => b' ',
-            other => other,
-        }));
+        self.line(b'-', error.text());
+    }
+
+    /// Line breaks become spaces, so that a client's text cannot forge a second reply.
+    pub fn line(&mut self, kind: u8, text: &[u8]) {
+        self.out.push(kind);
+        self.out.extend(on_one_line(text));
         self.end_line(b"");
+    }
+
+    pub fn big_number(&mut self, digits: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(&on_one_line(digits).collect::<Vec<_>>()),
+            Protocol::Resp3 => self.line(b'(', digits),
+        }
+    }
+
+    /// The format is cut or padded to three bytes.
+    pub fn verbatim(&mut self, format: &[u8], text: &[u8]) {
+        if self.protocol == Protocol::Resp2 {
+            return self.bulk(text);
+        }
+        self.header(b'=', text.len() + 4);
+        self.out
+            .extend(format.iter().chain(b"   ").take(3).chain(b":"));
+        self.end_line(text);
+    }
+
+    /// For a handler to write the next item with.
+    pub fn item(&mut self) -> Reply<'_> {
+        Reply::new(self.out, self.protocol)
+    }
+
+    /// All that the output holds, earlier replies too.
+    #[inline]
+    pub fn written(&self) -> &[u8] {
+        self.out
+    }
+
+    /// Replaces a part of that with what `write` writes.
+    pub fn rewrite(&mut self, part: Range<usize>, write: impl FnOnce(&mut Self)) {
+        let end = self.out.len();
+        write(self);
+        let added = self.out.len() - end;
+        self.out[part.end..].rotate_right(added);
+        self.out.drain(part);
     }
 
     #[inline]
@@ -377,10 +421,7 @@ impl<'a> Encoder<'a> {
     ) {
         let start = self.out.len();
         let count = items(self);
-        let end = self.out.len();
-        header(self, count);
-        let header_len = self.out.len() - end;
-        self.out[start..].rotate_right(header_len);
+        self.rewrite(start..start, |out| header(out, count));
     }
 
     #[inline]

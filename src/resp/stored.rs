@@ -27,6 +27,12 @@ impl StoredRequests {
         self.spans.push(Span::new(start..self.bytes.len()));
     }
 
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+    }
+
     /// The memory that the arguments take.
     pub fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&self.spans[..])

@@ -27,7 +27,7 @@ use self::executor::Executor;
 use self::service::Service;
 use self::supervisor::Supervisor;
 pub use self::system::machine;
-use self::worker::{Message, Poller, Worker};
+use self::worker::{Message, Poller, StandIn, Worker};
 use crate::commands::Registry;
 use crate::config::Config;
 use crate::engine::Engine;
@@ -124,14 +124,16 @@ fn run(
     }));
     supervisor::forward_signals(signals, Arc::clone(&engine))?;
     metrics_server::start(metrics_listeners, &engine)?;
+    let mut stand_in = StandIn::new(Arc::clone(&engine));
     for (index, (poller, inbox)) in pollers.into_iter().zip(receivers).enumerate() {
         let links = worker::Links {
             inbox,
             inboxes: inboxes.clone(),
         };
-        let worker = Worker::new(Arc::clone(&engine), index, poller, links);
+        let worker = Worker::new(Arc::clone(&engine), index, poller, links, &mut stand_in);
         executor.spawn(worker, index, cores[index].clone())?;
     }
+    stand_in.start()?;
     tracing::info!(
         "Server initialized with {shards} shards on {} workers",
         cores.len()
@@ -160,6 +162,7 @@ fn run(
         if engine.admin.storage.status().load_total_bytes > QUICK_LOAD_BYTES {
             listen();
         }
+        true
     });
     match loaded.expect("the keeper reports on loading") {
         Err(persistence::Error::Cancelled) => tracing::info!("Stopping while loading"),
@@ -170,10 +173,17 @@ fn run(
             service.note_ready();
             let mut last_look = Instant::now();
             supervisor.run_until(&events, || {
-                supervisor::enforce_timeout(&engine, &inboxes, &mut last_look)
+                supervisor::enforce_timeout(&engine, &inboxes, &mut last_look);
+                !engine.admin.scripting.running.is_abandoned()
             });
             service.note_stopping();
-            inboxes.ask_all(Message::Acknowledge);
+            match engine.admin.scripting.running.is_abandoned() {
+                true => {
+                    tracing::warn!("Stopping on SHUTDOWN NOSAVE, with a script still running");
+                    engine.admin.storage.sync_log();
+                }
+                false => inboxes.ask_all(Message::Acknowledge),
+            }
         }
     }
     Ok(())

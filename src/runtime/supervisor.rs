@@ -107,14 +107,21 @@ impl Supervisor {
         }
     }
 
-    /// Returns the next event, or nothing once there can be no more. `meanwhile` runs with each sample.
-    pub fn run_until<T>(&mut self, events: &Receiver<T>, mut meanwhile: impl FnMut()) -> Option<T> {
+    /// Returns the next event, or nothing once there can be no more. `meanwhile` runs with each sample,
+    /// and says whether to go on waiting.
+    pub fn run_until<T>(
+        &mut self,
+        events: &Receiver<T>,
+        mut meanwhile: impl FnMut() -> bool,
+    ) -> Option<T> {
         loop {
             match events.recv_timeout(PERIOD) {
                 Err(RecvTimeoutError::Timeout) => self.sample(),
                 event => return event.ok(),
             }
-            meanwhile();
+            if !meanwhile() {
+                return None;
+            }
         }
     }
 

@@ -31,6 +31,8 @@ pub struct Share {
     steps: Range<usize>,
     /// It ended at a command whose result the next ones depend on.
     pub was_cut_short: bool,
+    /// That command is to be the first of the next turn.
+    pub wants_own_turn: bool,
     pub commands: u64,
     /// A waiter that writes may be answered with it.
     was_waiting: bool,
@@ -196,7 +198,8 @@ impl Session {
         Share {
             steps,
             commands,
-            was_cut_short: matches!(flow, Flow::EndShare | Flow::Retry),
+            was_cut_short: matches!(flow, Flow::EndShare | Flow::Retry | Flow::RetryFirst),
+            wants_own_turn: flow == Flow::RetryFirst,
             was_waiting: self
                 .blocked
                 .as_ref()
@@ -259,7 +262,7 @@ impl Session {
             if !args.is_empty() {
                 commands += 1;
                 flow = dispatch.command(args, source);
-                if matches!(flow, Flow::Retry | Flow::Pause) {
+                if matches!(flow, Flow::Retry | Flow::RetryFirst | Flow::Pause) {
                     commands -= 1;
                     self.paused_until = (flow == Flow::Pause).then_some(now_micros / 1000 + 1);
                     // An inline request was unquoted in place, and cannot be parsed again.
@@ -356,6 +359,11 @@ impl Session {
             || self.client.mode().subscribed
             || self.transaction.watched_keys() > 0
             || self.client.tracking.is_on()
+    }
+
+    /// Whether it can be answered, or can leave, with no step on any shard.
+    pub fn needs_no_shard(&self) -> bool {
+        !self.has_traces() && !self.client.has_mail() && !self.client.tracking.may_receive()
     }
 
     /// Adds to the turn the steps that undo the connection's waiting, watching, tracking and

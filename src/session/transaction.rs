@@ -5,7 +5,7 @@ use hashbrown::HashTable;
 
 use crate::commands::{Args, Registered};
 use crate::engine::{Plan, Watch};
-use crate::keyspace::{DbIndex, Key};
+use crate::keyspace::{DbIndex, Key, Router};
 use crate::resp::StoredRequests;
 
 /// Buffers that grew past this are given back after their transaction.
@@ -38,6 +38,19 @@ impl Transaction {
             self.commands.push((command, args.len() as u32));
             args.from(0).for_each(|arg| self.requests.push(arg));
         }
+    }
+
+    pub fn queued<'a>(
+        &'a self,
+        router: &'a Router,
+    ) -> impl Iterator<Item = (&'static Registered, Args<'a>)> {
+        let mut spans = &self.requests.spans[..];
+        self.commands.iter().map(move |&(command, len)| {
+            let own = spans
+                .split_off(..len as usize)
+                .expect("each has its arguments");
+            (command, Args::new(&self.requests.bytes, own, router))
+        })
     }
 
     pub fn watched_keys(&self) -> usize {
@@ -85,8 +98,7 @@ impl Transaction {
     pub fn close(&mut self) {
         self.phase = Phase::Closed;
         self.commands.clear();
-        self.requests.bytes.clear();
-        self.requests.spans.clear();
+        self.requests.clear();
         if self.requests.bytes.capacity() + self.requests.spans.capacity() * 8 > KEPT_BYTES {
             (self.commands, self.requests) = Default::default();
         }

@@ -88,8 +88,7 @@ impl Server {
                 self.finish_turn();
                 self.poster.clear();
             } else if self.keeper.is_some() {
-                // No snapshot has this number, so the keeper only looks at the clock.
-                self.engine.admin.storage.ask(Request::Written(u64::MAX));
+                self.engine.admin.storage.ask(Request::Attend);
             }
             thread::sleep(std::time::Duration::from_micros(20));
         }

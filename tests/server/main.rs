@@ -25,6 +25,7 @@ mod pubsub;
 mod reference;
 mod restrictions;
 mod scan;
+mod scripting;
 mod service;
 mod shutdown;
 mod sockets;

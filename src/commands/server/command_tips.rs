@@ -11,30 +11,33 @@ const TIPS: &[(&str, &str)] = &[
          memory|malloc-stats memory|stats object|encoding object|freq object|idletime
          object|refcount pttl randomkey scan spop srandmember sscan time ttl xadd xautoclaim xclaim
          xinfo|consumers xpending xtrim zrandmember zscan hotkeys|get slowlog|get slowlog|len
-         latency|doctor latency|graph latency|histogram latency|history latency|latest",
+         latency|doctor latency|graph latency|histogram latency|history latency|latest function|stats",
     ),
     (
         "nondeterministic_output_order",
-        "command command|docs command|info command|list hgetall hkeys hvals keys module|list sdiff
+        "function|list command command|docs command|info command|list hgetall hkeys hvals keys module|list sdiff
          sinter smembers sunion",
     ),
     (
         "request_policy:all_nodes",
-        "client|setinfo client|setname config|resetstat config|rewrite config|set script|flush
+        "script|load client|setinfo client|setname config|resetstat config|rewrite config|set script|flush
          latency|doctor latency|graph latency|histogram latency|history latency|latest latency|reset
          slowlog|get slowlog|len slowlog|reset acl|deluser acl|save acl|setuser",
     ),
     (
         "request_policy:all_shards",
         "dbsize flushall flushdb function|flush info keys memory|doctor memory|malloc-stats
-         memory|purge memory|stats ping randomkey waitaof",
+         memory|purge memory|stats ping randomkey waitaof script|exists script|kill function|delete
+         function|kill function|load function|restore function|stats",
     ),
     ("request_policy:multi_shard", "msetex"),
     (
         "request_policy:special",
         "hotkeys|get hotkeys|reset hotkeys|start hotkeys|stop scan",
     ),
-    ("response_policy:agg_min", "waitaof"),
+    ("response_policy:agg_logical_and", "script|exists"),
+("response_policy:one_succeeded", "function|kill script|kill"),
+("response_policy:agg_min", "waitaof"),
     (
         "response_policy:agg_sum",
         "dbsize latency|reset slowlog|len",
@@ -42,12 +45,13 @@ const TIPS: &[(&str, &str)] = &[
     (
         "response_policy:all_succeeded",
         "client|setinfo client|setname config|resetstat config|rewrite config|set flushall flushdb
-         function|flush memory|purge msetex ping script|flush slowlog|reset acl|deluser acl|save
+         function|flush memory|purge msetex ping script|flush slowlog|reset script|load function|delete
+         function|load function|restore acl|deluser acl|save
          acl|setuser",
     ),
     (
         "response_policy:special",
-        "info memory|doctor memory|malloc-stats memory|stats randomkey scan hotkeys|get
+        "function|stats info memory|doctor memory|malloc-stats memory|stats randomkey scan hotkeys|get
          latency|doctor latency|graph latency|histogram latency|history latency|latest",
     ),
 ];

@@ -79,7 +79,6 @@ pub const GROUPS: &[Group] = &[
         string("tls-client-key-file"),
         string("tls-client-key-file-pass"),
     ]),
-    feature("Lua", &[integer("busy-reply-threshold", "5000", 0, LONG).or("lua-time-limit")]),
     feature("eviction of clients", &[kept("maxmemory-clients", "0", Form::Other("BYTES", share)).switch()]),
     feature("modules", &[
         one_of("enable-module-command", "no", WHO).switch().at_start(),

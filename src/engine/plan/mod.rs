@@ -22,6 +22,7 @@ use super::step::{Errand, Step};
 use super::ties::TieChanges;
 use crate::keyspace::{Address, ShardId, ShardSet};
 use crate::resp::{Error, Outcome, Protocol, Reply};
+use crate::scripting::Kind;
 use crate::sync::Mutex;
 
 /// A list of steps that grew past this is given back after its turn.
@@ -126,6 +127,10 @@ pub struct Plan {
     /// Additions are reported as the turn is posted, and removals once it has run.
     pub(super) tie_changes: TieChanges,
     pub(super) allowance: Allowance,
+    /// It is to take no more clients.
+    pub is_exclusive: bool,
+    /// A script holds all shards, and so the plan may have no step for any. This outlasts the turn.
+    pub busy_with: Option<Kind>,
     merged: usize,
 }
 
@@ -144,6 +149,8 @@ impl Plan {
             meets_throughout: false,
             tie_changes: TieChanges::default(),
             allowance: Allowance::default(),
+            is_exclusive: false,
+            busy_with: None,
             merged: 0,
         }
     }
@@ -358,6 +365,7 @@ impl Plan {
         }
         self.lanes.iter_mut().rev().take(2).for_each(Lane::clear);
         self.errands.clear();
+        self.is_exclusive = false;
         self.units.clear();
         self.tracked.clear();
         self.answered.clear();

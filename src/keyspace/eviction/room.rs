@@ -1,7 +1,7 @@
 //! Keeping within `maxmemory` while steps run, when the held shards' real use is known.
 
-use super::Room;
-use crate::keyspace::{Any, Db, Edit, Event, Key, Object, ShardId, Str};
+use super::{Eviction, Room};
+use crate::keyspace::{Any, Db, Edit, Event, Key, Keyspace, Object, ShardId, Str};
 use crate::resp::Error;
 
 /// Growth up to this size is left to the poster's estimate.
@@ -35,7 +35,28 @@ impl Db<'_> {
         Ok(())
     }
 
-    /// Likewise, before a key's string is padded to at least this length.
+    /// Refuses if the limit has been passed, and eviction cannot help.
+    pub fn check_memory(&mut self) -> Result<(), Error> {
+        self.check_against(self.settings().eviction)
+    }
+
+    /// Likewise, for the limit of the container or the machine.
+    pub fn check_ceiling(&mut self) -> Result<(), Error> {
+        self.check_against(Eviction::default())
+    }
+
+    fn check_against(&mut self, eviction: Eviction) -> Result<(), Error> {
+        self.publish();
+        let is_over = self
+            .stats
+            .is_some_and(|stats| eviction.room(stats).most <= 0);
+        match is_over || self.all_shards().any(Keyspace::is_full) {
+            true => Err(Error::OUT_OF_MEMORY),
+            false => Ok(()),
+        }
+    }
+
+    /// As [`Self::has_room_for`], before a key's string is padded to at least this length.
     #[inline]
     pub fn has_room_for_string(&mut self, key: Key, len: usize) -> Result<(), Error> {
         if len <= UNCHECKED_BYTES {
@@ -90,9 +111,7 @@ impl Db<'_> {
     }
 
     fn room(&mut self) -> Option<Room> {
-        self.shards()
-            .iter_mut()
-            .for_each(|shard| _ = shard.publish());
+        self.publish();
         Some(self.settings().eviction.room(self.stats?))
     }
 }

@@ -11,10 +11,8 @@ use super::seal::Seal;
 use crate::metrics::Gauge;
 use crate::persistence::files::{Error, Target};
 use crate::persistence::storage::{Obstacles, Signals};
+use crate::scratch::Scratch;
 use crate::sync::{Mutex, lock};
-
-/// A buffer that grew past this is given back after use.
-const KEPT_BYTES: usize = 4 << 20;
 
 struct Increment {
     target: Target,
@@ -188,8 +186,7 @@ impl Appender {
             outcome.inspect_err(|error| self.set_failure(Some(error)))?;
             end.len += end.unwritten.len() as u64;
             self.size.set(self.size.get() + end.unwritten.len() as u64);
-            end.unwritten.clear();
-            end.unwritten.shrink_to(KEPT_BYTES);
+            end.unwritten.reuse();
         }
         Ok(())
     }

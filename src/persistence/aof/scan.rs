@@ -9,7 +9,6 @@ use bytes::{Bytes, BytesMut};
 use super::seal::{self, Seal};
 use crate::commands::{Args, Flags, Handler, Registered, Registry, Verb};
 use crate::keyspace::{DbIndex, Router};
-use crate::persistence::Libraries;
 use crate::persistence::files::{Error, Files, attempt};
 use crate::resp::{Frame, FrameLimits, Parser, Span};
 
@@ -69,10 +68,9 @@ enum Halt {
     Damage(usize, String),
 }
 
-pub struct Scanner<'a, R> {
+pub struct Scanner<R> {
     reader: R,
     path: PathBuf,
-    libraries: &'a mut Libraries,
     router: Router,
     /// Begins between two transactions, at `offset`.
     buffer: BytesMut,
@@ -85,13 +83,12 @@ pub struct Scanner<'a, R> {
     torn_seal: Option<(u64, usize, Vec<u8>)>,
 }
 
-impl<'a, R: Read> Scanner<'a, R> {
-    /// `reader` is at `offset` in the file. What the commands do to libraries is done to `libraries`.
-    pub fn new(reader: R, path: &Path, offset: u64, libraries: &'a mut Libraries) -> Self {
+impl<R: Read> Scanner<R> {
+    /// `reader` is at `offset` in the file.
+    pub fn new(reader: R, path: &Path, offset: u64) -> Self {
         Self {
             reader,
             path: path.into(),
-            libraries,
             router: Router::new(1, [0; 4]),
             buffer: BytesMut::new(),
             offset,
@@ -229,9 +226,6 @@ impl<'a, R: Read> Scanner<'a, R> {
             Err(error) => return Err(damage(&error.to_string())),
         };
         let args = Args::new(window, &batch.spans[first_span..], &self.router);
-        if args.is(0, "function") && change_libraries(self.libraries, &args) {
-            return Ok(end);
-        }
         let command = Registry::get().identify(&args).map_err(|_| {
             let name = &args.get(0)[..args.get(0).len().min(64)];
             damage(&format!("unknown command '{}'", name.escape_ascii()))
@@ -248,7 +242,10 @@ impl<'a, R: Read> Scanner<'a, R> {
             Handler::Control(_) => {
                 return Err(damage(&format!("'{}' is out of place", command.name)));
             }
-            _ if command.flags.intersects(Flags::WRITE | Flags::READONLY) => {
+            // Before version 7, Redis logged scripts rather than their effects.
+            _ if command.flags.intersects(Flags::WRITE | Flags::READONLY)
+                || matches!(command.handler, Handler::Script(_)) =>
+            {
                 batch.commands.push(Logged {
                     command,
                     db: *db,
@@ -295,16 +292,4 @@ fn ends_in_command(tail: &mut [u8]) -> bool {
         let frame = Parser::default().parse(tail, at + 2, NO_LIMITS, &mut spans);
         frame == Ok(Frame::Complete { end: tail.len() }) && !spans.is_empty()
     })
-}
-
-/// Says whether it knew the subcommand of FUNCTION.
-fn change_libraries(libraries: &mut Libraries, args: &Args) -> bool {
-    let last = args.get(args.len() - 1);
-    match args.len() {
-        3 | 4 if args.is(1, "load") => libraries.add(last),
-        3 if args.is(1, "delete") => libraries.remove(last),
-        _ if args.is(1, "flush") => *libraries = Libraries::default(),
-        _ => return false,
-    }
-    true
 }

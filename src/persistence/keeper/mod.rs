@@ -133,7 +133,8 @@ impl Keeper {
                     }
                 }
                 Ok(Request::Written(number)) if number == self.jobs_begun => _ = self.finish_job(),
-                Ok(Request::Written(_)) | Err(_) => {}
+                Ok(Request::Free(garbage)) => drop(garbage),
+                Ok(Request::Written(_) | Request::Attend) | Err(_) => {}
             }
             self.attend();
         }

@@ -10,7 +10,7 @@ use crossbeam_channel::Receiver;
 use crate::keyspace::{
     Address, Any, BATCH, Db, DbIndex, Event, Key, Keyspace, Millis, Router, Settings, look_ahead,
 };
-use crate::persistence::Libraries;
+
 use crate::rdb::{self, Block, Blocks, Cause, Decoded, Record, Stored};
 
 /// Blocks that a builder may have waiting.
@@ -19,7 +19,8 @@ const WAITING_BLOCKS: usize = 4;
 #[derive(Default)]
 pub struct Loaded {
     pub expired_keys: u64,
-    pub libraries: Libraries,
+    /// Their sources.
+    pub libraries: Vec<Vec<u8>>,
 }
 
 pub struct Destination<'a> {
@@ -100,7 +101,7 @@ fn build(destination: Destination, blocks: &Receiver<Arc<Block>>) -> Result<Load
                         batch.push((db, address, entry));
                     }
                 }
-                Record::Function(code) => builder.loaded.libraries.add(&code),
+                Record::Function(code) => builder.loaded.libraries.push(code.into_owned()),
                 _ => {}
             }
             if batch.len() == BATCH {

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
 
-use self::entries::{Destination, Loaded, load_entries};
+use self::entries::{Destination, load_entries};
 use self::replay::Replayer;
 use super::aof::{Extent, Scanner};
 use super::files::{Error, Source, attempt};
@@ -18,7 +18,7 @@ use crate::config::Config;
 use crate::engine::{Engine, Visitor};
 use crate::keyspace::{Database, DbIndex, EventClass, Expiry, Keyspace, Millis, Router, ShardId};
 use crate::rdb::Blocks;
-use crate::sync::lock;
+use crate::scripting::{Clash, Libraries, Loading};
 
 /// Is told how far into the file loading has got, and says whether it should go on.
 pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
@@ -36,7 +36,8 @@ pub struct Loader {
     clock: fn() -> u64,
     #[allow(clippy::vec_box, reason = "shards are boxed wherever they are held")]
     shards: Vec<Box<Keyspace>>,
-    loaded: Loaded,
+    libraries: Libraries,
+    expired_keys: u64,
 }
 
 impl Loader {
@@ -54,7 +55,8 @@ impl Loader {
             config,
             router,
             clock,
-            loaded: Loaded::default(),
+            libraries: Libraries::default(),
+            expired_keys: 0,
         }
     }
 
@@ -84,18 +86,23 @@ impl Loader {
             .flat_map(|shard| DbIndex::all().map(|db| shard.database(db)));
         let keys = sizes.map(Database::len).sum::<usize>() as u64;
         self.exchange(visitor);
-        let libraries = self.loaded.libraries;
-        visitor.visit(|scene, _| *lock(&scene.admin.libraries) = libraries);
-        (keys, self.loaded.expired_keys)
+        (keys, self.expired_keys)
     }
 
     fn exchange(&mut self, visitor: &mut Visitor) {
-        let mut shards = std::mem::take(&mut self.shards);
-        self.shards = visitor.visit(|_, db| {
+        let (mut shards, mut libraries) = (
+            std::mem::take(&mut self.shards),
+            std::mem::take(&mut self.libraries),
+        );
+        (self.shards, self.libraries) = visitor.visit(|scene, db| {
             let pairs = db.shards().iter_mut().zip(&mut shards);
             pairs.for_each(|(theirs, ours)| theirs.exchange(ours));
             db.invalidate_everything();
-            shards
+            std::mem::swap(
+                &mut scene.admin.scripting.programs().libraries,
+                &mut libraries,
+            );
+            (shards, libraries)
         });
     }
 
@@ -116,8 +123,22 @@ impl Loader {
             expired_before,
         };
         let threads = self.config.machine.cores;
-        self.loaded =
+        let loaded =
             load_entries(&mut blocks, destination, threads, &mut *progress).map_err(in_file)?;
+        self.expired_keys += loaded.expired_keys;
+        let loading = Loading {
+            clash: Clash::Replace,
+            memory_limit: self.config.scripting.memory_limit,
+            is_trusted: true,
+            is_restore: true,
+        };
+        if let Err(error) = self.libraries.load(&loaded.libraries, loading) {
+            let cause = format!(
+                "a function library does not load: {}",
+                error.text().escape_ascii()
+            );
+            return Err(Error::damaged(path, blocks.offset(), cause));
+        }
         self.check_databases(path, blocks.offset())?;
         progress(blocks.offset())
             .then_some(blocks)
@@ -141,7 +162,7 @@ impl Loader {
         let mut visitor = Visitor::new(Arc::clone(&engine), self.clock);
         let mut replayer = Replayer::new(engine, self.clock);
         self.exchange(&mut visitor);
-        let mut scanner = Scanner::new(reader, path, offset, &mut self.loaded.libraries);
+        let mut scanner = Scanner::new(reader, path, offset);
         scanner.run(|batch| {
             offset += batch.input.len() as u64;
             replayer.run(batch, path)?;

@@ -13,7 +13,6 @@ use super::storage::Storage;
 use crate::commands::{REDIS_VERSION, Scene};
 use crate::keyspace::{Appetite, Database, Db, DbIndex, Keyspace};
 use crate::rdb::{Checksum, Output, Version, Writer};
-use crate::sync::lock;
 
 /// Writing back as it goes keeps the last sync short, and the page cache from filling.
 const WRITE_BACK_BYTES: u64 = 1 << 20;
@@ -89,7 +88,7 @@ impl Snapshot {
         ] {
             writer.aux(&mut preamble, name, value.as_bytes());
         }
-        for code in lock(&admin.libraries).sources() {
+        for code in admin.scripting.programs().libraries.sources() {
             writer.function(&mut preamble, code);
         }
         Self {

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::Worker;
+use super::sockets::Sockets;
 use crate::clients::ClientId;
-use crate::engine::Engine;
+use crate::engine::{Engine, Poster};
 use crate::keyspace::Millis;
 use crate::runtime::connection::Connection;
 use crate::runtime::listener::Listener;
@@ -81,15 +81,12 @@ impl Connections {
     }
 }
 
-impl Worker {
-    pub(super) fn read_mail(&mut self) -> bool {
-        if !std::mem::take(&mut self.has_mail) {
-            return false;
-        }
+impl Sockets {
+    pub(super) fn read_mail(&mut self, poster: &Poster) {
         while let Ok(message) = self.links.inbox.try_recv() {
             match message {
-                Message::Adopt(connection) => self.adopt(connection),
-                Message::Deal(active) => self.deal(active),
+                Message::Adopt(connection) => self.adopt(connection, poster),
+                Message::Deal(active) => self.deal(active, poster),
                 Message::RetryAccept => self.should_accept = true,
                 Message::Listen(listeners) => {
                     for listener in &listeners {
@@ -97,42 +94,41 @@ impl Worker {
                             .listen(&listener.socket)
                             .expect("epoll takes a listener");
                     }
-                    let config = self.poster.engine().admin.config.current();
+                    let config = poster.engine().admin.config.current();
                     self.listeners.retain(|old| old.is_wanted(&config));
                     self.listeners.extend(listeners);
                 }
-                Message::CloseIdle(timeout) => self.close_idle(timeout),
+                Message::CloseIdle(timeout) => self.close_idle(timeout, poster),
                 Message::Acknowledge(token) => drop(token),
                 Message::Collect(_token) => mimalloc::collect(false),
             }
         }
-        while let Some(id) = self.poster.engine().admin.clients.next_alert(self.index) {
+        while let Some(id) = poster.engine().admin.clients.next_alert(self.index) {
             if let Some(&slot) = self.connections.by_id.get(&id) {
                 self.enqueue(slot);
             }
         }
-        true
     }
 
-    pub(super) fn accept(&mut self) -> bool {
+    pub(super) fn accept(&mut self, poster: &Poster) -> bool {
         if !std::mem::take(&mut self.should_accept) {
             return false;
         }
-        let config = self.poster.engine().admin.config.current();
+        let config = poster.engine().admin.config.current();
         for index in 0..self.listeners.len() {
             let most = self.listeners[index].accepts_per_step(&config);
-            self.should_accept |= (0..most).all(|_| self.accept_one(index));
+            self.should_accept |= (0..most).all(|_| self.accept_one(index, poster));
         }
         true
     }
 
     /// Says whether more may be waiting.
-    fn accept_one(&mut self, index: usize) -> bool {
-        let (admin, stats) = (&self.poster.engine().admin, self.poster.stats());
+    fn accept_one(&mut self, index: usize, poster: &Poster) -> bool {
+        let (admin, stats) = (&poster.engine().admin, poster.stats());
         match self.listeners[index].accept(admin, stats) {
             Ok(admitted) => {
                 if let Some(connection) = admitted {
-                    self.place(Box::new(connection));
+                    self.place(Box::new(connection), poster);
                 }
                 true
             }
@@ -152,44 +148,41 @@ impl Worker {
         self.active[connection.session.client.id.0 as usize % self.active.len()]
     }
 
-    fn place(&mut self, connection: Box<Connection>) {
+    fn place(&mut self, connection: Box<Connection>, poster: &Poster) {
         match self.worker_for(&connection) {
-            worker if worker == self.index => self.adopt(connection),
+            worker if worker == self.index => self.adopt(connection, poster),
             worker => self.links.inboxes.send(worker, Message::Adopt(connection)),
         }
     }
 
-    fn adopt(&mut self, mut connection: Box<Connection>) {
+    fn adopt(&mut self, mut connection: Box<Connection>, poster: &Poster) {
         let slot = self.connections.slots.vacant_key();
         let client = &connection.session.client;
         if let Err(error) = self.poller.watch(&connection.stream, slot) {
             tracing::warn!("Cannot watch a connection: {error}");
-            return self.retire(connection);
+            return self.retire(connection, poster);
         }
         client.move_to(self.index);
         self.connections.by_id.insert(client.id, slot);
         connection.is_queued = false;
         self.connections.slots.insert(connection);
-        self.poster
-            .stats()
-            .connections
-            .set(self.connections.slots.len() as u64);
+        self.count_connections(poster);
         self.enqueue(slot);
     }
 
-    fn deal(&mut self, active: Arc<[usize]>) {
+    fn deal(&mut self, active: Arc<[usize]>, poster: &Poster) {
         self.active = active;
         let slots = self.connections.slots.iter();
         let leaving = slots.filter(|(_, connection)| self.worker_for(connection) != self.index);
         for slot in leaving.map(|(slot, _)| slot).collect::<Vec<_>>() {
-            let connection = self.detach(slot);
+            let connection = self.detach(slot, poster);
             self.poller.forget(&connection.stream);
-            self.place(connection);
+            self.place(connection, poster);
         }
     }
 
-    fn close_idle(&mut self, timeout: Millis) {
-        let (now, clients) = (self.now_micros / 1000, &self.poster.engine().admin.clients);
+    fn close_idle(&mut self, timeout: Millis, poster: &Poster) {
+        let (now, clients) = (self.now_micros / 1000, &poster.engine().admin.clients);
         for (_, connection) in &mut self.connections.slots {
             if connection.note_idle_time(now) >= timeout {
                 let client = &connection.session.client;
@@ -199,35 +192,37 @@ impl Worker {
         }
     }
 
-    pub(super) fn close(&mut self, slot: usize) {
-        let connection = self.detach(slot);
-        self.retire(connection);
+    pub(super) fn close(&mut self, slot: usize, poster: &Poster) {
+        let connection = self.detach(slot, poster);
+        self.retire(connection, poster);
     }
 
-    fn retire(&mut self, connection: Box<Connection>) {
+    fn retire(&mut self, connection: Box<Connection>, poster: &Poster) {
         let session = connection.session;
-        self.poster.engine().admin.clients.retire(&session.client);
+        poster.engine().admin.clients.retire(&session.client);
         if session.client.activity.overflowed.get() > 0 {
             tracing::warn!(
                 "Dropped client {} for too much unsent output",
                 session.client.id.0
             );
-            self.poster.stats().output_overflows.add(1);
+            poster.stats().output_overflows.add(1);
         }
         if session.has_traces() {
             self.departed.push(session);
         }
     }
 
-    fn detach(&mut self, slot: usize) -> Box<Connection> {
+    fn detach(&mut self, slot: usize, poster: &Poster) -> Box<Connection> {
         let mut connection = self.connections.slots.remove(slot);
         self.timers
             .remove(&(std::mem::replace(&mut connection.timer, Millis::MAX), slot));
         self.connections.by_id.remove(&connection.session.client.id);
-        self.poster
-            .stats()
-            .connections
-            .set(self.connections.slots.len() as u64);
+        self.count_connections(poster);
         connection
+    }
+
+    fn count_connections(&self, poster: &Poster) {
+        let own = poster.engine().admin.stats.poster(self.index);
+        own.connections.set(self.connections.slots.len() as u64);
     }
 }

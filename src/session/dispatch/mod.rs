@@ -13,7 +13,7 @@ use super::Blocked;
 use super::transaction::{Phase, Transaction};
 use crate::acl::{Site, User};
 use crate::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
-use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler};
+use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler, Verb};
 use crate::engine::{Admission, Engine, Plan, Request, Source};
 use crate::keyspace::ShardSet;
 use crate::persistence::Obstacles;
@@ -29,6 +29,8 @@ pub enum Flow {
     /// The command has not been taken, and must be offered again in the next turn, or in a while.
     Retry,
     Pause,
+    /// Likewise, as the first of a turn.
+    RetryFirst,
 }
 
 pub struct Dispatch<'a> {
@@ -141,6 +143,12 @@ impl<'a> Dispatch<'a> {
             .check(args)
             .and_then(|command| self.check_state(command, args));
         if let Ok(command) = checked {
+            if self.needs_own_turn(command) {
+                if self.first_step > 0 {
+                    return Flow::RetryFirst;
+                }
+                self.plan.is_exclusive = true;
+            }
             match self.admit(command, args) {
                 Admission::Granted if self.must_follow_share(command) => return Flow::Retry,
                 Admission::Granted => {}
@@ -169,7 +177,7 @@ impl<'a> Dispatch<'a> {
             self.plan.follow_messages();
         }
         let flow = match checked {
-            Ok(command) if self.transaction.phase != Phase::Closed && is_queued(command) => {
+            Ok(command) if self.is_to_be_queued(command) => {
                 self.transaction.queue(command, args);
                 self.answer(|reply| reply.status("QUEUED"))
             }
@@ -253,7 +261,15 @@ impl<'a> Dispatch<'a> {
         if !self.obstacles.is_empty() {
             self.check_obstacles(command)?;
         }
+        if let Some(script) = self.plan.busy_with {
+            self.check_while_busy(script, command, args)?;
+        }
         Ok(command)
+    }
+
+    #[inline]
+    fn is_to_be_queued(&self, command: &Registered) -> bool {
+        self.transaction.phase != Phase::Closed && is_queued(command)
     }
 
     #[inline(never)]
@@ -263,6 +279,14 @@ impl<'a> Dispatch<'a> {
             Handler::Keys(handler) => plan.add_keyed(handler, request),
             Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
             Handler::Keyspace(handler) => plan.add_keyspace(handler, request),
+            Handler::Script(handler) => {
+                let (flags, eviction) = (request.command.flags, &self.context.config.data.eviction);
+                let has_room = flags.contains(Flags::RUNS_SCRIPT)
+                    && !flags.contains(Flags::READONLY)
+                    && plan.admit(request.args.extent(), self.engine, eviction)
+                        == Admission::Granted;
+                plan.add_script(handler, client, request, has_room);
+            }
             Handler::Broker(handler) => plan.add_session(handler, client, request),
             Handler::Session(handler) if request.command.name == "hello" => {
                 return self.change_protocol(handler, request);
@@ -295,10 +319,14 @@ impl<'a> Dispatch<'a> {
     }
 
     /// An operator's command that runs as soon as it is read must see the effects of the connection's
-    /// earlier ones, such as their entries in the slow log.
+    /// earlier ones, such as their entries in the slow log. Nor may AUTH change the user of a script
+    /// that was sent before it.
     fn must_follow_share(&self, command: &Registered) -> bool {
-        command.flags.contains(Flags::ADMIN)
-            && matches!(command.handler, Handler::Session(_))
+        command.flags.intersects(Flags::ADMIN | Flags::ALLOW_BUSY)
+            && matches!(
+                command.handler,
+                Handler::Session(_) | Handler::Control(Verb::Reset)
+            )
             && self.plan.len() > self.first_step
     }
 
@@ -395,6 +423,7 @@ impl<'a> Dispatch<'a> {
             && !self.is_locked_out
             && !self.is_tracking
             && !self.mode.subscribed
+            && self.plan.busy_with.is_none()
             && self.obstacles.is_empty()
             && self.paused.is_none()
             && self.transaction.phase == Phase::Closed;

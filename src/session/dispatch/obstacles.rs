@@ -2,18 +2,12 @@
 
 use super::Dispatch;
 use crate::clients::Paused;
-use crate::commands::{Args, Flags, Handler, Registered, Verb};
+use crate::commands::{Args, Flags, Handler, Registered, Verb, script_flags};
 use crate::engine::Admission;
 use crate::persistence::Obstacles;
 use crate::resp::Error;
+use crate::scripting::{Kind, ScriptFlags};
 use crate::session::transaction::Phase;
-
-const SAVE_FAILED: Error = Error::new(
-    "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. \
-     Commands that may modify the data set are disabled, because this instance is configured to report \
-     errors during writes if RDB snapshotting fails (stop-writes-on-bgsave-error option). \
-     Please check the Redis logs for details about the RDB error.",
-);
 
 impl Dispatch<'_> {
     #[cold]
@@ -25,31 +19,58 @@ impl Dispatch<'_> {
         if !self.runs(command, Flags::WRITE) && command.name != "ping" {
             return Ok(());
         }
-        if self.obstacles.contains(Obstacles::SAVE_FAILED) {
-            return Err(SAVE_FAILED);
+        self.context.check_writable()
+    }
+
+    /// Only what needs no shard can be done while a script holds them all.
+    #[cold]
+    pub(super) fn check_while_busy(
+        &self,
+        script: Kind,
+        command: &Registered,
+        args: &Args,
+    ) -> Result<(), Error> {
+        if command.name == "shutdown" && (1..args.len()).any(|at| args.is(at, "nosave")) {
+            self.context.admin.scripting.running.abandon();
+            return Ok(());
         }
-        match self.context.admin.storage.log_failure() {
-            Some(cause) => Err(format!("MISCONF Errors writing to the AOF file: {cause}").into()),
-            None => Ok(()),
+        match command.handler {
+            Handler::Control(Verb::Watch) => Err(script.busy()),
+            Handler::Session(_) | Handler::Control(_)
+                if command.flags.contains(Flags::ALLOW_BUSY) =>
+            {
+                Ok(())
+            }
+            _ => Err(script.busy()),
         }
+    }
+
+    /// A script gets a turn with no other client in it, since their replies would wait for its end,
+    /// however long it ran. Where each turn waits for the disk, that would cost too much.
+    #[inline]
+    pub(super) fn needs_own_turn(&self, command: &Registered) -> bool {
+        !self.is_to_be_queued(command)
+            && self.runs(command, Flags::RUNS_SCRIPT)
+            && !self.context.admin.storage.syncs_always()
     }
 
     /// Writers wait while a snapshot has more of their old values than the disk has taken, and while
     /// the server is stopping.
     pub(super) fn admit(&mut self, command: &Registered, args: &Args) -> Admission {
-        let is_queued = self.transaction.phase != Phase::Closed && super::is_queued(command);
-        if self.obstacles.intersects(Obstacles::WRITERS_WAIT)
-            && !is_queued
-            && self.runs(command, Flags::WRITE)
+        if self.plan.busy_with.is_some() {
+            // SHUTDOWN NOSAVE is answered by the end of the process.
+            return if command.name == "shutdown" {
+                Admission::Later
+            } else {
+                Admission::Granted
+            };
+        }
+        let writers_wait =
+            self.obstacles.intersects(Obstacles::WRITERS_WAIT) && !self.is_to_be_queued(command);
+        if self.paused == Some(Paused::All)
+            || ((writers_wait || self.paused.is_some()) && self.may_write(command, args))
         {
             return Admission::Later;
-        }
-        // Redis holds these back too, since it sends them to replicas.
-        let is_announced = || ["publish", "spublish", "pfcount"].contains(&command.name);
-        match self.paused {
-            Some(Paused::Writes) if !is_announced() && !self.runs(command, Flags::WRITE) => {}
-            Some(_) => return Admission::Later,
-            None => {}
         }
         if !self.runs(command, Flags::DENYOOM) {
             return Admission::Granted;
@@ -60,6 +81,21 @@ impl Dispatch<'_> {
         };
         self.plan
             .admit(bytes, self.engine, &self.context.config.data.eviction)
+    }
+
+    #[cold]
+    fn may_write(&self, command: &Registered, args: &Args) -> bool {
+        if command.flags.contains(Flags::RUNS_SCRIPT) {
+            return !script_flags(&self.context.admin.scripting, command, args)
+                .contains(ScriptFlags::NO_WRITES);
+        }
+        match command.handler {
+            Handler::Control(Verb::Exec) if self.transaction.phase == Phase::Queueing => {
+                let mut queued = self.transaction.queued(args.router());
+                queued.any(|(command, args)| self.may_write(command, &args))
+            }
+            _ => command.is_logged(),
+        }
     }
 
     /// Whether the command has a flag, or is an EXEC that will run one that has.

@@ -12,6 +12,7 @@ mod hash;
 mod hyperloglog;
 mod list;
 mod pubsub;
+mod scripting;
 mod server;
 mod set;
 mod sort;
@@ -38,6 +39,7 @@ pub const ALL: &[Family] = &[
     blocking::FAMILY,
     transactions::FAMILY,
     pubsub::FAMILY,
+    scripting::FAMILY,
     encoding::FAMILY,
     connection::FAMILY,
     server::FAMILY,

@@ -37,7 +37,6 @@ const TEMPLATES: &[Template] = &[
     exact("CONFIG SET list-compress-depth <0..2> ; CONFIG GET list-compress-depth").rarely(),
     exact("(CONFIG REWRITE|DEBUG SLEEP 0)").rarely().intact().unnested().refused(),
     exact("CONFIG RESETSTAT").rarely(),
-    exact("(SCRIPT|FUNCTION) FLUSH [SYNC|ASYNC|LATER]").rarely(),
     compared(Type, "MEMORY USAGE <key> [SAMPLES <index>]").seldom(),
     compared(Type, "MEMORY (STATS|DOCTOR|PURGE|MALLOC-STATS)").rarely(),
     compared(Type, "(MODULE LIST|LOLWUT [VERSION (1|junk)])").rarely(),

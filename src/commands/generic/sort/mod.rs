@@ -75,9 +75,13 @@ pub fn sort_pattern_option(command: &Registered, args: &Args) -> Option<&'static
 
 fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
     let mut query = Query::parse(&args, access)?;
+    let is_in_script = db.moment().is_in_script;
     let source = db.get::<Any>(args.key(1))?;
-    // A set's own order differs between servers, and what is stored must not.
-    if query.unsorted && query.destination.is_some() && matches!(source, Some(Value::Set(_))) {
+    // A set's own order differs between servers, and what is stored, or may be by a script, must not.
+    if query.unsorted
+        && (query.destination.is_some() || is_in_script)
+        && matches!(source, Some(Value::Set(_)))
+    {
         (query.unsorted, query.alphabetic, query.by) = (false, true, None);
     }
     let mut elements = match source {

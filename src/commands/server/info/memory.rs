@@ -4,7 +4,7 @@ use super::Report;
 use crate::commands::Context;
 use crate::keyspace::{Db, Keyspace};
 use crate::metrics::Footprint;
-use crate::sync::lock;
+use crate::scripting::Figures;
 
 pub fn section(report: &mut Report, context: &Context, db: &Db) {
     let (memory, process) = (Footprint::of(context.admin), &context.admin.stats.process);
@@ -23,10 +23,7 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
         format_args!("{:.2}%", memory.dataset_percent()),
     );
     report.bytes("total_system_memory", context.admin.identity.system_memory);
-    report.field(
-        "number_of_libraries",
-        lock(&context.admin.libraries).sources().len(),
-    );
+    scripting(report, &context.admin.scripting.figures);
     report.bytes("maxmemory", eviction.maxmemory as u64);
     report.field("maxmemory_policy", eviction.policy.name());
     report.field("shardine_memory_ceiling", process.memory_ceiling.get());
@@ -39,4 +36,22 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
     report.field("mem_allocator", "mimalloc");
     let unfreed: usize = db.all_shards().map(Keyspace::unfreed_values).sum();
     report.field("lazyfree_pending_objects", unfreed);
+}
+
+fn scripting(report: &mut Report, figures: &Figures) {
+    let (script_vm, function_vm) = (
+        figures.script_vm_bytes.get(),
+        figures.function_vm_bytes.get(),
+    );
+    let (scripts, functions) = (figures.script_bytes.get(), figures.function_bytes.get());
+    report.bytes("used_memory_lua", script_vm);
+    report.field("used_memory_vm_eval", script_vm);
+    report.field("used_memory_scripts_eval", scripts);
+    report.field("number_of_cached_scripts", figures.scripts.get());
+    report.field("number_of_functions", figures.functions.get());
+    report.field("number_of_libraries", figures.libraries.get());
+    report.field("used_memory_vm_functions", function_vm);
+    report.bytes("used_memory_vm_total", script_vm + function_vm);
+    report.field("used_memory_functions", functions);
+    report.bytes("used_memory_scripts", scripts + functions);
 }

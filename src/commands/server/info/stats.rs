@@ -54,6 +54,10 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
             "evicted_keys",
             stats.of_shards(|shard| shard.evicted_keys.get()),
         ),
+        (
+            "evicted_scripts",
+            context.admin.scripting.figures.evicted_scripts.get(),
+        ),
         ("total_error_replies", stats.error_replies()),
         // There is no MIGRATE to open any.
         ("migrate_cached_sockets", 0),

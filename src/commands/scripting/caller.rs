@@ -1,0 +1,245 @@
+//! Runs the commands that a script calls, with their ordinary handlers, on the shards that it holds.
+
+use crate::acl::{self, Site};
+use crate::commands::connection::parse_db_index;
+use crate::commands::{
+    Args, Context, DataHandler, Flags, Handler, Merge, Registered, Registry, announce, invalidation,
+};
+use crate::keyspace::{Db, DbIndex, Effects, Router};
+use crate::metrics::Stopwatch;
+use crate::monitoring::{Call, Origin};
+use crate::number::parse_int;
+use crate::resp::{Encoder, Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
+use crate::scripting::Host;
+
+/// A script that has written goes on past `maxmemory`, but after this many bytes of arguments it makes
+/// sure that the machine has room.
+const UNCHECKED_BYTES: usize = 256 * 1024;
+/// About what a key takes beyond its arguments.
+const BYTES_PER_CALL: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writes {
+    Forbidden,
+    /// The first may yet be refused for the state of the server.
+    Unchecked,
+    Allowed,
+}
+
+pub struct Caller<'a, 'd> {
+    context: &'a Context<'a>,
+    db: &'a mut Db<'d>,
+    router: &'a Router,
+    writes: Writes,
+    selected: DbIndex,
+    /// The log's records, while the script has them set aside.
+    set_aside: Option<Effects>,
+    unchecked_bytes: usize,
+}
+
+impl<'a, 'd> Caller<'a, 'd> {
+    #[inline]
+    pub fn new(
+        context: &'a Context,
+        db: &'a mut Db<'d>,
+        router: &'a Router,
+        writes: Writes,
+    ) -> Self {
+        db.moment().is_in_script = true;
+        Self {
+            selected: db.index(),
+            context,
+            db,
+            router,
+            writes,
+            set_aside: None,
+            unchecked_bytes: 0,
+        }
+    }
+
+    #[inline]
+    pub fn finish(mut self) {
+        self.set_logged(true);
+        self.db.moment().is_in_script = false;
+    }
+
+    #[inline]
+    fn check(&mut self, command: &Registered, args: &Args) -> Result<(), Error> {
+        if command.flags.contains(Flags::NOSCRIPT) {
+            return Err(Error::new(
+                "ERR This Redis command is not allowed from script",
+            ));
+        }
+        acl::authorize(self.context, command, args, Site::Lua)
+            .map_err(|denial| Error::quoting("ERR ACL failure in script: ", &denial.text(), ""))?;
+        if self.writes == Writes::Forbidden && command.is_logged() {
+            return Err(Error::new(
+                "ERR Write commands are not allowed from read-only scripts.",
+            ));
+        }
+        if !command.flags.contains(Flags::WRITE) {
+            return Ok(());
+        }
+        if self.writes == Writes::Unchecked {
+            self.context.check_writable()?;
+        }
+        if command.flags.contains(Flags::DENYOOM) {
+            if self.writes == Writes::Unchecked {
+                self.context.check_memory(self.db)?;
+            }
+            self.unchecked_bytes += args.extent() + BYTES_PER_CALL;
+            if self.unchecked_bytes > UNCHECKED_BYTES {
+                self.db.check_ceiling()?;
+                self.unchecked_bytes = 0;
+            }
+        }
+        self.writes = Writes::Allowed;
+        self.context.admin.scripting.running.begin_writing()
+    }
+
+    #[inline]
+    fn execute(&mut self, command: &Registered, args: Args, reply: Reply) -> Outcome {
+        let (context, db) = (self.context, &mut *self.db);
+        match command.handler {
+            Handler::Keys(handler) | Handler::Blocking(handler) | Handler::Keyspace(handler) => {
+                handler(db, args, reply)
+            }
+            Handler::Split(handler, merge) => split(db, command, (handler, merge), args, reply),
+            Handler::Server(handler) => handler(context, db, args, reply),
+            Handler::Session(_) if command.name == "select" => {
+                self.selected = parse_db_index(args.get(1), db.settings())?;
+                reply.ok()
+            }
+            Handler::Session(handler)
+            | Handler::Broker(handler)
+            | Handler::Container(_, Some(handler)) => {
+                // Events come before a message that the script goes on to publish.
+                if !db.moment().notices.is_empty() {
+                    announce(context, db.moment().notices.drain(..));
+                }
+                handler(context, args, reply)
+            }
+            Handler::Container(_, None) => Err(WRONG_ARITY),
+            Handler::Script(_) | Handler::Subscription(_) | Handler::Control(_) => {
+                unreachable!("no script may call these")
+            }
+        }
+    }
+
+    #[inline]
+    fn observe(&self, call: &Call) {
+        let (context, observatory) = (self.context, &self.context.admin.observatory);
+        let tracked = context
+            .config
+            .monitoring
+            .latency_tracking
+            .then_some(call.nanos);
+        context
+            .poster
+            .calls
+            .note_calls(call.command.id, 1, call.nanos, tracked);
+        context.poster.commands.add(1);
+        if call.nanos >= observatory.threshold(context.config) {
+            if call.command.is_monitored() {
+                observatory
+                    .monitors
+                    .show_from(context, call, Origin::Script);
+            }
+            observatory.note_duration(call, context.config, context.now());
+        }
+    }
+}
+
+const WRONG_ARITY: Error = Error::new("ERR Wrong number of args calling Redis command from script");
+
+impl Host for Caller<'_, '_> {
+    fn call(&mut self, request: &StoredRequests, protocol: Protocol, out: &mut Vec<u8>) {
+        let (args, calls) = (
+            Args::new(&request.bytes, &request.spans, self.router),
+            &self.context.poster.calls,
+        );
+        let found = Registry::served().identify(&args).ok();
+        let checked = match found {
+            None => Err(Error::new("ERR Unknown Redis command called from script")),
+            Some(command) if !command.accepts(args.len()) => Err(WRONG_ARITY),
+            Some(command) => self.check(command, &args).map(|()| command),
+        };
+        let command = match checked {
+            Ok(command) => command,
+            Err(error) => {
+                calls.note_rejection(found.map(|command| command.id), error.text());
+                return Encoder::new(out, protocol).error(&error);
+            }
+        };
+        let (selected, mut stopwatch) = (self.selected, Stopwatch::start());
+        self.db.select(selected);
+        if write_reply(out, protocol, |reply| self.execute(command, args, reply)) {
+            calls.note_failure(Some(command.id), &out[1..]);
+        }
+        self.db.select(selected);
+        invalidation::note_reads(self.db, command, &args);
+        self.db.log_as_sent(selected, args.real_words());
+        self.observe(&Call {
+            nanos: stopwatch.lap(),
+            reply_bytes: out.len(),
+            ..Call::untimed(self.context.client, command, args, selected)
+        });
+    }
+
+    fn may_call(&mut self, request: &StoredRequests) -> Result<bool, Error> {
+        let args = Args::new(&request.bytes, &request.spans, self.router);
+        match Registry::served().identify(&args) {
+            Ok(command) if command.accepts(args.len()) => {
+                Ok(acl::check(self.context.client, command, &args).is_ok())
+            }
+            Ok(_) => Err(Error::new(
+                "ERR Wrong number of args for redis.acl_check_cmd()",
+            )),
+            Err(_) => Err(Error::new(
+                "ERR Invalid command passed to redis.acl_check_cmd()",
+            )),
+        }
+    }
+
+    fn set_logged(&mut self, is_logged: bool) {
+        if is_logged == self.set_aside.is_some() {
+            std::mem::swap(&mut self.db.moment().effects, &mut self.set_aside);
+        }
+    }
+
+    fn random_seed(&mut self) -> u32 {
+        self.db.rng().u32(..)
+    }
+}
+
+/// Runs the pieces of a split command one after another.
+fn split(
+    db: &mut Db,
+    command: &Registered,
+    (handler, merge): (DataHandler, Merge),
+    args: Args,
+    reply: Reply,
+) -> Outcome {
+    let (width, pieces) = command.pieces(&args)?;
+    let mut out = reply.encoder();
+    if merge == Merge::Array {
+        out.array(pieces);
+    }
+    let mut sum = 0;
+    for at in (1..args.len()).step_by(width) {
+        let start = out.written().len();
+        handler(db, args.slice(at..at + width), out.item())?;
+        if merge == Merge::Sum {
+            sum += parse_int(out.written()[start + 1..].trim_ascii_end())
+                .expect("summed pieces reply with integers");
+        }
+        if merge != Merge::Array {
+            out.rewrite(start..out.written().len(), |_| {});
+        }
+    }
+    match merge {
+        Merge::Array => out.done(),
+        Merge::Sum => out.into_reply().int(sum),
+        Merge::Ok => out.into_reply().ok(),
+    }
+}

@@ -1,0 +1,229 @@
+//! FUNCTION, which looks after the libraries. They are data: saved, logged and replicated.
+
+use super::scripts::{WHILE_BUSY, kill, ordered};
+use crate::commands::{Args, Command, Context, Flags, Handler, Keyword};
+use crate::glob;
+use crate::keyspace::Db;
+use crate::rdb::Payload;
+use crate::resp::{Error, Outcome, Reply};
+use crate::scripting::{Clash, Kind, Loading};
+
+pub const COMMANDS: &[Command] =
+    &[
+        Command::new("function", -2, Handler::Container(FUNCTION, None))
+            .doc("", "Manages function libraries."),
+    ];
+
+const FUNCTION: &[Command] = &[
+    ordered("function|load", -3, load)
+        .flags(Flags::WRITE)
+        .denyoom()
+        .doc(
+            "[REPLACE] function-code",
+            "Loads a library, and returns its name.",
+        ),
+    ordered("function|delete", 3, delete)
+        .flags(Flags::WRITE)
+        .doc("library-name", "Removes a library."),
+    ordered("function|flush", -2, flush)
+        .flags(Flags::WRITE)
+        .doc("[ASYNC | SYNC]", "Removes all libraries."),
+    ordered("function|list", -2, list).doc(
+        "[LIBRARYNAME library-name-pattern] [WITHCODE]",
+        "Describes the libraries and their functions.",
+    ),
+    ordered("function|dump", 2, dump).doc("", "Serializes all libraries."),
+    ordered("function|restore", -3, restore)
+        .flags(Flags::WRITE)
+        .denyoom()
+        .doc(
+            "serialized-value [FLUSH | APPEND | REPLACE]",
+            "Loads what FUNCTION DUMP gave.",
+        ),
+    Command::new("function|stats", 2, Handler::Session(stats))
+        .flags(WHILE_BUSY)
+        .doc(
+            "",
+            "Describes the running function, and counts the libraries.",
+        ),
+    Command::new(
+        "function|kill",
+        2,
+        Handler::Session(|context, _, reply| kill(context, Kind::Function, reply)),
+    )
+    .flags(WHILE_BUSY)
+    .doc("", "Stops the running function, unless it has written."),
+    Command::help("function|help"),
+];
+
+fn loading(context: &Context, db: &Db, clash: Clash, is_restore: bool) -> Loading {
+    Loading {
+        clash,
+        memory_limit: context.lua_memory_limit(),
+        is_trusted: db.is_replaying(),
+        is_restore,
+    }
+}
+
+fn note_change<'a>(db: &mut Db, words: impl IntoIterator<Item = &'a [u8]>) {
+    db.shards()[0].stats().changes.add(1);
+    db.log(|record| _ = record.word("FUNCTION").words(words));
+}
+
+fn load(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let last = args.len() - 1;
+    if let Some(at) = (2..last).find(|&at| !args.is(at, "replace")) {
+        return Err(Error::quoting(
+            "ERR Unknown option given: ",
+            args.get(at),
+            "",
+        ));
+    }
+    let loading = loading(
+        context,
+        db,
+        if last > 2 {
+            Clash::Replace
+        } else {
+            Clash::Refuse
+        },
+        false,
+    );
+    let name = context
+        .admin
+        .scripting
+        .programs()
+        .libraries
+        .load(&[args.get(last)], loading)?;
+    note_change(db, args.from(1));
+    reply.bulk(name.as_bytes())
+}
+
+fn delete(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let name = String::from_utf8_lossy(args.get(2));
+    if !context.admin.scripting.programs().libraries.remove(&name) {
+        return Err(Error::new("ERR Library not found"));
+    }
+    note_change(db, args.from(1));
+    reply.ok()
+}
+
+fn flush(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    if args.len() > 3 {
+        return Err(args.subcommand_misuse());
+    }
+    let libraries = &mut context.admin.scripting.programs().libraries;
+    let misuse = "ERR FUNCTION FLUSH only supports SYNC|ASYNC option";
+    super::flush(context, &args, libraries, misuse)?;
+    note_change(db, args.from(1));
+    reply.ok()
+}
+
+fn list(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (mut has_code, mut pattern, mut options) = (false, None, args.options(2));
+    while let Some(option) = options.keyword() {
+        match &*option {
+            b"WITHCODE" if !has_code => has_code = true,
+            b"LIBRARYNAME" if pattern.is_none() => {
+                pattern = Some(
+                    options
+                        .value()
+                        .or(Err(Error::new("ERR library name argument was not given")))?,
+                );
+            }
+            _ => return Err(Error::quoting("ERR Unknown argument ", options.last(), "")),
+        }
+    }
+    let programs = context.admin.scripting.programs();
+    let chosen = programs.libraries.iter().filter(|library| {
+        pattern.is_none_or(|pattern| glob::matches_ignoring_case(pattern, library.name.as_bytes()))
+    });
+    let mut out = reply.array(chosen.clone().count());
+    for library in chosen {
+        out.map(3 + usize::from(has_code));
+        out.field("library_name").bulk(library.name.as_bytes());
+        out.field("engine").bulk(b"LUA");
+        out.field("functions").array(library.functions.len());
+        for function in &library.functions {
+            let flags = function.flags.names();
+            out.map(3);
+            out.field("name").bulk(function.name.as_bytes());
+            out.field("description")
+                .bulk_or_null(function.description.as_deref());
+            out.field("flags").set(flags.len());
+            flags.into_iter().for_each(|flag| out.status(flag));
+        }
+        if has_code {
+            out.field("library_code").bulk(&library.source);
+        }
+    }
+    out.done()
+}
+
+fn dump(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+    reply.bulk(&Payload::of_libraries(
+        context.admin.scripting.programs().libraries.sources(),
+    ))
+}
+
+fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    if args.len() > 4 {
+        return Err(args.subcommand_misuse());
+    }
+    let policy = args.optional(3).unwrap_or(b"APPEND");
+    let clash = match &*Keyword::new(policy) {
+        b"APPEND" => Clash::Refuse,
+        b"REPLACE" => Clash::Replace,
+        b"FLUSH" => Clash::Flush,
+        _ => {
+            return Err(Error::new(
+                "ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.",
+            ));
+        }
+    };
+    let payload = Payload::open(args.get(2)).or(Err(Error::new(
+        "ERR DUMP payload version or checksum are wrong",
+    )))?;
+    let sources = payload
+        .libraries()
+        .or(Err(Error::new("ERR given type is not a function")))?;
+    let loading = loading(context, db, clash, true);
+    context
+        .admin
+        .scripting
+        .programs()
+        .libraries
+        .load(&sources, loading)?;
+    // Under the lowest version, which every peer reads.
+    let portable = Payload::of_libraries(sources.iter().map(|source| &source[..]));
+    note_change(db, [b"RESTORE", &portable[..], policy]);
+    reply.ok()
+}
+
+fn stats(context: &Context, _: Args, reply: Reply) -> Outcome {
+    let (running, figures) = (
+        &context.admin.scripting.running,
+        &context.admin.scripting.figures,
+    );
+    let mut out = reply.map(2);
+    match running.progress() {
+        None => out.field("running_script").null(),
+        Some(progress) if progress.kind == Kind::Script => return Err(progress.kind.busy()),
+        Some(progress) => {
+            let command = running.command();
+            out.field("running_script").map(3);
+            out.field("name").bulk(&command[1]);
+            out.field("command").array(command.len());
+            command.iter().for_each(|word| out.bulk(word));
+            out.field("duration_ms")
+                .int(progress.elapsed.as_millis() as i64);
+        }
+    }
+    out.field("engines").map(1);
+    out.field("LUA").map(2);
+    out.field("libraries_count")
+        .int(figures.libraries.get() as i64);
+    out.field("functions_count")
+        .int(figures.functions.get() as i64);
+    out.done()
+}

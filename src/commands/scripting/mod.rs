@@ -1,0 +1,35 @@
+//! Scripts and functions. All of these that touch the interpreters run in the order of the turns.
+
+mod caller;
+mod functions;
+mod run;
+mod scripts;
+
+pub use self::run::script_flags;
+use super::server::flush_mode;
+use super::{Args, Categories, Context, Family};
+use crate::keyspace::Flush;
+use crate::persistence::Request;
+use crate::resp::Error;
+
+pub const FAMILY: Family = Family {
+    group: "scripting",
+    category: Categories::SCRIPTING,
+    tables: &[run::COMMANDS, scripts::COMMANDS, functions::COMMANDS],
+};
+
+/// Empties the cache or the libraries, as a FLUSH with these arguments asks.
+fn flush<T: Default + Send + 'static>(
+    context: &Context,
+    args: &Args,
+
+    flushed: &mut T,
+    misuse: &'static str,
+) -> Result<(), Error> {
+    let mode = flush_mode(&args.slice(1..args.len())).or(Err(Error::new(misuse)))?;
+    let old = std::mem::take(flushed);
+    if mode == Flush::Background {
+        context.admin.storage.ask(Request::Free(Box::new(old)));
+    }
+    Ok(())
+}

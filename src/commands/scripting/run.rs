@@ -1,0 +1,164 @@
+//! The commands that run a script or a function.
+
+use super::caller::{Caller, Writes};
+use crate::commands::{
+    Args, Command, Context, Flags, Handler, KeySpec, KeyUse, Registered, Registry, ServerHandler,
+};
+use crate::keyspace::Db;
+use crate::monitoring::{Call, Origin};
+use crate::number::parse_int;
+use crate::resp::{Error, Outcome, Reply};
+use crate::scripting::{Invocation, Program, ScriptFlags, Scripting, Sha, Tenure, of_script};
+
+const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
+const BY_SOURCE: &str = "script numkeys [key [key ...]] [arg [arg ...]]";
+const BY_DIGEST: &str = "sha1 numkeys [key [key ...]] [arg [arg ...]]";
+const BY_NAME: &str = "function numkeys [key [key ...]] [arg [arg ...]]";
+
+pub const COMMANDS: &[Command] = &[
+    writing("eval", eval).doc(BY_SOURCE, "Runs a Lua script, atomically."),
+    writing("evalsha", evalsha).doc(BY_DIGEST, "Runs a cached script."),
+    writing("fcall", fcall).doc(BY_NAME, "Runs a function, atomically."),
+    reading("eval_ro", eval).doc(BY_SOURCE, "Runs a Lua script, which may not write."),
+    reading("evalsha_ro", evalsha).doc(BY_DIGEST, "Runs a cached script, which may not write."),
+    reading("fcall_ro", fcall).doc(BY_NAME, "Runs a function that has the flag `no-writes`."),
+];
+
+const fn writing(name: &'static str, handler: ServerHandler) -> Command {
+    const KEYS: &[KeySpec] = &[KeySpec::counted(2, 1, KeyUse::RW_ACCESS_UPDATE)];
+    let flags = Flags::NOSCRIPT
+        .union(Flags::STALE)
+        .union(Flags::SKIP_MONITOR)
+        .union(Flags::NO_MANDATORY_KEYS);
+    Command::new(name, -3, Handler::Script(handler))
+        .flags(flags)
+        .keys(KEYS)
+}
+
+const fn reading(name: &'static str, handler: ServerHandler) -> Command {
+    const KEYS: &[KeySpec] = &[KeySpec::counted(2, 1, KeyUse::RO_ACCESS)];
+    writing(name, handler).flags(Flags::READONLY).keys(KEYS)
+}
+
+/// The flags of the program that a command would run, as far as they can be told without waiting.
+#[cold]
+pub fn script_flags(scripting: &Scripting, command: &Registered, args: &Args) -> ScriptFlags {
+    let (name, programs) = (args.get(1), || scripting.programs_if_idle());
+    let declared = match command.name.trim_end_matches("_ro") {
+        "eval" => of_script(name).ok().map(|(flags, _)| flags),
+        "evalsha" => Sha::parse(name).and_then(|sha| programs()?.cache.flags(sha)),
+        _ => programs().and_then(|mut programs| Some(programs.function(name)?.flags)),
+    };
+    let flags = declared.unwrap_or(ScriptFlags::UNDECLARED);
+    match command.flags.contains(Flags::READONLY) {
+        true => flags | ScriptFlags::NO_WRITES,
+        false => flags,
+    }
+}
+
+fn eval(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let command = announce(context, db, &args);
+    let keys = key_count(&args, Error::NOT_INTEGER)?;
+    let (scripting, limit) = (&context.admin.scripting, context.lua_memory_limit());
+    let mut programs = scripting.programs();
+    let (sha, evicted) = programs.cache.add(args.get(1), Tenure::Evictable, limit)?;
+    scripting.figures.evicted_scripts.add(evicted);
+    let program = programs.script(&sha).expect("it was just added");
+    run(context, db, command, program, (&args, keys), reply)
+}
+
+fn evalsha(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let command = announce(context, db, &args);
+    let sha = Sha::parse(args.get(1)).ok_or(NO_SCRIPT)?;
+    let keys = key_count(&args, Error::NOT_INTEGER)?;
+    let mut programs = context.admin.scripting.programs();
+    let program = programs.script(&sha).ok_or(NO_SCRIPT)?;
+    run(context, db, command, program, (&args, keys), reply)
+}
+
+fn fcall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let command = announce(context, db, &args);
+    let mut programs = context.admin.scripting.programs();
+    let program = programs
+        .function(args.get(1))
+        .ok_or(Error::new("ERR Function not found"))?;
+    let keys = key_count(&args, Error::new("ERR Bad number of keys provided"))?;
+    run(context, db, command, program, (&args, keys), reply)
+}
+
+/// MONITOR shows the command before those that it calls. Returns the command.
+#[inline]
+fn announce(context: &Context, db: &Db, args: &Args) -> &'static Registered {
+    let found = Registry::served()
+        .find(args.get(0))
+        .or_else(|| Registry::get().find(args.get(0)));
+    let command = found.expect("it was found before");
+    let monitors = &context.admin.observatory.monitors;
+    if monitors.any() {
+        monitors.show_from(
+            context,
+            &Call::untimed(context.client, command, *args, db.index()),
+            Origin::Client,
+        );
+    }
+    command
+}
+
+#[inline]
+fn key_count(args: &Args, not_a_number: Error) -> Result<usize, Error> {
+    match usize::try_from(parse_int(args.get(2)).ok_or(not_a_number)?) {
+        Ok(keys) if keys <= args.len() - 3 => Ok(keys),
+        Ok(_) => Err(Error::new(
+            "ERR Number of keys can't be greater than number of args",
+        )),
+        Err(_) => Err(Error::new("ERR Number of keys can't be negative")),
+    }
+}
+
+fn run(
+    context: &Context,
+    db: &mut Db,
+    command: &Registered,
+    program: Program,
+    (args, keys): (&Args, usize),
+    reply: Reply,
+) -> Outcome {
+    let (flags, is_read_only) = (program.flags, command.flags.contains(Flags::READONLY));
+    let writes = if flags.contains(ScriptFlags::NO_WRITES)
+        || (is_read_only && flags == ScriptFlags::UNDECLARED)
+    {
+        Writes::Forbidden
+    } else if is_read_only {
+        return Err(Error::new(
+            "ERR Can not execute a script with write flag using *_ro command.",
+        ));
+    } else if flags == ScriptFlags::UNDECLARED {
+        Writes::Unchecked
+    } else {
+        // A script that has said that it writes is refused whole, or not at all.
+        context.check_writable()?;
+        if !flags.contains(ScriptFlags::ALLOW_OOM) {
+            context.check_memory(db)?;
+        }
+        Writes::Allowed
+    };
+    let invocation = Invocation {
+        args,
+        keys,
+        running: &context.admin.scripting.running,
+        memory_limit: context.lua_memory_limit(),
+    };
+    let (mut out, mut caller) = (
+        reply.encoder(),
+        Caller::new(context, db, args.router(), writes),
+    );
+    let start = out.written().len();
+    let is_counted = program.run(invocation, &mut caller, &mut out);
+    caller.finish();
+    match out.written()[start..].strip_prefix(b"-") {
+        Some(_) if is_counted => context.poster.calls.note_failed_call(command.id),
+        Some(text) => context.poster.calls.note_failure(Some(command.id), text),
+        None => {}
+    }
+    out.done()
+}

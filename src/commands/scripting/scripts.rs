@@ -1,0 +1,88 @@
+//! SCRIPT, which looks after the cache.
+
+use crate::commands::{Args, Command, Context, Flags, Handler, Keyword, ServerHandler};
+use crate::keyspace::Db;
+use crate::resp::{Error, Outcome, Reply};
+use crate::scripting::{Kind, Sha, Tenure};
+
+pub const COMMANDS: &[Command] = &[Command::new("script", -2, Handler::Container(SCRIPT, None))
+    .doc("", "Manages the script cache.")];
+
+const SCRIPT: &[Command] = &[
+    ordered("script|load", 3, load).flags(Flags::STALE).doc(
+        "script",
+        "Caches a script until the next flush, and returns its digest.",
+    ),
+    ordered("script|exists", -3, exists).doc("sha1 [sha1 ...]", "Says which scripts are cached."),
+    ordered("script|flush", -2, flush).doc("[ASYNC | SYNC]", "Empties the script cache."),
+    Command::new(
+        "script|kill",
+        2,
+        Handler::Session(|context, _, reply| kill(context, Kind::Script, reply)),
+    )
+    .flags(WHILE_BUSY)
+    .doc("", "Stops the running script, unless it has written."),
+    Command::new("script|debug", 3, Handler::Session(debug))
+        .flags(Flags::NOSCRIPT)
+        .doc(
+            "YES | SYNC | NO",
+            "Refuses all but NO, since there is no debugger.",
+        ),
+    Command::help("script|help"),
+];
+
+pub const WHILE_BUSY: Flags = Flags::NOSCRIPT.union(Flags::ALLOW_BUSY);
+
+pub const fn ordered(name: &'static str, arity: i32, handler: ServerHandler) -> Command {
+    Command::new(name, arity, Handler::Script(handler)).flags(Flags::NOSCRIPT)
+}
+
+fn load(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (scripting, limit) = (&context.admin.scripting, context.lua_memory_limit());
+    let (sha, evicted) = scripting
+        .programs()
+        .cache
+        .add(args.get(2), Tenure::Lasting, limit)?;
+    scripting.figures.evicted_scripts.add(evicted);
+    reply.bulk(&sha.0)
+}
+
+fn exists(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let (programs, mut out) = (
+        context.admin.scripting.programs(),
+        reply.array(args.len() - 2),
+    );
+    for digest in args.from(2) {
+        out.int(
+            Sha::parse(digest)
+                .and_then(|sha| programs.cache.flags(sha))
+                .is_some()
+                .into(),
+        );
+    }
+    out.done()
+}
+
+fn flush(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let cache = &mut context.admin.scripting.programs().cache;
+    super::flush(
+        context,
+        &args,
+        cache,
+        "ERR SCRIPT FLUSH only support SYNC|ASYNC option",
+    )?;
+    reply.ok()
+}
+
+pub fn kill(context: &Context, kind: Kind, reply: Reply) -> Outcome {
+    context.admin.scripting.running.kill(kind)?;
+    reply.ok()
+}
+
+fn debug(_: &Context, args: Args, reply: Reply) -> Outcome {
+    match &*Keyword::new(args.get(2)) {
+        b"NO" => reply.ok(),
+        b"YES" | b"SYNC" => Err(Error::new("ERR shardine has no Lua debugger")),
+        _ => Err(Error::new("ERR Use SCRIPT DEBUG YES/SYNC/NO")),
+    }
+}

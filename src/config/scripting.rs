@@ -1,0 +1,60 @@
+//! The directives of Lua.
+
+use super::directives::{Access, Directive};
+use super::values::{parse_integer, parse_memory, text};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scripting {
+    pub busy_reply_threshold: u64,
+    pub memory_limit: usize,
+}
+
+impl Default for Scripting {
+    fn default() -> Self {
+        Self {
+            busy_reply_threshold: 5000,
+            memory_limit: 1 << 30,
+        }
+    }
+}
+
+impl Scripting {
+    /// The ceiling is the container's or the machine's, or 0 if it is not known.
+    #[inline]
+    pub fn memory_limit_under(&self, ceiling: u64) -> usize {
+        match ceiling {
+            0 => self.memory_limit,
+            // In whole steps, so that it seldom changes.
+            _ => self
+                .memory_limit
+                .min((ceiling as usize / 4).next_multiple_of(16 << 20)),
+        }
+    }
+}
+
+pub const DIRECTIVES: &[Directive] = &[
+    Directive {
+        name: "busy-reply-threshold",
+        alias: Some("lua-time-limit"),
+        value: "MILLISECONDS",
+        help: "Once a script has run for this long, other clients get `BUSY`, and may kill it. 0 is never.",
+        access: Access::Live,
+        get: |config| text(config.scripting.busy_reply_threshold),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.scripting.busy_reply_threshold = parsed)
+        },
+    },
+    Directive {
+        name: "lua-memory-limit",
+        alias: None,
+        value: "BYTES",
+        help: "What the interpreter of scripts may hold, and that of functions. Each keeps to a quarter of the container's or the machine's memory too.",
+        access: Access::Live,
+        get: |config| text(config.scripting.memory_limit),
+        set: |config, value| {
+            parse_memory(value, 1 << 20..=1 << 30)
+                .map(|parsed| config.scripting.memory_limit = parsed)
+        },
+    },
+];

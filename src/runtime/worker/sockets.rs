@@ -1,0 +1,254 @@
+//! A worker's connections, and its part in their turns. The worker holds this only while it is not
+//! running shards, so that another thread can take it over during a long script.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+
+use super::placement::{Connections, Links};
+use super::poller::{Poller, Ready};
+use crate::engine::{Lanes, Poster, Release};
+use crate::keyspace::Millis;
+use crate::metrics::Stopwatch;
+use crate::runtime::clock;
+use crate::runtime::connection::SHARED_SIZE;
+use crate::runtime::listener::Listener;
+use crate::session::{Session, Share};
+
+/// A turn takes no more connections once it has this many replies or bytes of input. Small turns
+/// stay in the cache, and let the first clients get on while the rest are served.
+const TURN_STEPS: usize = 1024;
+const TURN_INPUT: usize = 128 * 1024;
+/// Turns may be this many times larger while each waits for the disk.
+const SYNCED_TURN_SCALE: usize = 32;
+/// Steps name their input in 16 bits.
+const TURN_SHARES: usize = 1 << 14;
+/// How often a connection whose replies are withheld asks whether they may go.
+const WITHHELD_MS: Millis = 20;
+
+pub struct Sockets {
+    /// The worker's.
+    pub(super) index: usize,
+    pub(super) poller: Poller,
+    pub(super) links: Links,
+    pub(super) listeners: Vec<Listener>,
+    /// A listener may have connections waiting.
+    pub(super) should_accept: bool,
+    pub(super) connections: Connections,
+    /// The workers that connections are dealt to.
+    pub(super) active: Arc<[usize]>,
+    pub(super) ready: VecDeque<usize>,
+    /// How many of the ready connections are served before the poller is asked again.
+    pub(super) before_poll: usize,
+    /// The connections in the turn that is being gathered or is posted.
+    pub(super) shares: Vec<(usize, Share)>,
+    /// Closed connections that left something on the shards.
+    pub(super) departed: Vec<Session>,
+    /// When blocked connections are next due a look, with their slots.
+    pub(super) timers: BTreeSet<(Millis, usize)>,
+    read_buffer: BytesMut,
+    write_buffer: Vec<u8>,
+    pub(super) now_micros: u64,
+}
+
+/// What a turn that is being gathered may still take.
+pub(super) struct Room {
+    steps: usize,
+    input: usize,
+}
+
+impl Room {
+    #[inline]
+    pub fn new(poster: &Poster) -> Self {
+        let is_synced = poster.engine().admin.storage.syncs_always();
+        let scale = if is_synced { SYNCED_TURN_SCALE } else { 1 };
+        Self {
+            steps: TURN_STEPS * scale,
+            input: TURN_INPUT * scale,
+        }
+    }
+}
+
+impl Sockets {
+    pub(super) fn new(index: usize, poller: Poller, links: Links) -> Self {
+        Self {
+            index,
+            listeners: Vec::new(),
+            poller,
+            links,
+            should_accept: false,
+            connections: Connections::default(),
+            active: Arc::new([0]),
+            ready: VecDeque::new(),
+            before_poll: 0,
+            shares: Vec::new(),
+            departed: Vec::new(),
+            timers: BTreeSet::new(),
+            read_buffer: BytesMut::new(),
+            write_buffer: Vec::new(),
+            now_micros: 0,
+        }
+    }
+
+    /// Waits in the poller, and notes what became ready.
+    pub(super) fn wait(&mut self, timeout: Option<Duration>) {
+        let (events, mut found) = (self.poller.poll(timeout), None);
+        for ready in events {
+            match ready {
+                Ready::Bell => {}
+                Ready::Listener => self.should_accept = true,
+                Ready::Connection(slot, event) => {
+                    if let Some(connection) = self.connections.get(slot) {
+                        connection.note(event);
+                        if !std::mem::replace(&mut connection.is_queued, true) {
+                            connection.waiting_since = *found.get_or_insert_with(Stopwatch::start);
+                            self.ready.push_back(slot);
+                        }
+                    }
+                }
+            }
+        }
+        self.before_poll = self.ready.len();
+    }
+
+    pub(super) fn first_timer(&self) -> Millis {
+        self.timers.first().map_or(Millis::MAX, |(due, _)| *due)
+    }
+
+    /// Queues the blocked connections whose time has come.
+    pub(super) fn fire_timers(&mut self, now: Millis) {
+        while let Some(&(due, slot)) = self.timers.first().filter(|(due, _)| *due <= now) {
+            self.timers.remove(&(due, slot));
+            let connection = self.connections.get(slot);
+            connection.expect("timers go with their connections").timer = Millis::MAX;
+            self.enqueue(slot);
+        }
+    }
+
+    /// Adds the next ready connection to the turn, and says whether another may follow.
+    #[inline]
+    pub(super) fn gather_one(&mut self, poster: &mut Poster, room: &mut Room) -> bool {
+        let Some(slot) = self.ready.pop_front() else {
+            return false;
+        };
+        self.before_poll = self.before_poll.saturating_sub(1);
+        let Some(connection) = self
+            .connections
+            .get(slot)
+            .filter(|connection| connection.is_queued)
+        else {
+            return true;
+        };
+        connection.is_queued = false;
+        let input = connection.read(
+            &mut self.read_buffer,
+            &poster.engine().admin,
+            poster.stats(),
+        );
+        if connection.is_abandoned() {
+            self.close(slot, poster);
+            return true;
+        }
+        let share = connection.session.gather(poster, self.now_micros);
+        room.steps = room.steps.saturating_sub(share.steps());
+        room.input = room.input.saturating_sub(input);
+        let is_last = share.wants_own_turn || poster.turn().0.plan.is_exclusive;
+        self.shares.push((slot, share));
+        !is_last
+            && room.steps > 0
+            && room.input > 0
+            && self.shares.len() < TURN_SHARES
+            && !self.ready.is_empty()
+    }
+
+    /// Posts what has been gathered, with the departures, and says whether there was anything.
+    pub(super) fn post_gathered(&mut self, poster: &mut Poster) -> bool {
+        let has_any = !self.departed.is_empty() || !self.shares.is_empty();
+        self.departed
+            .drain(..)
+            .for_each(|session| session.depart(poster));
+        if has_any {
+            self.post(poster);
+        }
+        has_any
+    }
+
+    pub(super) fn post(&self, poster: &mut Poster) {
+        // Splitting a turn among its shards pays only if other workers may want them meanwhile.
+        let lanes = if *self.active == [self.index] {
+            Lanes::Joined
+        } else {
+            Lanes::Split
+        };
+        poster.post(lanes, clock::now_micros);
+    }
+
+    /// Sends the replies of a turn that is done and committed.
+    pub(super) fn finish_turn(&mut self, poster: &mut Poster) {
+        let release = poster.release();
+        let mut shares = std::mem::take(&mut self.shares);
+        for (slot, share) in shares.drain(..) {
+            let connection = self
+                .connections
+                .get(slot)
+                .expect("a connection stays during its turn");
+            let (may_hold, commands) = (share.was_cut_short, share.commands);
+            let goes_first = share.wants_own_turn;
+            share.observe(&connection.session, poster, self.now_micros);
+            let withholds = match release {
+                Release::All => false,
+                Release::Reads => connection.withheld_until.is_some() || share.has_written(poster),
+                Release::Nothing => true,
+            };
+            connection.withheld_until = withholds.then(|| self.now_micros / 1000 + WITHHELD_MS);
+            connection
+                .session
+                .collect(share, poster, &mut self.write_buffer);
+            if !(may_hold && connection.hold(&mut self.write_buffer)) {
+                connection.write(&mut self.write_buffer, poster.stats());
+            }
+            let mut since = connection.waiting_since;
+            poster.stats().request_nanos.record(since.lap(), commands);
+            connection.waiting_since = since;
+            let (session, (turn, engine)) = (&connection.session, poster.turn());
+            if !session.backlog.is_empty()
+                || session.client.activity.over_soft_limit_since.get() > 0
+            {
+                engine.admin.clients.enforce_output_limit(
+                    &session.client,
+                    0,
+                    &turn.config,
+                    self.now_micros / 1000,
+                );
+            }
+            if connection.due() != connection.timer {
+                self.timers.remove(&(connection.timer, slot));
+                connection.timer = connection.due();
+                self.timers
+                    .extend((connection.timer != Millis::MAX).then_some((connection.timer, slot)));
+            }
+            if connection.is_finished() {
+                self.close(slot, poster);
+            } else if goes_first && !std::mem::replace(&mut connection.is_queued, true) {
+                self.ready.push_front(slot);
+            } else if connection.has_work() {
+                self.enqueue(slot);
+            }
+        }
+        self.shares = shares;
+        poster.clear();
+        // With the turn's input released, the next reads can start from the front again.
+        _ = self.read_buffer.try_reclaim(SHARED_SIZE);
+    }
+
+    pub(super) fn enqueue(&mut self, slot: usize) {
+        if let Some(connection) = self.connections.get(slot)
+            && !std::mem::replace(&mut connection.is_queued, true)
+        {
+            connection.waiting_since = Stopwatch::start();
+            self.ready.push_back(slot);
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Function libraries, and the interpreter that they share. Loading changes all or nothing.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::interpreter::Interpreter;
+use super::run::{Failure, Patience, Run};
+use super::sandbox::Purpose;
+use super::shebang::{self, ScriptFlags};
+use super::stack::Kept;
+use crate::metrics::Stopwatch;
+use crate::resp::Error;
+
+/// How long a library's own code may run, unless it has been loaded once already.
+const LOAD_NANOS: u64 = 500_000_000;
+
+pub struct Function {
+    pub name: String,
+    pub description: Option<Vec<u8>>,
+    pub flags: ScriptFlags,
+    pub(super) callback: Kept,
+}
+
+pub struct Library {
+    pub name: String,
+    pub source: Vec<u8>,
+    pub functions: Vec<Function>,
+}
+
+/// What loading does about the libraries that there are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Clash {
+    Refuse,
+    Replace,
+    /// They all go.
+    Flush,
+}
+
+#[derive(Clone, Copy)]
+pub struct Loading {
+    pub clash: Clash,
+    pub memory_limit: usize,
+    /// It comes from a file or a log, and a busy machine must not fail it.
+    pub is_trusted: bool,
+    /// Redis words one error differently then.
+    pub is_restore: bool,
+}
+
+#[derive(Default)]
+pub struct Libraries {
+    /// Made on first need.
+    interpreter: Option<Interpreter>,
+    by_name: BTreeMap<String, Arc<Library>>,
+    /// By their names in lower case.
+    functions: HashMap<Vec<u8>, (Arc<Library>, usize), ahash::RandomState>,
+    source_bytes: usize,
+}
+
+impl Libraries {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Library> + Clone {
+        self.by_name.values().map(Arc::as_ref)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &[u8]> {
+        self.iter().map(|library| &library.source[..])
+    }
+
+    #[inline]
+    pub(super) fn find(&mut self, name: &[u8]) -> Option<(&Function, &mut Interpreter)> {
+        let name: SmallVec<[u8; 64]> = name.iter().map(u8::to_ascii_lowercase).collect();
+        let (library, index) = self.functions.get(&name[..])?;
+        Some((&library.functions[*index], self.interpreter.as_mut()?))
+    }
+
+    pub fn function_count(&self) -> usize {
+        self.functions.len()
+    }
+
+    pub fn source_bytes(&self) -> usize {
+        self.source_bytes
+    }
+
+    pub fn interpreter_bytes(&self) -> usize {
+        self.interpreter.as_ref().map_or(0, Interpreter::used_bytes)
+    }
+
+    /// Returns the name of the last.
+    pub fn load(
+        &mut self,
+        sources: &[impl AsRef<[u8]>],
+        loading: Loading,
+    ) -> Result<String, Error> {
+        if loading.clash == Clash::Flush {
+            let (mut fresh, clash) = (Self::default(), Clash::Refuse);
+            let name = fresh.load(sources, Loading { clash, ..loading })?;
+            *self = fresh;
+            return Ok(name);
+        }
+        let mut added = Vec::new();
+        let checked = sources
+            .iter()
+            .try_for_each(|source| self.compile(source.as_ref(), loading, &mut added))
+            .and_then(|()| self.check_names(&added));
+        if let Err(error) = checked {
+            added.into_iter().for_each(|library| self.release(library));
+            return Err(error);
+        }
+        let name = added.last().map(|library| library.name.clone());
+        added
+            .iter()
+            .for_each(|library| _ = self.remove(&library.name));
+        for library in added.into_iter().map(Arc::new) {
+            for (index, function) in library.functions.iter().enumerate() {
+                self.functions
+                    .insert(function.key(), (Arc::clone(&library), index));
+            }
+            self.source_bytes += library.source.len();
+            self.by_name.insert(library.name.clone(), library);
+        }
+        Ok(name.unwrap_or_default())
+    }
+
+    /// Says whether there was such a library.
+    pub fn remove(&mut self, name: &str) -> bool {
+        let Some(library) = self.by_name.remove(name) else {
+            return false;
+        };
+        for function in &library.functions {
+            self.functions.remove(&function.key());
+        }
+        self.source_bytes -= library.source.len();
+        self.release(Arc::into_inner(library).expect("its functions have gone"));
+        true
+    }
+
+    /// Adds the library to `added` even if its code fails, since it may hold functions by then.
+    fn compile(
+        &mut self,
+        source: &[u8],
+        loading: Loading,
+        added: &mut Vec<Library>,
+    ) -> Result<(), Error> {
+        let (name, code) = shebang::of_library(source)?;
+        if (loading.clash == Clash::Refuse && self.by_name.contains_key(&name))
+            || added.iter().any(|other| other.name == name)
+        {
+            let quote = if loading.is_restore { "" } else { "'" };
+            return Err(format!("ERR Library {quote}{name}{quote} already exists").into());
+        }
+        let patience = match loading.is_trusted {
+            true => Patience::Endless,
+            false => Patience::Limited(Stopwatch::start(), LOAD_NANOS),
+        };
+        let run = Run::new(None, patience, loading.memory_limit);
+        run.registered.replace(Some(Vec::new()));
+        let interpreter = self
+            .interpreter
+            .get_or_insert_with(|| Interpreter::new(Purpose::Functions, &run));
+        let outcome = interpreter.enter(&run, |stack, sandbox| {
+            if !stack.load(code, b"@user_function") {
+                let cause = stack.text(stack.top()).unwrap_or_default();
+                return Ok(Err(Error::quoting(
+                    "ERR Error compiling function: ",
+                    cause,
+                    "",
+                )));
+            }
+            let chunk = stack.top();
+            sandbox.set_loading(stack, true);
+            stack.push_copy(chunk);
+            let failure = (!stack.try_call(stack.top())).then(|| stack.top());
+            sandbox.set_loading(stack, false);
+            Ok(failure.map_or(Ok(()), |error| Err(refusal(Failure::of(stack, error)))))
+        });
+        interpreter.tidy(&run);
+        let functions = run.registered.take().unwrap_or_default();
+        let is_empty = functions.is_empty();
+        added.push(Library {
+            name,
+            source: source.to_vec(),
+            functions,
+        });
+        outcome.map_err(refusal)??;
+        if is_empty {
+            Err(Error::new("ERR No functions registered"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_names(&self, added: &[Library]) -> Result<(), Error> {
+        let replaced: HashSet<_> = added.iter().map(|library| &library.name).collect();
+        let mut seen = HashSet::new();
+        for function in added.iter().flat_map(|library| &library.functions) {
+            let owner = self
+                .functions
+                .get(&function.key())
+                .map(|(library, _)| &library.name);
+            if owner.is_some_and(|owner| !replaced.contains(owner)) || !seen.insert(function.key())
+            {
+                return Err(format!("ERR Function {} already exists", function.name).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, library: Library) {
+        if let Some(interpreter) = &mut self.interpreter {
+            interpreter.release(
+                library
+                    .functions
+                    .into_iter()
+                    .map(|function| function.callback),
+            );
+        }
+    }
+}
+
+impl Function {
+    fn key(&self) -> Vec<u8> {
+        self.name.to_ascii_lowercase().into_bytes()
+    }
+}
+
+fn refusal(failure: Failure) -> Error {
+    Error::quoting("ERR Error registering functions: ", &failure.text, "")
+}

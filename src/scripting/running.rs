@@ -1,0 +1,152 @@
+//! The script that is running, as other threads see it. A script holds all shards, so there is at
+//! most one.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::time::Duration;
+
+use super::interpreter::State;
+use crate::commands::Args;
+use crate::metrics::Stopwatch;
+use crate::resp::{Error, StoredRequests};
+use crate::sync::{Mutex, lock};
+
+const READING: u8 = 0;
+const WRITING: u8 = 1;
+const KILLED: u8 = 2;
+/// FUNCTION STATS shows this much of a command.
+const SHOWN_WORDS: usize = 32;
+const SHOWN_BYTES: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Script,
+    Function,
+}
+
+impl Kind {
+    pub fn busy(self) -> Error {
+        Error::new(match self {
+            Self::Script => {
+                "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE."
+            }
+            Self::Function => {
+                "BUSY Redis is busy running a script. You can only call FUNCTION KILL or SHUTDOWN NOSAVE."
+            }
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub kind: Kind,
+    /// Tells it from the next.
+    pub number: u64,
+    pub elapsed: Duration,
+}
+
+#[derive(Default)]
+struct Current {
+    run: Option<(Kind, Stopwatch, State)>,
+    number: u64,
+    /// A function's.
+    command: StoredRequests,
+}
+
+#[derive(Default)]
+pub struct Running {
+    current: Mutex<Current>,
+    phase: AtomicU8,
+    is_abandoned: AtomicBool,
+}
+
+impl Running {
+    pub const KILLED: Error = Error::new("ERR Script killed by user with SCRIPT KILL...");
+
+    #[inline]
+    pub(super) fn begin(&self, kind: Kind, state: State, args: &Args) {
+        let mut current = lock(&self.current);
+        current.run = Some((kind, Stopwatch::start(), state));
+        current.number += 1;
+        self.phase.store(READING, Relaxed);
+        if kind == Kind::Function {
+            current.command.clear();
+            for word in args.from(0).take(SHOWN_WORDS) {
+                current.command.push(&word[..word.len().min(SHOWN_BYTES)]);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn end(&self) {
+        lock(&self.current).run = None;
+    }
+
+    /// From here on it cannot be killed, unless it has been already.
+    pub fn begin_writing(&self) -> Result<(), Error> {
+        match self
+            .phase
+            .compare_exchange(READING, WRITING, AcqRel, Acquire)
+        {
+            Err(KILLED) => Err(Self::KILLED),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_killed(&self) -> bool {
+        self.phase.load(Acquire) == KILLED
+    }
+
+    /// Also repeats the interruption of one that has been killed.
+    pub fn progress(&self) -> Option<Progress> {
+        let current = lock(&self.current);
+        let (kind, mut since, state) = current.run?;
+        if self.is_killed() {
+            state.interrupt();
+        }
+        Some(Progress {
+            kind,
+            number: current.number,
+            elapsed: Duration::from_nanos(since.lap()),
+        })
+    }
+
+    /// The start of the command that called the running function.
+    pub fn command(&self) -> Vec<Vec<u8>> {
+        let command = &lock(&self.current).command;
+        let words = command.spans.iter().map(|span| span.of(&command.bytes));
+        words.map(<[u8]>::to_vec).collect()
+    }
+
+    pub fn kill(&self, wanted: Kind) -> Result<(), Error> {
+        let current = lock(&self.current);
+        let idle = Error::new("NOTBUSY No scripts in execution right now.");
+        let (kind, _, state) = current.run.ok_or(idle)?;
+        if kind != wanted && self.phase.load(Acquire) != WRITING {
+            return Err(kind.busy());
+        }
+        if self
+            .phase
+            .compare_exchange(READING, KILLED, AcqRel, Acquire)
+            == Err(WRITING)
+        {
+            return Err(Error::new(
+                "UNKILLABLE Sorry the script already executed write commands against the dataset. You can \
+                 either wait the script termination or kill the server in a hard way using the SHUTDOWN \
+                 NOSAVE command.",
+            ));
+        }
+        state.interrupt();
+        Ok(())
+    }
+
+    /// The server is to stop without waiting for it.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Release);
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Acquire)
+    }
+}

@@ -1,0 +1,87 @@
+//! A script that runs long, and the other clients meanwhile.
+
+use super::{assert_fails, library};
+use crate::support::{Client, Server, Value, aof_records, wait_until};
+
+fn start(args: &[&str]) -> Server {
+    Server::start(&[&["--busy-reply-threshold", "5"], args].concat())
+}
+
+/// The worker has taken the script by the time that this returns, and the caller's PING was not before it.
+fn until_busy(server: &Server) -> Client {
+    wait_until("the script is noticed", || {
+        server.log().contains("other clients get BUSY")
+    });
+    let mut other = server.client();
+    assert_fails(other.run("PING"), "BUSY");
+    other
+}
+
+#[test]
+fn a_loop_is_killed_however_it_is_wrapped_even_with_one_worker() {
+    let setups: [&[&str]; 2] = [
+        &["--shards", "1"],
+        &["--shards", "3", "--spread", "always", "--appendonly", "yes"],
+    ];
+    for script in [
+        "while true do end",
+        "while true do pcall(function() while true do end end) end",
+        "while true do xpcall(function() while true do end end, function() while true do end end) end",
+        "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+        "while true do redis.pcall('GET', 'key') end",
+    ] {
+        for args in setups {
+            let server = start(args);
+            let (mut runner, mut earlier) = (server.client(), server.client());
+            earlier.run("PING");
+            runner.send(&["EVAL", script, "0"]);
+            let mut other = until_busy(&server);
+            assert_fails(earlier.run("SET key value"), "BUSY");
+            assert_fails(other.run("FUNCTION KILL"), "BUSY");
+            assert_eq!(other.run("SCRIPT KILL"), Value::ok());
+            assert_fails(runner.read(), "killed by user");
+            wait_until("the server is free", || earlier.run("GET key").is_null());
+            assert_eq!(
+                runner
+                    .call(&["EVAL", "for i = 1, 1e5 do end return 1", "0"])
+                    .as_int(),
+                Some(1)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_function_is_described_while_it_runs() {
+    let server = start(&[]);
+    let mut runner = server.client();
+    runner.call(&["FUNCTION", "LOAD", &library("spin", "while true do end")]);
+    runner.send(&["FCALL", "spin", "0", "word"]);
+    let mut other = until_busy(&server);
+    let stats = other.run("FUNCTION STATS");
+    let command = stats
+        .field("running_script")
+        .and_then(|script| script.field("command"));
+    assert_eq!(
+        command,
+        Some(&Value::bulks(&["FCALL", "spin", "0", "word"]))
+    );
+    assert_eq!(other.run("FUNCTION KILL"), Value::ok());
+    assert_fails(runner.read(), "killed by user");
+}
+
+#[test]
+fn a_script_that_has_written_ends_only_with_the_server_and_is_not_logged() {
+    let server = &mut start(&["--shards", "1", "--appendonly", "yes"]);
+    let mut runner = server.client();
+    runner.run("SET before 1");
+    // No hook can interrupt a match.
+    let script = "redis.call('SET', 'half', 1) string.find(string.rep('a', 1000), string.rep('.-', 50) .. 'b')";
+    runner.send(&["EVAL", script, "0"]);
+    let mut other = until_busy(server);
+    assert_fails(other.run("SCRIPT KILL"), "UNKILLABLE");
+    assert_fails(other.run("SHUTDOWN"), "BUSY");
+    assert!(other.try_call(&["SHUTDOWN", "NOSAVE"]).is_err());
+    assert!(server.wait_for_exit().success());
+    assert_eq!(aof_records(server).pop().unwrap()[1], b"before");
+}

@@ -1,0 +1,223 @@
+//! What a script can reach, and what becomes of one that takes too much.
+
+use super::{assert_fails, eval};
+use crate::support::{Server, Value};
+
+#[test]
+fn nothing_outside_the_sandbox_can_be_named() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    for name in
+        "io debug package require module jit ffi dofile loadfile print getfenv setfenv newproxy"
+            .split(' ')
+    {
+        assert_fails(
+            eval(&mut client, &format!("return {name}")),
+            "nonexistent global variable",
+        );
+    }
+    assert_fails(
+        eval(&mut client, "os.execute('true')"),
+        "attempt to call field 'execute'",
+    );
+    for header in ["''", r"'#\n'", r"'\239\187\191'"] {
+        let script = format!(
+            "local code, given = {header} .. string.dump(function() end)
+             local function read() given = not given return given and code or nil end
+             return loadstring(code) == nil and load(read) == nil"
+        );
+        assert_eq!(eval(&mut client, &script).as_int(), Some(1), "{header}");
+    }
+}
+
+#[test]
+fn no_script_can_change_what_the_next_sees() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    for script in [
+        "x = 1",
+        "redis.call = nil",
+        "rawset(_G, 'x', 1)",
+        "table.insert(string, 1)",
+        "setmetatable(cjson, nil)",
+        "getmetatable('').__index.len = nil",
+        "getmetatable(_G).__index = {}",
+        "rawset(getmetatable(math), '__index', {})",
+        "rawget(_G, 'table').insert = nil",
+        "loadstring('x = 1')()",
+        "coroutine.wrap(function() loadstring('x = 1')() end)()",
+    ] {
+        assert_fails(
+            eval(&mut client, script),
+            "Attempt to modify a readonly table",
+        );
+    }
+    let meddling = "local _, copy = pairs(redis) copy.call = nil
+        cjson.encode_number_precision(1) math.randomseed(1) collectgarbage('stop') redis.setresp(3)";
+    let mut draws = Vec::new();
+    for _ in 0..2 {
+        assert!(eval(&mut client, meddling).is_null());
+        let after = "return {cjson.encode(1.25), tostring(redis.call('GET', 'none'))}";
+        assert_eq!(eval(&mut client, after), Value::bulks(&["1.25", "false"]));
+        draws.push(eval(&mut client, "return math.random(2 ^ 30)"));
+    }
+    assert_ne!(draws[0], draws[1]);
+}
+
+#[test]
+fn bombs_get_errors_and_leave_the_interpreter_usable() {
+    let server = Server::start(&["--lua-memory-limit", "8mb"]);
+    let mut client = server.client();
+    let doubled = "local t = {string.rep('x', 1000)} for i = 1, 14 do t = {t, t, t, t} end";
+    for (script, error) in [
+        ("return string.rep('x', 1e9)", "lua-memory-limit"),
+        (
+            "local t = {} while true do t[#t + 1] = {} end",
+            "lua-memory-limit",
+        ),
+        (&format!("{doubled} return t"), "not enough memory"),
+        (
+            &format!("{doubled} return #cjson.encode(t)"),
+            "not enough memory",
+        ),
+        (
+            &format!("{doubled} return #cmsgpack.pack(t)"),
+            "not enough memory",
+        ),
+        (
+            "local s = string.rep('x', 3e6) redis.call('MSET', s, s, s, s)",
+            "not enough memory",
+        ),
+        (
+            "local function f() return 1 + f() end f()",
+            "stack overflow",
+        ),
+        (
+            "local function f() string.gsub('a', 'a', f) end f()",
+            "stack overflow",
+        ),
+        (
+            "local function f() table.sort({1, 2}, f) end f()",
+            "stack overflow",
+        ),
+        (
+            "local function f() coroutine.wrap(f)() end f()",
+            "user_script:1",
+        ),
+        (
+            "local function f() assert(coroutine.resume(coroutine.create(f))) end f()",
+            "stack overflow",
+        ),
+        (
+            "local function f() assert(pcall(f)) end f()",
+            "stack overflow",
+        ),
+        ("local function f() load(f) end f()", "stack overflow"),
+        (
+            "local t = {} setmetatable(t, {__tostring = function() return (string.format('%s', t)) end}) tostring(t)",
+            "stack overflow",
+        ),
+        (
+            "cjson.decode_max_depth(1e9) cjson.decode(string.rep('[', 1e6))",
+            "too many nested",
+        ),
+        (
+            "local t = {} t[1] = t cjson.encode_max_depth(1e9) cjson.encode(t)",
+            "excessive nesting",
+        ),
+        (
+            r"cmsgpack.unpack(string.rep('\145', 1e6))",
+            "nested too deeply",
+        ),
+        (r"cmsgpack.unpack('\221\255\255\255\255')", "Missing bytes"),
+        (
+            "assert(loadstring('return ' .. string.rep('(', 1e5)))",
+            "too many syntax levels",
+        ),
+    ] {
+        assert_fails(eval(&mut client, script), error);
+        assert_eq!(
+            eval(&mut client, "return #string.rep('x', 1e6)").as_int(),
+            Some(1_000_000),
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn an_error_is_one_reply_whatever_it_holds() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    for script in [
+        r"error('a\r\n+OK')",
+        r"error({err = 'a\r\n+OK'})",
+        r"return {err = 'a\r\n+OK'}",
+    ] {
+        assert_fails(eval(&mut client, script), "a  +OK");
+        assert_eq!(client.run("PING"), Value::simple("PONG"));
+    }
+}
+
+#[test]
+fn source_means_what_it_does_in_lua_5_1() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    assert_eq!(
+        eval(&mut client, r"return '\d\x41\65'"),
+        Value::bulk("dx41A")
+    );
+    assert_eq!(
+        eval(&mut client, "return (function(...) return arg.n end)(7, 8)").as_int(),
+        Some(2)
+    );
+    assert_fails(
+        eval(&mut client, "\r\n\r\nreturn redis.call('NOSUCH')"),
+        "on @user_script:3.",
+    );
+}
+
+#[test]
+fn random_values_survive_both_encodings_and_equal_tables_give_equal_text() {
+    let script = "math.randomseed(ARGV[1])
+        local function make(depth)
+            local kind = math.random(depth > 3 and 3 or 5)
+            if kind == 1 then return math.random(-9999, 9999) * 2 ^ math.random(-3, 30) end
+            if kind == 2 then return string.char(math.random(0, 255), math.random(0, 127)):rep(math.random(0, 20)) end
+            if kind == 3 then return math.random(2) == 1 end
+            local t = {}
+            for i = 1, math.random(1, 18) do t[kind == 4 and i or 'k' .. math.random(1e6)] = make(depth + 2) end
+            return t
+        end
+        local value = make(0)
+        local json, packed = cjson.encode(value), cmsgpack.pack(value)
+        value = nil
+        collectgarbage()
+        return cmsgpack.pack(cjson.decode(json)) == packed and cjson.encode(cmsgpack.unpack(packed)) == json";
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    for seed in 0..300 {
+        let reply = client.call(&["EVAL", script, "0", &seed.to_string()]);
+        assert_eq!(reply.as_int(), Some(1), "seed {seed}: {reply:?}");
+    }
+}
+
+#[test]
+fn the_cache_evicts_only_what_was_not_loaded_and_refuses_at_its_limit() {
+    let server = Server::start(&["--lua-memory-limit", "4mb"]);
+    let mut client = server.client();
+    let loaded = client.call(&["SCRIPT", "LOAD", "return 'kept'"]);
+    (0..600).for_each(|number| _ = eval(&mut client, &format!("return {number}")));
+    assert_eq!(
+        client.run("INFO").info_number("number_of_cached_scripts"),
+        Some(501)
+    );
+
+    let large = |number| format!("return '{number}{}'", "x".repeat(100_000));
+    (0..100).for_each(|number| assert!(!eval(&mut client, &large(number)).is_error()));
+    let mut loads = (100..200).map(|number| client.call(&["SCRIPT", "LOAD", &large(number)]));
+    assert_fails(loads.find(Value::is_error).unwrap(), "OOM the script cache");
+    assert_eq!(
+        client.call(&["EVALSHA", loaded.as_str().unwrap(), "0"]),
+        Value::bulk("kept")
+    );
+}
