@@ -157,7 +157,7 @@ fn both_tools_speak_tls_with_and_without_a_certificate() {
             .start()
             .unwrap();
         assert_eq!(cli(&server, args, b"SET key 1\nINCR key\n"), "OK\n2\n");
-        finishes_the_default_run(&server, args);
+        finishes_the_default_run(&server, &[args, &["-c", "5"]].concat());
 
         let output = tool("redis-cli", &server, &anonymous)
             .arg("PING")

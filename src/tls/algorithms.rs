@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
-use rustls::crypto::ring::cipher_suite as ring;
+use rustls::crypto::ring::{cipher_suite as ring, kx_group};
 use rustls::version::{TLS12, TLS13};
 use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
 
@@ -102,6 +102,9 @@ impl Algorithms {
         )]
         let provider = Arc::new(CryptoProvider {
             cipher_suites,
+            // rustls would choose P-384 wherever it could. Clients do not expect that, so it costs
+            // them a second round trip, and it is far slower to compute.
+            kx_groups: vec![kx_group::X25519, kx_group::SECP256R1],
             ..rustls::crypto::ring::default_provider()
         });
         Ok(Self { provider, versions })
