@@ -167,3 +167,21 @@ fn a_redirect_reaches_a_resp2_subscriber_until_it_leaves() {
     writer.run("SET a 2");
     assert_eq!(exchange(&mut reader, ""), []);
 }
+
+#[test]
+fn a_script_tracks_the_keys_that_it_reads_and_not_those_that_it_declares() {
+    let server = spread_server(5);
+    let (mut reader, mut writer) = (tracker(&server, "NOLOOP"), server.client());
+    let reads = "redis.call('GET', 'a'); redis.call('MGET', 'b', 'c'); redis.call('GET', 'own')";
+    assert_eq!(
+        reader.call(&["EVAL_RO", reads, "1", "declared"]),
+        Value::Null
+    );
+    let writes = "redis.call('SET', 'own', 1); redis.call('SET', 'written', 1)";
+    assert_eq!(reader.call(&["EVAL", writes, "0"]), Value::Null);
+    assert_eq!(invalidated(&mut reader), NONE);
+
+    let all = "redis.call('MSET', 'a', 1, 'b', 1, 'c', 1, 'declared', 1, 'written', 2)";
+    writer.call(&["EVAL", all, "0"]);
+    assert_eq!(invalidated(&mut reader), ["a", "b", "c"]);
+}
