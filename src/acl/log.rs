@@ -28,6 +28,14 @@ pub enum Reason {
 }
 
 impl Reason {
+    pub const ALL: [Self; 5] = [
+        Self::Auth,
+        Self::Command,
+        Self::Key,
+        Self::Channel,
+        Self::TlsCertificate,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Auth => "auth",
@@ -63,7 +71,7 @@ struct Entries {
 #[derive(Default)]
 pub struct Log {
     entries: Mutex<Entries>,
-    counts: [AtomicU64; Reason::TlsCertificate as usize + 1],
+    counts: [AtomicU64; Reason::ALL.len()],
 }
 
 impl Log {
@@ -95,10 +103,6 @@ impl Log {
 
     pub fn denials(&self, reason: Reason) -> u64 {
         self.counts[reason as usize].load(Relaxed)
-    }
-
-    pub fn reset_denials(&self) {
-        self.counts.iter().for_each(|count| count.store(0, Relaxed));
     }
 
     pub fn newest(&self, count: usize) -> Vec<Entry> {

@@ -8,6 +8,8 @@ mod log;
 mod patterns;
 mod rule;
 mod selector;
+#[cfg(test)]
+mod tests;
 mod user;
 
 pub use self::commands::category_named;

@@ -40,10 +40,12 @@ pub struct BadRule {
     pub fault: Fault,
 }
 
-/// Joins the words of each selector into one rule. Each rule comes with its place.
+type PlacedRule<'a> = (usize, Cow<'a, [u8]>);
+
+/// Joins the words of each selector into one rule.
 pub(super) fn group<'a>(
     words: impl Iterator<Item = &'a [u8]>,
-) -> Result<Vec<(usize, Cow<'a, [u8]>)>, BadRule> {
+) -> Result<Vec<PlacedRule<'a>>, BadRule> {
     let (mut words, mut rules) = (words.enumerate(), Vec::new());
     while let Some((place, first)) = words.next() {
         let mut rule = Cow::Borrowed(first);

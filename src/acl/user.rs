@@ -148,6 +148,7 @@ impl User {
     #[inline]
     pub fn surely_allows(&self, command: &Registered, key: &[u8]) -> bool {
         let needed = match command.keys[0].usage {
+            usage if usage.contains(KeyUse::NOT_KEY) => return false,
             usage if usage.contains(KeyUse::VARIABLE_FLAGS) => Rights::all(),
             usage => Rights::needed_for(usage),
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Config;
 use super::directives::{Access, Directive};
 use super::values::{choice, parse_choice, parse_integer, parse_path, path, text};
-use crate::acl::{DEFAULT_USER, NewChannels, User, Users};
+use crate::acl::{DEFAULT_USER, NewChannels, Password, User, Users};
 
 const NEW_CHANNELS: &[(&str, NewChannels)] = &[
     ("allchannels", NewChannels::All),
@@ -37,6 +37,16 @@ impl Config {
     /// The users that the server starts with.
     pub fn users(&self) -> Users {
         self.with_default_user(Users::clone(&self.acl.declared))
+    }
+
+    /// At the start.
+    pub fn warn_of_idle_password(&self) {
+        let password = Password::new(&self.requirepass);
+        let is_idle = |user: &Arc<User>| user.takes_any_password() || !user.accepts(&password);
+        if !self.requirepass.is_empty() && self.acl.declared.get(DEFAULT_USER).is_some_and(is_idle)
+        {
+            tracing::warn!("requirepass has no effect: the default user is declared without it");
+        }
     }
 
     pub(super) fn with_default_user(&self, mut users: Users) -> Users {

@@ -4,6 +4,7 @@ use super::family::Source::{AllShards, AllWorkers, Count, EachShard, EachWorker,
 use super::family::{Family, Kind, Scrape, counter, gauge};
 use super::forecast::INTERVALS;
 use super::page::{Buckets, Samples};
+use crate::acl::Reason;
 
 pub const ENGINE: &[Family] = &[
     gauge("shardine_build_info", Series(&["version", "runtime"], build))
@@ -35,6 +36,8 @@ pub const ENGINE: &[Family] = &[
         .doc("Rendezvous of shards that the worker ran. A lone worker runs its turns as these."),
     counter("shardine_output_limit_disconnections_total", AllWorkers(|of| of.output_overflows.get()))
         .doc("Clients dropped for too much unsent output."),
+    counter("shardine_acl_access_denied_total", Series(&["reason"], denials))
+        .doc("Failed logins and refused commands, by ACL LOG's reason."),
     counter("shardine_accept_failures_total", AllWorkers(|of| of.accept_failures.get()))
         .doc("Times that a connection could not be accepted, as when no more files can be opened."),
     counter("shardine_tls_handshake_failures_total", AllWorkers(|of| of.tls_handshake_failures.get()))
@@ -82,6 +85,12 @@ pub const CACHING: &[Family] = &[
     )
     .doc("An estimate of the keys that expire in the interval, counted from now."),
 ];
+
+fn denials(scrape: &Scrape, samples: &mut Samples) {
+    for reason in Reason::ALL {
+        samples.add(&[reason.name()], scrape.admin.acl.log.denials(reason));
+    }
+}
 
 fn build(scrape: &Scrape, samples: &mut Samples) {
     let runtime = scrape.admin.identity.runtime;

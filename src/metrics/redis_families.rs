@@ -5,7 +5,6 @@ use super::counters::DatabaseStats;
 use super::family::Source::{AllShards, AllWorkers, Count, Flag, Real, Series};
 use super::family::{Family, Scrape, counter, gauge};
 use super::page::Samples;
-use crate::acl::Reason;
 use crate::clients::Topic;
 use crate::commands::REDIS_VERSION;
 
@@ -74,26 +73,6 @@ pub const SERVER: &[Family] = &[
         AllWorkers(|of| of.connections_rejected.get()),
     )
     .doc("Connections turned away."),
-    counter(
-        "redis_acl_access_denied_auth_total",
-        Count(|of| of.admin.acl.log.denials(Reason::Auth)),
-    )
-    .doc("Logins that failed."),
-    counter(
-        "redis_acl_access_denied_cmd_total",
-        Count(|of| of.admin.acl.log.denials(Reason::Command)),
-    )
-    .doc("Commands that their user may not run."),
-    counter(
-        "redis_acl_access_denied_key_total",
-        Count(|of| of.admin.acl.log.denials(Reason::Key)),
-    )
-    .doc("Commands refused for a key."),
-    counter(
-        "redis_acl_access_denied_channel_total",
-        Count(|of| of.admin.acl.log.denials(Reason::Channel)),
-    )
-    .doc("Commands refused for a channel."),
     counter(
         "redis_commands_processed_total",
         AllWorkers(|of| of.commands.get()),

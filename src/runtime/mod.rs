@@ -93,6 +93,7 @@ fn run(
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
     tracing::info!("shardine {version} is starting, PID: {pid}");
     config.warn_of_idle_directives(&Config::new(config.machine));
+    config.warn_of_idle_password();
     if config.maxclients > config.machine.max_clients() {
         config.maxclients = config.machine.max_clients();
         tracing::warn!(

@@ -143,9 +143,10 @@ impl Session {
             .is_some_and(|blocked| blocked.is_open_ended)
     }
 
+    /// A reply that is still to come is sent before the connection is closed.
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.client.mode().ending == Ending::Open
+        self.client.mode().ending == Ending::Open || self.is_blocked()
     }
 
     /// When [`Self::gather`] must be called even if nothing arrives, or `Millis::MAX`.

@@ -1,5 +1,6 @@
 //! The real binary, driven over loopback sockets. Each file covers one topic.
 
+mod acl;
 mod bad_input;
 mod blocking;
 mod cache;

@@ -159,7 +159,6 @@ fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
 
 fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     context.admin.stats.reset();
-    context.admin.acl.log.reset_denials();
     context.admin.scripting.figures.evicted_scripts.reset();
     reply.ok()
 }

@@ -327,6 +327,7 @@ impl<'a> Dispatch<'a> {
                 command.handler,
                 Handler::Session(_) | Handler::Control(Verb::Reset)
             )
+            && !self.is_locked_out
             && self.plan.len() > self.first_step
     }
 

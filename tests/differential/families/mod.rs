@@ -1,6 +1,7 @@
 //! The command families: one file each, and each a table of templates. `grammar.rs` gives the
 //! notation, `compare.rs` the ways to compare, and `template.rs` what else a row can say.
 
+mod acl;
 mod bitmap;
 mod blocking;
 mod connection;
@@ -43,4 +44,5 @@ pub const ALL: &[Family] = &[
     encoding::FAMILY,
     connection::FAMILY,
     server::FAMILY,
+    acl::FAMILY,
 ];
