@@ -176,7 +176,7 @@ impl Fleet {
 
 fn settings_for(duty: Duty, dataset: &Dataset) -> String {
     match duty {
-        Duty::None | Duty::Encrypt => String::new(),
+        Duty::None | Duty::Encrypt | Duty::Restrict => String::new(),
         Duty::Log(fsync) => {
             format!("--appendonly yes --appendfsync {fsync} --auto-aof-rewrite-percentage 0")
         }

@@ -16,6 +16,9 @@ use crate::statistics::{NAMES, Sample, Summary, Trio};
 use crate::support::{Server, Value};
 use crate::workload::{Duty, Placement, SpeedCase, Workload};
 
+/// It holds for the connections that are open already.
+const RESTRICTION: &str = "ACL SETUSER default reset on nopass +@read +acl ~key:*";
+
 /// Times a case with the built-in generator.
 pub fn time_case(
     case: &SpeedCase,
@@ -40,10 +43,13 @@ pub fn time_case(
         Generator::connect(&endpoint, &workload, waiting, options.seed)
     })?;
     let mut controls = each_server(|server| Control::of(&servers[server]))?;
+    if case.duty == Duty::Restrict {
+        each_server(|server| controls[server].run(RESTRICTION))?;
+    }
     run_rounds(servers, options, progress, |server, duration| {
         let (generator, control) = (&mut generators[server], &mut controls[server]);
         match case.duty {
-            Duty::None | Duty::Encrypt => generator.run(duration),
+            Duty::None | Duty::Encrypt | Duty::Restrict => generator.run(duration),
             Duty::Log(_) => run_until_synced(generator, control, duration),
             Duty::Evict => run_evicting(generator, control, duration),
         }

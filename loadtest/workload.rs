@@ -111,6 +111,8 @@ pub enum Duty {
     Evict,
     /// Speaks TLS, with clients' certificates.
     Encrypt,
+    /// Checks each command against a user who may only read `key:*`.
+    Restrict,
 }
 
 /// The least ratio to the better peer that is aimed for.

@@ -59,7 +59,7 @@ const HEADLINE: &[SpeedCase] = &[
     defaults("defaults-set-c50", SET),
 ];
 
-/// On servers that also log, evict or encrypt.
+/// On servers that also log, evict, encrypt or check rights.
 const ON_DUTY: &[SpeedCase] = &[
     on_duty(
         "aof-everysec-p16",
@@ -85,6 +85,7 @@ const ON_DUTY: &[SpeedCase] = &[
         Duty::Encrypt,
         Some(Target::Rate(1.5)),
     ),
+    on_duty("acl-get-p16", GET.pipeline(16), Duty::Restrict, None),
 ];
 
 const FAMILIES: &[&[SpeedCase]] = &[
