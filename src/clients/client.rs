@@ -17,6 +17,7 @@ use super::tracking::Tracking;
 use crate::acl::User;
 use crate::keyspace::{DbIndex, Millis, Sequence, Touch, Waiter};
 use crate::metrics::{Counter, Gauge};
+use crate::replication::Peer;
 use crate::resp::Protocol;
 use crate::sync::{Mutex, MutexGuard, lock};
 
@@ -150,6 +151,7 @@ pub struct Client {
     pub endpoints: Endpoints,
     pub connected_at: Millis,
     pub activity: Activity,
+    pub peer: Peer,
     pub tracking: Tracking,
     mode: AtomicCell<Mode>,
     user: ArcSwap<User>,
@@ -178,6 +180,7 @@ impl Client {
             id,
             endpoints,
             connected_at: now,
+            peer: Peer::default(),
             activity,
             tracking: Tracking::default(),
             mode: AtomicCell::default(),

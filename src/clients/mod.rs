@@ -177,7 +177,9 @@ impl Clients {
     /// Drops a client whose unsent output, with `more` that its worker has yet to see, is too much.
     pub fn enforce_output_limit(&self, client: &Client, more: usize, config: &Config, now: Millis) {
         let limits = &config.output_limits;
-        let limit = if client.mode().subscribed {
+        let limit = if client.peer.is_replica() {
+            limits.replica
+        } else if client.mode().subscribed {
             limits.pubsub
         } else {
             limits.normal

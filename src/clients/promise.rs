@@ -23,6 +23,12 @@ impl Promise {
         }
     }
 
+    /// The client goes on with no reply.
+    pub fn waive(self, clients: &Clients) {
+        lock(&self.client.outbox).is_promised = false;
+        clients.alert(&self.client);
+    }
+
     pub fn keep(self, clients: &Clients, handler: impl FnOnce(Reply) -> Outcome) {
         let mut reply = Vec::new();
         write_reply(&mut reply, self.client.mode().protocol, handler);

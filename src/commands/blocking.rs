@@ -57,6 +57,8 @@ pub fn wait_or_time_out(db: &mut Db, wait: Wait, reply: Reply) -> Outcome {
 pub enum Release {
     Timeout,
     Unblocked,
+    /// The server has become a replica.
+    Demoted,
 }
 
 /// Lists a client as waiting in a command that has just asked to.
@@ -147,6 +149,7 @@ pub fn release(scene: &Scene, db: &mut Db, client: &Client, why: Release) -> boo
     let mut reply = Vec::new();
     write_reply(&mut reply, waiter.protocol, |reply| match why {
         Release::Timeout => (waiter.on_timeout)(reply),
+        Release::Demoted => Err(Error::DEMOTED),
         Release::Unblocked => Err(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK")),
     });
     finish(scene, db, client, &waiter, reply);

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::Registry;
+use super::{Args, Registry};
 use crate::acl::Acl;
 use crate::clients::{Client, Clients, Promise};
 use crate::config::{Config, ConfigStore};
-use crate::keyspace::{Db, Millis, Position};
+use crate::keyspace::{Db, Millis, Position, Upkeep};
 use crate::metrics::{CommandStats, Stats, WorkerStats};
 use crate::monitoring::Observatory;
-use crate::persistence::Storage;
+use crate::persistence::{Obstacles, Storage};
+use crate::replication::Replication;
 use crate::resp::Error;
 use crate::scripting::Scripting;
 
@@ -45,6 +46,7 @@ pub struct Admin {
     pub storage: Storage,
     pub observatory: Observatory,
     pub scripting: Scripting,
+    pub replication: Replication,
 }
 
 impl Admin {
@@ -54,7 +56,25 @@ impl Admin {
             self.acl
                 .require_password(&self.clients, &config.requirepass);
         }
+        self.replication.configure(&config);
         self.config.replace(config);
+    }
+
+    /// What the server may remove of its own accord.
+    #[inline]
+    pub fn upkeep(&self, config: &Config, now: Millis) -> Upkeep {
+        let holding = self.storage.obstacles() & Obstacles::HOLDING;
+        if self.clients.pause.at(now).is_some() {
+            Upkeep::Nothing
+        } else if holding.is_empty() {
+            Upkeep::All
+        } else if holding.bits() == Obstacles::REPLICA.bits()
+            && !config.replication.ignores_maxmemory
+        {
+            Upkeep::OnlyEviction
+        } else {
+            Upkeep::Nothing
+        }
     }
 
     /// Each command that has been run or rejected, by its name.
@@ -87,12 +107,6 @@ impl<'a> Scene<'a> {
         self.position != Position::default()
     }
 
-    /// Refuses if the state of the server lets no client write.
-    #[inline]
-    pub fn check_writable(&self) -> Result<(), Error> {
-        self.admin.storage.check_sound()
-    }
-
     #[inline]
     pub fn lua_memory_limit(&self) -> usize {
         self.config
@@ -122,8 +136,28 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     #[inline]
+    pub fn check_writable(&self, db: &Db) -> Result<(), Error> {
+        if db.is_replaying() {
+            Ok(())
+        } else {
+            self.admin.storage.check_writable()
+        }
+    }
+
+    /// Follows a command that has run without an error. A message goes to the replicas too.
+    #[inline]
+    pub fn pass_on_message(&self, db: &mut Db, args: &Args) {
+        if db.is_logging()
+            && self.admin.replication.is_feeding()
+            && (args.is_command("publish") || args.is_command("spublish"))
+        {
+            db.log_message(args.real_words());
+        }
+    }
+
+    #[inline]
     pub fn check_memory(&self, db: &mut Db) -> Result<(), Error> {
-        if self.has_room {
+        if self.has_room || db.is_replaying() {
             Ok(())
         } else {
             db.check_memory()

@@ -43,6 +43,7 @@ impl Directive {
             super::tls::DIRECTIVES,
             super::process::DIRECTIVES,
             super::monitoring::DIRECTIVES,
+            super::replication::DIRECTIVES,
             super::scripting::DIRECTIVES,
             super::persistence::DIRECTIVES,
             super::jitter::DIRECTIVES,

@@ -14,6 +14,7 @@ mod output_limits;
 mod persistence;
 mod process;
 mod reader;
+mod replication;
 mod rewrite;
 mod scripting;
 mod setting;
@@ -41,10 +42,12 @@ pub use self::output_limits::{OutputLimit, OutputLimits};
 pub use self::persistence::{Fsync, Persistence};
 pub use self::process::{Allowed, Process, Supervised};
 pub use self::reader::STATEMENTS;
+pub use self::replication::{Primary, ReplicationSettings, SyncLoad};
 pub use self::rewrite::rewrite;
 pub use self::setting::Setting;
 pub use self::users::{load_users, save_users};
 use crate::commands::Renames;
+use crate::keyspace::Expiry;
 use crate::keyspace::{MAX_SHARDS, Settings};
 use crate::sync::{Mutex, lock};
 
@@ -111,6 +114,7 @@ pub struct Config {
     pub tls_context: Option<Arc<crate::tls::Context>>,
     pub process: Process,
     pub monitoring: Monitoring,
+    pub replication: ReplicationSettings,
     pub scripting: scripting::Scripting,
     pub acl: AclSettings,
     pub renames: Renames,
@@ -148,11 +152,21 @@ impl Config {
             tls_context: None,
             process: Process::default(),
             monitoring: Monitoring::default(),
+            replication: Default::default(),
             scripting: Default::default(),
             acl: AclSettings::default(),
             renames: Renames::default(),
             kept: BTreeMap::new(),
         }
+    }
+
+    /// Without what could stop a command from a log, which has succeeded once.
+    pub fn for_replay(&self) -> Self {
+        let mut config = self.clone();
+        config.data.expiry = Expiry::Suspended;
+        config.data.max_string_len = u32::MAX as usize;
+        config.data.jitter.clear();
+        config
     }
 
     /// One worker for each core that has a shard.

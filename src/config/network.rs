@@ -1,5 +1,6 @@
 //! The directives of sockets, beyond `port` and `bind`.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use super::directives::{Access, Directive};
@@ -14,6 +15,8 @@ pub struct Network {
     /// In seconds, as is the next. 0 is never.
     pub tcp_keepalive: u64,
     pub timeout: u64,
+    /// That of the connections which the server opens.
+    pub source_address: Option<IpAddr>,
 }
 
 impl Default for Network {
@@ -24,6 +27,7 @@ impl Default for Network {
             tcp_backlog: 511,
             tcp_keepalive: 300,
             timeout: 0,
+            source_address: None,
         }
     }
 }
@@ -47,6 +51,21 @@ pub const DIRECTIVES: &[Directive] = &[
         get: |config| text(format_args!("{:o}", config.network.unixsocketperm)),
         set: |config, value| {
             parse_permissions(value).map(|parsed| config.network.unixsocketperm = parsed)
+        },
+    },
+    Directive {
+        name: "bind-source-addr",
+        alias: None,
+        value: "ADDRESS",
+        help: "The address to connect to other servers from.",
+        access: Access::Live,
+        get: |config| config.network.source_address.map_or(Vec::new(), text),
+        set: |config, value| {
+            let parsed = (!value.is_empty())
+                .then(|| String::from_utf8_lossy(value).parse())
+                .transpose();
+            config.network.source_address = parsed.or(Err("argument must be an IP address"))?;
+            Ok(())
         },
     },
     Directive {

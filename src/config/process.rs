@@ -37,6 +37,10 @@ impl StopOptions {
         (saves || self.0.contains(&"nosave")).then_some(saves)
     }
 
+    pub fn is_now(&self) -> bool {
+        self.0.contains(&"now")
+    }
+
     pub fn is_forced(&self) -> bool {
         self.0.contains(&"force")
     }

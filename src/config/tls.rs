@@ -60,6 +60,51 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
+        name: "tls-replication",
+        alias: None,
+        value: "yes|no",
+        help: "Whether a replica's link, or a Sentinel's, uses TLS.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.tls.for_replication),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.tls.for_replication = parsed)
+        },
+    },
+    Directive {
+        name: "tls-client-cert-file",
+        alias: None,
+        value: "PATH",
+        help: "The certificate that such a link shows, if not the server's.",
+        access: Access::Live,
+        get: |config| path(&config.tls.client_identity.certificate),
+        set: |config, value| {
+            parse_path(value).map(|parsed| config.tls.client_identity.certificate = parsed)
+        },
+    },
+    Directive {
+        name: "tls-client-key-file",
+        alias: None,
+        value: "PATH",
+        help: "Its private key.",
+        access: Access::Live,
+        get: |config| path(&config.tls.client_identity.key),
+        set: |config, value| {
+            parse_path(value).map(|parsed| config.tls.client_identity.key = parsed)
+        },
+    },
+    Directive {
+        name: "tls-client-key-file-pass",
+        alias: None,
+        value: "PASSPHRASE",
+        help: "The passphrase of that key.",
+        access: Access::Live,
+        get: |config| config.tls.client_identity.passphrase.clone(),
+        set: |config, value| {
+            config.tls.client_identity.passphrase = value.to_vec();
+            Ok(())
+        },
+    },
+    Directive {
         name: "tls-ca-cert-file",
         alias: None,
         value: "PATH",

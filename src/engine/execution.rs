@@ -53,6 +53,7 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
         transaction: Transaction::default(),
     };
     execution.db.share(&engine.admin.stats);
+    execution.db.moment().upkeep = engine.admin.upkeep(&turn.config, turn.now_micros / 1000);
     if turn.log_ticket.is_some() {
         execution.db.moment().effects = Some(std::mem::take(&mut execution.output.effects));
     }
@@ -301,7 +302,9 @@ impl<'a> Execution<'a> {
             self.args(step, Hint::NONE),
             client.mode(),
         );
-        self.reply(step, |_, reply| handler(&context, args, reply));
+        self.reply(step, |db, reply| {
+            handler(&context, args, reply).inspect(|_| context.pass_on_message(db, &args))
+        });
         // If the command left it alone, the mode may already be that of the connection's later commands.
         if client.mode() != mode {
             self.transaction.mode = Some(client.mode());

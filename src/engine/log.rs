@@ -18,6 +18,8 @@ use crate::sync::{Mutex, lock};
 #[derive(Default)]
 pub struct Records {
     pub bytes: Vec<u8>,
+    /// Some are published messages, which are for replicas alone.
+    pub has_messages: bool,
     /// The database that they expect to be selected, and the one that they leave selected.
     databases: Option<(DbIndex, DbIndex)>,
 }
@@ -48,6 +50,7 @@ struct Queue {
     early: VecDeque<Option<Records>>,
     /// The records before `next` that nobody has begun to write.
     unwritten: Vec<u8>,
+    has_messages: bool,
     spare: Vec<u8>,
     selected: Option<DbIndex>,
     /// The first ticket that is not yet written.
@@ -60,12 +63,15 @@ struct Queue {
 impl Queue {
     fn append(&mut self, records: &mut Records) {
         self.next.issue();
-        let Some((first, last)) = records.databases.take() else {
+        if records.bytes.is_empty() {
             return;
-        };
-        if self.selected.replace(last) != Some(first) {
+        }
+        if let Some((first, last)) = records.databases.take()
+            && self.selected.replace(last) != Some(first)
+        {
             write_select(&mut self.unwritten, first);
         }
+        self.has_messages |= std::mem::take(&mut records.has_messages);
         if self.unwritten.is_empty() {
             std::mem::swap(&mut self.unwritten, &mut records.bytes);
         } else {
@@ -123,7 +129,7 @@ impl Log {
         &self,
         ticket: Ticket,
         poster: usize,
-        write: impl FnOnce(&[u8]),
+        write: impl FnOnce(&[u8], bool),
         ring: impl Fn(usize),
     ) -> bool {
         let mut queue = lock(&self.queue);
@@ -138,8 +144,9 @@ impl Log {
             let spare = std::mem::take(&mut queue.spare);
             let mut bytes = std::mem::replace(&mut queue.unwritten, spare);
             queue.is_being_written = true;
+            let has_messages = std::mem::take(&mut queue.has_messages);
             drop(queue);
-            write(&bytes);
+            write(&bytes, has_messages);
             bytes.reuse();
             queue = lock(&self.queue);
             (queue.spare, queue.is_being_written) = (bytes, false);

@@ -42,6 +42,7 @@ use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Keyspace, Millis, Router, Sequence, ShardId, ShardSet};
 use crate::metrics::Stats;
 use crate::persistence::Storage;
+use crate::replication::Replication;
 use crate::sync::{Mutex, lock};
 
 /// All that the posting lock guards. It is a few cache lines at any number of shards.
@@ -128,6 +129,7 @@ impl Engine {
             log_ticket: Ticket::default(),
             ties: Ties::new(config.shards),
         };
+        let storage = Storage::default();
         Self {
             order: CachePadded::new(Mutex::new(order)),
             shards: (0..config.shards).map(shard).collect(),
@@ -139,10 +141,11 @@ impl Engine {
             router,
             admin: Admin {
                 identity,
+                replication: Replication::new(&config, storage.signals.clone()),
                 acl: Acl::new(config.users()),
                 config: ConfigStore::new(config),
                 clients: Clients::new(&bells, &stats),
-                storage: Storage::default(),
+                storage,
                 observatory: Default::default(),
                 scripting: Default::default(),
                 stats,

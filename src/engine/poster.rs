@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::log::Records;
 use super::plan::Cost;
-use super::{Engine, Guest, Lanes, Source, Turn};
+use super::{Engine, Guest, Lanes, Source, Ticket, Turn};
 use crate::clients::{Broker, Client};
 use crate::commands::{Args, Registry, Scene};
-use crate::keyspace::{Millis, Position, ShardId, TrackingLimit};
+use crate::keyspace::{Millis, Position, ShardId, TrackingLimit, Upkeep};
 use crate::metrics::WorkerStats;
 use crate::monitoring::Call;
 use crate::persistence::Obstacles;
@@ -44,6 +44,7 @@ pub struct Poster {
     /// Of the finished turn's steps, if any command may be of interest to the observers.
     costs: Option<Vec<Cost>>,
     is_submitted: bool,
+    is_replaying: bool,
 }
 
 impl Poster {
@@ -66,12 +67,20 @@ impl Poster {
             records: Records::default(),
             costs: None,
             is_submitted: false,
+            is_replaying: false,
         }
     }
 
     pub fn for_guest(engine: Arc<Engine>, guest: Guest) -> Self {
         let desk = engine.admin.stats.workers.len() + guest as usize;
         Self::new(engine, desk)
+    }
+
+    /// Its commands come from a log.
+    pub fn replaying(mut self) -> Self {
+        // No configuration has this version.
+        (self.is_replaying, self.config_version) = (true, u64::MAX);
+        self
     }
 
     /// For a guest: sleeps until the condition holds, looking again whenever its bell rings.
@@ -108,6 +117,9 @@ impl Poster {
         if version != self.config_version {
             self.config_version = version;
             turn.config = self.engine.admin.config.current();
+            if self.is_replaying {
+                turn.config = Arc::new(turn.config.for_replay());
+            }
             turn.plan.allowance.revoke();
         }
         (turn, &self.engine)
@@ -171,16 +183,33 @@ impl Poster {
     /// not, the worker's bell will ring.
     #[inline]
     pub fn commit(&mut self) -> bool {
-        let Some(ticket) = self.turn.log_ticket else {
-            return true;
-        };
+        let is_logged = self
+            .turn
+            .log_ticket
+            .is_none_or(|ticket| self.write_log(ticket));
+        if is_logged {
+            let (admin, turn) = (&self.engine.admin, &self.turn);
+            admin
+                .replication
+                .note_logged(turn.sequence, turn.now_micros / 1000, &admin.clients);
+        }
+        is_logged
+    }
+
+    fn write_log(&mut self, ticket: Ticket) -> bool {
         let engine = &*self.engine;
         if !std::mem::replace(&mut self.is_submitted, true) {
             let turn = Arc::get_mut(&mut self.turn).expect("no shard has the turn");
             turn.plan.merge_records(&mut self.records);
             engine.log.submit(ticket, &mut self.records);
         }
-        let write = |records: &[u8]| engine.admin.storage.append(records);
+        let write = |records: &[u8], has_messages| {
+            let admin = &engine.admin;
+            admin.storage.append(records, has_messages);
+            if admin.replication.is_feeding() {
+                admin.replication.append(records, &admin.clients);
+            }
+        };
         engine.log.settle(ticket, self.worker, write, |poster| {
             engine.bell(poster).ring()
         })
@@ -262,7 +291,9 @@ impl Poster {
         turn.clear();
         let eviction = &turn.config.data.eviction;
         turn.plan.allowance.end_turn(engine, eviction);
-        let owes_eviction = eviction.evicts() && eviction.room(&engine.admin.stats).debt() > 0;
+        let owes_eviction = eviction.evicts()
+            && eviction.room(&engine.admin.stats).debt() > 0
+            && engine.admin.upkeep(&turn.config, turn.now_micros / 1000) != Upkeep::Nothing;
         let crowded = TrackingLimit::new(&turn.config.data, &engine.admin.stats).crowded_shard();
         if !turn.plan.tie_changes.removed.is_empty() {
             lock(&engine.order)
@@ -303,18 +334,23 @@ impl Poster {
         if let Some(shard) = self.crowded {
             self.turn().0.plan.add_tidy(shard);
         }
-        if self.owes_eviction {
-            let (turn, engine) = self.turn();
-            turn.plan.add_relief(engine, &turn.config.data.eviction);
-            if self.next_tidy.0 > self.turn.now_micros / 1000 {
-                return;
-            }
+        if self.add_relief() && self.next_tidy.0 > self.turn.now_micros / 1000 {
+            return;
         }
         let shard = self.next_tidy.1;
         self.turn().0.plan.add_tidy(shard);
         // Among shards that are equally due, the next slice goes to another.
         self.home_shards.rotate_left(1);
         self.is_tidying = true;
+    }
+
+    /// Adds a slice of eviction, and says whether any was owed.
+    pub fn add_relief(&mut self) -> bool {
+        if self.owes_eviction {
+            let (turn, engine) = self.turn();
+            turn.plan.add_relief(engine, &turn.config.data.eviction);
+        }
+        self.owes_eviction
     }
 
     fn find_next_tidy(&mut self) {

@@ -14,6 +14,8 @@ use crate::metrics::WorkerStats;
 #[derive(Clone, Copy)]
 pub enum Guest {
     Keeper,
+    /// A replica's, to its primary.
+    Link,
     /// It answers clients while a script runs long.
     StandIn,
 }

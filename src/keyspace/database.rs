@@ -246,6 +246,12 @@ impl Database {
         }
     }
 
+    /// Files an entry whose slot has just fired for this time, rather than for its deadline.
+    pub(super) fn postpone(&mut self, handle: Handle, until: Deadline) {
+        let wheel = self.wheel.as_mut().expect("the entry was in it");
+        self.entries.set_filing(handle, wheel.file(handle, until));
+    }
+
     /// Frees a little of a database that is being thrown away. Returns false once nothing is left.
     pub(super) fn shed(&mut self, discard: impl FnMut(Object)) -> bool {
         self.table.shed_segment() || self.entries.shed_page(discard)

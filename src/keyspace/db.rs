@@ -11,15 +11,16 @@ use super::event::{Event, EventClass};
 use super::eviction::Eviction;
 use super::jitter::JitterRule;
 use super::key::{DATABASES, DbIndex, Key, MAX_SHARDS, ShardId};
-use super::moment::{Expiry, Moment};
-use super::object::{Any, Kind};
+use super::moment::{Expiry, Moment, Upkeep};
+use super::object::{Any, Kind, Value};
 use super::observers::Observers;
 use super::slab::Handle;
 use super::time::Millis;
 use super::waiter::Wait;
 use crate::metrics::Stats;
 use crate::resp::Error;
-use crate::types::Limits;
+use crate::types::hash::Hash;
+use crate::types::{Collection, Limits};
 
 /// The directives that commands on data obey.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,6 +91,8 @@ pub struct Db<'a> {
     wait: Option<Option<Wait>>,
     index: DbIndex,
     touch: Touch,
+    /// The last hash that was read with fields hidden.
+    shadow: Option<Box<Hash>>,
 }
 
 impl<'a> Db<'a> {
@@ -108,6 +111,7 @@ impl<'a> Db<'a> {
             wait: None,
             index: DbIndex::default(),
             touch: Touch::Yes,
+            shadow: None,
         }
     }
 
@@ -147,6 +151,11 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn log(&mut self, write: impl FnOnce(&mut Record)) {
         self.moment.log(self.index, Cause::Command, write);
+    }
+
+    pub fn log_message<'w>(&mut self, words: impl Iterator<Item = &'w [u8]>) {
+        self.moment
+            .log(self.index, Cause::Message, |record| _ = record.words(words));
     }
 
     /// Ends a command that was sent to a database, and logs its words if nothing else stands for
@@ -194,6 +203,10 @@ impl<'a> Db<'a> {
     /// Reads a key: counts a hit or a miss, and marks it as used.
     #[inline(always)]
     pub fn get<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
+        if T::HAS_FIELDS && self.moment.upkeep != Upkeep::All && self.cast_shadow(key) {
+            let shadow = self.shadow.as_deref().filter(|hash| !hash.is_empty());
+            return Ok(shadow.and_then(|hash| T::view(Value::Hash(hash))));
+        }
         let (db, touch) = (self.index, self.touch);
         let (keyspace, moment) = self.shard_and_moment(key);
         let Some(handle) = keyspace.find(db, key, moment) else {
@@ -203,6 +216,20 @@ impl<'a> Db<'a> {
         keyspace.stats.hits.add(1);
         let entry = keyspace.use_entry(db, handle, touch, moment);
         T::view(entry.value()).ok_or(Error::WRONG_TYPE).map(Some)
+    }
+
+    /// If the key is a hash with fields that have expired and may not go, makes a copy without them.
+    #[inline(never)]
+    fn cast_shadow(&mut self, key: Key) -> bool {
+        let Some(last_past) = self.moment.expiry_clock.checked_sub(1) else {
+            return false;
+        };
+        let hash = self.peek::<Hash>(key).ok().flatten();
+        let overdue =
+            hash.filter(|hash| hash.next_deadline().is_some_and(|next| next <= last_past));
+        self.shadow = overdue.cloned().map(Box::new);
+        let hide = |hash: &mut Hash| hash.remove_expired(last_past, usize::MAX);
+        self.shadow.as_deref_mut().map(hide).is_some()
     }
 
     /// Reads several keys at once, as [`Self::get`] does.
@@ -220,8 +247,10 @@ impl<'a> Db<'a> {
     /// Looks again at a key that this command has already looked up, with no side effects.
     pub fn peek<T: Kind>(&self, key: Key) -> Result<Option<T::View<'_>>, Error> {
         let keyspace = self.shard(key.address.shard());
-        let handle = keyspace.database(self.index).find(key);
-        handle
+        let found = keyspace.database(self.index).find_entry(key);
+        let shown = found.filter(|(_, entry)| !entry.has_expired(self.moment.expiry_clock));
+        shown
+            .map(|(handle, _)| handle)
             .map(|handle| keyspace.view::<T>(self.index, handle))
             .transpose()
     }
@@ -268,7 +297,7 @@ impl<'a> Db<'a> {
     ) -> Result<Edit<'e, T>, Error> {
         let (db, touch) = (self.index, self.touch);
         let (keyspace, moment) = self.shard_and_moment(key);
-        let handle = keyspace.find(db, key, moment);
+        let handle = keyspace.find_for(true, db, key, moment);
         if let Some(handle) = handle {
             let entry = keyspace.use_entry(db, handle, touch, moment);
             T::view(entry.value()).ok_or(Error::WRONG_TYPE)?;
@@ -293,6 +322,14 @@ impl<'a> Db<'a> {
         self.shards
             .iter_mut()
             .for_each(|keyspace| keyspace.swap(first, second, &mut self.moment));
+    }
+
+    /// Trades all keys with keyspaces that were filled apart, one for each shard.
+    pub fn exchange(&mut self, others: &mut [Box<Keyspace>]) {
+        for (own, other) in self.shards.iter_mut().zip(others) {
+            own.exchange(other, &mut self.moment);
+        }
+        self.invalidate_everything();
     }
 
     /// The held shards, for the engine's own steps.

@@ -15,6 +15,8 @@ pub enum Cause {
     Command,
     /// The server removed something of its own accord, and no client waits to hear of it.
     Upkeep,
+    /// It was published. It changes nothing, and goes only to replicas.
+    Message,
 }
 
 /// One record, as a request in RESP.

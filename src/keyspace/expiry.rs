@@ -6,9 +6,10 @@ use super::Keyspace;
 use super::edit::Edit;
 use super::event::Event;
 use super::key::{Address, DbIndex, Hint, Key};
-use super::moment::Moment;
+use super::moment::{Moment, Upkeep};
 use super::object::Any;
 use super::slab::Handle;
+use super::time::{Deadline, Millis};
 use super::wheel::Filing;
 use crate::types::hash::Hash;
 
@@ -17,14 +18,31 @@ const BATCH: usize = 32;
 /// Together about 100 µs of work.
 const BATCHES_PER_SLICE: usize = 32;
 const FIELDS_PER_SLICE: usize = 512;
+/// The least and the most time between two looks at what has expired and may not go.
+const HELD_PAUSES: (Millis, Millis) = (50, 10_000);
 
 impl Keyspace {
-    /// The key's entry, once whatever has expired is gone.
+    /// The key's entry, once whatever has expired is gone or hidden.
     #[inline(always)]
     pub(super) fn find(&mut self, db: DbIndex, key: Key, moment: &mut Moment) -> Option<Handle> {
+        self.find_for(false, db, key, moment)
+    }
+
+    /// What is to be written cannot be left hidden.
+    #[inline(always)]
+    pub(super) fn find_for(
+        &mut self,
+        is_write: bool,
+        db: DbIndex,
+        key: Key,
+        moment: &mut Moment,
+    ) -> Option<Handle> {
         let (handle, entry) = self.database(db).find_entry(key)?;
         if entry.filing() == Filing::NONE || !entry.has_expired_part(moment.expiry_clock) {
             return Some(handle);
+        }
+        if moment.upkeep != Upkeep::All && !is_write {
+            return (!entry.has_expired(moment.expiry_clock)).then_some(handle);
         }
         self.find_after_expiry(db, key, handle, moment)
     }
@@ -135,6 +153,14 @@ impl Keyspace {
             let Some(entry) = self.filed_entry(db, handle, filing) else {
                 continue;
             };
+            if hash.is_some() && moment.upkeep != Upkeep::All {
+                // The longer that it has been held, the less often it is looked at.
+                let overdue =
+                    moment.now - entry.earliest_deadline().map_or(0, |deadline| deadline.0);
+                let later = Deadline(moment.now + overdue.clamp(HELD_PAUSES.0, HELD_PAUSES.1));
+                self.database_and_router(db).0.postpone(handle, later);
+                continue;
+            }
             if let Some(hash) = hash {
                 let name = SmallVec::<[u8; 64]>::from_slice(entry.key());
                 let address = Address::new(hash, self.id);

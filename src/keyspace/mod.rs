@@ -52,7 +52,7 @@ pub use self::key::{
 use self::leases::Leases;
 pub use self::leases::{Hold, Token};
 pub use self::lookahead::{BATCH, look_ahead};
-pub use self::moment::{Expiry, Moment, Notice};
+pub use self::moment::{Expiry, Moment, Notice, Upkeep};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
 pub use self::observers::{Observers, WatchFlag};
 pub use self::time::{Deadline, Millis, Position, Sequence};
@@ -224,10 +224,20 @@ impl Keyspace {
         &self.observers
     }
 
-    /// Trades all keys with a keyspace that was filled apart, under the same router. No snapshot
-    /// may be running.
-    pub fn exchange(&mut self, other: &mut Self) {
-        assert!(self.id == other.id && self.capture.is_none() && other.capture.is_none());
+    /// Trades all keys with a keyspace that was filled apart, under the same router. Any snapshot
+    /// must have ended or been given up.
+    fn exchange(&mut self, other: &mut Self, moment: &mut Moment) {
+        assert!(self.id == other.id && other.capture.is_none());
+        self.capture = None;
+        for db in DbIndex::all() {
+            let is_in_either = |key: Key| {
+                [&self.databases, &other.databases]
+                    .iter()
+                    .any(|all| all[db.index()].find(key).is_some())
+            };
+            self.observers.note_changes(db, is_in_either, moment);
+            self.void_claims(db, moment);
+        }
         std::mem::swap(&mut self.databases, &mut other.databases);
 
         (self.unpublished, other.unpublished) = (u16::MAX, u16::MAX);

@@ -26,6 +26,14 @@ pub enum Expiry {
     Suspended,
 }
 
+/// What the server may remove of its own accord. A key that has expired and may not go is hidden.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Upkeep {
+    All,
+    OnlyEviction,
+    Nothing,
+}
+
 pub struct Moment {
     pub now: Millis,
     /// The time that deadlines are compared with: now, or 0 while expiry is suspended.
@@ -49,6 +57,7 @@ pub struct Moment {
     pub is_serving_waiter: bool,
     pub tracking: Pending,
     pub is_in_script: bool,
+    pub upkeep: Upkeep,
 }
 
 impl Moment {
@@ -71,6 +80,7 @@ impl Moment {
             is_serving_waiter: false,
             tracking: Pending::default(),
             is_in_script: false,
+            upkeep: Upkeep::All,
         }
     }
 

@@ -159,6 +159,8 @@ impl Value<'_> {
 /// The kind of value that a command expects; any other is a WRONGTYPE error.
 pub trait Kind {
     type View<'a>: Copy;
+    /// Parts of it may expire.
+    const HAS_FIELDS: bool = false;
 
     fn view(value: Value<'_>) -> Option<Self::View<'_>>;
 }
@@ -196,8 +198,9 @@ pub trait Stored: Collection + Formed + for<'a> Kind<View<'a> = &'a Self> + 'sta
 }
 
 macro_rules! stored {
-    ($($name:ident),*) => {$(
+    ($($name:ident: $has_fields:literal),*) => {$(
         impl Kind for $name {
+            const HAS_FIELDS: bool = $has_fields;
             type View<'a> = &'a $name;
 
             #[inline]
@@ -230,4 +233,4 @@ macro_rules! stored {
     )*};
 }
 
-stored!(List, Set, SortedSet, Hash, Stream, Bloom);
+stored!(List: false, Set: false, SortedSet: false, Hash: true, Stream: false, Bloom: false);

@@ -12,10 +12,14 @@ mod snapshot;
 mod status;
 mod storage;
 
+pub use self::aof::{Batch, Logged, Place};
 pub use self::check::{check_aof, check_rdb};
 pub use self::disk::{Disk, DiskFile, LocalDisk};
-pub use self::files::Error;
+pub use self::files::{Error, Files};
 pub use self::keeper::Keeper;
+pub use self::load::{Loader, Replayer, download};
 
 pub use self::status::{Attempts, Status};
-pub use self::storage::{NetworkChange, Obstacles, Request, Stop, Storage};
+pub use self::storage::{
+    Install, NetworkChange, Obstacles, Request, Resync, Signals, Stop, Storage,
+};

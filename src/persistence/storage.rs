@@ -4,22 +4,25 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 
 use crossbeam_channel::{Receiver, Sender};
 
 use super::aof::Appender;
+use super::load::Loader;
 use super::status::Status;
 use crate::clients::Promise;
 use crate::config::Config;
 use crate::keyspace::{Deadline, Sequence};
 use crate::metrics::Stats;
+use crate::replication::link::Tenure;
+use crate::replication::{Mark, ReplId};
 use crate::resp::Error;
 use crate::sync::{Mutex, MutexGuard, lock};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy)]
-    pub struct Obstacles: u8 {
+    pub struct Obstacles: u16 {
         const LOADING = 1;
         /// The last background save failed, and that is to stop writes.
         const SAVE_FAILED = 1 << 1;
@@ -27,8 +30,19 @@ bitflags::bitflags! {
         /// A snapshot's buffers are full.
         const CONGESTED = 1 << 3;
         const STOPPING = 1 << 4;
+        const REPLICA = 1 << 5;
+        const READ_ONLY = 1 << 6;
+        /// A replica's link is down, and that is to stop reads.
+        const STALE = 1 << 7;
+        const FEW_REPLICAS = 1 << 8;
+        /// FAILOVER is under way.
+        const HANDING_OVER = 1 << 9;
         /// Those that make writers wait.
-        const WRITERS_WAIT = Self::CONGESTED.bits() | Self::STOPPING.bits();
+        const WRITERS_WAIT = Self::CONGESTED.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits();
+        /// Those under which the server removes no key of its own accord.
+        const HOLDING = Self::LOADING.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::REPLICA.bits();
+        /// Those that a healthy replica has for good, which concern no read.
+        const OF_REPLICAS = Self::REPLICA.bits() | Self::READ_ONLY.bits();
     }
 }
 
@@ -41,10 +55,14 @@ const SAVE_FAILED: Error = Error::new(
 
 /// The obstacles that are in force.
 #[derive(Clone, Default)]
-pub(super) struct Signals(Arc<AtomicU8>);
+pub struct Signals(Arc<AtomicU16>);
 
 impl Signals {
     pub fn set(&self, obstacle: Obstacles, is_in_force: bool) {
+        // Workers read this all the time, so it is written only when it changes.
+        if (self.0.load(Acquire) & obstacle.bits() != 0) == is_in_force {
+            return;
+        }
         if is_in_force {
             self.0.fetch_or(obstacle.bits(), Release);
         } else {
@@ -62,6 +80,8 @@ pub struct Stop {
     pub saves: Option<bool>,
     /// Whether to stop even if that fails.
     pub is_forced: bool,
+    /// It does not wait for replicas.
+    pub is_now: bool,
     pub promise: Option<Promise>,
 }
 
@@ -92,18 +112,24 @@ pub enum Request {
     Reconfigure(Arc<Config>, Promise),
     ChangeNetwork(Box<NetworkChange>, Promise),
     /// CONFIG REWRITE.
-    RewriteConfig(Promise),
+    RewriteConfig(Option<Promise>),
     /// ACL SAVE and ACL LOAD, with the file.
     SaveUsers(PathBuf, Promise),
     LoadUsers(PathBuf, Promise),
     /// WAITAOF.
     AwaitSync {
         needs_local: bool,
-        needs_replicas: bool,
+        replicas: usize,
         deadline: Option<Deadline>,
         promise: Promise,
     },
     Stop(Stop),
+    /// SYNC or PSYNC.
+    Resync(Resync),
+    /// The primary that the configuration names has changed.
+    ChangeRole(Option<Promise>),
+    /// From a replica's link.
+    Install(Box<Install>),
     /// This is to be dropped where no client waits for that.
     Free(Box<dyn Send>),
     /// Only has the keeper look at the clock and the configuration.
@@ -112,14 +138,37 @@ pub enum Request {
     Written(u64),
 }
 
+pub struct Resync {
+    pub promise: Promise,
+    /// How much of which stream the replica has.
+    pub from: Option<(ReplId, u64)>,
+    /// Its old primary is asking this replica to take over.
+    pub is_handover: bool,
+}
+
+/// Data that is to take the place of a replica's.
+pub struct Install {
+    pub loader: Loader,
+    /// The primary's stream, and its number of keys if that is known.
+    pub from: ReplId,
+    pub keys: Option<u64>,
+    /// With none, the loader is empty, and only makes room for the data that is to follow.
+    pub mark: Option<Mark>,
+    pub tenure: Tenure,
+    /// It gets the loader back, with the old data.
+    pub reply: Sender<Result<Loader, super::Error>>,
+}
+
 pub struct Storage {
-    pub(super) signals: Signals,
+    pub signals: Signals,
     pub(super) appender: Appender,
     pub(super) requests: Receiver<Request>,
     sender: Sender<Request>,
     status: Mutex<Status>,
     /// `u64::MAX` unless the server is stopping.
     last_answered: AtomicU64,
+    /// A stop is waiting for replicas. SHUTDOWN ABORT clears it.
+    pub is_stop_waiting: AtomicBool,
 }
 
 impl Default for Storage {
@@ -134,6 +183,7 @@ impl Default for Storage {
             sender,
             status: Mutex::default(),
             last_answered: u64::MAX.into(),
+            is_stop_waiting: false.into(),
         }
     }
 }
@@ -164,6 +214,21 @@ impl Storage {
         }
     }
 
+    /// Likewise, for whatever stops writes.
+    #[inline]
+    pub fn check_writable(&self) -> Result<(), Error> {
+        self.check_sound()?;
+        match self.obstacles() {
+            obstacles if obstacles.contains(Obstacles::FEW_REPLICAS) => {
+                Err(Error::new("NOREPLICAS Not enough good replicas to write."))
+            }
+            obstacles if obstacles.contains(Obstacles::READ_ONLY) => Err(Error::new(
+                "READONLY You can't write against a read only replica.",
+            )),
+            _ => Ok(()),
+        }
+    }
+
     pub fn status(&self) -> MutexGuard<'_, Status> {
         lock(&self.status)
     }
@@ -175,8 +240,17 @@ impl Storage {
 
     /// Writes the log's next records, and syncs them if the policy is `always`. A failure raises
     /// [`Obstacles::LOG_FAILED`].
-    pub fn append(&self, records: &[u8]) {
-        self.appender.append(records);
+    pub fn append(&self, records: &[u8], has_messages: bool) {
+        self.appender.append(records, has_messages);
+    }
+
+    /// How many bytes have been, since the start.
+    pub fn appended(&self) -> u64 {
+        self.appender.appended()
+    }
+
+    pub fn is_synced_up_to(&self, appended: u64) -> bool {
+        self.appender.is_synced_up_to(appended)
     }
 
     /// For a server that is stopping without the keeper.

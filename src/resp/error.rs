@@ -18,6 +18,12 @@ impl Error {
     pub const NO_SUCH_DB: Self = Self::new("ERR DB index is out of range");
     pub const AOF_IS_OFF: Self =
         Self::new("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
+    pub const DEMOTED: Self = Self::new(
+        "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
+    );
+    pub const STALE: Self = Self::new(
+        "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
+    );
     pub const OUT_OF_MEMORY: Self =
         Self::new("OOM command not allowed when used memory > 'maxmemory'.");
     pub const STRING_TOO_LONG: Self =

@@ -230,6 +230,7 @@ impl Connection {
             || self.should_write()
             || self.should_flush()
             || self.session.client.has_mail()
+            || self.session.has_feed()
     }
 
     /// When it needs a look even if nothing happens, or `Millis::MAX`.
@@ -248,6 +249,7 @@ impl Connection {
             || session.is_blocked()
             || self.due() != Millis::MAX
             || client.mode().subscribed
+            || client.peer.is_replica()
         {
             self.quiet = None;
             return 0;

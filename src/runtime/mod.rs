@@ -21,13 +21,13 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::executor::Executor;
 use self::service::Service;
 use self::supervisor::Supervisor;
 pub use self::system::machine;
-use self::worker::{Message, Poller, StandIn, Worker};
+use self::worker::{A_MOMENT, Message, Poller, StandIn, Worker};
 use crate::commands::Registry;
 use crate::config::Config;
 use crate::engine::Engine;
@@ -123,6 +123,10 @@ fn run(
     keeper.bind_with(Box::new(move |before, after| {
         move_ports(before, after, mail.clone())
     }));
+    let mail = inboxes.clone();
+    keeper.settle_with(Box::new(move || {
+        mail.ask_all(Message::Acknowledge, Duration::MAX)
+    }));
     supervisor::forward_signals(signals, Arc::clone(&engine))?;
     metrics_server::start(metrics_listeners, &engine)?;
     let mut stand_in = StandIn::new(Arc::clone(&engine));
@@ -183,7 +187,7 @@ fn run(
                     tracing::warn!("Stopping on SHUTDOWN NOSAVE, with a script still running");
                     engine.admin.storage.sync_log();
                 }
-                false => inboxes.ask_all(Message::Acknowledge),
+                false => inboxes.ask_all(Message::Acknowledge, A_MOMENT),
             }
         }
     }
@@ -201,7 +205,7 @@ fn move_ports(
     let places = listener::places(config);
     Some(Box::new(move || {
         inboxes.send(0, Message::Listen(listeners));
-        inboxes.ask_all(Message::Acknowledge);
+        inboxes.ask_all(Message::Acknowledge, A_MOMENT);
         tracing::info!("Now accepting connections on {places}");
     }))
 }

@@ -14,7 +14,7 @@ use signal_hook::iterator::Signals;
 use super::packing::{Load, Packing};
 use super::steward::Steward;
 use super::system::{self, Core};
-use super::worker::{Inboxes, Message};
+use super::worker::{A_MOMENT, Inboxes, Message};
 use crate::config::Spread;
 use crate::engine::Engine;
 use crate::persistence::{Request, Stop};
@@ -47,6 +47,7 @@ pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<
                 reason,
                 saves: options.saves(),
                 is_forced: options.is_forced(),
+                is_now: options.is_now(),
                 promise: None,
             }));
         }
@@ -133,7 +134,7 @@ impl Supervisor {
         self.steward.publish_ceiling(&self.engine.admin.stats);
         if self.steward.should_collect(&self.engine.admin.stats) {
             // Each thread frees its own empty pages, and this one, which no client waits for, purges them.
-            self.inboxes.ask_all(Message::Collect);
+            self.inboxes.ask_all(Message::Collect, A_MOMENT);
             mimalloc::collect(true);
         }
         let failures = self.engine.admin.stats.workers[0].accept_failures.total();

@@ -125,6 +125,12 @@ impl Session {
             && self.backlog.len() <= OUTPUT_PAUSE.max(self.input.len())
     }
 
+    /// Whether it is a replica for which there are more bytes, and room for them.
+    #[inline]
+    pub fn has_feed(&self) -> bool {
+        self.client.peer.has_feed() && !self.is_blocked() && self.backlog.is_empty()
+    }
+
     /// Whether every whole request has been taken.
     pub fn is_starved(&self) -> bool {
         self.is_starved
@@ -314,6 +320,9 @@ impl Session {
             self.collect_mail(turn, engine, end, out);
         }
         turn.plan.merge_up_to(end, out);
+        if self.has_feed() {
+            engine.admin.replication.pull(&self.client, out);
+        }
         self.client
             .activity
             .pending_input

@@ -3,6 +3,7 @@
 
 mod algorithms;
 mod files;
+mod outgoing;
 mod sessions;
 
 use std::io;
@@ -10,13 +11,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::client::WebPkiServerVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::SingleCertAndKey;
-use rustls::{ServerConfig, ServerConnection};
+use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
 
 use self::algorithms::Algorithms;
 pub use self::files::common_name;
 use self::files::{Identity, authorities};
+use self::outgoing::AnyName;
 use self::sessions::Sessions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +42,10 @@ pub struct IdentityFiles {
 pub struct Settings {
     pub port: u16,
     pub identity: IdentityFiles,
+    /// Links to a primary, and those of a Sentinel, are encrypted.
+    pub for_replication: bool,
+    /// What they show, if not the server's own.
+    pub client_identity: IdentityFiles,
     pub ca_file: Option<PathBuf>,
     pub ca_dir: Option<PathBuf>,
     pub client_certificates: ClientCertificates,
@@ -62,6 +69,8 @@ impl Default for Settings {
         Self {
             port: 0,
             identity: IdentityFiles::default(),
+            for_replication: false,
+            client_identity: IdentityFiles::default(),
             ca_file: None,
             ca_dir: None,
             client_certificates: ClientCertificates::Required,
@@ -81,7 +90,7 @@ impl Default for Settings {
 
 impl Settings {
     pub fn is_used(&self) -> bool {
-        self.port != 0
+        self.port != 0 || self.for_replication
     }
 }
 
@@ -95,6 +104,10 @@ pub enum Error {
          unless tls-auth-clients is no"
     )]
     NoAuthority,
+    #[error(
+        "tls-ca-cert-file or tls-ca-cert-dir must be given to check other servers' certificates"
+    )]
+    NoAuthorityForServers,
     #[error("cannot read {0:?}: {1}")]
     Unreadable(PathBuf, io::Error),
     #[error("{0:?} {1}")]
@@ -118,6 +131,7 @@ pub enum Error {
 #[derive(Debug)]
 pub struct Context {
     server: Arc<ServerConfig>,
+    client: Option<Arc<ClientConfig>>,
     /// When the server's certificate ends, in Unix time.
     pub expires_at: Duration,
 }
@@ -134,6 +148,24 @@ impl Context {
         let identity = Identity::load(&settings.identity, &provider)?;
         let roots = Arc::new(authorities(settings)?);
         let has_roots = !roots.is_empty();
+        let client = settings.for_replication.then(|| {
+            let checks = WebPkiServerVerifier::builder_with_provider(
+                Arc::clone(&roots),
+                Arc::clone(&provider),
+            );
+            let checks = checks.build().or(Err(Error::NoAuthorityForServers))?;
+            let files = [&settings.identity, &settings.client_identity];
+            let own = Identity::load(
+                files[usize::from(files[1].certificate.is_some())],
+                &provider,
+            )?;
+            let client = ClientConfig::builder_with_provider(Arc::clone(&provider))
+                .with_protocol_versions(&versions)?
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(AnyName(checks)))
+                .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own.key)));
+            Ok::<_, Error>(Arc::new(client))
+        });
         let checks = WebPkiClientVerifier::builder_with_provider(roots, Arc::clone(&provider))
             .clear_root_hint_subjects();
         let verifier = match settings.client_certificates {
@@ -154,8 +186,18 @@ impl Context {
         };
         Ok(Self {
             server: Arc::new(server),
+            client: client.transpose()?,
             expires_at: identity.expires_at,
         })
+    }
+
+    pub fn connect(&self, host: &str) -> io::Result<ClientConnection> {
+        let client = self
+            .client
+            .clone()
+            .ok_or(io::Error::other("tls-replication is off"))?;
+        let name = host.to_owned().try_into().map_err(io::Error::other)?;
+        ClientConnection::new(client, name).map_err(io::Error::other)
     }
 
     pub fn accept(&self) -> ServerConnection {

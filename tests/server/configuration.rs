@@ -73,7 +73,14 @@ fn a_rewritten_file_gives_the_next_server_the_change() {
 
 #[test]
 fn directives_without_effect_are_named_in_one_line() {
-    let server = Server::start(&["--io-threads", "4", "--hz", "10", "--masterauth", "hunter2"]);
+    let server = Server::start(&[
+        "--io-threads",
+        "4",
+        "--hz",
+        "10",
+        "--locale-collate",
+        "hunter2",
+    ]);
     let mut client = server.client();
     assert_eq!(client.run("CONFIG SET activedefrag YES"), Value::ok());
     assert_eq!(
@@ -85,7 +92,7 @@ fn directives_without_effect_are_named_in_one_line() {
         .lines()
         .filter_map(|line| Some(line.split_once("no effect here: ")?.1))
         .collect();
-    assert_eq!(named, ["io-threads, masterauth", "activedefrag"]);
+    assert_eq!(named, ["io-threads, locale-collate", "activedefrag"]);
     assert!(!log.contains("hunter2"), "{log}");
 }
 

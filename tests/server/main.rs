@@ -24,6 +24,7 @@ mod persistence;
 mod protocol;
 mod pubsub;
 mod reference;
+mod replication;
 mod restrictions;
 mod scan;
 mod scripting;

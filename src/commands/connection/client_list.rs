@@ -30,7 +30,11 @@ impl ClientType {
     }
 
     fn of(client: &Client) -> Self {
-        if client.mode().subscribed {
+        if client.peer.is_primary() {
+            Self::Master
+        } else if client.peer.is_replica() {
+            Self::Replica
+        } else if client.mode().subscribed {
             Self::PubSub
         } else {
             Self::Normal
@@ -83,6 +87,8 @@ pub fn describe_client(client: &Client, now: Millis) -> Vec<u8> {
 fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result {
     let (mode, names, activity) = (client.mode(), client.names(), &client.activity);
     let flags = [
+        (client.peer.is_replica(), 'S'),
+        (client.peer.is_primary(), 'M'),
         (mode.subscribed, 'P'),
         (activity.queued.get() > 0, 'x'),
         (client.activity.is_monitor.get() > 0, 'O'),

@@ -106,7 +106,10 @@ fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
     fields.field("proto").int(protocol as i64);
     fields.field("id").int(client.id.0 as i64);
     fields.field("mode").bulk(b"standalone");
-    fields.field("role").bulk(b"master");
+    let is_replica = context.admin.replication.state().upstream.is_some();
+    fields
+        .field("role")
+        .bulk(if is_replica { b"replica" } else { b"master" });
     fields.field("modules").array(0);
     fields.done()
 }

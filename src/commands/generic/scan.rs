@@ -3,7 +3,7 @@
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
 use crate::commands::{Args, Categories, Command, Flags, Handler};
 use crate::glob;
-use crate::keyspace::{Any, Database, Db, Entry};
+use crate::keyspace::{Any, Database, Db, Entry, Upkeep};
 use crate::resp::{Encoder, Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[
@@ -79,10 +79,15 @@ fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     })
 }
 
+const HELD_ATTEMPTS: usize = 1000;
+
 fn randomkey(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut rng = db.rng();
-    // Each key that turns out to have expired is deleted, so this ends.
-    loop {
+    // Each key that turns out to have expired is deleted, so this ends. Where none may be, it gives up.
+    for attempt in 0.. {
+        if attempt == HELD_ATTEMPTS && db.moment().upkeep != Upkeep::All {
+            break;
+        }
         let total: usize = db.parts(db.index()).map(Database::len).sum();
         if total == 0 {
             return reply.null();
@@ -106,4 +111,5 @@ fn randomkey(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             return reply.bulk(&name);
         }
     }
+    reply.null()
 }

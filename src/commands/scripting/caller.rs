@@ -9,6 +9,7 @@ use crate::keyspace::{Db, DbIndex, Effects, Router};
 use crate::metrics::Stopwatch;
 use crate::monitoring::{Call, Origin};
 use crate::number::parse_int;
+use crate::persistence::Obstacles;
 use crate::resp::{Encoder, Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
 use crate::scripting::Host;
 
@@ -71,17 +72,29 @@ impl<'a, 'd> Caller<'a, 'd> {
             ));
         }
         acl::authorize(self.context, command, args, Site::Lua)
-            .map_err(|denial| Error::quoting("ERR ACL failure in script: ", &denial.text(), ""))?;
+            .map_err(|denial| denial.error_in_script())?;
         if self.writes == Writes::Forbidden && command.is_logged() {
             return Err(Error::new(
                 "ERR Write commands are not allowed from read-only scripts.",
+            ));
+        }
+        if !command.flags.contains(Flags::STALE)
+            && self
+                .context
+                .admin
+                .storage
+                .obstacles()
+                .contains(Obstacles::STALE)
+        {
+            return Err(Error::new(
+                "ERR Can not execute the command on a stale replica",
             ));
         }
         if !command.flags.contains(Flags::WRITE) {
             return Ok(());
         }
         if self.writes == Writes::Unchecked {
-            self.context.check_writable()?;
+            self.context.check_writable(self.db)?;
         }
         if command.flags.contains(Flags::DENYOOM) {
             if self.writes == Writes::Unchecked {
@@ -117,7 +130,7 @@ impl<'a, 'd> Caller<'a, 'd> {
                 if !db.moment().notices.is_empty() {
                     announce(context, db.moment().notices.drain(..));
                 }
-                handler(context, args, reply)
+                handler(context, args, reply).inspect(|_| context.pass_on_message(db, &args))
             }
             Handler::Container(_, None) => Err(WRONG_ARITY),
             Handler::Script(_) | Handler::Subscription(_) | Handler::Control(_) => {

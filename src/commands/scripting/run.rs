@@ -7,6 +7,7 @@ use crate::commands::{
 use crate::keyspace::Db;
 use crate::monitoring::{Call, Origin};
 use crate::number::parse_int;
+use crate::persistence::Obstacles;
 use crate::resp::{Error, Outcome, Reply};
 use crate::scripting::{Invocation, Program, ScriptFlags, Scripting, Sha, Tenure, of_script};
 
@@ -124,6 +125,11 @@ fn run(
     reply: Reply,
 ) -> Outcome {
     let (flags, is_read_only) = (program.flags, command.flags.contains(Flags::READONLY));
+    if !flags.contains(ScriptFlags::ALLOW_STALE)
+        && context.admin.storage.obstacles().contains(Obstacles::STALE)
+    {
+        return Err(Error::STALE);
+    }
     let writes = if flags.contains(ScriptFlags::NO_WRITES)
         || (is_read_only && flags == ScriptFlags::UNDECLARED)
     {
@@ -136,7 +142,7 @@ fn run(
         Writes::Unchecked
     } else {
         // A script that has said that it writes is refused whole, or not at all.
-        context.check_writable()?;
+        context.check_writable(db)?;
         if !flags.contains(ScriptFlags::ALLOW_OOM) {
             context.check_memory(db)?;
         }

@@ -1,14 +1,9 @@
-//! ROLE, MODULE LIST and LOLWUT, by which tools learn what kind of server this is.
+//! MODULE LIST and LOLWUT, by which tools learn what kind of server this is.
 
-use crate::commands::{Args, Categories, Command, Context, Flags, Handler, REDIS_VERSION};
+use crate::commands::{Args, Command, Context, Flags, Handler, REDIS_VERSION};
 use crate::resp::{Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[
-    Command::new("role", 1, Handler::Session(role))
-        .flags(Flags::ANY_TIME.union(Flags::NOSCRIPT))
-        .fast()
-        .categories(Categories::ADMIN.union(Categories::DANGEROUS))
-        .doc("", "Says that the server is a master, with no replicas."),
     Command::new("module", -2, Handler::Container(MODULE, None)).doc("", "Reports on modules."),
     Command::new("lolwut", -1, Handler::Session(lolwut))
         .flags(Flags::READONLY)
@@ -29,14 +24,6 @@ const MODULE: &[Command] = &[
     .doc("", "Lists the loaded modules, of which there are none."),
     Command::help("module|help"),
 ];
-
-fn role(_: &Context, _: Args, reply: Reply) -> Outcome {
-    let mut out = reply.array(3);
-    out.bulk(b"master");
-    out.int(0);
-    out.array(0);
-    out.done()
-}
 
 /// The version is how far the shoal has swum.
 fn lolwut(context: &Context, args: Args, reply: Reply) -> Outcome {

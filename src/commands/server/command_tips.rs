@@ -27,7 +27,7 @@ const TIPS: &[(&str, &str)] = &[
     (
         "request_policy:all_shards",
         "dbsize flushall flushdb function|flush info keys memory|doctor memory|malloc-stats
-         memory|purge memory|stats ping randomkey waitaof script|exists script|kill function|delete
+         memory|purge memory|stats ping randomkey wait waitaof script|exists script|kill function|delete
          function|kill function|load function|restore function|stats",
     ),
     ("request_policy:multi_shard", "msetex"),
@@ -37,7 +37,7 @@ const TIPS: &[(&str, &str)] = &[
     ),
     ("response_policy:agg_logical_and", "script|exists"),
 ("response_policy:one_succeeded", "function|kill script|kill"),
-("response_policy:agg_min", "waitaof"),
+("response_policy:agg_min", "wait waitaof"),
     (
         "response_policy:agg_sum",
         "dbsize latency|reset slowlog|len",

@@ -2,7 +2,7 @@
 
 use super::OPERATOR;
 use super::persistence::ask;
-use crate::commands::{Args, Command, Context, Flags, Handler};
+use crate::commands::{Args, Command, Context, Handler};
 use crate::config::{Access, Config, Setting};
 use crate::glob;
 use crate::keyspace::Db;
@@ -29,7 +29,7 @@ const SUBCOMMANDS: &[Command] = &[
             "Changes directives, all of them or none.",
         ),
     Command::new("config|rewrite", 2, Handler::Server(rewrite))
-        .flags(OPERATOR.union(Flags::NO_MULTI))
+        .flags(OPERATOR)
         .doc(
             "",
             "Brings the configuration file up to date, and keeps its comments.",
@@ -152,13 +152,17 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
-    let request =
-        |promise: Option<_>| Request::RewriteConfig(promise.expect("no transaction holds it"));
-    ask(context, request, reply, "OK")
+    if context.config.file.is_none() {
+        return Err(Error::new(
+            "ERR The server is running without a config file",
+        ));
+    }
+    ask(context, Request::RewriteConfig, reply, "OK")
 }
 
 fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     context.admin.stats.reset();
+    context.admin.replication.counts.reset();
     context.admin.scripting.figures.evicted_scripts.reset();
     reply.ok()
 }

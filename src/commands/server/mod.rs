@@ -13,6 +13,7 @@ mod latency;
 mod memory;
 mod observing;
 mod persistence;
+mod replication;
 
 pub use self::databases::flush_mode;
 use super::{Args, Categories, Command, Context, Family, Flags, Handler};
@@ -31,6 +32,7 @@ pub const FAMILY: Family = Family {
         memory::COMMANDS,
         observing::COMMANDS,
         persistence::COMMANDS,
+        replication::COMMANDS,
         config::COMMANDS,
         command::COMMANDS,
         debug::COMMANDS,

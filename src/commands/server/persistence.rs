@@ -1,11 +1,13 @@
 //! Snapshots, the AOF and stopping. The keeper does the work, and gives most of the replies.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::OPERATOR;
 use crate::clients::Promise;
 use crate::commands::{Args, Categories, Command, Context, Flags, Handler, blocking};
 use crate::keyspace::Db;
 
-use crate::persistence::{Request, Stop};
+use crate::persistence::{Obstacles, Request, Stop};
 use crate::resp::{Error, Outcome, Reply};
 
 const NEEDS_DATA: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
@@ -84,9 +86,14 @@ fn bgrewriteaof(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome
 
 fn waitaof(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let needs_local = args.int_within(1, 0..=1)? == 1;
-    let needs_replicas = args.count(2, 0, Error::NOT_POSITIVE)? > 0;
+    let replicas = args.count(2, 0, Error::NOT_POSITIVE)?;
     let deadline = blocking::parse_millis(args.get(3), db.now())?;
     let storage = &context.admin.storage;
+    if storage.obstacles().contains(Obstacles::REPLICA) {
+        return Err(Error::new(
+            "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.",
+        ));
+    }
     if needs_local && !context.config.persistence.appendonly {
         return Err(Error::AOF_IS_OFF);
     }
@@ -96,7 +103,7 @@ fn waitaof(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
     };
     storage.ask(Request::AwaitSync {
         needs_local,
-        needs_replicas,
+        replicas,
         deadline,
         promise,
     });
@@ -112,13 +119,17 @@ fn shutdown(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
         return Err(Error::SYNTAX);
     }
     if abort {
-        return Err(Error::new("ERR No shutdown in progress."));
+        return match context.admin.storage.is_stop_waiting.swap(false, Relaxed) {
+            true => reply.ok(),
+            false => Err(Error::new("ERR No shutdown in progress.")),
+        };
     }
     let request = |promise| {
         Request::Stop(Stop {
             reason: "SHUTDOWN",
             saves: (save || nosave).then_some(save),
             is_forced: force,
+            is_now: now,
             promise,
         })
     };

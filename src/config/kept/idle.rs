@@ -48,6 +48,13 @@ pub const GROUPS: &[Group] = &[
         integer("active-defrag-cycle-max", "25", 1, 99),
         integer("active-defrag-max-scan-fields", "1000", 1, LONG),
     ]),
+    because("A link always sends at once, on one connection. A sync's files are temporary, and old data is freed in the background.", &[
+        flag("repl-disable-tcp-nodelay", "no"),
+        flag("repl-rdb-channel", "yes").hidden(),
+        bytes("replica-full-sync-buffer-limit", "0", 0),
+        flag("rdb-del-sync-files", "no"),
+        flag("replica-lazy-flush", "no").or("slave-lazy-flush"),
+    ]),
     because("Lists are never compressed.", &[integer("list-compress-depth", "0", 0, INT)]),
     because("The AOF's base is always an RDB, and its commands have no timestamps.", &[
         flag("aof-use-rdb-preamble", "yes"),

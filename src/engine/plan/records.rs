@@ -21,7 +21,10 @@ impl Plan {
             for step in place..end {
                 let lane = &mut self.lanes[usize::from(self.slots[step as usize].lane)];
                 while let Some(effect) = lane.output().effects.take(step) {
-                    out.select(effect.db);
+                    match effect.cause {
+                        Cause::Message => out.has_messages = true,
+                        _ => out.select(effect.db),
+                    }
                     out.bytes.extend_from_slice(effect.request);
                     commands += usize::from(effect.cause == Cause::Command);
                 }

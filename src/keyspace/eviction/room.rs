@@ -1,7 +1,7 @@
 //! Keeping within `maxmemory` while steps run, when the held shards' real use is known.
 
 use super::{Eviction, Room};
-use crate::keyspace::{Any, Db, Edit, Event, Key, Keyspace, Object, ShardId, Str};
+use crate::keyspace::{Any, Db, Edit, Event, Key, Keyspace, Object, ShardId, Str, Upkeep};
 use crate::resp::Error;
 
 /// Growth up to this size is left to the poster's estimate.
@@ -25,6 +25,7 @@ impl Db<'_> {
     #[inline]
     pub fn has_room_for(&mut self, bytes: usize) -> Result<(), Error> {
         if bytes > UNCHECKED_BYTES
+            && !self.is_replaying()
             && let Some(room) = self.room()
         {
             if i64::try_from(bytes).map_or(true, |bytes| bytes > room.most) {
@@ -79,6 +80,9 @@ impl Db<'_> {
     }
 
     pub fn evict(&mut self, shard: ShardId, quota: Quota) {
+        if self.moment().upkeep == Upkeep::Nothing {
+            return;
+        }
         let free = self.room().map_or(i64::MAX, |room| room.free);
         let needed = |coming: usize| (coming as i64).saturating_sub(free).max(0) as usize;
         let (bytes, most_keys) = match quota {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::batch::without_messages;
 use super::seal::Seal;
 use crate::metrics::Gauge;
 use crate::persistence::files::{Error, Target};
@@ -65,8 +66,14 @@ impl Appender {
         }
     }
 
-    pub fn append(&self, records: &[u8]) {
+    /// Published messages, which are in the log for replicas, are left out.
+    pub fn append(&self, records: &[u8], has_messages: bool) {
         let mut end = lock(&self.end);
+        let filtered = (has_messages && end.file.is_some()).then(|| without_messages(records));
+        let records = filtered.as_deref().unwrap_or(records);
+        if records.is_empty() {
+            return;
+        }
         self.appended.set(self.appended() + records.len() as u64);
         let Some(file) = end.file.clone() else {
             return;

@@ -6,35 +6,14 @@ use std::path::{Path, PathBuf};
 
 use bytes::{Bytes, BytesMut};
 
+use super::batch::{Batch, NO_LIMITS, Place};
 use super::seal::{self, Seal};
-use crate::commands::{Args, Flags, Handler, Registered, Registry, Verb};
-use crate::keyspace::{DbIndex, Router};
+use crate::keyspace::DbIndex;
 use crate::persistence::files::{Error, Files, attempt};
-use crate::resp::{Frame, FrameLimits, Parser, Span};
+use crate::resp::{Frame, Parser};
 
 const BATCH_BYTES: usize = 256 * 1024;
 const MAX_ANNOTATION: usize = 1024;
-/// Arguments are found by 32-bit offsets.
-const WINDOW: usize = u32::MAX as usize;
-const NO_LIMITS: FrameLimits = FrameLimits::Authenticated {
-    max_bulk_len: WINDOW,
-};
-
-pub struct Logged {
-    pub command: &'static Registered,
-    pub db: DbIndex,
-    pub spans: std::ops::Range<usize>,
-    /// In the file.
-    pub offset: u64,
-}
-
-/// The commands that may change data. MULTI, EXEC and SELECT are left out.
-#[derive(Default)]
-pub struct Batch {
-    pub input: Bytes,
-    pub spans: Vec<Span>,
-    pub commands: Vec<Logged>,
-}
 
 /// How much of a file is sound.
 pub struct Extent {
@@ -71,7 +50,7 @@ enum Halt {
 pub struct Scanner<R> {
     reader: R,
     path: PathBuf,
-    router: Router,
+
     /// Begins between two transactions, at `offset`.
     buffer: BytesMut,
     offset: u64,
@@ -89,7 +68,7 @@ impl<R: Read> Scanner<R> {
         Self {
             reader,
             path: path.into(),
-            router: Router::new(1, [0; 4]),
+
             buffer: BytesMut::new(),
             offset,
             filled: 0,
@@ -143,23 +122,19 @@ impl<R: Read> Scanner<R> {
     /// Returns the length of the whole transactions that it has passed.
     fn pass(&mut self, batch: &mut Batch) -> (usize, Halt) {
         let (mut at, mut whole) = (0, 0);
-        let (mut db, mut is_in_transaction) = (self.db, false);
+        let mut place = Place::in_database(self.db);
         while whole < BATCH_BYTES {
             let outcome = match self.buffer[..self.filled].get(at) {
                 None => Err(Halt::NeedsMore),
                 Some(b'#') => self.annotation(at),
-                Some(b'*') => self.command(at, &mut db, &mut is_in_transaction, batch),
-                Some(other) => Err(Halt::Damage(
-                    at,
-                    format!("expected '*', got '{}'", other.escape_ascii()),
-                )),
+                Some(_) => self.command(at, &mut place, batch),
             };
             match outcome {
                 Ok(end) => at = end,
                 Err(halt) => return (whole, halt),
             }
-            if !is_in_transaction {
-                (whole, self.db) = (at, db);
+            if !place.is_in_transaction() {
+                (whole, self.db) = (at, place.db);
             }
         }
         (whole, Halt::Full)
@@ -195,74 +170,23 @@ impl<R: Read> Scanner<R> {
         Ok(at + line.len())
     }
 
-    fn command(
-        &mut self,
-        at: usize,
-        db: &mut DbIndex,
-        is_in_transaction: &mut bool,
-        batch: &mut Batch,
-    ) -> Result<usize, Halt> {
-        let damage = |cause: &str| Halt::Damage(at, cause.into());
-        let (window, first_span) = (
-            &mut self.buffer[..self.filled.min(WINDOW)],
-            batch.spans.len(),
-        );
-        let end = match Parser::default().parse(window, at, NO_LIMITS, &mut batch.spans) {
-            Ok(Frame::Complete { end }) if batch.spans.len() > first_span => end,
-            Ok(Frame::Complete { .. }) => return Err(damage("a command is empty")),
-            Ok(Frame::Incomplete) if self.filled > WINDOW => {
-                return Err(damage("a transaction is over 4 GB long"));
-            }
-            Ok(Frame::Incomplete)
+    fn command(&mut self, at: usize, place: &mut Place, batch: &mut Batch) -> Result<usize, Halt> {
+        let buffer = &mut self.buffer[..self.filled];
+        match batch.read(&mut Parser::default(), buffer, at, self.offset, place) {
+            Ok(Some(end)) => Ok(end),
+            Ok(None)
                 if self.is_at_end
                     && self.torn_seal.is_none()
-                    && ends_in_command(&mut window[at..]) =>
+                    && ends_in_command(&mut buffer[at..]) =>
             {
-                return Err(damage(
-                    "a length runs past the end of the file, over later commands",
-                ));
+                Err(Halt::Damage(
+                    at,
+                    "a length runs past the end of the file, over later commands".into(),
+                ))
             }
-            Ok(Frame::Incomplete) => return Err(Halt::NeedsMore),
-            Err(error) => return Err(damage(&error.to_string())),
-        };
-        let args = Args::new(window, &batch.spans[first_span..], &self.router);
-        let command = Registry::get().identify(&args).map_err(|_| {
-            let name = &args.get(0)[..args.get(0).len().min(64)];
-            damage(&format!("unknown command '{}'", name.escape_ascii()))
-        })?;
-        match command.handler {
-            _ if !command.accepts(args.len()) => {
-                return Err(damage(&format!(
-                    "wrong number of arguments for '{}'",
-                    command.name
-                )));
-            }
-            Handler::Control(Verb::Multi) if !*is_in_transaction => *is_in_transaction = true,
-            Handler::Control(Verb::Exec) if *is_in_transaction => *is_in_transaction = false,
-            Handler::Control(_) => {
-                return Err(damage(&format!("'{}' is out of place", command.name)));
-            }
-            // Before version 7, Redis logged scripts rather than their effects.
-            _ if command.flags.intersects(Flags::WRITE | Flags::READONLY)
-                || matches!(command.handler, Handler::Script(_)) =>
-            {
-                batch.commands.push(Logged {
-                    command,
-                    db: *db,
-                    spans: first_span..batch.spans.len(),
-                    offset: self.offset + at as u64,
-                })
-            }
-            _ if command.name == "select" => {
-                *db = args
-                    .int(1)
-                    .ok()
-                    .and_then(DbIndex::new)
-                    .ok_or_else(|| damage("there is no such database"))?;
-            }
-            _ => {}
+            Ok(None) => Err(Halt::NeedsMore),
+            Err(cause) => Err(Halt::Damage(at, cause)),
         }
-        Ok(end)
     }
 
     /// Doubles the buffer if a transaction needs more.

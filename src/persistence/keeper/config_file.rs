@@ -8,7 +8,7 @@ use crate::commands::Admin;
 use crate::config;
 use crate::resp::Error;
 
-pub(super) fn rewrite(admin: &Admin, promise: Promise) {
+pub(super) fn rewrite(admin: &Admin, promise: Option<Promise>) {
     let config = admin.config.current();
     let outcome = match config
         .file
@@ -27,7 +27,9 @@ pub(super) fn rewrite(admin: &Admin, promise: Promise) {
             Err(format!("ERR Rewriting config file: {cause}").into())
         }
     };
-    promise.keep(&admin.clients, |reply| outcome.and_then(|()| reply.ok()));
+    if let Some(promise) = promise {
+        promise.keep(&admin.clients, |reply| outcome.and_then(|()| reply.ok()));
+    }
 }
 
 pub(super) fn save_users(admin: &Admin, path: &Path, promise: Promise) {

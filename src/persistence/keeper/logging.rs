@@ -5,6 +5,7 @@ use crate::clients::Promise;
 use crate::config::Fsync;
 use crate::engine::Logging;
 use crate::keyspace::{Deadline, Millis};
+use crate::replication::Follower;
 use crate::resp;
 
 const SYNC_PERIOD: Millis = 1000;
@@ -14,7 +15,9 @@ pub struct SyncWaiter {
     /// What had been appended by its turn.
     appended: u64,
     needs_local: bool,
-    needs_replicas: bool,
+    /// How many must have synced how much of the stream.
+    replicas: usize,
+    offset: u64,
     deadline: Option<Deadline>,
     promise: Promise,
 }
@@ -23,15 +26,17 @@ impl Keeper {
     pub(super) fn await_sync(
         &mut self,
         needs_local: bool,
-        needs_replicas: bool,
+        replicas: usize,
         deadline: Option<Deadline>,
         promise: Promise,
     ) {
         self.flush_log();
+        let offset = self.replication().state().history.offset();
         self.sync_waiters.push(SyncWaiter {
             appended: self.storage().appender.appended(),
             needs_local,
-            needs_replicas,
+            replicas,
+            offset,
             deadline,
             promise,
         });
@@ -46,7 +51,8 @@ impl Keeper {
         let deadlines = self
             .sync_waiters
             .iter()
-            .filter_map(|waiter| waiter.deadline);
+            .filter_map(|waiter| waiter.deadline)
+            .chain(self.replication().state().next_deadline());
         deadlines
             .min()
             .map_or(Millis::MAX, |deadline| deadline.0 + 1)
@@ -94,8 +100,12 @@ impl Keeper {
             if matches!(self.task(), Some(Task::Rewrite(_))) {
                 self.cancel_job();
             }
-            self.visitor
-                .visit_with_log(Logging::Off, |_, _| (), |()| ());
+            let logging = if self.replication().is_feeding() {
+                Logging::Unchanged
+            } else {
+                Logging::Off
+            };
+            self.visitor.visit_with_log(logging, |_, _| (), |()| ());
             let appender = &self.storage().appender;
             _ = appender.sync();
             appender.close();
@@ -108,11 +118,25 @@ impl Keeper {
         }
     }
 
+    pub(super) fn cancel_sync_waiters(&mut self) {
+        for waiter in std::mem::take(&mut self.sync_waiters) {
+            self.answer(Some(waiter.promise), |_| Err(resp::Error::DEMOTED));
+        }
+    }
+
     fn answer_sync_waiters(&mut self) {
         let (now, is_on) = (self.now(), self.config.persistence.appendonly);
         for waiter in std::mem::take(&mut self.sync_waiters) {
             let is_synced = self.storage().appender.is_synced_up_to(waiter.appended);
-            let is_met = !waiter.needs_replicas && (is_synced || !waiter.needs_local);
+            let has_synced = |follower: &&Follower| follower.synced >= waiter.offset.max(1);
+            let replicas = self
+                .replication()
+                .state()
+                .followers
+                .online()
+                .filter(has_synced)
+                .count();
+            let is_met = replicas >= waiter.replicas && (is_synced || !waiter.needs_local);
             if waiter.needs_local && !is_on {
                 self.answer(Some(waiter.promise), |_| Err(resp::Error::AOF_IS_OFF));
             } else if is_met
@@ -121,7 +145,7 @@ impl Keeper {
                     .is_some_and(|deadline| deadline.has_passed(now))
             {
                 self.answer(Some(waiter.promise), |reply| {
-                    reply.ints([is_synced.into(), 0])
+                    reply.ints([is_synced.into(), replicas as i64])
                 });
             } else if !waiter.promise.client.is_killed() {
                 self.sync_waiters.push(waiter);

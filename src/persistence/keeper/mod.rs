@@ -2,9 +2,12 @@
 //! and decides when the server may stop. One snapshot runs at a time, written by a thread of its own.
 
 mod config_file;
+mod feeding;
+mod installing;
 mod logging;
 mod reconfiguring;
 mod rewriting;
+mod role;
 mod saving;
 mod start;
 mod stop;
@@ -20,11 +23,13 @@ use self::saving::Save;
 use super::aof::Folder;
 use super::files::{Draft, Error, Files, Lock};
 use super::snapshot::{Feed, Snapshot};
-use super::{Disk, Obstacles, Request, Storage};
+use super::{Disk, Obstacles, Replayer, Request, Storage};
 use crate::clients::Promise;
 use crate::config::Config;
-use crate::engine::{Engine, Visitor};
+use crate::engine::{Engine, Guest, Poster, Visitor};
 use crate::keyspace::Millis;
+use crate::replication::Replication;
+use crate::replication::link::{Gate, Tenure};
 use crate::resp::{Outcome, Reply};
 
 /// How often it looks for work that nobody has asked for.
@@ -36,6 +41,8 @@ type Written = Result<(Draft, u64), Error>;
 enum Task {
     Save(Save),
     Rewrite(Rewrite),
+    /// To replicas.
+    Transfer,
 }
 
 /// A snapshot that is being written.
@@ -43,7 +50,8 @@ struct Job {
     task: Task,
     feed: Arc<Feed>,
 
-    writer: JoinHandle<Written>,
+    /// A transfer leaves no file.
+    writer: JoinHandle<Option<Written>>,
 }
 
 pub struct Keeper {
@@ -66,6 +74,12 @@ pub struct Keeper {
     is_rewrite_asked: bool,
     synced_at: Millis,
     sync_waiters: Vec<SyncWaiter>,
+    settle: Box<dyn Fn() + Send>,
+    gate: Gate,
+    /// That of the last link to a primary.
+    tenure: Tenure,
+    /// When there last was a replica.
+    accompanied_at: Millis,
 }
 
 impl Keeper {
@@ -75,6 +89,12 @@ impl Keeper {
         engine.admin.storage.signals.set(Obstacles::LOADING, true);
         Self {
             visitor: Visitor::new(Arc::clone(&engine), clock),
+            gate: Arc::new(
+                Replayer::new(Poster::for_guest(Arc::clone(&engine), Guest::Link), clock).into(),
+            ),
+            settle: Box::new(|| ()),
+            tenure: Tenure::default(),
+            accompanied_at: 0,
             binder: Box::new(|_, _| None),
             files: Files(disk),
             clock,
@@ -94,6 +114,7 @@ impl Keeper {
 
     /// Returns once the server may stop. No more replies are sent then.
     pub fn run(mut self) {
+        self.attend_to_role();
         loop {
             let pause = self.next_timeout().saturating_sub(self.now()).min(PERIOD);
             let request = self
@@ -121,11 +142,11 @@ impl Keeper {
                 Ok(Request::LoadUsers(path, promise)) => self.load_users(&path, promise),
                 Ok(Request::AwaitSync {
                     needs_local,
-                    needs_replicas,
+                    replicas,
                     deadline,
                     promise,
                 }) => {
-                    self.await_sync(needs_local, needs_replicas, deadline, promise);
+                    self.await_sync(needs_local, replicas, deadline, promise);
                 }
                 Ok(Request::Stop(stop)) => {
                     if self.stop(stop) {
@@ -133,6 +154,12 @@ impl Keeper {
                     }
                 }
                 Ok(Request::Written(number)) if number == self.jobs_begun => _ = self.finish_job(),
+                Ok(Request::Resync(resync)) => self.resync(resync),
+                Ok(Request::ChangeRole(promise)) => {
+                    self.attend_to_role();
+                    self.answer(promise, |reply| reply.ok());
+                }
+                Ok(Request::Install(install)) => self.install(*install),
                 Ok(Request::Free(garbage)) => drop(garbage),
                 Ok(Request::Written(_) | Request::Attend) | Err(_) => {}
             }
@@ -142,11 +169,15 @@ impl Keeper {
 
     /// Does whatever the configuration and the time call for.
     fn attend(&mut self) {
+        self.attend_to_role();
+        self.attend_to_replicas();
         self.attend_to_log();
-        if self.job.is_none() && self.is_save_due() {
+        // A replica that has made room for a full sync has nothing to write.
+        let has_data = !self.storage().obstacles().contains(Obstacles::LOADING);
+        if has_data && self.job.is_none() && self.is_save_due() {
             _ = self.begin_save();
         }
-        if self.job.is_none() && self.is_rewrite_due() {
+        if has_data && self.job.is_none() && self.is_rewrite_due() {
             _ = self.begin_rewrite();
         }
         self.show_schedule();
@@ -155,6 +186,21 @@ impl Keeper {
     }
 
     fn begin_job(&mut self, task: Task, snapshot: Snapshot, draft: Draft) {
+        self.spawn_job(task, snapshot, |snapshot, storage| {
+            Some(
+                snapshot
+                    .write(&draft.target, storage)
+                    .map(|len| (draft, len)),
+            )
+        });
+    }
+
+    fn spawn_job(
+        &mut self,
+        task: Task,
+        snapshot: Snapshot,
+        write: impl FnOnce(Snapshot, &Storage) -> Option<Written> + Send + 'static,
+    ) {
         self.jobs_begun += 1;
         self.storage().status().snapshot_keys = snapshot.keys;
         let (engine, number, feed) = (
@@ -164,9 +210,9 @@ impl Keeper {
         );
         let write = move || {
             let storage = &engine.admin.storage;
-            let outcome = snapshot.write(&draft.target, storage);
+            let written = write(snapshot, storage);
             storage.ask(Request::Written(number));
-            outcome.map(|len| (draft, len))
+            written
         };
         let writer = thread::Builder::new().name("snapshot".into()).spawn(write);
         let writer = writer.expect("a thread can be started");
@@ -178,7 +224,7 @@ impl Keeper {
         match self.join_job() {
             Some((Task::Save(save), written)) => self.finish_save(save, written),
             Some((Task::Rewrite(rewrite), written)) => self.finish_rewrite(rewrite, written),
-            None => Ok(()),
+            Some((Task::Transfer, _)) | None => Ok(()),
         }
     }
 
@@ -193,7 +239,7 @@ impl Keeper {
             Some((Task::Rewrite(rewrite), _)) => {
                 _ = self.finish_rewrite(rewrite, Err(Error::Cancelled))
             }
-            None => {}
+            Some((Task::Transfer, _)) | None => {}
         }
     }
 
@@ -202,7 +248,7 @@ impl Keeper {
         let written = job.writer.join().expect("a panic ends the process");
         let mut status = self.storage().status();
         (status.snapshot_keys, status.snapshot_keys_written) = (0, 0);
-        Some((job.task, written))
+        Some((job.task, written?))
     }
 
     fn task(&self) -> Option<&Task> {
@@ -213,6 +259,10 @@ impl Keeper {
         if let Some(promise) = promise {
             promise.keep(&self.engine.admin.clients, handler);
         }
+    }
+
+    fn replication(&self) -> &Replication {
+        &self.engine.admin.replication
     }
 
     fn storage(&self) -> &Storage {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use super::{Keeper, Task, Written};
 use crate::clients::Promise;
 use crate::commands::Scene;
+use crate::engine::Logging;
 use crate::keyspace::{Millis, Position};
 use crate::persistence::Obstacles;
 use crate::persistence::files::{Draft, Error};
-use crate::persistence::snapshot::{Purpose, Snapshot};
+use crate::persistence::snapshot::Snapshot;
 use crate::resp;
 
 const LONGEST_PAUSE: Millis = 5000;
@@ -92,9 +93,7 @@ impl Keeper {
         let savers = std::mem::take(&mut self.savers);
         match self.draft_rdb() {
             Ok(draft) => {
-                let snapshot = self
-                    .visitor
-                    .visit(|scene, db| Snapshot::cut(scene, db, Purpose::Rdb));
+                let snapshot = self.cut_marked(Logging::Unchanged, |_| {});
                 tracing::info!("Saving {} keys", snapshot.keys);
                 let changes = snapshot.changes;
                 self.begin_job(Task::Save(Save { changes, savers }), snapshot, draft);

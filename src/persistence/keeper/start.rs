@@ -51,6 +51,7 @@ impl Meter<'_> {
                 Request::SaveUsers(path, promise) => {
                     super::config_file::save_users(admin, &path, promise)
                 }
+                Request::Attend | Request::Free(_) => {}
                 _ => unreachable!("other commands are refused while loading"),
             }
         }
@@ -90,6 +91,9 @@ impl Keeper {
             engine.admin.stats.process.memory_ceiling.get(),
         );
         let (keys, expired_keys) = loader.install(&mut self.visitor);
+        if let Some(mark) = loader.mark() {
+            self.resume_history(mark);
+        }
         if ceiling > 0 {
             // It was worked out while what has been loaded took memory, but did not count as used.
             stats

@@ -2,6 +2,7 @@
 //! that no write is acknowledged that the files will lack.
 
 use super::{Keeper, Task};
+use crate::clients::Promise;
 use crate::persistence::files::Error;
 use crate::persistence::{Obstacles, Stop};
 use crate::resp;
@@ -11,32 +12,43 @@ impl Keeper {
     pub(super) fn stop(&mut self, stop: Stop) -> bool {
         tracing::info!("Stopping on {}", stop.reason);
         self.storage().signals.set(Obstacles::STOPPING, true);
+        if !stop.is_now && !self.await_replicas() {
+            tracing::info!("The stop has been aborted");
+            return self.serve_on(stop.promise);
+        }
+        // A replica that has made room for a full sync must not save that it is empty.
+        let saves = if self.storage().obstacles().contains(Obstacles::LOADING) {
+            Some(false)
+        } else {
+            stop.saves
+        };
         self.visitor.visit(|scene, _| {
             scene
                 .admin
                 .storage
                 .answer_up_to(Some(scene.position.sequence))
         });
-        let logged = self.finish_log(stop.saves != Some(false));
+        let logged = self.finish_log(saves != Some(false));
         self.cancel_job();
-        let saved = match stop
-            .saves
-            .unwrap_or(!self.config.persistence.save.is_empty())
-        {
+        let saved = match saves.unwrap_or(!self.config.persistence.save.is_empty()) {
             true => self.begin_save().and_then(|()| self.finish_job()),
             false => Ok(()),
         };
         let Err(error) = logged.and(saved) else {
             return true;
         };
-        if stop.is_forced || stop.saves == Some(false) {
+        if stop.is_forced || saves == Some(false) {
             tracing::warn!("Stopping although data may be lost: {error}");
             return true;
         }
         tracing::warn!("Not stopping, since data would be lost: {error}");
+        self.serve_on(stop.promise)
+    }
+
+    fn serve_on(&self, promise: Option<Promise>) -> bool {
         self.storage().answer_up_to(None);
         self.storage().signals.set(Obstacles::STOPPING, false);
-        self.answer(stop.promise, |_| {
+        self.answer(promise, |_| {
             Err(resp::Error::new(
                 "ERR Errors trying to SHUTDOWN. Check logs.",
             ))

@@ -11,7 +11,9 @@ use crate::keyspace::{
     Address, Any, BATCH, Db, DbIndex, Event, Key, Keyspace, Millis, Router, Settings, look_ahead,
 };
 
+use crate::number::parse_int;
 use crate::rdb::{self, Block, Blocks, Cause, Decoded, Record, Stored};
+use crate::replication::ReplId;
 
 /// Blocks that a builder may have waiting.
 const WAITING_BLOCKS: usize = 4;
@@ -21,6 +23,15 @@ pub struct Loaded {
     pub expired_keys: u64,
     /// Their sources.
     pub libraries: Vec<Vec<u8>>,
+    pub origin: Origin,
+}
+
+/// What a file says of its place in a stream of replication.
+#[derive(Default)]
+pub struct Origin {
+    pub id: Option<ReplId>,
+    pub offset: Option<u64>,
+    pub db: DbIndex,
 }
 
 pub struct Destination<'a> {
@@ -71,7 +82,7 @@ pub fn load_entries(
             let loaded = builder.join().expect("a panic ends the process")?;
 
             all.expired_keys += loaded.expired_keys;
-            all.libraries = loaded.libraries;
+            (all.libraries, all.origin) = (loaded.libraries, loaded.origin);
         }
         outcome.map(|()| all)
     })
@@ -101,6 +112,7 @@ fn build(destination: Destination, blocks: &Receiver<Arc<Block>>) -> Result<Load
                         batch.push((db, address, entry));
                     }
                 }
+                Record::Aux { name, value } => builder.note(&name, &value),
                 Record::Function(code) => builder.loaded.libraries.push(code.into_owned()),
                 _ => {}
             }
@@ -123,6 +135,20 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    fn note(&mut self, name: &[u8], value: &[u8]) {
+        let origin = &mut self.loaded.origin;
+        match name {
+            b"repl-id" => (origin.id, self.expired_before) = (ReplId::parse(value), 0),
+            b"repl-offset" => {
+                origin.offset = parse_int(value).and_then(|offset| offset.try_into().ok())
+            }
+            b"repl-stream-db" => {
+                origin.db = parse_int(value).and_then(DbIndex::new).unwrap_or_default()
+            }
+            _ => {}
+        }
+    }
+
     fn insert(&mut self, batch: &mut Vec<(DbIndex, Address, Stored)>) -> Result<(), rdb::Fault> {
         let hints = look_ahead(batch.iter().map(|(db, address, _)| {
             (self.db.shard(address.shard()).database(*db), address.hash())

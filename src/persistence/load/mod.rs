@@ -1,6 +1,7 @@
 //! Loading. Data is built apart from the server's shards, and takes their place in one step once
 //! all of it has been read.
 
+mod download;
 mod entries;
 mod replay;
 
@@ -9,15 +10,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
 
-use self::entries::{Destination, load_entries};
-use self::replay::Replayer;
+pub use self::download::download;
+use self::entries::{Destination, Origin, load_entries};
+pub use self::replay::Replayer;
 use super::aof::{Extent, Scanner};
 use super::files::{Error, Source, attempt};
+use crate::clients::Endpoints;
 use crate::commands::Identity;
 use crate::config::Config;
-use crate::engine::{Engine, Visitor};
-use crate::keyspace::{Database, DbIndex, EventClass, Expiry, Keyspace, Millis, Router, ShardId};
+use crate::engine::{Engine, Lanes, Poster, Visitor};
+use crate::keyspace::{Database, DbIndex, EventClass, Keyspace, Millis, Router, ShardId};
 use crate::rdb::Blocks;
+use crate::replication::Mark;
 use crate::scripting::{Clash, Libraries, Loading};
 
 /// Is told how far into the file loading has got, and says whether it should go on.
@@ -38,16 +42,17 @@ pub struct Loader {
     shards: Vec<Box<Keyspace>>,
     libraries: Libraries,
     expired_keys: u64,
+    origin: Origin,
 }
 
 impl Loader {
     pub fn new(engine: &Engine, clock: fn() -> u64) -> Self {
-        let mut config = Config::clone(&engine.admin.config.current());
+        let mut config = engine.admin.config.current().for_replay();
         config.persistence.save.clear();
-        config.data.expiry = Expiry::Suspended;
+        config.replication = Default::default();
         config.data.eviction.maxmemory = 0;
         config.data.events = EventClass::empty();
-        config.data.max_string_len = u32::MAX as usize;
+
         let router = engine.router.clone();
         let shard = |id| Box::new(Keyspace::new(ShardId(id), router.clone(), Arc::default()));
         Self {
@@ -57,14 +62,47 @@ impl Loader {
             clock,
             libraries: Libraries::default(),
             expired_keys: 0,
+            origin: Origin::default(),
         }
     }
 
-    /// What has expired is left out.
+    /// What has expired is left out, unless replicas may have to be told of that.
     pub fn load_rdb(&mut self, source: Source, progress: Progress) -> Result<(), Error> {
         let now = (self.clock)() / 1000;
         self.load_entries(source.reader, &source.path, now, progress)
             .map(drop)
+    }
+
+    /// A primary's snapshot. Nothing expires, since that is for the primary to say.
+    pub fn load_synced(
+        &mut self,
+        reader: impl Read,
+        name: &Path,
+        progress: Progress,
+    ) -> Result<(), Error> {
+        self.load_entries(reader, name, 0, progress).map(drop)
+    }
+
+    /// Where in a stream of replication the RDB was taken, if it says.
+    pub fn mark(&self) -> Option<Mark> {
+        let (id, offset) = self.origin.id.zip(self.origin.offset)?;
+        Some(Mark {
+            id,
+            offset,
+            db: self.origin.db,
+        })
+    }
+
+    pub fn stream_db(&self) -> DbIndex {
+        self.origin.db
+    }
+
+    pub fn keys(&self) -> u64 {
+        let databases = self
+            .shards
+            .iter()
+            .flat_map(|shard| DbIndex::all().map(|db| shard.database(db)));
+        databases.map(Database::len).sum::<usize>() as u64
     }
 
     /// One file of an AOF. Nothing expires, since a later command may lift its deadline.
@@ -74,17 +112,15 @@ impl Loader {
             return self.replay(reader, path, 0, progress);
         }
         let blocks = self.load_entries(reader, path, 0, progress)?;
+        // The commands that follow are not counted.
+        self.origin = Origin::default();
         let offset = blocks.offset();
         self.replay(blocks.into_rest(), path, offset, progress)
     }
 
-    /// Gives the data to the server, and returns how many keys there are and how many had expired.
-    pub fn install(mut self, visitor: &mut Visitor) -> (u64, u64) {
-        let sizes = self
-            .shards
-            .iter()
-            .flat_map(|shard| DbIndex::all().map(|db| shard.database(db)));
-        let keys = sizes.map(Database::len).sum::<usize>() as u64;
+    /// Trades data with the server, and returns how many keys it gave and how many had expired.
+    pub fn install(&mut self, visitor: &mut Visitor) -> (u64, u64) {
+        let keys = self.keys();
         self.exchange(visitor);
         (keys, self.expired_keys)
     }
@@ -95,9 +131,7 @@ impl Loader {
             std::mem::take(&mut self.libraries),
         );
         (self.shards, self.libraries) = visitor.visit(|scene, db| {
-            let pairs = db.shards().iter_mut().zip(&mut shards);
-            pairs.for_each(|(theirs, ours)| theirs.exchange(ours));
-            db.invalidate_everything();
+            db.exchange(&mut shards);
             std::mem::swap(
                 &mut scene.admin.scripting.programs().libraries,
                 &mut libraries,
@@ -126,6 +160,7 @@ impl Loader {
         let loaded =
             load_entries(&mut blocks, destination, threads, &mut *progress).map_err(in_file)?;
         self.expired_keys += loaded.expired_keys;
+        self.origin = loaded.origin;
         let loading = Loading {
             clash: Clash::Replace,
             memory_limit: self.config.scripting.memory_limit,
@@ -160,12 +195,15 @@ impl Loader {
             router,
         ));
         let mut visitor = Visitor::new(Arc::clone(&engine), self.clock);
-        let mut replayer = Replayer::new(engine, self.clock);
+        let client = engine.admin.clients.admit(Endpoints::none(), usize::MAX, 0);
+        let client = client.expect("there is no limit on clients");
+        let mut replayer = Replayer::new(Poster::new(engine, 0), self.clock);
         self.exchange(&mut visitor);
         let mut scanner = Scanner::new(reader, path, offset);
         scanner.run(|batch| {
             offset += batch.input.len() as u64;
-            replayer.run(batch, path)?;
+            let outcome = replayer.run(&client, batch, Lanes::Joined);
+            outcome.map_err(|(offset, cause)| Error::damaged(path, offset, cause))?;
             visitor.visit(|_, db| {
                 db.shards()
                     .iter_mut()

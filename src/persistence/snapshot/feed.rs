@@ -70,7 +70,7 @@ impl Feed {
     pub(super) fn count(&self, change: isize) {
         if let Some(waiting) = &mut *lock(&self.waiting) {
             let before = std::mem::replace(waiting, waiting.saturating_add_signed(change));
-            // Workers read the signals all the time, so they are written only when they change.
+
             if before.max(*waiting) == self.most_waiting {
                 self.signals.set(Obstacles::CONGESTED, change > 0);
             }

@@ -1,6 +1,7 @@
 //! A snapshot: the state of all shards at one place in the order, merged into one RDB.
 
 mod feed;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -8,11 +9,13 @@ use crossbeam_channel::Receiver;
 
 pub use self::feed::Feed;
 use self::feed::{PIECE_BYTES, Piece, ShardRecorder};
+pub use self::transfer::Transfer;
 use super::files::{Error, Target};
 use super::storage::Storage;
 use crate::commands::{REDIS_VERSION, Scene};
 use crate::keyspace::{Appetite, Database, Db, DbIndex, Keyspace};
 use crate::rdb::{Checksum, Output, Version, Writer};
+use crate::replication::Mark;
 
 /// Writing back as it goes keeps the last sync short, and the page cache from filling.
 const WRITE_BACK_BYTES: u64 = 1 << 20;
@@ -33,6 +36,8 @@ pub struct Snapshot {
     unfinished_shards: usize,
     /// What comes between the header and the entries.
     preamble: Vec<u8>,
+    /// The part of that which is about keys, and must come last.
+    sizes: Vec<u8>,
     writer: Writer,
     has_checksum: bool,
 }
@@ -46,10 +51,8 @@ impl Snapshot {
             let expiring = db.parts(index).map(Database::expiring).sum::<usize>() as u64;
             if keys > 0 {
                 snapshot.keys += keys;
-                snapshot.writer.select(&mut snapshot.preamble, index);
-                snapshot
-                    .writer
-                    .sizes(&mut snapshot.preamble, keys, expiring);
+                snapshot.writer.select(&mut snapshot.sizes, index);
+                snapshot.writer.sizes(&mut snapshot.sizes, keys, expiring);
             }
         }
         snapshot
@@ -98,18 +101,66 @@ impl Snapshot {
             pieces,
             unfinished_shards: shards.len(),
             preamble,
+            sizes: Vec::new(),
             writer,
             has_checksum: settings.rdbchecksum,
         }
     }
 
+    /// Says in the file where in the stream of replication it was cut.
+    pub fn note_mark(&mut self, Mark { id, offset, db }: Mark) {
+        for (name, value) in [
+            ("repl-stream-db", db.index().to_string()),
+            ("repl-id", id.to_string()),
+            ("repl-offset", offset.to_string()),
+        ] {
+            self.writer.aux(&mut self.preamble, name, value.as_bytes());
+        }
+    }
+
     /// Writes and syncs the whole file, and returns its length.
-    pub fn write(mut self, target: &Target, storage: &Storage) -> Result<u64, Error> {
+    pub fn write(self, target: &Target, storage: &Storage) -> Result<u64, Error> {
+        let mut written_back = 0;
+        let len = self.write_with(target, storage, |len| {
+            if len >= written_back + WRITE_BACK_BYTES {
+                written_back = len;
+                target.write_back();
+            }
+        })?;
+        target.sync().map(|()| len)
+    }
+
+    /// `grown` is told of the file's length as it goes.
+    fn write_with(
+        mut self,
+        target: &Target,
+        storage: &Storage,
+        mut grown: impl FnMut(u64),
+    ) -> Result<u64, Error> {
+        let mut len = Version::HEADER_LEN as u64;
+        let (version, checksum) = self.encode(storage, &mut |bytes| {
+            target.write(len, bytes)?;
+            len += bytes.len() as u64;
+            grown(len);
+            Ok(())
+        })?;
+        target.write(len, &self.trailer(&checksum, version))?;
+        target.write(0, &version.header())?;
+        Ok(len + size_of::<u64>() as u64)
+    }
+
+    fn trailer(&self, checksum: &Checksum, version: Version) -> [u8; 8] {
+        let checksum = self.has_checksum.then(|| checksum.with_header(version));
+        checksum.unwrap_or(0).to_le_bytes()
+    }
+
+    /// Gives `sink` all between the header and the checksum. Returns the version that this needs, and its sum.
+    fn encode(&mut self, storage: &Storage, sink: Sink) -> Result<(Version, Checksum), Error> {
+        self.preamble.append(&mut self.sizes);
         let mut out = Stream {
-            target,
+            sink,
             feed: &self.feed,
             buffer: std::mem::take(&mut self.preamble),
-            len: Version::HEADER_LEN as u64,
             checksum: Checksum::new(),
             outcome: Ok(()),
         };
@@ -144,12 +195,7 @@ impl Snapshot {
         self.writer.end(&mut out.buffer);
         out.flush();
         out.outcome?;
-        let version = version.max(self.writer.version());
-        let checksum = self.has_checksum.then(|| out.checksum.with_header(version));
-        target.write(out.len, &checksum.unwrap_or(0).to_le_bytes())?;
-        target.write(0, &version.header())?;
-        target.sync()?;
-        Ok(out.len + size_of::<u64>() as u64)
+        Ok((version.max(self.writer.version()), out.checksum))
     }
 }
 
@@ -159,31 +205,27 @@ impl Drop for Snapshot {
     }
 }
 
+type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
+
 /// The file after its header. Once it has failed, it takes bytes and drops them.
-struct Stream<'a> {
-    target: &'a Target,
+struct Stream<'a, 's> {
+    sink: Sink<'s>,
     feed: &'a Feed,
     buffer: Vec<u8>,
-    len: u64,
     checksum: Checksum,
     outcome: Result<(), Error>,
 }
 
-impl Stream<'_> {
+impl Stream<'_, '_> {
     fn write(&mut self, bytes: &[u8]) {
         if bytes.is_empty() || self.outcome.is_err() {
             return;
         }
         self.outcome = match self.feed.appetite() {
             Appetite::Gone => Err(Error::Cancelled),
-            _ => self.target.write(self.len, bytes),
+            _ => (self.sink)(bytes),
         };
         self.checksum.update(bytes);
-        let before = self.len;
-        self.len += bytes.len() as u64;
-        if before / WRITE_BACK_BYTES != self.len / WRITE_BACK_BYTES {
-            self.target.write_back();
-        }
         // A worker may be waiting for this core.
         if !self.feed.is_behind() {
             std::thread::yield_now();
@@ -198,7 +240,7 @@ impl Stream<'_> {
     }
 }
 
-impl Output for Stream<'_> {
+impl Output for Stream<'_, '_> {
     #[inline]
     fn buffer(&mut self) -> &mut Vec<u8> {
         &mut self.buffer

@@ -87,19 +87,21 @@ fn a_remote_client_of_the_tls_port_is_told_of_protected_mode_and_not_heard() {
         .admit(ours, endpoints, &config, admin, stats)
         .unwrap();
 
-    client.writer().write_all(b"FLUSHALL\r\n").unwrap();
-    let mut input = BytesMut::new();
-    let outcomes = [(); 2].map(|()| {
-        client.write_tls(&mut theirs).unwrap();
-        let outcome = connection.stream.receive(&mut input, 0, stats);
-        connection.stream.flush().unwrap();
-        client.read_tls(&mut theirs).unwrap();
-        client.process_new_packets().unwrap();
-        outcome.map(|(len, _)| len)
+    let (mut input, mut said) = (BytesMut::new(), vec![0; PROTECTED.len()]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut stream = rustls::Stream::new(&mut client, &mut theirs);
+            stream.write_all(b"FLUSHALL\r\n").unwrap();
+            stream.read_exact(&mut said).unwrap();
+        });
+        loop {
+            let outcome = connection.stream.receive(&mut input, 0, stats);
+            connection.stream.flush().unwrap();
+            if !matches!(outcome, Err(Errno::INTR | Errno::AGAIN)) {
+                break assert_eq!(outcome.map(|(len, _)| len), Ok(0));
+            }
+        }
     });
-    assert_eq!(outcomes, [Err(Errno::INTR), Ok(0)]);
-    let mut said = vec![0; PROTECTED.len()];
-    client.reader().read_exact(&mut said).unwrap();
     assert_eq!(said, PROTECTED.as_bytes());
     assert_eq!(stats.connections_rejected.get(), 1);
 }

@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use self::placement::{Inboxes, Links, Message};
+pub use self::placement::{A_MOMENT, Inboxes, Links, Message};
 pub use self::poller::Poller;
 use self::sockets::{Room, Sockets};
 pub use self::stand_in::StandIn;

@@ -15,6 +15,9 @@ use crate::keyspace::Millis;
 use crate::runtime::connection::Connection;
 use crate::runtime::listener::Listener;
 
+/// How long to wait for workers where nothing is lost by going on.
+pub const A_MOMENT: Duration = Duration::from_secs(1);
+
 pub enum Message {
     Adopt(Box<Connection>),
     /// Deal the connections round these workers.
@@ -53,12 +56,12 @@ impl Inboxes {
         self.engine.bell(worker).ring();
     }
 
-    /// Sends each worker a message with a token, and gives them a moment to drop those.
-    pub fn ask_all(&self, message: fn(Sender<()>) -> Message) {
+    /// Sends each worker a message with a token, and gives them this long to drop those.
+    pub fn ask_all(&self, message: fn(Sender<()>) -> Message, patience: Duration) {
         let (token, tokens) = crossbeam_channel::bounded(0);
         (0..self.senders.len()).for_each(|worker| self.send(worker, message(token.clone())));
         drop(token);
-        _ = tokens.recv_timeout(Duration::from_secs(1));
+        _ = tokens.recv_timeout(patience);
     }
 }
 

@@ -248,7 +248,11 @@ impl Sockets {
             && !std::mem::replace(&mut connection.is_queued, true)
         {
             connection.waiting_since = Stopwatch::start();
-            self.ready.push_back(slot);
+            // A replica must keep up with all the others together.
+            match connection.session.has_feed() {
+                true => self.ready.push_front(slot),
+                false => self.ready.push_back(slot),
+            }
         }
     }
 }

@@ -43,6 +43,8 @@ pub struct Dispatch<'a> {
     /// Those that are in force.
     obstacles: Obstacles,
     paused: Option<Paused>,
+    /// Commands with these flags are not ordinary, though others are.
+    barred: Flags,
     /// The client's, read again after each command that may change it.
     mode: Mode,
     is_locked_out: bool,
@@ -66,6 +68,8 @@ impl<'a> Dispatch<'a> {
         transaction: &'a mut Transaction,
         blocked: &'a mut Option<Blocked>,
     ) -> Self {
+        let obstacles = context.admin.storage.obstacles();
+        let is_read_only = obstacles.contains(Obstacles::READ_ONLY);
         let mut dispatch = Self {
             first_step: plan.len(),
             context,
@@ -74,8 +78,13 @@ impl<'a> Dispatch<'a> {
             blocked,
             registry: Registry::served(),
             engine,
-            obstacles: context.admin.storage.obstacles(),
-            paused: context.admin.clients.pause.at(context.now()),
+            obstacles,
+            barred: if is_read_only {
+                Flags::WRITE
+            } else {
+                Flags::empty()
+            },
+            paused: pause_for(context),
             mode: Mode::default(),
             is_locked_out: false,
             restricted_user: None,
@@ -121,6 +130,7 @@ impl<'a> Dispatch<'a> {
             && let Some(command) = self.registry.find(args.get(0))
             && let (Handler::Keys(handler), Some(at)) = (command.handler, command.only_key)
             && command.accepts(args.len())
+            && !command.flags.intersects(self.barred)
             && (self.restricted_user.as_ref())
                 .is_none_or(|user| user.surely_allows(command, args.get(at)))
             && (!command.flags.contains(Flags::DENYOOM) || self.plan.draw(args.extent()))
@@ -357,7 +367,7 @@ impl<'a> Dispatch<'a> {
         let context = self.context;
         self.plan
             .answer_for(request, |reply| handler(context, *request.args, reply));
-        self.paused = context.admin.clients.pause.at(context.now());
+        self.paused = pause_for(context);
         self.read_mode();
         if self.mode.replies != Replies::On {
             self.plan.mute(self.plan.len() - 1);
@@ -425,8 +435,15 @@ impl<'a> Dispatch<'a> {
             && !self.is_tracking
             && !self.mode.subscribed
             && self.plan.busy_with.is_none()
-            && self.obstacles.is_empty()
+            && Obstacles::OF_REPLICAS.contains(self.obstacles)
             && self.paused.is_none()
             && self.transaction.phase == Phase::Closed;
     }
+}
+
+/// A replica must go on acknowledging.
+#[inline]
+fn pause_for(context: &Context) -> Option<Paused> {
+    let paused = context.admin.clients.pause.at(context.now());
+    paused.filter(|_| !context.client.peer.is_replica())
 }

@@ -12,14 +12,20 @@ use crate::session::transaction::Phase;
 impl Dispatch<'_> {
     #[cold]
     pub(super) fn check_obstacles(&self, command: &Registered) -> Result<(), Error> {
-        if self.obstacles.contains(Obstacles::LOADING) && !command.flags.contains(Flags::LOADING) {
+        if self.obstacles.contains(Obstacles::LOADING) && self.lacks(command, Flags::LOADING) {
             return Err(Error::new("LOADING Redis is loading the dataset in memory"));
         }
-        // A health check by PING must notice too.
-        if !self.runs(command, Flags::WRITE) && command.name != "ping" {
-            return Ok(());
+        let storage = &self.context.admin.storage;
+        if self.runs(command, Flags::WRITE) {
+            storage.check_writable()?;
+        } else if command.name == "ping" {
+            // A health check must notice too.
+            storage.check_sound()?;
         }
-        self.context.check_writable()
+        match self.obstacles.contains(Obstacles::STALE) && self.lacks(command, Flags::STALE) {
+            true => Err(Error::STALE),
+            false => Ok(()),
+        }
     }
 
     /// Only what needs no shard can be done while a script holds them all.
@@ -99,14 +105,24 @@ impl Dispatch<'_> {
     }
 
     /// Whether the command has a flag, or is an EXEC that will run one that has.
+    #[inline]
     fn runs(&self, command: &Registered, flag: Flags) -> bool {
+        self.runs_any(command, |flags| flags.contains(flag))
+    }
+
+    fn lacks(&self, command: &Registered, flag: Flags) -> bool {
+        self.runs_any(command, |flags| !flags.contains(flag))
+    }
+
+    #[inline]
+    fn runs_any(&self, command: &Registered, is_such: impl Fn(Flags) -> bool) -> bool {
         match command.handler {
             Handler::Control(Verb::Exec) if self.transaction.phase == Phase::Queueing => self
                 .transaction
                 .commands
                 .iter()
-                .any(|(queued, _)| queued.flags.contains(flag)),
-            _ => command.flags.contains(flag),
+                .any(|(queued, _)| is_such(queued.flags)),
+            _ => is_such(command.flags),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What survives a restart, a crash, a damaged file and a full disk.
 
 mod appending;
-mod contents;
+pub mod contents;
 mod crashes;
 mod cut;
 mod damaged_aof;

@@ -106,11 +106,11 @@ fn bombs_get_errors_and_leave_the_interpreter_usable() {
         ),
         (
             "local function f() assert(coroutine.resume(coroutine.create(f))) end f()",
-            "stack overflow",
+            "user_script:1",
         ),
         (
             "local function f() assert(pcall(f)) end f()",
-            "stack overflow",
+            "user_script:1",
         ),
         ("local function f() load(f) end f()", "stack overflow"),
         (

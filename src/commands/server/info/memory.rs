@@ -32,6 +32,10 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
         format_args!("{:.2}", memory.fragmentation()),
     );
     report.field("mem_fragmentation_bytes", memory.fragmentation_bytes());
+    report.field(
+        "mem_replication_backlog",
+        context.admin.replication.state().history.memory(),
+    );
     report.field("mem_clients_normal", memory.clients);
     report.field("mem_allocator", "mimalloc");
     let unfreed: usize = db.all_shards().map(Keyspace::unfreed_values).sum();

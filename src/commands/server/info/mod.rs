@@ -5,6 +5,7 @@ mod calls;
 mod key_sizes;
 mod memory;
 mod persistence;
+mod replication;
 mod stats;
 
 use std::fmt::{Display, Write};
@@ -26,7 +27,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Memory", memory::section),
     ("Persistence", persistence::section),
     ("Stats", stats::section),
-    ("Replication", replication),
+    ("Replication", replication::section),
     ("CPU", cpu),
     ("Modules", |_, _, _| {}),
     ("Commandstats", calls::commandstats),
@@ -163,13 +164,6 @@ fn clients(report: &mut Report, context: &Context, db: &Db) {
         "total_blocking_keys_on_nokey",
         keys(|observers| observers.awaited_keys().1),
     );
-}
-
-fn replication(report: &mut Report, _: &Context, _: &Db) {
-    report.field("role", "master");
-    report.field("connected_slaves", 0);
-    report.field("master_repl_offset", 0);
-    report.field("repl_backlog_active", 0);
 }
 
 fn cpu(report: &mut Report, context: &Context, _: &Db) {

@@ -7,6 +7,7 @@ use crate::commands::Context;
 use crate::keyspace::Db;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
+    let counts = &context.admin.replication.counts;
     let stats = &context.admin.stats;
     let subscribed = |topic| context.admin.clients.subscribed_names(topic);
     let figures = [
@@ -58,6 +59,11 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
             "evicted_scripts",
             context.admin.scripting.figures.evicted_scripts.get(),
         ),
+        ("sync_full", counts.full_syncs.get()),
+        ("sync_partial_ok", counts.partial_syncs.get()),
+        ("sync_partial_err", counts.refused_partial_syncs.get()),
+        ("total_net_repl_input_bytes", counts.input_bytes.get()),
+        ("total_net_repl_output_bytes", counts.output_bytes.get()),
         ("total_error_replies", stats.error_replies()),
         // There is no MIGRATE to open any.
         ("migrate_cached_sockets", 0),

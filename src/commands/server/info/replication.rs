@@ -1,0 +1,110 @@
+//! INFO's section on replication. Sentinel reads it, so the fields are Redis's.
+
+use super::Report;
+use crate::commands::Context;
+use crate::keyspace::Db;
+use crate::replication::{LinkStage, ReplId, Stage, Upstream};
+
+pub fn section(report: &mut Report, context: &Context, _: &Db) {
+    let (state, settings) = (
+        context.admin.replication.state(),
+        &context.config.replication,
+    );
+    let history = &state.history;
+    report.field(
+        "role",
+        if state.upstream.is_some() {
+            "slave"
+        } else {
+            "master"
+        },
+    );
+    if let Some(upstream) = &state.upstream {
+        link(report, context, upstream, history.offset());
+    }
+    let followers: Vec<_> = state.followers.iter().collect();
+    report.field("connected_slaves", followers.len());
+    if settings.least_replicas > 0 && settings.most_lag > 0 {
+        report.field("min_slaves_good_slaves", state.good_replicas());
+    }
+    for (index, follower) in followers.into_iter().enumerate() {
+        let ((host, port), offset, lag) =
+            (follower.address(), follower.applied, follower.lag_seconds);
+        let stage = match follower.stage {
+            Stage::AwaitingCut | Stage::AwaitingFile => "wait_bgsave",
+            Stage::Receiving | Stage::Loading => "send_bulk",
+            Stage::Online => "online",
+        };
+        report.field(
+            format_args!("slave{index}"),
+            format_args!("ip={host},port={port},state={stage},offset={offset},lag={lag}"),
+        );
+    }
+    report.field("master_failover_state", state.failover.name());
+    let (previous, start) = (history.previous(), history.backlog_start());
+    report.field("master_replid", history.id());
+    report.field(
+        "master_replid2",
+        previous.map_or(ReplId::NONE, |(id, _)| id),
+    );
+    report.field("master_repl_offset", history.offset());
+    report.field(
+        "second_repl_offset",
+        previous.map_or(-1, |(_, end)| end as i64 + 1),
+    );
+    report.field("repl_backlog_active", u8::from(start.is_some()));
+    report.field("repl_backlog_size", settings.backlog_size);
+    report.field(
+        "repl_backlog_first_byte_offset",
+        start.map_or(0, |start| start + 1),
+    );
+    report.field(
+        "repl_backlog_histlen",
+        start.map_or(0, |start| history.offset() - start),
+    );
+}
+
+fn link(report: &mut Report, context: &Context, upstream: &Upstream, offset: u64) {
+    let (is_up, settings) = (
+        upstream.stage == LinkStage::Connected,
+        &context.config.replication,
+    );
+    let seconds_since = |then: u64| (context.now().saturating_sub(then) / 1000) as i64;
+    report.field("master_host", &upstream.primary.host);
+    report.field("master_port", upstream.primary.port);
+    report.field("master_link_status", if is_up { "up" } else { "down" });
+    report.field(
+        "master_last_io_seconds_ago",
+        if is_up {
+            seconds_since(upstream.heard_at)
+        } else {
+            -1
+        },
+    );
+    report.field(
+        "master_sync_in_progress",
+        u8::from(upstream.stage == LinkStage::Syncing),
+    );
+    report.field("slave_read_repl_offset", offset);
+    report.field("slave_repl_offset", offset);
+    if upstream.stage == LinkStage::Syncing {
+        report.field("master_sync_total_bytes", upstream.expected_bytes);
+        report.field("master_sync_read_bytes", upstream.received_bytes);
+        report.field(
+            "master_sync_last_io_seconds_ago",
+            seconds_since(upstream.heard_at),
+        );
+    }
+    if !is_up {
+        report.field(
+            "master_link_down_since_seconds",
+            upstream.down_since.map_or(-1, seconds_since),
+        );
+    }
+    if let Some(error) = &upstream.error {
+        report.field("shardine_link_error", error.replace(char::is_control, " "));
+    }
+    report.field("slave_priority", settings.priority);
+    report.field("slave_read_only", u8::from(settings.is_read_only));
+    report.field("replica_announced", u8::from(settings.is_announced));
+}

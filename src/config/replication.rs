@@ -1,0 +1,376 @@
+//! The directives of replication.
+
+use std::fmt;
+
+use super::directives::{Access, Directive};
+use super::values::{
+    Parsed, choice, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, words,
+    yes_or_no,
+};
+
+const INT: i64 = i32::MAX as i64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Primary {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Primary {
+    /// The host appears in INFO and in the configuration file, so it must be one plain word.
+    pub fn new(host: &[u8], port: u16) -> Option<Self> {
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b".:-_%".contains(byte);
+        let is_valid = (1..256).contains(&host.len()) && host.iter().all(is_plain);
+        is_valid.then(|| Self {
+            host: String::from_utf8_lossy(host).into_owned(),
+            port,
+        })
+    }
+}
+
+impl fmt::Display for Primary {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.host, self.port)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SyncLoad {
+    ByRoom,
+    /// An empty server has room, so this is the same under another name.
+    ByRoomOrEmpty,
+    Beside,
+    AfterFlush,
+}
+
+const SYNC_LOADS: &[(&str, SyncLoad)] = &[
+    ("disabled", SyncLoad::ByRoom),
+    ("on-empty-db", SyncLoad::ByRoomOrEmpty),
+    ("swapdb", SyncLoad::Beside),
+    ("flushdb", SyncLoad::AfterFlush),
+];
+
+/// Times are in seconds.
+#[derive(Clone, Debug)]
+pub struct ReplicationSettings {
+    pub primary: Option<Primary>,
+    pub user: Vec<u8>,
+    pub password: Vec<u8>,
+    pub is_read_only: bool,
+    pub serves_stale_data: bool,
+    pub ignores_maxmemory: bool,
+    pub ignores_disk_errors: bool,
+    pub priority: u32,
+    pub is_announced: bool,
+    pub announced_host: Vec<u8>,
+    pub announced_port: u16,
+    pub sync_load: SyncLoad,
+    pub is_diskless: bool,
+    pub sync_delay: u64,
+    pub sync_quorum: usize,
+    pub backlog_size: usize,
+    pub backlog_ttl: u64,
+    pub ping_period: u64,
+    pub timeout: u64,
+    pub least_replicas: usize,
+    pub most_lag: u64,
+    pub shutdown_timeout: u64,
+}
+
+impl Default for ReplicationSettings {
+    fn default() -> Self {
+        Self {
+            primary: None,
+            user: Vec::new(),
+            password: Vec::new(),
+            is_read_only: true,
+            serves_stale_data: true,
+            ignores_maxmemory: true,
+            ignores_disk_errors: false,
+            priority: 100,
+            is_announced: true,
+            announced_host: Vec::new(),
+            announced_port: 0,
+            sync_load: SyncLoad::ByRoom,
+            is_diskless: true,
+            sync_delay: 5,
+            sync_quorum: 0,
+            backlog_size: 1 << 20,
+            backlog_ttl: 3600,
+            ping_period: 10,
+            timeout: 60,
+            least_replicas: 0,
+            most_lag: 10,
+            shutdown_timeout: 10,
+        }
+    }
+}
+
+pub const DIRECTIVES: &[Directive] = &[
+    Directive {
+        name: "replicaof",
+        alias: Some("slaveof"),
+        value: "HOST PORT",
+        help: "The primary to follow. REPLICAOF changes it.",
+        access: Access::AtStart,
+        get: |config| show_primary(&config.replication.primary),
+        set: |config, value| parse_primary(value).map(|parsed| config.replication.primary = parsed),
+    },
+    Directive {
+        name: "masterauth",
+        alias: None,
+        value: "PASSWORD",
+        help: "What a replica gives its primary.",
+        access: Access::Live,
+        get: |config| config.replication.password.clone(),
+        set: |config, value| {
+            config.replication.password = value.into();
+            Ok(())
+        },
+    },
+    Directive {
+        name: "masteruser",
+        alias: None,
+        value: "USER",
+        help: "The user that it logs in as, if not the default one.",
+        access: Access::Live,
+        get: |config| config.replication.user.clone(),
+        set: |config, value| {
+            config.replication.user = value.into();
+            Ok(())
+        },
+    },
+    Directive {
+        name: "replica-read-only",
+        alias: Some("slave-read-only"),
+        value: "yes|no",
+        help: "Whether a replica refuses its clients' writes.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.replication.is_read_only),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.replication.is_read_only = parsed)
+        },
+    },
+    Directive {
+        name: "replica-serve-stale-data",
+        alias: Some("slave-serve-stale-data"),
+        value: "yes|no",
+        help: "Whether it serves data while its link is down.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.replication.serves_stale_data),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.replication.serves_stale_data = parsed)
+        },
+    },
+    Directive {
+        name: "replica-ignore-maxmemory",
+        alias: Some("slave-ignore-maxmemory"),
+        value: "yes|no",
+        help: "Whether it leaves eviction to its primary.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.replication.ignores_maxmemory),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.replication.ignores_maxmemory = parsed)
+        },
+    },
+    Directive {
+        name: "replica-ignore-disk-write-errors",
+        alias: None,
+        value: "yes|no",
+        help: "Whether it goes on applying the stream while its AOF cannot be written.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.replication.ignores_disk_errors),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.replication.ignores_disk_errors = parsed)
+        },
+    },
+    Directive {
+        name: "replica-priority",
+        alias: Some("slave-priority"),
+        value: "NUMBER",
+        help: "Sentinel promotes the lowest, and never one with 0.",
+        access: Access::Live,
+        get: |config| text(config.replication.priority),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.priority = parsed)
+        },
+    },
+    Directive {
+        name: "replica-announced",
+        alias: None,
+        value: "yes|no",
+        help: "Whether Sentinel tells its clients of this replica.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.replication.is_announced),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.replication.is_announced = parsed)
+        },
+    },
+    Directive {
+        name: "replica-announce-ip",
+        alias: Some("slave-announce-ip"),
+        value: "HOST",
+        help: "Where the primary is to say that this replica is, if not at the link's address.",
+        access: Access::Live,
+        get: |config| config.replication.announced_host.clone(),
+        set: |config, value| {
+            config.replication.announced_host = value.into();
+            Ok(())
+        },
+    },
+    Directive {
+        name: "replica-announce-port",
+        alias: Some("slave-announce-port"),
+        value: "PORT",
+        help: "Likewise. 0 is the port that it listens on.",
+        access: Access::Live,
+        get: |config| text(config.replication.announced_port),
+        set: |config, value| {
+            parse_integer(value, 0..=u16::MAX.into())
+                .map(|parsed| config.replication.announced_port = parsed)
+        },
+    },
+    Directive {
+        name: "repl-diskless-load",
+        alias: None,
+        value: "MODE",
+        help: "How a replica takes in a full sync: `swapdb` always beside the old data, `flushdb` after dropping that, and `disabled` or `on-empty-db` beside it if both fit, or else through a file.",
+        access: Access::Live,
+        get: |config| choice(SYNC_LOADS, config.replication.sync_load),
+        set: |config, value| {
+            parse_choice(SYNC_LOADS, value).map(|parsed| config.replication.sync_load = parsed)
+        },
+    },
+    Directive {
+        name: "repl-diskless-sync",
+        alias: None,
+        value: "yes|no",
+        help: "Whether a primary sends a snapshot as it takes it, rather than write a file first.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.replication.is_diskless),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.replication.is_diskless = parsed)
+        },
+    },
+    Directive {
+        name: "repl-diskless-sync-delay",
+        alias: None,
+        value: "SECONDS",
+        help: "How long it then waits for more replicas to share the snapshot.",
+        access: Access::Live,
+        get: |config| text(config.replication.sync_delay),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.sync_delay = parsed)
+        },
+    },
+    Directive {
+        name: "repl-diskless-sync-max-replicas",
+        alias: None,
+        value: "COUNT",
+        help: "It waits no longer once there are this many. 0 is no such number.",
+        access: Access::Live,
+        get: |config| text(config.replication.sync_quorum),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.sync_quorum = parsed)
+        },
+    },
+    Directive {
+        name: "repl-backlog-size",
+        alias: None,
+        value: "BYTES",
+        help: "How much of the stream is kept, for replicas to resume from.",
+        access: Access::Live,
+        get: |config| text(config.replication.backlog_size),
+        set: |config, value| {
+            parse_memory(value, 1..=i64::MAX).map(|parsed| config.replication.backlog_size = parsed)
+        },
+    },
+    Directive {
+        name: "repl-backlog-ttl",
+        alias: None,
+        value: "SECONDS",
+        help: "How long a primary keeps that with no replica. 0 is for ever.",
+        access: Access::Live,
+        get: |config| text(config.replication.backlog_ttl),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.backlog_ttl = parsed)
+        },
+    },
+    Directive {
+        name: "repl-ping-replica-period",
+        alias: Some("repl-ping-slave-period"),
+        value: "SECONDS",
+        help: "How often a primary pings its replicas.",
+        access: Access::Live,
+        get: |config| text(config.replication.ping_period),
+        set: |config, value| {
+            parse_integer(value, 1..=INT).map(|parsed| config.replication.ping_period = parsed)
+        },
+    },
+    Directive {
+        name: "repl-timeout",
+        alias: None,
+        value: "SECONDS",
+        help: "Either end closes a link that has been silent for this long.",
+        access: Access::Live,
+        get: |config| text(config.replication.timeout),
+        set: |config, value| {
+            parse_integer(value, 1..=INT).map(|parsed| config.replication.timeout = parsed)
+        },
+    },
+    Directive {
+        name: "min-replicas-to-write",
+        alias: Some("min-slaves-to-write"),
+        value: "COUNT",
+        help: "A primary refuses writes with fewer replicas than this that have answered lately.",
+        access: Access::Live,
+        get: |config| text(config.replication.least_replicas),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.least_replicas = parsed)
+        },
+    },
+    Directive {
+        name: "min-replicas-max-lag",
+        alias: Some("min-slaves-max-lag"),
+        value: "SECONDS",
+        help: "How lately. 0 turns that check off.",
+        access: Access::Live,
+        get: |config| text(config.replication.most_lag),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.most_lag = parsed)
+        },
+    },
+    Directive {
+        name: "shutdown-timeout",
+        alias: None,
+        value: "SECONDS",
+        help: "How long a stop waits for replicas to catch up.",
+        access: Access::Live,
+        get: |config| text(config.replication.shutdown_timeout),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.shutdown_timeout = parsed)
+        },
+    },
+];
+
+fn show_primary(primary: &Option<Primary>) -> Vec<u8> {
+    primary
+        .as_ref()
+        .map_or(Vec::new(), |Primary { host, port }| {
+            text(format_args!("{host} {port}"))
+        })
+}
+
+fn parse_primary(value: &[u8]) -> Parsed<Option<Primary>> {
+    match words(value).collect::<Vec<_>>()[..] {
+        [] => Ok(None),
+        [no, one] if no.eq_ignore_ascii_case(b"no") && one.eq_ignore_ascii_case(b"one") => Ok(None),
+        [host, port] => {
+            let primary = Primary::new(host, parse_integer(port, 0..=u16::MAX.into())?);
+            primary
+                .map(Some)
+                .ok_or("the host must be a name or an address".into())
+        }
+        _ => Err("argument must be a host and a port, or 'no one'".into()),
+    }
+}

@@ -1,0 +1,95 @@
+//! Connections that the server opens to others, with or without TLS. They block.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use rustls::{ClientConnection, StreamOwned};
+use socket2::{Domain, Socket, Type};
+
+use crate::clients::{Endpoint, Endpoints};
+use crate::config::Config;
+
+pub enum Dialled {
+    Plain(TcpStream),
+    Encrypted(Box<StreamOwned<ClientConnection, TcpStream>>),
+}
+
+/// Tries each address of the host. `patience` is for each, for the handshake, and for any later read or write.
+pub fn dial(
+    config: &Config,
+    (host, port): (&str, u16),
+    is_encrypted: bool,
+    patience: Duration,
+) -> io::Result<Dialled> {
+    let mut outcome = Err(io::Error::other("the name has no address"));
+    for address in (host, port).to_socket_addrs()? {
+        outcome = outcome.or_else(|_| connect(config, address, patience));
+    }
+    let mut socket = outcome?;
+    if !is_encrypted {
+        return Ok(Dialled::Plain(socket));
+    }
+    let context = config
+        .tls_context
+        .as_ref()
+        .ok_or(io::Error::other("TLS is not set up"))?;
+    let mut tls = context.connect(host)?;
+    tls.complete_io(&mut socket)?;
+    Ok(Dialled::Encrypted(Box::new(StreamOwned::new(tls, socket))))
+}
+
+fn connect(config: &Config, address: SocketAddr, patience: Duration) -> io::Result<TcpStream> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if let Some(source) = config.network.source_address {
+        socket.bind(&SocketAddr::new(source, 0).into())?;
+    }
+    socket.connect_timeout(&address.into(), patience)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_read_timeout(Some(patience))?;
+    socket.set_write_timeout(Some(patience))?;
+    Ok(socket.into())
+}
+
+impl Dialled {
+    pub fn socket(&self) -> &TcpStream {
+        match self {
+            Self::Plain(socket) => socket,
+            Self::Encrypted(stream) => &stream.sock,
+        }
+    }
+
+    pub fn endpoints(&self) -> io::Result<Endpoints> {
+        Ok(Endpoints {
+            remote: Endpoint::Tcp(self.socket().peer_addr()?),
+            local: Endpoint::Tcp(self.socket().local_addr()?),
+            fd: self.socket().as_raw_fd(),
+        })
+    }
+}
+
+impl Read for Dialled {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(socket) => socket.read(out),
+            Self::Encrypted(stream) => stream.read(out),
+        }
+    }
+}
+
+impl Write for Dialled {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(socket) => socket.write(bytes),
+            Self::Encrypted(stream) => stream.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Plain(socket) => socket.flush(),
+            Self::Encrypted(stream) => stream.flush(),
+        }
+    }
+}

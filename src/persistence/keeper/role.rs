@@ -1,0 +1,168 @@
+//! Becoming a replica, and a primary again. The configuration says which is wanted, and a replica's
+//! writes are refused from then on; what is done here may follow a moment later.
+
+use std::sync::Arc;
+
+use super::Keeper;
+use crate::commands::blocking::{Release, release};
+use crate::config::{Config, Primary};
+use crate::engine::Logging;
+use crate::persistence::Obstacles;
+use crate::replication::link::{Link, Tenure};
+use crate::replication::{Failover, LinkStage, Mark, ReplId, Upstream};
+use crate::sync::lock;
+
+impl Keeper {
+    /// `settle` returns once every worker has finished the turn that it was gathering.
+    pub fn settle_with(&mut self, settle: Box<dyn Fn() + Send>) {
+        self.settle = settle;
+    }
+
+    /// Returns once every command that has got past its checks has been logged.
+    pub(super) fn drain_writes(&mut self) {
+        (self.settle)();
+        self.flush_log();
+    }
+
+    pub(super) fn attend_to_role(&mut self) {
+        self.attend_to_failover();
+        let upstream = self.replication().state().upstream.clone();
+        if upstream
+            .as_ref()
+            .is_none_or(|upstream| upstream.stage != LinkStage::Syncing)
+        {
+            self.storage().signals.set(Obstacles::LOADING, false);
+        }
+        let (wanted, followed) = (
+            self.config.replication.primary.clone(),
+            upstream.map(|upstream| upstream.primary),
+        );
+        if wanted == followed {
+            return;
+        }
+        self.end_link();
+        match wanted {
+            Some(primary) => {
+                if followed.is_none() {
+                    self.demote();
+                }
+                self.start_link(primary);
+            }
+            None => self.promote(),
+        }
+    }
+
+    /// Takes up the history that an RDB was saved in. No key may have expired since it was loaded.
+    pub(super) fn resume_history(&mut self, mark: Mark) {
+        self.replication().state().history.restart_at(mark);
+        if self.config.replication.primary.is_none() {
+            // The last run may have gone on after the save.
+            self.promote();
+        }
+    }
+
+    /// As REPLICAOF would. [`Self::attend_to_role`] does the rest.
+    pub(super) fn name_primary(&mut self, primary: Option<Primary>) {
+        self.visitor.visit(|scene, _| {
+            let mut config = Config::clone(&scene.admin.config.current());
+            config.replication.primary = primary;
+            scene.admin.reconfigure(config);
+        });
+        self.config = self.engine.admin.config.current();
+    }
+
+    fn end_link(&mut self) {
+        let _gate = lock(&self.gate);
+        self.replication().change(|_| self.tenure.end());
+    }
+
+    fn start_link(&mut self, primary: Primary) {
+        self.tenure = Tenure::default();
+        self.replication()
+            .change(|state| state.upstream = Some(Upstream::new(primary.clone())));
+        let (engine, gate) = (Arc::clone(&self.engine), Arc::clone(&self.gate));
+        let (tenure, files) = (self.tenure.clone(), self.files.clone());
+        Link {
+            engine,
+            primary,
+            tenure,
+            gate,
+            files,
+            clock: self.clock,
+        }
+        .start();
+    }
+
+    /// Its replicas stay, since its new primary may well go on from the same history.
+    fn demote(&mut self) {
+        (self.settle)();
+        self.visitor.visit(|scene, db| {
+            for client in scene.admin.clients.all() {
+                release(scene, db, &client, Release::Demoted);
+            }
+        });
+        self.stop_feeding();
+        self.cancel_sync_waiters();
+        self.replication()
+            .state()
+            .cancel_waits(&self.engine.admin.clients);
+    }
+
+    fn promote(&mut self) {
+        let admin = &self.engine.admin;
+        let has_history = admin.replication.state().history.mark().is_some();
+        let logging = if has_history {
+            Logging::On
+        } else {
+            Logging::Unchanged
+        };
+        self.visitor.visit_with_log(
+            logging,
+            |_, _| (),
+            |()| {
+                admin.replication.set_feeding(has_history);
+                admin.replication.change(|state| {
+                    state.history.branch(ReplId::random());
+                    state.followers.dismiss(&admin.clients);
+                    if state.upstream.take().is_some() {
+                        tracing::info!("This server is now a primary");
+                    }
+                });
+            },
+        );
+        self.accompanied_at = self.now();
+    }
+
+    fn attend_to_failover(&mut self) {
+        let failover = self.replication().state().failover.clone();
+        match failover {
+            Failover::Waiting(handover) if handover.offset.is_none() => {
+                self.drain_writes();
+                self.replication().change(|state| {
+                    let offset = self
+                        .replication()
+                        .ask_for_acks(state, &self.engine.admin.clients);
+                    if let Failover::Waiting(handover) = &mut state.failover {
+                        handover.offset = Some(offset);
+                    }
+                });
+            }
+            Failover::Waiting(_) => {
+                if let Some(heir) = self
+                    .replication()
+                    .change(|state| state.choose_heir(self.now()))
+                {
+                    tracing::info!("Handing over to {heir}");
+                    self.name_primary(Some(heir));
+                }
+            }
+            Failover::Reverting => {
+                tracing::warn!("FAILOVER has been refused or aborted");
+                self.name_primary(None);
+                self.replication()
+                    .change(|state| state.failover = Failover::None);
+            }
+            Failover::None | Failover::InProgress => {}
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The connection to the primary. Its reads block, but never for long without a look at whether the
+//! link is still wanted.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+
+use super::Link;
+use crate::clients::Client;
+use crate::dial::{Dialled, dial};
+use crate::keyspace::Millis;
+use crate::resp::encode_request;
+
+const POLL: Duration = Duration::from_millis(100);
+const READ_BYTES: usize = 256 * 1024;
+const MAX_LINE: usize = 4096;
+
+pub struct Wire<'a> {
+    link: &'a Link,
+    stream: Dialled,
+    /// The primary, among the clients.
+    pub client: Arc<Client>,
+    /// What has arrived and is yet to be taken.
+    pub input: BytesMut,
+    scratch: Box<[u8]>,
+    heard_at: Millis,
+    reported_at: Millis,
+}
+
+impl<'a> Wire<'a> {
+    pub fn open(link: &'a Link) -> io::Result<Self> {
+        let (config, primary) = (link.admin().config.current(), &link.primary);
+        let patience = Duration::from_secs(config.replication.timeout);
+        let stream = dial(
+            &config,
+            (&primary.host, primary.port),
+            config.tls.for_replication,
+            patience,
+        )?;
+        stream.socket().set_read_timeout(Some(POLL))?;
+        let (now, clients) = (link.now(), &link.admin().clients);
+        let client = clients
+            .admit(stream.endpoints()?, usize::MAX, now)
+            .expect("there is no limit");
+        client.peer.mark_primary();
+        Ok(Self {
+            link,
+            stream,
+            client,
+            input: BytesMut::new(),
+            scratch: vec![0; READ_BYTES].into(),
+            heard_at: now,
+            reported_at: 0,
+        })
+    }
+
+    pub fn send(&mut self, words: &[&[u8]]) -> io::Result<()> {
+        self.send_raw(&encode_request(words.iter().copied()))
+    }
+
+    pub fn send_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.client.activity.output_bytes.add(bytes.len() as u64);
+        self.stream.write_all(bytes)?;
+        self.stream.flush()
+    }
+
+    /// Fails once the link is to end.
+    pub fn check(&self) -> io::Result<()> {
+        match self.link.tenure.has_ended() || self.client.is_killed() {
+            true => Err(io::Error::other("it was closed by a command")),
+            false => Ok(()),
+        }
+    }
+
+    /// The primary is not to blame for time that was not spent listening.
+    pub fn excuse_silence(&mut self) {
+        self.heard_at = self.link.now();
+    }
+
+    /// Reads once, which may bring nothing.
+    pub fn receive(&mut self) -> io::Result<()> {
+        self.check()?;
+        let (result, now, admin) = (
+            self.stream.read(&mut self.scratch),
+            self.link.now(),
+            self.link.admin(),
+        );
+        match result {
+            Ok(0) => return Err(io::Error::other("the primary closed the connection")),
+            Ok(len) => {
+                self.input.extend_from_slice(&self.scratch[..len]);
+                self.heard_at = now;
+                self.client.activity.input_bytes.add(len as u64);
+                self.client.activity.last_active.set(now);
+                admin.replication.counts.input_bytes.add(len as u64);
+                if now.abs_diff(self.reported_at) >= POLL.as_millis() as Millis {
+                    self.reported_at = now;
+                    self.link.report(|upstream| upstream.heard_at = now);
+                }
+            }
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                if now > self.heard_at + admin.config.current().replication.timeout * 1000 {
+                    return Err(io::Error::other(
+                        "the primary has been silent for repl-timeout",
+                    ));
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// The next line that is not empty. A primary sends empty ones while it is busy.
+    pub fn line(&mut self) -> io::Result<Vec<u8>> {
+        loop {
+            let Some(end) = memchr::memchr(b'\n', &self.input[..self.input.len().min(MAX_LINE)])
+            else {
+                if self.input.len() >= MAX_LINE {
+                    return Err(io::Error::other("the primary sent a line with no end"));
+                }
+                self.receive()?;
+                continue;
+            };
+            let line = self.input[..end]
+                .strip_suffix(b"\r")
+                .unwrap_or(&self.input[..end])
+                .to_vec();
+            self.input.advance(end + 1);
+            if !line.is_empty() {
+                return Ok(line);
+            }
+        }
+    }
+}
+
+impl Drop for Wire<'_> {
+    fn drop(&mut self) {
+        self.link.admin().clients.retire(&self.client);
+    }
+}

@@ -1,0 +1,226 @@
+//! Replication, in Redis's protocol. This is the state that commands, workers, the keeper and a
+//! replica's [`link`] share. The keeper alone changes the role, at a place in the order of the turns.
+
+mod backlog;
+mod failover;
+mod follower;
+mod history;
+pub mod link;
+mod upstream;
+mod waits;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use self::failover::{Failover, Handover};
+pub use self::follower::{Follower, Followers, Greeting, Peer, Stage};
+pub use self::history::{History, Mark, ReplId};
+pub use self::upstream::{LinkStage, Upstream};
+pub use self::waits::Wait;
+use crate::clients::Clients;
+use crate::config::{Config, OutputLimit, ReplicationSettings};
+use crate::keyspace::Millis;
+use crate::metrics::Counter;
+use crate::persistence::{Obstacles, Signals};
+use crate::sync::{Mutex, MutexGuard, lock};
+
+const ASK_FOR_ACK: &[u8] = b"*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n";
+const PING: &[u8] = b"*1\r\n$4\r\nPING\r\n";
+
+pub struct Replication {
+    state: Mutex<State>,
+    /// Whether the log goes to the backlog, as it does on a primary that has had replicas.
+    is_feeding: AtomicBool,
+    /// Some WAIT has yet to learn its offset.
+    has_new_waits: AtomicBool,
+    pub counts: Counts,
+}
+
+#[derive(Default)]
+pub struct Counts {
+    pub full_syncs: Counter,
+    pub partial_syncs: Counter,
+    pub refused_partial_syncs: Counter,
+    /// For their lag, or their silence.
+    pub dropped_replicas: Counter,
+    pub link_failures: Counter,
+    /// Times that the data was kept in a file before a full sync replaced it.
+    pub kept_files: Counter,
+    pub input_bytes: Counter,
+    pub output_bytes: Counter,
+}
+
+impl Counts {
+    pub fn reset(&self) {
+        let syncs = [
+            &self.full_syncs,
+            &self.partial_syncs,
+            &self.refused_partial_syncs,
+        ];
+        syncs
+            .into_iter()
+            .chain([&self.input_bytes, &self.output_bytes])
+            .for_each(Counter::reset);
+    }
+}
+
+pub struct State {
+    pub history: History,
+    pub followers: Followers,
+    /// A replica has one.
+    pub upstream: Option<Upstream>,
+    pub failover: Failover,
+    waits: Vec<Wait>,
+    settings: ReplicationSettings,
+    limit: OutputLimit,
+    signals: Signals,
+    pinged_at: Millis,
+}
+
+impl Replication {
+    pub fn new(config: &Config, signals: Signals) -> Self {
+        let state = State {
+            history: History::new(),
+            followers: Followers::default(),
+            upstream: None,
+            failover: Failover::None,
+            waits: Vec::new(),
+            settings: config.replication.clone(),
+            limit: config.output_limits.replica,
+            signals,
+            pinged_at: 0,
+        };
+        state.publish();
+        Self {
+            state: Mutex::new(state),
+            is_feeding: AtomicBool::new(false),
+            has_new_waits: AtomicBool::new(false),
+            counts: Counts::default(),
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Changes the state, and tells the sessions what follows from that.
+    pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state();
+        let result = change(&mut state);
+        state.publish();
+        result
+    }
+
+    pub fn configure(&self, config: &Config) {
+        self.change(|state| {
+            (state.settings, state.limit) =
+                (config.replication.clone(), config.output_limits.replica);
+        });
+    }
+
+    #[inline]
+    pub fn is_feeding(&self) -> bool {
+        self.is_feeding.load(Relaxed)
+    }
+
+    /// Only while the log is held at one place.
+    pub fn set_feeding(&self, is_feeding: bool) {
+        self.is_feeding.store(is_feeding, Relaxed);
+    }
+
+    /// Adds whole commands to the stream: the log's on a primary, and its primary's on a replica.
+    pub fn append(&self, commands: &[u8], clients: &Clients) {
+        self.extend(&mut self.state(), commands, clients);
+    }
+
+    fn extend(&self, state: &mut State, commands: &[u8], clients: &Clients) {
+        state.history.append(commands);
+        let (offset, size) = (state.history.offset(), state.settings.backlog_size as u64);
+        // A limit below the backlog's size would drop a replica that has just resumed from it.
+        let most_lag = Some(state.limit.hard as u64)
+            .filter(|&hard| hard > 0)
+            .map(|hard| hard.max(size));
+        let mut needed = offset.saturating_sub(size);
+        for follower in state.followers.iter() {
+            let Some(cursor) = follower.cursor else {
+                continue;
+            };
+            if most_lag.is_some_and(|most| offset - cursor > most) {
+                self.drop_follower(
+                    follower,
+                    "it is further behind than client-output-buffer-limit allows",
+                    clients,
+                );
+                continue;
+            }
+            needed = needed.min(cursor);
+            if follower.stage == Stage::Online {
+                follower.alert(clients);
+            }
+        }
+        state.history.trim(needed);
+    }
+
+    /// Has the replicas say how far they are, and returns the offset that they may then have reached.
+    pub fn ask_for_acks(&self, state: &mut State, clients: &Clients) -> u64 {
+        let offset = state.history.offset();
+        if self.is_feeding() && state.followers.iter().next().is_some() {
+            self.extend(state, ASK_FOR_ACK, clients);
+        }
+        offset
+    }
+
+    /// Does what the time calls for. It is meant to be called ten times a second.
+    pub fn tick(&self, now: Millis, clients: &Clients) {
+        self.change(|state| {
+            self.review_followers(state, now, clients);
+            state.end_waits(now, clients);
+            let is_due = now >= state.pinged_at + state.settings.ping_period * 1000;
+            // A handover needs the offset to stand still.
+            if state.followers.iter().next().is_none() || state.failover != Failover::None {
+                state.pinged_at = now;
+            } else if is_due && self.is_feeding() {
+                state.pinged_at = now;
+                self.extend(state, PING, clients);
+            }
+        });
+    }
+}
+
+impl State {
+    /// The replicas that count towards `min-replicas-to-write`.
+    pub fn good_replicas(&self) -> usize {
+        let is_good = |follower: &&Follower| follower.lag_seconds <= self.settings.most_lag;
+        self.followers.online().filter(is_good).count()
+    }
+
+    fn publish(&self) {
+        let settings = &self.settings;
+        // Writes stop as soon as a primary is named, and begin only once the link has gone.
+        let is_replica = settings.primary.is_some() || self.upstream.is_some();
+        let is_linked = self
+            .upstream
+            .as_ref()
+            .is_some_and(|up| up.stage == LinkStage::Connected);
+        let wanted = if settings.most_lag > 0 {
+            settings.least_replicas
+        } else {
+            0
+        };
+        for (obstacle, is_in_force) in [
+            (Obstacles::REPLICA, is_replica),
+            (Obstacles::READ_ONLY, is_replica && settings.is_read_only),
+            (
+                Obstacles::STALE,
+                is_replica && !is_linked && !settings.serves_stale_data,
+            ),
+            (
+                Obstacles::FEW_REPLICAS,
+                !is_replica && self.good_replicas() < wanted,
+            ),
+            (Obstacles::HANDING_OVER, self.failover != Failover::None),
+        ] {
+            self.signals.set(obstacle, is_in_force);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! How a replica's link to its primary is doing.
+
+use crate::config::Primary;
+use crate::keyspace::Millis;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LinkStage {
+    Down,
+    Connecting,
+    Syncing,
+    Connected,
+}
+
+impl LinkStage {
+    /// As ROLE gives it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Down => "connect",
+            Self::Connecting => "connecting",
+            Self::Syncing => "sync",
+            Self::Connected => "connected",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Upstream {
+    pub primary: Primary,
+    pub stage: LinkStage,
+    pub heard_at: Millis,
+    /// Nothing if it has never been up.
+    pub down_since: Option<Millis>,
+    /// Of the snapshot that is arriving. The whole is 0 if it is not known.
+    pub received_bytes: u64,
+    pub expected_bytes: u64,
+    /// Why it went down, until it is up again.
+    pub error: Option<String>,
+}
+
+impl Upstream {
+    pub fn new(primary: Primary) -> Self {
+        Self {
+            primary,
+            stage: LinkStage::Down,
+            heard_at: 0,
+            down_since: None,
+            received_bytes: 0,
+            expected_bytes: 0,
+            error: None,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Promotions, demotions and handovers.
+
+use std::thread;
+
+use rustix::process::Signal;
+
+use super::{assert_fails, field, follow, replica_of, start, syncs, until_caught_up, until_field};
+use crate::support::{Launch, Value};
+use crate::words;
+
+#[test]
+fn after_a_promotion_the_others_resume_from_the_new_primary() {
+    let (primary, mut old) = start(&[]);
+    let (promoted, mut new) = replica_of(&primary, &[]);
+    let (_other, mut other) = replica_of(&primary, &[]);
+    old.pipeline(&["SELECT 2", "SET before 1", "WAIT 2 0"].map(words));
+    let mut waiter = primary.client();
+    waiter.send(&["BLPOP", "jobs", "0"]);
+    until_field(&mut old, "blocked_clients", "1");
+    until_caught_up(&mut old, &mut new);
+
+    assert_eq!(new.run("REPLICAOF NO ONE"), Value::ok());
+    assert_eq!(new.run("SET after 2"), Value::ok());
+    for client in [&mut old, &mut other] {
+        follow(client, &promoted);
+        until_caught_up(&mut new, client);
+        assert_eq!(
+            ["db0", "db2"].map(|db| field(client, db).starts_with("keys=1,")),
+            [true; 2]
+        );
+    }
+    assert_eq!(syncs(&mut new), [0, 2]);
+    assert_fails(waiter.read(), "UNBLOCKED");
+}
+
+#[test]
+fn failover_loses_no_acknowledged_write() {
+    let (primary, mut operator) = start(&["--shards", "3", "--spread", "always"]);
+    let (_heir, mut heir) = replica_of(&primary, &[]);
+    until_field(&mut operator, "slave0", "online");
+    let acknowledged: i64 = thread::scope(|scope| {
+        let count = |mut client: crate::support::Client| {
+            move || std::iter::from_fn(|| client.run("INCR n").as_int()).count() as i64
+        };
+        let writers = [(); 4].map(|()| scope.spawn(count(primary.client())));
+        until_field(&mut operator, "db0", "keys=1");
+        assert_eq!(operator.run("FAILOVER"), Value::ok());
+        writers
+            .into_iter()
+            .map(|writer| writer.join().unwrap())
+            .sum()
+    });
+    until_field(&mut operator, "master_link_status", "up");
+    assert_eq!(heir.run("INCR n").as_int(), Some(acknowledged + 1));
+    assert_eq!(syncs(&mut heir), [0, 1]);
+}
+
+#[test]
+fn a_handover_or_a_stop_that_waits_for_a_stalled_replica_can_be_given_up() {
+    let (mut primary, mut client) = start(&["--shutdown-timeout", "1000"]);
+    let (replica, mut reader) = replica_of(&primary, &[]);
+    until_field(&mut client, "slave0", "online");
+    replica.signal(Signal::STOP);
+    client.run("SET key 1");
+    assert_eq!(client.run("FAILOVER TIMEOUT 50"), Value::ok());
+    assert_eq!(client.run("INCR key").as_int(), Some(2));
+    let forced = format!("FAILOVER TO 127.0.0.1 {} TIMEOUT 1 FORCE", replica.port());
+    assert_eq!(client.run(&forced), Value::ok());
+    until_field(&mut client, "role", "slave");
+    assert_eq!(client.run("FAILOVER ABORT"), Value::ok());
+    assert_eq!(client.run("INCR key").as_int(), Some(3));
+
+    replica.signal(Signal::CONT);
+    reader.run("REPLICAOF NO ONE");
+    follow(&mut reader, &primary);
+    until_field(&mut client, "slave0", "online");
+    replica.signal(Signal::STOP);
+    client.run("INCR key");
+    client.send(&["SHUTDOWN"]);
+    let mut other = primary.client();
+    crate::support::wait_until("the stop is aborted", || {
+        other.run("SHUTDOWN ABORT") == Value::ok()
+    });
+    assert_fails(client.read(), "ERR Errors trying to SHUTDOWN");
+    client.send(&["SHUTDOWN"]);
+    replica.signal(Signal::CONT);
+    primary.wait_for_exit();
+    assert_eq!(reader.run("GET key"), Value::bulk("4"));
+}
+
+#[test]
+fn sentinels_transaction_changes_the_role_and_the_file() {
+    let (primary, _) = start(&[]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("slaveof 127.0.0.1 {}\n", primary.port())).unwrap();
+    let replica = Launch::shardine().file(file.path()).start().unwrap();
+    let mut client = replica.client();
+    for (target, role) in [
+        ("NO ONE".to_owned(), "master"),
+        (format!("127.0.0.1 {}", primary.port()), "slave"),
+    ] {
+        let lines = [
+            "MULTI",
+            &format!("SLAVEOF {target}"),
+            "CONFIG REWRITE",
+            "CLIENT KILL TYPE normal",
+            "EXEC",
+        ];
+        assert!(
+            !client.pipeline(&lines.map(words))[4]
+                .as_items()
+                .unwrap()
+                .iter()
+                .any(Value::is_error)
+        );
+        until_field(&mut client, "role", role);
+        let names_primary = || {
+            std::fs::read_to_string(&file)
+                .unwrap()
+                .contains(&format!("of 127.0.0.1 {}", primary.port()))
+        };
+        crate::support::wait_until("the file is rewritten", || {
+            names_primary() == (role == "slave")
+        });
+    }
+}
