@@ -136,6 +136,9 @@ pub struct Activity {
     pub blocked_nanos: AtomicU64,
     /// Each is 1 or 0.
     pub is_monitor: Gauge,
+    /// ASKING and READONLY.
+    pub is_asking: Gauge,
+    pub reads_from_replica: Gauge,
     pub is_paused: Gauge,
 }
 

@@ -53,12 +53,9 @@ pub fn wait_or_time_out(db: &mut Db, wait: Wait, reply: Reply) -> Outcome {
 }
 
 /// Why a wait ends without its command being served.
-#[derive(Clone, Copy)]
 pub enum Release {
     Timeout,
-    Unblocked,
-    /// The server has become a replica.
-    Demoted,
+    Refused(Error),
 }
 
 /// Lists a client as waiting in a command that has just asked to.
@@ -149,8 +146,7 @@ pub fn release(scene: &Scene, db: &mut Db, client: &Client, why: Release) -> boo
     let mut reply = Vec::new();
     write_reply(&mut reply, waiter.protocol, |reply| match why {
         Release::Timeout => (waiter.on_timeout)(reply),
-        Release::Demoted => Err(Error::DEMOTED),
-        Release::Unblocked => Err(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK")),
+        Release::Refused(error) => Err(error),
     });
     finish(scene, db, client, &waiter, reply);
     true

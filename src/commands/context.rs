@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+
 use super::{Args, Registry};
 use crate::acl::Acl;
 use crate::clients::{Client, Clients, Promise};
+use crate::cluster::{Migrations, Routes};
 use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Db, Millis, Position, Upkeep};
 use crate::metrics::{CommandStats, Stats, WorkerStats};
@@ -46,6 +49,9 @@ pub struct Admin {
     pub storage: Storage,
     pub observatory: Observatory,
     pub scripting: Scripting,
+    /// They mean something only on a cluster node.
+    pub routes: ArcSwap<Routes>,
+    pub migrations: Migrations,
     pub replication: Replication,
 }
 

@@ -26,6 +26,7 @@ mod hash;
 mod hyperloglog;
 mod list;
 mod pubsub;
+mod redirection;
 mod scripting;
 mod server;
 mod set;
@@ -60,6 +61,7 @@ const FAMILIES: &[Family] = &[
     transactions::FAMILY,
     pubsub::FAMILY,
     scripting::FAMILY,
+    redirection::FAMILY,
     string::FAMILY,
     list::FAMILY,
     stream::FAMILY,

@@ -32,7 +32,7 @@ pub(super) fn log_in_decimal(db: &mut Db, args: Args, is_number: impl Fn(usize) 
 impl<T> Edit<'_, T> {
     /// Deletes the key for a command that is not itself DEL, and says whether it existed.
     #[inline]
-    pub(super) fn delete(&mut self) -> bool {
+    pub fn delete(&mut self) -> bool {
         let existed = self.remove();
         if existed {
             self.log_on_key("DEL", |_| {});

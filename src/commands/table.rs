@@ -21,12 +21,13 @@ bitflags::bitflags! {
         const STALE = 1 << 8;
         const SKIP_MONITOR = 1 << 9;
         const SKIP_SLOWLOG = 1 << 10;
-        const FAST = 1 << 11;
-        const NO_AUTH = 1 << 12;
-        const NO_MANDATORY_KEYS = 1 << 13;
-        const NO_MULTI = 1 << 14;
-        const MOVABLEKEYS = 1 << 15;
-        const ALLOW_BUSY = 1 << 16;
+        const ASKING = 1 << 11;
+        const FAST = 1 << 12;
+        const NO_AUTH = 1 << 13;
+        const NO_MANDATORY_KEYS = 1 << 14;
+        const NO_MULTI = 1 << 15;
+        const MOVABLEKEYS = 1 << 16;
+        const ALLOW_BUSY = 1 << 17;
     }
 }
 

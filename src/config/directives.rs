@@ -44,6 +44,7 @@ impl Directive {
             super::process::DIRECTIVES,
             super::monitoring::DIRECTIVES,
             super::replication::DIRECTIVES,
+            super::cluster::DIRECTIVES,
             super::scripting::DIRECTIVES,
             super::persistence::DIRECTIVES,
             super::jitter::DIRECTIVES,

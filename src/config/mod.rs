@@ -2,6 +2,7 @@
 //! threads share.
 
 mod acl;
+mod cluster;
 mod command_line;
 mod directives;
 mod jitter;
@@ -114,6 +115,7 @@ pub struct Config {
     pub tls_context: Option<Arc<crate::tls::Context>>,
     pub process: Process,
     pub monitoring: Monitoring,
+    pub cluster: cluster::ClusterSettings,
     pub replication: ReplicationSettings,
     pub scripting: scripting::Scripting,
     pub acl: AclSettings,
@@ -152,6 +154,7 @@ impl Config {
             tls_context: None,
             process: Process::default(),
             monitoring: Monitoring::default(),
+            cluster: Default::default(),
             replication: Default::default(),
             scripting: Default::default(),
             acl: AclSettings::default(),

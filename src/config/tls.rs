@@ -71,6 +71,15 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
+        name: "tls-cluster",
+        alias: None,
+        value: "yes|no",
+        help: "Whether the cluster bus and MIGRATE use TLS.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.tls.for_cluster),
+        set: |config, value| parse_yes_or_no(value).map(|parsed| config.tls.for_cluster = parsed),
+    },
+    Directive {
         name: "tls-client-cert-file",
         alias: None,
         value: "PATH",

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use super::output::Output;
 use super::plan::Lane;
-use super::step::{Errand, Step, Watch};
+use super::step::{Errand, Presence, Step, Watch};
 use super::timer::Timer;
 use super::{Engine, Turn};
 use crate::clients::{Client, Mode};
 use crate::commands::blocking::{self, Release};
 use crate::commands::{Args, Registry, Scene, SessionHandler, announce, invalidation};
-use crate::keyspace::{Any, BATCH, Db, Hint, Keyspace, Position, look_ahead};
+use crate::keyspace::{Any, BATCH, Db, Hint, Keyspace, OwnedKey, Position, look_ahead};
 use crate::metrics::WorkerStats;
-use crate::resp::{Outcome, Reply};
+use crate::resp::{Error, Outcome, Reply};
 use crate::sync::lock;
 
 /// The transaction whose steps are running.
@@ -249,16 +249,21 @@ impl<'a> Execution<'a> {
                 end,
                 commands,
                 watch,
+                presence,
             } => {
-                let is_aborted = watch.as_ref().is_some_and(|watch| self.has_changed(watch));
+                let has_changed = watch.as_ref().is_some_and(|watch| self.has_changed(watch));
+                let placed = presence
+                    .as_deref()
+                    .map_or(Ok(()), |presence| self.find_all(presence));
                 self.transaction = Transaction {
                     end: *end,
-                    is_aborted,
+                    is_aborted: has_changed || placed.is_err(),
                     mode: None,
                 };
-                self.output.record(step.protocol, |reply| match is_aborted {
-                    true => reply.null_array(),
-                    false => reply.array(*commands).done(),
+                self.reply(step, |_, reply| match placed.map(|()| commands)? {
+                    _ if has_changed => reply.null_array(),
+                    Some(commands) => reply.array(*commands).done(),
+                    None => reply.encoder().done(),
                 });
             }
             Errand::Watch(flag, key) => {
@@ -309,6 +314,13 @@ impl<'a> Execution<'a> {
         if client.mode() != mode {
             self.transaction.mode = Some(client.mode());
         }
+    }
+
+    #[cold]
+    fn find_all(&mut self, Presence { keys, slot }: &Presence) -> Result<(), Error> {
+        let is_here = |key: &&OwnedKey| matches!(self.db.check::<Any>(key.borrow()), Ok(Some(_)));
+        let present = keys.iter().filter(is_here).count();
+        slot.judge(present, keys.len() - present)
     }
 
     /// Also ends the watch.

@@ -15,9 +15,9 @@ mod timer;
 mod turn;
 mod visitor;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use crossbeam_channel::Receiver;
@@ -29,7 +29,7 @@ pub use self::mailbox::{Mailbox, Ticket};
 pub use self::plan::{Lanes, Plan};
 pub use self::poster::{Poster, Release};
 pub use self::routing::Request;
-pub use self::step::{Source, Watch};
+pub use self::step::{Presence, Source, Watch};
 use self::ties::Ties;
 pub use self::turn::Turn;
 use self::visitor::Knocker;
@@ -79,6 +79,7 @@ pub struct Engine {
     desks: Box<[Desk]>,
     knocks: Vec<Receiver<()>>,
     log: Log,
+    settle: OnceLock<Box<dyn Fn() + Send + Sync>>,
     full_shards: AtomicUsize,
     /// Of the large commands that have been admitted and have yet to run.
     bytes_in_flight: AtomicI64,
@@ -87,7 +88,7 @@ pub struct Engine {
 impl Engine {
     /// There is a worker for each waker, which must rouse it from sleep.
     pub fn new(config: Config, identity: Identity, wakers: Vec<Waker>, seed: [u64; 4]) -> Self {
-        let router = Router::new(config.shards, seed);
+        let router = Router::new(config.shards, seed).clustered_if(config.cluster.is_enabled);
         Self::with_router(config, identity, wakers, router)
     }
 
@@ -136,6 +137,7 @@ impl Engine {
             desks: bells.iter().chain(&guests).map(desk).collect(),
             knocks,
             log: Log::default(),
+            settle: OnceLock::new(),
             full_shards: AtomicUsize::new(0),
             bytes_in_flight: AtomicI64::new(0),
             router,
@@ -148,9 +150,22 @@ impl Engine {
                 storage,
                 observatory: Default::default(),
                 scripting: Default::default(),
+                routes: Default::default(),
+                migrations: Default::default(),
                 stats,
             },
         }
+    }
+
+    /// Whoever runs the workers says how to do [`Self::settle`].
+    pub fn settle_with(&self, settle: Box<dyn Fn() + Send + Sync>) {
+        self.settle.get_or_init(|| settle);
+    }
+
+    /// For a guest. Returns once every worker has finished the turn that it was gathering, so that no
+    /// command is still to run that was checked before now.
+    pub fn settle(&self) {
+        self.settle.get().into_iter().for_each(|settle| settle());
     }
 
     pub fn bell(&self, worker: usize) -> &Bell {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::plan::{Delivery, Plan};
-use super::step::{Errand, Job, Source, Step, Tag, Watch};
+use super::step::{Errand, Job, Presence, Source, Step, Tag, Watch};
 use crate::clients::{Broker, Client, Mode};
 use crate::commands::{
     Args, DataHandler, Flags, Handler, Merge, Registered, ServerHandler, SessionHandler,
@@ -265,17 +265,21 @@ impl Plan {
     /// Its commands follow, and then [`Plan::end_transaction`].
     pub fn begin_transaction(
         &mut self,
-        commands: usize,
-        watch: Option<Watch>,
+        commands: Option<usize>,
+        (watch, presence): (Option<Watch>, Option<Box<Presence>>),
         exec: Source,
         mode: Mode,
     ) {
         let mut step = Step::new(None, exec, mode);
-        for (_, key) in watch.iter().flat_map(|watch| &watch.keys) {
+        let watched = watch
+            .iter()
+            .flat_map(|watch| &watch.keys)
+            .map(|(_, key)| key);
+        for key in watched.chain(presence.iter().flat_map(|presence| &presence.keys)) {
             step.address = key.borrow().address;
             self.join(step.address.shard());
         }
-        let delivery = if watch.is_some() {
+        let delivery = if watch.is_some() || presence.is_some() {
             Delivery::Verdict
         } else {
             Delivery::Send
@@ -285,6 +289,7 @@ impl Plan {
                 end: 0,
                 commands,
                 watch,
+                presence,
             },
             step,
             delivery,

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::clients::{Client, Mode};
+use crate::cluster::Unsettled;
 use crate::commands::{DataHandler, Registered, Scene, ServerHandler, SessionHandler};
 use crate::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Touch, WatchFlag};
 use crate::resp::Protocol;
@@ -20,8 +21,10 @@ pub enum Errand {
     /// Starts a transaction, whose last step is just before `end`.
     Begin {
         end: u32,
-        commands: usize,
+        /// With none, it is a lone command that has a condition.
+        commands: Option<usize>,
         watch: Option<Watch>,
+        presence: Option<Box<Presence>>,
     },
     Watch(WatchFlag, OwnedKey),
     Unwatch(WatchFlag, OwnedKey),
@@ -36,6 +39,12 @@ pub enum Errand {
 }
 
 pub type Job = Box<dyn FnOnce(&Scene, &mut Db) + Send>;
+
+/// The keys of a slot that is moving, each once, which a command or a transaction needs to find here.
+pub struct Presence {
+    pub keys: Vec<OwnedKey>,
+    pub slot: Unsettled,
+}
 
 /// The keys that one client watches.
 #[derive(Default)]

@@ -16,6 +16,9 @@ pub enum Guest {
     Keeper,
     /// A replica's, to its primary.
     Link,
+    /// It carries out MIGRATE.
+    Courier,
+    Cluster,
     /// It answers clients while a script runs long.
     StandIn,
 }
@@ -42,7 +45,7 @@ pub enum Logging {
     Off,
 }
 
-/// An engine has room for one.
+/// An engine has room for one of each [`Guest`].
 pub struct Visitor {
     poster: Poster,
     clock: fn() -> u64,
@@ -50,9 +53,9 @@ pub struct Visitor {
 
 impl Visitor {
     /// `clock` gives microseconds since the Unix epoch.
-    pub fn new(engine: Arc<Engine>, clock: fn() -> u64) -> Self {
+    pub fn new(engine: Arc<Engine>, guest: Guest, clock: fn() -> u64) -> Self {
         Self {
-            poster: Poster::for_guest(engine, Guest::Keeper),
+            poster: Poster::for_guest(engine, guest),
             clock,
         }
     }

@@ -107,6 +107,9 @@ impl Database {
         };
         let entry = self.entries.get(moved);
         self.table.replace(router.hash(entry.key()), handle, moved);
+        if let Some(slots) = &mut self.slots {
+            slots.change(entry.key(), Some(handle), Some(moved));
+        }
         if let Some(wheel) = &mut self.wheel {
             wheel.unfile(entry.filing());
             self.entries.set_filing(moved, Filing::NONE);

@@ -11,6 +11,7 @@ use super::eviction::Stamp;
 use super::key::{Key, Router};
 use super::object::Object;
 use super::slab::Handle;
+use super::slots::SlotIndex;
 use super::table::{Rehash, Table};
 use super::time::{Deadline, Millis};
 use super::wheel::{ExpiryWheel, Filing};
@@ -24,6 +25,8 @@ pub struct Database {
     /// While a snapshot is owed some of its entries.
     pub(super) progress: Option<Box<Progress>>,
     pub(super) slack: Slack,
+    /// On a cluster node, from the first key on.
+    pub(super) slots: Option<Box<SlotIndex>>,
     expiring: usize,
     deadline_sum: u128,
 }
@@ -64,7 +67,7 @@ impl Database {
     }
 
     pub fn table_bytes(&self) -> usize {
-        self.table.bytes()
+        self.table.bytes() + self.slots.as_ref().map_or(0, |slots| slots.bytes())
     }
 
     pub fn wheel_bytes(&self) -> usize {
@@ -149,6 +152,12 @@ impl Database {
         let handle = self.store(key, content, deadline, stamp);
         self.table
             .insert(key.address.hash(), handle, &Hashes(&self.entries, router));
+        if router.is_clustered() {
+            let slots = self
+                .slots
+                .get_or_insert_with(|| Box::new(SlotIndex::new(router.shards())));
+            slots.change(key.name, None, Some(handle));
+        }
         handle
     }
 
@@ -183,13 +192,16 @@ impl Database {
         let stamp = self.entries.get(old).stamp();
         let object = self.release(old);
         let new = self.store(key, content, deadline, stamp);
-        self.table.replace(key.address.hash(), old, new);
+        self.relink(key, old, new);
         (new, object)
     }
 
     #[inline]
     pub(super) fn remove(&mut self, key: Key, handle: Handle) -> Option<Object> {
         self.table.remove(key.address.hash(), handle);
+        if let Some(slots) = &mut self.slots {
+            slots.change(key.name, Some(handle), None);
+        }
         self.release(handle)
     }
 
@@ -223,7 +235,7 @@ impl Database {
         if was_edited {
             self.entries.string_mut(new);
         }
-        self.table.replace(key.address.hash(), old, new);
+        self.relink(key, old, new);
         new
     }
 
@@ -255,6 +267,14 @@ impl Database {
     /// Frees a little of a database that is being thrown away. Returns false once nothing is left.
     pub(super) fn shed(&mut self, discard: impl FnMut(Object)) -> bool {
         self.table.shed_segment() || self.entries.shed_page(discard)
+    }
+
+    #[inline]
+    fn relink(&mut self, key: Key, old: Handle, new: Handle) {
+        self.table.replace(key.address.hash(), old, new);
+        if let Some(slots) = &mut self.slots {
+            slots.change(key.name, Some(old), Some(new));
+        }
     }
 
     #[inline]

@@ -36,6 +36,8 @@ pub struct Settings {
     pub eviction: Eviction,
     /// How many of them commands may name.
     pub databases: usize,
+    /// Only the first of them holds keys then.
+    pub is_clustered: bool,
     /// `tracking-table-max-keys`.
     pub max_tracked_keys: usize,
 }
@@ -50,12 +52,21 @@ impl Default for Settings {
             jitter: Vec::new(),
             eviction: Eviction::default(),
             databases: DATABASES,
+            is_clustered: false,
             max_tracked_keys: 1_000_000,
         }
     }
 }
 
 impl Settings {
+    /// For what a cluster node cannot do, such as use a second database.
+    pub fn check_standalone(&self, what: &str) -> Result<(), Error> {
+        match self.is_clustered {
+            true => Err(format!("ERR {what} is not allowed in cluster mode").into()),
+            false => Ok(()),
+        }
+    }
+
     pub fn database(&self, index: i64) -> Option<DbIndex> {
         DbIndex::new(index).filter(|db| db.index() < self.databases)
     }

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, Hasher};
 
 use super::slab::Handle;
+use super::slots::Slot;
 
 pub const MAX_SHARDS: usize = 256;
 pub const DATABASES: usize = 16;
@@ -122,6 +123,8 @@ impl From<Key<'_>> for OwnedKey {
 pub struct Router {
     hasher: ahash::RandomState,
     shards: u64,
+    /// A key's shard is that of its slot.
+    is_clustered: bool,
 }
 
 impl Router {
@@ -130,7 +133,26 @@ impl Router {
         Self {
             hasher: ahash::RandomState::with_seeds(seed[0], seed[1], seed[2], seed[3]),
             shards: shards as u64,
+            is_clustered: false,
         }
+    }
+
+    pub fn clustered_if(self, is_clustered: bool) -> Self {
+        Self {
+            is_clustered,
+            ..self
+        }
+    }
+
+    #[inline]
+    pub fn is_clustered(&self) -> bool {
+        self.is_clustered
+    }
+
+    /// For a cluster node, and a key whose slot is known.
+    #[inline(always)]
+    pub fn address_in(&self, slot: Slot, name: &[u8]) -> Address {
+        Address::new(self.hash(name), slot.shard(self.shards()))
     }
 
     pub fn shards(&self) -> usize {
@@ -148,12 +170,10 @@ impl Router {
     #[inline(always)]
     pub fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
         let hash = self.hash(name);
-        let placing = if may_have_tag(name) {
-            self.hash_of_tag(name).unwrap_or(hash)
-        } else {
-            hash
+        let shard = match self.is_clustered || may_have_tag(name) {
+            true => self.place_with_care(name, hash),
+            false => self.shard_of(hash),
         };
-        let shard = ShardId((((placing >> 40) * self.shards) >> 24) as u16);
         Key {
             name,
             address: Address::new(hash, shard),
@@ -161,13 +181,25 @@ impl Router {
         }
     }
 
-    /// The tag is the text between the first `{` and the next `}`, unless that is empty.
-    #[inline(never)]
-    fn hash_of_tag(&self, name: &[u8]) -> Option<u64> {
-        let tail = &name[memchr::memchr(b'{', name)? + 1..];
-        let tag = &tail[..memchr::memchr(b'}', tail)?];
-        (!tag.is_empty()).then(|| self.hash(tag))
+    #[inline(always)]
+    fn shard_of(&self, hash: u64) -> ShardId {
+        ShardId((((hash >> 40) * self.shards) >> 24) as u16)
     }
+
+    #[inline(never)]
+    fn place_with_care(&self, name: &[u8], hash: u64) -> ShardId {
+        match self.is_clustered {
+            true => Slot::of(name).shard(self.shards()),
+            false => self.shard_of(hash_tag(name).map_or(hash, |tag| self.hash(tag))),
+        }
+    }
+}
+
+/// The text between the first `{` and the next `}`, unless that is empty.
+#[inline]
+pub fn hash_tag(name: &[u8]) -> Option<&[u8]> {
+    let tail = &name[may_have_tag(name).then(|| memchr::memchr(b'{', name))?? + 1..];
+    Some(&tail[..memchr::memchr(b'}', tail)?]).filter(|tag| !tag.is_empty())
 }
 
 /// Rules out most short keys with two vector comparisons, which is quicker than calling a search.

@@ -22,6 +22,7 @@ mod observers;
 mod page_set;
 mod payload;
 mod slab;
+mod slots;
 mod table;
 mod time;
 mod tracking;
@@ -48,6 +49,7 @@ use self::graveyard::Graveyard;
 pub use self::jitter::{JitterRule, MAX_JITTER_PERCENT};
 pub use self::key::{
     Address, DATABASES, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, ShardSet,
+    hash_tag,
 };
 use self::leases::Leases;
 pub use self::leases::{Hold, Token};
@@ -55,6 +57,7 @@ pub use self::lookahead::{BATCH, look_ahead};
 pub use self::moment::{Expiry, Moment, Notice, Upkeep};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
 pub use self::observers::{Observers, WatchFlag};
+pub use self::slots::Slot;
 pub use self::time::{Deadline, Millis, Position, Sequence};
 use self::tracking::Tracking;
 pub use self::tracking::{Invalidation, Prefix, Tracker, TrackingLimit};

@@ -27,7 +27,7 @@ const FIRST_PAGE_WORDS: usize = 128;
 const NO_SLOT: u16 = u16::MAX;
 
 /// A page number and a slot within the page.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle(u32);
 
 impl Handle {

@@ -59,15 +59,20 @@ pub const LATENCY: &[Family] = &[
 
 /// Any other code could be a client's text.
 const ERROR_CODES: &[&str] = &[
+    "ASK",
     "BUSY",
     "BUSYGROUP",
     "BUSYKEY",
+    "CLUSTERDOWN",
+    "CROSSSLOT",
     "ERR",
     "EXECABORT",
     "INVALIDOBJ",
+    "IOERR",
     "LOADING",
     "MASTERDOWN",
     "MISCONF",
+    "MOVED",
     "NOAUTH",
     "NOGROUP",
     "NOMASTERLINK",
@@ -78,6 +83,7 @@ const ERROR_CODES: &[&str] = &[
     "NOTBUSY",
     "OOM",
     "READONLY",
+    "TRYAGAIN",
     "UNBLOCKED",
     "UNKILLABLE",
     "WRONGPASS",

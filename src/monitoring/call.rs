@@ -67,6 +67,7 @@ impl<'a> Call<'a> {
             "acl|setuser" | "acl|getuser" | "acl|deluser" => at > 1,
             "acl|dryrun" => at > 3,
             "hello" => follows(1, "auth") || follows(2, "auth"),
+            "migrate" => follows(1, "auth") || follows(1, "auth2") || follows(2, "auth2"),
             "config|set" if at > 2 => {
                 let name = self.args.get(at - 1).to_ascii_lowercase();
                 SECRET_ENDINGS

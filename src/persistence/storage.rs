@@ -37,6 +37,8 @@ bitflags::bitflags! {
         const FEW_REPLICAS = 1 << 8;
         /// FAILOVER is under way.
         const HANDING_OVER = 1 << 9;
+        /// MIGRATE is sending keys.
+        const IN_TRANSIT = 1 << 10;
         /// Those that make writers wait.
         const WRITERS_WAIT = Self::CONGESTED.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits();
         /// Those under which the server removes no key of its own accord.

@@ -24,6 +24,7 @@ impl Error {
     pub const STALE: Self = Self::new(
         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
     );
+    pub const NO_CLUSTER: Self = Self::new("ERR This instance has cluster support disabled");
     pub const OUT_OF_MEMORY: Self =
         Self::new("OOM command not allowed when used memory > 'maxmemory'.");
     pub const STRING_TOO_LONG: Self =

@@ -28,6 +28,7 @@ use self::service::Service;
 use self::supervisor::Supervisor;
 pub use self::system::machine;
 use self::worker::{A_MOMENT, Message, Poller, StandIn, Worker};
+use crate::cluster::Courier;
 use crate::commands::Registry;
 use crate::config::Config;
 use crate::engine::Engine;
@@ -124,7 +125,7 @@ fn run(
         move_ports(before, after, mail.clone())
     }));
     let mail = inboxes.clone();
-    keeper.settle_with(Box::new(move || {
+    engine.settle_with(Box::new(move || {
         mail.ask_all(Message::Acknowledge, Duration::MAX)
     }));
     supervisor::forward_signals(signals, Arc::clone(&engine))?;
@@ -139,6 +140,10 @@ fn run(
         executor.spawn(worker, index, cores[index].clone())?;
     }
     stand_in.start()?;
+    let courier = Courier::new(Arc::clone(&engine), clock::now_micros);
+    thread::Builder::new()
+        .name("courier".into())
+        .spawn(|| courier.run())?;
     tracing::info!(
         "Server initialized with {shards} shards on {} workers",
         cores.len()

@@ -44,6 +44,8 @@ pub struct Settings {
     pub identity: IdentityFiles,
     /// Links to a primary, and those of a Sentinel, are encrypted.
     pub for_replication: bool,
+    /// So are the bus and MIGRATE.
+    pub for_cluster: bool,
     /// What they show, if not the server's own.
     pub client_identity: IdentityFiles,
     pub ca_file: Option<PathBuf>,
@@ -70,6 +72,7 @@ impl Default for Settings {
             port: 0,
             identity: IdentityFiles::default(),
             for_replication: false,
+            for_cluster: false,
             client_identity: IdentityFiles::default(),
             ca_file: None,
             ca_dir: None,
@@ -90,7 +93,11 @@ impl Default for Settings {
 
 impl Settings {
     pub fn is_used(&self) -> bool {
-        self.port != 0 || self.for_replication
+        self.port != 0 || self.connects()
+    }
+
+    fn connects(&self) -> bool {
+        self.for_replication || self.for_cluster
     }
 }
 
@@ -148,7 +155,7 @@ impl Context {
         let identity = Identity::load(&settings.identity, &provider)?;
         let roots = Arc::new(authorities(settings)?);
         let has_roots = !roots.is_empty();
-        let client = settings.for_replication.then(|| {
+        let client = settings.connects().then(|| {
             let checks = WebPkiServerVerifier::builder_with_provider(
                 Arc::clone(&roots),
                 Arc::clone(&provider),
@@ -195,7 +202,7 @@ impl Context {
         let client = self
             .client
             .clone()
-            .ok_or(io::Error::other("tls-replication is off"))?;
+            .ok_or(io::Error::other("TLS between servers is off"))?;
         let name = host.to_owned().try_into().map_err(io::Error::other)?;
         ClientConnection::new(client, name).map_err(io::Error::other)
     }

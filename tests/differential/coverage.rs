@@ -16,6 +16,7 @@ const EXCEPTIONS: &[(&str, &str)] = &[
         "monitor",
         "it turns the connection into a feed of times and addresses",
     ),
+    ("psync sync", "they turn the connection into a replica's"),
     (
         "save bgsave bgrewriteaof",
         "what they start outlasts the step, and shows in later replies",

@@ -104,6 +104,7 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
         ),
         (mode.ending != Ending::Open, 'c'),
         (matches!(client.endpoints.local, Endpoint::Unix(_)), 'U'),
+        (activity.reads_from_replica.get() > 0, 'r'),
         (mode.no_evict, 'e'),
         (mode.touch == Touch::No, 'T'),
     ];
@@ -281,7 +282,9 @@ pub fn unblock(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outc
     let why = match args.len() {
         3 => Release::Timeout,
         4 if args.is(3, "timeout") => Release::Timeout,
-        4 if args.is(3, "error") => Release::Unblocked,
+        4 if args.is(3, "error") => {
+            Release::Refused(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"))
+        }
         4 => {
             return Err(Error::new(
                 "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR",

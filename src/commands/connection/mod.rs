@@ -60,6 +60,14 @@ pub fn parse_db_index(text: &[u8], settings: &Settings) -> Result<DbIndex, Error
     settings.database(index).ok_or(Error::NO_SUCH_DB)
 }
 
+/// The database that SELECT names.
+pub fn selected(args: &Args, settings: &Settings) -> Result<DbIndex, Error> {
+    if args.int(1).is_ok_and(|index| index != 0) {
+        settings.check_standalone("SELECT")?;
+    }
+    parse_db_index(args.get(1), settings)
+}
+
 fn ping(context: &Context, args: Args, reply: Reply) -> Outcome {
     let mode = context.client.mode();
     match args.len() {
@@ -73,7 +81,7 @@ fn ping(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn select(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let db = parse_db_index(args.get(1), &context.config.data)?;
+    let db = selected(&args, &context.config.data)?;
     context.client.change_mode(|mode| mode.db = db);
     reply.ok()
 }
@@ -90,6 +98,13 @@ pub fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
     context.client.change_mode(|mode| *mode = Mode::default());
     context.admin.acl.greet(context.client);
     context.client.names().name.clear();
-    context.client.activity.is_monitor.set(0);
+    let activity = &context.client.activity;
+    [
+        &activity.is_monitor,
+        &activity.is_asking,
+        &activity.reads_from_replica,
+    ]
+    .into_iter()
+    .for_each(|flag| flag.set(0));
     reply.status("RESET")
 }

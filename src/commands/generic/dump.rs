@@ -1,27 +1,37 @@
 //! DUMP and RESTORE, which carry a value between servers in the RDB format.
 
 use super::relocate::order_arrival;
-use crate::commands::{Args, Categories, Command, KeySpec, KeyUse};
+use crate::commands::{Args, Categories, Command, Flags, KeySpec, KeyUse};
 use crate::keyspace::{Any, Db, Deadline, Event, Key, Object, Usage, Value};
 use crate::rdb::{Cause, Decoded, Payload, Writer};
 use crate::resp::{Error, Outcome, Reply};
 use crate::types::Limits;
 
+const RESTORED: &[KeySpec] = &[KeySpec::at(1, KeyUse::OW_UPDATE)];
 const BAD_DATA: Error = Error::new("ERR Bad data format");
 
 pub const COMMANDS: &[Command] = &[
     Command::read("dump", 2, dump)
         .keys(&[KeySpec::at(1, KeyUse::RO_ACCESS)])
         .doc("key", "Gives a key's value in the form that RESTORE takes."),
-    Command::write("restore", -4, restore)
+    restoring("restore", "Creates a key from what DUMP gave."),
+    restoring(
+        "restore-asking",
+        "RESTORE into a slot that is being imported.",
+    )
+    .flags(Flags::ASKING),
+];
+
+const fn restoring(name: &'static str, summary: &'static str) -> Command {
+    Command::write(name, -4, restore)
         .denyoom()
         .categories(Categories::DANGEROUS)
-        .keys(&[KeySpec::at(1, KeyUse::OW_UPDATE)])
+        .keys(RESTORED)
         .doc(
             "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
-            "Creates a key from what DUMP gave.",
-        ),
-];
+            summary,
+        )
+}
 
 fn writer(limits: &Limits) -> Writer {
     Writer::new(true).under(limits)

@@ -3,6 +3,7 @@
 mod dump;
 mod expire;
 mod keys;
+mod migrate;
 mod object;
 mod relocate;
 mod scan;
@@ -22,5 +23,6 @@ pub const FAMILY: Family = Family {
         scan::COMMANDS,
         object::COMMANDS,
         dump::COMMANDS,
+        migrate::COMMANDS,
     ],
 };

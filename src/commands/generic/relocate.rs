@@ -111,6 +111,10 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
+    if target_db != db.index() {
+        db.settings()
+            .check_standalone("Copying to another database")?;
+    }
     let (from, to) = (args.key(1), args.key(2));
     if target_db == db.index() && from.name == to.name {
         return Err(SAME_OBJECT);
@@ -137,6 +141,7 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn move_to_db(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    db.settings().check_standalone("MOVE")?;
     let (key, source_db, target_db) = (
         args.key(1),
         db.index(),

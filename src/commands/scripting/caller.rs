@@ -1,11 +1,14 @@
 //! Runs the commands that a script calls, with their ordinary handlers, on the shards that it holds.
 
+use smallvec::SmallVec;
+
 use crate::acl::{self, Site};
-use crate::commands::connection::parse_db_index;
+use crate::cluster::Need;
+use crate::commands::connection::selected;
 use crate::commands::{
     Args, Context, DataHandler, Flags, Handler, Merge, Registered, Registry, announce, invalidation,
 };
-use crate::keyspace::{Db, DbIndex, Effects, Router};
+use crate::keyspace::{Any, Db, DbIndex, Effects, Router, Slot};
 use crate::metrics::Stopwatch;
 use crate::monitoring::{Call, Origin};
 use crate::number::parse_int;
@@ -36,6 +39,9 @@ pub struct Caller<'a, 'd> {
     /// The log's records, while the script has them set aside.
     set_aside: Option<Effects>,
     unchecked_bytes: usize,
+    /// On a cluster node, that of the keys so far.
+    pub slot: Option<Slot>,
+    pub may_cross_slots: bool,
 }
 
 impl<'a, 'd> Caller<'a, 'd> {
@@ -55,6 +61,8 @@ impl<'a, 'd> Caller<'a, 'd> {
             writes,
             set_aside: None,
             unchecked_bytes: 0,
+            slot: None,
+            may_cross_slots: true,
         }
     }
 
@@ -90,6 +98,9 @@ impl<'a, 'd> Caller<'a, 'd> {
                 "ERR Can not execute the command on a stale replica",
             ));
         }
+        if self.context.config.cluster.is_enabled {
+            self.check_slot(command, args)?;
+        }
         if !command.flags.contains(Flags::WRITE) {
             return Ok(());
         }
@@ -110,6 +121,44 @@ impl<'a, 'd> Caller<'a, 'd> {
         self.context.admin.scripting.running.begin_writing()
     }
 
+    /// A script cannot be redirected half way, so a key that is not here is an error.
+    #[inline(never)]
+    fn check_slot(&mut self, command: &Registered, args: &Args) -> Result<(), Error> {
+        const CROSSED: Error =
+            Error::new("ERR Script attempted to access keys that do not hash to the same slot");
+        let mut keys = SmallVec::<[usize; 8]>::new();
+        command.for_each_key(args, |at, _| keys.push(at));
+        let mut slots = keys.iter().map(|&at| Slot::of(args.get(at)));
+        let Some(slot) = slots.next() else {
+            return Ok(());
+        };
+        let is_own = *self.slot.get_or_insert(slot) == slot;
+        if slots.any(|other| other != slot) || !(is_own || self.may_cross_slots) {
+            return Err(CROSSED);
+        }
+        // It would not have started on a slot that is being imported, but for ASKING.
+        let need = Need {
+            is_asking: is_own,
+            ..Need::of(self.context.client, self.context.config).and(command)
+        };
+        let placed = self
+            .context
+            .admin
+            .routes
+            .load()
+            .place(slot, need)
+            .and_then(|unsettled| {
+                let is_here =
+                    |at: &&usize| matches!(self.db.check::<Any>(args.key(**at)), Ok(Some(_)));
+                let present = unsettled.iter().flat_map(|_| &keys).filter(is_here).count();
+                unsettled.map_or(Ok(()), |slot| slot.judge(present, keys.len() - present))
+            });
+        placed.map_err(|error| match error.text().starts_with(b"CLUSTERDOWN") {
+            true => Error::new("ERR Script attempted to access a key while the cluster is down"),
+            false => Error::new("ERR Script attempted to access a non local key in a cluster node"),
+        })
+    }
+
     #[inline]
     fn execute(&mut self, command: &Registered, args: Args, reply: Reply) -> Outcome {
         let (context, db) = (self.context, &mut *self.db);
@@ -120,7 +169,7 @@ impl<'a, 'd> Caller<'a, 'd> {
             Handler::Split(handler, merge) => split(db, command, (handler, merge), args, reply),
             Handler::Server(handler) => handler(context, db, args, reply),
             Handler::Session(_) if command.name == "select" => {
-                self.selected = parse_db_index(args.get(1), db.settings())?;
+                self.selected = selected(&args, db.settings())?;
                 reply.ok()
             }
             Handler::Session(handler)

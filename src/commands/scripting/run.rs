@@ -4,7 +4,7 @@ use super::caller::{Caller, Writes};
 use crate::commands::{
     Args, Command, Context, Flags, Handler, KeySpec, KeyUse, Registered, Registry, ServerHandler,
 };
-use crate::keyspace::Db;
+use crate::keyspace::{Db, Slot};
 use crate::monitoring::{Call, Origin};
 use crate::number::parse_int;
 use crate::persistence::Obstacles;
@@ -130,6 +130,11 @@ fn run(
     {
         return Err(Error::STALE);
     }
+    if flags.contains(ScriptFlags::NO_CLUSTER) && context.config.cluster.is_enabled {
+        return Err(Error::new(
+            "ERR Can not run script on cluster, 'no-cluster' flag is set.",
+        ));
+    }
     let writes = if flags.contains(ScriptFlags::NO_WRITES)
         || (is_read_only && flags == ScriptFlags::UNDECLARED)
     {
@@ -158,6 +163,11 @@ fn run(
         reply.encoder(),
         Caller::new(context, db, args.router(), writes),
     );
+    if context.config.cluster.is_enabled {
+        caller.slot = (keys > 0).then(|| Slot::of(args.get(3)));
+        caller.may_cross_slots =
+            flags.intersects(ScriptFlags::UNDECLARED | ScriptFlags::ALLOW_CROSS_SLOT_KEYS);
+    }
     let start = out.written().len();
     let is_counted = program.run(invocation, &mut caller, &mut out);
     caller.finish();

@@ -7,7 +7,7 @@ use crate::commands::{Handler, Merge, Registered};
 const TIPS: &[(&str, &str)] = &[
     (
         "nondeterministic_output",
-        "client|info client|list dump hpttl hrandfield hscan httl info lastsave memory|doctor
+        "client|info client|list dump hpttl hrandfield hscan httl info lastsave migrate memory|doctor
          memory|malloc-stats memory|stats object|encoding object|freq object|idletime
          object|refcount pttl randomkey scan spop srandmember sscan time ttl xadd xautoclaim xclaim
          xinfo|consumers xpending xtrim zrandmember zscan hotkeys|get slowlog|get slowlog|len

@@ -66,6 +66,7 @@ fn flushall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome
 }
 
 fn swapdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    db.settings().check_standalone("SWAPDB")?;
     let index = |at, error| {
         let number = parse_int(args.get(at)).filter(|&number| i32::try_from(number).is_ok());
         number

@@ -18,8 +18,6 @@ const WHO: &[&str] = &["no", "yes", "local"];
 #[rustfmt::skip]
 pub const GROUPS: &[Group] = &[
     feature("cluster mode", &[
-        flag("cluster-enabled", "no").switch().at_start(),
-        flag("tls-cluster", "no").switch(),
         flag("cluster-allow-pubsubshard-when-down", "yes"),
         flag("cluster-allow-reads-when-down", "no"),
         flag("cluster-allow-replica-migration", "yes"),

@@ -54,7 +54,7 @@ impl Plan {
         let rendezvous = self.rendezvous_lane();
         let verdict = self.lanes[rendezvous].output().take(1);
         out.extend_from_slice(verdict);
-        if matches!(verdict, b"*-1\r\n" | b"_\r\n")
+        if matches!(verdict, b"*-1\r\n" | b"_\r\n" | [b'-', ..])
             && let Some(&Errand::Begin { end, .. }) = self.errand(self.merged as u32 - 1)
         {
             let replying = self.slots[self.merged..end as usize]

@@ -88,7 +88,7 @@ pub enum Delivery {
     Push,
     /// Sent, and the reply goes on in the next step, so that nothing may come between.
     Part,
-    /// The start of a transaction. If it is a null, the replies of its steps are discarded.
+    /// The start of a transaction. If it is a null or an error, the replies of its steps are discarded.
     Verdict,
     Discard,
     /// An integer to add to those of the following steps, up to `SendSum`.

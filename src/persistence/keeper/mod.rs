@@ -74,7 +74,7 @@ pub struct Keeper {
     is_rewrite_asked: bool,
     synced_at: Millis,
     sync_waiters: Vec<SyncWaiter>,
-    settle: Box<dyn Fn() + Send>,
+
     gate: Gate,
     /// That of the last link to a primary.
     tenure: Tenure,
@@ -88,11 +88,11 @@ impl Keeper {
     pub fn new(engine: Arc<Engine>, disk: Arc<dyn Disk>, clock: fn() -> u64) -> Self {
         engine.admin.storage.signals.set(Obstacles::LOADING, true);
         Self {
-            visitor: Visitor::new(Arc::clone(&engine), clock),
+            visitor: Visitor::new(Arc::clone(&engine), Guest::Keeper, clock),
             gate: Arc::new(
                 Replayer::new(Poster::for_guest(Arc::clone(&engine), Guest::Link), clock).into(),
             ),
-            settle: Box::new(|| ()),
+
             tenure: Tenure::default(),
             accompanied_at: 0,
             binder: Box::new(|_, _| None),

@@ -10,17 +10,13 @@ use crate::engine::Logging;
 use crate::persistence::Obstacles;
 use crate::replication::link::{Link, Tenure};
 use crate::replication::{Failover, LinkStage, Mark, ReplId, Upstream};
+use crate::resp::Error;
 use crate::sync::lock;
 
 impl Keeper {
-    /// `settle` returns once every worker has finished the turn that it was gathering.
-    pub fn settle_with(&mut self, settle: Box<dyn Fn() + Send>) {
-        self.settle = settle;
-    }
-
     /// Returns once every command that has got past its checks has been logged.
     pub(super) fn drain_writes(&mut self) {
-        (self.settle)();
+        self.engine.settle();
         self.flush_log();
     }
 
@@ -95,10 +91,10 @@ impl Keeper {
 
     /// Its replicas stay, since its new primary may well go on from the same history.
     fn demote(&mut self) {
-        (self.settle)();
+        self.engine.settle();
         self.visitor.visit(|scene, db| {
             for client in scene.admin.clients.all() {
-                release(scene, db, &client, Release::Demoted);
+                release(scene, db, &client, Release::Refused(Error::DEMOTED));
             }
         });
         self.stop_feeding();

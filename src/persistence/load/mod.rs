@@ -18,7 +18,7 @@ use super::files::{Error, Source, attempt};
 use crate::clients::Endpoints;
 use crate::commands::Identity;
 use crate::config::Config;
-use crate::engine::{Engine, Lanes, Poster, Visitor};
+use crate::engine::{Engine, Guest, Lanes, Poster, Visitor};
 use crate::keyspace::{Database, DbIndex, EventClass, Keyspace, Millis, Router, ShardId};
 use crate::rdb::Blocks;
 use crate::replication::Mark;
@@ -194,7 +194,7 @@ impl Loader {
             vec![Waker::noop().clone()],
             router,
         ));
-        let mut visitor = Visitor::new(Arc::clone(&engine), self.clock);
+        let mut visitor = Visitor::new(Arc::clone(&engine), Guest::Keeper, self.clock);
         let client = engine.admin.clients.admit(Endpoints::none(), usize::MAX, 0);
         let client = client.expect("there is no limit on clients");
         let mut replayer = Replayer::new(Poster::new(engine, 0), self.clock);
@@ -219,7 +219,8 @@ impl Loader {
 
     /// No client could reach keys beyond `databases`.
     fn check_databases(&self, path: &Path, offset: u64) -> Result<(), Error> {
-        let count = self.config.data.databases;
+        let (data, cluster) = (&self.config.data, "a cluster node has only one");
+        let count = if data.is_clustered { 1 } else { data.databases };
         let has_keys = |&db: &DbIndex| {
             self.shards
                 .iter()
@@ -229,10 +230,12 @@ impl Loader {
             .skip(count)
             .find(has_keys)
             .map_or(Ok(()), |db| {
-                let cause = format!(
-                    "it has keys in database {}, but databases is {count}",
-                    db.index()
-                );
+                let limit = if data.is_clustered {
+                    cluster.into()
+                } else {
+                    format!("databases is {count}")
+                };
+                let cause = format!("it has keys in database {}, but {limit}", db.index());
                 Err(Error::damaged(path, offset, cause))
             })
     }

@@ -41,8 +41,12 @@ impl Replayer {
             };
             if logged.opens > 1 {
                 transaction = Some((turn.plan.len(), index + logged.opens - 1));
-                turn.plan
-                    .begin_transaction(logged.opens, None, Source::default(), mode);
+                turn.plan.begin_transaction(
+                    Some(logged.opens),
+                    (None, None),
+                    Source::default(),
+                    mode,
+                );
             }
             let request = Request {
                 command: logged.command,

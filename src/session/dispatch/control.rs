@@ -86,8 +86,8 @@ impl Dispatch<'_> {
 
         let (begin, mut flow) = (plan.len(), Flow::Continue);
         plan.begin_transaction(
-            transaction.commands.len(),
-            transaction.take_watch(),
+            Some(transaction.commands.len()),
+            (transaction.take_watch(), self.presence.take()),
             exec.of(Registry::get().find(b"exec").expect("it is a command")),
             self.mode,
         );
@@ -126,6 +126,7 @@ impl Dispatch<'_> {
             self.track_transaction(begin, flow);
         }
         self.transaction.close();
+        client.activity.is_asking.set(0);
         self.read_mode();
         flow
     }

@@ -2,6 +2,7 @@
 
 mod control;
 mod obstacles;
+mod slots;
 mod tracking;
 
 use std::sync::Arc;
@@ -13,9 +14,10 @@ use super::Blocked;
 use super::transaction::{Phase, Transaction};
 use crate::acl::{Site, User};
 use crate::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
+use crate::cluster::Routes;
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler, Verb};
-use crate::engine::{Admission, Engine, Plan, Request, Source};
-use crate::keyspace::ShardSet;
+use crate::engine::{Admission, Engine, Plan, Presence, Request, Source};
+use crate::keyspace::{Address, ShardSet, Slot};
 use crate::persistence::Obstacles;
 use crate::resp::{Error, FrameLimits, Outcome, Protocol, ProtocolError, Reply};
 
@@ -45,6 +47,13 @@ pub struct Dispatch<'a> {
     paused: Option<Paused>,
     /// Commands with these flags are not ordinary, though others are.
     barred: Flags,
+    /// A cluster node's.
+    routes: Option<Guard<Arc<Routes>>>,
+    /// The client has sent READONLY to a replica that takes no writes.
+    is_replica_read: bool,
+    is_asking: bool,
+    /// What the EXEC at hand must check when it runs.
+    presence: Option<Box<Presence>>,
     /// The client's, read again after each command that may change it.
     mode: Mode,
     is_locked_out: bool,
@@ -79,6 +88,14 @@ impl<'a> Dispatch<'a> {
             registry: Registry::served(),
             engine,
             obstacles,
+            routes: context
+                .config
+                .cluster
+                .is_enabled
+                .then(|| context.admin.routes.load()),
+            is_replica_read: false,
+            is_asking: false,
+            presence: None,
             barred: if is_read_only {
                 Flags::WRITE
             } else {
@@ -133,14 +150,27 @@ impl<'a> Dispatch<'a> {
             && !command.flags.intersects(self.barred)
             && (self.restricted_user.as_ref())
                 .is_none_or(|user| user.surely_allows(command, args.get(at)))
+            && let Some(address) = self.plain_address(&args, at)
             && (!command.flags.contains(Flags::DENYOOM) || self.plan.draw(args.extent()))
         {
             self.note_last(command);
             self.plan
-                .add_on_one_key(handler, at, args.address(at), source.of(command), self.mode);
+                .add_on_one_key(handler, at, address, source.of(command), self.mode);
             return Flow::Continue;
         }
         self.other_command(args, source)
+    }
+
+    /// Nothing if the key's slot needs a closer look.
+    #[inline(always)]
+    fn plain_address(&self, args: &Args, at: usize) -> Option<Address> {
+        let Some(routes) = &self.routes else {
+            return Some(args.address(at));
+        };
+        let slot = Slot::of(args.get(at));
+        routes
+            .is_plain(slot, self.is_replica_read)
+            .then(|| args.router().address_in(slot, args.get(at)))
     }
 
     #[inline(never)]
@@ -149,9 +179,10 @@ impl<'a> Dispatch<'a> {
         if self.is_too_much_before_auth(args.extent()) {
             return self.hang_up(ProtocolError::UnauthenticatedSize);
         }
+        let mut presence = None;
         let mut checked = self
             .check(args)
-            .and_then(|command| self.check_state(command, args));
+            .and_then(|command| self.check_state(command, args, &mut presence));
         if let Ok(command) = checked {
             if self.needs_own_turn(command) {
                 if self.first_step > 0 {
@@ -191,14 +222,23 @@ impl<'a> Dispatch<'a> {
                 self.transaction.queue(command, args);
                 self.answer(|reply| reply.status("QUEUED"))
             }
-            Ok(command) => self.route(Request {
-                command,
-                args,
-                source,
-                mode: self.mode,
-            }),
+            Ok(command) => {
+                let request = Request {
+                    command,
+                    args,
+                    source,
+                    mode: self.mode,
+                };
+                match presence {
+                    None => self.route(request),
+                    Some(presence) => self.route_if_present(request, presence),
+                }
+            }
             Err(error) => self.refuse(args, error),
         };
+        if self.is_asking {
+            self.spend_asking(args);
+        }
         if self.is_tracking {
             self.track_command(args, first_step);
         }
@@ -253,6 +293,7 @@ impl<'a> Dispatch<'a> {
         &self,
         command: &'static Registered,
         args: &Args,
+        presence: &mut Option<Box<Presence>>,
     ) -> Result<&'static Registered, Error> {
         if self.transaction.phase != Phase::Closed && command.flags.contains(Flags::NO_MULTI) {
             return Err(Error::new("ERR Command not allowed inside a transaction"));
@@ -268,6 +309,9 @@ impl<'a> Dispatch<'a> {
             let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
             return Err(format!("ERR Can't execute '{}': {allowed}", command.name).into());
         }
+        if let Some(routes) = &self.routes {
+            *presence = self.check_slot(routes, command, args)?;
+        }
         if !self.obstacles.is_empty() {
             self.check_obstacles(command)?;
         }
@@ -280,6 +324,20 @@ impl<'a> Dispatch<'a> {
     #[inline]
     fn is_to_be_queued(&self, command: &Registered) -> bool {
         self.transaction.phase != Phase::Closed && is_queued(command)
+    }
+
+    #[cold]
+    fn route_if_present(&mut self, request: Request, presence: Box<Presence>) -> Flow {
+        if matches!(request.command.handler, Handler::Control(_)) {
+            self.presence = Some(presence);
+            return self.route(request);
+        }
+        let begin = self.plan.len();
+        self.plan
+            .begin_transaction(None, (None, Some(presence)), Source::default(), self.mode);
+        let flow = self.route(request);
+        self.plan.end_transaction(begin);
+        flow
     }
 
     #[inline(never)]
@@ -398,7 +456,13 @@ impl<'a> Dispatch<'a> {
             self.discard();
             self.read_mode();
             let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
-            error = Error::quoting("EXECABORT Transaction discarded because of: ", cause, "");
+            // A client must see a redirection as it is, to follow it.
+            if ![&b"MOVED "[..], b"CROSSSLOT ", b"CLUSTERDOWN "]
+                .iter()
+                .any(|code| cause.starts_with(code))
+            {
+                error = Error::quoting("EXECABORT Transaction discarded because of: ", cause, "");
+            }
         } else if self.transaction.phase != Phase::Closed {
             self.transaction.phase = Phase::Doomed;
         }
@@ -430,7 +494,13 @@ impl<'a> Dispatch<'a> {
         self.is_locked_out = client.is_locked_out();
         self.restricted_user = client.is_restricted().then(|| client.user());
         self.is_tracking = client.tracking.is_on();
+        if self.routes.is_some() {
+            self.is_asking = client.activity.is_asking.get() > 0;
+            self.is_replica_read =
+                client.activity.reads_from_replica.get() > 0 && !self.barred.is_empty();
+        }
         self.is_ordinary = self.mode.replies == Replies::On
+            && !self.is_asking
             && !self.is_locked_out
             && !self.is_tracking
             && !self.mode.subscribed

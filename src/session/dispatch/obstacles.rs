@@ -71,6 +71,11 @@ impl Dispatch<'_> {
                 Admission::Granted
             };
         }
+        if self.obstacles.contains(Obstacles::IN_TRANSIT)
+            && self.names_key_in_transit(command, args)
+        {
+            return Admission::Later;
+        }
         let writers_wait =
             self.obstacles.intersects(Obstacles::WRITERS_WAIT) && !self.is_to_be_queued(command);
         if self.paused == Some(Paused::All)

@@ -15,6 +15,7 @@ const TEMPLATES: &[Template] = &[
     exact("ECHO <value>").seldom(),
     exact("SELECT <db>").seldom(),
     exact("RESET").rarely(),
+    exact("(ASKING|READONLY|READWRITE)").rarely().refused(),
     // Redis drops the reply to a wrong password if another reply is waiting to be sent.
     exact("AUTH [default|nobody] <word>").seldom().first_in_pipeline(),
     compared(Reduced(greeting), "HELLO [(2|3|3|1|4|x) [AUTH (default|nobody) <word>] [SETNAME <member>]]")

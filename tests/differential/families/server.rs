@@ -51,6 +51,10 @@ const TEMPLATES: &[Template] = &[
     exact("CLIENT PAUSE (0|-1|junk) [WRITE|junk] ; CLIENT UNPAUSE").rarely().unnested(),
     // With an AOF, Redis counts its offset too.
     compared(Shape, "ROLE").rarely(),
+    exact("WAIT (0 0|junk 0|0 -1|0 junk)").rarely().intact(),
+    exact("(REPLICAOF|SLAVEOF) (NO ONE|127.0.0.1 junk|127.0.0.1 70000)").rarely().intact().unnested(),
+    exact("FAILOVER [ABORT|TIMEOUT (0|10)|junk]").rarely().intact().unnested().refused(),
+    exact("REPLCONF (capa eof|listening-port (1|junk)|junk 1|capa)").rarely().intact().unnested(),
     compared(Type, "LASTSAVE").rarely(),
     exact("WAITAOF (0 0 0|1 0 0|junk 0 0)").rarely().intact(),
     compared(Type, "(CONFIG|MEMORY|MODULE|SCRIPT|FUNCTION) HELP").rarely(),

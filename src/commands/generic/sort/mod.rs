@@ -7,7 +7,7 @@ mod query;
 use self::elements::Elements;
 use self::query::{Access, Output, Query};
 use crate::commands::{Args, Categories, Command, Family, Flags, KeySpec, KeyUse, Registered};
-use crate::keyspace::{Any, Db, Event, Object, Value};
+use crate::keyspace::{Any, Db, Event, Object, Slot, Value};
 use crate::resp::{Outcome, Reply};
 use crate::types::Collection;
 use crate::types::list::{End, List};
@@ -75,6 +75,9 @@ pub fn sort_pattern_option(command: &Registered, args: &Args) -> Option<&'static
 
 fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
     let mut query = Query::parse(&args, access)?;
+    if db.settings().is_clustered {
+        query.check_within(Slot::of(args.get(1)))?;
+    }
     let is_in_script = db.moment().is_in_script;
     let source = db.get::<Any>(args.key(1))?;
     // A set's own order differs between servers, and what is stored, or may be by a script, must not.

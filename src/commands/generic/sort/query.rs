@@ -6,7 +6,7 @@ use memchr::{memchr, memmem};
 use smallvec::SmallVec;
 
 use crate::commands::Args;
-use crate::keyspace::{Any, Db, Key, Value};
+use crate::keyspace::{Any, Db, Key, Slot, Value, hash_tag};
 use crate::resp::Error;
 
 #[derive(Default)]
@@ -83,6 +83,23 @@ impl<'a> Query<'a> {
                 .outputs
                 .iter()
                 .any(|output| matches!(output, Output::Lookup(_)))
+    }
+
+    /// In a cluster, a pattern's hash tag must keep the keys that it names in the slot of the sorted one.
+    pub fn check_within(&self, slot: Slot) -> Result<(), Error> {
+        let lookups = self.outputs.iter().filter_map(|output| match output {
+            Output::Lookup(pattern) => Some(("GET", pattern)),
+            _ => None,
+        });
+        let mut patterns = self.by.iter().map(|pattern| ("BY", pattern)).chain(lookups);
+        match patterns.find(|(_, pattern)| hash_tag(pattern.prefix).map(Slot::of) != Some(slot)) {
+            Some((option, _)) => Err(format!(
+                "ERR {option} option of SORT denied in Cluster mode when keys formed by the \
+                 pattern may be in different slots."
+            )
+            .into()),
+            None => Ok(()),
+        }
     }
 
     /// The positions that LIMIT keeps of so many elements.

@@ -65,8 +65,10 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         ("total_net_repl_input_bytes", counts.input_bytes.get()),
         ("total_net_repl_output_bytes", counts.output_bytes.get()),
         ("total_error_replies", stats.error_replies()),
-        // There is no MIGRATE to open any.
-        ("migrate_cached_sockets", 0),
+        (
+            "migrate_cached_sockets",
+            context.admin.migrations.open_sockets.get(),
+        ),
         ("keyspace_hits", stats.of_shards(|shard| shard.hits.get())),
         (
             "keyspace_misses",

@@ -1,0 +1,61 @@
+//! MIGRATE. A thread of its own does the talking, so that no shard waits for the network. Meanwhile the
+//! keys are in transit, and commands that name them wait. A key is deleted only once the target has it.
+
+mod courier;
+mod target;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+
+pub use self::courier::Courier;
+use crate::clients::Promise;
+use crate::keyspace::DbIndex;
+use crate::metrics::Gauge;
+use crate::sync::{Mutex, lock};
+
+pub struct Migration {
+    pub host: String,
+    pub port: u16,
+    pub patience: Duration,
+    /// AUTH's arguments, if it is to be sent.
+    pub credentials: Vec<Vec<u8>>,
+    pub source_db: DbIndex,
+    pub target_db: i64,
+    pub keys: Vec<Vec<u8>>,
+    pub is_copy: bool,
+    pub replaces: bool,
+}
+
+pub struct Migrations {
+    /// A client waits for each.
+    sender: Sender<(Migration, Promise)>,
+    orders: Receiver<(Migration, Promise)>,
+    in_transit: Mutex<HashSet<Vec<u8>>>,
+    pub open_sockets: Gauge,
+}
+
+impl Default for Migrations {
+    fn default() -> Self {
+        let (sender, orders) = crossbeam_channel::unbounded();
+        Self {
+            sender,
+            orders,
+            in_transit: Mutex::default(),
+            open_sockets: Gauge::default(),
+        }
+    }
+}
+
+impl Migrations {
+    pub fn order(&self, migration: Migration, promise: Promise) {
+        self.sender
+            .send((migration, promise))
+            .expect("the receiver lives as long");
+    }
+
+    pub fn is_in_transit(&self, key: &[u8]) -> bool {
+        lock(&self.in_transit).contains(key)
+    }
+}
