@@ -44,6 +44,7 @@ pub use self::pubsub::announce;
 pub use self::registry::{Registered, Registry};
 pub use self::renames::{Renames, is_redis_only};
 pub use self::scripting::script_flags;
+pub use self::server::is_unsaved_shutdown;
 pub use self::table::{
     Categories, Command, DataHandler, Family, Flags, Handler, Merge, ServerHandler, SessionHandler,
     Verb,

@@ -20,6 +20,9 @@ const TOLERATED_GARBAGE: usize = 16 << 20;
 /// While a run has a time limit, it looks at the clock after this many instructions.
 const CLOCK_PERIOD: c_int = 10_000;
 
+/// The globals that a script finds its arguments in.
+pub const ARGUMENT_LISTS: [&str; 2] = ["KEYS", "ARGV"];
+
 type Body<'a> = &'a mut dyn FnMut(&mut Stack) -> Result<(), Fault>;
 
 pub struct Interpreter {
@@ -163,9 +166,28 @@ impl Interpreter {
         }
     }
 
+    /// LuaJIT does not collect when it finds itself at the limit.
+    #[inline]
+    pub fn make_room(&mut self, bytes: usize, memory_limit: usize) {
+        if bytes > TOLERATED_GARBAGE.min(memory_limit / 16)
+            && self.used_bytes() + bytes > memory_limit / 2
+        {
+            self.collect();
+        }
+    }
+
+    /// The last script's arguments go too.
     pub fn collect(&mut self) {
         // Shrinking a buffer or a stack may allocate.
         self.limit_memory(0);
+        let forgotten = self.enter(&Run::new(None, Patience::Endless, 0), |stack, sandbox| {
+            let globals = stack.push_kept(&sandbox.globals);
+            for name in ARGUMENT_LISTS {
+                stack.set_field(globals, name, |stack| stack.push(Value::Nil));
+            }
+            Ok(())
+        });
+        assert!(forgotten.is_ok());
         // LuaJIT halves its buffers with each cycle.
         loop {
             let before = self.used_bytes();

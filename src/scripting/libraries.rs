@@ -7,9 +7,11 @@ use smallvec::SmallVec;
 
 use super::interpreter::Interpreter;
 use super::run::{Failure, Patience, Run};
+use super::running::{Kind, Running};
 use super::sandbox::Purpose;
 use super::shebang::{self, ScriptFlags};
 use super::stack::Kept;
+use crate::commands::Args;
 use crate::metrics::Stopwatch;
 use crate::resp::Error;
 
@@ -39,11 +41,12 @@ pub enum Clash {
 }
 
 #[derive(Clone, Copy)]
-pub struct Loading {
+pub struct Loading<'a> {
     pub clash: Clash,
     pub memory_limit: usize,
-    /// It comes from a file or a log, and a busy machine must not fail it.
-    pub is_trusted: bool,
+    /// A client's, which runs in view of other threads and against the clock. What comes from a file or
+    /// a log has none, since a busy machine must not fail it.
+    pub command: Option<(&'a Args<'a>, &'a Running)>,
     /// Redis words one error differently then.
     pub is_restore: bool,
 }
@@ -55,7 +58,7 @@ pub struct Libraries {
     by_name: BTreeMap<String, Arc<Library>>,
     /// By their names in lower case.
     functions: HashMap<Vec<u8>, (Arc<Library>, usize), ahash::RandomState>,
-    source_bytes: usize,
+    text_bytes: usize,
 }
 
 impl Libraries {
@@ -78,8 +81,8 @@ impl Libraries {
         self.functions.len()
     }
 
-    pub fn source_bytes(&self) -> usize {
-        self.source_bytes
+    pub fn text_bytes(&self) -> usize {
+        self.text_bytes
     }
 
     pub fn interpreter_bytes(&self) -> usize {
@@ -116,7 +119,7 @@ impl Libraries {
                 self.functions
                     .insert(function.key(), (Arc::clone(&library), index));
             }
-            self.source_bytes += library.source.len();
+            self.text_bytes += library.text_bytes();
             self.by_name.insert(library.name.clone(), library);
         }
         Ok(name.unwrap_or_default())
@@ -130,7 +133,7 @@ impl Libraries {
         for function in &library.functions {
             self.functions.remove(&function.key());
         }
-        self.source_bytes -= library.source.len();
+        self.text_bytes -= library.text_bytes();
         self.release(Arc::into_inner(library).expect("its functions have gone"));
         true
     }
@@ -149,15 +152,18 @@ impl Libraries {
             let quote = if loading.is_restore { "" } else { "'" };
             return Err(format!("ERR Library {quote}{name}{quote} already exists").into());
         }
-        let patience = match loading.is_trusted {
-            true => Patience::Endless,
-            false => Patience::Limited(Stopwatch::start(), LOAD_NANOS),
+        let patience = match loading.command {
+            None => Patience::Endless,
+            Some(_) => Patience::Limited(Stopwatch::start(), LOAD_NANOS),
         };
         let run = Run::new(None, patience, loading.memory_limit);
         run.registered.replace(Some(Vec::new()));
         let interpreter = self
             .interpreter
             .get_or_insert_with(|| Interpreter::new(Purpose::Functions, &run));
+        if let Some((args, running)) = loading.command {
+            running.begin(Kind::Function, interpreter.state(), args);
+        }
         let outcome = interpreter.enter(&run, |stack, sandbox| {
             if !stack.load(code, b"@user_function") {
                 let cause = stack.text(stack.top()).unwrap_or_default();
@@ -174,6 +180,7 @@ impl Libraries {
             sandbox.set_loading(stack, false);
             Ok(failure.map_or(Ok(()), |error| Err(refusal(Failure::of(stack, error)))))
         });
+        loading.command.inspect(|(_, running)| running.end());
         interpreter.tidy(&run);
         let functions = run.registered.take().unwrap_or_default();
         let is_empty = functions.is_empty();
@@ -218,7 +225,23 @@ impl Libraries {
     }
 }
 
+impl Library {
+    fn text_bytes(&self) -> usize {
+        self.source.len()
+            + self
+                .functions
+                .iter()
+                .map(Function::text_bytes)
+                .sum::<usize>()
+    }
+}
+
 impl Function {
+    /// What it holds outside the interpreter.
+    pub(super) fn text_bytes(&self) -> usize {
+        self.name.len() + self.description.as_ref().map_or(0, Vec::len)
+    }
+
     fn key(&self) -> Vec<u8> {
         self.name.to_ascii_lowercase().into_bytes()
     }

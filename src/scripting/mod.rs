@@ -23,7 +23,7 @@ mod to_reply;
 use std::ops::{Deref, DerefMut};
 
 pub use self::cache::{Cache, Sha, Tenure};
-use self::interpreter::Interpreter;
+use self::interpreter::{ARGUMENT_LISTS, Interpreter};
 pub use self::libraries::{Clash, Libraries, Library, Loading};
 use self::run::{Buffers, Patience, Run};
 pub use self::run::{Failure, Host};
@@ -111,7 +111,7 @@ impl Drop for Locked<'_> {
             (&figures.script_vm_bytes, cache.interpreter_bytes()),
             (&figures.function_vm_bytes, libraries.interpreter_bytes()),
             (&figures.script_bytes, cache.table_bytes()),
-            (&figures.function_bytes, libraries.source_bytes()),
+            (&figures.function_bytes, libraries.text_bytes()),
         ] {
             gauge.set(figure as u64);
         }
@@ -176,11 +176,12 @@ impl Program<'_> {
         let (lists, start) = ([3..3 + keys, 3 + keys..args.len()], out.written().len());
         let run = Run::new(Some(host), Patience::UntilKilled(running), memory_limit);
         run.buffers.replace(std::mem::take(self.buffers));
+        self.interpreter.make_room(args.extent(), memory_limit);
         running.begin(self.kind, self.interpreter.state(), args);
         let outcome = self.interpreter.enter(&run, |stack, sandbox| {
             let globals = stack.push_kept(&sandbox.globals);
             let function = stack.push_kept(self.function);
-            for (name, range) in ["KEYS", "ARGV"].into_iter().zip(lists) {
+            for (name, range) in ARGUMENT_LISTS.into_iter().zip(lists) {
                 let push = |stack: &mut Stack| push_list(stack, &args.slice(range));
                 match self.kind {
                     Kind::Script => stack.set_field(globals, name, push),

@@ -29,6 +29,7 @@ fn register(stack: &mut Stack) -> Returned {
             "redis.register_function can only be called on FUNCTION LOAD command",
         ));
     };
+    stack.stop_if_asked()?;
     let draft = match stack.arguments() {
         1 => read_named(stack)?,
         2 => read_positional(stack)?,
@@ -55,6 +56,10 @@ fn register(stack: &mut Stack) -> Returned {
     if functions.iter().any(|other| other.name == name) {
         return Err(refuse(stack, "Function already exists in the library"));
     }
+    let held: usize = functions.iter().map(Function::text_bytes).sum();
+    stack
+        .run
+        .check_size(held + name.len() + draft.description.as_ref().map_or(0, Vec::len))?;
     functions.push(Function {
         name,
         description: draft.description,

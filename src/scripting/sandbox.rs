@@ -73,6 +73,8 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn build(stack: &mut Stack, purpose: Purpose) -> Self {
+        // Such a literal makes LuaJIT set up its C types, which it cannot survive running out of memory in.
+        assert!(stack.compile(b"return 1LL", b""));
         let originals = stack.push_globals();
         let globals = stack.push_selection(originals, GLOBALS, GUARDED_GLOBALS);
         for (name, kept, guarded, aliases) in LIBRARIES {

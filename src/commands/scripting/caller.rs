@@ -166,7 +166,14 @@ impl<'a, 'd> Caller<'a, 'd> {
             Handler::Keys(handler) | Handler::Blocking(handler) | Handler::Keyspace(handler) => {
                 handler(db, args, reply)
             }
-            Handler::Split(handler, merge) => split(db, command, (handler, merge), args, reply),
+            Handler::Split(handler, merge) => split(
+                db,
+                command,
+                (handler, merge),
+                args,
+                reply,
+                context.lua_memory_limit(),
+            ),
             Handler::Server(handler) => handler(context, db, args, reply),
             Handler::Session(_) if command.name == "select" => {
                 self.selected = selected(&args, db.settings())?;
@@ -281,6 +288,7 @@ fn split(
     (handler, merge): (DataHandler, Merge),
     args: Args,
     reply: Reply,
+    max_bytes: usize,
 ) -> Outcome {
     let (width, pieces) = command.pieces(&args)?;
     let mut out = reply.encoder();
@@ -291,6 +299,11 @@ fn split(
     for at in (1..args.len()).step_by(width) {
         let start = out.written().len();
         handler(db, args.slice(at..at + width), out.item())?;
+        if out.written().len() > max_bytes {
+            return Err(Error::new(
+                "ERR not enough memory for the reply (lua-memory-limit)",
+            ));
+        }
         if merge == Merge::Sum {
             sum += parse_int(out.written()[start + 1..].trim_ascii_end())
                 .expect("summed pieces reply with integers");

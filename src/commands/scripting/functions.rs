@@ -56,11 +56,17 @@ const FUNCTION: &[Command] = &[
     Command::help("function|help"),
 ];
 
-fn loading(context: &Context, db: &Db, clash: Clash, is_restore: bool) -> Loading {
+fn loading<'a>(
+    context: &'a Context,
+    db: &Db,
+    args: &'a Args,
+    clash: Clash,
+    is_restore: bool,
+) -> Loading<'a> {
     Loading {
         clash,
         memory_limit: context.lua_memory_limit(),
-        is_trusted: db.is_replaying(),
+        command: (!db.is_replaying()).then_some((args, &context.admin.scripting.running)),
         is_restore,
     }
 }
@@ -79,16 +85,12 @@ fn load(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
             "",
         ));
     }
-    let loading = loading(
-        context,
-        db,
-        if last > 2 {
-            Clash::Replace
-        } else {
-            Clash::Refuse
-        },
-        false,
-    );
+    let clash = if last > 2 {
+        Clash::Replace
+    } else {
+        Clash::Refuse
+    };
+    let loading = loading(context, db, &args, clash, false);
     let name = context
         .admin
         .scripting
@@ -187,7 +189,7 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
     let sources = payload
         .libraries()
         .or(Err(Error::new("ERR given type is not a function")))?;
-    let loading = loading(context, db, clash, true);
+    let loading = loading(context, db, &args, clash, true);
     context
         .admin
         .scripting

@@ -16,6 +16,7 @@ mod persistence;
 mod replication;
 
 pub use self::databases::flush_mode;
+pub use self::persistence::is_unsaved_shutdown;
 use super::{Args, Categories, Command, Context, Family, Flags, Handler};
 use crate::resp::{Outcome, Reply};
 

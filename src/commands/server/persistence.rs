@@ -110,14 +110,25 @@ fn waitaof(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
     reply.encoder().done()
 }
 
-fn shutdown(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+/// Which of them were given.
+fn shutdown_options(args: &Args) -> Result<[bool; 5], Error> {
     const OPTIONS: [&str; 5] = ["save", "nosave", "now", "force", "abort"];
     let given = OPTIONS.map(|option| (1..args.len()).any(|at| args.is(at, option)));
     let [save, nosave, now, force, abort] = given;
     let all_known = (1..args.len()).all(|at| OPTIONS.iter().any(|option| args.is(at, option)));
-    if !all_known || (save && nosave) || (abort && (save || nosave || now || force)) {
-        return Err(Error::SYNTAX);
+    match !all_known || (save && nosave) || (abort && (save || nosave || now || force)) {
+        true => Err(Error::SYNTAX),
+        false => Ok(given),
     }
+}
+
+/// Whether SHUTDOWN's arguments ask it not to save.
+pub fn is_unsaved_shutdown(args: &Args) -> Result<bool, Error> {
+    shutdown_options(args).map(|[_, nosave, ..]| nosave)
+}
+
+fn shutdown(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let [save, nosave, now, force, abort] = shutdown_options(&args)?;
     if abort {
         return match context.admin.storage.is_stop_waiting.swap(false, Relaxed) {
             true => reply.ok(),

@@ -164,7 +164,7 @@ impl Loader {
         let loading = Loading {
             clash: Clash::Replace,
             memory_limit: self.config.scripting.memory_limit,
-            is_trusted: true,
+            command: None,
             is_restore: true,
         };
         if let Err(error) = self.libraries.load(&loaded.libraries, loading) {

@@ -159,9 +159,13 @@ impl Worker {
             let mut room = Room::new(&self.poster);
             while sockets.gather_one(&mut self.poster, &mut room) {
                 if self.poster.engine().bell(self.index).has_rung() {
+                    sockets.was_taken_over = false;
                     drop(sockets);
                     self.has_mail |= self.poster.answer_bell();
                     sockets = lock(&self.sockets);
+                    if sockets.was_taken_over {
+                        break;
+                    }
                 }
             }
             self.is_posted = sockets.post_gathered(&mut self.poster);

@@ -44,6 +44,8 @@ pub struct Sockets {
     pub(super) before_poll: usize,
     /// The connections in the turn that is being gathered or is posted.
     pub(super) shares: Vec<(usize, Share)>,
+    /// Set by another thread that has served them, and may have queued a connection that is in `shares`.
+    pub(super) was_taken_over: bool,
     /// Closed connections that left something on the shards.
     pub(super) departed: Vec<Session>,
     /// When blocked connections are next due a look, with their slots.
@@ -84,6 +86,7 @@ impl Sockets {
             ready: VecDeque::new(),
             before_poll: 0,
             shares: Vec::new(),
+            was_taken_over: false,
             departed: Vec::new(),
             timers: BTreeSet::new(),
             read_buffer: BytesMut::new(),

@@ -146,6 +146,6 @@ impl Sockets {
         self.post(poster);
         self.finish_turn(poster);
         self.ready.extend(waiting);
-        (self.shares, self.active) = (own_shares, dealt);
+        (self.shares, self.active, self.was_taken_over) = (own_shares, dealt, true);
     }
 }

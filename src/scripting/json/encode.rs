@@ -4,6 +4,7 @@ use std::io::Write;
 
 use super::{ARRAY_MARK, JsonSettings, MAX_DEPTH, Setting, expect_one_argument, settings};
 use crate::scripting::members::{array_extent, write_sorted};
+use crate::scripting::run::Run;
 use crate::scripting::stack::{Fault, Returned, Slot, Stack, Value};
 
 pub fn encode(stack: &mut Stack) -> Returned {
@@ -25,10 +26,7 @@ impl Encoding {
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         match stack.value(slot) {
-            Value::String(text) => {
-                stack.run.check_size(text.len())?;
-                write_string(text, out);
-            }
+            Value::String(text) => write_string(stack.run, text, out)?,
             Value::Number(number) => self.number(number, out)?,
             Value::Boolean(true) => out.extend_from_slice(b"true"),
             Value::Boolean(false) => out.extend_from_slice(b"false"),
@@ -102,7 +100,7 @@ impl Encoding {
 
     fn key(&self, stack: &Stack, key: Slot, out: &mut Vec<u8>) -> Result<(), Fault> {
         match stack.value(key) {
-            Value::String(text) => write_string(text, out),
+            Value::String(text) => write_string(stack.run, text, out)?,
             Value::Number(number) => {
                 out.push(b'"');
                 self.number(number, out)?;
@@ -157,7 +155,8 @@ fn write_general(number: f64, digits: i32, out: &mut Vec<u8>) {
     }
 }
 
-fn write_string(mut text: &[u8], out: &mut Vec<u8>) {
+fn write_string(run: &Run, mut text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
+    run.check_size(out.len() + text.len())?;
     let is_special = |byte: &u8| matches!(byte, ..0x20 | b'"' | b'/' | b'\\' | 0x7f);
     out.push(b'"');
     while let Some(at) = text.iter().position(is_special) {
@@ -167,7 +166,9 @@ fn write_string(mut text: &[u8], out: &mut Vec<u8>) {
             None => _ = write!(out, "\\u{:04x}", text[at]),
         }
         text = &text[at + 1..];
+        run.check_size(out.len() + text.len())?;
     }
     out.extend_from_slice(text);
     out.push(b'"');
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::Dispatch;
 use crate::clients::Paused;
-use crate::commands::{Args, Flags, Handler, Registered, Verb, script_flags};
+use crate::commands::{Args, Flags, Handler, Registered, Verb, is_unsaved_shutdown, script_flags};
 use crate::engine::Admission;
 use crate::persistence::Obstacles;
 use crate::resp::Error;
@@ -36,7 +36,7 @@ impl Dispatch<'_> {
         command: &Registered,
         args: &Args,
     ) -> Result<(), Error> {
-        if command.name == "shutdown" && (1..args.len()).any(|at| args.is(at, "nosave")) {
+        if command.name == "shutdown" && is_unsaved_shutdown(args)? {
             self.context.admin.scripting.running.abandon();
             return Ok(());
         }

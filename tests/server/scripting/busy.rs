@@ -81,7 +81,49 @@ fn a_script_that_has_written_ends_only_with_the_server_and_is_not_logged() {
     let mut other = until_busy(server);
     assert_fails(other.run("SCRIPT KILL"), "UNKILLABLE");
     assert_fails(other.run("SHUTDOWN"), "BUSY");
+    assert_fails(other.run("SHUTDOWN NOSAVE ABORT"), "syntax error");
     assert!(other.try_call(&["SHUTDOWN", "NOSAVE"]).is_err());
     assert!(server.wait_for_exit().success());
     assert_eq!(aof_records(server).pop().unwrap()[1], b"before");
+}
+
+#[test]
+fn a_library_that_never_finishes_loading_ends_with_the_server() {
+    let server = &mut start(&[]);
+    let mut loader = server.client();
+    loader.send(&[
+        "FUNCTION",
+        "LOAD",
+        "#!lua name=endless\n('a'):rep(1000):find(('.-'):rep(50) .. 'b')",
+    ]);
+    assert!(
+        until_busy(server)
+            .try_call(&["SHUTDOWN", "NOSAVE"])
+            .is_err()
+    );
+    assert!(server.wait_for_exit().success());
+}
+
+#[test]
+fn clients_come_and_go_between_busy_spells() {
+    let server = start(&["--shards", "64", "--spread", "always"]);
+    let script = "local start = os.clock() while os.clock() - start < 0.012 do end";
+    std::thread::scope(|scope| {
+        let runners = [(); 2].map(|()| {
+            let mut runner = server.client();
+            scope.spawn(move || (0..40).for_each(|_| _ = runner.call(&["EVAL", script, "0"])))
+        });
+        while !runners.iter().all(|runner| runner.is_finished()) {
+            let mut visitors = [(); 8].map(|()| server.client());
+            for key in ["a", "b", "c"] {
+                visitors
+                    .iter_mut()
+                    .for_each(|visitor| visitor.send(&["INCR", key]));
+            }
+            visitors[0].read();
+        }
+    });
+    wait_until("the server is free", || {
+        server.client().run("PING") == Value::simple("PONG")
+    });
 }

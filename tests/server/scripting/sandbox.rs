@@ -88,6 +88,12 @@ fn bombs_get_errors_and_leave_the_interpreter_usable() {
             "local s = string.rep('x', 3e6) redis.call('MSET', s, s, s, s)",
             "not enough memory",
         ),
+        (r"cjson.encode(string.rep('\1', 2e6))", "not enough memory"),
+        (
+            "redis.call('SET', 'k', string.rep('x', 1e6)) redis.call('MGET', unpack(cjson.decode('[' .. string.rep('\"k\",', 99) .. '1]')))",
+            "not enough memory",
+        ),
+        ("while true do ARGV[1] = {ARGV[1]} end", "not enough memory"),
         (
             "local function f() return 1 + f() end f()",
             "stack overflow",
@@ -219,5 +225,42 @@ fn the_cache_evicts_only_what_was_not_loaded_and_refuses_at_its_limit() {
     assert_eq!(
         client.call(&["EVALSHA", loaded.as_str().unwrap(), "0"]),
         Value::bulk("kept")
+    );
+}
+
+#[test]
+fn one_calls_arguments_leave_room_for_the_next() {
+    let server = Server::start(&["--lua-memory-limit", "8mb"]);
+    let mut client = server.client();
+    for (letter, len) in [("a", 3_000_000), ("b", 5_000_000), ("c", 5_000_000)] {
+        let reply = client.call(&["EVAL", "return #ARGV[1]", "0", &letter.repeat(len)]);
+        assert_eq!(reply.as_int(), Some(len as i64));
+    }
+}
+
+#[test]
+fn a_c_literal_is_safe_to_meet_at_the_memory_limit() {
+    let server = Server::start(&["--lua-memory-limit", "1mb"]);
+    let mut client = server.client();
+    let script = "local h pcall(function() while true do h = {h} end end)
+        for i = 1, ARGV[1] do h = h[1] end
+        pcall(collectgarbage) pcall(loadstring, 'return 1i') h = nil collectgarbage() collectgarbage()
+        local t = {} for i = 1, 3000 do t[i] = ('z'):rep(30 + i % 8) .. i % 1000 end
+        pcall(loadstring('return 1i + 1'))";
+    for freed in 100..160 {
+        client.call(&["EVAL", script, "0", &freed.to_string()]);
+        assert_eq!(client.run("SCRIPT FLUSH"), Value::ok());
+    }
+}
+
+#[test]
+fn descriptions_count_towards_the_memory_limit() {
+    let server = Server::start(&["--lua-memory-limit", "8mb"]);
+    let library = "#!lua name=wordy
+        local text, f = ('a'):rep(1e6), function() end
+        for i = 1, 400 do redis.register_function{function_name = 'f' .. i, callback = f, description = text} end";
+    assert_fails(
+        server.client().call(&["FUNCTION", "LOAD", library]),
+        "not enough memory",
     );
 }
