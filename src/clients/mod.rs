@@ -16,7 +16,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 pub use self::broker::{Broker, Topic};
 pub use self::census::Census;
-pub use self::client::{Client, ClientId, Ending, Endpoint, Endpoints, Mode, Replies};
+pub use self::client::{Activity, Client, ClientId, Ending, Endpoint, Endpoints, Mode, Replies};
 pub use self::outbox::Mail;
 use self::outbox::Outbox;
 pub use self::pause::{Pause, Paused};

@@ -11,7 +11,7 @@ use bytes::{Bytes, BytesMut};
 
 pub use self::backlog::Backlog;
 use self::dispatch::{Dispatch, Flow};
-use self::transaction::{Phase, Transaction};
+use self::transaction::Transaction;
 use crate::clients::{Client, Ending};
 use crate::commands::{Args, Scene};
 use crate::engine::{Engine, Poster, Source, Turn};
@@ -191,15 +191,7 @@ impl Session {
         if commands > 0 {
             activity.last_active.set(now_micros / 1000);
             activity.commands.add(commands);
-            activity.queued.set(if transaction.phase == Phase::Closed {
-                0
-            } else {
-                1 + transaction.commands.len() as u64
-            });
-            activity
-                .queued_bytes
-                .set(transaction.requests.bytes.len() as u64);
-            activity.watched_keys.set(transaction.watched_keys() as u64);
+            transaction.show_in(activity);
             poster.stats().commands.add(commands);
         }
         Share {

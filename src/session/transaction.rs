@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use hashbrown::HashTable;
 
+use crate::clients::Activity;
 use crate::commands::{Args, Registered};
 use crate::engine::{Plan, Watch};
 use crate::keyspace::{DbIndex, Key, Router};
@@ -51,6 +52,15 @@ impl Transaction {
                 .expect("each has its arguments");
             (command, Args::new(&self.requests.bytes, own, router))
         })
+    }
+
+    /// For CLIENT LIST.
+    #[inline]
+    pub fn show_in(&self, activity: &Activity) {
+        let queued = usize::from(self.phase != Phase::Closed) + self.commands.len();
+        activity.queued.set(queued as u64);
+        activity.queued_bytes.set(self.requests.bytes.len() as u64);
+        activity.watched_keys.set(self.watched_keys() as u64);
     }
 
     pub fn watched_keys(&self) -> usize {

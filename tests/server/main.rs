@@ -17,6 +17,7 @@ mod introspection;
 mod log_records;
 mod maps;
 mod metrics;
+mod migrate;
 mod observing;
 mod odd_arguments;
 mod order;

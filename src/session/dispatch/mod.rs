@@ -423,6 +423,7 @@ impl<'a> Dispatch<'a> {
 
     fn run_here(&mut self, handler: SessionHandler, request: Request) -> Flow {
         let context = self.context;
+        self.transaction.show_in(&context.client.activity);
         self.plan
             .answer_for(request, |reply| handler(context, *request.args, reply));
         self.paused = pause_for(context);

@@ -22,7 +22,7 @@ pub const FAMILY: Family = Family {
 #[rustfmt::skip]
 const TEMPLATES: &[Template] = &[
     compared(Type, "DUMP <key>").often().intact().then(swap_payloads),
-    exact("MIGRATE 127.0.0.1 0 (~nokey|'') (0|x) (10|x) [COPY] [REPLACE] [AUTH <word>|KEYS ~nokey|junk]").seldom().intact().unnested(),
+    exact("MIGRATE 127.0.0.1 0 (~nokey (0|x) (10|x) [COPY] [AUTH <word>|KEYS ~nokey|junk]|'' 0 10 [REPLACE] KEYS ~nokey)").seldom().intact().unnested(),
     exact("(RESTORE|RESTORE|RESTORE-ASKING) <key:string> (0|<millis>) <payload> [REPLACE] [IDLETIME <index>|FREQ <-1..256>]").intact(),
     exact("RESTORE <key:string> (0|<unix-millis>) <payload> ABSTTL [REPLACE]").intact(),
     exact("RESTORE <key> (0|-1|x) (<payload>|<value>) [{REPLACE|ABSTTL|IDLETIME <index>|FREQ <index>|junk}3]")
