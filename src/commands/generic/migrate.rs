@@ -19,7 +19,7 @@ const LISTED: KeySpec = KeySpec {
 };
 
 pub const COMMANDS: &[Command] = &[Command::new("migrate", -6, Handler::Server(migrate))
-    .flags(Flags::WRITE)
+    .flags(Flags::WRITE.union(Flags::MOVABLEKEYS))
     .categories(Categories::DANGEROUS)
     .keys(&[KeySpec::at(3, USE), LISTED])
     .key_finder(|args, found| Options::parse(args).map_or(3..4, |options| options.keys).for_each(|at| found(at, USE)))

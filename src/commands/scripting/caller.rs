@@ -208,6 +208,7 @@ impl<'a, 'd> Caller<'a, 'd> {
             .calls
             .note_calls(call.command.id, 1, call.nanos, tracked);
         context.poster.commands.add(1);
+        context.client.activity.commands.add(1);
         if call.nanos >= observatory.threshold(context.config) {
             if call.command.is_monitored() {
                 observatory

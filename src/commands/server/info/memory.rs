@@ -36,6 +36,8 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
         "mem_replication_backlog",
         context.admin.replication.state().history.memory(),
     );
+    // All that is exempt from eviction is outside `used_memory`.
+    report.field("mem_not_counted_for_evict", 0);
     report.field("mem_clients_normal", memory.clients);
     report.field("mem_allocator", "mimalloc");
     let unfreed: usize = db.all_shards().map(Keyspace::unfreed_values).sum();
