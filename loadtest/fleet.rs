@@ -132,10 +132,11 @@ impl Fleet {
     ) -> Result<Server> {
         let (server_cores, client_cores) = match placement {
             Placement::Pinned => (&[self.server_core][..], &[self.client_core][..]),
+            Placement::Opposite => (&[self.client_core][..], &[self.client_core][..]),
             Placement::Defaults => (&self.allowed_cores[..], &self.allowed_cores[..]),
         };
         let mut launch = adjust(Launch::new(&self.binaries[server]));
-        if placement == Placement::Pinned && !self.is_peer(server) {
+        if placement != Placement::Defaults && !self.is_peer(server) {
             launch = launch.args(&["--shards", &self.shards.to_string()]);
         }
         let metrics_port = (self.scrapes && !self.is_peer(server))
@@ -179,6 +180,9 @@ fn settings_for(duty: Duty, dataset: &Dataset) -> String {
         Duty::None | Duty::Encrypt | Duty::Restrict => String::new(),
         Duty::Log(fsync) => {
             format!("--appendonly yes --appendfsync {fsync} --auto-aof-rewrite-percentage 0")
+        }
+        Duty::Replicate => {
+            "--repl-diskless-sync-delay 0 --client-output-buffer-limit replica 0 0 0".into()
         }
         Duty::Evict => {
             let payload = dataset.items() * dataset.string_payload();

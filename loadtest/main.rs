@@ -16,6 +16,7 @@ mod hits;
 mod options;
 mod process;
 mod replay;
+mod replicas;
 mod report;
 mod rounds;
 mod scanner;
@@ -50,6 +51,8 @@ enum Case {
     Reclaim,
     Snapshot(&'static SnapshotCase),
     MassExpiry,
+    KeepingUp,
+    FullSync,
     Replay(String, Source),
 }
 
@@ -63,6 +66,8 @@ impl Case {
             Self::Reclaim => cases::RECLAIM,
             Self::Snapshot(case) => case.name,
             Self::MassExpiry => cases::MASS_EXPIRY,
+            Self::KeepingUp => cases::KEEPING_UP,
+            Self::FullSync => cases::FULL_SYNC,
             Self::Replay(name, _) => name,
         }
     }
@@ -136,6 +141,7 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
     all.extend(cases::MEMORY.iter().map(Case::Memory));
     all.extend([Case::Idle, Case::Reclaim, Case::MassExpiry]);
     all.extend(cases::SNAPSHOT.iter().map(Case::Snapshot));
+    all.extend([Case::KeepingUp, Case::FullSync]);
     let files = options.traces.iter().cloned().map(Source::File);
     let sources = [Source::Zipf, Source::ZipfWithScans]
         .into_iter()
@@ -206,6 +212,8 @@ impl<'a> Run<'a> {
             Case::Reclaim => add_costs(footprint::reclaim(fleet, options)?),
             Case::Snapshot(case) => add_costs(snapshots::measure(case, fleet, options, progress)?),
             Case::MassExpiry => add_costs(expiry::measure(fleet, options, progress)?),
+            Case::KeepingUp => add_costs(replicas::keeping_up(fleet, options, progress)?),
+            Case::FullSync => add_costs(replicas::full_sync(fleet, options, progress)?),
             Case::Replay(_, source) => {
                 let curves = replay::measure(source, fleet, options, progress)?;
                 report.replays.push(curves);

@@ -12,6 +12,7 @@ use crate::fleet::{Fleet, each_server};
 use crate::generator::{Generator, Tally, Waiting};
 use crate::options::Options;
 use crate::process::cpu_time;
+use crate::replicas;
 use crate::statistics::{NAMES, Sample, Summary, Trio};
 use crate::support::{Server, Value};
 use crate::workload::{Duty, Placement, SpeedCase, Workload};
@@ -31,9 +32,12 @@ pub fn time_case(
         ..case.workload
     };
     let waiting = match case.placement {
-        Placement::Pinned => Waiting::Spin,
+        Placement::Pinned | Placement::Opposite => Waiting::Spin,
         Placement::Defaults => Waiting::Block,
     };
+    let _replicas = (case.duty == Duty::Replicate)
+        .then(|| replicas::attach(fleet, workload.dataset, case.placement))
+        .transpose()?;
     let servers = fleet.holding(workload.dataset, case.placement, case.duty)?;
     let mut generators = each_server(|server| {
         let endpoint = match case.duty {
@@ -51,6 +55,10 @@ pub fn time_case(
         match case.duty {
             Duty::None | Duty::Encrypt | Duty::Restrict => generator.run(duration),
             Duty::Log(_) => run_until_synced(generator, control, duration),
+            Duty::Replicate => {
+                let tally = generator.run(duration)?;
+                replicas::await_replica(control).map(|()| tally)
+            }
             Duty::Evict => run_evicting(generator, control, duration),
         }
     })

@@ -97,6 +97,8 @@ impl Workload {
 pub enum Placement {
     /// The servers on one core, and the client spinning on another.
     Pinned,
+    /// A replica that has the client's core, while the client rests.
+    Opposite,
     /// As a newcomer runs things: nothing pinned, default shards, and a client that sleeps.
     Defaults,
 }
@@ -107,6 +109,8 @@ pub enum Duty {
     None,
     /// Keeps an AOF, with this `appendfsync`. Automatic rewrites are off.
     Log(&'static str),
+    /// Feeds a replica of its own kind, which is never dropped for its lag.
+    Replicate,
     /// Evicts by `allkeys-lru`, under a `maxmemory` that only the data set's payload would fit.
     Evict,
     /// Speaks TLS, with clients' certificates.

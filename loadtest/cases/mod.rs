@@ -59,7 +59,7 @@ const HEADLINE: &[SpeedCase] = &[
     defaults("defaults-set-c50", SET),
 ];
 
-/// On servers that also log, evict, encrypt or check rights.
+/// On servers that also log, replicate, evict, encrypt or check rights.
 const ON_DUTY: &[SpeedCase] = &[
     on_duty(
         "aof-everysec-p16",
@@ -72,6 +72,12 @@ const ON_DUTY: &[SpeedCase] = &[
         SET.pipeline(16),
         Duty::Log("always"),
         None,
+    ),
+    on_duty(
+        "replica-set-p16",
+        SET.pipeline(16),
+        Duty::Replicate,
+        Some(Target::Cpu(2.0)),
     ),
     on_duty(
         "evict-p64",
@@ -180,6 +186,11 @@ pub const SNAPSHOT: &[SnapshotCase] = {
         snapshot("snapshot-load", Load, Limit::OfPeer(1.0 / 3.0)),
     ]
 };
+
+pub const KEEPING_UP: &str = "replica-keeping-up";
+pub const KEEPING_UP_LIMIT: Limit = Limit::Figure(1.0);
+pub const FULL_SYNC: &str = "replica-full-sync";
+pub const FULL_SYNC_LIMIT: Limit = Limit::OfPeer(0.5);
 
 pub const RECLAIM: &str = "reclaim";
 /// RSS beyond the idle size, over `used_memory`.
