@@ -88,6 +88,24 @@ fn redis_cli_pipes_commands_in() {
 }
 
 #[test]
+fn redis_cli_fetches_a_snapshot_that_loads() {
+    let (server, dir) = (stocked_server(), tempfile::tempdir().unwrap());
+    server.client().run("BF.ADD filter item");
+    let file = dir.path().join("dump.rdb");
+    let output = tool("redis-cli", &server, &["--rdb", file.to_str().unwrap()])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+
+    let copy = Launch::shardine().dir(dir.path()).start().unwrap();
+    assert_eq!(
+        copy.client().call_once_loaded(&["DBSIZE"]).unwrap(),
+        Value::Int(4)
+    );
+    assert_eq!(copy.client().run("LLEN queue"), Value::Int(3));
+}
+
+#[test]
 fn redis_cli_measures_latency() {
     let report = cli(&Server::start(&[]), &["--latency", "-i", "0.1"], b"");
     let figures: Vec<f64> = report.split_whitespace().flat_map(str::parse).collect();

@@ -17,7 +17,7 @@ pub use self::check::{check_aof, check_rdb};
 pub use self::disk::{Disk, DiskFile, LocalDisk};
 pub use self::files::{Error, Files};
 pub use self::keeper::Keeper;
-pub use self::load::{Loader, Replayer, download};
+pub use self::load::{Download, Loader, Replayer};
 
 pub use self::status::{Attempts, Status};
 pub use self::storage::{

@@ -140,6 +140,15 @@ impl Layout {
         })
     }
 
+    /// What opens its record.
+    #[inline]
+    pub fn byte(self) -> u8 {
+        match self {
+            Self::ValkeyExpiringHash => 22,
+            _ => self as u8,
+        }
+    }
+
     /// The lowest version that is written and has this layout.
     #[inline]
     pub fn version(self) -> Version {

@@ -32,4 +32,4 @@ pub use self::output::Output;
 pub use self::payload::Payload;
 pub use self::record::{Record, Stored, next_record};
 pub use self::version::Version;
-pub use self::writer::Writer;
+pub use self::writer::{Needs, Writer};

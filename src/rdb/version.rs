@@ -13,7 +13,7 @@ impl Version {
     pub const BASE: Self = Self(11);
     pub const HEADER_LEN: usize = 9;
     const LATEST: Self = Self(14);
-    const VALKEY: Self = Self(80);
+    pub const VALKEY: Self = Self(80);
 
     pub fn new(number: u16) -> Option<Self> {
         let version = Self(number);

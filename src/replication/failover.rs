@@ -55,7 +55,7 @@ impl State {
             return None;
         };
         let ready = self.followers.online().find(|follower| {
-            follower.applied >= offset
+            follower.has_reached(offset)
                 && handover
                     .heir
                     .as_ref()

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use bytes::Bytes;
 
-use super::{ReplId, Replication, State};
+use super::{Greeting, ReplId, Replication, State};
 use crate::clients::{Client, ClientId, Clients, Ending, Endpoint, Replies};
 use crate::keyspace::Millis;
 use crate::sync::{Mutex, lock};
@@ -17,20 +17,6 @@ use crate::sync::{Mutex, lock};
 const PULL_BYTES: usize = 1 << 20;
 /// A replica that waits for its snapshot gets an empty line this often.
 const KEEPALIVE: Millis = 1000;
-
-/// What REPLCONF has said of a client.
-#[derive(Clone, Default)]
-pub struct Greeting {
-    pub host: Option<String>,
-    pub port: u16,
-    /// It can take a snapshot whose length is not known beforehand.
-    pub takes_stream: bool,
-    /// It understands that a stream may go on under another id.
-    pub takes_new_id: bool,
-    pub wants_only_snapshot: bool,
-    /// It sent SYNC rather than PSYNC, and so never says how far it is.
-    pub is_mute: bool,
-}
 
 /// A client's part in replication.
 #[derive(Default)]
@@ -76,6 +62,17 @@ pub enum Stage {
     Online,
 }
 
+impl Stage {
+    /// As INFO gives it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AwaitingCut | Self::AwaitingFile => "wait_bgsave",
+            Self::Receiving | Self::Loading => "send_bulk",
+            Self::Online => "online",
+        }
+    }
+}
+
 pub struct Follower {
     pub client: Arc<Client>,
     pub greeting: Greeting,
@@ -89,6 +86,8 @@ pub struct Follower {
     pub lag_seconds: u64,
     /// What ends its streamed snapshot.
     pub ending: Option<ReplId>,
+    /// Until then it may have none of the data, whatever the offset.
+    has_answered: bool,
     answered_at: Millis,
     queue: VecDeque<Bytes>,
     queued_bytes: usize,
@@ -114,6 +113,10 @@ impl Follower {
     pub fn name(&self) -> String {
         let (host, port) = self.address();
         format!("{host}:{port}")
+    }
+
+    pub fn has_reached(&self, offset: u64) -> bool {
+        self.has_answered && self.applied >= offset
     }
 
     pub fn queued_bytes(&self) -> usize {
@@ -204,6 +207,7 @@ impl Followers {
             synced: 0,
             lag_seconds: 0,
             ending: None,
+            has_answered: false,
             answered_at: now,
             queue: VecDeque::new(),
             queued_bytes: 0,
@@ -270,6 +274,7 @@ impl Replication {
             follower.applied = follower.applied.max(applied);
             follower.synced = follower.synced.max(synced.unwrap_or(0));
             (follower.answered_at, follower.lag_seconds) = (now, 0);
+            follower.has_answered = true;
             if follower.stage == Stage::Loading {
                 tracing::info!("Synchronization with replica {} succeeded", follower.name());
                 follower.stage = Stage::Online;

@@ -93,6 +93,17 @@ impl History {
         self.backlog.as_ref().map(Backlog::start)
     }
 
+    /// The offset of the backlog's first byte, counted from 1, and its length. With none, both are 0.
+    pub fn backlog_extent(&self) -> (u64, u64) {
+        self.backlog_start()
+            .map_or((0, 0), |start| (start + 1, self.offset - start))
+    }
+
+    /// The offset, counted from 1, of the first byte under the present id. It is -1 if that had no forerunner.
+    pub fn branch_offset(&self) -> i64 {
+        self.previous.map_or(-1, |(_, end)| end as i64 + 1)
+    }
+
     pub fn memory(&self) -> usize {
         self.backlog.as_ref().map_or(0, Backlog::memory)
     }

@@ -4,6 +4,7 @@
 mod backlog;
 mod failover;
 mod follower;
+mod greeting;
 mod history;
 pub mod link;
 mod upstream;
@@ -13,7 +14,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::failover::{Failover, Handover};
-pub use self::follower::{Follower, Followers, Greeting, Peer, Stage};
+pub use self::follower::{Follower, Followers, Peer, Stage};
+pub use self::greeting::{Greeting, OWN_CAPABILITY};
 pub use self::history::{History, Mark, ReplId};
 pub use self::upstream::{LinkStage, Upstream};
 pub use self::waits::Wait;
@@ -43,6 +45,8 @@ pub struct Counts {
     pub refused_partial_syncs: Counter,
     /// For their lag, or their silence.
     pub dropped_replicas: Counter,
+    /// Of replicas of this server, through no fault of their links.
+    pub failed_syncs: Counter,
     pub link_failures: Counter,
     /// Times that the data was kept in a file before a full sync replaced it.
     pub kept_files: Counter,
@@ -188,6 +192,15 @@ impl Replication {
 }
 
 impl State {
+    /// As INFO gives it.
+    pub fn role(&self) -> &'static str {
+        if self.upstream.is_some() {
+            "slave"
+        } else {
+            "master"
+        }
+    }
+
     /// The replicas that count towards `min-replicas-to-write`.
     pub fn good_replicas(&self) -> usize {
         let is_good = |follower: &&Follower| follower.lag_seconds <= self.settings.most_lag;

@@ -49,4 +49,17 @@ impl Upstream {
             error: None,
         }
     }
+
+    pub fn is_up(&self) -> bool {
+        self.stage == LinkStage::Connected
+    }
+
+    /// It is -1 while the link is down.
+    pub fn silent_seconds(&self, now: Millis) -> i64 {
+        if self.is_up() {
+            (now.saturating_sub(self.heard_at) / 1000) as i64
+        } else {
+            -1
+        }
+    }
 }

@@ -51,7 +51,7 @@ impl State {
     pub fn replicas_at(&self, offset: u64) -> usize {
         self.followers
             .online()
-            .filter(|follower| follower.applied >= offset)
+            .filter(|follower| follower.has_reached(offset))
             .count()
     }
 

@@ -5,6 +5,7 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `SHARDINE_REDIS` | Redis's server | `redis-server` on the PATH |
+//! | `SHARDINE_VALKEY` | Valkey's, for the tests of replication | `valkey-server` on the PATH |
 //! | `SHARDINE_DIFF_SEED` | the seed | 1 |
 //! | `SHARDINE_DIFF_COMMANDS` | commands in all | 200000 |
 //! | `SHARDINE_DIFF_FAMILIES` | families, separated by commas | all |
@@ -24,6 +25,7 @@ mod families;
 mod follow_ups;
 mod generator;
 mod grammar;
+mod links;
 mod listener;
 mod pair;
 mod replay;

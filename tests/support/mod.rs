@@ -13,6 +13,7 @@ mod engine;
 mod metered;
 mod secured;
 mod server;
+mod traffic;
 mod value;
 
 pub use aof::{aof_records, copy_aof};
@@ -24,6 +25,7 @@ pub use engine::{new_engine, new_session};
 pub use metered::{Metered, Page, http_exchange, http_get, name_of_series};
 pub use secured::Secured;
 pub use server::{Launch, Server, die_with_this_thread, free_port};
+pub use traffic::while_writing;
 pub use value::Value;
 
 use std::time::{Duration, Instant};

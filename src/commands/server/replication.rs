@@ -6,7 +6,7 @@ use crate::config::{Config, Primary};
 use crate::keyspace::Db;
 use crate::number::parse_int;
 use crate::persistence::{Obstacles, Request, Resync};
-use crate::replication::{Failover, Handover, LinkStage, ReplId, Stage, Wait};
+use crate::replication::{Failover, Handover, LinkStage, OWN_CAPABILITY, ReplId, Stage, Wait};
 use crate::resp::{Error, Outcome, Reply};
 
 const INTERNAL: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
@@ -285,7 +285,15 @@ fn replconf(context: &Context, args: Args, reply: Reply) -> Outcome {
             b"CAPA" => client.peer.greet(|greeting| {
                 greeting.takes_stream |= args.is(at + 1, "eof");
                 greeting.takes_new_id |= args.is(at + 1, "psync2");
+                greeting.is_shardine |= args.is(at + 1, OWN_CAPABILITY);
             }),
+            b"VERSION" => {
+                let major = value.split(|&byte| byte == b'.').next().and_then(parse_int);
+                let major = major.ok_or(Error::new("ERR Unrecognized version format"))?;
+                client
+                    .peer
+                    .greet(|greeting| greeting.valkey_version = Some(major));
+            }
             b"RDB-ONLY" => {
                 let is_only = args.int_within(at + 1, 0..=1)? == 1;
                 client

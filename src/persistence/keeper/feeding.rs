@@ -17,6 +17,13 @@ fn is_waiting(follower: &&Follower) -> bool {
     follower.stage == Stage::AwaitingCut
 }
 
+fn purpose_for(follower: &Follower) -> Purpose {
+    match follower.greeting.wants_valkeys_format() {
+        true => Purpose::Valkey,
+        false => Purpose::Rdb,
+    }
+}
+
 impl Keeper {
     pub(super) fn resync(
         &mut self,
@@ -92,10 +99,10 @@ impl Keeper {
             self.accompanied_at = now;
         }
         let waiting = state.followers.iter().filter(is_waiting);
-        let can_stream = |follower: &Follower| {
-            let greeting = &follower.greeting;
-            greeting.takes_stream && !greeting.is_mute && !greeting.wants_only_snapshot
-        };
+        // One snapshot has one format. Those that want the other wait for the next.
+        let purpose = waiting.clone().next().map_or(Purpose::Rdb, purpose_for);
+        let waiting = waiting.filter(move |follower| purpose_for(follower) == purpose);
+        let can_stream = |follower: &Follower| follower.greeting.can_stream();
         let is_streamed = settings.is_diskless && waiting.clone().all(can_stream);
         let has_quorum = (1..=waiting.clone().count()).contains(&settings.sync_quorum);
         let is_due = |follower: &Follower| {
@@ -107,7 +114,7 @@ impl Keeper {
         let is_unused =
             settings.backlog_ttl > 0 && now > self.accompanied_at + settings.backlog_ttl * 1000;
         if is_due && self.job.is_none() {
-            self.begin_transfer(is_streamed);
+            self.begin_transfer(purpose, is_streamed);
         } else if is_unused && self.replication().is_feeding() {
             self.stop_feeding();
             self.replication().state().history.forget();
@@ -131,13 +138,14 @@ impl Keeper {
     /// Cuts a snapshot that says where in the stream it stands. `at_cut` runs while the stream is there.
     pub(super) fn cut_marked(
         &mut self,
+        purpose: Purpose,
         logging: Logging,
         at_cut: impl FnOnce(&mut State),
     ) -> Snapshot {
         let (_gate, replication) = (lock(&self.gate), &self.engine.admin.replication);
         self.visitor.visit_with_log(
             logging,
-            |scene, db| Snapshot::cut(scene, db, Purpose::Rdb),
+            move |scene, db| Snapshot::cut(scene, db, purpose),
             |mut snapshot| {
                 let mark = replication.change(|state| {
                     at_cut(state);
@@ -149,7 +157,7 @@ impl Keeper {
         )
     }
 
-    fn begin_transfer(&mut self, is_streamed: bool) {
+    fn begin_transfer(&mut self, purpose: Purpose, is_streamed: bool) {
         let (engine, mut receivers) = (Arc::clone(&self.engine), Vec::new());
         let admin = &engine.admin;
         let is_primary = admin.replication.state().upstream.is_none();
@@ -158,7 +166,7 @@ impl Keeper {
         } else {
             Logging::Unchanged
         };
-        let snapshot = self.cut_marked(logging, |state| {
+        let snapshot = self.cut_marked(purpose, logging, |state| {
             if is_primary {
                 admin.replication.set_feeding(true);
                 state.history.keep();
@@ -169,7 +177,7 @@ impl Keeper {
             for follower in state
                 .followers
                 .iter_mut()
-                .filter(|follower| is_waiting(&&**follower))
+                .filter(|follower| is_waiting(&&**follower) && purpose_for(follower) == purpose)
             {
                 follower.stage = Stage::AwaitingFile;
                 follower.cursor = (!follower.greeting.wants_only_snapshot).then_some(mark.offset);

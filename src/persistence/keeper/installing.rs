@@ -6,6 +6,7 @@ use super::Keeper;
 use crate::engine::Logging;
 use crate::keyspace::{Database, DbIndex};
 use crate::persistence::files::{Error, beside};
+use crate::persistence::snapshot::Purpose;
 use crate::persistence::{Install, Obstacles};
 use crate::replication::ReplId;
 use crate::sync::lock;
@@ -68,7 +69,7 @@ impl Keeper {
         let path = |age: usize| beside(&self.rdb_path(), "", &format!(".before-sync-{age}"));
         let paths: Vec<_> = (1..=KEPT_FILES).map(path).collect();
         let draft = self.files.draft(&paths[0])?;
-        self.cut_marked(Logging::Unchanged, |_| {})
+        self.cut_marked(Purpose::Rdb, Logging::Unchanged, |_| {})
             .write(&draft.target, self.storage())?;
         paths
             .windows(2)

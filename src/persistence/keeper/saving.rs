@@ -9,7 +9,7 @@ use crate::engine::Logging;
 use crate::keyspace::{Millis, Position};
 use crate::persistence::Obstacles;
 use crate::persistence::files::{Draft, Error};
-use crate::persistence::snapshot::Snapshot;
+use crate::persistence::snapshot::{Purpose, Snapshot};
 use crate::resp;
 
 const LONGEST_PAUSE: Millis = 5000;
@@ -93,7 +93,7 @@ impl Keeper {
         let savers = std::mem::take(&mut self.savers);
         match self.draft_rdb() {
             Ok(draft) => {
-                let snapshot = self.cut_marked(Logging::Unchanged, |_| {});
+                let snapshot = self.cut_marked(Purpose::Rdb, Logging::Unchanged, |_| {});
                 tracing::info!("Saving {} keys", snapshot.keys);
                 let changes = snapshot.changes;
                 self.begin_job(Task::Save(Save { changes, savers }), snapshot, draft);

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
 
-pub use self::download::download;
+pub use self::download::Download;
 use self::entries::{Destination, Origin, load_entries};
 pub use self::replay::Replayer;
 use super::aof::{Extent, Scanner};

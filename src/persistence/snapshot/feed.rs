@@ -6,7 +6,7 @@ use crossbeam_channel::Sender;
 
 use crate::keyspace::{Appetite, DbIndex, Deadline, Entry, Object, Recorder, Usage};
 use crate::persistence::storage::{Obstacles, Signals};
-use crate::rdb::{Version, Writer};
+use crate::rdb::{Needs, Writer};
 use crate::sync::{Mutex, lock};
 
 pub const PIECE_BYTES: usize = 128 * 1024;
@@ -27,8 +27,8 @@ pub enum Piece {
         deadline: Option<Deadline>,
         usage: Usage,
     },
-    /// A shard has finished, and its entries need this version.
-    End(Version),
+    /// A shard has finished.
+    End(Needs),
 }
 
 pub struct Feed {
@@ -149,6 +149,6 @@ impl Recorder for ShardRecorder {
 
     fn finish(mut self: Box<Self>) {
         self.send_encoded();
-        self.send(Piece::End(self.writer.version()));
+        self.send(Piece::End(self.writer.needs()));
     }
 }

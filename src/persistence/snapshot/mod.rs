@@ -14,7 +14,7 @@ use super::files::{Error, Target};
 use super::storage::Storage;
 use crate::commands::{REDIS_VERSION, Scene};
 use crate::keyspace::{Appetite, Database, Db, DbIndex, Keyspace};
-use crate::rdb::{Checksum, Output, Version, Writer};
+use crate::rdb::{Checksum, Needs, Output, Version, Writer};
 use crate::replication::Mark;
 
 /// Writing back as it goes keeps the last sync short, and the page cache from filling.
@@ -24,6 +24,8 @@ const WRITE_BACK_BYTES: u64 = 1 << 20;
 pub enum Purpose {
     Rdb,
     AofBase,
+    /// An RDB in Valkey 9's own version.
+    Valkey,
 }
 
 /// Dropping it gives it up.
@@ -40,6 +42,7 @@ pub struct Snapshot {
     sizes: Vec<u8>,
     writer: Writer,
     has_checksum: bool,
+    purpose: Purpose,
 }
 
 impl Snapshot {
@@ -72,7 +75,11 @@ impl Snapshot {
             admin.stats.used_memory() as usize,
         ));
         let (sender, pieces) = crossbeam_channel::unbounded();
-        let new_writer = || Writer::new(settings.rdbcompression).under(&scene.config.data.limits);
+        let new_writer = || {
+            Writer::new(settings.rdbcompression)
+                .under(&scene.config.data.limits)
+                .for_valkey(purpose == Purpose::Valkey)
+        };
         for shard in shards.iter_mut() {
             let recorder = ShardRecorder::new(Arc::clone(&feed), sender.clone(), new_writer());
             shard.begin_capture(Box::new(recorder));
@@ -104,6 +111,7 @@ impl Snapshot {
             sizes: Vec::new(),
             writer,
             has_checksum: settings.rdbchecksum,
+            purpose,
         }
     }
 
@@ -121,7 +129,7 @@ impl Snapshot {
     /// Writes and syncs the whole file, and returns its length.
     pub fn write(self, target: &Target, storage: &Storage) -> Result<u64, Error> {
         let mut written_back = 0;
-        let len = self.write_with(target, storage, |len| {
+        let (len, _) = self.write_with(target, storage, |len| {
             if len >= written_back + WRITE_BACK_BYTES {
                 written_back = len;
                 target.write_back();
@@ -136,17 +144,25 @@ impl Snapshot {
         target: &Target,
         storage: &Storage,
         mut grown: impl FnMut(u64),
-    ) -> Result<u64, Error> {
+    ) -> Result<(u64, Needs), Error> {
         let mut len = Version::HEADER_LEN as u64;
-        let (version, checksum) = self.encode(storage, &mut |bytes| {
+        let (needs, checksum) = self.encode(storage, &mut |bytes| {
             target.write(len, bytes)?;
             len += bytes.len() as u64;
             grown(len);
             Ok(())
         })?;
+        let version = self.version_for(needs);
         target.write(len, &self.trailer(&checksum, version))?;
         target.write(0, &version.header())?;
-        Ok(len + size_of::<u64>() as u64)
+        Ok((len + size_of::<u64>() as u64, needs))
+    }
+
+    fn version_for(&self, needs: Needs) -> Version {
+        match self.purpose {
+            Purpose::Valkey => Version::VALKEY,
+            Purpose::Rdb | Purpose::AofBase => needs.version,
+        }
     }
 
     fn trailer(&self, checksum: &Checksum, version: Version) -> [u8; 8] {
@@ -154,8 +170,8 @@ impl Snapshot {
         checksum.unwrap_or(0).to_le_bytes()
     }
 
-    /// Gives `sink` all between the header and the checksum. Returns the version that this needs, and its sum.
-    fn encode(&mut self, storage: &Storage, sink: Sink) -> Result<(Version, Checksum), Error> {
+    /// Gives `sink` all between the header and the checksum. Returns what this needs, and its sum.
+    fn encode(&mut self, storage: &Storage, sink: Sink) -> Result<(Needs, Checksum), Error> {
         self.preamble.append(&mut self.sizes);
         let mut out = Stream {
             sink,
@@ -164,7 +180,7 @@ impl Snapshot {
             checksum: Checksum::new(),
             outcome: Ok(()),
         };
-        let mut version = Version::BASE;
+        let mut needs = Needs::NOTHING;
         while self.unfinished_shards > 0 && out.outcome.is_ok() {
             match self.pieces.recv().or(Err(Error::Cancelled))? {
                 Piece::Encoded(bytes, keys) => {
@@ -186,7 +202,7 @@ impl Snapshot {
                     storage.status().snapshot_keys_written += 1;
                 }
                 Piece::End(needed) => {
-                    version = version.max(needed);
+                    needs = needs.and(needed);
                     self.unfinished_shards -= 1;
                 }
             }
@@ -195,7 +211,7 @@ impl Snapshot {
         self.writer.end(&mut out.buffer);
         out.flush();
         out.outcome?;
-        Ok((version.max(self.writer.version()), out.checksum))
+        Ok((needs.and(self.writer.needs()), out.checksum))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Sends one snapshot to several replicas. It goes straight to their queues for as long as they keep
 //! up. From where one does not, it is spilled to a file, so that no replica holds back the primary.
 
+use std::fmt::Display;
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use super::{Feed, Snapshot};
 use crate::clients::ClientId;
 use crate::engine::Engine;
 use crate::persistence::files::{Draft, Error, Files, attempt};
-use crate::rdb::Version;
+use crate::rdb::Needs;
 use crate::replication::{Follower, ReplId, Stage};
 
 const QUEUED_BYTES: usize = 8 << 20;
@@ -75,12 +76,14 @@ impl Transfer {
 
     fn write(&self, snapshot: Snapshot) -> Result<Draft, Error> {
         let draft = self.files.draft(&self.path)?;
-        let len = snapshot.write_with(&draft.target, &self.engine.admin.storage, |_| {})?;
+        let (len, needs) =
+            snapshot.write_with(&draft.target, &self.engine.admin.storage, |_| {})?;
+        self.turn_away_unfit(needs)?;
         self.begin(format!("${len}\r\n")).map(|()| draft)
     }
 
-    /// The header goes before anything is known of the data, so it has the version that all peers
-    /// read. Each reads the newer types that it knows under that too.
+    /// The header goes before anything is known of the data, so it has the lowest version. Redis
+    /// reads its newer types under that too.
     fn stream(&self, mut snapshot: Snapshot) -> Result<Option<Draft>, Error> {
         let (mark, feed, mut spill) = (
             ReplId::random(),
@@ -89,9 +92,11 @@ impl Transfer {
         );
         self.begin(format!("$EOF:{mark}\r\n"))?;
         let mut pass_on = |bytes: &[u8]| self.pass_on(bytes, &feed, &mut spill);
-        pass_on(&Version::BASE.header())?;
-        let (_, checksum) = snapshot.encode(&self.engine.admin.storage, &mut pass_on)?;
-        pass_on(&snapshot.trailer(&checksum, Version::BASE))?;
+        let version = snapshot.version_for(Needs::NOTHING);
+        pass_on(&version.header())?;
+        let (needs, checksum) = snapshot.encode(&self.engine.admin.storage, &mut pass_on)?;
+        self.turn_away_unfit(needs)?;
+        pass_on(&snapshot.trailer(&checksum, version))?;
         self.each(|follower| follower.ending = Some(mark))?;
         Ok(spill.file)
     }
@@ -153,13 +158,23 @@ impl Transfer {
     }
 
     fn fail(&self, error: &Error) {
-        _ = self.each(|follower| {
-            tracing::warn!(
-                "The full sync of replica {} has failed: {error}",
-                follower.name()
-            );
-            self.engine.admin.clients.kill(&follower.client);
-        });
+        _ = self.each(|follower| self.give_up(follower, error));
+    }
+
+    /// A peer drops its own data for a file that is whole, and exits if it then cannot read it.
+    fn turn_away_unfit(&self, needs: Needs) -> Result<(), Error> {
+        self.each(|follower| {
+            if let Some(data) = follower.greeting.cannot_hold(needs) {
+                self.give_up(follower, format_args!("it cannot hold {data}"));
+            }
+        })
+    }
+
+    fn give_up(&self, follower: &Follower, cause: impl Display) {
+        let (admin, name) = (&self.engine.admin, follower.name());
+        tracing::warn!("The full sync of replica {name} has failed: {cause}");
+        admin.replication.counts.failed_syncs.add(1);
+        admin.clients.kill(&follower.client);
     }
 
     /// Fails once all its replicas have gone.

@@ -15,8 +15,8 @@ fn file(write: impl FnOnce(&mut Writer, &mut Vec<u8>)) -> Vec<u8> {
     writer.end(&mut body);
     let mut checksum = Checksum::new();
     checksum.update(&body);
-    let checksum = checksum.with_header(writer.version()).to_le_bytes();
-    [&writer.version().header(), &body[..], &checksum].concat()
+    let checksum = checksum.with_header(writer.needs().version).to_le_bytes();
+    [&writer.needs().version.header(), &body[..], &checksum].concat()
 }
 
 fn small_file() -> Vec<u8> {

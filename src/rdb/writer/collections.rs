@@ -107,6 +107,17 @@ impl Writer {
             out.spill();
         }
     }
+
+    /// A deadline, or -1, follows each value.
+    pub(super) fn valkey_expiring_hash(&mut self, out: &mut impl Output, hash: &Hash) {
+        push_count(out.buffer(), hash.len());
+        for (field, value, deadline) in hash.iter_with_deadlines() {
+            self.strings.write(out, field);
+            self.strings.write(out, value);
+            push_time(out.buffer(), deadline.unwrap_or(u64::MAX));
+            out.spill();
+        }
+    }
 }
 
 /// The width that the integers need, their count, and each in order.

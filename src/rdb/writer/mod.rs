@@ -12,9 +12,33 @@ use crate::keyspace::{DbIndex, Deadline, Usage, Value};
 use crate::types::Limits;
 use crate::types::stream::Window;
 
+/// What it takes to read the values that have been written.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    /// The lowest of Redis's versions that holds those in its layouts, from [`Version::BASE`] up.
+    pub version: Version,
+    /// No peer reads a Bloom filter.
+    pub has_filters: bool,
+}
+
+impl Needs {
+    pub const NOTHING: Self = Self {
+        version: Version::BASE,
+        has_filters: false,
+    };
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            version: self.version.max(other.version),
+            has_filters: self.has_filters || other.has_filters,
+        }
+    }
+}
+
 /// It holds scratch space, so a thread should keep one.
 pub struct Writer {
-    version: Version,
+    needs: Needs,
+    is_for_valkey: bool,
     strings: StringWriter,
     listpack: Listpack,
     /// What a stream will get on loading, if its layout does not say.
@@ -24,7 +48,8 @@ pub struct Writer {
 impl Writer {
     pub fn new(compresses: bool) -> Self {
         Self {
-            version: Version::BASE,
+            needs: Needs::NOTHING,
+            is_for_valkey: false,
             strings: StringWriter::new(compresses),
             listpack: Listpack::default(),
             usual_window: (&Limits::default()).into(),
@@ -38,9 +63,14 @@ impl Writer {
         self
     }
 
-    /// The lowest version that holds all that has been written, from [`Version::BASE`] up.
-    pub fn version(&self) -> Version {
-        self.version
+    /// Fields' deadlines then take Valkey's layout, which needs the header of [`Version::VALKEY`].
+    pub fn for_valkey(mut self, is_for_valkey: bool) -> Self {
+        self.is_for_valkey = is_for_valkey;
+        self
+    }
+
+    pub fn needs(&self) -> Needs {
+        self.needs
     }
 
     pub fn aux(&mut self, out: &mut Vec<u8>, name: &str, value: &[u8]) {
@@ -105,8 +135,11 @@ impl Writer {
         value: Value,
     ) -> Layout {
         let layout = self.layout_of(value);
-        self.version = self.version.max(layout.version());
-        out.buffer().push(layout as u8);
+        if layout != Layout::ValkeyExpiringHash {
+            self.needs.version = self.needs.version.max(layout.version());
+        }
+        self.needs.has_filters |= layout == Layout::Module;
+        out.buffer().push(layout.byte());
         if let Some(key) = key {
             self.strings.write(out, key);
         }
@@ -115,6 +148,9 @@ impl Writer {
             Value::List(list) => self.list(out, list),
             Value::Set(set) => self.set(out, set, layout),
             Value::SortedSet(set) => self.sorted_set(out, set, layout),
+            Value::Hash(hash) if layout == Layout::ValkeyExpiringHash => {
+                self.valkey_expiring_hash(out, hash)
+            }
             Value::Hash(hash) => self.hash(out, hash, layout),
             Value::Stream(stream) => self.stream(out, stream, layout),
             Value::Bloom(filter) => bloom::write(out, &mut self.strings, filter),
@@ -137,6 +173,7 @@ impl Writer {
             Value::Hash(hash) => match (hash.next_deadline(), is_packed) {
                 (None, true) => Layout::HashListpack,
                 (None, false) => Layout::Hash,
+                (Some(_), _) if self.is_for_valkey => Layout::ValkeyExpiringHash,
                 (Some(_), true) => Layout::ExpiringHashListpack,
                 (Some(_), false) => Layout::ExpiringHash,
             },

@@ -3,22 +3,20 @@
 
 use std::io::{self, Read};
 use std::path::Path;
-use std::time::Duration;
+use std::thread;
 
 use bytes::Buf;
-use crossbeam_channel::RecvTimeoutError;
 
 use super::handshake::refusal;
 use super::wire::Wire;
 use super::{Error, Link};
 use crate::config::SyncLoad;
 use crate::number::parse_int;
-use crate::persistence::{self, Install, Loader, Request};
+use crate::persistence::{self, Download, Install, Loader, Request};
 use crate::replication::{LinkStage, Mark, ReplId};
 
 /// What errors call it.
 const NAME: &str = "the primary's snapshot";
-const KEEPALIVE: Duration = Duration::from_secs(1);
 
 /// The snapshot's bytes, as they arrive.
 struct Body<'a, 'l> {
@@ -86,36 +84,51 @@ impl Link {
         let end = end.ok_or_else(|| refusal("PSYNC", &line))?;
         self.report(|upstream| upstream.expected_bytes = len.unwrap_or(0));
 
-        let (config, stats) = (self.admin().config.current(), &self.admin().stats);
-        let ceiling = Some(stats.process.memory_ceiling.get()).filter(|&ceiling| ceiling > 0);
-        let both_fit = ceiling.is_none_or(|ceiling| stats.used_memory() < ceiling / 3);
+        let config = self.admin().config.current();
         let (mut body, mut loader) = (Body { wire, end }, self.new_loader());
         match config.replication.sync_load {
             SyncLoad::AfterFlush => {
-                self.install(body.wire, self.new_loader(), id, None, None)?;
+                body.wire.attend(|| self.make_room(id, None))?;
                 self.load(&mut loader, &mut body)?;
             }
-            mode if both_fit || mode == SyncLoad::Beside => self.load(&mut loader, &mut body)?,
+            mode if mode == SyncLoad::Beside || self.has_room_for_both() => {
+                self.load(&mut loader, &mut body)?
+            }
             _ => {
-                let path = config
-                    .dir
-                    .join(format!("sync-from-primary-{}.rdb", body.wire.client.id.0));
-                let (file, keys) = persistence::download(&self.files, &path, &mut body)?;
-                self.install(body.wire, self.new_loader(), id, Some(keys), None)?;
-                self.load(
-                    &mut loader,
-                    Attended {
-                        file,
-                        wire: body.wire,
-                    },
-                )?;
+                tracing::info!(
+                    "The old data leaves no room for the new, which goes to a file first"
+                );
+                let name = format!("sync-from-primary-{}.rdb", body.wire.client.id.0);
+                let download = Download::receive(&self.files, &config.dir.join(name), &mut body)?;
+                body.wire.attend(|| {
+                    let (file, keys) = download.check(&self.files)?;
+                    self.make_room(id, Some(keys))?;
+                    self.load(&mut loader, file)
+                })?;
             }
         }
         io::copy(&mut body, &mut io::sink())?;
         let (db, keys) = (loader.stream_db(), loader.keys());
-        self.install(wire, loader, id, Some(keys), Some(Mark { id, offset, db }))?;
+        let old =
+            wire.attend(|| self.install(loader, id, Some(keys), Some(Mark { id, offset, db })))?;
+        // The primary's stream need not wait for this. If no thread starts, it is freed here.
+        _ = thread::Builder::new()
+            .name("free".into())
+            .spawn(move || drop(old));
         tracing::info!("The full sync has finished, with {keys} keys");
         Ok(())
+    }
+
+    /// The new data is taken to be about as large as the old.
+    fn has_room_for_both(&self) -> bool {
+        let (config, stats) = (self.admin().config.current(), &self.admin().stats);
+        let fits = |limit: u64, share| limit == 0 || stats.used_memory() < limit / share;
+        fits(stats.process.memory_ceiling.get(), 3)
+            && fits(config.data.eviction.maxmemory as u64, 2)
+    }
+
+    fn make_room(&self, from: ReplId, keys: Option<u64>) -> Result<(), persistence::Error> {
+        self.install(self.new_loader(), from, keys, None).map(drop)
     }
 
     fn new_loader(&self) -> Loader {
@@ -129,15 +142,14 @@ impl Link {
         })
     }
 
-    /// Has the keeper put the loader's data in place. The old data is freed on this thread.
+    /// Has the keeper put the loader's data in place, and returns the old data.
     fn install(
         &self,
-        wire: &mut Wire,
         loader: Loader,
         from: ReplId,
         keys: Option<u64>,
         mark: Option<Mark>,
-    ) -> Result<(), Error> {
+    ) -> Result<Loader, persistence::Error> {
         let (reply, outcome) = crossbeam_channel::bounded(1);
         let tenure = self.tenure.clone();
         let install = Install {
@@ -151,33 +163,6 @@ impl Link {
         self.admin()
             .storage
             .ask(Request::Install(Box::new(install)));
-        loop {
-            match outcome.recv_timeout(KEEPALIVE) {
-                Ok(outcome) => drop(outcome?),
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(persistence::Error::Cancelled.into());
-                }
-                // A failure shows with the next read.
-                Err(RecvTimeoutError::Timeout) => {
-                    _ = wire.send_raw(b"\n");
-                    continue;
-                }
-            }
-            wire.excuse_silence();
-            return Ok(());
-        }
-    }
-}
-
-/// A file that is read while the primary is told that the replica is alive.
-struct Attended<'a, 'l, R> {
-    file: R,
-    wire: &'a mut Wire<'l>,
-}
-
-impl<R: Read> Read for Attended<'_, '_, R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        _ = self.wire.send_raw(b"\n");
-        self.file.read(out)
+        outcome.recv().or(Err(persistence::Error::Cancelled))?
     }
 }

@@ -3,7 +3,7 @@
 use super::wire::Wire;
 use super::{Error, Link};
 use crate::number::parse_int;
-use crate::replication::ReplId;
+use crate::replication::{OWN_CAPABILITY, ReplId};
 
 /// Valkey sends hashes whose fields expire only to a replica that says that it is this new.
 const VALKEY_LEVEL: &[u8] = b"9.0.0";
@@ -47,7 +47,15 @@ impl Link {
             .to_string();
         let mut greetings: Vec<Vec<&[u8]>> = vec![
             vec![b"REPLCONF", b"listening-port", port.as_bytes()],
-            vec![b"REPLCONF", b"capa", b"eof", b"capa", b"psync2"],
+            vec![
+                b"REPLCONF",
+                b"capa",
+                b"eof",
+                b"capa",
+                b"psync2",
+                b"capa",
+                OWN_CAPABILITY.as_bytes(),
+            ],
             vec![b"REPLCONF", b"version", VALKEY_LEVEL],
         ];
         if !settings.announced_host.is_empty() {

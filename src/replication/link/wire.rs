@@ -3,9 +3,11 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use crossbeam_channel::RecvTimeoutError;
 
 use super::Link;
 use crate::clients::Client;
@@ -14,6 +16,7 @@ use crate::keyspace::Millis;
 use crate::resp::encode_request;
 
 const POLL: Duration = Duration::from_millis(100);
+const KEEPALIVE: Duration = Duration::from_millis(500);
 const READ_BYTES: usize = 256 * 1024;
 const MAX_LINE: usize = 4096;
 
@@ -60,7 +63,7 @@ impl<'a> Wire<'a> {
         self.send_raw(&encode_request(words.iter().copied()))
     }
 
-    pub fn send_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn send_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.client.activity.output_bytes.add(bytes.len() as u64);
         self.stream.write_all(bytes)?;
         self.stream.flush()
@@ -77,6 +80,23 @@ impl<'a> Wire<'a> {
     /// The primary is not to blame for time that was not spent listening.
     pub fn excuse_silence(&mut self) {
         self.heard_at = self.link.now();
+    }
+
+    /// Does long work on another thread, and tells the primary meanwhile that the replica is alive.
+    pub fn attend<T: Send>(&mut self, work: impl FnOnce() -> T + Send) -> T {
+        let (sender, outcome) = crossbeam_channel::bounded(1);
+        let outcome = thread::scope(|scope| {
+            scope.spawn(move || _ = sender.send(work()));
+            loop {
+                match outcome.recv_timeout(KEEPALIVE) {
+                    // A failure shows with the next read.
+                    Err(RecvTimeoutError::Timeout) => _ = self.send_raw(b"\n"),
+                    other => return other.expect("a panic ends the process"),
+                }
+            }
+        });
+        self.excuse_silence();
+        outcome
     }
 
     /// Reads once, which may bring nothing.

@@ -72,11 +72,43 @@ impl<'a> Audit<'a> {
             sides,
             self.or_for_valkey(TO_VALKEY),
         );
-        let log = theirs.log();
+        self.assert_all_taken(&theirs);
+    }
+
+    fn assert_all_taken(&self, peer: &Server) {
+        let log = peer.log();
         let is_expected =
             |line: &str| self.settings.log_peer == Peer::Valkey && line.contains("'xtrim'");
         let mut refusals = log.lines().filter(|line| line.contains("CRITICAL"));
         assert!(refusals.all(is_expected), "the peer refused a record");
+    }
+
+    /// Of a primary that is shardine.
+    pub fn our_replicas(&mut self, primary: &Server, ours: &Server, theirs: &Server) {
+        self.compare(
+            "our stream here",
+            primary,
+            [("replica", ours), ("primary", primary)],
+            IN_FULL,
+        );
+        let sides = [("primary", primary), ("replica", theirs)];
+        self.compare(
+            "our stream in the peer",
+            primary,
+            sides,
+            self.or_for_valkey(TO_VALKEY),
+        );
+        self.assert_all_taken(theirs);
+    }
+
+    pub fn peers_replicas(&mut self, primary: &Server, ours: &Server, theirs: &Server) {
+        let sides = [("our replica", ours), ("the peer's", theirs)];
+        self.compare(
+            "the peer's stream here",
+            primary,
+            sides,
+            self.or_for_valkey(FROM_VALKEY),
+        );
     }
 
     pub fn peers_log(&mut self, source: &Server, expected: &Server, shards: u32) {

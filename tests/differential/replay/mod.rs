@@ -2,6 +2,7 @@
 //! test has many short rounds on new servers, since later writes would cover up a wrong record.
 
 mod audit;
+mod streams;
 mod timed;
 
 use std::time::Instant;
@@ -56,6 +57,17 @@ fn peer(settings: &Settings) -> Launch {
     launch.args(&["--hz", "500", "--aof-use-rdb-preamble", "no"])
 }
 
+/// Commands on data, for [`feed`], that leave only what `holder` can hold.
+fn plain_commands(settings: &mut Settings, holder: Peer) -> Generator {
+    settings.families.retain(|it| !NOT_DATA.contains(&it.name));
+    let is_plain = |it: &Template| it.delivery == Delivery::Plain && suits(holder, it);
+    // Valkey may store members from a negative offset, and logs the command as it was sent.
+    let agrees =
+        |it: &Template| settings.log_peer == Peer::Redis || !it.text.contains("ZRANGESTORE");
+    let templates = settings.templates().filter(is_plain).filter(agrees);
+    Generator::new(templates, settings.seed)
+}
+
 /// Sends about that many commands to one server, whatever it replies.
 fn feed(server: &Server, generator: &mut Generator, commands: usize) {
     let (mut client, mut sent) = (server.client(), 0);
@@ -85,13 +97,7 @@ fn our_aof_replays_to_the_live_state() {
 #[test]
 fn a_peers_aof_replays_here_as_it_does_there() {
     let mut settings = Settings::from_env();
-    settings.families.retain(|it| !NOT_DATA.contains(&it.name));
-    let is_plain = |it: &Template| it.delivery == Delivery::Plain && suits(Peer::Redis, it);
-    // Valkey may store members from a negative offset, and logs the command as it was sent.
-    let agrees =
-        |it: &Template| settings.log_peer == Peer::Redis || !it.text.contains("ZRANGESTORE");
-    let templates = settings.templates().filter(is_plain).filter(agrees);
-    let mut generator = Generator::new(templates, settings.seed);
+    let mut generator = plain_commands(&mut settings, Peer::Redis);
     let mut audit = Audit::new(&settings);
     for (round, shards) in rounds(&settings).enumerate() {
         let theirs = start(peer(&settings));

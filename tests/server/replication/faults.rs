@@ -26,19 +26,28 @@ fn encoded(lines: &[&str]) -> Vec<u8> {
 
 #[test]
 fn a_broken_or_corrupt_transfer_leaves_the_old_data() {
-    let (_replica, mut client) = start(&[]);
-    client.run("SET old value");
-    let (primary, file) = (MockPrimary::for_replica(&mut client), file_with_key("new"));
-    let mut corrupt = file.clone();
-    corrupt[file.len() - 12] ^= 1;
-    drop(primary.send_file(&file[..file.len() - 5], file.len()));
-    let _link = primary.send_file(&corrupt, file.len());
-    until_field(&mut client, "shardine_link_error", "checksum");
-    assert_eq!(client.run("KEYS *"), Value::bulks(&["old"]));
+    // The second has no room for two sets of data, and so goes through a file.
+    for maxmemory in ["0", "1"] {
+        let (replica, mut client) = start(&[]);
+        client.run("SET old value");
+        client.call(&["CONFIG", "SET", "maxmemory", maxmemory]);
+        let (primary, file) = (MockPrimary::for_replica(&mut client), file_with_key("new"));
+        let mut corrupt = file.clone();
+        corrupt[file.len() - 12] ^= 1;
+        drop(primary.send_file(&file[..file.len() - 5], file.len()));
+        let _link = primary.send_file(&corrupt, file.len());
+        until_field(&mut client, "shardine_link_error", "checksum");
+        assert_eq!(client.run("KEYS *"), Value::bulks(&["old"]));
 
-    let _link = primary.send_file(&file, file.len());
-    until_field(&mut client, "master_link_status", "up");
-    assert_eq!(client.run("KEYS *"), Value::bulks(&["new"]));
+        let _link = primary.send_file(&file, file.len());
+        until_field(&mut client, "master_link_status", "up");
+        assert_eq!(client.run("KEYS *"), Value::bulks(&["new"]));
+        assert_eq!(replica.log().contains("goes to a file"), maxmemory == "1");
+        let mut names = fs::read_dir(replica.dir())
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name());
+        assert!(!names.any(|name| name.to_string_lossy().contains("sync-from")));
+    }
 }
 
 #[test]
@@ -151,4 +160,14 @@ fn a_snapshot_that_a_replica_does_not_take_is_spilled_and_arrives_whole() {
         "[:3000, :10001]"
     );
     assert_eq!(field(&mut writer, "sync_full"), "1");
+}
+
+#[test]
+fn a_replica_that_has_not_answered_does_not_count_for_wait() {
+    let (primary, mut writer) = start(&["--repl-diskless-sync", "no"]);
+    writer.run("SET key value");
+    let mut replica = primary.client();
+    replica.send(&["PSYNC", "?", "-1"]);
+    until_field(&mut writer, "slave0", "online");
+    assert_eq!(writer.run("WAIT 1 1").as_int(), Some(0));
 }

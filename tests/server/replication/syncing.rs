@@ -1,58 +1,10 @@
 //! Full and partial syncs, while writes go on.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
-
 use super::{QUICK, field, follow, replica_of, start, syncs, until_caught_up, until_field};
 use crate::persistence::contents::Contents;
 use crate::persistence::folder::Folder;
-use crate::support::{Client, Server, Value};
+use crate::support::{Value, while_writing};
 use crate::words;
-
-/// Writes whose effects depend on chance, the clock or several shards.
-fn write_some(client: &mut Client, rng: &mut fastrand::Rng) {
-    let (a, b) = (rng.u8(..50), rng.u8(..50));
-    let lines = [
-        format!("SELECT {}", a % 2),
-        format!("SADD set:{a} {a} {b} x"),
-        format!("SPOP set:{b}"),
-        format!("XADD stream:{a} MAXLEN ~ 20 * f {b}"),
-        format!("INCRBYFLOAT float:{a} 0.1"),
-        format!("SET key:{a} {b} EX {}", 1000 + u32::from(b)),
-        format!("HSETEX hash:{a} EX 5000 FIELDS 1 f{b} v"),
-        format!(
-            "EVAL redis.call('INCRBY',ARGV[1],math.random(9))redis.call('RPUSH','log',1) 0 n:{a}"
-        ),
-        "MULTI".into(),
-        format!("DECR from:{a}"),
-        format!("INCR to:{b}"),
-        "EXEC".into(),
-    ];
-    assert!(
-        !client
-            .pipeline(&lines.map(|line| words(&line)))
-            .iter()
-            .any(Value::is_error)
-    );
-}
-
-fn while_writing<T>(server: &Server, work: impl FnOnce() -> T) -> T {
-    let is_done = &AtomicBool::new(false);
-    thread::scope(|scope| {
-        for seed in 0..2 {
-            let (mut client, mut rng) = (server.client(), fastrand::Rng::with_seed(seed));
-            scope.spawn(move || {
-                while !is_done.load(Relaxed) {
-                    write_some(&mut client, &mut rng);
-                }
-            });
-        }
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-        is_done.store(true, Relaxed);
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
 
 #[test]
 fn a_chain_ends_equal_after_a_sync_and_cut_links_with_or_without_the_disk() {

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::commands::Context;
 use crate::keyspace::Db;
-use crate::replication::{LinkStage, ReplId, Stage, Upstream};
+use crate::replication::{LinkStage, ReplId, Upstream};
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
     let (state, settings) = (
@@ -11,14 +11,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         &context.config.replication,
     );
     let history = &state.history;
-    report.field(
-        "role",
-        if state.upstream.is_some() {
-            "slave"
-        } else {
-            "master"
-        },
-    );
+    report.field("role", state.role());
     if let Some(upstream) = &state.upstream {
         link(report, context, upstream, history.offset());
     }
@@ -30,11 +23,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
     for (index, follower) in followers.into_iter().enumerate() {
         let ((host, port), offset, lag) =
             (follower.address(), follower.applied, follower.lag_seconds);
-        let stage = match follower.stage {
-            Stage::AwaitingCut | Stage::AwaitingFile => "wait_bgsave",
-            Stage::Receiving | Stage::Loading => "send_bulk",
-            Stage::Online => "online",
-        };
+        let stage = follower.stage.name();
         report.field(
             format_args!("slave{index}"),
             format_args!("ip={host},port={port},state={stage},offset={offset},lag={lag}"),
@@ -48,38 +37,23 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         previous.map_or(ReplId::NONE, |(id, _)| id),
     );
     report.field("master_repl_offset", history.offset());
-    report.field(
-        "second_repl_offset",
-        previous.map_or(-1, |(_, end)| end as i64 + 1),
-    );
+    report.field("second_repl_offset", history.branch_offset());
     report.field("repl_backlog_active", u8::from(start.is_some()));
     report.field("repl_backlog_size", settings.backlog_size);
-    report.field(
-        "repl_backlog_first_byte_offset",
-        start.map_or(0, |start| start + 1),
-    );
-    report.field(
-        "repl_backlog_histlen",
-        start.map_or(0, |start| history.offset() - start),
-    );
+    let (first_byte, len) = history.backlog_extent();
+    report.field("repl_backlog_first_byte_offset", first_byte);
+    report.field("repl_backlog_histlen", len);
 }
 
 fn link(report: &mut Report, context: &Context, upstream: &Upstream, offset: u64) {
-    let (is_up, settings) = (
-        upstream.stage == LinkStage::Connected,
-        &context.config.replication,
-    );
+    let (is_up, settings) = (upstream.is_up(), &context.config.replication);
     let seconds_since = |then: u64| (context.now().saturating_sub(then) / 1000) as i64;
     report.field("master_host", &upstream.primary.host);
     report.field("master_port", upstream.primary.port);
     report.field("master_link_status", if is_up { "up" } else { "down" });
     report.field(
         "master_last_io_seconds_ago",
-        if is_up {
-            seconds_since(upstream.heard_at)
-        } else {
-            -1
-        },
+        upstream.silent_seconds(context.now()),
     );
     report.field(
         "master_sync_in_progress",

@@ -1,0 +1,69 @@
+//! Runs the steps of `docs/replication.md`, with each kind of server as the old one.
+
+use std::collections::HashMap;
+
+use super::Kind::{Redis, Shardine, Valkey};
+use super::syncs;
+use crate::support::{Server, Value, wait_until};
+
+/// The `steps` blocks under a heading, in order.
+fn steps(heading: &str) -> Vec<&'static str> {
+    let mut sections = include_str!("../../../docs/replication.md").split("\n## ");
+    let section = sections
+        .find(|section| section.starts_with(heading))
+        .unwrap();
+    let blocks = section
+        .split("```")
+        .filter_map(|block| block.strip_prefix("steps\n"));
+    let lines: Vec<_> = blocks.flat_map(str::lines).collect();
+    assert!(!lines.is_empty(), "`{heading}` has no steps");
+    lines
+}
+
+fn text_of(reply: &Value) -> String {
+    match reply {
+        Value::Int(number) => number.to_string(),
+        Value::Error(text) => text.clone(),
+        other => other.as_str().unwrap_or("nil").into(),
+    }
+}
+
+/// Each line is `port> command => reply`. `until` before the reply repeats the command until it has that line.
+fn take_steps(heading: &str, servers: [&Server; 2]) {
+    let servers = HashMap::from([("6379", servers[0]), ("6380", servers[1])]);
+    let mut clients = HashMap::new();
+    for line in steps(heading) {
+        let (port, step) = line.split_once("> ").unwrap();
+        let (command, expected) = step.split_once("=> ").unwrap();
+        let real = |word: &str| {
+            servers
+                .get(word)
+                .map_or(word.into(), |server| server.port().to_string())
+        };
+        let words: Vec<String> = command.split_whitespace().map(real).collect();
+        let client = clients
+            .entry(port)
+            .or_insert_with(|| servers[port].client());
+        let mut reply = || text_of(&client.call(&words));
+        match expected.strip_prefix("until ") {
+            Some(awaited) => wait_until(line, || reply().lines().any(|line| line == awaited)),
+            None => assert_eq!(reply().split(' ').next(), Some(expected), "{line}"),
+        }
+    }
+}
+
+#[test]
+fn the_move_from_a_peer_and_back_copies_the_data_once() {
+    for kind in [Redis, Valkey] {
+        let (old, new) = (kind.start("", &[]), Shardine.start("3", &[]));
+        take_steps("Moving from Redis", [&old, &new]);
+        assert_eq!([syncs(&old), syncs(&new)], [[1, 1], [0, 1]]);
+    }
+}
+
+#[test]
+fn a_failover_by_hand_needs_no_second_copy() {
+    let (first, second) = (Shardine.start("2", &[]), Shardine.start("3", &[]));
+    take_steps("Failover", [&first, &second]);
+    assert_eq!([syncs(&first), syncs(&second)], [[1, 1], [0, 1]]);
+}
