@@ -118,3 +118,53 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has one shard far larger than another"
           description: Look for large keys with redis-cli --memkeys, or for many keys with one hash tag.
+
+  - name: shardine-replication
+    rules:
+      - alert: ShardineLinkDown
+        expr: >-
+          redis_master_link_up == 0 and redis_master_sync_in_progress == 0
+          and on (job, instance) shardine_build_info
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost its primary"
+          description: Its data is growing stale. INFO replication says why.
+
+      - alert: ShardineLinkFlapping
+        expr: increase(shardine_link_failures_total[10m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing its primary"
+          description: Its log says why. A command that it does not know stops the link each time.
+
+      - alert: ShardineReplicaLagging
+        expr: >-
+          shardine_replica_lag_bytes > 1024 * 1024
+          and shardine_replica_lag_bytes > on (job, instance) group_left 10 * rate(redis_master_repl_offset[5m])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has a replica over 10 seconds of writes behind"
+          description: A failover would lose those writes. Check the replica's CPU and its network.
+
+      - alert: ShardineReplicaDropped
+        expr: increase(shardine_replicas_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has dropped a replica"
+          description: It was silent, or too far behind. Compare its lag with client-output-buffer-limit replica.
+
+      - alert: ShardineReplicaSyncFailing
+        expr: increase(shardine_replica_sync_failures_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot give a replica its snapshot"
+          description: The log says why. The disk may be full, or the replica unable to hold some of the data.
+
+      - alert: ShardineDataReplaced
+        expr: increase(shardine_kept_files_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost over half of its keys in a full sync"
+          description: Its primary may have restarted empty. The old data is in a before-sync file beside the RDB.

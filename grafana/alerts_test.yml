@@ -281,3 +281,117 @@ tests:
             exp_annotations:
               summary: bad has one shard far larger than another
               description: Look for large keys with redis-cli --memkeys, or for many keys with one hash tag.
+
+  - name: ShardineLinkDown
+    interval: 1m
+    input_series:
+      - series: 'redis_master_link_up{job="shardine",instance="bad"}'
+        values: 0x40
+      - series: 'redis_master_link_up{job="shardine",instance="good"}'
+        values: 1x40
+      - series: 'redis_master_link_up{job="shardine",instance="syncing"}'
+        values: 0x40
+      - series: 'redis_master_sync_in_progress{job="shardine",instance="bad"}'
+        values: 0x40
+      - series: 'redis_master_sync_in_progress{job="shardine",instance="good"}'
+        values: 0x40
+      - series: 'redis_master_sync_in_progress{job="shardine",instance="syncing"}'
+        values: 1x40
+      - series: 'shardine_build_info{job="shardine",instance="bad"}'
+        values: 1x40
+      - series: 'shardine_build_info{job="shardine",instance="good"}'
+        values: 1x40
+      - series: 'shardine_build_info{job="shardine",instance="syncing"}'
+        values: 1x40
+    alert_rule_test:
+      - alertname: ShardineLinkDown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad has lost its primary
+              description: Its data is growing stale. INFO replication says why.
+
+  - name: ShardineLinkFlapping
+    interval: 1m
+    input_series:
+      - series: 'shardine_link_failures_total{job="shardine",instance="bad"}'
+        values: 0+2x40
+      - series: 'shardine_link_failures_total{job="shardine",instance="good"}'
+        values: 0x25 1x15
+    alert_rule_test:
+      - alertname: ShardineLinkFlapping
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad keeps losing its primary
+              description: Its log says why. A command that it does not know stops the link each time.
+
+  - name: ShardineReplicaLagging
+    interval: 1m
+    input_series:
+      - series: 'shardine_replica_lag_bytes{slave_ip="10.0.0.2",job="shardine",instance="bad"}'
+        values: 50000000x40
+      - series: 'shardine_replica_lag_bytes{slave_ip="10.0.0.2",job="shardine",instance="good"}'
+        values: 2000000x40
+      - series: 'redis_master_repl_offset{job="shardine",instance="bad"}'
+        values: 0+120000000x40
+      - series: 'redis_master_repl_offset{job="shardine",instance="good"}'
+        values: 0+120000000x40
+    alert_rule_test:
+      - alertname: ShardineReplicaLagging
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shardine, instance: bad, slave_ip: 10.0.0.2}
+            exp_annotations:
+              summary: bad has a replica over 10 seconds of writes behind
+              description: A failover would lose those writes. Check the replica's CPU and its network.
+
+  - name: ShardineReplicaDropped
+    interval: 1m
+    input_series:
+      - series: 'shardine_replicas_dropped_total{job="shardine",instance="bad"}'
+        values: 0x25 1x15
+      - series: 'shardine_replicas_dropped_total{job="shardine",instance="good"}'
+        values: 1x40
+    alert_rule_test:
+      - alertname: ShardineReplicaDropped
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad has dropped a replica
+              description: It was silent, or too far behind. Compare its lag with client-output-buffer-limit replica.
+
+  - name: ShardineReplicaSyncFailing
+    interval: 1m
+    input_series:
+      - series: 'shardine_replica_sync_failures_total{job="shardine",instance="bad"}'
+        values: 0+1x40
+      - series: 'shardine_replica_sync_failures_total{job="shardine",instance="good"}'
+        values: 1x40
+    alert_rule_test:
+      - alertname: ShardineReplicaSyncFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad cannot give a replica its snapshot
+              description: The log says why. The disk may be full, or the replica unable to hold some of the data.
+
+  - name: ShardineDataReplaced
+    interval: 1m
+    input_series:
+      - series: 'shardine_kept_files_total{job="shardine",instance="bad"}'
+        values: 0x25 1x15
+      - series: 'shardine_kept_files_total{job="shardine",instance="good"}'
+        values: 0x40
+    alert_rule_test:
+      - alertname: ShardineDataReplaced
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad has lost over half of its keys in a full sync
+              description: Its primary may have restarted empty. The old data is in a before-sync file beside the RDB.

@@ -10,6 +10,7 @@ mod histogram;
 mod own_families;
 mod page;
 mod redis_families;
+mod replication_families;
 mod stopwatch;
 mod storage_families;
 

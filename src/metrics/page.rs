@@ -14,7 +14,8 @@ use metrics_exporter_prometheus::formatting::{
 
 use super::family::{Family, Scrape, Source};
 use super::{
-    Distribution, Histogram, call_families, own_families, redis_families, storage_families,
+    Distribution, Histogram, call_families, own_families, redis_families, replication_families,
+    storage_families,
 };
 use crate::commands::Admin;
 use crate::keyspace::Millis;
@@ -27,6 +28,14 @@ pub const SECTIONS: &[(&str, &[Family])] = &[
     ("Latency", call_families::LATENCY),
     ("Persistence", storage_families::PERSISTENCE),
     ("Snapshots and loading", storage_families::SNAPSHOTS),
+    (
+        "Replication: the stream and its replicas",
+        replication_families::FEEDING,
+    ),
+    (
+        "Replication: the link to a primary",
+        replication_families::FOLLOWING,
+    ),
     ("Shards and workers", own_families::ENGINE),
     ("Caching", own_families::CACHING),
 ];

@@ -29,10 +29,7 @@ pub const SERVER: &[Family] = &[
     )
     .doc("Time since the start."),
     gauge("redis_cluster_enabled", Flag(|_| false)).doc("0, as the server is standalone."),
-    gauge("redis_connected_slaves", Count(|_| 0)).doc("0, as the server takes no replicas."),
     gauge("redis_migrate_cached_sockets_total", Count(|_| 0)).doc("0, as there is no MIGRATE."),
-    gauge("redis_master_repl_offset", Count(|_| 0)).doc("0, as nothing is replicated."),
-    gauge("redis_repl_backlog_is_active", Flag(|_| false)).doc("0, as nothing is replicated."),
     counter(
         "redis_cpu_user_seconds_total",
         Real(|of| seconds(of.stats.process.user_micros.get())),
@@ -150,6 +147,18 @@ pub const DATA: &[Family] = &[
         Count(|of| of.memory.overhead()),
     )
     .doc("The rest of used memory."),
+    gauge(
+        "redis_memory_used_lua_bytes",
+        Count(|of| of.admin.scripting.figures.script_vm_bytes.get()),
+    )
+    .doc("Memory of the interpreter that runs EVAL's scripts."),
+    gauge("redis_memory_used_scripts_bytes", Count(script_bytes))
+        .doc("The sources of cached scripts and of function libraries."),
+    gauge(
+        "redis_number_of_cached_scripts",
+        Count(|of| of.admin.scripting.figures.scripts.get()),
+    )
+    .doc("Scripts in the cache."),
     gauge("redis_mem_clients_normal", Count(|of| of.memory.clients))
         .doc("Bytes of clients' waiting input and output."),
     gauge(
@@ -225,7 +234,7 @@ fn instance(scrape: &Scrape, samples: &mut Samples) {
         &identity.process_id.to_string(),
         "standalone",
         REDIS_VERSION,
-        "master",
+        scrape.admin.replication.state().role(),
         &identity.run_id,
         &config.port.to_string(),
     ];
@@ -238,6 +247,11 @@ pub(super) fn seconds(micros: u64) -> f64 {
 
 fn maxmemory(scrape: &Scrape) -> u64 {
     scrape.config.data.eviction.maxmemory as u64
+}
+
+fn script_bytes(scrape: &Scrape) -> u64 {
+    let figures = &scrape.admin.scripting.figures;
+    figures.script_bytes.get() + figures.function_bytes.get()
 }
 
 fn databases(scrape: &Scrape) -> impl Iterator<Item = (usize, String)> {

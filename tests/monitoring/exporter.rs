@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Metered, Page};
+use crate::support::{Metered, Page, name_of_series};
 use crate::tool::{Service, command};
-use crate::used_server;
+use crate::{middle_of_a_chain, used_server};
 
 /// What the exporter says of itself, or makes up for a field that INFO lacks.
 const NOT_THE_SERVERS: &[&str] = &[
@@ -53,8 +53,6 @@ fn differences(metered: &Metered, exporter: &Service) -> Vec<String> {
     ];
     let [before, theirs, after] = pages.each_ref().map(figures);
     assert_eq!(theirs["redis_up"], 1.0);
-    assert_eq!(theirs["redis_commands_total{cmd=\"rename\"}"], 20.0);
-    assert_eq!(theirs["redis_errors_total{err=\"WRONGTYPE\"}"], 1.0);
 
     let mut differences = Vec::new();
     for (series, &figure) in &theirs {
@@ -79,23 +77,42 @@ fn differences(metered: &Metered, exporter: &Service) -> Vec<String> {
     }
     let their_kinds = pages[1].kinds();
     for (name, kind) in pages[0].kinds() {
-        if name.starts_with("redis_") && their_kinds.get(name) != Some(&kind) {
+        let is_shown = before
+            .keys()
+            .any(|series| name_of_series(series).starts_with(name));
+        if is_shown && their_kinds.get(name) != Some(&kind) {
             differences.push(format!("the exporter has no {kind} {name}"));
         }
     }
     differences
 }
 
-#[test]
-fn the_figures_equal_the_exporters_and_it_logs_no_error() {
-    let (metered, _clients) = used_server();
+/// Returns the exporter's page.
+fn assert_agreement(metered: &Metered) -> Page {
     let mut program = command("prometheus-redis-exporter");
     program.arg(format!("--redis.addr=redis://{}", metered.server.address()));
     let exporter = Service::start(program.arg("--include-system-metrics"), "/metrics");
 
-    let attempts = (0..ATTEMPTS).map(|_| differences(&metered, &exporter));
+    let attempts = (0..ATTEMPTS).map(|_| differences(metered, &exporter));
     let failures: Vec<_> = attempts.take_while(|found| !found.is_empty()).collect();
     assert!(failures.len() < ATTEMPTS, "{failures:#?}");
     let log = exporter.log();
     assert!(log.lines().all(|line| line.contains("level=info")), "{log}");
+    Page::from_port(exporter.port)
+}
+
+#[test]
+fn the_figures_equal_the_exporters_and_it_logs_no_error() {
+    let (metered, _clients) = used_server();
+    let page = assert_agreement(&metered);
+    assert_eq!(page.figure("redis_commands_total{cmd=\"rename\"}"), 20.0);
+    assert_eq!(page.figure("redis_errors_total{err=\"WRONGTYPE\"}"), 1.0);
+}
+
+#[test]
+fn so_do_those_of_a_link_and_of_a_replica() {
+    let (middle, _ends) = middle_of_a_chain();
+    let page = assert_agreement(&middle);
+    assert_eq!(page.sum("redis_master_link_up"), 1.0);
+    assert_eq!(page.series("redis_connected_slave_offset_bytes").len(), 1);
 }

@@ -9,7 +9,7 @@ mod tool;
 
 use std::path::{Path, PathBuf};
 
-use support::{Client, Metered, Value, wait_until};
+use support::{Client, Metered, Server, Value, wait_until};
 
 fn grafana_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("grafana")
@@ -39,6 +39,29 @@ fn used_server() -> (Metered, [Client; 3]) {
         metered.scrape().sum("redis_blocked_clients") == 1.0
     });
     (metered, [client, subscriber, waiter])
+}
+
+/// A replica that has a replica, and so every figure of replication. The others are its primary and that replica.
+fn middle_of_a_chain() -> (Metered, [Server; 2]) {
+    let quick = ["--repl-diskless-sync-delay", "0"];
+    let (first, middle, last) = (
+        Server::start(&quick),
+        Metered::start(&[&quick[..], &["--appendonly", "yes"]].concat()),
+        Server::start(&[]),
+    );
+    first.client().run("SET key value");
+    for (primary, replica) in [(&first, &middle.server), (&middle.server, &last)] {
+        replica
+            .client()
+            .run(&format!("REPLICAOF 127.0.0.1 {}", primary.port()));
+        wait_until("the replica is online", || {
+            let info = primary.client().run("INFO replication");
+            info.info_field("slave0")
+                .is_some_and(|line| line.contains("online"))
+        });
+    }
+    assert!(middle.server.client().run("DEL key").is_error());
+    (middle, [first, last])
 }
 
 /// Hits, misses, a lease, a command that spans shards, one that fails and one that is rejected.

@@ -6,9 +6,9 @@ use std::process::Command;
 use serde_json::Value as Json;
 use tempfile::NamedTempFile;
 
-use crate::support::{http_get, poll};
+use crate::support::{Page, http_get, poll};
 use crate::tool::{Service, command};
-use crate::{grafana_folder, round_of_work, used_server};
+use crate::{grafana_folder, middle_of_a_chain, round_of_work, used_server};
 
 /// Whether it succeeded, and what it printed.
 fn outcome(command: &mut Command) -> (bool, String) {
@@ -63,7 +63,7 @@ fn each_alert_has_a_test_and_uses_names_that_the_page_has() {
     {
         assert!(tests.contains(&format!("alertname: {alert}\n")), "{alert}");
     }
-    let page = used_server().0.scrape();
+    let page = Page(used_server().0.scrape().0 + &middle_of_a_chain().0.scrape().0);
     let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("redis_") || word.starts_with("shardine_")) {
         assert!(page.sum(name).is_finite(), "{name}");
@@ -131,9 +131,11 @@ fn every_query_of_the_dashboards_gives_data_from_a_loaded_server() {
         format!("127.0.0.1:{}", metered.port),
         tempfile::tempdir().unwrap(),
     );
+    let (middle, [first, _last]) = middle_of_a_chain();
+    let replica = format!("127.0.0.1:{}", middle.port);
     let configuration = format!(
         "scrape_configs:\n\
-         - {{job_name: shardine, scrape_interval: 500ms, static_configs: [targets: ['{instance}']]}}\n"
+         - {{job_name: shardine, scrape_interval: 500ms, static_configs: [targets: ['{instance}', '{replica}']]}}\n"
     );
     fs::write(dir.path().join("prometheus.yml"), configuration).unwrap();
     let mut program = command("prometheus");
@@ -141,14 +143,18 @@ fn every_query_of_the_dashboards_gives_data_from_a_loaded_server() {
     let prometheus = Service::start(program.current_dir(&dir), "/-/ready");
 
     let dashboards = dashboards();
-    assert_eq!(dashboards.len(), 3);
+    assert_eq!(dashboards.len(), 4);
     let all = dashboards
         .iter()
-        .flat_map(|dashboard| queries(dashboard, &instance));
+        .flat_map(|dashboard| match dashboard["uid"].as_str() {
+            Some("shardine-replication") => queries(dashboard, &replica),
+            _ => queries(dashboard, &instance),
+        });
     let (mut left, mut round): (Vec<_>, _) = (all.collect(), 0);
     poll(|| {
         round += 1;
         round_of_work(&mut client, round);
+        first.client().run("INCR round");
         while left
             .pop_if(|query| gives_a_number(&prometheus, query))
             .is_some()

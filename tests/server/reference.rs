@@ -155,7 +155,7 @@ says otherwise. No answer waits on a shard, so a long command delays none of the
 Names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so its
 dashboards and alerts work with no exporter. Figures that shardine does not keep, such as those of
 forks and of jemalloc, are left out. CONFIG RESETSTAT zeroes the counters that INFO also shows.
-No label holds a key, a value or other text from a client.
+No label holds a key, a value or other text from a client, except the address of a replica or a primary.
 
 ## Dashboards and alerts
 
@@ -164,6 +164,7 @@ No label holds a key, a value or other text from a client.
 | `dashboards/overview.json` | Traffic, latency, errors, clients, memory and persistence |
 | `dashboards/shards.json` | Balance across shards and workers, turns, helping and rendezvous |
 | `dashboards/cache.json` | Hits, eviction, expiry and its forecast, and leases |
+| `dashboards/replication.json` | Replicas and their lag, the link to a primary, syncs and faults |
 | `provisioning/` | For `/etc/grafana/provisioning`. It expects Prometheus at `http://prometheus:9090`, and the dashboards in `/var/lib/grafana/dashboards` |
 | `alerts.yml` | Rules for Prometheus's `rule_files`. `ShardineDown` expects the job to be named `shardine` |
 ";
