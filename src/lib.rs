@@ -21,6 +21,7 @@ pub mod resp;
 pub mod runtime;
 mod scratch;
 pub mod scripting;
+pub mod sentinel;
 pub mod session;
 mod simd;
 mod sync;

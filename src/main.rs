@@ -1,6 +1,8 @@
 //! The `shardine` program.
 
+use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use shardine::config::{Invocation, from_command_line};
@@ -11,7 +13,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     abort_on_panic();
-    let outcome = match from_command_line(std::env::args_os().skip(1), runtime::machine()) {
+    let outcome = match from_command_line(arguments(), runtime::machine()) {
         Ok(Invocation::Serve(config)) => runtime::serve(*config).map_err(|error| error.to_string()),
         Ok(Invocation::Print(text)) => std::io::stdout()
             .write_all(text.as_bytes())
@@ -29,6 +31,17 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// A program that is named `redis-sentinel` is one.
+fn arguments() -> impl Iterator<Item = OsString> {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    let program = words.first().and_then(|path| Path::new(path).file_name());
+    if program.is_some_and(|name| name == "redis-sentinel") {
+        let end = words.len() - usize::from(words.last().is_some_and(|last| last == "-"));
+        words.insert(end, "--sentinel".into());
+    }
+    words.into_iter().skip(1)
 }
 
 fn check(

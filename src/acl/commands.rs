@@ -59,7 +59,7 @@ impl CommandRights {
     }
 
     fn apply_to_command(&mut self, subject: &[u8], is_allowed: bool) -> Result<(), Fault> {
-        if let Some(command) = find(subject) {
+        if let Some(command) = Registry::by_real_name(subject) {
             self.set(command, is_allowed);
             return Ok(());
         }
@@ -67,7 +67,7 @@ impl CommandRights {
             Some(bar) => (&subject[..bar], &subject[bar + 1..]),
             None => (subject, subject),
         };
-        match find(name) {
+        match Registry::by_real_name(name) {
             None if is_redis_only(name) && is_one_word(argument) => Ok(()),
             Some(command) if is_allowed => self.allow_first_argument(command, argument),
             _ => Err(Fault::UnknownName),
@@ -119,14 +119,5 @@ impl CommandRights {
 
     pub fn rules(&self) -> &[Vec<u8>] {
         &self.rules
-    }
-}
-
-/// A command, or a subcommand by `container|name`.
-fn find(name: &[u8]) -> Option<&'static Registered> {
-    let registry = Registry::get();
-    match memchr::memchr(b'|', name) {
-        Some(bar) => registry.find_subcommand(registry.find(&name[..bar])?, &name[bar + 1..]),
-        None => registry.find(name),
     }
 }

@@ -191,7 +191,7 @@ fn whoami(context: &Context, _: Args, reply: Reply) -> Outcome {
     reply.bulk(context.client.user().name())
 }
 
-fn cat(_: &Context, args: Args, reply: Reply) -> Outcome {
+fn cat(context: &Context, args: Args, reply: Reply) -> Outcome {
     let Some(name) = only_argument(&args)? else {
         let names = Categories::all()
             .iter_names()
@@ -200,7 +200,11 @@ fn cat(_: &Context, args: Args, reply: Reply) -> Outcome {
     };
     let category = category_named(name);
     let category = category.ok_or_else(|| Error::quoting("ERR Unknown category '", name, "'"))?;
-    let mut commands: Vec<_> = Registry::get().all().iter().collect();
+    let registry = match context.config.sentinel {
+        Some(_) => Registry::served(),
+        None => Registry::get(),
+    };
+    let mut commands: Vec<_> = registry.offered().collect();
     commands.retain(|command| command.categories.intersects(category));
     reply.bulks(commands.iter().map(|command| command.name))
 }

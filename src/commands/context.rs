@@ -1,6 +1,6 @@
 //! What commands about a connection or the server, rather than about data, can reach.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 
@@ -16,6 +16,7 @@ use crate::persistence::{Obstacles, Storage};
 use crate::replication::Replication;
 use crate::resp::Error;
 use crate::scripting::Scripting;
+use crate::sentinel::Desk;
 
 /// What does not change while the process runs.
 #[derive(Default)]
@@ -53,6 +54,8 @@ pub struct Admin {
     pub routes: ArcSwap<Routes>,
     pub migrations: Migrations,
     pub replication: Replication,
+    /// Set in a Sentinel, before any client is served.
+    pub sentinel: OnceLock<Desk>,
 }
 
 impl Admin {

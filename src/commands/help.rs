@@ -17,7 +17,7 @@ impl Command {
 
 fn help(_: &Context, args: Args, reply: Reply) -> Outcome {
     let registry = Registry::get();
-    let container = registry.find(args.command()).ok_or(Error::SYNTAX)?;
+    let container = Registry::by_real_name(args.command()).ok_or(Error::SYNTAX)?;
     let subcommands = registry.subcommands(container);
     let mut lines = reply.array(1 + 2 * subcommands.len());
     let name = container.name.to_uppercase();

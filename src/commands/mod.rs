@@ -28,6 +28,7 @@ mod list;
 mod pubsub;
 mod redirection;
 mod scripting;
+mod sentinel;
 mod server;
 mod set;
 mod sorted_set;
@@ -40,7 +41,7 @@ pub use self::connection::{describe_client, reset, stop_tracking};
 pub use self::context::{Admin, Context, Identity, Scene};
 pub use self::generic::sort::sort_pattern_option;
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
-pub use self::pubsub::announce;
+pub use self::pubsub::{announce, publish_event};
 pub use self::registry::{Registered, Registry};
 pub use self::renames::{Renames, is_redis_only};
 pub use self::scripting::script_flags;
@@ -74,4 +75,5 @@ const FAMILIES: &[Family] = &[
     geo::FAMILY,
     cache::FAMILY,
     bloom::FAMILY,
+    sentinel::FAMILY,
 ];

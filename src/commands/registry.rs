@@ -1,14 +1,16 @@
 //! Finds a command by its name, in any letter case. Files use the real names, and clients those
-//! that `rename-command` leaves, in a registry of their own with the same ids.
+//! that `rename-command` leaves, in a registry of their own with the same ids. A Sentinel serves
+//! only a few commands, and only a Sentinel serves SENTINEL.
 
 use std::ops::Deref;
 use std::sync::{LazyLock, OnceLock};
 
-use super::FAMILIES;
 use super::args::Args;
 use super::key_spec::{Begin, Find};
 use super::renames::Renames;
 use super::table::{Categories, Command, Family, Flags, Handler};
+use super::{FAMILIES, sentinel};
+use crate::config::Config;
 use crate::resp::Error;
 
 const SLOTS: usize = 2048;
@@ -67,7 +69,8 @@ struct Slot {
     id: u16,
 }
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry::build(&Renames::default()));
+static REGISTRY: LazyLock<Registry> =
+    LazyLock::new(|| Registry::build(&Renames::default(), for_data));
 static RENAMED: OnceLock<Registry> = OnceLock::new();
 
 impl Registry {
@@ -84,10 +87,18 @@ impl Registry {
     }
 
     /// Once in a process, before any client is served.
-    pub fn rename(renames: &Renames) {
-        if !renames.is_empty() {
-            RENAMED.get_or_init(|| Self::build(renames));
+    pub fn serve(config: &Config) {
+        if config.sentinel.is_some() {
+            RENAMED.get_or_init(|| Self::build(&config.renames, sentinel::adapted));
+        } else if !config.renames.is_empty() {
+            RENAMED.get_or_init(|| Self::build(&config.renames, for_data));
         }
+    }
+
+    /// A command, or a subcommand by `container|name`, whether or not it is served.
+    pub fn by_real_name(name: &[u8]) -> Option<&'static Registered> {
+        let mut commands = Self::get().commands.iter();
+        commands.find(|command| name.eq_ignore_ascii_case(command.name.as_bytes()))
     }
 
     /// The real name, in any letter case, of the command that a client calls `name`.
@@ -162,7 +173,8 @@ impl Registry {
         })
     }
 
-    fn build(renames: &Renames) -> Self {
+    /// `adapt` gives a command as it is served, if it is.
+    fn build(renames: &Renames, adapt: fn(Command) -> Option<Command>) -> Self {
         let mut registry = Self {
             commands: Vec::new(),
             slots: Box::new(
@@ -175,8 +187,9 @@ impl Registry {
         };
         for family in FAMILIES {
             for command in family.tables.iter().copied().flatten() {
-                let name = renames.name_of(command.name);
-                let id = registry.add(family, *command, name);
+                let served = adapt(*command);
+                let name = served.map_or(&[][..], |_| renames.name_of(command.name));
+                let id = registry.add(family, served.unwrap_or(*command), name);
                 if name.is_empty() {
                     continue;
                 }
@@ -242,6 +255,10 @@ impl Registry {
         });
         id
     }
+}
+
+fn for_data(command: Command) -> Option<Command> {
+    (command.name != "sentinel").then_some(command)
 }
 
 fn implied_categories(flags: Flags) -> Categories {
@@ -316,7 +333,7 @@ mod tests {
                 "{} has no summary",
                 command.name
             );
-            if !command.is_subcommand() {
+            if !command.is_subcommand() && command.name != "sentinel" {
                 for name in [command.name.to_owned(), command.name.to_uppercase()] {
                     let found = registry.find(name.as_bytes()).map(|found| found.id);
                     assert_eq!(found, Some(command.id), "{name}");

@@ -53,7 +53,13 @@ fn configure(mut words: Vec<Vec<u8>>, machine: Machine) -> Parsed<Config> {
     let first_option = words.iter().position(|word| word.starts_with(b"--"));
     let options = words.split_off(first_option.unwrap_or(words.len()));
     reads_input |= words.pop_if(|last| last == b"-").is_some();
+    let options = into_lines(options)?;
+    let is_sentinel = (options.iter()).any(|line| line[0].eq_ignore_ascii_case(b"sentinel"));
+    if is_sentinel {
+        reader.become_sentinel();
+    }
     match &words[..] {
+        [] if is_sentinel => return Err("a Sentinel needs a file, to keep its state in".into()),
         [] => {}
         [file] => {
             let path = Path::new(OsStr::from_bytes(file));
@@ -72,7 +78,7 @@ fn configure(mut words: Vec<Vec<u8>>, machine: Machine) -> Parsed<Config> {
             .map_err(|error| format!("cannot read standard input: {error}"))?;
         reader.read(Path::new("standard input"), &text)?;
     }
-    for line in into_lines(options)? {
+    for line in options {
         reader.apply("command line", &line)?;
     }
     let mut config = reader.finish()?;
@@ -194,6 +200,7 @@ fn parser(defaults: &Config) -> Command {
 }
 
 const USAGE: &str = "shardine [redis.conf] [-] [--directive value ...]
+       shardine sentinel.conf --sentinel [--directive value ...]
        shardine check-rdb FILE
        shardine check-aof [--fix] FILE";
 

@@ -18,6 +18,7 @@ mod reader;
 mod replication;
 mod rewrite;
 mod scripting;
+pub mod sentinel;
 mod setting;
 #[cfg(test)]
 mod tests;
@@ -120,6 +121,8 @@ pub struct Config {
     pub scripting: scripting::Scripting,
     pub acl: AclSettings,
     pub renames: Renames,
+    /// In a Sentinel, the state that it started with.
+    pub sentinel: Option<sentinel::State>,
     /// The directives that steer nothing, where they differ from their defaults.
     kept: BTreeMap<&'static str, Vec<u8>>,
 }
@@ -159,6 +162,7 @@ impl Config {
             scripting: Default::default(),
             acl: AclSettings::default(),
             renames: Renames::default(),
+            sentinel: None,
             kept: BTreeMap::new(),
         }
     }
@@ -170,6 +174,14 @@ impl Config {
         config.data.max_string_len = u32::MAX as usize;
         config.data.jitter.clear();
         config
+    }
+
+    /// As INFO and HELLO give it.
+    pub fn mode(&self) -> &'static str {
+        match self.sentinel {
+            Some(_) => "sentinel",
+            None => "standalone",
+        }
     }
 
     /// One worker for each core that has a shard.

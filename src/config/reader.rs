@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::lines::{lines, read_text, words_of};
+use super::sentinel::{State, Words};
 use super::setting::Shape;
 use super::users::Declarations;
 use super::values::{Parsed, words};
@@ -30,10 +31,16 @@ pub const STATEMENTS: &[[&str; 3]] = &[
         "NAME RULE...",
         "Declares a user, with the rules of ACL SETUSER. It cannot be used with `aclfile`.",
     ],
+    [
+        "sentinel",
+        "[OPTION VALUE...]",
+        "Alone on the command line, runs a Sentinel. With words, it is a line of a Sentinel's file.",
+    ],
     ["loadmodule", "PATH", "Refused: there are no modules."],
 ];
 
 const MAX_INCLUDE_DEPTH: usize = 64;
+const SENTINEL_PORT: u16 = 26379;
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     let statements = STATEMENTS.iter().map(|[name, ..]| *name);
@@ -47,6 +54,8 @@ pub struct Reader {
     /// The files that are being read, outermost first.
     open: Vec<PathBuf>,
     users: Declarations,
+    /// For a Sentinel, its own lines and their places.
+    sentinel: Option<Vec<(String, Words)>>,
 }
 
 impl Reader {
@@ -58,7 +67,14 @@ impl Reader {
             rules: BTreeMap::new(),
             open: Vec::new(),
             users: Declarations::default(),
+            sentinel: None,
         }
+    }
+
+    /// Before any line is read, since a Sentinel has defaults of its own.
+    pub fn become_sentinel(&mut self) {
+        (self.config.port, self.config.protected_mode) = (SENTINEL_PORT, false);
+        self.sentinel = Some(Vec::new());
     }
 
     pub fn read_file(&mut self, path: &Path) -> Parsed<()> {
@@ -97,9 +113,7 @@ impl Reader {
             ("rename-command", _) => Err(miscount("a command and its new name", values)),
             ("user", _) => self.users.add(place, values),
             ("loadmodule", _) => Err("shardine has no modules".into()),
-            ("sentinel", _) => {
-                Err("this is a file for Sentinel, which shardine does not have".into())
-            }
+            ("sentinel", _) => self.add_sentinel_line(place, values.to_vec()),
             _ => match Setting::find(name.as_bytes()) {
                 Some(setting) => self.set(setting, values),
                 None => return Err(format!("{place}: {}", unknown(&name))),
@@ -118,10 +132,35 @@ impl Reader {
         Ok(self.config)
     }
 
-    pub fn finish(self) -> Parsed<Config> {
-        let users = self.users.clone();
-        let config = self.into_settings()?;
+    pub fn finish(mut self) -> Parsed<Config> {
+        let (users, sentinel) = (self.users.clone(), self.sentinel.take());
+        let mut config = self.into_settings()?;
+        if let Some(lines) = sentinel {
+            if config.persistence.appendonly || config.replication.primary.is_some() {
+                return Err(
+                    "a Sentinel has no data, so it takes no appendonly or replicaof".into(),
+                );
+            }
+            config.persistence.save.clear();
+            (config.sentinel, config.shards) = (Some(State::read(lines)?), 1);
+        }
         users.check_against(&config).map(|()| config)
+    }
+
+    fn add_sentinel_line(&mut self, place: &str, mut words: Words) -> Parsed<()> {
+        let lines = self.sentinel.as_mut();
+        let lines = lines.ok_or("this is a file for Sentinel; start it with --sentinel")?;
+        let Some(option) = words.first_mut() else {
+            return Ok(());
+        };
+        option.make_ascii_lowercase();
+        if option == b"monitor" && self.open.len() > 1 {
+            return Err(
+                "a failover rewrites this line, so it cannot be in an included file".into(),
+            );
+        }
+        lines.push((place.into(), words));
+        Ok(())
     }
 
     fn set(&mut self, setting: Setting, values: &[Vec<u8>]) -> Parsed<()> {

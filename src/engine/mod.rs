@@ -152,6 +152,7 @@ impl Engine {
                 scripting: Default::default(),
                 routes: Default::default(),
                 migrations: Default::default(),
+                sentinel: Default::default(),
                 stats,
             },
         }

@@ -19,6 +19,7 @@ pub enum Guest {
     /// It carries out MIGRATE.
     Courier,
     Cluster,
+    Sentinel,
     /// It answers clients while a script runs long.
     StandIn,
 }

@@ -11,6 +11,7 @@ use crate::commands::Admin;
 use crate::config::Config;
 use crate::keyspace::Millis;
 use crate::persistence::{Obstacles, Status};
+use crate::sentinel::{Desk, Overview};
 
 /// What one page is made from. Nothing here needs a shard.
 pub(super) struct Scrape<'a> {
@@ -23,6 +24,7 @@ pub(super) struct Scrape<'a> {
     pub clients: Census,
     pub memory: Footprint,
     pub commands: Vec<(&'static str, CommandStats)>,
+    pub sentinel: Overview,
 }
 
 impl<'a> Scrape<'a> {
@@ -39,6 +41,7 @@ impl<'a> Scrape<'a> {
             memory: Footprint::new(&admin.stats, &clients),
             clients,
             commands: admin.used_commands().collect(),
+            sentinel: admin.sentinel.get().map(Desk::overview).unwrap_or_default(),
         }
     }
 }

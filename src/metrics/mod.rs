@@ -11,6 +11,7 @@ mod own_families;
 mod page;
 mod redis_families;
 mod replication_families;
+mod sentinel_families;
 mod stopwatch;
 mod storage_families;
 
@@ -22,3 +23,4 @@ pub use family::{Family, Kind};
 pub use footprint::Footprint;
 pub use forecast::{Cohort, tally};
 pub use page::{SECTIONS, render};
+pub use sentinel_families::SENTINEL;

@@ -14,8 +14,8 @@ use metrics_exporter_prometheus::formatting::{
 
 use super::family::{Family, Scrape, Source};
 use super::{
-    Distribution, Histogram, call_families, own_families, redis_families, replication_families,
-    storage_families,
+    Distribution, Histogram, SENTINEL, call_families, own_families, redis_families,
+    replication_families, storage_families,
 };
 use crate::commands::Admin;
 use crate::keyspace::Millis;
@@ -45,7 +45,11 @@ const USUAL_PAGE_BYTES: usize = 64 << 10;
 pub fn render(admin: &Admin, now: Millis) -> String {
     let scrape = Scrape::new(admin, now);
     let mut page = String::with_capacity(USUAL_PAGE_BYTES);
-    for family in SECTIONS.iter().flat_map(|(_, families)| *families) {
+    let tables = match scrape.config.sentinel {
+        Some(_) => vec![redis_families::SERVER, call_families::COMMANDS, SENTINEL],
+        None => SECTIONS.iter().map(|&(_, families)| families).collect(),
+    };
+    for family in tables.into_iter().flatten() {
         write_help_line(&mut page, family.name, None, None, family.help);
         write_type_line(&mut page, family.name, None, None, family.kind.name());
         let page = &mut page;

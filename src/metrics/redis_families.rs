@@ -232,9 +232,13 @@ fn instance(scrape: &Scrape, samples: &mut Samples) {
         config.data.eviction.policy.name(),
         &identity.os,
         &identity.process_id.to_string(),
-        "standalone",
+        config.mode(),
         REDIS_VERSION,
-        scrape.admin.replication.state().role(),
+        if config.sentinel.is_some() {
+            ""
+        } else {
+            scrape.admin.replication.state().role()
+        },
         &identity.run_id,
         &config.port.to_string(),
     ];

@@ -9,6 +9,7 @@ mod memory_limits;
 mod metrics_server;
 mod packing;
 mod receive;
+mod sentinel;
 mod service;
 mod steward;
 mod stream;
@@ -61,6 +62,8 @@ pub enum StartError {
     System(#[from] io::Error),
     #[error("cannot start: {0}")]
     Load(#[from] persistence::Error),
+    #[error("cannot start as a Sentinel: {0}")]
+    Sentinel(String),
 }
 
 /// Serves until SHUTDOWN, SIGTERM or SIGINT, or returns once a daemon does. It must be called
@@ -102,7 +105,7 @@ fn run(
             config.maxclients
         );
     }
-    Registry::rename(&config.renames);
+    Registry::serve(&config);
 
     let executor = Executor::probe();
     let cores = system::cores_for(&config);
@@ -115,6 +118,7 @@ fn run(
     let identity = system::identity(executor.name(), service.is_supervised);
     let engine = Arc::new(Engine::new(config, identity, wakers, system::secret_seed()));
     level_source.get_or_init(|| Arc::clone(&engine));
+    sentinel::start(&engine)?;
     let (inboxes, receivers) = worker::Inboxes::new(&engine, cores.len());
     let mut supervisor = Supervisor::new(Arc::clone(&engine), inboxes.clone(), cores.clone());
     supervisor.sample();

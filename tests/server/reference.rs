@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use shardine::commands::Registry;
 use shardine::config::{Access, Config, Directive, Group, Machine, STATEMENTS, Standing};
-use shardine::metrics::SECTIONS;
+use shardine::metrics::{SECTIONS, SENTINEL};
 
 const NOTICE: &str = "<!-- Written from the code's tables by `SHARDINE_WRITE_DOCS=1 cargo test --test server reference`. -->";
 
@@ -130,7 +130,7 @@ fn write_groups(page: &mut String, standing: Standing) {
 #[test]
 fn the_metrics_reference_is_current() {
     let mut page = format!("# Metrics\n\n{NOTICE}\n{MONITORING}");
-    for (title, families) in SECTIONS {
+    for (title, families) in SECTIONS.iter().chain(&[("Only in a Sentinel", SENTINEL)]) {
         page += &format!("\n## {title}\n\n| Name | Type | Labels | Meaning |\n|---|---|---|---|\n");
         for family in *families {
             let labels = family.labels().iter().map(|label| format!("`{label}`"));

@@ -100,16 +100,19 @@ fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
     }
     client.change_mode(|mode| mode.protocol = protocol);
 
-    let mut fields = reply.in_protocol(protocol).map(7);
+    let has_role = context.config.sentinel.is_none();
+    let mut fields = reply.in_protocol(protocol).map(6 + usize::from(has_role));
     fields.field("server").bulk(b"redis");
     fields.field("version").bulk(REDIS_VERSION.as_bytes());
     fields.field("proto").int(protocol as i64);
     fields.field("id").int(client.id.0 as i64);
-    fields.field("mode").bulk(b"standalone");
+    fields.field("mode").bulk(context.config.mode().as_bytes());
     let is_replica = context.admin.replication.state().upstream.is_some();
-    fields
-        .field("role")
-        .bulk(if is_replica { b"replica" } else { b"master" });
+    if has_role {
+        fields
+            .field("role")
+            .bulk(if is_replica { b"replica" } else { b"master" });
+    }
     fields.field("modules").array(0);
     fields.done()
 }

@@ -66,6 +66,18 @@ fn send(scene: &Scene, broker: &Broker, topic: Topic, channel: &[u8], payload: &
     })
 }
 
+/// Publishes one of a Sentinel's events. The caller holds the broker's shard.
+pub fn publish_event(scene: &Scene, name: &str, text: &str) {
+    let broker = scene.admin.clients.broker();
+    send(
+        scene,
+        &broker,
+        Topic::Channel,
+        name.as_bytes(),
+        text.as_bytes(),
+    );
+}
+
 /// Publishes keyspace events. The caller holds the broker's shard.
 pub fn announce(scene: &Scene, notices: impl Iterator<Item = Notice>) {
     let broker = scene.admin.clients.broker();

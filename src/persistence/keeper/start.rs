@@ -83,7 +83,7 @@ impl Keeper {
         let has_manifest = is_logged && !self.folder()?.manifest.parts.is_empty();
         if has_manifest {
             self.load_folder(&mut loader, &mut meter)?;
-        } else {
+        } else if self.config.sentinel.is_none() {
             self.load_single_file(&mut loader, &mut meter)?;
         }
         let (stats, ceiling) = (

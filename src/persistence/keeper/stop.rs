@@ -16,8 +16,9 @@ impl Keeper {
             tracing::info!("The stop has been aborted");
             return self.serve_on(stop.promise);
         }
-        // A replica that has made room for a full sync must not save that it is empty.
-        let saves = if self.storage().obstacles().contains(Obstacles::LOADING) {
+        // A replica that has made room for a full sync must not save that it is empty. Nor must a Sentinel.
+        let is_loading = self.storage().obstacles().contains(Obstacles::LOADING);
+        let saves = if is_loading || self.config.sentinel.is_some() {
             Some(false)
         } else {
             stop.saves

@@ -6,6 +6,7 @@ mod key_sizes;
 mod memory;
 mod persistence;
 mod replication;
+mod sentinel;
 mod stats;
 
 use std::fmt::{Display, Write};
@@ -36,6 +37,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Cluster", |report, _, _| report.field("cluster_enabled", 0)),
     ("Keyspace", keyspace),
     ("Keysizes", key_sizes::section),
+    ("Sentinel", sentinel::section),
 ];
 
 pub struct Report(String);
@@ -70,9 +72,13 @@ fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     };
     let mut report = Report(String::new());
     let is_implied = |title: &str| title != "Keysizes" && (everything || is_default(title));
+    let exists = |title: &str| match context.config.sentinel {
+        Some(_) => sentinel::TITLES.contains(&title),
+        None => title != "Sentinel",
+    };
     for (title, section) in SECTIONS
         .iter()
-        .filter(|(title, _)| is_implied(title) || is_asked(title))
+        .filter(|(title, _)| exists(title) && (is_implied(title) || is_asked(title)))
     {
         let gap = if report.0.is_empty() { "" } else { "\r\n" };
         report.0.extend([gap, "# ", title, "\r\n"]);
@@ -86,7 +92,7 @@ fn server(report: &mut Report, context: &Context, _: &Db) {
     let uptime = identity.uptime_seconds(context.now());
     report.field("redis_version", REDIS_VERSION);
     report.field("shardine_version", env!("CARGO_PKG_VERSION"));
-    report.field("redis_mode", "standalone");
+    report.field("redis_mode", config.mode());
     report.field("os", &identity.os);
     report.field("arch_bits", usize::BITS);
     report.field("multiplexing_api", "epoll");

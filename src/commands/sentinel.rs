@@ -1,0 +1,124 @@
+//! The commands of a Sentinel. What SENTINEL's subcommands do is in `crate::sentinel`.
+
+use super::{Args, Categories, Command, Context, Family, Flags, Handler};
+use crate::keyspace::Db;
+use crate::resp::{Error, Outcome, Reply};
+use crate::sentinel::Desk;
+
+pub const FAMILY: Family = Family {
+    group: "sentinel",
+    category: Categories::empty(),
+    tables: &[&[
+        Command::new("sentinel", -2, Handler::Container(SUBCOMMANDS, None))
+            .flags(Flags::ADMIN)
+            .doc("", "Asks and configures a Sentinel."),
+    ]],
+};
+
+const SHARED: &str = "acl auth client command hello info ping psubscribe punsubscribe quit \
+    sentinel shutdown subscribe unsubscribe";
+
+/// A command as a Sentinel serves it, if it does.
+pub(super) fn adapted(command: Command) -> Option<Command> {
+    let handler = match command.name {
+        "publish" => Handler::Server(forward),
+        "role" => Handler::Session(role),
+        name if SHARED.split(' ').any(|shared| shared == name) => command.handler,
+        _ => return None,
+    };
+    Some(Command { handler, ..command })
+}
+
+const fn entry(name: &'static str, arity: i32) -> Command {
+    Command::new(name, arity, Handler::Server(forward)).flags(Flags::ADMIN)
+}
+
+const SUBCOMMANDS: &[Command] = &[
+    entry("sentinel|masters", 2).doc("", "Describes every primary that is watched."),
+    entry("sentinel|master", 3).doc("master-name", "Describes a primary."),
+    entry("sentinel|replicas", 3).doc("master-name", "Describes a primary's replicas."),
+    entry("sentinel|slaves", 3).doc("master-name", "The older name of SENTINEL REPLICAS."),
+    entry("sentinel|sentinels", 3).doc(
+        "master-name",
+        "Describes the other Sentinels that watch a primary.",
+    ),
+    entry("sentinel|get-master-addr-by-name", 3)
+        .doc("master-name", "Returns the host and port to write to."),
+    entry("sentinel|is-master-down-by-addr", 6).doc(
+        "ip port current-epoch runid",
+        "Tells another Sentinel whether a primary is down, and votes unless the id is `*`.",
+    ),
+    entry("sentinel|monitor", 6).doc("name ip port quorum", "Begins to watch a primary."),
+    entry("sentinel|remove", 3).doc("master-name", "Stops watching a primary."),
+    entry("sentinel|set", -5).doc(
+        "master-name option value [option value ...]",
+        "Changes a primary's options, all of them or none.",
+    ),
+    entry("sentinel|reset", 3).doc(
+        "pattern",
+        "Forgets the replicas and Sentinels of the primaries that match.",
+    ),
+    entry("sentinel|failover", 3).doc(
+        "master-name",
+        "Promotes a replica, without asking other Sentinels.",
+    ),
+    entry("sentinel|ckquorum", 3).doc(
+        "master-name",
+        "Checks that enough Sentinels are up for a failover.",
+    ),
+    entry("sentinel|flushconfig", 2).doc("", "Writes the state and the users into the file."),
+    entry("sentinel|config", -4).doc(
+        "<GET parameter [parameter ...] | SET parameter value [parameter value ...]>",
+        "Reads or changes the Sentinel's own options.",
+    ),
+    entry("sentinel|myid", 2).doc("", "Returns the Sentinel's id."),
+    entry("sentinel|info-cache", -3).doc(
+        "master-name [master-name ...]",
+        "Returns the last INFO of each server, and its age.",
+    ),
+    entry("sentinel|pending-scripts", 2).doc("", "Lists the scripts that run or wait to."),
+    entry("sentinel|debug", -2).doc(
+        "[parameter value [parameter value ...]]",
+        "Lists or changes the Sentinel's periods, until it stops.",
+    ),
+    Command::new(
+        "sentinel|simulate-failure",
+        -3,
+        Handler::Session(simulate_failure),
+    )
+    .flags(Flags::ADMIN)
+    .doc(
+        "mode [mode ...]",
+        "Refused: a Sentinel cannot be told to crash.",
+    ),
+    Command::help("sentinel|help"),
+];
+
+fn desk<'a>(context: &'a Context) -> Result<&'a Desk, Error> {
+    let desk = context.admin.sentinel.get();
+    desk.ok_or(Error::new("ERR This server is not a Sentinel"))
+}
+
+fn forward(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let desk = desk(context)?;
+    let promise = context
+        .defer()
+        .ok_or(Error::new("ERR Command not allowed inside a transaction"))?;
+    (desk.submit)(args.real_words().map(Vec::from).collect(), promise);
+    reply.encoder().done()
+}
+
+fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
+    let groups = desk(context)?.overview().groups;
+    let mut out = reply.array(2);
+    out.bulk(b"sentinel");
+    out.array(groups.len());
+    groups
+        .iter()
+        .for_each(|group| out.bulk(group.name.as_bytes()));
+    out.done()
+}
+
+fn simulate_failure(_: &Context, _: Args, _: Reply) -> Outcome {
+    Err(Error::new("ERR shardine does not simulate failures"))
+}

@@ -1,0 +1,217 @@
+//! A Sentinel's options, and those of each primary that it watches. One table of each serves the
+//! file and the commands.
+
+use std::collections::BTreeMap;
+
+use super::parse_host;
+use crate::config::values::{Parsed, parse_integer, parse_yes_or_no, text, yes_or_no};
+use crate::keyspace::Millis;
+
+/// Over thirty years, and small enough that no sum of periods overflows.
+const LONGEST: i64 = 1 << 40;
+const MAX_TEXT_LEN: usize = 16 << 10;
+const MAX_RENAMES: usize = 256;
+
+pub struct Knob<T> {
+    pub name: &'static str,
+    pub get: fn(&T) -> Vec<u8>,
+    pub set: fn(&mut T, &[u8]) -> Parsed<()>,
+}
+
+impl<T> Knob<T> {
+    pub fn find<'a>(knobs: &'a [Self], name: &[u8]) -> Option<&'a Self> {
+        let is_named = |knob: &&Self| name.eq_ignore_ascii_case(knob.name.as_bytes());
+        knobs.iter().find(is_named)
+    }
+}
+
+/// An empty text or a port of 0 is none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    pub resolves_names: bool,
+    pub announces_names: bool,
+    pub announced_host: String,
+    pub announced_port: u16,
+    /// For logging in to other Sentinels.
+    pub user: Vec<u8>,
+    pub password: Vec<u8>,
+    pub may_set_scripts: bool,
+}
+
+impl Options {
+    /// The last is the file's alone.
+    pub const KNOBS: &[Knob<Self>] = &[
+        Knob {
+            name: "resolve-hostnames",
+            get: |of| yes_or_no(of.resolves_names),
+            set: |of, value| parse_yes_or_no(value).map(|parsed| of.resolves_names = parsed),
+        },
+        Knob {
+            name: "announce-hostnames",
+            get: |of| yes_or_no(of.announces_names),
+            set: |of, value| parse_yes_or_no(value).map(|parsed| of.announces_names = parsed),
+        },
+        Knob {
+            name: "announce-ip",
+            get: |of| text(&of.announced_host),
+            set: |of, value| {
+                let host = (!value.is_empty()).then(|| parse_host(value)).transpose();
+                host.map(|parsed| of.announced_host = parsed.unwrap_or_default())
+            },
+        },
+        Knob {
+            name: "announce-port",
+            get: |of| text(of.announced_port),
+            set: |of, value| {
+                parse_integer(value, 0..=u16::MAX.into()).map(|parsed| of.announced_port = parsed)
+            },
+        },
+        Knob {
+            name: "sentinel-user",
+            get: |of| of.user.clone(),
+            set: |of, value| parse_text(value).map(|parsed| of.user = parsed),
+        },
+        Knob {
+            name: "sentinel-pass",
+            get: |of| of.password.clone(),
+            set: |of, value| parse_text(value).map(|parsed| of.password = parsed),
+        },
+        Knob {
+            name: "deny-scripts-reconfig",
+            get: |of| yes_or_no(!of.may_set_scripts),
+            set: |of, value| parse_yes_or_no(value).map(|parsed| of.may_set_scripts = !parsed),
+        },
+    ];
+
+    pub fn live_knobs() -> &'static [Knob<Self>] {
+        &Self::KNOBS[..Self::KNOBS.len() - 1]
+    }
+}
+
+/// An empty text is none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupOptions {
+    pub quorum: usize,
+    pub down_after: Millis,
+    pub failover_timeout: Millis,
+    pub parallel_syncs: usize,
+    /// How long a restarted primary may load its data, or 0 for any time.
+    pub reboot_down_after: Millis,
+    pub user: Vec<u8>,
+    pub password: Vec<u8>,
+    pub notification_script: Vec<u8>,
+    pub reconfig_script: Vec<u8>,
+    /// What the servers call commands, by the real names in upper case.
+    pub renames: BTreeMap<Vec<u8>, Vec<u8>>,
+}
+
+impl Default for GroupOptions {
+    fn default() -> Self {
+        Self {
+            quorum: 1,
+            down_after: 30_000,
+            failover_timeout: 180_000,
+            parallel_syncs: 1,
+            reboot_down_after: 0,
+            user: Vec::new(),
+            password: Vec::new(),
+            notification_script: Vec::new(),
+            reconfig_script: Vec::new(),
+            renames: BTreeMap::new(),
+        }
+    }
+}
+
+impl GroupOptions {
+    pub const KNOBS: &[Knob<Self>] = &[
+        Knob {
+            name: "down-after-milliseconds",
+            get: |of| text(of.down_after),
+            set: |of, value| Self::parse_period(value).map(|parsed| of.down_after = parsed),
+        },
+        Knob {
+            name: "failover-timeout",
+            get: |of| text(of.failover_timeout),
+            set: |of, value| Self::parse_period(value).map(|parsed| of.failover_timeout = parsed),
+        },
+        Knob {
+            name: "parallel-syncs",
+            get: |of| text(of.parallel_syncs),
+            set: |of, value| parse_count(value).map(|parsed| of.parallel_syncs = parsed),
+        },
+        Knob {
+            name: "master-reboot-down-after-period",
+            get: |of| text(of.reboot_down_after),
+            set: |of, value| {
+                parse_integer(value, 0..=LONGEST).map(|parsed| of.reboot_down_after = parsed)
+            },
+        },
+        Knob {
+            name: "auth-user",
+            get: |of| of.user.clone(),
+            set: |of, value| parse_text(value).map(|parsed| of.user = parsed),
+        },
+        Knob {
+            name: "auth-pass",
+            get: |of| of.password.clone(),
+            set: |of, value| parse_text(value).map(|parsed| of.password = parsed),
+        },
+        Knob {
+            name: "notification-script",
+            get: |of| of.notification_script.clone(),
+            set: |of, value| parse_text(value).map(|parsed| of.notification_script = parsed),
+        },
+        Knob {
+            name: "client-reconfig-script",
+            get: |of| of.reconfig_script.clone(),
+            set: |of, value| parse_text(value).map(|parsed| of.reconfig_script = parsed),
+        },
+    ];
+
+    /// A file has it in the `monitor` line.
+    pub const QUORUM: Knob<Self> = Knob {
+        name: "quorum",
+        get: |of| text(of.quorum),
+        set: |of, value| parse_count(value).map(|parsed| of.quorum = parsed),
+    };
+
+    pub fn with_quorum(quorum: &[u8]) -> Parsed<Self> {
+        Ok(Self {
+            quorum: parse_count(quorum).or(Err("Quorum must be 1 or greater."))?,
+            ..Self::default()
+        })
+    }
+
+    pub fn parse_period(value: &[u8]) -> Parsed<Millis> {
+        parse_integer(value, 1..=LONGEST)
+    }
+
+    /// Renaming a command to itself undoes its renaming.
+    pub fn rename(&mut self, old: &[u8], new: &[u8]) -> Parsed<()> {
+        let (old, new) = (parse_text(old)?.to_ascii_uppercase(), parse_text(new)?);
+        self.renames.remove(&old);
+        if old.is_empty() || new.is_empty() || self.renames.len() == MAX_RENAMES {
+            return Err("a name is empty, or too many commands are renamed".into());
+        }
+        if !old.eq_ignore_ascii_case(&new) {
+            self.renames.insert(old, new);
+        }
+        Ok(())
+    }
+
+    pub fn scripts(&self) -> impl Iterator<Item = &[u8]> {
+        let paths = [&self.notification_script[..], &self.reconfig_script];
+        paths.into_iter().filter(|path| !path.is_empty())
+    }
+}
+
+fn parse_count(value: &[u8]) -> Parsed<usize> {
+    parse_integer(value, 1..=i32::MAX.into())
+}
+
+fn parse_text(value: &[u8]) -> Parsed<Vec<u8>> {
+    match value.len() <= MAX_TEXT_LEN {
+        true => Ok(value.to_vec()),
+        false => Err("it is over 16 KB long".into()),
+    }
+}

@@ -1,0 +1,266 @@
+//! The thread that drives a Sentinel. Whatever may block (connecting, resolving, writing the file) is
+//! done on other threads, which report to its inbox.
+
+mod links;
+mod scripts;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::ToSocketAddrs;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use rustix::fs::Access;
+use rustix::time::{ClockId, clock_gettime};
+
+use self::links::Links;
+use self::scripts::{Scripts, is_executable};
+use super::{StartError, clock, system};
+use crate::clients::Promise;
+use crate::commands::publish_event;
+use crate::config::sentinel::{Address, State, Words, save_sentinel};
+use crate::config::{Config, Setting};
+use crate::dial::{Dialled, dial};
+use crate::engine::{Engine, Guest, Visitor};
+use crate::keyspace::Millis;
+use crate::sentinel::{Desk, Input, Level, LinkId, Output, Sentinel, Surroundings, TICK, Ticket};
+use crate::sync::lock;
+
+/// For a connection to be made.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+enum Mail {
+    Command(Words, Promise),
+    Dialled(LinkId, io::Result<Dialled>),
+    Input(Input),
+}
+
+#[derive(Clone)]
+struct Inbox(Sender<Mail>, Arc<mio::Waker>);
+
+impl Inbox {
+    fn send(&self, mail: Mail) {
+        // The driver lasts as long as the process, and looks at its inbox each tick anyway.
+        _ = self.0.send(mail);
+        _ = self.1.wake();
+    }
+}
+
+struct Driver {
+    engine: Arc<Engine>,
+    visitor: Visitor,
+    inbox: Inbox,
+    links: Links,
+    scripts: Scripts,
+    promises: HashMap<Ticket, Promise>,
+    last_ticket: Ticket,
+    /// What the Sentinel has yet to be told.
+    inputs: Vec<Input>,
+}
+
+/// Does nothing in a server that is no Sentinel. It returns once the state is in the file.
+pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
+    let config = engine.admin.config.current();
+    let Some(mut state) = config.sentinel.clone() else {
+        return Ok(());
+    };
+    if state.id.is_empty() {
+        state.id.clone_from(&engine.admin.identity.run_id);
+    }
+    check_files(&config, &state)
+        .and_then(|()| save_sentinel(&config, &engine.admin.acl.users(), &state))
+        .map_err(StartError::Sentinel)?;
+    tracing::info!("Sentinel ID is {}", state.id);
+
+    let (links, waker) = Links::new()?;
+    let (sender, mail) = crossbeam_channel::unbounded();
+    let inbox = Inbox(sender, Arc::new(waker));
+    let driver = Driver {
+        engine: Arc::clone(engine),
+        visitor: Visitor::of(Guest::Sentinel, Arc::clone(engine), clock::now_micros),
+        inbox: inbox.clone(),
+        links,
+        scripts: Scripts::default(),
+        promises: HashMap::new(),
+        last_ticket: 0,
+        inputs: Vec::new(),
+    };
+    engine.admin.sentinel.get_or_init(|| Desk {
+        sentinel: Sentinel::new(state, surroundings(&config), now()).into(),
+        submit: Box::new(move |words, promise| inbox.send(Mail::Command(words, promise))),
+    });
+    let thread = thread::Builder::new().name("sentinel".into());
+    thread.spawn(move || driver.run(&mail))?;
+    Ok(())
+}
+
+fn check_files(config: &Config, state: &State) -> Result<(), String> {
+    if let Some(file) = &config.file {
+        let access = rustix::fs::access(file, Access::WRITE_OK);
+        access.map_err(|error| format!("cannot write to {file:?}: {error}"))?;
+    }
+    let mut scripts = state
+        .groups
+        .values()
+        .flat_map(|group| group.options.scripts());
+    match scripts.find(|path| !is_executable(path)) {
+        Some(path) => Err(format!("cannot run the script \"{}\"", path.escape_ascii())),
+        None => Ok(()),
+    }
+}
+
+fn surroundings(config: &Config) -> Surroundings {
+    Surroundings {
+        port: match config.tls.port {
+            port @ 1.. if config.tls.for_replication => port,
+            _ => config.port,
+        },
+        password: config.requirepass.clone(),
+        log_level: log_level().get(config),
+        is_log_level: |level| {
+            log_level()
+                .set(&mut Config::new(system::machine()), level)
+                .is_ok()
+        },
+        is_executable,
+        seed: system::secret_seed()[0],
+    }
+}
+
+fn log_level() -> Setting {
+    Setting::find(b"loglevel").expect("it is a directive")
+}
+
+/// By a clock that is never set, and that runs on while the machine sleeps.
+fn now() -> Millis {
+    let time = clock_gettime(ClockId::Boottime);
+    time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
+}
+
+fn log(level: Level, text: &str) {
+    match level {
+        Level::Verbose => tracing::debug!("{text}"),
+        Level::Notice => tracing::info!("{text}"),
+        Level::Warning => tracing::warn!("{text}"),
+    }
+}
+
+impl Driver {
+    fn run(mut self, mail: &Receiver<Mail>) {
+        let engine = Arc::clone(&self.engine);
+        let desk = engine.admin.sentinel.get().expect("it is set at the start");
+        loop {
+            let pause = if self.inputs.is_empty() { TICK } else { 0 };
+            self.links
+                .wait(Duration::from_millis(pause), &mut self.inputs);
+            mail.try_iter()
+                .take(mail.len())
+                .for_each(|mail| self.open(mail));
+            self.scripts.reap(&mut self.inputs);
+
+            let (mut sentinel, now) = (lock(&desk.sentinel), now());
+            self.inputs
+                .drain(..)
+                .for_each(|input| sentinel.handle(now, input));
+            let outputs = sentinel.advance(now);
+            drop(sentinel);
+
+            outputs.into_iter().for_each(|output| self.perform(output));
+            self.links.flush(&mut self.inputs);
+        }
+    }
+
+    fn open(&mut self, mail: Mail) {
+        match mail {
+            Mail::Command(words, promise) => {
+                self.last_ticket += 1;
+                self.promises.insert(self.last_ticket, promise);
+                self.inputs.push(Input::Command(self.last_ticket, words));
+            }
+            Mail::Dialled(link, outcome) => self.inputs.extend(self.links.adopt(link, outcome)),
+            Mail::Input(input) => self.inputs.push(input),
+        }
+    }
+
+    fn perform(&mut self, output: Output) {
+        match output {
+            Output::Answer(ticket, value) => {
+                let promise = self
+                    .promises
+                    .remove(&ticket)
+                    .expect("a command has one answer");
+                promise.keep(&self.engine.admin.clients, |reply| value.give(reply));
+            }
+            Output::Connect(link, address) => self.connect(link, address),
+            Output::Send(link, words) => self.links.send(link, &words),
+            Output::Close(link) => self.links.close(link),
+            Output::Persist(state) => self.persist(state),
+            Output::Resolve(name) => self.resolve(name),
+            Output::Event(level, name, text) => {
+                log(level, &format!("{name} {text}"));
+                self.visitor
+                    .visit(move |scene, _| publish_event(scene, name, &text));
+            }
+            Output::Log(level, text) => log(level, &text),
+            Output::RunScript(script, words) => self.inputs.push(self.scripts.run(script, &words)),
+            Output::KillScript(script) => self.scripts.kill(script),
+            Output::SetLogLevel(level) => self.visitor.visit(move |scene, _| {
+                let mut config = Config::clone(&scene.admin.config.current());
+                log_level()
+                    .set(&mut config, &level)
+                    .expect("it has been checked");
+                scene.admin.reconfigure(config);
+            }),
+        }
+    }
+
+    fn connect(&mut self, link: LinkId, Address { host, port }: Address) {
+        self.links.expect(link);
+        let config = self.engine.admin.config.current();
+        self.delegate(Input::Closed(link), move || {
+            let outcome = dial(&config, (&host, port), config.tls.for_replication, PATIENCE);
+            if let Err(error) = &outcome {
+                tracing::debug!("Cannot connect to {host} {port}: {error}");
+            }
+            Mail::Dialled(link, outcome)
+        });
+    }
+
+    fn persist(&mut self, state: Box<State>) {
+        let engine = Arc::clone(&self.engine);
+        self.delegate(Input::Persisted(false), move || {
+            let admin = &engine.admin;
+            let outcome = save_sentinel(&admin.config.current(), &admin.acl.users(), &state);
+            if let Err(cause) = &outcome {
+                tracing::warn!("The state is not saved, and no vote is given until it is: {cause}");
+            }
+            Mail::Input(Input::Persisted(outcome.is_ok()))
+        });
+    }
+
+    fn resolve(&mut self, name: String) {
+        self.delegate(Input::Resolved(name.clone(), Vec::new()), move || {
+            let found = (name.as_str(), 0).to_socket_addrs();
+            let found = found.inspect_err(|error| tracing::warn!("Cannot resolve {name}: {error}"));
+            let ips = found.into_iter().flatten().map(|address| address.ip());
+            Mail::Input(Input::Resolved(name.clone(), ips.collect()))
+        });
+    }
+
+    /// Runs a job on a thread of its own. `failure` stands for its report if there can be no thread.
+    fn delegate(&mut self, failure: Input, job: impl FnOnce() -> Mail + Send + 'static) {
+        let (inbox, thread) = (
+            self.inbox.clone(),
+            thread::Builder::new().name("sentinel-job".into()),
+        );
+        if let Err(error) = thread.spawn(move || inbox.send(job())) {
+            tracing::warn!("Cannot start a thread: {error}");
+            if let Input::Closed(link) = failure {
+                self.links.close(link);
+            }
+            self.inputs.push(failure);
+        }
+    }
+}
