@@ -19,6 +19,8 @@ mod periods;
 mod probes;
 mod reports;
 mod scripts;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::collections::BTreeMap;

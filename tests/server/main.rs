@@ -29,6 +29,7 @@ mod replication;
 mod restrictions;
 mod scan;
 mod scripting;
+mod sentinel;
 mod service;
 mod shutdown;
 mod sockets;

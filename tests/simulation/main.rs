@@ -8,6 +8,7 @@ mod database;
 mod driver;
 mod generator;
 mod model;
+mod sentinel;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,4 +1,4 @@
-//! Starts a server where io_uring cannot be had, as in a container.
+//! Starts a server under limits: where io_uring cannot be had, as in a container, or files cannot grow.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -34,6 +34,19 @@ pub fn limit_locked_memory(command: &mut Command) {
         maximum: Some(4096),
     };
     let lower = || Ok(rustix::process::setrlimit(Resource::Memlock, ONE_PAGE)?);
+    // SAFETY: the closure makes one system call. It takes no lock and allocates nothing.
+    unsafe { command.pre_exec(lower) };
+}
+
+/// Makes a write fail if it would take a file past this size.
+pub fn limit_file_size(command: &mut Command, bytes: u64) {
+    let (current, maximum) = (Some(bytes), Some(bytes));
+    let lower = move || {
+        Ok(rustix::process::setrlimit(
+            Resource::Fsize,
+            Rlimit { current, maximum },
+        )?)
+    };
     // SAFETY: the closure makes one system call. It takes no lock and allocates nothing.
     unsafe { command.pre_exec(lower) };
 }

@@ -20,7 +20,7 @@ pub use aof::{aof_records, copy_aof};
 pub use binaries::{Peer, find_on_path, is_peer, shardine_binary, version_of};
 pub use certificates::{Authority, Identity};
 pub use client::{Client, Protocol, encode_command};
-pub use confinement::{deny_io_uring, limit_locked_memory};
+pub use confinement::{deny_io_uring, limit_file_size, limit_locked_memory};
 pub use engine::{new_engine, new_session};
 pub use metered::{Metered, Page, http_exchange, http_get, name_of_series};
 pub use secured::Secured;

@@ -100,6 +100,15 @@ impl Launch {
         }
     }
 
+    /// Likewise, on a port that the caller has made sure of.
+    pub fn start_on(&self, port: u16) -> io::Result<Server> {
+        let mut server = self.spawn(port)?;
+        match server.wait_for_listener() {
+            Ok(()) => Ok(server),
+            Err(problem) => Err(io::Error::other(format!("it {problem}:\n{}", server.log()))),
+        }
+    }
+
     /// Runs a server that should refuse to start, and returns its log. It may listen first.
     #[track_caller]
     pub fn refusal(&self) -> String {

@@ -1,0 +1,209 @@
+//! One Sentinel, told by hand what happens. `tests/simulation` has several, on a network.
+
+use super::*;
+use crate::config::sentinel::{GroupOptions, GroupState};
+
+struct Bench {
+    sentinel: Sentinel,
+    now: Millis,
+    outputs: Vec<Output>,
+}
+
+impl Bench {
+    fn new(adjust: impl FnOnce(&mut GroupOptions)) -> Self {
+        let mut state = State {
+            id: "a".repeat(40),
+            ..State::default()
+        };
+        state.options.resolves_names = true;
+        let primary = Address::parse(b"10.0.0.1", b"1").unwrap();
+        let mut group = GroupState::new(primary, GroupOptions::default());
+        adjust(&mut group.options);
+        state.groups.insert("m".into(), group);
+        let surroundings = Surroundings {
+            port: 26379,
+            password: Vec::new(),
+            log_level: Vec::new(),
+            is_log_level: |_| true,
+            is_executable: |_| true,
+            seed: 1,
+        };
+        let mut sentinel = Sentinel::new(state, surroundings, 0);
+        Self {
+            outputs: sentinel.advance(0),
+            sentinel,
+            now: 0,
+        }
+    }
+
+    fn give(&mut self, input: Input) {
+        self.sentinel.handle(self.now, input);
+        self.outputs.extend(self.sentinel.advance(self.now));
+    }
+
+    fn wait(&mut self, millis: Millis) {
+        for _ in 0..millis / TICK {
+            self.now += TICK;
+            self.outputs.extend(self.sentinel.advance(self.now));
+        }
+    }
+
+    fn ask(&mut self, line: &str) -> Option<Value> {
+        self.give(Input::Command(0, line.split(' ').map(Vec::from).collect()));
+        self.answer()
+    }
+
+    fn answer(&mut self) -> Option<Value> {
+        match self
+            .take(|output| matches!(output, Output::Answer(..)))
+            .pop()?
+        {
+            Output::Answer(_, value) => Some(value),
+            _ => None,
+        }
+    }
+
+    fn take(&mut self, is_wanted: impl Fn(&Output) -> bool) -> Vec<Output> {
+        self.outputs
+            .extract_if(.., |output| is_wanted(output))
+            .collect()
+    }
+
+    /// How many there have been since the last call.
+    fn events(&mut self, wanted: &str) -> usize {
+        self.take(|output| matches!(output, Output::Event(_, name, _) if *name == wanted))
+            .len()
+    }
+
+    fn runs(&mut self) -> usize {
+        self.take(|output| matches!(output, Output::RunScript(..)))
+            .len()
+    }
+
+    /// Answers what has been sent to the primary.
+    fn answer_as_primary(&mut self, pong: &Value, run_id: &str) {
+        for output in self.take(|output| matches!(output, Output::Send(1, _))) {
+            let reply = match output {
+                Output::Send(_, words) if words[0] == b"PING" => pong.clone(),
+                _ => Value::text(format!("run_id:{run_id}\r\nrole:master\r\n")),
+            };
+            self.give(Input::Received(1, reply));
+        }
+    }
+}
+
+fn vote_request(candidate: &str, epoch: u64) -> String {
+    format!(
+        "sentinel is-master-down-by-addr 10.0.0.1 1 {epoch} {}",
+        candidate.repeat(40)
+    )
+}
+
+#[test]
+fn a_vote_is_withheld_until_it_is_saved_and_is_never_changed() {
+    let mut bench = Bench::new(|_| {});
+    assert_eq!(bench.ask(&vote_request("b", 7)), None);
+    bench.give(Input::Persisted(false));
+    assert!(matches!(bench.answer(), Some(Value::Error(_))));
+    assert!(bench.sentinel.overview().is_file_failing);
+    assert_eq!(
+        bench.ask("sentinel myid"),
+        Some(Value::text("a".repeat(40)))
+    );
+
+    assert_eq!(bench.ask(&vote_request("c", 7)), None);
+    bench.give(Input::Persisted(true));
+    let vote = vec![Value::Int(0), Value::text("b".repeat(40)), Value::Int(7)];
+    assert_eq!(bench.answer(), Some(Value::Array(vote)));
+}
+
+#[test]
+fn after_a_stall_nothing_is_judged_for_thirty_seconds() {
+    let mut bench = Bench::new(|options| options.down_after = 1000);
+    bench.now += 3000;
+    bench.wait(29_000);
+    assert_eq!((bench.events("+tilt"), bench.events("+sdown")), (1, 0));
+    bench.wait(2000);
+    assert_eq!((bench.events("-tilt"), bench.events("+sdown")), (1, 1));
+}
+
+#[test]
+fn a_command_waits_for_its_name_while_others_are_answered() {
+    let mut bench = Bench::new(|_| {});
+    assert_eq!(bench.ask("sentinel monitor n db.test 2 1"), None);
+    assert_eq!(
+        bench.ask("sentinel get-master-addr-by-name n"),
+        Some(Value::NullArray)
+    );
+    bench.give(Input::Resolved(
+        "db.test".into(),
+        vec![[10, 0, 0, 2].into()],
+    ));
+    bench.give(Input::Persisted(true));
+    assert_eq!(bench.answer(), Some(Value::ok()));
+    let address = Value::Array(vec![Value::text("10.0.0.2"), Value::text(2)]);
+    assert_eq!(
+        bench.ask("sentinel get-master-addr-by-name n"),
+        Some(address)
+    );
+
+    assert_eq!(bench.ask("sentinel monitor o none.test 2 1"), None);
+    bench.give(Input::Resolved("none.test".into(), Vec::new()));
+    assert!(matches!(bench.answer(), Some(Value::Error(_))));
+}
+
+#[test]
+fn a_restarted_primary_is_down_if_it_loads_for_too_long() {
+    for (period, downs) in [(0, 0), (1000, 1)] {
+        let mut bench = Bench::new(|options| options.reboot_down_after = period);
+        bench.give(Input::Connected(1, [10, 0, 0, 9].into()));
+        bench.answer_as_primary(&Value::Status("PONG".into()), "first");
+        for _ in 0..50 {
+            bench.wait(100);
+            bench.answer_as_primary(&Value::error("LOADING the dataset"), "second");
+        }
+        assert_eq!(
+            (bench.events("+reboot"), bench.events("+sdown")),
+            (1, downs)
+        );
+    }
+}
+
+#[test]
+fn a_sentinel_is_counted_once_whichever_of_its_id_and_address_changes() {
+    let mut bench = Bench::new(|_| {});
+    for (host, id) in [(5, "b"), (6, "b"), (6, "c"), (7, "a")] {
+        let hello = format!("10.0.0.{host},1,{},0,m,10.0.0.1,1,0", id.repeat(40));
+        bench.ask(&format!("publish __sentinel__:hello {hello}"));
+        assert_eq!(bench.sentinel.overview().groups[0].sentinels, 2);
+    }
+    let changes = ["+sentinel-address-switch", "+sentinel-invalid-addr"];
+    assert_eq!(changes.map(|name| bench.events(name)), [1, 1]);
+}
+
+#[test]
+fn scripts_are_bounded_in_number_time_and_attempts() {
+    let scripted = |options: &mut GroupOptions| {
+        (options.notification_script, options.down_after) = (b"notify".into(), u32::MAX.into());
+    };
+    let mut bench = Bench::new(scripted);
+    for attempt in 0..10 {
+        assert_eq!((bench.runs(), bench.events("-script-error")), (1, 0));
+        bench.give(Input::ScriptEnded(1, Some(1)));
+        bench.wait(30_000 << attempt);
+    }
+    assert_eq!((bench.runs(), bench.events("-script-error")), (0, 1));
+
+    (0..300).for_each(|_| _ = bench.ask("sentinel set m quorum 1"));
+    assert_eq!(
+        (bench.runs(), bench.sentinel.overview().queued_scripts),
+        (16, 256)
+    );
+    bench.wait(61_000);
+    assert_eq!(
+        bench
+            .take(|output| matches!(output, Output::KillScript(_)))
+            .len(),
+        16
+    );
+}

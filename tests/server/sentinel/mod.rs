@@ -1,0 +1,16 @@
+//! Sentinel, with our own servers. `tests/peer_sentinels.rs` mixes in Redis's.
+
+mod commands;
+mod failovers;
+mod files;
+mod fleet;
+
+use self::fleet::Node;
+use crate::support::shardine_binary;
+
+/// A server, and a Sentinel that watches it as `m`.
+fn watched(lines: &str) -> (Node, Node) {
+    let server = Node::server(&shardine_binary(), "");
+    let text = format!("sentinel monitor m 127.0.0.1 {} 1\n{lines}\n", server.port);
+    (server, Node::sentinel(&shardine_binary(), &text))
+}
