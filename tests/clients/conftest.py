@@ -27,24 +27,37 @@ def is_listening(process, log):
 
 
 @pytest.fixture
-def url(tmp_path):
-    """The address of a new server, run from the binary that SHARDINE_SERVER names."""
+def start_server(tmp_path):
+    """Runs the binary that SHARDINE_SERVER names on a file. Gives the process and its port."""
     binary = Path(os.environ["SHARDINE_SERVER"]).resolve()
-    log = tmp_path / "server.log"
-    for _ in range(PORT_ATTEMPTS):
-        port = free_port()
-        command = [binary, "--port", str(port), "--bind", "127.0.0.1", "--dir", tmp_path]
-        with log.open("w") as output:
-            server = subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=output)
-        try:
-            if is_listening(server, log):
-                yield f"redis://127.0.0.1:{port}"
-                assert server.poll() is None, log.read_text()
-                return
-        finally:
-            server.kill()
-            server.wait()
-    pytest.fail(f"the server did not start:\n{log.read_text()}")
+    servers = []
+
+    def start(lines="", options=()):
+        folder = tmp_path / f"server{len(servers)}"
+        folder.mkdir()
+        log = folder / "server.log"
+        for _ in range(PORT_ATTEMPTS):
+            port = free_port()
+            (folder / "server.conf").write_text(f"port {port}\nbind 127.0.0.1\n{lines}\n")
+            command = [binary, "server.conf", *options]
+            with log.open("w") as output:
+                servers.append(subprocess.Popen(command, cwd=folder, stdout=output, stderr=output))
+            if is_listening(servers[-1], log):
+                return servers[-1], port
+        pytest.fail(f"the server did not start:\n{log.read_text()}")
+
+    yield start
+    for server in servers:
+        server.kill()
+        server.wait()
+
+
+@pytest.fixture
+def url(start_server, tmp_path):
+    """The address of a new server."""
+    server, port = start_server()
+    yield f"redis://127.0.0.1:{port}"
+    assert server.poll() is None, (tmp_path / "server0" / "server.log").read_text()
 
 
 @pytest.fixture

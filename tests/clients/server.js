@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -22,12 +22,13 @@ async function freePort() {
   return port;
 }
 
-async function start(dir) {
+async function start(dir, lines, options) {
   assert.ok(process.env.SHARDINE_SERVER, "SHARDINE_SERVER must name the server's binary");
   let log = "";
   for (let attempt = 0; attempt < PORT_ATTEMPTS; attempt++) {
     const port = await freePort();
-    const args = ["--port", port, "--bind", HOST, "--dir", dir];
+    await writeFile(join(dir, "server.conf"), lines);
+    const args = ["server.conf", "--port", port, "--bind", HOST, ...options];
     const child = spawn(resolve(process.env.SHARDINE_SERVER), args, { cwd: dir });
     const exit = once(child, "close");
     const ready = new Promise((announce) => {
@@ -42,20 +43,32 @@ async function start(dir) {
   throw new Error(`the server did not start:\n${log}`);
 }
 
-/** A test whose body gets `{ host, port }`, and a function that takes what to do at its end. */
-export function testWithServer(name, body) {
+/**
+ * A test whose body gets a function that starts a server from the lines of a file and options, and
+ * one that takes what to do at its end.
+ */
+export function testWithServers(name, body) {
   test(name, { timeout: PATIENCE_MS }, async (context) => {
-    const dir = await mkdtemp(join(tmpdir(), "shardine-"));
-    const { child, exit, port } = await start(dir);
-    const endings = [];
+    const root = await mkdtemp(join(tmpdir(), "shardine-"));
+    const [servers, endings] = [[], []];
     context.after(async () => {
       await Promise.allSettled(endings.map((end) => end()));
-      child.kill("SIGKILL");
-      await exit;
-      await rm(dir, { recursive: true });
+      servers.forEach(({ child }) => child.kill("SIGKILL"));
+      await Promise.all(servers.map(({ exit }) => exit));
+      await rm(root, { recursive: true });
     });
-    await body({ host: HOST, port }, (end) => endings.push(end));
+    const startServer = async (lines = "", options = []) => {
+      const server = await start(await mkdtemp(join(root, "server-")), lines, options);
+      servers.push(server);
+      return { child: server.child, address: { host: HOST, port: server.port } };
+    };
+    await body(startServer, (end) => endings.push(end));
   });
+}
+
+/** Likewise, but the body gets the `{ host, port }` of one server. */
+export function testWithServer(name, body) {
+  testWithServers(name, async (startServer, atEnd) => body((await startServer()).address, atEnd));
 }
 
 /** For a condition that nothing announces. */

@@ -120,7 +120,7 @@ mod tests {
             ("auth-pass n secret", "no 'sentinel monitor' line"),
             ("down-after-milliseconds m 0", "argument must be between"),
             ("myid short", "an id is"),
-            ("", "unknown option"),
+            ("monitor", "unknown option"),
         ] {
             let error = read(format!("{FILE}\nsentinel {line}").as_bytes()).unwrap_err();
             let start = format!("s.conf, line 6: sentinel: {cause}");

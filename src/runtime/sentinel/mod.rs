@@ -77,7 +77,7 @@ pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
     let (links, waker) = Links::new()?;
     let (sender, mail) = crossbeam_channel::unbounded();
     let inbox = Inbox(sender, Arc::new(waker));
-    let driver = Driver {
+    let mut driver = Driver {
         engine: Arc::clone(engine),
         visitor: Visitor::of(Guest::Sentinel, Arc::clone(engine), clock::now_micros),
         inbox: inbox.clone(),
@@ -91,6 +91,7 @@ pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
         sentinel: Sentinel::new(state, surroundings(&config), now()).into(),
         submit: Box::new(move |words, promise| inbox.send(Mail::Command(words, promise))),
     });
+    driver.step();
     let thread = thread::Builder::new().name("sentinel".into());
     thread.spawn(move || driver.run(&mail))?;
     Ok(())
@@ -149,27 +150,30 @@ fn log(level: Level, text: &str) {
 
 impl Driver {
     fn run(mut self, mail: &Receiver<Mail>) {
-        let engine = Arc::clone(&self.engine);
-        let desk = engine.admin.sentinel.get().expect("it is set at the start");
         loop {
-            let pause = if self.inputs.is_empty() { TICK } else { 0 };
-            self.links
-                .wait(Duration::from_millis(pause), &mut self.inputs);
-            mail.try_iter()
-                .take(mail.len())
-                .for_each(|mail| self.open(mail));
+            let pause = Duration::from_millis(if self.inputs.is_empty() { TICK } else { 0 });
+            self.links.wait(pause, &mut self.inputs);
+            for mail in mail.try_iter().take(mail.len()) {
+                self.open(mail);
+            }
             self.scripts.reap(&mut self.inputs);
-
-            let (mut sentinel, now) = (lock(&desk.sentinel), now());
-            self.inputs
-                .drain(..)
-                .for_each(|input| sentinel.handle(now, input));
-            let outputs = sentinel.advance(now);
-            drop(sentinel);
-
-            outputs.into_iter().for_each(|output| self.perform(output));
-            self.links.flush(&mut self.inputs);
+            self.step();
         }
+    }
+
+    /// Tells the Sentinel what has happened, and does what it asks.
+    fn step(&mut self) {
+        let desk = self.engine.admin.sentinel.get();
+        let mut sentinel = lock(&desk.expect("it is set at the start").sentinel);
+        let now = now();
+        for input in self.inputs.drain(..) {
+            sentinel.handle(now, input);
+        }
+        let outputs = sentinel.advance(now);
+        drop(sentinel);
+
+        outputs.into_iter().for_each(|output| self.perform(output));
+        self.links.flush(&mut self.inputs);
     }
 
     fn open(&mut self, mail: Mail) {
