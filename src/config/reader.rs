@@ -136,9 +136,10 @@ impl Reader {
         let (users, sentinel) = (self.users.clone(), self.sentinel.take());
         let mut config = self.into_settings()?;
         if let Some(lines) = sentinel {
-            if config.persistence.appendonly || config.replication.primary.is_some() {
+            let is_replica = config.replication.primary.is_some();
+            if config.persistence.appendonly || is_replica || config.cluster.is_enabled {
                 return Err(
-                    "a Sentinel has no data, so it takes no appendonly or replicaof".into(),
+                    "a Sentinel has no data, so it takes no appendonly, replicaof or cluster-enabled".into(),
                 );
             }
             config.persistence.save.clear();

@@ -79,7 +79,7 @@ pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
     let inbox = Inbox(sender, Arc::new(waker));
     let mut driver = Driver {
         engine: Arc::clone(engine),
-        visitor: Visitor::of(Guest::Sentinel, Arc::clone(engine), clock::now_micros),
+        visitor: Visitor::new(Arc::clone(engine), Guest::Sentinel, clock::now_micros),
         inbox: inbox.clone(),
         links,
         scripts: Scripts::default(),
