@@ -1,6 +1,8 @@
-//! Redis's own tools work against shardine: `cargo test --test peer-tools`, with redis-benchmark and
-//! redis-cli on the PATH.
+//! Redis's own tools work against shardine: `cargo test --test peer-tools`, with redis-benchmark,
+//! redis-cli and redis-server on the PATH.
 
+#[path = "peer_tools/cluster.rs"]
+mod cluster;
 mod support;
 
 use std::io::{BufRead, BufReader, Write};

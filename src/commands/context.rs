@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use super::{Args, Registry};
 use crate::acl::Acl;
 use crate::clients::{Client, Clients, Promise};
-use crate::cluster::{Migrations, Routes};
+use crate::cluster::{Membership, Migrations, Routes};
 use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Db, Millis, Position, Upkeep};
 use crate::metrics::{CommandStats, Stats, WorkerStats};
@@ -53,6 +53,8 @@ pub struct Admin {
     /// They mean something only on a cluster node.
     pub routes: ArcSwap<Routes>,
     pub migrations: Migrations,
+    /// A cluster node has one before it accepts any client.
+    pub membership: OnceLock<Membership>,
     pub replication: Replication,
     /// Set in a Sentinel, before any client is served.
     pub sentinel: OnceLock<Desk>,
@@ -153,11 +155,13 @@ impl Context<'_> {
         }
     }
 
-    /// Follows a command that has run without an error. A message goes to the replicas too.
+    /// Follows a command that has run without an error. A message goes to the replicas too, unless
+    /// the cluster bus takes it there.
     #[inline]
     pub fn pass_on_message(&self, db: &mut Db, args: &Args) {
         if db.is_logging()
             && self.admin.replication.is_feeding()
+            && !self.config.cluster.is_enabled
             && (args.is_command("publish") || args.is_command("spublish"))
         {
             db.log_message(args.real_words());

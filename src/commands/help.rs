@@ -15,7 +15,7 @@ impl Command {
     }
 }
 
-fn help(_: &Context, args: Args, reply: Reply) -> Outcome {
+pub fn help(_: &Context, args: Args, reply: Reply) -> Outcome {
     let registry = Registry::get();
     let container = Registry::by_real_name(args.command()).ok_or(Error::SYNTAX)?;
     let subcommands = registry.subcommands(container);

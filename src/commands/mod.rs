@@ -19,6 +19,7 @@ mod acl;
 mod bitmap;
 mod bloom;
 mod cache;
+mod cluster;
 mod connection;
 mod generic;
 mod geo;
@@ -41,7 +42,7 @@ pub use self::connection::{describe_client, reset, stop_tracking};
 pub use self::context::{Admin, Context, Identity, Scene};
 pub use self::generic::sort::sort_pattern_option;
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
-pub use self::pubsub::{announce, publish_event};
+pub use self::pubsub::{announce, deliver, publish_event};
 pub use self::registry::{Registered, Registry};
 pub use self::renames::{Renames, is_redis_only};
 pub use self::scripting::script_flags;
@@ -63,6 +64,7 @@ const FAMILIES: &[Family] = &[
     transactions::FAMILY,
     pubsub::FAMILY,
     scripting::FAMILY,
+    cluster::FAMILY,
     redirection::FAMILY,
     string::FAMILY,
     list::FAMILY,

@@ -6,7 +6,7 @@ use super::Registry;
 
 /// Redis's commands that may not exist here. A file that locks them away is accepted, but one that
 /// misspells a name is not.
-const REDIS_ONLY: &str = "asking cluster eval eval_ro evalsha evalsha_ro failover fcall fcall_ro \
+const REDIS_ONLY: &str = "asking eval eval_ro evalsha evalsha_ro failover fcall fcall_ro \
     hotkeys latency lolwut migrate module monitor pfselftest psync readonly readwrite replconf \
     replicaof restore-asking role slaveof slowlog sync wait";
 

@@ -35,6 +35,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub use self::acl::AclSettings;
+pub use self::cluster::{ClusterSettings, EndpointKind};
 pub use self::command_line::{Invocation, from_command_line};
 pub use self::directives::{Access, Directive};
 pub use self::kept::{Group, Standing};
@@ -116,7 +117,7 @@ pub struct Config {
     pub tls_context: Option<Arc<crate::tls::Context>>,
     pub process: Process,
     pub monitoring: Monitoring,
-    pub cluster: cluster::ClusterSettings,
+    pub cluster: ClusterSettings,
     pub replication: ReplicationSettings,
     pub scripting: scripting::Scripting,
     pub acl: AclSettings,
@@ -180,6 +181,7 @@ impl Config {
     pub fn mode(&self) -> &'static str {
         match self.sentinel {
             Some(_) => "sentinel",
+            None if self.cluster.is_enabled => "cluster",
             None => "standalone",
         }
     }

@@ -75,7 +75,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "yes|no",
         help: "Whether the cluster bus and MIGRATE use TLS.",
-        access: Access::Live,
+        access: Access::AtStart,
         get: |config| yes_or_no(config.tls.for_cluster),
         set: |config, value| parse_yes_or_no(value).map(|parsed| config.tls.for_cluster = parsed),
     },

@@ -153,6 +153,7 @@ impl Engine {
                 routes: Default::default(),
                 migrations: Default::default(),
                 sentinel: Default::default(),
+                membership: OnceLock::new(),
                 stats,
             },
         }

@@ -28,7 +28,11 @@ pub const SERVER: &[Family] = &[
         Count(|of| of.admin.identity.uptime_seconds(of.now)),
     )
     .doc("Time since the start."),
-    gauge("redis_cluster_enabled", Flag(|_| false)).doc("0, as the server is standalone."),
+    gauge(
+        "redis_cluster_enabled",
+        Flag(|of| of.config.cluster.is_enabled),
+    )
+    .doc("1 on a node of a cluster."),
     gauge("redis_migrate_cached_sockets_total", Count(|_| 0)).doc("0, as there is no MIGRATE."),
     counter(
         "redis_cpu_user_seconds_total",

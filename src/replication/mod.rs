@@ -74,6 +74,8 @@ pub struct State {
     /// A replica has one.
     pub upstream: Option<Upstream>,
     pub failover: Failover,
+    /// Writes wait for CLUSTER FAILOVER, as they do for FAILOVER.
+    pub is_held: bool,
     waits: Vec<Wait>,
     settings: ReplicationSettings,
     limit: OutputLimit,
@@ -88,6 +90,7 @@ impl Replication {
             followers: Followers::default(),
             upstream: None,
             failover: Failover::None,
+            is_held: false,
             waits: Vec::new(),
             settings: config.replication.clone(),
             limit: config.output_limits.replica,
@@ -181,7 +184,7 @@ impl Replication {
             state.end_waits(now, clients);
             let is_due = now >= state.pinged_at + state.settings.ping_period * 1000;
             // A handover needs the offset to stand still.
-            if state.followers.iter().next().is_none() || state.failover != Failover::None {
+            if state.followers.iter().next().is_none() || state.is_handing_over() {
                 state.pinged_at = now;
             } else if is_due && self.is_feeding() {
                 state.pinged_at = now;
@@ -205,6 +208,10 @@ impl State {
     pub fn good_replicas(&self) -> usize {
         let is_good = |follower: &&Follower| follower.lag_seconds <= self.settings.most_lag;
         self.followers.online().filter(is_good).count()
+    }
+
+    fn is_handing_over(&self) -> bool {
+        self.is_held || self.failover != Failover::None
     }
 
     fn publish(&self) {
@@ -231,7 +238,7 @@ impl State {
                 Obstacles::FEW_REPLICAS,
                 !is_replica && self.good_replicas() < wanted,
             ),
-            (Obstacles::HANDING_OVER, self.failover != Failover::None),
+            (Obstacles::HANDING_OVER, self.is_handing_over()),
         ] {
             self.signals.set(obstacle, is_in_force);
         }

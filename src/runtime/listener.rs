@@ -107,7 +107,7 @@ pub fn for_metrics(config: &Config) -> Result<Vec<TcpListener>, StartError> {
     Ok(sockets.into_iter().map(Into::into).collect())
 }
 
-fn bind_all(
+pub fn bind_all(
     addresses: &[BindAddress],
     port: u16,
     network: &Network,

@@ -1,5 +1,6 @@
 //! Threads, sockets and clocks: all the I/O that the core leaves out.
 
+mod bus;
 mod clock;
 mod connection;
 mod executor;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use self::bus::Bus;
 use self::executor::Executor;
 use self::service::Service;
 use self::supervisor::Supervisor;
@@ -64,6 +66,8 @@ pub enum StartError {
     Load(#[from] persistence::Error),
     #[error("cannot start as a Sentinel: {0}")]
     Sentinel(String),
+    #[error("cannot start as a cluster node: {0}")]
+    Cluster(String),
 }
 
 /// Serves until SHUTDOWN, SIGTERM or SIGINT, or returns once a daemon does. It must be called
@@ -106,6 +110,8 @@ fn run(
         );
     }
     Registry::serve(&config);
+    let node = config.cluster.is_enabled.then(|| Bus::open(&mut config));
+    let (bus, membership) = node.transpose()?.unzip();
 
     let executor = Executor::probe();
     let cores = system::cores_for(&config);
@@ -119,6 +125,9 @@ fn run(
     let engine = Arc::new(Engine::new(config, identity, wakers, system::secret_seed()));
     level_source.get_or_init(|| Arc::clone(&engine));
     sentinel::start(&engine)?;
+    if let Some(membership) = membership {
+        engine.admin.membership.get_or_init(|| membership);
+    }
     let (inboxes, receivers) = worker::Inboxes::new(&engine, cores.len());
     let mut supervisor = Supervisor::new(Arc::clone(&engine), inboxes.clone(), cores.clone());
     supervisor.sample();
@@ -182,6 +191,7 @@ fn run(
         Err(persistence::Error::Cancelled) => tracing::info!("Stopping while loading"),
         loaded => {
             loaded?;
+            bus.map(|bus| bus.start(&engine)).transpose()?;
             listen();
             tracing::info!("Ready to accept connections on {places}");
             service.note_ready();

@@ -138,6 +138,8 @@ pub enum Error {
 #[derive(Debug)]
 pub struct Context {
     server: Arc<ServerConfig>,
+    /// For the cluster bus, where the certificate is all that admits a node.
+    bus: Option<Arc<ServerConfig>>,
     client: Option<Arc<ClientConfig>>,
     /// When the server's certificate ends, in Unix time.
     pub expires_at: Duration,
@@ -175,16 +177,30 @@ impl Context {
         });
         let checks = WebPkiClientVerifier::builder_with_provider(roots, Arc::clone(&provider))
             .clear_root_hint_subjects();
+        let key = Arc::new(SingleCertAndKey::from(identity.key));
+        let with_verifier = |verifier| {
+            let builder = ServerConfig::builder_with_provider(Arc::clone(&provider));
+            let builder = builder.with_protocol_versions(&versions)?;
+            Ok::<_, Error>(
+                builder
+                    .with_client_cert_verifier(verifier)
+                    .with_cert_resolver(key.clone()),
+            )
+        };
+        let bus = settings.for_cluster.then(|| {
+            let verifier = checks
+                .clone()
+                .build()
+                .or(Err(Error::NoAuthorityForServers))?;
+            with_verifier(verifier).map(Arc::new)
+        });
         let verifier = match settings.client_certificates {
             ClientCertificates::NotAsked => WebPkiClientVerifier::no_client_auth(),
             _ if !has_roots => return Err(Error::NoAuthority),
             ClientCertificates::Required => checks.build()?,
             ClientCertificates::Optional => checks.allow_unauthenticated().build()?,
         };
-        let mut server = ServerConfig::builder_with_provider(provider)
-            .with_protocol_versions(&versions)?
-            .with_client_cert_verifier(verifier)
-            .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity.key)));
+        let mut server = with_verifier(verifier)?;
         server.ignore_client_order = settings.prefers_server_ciphers;
         server.send_tls13_tickets = settings.caches_sessions.into();
         server.session_storage = match settings.caches_sessions {
@@ -193,6 +209,7 @@ impl Context {
         };
         Ok(Self {
             server: Arc::new(server),
+            bus: bus.transpose()?,
             client: client.transpose()?,
             expires_at: identity.expires_at,
         })
@@ -205,6 +222,12 @@ impl Context {
             .ok_or(io::Error::other("TLS between servers is off"))?;
         let name = host.to_owned().try_into().map_err(io::Error::other)?;
         ClientConnection::new(client, name).map_err(io::Error::other)
+    }
+
+    /// The other side must show a certificate, whatever clients must do.
+    pub fn accept_node(&self) -> ServerConnection {
+        let bus = self.bus.clone().expect("tls-cluster is on");
+        ServerConnection::new(bus).expect("the fragment size is the default")
     }
 
     pub fn accept(&self) -> ServerConnection {

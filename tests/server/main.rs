@@ -16,6 +16,7 @@ mod hot_keys;
 mod introspection;
 mod log_records;
 mod maps;
+mod membership;
 mod metrics;
 mod migrate;
 mod observing;

@@ -5,6 +5,7 @@ mod subscribe;
 
 use super::{Args, Categories, Command, Context, Family, Flags, Handler, KeySpec, KeyUse, Scene};
 use crate::clients::{Broker, Mail, Topic};
+use crate::cluster::wire::Publication;
 use crate::keyspace::{EventClass, Notice};
 use crate::resp::{Outcome, Protocol, Reply};
 
@@ -43,8 +44,28 @@ const COMMANDS: &[Command] = &[
 ];
 
 fn publish(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
+    if let Some(membership) = context.admin.membership.get() {
+        membership.publish(topic == Topic::ShardChannel, args.get(1), args.get(2));
+    }
     let broker = context.admin.clients.broker();
     reply.count(send(context, &broker, topic, args.get(1), args.get(2)))
+}
+
+/// Passes on what has been published on another node. The caller holds the broker's shard.
+pub fn deliver(scene: &Scene, publication: &Publication) {
+    let topic = if publication.is_for_shard {
+        Topic::ShardChannel
+    } else {
+        Topic::Channel
+    };
+    let broker = scene.admin.clients.broker();
+    send(
+        scene,
+        &broker,
+        topic,
+        &publication.channel,
+        &publication.payload,
+    );
 }
 
 fn send(scene: &Scene, broker: &Broker, topic: Topic, channel: &[u8], payload: &[u8]) -> usize {

@@ -11,7 +11,10 @@ const TIPS: &[(&str, &str)] = &[
          memory|malloc-stats memory|stats object|encoding object|freq object|idletime
          object|refcount pttl randomkey scan spop srandmember sscan time ttl xadd xautoclaim xclaim
          xinfo|consumers xpending xtrim zrandmember zscan hotkeys|get slowlog|get slowlog|len
-         latency|doctor latency|graph latency|histogram latency|history latency|latest function|stats",
+         latency|doctor latency|graph latency|histogram latency|history latency|latest function|stats
+         cluster|bumpepoch cluster|count-failure-reports cluster|getkeysinslot cluster|info cluster|links
+         cluster|myshardid cluster|nodes cluster|replicas cluster|shards cluster|slaves cluster|slot-stats
+         cluster|slots",
     ),
     (
         "nondeterministic_output_order",
@@ -26,7 +29,7 @@ const TIPS: &[(&str, &str)] = &[
     ),
     (
         "request_policy:all_shards",
-        "dbsize flushall flushdb function|flush info keys memory|doctor memory|malloc-stats
+        "cluster|slot-stats dbsize flushall flushdb function|flush info keys memory|doctor memory|malloc-stats
          memory|purge memory|stats ping randomkey wait waitaof script|exists script|kill function|delete
          function|kill function|load function|restore function|stats",
     ),

@@ -66,6 +66,9 @@ fn primary_at(args: &Args, at: usize) -> Result<Primary, Error> {
 }
 
 fn replicaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    if context.config.cluster.is_enabled {
+        return Err(Error::new("ERR REPLICAOF not allowed in cluster mode."));
+    }
     if context.admin.replication.state().failover != Failover::None {
         return Err(Error::new("ERR REPLICAOF not allowed while failing over."));
     }
@@ -142,6 +145,11 @@ fn wait(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn failover(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    if context.config.cluster.is_enabled {
+        return Err(Error::new(
+            "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.",
+        ));
+    }
     let replication = &context.admin.replication;
     if args.len() == 2 && args.is(1, "abort") {
         replication.change(|state| {

@@ -1,8 +1,6 @@
 //! The directives of features that do not exist here. A switch is one that would turn its feature on.
 
-use super::{
-    Form, Group, INT, Kept, LONG, Standing, bytes, flag, integer, kept, one_of, port, string,
-};
+use super::{Form, Group, Kept, LONG, Standing, bytes, flag, integer, kept, one_of};
 use crate::config::values::{Parsed, parse_choices, parse_integer, parse_memory, text};
 
 const fn feature(text: &'static str, members: &'static [Kept]) -> Group {
@@ -17,29 +15,15 @@ const WHO: &[&str] = &["no", "yes", "local"];
 
 #[rustfmt::skip]
 pub const GROUPS: &[Group] = &[
-    feature("cluster mode", &[
-        flag("cluster-allow-pubsubshard-when-down", "yes"),
-        flag("cluster-allow-reads-when-down", "no"),
-        flag("cluster-allow-replica-migration", "yes"),
-        port("cluster-announce-bus-port"),
-        string("cluster-announce-hostname"),
-        string("cluster-announce-human-nodename"),
-        string("cluster-announce-ip"),
-        port("cluster-announce-port"),
-        port("cluster-announce-tls-port"),
-        integer("cluster-compatibility-sample-ratio", "0", 0, 100),
-        kept("cluster-config-file", "nodes.conf", Form::Text).at_start(),
-        bytes("cluster-link-sendbuf-limit", "0", 0),
-        integer("cluster-migration-barrier", "1", 0, INT),
-        integer("cluster-node-timeout", "15000", 0, LONG),
-        port("cluster-port").at_start(),
-        one_of("cluster-preferred-endpoint-type", "ip", &["ip", "hostname", "unknown-endpoint"]),
-        flag("cluster-replica-no-failover", "no").or("cluster-slave-no-failover"),
-        integer("cluster-replica-validity-factor", "10", 0, INT).or("cluster-slave-validity-factor"),
-        flag("cluster-require-full-coverage", "yes"),
+    feature("atomic slot migration", &[
         bytes("cluster-slot-migration-handoff-max-lag-bytes", "1048576", 0),
         integer("cluster-slot-migration-write-pause-timeout", "10000", 0, LONG),
-        kept("cluster-slot-stats-enabled", "no", Form::Other("FIGURE...", slot_figures)),
+    ]),
+    feature("counting of time, traffic and memory by slot", &[
+        kept("cluster-slot-stats-enabled", "no", Form::Other("FIGURE...", slot_figures)).switch(),
+    ]),
+    feature("sampling of commands for their fitness for a cluster", &[
+        integer("cluster-compatibility-sample-ratio", "0", 0, 100).switch(),
     ]),
     feature("eviction of clients", &[kept("maxmemory-clients", "0", Form::Other("BYTES", share)).switch()]),
     feature("modules", &[

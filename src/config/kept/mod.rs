@@ -75,10 +75,6 @@ const fn integer(name: &'static str, default: &'static str, min: i64, max: i64) 
     kept(name, default, Form::Integer(min, max))
 }
 
-const fn port(name: &'static str) -> Kept {
-    integer(name, "0", 0, 65535)
-}
-
 const fn bytes(name: &'static str, default: &'static str, min: i64) -> Kept {
     kept(name, default, Form::Bytes(min))
 }

@@ -34,7 +34,12 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Commandstats", calls::commandstats),
     ("Errorstats", calls::errorstats),
     ("Latencystats", calls::latencystats),
-    ("Cluster", |report, _, _| report.field("cluster_enabled", 0)),
+    ("Cluster", |report, context, _| {
+        report.field(
+            "cluster_enabled",
+            u8::from(context.config.cluster.is_enabled),
+        )
+    }),
     ("Keyspace", keyspace),
     ("Keysizes", key_sizes::section),
     ("Sentinel", sentinel::section),

@@ -1,0 +1,188 @@
+//! The cluster bus's thread. It feeds the view with messages and the time, saves it, and then does
+//! what it asks for.
+
+mod link;
+mod resolver;
+mod sockets;
+mod store;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use bytes::Bytes;
+use crossbeam_channel::Sender;
+
+use self::sockets::{News, Sockets};
+use self::store::Store;
+use super::{StartError, clock, listener, system};
+use crate::cluster::wire::Body;
+use crate::cluster::{Action, Duty, Enactor, Membership, Settings, TICK, View};
+use crate::commands::Admin;
+use crate::config::{ClusterSettings, Config};
+use crate::engine::Engine;
+use crate::resp::Error;
+
+const PUBLICATIONS_PER_STEP: usize = 256;
+
+pub struct Bus {
+    sockets: Sockets,
+    store: Store,
+    port: u16,
+    config_version: u64,
+    next_tick: Instant,
+    /// Why the file is behind the view, if it is.
+    save_failure: Option<String>,
+}
+
+impl Bus {
+    /// Reads the node's file, and puts the primary that it names in the configuration.
+    pub fn open(config: &mut Config) -> Result<(Self, Membership), StartError> {
+        let port = check(config).map_err(|cause| StartError::Cluster(cause.into()))?;
+        let (store, saved) = Store::open(config)?;
+        let sockets = Sockets::new(listener::bind_all(&config.bind, port, &config.network)?)?;
+        let (now, seed) = (clock::now_micros() / 1000, system::secret_seed()[0]);
+        let view = View::new(saved, Settings::of(config, port), now, seed);
+        store.save(&view.to_file())?;
+        tracing::info!(
+            "This is node {}, with its bus on port {port}",
+            view.myself().id
+        );
+        config.replication.primary = view.source(config.tls.for_replication);
+        let waker = Arc::clone(&sockets.waker);
+        let wake = Box::new(move || waker.wake().expect("an eventfd can be written"));
+        let bus = Self {
+            sockets,
+            store,
+            port,
+            config_version: 0,
+            next_tick: Instant::now(),
+            save_failure: None,
+        };
+        Ok((bus, Membership::new(view, wake)))
+    }
+
+    /// For when the data has been loaded, since what other nodes say may concern that.
+    pub fn start(mut self, engine: &Arc<Engine>) -> io::Result<()> {
+        // Clients wait for their answers, and published messages are counted.
+        let (duties, for_enactor) = crossbeam_channel::unbounded();
+        let (enactor, engine) = (
+            Enactor::new(Arc::clone(engine), clock::now_micros),
+            Arc::clone(engine),
+        );
+        let named = |name: &str| thread::Builder::new().name(name.into());
+        named("enactor").spawn(move || enactor.run(&for_enactor))?;
+        named("bus").spawn(move || {
+            let membership = engine.admin.membership.get().expect("this is a node");
+            loop {
+                self.step(&engine.admin, membership, &duties);
+            }
+        })?;
+        Ok(())
+    }
+
+    fn step(&mut self, admin: &Admin, membership: &Membership, duties: &Sender<Duty>) {
+        let patience = self.next_tick.saturating_duration_since(Instant::now());
+        self.sockets
+            .gather(patience, membership, &admin.config.current());
+        let (answers, publications) = membership.collect(PUBLICATIONS_PER_STEP);
+        let (version, config) = (admin.config.version(), admin.config.current());
+        let mut view = membership.view();
+        admin.advance_view(&mut view, clock::now_micros());
+        if std::mem::replace(&mut self.config_version, version) != version {
+            view.configure(Settings::of(&config, self.port));
+        }
+        for news in self.sockets.news.drain(..) {
+            match news {
+                News::Connected(link) => view.connected(link),
+                News::Received(link, all) => all.iter().for_each(|it| view.receive(link, it)),
+                News::Closed(link) => view.closed(link),
+            }
+        }
+        publications.into_iter().for_each(|it| view.publish(it));
+        let is_tick = Instant::now() >= self.next_tick;
+        if is_tick {
+            self.next_tick = Instant::now() + Duration::from_millis(TICK);
+            view.tick();
+            *membership.unsent() = self.sockets.unsent();
+        }
+        let output = view.take_output();
+        let must_save = output.must_save || (is_tick && self.save_failure.is_some());
+        let file = must_save.then(|| view.to_file());
+        drop(view);
+
+        let order = |duty| duties.send(duty).expect("the enactor lives as long");
+        if output.must_reroute && membership.note_rerouting() {
+            order(Duty::Reroute);
+        }
+        file.into_iter().for_each(|file| self.save(&file));
+        self.act(output.actions, membership, &config, order);
+        for mut answer in answers {
+            if let Some(cause) = &self.save_failure {
+                let error =
+                    Error::from(format!("ERR error saving the cluster node config: {cause}"));
+                answer.reply = Box::new(|_| Err(error));
+            }
+            order(Duty::Answer(answer));
+        }
+    }
+
+    fn save(&mut self, file: &str) {
+        let failure = self.store.save(file).err().map(|error| error.to_string());
+        if let Some(cause) = failure.as_ref().filter(|_| self.save_failure.is_none()) {
+            tracing::error!("This node casts no vote until it can save its view: {cause}");
+        }
+        self.save_failure = failure;
+    }
+
+    fn act(
+        &mut self,
+        actions: Vec<Action>,
+        membership: &Membership,
+        config: &Config,
+        order: impl Fn(Duty),
+    ) {
+        let mut arrived = Vec::new();
+        for action in actions {
+            match action {
+                Action::Dial(link, address) => self.sockets.dial(link, address, config),
+                // After a crash it could vote again in the same epoch.
+                Action::Send(_, message)
+                    if message.body == Body::Vote && self.save_failure.is_some() => {}
+                Action::Send(links, message) => {
+                    let frame = Bytes::from(message.encode());
+                    links
+                        .into_iter()
+                        .for_each(|link| self.sockets.send(link, frame.clone()));
+                }
+                Action::Close(link) => self.sockets.close(link),
+                Action::Deliver(it) => arrived.extend(membership.admit(&it).then_some(it)),
+                Action::DropKeys(slots) => order(Duty::DropKeys(slots)),
+            }
+        }
+        self.sockets.flush(membership, config);
+        if !arrived.is_empty() {
+            order(Duty::Deliver(arrived));
+        }
+    }
+}
+
+/// Gives the bus's port.
+fn check(config: &Config) -> Result<u16, &'static str> {
+    let client_port = if config.tls.for_cluster {
+        config.tls.port
+    } else {
+        config.port
+    };
+    match config.cluster.port {
+        _ if config.replication.primary.is_some() => {
+            Err("replicaof is not allowed: use CLUSTER REPLICATE")
+        }
+        _ if config.bind.is_empty() => Err("it needs an address to listen on"),
+        _ if client_port == 0 => Err("it needs a port, or with tls-cluster a tls-port"),
+        0 => client_port.checked_add(ClusterSettings::PORT_OFFSET).ok_or(
+            "the bus would be on the port plus 10,000, which is too high: give a cluster-port",
+        ),
+        port => Ok(port),
+    }
+}

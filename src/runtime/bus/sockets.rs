@@ -1,0 +1,222 @@
+//! All the sockets of the bus, in one readiness loop.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use mio::net::TcpListener;
+use mio::{Events, Interest, Poll, Token, Waker};
+use socket2::Socket;
+
+use super::link::Link;
+use super::resolver::Resolver;
+use crate::cluster::wire::Message;
+use crate::cluster::{Address, LinkId, MOST_QUEUED_BYTES, Membership};
+use crate::config::Config;
+
+const BELL: Token = Token(usize::MAX);
+const LISTENER: Token = Token(usize::MAX - 1);
+const MOST_ACCEPTS: usize = 1024;
+
+/// What the view is to be told.
+pub enum News {
+    Connected(LinkId),
+    Received(LinkId, Vec<Message>),
+    Closed(LinkId),
+}
+
+pub struct Sockets {
+    poll: Poll,
+    events: Events,
+    pub waker: Arc<Waker>,
+    listeners: Vec<TcpListener>,
+    resolver: Option<Resolver>,
+    links: HashMap<LinkId, Link>,
+    /// Those that may have something to read.
+    ready: BTreeSet<LinkId>,
+    /// Those that have been given something to send.
+    written: BTreeSet<LinkId>,
+    pub news: Vec<News>,
+}
+
+impl Sockets {
+    pub fn new(bound: Vec<Socket>) -> io::Result<Self> {
+        let (poll, mut listeners) = (Poll::new()?, Vec::new());
+        for socket in bound {
+            socket.set_nonblocking(true)?;
+            let mut listener = TcpListener::from_std(socket.into());
+            poll.registry()
+                .register(&mut listener, LISTENER, Interest::READABLE)?;
+            listeners.push(listener);
+        }
+        Ok(Self {
+            waker: Arc::new(Waker::new(poll.registry(), BELL)?),
+            poll,
+            events: Events::with_capacity(1024),
+            listeners,
+            resolver: None,
+            links: HashMap::new(),
+            ready: BTreeSet::new(),
+            written: BTreeSet::new(),
+            news: Vec::new(),
+        })
+    }
+
+    /// Waits until something happens, and adds it to the news.
+    pub fn gather(&mut self, patience: Duration, membership: &Membership, config: &Config) {
+        let is_idle = self.ready.is_empty() && self.news.is_empty();
+        let patience = if is_idle { patience } else { Duration::ZERO };
+        // It fails only for a signal.
+        _ = self.poll.poll(&mut self.events, Some(patience));
+        let tokens = self.events.iter().map(|event| event.token());
+        let is_link = |token: &Token| ![BELL, LISTENER].contains(token);
+        self.ready
+            .extend(tokens.filter(is_link).map(|token| LinkId(token.0)));
+        // A connection that could not be accepted for want of files raises no second event.
+        if self.events.iter().any(|event| event.token() == LISTENER) || self.events.is_empty() {
+            self.accept(membership, config);
+        }
+        let answers = self.resolver.iter().flat_map(|it| it.answers.try_iter());
+        for (id, address) in answers.collect::<Vec<_>>() {
+            if membership.view().link(id).is_some() {
+                self.add(id, address.and_then(|address| Link::dial(address, config)));
+            }
+        }
+        for id in std::mem::take(&mut self.ready) {
+            let is_member = membership
+                .view()
+                .link(id)
+                .is_some_and(|it| it.node.is_some());
+            // A channel and a payload.
+            let most_published = usize::from(is_member) * 2 * config.data.max_string_len;
+            if let Err(error) = self.serve(id, most_published) {
+                self.fail(id, &error);
+            }
+        }
+    }
+
+    fn accept(&mut self, membership: &Membership, config: &Config) {
+        let incoming = self
+            .listeners
+            .iter()
+            .flat_map(|listener| std::iter::from_fn(|| listener.accept().ok()).take(MOST_ACCEPTS));
+        for (socket, peer) in incoming.collect::<Vec<_>>() {
+            let name = |address: SocketAddr| address.ip().to_canonical().to_string().into();
+            let own = socket.local_addr().ok();
+            if let Some(id) = own.and_then(|own| membership.view().accept(name(peer), name(own))) {
+                self.add(id, Ok(Link::accepted(socket, config)));
+            }
+        }
+    }
+
+    fn serve(&mut self, id: LinkId, most_published: usize) -> io::Result<()> {
+        let Some(link) = self.links.get_mut(&id) else {
+            return Ok(());
+        };
+        if link.is_connecting {
+            if !link.finish_connecting()? {
+                return Ok(());
+            }
+            self.news.push(News::Connected(id));
+        }
+        let mut messages = Vec::new();
+        let has_more = link.receive(most_published, &mut messages);
+        self.news.push(News::Received(id, messages));
+        if has_more? {
+            self.ready.insert(id);
+        }
+        link.flush()
+    }
+
+    pub fn dial(&mut self, id: LinkId, address: Address, config: &Config) {
+        if let Ok(ip) = address.ip.parse() {
+            self.add(
+                id,
+                Link::dial(SocketAddr::new(ip, address.bus_port), config),
+            );
+        } else if let Err(error) = self.look_up(id, address) {
+            self.fail(id, &error);
+        }
+    }
+
+    fn look_up(&mut self, id: LinkId, address: Address) -> io::Result<()> {
+        let resolver = match self.resolver.take() {
+            Some(resolver) => resolver,
+            None => Resolver::start(Arc::clone(&self.waker))?,
+        };
+        self.resolver.insert(resolver).ask(id, address)
+    }
+
+    fn add(&mut self, id: LinkId, link: io::Result<Link>) {
+        let (registry, interest) = (
+            self.poll.registry(),
+            Interest::READABLE | Interest::WRITABLE,
+        );
+        let registered = link.and_then(|mut link| {
+            registry.register(&mut link.socket, Token(id.0), interest)?;
+            Ok(link)
+        });
+        match registered {
+            Ok(link) => _ = self.links.insert(id, link),
+            Err(error) => self.fail(id, &error),
+        }
+    }
+
+    pub fn send(&mut self, id: LinkId, frame: Bytes) {
+        if let Some(link) = self.links.get_mut(&id) {
+            link.queue(frame);
+            self.written.insert(id);
+        }
+    }
+
+    /// Sends what it can, and closes the links that are left with too much.
+    pub fn flush(&mut self, membership: &Membership, config: &Config) {
+        let limit = match config.cluster.link_buffer_limit {
+            0 => MOST_QUEUED_BYTES,
+            limit => limit,
+        };
+        for id in std::mem::take(&mut self.written) {
+            match self
+                .links
+                .get_mut(&id)
+                .map(|link| link.flush().map(|()| link.unsent_bytes))
+            {
+                Some(Err(error)) => self.fail(id, &error),
+                Some(Ok(unsent)) if unsent > limit => {
+                    membership.overflows.fetch_add(1, Relaxed);
+                    let cause = "it has more to send than cluster-link-sendbuf-limit allows";
+                    self.fail(id, &io::Error::new(ErrorKind::QuotaExceeded, cause));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn unsent(&self) -> HashMap<LinkId, usize> {
+        let sizes = self.links.iter().map(|(&id, link)| (id, link.unsent_bytes));
+        sizes.filter(|&(_, bytes)| bytes > 0).collect()
+    }
+
+    pub fn close(&mut self, id: LinkId) {
+        self.links.remove(&id);
+    }
+
+    fn fail(&mut self, id: LinkId, error: &io::Error) {
+        let peer = self
+            .links
+            .remove(&id)
+            .and_then(|link| link.socket.peer_addr().ok());
+        match (peer, error.kind()) {
+            (Some(peer), ErrorKind::InvalidData | ErrorKind::QuotaExceeded) => {
+                tracing::warn!("Closing the cluster link with {peer}: {error}");
+            }
+            (Some(peer), _) => tracing::debug!("The cluster link with {peer} has ended: {error}"),
+            (None, _) => tracing::trace!("A cluster link has failed: {error}"),
+        }
+        self.news.push(News::Closed(id));
+    }
+}

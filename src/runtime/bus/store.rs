@@ -1,0 +1,40 @@
+//! `nodes.conf` on the disk: locked for as long as the node runs, and replaced in one step.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::cluster::Saved;
+use crate::config::Config;
+use crate::persistence::{Error, Files, LocalDisk, Lock};
+use crate::runtime::StartError;
+
+pub struct Store {
+    files: Files,
+    path: PathBuf,
+    _lock: Lock,
+}
+
+impl Store {
+    pub fn open(config: &Config) -> Result<(Self, Option<Saved>), StartError> {
+        let (files, path) = (Files(Arc::new(LocalDisk)), config.cluster.file.clone());
+        let _lock = files.lock(&path)?;
+        let refusal = |cause: String| StartError::Cluster(format!("{path:?}: {cause}"));
+        let text = match std::fs::metadata(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            Ok(file) if !file.is_file() => return Err(refusal("it is not a regular file".into())),
+            _ => std::fs::read(&path).map_err(|error| refusal(error.to_string()))?,
+        };
+        let saved = Saved::parse(&text, config.tls.for_cluster);
+        let saved = saved.map_err(|damage| refusal(damage.to_string()))?;
+        Ok((Self { files, path, _lock }, saved))
+    }
+
+    /// Returns once it would outlast a crash.
+    pub fn save(&self, text: &str) -> Result<(), Error> {
+        let draft = self.files.draft(&self.path)?;
+        draft.target.write(0, text.as_bytes())?;
+        draft.target.sync()?;
+        draft.publish(&self.path)
+    }
+}

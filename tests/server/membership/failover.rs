@@ -1,0 +1,109 @@
+//! Replicas take over, by themselves and when told to, and a minority stops.
+
+use std::thread;
+
+use rustix::process::Signal;
+
+use super::{KEY, cluster, moved_to};
+use crate::assert_error;
+use crate::support::{Value, wait_until};
+
+#[test]
+fn a_killed_primary_is_replaced_and_returns_as_a_replica() {
+    let [mut old, mut witness, _third, mut heir] = cluster(3, &[]);
+    old.ok(&format!("SET {KEY} kept"));
+    assert_eq!(old.run("WAIT 1 0").as_int(), Some(1));
+    let stopped = old.kill();
+    witness.until_line_has(&heir.id, "master");
+    witness.until_state("ok");
+    assert_eq!(witness.run(&format!("GET {KEY}")), moved_to(&heir));
+    heir.until_state("ok");
+    assert_eq!(heir.run(&format!("APPEND {KEY} !")).as_int(), Some(5));
+
+    let mut old = stopped.start();
+    assert!(old.run(&format!("SET {KEY} lost")).is_error());
+    old.until_replica_of(&heir);
+    old.until_state("ok");
+    old.ok("READONLY");
+    assert_eq!(old.run(&format!("GET {KEY}")), Value::bulk("kept!"));
+    assert_eq!(old.run("CLUSTER MYSHARDID"), heir.run("CLUSTER MYSHARDID"));
+}
+
+#[test]
+fn a_manual_failover_under_writes_loses_none() {
+    let [mut old, _second, mut heir] = cluster(2, &["--spread", "always"]);
+    let mut writer = old.server.client();
+    let writes = thread::spawn(move || {
+        let mut acknowledged = 0;
+        loop {
+            for reply in writer.pipeline(&[["INCR", KEY]; 20]) {
+                match reply.as_int() {
+                    Some(count) => acknowledged = count,
+                    None => return (acknowledged, reply),
+                }
+            }
+        }
+    });
+    wait_until("there are writes", || {
+        !old.run(&format!("GET {KEY}")).is_null()
+    });
+    heir.ok("CLUSTER FAILOVER");
+    let (acknowledged, refusal) = writes.join().unwrap();
+    assert_eq!(refusal, moved_to(&heir));
+    old.until_replica_of(&heir);
+    assert_eq!(
+        heir.run(&format!("INCR {KEY}")).as_int(),
+        Some(acknowledged + 1)
+    );
+    assert_eq!(heir.run("INFO").info_number("sync_full"), Some(0));
+}
+
+#[test]
+fn force_needs_no_primary_and_takeover_no_majority() {
+    let [first, second, third, mut forced, mut usurper] =
+        cluster(3, &["--cluster-replica-no-failover", "yes"]);
+    let first_id = first.id.clone();
+    drop(first);
+    forced.until_line_has(&first_id, "master,fail,");
+    assert_error(
+        forced.run("CLUSTER FAILOVER"),
+        "ERR Master is down or failed",
+    );
+    forced.ok("CLUSTER FAILOVER FORCE");
+    usurper.until_line_has(&forced.id, " 0-5460");
+
+    drop((second, third));
+    usurper.ok("CLUSTER FAILOVER TAKEOVER");
+    assert_eq!(usurper.run("INFO").info_field("role"), Some("master"));
+    forced.until_line_has(&usurper.id, " 5461-10921");
+}
+
+#[test]
+fn a_minority_stops_taking_writes_until_the_rest_are_back() {
+    let [mut lone, second, third] = cluster(3, &["--cluster-allow-reads-when-down", "yes"]);
+    let signal = |signal| [&second, &third].map(|node| node.server.signal(signal));
+    lone.ok(&format!("SET {KEY} 1"));
+    signal(Signal::STOP);
+    lone.until_state("fail");
+    assert_error(lone.run(&format!("SET {KEY} 2")), "CLUSTERDOWN");
+    assert_eq!(lone.run(&format!("GET {KEY}")), Value::bulk("1"));
+    signal(Signal::CONT);
+    lone.until_state("ok");
+    lone.ok(&format!("SET {KEY} 2"));
+}
+
+#[test]
+fn a_primary_that_loses_a_slot_drops_its_keys_and_so_does_its_replica() {
+    let [mut loser, mut winner, mut replica] = cluster(2, &[]);
+    crate::fill(&mut loser.client, &format!("{{{KEY}}}"), 0..1000, "");
+    loser.ok("SET c stays");
+    winner.ok(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", loser.id));
+    winner.ok(&format!("CLUSTER SETSLOT 3300 NODE {}", winner.id));
+    assert_eq!(loser.run("WAIT 1 0").as_int(), Some(1));
+    for node in [&mut loser, &mut replica] {
+        wait_until("the keys have gone", || {
+            node.run("DBSIZE").as_int() == Some(1)
+        });
+    }
+    assert_eq!(loser.run(&format!("GET {KEY}")), moved_to(&winner));
+}
