@@ -37,6 +37,11 @@ const TEMPLATES: &[Template] = &[
     exact("CONFIG SET list-compress-depth <0..2> ; CONFIG GET list-compress-depth").rarely(),
     exact("(CONFIG REWRITE|DEBUG SLEEP 0)").rarely().intact().unnested().refused(),
     exact("CONFIG RESETSTAT").rarely(),
+    exact("CLUSTER (BUMPEPOCH|FAILOVER|FLUSHSLOTS|HELP|INFO|LINKS|MYID|MYSHARDID|NODES|RESET|SAVECONFIG|SHARDS|SLOTS)")
+        .seldom().intact().refused(),
+    exact("CLUSTER (ADDSLOTS|COUNT-FAILURE-REPORTS|COUNTKEYSINSLOT|DELSLOTS|FORGET|KEYSLOT|REPLICAS|REPLICATE
+           |SET-CONFIG-EPOCH|SLAVES) 1").seldom().intact().refused(),
+    exact("CLUSTER (ADDSLOTSRANGE|DELSLOTSRANGE|GETKEYSINSLOT|MEET|SETSLOT|SLOT-STATS) junk 1").seldom().intact().refused(),
     compared(Type, "MEMORY USAGE <key> [SAMPLES <index>]").seldom(),
     compared(Type, "MEMORY (STATS|DOCTOR|PURGE|MALLOC-STATS)").rarely(),
     compared(Type, "(MODULE LIST|LOLWUT [VERSION (1|junk)])").rarely(),
