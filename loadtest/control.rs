@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::support::{Client, Server, Value};
+use crate::support::{Client, Server, Value, poll};
 
 pub struct Control(Client);
 
@@ -46,6 +46,21 @@ impl Control {
     pub fn number(&mut self, section: &str, field: &str) -> Result<u64> {
         let number = self.run(&format!("INFO {section}"))?.info_number(field);
         number.with_context(|| format!("INFO has no number `{field}`"))
+    }
+
+    /// Waits until the server has nothing large left to do.
+    pub fn await_rest(&mut self) -> Result<()> {
+        for (section, field) in [
+            ("persistence", "rdb_bgsave_in_progress"),
+            ("persistence", "aof_rewrite_in_progress"),
+            ("memory", "lazyfree_pending_objects"),
+        ] {
+            let count = poll(|| {
+                Some(self.number(section, field)).filter(|count| !matches!(count, Ok(1..)))
+            });
+            count.with_context(|| format!("{field} stays above 0"))??;
+        }
+        Ok(())
     }
 
     pub fn keys_held(&mut self) -> Result<u64> {

@@ -1,18 +1,20 @@
 //! Starts the three servers alike, and keeps them up from one case to the next while they fit.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::cases::scripts::SOURCES;
+use crate::control::Control;
+use crate::endpoint::UNIX_SOCKET;
 use crate::generator::fill;
 use crate::options::Options;
 use crate::process::{allowed_cores, run_on};
 use crate::statistics::{NAMES, Trio};
 use crate::support::{
-    Launch, Peer, Server, free_port, http_get, is_peer, shardine_binary, version_of,
+    Launch, Peer, Server, Value, free_port, http_get, is_peer, poll, shardine_binary, version_of,
 };
 use crate::workload::{Dataset, Duty, Placement};
 
@@ -71,6 +73,14 @@ impl Fleet {
         })
     }
 
+    pub fn cores(&self) -> &[usize] {
+        &self.allowed_cores
+    }
+
+    pub fn shardine(&self) -> &Path {
+        &self.binaries[0]
+    }
+
     pub fn versions(&self) -> Result<Trio<String>> {
         each_server(|server| Ok(version_of(&self.binaries[server])?))
     }
@@ -93,12 +103,11 @@ impl Fleet {
         let running = match self.running.take().filter(fits) {
             Some(running) => running,
             None => {
-                let settings = settings_for(duty, &dataset);
-                let settings: Vec<&str> = settings.split_whitespace().collect();
-                let servers = each_server(|server| {
-                    self.start(server, placement, |launch| launch.args(&settings))
+                let servers = self.fresh_on_duty(placement, duty, &dataset)?;
+                each_server(|server| match offers(&servers[server], dataset.fill)? {
+                    true => fill(servers[server].address(), &dataset),
+                    false => Ok(()),
                 })?;
-                each_server(|server| fill(servers[server].address(), &dataset))?;
                 for (_, source) in SOURCES {
                     each_server(|server| {
                         Ok(servers[server]
@@ -121,6 +130,28 @@ impl Fleet {
     pub fn fresh(&mut self, placement: Placement) -> Result<Trio<Server>> {
         self.stop();
         each_server(|server| self.start(server, placement, |launch| launch))
+    }
+
+    pub fn fresh_on_duty(
+        &mut self,
+        placement: Placement,
+        duty: Duty,
+        dataset: &Dataset,
+    ) -> Result<Trio<Server>> {
+        self.stop();
+        each_server(|server| {
+            let settings = settings_for(duty, dataset)?;
+            let settings: Vec<&str> = settings.split_whitespace().collect();
+            let started = self.start(server, placement, |launch| launch.args(&settings))?;
+            if duty == Duty::Cluster {
+                let mut control = Control::of(&started)?;
+                control.run("CLUSTER ADDSLOTSRANGE 0 16383")?;
+                let is_up = |info: Value| info.info_field("cluster_state") == Some("ok");
+                poll(|| control.run("CLUSTER INFO").is_ok_and(is_up).then_some(()))
+                    .context("the cluster stayed down")?;
+            }
+            Ok(started)
+        })
     }
 
     /// One more server, once it has loaded its files. This thread is left where the placement puts the client.
@@ -175,9 +206,18 @@ impl Fleet {
     }
 }
 
-fn settings_for(duty: Duty, dataset: &Dataset) -> String {
-    match duty {
-        Duty::None | Duty::Encrypt | Duty::Restrict => String::new(),
+/// Whether a server has the command that a template begins with.
+pub fn offers(server: &Server, template: &str) -> Result<bool> {
+    let name = template.split(' ').next().unwrap_or_default();
+    let reply = Control::of(server)?.run(&format!("COMMAND INFO {name}"))?;
+    Ok(reply.as_items().is_some_and(|found| !found[0].is_null()))
+}
+
+fn settings_for(duty: Duty, dataset: &Dataset) -> Result<String> {
+    Ok(match duty {
+        Duty::None | Duty::Encrypt | Duty::Restrict | Duty::Resp3 | Duty::Snapshot => String::new(),
+        Duty::Unix => format!("--unixsocket {UNIX_SOCKET}"),
+        Duty::Cluster => format!("--cluster-enabled yes --cluster-port {}", free_port()?),
         Duty::Log(fsync) => {
             format!("--appendonly yes --appendfsync {fsync} --auto-aof-rewrite-percentage 0")
         }
@@ -188,5 +228,5 @@ fn settings_for(duty: Duty, dataset: &Dataset) -> String {
             let payload = dataset.items() * dataset.string_payload();
             format!("--maxmemory {payload} --maxmemory-policy allkeys-lru")
         }
-    }
+    })
 }

@@ -18,7 +18,7 @@ use crate::process::{cpu_time, resident_bytes};
 use crate::report::Cost;
 use crate::statistics::Trio;
 use crate::support::Server;
-use crate::workload::{Dataset, Limit, MemoryCase, Placement};
+use crate::workload::{Dataset, Duty, Limit, MemoryCase, Placement};
 
 /// Time for a server to finish starting, or to finish growing its tables.
 const SETTLING: Duration = Duration::from_millis(500);
@@ -35,13 +35,13 @@ pub fn memory(case: &MemoryCase, fleet: &mut Fleet, options: &Options) -> Result
             }
             limit => limit,
         };
-        growth(&dataset, limit, fleet)
+        growth(&dataset, case.duty, limit, fleet)
     };
     sizes.map(measure).collect()
 }
 
-fn growth(dataset: &Dataset, limit: Limit, fleet: &mut Fleet) -> Result<Cost> {
-    let servers = fleet.fresh(Placement::Pinned)?;
+fn growth(dataset: &Dataset, duty: Duty, limit: Limit, fleet: &mut Fleet) -> Result<Cost> {
+    let servers = fleet.fresh_on_duty(Placement::Pinned, duty, dataset)?;
     let before = settled_residence(&servers)?;
     each_server(|server| fill(servers[server].address(), dataset))?;
     let after = settled_residence(&servers)?;

@@ -9,11 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Registry, Token};
 
-use crate::encryption::{Cipher, Endpoint};
+use crate::endpoint::{Cipher, Endpoint};
 use crate::scanner::{Expect, Scanner};
 use crate::support::{Client, PATIENCE};
-use crate::template::{Axis, MAX_COUNT, Template};
-use crate::workload::{Dataset, KeySharing, Workload};
+use crate::template::{Axis, Draws, Template};
+use crate::workload::{Dataset, Workload};
 
 const REPLY_BUFFER: usize = 256 * 1024;
 const FILL_BATCH: usize = 16 * 1024;
@@ -49,20 +49,24 @@ pub struct Generator {
 struct Requests {
     template: Template,
     depth: usize,
-    dataset: Dataset,
-    /// How many shares the keys are split into: one for each connection, or one for all.
-    shares: u32,
-    random: fastrand::Rng,
+    draws: Draws,
 }
 
 impl Requests {
     fn next_pipeline(&mut self, connection: Token) -> &[u8] {
-        let share = self.dataset.keys / self.shares;
-        let first_key = connection.0 as u32 % self.shares * share;
-        self.template.render(|axis| match axis {
-            Axis::Key => first_key + self.random.u32(..share),
-            Axis::Member => self.random.u32(..self.dataset.members),
-        })
+        self.template
+            .render(|axis| self.draws.next(axis, connection.0 as u32))
+    }
+}
+
+impl Tally {
+    pub fn new(operations: u64, elapsed: Duration, waited: Duration) -> Self {
+        Self {
+            operations,
+            ops_per_second: operations as f64 / elapsed.as_secs_f64(),
+            client_busy: 1.0 - waited.div_duration_f64(elapsed),
+            longest_wait: None,
+        }
     }
 }
 
@@ -75,12 +79,6 @@ impl Generator {
     ) -> Result<Self> {
         let (commands, expected): (Vec<_>, Vec<_>) = workload.operation.iter().copied().unzip();
         let template = Template::parse(commands, workload.dataset.value_size)?;
-        let (keys, shares) = match workload.keys {
-            KeySharing::Shared => (workload.dataset.keys, 1),
-            KeySharing::Private => (workload.dataset.keys, workload.connections as u32),
-            KeySharing::Endless => (MAX_COUNT, 1),
-        };
-        ensure!(shares <= keys, "each connection needs a key of its own");
         let poll = Poll::new()?;
         let connections = (0..workload.connections)
             .map(|index| Connection::open(endpoint, poll.registry(), Token(index), &expected))
@@ -92,12 +90,7 @@ impl Generator {
             requests: Requests {
                 template: template.repeated(workload.pipeline),
                 depth: workload.pipeline,
-                dataset: Dataset {
-                    keys,
-                    ..workload.dataset
-                },
-                shares,
-                random: fastrand::Rng::with_seed(seed),
+                draws: Draws::new(workload, seed)?,
             },
             reply_buffer: vec![0; REPLY_BUFFER],
         })
@@ -149,13 +142,10 @@ impl Generator {
             }
         }
 
-        let elapsed = start.elapsed();
         Ok(Tally {
-            operations,
-            ops_per_second: operations as f64 / elapsed.as_secs_f64(),
-            client_busy: 1.0 - waited.div_duration_f64(elapsed),
             // The clock is read before each poll, which is near enough only if polls never sleep.
             longest_wait: (self.waiting == Waiting::Spin).then_some(longest_wait),
+            ..Tally::new(operations, start.elapsed(), waited)
         })
     }
 }
@@ -180,8 +170,7 @@ impl Connection {
         token: Token,
         expected: &[Expect],
     ) -> Result<Self> {
-        let mut stream = std::net::TcpStream::connect(endpoint.address)?;
-        stream.set_nodelay(true)?;
+        let mut stream = endpoint.open()?;
         let agree = |config| Cipher::agree(config, &mut stream).map(Box::new);
         let cipher = endpoint.tls.as_ref().map(agree).transpose()?;
         stream.set_nonblocking(true)?;
@@ -249,7 +238,7 @@ impl Connection {
     }
 }
 
-fn write_some(mut stream: &TcpStream, bytes: &[u8]) -> Result<usize> {
+pub fn write_some(mut stream: &TcpStream, bytes: &[u8]) -> Result<usize> {
     match stream.write(bytes) {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
         outcome => Ok(outcome?),
@@ -258,14 +247,18 @@ fn write_some(mut stream: &TcpStream, bytes: &[u8]) -> Result<usize> {
 
 /// Writes a data set.
 pub fn fill(address: SocketAddr, dataset: &Dataset) -> Result<()> {
-    let template = Template::parse([dataset.fill], dataset.value_size)?;
-    let members_of = |key| (0..dataset.members).map(move |member| (key, member));
-    send_each(
-        address,
-        template,
-        Expect::Any,
-        (0..dataset.keys).flat_map(members_of),
-    )
+    let finish = dataset.finish.iter().map(|command| (*command, 1));
+    for (command, members) in [(dataset.fill, dataset.members)].into_iter().chain(finish) {
+        let template = Template::parse([command], dataset.value_size)?;
+        let members_of = |key| (0..members).map(move |member| (key, member));
+        send_each(
+            address,
+            template,
+            Expect::Any,
+            (0..dataset.keys).flat_map(members_of),
+        )?;
+    }
+    Ok(())
 }
 
 /// Sends a command for each of these keys, every one of which it must find.
@@ -301,7 +294,7 @@ fn send_each(
         {
             batch.extend_from_slice(template.render(|axis| match axis {
                 Axis::Key => key,
-                Axis::Member => member,
+                Axis::Member | Axis::Serial => member,
             }));
             owed += 1;
         }

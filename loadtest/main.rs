@@ -1,16 +1,18 @@
 //! Measures shardine beside Redis and Valkey: `cargo bench --bench loadtest -- --help`.
 //!
-//! The cases are data, in `cases/`. An error reply or an unexpected miss voids its case, which then
+//! The cases are data, in `cases/` and `sweep/`. An error reply or an unexpected miss voids its case, which then
 //! gets no row and makes the run fail. A missed target is reported, and is not a failure.
 
 mod cases;
 mod chart;
 mod control;
-mod encryption;
+mod crowds;
+mod endpoint;
 mod expiry;
 mod fleet;
 mod footprint;
 mod generator;
+mod growth;
 mod hit_chart;
 mod hits;
 mod options;
@@ -19,12 +21,16 @@ mod replay;
 mod replicas;
 mod report;
 mod rounds;
+mod scaling;
 mod scanner;
+mod schedule;
 mod selection;
 mod snapshots;
 mod statistics;
 #[path = "../tests/support/mod.rs"]
 mod support;
+mod sweep;
+mod tails;
 mod template;
 mod tools;
 mod trace;
@@ -36,15 +42,21 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::crowds::CrowdCase;
 use crate::fleet::Fleet;
 use crate::options::Options;
 use crate::report::{Cost, Report, Timing};
+use crate::tails::TailCase;
 use crate::tools::ToolCase;
 use crate::trace::Source;
 use crate::workload::{MemoryCase, SnapshotCase, SpeedCase};
 
 enum Case {
-    Speed(&'static SpeedCase),
+    Speed(SpeedCase),
+    Crowd(&'static CrowdCase),
+    Tail(&'static TailCase),
+    Growth,
+    Scaling,
     Tool(ToolCase),
     Memory(&'static MemoryCase),
     Idle,
@@ -60,6 +72,10 @@ impl Case {
     fn name(&self) -> &str {
         match self {
             Self::Speed(case) => case.name,
+            Self::Crowd(case) => case.name,
+            Self::Tail(case) => case.name,
+            Self::Growth => "growth",
+            Self::Scaling => "scaling",
             Self::Tool(case) => &case.name,
             Self::Memory(case) => case.name,
             Self::Idle => cases::IDLE,
@@ -108,6 +124,7 @@ fn run(options: &Options) -> Result<()> {
     run.progress.finish_and_clear();
 
     print!("{}", run.report);
+    run.report.timings.retain(|timing| timing.family.is_none());
     if !run.report.timings.is_empty() {
         let path = options.chart.display();
         chart::draw(&run.report.timings, &options.chart)
@@ -136,12 +153,18 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
             }
         }
     }
-    let mut all: Vec<Case> = cases::speed().map(Case::Speed).collect();
+    sweep::check_coverage()?;
+    let mut all: Vec<Case> = cases::speed(options.seed)
+        .into_iter()
+        .map(Case::Speed)
+        .collect();
+    all.extend(crowds::CASES.iter().map(Case::Crowd));
     all.extend(tool_cases.into_iter().map(Case::Tool));
     all.extend(cases::MEMORY.iter().map(Case::Memory));
     all.extend([Case::Idle, Case::Reclaim, Case::MassExpiry]);
     all.extend(cases::SNAPSHOT.iter().map(Case::Snapshot));
-    all.extend([Case::KeepingUp, Case::FullSync]);
+    all.extend(tails::CASES.iter().map(Case::Tail));
+    all.extend([Case::KeepingUp, Case::FullSync, Case::Growth, Case::Scaling]);
     let files = options.traces.iter().cloned().map(Source::File);
     let sources = [Source::Zipf, Source::ZipfWithScans]
         .into_iter()
@@ -201,11 +224,26 @@ impl<'a> Run<'a> {
                 name,
                 summary: rounds::time_case(case, fleet, options, progress)?,
                 target: case.target,
+                family: case.family,
             }),
+            Case::Crowd(case) => report.timings.push(Timing {
+                name,
+                summary: case.time(fleet, options, progress)?,
+                target: Some(case.target),
+                family: None,
+            }),
+            Case::Tail(case) => add_costs(tails::measure(case, fleet, options, progress)?),
+            Case::Growth => report
+                .pages
+                .push(growth::measure(fleet, options, progress)?),
+            Case::Scaling => report
+                .pages
+                .push(scaling::measure(fleet, options, progress)?),
             Case::Tool(case) => report.timings.push(Timing {
                 name,
                 summary: case.time(fleet, options, progress)?,
                 target: None,
+                family: None,
             }),
             Case::Memory(case) => add_costs(footprint::memory(case, fleet, options)?),
             Case::Idle => add_costs(footprint::idle(fleet)?),

@@ -36,15 +36,15 @@ pub struct Options {
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     rounds: Option<u32>,
 
-    /// How long each server is timed in a round, in milliseconds
-    #[arg(long, default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
-    millis: u32,
+    /// How long each server is timed in a round, in milliseconds [default: 300, or 30 in the sweep]
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    millis: Option<u32>,
 
-    /// Seeds the choice of keys and the order of the servers in each round
+    /// Seeds sizes, the choice of keys, and the order of the servers in each round
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
 
-    /// Keys in every data set [default: each case's own]
+    /// Keys, or members in all, in every data set [default: each case's own]
     #[arg(long, value_parser = value_parser!(u32).range(1..=i64::from(MAX_COUNT)))]
     keys: Option<u32>,
 
@@ -111,14 +111,15 @@ impl Options {
     }
 
     pub fn round_time(&self) -> Duration {
-        Duration::from_millis(self.millis.into())
+        Duration::from_millis(self.millis.unwrap_or(300).into())
+    }
+
+    pub fn sweep_round_time(&self) -> Duration {
+        Duration::from_millis(self.millis.unwrap_or(30).into())
     }
 
     /// A case's data set, at the size that was asked for.
     pub fn resize(&self, dataset: Dataset) -> Dataset {
-        Dataset {
-            keys: self.keys.unwrap_or(dataset.keys),
-            ..dataset
-        }
+        self.keys.map_or(dataset, |items| dataset.with_items(items))
     }
 }

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 
 use crate::cases::{FULL_SYNC_LIMIT, KEEPING_UP_LIMIT, SET, SNAPSHOT_STRINGS};
 use crate::control::Control;
-use crate::encryption::Endpoint;
+use crate::endpoint::Endpoint;
 use crate::fleet::{Fleet, each_server};
 use crate::generator::{Generator, Waiting};
 use crate::options::Options;

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::cases::{FAMILY_MEAN_TARGET, family_rows};
 use crate::hits::Curves;
 use crate::statistics::{NAMES, Spread, Summary, Trio, geometric_mean};
+use crate::sweep;
 use crate::workload::{Limit, Target};
 
 /// A client this busy may have held the server back.
@@ -14,6 +14,8 @@ pub struct Timing {
     pub name: String,
     pub summary: Summary,
     pub target: Option<Target>,
+    /// If it is the sweep's.
+    pub family: Option<&'static str>,
 }
 
 /// A figure of which less is better.
@@ -31,6 +33,8 @@ pub struct Report {
     pub timings: Vec<Timing>,
     pub costs: Vec<(String, Cost)>,
     pub replays: Vec<Curves>,
+    /// What cases of shardine alone have to say.
+    pub pages: Vec<String>,
 }
 
 const TIMING_HEADER: &[&str] = &[
@@ -64,6 +68,11 @@ const COST_HEADER: &[&str] = &[
 ];
 
 impl Timing {
+    /// It is infinite if no peer has the command.
+    fn ratio(&self) -> f64 {
+        self.summary.rate_ratio.median
+    }
+
     fn cells(&self) -> Vec<String> {
         let medians = self.summary.medians;
         let Spread {
@@ -76,7 +85,10 @@ impl Timing {
 
         let mut cells = vec![self.name.clone()];
         cells.extend(medians.map(|sample| with_commas(sample.ops_per_second)));
-        cells.push(format!("{median:.2}× ({lowest:.2}–{highest:.2})"));
+        cells.push(match median.is_finite() {
+            true => format!("{median:.2}× ({lowest:.2}–{highest:.2})"),
+            false => "no peer".into(),
+        });
         cells.extend(match self.target {
             Some(Target::Rate(target)) => [format!("{target}×"), verdict(median >= target)],
             Some(Target::Cpu(target)) => {
@@ -130,31 +142,65 @@ impl Cost {
 }
 
 impl Report {
-    fn write_family_mean(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let in_family = |timing: &&Timing| family_rows().any(|row| row.name == timing.name);
-        let timings = self.timings.iter().filter(in_family);
-        let ratios: Vec<f64> = timings
-            .map(|timing| timing.summary.rate_ratio.median)
+    /// Its cases from the worst up, and then each family's.
+    fn write_sweep(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut ranked: Vec<_> = self
+            .timings
+            .iter()
+            .filter(|timing| timing.family.is_some())
             .collect();
-        let Some(mean) = geometric_mean(&ratios) else {
-            return Ok(());
+        ranked.sort_by(|one, other| one.ratio().total_cmp(&other.ratio()));
+        write_timings(f, ranked.iter().copied())?;
+        ranked.retain(|timing| timing.ratio().is_finite());
+        let families = sweep::FAMILIES
+            .iter()
+            .map(|(name, _)| Some(*name))
+            .chain([None]);
+        let summarise = |family: Option<&str>| {
+            let mut own = ranked
+                .iter()
+                .filter(|timing| family.is_none() || timing.family == family);
+            let ratios: Vec<_> = own.clone().map(|timing| timing.ratio()).collect();
+            let (mean, worst) = (geometric_mean(&ratios)?, own.next()?);
+            let name = family.map_or(
+                format!("All (target {}×)", sweep::MEAN_TARGET),
+                String::from,
+            );
+            Some(vec![
+                name,
+                ratios.len().to_string(),
+                format!("{mean:.2}×"),
+                format!("{:.2}× `{}`", worst.ratio(), worst.name),
+            ])
         };
-        let (timed, all) = (ratios.len(), family_rows().count());
-        writeln!(
-            f,
-            "\nGeometric mean of {timed} of the {all} family rows: {mean:.2}× \
-             (target for all: {FAMILY_MEAN_TARGET}×)."
-        )
+        match &families.filter_map(summarise).collect::<Vec<_>>()[..] {
+            [] => Ok(()),
+            rows => write!(
+                f,
+                "\n{}",
+                table(&["Family", "Cases", "Geometric mean", "Worst"], rows)
+            ),
+        }
+    }
+}
+
+fn write_timings<'a>(
+    f: &mut fmt::Formatter<'_>,
+    timings: impl Iterator<Item = &'a Timing>,
+) -> fmt::Result {
+    match &timings.map(Timing::cells).collect::<Vec<_>>()[..] {
+        [] => Ok(()),
+        rows => writeln!(f, "\n{}\n{TIMING_LEGEND}", table(TIMING_HEADER, rows)),
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.timings.is_empty() {
-            let rows: Vec<_> = self.timings.iter().map(Timing::cells).collect();
-            writeln!(f, "\n{}\n{TIMING_LEGEND}", table(TIMING_HEADER, &rows))?;
-            self.write_family_mean(f)?;
-        }
+        write_timings(
+            f,
+            self.timings.iter().filter(|timing| timing.family.is_none()),
+        )?;
+        self.write_sweep(f)?;
         if !self.costs.is_empty() {
             let costs = self.costs.iter();
             let rows: Vec<_> = costs.map(|(name, cost)| cost.cells(name)).collect();
@@ -163,7 +209,7 @@ impl fmt::Display for Report {
         self.replays
             .iter()
             .try_for_each(|curves| write!(f, "\n{curves}"))?;
-        Ok(())
+        self.pages.iter().try_for_each(|page| write!(f, "\n{page}"))
     }
 }
 
@@ -172,7 +218,10 @@ pub fn verdict(met: bool) -> String {
 }
 
 pub fn with_commas(figure: f64) -> String {
-    indicatif::HumanCount(figure.round() as u64).to_string()
+    match figure.is_normal() {
+        true => indicatif::HumanCount(figure.round() as u64).to_string(),
+        false => "–".into(),
+    }
 }
 
 /// The first column is aligned left and the others right.

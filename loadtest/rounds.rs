@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 
 use crate::control::Control;
-use crate::encryption::Endpoint;
-use crate::fleet::{Fleet, each_server};
+use crate::endpoint::Endpoint;
+use crate::fleet::{Fleet, each_server, offers};
 use crate::generator::{Generator, Tally, Waiting};
 use crate::options::Options;
 use crate::process::cpu_time;
@@ -40,20 +40,37 @@ pub fn time_case(
         .transpose()?;
     let servers = fleet.holding(workload.dataset, case.placement, case.duty)?;
     let mut generators = each_server(|server| {
-        let endpoint = match case.duty {
-            Duty::Encrypt => Endpoint::encrypted(&servers[server])?,
-            _ => Endpoint::plain(&servers[server]),
-        };
+        let endpoint = Endpoint::for_duty(&servers[server], case.duty)?;
         Generator::connect(&endpoint, &workload, waiting, options.seed)
     })?;
     let mut controls = each_server(|server| Control::of(&servers[server]))?;
     if case.duty == Duty::Restrict {
         each_server(|server| controls[server].run(RESTRICTION))?;
     }
-    run_rounds(servers, options, progress, |server, duration| {
+    let is_able = each_server(|server| {
+        let mut commands = workload.operation.iter();
+        commands.try_fold(true, |all, (command, _)| {
+            Ok(all && offers(&servers[server], command)?)
+        })
+    })?;
+    let time = case
+        .family
+        .map_or(options.round_time(), |_| options.sweep_round_time());
+    run_rounds(servers, time, options, progress, |server, duration| {
         let (generator, control) = (&mut generators[server], &mut controls[server]);
         match case.duty {
-            Duty::None | Duty::Encrypt | Duty::Restrict => generator.run(duration),
+            _ if !is_able[server] => Ok(Tally::new(0, duration, duration)),
+            Duty::None
+            | Duty::Encrypt
+            | Duty::Restrict
+            | Duty::Unix
+            | Duty::Resp3
+            | Duty::Cluster => generator.run(duration),
+            Duty::Snapshot => {
+                control.run("BGSAVE")?;
+                let tally = generator.run(duration)?;
+                control.await_rest().map(|()| tally)
+            }
             Duty::Log(_) => run_until_synced(generator, control, duration),
             Duty::Replicate => {
                 let tally = generator.run(duration)?;
@@ -97,23 +114,27 @@ fn run_evicting(
 /// Warms each server up and then runs the rounds. `load` loads one server for about the given time.
 pub fn run_rounds(
     servers: &Trio<Server>,
+    time: Duration,
     options: &Options,
     progress: &ProgressBar,
     mut load: impl FnMut(usize, Duration) -> Result<Tally>,
 ) -> Result<Summary> {
-    each_server(|server| load(server, options.round_time() / 2))?;
+    each_server(|server| load(server, time / 2))?;
     let rounds = shuffled(options.rounds(), options, progress, |server| {
-        let pid = servers[server].pid();
-        let cpu_before = cpu_time(pid)?;
-        let tally = load(server, options.round_time())?;
-        let cpu = cpu_time(pid)?.saturating_sub(cpu_before);
-        Ok(Sample {
-            ops_per_second: tally.ops_per_second,
-            cpu_nanos_per_op: cpu.as_nanos() as f64 / tally.operations as f64,
-            client_busy: tally.client_busy,
-        })
+        sample(&servers[server], || load(server, time))
     })?;
     Ok(Summary::of(&rounds))
+}
+
+pub fn sample(server: &Server, load: impl FnOnce() -> Result<Tally>) -> Result<Sample> {
+    let cpu_before = cpu_time(server.pid())?;
+    let tally = load()?;
+    let cpu = cpu_time(server.pid())?.saturating_sub(cpu_before);
+    Ok(Sample {
+        ops_per_second: tally.ops_per_second,
+        cpu_nanos_per_op: cpu.as_nanos() as f64 / tally.operations as f64,
+        client_busy: tally.client_busy,
+    })
 }
 
 /// Measures each server once a round, in a new order each time.

@@ -1,4 +1,4 @@
-//! Counts and checks RESP2 replies as they arrive, split at any byte. It reads only header lines and
+//! Counts and checks replies as they arrive, split at any byte. It reads only header lines and
 //! steps over the contents of strings, so a reply costs a few nanoseconds.
 
 use anyhow::{Error, Result, anyhow};
@@ -100,7 +100,8 @@ impl Scanner {
         }
         let length = || parse_length(body).ok_or_else(|| unexpected(line, expect));
         match marker {
-            b'+' | b':' => {}
+            b'+' | b':' | b',' => {}
+            b'%' => self.elements_owed += 2 * length()?,
             b'$' | b'*' if expect == Expect::Any && body == b"-1" => {}
             b'$' => self.bytes_owed = length()? + "\r\n".len(),
             b'*' => self.elements_owed += length()?,
@@ -117,7 +118,7 @@ impl Expect {
             Self::Integer => marker == b':',
             Self::Positive => marker == b':' && matches!(body, [b'1'..=b'9', ..]),
             Self::Bulk => marker == b'$',
-            Self::Array => marker == b'*' && body != b"0",
+            Self::Array => matches!(marker, b'*' | b'%') && body != b"0",
             Self::Any => true,
         }
     }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::cases::SNAPSHOT_STRINGS;
 use crate::control::Control;
-use crate::encryption::Endpoint;
+use crate::endpoint::Endpoint;
 use crate::fleet::{Fleet, each_server};
 use crate::generator::{Generator, Waiting, fill};
 use crate::options::Options;

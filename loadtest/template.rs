@@ -6,16 +6,26 @@
 //! | Placeholder | Becomes |
 //! |---|---|
 //! | `<key>`, `<member>` | 16 bytes, `key:000000012345` or `mem:000000012345`, newly drawn |
-//! | `<same-key>`, `<same-member>` | the one drawn last |
+//! | `<long-key>` | a key of 200 bytes |
 //! | `<id>`, `<score>` | an integer, 10,000,000 plus a newly drawn key's or member's number |
+//! | `<serial>` | such an integer that is greater than any before it |
+//! | `<same-key>` and the like | the one drawn last |
 //! | `<value>` | as many bytes as the data set's values have |
 //! | `<noise>` | the same, but of letters and digits that do not compress |
+//! | `<payload>` | the value as DUMP gives it |
 //! | `<script's name>` | its digest |
 
-use anyhow::{Result, bail};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Result, bail, ensure};
+use shardine::keyspace::Value;
+use shardine::rdb::{Payload, Writer};
 use shardine::scripting::Sha;
 
 use crate::cases::scripts::SOURCES;
+use crate::trace::zipf;
+use crate::workload::{KeyChoice, Workload};
 
 /// The most keys, or members of a key, that eight digits can tell apart in every placeholder.
 pub const MAX_COUNT: u32 = 90_000_000;
@@ -24,12 +34,58 @@ pub const MAX_COUNT: u32 = 90_000_000;
 pub const INTEGER_BASE: u32 = 10_000_000;
 
 const DIGITS: usize = 8;
+const SKEWED_DRAWS: usize = 1 << 20;
 
-/// Which of a data set's two counts a number is drawn below.
+/// What a number stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Axis {
     Key,
     Member,
+    Serial,
+}
+
+/// The numbers of a workload's requests.
+pub struct Draws {
+    /// How many shares the keys are split into: one for each connection, or one for all.
+    shares: u32,
+    share: u32,
+    members: u32,
+    /// Keys that were drawn ahead, where drawing is slow.
+    skewed: Vec<u32>,
+    random: fastrand::Rng,
+}
+
+impl Draws {
+    pub fn new(workload: &Workload, seed: u64) -> Result<Self> {
+        let (keys, shares) = match workload.keys {
+            KeyChoice::Uniform | KeyChoice::Zipf => (workload.dataset.keys, 1),
+            KeyChoice::Hot => (1, 1),
+            KeyChoice::Private => (workload.dataset.keys, workload.connections as u32),
+            KeyChoice::Endless => (MAX_COUNT, 1),
+        };
+        ensure!(shares <= keys, "each connection needs a key of its own");
+        let skewed = (workload.keys == KeyChoice::Zipf)
+            .then(|| zipf(keys, seed).take(SKEWED_DRAWS).collect());
+        Ok(Self {
+            shares,
+            share: keys / shares,
+            members: workload.dataset.members,
+            skewed: skewed.unwrap_or_default(),
+            random: fastrand::Rng::with_seed(seed),
+        })
+    }
+
+    #[inline]
+    pub fn next(&mut self, axis: Axis, connection: u32) -> u32 {
+        static SERIAL: AtomicU32 = AtomicU32::new(0);
+        match axis {
+            Axis::Key if self.shares > 1 => connection * self.share + self.random.u32(..self.share),
+            Axis::Key if self.skewed.is_empty() => self.random.u32(..self.share),
+            Axis::Key => self.skewed[self.random.usize(..SKEWED_DRAWS)],
+            Axis::Member => self.random.u32(..self.members),
+            Axis::Serial => SERIAL.fetch_add(1, Relaxed) % MAX_COUNT,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,27 +102,34 @@ struct Placeholder {
 }
 
 /// The fixed text before a placeholder's digits, and how the digits are chosen.
-fn placeholder(name: &str) -> Result<(&'static str, Placeholder)> {
-    let (prefix, axis, draw, base) = match name {
-        "key" => ("key:0000", Axis::Key, Draw::New, 0),
-        "same-key" => ("key:0000", Axis::Key, Draw::Same, 0),
-        "id" => ("", Axis::Key, Draw::New, INTEGER_BASE),
-        "member" => ("mem:0000", Axis::Member, Draw::New, 0),
-        "same-member" => ("mem:0000", Axis::Member, Draw::Same, 0),
-        "score" => ("", Axis::Member, Draw::New, INTEGER_BASE),
+fn placeholder(name: &str) -> Result<(String, Placeholder)> {
+    let (name, draw) = name
+        .strip_prefix("same-")
+        .map_or((name, Draw::New), |name| (name, Draw::Same));
+    let (prefix, axis, base) = match name {
+        "key" => ("key:0000".into(), Axis::Key, 0),
+        "long-key" => ("key:".repeat(48), Axis::Key, 0),
+        "id" => (String::new(), Axis::Key, INTEGER_BASE),
+        "member" => ("mem:0000".into(), Axis::Member, 0),
+        "score" => (String::new(), Axis::Member, INTEGER_BASE),
+        "serial" => (String::new(), Axis::Serial, INTEGER_BASE),
         _ => bail!("unknown placeholder <{name}>"),
     };
     Ok((prefix, Placeholder { axis, draw, base }))
 }
 
-fn value(name: &str, size: usize) -> Option<String> {
+fn value(name: &str, size: usize) -> Option<Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(0);
     match name {
-        "value" => Some("v".repeat(size)),
-        "noise" => Some((0..size).map(|_| random.alphanumeric()).collect()),
+        "value" => Some(vec![b'v'; size]),
+        "noise" => Some((0..size).map(|_| random.alphanumeric() as u8).collect()),
+        "payload" => Some(Payload::write(
+            &mut Writer::new(true),
+            Value::String(&value("value", size)?),
+        )),
         _ => {
             let (_, source) = SOURCES.iter().find(|(script, _)| *script == name)?;
-            String::from_utf8(Sha::of(source.as_bytes()).0.into()).ok()
+            Some(Sha::of(source.as_bytes()).0.into())
         }
     }
 }
@@ -104,18 +167,18 @@ impl Template {
 
     fn push_word(&mut self, word: &str, value_size: usize) -> Result<()> {
         let Some((before, rest)) = word.split_once('<') else {
-            self.push_bulk(word);
+            self.push_bulk(word.as_bytes());
             return Ok(());
         };
         let Some((name, after)) = rest.split_once('>').filter(|_| !rest.contains('<')) else {
             bail!("`{word}` should hold one placeholder, between < and >");
         };
         if let Some(value) = value(name, value_size) {
-            self.push_bulk(&format!("{before}{value}{after}"));
+            self.push_bulk(&[before.as_bytes(), &value, after.as_bytes()].concat());
             return Ok(());
         }
         let (prefix, placeholder) = placeholder(name)?;
-        self.push_bulk(&format!("{before}{prefix}{}{after}", "0".repeat(DIGITS)));
+        self.push_bulk(format!("{before}{prefix}{}{after}", "0".repeat(DIGITS)).as_bytes());
         let offset = self.bytes.len() - "\r\n".len() - after.len() - DIGITS;
         self.slots.push(Slot {
             offset,
@@ -124,9 +187,9 @@ impl Template {
         Ok(())
     }
 
-    fn push_bulk(&mut self, text: &str) {
-        let bulk = format!("${}\r\n{text}\r\n", text.len());
-        self.bytes.extend_from_slice(bulk.as_bytes());
+    fn push_bulk(&mut self, text: &[u8]) {
+        self.bytes
+            .extend([format!("${}\r\n", text.len()).as_bytes(), text, b"\r\n"].concat());
     }
 
     /// This template `times` over, as one pipeline.
@@ -145,7 +208,7 @@ impl Template {
 
     /// The request with numbers from `draw`, each of which must be below [`MAX_COUNT`].
     pub fn render(&mut self, mut draw: impl FnMut(Axis) -> u32) -> &[u8] {
-        let mut last_drawn = [0; 2];
+        let mut last_drawn = [0; 3];
         for slot in &self.slots {
             let placeholder = slot.placeholder;
             let number = &mut last_drawn[placeholder.axis as usize];

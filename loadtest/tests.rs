@@ -8,6 +8,7 @@ mod report;
 mod scanner;
 mod selection;
 mod statistics;
+mod sweep;
 mod template;
 mod trace;
 mod workload;
@@ -76,7 +77,7 @@ fn a_mistyped_placeholder_is_refused() {
 #[test]
 fn every_case_has_valid_templates_and_a_name_of_its_own() {
     let mut names = std::collections::HashSet::new();
-    for case in cases::speed() {
+    for case in cases::speed(1) {
         let commands = case.workload.operation.iter().map(|(command, _)| *command);
         Template::parse(commands.chain([case.workload.dataset.fill]), 1).unwrap();
         assert!(names.insert(case.name), "{}", case.name);
@@ -161,6 +162,7 @@ fn a_ratio_must_reach_its_target_and_a_cost_stay_within_it() {
         name: "speed".to_owned(),
         summary: Summary::of(&[round([20.0, 10.0, 5.0])]),
         target: Some(target),
+        family: None,
     };
     let cost = |limit| {
         (
@@ -179,7 +181,7 @@ fn a_ratio_must_reach_its_target_and_a_cost_stay_within_it() {
             .map(timing)
             .into(),
         costs: limits.map(cost).into(),
-        replays: Vec::new(),
+        ..Report::default()
     };
     let expected = ["yes", "NO", "NO", "NO", "yes", "NO", "yes"];
     assert_eq!(verdicts(&report.to_string()), expected);
@@ -252,27 +254,43 @@ fn a_trace_file_is_read_plain_or_compressed_and_refused_if_cut() {
 }
 
 #[test]
-fn the_geometric_mean_covers_the_family_rows_alone() {
-    let report = |rows: &[(&str, f64)]| {
-        let timings = rows.iter().map(|&(name, ratio)| Timing {
-            name: name.to_owned(),
-            summary: Summary::of(&[round([ratio, 1.0, 1.0])]),
-            target: None,
-        });
-        let timings = timings.collect();
-        Report {
-            timings,
-            ..Report::default()
-        }
-        .to_string()
+fn the_sweep_is_ranked_and_its_mean_leaves_out_other_cases_and_those_with_no_peer() {
+    let timing = |(name, family, rates): (&str, _, _)| Timing {
+        name: name.to_owned(),
+        summary: Summary::of(&[round(rates)]),
+        target: None,
+        family,
     };
-    let rows = [
-        ("get-p1", 100.0),
-        ("string-incr", 2.0),
-        ("generic-ttl", 8.0),
+    let timings = [
+        ("headline", None, [100.0, 1.0, 1.0]),
+        ("ours", Some("cache"), [1.0, 0.0, 0.0]),
+        ("quick", Some("set"), [8.0, 1.0, 0.0]),
+        ("slow", Some("set"), [2.0, 1.0, 1.0]),
     ];
-    assert!(report(&rows).contains("family rows: 4.00×"));
-    assert!(!report(&rows[..1]).contains("Geometric mean"));
+    let text = Report {
+        timings: timings.map(timing).into(),
+        ..Report::default()
+    }
+    .to_string();
+    assert!(
+        ["headline", "slow", "quick", "ours"]
+            .map(|name| text.find(name).unwrap())
+            .is_sorted()
+    );
+    assert!(text.ends_with("4.00× | 2.00× `slow` |\n"), "{text}");
+}
+
+#[test]
+fn the_sweep_has_every_data_command_and_its_sizes_follow_the_seed() {
+    sweep::check_coverage().unwrap();
+    let sizes = |seed| {
+        sweep::entries(seed)
+            .iter()
+            .map(|entry| entry.dataset)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(sizes(1), sizes(1));
+    assert_ne!(sizes(1), sizes(2));
 }
 
 #[test]

@@ -114,12 +114,18 @@ impl ToolCase {
         let dataset = options.resize(self.tool.dataset());
         let servers = fleet.holding(dataset, Placement::Pinned, Duty::None)?;
         let mut rates: Trio<f64> = std::array::from_fn(|_| FIRST_GUESS);
-        run_rounds(servers, options, progress, |server, duration| {
-            let requests = self.requests_for(rates[server], duration);
-            let tally = self.run(&binary, &servers[server], &dataset, requests)?;
-            rates[server] = tally.ops_per_second;
-            Ok(tally)
-        })
+        run_rounds(
+            servers,
+            options.round_time(),
+            options,
+            progress,
+            |server, duration| {
+                let requests = self.requests_for(rates[server], duration);
+                let tally = self.run(&binary, &servers[server], &dataset, requests)?;
+                rates[server] = tally.ops_per_second;
+                Ok(tally)
+            },
+        )
     }
 
     /// A whole number of pipelines for every connection.

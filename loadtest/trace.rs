@@ -35,9 +35,9 @@ impl Source {
 
     pub fn trace(&self, seed: u64) -> Result<Trace> {
         match self {
-            Self::Zipf => Ok(Trace::of(zipf(seed).take(ZIPF_REQUESTS))),
+            Self::Zipf => Ok(Trace::of(zipf(ZIPF_KEYS, seed).take(ZIPF_REQUESTS))),
             Self::ZipfWithScans => {
-                let (mut popular, mut unseen) = (zipf(seed), ZIPF_KEYS..);
+                let (mut popular, mut unseen) = (zipf(ZIPF_KEYS, seed), ZIPF_KEYS..);
                 let mut keys = Vec::new();
                 while keys.len() < ZIPF_REQUESTS {
                     keys.extend(popular.by_ref().take(SCAN_PERIOD));
@@ -52,13 +52,13 @@ impl Source {
     }
 }
 
-fn zipf(seed: u64) -> impl Iterator<Item = u32> {
+pub fn zipf(keys: u32, seed: u64) -> impl Iterator<Item = u32> {
     let mut total = 0.0;
     let accumulate = |rank: u32| {
         total += f64::from(rank).powf(-ZIPF_EXPONENT);
         total
     };
-    let cumulative: Vec<f64> = (1..=ZIPF_KEYS).map(accumulate).collect();
+    let cumulative: Vec<f64> = (1..=keys).map(accumulate).collect();
     let mut random = fastrand::Rng::with_seed(seed);
     std::iter::repeat_with(move || {
         let drawn = random.f64() * total;

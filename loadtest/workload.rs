@@ -3,12 +3,15 @@
 use crate::scanner::Expect;
 
 const KEY_SIZE: u64 = 16;
+const SLOW_PIPELINE_BYTES: usize = 4 << 20;
 
 /// What a server holds before a case starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dataset {
     /// A template, sent once for every member of every key.
     pub fill: &'static str,
+    /// Templates that are then sent once for every key.
+    pub finish: &'static [&'static str],
     pub keys: u32,
     /// Members in each key; 1 for strings.
     pub members: u32,
@@ -20,6 +23,7 @@ impl Dataset {
     pub const fn new(fill: &'static str, keys: u32) -> Self {
         Self {
             fill,
+            finish: &[],
             keys,
             members: 1,
             value_size: 32,
@@ -57,7 +61,7 @@ impl Dataset {
 }
 
 /// Requests sent in a closed loop: each connection sends a pipeline, reads all its replies, and
-/// sends the next. Keys and members are drawn uniformly from the data set.
+/// sends the next. Members are drawn uniformly.
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub dataset: Dataset,
@@ -67,12 +71,15 @@ pub struct Workload {
     pub connections: usize,
     /// Operations in a pipeline.
     pub pipeline: usize,
-    pub keys: KeySharing,
+    pub keys: KeyChoice,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum KeySharing {
-    Shared,
+pub enum KeyChoice {
+    Uniform,
+    Zipf,
+    /// Always the same one.
+    Hot,
     /// Each connection has its own share of the keys. An operation that takes a key away and puts
     /// it back needs that, since a server may run other connections' commands in between.
     Private,
@@ -81,6 +88,17 @@ pub enum KeySharing {
 }
 
 impl Workload {
+    /// For operations that take microseconds: few connections keep a server busy, and the pipelines
+    /// of many, or of many large values, would outlast a round.
+    pub const fn slow(self) -> Self {
+        let fitting = SLOW_PIPELINE_BYTES.div_ceil(self.dataset.value_size);
+        self.connections(4).pipeline(if fitting < self.pipeline {
+            fitting
+        } else {
+            self.pipeline
+        })
+    }
+
     pub const fn pipeline(self, pipeline: usize) -> Self {
         Self { pipeline, ..self }
     }
@@ -117,6 +135,13 @@ pub enum Duty {
     Encrypt,
     /// Checks each command against a user who may only read `key:*`.
     Restrict,
+    /// Listens on a Unix socket.
+    Unix,
+    Resp3,
+    /// Is the only node of a cluster.
+    Cluster,
+    /// Begins a snapshot with each round.
+    Snapshot,
 }
 
 /// The least ratio to the better peer that is aimed for.
@@ -138,12 +163,15 @@ pub enum Limit {
 }
 
 /// A workload timed with the built-in generator.
+#[derive(Clone, Copy)]
 pub struct SpeedCase {
     pub name: &'static str,
     pub workload: Workload,
     pub placement: Placement,
     pub duty: Duty,
     pub target: Option<Target>,
+    /// If it is the sweep's.
+    pub family: Option<&'static str>,
 }
 
 impl SpeedCase {
@@ -153,15 +181,13 @@ impl SpeedCase {
     }
 
     pub const fn private_keys(mut self) -> Self {
-        self.workload.keys = KeySharing::Private;
+        self.workload.keys = KeyChoice::Private;
         self
     }
 
-    /// For operations that take microseconds: few connections keep a server busy, and the
-    /// pipelines of many would outlast a round.
     pub const fn slow(self) -> Self {
         Self {
-            workload: self.workload.connections(4),
+            workload: self.workload.slow(),
             ..self
         }
     }
@@ -171,6 +197,7 @@ impl SpeedCase {
 pub struct MemoryCase {
     pub name: &'static str,
     pub dataset: Dataset,
+    pub duty: Duty,
     /// In bytes per key or member.
     pub limit: Limit,
 }

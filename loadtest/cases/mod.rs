@@ -1,27 +1,16 @@
-//! The cases and their targets, as data: the headline rows here, and a file for each family of
-//! commands. `template.rs` lists the placeholders.
+//! The cases and their targets, as data, apart from the sweep's. `template.rs` lists the placeholders.
 //!
 //! Neighbours with the same placement and data set share their servers, so a row sees what the rows
 //! before it wrote.
 
-mod bitmap;
 mod cross_shard;
-mod generic;
-mod geo;
-mod hash;
-mod hyperloglog;
-mod list;
-mod pubsub;
 pub mod scripts;
-mod set;
-mod sort;
-mod sorted_set;
-mod stream;
-mod string;
+mod variations;
 
 use crate::scanner::Expect::{self, Array, Bulk, Integer, Status};
+use crate::sweep;
 use crate::workload::{
-    Dataset, Duty, KeySharing, Limit, MemoryCase, Placement, SnapshotCase, SnapshotMeasure,
+    Dataset, Duty, KeyChoice, Limit, MemoryCase, Placement, SnapshotCase, SnapshotMeasure,
     SpeedCase, Target, Workload,
 };
 
@@ -33,7 +22,7 @@ pub const GET: Workload = workload(STRINGS, &[("GET <key>", Bulk)]);
 pub const SET: Workload = workload(STRINGS, &[("SET <key> <value>", Status)]);
 const SET_NEW_KEYS: Workload = Workload {
     dataset: MANY_STRINGS,
-    keys: KeySharing::Endless,
+    keys: KeyChoice::Endless,
     ..SET
 };
 const MGET: Workload = workload(STRINGS, &[(MGET_10, Array)]);
@@ -59,7 +48,7 @@ const HEADLINE: &[SpeedCase] = &[
     defaults("defaults-set-c50", SET),
 ];
 
-/// On servers that also log, replicate, evict, encrypt or check rights.
+/// On servers that have something else to do too.
 const ON_DUTY: &[SpeedCase] = &[
     on_duty(
         "aof-everysec-p16",
@@ -92,38 +81,27 @@ const ON_DUTY: &[SpeedCase] = &[
         Some(Target::Rate(1.5)),
     ),
     on_duty("acl-get-p16", GET.pipeline(16), Duty::Restrict, None),
+    on_duty("saving-set-p16", SET.pipeline(16), Duty::Snapshot, None),
+    on_duty("cluster-get-p16", GET.pipeline(16), Duty::Cluster, None),
+    on_duty("cluster-set-p16", SET.pipeline(16), Duty::Cluster, None),
+    on_duty("cluster-get-p64", GET.pipeline(64), Duty::Cluster, None),
+    on_duty("cluster-set-p64", SET.pipeline(64), Duty::Cluster, None),
 ];
 
-const FAMILIES: &[&[SpeedCase]] = &[
-    string::ROWS,
-    generic::ROWS,
-    list::ROWS,
-    hash::ROWS,
-    set::ROWS,
-    sorted_set::ROWS,
-    stream::ROWS,
-    bitmap::ROWS,
-    hyperloglog::ROWS,
-    geo::ROWS,
-    sort::ROWS,
-    pubsub::ROWS,
-];
-
-/// The least ratio that is aimed for in each row of a family, and in their geometric mean.
-const FAMILY_TARGET: f64 = 1.2;
-pub const FAMILY_MEAN_TARGET: f64 = 2.5;
-
-pub fn speed() -> impl Iterator<Item = &'static SpeedCase> {
-    HEADLINE
+pub fn speed(seed: u64) -> Vec<SpeedCase> {
+    let swept: Vec<_> = sweep::entries(seed)
         .iter()
-        .chain(ON_DUTY)
-        .chain(family_rows())
-        .chain(cross_shard::ROWS)
-        .chain(scripts::ROWS)
-}
-
-pub fn family_rows() -> impl Iterator<Item = &'static SpeedCase> {
-    FAMILIES.iter().copied().flatten()
+        .map(sweep::Entry::case)
+        .collect();
+    [
+        HEADLINE,
+        ON_DUTY,
+        cross_shard::ROWS,
+        scripts::ROWS,
+        &variations::cases(seed),
+        &swept,
+    ]
+    .concat()
 }
 
 pub const MEMORY: &[MemoryCase] = &[
@@ -140,7 +118,12 @@ pub const MEMORY: &[MemoryCase] = &[
     MemoryCase {
         name: "memory-small-hashes",
         dataset: Dataset::new(HSET, 200_000).members(10).value_size(16),
+        duty: Duty::None,
         limit: Limit::OfPeer(1.0),
+    },
+    MemoryCase {
+        duty: Duty::Cluster,
+        ..strings("memory-32-cluster", "SET <key> <value>", 32, 76.0)
     },
 ];
 
@@ -211,7 +194,7 @@ const fn workload(dataset: Dataset, operation: &'static [(&'static str, Expect)]
         operation,
         connections: 50,
         pipeline: 1,
-        keys: KeySharing::Shared,
+        keys: KeyChoice::Uniform,
     }
 }
 
@@ -222,6 +205,7 @@ const fn pinned(name: &'static str, workload: Workload, target: f64) -> SpeedCas
         placement: Placement::Pinned,
         duty: Duty::None,
         target: Some(Target::Rate(target)),
+        family: None,
     }
 }
 
@@ -246,17 +230,13 @@ const fn snapshot(name: &'static str, measure: SnapshotMeasure, limit: Limit) ->
     }
 }
 
-/// A family's row: pinned, at pipeline 64.
+/// Pinned, at pipeline 64.
 const fn row(
     name: &'static str,
     dataset: Dataset,
     operation: &'static [(&'static str, Expect)],
 ) -> SpeedCase {
-    pinned(
-        name,
-        workload(dataset, operation).pipeline(64),
-        FAMILY_TARGET,
-    )
+    pinned(name, workload(dataset, operation).pipeline(64), 1.0)
 }
 
 const fn defaults(name: &'static str, workload: Workload) -> SpeedCase {
@@ -276,6 +256,7 @@ const fn strings(
     MemoryCase {
         name,
         dataset,
+        duty: Duty::None,
         limit: Limit::Figure(target),
     }
 }
@@ -285,6 +266,7 @@ const fn collection(name: &'static str, fill: &'static str, limit: Limit) -> Mem
     MemoryCase {
         name,
         dataset,
+        duty: Duty::None,
         limit,
     }
 }

@@ -1,30 +1,74 @@
-//! TLS for the load generator. It works on buffers, so that the generator still makes one send and
+//! How the generator reaches a server. Its TLS works on buffers, so that it still makes one send and
 //! one receive per pipeline.
 
 use std::io::{BufRead, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use rustls::{ClientConfig, ClientConnection};
 
 use crate::control::Control;
-use crate::support::{Authority, PATIENCE, Server, free_port};
+use crate::support::{Authority, Client, PATIENCE, Protocol, Server, free_port};
+use crate::workload::Duty;
+
+pub const UNIX_SOCKET: &str = "server.sock";
 
 /// Where the generator connects, and how.
 pub struct Endpoint {
-    pub address: SocketAddr,
+    address: SocketAddr,
+    /// It is used in the address's place.
+    unix_socket: Option<PathBuf>,
+    protocol: Protocol,
     pub tls: Option<Arc<ClientConfig>>,
 }
 
 impl Endpoint {
     pub fn plain(server: &Server) -> Self {
-        let address = server.address();
-        Self { address, tls: None }
+        Self {
+            address: server.address(),
+            unix_socket: None,
+            protocol: Protocol::Resp2,
+            tls: None,
+        }
+    }
+
+    pub fn for_duty(server: &Server, duty: Duty) -> Result<Self> {
+        let plain = Self::plain(server);
+        Ok(match duty {
+            Duty::Encrypt => Self::encrypted(server)?,
+            Duty::Unix => Self {
+                unix_socket: Some(server.dir().join(UNIX_SOCKET)),
+                ..plain
+            },
+            Duty::Resp3 => Self {
+                protocol: Protocol::Resp3,
+                ..plain
+            },
+            _ => plain,
+        })
+    }
+
+    /// A Unix socket is read and written by the same calls, so it goes by the same type.
+    pub fn open(&self) -> Result<TcpStream> {
+        if let Some(path) = &self.unix_socket {
+            return Ok(OwnedFd::from(UnixStream::connect(path)?).into());
+        }
+        let mut client = Client::connect(self.address)?;
+        if self.protocol == Protocol::Resp3 {
+            client = client.speaking(self.protocol);
+        } else if self.tls.is_none() {
+            // A crowd that did not wait to be accepted would overflow the backlog.
+            client.try_call(&["PING"])?;
+        }
+        Ok(client.stream().try_clone()?)
     }
 
     /// Has a running server open a TLS port, which asks for clients' certificates.
-    pub fn encrypted(server: &Server) -> Result<Self> {
+    fn encrypted(server: &Server) -> Result<Self> {
         let (authority, port) = (Authority::new("loadtest"), free_port()?);
         let directives = authority.directives(port);
         let settings = directives.map(|(name, value)| format!("{name} {value}"));
@@ -32,6 +76,7 @@ impl Endpoint {
         Ok(Self {
             address: (Ipv4Addr::LOCALHOST, port).into(),
             tls: Some(authority.client(Some(&authority.issue("client")))),
+            ..Self::plain(server)
         })
     }
 }
