@@ -191,6 +191,7 @@ impl Group {
         let fit = self.places(Role::Replica).into_iter().filter(|&at| {
             let (replica, report) = (&self.members[at], &self.members[at].report);
             replica.is_usable()
+                && !self.is_alias(at, PRIMARY)
                 && context.age(replica.health.well_at) <= 5 * periods.ping
                 && report.priority != 0
                 && !context.is_due(report.received_at, validity)
@@ -259,8 +260,10 @@ impl Group {
                 .filter(|member| is_underway(member))
                 .count();
             let may_ask = !is_lost && (is_late || underway < self.options.parallel_syncs);
+            let is_alias = self.is_alias(at, chosen);
             let replica = &mut self.members[at];
             match replica.repointing {
+                _ if is_alias => replica.repointing = Repointing::Done,
                 Repointing::Asked(since)
                     if context.age(since) > context.periods.repoint_timeout =>
                 {

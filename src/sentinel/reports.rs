@@ -131,6 +131,12 @@ impl Group {
         followed.is_some_and(|followed| context.is_same(followed, &self.members[upstream].address))
     }
 
+    /// Whether one server is known under two addresses. It must never be made to follow itself.
+    pub fn is_alias(&self, at: usize, of: usize) -> bool {
+        let id = &self.members[at].id;
+        at != of && !id.is_empty() && *id == self.members[of].id
+    }
+
     pub fn take_report(&mut self, at: usize, bytes: Vec<u8>, context: &mut Context) {
         let text = String::from_utf8_lossy(&bytes);
         let fields = Fields(
@@ -198,8 +204,9 @@ impl Group {
     }
 
     fn discover(&mut self, address: Address, context: &mut Context) {
+        let mut known = self.members.iter().filter(|member| member.is_server());
         let is_comparable = context.resolve(&address) == Resolution::Known
-            && context.resolve(&self.primary().address) != Resolution::Pending;
+            && known.all(|server| context.resolve(&server.address) != Resolution::Pending);
         if is_comparable && self.find(&address, context).is_none() {
             let replica = Member::new(Role::Replica, address, String::new(), context.now);
             if let Some(at) = self.add(replica, context) {
@@ -229,6 +236,7 @@ impl Group {
             ),
         };
         if is_primary_sound
+            && !self.is_alias(at, PRIMARY)
             && context.age(since) > wait
             && context.is_due(member.health.last_down_at, wait)
         {

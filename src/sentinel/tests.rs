@@ -80,16 +80,40 @@ impl Bench {
             .len()
     }
 
-    /// Answers what has been sent to the primary.
-    fn answer_as_primary(&mut self, pong: &Value, run_id: &str) {
-        for output in self.take(|output| matches!(output, Output::Send(1, _))) {
-            let reply = match output {
-                Output::Send(_, words) if words[0] == b"PING" => pong.clone(),
-                _ => Value::text(format!("run_id:{run_id}\r\nrole:master\r\n")),
-            };
-            self.give(Input::Received(1, reply));
+    /// Plays every server for a while, and gives the names of the commands that they get.
+    fn serve(&mut self, millis: Millis, pong: &Value, info: impl Fn(LinkId) -> String) -> Words {
+        let mut names = Vec::new();
+        for _ in 0..millis / TICK {
+            self.wait(TICK);
+            for output in
+                self.take(|output| matches!(output, Output::Connect(..) | Output::Send(..)))
+            {
+                match output {
+                    Output::Connect(link, _) => {
+                        self.give(Input::Connected(link, [10, 0, 0, 9].into()))
+                    }
+                    Output::Send(link, mut words) => {
+                        let reply = match &*words[0] {
+                            b"PING" => pong.clone(),
+                            _ => Value::text(info(link)),
+                        };
+                        self.give(Input::Received(link, reply));
+                        names.push(words.remove(0));
+                    }
+                    _ => {}
+                }
+            }
         }
+        names
     }
+}
+
+fn pong() -> Value {
+    Value::Status("PONG".into())
+}
+
+fn primary_info(run_id: &str) -> String {
+    format!("run_id:{run_id}\r\nrole:master\r\n")
 }
 
 fn vote_request(candidate: &str, epoch: u64) -> String {
@@ -156,12 +180,10 @@ fn a_command_waits_for_its_name_while_others_are_answered() {
 fn a_restarted_primary_is_down_if_it_loads_for_too_long() {
     for (period, downs) in [(0, 0), (1000, 1)] {
         let mut bench = Bench::new(|options| options.reboot_down_after = period);
-        bench.give(Input::Connected(1, [10, 0, 0, 9].into()));
-        bench.answer_as_primary(&Value::Status("PONG".into()), "first");
-        for _ in 0..50 {
-            bench.wait(100);
-            bench.answer_as_primary(&Value::error("LOADING the dataset"), "second");
-        }
+        bench.serve(500, &pong(), |_| primary_info("first"));
+        bench.serve(5000, &Value::error("LOADING the dataset"), |_| {
+            primary_info("second")
+        });
         assert_eq!(
             (bench.events("+reboot"), bench.events("+sdown")),
             (1, downs)
@@ -206,4 +228,15 @@ fn scripts_are_bounded_in_number_time_and_attempts() {
             .len(),
         16
     );
+}
+
+#[test]
+fn a_second_primary_is_demoted_unless_it_is_the_first_at_another_address() {
+    for (other, is_demoted) in [("second", true), ("first", false)] {
+        let commands = Bench::new(|_| {}).serve(10_000, &pong(), |link| match link {
+            1 => primary_info("first") + "slave0:ip=10.0.0.2,port=1\r\n",
+            _ => primary_info(other),
+        });
+        assert_eq!(commands.contains(&b"SLAVEOF".to_vec()), is_demoted);
+    }
 }
