@@ -1,17 +1,19 @@
 //! The machines and the network. Nodes are numbered: first the servers, then the Sentinels.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod wires;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use shardine::config::sentinel::{GroupOptions, GroupState, State, Words};
-use shardine::sentinel::{Input, LinkId, Output, Sentinel, Surroundings, TICK, Value};
+use shardine::config::sentinel::{GroupOptions, GroupState, State};
+use shardine::sentinel::{Input, Output, Sentinel, Surroundings, TICK, Value};
 
+use self::wires::{Wire, WireId};
 use super::Audit;
-use super::server::{PORT, Server, address_of, info, node_at};
+use super::server::{PORT, Server, address_of, node_at};
 
 pub const DOWN_AFTER: u64 = 2000;
 pub const FAILOVER_TIMEOUT: u64 = 8000;
-const DIAL_PATIENCE: u64 = 2000;
 
 #[derive(Default)]
 struct Process {
@@ -23,24 +25,6 @@ struct Process {
     advanced_at: u64,
     stalled_until: u64,
 }
-
-/// A connection. As with TCP, what is sent across a split arrives once that heals.
-#[derive(Default)]
-struct Wire {
-    target: usize,
-    dialled_at: Option<u64>,
-    is_broken: bool,
-    is_subscribed: bool,
-    /// A command that a Sentinel has yet to answer.
-    ticket: Option<u64>,
-    /// What SLAVEOF has said, until EXEC.
-    order: Option<Option<usize>>,
-    requests: VecDeque<(u64, Words)>,
-    replies: VecDeque<(u64, Value)>,
-}
-
-/// By the Sentinel that made it.
-type WireId = (usize, LinkId);
 
 #[derive(Default)]
 pub struct World {
@@ -213,76 +197,6 @@ impl World {
                     (Some(self.now), self.now.saturating_sub(server.lag));
             }
         }
-    }
-
-    /// Moves what is due along a wire.
-    fn carry(&mut self, id @ (owner, link): WireId) {
-        let (now, target) = (self.now, self.wires[&id].target);
-        let is_up = match self.process(target) {
-            Some(process) => process.sentinel.is_some(),
-            None => self.servers[target].is_up,
-        };
-        let reaches = self.reaches(owner, target);
-        let wire = self.wires.get_mut(&id).unwrap();
-        let inputs = &mut self.processes[owner - self.servers.len()].inputs;
-        if !reaches && wire.dialled_at.is_none_or(|at| now < at + DIAL_PATIENCE) {
-            return;
-        }
-        while let Some((_, reply)) = wire.replies.pop_front_if(|(due, _)| *due <= now) {
-            inputs.push(Input::Received(link, reply));
-        }
-        if !reaches || !is_up || wire.is_broken {
-            if wire.replies.is_empty() {
-                inputs.push(Input::Closed(link));
-                self.wires.remove(&id);
-            }
-        } else if wire.dialled_at.take().is_some() {
-            inputs.push(Input::Connected(
-                link,
-                address_of(owner).host.parse().unwrap(),
-            ));
-        } else {
-            while self.serve(id).is_some() {}
-        }
-    }
-
-    /// Has the far end of a wire take its next request, if one is due.
-    fn serve(&mut self, id: WireId) -> Option<()> {
-        let (now, wire) = (self.now, self.wires.get_mut(&id).unwrap());
-        let (_, words) = wire
-            .requests
-            .pop_front_if(|(due, _)| *due <= now && wire.ticket.is_none())?;
-        let (target, text) = (wire.target, |at: usize| str::from_utf8(&words[at]).unwrap());
-        let mut reply = Value::ok();
-        match text(0) {
-            "PING" => reply = Value::Status("PONG".into()),
-            "SENTINEL" | "PUBLISH" if target >= self.servers.len() => {
-                let command = Input::Command(*wire.ticket.insert(self.rng.u64(..)), words);
-                self.process(target)?.inputs.push(command);
-                return None;
-            }
-            "INFO" => reply = Value::text(info(&self.servers, target, now)),
-            "SUBSCRIBE" => wire.is_subscribed = true,
-            "SLAVEOF" => wire.order = Some((text(1) != "NO").then(|| node_at(text(1)))),
-            "EXEC" => {
-                self.servers[target].follow(wire.order.take().unwrap());
-                let others = self.wires.iter_mut().filter(|(other, _)| **other != id);
-                others.for_each(|(_, wire)| wire.is_broken |= wire.target == target);
-            }
-            "PUBLISH" => {
-                let due = self.arrival();
-                let message = Value::Array(["message", text(1), text(2)].map(Value::text).into());
-                for wire in self.wires.values_mut() {
-                    if wire.target == target && wire.is_subscribed && !wire.is_broken {
-                        wire.replies.push_back((due, message.clone()));
-                    }
-                }
-            }
-            _ => {}
-        }
-        let due = self.arrival();
-        self.wires.get_mut(&id)?.replies.push_back((due, reply));
-        Some(())
     }
 
     fn step(&mut self, node: usize) {
