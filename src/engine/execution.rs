@@ -1,6 +1,7 @@
 //! Runs a lane's steps on the shards that it needs, and after each command what follows from it:
 //! waiters are served and keyspace events published.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::output::Output;
@@ -54,6 +55,10 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
     };
     execution.db.share(&engine.admin.stats);
     execution.db.moment().upkeep = engine.admin.upkeep(&turn.config, turn.now_micros / 1000);
+    let long_strings = &mut execution.db.moment().long_strings;
+    long_strings.adoptable.extend_from_slice(&turn.adoptable);
+    // Observers are told the size of each reply.
+    long_strings.loans = (turn.takes_loans && !turn.is_observed).then(VecDeque::new);
     if turn.log_ticket.is_some() {
         execution.db.moment().effects = Some(std::mem::take(&mut execution.output.effects));
     }
@@ -81,6 +86,13 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
         let scene = execution.scene(lane.steps[lane.steps.len() - 1]);
         invalidation::settle(&scene, &mut execution.db);
     }
+    execution.output.loans = execution
+        .db
+        .moment()
+        .long_strings
+        .loans
+        .take()
+        .unwrap_or_default();
     if let Some(effects) = execution.db.moment().effects.take() {
         output.effects = effects;
     }

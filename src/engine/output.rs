@@ -1,6 +1,8 @@
 //! The replies of one lane, back to back in the order of its steps.
 
-use crate::keyspace::Effects;
+use std::collections::VecDeque;
+
+use crate::keyspace::{Effects, Loan};
 use crate::resp::{Outcome, Protocol, Reply, write_reply};
 use crate::scratch::Scratch;
 
@@ -18,6 +20,8 @@ pub struct Output {
     pub laps: Vec<Lap>,
     pub nanos: u64,
     pub effects: Effects,
+    /// What is missing from the bytes, in order.
+    pub loans: VecDeque<Loan>,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     /// How many replies have been taken, and where the next begins.
@@ -60,7 +64,23 @@ impl Output {
         &self.bytes[std::mem::replace(&mut self.next_start, end)..end]
     }
 
+    /// Appends those to `out`, and to `loans` what is missing from them there.
+    #[inline]
+    pub fn take_into(&mut self, count: usize, out: &mut Vec<u8>, loans: &mut Vec<Loan>) {
+        let (start, new_start) = (self.next_start, out.len());
+        out.extend_from_slice(self.take(count));
+        while let Some(Loan { at, bytes }) =
+            self.loans.pop_front_if(|loan| loan.at < self.next_start)
+        {
+            loans.extend(at.checked_sub(start).map(|at| Loan {
+                at: new_start + at,
+                bytes,
+            }));
+        }
+    }
+
     pub fn clear(&mut self) {
+        self.loans.clear();
         self.effects.clear();
         self.laps.reuse();
         self.nanos = 0;

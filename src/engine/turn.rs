@@ -10,7 +10,7 @@ use super::mailbox::Ticket;
 use super::plan::Plan;
 use super::visitor::Logging;
 use crate::config::Config;
-use crate::keyspace::{Keyspace, Position, Sequence};
+use crate::keyspace::{Keyspace, Position, Sequence, SharedString};
 use crate::resp::Span;
 use crate::sync::Mutex;
 
@@ -18,6 +18,10 @@ const KEPT_SPANS: usize = 1 << 16;
 
 pub struct Turn {
     pub inputs: Vec<Bytes>,
+    /// Those of them that are one large request, in a buffer of its own.
+    pub adoptable: Vec<SharedString>,
+    /// Whether its replies may borrow long strings. See [`Plan::loans`].
+    pub takes_loans: bool,
     pub spans: Vec<Span>,
     pub plan: Plan,
     pub config: Arc<Config>,
@@ -42,6 +46,8 @@ impl Turn {
     pub(super) fn new(worker: usize, config: Arc<Config>) -> Self {
         Self {
             inputs: Vec::new(),
+            adoptable: Vec::new(),
+            takes_loans: false,
             spans: Vec::new(),
             plan: Plan::new(config.shards),
             config,
@@ -77,6 +83,7 @@ impl Turn {
 
     pub(super) fn clear(&mut self) {
         self.inputs.clear();
+        self.adoptable.clear();
         self.spans.clear();
         self.spans.shrink_to(KEPT_SPANS);
         self.plan.clear();

@@ -10,6 +10,7 @@ use super::entry::{Content, fits_inline};
 use super::event::Event;
 use super::eviction::{Order, Usage};
 use super::key::{DbIndex, Key};
+use super::long_strings::ADOPTED_BYTES;
 use super::moment::Moment;
 use super::object::{Kind, Object, Stored, Str, Value};
 use super::payload::Formed;
@@ -213,8 +214,21 @@ impl<'a, T> Edit<'a, T> {
     /// Replaces whatever the key holds, deadline included.
     #[inline(always)]
     pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
+        if string.len() >= ADOPTED_BYTES && self.adopt_request(string, deadline) {
+            return;
+        }
         self.announce_overwrite("string");
         self.write(Content::String(string), deadline);
+    }
+
+    /// Says whether the string could stay where it arrived.
+    #[inline(never)]
+    fn adopt_request(&mut self, string: &[u8], deadline: Option<Deadline>) -> bool {
+        let requests = &self.moment.long_strings.adoptable;
+        let shared = requests.iter().find_map(|request| request.part(string));
+        shared
+            .map(|shared| self.put(Object::SharedString(shared), deadline))
+            .is_some()
     }
 
     /// Replaces whatever the key holds, deadline included. An empty collection deletes the key.

@@ -9,10 +9,10 @@
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 use super::eviction::Stamp;
-use super::object::{Object, SharedString, Value};
+use super::long_strings::SharedString;
+use super::object::{Object, Value};
 use super::payload::{Form, Formed, Payload};
 use super::slab::{self, Handle, Slab};
 use super::time::{Deadline, Millis};
@@ -409,12 +409,13 @@ impl Entries {
         }
     }
 
-    /// Replaces an inline string if the entry's layout and size would stay the same.
+    /// Replaces a string if the entry's layout and size would stay the same.
     #[inline(always)]
     pub fn overwrite(&mut self, handle: Handle, string: &[u8], has_deadline: bool) -> bool {
         let old = self.get(handle);
         if old.header.has(Header::OBJECT) || old.header.has(Header::DEADLINE) != has_deadline {
-            return false;
+            return old.header.has(Header::DEADLINE) == has_deadline
+                && self.overwrite_object(handle, string);
         }
         let mut header = Header(old.header.0 & !Header::EDITED);
         if string.len() != header.get(Header::CONTENT) {
@@ -433,6 +434,24 @@ impl Entries {
         true
     }
 
+    #[inline(never)]
+    fn overwrite_object(&mut self, handle: Handle, string: &[u8]) -> bool {
+        let is_plain = self.get(handle).header.form() == Some(Vec::FORM);
+        let fits = |old: &&mut Vec<u8>| {
+            (string.len()..=string.len() + string.len() / 8).contains(&old.capacity())
+        };
+        let Some(old) = is_plain
+            .then(|| self.object_mut(handle))
+            .flatten()
+            .filter(fits)
+        else {
+            return false;
+        };
+        string.clone_into(old);
+        self.update_header(handle, |header| Header(header.0 & !Header::EDITED));
+        true
+    }
+
     /// The entry's object, if it is a `T`. The caller reports any change in its size through
     /// [`Self::object_resized`].
     #[inline]
@@ -440,7 +459,7 @@ impl Entries {
         let mut object = self.get(handle).object()?;
         if T::FORM == Vec::FORM && object.form == SharedString::FORM {
             self.remake_object(handle, |object| match object {
-                Object::SharedString(shared) => Object::String(Arc::unwrap_or_clone(shared)),
+                Object::SharedString(shared) => Object::String(shared.into_vec()),
                 other => other,
             });
             object = self.get(handle).object()?;
@@ -454,7 +473,10 @@ impl Entries {
         let mut copy = None;
         self.remake_object(handle, |object| {
             let shared = match object {
-                Object::String(string) => Object::SharedString(Arc::new(string)),
+                Object::String(string) => {
+                    let capacity = string.capacity();
+                    Object::SharedString(SharedString::new(string.into(), capacity))
+                }
                 other => other,
             };
             copy.insert(shared).clone()

@@ -15,6 +15,7 @@ mod graveyard;
 mod jitter;
 mod key;
 mod leases;
+mod long_strings;
 mod lookahead;
 mod moment;
 mod object;
@@ -53,6 +54,7 @@ pub use self::key::{
 };
 use self::leases::Leases;
 pub use self::leases::{Hold, Token};
+pub use self::long_strings::{ADOPTED_BYTES, LENT_BYTES, Loan, SharedString};
 pub use self::lookahead::{BATCH, look_ahead};
 pub use self::moment::{Expiry, Moment, Notice, Upkeep};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};

@@ -7,6 +7,7 @@ use super::effects::{Cause, Effects, Record};
 use super::event::{Event, EventClass};
 use super::eviction::{AccessClock, Eviction, Meter};
 use super::key::{DbIndex, Key, OwnedKey};
+use super::long_strings::LongStrings;
 use super::time::Millis;
 use super::tracking::Pending;
 
@@ -58,6 +59,7 @@ pub struct Moment {
     pub tracking: Pending,
     pub is_in_script: bool,
     pub upkeep: Upkeep,
+    pub long_strings: LongStrings,
 }
 
 impl Moment {
@@ -81,6 +83,7 @@ impl Moment {
             tracking: Pending::default(),
             is_in_script: false,
             upkeep: Upkeep::All,
+            long_strings: LongStrings::default(),
         }
     }
 

@@ -1,7 +1,6 @@
 //! The kinds of value that a key can hold.
 
-use std::sync::Arc;
-
+use super::long_strings::SharedString;
 use super::payload::Formed;
 use super::time::Deadline;
 use crate::prefetch::prefetch_start;
@@ -13,13 +12,11 @@ use crate::types::set::Set;
 use crate::types::sorted_set::SortedSet;
 use crate::types::stream::Stream;
 
-pub type SharedString = Arc<Vec<u8>>;
-
 /// An owned value. A short string becomes one only while it is moved between keys.
 #[derive(Clone)]
 pub enum Object {
     String(Vec<u8>),
-    /// A long string that a snapshot has met. The first change within it makes it a `String` again.
+
     SharedString(SharedString),
     List(List),
     Set(Set),
@@ -86,8 +83,9 @@ impl Held for Vec<u8> {
 }
 
 impl Held for SharedString {
+    #[inline]
     fn as_value(&self) -> Value<'_> {
-        Value::String(self)
+        Value::String(self.bytes())
     }
 
     fn allocated_bytes(&self) -> usize {

@@ -4,7 +4,8 @@
 
 use std::ptr::NonNull;
 
-use super::object::{Held, Object, SharedString, Value};
+use super::long_strings::SharedString;
+use super::object::{Held, Object, Value};
 use crate::types::bloom::Bloom;
 use crate::types::hash::Hash;
 use crate::types::list::List;

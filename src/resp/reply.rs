@@ -301,6 +301,13 @@ impl<'a> Encoder<'a> {
         self.end_line(value);
     }
 
+    /// A bulk string without its bytes. Returns where they belong.
+    pub fn hollow_bulk(&mut self, len: usize) -> usize {
+        self.long_header(b'$', len);
+        self.end_line(b"");
+        self.out.len() - 2
+    }
+
     /// Writes the name of a map's entry; its value comes next.
     pub fn field(&mut self, name: &str) -> &mut Self {
         self.bulk(name.as_bytes());

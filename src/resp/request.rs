@@ -107,6 +107,17 @@ pub struct Parser {
 }
 
 impl Parser {
+    /// After `Incomplete`, where in the request the bulk string lies that has yet to end, if its
+    /// length is known.
+    pub fn awaited(&self, request: &[u8]) -> Option<Range<usize>> {
+        if request.first() != Some(&b'*') || !(1..request.len()).contains(&self.checked) {
+            return None;
+        }
+        let errors = (ProtocolError::InvalidLength, ProtocolError::InvalidLength);
+        let (len, body) = number_line(request, self.checked, errors).ok()??;
+        Some(body..body + usize::try_from(len).ok()?)
+    }
+
     /// Parses the request at `buffer[start..]` and appends its arguments to `spans`. After
     /// `Incomplete`, the next call must begin at the same request. An inline request is unquoted in
     /// place. `buffer` must be shorter than 4 GB.

@@ -12,18 +12,19 @@ use super::clock;
 use super::stream::Stream;
 use crate::acl::{self, Reason, Site};
 use crate::commands::{Admin, Scene};
-use crate::keyspace::{Millis, Position};
+use crate::keyspace::{Loan, Millis, Position};
 use crate::metrics::{Stopwatch, WorkerStats};
-use crate::session::{Backlog, Session};
+use crate::scratch::Scratch;
+use crate::session::{Backlog, Intake, Session};
 
 /// The most that one read takes, unless a large request is arriving.
 const READ_SIZE: usize = 64 * 1024;
 /// The size of a worker's read buffer, which has room for a turn's input.
 pub const SHARED_SIZE: usize = 3 * READ_SIZE;
-const LARGE_READ_SIZE: usize = 1 << 20;
+
 /// Unsent output up to this size is copied, so that the worker keeps its buffer.
 const COPIED_OUTPUT: usize = 64 * 1024;
-const KEPT_OUTPUT: usize = 4 << 20;
+const SENT_PIECES: usize = 128;
 
 pub struct Connection {
     pub stream: Stream,
@@ -74,8 +75,7 @@ impl Connection {
         self.writable |= event.is_writable() || event.is_write_closed();
     }
 
-    /// Reads once if it can and should, and returns the number of bytes. A connection with no input
-    /// left over borrows a piece of `shared`, so idle ones own no buffer.
+    /// Reads once if it can and should, and returns the number of bytes.
     #[inline]
     pub fn read(&mut self, shared: &mut BytesMut, admin: &Admin, stats: &WorkerStats) -> usize {
         if self.stream.expire(stats) {
@@ -84,20 +84,19 @@ impl Connection {
         if !self.should_read() {
             return 0;
         }
-        let input = self.session.input();
-        let result;
-        if input.is_empty() {
-            if shared.capacity() < READ_SIZE && !shared.try_reclaim(SHARED_SIZE) {
-                *shared = BytesMut::with_capacity(SHARED_SIZE);
+        let (intake, input) = (self.session.prepare_intake(), self.session.input());
+        let result = match intake {
+            Intake::Own(wanted) => self.stream.receive(input, wanted, stats),
+            Intake::Borrowed => {
+                if shared.capacity() < input.len() + READ_SIZE && !shared.try_reclaim(SHARED_SIZE) {
+                    *shared = BytesMut::with_capacity(SHARED_SIZE);
+                }
+                shared.extend_from_slice(input);
+                let result = self.stream.receive(shared, READ_SIZE, stats);
+                *input = shared.split();
+                result
             }
-            result = self.stream.receive(shared, READ_SIZE, stats);
-            *input = shared.split();
-        } else {
-            // Room grows only with what has arrived, never with what was declared.
-            input.reserve(input.len().clamp(4096, LARGE_READ_SIZE));
-            let wanted = (input.capacity() - input.len()).min(LARGE_READ_SIZE);
-            result = self.stream.receive(input, wanted, stats);
-        }
+        };
         if let Some(user) = self.stream.take_user() {
             self.log_in(user.as_bytes(), admin, stats);
         }
@@ -147,11 +146,27 @@ impl Connection {
     /// Keeps `fresh` back if the commands after it can run at once, and says whether it did. A
     /// pipeline of commands that each end their share then still gets one send.
     pub fn hold(&mut self, fresh: &mut Vec<u8>) -> bool {
-        let holds = self.session.is_runnable() && self.held.len() + fresh.len() <= COPIED_OUTPUT;
+        let holds = self.session.is_runnable()
+            && self.session.backlog.is_empty()
+            && self.held.len() + fresh.len() <= COPIED_OUTPUT;
         if holds {
             self.held.append(fresh);
         }
         holds
+    }
+
+    /// Moves replies to the backlog, with the strings that they have borrowed in their places.
+    #[inline(never)]
+    pub fn weave(&mut self, fresh: &mut Vec<u8>, loans: &mut Vec<Loan>) {
+        let (backlog, frame, mut start) =
+            (&mut self.session.backlog, Bytes::copy_from_slice(fresh), 0);
+        backlog.push(std::mem::take(&mut self.held).into());
+        for Loan { at, bytes } in loans.drain(..) {
+            backlog.push(frame.slice(std::mem::replace(&mut start, at)..at));
+            backlog.push(bytes);
+        }
+        backlog.push(frame.slice(start..));
+        fresh.clear();
     }
 
     /// Sends the backlog and then `fresh`, as far as the socket takes them, and empties `fresh`.
@@ -172,8 +187,7 @@ impl Connection {
             let result = self.stream.flush();
             self.note_written(result.map(|()| 0), stats);
         }
-        fresh.clear();
-        fresh.shrink_to(KEPT_OUTPUT);
+        fresh.reuse();
     }
 
     #[cold]
@@ -186,11 +200,11 @@ impl Connection {
                 Bytes::from(std::mem::take(fresh)).slice(sent..)
             });
         if self.should_write() {
-            let mut pieces: SmallVec<[_; 64]> = self
+            let mut pieces: SmallVec<[_; SENT_PIECES]> = self
                 .session
                 .backlog
                 .pieces()
-                .take(64)
+                .take(SENT_PIECES)
                 .map(IoSlice::new)
                 .collect();
             let result = self.stream.send_pieces(&mut pieces);

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod dispatch;
+mod intake;
 mod transaction;
 
 use std::ops::Range;
@@ -11,11 +12,12 @@ use bytes::{Bytes, BytesMut};
 
 pub use self::backlog::Backlog;
 use self::dispatch::{Dispatch, Flow};
+pub use self::intake::Intake;
 use self::transaction::Transaction;
 use crate::clients::{Client, Ending};
 use crate::commands::{Args, Scene};
 use crate::engine::{Engine, Poster, Source, Turn};
-use crate::keyspace::{Millis, Position, ShardSet, Waiter};
+use crate::keyspace::{ADOPTED_BYTES, Millis, Position, ShardSet, SharedString, Waiter};
 use crate::monitoring::Call;
 use crate::resp::{Frame, Parser, ProtocolError, encode_request};
 
@@ -96,14 +98,6 @@ impl Session {
             blocked: None,
             transaction: Transaction::default(),
         }
-    }
-
-    /// The buffer to append newly arrived bytes to.
-    #[inline]
-    pub fn input(&mut self) -> &mut BytesMut {
-        self.is_starved = false;
-        self.is_borrowed |= self.input.is_empty();
-        &mut self.input
     }
 
     /// Input is taken whenever no command can run: while replies wait, or a client that writes its
@@ -285,8 +279,14 @@ impl Session {
         drop(dispatch);
 
         if consumed > 0 {
+            let capacity = self.input.capacity();
             turn.inputs[input_index] = self.input.split_to(consumed).freeze();
-            self.is_borrowed = true;
+            if !std::mem::replace(&mut self.is_borrowed, true) && consumed >= ADOPTED_BYTES {
+                turn.adoptable.push(SharedString::new(
+                    turn.inputs[input_index].clone(),
+                    capacity,
+                ));
+            }
         }
         if !again.is_empty() {
             again.extend_from_slice(&self.input);
@@ -386,14 +386,5 @@ impl Session {
     #[inline]
     fn waiter(&self) -> Option<&Waiter> {
         self.blocked.as_ref()?.waiter.as_deref()
-    }
-
-    /// The input may be a piece of the worker's read buffer, or the tail of a huge request. An idle
-    /// connection must keep neither alive.
-    #[inline]
-    fn release_buffer(&mut self) {
-        if std::mem::take(&mut self.is_borrowed) || self.input.is_empty() {
-            self.input = BytesMut::from(&self.input[..]);
-        }
     }
 }

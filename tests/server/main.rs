@@ -15,6 +15,7 @@ mod fallback;
 mod hot_keys;
 mod introspection;
 mod log_records;
+mod long_strings;
 mod maps;
 mod membership;
 mod metrics;

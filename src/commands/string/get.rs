@@ -2,8 +2,8 @@
 
 use super::set_options::{Dialect, Lifetime, SetOptions};
 use crate::commands::{Args, Command, Flags, Handler, KeySpec, KeyUse, Merge};
-use crate::keyspace::{Db, Event, Str};
-use crate::resp::{Outcome, Reply};
+use crate::keyspace::{Db, Event, Key, LENT_BYTES, Str};
+use crate::resp::{Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[
     Command::read("get", 2, get)
@@ -29,11 +29,23 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn get(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply.bulk_or_null(db.get::<Str>(args.key(1))?)
+    give(db, args.key(1), reply, |_| Err(Error::WRONG_TYPE))
 }
 
 fn mget(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply.bulk_or_null(db.get::<Str>(args.key(0)).unwrap_or(None))
+    give(db, args.key(0), reply, |reply| reply.null())
+}
+
+#[inline(always)]
+fn give(db: &mut Db, key: Key, reply: Reply, on_other_type: fn(Reply) -> Outcome) -> Outcome {
+    match db.get::<Str>(key) {
+        Ok(Some(string)) if string.len() >= LENT_BYTES => {
+            let whole = 0..string.len();
+            db.lend(key, whole, reply)
+        }
+        Ok(string) => reply.bulk_or_null(string),
+        Err(_) => on_other_type(reply),
+    }
 }
 
 fn getdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {

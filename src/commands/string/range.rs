@@ -1,7 +1,7 @@
 //! Parts of strings. A missing key counts as the empty string.
 
 use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event, Str};
+use crate::keyspace::{Db, Event, LENT_BYTES, Str};
 use crate::resp::{Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[
@@ -45,7 +45,10 @@ fn getrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         Err(_) => string.len().saturating_sub(index.unsigned_abs() as usize),
     };
     let end = string.len().min(resolve(last) + 1);
-    reply.bulk(string.get(resolve(first)..end).unwrap_or_default())
+    match resolve(first)..end {
+        part if part.len() >= LENT_BYTES => db.lend(args.key(1), part, reply),
+        part => reply.bulk(string.get(part).unwrap_or_default()),
+    }
 }
 
 fn setrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {

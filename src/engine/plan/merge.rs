@@ -32,7 +32,7 @@ impl Plan {
             let output = self.lanes[usize::from(slot.lane)].output();
             match slot.delivery {
                 Delivery::Send | Delivery::Push | Delivery::Part => {
-                    out.extend_from_slice(output.take(run))
+                    output.take_into(run, out, &mut self.loans)
                 }
                 Delivery::Discard => _ = output.take(run),
                 Delivery::Nothing => {}

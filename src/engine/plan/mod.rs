@@ -20,7 +20,7 @@ use super::mailbox::Ticket;
 use super::output::Output;
 use super::step::{Errand, Step};
 use super::ties::TieChanges;
-use crate::keyspace::{Address, ShardId, ShardSet};
+use crate::keyspace::{Address, Loan, ShardId, ShardSet};
 use crate::resp::{Error, Outcome, Protocol, Reply};
 use crate::scripting::Kind;
 use crate::sync::Mutex;
@@ -131,6 +131,8 @@ pub struct Plan {
     pub is_exclusive: bool,
     /// A script holds all shards, and so the plan may have no step for any. This outlasts the turn.
     pub busy_with: Option<Kind>,
+    /// What is missing from the replies that have been merged, until their sender takes it.
+    pub loans: Vec<Loan>,
     merged: usize,
 }
 
@@ -151,6 +153,7 @@ impl Plan {
             allowance: Allowance::default(),
             is_exclusive: false,
             busy_with: None,
+            loans: Vec::new(),
             merged: 0,
         }
     }

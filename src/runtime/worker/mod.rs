@@ -49,10 +49,12 @@ impl Worker {
         stand_in: &mut StandIn,
     ) -> Self {
         let waker = poller.waker();
+        let mut poster = Poster::new(engine, index);
+        poster.turn().0.takes_loans = true;
         let sockets = Arc::new(Mutex::new(Sockets::new(index, poller, links)));
         Self {
             index,
-            poster: Poster::new(engine, index),
+            poster,
             takeover: stand_in.cover(Arc::clone(&sockets), waker),
             sockets,
             has_mail: true,

@@ -209,6 +209,10 @@ impl Sockets {
             connection
                 .session
                 .collect(share, poster, &mut self.write_buffer);
+            let loans = &mut poster.turn().0.plan.loans;
+            if !loans.is_empty() {
+                connection.weave(&mut self.write_buffer, loans);
+            }
             if !(may_hold && connection.hold(&mut self.write_buffer)) {
                 connection.write(&mut self.write_buffer, poster.stats());
             }

@@ -1,0 +1,91 @@
+//! Long strings pass through the server without being copied. One that arrives in a buffer of its own
+//! is kept there, and a reply borrows it until the socket has taken it.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::object::Object;
+use super::{Db, Key, Str};
+use crate::resp::{Outcome, Reply};
+
+/// Below these, copying is quicker.
+pub const LENT_BYTES: usize = 8 * 1024;
+pub const ADOPTED_BYTES: usize = 32 * 1024;
+
+/// A string that others may hold too. The first change within it makes it a `Vec` again.
+#[derive(Clone)]
+pub struct SharedString(Box<(Bytes, usize)>);
+
+impl SharedString {
+    /// The string lies in an allocation of that size.
+    pub fn new(string: Bytes, capacity: usize) -> Self {
+        Self(Box::new((string, capacity)))
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &Bytes {
+        &self.0.0
+    }
+
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.0.1
+    }
+
+    pub fn into_vec(self) -> Vec<u8> {
+        self.0.0.into()
+    }
+
+    /// The string as a share of this buffer, if it is nearly all of it.
+    pub(super) fn part(&self, string: &[u8]) -> Option<Self> {
+        let is_within = self.bytes().as_ptr_range().contains(&string.as_ptr());
+        (is_within && string.len() >= self.capacity() - self.capacity() / 16)
+            .then(|| Self::new(self.bytes().slice_ref(string), self.capacity()))
+    }
+}
+
+/// Bytes that belong at this place in a buffer of replies.
+pub struct Loan {
+    pub at: usize,
+    pub bytes: Bytes,
+}
+
+#[derive(Default)]
+pub struct LongStrings {
+    /// The requests that have buffers of their own.
+    pub adoptable: Vec<SharedString>,
+    /// There are none if whoever takes the replies needs them whole.
+    pub loans: Option<VecDeque<Loan>>,
+}
+
+impl Db<'_> {
+    /// Replies with a part of a string that the command has looked up.
+    #[inline(never)]
+    pub fn lend(&mut self, key: Key, part: Range<usize>, reply: Reply) -> Outcome {
+        let (db, moment) = (self.index(), self.moment());
+        if moment.long_strings.loans.is_none() || moment.is_in_script {
+            return reply.bulk_or_null(self.peek::<Str>(key)?.map(|string| &string[part]));
+        }
+        let (keyspace, moment) = self.shard_and_moment(key);
+        let database = keyspace.database_and_router(db).0;
+        let shared = database
+            .find(key)
+            .and_then(|handle| database.entries.share_object(handle));
+        let Some(Object::SharedString(string)) = shared else {
+            unreachable!("a long string is an object");
+        };
+        let mut out = reply.encoder();
+        let loan = Loan {
+            at: out.hollow_bulk(part.len()),
+            bytes: string.bytes().slice(part),
+        };
+        moment
+            .long_strings
+            .loans
+            .get_or_insert_default()
+            .push_back(loan);
+        out.done()
+    }
+}
