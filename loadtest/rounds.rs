@@ -44,15 +44,15 @@ pub fn time_case(
         Generator::connect(&endpoint, &workload, waiting, options.seed)
     })?;
     let mut controls = each_server(|server| Control::of(&servers[server]))?;
-    if case.duty == Duty::Restrict {
-        each_server(|server| controls[server].run(RESTRICTION))?;
-    }
     let is_able = each_server(|server| {
         let mut commands = workload.operation.iter();
         commands.try_fold(true, |all, (command, _)| {
             Ok(all && offers(&servers[server], command)?)
         })
     })?;
+    if case.duty == Duty::Restrict {
+        each_server(|server| controls[server].run(RESTRICTION))?;
+    }
     let time = case
         .family
         .map_or(options.round_time(), |_| options.sweep_round_time());

@@ -114,7 +114,7 @@ fn commands(docs: &Value) -> Vec<(&str, &Value)> {
     found
 }
 
-/// Runs a command on fresh keys, inside MULTI so that it cannot block, while `observer` watches them.
+/// Runs a command on fresh keys, inside MULTI so that it cannot block or dial, while `observer` watches them.
 fn try_command(client: &mut Client, observer: &mut Client, args: &[String]) {
     let setup: Vec<_> = SETUP.iter().map(|line| words(line)).collect();
     assert!(!client.pipeline(&setup).iter().any(Value::is_error));

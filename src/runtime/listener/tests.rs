@@ -71,7 +71,8 @@ fn a_remote_client_of_the_tls_port_is_told_of_protected_mode_and_not_heard() {
     let (identity, wakers) = (system::identity("none", false), vec![Waker::noop().clone()]);
     let engine = Engine::new(config.clone(), identity, wakers, [1; 4]);
     let (admin, stats) = (&engine.admin, &engine.admin.stats.workers[0]);
-    let (ours, mut theirs) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None).unwrap();
+    let (ours, mut theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None).unwrap();
+    ours.set_nonblocking(true).unwrap();
     let listener = Listener {
         socket: Socket::new(Domain::UNIX, Type::STREAM, None).unwrap(),
         kind: Kind::Tcp {
