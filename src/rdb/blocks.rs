@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::fault::{Cause, Error, Fault, unsupported};
 use super::input::{Input, StoredString};
-use super::{Checksum, Record, Version, record};
+use super::{Checksum, Plain, Record, Version, record};
 use crate::keyspace::{DATABASES, DbIndex};
 
 /// A block ends with the record that takes it to this size, if not before.
@@ -30,18 +30,46 @@ impl Block {
         &'a self,
         mut visit: impl FnMut(DbIndex, Record<'a>) -> Result<(), Fault>,
     ) -> Result<(), Error> {
-        let (mut input, mut db) = (Input::new(&self.bytes), self.db);
-        while !input.is_empty() {
-            if let Some(entry) = record::read_commonest(&mut input) {
-                visit(db, Record::Entry(entry)).map_err(|fault| fault.in_file(self.offset))?;
-                continue;
-            }
-            let record = record::read(&mut input, self.version, StoredString::expand)
-                .map_err(|cause| input.fault(cause).in_file(self.offset))?;
-            follow(&record, &mut db).map_err(|cause| input.fault(cause).in_file(self.offset))?;
-            visit(db, record).map_err(|fault| fault.in_file(self.offset))?;
+        let mut records = self.records();
+        while let Some(record) = records.next_record()? {
+            visit(records.db, record).map_err(|fault| fault.in_file(self.offset))?;
         }
         Ok(())
+    }
+
+    pub fn records(&self) -> Records<'_> {
+        Records {
+            block: self,
+            input: Input::new(&self.bytes),
+            db: self.db,
+        }
+    }
+}
+
+pub struct Records<'a> {
+    block: &'a Block,
+    input: Input<'a>,
+    /// The database that is selected after the last record that was given.
+    pub db: DbIndex,
+}
+
+impl<'a> Records<'a> {
+    /// The quick way to take the next record, if it is of this kind.
+    #[inline(always)]
+    pub fn next_plain(&mut self) -> Option<Plain<'a>> {
+        record::read_plain(&mut self.input)
+    }
+
+    #[inline(always)]
+    pub fn next_record(&mut self) -> Result<Option<Record<'a>>, Error> {
+        if self.input.is_empty() {
+            return Ok(None);
+        }
+        let (input, block) = (&mut self.input, self.block);
+        let record = record::read(input, block.version, StoredString::expand)
+            .map_err(|cause| input.fault(cause).in_file(block.offset))?;
+        follow(&record, &mut self.db).map_err(|cause| input.fault(cause).in_file(block.offset))?;
+        Ok(Some(record))
     }
 }
 
@@ -126,7 +154,7 @@ impl<R: Read> Blocks<R> {
         let mut input = Input::new(&self.unread);
         let mut len = 0;
         while len < BLOCK_BYTES && !self.is_finished {
-            if record::read_commonest(&mut input).is_some() {
+            if record::read_plain(&mut input).is_some() {
                 len = input.offset();
                 continue;
             }

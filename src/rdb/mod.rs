@@ -30,6 +30,6 @@ pub use self::decode::{Decoded, Encoded};
 pub use self::fault::{Cause, Error, Fault};
 pub use self::output::Output;
 pub use self::payload::Payload;
-pub use self::record::{Record, Stored, next_record};
+pub use self::record::{Plain, Record, Stored, next_record};
 pub use self::version::Version;
 pub use self::writer::{Needs, Writer};

@@ -9,6 +9,11 @@ const COMPRESSED_FROM: usize = 21;
 /// What compression must save, to pay for its marker and second length.
 const LEAST_SAVING: usize = 4;
 
+/// Once this many short strings in a row have not compressed, only one in [`SAMPLED`] is tried, until one does.
+const PATIENCE: usize = 256;
+const SAMPLED: usize = 17;
+const SHORT: usize = 128;
+
 pub trait Output {
     fn buffer(&mut self) -> &mut Vec<u8>;
 
@@ -62,10 +67,12 @@ fn push_int(out: &mut Vec<u8>, value: i32) {
     }
 }
 
-/// Writes each string in its shortest form.
+/// Writes each string in its shortest form, unless short ones have long been incompressible.
 pub struct StringWriter {
     compresses: bool,
     compressor: Compressor,
+    /// Short strings since the last that compressed.
+    fruitless: usize,
 }
 
 impl StringWriter {
@@ -73,6 +80,7 @@ impl StringWriter {
         Self {
             compresses,
             compressor: Compressor::default(),
+            fruitless: 0,
         }
     }
 
@@ -86,11 +94,23 @@ impl StringWriter {
             if let Some(Ok(value)) = parse_int(string).map(i32::try_from) {
                 return push_int(out, value);
             }
-        } else if string.len() >= COMPRESSED_FROM && self.compresses && self.compress(out, string) {
+        } else if string.len() >= COMPRESSED_FROM
+            && self.compresses
+            && self.is_worth_trying(string)
+            && self.compress(out, string)
+        {
             return;
         }
         push_count(out, string.len());
         out.extend_from_slice(string);
+    }
+
+    #[inline(always)]
+    fn is_worth_trying(&mut self, string: &[u8]) -> bool {
+        self.fruitless += usize::from(string.len() < SHORT);
+        string.len() >= SHORT
+            || self.fruitless <= PATIENCE
+            || self.fruitless.is_multiple_of(SAMPLED)
     }
 
     /// Writes nothing unless compression pays.
@@ -99,6 +119,9 @@ impl StringWriter {
         let pays = begin_compressed(out, compressed.len(), string.len());
         if pays {
             out.extend_from_slice(compressed);
+            if string.len() < SHORT {
+                self.fruitless = 0;
+            }
         }
         pays
     }
@@ -138,4 +161,25 @@ fn begin_compressed(out: &mut Vec<u8>, compressed_len: usize, len: usize) -> boo
         push_count(out, len);
     }
     pays
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_strings_are_compressed_again_soon_after_a_run_that_cannot_be() {
+        let (mut writer, mut rng) = (StringWriter::new(true), fastrand::Rng::with_seed(1));
+        let mut is_compressed = |string: &[u8]| {
+            let mut out = Vec::new();
+            writer.write(&mut out, string);
+            out[0] == marker::COMPRESSED
+        };
+        for _ in 0..2 * PATIENCE {
+            assert!(!is_compressed(&[(); 32].map(|()| rng.u8(..))));
+        }
+        assert!(is_compressed(&[0; SHORT]));
+        let outcomes = [(); 2 * SAMPLED].map(|()| is_compressed(&[0; 32]));
+        assert!(!outcomes[0] && outcomes[SAMPLED..].iter().all(|&is_so| is_so));
+    }
 }

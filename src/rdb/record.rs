@@ -40,25 +40,58 @@ pub fn next_record(input: &[u8], version: Version) -> Result<(Record<'_>, usize)
     }
 }
 
-/// Reads the next record if it is a string with a plain key and nothing else, which stays in
-/// registers as the general result does not.
+/// The commonest entry: a string whose key and value are both stored as they are. It stays in
+/// registers, as a [`Record`] does not.
+#[derive(Clone, Copy)]
+pub struct Plain<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    pub deadline: Option<Deadline>,
+    pub usage: Usage,
+    /// Of the value, in the slice that it was read from.
+    pub offset: usize,
+}
+
+/// Leaves `input` as it is unless the next record is such an entry.
 #[inline(always)]
-pub(super) fn read_commonest<'a>(input: &mut Input<'a>) -> Option<Stored<'a>> {
+pub(super) fn read_plain<'a>(input: &mut Input<'a>) -> Option<Plain<'a>> {
     let mut ahead = input.clone();
-    if ahead.byte().ok()? != Layout::String as u8 {
+    let (byte, deadline, usage) = read_prefix(&mut ahead, (None, Usage::Fresh)).ok()?;
+    if byte != Layout::String as u8 {
         return None;
     }
     let StoredString::Plain(key) = ahead.stored_string().ok()? else {
         return None;
     };
-    let value = Encoded::skip(&mut ahead, Layout::String).ok()?;
+    let offset = ahead.offset();
+    let StoredString::Plain(value) = ahead.stored_string().ok()? else {
+        return None;
+    };
     *input = ahead;
-    Some(Stored {
-        key: Cow::Borrowed(key),
-        deadline: None,
-        usage: Usage::Fresh,
+    Some(Plain {
+        key,
         value,
+        deadline,
+        usage,
+        offset,
     })
+}
+
+/// Reads any deadline and use that come before a key, and the byte after them.
+#[inline(always)]
+fn read_prefix(
+    input: &mut Input,
+    (mut deadline, mut usage): (Option<Deadline>, Usage),
+) -> Result<(u8, Option<Deadline>, Usage), Cause> {
+    loop {
+        match input.byte()? {
+            opcode::DEADLINE => deadline = deadline_at(input.time()?),
+            opcode::DEADLINE_IN_SECONDS => deadline = deadline_at(input.int::<4>()? * 1000),
+            opcode::IDLE => usage = Usage::Idle(input.number()?),
+            opcode::FREQUENCY => usage = Usage::Frequency(input.byte()?),
+            byte => return Ok((byte, deadline, usage)),
+        }
+    }
 }
 
 /// `expand` is given every string that is not part of a value.
@@ -70,12 +103,10 @@ pub(super) fn read<'a>(
 ) -> Result<Record<'a>, Cause> {
     let (mut deadline, mut usage) = (None, Usage::Fresh);
     let layout = loop {
-        match input.byte()? {
-            byte @ ..opcode::KEY_METADATA => break Layout::parse(byte, version)?,
-            opcode::DEADLINE => deadline = deadline_at(input.time()?),
-            opcode::DEADLINE_IN_SECONDS => deadline = deadline_at(input.int::<4>()? * 1000),
-            opcode::IDLE => usage = Usage::Idle(input.number()?),
-            opcode::FREQUENCY => usage = Usage::Frequency(input.byte()?),
+        let byte;
+        (byte, deadline, usage) = read_prefix(input, (deadline, usage))?;
+        match byte {
+            ..opcode::KEY_METADATA => break Layout::parse(byte, version)?,
             opcode::KEY_METADATA if !version.is_valkey() => skip::key_metadata(input)?,
             _ if deadline.is_some() || usage != Usage::Fresh => {
                 return Err(Cause::Corrupt("a deadline or a key's use has no key"));

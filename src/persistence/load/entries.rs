@@ -8,11 +8,12 @@ use std::thread;
 use crossbeam_channel::Receiver;
 
 use crate::keyspace::{
-    Address, Any, BATCH, Db, DbIndex, Event, Key, Keyspace, Millis, Router, Settings, look_ahead,
+    Address, Any, BATCH, Db, DbIndex, Deadline, Edit, Event, Hint, Key, Keyspace, Millis, Router,
+    Settings, Usage, look_ahead,
 };
 
 use crate::number::parse_int;
-use crate::rdb::{self, Block, Blocks, Cause, Decoded, Record, Stored};
+use crate::rdb::{self, Block, Blocks, Cause, Decoded, Fault, Plain, Record, Stored};
 use crate::replication::ReplId;
 
 /// Blocks that a builder may have waiting.
@@ -103,27 +104,9 @@ fn build(destination: Destination, blocks: &Receiver<Arc<Block>>) -> Result<Load
         loaded: Loaded::default(),
     };
     for block in blocks {
-        let mut batch = Vec::with_capacity(BATCH);
-        block.for_each(|db, record| {
-            match record {
-                Record::Entry(entry) => {
-                    let address = router.key(&entry.key).address;
-                    if own.contains(&address.shard()) {
-                        batch.push((db, address, entry));
-                    }
-                }
-                Record::Aux { name, value } => builder.note(&name, &value),
-                Record::Function(code) => builder.loaded.libraries.push(code.into_owned()),
-                _ => {}
-            }
-            if batch.len() == BATCH {
-                builder.insert(&mut batch)?;
-            }
-            Ok(())
+        builder.load(&block, |key| {
+            Some(router.key(key).address).filter(|at| own.contains(&at.shard()))
         })?;
-        builder
-            .insert(&mut batch)
-            .map_err(|fault| fault.in_file(block.offset))?;
     }
     Ok(builder.loaded)
 }
@@ -135,6 +118,43 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    /// `locate` gives the address of a key that is this builder's.
+    fn load(
+        &mut self,
+        block: &Block,
+        locate: impl Fn(&[u8]) -> Option<Address>,
+    ) -> Result<(), rdb::Error> {
+        let (mut plains, mut others) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
+        let (mut records, in_file) = (block.records(), |fault: Fault| fault.in_file(block.offset));
+        loop {
+            while let Some(entry) = records.next_plain() {
+                if let Some(address) = locate(entry.key) {
+                    plains.push((records.db, address, entry));
+                }
+                if plains.len() == BATCH {
+                    self.insert(&mut plains, Self::put_plain).map_err(in_file)?;
+                }
+            }
+            match records.next_record()? {
+                Some(Record::Entry(entry)) => {
+                    if let Some(address) = locate(&entry.key) {
+                        others.push((records.db, address, entry));
+                    }
+                }
+                Some(Record::Aux { name, value }) => self.note(&name, &value),
+                Some(Record::Function(code)) => self.loaded.libraries.push(code.into_owned()),
+                Some(_) => {}
+                None => break,
+            }
+            if others.len() == BATCH {
+                self.insert(&mut others, Self::put_stored)
+                    .map_err(in_file)?;
+            }
+        }
+        self.insert(&mut plains, Self::put_plain).map_err(in_file)?;
+        self.insert(&mut others, Self::put_stored).map_err(in_file)
+    }
+
     fn note(&mut self, name: &[u8], value: &[u8]) {
         let origin = &mut self.loaded.origin;
         match name {
@@ -149,40 +169,83 @@ impl Builder<'_> {
         }
     }
 
-    fn insert(&mut self, batch: &mut Vec<(DbIndex, Address, Stored)>) -> Result<(), rdb::Fault> {
+    fn insert<E>(
+        &mut self,
+        batch: &mut Vec<(DbIndex, Address, E)>,
+        put: impl Fn(&mut Self, &E, Address, Hint) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let hints = look_ahead(batch.iter().map(|(db, address, _)| {
             (self.db.shard(address.shard()).database(*db), address.hash())
         }));
         for ((db, address, entry), hint) in batch.iter().zip(hints) {
-            if entry
-                .deadline
-                .is_some_and(|deadline| deadline.has_passed(self.expired_before))
-            {
-                self.loaded.expired_keys += 1;
-                continue;
-            }
-            let value = entry.value.decode(self.db.limits(), self.expired_before)?;
             self.db.select(*db);
-            let key = Key {
-                name: &entry.key,
-                address: *address,
-                hint,
-            };
-            let mut edit = self
-                .db
-                .edit::<Any>(key, Event::NONE)
-                .expect("any kind will do");
-            match value {
-                _ if edit.exists() => {
-                    return Err(entry.value.fault(Cause::Corrupt("a key is there twice")));
-                }
-                Decoded::String(string) => edit.put_string(&string, entry.deadline),
-                Decoded::Object(object) => edit.put(object, entry.deadline),
-                Decoded::Empty => continue,
-            }
-            edit.set_usage(entry.usage);
+            put(self, entry, *address, hint)?;
         }
         batch.clear();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn put_plain(&mut self, entry: &Plain, address: Address, hint: Hint) -> Result<(), Fault> {
+        if self.leaves_out(entry.deadline) {
+            return Ok(());
+        }
+        let key = Key {
+            name: entry.key,
+            address,
+            hint,
+        };
+        self.create(key, entry.usage, |edit| {
+            edit.put_string(entry.value, entry.deadline)
+        })
+        .map_err(|cause| Fault {
+            offset: entry.offset,
+            cause,
+        })
+    }
+
+    fn put_stored(&mut self, entry: &Stored, address: Address, hint: Hint) -> Result<(), Fault> {
+        if self.leaves_out(entry.deadline) {
+            return Ok(());
+        }
+        let value = entry.value.decode(self.db.limits(), self.expired_before)?;
+        let key = Key {
+            name: &entry.key,
+            address,
+            hint,
+        };
+        self.create(key, entry.usage, |edit| match value {
+            Decoded::String(string) => edit.put_string(&string, entry.deadline),
+            Decoded::Object(object) => edit.put(object, entry.deadline),
+            Decoded::Empty => {}
+        })
+        .map_err(|cause| entry.value.fault(cause))
+    }
+
+    /// Counts the key if it has expired.
+    #[inline(always)]
+    fn leaves_out(&mut self, deadline: Option<Deadline>) -> bool {
+        let has_expired = deadline.is_some_and(|deadline| deadline.has_passed(self.expired_before));
+        self.loaded.expired_keys += u64::from(has_expired);
+        has_expired
+    }
+
+    #[inline(always)]
+    fn create(
+        &mut self,
+        key: Key,
+        usage: Usage,
+        put: impl FnOnce(&mut Edit<Any>),
+    ) -> Result<(), Cause> {
+        // Borrowed where it is made: moving it would wait for the last entry's stores.
+        let Ok(edit) = &mut self.db.edit::<Any>(key, Event::NONE) else {
+            unreachable!("any kind will do");
+        };
+        if edit.exists() {
+            return Err(Cause::Corrupt("a key is there twice"));
+        }
+        put(edit);
+        edit.set_usage(usage);
         Ok(())
     }
 }

@@ -179,9 +179,8 @@ fn a_large_value_passes_through_a_small_buffer() {
     samples.push(Object::String(noise));
     for object in samples {
         let (mut out, mut whole) = (Spilling::default(), Vec::new());
-        let mut writer = Writer::new(true);
-        writer.entry(&mut out, b"key", object.view(), None, Usage::Fresh);
-        writer.entry(&mut whole, b"key", object.view(), None, Usage::Fresh);
+        Writer::new(true).entry(&mut out, b"key", object.view(), None, Usage::Fresh);
+        Writer::new(true).entry(&mut whole, b"key", object.view(), None, Usage::Fresh);
         out.spill();
         assert!(out.spilled == whole);
         assert!(out.most_held < whole.len() / 2);
