@@ -69,9 +69,15 @@ impl Keeper {
         let path = |age: usize| beside(&self.rdb_path(), "", &format!(".before-sync-{age}"));
         let paths: Vec<_> = (1..=KEPT_FILES).map(path).collect();
         let draft = self.files.draft(&paths[0])?;
-        self.cut_marked(Purpose::Rdb, Logging::Unchanged, |_| {})
+        let len = self
+            .cut_marked(Purpose::Rdb, Logging::Unchanged, |_| {})
             .write(&draft.target, self.storage())?;
-        paths
+        // A primary that keeps restarting must not push out the one file that matters.
+        let len_of = |path| self.files.read(path).map_or(0, |source| source.len);
+        let (oldest, newer) = paths.split_last().expect("some are kept");
+        let is_spared =
+            len_of(oldest) > 2 * newer.iter().map(|path| len_of(path)).fold(len, u64::max);
+        (if is_spared { newer } else { &paths })
             .windows(2)
             .rev()
             .try_for_each(|pair| self.files.rename(&pair[0], &pair[1]))?;

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::mock::{ID, MockPrimary};
 use super::{field, follow, replica_of, start, until_caught_up, until_field};
-use crate::support::{Value, encode_command};
+use crate::support::{Launch, Value, encode_command};
 use crate::words;
 
 fn file_with_key(key: &str) -> Vec<u8> {
@@ -108,13 +108,34 @@ fn data_that_an_empty_primary_would_wipe_is_kept_in_a_few_files() {
     assert_eq!(replica.log().matches("They are kept in").count(), 5);
     for (age, round) in [(1, "5"), (3, "3")] {
         let (dir, name) = (replica.dir(), format!("dump.rdb.before-sync-{age}"));
-        let restored = crate::support::Launch::shardine()
+        let restored = Launch::shardine()
             .dir(dir)
             .args(&["--dbfilename", &name])
             .start()
             .unwrap();
         assert_eq!(restored.client().run("GET round"), Value::bulk(round));
     }
+}
+
+#[test]
+fn a_primary_that_keeps_restarting_empty_does_not_push_out_the_full_copy() {
+    let (replica, mut client) = start(&[]);
+    client.run("DEBUG POPULATE 1000");
+    for _ in 0..5 {
+        let (primary, mut writer) = start(&[]);
+        follow(&mut client, &primary);
+        writer.pipeline(&["SET little 1", "WAIT 1 0"].map(words));
+    }
+    assert_eq!(replica.log().matches("They are kept in").count(), 5);
+    let launch = Launch::shardine().dir(replica.dir());
+    let restored = launch
+        .args(&["--dbfilename", "dump.rdb.before-sync-3"])
+        .start()
+        .unwrap();
+    assert_eq!(
+        restored.client().call_once_loaded(&["DBSIZE"]).unwrap(),
+        Value::Int(1000)
+    );
 }
 
 #[test]
