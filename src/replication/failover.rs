@@ -26,6 +26,14 @@ pub enum Failover {
 }
 
 impl Failover {
+    /// Whether the offset that the heir must reach has been fixed.
+    pub(super) fn has_ended_stream(&self) -> bool {
+        !matches!(
+            self,
+            Self::None | Self::Waiting(Handover { offset: None, .. })
+        )
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::None => "no-failover",

@@ -171,10 +171,21 @@ impl Replication {
     /// Has the replicas say how far they are, and returns the offset that they may then have reached.
     pub fn ask_for_acks(&self, state: &mut State, clients: &Clients) -> u64 {
         let offset = state.history.offset();
-        if self.is_feeding() && state.followers.iter().next().is_some() {
+        let is_wanted = state
+            .followers
+            .iter()
+            .any(|follower| !follower.has_reached(offset));
+        if self.is_feeding() && is_wanted && !state.failover.has_ended_stream() {
             self.extend(state, ASK_FOR_ACK, clients);
         }
         offset
+    }
+
+    /// The same once writes have stopped. It returns the stream's very end, past the question, since a
+    /// replica that lacks any byte could neither take over from this server nor resume after its restart.
+    pub fn ask_for_last_acks(&self, state: &mut State, clients: &Clients) -> u64 {
+        self.ask_for_acks(state, clients);
+        state.history.offset()
     }
 
     /// Does what the time calls for. It is meant to be called ten times a second.

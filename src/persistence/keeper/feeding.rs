@@ -226,7 +226,8 @@ impl Keeper {
         }
         self.drain_writes();
         let (replication, is_waiting) = (self.replication(), &self.storage().is_stop_waiting);
-        let offset = replication.ask_for_acks(&mut replication.state(), &self.engine.admin.clients);
+        let offset =
+            replication.ask_for_last_acks(&mut replication.state(), &self.engine.admin.clients);
         let end = self.now() + self.config.replication.shutdown_timeout * 1000;
         is_waiting.store(true, Relaxed);
         while is_waiting.load(Relaxed) {

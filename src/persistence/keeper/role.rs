@@ -137,7 +137,7 @@ impl Keeper {
                 self.replication().change(|state| {
                     let offset = self
                         .replication()
-                        .ask_for_acks(state, &self.engine.admin.clients);
+                        .ask_for_last_acks(state, &self.engine.admin.clients);
                     if let Failover::Waiting(handover) = &mut state.failover {
                         handover.offset = Some(offset);
                     }

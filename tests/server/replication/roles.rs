@@ -1,11 +1,12 @@
 //! Promotions, demotions and handovers.
 
+use std::net::TcpListener;
 use std::thread;
 
 use rustix::process::Signal;
 
 use super::{assert_fails, field, follow, replica_of, start, syncs, until_caught_up, until_field};
-use crate::support::{Launch, Value};
+use crate::support::{Launch, Value, wait_until};
 use crate::words;
 
 #[test]
@@ -123,4 +124,38 @@ fn sentinels_transaction_changes_the_role_and_the_file() {
             names_primary() == (role == "slave")
         });
     }
+}
+
+#[test]
+fn a_handover_waits_until_the_heir_has_the_last_byte_of_the_stream() {
+    let (primary, mut writer) = start(&[
+        "--repl-diskless-sync",
+        "no",
+        "--repl-ping-replica-period",
+        "1000",
+    ]);
+    let (heir, mut link) = (TcpListener::bind("127.0.0.1:0").unwrap(), primary.client());
+    link.run(&format!(
+        "REPLCONF listening-port {}",
+        heir.local_addr().unwrap().port()
+    ));
+    link.send(&["PSYNC", "?", "-1"]);
+    until_field(&mut writer, "slave0", "online");
+    writer.run("SET key value");
+    let written = field(&mut writer, "master_repl_offset");
+    assert_eq!(writer.run("FAILOVER"), Value::ok());
+    wait_until("it asks how far the heir is", || {
+        field(&mut writer, "master_repl_offset") != written
+    });
+
+    link.send(&["REPLCONF", "ACK", &written]);
+    until_field(&mut writer, "slave0", &format!("offset={written},"));
+    // The keeper answers the second only after it has acted on all that came before the first.
+    (0..2).for_each(|_| _ = writer.run("SAVE"));
+    assert_eq!(
+        field(&mut writer, "master_failover_state"),
+        "waiting-for-sync"
+    );
+    link.send(&["REPLCONF", "ACK", &field(&mut writer, "master_repl_offset")]);
+    until_field(&mut writer, "role", "slave");
 }
