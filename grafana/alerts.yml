@@ -168,3 +168,38 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has lost over half of its keys in a full sync"
           description: Its primary may have restarted empty. The old data is in a before-sync file beside the RDB.
+
+  - name: shardine-cluster
+    rules:
+      - alert: ShardineClusterDown
+        expr: redis_cluster_state == 0 and on (job, instance) shardine_build_info
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} answers CLUSTERDOWN"
+          description: A slot has no working owner, or the node is cut off from most primaries. See CLUSTER NODES.
+
+      - alert: ShardineClusterNodeFailing
+        expr: shardine_cluster_failing_nodes > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach a node of its cluster"
+          description: CLUSTER NODES flags it. Bring it back, or remove it with CLUSTER FORGET.
+
+      - alert: ShardineClusterSlotLeftOpen
+        expr: shardine_cluster_open_slots > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has had a slot on the move for 20 minutes"
+          description: If no resharding is running, finish it with redis-cli --cluster fix.
+
+      - alert: ShardineClusterLosingMessages
+        expr: >-
+          increase(shardine_cluster_link_overflows_total[10m]) > 0
+          or increase(shardine_cluster_dropped_messages_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} publishes more than its cluster bus carries"
+          description: Subscribers on other nodes have missed messages. Use shard channels, or raise cluster-link-sendbuf-limit.

@@ -395,3 +395,73 @@ tests:
             exp_annotations:
               summary: bad has lost over half of its keys in a full sync
               description: Its primary may have restarted empty. The old data is in a before-sync file beside the RDB.
+
+  - name: ShardineClusterDown
+    interval: 1m
+    input_series:
+      - series: 'redis_cluster_state{job="shardine",instance="bad"}'
+        values: 0x40
+      - series: 'redis_cluster_state{job="shardine",instance="good"}'
+        values: 1x40
+      - series: 'shardine_build_info{job="shardine",instance="bad"}'
+        values: 1x40
+      - series: 'shardine_build_info{job="shardine",instance="good"}'
+        values: 1x40
+      - series: 'redis_cluster_state{job="shardine",instance="redis"}'
+        values: 0x40
+    alert_rule_test:
+      - alertname: ShardineClusterDown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad answers CLUSTERDOWN
+              description: A slot has no working owner, or the node is cut off from most primaries. See CLUSTER NODES.
+
+  - name: ShardineClusterNodeFailing
+    interval: 1m
+    input_series:
+      - series: 'shardine_cluster_failing_nodes{job="shardine",instance="bad"}'
+        values: 1x40
+      - series: 'shardine_cluster_failing_nodes{job="shardine",instance="good"}'
+        values: 1 1 0x38
+    alert_rule_test:
+      - alertname: ShardineClusterNodeFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad cannot reach a node of its cluster
+              description: CLUSTER NODES flags it. Bring it back, or remove it with CLUSTER FORGET.
+
+  - name: ShardineClusterSlotLeftOpen
+    interval: 1m
+    input_series:
+      - series: 'shardine_cluster_open_slots{job="shardine",instance="bad"}'
+        values: 1x40
+      - series: 'shardine_cluster_open_slots{job="shardine",instance="good"}'
+        values: 0x20 1x19
+    alert_rule_test:
+      - alertname: ShardineClusterSlotLeftOpen
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad has had a slot on the move for 20 minutes
+              description: If no resharding is running, finish it with redis-cli --cluster fix.
+
+  - name: ShardineClusterLosingMessages
+    interval: 1m
+    input_series:
+      - series: 'shardine_cluster_link_overflows_total{job="shardine",instance="bad"}'
+        values: 0+1x40
+      - series: 'shardine_cluster_link_overflows_total{job="shardine",instance="good"}'
+        values: 3x40
+    alert_rule_test:
+      - alertname: ShardineClusterLosingMessages
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shardine, instance: bad}
+            exp_annotations:
+              summary: bad publishes more than its cluster bus carries
+              description: Subscribers on other nodes have missed messages. Use shard channels, or raise cluster-link-sendbuf-limit.

@@ -160,6 +160,7 @@ impl Admin {
         let upstream = upstream.filter(|it| Some(&it.primary) == source.as_ref());
         let progress = Progress {
             offset: state.history.offset(),
+            is_linked: upstream.is_some_and(|it| it.stage == LinkStage::Connected),
             in_touch_at: upstream.and_then(|upstream| match upstream.stage {
                 LinkStage::Connected => Some(upstream.heard_at),
                 _ => upstream.down_since,

@@ -2,6 +2,7 @@
 
 mod call_families;
 mod calls;
+mod cluster_families;
 mod counters;
 mod family;
 mod footprint;

@@ -14,8 +14,8 @@ use metrics_exporter_prometheus::formatting::{
 
 use super::family::{Family, Scrape, Source};
 use super::{
-    Distribution, Histogram, SENTINEL, call_families, own_families, redis_families,
-    replication_families, storage_families,
+    Distribution, Histogram, SENTINEL, call_families, cluster_families, own_families,
+    redis_families, replication_families, storage_families,
 };
 use crate::commands::Admin;
 use crate::keyspace::Millis;
@@ -36,6 +36,7 @@ pub const SECTIONS: &[(&str, &[Family])] = &[
         "Replication: the link to a primary",
         replication_families::FOLLOWING,
     ),
+    ("Cluster", cluster_families::CLUSTER),
     ("Shards and workers", own_families::ENGINE),
     ("Caching", own_families::CACHING),
 ];

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::support::{Metered, Page, name_of_series};
 use crate::tool::{Service, command};
-use crate::{middle_of_a_chain, used_server};
+use crate::{cluster_node, middle_of_a_chain, used_server};
 
 /// What the exporter says of itself, or makes up for a field that INFO lacks.
 const NOT_THE_SERVERS: &[&str] = &[
@@ -115,4 +115,10 @@ fn so_do_those_of_a_link_and_of_a_replica() {
     let page = assert_agreement(&middle);
     assert_eq!(page.sum("redis_master_link_up"), 1.0);
     assert_eq!(page.series("redis_connected_slave_offset_bytes").len(), 1);
+}
+
+#[test]
+fn so_do_those_of_a_cluster_node() {
+    let (node, _rest) = cluster_node();
+    assert_eq!(assert_agreement(&node).sum("redis_cluster_size"), 2.0);
 }

@@ -9,7 +9,9 @@ mod tool;
 
 use std::path::{Path, PathBuf};
 
-use support::{Client, Metered, Server, Value, wait_until};
+use support::{Client, ClusterNode, Metered, Server, Value, form_cluster, free_port, wait_until};
+
+use tempfile::TempDir;
 
 fn grafana_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("grafana")
@@ -62,6 +64,22 @@ fn middle_of_a_chain() -> (Metered, [Server; 2]) {
     }
     assert!(middle.server.client().run("DEL key").is_error());
     (middle, [first, last])
+}
+
+/// One of two primaries, with the other and its own folder.
+fn cluster_node() -> (Metered, (ClusterNode, TempDir)) {
+    let port = free_port().unwrap();
+    let mut nodes = [
+        &["--appendonly", "yes", "--metrics-port", &port.to_string()][..],
+        &[],
+    ]
+    .map(ClusterNode::start);
+    form_cluster(&mut nodes, 2);
+    let [mut node, other] = nodes;
+    node.ok("SET b 1");
+    assert!(node.run("GET a").is_error());
+    let ClusterNode { server, dir, .. } = node;
+    (Metered { server, port }, (other, dir))
 }
 
 /// Hits, misses, a lease, a command that spans shards, one that fails and one that is rejected.

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use crate::support::{Page, http_get, poll};
 use crate::tool::{Service, command};
-use crate::{grafana_folder, middle_of_a_chain, round_of_work, used_server};
+use crate::{cluster_node, grafana_folder, middle_of_a_chain, round_of_work, used_server};
 
 /// Whether it succeeded, and what it printed.
 fn outcome(command: &mut Command) -> (bool, String) {
@@ -63,7 +63,11 @@ fn each_alert_has_a_test_and_uses_names_that_the_page_has() {
     {
         assert!(tests.contains(&format!("alertname: {alert}\n")), "{alert}");
     }
-    let page = Page(used_server().0.scrape().0 + &middle_of_a_chain().0.scrape().0);
+    let page = Page(
+        used_server().0.scrape().0
+            + &middle_of_a_chain().0.scrape().0
+            + &cluster_node().0.scrape().0,
+    );
     let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("redis_") || word.starts_with("shardine_")) {
         assert!(page.sum(name).is_finite(), "{name}");
@@ -133,9 +137,11 @@ fn every_query_of_the_dashboards_gives_data_from_a_loaded_server() {
     );
     let (middle, [first, _last]) = middle_of_a_chain();
     let replica = format!("127.0.0.1:{}", middle.port);
+    let (node, _rest) = cluster_node();
+    let member = format!("127.0.0.1:{}", node.port);
     let configuration = format!(
         "scrape_configs:\n\
-         - {{job_name: shardine, scrape_interval: 500ms, static_configs: [targets: ['{instance}', '{replica}']]}}\n"
+         - {{job_name: shardine, scrape_interval: 500ms, static_configs: [targets: ['{instance}', '{replica}', '{member}']]}}\n"
     );
     fs::write(dir.path().join("prometheus.yml"), configuration).unwrap();
     let mut program = command("prometheus");
@@ -150,6 +156,10 @@ fn every_query_of_the_dashboards_gives_data_from_a_loaded_server() {
             Some("shardine-replication") => queries(dashboard, &replica),
             _ => queries(dashboard, &instance),
         });
+    let all = all.map(|query| match query.contains("_cluster_") {
+        true => query.replace(&replica, &member),
+        false => query,
+    });
     let (mut left, mut round): (Vec<_>, _) = (all.collect(), 0);
     poll(|| {
         round += 1;

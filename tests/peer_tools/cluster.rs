@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use crate::support::{
-    ClusterNode, Peer, Value, die_with_this_thread, find_on_path, form_cluster, shardine_binary,
-    wait_until,
+    ClusterNode, Launch, Peer, Value, die_with_this_thread, find_on_path, form_cluster, free_port,
+    shardine_binary, wait_until,
 };
 
 const KEYS: usize = 2000;
@@ -188,6 +188,61 @@ fn redis_replica_replaces_shardine_by_shardines_votes() {
 fn each_starts_from_the_others_file() {
     fail_over_and_back(b"rsrrss", shardine_binary());
     fail_over_and_back(b"srssrr", redis());
+}
+
+#[test]
+fn neither_starts_on_the_file_of_the_other_while_that_runs() {
+    for (running, second) in [(redis(), shardine_binary()), (shardine_binary(), redis())] {
+        let mut node = ClusterNode::of(running, &[]);
+        node.ok("CLUSTER SAVECONFIG");
+        let bus_port = free_port().unwrap().to_string();
+        let launch = Launch::new(second).dir(node.server.dir());
+        let log = launch
+            .args(&["--cluster-enabled", "yes", "--cluster-port", &bus_port])
+            .refusal();
+        assert!(log.contains("nodes.conf"), "{log}");
+    }
+}
+
+#[test]
+fn a_redis_cluster_is_replaced_node_by_node_and_keeps_its_keys() {
+    let mut old = start(b"rrr");
+    form_cluster(&mut old, 3);
+    for key in 0..KEYS {
+        run_anywhere(&mut old, &format!("SET key:{key} {key}"));
+    }
+    let mut new = start(b"sss");
+    for (heir, primary) in new.iter_mut().zip(&mut old) {
+        let (entry, id) = (address(primary), primary.id.clone());
+        manage(
+            &format!(
+                "add-node {} {entry} --cluster-slave --cluster-master-id {id}",
+                address(heir)
+            ),
+            &entry,
+        );
+        heir.until_replica_of(primary);
+        heir.until_state("ok");
+    }
+    for node in old.iter_mut() {
+        new.iter()
+            .for_each(|heir| node.until_line_has(&heir.id, "slave"));
+    }
+    for (heir, primary) in new.iter_mut().zip(&mut old) {
+        heir.ok("CLUSTER FAILOVER");
+        primary.until_replica_of(heir);
+        manage(
+            &format!("del-node {} {}", address(heir), primary.id),
+            &address(heir),
+        );
+    }
+    drop(old);
+    for key in 0..KEYS {
+        assert_eq!(
+            run_anywhere(&mut new, &format!("GET key:{key}")),
+            Value::bulk(key.to_string())
+        );
+    }
 }
 
 #[test]

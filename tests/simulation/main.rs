@@ -4,6 +4,7 @@
 //!
 //! `SHARDINE_SIM_SEED=N` runs one seed, and `SHARDINE_SIM_SEEDS=N` runs the first N.
 
+mod cluster;
 mod database;
 mod driver;
 mod generator;

@@ -16,7 +16,7 @@ pub struct ClusterNode {
     pub bus_port: u16,
     binary: PathBuf,
     args: Vec<String>,
-    dir: TempDir,
+    pub dir: TempDir,
 }
 
 /// A node that is not running, with its files.

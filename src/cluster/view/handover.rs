@@ -110,7 +110,7 @@ impl View {
             tracing::warn!("The manual failover has timed out");
             self.output.must_reroute = true;
         }
-        let has_data = self.progress.in_touch_at.is_some();
+        let has_data = self.progress.is_linked;
         match self.stage() {
             Some(Stage::Paused(heir)) if self.peer(heir).is_some() => self.ping(heir, Beat::Ping),
             Some(Stage::CatchingUp(offset)) if has_data && self.progress.offset >= offset => {

@@ -200,7 +200,7 @@ impl View {
         self.migrating.clear();
         self.importing.clear();
         (self.election, self.handover) = (None, None);
-        self.progress.in_touch_at = None;
+        (self.progress.in_touch_at, self.progress.is_linked) = (None, false);
         self.announce(|_| true);
     }
 

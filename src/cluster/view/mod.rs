@@ -71,6 +71,8 @@ pub struct Progress {
     pub offset: u64,
     /// When a replica was last in touch with its primary, if it has ever had that one's data.
     pub in_touch_at: Option<Millis>,
+    /// It is now, so its offset is one in that primary's stream.
+    pub is_linked: bool,
 }
 
 #[derive(Debug)]
@@ -175,9 +177,10 @@ impl View {
 
     pub fn configure(&mut self, settings: Settings) {
         let (before, cluster) = (self.myself().clone(), &settings.cluster);
+        let was_announced = !self.settings.address.ip.is_empty();
         let me = self.myself_mut();
         let learnt_ip = std::mem::replace(&mut me.address, settings.address.clone()).ip;
-        if me.address.ip.is_empty() {
+        if me.address.ip.is_empty() && !was_announced {
             me.address.ip = learnt_ip;
         }
         me.hostname = cluster.hostname.as_str().into();

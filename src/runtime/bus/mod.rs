@@ -39,7 +39,7 @@ impl Bus {
     /// Reads the node's file, and puts the primary that it names in the configuration.
     pub fn open(config: &mut Config) -> Result<(Self, Membership), StartError> {
         let port = check(config).map_err(|cause| StartError::Cluster(cause.into()))?;
-        let (store, saved) = Store::open(config)?;
+        let (mut store, saved) = Store::open(config)?;
         let sockets = Sockets::new(listener::bind_all(&config.bind, port, &config.network)?)?;
         let (now, seed) = (clock::now_micros() / 1000, system::secret_seed()[0]);
         let view = View::new(saved, Settings::of(config, port), now, seed);

@@ -1,7 +1,8 @@
 //! `nodes.conf` on the disk: locked for as long as the node runs, and replaced in one step.
 
+use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::cluster::Saved;
@@ -13,6 +14,8 @@ pub struct Store {
     files: Files,
     path: PathBuf,
     _lock: Lock,
+    /// Redis locks the file itself, and may be started in the same folder.
+    _held: Option<File>,
 }
 
 impl Store {
@@ -25,16 +28,34 @@ impl Store {
             Ok(file) if !file.is_file() => return Err(refusal("it is not a regular file".into())),
             _ => std::fs::read(&path).map_err(|error| refusal(error.to_string()))?,
         };
+        let _held = hold(&path)?;
         let saved = Saved::parse(&text, config.tls.for_cluster);
         let saved = saved.map_err(|damage| refusal(damage.to_string()))?;
-        Ok((Self { files, path, _lock }, saved))
+        Ok((
+            Self {
+                files,
+                path,
+                _lock,
+                _held,
+            },
+            saved,
+        ))
     }
 
     /// Returns once it would outlast a crash.
-    pub fn save(&self, text: &str) -> Result<(), Error> {
+    pub fn save(&mut self, text: &str) -> Result<(), Error> {
         let draft = self.files.draft(&self.path)?;
         draft.target.write(0, text.as_bytes())?;
         draft.target.sync()?;
+        self._held = hold(&draft.target.path)?;
         draft.publish(&self.path)
+    }
+}
+
+fn hold(path: &Path) -> Result<Option<File>, Error> {
+    let file = File::open(path).ok();
+    match file.as_ref().map(File::try_lock) {
+        Some(Err(TryLockError::WouldBlock)) => Err(Error::InUse(path.into())),
+        _ => Ok(file),
     }
 }
