@@ -191,17 +191,15 @@ fn each_starts_from_the_others_file() {
 }
 
 #[test]
-fn neither_starts_on_the_file_of_the_other_while_that_runs() {
-    for (running, second) in [(redis(), shardine_binary()), (shardine_binary(), redis())] {
-        let mut node = ClusterNode::of(running, &[]);
-        node.ok("CLUSTER SAVECONFIG");
-        let bus_port = free_port().unwrap().to_string();
-        let launch = Launch::new(second).dir(node.server.dir());
-        let log = launch
-            .args(&["--cluster-enabled", "yes", "--cluster-port", &bus_port])
-            .refusal();
-        assert!(log.contains("nodes.conf"), "{log}");
-    }
+fn redis_does_not_start_on_the_file_of_a_running_node() {
+    let mut node = ClusterNode::start(&[]);
+    node.ok("CLUSTER SAVECONFIG");
+    let bus_port = free_port().unwrap().to_string();
+    let launch = Launch::new(redis()).dir(node.server.dir());
+    let log = launch
+        .args(&["--cluster-enabled", "yes", "--cluster-port", &bus_port])
+        .refusal();
+    assert!(log.contains("nodes.conf"), "{log}");
 }
 
 #[test]

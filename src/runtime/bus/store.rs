@@ -1,8 +1,8 @@
 //! `nodes.conf` on the disk: locked for as long as the node runs, and replaced in one step.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::cluster::Saved;
@@ -14,7 +14,7 @@ pub struct Store {
     files: Files,
     path: PathBuf,
     _lock: Lock,
-    /// Redis locks the file itself, and may be started in the same folder.
+    /// Redis, if started in the same folder, looks for a lock on the file itself.
     _held: Option<File>,
 }
 
@@ -28,7 +28,6 @@ impl Store {
             Ok(file) if !file.is_file() => return Err(refusal("it is not a regular file".into())),
             _ => std::fs::read(&path).map_err(|error| refusal(error.to_string()))?,
         };
-        let _held = hold(&path)?;
         let saved = Saved::parse(&text, config.tls.for_cluster);
         let saved = saved.map_err(|damage| refusal(damage.to_string()))?;
         Ok((
@@ -36,7 +35,7 @@ impl Store {
                 files,
                 path,
                 _lock,
-                _held,
+                _held: None,
             },
             saved,
         ))
@@ -47,15 +46,9 @@ impl Store {
         let draft = self.files.draft(&self.path)?;
         draft.target.write(0, text.as_bytes())?;
         draft.target.sync()?;
-        self._held = hold(&draft.target.path)?;
+        self._held = File::open(&draft.target.path)
+            .ok()
+            .filter(|file| file.try_lock().is_ok());
         draft.publish(&self.path)
-    }
-}
-
-fn hold(path: &Path) -> Result<Option<File>, Error> {
-    let file = File::open(path).ok();
-    match file.as_ref().map(File::try_lock) {
-        Some(Err(TryLockError::WouldBlock)) => Err(Error::InUse(path.into())),
-        _ => Ok(file),
     }
 }
