@@ -8,7 +8,7 @@ mod network;
 use network::Network;
 
 const NODE_TIMEOUT: u64 = 15_000;
-const SECONDS: u64 = 30;
+const SECONDS: u64 = 15;
 
 fn main() {
     println!(
@@ -19,7 +19,7 @@ fn main() {
         let mut network = Network::new(nodes, NODE_TIMEOUT, 1);
         network.keeps_files = false;
         network.start_formed(nodes / 2);
-        network.run_for(2 * NODE_TIMEOUT);
+        network.run_for(NODE_TIMEOUT);
         network.meter = Some((0, 0));
         network.run_for(SECONDS * 1000);
         let (messages, bytes) = network.meter.expect("it has been set");

@@ -53,13 +53,13 @@ impl View {
     pub fn describe(&self, node: &Node, reader: Reader) -> String {
         let (address, is_me) = (&node.address, node.is(NodeFlags::MYSELF));
         let port = match reader {
-            Reader::File => address.port,
+            Reader::File => self.port_for(node, false),
             Reader::Client { is_encrypted } => self.port_for(node, is_encrypted),
         };
         let mut line = format!("{} {}:{port}@{}", node.id, address.ip, address.bus_port);
         if matches!(reader, Reader::File) {
-            let other = other_port_field(self.settings().is_encrypted);
-            _ = write!(line, ",{},{other}={}", node.hostname, address.other_port);
+            let tls_port = self.port_for(node, true);
+            _ = write!(line, ",{},tls-port={tls_port}", node.hostname);
             if !node.human_name.is_empty() {
                 _ = write!(line, ",nodename={}", node.human_name);
             }
@@ -95,10 +95,6 @@ impl View {
         }
         line
     }
-}
-
-fn other_port_field(is_encrypted: bool) -> &'static str {
-    if is_encrypted { "tcp-port" } else { "tls-port" }
 }
 
 type Parsed<T> = Result<T, &'static str>;
@@ -228,21 +224,22 @@ fn read_address(node: &mut Node, text: &str, is_encrypted: bool) -> Parsed<()> {
         ),
     };
     node.hostname = plain(parts.next().unwrap_or_default())?.into();
-    let (mut main_port, mut other_port) = (None, None);
+    let (mut plain_port, mut tls_port) = (None, None);
     for part in parts {
         match part.split_once('=').ok_or("a field has no value")? {
             ("shard-id", shard) => node.shard = id(shard)?,
             ("nodename", name) => node.human_name = plain(name).unwrap_or_default().into(),
-            (field, port) if field == other_port_field(is_encrypted) => {
-                other_port = Some(number(port)?);
-            }
-            ("tcp-port" | "tls-port", port) => main_port = Some(number(port)?),
+            ("tcp-port", port) => plain_port = Some(number(port)?),
+            ("tls-port", port) => tls_port = Some(number(port)?),
             _ => {}
         }
     }
-    // The port before the `@` is of whichever kind has no field.
-    address.other_port = other_port.or(main_port.map(|_| address.port)).unwrap_or(0);
-    address.port = main_port.unwrap_or(address.port);
+    // The port before the `@` is of the kind that has no field. If neither has, it is of the bus's.
+    if plain_port.or(tls_port).is_some() {
+        let mut ports = [plain_port, tls_port].map(|port| port.unwrap_or(address.port));
+        ports.rotate_left(is_encrypted.into());
+        [address.port, address.other_port] = ports;
+    }
     Ok(())
 }
 

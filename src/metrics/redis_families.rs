@@ -163,6 +163,8 @@ pub const DATA: &[Family] = &[
         Count(|of| of.admin.scripting.figures.scripts.get()),
     )
     .doc("Scripts in the cache."),
+    gauge("redis_mem_not_counted_for_eviction_bytes", Count(|_| 0))
+        .doc("0, as INFO's `mem_not_counted_for_evict` is."),
     gauge("redis_mem_clients_normal", Count(|of| of.memory.clients))
         .doc("Bytes of clients' waiting input and output."),
     gauge(

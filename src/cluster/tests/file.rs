@@ -38,10 +38,17 @@ fn a_file_is_written_as_it_was_read_whatever_its_line_ends() {
 }
 
 #[test]
-fn the_ports_trade_places_when_the_bus_is_encrypted() {
-    let encrypted = rewritten(with_ids(SAMPLE).as_bytes(), true).unwrap();
-    assert!(encrypted.contains("10.0.0.1:8001@17001,one.test,tcp-port=7001,"));
-    assert_eq!(rewritten(encrypted.as_bytes(), false), Ok(with_ids(SAMPLE)));
+fn the_file_is_the_same_when_the_bus_is_encrypted() {
+    let file = with_ids(SAMPLE);
+    let saved = Saved::parse(file.as_bytes(), true).unwrap().unwrap();
+    assert_eq!(saved.nodes[0].address.port, 8001);
+    let other_way = file.replace(
+        "7001@17001,one.test,tls-port=8001",
+        "8001@17001,one.test,tcp-port=7001",
+    );
+    for text in [&file, &other_way] {
+        assert_eq!(rewritten(text.as_bytes(), true).as_ref(), Ok(&file));
+    }
 }
 
 #[test]
