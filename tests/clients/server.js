@@ -14,7 +14,7 @@ const HOST = "127.0.0.1";
 const PORT_ATTEMPTS = 5;
 const PATIENCE_MS = 60_000;
 
-async function freePort() {
+export async function freePort() {
   const listener = createServer().listen(0, HOST);
   await once(listener, "listening");
   const { port } = listener.address();

@@ -26,6 +26,7 @@ mod order;
 mod persistence;
 mod protocol;
 mod pubsub;
+mod redirection;
 mod reference;
 mod replication;
 mod restrictions;
