@@ -175,7 +175,7 @@ impl Replication {
             .followers
             .iter()
             .any(|follower| !follower.has_reached(offset));
-        if self.is_feeding() && is_wanted && !state.failover.has_ended_stream() {
+        if self.is_feeding() && is_wanted && !state.is_held && !state.failover.has_ended_stream() {
             self.extend(state, ASK_FOR_ACK, clients);
         }
         offset
