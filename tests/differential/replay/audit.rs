@@ -101,8 +101,8 @@ impl<'a> Audit<'a> {
         self.assert_all_taken(theirs);
     }
 
-    pub fn peers_replicas(&mut self, primary: &Server, ours: &Server, theirs: &Server) {
-        let sides = [("our replica", ours), ("the peer's", theirs)];
+    pub fn peers_replica(&mut self, primary: &Server, ours: &Server, expected: &Server) {
+        let sides = [("our replica", ours), ("expected", expected)];
         self.compare(
             "the peer's stream here",
             primary,

@@ -17,7 +17,6 @@ fn replicate(
     let primary = start(primary.args(&["--repl-diskless-sync-delay", "0"]));
     let replicas = [start(shardine(shards % 64 + 1)), start(peer(settings))];
     feed(&primary, generator, ROUND_COMMANDS / 2);
-    // The peers leave some changes to consumer groups out of their streams, so nothing comes between.
     replicas
         .iter()
         .for_each(|replica| follow(replica, primary.port()));
@@ -40,15 +39,14 @@ fn streams_agree(log_peer: Peer) {
     let mut timed = Generator::new(timed::TEMPLATES.iter().copied(), settings.seed);
     let mut audit = Audit::new(&settings);
     for (round, shards) in rounds(&settings).step_by(2).enumerate() {
-        let generator = if round % 4 == 3 {
-            &mut timed
-        } else {
-            &mut plain
-        };
+        let is_timed = round % 4 == 3;
+        let generator = if is_timed { &mut timed } else { &mut plain };
         let [primary, ours, theirs] = replicate(shardine(shards), &settings, shards, generator);
         audit.our_replicas(&primary, &ours, &theirs);
         let [primary, ours, theirs] = replicate(peer(&settings), &settings, shards, generator);
-        audit.peers_replicas(&primary, &ours, &theirs);
+        // The peers leave some changes to consumer groups out of their streams. But Redis's replica
+        // can itself go wrong where a field's deadline passes on the way.
+        audit.peers_replica(&primary, &ours, if is_timed { &primary } else { &theirs });
     }
     audit.finish();
 }
