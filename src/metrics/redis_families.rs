@@ -33,7 +33,11 @@ pub const SERVER: &[Family] = &[
         Flag(|of| of.config.cluster.is_enabled),
     )
     .doc("1 on a node of a cluster."),
-    gauge("redis_migrate_cached_sockets_total", Count(|_| 0)).doc("0, as there is no MIGRATE."),
+    gauge(
+        "redis_migrate_cached_sockets_total",
+        Count(|of| of.admin.migrations.open_sockets.get()),
+    )
+    .doc("Connections that MIGRATE keeps open."),
     counter(
         "redis_cpu_user_seconds_total",
         Real(|of| seconds(of.stats.process.user_micros.get())),

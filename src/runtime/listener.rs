@@ -277,7 +277,7 @@ impl Listener {
     }
 }
 
-fn is_shut_out(config: &Config, default: &User, remote: &Endpoint) -> bool {
+pub fn is_shut_out(config: &Config, default: &User, remote: &Endpoint) -> bool {
     config.protected_mode && default.takes_any_password() && !remote.is_local()
 }
 

@@ -227,9 +227,10 @@ fn keys_of<'a>(args: &Args<'a>) -> Result<Vec<(&'a [u8], KeyUse)>, Error> {
         ));
     }
     let mut keys = Vec::new();
-    if !command.for_each_key(&args, |at, usage| keys.push((args.get(at), usage)))
-        || (keys.is_empty() && !command.flags.contains(Flags::RUNS_SCRIPT))
-    {
+    if !command.for_each_key(&args, |at, usage| keys.push((args.get(at), usage))) {
+        keys.clear();
+    }
+    if keys.is_empty() && !command.flags.contains(Flags::RUNS_SCRIPT) {
         return Err(Error::new("ERR Invalid arguments specified for command"));
     }
     Ok(keys)

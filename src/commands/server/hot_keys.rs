@@ -105,6 +105,9 @@ fn parse(context: &Context, args: &Args) -> Result<Tracking, Error> {
                     "ERR SAMPLE ratio must be positive",
                 )? as u32
             }
+            b"SLOTS" if context.config.cluster.is_enabled => {
+                return Err(Error::new("ERR SLOTS parameter is not supported"));
+            }
             b"SLOTS" => {
                 return Err(Error::new(
                     "ERR SLOTS parameter cannot be used in non-cluster mode",

@@ -84,7 +84,7 @@ impl Bus {
     fn step(&mut self, admin: &Admin, membership: &Membership, duties: &Sender<Duty>) {
         let patience = self.next_tick.saturating_duration_since(Instant::now());
         self.sockets
-            .gather(patience, membership, &admin.config.current());
+            .gather(patience, membership, &admin.config.current(), &admin.acl);
         let (answers, publications) = membership.collect(PUBLICATIONS_PER_STEP);
         let (version, config) = (admin.config.version(), admin.config.current());
         let mut view = membership.view();

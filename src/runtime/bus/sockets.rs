@@ -14,9 +14,12 @@ use socket2::Socket;
 
 use super::link::Link;
 use super::resolver::Resolver;
+use crate::acl::Acl;
+use crate::clients::Endpoint;
 use crate::cluster::wire::Message;
 use crate::cluster::{Address, LinkId, MOST_QUEUED_BYTES, Membership};
 use crate::config::Config;
+use crate::runtime::listener::is_shut_out;
 
 const BELL: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
@@ -67,7 +70,13 @@ impl Sockets {
     }
 
     /// Waits until something happens, and adds it to the news.
-    pub fn gather(&mut self, patience: Duration, membership: &Membership, config: &Config) {
+    pub fn gather(
+        &mut self,
+        patience: Duration,
+        membership: &Membership,
+        config: &Config,
+        acl: &Acl,
+    ) {
         let is_idle = self.ready.is_empty() && self.news.is_empty();
         let patience = if is_idle { patience } else { Duration::ZERO };
         // It fails only for a signal.
@@ -78,7 +87,7 @@ impl Sockets {
             .extend(tokens.filter(is_link).map(|token| LinkId(token.0)));
         // A connection that could not be accepted for want of files raises no second event.
         if self.events.iter().any(|event| event.token() == LISTENER) || self.events.is_empty() {
-            self.accept(membership, config);
+            self.accept(membership, config, acl);
         }
         let answers = self.resolver.iter().flat_map(|it| it.answers.try_iter());
         for (id, address) in answers.collect::<Vec<_>>() {
@@ -99,12 +108,19 @@ impl Sockets {
         }
     }
 
-    fn accept(&mut self, membership: &Membership, config: &Config) {
+    /// While only local clients are served, so are only local nodes and those with certificates.
+    fn accept(&mut self, membership: &Membership, config: &Config, acl: &Acl) {
         let incoming = self
             .listeners
             .iter()
             .flat_map(|listener| std::iter::from_fn(|| listener.accept().ok()).take(MOST_ACCEPTS));
         for (socket, peer) in incoming.collect::<Vec<_>>() {
+            if !config.tls.for_cluster
+                && is_shut_out(config, &acl.default_user(), &Endpoint::Tcp(peer))
+            {
+                tracing::debug!("Protected mode keeps {peer} off the cluster bus");
+                continue;
+            }
             let name = |address: SocketAddr| address.ip().to_canonical().to_string().into();
             let own = socket.local_addr().ok();
             if let Some(id) = own.and_then(|own| membership.view().accept(name(peer), name(own))) {
