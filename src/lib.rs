@@ -19,6 +19,7 @@ pub mod rdb;
 pub mod replication;
 pub mod resp;
 pub mod runtime;
+mod same_bytes;
 mod scratch;
 pub mod scripting;
 pub mod sentinel;

@@ -157,7 +157,9 @@ impl Admin {
         let source = view.source(self.config.current().tls.for_replication);
         let state = self.replication.state();
         let upstream = state.upstream.as_ref();
-        let upstream = upstream.filter(|it| Some(&it.primary) == source.as_ref());
+        // A primary has no address once a stranger has answered there.
+        let upstream =
+            upstream.filter(|it| source.as_ref().is_none_or(|source| it.primary == *source));
         let progress = Progress {
             offset: state.history.offset(),
             is_linked: upstream.is_some_and(|it| it.stage == LinkStage::Connected),

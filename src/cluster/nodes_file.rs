@@ -102,7 +102,7 @@ type Parsed<T> = Result<T, &'static str>;
 impl Saved {
     /// Gives nothing for a file that is blank. `is_encrypted` says whether the bus now is.
     pub fn parse(file: &[u8], is_encrypted: bool) -> Result<Option<Self>, Damage> {
-        let (mut saved, mut last_line) = (Self::default(), None);
+        let (mut saved, mut last_line, mut has_vars) = (Self::default(), None, false);
         let (mut ids, mut owned) = (HashSet::new(), SlotSet::default());
         for (line, text) in (1..).zip(file.split(|&byte| byte == b'\n')) {
             let damage = |cause| Damage { line, cause };
@@ -110,13 +110,20 @@ impl Saved {
             let words: Vec<_> = text.split_ascii_whitespace().collect();
             match &words[..] {
                 [] => continue,
-                ["vars", pairs @ ..] => saved.read_vars(pairs).map_err(damage)?,
+                ["vars", pairs @ ..] => {
+                    has_vars = saved.read_vars(pairs).map(|()| true).map_err(damage)?
+                }
                 words => {
                     let node = saved.read_node(words, is_encrypted).map_err(damage)?;
                     if !ids.insert(node.id) {
                         return Err(damage("the node is listed twice"));
                     } else if !owned.within(&node.slots).is_empty() {
                         return Err(damage("a slot has two owners"));
+                    } else if node
+                        .flags
+                        .contains(NodeFlags::MYSELF | NodeFlags::HANDSHAKE)
+                    {
+                        return Err(damage("this node is flagged as in a handshake"));
                     } else if node.is(NodeFlags::MYSELF) && saved.has_myself() {
                         return Err(damage("a second node is flagged myself"));
                     }
@@ -130,6 +137,10 @@ impl Saved {
             Some(line) if !saved.has_myself() => Err(Damage {
                 line,
                 cause: "the file ends with no node flagged myself",
+            }),
+            Some(line) if !has_vars => Err(Damage {
+                line,
+                cause: "the file ends with no line of vars",
             }),
             _ => Ok(last_line.map(|_| saved)),
         }

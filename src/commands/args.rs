@@ -55,7 +55,7 @@ impl<'a> Args<'a> {
         self.spans.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, at: usize) -> &'a [u8] {
         self.spans[at].of(self.buffer)
     }

@@ -132,6 +132,7 @@ impl<'a> Scene<'a> {
             client,
             may_defer: false,
             has_room: false,
+            routes: None,
         }
     }
 }
@@ -143,6 +144,8 @@ pub struct Context<'a> {
     pub may_defer: bool,
     /// The poster has found that there is memory for the command's arguments.
     pub has_room: bool,
+    /// For a script on a cluster node. Newer ones wait for its end.
+    pub routes: Option<&'a Routes>,
 }
 
 impl Context<'_> {

@@ -230,9 +230,9 @@ impl<'a> Execution<'a> {
                 context.may_defer = place >= self.transaction.end;
                 self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
-            Errand::Script(handler, client, has_room) => {
+            Errand::Script(handler, client, has_room, routes) => {
                 let (mut context, args) = (scene.with_client(client), self.args(step, hint));
-                context.has_room = *has_room;
+                (context.has_room, context.routes) = (*has_room, routes.as_deref());
                 self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
             Errand::Session(handler, client) => {

@@ -28,7 +28,7 @@ use self::log::Log;
 pub use self::mailbox::{Mailbox, Ticket};
 pub use self::plan::{Lanes, Plan};
 pub use self::poster::{Poster, Release};
-pub use self::routing::Request;
+pub use self::routing::{Pattern, Request};
 pub use self::step::{Presence, Source, Watch};
 use self::ties::Ties;
 pub use self::turn::Turn;

@@ -26,6 +26,16 @@ pub struct Request<'a> {
     pub mode: Mode,
 }
 
+/// The step of a command on one key, but for its key and the place of its arguments.
+pub struct Pattern(Step);
+
+impl Pattern {
+    #[inline(always)]
+    pub fn new(handler: DataHandler, key_at: usize, source: Source, mode: Mode) -> Self {
+        Self(Step::new(Some(handler), source, mode).on_key(key_at, Address::default()))
+    }
+}
+
 impl Request<'_> {
     #[inline]
     fn step(&self, handler: Option<DataHandler>) -> Step {
@@ -46,30 +56,20 @@ impl Plan {
     #[inline(always)]
     pub fn add_keyed(&mut self, handler: DataHandler, request: Request) {
         match request.command.only_key {
-            Some(at) => self.add_on_one_key(
-                handler,
-                at,
-                request.args.address(at),
-                request.source.of(request.command),
-                request.mode,
-            ),
+            Some(at) => {
+                let step = request.step(Some(handler));
+                self.push(step.on_key(at, request.args.address(at)), Delivery::Send);
+            }
             None => self.add_multi_key(handler, request),
         }
     }
 
+    /// Adds one of a run of commands on one key each. Nothing else may be added before [`Plan::end_run`].
     #[inline(always)]
-    pub fn add_on_one_key(
-        &mut self,
-        handler: DataHandler,
-        at: usize,
-        address: Address,
-        source: Source,
-        mode: Mode,
-    ) {
-        self.push(
-            Step::new(Some(handler), source, mode).on_key(at, address),
-            Delivery::Send,
-        );
+    pub fn add_to_run(&mut self, Pattern(step): &Pattern, first_span: usize, address: Address) {
+        let mut step = *step;
+        (step.address, step.source.first_span) = (address, first_span as u32);
+        self.steps.push(step);
     }
 
     #[inline(never)]
@@ -204,7 +204,12 @@ impl Plan {
             step = step.on_key(3, request.args.address(3));
         }
         self.push_errand(
-            Errand::Script(handler, Arc::clone(client), has_room),
+            Errand::Script(
+                handler,
+                Arc::clone(client),
+                has_room,
+                self.script_routes.clone(),
+            ),
             step,
             Delivery::Send,
         );

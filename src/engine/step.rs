@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::clients::{Client, Mode};
-use crate::cluster::Unsettled;
+use crate::cluster::{Routes, Unsettled};
 use crate::commands::{DataHandler, Registered, Scene, ServerHandler, SessionHandler};
 use crate::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Touch, WatchFlag};
 use crate::resp::Protocol;
@@ -13,8 +13,8 @@ use crate::sync::Mutex;
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
 pub enum Errand {
     Server(ServerHandler, Arc<Client>),
-    /// With whether the poster found memory for it.
-    Script(ServerHandler, Arc<Client>, bool),
+    /// With whether the poster found memory for it, and the routes that it was checked under.
+    Script(ServerHandler, Arc<Client>, bool, Option<Arc<Routes>>),
     /// A command for the broker, or one about the connection that a transaction has queued.
     Session(SessionHandler, Arc<Client>),
     Blocking(&'static Registered, DataHandler, Arc<Client>),

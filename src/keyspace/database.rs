@@ -15,6 +15,7 @@ use super::slots::SlotIndex;
 use super::table::{Rehash, Table};
 use super::time::{Deadline, Millis};
 use super::wheel::{ExpiryWheel, Filing};
+use crate::same_bytes::same_bytes;
 
 #[derive(Default)]
 pub struct Database {
@@ -161,28 +162,25 @@ impl Database {
         handle
     }
 
-    /// Gives a key a new entry, and returns that with the object that the old one held.
+    /// Says whether the key's entry could take the string as it is.
     #[inline(always)]
-    pub(super) fn replace(
+    pub(super) fn overwrite(
         &mut self,
         key: Key,
         old: Handle,
-        content: Content,
+        string: &[u8],
         deadline: Option<Deadline>,
-    ) -> (Handle, Option<Object>) {
-        if let Content::String(string) = content
-            && self.entries.overwrite(old, string, deadline.is_some())
-        {
-            if deadline.is_some() {
-                self.set_deadline(key, old, deadline);
-            }
-            return (old, None);
+    ) -> bool {
+        let fits = self.entries.overwrite(old, string, deadline.is_some());
+        if fits && deadline.is_some() {
+            self.set_deadline(key, old, deadline);
         }
-        self.reallocate(key, old, content, deadline)
+        fits
     }
 
-    #[inline(never)]
-    fn reallocate(
+    /// Gives a key a new entry, and returns that with the object that the old one held.
+    #[inline]
+    pub(super) fn replace(
         &mut self,
         key: Key,
         old: Handle,
@@ -304,19 +302,4 @@ impl Database {
         }
         self.entries.remove(handle)
     }
-}
-
-/// Most keys are short enough for their two ends to cover them, which spares a call.
-#[inline(always)]
-fn same_bytes(left: &[u8], right: &[u8]) -> bool {
-    fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-        (left.first_chunk::<N>() == right.first_chunk())
-            & (left.last_chunk::<N>() == right.last_chunk())
-    }
-    left.len() == right.len()
-        && match left.len() {
-            8..16 => same_ends::<8>(left, right),
-            16..=32 => same_ends::<16>(left, right),
-            _ => left == right,
-        }
 }

@@ -10,7 +10,7 @@ use super::entry::{Content, fits_inline};
 use super::event::Event;
 use super::eviction::{Order, Usage};
 use super::key::{DbIndex, Key};
-use super::long_strings::ADOPTED_BYTES;
+
 use super::moment::Moment;
 use super::object::{Kind, Object, Stored, Str, Value};
 use super::payload::Formed;
@@ -214,21 +214,8 @@ impl<'a, T> Edit<'a, T> {
     /// Replaces whatever the key holds, deadline included.
     #[inline(always)]
     pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
-        if string.len() >= ADOPTED_BYTES && self.adopt_request(string, deadline) {
-            return;
-        }
         self.announce_overwrite("string");
         self.write(Content::String(string), deadline);
-    }
-
-    /// Says whether the string could stay where it arrived.
-    #[inline(never)]
-    fn adopt_request(&mut self, string: &[u8], deadline: Option<Deadline>) -> bool {
-        let requests = &self.moment.long_strings.adoptable;
-        let shared = requests.iter().find_map(|request| request.part(string));
-        shared
-            .map(|shared| self.put(Object::SharedString(shared), deadline))
-            .is_some()
     }
 
     /// Replaces whatever the key holds, deadline included. An empty collection deletes the key.
@@ -285,18 +272,18 @@ impl<'a, T> Edit<'a, T> {
         self.settle();
         let key = self.key;
         self.is_plain = deadline.is_none() && matches!(content, Content::String(_));
-        let (handle, old) = match self.handle {
-            Some(old) => self.database().replace(key, old, content, deadline),
-            None => {
-                let stamp = self.keyspace.first_stamp(key, self.moment);
-                let (database, router) = self.keyspace.database_and_router(self.db);
-                (database.insert(key, content, deadline, stamp, router), None)
-            }
-        };
-        if let Some(object) = old {
-            self.keyspace.graveyard.bury(object);
+        if let (Some(old), Content::String(string)) = (self.handle, &content)
+            && self.database().overwrite(key, old, string, deadline)
+        {
+            return old;
         }
-        *self.handle.insert(handle)
+        *self.handle.insert(self.keyspace.store(
+            (self.db, key),
+            self.handle,
+            content,
+            deadline,
+            self.moment,
+        ))
     }
 
     #[inline(always)]
@@ -354,6 +341,38 @@ impl<'a, T> Edit<'a, T> {
             let after = entries.get(handle).object_bytes();
             entries.object_resized(handle, before, after);
         }
+    }
+}
+
+impl Keyspace {
+    /// Gives a key a new entry, in place of any that it has.
+    #[inline(never)]
+    fn store(
+        &mut self,
+        (db, key): (DbIndex, Key),
+        old: Option<Handle>,
+        mut content: Content,
+        deadline: Option<Deadline>,
+        moment: &Moment,
+    ) -> Handle {
+        if let Content::String(string) = content
+            && let Some(shared) = moment.long_strings.adopt(string)
+        {
+            content = Content::Object(Object::SharedString(shared));
+        }
+        let Some(old) = old else {
+            let stamp = self.first_stamp(key, moment);
+            let (database, router) = self.database_and_router(db);
+            return database.insert(key, content, deadline, stamp, router);
+        };
+        let (handle, object) = self
+            .database_and_router(db)
+            .0
+            .replace(key, old, content, deadline);
+        object
+            .into_iter()
+            .for_each(|object| self.graveyard.bury(object));
+        handle
     }
 }
 

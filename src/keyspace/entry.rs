@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use super::eviction::Stamp;
-use super::long_strings::SharedString;
+use super::long_strings::{ADOPTED_BYTES, SharedString};
 use super::object::{Object, Value};
 use super::payload::{Form, Formed, Payload};
 use super::slab::{self, Handle, Slab};
@@ -436,7 +436,8 @@ impl Entries {
 
     #[inline(never)]
     fn overwrite_object(&mut self, handle: Handle, string: &[u8]) -> bool {
-        let is_plain = self.get(handle).header.form() == Some(Vec::FORM);
+        let is_plain =
+            self.get(handle).header.form() == Some(Vec::FORM) && string.len() < ADOPTED_BYTES;
         let fits = |old: &&mut Vec<u8>| {
             (string.len()..=string.len() + string.len() / 8).contains(&old.capacity())
         };

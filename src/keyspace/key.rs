@@ -2,6 +2,8 @@
 
 use std::hash::{BuildHasher, Hasher};
 
+use wide::u8x16;
+
 use super::slab::Handle;
 use super::slots::Slot;
 
@@ -205,18 +207,21 @@ pub fn hash_tag(name: &[u8]) -> Option<&[u8]> {
 /// Rules out most short keys with two vector comparisons, which is quicker than calling a search.
 #[inline(always)]
 fn may_have_tag(name: &[u8]) -> bool {
-    #[inline(always)]
-    fn at_either_end<const N: usize>(name: &[u8]) -> bool {
-        let has_brace = |bytes: &[u8; N]| {
-            bytes
-                .iter()
-                .fold(false, |found, &byte| found | (byte == b'{'))
-        };
-        name.first_chunk().is_none_or(has_brace) | name.last_chunk().is_none_or(has_brace)
-    }
-    match name.len() {
-        8..16 => at_either_end::<8>(name),
-        16..=32 => at_either_end::<16>(name),
+    let braces = |bytes: [u8; 16]| u8x16::from(bytes).simd_eq(u8x16::splat(b'{'));
+    match (
+        name.first_chunk(),
+        name.last_chunk(),
+        name.first_chunk(),
+        name.last_chunk(),
+    ) {
+        (Some(&first), Some(&last), ..) => {
+            name.len() > 32 || (braces(first) | braces(last)).to_bitmask() != 0
+        }
+        (.., Some(&first), Some(&last)) => {
+            let ends =
+                u128::from(u64::from_le_bytes(first)) << 64 | u128::from(u64::from_le_bytes(last));
+            braces(ends.to_le_bytes()).to_bitmask() != 0
+        }
         _ => true,
     }
 }

@@ -39,7 +39,7 @@ impl SharedString {
     }
 
     /// The string as a share of this buffer, if it is nearly all of it.
-    pub(super) fn part(&self, string: &[u8]) -> Option<Self> {
+    fn part(&self, string: &[u8]) -> Option<Self> {
         let is_within = self.bytes().as_ptr_range().contains(&string.as_ptr());
         (is_within && string.len() >= self.capacity() - self.capacity() / 16)
             .then(|| Self::new(self.bytes().slice_ref(string), self.capacity()))
@@ -58,6 +58,16 @@ pub struct LongStrings {
     pub adoptable: Vec<SharedString>,
     /// There are none if whoever takes the replies needs them whole.
     pub loans: Option<VecDeque<Loan>>,
+}
+
+impl LongStrings {
+    /// The string, if it can stay where it arrived.
+    #[inline]
+    pub(super) fn adopt(&self, string: &[u8]) -> Option<SharedString> {
+        self.adoptable
+            .iter()
+            .find_map(|request| request.part(string))
+    }
 }
 
 impl Db<'_> {

@@ -89,6 +89,13 @@ impl Compressor {
             }
             tokens.push_literals(&piece[done..], at - done);
             at += tokens.push_copies(distance, len);
+            // In records of one size, the match often goes on past a byte that differs.
+            while word_at(at + 1).is_some_and(|word| Some(word) == word_at(at + 1 - distance)) {
+                tokens.push_literals(&piece[at..], 1);
+                let rest = at + 1 + PROBE;
+                let len = PROBE + common_len(&piece[rest - distance..], &piece[rest..]);
+                at += 1 + tokens.push_copies(distance, len);
+            }
             done = at;
         }
         tokens.push_literals(&piece[done..], piece.len() - done);

@@ -84,6 +84,10 @@ impl StringWriter {
         }
     }
 
+    pub fn regain_hope(&mut self) {
+        self.fruitless = 0;
+    }
+
     #[inline(always)]
     pub fn write(&mut self, out: &mut impl Output, string: &[u8]) {
         if string.len() > MAX_PIECE {

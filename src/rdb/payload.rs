@@ -18,7 +18,7 @@ pub struct Payload<'a> {
 impl<'a> Payload<'a> {
     /// The payload of a value, under the lowest version that holds it.
     pub fn write(writer: &mut Writer, value: Value) -> Vec<u8> {
-        let mut body = Vec::with_capacity(256);
+        let mut body = Vec::with_capacity(1024);
         let layout = writer.value(&mut body, None, value);
         seal(body, layout.version())
     }

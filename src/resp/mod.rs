@@ -10,5 +10,5 @@ mod stored;
 pub use error::Error;
 pub use inline::{quote_word, split_words};
 pub use reply::{Encoder, Outcome, Protocol, Replied, Reply, write_reply};
-pub use request::{Frame, FrameLimits, Parser, ProtocolError, Span};
+pub use request::{Frame, FrameLimits, Parser, ProtocolError, Span, whole_array};
 pub use stored::{StoredRequests, encode_request};

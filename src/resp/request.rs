@@ -107,6 +107,12 @@ pub struct Parser {
 }
 
 impl Parser {
+    /// Whether it has seen nothing of the next request.
+    #[inline]
+    pub fn is_between_requests(&self) -> bool {
+        self.checked == 0
+    }
+
     /// After `Incomplete`, where in the request the bulk string lies that has yet to end, if its
     /// length is known.
     pub fn awaited(&self, request: &[u8]) -> Option<Range<usize>> {
@@ -236,7 +242,7 @@ impl Parser {
 /// The end of the request, if it is of the usual kind: an array that has all arrived, of fewer than
 /// 10,000 strings that are each under 10,000 bytes, and so within every limit on length.
 #[inline(always)]
-fn whole_array(
+pub fn whole_array(
     buffer: &[u8],
     start: usize,
     limits: FrameLimits,

@@ -69,12 +69,13 @@ pub fn cores_for(config: &Config) -> Vec<Core> {
     (0..config.workers()).map(core).collect()
 }
 
-/// How long each core has been idle.
+/// How long each core has been idle. While a worker sleeps in io_uring, the kernel calls that `iowait`.
 pub fn idle_times() -> HashMap<usize, Duration> {
     let core_line = |line: &str| {
         let mut words = line.strip_prefix("cpu")?.split(' ');
         let core = words.next()?.parse().ok()?;
-        Some((core, clock_ticks(words.nth(3)?.parse().ok()?)))
+        let idle = words.skip(3).take(2).map(|ticks| ticks.parse::<u64>().ok());
+        Some((core, clock_ticks(idle.sum::<Option<_>>()?)))
     };
     fs::read_to_string("/proc/stat")
         .unwrap_or_default()

@@ -78,6 +78,8 @@ impl Group {
     /// Says whether it has begun, which it has unless the epochs have run out.
     pub fn begin_failover(&mut self, is_forced: bool, context: &mut Context) -> bool {
         if context.epoch == LAST_EPOCH {
+            self.warn("-failover-abort-no-epoch-left", PRIMARY, context);
+            self.may_stand_at = context.now + 60_000;
             return false;
         }
         let epoch = context.epoch + 1;

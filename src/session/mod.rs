@@ -31,7 +31,7 @@ const OUTPUT_PAUSE: usize = 4 << 20;
 #[must_use]
 pub struct Share {
     steps: Range<usize>,
-    /// It ended at a command whose result the next ones depend on.
+    /// It ended, or waits, at a command whose result the next ones depend on.
     pub was_cut_short: bool,
     /// That command is to be the first of the next turn.
     pub wants_own_turn: bool,
@@ -191,7 +191,8 @@ impl Session {
         Share {
             steps,
             commands,
-            was_cut_short: matches!(flow, Flow::EndShare | Flow::Retry | Flow::RetryFirst),
+            was_cut_short: self.is_blocked()
+                || matches!(flow, Flow::EndShare | Flow::Retry | Flow::RetryFirst),
             wants_own_turn: flow == Flow::RetryFirst,
             was_waiting: self
                 .blocked
@@ -230,12 +231,31 @@ impl Session {
             (fault, last_step) = (Some(ProtocolError::TooMuchInput), 0);
         }
         while flow == Flow::Continue && dispatch.steps() < last_step && consumed < input.len() {
-            let (first_span, start, is_inline) =
-                (turn.spans.len(), consumed, input[consumed] != b'*');
-            match self
-                .parser
-                .parse(input, consumed, dispatch.frame_limits(), &mut turn.spans)
-            {
+            let (mut source, mut parsed) = (
+                Source {
+                    input: input_index as u16,
+                    ..Source::default()
+                },
+                None,
+            );
+            if self.parser.is_between_requests() {
+                let run = dispatch.take_plain(input, consumed, &mut turn.spans, source, last_step);
+                (consumed, parsed) = (run.end, run.next);
+                commands += run.commands;
+                if dispatch.steps() == last_step || consumed == input.len() {
+                    break;
+                }
+            }
+            let (start, is_inline) = (consumed, input[consumed] != b'*');
+            let (first_span, frame) = match parsed {
+                Some((first_span, end)) => (first_span, Ok(Frame::Complete { end })),
+                None => (
+                    turn.spans.len(),
+                    self.parser
+                        .parse(input, start, dispatch.frame_limits(), &mut turn.spans),
+                ),
+            };
+            match frame {
                 Ok(Frame::Complete { end }) => consumed = end,
                 unfinished => {
                     (self.is_starved, fault) = (true, unfinished.err());
@@ -246,12 +266,7 @@ impl Session {
                 }
             }
             let args = Args::new(input, &turn.spans[first_span..], &engine.router);
-            let source = Source {
-                input: input_index as u16,
-                tag: Default::default(),
-                first_span: first_span as u32,
-                spans: args.len() as u32,
-            };
+            (source.first_span, source.spans) = (first_span as u32, args.len() as u32);
             if !args.is_empty() {
                 commands += 1;
                 flow = dispatch.command(args, source);

@@ -184,3 +184,28 @@ fn a_slots_keys_are_counted_through_every_kind_of_change() {
         node.run("DBSIZE")
     );
 }
+
+#[test]
+fn a_script_is_whole_or_redirected_however_its_slot_changes_meanwhile() {
+    let [mut source, target] = cluster();
+    let (mut client, ask) = (source.server.client(), sent_to("ASK", SLOT, &target));
+    let script = "for _, key in ipairs(KEYS) do redis.call('SET', key, 1) for i = 1, 1e4 do end end return redis.call('DEL', unpack(KEYS))";
+    std::thread::scope(|scope| {
+        let operator = scope.spawn(|| {
+            for state in [format!("MIGRATING {}", target.id), "STABLE".into()]
+                .iter()
+                .cycle()
+                .take(40)
+            {
+                assert_eq!(
+                    client.run(&format!("CLUSTER SETSLOT {SLOT} {state}")),
+                    Value::ok()
+                );
+            }
+        });
+        while !operator.is_finished() {
+            let reply = source.client.call(&["EVAL", script, "2", "{b}1", "{b}2"]);
+            assert!(reply == Value::Int(2) || reply == ask, "{reply:?}");
+        }
+    });
+}

@@ -27,7 +27,7 @@ type Preparation = Box<dyn Fn(&mut Command)>;
 
 /// How to start a server.
 ///
-/// `--port` is always chosen here. `--dir`, `--bind 127.0.0.1` and `--save ""` are added unless the
+/// `--port` is chosen here. `--dir`, `--bind 127.0.0.1` and `--save ""` are added unless the
 /// arguments name them. The directory is a new one, unless [`Launch::dir`] gives it.
 pub struct Launch {
     binary: PathBuf,
@@ -36,6 +36,7 @@ pub struct Launch {
     dir: Option<PathBuf>,
     preparation: Option<Preparation>,
     is_tls_only: bool,
+    port: Option<u16>,
 }
 
 impl Launch {
@@ -47,6 +48,7 @@ impl Launch {
             dir: None,
             preparation: None,
             is_tls_only: false,
+            port: None,
         }
     }
 
@@ -71,6 +73,12 @@ impl Launch {
         self
     }
 
+    /// For taking the place of a server that has just ended.
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = Some(port);
+        self
+    }
+
     /// Makes the chosen port the TLS port, and opens no plain one.
     pub fn tls_only(mut self) -> Self {
         self.is_tls_only = true;
@@ -87,7 +95,7 @@ impl Launch {
     pub fn start(&self) -> io::Result<Server> {
         let mut attempt = 1;
         loop {
-            let mut server = self.spawn(free_port()?)?;
+            let mut server = self.spawn(self.port.map_or_else(free_port, Ok)?)?;
             let Err(problem) = server.wait_for_listener() else {
                 return Ok(server);
             };

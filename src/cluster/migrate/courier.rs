@@ -180,7 +180,13 @@ impl Courier {
         let (index, router) = (migration.source_db, self.engine.router.clone());
         let (outcome, _parcels) = self.visitor.visit(move |scene, db| {
             db.select(index);
-            let (may_write, mut changed) = (scene.admin.storage.check_writable(), Vec::new());
+            let (storage, mut changed) = (&scene.admin.storage, Vec::new());
+            let may_write = match storage.obstacles().contains(Obstacles::HANDING_OVER) {
+                true => Err(Error::new(
+                    "TRYAGAIN A failover began during MIGRATE, so the keys are on both servers",
+                )),
+                false => storage.check_writable(),
+            };
             for (Parcel { name, watch, .. }, is_to_go) in &parcels {
                 let key = router.key(name);
                 db.observers(key).unwatch(index, key, watch);

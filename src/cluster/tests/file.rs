@@ -54,7 +54,7 @@ fn the_file_is_the_same_when_the_bus_is_encrypted() {
 #[test]
 fn the_lines_of_older_versions_are_read() {
     let file = with_ids(
-        "A 10.0.0.1:7001 master - 0 0 1 connected 1\nC :0@0 myself,slave A 0 0 1 connected",
+        "A 10.0.0.1:7001 master - 0 0 1 connected 1\nC :0@0 myself,slave A 0 0 1 connected\nvars currentEpoch 1",
     );
     let expected = with_ids("A 10.0.0.1:7001@17001,,tls-port=0,shard-id=A master");
     assert!(
@@ -98,4 +98,13 @@ fn whatever_is_accepted_can_be_written_and_read_again() {
         }
     }
     assert!((100..2900).contains(&accepted));
+}
+
+#[test]
+fn a_file_that_is_cut_short_or_has_this_node_in_a_handshake_is_refused() {
+    let file = with_ids(SAMPLE);
+    let cuts = (1..file.find("vars").unwrap()).map(|len| file[..len].to_owned());
+    for text in cuts.chain([file.replace("myself", "myself,handshake")]) {
+        assert!(Saved::parse(text.as_bytes(), false).is_err(), "{text}");
+    }
 }

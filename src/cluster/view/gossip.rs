@@ -17,7 +17,7 @@ impl View {
     pub(super) fn gossip_for(&mut self, reader: Option<NodeId>) -> Gossip {
         let (count, mut gossip) = (self.nodes.len(), Gossip::default());
         let wanted = (count / 10).max(3);
-        let unfit = NodeFlags::MYSELF | NodeFlags::HANDSHAKE | NodeFlags::NO_ADDRESS;
+        let unfit = NodeFlags::MYSELF | NodeFlags::HANDSHAKE;
         let is_news = |node: &&Node| !node.is(unfit) && Some(node.id) != reader;
         // A stride that shares no factor with the count visits each node once.
         let (start, stride) = (self.rng.usize(..count), self.rng.usize(1..=count));
@@ -25,7 +25,8 @@ impl View {
         let stride = stride.expect("one more than the count is");
         let drawn = (0..count).map(|step| &self.nodes[(start + step * stride) % count]);
         let healthy = drawn.filter(is_news).filter(|node| {
-            !node.is(NodeFlags::SUSPECTED) && (node.answered_at != 0 || node.is_voter())
+            !node.is(NodeFlags::SUSPECTED | NodeFlags::NO_ADDRESS)
+                && (node.answered_at != 0 || node.is_voter())
         });
         let suspected = self.nodes().filter(|node| node.is(NodeFlags::SUSPECTED));
         let rumours = healthy.take(wanted).chain(suspected.filter(is_news));

@@ -1,5 +1,7 @@
 //! DUMP and RESTORE, which carry a value between servers in the RDB format.
 
+use std::cell::RefCell;
+
 use super::relocate::order_arrival;
 use crate::commands::{Args, Categories, Command, Flags, KeySpec, KeyUse};
 use crate::keyspace::{Any, Db, Deadline, Event, Key, Object, Usage, Value};
@@ -33,19 +35,23 @@ const fn restoring(name: &'static str, summary: &'static str) -> Command {
         )
 }
 
-fn writer(limits: &Limits) -> Writer {
-    Writer::new(true).under(limits)
+/// Making a writer takes longer than writing a small value.
+fn with_writer<T>(limits: &Limits, write: impl FnOnce(&mut Writer) -> T) -> T {
+    thread_local! {
+        static WRITER: RefCell<Writer> = RefCell::new(Writer::new(true));
+    }
+    WRITER.with_borrow_mut(|writer| write(writer.afresh(limits)))
 }
 
 /// A value's bytes in a payload, without the type before it and the version and checksum after.
 pub fn serialized_len(value: Value, limits: &Limits) -> usize {
-    Payload::write(&mut writer(limits), value).len() - 11
+    with_writer(limits, |writer| Payload::write(writer, value)).len() - 11
 }
 
 fn dump(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let limits = db.limits();
     match db.get::<Any>(args.key(1))? {
-        Some(value) => reply.bulk(&Payload::write(&mut writer(limits), value)),
+        Some(value) => reply.bulk(&with_writer(limits, |writer| Payload::write(writer, value))),
         None => reply.null(),
     }
 }
@@ -117,7 +123,9 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut target = db.destination(key, Event::generic("restore"), &object)?;
     target.log_on_key("RESTORE", |record| {
         record.int(deadline.map_or(0, |deadline| deadline.0));
-        record.word(payload.to_portable(&mut writer(limits), object.view()));
+        record.word(with_writer(limits, |writer| {
+            payload.to_portable(writer, object.view())
+        }));
         record.words(options.replaces.then_some("REPLACE"));
         record.words(deadline.map(|_| "ABSTTL"));
         match options.usage {

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::acl::{self, Site};
-use crate::cluster::Need;
+use crate::cluster::{Need, Routes};
 use crate::commands::connection::selected;
 use crate::commands::{
     Args, Context, DataHandler, Flags, Handler, Merge, Registered, Registry, announce, invalidation,
@@ -98,8 +98,8 @@ impl<'a, 'd> Caller<'a, 'd> {
                 "ERR Can not execute the command on a stale replica",
             ));
         }
-        if self.context.config.cluster.is_enabled {
-            self.check_slot(command, args)?;
+        if let Some(routes) = self.context.routes {
+            self.check_slot(routes, command, args)?;
         }
         if !command.flags.contains(Flags::WRITE) {
             return Ok(());
@@ -123,7 +123,12 @@ impl<'a, 'd> Caller<'a, 'd> {
 
     /// A script cannot be redirected half way, so a key that is not here is an error.
     #[inline(never)]
-    fn check_slot(&mut self, command: &Registered, args: &Args) -> Result<(), Error> {
+    fn check_slot(
+        &mut self,
+        routes: &Routes,
+        command: &Registered,
+        args: &Args,
+    ) -> Result<(), Error> {
         const CROSSED: Error =
             Error::new("ERR Script attempted to access keys that do not hash to the same slot");
         let mut keys = SmallVec::<[usize; 8]>::new();
@@ -141,18 +146,11 @@ impl<'a, 'd> Caller<'a, 'd> {
             is_asking: is_own,
             ..Need::of(self.context.client, self.context.config).and(command)
         };
-        let placed = self
-            .context
-            .admin
-            .routes
-            .load()
-            .place(slot, need)
-            .and_then(|unsettled| {
-                let is_here =
-                    |at: &&usize| matches!(self.db.check::<Any>(args.key(**at)), Ok(Some(_)));
-                let present = unsettled.iter().flat_map(|_| &keys).filter(is_here).count();
-                unsettled.map_or(Ok(()), |slot| slot.judge(present, keys.len() - present))
-            });
+        let placed = routes.place(slot, need).and_then(|unsettled| {
+            let is_here = |at: &&usize| matches!(self.db.check::<Any>(args.key(**at)), Ok(Some(_)));
+            let present = unsettled.iter().flat_map(|_| &keys).filter(is_here).count();
+            unsettled.map_or(Ok(()), |slot| slot.judge(present, keys.len() - present))
+        });
         placed.map_err(|error| match error.text().starts_with(b"CLUSTERDOWN") {
             true => Error::new("ERR Script attempted to access a key while the cluster is down"),
             false => Error::new("ERR Script attempted to access a non local key in a cluster node"),

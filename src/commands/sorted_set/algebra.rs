@@ -173,6 +173,22 @@ impl<'a> Members<'a> {
         }
     }
 
+    /// Counts up to `most` of its members that pass a test, in whatever order is quickest.
+    fn count(self, most: usize, is_wanted: impl Fn(&[u8]) -> bool) -> usize {
+        match self {
+            Self::Scored(set) => set
+                .unordered()
+                .filter(|(member, _)| is_wanted(member))
+                .take(most)
+                .count(),
+            _ => self
+                .entries()
+                .filter(|(member, _)| is_wanted(member))
+                .take(most)
+                .count(),
+        }
+    }
+
     fn entries(self) -> impl Iterator<Item = Entry<'a>> {
         let (plain, scored) = match self {
             Self::None => (None, None),
@@ -348,8 +364,26 @@ impl<'a> Query<'a> {
         let others = self.sources[1..].iter().map(|source| source.members);
         if is_cheaper_to_probe(first.len(), others.clone().map(Members::len)) {
             let is_in_none =
-                |(member, _): &Entry| others.clone().all(|other| other.score(member).is_none());
-            return first.entries().filter(is_in_none).collect();
+                |member: &[u8]| others.clone().all(|other| other.score(member).is_none());
+            return match first {
+                // If most of a sample goes, sorting the rest costs less than walking in order.
+                Members::Scored(set)
+                    if set
+                        .unordered()
+                        .take(16)
+                        .filter(|(member, _)| is_in_none(member))
+                        .count()
+                        < 4 =>
+                {
+                    let kept = set.unordered().filter(|(member, _)| is_in_none(member));
+                    kept.map(|(member, score)| (Cow::Borrowed(member), score))
+                        .collect()
+                }
+                _ => first
+                    .entries()
+                    .filter(|(member, _)| is_in_none(member))
+                    .collect(),
+            };
         }
         let excluded = others.flat_map(Members::entries).map(|(member, _)| member);
         let excluded: AHashSet<_> = excluded.collect();
@@ -395,5 +429,10 @@ fn zintercard(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     } else {
         query.limit
     };
-    reply.count(query.intersection().take(limit).count())
+    let (smallest, others) = (query.sources[0].members, &query.sources[1..]);
+    reply.count(smallest.count(limit, |member| {
+        others
+            .iter()
+            .all(|other| other.members.score(member).is_some())
+    }))
 }

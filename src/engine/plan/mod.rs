@@ -11,7 +11,7 @@ mod timings;
 mod tracking;
 
 use std::ops::Range;
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 
 pub use self::timings::Cost;
 use self::tracking::TrackedRun;
@@ -20,6 +20,7 @@ use super::mailbox::Ticket;
 use super::output::Output;
 use super::step::{Errand, Step};
 use super::ties::TieChanges;
+use crate::cluster::Routes;
 use crate::keyspace::{Address, Loan, ShardId, ShardSet};
 use crate::resp::{Error, Outcome, Protocol, Reply};
 use crate::scripting::Kind;
@@ -127,6 +128,8 @@ pub struct Plan {
     /// Additions are reported as the turn is posted, and removals once it has run.
     pub(super) tie_changes: TieChanges,
     pub(super) allowance: Allowance,
+    /// On a cluster node, those of the scripts that are added next.
+    pub script_routes: Option<Arc<Routes>>,
     /// It is to take no more clients.
     pub is_exclusive: bool,
     /// A script holds all shards, and so the plan may have no step for any. This outlasts the turn.
@@ -151,6 +154,7 @@ impl Plan {
             meets_throughout: false,
             tie_changes: TieChanges::default(),
             allowance: Allowance::default(),
+            script_routes: None,
             is_exclusive: false,
             busy_with: None,
             loans: Vec::new(),
@@ -210,6 +214,12 @@ impl Plan {
         self.steps.push(step);
         let lane = self.rendezvous_lane() as u16;
         self.slots.push(Slot { lane, delivery });
+    }
+
+    #[inline]
+    pub fn end_run(&mut self) {
+        let (lane, delivery) = (self.rendezvous_lane() as u16, Delivery::Send);
+        self.slots.resize(self.steps.len(), Slot { lane, delivery });
     }
 
     pub(super) fn push_errand(&mut self, errand: Errand, step: Step, delivery: Delivery) {

@@ -59,7 +59,14 @@ impl Writer {
     /// For a server whose limits may not be the defaults. A stream needs a later version if its
     /// settings for idempotent IDs differ from these.
     pub fn under(mut self, limits: &Limits) -> Self {
-        self.usual_window = limits.into();
+        self.afresh(limits);
+        self
+    }
+
+    /// Likewise, and what it writes next depends on nothing that it has written.
+    pub fn afresh(&mut self, limits: &Limits) -> &mut Self {
+        (self.needs, self.usual_window) = (Needs::NOTHING, limits.into());
+        self.strings.regain_hope();
         self
     }
 

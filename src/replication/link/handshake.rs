@@ -20,6 +20,26 @@ pub fn refusal(command: &'static str, line: &[u8]) -> Error {
 }
 
 impl Link {
+    /// A new node at the address of a cluster node's primary would wipe the data that is to replace that.
+    fn check_identity(&self, wire: &mut Wire) -> Result<(), Error> {
+        let membership = self.admin().membership.get();
+        let Some(expected) = membership.and_then(|membership| membership.view().myself().primary)
+        else {
+            return Ok(());
+        };
+        wire.send(&[b"CLUSTER", b"MYID"])?;
+        // The link's user need not have the right to ask.
+        let id = wire
+            .line()?
+            .starts_with(b"$")
+            .then(|| wire.line())
+            .transpose()?;
+        match id.filter(|id| *id != expected.to_string().as_bytes()) {
+            Some(_) => Err(refusal("CLUSTER MYID", b"it is not this node's primary")),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn shake_hands(
         &self,
         wire: &mut Wire,
@@ -37,6 +57,7 @@ impl Link {
                 return Err(refusal("AUTH", &line));
             }
         }
+        self.check_identity(wire)?;
         let own_port = match config.tls.for_replication && config.tls.port != 0 {
             true => config.tls.port,
             false => config.port,

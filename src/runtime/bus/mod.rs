@@ -130,7 +130,9 @@ impl Bus {
     fn save(&mut self, file: &str) {
         let failure = self.store.save(file).err().map(|error| error.to_string());
         if let Some(cause) = failure.as_ref().filter(|_| self.save_failure.is_none()) {
-            tracing::error!("This node casts no vote until it can save its view: {cause}");
+            tracing::error!(
+                "This node casts and asks for no vote until it can save its view: {cause}"
+            );
         }
         self.save_failure = failure;
     }
@@ -146,9 +148,10 @@ impl Bus {
         for action in actions {
             match action {
                 Action::Dial(link, address) => self.sockets.dial(link, address, config),
-                // After a crash it could vote again in the same epoch.
+                // After a crash it could vote again in the same epoch, or forget that it has won.
                 Action::Send(_, message)
-                    if message.body == Body::Vote && self.save_failure.is_some() => {}
+                    if matches!(message.body, Body::Vote | Body::VoteRequest)
+                        && self.save_failure.is_some() => {}
                 Action::Send(links, message) => {
                     let frame = Bytes::from(message.encode());
                     links

@@ -2,6 +2,7 @@
 
 mod control;
 mod obstacles;
+mod plain;
 mod slots;
 mod tracking;
 
@@ -17,7 +18,7 @@ use crate::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
 use crate::cluster::Routes;
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler, Verb};
 use crate::engine::{Admission, Engine, Plan, Presence, Request, Source};
-use crate::keyspace::{Address, ShardSet, Slot};
+use crate::keyspace::ShardSet;
 use crate::persistence::Obstacles;
 use crate::resp::{Error, FrameLimits, Outcome, Protocol, ProtocolError, Reply};
 
@@ -139,42 +140,9 @@ impl<'a> Dispatch<'a> {
         self.plan.len()
     }
 
-    /// The commonest kind of command is added here. Every other call takes a copy of the arguments,
-    /// which lets this path keep them in registers.
-    #[inline(always)]
-    pub fn command(&mut self, args: Args, source: Source) -> Flow {
-        if self.is_ordinary
-            && let Some(command) = self.registry.find(args.get(0))
-            && let (Handler::Keys(handler), Some(at)) = (command.handler, command.only_key)
-            && command.accepts(args.len())
-            && !command.flags.intersects(self.barred)
-            && (self.restricted_user.as_ref())
-                .is_none_or(|user| user.surely_allows(command, args.get(at)))
-            && let Some(address) = self.plain_address(&args, at)
-            && (!command.flags.contains(Flags::DENYOOM) || self.plan.draw(args.extent()))
-        {
-            self.note_last(command);
-            self.plan
-                .add_on_one_key(handler, at, address, source.of(command), self.mode);
-            return Flow::Continue;
-        }
-        self.other_command(args, source)
-    }
-
-    /// Nothing if the key's slot needs a closer look.
-    #[inline(always)]
-    fn plain_address(&self, args: &Args, at: usize) -> Option<Address> {
-        let Some(routes) = &self.routes else {
-            return Some(args.address(at));
-        };
-        let slot = Slot::of(args.get(at));
-        routes
-            .is_plain(slot, self.is_replica_read)
-            .then(|| args.router().address_in(slot, args.get(at)))
-    }
-
+    /// For a request that [`Self::take_plain`] has left.
     #[inline(never)]
-    fn other_command(&mut self, args: Args, source: Source) -> Flow {
+    pub fn command(&mut self, args: Args, source: Source) -> Flow {
         let args = &args;
         if self.is_too_much_before_auth(args.extent()) {
             return self.hang_up(ProtocolError::UnauthenticatedSize);
@@ -189,6 +157,13 @@ impl<'a> Dispatch<'a> {
                     return Flow::RetryFirst;
                 }
                 self.plan.is_exclusive = true;
+            }
+            if let Some(routes) = self
+                .routes
+                .as_deref()
+                .filter(|_| self.runs(command, Flags::RUNS_SCRIPT))
+            {
+                self.plan.script_routes = Some(Arc::clone(routes));
             }
             match self.admit(command, args) {
                 Admission::Granted if self.must_follow_share(command) => return Flow::Retry,

@@ -111,7 +111,7 @@ impl Dispatch<'_> {
 
     /// Whether the command has a flag, or is an EXEC that will run one that has.
     #[inline]
-    fn runs(&self, command: &Registered, flag: Flags) -> bool {
+    pub(super) fn runs(&self, command: &Registered, flag: Flags) -> bool {
         self.runs_any(command, |flags| flags.contains(flag))
     }
 

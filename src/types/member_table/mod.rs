@@ -20,6 +20,7 @@ pub use bulk::are_distinct;
 use chunk::{Chunk, MAX_SLOTS, record_size};
 
 use super::packed::allocation_size;
+use crate::same_bytes::same_bytes;
 
 /// Siblings merge when they hold no more than this between them.
 const MERGE_AT: usize = 36;
@@ -40,7 +41,7 @@ static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::
 
 /// A member's hash, the same in every table of this process. Its leading bits choose the chunk, and
 /// its last byte is the tag within the chunk.
-#[inline]
+#[inline(always)]
 pub fn hash_of(member: &[u8]) -> u32 {
     let mut hasher = HASHER.build_hasher();
     hasher.write(member);
@@ -225,7 +226,7 @@ impl MemberTable {
         let chunk = &self.chunks[candidates.chunk as usize];
         for position in candidates {
             let (other, value) = chunk.entry(position.slot as usize);
-            if other == member {
+            if same_bytes(other, member) {
                 return Some((position, value));
             }
         }

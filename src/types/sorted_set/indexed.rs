@@ -58,6 +58,12 @@ impl Indexed {
         self.table.prefetch_member(hash);
     }
 
+    pub fn unordered(&self) -> impl Iterator<Item = (&[u8], f64)> {
+        self.table
+            .iter()
+            .map(|(member, value)| (member, decode(value)))
+    }
+
     pub fn lowest_score(&self) -> Option<f64> {
         self.tree.lowest_score()
     }

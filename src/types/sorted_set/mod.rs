@@ -187,6 +187,18 @@ impl SortedSet {
         self.range(0..self.len())
     }
 
+    /// Quicker than [`Self::iter`].
+    pub fn unordered(&self) -> impl Iterator<Item = (&[u8], f64)> {
+        let (small, large) = match &self.0 {
+            Form::Small(_) => (Some(self.iter()), None),
+            Form::Indexed(indexed) => (None, Some(indexed.unordered())),
+        };
+        small
+            .into_iter()
+            .flatten()
+            .chain(large.into_iter().flatten())
+    }
+
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], f64)> {
         match &self.0 {
             Form::Small(_) if self.is_empty() => None,

@@ -107,3 +107,17 @@ fn a_primary_that_loses_a_slot_drops_its_keys_and_so_does_its_replica() {
     }
     assert_eq!(loser.run(&format!("GET {KEY}")), moved_to(&winner));
 }
+
+#[test]
+fn a_stranger_at_a_dead_primarys_address_does_not_wipe_its_replica() {
+    let [mut old, _second, _third, mut heir] = cluster(3, &[]);
+    old.ok(&format!("SET {KEY} kept"));
+    assert_eq!(old.run("WAIT 1 0").as_int(), Some(1));
+    let (port, bus_port, stopped) = (old.server.port(), old.bus_port, old.kill());
+    std::fs::remove_file(stopped.dir.path().join("nodes.conf")).unwrap();
+    let _stranger = stopped.launch(bus_port).port(port).start().unwrap();
+    heir.until_field("INFO", "role", "master");
+    wait_until("it serves the key", || {
+        heir.run(&format!("GET {KEY}")) == Value::bulk("kept")
+    });
+}

@@ -1,0 +1,167 @@
+//! Runs of the commonest kind of request: whole, on one key, and with nothing in its way. They are parsed
+//! and added in a loop of their own, which has few enough variables to keep them in registers.
+
+use super::Dispatch;
+use crate::commands::{Args, Flags, Handler, Registered};
+use crate::engine::{Pattern, Source};
+use crate::keyspace::{Address, Router, Slot};
+use crate::resp::{FrameLimits, Span, whole_array};
+
+pub struct Run {
+    pub end: usize,
+    pub commands: u64,
+    /// The first span and the end of the request after them, if that has been parsed.
+    pub next: Option<(usize, usize)>,
+}
+
+/// What requests with the same name and number of arguments have in common.
+struct Kind {
+    /// Tells them from all others, unless it is nothing.
+    signature: Option<(u64, usize)>,
+    command: &'static Registered,
+    key_at: usize,
+    may_grow: bool,
+    pattern: Pattern,
+}
+
+/// A name's two ends, which cover all of a short one, with its length and the number of arguments.
+#[inline(always)]
+fn signature(args: &Args) -> Option<(u64, usize)> {
+    let name = args.get(0);
+    let ends = match (name.first_chunk(), name.last_chunk(), name) {
+        (Some(&first), Some(&last), _) if name.len() <= 8 => {
+            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+        }
+        (.., &[first, second, third]) => u32::from_le_bytes([first, second, third, 0]).into(),
+        _ => return None,
+    };
+    Some((ends, args.len() << 4 | name.len()))
+}
+
+impl Dispatch<'_> {
+    /// Takes requests from `start` on, until the plan has `last_step` steps. `source` names the input.
+    #[inline]
+    pub fn take_plain(
+        &mut self,
+        input: &[u8],
+        start: usize,
+        spans: &mut Vec<Span>,
+        source: Source,
+        last_step: usize,
+    ) -> Run {
+        let room = last_step - self.plan.len();
+        match (
+            self.is_ordinary,
+            self.routes.is_some() || self.restricted_user.is_some(),
+        ) {
+            (false, _) => Run {
+                end: start,
+                commands: 0,
+                next: None,
+            },
+            (_, false) => self.take_run::<false>(input, start, spans, source, room),
+            (_, true) => self.take_run::<true>(input, start, spans, source, room),
+        }
+    }
+
+    #[inline(never)]
+    fn take_run<const IS_GUARDED: bool>(
+        &mut self,
+        input: &[u8],
+        mut end: usize,
+        spans: &mut Vec<Span>,
+        source: Source,
+        room: usize,
+    ) -> Run {
+        let (router, mut left, mut next, mut last) =
+            (&self.engine.router, room, None, None::<Kind>);
+        while left > 0 {
+            let first_span = spans.len();
+            let Some(after) = whole_array(
+                input,
+                end,
+                FrameLimits::Authenticated {
+                    max_bulk_len: usize::MAX,
+                },
+                spans,
+            ) else {
+                spans.truncate(first_span);
+                break;
+            };
+            let args = Args::new(input, &spans[first_span..], router);
+            let signature = (!args.is_empty()).then(|| signature(&args)).flatten();
+            if signature.is_none() || last.as_ref().is_none_or(|kind| kind.signature != signature) {
+                last = self.kind_of(&args, signature, source);
+            }
+            if let Some(kind) = &last
+                && let key = args.get(kind.key_at)
+                && let Some(address) = if IS_GUARDED {
+                    self.guarded_address(kind.command, key, router)
+                } else {
+                    Some(router.key(key).address)
+                }
+                && (!kind.may_grow || self.plan.draw(after - end))
+            {
+                self.plan.add_to_run(&kind.pattern, first_span, address);
+                (end, left) = (after, left - 1);
+            } else {
+                next = Some((first_span, after));
+                break;
+            }
+        }
+        self.plan.end_run();
+        Run {
+            end,
+            commands: (room - left) as u64,
+            next,
+        }
+    }
+
+    #[inline(always)]
+    fn kind_of(
+        &self,
+        args: &Args,
+        signature: Option<(u64, usize)>,
+        source: Source,
+    ) -> Option<Kind> {
+        let command = self.registry.find(args.optional(0)?)?;
+        let (Handler::Keys(handler), Some(key_at)) = (command.handler, command.only_key) else {
+            return None;
+        };
+        if !command.accepts(args.len()) || command.flags.intersects(self.barred) {
+            return None;
+        }
+        self.note_last(command);
+        let source = Source {
+            spans: args.len() as u32,
+            ..source.of(command)
+        };
+        Some(Kind {
+            signature,
+            command,
+            key_at,
+            may_grow: command.flags.contains(Flags::DENYOOM),
+            pattern: Pattern::new(handler, key_at, source, self.mode),
+        })
+    }
+
+    /// Nothing if the user's rights or the key's slot need a closer look.
+    #[inline(always)]
+    fn guarded_address(
+        &self,
+        command: &Registered,
+        key: &[u8],
+        router: &Router,
+    ) -> Option<Address> {
+        if (self.restricted_user.as_ref()).is_some_and(|user| !user.surely_allows(command, key)) {
+            return None;
+        }
+        let Some(routes) = &self.routes else {
+            return Some(router.key(key).address);
+        };
+        let slot = Slot::of(key);
+        routes
+            .is_plain(slot, self.is_replica_read)
+            .then(|| router.address_in(slot, key))
+    }
+}
