@@ -2,6 +2,7 @@
 //! posting, on whichever thread gets to its mailbox first.
 
 mod allowance;
+mod company;
 mod execution;
 mod log;
 mod mailbox;
@@ -24,6 +25,7 @@ use crossbeam_channel::Receiver;
 use crossbeam_utils::CachePadded;
 
 pub use self::allowance::Admission;
+use self::company::{Company, Passage, Sequel};
 use self::log::Log;
 pub use self::mailbox::{Mailbox, Ticket};
 pub use self::plan::{Lanes, Plan};
@@ -53,7 +55,11 @@ struct Order {
     tickets: Box<[Ticket]>,
     log_ticket: Ticket,
     ties: Ties,
+    company: Company<Shards, Arc<Turn>>,
 }
+
+/// In the order of their ids. A keyspace is large, and changes hands often.
+type Shards = Vec<Box<Keyspace>>;
 
 struct Shard {
     mailbox: Mailbox<Box<Keyspace>, Arc<Turn>>,
@@ -129,6 +135,7 @@ impl Engine {
             tickets: vec![Ticket::default(); config.shards].into(),
             log_ticket: Ticket::default(),
             ties: Ties::new(config.shards),
+            company: Company::default(),
         };
         let storage = Storage::default();
         Self {
@@ -174,10 +181,15 @@ impl Engine {
         &self.desks[worker].bell
     }
 
-    /// Gives a turn its place in the order: a sequence number, the time, and a ticket for each of
-    /// its shards. The parts are delivered afterwards, outside the lock. If the turn must meet on
-    /// tied shards that it has left out, they are returned instead.
-    fn admit(&self, turn: &mut Turn, read_clock: impl FnOnce() -> u64) -> Result<(), ShardSet> {
+    /// Gives a turn its place in the order: a sequence number, the time, and unless it has another
+    /// passage a ticket for each of its shards. The parts are delivered afterwards, outside the lock.
+    /// If the turn must meet on tied shards that it has left out, they are returned instead.
+    fn admit(
+        &self,
+        shared: &mut Arc<Turn>,
+        read_clock: impl FnOnce() -> u64,
+    ) -> Result<Passage<Shards>, ShardSet> {
+        let turn = Arc::get_mut(shared).expect("no shard has the turn");
         let mut order = lock(&self.order);
         order.ties.add(&mut turn.plan.tie_changes.added);
         let tied = order.ties.tied();
@@ -193,10 +205,26 @@ impl Engine {
         if turn.logging != Logging::Unchanged {
             self.log.switch(turn.logging == Logging::On);
         }
-        for shard in &turn.plan.shards {
-            turn.plan.lanes[shard.index()].ticket = order.tickets[shard.index()].issue();
+        let passage = match turn.plan.shards.is_empty() {
+            true => Passage::Mailboxes(None),
+            false if turn.plan.is_whole() => order.company.join(turn.sequence),
+            false => order.company.disband(),
+        };
+        let unfinished = &self.desks[turn.worker].unfinished;
+        match passage {
+            Passage::Mailboxes(_) => {
+                unfinished.store(turn.plan.shards.len(), Relaxed);
+                for shard in &turn.plan.shards {
+                    turn.plan.lanes[shard.index()].ticket = order.tickets[shard.index()].issue();
+                }
+            }
+            Passage::Lead(_) => unfinished.store(1, Relaxed),
+            Passage::Follow => {
+                unfinished.store(1, Relaxed);
+                order.company.enlist(Arc::clone(shared));
+            }
         }
-        Ok(())
+        Ok(passage)
     }
 
     /// Has `worker` run what is ready in a shard's mailbox, up to a ticket.
@@ -226,8 +254,7 @@ impl Engine {
             self.admin.stats.poster(worker).helped_parts.add(1);
         }
         if lane.meets() {
-            self.lend(worker, keyspace, &turn);
-            self.finish_part(worker, turn);
+            self.lend(worker, keyspace, turn);
             return None;
         }
         self.publish(&mut keyspace);
@@ -235,24 +262,51 @@ impl Engine {
         Some(keyspace)
     }
 
-    /// The last shard to arrive has the rendezvous run, and all of them handed back.
-    fn lend(&self, worker: usize, keyspace: Box<Keyspace>, turn: &Turn) {
+    /// The last shard to arrive has the rendezvous run.
+    fn lend(&self, worker: usize, keyspace: Box<Keyspace>, turn: Arc<Turn>) {
         let mut lent = lock(&turn.lent);
         lent.push(keyspace);
-        if lent.len() < turn.plan.meeting {
-            return;
+        if lent.len() == turn.plan.meeting {
+            lent.sort_unstable_by_key(|keyspace| keyspace.id());
+            if turn.plan.is_whole() {
+                let shards = std::mem::take(&mut *lent);
+                drop(lent);
+                return self.lead(worker, shards, turn);
+            }
+            self.meet(worker, &mut lent, &turn);
+            self.hand_back(lent.drain(..));
         }
-        lent.sort_unstable_by_key(|keyspace| keyspace.id());
-        execution::run(
-            self,
-            worker,
-            turn,
-            &turn.plan.lanes[turn.plan.rendezvous_lane()],
-            &mut lent,
-        );
+        drop(lent);
+        self.finish_part(worker, turn);
+    }
+
+    /// Runs a turn that has all shards, and then its followers.
+    fn lead(&self, worker: usize, mut shards: Shards, mut turn: Arc<Turn>) {
+        let leader = turn.sequence;
+        loop {
+            self.meet(worker, &mut shards, &turn);
+            let sequel = lock(&self.order).company.after(leader, shards);
+            self.finish_part(worker, turn);
+            match sequel {
+                Sequel::Run(next, kept) => (turn, shards) = (next, kept),
+                Sequel::HandBack(shards) => return self.hand_back(shards),
+                Sequel::Rest => return,
+            }
+        }
+    }
+
+    #[inline]
+    fn meet(&self, worker: usize, shards: &mut [Box<Keyspace>], turn: &Turn) {
+        let lane = &turn.plan.lanes[turn.plan.rendezvous_lane()];
+        execution::run(self, worker, turn, lane, shards);
         self.admin.stats.poster(worker).rendezvous.add(1);
-        for mut keyspace in lent.drain(..) {
-            self.publish(&mut keyspace);
+        shards
+            .iter_mut()
+            .for_each(|keyspace| self.publish(keyspace));
+    }
+
+    fn hand_back(&self, shards: impl IntoIterator<Item = Box<Keyspace>>) {
+        for keyspace in shards {
             self.shards[keyspace.id().index()]
                 .mailbox
                 .hand_back(keyspace);

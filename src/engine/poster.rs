@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use super::company::Passage;
 use super::log::Records;
 use super::plan::Cost;
-use super::{Engine, Guest, Lanes, Source, Ticket, Turn};
+use super::{Engine, Guest, Lanes, Shards, Source, Ticket, Turn};
 use crate::clients::{Broker, Client};
 use crate::commands::{Args, Registry, Scene};
 use crate::keyspace::{Millis, Position, ShardId, TrackingLimit, Upkeep};
@@ -32,6 +33,8 @@ pub struct Poster {
     engine: Arc<Engine>,
     worker: usize,
     turn: Arc<Turn>,
+    /// That of the posted turn.
+    passage: Option<Passage<Shards>>,
     config_version: u64,
     home_shards: Vec<ShardId>,
     /// The home shard whose background work is due first, and when.
@@ -59,6 +62,7 @@ impl Poster {
             turn: Arc::new(Turn::new(worker, engine.admin.config.current())),
             engine,
             worker,
+            passage: None,
             home_shards,
             next_tidy: (Millis::MAX, ShardId::default()),
             is_tidying: false,
@@ -142,20 +146,23 @@ impl Poster {
         if !turn.config.data.events.published().is_empty() && !turn.plan.shards.is_empty() {
             turn.plan.meet_throughout(std::iter::once(Broker::SHARD));
         }
-        while let Err(tied) = engine.admit(turn, &mut read_clock) {
-            turn.plan.meet_throughout(tied.iter());
-        }
+        self.passage = loop {
+            match self.engine.admit(&mut self.turn, &mut read_clock) {
+                Ok(passage) => break Some(passage),
+                Err(tied) => self.turn().0.plan.meet_throughout(tied.iter()),
+            }
+        };
         let (turn, engine) = (&self.turn, &self.engine);
-        engine.desks[self.worker]
-            .unfinished
-            .store(turn.plan.shards.len(), Relaxed);
-        for id in &turn.plan.shards {
-            let shard = &engine.shards[id.index()];
-            shard
-                .mailbox
-                .deliver(turn.plan.lanes[id.index()].ticket, Arc::clone(turn));
-            if shard.home != self.worker {
-                engine.bell(shard.home).ring_if_awake();
+        if let Some(Passage::Mailboxes(resting)) = &mut self.passage {
+            engine.hand_back(resting.take().unwrap_or_default());
+            for id in &turn.plan.shards {
+                let shard = &engine.shards[id.index()];
+                shard
+                    .mailbox
+                    .deliver(turn.plan.lanes[id.index()].ticket, Arc::clone(turn));
+                if shard.home != self.worker {
+                    engine.bell(shard.home).ring_if_awake();
+                }
             }
         }
         self.stats().turns.add(1);
@@ -165,6 +172,16 @@ impl Poster {
     /// Runs what it can of the posted turn, and says whether all of it is done. If not, another
     /// thread holds a shard, and the worker's bell will ring when the turn ends.
     pub fn help(&mut self) -> bool {
+        if let Some(Passage::Lead(shards)) = self
+            .passage
+            .take_if(|passage| matches!(passage, Passage::Lead(_)))
+        {
+            self.engine
+                .lead(self.worker, shards, Arc::clone(&self.turn));
+        }
+        if !matches!(self.passage, Some(Passage::Mailboxes(_))) {
+            return self.is_done();
+        }
         // Its own shards come first, which gives other homes the time to come to theirs.
         for at_home in [true, false] {
             for &id in &self.turn.plan.shards {
@@ -285,7 +302,7 @@ impl Poster {
     }
 
     pub fn clear(&mut self) {
-        self.is_submitted = false;
+        (self.is_submitted, self.passage) = (false, None);
         self.costs = None;
         let (turn, engine) = self.turn();
         turn.clear();

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::Shards;
 use super::mailbox::Ticket;
 use super::plan::Plan;
 use super::visitor::Logging;
 use crate::config::Config;
-use crate::keyspace::{Keyspace, Position, Sequence, SharedString};
+use crate::keyspace::{Position, Sequence, SharedString};
 use crate::resp::Span;
 use crate::sync::Mutex;
 
@@ -35,11 +36,7 @@ pub struct Turn {
     pub(super) log_ticket: Option<Ticket>,
     pub(super) logging: Logging,
     /// The shards that have reached the rendezvous.
-    #[allow(
-        clippy::vec_box,
-        reason = "a keyspace is large, and changes hands often"
-    )]
-    pub(super) lent: Mutex<Vec<Box<Keyspace>>>,
+    pub(super) lent: Mutex<Shards>,
 }
 
 impl Turn {

@@ -66,7 +66,10 @@ fn the_figures_match_a_known_workload() {
 fn our_own_names_are_there_before_any_command() {
     let page = Metered::launch(Launch::shardine()).scrape();
     let families = SECTIONS.iter().flat_map(|(_, families)| *families);
-    let families = families.filter(|family| !family.labels().contains(&"slave_ip"));
+    // These need a replica, and a cluster.
+    let families = families.filter(|family| {
+        !family.labels().contains(&"slave_ip") && !family.name.contains("_cluster_")
+    });
     for family in families.filter(|family| family.name.starts_with("shardine_")) {
         let mut names = page.samples().map(|(series, _)| name_of_series(series));
         let count = format!("{}_count", family.name);

@@ -139,7 +139,7 @@ fn an_unknown_extension_is_skipped() {
 fn no_run_of_messages_leaves_a_view_that_it_could_not_start_from() {
     let me = "a".repeat(40);
     let file = format!(
-        "{me} :1@1 myself,master - 0 0 1 connected 0-99\n{} ::1:2@2 master - 0 0 2 connected",
+        "{me} :1@1 myself,master - 0 0 1 connected 0-99\n{} ::1:2@2 master - 0 0 2 connected\nvars currentEpoch 2",
         "b".repeat(40)
     );
     for seed in 0..20 {

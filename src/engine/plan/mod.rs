@@ -125,6 +125,8 @@ pub struct Plan {
     pub(super) meeting: usize,
     /// Whether they all meet from the first step.
     meets_throughout: bool,
+    /// Whether its first step needs all shards.
+    begins_with_all: bool,
     /// Additions are reported as the turn is posted, and removals once it has run.
     pub(super) tie_changes: TieChanges,
     pub(super) allowance: Allowance,
@@ -152,6 +154,7 @@ impl Plan {
             shards: Vec::new(),
             meeting: 0,
             meets_throughout: false,
+            begins_with_all: false,
             tie_changes: TieChanges::default(),
             allowance: Allowance::default(),
             script_routes: None,
@@ -315,9 +318,16 @@ impl Plan {
 
     pub(super) fn join_all(&mut self) {
         let shards = self.rendezvous_lane();
+        self.begins_with_all |= self.is_empty();
         if self.meeting < shards {
             (0..shards as u16).for_each(|shard| self.join(ShardId(shard)));
         }
+    }
+
+    /// Whether the sealed turn is one rendezvous of all shards.
+    #[inline]
+    pub(super) fn is_whole(&self) -> bool {
+        self.meets_throughout && self.meeting == self.rendezvous_lane()
     }
 
     pub(super) fn has_work_for_shards(&mut self) -> bool {
@@ -331,8 +341,8 @@ impl Plan {
             return;
         }
         match lanes {
-            Lanes::Split => self.split(),
-            Lanes::Joined => self.join_from_start(),
+            Lanes::Split if !self.begins_with_all => self.split(),
+            _ => self.join_from_start(),
         }
     }
 
@@ -378,7 +388,7 @@ impl Plan {
         }
         self.lanes.iter_mut().rev().take(2).for_each(Lane::clear);
         self.errands.clear();
-        self.is_exclusive = false;
+        (self.is_exclusive, self.begins_with_all) = (false, false);
         self.units.clear();
         self.tracked.clear();
         self.answered.clear();

@@ -26,6 +26,9 @@ const SPIN: Duration = Duration::from_micros(50);
 /// How long to wait in the poller before sleeping through the executor, which is slower to wake.
 const NAP: Duration = Duration::from_millis(10);
 
+/// While work leads to more work, as a waiter that is served does, the poller is asked only this often.
+const POLL_MICROS: u64 = 20;
+
 pub struct Worker {
     index: usize,
     poster: Poster,
@@ -38,6 +41,7 @@ pub struct Worker {
     /// That of the sockets, as of the last turn.
     first_timer: Millis,
     now_micros: u64,
+    polled_at: u64,
 }
 
 impl Worker {
@@ -61,6 +65,7 @@ impl Worker {
             is_posted: false,
             first_timer: Millis::MAX,
             now_micros: 0,
+            polled_at: 0,
         }
     }
 
@@ -146,10 +151,13 @@ impl Worker {
         self.takeover.wait_out();
         let mut worked = self.answer_bell();
         let mut sockets = lock(&self.sockets);
-        if sockets.before_poll == 0 || self.is_posted {
-            sockets.wait(Some(Duration::ZERO));
-        }
         self.now_micros = clock::now_micros();
+        let can_go_on = (self.has_mail || !sockets.ready.is_empty())
+            && self.now_micros.abs_diff(self.polled_at) < POLL_MICROS;
+        if self.is_posted || (sockets.before_poll == 0 && !can_go_on) {
+            sockets.wait(Some(Duration::ZERO));
+            self.polled_at = self.now_micros;
+        }
         sockets.now_micros = self.now_micros;
         if !self.is_posted {
             // Connections come and go only between turns, which name them by their slots.

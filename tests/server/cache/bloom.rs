@@ -119,14 +119,17 @@ fn an_item_has_the_bits_that_the_format_says() {
     let server = Server::start(&[]);
     let mut client = server.client();
     client.run("BF.INSERT f ERROR 0.0001 CAPACITY 50 NONSCALING ITEMS a");
-    let payload = client.run("DUMP f");
-    let bytes = payload.as_bytes().unwrap().iter();
-    let shown: String = bytes.map(|byte| format!("{byte:02x}")).collect();
     // If this changes, saved filters lose their items: give the format a new version.
     let stored = "0781b21add6e5a28980102813f1a36e2eb1c432d023202000201023202010202020305c33240c00000e07900\
         0082408200204004010008600502002002800701104040070020a0160510000080000940118003040400200000000b00\
         546ab8e098e45d49";
-    assert_eq!(shown, stored);
+    let byte = |at| u8::from_str_radix(&stored[at..at + 2], 16).unwrap();
+    let payload: Vec<_> = (0..stored.len()).step_by(2).map(byte).collect();
+    assert_eq!(
+        client.call(&[&b"RESTORE"[..], b"old", b"0", &payload]),
+        Value::ok()
+    );
+    assert_eq!(client.run("DUMP f"), client.run("DUMP old"));
 }
 
 #[test]

@@ -122,7 +122,7 @@ impl Network {
         for own in 0..ids.len() {
             let lines =
                 (0..ids.len()).map(|host| line(host, if host == own { "myself," } else { "" }));
-            self.hosts[own].file = Some(lines.collect());
+            self.hosts[own].file = Some(lines.chain(["vars".into()]).collect());
             self.start(own);
         }
     }
