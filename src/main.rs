@@ -12,6 +12,7 @@ use shardine::{persistence, runtime};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    runtime::begin_in_small_pages();
     abort_on_panic();
     let outcome = match from_command_line(arguments(), runtime::machine()) {
         Ok(Invocation::Serve(config)) => runtime::serve(*config).map_err(|error| error.to_string()),

@@ -32,7 +32,10 @@ pub const GROUPS: &[Group] = &[
     ]),
     group("SADD <key> <score>", &[SMALL], Bounded, &[
         row(&[("SISMEMBER <key> <score>", Positive)]).label("integers"),
-        row(&[("SMEMBERS <key>", Array)]).label("integers"),
         row(&[("SREM <key> <score>", Integer), ("SADD <same-key> <same-score>", Integer)]).label("integers"),
+    ]),
+    group("SADD <key> <score>", &[SMALL], Whole, &[
+        row(&[("SMEMBERS <key>", Array)]).label("integers"),
+        row(&[("SINTER <key> <key>", Array)]).label("integers"),
     ]),
 ];

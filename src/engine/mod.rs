@@ -177,6 +177,11 @@ impl Engine {
         self.settle.get().into_iter().for_each(|settle| settle());
     }
 
+    #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.log.is_on()
+    }
+
     pub fn bell(&self, worker: usize) -> &Bell {
         &self.desks[worker].bell
     }

@@ -160,17 +160,25 @@ impl Plan {
             Merge::Sum if pieces > 1 => (Delivery::Add, Delivery::SendSum),
             Merge::Sum | Merge::Ok => (Delivery::Discard, Delivery::Send),
         };
-        for piece in 0..pieces {
-            let at = 1 + piece * width;
-            let source = Source {
-                first_span: source.first_span + at as u32,
-                spans: width as u32,
-                tag: Tag::of(command).piece(piece),
-                ..source
-            };
-            let step = Step::new(Some(handler), source, mode).on_key(0, args.address(at));
-            self.push(step, if piece + 1 == pieces { last } else { each });
-        }
+        let piece = |index| {
+            Step::new(
+                Some(handler),
+                Source {
+                    spans: width as u32,
+                    tag: Tag::of(command).piece(index),
+                    ..source
+                },
+                mode,
+            )
+        };
+        let first = self.steps.len();
+        self.steps.extend((0..pieces).map(|index| {
+            let (at, mut step) = (1 + index * width, piece(1));
+            step.source.first_span += at as u32;
+            step.on_key(0, args.address(at))
+        }));
+        self.steps[first].source.tag = piece(0).source.tag;
+        self.end_run_as(each, last);
         if pieces > 1 && command.flags.contains(Flags::WRITE) {
             self.end_unit(self.len() - pieces);
         }

@@ -18,7 +18,7 @@ const LARGEST_COPIED: usize = 32 * 1024;
 /// About 100 µs of work, where moving an entry counts as 256 bytes.
 const SLICE_BYTES: usize = 256 * 1024;
 const MOVE_BYTES: usize = 256;
-const LOOK_BYTES: usize = 16;
+const LOOK_BYTES: usize = 48;
 
 /// A database's waste since it was last compacted.
 #[derive(Default)]

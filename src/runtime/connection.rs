@@ -35,7 +35,7 @@ pub struct Connection {
     /// When its worker's timer is set for, or `Millis::MAX`.
     pub timer: Millis,
     /// Replies that wait for those of the rest of their pipeline.
-    held: Vec<u8>,
+    pub held: Vec<u8>,
     /// While no reply may be sent, when to ask again.
     pub withheld_until: Option<Millis>,
     /// Its traffic in bytes when `timeout` was last checked, and since when it has been that.
@@ -87,12 +87,12 @@ impl Connection {
         let (intake, input) = (self.session.prepare_intake(), self.session.input());
         let result = match intake {
             Intake::Own(wanted) => self.stream.receive(input, wanted, stats),
-            Intake::Borrowed => {
+            Intake::Borrowed(most) => {
                 if shared.capacity() < input.len() + READ_SIZE && !shared.try_reclaim(SHARED_SIZE) {
                     *shared = BytesMut::with_capacity(SHARED_SIZE);
                 }
                 shared.extend_from_slice(input);
-                let result = self.stream.receive(shared, READ_SIZE, stats);
+                let result = self.stream.receive(shared, READ_SIZE.min(most), stats);
                 *input = shared.split();
                 result
             }

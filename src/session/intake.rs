@@ -1,6 +1,8 @@
 //! Where a connection's next bytes are read to. An idle connection owns no buffer, and a request with a
 //! large argument ends up in one that fits it, where the keyspace can leave the argument.
 
+use std::ops::Range;
+
 use bytes::BytesMut;
 
 use super::Session;
@@ -13,8 +15,8 @@ const ROOM_PER_BYTE: usize = 32;
 const MAX_READ: usize = 1 << 20;
 
 pub enum Intake {
-    /// The input is to be moved to the worker's buffer, and become a piece of that.
-    Borrowed,
+    /// The input is to be moved to the worker's buffer, and become a piece of that with up to this much more.
+    Borrowed(usize),
     /// It has room for this much more.
     Own(usize),
 }
@@ -31,17 +33,19 @@ impl Session {
     pub fn prepare_intake(&mut self) -> Intake {
         let own = (!self.input.is_empty()).then(|| self.make_room()).flatten();
         self.is_borrowed |= own.is_none();
-        own.map_or(Intake::Borrowed, Intake::Own)
+        // One large request is likely to be followed by another, and what is read here would be copied.
+        let most = if self.last_large > 0 {
+            4 * LOOK_AHEAD
+        } else {
+            usize::MAX
+        };
+        own.map_or(Intake::Borrowed(most), Intake::Own)
     }
 
     #[inline(never)]
     fn make_room(&mut self) -> Option<usize> {
         let len = self.input.len();
-        let awaited = self
-            .is_starved
-            .then(|| self.parser.awaited(&self.input))
-            .flatten();
-        let Some(argument) = awaited.filter(|argument| argument.len() >= ADOPTED_BYTES) else {
+        let Some(argument) = self.awaited_argument() else {
             let more = (len >= ADOPTED_BYTES).then_some(len.min(MAX_READ));
             return more.inspect(|&more| self.input.reserve(more));
         };
@@ -49,19 +53,32 @@ impl Session {
         if self.is_borrowed || self.input.capacity() < end.min(len + ADOPTED_BYTES) {
             // A request of many such arguments must not be copied for each.
             let wanted = end + argument.start / 2;
-            let mut own =
-                BytesMut::with_capacity(wanted.min((len * ROOM_PER_BYTE).max(2 * ADOPTED_BYTES)));
+            let mut own = BytesMut::with_capacity(
+                wanted.min(
+                    (len * ROOM_PER_BYTE)
+                        .max(2 * ADOPTED_BYTES)
+                        .max(2 * self.last_large),
+                ),
+            );
             own.extend_from_slice(&self.input);
             (self.input, self.is_borrowed) = (own, false);
         }
         Some(end.min(self.input.capacity()) - len)
     }
 
+    /// Where a large one that has begun lies in the input.
+    fn awaited_argument(&self) -> Option<Range<usize>> {
+        let awaited = self.is_starved.then(|| self.parser.awaited(&self.input))?;
+        awaited.filter(|argument| argument.len() >= ADOPTED_BYTES)
+    }
+
     /// The input may be a piece of the worker's read buffer, or the tail of a huge request. An idle
     /// connection must keep neither alive.
     #[inline]
     pub(super) fn release_buffer(&mut self) {
-        if std::mem::take(&mut self.is_borrowed) || self.input.is_empty() {
+        if !self.input.is_empty() && self.awaited_argument().is_some() {
+            self.make_room();
+        } else if std::mem::take(&mut self.is_borrowed) || self.input.is_empty() {
             self.input = BytesMut::from(&self.input[..]);
         }
     }

@@ -79,6 +79,8 @@ pub struct Session {
     is_starved: bool,
     /// The input may be a piece of a larger buffer.
     is_borrowed: bool,
+    /// The size of the last request's buffer, if it had its own.
+    last_large: usize,
     /// Its next command may not run yet, and is tried again then.
     paused_until: Option<Millis>,
     blocked: Option<Blocked>,
@@ -94,6 +96,7 @@ impl Session {
             parser: Parser::default(),
             is_starved: true,
             is_borrowed: false,
+            last_large: 0,
             paused_until: None,
             blocked: None,
             transaction: Transaction::default(),
@@ -296,7 +299,9 @@ impl Session {
         if consumed > 0 {
             let capacity = self.input.capacity();
             turn.inputs[input_index] = self.input.split_to(consumed).freeze();
+            self.last_large = 0;
             if !std::mem::replace(&mut self.is_borrowed, true) && consumed >= ADOPTED_BYTES {
+                self.last_large = capacity;
                 turn.adoptable.push(SharedString::new(
                     turn.inputs[input_index].clone(),
                     capacity,
@@ -315,6 +320,16 @@ impl Session {
             self.release_buffer();
         }
         (commands, flow)
+    }
+
+    /// Takes the reply that has ended its wait, unless that must follow the log. Its next commands then
+    /// need not wait for a turn of its own.
+    #[inline]
+    pub fn collect_early(&mut self, poster: &mut Poster, out: &mut Vec<u8>) {
+        if self.is_waiting() && self.client.has_mail() && !poster.engine().is_logging() {
+            let (turn, engine) = poster.turn();
+            self.collect_mail(turn, engine, 0, out);
+        }
     }
 
     /// Appends to `out` the replies of a finished turn, and whatever else has come for the client,

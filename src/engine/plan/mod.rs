@@ -221,8 +221,21 @@ impl Plan {
 
     #[inline]
     pub fn end_run(&mut self) {
-        let (lane, delivery) = (self.rendezvous_lane() as u16, Delivery::Send);
-        self.slots.resize(self.steps.len(), Slot { lane, delivery });
+        if self.slots.len() < self.steps.len() {
+            self.end_run_as(Delivery::Send, Delivery::Send);
+        }
+    }
+
+    /// Says what becomes of the replies of the steps that have just been added.
+    #[inline]
+    pub(super) fn end_run_as(&mut self, each: Delivery, last: Delivery) {
+        let slot = |delivery| Slot {
+            lane: self.rendezvous_lane() as u16,
+            delivery,
+        };
+        let (each, last) = (slot(each), slot(last));
+        self.slots.resize(self.steps.len() - 1, each);
+        self.slots.push(last);
     }
 
     pub(super) fn push_errand(&mut self, errand: Errand, step: Step, delivery: Delivery) {

@@ -154,6 +154,9 @@ impl Sockets {
             self.close(slot, poster);
             return true;
         }
+        connection
+            .session
+            .collect_early(poster, &mut connection.held);
         let share = connection.session.gather(poster, self.now_micros);
         room.steps = room.steps.saturating_sub(share.steps());
         room.input = room.input.saturating_sub(input);

@@ -140,6 +140,17 @@ fn write_general(number: f64, digits: i32, out: &mut Vec<u8>) {
     {
         return out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
     }
+    // Rounding adds only zeros to a number whose shortest form is short enough.
+    let start = out.len();
+    if (1e-4..1e13).contains(&number.abs())
+        && number.fract() != 0.0
+        && write!(out, "{number}").is_ok()
+    {
+        if out.len() - start <= digits.min(15) as usize {
+            return;
+        }
+        out.truncate(start);
+    }
     let scientific = format!("{number:.*e}", digits as usize - 1);
     let (mantissa, exponent) = scientific.split_once('e').expect("it has an exponent");
     let exponent: i32 = exponent.parse().expect("the exponent is a number");
