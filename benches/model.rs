@@ -207,7 +207,7 @@ fn main() {
                     .map(|thread| 1.0 / thread.join().unwrap())
                     .sum::<f64>()
             });
-            // Turns that take one another's shards wait for half of their time.
+            // Two threads whose turns meet take it in turns, so each holds the shards for half the time at most.
             let (own, serial, limit) = match work.serial {
                 Serial::Nothing => (together, LOCK_NANOS, "the posting lock"),
                 Serial::Log => (together, append_nanos(&turns[0]), "writing the log"),
@@ -221,9 +221,12 @@ fn main() {
             let parallel =
                 (own + EXCHANGE_NANOS * operations / work.pipeline as f64) / shards as f64;
             println!(
-                "| {} | {shards} | {alone:.0} | {together:.0} | {:.1} | {:.2} | {} |",
+                "| {} | {shards} | {alone:.0} | {together:.0} | {} | {:.2} | {} |",
                 work.name,
-                (own - alone).max(0.0) / line / operations,
+                match work.serial {
+                    Serial::Rendezvous => "–".into(),
+                    _ => format!("{:.1}", (together - alone) / line / operations),
+                },
                 1e3 * operations / parallel.max(serial),
                 if serial > parallel { limit } else { "cores" },
             );
