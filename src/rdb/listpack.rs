@@ -6,6 +6,7 @@
 use super::fault::{Cause, ensure};
 use super::input::Input;
 use crate::number::parse_int;
+use crate::resp::append_framed;
 use crate::types::set::Member;
 
 const HEADER: usize = 6;
@@ -36,7 +37,10 @@ impl Listpack {
         }
         let start = self.begin();
         match string.len() {
-            len @ ..64 => self.bytes.push(STRING_6 | len as u8),
+            len @ ..64 => {
+                let tag = STRING_6 | len as u8;
+                return append_framed(&mut self.bytes, [tag; 8], 1, string, [len as u8 + 1]);
+            }
             len @ 64..4096 => self.extend([STRING_12 | (len >> 8) as u8, len as u8]),
             len => {
                 self.bytes.push(STRING_32);

@@ -211,7 +211,7 @@ impl<'a> Encoder<'a> {
     /// `text` must hold no line break.
     #[inline]
     pub fn status(&mut self, text: &str) {
-        append_framed(self.out, [b'+'; 8], 1, text.as_bytes());
+        append_framed(self.out, [b'+'; 8], 1, text.as_bytes(), *b"\r\n");
     }
 
     #[cold]
@@ -289,7 +289,7 @@ impl<'a> Encoder<'a> {
     #[inline(always)]
     pub fn bulk(&mut self, value: &[u8]) {
         match small_header(b'$', value.len()) {
-            Some((header, len)) => append_framed(self.out, header, len, value),
+            Some((header, len)) => append_framed(self.out, header, len, value, *b"\r\n"),
             None => self.long_bulk(value),
         }
     }

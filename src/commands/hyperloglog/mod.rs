@@ -129,7 +129,9 @@ fn pfmerge(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut new = if any_dense {
         old.dense_with(&union)
     } else {
-        old.with(union.observations(), limit)?
+        let mut own = Registers::default();
+        own.merge(old)?;
+        old.with(union.above(&own), limit)?
     };
     hyperloglog::mark_stale(&mut new);
     store(&mut value, &new);

@@ -83,16 +83,22 @@ impl Writer {
         if let Some(earliest) = earliest {
             push_time(out.buffer(), earliest.max(1));
         }
+        if layout == Layout::HashListpack {
+            hash.iter().for_each(|(field, value)| {
+                [field, value]
+                    .into_iter()
+                    .for_each(|string| self.listpack.push(string))
+            });
+            return self.flush_listpack(out);
+        }
         // Zero stands for no deadline.
         let fields = hash.iter_with_deadlines();
         let fields = fields.map(|(field, value, time)| (field, value, time.map(|at| at.max(1))));
-        if matches!(layout, Layout::HashListpack | Layout::ExpiringHashListpack) {
+        if layout == Layout::ExpiringHashListpack {
             for (field, value, deadline) in fields {
                 self.listpack.push(field);
                 self.listpack.push(value);
-                if earliest.is_some() {
-                    self.listpack.push_int(deadline.unwrap_or(0).cast_signed());
-                }
+                self.listpack.push_int(deadline.unwrap_or(0).cast_signed());
             }
             return self.flush_listpack(out);
         }

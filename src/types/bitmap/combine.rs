@@ -39,52 +39,83 @@ impl Operation {
         let mut result = Vec::with_capacity(len);
         let mut repeated = Vec::new();
         while result.len() < significant {
-            let start = result.len();
-            let size = BLOCK.min(significant - start);
+            let size = BLOCK.min(significant - result.len());
             let head = take(&mut first, size);
-            let mut parts = others.iter_mut().map(|other| take(other, size));
-            result.extend_from_slice(match self {
-                Self::Diff1 | Self::AndOr => parts.next().unwrap_or_default(),
-                _ => head,
-            });
-            result.resize(start + size, 0);
-            self.finish_block(&mut result[start..], head, parts, &mut repeated);
+            let parts = others.iter_mut().map(|other| take(other, size));
+            self.add_block(&mut result, size, head, parts, &mut repeated);
             others.retain(|other| !other.is_empty());
         }
         result.resize(len, 0);
         result
     }
 
-    /// Folds the remaining parts into a block that holds one part already.
-    fn finish_block<'a>(
+    /// No part is longer than `size`.
+    fn add_block<'a>(
         self,
-        block: &mut [u8],
+        result: &mut Vec<u8>,
+        size: usize,
         head: &[u8],
-        parts: impl Iterator<Item = &'a [u8]>,
+        mut parts: impl Iterator<Item = &'a [u8]>,
         repeated: &mut Vec<u8>,
     ) {
         match self {
-            Self::And => fold(block, parts, |a, b| a & b),
-            Self::Or => fold(block, parts, |a, b| a | b),
-            Self::Xor => fold(block, parts, |a, b| a ^ b),
-            Self::Not => fold(block, [head], |_, b| !b),
-            Self::Diff => fold(block, parts, |a, b| a & !b),
-            Self::Diff1 => {
-                fold(block, parts, |a, b| a | b);
-                fold(block, [head], |a, b| a & !b);
-            }
-            Self::AndOr => {
-                fold(block, parts, |a, b| a | b);
-                fold(block, [head], |a, b| a & b);
+            Self::And => _ = begin(result, size, head, parts, |a, b| a & b),
+            Self::Or => _ = begin(result, size, head, parts, |a, b| a | b),
+            Self::Xor => _ = begin(result, size, head, parts, |a, b| a ^ b),
+            Self::Not => _ = begin(result, size, head, [head].into_iter(), |_, b| !b),
+            Self::Diff => _ = begin(result, size, head, parts, |a, b| a & !b),
+            Self::Diff1 | Self::AndOr => {
+                let block = begin(
+                    result,
+                    size,
+                    parts.next().unwrap_or_default(),
+                    parts,
+                    |a, b| a | b,
+                );
+                match self {
+                    Self::Diff1 => fold(block, [head], |a, b| a & !b),
+                    _ => fold(block, [head], |a, b| a & b),
+                }
             }
             Self::One => {
+                let block = begin(result, size, head, [].into_iter(), |a, _| a);
                 repeated.clear();
-                repeated.resize(block.len(), 0);
+                repeated.resize(size, 0);
                 parts.for_each(|part| tally(block, repeated, part));
                 fold(block, [&repeated[..]], |a, b| a & !b);
             }
         }
     }
+}
+
+/// Appends a block that is all the parts folded into the first, and returns it. Up to three are read
+/// side by side, which loads them faster.
+#[inline(always)]
+fn begin<'a, 'r>(
+    result: &'r mut Vec<u8>,
+    size: usize,
+    head: &[u8],
+    parts: impl Iterator<Item = &'a [u8]>,
+    combine: impl Fn(u8, u8) -> u8,
+) -> &'r mut [u8] {
+    let (start, mut parts) = (result.len(), parts.peekable());
+    let whole = [(); 2].map(|()| parts.next_if(|part| part.len() == head.len()));
+    vectorized(
+        #[inline(always)]
+        || match whole {
+            [Some(second), Some(third)] => {
+                let all = head.iter().zip(second).zip(third);
+                result.extend(all.map(|((&a, &b), &c)| combine(combine(a, b), c)));
+            }
+            [Some(second), _] => {
+                result.extend(head.iter().zip(second).map(|(&a, &b)| combine(a, b)))
+            }
+            _ => result.extend_from_slice(head),
+        },
+    );
+    result.resize(start + size, 0);
+    fold(&mut result[start..], parts, combine);
+    &mut result[start..]
 }
 
 /// Splits off up to `size` bytes.

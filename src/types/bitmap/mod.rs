@@ -34,12 +34,24 @@ pub fn count(bytes: &[u8], bits: Range<usize>) -> usize {
     let whole = vectorized(
         #[inline(always)]
         || {
-            let (words, rest) = bytes.as_chunks();
+            // Three words add up to a word of ones and a word of twos, which saves a count. They come from
+            // different thirds, since three streams load faster than one.
+            let (words, third) = (bytes.as_chunks().0, bytes.len() / 24);
+            let (words, rest) = words.split_at(3 * third);
             let mut ones = 0;
-            for &word in words {
+            for ((&a, &b), &c) in words[..third]
+                .iter()
+                .zip(&words[third..])
+                .zip(&words[2 * third..])
+            {
+                let [a, b, c] = [a, b, c].map(u64::from_ne_bytes);
+                ones +=
+                    ((a ^ b ^ c).count_ones() + 2 * (a & b | (a ^ b) & c).count_ones()) as usize;
+            }
+            for &word in rest {
                 ones += u64::from_ne_bytes(word).count_ones() as usize;
             }
-            for byte in rest {
+            for byte in bytes.as_chunks::<8>().1 {
                 ones += byte.count_ones() as usize;
             }
             ones

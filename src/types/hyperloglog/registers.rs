@@ -52,13 +52,12 @@ impl Registers {
         (0..REGISTERS).map(|register| self.0[register % 4][register / 4])
     }
 
-    /// The registers that are not zero, in order.
-    pub fn observations(&self) -> impl Iterator<Item = Observation> {
-        // A sparse sketch is mostly zeros, so they are passed over eight groups at a time.
+    /// The registers that are higher than another's, in order.
+    pub fn above(&self, other: &Self) -> impl Iterator<Item = Observation> {
+        // Most are equal, so they are passed over eight groups at a time.
         let is_used = |&word: &usize| {
-            self.0
-                .iter()
-                .any(|plane| plane.as_chunks().0[word] != [0; 8])
+            let group = |plane: &[u8]| plane.as_chunks::<8>().0[word];
+            (self.0.iter().zip(&other.0)).any(|(own, other)| group(own) != group(other))
         };
         (0..GROUPS / 8)
             .filter(is_used)
@@ -67,7 +66,7 @@ impl Registers {
                 register,
                 rank: self.0[register % 4][register / 4],
             })
-            .filter(|observation| observation.rank > 0)
+            .filter(|&Observation { register, rank }| rank > other.0[register % 4][register / 4])
     }
 
     pub fn estimate(&self) -> i64 {

@@ -9,7 +9,7 @@ fn ranks(sketch: Sketch) -> Vec<u8> {
     registers.merge(sketch).unwrap();
     let mut ranks = vec![0; REGISTERS];
     registers
-        .observations()
+        .above(&Registers::default())
         .for_each(|seen| ranks[seen.register] = seen.rank);
     ranks
 }

@@ -167,11 +167,23 @@ impl SortedSet {
         };
         let end = match max {
             LexBound::BelowAll => 0,
-            LexBound::Included(max) => self.count_members(|member| member <= max),
-            LexBound::Excluded(max) => self.count_members(|member| member < max),
+            LexBound::Included(max) => self.count_members_from(start, |member| member <= max),
+            LexBound::Excluded(max) => self.count_members_from(start, |member| member < max),
             LexBound::AboveAll => self.len(),
         };
         start..end.max(start)
+    }
+
+    /// A range that ends within its first members is spared a second search.
+    fn count_members_from(&self, start: usize, precedes: impl Fn(&[u8]) -> bool) -> usize {
+        const NEAR: usize = 2;
+        if let Form::Indexed(_) = self.0 {
+            let first = self.range(start..self.len().min(start + NEAR));
+            if let near @ ..NEAR = first.take_while(|(member, _)| precedes(member)).count() {
+                return start + near;
+            }
+        }
+        self.count_members(precedes)
     }
 
     /// The members and scores at some ranks, from the lowest.
