@@ -84,11 +84,10 @@ impl Writer {
             push_time(out.buffer(), earliest.max(1));
         }
         if layout == Layout::HashListpack {
-            hash.iter().for_each(|(field, value)| {
-                [field, value]
-                    .into_iter()
-                    .for_each(|string| self.listpack.push(string))
-            });
+            for (field, value) in hash.iter() {
+                self.listpack.push(field);
+                self.listpack.push(value);
+            }
             return self.flush_listpack(out);
         }
         // Zero stands for no deadline.

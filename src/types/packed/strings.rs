@@ -199,7 +199,7 @@ fn unframe(stored: &[u8], length: u8) -> &[u8] {
 impl<'a> Iterator for Strings<'a> {
     type Item = &'a [u8];
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
         let length = *self.lengths.split_off_first()?;
         let (stored, rest) = self.data.split_at(self.stored_len_at(0, length));
@@ -239,7 +239,7 @@ pub struct Pairs<'a>(Strings<'a>);
 impl<'a> Iterator for Pairs<'a> {
     type Item = (&'a [u8], &'a [u8]);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         Some((self.0.next()?, self.0.next()?))
     }
