@@ -12,6 +12,7 @@ mod dump;
 mod eviction;
 mod expiry;
 mod fallback;
+mod histories;
 mod hot_keys;
 mod introspection;
 mod log_records;

@@ -16,6 +16,7 @@ mod secured;
 mod server;
 mod traffic;
 mod value;
+mod wrapping;
 
 pub use aof::{aof_records, copy_aof};
 pub use binaries::{Peer, find_on_path, is_peer, shardine_binary, version_of};
@@ -29,6 +30,7 @@ pub use secured::Secured;
 pub use server::{Launch, Server, die_with_this_thread, free_port};
 pub use traffic::while_writing;
 pub use value::Value;
+pub use wrapping::Wrapping;
 
 use std::time::{Duration, Instant};
 
