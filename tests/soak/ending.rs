@@ -1,6 +1,8 @@
 //! The checks on data at rest, once the load has stopped.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Command;
 
 use crate::mirror::{Mirror, Request, Step, exchange};
 use crate::pair::{figure, order};
@@ -47,7 +49,8 @@ pub fn assert_matches_mirrors(server: &Server, mirrors: &mut [Mirror]) {
 /// Both have the same keys, deadlines and values. Gives the number of keys.
 pub fn assert_equal(primary: &Server, other: &Server, name: &str) -> usize {
     let mut clients = [primary.client(), other.client()];
-    clients[1].call_once_loaded(&["DBSIZE"]).unwrap();
+    let loaded = clients[1].call_once_loaded(&["DBSIZE"]);
+    loaded.unwrap_or_else(|error| panic!("{name} does not load: {error}"));
     let [ours, theirs] = clients.each_mut().map(keys).map(BTreeSet::from_iter);
     let odd: Vec<_> = ours.symmetric_difference(&theirs).take(10).collect();
     assert!(
@@ -64,6 +67,14 @@ pub fn assert_equal(primary: &Server, other: &Server, name: &str) -> usize {
         }
     }
     ours.len()
+}
+
+/// What it held at its cut is not known, so it is only read through.
+pub fn assert_snapshot_is_sound(binary: &Path, server: &Server) {
+    let file = server.dir().join("dump.rdb");
+    let output = Command::new(binary).arg("check-rdb").arg(file).output();
+    let output = output.unwrap();
+    assert!(output.status.success(), "{output:?}");
 }
 
 /// How many keys have each encoding.

@@ -43,7 +43,7 @@ const EVENTS: [(&str, u64); 9] = [
     ("expired_keys", 1),
     ("expired_subkeys", 1),
     ("rdb_saves", 1),
-    ("aof_rewrites", 1),
+    ("aof_rewrites", 2),
     ("sync_full", 2),
     ("sync_partial_ok", 1),
 ];
@@ -94,6 +94,7 @@ fn replies_stay_right_memory_stays_flat_and_copies_end_equal() {
     }
     println!("Encodings: {:?}", ending::encodings(primary));
 
+    ending::assert_snapshot_is_sound(&binary, primary);
     let copy = copy_aof(primary);
     let restarted = launch(&binary, "--appendonly yes --shards 2").dir(copy.path());
     ending::assert_matches_mirrors(primary, &mut mirrors);

@@ -67,3 +67,23 @@ impl Series {
 fn median(sorted: &[f64]) -> f64 {
     sorted[sorted.len() / 2]
 }
+
+#[test]
+fn peaks_and_a_warm_up_are_not_growth() {
+    let level = |second: u64| {
+        if second % 60 == 59 {
+            900
+        } else {
+            second.min(200)
+        }
+    };
+    let samples = (0..600).map(|second| [level(second) << 20; 4]);
+    Series(samples.collect()).assert_flat(SHORTEST_JUDGED);
+}
+
+#[test]
+#[should_panic(expected = "replica RSS grows")]
+fn a_leak_of_two_megabytes_a_minute_is_growth() {
+    let samples = (0..600).map(|second| [100, 100, 100, 100 + second / 30].map(|size| size << 20));
+    Series(samples.collect()).assert_flat(SHORTEST_JUDGED);
+}

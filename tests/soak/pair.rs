@@ -2,6 +2,8 @@
 //! changes of the eviction policy.
 
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -12,7 +14,8 @@ use crate::run::{Run, far_deadline};
 use crate::support::{Client, Launch, Server, Value, wait_until};
 
 const PRIMARY: &str = "--spread always --shards 4 --maxmemory 48mb --maxmemory-policy volatile-lru \
-    --appendonly yes --auto-aof-rewrite-min-size 4mb --repl-backlog-size 16mb --repl-diskless-sync-delay 0";
+    --appendonly yes --auto-aof-rewrite-min-size 4mb --auto-aof-rewrite-percentage 40 \
+    --repl-backlog-size 16mb --repl-diskless-sync-delay 0";
 const REPLICA: &str = "--spread always --shards 3";
 const POLICIES: [&str; 4] = ["random", "lfu", "ttl", "lru"];
 
@@ -22,6 +25,7 @@ const LONGEST_STEP: Duration = Duration::from_secs(15);
 pub struct Pair {
     pub primary: Server,
     pub replica: Server,
+    syncs_caused: AtomicU64,
 }
 
 pub fn launch(binary: &Path, args: &str) -> Launch {
@@ -44,7 +48,11 @@ impl Pair {
     pub fn start(binary: &Path) -> Self {
         let start = |args| launch(binary, args).start().unwrap();
         let (primary, replica) = (start(PRIMARY), start(REPLICA));
-        let pair = Self { primary, replica };
+        let pair = Self {
+            primary,
+            replica,
+            syncs_caused: AtomicU64::new(0),
+        };
         pair.primary.client().call_once_loaded(&["DBSIZE"]).unwrap();
         pair.resync("sync_full", || pair.follow());
         pair
@@ -63,20 +71,24 @@ impl Pair {
         }
     }
 
-    /// Takes a step at regular times until the run ends.
+    /// Takes a step at regular times until the run ends. On a machine too slow for one of each within
+    /// the run, the rest come after it.
     pub fn disturb(&self, run: &Run) {
-        let mut primary = self.primary.client();
-        for step in run.ticks_every(LONGEST_STEP.min(run.length / 4)) {
-            let policy = POLICIES[step % POLICIES.len()];
-            let change = format!("CONFIG SET maxmemory-policy volatile-{policy}");
-            order(&mut primary, &change);
-            match step % 4 {
-                0 => self.resync("sync_full", || self.stray()),
-                2 => self.resync("sync_partial_ok", || {
-                    assert_eq!(primary.run("CLIENT KILL TYPE replica"), Value::Int(1));
-                }),
-                _ => save(&mut primary),
-            }
+        let ticks = run.ticks_every(LONGEST_STEP.min(run.length / 4));
+        let taken = ticks.map(|step| self.take_step(step)).count();
+        (taken..4).for_each(|step| self.take_step(step));
+    }
+
+    fn take_step(&self, step: usize) {
+        let (mut primary, policy) = (self.primary.client(), POLICIES[step % POLICIES.len()]);
+        let change = format!("CONFIG SET maxmemory-policy volatile-{policy}");
+        order(&mut primary, &change);
+        match step % 4 {
+            0 => self.resync("sync_partial_ok", || {
+                assert_eq!(primary.run("CLIENT KILL TYPE replica"), Value::Int(1));
+            }),
+            2 => self.resync("sync_full", || self.stray()),
+            _ => save(&mut primary),
         }
     }
 
@@ -96,6 +108,8 @@ impl Pair {
     fn resync(&self, counter: &str, cause: impl FnOnce()) {
         let mut primary = self.primary.client();
         let before = figure(&mut primary, counter);
+        self.assert_no_other_sync();
+        self.syncs_caused.fetch_add(1, Relaxed);
         cause();
         wait_until(&format!("{counter} rises"), || {
             figure(&mut primary, counter) > before
@@ -103,6 +117,14 @@ impl Pair {
         wait_until("the replica is back", || {
             primary.run("WAIT 1 100") == Value::Int(1)
         });
+    }
+
+    /// A replica that fails to apply the stream mends itself with a full sync, which would hide the fault.
+    fn assert_no_other_sync(&self) {
+        let mut primary = self.primary.client();
+        let syncs = figure(&mut primary, "sync_full") + figure(&mut primary, "sync_partial_ok");
+        let caused = self.syncs_caused.load(Relaxed);
+        assert_eq!(syncs, caused, "the link broke by itself");
     }
 
     /// Ends eviction and rewrites, and waits until the files and the replica have everything.
@@ -119,6 +141,7 @@ impl Pair {
             assert_eq!(info.info_field(status), Some("ok"), "{status}");
         }
         assert_eq!(primary.run("WAIT 1 0"), Value::Int(1));
+        self.assert_no_other_sync();
     }
 }
 
