@@ -1,0 +1,103 @@
+//! The AOF and its manifest, by way of `check-aof`, which reads them as a start does and runs nothing.
+
+use std::io::Read;
+use std::path::Path;
+
+use shardine::persistence::{Disk, check_aof};
+
+use crate::disk::MemoryDisk;
+use crate::harness::{Folder, Target};
+use crate::server::Server;
+
+const FOLDER: &str = "/data/appendonlydir";
+const BASE: &str = "appendonly.aof.1.base.rdb";
+const INCREMENT: &str = "appendonly.aof.1.incr.aof";
+const MANIFEST: &str = "appendonly.aof.manifest";
+
+pub fn disk_with_empty_aof() -> MemoryDisk {
+    let manifest = format!("file {INCREMENT} seq 1 type i\n");
+    let files = [(MANIFEST, manifest.into_bytes()), (INCREMENT, Vec::new())];
+    let files = files.map(|(name, bytes)| (Path::new(FOLDER).join(name), bytes));
+    MemoryDisk::new(&files.into(), None)
+}
+
+/// One of the files of a server that has run a few commands.
+fn written(name: &str) -> Vec<u8> {
+    let disk = MemoryDisk::new(&Default::default(), None);
+    let mut server = Server::start(&disk, true).unwrap();
+    server.run(&["SET a 1 EX 100", "SELECT 2", "RPUSH b x y"]);
+    server.run(&["MULTI", "INCR c", "DEL b", "EXEC"]);
+    let (mut reader, _) = disk.read(&Path::new(FOLDER).join(name)).unwrap();
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn aof() {
+    let target = Target {
+        name: "aof",
+        seeds: aof_seeds,
+        check: check_file,
+        megabytes: 64,
+        mutations: 200,
+    };
+    target.run();
+}
+
+fn aof_seeds() -> Vec<Vec<u8>> {
+    let sealed = written(INCREMENT);
+    let lines = sealed.split_inclusive(|&byte| byte == b'\n');
+    let bare: Vec<_> = lines
+        .filter(|line| line[0] != b'#')
+        .flatten()
+        .copied()
+        .collect();
+    let (torn, with_base) = (
+        sealed[..sealed.len() - 9].to_vec(),
+        [written(BASE), bare.clone()].concat(),
+    );
+    vec![sealed, bare, torn, with_base]
+}
+
+/// A file that has been fixed is sound, and a sound one is left alone.
+fn check_file(input: &[u8]) {
+    let folder = Folder::new();
+    let (path, report) = (folder.file(INCREMENT, input), &mut Vec::new());
+    let was_sound = check_aof(&path, false, report).is_ok();
+    if check_aof(&path, true, report).is_ok() {
+        check_aof(&path, false, report).unwrap();
+        assert_eq!(std::fs::read(&path).unwrap() == input, was_sound);
+    }
+}
+
+#[test]
+fn manifest() {
+    let target = Target {
+        name: "manifest",
+        seeds: || {
+            vec![
+                written(MANIFEST),
+                b"# old\nfile \"a b\" seq 1 type h\nfile a seq 2 type i\n".into(),
+            ]
+        },
+        check: check_manifest,
+        megabytes: 8,
+        mutations: 300,
+    };
+    target.run();
+}
+
+/// One that is accepted names some files, and all are in its folder.
+fn check_manifest(input: &[u8]) {
+    let (folder, mut report) = (Folder::new(), Vec::new());
+    let files = [BASE, INCREMENT, "a"].map(|name| format!("{:?}", folder.file(name, b"")));
+    let path = folder.file(MANIFEST, input);
+    if check_aof(&path, false, &mut report).is_ok() {
+        let is_known = |line: &String| files.iter().any(|file| line.starts_with(file));
+        assert!(
+            !report.is_empty() && report.iter().all(is_known),
+            "{report:?}"
+        );
+    }
+}

@@ -1,0 +1,19 @@
+//! A fuzz target for each parser, and one for commands. `cargo test` gives each its kept inputs, its
+//! seeds and some seeded mutations of those; `tests/fuzz/run` gives it to libFuzzer.
+
+mod aof;
+mod borrowed;
+mod cluster;
+mod commands;
+mod config;
+mod harness;
+mod lua;
+mod rdb;
+mod rig;
+mod sentinel;
+mod text;
+
+// The borrowed modules look for these, and for one another, at the root of the crate.
+use shardine::{keyspace, types};
+
+use self::borrowed::*;

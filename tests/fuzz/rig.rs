@@ -1,0 +1,122 @@
+//! The engine on this thread, with no other thread and no runtime: nothing is there to dial or to save.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::task::Waker;
+
+use shardine::config::Config;
+use shardine::engine::{Engine, Lanes, Poster};
+use shardine::persistence::{Error, Keeper};
+use shardine::session::Session;
+
+use crate::disk::MemoryDisk;
+use crate::support::{Value, encode_command, new_engine, new_session};
+
+const START_MICROS: u64 = 1_800_000_000_000_000;
+
+thread_local! {
+    static SHARED: RefCell<(Session, Rig)> = RefCell::new({
+        let rig = Rig::new(1);
+        (rig.connect(), rig)
+    });
+}
+
+/// Asks a rig that outlasts the input, since one takes longer to make than most inputs to check.
+#[track_caller]
+pub fn ask(words: &[&[u8]]) -> Value {
+    SHARED.with_borrow_mut(|(session, rig)| rig.ask(session, words))
+}
+
+pub struct Rig {
+    engine: Arc<Engine>,
+    poster: Poster,
+    now_micros: u64,
+}
+
+impl Rig {
+    /// Its limits are low, so that what they allow takes little time.
+    pub fn new(shards: usize) -> Self {
+        let engine = new_engine(shards, vec![Waker::noop().clone()], 1);
+        let mut config = Config::clone(&engine.admin.config.current());
+        config.data.max_string_len = 36 << 10;
+        config.data.eviction.maxmemory = 16 << 20;
+        config.scripting.memory_limit = 16 << 20;
+        config.persistence.save.clear();
+        engine.admin.config.replace(config);
+        Self {
+            poster: Poster::new(Arc::clone(&engine), 0),
+            engine,
+            now_micros: START_MICROS,
+        }
+    }
+
+    /// Starts from the disk's AOF, and has every later change appended to it.
+    pub fn load(&self, disk: &MemoryDisk) -> Result<(), Error> {
+        let mut config = Config::clone(&self.engine.admin.config.current());
+        (config.dir, config.persistence.appendonly) = ("/data".into(), true);
+        self.engine.admin.config.replace(config);
+        let (engine, disk) = (Arc::clone(&self.engine), Arc::new(disk.clone()));
+        Keeper::new(engine, disk, || START_MICROS).load()
+    }
+
+    pub fn connect(&self) -> Session {
+        new_session(&self.engine)
+    }
+
+    pub fn disconnect(&mut self, session: Session) {
+        let client = Arc::clone(&session.client);
+        session.depart(&mut self.poster);
+        self.finish_turn();
+        self.poster.clear();
+        self.engine.admin.clients.retire(&client);
+    }
+
+    /// Runs what can be run, and gives all that is sent to the client, which must be whole replies.
+    pub fn send(&mut self, session: &mut Session, bytes: &[u8]) -> Vec<Value> {
+        session.input().extend_from_slice(bytes);
+        let mut out = Vec::new();
+        loop {
+            let share = session.gather(&mut self.poster, self.now_micros);
+            self.finish_turn();
+            share.observe(session, &mut self.poster, self.now_micros);
+            session.collect(share, &mut self.poster, &mut out);
+            self.poster.clear();
+            if !session.is_runnable() {
+                break;
+            }
+        }
+        let (mut rest, mut replies) = (&out[..], Vec::new());
+        while !rest.is_empty() {
+            replies.push(Value::read_from(&mut rest).unwrap());
+        }
+        replies
+    }
+
+    /// For a command that has one reply.
+    #[track_caller]
+    pub fn ask(&mut self, session: &mut Session, words: &[&[u8]]) -> Value {
+        let mut request = Vec::new();
+        encode_command(&mut request, words);
+        let [reply] = self.send(session, &request).try_into().unwrap();
+        reply
+    }
+
+    /// Moves the clock, and does a slice of whatever background work is due.
+    pub fn pass_time(&mut self, millis: u64) {
+        self.now_micros += millis * 1000;
+        self.poster.answer_bell();
+        if self.poster.tidy_due() <= self.now_micros / 1000 {
+            self.poster.add_tidy();
+            self.finish_turn();
+            self.poster.clear();
+        }
+    }
+
+    fn finish_turn(&mut self) {
+        self.poster.post(Lanes::Split, || self.now_micros);
+        assert!(
+            self.poster.help() && self.poster.commit(),
+            "a lone worker never waits"
+        );
+    }
+}
