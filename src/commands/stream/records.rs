@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::ids::Ids;
 use crate::keyspace::{Edit, KeyLog, Record};
-use crate::types::stream::{Cursor, Delivery, History, Stream, StreamId};
+use crate::types::stream::{Cursor, Delivery, History, Stream, StreamId, settable};
 
 /// What a consumer's command has done to its group.
 #[derive(Default)]
@@ -55,7 +55,7 @@ pub fn log_cursor(log: &mut KeyLog, group: &[u8], cursor: Cursor, history: &Hist
     let set_added = |log: &mut KeyLog, added: u64| {
         log.record("XSETID", |record| {
             record.word(history.last_id.text());
-            record.word("ENTRIESADDED").int(added);
+            record.word("ENTRIESADDED").int(settable(added));
         });
     };
     // XSETID can leave a group with more read than was ever added, which SETID would cut down.
@@ -75,7 +75,7 @@ pub fn log_cursor(log: &mut KeyLog, group: &[u8], cursor: Cursor, history: &Hist
 pub fn write_cursor(record: &mut Record, group: &[u8], cursor: Cursor) {
     record.word(group).word(cursor.last_id.text());
     if let Some(read) = cursor.entries_read {
-        record.word("ENTRIESREAD").int(read);
+        record.word("ENTRIESREAD").int(settable(read));
     }
 }
 

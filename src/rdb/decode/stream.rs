@@ -7,12 +7,10 @@ use crate::rdb::input::Input;
 use crate::rdb::layout::{Layout, flag};
 use crate::types::stream::{
     ConsumerId, Cursor, Delivery, Group, History, Idempotency, MAX_ENTRY_BYTES, Node, Stream,
-    StreamId, Window,
+    StreamId, Window, settable,
 };
 use crate::types::{Collection, Limits};
 
-/// Commands can set a counter to 2^63 - 1 and then count on. One this high cannot overflow.
-const MAX_COUNTER: u64 = 3 << 62;
 /// Room for the largest entry. A node made from a listpack of this size stays within 32 bits.
 const MAX_NODE_BYTES: usize = MAX_ENTRY_BYTES / 2 * 3;
 
@@ -127,7 +125,7 @@ fn read_history(input: &mut Input, layout: Layout, stream: &mut Stream) -> Resul
         // The first ID, which the entries tell.
         id(input)?;
         history.max_deleted_id = id(input)?;
-        history.entries_added = counter(input.number()?)?;
+        history.entries_added = settable(input.number()?);
     }
     stream.set_history(history);
     Ok(())
@@ -145,7 +143,7 @@ fn read_group(input: &mut Input, layout: Layout, stream: &mut Stream) -> Result<
     let (name, last_id) = (input.string()?, id(input)?);
     let entries_read = if layout >= Layout::StreamWithHistory {
         let known = Some(input.number()?).filter(|&read| read != u64::MAX);
-        known.map(counter).transpose()?
+        known.map(settable)
     } else {
         stream.log().added_through(last_id)
     };
@@ -164,7 +162,7 @@ fn read_members(input: &mut Input, layout: Layout, group: &mut Group) -> Result<
         pending.push(Pending {
             id: raw_id(input)?,
             time: time(input)?.unwrap_or(0),
-            count: counter(input.number()?)?,
+            count: settable(input.number()?),
             consumer: None,
         });
         Ok(())
@@ -240,8 +238,8 @@ fn read_producers(input: &mut Input, idempotency: &mut Idempotency) -> Result<()
             Ok(())
         })
     })?;
-    idempotency.added = counter(input.number()?)?;
-    idempotency.duplicates = counter(input.number()?)?;
+    idempotency.added = settable(input.number()?);
+    idempotency.duplicates = settable(input.number()?);
     Ok(())
 }
 
@@ -257,8 +255,4 @@ fn raw_id(input: &mut Input) -> Result<StreamId, Cause> {
 /// A negative time stands for none.
 fn time(input: &mut Input) -> Result<Option<u64>, Cause> {
     Ok(input.time()?.try_into().ok())
-}
-
-fn counter(value: u64) -> Result<u64, Cause> {
-    ensure(value <= MAX_COUNTER, "a stream's counter is out of range").map(|()| value)
 }

@@ -21,6 +21,12 @@ use log::Verdict;
 pub use log::{Entries, History, Log, Precision, Threshold};
 pub use node::{Entry, MAX_ENTRY_BYTES, Node};
 
+/// The nearest to a counter's value that a command can set. Counting goes on past the highest, so a
+/// counter is cut down to this when it is logged or loaded, and then has room to grow again.
+pub fn settable(counter: u64) -> u64 {
+    counter.min(i64::MAX.cast_unsigned())
+}
+
 /// What deleting an entry does about the consumer groups that still refer to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum References {
