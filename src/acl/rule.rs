@@ -67,3 +67,11 @@ pub(super) fn group<'a>(
 pub(super) fn is_one_word(text: &[u8]) -> bool {
     !text.iter().any(|byte| b" \t\n\x0b\x0c\r\0".contains(byte))
 }
+
+/// A rule as it must be written between parentheses, where quotes have meaning.
+pub(super) fn enclosable(rule: Vec<u8>) -> Vec<u8> {
+    match rule.ends_with(b")") || rule.iter().any(|byte| b"\"'".contains(byte)) {
+        true => format!("\"{}\"", rule.escape_ascii()).into(),
+        false => rule,
+    }
+}

@@ -211,7 +211,10 @@ impl User {
     /// `user`, its name, and the rules that make it. A further selector is one word.
     pub fn words(&self) -> Vec<Vec<u8>> {
         let (own, further) = self.selectors();
-        let enclosed = |selector: &Selector| [b"(", &*selector.rules().join(&b' '), b")"].concat();
+        let enclosed = |selector: &Selector| {
+            let rules: Vec<_> = selector.rules().into_iter().map(rule::enclosable).collect();
+            [b"(", &*rules.join(&b' '), b")"].concat()
+        };
         let mut words = vec![b"user".to_vec(), self.name.to_vec()];
         words.extend(self.flags().into_iter().map(Vec::from));
         words.extend(self.digests().map(|digest| format!("#{digest}").into()));
