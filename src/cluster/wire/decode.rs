@@ -66,7 +66,7 @@ impl Message {
             [0, ..] => None,
             mut name => Some(id(&mut name)?),
         };
-        let (ip, extensions) = (name(take(input, IP_BYTES)?)?, input.try_get_u16()?);
+        let (ip, extensions) = (ip(input)?, input.try_get_u16()?);
         take(input, RESERVED_BYTES)?;
         let header = Header {
             sender,
@@ -132,7 +132,7 @@ fn body(input: &mut &[u8], kind: u16, rumours: u16, extensions: u16) -> Decoded<
 
 fn rumour(input: &mut &[u8]) -> Decoded<Rumour> {
     let (id, pinged_at, answered_at) = (id(input)?, input.try_get_u32()?, input.try_get_u32()?);
-    let ip = name(take(input, IP_BYTES)?)?;
+    let ip = ip(input)?;
     let (port, bus_port) = (input.try_get_u16()?, input.try_get_u16()?);
     let flags = NodeFlags::from_bits_truncate(input.try_get_u16()?);
     let other_port = input.try_get_u16()?;
@@ -182,6 +182,11 @@ fn slots(input: &mut &[u8]) -> Decoded<SlotSet> {
     let (bitmap, rest) = input.split_first_chunk().ok_or(SHORT)?;
     *input = rest;
     Ok(SlotSet::from_bitmap(bitmap))
+}
+
+/// The field's last byte is for the NUL, whatever it holds.
+fn ip(input: &mut &[u8]) -> Decoded<Arc<str>> {
+    name(&take(input, IP_BYTES)?[..IP_BYTES - 1])
 }
 
 fn name(padded: &[u8]) -> Decoded<Arc<str>> {
