@@ -109,9 +109,8 @@ impl<R: Read> Scanner<R> {
             .as_ref()
             .and_then(|(offset, line_len, after)| {
                 let kept = self.offset.checked_sub(offset + *line_len as u64)?;
-                let mut line = Vec::new();
-                Seal::of(&after[..kept as usize]).write(*line_len, &mut line);
-                Some((*offset, line))
+                let seal = Seal::of(&after[..kept as usize]);
+                Some((*offset, seal_line(&seal, *line_len)))
             });
         Extent {
             whole: self.offset,
@@ -162,6 +161,10 @@ impl<R: Read> Scanner<R> {
                 None if self.torn_seal.is_some() => {
                     return Err(damage("part of an earlier write is missing"));
                 }
+                // A repair writes a line in its place, which must not reach past it.
+                None if seal_line(&seal, line.len()) != line => {
+                    return Err(damage("a checksum line is damaged"));
+                }
                 None => {
                     self.torn_seal = Some((self.offset + at as u64, line.len(), after.to_vec()))
                 }
@@ -207,6 +210,12 @@ impl<R: Read> Scanner<R> {
         self.buffer = Bytes::from(bytes).into();
         Ok(())
     }
+}
+
+fn seal_line(seal: &Seal, line_len: usize) -> Vec<u8> {
+    let mut line = Vec::new();
+    seal.write(line_len, &mut line);
+    line
 }
 
 /// Whether an unfinished command has, as its last bytes, a whole one.
