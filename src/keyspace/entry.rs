@@ -611,3 +611,6 @@ impl Drop for Entries {
         while self.shed_page(drop) {}
     }
 }
+
+#[cfg(test)]
+mod tests;

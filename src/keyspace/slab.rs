@@ -294,3 +294,6 @@ impl Slab {
         self.released.insert(number);
     }
 }
+
+#[cfg(test)]
+mod tests;

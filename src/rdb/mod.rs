@@ -19,7 +19,7 @@ mod payload;
 mod record;
 mod skip;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod version;
 mod writer;
 

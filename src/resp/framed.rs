@@ -26,3 +26,29 @@ pub fn append_framed<const N: usize>(
         out.set_len(start + header_len + body.len() + N);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_appends_what_three_plain_appends_would() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            // Often there is only just enough room, or only just too little.
+            let (mut out, mut model) = (Vec::with_capacity(rng.usize(..40)), Vec::new());
+            for _ in 0..3 {
+                let (header, header_len) = (rng.u64(..).to_le_bytes(), rng.usize(..10));
+                let body: Vec<_> = (0..rng.usize(..20)).map(|_| rng.u8(..)).collect();
+                model.extend(header.iter().take(header_len).chain(&body));
+                if rng.bool() {
+                    append_framed(&mut out, header, header_len, &body, []);
+                } else {
+                    append_framed(&mut out, header, header_len, &body, *b"\r\n");
+                    model.extend(b"\r\n");
+                }
+                assert_eq!(out, model);
+            }
+        }
+    }
+}

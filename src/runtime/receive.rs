@@ -20,3 +20,29 @@ pub fn receive(
     unsafe { buffer.set_len(buffer.len() + received) };
     Ok(received)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn the_buffer_grows_by_what_has_arrived_and_no_more() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut sender, socket) = UnixStream::pair().unwrap();
+        socket.set_nonblocking(true).unwrap();
+        let (mut buffer, mut sent) = (BytesMut::new(), Vec::new());
+        for _ in 0..500 {
+            let bytes: Vec<_> = (0..rng.usize(..3) * 9).map(|_| rng.u8(..)).collect();
+            sender.write_all(&bytes).unwrap();
+            sent.extend(bytes);
+            let (before, at_most) = (buffer.len(), rng.usize(1..40));
+            buffer.reserve(at_most);
+            let received = receive(&socket, &mut buffer, at_most).unwrap_or(0);
+            assert_eq!(received, at_most.min(sent.len() - before));
+            assert_eq!(buffer, sent[..before + received]);
+        }
+    }
+}

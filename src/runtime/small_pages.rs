@@ -20,3 +20,17 @@ pub fn begin_in_small_pages() {
         )
     };
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_lies_in_the_advised_pages_stays_as_it_was() {
+        // Small blocks, which an allocator keeps together, and enough to reach past those pages.
+        let block = |number: usize| Box::new([number; 512]);
+        let blocks: Vec<_> = (0..2 * SPARSE_BYTES / 4096).map(block).collect();
+        begin_in_small_pages();
+        assert!((0..).map(block).zip(blocks).all(|(new, old)| new == old));
+    }
+}

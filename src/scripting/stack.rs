@@ -490,3 +490,6 @@ impl<'a> Stack<'a> {
         None
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,7 +2,7 @@
 
 mod files;
 mod layouts;
-mod samples;
+pub mod samples;
 
 use fastrand::Rng;
 
