@@ -1,8 +1,25 @@
-//! The directives of `maxmemory` and eviction.
+//! The directives of `maxmemory`, eviction, and the memory that replies take.
 
+use super::Config;
 use super::directives::{Access, Directive};
 use super::values::{choice, parse_choice, parse_integer, parse_memory, text};
 use crate::keyspace::Policy;
+
+/// Writes stop at least this far short of the end of memory, so replies can always have it.
+const LEAST_REPLY_MEMORY: usize = 16 << 20;
+
+impl Config {
+    /// What one turn's replies may take, given the bytes that are free, or 0 if that is not known.
+    /// They are copied once on their way out.
+    #[inline]
+    pub fn room_for_replies(&self, free: u64) -> usize {
+        match (self.reply_memory, free) {
+            (0, 0) => usize::MAX,
+            (0, free) => (free as usize / 2).max(LEAST_REPLY_MEMORY),
+            (chosen, _) => chosen,
+        }
+    }
+}
 
 pub const DIRECTIVES: &[Directive] = &[
     Directive {
@@ -60,6 +77,17 @@ pub const DIRECTIVES: &[Directive] = &[
         set: |config, value| {
             parse_integer(value, 0..=i32::MAX.into())
                 .map(|parsed| config.data.eviction.lfu_decay_time = parsed)
+        },
+    },
+    Directive {
+        name: "reply-memory",
+        alias: None,
+        value: "BYTES",
+        help: "What the replies that a worker is building may take. Each may take half of what is left. 0 is half of the memory that is free.",
+        access: Access::Live,
+        get: |config| text(config.reply_memory),
+        set: |config, value| {
+            parse_memory(value, 0..=i64::MAX).map(|parsed| config.reply_memory = parsed)
         },
     },
 ];

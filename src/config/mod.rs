@@ -109,6 +109,8 @@ pub struct Config {
 
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
+    /// 0 follows the memory that is free.
+    pub reply_memory: usize,
     pub data: Settings,
     pub persistence: Persistence,
     pub network: Network,
@@ -151,6 +153,7 @@ impl Config {
 
             client_query_buffer_limit: 1 << 30,
             output_limits: OutputLimits::default(),
+            reply_memory: 0,
             data: Settings::default(),
             persistence: Persistence::default(),
             network: Network::default(),
@@ -174,6 +177,7 @@ impl Config {
         config.data.expiry = Expiry::Suspended;
         config.data.max_string_len = u32::MAX as usize;
         config.data.jitter.clear();
+        config.reply_memory = usize::MAX;
         config
     }
 

@@ -34,6 +34,8 @@ struct Execution<'a> {
     timer: Timer<'a>,
     db: Db<'a>,
     output: &'a mut Output,
+    /// For the output.
+    room: usize,
     transaction: Transaction,
 }
 
@@ -51,6 +53,7 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
         turn,
         db: Db::new(shards, &turn.config.data, turn.now_micros / 1000),
         output: &mut output,
+        room: turn.room_for_replies(&engine.admin.stats),
         transaction: Transaction::default(),
     };
     execution.db.share(&engine.admin.stats);
@@ -93,6 +96,7 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
         .loans
         .take()
         .unwrap_or_default();
+    turn.note_replies(execution.output.bytes());
     if let Some(effects) = execution.db.moment().effects.take() {
         output.effects = effects;
     }
@@ -198,10 +202,9 @@ impl<'a> Execution<'a> {
     /// Adds the reply of a step's command.
     #[inline(always)]
     fn reply(&mut self, step: &Step, handler: impl FnOnce(&mut Db<'a>, Reply) -> Outcome) {
-        if let Some(error) = self
-            .output
-            .record(step.protocol, |reply| handler(&mut self.db, reply))
-        {
+        if let Some(error) = self.output.record(step.protocol, |reply| {
+            handler(&mut self.db, reply.within(self.room))
+        }) {
             self.poster
                 .calls
                 .note_failure(step.source.tag.command(), error);
@@ -280,13 +283,14 @@ impl<'a> Execution<'a> {
             }
             Errand::Watch(flag, key) => {
                 // A key that has already expired must not count as a change when it is removed.
-                _ = self.db.check::<Any>(key.borrow());
+                let is_found = self.finds(key);
                 self.db
                     .observers(key.borrow())
-                    .watch(step.db, key.borrow(), flag);
+                    .watch(step.db, key.borrow(), flag, is_found);
             }
             Errand::Unwatch(flag, key) => {
-                self.db
+                _ = self
+                    .db
                     .observers(key.borrow())
                     .unwatch(step.db, key.borrow(), flag)
             }
@@ -330,22 +334,28 @@ impl<'a> Execution<'a> {
 
     #[cold]
     fn find_all(&mut self, Presence { keys, slot }: &Presence) -> Result<(), Error> {
-        let is_here = |key: &&OwnedKey| matches!(self.db.check::<Any>(key.borrow()), Ok(Some(_)));
-        let present = keys.iter().filter(is_here).count();
+        let present = keys.iter().filter(|key| self.finds(key)).count();
         slot.judge(present, keys.len() - present)
+    }
+
+    fn finds(&mut self, key: &OwnedKey) -> bool {
+        matches!(self.db.check::<Any>(key.borrow()), Ok(Some(_)))
     }
 
     /// Also ends the watch.
     fn has_changed(&mut self, watch: &Watch) -> bool {
+        let mut has_lost_any = false;
         for (index, key) in &watch.keys {
-            // A key that has expired since has changed, whether or not anything has noticed.
+            // A key that has expired since has changed, even where it may not be removed, as on a replica.
             self.db.select(*index);
-            _ = self.db.check::<Any>(key.borrow());
-            self.db
-                .observers(key.borrow())
-                .unwatch(*index, key.borrow(), &watch.flag);
+            let is_found = self.finds(key);
+            let was_found =
+                self.db
+                    .observers(key.borrow())
+                    .unwatch(*index, key.borrow(), &watch.flag);
+            has_lost_any |= was_found && !is_found;
         }
-        watch.flag.is_raised()
+        has_lost_any || watch.flag.is_raised()
     }
 
     #[inline(always)]

@@ -51,6 +51,11 @@ impl Output {
             .map(|(start, &end)| &self.bytes[start..end])
     }
 
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The number of replies.
     pub fn len(&self) -> usize {
         self.ends.len()

@@ -3,6 +3,8 @@
 
 use std::cmp::Ordering;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
@@ -12,10 +14,13 @@ use super::plan::Plan;
 use super::visitor::Logging;
 use crate::config::Config;
 use crate::keyspace::{Position, Sequence, SharedString};
+use crate::metrics::Stats;
 use crate::resp::Span;
 use crate::sync::Mutex;
 
 const KEPT_SPANS: usize = 1 << 16;
+/// A lane with fewer bytes of replies is not counted.
+const COUNTED_REPLIES: usize = 64 * 1024;
 
 pub struct Turn {
     pub inputs: Vec<Bytes>,
@@ -30,13 +35,15 @@ pub struct Turn {
     /// Each of its commands is timed by itself, and shown to the observers.
     pub(super) is_observed: bool,
     pub(super) sequence: Sequence,
-    /// The one clock reading of every step, in microseconds since the Unix epoch.
+
     pub(super) now_micros: u64,
     /// Its place in the log, if there is one.
     pub(super) log_ticket: Option<Ticket>,
     pub(super) logging: Logging,
     /// The shards that have reached the rendezvous.
     pub(super) lent: Mutex<Shards>,
+    /// Of the lanes that have run.
+    reply_bytes: AtomicUsize,
 }
 
 impl Turn {
@@ -55,11 +62,31 @@ impl Turn {
             logging: Logging::Unchanged,
             is_observed: false,
             lent: Mutex::default(),
+            reply_bytes: AtomicUsize::new(0),
         }
     }
 
     pub fn sequence(&self) -> Sequence {
         self.sequence
+    }
+
+    /// The one clock reading of its steps, in microseconds since the Unix epoch.
+    pub fn now_micros(&self) -> u64 {
+        self.now_micros
+    }
+
+    /// For the next lane.
+    #[inline]
+    pub(super) fn room_for_replies(&self, stats: &Stats) -> usize {
+        let room = self.config.room_for_replies(stats.process.free_bytes.get());
+        room.saturating_sub(self.reply_bytes.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn note_replies(&self, bytes: usize) {
+        if bytes >= COUNTED_REPLIES {
+            self.reply_bytes.fetch_add(bytes, Relaxed);
+        }
     }
 
     /// The last turn whose effects may be shown to a client once this one is committed.
@@ -84,6 +111,7 @@ impl Turn {
         self.spans.clear();
         self.spans.shrink_to(KEPT_SPANS);
         self.plan.clear();
+        *self.reply_bytes.get_mut() = 0;
         (self.log_ticket, self.logging) = (None, Logging::Unchanged);
     }
 }

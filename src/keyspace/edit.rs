@@ -506,9 +506,10 @@ impl<T> Edit<'_, T> {
         for event in [created, self.event, self.later_event, deleted] {
             self.moment.announce(event, self.db, self.key);
         }
+        let remains = self.exists();
         self.keyspace
             .observers
-            .note_change(self.db, self.key, self.event, self.moment);
+            .note_change(self.db, self.key, self.event, remains, self.moment);
         if let Some(tracking) = &mut self.keyspace.tracking
             && self.event.raises_watches
         {

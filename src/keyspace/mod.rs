@@ -240,7 +240,7 @@ impl Keyspace {
                     .iter()
                     .any(|all| all[db.index()].find(key).is_some())
             };
-            self.observers.note_changes(db, is_in_either, moment);
+            self.observers.note_changes(db, is_in_either, true, moment);
             self.void_claims(db, moment);
         }
         std::mem::swap(&mut self.databases, &mut other.databases);
@@ -263,7 +263,7 @@ impl Keyspace {
         self.stats.changes.add(old.len() as u64);
         moment.has_changed = true;
         self.observers
-            .note_changes(db, |key| old.find(key).is_some(), moment);
+            .note_changes(db, |key| old.find(key).is_some(), false, moment);
         self.void_claims(db, moment);
         if let Some(old) = self.keep_for_capture(old)
             && mode == Flush::Background
@@ -282,8 +282,10 @@ impl Keyspace {
                 .iter()
                 .any(|db| self.databases[db.index()].find(key).is_some())
         };
-        self.observers.note_changes(first, is_in_either, moment);
-        self.observers.note_changes(second, is_in_either, moment);
+        self.observers
+            .note_changes(first, is_in_either, true, moment);
+        self.observers
+            .note_changes(second, is_in_either, true, moment);
         self.void_claims(first, moment);
         self.void_claims(second, moment);
         self.databases.swap(first.index(), second.index());

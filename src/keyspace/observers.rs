@@ -30,7 +30,8 @@ impl WatchFlag {
 struct Observed {
     db: DbIndex,
     key: OwnedKey,
-    watches: SmallVec<[WatchFlag; 2]>,
+    /// Each with whether it found the key.
+    watches: SmallVec<[(WatchFlag, bool); 1]>,
     /// By arrival.
     waiters: BTreeMap<Position, Arc<Waiter>>,
     /// How many of them must run again even if the key is gone.
@@ -40,10 +41,13 @@ struct Observed {
 }
 
 impl Observed {
-    fn raise_watches(&mut self) {
-        self.watches
-            .drain(..)
-            .for_each(|flag| flag.0.store(true, Relaxed));
+    /// To a watch that did not find the key, the removal of what had expired is no change.
+    fn raise_watches(&mut self, may_remain: bool) {
+        self.watches.retain(|(flag, was_found)| {
+            let has_changed = *was_found || may_remain;
+            flag.0.fetch_or(has_changed, Relaxed);
+            !has_changed
+        });
     }
 
     fn make_ready(&mut self, moment: &mut Moment) {
@@ -83,16 +87,21 @@ impl Observers {
         )
     }
 
-    pub fn watch(&mut self, db: DbIndex, key: Key, flag: &WatchFlag) {
-        self.listed(db, key).watches.push(flag.clone());
+    pub fn watch(&mut self, db: DbIndex, key: Key, flag: &WatchFlag, is_found: bool) {
+        self.listed(db, key).watches.push((flag.clone(), is_found));
     }
 
-    pub fn unwatch(&mut self, db: DbIndex, key: Key, flag: &WatchFlag) {
+    /// Says whether the watch had found the key, unless a change has ended it already.
+    pub fn unwatch(&mut self, db: DbIndex, key: Key, flag: &WatchFlag) -> bool {
+        let mut was_found = false;
         self.update(db, key, |observed| {
-            observed
+            let own = observed
                 .watches
-                .retain(|other| !Arc::ptr_eq(&other.0, &flag.0))
+                .iter()
+                .position(|(other, _)| Arc::ptr_eq(&other.0, &flag.0));
+            was_found = own.is_some_and(|at| observed.watches.swap_remove(at).1);
         });
+        was_found
     }
 
     pub fn add_waiter(&mut self, key: Key, waiter: &Arc<Waiter>) {
@@ -143,10 +152,17 @@ impl Observers {
             .cloned()
     }
 
-    pub(super) fn note_change(&mut self, db: DbIndex, key: Key, event: Event, moment: &mut Moment) {
+    pub(super) fn note_change(
+        &mut self,
+        db: DbIndex,
+        key: Key,
+        event: Event,
+        remains: bool,
+        moment: &mut Moment,
+    ) {
         self.update(db, key, |observed| {
             if event.raises_watches {
-                observed.raise_watches();
+                observed.raise_watches(remains);
             }
             if event.wakes_waiters {
                 observed.make_ready(moment);
@@ -164,11 +180,12 @@ impl Observers {
         &mut self,
         db: DbIndex,
         changed: impl Fn(Key) -> bool,
+        may_remain: bool,
         moment: &mut Moment,
     ) {
         self.0.retain(|observed| {
             if observed.db == db && changed(observed.key.borrow()) {
-                observed.raise_watches();
+                observed.raise_watches(may_remain);
                 observed.make_ready(moment);
             }
             observed.is_needed()

@@ -160,6 +160,8 @@ pub struct ProcessStats {
     pub peak_memory_bytes: Gauge,
     /// The `used_memory` at which the container or the machine would be nearly full. 0 is unknown.
     pub memory_ceiling: Gauge,
+    /// How much more they have to give. 0 is unknown.
+    pub free_bytes: Gauge,
     pub user_micros: Gauge,
     pub system_micros: Gauge,
     pub ops_per_second: Gauge,

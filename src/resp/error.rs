@@ -27,6 +27,8 @@ impl Error {
     pub const NO_CLUSTER: Self = Self::new("ERR This instance has cluster support disabled");
     pub const OUT_OF_MEMORY: Self =
         Self::new("OOM command not allowed when used memory > 'maxmemory'.");
+    pub const REPLY_TOO_LARGE: Self =
+        Self::new("OOM the command has run, but there is no room for its reply (reply-memory)");
     pub const STRING_TOO_LONG: Self =
         Self::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 

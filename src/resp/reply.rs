@@ -36,6 +36,29 @@ pub fn write_reply(
     true
 }
 
+/// The protocol, and the length that the output may reach. It is one word, so that a [`Reply`] is
+/// passed in registers.
+#[derive(Clone, Copy)]
+struct Terms(usize);
+
+impl Terms {
+    #[inline]
+    fn new(protocol: Protocol, end: usize) -> Self {
+        Self(end & !1 | usize::from(protocol == Protocol::Resp3))
+    }
+
+    #[inline]
+    fn protocol(self) -> Protocol {
+        match self.0 & 1 {
+            0 => Protocol::Resp2,
+            _ => Protocol::Resp3,
+        }
+    }
+}
+
+/// A reply of this size always has room.
+const SMALL_REPLY: usize = 256;
+
 /// The right to send exactly one reply.
 pub struct Reply<'a>(Encoder<'a>);
 
@@ -48,6 +71,26 @@ impl<'a> Reply<'a> {
     /// For the command that changes the protocol, whose reply is in the new one.
     pub fn in_protocol(self, protocol: Protocol) -> Self {
         Self::new(self.0.out, protocol)
+    }
+
+    /// The reply may take half of what the output has left of `room`, so that it leaves some for
+    /// others. Past that its strings are dropped, and it ends as an error.
+    #[inline(always)]
+    pub fn within(self, room: usize) -> Self {
+        let start = self.0.out.len();
+        self.ending_by(start + (room.saturating_sub(start) / 2).max(SMALL_REPLY))
+    }
+
+    /// For a reply that hands over what its command removes, and so must not be refused.
+    #[inline(always)]
+    pub fn unbounded(self) -> Self {
+        self.ending_by(usize::MAX)
+    }
+
+    #[inline(always)]
+    fn ending_by(mut self, end: usize) -> Self {
+        self.0.terms = Terms::new(self.0.protocol(), end);
+        self
     }
 
     #[inline]
@@ -152,7 +195,7 @@ impl<'a> Reply<'a> {
 /// Writes values one after another. An aggregate is its header followed by its items.
 pub struct Encoder<'a> {
     out: &'a mut Vec<u8>,
-    protocol: Protocol,
+    terms: Terms,
 }
 
 /// For each small number, its digits and CRLF after one byte left for the type, and in the last
@@ -195,12 +238,28 @@ fn on_one_line(text: &[u8]) -> impl Iterator<Item = u8> {
 impl<'a> Encoder<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, protocol: Protocol) -> Self {
-        Self { out, protocol }
+        Self {
+            out,
+            terms: Terms::new(protocol, usize::MAX),
+        }
     }
 
     #[inline]
     pub fn done(self) -> Outcome {
-        Ok(Replied(()))
+        match self.is_overfull() {
+            true => Err(Error::REPLY_TOO_LARGE),
+            false => Ok(Replied(())),
+        }
+    }
+
+    #[inline(always)]
+    fn is_overfull(&self) -> bool {
+        self.out.len() > self.terms.0
+    }
+
+    #[inline(always)]
+    fn protocol(&self) -> Protocol {
+        self.terms.protocol()
     }
 
     /// Gives the right to reply back, if nothing was written.
@@ -227,7 +286,7 @@ impl<'a> Encoder<'a> {
     }
 
     pub fn big_number(&mut self, digits: &[u8]) {
-        match self.protocol {
+        match self.protocol() {
             Protocol::Resp2 => self.bulk(&on_one_line(digits).collect::<Vec<_>>()),
             Protocol::Resp3 => self.line(b'(', digits),
         }
@@ -235,7 +294,7 @@ impl<'a> Encoder<'a> {
 
     /// The format is cut or padded to three bytes.
     pub fn verbatim(&mut self, format: &[u8], text: &[u8]) {
-        if self.protocol == Protocol::Resp2 {
+        if self.protocol() == Protocol::Resp2 {
             return self.bulk(text);
         }
         self.header(b'=', text.len() + 4);
@@ -246,7 +305,10 @@ impl<'a> Encoder<'a> {
 
     /// For a handler to write the next item with.
     pub fn item(&mut self) -> Reply<'_> {
-        Reply::new(self.out, self.protocol)
+        Reply(Encoder {
+            out: self.out,
+            terms: self.terms,
+        })
     }
 
     /// All that the output holds, earlier replies too.
@@ -281,7 +343,7 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub fn boolean(&mut self, value: bool) {
         let forms: [[&[u8; 4]; 2]; 2] = [[b":0\r\n", b":1\r\n"], [b"#f\r\n", b"#t\r\n"]];
-        let is_resp3 = self.protocol == Protocol::Resp3;
+        let is_resp3 = self.protocol() == Protocol::Resp3;
         self.out
             .extend_from_slice(forms[usize::from(is_resp3)][usize::from(value)]);
     }
@@ -289,6 +351,7 @@ impl<'a> Encoder<'a> {
     #[inline(always)]
     pub fn bulk(&mut self, value: &[u8]) {
         match small_header(b'$', value.len()) {
+            _ if self.is_overfull() => {}
             Some((header, len)) => append_framed(self.out, header, len, value, *b"\r\n"),
             None => self.long_bulk(value),
         }
@@ -328,7 +391,7 @@ impl<'a> Encoder<'a> {
     }
 
     pub fn double(&mut self, value: f64) {
-        if self.protocol == Protocol::Resp3 {
+        if self.protocol() == Protocol::Resp3 {
             self.out.push(b',');
             push_double(self.out, value);
         } else {
@@ -347,7 +410,9 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     pub fn null(&mut self) {
-        self.either(b"$-1\r\n", b"_\r\n");
+        if !self.is_overfull() {
+            self.either(b"$-1\r\n", b"_\r\n");
+        }
     }
 
     pub fn null_array(&mut self) {
@@ -361,7 +426,7 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     pub fn map(&mut self, pairs: usize) {
-        match self.protocol {
+        match self.protocol() {
             Protocol::Resp2 => self.array(pairs * 2),
             Protocol::Resp3 => self.header(b'%', pairs),
         }
@@ -369,7 +434,7 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     pub fn set(&mut self, len: usize) {
-        match self.protocol {
+        match self.protocol() {
             Protocol::Resp2 => self.array(len),
             Protocol::Resp3 => self.header(b'~', len),
         }
@@ -377,7 +442,7 @@ impl<'a> Encoder<'a> {
 
     /// Begins a message that is not the reply to a command.
     pub fn push(&mut self, len: usize) {
-        match self.protocol {
+        match self.protocol() {
             Protocol::Resp2 => self.array(len),
             Protocol::Resp3 => self.header(b'>', len),
         }
@@ -387,7 +452,7 @@ impl<'a> Encoder<'a> {
     /// Each pair begins with [`Self::pair`].
     #[inline]
     pub fn pairs(&mut self, pairs: usize) {
-        match self.protocol {
+        match self.protocol() {
             Protocol::Resp2 => self.array(pairs * 2),
             Protocol::Resp3 => self.array(pairs),
         }
@@ -401,7 +466,7 @@ impl<'a> Encoder<'a> {
     /// Begins a map whose RESP2 form is an array of two-item arrays, as XREAD's is. Each entry
     /// begins with [`Self::nested_map_entry`].
     pub fn nested_map(&mut self, entries: usize) {
-        match self.protocol {
+        match self.protocol() {
             Protocol::Resp2 => self.array(entries),
             Protocol::Resp3 => self.map(entries),
         }
@@ -414,7 +479,7 @@ impl<'a> Encoder<'a> {
     /// Begins a map of one entry, whose RESP2 form is an array of only the value.
     pub fn lone_field(&mut self, name: &str) {
         self.nested_map(1);
-        if self.protocol == Protocol::Resp3 {
+        if self.protocol() == Protocol::Resp3 {
             self.status(name);
         }
     }
@@ -433,7 +498,7 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     fn either(&mut self, resp2: &[u8], resp3: &[u8]) {
-        match self.protocol {
+        match self.protocol() {
             Protocol::Resp2 => self.out.extend_from_slice(resp2),
             Protocol::Resp3 => self.out.extend_from_slice(resp3),
         }
@@ -512,6 +577,20 @@ mod tests {
             });
         });
         assert_eq!(text, "_\r\n~1\r\n$1\r\na\r\n");
+    }
+
+    #[test]
+    fn a_reply_past_its_room_stops_growing_and_leaves_only_an_error() {
+        let mut out = b"+earlier\r\n".to_vec();
+        let strings = std::iter::repeat_n([0; 100], 100_000);
+        write_reply(&mut out, Protocol::Resp3, |reply| {
+            reply.within(10_000).bulks(strings)
+        });
+        assert!(out.starts_with(b"+earlier\r\n-OOM ") && out.capacity() < 20_000);
+        assert!(!write_reply(&mut out, Protocol::Resp3, |reply| reply
+            .within(0)
+            .null()));
+        assert!(out.ends_with(b"\r\n_\r\n"));
     }
 
     #[test]

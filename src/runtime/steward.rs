@@ -19,7 +19,8 @@ const WORTH_COLLECTING: u64 = 1 << 20;
 pub struct Steward {
     limits: Limits,
     huge_pages: HugePages,
-    used: u64,
+    /// What was used and what was resident at the last sample.
+    sampled: [u64; 2],
     since_look: u32,
     /// The most that has been used since the last collection, and the compaction done by then.
     most_used: u64,
@@ -40,7 +41,7 @@ impl Steward {
                 is_on: true,
                 extreme: 0,
             },
-            used: 0,
+            sampled: [0; 2],
             since_look: 0,
             most_used: 0,
             compaction: 0,
@@ -54,13 +55,15 @@ impl Steward {
     pub fn publish_ceiling(&mut self, stats: &Stats) {
         let used = stats.used_memory();
         self.since_look += 1;
-        if std::mem::replace(&mut self.used, used) != used || self.since_look >= IDLE_SAMPLES {
+        let sample = [used, stats.process.resident_bytes.get()];
+        if std::mem::replace(&mut self.sampled, sample) != sample || self.since_look >= IDLE_SAMPLES
+        {
             self.since_look = 0;
-            let ceiling = self
-                .limits
-                .headroom()
-                .map(|more| used.saturating_add_signed(more).max(1));
-            stats.process.memory_ceiling.set(ceiling.unwrap_or(0));
+            let headroom = self.limits.headroom();
+            let beyond =
+                |base: u64| headroom.map_or(0, |more| base.saturating_add_signed(more).max(1));
+            stats.process.memory_ceiling.set(beyond(used));
+            stats.process.free_bytes.set(beyond(0));
         }
     }
 

@@ -11,6 +11,8 @@ use crate::resp::StoredRequests;
 
 /// Buffers that grew past this are given back after their transaction.
 const KEPT_BYTES: usize = 16 * 1024;
+/// About what the session and the shard hold for a watched key, besides a copy of its name each.
+const WATCH_BYTES: usize = 200;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -30,6 +32,7 @@ pub struct Transaction {
     watch: Option<Watch>,
     /// Places in the watch's keys, to find one that is named again.
     watched: HashTable<usize>,
+    watched_bytes: usize,
 }
 
 impl Transaction {
@@ -63,6 +66,11 @@ impl Transaction {
         activity.watched_keys.set(self.watched_keys() as u64);
     }
 
+    /// What it holds of the client's requests.
+    pub fn bytes(&self) -> usize {
+        self.requests.size() + self.watched_bytes
+    }
+
     pub fn watched_keys(&self) -> usize {
         self.watched.len()
     }
@@ -76,6 +84,7 @@ impl Transaction {
             .is_none()
         {
             keys.push((db, key.into()));
+            self.watched_bytes += WATCH_BYTES + 2 * key.name.len();
             self.watched
                 .insert_unique(hash(key), keys.len() - 1, |&at| hash(keys[at].1.borrow()));
             plan.add_watch(flag, db, key);
@@ -83,7 +92,7 @@ impl Transaction {
     }
 
     pub fn take_watch(&mut self) -> Option<Watch> {
-        self.watched = HashTable::new();
+        (self.watched, self.watched_bytes) = Default::default();
         self.watch.take()
     }
 

@@ -159,3 +159,14 @@ fn queued_commands_count_towards_the_input_limit() {
     });
     assert_eq!(other.run("DBSIZE"), Value::Int(0));
 }
+
+#[test]
+fn a_watched_key_that_expires_has_changed_even_while_it_may_not_be_removed() {
+    let server = spread_server(3);
+    let mut client = server.client();
+    client.send_raw(b"SET key value PX 200\r\nWATCH key\r\nCLIENT PAUSE 60000 WRITE\r\n");
+    (0..3).for_each(|_| assert_eq!(client.read(), Value::ok()));
+    wait_until("it has expired", || client.run("GET key").is_null());
+    client.run("MULTI");
+    assert_eq!(client.run("EXEC"), Value::NullArray);
+}

@@ -119,7 +119,7 @@ impl Courier {
                         .map(|deadline| deadline.0.saturating_sub(now).max(1));
                     (entry.value().to_object(), left.unwrap_or(0))
                 });
-                db.observers(key).watch(index, key, &watch);
+                db.observers(key).watch(index, key, &watch, true);
                 Parcel { name, value, watch }
             };
             names.into_iter().map(pack).collect()

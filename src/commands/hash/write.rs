@@ -143,7 +143,7 @@ fn hdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 fn hgetdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut edit = db.edit::<Hash>(args.key(1), HDEL)?;
     let fields = trailing_fields(&args)?;
-    let mut values = reply.array(fields.len());
+    let mut values = reply.unbounded().array(fields.len());
     let mut touched = Touched::new(&edit);
     edit.attempt(|hash| {
         let mut removed = false;

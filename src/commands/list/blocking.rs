@@ -57,7 +57,7 @@ fn pop(db: &mut Db, args: Args, reply: Reply, end: End) -> Outcome {
     for key in args.keys(keys.clone()) {
         let mut list = db.edit::<List>(key, pop_event(end))?;
         if list.exists() {
-            let mut out = reply.array(2);
+            let mut out = reply.unbounded().array(2);
             out.bulk(key.name);
             pop_one(&mut list, end, limits, &mut out);
             return out.done();
@@ -69,7 +69,7 @@ fn pop(db: &mut Db, args: Args, reply: Reply, end: End) -> Outcome {
 fn blmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let request = MultiPop::parse(&args, 2, parse_end)?;
     let deadline = parse_timeout(args.get(1), db.now())?;
-    let mut out = reply.encoder();
+    let mut out = reply.unbounded().encoder();
     if pop_from_first(db, args, &request, &mut out)? {
         return out.done();
     }

@@ -96,7 +96,7 @@ fn pop(db: &mut Db, args: Args, end: End, command: &str, reply: Reply) -> Outcom
     };
     let limits = db.limits();
     let mut list = db.edit::<List>(args.key(1), pop_event(end))?;
-    let mut out = reply.encoder();
+    let mut out = reply.unbounded().encoder();
     match (list.exists(), count) {
         (false, None) => out.null(),
         (false, Some(_)) => out.null_array(),
@@ -145,7 +145,7 @@ pub fn pop_from_first(
 
 fn lmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let request = MultiPop::parse(&args, 1, parse_end)?;
-    let mut out = reply.encoder();
+    let mut out = reply.unbounded().encoder();
     if !pop_from_first(db, args, &request, &mut out)? {
         out.null_array();
     }

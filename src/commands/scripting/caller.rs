@@ -164,14 +164,7 @@ impl<'a, 'd> Caller<'a, 'd> {
             Handler::Keys(handler) | Handler::Blocking(handler) | Handler::Keyspace(handler) => {
                 handler(db, args, reply)
             }
-            Handler::Split(handler, merge) => split(
-                db,
-                command,
-                (handler, merge),
-                args,
-                reply,
-                context.lua_memory_limit(),
-            ),
+            Handler::Split(handler, merge) => split(db, command, (handler, merge), args, reply),
             Handler::Server(handler) => handler(context, db, args, reply),
             Handler::Session(_) if command.name == "select" => {
                 self.selected = selected(&args, db.settings())?;
@@ -218,6 +211,7 @@ impl<'a, 'd> Caller<'a, 'd> {
     }
 }
 
+const NO_ROOM: Error = Error::new("ERR not enough memory for the reply (lua-memory-limit)");
 const WRONG_ARITY: Error = Error::new("ERR Wrong number of args calling Redis command from script");
 
 impl Host for Caller<'_, '_> {
@@ -241,7 +235,18 @@ impl Host for Caller<'_, '_> {
         };
         let (selected, mut stopwatch) = (self.selected, Stopwatch::start());
         self.db.select(selected);
-        if write_reply(out, protocol, |reply| self.execute(command, args, reply)) {
+        let room = self.context.lua_memory_limit().saturating_mul(2);
+        let blame_lua = |error: Error| {
+            if error.text() == Error::REPLY_TOO_LARGE.text() {
+                NO_ROOM
+            } else {
+                error
+            }
+        };
+        if write_reply(out, protocol, |reply| {
+            self.execute(command, args, reply.within(room))
+                .map_err(blame_lua)
+        }) {
             calls.note_failure(Some(command.id), &out[1..]);
         }
         self.db.select(selected);
@@ -287,7 +292,6 @@ fn split(
     (handler, merge): (DataHandler, Merge),
     args: Args,
     reply: Reply,
-    max_bytes: usize,
 ) -> Outcome {
     let (width, pieces) = command.pieces(&args)?;
     let mut out = reply.encoder();
@@ -298,11 +302,6 @@ fn split(
     for at in (1..args.len()).step_by(width) {
         let start = out.written().len();
         handler(db, args.slice(at..at + width), out.item())?;
-        if out.written().len() > max_bytes {
-            return Err(Error::new(
-                "ERR not enough memory for the reply (lua-memory-limit)",
-            ));
-        }
         if merge == Merge::Sum {
             sum += parse_int(out.written()[start + 1..].trim_ascii_end())
                 .expect("summed pieces reply with integers");

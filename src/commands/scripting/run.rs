@@ -159,8 +159,9 @@ fn run(
         running: &context.admin.scripting.running,
         memory_limit: context.lua_memory_limit(),
     };
+    // The limit on Lua's memory bounds it.
     let (mut out, mut caller) = (
-        reply.encoder(),
+        reply.unbounded().encoder(),
         Caller::new(context, db, args.router(), writes),
     );
     if context.config.cluster.is_enabled {

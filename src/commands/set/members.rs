@@ -121,7 +121,7 @@ fn spop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         3 => Some(args.count(2, 0, Error::NOT_POSITIVE)?),
         _ => return Err(Error::SYNTAX),
     };
-    let (mut rng, limits) = (db.rng(), db.limits());
+    let (mut rng, limits, reply) = (db.rng(), db.limits(), reply.unbounded());
     let mut edit = db.edit::<Set>(args.key(1), Event::set("spop"))?;
     let len = edit.get().map_or(0, Set::len);
     let (mut out, count) = match count {

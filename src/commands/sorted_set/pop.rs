@@ -123,13 +123,13 @@ fn zpop(db: &mut Db, args: Args, reply: Reply, order: Order) -> Outcome {
     match args.len() {
         2 => {
             let pop = Pop::open(db, args.key(1), order, 1)?;
-            let out = reply.array(pop.count() * 2);
+            let out = reply.unbounded().array(pop.count() * 2);
             pop.finish(out, write_flat)
         }
         3 => {
             let at_most = args.count(2, 0, Error::NOT_POSITIVE)?;
             let pop = Pop::open(db, args.key(1), order, at_most)?;
-            let out = Detail::Pairs.begin(reply, pop.count());
+            let out = Detail::Pairs.begin(reply.unbounded(), pop.count());
             pop.finish(out, |out, member, score| {
                 write_entry(out, member, score, Detail::Pairs)
             })
@@ -152,7 +152,7 @@ fn bzpop(db: &mut Db, args: Args, reply: Reply, order: Order) -> Outcome {
     let Some(key) = first_existing(db, args.keys(keys.clone()))? else {
         return wait_or_time_out(db, Wait::new(keys, "zset", deadline), reply);
     };
-    let mut out = reply.array(3);
+    let mut out = reply.unbounded().array(3);
     out.bulk(key.name);
     Pop::open(db, key, order, 1)?.finish(out, write_flat)
 }
@@ -189,7 +189,7 @@ fn parse_end(word: &[u8]) -> Result<Order, Error> {
 
 fn pop_many(db: &mut Db, key: Key, request: &MultiPop<Order>, reply: Reply) -> Outcome {
     let pop = Pop::open(db, key, request.end, request.at_most)?;
-    let mut out = reply.array(2);
+    let mut out = reply.unbounded().array(2);
     out.bulk(key.name);
     out.array(pop.count());
     pop.finish(out, |out, member, score| {

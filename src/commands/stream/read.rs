@@ -240,7 +240,14 @@ fn xreadgroup(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         reads.push((key, history_after(text)?));
     }
 
-    let mut out = reply.encoder();
+    // What is delivered with NOACK is never delivered again.
+    let is_last_chance = request.no_ack && reads.iter().any(|(_, history)| history.is_none());
+    let mut out = if is_last_chance {
+        reply.unbounded()
+    } else {
+        reply
+    }
+    .encoder();
     let (mut served, mut retry_at) = (0, None);
     let header = |out: &mut Encoder, count| {
         if count > 0 {

@@ -53,7 +53,7 @@ fn getdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         db.invalidate(args.key(1));
         return reply.null();
     };
-    let replied = reply.bulk(string);
+    let replied = reply.unbounded().bulk(string);
     db.edit::<Str>(args.key(1), Event::DEL)?.delete();
     replied
 }

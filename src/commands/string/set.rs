@@ -124,7 +124,10 @@ fn store(
         allowed = allowed && condition.holds_for(value.get())?;
     }
     let replied = match (options.returns_old, allowed) {
-        (true, _) => reply.bulk_or_null(value.get().and_then(Str::view)),
+        (true, true) => reply
+            .unbounded()
+            .bulk_or_null(value.get().and_then(Str::view)),
+        (true, false) => reply.bulk_or_null(value.get().and_then(Str::view)),
         (false, true) => reply.ok(),
         (false, false) => reply.null(),
     };

@@ -124,9 +124,9 @@ impl<'a> Dispatch<'a> {
         }
     }
 
-    /// Queued commands count as input that is waiting.
+    /// Queued commands and watched keys count as input that is waiting.
     pub fn has_room_for(&self, input: usize) -> bool {
-        input + self.transaction.requests.size() <= self.context.config.client_query_buffer_limit
+        input + self.transaction.bytes() <= self.context.config.client_query_buffer_limit
     }
 
     /// Whether so much of one request is more than a client may send before AUTH.

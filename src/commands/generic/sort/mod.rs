@@ -8,7 +8,7 @@ use self::elements::Elements;
 use self::query::{Access, Output, Query};
 use crate::commands::{Args, Categories, Command, Family, Flags, KeySpec, KeyUse, Registered};
 use crate::keyspace::{Any, Db, Event, Object, Slot, Value};
-use crate::resp::{Outcome, Reply};
+use crate::resp::{Error, Outcome, Reply};
 use crate::types::Collection;
 use crate::types::list::{End, List};
 
@@ -97,34 +97,44 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
 
     let Some(destination) = query.destination else {
         let mut out = reply.array(elements.iter().len() * query.outputs.len());
-        for_each_output(db, &args, &query, &elements, |text| out.bulk_or_null(text));
+        for_each_output(db, &args, &query, &elements, |text| {
+            out.bulk_or_null(text);
+            0
+        })?;
         return out.done();
     };
     let (mut list, limits) = (List::default(), db.limits());
     for_each_output(db, &args, &query, &elements, |text| {
         list.push(End::Back, text.unwrap_or_default(), limits);
-    });
+        list.heap_bytes()
+    })?;
     let (len, result) = (list.len(), Object::List(list));
     db.destination(args.key(destination), Event::list("sortstore"), &result)?
         .store_result(result);
     reply.count(len)
 }
 
+/// `visit` says how many bytes of data it has made so far, which may be far more than the keys hold.
 fn for_each_output(
     db: &mut Db,
     args: &Args,
     query: &Query,
     elements: &Elements,
-    mut visit: impl FnMut(Option<&[u8]>),
-) {
-    let mut name = Vec::new();
+    mut visit: impl FnMut(Option<&[u8]>) -> usize,
+) -> Result<(), Error> {
+    let (mut name, mut checked) = (Vec::new(), 0);
     for element in elements.iter() {
         for output in &query.outputs {
-            visit(match output {
+            let made = visit(match output {
                 Output::Element => Some(element),
                 Output::Lookup(pattern) => pattern.get(db, pattern.key(args, element, &mut name)),
                 Output::Nothing => None,
             });
+            if made > checked + checked / 8 {
+                db.has_room_for(made)?;
+                checked = made;
+            }
         }
     }
+    Ok(())
 }
