@@ -19,6 +19,8 @@ use crate::workload::{Dataset, Placement, Workload};
 /// What a logarithm and a colder cache may add to a bounded operation, or to each member of a whole one.
 const ALLOWANCE: f64 = 3.0;
 const SHOWN: usize = 12;
+/// With ten times more than this, the places of the geo rows would lie past longitude 180.
+const MOST_MEMBERS: usize = 750_000;
 
 struct Growth {
     name: String,
@@ -86,6 +88,13 @@ pub fn measure(fleet: &mut Fleet, options: &Options, progress: &ProgressBar) -> 
     let entries: Vec<_> = entries
         .into_iter()
         .filter(|entry| entry.is_largest)
+        .map(|entry| Entry {
+            dataset: Dataset {
+                members: entry.dataset.members.min(MOST_MEMBERS),
+                ..entry.dataset
+            },
+            ..entry
+        })
         .collect();
     for neighbours in
         entries.chunk_by(|one, next| one.dataset == next.dataset && tenfold(one) == tenfold(next))
