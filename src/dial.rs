@@ -9,7 +9,45 @@ use rustls::{ClientConnection, StreamOwned};
 use socket2::{Domain, Socket, Type};
 
 use crate::clients::{Endpoint, Endpoints};
-use crate::config::Config;
+use crate::config::{Config, Primary};
+
+pub trait Line: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Line for T {}
+
+/// How a replica reaches its primary.
+pub trait Network: Send + Sync {
+    /// A read that has brought nothing within `poll` fails with `WouldBlock`.
+    fn call(
+        &self,
+        config: &Config,
+        primary: &Primary,
+        poll: Duration,
+    ) -> io::Result<(Box<dyn Line>, Endpoints)>;
+}
+
+/// The machine's own sockets.
+pub struct SystemNetwork;
+
+impl Network for SystemNetwork {
+    fn call(
+        &self,
+        config: &Config,
+        primary: &Primary,
+        poll: Duration,
+    ) -> io::Result<(Box<dyn Line>, Endpoints)> {
+        let patience = Duration::from_secs(config.replication.timeout);
+        let dialled = dial(
+            config,
+            (&primary.host, primary.port),
+            config.tls.for_replication,
+            patience,
+        )?;
+        dialled.socket().set_read_timeout(Some(poll))?;
+        let endpoints = dialled.endpoints()?;
+        Ok((Box::new(dialled), endpoints))
+    }
+}
 
 pub enum Dialled {
     Plain(TcpStream),

@@ -26,5 +26,6 @@ pub mod sentinel;
 pub mod session;
 mod simd;
 mod sync;
+pub mod threads;
 pub mod tls;
 pub mod types;

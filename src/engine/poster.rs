@@ -18,6 +18,7 @@ use crate::monitoring::Call;
 use crate::persistence::Obstacles;
 use crate::resp::Span;
 use crate::sync::lock;
+use crate::threads;
 
 /// Which of a committed turn's replies may be sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +41,8 @@ pub struct Poster {
     /// The home shard whose background work is due first, and when.
     next_tidy: (Millis, ShardId),
     is_tidying: bool,
+    /// What the clock said for the last turn, which may be before that turn's time.
+    last_reading: Millis,
     owes_eviction: bool,
     /// A shard that tracks too many keys.
     crowded: Option<ShardId>,
@@ -66,6 +69,7 @@ impl Poster {
             home_shards,
             next_tidy: (Millis::MAX, ShardId::default()),
             is_tidying: false,
+            last_reading: 0,
             owes_eviction: false,
             crowded: None,
             records: Records::default(),
@@ -96,9 +100,7 @@ impl Poster {
             }
             if self.engine.bell(self.worker).try_sleep() {
                 let guest = self.worker - self.engine.admin.stats.workers.len();
-                self.engine.knocks[guest]
-                    .recv()
-                    .expect("the bell lives as long");
+                threads::receive(&self.engine.knocks[guest]).expect("the bell lives as long");
             }
         }
     }
@@ -146,12 +148,17 @@ impl Poster {
         if !turn.config.data.events.published().is_empty() && !turn.plan.shards.is_empty() {
             turn.plan.meet_throughout(std::iter::once(Broker::SHARD));
         }
+        let mut reading = 0;
         self.passage = loop {
-            match self.engine.admit(&mut self.turn, &mut read_clock) {
+            match self.engine.admit(&mut self.turn, || {
+                reading = read_clock();
+                reading
+            }) {
                 Ok(passage) => break Some(passage),
                 Err(tied) => self.turn().0.plan.meet_throughout(tied.iter()),
             }
         };
+        self.last_reading = reading / 1000;
         let (turn, engine) = (&self.turn, &self.engine);
         if let Some(Passage::Mailboxes(resting)) = &mut self.passage {
             engine.hand_back(resting.take().unwrap_or_default());
@@ -336,13 +343,18 @@ impl Poster {
         has_rung
     }
 
-    /// When a home shard next has background work. The bell rings if that becomes sooner.
+    /// When a home shard next has background work, by a clock that now says `now`. The bell rings if
+    /// that becomes sooner.
     #[inline]
-    pub fn tidy_due(&self) -> Millis {
+    pub fn tidy_due(&self, now: Millis) -> Millis {
+        let (due, turns_time) = (self.next_tidy.0, self.turn.now_micros / 1000);
         if self.owes_eviction || self.crowded.is_some() {
             0
+        } else if now < turns_time && due <= turns_time + 1 {
+            // The clock has been set back, and the turns' time stands still. A snapshot must go on.
+            now + u64::from(now == self.last_reading)
         } else {
-            self.next_tidy.0
+            due
         }
     }
 

@@ -16,7 +16,7 @@ pub use self::intake::Intake;
 use self::transaction::Transaction;
 use crate::clients::{Client, Ending};
 use crate::commands::{Args, Scene};
-use crate::engine::{Engine, Poster, Source, Turn};
+use crate::engine::{Engine, Poster, Release, Source, Turn};
 use crate::keyspace::{ADOPTED_BYTES, Millis, Position, ShardSet, SharedString, Waiter};
 use crate::monitoring::Call;
 use crate::resp::{Frame, Parser, ProtocolError, encode_request};
@@ -51,9 +51,24 @@ impl Share {
         poster.observe(&session.client, self.steps.clone(), now_micros);
     }
 
+    /// Whether its replies must be kept from the client for now, given whether earlier ones are.
+    #[inline]
+    pub fn is_withheld(
+        &self,
+        release: Release,
+        are_earlier_withheld: bool,
+        poster: &mut Poster,
+    ) -> bool {
+        match release {
+            Release::All => false,
+            Release::Reads => are_earlier_withheld || self.has_written(poster),
+            Release::Nothing => true,
+        }
+    }
+
     /// Whether its replies may acknowledge a change.
     #[cold]
-    pub fn has_written(&self, poster: &mut Poster) -> bool {
+    fn has_written(&self, poster: &mut Poster) -> bool {
         self.was_waiting || poster.turn().0.plan.has_logged(&self.steps)
     }
 }

@@ -1,6 +1,6 @@
-//! A disk in memory that fails one chosen operation, and notes before each what a crash would leave.
+//! A disk in memory, whose operations a hook may delay or fail, and which knows what a crash would leave.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,44 +17,36 @@ struct Inode {
     dirty_from: Option<usize>,
 }
 
-#[derive(Default)]
-pub struct State {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Crash {
+    /// Of the process alone.
+    Kill,
+    PowerCut,
+    /// One before which the folders happened to be written.
+    PowerCutSparingFolders,
+}
+
+impl Crash {
+    pub const ALL: [Self; 3] = [Self::Kill, Self::PowerCut, Self::PowerCutSparingFolders];
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation<'a> {
+    Create(&'a Path),
+    Rename(&'a Path),
+    Other,
+}
+
+/// It runs before each operation.
+type Hook = dyn Fn(&MemoryDisk, Operation) -> io::Result<()> + Send + Sync;
+
+struct State {
     inodes: Vec<Inode>,
     names: BTreeMap<PathBuf, usize>,
     durable_names: BTreeMap<PathBuf, usize>,
-    pub operations: usize,
-    failing: Option<usize>,
-    /// The last write that the client was told is safe.
-    pub acknowledged: i64,
-    pub crashes: BTreeSet<(Image, i64)>,
 }
 
 impl State {
-    /// After a killed process, after a power cut, and after one that spared only the folders.
-    pub fn note_crashes(&mut self) {
-        let image = |names: &BTreeMap<PathBuf, usize>, bytes: fn(&Inode) -> &Vec<u8>| {
-            let file = |(path, &inode): (&PathBuf, &usize)| {
-                (path.clone(), bytes(&self.inodes[inode]).clone())
-            };
-            (names.iter().map(file).collect(), self.acknowledged)
-        };
-        let images = [
-            image(&self.names, |inode| &inode.cached),
-            image(&self.durable_names, |inode| &inode.durable),
-            image(&self.names, |inode| &inode.durable),
-        ];
-        self.crashes.extend(images);
-    }
-
-    fn operate(&mut self) -> io::Result<()> {
-        self.note_crashes();
-        self.operations += 1;
-        match self.failing == Some(self.operations) {
-            true => Err(io::Error::other("an injected fault")),
-            false => Ok(()),
-        }
-    }
-
     fn find(&self, path: &Path) -> io::Result<usize> {
         self.names
             .get(path)
@@ -64,34 +56,70 @@ impl State {
 }
 
 #[derive(Clone)]
-pub struct MemoryDisk(Arc<Mutex<State>>);
+pub struct MemoryDisk {
+    state: Arc<Mutex<State>>,
+    hook: Arc<Hook>,
+}
 
 impl MemoryDisk {
-    /// Operations count from 1.
-    pub fn new(image: &Image, failing: Option<usize>) -> Self {
+    pub fn new(
+        image: &Image,
+        hook: impl Fn(&Self, Operation) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let inode = |bytes: &Vec<u8>| Inode {
             cached: bytes.clone(),
             durable: bytes.clone(),
             dirty_from: None,
         };
         let names: BTreeMap<_, _> = image.keys().cloned().zip(0..).collect();
-        Self(Arc::new(Mutex::new(State {
+        let state = State {
             inodes: image.values().map(inode).collect(),
             durable_names: names.clone(),
             names,
-            failing,
-            ..State::default()
-        })))
+        };
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            hook: Arc::new(hook),
+        }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
+    /// `spared` says how many of the bytes that a file has had appended since its last sync outlast a power cut.
+    pub fn left_by(&self, crash: Crash, mut spared: impl FnMut(usize) -> usize) -> Image {
+        let state = self.state();
+        let names = if crash == Crash::PowerCut {
+            &state.durable_names
+        } else {
+            &state.names
+        };
+        let mut bytes = |inode: &Inode| match inode.dirty_from {
+            _ if crash == Crash::Kill => inode.cached.clone(),
+            Some(start) if start == inode.durable.len() && start <= inode.cached.len() => {
+                let tail = &inode.cached[start..];
+                [&inode.durable, &tail[..spared(tail.len())]].concat()
+            }
+            _ => inode.durable.clone(),
+        };
+        names
+            .iter()
+            .map(|(path, &inode)| (path.clone(), bytes(&state.inodes[inode])))
+            .collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
     }
 
     fn operate<T>(&self, operation: impl FnOnce(&mut State) -> io::Result<T>) -> io::Result<T> {
-        let mut state = self.state();
-        state.operate()?;
-        operation(&mut state)
+        self.operate_as(Operation::Other, operation)
+    }
+
+    fn operate_as<T>(
+        &self,
+        kind: Operation,
+        operation: impl FnOnce(&mut State) -> io::Result<T>,
+    ) -> io::Result<T> {
+        (self.hook)(self, kind)?;
+        operation(&mut self.state())
     }
 
     fn file(&self, inode: usize) -> Box<dyn DiskFile> {
@@ -107,7 +135,7 @@ impl Disk for MemoryDisk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        self.operate(|state| {
+        self.operate_as(Operation::Create(path), |state| {
             let inode = *state.names.entry(path.into()).or_insert(state.inodes.len());
             state.inodes.push(Inode::default());
             state.inodes[inode] = Inode::default();
@@ -124,7 +152,7 @@ impl Disk for MemoryDisk {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.operate(|state| {
+        self.operate_as(Operation::Rename(from), |state| {
             let inode = state.names.remove(from).ok_or(ErrorKind::NotFound)?;
             state.names.insert(to.into(), inode);
             Ok(())
@@ -163,8 +191,8 @@ struct MemoryFile(MemoryDisk, usize);
 impl DiskFile for MemoryFile {
     /// A write that fails gets half way.
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let outcome = (self.0.hook)(&self.0, Operation::Other);
         let mut state = self.0.state();
-        let outcome = state.operate();
         let (inode, start) = (&mut state.inodes[self.1], offset as usize);
         let len = if outcome.is_ok() {
             bytes.len()
@@ -185,8 +213,8 @@ impl DiskFile for MemoryFile {
     }
 
     fn sync(&self) -> io::Result<()> {
+        let outcome = (self.0.hook)(&self.0, Operation::Other);
         let mut state = self.0.state();
-        let outcome = state.operate();
         let inode = &mut state.inodes[self.1];
         let len = inode.cached.len();
         let start = inode.dirty_from.take().unwrap_or(len).min(len);

@@ -83,7 +83,8 @@ impl Server {
         while !is_done(self) {
             assert!(start.elapsed() < PATIENCE, "the server is stuck");
             self.poster.answer_bell();
-            if self.poster.tidy_due() <= clock() / 1000 {
+            let now = clock() / 1000;
+            if self.poster.tidy_due(now) <= now {
                 self.poster.add_tidy();
                 self.finish_turn();
                 self.poster.clear();

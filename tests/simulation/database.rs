@@ -36,12 +36,39 @@ impl Database {
         }
     }
 
-    pub fn keys_without_deadline(&self) -> usize {
+    /// Starts it off with a list's elements, or the one string.
+    pub fn restore(&mut self, key: &str, parts: &[String], deadline: Option<u64>) {
+        match key.starts_with("list") {
+            true => {
+                _ = self
+                    .lists
+                    .insert(key.to_owned(), parts.iter().cloned().collect())
+            }
+            false => {
+                _ = self.items.insert(
+                    key.to_owned(),
+                    Item {
+                        value: parts.concat(),
+                        deadline,
+                    },
+                )
+            }
+        }
+    }
+
+    pub fn holds(&self, key: &str, parts: &[String], deadline: Option<u64>) -> bool {
+        match self.items.get(key) {
+            Some(item) => item.deadline == deadline && std::slice::from_ref(&item.value) == parts,
+            None => deadline.is_none() && self.lists.get(key).is_some_and(|list| *list == parts),
+        }
+    }
+
+    pub fn keys_live_at(&self, now: u64) -> usize {
         self.lists.len()
             + self
                 .items
                 .values()
-                .filter(|item| item.deadline.is_none())
+                .filter(|item| item.deadline.is_none_or(|end| end >= now))
                 .count()
     }
 
@@ -145,6 +172,11 @@ impl Database {
             }
             ["EXISTS", ref keys @ ..] => {
                 count(keys.iter().filter_map(|&key| self.items.get(key)).count())
+            }
+            ["FLUSHDB", _] => {
+                self.changed.extend(self.items.drain().map(|(key, _)| key));
+                self.lists.clear();
+                Value::ok()
             }
             ["RPUSH", key, ref elements @ ..] => self.push(key, elements),
             ["LPOP", key] => self.pop(key).map_or(Value::Null, Value::bulk),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
+
 use std::time::Duration;
 
 use super::{Keeper, Task};
@@ -12,6 +12,7 @@ use crate::persistence::snapshot::{Purpose, Snapshot, Transfer};
 use crate::replication::{Failover, Follower, LinkStage, ReplId, Stage, State};
 use crate::resp::Error;
 use crate::sync::lock;
+use crate::threads;
 
 fn is_waiting(follower: &&Follower) -> bool {
     follower.stage == Stage::AwaitingCut
@@ -250,7 +251,7 @@ impl Keeper {
                 None => break,
             }
             drop(state);
-            thread::sleep(Duration::from_millis(1));
+            threads::sleep(Duration::from_millis(1));
         }
         is_waiting.swap(false, Relaxed)
     }

@@ -13,7 +13,7 @@ mod start;
 mod stop;
 
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+
 use std::time::Duration;
 
 use self::logging::SyncWaiter;
@@ -26,11 +26,13 @@ use super::snapshot::{Feed, Snapshot};
 use super::{Disk, Obstacles, Replayer, Request, Storage};
 use crate::clients::Promise;
 use crate::config::Config;
+use crate::dial::{Network, SystemNetwork};
 use crate::engine::{Engine, Guest, Poster, Visitor};
 use crate::keyspace::Millis;
 use crate::replication::Replication;
 use crate::replication::link::{Gate, Tenure};
 use crate::resp::{Outcome, Reply};
+use crate::threads::{self, Pending};
 
 /// How often it looks for work that nobody has asked for.
 const PERIOD: Millis = 100;
@@ -51,7 +53,7 @@ struct Job {
     feed: Arc<Feed>,
 
     /// A transfer leaves no file.
-    writer: JoinHandle<Option<Written>>,
+    writer: Pending<Option<Written>>,
 }
 
 pub struct Keeper {
@@ -59,6 +61,7 @@ pub struct Keeper {
     visitor: Visitor,
     binder: Binder,
     files: Files,
+    network: Arc<dyn Network>,
     clock: fn() -> u64,
     config: Arc<Config>,
     job: Option<Job>,
@@ -97,6 +100,7 @@ impl Keeper {
             accompanied_at: 0,
             binder: Box::new(|_, _| None),
             files: Files(disk),
+            network: Arc::new(SystemNetwork),
             clock,
             config: engine.admin.config.current(),
             engine,
@@ -112,15 +116,18 @@ impl Keeper {
         }
     }
 
+    /// A replica then reaches its primary over this, and not over the machine's sockets.
+    pub fn connect_over(&mut self, network: Arc<dyn Network>) {
+        self.network = network;
+    }
+
     /// Returns once the server may stop. No more replies are sent then.
     pub fn run(mut self) {
         self.attend_to_role();
         loop {
             let pause = self.next_timeout().saturating_sub(self.now()).min(PERIOD);
-            let request = self
-                .storage()
-                .requests
-                .recv_timeout(Duration::from_millis(pause));
+            let request =
+                threads::receive_within(&self.storage().requests, Duration::from_millis(pause));
             self.config = self.engine.admin.config.current();
             match request {
                 Ok(Request::Save(promise)) => self.save(promise),
@@ -214,8 +221,7 @@ impl Keeper {
             storage.ask(Request::Written(number));
             written
         };
-        let writer = thread::Builder::new().name("snapshot".into()).spawn(write);
-        let writer = writer.expect("a thread can be started");
+        let writer = threads::spawn("snapshot", write);
         self.job = Some(Job { task, feed, writer });
     }
 
@@ -245,7 +251,7 @@ impl Keeper {
 
     fn join_job(&mut self) -> Option<(Task, Written)> {
         let job = self.job.take()?;
-        let written = job.writer.join().expect("a panic ends the process");
+        let written = job.writer.wait();
         let mut status = self.storage().status();
         (status.snapshot_keys, status.snapshot_keys_written) = (0, 0);
         Some((job.task, written?))

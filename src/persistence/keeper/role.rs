@@ -84,6 +84,7 @@ impl Keeper {
             tenure,
             gate,
             files,
+            network: Arc::clone(&self.network),
             clock: self.clock,
         }
         .start();

@@ -16,6 +16,7 @@ use crate::commands::{REDIS_VERSION, Scene};
 use crate::keyspace::{Appetite, Database, Db, DbIndex, Keyspace};
 use crate::rdb::{Checksum, Needs, Output, Version, Writer};
 use crate::replication::Mark;
+use crate::threads;
 
 /// Writing back as it goes keeps the last sync short, and the page cache from filling.
 const WRITE_BACK_BYTES: u64 = 1 << 20;
@@ -182,7 +183,7 @@ impl Snapshot {
         };
         let mut needs = Needs::NOTHING;
         while self.unfinished_shards > 0 && out.outcome.is_ok() {
-            match self.pieces.recv().or(Err(Error::Cancelled))? {
+            match threads::receive(&self.pieces).ok_or(Error::Cancelled)? {
                 Piece::Encoded(bytes, keys) => {
                     out.flush();
                     out.write(&bytes);

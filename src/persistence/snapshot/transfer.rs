@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
+
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,6 +16,7 @@ use crate::engine::Engine;
 use crate::persistence::files::{Draft, Error, Files, attempt};
 use crate::rdb::Needs;
 use crate::replication::{Follower, ReplId, Stage};
+use crate::threads;
 
 const QUEUED_BYTES: usize = 8 << 20;
 const PIECE_BYTES: u64 = 256 * 1024;
@@ -61,12 +62,10 @@ impl Transfer {
             match path.map(|path| path.map(|path| self.files.read(path))) {
                 Ok(None) => own.finish(),
                 Ok(Some(Ok(source))) => {
-                    let send = move || match own.send_file(source.reader) {
+                    threads::spawn("transfer", move || match own.send_file(source.reader) {
                         Ok(()) => own.finish(),
                         Err(error) => own.fail(&error),
-                    };
-                    let thread = thread::Builder::new().name("transfer".into());
-                    thread.spawn(send).expect("a thread can be started");
+                    });
                 }
                 Ok(Some(Err(error))) => own.fail(&error),
                 Err(error) => own.fail(error),
@@ -107,7 +106,7 @@ impl Transfer {
                 spill.file = Some(self.files.draft(&self.path)?);
             } else {
                 spill.pauses += 1;
-                thread::sleep(PAUSE);
+                threads::sleep(PAUSE);
             }
         }
         let Some(draft) = &spill.file else {
@@ -130,7 +129,7 @@ impl Transfer {
                 return Ok(());
             }
             while !self.has_room()? {
-                thread::sleep(PAUSE);
+                threads::sleep(PAUSE);
             }
             self.send(piece.into())?;
         }

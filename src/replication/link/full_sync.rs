@@ -3,7 +3,6 @@
 
 use std::io::{self, Read};
 use std::path::Path;
-use std::thread;
 
 use bytes::Buf;
 
@@ -14,6 +13,7 @@ use crate::config::SyncLoad;
 use crate::number::parse_int;
 use crate::persistence::{self, Download, Install, Loader, Request};
 use crate::replication::{LinkStage, Mark, ReplId};
+use crate::threads;
 
 /// What errors call it.
 const NAME: &str = "the primary's snapshot";
@@ -111,10 +111,8 @@ impl Link {
         let (db, keys) = (loader.stream_db(), loader.keys());
         let old =
             wire.attend(|| self.install(loader, id, Some(keys), Some(Mark { id, offset, db })))?;
-        // The primary's stream need not wait for this. If no thread starts, it is freed here.
-        _ = thread::Builder::new()
-            .name("free".into())
-            .spawn(move || drop(old));
+        // The primary's stream need not wait for this.
+        threads::spawn("free", move || drop(old));
         tracing::info!("The full sync has finished, with {keys} keys");
         Ok(())
     }
@@ -163,6 +161,6 @@ impl Link {
         self.admin()
             .storage
             .ask(Request::Install(Box::new(install)));
-        outcome.recv().or(Err(persistence::Error::Cancelled))?
+        threads::receive(&outcome).ok_or(persistence::Error::Cancelled)?
     }
 }

@@ -10,7 +10,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
+
 use std::time::Duration;
 
 use self::handshake::Answer;
@@ -18,10 +18,12 @@ use self::wire::Wire;
 use super::{Failover, LinkStage, State, Upstream};
 use crate::commands::Admin;
 use crate::config::Primary;
+use crate::dial::Network;
 use crate::engine::Engine;
 use crate::keyspace::Millis;
 use crate::persistence::{self, Files, Replayer, Request};
 use crate::sync::Mutex;
+use crate::threads;
 
 /// The pause between attempts doubles from the first to the second.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
@@ -61,15 +63,13 @@ pub struct Link {
     pub tenure: Tenure,
     pub gate: Gate,
     pub files: Files,
+    pub network: Arc<dyn Network>,
     pub clock: fn() -> u64,
 }
 
 impl Link {
     pub fn start(self) {
-        let thread = thread::Builder::new().name("link".into());
-        thread
-            .spawn(move || self.run())
-            .expect("a thread can be started");
+        threads::spawn("link", move || self.run());
     }
 
     fn run(self) {
@@ -95,7 +95,7 @@ impl Link {
             if Duration::from_millis(now.saturating_sub(started_at)) > PAUSES.1 {
                 pause = PAUSES.0;
             }
-            thread::sleep(pause);
+            threads::sleep(pause);
             pause = PAUSES.1.min(2 * pause);
         }
     }

@@ -1,7 +1,7 @@
 //! Applies the primary's commands, a batch of whole transactions to a turn, and says how far it is.
 
 use std::convert::Infallible;
-use std::thread;
+
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -14,6 +14,7 @@ use crate::persistence::{Batch, Obstacles, Place};
 use crate::replication::LinkStage;
 use crate::resp::Parser;
 use crate::sync::lock;
+use crate::threads;
 
 /// Readers wait for the shard that a turn holds.
 const BATCH_BYTES: usize = 64 * 1024;
@@ -78,7 +79,7 @@ impl Link {
         self.acknowledge(wire, &mut acks, true)?;
         loop {
             if self.must_wait() {
-                thread::sleep(Duration::from_millis(1));
+                threads::sleep(Duration::from_millis(1));
                 wire.check()?;
                 wire.excuse_silence();
             } else if let Some((batch, db)) = cutter

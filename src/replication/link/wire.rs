@@ -1,9 +1,9 @@
 //! The connection to the primary. Its reads block, but never for long without a look at whether the
 //! link is still wanted.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::thread;
+
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
@@ -11,9 +11,11 @@ use crossbeam_channel::RecvTimeoutError;
 
 use super::Link;
 use crate::clients::Client;
-use crate::dial::{Dialled, dial};
+use crate::dial::Line;
 use crate::keyspace::Millis;
 use crate::resp::encode_request;
+use crate::sync::{Mutex, lock};
+use crate::threads;
 
 const POLL: Duration = Duration::from_millis(100);
 const KEEPALIVE: Duration = Duration::from_millis(500);
@@ -22,7 +24,8 @@ const MAX_LINE: usize = 4096;
 
 pub struct Wire<'a> {
     link: &'a Link,
-    stream: Dialled,
+    /// Another thread writes to it during [`Self::attend`].
+    line: Arc<Mutex<Box<dyn Line>>>,
     /// The primary, among the clients.
     pub client: Arc<Client>,
     /// What has arrived and is yet to be taken.
@@ -34,23 +37,17 @@ pub struct Wire<'a> {
 
 impl<'a> Wire<'a> {
     pub fn open(link: &'a Link) -> io::Result<Self> {
-        let (config, primary) = (link.admin().config.current(), &link.primary);
-        let patience = Duration::from_secs(config.replication.timeout);
-        let stream = dial(
-            &config,
-            (&primary.host, primary.port),
-            config.tls.for_replication,
-            patience,
-        )?;
-        stream.socket().set_read_timeout(Some(POLL))?;
+        let (line, endpoints) =
+            link.network
+                .call(&link.admin().config.current(), &link.primary, POLL)?;
         let (now, clients) = (link.now(), &link.admin().clients);
         let client = clients
-            .admit(stream.endpoints()?, usize::MAX, now)
+            .admit(endpoints, usize::MAX, now)
             .expect("there is no limit");
         client.peer.mark_primary();
         Ok(Self {
             link,
-            stream,
+            line: Arc::new(Mutex::new(line)),
             client,
             input: BytesMut::new(),
             scratch: vec![0; READ_BYTES].into(),
@@ -60,13 +57,11 @@ impl<'a> Wire<'a> {
     }
 
     pub fn send(&mut self, words: &[&[u8]]) -> io::Result<()> {
-        self.send_raw(&encode_request(words.iter().copied()))
-    }
-
-    fn send_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.client.activity.output_bytes.add(bytes.len() as u64);
-        self.stream.write_all(bytes)?;
-        self.stream.flush()
+        send_raw(
+            &self.line,
+            &self.client,
+            &encode_request(words.iter().copied()),
+        )
     }
 
     /// Fails once the link is to end.
@@ -82,19 +77,19 @@ impl<'a> Wire<'a> {
         self.heard_at = self.link.now();
     }
 
-    /// Does long work on another thread, and tells the primary meanwhile that the replica is alive.
-    pub fn attend<T: Send>(&mut self, work: impl FnOnce() -> T + Send) -> T {
-        let (sender, outcome) = crossbeam_channel::bounded(1);
-        let outcome = thread::scope(|scope| {
-            scope.spawn(move || _ = sender.send(work()));
-            loop {
-                match outcome.recv_timeout(KEEPALIVE) {
-                    // A failure shows with the next read.
-                    Err(RecvTimeoutError::Timeout) => _ = self.send_raw(b"\n"),
-                    other => return other.expect("a panic ends the process"),
-                }
+    /// Does long work, while another thread tells the primary that the replica is alive.
+    pub fn attend<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let (line, client) = (Arc::clone(&self.line), Arc::clone(&self.client));
+        let (working, end) = crossbeam_channel::bounded::<()>(0);
+        let keepalive = threads::spawn("keepalive", move || {
+            while threads::receive_within(&end, KEEPALIVE) == Err(RecvTimeoutError::Timeout) {
+                // A failure shows with the next read.
+                _ = send_raw(&line, &client, b"\n");
             }
         });
+        let outcome = work();
+        drop(working);
+        keepalive.wait();
         self.excuse_silence();
         outcome
     }
@@ -103,7 +98,7 @@ impl<'a> Wire<'a> {
     pub fn receive(&mut self) -> io::Result<()> {
         self.check()?;
         let (result, now, admin) = (
-            self.stream.read(&mut self.scratch),
+            lock(&self.line).read(&mut self.scratch),
             self.link.now(),
             self.link.admin(),
         );
@@ -155,6 +150,13 @@ impl<'a> Wire<'a> {
             }
         }
     }
+}
+
+fn send_raw(line: &Mutex<Box<dyn Line>>, client: &Client, bytes: &[u8]) -> io::Result<()> {
+    client.activity.output_bytes.add(bytes.len() as u64);
+    let mut line = lock(line);
+    line.write_all(bytes)?;
+    line.flush()
 }
 
 impl Drop for Wire<'_> {

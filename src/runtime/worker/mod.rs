@@ -117,8 +117,12 @@ impl Worker {
 
     /// How long until [`Self::tidy`] has work, as of the last look at the clock.
     pub fn until_tidy(&self) -> Option<Duration> {
-        let due = Some(self.poster.tidy_due().min(self.first_timer))
-            .filter(|&due| due != Millis::MAX && !self.is_posted)?;
+        let due = Some(
+            self.poster
+                .tidy_due(self.now_micros / 1000)
+                .min(self.first_timer),
+        )
+        .filter(|&due| due != Millis::MAX && !self.is_posted)?;
         Some(Duration::from_millis(
             due.saturating_sub(self.now_micros / 1000),
         ))
@@ -132,7 +136,7 @@ impl Worker {
         let (now, mut sockets) = (self.now_micros / 1000, lock(&self.sockets));
         sockets.fire_timers(now);
         self.first_timer = sockets.first_timer();
-        if !self.is_posted && self.poster.tidy_due() <= now {
+        if !self.is_posted && self.poster.tidy_due(now) <= now {
             self.poster.add_tidy();
             sockets.post(&mut self.poster);
             drop(sockets);

@@ -9,7 +9,7 @@ use bytes::BytesMut;
 
 use super::placement::{Connections, Links};
 use super::poller::{Poller, Ready};
-use crate::engine::{Lanes, Poster, Release};
+use crate::engine::{Lanes, Poster};
 use crate::keyspace::Millis;
 use crate::metrics::Stopwatch;
 use crate::runtime::clock;
@@ -203,11 +203,7 @@ impl Sockets {
             let (may_hold, commands) = (share.was_cut_short, share.commands);
             let goes_first = share.wants_own_turn;
             share.observe(&connection.session, poster, self.now_micros);
-            let withholds = match release {
-                Release::All => false,
-                Release::Reads => connection.withheld_until.is_some() || share.has_written(poster),
-                Release::Nothing => true,
-            };
+            let withholds = share.is_withheld(release, connection.withheld_until.is_some(), poster);
             connection.withheld_until = withholds.then(|| self.now_micros / 1000 + WITHHELD_MS);
             connection
                 .session

@@ -24,7 +24,7 @@ fn has_converged(network: &Network) -> bool {
     let owners = || first.nodes().filter(|node| node.is_voter());
     let epochs: BTreeSet<_> = owners().map(|node| node.config_epoch).collect();
     let agreed = layout(first);
-    owners().map(|node| node.slots.len()).sum::<usize>() == SLOTS.into()
+    owners().map(|node| node.slots.len()).sum::<usize>() == usize::from(SLOTS)
         && epochs.len() == owners().count()
         && network
             .views()

@@ -15,7 +15,7 @@ use crate::seeds;
 const SHARE: u64 = 5;
 
 fn for_each_seed(run: impl Fn(u64, &mut Rng) + std::panic::RefUnwindSafe) {
-    let all = seeds();
+    let all = seeds(300);
     for seed in all.start..all.start + (all.end - all.start).div_ceil(SHARE) {
         let outcome = std::panic::catch_unwind(|| run(seed, &mut Rng::with_seed(seed)));
         assert!(

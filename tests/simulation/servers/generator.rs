@@ -7,13 +7,41 @@ pub type Command = Vec<String>;
 /// The furthest deadline, in milliseconds.
 pub const LONGEST_LIFE: u64 = 100_000;
 
-/// One command, or a whole transaction.
+pub const DATABASES: [usize; 2] = [0, 15];
+
+/// Runs the commands that its arguments are, on keys that it has not declared.
+const SCRIPT: &str = "
+    local replies = {}
+    for at, line in ipairs(ARGV) do
+        local words = {}
+        for word in string.gmatch(line, '%S+') do words[#words + 1] = word end
+        replies[at] = redis.pcall(unpack(words))
+    end
+    return replies";
+
+/// One command, a script or a whole transaction.
 pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
     let one = |rng: &mut Rng| match rng.usize(..3) {
         0 => on_lists_or_channels(rng),
         _ => on_strings(rng, keys),
     };
-    let lines = match rng.usize(..24) {
+    let lines = match rng.usize(..26) {
+        24 => {
+            let lines = (0..rng.usize(..5))
+                .map(|_| one(rng))
+                .filter(|line| !line.starts_with("SELECT"));
+            return vec![
+                ["EVAL", SCRIPT, "0"]
+                    .map(String::from)
+                    .into_iter()
+                    .chain(lines)
+                    .collect(),
+            ];
+        }
+        25 if rng.usize(..10) == 0 => vec![format!(
+            "FLUSHDB {}",
+            rng.choice(["SYNC", "ASYNC"]).unwrap()
+        )],
         0 | 1 => vec![format!("WATCH key:{}", rng.usize(..keys))],
         2 => vec![format!(
             "{} channel:{}",
@@ -39,7 +67,18 @@ pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
 
 fn on_lists_or_channels(rng: &mut Rng) -> String {
     let [first, second] = [(); 2].map(|()| format!("list:{}", rng.usize(..4)));
-    let (element, timeout) = (rng.u32(..), rng.choice(["0.125", "0.5", "2"]).unwrap());
+    let (element, timeout) = (
+        rng.u32(..),
+        rng.choice([
+            "0.001953125",
+            "0.001953125",
+            "0.015625",
+            "0.015625",
+            "0.125",
+            "2",
+        ])
+        .unwrap(),
+    );
     match rng.usize(..9) {
         0 => format!("RPUSH {first} {element}"),
         1 => format!("RPUSH {first} {element} {element}+"),
@@ -56,11 +95,17 @@ fn on_strings(rng: &mut Rng, keys: usize) -> String {
     let mut key = || format!("key:{}", names.usize(..keys));
     let longest = rng.choice([3, 50, LONGEST_LIFE]).unwrap();
     let life = rng.u64(1..=longest);
-    let value = match rng.usize(..8) {
-        0 => rng.alphabetic().to_string().repeat(rng.usize(1..600)),
+    let value = match rng.usize(..400) {
+        // Long enough for a snapshot to share it, rather than copy it.
+        0 => rng.alphabetic().to_string().repeat(33_000),
+        1..50 => rng.alphabetic().to_string().repeat(rng.usize(1..600)),
         _ => rng.u32(..).to_string(),
     };
-    let several = 0..rng.usize(1..8);
+    let several = 0..if value.len() > 1000 {
+        1
+    } else {
+        rng.usize(1..8)
+    };
 
     match rng.usize(..20) {
         0 | 1 => format!("SET {} {value}", key()),
@@ -79,6 +124,6 @@ fn on_strings(rng: &mut Rng, keys: usize) -> String {
             several.fold(name.to_owned(), |line, _| format!("{line} {}", key()))
         }
         17 | 18 => format!("RENAME {} {}", key(), key()),
-        _ => format!("SELECT {}", rng.choice([0, 0, 0, 15]).unwrap()),
+        _ => format!("SELECT {}", DATABASES[usize::from(rng.usize(..4) == 0)]),
     }
 }

@@ -1,0 +1,83 @@
+//! Starting a thread, and waiting. A simulator can put a [`Scheduler`] in the system's place, and then
+//! decides who runs and how time passes.
+
+use std::cell::Cell;
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, TryRecvError};
+
+/// It runs what is spawned on the thread that it has been installed on, one piece of work at a time.
+pub trait Scheduler {
+    fn spawn(&self, work: Box<dyn FnOnce()>);
+    /// Runs others until `is_ready` holds or `patience` has passed. It may also run them first.
+    fn wait(&self, patience: Duration, is_ready: &mut dyn FnMut() -> bool);
+}
+
+thread_local! {
+    static SCHEDULER: Cell<Option<&'static dyn Scheduler>> = const { Cell::new(None) };
+}
+
+/// For the calling thread.
+pub fn set_scheduler(scheduler: Option<&'static dyn Scheduler>) {
+    SCHEDULER.set(scheduler);
+}
+
+#[inline]
+pub(crate) fn scheduler() -> Option<&'static dyn Scheduler> {
+    SCHEDULER.get()
+}
+
+/// What a thread will return. Dropping it lets the thread run on.
+pub struct Pending<T>(Receiver<T>);
+
+impl<T> Pending<T> {
+    pub fn wait(self) -> T {
+        receive(&self.0).expect("a panic ends the process")
+    }
+}
+
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Pending<T> {
+    let (sender, result) = crossbeam_channel::bounded(1);
+    let work = move || _ = sender.send(work());
+    match scheduler() {
+        Some(scheduler) => scheduler.spawn(Box::new(work)),
+        None => {
+            _ = thread::Builder::new()
+                .name(name.into())
+                .spawn(work)
+                .expect("a thread can be started")
+        }
+    }
+    Pending(result)
+}
+
+pub fn sleep(time: Duration) {
+    match scheduler() {
+        Some(scheduler) => scheduler.wait(time, &mut || false),
+        None => thread::sleep(time),
+    }
+}
+
+/// Gives nothing once every sender has gone.
+pub fn receive<T>(channel: &Receiver<T>) -> Option<T> {
+    receive_within(channel, Duration::MAX).ok()
+}
+
+pub fn receive_within<T>(channel: &Receiver<T>, patience: Duration) -> Result<T, RecvTimeoutError> {
+    let Some(scheduler) = scheduler() else {
+        return channel.recv_timeout(patience);
+    };
+    let mut outcome = Err(TryRecvError::Empty);
+    scheduler.wait(patience, &mut || {
+        outcome = channel.try_recv();
+        !matches!(outcome, Err(TryRecvError::Empty))
+    });
+    outcome.map_err(|error| match error {
+        TryRecvError::Empty => RecvTimeoutError::Timeout,
+        TryRecvError::Disconnected => RecvTimeoutError::Disconnected,
+    })
+}

@@ -1,0 +1,109 @@
+//! All that a server holds, or would load from some files.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Waker;
+
+use shardine::engine::{Lanes, Poster};
+use shardine::persistence::Keeper;
+
+use super::fibers::START;
+use super::generator::DATABASES;
+use super::node::configure;
+use crate::disk::{Image, MemoryDisk};
+use crate::support::{Value, encode_command, new_engine, new_session};
+
+const READ_ALL: &str = "
+    local all = {}
+    for _, db in ipairs(ARGV) do
+        redis.call('SELECT', db)
+        for _, key in ipairs(redis.call('KEYS', '*')) do
+            local is_list = redis.call('TYPE', key).ok == 'list'
+            local parts = is_list and redis.call('LRANGE', key, 0, -1) or {redis.call('GET', key)}
+            all[#all + 1] = {tonumber(db), key, redis.call('PEXPIRETIME', key), parts}
+        end
+    end
+    return all";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    /// A list's elements, or the one string.
+    pub parts: Vec<String>,
+    pub deadline: Option<u64>,
+}
+
+/// By database and key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Contents(pub BTreeMap<(usize, String), Stored>);
+
+impl Contents {
+    /// It reads them in one step.
+    pub fn command() -> Vec<String> {
+        ["EVAL_RO", READ_ALL, "0"]
+            .map(String::from)
+            .into_iter()
+            .chain(DATABASES.map(|db| db.to_string()))
+            .collect()
+    }
+
+    pub fn from_reply(reply: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let entry = |entry: &Value| match entry.as_items().unwrap() {
+            [
+                Value::Int(db),
+                key,
+                Value::Int(deadline),
+                Value::Array(parts),
+            ] => {
+                let stored = Stored {
+                    parts: parts.iter().map(text).collect(),
+                    deadline: (*deadline).try_into().ok(),
+                };
+                ((*db as usize, text(key)), stored)
+            }
+            other => panic!("{other:?} is no entry"),
+        };
+        Self(
+            reply
+                .as_items()
+                .unwrap_or_else(|| panic!("{reply:?}"))
+                .iter()
+                .map(entry)
+                .collect(),
+        )
+    }
+
+    /// Loads the files into a server whose clock is too early for any deadline.
+    pub fn of_files(image: &Image, is_aof: bool) -> Self {
+        let (engine, clock) = (new_engine(2, vec![Waker::noop().clone()], 0), || START / 2);
+        configure(
+            &engine,
+            &[("appendonly", if is_aof { "yes" } else { "no" })],
+        );
+        let mut keeper = Keeper::new(
+            Arc::clone(&engine),
+            Arc::new(MemoryDisk::new(image, |_, _| Ok(()))),
+            clock,
+        );
+        keeper
+            .load()
+            .unwrap_or_else(|error| panic!("{:?} should load: {error}", image.keys()));
+
+        let (mut session, mut poster, mut bytes) =
+            (new_session(&engine), Poster::new(engine, 0), Vec::new());
+        encode_command(&mut bytes, &Self::command());
+        session.input().extend(bytes.drain(..));
+        let share = session.gather(&mut poster, clock());
+        poster.post(Lanes::Joined, clock);
+        assert!(poster.help() && poster.commit());
+        session.collect(share, &mut poster, &mut bytes);
+        Self::from_reply(&Value::read_from(&mut &bytes[..]).unwrap())
+    }
+
+    /// Without what has expired by this millisecond.
+    pub fn live_at(&self, now: u64) -> impl Iterator<Item = (&(usize, String), &Stored)> {
+        self.0
+            .iter()
+            .filter(move |(_, stored)| stored.deadline.is_none_or(|end| end >= now))
+    }
+}

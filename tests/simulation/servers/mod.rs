@@ -1,0 +1,58 @@
+//! A primary and its replicas: the real engine, sessions, log, snapshots and links, on a virtual clock,
+//! disk and network. A seed chooses their shapes, the commands, how bytes are split, who runs next, and
+//! the disconnects, clock jumps, disk faults, crashes and partitions. All that anyone sees must fit a
+//! plain model that takes the primary's turns in their order.
+//!
+//! `SHARDINE_SIM_TRACE=1` prints the servers' logs, what befalls them, and each step of the model.
+
+mod audit;
+mod contents;
+mod fibers;
+mod generator;
+mod model;
+mod network;
+mod node;
+mod record;
+mod scenario;
+mod worker;
+
+use std::{env, fmt, panic};
+
+use tracing::Level;
+use tracing_subscriber::fmt::format::Writer;
+
+use self::scenario::Scenario;
+use crate::seeds;
+
+#[test]
+fn whatever_happens_all_fits_one_order() {
+    if env::var_os("SHARDINE_SIM_TRACE").is_some() {
+        tracing_subscriber::fmt()
+            .with_timer(fibers::stamp as fn(&mut Writer) -> fmt::Result)
+            .with_max_level(Level::DEBUG)
+            .with_target(false)
+            .with_ansi(false)
+            .init();
+    }
+    let fails = |&seed: &u64| {
+        let outcome = panic::catch_unwind(|| fibers::run(seed, Scenario::play).audit());
+        outcome
+            .inspect_err(|_| eprintln!("repeat with SHARDINE_SIM_SEED={seed}"))
+            .is_err()
+    };
+    assert_eq!(
+        seeds(100).filter(fails).take(10).collect::<Vec<_>>(),
+        [0; 0],
+        "these seeds fail"
+    );
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..5 {
+        assert!(
+            fibers::run(seed, Scenario::play) == fibers::run(seed, Scenario::play),
+            "seed {seed}"
+        );
+    }
+}

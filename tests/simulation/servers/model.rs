@@ -1,0 +1,354 @@
+//! What a server with one thread would send to each connection, given the turns in their order.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::contents::Contents;
+use super::generator::Command;
+use super::record::{Action, Transcript, Turn};
+use crate::database::{Database, count};
+use crate::support::Value;
+
+/// Which of the replies that a server has let go its files must bear out.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Promise {
+    Nothing,
+    Writes,
+    /// No client has seen anything that they lack.
+    Replies,
+}
+
+#[derive(Default)]
+struct Connection {
+    db: usize,
+    queue: Option<Vec<Command>>,
+    watched: Vec<(usize, String)>,
+    is_doomed: bool,
+    /// A command was refused while it was queueing.
+    is_spoiled: bool,
+    channels: BTreeSet<String>,
+    /// With the replies that the model has yet to account for.
+    transcript: Transcript,
+}
+
+struct Waiter {
+    connection: usize,
+    command: Command,
+    deadline: u64,
+}
+
+impl Waiter {
+    fn awaits(&self, key: &String) -> bool {
+        let keys = &self.command[1..self.command.len() - 1];
+        if self.command[0] == "BLMOVE" {
+            keys[0] == *key
+        } else {
+            keys.contains(key)
+        }
+    }
+}
+
+pub struct Model {
+    databases: Vec<Database>,
+    connections: Vec<Connection>,
+    /// In the order of arrival.
+    waiters: Vec<Waiter>,
+    /// Published by the command at hand, whose own reply comes first.
+    messages: Vec<(usize, Value)>,
+    /// In milliseconds. It never goes back, whatever the clock does.
+    now: u64,
+    /// The ticks of the turn at hand.
+    posted_at: u64,
+    ended_at: u64,
+    /// Any write may have been refused for that.
+    has_disk_failed: bool,
+    /// The least promise under which a reply that has just been let go counts.
+    promised: Option<Promise>,
+}
+
+fn push(words: &[&str], last: Value) -> Value {
+    Value::Push(words.iter().map(Value::bulk).chain([last]).collect())
+}
+
+impl Model {
+    pub fn new(start: &Contents, transcripts: Vec<Transcript>, has_disk_failed: bool) -> Self {
+        let mut databases = vec![Database::default(); 16];
+        for ((db, key), stored) in &start.0 {
+            databases[*db].restore(key, &stored.parts, stored.deadline);
+        }
+        let connection = |transcript| Connection {
+            transcript,
+            ..Connection::default()
+        };
+        Self {
+            databases,
+            connections: transcripts.into_iter().map(connection).collect(),
+            waiters: Vec::new(),
+            messages: Vec::new(),
+            now: 0,
+            posted_at: 0,
+            ended_at: 0,
+            has_disk_failed,
+            promised: None,
+        }
+    }
+
+    pub fn begin(&mut self, turn: &Turn) {
+        (self.posted_at, self.ended_at) = (turn.posted_at, turn.ended_at);
+        self.now = turn.place.map_or(self.now, |place| place.time / 1000);
+        self.databases
+            .iter_mut()
+            .for_each(|database| database.expire(self.now));
+        self.follow_up();
+    }
+
+    /// Panics if the server sent anything else than this calls for.
+    pub fn act(&mut self, index: usize, action: &Action) {
+        tracing::debug!(
+            "tick {}, at {} ms, connection {index}: {action:.200?}",
+            self.posted_at,
+            self.now
+        );
+        match action {
+            Action::Run(command) => self.command(index, command),
+            Action::Timer => self.time_out(index),
+            Action::Leave => {
+                self.waiters.retain(|waiter| waiter.connection != index);
+                self.connections[index].channels.clear();
+            }
+        }
+    }
+
+    pub fn finish(&self) {
+        for connection in &self.connections {
+            assert_eq!(
+                connection.transcript.replies.front(),
+                None,
+                "nothing called for this"
+            );
+        }
+    }
+
+    /// Whether a reply that counts under this promise has been let go since the last call.
+    pub fn has_promised(&mut self, promise: Promise) -> bool {
+        self.promised.take().is_some_and(|least| promise >= least)
+    }
+
+    /// Apart from keys that have expired by now, or by that millisecond.
+    pub fn holds(&self, contents: &Contents, time: u64) -> bool {
+        let now = self.now.max(time);
+        contents.live_at(now).all(|((db, key), stored)| {
+            self.databases[*db].holds(key, &stored.parts, stored.deadline)
+        }) && contents.live_at(now).count()
+            == self
+                .databases
+                .iter()
+                .map(|database| database.keys_live_at(now))
+                .sum::<usize>()
+    }
+
+    /// Whether a connection left during the turn or before, and got nothing from here on.
+    fn has_gone(&self, index: usize) -> bool {
+        let transcript = &self.connections[index].transcript;
+        transcript.replies.is_empty()
+            && transcript
+                .left_at
+                .is_some_and(|left_at| left_at < self.ended_at)
+    }
+
+    fn expect(&mut self, index: usize, value: Value, cause: &[String]) {
+        if self.has_gone(index) {
+            return;
+        }
+        let transcript = &mut self.connections[index].transcript;
+        let is_message = matches!(value, Value::Push(_));
+        assert_eq!(
+            transcript.replies.pop_front(),
+            Some(value),
+            "connection {index} at tick {}, for {cause:?}",
+            self.posted_at
+        );
+        if let Some(released) = transcript.released.checked_sub(1) {
+            transcript.released = released;
+            let is_write = !is_message
+                && self
+                    .databases
+                    .iter()
+                    .any(|database| !database.changed.is_empty());
+            if is_write || self.promised.is_none() {
+                self.promised = Some(if is_write {
+                    Promise::Writes
+                } else {
+                    Promise::Replies
+                });
+            }
+        }
+    }
+
+    /// The reply that the server gave, if that says that its disk has failed, and it has.
+    fn refusal(&self, reply: Option<&Value>) -> Option<Value> {
+        let is_refusal = matches!(reply?, Value::Error(text) if text.contains("MISCONF"));
+        (is_refusal && self.has_disk_failed).then(|| reply.cloned())?
+    }
+
+    fn command(&mut self, index: usize, command: &Command) {
+        let refusal = self.refusal(self.connections[index].transcript.replies.front());
+        let connection = &mut self.connections[index];
+        let reply = match (command[0].as_str(), &mut connection.queue) {
+            ("EXEC", _) => self.exec(index, refusal),
+            (_, queue) if let Some(refusal) = refusal => {
+                connection.is_spoiled = queue.is_some();
+                refusal
+            }
+            ("EVAL", _) => self.script(index, &command[3..]),
+            (_, Some(queue)) => {
+                queue.push(command.clone());
+                Value::simple("QUEUED")
+            }
+            _ => self.reply(index, command),
+        };
+        if command[0].starts_with("BL") && reply == Value::Null {
+            let seconds: f64 = command[command.len() - 1].parse().unwrap();
+            self.waiters.push(Waiter {
+                connection: index,
+                command: command.clone(),
+                deadline: self.now + (seconds * 1000.0).ceil() as u64,
+            });
+            return;
+        }
+        self.expect(index, reply, command);
+        for (subscriber, message) in std::mem::take(&mut self.messages) {
+            self.expect(subscriber, message, command);
+        }
+        self.follow_up();
+    }
+
+    fn script(&mut self, index: usize, lines: &[String]) -> Value {
+        let given = self.connections[index].transcript.replies[0]
+            .as_items()
+            .unwrap_or_default()
+            .to_vec();
+        let mut run = |at, line: &String| {
+            let command = line.split(' ').map(String::from).collect();
+            self.refusal(given.get(at))
+                .unwrap_or_else(|| self.reply(index, &command))
+        };
+        Value::Array(
+            lines
+                .iter()
+                .enumerate()
+                .map(|(at, line)| run(at, line))
+                .collect(),
+        )
+    }
+
+    fn exec(&mut self, index: usize, refusal: Option<Value>) -> Value {
+        let connection = &mut self.connections[index];
+        let queue = connection.queue.take().expect("EXEC follows MULTI");
+        connection.watched.clear();
+        let (is_doomed, is_spoiled) = (
+            std::mem::take(&mut connection.is_doomed),
+            std::mem::take(&mut connection.is_spoiled),
+        );
+        let spoiled = is_spoiled
+            .then(|| Value::error("EXECABORT Transaction discarded because of previous errors."));
+        if let Some(reply) = refusal.or(spoiled).or(is_doomed.then_some(Value::Null)) {
+            return reply;
+        }
+        Value::Array(
+            queue
+                .iter()
+                .map(|command| self.reply(index, command))
+                .collect(),
+        )
+    }
+
+    fn reply(&mut self, index: usize, command: &Command) -> Value {
+        let words: Vec<&str> = command.iter().map(String::as_str).collect();
+        let connection = &mut self.connections[index];
+        let database = &mut self.databases[connection.db];
+        match words[..] {
+            ["SELECT", db] => connection.db = db.parse().unwrap(),
+            ["MULTI"] => connection.queue = Some(Vec::new()),
+            ["WATCH", key] => connection.watched.push((connection.db, key.to_owned())),
+            ["DBSIZE"] => return database.size_nearest(&connection.transcript.replies[0]),
+            ["SUBSCRIBE", channel] => {
+                connection.channels.insert(channel.to_owned());
+                return push(&["subscribe", channel], count(connection.channels.len()));
+            }
+            ["UNSUBSCRIBE", channel] => {
+                connection.channels.remove(channel);
+                return push(&["unsubscribe", channel], count(connection.channels.len()));
+            }
+            ["PUBLISH", channel, payload] => return self.publish(channel, payload),
+            _ => return database.apply(&words, self.now),
+        }
+        Value::ok()
+    }
+
+    fn publish(&mut self, channel: &str, payload: &str) -> Value {
+        let before = self.messages.len();
+        for (index, connection) in self.connections.iter().enumerate() {
+            if connection.channels.contains(channel) {
+                self.messages
+                    .push((index, push(&["message", channel], Value::bulk(payload))));
+            }
+        }
+        count(self.messages.len() - before)
+    }
+
+    /// Dooms watchers and serves waiters, key by key in the order of the changes.
+    fn follow_up(&mut self) {
+        for db in 0..self.databases.len() {
+            let mut ready = VecDeque::new();
+            loop {
+                for key in std::mem::take(&mut self.databases[db].changed) {
+                    for connection in &mut self.connections {
+                        connection.is_doomed |= connection.watched.contains(&(db, key.clone()));
+                    }
+                    if !ready.contains(&key) {
+                        ready.push_back(key);
+                    }
+                }
+                let Some(key) = ready.pop_front() else { break };
+                self.serve(db, &key);
+            }
+        }
+    }
+
+    fn serve(&mut self, db: usize, key: &String) {
+        while self.databases[db].has_list(key) {
+            let is_next = |waiter: &Waiter| {
+                self.connections[waiter.connection].db == db && waiter.awaits(key)
+            };
+            let Some(at) = self.waiters.iter().position(is_next) else {
+                return;
+            };
+            let Waiter {
+                connection,
+                command,
+                ..
+            } = self.waiters.remove(at);
+            if self.has_gone(connection) {
+                let transcript = &self.connections[connection].transcript;
+                if !transcript.was_served_last {
+                    continue;
+                }
+                assert!(
+                    transcript.left_at > Some(self.posted_at),
+                    "a waiter that had left was served"
+                );
+            }
+            let reply = self.reply(connection, &command);
+            self.expect(connection, reply, &command);
+        }
+    }
+
+    fn time_out(&mut self, connection: usize) {
+        let is_late =
+            |waiter: &Waiter| waiter.connection == connection && waiter.deadline < self.now;
+        if let Some(at) = self.waiters.iter().position(is_late) {
+            let command = self.waiters.remove(at).command;
+            self.expect(connection, Value::Null, &command);
+        }
+    }
+}

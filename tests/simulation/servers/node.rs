@@ -1,0 +1,254 @@
+//! One life of a server: the real engine and keeper, with simulated workers, on a disk that is slow and may fail.
+
+use std::cell::Cell;
+use std::io;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use shardine::config::{Config, Setting};
+use shardine::engine::Engine;
+use shardine::persistence::Keeper;
+use shardine::threads;
+
+use super::fibers::{self, Machine, below, clock, one_in, pick, tick, wait_until};
+use super::network::{End, Switchboard};
+use super::record::Transcript;
+use super::worker::{Alarm, Crew, Door, Message, Worker};
+use crate::disk::{Crash, Image, MemoryDisk, Operation};
+use crate::support::{Value, encode_command, new_engine};
+
+const RDB: &str = "/data/dump.rdb";
+const RDB_DRAFT: &str = "/data/temp-dump.rdb";
+
+pub fn configure(engine: &Engine, directives: &[(&str, &str)]) {
+    let mut config = Config::clone(&engine.admin.config.current());
+    config.dir = "/data".into();
+    for (name, value) in directives {
+        Setting::find(name.as_bytes())
+            .unwrap()
+            .set(&mut config, value.as_bytes())
+            .unwrap();
+    }
+    engine.admin.reconfigure(config);
+}
+
+/// An RDB that was finished, and the ticks between which it was written.
+#[derive(Debug, PartialEq)]
+pub struct Saved {
+    pub image: Image,
+    pub from: u64,
+    pub to: u64,
+}
+
+#[derive(Default)]
+pub struct DiskNotes {
+    pub fails_one_in: Option<u32>,
+    pub has_failed: bool,
+    pub saved: Vec<Saved>,
+    drafted_at: u64,
+}
+
+impl DiskNotes {
+    fn operate(&mut self, disk: &MemoryDisk, operation: Operation) -> io::Result<()> {
+        let draft = Path::new(RDB_DRAFT);
+        if operation == Operation::Create(draft) {
+            self.drafted_at = tick();
+        } else if operation == Operation::Rename(draft) {
+            let bytes = disk.left_by(Crash::Kill, |_| 0).remove(draft).unwrap();
+            self.saved.push(Saved {
+                image: [(RDB.into(), bytes)].into(),
+                from: self.drafted_at,
+                to: tick(),
+            });
+        }
+        let fails = self.fails_one_in.is_some_and(one_in);
+        self.has_failed |= fails;
+        if fails {
+            Err(io::Error::other("an injected fault"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// What a server keeps from one life to the next.
+#[derive(Clone)]
+pub struct Site {
+    pub port: u16,
+    pub primary: Option<u16>,
+    /// `appendfsync`, if it has an AOF.
+    pub fsync: Option<&'static str>,
+    pub machine: Rc<Machine>,
+    pub network: Arc<Switchboard>,
+}
+
+pub struct Node {
+    pub site: Site,
+    pub crew: Rc<Crew>,
+    pub disk: MemoryDisk,
+    notes: Arc<Mutex<DiskNotes>>,
+    /// `used_memory` before it loaded anything.
+    pub empty_bytes: u64,
+    /// SHUTDOWN has been carried out.
+    pub has_stopped: Rc<Cell<bool>>,
+}
+
+impl Node {
+    /// Returns once it has loaded the files. Its shape and tuning are drawn anew.
+    pub fn start(site: Site, image: &Image) -> Self {
+        let shards = pick([1, 2, 2, 3, 3, 5, 64]);
+        let alarms: Vec<Arc<Alarm>> = (0..=below(shards.min(4))).map(|_| Arc::default()).collect();
+        let engine = new_engine(
+            shards,
+            alarms.iter().cloned().map(Into::into).collect(),
+            fibers::rng().u64(..),
+        );
+        configure(
+            &engine,
+            &[
+                (
+                    "replicaof",
+                    &site
+                        .primary
+                        .map_or("no one".into(), |port| format!("primary {port}")),
+                ),
+                (
+                    "appendonly",
+                    if site.fsync.is_some() { "yes" } else { "no" },
+                ),
+                ("appendfsync", site.fsync.unwrap_or("no")),
+                ("auto-aof-rewrite-min-size", pick(["4kb", "64mb"])),
+                ("save", pick(["1 1", "3600 1"])),
+                ("stop-writes-on-bgsave-error", pick(["yes", "no"])),
+                ("repl-diskless-sync", pick(["yes", "no"])),
+                ("repl-diskless-sync-delay", "0"),
+                (
+                    "repl-diskless-load",
+                    pick(["disabled", "swapdb", "flushdb"]),
+                ),
+                ("repl-ping-replica-period", "1"),
+                ("repl-timeout", "2"),
+                ("repl-backlog-size", pick(["16kb", "1mb"])),
+                ("shutdown-timeout", pick(["0", "1"])),
+            ],
+        );
+        let empty_bytes = engine.admin.stats.used_memory();
+        let (inboxes, receivers): (Vec<_>, Vec<_>) = alarms
+            .iter()
+            .map(|_| crossbeam_channel::unbounded())
+            .unzip();
+        let door = Door {
+            engine: Arc::clone(&engine),
+            inboxes,
+        };
+        settle_through(&door);
+        let crew = Rc::new(Crew {
+            door,
+            record: Default::default(),
+            is_down: Cell::new(false),
+            unfinished: Cell::new(0),
+        });
+        for (index, (alarm, inbox)) in alarms.into_iter().zip(receivers).enumerate() {
+            let worker = Worker::new(index, Rc::clone(&crew), alarm, inbox);
+            fibers::spawn_on(&site.machine, || worker.run());
+        }
+
+        let (notes, slowest) = (Arc::<Mutex<DiskNotes>>::default(), pick([1, 200, 5000]));
+        let shared = Arc::clone(&notes);
+        let disk = MemoryDisk::new(image, move |disk, operation| {
+            fibers::sleep(below(slowest));
+            shared.lock().unwrap().operate(disk, operation)
+        });
+        let mut keeper = Keeper::new(engine, Arc::new(disk.clone()), clock);
+        keeper.connect_over(site.network.clone());
+        let [is_loaded, has_stopped] = [(); 2].map(|()| Rc::new(Cell::new(false)));
+        let flags = (Rc::clone(&is_loaded), Rc::clone(&has_stopped));
+        fibers::spawn_on(&site.machine, move || {
+            keeper.load().expect("what a crash leaves should load");
+            flags.0.set(true);
+            keeper.run();
+            flags.1.set(true);
+        });
+        wait_until("it has loaded", || is_loaded.get());
+        site.network.listen(site.port, crew.door.clone());
+        Self {
+            site,
+            crew,
+            disk,
+            notes,
+            empty_bytes,
+            has_stopped,
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.crew.door.engine
+    }
+
+    pub fn disk_notes(&self) -> MutexGuard<'_, DiskNotes> {
+        self.notes.lock().unwrap()
+    }
+
+    /// A connection that the model follows, and the number of its transcript.
+    pub fn connect(&self) -> (End, usize) {
+        let (own, theirs) = End::pair(usize::MAX);
+        let index = self.crew.record.borrow().transcripts.len();
+        self.crew
+            .record
+            .borrow_mut()
+            .transcripts
+            .push(Transcript::default());
+        self.crew.unfinished.update(|count| count + 1);
+        self.crew.door.admit(theirs, Some(index));
+        (own, index)
+    }
+
+    /// Sends a command that the model need not know of, on a connection of its own.
+    pub fn tell(&self, command: &[impl AsRef<[u8]>]) -> End {
+        let ((own, theirs), mut bytes) = (End::pair(usize::MAX), Vec::new());
+        encode_command(&mut bytes, command);
+        own.put(&bytes);
+        self.crew.door.admit(theirs, None);
+        own
+    }
+
+    /// Also waits a while for the reply, which a server that is stopping withholds.
+    pub fn ask(&self, command: &[impl AsRef<[u8]>]) -> Option<Value> {
+        let (end, mut bytes) = (self.tell(command), Vec::new());
+        fibers::wait(Duration::from_secs(5), || {
+            end.is_readable() || self.has_stopped.get()
+        });
+        while end.is_readable() {
+            bytes.extend(end.take(usize::MAX));
+        }
+        Value::read_from(&mut &bytes[..]).ok()
+    }
+
+    /// Returns what is left on the disk.
+    pub fn crash(&self, crash: Crash) -> Image {
+        tracing::debug!("{crash:?} of machine {}", self.site.port);
+        let image = self.disk.left_by(crash, |unsynced| below(unsynced + 1));
+        self.site.network.stop_listening(self.site.port);
+        self.crew.is_down.set(true);
+        wait_until("its turns have ended", || self.crew.unfinished.get() == 0);
+        fibers::kill(&self.site.machine);
+        image
+    }
+}
+
+fn settle_through(door: &Door) {
+    let (engine, inboxes) = (Arc::downgrade(&door.engine), door.inboxes.clone());
+    door.engine.settle_with(Box::new(move || {
+        let door = Door {
+            engine: engine.upgrade().unwrap(),
+            inboxes: inboxes.clone(),
+        };
+        let (token, tokens) = crossbeam_channel::bounded(0);
+        (0..inboxes.len())
+            .for_each(|worker| door.send(worker, Message::Acknowledge(token.clone())));
+        drop(token);
+        threads::receive(&tokens);
+    }));
+}
