@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustls::{ClientConnection, StreamOwned};
 use socket2::{Domain, Socket, Type};
@@ -74,7 +74,13 @@ pub fn dial(
         .as_ref()
         .ok_or(io::Error::other("TLS is not set up"))?;
     let mut tls = context.connect(host)?;
-    tls.complete_io(&mut socket)?;
+    let start = Instant::now();
+    while tls.is_handshaking() {
+        if start.elapsed() > patience {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        tls.complete_io(&mut socket)?;
+    }
     Ok(Dialled::Encrypted(Box::new(StreamOwned::new(tls, socket))))
 }
 

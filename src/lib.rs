@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod commands;
 pub mod config;
 pub mod dial;
+mod durable;
 pub mod engine;
 pub mod glob;
 pub mod keyspace;

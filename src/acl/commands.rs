@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::rule::{Fault, is_one_word};
-use crate::commands::{Args, Categories, Flags, Registered, Registry, is_redis_only};
+use crate::commands::{Args, Categories, Flags, Registered, Registry};
 
 /// Redis's categories that no command here is in. A file that names one is accepted.
 const EMPTY_CATEGORIES: [&str; 1] = ["array"];
@@ -68,7 +68,6 @@ impl CommandRights {
             None => (subject, subject),
         };
         match Registry::by_real_name(name) {
-            None if is_redis_only(name) && is_one_word(argument) => Ok(()),
             Some(command) if is_allowed => self.allow_first_argument(command, argument),
             _ => Err(Fault::UnknownName),
         }

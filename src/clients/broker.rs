@@ -69,6 +69,11 @@ impl Broker {
             .map(|topic| Arc::clone(&topic.name_count))
     }
 
+    /// What a subscription takes if it is the first to its name.
+    pub fn most_bytes_for(name: &[u8]) -> u64 {
+        cost(name, &Subscribers::default())
+    }
+
     pub fn subscribe(&mut self, topic: Topic, name: &[u8], client: &Arc<Client>) {
         let subscriptions = &mut self.topics[topic as usize];
         let entry = subscriptions.by_name.entry(name.into());

@@ -179,7 +179,11 @@ impl Clients {
         let limits = &config.output_limits;
         let limit = if client.peer.is_replica() {
             limits.replica
-        } else if client.mode().subscribed {
+        } else if client.mode().subscribed
+            || client.tracking.may_receive()
+            || client.activity.is_monitor.get() > 0
+        {
+            // Others fill its output, so making its own commands wait would bound nothing.
             limits.pubsub
         } else {
             limits.normal

@@ -44,7 +44,7 @@ pub use self::generic::sort::sort_pattern_option;
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
 pub use self::pubsub::{announce, deliver, publish_event};
 pub use self::registry::{Registered, Registry};
-pub use self::renames::{Renames, is_redis_only};
+pub use self::renames::Renames;
 pub use self::scripting::script_flags;
 pub use self::server::is_unsaved_shutdown;
 pub use self::table::{

@@ -4,12 +4,6 @@ use std::collections::BTreeMap;
 
 use super::Registry;
 
-/// Redis's commands that may not exist here. A file that locks them away is accepted, but one that
-/// misspells a name is not.
-const REDIS_ONLY: &str = "asking eval eval_ro evalsha evalsha_ro failover fcall fcall_ro \
-    hotkeys latency lolwut migrate module monitor pfselftest psync readonly readwrite replconf \
-    replicaof restore-asking role slaveof slowlog sync wait";
-
 /// For each renamed command, its name in lower case. An empty one means that it is not served.
 #[derive(Clone, Debug, Default)]
 pub struct Renames(BTreeMap<&'static str, Vec<u8>>);
@@ -52,15 +46,10 @@ impl Renames {
     }
 }
 
-/// For a name in lower case.
-pub fn is_redis_only(name: &[u8]) -> bool {
-    REDIS_ONLY.split(' ').any(|known| known.as_bytes() == name)
-}
-
 fn commands() -> impl Iterator<Item = &'static str> {
     let own = Registry::get()
         .all()
         .iter()
         .filter(|command| !command.is_subcommand());
-    own.map(|command| command.name).chain(REDIS_ONLY.split(' '))
+    own.map(|command| command.name)
 }

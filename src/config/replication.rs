@@ -60,6 +60,7 @@ pub struct ReplicationSettings {
     pub serves_stale_data: bool,
     pub ignores_maxmemory: bool,
     pub ignores_disk_errors: bool,
+    pub deletes_sync_files: bool,
     pub priority: u32,
     pub is_announced: bool,
     pub announced_host: Vec<u8>,
@@ -87,6 +88,7 @@ impl Default for ReplicationSettings {
             serves_stale_data: true,
             ignores_maxmemory: true,
             ignores_disk_errors: false,
+            deletes_sync_files: false,
             priority: 100,
             is_announced: true,
             announced_host: Vec::new(),
@@ -182,6 +184,17 @@ pub const DIRECTIVES: &[Directive] = &[
         get: |config| yes_or_no(config.replication.ignores_disk_errors),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.replication.ignores_disk_errors = parsed)
+        },
+    },
+    Directive {
+        name: "rdb-del-sync-files",
+        alias: None,
+        value: "yes|no",
+        help: "With no `save` rules and no AOF, a replica keeps no file of the data that an empty primary is about to wipe. The files of a sync are deleted in any case.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.replication.deletes_sync_files),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.replication.deletes_sync_files = parsed)
         },
     },
     Directive {

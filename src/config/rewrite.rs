@@ -218,5 +218,5 @@ pub(super) fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
     }
     draft.as_file().sync_all()?;
     draft.persist(path)?;
-    File::open(folder)?.sync_all()
+    crate::durable::sync_folder(folder)
 }

@@ -49,7 +49,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "lua-memory-limit",
         alias: None,
         value: "BYTES",
-        help: "What the interpreter of scripts may hold, and that of functions. Each keeps to a quarter of the container's or the machine's memory too.",
+        help: "What the interpreter of scripts may hold, and that of functions, and the source of function libraries. Each keeps to a quarter of the container's or the machine's memory too.",
         access: Access::Live,
         get: |config| text(config.scripting.memory_limit),
         set: |config, value| {

@@ -2,10 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::{Advice, fadvise};
+
+/// Data is for the server's user and its group.
+const FILE_MODE: u32 = 0o640;
 
 pub trait Disk: Send + Sync {
     /// Opens a file for reading, and gives its length.
@@ -43,7 +47,14 @@ impl Disk for LocalDisk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(File::create(path)?))
+        Ok(Box::new(
+            File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(FILE_MODE)
+                .open(path)?,
+        ))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -70,7 +81,7 @@ impl Disk for LocalDisk {
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        File::open(path)?.sync_all()
+        crate::durable::sync_folder(path)
     }
 }
 
@@ -89,5 +100,21 @@ impl DiskFile for File {
 
     fn write_back(&self) {
         _ = fadvise(self, 0, None, Advice::DontNeed);
+    }
+}
+
+/// A server that is killed during a full sync leaves its file. Other servers may share the folder, so
+/// only those go that nothing has written for an hour.
+pub fn remove_stale_sync_files(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        if entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(b"temp-sync-")
+            && age() > Some(Duration::from_hours(1))
+        {
+            _ = fs::remove_file(entry.path());
+        }
     }
 }

@@ -150,10 +150,13 @@ impl Files {
         }
     }
 
+    pub fn exists(&self, path: &Path) -> Result<bool, Error> {
+        Ok(if_present(self.read(path))?.is_some())
+    }
+
     /// For a file that nothing depends on. Says whether it has gone.
     pub fn discard(&self, path: &Path) -> bool {
-        let removed = if_present(attempt("remove", path, self.0.remove(path)));
-        removed
+        if_present(attempt("remove", path, self.0.remove(path)))
             .inspect_err(|error| tracing::warn!("{error}"))
             .is_ok()
     }

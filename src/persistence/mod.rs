@@ -14,7 +14,7 @@ mod storage;
 
 pub use self::aof::{Batch, Logged, Place};
 pub use self::check::{check_aof, check_rdb};
-pub use self::disk::{Disk, DiskFile, LocalDisk};
+pub use self::disk::{Disk, DiskFile, LocalDisk, remove_stale_sync_files};
 pub use self::files::{Error, Files, Lock};
 pub use self::keeper::Keeper;
 pub use self::load::{Download, Loader, Replayer};

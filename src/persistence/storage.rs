@@ -3,8 +3,9 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU64};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -19,6 +20,7 @@ use crate::replication::link::Tenure;
 use crate::replication::{Mark, ReplId};
 use crate::resp::Error;
 use crate::sync::{Mutex, MutexGuard, lock};
+use crate::threads;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy)]
@@ -140,6 +142,21 @@ pub enum Request {
     Written(u64),
 }
 
+impl Request {
+    /// A bit for each kind that no client waits for. One of a kind does the work of all that are waiting.
+    fn unawaited_kind(&self) -> u8 {
+        match self {
+            Self::BackgroundSave { promise: None, .. } => 1,
+            Self::Rewrite(None) => 1 << 1,
+            Self::Flushed { promise: None, .. } => 1 << 2,
+            Self::RewriteConfig(None) => 1 << 3,
+            Self::ChangeRole(None) => 1 << 4,
+            Self::Attend => 1 << 5,
+            _ => 0,
+        }
+    }
+}
+
 pub struct Resync {
     pub promise: Promise,
     /// How much of which stream the replica has.
@@ -164,7 +181,9 @@ pub struct Install {
 pub struct Storage {
     pub signals: Signals,
     pub(super) appender: Appender,
-    pub(super) requests: Receiver<Request>,
+    requests: Receiver<Request>,
+    /// The kinds among them that no client waits for.
+    unawaited: AtomicU8,
     sender: Sender<Request>,
     status: Mutex<Status>,
     /// `u64::MAX` unless the server is stopping.
@@ -182,6 +201,7 @@ impl Default for Storage {
             appender: Appender::new(signals.clone()),
             signals,
             requests,
+            unawaited: AtomicU8::new(0),
             sender,
             status: Mutex::default(),
             last_answered: u64::MAX.into(),
@@ -192,9 +212,19 @@ impl Default for Storage {
 
 impl Storage {
     pub fn ask(&self, request: Request) {
-        self.sender
-            .send(request)
-            .expect("the receiver lives as long");
+        let kind = request.unawaited_kind();
+        if self.unawaited.fetch_or(kind, AcqRel) & kind == 0 {
+            self.sender
+                .send(request)
+                .expect("the receiver lives as long");
+        }
+    }
+
+    /// For the keeper.
+    pub(super) fn next_request(&self, patience: Duration) -> Option<Request> {
+        let request = threads::receive_within(&self.requests, patience).ok()?;
+        self.unawaited.fetch_and(!request.unawaited_kind(), AcqRel);
+        Some(request)
     }
 
     #[inline]

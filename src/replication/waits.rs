@@ -55,10 +55,6 @@ impl State {
             .count()
     }
 
-    pub fn waiting_clients(&self) -> usize {
-        self.waits.len()
-    }
-
     pub fn next_deadline(&self) -> Option<Deadline> {
         self.waits.iter().filter_map(|wait| wait.deadline).min()
     }

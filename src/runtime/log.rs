@@ -40,6 +40,8 @@ pub fn start(settings: &Process) -> Result<LevelSource, StartError> {
         .with_default(Level::ERROR);
     let settings = settings.clone();
     tracing_subscriber::fmt()
+        // Its report of a line that is lost would panic where the standard error is gone too.
+        .log_internal_errors(false)
         .with_target(false)
         .with_ansi(false)
         .with_max_level(Level::TRACE)

@@ -173,12 +173,18 @@ fn get(target: &str, admin: &Admin) -> (&'static str, String) {
     const OK: &str = "200 OK";
     const UNAVAILABLE: &str = "503 Service Unavailable";
     let obstacles = admin.storage.obstacles();
+    let is_unsynced = || {
+        obstacles.contains(Obstacles::REPLICA) && admin.replication.state().history.mark().is_none()
+    };
     let (status, text) = match target.split_once('?').map_or(target, |(path, _)| path) {
         "/metrics" => return (OK, render(admin, clock::now_micros() / 1000)),
         // The second is redis_exporter's path.
         "/healthz" | "/health" => (OK, "ok"),
         "/readyz" if obstacles.contains(Obstacles::LOADING) => (UNAVAILABLE, "loading"),
         "/readyz" if obstacles.contains(Obstacles::STOPPING) => (UNAVAILABLE, "stopping"),
+        "/readyz" if obstacles.contains(Obstacles::STALE) || is_unsynced() => {
+            (UNAVAILABLE, "not synced")
+        }
         "/readyz" => (OK, "ready"),
         _ => (
             "404 Not Found",

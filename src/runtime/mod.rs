@@ -115,6 +115,7 @@ fn run(
     let node = config.cluster.is_enabled.then(|| Bus::open(&mut config));
     let (bus, membership) = node.transpose()?.unzip();
 
+    persistence::remove_stale_sync_files(&config.dir);
     let executor = Executor::probe();
     let cores = system::cores_for(&config);
     let pollers = cores

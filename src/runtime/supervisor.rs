@@ -11,6 +11,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
+use super::clock::Regulator;
 use super::packing::{Load, Packing};
 use super::steward::Steward;
 use super::system::{self, Core};
@@ -90,6 +91,7 @@ pub struct Supervisor {
     totals: VecDeque<(Instant, [u64; 3])>,
     accept_failures: u64,
     steward: Steward,
+    regulator: Regulator,
 }
 
 impl Supervisor {
@@ -105,6 +107,7 @@ impl Supervisor {
             totals: VecDeque::new(),
             accept_failures: 0,
             steward: Steward::new(),
+            regulator: Regulator::new(),
         }
     }
 
@@ -129,6 +132,7 @@ impl Supervisor {
     pub fn sample(&mut self) {
         let now = Instant::now();
         let elapsed = now - std::mem::replace(&mut self.sampled_at, now);
+        self.regulator.look();
         self.publish_figures(now);
         self.deal(elapsed);
         self.steward.publish_ceiling(&self.engine.admin.stats);
@@ -219,7 +223,10 @@ impl Supervisor {
             let after = Times {
                 busy,
                 delayed: is_loaded.then(|| core.worker_delay()).flatten(),
-                core_idle: core.id.and_then(|id| idle_times.get(&id).copied()),
+                core_idle: match core.id {
+                    Some(id) => idle_times.get(&id).copied(),
+                    None => idle_times.values().copied().reduce(|sum, idle| sum + idle),
+                },
             };
             let before = std::mem::replace(times, after);
             let known =

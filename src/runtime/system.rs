@@ -35,7 +35,7 @@ pub fn machine() -> Machine {
 /// The core of one worker.
 #[derive(Clone)]
 pub struct Core {
-    /// `None` if the kernel would not say which cores there are.
+    /// `None` if the worker is not pinned.
     pub id: Option<usize>,
     /// The kernel's id for the worker's thread, once it runs.
     pub worker_thread: Arc<Gauge>,
@@ -55,13 +55,21 @@ impl Core {
     }
 }
 
-/// The first core depends on the port, so that servers on one machine start on different cores.
+/// The first core depends on the port, so that servers on one machine take different cores. Under a
+/// container's quota no core is its own, and every container has the same port, so nothing is pinned.
 pub fn cores_for(config: &Config) -> Vec<Core> {
-    let allowed = core_affinity::get_core_ids().unwrap_or_default();
+    let allowed =
+        core_affinity::get_core_ids().filter(|allowed| allowed.len() <= config.machine.cores);
+    let allowed = allowed.unwrap_or_default();
+    let stride = if config.workers() < allowed.len() {
+        config.workers()
+    } else {
+        1
+    };
     let mut ids = allowed
         .iter()
         .cycle()
-        .skip(usize::from(config.port) % allowed.len().max(1));
+        .skip(usize::from(config.port) * stride % allowed.len().max(1));
     let core = |_| Core {
         id: ids.next().map(|core| core.id),
         worker_thread: Arc::default(),

@@ -152,6 +152,16 @@ impl Libraries {
             let quote = if loading.is_restore { "" } else { "'" };
             return Err(format!("ERR Library {quote}{name}{quote} already exists").into());
         }
+        let sources = added
+            .iter()
+            .map(|library| library.source.len())
+            .sum::<usize>()
+            + source.len();
+        if loading.command.is_some() && self.text_bytes + sources > loading.memory_limit {
+            return Err(Error::new(
+                "ERR not enough memory for the libraries' source (lua-memory-limit)",
+            ));
+        }
         let patience = match loading.command {
             None => Patience::Endless,
             Some(_) => Patience::Limited(Stopwatch::start(), LOAD_NANOS),

@@ -12,7 +12,7 @@ use crate::resp::StoredRequests;
 /// Buffers that grew past this are given back after their transaction.
 const KEPT_BYTES: usize = 16 * 1024;
 /// About what the session and the shard hold for a watched key, besides a copy of its name each.
-const WATCH_BYTES: usize = 200;
+const WATCH_BYTES: usize = 400;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Phase {

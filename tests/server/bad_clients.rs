@@ -73,21 +73,97 @@ fn an_endless_transaction_and_endless_watching_count_as_waiting_input() {
 }
 
 #[test]
-fn endless_subscribing_stops_at_maxmemory() {
-    let server = Server::start(&["--maxmemory", "8mb", "--client-query-buffer-limit", "1mb"]);
-    let mut greedy = server.client();
-    let subscribe = |batch| {
-        let names = (0..100).map(|number| format!("channel:{batch}:{number}"));
-        greedy.send(
-            &["SUBSCRIBE".into()]
-                .into_iter()
-                .chain(names)
-                .collect::<Vec<_>>(),
+fn endless_subscribing_stops_at_maxmemory_and_costs_no_key() {
+    for policy in ["noeviction", "allkeys-lru"] {
+        let server = Server::start(&["--maxmemory", "8mb", "--maxmemory-policy", policy]);
+        let (mut greedy, mut other) = (server.client(), server.client());
+        crate::fill(&mut other, "key", 0..10_000, "");
+        let subscribe = |batch| {
+            let names = (0..100).map(|number| format!("channel:{batch}:{number}"));
+            greedy.send(
+                &["SUBSCRIBE".into()]
+                    .into_iter()
+                    .chain(names)
+                    .collect::<Vec<_>>(),
+            );
+            (0..100).map(|_| greedy.read()).find(Value::is_error)
+        };
+        assert_error((0..10_000).find_map(subscribe).unwrap(), "OOM");
+        let mut tracking = server.client();
+        let track = |number| {
+            format!(
+                "CLIENT TRACKING on BCAST PREFIX {number}:{}",
+                "p".repeat(10_000)
+            )
+        };
+        assert_error(
+            (0..1000)
+                .map(|number| tracking.run(&track(number)))
+                .find(Value::is_error)
+                .unwrap(),
+            "OOM",
         );
-        (0..100).map(|_| greedy.read()).find(Value::is_error)
+        assert_eq!(other.run("DBSIZE").as_int(), Some(10_000));
+    }
+}
+
+#[test]
+fn one_that_monitors_or_tracks_and_never_reads_is_dropped_as_a_subscriber_is() {
+    let server = Server::start(&["--client-output-buffer-limit", "pubsub", "1mb", "0", "0"]);
+    let (mut monitor, mut tracking, mut writer) =
+        (server.client(), server.client(), server.client());
+    monitor.run("MONITOR");
+    tracking.run("HELLO 3");
+    tracking.run("CLIENT TRACKING on BCAST");
+    let key = "k".repeat(100_000);
+    wait_until("both are dropped", || {
+        writer.call(&["SET", &key, "1"]);
+        info_number(&mut writer, "connected_clients") == 1
+    });
+}
+
+#[test]
+fn awaited_keys_names_and_function_source_have_bounds() {
+    let server = Server::start(&[
+        "--client-query-buffer-limit",
+        "1mb",
+        "--lua-memory-limit",
+        "8mb",
+    ]);
+    assert_error(
+        server
+            .client()
+            .run(&format!("BLPOP{} 0", " key".repeat(5000))),
+        "ERR Protocol error: pending input exceeds",
+    );
+    let (mut client, long) = (server.client(), "-".repeat(500_000));
+    assert_error(
+        client.call(&["CLIENT", "SETNAME", &long]),
+        "ERR A client's name",
+    );
+    assert_error(
+        client.call(&["CLIENT", "SETINFO", "LIB-NAME", &long]),
+        "ERR A client's name",
+    );
+    let library = |number| {
+        format!(
+            "#!lua name=l{number}\n{long}\nredis.register_function('f{number}', function() end)"
+        )
     };
-    assert_error((0..10_000).find_map(subscribe).unwrap(), "OOM");
-    assert_serves(&mut server.client());
+    let mut loads = (0..20).map(|number| client.call(&["FUNCTION", "LOAD", &library(number)]));
+    assert_error(
+        loads.find(Value::is_error).unwrap(),
+        "ERR not enough memory",
+    );
+}
+
+#[test]
+fn a_transaction_of_many_flushes_does_not_queue_a_save_for_each() {
+    let server = Server::start(&["--save", "3600 1"]);
+    let mut client = server.client();
+    client.send_raw(format!("MULTI\r\n{}EXEC\r\nSAVE\r\n", "FLUSHALL\r\n".repeat(5000)).as_bytes());
+    assert_eq!((0..5003).map(|_| client.read()).last(), Some(Value::ok()));
+    assert!(info_number(&mut client, "rdb_saves") < 2500);
 }
 
 #[test]

@@ -208,3 +208,17 @@ fn a_server_that_is_stopping_is_not_ready() {
         http_get(metered.port, "/readyz").unwrap() == (503, "stopping\n".to_owned())
     });
 }
+
+#[test]
+fn a_replica_is_ready_once_it_has_synced() {
+    let primary = crate::support::Server::start(&[
+        "--repl-diskless-sync-delay",
+        "0",
+        "--requirepass",
+        "secret",
+    ]);
+    let metered = Metered::start(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
+    assert_eq!(metered.get("/readyz"), (503, "not synced\n".to_owned()));
+    metered.server.client().run("CONFIG SET masterauth secret");
+    wait_until("it is ready", || metered.get("/readyz").0 == 200);
+}

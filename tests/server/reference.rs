@@ -150,7 +150,7 @@ says otherwise. No answer waits on a shard, so a long command delays none of the
 |---|---|
 | `/metrics` | The figures below, in Prometheus's text format |
 | `/healthz`, `/health` | 200 while the process runs |
-| `/readyz` | 200, or 503 while the server is loading its data or stopping |
+| `/readyz` | 200, or 503 while the server is loading its data or stopping, or is a replica that has yet to sync or refuses stale reads |
 
 Names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so its
 dashboards and alerts work with no exporter. Figures that shardine does not keep, such as those of

@@ -1,9 +1,11 @@
 //! The process as an init system sees it: daemons, pid files, logs, systemd and signals.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::{Command, Output};
+use std::time::{Duration, SystemTime};
 
 use rustix::process::{Pid, Signal, getsid, kill_process};
 use tempfile::TempDir;
@@ -156,4 +158,43 @@ fn each_signal_stops_with_its_own_options() {
             "{directive}"
         );
     }
+}
+
+#[test]
+fn with_nowhere_to_log_it_still_saves_and_keeps_the_file_from_strangers() {
+    let launch = Launch::shardine()
+        .args(&["--save", "3600 1"])
+        .prepare(|command| {
+            let full = || fs::File::create("/dev/full").unwrap();
+            command.stdout(full()).stderr(full());
+        });
+    let port = crate::support::free_port().unwrap();
+    let mut server = launch.start_on(port).unwrap();
+    server.client().run("SET key value");
+    server.signal(Signal::TERM);
+    assert!(server.wait_for_exit().success());
+    assert_eq!(
+        fs::metadata(server.dir().join("dump.rdb")).unwrap().mode() & 0o007,
+        0
+    );
+}
+
+#[test]
+fn a_start_removes_the_files_that_syncs_left_long_ago() {
+    let dir = TempDir::new().unwrap();
+    let names = [
+        ("temp-sync-old.rdb", 7200),
+        ("temp-sync-new.rdb", 0),
+        ("other.rdb", 7200),
+    ];
+    for (name, age) in names {
+        let file = fs::File::create(dir.path().join(name)).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(age))
+            .unwrap();
+    }
+    let _server = Launch::shardine().dir(dir.path()).start().unwrap();
+    assert_eq!(
+        names.map(|(name, _)| dir.path().join(name).exists()),
+        [false, true, true]
+    );
 }

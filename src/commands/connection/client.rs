@@ -66,7 +66,16 @@ fn is_one_word(name: &[u8]) -> bool {
 pub fn check_name(name: &[u8]) -> Result<&[u8], Error> {
     let error =
         Error::new("ERR Client names cannot contain spaces, newlines or special characters.");
-    is_one_word(name).then_some(name).ok_or(error)
+    is_one_word(name)
+        .then_some(name)
+        .ok_or(error)
+        .and_then(check_length)
+}
+
+/// Names are copied into logs and lists.
+fn check_length(name: &[u8]) -> Result<&[u8], Error> {
+    let error = Error::new("ERR A client's name, library or version may be at most 64 KB long");
+    (name.len() <= 64 * 1024).then_some(name).ok_or(error)
 }
 
 fn id(context: &Context, _: Args, reply: Reply) -> Outcome {
@@ -95,7 +104,7 @@ fn setinfo(context: &Context, args: Args, reply: Reply) -> Outcome {
         let fault = " cannot contain spaces, newlines or special characters.";
         return Err(Error::quoting("ERR ", attribute, fault));
     }
-    *field = value.to_vec();
+    *field = check_length(value)?.to_vec();
     reply.ok()
 }
 

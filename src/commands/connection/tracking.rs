@@ -132,7 +132,7 @@ fn start(db: &mut Db, client: &Client, mut request: Request) -> Result<(), Error
     if request.options.contains(Options::BCAST) && request.prefixes.is_empty() {
         request.prefixes.push(Prefix::default());
     }
-    db.start_tracking(client.id.0, &request.prefixes);
+    db.start_tracking(client.id.0, &request.prefixes)?;
     prefixes.extend(request.prefixes);
 
     let mut options = request.options | Options::ON | current & Options::SPENT;

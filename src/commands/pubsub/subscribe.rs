@@ -2,6 +2,7 @@
 
 use super::MESSAGING;
 use crate::acl::{self, Site};
+use crate::clients::Broker;
 use crate::clients::Client;
 use crate::clients::Topic::{self, Channel, Pattern, ShardChannel};
 use crate::commands::{
@@ -68,7 +69,13 @@ fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outco
     if let Ok(command) = Registry::served().identify(&args) {
         acl::authorize(context, command, &args, Site::TopLevel).map_err(|denial| denial.error())?;
     }
-    let (mut broker, mut out) = (context.admin.clients.broker(), reply.encoder());
+    let added = args.from(1).map(Broker::most_bytes_for).sum::<u64>();
+    context
+        .config
+        .data
+        .eviction
+        .check_interests((context.admin.stats.subscription_bytes.get() + added) as usize)?;
+    let (mut broker, mut out) = (context.admin.clients.broker(), reply.unbounded().encoder());
     for name in args.from(1) {
         broker.subscribe(topic, name, context.client);
         confirm(&mut out, &args, Some(name), topic, context.client);
@@ -77,7 +84,7 @@ fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outco
 }
 
 fn unsubscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
-    let (mut broker, mut out) = (context.admin.clients.broker(), reply.encoder());
+    let (mut broker, mut out) = (context.admin.clients.broker(), reply.unbounded().encoder());
     let all = if args.len() == 1 {
         broker.subscriptions_of(topic, context.client)
     } else {

@@ -52,7 +52,7 @@ pub const GROUPS: &[Group] = &[
         flag("repl-disable-tcp-nodelay", "no"),
         flag("repl-rdb-channel", "yes").hidden(),
         bytes("replica-full-sync-buffer-limit", "0", 0),
-        flag("rdb-del-sync-files", "no"),
+        
         flag("replica-lazy-flush", "no").or("slave-lazy-flush"),
     ]),
     because("Lists are never compressed.", &[integer("list-compress-depth", "0", 0, INT)]),
@@ -84,7 +84,7 @@ pub const GROUPS: &[Group] = &[
         one_of("oom-score-adj", "no", &["no", "yes", "relative", "absolute"]),
         kept("oom-score-adj-values", "0 200 800", Form::Other("SCORE SCORE SCORE", scores)),
     ]),
-    because("INFO has no histograms of keys' sizes.", &[flag("key-memory-histograms", "no")]),
+    because("INFO has no histograms of keys' memory.", &[flag("key-memory-histograms", "no")]),
     because("They are aids to Redis's own tests.", &[
         integer("key-load-delay", "0", -INT - 1, INT).hidden(),
         integer("rdb-key-save-delay", "0", -INT - 1, INT).hidden(),

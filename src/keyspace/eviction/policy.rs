@@ -1,6 +1,7 @@
 //! The directives of eviction, and how much room they leave.
 
 use crate::metrics::{ShardStats, Stats};
+use crate::resp::Error;
 
 /// Which keys may be evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +96,16 @@ impl Eviction {
     #[inline]
     pub fn evicts(&self) -> bool {
         self.maxmemory > 0 && self.policy.0 != Scope::Nothing
+    }
+
+    /// Subscriptions and prefixes count as used memory, but may not have much of the data evicted.
+    pub fn check_interests(&self, bytes: usize) -> Result<(), Error> {
+        match self.evicts() && bytes > self.maxmemory / 8 {
+            true => Err(Error::new(
+                "OOM subscriptions and tracked prefixes may each take an eighth of 'maxmemory'",
+            )),
+            false => Ok(()),
+        }
     }
 
     /// What is still to be freed in slices does not count.

@@ -15,6 +15,7 @@ use self::prefixes::Prefixes;
 use self::table::Table;
 pub use self::table::Tracked;
 use super::{Cause, Db, Key, Keyspace, ShardId};
+use crate::resp::Error;
 
 /// A shard gives up at most this many keys in one step, besides as many as it has just gained.
 const KEYS_PER_SLICE: u64 = 256;
@@ -162,10 +163,20 @@ impl Db<'_> {
     }
 
     /// All shards must be held, as they must for the next two.
-    pub fn start_tracking(&mut self, reader: Reader, prefixes: &[Prefix]) {
+    pub fn start_tracking(&mut self, reader: Reader, prefixes: &[Prefix]) -> Result<(), Error> {
+        let added: usize = prefixes.iter().map(Prefixes::bytes_for).sum();
+        if added > 0 {
+            let held = self.shards()[0]
+                .tracking
+                .as_ref()
+                .map_or(0, |tracking| tracking.prefixes.bytes);
+            self.settings().eviction.check_interests(held + added)?;
+            self.has_room_for(held + added)?;
+        }
         self.switch_tracking(reader, true, |all| {
             prefixes.iter().for_each(|prefix| all.add(prefix, reader))
         });
+        Ok(())
     }
 
     pub fn stop_tracking(&mut self, reader: Reader, prefixes: impl Iterator<Item = Prefix>) {

@@ -22,6 +22,10 @@ pub(super) struct Prefixes {
 }
 
 impl Prefixes {
+    pub fn bytes_for(prefix: &Prefix) -> usize {
+        prefix.len() + OVERHEAD
+    }
+
     pub fn len(&self) -> usize {
         self.readers.len()
     }
@@ -30,7 +34,7 @@ impl Prefixes {
         let readers = self.readers.entry(Arc::clone(prefix)).or_default();
         if readers.insert(reader) {
             *self.lengths.entry(prefix.len()).or_default() += 1;
-            self.bytes += prefix.len() + OVERHEAD;
+            self.bytes += Self::bytes_for(prefix);
         }
     }
 
@@ -45,7 +49,7 @@ impl Prefixes {
         if *count == 0 {
             self.lengths.remove(&prefix.len());
         }
-        self.bytes -= prefix.len() + OVERHEAD;
+        self.bytes -= Self::bytes_for(prefix);
     }
 
     /// Those that a name begins with.

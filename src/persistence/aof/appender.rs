@@ -15,6 +15,9 @@ use crate::persistence::storage::{Obstacles, Signals};
 use crate::scratch::Scratch;
 use crate::sync::{Mutex, lock};
 
+/// Past this, records that cannot be written are left to a rewrite.
+const MOST_UNWRITTEN: usize = 64 << 20;
+
 struct Increment {
     target: Target,
     /// The kernel reports a failure to only one of the syncs that it concerns.
@@ -79,6 +82,14 @@ impl Appender {
             return;
         };
         let is_behind = !end.unwritten.is_empty();
+        if end.unwritten.len() > MOST_UNWRITTEN {
+            _ = self.note_sync(
+                &mut end,
+                Err(Error::LogFailed("too much is unwritten".into())),
+                0,
+            );
+            return;
+        }
         Seal::of(records).write(0, &mut end.unwritten);
         end.unwritten.extend_from_slice(records);
         if !is_behind && self.write(&mut end).is_ok() && self.syncs_always() {

@@ -2,11 +2,45 @@
 //! the manifest has stopped needing it, so a crash at any point leaves a whole AOF.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::PathBuf;
 
 use super::manifest::{Kind, Manifest, Part};
 use crate::config::Config;
-use crate::persistence::files::{Draft, Error, Files, Lock, Target, beside, if_present};
+use crate::persistence::files::{Draft, Error, Files, Lock, Target, attempt, beside, if_present};
+
+/// A file that says that the AOF was turned off, and that the RDB was saved after that. It describes the
+/// AOF's files, and so says nothing once they have changed.
+#[derive(Clone)]
+pub struct Tombstone {
+    path: PathBuf,
+    text: String,
+}
+
+impl Tombstone {
+    pub fn set(&self, files: &Files) -> Result<(), Error> {
+        let target = files.create(&self.path)?;
+        target.write(0, self.text.as_bytes())?;
+        target.sync()?;
+        files.sync_folder_of(&self.path)
+    }
+
+    pub fn is_set(&self, files: &Files) -> Result<bool, Error> {
+        let Some(source) = if_present(files.read(&self.path))? else {
+            return Ok(false);
+        };
+        let mut text = Vec::new();
+        attempt(
+            "read",
+            &self.path,
+            source
+                .reader
+                .take(self.text.len() as u64 + 1)
+                .read_to_end(&mut text),
+        )?;
+        Ok(!text.is_empty() && text == self.text.as_bytes())
+    }
+}
 
 pub struct Folder {
     files: Files,
@@ -42,6 +76,26 @@ impl Folder {
 
     pub fn path(&self, part: &Part) -> PathBuf {
         self.stem.with_file_name(&part.name)
+    }
+
+    /// For the AOF as it now is.
+    pub fn tombstone(&self) -> Tombstone {
+        let len = |part| {
+            self.files
+                .read(&self.path(part))
+                .map_or(0, |source| source.len)
+        };
+        let line = |part| {
+            format!(
+                "{} {}\n",
+                self.path(part).file_name().unwrap_or_default().display(),
+                len(part)
+            )
+        };
+        Tombstone {
+            path: beside(&self.stem, "", ".superseded"),
+            text: self.manifest.needed().map(line).collect(),
+        }
     }
 
     pub fn draft(&self) -> Result<Draft, Error> {
@@ -115,7 +169,7 @@ impl Folder {
                 continue;
             }
             // Without a manifest, a file that is there may be all that is left of somebody's data.
-            if !self.manifest.parts.is_empty() || if_present(self.files.read(&path))?.is_none() {
+            if !self.manifest.parts.is_empty() || !self.files.exists(&path)? {
                 let part = Part {
                     name,
                     number: *number,

@@ -9,6 +9,6 @@ mod seal;
 
 pub use self::appender::Appender;
 pub use self::batch::{Batch, Logged, Place};
-pub use self::folder::Folder;
+pub use self::folder::{Folder, Tombstone};
 pub use self::manifest::{Kind, Manifest, Part};
 pub use self::scan::{Extent, Scanner};

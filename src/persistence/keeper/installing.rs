@@ -63,7 +63,11 @@ impl Keeper {
                 .flat_map(|index| db.parts(index).map(Database::len))
                 .sum::<usize>() as u64
         });
-        if held <= 2 * coming || from == self.replication().state().history.id() {
+        let settings = &self.config.persistence;
+        let shuns_disk = self.config.replication.deletes_sync_files
+            && !settings.appendonly
+            && settings.save.is_empty();
+        if shuns_disk || held <= 2 * coming || from == self.replication().state().history.id() {
             return Ok(());
         }
         let path = |age: usize| beside(&self.rdb_path(), "", &format!(".before-sync-{age}"));

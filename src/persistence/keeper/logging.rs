@@ -5,6 +5,7 @@ use crate::clients::Promise;
 use crate::config::Fsync;
 use crate::engine::Logging;
 use crate::keyspace::{Deadline, Millis};
+use crate::persistence::aof::Folder;
 use crate::replication::Follower;
 use crate::resp;
 
@@ -111,6 +112,7 @@ impl Keeper {
             appender.close();
             appender.set_failure(None);
             self.storage().status().rewrites.retry_at = 0;
+            self.tombstone = self.folder.as_ref().map(Folder::tombstone);
             tracing::info!("The AOF is off");
         }
         if !matches!(self.task(), Some(Task::Rewrite(_))) {

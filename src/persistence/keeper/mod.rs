@@ -20,7 +20,7 @@ use self::logging::SyncWaiter;
 use self::reconfiguring::Binder;
 use self::rewriting::Rewrite;
 use self::saving::Save;
-use super::aof::Folder;
+use super::aof::{Folder, Tombstone};
 use super::files::{Draft, Error, Files, Lock};
 use super::snapshot::{Feed, Snapshot};
 use super::{Disk, Obstacles, Replayer, Request, Storage};
@@ -73,6 +73,8 @@ pub struct Keeper {
     /// Held while the AOF is on, and during a rewrite.
     folder: Option<Folder>,
     is_logging: bool,
+    /// For an AOF that has been turned off. The next save sets it.
+    tombstone: Option<Tombstone>,
     /// BGREWRITEAOF waits for another snapshot to end.
     is_rewrite_asked: bool,
     synced_at: Millis,
@@ -110,6 +112,7 @@ impl Keeper {
             savers: Vec::new(),
             folder: None,
             is_logging: false,
+            tombstone: None,
             is_rewrite_asked: false,
             synced_at: 0,
             sync_waiters: Vec::new(),
@@ -126,28 +129,27 @@ impl Keeper {
         self.attend_to_role();
         loop {
             let pause = self.next_timeout().saturating_sub(self.now()).min(PERIOD);
-            let request =
-                threads::receive_within(&self.storage().requests, Duration::from_millis(pause));
+            let request = self.storage().next_request(Duration::from_millis(pause));
             self.config = self.engine.admin.config.current();
             match request {
-                Ok(Request::Save(promise)) => self.save(promise),
-                Ok(Request::BackgroundSave { may_wait, promise }) => {
+                Some(Request::Save(promise)) => self.save(promise),
+                Some(Request::BackgroundSave { may_wait, promise }) => {
                     self.background_save(may_wait, promise)
                 }
-                Ok(Request::Rewrite(promise)) => self.background_rewrite(promise),
-                Ok(Request::Flushed { changes, promise }) => self.save_nothing(changes, promise),
-                Ok(Request::Reconfigure(before, promise)) => self.reconfigure(before, promise),
-                Ok(Request::ChangeNetwork(change, promise)) => {
+                Some(Request::Rewrite(promise)) => self.background_rewrite(promise),
+                Some(Request::Flushed { changes, promise }) => self.save_nothing(changes, promise),
+                Some(Request::Reconfigure(before, promise)) => self.reconfigure(before, promise),
+                Some(Request::ChangeNetwork(change, promise)) => {
                     self.change_network(*change, promise)
                 }
-                Ok(Request::RewriteConfig(promise)) => {
+                Some(Request::RewriteConfig(promise)) => {
                     config_file::rewrite(&self.engine.admin, promise)
                 }
-                Ok(Request::SaveUsers(path, promise)) => {
+                Some(Request::SaveUsers(path, promise)) => {
                     config_file::save_users(&self.engine.admin, &path, promise)
                 }
-                Ok(Request::LoadUsers(path, promise)) => self.load_users(&path, promise),
-                Ok(Request::AwaitSync {
+                Some(Request::LoadUsers(path, promise)) => self.load_users(&path, promise),
+                Some(Request::AwaitSync {
                     needs_local,
                     replicas,
                     deadline,
@@ -155,20 +157,22 @@ impl Keeper {
                 }) => {
                     self.await_sync(needs_local, replicas, deadline, promise);
                 }
-                Ok(Request::Stop(stop)) => {
+                Some(Request::Stop(stop)) => {
                     if self.stop(stop) {
                         return;
                     }
                 }
-                Ok(Request::Written(number)) if number == self.jobs_begun => _ = self.finish_job(),
-                Ok(Request::Resync(resync)) => self.resync(resync),
-                Ok(Request::ChangeRole(promise)) => {
+                Some(Request::Written(number)) if number == self.jobs_begun => {
+                    _ = self.finish_job()
+                }
+                Some(Request::Resync(resync)) => self.resync(resync),
+                Some(Request::ChangeRole(promise)) => {
                     self.attend_to_role();
                     self.answer(promise, |reply| reply.ok());
                 }
-                Ok(Request::Install(install)) => self.install(*install),
-                Ok(Request::Free(garbage)) => drop(garbage),
-                Ok(Request::Written(_) | Request::Attend) | Err(_) => {}
+                Some(Request::Install(install)) => self.install(*install),
+                Some(Request::Free(garbage)) => drop(garbage),
+                Some(Request::Written(_) | Request::Attend) | None => {}
             }
             self.attend();
         }

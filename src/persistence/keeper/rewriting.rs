@@ -142,9 +142,11 @@ impl Keeper {
             storage.appender.sync()?;
         }
         folder.rebase(draft, increment)?;
+        let tombstone = (!is_on).then(|| folder.tombstone());
+        self.tombstone = self.tombstone.take().and(tombstone);
         let size = storage.appender.make_whole(len);
         storage.status().aof_base_bytes = size;
-        folder.delete_history();
+        self.folder()?.delete_history();
         if is_on {
             storage.appender.sync()?;
         }

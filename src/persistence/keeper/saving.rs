@@ -8,6 +8,7 @@ use crate::commands::Scene;
 use crate::engine::Logging;
 use crate::keyspace::{Millis, Position};
 use crate::persistence::Obstacles;
+use crate::persistence::aof::Tombstone;
 use crate::persistence::files::{Draft, Error};
 use crate::persistence::snapshot::{Purpose, Snapshot};
 use crate::resp;
@@ -19,11 +20,21 @@ const FAILED: resp::Error = resp::Error::new("ERR");
 
 pub struct Save {
     changes: u64,
+    /// For an AOF that had been turned off by its cut.
+    tombstone: Option<Tombstone>,
     /// The clients that wait for it. With none, it is a background save.
     pub savers: Vec<Promise>,
 }
 
 impl Keeper {
+    fn new_save(&self, changes: u64, savers: Vec<Promise>) -> Save {
+        Save {
+            changes,
+            tombstone: self.tombstone.clone(),
+            savers,
+        }
+    }
+
     pub(super) fn save(&mut self, promise: Promise) {
         match self.task() {
             Some(Task::Save(save)) if save.savers.is_empty() => {
@@ -70,8 +81,7 @@ impl Keeper {
             let len = Snapshot::empty(&scene).write(&draft.target, self.storage())?;
             Ok((draft, len))
         });
-        let savers = Vec::new();
-        _ = self.finish_save(Save { changes, savers }, written);
+        _ = self.finish_save(self.new_save(changes, Vec::new()), written);
         self.answer(promise, |reply| reply.ok());
     }
 
@@ -96,10 +106,10 @@ impl Keeper {
                 let snapshot = self.cut_marked(Purpose::Rdb, Logging::Unchanged, |_| {});
                 tracing::info!("Saving {} keys", snapshot.keys);
                 let changes = snapshot.changes;
-                self.begin_job(Task::Save(Save { changes, savers }), snapshot, draft);
+                self.begin_job(Task::Save(self.new_save(changes, savers)), snapshot, draft);
                 Ok(())
             }
-            Err(error) => self.finish_save(Save { changes: 0, savers }, Err(error)),
+            Err(error) => self.finish_save(self.new_save(0, savers), Err(error)),
         }
     }
 
@@ -107,6 +117,11 @@ impl Keeper {
         // Freeing a large file takes a while. Held open, the old one is freed after the replies.
         let _replaced = self.files.read(&self.rdb_path());
         let outcome = written.and_then(|(draft, _)| draft.publish(&self.rdb_path()));
+        if let (Ok(()), Some(tombstone)) = (&outcome, &save.tombstone)
+            && let Err(error) = tombstone.set(&self.files)
+        {
+            tracing::warn!("The AOF cannot be marked as older than the RDB: {error}");
+        }
         let (now, mut status) = (self.now(), self.storage().status());
         match &outcome {
             Ok(()) => {

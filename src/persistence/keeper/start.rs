@@ -1,5 +1,7 @@
 //! What is loaded at the start. Nothing on the disk is changed until all of it has been read.
 
+use std::time::Duration;
+
 use super::Keeper;
 use crate::engine::{Engine, Logging};
 use crate::keyspace::Millis;
@@ -41,7 +43,7 @@ impl Meter<'_> {
             let total = admin.storage.status().load_total_bytes.max(1);
             tracing::info!("Loaded {}%", (self.done + offset) * 100 / total);
         }
-        for request in admin.storage.requests.try_iter() {
+        for request in std::iter::from_fn(|| admin.storage.next_request(Duration::ZERO)) {
             match request {
                 Request::Stop(_) => self.is_stopped = true,
                 Request::Reconfigure(_, promise) => {
@@ -80,11 +82,12 @@ impl Keeper {
             is_stopped: false,
         };
         let is_logged = self.config.persistence.appendonly;
-        let has_manifest = is_logged && !self.folder()?.manifest.parts.is_empty();
+        let is_superseded = is_logged && self.is_aof_superseded()?;
+        let has_manifest = is_logged && !is_superseded && !self.folder()?.manifest.parts.is_empty();
         if has_manifest {
             self.load_folder(&mut loader, &mut meter)?;
         } else if self.config.sentinel.is_none() {
-            self.load_single_file(&mut loader, &mut meter)?;
+            self.load_single_file(is_logged && !is_superseded, &mut loader, &mut meter)?;
         }
         let (stats, ceiling) = (
             &engine.admin.stats,
@@ -119,13 +122,28 @@ impl Keeper {
         Ok(())
     }
 
-    /// An AOF of the layout before manifests if the AOF is on, or else the RDB.
-    fn load_single_file(&self, loader: &mut Loader, meter: &mut Meter) -> Result<(), Error> {
+    fn is_aof_superseded(&mut self) -> Result<bool, Error> {
+        let tombstone = self.folder()?.tombstone();
+        let is_superseded =
+            tombstone.is_set(&self.files)? && self.files.exists(&self.rdb_path())?;
+        if is_superseded {
+            tracing::warn!(
+                "The RDB was saved after the AOF was turned off, so it is loaded and begins a new AOF"
+            );
+        }
+        Ok(is_superseded)
+    }
+
+    /// An AOF of the layout before manifests if one is wanted, or else the RDB.
+    fn load_single_file(
+        &self,
+        wants_aof: bool,
+        loader: &mut Loader,
+        meter: &mut Meter,
+    ) -> Result<(), Error> {
         let settings = &self.config.persistence;
         let old_aof = self.config.dir.join(&settings.appendfilename);
-        if settings.appendonly
-            && let Some(source) = if_present(self.files.read(&old_aof))?
-        {
+        if wants_aof && let Some(source) = if_present(self.files.read(&old_aof))? {
             let len = source.len;
             self.storage().status().load_total_bytes = len;
             let extent =
@@ -175,6 +193,7 @@ impl Keeper {
         };
         // A process that was killed may have left what is now loaded unsynced.
         target.sync()?;
+
         files.sync_folder_of(&target.path)?;
         folder.delete_history();
         let storage = self.storage();

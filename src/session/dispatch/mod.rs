@@ -22,6 +22,9 @@ use crate::keyspace::ShardSet;
 use crate::persistence::Obstacles;
 use crate::resp::{Error, FrameLimits, Outcome, Protocol, ProtocolError, Reply};
 
+/// About what a shard holds for each key that a client is blocked on.
+const AWAITED_KEY_BYTES: usize = 600;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
     Continue,
@@ -317,6 +320,10 @@ impl<'a> Dispatch<'a> {
 
     #[inline(never)]
     fn route(&mut self, request: Request) -> Flow {
+        let has_room_to_wait = || self.has_room_for(request.args.len() * AWAITED_KEY_BYTES);
+        if matches!(request.command.handler, Handler::Blocking(_)) && !has_room_to_wait() {
+            return self.hang_up(ProtocolError::TooMuchInput);
+        }
         let (client, plan) = (self.context.client, &mut *self.plan);
         match request.command.handler {
             Handler::Keys(handler) => plan.add_keyed(handler, request),

@@ -226,3 +226,26 @@ fn a_new_increment_does_not_take_the_name_of_one_that_is_to_be_deleted() {
         assert_eq!(client.run("INCR starts"), Value::Int(count));
     }
 }
+
+#[test]
+fn an_rdb_saved_after_the_aof_was_turned_off_is_loaded_in_its_place() {
+    let folder = Folder::new();
+    let (server, mut client) = folder.start(LOGGED);
+    run_all(
+        &mut client,
+        &[
+            "SET key logged",
+            "CONFIG SET appendonly no",
+            "SET key saved",
+            "SAVE",
+        ],
+    );
+    drop(server);
+    for (found, next) in [("saved", "SET key logged-again"), ("logged-again", "PING")] {
+        let (_server, mut client) = folder.start(LOGGED);
+        assert_eq!(
+            run_all(&mut client, &["GET key", next])[0],
+            Value::bulk(found)
+        );
+    }
+}

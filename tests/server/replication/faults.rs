@@ -118,6 +118,15 @@ fn data_that_an_empty_primary_would_wipe_is_kept_in_a_few_files() {
 }
 
 #[test]
+fn a_replica_that_is_to_leave_nothing_on_the_disk_keeps_no_such_file() {
+    let ((primary, _), (replica, mut client)) =
+        (start(&[]), start(&["--rdb-del-sync-files", "yes"]));
+    client.run("SET key value");
+    follow(&mut client, &primary);
+    assert_eq!(fs::read_dir(replica.dir()).unwrap().count(), 0);
+}
+
+#[test]
 fn a_primary_that_keeps_restarting_empty_does_not_push_out_the_full_copy() {
     let (replica, mut client) = start(&[]);
     client.run("DEBUG POPULATE 1000");
