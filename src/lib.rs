@@ -1,6 +1,7 @@
 //! shardine: a Redis-compatible, thread-per-core server. `docs/architecture.md` has the picture.
 
 pub mod acl;
+pub mod admin;
 pub mod bell;
 pub mod clients;
 pub mod cluster;
@@ -10,10 +11,12 @@ pub mod dial;
 mod durable;
 pub mod engine;
 pub mod glob;
+pub mod keeper;
 pub mod keyspace;
 pub mod metrics;
 pub mod monitoring;
 pub mod number;
+pub mod obstacles;
 pub mod persistence;
 pub mod prefetch;
 pub mod rdb;
@@ -26,6 +29,7 @@ pub mod scripting;
 pub mod sentinel;
 pub mod session;
 mod simd;
+pub mod stats;
 mod sync;
 pub mod threads;
 pub mod tls;

@@ -4,6 +4,7 @@
 #[allow(dead_code, reason = "only what hands a shard over is checked")]
 #[path = "../src/bell.rs"]
 mod bell;
+#[allow(dead_code, reason = "the log uses the rest")]
 #[path = "../src/engine/mailbox.rs"]
 mod mailbox;
 

@@ -3,8 +3,9 @@
 use super::User;
 use super::log::Reason;
 use super::selector::Refusal;
+use crate::admin::Scene;
 use crate::clients::Client;
-use crate::commands::{Args, Registered, Scene};
+use crate::commands::{Args, Registered};
 use crate::resp::Error;
 
 /// Where a command was to run.

@@ -5,8 +5,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Site;
+use crate::admin::Scene;
 use crate::clients::Client;
-use crate::commands::{Scene, describe_client};
+use crate::commands::describe_client;
 use crate::keyspace::Millis;
 use crate::sync::{Mutex, lock};
 

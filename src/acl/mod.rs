@@ -19,8 +19,9 @@ pub use self::log::{Entry, Reason};
 pub use self::rule::{BadRule, Fault};
 pub use self::selector::{NewChannels, Selector};
 pub use self::user::{DEFAULT_USER, Password, User, hex};
+use crate::admin::Admin;
 use crate::clients::Client;
-use crate::commands::{Admin, Args, Context, Registered};
+use crate::commands::{Args, Context, Registered};
 
 /// Checks a command that is about to run against the client's current user, and records a denial.
 /// The number of arguments must suit the command.

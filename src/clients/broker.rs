@@ -11,8 +11,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::{Client, ClientId};
 use crate::glob;
 use crate::keyspace::ShardId;
-use crate::metrics::Gauge;
 use crate::resp::{Encoder, Protocol};
+use crate::stats::Gauge;
 
 /// What a subscription is to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

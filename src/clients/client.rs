@@ -16,9 +16,9 @@ use super::outbox::{Mail, Outbox};
 use super::tracking::Tracking;
 use crate::acl::User;
 use crate::keyspace::{DbIndex, Millis, Sequence, Touch, Waiter};
-use crate::metrics::{Counter, Gauge};
 use crate::replication::Peer;
 use crate::resp::Protocol;
+use crate::stats::{Counter, Gauge};
 use crate::sync::{Mutex, MutexGuard, lock};
 
 /// Never used twice in one run of the server.

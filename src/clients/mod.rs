@@ -25,7 +25,7 @@ pub use self::tracking::TrackingOptions;
 use crate::bell::Bell;
 use crate::config::Config;
 use crate::keyspace::{Millis, Waiter};
-use crate::metrics::{Gauge, Stats};
+use crate::stats::{Gauge, Stats};
 use crate::sync::{Mutex, MutexGuard, lock};
 
 /// The most input that is held for a client before AUTH, and the most output.

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::admin::Scene;
 use crate::clients::{Client, Endpoint, Mail, Topic};
 use crate::commands::blocking::{Release, release};
-use crate::commands::{Flags, Registered, Registry, Scene};
+use crate::commands::{Flags, Registered, Registry};
 use crate::config::Config;
 use crate::engine::{Engine, Guest, Visitor};
 use crate::keyspace::{Db, Slot};

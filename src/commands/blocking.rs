@@ -6,13 +6,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Args, Handler, Registered, Registry, Scene, invalidation};
+use super::{Args, Handler, Registered, Registry, invalidation};
 use crate::acl::{self, Site};
+use crate::admin::Scene;
 use crate::clients::{Client, ClientId, Mail};
 use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
-use crate::metrics::Stopwatch;
 use crate::number::{parse_double, parse_int};
 use crate::resp::{Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
+use crate::stats::Stopwatch;
 
 /// The deadline that a timeout in seconds gives. Zero gives none.
 pub fn parse_timeout(text: &[u8], now: Millis) -> Result<Option<Deadline>, Error> {

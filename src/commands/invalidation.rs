@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
-use super::{Args, Categories, Flags, Registered, Scene};
+use super::{Args, Categories, Flags, Registered};
+use crate::admin::Scene;
 use crate::clients::{Client, ClientId, Ending, Mail, TrackingOptions};
 use crate::keyspace::{Db, Invalidation};
 use crate::resp::{Encoder, Protocol};

@@ -39,7 +39,7 @@ mod transactions;
 
 pub use self::args::{Args, Keyword, Options};
 pub use self::connection::{describe_client, reset, stop_tracking};
-pub use self::context::{Admin, Context, Identity, Scene};
+pub use self::context::Context;
 pub use self::generic::sort::sort_pattern_option;
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
 pub use self::pubsub::{announce, deliver, publish_event};

@@ -1,8 +1,8 @@
 //! What a cluster's client says of the redirections that it will follow.
 
 use super::{Categories, Command, Context, Family, Flags, Handler};
-use crate::metrics::Gauge;
 use crate::resp::{Error, Outcome, Reply};
+use crate::stats::Gauge;
 
 pub const FAMILY: Family = Family {
     group: "cluster",

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::step::Errand;
 use super::{Engine, Plan};
 use crate::keyspace::{Eviction, Quota, ShardId};
-use crate::metrics::Stats;
+use crate::stats::Stats;
 
 /// Commands draw on a grant of up to this size, so that the shards' figures are seldom read. Other
 /// workers are told of a command that is larger.

@@ -9,12 +9,13 @@ use super::plan::Lane;
 use super::step::{Errand, Presence, Step, Watch};
 use super::timer::Timer;
 use super::{Engine, Turn};
+use crate::admin::Scene;
 use crate::clients::{Client, Mode};
 use crate::commands::blocking::{self, Release};
-use crate::commands::{Args, Registry, Scene, SessionHandler, announce, invalidation};
+use crate::commands::{Args, Registry, SessionHandler, announce, invalidation};
 use crate::keyspace::{Any, BATCH, Db, Hint, Keyspace, OwnedKey, Position, look_ahead};
-use crate::metrics::WorkerStats;
 use crate::resp::{Error, Outcome, Reply};
+use crate::stats::WorkerStats;
 use crate::sync::lock;
 
 /// The transaction whose steps are running.

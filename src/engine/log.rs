@@ -4,11 +4,10 @@
 //! that ticket are written. The worker that finds records waiting writes them all, for the others
 //! too, which makes a group commit.
 
-use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::mailbox::Ticket;
+use super::mailbox::{InOrder, Ticket};
 use crate::keyspace::DbIndex;
 use crate::resp::{Encoder, Protocol};
 use crate::scratch::Scratch;
@@ -44,11 +43,9 @@ fn write_select(out: &mut Vec<u8>, db: DbIndex) {
 
 #[derive(Default)]
 struct Queue {
-    /// The first ticket whose records have yet to come.
-    next: Ticket,
-    /// From that ticket on. A gap is a turn that is still running.
-    early: VecDeque<Option<Records>>,
-    /// The records before `next` that nobody has begun to write.
+    /// The records of turns that have ended before an earlier one.
+    early: InOrder<Records>,
+    /// The records before those that nobody has begun to write.
     unwritten: Vec<u8>,
     has_messages: bool,
     spare: Vec<u8>,
@@ -62,7 +59,6 @@ struct Queue {
 
 impl Queue {
     fn append(&mut self, records: &mut Records) {
-        self.next.issue();
         if records.bytes.is_empty() {
             return;
         }
@@ -108,17 +104,12 @@ impl Log {
     /// Takes a turn's records, and leaves them empty.
     pub fn submit(&self, ticket: Ticket, records: &mut Records) {
         let mut queue = lock(&self.queue);
-        let place = ticket.after(queue.next);
-        if place > 0 {
-            while queue.early.len() <= place {
-                queue.early.push_back(None);
-            }
-            queue.early[place] = Some(std::mem::take(records));
-            return;
+        if ticket > queue.early.next() {
+            return queue.early.insert(ticket, std::mem::take(records));
         }
-        queue.early.pop_front();
+        queue.early.skip();
         queue.append(records);
-        while let Some(Some(mut later)) = queue.early.pop_front_if(|next| next.is_some()) {
+        while let Some(mut later) = queue.early.pop() {
             queue.append(&mut later);
         }
     }
@@ -136,10 +127,10 @@ impl Log {
         if queue.written > ticket {
             return true;
         }
-        if queue.is_being_written || queue.next <= ticket {
+        if queue.is_being_written || queue.early.next() <= ticket {
             return queue.wait(poster);
         }
-        let end = queue.next;
+        let end = queue.early.next();
         if !queue.unwritten.is_empty() {
             let spare = std::mem::take(&mut queue.spare);
             let mut bytes = std::mem::replace(&mut queue.unwritten, spare);

@@ -22,33 +22,59 @@ impl Ticket {
         self.0 += 1;
         Self(self.0 - 1)
     }
+}
 
-    /// How many tickets later this one is.
+/// Things that arrive in any order, and leave in that of their tickets.
+pub struct InOrder<T> {
+    /// The ticket of the front.
+    next: Ticket,
+    /// A gap is a ticket that has yet to arrive.
+    items: VecDeque<Option<T>>,
+}
+
+impl<T> Default for InOrder<T> {
+    fn default() -> Self {
+        Self {
+            next: Ticket::default(),
+            items: VecDeque::new(),
+        }
+    }
+}
+
+impl<T> InOrder<T> {
     #[inline]
-    pub fn after(self, earlier: Self) -> usize {
-        (self.0 - earlier.0) as usize
+    pub fn next(&self) -> Ticket {
+        self.next
+    }
+
+    #[inline]
+    pub fn insert(&mut self, ticket: Ticket, item: T) {
+        let place = (ticket.0 - self.next.0) as usize;
+        while self.items.len() <= place {
+            self.items.push_back(None);
+        }
+        self.items[place] = Some(item);
+    }
+
+    /// Takes the next, if it has arrived.
+    #[inline]
+    pub fn pop(&mut self) -> Option<T> {
+        let item = self.items.front_mut()?.take()?;
+        self.skip();
+        Some(item)
+    }
+
+    /// Passes over the next, which its owner has dealt with itself.
+    #[inline]
+    pub fn skip(&mut self) {
+        self.items.pop_front();
+        self.next.issue();
     }
 }
 
 struct Contents<S, P> {
     shard: Option<S>,
-    /// The ticket of the front of `parts`.
-    next: Ticket,
-    /// A gap is a ticket whose part has yet to arrive.
-    parts: VecDeque<Option<P>>,
-}
-
-impl<S, P> Contents<S, P> {
-    fn take_part(&mut self, last: Ticket) -> Option<P> {
-        let part = self
-            .parts
-            .front_mut()
-            .filter(|_| self.next <= last)?
-            .take()?;
-        self.parts.pop_front();
-        self.next.issue();
-        Some(part)
-    }
+    parts: InOrder<P>,
 }
 
 #[repr(align(128))]
@@ -61,8 +87,7 @@ impl<S, P> Mailbox<S, P> {
     pub fn new(shard: S, home: Arc<Bell>) -> Self {
         let contents = Contents {
             shard: Some(shard),
-            next: Ticket::default(),
-            parts: VecDeque::new(),
+            parts: InOrder::default(),
         };
         Self {
             contents: Mutex::new(contents),
@@ -71,12 +96,7 @@ impl<S, P> Mailbox<S, P> {
     }
 
     pub fn deliver(&self, ticket: Ticket, part: P) {
-        let mut contents = lock(&self.contents);
-        let place = ticket.after(contents.next);
-        while contents.parts.len() <= place {
-            contents.parts.push_back(None);
-        }
-        contents.parts[place] = Some(part);
+        lock(&self.contents).parts.insert(ticket, part);
     }
 
     /// Unless the shard is held, runs the parts that are ready, up to ticket `last`, or with none
@@ -84,14 +104,18 @@ impl<S, P> Mailbox<S, P> {
     /// who will call [`Self::hand_back`].
     pub fn drain(&self, last: Option<Ticket>, mut run: impl FnMut(S, P) -> Option<S>) {
         let mut contents = lock(&self.contents);
-        let last = last.unwrap_or(Ticket(contents.next.0 + contents.parts.len() as u64));
-        if contents.next > last {
+        let last = last.unwrap_or(Ticket(
+            contents.parts.next.0 + contents.parts.items.len() as u64,
+        ));
+        if contents.parts.next > last {
             return;
         }
         let Some(mut shard) = contents.shard.take() else {
             return;
         };
-        while let Some(part) = contents.take_part(last) {
+        while contents.parts.next <= last
+            && let Some(part) = contents.parts.pop()
+        {
             drop(contents);
             match run(shard, part) {
                 Some(kept) => shard = kept,
@@ -108,7 +132,7 @@ impl<S, P> Mailbox<S, P> {
 
     fn let_go(&self, mut contents: MutexGuard<Contents<S, P>>, shard: S) {
         contents.shard = Some(shard);
-        let has_ready_part = matches!(contents.parts.front(), Some(Some(_)));
+        let has_ready_part = matches!(contents.parts.items.front(), Some(Some(_)));
         drop(contents);
         if has_ready_part {
             self.home.ring();

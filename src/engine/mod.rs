@@ -37,14 +37,14 @@ pub use self::turn::Turn;
 use self::visitor::Knocker;
 pub use self::visitor::{Guest, Logging, Visitor};
 use crate::acl::Acl;
+use crate::admin::{Admin, Identity};
 use crate::bell::Bell;
 use crate::clients::Clients;
-use crate::commands::{Admin, Identity};
 use crate::config::{Config, ConfigStore};
 use crate::keyspace::{Keyspace, Millis, Router, Sequence, ShardId, ShardSet};
-use crate::metrics::Stats;
 use crate::persistence::Storage;
 use crate::replication::Replication;
+use crate::stats::Stats;
 use crate::sync::{Mutex, lock};
 
 /// All that the posting lock guards. It is a few cache lines at any number of shards.

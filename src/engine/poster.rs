@@ -10,13 +10,14 @@ use super::company::Passage;
 use super::log::Records;
 use super::plan::Cost;
 use super::{Engine, Guest, Lanes, Shards, Source, Ticket, Turn};
+use crate::admin::Scene;
 use crate::clients::{Broker, Client};
-use crate::commands::{Args, Registry, Scene};
+use crate::commands::{Args, Registry};
 use crate::keyspace::{Millis, Position, ShardId, TrackingLimit, Upkeep};
-use crate::metrics::WorkerStats;
 use crate::monitoring::Call;
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 use crate::resp::Span;
+use crate::stats::WorkerStats;
 use crate::sync::lock;
 use crate::threads;
 

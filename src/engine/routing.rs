@@ -11,8 +11,8 @@ use crate::commands::{
     Args, DataHandler, Flags, Handler, Merge, Registered, ServerHandler, SessionHandler,
 };
 use crate::keyspace::{Address, DbIndex, Key, ShardId, ShardSet, Waiter, WatchFlag};
-use crate::metrics::Stopwatch;
 use crate::resp::{Error, Outcome, Reply};
+use crate::stats::Stopwatch;
 
 /// Of a command's keys after its first, this many are prefetched.
 const WARMED_KEYS: usize = 7;

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::admin::Scene;
 use crate::clients::{Client, Mode};
 use crate::cluster::{Routes, Unsettled};
-use crate::commands::{DataHandler, Registered, Scene, ServerHandler, SessionHandler};
+use crate::commands::{DataHandler, Registered, ServerHandler, SessionHandler};
 use crate::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Touch, WatchFlag};
 use crate::resp::Protocol;
 use crate::sync::Mutex;

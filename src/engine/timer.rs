@@ -6,7 +6,7 @@
 use super::output::{Lap, Output};
 use super::plan::Lane;
 use super::step::{Step, Tag};
-use crate::metrics::{CallStats, Stopwatch};
+use crate::stats::{CallStats, Stopwatch};
 
 pub struct Timer<'a> {
     stopwatch: Stopwatch,

@@ -14,8 +14,8 @@ use super::plan::Plan;
 use super::visitor::Logging;
 use crate::config::Config;
 use crate::keyspace::{Position, Sequence, SharedString};
-use crate::metrics::Stats;
 use crate::resp::Span;
+use crate::stats::Stats;
 use crate::sync::Mutex;
 
 const KEPT_SPANS: usize = 1 << 16;

@@ -6,9 +6,9 @@ use std::task::Wake;
 use crossbeam_channel::Sender;
 
 use super::{Engine, Lanes, Poster};
-use crate::commands::Scene;
+use crate::admin::Scene;
 use crate::keyspace::Db;
-use crate::metrics::WorkerStats;
+use crate::stats::WorkerStats;
 
 /// The threads that post turns and are not workers.
 #[derive(Clone, Copy)]

@@ -17,8 +17,8 @@ use super::observers::Observers;
 use super::slab::Handle;
 use super::time::Millis;
 use super::waiter::Wait;
-use crate::metrics::Stats;
 use crate::resp::Error;
+use crate::stats::Stats;
 use crate::types::hash::Hash;
 use crate::types::{Collection, Limits};
 

@@ -11,7 +11,7 @@ use super::key::DbIndex;
 use super::slab::Handle;
 use super::time::{Deadline, Millis};
 use super::wheel::{Filing, Roll};
-use crate::metrics::Cohort;
+use crate::stats::Cohort;
 
 /// The samples of one forecast, from all shards together. Small slots may take as many again.
 pub const FORECAST_SAMPLES: usize = 1 << 17;

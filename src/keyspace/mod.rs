@@ -64,7 +64,7 @@ pub use self::time::{Deadline, Millis, Position, Sequence};
 use self::tracking::Tracking;
 pub use self::tracking::{Invalidation, Prefix, Tracker, TrackingLimit};
 pub use self::waiter::{Wait, Waiter};
-use crate::metrics::ShardStats;
+use crate::stats::ShardStats;
 
 /// A database's, as last published.
 #[derive(Default)]

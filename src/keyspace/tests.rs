@@ -230,7 +230,7 @@ fn the_forecast_is_within_a_tenth_despite_moved_deadlines_and_reused_handles() {
         let (db, horizon) = ([DbIndex::default()], START + 90 * MINUTE);
         fixture.shards[0].forecast(&db, horizon, FORECAST_SAMPLES, &mut cohorts);
         assert!(cohorts.len() <= 2 * FORECAST_SAMPLES);
-        crate::metrics::tally(&cohorts, START, &mut estimates, |ms| (ms / MINUTE) as usize);
+        crate::stats::tally(&cohorts, START, &mut estimates, |ms| (ms / MINUTE) as usize);
         minutes
             .iter()
             .for_each(|&minute| truths[minute as usize] += 1.0);

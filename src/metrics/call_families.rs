@@ -6,8 +6,8 @@ use super::family::Source::{Count, Real, Series};
 use super::family::{Family, Kind, Scrape, counter, gauge};
 use super::page::{Buckets, Samples};
 use super::redis_families::seconds;
-use super::{CommandStats, Distribution};
 use crate::monitoring::SlowEntry;
+use crate::stats::{CommandStats, Distribution};
 
 pub const COMMANDS: &[Family] = &[
     counter("redis_commands_total", Series(&["cmd"], calls))

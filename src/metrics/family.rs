@@ -3,15 +3,17 @@
 
 use std::sync::Arc;
 
-use super::counters::{ShardStats, Stats, WorkerStats};
+use super::Footprint;
 use super::page::Samples;
-use super::{CommandStats, Footprint};
+use crate::admin::Admin;
 use crate::clients::Census;
-use crate::commands::Admin;
 use crate::config::Config;
 use crate::keyspace::Millis;
-use crate::persistence::{Obstacles, Status};
+use crate::obstacles::Obstacles;
+use crate::persistence::Status;
 use crate::sentinel::{Desk, Overview};
+use crate::stats::CommandStats;
+use crate::stats::{ShardStats, Stats, WorkerStats};
 
 /// What one page is made from. Nothing here needs a shard.
 pub(super) struct Scrape<'a> {

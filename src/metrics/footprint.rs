@@ -1,8 +1,8 @@
 //! Where the memory is, as INFO, MEMORY and the page report it.
 
-use super::Stats;
+use crate::admin::Admin;
 use crate::clients::Census;
-use crate::commands::Admin;
+use crate::stats::Stats;
 
 /// In bytes.
 pub struct Footprint {

@@ -2,9 +2,9 @@
 
 use super::family::Source::{AllShards, AllWorkers, Count, EachShard, EachWorker, Series};
 use super::family::{Family, Kind, Scrape, counter, gauge};
-use super::forecast::INTERVALS;
 use super::page::{Buckets, Samples};
 use crate::acl::Reason;
+use crate::stats::INTERVALS;
 
 pub const ENGINE: &[Family] = &[
     gauge("shardine_build_info", Series(&["version", "runtime"], build))

@@ -14,11 +14,12 @@ use metrics_exporter_prometheus::formatting::{
 
 use super::family::{Family, Scrape, Source};
 use super::{
-    Distribution, Histogram, SENTINEL, call_families, cluster_families, own_families,
-    redis_families, replication_families, storage_families,
+    SENTINEL, call_families, cluster_families, own_families, redis_families, replication_families,
+    storage_families,
 };
-use crate::commands::Admin;
+use crate::admin::Admin;
 use crate::keyspace::Millis;
+use crate::stats::{Distribution, Histogram};
 
 /// Every metric, under the headings of the reference.
 pub const SECTIONS: &[(&str, &[Family])] = &[

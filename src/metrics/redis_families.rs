@@ -1,12 +1,12 @@
 //! The metrics of the server, its clients and its data, under redis_exporter's names, kinds and labels.
 //! Those whose figure the server does not keep are left out.
 
-use super::counters::DatabaseStats;
 use super::family::Source::{AllShards, AllWorkers, Count, Flag, Real, Series};
 use super::family::{Family, Scrape, counter, gauge};
 use super::page::Samples;
 use crate::clients::Topic;
 use crate::commands::REDIS_VERSION;
+use crate::stats::DatabaseStats;
 
 pub const SERVER: &[Family] = &[
     gauge("redis_up", Flag(|_| true))

@@ -3,7 +3,8 @@
 use super::family::Source::{Count, Flag, Real, Series};
 use super::family::{Family, Scrape, counter, gauge};
 use super::page::Samples;
-use crate::persistence::{Attempts, Obstacles};
+use crate::obstacles::Obstacles;
+use crate::persistence::Attempts;
 
 pub const PERSISTENCE: &[Family] = &[
     gauge(

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 
 use super::Call;
 use super::ranking::Ranking;
-use crate::commands::{Args, Handler, KeyUse, Merge, Scene};
+use crate::admin::Scene;
+use crate::commands::{Args, Handler, KeyUse, Merge};
 use crate::keyspace::Millis;
 use crate::sync::{Mutex, MutexGuard, lock};
 

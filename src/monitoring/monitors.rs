@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 
 use super::Call;
+use crate::admin::Scene;
 use crate::clients::{Client, Endpoint, Mail};
-use crate::commands::Scene;
 use crate::sync::{Mutex, lock};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -31,7 +31,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn damaged(path: &Path, offset: u64, cause: impl ToString) -> Self {
+    pub(crate) fn damaged(path: &Path, offset: u64, cause: impl ToString) -> Self {
         Self::Damaged {
             path: path.into(),
             offset,
@@ -39,7 +39,7 @@ impl Error {
         }
     }
 
-    pub(super) fn in_rdb(path: &Path, error: rdb::Error) -> Self {
+    pub(crate) fn in_rdb(path: &Path, error: rdb::Error) -> Self {
         match error {
             rdb::Error::Format { offset, cause } => Self::damaged(path, offset, cause),
             rdb::Error::Io { offset, error } => Self::damaged(path, offset, error),
@@ -54,7 +54,7 @@ impl Error {
     }
 }
 
-pub(super) fn attempt<T>(
+pub(crate) fn attempt<T>(
     action: &'static str,
     path: &Path,
     result: io::Result<T>,
@@ -67,7 +67,7 @@ pub(super) fn attempt<T>(
 }
 
 /// Turns the error of a file that is not there into `None`.
-pub(super) fn if_present<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(crate) fn if_present<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(error) if error.kind() == Some(ErrorKind::NotFound) => Ok(None),
         result => result.map(Some),
@@ -75,7 +75,7 @@ pub(super) fn if_present<T>(result: Result<T, Error>) -> Result<Option<T>, Error
 }
 
 /// A path in the same folder, whose name has something before and after.
-pub(super) fn beside(path: &Path, prefix: &str, suffix: &str) -> PathBuf {
+pub(crate) fn beside(path: &Path, prefix: &str, suffix: &str) -> PathBuf {
     let mut name = OsString::from(prefix);
     name.extend([path.file_name().unwrap_or_default(), suffix.as_ref()]);
     path.with_file_name(name)

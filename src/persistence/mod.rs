@@ -1,14 +1,12 @@
-//! Snapshots and the AOF. Commands and workers share a [`Storage`]; one [`Keeper`] thread does the
+//! Snapshots and the AOF. Commands and workers share a [`Storage`]; the keeper's thread does the
 //! rest. Every file operation goes through a [`Disk`], so that a test can make it fail.
 
-mod aof;
+pub(crate) mod aof;
 mod check;
 mod disk;
-mod files;
-mod keeper;
-
+pub(crate) mod files;
 mod load;
-mod snapshot;
+pub(crate) mod snapshot;
 mod status;
 mod storage;
 
@@ -16,10 +14,7 @@ pub use self::aof::{Batch, Logged, Place};
 pub use self::check::{check_aof, check_rdb};
 pub use self::disk::{Disk, DiskFile, LocalDisk, remove_stale_sync_files};
 pub use self::files::{Error, Files, Lock};
-pub use self::keeper::Keeper;
 pub use self::load::{Download, Loader, Replayer};
 
 pub use self::status::{Attempts, Status};
-pub use self::storage::{
-    Install, NetworkChange, Obstacles, Request, Resync, Signals, Stop, Storage,
-};
+pub use self::storage::{Install, NetworkChange, Request, Resync, Stop, Storage};

@@ -13,7 +13,7 @@ pub struct Attempts {
     /// Since the last success.
     pub failures: u64,
     /// No automatic attempt begins before this.
-    pub(super) retry_at: Millis,
+    pub(crate) retry_at: Millis,
 }
 
 /// INFO's whole seconds, with -1 for none.
@@ -32,24 +32,24 @@ impl Attempts {
         seconds(self.running_since.map(|since| now.saturating_sub(since)))
     }
 
-    pub(super) fn begin(&mut self, now: Millis) {
+    pub(crate) fn begin(&mut self, now: Millis) {
         (self.running_since, self.is_scheduled) = (Some(now), false);
         self.begun += 1;
     }
 
-    pub(super) fn succeed(&mut self, now: Millis) {
+    pub(crate) fn succeed(&mut self, now: Millis) {
         self.end(now);
         (self.failures, self.retry_at) = (0, 0);
     }
 
     /// The pause before the next attempt doubles with each failure.
-    pub(super) fn fail(&mut self, now: Millis, longest_pause: Millis) {
+    pub(crate) fn fail(&mut self, now: Millis, longest_pause: Millis) {
         self.end(now);
         self.retry_at = now + (250 << self.failures.min(16)).min(longest_pause);
         self.failures += 1;
     }
 
-    pub(super) fn end(&mut self, now: Millis) {
+    pub(crate) fn end(&mut self, now: Millis) {
         if let Some(start) = self.running_since.take() {
             self.last_duration = Some(now.saturating_sub(start));
         }

@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -15,40 +15,13 @@ use super::status::Status;
 use crate::clients::Promise;
 use crate::config::Config;
 use crate::keyspace::{Deadline, Sequence};
-use crate::metrics::Stats;
+use crate::obstacles::{Obstacles, Signals};
 use crate::replication::link::Tenure;
 use crate::replication::{Mark, ReplId};
 use crate::resp::Error;
+use crate::stats::Stats;
 use crate::sync::{Mutex, MutexGuard, lock};
 use crate::threads;
-
-bitflags::bitflags! {
-    #[derive(Clone, Copy)]
-    pub struct Obstacles: u16 {
-        const LOADING = 1;
-        /// The last background save failed, and that is to stop writes.
-        const SAVE_FAILED = 1 << 1;
-        const LOG_FAILED = 1 << 2;
-        /// A snapshot's buffers are full.
-        const CONGESTED = 1 << 3;
-        const STOPPING = 1 << 4;
-        const REPLICA = 1 << 5;
-        const READ_ONLY = 1 << 6;
-        /// A replica's link is down, and that is to stop reads.
-        const STALE = 1 << 7;
-        const FEW_REPLICAS = 1 << 8;
-        /// FAILOVER is under way.
-        const HANDING_OVER = 1 << 9;
-        /// MIGRATE is sending keys.
-        const IN_TRANSIT = 1 << 10;
-        /// Those that make writers wait.
-        const WRITERS_WAIT = Self::CONGESTED.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits();
-        /// Those under which the server removes no key of its own accord.
-        const HOLDING = Self::LOADING.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::REPLICA.bits();
-        /// Those that a healthy replica has for good, which concern no read.
-        const OF_REPLICAS = Self::REPLICA.bits() | Self::READ_ONLY.bits();
-    }
-}
 
 const SAVE_FAILED: Error = Error::new(
     "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. \
@@ -56,24 +29,6 @@ const SAVE_FAILED: Error = Error::new(
      errors during writes if RDB snapshotting fails (stop-writes-on-bgsave-error option). \
      Please check the Redis logs for details about the RDB error.",
 );
-
-/// The obstacles that are in force.
-#[derive(Clone, Default)]
-pub struct Signals(Arc<AtomicU16>);
-
-impl Signals {
-    pub fn set(&self, obstacle: Obstacles, is_in_force: bool) {
-        // Workers read this all the time, so it is written only when it changes.
-        if (self.0.load(Acquire) & obstacle.bits() != 0) == is_in_force {
-            return;
-        }
-        if is_in_force {
-            self.0.fetch_or(obstacle.bits(), Release);
-        } else {
-            self.0.fetch_and(!obstacle.bits(), Release);
-        }
-    }
-}
 
 /// How to stop.
 #[derive(Default)]
@@ -180,7 +135,7 @@ pub struct Install {
 
 pub struct Storage {
     pub signals: Signals,
-    pub(super) appender: Appender,
+    pub(crate) appender: Appender,
     requests: Receiver<Request>,
     /// The kinds among them that no client waits for.
     unawaited: AtomicU8,
@@ -221,7 +176,7 @@ impl Storage {
     }
 
     /// For the keeper.
-    pub(super) fn next_request(&self, patience: Duration) -> Option<Request> {
+    pub(crate) fn next_request(&self, patience: Duration) -> Option<Request> {
         let request = threads::receive_within(&self.requests, patience).ok()?;
         self.unawaited.fetch_and(!request.unawaited_kind(), AcqRel);
         Some(request)
@@ -229,7 +184,7 @@ impl Storage {
 
     #[inline]
     pub fn obstacles(&self) -> Obstacles {
-        Obstacles::from_bits_retain(self.signals.0.load(Acquire))
+        self.signals.get()
     }
 
     /// Refuses if the disk has failed, and that is to stop writes.
@@ -311,7 +266,7 @@ impl Storage {
         Some(Sequence(self.last_answered.load(Acquire))).filter(|last| last.0 != u64::MAX)
     }
 
-    pub(super) fn answer_up_to(&self, last: Option<Sequence>) {
+    pub(crate) fn answer_up_to(&self, last: Option<Sequence>) {
         self.last_answered
             .store(last.map_or(u64::MAX, |last| last.0), Release);
     }

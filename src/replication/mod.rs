@@ -22,8 +22,8 @@ pub use self::waits::Wait;
 use crate::clients::Clients;
 use crate::config::{Config, OutputLimit, ReplicationSettings};
 use crate::keyspace::Millis;
-use crate::metrics::Counter;
-use crate::persistence::{Obstacles, Signals};
+use crate::obstacles::{Obstacles, Signals};
+use crate::stats::Counter;
 use crate::sync::{Mutex, MutexGuard, lock};
 
 const ASK_FOR_ACK: &[u8] = b"*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n";

@@ -11,11 +11,11 @@ use smallvec::SmallVec;
 use super::clock;
 use super::stream::Stream;
 use crate::acl::{self, Reason, Site};
-use crate::commands::{Admin, Scene};
+use crate::admin::{Admin, Scene};
 use crate::keyspace::{Loan, Millis, Position};
-use crate::metrics::{Stopwatch, WorkerStats};
 use crate::scratch::Scratch;
 use crate::session::{Backlog, Intake, Session};
+use crate::stats::{Stopwatch, WorkerStats};
 
 /// The most that one read takes, unless a large request is arriving.
 const READ_SIZE: usize = 64 * 1024;

@@ -19,11 +19,11 @@ use super::stream::Stream;
 use super::tunnel::{Tunnel, Welcome};
 use super::{StartError, clock};
 use crate::acl::User;
+use crate::admin::Admin;
 use crate::clients::{Endpoint, Endpoints};
-use crate::commands::Admin;
 use crate::config::{BindAddress, Config, Network};
-use crate::metrics::WorkerStats;
 use crate::session::Session;
+use crate::stats::WorkerStats;
 
 const ACCEPTS_PER_STEP: usize = 64;
 /// The most that Linux takes.

@@ -11,10 +11,10 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 
 use super::clock;
-use crate::commands::Admin;
+use crate::admin::Admin;
 use crate::engine::Engine;
 use crate::metrics::render;
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 
 /// Past this many unfinished exchanges the oldest is dropped, which bounds open files and memory.
 const MAX_EXCHANGES: usize = 16;

@@ -37,7 +37,8 @@ use crate::cluster::Courier;
 use crate::commands::Registry;
 use crate::config::Config;
 use crate::engine::Engine;
-use crate::persistence::{self, Keeper, LocalDisk};
+use crate::keeper::Keeper;
+use crate::persistence::{self, LocalDisk};
 use crate::tls;
 
 /// With no more than this to load, connections wait to be accepted rather than get `-LOADING`.

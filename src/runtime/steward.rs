@@ -8,7 +8,7 @@ use mimalloc::sys::mi_option_arena_purge_min_size;
 use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_disabled};
 
 use super::memory_limits::Limits;
-use crate::metrics::Stats;
+use crate::stats::Stats;
 
 /// Samples between two looks at the limits while `used_memory` stands still.
 const IDLE_SAMPLES: u32 = 20;

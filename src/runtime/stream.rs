@@ -11,7 +11,7 @@ use socket2::Socket;
 use super::receive::receive;
 use super::tunnel::Tunnel;
 use crate::keyspace::Millis;
-use crate::metrics::WorkerStats;
+use crate::stats::WorkerStats;
 
 pub struct Stream {
     socket: Socket,

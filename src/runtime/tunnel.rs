@@ -15,7 +15,7 @@ use socket2::Socket;
 use super::clock;
 use super::receive::receive;
 use crate::keyspace::Millis;
-use crate::metrics::WorkerStats;
+use crate::stats::WorkerStats;
 use crate::tls::common_name;
 
 /// The most ciphertext that one read takes, and about the most that waits to be sent.

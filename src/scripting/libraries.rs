@@ -12,8 +12,8 @@ use super::sandbox::Purpose;
 use super::shebang::{self, ScriptFlags};
 use super::stack::Kept;
 use crate::commands::Args;
-use crate::metrics::Stopwatch;
 use crate::resp::Error;
+use crate::stats::Stopwatch;
 
 /// How long a library's own code may run, unless it has been loaded once already.
 const LOAD_NANOS: u64 = 500_000_000;

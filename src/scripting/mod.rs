@@ -32,9 +32,9 @@ pub use self::shebang::{ScriptFlags, of_script};
 use self::stack::{Kept, Stack};
 use self::to_reply::Conversion;
 use crate::commands::Args;
-use crate::metrics::{Counter, Gauge};
 use crate::resp::Encoder;
 use crate::scratch::{KEPT_BYTES, Scratch};
+use crate::stats::{Counter, Gauge};
 use crate::sync::{Mutex, MutexGuard, lock};
 
 #[derive(Default)]

@@ -8,8 +8,8 @@ use super::libraries::Function;
 use super::random::Rand48;
 use super::running::Running;
 use super::stack::{Fault, Slot, Stack, Value};
-use crate::metrics::Stopwatch;
 use crate::resp::{Error, Protocol, StoredRequests};
+use crate::stats::Stopwatch;
 
 /// A thread has 2 MB of stack, and LuaJIT sets no limit on calls that pass through C.
 const NATIVE_STACK_BYTES: usize = 768 * 1024;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::interpreter::State;
 use crate::commands::Args;
-use crate::metrics::Stopwatch;
 use crate::resp::{Error, StoredRequests};
+use crate::stats::Stopwatch;
 use crate::sync::{Mutex, lock};
 
 const READING: u8 = 0;

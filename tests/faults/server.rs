@@ -7,7 +7,8 @@ use std::time::Instant;
 
 use shardine::config::{Config, Fsync};
 use shardine::engine::{Engine, Lanes, Poster, Release};
-use shardine::persistence::{Error, Keeper, Request, Stop};
+use shardine::keeper::Keeper;
+use shardine::persistence::{Error, Request, Stop};
 use shardine::session::Session;
 
 use crate::disk::MemoryDisk;

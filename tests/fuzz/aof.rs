@@ -18,12 +18,12 @@ pub fn disk_with_empty_aof() -> MemoryDisk {
     let manifest = format!("file {INCREMENT} seq 1 type i\n");
     let files = [(MANIFEST, manifest.into_bytes()), (INCREMENT, Vec::new())];
     let files = files.map(|(name, bytes)| (Path::new(FOLDER).join(name), bytes));
-    MemoryDisk::new(&files.into(), None)
+    MemoryDisk::new(&files.into(), |_, _| Ok(()))
 }
 
 /// One of the files of a server that has run a few commands.
 fn written(name: &str) -> Vec<u8> {
-    let disk = MemoryDisk::new(&Default::default(), None);
+    let disk = MemoryDisk::new(&Default::default(), |_, _| Ok(()));
     let mut server = Server::start(&disk, true).unwrap();
     server.run(&["SET a 1 EX 100", "SELECT 2", "RPUSH b x y"]);
     server.run(&["MULTI", "INCR c", "DEL b", "EXEC"]);

@@ -6,7 +6,8 @@ use std::task::Waker;
 
 use shardine::config::Config;
 use shardine::engine::{Engine, Lanes, Poster};
-use shardine::persistence::{Error, Keeper};
+use shardine::keeper::Keeper;
+use shardine::persistence::Error;
 use shardine::session::Session;
 
 use crate::disk::MemoryDisk;
@@ -105,7 +106,7 @@ impl Rig {
     pub fn pass_time(&mut self, millis: u64) {
         self.now_micros += millis * 1000;
         self.poster.answer_bell();
-        if self.poster.tidy_due() <= self.now_micros / 1000 {
+        if self.poster.tidy_due(self.now_micros / 1000) <= self.now_micros / 1000 {
             self.poster.add_tidy();
             self.finish_turn();
             self.poster.clear();

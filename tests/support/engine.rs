@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use shardine::admin::Identity;
 use shardine::clients::Endpoints;
-use shardine::commands::Identity;
 use shardine::config::{Config, Machine};
 use shardine::engine::Engine;
 use shardine::session::Session;

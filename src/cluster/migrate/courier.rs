@@ -8,7 +8,7 @@ use super::Migration;
 use super::target::Target;
 use crate::engine::{Engine, Guest, Visitor};
 use crate::keyspace::{Any, Event, Millis, Object, WatchFlag};
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 use crate::rdb::{Payload, Writer};
 use crate::resp::{Error, encode_request};
 use crate::sync::lock;

@@ -12,7 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 pub use self::courier::Courier;
 use crate::clients::Promise;
 use crate::keyspace::DbIndex;
-use crate::metrics::Gauge;
+use crate::stats::Gauge;
 use crate::sync::{Mutex, lock};
 
 pub struct Migration {

@@ -2,8 +2,8 @@
 
 use crate::commands::{Args, Categories, Command, Flags, Handler};
 use crate::keyspace::{Db, FORECAST_SAMPLES};
-use crate::metrics::tally;
 use crate::resp::{Error, Outcome, Reply};
+use crate::stats::tally;
 
 const MAX_INTERVALS: i64 = 10_000;
 

@@ -3,7 +3,8 @@
 mod introspection;
 mod subscribe;
 
-use super::{Args, Categories, Command, Context, Family, Flags, Handler, KeySpec, KeyUse, Scene};
+use super::{Args, Categories, Command, Context, Family, Flags, Handler, KeySpec, KeyUse};
+use crate::admin::Scene;
 use crate::clients::{Broker, Mail, Topic};
 use crate::cluster::wire::Publication;
 use crate::keyspace::{EventClass, Notice};

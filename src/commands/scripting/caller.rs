@@ -9,12 +9,12 @@ use crate::commands::{
     Args, Context, DataHandler, Flags, Handler, Merge, Registered, Registry, announce, invalidation,
 };
 use crate::keyspace::{Any, Db, DbIndex, Effects, Router, Slot};
-use crate::metrics::Stopwatch;
 use crate::monitoring::{Call, Origin};
 use crate::number::parse_int;
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 use crate::resp::{Encoder, Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
 use crate::scripting::Host;
+use crate::stats::Stopwatch;
 
 /// A script that has written goes on past `maxmemory`, but after this many bytes of arguments it makes
 /// sure that the machine has room.

@@ -7,7 +7,7 @@ use crate::commands::{
 use crate::keyspace::{Db, Slot};
 use crate::monitoring::{Call, Origin};
 use crate::number::parse_int;
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 use crate::resp::{Error, Outcome, Reply};
 use crate::scripting::{Invocation, Program, ScriptFlags, Scripting, Sha, Tenure, of_script};
 

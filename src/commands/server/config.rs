@@ -6,7 +6,8 @@ use crate::commands::{Args, Command, Context, Handler};
 use crate::config::{Access, Config, Setting};
 use crate::glob;
 use crate::keyspace::Db;
-use crate::persistence::{NetworkChange, Obstacles, Request};
+use crate::obstacles::Obstacles;
+use crate::persistence::{NetworkChange, Request};
 use crate::resp::{Encoder, Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] =

@@ -7,7 +7,8 @@ use crate::clients::Promise;
 use crate::commands::{Args, Categories, Command, Context, Flags, Handler, blocking};
 use crate::keyspace::Db;
 
-use crate::persistence::{Obstacles, Request, Stop};
+use crate::obstacles::Obstacles;
+use crate::persistence::{Request, Stop};
 use crate::resp::{Error, Outcome, Reply};
 
 const NEEDS_DATA: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);

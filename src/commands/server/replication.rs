@@ -5,7 +5,8 @@ use crate::commands::{Args, Categories, Command, Context, Flags, Handler, Keywor
 use crate::config::{Config, Primary};
 use crate::keyspace::Db;
 use crate::number::parse_int;
-use crate::persistence::{Obstacles, Request, Resync};
+use crate::obstacles::Obstacles;
+use crate::persistence::{Request, Resync};
 use crate::replication::{Failover, Handover, LinkStage, OWN_CAPABILITY, ReplId, Stage, Wait};
 use crate::resp::{Error, Outcome, Reply};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Delivery, Plan};
 use crate::engine::step::{Errand, Source};
 use crate::keyspace::DbIndex;
-use crate::metrics::CallStats;
+use crate::stats::CallStats;
 
 /// What a brief command costs apart from its bytes, as a number of those.
 const FIXED_BYTES: u64 = 500;

@@ -1,7 +1,7 @@
 //! The directives of eviction, and how much room they leave.
 
-use crate::metrics::{ShardStats, Stats};
 use crate::resp::Error;
+use crate::stats::{ShardStats, Stats};
 
 /// Which keys may be evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::keyspace::{Settings, ShardId};
-use crate::metrics::Stats;
+use crate::stats::Stats;
 
 /// Keys and their lists of readers may take this much on average, and a megabyte in any case.
 const BYTES_PER_KEY: u64 = 512;

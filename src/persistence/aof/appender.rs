@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::batch::without_messages;
 use super::seal::Seal;
-use crate::metrics::Gauge;
+use crate::obstacles::{Obstacles, Signals};
 use crate::persistence::files::{Error, Target};
-use crate::persistence::storage::{Obstacles, Signals};
 use crate::scratch::Scratch;
+use crate::stats::Gauge;
 use crate::sync::{Mutex, lock};
 
 /// Past this, records that cannot be written are left to a rewrite.

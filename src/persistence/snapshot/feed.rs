@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 
 use crate::keyspace::{Appetite, DbIndex, Deadline, Entry, Object, Recorder, Usage};
-use crate::persistence::storage::{Obstacles, Signals};
+use crate::obstacles::{Obstacles, Signals};
 use crate::rdb::{Needs, Writer};
 use crate::sync::{Mutex, lock};
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 use self::handshake::Answer;
 use self::wire::Wire;
 use super::{Failover, LinkStage, State, Upstream};
-use crate::commands::Admin;
+use crate::admin::Admin;
 use crate::config::Primary;
 use crate::dial::Network;
 use crate::engine::Engine;

@@ -11,11 +11,11 @@ use super::placement::{Connections, Links};
 use super::poller::{Poller, Ready};
 use crate::engine::{Lanes, Poster};
 use crate::keyspace::Millis;
-use crate::metrics::Stopwatch;
 use crate::runtime::clock;
 use crate::runtime::connection::SHARED_SIZE;
 use crate::runtime::listener::Listener;
 use crate::session::{Session, Share};
+use crate::stats::Stopwatch;
 
 /// A turn takes no more connections once it has this many replies or bytes of input. Small turns
 /// stay in the cache, and let the first clients get on while the rest are served.

@@ -133,7 +133,7 @@ fn an_endless_loop_is_stopped_by_the_hook_and_the_next_run_is_not() {
         interpreter.tidy(run);
         outcome.map_err(|failure| failure.text)
     };
-    let at_once = Patience::Limited(crate::metrics::Stopwatch::start(), 0);
+    let at_once = Patience::Limited(crate::stats::Stopwatch::start(), 0);
     assert_eq!(
         evaluate(b"local t while true do t = {t} end", at_once),
         Err(b"ERR FUNCTION LOAD timeout".into())

@@ -19,7 +19,7 @@ use crate::cluster::Routes;
 use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler, Verb};
 use crate::engine::{Admission, Engine, Plan, Presence, Request, Source};
 use crate::keyspace::ShardSet;
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 use crate::resp::{Error, FrameLimits, Outcome, Protocol, ProtocolError, Reply};
 
 /// About what a shard holds for each key that a client is blocked on.

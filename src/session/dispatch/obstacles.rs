@@ -4,7 +4,7 @@ use super::Dispatch;
 use crate::clients::Paused;
 use crate::commands::{Args, Flags, Handler, Registered, Verb, is_unsaved_shutdown, script_flags};
 use crate::engine::Admission;
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 use crate::resp::Error;
 use crate::scripting::{Kind, ScriptFlags};
 use crate::session::transaction::Phase;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use shardine::engine::{Lanes, Poster};
-use shardine::persistence::Keeper;
+use shardine::keeper::Keeper;
 
 use super::fibers::START;
 use super::generator::DATABASES;

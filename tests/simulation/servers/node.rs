@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use shardine::config::{Config, Setting};
 use shardine::engine::Engine;
-use shardine::persistence::Keeper;
+use shardine::keeper::Keeper;
 use shardine::threads;
 
 use super::fibers::{self, Machine, below, clock, one_in, pick, tick, wait_until};

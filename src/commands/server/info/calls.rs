@@ -3,7 +3,7 @@
 use super::Report;
 use crate::commands::Context;
 use crate::keyspace::Db;
-use crate::metrics::CommandStats;
+use crate::stats::CommandStats;
 
 pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
     for (

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::commands::Context;
 use crate::keyspace::Db;
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
     let (storage, now) = (&context.admin.storage, context.now());

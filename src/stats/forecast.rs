@@ -34,7 +34,7 @@ const MINUTE: Millis = 60 * SECOND;
 const HOUR: Millis = 60 * MINUTE;
 
 /// The page's intervals, and where each ends.
-pub(super) const INTERVALS: [(&str, Millis); 8] = [
+pub const INTERVALS: [(&str, Millis); 8] = [
     ("0s-10s", 10 * SECOND),
     ("10s-1m", MINUTE),
     ("1m-5m", 5 * MINUTE),
@@ -70,7 +70,7 @@ impl Forecast {
     }
 
     /// A count for each of [`INTERVALS`].
-    pub(super) fn counts(&self, now: Millis) -> [f64; INTERVALS.len()] {
+    pub fn counts(&self, now: Millis) -> [f64; INTERVALS.len()] {
         let survey = Arc::clone(&lock(&self.latest));
         let (mut counts, (cohorts, estimates)) = ([0.0; INTERVALS.len()], &*survey);
         let interval_of = |lifetime| INTERVALS.partition_point(|&(_, end)| end <= lifetime);

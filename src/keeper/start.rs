@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::Keeper;
 use crate::engine::{Engine, Logging};
 use crate::keyspace::Millis;
+use crate::obstacles::Obstacles;
+use crate::persistence::Loader;
 use crate::persistence::aof::{Extent, Kind};
 use crate::persistence::files::{Error, Source, if_present};
-use crate::persistence::load::Loader;
-use crate::persistence::{Attempts, Obstacles, Request};
+use crate::persistence::{Attempts, Request};
 
 const REPORT_PERIOD: Millis = 2000;
 

@@ -1,5 +1,6 @@
-//! The thread that looks after the files. It loads them, takes every snapshot's cut, syncs the AOF,
-//! and decides when the server may stop. One snapshot runs at a time, written by a thread of its own.
+//! The thread that does what no shard may wait for. It loads the files, takes every snapshot's cut, syncs
+//! the AOF, changes the role in replication, and decides when the server may stop. One snapshot runs at
+//! a time, written by a thread of its own.
 
 mod config_file;
 mod feeding;
@@ -20,15 +21,16 @@ use self::logging::SyncWaiter;
 use self::reconfiguring::Binder;
 use self::rewriting::Rewrite;
 use self::saving::Save;
-use super::aof::{Folder, Tombstone};
-use super::files::{Draft, Error, Files, Lock};
-use super::snapshot::{Feed, Snapshot};
-use super::{Disk, Obstacles, Replayer, Request, Storage};
 use crate::clients::Promise;
 use crate::config::Config;
 use crate::dial::{Network, SystemNetwork};
 use crate::engine::{Engine, Guest, Poster, Visitor};
 use crate::keyspace::Millis;
+use crate::obstacles::Obstacles;
+use crate::persistence::aof::{Folder, Tombstone};
+use crate::persistence::files::{Draft, Error, Files, Lock};
+use crate::persistence::snapshot::{Feed, Snapshot};
+use crate::persistence::{Disk, Replayer, Request, Storage};
 use crate::replication::Replication;
 use crate::replication::link::{Gate, Tenure};
 use crate::resp::{Outcome, Reply};

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use super::{Keeper, Task, Written};
+use crate::admin::Scene;
 use crate::clients::Promise;
-use crate::commands::Scene;
 use crate::engine::Logging;
 use crate::keyspace::{Millis, Position};
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 use crate::persistence::aof::Tombstone;
 use crate::persistence::files::{Draft, Error};
 use crate::persistence::snapshot::{Purpose, Snapshot};

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::Keeper;
+use crate::admin::Admin;
 use crate::clients::Promise;
-use crate::commands::Admin;
 use crate::config;
 use crate::resp::Error;
 

@@ -3,8 +3,9 @@
 
 use super::{Keeper, Task};
 use crate::clients::Promise;
+use crate::obstacles::Obstacles;
+use crate::persistence::Stop;
 use crate::persistence::files::Error;
-use crate::persistence::{Obstacles, Stop};
 use crate::resp;
 
 impl Keeper {

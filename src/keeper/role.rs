@@ -7,7 +7,7 @@ use super::Keeper;
 use crate::commands::blocking::{Release, release};
 use crate::config::{Config, Primary};
 use crate::engine::Logging;
-use crate::persistence::Obstacles;
+use crate::obstacles::Obstacles;
 use crate::replication::link::{Link, Tenure};
 use crate::replication::{Failover, LinkStage, Mark, ReplId, Upstream};
 use crate::resp::Error;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::Keeper;
 use crate::engine::Logging;
 use crate::keyspace::{Database, DbIndex};
+use crate::obstacles::Obstacles;
+use crate::persistence::Install;
 use crate::persistence::files::{Error, beside};
 use crate::persistence::snapshot::Purpose;
-use crate::persistence::{Install, Obstacles};
 use crate::replication::ReplId;
 use crate::sync::lock;
 

@@ -1,0 +1,15 @@
+//! The figures that the server keeps as it runs. `metrics` and INFO show them.
+
+mod calls;
+mod counters;
+mod forecast;
+mod histogram;
+mod stopwatch;
+
+pub use self::calls::{CallStats, CommandStats};
+pub use self::counters::{
+    Counter, DatabaseStats, Gauge, ProcessStats, ShardStats, Stats, WorkerStats,
+};
+pub use self::forecast::{Cohort, INTERVALS, tally};
+pub use self::histogram::{Distribution, Histogram};
+pub use self::stopwatch::Stopwatch;
