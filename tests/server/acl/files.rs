@@ -31,17 +31,18 @@ fn saved_users_are_there_after_a_restart() {
     let server = launch.start().unwrap();
     let mut operator = server.client();
     set_user(&mut operator, "carol on >two ~\"c'* +select|0");
-    assert_eq!(operator.run("ACL DELUSER bob"), Value::Int(1));
-    assert_eq!(operator.run("ACL SAVE"), Value::ok());
-    let saved = operator.run("ACL LIST");
-
     assert_eq!(
         operator.call(&["ACL", "SETUSER", "dave", "(~d) +get)"]),
         Value::ok()
     );
+    assert_eq!(operator.run("ACL DELUSER bob"), Value::Int(1));
+    assert_eq!(operator.run("ACL SAVE"), Value::ok());
+    let saved = operator.run("ACL LIST");
+
+    assert_eq!(operator.call(&["ACL", "SETUSER", "", "on"]), Value::ok());
     assert_error(
         operator.run("ACL SAVE"),
-        "ERR There was an error trying to save the ACLs: user 'dave'",
+        "ERR There was an error trying to save the ACLs: user ''",
     );
     drop(server);
     assert_eq!(launch.start().unwrap().client().run("ACL LIST"), saved);
