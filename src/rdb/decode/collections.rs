@@ -223,7 +223,8 @@ impl<'a> Decoder<'_, 'a> {
     ) -> Result<Hash, Cause> {
         fields.retain(|&(deadline, _)| deadline >= self.expired_before);
         fields.sort_by_key(|&(deadline, _)| deadline);
-        let deadlines = fields.iter().map(|&(deadline, _)| deadline);
+        // A deadline of zero could not be written again, since that stands for none.
+        let deadlines = fields.iter().map(|&(deadline, _)| deadline.max(1));
         let deadlines = deadlines.take_while(|&time| time != NEVER).collect();
         let pairs: Vec<_> = fields.into_iter().map(|(_, pair)| pair).collect();
         let mut hash = Hash::try_from_pairs(&pairs, deadlines, limits).ok_or(REPEATED)?;
