@@ -7,8 +7,8 @@ use crate::run::Run;
 
 /// By how much the last third's median may be above the middle third's.
 const MARGIN: f64 = 0.05;
-/// In a shorter run, the mix of keys has not settled by the middle third.
-const SHORTEST_JUDGED: Duration = Duration::from_secs(600);
+/// The mix of keys and the allocator take about ten minutes to settle.
+const SHORTEST_JUDGED: Duration = Duration::from_secs(1200);
 const SAMPLES: u32 = 1800;
 const ROWS: usize = 15;
 
@@ -83,7 +83,7 @@ fn peaks_and_a_warm_up_are_not_growth() {
 
 #[test]
 #[should_panic(expected = "replica RSS grows")]
-fn a_leak_of_two_megabytes_a_minute_is_growth() {
+fn a_steady_leak_is_growth() {
     let samples = (0..600).map(|second| [100, 100, 100, 100 + second / 30].map(|size| size << 20));
     Series(samples.collect()).assert_flat(SHORTEST_JUDGED);
 }
