@@ -24,6 +24,7 @@ const SHORT_PIECE: usize = 512;
 const TABLE_BITS: u32 = 12;
 /// Matches are looked for by this many bytes.
 const PROBE: usize = 4;
+const WORD: usize = size_of::<u64>();
 
 pub struct Compressor {
     /// Where each hash of [`PROBE`] bytes was last seen.
@@ -89,12 +90,12 @@ impl Compressor {
             }
             tokens.push_literals(&piece[done..], at - done);
             at += tokens.push_copies(distance, len);
-            // In records of one size, the match often goes on past a byte that differs.
-            while word_at(at + 1).is_some_and(|word| Some(word) == word_at(at + 1 - distance)) {
-                tokens.push_literals(&piece[at..], 1);
-                let rest = at + 1 + PROBE;
-                let len = PROBE + common_len(&piece[rest - distance..], &piece[rest..]);
-                at += 1 + tokens.push_copies(distance, len);
+            // In records of one size, the match often goes on past a few bytes that differ.
+            while let Some(gap) = gap_before_match(&piece[at - distance..], &piece[at..]) {
+                tokens.push_few_literals(&piece[at..], gap);
+                let rest = at + WORD;
+                let len = WORD - gap + common_len(&piece[rest - distance..], &piece[rest..]);
+                at += gap + tokens.push_copies(distance, len);
             }
             done = at;
         }
@@ -103,13 +104,22 @@ impl Compressor {
     }
 }
 
+/// How many bytes come before a match of at least [`PROBE`] that fills the rest of a word, if any does.
+#[inline(always)]
+fn gap_before_match(earlier: &[u8], later: &[u8]) -> Option<usize> {
+    let difference =
+        u64::from_le_bytes(*earlier.first_chunk()?) ^ u64::from_le_bytes(*later.first_chunk()?);
+    // Records are alike, so these branches are predicted, and the next load need not wait for a count of bits.
+    (1..=WORD - PROBE).find(|gap| difference >> (8 * gap) == 0)
+}
+
 /// `earlier` is the longer.
 #[inline(always)]
 fn common_len(earlier: &[u8], later: &[u8]) -> usize {
     let mut len = 0;
     for (left, right) in earlier.as_chunks().0.iter().zip(later.as_chunks().0) {
         match u64::from_le_bytes(*left) ^ u64::from_le_bytes(*right) {
-            0 => len += 8,
+            0 => len += WORD,
             difference => return len + difference.trailing_zeros() as usize / 8,
         }
     }
@@ -140,21 +150,38 @@ impl Tokens<'_> {
         }
     }
 
+    /// Likewise, for no more than a word, which `source` must have.
+    #[inline(always)]
+    fn push_few_literals(&mut self, source: &[u8], count: usize) {
+        let place = &mut self.bytes[self.len..][..1 + WORD];
+        place[0] = count as u8 - 1;
+        place[1..].copy_from_slice(&source[..WORD]);
+        self.len += 1 + count;
+    }
+
     /// Returns how many bytes the copies cover, which may leave two.
     #[inline(always)]
     fn push_copies(&mut self, distance: usize, len: usize) -> usize {
-        let [high, low] = (distance as u16 - 1).to_be_bytes();
         let mut left = len;
-        while left > 2 {
-            let copy = left.min(MAX_COPY);
-            let is_long = copy >= 9;
-            let second = if is_long { (copy - 9) as u8 } else { low };
-            let token = [(copy.min(9) as u8 - 2) << 5 | high, second, low];
-            self.bytes[self.len..][..token.len()].copy_from_slice(&token);
-            self.len += 2 + usize::from(is_long);
-            left -= copy;
+        while left > MAX_COPY {
+            self.push_copy(distance, MAX_COPY);
+            left -= MAX_COPY;
         }
-        len - left
+        if left <= 2 {
+            return len - left;
+        }
+        self.push_copy(distance, left);
+        len
+    }
+
+    #[inline(always)]
+    fn push_copy(&mut self, distance: usize, len: usize) {
+        let [high, low] = (distance as u16 - 1).to_be_bytes();
+        let is_long = len >= 9;
+        let second = if is_long { (len - 9) as u8 } else { low };
+        let token = [(len.min(9) as u8 - 2) << 5 | high, second, low];
+        self.bytes[self.len..][..token.len()].copy_from_slice(&token);
+        self.len += 2 + usize::from(is_long);
     }
 }
 

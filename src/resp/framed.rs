@@ -21,8 +21,16 @@ pub fn append_framed<const N: usize>(
         at.add(header_len + body.len())
             .cast::<[u8; N]>()
             .write(trailer);
-        at.add(header_len)
-            .copy_from_nonoverlapping(body.as_ptr(), body.len());
+        let copy = |from: usize, len| {
+            at.add(header_len + from)
+                .copy_from_nonoverlapping(body.as_ptr().add(from), len)
+        };
+        // Two copies of a fixed size, which may overlap each other, are cheaper than a call.
+        match body.len() {
+            len @ 8..16 => [0, len - 8].into_iter().for_each(|from| copy(from, 8)),
+            len @ 16..=32 => [0, len - 16].into_iter().for_each(|from| copy(from, 16)),
+            len => copy(0, len),
+        }
         out.set_len(start + header_len + body.len() + N);
     }
 }
@@ -36,10 +44,10 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             // Often there is only just enough room, or only just too little.
-            let (mut out, mut model) = (Vec::with_capacity(rng.usize(..40)), Vec::new());
+            let (mut out, mut model) = (Vec::with_capacity(rng.usize(..60)), Vec::new());
             for _ in 0..3 {
                 let (header, header_len) = (rng.u64(..).to_le_bytes(), rng.usize(..10));
-                let body: Vec<_> = (0..rng.usize(..20)).map(|_| rng.u8(..)).collect();
+                let body: Vec<_> = (0..rng.usize(..40)).map(|_| rng.u8(..)).collect();
                 model.extend(header.iter().take(header_len).chain(&body));
                 if rng.bool() {
                     append_framed(&mut out, header, header_len, &body, []);
