@@ -20,7 +20,7 @@ use crate::workload::{Dataset, Placement, Workload};
 const ALLOWANCE: f64 = 3.0;
 const SHOWN: usize = 12;
 /// With ten times more than this, the places of the geo rows would lie past longitude 180.
-const MOST_MEMBERS: usize = 750_000;
+const MOST_MEMBERS: u32 = 750_000;
 
 struct Growth {
     name: String,
