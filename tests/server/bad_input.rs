@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use crate::support::{Server, Value, wait_until};
-use crate::{assert_error, assert_serves, info_number, spread_server};
+use crate::support::{Server, Value};
+use crate::{assert_error, assert_serves, spread_server};
 
 /// Sends `input` on a new connection, which must get one protocol error and be closed.
 #[track_caller]
@@ -13,14 +13,6 @@ fn assert_refused(server: &Server, input: &[u8], reason: &str) {
     _ = client.stream().write_all(input);
     assert_error(client.read(), &format!("ERR Protocol error: {reason}"));
     assert_eq!(client.read_until_closed(), b"");
-}
-
-/// A figure from the process's status, in bytes.
-fn memory(server: &Server, field: &str) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field));
-    let kilobytes = line.unwrap().split_whitespace().next().unwrap();
-    kilobytes.parse::<usize>().unwrap() << 10
 }
 
 #[test]
@@ -82,42 +74,6 @@ fn a_client_without_the_password_may_send_only_small_frames() {
     let server = Server::start(&["--requirepass", "secret"]);
     assert_refused(&server, b"*11\r\n", "unauthenticated multibulk length");
     assert_refused(&server, b"*1\r\n$20000\r\n", "unauthenticated bulk length");
-}
-
-#[test]
-fn a_declared_length_allocates_nothing() {
-    let server = spread_server(2);
-    let mut observer = server.client();
-    assert_serves(&mut observer);
-    let (resident, mapped) = (memory(&server, "VmRSS:"), memory(&server, "VmSize:"));
-    let declare = |_| {
-        let mut client = server.client();
-        client.send_raw(b"PING\r\n*2000000000\r\n$536870912\r\nx");
-        assert_eq!(client.read(), Value::simple("PONG"));
-        client
-    };
-    let waiting: Vec<_> = (0..40).map(declare).collect();
-    assert_eq!(info_number(&mut observer, "connected_clients"), 41);
-    assert!(memory(&server, "VmRSS:") < resident + (32 << 20));
-    // Memory that is reserved and untouched is not resident. Forty values would take 20 GB.
-    assert!(memory(&server, "VmSize:") < mapped + (4 << 30));
-
-    drop(waiting);
-    wait_until("the half-sent requests are dropped", || {
-        info_number(&mut observer, "connected_clients") == 1
-    });
-}
-
-#[test]
-fn a_client_that_never_reads_holds_up_nobody_and_little_memory() {
-    let server = spread_server(2);
-    let (mut deaf, mut other) = (server.client(), server.client());
-    deaf.call(&["SET", "key", &"v".repeat(10_000)]);
-    let before = memory(&server, "VmRSS:");
-    deaf.send_raw("GET key\r\n".repeat(50_000).as_bytes());
-    (0..200).for_each(|_| assert_serves(&mut other));
-    // The replies come to 500 MB.
-    assert!(memory(&server, "VmRSS:") < before + (128 << 20));
 }
 
 #[test]

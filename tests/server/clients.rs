@@ -1,7 +1,7 @@
 //! Who may connect, and the commands that act on connections.
 
-use crate::support::{Server, Value, wait_until};
-use crate::{assert_error, assert_serves, info_number, spread_server, words};
+use crate::support::{Server, Value};
+use crate::{assert_error, assert_serves, spread_server, words};
 
 #[test]
 fn a_password_is_needed_before_anything_else() {
@@ -25,23 +25,6 @@ fn a_password_is_needed_before_anything_else() {
     assert_error(next(), "NOAUTH");
     assert!(!client.run("HELLO 3 AUTH default secret").is_error());
     assert_serves(&mut client);
-}
-
-#[test]
-fn a_client_past_maxclients_is_told_why_and_may_return_later() {
-    let server = Server::start(&["--maxclients", "2", "--spread", "always"]);
-    let (mut first, mut second) = (server.client(), server.client());
-    assert_serves(&mut first);
-    assert_serves(&mut second);
-    let refusal = server.client().read_until_closed();
-    assert_eq!(refusal, b"-ERR max number of clients reached\r\n");
-    assert_eq!(info_number(&mut first, "rejected_connections"), 1);
-
-    drop(second);
-    wait_until("a place is free", || {
-        info_number(&mut first, "connected_clients") == 1
-    });
-    assert_serves(&mut server.client());
 }
 
 #[test]

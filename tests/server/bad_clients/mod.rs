@@ -1,0 +1,65 @@
+//! Clients that take too much, too slowly or for too long. Each leaves the others served, within a cap
+//! on memory.
+
+mod connections;
+mod hoarding;
+mod replies;
+
+use std::ops::Deref;
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+use crate::support::{Client, Server, Value, wait_until};
+
+const MOST_RESIDENT_BYTES: usize = 400 << 20;
+/// The allocator reserves far more than it uses. This only keeps a fault from taking the machine along.
+const MOST_MAPPED_BYTES: u64 = 8 << 30;
+
+/// A server that must serve a newcomer in the end, and must never have held much memory.
+struct Capped(Server);
+
+impl Capped {
+    fn start(args: &[&str]) -> Self {
+        let server = Self(Server::start(&[&["--spread", "always"], args].concat()));
+        server.limit(Resource::Data, MOST_MAPPED_BYTES);
+        server
+    }
+
+    fn limit(&self, resource: Resource, most: u64) {
+        let (current, maximum) = (Some(most), Some(most));
+        prlimit(
+            Pid::from_raw(self.pid() as i32),
+            resource,
+            Rlimit { current, maximum },
+        )
+        .unwrap();
+    }
+}
+
+impl Deref for Capped {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.0
+    }
+}
+
+impl Drop for Capped {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            let ping = || Client::connect(self.address())?.try_call(&["PING"]);
+            wait_until("a newcomer is served", || {
+                ping().is_ok_and(|reply| reply == Value::simple("PONG"))
+            });
+            assert!(memory(self, "VmHWM:") < MOST_RESIDENT_BYTES);
+        }
+    }
+}
+
+/// A figure from the process's status, in bytes.
+fn memory(server: &Server, field: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
+    let kilobytes = line.unwrap().split_whitespace().next().unwrap();
+    kilobytes.parse::<usize>().unwrap() << 10
+}
