@@ -1,5 +1,7 @@
 //! `nodes.conf`, and the bus's messages as a node's view takes them. Nothing carries out what the view asks for.
 
+use std::sync::LazyLock;
+
 use shardine::cluster::wire::{Beat, Body, Message, Publication, frame_len};
 use shardine::cluster::{Action, LinkId, Progress, Saved, Settings, View};
 use shardine::config::Config;
@@ -11,6 +13,21 @@ use crate::harness::Target;
 const LEFT_OUT: std::ops::Range<usize> = 82..2128;
 /// In an input, what comes between two messages.
 const GAP: &[u8] = b"\n--\n";
+
+fn saved_by(me: usize) -> Saved {
+    let [a, b, c] = ["a", "b", "c"].map(|letter| letter.repeat(40));
+    let mut lines = [
+        format!("{a} ::1:1@1 master - 0 0 1 connected 0-7 [3->-{b}]"),
+        format!("{b} ::1:2@2,two.test,nodename=two master - 0 0 2 connected 8-16383"),
+        format!("{c} ::1:3@3 slave {b} 0 0 2 connected"),
+        "vars currentEpoch 2 lastVoteEpoch 1".into(),
+    ];
+    lines[me] = lines[me]
+        .replace(" master", " myself,master")
+        .replace(" slave", " myself,slave");
+    let saved = Saved::parse(lines.join("\n").as_bytes(), false);
+    saved.unwrap().unwrap()
+}
 
 struct Node {
     view: View,
@@ -32,19 +49,16 @@ impl Node {
         }
     }
 
-    /// One of two primaries and a replica.
+    /// One of two primaries and a replica. Reading their files would take longer than most checks.
     fn of_three(me: usize) -> Self {
-        let [a, b, c] = ["a", "b", "c"].map(|letter| letter.repeat(40));
-        let mut lines = [
-            format!("{a} ::1:1@1 master - 0 0 1 connected 0-7 [3->-{b}]"),
-            format!("{b} ::1:2@2,two.test,nodename=two master - 0 0 2 connected 8-16383"),
-            format!("{c} ::1:3@3 slave {b} 0 0 2 connected"),
-            "vars currentEpoch 2 lastVoteEpoch 1".into(),
-        ];
-        lines[me] = lines[me]
-            .replace(" master", " myself,master")
-            .replace(" slave", " myself,slave");
-        Self::new(Saved::parse(lines.join("\n").as_bytes(), false).unwrap())
+        static SAVED: LazyLock<[Saved; 3]> = LazyLock::new(|| std::array::from_fn(saved_by));
+        let saved = &SAVED[me];
+        Self::new(Some(Saved {
+            nodes: saved.nodes.clone(),
+            migrating: saved.migrating.clone(),
+            importing: saved.importing.clone(),
+            ..*saved
+        }))
     }
 
     fn tick(&mut self) {
