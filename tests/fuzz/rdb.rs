@@ -54,8 +54,11 @@ fn assert_sound(object: Object) {
     // A stream's nodes may be cut otherwise, so only what is read the second time must stay the same.
     let again = restore(&dump(copy.view(), false)).unwrap().unwrap();
     assert_eq!(contents(again.view()), contents(copy.view()));
-    if !matches!(object, Object::Stream(_)) {
-        assert_eq!(contents(copy.view()), contents(object.view()));
+    match (&object, &copy) {
+        (Object::Stream(_), _) => {}
+        // As in Redis, a score of -0 becomes 0 if the set is packed.
+        (Object::SortedSet(set), Object::SortedSet(copy)) => assert!(set.iter().eq(copy.iter())),
+        _ => assert_eq!(contents(copy.view()), contents(object.view())),
     }
     // A filter may rightly plan a large next layer, which a command weighs against `maxmemory`.
     if !matches!(&object, Object::Bloom(filter) if filter.growth_for(200) > 1 << 20) {
