@@ -4,11 +4,13 @@
 //! that ticket are written. The worker that finds records waiting writes them all, for the others
 //! too, which makes a group commit.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::mailbox::{InOrder, Ticket};
-use crate::keyspace::DbIndex;
+use crate::keyspace::{DbIndex, Destinations};
 use crate::resp::{Encoder, Protocol};
 use crate::scratch::Scratch;
 use crate::sync::{Mutex, lock};
@@ -19,17 +21,65 @@ pub struct Records {
     pub bytes: Vec<u8>,
     /// Some are published messages, which are for replicas alone.
     pub has_messages: bool,
+    restricted: Restricted,
     /// The database that they expect to be selected, and the one that they leave selected.
     databases: Option<(DbIndex, DbIndex)>,
 }
 
 impl Records {
     #[inline]
+    pub fn push(&mut self, request: &[u8], destinations: Destinations) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(request);
+        if !destinations.is_all() {
+            self.restricted
+                .0
+                .push((start..self.bytes.len(), destinations));
+        }
+    }
+
+    /// Puts a request for everyone before the record that begins at `at`.
+    pub fn insert(&mut self, at: usize, request: &[u8]) {
+        self.bytes.splice(at..at, request.iter().copied());
+        self.restricted.shift(at, request.len());
+    }
+
+    #[inline]
     pub fn select(&mut self, db: DbIndex) {
         let (_, selected) = self.databases.get_or_insert((db, db));
         if std::mem::replace(selected, db) != db {
             write_select(&mut self.bytes, db);
         }
+    }
+}
+
+/// Where the records are, in order, that a script has sent to only the AOF or only the replicas.
+#[derive(Default)]
+struct Restricted(Vec<(Range<usize>, Destinations)>);
+
+impl Restricted {
+    /// Makes way for `len` bytes that were inserted at `at`.
+    #[inline]
+    fn shift(&mut self, at: usize, len: usize) {
+        let latest_first = self.0.iter_mut().rev();
+        for (range, _) in latest_first.take_while(|(range, _)| range.start >= at) {
+            *range = range.start + len..range.end + len;
+        }
+    }
+
+    /// The part of `records` that goes to one destination.
+    #[inline]
+    fn select<'a>(&self, records: &'a [u8], destination: Destinations) -> Cow<'a, [u8]> {
+        if self.0.is_empty() {
+            return records.into();
+        }
+        let (mut kept, mut from) = (Vec::new(), 0);
+        for (range, _) in self.0.iter().filter(|(_, to)| !to.contains(destination)) {
+            kept.extend_from_slice(&records[from..range.start]);
+            from = range.end;
+        }
+        kept.extend_from_slice(&records[from..]);
+        kept.into()
     }
 }
 
@@ -48,6 +98,7 @@ struct Queue {
     /// The records before those that nobody has begun to write.
     unwritten: Vec<u8>,
     has_messages: bool,
+    restricted: Restricted,
     spare: Vec<u8>,
     selected: Option<DbIndex>,
     /// The first ticket that is not yet written.
@@ -68,6 +119,8 @@ impl Queue {
             write_select(&mut self.unwritten, first);
         }
         self.has_messages |= std::mem::take(&mut records.has_messages);
+        records.restricted.shift(0, self.unwritten.len());
+        self.restricted.0.append(&mut records.restricted.0);
         if self.unwritten.is_empty() {
             std::mem::swap(&mut self.unwritten, &mut records.bytes);
         } else {
@@ -115,12 +168,12 @@ impl Log {
     }
 
     /// Says whether a submitted ticket is written, and writes it if it can. If not, `ring` will be
-    /// called for the poster.
+    /// called for the poster. `write` gets the records for the AOF and those for the replicas.
     pub fn settle(
         &self,
         ticket: Ticket,
         poster: usize,
-        write: impl FnOnce(&[u8], bool),
+        write: impl FnOnce(&[u8], &[u8], bool),
         ring: impl Fn(usize),
     ) -> bool {
         let mut queue = lock(&self.queue);
@@ -136,8 +189,13 @@ impl Log {
             let mut bytes = std::mem::replace(&mut queue.unwritten, spare);
             queue.is_being_written = true;
             let has_messages = std::mem::take(&mut queue.has_messages);
+            let restricted = std::mem::take(&mut queue.restricted);
             drop(queue);
-            write(&bytes, has_messages);
+            write(
+                &restricted.select(&bytes, Destinations::AOF),
+                &restricted.select(&bytes, Destinations::REPLICAS),
+                has_messages,
+            );
             bytes.reuse();
             queue = lock(&self.queue);
             (queue.spare, queue.is_being_written) = (bytes, false);

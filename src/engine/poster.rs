@@ -228,11 +228,11 @@ impl Poster {
             turn.plan.merge_records(&mut self.records);
             engine.log.submit(ticket, &mut self.records);
         }
-        let write = |records: &[u8], has_messages| {
+        let write = |for_aof: &[u8], for_replicas: &[u8], has_messages| {
             let admin = &engine.admin;
-            admin.storage.append(records, has_messages);
+            admin.storage.append(for_aof, has_messages);
             if admin.replication.is_feeding() {
-                admin.replication.append(records, &admin.clients);
+                admin.replication.append(for_replicas, &admin.clients);
             }
         };
         engine.log.settle(ticket, self.worker, write, |poster| {

@@ -19,10 +19,26 @@ pub enum Cause {
     Message,
 }
 
+bitflags::bitflags! {
+    /// Who is given a record. A script narrows this with `redis.set_repl`, whose flags these are.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Destinations: u8 {
+        const AOF = 1;
+        const REPLICAS = 2;
+    }
+}
+
+impl Default for Destinations {
+    fn default() -> Self {
+        Self::all()
+    }
+}
+
 /// One record, as a request in RESP.
 pub struct Effect<'a> {
     pub db: DbIndex,
     pub cause: Cause,
+    pub destinations: Destinations,
     pub request: &'a [u8],
 }
 
@@ -30,6 +46,7 @@ struct Mark {
     step: u32,
     db: DbIndex,
     cause: Cause,
+    destinations: Destinations,
     end: usize,
 }
 
@@ -41,6 +58,9 @@ pub struct Effects {
     /// The step that is running.
     step: u32,
     taken: usize,
+    /// Where the running command's records go. What the server removes of its own accord meanwhile
+    /// goes everywhere, or the AOF and the replicas would keep keys that have gone here.
+    pub destinations: Destinations,
 }
 
 impl Effects {
@@ -51,6 +71,10 @@ impl Effects {
 
     #[inline]
     pub(super) fn push(&mut self, db: DbIndex, cause: Cause, write: impl FnOnce(&mut Record)) {
+        let destinations = match cause {
+            Cause::Upkeep => Destinations::all(),
+            Cause::Command | Cause::Message => self.destinations,
+        };
         let start = self.bytes.len();
         // Most requests have under ten words, so leave room for a count of one digit.
         self.bytes.extend_from_slice(b"*0\r\n");
@@ -59,6 +83,10 @@ impl Effects {
             words: 0,
         };
         write(&mut record);
+        // `write` must run even so, since it may be what advances the caller's iterator.
+        if destinations.is_empty() {
+            return self.bytes.truncate(start);
+        }
         match record.words {
             words @ ..10 => self.bytes[start + 1] += words as u8,
             words => {
@@ -71,6 +99,7 @@ impl Effects {
             step: self.step,
             db,
             cause,
+            destinations,
             end: self.bytes.len(),
         });
     }
@@ -98,6 +127,7 @@ impl Effects {
         Some(Effect {
             db: mark.db,
             cause: mark.cause,
+            destinations: mark.destinations,
             request: &self.bytes[start..mark.end],
         })
     }

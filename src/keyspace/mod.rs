@@ -39,7 +39,7 @@ pub use self::capture::{Appetite, Recorder};
 pub use self::database::Database;
 pub use self::db::{Db, Flush, Settings, Touch};
 pub use self::edit::{Changed, Edit};
-pub use self::effects::{Cause, Effect, Effects, KeyLog, Record};
+pub use self::effects::{Cause, Destinations, Effect, Effects, KeyLog, Record};
 pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
 use self::eviction::Evictor;

@@ -25,12 +25,12 @@ impl Plan {
                         Cause::Message => out.has_messages = true,
                         _ => out.select(effect.db),
                     }
-                    out.bytes.extend_from_slice(effect.request);
+                    out.push(effect.request, effect.destinations);
                     commands += usize::from(effect.cause == Cause::Command);
                 }
             }
             if commands > 1 {
-                out.bytes.splice(start..start, MULTI.iter().copied());
+                out.insert(start, MULTI);
                 out.bytes.extend_from_slice(EXEC);
             }
             place = end;
