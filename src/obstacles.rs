@@ -24,8 +24,8 @@ bitflags::bitflags! {
         const HANDING_OVER = 1 << 9;
         /// MIGRATE is sending keys.
         const IN_TRANSIT = 1 << 10;
-        /// Those that make writers wait.
-        const WRITERS_WAIT = Self::CONGESTED.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits();
+        /// Those that hold writers as CLIENT PAUSE WRITE does.
+        const PAUSING = Self::STOPPING.bits() | Self::HANDING_OVER.bits();
         /// Those under which the server removes no key of its own accord.
         const HOLDING = Self::LOADING.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::REPLICA.bits();
         /// Those that a healthy replica has for good, which concern no read.

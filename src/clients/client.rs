@@ -166,6 +166,8 @@ pub struct Client {
     pub(super) outbox: Mutex<Outbox>,
     /// Changed only with the outbox locked.
     pub(super) has_mail: AtomicBool,
+    /// How many calls of [`super::Clients::hold_for_current_turns`] it still waits for.
+    pub(super) barriers: AtomicUsize,
     killed: AtomicBool,
     worker: AtomicUsize,
 }
@@ -194,6 +196,7 @@ impl Client {
             subscriptions: Default::default(),
             outbox: Mutex::default(),
             has_mail: AtomicBool::new(false),
+            barriers: AtomicUsize::new(0),
             killed: AtomicBool::new(false),
             worker: AtomicUsize::new(0),
         }
@@ -288,6 +291,12 @@ impl Client {
             waiter: outbox.waiter.clone(),
             ended: outbox.ended.take(),
         }
+    }
+
+    /// See [`super::Clients::hold_for_current_turns`].
+    #[inline]
+    pub fn is_at_barrier(&self) -> bool {
+        self.barriers.load(Acquire) > 0
     }
 
     pub(super) fn mark_killed(&self) {

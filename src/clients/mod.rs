@@ -37,10 +37,24 @@ struct Roll {
     last_id: u64,
 }
 
+/// What a worker reads between two of its turns.
+enum Alert {
+    Look(ClientId),
+    /// Every worker gets a reference, and the last to read its own lets the client go on.
+    Barrier(Arc<Arc<Client>>),
+}
+
 struct AlertLine {
-    sender: Sender<ClientId>,
-    receiver: Receiver<ClientId>,
+    sender: Sender<Alert>,
+    receiver: Receiver<Alert>,
     bell: Arc<Bell>,
+}
+
+impl AlertLine {
+    fn send(&self, alert: Alert) {
+        self.sender.send(alert).expect("the receiver lives as long");
+        self.bell.ring();
+    }
 }
 
 pub struct Clients {
@@ -208,15 +222,32 @@ impl Clients {
     pub fn alert(&self, client: &Client) {
         // Either this sees the client's new worker, or that worker sees what the alert is about.
         fence(Ordering::SeqCst);
-        let line = &self.lines[client.worker()];
-        line.sender
-            .send(client.id)
-            .expect("the receiver lives as long");
-        line.bell.ring();
+        self.lines[client.worker()].send(Alert::Look(client.id));
     }
 
-    /// A client that the worker has been asked to look at. It may have left that worker since.
+    /// Holds back the client's replies and its next commands until every worker has finished the turn
+    /// that it is on. By then no command is still to run that was checked before this call.
+    pub fn hold_for_current_turns(&self, client: &Arc<Client>) {
+        client.barriers.fetch_add(1, Ordering::AcqRel);
+        let references = std::iter::repeat_n(Arc::new(Arc::clone(client)), self.lines.len());
+        for (line, reference) in self.lines.iter().zip(references) {
+            line.send(Alert::Barrier(reference));
+        }
+    }
+
+    /// A client that the worker has been asked to look at. It may have left that worker since. The
+    /// worker must be between two turns.
     pub fn next_alert(&self, worker: usize) -> Option<ClientId> {
-        self.lines[worker].receiver.try_recv().ok()
+        loop {
+            match self.lines[worker].receiver.try_recv().ok()? {
+                Alert::Look(id) => return Some(id),
+                Alert::Barrier(reference) => {
+                    if let Some(client) = Arc::into_inner(reference) {
+                        client.barriers.fetch_sub(1, Ordering::AcqRel);
+                        self.alert(&client);
+                    }
+                }
+            }
+        }
     }
 }

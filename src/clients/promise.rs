@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Client, Clients, Mail};
+use super::{Client, Clients, Ending, Mail};
 use crate::keyspace::Position;
-use crate::resp::{Outcome, Reply, write_reply};
+use crate::resp::{Error, Outcome, Reply, write_reply};
 use crate::sync::lock;
 
 #[must_use]
@@ -27,6 +27,13 @@ impl Promise {
     pub fn waive(self, clients: &Clients) {
         lock(&self.client.outbox).is_promised = false;
         clients.alert(&self.client);
+    }
+
+    /// Ends the wait because the server now follows a new primary. The connection is closed after the
+    /// error, so that the client looks for the primary again.
+    pub fn dismiss(self, clients: &Clients) {
+        self.client.change_mode(|mode| mode.ending = Ending::Close);
+        self.keep(clients, |_| Err(Error::DEMOTED));
     }
 
     pub fn keep(self, clients: &Clients, handler: impl FnOnce(Reply) -> Outcome) {

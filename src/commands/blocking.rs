@@ -9,11 +9,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Args, Handler, Registered, Registry, invalidation};
 use crate::acl::{self, Site};
 use crate::admin::Scene;
-use crate::clients::{Client, ClientId, Mail};
+use crate::clients::{Client, ClientId, Ending, Mail};
 use crate::keyspace::{Any, Db, Deadline, Millis, Router, ShardSet, Wait, Waiter};
 use crate::number::{parse_double, parse_int};
 use crate::resp::{Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
 use crate::stats::Stopwatch;
+
+/// How often a waiter whose time to retry has come looks whether CLIENT PAUSE has ended.
+const PAUSED_RETRY: Millis = 10;
 
 /// The deadline that a timeout in seconds gives. Zero gives none.
 pub fn parse_timeout(text: &[u8], now: Millis) -> Result<Option<Deadline>, Error> {
@@ -134,6 +137,9 @@ pub fn on_timer(scene: &Scene, db: &mut Db, router: &Router, client: &Client) {
         .is_some_and(|deadline| deadline.has_passed(db.now()))
     {
         release(scene, db, client, Release::Timeout);
+    } else if scene.admin.clients.pause.at(scene.now()).is_some() {
+        // Running it again may write, as claiming a stream's entries does.
+        waiter.retry_at.store(scene.now() + PAUSED_RETRY, Relaxed);
     } else {
         run_again(scene, db, router, client, &waiter);
     }
@@ -151,6 +157,17 @@ pub fn release(scene: &Scene, db: &mut Db, client: &Client, why: Release) -> boo
     });
     finish(scene, db, client, &waiter, reply);
     true
+}
+
+/// Ends every wait because the server now follows a new primary, and closes those connections after the
+/// error. A worker that stayed connected would never find the server that takes its writes.
+pub fn dismiss_all(scene: &Scene, db: &mut Db) {
+    for client in scene.admin.clients.all() {
+        if client.waiter().is_some() {
+            client.change_mode(|mode| mode.ending = Ending::Close);
+            release(scene, db, &client, Release::Refused(Error::DEMOTED));
+        }
+    }
 }
 
 fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waiter: &Waiter) {

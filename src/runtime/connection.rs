@@ -44,6 +44,8 @@ pub struct Connection {
     writable: bool,
     /// The end of the input is on its way, so a short read does not mean that nothing is left.
     hung_up: bool,
+    /// It hung up on a command that was held.
+    has_given_up: bool,
     input_ended: bool,
     /// Replies are dropped, but the commands that have arrived still run.
     output_failed: bool,
@@ -63,6 +65,7 @@ impl Connection {
             readable: false,
             writable: true,
             hung_up: false,
+            has_given_up: false,
             input_ended: false,
             output_failed: false,
         }
@@ -70,7 +73,10 @@ impl Connection {
 
     #[inline]
     pub fn note(&mut self, event: &Event) {
-        self.hung_up |= event.is_read_closed() || event.is_error();
+        if (event.is_read_closed() || event.is_error()) && !self.hung_up {
+            self.hung_up = true;
+            self.has_given_up = self.session.is_given_up_at(clock::now_micros() / 1000);
+        }
         self.readable |= event.is_readable() || self.hung_up;
         self.writable |= event.is_writable() || event.is_write_closed();
     }
@@ -285,11 +291,12 @@ impl Connection {
                     || (self.input_ended && self.withheld_until.is_some())))
     }
 
-    /// Whether it is to be closed with nothing more read or sent. A blocked client that has hung up
-    /// must not be given an element.
+    /// Whether it is to be closed with nothing more read, run or sent.
     #[inline]
     pub fn is_abandoned(&self) -> bool {
-        self.session.client.is_killed() || (self.input_ended && self.session.is_waiting())
+        self.session.client.is_killed()
+            || self.has_given_up
+            || (self.input_ended && self.session.is_void_if_input_ends())
     }
 
     #[inline]

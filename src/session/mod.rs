@@ -2,6 +2,7 @@
 
 mod backlog;
 mod dispatch;
+mod hold;
 mod intake;
 mod transaction;
 
@@ -12,6 +13,7 @@ use bytes::{Bytes, BytesMut};
 
 pub use self::backlog::Backlog;
 use self::dispatch::{Dispatch, Flow};
+use self::hold::{Hold, HoldCause};
 pub use self::intake::Intake;
 use self::transaction::Transaction;
 use crate::admin::Scene;
@@ -56,11 +58,13 @@ impl Share {
     #[inline]
     pub fn is_withheld(
         &self,
+        session: &Session,
         release: Release,
         are_earlier_withheld: bool,
         poster: &mut Poster,
     ) -> bool {
         match release {
+            _ if session.client.is_at_barrier() => true,
             Release::All => false,
             Release::Reads => are_earlier_withheld || self.has_written(poster),
             Release::Nothing => true,
@@ -97,8 +101,7 @@ pub struct Session {
     is_borrowed: bool,
     /// The size of the last request's buffer, if it had its own.
     last_large: usize,
-    /// Its next command may not run yet, and is tried again then.
-    paused_until: Option<Millis>,
+    hold: Option<Hold>,
     blocked: Option<Blocked>,
     transaction: Transaction,
 }
@@ -113,7 +116,7 @@ impl Session {
             is_starved: true,
             is_borrowed: false,
             last_large: 0,
-            paused_until: None,
+            hold: None,
             blocked: None,
             transaction: Transaction::default(),
         }
@@ -121,10 +124,10 @@ impl Session {
 
     /// Input is taken whenever no command can run: while replies wait, or a client that writes its
     /// whole pipeline before it reads would never finish writing, even if that input is only
-    /// dropped; and while it is blocked, to learn if it leaves.
+    /// dropped; and while it is blocked or paused, to learn if it leaves.
     #[inline]
     pub fn wants_input(&self) -> bool {
-        !self.is_runnable() && self.paused_until.is_none()
+        !self.is_runnable() && self.hold.is_none_or(|hold| hold.cause == HoldCause::Pause)
     }
 
     /// Whether [`Self::gather`] has commands to take. A client that is not reading has whichever is
@@ -134,7 +137,7 @@ impl Session {
         self.is_open()
             && !self.is_starved
             && !self.is_blocked()
-            && self.paused_until.is_none()
+            && self.hold.is_none()
             && self.backlog.len() <= OUTPUT_PAUSE.max(self.input.len())
     }
 
@@ -154,9 +157,21 @@ impl Session {
         self.blocked.is_some()
     }
 
+    /// Whether it must run nothing more if its input ends: it would be given an element, or its write
+    /// would land, long after the client had stopped waiting.
+    #[inline]
+    pub fn is_void_if_input_ends(&self) -> bool {
+        self.is_waiting() || self.hold.is_some_and(|hold| hold.cause == HoldCause::Pause)
+    }
+
+    /// Whether a client that hangs up now has given up on a command that is held.
+    pub fn is_given_up_at(&self, now: Millis) -> bool {
+        self.hold.is_some_and(|hold| hold.is_given_up_at(now))
+    }
+
     /// Whether it is blocked until some other client acts.
     #[inline]
-    pub fn is_waiting(&self) -> bool {
+    fn is_waiting(&self) -> bool {
         self.blocked
             .as_ref()
             .is_some_and(|blocked| blocked.is_open_ended)
@@ -171,7 +186,8 @@ impl Session {
     /// When [`Self::gather`] must be called even if nothing arrives, or `Millis::MAX`.
     #[inline]
     pub fn due(&self) -> Millis {
-        let due = self.paused_until.or_else(|| self.waiter().map(Waiter::due));
+        let retry = self.hold.map(|hold| hold.until);
+        let due = retry.or_else(|| self.waiter().map(Waiter::due));
         due.unwrap_or(Millis::MAX)
     }
 
@@ -186,23 +202,31 @@ impl Session {
         {
             turn.plan.add_timer(&self.client, waiter);
         }
-        self.paused_until
-            .take_if(|until| *until <= now_micros / 1000);
+        let now = now_micros / 1000;
+        let retried = self.hold.take_if(|hold| hold.until <= now);
         self.client
             .activity
             .pending_input
             .set(self.input.len() as u64);
         let (commands, flow) = self.take_commands(turn, engine, now_micros);
         let steps = first_step..turn.plan.len();
+        if let Flow::Hold(cause) = flow {
+            let same_command = retried.filter(|_| commands == 0);
+            self.hold = Some(Hold {
+                cause,
+                since: same_command.map_or(now, |hold| hold.since),
+                until: now + 1,
+            });
+        }
 
         let (activity, transaction) = (&self.client.activity, &self.transaction);
 
         activity
             .spare_input
             .set((self.input.capacity() - self.input.len()) as u64);
-        activity.is_paused.set(self.paused_until.is_some().into());
+        activity.is_paused.set(self.hold.is_some().into());
         if commands > 0 {
-            activity.last_active.set(now_micros / 1000);
+            activity.last_active.set(now);
             activity.commands.add(commands);
             transaction.show_in(activity);
             poster.stats().commands.add(commands);
@@ -289,9 +313,8 @@ impl Session {
             if !args.is_empty() {
                 commands += 1;
                 flow = dispatch.command(args, source);
-                if matches!(flow, Flow::Retry | Flow::RetryFirst | Flow::Pause) {
+                if matches!(flow, Flow::Retry | Flow::RetryFirst | Flow::Hold(_)) {
                     commands -= 1;
-                    self.paused_until = (flow == Flow::Pause).then_some(now_micros / 1000 + 1);
                     // An inline request was unquoted in place, and cannot be parsed again.
                     match is_inline {
                         true => {

@@ -148,7 +148,10 @@ fn pause(context: &Context, args: Args, reply: Reply) -> Outcome {
         _ => Paused::All,
     };
     if let Some(deadline) = blocking::parse_millis(args.get(2), context.now())? {
-        context.admin.clients.pause.begin(kind, deadline.0);
+        let clients = &context.admin.clients;
+        clients.pause.begin(kind, deadline.0);
+        // Other workers may have checked writes already. They must land before the reply.
+        clients.hold_for_current_turns(context.client);
     }
     reply.ok()
 }

@@ -203,7 +203,12 @@ impl Sockets {
             let (may_hold, commands) = (share.was_cut_short, share.commands);
             let goes_first = share.wants_own_turn;
             share.observe(&connection.session, poster, self.now_micros);
-            let withholds = share.is_withheld(release, connection.withheld_until.is_some(), poster);
+            let withholds = share.is_withheld(
+                &connection.session,
+                release,
+                connection.withheld_until.is_some(),
+                poster,
+            );
             connection.withheld_until = withholds.then(|| self.now_micros / 1000 + WITHHELD_MS);
             connection
                 .session

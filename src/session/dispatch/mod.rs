@@ -12,6 +12,7 @@ use arc_swap::Guard;
 
 use self::control::is_queued;
 use super::Blocked;
+use super::hold::HoldCause;
 use super::transaction::{Phase, Transaction};
 use crate::acl::{Site, User};
 use crate::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
@@ -32,11 +33,12 @@ pub enum Flow {
     EndShare,
     /// Call [`Dispatch::exec`], which needs the turn's arguments to itself.
     Exec,
-    /// The command has not been taken, and must be offered again in the next turn, or in a while.
+    /// The command has not been taken, and must be offered again in the next turn.
     Retry,
-    Pause,
     /// Likewise, as the first of a turn.
     RetryFirst,
+    /// Likewise, in a while.
+    Hold(HoldCause),
 }
 
 pub struct Dispatch<'a> {
@@ -150,6 +152,9 @@ impl<'a> Dispatch<'a> {
         if self.is_too_much_before_auth(args.extent()) {
             return self.hang_up(ProtocolError::UnauthenticatedSize);
         }
+        if self.context.client.is_at_barrier() {
+            return Flow::Hold(HoldCause::Resource);
+        }
         let mut presence = None;
         let mut checked = self
             .check(args)
@@ -168,17 +173,16 @@ impl<'a> Dispatch<'a> {
             {
                 self.plan.script_routes = Some(Arc::clone(routes));
             }
+            if self.is_paused(command, args) {
+                return Flow::Hold(HoldCause::Pause);
+            }
             match self.admit(command, args) {
                 Admission::Granted if self.must_follow_share(command) => return Flow::Retry,
                 Admission::Granted => {}
-                Admission::Later
-                    if self.obstacles.is_empty()
-                        && self.paused.is_none()
-                        && !self.plan.is_empty() =>
-                {
+                Admission::Later if self.obstacles.is_empty() && !self.plan.is_empty() => {
                     return Flow::Retry;
                 }
-                Admission::Later => return Flow::Pause,
+                Admission::Later => return Flow::Hold(HoldCause::Resource),
                 Admission::Refused => checked = Err(Error::OUT_OF_MEMORY),
             }
         }

@@ -60,8 +60,17 @@ impl Dispatch<'_> {
             && !self.context.admin.storage.syncs_always()
     }
 
-    /// Writers wait while a snapshot has more of their old values than the disk has taken, and while
-    /// the server is stopping.
+    /// Whether the command waits for the end of CLIENT PAUSE, of FAILOVER or of an attempt to stop.
+    #[inline]
+    pub(super) fn is_paused(&self, command: &Registered, args: &Args) -> bool {
+        let holds_writes = self.paused.is_some()
+            || (self.obstacles.intersects(Obstacles::PAUSING) && !self.is_to_be_queued(command));
+        let holds =
+            self.paused == Some(Paused::All) || (holds_writes && self.may_write(command, args));
+        holds && self.plan.busy_with.is_none()
+    }
+
+    /// Writers wait while a snapshot has more of their old values than the disk has taken.
     pub(super) fn admit(&mut self, command: &Registered, args: &Args) -> Admission {
         if self.plan.busy_with.is_some() {
             // SHUTDOWN NOSAVE is answered by the end of the process.
@@ -76,10 +85,9 @@ impl Dispatch<'_> {
         {
             return Admission::Later;
         }
-        let writers_wait =
-            self.obstacles.intersects(Obstacles::WRITERS_WAIT) && !self.is_to_be_queued(command);
-        if self.paused == Some(Paused::All)
-            || ((writers_wait || self.paused.is_some()) && self.may_write(command, args))
+        if self.obstacles.contains(Obstacles::CONGESTED)
+            && !self.is_to_be_queued(command)
+            && self.may_write(command, args)
         {
             return Admission::Later;
         }

@@ -121,7 +121,8 @@ impl Connection {
 
     fn is_over(&self) -> bool {
         let session = &self.session;
-        let is_spent = session.is_waiting() || (session.is_starved() && !session.is_blocked());
+        let is_spent =
+            session.is_void_if_input_ends() || (session.is_starved() && !session.is_blocked());
         session.client.is_killed() || (self.has_ended && is_spent)
     }
 }
@@ -322,6 +323,7 @@ impl Worker {
     fn deliver(&mut self, mut connection: Connection, share: Share, mut out: Vec<u8>) {
         let (release, session) = (self.poster.release(), &mut connection.session);
         let is_withheld = share.is_withheld(
+            session,
             release,
             connection.withheld_until.is_some(),
             &mut self.poster,

@@ -1,0 +1,30 @@
+//! A connection whose next command may not run yet.
+
+use crate::keyspace::Millis;
+
+/// A client that hangs up after waiting this long has given up on its command. One that hangs up sooner
+/// has only come to the end of what it had to send, as a bulk load does.
+const GIVING_UP: Millis = 250;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HoldCause {
+    /// CLIENT PAUSE, FAILOVER or a stop. Redis holds commands for these too.
+    Pause,
+    /// The command waits for memory, for a snapshot's disk or for MIGRATE.
+    Resource,
+}
+
+#[derive(Clone, Copy)]
+pub struct Hold {
+    pub cause: HoldCause,
+    pub since: Millis,
+    /// When the command is offered again.
+    pub until: Millis,
+}
+
+impl Hold {
+    /// Whether a client that hangs up now leaves its commands unwanted.
+    pub fn is_given_up_at(&self, now: Millis) -> bool {
+        self.cause == HoldCause::Pause || now >= self.since + GIVING_UP
+    }
+}
