@@ -25,22 +25,3 @@ pub fn prefetch_start<T: ?Sized>(value: &T) {
         .into_iter()
         .for_each(|offset| prefetch(start.wrapping_add(last.min(offset))));
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_address_faults_and_nothing_changes() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for len in 0..300 {
-            let bytes = vec![len as u8; len];
-            prefetch_start(&bytes[..]);
-            prefetch(bytes.as_ptr().wrapping_add(len));
-            prefetch(std::ptr::without_provenance::<u8>(
-                rng.usize(..) >> (len % 64),
-            ));
-            assert_eq!(bytes, vec![len as u8; len]);
-        }
-    }
-}

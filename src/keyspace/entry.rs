@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use super::eviction::Stamp;
@@ -18,6 +19,7 @@ use super::slab::{self, Handle, Slab};
 use super::time::{Deadline, Millis};
 
 use super::wheel::Filing;
+use crate::types::bloom::Bloom;
 
 type LongKey = Box<[u8]>;
 pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
@@ -95,6 +97,11 @@ impl Header {
     fn form(self) -> Option<Form> {
         self.has(Self::OBJECT)
             .then(|| Form(self.get(Self::CONTENT)))
+    }
+
+    #[inline(always)]
+    fn is_lasting_filter(self) -> bool {
+        self.form() == Some(Bloom::FORM) && !self.has(Self::DEADLINE)
     }
 
     /// Nothing if the entry holds an object.
@@ -203,6 +210,12 @@ impl<'a> Entry<'a> {
             .is_some_and(|deadline| deadline.has_passed(now))
     }
 
+    /// Whether it is a Bloom filter with no deadline.
+    #[inline]
+    pub(super) fn is_lasting_filter(self) -> bool {
+        self.header.is_lasting_filter()
+    }
+
     /// Whether the string was last changed by an edit within it, which Redis calls `raw`.
     pub fn was_edited(self) -> bool {
         self.header.has(Header::EDITED)
@@ -266,22 +279,29 @@ impl<'a> Entry<'a> {
         NonNull::slice_from_raw_parts(start, self.header.string_len())
     }
 
-    /// Moves out what the slot owns.
+    /// Copies out what the slot owns. The slot stays the owner until the caller unwraps the copy.
     ///
     /// # Safety
-    /// The entry must not be read again.
+    /// The copy may be unwrapped only after the slot has stopped being in use.
     #[inline]
-    unsafe fn vacate(self) -> Option<Object> {
-        // SAFETY: the header says that these are there, and the caller forgets the slot.
+    unsafe fn owned_parts(self) -> ManuallyDrop<(Option<LongKey>, Option<Object>)> {
+        // SAFETY: the header says that these are there.
         unsafe {
-            if self.header.get(Header::KEY_LEN) == LONG_KEY {
-                self.slot
-                    .add(self.header.key_at())
-                    .cast::<LongKey>()
-                    .drop_in_place();
-            }
-            self.object().map(|object| object.take())
+            let key = (self.header.get(Header::KEY_LEN) == LONG_KEY)
+                .then(|| self.slot.add(self.header.key_at()).cast().read());
+            ManuallyDrop::new((key, self.object().map(|object| object.take())))
         }
+    }
+
+    /// Marks the slot as not in use, without freeing it. If a panic follows, what the slot owned is
+    /// leaked instead of being dropped twice.
+    ///
+    /// # Safety
+    /// The entries must be borrowed exclusively.
+    #[inline]
+    unsafe fn hide(self) {
+        // SAFETY: the first word is the header.
+        unsafe { self.slot.cast().write(self.header.0 & !slab::IN_USE) };
     }
 }
 
@@ -293,6 +313,9 @@ pub struct Entries {
     heap_bytes: usize,
     /// All the bytes of the entries that have a deadline.
     volatile_bytes: usize,
+    /// How many Bloom filters have no deadline, and all the bytes of their entries.
+    lasting_filters: usize,
+    lasting_filter_bytes: usize,
     /// Entries that hold an object or a long key. With none, dropping need not look at any slot.
     owners: usize,
 }
@@ -314,9 +337,16 @@ impl Entries {
         };
         let header = Header::new(key.len(), &content, deadline).stamped(stamp);
         self.owners += usize::from(header.has(Header::OBJECT) || key.len() >= LONG_KEY);
+        if let Content::Object(object) = &content {
+            self.heap_bytes += object.heap_bytes();
+        }
+        if key.len() >= LONG_KEY {
+            self.heap_bytes += key.len();
+        }
         let (handle, slot) = self.slab.allocate(header.words());
         // SAFETY: the slot is new and has `header.words()` words, which cover each part at the
         // offset that the header gives. The parts that need alignment precede those that do not.
+        // Nothing here can panic, so no half-written slot is ever dropped.
         unsafe {
             slot.write(header.0);
             if let Some(deadline) = deadline {
@@ -325,7 +355,6 @@ impl Entries {
             let slot = slot.cast::<u8>();
             let key_at = slot.add(header.key_at());
             if key.len() >= LONG_KEY {
-                self.heap_bytes += key.len();
                 key_at.cast().write(LongKey::from(key));
             } else {
                 key_at
@@ -338,7 +367,6 @@ impl Entries {
                     string_at.copy_from_nonoverlapping(string.as_ptr(), string.len());
                 }
                 Content::Object(object) => {
-                    self.heap_bytes += object.heap_bytes();
                     let (form, at) = (Form::of(&object), slot.add(header.object_at()));
                     Payload { form, at }.write(object);
                 }
@@ -346,6 +374,9 @@ impl Entries {
         }
         if deadline.is_some() {
             self.volatile_bytes += self.get(handle).bytes();
+        } else if header.is_lasting_filter() {
+            self.lasting_filters += 1;
+            self.lasting_filter_bytes += self.get(handle).bytes();
         }
         handle
     }
@@ -358,11 +389,17 @@ impl Entries {
         let volatile_bytes = entry
             .deadline()
             .map_or(0, |_| entry.header.words() * 8 + heap_bytes);
-        // SAFETY: the slot is freed next.
-        let object = unsafe { entry.vacate() };
+        let header = entry.header;
+        // SAFETY: the parts are unwrapped after the slot is freed.
+        let parts = unsafe { entry.owned_parts() };
         self.slab.free(handle);
+        let (_, object) = ManuallyDrop::into_inner(parts);
         self.heap_bytes -= heap_bytes;
         self.volatile_bytes -= volatile_bytes;
+        if header.is_lasting_filter() {
+            self.lasting_filters -= 1;
+            self.lasting_filter_bytes -= header.words() * 8 + heap_bytes;
+        }
         self.owners -= usize::from(object.is_some() || long_key);
         object
     }
@@ -487,26 +524,39 @@ impl Entries {
 
     /// Replaces the entry's object, if it has one, with another of the same type.
     pub fn remake_object(&mut self, handle: Handle, remake: impl FnOnce(Object) -> Object) {
-        let Some(old) = self.get(handle).object() else {
+        let entry = self.get(handle);
+        let Some(old) = entry.object() else {
             return;
         };
-        // SAFETY: an object is written back before the slot is read. A panic aborts the process.
-        let object = unsafe { old.take() };
+        // SAFETY: `self` is borrowed exclusively, and the slot is hidden until it has an object again.
+        let object = unsafe {
+            entry.hide();
+            old.take()
+        };
         let before = object.heap_bytes();
         let object = remake(object);
         let (form, after) = (Form::of(&object), object.heap_bytes());
         assert_eq!(form.bytes(), old.form.bytes());
-        // SAFETY: the room is the same, and `self` is borrowed exclusively.
-        unsafe { Payload { form, ..old }.write(object) };
-        self.update_header(handle, |header| header.with(Header::CONTENT, form.0));
+        let header = entry.header.with(Header::CONTENT, form.0);
+        // SAFETY: the room is the same, and the header that names the new form shows the slot again.
+        unsafe {
+            Payload { form, ..old }.write(object);
+            entry.slot.cast().write(header.0);
+        }
         self.object_resized(handle, before, after);
     }
 
     #[inline]
     pub fn object_resized(&mut self, handle: Handle, before: usize, after: usize) {
         self.heap_bytes = self.heap_bytes + after - before;
-        if before != after && self.get(handle).deadline().is_some() {
+        if before == after {
+            return;
+        }
+        let header = self.get(handle).header;
+        if header.has(Header::DEADLINE) {
             self.volatile_bytes = self.volatile_bytes + after - before;
+        } else if header.is_lasting_filter() {
+            self.lasting_filter_bytes = self.lasting_filter_bytes + after - before;
         }
     }
 
@@ -565,6 +615,14 @@ impl Entries {
         self.volatile_bytes
     }
 
+    pub fn lasting_filters(&self) -> usize {
+        self.lasting_filters
+    }
+
+    pub fn lasting_filter_bytes(&self) -> usize {
+        self.lasting_filter_bytes
+    }
+
     pub fn spare_bytes(&self) -> usize {
         self.slab.spare_bytes()
     }
@@ -595,8 +653,12 @@ impl Entries {
         };
         if self.owners > 0 {
             for entry in handles.filter_map(|handle| self.try_get(handle)) {
-                // SAFETY: the page is freed next. A panic in `discard` aborts the process.
-                if let Some(object) = unsafe { entry.vacate() } {
+                // SAFETY: `self` is borrowed exclusively, and the slot is hidden first.
+                let (_, object) = ManuallyDrop::into_inner(unsafe {
+                    entry.hide();
+                    entry.owned_parts()
+                });
+                if let Some(object) = object {
                     discard(object);
                 }
             }

@@ -13,19 +13,43 @@ use crate::types::set::Set;
 use crate::types::sorted_set::SortedSet;
 use crate::types::stream::Stream;
 
+/// How many types the low bits of a [`Form`] can tell apart.
+const TAGS: usize = 8;
+/// The most bytes that an object may take in a slot, so that the longest inline key fits beside it.
+const MAX_ROOM: usize = 64;
+
 /// Which type is held, in the low three bits, plus the bytes that it is given.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Form(pub usize);
 
 impl Form {
+    /// Panics if the tag and the room would overlap. Every form is a constant, so that stops the build.
+    const fn new(tag: usize, room: usize) -> Self {
+        assert!(
+            tag < TAGS,
+            "every tag is taken: box the new type in one of the forms"
+        );
+        assert!(room.is_multiple_of(TAGS) && room <= MAX_ROOM);
+        Self(room + tag)
+    }
+
     #[inline(always)]
     pub fn bytes(self) -> usize {
-        self.0 & !7
+        self.0 & !(TAGS - 1)
+    }
+
+    #[inline(always)]
+    const fn tag(self) -> usize {
+        self.0 & (TAGS - 1)
     }
 }
 
 /// A type with a [`Form`] of its own.
-pub trait Formed: Held {
+///
+/// # Safety
+/// `FORM` must be the form that a value of this type is written under, and no other type's. An entry
+/// with that form is cast to this type.
+pub unsafe trait Formed: Held + Send {
     const FORM: Form;
 }
 
@@ -38,10 +62,21 @@ pub struct Payload {
 
 macro_rules! forms {
     ($($number:literal $variant:ident: $held:ty, in $room:ty;)*) => {
-        $(impl Formed for $held {
+        // Two types with one tag would be read as each other.
+        const _: () = {
+            let mut next = 0;
+            $(
+                assert!(<$held>::FORM.tag() == next, "the tags must count up from zero");
+                next += 1;
+            )*
+            assert!(next <= TAGS);
+        };
+
+        // SAFETY: the tags differ, and `Form::of` gives this form for this type.
+        $(unsafe impl Formed for $held {
             const FORM: Form = {
                 assert!(align_of::<$held>() == 8 && size_of::<$held>() <= size_of::<$room>());
-                Form($number + size_of::<$room>())
+                Form::new($number, size_of::<$room>())
             };
         })*
 
@@ -70,28 +105,28 @@ macro_rules! forms {
             /// What is left behind must not be read again.
             #[inline]
             pub unsafe fn take(self) -> Object {
-                match self.form.0 & 7 {
+                match self.form.tag() {
                     // SAFETY: the form names the type that was written.
                     $($number => Object::$variant(unsafe { self.at.cast().read() }),)*
-                    _ => unreachable!("there are eight forms"),
+                    _ => unreachable!("no form has this tag"),
                 }
             }
 
             #[inline(always)]
             pub unsafe fn view<'a>(self) -> Value<'a> {
-                match self.form.0 & 7 {
+                match self.form.tag() {
                     // SAFETY: as in `take`.
                     $($number => unsafe { self.at.cast::<$held>().as_ref() }.as_value(),)*
-                    _ => unreachable!("there are eight forms"),
+                    _ => unreachable!("no form has this tag"),
                 }
             }
 
             #[inline]
             pub unsafe fn allocated_bytes(self) -> usize {
-                match self.form.0 & 7 {
+                match self.form.tag() {
                     // SAFETY: as in `take`.
                     $($number => unsafe { self.at.cast::<$held>().as_ref() }.allocated_bytes(),)*
-                    _ => unreachable!("there are eight forms"),
+                    _ => unreachable!("no form has this tag"),
                 }
             }
         }
@@ -108,4 +143,15 @@ forms! {
     5 Hash: Hash, in Hash;
     6 Stream: Stream, in Stream;
     7 Bloom: Bloom, in Bloom;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic(expected = "every tag is taken")]
+    fn a_ninth_form_is_refused() {
+        Form::new(TAGS, size_of::<Vec<u8>>());
+    }
 }

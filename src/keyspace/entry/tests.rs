@@ -1,6 +1,9 @@
 //! Entries, and the payloads within them, against a plain list: every type, with keys and strings on
 //! both sides of each length at which the layout changes.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
 use fastrand::Rng;
 
 use super::*;
@@ -108,5 +111,47 @@ fn entries_of_every_form_match_a_plain_list() {
         models.iter().for_each(|model| model.assert_is_in(&entries));
         let bytes = models.iter().map(|model| entries.get(model.handle).bytes());
         assert_eq!(entries.bytes(), bytes.sum::<usize>(), "seed {seed}");
+        let filters = models
+            .iter()
+            .filter(|model| matches!(model.value, Object::Bloom(_)) && model.deadline.is_none());
+        let bytes: Vec<_> = filters
+            .map(|model| entries.get(model.handle).bytes())
+            .collect();
+        assert_eq!(
+            (entries.lasting_filters(), entries.lasting_filter_bytes()),
+            (bytes.len(), bytes.iter().sum())
+        );
+    }
+}
+
+/// Stores a string that holds one count of `owner` until it is dropped.
+fn insert_counted(entries: &mut Entries, owner: &Arc<[u8]>) -> Handle {
+    let bytes = bytes::Bytes::from_owner(Arc::clone(owner));
+    let object = Object::SharedString(SharedString::new(bytes, owner.len()));
+    let stamp = some_stamp(&mut Rng::with_seed(0));
+    entries.insert(b"key", Content::Object(object), None, stamp)
+}
+
+#[test]
+fn a_panic_in_a_callback_drops_each_object_once() {
+    type Panicking = fn(&mut Entries, Handle);
+    let operations: [Panicking; 3] = [
+        |entries, handle| entries.remake_object(handle, |_| panic!("in the callback")),
+        |entries, handle| entries.remake_object(handle, |_| Object::Stream(Default::default())),
+        |entries, _| _ = entries.shed_page(|_| panic!("in the callback")),
+    ];
+    for operation in operations {
+        let (mut entries, owner) = (Entries::default(), Arc::<[u8]>::from(*b"value"));
+        let first = insert_counted(&mut entries, &owner);
+        let second = insert_counted(&mut entries, &owner);
+        assert!(catch_unwind(AssertUnwindSafe(|| operation(&mut entries, first))).is_err());
+        assert_eq!(Arc::strong_count(&owner), 2);
+        assert!(
+            entries.try_get(first).is_none(),
+            "a dropped object can be read"
+        );
+        assert!(entries.try_get(second).is_some());
+        drop(entries);
+        assert_eq!(Arc::strong_count(&owner), 1);
     }
 }
