@@ -2,15 +2,60 @@
 //! Valkey both have, and that gives the same result whenever it is replayed.
 
 use super::Args;
-use crate::keyspace::{Any, Db, Deadline, Edit, Event, Object, Value};
+use crate::keyspace::{Any, Db, Deadline, Edit, Event, Key, Object, Slot, Value};
 use crate::number::parse_double;
 use crate::types::Collection;
+use crate::types::sorted_set::SortedSet;
 
 /// Whether a valid number or bound is hexadecimal or has blanks, which Valkey refuses.
 pub(super) fn is_spelled_oddly(number: &[u8]) -> bool {
     number
         .iter()
         .any(|byte| matches!(byte, b'x' | b'X' | ..=b' '))
+}
+
+/// Whether every server reads a word as the same number, if it is one at all.
+pub(super) fn is_read_alike(word: &[u8]) -> bool {
+    parse_double(word).is_none_or(|number| !is_spelled_oddly(word) && !number.is_subnormal())
+}
+
+/// Logs the command as it was sent, so that further records can follow it.
+pub(super) fn log_command(db: &mut Db, args: Args) {
+    db.log(|record| _ = record.words(args.real_words()));
+}
+
+/// A name for a key that holds a partial result while a log is replayed. The records that make the key
+/// also delete it, within one transaction, so no client sees it. It is in the slot of `beside`.
+pub(super) fn scratch_key(db: &mut Db, beside: &[u8]) -> String {
+    let mut tag = 0_u32;
+    if db.settings().is_clustered {
+        let (slot, mut digits) = (Slot::of(beside), itoa::Buffer::new());
+        while Slot::of(digits.format(tag).as_bytes()) != slot {
+            tag += 1;
+        }
+    }
+    format!("scratch:{{{tag}}}:{:016x}", db.rng().u64(..))
+}
+
+/// Follows a logged command that another server may run with a different outcome for these members of
+/// a sorted set. Each is given the score that it has here, or is removed if it has none.
+pub(super) fn log_corrections(db: &mut Db, key: Key, members: &[Vec<u8>]) {
+    if members.is_empty() {
+        return;
+    }
+    let Ok(mut edit) = db.edit::<SortedSet>(key, Event::NONE) else {
+        return;
+    };
+    if let Some((set, mut log)) = edit.value_and_log() {
+        let scored = members
+            .iter()
+            .filter_map(|member| Some((member, set.score(member)?)));
+        log.batches("ZADD", scored, |record, (member, score)| {
+            record.double(score).word(member);
+        });
+        let absent = members.iter().filter(|member| set.score(member).is_none());
+        log.batches("ZREM", absent, |record, member| _ = record.word(member));
+    }
 }
 
 /// Logs the command with its numbers in decimal, if any is not. `is_number` gives their positions.
@@ -81,10 +126,10 @@ impl<T> Edit<'_, T> {
 }
 
 impl Edit<'_, Any> {
-    /// Stores a string, list or sorted set that another server might compute differently, and logs
-    /// the result itself.
+    /// Stores a list or a sorted set, and logs all of it. This is for a result that is empty, or that
+    /// no commands are certain to compute on another server.
     pub(super) fn store_result(&mut self, result: Object) {
-        if self.exists() && !matches!(result, Object::String(_)) {
+        if self.exists() {
             self.log_on_key("DEL", |_| {});
         }
         self.put(result, None);
@@ -92,7 +137,6 @@ impl Edit<'_, Any> {
             return;
         };
         match value {
-            Value::String(string) => log.record("SET", |record| _ = record.word(string)),
             Value::List(list) => {
                 log.batches("RPUSH", list.range(0..list.len()), |record, element| {
                     record.word(element);

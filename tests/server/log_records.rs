@@ -74,7 +74,7 @@ fn strings_and_keys_are_logged_with_absolute_deadlines() {
         ("SET a 1 PXAT 1", ""),
         ("MSET a c b a", "SET a c ; SET b a"),
         ("BITOP OR c a b", "="),
-        ("BITOP ANDOR c a b", "SET c a"),
+        ("BITOP ANDOR c a b", "BITOP OR ? b ; BITOP AND c a ? ; DEL ?"),
         ("MSETEX 2 a 1 b 2 XX EX 100", "SET a 1 PXAT +100 ; SET b 2 PXAT +100"),
         ("EXPIRE a -1", "DEL a"),
         ("GETDEL c", "DEL c"),
@@ -105,7 +105,7 @@ fn fields_are_logged_as_values_deadlines_and_deletions() {
 
 #[test]
 #[rustfmt::skip]
-fn pops_and_stores_are_logged_as_their_outcome() {
+fn pops_and_stores_are_logged_in_forms_that_replay_alike() {
     assert_records(&[
         ("RPUSH l 1 2 3 4 5 6", "="),
         ("LTRIM l 0 -1", ""),
@@ -113,7 +113,8 @@ fn pops_and_stores_are_logged_as_their_outcome() {
         ("BLMPOP 0 2 none l RIGHT COUNT 2", "RPOP l 2"),
         ("BLMOVE l m LEFT RIGHT 0", "LMOVE l m LEFT RIGHT"),
         ("BRPOPLPUSH l m 0", "RPOPLPUSH l m"),
-        ("SORT m STORE l", "DEL l ; RPUSH l 2 4"),
+        ("SORT m STORE l", "="),
+        ("SORT m BY none_* ALPHA STORE l", "DEL l ; RPUSH l 4 2"),
         ("SADD s a b c", "="),
         ("SPOP s", "SREM s ?"),
         ("SPOP s 5", "DEL s"),
@@ -123,9 +124,15 @@ fn pops_and_stores_are_logged_as_their_outcome() {
         ("ZREMRANGEBYLEX z [d +", "ZREMRANGEBYRANK z 2 2"),
         ("ZUNIONSTORE y 2 z z", "="),
         ("ZUNIONSTORE y 2 z z AGGREGATE COUNT", "DEL y ; ZADD y 2 b 2 c"),
+        ("ZUNIONSTORE y 3 z z z", "="),
+        ("ZINTERSTORE y 2 z z WEIGHTS 1 0", "="),
+        ("ZINTERSTORE y 2 z z WEIGHTS 0x10 1 AGGREGATE MAX", "ZINTERSTORE y 2 z z WEIGHTS 16 1 AGGREGATE MAX"),
+        ("ZINTERSTORE y 3 z z z WEIGHTS 1 1 0.5", "ZINTERSTORE y 3 z z z WEIGHTS 1 1 0.5 ; ZADD y 7.5 c"),
+        ("ZRANGESTORE y z [c + BYLEX", "ZRANGESTORE y z 1 1"),
         ("ZMPOP 1 z MAX COUNT 9", "ZPOPMAX z 2"),
         ("GEOADD g 13 38 a", "="),
         ("GEOSEARCHSTORE n g FROMMEMBER a BYRADIUS 1 KM STOREDIST", "ZADD n 0 a"),
+        ("GEOSEARCHSTORE n g FROMMEMBER a BYRADIUS 1 KM", "="),
     ]);
 }
 
@@ -200,6 +207,6 @@ fn replay_takes_what_no_client_may_send() {
         assert_eq!(info.field(field), Some(&Value::Int(3)), "{field}");
     }
     assert_eq!(client.run("HGET h f"), Value::bulk("2"));
-    let latest = Value::Array(vec![Value::Int((1 << 46) - 1)]);
+    let latest = Value::Array(vec![Value::Int((1 << 48) - 1)]);
     assert_eq!(client.run("HPEXPIRETIME h FIELDS 1 f"), latest);
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::records::log_bitop;
 use super::{READ, SETBIT, bit_offset};
 use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
 use crate::keyspace::{Any, Db, Event, Object, Str};
@@ -156,13 +157,10 @@ fn bitop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.count(0);
     }
     let result = Object::String(result);
-    let mut destination = db.destination(args.key(2), Event::string("set"), &result)?;
-    match operation {
-        Operation::And | Operation::Or | Operation::Xor | Operation::Not => {
-            destination.put(result, None)
-        }
-        // Valkey lacks the others.
-        _ => destination.store_result(result),
+    db.destination(args.key(2), Event::string("set"), &result)?
+        .put(result, None);
+    if db.is_logging() {
+        log_bitop(db, args, operation);
     }
     reply.count(len)
 }

@@ -2,6 +2,7 @@
 
 mod bits;
 mod fields;
+mod records;
 
 use super::{Categories, Family, KeySpec, KeyUse};
 use crate::keyspace::{Db, Event};

@@ -123,8 +123,10 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut target = db.destination(key, Event::generic("restore"), &object)?;
     target.log_on_key("RESTORE", |record| {
         record.int(deadline.map_or(0, |deadline| deadline.0));
-        record.word(with_writer(limits, |writer| {
-            payload.to_portable(writer, object.view())
+        record.word(with_writer(limits, |writer| match object.view() {
+            // Decoding may have corrected the stream's history, which other servers would not do.
+            value @ Value::Stream(_) => Payload::write(writer, value),
+            value => payload.to_portable(writer, value),
         }));
         record.words(options.replaces.then_some("REPLACE"));
         record.words(deadline.map(|_| "ABSTTL"));

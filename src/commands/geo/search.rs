@@ -3,11 +3,12 @@
 use super::query::Access::{MayStore, ReadOnly};
 use super::query::{Details, Form, Order, Query};
 use super::{READ, write_distance, write_point};
+use crate::commands::records::{is_read_alike, log_command, log_corrections};
 use crate::commands::{Args, Begin, Command, KeySpec, KeyUse};
 use crate::keyspace::{Db, Event, Object};
 use crate::resp::{Outcome, Reply};
 use crate::types::Limits;
-use crate::types::geo::{Area, Point};
+use crate::types::geo::{Area, Point, rounding_margin};
 use crate::types::sorted_set::SortedSet;
 
 const RADIUS: Form = Form::Radius(MayStore);
@@ -101,13 +102,16 @@ struct Place<'a> {
 }
 
 fn search(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
-    let limits = db.limits();
+    let (limits, is_logging) = (db.limits(), db.is_logging());
     let set = db.get::<SortedSet>(args.key(form.source()))?;
     let query = Query::parse(&args, form, set)?;
     let places = find(&query, set);
     let Some(destination) = query.destination else {
         return reply_with_places(reply, &query, &places);
     };
+    let doubtful = set
+        .filter(|_| is_logging && args.from(1).all(is_read_alike))
+        .and_then(|set| doubtful_members(&query, set, &places));
     let (count, result) = (
         places.len(),
         Object::SortedSet(collect(&query, places, limits)),
@@ -116,9 +120,45 @@ fn search(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
         Form::SearchStore => "geosearchstore",
         _ => "georadiusstore",
     });
-    db.destination(args.key(destination), event, &result)?
-        .store_result(result);
+    let key = args.key(destination);
+    let Some(doubtful) = doubtful else {
+        db.destination(key, event, &result)?.store_result(result);
+        return reply.count(count);
+    };
+    db.destination(key, event, &result)?.put(result, None);
+    log_command(db, args);
+    log_corrections(db, key, &doubtful);
     reply.count(count)
+}
+
+/// The members on which another server that runs the command may disagree, because it rounds distances
+/// or breaks their ties in another way. It gives `None` if that may be any member.
+fn doubtful_members(query: &Query, set: &SortedSet, places: &[Place]) -> Option<Vec<Vec<u8>>> {
+    // The last bit of a distance depends on the machine's maths library.
+    let last = places.last().filter(|_| !query.stores_distances)?;
+    let area = Area::new(query.centre, query.shape?);
+    let mut doubtful = area.members_on_edge(set);
+    if query
+        .count
+        .is_some_and(|count| places.len() + doubtful.len() >= count)
+    {
+        // One more member on the edge would push out some other member.
+        if !doubtful.is_empty() {
+            return None;
+        }
+        if !query.takes_any {
+            area.search(set, |name, _, distance| {
+                let is_tied = (distance - last.distance).abs() <= rounding_margin(last.distance);
+                doubtful.extend(is_tied.then_some(name));
+                true
+            });
+            // A last member that ties only with itself is certain.
+            if doubtful.len() == 1 {
+                doubtful.clear();
+            }
+        }
+    }
+    (doubtful.len() < places.len()).then(|| doubtful.into_iter().map(<[u8]>::to_vec).collect())
 }
 
 fn find<'a>(query: &Query, set: Option<&'a SortedSet>) -> Vec<Place<'a>> {

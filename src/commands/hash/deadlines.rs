@@ -113,6 +113,8 @@ const HPERSIST: Event = Event::hash("hpersist");
 
 /// The latest deadline that Redis takes for a field.
 const MAX_DEADLINE: Millis = (1 << 46) - 1;
+/// The latest that a hash can hold.
+const MAX_STORED_DEADLINE: Millis = (1 << 48) - 1;
 
 // What a reply says of each field.
 const NO_FIELD: i64 = -2;
@@ -172,8 +174,8 @@ impl Scale {
         let (origin, unit) = self.origin_and_unit(clock.now);
         match time.saturating_mul(unit).saturating_add(origin) {
             deadline @ ..=MAX_DEADLINE => Ok(deadline),
-            // Valkey takes later ones, and so logs them.
-            _ if clock.is_replaying => Ok(MAX_DEADLINE),
+            // Valkey takes later ones, and so does RESTORE, so a log may hold them.
+            deadline if clock.is_replaying => Ok(deadline.min(MAX_STORED_DEADLINE)),
             _ => Err(Error::invalid_expire_time(command)),
         }
     }

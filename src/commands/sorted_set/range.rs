@@ -210,11 +210,21 @@ fn list(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
 
 fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (query, limits) = (Query::parse(&args, Form::Store)?, db.limits());
-    let mut entries = Vec::new();
+    let (mut entries, mut ranks) = (Vec::new(), 0..0);
     if let Some(set) = db.get::<SortedSet>(args.key(2))? {
-        entries.extend(set.range(query.ranks(set)));
+        ranks = query.ranks(set);
+        entries.extend(set.range(ranks.clone()));
     }
     let count = entries.len();
+    let is_portable = is_portable(query.bounds, [args.get(3), args.get(4)]);
+    // Storing by rank may keep a sign of zero that storing by name drops.
+    let is_rank_portable = || {
+        !entries
+            .iter()
+            .any(|&(_, score)| score == 0.0 && score.is_sign_negative())
+    };
+    // Valkey may find members at a negative offset, where Redis finds none.
+    let is_replayable = count > 0 && (is_portable || is_rank_portable());
     // Redis sizes its result in advance only for ranks.
     if !matches!(query.bounds, Bounds::Ranks(..)) || count <= limits.zset_max_listpack_entries {
         match query.order {
@@ -224,11 +234,15 @@ fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let result = Object::SortedSet(SortedSet::from_sorted(&entries, limits));
     let mut destination = db.destination(args.key(1), Event::sorted_set("zrangestore"), &result)?;
-    // Valkey may find members at a negative offset, where Redis finds none.
-    if count > 0 && is_portable(query.bounds, [args.get(3), args.get(4)]) {
-        destination.put(result, None);
-    } else {
+    if !is_replayable {
         destination.store_result(result);
+        return reply.count(count);
+    }
+    destination.put(result, None);
+    if !is_portable {
+        destination.log_on_key("ZRANGESTORE", |record| {
+            record.word(args.get(2)).int(ranks.start).int(ranks.end - 1);
+        });
     }
     reply.count(count)
 }

@@ -178,12 +178,17 @@ fn xsetid(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
     }
 
+    let is_replaying = db.is_replaying();
     let mut key = db.edit::<Stream>(
         args.key(1),
         Event::stream("xsetid").unwatched().waking_nobody(),
     )?;
     let stream = key.get().ok_or(Error::NO_SUCH_KEY)?;
     let mut history = *stream.log().history();
+    if is_replaying {
+        // The server that wrote the log may have had a restored stream whose history was impossible.
+        entries_added = entries_added.map(|added| added.max(stream.len() as u64));
+    }
     if last_id < history.max_deleted_id {
         return Err(too_small("current max_deleted_entry_id"));
     }

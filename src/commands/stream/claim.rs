@@ -73,7 +73,7 @@ pub fn open_group<'a>(db: &'a mut Db, args: Args<'a>) -> Result<Edit<'a, Stream>
 }
 
 fn xclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let now = db.now();
+    let (now, is_replaying) = (db.now(), db.is_replaying());
     let mut key = open_group(db, args)?;
     let mut claim = Claim::new(args, now, "XCLAIM")?;
     let ids: Ids = args
@@ -86,7 +86,11 @@ fn xclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         let has_value = options.remaining() > 0;
         let mut int = |what| int(options.value()?, what, "XCLAIM");
         // A time outside the past is taken for now: clients compute these with their own clocks.
-        let in_past = |time: Option<u64>| time.map_or(now, |time| time.min(now));
+        // A log's times stay as they are, even if this server's clock is behind its writer's.
+        let in_past = |time: Option<u64>| {
+            time.filter(|&time| time <= now || is_replaying)
+                .unwrap_or(now)
+        };
         match &*option {
             b"FORCE" => force = true,
             b"JUSTID" => claim.just_ids = true,

@@ -124,8 +124,9 @@ fn read_history(input: &mut Input, layout: Layout, stream: &mut Stream) -> Resul
     if layout >= Layout::StreamWithHistory {
         // The first ID, which the entries tell.
         id(input)?;
-        history.max_deleted_id = id(input)?;
-        history.entries_added = settable(input.number()?);
+        // Redis loads any numbers here, but XSETID can set only these, and the log relies on XSETID.
+        history.max_deleted_id = id(input)?.min(history.last_id);
+        history.entries_added = settable(input.number()?).max(stream.len() as u64);
     }
     stream.set_history(history);
     Ok(())

@@ -25,7 +25,26 @@ pub enum Shape {
     Box { width: f64, height: f64 },
 }
 
+/// The maths libraries of two machines may give distances that differ, but by far less than this.
+pub fn rounding_margin(distance: f64) -> f64 {
+    distance * 1e-7 + 1e-6
+}
+
 impl Shape {
+    /// The shape with each edge moved outwards by so many rounding margins.
+    fn grown(self, margins: f64) -> Self {
+        let grow = |length: f64| (length + margins * rounding_margin(length)).max(0.0);
+        match self {
+            Self::Circle { radius } => Self::Circle {
+                radius: grow(radius),
+            },
+            Self::Box { width, height } => Self::Box {
+                width: grow(width),
+                height: grow(height),
+            },
+        }
+    }
+
     /// How far it reaches to the east, to the north, and in any direction.
     fn reach(self) -> (f64, f64, f64) {
         match self {
@@ -75,6 +94,28 @@ impl Area {
         set: &'a SortedSet,
         mut found: impl FnMut(&'a [u8], f64, f64) -> bool,
     ) {
+        self.scan(set, |member, score| {
+            let distance = self.distance_within(Point::from_score(score));
+            distance.is_none_or(|distance| found(member, score, distance))
+        });
+    }
+
+    /// The members so near the edge that another machine's rounding could put them on its other side.
+    pub fn members_on_edge<'a>(&self, set: &'a SortedSet) -> Vec<&'a [u8]> {
+        let [inner, outer] =
+            [-1.0, 1.0].map(|margins| Self::new(self.centre, self.shape.grown(margins)));
+        let mut members = Vec::new();
+        self.scan(set, |member, score| {
+            let is_in = |area: &Self| area.distance_within(Point::from_score(score)).is_some();
+            members.extend((!is_in(&inner) && is_in(&outer)).then_some(member));
+            true
+        });
+        members
+    }
+
+    /// Calls back with each member of the cells that cover the area, until it returns false.
+    #[inline]
+    fn scan<'a>(&self, set: &'a SortedSet, mut visit: impl FnMut(&'a [u8], f64) -> bool) {
         for cell in self.cells() {
             let Range { start, end } = cell.scores();
             let ranks = set.ranks_by_score(Bound::Included(start), Bound::Excluded(end));
@@ -82,9 +123,7 @@ impl Area {
                 continue;
             }
             for (member, score) in set.range(ranks) {
-                if let Some(distance) = self.distance_within(Point::from_score(score))
-                    && !found(member, score, distance)
-                {
+                if !visit(member, score) {
                     return;
                 }
             }

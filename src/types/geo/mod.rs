@@ -6,7 +6,7 @@ mod cell;
 #[cfg(test)]
 mod tests;
 
-pub use area::{Area, Shape};
+pub use area::{Area, Shape, rounding_margin};
 use cell::{Axis, Cell, FINEST, LATITUDES, LONGITUDES};
 
 /// In metres.

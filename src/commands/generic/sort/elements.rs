@@ -11,13 +11,13 @@ use crate::number::parse_double;
 use crate::resp::Error;
 use crate::types::Collection;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Elements {
     texts: Texts,
     items: Vec<Item>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Texts {
     bytes: Vec<u8>,
     /// Where each begins, and where the last ends.

@@ -3,9 +3,11 @@
 
 mod elements;
 mod query;
+mod records;
 
 use self::elements::Elements;
 use self::query::{Access, Output, Query};
+use self::records::{doubtful_positions, log_corrections};
 use crate::commands::{Args, Categories, Command, Family, Flags, KeySpec, KeyUse, Registered};
 use crate::keyspace::{Any, Db, Event, Object, Slot, Value};
 use crate::resp::{Error, Outcome, Reply};
@@ -75,7 +77,7 @@ pub fn sort_pattern_option(command: &Registered, args: &Args) -> Option<&'static
 
 fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
     let mut query = Query::parse(&args, access)?;
-    if db.settings().is_clustered {
+    if db.settings().is_clustered && !db.is_replaying() {
         query.check_within(Slot::of(args.get(1)))?;
     }
     let is_in_script = db.moment().is_in_script;
@@ -91,6 +93,7 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
         Some(value) => Elements::copy(value, &query)?,
         None => Elements::default(),
     };
+    let unsorted = (query.destination.is_some() && db.is_logging()).then(|| elements.clone());
     if !query.unsorted {
         elements.sort(db, &args, &query)?;
     }
@@ -109,8 +112,15 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
         list.heap_bytes()
     })?;
     let (len, result) = (list.len(), Object::List(list));
-    db.destination(args.key(destination), Event::list("sortstore"), &result)?
-        .store_result(result);
+    let doubtful = unsorted.and_then(|all| doubtful_positions(db, &args, &query, &all, &elements));
+    let mut edit = db.destination(args.key(destination), Event::list("sortstore"), &result)?;
+    match doubtful {
+        Some(positions) => {
+            edit.put(result, None);
+            log_corrections(&mut edit, args, &positions);
+        }
+        None => edit.store_result(result),
+    }
     reply.count(len)
 }
 

@@ -154,6 +154,18 @@ impl<'a> Pattern<'a> {
         self.within(db.peek::<Any>(key).ok()??)
     }
 
+    /// Whether it names a field that will expire, in a key that [`Self::get`] has looked up.
+    pub fn names_expiring_field(&self, db: &Db, key: Key) -> bool {
+        match (db.peek::<Any>(key), self.field) {
+            (Ok(Some(Value::Hash(hash))), Some(field)) => hash.deadline(field).is_some(),
+            _ => false,
+        }
+    }
+
+    pub fn has_field(&self) -> bool {
+        self.field.is_some()
+    }
+
     #[inline]
     fn within<'d>(&self, value: Value<'d>) -> Option<&'d [u8]> {
         match (value, self.field) {

@@ -1,14 +1,16 @@
 //! Unions, intersections and differences of sorted sets. A plain set may stand in for one, with
 //! every score 1, and a missing key is empty. Every source is checked before a destination changes.
 
+mod records;
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use ahash::{AHashSet, RandomState};
 use indexmap::IndexMap;
 
+use self::records::Logging;
 use super::reply_with_entries;
-use crate::commands::records::is_spelled_oddly;
 use crate::commands::sample::Detail;
 use crate::commands::set::{NEGATIVE_LIMIT, is_cheaper_to_probe};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
@@ -210,7 +212,8 @@ impl<'a> Members<'a> {
 struct Source<'a> {
     members: Members<'a>,
     weight: f64,
-    has_odd_weight: bool,
+    /// The position of its key among the arguments.
+    at: usize,
 }
 
 struct Query<'a> {
@@ -244,12 +247,13 @@ impl<'a> Query<'a> {
         let sources = db
             .get_all::<Any>(args.keys(first..end))?
             .into_iter()
-            .map(|value| {
+            .zip(first..)
+            .map(|(value, at)| {
                 let members = Members::of(value)?;
                 Ok(Source {
                     members,
                     weight: 1.0,
-                    has_odd_weight: false,
+                    at,
                 })
             });
         let mut query = Self {
@@ -276,7 +280,6 @@ impl<'a> Query<'a> {
                         let weight = parse_double(options.value()?);
                         source.weight =
                             weight.ok_or(Error::new("ERR weight value is not a float"))?;
-                        source.has_odd_weight |= is_spelled_oddly(options.last());
                     }
                 }
                 b"AGGREGATE" if combines => {
@@ -296,18 +299,6 @@ impl<'a> Query<'a> {
             }
         }
         Ok(())
-    }
-
-    /// Whether every server gets the same result. Valkey has no COUNT, and the order of sources of
-    /// equal size is unspecified, which matters to the rounding of a sum and to 0 times infinity.
-    fn is_portable(&self) -> bool {
-        let is_tame = |source: &Source| source.weight.is_normal() && !source.has_odd_weight;
-        match self.aggregate {
-            _ if self.operation == Difference => true,
-            Aggregate::Count => false,
-            Aggregate::Sum if self.sources.len() > 2 => false,
-            _ => self.sources.iter().all(is_tame),
-        }
     }
 
     /// The result, in the order of a sorted set.
@@ -406,18 +397,26 @@ fn store(
     command: &'static str,
     operation: Operation,
 ) -> Outcome {
-    let limits = db.limits();
+    let (limits, is_logging) = (db.limits(), db.is_logging());
     let query = Query::parse(db, &args, command, operation, Output::Store)?;
-    let (entries, is_portable) = (query.run(), query.is_portable());
+    let entries = query.run();
+    let logging = match is_logging {
+        true => Logging::choose(&query, &args, &entries),
+        false => Logging::AsSent,
+    };
     let (result, count) = (
         Object::SortedSet(SortedSet::from_sorted(&entries, limits)),
         entries.len(),
     );
     let mut destination = db.destination(args.key(1), Event::sorted_set(command), &result)?;
-    if is_portable {
-        destination.put(result, None);
-    } else {
+    if let Logging::Result = logging {
         destination.store_result(result);
+        return reply.count(count);
+    }
+    destination.put(result, None);
+    drop(destination);
+    if let Logging::Recipe(recipe) = logging {
+        recipe.log(db, args);
     }
     reply.count(count)
 }
