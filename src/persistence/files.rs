@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use super::disk::{Disk, DiskFile};
 use crate::rdb;
@@ -112,9 +112,9 @@ impl Target {
     }
 }
 
-/// Keeps other servers from a file until it is dropped.
+/// Keeps other servers from a file until it is dropped, if the file system can lock files.
 pub struct Lock {
-    _file: Box<dyn DiskFile>,
+    _file: Option<Box<dyn DiskFile>>,
 }
 
 #[derive(Clone)]
@@ -139,14 +139,24 @@ impl Files {
         Ok(Target { path, file })
     }
 
-    /// The lock is on a file beside it, since the file itself gets replaced.
+    /// The lock is on a file beside it, since the file itself gets replaced. This fails only if another
+    /// process holds the lock: some file systems have no locks, and data must still be saved there.
     pub fn lock(&self, path: &Path) -> Result<Lock, Error> {
+        static WARNING: Once = Once::new();
         let lock = beside(path, ".", ".lock");
         match attempt("lock", &lock, self.0.lock(&lock)) {
+            Ok(file) => Ok(Lock { _file: Some(file) }),
             Err(error) if error.kind() == Some(ErrorKind::WouldBlock) => {
                 Err(Error::InUse(path.into()))
             }
-            result => result.map(|file| Lock { _file: file }),
+            Err(error) => {
+                WARNING.call_once(|| {
+                    tracing::warn!(
+                        "Nothing keeps a second server from using the same files: {error}"
+                    )
+                });
+                Ok(Lock { _file: None })
+            }
         }
     }
 

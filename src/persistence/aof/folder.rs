@@ -1,6 +1,7 @@
 //! The AOF's folder. A file is on the disk before the manifest lists it, and is deleted only once
 //! the manifest has stopped needing it, so a crash at any point leaves a whole AOF.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::PathBuf;
@@ -130,8 +131,13 @@ impl Folder {
         let mut manifest = Manifest {
             parts: [base].into_iter().chain(increment).collect(),
         };
+        let mut listed: HashSet<_> = manifest
+            .parts
+            .iter()
+            .map(|part| part.name.clone())
+            .collect();
         for old in self.manifest.parts.iter().chain(&self.strays) {
-            if manifest.parts.iter().all(|part| part.name != old.name) {
+            if listed.insert(old.name.clone()) {
                 manifest.add(Part {
                     kind: Kind::History,
                     ..old.clone()
@@ -157,6 +163,7 @@ impl Folder {
     }
 
     fn new_part(&mut self, kind: Kind) -> Result<Part, Error> {
+        let listed: HashSet<_> = self.manifest.parts.iter().map(|part| &part.name).collect();
         loop {
             let (number, ending) = match kind {
                 Kind::Base => (&mut self.numbers[0], "base.rdb"),
@@ -165,7 +172,7 @@ impl Folder {
             *number += 1;
             let path = beside(&self.stem, "", &format!(".{number}.{ending}"));
             let name: OsString = path.file_name().unwrap_or_default().into();
-            if self.manifest.parts.iter().any(|listed| listed.name == name) {
+            if listed.contains(&name) {
                 continue;
             }
             // Without a manifest, a file that is there may be all that is left of somebody's data.

@@ -34,6 +34,9 @@ pub struct Part {
     pub kind: Kind,
 }
 
+/// Lines may come in any order. A list for each kind lets every line be checked and added in one step.
+type PartsByKind = [Vec<Part>; LETTERS.len()];
+
 #[derive(Clone, Default)]
 pub struct Manifest {
     pub parts: Vec<Part>,
@@ -47,12 +50,15 @@ impl Manifest {
             &source.path,
             source.reader.take(MAX_BYTES).read_to_end(&mut text),
         )?;
-        let (mut manifest, mut offset) = (Self::default(), 0);
+        let (mut by_kind, mut offset) = (PartsByKind::default(), 0);
         for line in text.split_inclusive(|&byte| byte == b'\n') {
-            let added = manifest.add_line(line.trim_ascii());
+            let added = Self::add_line(&mut by_kind, line.trim_ascii());
             added.map_err(|cause| Error::damaged(&source.path, offset, cause))?;
             offset += line.len() as u64;
         }
+        let manifest = Self {
+            parts: by_kind.into_iter().flatten().collect(),
+        };
         if offset < source.len || manifest.needed().next().is_none() {
             return Err(Error::damaged(
                 &source.path,
@@ -63,7 +69,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    fn add_line(&mut self, line: &[u8]) -> Result<(), &'static str> {
+    fn add_line(by_kind: &mut PartsByKind, line: &[u8]) -> Result<(), &'static str> {
         if line.is_empty() || line.starts_with(b"#") {
             return Ok(());
         }
@@ -87,12 +93,13 @@ impl Manifest {
             .iter()
             .find(|(_, letter)| field("type") == Some(letter.as_bytes()));
         let &(kind, _) = known.ok_or("a file has no valid type")?;
-        match (kind, self.last_number(kind)) {
+        let parts = &mut by_kind[kind as usize];
+        match (kind, parts.last().map(|last| last.number)) {
             (Kind::Base, Some(_)) => return Err("there are two base files"),
             (Kind::Increment, Some(last)) if last >= number => {
                 return Err("the files are out of order");
             }
-            _ => self.add(Part {
+            _ => parts.push(Part {
                 name: name.into(),
                 number,
                 kind,

@@ -19,7 +19,8 @@ const MAX_ANNOTATION: usize = 1024;
 pub struct Extent {
     /// Up to the end of the last whole transaction.
     pub whole: u64,
-    /// The checksum line of a write that was cut short, for what is left of it, and its offset.
+    /// If that is in the middle of a write, the offset of the write's checksum line, and a line for the
+    /// part that is kept.
     reseal: Option<(u64, Vec<u8>)>,
 }
 
@@ -40,6 +41,14 @@ impl Extent {
     }
 }
 
+/// Where in the file a checksum line is, and the write that it covers.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct SealedWrite {
+    line_start: u64,
+    start: u64,
+    end: u64,
+}
+
 /// Why a pass over the buffer ended.
 enum Halt {
     Full,
@@ -58,8 +67,10 @@ pub struct Scanner<R> {
     filled: usize,
     is_at_end: bool,
     db: DbIndex,
-    /// The offset and length of the checksum line of a write that was cut short, and what follows it.
-    torn_seal: Option<(u64, usize, Vec<u8>)>,
+    /// The last write that begins at or before `offset`.
+    write: SealedWrite,
+    /// If `offset` is in the middle of that write, its bytes up to there.
+    kept: Vec<u8>,
 }
 
 impl<R: Read> Scanner<R> {
@@ -74,7 +85,8 @@ impl<R: Read> Scanner<R> {
             filled: 0,
             is_at_end: false,
             db: DbIndex::default(),
-            torn_seal: None,
+            write: SealedWrite::default(),
+            kept: Vec::new(),
         }
     }
 
@@ -85,6 +97,10 @@ impl<R: Read> Scanner<R> {
             let (whole, halt) = self.pass(&mut batch);
             self.offset += whole as u64;
             self.filled -= whole;
+            if self.offset < self.write.end {
+                let from = self.write.start.saturating_sub(start) as usize;
+                self.kept.extend_from_slice(&self.buffer[from..whole]);
+            }
             batch.commands.truncate(
                 batch
                     .commands
@@ -104,14 +120,11 @@ impl<R: Read> Scanner<R> {
     }
 
     pub fn extent(&self) -> Extent {
-        let reseal = self
-            .torn_seal
-            .as_ref()
-            .and_then(|(offset, line_len, after)| {
-                let kept = self.offset.checked_sub(offset + *line_len as u64)?;
-                let seal = Seal::of(&after[..kept as usize]);
-                Some((*offset, seal_line(&seal, *line_len)))
-            });
+        let reseal = (self.offset < self.write.end).then(|| {
+            let (mut line, write) = (Vec::new(), self.write);
+            Seal::of(&self.kept).write((write.start - write.line_start) as usize, &mut line);
+            (write.line_start, line)
+        });
         Extent {
             whole: self.offset,
             reseal,
@@ -121,12 +134,12 @@ impl<R: Read> Scanner<R> {
     /// Returns the length of the whole transactions that it has passed.
     fn pass(&mut self, batch: &mut Batch) -> (usize, Halt) {
         let (mut at, mut whole) = (0, 0);
-        let mut place = Place::in_database(self.db);
+        let (mut place, mut write) = (Place::in_database(self.db), self.write);
         while whole < BATCH_BYTES {
             let outcome = match self.buffer[..self.filled].get(at) {
                 None => Err(Halt::NeedsMore),
-                Some(b'#') => self.annotation(at),
-                Some(_) => self.command(at, &mut place, batch),
+                Some(b'#') => self.annotation(at, &mut write),
+                Some(_) => self.command(at, write, &mut place, batch),
             };
             match outcome {
                 Ok(end) => at = end,
@@ -134,12 +147,16 @@ impl<R: Read> Scanner<R> {
             }
             if !place.is_in_transaction() {
                 (whole, self.db) = (at, place.db);
+                if write != std::mem::replace(&mut self.write, write) {
+                    self.kept.clear();
+                }
             }
         }
         (whole, Halt::Full)
     }
 
-    fn annotation(&mut self, at: usize) -> Result<usize, Halt> {
+    /// A checksum line replaces `write`.
+    fn annotation(&self, at: usize, write: &mut SealedWrite) -> Result<usize, Halt> {
         let damage = |cause: &str| Halt::Damage(at, cause.into());
         let rest = &self.buffer[at..self.filled];
         let (line, after) = match memchr::memchr(b'\n', &rest[..rest.len().min(MAX_ANNOTATION)]) {
@@ -149,39 +166,43 @@ impl<R: Read> Scanner<R> {
         };
         if line.starts_with(seal::PREFIX.as_bytes()) {
             let seal = Seal::parse(line).ok_or_else(|| damage("a checksum line is damaged"))?;
+            let line_start = self.offset + at as u64;
+            if line_start < write.end {
+                return Err(damage("part of an earlier write is missing"));
+            }
             match after.get(..seal.len) {
-                Some(sealed) if Seal::of(sealed) == seal => {}
-                Some(_) => {
+                Some(sealed) if Seal::of(sealed) != seal => {
                     return Err(damage(&format!(
                         "the next {} bytes do not match their checksum",
                         seal.len
                     )));
                 }
                 None if !self.is_at_end => return Err(Halt::NeedsMore),
-                None if self.torn_seal.is_some() => {
-                    return Err(damage("part of an earlier write is missing"));
-                }
-                // A repair writes a line in its place, which must not reach past it.
-                None if seal_line(&seal, line.len()) != line => {
-                    return Err(damage("a checksum line is damaged"));
-                }
-                None => {
-                    self.torn_seal = Some((self.offset + at as u64, line.len(), after.to_vec()))
-                }
+                // It is sound, or else it is the last write and was cut short.
+                _ => {}
             }
+            let start = line_start + line.len() as u64;
+            *write = SealedWrite {
+                line_start,
+                start,
+                end: start.saturating_add(seal.len as u64),
+            };
         }
         Ok(at + line.len())
     }
 
-    fn command(&mut self, at: usize, place: &mut Place, batch: &mut Batch) -> Result<usize, Halt> {
+    fn command(
+        &mut self,
+        at: usize,
+        write: SealedWrite,
+        place: &mut Place,
+        batch: &mut Batch,
+    ) -> Result<usize, Halt> {
+        let is_known_torn = write.end > self.offset + self.filled as u64;
         let buffer = &mut self.buffer[..self.filled];
         match batch.read(&mut Parser::default(), buffer, at, self.offset, place) {
             Ok(Some(end)) => Ok(end),
-            Ok(None)
-                if self.is_at_end
-                    && self.torn_seal.is_none()
-                    && ends_in_command(&mut buffer[at..]) =>
-            {
+            Ok(None) if self.is_at_end && !is_known_torn && ends_in_command(&mut buffer[at..]) => {
                 Err(Halt::Damage(
                     at,
                     "a length runs past the end of the file, over later commands".into(),
@@ -210,12 +231,6 @@ impl<R: Read> Scanner<R> {
         self.buffer = Bytes::from(bytes).into();
         Ok(())
     }
-}
-
-fn seal_line(seal: &Seal, line_len: usize) -> Vec<u8> {
-    let mut line = Vec::new();
-    seal.write(line_len, &mut line);
-    line
 }
 
 /// Whether an unfinished command has, as its last bytes, a whole one.

@@ -46,6 +46,9 @@ impl Seal {
         let mut next = || usize::from_str_radix(numbers.next()?, 16).ok();
         let (len, sum, check) = (next()?, next()? as u32, next()?);
         let checked = line.get(..line.len() - "1234\r\n".len())?;
-        (check == usize::from(crc(checked) as u16)).then_some(Self { len, crc: sum })
+        // A repair writes a line for fewer bytes in this one's place, and that must fit.
+        let digits = len.checked_ilog(16).unwrap_or(0) as usize + 1;
+        (check == usize::from(crc(checked) as u16) && line.len() >= FIXED_BYTES + digits)
+            .then_some(Self { len, crc: sum })
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::folder::{Folder, check, length_of, name_of, position_of, reported_offset};
 use super::{LOGGED, finish_background_work, run_all};
-use crate::support::{Client, Value};
+use crate::support::{Client, Value, encode_command};
 
 /// A log of a write, a second write and a transaction, each acknowledged before the next.
 struct Log {
@@ -203,4 +203,53 @@ fn fixing_drops_all_from_the_damage_on_and_keeps_the_original() {
     let (_server, mut client) = log.folder.start(LOGGED);
     assert_eq!(values(&mut client), "first");
     assert_eq!(fs::read(original).unwrap(), damaged);
+}
+
+/// Commands with the checksum line that the server would put before them.
+fn sealed(commands: &[&str]) -> Vec<u8> {
+    let crc = |bytes: &[u8]| crc_fast::checksum(crc_fast::CrcAlgorithm::Crc32Iscsi, bytes);
+    let mut bytes = Vec::new();
+    for command in commands {
+        encode_command(&mut bytes, &crate::words(command));
+    }
+    let line = format!("#SUM:{:x}:{:08x}:", bytes.len(), crc(&bytes));
+    let line = format!("{line}{:04x}\r\n", crc(line.as_bytes()) as u16);
+    [line.as_bytes(), &bytes].concat()
+}
+
+#[test]
+fn a_cut_in_the_middle_of_a_whole_write_leaves_no_torn_tail() {
+    let log = Log::new();
+    let first = sealed(&["SET a first"]);
+    let unknown = sealed(&["SET b second", "NO-SUCH-COMMAND", "SET c third"]);
+    let unfinished = sealed(&["SET b second", "MULTI", "SET c third"]);
+    for (tail, needs_fix) in [(&unknown, true), (&unfinished, true), (&unfinished, false)] {
+        log.replace(&[&first[..], tail].concat());
+        if needs_fix {
+            check(&["check-aof", "--fix"], &log.folder.manifest()).unwrap();
+            check(&["check-aof"], &log.folder.manifest()).unwrap();
+        }
+        let (server, mut client) = log.folder.start(LOGGED);
+        run_all(&mut client, &["SET d fourth"]);
+        drop(server);
+        let (_server, mut client) = log.folder.start(LOGGED);
+        assert_eq!(values(&mut client), "first second fourth");
+    }
+}
+
+/// With work that grows as the square of the lines, this would outlast a test's patience many times over.
+#[test]
+fn a_huge_manifest_is_read() {
+    let log = Log::new();
+    let listed = fs::read_to_string(log.folder.manifest()).unwrap();
+    let increments = (10..200_000).map(|number| format!("file i seq {number} type i\n"));
+    let history = std::iter::repeat_n("file h seq 1 type h\n".to_owned(), 400_000);
+    let lines = [listed].into_iter().chain(increments).chain(history);
+    let text: String = lines.chain(["file b seq 1 type b\n".to_owned()]).collect();
+    fs::write(log.folder.manifest(), text).unwrap();
+    assert!(
+        log.folder
+            .refusal(LOGGED)
+            .contains("there are two base files")
+    );
 }

@@ -8,7 +8,10 @@ mod damaged_aof;
 mod damaged_rdb;
 pub mod folder;
 mod full_disk;
+mod large_results;
 mod ledger;
+mod locks;
+mod replaying;
 mod saving;
 mod stopping;
 
