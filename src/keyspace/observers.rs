@@ -19,11 +19,23 @@ use super::waiter::Waiter;
 /// Raised when any key that one client watches changes. It is read only while holding the shards of
 /// all those keys, which orders the accesses.
 #[derive(Clone, Default)]
-pub struct WatchFlag(Arc<AtomicBool>);
+pub struct WatchFlag {
+    is_raised: Arc<AtomicBool>,
+    is_for_transfer: bool,
+}
 
 impl WatchFlag {
+    /// For a key whose copy is on its way to another server. Expiry and eviction do not raise it, since
+    /// the copy has the same deadlines. Every command's change does, even one that WATCH overlooks.
+    pub fn for_transfer() -> Self {
+        Self {
+            is_for_transfer: true,
+            ..Self::default()
+        }
+    }
+
     pub fn is_raised(&self) -> bool {
-        self.0.load(Relaxed)
+        self.is_raised.load(Relaxed)
     }
 }
 
@@ -42,10 +54,10 @@ struct Observed {
 
 impl Observed {
     /// To a watch that did not find the key, the removal of what had expired is no change.
-    fn raise_watches(&mut self, may_remain: bool) {
+    fn raise_watches(&mut self, may_remain: bool, concerns: impl Fn(&WatchFlag) -> bool) {
         self.watches.retain(|(flag, was_found)| {
-            let has_changed = *was_found || may_remain;
-            flag.0.fetch_or(has_changed, Relaxed);
+            let has_changed = (*was_found || may_remain) && concerns(flag);
+            flag.is_raised.fetch_or(has_changed, Relaxed);
             !has_changed
         });
     }
@@ -63,6 +75,13 @@ impl Observed {
 
 #[derive(Default)]
 pub struct Observers(HashTable<Observed>);
+
+impl Event {
+    /// Whether the server removes a key or a field of its own accord.
+    fn is_upkeep(self) -> bool {
+        [Self::EXPIRED, Self::EVICTED, Self::hash("hexpired")].contains(&self)
+    }
+}
 
 pub(super) fn hash(key: Key) -> u64 {
     key.address.mixed()
@@ -98,7 +117,7 @@ impl Observers {
             let own = observed
                 .watches
                 .iter()
-                .position(|(other, _)| Arc::ptr_eq(&other.0, &flag.0));
+                .position(|(other, _)| Arc::ptr_eq(&other.is_raised, &flag.is_raised));
             was_found = own.is_some_and(|at| observed.watches.swap_remove(at).1);
         });
         was_found
@@ -161,9 +180,10 @@ impl Observers {
         moment: &mut Moment,
     ) {
         self.update(db, key, |observed| {
-            if event.raises_watches {
-                observed.raise_watches(remains);
-            }
+            observed.raise_watches(remains, |flag| match flag.is_for_transfer {
+                true => !event.is_upkeep(),
+                false => event.raises_watches,
+            });
             if event.wakes_waiters {
                 observed.make_ready(moment);
             }
@@ -185,7 +205,7 @@ impl Observers {
     ) {
         self.0.retain(|observed| {
             if observed.db == db && changed(observed.key.borrow()) {
-                observed.raise_watches(may_remain);
+                observed.raise_watches(may_remain, |_| true);
                 observed.make_ready(moment);
             }
             observed.is_needed()

@@ -3,7 +3,8 @@
 use std::io::{BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::support::{Client, Server, Value, aof_records, wait_until};
+use crate::support::{Client, PATIENCE, Server, Value, aof_records, wait_until};
+use crate::{assert_error, info_number};
 
 fn start(args: &[&str]) -> Server {
     Server::start(&[&["--shards", "3", "--spread", "always"], args].concat())
@@ -19,6 +20,7 @@ impl SlowTarget {
         let port = listener.local_addr().unwrap().port().to_string();
         client.send(&["MIGRATE", "127.0.0.1", &port, "key", "0", timeout]);
         let mut target = Self(BufReader::new(listener.accept().unwrap().0));
+        target.0.get_ref().set_read_timeout(Some(PATIENCE)).unwrap();
         assert_eq!(target.read()[0], Value::bulk("SELECT"));
         target.answer("+OK");
         target
@@ -27,6 +29,14 @@ impl SlowTarget {
     fn read(&mut self) -> Vec<Value> {
         let request = Value::read_from(&mut self.0).unwrap();
         request.as_items().unwrap().to_vec()
+    }
+
+    /// Expects the request that deletes its copy of `key`.
+    #[track_caller]
+    fn expect_removal(&mut self) {
+        let request = self.read();
+        assert_eq!(request[..3], ["RESTORE", "key", "1"].map(Value::bulk));
+        assert_eq!(request[4..], ["ABSTTL", "REPLACE"].map(Value::bulk));
     }
 
     fn answer(&mut self, line: &str) {
@@ -151,4 +161,84 @@ fn a_key_stays_unless_the_target_says_that_it_has_it() {
         assert!(matches!(mover.read(), Value::Error(text) if text.starts_with(error)));
         assert_eq!(mover.run("GET key"), Value::bulk("value"));
     }
+}
+
+#[test]
+fn a_hash_whose_fields_expire_in_transit_is_sent_once() {
+    let server = start(&[]);
+    let (mut mover, mut other) = (server.client(), server.client());
+    mover.run("HSET key lasting 1");
+    for millis in [100, 200, 400, 800] {
+        mover.run(&format!("HSETEX key PX {millis} FIELDS 1 after:{millis} 1"));
+    }
+    let mut target = SlowTarget::receive(&mut mover, "30000");
+    target.read();
+    wait_until("the fields have expired", || {
+        info_number(&mut other, "expired_subkeys") == 4
+    });
+    target.answer("+OK");
+    drop(target);
+    assert_eq!(mover.read(), Value::ok());
+    assert_eq!(other.run("EXISTS key"), Value::Int(0));
+}
+
+#[test]
+fn a_change_that_watch_overlooks_is_sent_too() {
+    let server = start(&[]);
+    let (mut mover, mut other) = (server.client(), server.client());
+    mover.run("XADD key 1 f v");
+    let mut target = SlowTarget::receive(&mut mover, "30000");
+    target.read();
+    other.call(&[
+        "EVAL",
+        "redis.call('XGROUP', 'CREATE', 'key', 'readers', 0)",
+        "0",
+    ]);
+    target.answer("+OK");
+    let again = target.read();
+    assert!(memchr::memmem::find(again[3].as_bytes().unwrap(), b"readers").is_some());
+    target.answer("+OK");
+    assert_eq!(mover.read(), Value::ok());
+}
+
+#[test]
+fn a_key_that_may_not_be_deleted_here_is_taken_back_from_the_target() {
+    for (hindrance, error) in [
+        ("CONFIG SET min-replicas-to-write 1", "NOREPLICAS"),
+        ("CLIENT PAUSE 600000 WRITE", "TRYAGAIN"),
+    ] {
+        let server = start(&[]);
+        let (mut mover, mut other) = (server.client(), server.client());
+        mover.run("SET key value");
+        let mut target = SlowTarget::receive(&mut mover, "30000");
+        target.read();
+        assert_eq!(other.run(hindrance), Value::ok());
+        if error == "NOREPLICAS" {
+            wait_until("writes are refused", || other.run("SET other 1").is_error());
+        }
+        target.answer("+OK");
+        target.expect_removal();
+        target.answer("+OK");
+        assert_error(mover.read(), error);
+        assert_eq!(other.run("GET key"), Value::bulk("value"));
+    }
+}
+
+#[test]
+fn an_old_copy_is_deleted_from_a_target_that_refuses_the_new_one() {
+    let server = start(&[]);
+    let (mut mover, mut other) = (server.client(), server.client());
+    mover.run("SET key old");
+    let mut target = SlowTarget::receive(&mut mover, "30000");
+    target.read();
+    other.call(&["EVAL", "redis.call('SET', 'key', 'new')", "0"]);
+    target.answer("+OK");
+    target.read();
+    target.answer("-OOM no room");
+    target.expect_removal();
+    target.answer("-OOM no room");
+    assert_eq!(target.read(), ["DEL", "key"].map(Value::bulk));
+    target.answer(":1");
+    assert_error(mover.read(), "ERR Target instance replied with error: OOM");
+    assert_eq!(other.run("GET key"), Value::bulk("new"));
 }

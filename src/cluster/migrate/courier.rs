@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
 use std::time::Duration;
 
 use super::Migration;
@@ -15,8 +16,13 @@ use crate::sync::lock;
 
 const IDLE_TIME: Duration = Duration::from_secs(10);
 const KEPT_SOCKETS: usize = 64;
-/// A key can still be changed by what does not name it: a script, a waiter or a flush. It is then sent again.
+/// A key can still be changed by what does not name it: a script, a waiter or a flush. It is then sent
+/// again, up to this many times in all. Scripts wait from the second time on.
 const ROUNDS: usize = 8;
+const KEPT_CHANGING: Error =
+    Error::new("TRYAGAIN A key kept changing during MIGRATE, so it has stayed here");
+const WRITES_HELD: Error =
+    Error::new("TRYAGAIN A failover or a pause began during MIGRATE, so the keys have stayed here");
 
 /// A key as it was when it was read.
 struct Parcel {
@@ -61,6 +67,7 @@ impl Courier {
                 let outcome = self.migrate(&migration);
                 admin.storage.signals.set(Obstacles::IN_TRANSIT, false);
                 *lock(&migrations.in_transit) = Default::default();
+                migrations.holds_scripts.store(false, Release);
                 (promise, outcome)
             });
             migrations.open_sockets.set(self.targets.len() as u64);
@@ -70,10 +77,12 @@ impl Courier {
         }
     }
 
+    /// If it fails, a key that the target is known to have taken is taken back from there.
     fn migrate(&mut self, migration: &Migration) -> Result<&'static str, Error> {
         let (mut names, mut outcome) = (migration.keys.clone(), Ok("OK"));
+        let mut unsettled = Vec::new();
         for round in 0..ROUNDS {
-            let mut parcels = self.pack(migration, names);
+            let parcels = self.pack(migration, names);
             // From the second round on, the target has a copy that is out of date.
             let is_due = |parcel: &Parcel| round > 0 || parcel.value.is_some();
             let requests: Vec<_> = parcels
@@ -88,22 +97,63 @@ impl Courier {
                 outcome = Err(error);
             }
             let mut answers = answers.into_iter();
-            let arrived = parcels.drain(..).map(|parcel| {
+            let arrived = parcels.into_iter().map(|parcel| {
                 let answer = is_due(&parcel).then(|| answers.next()).flatten();
                 if let (Some(Err(error)), Ok(_)) = (&answer, &outcome) {
                     outcome = Err(error.clone());
                 }
-                (parcel, answer == Some(Ok(())) && !migration.is_copy)
+                let has_arrived = answer == Some(Ok(()));
+                if round > 0 && !has_arrived {
+                    unsettled.push(parcel.name.clone());
+                }
+                (parcel, has_arrived && !migration.is_copy)
             });
-            let arrived = arrived.collect();
-            names = self.let_go(migration, arrived)?;
+            let may_write;
+            (names, may_write) = self.let_go(migration, arrived.collect());
             if names.is_empty() {
-                return outcome;
+                break;
+            }
+            let may_go_on = may_write.and((round + 1 < ROUNDS).then_some(()).ok_or(KEPT_CHANGING));
+            if let Err(error) = may_go_on {
+                outcome = Err(error);
+                unsettled.append(&mut names);
+                break;
+            }
+            if !self
+                .engine
+                .admin
+                .migrations
+                .holds_scripts
+                .swap(true, Release)
+            {
+                self.engine.settle();
             }
         }
-        Err(Error::new(
-            "TRYAGAIN A key kept changing during MIGRATE, and the target has an old copy of it",
-        ))
+        self.take_back(migration, &unsettled);
+        outcome
+    }
+
+    /// Deletes keys from the target, because they are staying here.
+    fn take_back(&mut self, migration: &Migration, names: &[Vec<u8>]) {
+        let is_clustered = self.engine.admin.config.current().cluster.is_enabled;
+        for name in names {
+            // The target's user may have only the right to RESTORE, but a full target takes only DEL.
+            let mut deletion =
+                Vec::from_iter(is_clustered.then(|| encode_request([&b"ASKING"[..]].into_iter())));
+            deletion.push(encode_request([b"DEL", &name[..]].into_iter()));
+            let mut outcome = Ok(());
+            for requests in [vec![self.removal(name)], deletion] {
+                let mut answers = Vec::new();
+                if let Err(error) = self.send(migration, &requests, &mut answers) {
+                    return warn_of_copies(&error);
+                }
+                outcome = answers.into_iter().collect();
+                if outcome.is_ok() {
+                    break;
+                }
+            }
+            outcome.unwrap_or_else(|error| warn_of_copies(&error));
+        }
     }
 
     /// Large values are shared rather than copied, and encoded on this thread.
@@ -112,7 +162,7 @@ impl Courier {
         self.visitor.visit(move |_, db| {
             db.select(index);
             let pack = |name: Vec<u8>| {
-                let (key, watch, now) = (router.key(&name), WatchFlag::default(), db.now());
+                let (key, watch, now) = (router.key(&name), WatchFlag::for_transfer(), db.now());
                 let value = db.inspect(key).map(|entry| {
                     let left = entry
                         .deadline()
@@ -127,23 +177,33 @@ impl Courier {
     }
 
     fn request(&self, Parcel { name, value, .. }: &Parcel, replaces: bool) -> Vec<u8> {
+        let Some((object, left)) = value else {
+            return self.removal(name);
+        };
+        let options: &[&[u8]] = if replaces { &[b"REPLACE"] } else { &[] };
+        self.restore(name, *left, object, options)
+    }
+
+    /// A value that has expired takes the target's copy away, and unlike DEL needs no ASKING.
+    fn removal(&self, name: &[u8]) -> Vec<u8> {
+        self.restore(
+            name,
+            1,
+            &Object::String(Vec::new()),
+            &[b"ABSTTL", b"REPLACE"],
+        )
+    }
+
+    fn restore(&self, name: &[u8], ttl: Millis, object: &Object, options: &[&[u8]]) -> Vec<u8> {
         let config = self.engine.admin.config.current();
-        let restore: &[u8] = if config.cluster.is_enabled {
-            b"RESTORE-ASKING"
-        } else {
-            b"RESTORE"
+        let command: &[u8] = match config.cluster.is_enabled {
+            true => b"RESTORE-ASKING",
+            false => b"RESTORE",
         };
         let mut writer = Writer::new(config.persistence.rdbcompression).under(&config.data.limits);
-        let Some((object, left)) = value else {
-            // A value that has expired takes the old copy away, and unlike DEL needs no ASKING.
-            let payload = Payload::write(&mut writer, Object::String(Vec::new()).view());
-            return encode_request(
-                [restore, name, b"1", &payload, b"ABSTTL", b"REPLACE"].into_iter(),
-            );
-        };
-        let (payload, left) = (Payload::write(&mut writer, object.view()), left.to_string());
-        let words = [restore, name, left.as_bytes(), &payload, b"REPLACE"];
-        encode_request(words.into_iter().take(4 + usize::from(replaces)))
+        let (payload, ttl) = (Payload::write(&mut writer, object.view()), ttl.to_string());
+        let words = [&[command, name, ttl.as_bytes(), &payload], options].concat();
+        encode_request(words.into_iter())
     }
 
     fn send(
@@ -171,35 +231,43 @@ impl Courier {
         Ok(())
     }
 
-    /// Deletes the keys that are to go, and returns those of them that have changed meanwhile.
+    /// Deletes the keys that are to go. Returns those of them that have stayed because they have changed
+    /// meanwhile, or else all of them with the reason why this server may not write.
     fn let_go(
         &mut self,
         migration: &Migration,
         parcels: Vec<(Parcel, bool)>,
-    ) -> Result<Vec<Vec<u8>>, Error> {
+    ) -> (Vec<Vec<u8>>, Result<(), Error>) {
         let (index, router) = (migration.source_db, self.engine.router.clone());
+        // The parcels come back, so that large values are freed on this thread.
         let (outcome, _parcels) = self.visitor.visit(move |scene, db| {
             db.select(index);
-            let (storage, mut changed) = (&scene.admin.storage, Vec::new());
-            let may_write = match storage.obstacles().contains(Obstacles::HANDING_OVER) {
-                true => Err(Error::new(
-                    "TRYAGAIN A failover began during MIGRATE, so the keys are on both servers",
-                )),
-                false => storage.check_writable(),
+            let (storage, mut staying) = (&scene.admin.storage, Vec::new());
+            let is_held = storage.obstacles().contains(Obstacles::HANDING_OVER)
+                || scene.admin.clients.pause.at(scene.now()).is_some();
+            let may_write = if is_held {
+                Err(WRITES_HELD)
+            } else {
+                storage.check_writable()
             };
             for (Parcel { name, watch, .. }, is_to_go) in &parcels {
                 let key = router.key(name);
                 db.observers(key).unwatch(index, key, watch);
-                if *is_to_go && watch.is_raised() {
-                    changed.push(name.clone());
-                } else if *is_to_go && may_write.is_ok() {
+                if *is_to_go && (watch.is_raised() || may_write.is_err()) {
+                    staying.push(name.clone());
+                } else if *is_to_go {
                     db.edit::<Any>(key, Event::DEL)
                         .expect("any kind will do")
                         .delete();
                 }
             }
-            (may_write.map(|()| changed), parcels)
+            ((staying, may_write), parcels)
         });
         outcome
     }
+}
+
+fn warn_of_copies(error: &Error) {
+    let cause = error.text().escape_ascii();
+    tracing::warn!("MIGRATE has failed, and could not delete the target's copy of a key: {cause}");
 }

@@ -5,6 +5,8 @@ mod courier;
 mod target;
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -33,6 +35,7 @@ pub struct Migrations {
     sender: Sender<(Migration, Promise)>,
     orders: Receiver<(Migration, Promise)>,
     in_transit: Mutex<HashSet<Vec<u8>>>,
+    holds_scripts: AtomicBool,
     pub open_sockets: Gauge,
 }
 
@@ -43,6 +46,7 @@ impl Default for Migrations {
             sender,
             orders,
             in_transit: Mutex::default(),
+            holds_scripts: AtomicBool::new(false),
             open_sockets: Gauge::default(),
         }
     }
@@ -53,6 +57,11 @@ impl Migrations {
         self.sender
             .send((migration, promise))
             .expect("the receiver lives as long");
+    }
+
+    /// Whether scripts must wait too, because a key in transit has been changed without being named.
+    pub fn holds_scripts(&self) -> bool {
+        self.holds_scripts.load(Acquire)
     }
 
     pub fn is_in_transit(&self, key: &[u8]) -> bool {
