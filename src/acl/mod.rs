@@ -4,6 +4,7 @@
 mod commands;
 mod denial;
 mod directory;
+mod file;
 mod log;
 mod patterns;
 mod rule;
@@ -15,6 +16,7 @@ mod user;
 pub use self::commands::category_named;
 pub use self::denial::{Denial, Site};
 pub use self::directory::{Acl, Users};
+pub use self::file::{read_file, save_file};
 pub use self::log::{Entry, Reason};
 pub use self::rule::{BadRule, Fault};
 pub use self::selector::{NewChannels, Selector};

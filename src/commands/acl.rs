@@ -7,9 +7,9 @@ use super::{
     Args, Categories, Command, Context, Family, Flags, Handler, Registry, ServerHandler,
     SessionHandler,
 };
-use crate::acl::{BadRule, DEFAULT_USER, Fault, Selector, User, category_named, hex};
-use crate::clients::Promise;
+use crate::acl::{self, BadRule, DEFAULT_USER, Fault, Selector, User, category_named, hex};
 use crate::keyspace::Db;
+use crate::obstacles::Obstacles;
 use crate::persistence::Request;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 
@@ -28,7 +28,7 @@ const SUBCOMMANDS: &[Command] = &[
         "Lists the categories, or the commands of one.",
     ),
     on_all_shards("acl|deluser", -3, deluser)
-        .flags(Flags::LOADING)
+        .changing_users()
         .doc(
             "username [username ...]",
             "Deletes users, and closes their connections.",
@@ -43,22 +43,16 @@ const SUBCOMMANDS: &[Command] = &[
     ),
     query("acl|getuser", 3, getuser).doc("username", "Describes a user."),
     query("acl|list", 2, list).doc("", "Describes every user, as the lines of an ACL file."),
-    on_all_shards("acl|load", 2, |context, _, _, reply| {
-        use_file(context, Request::LoadUsers, reply)
-    })
-    .flags(Flags::NO_MULTI)
-    .doc("", "Replaces all users by those of the ACL file."),
+    on_all_shards("acl|load", 2, load)
+        .changing_users()
+        .doc("", "Replaces all users by those of the ACL file."),
     query("acl|log", -2, log).doc(
         "[count | RESET]",
         "Returns the latest denials, or forgets them.",
     ),
-    on_all_shards("acl|save", 2, |context, _, _, reply| {
-        use_file(context, Request::SaveUsers, reply)
-    })
-    .flags(Flags::NO_MULTI.union(Flags::LOADING))
-    .doc("", "Writes all users to the ACL file."),
+    on_all_shards("acl|save", 2, save).doc("", "Writes all users to the ACL file."),
     on_all_shards("acl|setuser", -3, setuser)
-        .flags(Flags::LOADING)
+        .changing_users()
         .doc(
             "username [rule [rule ...]]",
             "Creates or changes a user, by all the rules or none.",
@@ -81,7 +75,7 @@ const fn query(name: &'static str, arity: i32, handler: SessionHandler) -> Comma
 
 const fn on_all_shards(name: &'static str, arity: i32, handler: ServerHandler) -> Command {
     Command::new(name, arity, Handler::Server(handler))
-        .flags(Flags::ADMIN.union(Flags::NOSCRIPT).union(Flags::STALE))
+        .flags(Flags::ADMIN.union(Flags::NOSCRIPT).union(Flags::ANY_TIME))
 }
 
 fn setuser(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -130,18 +124,40 @@ fn deluser(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     )
 }
 
-fn use_file(context: &Context, request: fn(PathBuf, Promise) -> Request, reply: Reply) -> Outcome {
+fn file_path(context: &Context) -> Result<PathBuf, Error> {
     let file = context.config.acl.file.as_ref().ok_or(Error::new(
         "ERR This Redis instance is not configured to use an ACL file. You may want to specify \
          users via the ACL SETUSER command and then issue a CONFIG REWRITE (assuming you have a \
          Redis configuration file set) in order to store users in the Redis configuration.",
     ))?;
-    let promise = context.defer().expect("no transaction holds it");
-    context
-        .admin
-        .storage
-        .ask(request(context.config.dir.join(file), promise));
+    Ok(context.config.dir.join(file))
+}
+
+/// The keeper writes the file, so that no shard waits for the disk. A transaction needs the outcome
+/// before its next command, so there the file is written at once.
+fn save(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+    let path = file_path(context)?;
+    let Some(promise) = context.defer() else {
+        return acl::save_file(context.admin, &path).and_then(|()| reply.ok());
+    };
+    context.admin.storage.ask(Request::SaveUsers(path, promise));
     reply.encoder().done()
+}
+
+/// As [`save`]. The file is also read at once while data is loading, which keeps the keeper busy.
+fn load(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+    let (admin, path) = (context.admin, file_path(context)?);
+    if !admin.storage.obstacles().contains(Obstacles::LOADING)
+        && let Some(promise) = context.defer()
+    {
+        admin.storage.ask(Request::LoadUsers(path, promise));
+        return reply.encoder().done();
+    }
+    let loaded = acl::read_file(admin, &path)?;
+    (admin.acl).change(&admin.clients, Some(context.client), |users| {
+        *users = loaded
+    });
+    reply.ok()
 }
 
 fn getuser(context: &Context, args: Args, reply: Reply) -> Outcome {

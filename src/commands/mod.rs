@@ -4,6 +4,7 @@ mod args;
 pub mod blocking;
 mod context;
 mod help;
+mod in_place;
 mod indices;
 pub mod invalidation;
 mod key_spec;

@@ -261,7 +261,11 @@ fn for_data(command: Command) -> Option<Command> {
     (command.name != "sentinel").then_some(command)
 }
 
-fn implied_categories(flags: Flags) -> Categories {
+fn implied_categories(mut flags: Flags) -> Categories {
+    // As in Redis, the right to read keys does not include running read-only scripts.
+    if flags.contains(Flags::RUNS_SCRIPT) {
+        flags -= Flags::READONLY;
+    }
     let implications = [
         (Flags::WRITE, Categories::WRITE),
         (Flags::READONLY, Categories::READ),

@@ -3,6 +3,8 @@
 use super::args::Args;
 use super::context::Context;
 use super::key_spec::{KeySpec, KeyUse};
+use crate::admin::Scene;
+use crate::clients::Client;
 use crate::keyspace::Db;
 use crate::resp::{Error, Outcome, Reply};
 
@@ -25,9 +27,10 @@ bitflags::bitflags! {
         const FAST = 1 << 12;
         const NO_AUTH = 1 << 13;
         const NO_MANDATORY_KEYS = 1 << 14;
-        const NO_MULTI = 1 << 15;
-        const MOVABLEKEYS = 1 << 16;
-        const ALLOW_BUSY = 1 << 17;
+        const NO_ASYNC_LOADING = 1 << 15;
+        const NO_MULTI = 1 << 16;
+        const MOVABLEKEYS = 1 << 17;
+        const ALLOW_BUSY = 1 << 18;
     }
 }
 
@@ -123,6 +126,9 @@ pub enum Merge {
 /// position, and must not fail on malformed arguments.
 pub type KeyFinder = fn(&Args, &mut dyn FnMut(usize, KeyUse));
 
+/// Gives the handler, of the same kind as the table entry's, that suits a client at this moment.
+pub type HandlerChoice = fn(&Scene, &Client, &Args) -> Handler;
+
 #[derive(Clone, Copy)]
 pub struct Command {
     /// In lower case; a subcommand's is `container|name`.
@@ -138,7 +144,11 @@ pub struct Command {
     pub needs_all_shards: Option<fn(&Args) -> bool>,
     /// Says whether these arguments may make a blocking command wait. If not, it holds up no pipeline.
     pub may_wait: fn(&Args) -> bool,
+    /// It may change a user's rights.
+    pub changes_users: bool,
     pub handler: Handler,
+    /// For a command whose result depends on what else its client may do. See [`Self::handler_for`].
+    pub choose_handler: Option<HandlerChoice>,
     /// The arguments as Redis's manual writes them: `key [NX | XX] [EX seconds] member [member ...]`.
     pub syntax: &'static str,
     pub summary: &'static str,
@@ -155,7 +165,9 @@ impl Command {
             key_finder: None,
             needs_all_shards: None,
             may_wait: |_| true,
+            changes_users: false,
             handler,
+            choose_handler: None,
             syntax: "",
             summary: "",
         }
@@ -214,6 +226,23 @@ impl Command {
     pub const fn waiting_only_if(mut self, test: fn(&Args) -> bool) -> Self {
         self.may_wait = test;
         self
+    }
+
+    pub const fn changing_users(mut self) -> Self {
+        self.changes_users = true;
+        self
+    }
+
+    pub const fn handler_chosen_by(mut self, choice: HandlerChoice) -> Self {
+        self.choose_handler = Some(choice);
+        self
+    }
+
+    /// The handler to run for a client. A log's commands have no client, and use [`Self::handler`].
+    #[inline]
+    pub fn handler_for(&self, scene: &Scene, client: &Client, args: &Args) -> Handler {
+        self.choose_handler
+            .map_or(self.handler, |choose| choose(scene, client, args))
     }
 
     pub const fn doc(mut self, syntax: &'static str, summary: &'static str) -> Self {

@@ -264,6 +264,16 @@ impl Db<'_> {
         }
     }
 
+    /// For a primary that becomes a replica. Its new primary does not pass on a DEL of a missing key, so
+    /// no lease or mark could be trusted afterwards.
+    pub fn void_all_claims(&mut self) {
+        for place in 0..self.shards().len() {
+            let shard = self.shards()[place].id();
+            let (keyspace, moment) = self.held(shard);
+            DbIndex::all().for_each(|db| keyspace.void_claims(db, moment));
+        }
+    }
+
     fn claim(&mut self, key: Key, hold: Hold, until: Deadline) -> Token {
         let room = match self.settings().eviction.maxmemory {
             0 => MAX_BYTES,

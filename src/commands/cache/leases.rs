@@ -1,7 +1,13 @@
 //! Reading a key so that one caller loads it, and filling it only if nothing was written meanwhile.
 
+use std::sync::LazyLock;
+
+use crate::admin::Scene;
+use crate::clients::Client;
 use crate::commands::string::{Lifetime, Unit};
-use crate::commands::{Args, Categories, Command, Flags, Handler, KeySpec, KeyUse, Options};
+use crate::commands::{
+    Args, Categories, Command, Flags, Handler, KeySpec, KeyUse, Options, Registered, Registry,
+};
 use crate::keyspace::{
     Any, Db, Deadline, Event, Hold, MAX_JITTER_PERCENT, Millis, Str, Token, Wait,
 };
@@ -9,11 +15,22 @@ use crate::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
 
 const DEFAULT_LEASE: Millis = 10_000;
+/// A longer LEASE is cut down to ten minutes, so that a loader that dies cannot block a key for good.
+const MAX_LEASE: Millis = 600_000;
 /// Leaves a deadline within a signed integer.
 const MAX_SPAN: i64 = i64::MAX / 2;
 
+const GET_WITH_LEASE: Handler =
+    Handler::Blocking(|db, args, reply| get(db, args, reply, Caller::Loader));
+const GET_WITHOUT_LEASE: Handler =
+    Handler::Blocking(|db, args, reply| get(db, args, reply, Caller::Reader));
+
 pub const COMMANDS: &[Command] = &[
-    Command::new("cache.get", -2, Handler::Blocking(get))
+    Command::new("cache.get", -2, GET_WITH_LEASE)
+        .handler_chosen_by(|scene, client, args| match can_fill(scene, client, args.get(1)) {
+            true => GET_WITH_LEASE,
+            false => GET_WITHOUT_LEASE,
+        })
         .flags(Flags::READONLY.union(Flags::BLOCKING))
         .waiting_only_if(|args| (2..args.len()).any(|at| args.is(at, "wait")))
         .fast()
@@ -41,6 +58,25 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    Loader,
+    /// Its CACHE.SET would be refused, so a lease of its own would only hold up the other callers.
+    Reader,
+}
+
+/// Whether this server would take the client's CACHE.SET of the key, memory aside.
+fn can_fill(scene: &Scene, client: &Client, key: &[u8]) -> bool {
+    // `rename-command` may have taken the command away.
+    static FILL: LazyLock<Option<&Registered>> = LazyLock::new(|| {
+        Registry::served()
+            .offered()
+            .find(|command| command.name == "cache.set")
+    });
+    FILL.is_some_and(|fill| !client.is_restricted() || client.user().surely_allows(fill, key))
+        && scene.admin.storage.check_writable().is_ok()
+}
+
 /// The milliseconds that follow an option.
 fn span(options: &mut Options, least: i64, command: &str) -> Result<Millis, Error> {
     match options.int()? {
@@ -65,7 +101,7 @@ fn busy(reply: Reply) -> Outcome {
     answer(reply, "busy", None, None)
 }
 
-fn get(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn get(db: &mut Db, args: Args, reply: Reply, caller: Caller) -> Outcome {
     let (mut lease, mut wait, mut refresh) = (DEFAULT_LEASE, 0, 0);
     let mut options = args.options(2);
     while let Some(option) = options.keyword() {
@@ -77,9 +113,14 @@ fn get(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
     }
     let (key, now) = (args.key(1), db.now());
-    let until = Deadline(now + lease);
+    let until = Deadline(now + lease.min(MAX_LEASE));
+    let may_lease = |db: &mut Db| caller == Caller::Loader && db.check_memory().is_ok();
     let is_ageing = |deadline: Deadline| deadline.0 < now + refresh;
-    if refresh > 0 && db.deadline_of(key).is_some_and(is_ageing) && db.hold_on(key).is_none() {
+    if refresh > 0
+        && db.deadline_of(key).is_some_and(is_ageing)
+        && db.hold_on(key).is_none()
+        && may_lease(db)
+    {
         db.check::<Str>(key)?;
         let token = db.grant_lease(key, until)?;
         return answer(reply, "refresh", db.get::<Str>(key)?, Some(token));
@@ -92,7 +133,8 @@ fn get(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return answer(reply, "hit", Some(string), None);
     }
     match db.hold_on(key) {
-        None => answer(reply, "miss", None, Some(db.grant_lease(key, until)?)),
+        None if may_lease(db) => answer(reply, "miss", None, Some(db.grant_lease(key, until)?)),
+        None => answer(reply, "miss", None, None),
         Some(Hold::Absent) => answer(reply, "absent", None, None),
         Some(Hold::Lease) if wait > 0 && db.ask_to_wait(wait_until(now + wait)) => {
             let stats = db.shard(key.address.shard()).stats();
@@ -165,4 +207,33 @@ fn release(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         db.mark_absent(args.key(1), Deadline(db.now() + absence));
     }
     reply.flag(is_valid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keyspace::{Keyspace, Router, Settings, ShardId};
+    use crate::resp::{Protocol, StoredRequests, write_reply};
+
+    #[test]
+    fn no_lease_lasts_longer_than_ten_minutes() {
+        let (router, settings) = (Router::new(1, [1, 2, 3, 4]), Settings::default());
+        let mut shards = [Box::new(Keyspace::new(
+            ShardId(0),
+            router.clone(),
+            Default::default(),
+        ))];
+        let mut request = StoredRequests::default();
+        for word in ["cache.get", "key", "lease", "99999999999"] {
+            request.push(word.as_bytes());
+        }
+        for (now, status) in [(1, "+miss"), (600_001, "+busy"), (600_002, "+miss")] {
+            let (mut db, mut out) = (Db::new(&mut shards, &settings, now), Vec::new());
+            let args = Args::new(&request.bytes, &request.spans, &router);
+            write_reply(&mut out, Protocol::Resp2, |reply| {
+                get(&mut db, args, reply, Caller::Loader)
+            });
+            assert!(String::from_utf8(out).unwrap().contains(status), "at {now}");
+        }
+    }
 }

@@ -92,8 +92,8 @@ const SUBCOMMANDS: &[Command] = &[
         ),
     order("cluster|replicate", 3, nodes::replicate)
         .doc("node-id", "Makes the node a replica of a primary."),
-    order("cluster|reset", -2, nodes::reset)
-        .flags(Flags::NOSCRIPT)
+    on_keys("cluster|reset", -2, nodes::reset)
+        .flags(Flags::ADMIN.union(Flags::NOSCRIPT))
         .doc("[HARD | SOFT]", "Has the node forget its cluster."),
     order("cluster|saveconfig", 2, nodes::saveconfig).doc("", "Writes the node's file."),
     order("cluster|set-config-epoch", 3, nodes::set_config_epoch)
@@ -128,7 +128,7 @@ const fn on_keys(name: &'static str, arity: i32, handler: ServerHandler) -> Comm
 }
 
 const fn order(name: &'static str, arity: i32, handler: ServerHandler) -> Command {
-    on_keys(name, arity, handler).flags(Flags::ADMIN)
+    on_keys(name, arity, handler).flags(Flags::ADMIN.union(Flags::NO_ASYNC_LOADING))
 }
 
 fn membership<'a>(context: &Context<'a>) -> Result<&'a Membership, Error> {

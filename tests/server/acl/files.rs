@@ -153,3 +153,25 @@ fn a_rewrite_touches_only_the_users_that_have_changed() {
     drop(server);
     assert_eq!(launch.start().unwrap().client().run("ACL LIST"), users);
 }
+
+#[test]
+fn users_are_saved_and_loaded_within_a_transaction() {
+    let dir = TempDir::new().unwrap();
+    let server = with_acl_file(&dir, USERS).start().unwrap();
+    let mut operator = server.client();
+    for line in [
+        "MULTI",
+        "ACL SETUSER carol",
+        "ACL SAVE",
+        "ACL DELUSER bob",
+        "ACL LOAD",
+    ] {
+        assert!(!operator.run(line).is_error(), "{line}");
+    }
+    let replies = vec![Value::ok(), Value::ok(), Value::Int(1), Value::ok()];
+    assert_eq!(operator.run("EXEC"), Value::Array(replies));
+    assert_eq!(
+        operator.run("ACL USERS"),
+        Value::bulks(&["alice", "bob", "carol", "default"])
+    );
+}

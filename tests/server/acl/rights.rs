@@ -229,3 +229,13 @@ fn no_password_reaches_the_slow_log_a_monitor_or_the_log() {
     }
     assert!(!(seen + &server.log()).contains("hunter2"));
 }
+
+#[test]
+fn the_right_to_read_does_not_include_read_only_scripts() {
+    let server = Server::start(&[]);
+    set_user(&mut server.client(), "reader on >secret ~* +@read");
+    let mut reader = logged_in(&server, "reader secret");
+    for command in ["EVAL_RO", "EVALSHA_RO", "FCALL_RO"] {
+        assert_error(reader.call(&[command, "return 1", "0"]), "NOPERM");
+    }
+}

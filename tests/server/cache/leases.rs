@@ -205,7 +205,7 @@ fn a_flood_of_misses_takes_a_part_of_maxmemory_and_eviction_voids_no_lease() {
     let mut client = server.client();
     client.run("SET k old EX 1000");
     let token = get(&mut client, "k REFRESH 9000000 LEASE 9000000").token_for("refresh");
-    let misses = (0..20_000).map(|n| words(&format!("CACHE.GET k{n} LEASE 600000")));
+    let misses = (0..20_000).map(|n| words(&format!("CACHE.GET k{n} LEASE 300000")));
     client.pipeline(&misses.collect::<Vec<_>>());
     assert!((5000..8000).contains(&info_number(&mut client, "leases_active")));
 
