@@ -14,6 +14,7 @@ mod locks;
 mod replaying;
 mod saving;
 mod stopping;
+mod stored;
 
 use crate::support::{Client, Value, wait_until};
 use crate::words;
