@@ -64,7 +64,7 @@ pub(super) fn log_in_decimal(db: &mut Db, args: Args, is_number: impl Fn(usize) 
     let is_odd = |at: usize| is_number(at) && is_spelled_oddly(args.get(at));
     if db.is_logging() && (0..args.len()).any(is_odd) {
         db.log(|record| {
-            for (at, word) in args.from(0).enumerate() {
+            for (at, word) in args.real_words().enumerate() {
                 match parse_double(word).filter(|_| is_odd(at)) {
                     Some(number) => record.double(number),
                     None => record.word(word),

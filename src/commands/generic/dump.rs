@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::relocate::order_arrival;
-use crate::commands::{Args, Categories, Command, Flags, KeySpec, KeyUse};
+use crate::commands::{Args, Categories, Command, Flags, KeySpec, KeyUse, hash};
 use crate::keyspace::{Any, Db, Deadline, Event, Key, Object, Usage, Value};
 use crate::rdb::{Cause, Decoded, Payload, Writer};
 use crate::resp::{Error, Outcome, Reply};
@@ -121,22 +121,39 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
     let first_notice = db.moment().notices.len();
     let mut target = db.destination(key, Event::generic("restore"), &object)?;
-    target.log_on_key("RESTORE", |record| {
-        record.int(deadline.map_or(0, |deadline| deadline.0));
-        record.word(with_writer(limits, |writer| match object.view() {
-            // Decoding may have corrected the stream's history, which other servers would not do.
-            value @ Value::Stream(_) => Payload::write(writer, value),
-            value => payload.to_portable(writer, value),
-        }));
-        record.words(options.replaces.then_some("REPLACE"));
-        record.words(deadline.map(|_| "ABSTTL"));
-        match options.usage {
-            Usage::Fresh => {}
-            Usage::Idle(seconds) => _ = record.word("IDLETIME").int(seconds),
-            Usage::Frequency(counter) => _ = record.word("FREQ").int(counter),
+    match object.view() {
+        // Redis and Valkey cannot read each other's payload of such a hash, but both have these commands.
+        Value::Hash(hash) if hash.next_deadline().is_some() => {
+            if target.exists() {
+                target.log_on_key("DEL", |_| {});
+            }
+            target.adopt(object, deadline);
+            if let Some((Value::Hash(hash), mut log)) = target.value_and_log() {
+                hash::log_whole(&mut log, hash);
+            }
+            if let Some(deadline) = deadline {
+                target.log_on_key("PEXPIREAT", |record| _ = record.int(deadline.0));
+            }
         }
-    });
-    target.adopt(object, deadline);
+        value => {
+            target.log_on_key("RESTORE", |record| {
+                record.int(deadline.map_or(0, |deadline| deadline.0));
+                record.word(with_writer(limits, |writer| match value {
+                    // Decoding may have corrected the stream's history, which other servers would not do.
+                    value @ Value::Stream(_) => Payload::write(writer, value),
+                    value => payload.to_portable(writer, value),
+                }));
+                record.words(options.replaces.then_some("REPLACE"));
+                record.words(deadline.map(|_| "ABSTTL"));
+                match options.usage {
+                    Usage::Fresh => {}
+                    Usage::Idle(seconds) => _ = record.word("IDLETIME").int(seconds),
+                    Usage::Frequency(counter) => _ = record.word("FREQ").int(counter),
+                }
+            });
+            target.adopt(object, deadline);
+        }
+    }
     target.set_usage(options.usage);
     drop(target);
     order_arrival(&mut db.moment().notices[first_notice..]);

@@ -6,6 +6,7 @@ mod read;
 mod records;
 mod write;
 
+pub(super) use self::records::log_whole;
 use super::{Categories, Family};
 use crate::keyspace::Event;
 

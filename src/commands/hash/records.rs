@@ -57,6 +57,15 @@ pub(super) fn log_deadlines(edit: &mut Edit<Hash>, fields: &[&[u8]]) {
     }
 }
 
+/// Logs every field of a hash that has just been created, with its deadline.
+pub fn log_whole(log: &mut KeyLog, hash: &Hash) {
+    log.batches("HSET", hash.iter(), |record, (field, value)| {
+        record.word(field).word(value);
+    });
+    let fields: Vec<_> = hash.iter().map(|(field, _)| field).collect();
+    write_deadlines(log, hash, &fields);
+}
+
 fn write_deadlines(log: &mut KeyLog, hash: &Hash, fields: &[&[u8]]) {
     let timed = fields
         .iter()
