@@ -172,10 +172,10 @@ pub fn dismiss_all(scene: &Scene, db: &mut Db) {
 
 fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waiter: &Waiter) {
     let command = &Registry::get().all()[usize::from(waiter.command)];
-    let Handler::Blocking(handler) = command.handler else {
+    let args = Args::new(&waiter.request.bytes, &waiter.request.spans, router);
+    let Handler::Blocking(handler) = command.handler_for(scene, client, &args) else {
         unreachable!("only blocking commands wait");
     };
-    let args = Args::new(&waiter.request.bytes, &waiter.request.spans, router);
     let mut reply = Vec::new();
     if let Err(denial) = acl::check(client, command, &args) {
         denial.record(scene, client, Site::TopLevel);

@@ -125,7 +125,10 @@ impl Poster {
             self.config_version = version;
             turn.config = self.engine.admin.config.current();
             if self.is_replaying {
-                turn.config = Arc::new(turn.config.for_replay());
+                let mut config = turn.config.for_replay();
+                // The loader refuses keys that are left in a database that no client can select.
+                config.data.databases = crate::keyspace::DATABASES;
+                turn.config = Arc::new(config);
             }
             turn.plan.allowance.revoke();
         }

@@ -240,7 +240,17 @@ impl Plan {
     /// it, and nothing blocks. Says whether the client's later commands may depend on its result.
     #[inline]
     pub fn add_queued(&mut self, client: &Arc<Client>, request: Request) -> bool {
-        match request.command.handler {
+        self.add_queued_as(request.command.handler, client, request)
+    }
+
+    /// Likewise, with a handler that was chosen for the client.
+    pub fn add_queued_as(
+        &mut self,
+        handler: Handler,
+        client: &Arc<Client>,
+        request: Request,
+    ) -> bool {
+        match handler {
             Handler::Keys(handler) | Handler::Blocking(handler) => self.add_keyed(handler, request),
             Handler::Split(handler, merge) => self.add_split(handler, merge, request),
             Handler::Keyspace(handler) => self.add_keyspace(handler, request),

@@ -242,3 +242,26 @@ fn an_old_copy_is_deleted_from_a_target_that_refuses_the_new_one() {
     assert_error(mover.read(), "ERR Target instance replied with error: OOM");
     assert_eq!(other.run("GET key"), Value::bulk("new"));
 }
+
+#[test]
+fn a_script_cannot_keep_a_key_from_moving() {
+    let server = start(&[]);
+    let (mut mover, mut scripter, mut other) = (server.client(), server.client(), server.client());
+    let script = ["EVAL", "return redis.call('INCR', 'key')", "0"];
+    mover.run("SET key 0");
+    let mut target = SlowTarget::receive(&mut mover, "30000");
+    target.read();
+    assert_eq!(scripter.call(&script), Value::Int(1));
+    target.answer("+OK");
+    target.read();
+    let id = scripter.run("CLIENT ID").as_int().unwrap();
+    scripter.send(&script);
+    wait_until("the script has been read", || {
+        let listing = other.run(&format!("CLIENT LIST ID {id}"));
+        listing.as_str().unwrap().contains("cmd=eval")
+    });
+    target.answer("+OK");
+    drop(target);
+    assert_eq!(mover.read(), Value::ok());
+    assert_eq!(scripter.read(), Value::Int(1));
+}

@@ -91,6 +91,7 @@ impl Dispatch<'_> {
             exec.of(Registry::get().find(b"exec").expect("it is a command")),
             self.mode,
         );
+        let mut rights_may_change = false;
         for &(command, len) in &transaction.commands {
             source = Source {
                 first_span: source.first_span + source.spans,
@@ -99,13 +100,21 @@ impl Dispatch<'_> {
             };
             let args = &Args::new(&input, &spans[source.span_range()], router);
             let mode = self.mode;
-            if let Err(denial) = acl::authorize(self.context, command, args, Site::Multi) {
+            if !rights_may_change
+                && let Err(denial) = acl::authorize(self.context, command, args, Site::Multi)
+            {
                 let (error, calls) = (denial.error_at_exec(), &self.context.poster.calls);
                 calls.note_rejection(Some(command.id), error.text());
                 plan.answer(mode.protocol, |_| Err(error));
                 continue;
             }
-            if plan.add_queued(
+            let handler = match rights_may_change {
+                true => command.handler_that_checks(),
+                false => command.handler_for(self.context, client, args),
+            };
+            rights_may_change |= command.may_change_rights();
+            if plan.add_queued_as(
+                handler,
                 client,
                 Request {
                     command,

@@ -329,7 +329,10 @@ impl<'a> Dispatch<'a> {
             return self.hang_up(ProtocolError::TooMuchInput);
         }
         let (client, plan) = (self.context.client, &mut *self.plan);
-        match request.command.handler {
+        match request
+            .command
+            .handler_for(self.context, client, request.args)
+        {
             Handler::Keys(handler) => plan.add_keyed(handler, request),
             Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
             Handler::Keyspace(handler) => plan.add_keyspace(handler, request),

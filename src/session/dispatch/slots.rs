@@ -78,7 +78,8 @@ impl Dispatch<'_> {
 
     #[cold]
     pub(super) fn names_key_in_transit(&self, command: &Registered, args: &Args) -> bool {
-        let (migrations, mut is_any) = (&self.context.admin.migrations, false);
+        let migrations = &self.context.admin.migrations;
+        let mut is_any = migrations.holds_scripts() && self.runs(command, Flags::RUNS_SCRIPT);
         self.for_each_key(command, args, &mut |_, _, key| {
             is_any = is_any || migrations.is_in_transit(key)
         });

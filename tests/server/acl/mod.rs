@@ -3,6 +3,7 @@
 mod files;
 mod rights;
 mod strangers;
+mod transactions;
 
 use crate::support::{Client, Server, Value};
 

@@ -5,6 +5,7 @@ mod examples;
 mod forecast;
 mod jitter;
 mod leases;
+mod refused_fills;
 mod restarts;
 mod throttle;
 

@@ -6,6 +6,7 @@ mod crashes;
 mod cut;
 mod damaged_aof;
 mod damaged_rdb;
+mod fewer_databases;
 pub mod folder;
 mod full_disk;
 mod large_results;
