@@ -72,6 +72,7 @@ struct Figures {
     bytes: usize,
     entry_bytes: usize,
     volatile_bytes: usize,
+    lasting_filter_bytes: usize,
     next_expiry: Option<Millis>,
 }
 
@@ -177,6 +178,7 @@ impl Keyspace {
                 bytes: database.bytes(),
                 entry_bytes: database.entries.bytes(),
                 volatile_bytes: database.entries.volatile_bytes(),
+                lasting_filter_bytes: database.entries.lasting_filter_bytes(),
                 next_expiry: database.wheel.as_ref().and_then(|wheel| wheel.next_due()),
             };
         }
@@ -196,7 +198,9 @@ impl Keyspace {
             0,
             0,
         );
+        let mut lasting_filter_bytes = 0;
         for figures in &self.published {
+            lasting_filter_bytes += figures.lasting_filter_bytes;
             bytes += figures.bytes;
             entry_bytes += figures.entry_bytes;
             volatile_bytes += figures.volatile_bytes;
@@ -211,6 +215,7 @@ impl Keyspace {
         self.stats.live_bytes.set(bytes as u64);
         self.stats.entry_bytes.set(entry_bytes as u64);
         self.stats.volatile_bytes.set(volatile_bytes as u64);
+        (self.stats.bytes_without_lasting_filters).set((entry_bytes - lasting_filter_bytes) as u64);
     }
 
     /// As of the last [`Self::publish`].

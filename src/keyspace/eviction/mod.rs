@@ -267,13 +267,19 @@ impl Keyspace {
 impl Scope {
     #[inline]
     fn covers(self, entry: Entry) -> bool {
-        self == Self::AllKeys || (self == Self::Volatile && entry.deadline().is_some())
+        match self {
+            Self::Nothing => false,
+            Self::AllKeys => true,
+            Self::AllButLastingFilters => !entry.is_lasting_filter(),
+            Self::Volatile => entry.deadline().is_some(),
+        }
     }
 
     fn keys_in(self, database: &Database) -> usize {
         match self {
             Self::Nothing => 0,
             Self::AllKeys => database.len(),
+            Self::AllButLastingFilters => database.len() - database.entries.lasting_filters(),
             Self::Volatile => database.expiring(),
         }
     }

@@ -8,6 +8,8 @@ use crate::stats::{ShardStats, Stats};
 pub enum Scope {
     Nothing,
     AllKeys,
+    /// All but Bloom filters with no deadline. A filter that is gone denies items that exist.
+    AllButLastingFilters,
     /// Those with a deadline.
     Volatile,
 }
@@ -38,7 +40,10 @@ impl Policy {
         ("allkeys-lfu", Self(Scope::AllKeys, Order::Lfu)),
         ("allkeys-random", Self(Scope::AllKeys, Order::Random)),
         ("allkeys-lrm", Self(Scope::AllKeys, Order::Lrm)),
-        ("allkeys-adaptive", Self(Scope::AllKeys, Order::Adaptive)),
+        (
+            "allkeys-adaptive",
+            Self(Scope::AllButLastingFilters, Order::Adaptive),
+        ),
         ("noeviction", Self(Scope::Nothing, Order::Lru)),
     ];
 
@@ -132,6 +137,7 @@ impl Scope {
         match self {
             Self::Nothing => 0,
             Self::AllKeys => shard.entry_bytes.get(),
+            Self::AllButLastingFilters => shard.bytes_without_lasting_filters.get(),
             Self::Volatile => shard.volatile_bytes.get(),
         }
     }

@@ -4,6 +4,7 @@ mod bloom;
 mod examples;
 mod forecast;
 mod jitter;
+mod lasting_filters;
 mod leases;
 mod refused_fills;
 mod restarts;
