@@ -1,15 +1,20 @@
 //! Redis's own tools work against shardine: `cargo test --test peer-tools`, with redis-benchmark,
-//! redis-cli and redis-server on the PATH.
+//! redis-cli, redis-server and valkey-server on the PATH.
 
 #[path = "peer_tools/cluster.rs"]
 mod cluster;
+#[path = "peer_tools/command_table.rs"]
+mod command_table;
+#[path = "server/persistence/large_results.rs"]
+mod large_results;
 mod support;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
 use support::{
-    Authority, Launch, Secured, Server, Value, deny_io_uring, die_with_this_thread, find_on_path,
+    Authority, Launch, Peer, Secured, Server, Value, deny_io_uring, die_with_this_thread,
+    find_on_path,
 };
 
 const DEFAULT_TESTS: usize = 21;
@@ -184,5 +189,12 @@ fn both_tools_speak_tls_with_and_without_a_certificate() {
             .output()
             .unwrap();
         assert_eq!(output.stdout == b"PONG\n", demand == "no", "{output:?}");
+    }
+}
+
+#[test]
+fn redis_and_valkey_compute_large_results_from_our_log() {
+    for peer in [Peer::Redis, Peer::Valkey] {
+        large_results::assert_stores_replay_on(Launch::new(peer.locate().unwrap()));
     }
 }
