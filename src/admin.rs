@@ -101,7 +101,7 @@ pub struct Scene<'a> {
     pub config: &'a Config,
     /// The figures of the thread that this is on.
     pub poster: &'a WorkerStats,
-    /// Microseconds since the Unix epoch.
+    /// By the server's clock, which is never set back. See [`Self::date_micros`].
     pub now_micros: u64,
     /// Meaningless for a command that runs on no shard.
     pub position: Position,
@@ -110,6 +110,11 @@ pub struct Scene<'a> {
 impl Scene<'_> {
     pub fn now(&self) -> Millis {
         self.now_micros / 1000
+    }
+
+    /// The time as clients are told it, in microseconds since the Unix epoch.
+    pub fn date_micros(&self) -> u64 {
+        self.admin.stats.date_of(self.now()) * 1000 + self.now_micros % 1000
     }
 
     /// A command about the connection is only if a transaction has queued it.

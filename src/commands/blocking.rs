@@ -80,6 +80,8 @@ pub fn begin(
     }
     let mut shards = ShardSet::default();
     command.for_each_key(args, |at, _| shards.insert(args.key(at).address.shard()));
+    // The handler works with dates, and the workers' timers with the server's clock.
+    let setback = db.moment().setback;
     let waiter = Arc::new(Waiter {
         client: client.id.0,
         arrival: scene.position,
@@ -87,12 +89,12 @@ pub fn begin(
         request,
         db: db.index(),
         protocol,
-        keys: args.keys(wait.keys).map(Into::into).collect(),
+        keys: args.keys(wait.keys.clone()).map(Into::into).collect(),
         shards,
         type_name: wait.type_name,
         is_wary: wait.is_wary,
-        deadline: wait.deadline,
-        retry_at: wait.retry_at.unwrap_or(Millis::MAX).into(),
+        deadline: wait.deadline.map(|date| Deadline(date.0 + setback)),
+        retry_at: wait.retry_time(setback).into(),
         on_timeout: wait.on_timeout,
     });
     for key in &waiter.keys {
@@ -134,7 +136,7 @@ pub fn on_timer(scene: &Scene, db: &mut Db, router: &Router, client: &Client) {
     };
     if waiter
         .deadline
-        .is_some_and(|deadline| deadline.has_passed(db.now()))
+        .is_some_and(|deadline| deadline.has_passed(scene.now()))
     {
         release(scene, db, client, Release::Timeout);
     } else if scene.admin.clients.pause.at(scene.now()).is_some() {
@@ -205,7 +207,7 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
     invalidation::note_reads(db, command, &args);
     db.moment().tracking.tracker = writer;
     db.log_as_sent(waiter.db, args.from(0));
-    match wait.map(|wait| wait.retry_at.unwrap_or(Millis::MAX)) {
+    match wait.map(|wait| wait.retry_time(db.moment().setback)) {
         None => finish(scene, db, client, waiter, reply),
         Some(retry_at) if retry_at < waiter.retry_at.swap(retry_at, Relaxed) => {
             scene.admin.clients.alert(client)

@@ -6,17 +6,23 @@ use std::sync::Arc;
 
 use super::output::Output;
 use super::plan::Lane;
-use super::step::{Errand, Presence, Step, Watch};
+use super::step::{Errand, Presence, Step, Tag, Watch};
 use super::timer::Timer;
 use super::{Engine, Turn};
 use crate::admin::Scene;
 use crate::clients::{Client, Mode};
 use crate::commands::blocking::{self, Release};
 use crate::commands::{Args, Registry, SessionHandler, announce, invalidation};
-use crate::keyspace::{Any, BATCH, Db, Hint, Keyspace, OwnedKey, Position, look_ahead};
+use crate::keyspace::{
+    Any, BATCH, Db, Hint, Keyspace, OwnedKey, Position, Quota, Unfinished, look_ahead,
+};
+use crate::obstacles::Obstacles;
 use crate::resp::{Error, Outcome, Reply};
 use crate::stats::WorkerStats;
 use crate::sync::lock;
+
+/// The clock is read again once steps have taken this long since the last reading.
+const STALE_CLOCK_NANOS: u64 = 1_000_000;
 
 /// The transaction whose steps are running.
 #[derive(Default)]
@@ -38,11 +44,22 @@ struct Execution<'a> {
     /// For the output.
     room: usize,
     transaction: Transaction,
+    /// When the step at hand began, or its transaction, and what the output's timer said then.
+    now_micros: u64,
+    clock_read_at: u64,
+    background_nanos: u64,
 }
 
-pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mut [Box<Keyspace>]) {
+/// Returns the nanoseconds that the steps took, without those of background work.
+pub fn run(
+    engine: &Engine,
+    worker: usize,
+    turn: &Turn,
+    lane: &Lane,
+    shards: &mut [Box<Keyspace>],
+) -> u64 {
     if lane.steps.is_empty() {
-        return;
+        return 0;
     }
     let mut output = lock(&lane.output);
     let poster = engine.admin.stats.poster(worker);
@@ -52,13 +69,28 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
         timer: Timer::start(lane, &turn.plan.steps, &poster.calls, tracks_latency),
         engine,
         turn,
-        db: Db::new(shards, &turn.config.data, turn.now_micros / 1000),
+        db: Db::new(
+            shards,
+            &turn.config.data,
+            turn.now_micros / 1000 - turn.setback,
+        ),
         output: &mut output,
         room: turn.room_for_replies(&engine.admin.stats),
         transaction: Transaction::default(),
+        now_micros: 0,
+        clock_read_at: 0,
+        background_nanos: 0,
     };
+    execution.db.follow_setback(turn.setback);
+    execution.read_clock();
     execution.db.share(&engine.admin.stats);
-    execution.db.moment().upkeep = engine.admin.upkeep(&turn.config, turn.now_micros / 1000);
+    let moment = execution.db.moment();
+    moment.upkeep = engine.admin.upkeep(&turn.config, turn.now_micros / 1000);
+    moment.is_replica = engine
+        .admin
+        .storage
+        .obstacles()
+        .contains(Obstacles::REPLICA);
     let long_strings = &mut execution.db.moment().long_strings;
     long_strings.adoptable.extend_from_slice(&turn.adoptable);
     // Observers are told the size of each reply.
@@ -85,6 +117,7 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
             }
         }
         execution.timer.lap(first + batch.len(), execution.output);
+        execution.catch_up_after(batch[batch.len() - 1]);
     }
     if execution.db.moment().tracking.is_unsettled {
         let scene = execution.scene(lane.steps[lane.steps.len() - 1]);
@@ -98,12 +131,31 @@ pub fn run(engine: &Engine, worker: usize, turn: &Turn, lane: &Lane, shards: &mu
         .take()
         .unwrap_or_default();
     turn.note_replies(execution.output.bytes());
+    let background_nanos = execution.background_nanos;
     if let Some(effects) = execution.db.moment().effects.take() {
         output.effects = effects;
     }
+    output.nanos - background_nanos
 }
 
 impl<'a> Execution<'a> {
+    #[inline]
+    fn read_clock(&mut self) {
+        (self.now_micros, self.clock_read_at) = (self.turn.read_clock(), self.output.nanos);
+        self.db.run_at(self.now_micros / 1000 - self.turn.setback);
+    }
+
+    /// A TTL counts from when its command runs, however slow the steps before it were. Time stands still
+    /// within a transaction.
+    #[inline]
+    fn catch_up_after(&mut self, place: u32) {
+        if self.output.nanos - self.clock_read_at >= STALE_CLOCK_NANOS
+            && place + 1 >= self.transaction.end
+        {
+            self.read_clock();
+        }
+    }
+
     #[inline(never)]
     fn prefetch(&self, batch: &[u32]) -> [Hint; BATCH] {
         look_ahead(batch.iter().map(|&place| {
@@ -167,7 +219,8 @@ impl<'a> Execution<'a> {
             }
             if is_alone {
                 let nanos = self.timer.lap(index + 1, self.output);
-                self.note_chore(place, nanos);
+                self.note_chore(place, step, nanos);
+                self.catch_up_after(place);
             }
         }
         if place + 1 >= self.transaction.end && self.db.moment().has_consequences() {
@@ -188,15 +241,16 @@ impl<'a> Execution<'a> {
     }
 
     #[inline]
-    fn note_chore(&self, place: u32, nanos: u64) {
-        if nanos >= 1_000_000 {
+    fn note_chore(&mut self, place: u32, step: &Step, nanos: u64) {
+        if step.source.tag == Tag::CHORE {
             let name = match self.turn.plan.errand(place) {
                 Some(Errand::Tidy) => "expire-cycle",
                 Some(Errand::Evict(_)) => "eviction-cycle",
                 _ => return,
             };
+            self.background_nanos += nanos;
             let observatory = &self.engine.admin.observatory;
-            observatory.note_event(name, nanos, &self.turn.config, self.db.now());
+            observatory.note_event(name, nanos, &self.turn.config, self.now_micros / 1000);
         }
     }
 
@@ -302,10 +356,19 @@ impl<'a> Execution<'a> {
             Errand::Unsubscribe(client) => {
                 scene.admin.clients.broker().unsubscribe_from_all(client)
             }
-            Errand::Tidy => self.db.tidy(step.address.shard()),
-            Errand::Evict(quota) => self.db.evict(step.address.shard(), *quota),
+            Errand::Tidy => self.in_background(|db| db.tidy(step.address.shard())),
+            Errand::Evict(Quota::Slice { bytes }) => {
+                let mut left = *bytes;
+                self.in_background(|db| db.evict_slice(step.address.shard(), &mut left));
+            }
+            Errand::Evict(quota) => _ = self.db.evict(step.address.shard(), *quota),
             Errand::Visit(job) => lock(job).take().expect("a step runs once")(&scene, &mut self.db),
         }
+    }
+
+    fn in_background(&mut self, mut slice: impl FnMut(&mut Db) -> Unfinished) {
+        let owed = &self.engine.desks[self.turn.worker].owed;
+        owed.spend(|| slice(&mut self.db));
     }
 
     fn session_command(
@@ -376,7 +439,7 @@ impl<'a> Execution<'a> {
             admin: &self.engine.admin,
             config: &self.turn.config,
             poster: self.poster,
-            now_micros: self.turn.now_micros,
+            now_micros: self.now_micros,
             position: Position {
                 sequence: self.turn.sequence,
                 step: place.max(self.transaction.end.saturating_sub(1)),

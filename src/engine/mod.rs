@@ -2,6 +2,7 @@
 //! posting, on whichever thread gets to its mailbox first.
 
 mod allowance;
+mod background;
 mod company;
 mod execution;
 mod log;
@@ -25,6 +26,7 @@ use crossbeam_channel::Receiver;
 use crossbeam_utils::CachePadded;
 
 pub use self::allowance::Admission;
+use self::background::OwedTime;
 use self::company::{Company, Passage, Sequel};
 use self::log::Log;
 pub use self::mailbox::{Mailbox, Ticket};
@@ -74,6 +76,7 @@ struct Desk {
     bell: Arc<Bell>,
     /// The shards that have yet to finish the worker's turn.
     unfinished: CachePadded<AtomicUsize>,
+    owed: OwedTime,
 }
 
 pub struct Engine {
@@ -128,6 +131,7 @@ impl Engine {
         let desk = |bell: &Arc<Bell>| Desk {
             bell: Arc::clone(bell),
             unfinished: CachePadded::default(),
+            owed: OwedTime::default(),
         };
         let order = Order {
             sequence: Sequence::default(),
@@ -204,6 +208,7 @@ impl Engine {
         order.sequence.0 += 1;
         order.now_micros = order.now_micros.max(read_clock());
         (turn.sequence, turn.now_micros) = (order.sequence, order.now_micros);
+        turn.setback = self.admin.stats.process.clock_setback.get();
         if self.log.is_on() || turn.logging == Logging::On {
             turn.log_ticket = Some(order.log_ticket.issue());
         }
@@ -247,7 +252,7 @@ impl Engine {
     ) -> Option<Box<Keyspace>> {
         let index = keyspace.id().index();
         let lane = &turn.plan.lanes[index];
-        execution::run(
+        let nanos = execution::run(
             self,
             worker,
             &turn,
@@ -258,6 +263,7 @@ impl Engine {
         if self.shards[index].home != worker {
             self.admin.stats.poster(worker).helped_parts.add(1);
         }
+        self.owe_background(&turn, nanos, std::slice::from_mut(&mut keyspace));
         if lane.meets() {
             self.lend(worker, keyspace, turn);
             return None;
@@ -303,7 +309,8 @@ impl Engine {
     #[inline]
     fn meet(&self, worker: usize, shards: &mut [Box<Keyspace>], turn: &Turn) {
         let lane = &turn.plan.lanes[turn.plan.rendezvous_lane()];
-        execution::run(self, worker, turn, lane, shards);
+        let nanos = execution::run(self, worker, turn, lane, shards);
+        self.owe_background(turn, nanos, shards);
         self.admin.stats.poster(worker).rendezvous.add(1);
         shards
             .iter_mut()

@@ -13,7 +13,7 @@ use super::mailbox::Ticket;
 use super::plan::Plan;
 use super::visitor::Logging;
 use crate::config::Config;
-use crate::keyspace::{Position, Sequence, SharedString};
+use crate::keyspace::{Millis, Position, Sequence, SharedString};
 use crate::resp::Span;
 use crate::stats::Stats;
 use crate::sync::Mutex;
@@ -28,6 +28,9 @@ pub struct Turn {
     pub adoptable: Vec<SharedString>,
     /// Whether its replies may borrow long strings. See [`Plan::loans`].
     pub takes_loans: bool,
+    /// The clock that it is posted by, if its steps may read that too. They then learn how long they have
+    /// waited, and background work gets a share of the time that they take.
+    pub clock: Option<fn() -> u64>,
     pub spans: Vec<Span>,
     pub plan: Plan,
     pub config: Arc<Config>,
@@ -35,8 +38,9 @@ pub struct Turn {
     /// Each of its commands is timed by itself, and shown to the observers.
     pub(super) is_observed: bool,
     pub(super) sequence: Sequence,
-
     pub(super) now_micros: u64,
+    /// How far that time is ahead of the date.
+    pub(super) setback: Millis,
     /// Its place in the log, if there is one.
     pub(super) log_ticket: Option<Ticket>,
     pub(super) logging: Logging,
@@ -52,12 +56,14 @@ impl Turn {
             inputs: Vec::new(),
             adoptable: Vec::new(),
             takes_loans: false,
+            clock: None,
             spans: Vec::new(),
             plan: Plan::new(config.shards),
             config,
             worker,
             sequence: Sequence::default(),
             now_micros: 0,
+            setback: 0,
             log_ticket: None,
             logging: Logging::Unchanged,
             is_observed: false,
@@ -73,6 +79,12 @@ impl Turn {
     /// The one clock reading of its steps, in microseconds since the Unix epoch.
     pub fn now_micros(&self) -> u64 {
         self.now_micros
+    }
+
+    /// The time at which a step is running, which is later than the turn's if it has waited.
+    #[inline]
+    pub(super) fn read_clock(&self) -> u64 {
+        self.clock.map_or(0, |read| read()).max(self.now_micros)
     }
 
     /// For the next lane.

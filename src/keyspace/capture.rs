@@ -211,6 +211,7 @@ impl Keyspace {
         for database in &mut self.databases {
             database.progress = None;
         }
+        self.graveyard.keep_pace(self.data_bytes());
         for database in capture.flushed {
             self.graveyard.bury_database(database);
         }

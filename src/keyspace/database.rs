@@ -1,6 +1,8 @@
 //! One shard's part of one database: entries, the table that finds them, and the wheel that expires
 //! them. Every method leaves the table and the entries in step.
 
+use std::collections::HashSet;
+
 use fastrand::Rng;
 use smallvec::SmallVec;
 
@@ -8,7 +10,7 @@ use super::capture::Progress;
 use super::compaction::Slack;
 use super::entry::{Content, Entries, Entry};
 use super::eviction::Stamp;
-use super::key::{Key, Router};
+use super::key::{Address, Key, Router};
 use super::object::Object;
 use super::slab::Handle;
 use super::slots::SlotIndex;
@@ -28,6 +30,9 @@ pub struct Database {
     pub(super) slack: Slack,
     /// On a cluster node, from the first key on.
     pub(super) slots: Option<Box<SlotIndex>>,
+    /// On a writable replica, the hashes of the keys with deadlines that its own clients wrote last. No
+    /// primary will delete those.
+    local_keys: HashSet<u64, ahash::RandomState>,
     expiring: usize,
     deadline_sum: u128,
 }
@@ -68,7 +73,9 @@ impl Database {
     }
 
     pub fn table_bytes(&self) -> usize {
-        self.table.bytes() + self.slots.as_ref().map_or(0, |slots| slots.bytes())
+        self.table.bytes()
+            + self.slots.as_ref().map_or(0, |slots| slots.bytes())
+            + self.local_keys.capacity() * size_of::<u64>()
     }
 
     pub fn wheel_bytes(&self) -> usize {
@@ -197,6 +204,9 @@ impl Database {
     #[inline]
     pub(super) fn remove(&mut self, key: Key, handle: Handle) -> Option<Object> {
         self.table.remove(key.address.hash(), handle);
+        if !self.local_keys.is_empty() {
+            self.set_local(key, false);
+        }
         if let Some(slots) = &mut self.slots {
             slots.change(key.name, Some(handle), None);
         }
@@ -249,11 +259,27 @@ impl Database {
         let wheel = self
             .wheel
             .get_or_insert_with(|| Box::new(ExpiryWheel::new(now)));
+        wheel.rewind_to(now);
         if !due.is_some_and(|due| wheel.is_in_time(filing, due)) {
             wheel.unfile(filing);
             let filing = due.map_or(Filing::NONE, |due| wheel.file(handle, due));
             self.entries.set_filing(handle, filing);
         }
+    }
+
+    #[cold]
+    pub(super) fn set_local(&mut self, key: Key, is_local: bool) {
+        if is_local {
+            self.local_keys.insert(key.address.hash());
+        } else if self.local_keys.remove(&key.address.hash())
+            && self.local_keys.len() <= self.local_keys.capacity() / 8
+        {
+            self.local_keys.shrink_to_fit();
+        }
+    }
+
+    pub(super) fn is_local(&self, key: Address) -> bool {
+        self.local_keys.contains(&key.hash())
     }
 
     /// Files an entry whose slot has just fired for this time, rather than for its deadline.

@@ -2,7 +2,6 @@
 
 use fastrand::Rng;
 
-use super::Keyspace;
 use super::database::Database;
 use super::edit::Edit;
 use super::effects::{Cause, Record};
@@ -11,16 +10,17 @@ use super::event::{Event, EventClass};
 use super::eviction::Eviction;
 use super::jitter::JitterRule;
 use super::key::{DATABASES, DbIndex, Key, MAX_SHARDS, ShardId};
-use super::moment::{Expiry, Moment, Upkeep};
-use super::object::{Any, Kind, Value};
+use super::moment::{Expiry, Moment};
+use super::object::{Any, Kind};
 use super::observers::Observers;
 use super::slab::Handle;
 use super::time::Millis;
 use super::waiter::Wait;
+use super::{Keyspace, Unfinished};
 use crate::resp::Error;
 use crate::stats::Stats;
-use crate::types::hash::Hash;
-use crate::types::{Collection, Limits};
+use crate::types::Limits;
+use crate::types::hash::{Hash, LiveFields};
 
 /// The directives that commands on data obey.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,8 +102,6 @@ pub struct Db<'a> {
     wait: Option<Option<Wait>>,
     index: DbIndex,
     touch: Touch,
-    /// The last hash that was read with fields hidden.
-    shadow: Option<Box<Hash>>,
 }
 
 impl<'a> Db<'a> {
@@ -122,7 +120,6 @@ impl<'a> Db<'a> {
             wait: None,
             index: DbIndex::default(),
             touch: Touch::Yes,
-            shadow: None,
         }
     }
 
@@ -130,12 +127,36 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn share(&mut self, stats: &'a Stats) {
         self.stats = Some(stats);
-        self.moment.clock = stats.access_clock.read(self.moment.now);
+        self.moment.clock = stats.access_clock.read(self.moment.steady_now());
     }
 
+    /// Says how far the server's clock is ahead of the date that this was made with.
+    #[inline]
+    pub fn follow_setback(&mut self, setback: Millis) {
+        self.moment.setback = setback;
+        for keyspace in self.shards.iter_mut() {
+            if keyspace.setback != setback {
+                keyspace.follow_setback(&mut self.moment);
+            }
+        }
+    }
+
+    /// Sets [`Self::now`] for the next steps. What has expired is still judged by the turn's time.
+    #[inline]
+    pub fn run_at(&mut self, date: Millis) {
+        self.moment.run_time = date;
+    }
+
+    /// The date at which the command is running, which TTLs and timeouts count from.
     #[inline]
     pub fn now(&self) -> Millis {
-        self.moment.now
+        self.moment.run_time
+    }
+
+    /// Whether a command that named the entry's key would find nothing.
+    #[inline]
+    pub fn has_expired(&self, entry: Entry) -> bool {
+        entry.has_expired(self.moment.now)
     }
 
     /// Whether something that is given this deadline must go at once. That is never so for a command
@@ -148,7 +169,7 @@ impl<'a> Db<'a> {
     /// Whether the command comes from a log, where some forms are allowed that no client may send.
     #[inline]
     pub fn is_replaying(&self) -> bool {
-        self.moment.expiry_clock != self.moment.now
+        self.moment.is_replaying()
     }
 
     #[inline]
@@ -214,10 +235,6 @@ impl<'a> Db<'a> {
     /// Reads a key: counts a hit or a miss, and marks it as used.
     #[inline(always)]
     pub fn get<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
-        if T::HAS_FIELDS && self.moment.upkeep != Upkeep::All && self.cast_shadow(key) {
-            let shadow = self.shadow.as_deref().filter(|hash| !hash.is_empty());
-            return Ok(shadow.and_then(|hash| T::view(Value::Hash(hash))));
-        }
         let (db, touch) = (self.index, self.touch);
         let (keyspace, moment) = self.shard_and_moment(key);
         let Some(handle) = keyspace.find(db, key, moment) else {
@@ -229,18 +246,18 @@ impl<'a> Db<'a> {
         T::view(entry.value()).ok_or(Error::WRONG_TYPE).map(Some)
     }
 
-    /// If the key is a hash with fields that have expired and may not go, makes a copy without them.
-    #[inline(never)]
-    fn cast_shadow(&mut self, key: Key) -> bool {
-        let Some(last_past) = self.moment.expiry_clock.checked_sub(1) else {
-            return false;
-        };
-        let hash = self.peek::<Hash>(key).ok().flatten();
-        let overdue =
-            hash.filter(|hash| hash.next_deadline().is_some_and(|next| next <= last_past));
-        self.shadow = overdue.cloned().map(Box::new);
-        let hide = |hash: &mut Hash| hash.remove_expired(last_past, usize::MAX);
-        self.shadow.as_deref_mut().map(hide).is_some()
+    /// As [`Self::get`], for a hash. Fields that have expired are left out even where they may not be
+    /// removed, as on a replica.
+    #[inline(always)]
+    pub fn get_fields(&mut self, key: Key) -> Result<Option<LiveFields<'_>>, Error> {
+        let now = self.expiry_clock();
+        Ok(self.get::<Hash>(key)?.and_then(|hash| hash.live_at(now)))
+    }
+
+    /// The time that deadlines are compared with.
+    #[inline]
+    pub fn expiry_clock(&self) -> Millis {
+        self.moment.expiry_clock
     }
 
     /// Reads several keys at once, as [`Self::get`] does.
@@ -389,8 +406,8 @@ impl<'a> Db<'a> {
     }
 
     /// Does a slice of a shard's background work.
-    pub fn tidy(&mut self, shard: ShardId) {
-        self.shards[self.place_of(shard)].tidy(&mut self.moment);
+    pub fn tidy(&mut self, shard: ShardId) -> Unfinished {
+        self.shards[self.place_of(shard)].tidy(&mut self.moment)
     }
 
     #[inline]

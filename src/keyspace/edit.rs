@@ -2,6 +2,7 @@
 //! does the bookkeeping when it is dropped, and only if something changed.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use super::Keyspace;
 use super::database::Database;
@@ -230,7 +231,6 @@ impl<'a, T> Edit<'a, T> {
             }
             _ => {
                 self.announce_overwrite(object.view().type_name());
-                self.keyspace.graveyard.free_for(object.heap_bytes());
                 self.write(Content::Object(object), deadline);
             }
         }
@@ -244,7 +244,7 @@ impl<'a, T> Edit<'a, T> {
             self.void_claim();
         }
         if let Some(object) = self.unlink() {
-            self.keyspace.graveyard.bury(object);
+            self.keyspace.bury(object);
         }
         self.changed |= existed;
         existed
@@ -369,9 +369,7 @@ impl Keyspace {
             .database_and_router(db)
             .0
             .replace(key, old, content, deadline);
-        object
-            .into_iter()
-            .for_each(|object| self.graveyard.bury(object));
+        object.into_iter().for_each(|object| self.bury(object));
         handle
     }
 }
@@ -409,6 +407,24 @@ impl Edit<'_, Str> {
             _ => self.pad(len),
         };
         self.database().entries.string_mut(handle)
+    }
+
+    /// As [`Self::bytes_mut`], for a change that stays within `part`. The string is padded to reach the
+    /// end of that. A long string is then not copied for the sake of a snapshot that is writing it.
+    #[inline]
+    pub fn change_part(&mut self, part: Range<usize>, change: impl FnOnce(&mut [u8])) {
+        let frozen = self
+            .handle
+            .and_then(|handle| self.database().entries.frozen_string(handle));
+        let Some(frozen) = frozen else {
+            return change(self.bytes_mut(part.end));
+        };
+        frozen.allow_change(part.clone(), || {
+            change(self.bytes_mut(part.end));
+            self.settle();
+            let handle = self.handle.expect("the string has just been written");
+            self.database().entries.share_with(handle, &frozen)
+        });
     }
 
     fn pad(&mut self, len: usize) -> Handle {
@@ -474,6 +490,12 @@ impl<T> Edit<'_, T> {
         if let Some(handle) = self.handle.filter(|_| self.changed) {
             let now = self.moment.now;
             self.database().schedule(handle, now);
+            if self.moment.is_replica && self.cause == Cause::Command {
+                let (key, is_own) = (self.key, !self.moment.is_replaying());
+                let database = self.database();
+                let expires = database.entries.get(handle).earliest_deadline().is_some();
+                database.set_local(key, is_own && expires);
+            }
         }
         emptied
     }

@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::Keyspace;
 use super::edit::Edit;
 use super::event::Event;
 use super::key::{Address, DbIndex, Hint, Key};
@@ -11,6 +10,7 @@ use super::object::Any;
 use super::slab::Handle;
 use super::time::{Deadline, Millis};
 use super::wheel::Filing;
+use super::{Keyspace, Unfinished};
 use crate::types::hash::Hash;
 
 /// Entries are prefetched this many at a time.
@@ -95,7 +95,7 @@ impl Keyspace {
     }
 
     /// Does one slice of background work: a snapshot's walk, expiry, and then freeing or compacting.
-    pub(super) fn tidy(&mut self, moment: &mut Moment) {
+    pub(super) fn tidy(&mut self, moment: &mut Moment) -> Unfinished {
         self.capture_slice(moment);
         self.lapse_claims(moment);
         if let Some(tracking) = &mut self.tracking {
@@ -121,8 +121,13 @@ impl Keyspace {
         if batches_left > 0 {
             match self.graveyard.is_empty() {
                 true => self.compact_slice(moment.now),
-                false => self.graveyard.free_slice(),
+                false => _ = self.graveyard.free_slice(),
             }
+        }
+        match self.publish() <= moment.steady_now() {
+            true => Unfinished::Work,
+            false if self.capture.is_some() => Unfinished::WaitForDisk,
+            false => Unfinished::Nothing,
         }
     }
 
@@ -153,7 +158,11 @@ impl Keyspace {
             let Some(entry) = self.filed_entry(db, handle, filing) else {
                 continue;
             };
-            if hash.is_some() && moment.upkeep != Upkeep::All {
+            let is_held = |hash| {
+                moment.upkeep != Upkeep::All
+                    && !self.database(db).is_local(Address::new(hash, self.id))
+            };
+            if hash.is_some_and(is_held) {
                 // The longer that it has been held, the less often it is looked at.
                 let overdue =
                     moment.now - entry.earliest_deadline().map_or(0, |deadline| deadline.0);

@@ -89,6 +89,11 @@ impl Keyspace {
         }
     }
 
+    /// The last survey's date may now be in the future.
+    pub(super) fn forget_survey(&mut self) {
+        self.survey = Survey::default();
+    }
+
     pub(super) fn survey_slice(&mut self, now: Millis) {
         if self.survey.due > now {
             return;

@@ -1,4 +1,7 @@
 //! Large values and flushed databases wait here to be freed a slice at a time.
+//!
+//! While anything waits, commands that add data free as much. So the garbage and the data together never
+//! take more than the data did at its largest, however fast values are made and deleted.
 
 use super::database::Database;
 use super::object::Object;
@@ -6,6 +9,8 @@ use super::object::Object;
 /// A collection up to this size is freed at once.
 const CHEAP_BYTES: usize = 128 * 1024;
 const CHUNKS_PER_SLICE: usize = 256;
+/// The least that a slice of a database frees: one segment of its table.
+const DATABASE_SLICE_BYTES: usize = 16 * 1024;
 
 /// Each grave is kept with its size when it was dug.
 #[derive(Default)]
@@ -13,13 +18,22 @@ pub struct Graveyard {
     objects: Vec<(Object, usize)>,
     databases: Vec<(Database, usize)>,
     bytes: usize,
+    /// The size of the shard's data when it was last told, and what growth has yet to be paid for.
+    data_bytes: usize,
+    debt: isize,
 }
 
 impl Graveyard {
     #[inline]
+    pub fn is_needed_for(object: &Object) -> bool {
+        object.heap_bytes() > CHEAP_BYTES
+            && !matches!(object, Object::String(_) | Object::SharedString(_))
+    }
+
+    #[inline]
     pub fn bury(&mut self, object: Object) {
-        let bytes = object.heap_bytes();
-        if bytes > CHEAP_BYTES && !matches!(object, Object::String(_) | Object::SharedString(_)) {
+        if Self::is_needed_for(&object) {
+            let bytes = object.heap_bytes();
             self.bytes += bytes;
             self.objects.push((object, bytes));
         }
@@ -44,26 +58,29 @@ impl Graveyard {
         self.bytes
     }
 
-    /// Frees at least this much, if there is so much. A command that makes a large value pays for as
-    /// much to be freed, or a run of those could outpace the slices.
-    #[inline]
-    pub fn free_for(&mut self, bytes: usize) {
-        if bytes > CHEAP_BYTES {
-            let left = self.bytes.saturating_sub(bytes);
-            while !self.objects.is_empty() && self.bytes > left {
-                self.free_slice();
-            }
+    /// Frees as much as the shard's data has grown since the last call.
+    pub fn keep_pace(&mut self, data_bytes: usize) {
+        let before = std::mem::replace(&mut self.data_bytes, data_bytes);
+        self.debt += data_bytes.saturating_sub(before) as isize;
+        while self.debt > 0 && !self.is_empty() {
+            self.debt -= self.free_slice() as isize;
+        }
+        if self.is_empty() {
+            self.debt = 0;
         }
     }
 
-    pub fn free_slice(&mut self) {
+    /// Returns about how much it freed, and rather less than more.
+    pub fn free_slice(&mut self) -> usize {
         if let Some((mut object, bytes)) = self.objects.pop() {
             if object.shed(CHUNKS_PER_SLICE) {
                 self.bytes -= bytes;
             } else {
                 self.objects.push((object, bytes));
             }
-        } else if let Some((mut database, bytes)) = self.databases.pop() {
+            return CHEAP_BYTES;
+        }
+        if let Some((mut database, bytes)) = self.databases.pop() {
             let before = self.bytes;
             let more = database.shed(|object| self.bury(object));
             // Large objects now count on their own.
@@ -73,5 +90,6 @@ impl Graveyard {
                 self.databases.push((database, bytes - moved));
             }
         }
+        DATABASE_SLICE_BYTES
     }
 }

@@ -3,11 +3,14 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 
+use super::entry::Entries;
 use super::object::Object;
-use super::{Db, Key, Str};
+use super::slab::Handle;
+use super::{Db, FrozenString, Key, Str};
 use crate::resp::{Outcome, Reply};
 
 /// Below these, copying is quicker.
@@ -16,26 +19,38 @@ pub const ADOPTED_BYTES: usize = 32 * 1024;
 
 /// A string that others may hold too. The first change within it makes it a `Vec` again.
 #[derive(Clone)]
-pub struct SharedString(Box<(Bytes, usize)>);
+pub struct SharedString(Box<Shared>);
+
+#[derive(Clone)]
+struct Shared {
+    string: Bytes,
+    capacity: usize,
+    /// A snapshot's view of it, for as long as that has yet to be written.
+    frozen: Weak<FrozenString>,
+}
 
 impl SharedString {
     /// The string lies in an allocation of that size.
     pub fn new(string: Bytes, capacity: usize) -> Self {
-        Self(Box::new((string, capacity)))
+        Self(Box::new(Shared {
+            string,
+            capacity,
+            frozen: Weak::new(),
+        }))
     }
 
     #[inline]
     pub fn bytes(&self) -> &Bytes {
-        &self.0.0
+        &self.0.string
     }
 
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.0.1
+        self.0.capacity
     }
 
     pub fn into_vec(self) -> Vec<u8> {
-        self.0.0.into()
+        self.0.string.into()
     }
 
     /// The string as a share of this buffer, if it is nearly all of it.
@@ -43,6 +58,24 @@ impl SharedString {
         let is_within = self.bytes().as_ptr_range().contains(&string.as_ptr());
         (is_within && string.len() >= self.capacity() - self.capacity() / 16)
             .then(|| Self::new(self.bytes().slice_ref(string), self.capacity()))
+    }
+}
+
+impl Entries {
+    /// The view that a snapshot has of the entry's string, if it has one.
+    #[inline]
+    pub(super) fn frozen_string(&mut self, handle: Handle) -> Option<Arc<FrozenString>> {
+        self.object_mut::<SharedString>(handle)?.0.frozen.upgrade()
+    }
+
+    /// Shares the entry's long string with the view that a snapshot has of it.
+    pub(super) fn share_with(&mut self, handle: Handle, frozen: &Arc<FrozenString>) -> Bytes {
+        self.share_object(handle);
+        let shared = self
+            .object_mut::<SharedString>(handle)
+            .expect("a long string is an object");
+        shared.0.frozen = Arc::downgrade(frozen);
+        shared.bytes().clone()
     }
 }
 

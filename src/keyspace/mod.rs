@@ -11,6 +11,7 @@ mod event;
 mod eviction;
 mod expiry;
 mod forecast;
+mod frozen_string;
 mod graveyard;
 mod jitter;
 mod key;
@@ -46,6 +47,7 @@ use self::eviction::Evictor;
 pub use self::eviction::{AccessClock, Eviction, Meter, Order, Policy, Quota, Room, Scope, Usage};
 pub use self::forecast::FORECAST_SAMPLES;
 use self::forecast::Survey;
+pub use self::frozen_string::FrozenString;
 use self::graveyard::Graveyard;
 pub use self::jitter::{JitterRule, MAX_JITTER_PERCENT};
 pub use self::key::{
@@ -76,6 +78,15 @@ struct Figures {
     next_expiry: Option<Millis>,
 }
 
+/// What a slice of background work has left to do.
+#[derive(Clone, Copy)]
+pub enum Unfinished {
+    Nothing,
+    Work,
+    /// A snapshot can go on once the disk has taken more.
+    WaitForDisk,
+}
+
 pub struct Keyspace {
     id: ShardId,
     router: Router,
@@ -98,6 +109,8 @@ pub struct Keyspace {
     /// A bit for each that needs compacting, and when that may begin.
     sparse: u16,
     compacts_from: Option<Millis>,
+    /// How far the server's clock was ahead of the date when it last ran.
+    setback: Millis,
 }
 
 impl Keyspace {
@@ -123,6 +136,7 @@ impl Keyspace {
             full: 0,
             sparse: 0,
             compacts_from: None,
+            setback: 0,
         }
     }
 
@@ -139,7 +153,7 @@ impl Keyspace {
         &self.stats
     }
 
-    /// Brings the shard's gauges up to date, and returns when [`Db::tidy`] next has work.
+    /// Brings the shard's gauges up to date, and returns when [`Db::tidy`] next has work, by the server's clock.
     pub fn publish(&mut self) -> Millis {
         if self.unpublished != 0 {
             self.publish_databases();
@@ -157,9 +171,26 @@ impl Keyspace {
             .min(self.leases.due())
             .min(self.compaction_due())
             .min(self.survey.due)
+            .saturating_add(self.setback)
+    }
+
+    /// The date has jumped. Keys' deadlines stay as they are, but whatever was meant to last a short
+    /// while would now last as long as the jump, so it ends.
+    #[cold]
+    fn follow_setback(&mut self, moment: &mut Moment) {
+        self.setback = moment.setback;
+        DbIndex::all().for_each(|db| self.void_claims(db, moment));
+        self.forget_survey();
+        (self.compacts_from, self.unpublished) = (None, u16::MAX);
+        if let Some(capture) = &mut self.capture {
+            capture.due = 0;
+        }
     }
 
     fn publish_databases(&mut self) {
+        if !self.graveyard.is_empty() {
+            self.graveyard.keep_pace(self.data_bytes());
+        }
         while self.unpublished != 0 {
             let index = self.unpublished.trailing_zeros() as usize;
             self.unpublished &= self.unpublished - 1;
@@ -263,7 +294,29 @@ impl Keyspace {
         self.graveyard = Graveyard::default();
     }
 
+    /// Frees a value that has been taken out of a key, in slices if it is large.
+    #[inline]
+    fn bury(&mut self, object: Object) {
+        if Graveyard::is_needed_for(&object) {
+            self.bury_large(object);
+        }
+    }
+
+    /// A script may make and delete many values before the shard is next published.
+    #[cold]
+    fn bury_large(&mut self, object: Object) {
+        let left = self.data_bytes();
+        self.graveyard.keep_pace(left + object.heap_bytes());
+        self.graveyard.bury(object);
+        self.graveyard.keep_pace(left);
+    }
+
+    fn data_bytes(&self) -> usize {
+        self.databases.iter().map(Database::bytes).sum()
+    }
+
     fn flush(&mut self, db: DbIndex, mode: Flush, moment: &mut Moment) {
+        self.graveyard.keep_pace(self.data_bytes());
         let old = std::mem::take(self.database_and_router(db).0);
         self.stats.changes.add(old.len() as u64);
         moment.has_changed = true;
@@ -276,6 +329,7 @@ impl Keyspace {
         {
             self.graveyard.bury_database(old);
         }
+        self.graveyard.keep_pace(self.data_bytes());
     }
 
     fn swap(&mut self, first: DbIndex, second: DbIndex, moment: &mut Moment) {

@@ -36,7 +36,12 @@ pub enum Upkeep {
 }
 
 pub struct Moment {
+    /// The date of the turn, which follows the order of turns.
     pub now: Millis,
+    /// The date at which the step is running. It is later than the turn's if the step has waited.
+    pub(super) run_time: Millis,
+    /// How far the server's clock is ahead of these dates.
+    pub setback: Millis,
     /// The time that deadlines are compared with: now, or 0 while expiry is suspended.
     pub(super) expiry_clock: Millis,
     pub(super) eviction: Eviction,
@@ -59,6 +64,7 @@ pub struct Moment {
     pub tracking: Pending,
     pub is_in_script: bool,
     pub upkeep: Upkeep,
+    pub is_replica: bool,
     pub long_strings: LongStrings,
 }
 
@@ -66,6 +72,8 @@ impl Moment {
     pub(super) fn new(now: Millis, settings: &Settings) -> Self {
         Self {
             now,
+            run_time: now,
+            setback: 0,
             expiry_clock: match settings.expiry {
                 Expiry::On => now,
                 Expiry::Suspended => 0,
@@ -83,8 +91,20 @@ impl Moment {
             tracking: Pending::default(),
             is_in_script: false,
             upkeep: Upkeep::All,
+            is_replica: false,
             long_strings: LongStrings::default(),
         }
+    }
+
+    #[inline]
+    pub(super) fn is_replaying(&self) -> bool {
+        self.expiry_clock != self.now
+    }
+
+    /// The turn's time by the server's clock.
+    #[inline]
+    pub(super) fn steady_now(&self) -> Millis {
+        self.now + self.setback
     }
 
     #[inline]
@@ -99,7 +119,7 @@ impl Moment {
     pub fn meter(&self) -> Meter {
         Meter {
             clock: self.clock,
-            now: self.now,
+            now: self.steady_now(),
             eviction: self.eviction,
         }
     }

@@ -157,8 +157,6 @@ impl Value<'_> {
 /// The kind of value that a command expects; any other is a WRONGTYPE error.
 pub trait Kind {
     type View<'a>: Copy;
-    /// Parts of it may expire.
-    const HAS_FIELDS: bool = false;
 
     fn view(value: Value<'_>) -> Option<Self::View<'_>>;
 }
@@ -196,9 +194,8 @@ pub trait Stored: Collection + Formed + for<'a> Kind<View<'a> = &'a Self> + 'sta
 }
 
 macro_rules! stored {
-    ($($name:ident: $has_fields:literal),*) => {$(
+    ($($name:ident),*) => {$(
         impl Kind for $name {
-            const HAS_FIELDS: bool = $has_fields;
             type View<'a> = &'a $name;
 
             #[inline]
@@ -231,4 +228,4 @@ macro_rules! stored {
     )*};
 }
 
-stored!(List: false, Set: false, SortedSet: false, Hash: true, Stream: false, Bloom: false);
+stored!(List, Set, SortedSet, Hash, Stream, Bloom);

@@ -36,6 +36,12 @@ impl Wait {
             replacements: Vec::new(),
         }
     }
+
+    /// When to run it again, by a clock that is `setback` ahead of the date, or `Millis::MAX`.
+    pub fn retry_time(&self, setback: Millis) -> Millis {
+        self.retry_at
+            .map_or(Millis::MAX, |date| date.saturating_add(setback))
+    }
 }
 
 pub struct Waiter {

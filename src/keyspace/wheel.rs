@@ -84,6 +84,12 @@ impl ExpiryWheel {
         }
     }
 
+    /// Follows a clock that has been set back. Slots then fire early, which only files their entries again.
+    #[inline]
+    pub fn rewind_to(&mut self, now: Millis) {
+        self.current = self.current.min(now / TICK_MS);
+    }
+
     pub fn file(&mut self, handle: Handle, deadline: Deadline) -> Filing {
         let tick = first_tick_after(deadline).max(self.current);
         let level = ((tick ^ self.current) | 1).ilog2() / LEVEL_BITS;

@@ -115,7 +115,7 @@ fn turn_sizes(scrape: &Scrape, samples: &mut Samples) {
 fn forecast(scrape: &Scrape, samples: &mut Samples) {
     let shards = scrape.stats.shards.iter();
     let forecasts: Vec<_> = shards
-        .map(|shard| shard.forecast.counts(scrape.now))
+        .map(|shard| shard.forecast.counts(scrape.stats.date_of(scrape.now)))
         .collect();
     for (at, (interval, _)) in INTERVALS.into_iter().enumerate() {
         let keys: f64 = forecasts.iter().map(|counts| counts[at]).sum();

@@ -55,7 +55,7 @@ impl Monitors {
         clients.retain(|client| !client.is_killed() && client.activity.is_monitor.get() > 0);
         self.any.store(!clients.is_empty(), Relaxed);
         let rest =
-            Bytes::from(line(scene.now_micros, call, origin).expect("a vector takes any bytes"));
+            Bytes::from(line(scene.date_micros(), call, origin).expect("a vector takes any bytes"));
         for client in &*clients {
             let mail = Mail {
                 position: scene.position,

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
-use super::clock::Regulator;
+use super::clock;
 use super::packing::{Load, Packing};
 use super::steward::Steward;
 use super::system::{self, Core};
@@ -91,11 +91,11 @@ pub struct Supervisor {
     totals: VecDeque<(Instant, [u64; 3])>,
     accept_failures: u64,
     steward: Steward,
-    regulator: Regulator,
 }
 
 impl Supervisor {
     pub fn new(engine: Arc<Engine>, inboxes: Inboxes, cores: Vec<Core>) -> Self {
+        clock::start_watching(&engine.admin.stats);
         Self {
             engine,
             inboxes,
@@ -107,7 +107,6 @@ impl Supervisor {
             totals: VecDeque::new(),
             accept_failures: 0,
             steward: Steward::new(),
-            regulator: Regulator::new(),
         }
     }
 
@@ -132,7 +131,7 @@ impl Supervisor {
     pub fn sample(&mut self) {
         let now = Instant::now();
         let elapsed = now - std::mem::replace(&mut self.sampled_at, now);
-        self.regulator.look();
+        clock::look();
         self.publish_figures(now);
         self.deal(elapsed);
         self.steward.publish_ceiling(&self.engine.admin.stats);

@@ -164,6 +164,8 @@ pub struct ProcessStats {
     pub memory_ceiling: Gauge,
     /// How much more they have to give. 0 is unknown.
     pub free_bytes: Gauge,
+    /// How many milliseconds the server's clock is ahead of the date, because the system's has been set back.
+    pub clock_setback: Gauge,
     pub user_micros: Gauge,
     pub system_micros: Gauge,
     pub ops_per_second: Gauge,
@@ -238,6 +240,12 @@ impl Stats {
         self.process.peak_memory_bytes.get().max(self.used_memory())
     }
 
+    /// A time by the server's clock, as a date that clients can compare with their own clocks.
+    #[inline]
+    pub fn date_of(&self, time: Millis) -> Millis {
+        time.saturating_sub(self.process.clock_setback.get())
+    }
+
     /// The mean time left to a database's keys that have a deadline.
     pub fn average_ttl(&self, db: usize, now: Millis) -> Millis {
         let (mut keys, mut sum) = (0, 0);
@@ -246,7 +254,7 @@ impl Stats {
             keys += expiring;
             sum += expiring * u128::from(part.mean_deadline.get());
         }
-        ((sum / keys.max(1)) as Millis).saturating_sub(now)
+        ((sum / keys.max(1)) as Millis).saturating_sub(self.date_of(now))
     }
 
     /// Resets what Redis's CONFIG RESETSTAT does.

@@ -60,7 +60,7 @@ fn setbit(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let bytes = value.get().unwrap_or_default();
     let old = bitmap::get(bytes, offset);
     if old != new || bytes.len() < len {
-        bitmap::set(value.bytes_mut(len), offset, new);
+        value.change_part(len - 1..len, |bytes| bitmap::set(bytes, offset, new));
     }
     reply.flag(old)
 }

@@ -147,7 +147,7 @@ fn bitfield(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     // The string grows even if every write is then refused, though nobody is told of that.
     let grows = value.get().map_or(0, <[u8]>::len) < len;
     if grows {
-        value.bytes_mut(len);
+        value.change_part(len..len, |_| {});
     }
     let mut out = reply.array(steps.len());
     for &(field, action) in &steps {
@@ -171,7 +171,9 @@ fn bitfield(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             continue;
         };
         if grows || new != old {
-            field.write(value.bytes_mut(len), new);
+            value.change_part(field.offset / 8..field.end_byte(), |bytes| {
+                field.write(bytes, new)
+            });
             value.set_event(SETBIT);
         }
         out.int(if matches!(action, Action::Set(..)) {

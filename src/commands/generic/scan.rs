@@ -25,7 +25,7 @@ pub const COMMANDS: &[Command] = &[
 fn keys(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let pattern = args.get(1);
     let is_listed = |entry: &Entry| {
-        !entry.has_expired(db.now()) && (pattern == b"*" || glob::matches(pattern, entry.key()))
+        !db.has_expired(*entry) && (pattern == b"*" || glob::matches(pattern, entry.key()))
     };
     let mut out = reply.encoder();
     out.counted(Encoder::array, |items| {
@@ -51,9 +51,7 @@ fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let is_listed = |entry: Entry| {
         let has_type =
             |name: &[u8]| name.eq_ignore_ascii_case(entry.value().type_name().as_bytes());
-        !entry.has_expired(db.now())
-            && options.matches(entry.key())
-            && type_name.is_none_or(has_type)
+        !db.has_expired(entry) && options.matches(entry.key()) && type_name.is_none_or(has_type)
     };
 
     let parts = db.parts(db.index());

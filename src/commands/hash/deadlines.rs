@@ -340,13 +340,13 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
 
 fn report(db: &mut Db, args: Args, reply: Reply, scale: Scale) -> Outcome {
     let (origin, unit) = scale.origin_and_unit(db.now());
-    let hash = db.get::<Hash>(args.key(1))?;
+    let hash = db.get_fields(args.key(1))?;
     let fields = trailing_fields(&args)?;
     let mut out = reply.array(fields.len());
     for field in fields {
         out.int(match hash.and_then(|hash| hash.deadline(field)) {
             Some(deadline) => deadline.saturating_sub(origin).div_ceil(unit) as i64,
-            None => why_no_deadline(hash, field),
+            None => why_no_deadline(hash.and_then(|hash| hash.get(field))),
         });
     }
     out.done()
@@ -360,15 +360,15 @@ fn hpersist(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         if edit.exists() && touched.note(field, edit.attempt(|hash| hash.persist(field))) {
             out.int(CHANGED);
         } else {
-            out.int(why_no_deadline(edit.get(), field));
+            out.int(why_no_deadline(edit.get().and_then(|hash| hash.get(field))));
         }
     }
     Fate::Persist.log(&mut edit, &touched);
     out.done()
 }
 
-fn why_no_deadline(hash: Option<&Hash>, field: &[u8]) -> i64 {
-    match hash.and_then(|hash| hash.get(field)) {
+fn why_no_deadline(value: Option<&[u8]>) -> i64 {
+    match value {
         Some(_) => NO_DEADLINE,
         None => NO_FIELD,
     }

@@ -5,8 +5,7 @@ use crate::commands::scan_options::{ScanOptions, reply_with_page};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
 use crate::keyspace::Db;
 use crate::resp::{Encoder, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::hash::Hash;
+use crate::types::hash::LiveFields;
 
 pub(super) const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 const MEASURE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO)];
@@ -52,12 +51,12 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn hget(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let hash = db.get::<Hash>(args.key(1))?;
+    let hash = db.get_fields(args.key(1))?;
     reply.bulk_or_null(value_of(hash, args.get(2)))
 }
 
 fn hmget(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let hash = db.get::<Hash>(args.key(1))?;
+    let hash = db.get_fields(args.key(1))?;
     let mut values = reply.array(args.len() - 2);
     for field in args.from(2) {
         values.bulk_or_null(value_of(hash, field));
@@ -66,17 +65,17 @@ fn hmget(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn hexists(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let hash = db.get::<Hash>(args.key(1))?;
+    let hash = db.get_fields(args.key(1))?;
     reply.flag(value_of(hash, args.get(2)).is_some())
 }
 
 fn hstrlen(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let hash = db.get::<Hash>(args.key(1))?;
+    let hash = db.get_fields(args.key(1))?;
     reply.count(value_of(hash, args.get(2)).map_or(0, <[u8]>::len))
 }
 
 fn hlen(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply.count(db.get::<Hash>(args.key(1))?.map_or(0, Hash::len))
+    reply.count(db.get_fields(args.key(1))?.map_or(0, LiveFields::count))
 }
 
 fn hgetall(db: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -105,9 +104,9 @@ fn list<'a>(
     header: impl FnOnce(&mut Encoder<'a>, usize),
     write: impl Fn(&mut Encoder, &[u8], &[u8]),
 ) -> Outcome {
-    let hash = db.get::<Hash>(args.key(1))?;
+    let hash = db.get_fields(args.key(1))?;
     let mut out = reply.encoder();
-    header(&mut out, hash.map_or(0, Hash::len));
+    header(&mut out, hash.map_or(0, LiveFields::count));
     if let Some(hash) = hash {
         hash.iter()
             .for_each(|(field, value)| write(&mut out, field, value));
@@ -118,16 +117,16 @@ fn list<'a>(
 fn hrandfield(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut rng = db.rng();
     if args.len() == 2 {
-        let hash = db.get::<Hash>(args.key(1))?;
+        let hash = db.get_fields(args.key(1))?;
         return reply.bulk_or_null(hash.and_then(|hash| Some(hash.random(&mut rng)?.0)));
     }
     let (sample, detail) = Sample::parse_with(&args, "WITHVALUES")?;
-    let Some(hash) = db.get::<Hash>(args.key(1))? else {
+    let Some(hash) = db.get_fields(args.key(1))? else {
         return reply.array(0).done();
     };
-    let mut out = detail.begin(reply, sample.size(hash.len()));
+    let mut out = detail.begin(reply, sample.size(hash.count()));
     let pick = |rng: &mut _| hash.random(rng);
-    sample.draw(&mut rng, hash.len(), hash.iter(), pick, |field, value| {
+    sample.draw(&mut rng, hash.count(), hash.iter(), pick, |field, value| {
         if detail == Detail::Members {
             out.bulk(field);
             return field.len();
@@ -142,7 +141,7 @@ fn hrandfield(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn hscan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let cursor = ScanOptions::cursor(args.get(2))?;
-    let Some(hash) = db.get::<Hash>(args.key(1))? else {
+    let Some(hash) = db.get_fields(args.key(1))? else {
         return reply_with_page(reply, |_| (0, 0));
     };
     let mut strings_per_field = 2;
@@ -168,6 +167,6 @@ fn hscan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 #[inline]
-fn value_of<'a>(hash: Option<&'a Hash>, field: &[u8]) -> Option<&'a [u8]> {
+fn value_of<'a>(hash: Option<LiveFields<'a>>, field: &[u8]) -> Option<&'a [u8]> {
     hash?.get(field)
 }

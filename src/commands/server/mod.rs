@@ -49,7 +49,8 @@ const COMMANDS: &[Command] = &[Command::new("time", 1, Handler::Session(time))
 
 fn time(context: &Context, _: Args, reply: Reply) -> Outcome {
     let mut parts = reply.array(2);
-    parts.bulk_int(context.now_micros / 1_000_000);
-    parts.bulk_int(context.now_micros % 1_000_000);
+    let date = context.date_micros();
+    parts.bulk_int(date / 1_000_000);
+    parts.bulk_int(date % 1_000_000);
     parts.done()
 }

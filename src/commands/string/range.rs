@@ -67,9 +67,10 @@ fn setrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if end > max_len {
         return Err(Error::STRING_TOO_LONG);
     }
-    let string = value.bytes_mut(end);
-    string[offset..end].copy_from_slice(patch);
-    reply.count(string.len())
+    value.change_part(offset..end, |string| {
+        string[offset..end].copy_from_slice(patch)
+    });
+    reply.count(value.get().map_or(0, <[u8]>::len))
 }
 
 fn append(db: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -83,6 +84,8 @@ fn append(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if len > max_len {
         return Err(Error::STRING_TOO_LONG);
     }
-    value.bytes_mut(len)[old_len..].copy_from_slice(tail);
+    value.change_part(old_len..len, |string| {
+        string[old_len..].copy_from_slice(tail)
+    });
     reply.count(len)
 }

@@ -1,7 +1,9 @@
 //! Keeping within `maxmemory` while steps run, when the held shards' real use is known.
 
 use super::{Eviction, Room};
-use crate::keyspace::{Any, Db, Edit, Event, Key, Keyspace, Object, ShardId, Str, Upkeep};
+use crate::keyspace::{
+    Any, Db, Edit, Event, Key, Keyspace, Object, ShardId, Str, Unfinished, Upkeep,
+};
 use crate::resp::Error;
 
 /// Growth up to this size is left to the poster's estimate.
@@ -79,9 +81,20 @@ impl Db<'_> {
         self.edit(key, event)
     }
 
-    pub fn evict(&mut self, shard: ShardId, quota: Quota) {
+    /// Evicts a slice of what is over the limit, and takes that off `left`.
+    pub fn evict_slice(&mut self, shard: ShardId, left: &mut usize) -> Unfinished {
+        let freed = self.evict(shard, Quota::Slice { bytes: *left });
+        *left = left.saturating_sub(freed);
+        match freed > 0 && *left > 0 {
+            true => Unfinished::Work,
+            false => Unfinished::Nothing,
+        }
+    }
+
+    /// Returns the bytes freed.
+    pub fn evict(&mut self, shard: ShardId, quota: Quota) -> usize {
         if self.moment().upkeep == Upkeep::Nothing {
-            return;
+            return 0;
         }
         let free = self.room().map_or(i64::MAX, |room| room.free);
         let needed = |coming: usize| (coming as i64).saturating_sub(free).max(0) as usize;
@@ -90,14 +103,16 @@ impl Db<'_> {
             Quota::Slice { bytes } => (bytes.min(needed(0)), KEYS_PER_SLICE),
             Quota::Sample => (0, 0),
         };
-        if let Some(stats) = self.stats.filter(|_| bytes > 0 || most_keys == 0) {
-            let (keyspace, moment) = self.held(shard);
-            let freed = keyspace.evict(bytes, most_keys, moment);
-            stats
-                .access_clock
-                .pace(freed, moment.eviction.maxmemory, moment.now);
-            self.share(stats);
-        }
+        let Some(stats) = self.stats.filter(|_| bytes > 0 || most_keys == 0) else {
+            return 0;
+        };
+        let (keyspace, moment) = self.held(shard);
+        let freed = keyspace.evict(bytes, most_keys, moment);
+        stats
+            .access_clock
+            .pace(freed, moment.eviction.maxmemory, moment.steady_now());
+        self.share(stats);
+        freed
     }
 
     /// Follows a command. What is over the limit is evicted in the background, from the coldest

@@ -55,6 +55,7 @@ impl Worker {
         let waker = poller.waker();
         let mut poster = Poster::new(engine, index);
         poster.turn().0.takes_loans = true;
+        poster.turn().0.clock = Some(clock::now_micros);
         let sockets = Arc::new(Mutex::new(Sockets::new(index, poller, links)));
         Self {
             index,

@@ -6,10 +6,12 @@
 
 mod bulk;
 mod expiring;
+mod live;
 #[cfg(test)]
 mod tests;
 
 use expiring::Expiring;
+pub use live::LiveFields;
 
 use super::member_table::{self, MemberTable, hash_of};
 use super::packed::{Packed, Pairs};

@@ -6,7 +6,7 @@ use memchr::{memchr, memmem};
 use smallvec::SmallVec;
 
 use crate::commands::Args;
-use crate::keyspace::{Any, Db, Key, Slot, Value, hash_tag};
+use crate::keyspace::{Any, Db, Key, Millis, Slot, Value, hash_tag};
 use crate::resp::Error;
 
 #[derive(Default)]
@@ -145,13 +145,14 @@ impl<'a> Pattern<'a> {
     /// A key of the wrong type counts as missing.
     #[inline]
     pub fn get<'d>(&self, db: &'d mut Db, key: Key) -> Option<&'d [u8]> {
-        self.within(db.get::<Any>(key).ok()??)
+        let now = db.expiry_clock();
+        self.within(db.get::<Any>(key).ok()??, now)
     }
 
     /// Looks again at a key that [`Self::get`] has looked up.
     #[inline]
     pub fn peek<'d>(&self, db: &'d Db, key: Key) -> Option<&'d [u8]> {
-        self.within(db.peek::<Any>(key).ok()??)
+        self.within(db.peek::<Any>(key).ok()??, db.expiry_clock())
     }
 
     /// Whether it names a field that will expire, in a key that [`Self::get`] has looked up.
@@ -167,10 +168,10 @@ impl<'a> Pattern<'a> {
     }
 
     #[inline]
-    fn within<'d>(&self, value: Value<'d>) -> Option<&'d [u8]> {
+    fn within<'d>(&self, value: Value<'d>, now: Millis) -> Option<&'d [u8]> {
         match (value, self.field) {
             (Value::String(string), None) => Some(string),
-            (Value::Hash(hash), Some(field)) => hash.get(field),
+            (Value::Hash(hash), Some(field)) => hash.live_at(now)?.get(field),
             _ => None,
         }
     }

@@ -110,7 +110,7 @@ fn server(report: &mut Report, context: &Context, _: &Db) {
     report.field("process_supervised", supervisor);
     report.field("run_id", &identity.run_id);
     report.field("tcp_port", config.client_ports().first().unwrap_or(&0));
-    report.field("server_time_usec", context.now_micros);
+    report.field("server_time_usec", context.date_micros());
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / 86_400);
     report.field("executable", identity.executable.escape_debug());
