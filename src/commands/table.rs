@@ -149,6 +149,8 @@ pub struct Command {
     pub handler: Handler,
     /// For a command whose result depends on what else its client may do. See [`Self::handler_for`].
     pub choose_handler: Option<HandlerChoice>,
+    /// What such a command runs within a script that may not write, whatever its client may do.
+    pub read_only_handler: Option<Handler>,
     /// The arguments as Redis's manual writes them: `key [NX | XX] [EX seconds] member [member ...]`.
     pub syntax: &'static str,
     pub summary: &'static str,
@@ -168,6 +170,7 @@ impl Command {
             changes_users: false,
             handler,
             choose_handler: None,
+            read_only_handler: None,
             syntax: "",
             summary: "",
         }
@@ -235,6 +238,11 @@ impl Command {
 
     pub const fn handler_chosen_by(mut self, choice: HandlerChoice) -> Self {
         self.choose_handler = Some(choice);
+        self
+    }
+
+    pub const fn in_read_only_scripts(mut self, handler: Handler) -> Self {
+        self.read_only_handler = Some(handler);
         self
     }
 

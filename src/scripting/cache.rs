@@ -114,13 +114,14 @@ impl Cache {
         let run = Run::new(None, Patience::Endless, memory_limit);
         let interpreter = self
             .interpreter
-            .get_or_insert_with(|| Interpreter::new(Purpose::Scripts, &run));
-        let compiled =
-            interpreter.enter(&run, |stack, _| match stack.load(code, b"@user_script") {
+            .get_or_insert_with(|| Interpreter::new(Purpose::Scripts));
+        let compiled = interpreter.enter(&run, |stack, _| {
+            match stack.compile(code, c"@user_script") {
                 true => Ok(Ok(stack.keep(stack.top()))),
                 false => Ok(Err(stack.text(stack.top()).unwrap_or_default().to_vec())),
-            });
-        interpreter.tidy(&run);
+            }
+        });
+        interpreter.tidy();
         let function = compiled
             .unwrap_or_else(|failure| Err(failure.text))
             .map_err(|cause| {

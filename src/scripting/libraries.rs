@@ -1,4 +1,7 @@
 //! Function libraries, and the interpreter that they share. Loading changes all or nothing.
+//!
+//! A library that some server has accepted is data. If its code fails here, it is kept without
+//! functions, so that it is still listed, saved and replicated.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -10,7 +13,7 @@ use super::run::{Failure, Patience, Run};
 use super::running::{Kind, Running};
 use super::sandbox::Purpose;
 use super::shebang::{self, ScriptFlags};
-use super::stack::Kept;
+use super::stack::{Fault, Kept};
 use crate::commands::Args;
 use crate::resp::Error;
 use crate::stats::Stopwatch;
@@ -29,6 +32,14 @@ pub struct Library {
     pub name: String,
     pub source: Vec<u8>,
     pub functions: Vec<Function>,
+    /// Why it has no functions, if its code failed.
+    failure: Option<Error>,
+}
+
+/// How a library's code can fail.
+enum CodeFailure {
+    Compiling(Error),
+    Running(Error),
 }
 
 /// What loading does about the libraries that there are.
@@ -75,6 +86,27 @@ impl Libraries {
         let name: SmallVec<[u8; 64]> = name.iter().map(u8::to_ascii_lowercase).collect();
         let (library, index) = self.functions.get(&name[..])?;
         Some((&library.functions[*index], self.interpreter.as_mut()?))
+    }
+
+    /// The error for a call of a function that is not there. It gives the cause if a library that
+    /// could not be loaded may be the function's own. That is likeliest of one that has its name.
+    #[cold]
+    pub fn missing(&self, name: &[u8]) -> Error {
+        let name = name.to_ascii_lowercase();
+        let mentions_name = |library: &Library| {
+            memchr::memmem::find(&library.source.to_ascii_lowercase(), &name).is_some()
+        };
+        let failed = (self.iter()).filter_map(|library| Some((library, library.failure.as_ref()?)));
+        let Some((library, cause)) = failed.max_by_key(|(library, _)| mentions_name(library))
+        else {
+            return Error::new("ERR Function not found");
+        };
+        let start = format!(
+            "ERR Function not found. Library '{}' is stored but could not be loaded: ",
+            library.name
+        );
+        let cause = cause.text().strip_prefix(b"ERR ").unwrap_or(cause.text());
+        Error::quoting(&start, cause, "")
     }
 
     pub fn function_count(&self) -> usize {
@@ -138,7 +170,6 @@ impl Libraries {
         true
     }
 
-    /// Adds the library to `added` even if its code fails, since it may hold functions by then.
     fn compile(
         &mut self,
         source: &[u8],
@@ -162,6 +193,28 @@ impl Libraries {
                 "ERR not enough memory for the libraries' source (lua-memory-limit)",
             ));
         }
+        let mut library = Library {
+            name,
+            source: source.to_vec(),
+            functions: Vec::new(),
+            failure: None,
+        };
+        let is_stored = loading.command.is_none();
+        match self.register(code, loading) {
+            Ok(functions) => library.functions = functions,
+            // A payload comes from FUNCTION DUMP, whose libraries must all come back.
+            Err(CodeFailure::Compiling(cause)) if loading.is_restore => library.fail(cause),
+            Err(CodeFailure::Compiling(cause) | CodeFailure::Running(cause)) => match is_stored {
+                true => library.fail(cause),
+                false => return Err(cause),
+            },
+        }
+        added.push(library);
+        Ok(())
+    }
+
+    /// Runs a library's own code, and returns the functions that it has registered.
+    fn register(&mut self, code: &[u8], loading: Loading) -> Result<Vec<Function>, CodeFailure> {
         let patience = match loading.command {
             None => Patience::Endless,
             Some(_) => Patience::Limited(Stopwatch::start(), LOAD_NANOS),
@@ -170,41 +223,42 @@ impl Libraries {
         run.registered.replace(Some(Vec::new()));
         let interpreter = self
             .interpreter
-            .get_or_insert_with(|| Interpreter::new(Purpose::Functions, &run));
+            .get_or_insert_with(|| Interpreter::new(Purpose::Functions));
         if let Some((args, running)) = loading.command {
-            running.begin(Kind::Function, interpreter.state(), args);
+            running.begin(Kind::Function, args);
         }
         let outcome = interpreter.enter(&run, |stack, sandbox| {
-            if !stack.load(code, b"@user_function") {
+            if !stack.compile(code, c"@user_function") {
                 let cause = stack.text(stack.top()).unwrap_or_default();
-                return Ok(Err(Error::quoting(
-                    "ERR Error compiling function: ",
-                    cause,
-                    "",
-                )));
+                let error = Error::quoting("ERR Error compiling function: ", cause, "");
+                return Ok(Err(CodeFailure::Compiling(error)));
             }
-            let chunk = stack.top();
             sandbox.set_loading(stack, true);
-            stack.push_copy(chunk);
-            let failure = (!stack.try_call(stack.top())).then(|| stack.top());
+            let has_succeeded = stack.try_call(stack.top(), None);
             sandbox.set_loading(stack, false);
-            Ok(failure.map_or(Ok(()), |error| Err(refusal(Failure::of(stack, error)))))
+            has_succeeded.then_some(Ok(())).ok_or(Fault::Thrown)
         });
-        loading.command.inspect(|(_, running)| running.end());
-        interpreter.tidy(&run);
+        let ending = loading.command.map_or(Ok(()), |(_, running)| running.end());
+        let outcome = ending.map_err(Failure::from).and(outcome);
         let functions = run.registered.take().unwrap_or_default();
-        let is_empty = functions.is_empty();
-        added.push(Library {
-            name,
-            source: source.to_vec(),
-            functions,
-        });
-        outcome.map_err(refusal)??;
-        if is_empty {
-            Err(Error::new("ERR No functions registered"))
-        } else {
-            Ok(())
-        }
+        let failure = match outcome {
+            Ok(Ok(())) if functions.is_empty() => {
+                CodeFailure::Running(Error::new("ERR No functions registered"))
+            }
+            Ok(Ok(())) => {
+                interpreter.tidy();
+                return Ok(functions);
+            }
+            Ok(Err(failure)) => failure,
+            Err(failure) => CodeFailure::Running(Error::quoting(
+                "ERR Error registering functions: ",
+                &failure.text,
+                "",
+            )),
+        };
+        interpreter.release(functions.into_iter().map(|function| function.callback));
+        interpreter.tidy();
+        Err(failure)
     }
 
     fn check_names(&self, added: &[Library]) -> Result<(), Error> {
@@ -236,6 +290,15 @@ impl Libraries {
 }
 
 impl Library {
+    fn fail(&mut self, cause: Error) {
+        tracing::warn!(
+            "The function library '{}' is kept, but its functions cannot be called: {}",
+            self.name,
+            cause.text().escape_ascii()
+        );
+        self.failure = Some(cause);
+    }
+
     fn text_bytes(&self) -> usize {
         self.source.len()
             + self
@@ -255,8 +318,4 @@ impl Function {
     fn key(&self) -> Vec<u8> {
         self.name.to_ascii_lowercase().into_bytes()
     }
-}
-
-fn refusal(failure: Failure) -> Error {
-    Error::quoting("ERR Error registering functions: ", &failure.text, "")
 }

@@ -1,13 +1,12 @@
 //! Lua scripts and functions. This knows the language; what a script's commands do is its [`Host`]'s
 //! business. A script holds all shards, so one interpreter serves all scripts, and one all functions.
 
+mod bit;
 mod cache;
-mod dialect;
 mod from_reply;
 mod interpreter;
 mod json;
 mod libraries;
-mod members;
 mod msgpack;
 mod packing;
 mod random;
@@ -18,6 +17,7 @@ mod running;
 mod sandbox;
 mod shebang;
 mod stack;
+mod state;
 mod to_reply;
 
 use std::ops::{Deref, DerefMut};
@@ -29,7 +29,7 @@ use self::run::{Buffers, Patience, Run};
 pub use self::run::{Failure, Host};
 pub use self::running::{Kind, Progress, Running};
 pub use self::shebang::{ScriptFlags, of_script};
-use self::stack::{Kept, Stack};
+use self::stack::{Fault, Kept, Stack};
 use self::to_reply::Conversion;
 use crate::commands::Args;
 use crate::resp::Encoder;
@@ -177,9 +177,10 @@ impl Program<'_> {
         let run = Run::new(Some(host), Patience::UntilKilled(running), memory_limit);
         run.buffers.replace(std::mem::take(self.buffers));
         self.interpreter.make_room(args.extent(), memory_limit);
-        running.begin(self.kind, self.interpreter.state(), args);
+        running.begin(self.kind, args);
         let outcome = self.interpreter.enter(&run, |stack, sandbox| {
-            let globals = stack.push_kept(&sandbox.globals);
+            stack.check_room(args.extent())?;
+            let (globals, handler) = (stack.push_globals(), sandbox.push_error_handler(stack));
             let function = stack.push_kept(self.function);
             for (name, range) in ARGUMENT_LISTS.into_iter().zip(lists) {
                 let push = |stack: &mut Stack| push_list(stack, &args.slice(range));
@@ -188,31 +189,27 @@ impl Program<'_> {
                     Kind::Function => push(stack),
                 }
             }
-            stack.call(function);
+            stack.check_room(0)?;
+            if !stack.try_call(function, Some(handler)) {
+                return Err(Fault::Thrown);
+            }
             Conversion::write(stack, function, out)
         });
-        running.end();
-        self.interpreter.tidy(&run);
+        let outcome = match running.end() {
+            Ok(()) => outcome,
+            Err(killed) => Err(Failure {
+                location: outcome.map_or_else(|failure| failure.location, |_| run.location.take()),
+                ..killed.into()
+            }),
+        };
+        self.interpreter.tidy();
         *self.buffers = run.buffers.take();
         self.buffers.reply.reuse();
         if self.buffers.request.bytes.capacity() > KEPT_BYTES {
             self.buffers.request = Default::default();
         }
         outcome.unwrap_or_else(|failure| {
-            let chunk = if self.kind == Kind::Script {
-                "user_script"
-            } else {
-                "user_function"
-            };
-            let place = failure.line.map(|line| format!(", on @{chunk}:{line}"));
-            let text = [
-                &failure.text,
-                &b" script: "[..],
-                self.name,
-                place.unwrap_or_default().as_bytes(),
-                b".",
-            ]
-            .concat();
+            let text = failure.describe(self.name);
             out.rewrite(start..out.written().len(), |out| out.line(b'-', &text));
             failure.is_counted
         })
@@ -221,7 +218,7 @@ impl Program<'_> {
 
 #[inline]
 fn push_list(stack: &mut Stack, words: &Args) {
-    let table = stack.push_table(words.len(), 0);
+    let table = stack.push_array(words.len());
     for (index, word) in (1..).zip(words.from(0)) {
         stack.push_string(word);
         stack.set_item(table, index);

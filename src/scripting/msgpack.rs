@@ -1,15 +1,14 @@
 //! The `cmsgpack` library: the part of MessagePack that Lua's values need.
 
-use super::members::{array_extent, write_sorted};
 use super::sandbox::Natives;
-use super::stack::{Fault, Returned, Slot, Stack, Value};
+use super::stack::{Fault, Returned, Slot, Stack, Value, truncate};
 
-pub const FUNCTIONS: Natives = &[
+const FUNCTIONS: Natives = &[
     ("pack", pack),
     ("unpack", |stack| unpack(stack, None)),
     ("unpack_one", |stack| unpack(stack, Some((1, 2)))),
     ("unpack_limit", |stack| {
-        let limit = stack.number_argument(2)? as i64;
+        let limit = truncate(stack.number_argument(2)?);
         unpack(stack, Some((limit, 3)))
     }),
 ];
@@ -42,6 +41,16 @@ impl Header {
 fn write_tagged(tag: u8, bits: u64, width: usize, out: &mut Vec<u8>) {
     out.push(tag);
     out.extend_from_slice(&bits.to_be_bytes()[8 - width..]);
+}
+
+pub fn push_library(stack: &mut Stack) -> Slot {
+    let library = stack.push_library(FUNCTIONS, None);
+    let constants = [
+        ("_NAME", Value::String(b"cmsgpack")),
+        ("_VERSION", Value::String(b"lua-cmsgpack 0.4.0")),
+    ];
+    stack.add_constants(library, &constants);
+    library
 }
 
 fn pack(stack: &mut Stack) -> Returned {
@@ -97,8 +106,18 @@ fn write_table(
     out: &mut Vec<u8>,
 ) -> Result<(), Fault> {
     stack.stop_if_asked()?;
-    if let Some((len, _)) = array_extent(stack, table)?.filter(|(count, highest)| count == highest)
-    {
+    let (mut len, mut highest, mut has_only_indices) = (0, 0, true);
+    stack.all_pairs(table, |stack, key, _| {
+        len += 1;
+        match stack.value(key) {
+            Value::Number(index) if index >= 1.0 && index.fract() == 0.0 => {
+                highest = highest.max(index as usize)
+            }
+            _ => has_only_indices = false,
+        }
+        Ok(true)
+    })?;
+    if has_only_indices && highest == len {
         ARRAY.write(len, out);
         for index in 1..=len {
             let item = stack.get_item(table, index);
@@ -107,15 +126,11 @@ fn write_table(
         }
         return Ok(());
     }
-    let start = out.len();
-    let len = write_sorted(stack, table, out, |stack, key, value, out| {
-        write(stack, key, depth, out)?;
-        write(stack, value, depth, out)
-    })?;
-    let end = out.len();
     MAP.write(len, out);
-    let header_len = out.len() - end;
-    out[start..].rotate_right(header_len);
+    stack.all_pairs(table, |stack, key, value| {
+        write(stack, key, depth, out)?;
+        write(stack, value, depth, out).map(|()| true)
+    })?;
     Ok(())
 }
 
@@ -124,8 +139,8 @@ fn write_table(
 fn unpack(stack: &mut Stack, part: Option<(i64, Slot)>) -> Returned {
     let text = stack.string_argument(1)?;
     let (limit, offset) = match part {
-        Some((limit, slot)) if stack.value(slot) != Value::Nil => {
-            (limit, stack.number_argument(slot)? as i64)
+        Some((limit, slot)) if stack.has_argument(slot) => {
+            (limit, truncate(stack.number_argument(slot)?))
         }
         Some((limit, _)) => (limit, 0),
         None => (0, 0),
@@ -163,6 +178,7 @@ fn take<'a>(rest: &mut &'a [u8], len: usize) -> Result<&'a [u8], Fault> {
 }
 
 fn read(stack: &mut Stack, rest: &mut &[u8], depth: usize) -> Result<(), Fault> {
+    stack.check_room(0)?;
     let tag = take(rest, 1)?[0];
     let width = match tag {
         0xcc..=0xd3 => 1 << (tag & 3),
@@ -188,7 +204,8 @@ fn read(stack: &mut Stack, rest: &mut &[u8], depth: usize) -> Result<(), Fault> 
         0xc2 | 0xc3 => Value::Boolean(tag == 0xc3),
         0xca => Value::Number(f32::from_bits(bits as u32).into()),
         0xcb => Value::Number(f64::from_bits(bits)),
-        0xcc..=0xcf => Value::Number(bits as f64),
+        // Redis reads an unsigned integer of 64 bits as a signed one.
+        0xcc..=0xcf => Value::Number(bits as i64 as f64),
         0xd0..=0xd3 => {
             Value::Number(((bits << (64 - 8 * width)) as i64 >> (64 - 8 * width)) as f64)
         }
@@ -197,16 +214,17 @@ fn read(stack: &mut Stack, rest: &mut &[u8], depth: usize) -> Result<(), Fault> 
             return Err("Input is nested too deeply.".into());
         }
         0x90..0xa0 | 0xdc | 0xdd => {
-            let table = stack.push_table(len(15).min(16), 0);
+            let table = stack.push_table();
             return (1..=len(15)).try_for_each(|index| {
                 read(stack, rest, depth + 1).map(|()| stack.set_item(table, index))
             });
         }
         0x80..0x90 | 0xde | 0xdf => {
-            let table = stack.push_table(0, len(15).min(16));
+            let table = stack.push_table();
             return (0..len(15)).try_for_each(|_| {
                 read(stack, rest, depth + 1)?;
-                read(stack, rest, depth + 1).map(|()| stack.set(table))
+                read(stack, rest, depth + 1)?;
+                stack.set(table)
             });
         }
         _ => return Err("Bad data format in input.".into()),

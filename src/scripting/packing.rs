@@ -1,7 +1,7 @@
 //! The `struct` library, which packs numbers and strings as a format says.
 
 use super::sandbox::Natives;
-use super::stack::{Fault, Returned, Slot, Stack, Value};
+use super::stack::{Fault, Returned, Slot, Stack, Value, truncate};
 
 pub const FUNCTIONS: Natives = &[("pack", pack), ("unpack", unpack), ("size", size)];
 
@@ -22,6 +22,8 @@ struct Format<'a> {
     rest: &'a [u8],
     is_big_endian: bool,
     alignment: usize,
+    /// Redis's `struct.size` passes over a letter or a digit that it does not know.
+    skips_unknown: bool,
 }
 
 impl<'a> Format<'a> {
@@ -31,6 +33,7 @@ impl<'a> Format<'a> {
             rest,
             is_big_endian: cfg!(target_endian = "big"),
             alignment: 1,
+            skips_unknown: false,
         })
     }
 
@@ -94,6 +97,7 @@ impl<'a> Format<'a> {
                 alignment if alignment.is_power_of_two() => self.alignment = alignment,
                 other => return Err(format!("alignment {other} is not a power of 2").into()),
             },
+            _ if self.skips_unknown && letter.is_ascii_alphanumeric() => {}
             _ => {
                 return Err(Fault::Argument(
                     1,
@@ -117,6 +121,11 @@ fn pack(stack: &mut Stack) -> Returned {
     while let Some((item, size, start)) = format.next(out.len())? {
         out.resize(start, 0);
         slot += Slot::from(item != Item::Padding);
+        if slot > stack.arguments() {
+            let is_text = matches!(item, Item::Characters | Item::Terminated);
+            let wanted = if is_text { "string" } else { "number" };
+            return Err(Fault::Argument(slot, format!("{wanted} expected, got nil")));
+        }
         match item {
             Item::Padding => out.push(0),
             Item::Characters | Item::Terminated => {
@@ -136,8 +145,7 @@ fn pack(stack: &mut Stack) -> Returned {
                 let bits = match (item, size) {
                     (Item::Float, 4) => (number as f32).to_bits().into(),
                     (Item::Float, _) => number.to_bits(),
-                    _ if number < 0.0 => number as i64 as u64,
-                    _ => number as u64,
+                    _ => integer_bits(number),
                 };
                 out.extend(bits.to_le_bytes());
                 out.resize(start + size, 0);
@@ -149,28 +157,40 @@ fn pack(stack: &mut Stack) -> Returned {
     stack.give(Value::String(&out))
 }
 
+/// A number as a signed integer, or from 2^63 up as an unsigned one. From 2^64 up it is 0, as in Redis.
+fn integer_bits(number: f64) -> u64 {
+    const TOP_BIT: u64 = 1 << 63;
+    match number >= TOP_BIT as f64 {
+        true => truncate(number - TOP_BIT as f64) as u64 ^ TOP_BIT,
+        false => truncate(number) as u64,
+    }
+}
+
 fn unpack(stack: &mut Stack) -> Returned {
     let (mut format, data) = (Format::of(stack)?, stack.string_argument(2)?);
-    let first = if stack.value(3) == Value::Nil {
-        1.0
-    } else {
-        stack.number_argument(3)?
+    let first = match stack.has_argument(3) {
+        true => truncate(stack.number_argument(3)?),
+        false => 1,
     };
     let mut at = (first as usize)
         .checked_sub(1)
-        .ok_or_else(|| Fault::Argument(3, "offset must be 1 or greater".into()))?
-        .min(data.len() + 1);
+        .ok_or_else(|| Fault::Argument(3, "offset must be 1 or greater".into()))?;
+    let too_short = || Fault::Argument(2, "data string too short".into());
+    if at > data.len() && !format.rest.is_empty() {
+        return Err(too_short());
+    }
     while let Some((item, mut size, start)) = format.next(at)? {
         if item == Item::Characters && size == 0 {
-            match stack.value(stack.top()) {
-                Value::Number(len) if stack.top() > stack.arguments() => size = len as i64 as usize,
+            match stack.number(stack.top()) {
+                Some(len) if stack.top() > stack.arguments() => size = len as i64 as usize,
                 _ => return Err("format 'c0' needs a previous size".into()),
             }
             stack.pop();
         }
         let bytes = data.get(start..).and_then(|rest| rest.get(..size));
-        let bytes = bytes.ok_or_else(|| Fault::Argument(2, "data string too short".into()))?;
+        let bytes = bytes.ok_or_else(too_short)?;
         at = start + size;
+        stack.check_room(size)?;
         match item {
             Item::Padding => {}
             Item::Characters => stack.push_string(bytes),
@@ -182,7 +202,7 @@ fn unpack(stack: &mut Stack) -> Returned {
             _ => stack.push(Value::Number(read_number(&format, item, bytes))),
         }
     }
-    stack.push(Value::Number((at + 1) as f64));
+    stack.push(Value::Number((at + 1) as i64 as f64));
     Ok((stack.top() - stack.arguments()) as usize)
 }
 
@@ -202,6 +222,7 @@ fn read_number(format: &Format, item: Item, bytes: &[u8]) -> f64 {
 
 fn size(stack: &mut Stack) -> Returned {
     let (mut format, mut at) = (Format::of(stack)?, 0);
+    format.skips_unknown = true;
     while let Some((item, size, start)) = format.next(at)? {
         match (item, size) {
             (Item::Terminated, _) => {

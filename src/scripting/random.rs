@@ -22,7 +22,7 @@ impl Rand48 {
 }
 
 fn seed(stack: &mut Stack) -> Returned {
-    let seed = stack.number_argument(1)? as i64;
+    let seed = stack.int_argument(1)?;
     stack.run.random.set(Some(Rand48::new(seed as u32)));
     Ok(0)
 }
@@ -37,13 +37,14 @@ fn random(stack: &mut Stack) -> Returned {
     let last = stack.arguments();
     let low = match last {
         0 => return stack.give(Value::Number(fraction)),
-        1 => 1.0,
-        2 => stack.number_argument(1)?.trunc(),
+        1 => 1,
+        2 => stack.int_argument(1)?,
         _ => return Err("wrong number of arguments".into()),
     };
-    let high = stack.number_argument(last)?.trunc();
+    let high = stack.int_argument(last)?;
     if low > high {
         return Err(Fault::Argument(last, "interval is empty".into()));
     }
-    stack.give(Value::Number((fraction * (high - low + 1.0)).floor() + low))
+    let choices = f64::from(high.wrapping_sub(low).wrapping_add(1));
+    stack.give(Value::Number((fraction * choices).floor() + f64::from(low)))
 }

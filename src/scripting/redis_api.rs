@@ -1,10 +1,10 @@
-//! The `redis` table.
+//! The `redis` table, which scripts can also name `server`.
 
-use super::run::{Buffers, COUNTED, before_nul};
+use super::run::{Buffers, COUNTED, before_nul, trim_line_end};
 use super::sandbox::{Natives, Purpose};
-use super::stack::{Fault, Returned, Slot, Stack, Value};
+use super::stack::{Fault, Returned, Slot, Stack, Value, truncate};
 use super::{Sha, from_reply};
-use crate::commands::REDIS_VERSION;
+use crate::keyspace::Destinations;
 use crate::number::push_double;
 use crate::resp::{Protocol, StoredRequests};
 
@@ -14,8 +14,7 @@ const FUNCTIONS: Natives = &[
     ("acl_check_cmd", check_command),
     ("error_reply", error_reply),
     ("status_reply", status_reply),
-    ("log", log),
-    ("set_repl", set_logging),
+    ("set_repl", set_destinations),
     ("setresp", set_protocol),
     ("sha1hex", digest),
 ];
@@ -29,47 +28,56 @@ const FOR_SCRIPTS_ONLY: Natives = &[
     ("debug", |_| Ok(0)),
 ];
 
-const LOG_LEVELS: [&str; 4] = ["LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"];
-const DESTINATIONS: [(&str, u8); 5] = [
-    ("REPL_NONE", 0),
-    ("REPL_AOF", 1),
-    ("REPL_SLAVE", 2),
-    ("REPL_REPLICA", 2),
-    ("REPL_ALL", 3),
-];
+/// The versions whose Lua interface this is. INFO gives the level of the commands.
+const REDIS_VERSION: &str = "8.8.0";
+const VALKEY_VERSION: &str = "9.1.0";
 
 pub fn push_library(stack: &mut Stack, purpose: Purpose) -> Slot {
-    let extra = if purpose == Purpose::Scripts {
-        FOR_SCRIPTS_ONLY
-    } else {
-        &[]
-    };
-    let library = push_with_constants(stack, &[FUNCTIONS, extra].concat());
-    for (name, number) in DESTINATIONS {
-        stack.set_field(library, name, |stack| {
-            stack.push(Value::Number(number.into()))
-        });
+    let library = stack.push_library(FUNCTIONS, None);
+    if purpose == Purpose::Scripts {
+        stack.add_functions(library, FOR_SCRIPTS_ONLY, None);
     }
+    let destinations = [
+        ("REPL_NONE", Destinations::empty()),
+        ("REPL_AOF", Destinations::AOF),
+        ("REPL_SLAVE", Destinations::REPLICAS),
+        ("REPL_REPLICA", Destinations::REPLICAS),
+        ("REPL_ALL", Destinations::all()),
+    ];
+    let flags = destinations.map(|(name, to)| (name, Value::Number(to.bits().into())));
+    stack.add_constants(library, &flags);
+    add_common_fields(stack, library);
     library
 }
 
-/// These functions, with the version and the levels of the log.
-pub fn push_with_constants(stack: &mut Stack, functions: Natives) -> Slot {
-    let library = stack.push_library(functions, None);
-    let parts = REDIS_VERSION.split('.').flat_map(str::parse::<u32>);
-    let version = parts.fold(0, |number, part| number << 8 | part);
-    for (number, name) in (0..)
-        .zip(LOG_LEVELS)
-        .chain([(version, "REDIS_VERSION_NUM")])
-    {
-        stack.set_field(library, name, |stack| {
-            stack.push(Value::Number(number.into()))
-        });
-    }
-    stack.set_field(library, "REDIS_VERSION", |stack| {
-        stack.push_string(REDIS_VERSION.as_bytes())
-    });
-    library
+/// Adds what a library's own code gets too: the log and the versions. Valkey's constants are
+/// inherited, so that `pairs` finds only Redis's fields. Returns the table that holds them.
+pub fn add_common_fields(stack: &mut Stack, library: Slot) -> Slot {
+    stack.add_functions(library, &[("log", log)], None);
+    let own = [
+        ("LOG_DEBUG", Value::Number(0.0)),
+        ("LOG_VERBOSE", Value::Number(1.0)),
+        ("LOG_NOTICE", Value::Number(2.0)),
+        ("LOG_WARNING", Value::Number(3.0)),
+        ("REDIS_VERSION_NUM", version_number(REDIS_VERSION)),
+        ("REDIS_VERSION", Value::String(REDIS_VERSION.as_bytes())),
+    ];
+    stack.add_constants(library, &own);
+    let inherited = stack.push_table();
+    let valkeys = [
+        ("SERVER_NAME", Value::String(b"shardine")),
+        ("VALKEY_VERSION_NUM", version_number(VALKEY_VERSION)),
+        ("VALKEY_VERSION", Value::String(VALKEY_VERSION.as_bytes())),
+    ];
+    stack.add_constants(inherited, &valkeys);
+    stack.inherit(library, inherited);
+    inherited
+}
+
+/// A byte for each part.
+fn version_number(version: &str) -> Value<'static> {
+    let parts = version.split('.').flat_map(str::parse::<u32>);
+    Value::Number(parts.fold(0, |number, part| number << 8 | part).into())
 }
 
 /// Leaves an error at the top if it fails.
@@ -84,6 +92,7 @@ fn read_request(stack: &mut Stack, Buffers { request, reply }: &mut Buffers) -> 
     for slot in 1..=stack.arguments() {
         let word = match stack.value(slot) {
             Value::String(word) => word,
+            Value::Number(number) if number.is_nan() && number.is_sign_negative() => b"-nan",
             Value::Number(number) => {
                 reply.clear();
                 push_double(reply, number + 0.0);
@@ -111,7 +120,7 @@ fn call(stack: &mut Stack, raises: bool) -> Returned {
     }
     let Buffers { request, reply } = buffers;
     run.with_host(|host| host.call(request, run.protocol.get(), reply))?;
-    from_reply::push(stack, &mut &reply[..]);
+    from_reply::push(stack, &mut &reply[..])?;
     if !reply.starts_with(b"-") {
         return Ok(1);
     }
@@ -142,25 +151,26 @@ fn only_string<'a>(stack: &mut Stack<'a>) -> Option<&'a [u8]> {
 
 fn error_reply(stack: &mut Stack) -> Returned {
     if let Some(text) = only_string(stack).map(before_nul) {
-        let mut text = text.strip_prefix(b"-").unwrap_or(text);
-        let code: &[u8] = if text.contains(&b' ') { b"" } else { b"ERR " };
-        while let [rest @ .., b'\r' | b'\n'] = text {
-            text = rest;
-        }
-        stack.push_error(&[code, text].concat());
+        let text = text.strip_prefix(b"-").unwrap_or(text);
+        let (code, message) = match memchr::memchr(b' ', text) {
+            Some(space) => (&text[..space], &text[space + 1..]),
+            None => (&b"ERR"[..], text),
+        };
+        let breaks = message.iter().take_while(|byte| b"\r\n".contains(byte));
+        let message = trim_line_end(&message[breaks.count()..]);
+        stack.push_error(&[code, b" ", message].concat());
     }
     Ok(1)
 }
 
 fn status_reply(stack: &mut Stack) -> Returned {
     if let Some(text) = only_string(stack) {
-        let table = stack.push_table(0, 1);
-        stack.set_field(table, "ok", |stack| stack.push_string(text));
+        stack.push_tagged("ok", |stack| stack.push_string(text));
     }
     Ok(1)
 }
 
-pub fn log(stack: &mut Stack) -> Returned {
+fn log(stack: &mut Stack) -> Returned {
     if stack.arguments() < 2 {
         return Err(stack.refusal("ERR redis.log() requires two arguments or more."));
     }
@@ -180,7 +190,7 @@ pub fn log(stack: &mut Stack) -> Returned {
         }
         stack.run.check_size(line.len())?;
     }
-    match level as i64 {
+    match truncate(level) {
         0 => tracing::trace!("{line}"),
         1 => tracing::debug!("{line}"),
         2 => tracing::info!("{line}"),
@@ -192,23 +202,22 @@ pub fn log(stack: &mut Stack) -> Returned {
 
 fn only_number(stack: &mut Stack, function: &str) -> Result<i64, Fault> {
     match stack.arguments() {
-        1 => Ok(stack.number_argument(1).unwrap_or(0.0) as i64),
+        1 => Ok(truncate(stack.number(1).unwrap_or(0.0))),
         _ => Err(stack.refusal(format!("ERR redis.{function}() requires one argument."))),
     }
 }
 
-fn set_logging(stack: &mut Stack) -> Returned {
-    let refusal = match only_number(stack, "set_repl")? {
-        flags @ (0 | 3) => {
-            return stack
-                .run
-                .with_host(|host| host.set_logged(flags == 3))
-                .map(|()| 0);
-        }
-        1 | 2 => "ERR The AOF and replicas are fed from one log. Use REPL_ALL or REPL_NONE.",
-        _ => "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
+fn set_destinations(stack: &mut Stack) -> Returned {
+    let flags = u8::try_from(only_number(stack, "set_repl")?).ok();
+    let Some(destinations) = flags.and_then(Destinations::from_bits) else {
+        return Err(stack.refusal(
+            "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
+        ));
     };
-    Err(stack.refusal(refusal))
+    stack
+        .run
+        .with_host(|host| host.set_destinations(destinations))?;
+    Ok(0)
 }
 
 fn set_protocol(stack: &mut Stack) -> Returned {

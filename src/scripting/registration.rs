@@ -15,10 +15,10 @@ struct Draft {
 }
 
 pub fn push_library(stack: &mut Stack) -> Slot {
-    redis_api::push_with_constants(
-        stack,
-        &[("log", redis_api::log), ("register_function", register)],
-    )
+    let library = stack.push_library(&[("register_function", register)], None);
+    let inherited = redis_api::add_common_fields(stack, library);
+    stack.refuse_unknown_fields(inherited);
+    library
 }
 
 fn register(stack: &mut Stack) -> Returned {
@@ -99,7 +99,7 @@ fn read_named(stack: &mut Stack) -> Result<Draft, Fault> {
         let reason = "calling redis.register_function with a single argument is only applicable to Lua table (representing named arguments).";
         return Err(refuse(stack, reason));
     }
-    let (mut draft, holder) = (Draft::default(), stack.push_table(1, 0));
+    let (mut draft, holder) = (Draft::default(), stack.push_table());
     stack.all_pairs(1, |stack, key, value| {
         let key = match stack.value(key) {
             Value::String(key) => String::from_utf8_lossy(key).to_ascii_lowercase(),

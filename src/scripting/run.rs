@@ -7,12 +7,15 @@ use super::json::JsonSettings;
 use super::libraries::Function;
 use super::random::Rand48;
 use super::running::Running;
-use super::stack::{Fault, Slot, Stack, Value};
+use super::stack::{Fault, Location, NO_MEMORY, Slot, Stack, Value};
+use crate::keyspace::Destinations;
 use crate::resp::{Error, Protocol, StoredRequests};
 use crate::stats::Stopwatch;
 
-/// A thread has 2 MB of stack, and LuaJIT sets no limit on calls that pass through C.
+/// A thread has 2 MB of stack, and Lua sets no limit on how deeply a pattern recurses.
 const NATIVE_STACK_BYTES: usize = 768 * 1024;
+/// Lua gives up on a chain of `__index` tables after this many.
+const MOST_ANCESTORS: usize = 100;
 /// The field of an error that says that INFO has counted it.
 pub const COUNTED: &str = "ignore_error_stats_update";
 
@@ -22,8 +25,8 @@ pub trait Host {
     fn call(&mut self, request: &StoredRequests, protocol: Protocol, reply: &mut Vec<u8>);
     /// Whether the caller's user may run a command.
     fn may_call(&mut self, request: &StoredRequests) -> Result<bool, Error>;
-    /// Whether what later commands change goes to the AOF and to replicas.
-    fn set_logged(&mut self, is_logged: bool);
+    /// Chooses who is given what later commands change.
+    fn set_destinations(&mut self, destinations: Destinations);
     fn random_seed(&mut self) -> u32;
 }
 
@@ -55,11 +58,10 @@ pub struct Run<'a> {
     pub protocol: Cell<Protocol>,
     pub json: Cell<JsonSettings>,
     pub random: Cell<Option<Rand48>>,
-    pub has_tuned_collector: Cell<bool>,
     /// While a library is being loaded, its functions so far.
     pub registered: RefCell<Option<Vec<Function>>>,
     /// Where the error that ended it was raised.
-    pub line: Cell<Option<u32>>,
+    pub location: RefCell<Option<Location>>,
 }
 
 impl<'a> Run<'a> {
@@ -78,9 +80,8 @@ impl<'a> Run<'a> {
             protocol: Cell::default(),
             json: Cell::default(),
             random: Cell::default(),
-            has_tuned_collector: Cell::default(),
             registered: RefCell::default(),
-            line: Cell::default(),
+            location: RefCell::default(),
         }
     }
 
@@ -90,10 +91,6 @@ impl<'a> Run<'a> {
             Some(host) => Ok(ask(&mut **host)),
             None => Err("this function can be called only while a script runs".into()),
         }
-    }
-
-    pub fn has_time_limit(&self) -> bool {
-        matches!(self.patience, Patience::Limited(..))
     }
 
     /// Once it has one, it always will.
@@ -108,7 +105,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Whatever calls Lua from Rust or C asks this first.
+    /// Fails if the run has taken its share of the thread's stack.
     #[inline]
     pub fn check_depth(&self) -> Result<(), Fault> {
         match self.stack_start.abs_diff(stack_position()) > NATIVE_STACK_BYTES {
@@ -121,7 +118,7 @@ impl<'a> Run<'a> {
     #[inline]
     pub fn check_size(&self, bytes: usize) -> Result<(), Fault> {
         match bytes > self.memory_limit {
-            true => Err(Fault::Bare("not enough memory")),
+            true => Err(Fault::Bare(NO_MEMORY)),
             false => Ok(()),
         }
     }
@@ -136,9 +133,42 @@ fn stack_position() -> usize {
 impl Stack<'_> {
     /// Pushes the table that stands for an error reply.
     pub fn push_error(&mut self, text: &[u8]) -> Slot {
-        let table = self.push_table(0, 2);
-        self.set_field(table, "err", |stack| stack.push_string(text));
-        table
+        self.push_tagged("err", |stack| stack.push_string(text))
+    }
+
+    /// Pushes the table that stands for whatever was thrown, which is the value itself if it is one.
+    pub fn push_as_error(&mut self, thrown: Slot) -> Slot {
+        let kind = self.type_name(thrown).as_bytes();
+        let description = match self.value(thrown) {
+            Value::Table => {
+                self.push_copy(thrown);
+                return self.top();
+            }
+            Value::Boolean(true) => b"true",
+            Value::Boolean(false) => &b"false"[..],
+            Value::Null => b"userdata: (nil)",
+            _ => self.text(thrown).unwrap_or(kind),
+        };
+        let text = [b"ERR ", description].concat();
+        self.push_error(&text)
+    }
+
+    /// Pushes the field `err` of an error's table, which may inherit it from another table.
+    pub fn push_error_text(&mut self, mut table: Slot) -> Slot {
+        for _ in 0..MOST_ANCESTORS {
+            let text = self.get_field(table, "err");
+            let metatable = self.push_metatable(table);
+            match metatable.map(|metatable| self.get_field(metatable, "__index")) {
+                Some(parent)
+                    if self.value(text) == Value::Nil && self.value(parent) == Value::Table =>
+                {
+                    table = parent
+                }
+                _ => return text,
+            }
+        }
+        self.push(Value::Nil);
+        self.top()
     }
 
     /// An error that is raised as such a table.
@@ -165,31 +195,52 @@ impl Stack<'_> {
 pub struct Failure {
     /// It begins with its code.
     pub text: Vec<u8>,
-    pub line: Option<u32>,
+    pub location: Option<Location>,
     /// A command gave it, so it is among INFO's errors already.
     pub is_counted: bool,
 }
 
 impl Failure {
-    pub(super) fn of(stack: &mut Stack, error: Slot) -> Self {
-        let mut is_counted = false;
-        let text = match stack.value(error) {
-            Value::Table => {
-                is_counted = stack.is_counted(error);
-                let field = stack.get_field(error, "err");
-                stack.text(field).unwrap_or(b"ERR unknown error").to_vec()
-            }
-            Value::Boolean(value) => format!("ERR {value}").into(),
-            _ => {
-                let kind = stack.type_name(error).as_bytes();
-                [b"ERR ", stack.text(error).unwrap_or(kind)].concat()
-            }
-        };
+    /// Once a run has been told to stop, that is its failure, whatever error came of it.
+    #[cold]
+    pub(super) fn of(stack: &mut Stack, fault: Fault) -> Self {
+        let location = stack.run.location.take();
+        if let Some(reason) = stack.run.stop_reason() {
+            return Self {
+                location,
+                ..reason.into()
+            };
+        }
+        stack.push_fault(fault);
+        let error = stack.push_as_error(stack.top());
+        let (is_counted, field) = (stack.is_counted(error), stack.push_error_text(error));
+        let mut text = before_nul(stack.text(field).unwrap_or(b"ERR unknown error")).to_vec();
+        if text.strip_prefix(b"ERR ") == Some(NO_MEMORY.as_bytes()) {
+            let limit = stack.run.memory_limit;
+            text.extend(format!(": scripts may use {limit} bytes (lua-memory-limit)").bytes());
+        }
         Self {
-            text: before_nul(&text).to_vec(),
-            line: stack.run.line.get(),
+            text,
+            location,
             is_counted,
         }
+    }
+
+    /// The text of the error reply of the script or function with this name.
+    pub(super) fn describe(&self, name: &[u8]) -> Vec<u8> {
+        let Some(Location { source, line }) = &self.location else {
+            return self.text.clone();
+        };
+        let end = format!(":{line}.");
+        [
+            &self.text,
+            &b" script: "[..],
+            name,
+            b", on ",
+            source,
+            end.as_bytes(),
+        ]
+        .concat()
     }
 }
 
@@ -205,4 +256,12 @@ impl From<Error> for Failure {
 /// Redis cuts the text of a status or an error there.
 pub fn before_nul(text: &[u8]) -> &[u8] {
     &text[..memchr::memchr(0, text).unwrap_or(text.len())]
+}
+
+/// Redis drops the line breaks at the end of an error that a script returns.
+pub fn trim_line_end(mut text: &[u8]) -> &[u8] {
+    while let [rest @ .., b'\r' | b'\n'] = text {
+        text = rest;
+    }
+    text
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::Duration;
 
-use super::interpreter::State;
 use crate::commands::Args;
 use crate::resp::{Error, StoredRequests};
 use crate::stats::Stopwatch;
@@ -47,7 +46,7 @@ pub struct Progress {
 
 #[derive(Default)]
 struct Current {
-    run: Option<(Kind, Stopwatch, State)>,
+    run: Option<(Kind, Stopwatch)>,
     number: u64,
     /// A function's.
     command: StoredRequests,
@@ -64,9 +63,9 @@ impl Running {
     pub const KILLED: Error = Error::new("ERR Script killed by user with SCRIPT KILL...");
 
     #[inline]
-    pub(super) fn begin(&self, kind: Kind, state: State, args: &Args) {
+    pub(super) fn begin(&self, kind: Kind, args: &Args) {
         let mut current = lock(&self.current);
-        current.run = Some((kind, Stopwatch::start(), state));
+        current.run = Some((kind, Stopwatch::start()));
         current.number += 1;
         self.phase.store(READING, Relaxed);
         if kind == Kind::Function {
@@ -77,9 +76,14 @@ impl Running {
         }
     }
 
+    /// Fails if the script was killed, even too late to notice, since its killer has been told so.
     #[inline]
-    pub(super) fn end(&self) {
+    pub(super) fn end(&self) -> Result<(), Error> {
         lock(&self.current).run = None;
+        match self.is_killed() {
+            true => Err(Self::KILLED),
+            false => Ok(()),
+        }
     }
 
     /// From here on it cannot be killed, unless it has been already.
@@ -98,13 +102,9 @@ impl Running {
         self.phase.load(Acquire) == KILLED
     }
 
-    /// Also repeats the interruption of one that has been killed.
     pub fn progress(&self) -> Option<Progress> {
         let current = lock(&self.current);
-        let (kind, mut since, state) = current.run?;
-        if self.is_killed() {
-            state.interrupt();
-        }
+        let (kind, mut since) = current.run?;
         Some(Progress {
             kind,
             number: current.number,
@@ -119,10 +119,11 @@ impl Running {
         words.map(<[u8]>::to_vec).collect()
     }
 
+    /// This only sets a flag, which the script polls. No other thread touches its interpreter.
     pub fn kill(&self, wanted: Kind) -> Result<(), Error> {
         let current = lock(&self.current);
         let idle = Error::new("NOTBUSY No scripts in execution right now.");
-        let (kind, _, state) = current.run.ok_or(idle)?;
+        let (kind, _) = current.run.ok_or(idle)?;
         if kind != wanted && self.phase.load(Acquire) != WRITING {
             return Err(kind.busy());
         }
@@ -137,7 +138,6 @@ impl Running {
                  NOSAVE command.",
             ));
         }
-        state.interrupt();
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Makes a script's result into a reply.
 
-use super::run::before_nul;
-use super::stack::{Fault, Slot, Stack, Value};
+use super::run::{before_nul, trim_line_end};
+use super::stack::{Fault, Slot, Stack, Value, truncate};
 use crate::resp::{Encoder, Error, Protocol};
 
 const MAX_DEPTH: usize = 1000;
@@ -27,9 +27,7 @@ impl<'a, 'o> Conversion<'a, 'o> {
     fn value(&mut self, stack: &mut Stack, slot: Slot, depth: usize) -> Result<(), Fault> {
         match stack.value(slot) {
             Value::String(string) => self.out.bulk(string),
-            // What no integer can hold becomes the lowest, as a processor's conversion has it.
-            Value::Number(number) if number < i64::MAX as f64 => self.out.int(number as i64),
-            Value::Number(_) => self.out.int(i64::MIN),
+            Value::Number(number) => self.out.int(truncate(number)),
             Value::Boolean(value) if stack.run.protocol.get() == Protocol::Resp3 => {
                 self.out.boolean(value)
             }
@@ -89,7 +87,9 @@ impl<'a, 'o> Conversion<'a, 'o> {
         ] {
             let field = stack.get_field(table, name);
             match (name, stack.value(field)) {
-                ("err", Value::String(text)) => self.out.line(b'-', before_nul(text)),
+                ("err", Value::String(text)) => {
+                    self.out.line(b'-', trim_line_end(before_nul(text)))
+                }
                 ("ok", Value::String(text)) => self.out.line(b'+', before_nul(text)),
                 ("double", Value::Number(number)) => self.out.double(number),
                 ("big_number", Value::String(digits)) => self.out.big_number(digits),

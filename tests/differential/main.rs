@@ -12,6 +12,7 @@
 //! | `SHARDINE_DIFF_SHARDS` | shard counts, separated by commas | `1,2,5,64` |
 //! | `SHARDINE_DIFF_SERVER` | the server under test | the one that cargo built |
 //! | `SHARDINE_DIFF_LOG_COMMANDS` | commands in each test of `replay/` | 16000 |
+//! | `SHARDINE_DIFF_LUA_PROGRAMS` | generated programs in `lua/` | 2000 |
 //! | `SHARDINE_DIFF_LOG_PEER` | `redis` or `valkey`: whom AOFs are exchanged with | `redis` |
 //!
 //! Try a new template with Redis as the server under test: any difference is then a false alarm.
@@ -27,6 +28,7 @@ mod generator;
 mod grammar;
 mod links;
 mod listener;
+mod lua;
 mod pair;
 mod replay;
 mod settings;

@@ -17,6 +17,7 @@ pub struct Settings {
     pub families: Vec<&'static Family>,
     pub log_commands: usize,
     pub log_peer: Peer,
+    pub lua_programs: usize,
 }
 
 impl Settings {
@@ -33,6 +34,7 @@ impl Settings {
             shard_counts: list("SHARDINE_DIFF_SHARDS").unwrap_or_else(|| vec![1, 2, 5, 64]),
             families,
             log_commands: single("SHARDINE_DIFF_LOG_COMMANDS").unwrap_or(16_000),
+            lua_programs: single("SHARDINE_DIFF_LUA_PROGRAMS").unwrap_or(2000),
             log_peer: match single::<String>("SHARDINE_DIFF_LOG_PEER").as_deref() {
                 None | Some("redis") => Peer::Redis,
                 Some("valkey") => Peer::Valkey,

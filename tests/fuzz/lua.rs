@@ -1,4 +1,4 @@
-//! Lua's libraries, which fixed scripts give the input to, and the adapter of source, whose input is
+//! Lua's libraries, which fixed scripts give the input to, and its compiler, whose input is
 //! compiled and never run.
 
 use crate::harness::Target;
@@ -31,7 +31,14 @@ fn cjson() {
         local is_decoded, value = pcall(cjson.decode, ARGV[1])
         if not is_decoded then return 1 end
         local is_encoded, text = pcall(cjson.encode, value)
-        return not is_encoded or cjson.encode(cjson.decode(text)) == text";
+        local function sorted(text)
+            local bytes = {}
+            for at = 1, #text do bytes[at] = text:sub(at, at) end
+            table.sort(bytes)
+            return table.concat(bytes)
+        end
+        -- The order of an object's members depends on the order in which they were added.
+        return not is_encoded or sorted(cjson.encode(cjson.decode(text))) == sorted(text)";
     let target = Target {
         name: "cjson",
         seeds: || {
@@ -79,7 +86,8 @@ fn lua_struct() {
         pcall(struct.pack, format, 1, -1, data, 1e300, data)
         local has_size, size = pcall(struct.size, format)
         local values = {pcall(struct.unpack, format, data)}
-        if not values[1] then return not has_size or size > #data end
+        -- Only `size` passes over an unknown letter.
+        if not values[1] then return not has_size or size > #data or values[2]:find('invalid format') and 1 end
         local after = table.remove(values)
         local is_packed, packed = pcall(struct.pack, format, unpack(values, 2))
         return not has_size or (after == size + 1 and is_packed and #packed == size)";

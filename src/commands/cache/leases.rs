@@ -31,6 +31,7 @@ pub const COMMANDS: &[Command] = &[
             true => GET_WITH_LEASE,
             false => GET_WITHOUT_LEASE,
         })
+        .in_read_only_scripts(GET_WITHOUT_LEASE)
         .flags(Flags::READONLY.union(Flags::BLOCKING))
         .waiting_only_if(|args| (2..args.len()).any(|at| args.is(at, "wait")))
         .fast()

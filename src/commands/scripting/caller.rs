@@ -5,12 +5,12 @@ use smallvec::SmallVec;
 use crate::acl::{self, Site};
 use crate::cluster::{Need, Routes};
 use crate::commands::connection::selected;
+use crate::commands::in_place::run_split;
 use crate::commands::{
-    Args, Context, DataHandler, Flags, Handler, Merge, Registered, Registry, announce, invalidation,
+    Args, Context, Flags, Handler, Registered, Registry, announce, invalidation,
 };
-use crate::keyspace::{Any, Db, DbIndex, Effects, Router, Slot};
+use crate::keyspace::{Any, Db, DbIndex, Destinations, Router, Slot};
 use crate::monitoring::{Call, Origin};
-use crate::number::parse_int;
 use crate::obstacles::Obstacles;
 use crate::resp::{Encoder, Error, Outcome, Protocol, Reply, StoredRequests, write_reply};
 use crate::scripting::Host;
@@ -36,8 +36,6 @@ pub struct Caller<'a, 'd> {
     router: &'a Router,
     writes: Writes,
     selected: DbIndex,
-    /// The log's records, while the script has them set aside.
-    set_aside: Option<Effects>,
     unchecked_bytes: usize,
     /// On a cluster node, that of the keys so far.
     pub slot: Option<Slot>,
@@ -59,7 +57,6 @@ impl<'a, 'd> Caller<'a, 'd> {
             db,
             router,
             writes,
-            set_aside: None,
             unchecked_bytes: 0,
             slot: None,
             may_cross_slots: true,
@@ -68,7 +65,7 @@ impl<'a, 'd> Caller<'a, 'd> {
 
     #[inline]
     pub fn finish(mut self) {
-        self.set_logged(true);
+        self.set_destinations(Destinations::all());
         self.db.moment().is_in_script = false;
     }
 
@@ -160,11 +157,15 @@ impl<'a, 'd> Caller<'a, 'd> {
     #[inline]
     fn execute(&mut self, command: &Registered, args: Args, reply: Reply) -> Outcome {
         let (context, db) = (self.context, &mut *self.db);
-        match command.handler {
+        let handler = match command.read_only_handler {
+            Some(handler) if self.writes == Writes::Forbidden => handler,
+            _ => command.handler_for(context, context.client, &args),
+        };
+        match handler {
             Handler::Keys(handler) | Handler::Blocking(handler) | Handler::Keyspace(handler) => {
                 handler(db, args, reply)
             }
-            Handler::Split(handler, merge) => split(db, command, (handler, merge), args, reply),
+            Handler::Split(handler, merge) => run_split(db, command, (handler, merge), args, reply),
             Handler::Server(handler) => handler(context, db, args, reply),
             Handler::Session(_) if command.name == "select" => {
                 self.selected = selected(&args, db.settings())?;
@@ -274,45 +275,13 @@ impl Host for Caller<'_, '_> {
         }
     }
 
-    fn set_logged(&mut self, is_logged: bool) {
-        if is_logged == self.set_aside.is_some() {
-            std::mem::swap(&mut self.db.moment().effects, &mut self.set_aside);
+    fn set_destinations(&mut self, destinations: Destinations) {
+        if let Some(effects) = &mut self.db.moment().effects {
+            effects.destinations = destinations;
         }
     }
 
     fn random_seed(&mut self) -> u32 {
         self.db.rng().u32(..)
-    }
-}
-
-/// Runs the pieces of a split command one after another.
-fn split(
-    db: &mut Db,
-    command: &Registered,
-    (handler, merge): (DataHandler, Merge),
-    args: Args,
-    reply: Reply,
-) -> Outcome {
-    let (width, pieces) = command.pieces(&args)?;
-    let mut out = reply.encoder();
-    if merge == Merge::Array {
-        out.array(pieces);
-    }
-    let mut sum = 0;
-    for at in (1..args.len()).step_by(width) {
-        let start = out.written().len();
-        handler(db, args.slice(at..at + width), out.item())?;
-        if merge == Merge::Sum {
-            sum += parse_int(out.written()[start + 1..].trim_ascii_end())
-                .expect("summed pieces reply with integers");
-        }
-        if merge != Merge::Array {
-            out.rewrite(start..out.written().len(), |_| {});
-        }
-    }
-    match merge {
-        Merge::Array => out.done(),
-        Merge::Sum => out.into_reply().int(sum),
-        Merge::Ok => out.into_reply().ok(),
     }
 }

@@ -80,9 +80,9 @@ fn evalsha(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
 fn fcall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let command = announce(context, db, &args);
     let mut programs = context.admin.scripting.programs();
-    let program = programs
-        .function(args.get(1))
-        .ok_or(Error::new("ERR Function not found"))?;
+    let Some(program) = programs.function(args.get(1)) else {
+        return Err(programs.libraries.missing(args.get(1)));
+    };
     let keys = key_count(&args, Error::new("ERR Bad number of keys provided"))?;
     run(context, db, command, program, (&args, keys), reply)
 }

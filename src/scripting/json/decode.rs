@@ -35,12 +35,8 @@ pub fn decode(stack: &mut Stack) -> Returned {
         return Err("JSON parser does not support UTF-16 or UTF-32".into());
     }
     let array_metatable = (settings[Setting::MarksArrays] == 1).then(|| {
-        let metatable = stack.push_table(0, 2);
-        stack.set_field(metatable, ARRAY_MARK, |stack| {
-            stack.push(Value::Boolean(true))
-        });
-        stack.push(Value::Nil);
-        stack.hide_metatable(metatable, metatable + 1);
+        let metatable = stack.push_tagged(ARRAY_MARK, |stack| stack.push(Value::Boolean(true)));
+        stack.make_read_only(metatable);
         metatable
     });
     let mut decoding = Decoding {
@@ -75,10 +71,9 @@ impl Decoding<'_> {
             )
             .into());
         }
-        let table = stack.push_table(0, 0);
+        let table = stack.push_table();
         if let Some(metatable) = self.array_metatable.filter(|_| close == b']') {
-            stack.push_copy(metatable);
-            stack.set_metatable(table);
+            stack.set_metatable(table, metatable);
         }
         let mut token = self.token(stack);
         if token == Token::Mark(close) {
@@ -90,8 +85,9 @@ impl Decoding<'_> {
                 stack.set_item(table, index);
             } else {
                 self.member(stack, token, depth + 1)?;
-                stack.set(table);
+                stack.set(table)?;
             }
+            stack.check_room(0)?;
             match self.token(stack) {
                 Token::Mark(b',') => token = self.token(stack),
                 Token::Mark(mark) if mark == close => break,

@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use super::{ARRAY_MARK, JsonSettings, MAX_DEPTH, Setting, expect_one_argument, settings};
-use crate::scripting::members::{array_extent, write_sorted};
 use crate::scripting::run::Run;
 use crate::scripting::stack::{Fault, Returned, Slot, Stack, Value};
 
@@ -59,10 +58,10 @@ impl Encoding {
             }
             *b"[]"
         } else {
-            write_sorted(stack, table, out, |stack, key, value, out| {
+            stack.all_pairs(table, |stack, key, value| {
                 out.push(b',');
                 self.key(stack, key, out)?;
-                self.value(stack, value, depth, out)
+                self.value(stack, value, depth, out).map(|()| true)
             })?;
             *b"{}"
         };
@@ -78,13 +77,25 @@ impl Encoding {
     fn array_len(&self, stack: &mut Stack, table: Slot) -> Result<Option<usize>, Fault> {
         if let Some(metatable) = stack.push_metatable(table) {
             let mark = stack.get_field(metatable, ARRAY_MARK);
-            let is_marked = stack.value(mark) == Value::Boolean(true);
+            let is_marked = !matches!(stack.value(mark), Value::Nil | Value::Boolean(false));
             stack.cut(metatable - 1);
             if is_marked {
                 return Ok(Some(stack.len(table)));
             }
         }
-        let Some((count, highest @ 1..)) = array_extent(stack, table)? else {
+        let (mut count, mut highest) = (0, 0);
+        let has_only_indices = stack.all_pairs(table, |stack, key, _| match stack.value(key) {
+            Value::Number(index) if index >= 1.0 && index.floor() == index => {
+                count += 1;
+                if index > f64::from(highest) {
+                    // In Redis an index past 31 bits overflows, which makes the table an object.
+                    highest = i32::try_from(index as i64).unwrap_or(i32::MIN);
+                }
+                Ok(true)
+            }
+            _ => Ok(false),
+        })?;
+        let (true, Ok(highest @ 1..)) = (has_only_indices, usize::try_from(highest)) else {
             return Ok(None);
         };
         let (ratio, safe) = (

@@ -98,18 +98,17 @@ const ARRAY_MARK: &str = "__is_cjson_array";
 /// `own` is a table for the settings of a copy.
 pub fn push_library(stack: &mut Stack, own: Option<Slot>) -> Slot {
     let library = stack.push_library(FUNCTIONS, own);
-    for (name, value) in [
+    let constants = [
         ("null", Value::Null),
         ("_NAME", Value::String(b"cjson")),
         ("_VERSION", Value::String(b"2.1.0")),
-    ] {
-        stack.set_field(library, name, |stack| stack.push(value));
-    }
+    ];
+    stack.add_constants(library, &constants);
     library
 }
 
 fn new(stack: &mut Stack) -> Returned {
-    let own = stack.push_table(0, 0);
+    let own = stack.push_table();
     push_library(stack, Some(own));
     Ok(1)
 }
@@ -143,7 +142,7 @@ fn configure(stack: &mut Stack, parameters: &[(Setting, Takes)]) -> Returned {
     }
     let (mut settings, own) = (settings(stack), own_table(stack));
     for (slot, &(setting, takes)) in (1..).zip(parameters) {
-        if slot <= stack.arguments() && stack.value(slot) != Value::Nil {
+        if stack.has_argument(slot) {
             settings.0[setting as usize] = read_setting(stack, slot, takes)?;
         }
         match own {
@@ -164,7 +163,7 @@ fn configure(stack: &mut Stack, parameters: &[(Setting, Takes)]) -> Returned {
 
 fn read_setting(stack: &mut Stack, slot: Slot, takes: Takes) -> Result<i32, Fault> {
     match (takes, stack.value(slot)) {
-        (Takes::Integer(low, high), _) => Some(stack.number_argument(slot)? as i32)
+        (Takes::Integer(low, high), _) => Some(stack.int_argument(slot)?)
             .filter(|number| (low..=high).contains(number))
             .ok_or_else(|| {
                 Fault::Argument(1, format!("expected integer between {low} and {high}"))

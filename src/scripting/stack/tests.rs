@@ -1,4 +1,4 @@
-//! The stack and the interpreter against plain trees, while garbage is collected, errors unwind and
+//! The stack and the interpreter against plain trees, while garbage is collected, errors are raised and
 //! memory runs out.
 
 use std::collections::BTreeMap;
@@ -40,11 +40,11 @@ impl Tree {
             Self::Number(number) => stack.push(Value::Number(*number)),
             Self::String(text) => stack.push_string(text),
             Self::Table(fields) => {
-                let table = stack.push_table(0, 0);
+                let table = stack.push_table();
                 for (key, value) in fields {
                     stack.push_string(key);
                     value.push(stack);
-                    stack.set(table);
+                    assert!(stack.set(table).is_ok());
                 }
             }
         }
@@ -79,29 +79,32 @@ fn relay(stack: &mut Stack, tree: &Tree) -> Result<Slot, Fault> {
         copy.push(stack);
         Err(Fault::Thrown)
     };
-    if !stack.compile(SOURCE, b"relay") {
+    if !stack.compile(SOURCE, c"relay") {
         return Err(Fault::Thrown);
     }
     let function = stack.top();
     stack.push_closure(throw_copy, None);
     tree.push(stack);
-    assert_eq!(stack.call(function), 1);
-    Ok(function)
+    match stack.try_call(function, None) {
+        true => Ok(function),
+        false => Err(Fault::Thrown),
+    }
 }
 
 #[test]
 fn kept_values_outlast_collections_errors_and_a_lack_of_memory() {
     let mut rng = Rng::with_seed(1);
-    let mut interpreter = Interpreter::new(Purpose::Scripts, &run_with(AMPLE_BYTES));
+    let mut interpreter = Interpreter::new(Purpose::Scripts);
     let (mut model, mut shortages) = (Vec::new(), 0);
     for _ in 0..300 {
         let (tree, ample) = (Tree::random(3, &mut rng), &run_with(AMPLE_BYTES));
+        interpreter.collect();
         let tight = &run_with(interpreter.used_bytes() + rng.usize(1..6000));
         if let Err(failure) = interpreter.enter(tight, |stack, _| relay(stack, &tree)) {
             assert!(failure.text.starts_with(b"ERR not enough memory"));
             shortages += 1;
         }
-        interpreter.tidy(tight);
+        interpreter.tidy();
 
         let kept = interpreter.enter(ample, |stack, _| {
             relay(stack, &tree).map(|copy| stack.keep(copy))
@@ -121,25 +124,76 @@ fn kept_values_outlast_collections_errors_and_a_lack_of_memory() {
     assert!(shortages > 30, "{shortages}");
 }
 
+fn evaluate(
+    interpreter: &mut Interpreter,
+    run: &Run,
+    source: &str,
+    native: Native,
+) -> Result<Tree, String> {
+    let outcome = interpreter.enter(run, |stack, _| {
+        assert!(stack.compile(source.as_bytes(), c"=test"));
+        stack.push_closure(native, None);
+        match stack.try_call(1, None) {
+            true => Tree::read(stack, 1),
+            false => Err(Fault::Thrown),
+        }
+    });
+    interpreter.tidy();
+    outcome.map_err(|failure| String::from_utf8(failure.text).unwrap())
+}
+
 #[test]
-fn an_endless_loop_is_stopped_by_the_hook_and_the_next_run_is_not() {
-    let mut interpreter = Interpreter::new(Purpose::Scripts, &run_with(AMPLE_BYTES));
-    let mut evaluate = |source: &[u8], patience| {
-        let run = &Run::new(None, patience, AMPLE_BYTES);
-        let outcome = interpreter.enter(run, |stack, _| {
-            assert!(stack.compile(source, b"loop"));
-            Ok(stack.call(stack.top()))
-        });
-        interpreter.tidy(run);
-        outcome.map_err(|failure| failure.text)
-    };
+fn an_endless_loop_is_stopped_and_the_next_run_is_not() {
+    let interpreter = &mut Interpreter::new(Purpose::Scripts);
     let at_once = Patience::Limited(crate::stats::Stopwatch::start(), 0);
+    let (hasty, patient) = (Run::new(None, at_once, AMPLE_BYTES), run_with(AMPLE_BYTES));
     assert_eq!(
-        evaluate(b"local t while true do t = {t} end", at_once),
-        Err(b"ERR FUNCTION LOAD timeout".into())
+        evaluate(interpreter, &hasty, "while true do end", |_| Ok(0)),
+        Err("ERR FUNCTION LOAD timeout".into())
     );
+    let finite = "for _ = 1, 1e5 do end return 2";
     assert_eq!(
-        evaluate(b"for _ = 1, 1e5 do end return 1, 2", Patience::Endless),
-        Ok(2)
+        evaluate(interpreter, &patient, finite, |_| Ok(0)),
+        Ok(Tree::Number(2.0))
     );
+}
+
+/// Only an argument is sure to keep its slot, so only its text may be borrowed for the whole call.
+#[test]
+fn a_key_that_is_being_visited_cannot_be_borrowed_as_an_argument() {
+    let count_loans: Native = |stack| {
+        let mut loans = 0.0;
+        stack.all_pairs(1, |stack, key, value| {
+            for slot in [key, value] {
+                loans += f64::from(stack.string_argument(slot).is_ok());
+            }
+            Ok(true)
+        })?;
+        stack.give(Value::Number(loans))
+    };
+    let interpreter = &mut Interpreter::new(Purpose::Scripts);
+    let source = "return (...)({key = 'value'})";
+    assert_eq!(
+        evaluate(interpreter, &run_with(AMPLE_BYTES), source, count_loans),
+        Ok(Tree::Number(0.0))
+    );
+}
+
+/// An error that jumped over the function would leave its borrow of the buffers open.
+#[test]
+fn a_native_function_ends_normally_when_memory_runs_out_within_it() {
+    let exhaust: Native = |stack| {
+        let _borrowed = stack.run.buffers.borrow_mut();
+        for number in 0..1000 {
+            stack.push_string(format!("{number:2000}").as_bytes());
+        }
+        Ok(1)
+    };
+    let (interpreter, run) = (&mut Interpreter::new(Purpose::Scripts), run_with(1 << 20));
+    assert_eq!(
+        evaluate(interpreter, &run, "return select(2, pcall(...))", exhaust),
+        Ok(Tree::String(NO_MEMORY.into()))
+    );
+    assert!(run.buffers.try_borrow_mut().is_ok());
+    assert!(interpreter.used_bytes() < run.memory_limit);
 }

@@ -8,7 +8,7 @@ pub const FAMILY: Family = Family {
     templates: TEMPLATES,
 };
 
-/// Source is never garbled, since LuaJIT words some of its errors differently.
+/// `lua/` compares the language itself, with generated programs.
 #[rustfmt::skip]
 const TEMPLATES: &[Template] = &[
     exact(r#"(EVAL|EVAL|EVAL_RO) ('return redis.call(unpack(ARGV))'|'return redis.pcall(unpack(ARGV))'

@@ -3,6 +3,8 @@
 use super::{assert_fails, library};
 use crate::support::{Client, Server, Value, aof_records, wait_until};
 
+const BACKTRACKING: &str = "('a'):rep(1000):find(('.-'):rep(50) .. 'b')";
+
 fn start(args: &[&str]) -> Server {
     Server::start(&[&["--busy-reply-threshold", "5"], args].concat())
 }
@@ -29,6 +31,8 @@ fn a_loop_is_killed_however_it_is_wrapped_even_with_one_worker() {
         "while true do xpcall(function() while true do end end, function() while true do end end) end",
         "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
         "while true do redis.pcall('GET', 'key') end",
+        "local function f() return f() end f()",
+        BACKTRACKING,
     ] {
         for args in setups {
             let server = start(args);
@@ -75,8 +79,7 @@ fn a_script_that_has_written_ends_only_with_the_server_and_is_not_logged() {
     let server = &mut start(&["--shards", "1", "--appendonly", "yes"]);
     let mut runner = server.client();
     runner.run("SET before 1");
-    // No hook can interrupt a match.
-    let script = "redis.call('SET', 'half', 1) string.find(string.rep('a', 1000), string.rep('.-', 50) .. 'b')";
+    let script = "redis.call('SET', 'half', 1) while true do end";
     runner.send(&["EVAL", script, "0"]);
     let mut other = until_busy(server);
     assert_fails(other.run("SCRIPT KILL"), "UNKILLABLE");
@@ -88,20 +91,32 @@ fn a_script_that_has_written_ends_only_with_the_server_and_is_not_logged() {
 }
 
 #[test]
-fn a_library_that_never_finishes_loading_ends_with_the_server() {
-    let server = &mut start(&[]);
-    let mut loader = server.client();
-    loader.send(&[
-        "FUNCTION",
-        "LOAD",
-        "#!lua name=endless\n('a'):rep(1000):find(('.-'):rep(50) .. 'b')",
-    ]);
-    assert!(
-        until_busy(server)
-            .try_call(&["SHUTDOWN", "NOSAVE"])
-            .is_err()
-    );
-    assert!(server.wait_for_exit().success());
+fn a_library_that_never_finishes_loading_times_out() {
+    let server = Server::start(&[]);
+    for code in ["while true do end", BACKTRACKING] {
+        let source = format!("#!lua name=endless\n{code}");
+        let reply = server.client().call(&["FUNCTION", "LOAD", &source]);
+        assert_fails(reply, "FUNCTION LOAD timeout");
+    }
+}
+
+/// The scripts are short, so that many a kill arrives as one begins or ends.
+#[test]
+fn a_script_fails_exactly_when_its_killer_is_told_that_it_was_killed() {
+    let server = Server::start(&["--shards", "2", "--spread", "always"]);
+    let (mut runner, mut killer) = (server.client(), server.client());
+    let script = "return string.find(('x'):rep(ARGV[1]), '.-y')";
+    let (mut rng, mut kills) = (fastrand::Rng::with_seed(1), 0);
+    wait_until("many scripts have been killed", || {
+        for _ in 0..100 {
+            runner.send(&["EVAL", script, "0", &rng.u32(..300).to_string()]);
+            let was_killed = (0..3).any(|_| killer.run("SCRIPT KILL") == Value::ok());
+            let reply = runner.read();
+            assert_eq!(reply.is_error(), was_killed, "{reply:?}");
+            kills += usize::from(was_killed);
+        }
+        kills >= 50
+    });
 }
 
 #[test]

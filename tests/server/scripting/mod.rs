@@ -1,7 +1,10 @@
 //! Scripts and functions. `tests/differential` compares their replies with Redis's.
 
 mod busy;
+mod dialect;
 mod effects;
+mod libraries;
+mod replicas;
 mod sandbox;
 
 use crate::support::{Client, Value};

@@ -8,8 +8,7 @@ fn nothing_outside_the_sandbox_can_be_named() {
     let server = Server::start(&[]);
     let mut client = server.client();
     for name in
-        "io debug package require module jit ffi dofile loadfile print getfenv setfenv newproxy"
-            .split(' ')
+        "io debug package require module dofile loadfile print getfenv setfenv newproxy".split(' ')
     {
         assert_fails(
             eval(&mut client, &format!("return {name}")),
@@ -42,7 +41,10 @@ fn no_script_can_change_what_the_next_sees() {
         "setmetatable(cjson, nil)",
         "getmetatable('').__index.len = nil",
         "getmetatable(_G).__index = {}",
-        "rawset(getmetatable(math), '__index', {})",
+        "rawset(getmetatable(redis), '__index', {})",
+        "getmetatable(server).__index.SERVER_NAME = nil",
+        "getmetatable('').__index = {}",
+        "local _, library = pairs(redis) library.call = nil",
         "rawget(_G, 'table').insert = nil",
         "loadstring('x = 1')()",
         "coroutine.wrap(function() loadstring('x = 1')() end)()",
@@ -52,8 +54,7 @@ fn no_script_can_change_what_the_next_sees() {
             "Attempt to modify a readonly table",
         );
     }
-    let meddling = "local _, copy = pairs(redis) copy.call = nil
-        cjson.encode_number_precision(1) math.randomseed(1) collectgarbage('stop') redis.setresp(3)";
+    let meddling = "cjson.encode_number_precision(1) math.randomseed(1) collectgarbage('stop') redis.setresp(3)";
     let mut draws = Vec::new();
     for _ in 0..2 {
         assert!(eval(&mut client, meddling).is_null());
@@ -118,9 +119,13 @@ fn bombs_get_errors_and_leave_the_interpreter_usable() {
             "local function f() assert(pcall(f)) end f()",
             "user_script:1",
         ),
-        ("local function f() load(f) end f()", "stack overflow"),
         (
-            "local t = {} setmetatable(t, {__tostring = function() return (string.format('%s', t)) end}) tostring(t)",
+            "local function f() error(select(2, load(f))) end f()",
+            "stack overflow",
+        ),
+        ("('a'):rep(1e6):match(('a?'):rep(1e6))", "stack overflow"),
+        (
+            "local t = {} setmetatable(t, {__tostring = function() return (tostring(t)) end}) tostring(t)",
             "stack overflow",
         ),
         (
@@ -165,25 +170,7 @@ fn an_error_is_one_reply_whatever_it_holds() {
 }
 
 #[test]
-fn source_means_what_it_does_in_lua_5_1() {
-    let server = Server::start(&[]);
-    let mut client = server.client();
-    assert_eq!(
-        eval(&mut client, r"return '\d\x41\65'"),
-        Value::bulk("dx41A")
-    );
-    assert_eq!(
-        eval(&mut client, "return (function(...) return arg.n end)(7, 8)").as_int(),
-        Some(2)
-    );
-    assert_fails(
-        eval(&mut client, "\r\n\r\nreturn redis.call('NOSUCH')"),
-        "on @user_script:3.",
-    );
-}
-
-#[test]
-fn random_values_survive_both_encodings_and_equal_tables_give_equal_text() {
+fn random_values_survive_both_encodings() {
     let script = "math.randomseed(ARGV[1])
         local function make(depth)
             local kind = math.random(depth > 3 and 3 or 5)
@@ -194,11 +181,18 @@ fn random_values_survive_both_encodings_and_equal_tables_give_equal_text() {
             for i = 1, math.random(1, 18) do t[kind == 4 and i or 'k' .. math.random(1e6)] = make(depth + 2) end
             return t
         end
+        local function is_within(a, b)
+            if type(a) ~= 'table' or type(b) ~= 'table' then return a == b end
+            for key, item in pairs(a) do
+                if not is_within(item, b[key]) then return false end
+            end
+            return true
+        end
         local value = make(0)
         local json, packed = cjson.encode(value), cmsgpack.pack(value)
-        value = nil
         collectgarbage()
-        return cmsgpack.pack(cjson.decode(json)) == packed and cjson.encode(cmsgpack.unpack(packed)) == json";
+        local decoded, unpacked = cjson.decode(json), cmsgpack.unpack(packed)
+        return is_within(value, decoded) and is_within(decoded, unpacked) and is_within(unpacked, value)";
     let server = Server::start(&[]);
     let mut client = server.client();
     for seed in 0..300 {
@@ -239,17 +233,19 @@ fn one_calls_arguments_leave_room_for_the_next() {
 }
 
 #[test]
-fn a_c_literal_is_safe_to_meet_at_the_memory_limit() {
+fn the_compiler_survives_running_out_of_memory_at_any_point() {
     let server = Server::start(&["--lua-memory-limit", "1mb"]);
     let mut client = server.client();
-    let script = "local h pcall(function() while true do h = {h} end end)
-        for i = 1, ARGV[1] do h = h[1] end
-        pcall(collectgarbage) pcall(loadstring, 'return 1i') h = nil collectgarbage() collectgarbage()
-        local t = {} for i = 1, 3000 do t[i] = ('z'):rep(30 + i % 8) .. i % 1000 end
-        pcall(loadstring('return 1i + 1'))";
-    for freed in 100..160 {
-        client.call(&["EVAL", script, "0", &freed.to_string()]);
-        assert_eq!(client.run("SCRIPT FLUSH"), Value::ok());
+    let script = "local held pcall(function() while true do held = {held} end end)
+        for _ = 1, ARGV[1] do held = held[1] end
+        pcall(collectgarbage)
+        local source = 'local t = {1, 2, x = function() return 3 end} return t.x()'
+        local _, early = pcall(loadstring, source)
+        held = nil collectgarbage()
+        return (type(early) == 'function' and early or loadstring(source))()";
+    for freed in 1..60 {
+        let reply = client.call(&["EVAL", script, "0", &freed.to_string()]);
+        assert_eq!(reply.as_int(), Some(3), "{freed}: {reply:?}");
     }
 }
 
