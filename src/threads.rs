@@ -2,6 +2,8 @@
 //! decides who runs and how time passes.
 
 use std::cell::Cell;
+use std::io;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -37,22 +39,37 @@ impl<T> Pending<T> {
     }
 }
 
+/// Fails if the system has no thread to give, as at a container's limit on processes. `work` is then dropped.
 pub fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
-) -> Pending<T> {
+) -> io::Result<Pending<T>> {
     let (sender, result) = crossbeam_channel::bounded(1);
     let work = move || _ = sender.send(work());
     match scheduler() {
         Some(scheduler) => scheduler.spawn(Box::new(work)),
-        None => {
-            _ = thread::Builder::new()
-                .name(name.into())
-                .spawn(work)
-                .expect("a thread can be started")
-        }
+        None => drop(thread::Builder::new().name(name.into()).spawn(work)?),
     }
-    Pending(result)
+    Ok(Pending(result))
+}
+
+/// Like [`spawn`], but if no thread can be started, the caller does the work before this returns.
+pub fn spawn_or_run<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Pending<T> {
+    // A failed spawn drops its closure, so the work is kept where both sides can reach it.
+    let work = Arc::new(Mutex::new(Some(work)));
+    let run = move || {
+        let work = work.lock().ok().and_then(|mut work| work.take());
+        work.expect("the work is run once")()
+    };
+    spawn(name, run.clone()).unwrap_or_else(|error| {
+        tracing::warn!("Cannot start the {name} thread, so its work is done in place: {error}");
+        let (sender, result) = crossbeam_channel::bounded(1);
+        _ = sender.send(run());
+        Pending(result)
+    })
 }
 
 pub fn sleep(time: Duration) {

@@ -44,6 +44,18 @@ enum Alert {
     Barrier(Arc<Arc<Client>>),
 }
 
+/// A turn of a replica's link, which [`Clients::hold_for_current_turns`] waits for until this is dropped.
+pub struct LinkTurn<'a>(&'a Clients);
+
+impl Drop for LinkTurn<'_> {
+    fn drop(&mut self) {
+        let references = lock(&self.0.link_barriers).take();
+        for reference in references.into_iter().flatten() {
+            self.0.pass_barrier(reference);
+        }
+    }
+}
+
 struct AlertLine {
     sender: Sender<Alert>,
     receiver: Receiver<Alert>,
@@ -59,6 +71,8 @@ impl AlertLine {
 
 pub struct Clients {
     pub pause: Pause,
+    /// The barriers that wait for a replica's link, while that is in a turn.
+    link_barriers: Mutex<Option<Vec<Arc<Arc<Client>>>>>,
     roll: Mutex<Roll>,
     broker: Mutex<Broker>,
     name_counts: [Arc<Gauge>; Topic::ALL.len()],
@@ -81,6 +95,7 @@ impl Clients {
         let broker = Broker::new(Arc::clone(&stats.subscription_bytes));
         Self {
             pause: Pause::default(),
+            link_barriers: Mutex::default(),
             roll: Mutex::default(),
             name_counts: broker.name_counts(),
             broker: Mutex::new(broker),
@@ -191,9 +206,11 @@ impl Clients {
     /// Drops a client whose unsent output, with `more` that its worker has yet to see, is too much.
     pub fn enforce_output_limit(&self, client: &Client, more: usize, config: &Config, now: Millis) {
         let limits = &config.output_limits;
-        let limit = if client.peer.is_replica() {
-            limits.replica
-        } else if client.mode().subscribed
+        if client.peer.is_replica() && !client.mode().subscribed {
+            // It is fed a piece at a time from the backlog, and replication limits how far behind it is.
+            return;
+        }
+        let limit = if client.mode().subscribed
             || client.tracking.may_receive()
             || client.activity.is_monitor.get() > 0
         {
@@ -229,9 +246,26 @@ impl Clients {
     /// that it is on. By then no command is still to run that was checked before this call.
     pub fn hold_for_current_turns(&self, client: &Arc<Client>) {
         client.barriers.fetch_add(1, Ordering::AcqRel);
-        let references = std::iter::repeat_n(Arc::new(Arc::clone(client)), self.lines.len());
+        let reference = Arc::new(Arc::clone(client));
+        if let Some(references) = &mut *lock(&self.link_barriers) {
+            references.push(Arc::clone(&reference));
+        }
+        let references = std::iter::repeat_n(reference, self.lines.len());
         for (line, reference) in self.lines.iter().zip(references) {
             line.send(Alert::Barrier(reference));
+        }
+    }
+
+    /// The link calls this before it looks for a pause. Only one link is in a turn at a time.
+    pub fn begin_link_turn(&self) -> LinkTurn<'_> {
+        *lock(&self.link_barriers) = Some(Vec::new());
+        LinkTurn(self)
+    }
+
+    fn pass_barrier(&self, reference: Arc<Arc<Client>>) {
+        if let Some(client) = Arc::into_inner(reference) {
+            client.barriers.fetch_sub(1, Ordering::AcqRel);
+            self.alert(&client);
         }
     }
 
@@ -241,12 +275,7 @@ impl Clients {
         loop {
             match self.lines[worker].receiver.try_recv().ok()? {
                 Alert::Look(id) => return Some(id),
-                Alert::Barrier(reference) => {
-                    if let Some(client) = Arc::into_inner(reference) {
-                        client.barriers.fetch_sub(1, Ordering::AcqRel);
-                        self.alert(&client);
-                    }
-                }
+                Alert::Barrier(reference) => self.pass_barrier(reference),
             }
         }
     }

@@ -11,12 +11,13 @@ use super::membership::Answer;
 use super::wire::Publication;
 use super::{Membership, NodeAddress, Owner, Progress, Router, Routes, SlotSet, View, WhileDown};
 use crate::admin::Admin;
+use crate::commands::blocking::dismiss_all;
 use crate::commands::deliver;
 use crate::config::{Config, Primary};
 use crate::engine::Engine;
 use crate::keyspace::Slot;
 use crate::persistence::Request;
-use crate::replication::LinkStage;
+use crate::replication::{LinkStage, Upstream};
 
 /// So many keys are dropped in one step.
 const SLICE: usize = 256;
@@ -101,6 +102,10 @@ impl Enactor {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
+        if source.is_some() && source != admin.config.current().replication.primary {
+            // As in Redis, these clients are closed. The new routes would only redirect them.
+            self.router.visitor.visit(dismiss_all);
+        }
         self.router.publish(routes);
         if source.is_some() {
             self.name_primary(source);
@@ -164,10 +169,7 @@ impl Admin {
         let progress = Progress {
             offset: state.history.offset(),
             is_linked: upstream.is_some_and(|it| it.stage == LinkStage::Connected),
-            in_touch_at: upstream.and_then(|upstream| match upstream.stage {
-                LinkStage::Connected => Some(upstream.heard_at),
-                _ => upstream.down_since,
-            }),
+            in_touch_at: upstream.and_then(Upstream::in_touch_at),
         };
         view.advance(now_micros / 1000, progress);
     }

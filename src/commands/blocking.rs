@@ -206,7 +206,7 @@ fn run_again(scene: &Scene, db: &mut Db, router: &Router, client: &Client, waite
     db.moment().is_serving_waiter = false;
     invalidation::note_reads(db, command, &args);
     db.moment().tracking.tracker = writer;
-    db.log_as_sent(waiter.db, args.from(0));
+    db.log_as_sent(waiter.db, args.real_words());
     match wait.map(|wait| wait.retry_time(db.moment().setback)) {
         None => finish(scene, db, client, waiter, reply),
         Some(retry_at) if retry_at < waiter.retry_at.swap(retry_at, Relaxed) => {

@@ -34,7 +34,14 @@ impl Renames {
         self.0.is_empty()
     }
 
-    pub(super) fn name_of(&self, command: &'static str) -> &[u8] {
+    /// Each command that is served under a new name, with that name.
+    pub fn served(&self) -> impl Iterator<Item = (&'static str, &[u8])> {
+        let names = self.0.iter().map(|(&real, new)| (real, new.as_slice()));
+        names.filter(|(real, new)| !new.is_empty() && real.as_bytes() != *new)
+    }
+
+    /// It is empty for a command that is not served.
+    pub fn name_of(&self, command: &'static str) -> &[u8] {
         self.0
             .get(command)
             .map_or(command.as_bytes(), Vec::as_slice)

@@ -47,6 +47,13 @@ pub struct Persistence {
     pub aof_load_truncated: bool,
 }
 
+impl Persistence {
+    /// Whether the server keeps its data on disk without being asked to.
+    pub fn is_on(&self) -> bool {
+        self.appendonly || !self.save.is_empty()
+    }
+}
+
 impl Default for Persistence {
     fn default() -> Self {
         let rules = [(3600, 1), (300, 100), (60, 10_000)];

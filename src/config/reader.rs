@@ -24,7 +24,7 @@ pub const STATEMENTS: &[[&str; 3]] = &[
     [
         "rename-command",
         "COMMAND NAME",
-        "Serves a command under another name, or with `\"\"` not at all. The AOF has the real names.",
+        "Serves a command under another name, or with `\"\"` not at all.",
     ],
     [
         "user",

@@ -50,6 +50,17 @@ const SYNC_LOADS: &[(&str, SyncLoad)] = &[
     ("flushdb", SyncLoad::AfterFlush),
 ];
 
+const REDIS_VERSIONS: &[(&str, Option<(u8, u8)>)] = &[
+    ("auto", None),
+    ("7.2", Some((7, 2))),
+    ("7.4", Some((7, 4))),
+    ("8.0", Some((8, 0))),
+    ("8.2", Some((8, 2))),
+    ("8.4", Some((8, 4))),
+    ("8.6", Some((8, 6))),
+    ("8.8", Some((8, 8))),
+];
+
 /// Times are in seconds.
 #[derive(Clone, Debug)]
 pub struct ReplicationSettings {
@@ -60,7 +71,10 @@ pub struct ReplicationSettings {
     pub serves_stale_data: bool,
     pub ignores_maxmemory: bool,
     pub ignores_disk_errors: bool,
-    pub deletes_sync_files: bool,
+    /// In lower case.
+    pub assumed_modules: Vec<Vec<u8>>,
+    /// The major and minor version.
+    pub assumed_redis_version: Option<(u8, u8)>,
     pub priority: u32,
     pub is_announced: bool,
     pub announced_host: Vec<u8>,
@@ -88,7 +102,8 @@ impl Default for ReplicationSettings {
             serves_stale_data: true,
             ignores_maxmemory: true,
             ignores_disk_errors: false,
-            deletes_sync_files: false,
+            assumed_modules: Vec::new(),
+            assumed_redis_version: None,
             priority: 100,
             is_announced: true,
             announced_host: Vec::new(),
@@ -187,14 +202,28 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
-        name: "rdb-del-sync-files",
+        name: "repl-assume-modules",
         alias: None,
-        value: "yes|no",
-        help: "With no `save` rules and no AOF, a replica keeps no file of the data that an empty primary is about to wipe. The files of a sync are deleted in any case.",
+        value: "NAMES",
+        help: "The modules that this server's Redis and Valkey replicas are known to have, by the prefixes of their commands, as `bf`. A replica is dropped before a command of any other module.",
         access: Access::Live,
-        get: |config| yes_or_no(config.replication.deletes_sync_files),
+        get: |config| config.replication.assumed_modules.join(&b' '),
         set: |config, value| {
-            parse_yes_or_no(value).map(|parsed| config.replication.deletes_sync_files = parsed)
+            let names = words(value).map(<[u8]>::to_ascii_lowercase);
+            config.replication.assumed_modules = names.collect();
+            Ok(())
+        },
+    },
+    Directive {
+        name: "repl-assume-redis-version",
+        alias: None,
+        value: "VERSION",
+        help: "The version of the oldest Redis among this server's replicas: `7.2`, `7.4`, `8.0`, `8.2`, `8.4`, `8.6` or `8.8`. With `auto`, Redis 8 is taken to be 8.8, and an older one to be 7.2.",
+        access: Access::Live,
+        get: |config| choice(REDIS_VERSIONS, config.replication.assumed_redis_version),
+        set: |config, value| {
+            parse_choice(REDIS_VERSIONS, value)
+                .map(|parsed| config.replication.assumed_redis_version = parsed)
         },
     },
     Directive {

@@ -338,7 +338,7 @@ impl Plan {
         self.add_for_waiter(Errand::StopWaiting(Arc::clone(client)), waiter);
     }
 
-    pub(super) fn add_visit(&mut self, job: Job) {
+    pub(crate) fn add_visit(&mut self, job: Job) {
         self.join_all();
         self.add_chore(Errand::Visit(Some(job).into()), ShardId::default());
     }

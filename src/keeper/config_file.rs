@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Keeper;
+use crate::acl;
 use crate::admin::Admin;
 use crate::clients::Promise;
 use crate::config;
@@ -33,18 +34,13 @@ pub(super) fn rewrite(admin: &Admin, promise: Option<Promise>) {
 }
 
 pub(super) fn save_users(admin: &Admin, path: &Path, promise: Promise) {
-    let outcome = config::save_users(&admin.acl.users(), path).map_err(|cause| {
-        tracing::warn!("ACL SAVE has failed: {cause}");
-        Error::from(format!(
-            "ERR There was an error trying to save the ACLs: {cause}"
-        ))
-    });
+    let outcome = acl::save_file(admin, path);
     promise.keep(&admin.clients, |reply| outcome.and_then(|()| reply.ok()));
 }
 
 impl Keeper {
     pub(super) fn load_users(&mut self, path: &Path, promise: Promise) {
-        let loaded = config::load_users(&self.engine.admin.config.current(), path);
+        let loaded = acl::read_file(&self.engine.admin, path);
         let caller = promise.client.clone();
         let outcome = match loaded {
             Ok(loaded) => {
@@ -54,9 +50,7 @@ impl Keeper {
                 });
                 Ok(())
             }
-            Err(cause) => Err(Error::from(format!(
-                "ERR {cause}. No change to the previously active ACL rules was performed"
-            ))),
+            Err(error) => Err(error),
         };
         self.answer(Some(promise), |reply| outcome.and_then(|()| reply.ok()));
     }

@@ -1,18 +1,19 @@
 //! A primary's side of a sync: resuming a replica from the backlog, or cutting a snapshot for all that wait.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use std::time::Duration;
-
-use super::{Keeper, Task};
+use super::{Job, Keeper, Task};
 use crate::engine::Logging;
-use crate::persistence::Resync;
-use crate::persistence::snapshot::{Purpose, Snapshot, Transfer};
+use crate::persistence::snapshot::{Purpose, Snapshot, Survey, Transfer};
+use crate::persistence::{Request, Resync};
+use crate::rdb::Needs;
 use crate::replication::{Failover, Follower, LinkStage, ReplId, Stage, State};
 use crate::resp::Error;
 use crate::sync::lock;
 use crate::threads;
+
+/// The keeper looks at its other work after this many slices of a survey.
+const SURVEY_SLICES: usize = 64;
 
 fn is_waiting(follower: &&Follower) -> bool {
     follower.stage == Stage::AwaitingCut
@@ -39,19 +40,34 @@ impl Keeper {
         }
         let (clients, counts) = (&self.engine.admin.clients, &self.replication().counts);
         self.replication().change(|state| {
-            let (id, resumed) = (
+            let (id, greeting) = (
                 state.history.id(),
-                from.filter(|&(id, offset)| state.history.can_resume(id, offset)),
+                promise.client.peer.greet(|it| it.clone()),
             );
+            let offset = from.filter(|&(id, offset)| state.history.can_resume(id, offset));
+            let resumed =
+                offset.map(|(_, offset)| (offset, state.check_backlog(&greeting, offset)));
             let follower = state.followers.attach(&promise.client, self.now());
-            let Some((_, offset)) = resumed else {
-                tracing::info!("Replica {} needs a full sync", follower.name());
+            let name = follower.name();
+            if let Some(sign) = greeting.sign_of_age(&self.config.replication) {
+                tracing::warn!(
+                    "Replica {name} {sign}. Only Redis 7.2 or later can load shardine's snapshots"
+                );
+            }
+            let Some((offset, Ok(fitness))) = resumed else {
+                match resumed {
+                    Some((_, Err(reason))) => {
+                        tracing::warn!("Replica {name} needs a full sync: {reason}")
+                    }
+                    _ => tracing::info!("Replica {name} needs a full sync"),
+                }
                 counts.full_syncs.add(1);
                 return counts.refused_partial_syncs.add(from.is_some().into());
             };
-            tracing::info!("Replica {} resumes from offset {offset}", follower.name());
+            tracing::info!("Replica {name} resumes from offset {offset}");
             counts.partial_syncs.add(1);
             (follower.stage, follower.cursor) = (Stage::Online, Some(offset));
+            follower.fitness = fitness;
             match follower.greeting.takes_new_id {
                 true => follower.send(format!("+CONTINUE {id}\r\n"), clients),
                 false => follower.send("+CONTINUE\r\n", clients),
@@ -114,8 +130,12 @@ impl Keeper {
         drop(state);
         let is_unused =
             settings.backlog_ttl > 0 && now > self.accompanied_at + settings.backlog_ttl * 1000;
+        let survey = self
+            .survey
+            .take()
+            .filter(|survey| survey.purpose == purpose);
         if is_due && self.job.is_none() {
-            self.begin_transfer(purpose, is_streamed);
+            self.prepare_transfer(survey.unwrap_or_else(|| Survey::new(purpose)), is_streamed);
         } else if is_unused && self.replication().is_feeding() {
             self.stop_feeding();
             self.replication().state().history.forget();
@@ -158,7 +178,49 @@ impl Keeper {
         )
     }
 
-    fn begin_transfer(&mut self, purpose: Purpose, is_streamed: bool) {
+    /// Goes on with the survey for a moment, and begins the transfer if that has finished.
+    fn prepare_transfer(&mut self, mut survey: Survey, is_streamed: bool) {
+        for _ in 0..SURVEY_SLICES {
+            survey = self.visitor.visit(move |_, db| {
+                survey.advance(db);
+                survey
+            });
+            if survey.is_finished() {
+                break;
+            }
+        }
+        let (admin, purpose) = (&self.engine.admin, survey.purpose);
+        let mut state = admin.replication.state();
+        let (settings, mut is_wanted) = (&self.config.replication, false);
+        for follower in state.followers.iter().filter(is_waiting) {
+            // A Redis or Valkey drops its own data for a snapshot, and may exit if it cannot read it.
+            match follower.greeting.cannot_hold(survey.needs, settings) {
+                _ if purpose_for(follower) != purpose => {}
+                Some(data) => {
+                    let key = survey.neediest_key.as_deref().unwrap_or_default();
+                    let cause = format_args!("it cannot hold {data}, as in the key {key}");
+                    admin.replication.fail_sync(follower, cause, &admin.clients);
+                }
+                None => is_wanted = true,
+            }
+        }
+        if is_wanted && survey.is_finished() {
+            let missed = state.missed_needs.take();
+            let wider = missed.map(|missed| missed.and(survey.needs));
+            let is_fit = |needs: &Needs| {
+                let mut waiting = state.followers.iter().filter(is_waiting);
+                waiting.all(|it| it.greeting.cannot_hold(*needs, settings).is_none())
+            };
+            let needs = wider.filter(is_fit).unwrap_or(survey.needs);
+            drop(state);
+            self.begin_transfer(purpose, is_streamed, needs);
+        } else if is_wanted {
+            self.survey = Some(survey);
+            admin.storage.ask(Request::Attend);
+        }
+    }
+
+    fn begin_transfer(&mut self, purpose: Purpose, is_streamed: bool, needs: Needs) {
         let (engine, mut receivers) = (Arc::clone(&self.engine), Vec::new());
         let admin = &engine.admin;
         let is_primary = admin.replication.state().upstream.is_none();
@@ -181,6 +243,7 @@ impl Keeper {
                 .filter(|follower| is_waiting(&&**follower) && purpose_for(follower) == purpose)
             {
                 follower.stage = Stage::AwaitingFile;
+                follower.fitness.proven = Some(needs.version);
                 follower.cursor = (!follower.greeting.wants_only_snapshot).then_some(mark.offset);
                 if !follower.greeting.is_mute {
                     follower.send(
@@ -204,55 +267,25 @@ impl Keeper {
             engine,
             receivers,
             is_streamed,
+            needs,
             files: self.files.clone(),
             path,
         };
-        self.spawn_job(Task::Transfer, snapshot, |snapshot, _| {
-            transfer.run(snapshot);
+        let (feed, sender) = (Arc::clone(&snapshot.feed), transfer.clone());
+        let send = self.number_job(snapshot, |snapshot, _| {
+            sender.run(snapshot);
             None
         });
-    }
-
-    /// Lets the replicas catch up before a stop, for a while. Says whether the stop is to go ahead.
-    pub(super) fn await_replicas(&mut self) -> bool {
-        let is_owed = |follower: &&Follower| !follower.greeting.is_mute;
-        if !self
-            .replication()
-            .state()
-            .followers
-            .online()
-            .any(|follower| is_owed(&follower))
-        {
-            return true;
-        }
-        self.drain_writes();
-        let (replication, is_waiting) = (self.replication(), &self.storage().is_stop_waiting);
-        let offset =
-            replication.ask_for_last_acks(&mut replication.state(), &self.engine.admin.clients);
-        let end = self.now() + self.config.replication.shutdown_timeout * 1000;
-        is_waiting.store(true, Relaxed);
-        while is_waiting.load(Relaxed) {
-            let state = replication.state();
-            match state
-                .followers
-                .online()
-                .filter(is_owed)
-                .find(|follower| follower.applied < offset)
-            {
-                Some(_) if self.now() < end => {}
-                Some(follower) => {
-                    tracing::warn!(
-                        "Replica {} is still {} bytes behind",
-                        follower.name(),
-                        offset - follower.applied
-                    );
-                    break;
-                }
-                None => break,
+        // The keeper must not do this itself, since it is the one that drops a replica that stalls.
+        match threads::spawn("snapshot", send) {
+            Ok(writer) => {
+                let task = Task::Transfer;
+                self.job = Some(Job { task, feed, writer });
             }
-            drop(state);
-            threads::sleep(Duration::from_millis(1));
+            Err(error) => {
+                self.storage().status().snapshot_keys = 0;
+                transfer.fail(format_args!("cannot start a thread: {error}"));
+            }
         }
-        is_waiting.swap(false, Relaxed)
     }
 }

@@ -7,12 +7,11 @@ use crate::engine::Logging;
 use crate::keyspace::{Database, DbIndex};
 use crate::obstacles::Obstacles;
 use crate::persistence::Install;
-use crate::persistence::files::{Error, beside};
+use crate::persistence::files::{Draft, Error, beside};
 use crate::persistence::snapshot::Purpose;
+use crate::rdb;
 use crate::replication::ReplId;
 use crate::sync::lock;
-
-const KEPT_FILES: usize = 3;
 
 impl Keeper {
     pub(super) fn install(&mut self, install: Install) {
@@ -21,6 +20,7 @@ impl Keeper {
             from,
             keys,
             mark,
+            file,
             tenure,
             reply,
         } = install;
@@ -30,12 +30,13 @@ impl Keeper {
         }
         self.cancel_job();
         if let Err(error) = keys.map_or(Ok(()), |keys| self.keep_if_wiped(from, keys)) {
-            return drop(reply.send(Err(error)));
+            tracing::warn!("The data that the full sync replaces has not been kept: {error}");
         }
         let (engine, gate) = (Arc::clone(&self.engine), Arc::clone(&self.gate));
-        let (admin, _gate) = (&engine.admin, lock(&gate));
+        let (admin, gate) = (&engine.admin, lock(&gate));
         // The old files stay as they are, until a rewrite has taken their place.
         admin.storage.appender.close();
+        let appended = admin.storage.appended();
         admin
             .storage
             .signals
@@ -53,44 +54,68 @@ impl Keeper {
             }
             state.followers.dismiss(&admin.clients);
         });
-        _ = reply.send(Ok(loader));
+        drop(gate);
+        if mark.is_some() {
+            self.persist_synced(file, appended);
+        }
+        _ = reply.send(loader);
+    }
+
+    /// Replaces the files from which a restart would bring back the keys from before the sync. The
+    /// primary's snapshot becomes the one that a start loads, and the others are written afresh.
+    fn persist_synced(&mut self, mut file: Option<(Draft, u64)>, appended: u64) {
+        if self.is_logging
+            && let Some(base) = file.take()
+        {
+            self.adopt_base(base, appended);
+        }
+        if self.config.persistence.save.is_empty() {
+            return;
+        }
+        let Some(file) = file else {
+            self.storage().status().saves.is_scheduled = true;
+            return;
+        };
+        self.storage().status().saves.begin(self.now());
+        let save = self.new_save(self.engine.admin.stats.changes(), Vec::new());
+        let written = self.lock_rdb().map(|()| file);
+        // A failure is logged, and the save is tried again as any other is.
+        _ = self.finish_save(save, written);
     }
 
     /// A primary that has restarted without its data would wipe out its replicas' too. So if another
     /// stream is to bring under half as many keys, the present ones are saved first.
     fn keep_if_wiped(&mut self, from: ReplId, coming: u64) -> Result<(), Error> {
+        if !self.config.persistence.is_on() || from == self.replication().state().history.id() {
+            return Ok(());
+        }
         let held = self.visitor.visit(|_, db| {
             DbIndex::all()
                 .flat_map(|index| db.parts(index).map(Database::len))
                 .sum::<usize>() as u64
         });
-        let settings = &self.config.persistence;
-        let shuns_disk = self.config.replication.deletes_sync_files
-            && !settings.appendonly
-            && settings.save.is_empty();
-        if shuns_disk || held <= 2 * coming || from == self.replication().state().history.id() {
+        if held <= 2 * coming {
             return Ok(());
         }
-        let path = |age: usize| beside(&self.rdb_path(), "", &format!(".before-sync-{age}"));
-        let paths: Vec<_> = (1..=KEPT_FILES).map(path).collect();
-        let draft = self.files.draft(&paths[0])?;
-        let len = self
-            .cut_marked(Purpose::Rdb, Logging::Unchanged, |_| {})
+        // A primary that keeps restarting must not push out the one copy that matters.
+        let path = beside(&self.rdb_path(), "", ".before-sync-1");
+        let earlier = self.files.read(&path).ok();
+        let earlier = earlier.and_then(|source| rdb::check(source.reader).ok());
+        let kept: u64 = earlier.map_or(0, |summary| summary.keys.values().sum());
+        if kept > 2 * held {
+            tracing::warn!(
+                "The primary has {coming} keys, and this replica had {held}. They are not kept, \
+                 since {path:?} holds {kept} from an earlier sync"
+            );
+            return Ok(());
+        }
+        let draft = self.files.draft(&path)?;
+        self.cut_marked(Purpose::Rdb, Logging::Unchanged, |_| {})
             .write(&draft.target, self.storage())?;
-        // A primary that keeps restarting must not push out the one file that matters.
-        let len_of = |path| self.files.read(path).map_or(0, |source| source.len);
-        let (oldest, newer) = paths.split_last().expect("some are kept");
-        let is_spared =
-            len_of(oldest) > 2 * newer.iter().map(|path| len_of(path)).fold(len, u64::max);
-        (if is_spared { newer } else { &paths })
-            .windows(2)
-            .rev()
-            .try_for_each(|pair| self.files.rename(&pair[0], &pair[1]))?;
-        draft.publish(&paths[0])?;
+        draft.publish(&path)?;
         self.replication().counts.kept_files.add(1);
         tracing::warn!(
-            "The primary has {coming} keys, and this replica had {held}. They are kept in {:?}",
-            paths[0]
+            "The primary has {coming} keys, and this replica had {held}. They are kept in {path:?}"
         );
         Ok(())
     }

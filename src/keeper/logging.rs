@@ -31,6 +31,10 @@ impl Keeper {
         deadline: Option<Deadline>,
         promise: Promise,
     ) {
+        if self.replication().state().upstream.is_some() {
+            // The server was demoted while this request was on its way.
+            return promise.dismiss(&self.engine.admin.clients);
+        }
         self.flush_log();
         let offset = self.replication().state().history.offset();
         self.sync_waiters.push(SyncWaiter {
@@ -122,7 +126,7 @@ impl Keeper {
 
     pub(super) fn cancel_sync_waiters(&mut self) {
         for waiter in std::mem::take(&mut self.sync_waiters) {
-            self.answer(Some(waiter.promise), |_| Err(resp::Error::DEMOTED));
+            waiter.promise.dismiss(&self.engine.admin.clients);
         }
     }
 

@@ -21,15 +21,16 @@ use self::logging::SyncWaiter;
 use self::reconfiguring::Binder;
 use self::rewriting::Rewrite;
 use self::saving::Save;
+use self::stop::Stopping;
 use crate::clients::Promise;
 use crate::config::Config;
 use crate::dial::{Network, SystemNetwork};
 use crate::engine::{Engine, Guest, Poster, Visitor};
 use crate::keyspace::Millis;
 use crate::obstacles::Obstacles;
-use crate::persistence::aof::{Folder, Tombstone};
+use crate::persistence::aof::{Folder, LogNames, Tombstone};
 use crate::persistence::files::{Draft, Error, Files, Lock};
-use crate::persistence::snapshot::{Feed, Snapshot};
+use crate::persistence::snapshot::{Feed, Snapshot, Survey};
 use crate::persistence::{Disk, Replayer, Request, Storage};
 use crate::replication::Replication;
 use crate::replication::link::{Gate, Tenure};
@@ -85,6 +86,11 @@ pub struct Keeper {
     gate: Gate,
     /// That of the last link to a primary.
     tenure: Tenure,
+    has_link_thread: bool,
+    /// Of the data, for the replicas that wait for a snapshot.
+    survey: Option<Survey>,
+    /// A stop that waits for replicas to catch up.
+    stopping: Option<Stopping>,
     /// When there last was a replica.
     accompanied_at: Millis,
 }
@@ -93,7 +99,9 @@ impl Keeper {
     /// Clients get `-LOADING` from here until [`Self::load`] has succeeded. `clock` gives
     /// microseconds since the Unix epoch.
     pub fn new(engine: Arc<Engine>, disk: Arc<dyn Disk>, clock: fn() -> u64) -> Self {
-        engine.admin.storage.signals.set(Obstacles::LOADING, true);
+        let (storage, config) = (&engine.admin.storage, engine.admin.config.current());
+        storage.signals.set(Obstacles::LOADING, true);
+        storage.use_names(LogNames::new(&config.renames));
         Self {
             visitor: Visitor::new(Arc::clone(&engine), Guest::Keeper, clock),
             gate: Arc::new(
@@ -101,12 +109,15 @@ impl Keeper {
             ),
 
             tenure: Tenure::default(),
+            has_link_thread: false,
+            survey: None,
+            stopping: None,
             accompanied_at: 0,
             binder: Box::new(|_, _| None),
             files: Files(disk),
             network: Arc::new(SystemNetwork),
             clock,
-            config: engine.admin.config.current(),
+            config,
             engine,
             job: None,
             jobs_begun: 0,
@@ -130,7 +141,9 @@ impl Keeper {
     pub fn run(mut self) {
         self.attend_to_role();
         loop {
-            let pause = self.next_timeout().saturating_sub(self.now()).min(PERIOD);
+            // A stop goes ahead as soon as the replicas have caught up.
+            let period = if self.stopping.is_some() { 1 } else { PERIOD };
+            let pause = self.next_timeout().saturating_sub(self.now()).min(period);
             let request = self.storage().next_request(Duration::from_millis(pause));
             self.config = self.engine.admin.config.current();
             match request {
@@ -159,11 +172,8 @@ impl Keeper {
                 }) => {
                     self.await_sync(needs_local, replicas, deadline, promise);
                 }
-                Some(Request::Stop(stop)) => {
-                    if self.stop(stop) {
-                        return;
-                    }
-                }
+                Some(Request::Stop(stop)) => self.begin_stop(stop),
+                Some(Request::AbortStop(promise)) => self.abort_stop(promise),
                 Some(Request::Written(number)) if number == self.jobs_begun => {
                     _ = self.finish_job()
                 }
@@ -175,6 +185,9 @@ impl Keeper {
                 Some(Request::Install(install)) => self.install(*install),
                 Some(Request::Free(garbage)) => drop(garbage),
                 Some(Request::Written(_) | Request::Attend) | None => {}
+            }
+            if self.attend_to_stop() {
+                return;
             }
             self.attend();
         }
@@ -198,37 +211,35 @@ impl Keeper {
         self.choose_sync_policy();
     }
 
+    /// If no thread can be started, the keeper writes the file itself, so that data can always be saved.
     fn begin_job(&mut self, task: Task, snapshot: Snapshot, draft: Draft) {
-        self.spawn_job(task, snapshot, |snapshot, storage| {
-            Some(
-                snapshot
-                    .write(&draft.target, storage)
-                    .map(|len| (draft, len)),
-            )
+        let feed = Arc::clone(&snapshot.feed);
+        let write = self.number_job(snapshot, |snapshot, storage| {
+            let written = snapshot.write(&draft.target, storage);
+            Some(written.map(|len| (draft, len)))
         });
+        let writer = threads::spawn_or_run("snapshot", write);
+        self.job = Some(Job { task, feed, writer });
     }
 
-    fn spawn_job(
+    /// Gives the work of a job's thread: it runs `write`, and then tells the keeper that it has ended.
+    fn number_job<W>(
         &mut self,
-        task: Task,
         snapshot: Snapshot,
-        write: impl FnOnce(Snapshot, &Storage) -> Option<Written> + Send + 'static,
-    ) {
+        write: W,
+    ) -> impl FnOnce() -> Option<Written> + Send + use<W>
+    where
+        W: FnOnce(Snapshot, &Storage) -> Option<Written> + Send + 'static,
+    {
         self.jobs_begun += 1;
         self.storage().status().snapshot_keys = snapshot.keys;
-        let (engine, number, feed) = (
-            Arc::clone(&self.engine),
-            self.jobs_begun,
-            Arc::clone(&snapshot.feed),
-        );
-        let write = move || {
+        let (engine, number) = (Arc::clone(&self.engine), self.jobs_begun);
+        move || {
             let storage = &engine.admin.storage;
             let written = write(snapshot, storage);
             storage.ask(Request::Written(number));
             written
-        };
-        let writer = threads::spawn("snapshot", write);
-        self.job = Some(Job { task, feed, writer });
+        }
     }
 
     /// Waits for the running snapshot, if there is one, and puts its file in place.

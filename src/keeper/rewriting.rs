@@ -108,6 +108,31 @@ impl Keeper {
         Ok(())
     }
 
+    /// Makes a file that holds the present data the AOF's base, in place of a rewrite. The data was in
+    /// that state when the log had `appended` bytes. If this fails, or a client of a writable replica
+    /// has written since, the AOF is not whole, and so a rewrite follows.
+    pub(super) fn adopt_base(&mut self, base: (Draft, u64), appended: u64) {
+        self.storage().status().rewrites.begin(self.now());
+        let (increment, target) = match self.folder().and_then(Folder::new_increment) {
+            Ok(increment) => increment,
+            Err(error) => return self.note_rewrite_failure(&error),
+        };
+        let appender = &self.engine.admin.storage.appender;
+        let written = self.visitor.visit_with_log(
+            Logging::On,
+            |_, _| (),
+            |()| {
+                if appender.appended() != appended {
+                    return Err(Error::Cancelled);
+                }
+                appender.begin(target, 0, false);
+                Ok(base)
+            },
+        );
+        let increment = Some(increment);
+        _ = self.finish_rewrite(Rewrite { increment }, written);
+    }
+
     pub(super) fn finish_rewrite(
         &mut self,
         rewrite: Rewrite,

@@ -4,13 +4,12 @@
 use std::sync::Arc;
 
 use super::Keeper;
-use crate::commands::blocking::{Release, release};
+use crate::commands::blocking::dismiss_all;
 use crate::config::{Config, Primary};
 use crate::engine::Logging;
 use crate::obstacles::Obstacles;
 use crate::replication::link::{Link, Tenure};
 use crate::replication::{Failover, LinkStage, Mark, ReplId, Upstream};
-use crate::resp::Error;
 use crate::sync::lock;
 
 impl Keeper {
@@ -34,14 +33,27 @@ impl Keeper {
             upstream.map(|upstream| upstream.primary),
         );
         if wanted == followed {
+            if let Some(primary) = wanted.filter(|_| !self.has_link_thread) {
+                self.start_link(primary);
+            }
             return;
         }
         self.end_link();
         match wanted {
             Some(primary) => {
-                if followed.is_none() {
-                    self.demote();
+                match followed {
+                    None => self.demote(),
+                    Some(_) => self.visitor.visit(dismiss_all),
                 }
+                self.tenure = Tenure::default();
+                self.replication().change(|state| {
+                    // Another primary does not make up for the writes that it has missed.
+                    let is_stuck = state.upstream.as_ref().is_some_and(|old| old.is_stuck);
+                    state.upstream = Some(Upstream {
+                        is_stuck,
+                        ..Upstream::new(primary.clone())
+                    });
+                });
                 self.start_link(primary);
             }
             None => self.promote(),
@@ -72,31 +84,30 @@ impl Keeper {
         self.replication().change(|_| self.tenure.end());
     }
 
+    /// If no thread can be started, the link stays down, and the keeper's next round tries again.
     fn start_link(&mut self, primary: Primary) {
-        self.tenure = Tenure::default();
-        self.replication()
-            .change(|state| state.upstream = Some(Upstream::new(primary.clone())));
-        let (engine, gate) = (Arc::clone(&self.engine), Arc::clone(&self.gate));
-        let (tenure, files) = (self.tenure.clone(), self.files.clone());
-        Link {
-            engine,
+        let link = Link {
+            engine: Arc::clone(&self.engine),
             primary,
-            tenure,
-            gate,
-            files,
+            tenure: self.tenure.clone(),
+            gate: Arc::clone(&self.gate),
+            files: self.files.clone(),
             network: Arc::clone(&self.network),
             clock: self.clock,
+        };
+        let outcome = link.start();
+        self.has_link_thread = outcome.is_ok();
+        if let (Err(error), Some(upstream)) = (outcome, &mut self.replication().state().upstream) {
+            upstream.note_error(format!("cannot start a thread: {error}"));
         }
-        .start();
     }
 
     /// Its replicas stay, since its new primary may well go on from the same history.
     fn demote(&mut self) {
         self.engine.settle();
         self.visitor.visit(|scene, db| {
-            for client in scene.admin.clients.all() {
-                release(scene, db, &client, Release::Refused(Error::DEMOTED));
-            }
+            dismiss_all(scene, db);
+            db.void_all_claims();
         });
         self.stop_feeding();
         self.cancel_sync_waiters();

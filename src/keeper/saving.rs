@@ -27,7 +27,7 @@ pub struct Save {
 }
 
 impl Keeper {
-    fn new_save(&self, changes: u64, savers: Vec<Promise>) -> Save {
+    pub(super) fn new_save(&self, changes: u64, savers: Vec<Promise>) -> Save {
         Save {
             changes,
             tombstone: self.tombstone.clone(),

@@ -47,6 +47,9 @@ impl Meter<'_> {
         for request in std::iter::from_fn(|| admin.storage.next_request(Duration::ZERO)) {
             match request {
                 Request::Stop(_) => self.is_stopped = true,
+                Request::AbortStop(promise) => {
+                    promise.keep(&admin.clients, |_| Err(super::stop::NOT_STOPPING))
+                }
                 Request::Reconfigure(_, promise) => {
                     promise.keep(&admin.clients, |reply| reply.ok())
                 }

@@ -3,20 +3,96 @@
 
 use super::{Keeper, Task};
 use crate::clients::Promise;
+use crate::keyspace::Millis;
 use crate::obstacles::Obstacles;
 use crate::persistence::Stop;
 use crate::persistence::files::Error;
+use crate::replication::{Follower, State};
 use crate::resp;
 
+const FAILED: resp::Error = resp::Error::new("ERR Errors trying to SHUTDOWN. Check logs.");
+pub const NOT_STOPPING: resp::Error = resp::Error::new("ERR No shutdown in progress.");
+
+/// A stop that has been asked for. The keeper does its other work while replicas catch up.
+pub struct Stopping {
+    /// The latest request, whose options hold.
+    request: Stop,
+    /// The clients in SHUTDOWN. They are answered only if the server does not stop.
+    clients: Vec<Promise>,
+    /// The end of the stream, which the replicas are to reach.
+    offset: u64,
+    deadline: Millis,
+}
+
+/// The replicas that say how far they are.
+fn acknowledging(state: &State) -> impl Iterator<Item = &Follower> {
+    let online = state.followers.online();
+    online.filter(|follower| !follower.greeting.is_mute)
+}
+
 impl Keeper {
-    /// Says whether the server may stop. If not, it serves on.
-    pub(super) fn stop(&mut self, stop: Stop) -> bool {
-        tracing::info!("Stopping on {}", stop.reason);
+    /// A request that comes while another waits joins it, so that one SHUTDOWN ABORT ends both.
+    pub(super) fn begin_stop(&mut self, mut request: Stop) {
+        tracing::info!("Stopping on {}", request.reason);
         self.storage().signals.set(Obstacles::STOPPING, true);
-        if !stop.is_now && !self.await_replicas() {
-            tracing::info!("The stop has been aborted");
-            return self.serve_on(stop.promise);
+        let client = request.promise.take();
+        if let Some(stopping) = &mut self.stopping {
+            stopping.request = request;
+            return stopping.clients.extend(client);
         }
+        let mut offset = 0;
+        if !request.is_now && acknowledging(&self.replication().state()).count() > 0 {
+            self.drain_writes();
+            let (replication, clients) = (self.replication(), &self.engine.admin.clients);
+            offset = replication.ask_for_last_acks(&mut replication.state(), clients);
+        }
+        self.stopping = Some(Stopping {
+            request,
+            clients: client.into_iter().collect(),
+            offset,
+            deadline: self.now() + self.config.replication.shutdown_timeout * 1000,
+        });
+    }
+
+    pub(super) fn abort_stop(&mut self, promise: Promise) {
+        let Some(stopping) = self.stopping.take() else {
+            return self.answer(Some(promise), |_| Err(NOT_STOPPING));
+        };
+        tracing::info!("The stop has been aborted");
+        self.serve_on(stopping.clients);
+        self.answer(Some(promise), |reply| reply.ok());
+    }
+
+    /// Carries out a stop that need wait no longer, and says whether the server may now end.
+    pub(super) fn attend_to_stop(&mut self) -> bool {
+        let is_waiting = |stopping| self.awaits_replicas(stopping);
+        if self.stopping.as_ref().is_none_or(is_waiting) {
+            return false;
+        }
+        let stopping = self.stopping.take().expect("it has just been seen");
+        let may_end = self.stop(&stopping.request);
+        if !may_end {
+            self.serve_on(stopping.clients);
+        }
+        may_end
+    }
+
+    fn awaits_replicas(&self, stopping: &Stopping) -> bool {
+        let state = self.replication().state();
+        let behind = acknowledging(&state).find(|follower| follower.applied < stopping.offset);
+        let Some(follower) = behind else {
+            return false;
+        };
+        let may_wait = !stopping.request.is_now && self.now() < stopping.deadline;
+        if !may_wait {
+            let (name, lag) = (follower.name(), stopping.offset - follower.applied);
+            tracing::warn!("Replica {name} is still {lag} bytes behind");
+        }
+        may_wait
+    }
+
+    /// Writes the files, and says whether the server may end.
+    fn stop(&mut self, stop: &Stop) -> bool {
         // A replica that has made room for a full sync must not save that it is empty. Nor must a Sentinel.
         let is_loading = self.storage().obstacles().contains(Obstacles::LOADING);
         let saves = if is_loading || self.config.sentinel.is_some() {
@@ -44,18 +120,15 @@ impl Keeper {
             return true;
         }
         tracing::warn!("Not stopping, since data would be lost: {error}");
-        self.serve_on(stop.promise)
+        false
     }
 
-    fn serve_on(&self, promise: Option<Promise>) -> bool {
+    fn serve_on(&self, clients: Vec<Promise>) {
         self.storage().answer_up_to(None);
         self.storage().signals.set(Obstacles::STOPPING, false);
-        self.answer(promise, |_| {
-            Err(resp::Error::new(
-                "ERR Errors trying to SHUTDOWN. Check logs.",
-            ))
-        });
-        false
+        for client in clients {
+            self.answer(Some(client), |_| Err(FAILED));
+        }
     }
 
     /// Syncs the AOF, if it is on. One that is not whole needs a rewrite first.

@@ -59,6 +59,11 @@ impl Database {
         self.len() == 0
     }
 
+    /// Whether every value is a string that fits in its entry.
+    pub fn has_only_short_strings(&self) -> bool {
+        !self.entries.has_owners()
+    }
+
     /// The number of keys with a deadline.
     pub fn expiring(&self) -> usize {
         self.expiring

@@ -13,7 +13,8 @@ use crate::rdb;
 
 pub fn check_rdb(path: &Path, report: &mut Vec<String>) -> Result<(), Error> {
     let source = Files(Arc::new(LocalDisk)).read(path)?;
-    let summary = rdb::check(source.reader).map_err(|error| Error::in_rdb(path, error))?;
+    let summary =
+        rdb::check_all(source.reader, report).map_err(|error| Error::in_rdb(path, error))?;
     report.push(format!("{path:?} is sound: {summary}"));
     Ok(())
 }

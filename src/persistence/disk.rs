@@ -1,6 +1,6 @@
 //! The file operations that persistence needs.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
@@ -47,14 +47,17 @@ impl Disk for LocalDisk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(
-            File::options()
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .mode(FILE_MODE)
-                .open(path)?,
-        ))
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(FILE_MODE)
+            .open(path)?;
+        if is_sync_file(path) {
+            // This tells a server that starts in the same folder that the file is in use.
+            _ = file.try_lock();
+        }
+        Ok(Box::new(file))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -103,18 +106,27 @@ impl DiskFile for File {
     }
 }
 
-/// A server that is killed during a full sync leaves its file. Other servers may share the folder, so
-/// only those go that nothing has written for an hour.
+fn is_sync_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    name.as_encoded_bytes().starts_with(b"temp-sync-")
+}
+
+/// A server that is killed during a full sync leaves its file. Other servers may share the folder, so a
+/// file that is locked stays. Where there are no locks, one stays that has been written within an hour.
 pub fn remove_stale_sync_files(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        if entry
-            .file_name()
-            .as_encoded_bytes()
-            .starts_with(b"temp-sync-")
-            && age() > Some(Duration::from_hours(1))
-        {
-            _ = fs::remove_file(entry.path());
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for path in entries
+        .map(|entry| entry.path())
+        .filter(|path| is_sync_file(path))
+    {
+        let age = || path.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let is_stale = match File::open(&path).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => true,
+            Ok(Err(TryLockError::WouldBlock)) => false,
+            _ => age() > Some(Duration::from_hours(1)),
+        };
+        if is_stale {
+            _ = fs::remove_file(path);
         }
     }
 }

@@ -171,11 +171,6 @@ impl Files {
             .is_ok()
     }
 
-    /// Does nothing if there is no such file.
-    pub fn rename(&self, from: &Path, to: &Path) -> Result<(), Error> {
-        if_present(attempt("rename", from, self.0.rename(from, to))).map(drop)
-    }
-
     pub fn create_folder(&self, path: &Path) -> Result<(), Error> {
         attempt("create", path, self.0.create_folder(path))?;
         self.sync_folder_of(path)

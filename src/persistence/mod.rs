@@ -14,7 +14,7 @@ pub use self::aof::{Batch, Logged, Place};
 pub use self::check::{check_aof, check_rdb};
 pub use self::disk::{Disk, DiskFile, LocalDisk, remove_stale_sync_files};
 pub use self::files::{Error, Files, Lock};
-pub use self::load::{Download, Loader, Replayer};
+pub use self::load::{Copying, Download, Loader, Replayer};
 
 pub use self::status::{Attempts, Status};
 pub use self::storage::{Install, NetworkChange, Request, Resync, Stop, Storage};

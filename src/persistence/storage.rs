@@ -2,14 +2,15 @@
 //! AOF, and learn what the disk keeps them from.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::aof::Appender;
+use super::aof::{Appender, LogNames, without_messages};
+use super::files::Draft;
 use super::load::Loader;
 use super::status::Status;
 use crate::clients::Promise;
@@ -83,6 +84,8 @@ pub enum Request {
         promise: Promise,
     },
     Stop(Stop),
+    /// SHUTDOWN ABORT.
+    AbortStop(Promise),
     /// SYNC or PSYNC.
     Resync(Resync),
     /// The primary that the configuration names has changed.
@@ -128,14 +131,18 @@ pub struct Install {
     pub keys: Option<u64>,
     /// With none, the loader is empty, and only makes room for the data that is to follow.
     pub mark: Option<Mark>,
+    /// The same data in a synced file, with its length, if the replica keeps its data on disk.
+    pub file: Option<(Draft, u64)>,
     pub tenure: Tenure,
     /// It gets the loader back, with the old data.
-    pub reply: Sender<Result<Loader, super::Error>>,
+    pub reply: Sender<Loader>,
 }
 
 pub struct Storage {
     pub signals: Signals,
     pub(crate) appender: Appender,
+    /// Set before anything is logged, and only if some command is logged under a new name.
+    names: OnceLock<LogNames>,
     requests: Receiver<Request>,
     /// The kinds among them that no client waits for.
     unawaited: AtomicU8,
@@ -143,8 +150,6 @@ pub struct Storage {
     status: Mutex<Status>,
     /// `u64::MAX` unless the server is stopping.
     last_answered: AtomicU64,
-    /// A stop is waiting for replicas. SHUTDOWN ABORT clears it.
-    pub is_stop_waiting: AtomicBool,
 }
 
 impl Default for Storage {
@@ -155,12 +160,12 @@ impl Default for Storage {
         Self {
             appender: Appender::new(signals.clone()),
             signals,
+            names: OnceLock::new(),
             requests,
             unawaited: AtomicU8::new(0),
             sender,
             status: Mutex::default(),
             last_answered: u64::MAX.into(),
-            is_stop_waiting: false.into(),
         }
     }
 }
@@ -228,7 +233,19 @@ impl Storage {
     /// Writes the log's next records, and syncs them if the policy is `always`. A failure raises
     /// [`Obstacles::LOG_FAILED`].
     pub fn append(&self, records: &[u8], has_messages: bool) {
-        self.appender.append(records, has_messages);
+        let Some(names) = self.names.get() else {
+            return self.appender.append(records, has_messages);
+        };
+        // Messages are known by their real names, so they are taken out first.
+        let kept = has_messages.then(|| without_messages(records));
+        let records = names.apply(kept.as_deref().unwrap_or(records));
+        self.appender.append(&records, false);
+    }
+
+    pub(crate) fn use_names(&self, names: LogNames) {
+        if !names.is_empty() {
+            self.names.get_or_init(|| names);
+        }
     }
 
     /// How many bytes have been, since the start.

@@ -6,8 +6,9 @@ use std::io::{Cursor, Read};
 use bytes::Bytes;
 
 use super::fault::{Cause, Error, Fault, unsupported};
+use super::foreign::Foreign;
 use super::input::{Input, StoredString};
-use super::{Checksum, Plain, Record, Version, record};
+use super::{Checksum, Plain, Record, Version, foreign, record};
 use crate::keyspace::{DATABASES, DbIndex};
 
 /// A block ends with the record that takes it to this size, if not before.
@@ -68,18 +69,17 @@ impl<'a> Records<'a> {
         let (input, block) = (&mut self.input, self.block);
         let record = record::read(input, block.version, StoredString::expand)
             .map_err(|cause| input.fault(cause).in_file(block.offset))?;
-        follow(&record, &mut self.db).map_err(|cause| input.fault(cause).in_file(block.offset))?;
+        follow(&record, &mut self.db);
         Ok(Some(record))
     }
 }
 
+/// A database past the last is not selected. No block holds any of its keys.
 #[inline(always)]
-fn follow(record: &Record, db: &mut DbIndex) -> Result<(), Cause> {
+fn follow(record: &Record, db: &mut DbIndex) {
     if let &Record::Select(index) = record {
-        let beyond = || unsupported(format!("database {index}, beyond the first {DATABASES},"));
-        *db = DbIndex::new(index.cast_signed()).ok_or_else(beyond)?;
+        *db = DbIndex::new(index.cast_signed()).unwrap_or(*db);
     }
-    Ok(())
 }
 
 /// The blocks of a file. The checksum is verified before the last is given. It reads ahead, so
@@ -92,6 +92,10 @@ pub struct Blocks<R> {
     /// Where that starts in the file.
     offset: u64,
     db: DbIndex,
+    /// The selected database, if it is past the last that this server has.
+    db_beyond: Option<u64>,
+    /// What has been passed over, if that is allowed.
+    foreign: Option<Vec<Error>>,
     checksum: Checksum,
     is_finished: bool,
 }
@@ -105,6 +109,8 @@ impl<R: Read> Blocks<R> {
             unread: Bytes::new(),
             offset: 0,
             db: DbIndex::default(),
+            db_beyond: None,
+            foreign: None,
             checksum: Checksum::new(),
             is_finished: false,
         };
@@ -114,8 +120,22 @@ impl<R: Read> Blocks<R> {
         Ok(blocks)
     }
 
+    /// What this server cannot hold is then no error. It is left out of the blocks, and listed
+    /// for [`Self::take_foreign`].
+    pub fn passing_over_foreign(mut self) -> Self {
+        self.foreign = Some(Vec::new());
+        self
+    }
+
     pub fn version(&self) -> Version {
         self.version
+    }
+
+    pub fn take_foreign(&mut self) -> Vec<Error> {
+        self.foreign
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
     }
 
     /// The bytes that have been given so far. After the last block, that is the length of the RDB.
@@ -129,14 +149,16 @@ impl<R: Read> Blocks<R> {
     }
 
     fn read_block(&mut self) -> Result<Block, Error> {
-        let (offset, db) = (self.offset, self.db);
+        let db = self.db;
         let len = loop {
-            match self.measure() {
+            match self.measure().or_else(|fault| self.pass_over(fault)) {
+                Ok(0) => {}
                 Ok(len) => break len,
                 Err(fault) if fault.cause == Cause::Truncated && self.read_more()? => {}
-                Err(fault) => return Err(fault.in_file(offset)),
+                Err(fault) => return Err(fault.in_file(self.offset)),
             }
         };
+        let offset = self.offset;
         let bytes = self.advance(len);
         if self.is_finished && self.version.has_checksum() {
             self.verify()?;
@@ -154,22 +176,49 @@ impl<R: Read> Blocks<R> {
         let mut input = Input::new(&self.unread);
         let mut len = 0;
         while len < BLOCK_BYTES && !self.is_finished {
-            if record::read_plain(&mut input).is_some() {
+            if self.db_beyond.is_none() && record::read_plain(&mut input).is_some() {
                 len = input.offset();
                 continue;
             }
-            let is_end = record::read(&mut input, self.version, |_| Ok(Cow::Borrowed(&[])))
-                .and_then(|record| {
-                    follow(&record, &mut self.db)?;
-                    Ok(matches!(record, Record::End))
-                });
-            match is_end {
-                Ok(is_end) => (len, self.is_finished) = (input.offset(), is_end),
+            let record = match record::read(&mut input, self.version, |_| Ok(Cow::Borrowed(&[]))) {
+                Ok(Record::Entry(_)) if self.db_beyond.is_some() => Err(unsupported("a database")),
+                record => record,
+            };
+            match record {
+                Ok(record) => {
+                    follow(&record, &mut self.db);
+                    if let Record::Select(index) = record {
+                        self.db_beyond = (index >= DATABASES as u64).then_some(index);
+                    }
+                    (len, self.is_finished) = (input.offset(), matches!(record, Record::End));
+                }
                 Err(cause) if len == 0 => return Err(input.fault(cause)),
                 Err(_) => break,
             }
         }
         Ok(len)
+    }
+
+    /// If the next record is one that this server cannot hold, adds its key to the fault, or passes
+    /// over it where that is allowed. It then gives 0, since that record is in no block.
+    #[cold]
+    fn pass_over(&mut self, fault: Fault) -> Result<usize, Fault> {
+        let (offset, Cause::Unsupported(what)) = (fault.offset, &fault.cause) else {
+            return Err(fault);
+        };
+        let what = match self.db_beyond {
+            Some(index) => &format!("database {index}, beyond the first {DATABASES}"),
+            None => &**what,
+        };
+        let Foreign { cause, len } = foreign::examine(&self.unread, self.version, what)
+            .map_err(|cause| Fault { offset, cause })?;
+        let fault = Fault { offset, cause };
+        let Some((len, passed)) = len.zip(self.foreign.as_mut()) else {
+            return Err(fault);
+        };
+        passed.push(fault.in_file(self.offset));
+        self.advance(len);
+        Ok(0)
     }
 
     fn verify(&mut self) -> Result<(), Error> {

@@ -20,11 +20,30 @@ pub struct Summary {
     pub functions: u64,
 }
 
+/// Stops at the first fault, as loading does.
 pub fn check(reader: impl Read) -> Result<Summary, Error> {
+    summarize(Blocks::new(reader)?, |_| {})
+}
+
+/// Goes on past whatever this server cannot hold, and adds a line for each such key or record to the
+/// report. It fails if there is any.
+pub fn check_all(reader: impl Read, report: &mut Vec<String>) -> Result<Summary, Error> {
+    let mut first = None;
+    let summary = summarize(Blocks::new(reader)?.passing_over_foreign(), |error| {
+        report.push(error.to_string());
+        first.get_or_insert(error);
+    })?;
+    first.map_or(Ok(summary), Err)
+}
+
+fn summarize(
+    mut blocks: Blocks<impl Read>,
+    mut on_foreign: impl FnMut(Error),
+) -> Result<Summary, Error> {
     let limits = Limits::default();
-    let mut blocks = Blocks::new(reader)?;
     let (mut keys, mut expiring, mut functions) = (BTreeMap::new(), 0, 0);
-    for block in &mut blocks {
+    while let Some(block) = blocks.next() {
+        blocks.take_foreign().into_iter().for_each(&mut on_foreign);
         block?.for_each(|_, record| {
             functions += u64::from(matches!(record, Record::Function(_)));
             if let Record::Entry(entry) = record {

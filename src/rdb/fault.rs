@@ -57,3 +57,12 @@ pub(super) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Cause> 
 pub(super) fn unsupported(what: impl Into<Box<str>>) -> Cause {
     Cause::Unsupported(what.into())
 }
+
+/// A key or another word of a user's, made safe for a log line. A long one is cut short.
+pub fn quoted(word: &[u8]) -> String {
+    const MOST_BYTES: usize = 256;
+
+    let more = if word.len() > MOST_BYTES { "..." } else { "" };
+    let shown = word[..word.len().min(MOST_BYTES)].escape_ascii();
+    format!("'{shown}'{more}")
+}

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::fault::{Cause, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
-use super::{Checksum, Encoded, Record, Version, Writer, next_record, skip};
+use super::{Checksum, Encoded, Needs, Record, Version, Writer, next_record, skip};
 use crate::keyspace::Value;
 
 /// One whose version and checksum are sound.
@@ -51,6 +51,15 @@ impl<'a> Payload<'a> {
         let version = version.ok_or_else(|| unsupported(format!("version {number}")))?;
         Checksum::verify(u64::from_le_bytes(stored), Checksum::of(summed))?;
         Ok(Self { body, version })
+    }
+
+    /// What it takes to restore a payload, going only by its first byte and its version.
+    pub fn needs(bytes: &[u8]) -> Option<Needs> {
+        let (&first, &[low, high, ..]) = bytes.first().zip(bytes.last_chunk::<10>())?;
+        Some(Needs {
+            version: Version::new(u16::from_le_bytes([low, high]))?,
+            has_filters: first == Layout::Module as u8,
+        })
     }
 
     pub fn value(self) -> Result<Encoded<'a>, Cause> {

@@ -79,7 +79,7 @@ pub(super) fn read_plain<'a>(input: &mut Input<'a>) -> Option<Plain<'a>> {
 
 /// Reads any deadline and use that come before a key, and the byte after them.
 #[inline(always)]
-fn read_prefix(
+pub(super) fn read_prefix(
     input: &mut Input,
     (mut deadline, mut usage): (Option<Deadline>, Usage),
 ) -> Result<(u8, Option<Deadline>, Usage), Cause> {

@@ -108,7 +108,7 @@ pub fn key_metadata(input: &mut Input) -> Result<(), Cause> {
 }
 
 /// Each field of a module's data follows a number that tells its kind, and a zero ends them.
-fn module_fields(input: &mut Input) -> Result<(), Cause> {
+pub fn module_fields(input: &mut Input) -> Result<(), Cause> {
     loop {
         match input.number()? {
             field::END => return Ok(()),

@@ -11,13 +11,30 @@ pub struct Version(u16);
 impl Version {
     /// The last that both Redis and Valkey load.
     pub const BASE: Self = Self(11);
+    /// The first with deadlines of hash fields.
+    pub const FIELD_DEADLINES: Self = Self(12);
+    /// The first with the idempotent IDs of a stream's producers.
+    pub const PRODUCERS: Self = Self(13);
+    /// The first with the entries that XNACK has released.
+    pub const RELEASES: Self = Self(14);
     pub const HEADER_LEN: usize = 9;
-    const LATEST: Self = Self(14);
+    pub const LATEST: Self = Self::RELEASES;
     pub const VALKEY: Self = Self(80);
 
     pub fn new(number: u16) -> Option<Self> {
         let version = Self(number);
         ((Self(1)..=Self::LATEST).contains(&version) || version.is_valkey()).then_some(version)
+    }
+
+    /// The latest that Redis reads, by its major and minor version, from 7.2 on.
+    pub fn of_redis(release: (u8, u8)) -> Self {
+        let firsts = [
+            ((8, 8), Self::RELEASES),
+            ((8, 6), Self::PRODUCERS),
+            ((7, 4), Self::FIELD_DEADLINES),
+        ];
+        let found = firsts.into_iter().find(|(first, _)| release >= *first);
+        found.map_or(Self::BASE, |(_, version)| version)
     }
 
     pub fn number(self) -> u16 {

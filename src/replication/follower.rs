@@ -2,12 +2,14 @@
 //! is for it whenever its socket has room: first a queue of its own, and then the shared backlog.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use bytes::Bytes;
 
+use super::fitness::{Fitness, demanding_records};
 use super::{Greeting, ReplId, Replication, State};
 use crate::clients::{Client, ClientId, Clients, Ending, Endpoint, Replies};
 use crate::keyspace::Millis;
@@ -76,6 +78,7 @@ impl Stage {
 pub struct Follower {
     pub client: Arc<Client>,
     pub greeting: Greeting,
+    pub fitness: Fitness,
     pub stage: Stage,
     pub attached_at: Millis,
     /// How much of the stream it has been given, or will have with its snapshot.
@@ -200,6 +203,7 @@ impl Followers {
         self.0.push_mut(Follower {
             client: Arc::clone(client),
             greeting: client.peer.greet(|greeting| greeting.clone()),
+            fitness: Fitness::default(),
             stage: Stage::AwaitingCut,
             attached_at: now,
             cursor: None,
@@ -246,7 +250,10 @@ impl Replication {
             if !has_more && follower.stage == Stage::Online {
                 match &mut follower.cursor {
                     Some(cursor) => {
-                        *cursor += history.read(*cursor, PULL_BYTES, out) as u64;
+                        let before = out.len();
+                        let len = history.read(*cursor, PULL_BYTES, out);
+                        follower.fitness.blank_out(&mut out[before..], *cursor);
+                        *cursor += len as u64;
                         has_more = *cursor < history.offset();
                     }
                     None => client.change_mode(|mode| mode.ending = Ending::Close),
@@ -285,6 +292,24 @@ impl Replication {
         })
     }
 
+    /// Drops the replicas that could not run these records, which are about to be added to the stream.
+    pub(super) fn drop_unfit(&self, state: &mut State, records: &[u8], clients: &Clients) {
+        let is_concerned =
+            |follower: &Follower| follower.cursor.is_some() && follower.greeting.is_other_server();
+        if !state.followers.iter().any(is_concerned) {
+            return;
+        }
+        let (offset, settings) = (state.history.offset(), &state.settings);
+        for record in demanding_records(records) {
+            for follower in state.followers.iter_mut().filter(|it| is_concerned(it)) {
+                let replica = (&follower.greeting, settings);
+                if let Err(reason) = follower.fitness.admit(replica, &record, offset) {
+                    self.drop_follower(follower, &reason, clients);
+                }
+            }
+        }
+    }
+
     pub(super) fn review_followers(&self, state: &mut State, now: Millis, clients: &Clients) {
         state.followers.0.retain(|follower| {
             if follower.client.is_killed() {
@@ -292,7 +317,7 @@ impl Replication {
             }
             !follower.client.is_killed()
         });
-        let (offset, limit) = (state.history.offset(), state.limit);
+        let (offset, limit) = (state.history.offset(), state.lag_limit());
         for follower in state.followers.iter_mut() {
             follower.lag_seconds = now.saturating_sub(follower.answered_at) / 1000;
             if follower.stage <= Stage::AwaitingFile && now >= follower.greeted_at + KEEPALIVE {
@@ -314,6 +339,14 @@ impl Replication {
                 self.drop_follower(follower, "it has been silent for repl-timeout", clients);
             }
         }
+    }
+
+    /// Gives up a replica's full sync. It connects again by itself.
+    pub fn fail_sync(&self, follower: &Follower, cause: impl Display, clients: &Clients) {
+        let name = follower.name();
+        tracing::warn!("The full sync of replica {name} has failed: {cause}");
+        self.counts.failed_syncs.add(1);
+        clients.kill(&follower.client);
     }
 
     pub(super) fn drop_follower(&self, follower: &Follower, reason: &str, clients: &Clients) {

@@ -1,5 +1,6 @@
 //! What a replica says of itself with REPLCONF, and what follows from that for its snapshot.
 
+use crate::config::ReplicationSettings;
 use crate::rdb::{Needs, Version};
 
 /// A shardine replica names this among its capabilities.
@@ -19,6 +20,8 @@ pub struct Greeting {
     /// It sent SYNC rather than PSYNC, and so never says how far it is.
     pub is_mute: bool,
     pub is_shardine: bool,
+    /// It named the capability that came with Redis 8.0. Redis says no more than that of its version.
+    pub is_redis_8: bool,
     /// Its major version. Redis gives none.
     pub valkey_version: Option<i64>,
 }
@@ -32,19 +35,47 @@ impl Greeting {
         !self.is_shardine && self.valkey_version >= Some(VALKEY_WITH_DEADLINES)
     }
 
-    /// Names the data in a snapshot that it is known not to read. A tool only stores the file.
-    pub fn cannot_hold(&self, needs: Needs) -> Option<&'static str> {
-        match self.valkey_version {
-            _ if self.is_shardine || self.is_mute || self.wants_only_snapshot => None,
+    /// Whether it is a server that may lack some of shardine's commands and types. A tool only stores
+    /// or prints what it gets.
+    pub fn is_other_server(&self) -> bool {
+        !self.is_shardine && !self.is_mute && !self.wants_only_snapshot
+    }
+
+    /// The latest of Redis's RDB versions that it is taken to know, with the commands that make such data.
+    pub fn version(&self, settings: &ReplicationSettings) -> Version {
+        match (self.valkey_version, settings.assumed_redis_version) {
+            (Some(_), _) => Version::BASE,
+            (None, Some(release)) => Version::of_redis(release),
+            (None, None) if self.is_redis_8 => Version::LATEST,
+            (None, None) => Version::BASE,
+        }
+    }
+
+    /// Names the data in a snapshot that it is known not to read. A Redis whose version is not known
+    /// is sent the snapshot, and refuses it by its header if it is too old.
+    pub fn cannot_hold(
+        &self,
+        needs: Needs,
+        settings: &ReplicationSettings,
+    ) -> Option<&'static str> {
+        let is_known = self.valkey_version.is_some() || settings.assumed_redis_version.is_some();
+        match needs.version {
+            _ if !self.is_other_server() => None,
             _ if needs.has_filters => Some("Bloom filters"),
-            _ if needs.version == Version::BASE => None,
-            Some(VALKEY_WITH_DEADLINES..) => {
-                Some("what XADD IDMP, XCFGSET or XNACK leave in a stream")
-            }
-            Some(_) => Some(
-                "deadlines of hash fields, or what XADD IDMP, XCFGSET or XNACK leave in a stream",
-            ),
-            None => None,
+            version if !is_known || version <= self.version(settings) => None,
+            Version::FIELD_DEADLINES => Some("deadlines of hash fields"),
+            _ => Some("what XADD IDMP, XCFGSET or XNACK leave in a stream"),
+        }
+    }
+
+    /// Says what its handshake shows, if that it may be too old to load any snapshot of ours.
+    pub fn sign_of_age(&self, settings: &ReplicationSettings) -> Option<&'static str> {
+        let is_known = self.valkey_version.is_some() || settings.assumed_redis_version.is_some();
+        match self.takes_new_id {
+            _ if !self.is_other_server() => None,
+            false => Some("is older than Redis 4.0"),
+            true if is_known || self.is_redis_8 => None,
+            true => Some("seems to be older than Redis 8.0"),
         }
     }
 }

@@ -3,6 +3,7 @@
 
 mod backlog;
 mod failover;
+mod fitness;
 mod follower;
 mod greeting;
 mod history;
@@ -14,6 +15,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::failover::{Failover, Handover};
+pub use self::fitness::Fitness;
+use self::fitness::demanding_records;
 pub use self::follower::{Follower, Followers, Peer, Stage};
 pub use self::greeting::{Greeting, OWN_CAPABILITY};
 pub use self::history::{History, Mark, ReplId};
@@ -23,6 +26,8 @@ use crate::clients::Clients;
 use crate::config::{Config, OutputLimit, ReplicationSettings};
 use crate::keyspace::Millis;
 use crate::obstacles::{Obstacles, Signals};
+use crate::persistence::aof::{LogNames, raw_records};
+use crate::rdb::Needs;
 use crate::stats::Counter;
 use crate::sync::{Mutex, MutexGuard, lock};
 
@@ -35,6 +40,7 @@ pub struct Replication {
     is_feeding: AtomicBool,
     /// Some WAIT has yet to learn its offset.
     has_new_waits: AtomicBool,
+    names: LogNames,
     pub counts: Counts,
 }
 
@@ -76,6 +82,9 @@ pub struct State {
     pub failover: Failover,
     /// Writes wait for CLUSTER FAILOVER, as they do for FAILOVER.
     pub is_held: bool,
+    /// What the last snapshot for replicas turned out to need, if that made it fail. The next one
+    /// allows for it, so that data which comes and goes cannot foil every attempt.
+    pub missed_needs: Option<Needs>,
     waits: Vec<Wait>,
     settings: ReplicationSettings,
     limit: OutputLimit,
@@ -91,6 +100,7 @@ impl Replication {
             upstream: None,
             failover: Failover::None,
             is_held: false,
+            missed_needs: None,
             waits: Vec::new(),
             settings: config.replication.clone(),
             limit: config.output_limits.replica,
@@ -102,6 +112,7 @@ impl Replication {
             state: Mutex::new(state),
             is_feeding: AtomicBool::new(false),
             has_new_waits: AtomicBool::new(false),
+            names: LogNames::new(&config.renames),
             counts: Counts::default(),
         }
     }
@@ -135,18 +146,17 @@ impl Replication {
         self.is_feeding.store(is_feeding, Relaxed);
     }
 
-    /// Adds whole commands to the stream: the log's on a primary, and its primary's on a replica.
-    pub fn append(&self, commands: &[u8], clients: &Clients) {
-        self.extend(&mut self.state(), commands, clients);
+    /// Adds the log's next records to the stream of a primary.
+    pub fn append(&self, records: &[u8], clients: &Clients) {
+        let records = self.names.apply(records);
+        self.extend(&mut self.state(), &records, clients);
     }
 
     fn extend(&self, state: &mut State, commands: &[u8], clients: &Clients) {
+        self.drop_unfit(state, commands, clients);
         state.history.append(commands);
         let (offset, size) = (state.history.offset(), state.settings.backlog_size as u64);
-        // A limit below the backlog's size would drop a replica that has just resumed from it.
-        let most_lag = Some(state.limit.hard as u64)
-            .filter(|&hard| hard > 0)
-            .map(|hard| hard.max(size));
+        let most_lag = Some(state.lag_limit().hard as u64).filter(|&hard| hard > 0);
         let mut needed = offset.saturating_sub(size);
         for follower in state.followers.iter() {
             let Some(cursor) = follower.cursor else {
@@ -194,8 +204,10 @@ impl Replication {
             self.review_followers(state, now, clients);
             state.end_waits(now, clients);
             let is_due = now >= state.pinged_at + state.settings.ping_period * 1000;
-            // A handover needs the offset to stand still.
-            if state.followers.iter().next().is_none() || state.is_handing_over() {
+            // A handover needs the offset to stand still, and so does a stop.
+            let stands_still =
+                state.is_handing_over() || state.signals.get().contains(Obstacles::STOPPING);
+            if state.followers.iter().next().is_none() || stands_still {
                 state.pinged_at = now;
             } else if is_due && self.is_feeding() {
                 state.pinged_at = now;
@@ -219,6 +231,48 @@ impl State {
     pub fn good_replicas(&self) -> usize {
         let is_good = |follower: &&Follower| follower.lag_seconds <= self.settings.most_lag;
         self.followers.online().filter(is_good).count()
+    }
+
+    /// Checks that a replica which resumes from this offset can run all that the backlog has for it.
+    pub fn check_backlog(&self, greeting: &Greeting, mut offset: u64) -> Result<Fitness, String> {
+        const PIECE_BYTES: usize = 1 << 20;
+
+        let (mut fitness, mut bytes) = (Fitness::default(), Vec::new());
+        while greeting.is_other_server() {
+            let (held, next) = (bytes.len(), offset + bytes.len() as u64);
+            if self.history.read(next, PIECE_BYTES.max(held), &mut bytes) == 0 {
+                break;
+            }
+            // A hint at the very end waits for its command, so it is read again with the next piece.
+            let is_last = offset + bytes.len() as u64 == self.history.offset();
+            let whole = match is_last {
+                true => bytes.len(),
+                false => (raw_records(&bytes)
+                    .filter(|record| !record.is_hint())
+                    .last())
+                .map_or(0, |record| record.range().end),
+            };
+            for record in demanding_records(&bytes[..whole]) {
+                fitness.admit((greeting, &self.settings), &record, offset)?;
+            }
+            bytes.drain(..whole);
+            offset += whole as u64;
+        }
+        Ok(fitness)
+    }
+
+    /// A limit below the backlog's size would drop a replica that has just resumed from the backlog,
+    /// again and again, so it counts as that size.
+    fn lag_limit(&self) -> OutputLimit {
+        let raise = |limit: usize| match limit {
+            0 => 0,
+            _ => limit.max(self.settings.backlog_size),
+        };
+        OutputLimit {
+            hard: raise(self.limit.hard),
+            soft: raise(self.limit.soft),
+            ..self.limit
+        }
     }
 
     fn is_handing_over(&self) -> bool {

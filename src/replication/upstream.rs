@@ -35,6 +35,9 @@ pub struct Upstream {
     pub expected_bytes: u64,
     /// Why it went down, until it is up again.
     pub error: Option<String>,
+    /// The primary has sent something that could not be applied, and the link has not worked since.
+    /// Such a replica is not ready, and is not promoted automatically.
+    pub is_stuck: bool,
 }
 
 impl Upstream {
@@ -47,11 +50,30 @@ impl Upstream {
             received_bytes: 0,
             expected_bytes: 0,
             error: None,
+            is_stuck: false,
+        }
+    }
+
+    /// Records why the link is down. The same cause twice in a row is logged once.
+    pub fn note_error(&mut self, error: String) {
+        if self.error.as_ref() != Some(&error) {
+            let primary = &self.primary;
+            tracing::warn!("The link to the primary at {primary} is down: {error}");
+            self.error = Some(error);
         }
     }
 
     pub fn is_up(&self) -> bool {
         self.stage == LinkStage::Connected
+    }
+
+    /// When it last knew that it had its primary's data. A stuck replica knows that it does not.
+    pub fn in_touch_at(&self) -> Option<Millis> {
+        match self.stage {
+            _ if self.is_stuck => None,
+            LinkStage::Connected => Some(self.heard_at),
+            _ => self.down_since,
+        }
     }
 
     /// It is -1 while the link is down.

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Replication, State};
 use crate::clients::{Clients, Promise};
 use crate::keyspace::{Deadline, Millis, Sequence};
-use crate::resp::Error;
 
 pub struct Wait {
     pub promise: Promise,
@@ -78,7 +77,7 @@ impl State {
     /// The server has become a replica.
     pub fn cancel_waits(&mut self, clients: &Clients) {
         for wait in self.waits.drain(..) {
-            wait.promise.keep(clients, |_| Err(Error::DEMOTED));
+            wait.promise.dismiss(clients);
         }
     }
 }

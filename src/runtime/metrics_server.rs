@@ -176,13 +176,17 @@ fn get(target: &str, admin: &Admin) -> (&'static str, String) {
     let is_unsynced = || {
         obstacles.contains(Obstacles::REPLICA) && admin.replication.state().history.mark().is_none()
     };
+    let is_stuck = || {
+        let upstream = &admin.replication.state().upstream;
+        upstream.as_ref().is_some_and(|upstream| upstream.is_stuck)
+    };
     let (status, text) = match target.split_once('?').map_or(target, |(path, _)| path) {
         "/metrics" => return (OK, render(admin, clock::now_micros() / 1000)),
         // The second is redis_exporter's path.
         "/healthz" | "/health" => (OK, "ok"),
         "/readyz" if obstacles.contains(Obstacles::LOADING) => (UNAVAILABLE, "loading"),
         "/readyz" if obstacles.contains(Obstacles::STOPPING) => (UNAVAILABLE, "stopping"),
-        "/readyz" if obstacles.contains(Obstacles::STALE) || is_unsynced() => {
+        "/readyz" if obstacles.contains(Obstacles::STALE) || is_unsynced() || is_stuck() => {
             (UNAVAILABLE, "not synced")
         }
         "/readyz" => (OK, "ready"),

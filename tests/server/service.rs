@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::{Command, Output};
-use std::time::{Duration, SystemTime};
 
 use rustix::process::{Pid, Signal, getsid, kill_process};
 use tempfile::TempDir;
@@ -176,25 +175,5 @@ fn with_nowhere_to_log_it_still_saves_and_keeps_the_file_from_strangers() {
     assert_eq!(
         fs::metadata(server.dir().join("dump.rdb")).unwrap().mode() & 0o007,
         0
-    );
-}
-
-#[test]
-fn a_start_removes_the_files_that_syncs_left_long_ago() {
-    let dir = TempDir::new().unwrap();
-    let names = [
-        ("temp-sync-old.rdb", 7200),
-        ("temp-sync-new.rdb", 0),
-        ("other.rdb", 7200),
-    ];
-    for (name, age) in names {
-        let file = fs::File::create(dir.path().join(name)).unwrap();
-        file.set_modified(SystemTime::now() - Duration::from_secs(age))
-            .unwrap();
-    }
-    let _server = Launch::shardine().dir(dir.path()).start().unwrap();
-    assert_eq!(
-        names.map(|(name, _)| dir.path().join(name).exists()),
-        [false, true, true]
     );
 }

@@ -1,7 +1,5 @@
 //! Snapshots, the AOF and stopping. The keeper does the work, and gives most of the replies.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::OPERATOR;
 use crate::clients::Promise;
 use crate::commands::{Args, Categories, Command, Context, Flags, Handler, blocking};
@@ -11,7 +9,9 @@ use crate::obstacles::Obstacles;
 use crate::persistence::{Request, Stop};
 use crate::resp::{Error, Outcome, Reply};
 
-const NEEDS_DATA: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
+const NEEDS_DATA: Flags = Flags::ADMIN
+    .union(Flags::NOSCRIPT)
+    .union(Flags::NO_ASYNC_LOADING);
 
 pub const COMMANDS: &[Command] = &[
     Command::new("save", 1, Handler::Server(save))
@@ -85,10 +85,10 @@ fn bgrewriteaof(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome
     )
 }
 
-fn waitaof(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn waitaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let needs_local = args.int_within(1, 0..=1)? == 1;
     let replicas = args.count(2, 0, Error::NOT_POSITIVE)?;
-    let deadline = blocking::parse_millis(args.get(3), db.now())?;
+    let deadline = blocking::parse_millis(args.get(3), context.now())?;
     let storage = &context.admin.storage;
     if storage.obstacles().contains(Obstacles::REPLICA) {
         return Err(Error::new(
@@ -131,10 +131,10 @@ pub fn is_unsaved_shutdown(args: &Args) -> Result<bool, Error> {
 fn shutdown(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let [save, nosave, now, force, abort] = shutdown_options(&args)?;
     if abort {
-        return match context.admin.storage.is_stop_waiting.swap(false, Relaxed) {
-            true => reply.ok(),
-            false => Err(Error::new("ERR No shutdown in progress.")),
+        let request = |promise: Option<_>| {
+            Request::AbortStop(promise.expect("no transaction holds SHUTDOWN"))
         };
+        return ask(context, request, reply, "OK");
     }
     let request = |promise| {
         Request::Stop(Stop {

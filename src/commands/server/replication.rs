@@ -12,18 +12,21 @@ use crate::resp::{Error, Outcome, Reply};
 
 const INTERNAL: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
 const WHILE_STALE: Flags = INTERNAL.union(Flags::STALE);
+const SYNCING: Flags = INTERNAL
+    .union(Flags::NO_MULTI)
+    .union(Flags::NO_ASYNC_LOADING);
 /// The keeper looks at the clock at least this often, in milliseconds.
 const KEEPER_PERIOD: u64 = 100;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("replicaof", 3, Handler::Server(replicaof))
-        .flags(WHILE_STALE)
+        .flags(WHILE_STALE.union(Flags::NO_ASYNC_LOADING))
         .doc(
             "host port | NO ONE",
             "Makes the server a replica of another, or a primary.",
         ),
     Command::new("slaveof", 3, Handler::Server(replicaof))
-        .flags(WHILE_STALE)
+        .flags(WHILE_STALE.union(Flags::NO_ASYNC_LOADING))
         .doc("host port | NO ONE", "The older name of REPLICAOF."),
     Command::new("role", 1, Handler::Session(role))
         .flags(Flags::ANY_TIME.union(Flags::NOSCRIPT))
@@ -47,13 +50,13 @@ pub const COMMANDS: &[Command] = &[
             "Trades places with a replica, and loses no write.",
         ),
     Command::new("psync", -3, Handler::Server(psync))
-        .flags(INTERNAL.union(Flags::NO_MULTI))
+        .flags(SYNCING)
         .doc(
             "replicationid offset",
             "Asks for the stream from an offset on, or else for a snapshot too.",
         ),
     Command::new("sync", 1, Handler::Server(psync))
-        .flags(INTERNAL.union(Flags::NO_MULTI))
+        .flags(SYNCING)
         .doc("", "Asks for a snapshot, and the stream that follows it."),
     Command::new("replconf", -1, Handler::Session(replconf))
         .flags(INTERNAL.union(Flags::ANY_TIME).union(Flags::ALLOW_BUSY))
@@ -119,7 +122,7 @@ fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-fn wait(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn wait(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (replication, storage) = (&context.admin.replication, &context.admin.storage);
     if storage.obstacles().contains(Obstacles::REPLICA) {
         return Err(Error::new(
@@ -128,7 +131,7 @@ fn wait(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
         ));
     }
     let replicas = args.int(1)?.max(0) as usize;
-    let deadline = blocking::parse_millis(args.get(2), db.now())?;
+    let deadline = blocking::parse_millis(args.get(2), context.now())?;
     let Some(promise) = context.defer() else {
         // Writes earlier in this turn have yet to be sent, so nothing can be vouched for.
         return reply.int(0);
@@ -139,13 +142,13 @@ fn wait(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
         deadline,
         offset: None,
     });
-    if deadline.is_some_and(|deadline| deadline.0 < db.now() + KEEPER_PERIOD) {
+    if deadline.is_some_and(|deadline| deadline.0 < context.now() + KEEPER_PERIOD) {
         storage.ask(Request::Attend);
     }
     reply.encoder().done()
 }
 
-fn failover(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     if context.config.cluster.is_enabled {
         return Err(Error::new(
             "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.",
@@ -163,7 +166,7 @@ fn failover(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome
         })?;
         return ask(context, Request::ChangeRole, reply, "OK");
     }
-    let handover = parse_handover(&args, db)?;
+    let handover = parse_handover(&args, context)?;
     replication.change(|state| {
         let heir = handover
             .heir
@@ -200,7 +203,7 @@ fn failover(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome
     reply.ok()
 }
 
-fn parse_handover(args: &Args, db: &Db) -> Result<Handover, Error> {
+fn parse_handover(args: &Args, context: &Context) -> Result<Handover, Error> {
     let (mut handover, mut at) = (
         Handover {
             heir: None,
@@ -216,7 +219,7 @@ fn parse_handover(args: &Args, db: &Db) -> Result<Handover, Error> {
                 if args.int(at + 1)? <= 0 {
                     return Err(Error::new("ERR FAILOVER timeout must be greater than 0"));
                 }
-                handover.deadline = blocking::parse_millis(args.get(at + 1), db.now())?;
+                handover.deadline = blocking::parse_millis(args.get(at + 1), context.now())?;
                 2
             }
             (b"TO", 3..) if handover.heir.is_none() => {
@@ -294,6 +297,7 @@ fn replconf(context: &Context, args: Args, reply: Reply) -> Outcome {
             b"CAPA" => client.peer.greet(|greeting| {
                 greeting.takes_stream |= args.is(at + 1, "eof");
                 greeting.takes_new_id |= args.is(at + 1, "psync2");
+                greeting.is_redis_8 |= args.is(at + 1, "rdb-channel-repl");
                 greeting.is_shardine |= args.is(at + 1, OWN_CAPABILITY);
             }),
             b"VERSION" => {

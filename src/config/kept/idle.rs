@@ -52,7 +52,7 @@ pub const GROUPS: &[Group] = &[
         flag("repl-disable-tcp-nodelay", "no"),
         flag("repl-rdb-channel", "yes").hidden(),
         bytes("replica-full-sync-buffer-limit", "0", 0),
-        
+        flag("rdb-del-sync-files", "no"),
         flag("replica-lazy-flush", "no").or("slave-lazy-flush"),
     ]),
     because("Lists are never compressed.", &[integer("list-compress-depth", "0", 0, INT)]),

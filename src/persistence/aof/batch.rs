@@ -5,8 +5,13 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 
+use super::names::hinted_name;
+use super::records::raw_records;
+use super::slot_moves::dropped_slots;
+use crate::cluster::SlotSet;
 use crate::commands::{Args, Flags, Handler, Registered, Registry, Verb};
 use crate::keyspace::{DbIndex, Router};
+use crate::rdb::quoted;
 use crate::resp::{Frame, FrameLimits, Parser, Span};
 
 /// Arguments are found by 32-bit offsets.
@@ -28,12 +33,24 @@ pub struct Logged {
     pub opens: usize,
 }
 
+/// Slots whose keys are to be deleted, because they have moved to another node.
+pub struct SlotDrop {
+    pub slots: SlotSet,
+    /// How many of the batch's commands come before it.
+    pub after: usize,
+    /// Where its record ends. If that is past the batch's input, its transaction was not whole.
+    pub end: usize,
+}
+
 /// The commands that may change data or send a message. MULTI, EXEC and SELECT are left out.
 #[derive(Default)]
 pub struct Batch {
     pub input: Bytes,
     pub spans: Vec<Span>,
     pub commands: Vec<Logged>,
+    pub slot_drops: Vec<SlotDrop>,
+    /// Some command may be written under a name that this server's clients do not call it by.
+    pub has_other_names: bool,
     /// It had REPLCONF GETACK.
     pub asks_for_ack: bool,
 }
@@ -44,18 +61,42 @@ pub struct Place {
     pub db: DbIndex,
     /// Where the open transaction begins among the batch's commands.
     transaction: Option<usize>,
+    /// What a hint has said the next command is.
+    hinted: Option<&'static Registered>,
+    /// shardine wrote this part of the log, so a name with no hint is a real one.
+    pub has_real_names: bool,
 }
 
 impl Place {
     pub fn in_database(db: DbIndex) -> Self {
         Self {
             db,
-            transaction: None,
+            ..Self::default()
         }
     }
 
+    /// Whether the log cannot be cut here. A hint and its command belong together as a transaction does.
     pub fn is_in_transaction(&self) -> bool {
-        self.transaction.is_some()
+        self.transaction.is_some() || self.hinted.is_some()
+    }
+
+    /// Redis writes the names that `rename-command` gives, except in the records that it makes up itself.
+    #[inline]
+    fn identify(&mut self, args: &Args) -> Option<&'static Registered> {
+        let (real, name) = (Registry::get(), args.get(0));
+        let by_new_name = || {
+            let command = Registry::served().find(name)?;
+            Some(&real.all()[usize::from(command.id)])
+        };
+        let command = match self.hinted.take() {
+            Some(command) => command,
+            None if self.has_real_names => real.find(name).or_else(by_new_name)?,
+            None => by_new_name().or_else(|| real.find(name))?,
+        };
+        match args.optional(1).filter(|_| !command.subcommands.is_empty()) {
+            Some(name) => real.find_subcommand(command, name),
+            None => Some(command),
+        }
     }
 }
 
@@ -89,10 +130,25 @@ impl Batch {
             Err(error) => return Err(error.to_string()),
         };
         let args = Args::new(buffer, &self.spans[first_span..], &NO_ROUTER);
-        let command = Registry::get().identify(&args).map_err(|_| {
-            let name = &args.get(0)[..args.get(0).len().min(64)];
-            format!("unknown command '{}'", name.escape_ascii())
-        })?;
+        if args.len() == 2
+            && let Some(name) = hinted_name(args.get(0), args.get(1))
+        {
+            let command = Registry::get().find(name);
+            place.hinted = Some(command.ok_or_else(|| unknown(name, None))?);
+            self.has_other_names = true;
+            return Ok(Some(end));
+        }
+        self.has_other_names |= !std::ptr::eq(Registry::served(), Registry::get());
+        let command = place.identify(&args);
+        if !command.is_some_and(|command| command.is_logged())
+            && let Some(slots) = dropped_slots(&args)
+        {
+            let after = self.commands.len();
+            let drop = (!slots.is_empty()).then_some(SlotDrop { slots, after, end });
+            self.slot_drops.extend(drop);
+            return Ok(Some(end));
+        }
+        let command = command.ok_or_else(|| unknown(args.get(0), args.optional(1)))?;
         if !command.accepts(args.len()) {
             return Err(format!("wrong number of arguments for '{}'", command.name));
         }
@@ -119,39 +175,41 @@ impl Batch {
                 opens: 0,
             }),
             _ if command.name == "select" => {
-                place.db = args
-                    .int(1)
-                    .ok()
-                    .and_then(DbIndex::new)
-                    .ok_or("there is no such database")?;
+                let index = args.int(1).ok().and_then(DbIndex::new);
+                place.db =
+                    index.ok_or_else(|| format!("there is no database {}", quoted(args.get(1))))?;
             }
             _ => self.asks_for_ack |= command.name == "replconf" && args.is(1, "getack"),
         }
         Ok(Some(end))
     }
+
+    /// Names a command and its first key, for an error.
+    pub fn describe(&self, logged: &Logged) -> String {
+        let args = Args::new(&self.input, &self.spans[logged.spans.clone()], &NO_ROUTER);
+        let (mut first, name) = (None, logged.command.name);
+        (logged.command).for_each_key(&args, |at, _| _ = first.get_or_insert(at));
+        match first.and_then(|at| args.optional(at)) {
+            Some(key) => format!("'{name}' on the key {}", quoted(key)),
+            None => format!("'{name}'"),
+        }
+    }
+}
+
+/// The first argument of a command that is not known is nearly always its key.
+fn unknown(name: &[u8], argument: Option<&[u8]>) -> String {
+    let on = argument.map_or(String::new(), |key| format!(" on {}", quoted(key)));
+    format!("unknown command {}{on}", quoted(name))
 }
 
 /// This server's own records, but for PUBLISH and SPUBLISH.
 pub fn without_messages(records: &[u8]) -> Vec<u8> {
-    let (mut bytes, mut spans, mut at, mut kept) = (records.to_vec(), Vec::new(), 0, 0);
-    while at < records.len() {
-        spans.clear();
-        let Ok(Frame::Complete { end }) = Parser::default().parse(
-            &mut bytes[..records.len().min(WINDOW)],
-            at,
-            NO_LIMITS,
-            &mut spans,
-        ) else {
-            // The rest is past the parser's window, and a message in an AOF does no harm.
-            break;
-        };
-        let args = Args::new(records, &spans, &NO_ROUTER);
-        if !args.is(0, "publish") && !args.is(0, "spublish") {
-            bytes.copy_within(at..end, kept);
-            kept += end - at;
+    let mut kept = Vec::with_capacity(records.len());
+    for record in raw_records(records) {
+        let name = record.name();
+        if !name.eq_ignore_ascii_case(b"publish") && !name.eq_ignore_ascii_case(b"spublish") {
+            kept.extend_from_slice(record.bytes());
         }
-        at = end;
     }
-    bytes.drain(kept..at);
-    bytes
+    kept
 }

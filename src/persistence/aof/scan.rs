@@ -199,6 +199,7 @@ impl<R: Read> Scanner<R> {
         batch: &mut Batch,
     ) -> Result<usize, Halt> {
         let is_known_torn = write.end > self.offset + self.filled as u64;
+        place.has_real_names = self.offset + (at as u64) < write.end;
         let buffer = &mut self.buffer[..self.filled];
         match batch.read(&mut Parser::default(), buffer, at, self.offset, place) {
             Ok(Some(end)) => Ok(end),

@@ -5,8 +5,6 @@ use std::io::Read;
 use std::sync::Arc;
 use std::thread;
 
-use crossbeam_channel::Receiver;
-
 use crate::keyspace::{
     Address, Any, BATCH, Db, DbIndex, Deadline, Edit, Event, Hint, Key, Keyspace, Millis, Router,
     Settings, Usage, look_ahead,
@@ -46,50 +44,71 @@ pub struct Destination<'a> {
     pub expired_before: Millis,
 }
 
-/// Stops early if `go_on`, which is told the offset after each block, says so.
+/// Stops early if `go_on`, which is told the offset after each block, says so. It uses as many of
+/// `threads` as can be started, and the calling thread if none can.
 pub fn load_entries(
     blocks: &mut Blocks<impl Read>,
     destination: Destination,
     threads: usize,
     mut go_on: impl FnMut(u64) -> bool,
 ) -> Result<Loaded, rdb::Error> {
-    let share = destination.shards.len().div_ceil(threads);
-    thread::scope(|scope| {
-        let spawn = |shards| {
+    let (mut outcome, mut is_first) = (Ok(()), true);
+    let mut sound_blocks = std::iter::from_fn(|| {
+        if !std::mem::take(&mut is_first) && !go_on(blocks.offset()) {
+            return None;
+        }
+        let block = blocks.next()?.map_err(|error| outcome = Err(error));
+        block.ok().map(Arc::new)
+    });
+    let loaded = thread::scope(|scope| {
+        // A builder is given its shards only once it is known how many builders there are.
+        let start = |_| {
+            let (assign, assignment) = crossbeam_channel::bounded(1);
             let (sender, blocks) = crossbeam_channel::bounded(WAITING_BLOCKS);
-            let destination = Destination {
+            let work = move || assignment.recv().ok().map(|own| build(own, blocks));
+            let builder = thread::Builder::new().spawn_scoped(scope, work).ok()?;
+            Some((builder, (assign, sender)))
+        };
+        let shards = destination.shards.len();
+        let (builders, channels): (Vec<_>, Vec<_>) =
+            (0..threads.min(shards)).map_while(start).unzip();
+        if builders.is_empty() {
+            return build(destination, sound_blocks);
+        }
+        let mut senders = Vec::new();
+        let shares = destination
+            .shards
+            .chunks_mut(shards.div_ceil(builders.len()));
+        for (shards, (assign, sender)) in shares.zip(channels) {
+            _ = assign.send(Destination {
                 shards,
                 ..destination
-            };
-            (sender, scope.spawn(move || build(destination, &blocks)))
-        };
-        let (senders, builders): (Vec<_>, Vec<_>) =
-            destination.shards.chunks_mut(share).map(spawn).unzip();
-        let mut outcome = Ok(());
-        while let Some(block) = blocks.next() {
-            let Ok(block) = block.map(Arc::new).map_err(|error| outcome = Err(error)) else {
-                break;
-            };
-            let is_taken = senders
-                .iter()
-                .all(|sender| sender.send(Arc::clone(&block)).is_ok());
-            if !is_taken || !go_on(blocks.offset()) {
-                break;
-            }
+            });
+            senders.push(sender);
         }
+        // A builder that has met a fault takes no more blocks, and reports it below.
+        _ = sound_blocks.try_for_each(|block| {
+            let mut senders = senders.iter();
+            senders.try_for_each(|sender| sender.send(Arc::clone(&block)))
+        });
         drop(senders);
         let mut all = Loaded::default();
         for builder in builders {
-            let loaded = builder.join().expect("a panic ends the process")?;
-
-            all.expired_keys += loaded.expired_keys;
-            (all.libraries, all.origin) = (loaded.libraries, loaded.origin);
+            if let Some(loaded) = builder.join().expect("a panic ends the process") {
+                let loaded = loaded?;
+                all.expired_keys += loaded.expired_keys;
+                (all.libraries, all.origin) = (loaded.libraries, loaded.origin);
+            }
         }
-        outcome.map(|()| all)
-    })
+        Ok(all)
+    })?;
+    outcome.map(|()| loaded)
 }
 
-fn build(destination: Destination, blocks: &Receiver<Arc<Block>>) -> Result<Loaded, rdb::Error> {
+fn build(
+    destination: Destination,
+    blocks: impl IntoIterator<Item = Arc<Block>>,
+) -> Result<Loaded, rdb::Error> {
     let Destination {
         shards,
         router,

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
 
-pub use self::download::Download;
+pub use self::download::{Copying, Download};
 use self::entries::{Destination, Origin, load_entries};
 pub use self::replay::Replayer;
 use super::aof::{Extent, Scanner};
@@ -20,7 +20,7 @@ use crate::clients::Endpoints;
 use crate::config::Config;
 use crate::engine::{Engine, Guest, Lanes, Poster, Visitor};
 use crate::keyspace::{Database, DbIndex, EventClass, Keyspace, Millis, Router, ShardId};
-use crate::rdb::Blocks;
+use crate::rdb::{Blocks, quoted};
 use crate::replication::Mark;
 use crate::scripting::{Clash, Libraries, Loading};
 
@@ -235,7 +235,13 @@ impl Loader {
                 } else {
                     format!("databases is {count}")
                 };
-                let cause = format!("it has keys in database {}, but {limit}", db.index());
+                let mut entries = self
+                    .shards
+                    .iter()
+                    .flat_map(|shard| shard.database(db).iter());
+                let key = entries.next().map(|entry| quoted(entry.key()));
+                let (index, key) = (db.index(), key.unwrap_or_default());
+                let cause = format!("it has keys in database {index}, but {limit}; one is {key}");
                 Err(Error::damaged(path, offset, cause))
             })
     }

@@ -18,8 +18,8 @@ const WAITING_PIECES: usize = 16;
 const BUFFERED_SHARE: usize = 32;
 
 pub enum Piece {
-    /// Whole entries, and how many. They begin by selecting their database.
-    Encoded(Vec<u8>, u64),
+    /// Whole entries, how many, and what the shard's entries so far need. They begin by selecting their database.
+    Encoded(Vec<u8>, u64, Needs),
     Large {
         db: DbIndex,
         key: Vec<u8>,
@@ -28,7 +28,7 @@ pub enum Piece {
         usage: Usage,
     },
     /// A shard has finished.
-    End(Needs),
+    End,
 }
 
 pub struct Feed {
@@ -111,7 +111,7 @@ impl ShardRecorder {
             std::mem::take(&mut self.piece),
             std::mem::take(&mut self.keys),
         );
-        self.send(Piece::Encoded(piece, keys));
+        self.send(Piece::Encoded(piece, keys, self.writer.needs()));
         self.selected = None;
     }
 }
@@ -149,6 +149,6 @@ impl Recorder for ShardRecorder {
 
     fn finish(mut self: Box<Self>) {
         self.send_encoded();
-        self.send(Piece::End(self.writer.needs()));
+        self.send(Piece::End);
     }
 }

@@ -1,6 +1,7 @@
 //! A snapshot: the state of all shards at one place in the order, merged into one RDB.
 
 mod feed;
+mod survey;
 mod transfer;
 
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use crossbeam_channel::Receiver;
 
 pub use self::feed::Feed;
 use self::feed::{PIECE_BYTES, Piece, ShardRecorder};
+pub use self::survey::Survey;
 pub use self::transfer::Transfer;
 use super::files::{Error, Target};
 use super::storage::Storage;
@@ -45,6 +47,10 @@ pub struct Snapshot {
     writer: Writer,
     has_checksum: bool,
     purpose: Purpose,
+    /// What the entries so far need.
+    needs: Needs,
+    /// What its replicas have been found able to read. It is given up before an entry that needs more.
+    promised: Option<Needs>,
 }
 
 impl Snapshot {
@@ -114,6 +120,8 @@ impl Snapshot {
             writer,
             has_checksum: settings.rdbchecksum,
             purpose,
+            needs: Needs::NOTHING,
+            promised: None,
         }
     }
 
@@ -129,9 +137,9 @@ impl Snapshot {
     }
 
     /// Writes and syncs the whole file, and returns its length.
-    pub fn write(self, target: &Target, storage: &Storage) -> Result<u64, Error> {
+    pub fn write(mut self, target: &Target, storage: &Storage) -> Result<u64, Error> {
         let mut written_back = 0;
-        let (len, _) = self.write_with(target, storage, |len| {
+        let len = self.write_with(target, storage, |len| {
             if len >= written_back + WRITE_BACK_BYTES {
                 written_back = len;
                 target.write_back();
@@ -142,28 +150,28 @@ impl Snapshot {
 
     /// `grown` is told of the file's length as it goes.
     fn write_with(
-        mut self,
+        &mut self,
         target: &Target,
         storage: &Storage,
         mut grown: impl FnMut(u64),
-    ) -> Result<(u64, Needs), Error> {
+    ) -> Result<u64, Error> {
         let mut len = Version::HEADER_LEN as u64;
-        let (needs, checksum) = self.encode(storage, &mut |bytes| {
+        let checksum = self.encode(storage, &mut |bytes| {
             target.write(len, bytes)?;
             len += bytes.len() as u64;
             grown(len);
             Ok(())
         })?;
-        let version = self.version_for(needs);
+        let version = self.version();
         target.write(len, &self.trailer(&checksum, version))?;
         target.write(0, &version.header())?;
-        Ok((len + size_of::<u64>() as u64, needs))
+        Ok(len + size_of::<u64>() as u64)
     }
 
-    fn version_for(&self, needs: Needs) -> Version {
+    fn version(&self) -> Version {
         match self.purpose {
             Purpose::Valkey => Version::VALKEY,
-            Purpose::Rdb | Purpose::AofBase => needs.version,
+            Purpose::Rdb | Purpose::AofBase => self.promised.unwrap_or(self.needs).version,
         }
     }
 
@@ -172,8 +180,8 @@ impl Snapshot {
         checksum.unwrap_or(0).to_le_bytes()
     }
 
-    /// Gives `sink` all between the header and the checksum. Returns what this needs, and its sum.
-    fn encode(&mut self, storage: &Storage, sink: Sink) -> Result<(Needs, Checksum), Error> {
+    /// Gives `sink` all between the header and the checksum. Returns the sum of that.
+    fn encode(&mut self, storage: &Storage, sink: Sink) -> Result<Checksum, Error> {
         self.preamble.append(&mut self.sizes);
         let mut out = Stream {
             sink,
@@ -182,10 +190,15 @@ impl Snapshot {
             checksum: Checksum::new(),
             outcome: Ok(()),
         };
-        let mut needs = Needs::NOTHING;
+        let mut note = |needs| {
+            self.needs = self.needs.and(needs);
+            let is_allowed = self.promised.is_none_or(|promised| promised.covers(needs));
+            is_allowed.then_some(()).ok_or(Error::Cancelled)
+        };
         while self.unfinished_shards > 0 && out.outcome.is_ok() {
             match threads::receive(&self.pieces).ok_or(Error::Cancelled)? {
-                Piece::Encoded(bytes, keys) => {
+                Piece::Encoded(bytes, keys, needs) => {
+                    note(needs)?;
                     out.flush();
                     out.write(&bytes);
                     storage.status().snapshot_keys_written += keys;
@@ -197,23 +210,21 @@ impl Snapshot {
                     deadline,
                     usage,
                 } => {
+                    note(self.writer.needs_of(value.view()))?;
                     self.writer.select(&mut out.buffer, db);
                     self.writer
                         .entry(&mut out, &key, value.view(), deadline, usage);
                     out.spill();
                     storage.status().snapshot_keys_written += 1;
                 }
-                Piece::End(needed) => {
-                    needs = needs.and(needed);
-                    self.unfinished_shards -= 1;
-                }
+                Piece::End => self.unfinished_shards -= 1,
             }
             self.feed.count(-1);
         }
         self.writer.end(&mut out.buffer);
         out.flush();
         out.outcome?;
-        Ok((needs.and(self.writer.needs()), out.checksum))
+        Ok(out.checksum)
     }
 }
 

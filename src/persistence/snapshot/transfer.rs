@@ -19,6 +19,8 @@ use crate::replication::{Follower, ReplId, Stage};
 use crate::threads;
 
 const QUEUED_BYTES: usize = 8 << 20;
+/// The bound where nothing can be spilled, as in a read-only folder.
+const MOST_QUEUED_BYTES: usize = 64 << 20;
 const PIECE_BYTES: u64 = 256 * 1024;
 const PAUSE: Duration = Duration::from_millis(1);
 /// After this many pauses in all, the snapshot stops waiting, since another may want its turn.
@@ -30,6 +32,8 @@ pub struct Transfer {
     pub receivers: Vec<ClientId>,
     /// It is sent as it is taken, rather than with its length first.
     pub is_streamed: bool,
+    /// What the survey has found, and the receivers have been checked against.
+    pub needs: Needs,
     pub files: Files,
     /// What its file is named after.
     pub path: PathBuf,
@@ -39,18 +43,29 @@ pub struct Transfer {
 #[derive(Default)]
 struct Spill {
     file: Option<Draft>,
+    /// Why there can be no file.
+    failure: Option<Error>,
     len: u64,
     pauses: u32,
 }
 
 impl Transfer {
     /// Returns once the snapshot is over. What is left in a file is sent by a thread for each replica.
-    pub fn run(self, snapshot: Snapshot) {
+    pub fn run(self, mut snapshot: Snapshot) {
+        snapshot.promised = Some(self.needs);
         let file = if self.is_streamed {
-            self.stream(snapshot)
+            self.stream(&mut snapshot)
         } else {
-            self.write(snapshot).map(Some)
+            self.write(&mut snapshot).map(Some)
         };
+        let needs = snapshot.needs;
+        drop(snapshot);
+        if !self.needs.covers(needs) {
+            let replication = &self.engine.admin.replication;
+            replication.state().missed_needs = Some(needs.and(self.needs));
+            return self
+                .fail("a newer kind of data was written as it began, so it must begin again");
+        }
         for &receiver in &self.receivers {
             let own = Self {
                 receivers: vec![receiver],
@@ -62,10 +77,14 @@ impl Transfer {
             match path.map(|path| path.map(|path| self.files.read(path))) {
                 Ok(None) => own.finish(),
                 Ok(Some(Ok(source))) => {
-                    threads::spawn("transfer", move || match own.send_file(source.reader) {
-                        Ok(()) => own.finish(),
-                        Err(error) => own.fail(&error),
-                    });
+                    let sender = own.clone();
+                    let send = move || match sender.send_file(source.reader) {
+                        Ok(()) => sender.finish(),
+                        Err(error) => sender.fail(&error),
+                    };
+                    if let Err(error) = threads::spawn("transfer", send) {
+                        own.fail(format_args!("cannot start a thread: {error}"));
+                    }
                 }
                 Ok(Some(Err(error))) => own.fail(&error),
                 Err(error) => own.fail(error),
@@ -73,17 +92,13 @@ impl Transfer {
         }
     }
 
-    fn write(&self, snapshot: Snapshot) -> Result<Draft, Error> {
+    fn write(&self, snapshot: &mut Snapshot) -> Result<Draft, Error> {
         let draft = self.files.draft(&self.path)?;
-        let (len, needs) =
-            snapshot.write_with(&draft.target, &self.engine.admin.storage, |_| {})?;
-        self.turn_away_unfit(needs)?;
+        let len = snapshot.write_with(&draft.target, &self.engine.admin.storage, |_| {})?;
         self.begin(format!("${len}\r\n")).map(|()| draft)
     }
 
-    /// The header goes before anything is known of the data, so it has the lowest version. Redis
-    /// reads its newer types under that too.
-    fn stream(&self, mut snapshot: Snapshot) -> Result<Option<Draft>, Error> {
+    fn stream(&self, snapshot: &mut Snapshot) -> Result<Option<Draft>, Error> {
         let (mark, feed, mut spill) = (
             ReplId::random(),
             Arc::clone(&snapshot.feed),
@@ -91,21 +106,30 @@ impl Transfer {
         );
         self.begin(format!("$EOF:{mark}\r\n"))?;
         let mut pass_on = |bytes: &[u8]| self.pass_on(bytes, &feed, &mut spill);
-        let version = snapshot.version_for(Needs::NOTHING);
+        let version = snapshot.version();
         pass_on(&version.header())?;
-        let (needs, checksum) = snapshot.encode(&self.engine.admin.storage, &mut pass_on)?;
-        self.turn_away_unfit(needs)?;
+        let checksum = snapshot.encode(&self.engine.admin.storage, &mut pass_on)?;
         pass_on(&snapshot.trailer(&checksum, version))?;
         self.each(|follower| follower.ending = Some(mark))?;
         Ok(spill.file)
     }
 
     fn pass_on(&self, bytes: &[u8], feed: &Feed, spill: &mut Spill) -> Result<(), Error> {
-        while !self.has_room()? && spill.file.is_none() {
-            if feed.is_behind() || spill.pauses == MOST_PAUSES {
-                spill.file = Some(self.files.draft(&self.path)?);
+        while !self.has_room(QUEUED_BYTES)? && spill.file.is_none() {
+            let is_urgent = feed.is_behind();
+            if (is_urgent || spill.pauses == MOST_PAUSES) && spill.failure.is_none() {
+                match self.files.draft(&self.path) {
+                    Ok(draft) => spill.file = Some(draft),
+                    Err(error) => spill.failure = Some(error),
+                }
+            } else if is_urgent {
+                // With no file to spill to, memory takes the strain for a while, so that writers need not wait.
+                if self.has_room(MOST_QUEUED_BYTES)? {
+                    break;
+                }
+                return Err(spill.failure.take().expect("a file has been tried"));
             } else {
-                spill.pauses += 1;
+                spill.pauses = MOST_PAUSES.min(spill.pauses + 1);
                 threads::sleep(PAUSE);
             }
         }
@@ -128,7 +152,7 @@ impl Transfer {
             {
                 return Ok(());
             }
-            while !self.has_room()? {
+            while !self.has_room(QUEUED_BYTES)? {
                 threads::sleep(PAUSE);
             }
             self.send(piece.into())?;
@@ -146,9 +170,9 @@ impl Transfer {
         self.each(|follower| follower.send(bytes.clone(), &self.engine.admin.clients))
     }
 
-    fn has_room(&self) -> Result<bool, Error> {
+    fn has_room(&self, limit: usize) -> Result<bool, Error> {
         let mut has_room = true;
-        self.each(|follower| has_room &= follower.queued_bytes() < QUEUED_BYTES)?;
+        self.each(|follower| has_room &= follower.queued_bytes() < limit)?;
         Ok(has_room)
     }
 
@@ -156,24 +180,13 @@ impl Transfer {
         _ = self.each(|follower| follower.end_transfer(&self.engine.admin.clients));
     }
 
-    fn fail(&self, error: &Error) {
-        _ = self.each(|follower| self.give_up(follower, error));
-    }
-
-    /// A peer drops its own data for a file that is whole, and exits if it then cannot read it.
-    fn turn_away_unfit(&self, needs: Needs) -> Result<(), Error> {
-        self.each(|follower| {
-            if let Some(data) = follower.greeting.cannot_hold(needs) {
-                self.give_up(follower, format_args!("it cannot hold {data}"));
-            }
-        })
-    }
-
-    fn give_up(&self, follower: &Follower, cause: impl Display) {
-        let (admin, name) = (&self.engine.admin, follower.name());
-        tracing::warn!("The full sync of replica {name} has failed: {cause}");
-        admin.replication.counts.failed_syncs.add(1);
-        admin.clients.kill(&follower.client);
+    pub fn fail(&self, cause: impl Display) {
+        let admin = &self.engine.admin;
+        _ = self.each(|follower| {
+            admin
+                .replication
+                .fail_sync(follower, &cause, &admin.clients)
+        });
     }
 
     /// Fails once all its replicas have gone.

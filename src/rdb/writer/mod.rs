@@ -13,7 +13,7 @@ use crate::types::Limits;
 use crate::types::stream::Window;
 
 /// What it takes to read the values that have been written.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Needs {
     /// The lowest of Redis's versions that holds those in its layouts, from [`Version::BASE`] up.
     pub version: Version,
@@ -26,6 +26,20 @@ impl Needs {
         version: Version::BASE,
         has_filters: false,
     };
+
+    fn of(layout: Layout) -> Self {
+        Self {
+            version: match layout {
+                Layout::ValkeyExpiringHash => Version::BASE,
+                _ => layout.version(),
+            },
+            has_filters: layout == Layout::Module,
+        }
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        self.and(other) == self
+    }
 
     pub fn and(self, other: Self) -> Self {
         Self {
@@ -71,6 +85,7 @@ impl Writer {
     }
 
     /// Fields' deadlines then take Valkey's layout, which needs the header of [`Version::VALKEY`].
+    /// Streams lose their idempotent IDs, for which Valkey has no use.
     pub fn for_valkey(mut self, is_for_valkey: bool) -> Self {
         self.is_for_valkey = is_for_valkey;
         self
@@ -78,6 +93,17 @@ impl Writer {
 
     pub fn needs(&self) -> Needs {
         self.needs
+    }
+
+    /// What it would take to read this value, which is not written.
+    #[inline]
+    pub fn needs_of(&self, value: Value) -> Needs {
+        match value {
+            Value::String(_) | Value::List(_) | Value::Set(_) | Value::SortedSet(_) => {
+                Needs::NOTHING
+            }
+            _ => Needs::of(self.layout_of(value)),
+        }
     }
 
     pub fn aux(&mut self, out: &mut Vec<u8>, name: &str, value: &[u8]) {
@@ -142,10 +168,7 @@ impl Writer {
         value: Value,
     ) -> Layout {
         let layout = self.layout_of(value);
-        if layout != Layout::ValkeyExpiringHash {
-            self.needs.version = self.needs.version.max(layout.version());
-        }
-        self.needs.has_filters |= layout == Layout::Module;
+        self.needs = self.needs.and(Needs::of(layout));
         out.buffer().push(layout.byte());
         if let Some(key) = key {
             self.strings.write(out, key);
@@ -184,7 +207,9 @@ impl Writer {
                 (Some(_), true) => Layout::ExpiringHashListpack,
                 (Some(_), false) => Layout::ExpiringHash,
             },
-            Value::Stream(stream) => stream::layout_of(stream, self.usual_window),
+            Value::Stream(stream) => {
+                stream::layout_of(stream, self.usual_window, self.is_for_valkey)
+            }
             Value::Bloom(_) => Layout::Module,
         }
     }

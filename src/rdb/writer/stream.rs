@@ -9,11 +9,11 @@ use crate::types::stream::{Group, Idempotency, Node, Stream, StreamId, Window};
 /// In place of a time or a count that is not known.
 const UNKNOWN: u64 = u64::MAX;
 
-pub fn layout_of(stream: &Stream, usual_window: Window) -> Layout {
+pub fn layout_of(stream: &Stream, usual_window: Window, forgets_producers: bool) -> Layout {
     let idempotency = stream.idempotency();
-    let is_unused = idempotency.window() == usual_window
-        && (idempotency.added, idempotency.duplicates) == (0, 0)
-        && idempotency.producers().len() == 0;
+    let has_no_producers =
+        (idempotency.added, idempotency.duplicates) == (0, 0) && idempotency.producers().len() == 0;
+    let is_unused = idempotency.window() == usual_window && (has_no_producers || forgets_producers);
     if stream.groups().any(|(_, group)| group.released_len() > 0) {
         Layout::StreamWithReleases
     } else if is_unused {

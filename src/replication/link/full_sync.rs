@@ -1,5 +1,6 @@
 //! Takes in the primary's snapshot. The old data stays until all of the new is known to be sound: the
-//! new is loaded beside it, or where memory has no room for both, first checked in a file.
+//! new is loaded beside it, or where memory has no room for both, first checked in a file. With
+//! persistence on, the snapshot also becomes the file that a restart loads.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -11,7 +12,8 @@ use super::wire::Wire;
 use super::{Error, Link};
 use crate::config::SyncLoad;
 use crate::number::parse_int;
-use crate::persistence::{self, Download, Install, Loader, Request};
+use crate::persistence::files::Draft;
+use crate::persistence::{self, Copying, Download, Install, Loader, Request};
 use crate::replication::{LinkStage, Mark, ReplId};
 use crate::threads;
 
@@ -22,6 +24,8 @@ const NAME: &str = "the primary's snapshot";
 struct Body<'a, 'l> {
     wire: &'a mut Wire<'l>,
     end: End,
+    /// Why the connection has failed. The loader takes that for damage, but it says nothing of the data.
+    failure: Option<io::Error>,
 }
 
 enum End {
@@ -52,7 +56,10 @@ impl Read for Body<'_, '_> {
                 }
                 return Ok(len);
             }
-            self.wire.receive()?;
+            if let Err(error) = self.wire.receive() {
+                self.failure = Some(error);
+                return Err(io::Error::other("the connection has failed"));
+            }
         }
     }
 }
@@ -84,37 +91,61 @@ impl Link {
         let end = end.ok_or_else(|| refusal("PSYNC", &line))?;
         self.report(|upstream| upstream.expected_bytes = len.unwrap_or(0));
 
-        let config = self.admin().config.current();
-        let (mut body, mut loader) = (Body { wire, end }, self.new_loader());
-        match config.replication.sync_load {
-            SyncLoad::AfterFlush => {
-                body.wire.attend(|| self.make_room(id, None))?;
-                self.load(&mut loader, &mut body)?;
-            }
-            mode if mode == SyncLoad::Beside || self.has_room_for_both() => {
-                self.load(&mut loader, &mut body)?
-            }
-            _ => {
-                tracing::info!(
-                    "The old data leaves no room for the new, which goes to a file first"
-                );
-                let name = format!("sync-from-primary-{}.rdb", body.wire.client.id.0);
-                let download = Download::receive(&self.files, &config.dir.join(name), &mut body)?;
-                body.wire.attend(|| {
-                    let (file, keys) = download.check(&self.files)?;
-                    self.make_room(id, Some(keys))?;
-                    self.load(&mut loader, file)
-                })?;
-            }
-        }
-        io::copy(&mut body, &mut io::sink())?;
+        let failure = None;
+        let (mut body, mut loader) = (Body { wire, end, failure }, self.new_loader());
+        let outcome = self.receive_snapshot(&mut body, &mut loader, id);
+        let file = body.failure.map_or(Ok(outcome), Err)??;
         let (db, keys) = (loader.stream_db(), loader.keys());
-        let old =
-            wire.attend(|| self.install(loader, id, Some(keys), Some(Mark { id, offset, db })))?;
+        let old = wire.attend(|| {
+            let file = file.and_then(Download::sync);
+            self.install(loader, id, Some(keys), Some(Mark { id, offset, db }), file)
+        })?;
         // The primary's stream need not wait for this.
-        threads::spawn("free", move || drop(old));
+        threads::spawn_or_run("free", move || drop(old));
         tracing::info!("The full sync has finished, with {keys} keys");
         Ok(())
+    }
+
+    /// Fills the loader. Returns the snapshot as a file, if persistence is on and one could be written.
+    fn receive_snapshot(
+        &self,
+        body: &mut Body,
+        loader: &mut Loader,
+        from: ReplId,
+    ) -> Result<Option<Download>, Error> {
+        let config = self.admin().config.current();
+        let (mode, is_kept) = (config.replication.sync_load, config.persistence.is_on());
+        let is_beside =
+            mode == SyncLoad::Beside || (mode != SyncLoad::AfterFlush && self.has_room_for_both());
+        let is_checked_first = !is_beside && mode != SyncLoad::AfterFlush;
+        // Other servers may share the folder, and an earlier link of this one may not have ended.
+        let (run, link) = (&self.admin().identity.run_id, body.wire.client.id.0);
+        let path = config
+            .dir
+            .join(format!("sync-from-primary-{run}-{link}.rdb"));
+        let create = || Download::create(&self.files, &path);
+        let mut file = (is_kept || is_checked_first).then(create).flatten();
+
+        let mut start: Box<dyn Read> = Box::new(io::empty());
+        if is_checked_first && let Some(mut download) = file.take() {
+            tracing::info!("The old data leaves no room for the new, which goes to a file first");
+            let Some(taken) = download.receive(&self.files, &mut *body)? else {
+                body.wire.attend(|| {
+                    let (reader, keys) = download.check(&self.files)?;
+                    self.make_room(from, Some(keys))?;
+                    self.load(loader, reader)
+                })?;
+                return Ok(is_kept.then_some(download));
+            };
+            start = taken;
+        }
+        if !is_beside {
+            body.wire.attend(|| self.make_room(from, None))?;
+        }
+        let (reader, copy) = (start.chain(&mut *body), &mut file);
+        self.load(loader, Copying { reader, copy })?;
+        io::copy(body, &mut io::sink())?;
+        Ok(file)
     }
 
     /// The new data is taken to be about as large as the old.
@@ -126,7 +157,8 @@ impl Link {
     }
 
     fn make_room(&self, from: ReplId, keys: Option<u64>) -> Result<(), persistence::Error> {
-        self.install(self.new_loader(), from, keys, None).map(drop)
+        self.install(self.new_loader(), from, keys, None, None)
+            .map(drop)
     }
 
     fn new_loader(&self) -> Loader {
@@ -147,6 +179,7 @@ impl Link {
         from: ReplId,
         keys: Option<u64>,
         mark: Option<Mark>,
+        file: Option<(Draft, u64)>,
     ) -> Result<Loader, persistence::Error> {
         let (reply, outcome) = crossbeam_channel::bounded(1);
         let tenure = self.tenure.clone();
@@ -155,12 +188,13 @@ impl Link {
             from,
             keys,
             mark,
+            file,
             tenure,
             reply,
         };
         self.admin()
             .storage
             .ask(Request::Install(Box::new(install)));
-        threads::receive(&outcome).ok_or(persistence::Error::Cancelled)?
+        threads::receive(&outcome).ok_or(persistence::Error::Cancelled)
     }
 }

@@ -8,6 +8,7 @@ use crate::replication::{OWN_CAPABILITY, ReplId};
 /// Valkey sends hashes whose fields expire only to a replica that says that it is this new.
 const VALKEY_LEVEL: &[u8] = b"9.0.0";
 
+#[derive(Clone, Copy)]
 pub enum Answer {
     /// With the id that the stream now has.
     Partial(Option<ReplId>),
@@ -44,6 +45,7 @@ impl Link {
         &self,
         wire: &mut Wire,
         is_handing_over: bool,
+        needs_full_sync: bool,
     ) -> Result<Answer, Error> {
         let config = self.admin().config.current();
         let settings = &config.replication;
@@ -87,6 +89,7 @@ impl Link {
         greetings.iter().try_for_each(|_| wire.line().map(drop))?;
 
         let mark = self.admin().replication.state().history.mark();
+        let mark = mark.filter(|_| !needs_full_sync);
         let (id, next) = mark.map_or(("?".into(), "-1".into()), |mark| {
             (mark.id.to_string(), (mark.offset + 1).to_string())
         });

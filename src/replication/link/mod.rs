@@ -3,6 +3,7 @@
 
 mod full_sync;
 mod handshake;
+mod retry;
 mod stream;
 mod wire;
 
@@ -14,6 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use self::handshake::Answer;
+use self::retry::Retry;
 use self::wire::Wire;
 use super::{Failover, LinkStage, State, Upstream};
 use crate::admin::Admin;
@@ -25,8 +27,8 @@ use crate::persistence::{self, Files, Replayer, Request};
 use crate::sync::Mutex;
 use crate::threads;
 
-/// The pause between attempts doubles from the first to the second.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
+/// A link that waits to try again looks this often at whether it is still wanted.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// Whoever holds it knows that the data stands exactly at the history's offset.
 pub type Gate = Arc<Mutex<Replayer>>;
@@ -41,6 +43,16 @@ enum Error {
     Sync(#[from] persistence::Error),
     #[error("the stream stops at offset {0}: {1}")]
     Stream(u64, String),
+}
+
+impl Error {
+    /// Whether the primary's data has arrived, and this server could not take it.
+    fn is_about_data(&self) -> bool {
+        match self {
+            Self::Io(_) | Self::Refused(..) | Self::Sync(persistence::Error::Cancelled) => false,
+            Self::Sync(_) | Self::Stream(..) => true,
+        }
+    }
 }
 
 /// Says whether a link is still wanted. The keeper ends it while holding the gate.
@@ -68,42 +80,37 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn start(self) {
-        threads::spawn("link", move || self.run());
+    /// Fails if its thread cannot be started.
+    pub fn start(self) -> io::Result<()> {
+        threads::spawn("link", move || self.run()).map(drop)
     }
 
     fn run(self) {
         tracing::info!("Following the primary at {}", self.primary);
-        let mut pause = PAUSES.0;
+        let mut retry = Retry::default();
         while !self.tenure.has_ended() {
             self.report(|upstream| upstream.stage = LinkStage::Connecting);
             let started_at = self.now();
-            let Err(error) = self.follow();
-            let (error, now) = (error.to_string(), self.now());
+            let Err(error) = self.follow(&mut retry);
             self.report(|upstream| {
-                if std::mem::replace(&mut upstream.stage, LinkStage::Down) == LinkStage::Connected {
-                    upstream.down_since = Some(now);
-                }
+                upstream.stage = LinkStage::Down;
+                upstream.is_stuck |= error.is_about_data();
+                upstream.note_error(error.to_string());
                 self.admin().replication.counts.link_failures.add(1);
-                if upstream.error.replace(error.clone()).as_ref() != Some(&error) {
-                    tracing::warn!(
-                        "The link to the primary at {} is down: {error}",
-                        self.primary
-                    );
-                }
             });
-            if Duration::from_millis(now.saturating_sub(started_at)) > PAUSES.1 {
-                pause = PAUSES.0;
+            let lasted = Duration::from_millis(self.now().saturating_sub(started_at));
+            let mut pause = retry.after(&error, lasted);
+            while !pause.is_zero() && !self.tenure.has_ended() {
+                threads::sleep(pause.min(LONGEST_SLEEP));
+                pause = pause.saturating_sub(LONGEST_SLEEP);
             }
-            threads::sleep(pause);
-            pause = PAUSES.1.min(2 * pause);
         }
     }
 
-    fn follow(&self) -> Result<std::convert::Infallible, Error> {
+    fn follow(&self, retry: &mut Retry) -> Result<std::convert::Infallible, Error> {
         let mut wire = Wire::open(self)?;
         let is_handing_over = self.admin().replication.state().failover == Failover::InProgress;
-        let answer = self.shake_hands(&mut wire, is_handing_over);
+        let answer = self.shake_hands(&mut wire, is_handing_over, retry.needs_full_sync);
         if is_handing_over && !matches!(answer, Err(Error::Io(_))) {
             let next = if answer.is_ok() {
                 Failover::None
@@ -117,7 +124,8 @@ impl Link {
             });
             self.admin().storage.ask(Request::Attend);
         }
-        match answer? {
+        let answer = answer?;
+        match answer {
             Answer::Full(id, offset) => self.sync_in_full(&mut wire, id, offset)?,
             Answer::Partial(id) => {
                 tracing::info!("The primary has accepted a partial resynchronization");
@@ -129,7 +137,9 @@ impl Link {
                 });
             }
         }
-        self.apply_stream(&mut wire)
+        let was_full = matches!(answer, Answer::Full(..));
+        retry.needs_full_sync = false;
+        self.apply_stream(&mut wire, was_full)
     }
 
     /// Does nothing once another link, or none, has taken its place.

@@ -8,18 +8,22 @@ use bytes::BytesMut;
 
 use super::wire::Wire;
 use super::{Error, Link};
+use crate::clients::LinkTurn;
+use crate::commands::Flags;
 use crate::engine::Lanes;
 use crate::keyspace::{DbIndex, Millis};
 use crate::obstacles::Obstacles;
-use crate::persistence::{Batch, Place};
+use crate::persistence::{Batch, Logged, Place, Replayer};
 use crate::replication::LinkStage;
 use crate::resp::Parser;
-use crate::sync::lock;
+use crate::sync::{MutexGuard, lock};
 use crate::threads;
 
 /// Readers wait for the shard that a turn holds.
 const BATCH_BYTES: usize = 64 * 1024;
 const ACK_PERIOD: Millis = 1000;
+/// A connection that lasts this long with nothing to apply shows that the replica is up to date.
+const QUIET_PROOF: Millis = 1000;
 
 /// Cuts the stream into batches. It keeps its place within a long transaction, rather than read that again.
 #[derive(Default)]
@@ -68,60 +72,165 @@ struct Acks {
     syncing: Option<(u64, u64)>,
 }
 
+/// The right to apply one batch.
+struct Entry<'a> {
+    /// CLIENT PAUSE does not reply while this lasts. It ends before the gate is let go.
+    _turn: LinkTurn<'a>,
+    replayer: MutexGuard<'a, Replayer>,
+}
+
 impl Link {
-    pub(super) fn apply_stream(&self, wire: &mut Wire) -> Result<Infallible, Error> {
-        let (mut cutter, mut acks, now) = (Cutter::default(), Acks::default(), self.now());
+    /// Applies the stream until that fails, and then records since when the data is out of date.
+    pub(super) fn apply_stream(
+        &self,
+        wire: &mut Wire,
+        was_full: bool,
+    ) -> Result<Infallible, Error> {
+        let connected_at = self.now();
+        let mut applied_at = was_full.then_some(connected_at);
+        let Err(error) = self.apply_batches(wire, &mut applied_at);
+        let now = self.now();
+        let was_quiet = wire.input.is_empty() && now >= connected_at + QUIET_PROOF;
+        // A connection that brought no progress must not make the replica look fresh.
+        let fresh_at = match error {
+            Error::Stream(..) => applied_at,
+            _ => (applied_at.is_some() || was_quiet).then_some(now),
+        };
+        self.report(|upstream| {
+            if upstream.is_up() {
+                upstream.down_since = fresh_at.or(upstream.down_since).or(Some(connected_at));
+            }
+            upstream.stage = LinkStage::Down;
+            upstream.is_stuck |= error.is_about_data();
+        });
+        Err(error)
+    }
+
+    fn apply_batches(
+        &self,
+        wire: &mut Wire,
+        applied_at: &mut Option<Millis>,
+    ) -> Result<Infallible, Error> {
+        let (mut cutter, mut acks) = (Cutter::default(), Acks::default());
         cutter.place.db = self.admin().replication.state().history.db;
         wire.excuse_silence();
-        self.report(|upstream| {
-            (upstream.stage, upstream.heard_at, upstream.error) = (LinkStage::Connected, now, None)
-        });
-        let mut is_asked = false;
+        self.report_up();
         self.acknowledge(wire, &mut acks, true)?;
         loop {
-            if self.must_wait() {
-                threads::sleep(Duration::from_millis(1));
-                wire.check()?;
-                wire.excuse_silence();
-            } else if let Some((batch, db)) = cutter
-                .next(&mut wire.input)
-                .map_err(|cause| self.stop(cause))?
-            {
-                is_asked = batch.asks_for_ack;
-                self.apply(wire, batch, db)?;
-            } else {
+            let next = cutter.next(&mut wire.input);
+            let Some((batch, db)) = next.map_err(|cause| self.stop(cause))? else {
                 wire.receive()?;
-            }
-            self.acknowledge(wire, &mut acks, std::mem::take(&mut is_asked))?;
+                self.acknowledge(wire, &mut acks, false)?;
+                continue;
+            };
+            self.check_databases(&batch)?;
+            let (is_asked, mut entry) = (batch.asks_for_ack, self.enter_gate(wire, &mut acks)?);
+            self.apply(&mut entry.replayer, wire, batch, db)?;
+            drop(entry);
+            *applied_at = Some(self.now());
+            self.acknowledge(wire, &mut acks, is_asked)?;
         }
     }
 
-    /// The primary's buffer takes the strain meanwhile.
-    fn must_wait(&self) -> bool {
-        let obstacles = self.admin().storage.obstacles();
-        obstacles.intersects(Obstacles::CONGESTED | Obstacles::STOPPING)
-            || (obstacles.contains(Obstacles::LOG_FAILED)
-                && !self
-                    .admin()
-                    .config
-                    .current()
-                    .replication
-                    .ignores_disk_errors)
+    fn report_up(&self) {
+        let now = self.now();
+        self.report(|upstream| {
+            (upstream.stage, upstream.heard_at) = (LinkStage::Connected, now);
+            (upstream.error, upstream.is_stuck) = (None, false);
+        });
+    }
+
+    /// Waits until the stream may be applied. The primary's buffer takes the strain meanwhile.
+    fn enter_gate(&self, wire: &mut Wire, acks: &mut Acks) -> Result<Entry<'_>, Error> {
+        let mut is_shown_down = false;
+        loop {
+            let replayer = lock(&self.gate);
+            let _turn = self.admin().clients.begin_link_turn();
+            let (entry, failure) = (Entry { _turn, replayer }, self.log_failure());
+            wire.check()?;
+            match &failure {
+                Some(cause) if !is_shown_down => self.report_log_failure(cause),
+                None if is_shown_down => self.report_up(),
+                _ => {}
+            }
+            is_shown_down = failure.is_some();
+            if !is_shown_down && !self.is_held() {
+                return Ok(entry);
+            }
+            drop(entry);
+            threads::sleep(Duration::from_millis(1));
+            wire.excuse_silence();
+            self.acknowledge(wire, acks, false)?;
+        }
+    }
+
+    /// By CLIENT PAUSE, a stop, or a snapshot whose buffers are full.
+    fn is_held(&self) -> bool {
+        let (admin, holding) = (self.admin(), Obstacles::CONGESTED | Obstacles::STOPPING);
+        admin.storage.obstacles().intersects(holding)
+            || admin.clients.pause.at(self.now()).is_some()
+    }
+
+    /// Why the AOF cannot be written, if that is to stop the stream.
+    fn log_failure(&self) -> Option<String> {
+        let admin = self.admin();
+        let is_stopping = admin.storage.obstacles().contains(Obstacles::LOG_FAILED)
+            && !admin.config.current().replication.ignores_disk_errors;
+        is_stopping.then(|| admin.storage.log_failure().unwrap_or_default())
+    }
+
+    /// The connection stays open, but a replica that applies nothing must not look well.
+    fn report_log_failure(&self, cause: &str) {
+        let now = self.now();
+        self.report(|upstream| {
+            (upstream.stage, upstream.down_since) = (LinkStage::Down, Some(now));
+            upstream.is_stuck = true;
+            upstream.note_error(format!("the AOF cannot be written: {cause}"));
+        });
+    }
+
+    /// No client could reach keys beyond `databases`, and a file that held them would not load.
+    fn check_databases(&self, batch: &Batch) -> Result<(), Error> {
+        let mut commands = batch.commands.iter();
+        let Some(highest) = commands.clone().map(|logged| logged.db.index()).max() else {
+            return Ok(());
+        };
+        let data = &self.admin().config.current().data;
+        let count = if data.is_clustered { 1 } else { data.databases };
+        if highest < count {
+            return Ok(());
+        }
+        // A published message is for no database, whichever is selected.
+        let is_beyond = |logged: &&Logged| {
+            logged.db.index() >= count
+                && !logged.command.keys.is_empty()
+                && logged.command.flags.contains(Flags::WRITE)
+        };
+        commands.find(is_beyond).map_or(Ok(()), |logged| {
+            let (command, db) = (batch.describe(logged), logged.db.index());
+            Err(self.stop(format!(
+                "{command} is for database {db}, but this server has only {count}"
+            )))
+        })
     }
 
     fn stop(&self, cause: String) -> Error {
         Error::Stream(self.admin().replication.state().history.offset(), cause)
     }
 
-    fn apply(&self, wire: &Wire, batch: Batch, db: DbIndex) -> Result<(), Error> {
+    fn apply(
+        &self,
+        replayer: &mut Replayer,
+        wire: &Wire,
+        batch: Batch,
+        db: DbIndex,
+    ) -> Result<(), Error> {
         let (admin, bytes) = (self.admin(), batch.input.clone());
-        let mut replayer = lock(&self.gate);
-        wire.check()?;
         let outcome = replayer.run(&wire.client, batch, Lanes::Split);
         if let Err((_, cause)) = outcome {
             // Where clients may write too, a command can fail on their keys.
             if admin.storage.obstacles().contains(Obstacles::READ_ONLY) {
-                let error = self.stop(format!("{cause}; a full sync will follow"));
+                let error = self.stop(cause);
                 self.change(|state| {
                     state.history.forget();
                     state.followers.dismiss(&admin.clients);

@@ -89,7 +89,10 @@ impl<'a> Wire<'a> {
         });
         let outcome = work();
         drop(working);
-        keepalive.wait();
+        // Without that thread the primary may time out, and the replica then connects again.
+        if let Ok(keepalive) = keepalive {
+            keepalive.wait();
+        }
         self.excuse_silence();
         outcome
     }

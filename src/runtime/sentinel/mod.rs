@@ -27,6 +27,7 @@ use crate::engine::{Engine, Guest, Visitor};
 use crate::keyspace::Millis;
 use crate::sentinel::{Desk, Input, Level, LinkId, Output, Sentinel, Surroundings, TICK, Ticket};
 use crate::sync::lock;
+use crate::threads;
 
 /// For a connection to be made.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -233,14 +234,15 @@ impl Driver {
     }
 
     fn persist(&mut self, state: Box<State>) {
-        let engine = Arc::clone(&self.engine);
-        self.delegate(Input::Persisted(false), move || {
+        let (engine, inbox) = (Arc::clone(&self.engine), self.inbox.clone());
+        // No vote is given until this is done, so it must not depend on there being a thread.
+        threads::spawn_or_run("sentinel-job", move || {
             let admin = &engine.admin;
             let outcome = save_sentinel(&admin.config.current(), &admin.acl.users(), &state);
             if let Err(cause) = &outcome {
                 tracing::warn!("The state is not saved, and no vote is given until it is: {cause}");
             }
-            Mail::Input(Input::Persisted(outcome.is_ok()))
+            inbox.send(Mail::Input(Input::Persisted(outcome.is_ok())));
         });
     }
 

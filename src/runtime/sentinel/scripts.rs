@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,8 @@ use crate::sentinel::{Input, ScriptId};
 
 /// The exit code that a script is given if it cannot be started. It is not tried again.
 const CANNOT_RUN: i32 = 2;
+/// The exit code for a script that the system has no process for just now. It is tried again.
+const TRY_AGAIN: i32 = 1;
 
 #[derive(Default)]
 pub struct Scripts(HashMap<ScriptId, Child>);
@@ -37,7 +40,11 @@ impl Scripts {
             Ok(child) => Input::ScriptBegan(id, self.0.entry(id).or_insert(child).id()),
             Err(error) => {
                 tracing::warn!("Cannot run {:?}: {error}", command.get_program());
-                Input::ScriptEnded(id, Some(CANNOT_RUN))
+                let code = match error.kind() {
+                    ErrorKind::WouldBlock | ErrorKind::OutOfMemory => TRY_AGAIN,
+                    _ => CANNOT_RUN,
+                };
+                Input::ScriptEnded(id, Some(code))
             }
         }
     }

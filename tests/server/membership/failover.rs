@@ -6,6 +6,7 @@ use rustix::process::Signal;
 
 use super::{KEY, cluster, moved_to};
 use crate::assert_error;
+use crate::replication::{assert_dismissed, block};
 use crate::support::{Value, wait_until};
 
 #[test]
@@ -120,4 +121,39 @@ fn a_stranger_at_a_dead_primarys_address_does_not_wipe_its_replica() {
     wait_until("it serves the key", || {
         heir.run(&format!("GET {KEY}")) == Value::bulk("kept")
     });
+}
+
+#[test]
+fn a_node_that_follows_a_new_primary_closes_its_blocked_clients() {
+    let [old, mut heir, sibling] = cluster(1, &[]);
+    let read = format!("XREAD BLOCK 0 STREAMS {KEY} $");
+    let waits = [
+        &format!("BRPOP {KEY} 0"),
+        &read,
+        "WAIT 5 0",
+        "WAITAOF 0 5 0",
+    ];
+    let clients = waits.map(|line| block(&old.server, line));
+    let reader = block(&sibling.server, &read);
+    heir.ok("CLUSTER FAILOVER");
+    clients
+        .into_iter()
+        .chain([reader])
+        .for_each(assert_dismissed);
+}
+
+#[test]
+fn a_client_that_is_blocked_on_a_lost_slot_is_redirected_and_stays_connected() {
+    let [loser, mut winner, replica] = cluster(2, &[]);
+    let read = format!("XREAD BLOCK 0 STREAMS {KEY} $");
+    let clients = [
+        block(&loser.server, &format!("BRPOP {KEY} 0")),
+        block(&replica.server, &read),
+    ];
+    winner.ok(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", loser.id));
+    winner.ok(&format!("CLUSTER SETSLOT 3300 NODE {}", winner.id));
+    for mut client in clients {
+        assert_eq!(client.read(), moved_to(&winner));
+        crate::assert_serves(&mut client);
+    }
 }

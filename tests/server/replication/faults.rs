@@ -1,28 +1,13 @@
 //! Links that break, primaries that send what they should not, and replicas that stall.
 
 use std::fs;
-use std::io::Write;
 
 use rustix::process::Signal;
 
-use super::mock::{ID, MockPrimary};
-use super::{field, follow, replica_of, start, until_caught_up, until_field};
-use crate::support::{Launch, Value, encode_command};
+use super::mock::{MockPrimary, file_with_key};
+use super::{field, replica_of, start, syncs, until_caught_up, until_field};
+use crate::support::Value;
 use crate::words;
-
-fn file_with_key(key: &str) -> Vec<u8> {
-    let (server, mut client) = start(&[]);
-    client.pipeline(&[format!("SET {key} value"), "SAVE".into()].map(|line| words(&line)));
-    fs::read(server.dir().join("dump.rdb")).unwrap()
-}
-
-fn encoded(lines: &[&str]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    lines
-        .iter()
-        .for_each(|line| encode_command(&mut bytes, &words(line)));
-    bytes
-}
 
 #[test]
 fn a_broken_or_corrupt_transfer_leaves_the_old_data() {
@@ -48,103 +33,6 @@ fn a_broken_or_corrupt_transfer_leaves_the_old_data() {
             .map(|entry| entry.unwrap().file_name());
         assert!(!names.any(|name| name.to_string_lossy().contains("sync-from")));
     }
-}
-
-#[test]
-fn a_command_that_cannot_be_applied_stops_the_link_and_is_never_skipped() {
-    let (_replica, mut client) = start(&[]);
-    let (primary, file) = (MockPrimary::for_replica(&mut client), file_with_key("text"));
-    let (mut link, sound) = (
-        primary.send_file(&file, file.len()),
-        encoded(&["SET before 1"]),
-    );
-    link.write_all(
-        &[
-            sound.clone(),
-            encoded(&[
-                "MULTI",
-                "SET half 1",
-                "JSON.SET doc $ 1",
-                "EXEC",
-                "SET after 1",
-            ]),
-        ]
-        .concat(),
-    )
-    .unwrap();
-    until_field(
-        &mut client,
-        "shardine_link_error",
-        "unknown command 'JSON.SET'",
-    );
-    assert_eq!(client.run("EXISTS before half after").as_int(), Some(1));
-
-    let (mut link, asked) = primary.accept();
-    assert_eq!(asked, format!("{ID} {}", 101 + sound.len()));
-    link.write_all(&[b"+CONTINUE\r\n".to_vec(), encoded(&["LPUSH text 1"])].concat())
-        .unwrap();
-    assert_eq!(primary.accept().1, "? -1");
-}
-
-#[test]
-fn data_that_an_empty_primary_would_wipe_is_kept_in_a_few_files() {
-    let (replica, mut client) = start(&[]);
-    for round in 1..=5 {
-        let (primary, _) = start(&[]);
-        client.run("REPLICAOF NO ONE");
-        client.run(&format!("SET round {round}"));
-        follow(&mut client, &primary);
-        assert_eq!(client.run("DBSIZE").as_int(), Some(0));
-    }
-    let names = fs::read_dir(replica.dir())
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name());
-    assert_eq!(
-        names
-            .filter(|name| name.to_string_lossy().contains("before-sync"))
-            .count(),
-        3
-    );
-    assert_eq!(replica.log().matches("They are kept in").count(), 5);
-    for (age, round) in [(1, "5"), (3, "3")] {
-        let (dir, name) = (replica.dir(), format!("dump.rdb.before-sync-{age}"));
-        let restored = Launch::shardine()
-            .dir(dir)
-            .args(&["--dbfilename", &name])
-            .start()
-            .unwrap();
-        assert_eq!(restored.client().run("GET round"), Value::bulk(round));
-    }
-}
-
-#[test]
-fn a_replica_that_is_to_leave_nothing_on_the_disk_keeps_no_such_file() {
-    let ((primary, _), (replica, mut client)) =
-        (start(&[]), start(&["--rdb-del-sync-files", "yes"]));
-    client.run("SET key value");
-    follow(&mut client, &primary);
-    assert_eq!(fs::read_dir(replica.dir()).unwrap().count(), 0);
-}
-
-#[test]
-fn a_primary_that_keeps_restarting_empty_does_not_push_out_the_full_copy() {
-    let (replica, mut client) = start(&[]);
-    client.run("DEBUG POPULATE 1000");
-    for _ in 0..5 {
-        let (primary, mut writer) = start(&[]);
-        follow(&mut client, &primary);
-        writer.pipeline(&["SET little 1", "WAIT 1 0"].map(words));
-    }
-    assert_eq!(replica.log().matches("They are kept in").count(), 5);
-    let launch = Launch::shardine().dir(replica.dir());
-    let restored = launch
-        .args(&["--dbfilename", "dump.rdb.before-sync-3"])
-        .start()
-        .unwrap();
-    assert_eq!(
-        restored.client().call_once_loaded(&["DBSIZE"]).unwrap(),
-        Value::Int(1000)
-    );
 }
 
 #[test]
@@ -200,4 +88,18 @@ fn a_replica_that_has_not_answered_does_not_count_for_wait() {
     replica.send(&["PSYNC", "?", "-1"]);
     until_field(&mut writer, "slave0", "online");
     assert_eq!(writer.run("WAIT 1 1").as_int(), Some(0));
+}
+
+#[test]
+fn a_replica_with_a_low_output_limit_takes_large_values_from_a_larger_backlog() {
+    let limits = "--repl-backlog-size 100mb --client-output-buffer-limit replica 512k 256k 0";
+    let (primary, mut writer) = start(&limits.split(' ').collect::<Vec<_>>());
+    let (_replica, mut reader) = replica_of(&primary, &[]);
+    let value = "v".repeat(10 << 20);
+    for key in ["a", "b", "c"] {
+        writer.call(&["SET", key, &value]);
+    }
+    assert_eq!(writer.run("WAIT 1 0"), Value::Int(1));
+    assert_eq!(reader.run("STRLEN c"), Value::Int(10 << 20));
+    assert_eq!(syncs(&mut writer), [1, 0]);
 }

@@ -1,12 +1,20 @@
 //! Replication between shardine's own servers. `tests/differential` pairs them with Redis's.
 
+mod blocked;
 mod faults;
+mod files;
+mod fitness;
 mod mock;
+mod pausing;
+mod renames;
 mod replicas;
 mod roles;
+mod stuck;
 mod syncing;
+mod threads;
 
-use crate::support::{Client, Server, Value, wait_until};
+pub use self::blocked::{assert_dismissed, block};
+use crate::support::{Client, Launch, Server, Value, wait_until};
 
 const QUICK: [&str; 4] = [
     "--repl-diskless-sync-delay",
@@ -16,8 +24,14 @@ const QUICK: [&str; 4] = [
 ];
 
 fn start(args: &[&str]) -> (Server, Client) {
-    let server = Server::start(&[&QUICK, args].concat());
-    let client = server.client();
+    launch(Launch::shardine(), args)
+}
+
+/// It has loaded its files.
+fn launch(launch: Launch, args: &[&str]) -> (Server, Client) {
+    let server = launch.args(&QUICK).args(args).start().unwrap();
+    let mut client = server.client();
+    client.call_once_loaded(&["DBSIZE"]).unwrap();
     (server, client)
 }
 
@@ -28,12 +42,23 @@ fn replica_of(primary: &Server, args: &[&str]) -> (Server, Client) {
     (server, client)
 }
 
-fn follow(replica: &mut Client, primary: &Server) {
+fn name_primary(replica: &mut Client, primary: &Server) {
     assert_eq!(
         replica.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port())),
         Value::ok()
     );
+}
+
+fn follow(replica: &mut Client, primary: &Server) {
+    name_primary(replica, primary);
     until_field(replica, "master_link_status", "up");
+}
+
+#[track_caller]
+fn until_logged(server: &Server, part: &str) {
+    wait_until(&format!("the log has `{part}`"), || {
+        server.log().contains(part)
+    });
 }
 
 fn field(client: &mut Client, name: &str) -> String {

@@ -1,0 +1,185 @@
+//! Whether a Redis or Valkey replica can run the commands of the stream.
+//!
+//! Such a replica skips a command that it does not know, and the rest of its transaction, but still
+//! acknowledges the offset. So it is dropped before it is sent that command. The stream is looked at
+//! only while such a replica is attached.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::Greeting;
+use crate::config::ReplicationSettings;
+use crate::persistence::aof::{RawRecord, hinted_name, raw_records};
+use crate::rdb::{Needs, Payload, Version, quoted};
+
+/// What it takes to run a record that not every replica can.
+#[derive(Clone, Copy)]
+enum Demand<'a> {
+    /// By the prefix of its commands.
+    Module(&'a [u8]),
+    FieldDeadlines,
+    /// A Redis that has this RDB version.
+    Redis(Version),
+    /// XIDMPRECORD. It only helps to refuse a later XADD IDMP, which Valkey does not have.
+    IdempotentId,
+    /// RESTORE's value.
+    Payload(Needs),
+}
+
+/// A record that not every replica can run.
+pub struct Demanding<'a> {
+    demand: Demand<'a>,
+    /// The real name, if the record has another.
+    name: &'a [u8],
+    record: RawRecord<'a>,
+}
+
+pub fn demanding_records(records: &[u8]) -> impl Iterator<Item = Demanding<'_>> {
+    let mut hinted = None;
+    raw_records(records).filter_map(move |record| {
+        let mut words = record.words();
+        let (name, argument) = (words.next()?, words.next().unwrap_or_default());
+        let name = std::mem::replace(&mut hinted, hinted_name(name, argument)).unwrap_or(name);
+        let demand = demand_of(name, record)?;
+        Some(Demanding {
+            demand,
+            name,
+            record,
+        })
+    })
+}
+
+/// shardine logs only a few of these. The others reach a replica's own replicas from a Redis primary.
+fn demand_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Demand<'a>> {
+    if let Some(dot) = name.iter().position(|&byte| byte == b'.') {
+        return Some(Demand::Module(&name[..dot]));
+    }
+    let is = |command: &str| name.eq_ignore_ascii_case(command.as_bytes());
+    match name.first()?.to_ascii_lowercase() {
+        b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => Some(Demand::FieldDeadlines),
+        b'x' if is("xidmprecord") => Some(Demand::IdempotentId),
+        b'x' if is("xnack") => Some(Demand::Redis(Version::RELEASES)),
+        b'x' if is("xcfgset") || is("xdelex") || is("xackdel") => {
+            Some(Demand::Redis(Version::PRODUCERS))
+        }
+        b'x' if is("xadd") => {
+            let option = record.words().nth(2)?.get(..4)?;
+            let is_idempotent = option.eq_ignore_ascii_case(b"idmp");
+            is_idempotent.then_some(Demand::Redis(Version::PRODUCERS))
+        }
+        b'r' if is("restore") || is("restore-asking") => {
+            Payload::needs(record.words().nth(3)?).map(Demand::Payload)
+        }
+        _ => None,
+    }
+}
+
+/// What one replica is known to run, and the records that it is spared.
+#[derive(Default)]
+pub struct Fitness {
+    /// The version of its snapshot. A replica that answers at all has loaded that.
+    pub proven: Option<Version>,
+    /// Where in the stream there are records that it gets a PING of the same length for, in order.
+    blanks: VecDeque<Range<u64>>,
+}
+
+impl Fitness {
+    /// Says why the replica must not be sent a record, if it must not. The records that this is one of
+    /// begin at `offset` in the stream.
+    pub fn admit(
+        &mut self,
+        (greeting, settings): (&Greeting, &ReplicationSettings),
+        demanding: &Demanding,
+        offset: u64,
+    ) -> Result<(), String> {
+        let is_valkey = greeting.valkey_version.is_some();
+        let proven = self.proven.filter(|_| !is_valkey);
+        let known = greeting
+            .version(settings)
+            .max(proven.unwrap_or(Version::BASE));
+        let can_run = match demanding.demand {
+            Demand::Module(prefix) => {
+                let mut assumed = settings.assumed_modules.iter();
+                assumed.any(|module| module.eq_ignore_ascii_case(prefix))
+            }
+            Demand::FieldDeadlines => {
+                greeting.wants_valkeys_format() || known >= Version::FIELD_DEADLINES
+            }
+            Demand::Redis(version) => known >= version,
+            Demand::IdempotentId if is_valkey => {
+                let Range { start, end } = demanding.record.range();
+                self.blanks
+                    .push_back(offset + start as u64..offset + end as u64);
+                true
+            }
+            Demand::IdempotentId => known >= Version::PRODUCERS,
+            Demand::Payload(needs) if needs.has_filters => false,
+            Demand::Payload(needs) if needs.version == Version::VALKEY => {
+                greeting.wants_valkeys_format()
+            }
+            Demand::Payload(needs) => known >= needs.version,
+        };
+        if can_run {
+            return Ok(());
+        }
+        let advice = match demanding.demand {
+            Demand::Module(_) => "; if it has that module, set repl-assume-modules",
+            Demand::Payload(needs) if needs.has_filters => "",
+            _ if is_valkey => "",
+            _ => "; if it is new enough, set repl-assume-redis-version",
+        };
+        let key = demanding.record.words().nth(1).unwrap_or_default();
+        let (name, key) = (quoted(demanding.name), quoted(key));
+        Err(format!(
+            "it is not known to run {name} on the key {key}{advice}"
+        ))
+    }
+
+    /// Writes over the records that it is spared, in bytes that begin at `offset` in the stream. The
+    /// offsets of all replicas stay the same that way.
+    pub fn blank_out(&mut self, bytes: &mut [u8], offset: u64) {
+        let end = offset + bytes.len() as u64;
+        for blank in self.blanks.iter().take_while(|blank| blank.start < end) {
+            let ping = ping_of_length((blank.end - blank.start) as usize);
+            let (from, to) = (blank.start.max(offset), blank.end.min(end));
+            let within = |start: u64| (from - start) as usize..(to - start) as usize;
+            bytes[within(offset)].copy_from_slice(&ping[within(blank.start)]);
+        }
+        let sent = self.blanks.partition_point(|blank| blank.end <= end);
+        self.blanks.drain(..sent);
+    }
+}
+
+/// For a length of 40 or more.
+fn ping_of_length(len: usize) -> Vec<u8> {
+    let head = |name: &str, padding: usize| {
+        format!("*2\r\n${}\r\n{name}\r\n${padding}\r\n", name.len()).into_bytes()
+    };
+    let fit = |name: &str| {
+        let paddings = (len - 40..len).rev();
+        let mut heads = paddings.map(|padding| (head(name, padding), padding));
+        heads.find(|(head, padding)| head.len() + padding + 2 == len)
+    };
+    // One length is missed wherever the padding's own length gains a digit. A harmless command with a
+    // longer name fills that gap.
+    let (mut record, _) = fit("PING")
+        .or_else(|| fit("EXISTS"))
+        .expect("one of the two fits");
+    record.resize(len - 2, b'-');
+    record.extend_from_slice(b"\r\n");
+    record
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blank_of_any_length_is_one_whole_record() {
+        for len in 40..1100 {
+            let blank = ping_of_length(len);
+            let record = raw_records(&blank).next().unwrap();
+            assert_eq!((record.range(), record.words().count()), (0..len, 2));
+        }
+    }
+}
