@@ -37,13 +37,13 @@ impl Error {
     }
 
     /// An error that quotes a client's bytes between two fixed texts. As in Redis, the quotation
-    /// stops at a NUL byte.
+    /// stops at a NUL byte, and line breaks at the error's end are dropped.
     #[cold]
     pub fn quoting(before: &str, quoted: &[u8], after: &str) -> Self {
         let end = memchr::memchr(0, quoted).unwrap_or(quoted.len());
-        [before.as_bytes(), &quoted[..end], after.as_bytes()]
-            .concat()
-            .into()
+        let mut text = [before.as_bytes(), &quoted[..end], after.as_bytes()].concat();
+        while text.pop_if(|last| b"\r\n".contains(last)).is_some() {}
+        text.into()
     }
 
     #[cold]

@@ -182,7 +182,7 @@ fn unpack(stack: &mut Stack) -> Returned {
     while let Some((item, mut size, start)) = format.next(at)? {
         if item == Item::Characters && size == 0 {
             match stack.number(stack.top()) {
-                Some(len) if stack.top() > stack.arguments() => size = len as i64 as usize,
+                Some(len) if stack.top() > stack.arguments() => size = integer_bits(len) as usize,
                 _ => return Err("format 'c0' needs a previous size".into()),
             }
             stack.pop();

@@ -167,6 +167,10 @@ fn an_error_is_one_reply_whatever_it_holds() {
         assert_fails(eval(&mut client, script), "a  +OK");
         assert_eq!(client.run("PING"), Value::simple("PONG"));
     }
+    assert_eq!(
+        client.call(&["FUNCTION", "LOAD", "odd\r\n", "code"]),
+        Value::error("ERR Unknown option given: odd")
+    );
 }
 
 #[test]
