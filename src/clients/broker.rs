@@ -85,6 +85,8 @@ impl Broker {
         self.bytes.set(self.bytes.get() + cost(name, subscribers));
         subscribers.insert(client.id, Arc::clone(client));
         client.set_subscriptions(topic, names.len());
+        let own = &client.activity.subscription_bytes;
+        own.set(own.get() + Self::most_bytes_for(name));
         subscriptions.publish_count();
     }
 
@@ -97,6 +99,8 @@ impl Broker {
             return;
         }
         client.set_subscriptions(topic, names.len());
+        let own = &client.activity.subscription_bytes;
+        own.set(own.get() - Self::most_bytes_for(name));
         if names.is_empty() {
             subscriptions.by_client.remove(&client.id);
         }

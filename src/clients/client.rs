@@ -12,6 +12,7 @@ use arc_swap::{ArcSwap, Guard};
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::Topic;
+use super::limits::{DropCause, Holding};
 use super::outbox::{Mail, Outbox};
 use super::tracking::Tracking;
 use crate::acl::User;
@@ -126,12 +127,16 @@ pub struct Activity {
     pub output_pieces: Gauge,
     /// When unsent output passed the soft limit, or 0 while it is below.
     pub over_soft_limit_since: Gauge,
-    /// 1 once it has been dropped for too much unsent output.
-    pub overflowed: Gauge,
+    /// The messages that have been added to its output since that was last empty.
+    pub pushed_output: Gauge,
     /// One more than the commands queued since MULTI, or 0 outside a transaction.
     pub queued: Gauge,
     pub queued_bytes: Gauge,
     pub watched_keys: Gauge,
+    /// The memory of those commands and keys together, of its subscriptions, and of its BCAST prefixes.
+    pub transaction_bytes: Gauge,
+    pub subscription_bytes: Gauge,
+    pub prefix_bytes: Gauge,
     /// The time that the command which it is blocked in has run for. Any thread may add to it.
     pub blocked_nanos: AtomicU64,
     /// Each is 1 or 0.
@@ -143,9 +148,15 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// The input and output that wait, with what MULTI has queued.
+    /// The memory that would be freed if it left, and that grows with what it does.
+    #[inline]
     pub fn held_bytes(&self) -> u64 {
-        self.pending_input.get() + self.queued_bytes.get() + self.pending_output.get()
+        self.pending_input.get()
+            + self.spare_input.get()
+            + self.pending_output.get()
+            + self.transaction_bytes.get()
+            + self.subscription_bytes.get()
+            + self.prefix_bytes.get()
     }
 }
 
@@ -156,6 +167,9 @@ pub struct Client {
     pub activity: Activity,
     pub peer: Peer,
     pub tracking: Tracking,
+    pub(super) holding: Holding,
+    /// Set if the server drops it for the memory that it holds.
+    pub drop_cause: AtomicCell<Option<DropCause>>,
     mode: AtomicCell<Mode>,
     user: ArcSwap<User>,
     /// Whether there is anything that its user may not do.
@@ -188,6 +202,8 @@ impl Client {
             peer: Peer::default(),
             activity,
             tracking: Tracking::default(),
+            holding: Holding::default(),
+            drop_cause: AtomicCell::default(),
             mode: AtomicCell::default(),
             user: ArcSwap::new(Arc::clone(&UNRESTRICTED)),
             is_restricted: AtomicBool::new(false),

@@ -3,6 +3,7 @@
 mod broker;
 mod census;
 mod client;
+mod limits;
 mod outbox;
 mod pause;
 mod promise;
@@ -17,13 +18,13 @@ use crossbeam_channel::{Receiver, Sender};
 pub use self::broker::{Broker, Topic};
 pub use self::census::Census;
 pub use self::client::{Activity, Client, ClientId, Ending, Endpoint, Endpoints, Mode, Replies};
+pub use self::limits::DropCause;
 pub use self::outbox::Mail;
 use self::outbox::Outbox;
 pub use self::pause::{Pause, Paused};
 pub use self::promise::Promise;
 pub use self::tracking::TrackingOptions;
 use crate::bell::Bell;
-use crate::config::Config;
 use crate::keyspace::{Millis, Waiter};
 use crate::stats::{Gauge, Stats};
 use crate::sync::{Mutex, MutexGuard, lock};
@@ -77,12 +78,13 @@ pub struct Clients {
     broker: Mutex<Broker>,
     name_counts: [Arc<Gauge>; Topic::ALL.len()],
     blocked: AtomicUsize,
+    stats: Arc<Stats>,
     /// One for each worker.
     lines: Vec<AlertLine>,
 }
 
 impl Clients {
-    pub fn new(bells: &[Arc<Bell>], stats: &Stats) -> Self {
+    pub fn new(bells: &[Arc<Bell>], stats: &Arc<Stats>) -> Self {
         let line = |bell: &Arc<Bell>| {
             let (sender, receiver) = crossbeam_channel::unbounded();
             let bell = Arc::clone(bell);
@@ -100,6 +102,7 @@ impl Clients {
             name_counts: broker.name_counts(),
             broker: Mutex::new(broker),
             blocked: AtomicUsize::new(0),
+            stats: Arc::clone(stats),
             lines: bells.iter().map(line).collect(),
         }
     }
@@ -120,6 +123,7 @@ impl Clients {
     pub fn retire(&self, client: &Client) {
         lock(&self.roll).clients.remove(&client.id);
         client.mark_killed();
+        self.count_as(client, 0);
     }
 
     pub fn count(&self) -> usize {
@@ -201,38 +205,6 @@ impl Clients {
             self.alert(client);
         }
         bytes
-    }
-
-    /// Drops a client whose unsent output, with `more` that its worker has yet to see, is too much.
-    pub fn enforce_output_limit(&self, client: &Client, more: usize, config: &Config, now: Millis) {
-        let limits = &config.output_limits;
-        if client.peer.is_replica() && !client.mode().subscribed {
-            // It is fed a piece at a time from the backlog, and replication limits how far behind it is.
-            return;
-        }
-        let limit = if client.mode().subscribed
-            || client.tracking.may_receive()
-            || client.activity.is_monitor.get() > 0
-        {
-            // Others fill its output, so making its own commands wait would bound nothing.
-            limits.pubsub
-        } else {
-            limits.normal
-        };
-        let unsent = client.activity.pending_output.get() as usize + more;
-        let since = &client.activity.over_soft_limit_since;
-        match (limit.soft > 0 && unsent >= limit.soft, since.get()) {
-            (true, 0) => since.set(now),
-            (false, 1..) => since.set(0),
-            _ => {}
-        }
-        let has_lingered = since.get() > 0 && now > since.get() + limit.soft_seconds * 1000;
-        let is_too_much = (limit.hard > 0 && unsent >= limit.hard)
-            || (unsent > UNAUTHENTICATED_BYTES && client.is_stranger());
-        if (is_too_much || has_lingered) && !client.is_killed() {
-            client.activity.overflowed.set(1);
-            self.kill(client);
-        }
     }
 
     /// Has the client's worker look at it.

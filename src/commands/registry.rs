@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::{LazyLock, OnceLock};
 
 use super::args::Args;
-use super::key_spec::{Begin, Find};
+use super::key_spec::{Begin, Find, KeyUse};
 use super::renames::Renames;
 use super::table::{Categories, Command, Family, Flags, Handler};
 use super::{FAMILIES, sentinel};
@@ -28,6 +28,8 @@ pub struct Registered {
     pub only_key: Option<usize>,
     /// Its time depends on no more than the size of its arguments and its reply.
     pub is_brief: bool,
+    /// Its reply is short, or is one string that it borrows if that is long.
+    pub has_small_reply: bool,
 }
 
 impl Deref for Registered {
@@ -244,8 +246,15 @@ impl Registry {
         let is_brief = matches!(command.handler, Handler::Keys(_) | Handler::Split(..))
             && (command.flags.contains(Flags::FAST)
                 || ["set", "setex", "psetex", "mset", "del"].contains(&command.name));
+        let has_small_reply = is_brief
+            && !command.keys.is_empty()
+            && match command.categories.contains(Categories::STRING) {
+                true => only_key.is_some() || command.flags.contains(Flags::WRITE),
+                false => !command.keys.iter().any(|spec| spec.usage.contains(KeyUse::ACCESS)),
+            };
         self.commands.push(Registered {
             is_brief,
+            has_small_reply,
             command,
             called: called.into(),
             id,

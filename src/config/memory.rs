@@ -1,22 +1,55 @@
-//! The directives of `maxmemory`, eviction, and the memory that replies take.
+//! The directives of `maxmemory`, eviction, and the memory that clients take.
 
 use super::Config;
 use super::directives::{Access, Directive};
-use super::values::{choice, parse_choice, parse_integer, parse_memory, text};
+use super::values::{Parsed, choice, parse_choice, parse_integer, parse_memory, text};
 use crate::keyspace::Policy;
 
-/// Writes stop at least this far short of the end of memory, so replies can always have it.
-const LEAST_REPLY_MEMORY: usize = 16 << 20;
+/// A lower `maxmemory-clients` counts as this, or no client could raise it again.
+const LEAST_CLIENT_MEMORY: usize = 128 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientMemory {
+    Bytes(usize),
+    PercentOfMaxmemory(usize),
+}
+
+impl ClientMemory {
+    fn parse(value: &[u8]) -> Parsed<Self> {
+        const NEITHER: &str = "argument must be a memory or percent value";
+        let Some(percent) = value.strip_suffix(b"%") else {
+            return Ok(Self::Bytes(
+                parse_memory(value, 0..=i64::MAX).or(Err(NEITHER))?,
+            ));
+        };
+        match parse_integer(percent, 0..=i64::MAX).or(Err(NEITHER))? {
+            0 => Ok(Self::Bytes(0)),
+            percent @ 1..=100 => Ok(Self::PercentOfMaxmemory(percent)),
+            _ => Err("percentage argument must be less or equal to 100".into()),
+        }
+    }
+
+    fn show(self) -> Vec<u8> {
+        match self {
+            Self::Bytes(bytes) => text(bytes),
+            Self::PercentOfMaxmemory(percent) => text(format!("{percent}%")),
+        }
+    }
+}
 
 impl Config {
-    /// What one turn's replies may take, given the bytes that are free, or 0 if that is not known.
-    /// They are copied once on their way out.
+    /// `maxmemory-clients` in bytes, or `usize::MAX` if there is no limit.
     #[inline]
-    pub fn room_for_replies(&self, free: u64) -> usize {
-        match (self.reply_memory, free) {
-            (0, 0) => usize::MAX,
-            (0, free) => (free as usize / 2).max(LEAST_REPLY_MEMORY),
-            (chosen, _) => chosen,
+    pub fn client_memory_limit(&self) -> usize {
+        let bytes = match self.client_memory {
+            ClientMemory::Bytes(bytes) => bytes,
+            ClientMemory::PercentOfMaxmemory(percent) => {
+                self.data.eviction.maxmemory.div_ceil(100) * percent
+            }
+        };
+        match bytes {
+            0 => usize::MAX,
+            _ => bytes.max(LEAST_CLIENT_MEMORY),
         }
     }
 }
@@ -80,10 +113,19 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
+        name: "maxmemory-clients",
+        alias: None,
+        value: "BYTES|PERCENT%",
+        help: "What all clients' buffers may take together, in bytes or as a share of `maxmemory`. Past it the largest clients are dropped. With 0 they are dropped only when the container or the machine is nearly full.",
+        access: Access::Live,
+        get: |config| config.client_memory.show(),
+        set: |config, value| ClientMemory::parse(value).map(|parsed| config.client_memory = parsed),
+    },
+    Directive {
         name: "reply-memory",
         alias: None,
         value: "BYTES",
-        help: "What the replies that a worker is building may take. Each may take half of what is left. 0 is half of the memory that is free.",
+        help: "The largest reply to a command that is sent by itself. A larger one is an error. 0 is half of the memory that is free.",
         access: Access::Live,
         get: |config| text(config.reply_memory),
         set: |config, value| {

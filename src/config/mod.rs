@@ -111,6 +111,7 @@ pub struct Config {
     pub output_limits: OutputLimits,
     /// 0 follows the memory that is free.
     pub reply_memory: usize,
+    client_memory: memory::ClientMemory,
     pub data: Settings,
     pub persistence: Persistence,
     pub network: Network,
@@ -154,6 +155,7 @@ impl Config {
             client_query_buffer_limit: 1 << 30,
             output_limits: OutputLimits::default(),
             reply_memory: 0,
+            client_memory: memory::ClientMemory::Bytes(0),
             data: Settings::default(),
             persistence: Persistence::default(),
             network: Network::default(),
@@ -177,7 +179,6 @@ impl Config {
         config.data.expiry = Expiry::Suspended;
         config.data.max_string_len = u32::MAX as usize;
         config.data.jitter.clear();
-        config.reply_memory = usize::MAX;
         config
     }
 

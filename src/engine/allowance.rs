@@ -96,6 +96,13 @@ impl Allowance {
     }
 }
 
+impl Engine {
+    /// Whether a database of some shard has run out of handles for its entries.
+    pub fn has_full_shard(&self) -> bool {
+        self.full_shards.load(Relaxed) > 0
+    }
+}
+
 impl Plan {
     /// Takes a command's size from the grant, and says whether there was enough.
     #[inline(always)]
@@ -114,7 +121,7 @@ impl Plan {
         let (room, bytes) = (eviction.room(&engine.admin.stats), bytes as i64);
         let in_flight =
             self.allowance.granted + engine.bytes_in_flight.load(Relaxed) - self.allowance.declared;
-        if bytes > room.most || engine.full_shards.load(Relaxed) > 0 {
+        if bytes > room.most || engine.has_full_shard() {
             // An earlier command of this turn may free memory.
             return if self.has_work_for_shards() {
                 Admission::Later

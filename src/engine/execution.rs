@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use super::output::Output;
 use super::plan::Lane;
+use super::reply_room::{Excess, ReplyRoom};
 use super::step::{Errand, Presence, Step, Tag, Watch};
 use super::timer::Timer;
 use super::{Engine, Turn};
 use crate::admin::Scene;
 use crate::clients::{Client, Mode};
 use crate::commands::blocking::{self, Release};
-use crate::commands::{Args, Registry, SessionHandler, announce, invalidation};
+use crate::commands::{Args, Flags, Registry, SessionHandler, announce, invalidation};
 use crate::keyspace::{
     Any, BATCH, Db, Hint, Keyspace, OwnedKey, Position, Quota, Unfinished, look_ahead,
 };
@@ -27,9 +28,12 @@ const STALE_CLOCK_NANOS: u64 = 1_000_000;
 /// The transaction whose steps are running.
 #[derive(Default)]
 struct Transaction {
-    /// The place after its last step.
+    /// The places of its first step, and after its last.
+    begin: u32,
     end: u32,
     is_aborted: bool,
+    /// The machine had no memory for the reply of the step that has just run.
+    is_starved: bool,
     /// The client's mode, once a command within it may have changed that.
     mode: Option<Mode>,
 }
@@ -41,8 +45,7 @@ struct Execution<'a> {
     timer: Timer<'a>,
     db: Db<'a>,
     output: &'a mut Output,
-    /// For the output.
-    room: usize,
+    room: ReplyRoom<'a>,
     transaction: Transaction,
     /// When the step at hand began, or its transaction, and what the output's timer said then.
     now_micros: u64,
@@ -75,7 +78,7 @@ pub fn run(
             turn.now_micros / 1000 - turn.setback,
         ),
         output: &mut output,
-        room: turn.room_for_replies(&engine.admin.stats),
+        room: ReplyRoom::new(turn, &engine.admin.stats),
         transaction: Transaction::default(),
         now_micros: 0,
         clock_read_at: 0,
@@ -169,6 +172,7 @@ impl<'a> Execution<'a> {
 
     #[inline(always)]
     fn step(&mut self, place: u32, step: &Step, hint: Hint) {
+        self.room.reach(place, self.output.bytes());
         self.db.select(step.db);
         self.db.set_touch(step.touch);
         if let Some(effects) = &mut self.db.moment().effects {
@@ -217,6 +221,9 @@ impl<'a> Execution<'a> {
             if self.db.moment().tracking.tracker.is_some() {
                 self.end_tracked_step(step);
             }
+            if self.transaction.is_starved && is_in_transaction {
+                self.abort_if_unwritten(place);
+            }
             if is_alone {
                 let nanos = self.timer.lap(index + 1, self.output);
                 self.note_chore(place, step, nanos);
@@ -258,12 +265,33 @@ impl<'a> Execution<'a> {
     #[inline(always)]
     fn reply(&mut self, step: &Step, handler: impl FnOnce(&mut Db<'a>, Reply) -> Outcome) {
         if let Some(error) = self.output.record(step.protocol, |reply| {
-            handler(&mut self.db, reply.within(self.room))
+            handler(&mut self.db, reply.within(self.room.end))
         }) {
+            if error.starts_with(Error::REPLY_TOO_LARGE.text()) {
+                match self.room.note_excess() {
+                    Excess::Refused => {}
+                    Excess::OverClientLimit => return,
+                    Excess::OutOfMemory => return self.transaction.is_starved = true,
+                }
+            }
             self.poster
                 .calls
                 .note_failure(step.source.tag.command(), error);
         }
+    }
+
+    /// A transaction whose client will not be sent what it has read must not go on to delete that. One
+    /// that may have written already must finish, to stay atomic.
+    #[cold]
+    fn abort_if_unwritten(&mut self, place: u32) {
+        let steps = &self.turn.plan.steps[self.transaction.begin as usize + 1..=place as usize];
+        let mut commands = steps.iter().filter_map(|step| step.source.tag.command());
+        self.transaction.is_starved = false;
+        self.transaction.is_aborted = commands.all(|id| {
+            Registry::get().all()[usize::from(id)]
+                .flags
+                .contains(Flags::READONLY)
+        });
     }
 
     #[inline(never)]
@@ -326,9 +354,10 @@ impl<'a> Execution<'a> {
                     .as_deref()
                     .map_or(Ok(()), |presence| self.find_all(presence));
                 self.transaction = Transaction {
+                    begin: place,
                     end: *end,
                     is_aborted: has_changed || placed.is_err(),
-                    mode: None,
+                    ..Transaction::default()
                 };
                 self.reply(step, |_, reply| match placed.map(|()| commands)? {
                     _ if has_changed => reply.null_array(),

@@ -87,11 +87,13 @@ impl Turn {
         self.clock.map_or(0, |read| read()).max(self.now_micros)
     }
 
-    /// For the next lane.
+    /// What the machine has left for the next lane's replies, which are copied once on their way out.
     #[inline]
-    pub(super) fn room_for_replies(&self, stats: &Stats) -> usize {
-        let room = self.config.room_for_replies(stats.process.free_bytes.get());
-        room.saturating_sub(self.reply_bytes.load(Relaxed))
+    pub(super) fn memory_for_replies(&self, stats: &Stats) -> usize {
+        match stats.process.free_bytes.get() as usize {
+            0 => usize::MAX,
+            free => (free / 2).saturating_sub(self.reply_bytes.load(Relaxed)),
+        }
     }
 
     #[inline]

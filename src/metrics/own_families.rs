@@ -36,6 +36,8 @@ pub const ENGINE: &[Family] = &[
         .doc("Rendezvous of shards that the worker ran. A lone worker runs its turns as these."),
     counter("shardine_output_limit_disconnections_total", AllWorkers(|of| of.output_overflows.get()))
         .doc("Clients dropped for too much unsent output."),
+    counter("shardine_evicted_clients_total", AllWorkers(|of| of.evicted_clients.get()))
+        .doc("Clients dropped because all clients together held too much memory."),
     counter("shardine_acl_access_denied_total", Series(&["reason"], denials))
         .doc("Failed logins and refused commands, by ACL LOG's reason."),
     counter("shardine_accept_failures_total", AllWorkers(|of| of.accept_failures.get()))

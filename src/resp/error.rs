@@ -25,8 +25,8 @@ impl Error {
         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
     );
     pub const NO_CLUSTER: Self = Self::new("ERR This instance has cluster support disabled");
-    pub const OUT_OF_MEMORY: Self =
-        Self::new("OOM command not allowed when used memory > 'maxmemory'.");
+    pub const SHARD_FULL: Self =
+        Self::new("OOM command not allowed when a shard has no room for more keys (shards).");
     pub const REPLY_TOO_LARGE: Self =
         Self::new("OOM the command has run, but there is no room for its reply (reply-memory)");
     pub const STRING_TOO_LONG: Self =

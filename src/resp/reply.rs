@@ -73,12 +73,12 @@ impl<'a> Reply<'a> {
         Self::new(self.0.out, protocol)
     }
 
-    /// The reply may take half of what the output has left of `room`, so that it leaves some for
-    /// others. Past that its strings are dropped, and it ends as an error.
+    /// The output may reach a length of `end`. Past that the reply's strings are dropped, and it ends
+    /// as an error.
     #[inline(always)]
-    pub fn within(self, room: usize) -> Self {
+    pub fn within(self, end: usize) -> Self {
         let start = self.0.out.len();
-        self.ending_by(start + (room.saturating_sub(start) / 2).max(SMALL_REPLY))
+        self.ending_by(end.max(start + SMALL_REPLY))
     }
 
     /// For a reply that hands over what its command removes, and so must not be refused.

@@ -6,20 +6,51 @@ use std::path::{Path, PathBuf};
 /// Writes stop this far short of a limit: a twentieth of it, within these bounds.
 const MARGINS: (u64, u64) = (16 << 20, 512 << 20);
 
-/// The files of a control group's limit and use, and the lines of `memory.stat` that count the page
-/// cache, which the kernel would drop before it killed anything.
-const VERSIONS: [(&str, &str, [&str; 2]); 2] = [
-    (
-        "memory.max",
-        "memory.current",
-        ["inactive_file", "active_file"],
-    ),
-    (
-        "memory.limit_in_bytes",
-        "memory.usage_in_bytes",
-        ["total_inactive_file", "total_active_file"],
-    ),
+/// Where one version of control groups has its figures.
+struct Version {
+    /// Past `memory.high` the kernel all but stops the process.
+    limits: &'static [&'static str],
+    usage: &'static str,
+    /// The lines of `memory.stat` for what the kernel would drop before it killed anything.
+    reclaimable: &'static [&'static str],
+    /// The first version has only a file for all the kernel's memory, which is mostly cached file names.
+    kernel_usage: Option<&'static str>,
+}
+
+const VERSIONS: [Version; 2] = [
+    Version {
+        limits: &["memory.max", "memory.high"],
+        usage: "memory.current",
+        reclaimable: &["inactive_file", "active_file", "slab_reclaimable"],
+        kernel_usage: None,
+    },
+    Version {
+        limits: &["memory.limit_in_bytes"],
+        usage: "memory.usage_in_bytes",
+        reclaimable: &["total_inactive_file", "total_active_file"],
+        kernel_usage: Some("memory.kmem.usage_in_bytes"),
+    },
 ];
+
+/// The memory of a control group or of the machine.
+#[derive(Clone, Copy)]
+pub struct Pool {
+    pub size: u64,
+    /// After what this process and all others use.
+    pub free: u64,
+    pub is_container: bool,
+}
+
+impl Pool {
+    pub fn margin(&self) -> u64 {
+        (self.size / 20).clamp(MARGINS.0, MARGINS.1)
+    }
+
+    /// How much more may be used, which is negative within the margin.
+    pub fn headroom(&self) -> i64 {
+        self.free as i64 - self.margin() as i64
+    }
+}
 
 pub struct Limits {
     meminfo: PathBuf,
@@ -44,40 +75,49 @@ impl Limits {
                     .map(|group| root.join(mount).join(group)),
             );
         }
-        groups.retain(|group| {
-            VERSIONS
-                .iter()
-                .any(|(limit, ..)| group.join(limit).exists())
-        });
+        groups.retain(|group| VERSIONS.iter().any(|of| group.join(of.usage).exists()));
         Self {
             meminfo: root.join("proc/meminfo"),
             groups,
         }
     }
 
-    /// How much more may be used, which is negative within the margin.
-    pub fn headroom(&self) -> Option<i64> {
-        let meminfo = fs::read_to_string(&self.meminfo).unwrap_or_default();
+    /// Those that have a limit.
+    pub fn pools(&self) -> Vec<Pool> {
+        let groups = self.groups.iter().filter_map(|group| {
+            VERSIONS.iter().find_map(|version| version.pool_of(group))
+        });
+        groups.chain(self.machine()).collect()
+    }
+
+    fn machine(&self) -> Option<Pool> {
+        let meminfo = fs::read_to_string(&self.meminfo).ok()?;
         let bytes = |name| Some(figure(&meminfo, name)? * 1024);
-        let machine = || {
-            Some((
-                bytes("MemTotal:")?,
-                bytes("MemAvailable:")? + bytes("SwapFree:").unwrap_or(0),
-            ))
-        };
-        let of_group = |group: &PathBuf| {
-            let read = |name| fs::read_to_string(group.join(name)).ok();
-            VERSIONS.iter().find_map(|(limit, usage, cache)| {
-                let limit: u64 = read(*limit)?.trim().parse().ok()?;
-                let (usage, stat): (u64, _) =
-                    (read(usage)?.trim().parse().ok()?, read("memory.stat")?);
-                let cache: u64 = cache.iter().filter_map(|name| figure(&stat, name)).sum();
-                Some((limit, limit.saturating_sub(usage.saturating_sub(cache))))
-            })
-        };
-        let all = self.groups.iter().filter_map(of_group).chain(machine());
-        all.map(|(limit, free)| free as i64 - (limit / 20).clamp(MARGINS.0, MARGINS.1) as i64)
-            .min()
+        Some(Pool {
+            size: bytes("MemTotal:")? + bytes("SwapTotal:").unwrap_or(0),
+            free: bytes("MemAvailable:")? + bytes("SwapFree:").unwrap_or(0),
+            is_container: false,
+        })
+    }
+}
+
+impl Version {
+    fn pool_of(&self, group: &Path) -> Option<Pool> {
+        let read = |name: &str| fs::read_to_string(group.join(name)).ok();
+        let number = |name: &str| read(name)?.trim().parse::<u64>().ok();
+        let size = self.limits.iter().filter_map(|name| number(name)).min()?;
+        let stat = read("memory.stat")?;
+        let lines = self.reclaimable.iter().map(|name| figure(&stat, name));
+        let reclaimable: u64 = lines
+            .chain(self.kernel_usage.map(number))
+            .flatten()
+            .sum();
+        let used = number(self.usage)?.saturating_sub(reclaimable);
+        Some(Pool {
+            size,
+            free: size.saturating_sub(used),
+            is_container: true,
+        })
     }
 }
 
@@ -109,7 +149,8 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        Limits::find(root.path()).headroom()
+        let pools = Limits::find(root.path()).pools();
+        pools.iter().map(Pool::headroom).min()
     }
 
     #[test]
@@ -130,6 +171,21 @@ mod tests {
             ),
         ];
         assert_eq!(headroom(&files), Some(24 * MB));
+    }
+
+    #[test]
+    fn memory_high_is_a_limit_and_reclaimable_slab_is_free() {
+        let files = [
+            ("proc/self/cgroup", "0::/\n"),
+            ("sys/fs/cgroup/memory.max", "max\n"),
+            ("sys/fs/cgroup/memory.high", "104857600\n"),
+            ("sys/fs/cgroup/memory.current", "104857600\n"),
+            (
+                "sys/fs/cgroup/memory.stat",
+                "slab_reclaimable 52428800\nslab 62914560\n",
+            ),
+        ];
+        assert_eq!(headroom(&files), Some(34 * MB));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Threads, sockets and clocks: all the I/O that the core leaves out.
 
 mod bus;
+mod ceilings;
 mod clock;
 mod connection;
 mod executor;

@@ -1,27 +1,18 @@
-//! The process's memory as the system sees it: how far it may grow, and having the allocator give
-//! back what it holds unused.
+//! Has the allocator give back the memory that it holds unused.
 
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mimalloc::sys::mi_option_arena_purge_min_size;
 use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_disabled};
 
-use super::memory_limits::Limits;
 use crate::stats::Stats;
 
-/// Samples between two looks at the limits while `used_memory` stands still.
-const IDLE_SAMPLES: u32 = 20;
 /// Samples between two collections, while they help and while they do not.
 const COLLECTION_SAMPLES: (u32, u32) = (5, 160);
 const WORTH_COLLECTING: u64 = 1 << 20;
 
 pub struct Steward {
-    limits: Limits,
     huge_pages: HugePages,
-    /// What was used and what was resident at the last sample.
-    sampled: [u64; 2],
-    since_look: u32,
     /// The most that has been used since the last collection, and the compaction done by then.
     most_used: u64,
     compaction: u64,
@@ -35,35 +26,17 @@ pub struct Steward {
 impl Steward {
     pub fn new() -> Self {
         Self {
-            limits: Limits::find(Path::new("/")),
             huge_pages: HugePages {
                 is_allowed: transparent_huge_pages_are_disabled() == Ok(false),
                 is_on: true,
                 extreme: 0,
             },
-            sampled: [0; 2],
-            since_look: 0,
             most_used: 0,
             compaction: 0,
             resident: 0,
             turns: 0,
             since_collection: 0,
             period: COLLECTION_SAMPLES.0,
-        }
-    }
-
-    pub fn publish_ceiling(&mut self, stats: &Stats) {
-        let used = stats.used_memory();
-        self.since_look += 1;
-        let sample = [used, stats.process.resident_bytes.get()];
-        if std::mem::replace(&mut self.sampled, sample) != sample || self.since_look >= IDLE_SAMPLES
-        {
-            self.since_look = 0;
-            let headroom = self.limits.headroom();
-            let beyond =
-                |base: u64| headroom.map_or(0, |more| base.saturating_add_signed(more).max(1));
-            stats.process.memory_ceiling.set(beyond(used));
-            stats.process.free_bytes.set(beyond(0));
         }
     }
 

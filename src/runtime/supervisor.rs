@@ -11,6 +11,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
+use super::ceilings::Ceilings;
 use super::clock;
 use super::packing::{Load, Packing};
 use super::steward::Steward;
@@ -18,6 +19,7 @@ use super::system::{self, Core};
 use super::worker::{A_MOMENT, Inboxes, Message};
 use crate::config::Spread;
 use crate::engine::Engine;
+use crate::obstacles::Obstacles;
 use crate::persistence::{Request, Stop};
 
 const PERIOD: Duration = Duration::from_millis(100);
@@ -91,6 +93,7 @@ pub struct Supervisor {
     totals: VecDeque<(Instant, [u64; 3])>,
     accept_failures: u64,
     steward: Steward,
+    ceilings: Ceilings,
 }
 
 impl Supervisor {
@@ -107,6 +110,7 @@ impl Supervisor {
             totals: VecDeque::new(),
             accept_failures: 0,
             steward: Steward::new(),
+            ceilings: Ceilings::new(),
         }
     }
 
@@ -134,7 +138,7 @@ impl Supervisor {
         clock::look();
         self.publish_figures(now);
         self.deal(elapsed);
-        self.steward.publish_ceiling(&self.engine.admin.stats);
+        self.limit_memory();
         if self.steward.should_collect(&self.engine.admin.stats) {
             // Each thread frees its own empty pages, and this one, which no client waits for, purges them.
             self.inboxes.ask_all(Message::Collect, A_MOMENT);
@@ -144,6 +148,19 @@ impl Supervisor {
         if std::mem::replace(&mut self.accept_failures, failures) != failures {
             self.inboxes.send(0, Message::RetryAccept);
         }
+    }
+
+    fn limit_memory(&mut self) {
+        let (admin, config) = (&self.engine.admin, self.engine.admin.config.current());
+        // Data that is being loaded is resident before it counts as used. A ceiling worked out from that
+        // is marked as one for no `maxmemory`, so that it evicts nothing once the data counts.
+        let maxmemory = match admin.storage.obstacles().contains(Obstacles::LOADING) {
+            true => 0,
+            false => config.data.eviction.maxmemory,
+        };
+        self.ceilings.publish(&admin.stats, maxmemory);
+        let now = clock::now_micros() / 1000;
+        admin.clients.enforce_all_limits(&config, now);
     }
 
     fn publish_figures(&mut self, now: Instant) {

@@ -10,8 +10,10 @@ use crate::keyspace::ADOPTED_BYTES;
 
 /// After a large argument this much is read too: its command's options, and the start of the next.
 const LOOK_AHEAD: usize = 512;
-/// Room grows with what has arrived, and never only with what was declared.
+/// Room grows with what has arrived, and never only with what was declared. Even room that is not yet
+/// written to can be resident, so it grows by much only while clients hold little.
 const ROOM_PER_BYTE: usize = 32;
+const FRUGAL_ROOM_PER_BYTE: usize = 2;
 const MAX_READ: usize = 1 << 20;
 
 pub enum Intake {
@@ -53,13 +55,11 @@ impl Session {
         if self.is_borrowed || self.input.capacity() < end.min(len + ADOPTED_BYTES) {
             // A request of many such arguments must not be copied for each.
             let wanted = end + argument.start / 2;
-            let mut own = BytesMut::with_capacity(
-                wanted.min(
-                    (len * ROOM_PER_BYTE)
-                        .max(2 * ADOPTED_BYTES)
-                        .max(2 * self.last_large),
-                ),
-            );
+            let most = match self.is_frugal {
+                true => len * FRUGAL_ROOM_PER_BYTE,
+                false => (len * ROOM_PER_BYTE).max(2 * self.last_large),
+            };
+            let mut own = BytesMut::with_capacity(wanted.min(most.max(len + 2 * ADOPTED_BYTES)));
             own.extend_from_slice(&self.input);
             (self.input, self.is_borrowed) = (own, false);
         }

@@ -5,6 +5,7 @@ mod dispatch;
 mod hold;
 mod intake;
 mod transaction;
+mod window;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,17 +17,15 @@ use self::dispatch::{Dispatch, Flow};
 use self::hold::{Hold, HoldCause};
 pub use self::intake::Intake;
 use self::transaction::Transaction;
+use self::window::Window;
 use crate::admin::Scene;
 use crate::clients::{Client, Ending};
 use crate::commands::Args;
-use crate::engine::{Engine, Poster, Release, Source, Turn};
+use crate::engine::{Engine, Poster, Release, ReplyLimit, Source, Turn};
 use crate::keyspace::{ADOPTED_BYTES, Millis, Position, ShardSet, SharedString, Waiter};
 use crate::monitoring::Call;
 use crate::resp::{Frame, Parser, ProtocolError, encode_request};
 
-/// A connection adds no more commands to a turn once it has this many steps in it, so that a deep
-/// pipeline cannot starve the others.
-const MAX_SHARE: usize = 512;
 /// Past this much unsent output, a connection's commands wait for it to read.
 const OUTPUT_PAUSE: usize = 4 << 20;
 
@@ -39,8 +38,22 @@ pub struct Share {
     /// That command is to be the first of the next turn.
     pub wants_own_turn: bool,
     pub commands: u64,
+    /// The likely size of its replies, if any of them may be large.
+    pub expected_bytes: Option<usize>,
+    /// The place of its [`ReplyLimit`] in the plan.
+    limit: usize,
     /// A waiter that writes may be answered with it.
     was_waiting: bool,
+}
+
+/// What one call of [`Session::take_commands`] added to a turn.
+struct Taken {
+    commands: u64,
+    flow: Flow,
+    /// The window has been applied, and perhaps it ended the share.
+    is_narrowed: bool,
+    is_full: bool,
+    has_transaction: bool,
 }
 
 impl Share {
@@ -101,6 +114,9 @@ pub struct Session {
     is_borrowed: bool,
     /// The size of the last request's buffer, if it had its own.
     last_large: usize,
+    /// All clients together hold so much that no room is set aside for what has yet to arrive.
+    is_frugal: bool,
+    window: Window,
     hold: Option<Hold>,
     blocked: Option<Blocked>,
     transaction: Transaction,
@@ -116,6 +132,8 @@ impl Session {
             is_starved: true,
             is_borrowed: false,
             last_large: 0,
+            is_frugal: false,
+            window: Window::default(),
             hold: None,
             blocked: None,
             transaction: Transaction::default(),
@@ -208,8 +226,13 @@ impl Session {
             .activity
             .pending_input
             .set(self.input.len() as u64);
-        let (commands, flow) = self.take_commands(turn, engine, now_micros);
-        let steps = first_step..turn.plan.len();
+        let taken = self.take_commands(turn, engine, now_micros);
+        let (commands, flow, steps) = (taken.commands, taken.flow, first_step..turn.plan.len());
+        let was_full = std::mem::replace(&mut self.window.was_full, taken.is_full);
+        let limit = turn.plan.limit_replies(ReplyLimit::new(
+            self.client.most_output(&turn.config).0,
+            commands == 1 && !taken.has_transaction && !was_full && self.input.is_empty(),
+        ));
         if let Flow::Hold(cause) = flow {
             let same_command = retried.filter(|_| commands == 0);
             self.hold = Some(Hold {
@@ -232,9 +255,14 @@ impl Session {
             poster.stats().commands.add(commands);
         }
         Share {
+            expected_bytes: taken
+                .is_narrowed
+                .then(|| self.window.expected_bytes(steps.len())),
+            limit,
             steps,
             commands,
             was_cut_short: self.is_blocked()
+                || taken.is_full
                 || matches!(flow, Flow::EndShare | Flow::Retry | Flow::RetryFirst),
             wants_own_turn: flow == Flow::RetryFirst,
             was_waiting: self
@@ -245,11 +273,11 @@ impl Session {
     }
 
     #[inline(always)]
-    fn take_commands(&mut self, turn: &mut Turn, engine: &Engine, now_micros: u64) -> (u64, Flow) {
+    fn take_commands(&mut self, turn: &mut Turn, engine: &Engine, now_micros: u64) -> Taken {
         if !self.is_open() {
             self.input.clear();
         }
-        let mut last_step = turn.plan.len() + if self.is_runnable() { MAX_SHARE } else { 0 };
+        let is_runnable = self.is_runnable();
         let scene = Scene {
             admin: &engine.admin,
             config: &turn.config,
@@ -264,16 +292,18 @@ impl Session {
             &mut turn.plan,
             &mut self.transaction,
             &mut self.blocked,
+            &mut self.window,
         );
         let (input, input_index) = (&mut self.input[..], turn.inputs.len());
         turn.inputs.push(Bytes::new());
 
         let (mut consumed, mut commands, mut flow, mut fault) = (0, 0, Flow::Continue, None);
-        let mut again = Vec::new();
+        let (mut again, mut has_transaction) = (Vec::new(), false);
         if !dispatch.has_room_for(input.len()) {
-            (fault, last_step) = (Some(ProtocolError::TooMuchInput), 0);
+            fault = Some(ProtocolError::TooMuchInput);
         }
-        while flow == Flow::Continue && dispatch.steps() < last_step && consumed < input.len() {
+        let may_run = is_runnable && fault.is_none();
+        while may_run && flow == Flow::Continue && !dispatch.is_full() && consumed < input.len() {
             let (mut source, mut parsed) = (
                 Source {
                     input: input_index as u16,
@@ -282,10 +312,10 @@ impl Session {
                 None,
             );
             if self.parser.is_between_requests() {
-                let run = dispatch.take_plain(input, consumed, &mut turn.spans, source, last_step);
+                let run = dispatch.take_plain(input, consumed, &mut turn.spans, source);
                 (consumed, parsed) = (run.end, run.next);
                 commands += run.commands;
-                if dispatch.steps() == last_step || consumed == input.len() {
+                if dispatch.is_full() || consumed == input.len() {
                     break;
                 }
             }
@@ -325,6 +355,7 @@ impl Session {
                         false => consumed = start,
                     }
                 } else if flow == Flow::Exec {
+                    has_transaction = true;
                     flow = dispatch.exec(source, &mut turn.inputs, &mut turn.spans, &engine.router);
                 }
             }
@@ -333,6 +364,13 @@ impl Session {
         if let Some(fault) = fault {
             dispatch.hang_up(fault);
         }
+        let taken = Taken {
+            commands,
+            flow,
+            is_narrowed: dispatch.is_narrowed,
+            is_full: dispatch.is_narrowed && dispatch.is_full(),
+            has_transaction,
+        };
         drop(dispatch);
 
         if consumed > 0 {
@@ -356,9 +394,10 @@ impl Session {
         }
         self.is_starved |= self.input.is_empty();
         if self.is_starved {
+            self.is_frugal = !self.input.is_empty() && engine.admin.clients.hold_much();
             self.release_buffer();
         }
-        (commands, flow)
+        taken
     }
 
     /// Takes the reply that has ended its wait, unless that must follow the log. Its next commands then
@@ -376,11 +415,19 @@ impl Session {
     #[inline]
     pub fn collect(&mut self, share: Share, poster: &mut Poster, out: &mut Vec<u8>) {
         let (turn, engine) = poster.turn();
-        let end = share.steps.end;
+        let (end, start) = (share.steps.end, out.len());
+        if turn.plan.has_exceeded(share.limit) {
+            turn.plan.discard(share.steps.clone());
+            let cause = self.client.most_output(&turn.config).1;
+            engine.admin.clients.drop_for(&self.client, cause);
+        }
         if self.is_blocked() || self.client.has_mail() {
             self.collect_mail(turn, engine, end, out);
         }
         turn.plan.merge_up_to(end, out);
+        if share.expected_bytes.is_some() {
+            self.window.learn(share.steps.len(), out.len() - start);
+        }
         if self.has_feed() {
             engine.admin.replication.pull(&self.client, out);
         }
@@ -404,7 +451,14 @@ impl Session {
             .blocked
             .as_ref()
             .is_some_and(|blocked| blocked.is_muted);
+        let pushed = &self.client.activity.pushed_output;
+        if self.backlog.is_empty() {
+            pushed.set(0);
+        }
         for mail in outbox.mail {
+            if !mail.is_reply {
+                pushed.set(pushed.get() + 1 + mail.rest.len() as u64);
+            }
             let steps_before = turn.steps_up_to(mail.position);
             turn.plan.merge_up_to(steps_before.min(end), out);
             if !is_muted || !mail.is_reply {

@@ -64,6 +64,7 @@ impl Transaction {
         activity.queued.set(queued as u64);
         activity.queued_bytes.set(self.requests.bytes.len() as u64);
         activity.watched_keys.set(self.watched_keys() as u64);
+        activity.transaction_bytes.set(self.bytes() as u64);
     }
 
     /// What it holds of the client's requests.

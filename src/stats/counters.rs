@@ -143,6 +143,8 @@ pub struct WorkerStats {
     pub connections_rejected: Counter,
     /// Clients dropped for too much unsent output.
     pub output_overflows: Counter,
+    /// Clients dropped because all clients together held too much memory.
+    pub evicted_clients: Counter,
     pub accept_failures: Counter,
     pub tls_handshake_failures: Counter,
     pub busy_nanos: Counter,
@@ -162,6 +164,13 @@ pub struct ProcessStats {
     pub peak_memory_bytes: Gauge,
     /// The `used_memory` at which the container or the machine would be nearly full. 0 is unknown.
     pub memory_ceiling: Gauge,
+    /// Whether that is the container's, and the `maxmemory` that it was worked out for.
+    pub is_ceiling_of_container: AtomicBool,
+    pub ceiling_maxmemory: Gauge,
+    /// Raised when a write is refused at the ceiling, and lowered by the supervisor.
+    pub has_refused_at_ceiling: AtomicBool,
+    /// What all clients may hold before the container or the machine is nearly full. 0 is unknown.
+    pub client_ceiling: Gauge,
     /// How much more they have to give. 0 is unknown.
     pub free_bytes: Gauge,
     /// How many milliseconds the server's clock is ahead of the date, because the system's has been set back.
@@ -187,6 +196,8 @@ pub struct Stats {
     pub tracked: CachePadded<TrackedTotal>,
     /// Written by whichever thread holds the broker.
     pub subscription_bytes: Arc<Gauge>,
+    /// What all clients but replicas hold. Each worker adds its own clients' changes.
+    pub client_bytes: CachePadded<AtomicU64>,
 }
 
 impl Stats {
@@ -199,6 +210,7 @@ impl Stats {
             access_clock: CachePadded::default(),
             tracked: CachePadded::default(),
             subscription_bytes: Arc::default(),
+            client_bytes: CachePadded::default(),
         }
     }
 
@@ -278,6 +290,7 @@ impl Stats {
             worker.calls.reset();
             worker.commands.reset();
             worker.output_overflows.reset();
+            worker.evicted_clients.reset();
             worker.tls_handshake_failures.reset();
             worker.input_bytes.reset();
             worker.output_bytes.reset();

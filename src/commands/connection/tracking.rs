@@ -133,7 +133,11 @@ fn start(db: &mut Db, client: &Client, mut request: Request) -> Result<(), Error
         request.prefixes.push(Prefix::default());
     }
     db.start_tracking(client.id.0, &request.prefixes)?;
-    prefixes.extend(request.prefixes);
+    let own = &client.activity.prefix_bytes;
+    for prefix in request.prefixes {
+        let bytes = (prefix.len() + size_of::<Prefix>()) as u64;
+        own.set(own.get() + bytes * u64::from(prefixes.insert(prefix)));
+    }
 
     let mut options = request.options | Options::ON | current & Options::SPENT;
     if options.intersects(OPTING) {
@@ -147,6 +151,7 @@ fn start(db: &mut Db, client: &Client, mut request: Request) -> Result<(), Error
 pub fn stop_tracking(db: &mut Db, client: &Client) {
     let prefixes = std::mem::take(&mut *client.tracking.prefixes());
     db.stop_tracking(client.id.0, prefixes.into_iter());
+    client.activity.prefix_bytes.set(0);
     let spent = client.tracking.options() & Options::SPENT;
     client.tracking.set(spent, None);
 }

@@ -1,7 +1,7 @@
 //! The directives of features that do not exist here. A switch is one that would turn its feature on.
 
 use super::{Form, Group, Kept, LONG, Standing, bytes, flag, integer, kept, one_of};
-use crate::config::values::{Parsed, parse_choices, parse_integer, parse_memory, text};
+use crate::config::values::{Parsed, parse_choices, text};
 
 const fn feature(text: &'static str, members: &'static [Kept]) -> Group {
     Group {
@@ -25,7 +25,6 @@ pub const GROUPS: &[Group] = &[
     feature("sampling of commands for their fitness for a cluster", &[
         integer("cluster-compatibility-sample-ratio", "0", 0, 100).switch(),
     ]),
-    feature("eviction of clients", &[kept("maxmemory-clients", "0", Form::Other("BYTES", share)).switch()]),
     feature("modules", &[
         one_of("enable-module-command", "no", WHO).switch().at_start(),
         flag("vset-force-single-threaded-execution", "no"),
@@ -41,17 +40,4 @@ pub const GROUPS: &[Group] = &[
 
 fn slot_figures(value: &[u8]) -> Parsed<Vec<u8>> {
     parse_choices(&["no", "yes", "cpu", "net", "mem"], value).map(|chosen| text(chosen.join(" ")))
-}
-
-/// Bytes, or a percentage of `maxmemory`.
-fn share(value: &[u8]) -> Parsed<Vec<u8>> {
-    const NEITHER: &str = "argument must be a memory or percent value";
-    let Some(percent) = value.strip_suffix(b"%") else {
-        return Ok(text(parse_memory(value, 0..=LONG).or(Err(NEITHER))?));
-    };
-    match parse_integer::<u64>(percent, 0..=LONG).or(Err(NEITHER))? {
-        0 => Ok(text(0)),
-        1..=100 => Ok(value.to_vec()),
-        _ => Err("percentage argument must be less or equal to 100".into()),
-    }
 }

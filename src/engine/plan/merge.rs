@@ -57,10 +57,7 @@ impl Plan {
         if matches!(verdict, b"*-1\r\n" | b"_\r\n" | [b'-', ..])
             && let Some(&Errand::Begin { end, .. }) = self.errand(self.merged as u32 - 1)
         {
-            let replying = self.slots[self.merged..end as usize]
-                .iter_mut()
-                .filter(|slot| slot.delivery != Delivery::Nothing);
-            replying.for_each(|slot| slot.delivery = Delivery::Discard);
+            self.discard(self.merged..end as usize);
         }
     }
 }

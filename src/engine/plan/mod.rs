@@ -7,12 +7,14 @@
 
 mod merge;
 mod records;
+mod reply_limits;
 mod timings;
 mod tracking;
 
 use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 
+pub use self::reply_limits::ReplyLimit;
 pub use self::timings::Cost;
 use self::tracking::TrackedRun;
 use super::allowance::Allowance;
@@ -115,6 +117,8 @@ pub struct Plan {
     /// Runs of steps that are one command or transaction, and may write.
     units: Vec<Range<u32>>,
     tracked: Vec<TrackedRun>,
+    /// One for each connection, in the order of their steps.
+    pub(super) reply_limits: Vec<ReplyLimit>,
     /// The commands that needed no shard, with their places and nanoseconds. Their steps there are blank.
     pub(super) answered: Vec<(u32, Step, u64)>,
     /// One for each shard, then the rendezvous, then one for replies that need no shard.
@@ -149,6 +153,7 @@ impl Plan {
             errands: Vec::new(),
             units: Vec::new(),
             tracked: Vec::new(),
+            reply_limits: Vec::new(),
             answered: Vec::new(),
             lanes: (0..shards + 2).map(|_| Lane::new()).collect(),
             shards: Vec::new(),
@@ -404,6 +409,7 @@ impl Plan {
         (self.is_exclusive, self.begins_with_all) = (false, false);
         self.units.clear();
         self.tracked.clear();
+        self.reply_limits.clear();
         self.answered.clear();
         self.steps.clear();
         self.steps.shrink_to(KEPT_STEPS);

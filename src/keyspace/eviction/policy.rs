@@ -1,5 +1,7 @@
 //! The directives of eviction, and how much room they leave.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::resp::Error;
 use crate::stats::{ShardStats, Stats};
 
@@ -113,13 +115,36 @@ impl Eviction {
         }
     }
 
+    /// The container's or the machine's limit, if that comes before `maxmemory`. One that was worked out
+    /// before `maxmemory` changed must evict nothing.
+    fn ceiling(&self, stats: &Stats) -> Option<u64> {
+        let (process, maxmemory) = (&stats.process, self.maxmemory as u64);
+        Some(process.memory_ceiling.get()).filter(|&ceiling| match maxmemory {
+            0 => ceiling > 0,
+            _ => (1..maxmemory).contains(&ceiling) && process.ceiling_maxmemory.get() == maxmemory,
+        })
+    }
+
+    /// The reply to a command that there is no memory for. It names the limit that is in force.
+    #[cold]
+    pub fn refusal(&self, stats: &Stats) -> Error {
+        if self.ceiling(stats).is_none() {
+            return Error::new("OOM command not allowed when used memory > 'maxmemory'.");
+        }
+        stats.process.has_refused_at_ceiling.store(true, Relaxed);
+        Error::new(match stats.process.is_ceiling_of_container.load(Relaxed) {
+            true => "OOM command not allowed when the container's memory is nearly full.",
+            false => "OOM command not allowed when the machine's memory is nearly full.",
+        })
+    }
+
     /// What is still to be freed in slices does not count.
     pub fn room(&self, stats: &Stats) -> Room {
         let live = stats.live_memory() as i64;
-        let limit = match (self.maxmemory as u64, stats.process.memory_ceiling.get()) {
-            (0, 0) => u64::MAX,
-            (0, ceiling) => ceiling,
-            (maxmemory, _) => maxmemory,
+        let limit = match (self.ceiling(stats), self.maxmemory as u64) {
+            (Some(ceiling), _) => ceiling,
+            (None, 0) => u64::MAX,
+            (None, maxmemory) => maxmemory,
         };
         let free = limit.min(1 << 62) as i64 - live;
         let evictable = self

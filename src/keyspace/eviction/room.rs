@@ -28,10 +28,10 @@ impl Db<'_> {
     pub fn has_room_for(&mut self, bytes: usize) -> Result<(), Error> {
         if bytes > UNCHECKED_BYTES
             && !self.is_replaying()
-            && let Some(room) = self.room()
+            && let Some((room, stats)) = self.room().zip(self.stats)
         {
             if i64::try_from(bytes).map_or(true, |bytes| bytes > room.most) {
-                return Err(Error::OUT_OF_MEMORY);
+                return Err(self.settings().eviction.refusal(stats));
             }
             self.moment().is_overdrawn |= bytes as i64 > room.free;
         }
@@ -50,12 +50,10 @@ impl Db<'_> {
 
     fn check_against(&mut self, eviction: Eviction) -> Result<(), Error> {
         self.publish();
-        let is_over = self
-            .stats
-            .is_some_and(|stats| eviction.room(stats).most <= 0);
-        match is_over || self.all_shards().any(Keyspace::is_full) {
-            true => Err(Error::OUT_OF_MEMORY),
-            false => Ok(()),
+        match self.stats {
+            _ if self.all_shards().any(Keyspace::is_full) => Err(Error::SHARD_FULL),
+            Some(stats) if eviction.room(stats).most <= 0 => Err(eviction.refusal(stats)),
+            _ => Ok(()),
         }
     }
 

@@ -9,11 +9,12 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::sockets::Sockets;
-use crate::clients::ClientId;
+use crate::clients::{Client, ClientId, DropCause};
 use crate::engine::{Engine, Poster};
 use crate::keyspace::Millis;
 use crate::runtime::connection::Connection;
 use crate::runtime::listener::Listener;
+use crate::stats::WorkerStats;
 
 /// How long to wait for workers where nothing is lost by going on.
 pub const A_MOMENT: Duration = Duration::from_secs(1);
@@ -203,12 +204,8 @@ impl Sockets {
     fn retire(&mut self, connection: Box<Connection>, poster: &Poster) {
         let session = connection.session;
         poster.engine().admin.clients.retire(&session.client);
-        if session.client.activity.overflowed.get() > 0 {
-            tracing::warn!(
-                "Dropped client {} for too much unsent output",
-                session.client.id.0
-            );
-            poster.stats().output_overflows.add(1);
+        if let Some(cause) = session.client.drop_cause.load() {
+            report_dropped(&session.client, cause, poster.stats());
         }
         if session.has_traces() {
             self.departed.push(session);
@@ -227,5 +224,21 @@ impl Sockets {
     fn count_connections(&self, poster: &Poster) {
         let own = poster.engine().admin.stats.poster(self.index);
         own.connections.set(self.connections.slots.len() as u64);
+    }
+}
+
+#[cold]
+fn report_dropped(client: &Client, cause: DropCause, stats: &WorkerStats) {
+    tracing::warn!(
+        "Dropped the client id={} addr={} name={} user={}, because {}",
+        client.id.0,
+        client.endpoints.remote,
+        client.names().name.escape_ascii(),
+        client.user().name().escape_ascii(),
+        cause.explanation()
+    );
+    match cause {
+        DropCause::OutputLimit => stats.output_overflows.add(1),
+        DropCause::ClientMemoryLimit | DropCause::OutOfMemory => stats.evicted_clients.add(1),
     }
 }

@@ -17,10 +17,11 @@ use crate::runtime::listener::Listener;
 use crate::session::{Session, Share};
 use crate::stats::Stopwatch;
 
-/// A turn takes no more connections once it has this many replies or bytes of input. Small turns
-/// stay in the cache, and let the first clients get on while the rest are served.
+/// A turn takes no more connections once it has this many steps, bytes of input or expected bytes of
+/// replies. Small turns stay in the cache, and let the first clients get on while the rest are served.
 const TURN_STEPS: usize = 1024;
 const TURN_INPUT: usize = 128 * 1024;
+const TURN_REPLIES: usize = 4 << 20;
 /// Turns may be this many times larger while each waits for the disk.
 const SYNCED_TURN_SCALE: usize = 32;
 /// Steps name their input in 16 bits.
@@ -59,6 +60,7 @@ pub struct Sockets {
 pub(super) struct Room {
     steps: usize,
     input: usize,
+    replies: usize,
 }
 
 impl Room {
@@ -69,6 +71,7 @@ impl Room {
         Self {
             steps: TURN_STEPS * scale,
             input: TURN_INPUT * scale,
+            replies: TURN_REPLIES,
         }
     }
 }
@@ -160,11 +163,13 @@ impl Sockets {
         let share = connection.session.gather(poster, self.now_micros);
         room.steps = room.steps.saturating_sub(share.steps());
         room.input = room.input.saturating_sub(input);
+        room.replies = (room.replies).saturating_sub(share.expected_bytes.unwrap_or(0));
         let is_last = share.wants_own_turn || poster.turn().0.plan.is_exclusive;
         self.shares.push((slot, share));
         !is_last
             && room.steps > 0
             && room.input > 0
+            && room.replies > 0
             && self.shares.len() < TURN_SHARES
             && !self.ready.is_empty()
     }
@@ -224,16 +229,8 @@ impl Sockets {
             poster.stats().request_nanos.record(since.lap(), commands);
             connection.waiting_since = since;
             let (session, (turn, engine)) = (&connection.session, poster.turn());
-            if !session.backlog.is_empty()
-                || session.client.activity.over_soft_limit_since.get() > 0
-            {
-                engine.admin.clients.enforce_output_limit(
-                    &session.client,
-                    0,
-                    &turn.config,
-                    self.now_micros / 1000,
-                );
-            }
+            let (clients, now) = (&engine.admin.clients, self.now_micros / 1000);
+            clients.enforce_limits(&session.client, &turn.config, now);
             if connection.due() != connection.timer {
                 self.timers.remove(&(connection.timer, slot));
                 connection.timer = connection.due();

@@ -14,6 +14,7 @@ use self::control::is_queued;
 use super::Blocked;
 use super::hold::HoldCause;
 use super::transaction::{Phase, Transaction};
+use super::window::{MAX_SHARE, Window};
 use crate::acl::{Site, User};
 use crate::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
 use crate::cluster::Routes;
@@ -46,6 +47,7 @@ pub struct Dispatch<'a> {
     plan: &'a mut Plan,
     transaction: &'a mut Transaction,
     blocked: &'a mut Option<Blocked>,
+    window: &'a mut Window,
     registry: &'static Registry,
     engine: &'a Engine,
     /// Those that are in force.
@@ -70,8 +72,11 @@ pub struct Dispatch<'a> {
     is_ordinary: bool,
     /// Whether the command at hand goes unanswered.
     is_muted: bool,
-    /// Where the connection's steps begin.
+    /// Where the connection's steps begin, and where they are to end.
     first_step: usize,
+    last_step: usize,
+    /// A command has been taken whose reply may be of any size.
+    pub is_narrowed: bool,
 }
 
 impl<'a> Dispatch<'a> {
@@ -82,11 +87,15 @@ impl<'a> Dispatch<'a> {
         plan: &'a mut Plan,
         transaction: &'a mut Transaction,
         blocked: &'a mut Option<Blocked>,
+        window: &'a mut Window,
     ) -> Self {
         let obstacles = context.admin.storage.obstacles();
         let is_read_only = obstacles.contains(Obstacles::READ_ONLY);
         let mut dispatch = Self {
             first_step: plan.len(),
+            last_step: plan.len() + MAX_SHARE,
+            is_narrowed: false,
+            window,
             context,
             plan,
             transaction,
@@ -140,9 +149,17 @@ impl<'a> Dispatch<'a> {
         self.is_locked_out && bytes > UNAUTHENTICATED_BYTES
     }
 
+    /// Whether the connection's share of the turn has room for no more commands.
     #[inline]
-    pub fn steps(&self) -> usize {
-        self.plan.len()
+    pub fn is_full(&self) -> bool {
+        self.plan.len() >= self.last_step
+    }
+
+    /// Ends the share sooner, because of a command at `step` whose reply may be of any size.
+    #[inline]
+    fn narrow(&mut self, step: usize, command: &Registered) {
+        self.last_step = self.last_step.min(step + self.window.steps_from(command));
+        self.is_narrowed = true;
     }
 
     /// For a request that [`Self::take_plain`] has left.
@@ -183,7 +200,13 @@ impl<'a> Dispatch<'a> {
                     return Flow::Retry;
                 }
                 Admission::Later => return Flow::Hold(HoldCause::Resource),
-                Admission::Refused => checked = Err(Error::OUT_OF_MEMORY),
+                Admission::Refused if self.engine.has_full_shard() => {
+                    checked = Err(Error::SHARD_FULL)
+                }
+                Admission::Refused => {
+                    let eviction = &self.context.config.data.eviction;
+                    checked = Err(eviction.refusal(&self.context.admin.stats));
+                }
             }
         }
         let first_step = self.plan.len();
@@ -205,6 +228,9 @@ impl<'a> Dispatch<'a> {
                 self.answer(|reply| reply.status("QUEUED"))
             }
             Ok(command) => {
+                if !command.has_small_reply {
+                    self.narrow(first_step, command);
+                }
                 let request = Request {
                     command,
                     args,

@@ -39,7 +39,7 @@ fn signature(args: &Args) -> Option<(u64, usize)> {
 }
 
 impl Dispatch<'_> {
-    /// Takes requests from `start` on, until the plan has `last_step` steps. `source` names the input.
+    /// Takes requests from `start` on, until the share is full. `source` names the input.
     #[inline]
     pub fn take_plain(
         &mut self,
@@ -47,9 +47,7 @@ impl Dispatch<'_> {
         start: usize,
         spans: &mut Vec<Span>,
         source: Source,
-        last_step: usize,
     ) -> Run {
-        let room = last_step - self.plan.len();
         match (
             self.is_ordinary,
             self.routes.is_some() || self.restricted_user.is_some(),
@@ -59,8 +57,8 @@ impl Dispatch<'_> {
                 commands: 0,
                 next: None,
             },
-            (_, false) => self.take_run::<false>(input, start, spans, source, room),
-            (_, true) => self.take_run::<true>(input, start, spans, source, room),
+            (_, false) => self.take_run::<false>(input, start, spans, source),
+            (_, true) => self.take_run::<true>(input, start, spans, source),
         }
     }
 
@@ -71,10 +69,10 @@ impl Dispatch<'_> {
         mut end: usize,
         spans: &mut Vec<Span>,
         source: Source,
-        room: usize,
     ) -> Run {
-        let (router, mut left, mut next, mut last) =
-            (&self.engine.router, room, None, None::<Kind>);
+        let (router, mut next, mut last) = (&self.engine.router, None, None::<Kind>);
+        let first_step = self.plan.len();
+        let mut left = self.last_step - first_step;
         while left > 0 {
             let first_span = spans.len();
             let Some(after) = whole_array(
@@ -92,6 +90,11 @@ impl Dispatch<'_> {
             let signature = (!args.is_empty()).then(|| signature(&args)).flatten();
             if signature.is_none() || last.as_ref().is_none_or(|kind| kind.signature != signature) {
                 last = self.kind_of(&args, signature, source);
+                if let Some(kind) = last.as_ref().filter(|kind| !kind.command.has_small_reply) {
+                    let step = self.last_step - left;
+                    self.narrow(step, kind.command);
+                    left = self.last_step - step;
+                }
             }
             if let Some(kind) = &last
                 && let key = args.get(kind.key_at)
@@ -112,7 +115,7 @@ impl Dispatch<'_> {
         self.plan.end_run();
         Run {
             end,
-            commands: (room - left) as u64,
+            commands: (self.plan.len() - first_step) as u64,
             next,
         }
     }

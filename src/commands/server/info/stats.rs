@@ -56,6 +56,10 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
             stats.of_shards(|shard| shard.evicted_keys.get()),
         ),
         (
+            "evicted_clients",
+            stats.of_workers(|worker| worker.evicted_clients.get()),
+        ),
+        (
             "evicted_scripts",
             context.admin.scripting.figures.evicted_scripts.get(),
         ),
