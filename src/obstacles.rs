@@ -27,7 +27,7 @@ bitflags::bitflags! {
         /// Those that hold writers as CLIENT PAUSE WRITE does.
         const PAUSING = Self::STOPPING.bits() | Self::HANDING_OVER.bits();
         /// Those under which the server removes no key of its own accord.
-        const HOLDING = Self::LOADING.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::REPLICA.bits();
+        const HOLDING = Self::LOADING.bits() | Self::LOG_FAILED.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::REPLICA.bits();
         /// Those that a healthy replica has for good, which concern no read.
         const OF_REPLICAS = Self::REPLICA.bits() | Self::READ_ONLY.bits();
     }

@@ -287,6 +287,10 @@ impl Client {
         self.has_mail.load(Acquire)
     }
 
+    pub fn has_any_mail(&self, is_such: impl Fn(&Mail) -> bool) -> bool {
+        lock(&self.outbox).mail.iter().any(is_such)
+    }
+
     /// Takes the mail up to a turn, with a note of what the client is blocked in after it.
     pub fn take_mail(&self, horizon: Sequence) -> Outbox {
         let mut outbox = lock(&self.outbox);

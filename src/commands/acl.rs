@@ -277,9 +277,10 @@ fn log(context: &Context, args: Args, reply: Reply) -> Outcome {
             .double(context.now().saturating_sub(entry.updated) as f64 / 1000.0);
         out.field("client-info").bulk(&entry.client);
         out.field("entry-id").int(entry.id as i64);
-        out.field("timestamp-created").int(entry.created as i64);
+        out.field("timestamp-created")
+            .int(context.admin.stats.date_of(entry.created) as i64);
         out.field("timestamp-last-updated")
-            .int(entry.updated as i64);
+            .int(context.admin.stats.date_of(entry.updated) as i64);
     }
     out.done()
 }

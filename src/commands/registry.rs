@@ -250,7 +250,10 @@ impl Registry {
             && !command.keys.is_empty()
             && match command.categories.contains(Categories::STRING) {
                 true => only_key.is_some() || command.flags.contains(Flags::WRITE),
-                false => !command.keys.iter().any(|spec| spec.usage.contains(KeyUse::ACCESS)),
+                false => !command
+                    .keys
+                    .iter()
+                    .any(|spec| spec.usage.contains(KeyUse::ACCESS)),
             };
         self.commands.push(Registered {
             is_brief,

@@ -16,6 +16,7 @@ mod step;
 mod ties;
 mod timer;
 mod turn;
+mod unlogged;
 mod visitor;
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -37,6 +38,7 @@ pub use self::routing::{Pattern, Request};
 pub use self::step::{Presence, Source, Watch};
 use self::ties::Ties;
 pub use self::turn::Turn;
+use self::unlogged::Unlogged;
 use self::visitor::Knocker;
 pub use self::visitor::{Guest, Logging, Visitor};
 use crate::acl::Acl;
@@ -89,6 +91,7 @@ pub struct Engine {
     desks: Box<[Desk]>,
     knocks: Vec<Receiver<()>>,
     log: Log,
+    unlogged: Mutex<Unlogged>,
     settle: OnceLock<Box<dyn Fn() + Send + Sync>>,
     full_shards: AtomicUsize,
     /// Of the large commands that have been admitted and have yet to run.
@@ -149,6 +152,7 @@ impl Engine {
             desks: bells.iter().chain(&guests).map(desk).collect(),
             knocks,
             log: Log::default(),
+            unlogged: Mutex::default(),
             settle: OnceLock::new(),
             full_shards: AtomicUsize::new(0),
             bytes_in_flight: AtomicI64::new(0),

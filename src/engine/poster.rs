@@ -25,7 +25,7 @@ use crate::threads;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Release {
     All,
-    /// The log cannot be written, so no write may be acknowledged.
+    /// The log cannot be written, so no write may be acknowledged or shown.
     Reads,
     /// The turn came after the last snapshot of a server that is stopping.
     Nothing,
@@ -233,7 +233,7 @@ impl Poster {
         }
         let write = |for_aof: &[u8], for_replicas: &[u8], has_messages| {
             let admin = &engine.admin;
-            admin.storage.append(for_aof, has_messages);
+            engine.append_to_aof(for_aof, has_messages);
             if admin.replication.is_feeding() {
                 admin.replication.append(for_replicas, &admin.clients);
             }
@@ -259,6 +259,24 @@ impl Poster {
             _ if storage.obstacles().contains(Obstacles::LOG_FAILED) => Release::Reads,
             _ => Release::All,
         }
+    }
+
+    /// Whether one of these steps of the finished turn may have read a change that the AOF has failed to take.
+    #[cold]
+    pub fn has_read_unlogged(&self, steps: Range<usize>) -> bool {
+        let (turn, engine) = (&*self.turn, &*self.engine);
+        turn.plan.steps[steps].iter().any(|step| {
+            let Source { input, tag, .. } = step.source;
+            match tag.command().filter(|_| step.source.spans > 0) {
+                None => false,
+                Some(_) if tag.is_piece() => engine.is_unlogged(step.address.hash()),
+                Some(id) => {
+                    let spans = &turn.spans[step.source.span_range()];
+                    let args = Args::new(&turn.inputs[usize::from(input)], spans, &engine.router);
+                    engine.may_show_unlogged(&Registry::get().all()[usize::from(id)], &args)
+                }
+            }
+        })
     }
 
     /// Shows the observers the commands of one client's steps in the finished turn.

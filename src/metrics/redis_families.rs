@@ -20,7 +20,7 @@ pub const SERVER: &[Family] = &[
     .doc("The process's id."),
     gauge(
         "redis_start_time_seconds",
-        Count(|of| of.admin.identity.started_at / 1000),
+        Count(|of| of.stats.date_of(of.admin.identity.started_at) / 1000),
     )
     .doc("When the server started."),
     gauge(

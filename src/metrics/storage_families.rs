@@ -24,7 +24,7 @@ pub const PERSISTENCE: &[Family] = &[
     .doc("1 while a snapshot is being saved."),
     gauge(
         "redis_rdb_last_save_timestamp_seconds",
-        Count(|of| of.status.saved_at / 1000),
+        Count(|of| of.stats.date_of(of.status.saved_at) / 1000),
     )
     .doc("When the last save ended, or else the server started."),
     gauge(

@@ -35,7 +35,8 @@ impl Usage {
             self.data.saturating_add_signed(pool.headroom())
         } else {
             // An operator who has chosen a `maxmemory` that fits loses no keys to other processes.
-            let mut headroom = pool.size.min(1 << 62) as i64 - (pool.margin() + self.resident) as i64;
+            let mut headroom =
+                pool.size.min(1 << 62) as i64 - (pool.margin() + self.resident) as i64;
             if self.maxmemory >= pool.size {
                 headroom = headroom.min(pool.headroom());
             }

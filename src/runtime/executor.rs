@@ -7,10 +7,8 @@ use std::thread;
 
 use core_affinity::CoreId;
 use futures_lite::future;
-use glommio::channels::local_channel::{self, LocalReceiver, LocalSender};
-use glommio::io::PollableFd;
-use glommio::timer::Timer;
-use glommio::{Latency, LocalExecutor, LocalExecutorBuilder, Placement, Shares};
+use glommio::channels::local_channel;
+use glommio::{Latency, LocalExecutor, LocalExecutorBuilder, Placement, Shares, Task};
 
 use super::system;
 use super::worker::Worker;
@@ -56,75 +54,61 @@ impl Executor {
 }
 
 fn make_glommio() -> Option<LocalExecutor> {
-    // Sockets do not go through the rings, which carry only a poll and a timer.
+    // Sockets do not go through the rings, so they can be small.
     let builder = LocalExecutorBuilder::new(Placement::Unbound)
         .io_memory(0)
         .ring_depth(16);
+    // A sandbox may allow a ring to be made and not to be entered, which glommio would learn too late.
+    let entered = io_uring::IoUring::new(1).and_then(|ring| ring.submit());
     let explain =
         |error: &_| tracing::info!("io_uring is not available, so plain threads are used: {error}");
-    builder.make().inspect_err(explain).ok()
+    (entered.and_then(|_| Ok(builder.make()?)))
+        .inspect_err(explain)
+        .ok()
 }
 
 fn run_plain(mut worker: Worker) {
     loop {
         worker.serve();
-        worker.wait(worker.until_tidy());
+        worker.tidy();
     }
 }
 
-/// Neither task holds the worker across an await.
+/// Neither task holds the worker across an await. One of them can always run, so the thread never sleeps in
+/// io_uring, where the kernel would count the idle core as waiting for a disk. It sleeps in the poller.
 async fn run_tasks(worker: Worker) {
     let worker = Rc::new(RefCell::new(worker));
     let (nudge, nudged) = local_channel::new_bounded(1);
-    let queue = |shares, name| {
-        glommio::executor().create_task_queue(Shares::Static(shares), Latency::NotImportant, name)
+    let (report, reported) = local_channel::new_bounded(1);
+    let clients = {
+        let worker = Rc::clone(&worker);
+        async move {
+            loop {
+                worker.borrow_mut().serve();
+                _ = nudge.try_send(());
+                reported.recv().await;
+            }
+        }
     };
-    let clients = glommio::spawn_local_into(
-        serve_clients(Rc::clone(&worker), nudge),
-        queue(1000, "clients"),
-    );
-    let background =
-        glommio::spawn_local_into(tidy_shards(worker, nudged), queue(500, "background"));
+    let background = async move {
+        while nudged.recv().await.is_some() {
+            worker.borrow_mut().tidy();
+            _ = report.try_send(());
+        }
+    };
     future::zip(
-        clients.expect("the queue exists"),
-        background.expect("the queue exists"),
+        spawn_into_queue("clients", 1000, clients),
+        spawn_into_queue("background", 500, background),
     )
     .await;
 }
 
-async fn serve_clients(worker: Rc<RefCell<Worker>>, nudge: LocalSender<()>) {
-    let poller = PollableFd::new(worker.borrow().poller_fd()).expect("this is an executor");
-    loop {
-        worker.borrow_mut().serve();
-        // Serving may have changed when background work is due. One waiting nudge is enough.
-        _ = nudge.try_send(());
-        poller
-            .readable()
-            .await
-            .expect("an epoll descriptor can be polled");
-    }
-}
-
-/// Begins the background work that comes due while the clients' task sleeps, and wakes that task for
-/// the rest. The scheduler would let this queue run for as long as the other has, and stall clients.
-async fn tidy_shards(worker: Rc<RefCell<Worker>>, nudged: LocalReceiver<()>) {
-    loop {
-        let wait = worker.borrow().until_tidy();
-        let nudge = async { nudged.recv().await.is_none() };
-        let is_due = match wait {
-            None => nudge.await,
-            Some(wait) => {
-                future::or(nudge, async {
-                    _ = Timer::new(wait).await;
-                    true
-                })
-                .await
-            }
-        };
-        if is_due {
-            worker.borrow_mut().tidy();
-            worker.borrow().rouse();
-            nudged.recv().await;
-        }
-    }
+fn spawn_into_queue(
+    name: &str,
+    shares: usize,
+    task: impl Future<Output = ()> + 'static,
+) -> Task<()> {
+    let queue =
+        glommio::executor().create_task_queue(Shares::Static(shares), Latency::NotImportant, name);
+    glommio::spawn_local_into(task, queue).expect("the queue exists")
 }

@@ -84,9 +84,10 @@ impl Limits {
 
     /// Those that have a limit.
     pub fn pools(&self) -> Vec<Pool> {
-        let groups = self.groups.iter().filter_map(|group| {
-            VERSIONS.iter().find_map(|version| version.pool_of(group))
-        });
+        let groups = self
+            .groups
+            .iter()
+            .filter_map(|group| VERSIONS.iter().find_map(|version| version.pool_of(group)));
         groups.chain(self.machine()).collect()
     }
 
@@ -108,10 +109,7 @@ impl Version {
         let size = self.limits.iter().filter_map(|name| number(name)).min()?;
         let stat = read("memory.stat")?;
         let lines = self.reclaimable.iter().map(|name| figure(&stat, name));
-        let reclaimable: u64 = lines
-            .chain(self.kernel_usage.map(number))
-            .flatten()
-            .sum();
+        let reclaimable: u64 = lines.chain(self.kernel_usage.map(number)).flatten().sum();
         let used = number(self.usage)?.saturating_sub(reclaimable);
         Some(Pool {
             size,

@@ -77,7 +77,7 @@ pub fn cores_for(config: &Config) -> Vec<Core> {
     (0..config.workers()).map(core).collect()
 }
 
-/// How long each core has been idle. While a worker sleeps in io_uring, the kernel calls that `iowait`.
+/// How long each core has been idle. Time that the kernel calls `iowait` is idle too.
 pub fn idle_times() -> HashMap<usize, Duration> {
     let core_line = |line: &str| {
         let mut words = line.strip_prefix("cpu")?.split(' ');

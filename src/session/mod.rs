@@ -19,7 +19,7 @@ pub use self::intake::Intake;
 use self::transaction::Transaction;
 use self::window::Window;
 use crate::admin::Scene;
-use crate::clients::{Client, Ending};
+use crate::clients::{Client, Ending, Mail};
 use crate::commands::Args;
 use crate::engine::{Engine, Poster, Release, ReplyLimit, Source, Turn};
 use crate::keyspace::{ADOPTED_BYTES, Millis, Position, ShardSet, SharedString, Waiter};
@@ -42,8 +42,6 @@ pub struct Share {
     pub expected_bytes: Option<usize>,
     /// The place of its [`ReplyLimit`] in the plan.
     limit: usize,
-    /// A waiter that writes may be answered with it.
-    was_waiting: bool,
 }
 
 /// What one call of [`Session::take_commands`] added to a turn.
@@ -79,15 +77,22 @@ impl Share {
         match release {
             _ if session.client.is_at_barrier() => true,
             Release::All => false,
-            Release::Reads => are_earlier_withheld || self.has_written(poster),
+            Release::Reads => are_earlier_withheld || self.may_show_unlogged(session, poster),
             Release::Nothing => true,
         }
     }
 
-    /// Whether its replies may acknowledge a change.
+    /// Whether its replies, or the client's mail, may acknowledge or reveal a change that is not in the log.
     #[cold]
-    fn has_written(&self, poster: &mut Poster) -> bool {
-        self.was_waiting || poster.turn().0.plan.has_logged(&self.steps)
+    fn may_show_unlogged(&self, session: &Session, poster: &mut Poster) -> bool {
+        let (turn, engine) = poster.turn();
+        let has_events = !turn.config.data.events.published().is_empty();
+        let is_telling = |mail: &Mail| {
+            (mail.is_reply || has_events) && engine.may_be_unlogged(mail.position.sequence)
+        };
+        session.client.has_any_mail(is_telling)
+            || turn.plan.has_logged(&self.steps)
+            || poster.has_read_unlogged(self.steps.clone())
     }
 }
 
@@ -98,7 +103,6 @@ struct Blocked {
     is_muted: bool,
     /// It waits for other clients, and so may wait for ever.
     is_open_ended: bool,
-    may_write: bool,
     /// Once it is known to be waiting.
     waiter: Option<Arc<Waiter>>,
 }
@@ -265,10 +269,6 @@ impl Session {
                 || taken.is_full
                 || matches!(flow, Flow::EndShare | Flow::Retry | Flow::RetryFirst),
             wants_own_turn: flow == Flow::RetryFirst,
-            was_waiting: self
-                .blocked
-                .as_ref()
-                .is_some_and(|blocked| blocked.is_open_ended && blocked.may_write),
         }
     }
 

@@ -258,6 +258,11 @@ impl Stats {
         time.saturating_sub(self.process.clock_setback.get())
     }
 
+    /// Likewise, in seconds.
+    pub fn date_of_second(&self, second: u64) -> u64 {
+        self.date_of(second * 1000) / 1000
+    }
+
     /// The mean time left to a database's keys that have a deadline.
     pub fn average_ttl(&self, db: usize, now: Millis) -> Millis {
         let (mut keys, mut sum) = (0, 0);

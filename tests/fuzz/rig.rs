@@ -11,7 +11,7 @@ use shardine::persistence::Error;
 use shardine::session::Session;
 
 use crate::disk::MemoryDisk;
-use crate::support::{Value, encode_command, new_engine, new_session};
+use crate::support::{Value, encode_command, exchange, new_engine, new_session};
 
 const START_MICROS: u64 = 1_800_000_000_000_000;
 
@@ -74,23 +74,7 @@ impl Rig {
 
     /// Runs what can be run, and gives all that is sent to the client, which must be whole replies.
     pub fn send(&mut self, session: &mut Session, bytes: &[u8]) -> Vec<Value> {
-        session.input().extend_from_slice(bytes);
-        let mut out = Vec::new();
-        loop {
-            let share = session.gather(&mut self.poster, self.now_micros);
-            self.finish_turn();
-            share.observe(session, &mut self.poster, self.now_micros);
-            session.collect(share, &mut self.poster, &mut out);
-            self.poster.clear();
-            if !session.is_runnable() {
-                break;
-            }
-        }
-        let (mut rest, mut replies) = (&out[..], Vec::new());
-        while !rest.is_empty() {
-            replies.push(Value::read_from(&mut rest).unwrap());
-        }
-        replies
+        exchange(&mut self.poster, session, bytes, self.now_micros)
     }
 
     /// For a command that has one reply.

@@ -1,8 +1,11 @@
-//! Without io_uring the server says so once, and does the same work on plain threads.
+//! Without io_uring the server says so once, and does the same work on plain threads. With it, an idle
+//! server does not look like one that waits for a disk.
 
 use std::process::Command;
 
-use crate::support::{Launch, Value, deny_io_uring, limit_locked_memory, wait_until};
+use crate::support::{
+    Launch, Value, deny_entering_io_uring, deny_io_uring, limit_locked_memory, wait_until,
+};
 use crate::{fill, info_number};
 
 fn serves_on_plain_threads(confine: fn(&mut Command)) {
@@ -32,4 +35,30 @@ fn plain_threads_serve_when_seccomp_denies_io_uring() {
 #[test]
 fn plain_threads_serve_when_little_memory_may_be_locked() {
     serves_on_plain_threads(limit_locked_memory);
+}
+
+#[test]
+fn plain_threads_serve_when_only_entering_a_ring_is_denied() {
+    serves_on_plain_threads(deny_entering_io_uring);
+}
+
+/// The kernel counts the time that a thread sleeps in io_uring as I/O wait.
+#[test]
+fn an_idle_worker_sleeps_in_the_poller() {
+    let server = crate::spread_server(2);
+    let threads = std::fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap();
+    let read = |thread: &std::path::Path, file| std::fs::read_to_string(thread.join(file)).unwrap();
+    let mut threads = threads.map(|thread| thread.unwrap().path());
+    let worker = threads
+        .find(|thread| read(thread, "comm") == "worker-0\n")
+        .unwrap();
+    wait_until("the worker has gone to sleep for long", || {
+        let call = read(&worker, "syscall");
+        let words: Vec<_> = call.split(' ').collect();
+        // The fourth argument of epoll's calls is the timeout in milliseconds.
+        let timeout = words
+            .get(4)
+            .map(|word| u64::from_str_radix(&word[2..], 16).unwrap());
+        words[0] != libc::SYS_io_uring_enter.to_string() && timeout > Some(100)
+    });
 }

@@ -25,6 +25,7 @@ mod migrate;
 mod observing;
 mod odd_arguments;
 mod order;
+mod pausing;
 mod persistence;
 mod protocol;
 mod pubsub;
@@ -40,10 +41,12 @@ mod shutdown;
 mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
+mod surroundings;
 mod tls;
 mod tracking;
 mod transactions;
 mod transcripts;
+mod under_load;
 
 use std::ops::Range;
 

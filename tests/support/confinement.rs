@@ -11,9 +11,18 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 /// Makes `io_uring_setup` fail with EPERM, as Docker's default profile does.
 pub fn deny_io_uring(command: &mut Command) {
+    deny_call(command, libc::SYS_io_uring_setup);
+}
+
+/// Lets a ring be made, and not be used.
+pub fn deny_entering_io_uring(command: &mut Command) {
+    deny_call(command, libc::SYS_io_uring_enter);
+}
+
+fn deny_call(command: &mut Command, call: i64) {
     let architecture = std::env::consts::ARCH.try_into();
     let filter = SeccompFilter::new(
-        BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]),
+        BTreeMap::from([(call, Vec::new())]),
         SeccompAction::Allow,
         SeccompAction::Errno(libc::EPERM as u32),
         architecture.expect("seccompiler should know this architecture"),

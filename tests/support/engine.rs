@@ -6,8 +6,10 @@ use std::task::Waker;
 use shardine::admin::Identity;
 use shardine::clients::Endpoints;
 use shardine::config::{Config, Machine};
-use shardine::engine::Engine;
+use shardine::engine::{Engine, Lanes, Poster};
 use shardine::session::Session;
+
+use super::Value;
 
 /// An engine with a worker for each waker. `seed` decides which shard has which key.
 pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
@@ -32,4 +34,32 @@ pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
 pub fn new_session(engine: &Engine) -> Session {
     let client = engine.admin.clients.admit(Endpoints::none(), usize::MAX, 0);
     Session::new(client.expect("there is no limit on clients"))
+}
+
+/// Runs what can be run of `bytes` on an engine with one worker, and gives all that is sent to the client,
+/// which must be whole replies.
+pub fn exchange(
+    poster: &mut Poster,
+    session: &mut Session,
+    bytes: &[u8],
+    now_micros: u64,
+) -> Vec<Value> {
+    session.input().extend_from_slice(bytes);
+    let mut out = Vec::new();
+    loop {
+        let share = session.gather(poster, now_micros);
+        poster.post(Lanes::Split, || now_micros);
+        assert!(poster.help() && poster.commit());
+        share.observe(session, poster, now_micros);
+        session.collect(share, poster, &mut out);
+        poster.clear();
+        if !session.is_runnable() || session.client.is_killed() {
+            break;
+        }
+    }
+    let (mut rest, mut replies) = (&out[..], Vec::new());
+    while !rest.is_empty() {
+        replies.push(Value::read_from(&mut rest).unwrap());
+    }
+    replies
 }

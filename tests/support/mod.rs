@@ -23,8 +23,10 @@ pub use binaries::{Peer, find_on_path, is_peer, shardine_binary, version_of};
 pub use certificates::{Authority, Identity};
 pub use client::{Client, Protocol, encode_command};
 pub use cluster::{ClusterNode, StoppedNode, form_cluster};
-pub use confinement::{deny_io_uring, limit_file_size, limit_locked_memory};
-pub use engine::{new_engine, new_session};
+pub use confinement::{
+    deny_entering_io_uring, deny_io_uring, limit_file_size, limit_locked_memory,
+};
+pub use engine::{exchange, new_engine, new_session};
 pub use metered::{Metered, Page, http_exchange, http_get, name_of_series};
 pub use secured::Secured;
 pub use server::{Launch, Server, die_with_this_thread, free_port};

@@ -217,6 +217,14 @@ impl Server {
         self.child.id()
     }
 
+    /// A figure from the process's status, such as `VmRSS`, in bytes.
+    pub fn memory(&self, field: &str) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let kilobytes = line.unwrap().split_whitespace().nth(1).unwrap();
+        kilobytes.parse::<usize>().unwrap() << 10
+    }
+
     pub fn dir(&self) -> &Path {
         &self.dir
     }

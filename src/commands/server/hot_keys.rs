@@ -132,7 +132,10 @@ fn get(context: &Context, _: Args, reply: Reply) -> Outcome {
     let mut figures = vec![
         ("all-commands-all-slots-us", tracking.nanos / 1000),
         ("net-bytes-all-commands-all-slots", tracking.bytes),
-        ("collection-start-time-unix-ms", start.at),
+        (
+            "collection-start-time-unix-ms",
+            context.admin.stats.date_of(start.at),
+        ),
         ("collection-duration-ms", spent(|reading| reading.at)),
     ];
     let mut rankings = Vec::new();

@@ -123,7 +123,7 @@ fn history(context: &Context, args: Args, reply: Reply) -> Outcome {
     let mut out = reply.array(samples.len());
     for &(second, millis) in samples {
         out.array(2);
-        out.int(second as i64);
+        out.int(context.admin.stats.date_of_second(second) as i64);
         out.int(millis as i64);
     }
     out.done()
@@ -136,9 +136,13 @@ fn latest(context: &Context, _: Args, reply: Reply) -> Outcome {
         let (second, millis) = series.samples[series.samples.len() - 1];
         out.array(4);
         out.bulk(name.as_bytes());
-        [second, millis, series.longest]
-            .into_iter()
-            .for_each(|number| out.int(number as i64));
+        [
+            context.admin.stats.date_of_second(second),
+            millis,
+            series.longest,
+        ]
+        .into_iter()
+        .for_each(|number| out.int(number as i64));
     }
     out.done()
 }

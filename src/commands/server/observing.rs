@@ -41,9 +41,13 @@ fn get(context: &Context, args: Args, reply: Reply) -> Outcome {
     let mut out = reply.array(count.min(log.entries.len()));
     for entry in log.entries.iter().take(count) {
         out.array(6);
-        [entry.id, entry.seconds, entry.micros]
-            .into_iter()
-            .for_each(|number| out.int(number as i64));
+        [
+            entry.id,
+            context.admin.stats.date_of_second(entry.seconds),
+            entry.micros,
+        ]
+        .into_iter()
+        .for_each(|number| out.int(number as i64));
         out.array(entry.words.len());
         entry.words.iter().for_each(|word| out.bulk(word));
         out.bulk(entry.address.as_bytes());

@@ -6,7 +6,6 @@ mod poller;
 mod sockets;
 mod stand_in;
 
-use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -23,8 +22,6 @@ use crate::sync::{Mutex, lock};
 /// How long to keep polling after the last work. A client that answers within it is spared the
 /// cost of waking a thread.
 const SPIN: Duration = Duration::from_micros(50);
-/// How long to wait in the poller before sleeping through the executor, which is slower to wake.
-const NAP: Duration = Duration::from_millis(10);
 
 /// While work leads to more work, as a waiter that is served does, the poller is asked only this often.
 const POLL_MICROS: u64 = 20;
@@ -70,16 +67,11 @@ impl Worker {
         }
     }
 
-    pub fn poller_fd(&self) -> RawFd {
-        lock(&self.sockets).poller.as_raw_fd()
-    }
-
-    /// Serves clients for as long as they keep it busy, with a slice of background work after each
-    /// turn. Afterwards nothing happens until the poller is readable, or [`Self::until_tidy`] has passed.
+    /// Serves clients, with a slice of background work after each turn, and sleeps while there is nothing
+    /// to do. It returns when it has slept until background work is due.
     pub fn serve(&mut self) {
         let mut last_work = Instant::now();
         let mut last_look = last_work;
-        let mut has_napped = false;
         loop {
             let worked = self.step();
             let now = Instant::now();
@@ -88,13 +80,13 @@ impl Worker {
                     .stats()
                     .busy_nanos
                     .add((now - last_look).as_nanos() as u64);
-                (last_work, has_napped) = (now, false);
+                last_work = now;
             }
             last_look = now;
             let until_tidy = self.until_tidy();
             if until_tidy == Some(Duration::ZERO) {
                 self.tidy();
-                (last_look, has_napped) = (Instant::now(), false);
+                last_look = Instant::now();
                 continue;
             }
             if worked
@@ -103,21 +95,16 @@ impl Worker {
             {
                 continue;
             }
-            if has_napped {
+            lock(&self.sockets).wait(until_tidy);
+            last_look = Instant::now();
+            if until_tidy.is_some_and(|wait| last_look - now >= wait) {
                 return;
             }
-            self.wait(Some(until_tidy.map_or(NAP, |wait| wait.min(NAP))));
-            (last_look, has_napped) = (Instant::now(), true);
         }
     }
 
-    /// Waits in the poller, and notes what became ready.
-    pub fn wait(&mut self, timeout: Option<Duration>) {
-        lock(&self.sockets).wait(timeout);
-    }
-
     /// How long until [`Self::tidy`] has work, as of the last look at the clock.
-    pub fn until_tidy(&self) -> Option<Duration> {
+    fn until_tidy(&self) -> Option<Duration> {
         let due = Some(
             self.poster
                 .tidy_due(self.now_micros / 1000)
@@ -144,11 +131,6 @@ impl Worker {
             self.is_posted = true;
             self.finish_turn();
         }
-    }
-
-    /// Makes the poller readable.
-    pub fn rouse(&self) {
-        self.poster.engine().bell(self.index).ring();
     }
 
     /// One round of the loop. Says whether anything was done.

@@ -1,7 +1,7 @@
 //! A worker's epoll instance.
 
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -84,11 +84,5 @@ impl Poller {
             LISTENER => Ready::Listener,
             Token(slot) => Ready::Connection(slot, event),
         })
-    }
-}
-
-impl AsRawFd for Poller {
-    fn as_raw_fd(&self) -> RawFd {
-        self.poll.as_raw_fd()
     }
 }

@@ -321,7 +321,7 @@ impl<'a> Dispatch<'a> {
             *presence = self.check_slot(routes, command, args)?;
         }
         if !self.obstacles.is_empty() {
-            self.check_obstacles(command)?;
+            self.check_obstacles(command, args)?;
         }
         if let Some(script) = self.plan.busy_with {
             self.check_while_busy(script, command, args)?;
@@ -420,7 +420,6 @@ impl<'a> Dispatch<'a> {
             ties,
             is_muted: self.is_muted,
             is_open_ended: request.command.flags.contains(Flags::BLOCKING),
-            may_write: request.command.flags.contains(Flags::WRITE),
             waiter: None,
         });
         Flow::EndShare

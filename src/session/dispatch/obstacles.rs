@@ -11,7 +11,7 @@ use crate::session::transaction::Phase;
 
 impl Dispatch<'_> {
     #[cold]
-    pub(super) fn check_obstacles(&self, command: &Registered) -> Result<(), Error> {
+    pub(super) fn check_obstacles(&self, command: &Registered, args: &Args) -> Result<(), Error> {
         if self.obstacles.contains(Obstacles::LOADING) && self.lacks(command, Flags::LOADING) {
             return Err(Error::new("LOADING Redis is loading the dataset in memory"));
         }
@@ -21,10 +21,24 @@ impl Dispatch<'_> {
         } else if command.name == "ping" {
             // A health check must notice too.
             storage.check_sound()?;
+        } else if self.obstacles.contains(Obstacles::LOG_FAILED)
+            && self.may_show_unlogged(command, args)
+        {
+            storage.check_sound()?;
         }
         match self.obstacles.contains(Obstacles::STALE) && self.lacks(command, Flags::STALE) {
             true => Err(Error::STALE),
             false => Ok(()),
+        }
+    }
+
+    fn may_show_unlogged(&self, command: &Registered, args: &Args) -> bool {
+        match command.handler {
+            Handler::Control(Verb::Exec) if self.transaction.phase == Phase::Queueing => {
+                let mut queued = self.transaction.queued(args.router());
+                queued.any(|(command, args)| self.may_show_unlogged(command, &args))
+            }
+            _ => self.engine.may_show_unlogged(command, args),
         }
     }
 

@@ -2,24 +2,22 @@
 
 use std::io::Write;
 
-use super::{Capped, memory};
-use crate::support::{Server, Value, wait_until};
+use super::Capped;
+use crate::support::{Server, Value, encode_command, wait_until};
 use crate::{assert_error, assert_serves, info_number};
 
 /// Sends a command for each number until the server closes the connection, and returns its last reply.
-fn last_reply_to(server: &Server, first: &str, command: impl Fn(usize) -> String + Sync) -> Value {
+fn last_reply_to(server: &Server, first: &str, command: impl Fn(usize) -> String) -> Value {
     let mut client = server.client();
-    let mut stream = client.stream().try_clone().unwrap();
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let lines = std::iter::once(first.to_owned()).chain((0..1_000_000).map(&command));
-            _ = lines
-                .map(|line| line + "\r\n")
-                .try_for_each(|line| stream.write_all(line.as_bytes()));
-        });
-        let mut replies = std::iter::from_fn(|| client.try_read().ok());
-        replies.find(Value::is_error).expect("it should be refused")
-    })
+    client.run(first);
+    // A connection that is closed with input unread is reset, which would lose the reply.
+    let mut replies = (0..1_000_000).map(|number| {
+        _ = client
+            .stream()
+            .write_all((command(number) + "\r\n").as_bytes());
+        client.read()
+    });
+    replies.find(Value::is_error).expect("it should be refused")
 }
 
 #[test]
@@ -121,7 +119,7 @@ fn a_declared_length_allocates_nothing() {
     let server = Capped::start(&["--shards", "2"]);
     let mut observer = server.client();
     assert_serves(&mut observer);
-    let (resident, mapped) = (memory(&server, "VmRSS:"), memory(&server, "VmSize:"));
+    let (resident, mapped) = (server.memory("VmRSS"), server.memory("VmSize"));
     let declare = |_| {
         let mut client = server.client();
         client.send_raw(b"PING\r\n*2000000000\r\n$536870912\r\nx");
@@ -130,12 +128,39 @@ fn a_declared_length_allocates_nothing() {
     };
     let waiting: Vec<_> = (0..40).map(declare).collect();
     assert_eq!(info_number(&mut observer, "connected_clients"), 41);
-    assert!(memory(&server, "VmRSS:") < resident + (32 << 20));
+    assert!(server.memory("VmRSS") < resident + (32 << 20));
     // Memory that is reserved and untouched is not resident. Forty values would take 20 GB.
-    assert!(memory(&server, "VmSize:") < mapped + (4 << 30));
+    assert!(server.memory("VmSize") < mapped + (4 << 30));
 
     drop(waiting);
     wait_until("the half-sent requests are dropped", || {
         info_number(&mut observer, "connected_clients") == 1
     });
+}
+
+#[test]
+fn unfinished_requests_take_little_more_than_what_has_arrived() {
+    let server = Capped::start(&["--shards", "2"]);
+    let (mut observer, mut request) = (server.client(), Vec::new());
+    encode_command(&mut request, &["SET", "key", &"x".repeat(2_000_000)]);
+    let upload = |number| {
+        let mut client = server.client();
+        // One large request makes the server expect another.
+        if number % 10 == 0 {
+            client.send_raw(&request);
+            assert_eq!(client.read(), Value::ok());
+        }
+        client.send_raw(&request[..40_000]);
+        client
+    };
+    let _uploaders: Vec<_> = (0..300).map(upload).collect();
+    let sum = |list: &Value, field: &str| -> usize {
+        let words = list.as_str().unwrap().split_whitespace();
+        let figures = words.filter_map(|word| word.strip_prefix(field));
+        figures.map(|figure| figure.parse::<usize>().unwrap()).sum()
+    };
+    wait_until("all that was sent has arrived", || {
+        sum(&observer.run("CLIENT LIST"), "qbuf=") >= 300 * 40_000
+    });
+    assert!(sum(&observer.run("CLIENT LIST"), "qbuf-free=") < 100 << 20);
 }

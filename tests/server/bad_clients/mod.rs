@@ -2,6 +2,7 @@
 //! on memory.
 
 mod connections;
+mod eviction;
 mod hoarding;
 mod replies;
 
@@ -51,15 +52,7 @@ impl Drop for Capped {
             wait_until("a newcomer is served", || {
                 ping().is_ok_and(|reply| reply == Value::simple("PONG"))
             });
-            assert!(memory(self, "VmHWM:") < MOST_RESIDENT_BYTES);
+            assert!(self.memory("VmHWM") < MOST_RESIDENT_BYTES);
         }
     }
-}
-
-/// A figure from the process's status, in bytes.
-fn memory(server: &Server, field: &str) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field));
-    let kilobytes = line.unwrap().split_whitespace().next().unwrap();
-    kilobytes.parse::<usize>().unwrap() << 10
 }

@@ -1,8 +1,8 @@
 //! Clients that ask for more than they read, or than can be built.
 
-use super::{Capped, memory};
-use crate::support::{Client, wait_until};
-use crate::{assert_error, assert_serves, info_number};
+use super::Capped;
+use crate::support::{Client, Value, wait_until};
+use crate::{assert_error, assert_serves, info_number, words};
 
 #[test]
 fn one_that_never_reads_its_large_replies_costs_no_key() {
@@ -46,11 +46,11 @@ fn a_client_that_never_reads_holds_up_nobody_and_little_memory() {
     let server = Capped::start(&["--shards", "2"]);
     let (mut deaf, mut other) = (server.client(), server.client());
     deaf.call(&["SET", "key", &"v".repeat(10_000)]);
-    let before = memory(&server, "VmRSS:");
+    let before = server.memory("VmRSS");
     deaf.send_raw("GET key\r\n".repeat(50_000).as_bytes());
     (0..200).for_each(|_| assert_serves(&mut other));
     // The replies come to 500 MB.
-    assert!(memory(&server, "VmRSS:") < before + (128 << 20));
+    assert!(server.memory("VmRSS") < before + (128 << 20));
 }
 
 /// A list, a hash, a set, a sorted set, a stream and a string, each of whose contents is a megabyte.
@@ -103,33 +103,73 @@ fn a_reply_too_large_to_build_is_an_error() {
 }
 
 #[test]
-fn a_pipeline_of_large_replies_leaves_room_for_small_ones() {
+fn no_reply_is_refused_in_a_transaction_or_a_pipeline_that_may_then_delete_it() {
     let (_server, mut client) = server_with_little_room_for_replies();
-    client.call(&[
-        "HSET",
-        "hash",
-        "large",
-        &"x".repeat(100_000),
-        "small",
-        &"x".repeat(10_000),
-    ]);
-    client.send_raw(
-        ("MULTI\r\n".to_owned()
-            + &"HGET hash large\r\n".repeat(1000)
-            + "HGET hash small\r\nEXEC\r\n")
-            .as_bytes(),
+    let whole = Value::bulks(&["x".repeat(1 << 20)]);
+    let lines = ["MULTI", "LRANGE list 0 -1", "DEL list", "EXEC"].map(words);
+    let exec = client.pipeline(&lines).pop().unwrap();
+    assert!(exec.as_items().unwrap() == [whole.clone(), Value::Int(1)]);
+
+    store_megabytes(&mut client);
+    let exec = lines.iter().map(|line| client.call(line)).last().unwrap();
+    assert!(exec.as_items().unwrap() == [whole.clone(), Value::Int(1)]);
+
+    store_megabytes(&mut client);
+    assert!(client.pipeline(&lines[1..3]) == [whole, Value::Int(1)]);
+}
+
+#[test]
+fn a_pipeline_of_large_replies_is_answered_in_full_and_built_a_few_at_a_time() {
+    let (server, mut client) = server_with_little_room_for_replies();
+    // Small replies before it must not make the server expect small ones.
+    client.pipeline(&vec![words("HGET hash none"); 5000]);
+    let before = server.memory("VmHWM");
+    client.send_raw("LRANGE list 0 -1\r\n".repeat(500).as_bytes());
+    assert!((0..500).all(|_| client.read().as_items().is_some()));
+    assert!(server.memory("VmHWM") < before + (128 << 20));
+}
+
+#[test]
+fn a_hard_limit_on_output_bounds_a_pipeline_before_its_replies_are_built() {
+    let server = Capped::start(&["--client-output-buffer-limit", "normal 8mb 0 0"]);
+    let (mut deaf, mut other) = (server.client(), server.client());
+    other.call(&["HSET", "hash", "large", &"x".repeat(1 << 20)]);
+    // These open the connection's window to its full size.
+    deaf.pipeline(&vec![words("HGET hash none"); 5000]);
+    let before = server.memory("VmHWM");
+    deaf.send_raw("HGET hash large\r\n".repeat(500).as_bytes());
+    wait_until("it is dropped", || {
+        info_number(&mut other, "client_output_buffer_limit_disconnections") == 1
+    });
+    assert!(server.memory("VmHWM") < before + (64 << 20));
+}
+
+#[test]
+fn a_soft_limit_on_output_drops_a_client_that_is_sent_nothing_more_and_the_log_names_it() {
+    let server = Capped::start(&["--client-output-buffer-limit", "normal 0 1mb 1"]);
+    let (mut deaf, mut other) = (server.client(), server.client());
+    other.run("ACL SETUSER reports on nopass ~* +@all");
+    other.run("SETRANGE large 30000000 x");
+    deaf.run("HELLO 2 AUTH reports any SETNAME nightly");
+    deaf.send(&["GET", "large"]);
+    let address = deaf.stream().local_addr().unwrap();
+    wait_until("it is dropped", || {
+        (server.log()).contains(&format!("addr={address} name=nightly user=reports"))
+    });
+    assert_eq!(info_number(&mut other, "connected_clients"), 1);
+}
+
+#[test]
+fn a_tracking_client_s_own_replies_do_not_count_as_a_subscriber_s() {
+    let server = Capped::start(&["--client-output-buffer-limit", "pubsub 1mb 0 0"]);
+    let mut client = server.client();
+    client.run("SETRANGE large 30000000 x");
+    client.run("HELLO 3");
+    client.run("CLIENT TRACKING on");
+    assert_eq!(
+        client.run("GET large").as_bytes().unwrap().len(),
+        30_000_001
     );
-    let exec = (0..1003).map(|_| client.read()).last().unwrap();
-    let replies = exec.as_items().unwrap();
-    assert!(
-        (5..10).contains(
-            &replies[..1000]
-                .iter()
-                .filter(|reply| !reply.is_error())
-                .count()
-        )
-    );
-    assert_eq!(replies[1000].as_bytes().map(<[u8]>::len), Some(10_000));
 }
 
 #[test]

@@ -195,3 +195,55 @@ fn while_the_aof_fails_blocking_reads_are_answered_and_writers_that_leave_are_le
         crate::info_number(&mut client, "connected_clients") == 1
     });
 }
+
+#[test]
+fn no_client_is_shown_a_write_that_the_aof_has_not_taken() {
+    for args in [LOGGED, &["--appendonly", "yes"]] {
+        let folder = Folder::new();
+        let (server, mut writer) = stuck_on_a_write(&folder, args);
+        let mut reader = server.client();
+        for line in [
+            "GET withheld",
+            "MGET key:1 withheld",
+            "EXISTS withheld",
+            "KEYS w*",
+            "DBSIZE",
+        ] {
+            assert_error(reader.run(line), "MISCONF");
+        }
+        let script = ["EVAL", "return redis.call('GET', 'withheld')", "0"];
+        assert_error(reader.call(&script), "MISCONF");
+        assert_eq!(reader.run("GET key:1"), Value::bulk("value"));
+
+        limit_files(&server, None);
+        assert_eq!(writer.read(), Value::Int(1));
+        assert_eq!(reader.run("GET withheld"), Value::bulk("1"));
+    }
+}
+
+#[test]
+fn a_waiter_and_a_subscriber_learn_of_a_write_only_once_the_aof_has_taken_it() {
+    let folder = Folder::new();
+    let (server, mut writer) =
+        folder.start(&[LOGGED, &["--notify-keyspace-events", "Kt"]].concat());
+    fill(&mut writer, "key", 0..KEYS, "");
+    let [mut waiter, mut subscriber, mut other] = [(); 3].map(|()| server.client());
+    subscriber.run("SUBSCRIBE __keyspace@0__:stream");
+    waiter.send(&crate::words("XREAD BLOCK 0 STREAMS stream $"));
+    wait_until("it waits", || {
+        crate::info_number(&mut other, "blocked_clients") == 1
+    });
+    limit_files(&server, Some(ROOM));
+    writer.send(&crate::words("XADD stream 1-1 a b"));
+    wait_for_status(&mut other, "aof_last_write_status", "err");
+    wait_until("all three have output that is kept back", || {
+        let list = other.run("CLIENT LIST");
+        list.as_str().unwrap().matches(" events=rw ").count() == 3
+    });
+    limit_files(&server, None);
+    assert!(waiter.read().as_items().is_some());
+    assert_eq!(
+        subscriber.read().as_items().unwrap()[2],
+        Value::bulk("xadd")
+    );
+}

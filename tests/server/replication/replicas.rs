@@ -125,3 +125,18 @@ fn each_end_can_refuse_to_go_on_without_the_other() {
     until_field(&mut reader, "master_link_status", "down");
     assert_fails(reader.run("GET key"), "MASTERDOWN");
 }
+
+#[test]
+fn a_writable_replica_frees_the_expired_keys_of_its_own_clients() {
+    let (primary, mut writer) = start(&[]);
+    let (_replica, mut local) = replica_of(&primary, &["--replica-read-only", "no"]);
+    writer.run("SET shared 1 PX 500");
+    until_caught_up(&mut writer, &mut local);
+    // The primary's key must wait for the primary.
+    writer.run("CLIENT PAUSE 60000 WRITE");
+    crate::fill(&mut local, "local", 0..100, "PX 1000");
+    local.run("HSETEX fields PX 1000 FIELDS 1 field 1");
+    wait_until("only the primary's key may be left", || {
+        local.run("DBSIZE") == writer.run("DBSIZE")
+    });
+}

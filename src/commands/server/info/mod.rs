@@ -149,7 +149,7 @@ fn listeners(report: &mut Report, context: &Context) {
         let left = tls
             .expires_at
             .as_secs()
-            .saturating_sub(context.now() / 1000);
+            .saturating_sub(context.date_micros() / 1_000_000);
         report.field("tls_server_cert_expires_in_seconds", left);
     }
 }

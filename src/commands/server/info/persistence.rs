@@ -25,7 +25,10 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         "rdb_bgsave_in_progress",
         flag(saves.running_since.is_some()),
     );
-    report.field("rdb_last_save_time", status.saved_at / 1000);
+    report.field(
+        "rdb_last_save_time",
+        context.admin.stats.date_of(status.saved_at) / 1000,
+    );
     report.field("rdb_last_bgsave_status", health(saves.failures == 0));
     report.field("rdb_last_bgsave_time_sec", saves.last_seconds());
     report.field("rdb_current_bgsave_time_sec", saves.running_seconds(now));
@@ -59,7 +62,10 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
     if obstacles.contains(Obstacles::LOADING) {
         let share = status.loaded_bytes as f64 / status.load_total_bytes.max(1) as f64;
         let elapsed = now.saturating_sub(status.load_started_at) as f64 / 1000.0;
-        report.field("loading_start_time", status.load_started_at / 1000);
+        report.field(
+            "loading_start_time",
+            context.admin.stats.date_of(status.load_started_at) / 1000,
+        );
         report.field("loading_total_bytes", status.load_total_bytes);
         report.field("loading_loaded_bytes", status.loaded_bytes);
         report.field("loading_loaded_perc", format_args!("{:.2}", share * 100.0));
