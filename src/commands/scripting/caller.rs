@@ -236,7 +236,7 @@ impl Host for Caller<'_, '_> {
         };
         let (selected, mut stopwatch) = (self.selected, Stopwatch::start());
         self.db.select(selected);
-        let room = self.context.lua_memory_limit().saturating_mul(2);
+        let room = self.context.lua_memory_limit();
         let blame_lua = |error: Error| {
             if error.text() == Error::REPLY_TOO_LARGE.text() {
                 NO_ROOM

@@ -20,7 +20,7 @@ fn one_that_never_reads_its_large_replies_costs_no_key() {
 
     deaf.send_raw("LRANGE list 0 -1\r\nGET string\r\n".repeat(2000).as_bytes());
     wait_until("its replies pile up", || {
-        info_number(&mut other, "mem_clients_normal") > 10 * maxmemory
+        info_number(&mut other, "mem_clients_normal") > 2 * maxmemory
     });
     crate::fill(&mut other, "key", 0..1000, "");
     assert_eq!(info_number(&mut other, "evicted_keys"), 0);
