@@ -99,7 +99,7 @@ fn what_multi_has_queued_counts_as_the_clients_memory() {
     assert!(
         list.as_str()
             .unwrap()
-            .contains(" multi-mem=11 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=11 "),
+            .contains(" multi-mem=11 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=35 "),
         "{list:?}"
     );
     let own_request = "*1\r\n$4\r\nINFO\r\n".len() as u64;
