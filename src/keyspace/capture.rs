@@ -2,10 +2,15 @@
 //! a writer first hands over an entry that the walk has yet to reach. So each entry that was there
 //! at the cut is recorded once, as it was then.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
+
 use super::Keyspace;
 use super::database::Database;
 use super::entry::Entry;
 use super::eviction::{Meter, Usage};
+use super::frozen_string::FrozenString;
 use super::key::DbIndex;
 use super::moment::Moment;
 use super::object::Object;
@@ -14,6 +19,8 @@ use super::time::Millis;
 
 /// A larger value is shared with the recorder, which encodes it on another thread.
 const LARGE_BYTES: usize = 32 * 1024;
+/// A string of this size is not copied when a command changes a part of it before it is written.
+const FROZEN_BYTES: usize = 1 << 20;
 /// About 100 µs of encoding.
 const SLICE_BYTES: usize = 64 * 1024;
 /// What looking at a slot counts as.
@@ -34,6 +41,15 @@ pub trait Recorder: Send {
 
     /// `value` is the entry's, and shares its memory.
     fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object);
+
+    /// For a long string, which commands may go on changing in place. Returns the view that they must keep.
+    fn record_frozen(
+        &mut self,
+        db: DbIndex,
+        entry: Entry,
+        usage: Usage,
+        string: Bytes,
+    ) -> Arc<FrozenString>;
 
     fn appetite(&self) -> Appetite;
 
@@ -108,12 +124,18 @@ impl Database {
             return 0;
         };
         let (bytes, usage) = (entry.bytes(), meter.usage(entry.stamp()));
-        if bytes > LARGE_BYTES
-            && let Some(value) = self.entries.share_object(handle)
-        {
-            recorder.record_large(db, self.entries.get(handle), usage, value);
-        } else {
-            recorder.record(db, self.entries.get(handle), usage);
+        if bytes <= LARGE_BYTES {
+            recorder.record(db, entry, usage);
+            return bytes;
+        }
+        let (shared, entry) = (self.entries.share_object(handle), self.entries.get(handle));
+        match shared {
+            Some(Object::SharedString(string)) if string.bytes().len() >= FROZEN_BYTES => {
+                let frozen = recorder.record_frozen(db, entry, usage, string.bytes().clone());
+                self.entries.share_with(handle, &frozen);
+            }
+            Some(value) => recorder.record_large(db, entry, usage, value),
+            None => recorder.record(db, entry, usage),
         }
         bytes
     }

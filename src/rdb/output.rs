@@ -91,7 +91,9 @@ impl StringWriter {
     #[inline(always)]
     pub fn write(&mut self, out: &mut impl Output, string: &[u8]) {
         if string.len() > MAX_PIECE {
-            return self.write_in_pieces(out, string);
+            return self.write_in_pieces(out, string.len(), |len, visit| {
+                string.chunks(len).for_each(visit)
+            });
         }
         let out = out.buffer();
         if string.len() <= "-2147483648".len() {
@@ -132,26 +134,32 @@ impl StringWriter {
 
     /// The compressed length comes first, so a long string is compressed once to learn that and
     /// again to write it, rather than held in memory.
+    /// `read` gives the whole string to a function, in pieces of the length that it is asked for.
     #[cold]
-    fn write_in_pieces(&mut self, out: &mut impl Output, string: &[u8]) {
-        let pieces = string.chunks(MAX_PIECE);
+    pub fn write_in_pieces(
+        &mut self,
+        out: &mut impl Output,
+        len: usize,
+        read: impl Fn(usize, &mut dyn FnMut(&[u8])),
+    ) {
         let is_compressed = self.compresses && {
-            let lengths = pieces
-                .clone()
-                .map(|piece| self.compressor.compress(piece).len());
-            begin_compressed(out.buffer(), lengths.sum(), string.len())
+            let mut compressed_len = 0;
+            read(MAX_PIECE, &mut |piece| {
+                compressed_len += self.compressor.compress(piece).len()
+            });
+            begin_compressed(out.buffer(), compressed_len, len)
         };
         if !is_compressed {
-            push_count(out.buffer(), string.len());
+            push_count(out.buffer(), len);
         }
-        for piece in pieces {
+        read(MAX_PIECE, &mut |piece| {
             out.buffer().extend_from_slice(if is_compressed {
                 self.compressor.compress(piece)
             } else {
                 piece
             });
             out.spill();
-        }
+        });
     }
 }
 

@@ -87,3 +87,33 @@ fn a_string_that_stays_in_its_buffer_counts_as_little_more_than_itself() {
         );
     }
 }
+
+#[test]
+fn a_long_string_that_changes_during_a_snapshot_is_not_copied_and_is_saved_as_it_was() {
+    const LEN: usize = 64 << 20;
+    let folder = crate::persistence::folder::Folder::new();
+    let (server, mut client) = folder.start(&[]);
+    client.run(&format!("SETRANGE seen {} end", LEN - 3));
+    // Pages of zeros are not resident until they are written.
+    for start in (0..LEN - (1 << 20)).step_by(1 << 20) {
+        client.call(&["SETRANGE", "seen", &start.to_string(), &"x".repeat(1 << 20)]);
+    }
+    let before = server.memory("VmHWM");
+    let lines = [
+        "BGSAVE".to_owned(),
+        "SETBIT seen 7 1".into(),
+        "BITFIELD seen SET u8 #1 65".into(),
+        format!("SETRANGE seen {} END", LEN - 3),
+    ];
+    client.pipeline(&lines.map(|line| crate::words(&line)));
+    crate::support::wait_until("the snapshot is saved", || {
+        crate::info_number(&mut client, "rdb_bgsave_in_progress") == 0
+    });
+    assert!(server.memory("VmHWM") < before + LEN / 2);
+    let ends = ["GETRANGE seen 0 2", "GETRANGE seen -3 -1"].map(crate::words);
+    assert_eq!(client.pipeline(&ends), ["yAx", "END"].map(Value::bulk));
+    drop(server);
+
+    let (_server, mut client) = folder.start(&[]);
+    assert_eq!(client.pipeline(&ends), ["xxx", "end"].map(Value::bulk));
+}

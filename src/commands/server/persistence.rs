@@ -73,7 +73,13 @@ fn bgsave(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn lastsave(context: &Context, _: Args, reply: Reply) -> Outcome {
-    reply.int((context.admin.storage.status().saved_at / 1000) as i64)
+    reply.int(
+        (context
+            .admin
+            .stats
+            .date_of(context.admin.storage.status().saved_at)
+            / 1000) as i64,
+    )
 }
 
 fn bgrewriteaof(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{BOOKKEEPING, ids};
 use crate::commands::{Args, Command, KeySpec, KeyUse};
@@ -56,16 +56,34 @@ impl<'a> Retry<'a> {
         self,
         fields: impl Iterator<Item = (&'a [u8], &'a [u8])>,
     ) -> (&'a [u8], Cow<'a, [u8]>) {
-        let from_content = || {
-            // A sum does not depend on the order of the fields, and repeated ones do not cancel.
-            let hashes = fields.map(|(name, value)| xxh3_128_with_seed(value, xxh3_64(name)));
-            Cow::Owned(hashes.fold(0, u128::wrapping_add).to_le_bytes().to_vec())
-        };
+        let from_content = || Cow::Owned(digest(fields).to_vec());
         (
             self.producer,
             self.name.map_or_else(from_content, Cow::Borrowed),
         )
     }
+}
+
+/// The name that IDMPAUTO gives an entry, whatever the order of its fields. It is stored in files and sent
+/// to replicas, so it must be the same as Redis's for a retry to be recognised after a move.
+fn digest<'a>(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> [u8; 16] {
+    let hashes = fields.map(|(name, value)| {
+        let mut hasher = Xxh3Default::new();
+        for part in [name, &(name.len() as u64).to_le_bytes(), value] {
+            hasher.update(part);
+        }
+        hasher.digest128()
+    });
+    // Each half is summed by itself, and mixed with the other half's parity.
+    let (mut sums, mut parity) = ([0_u64; 2], 0);
+    for hash in hashes {
+        sums[0] = sums[0].wrapping_add(hash as u64);
+        sums[1] = sums[1].wrapping_add((hash >> 64) as u64);
+        parity ^= hash;
+    }
+    let low = sums[0] ^ ((parity >> 64) as u64).rotate_left(1);
+    let high = sums[1] ^ (parity as u64).rotate_left(1);
+    (u128::from(high) << 64 | u128::from(low)).to_le_bytes()
 }
 
 fn xcfgset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -134,4 +152,28 @@ fn xidmprecord(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             .record(producer, name, id, now),
     }
     reply.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::digest;
+
+    #[test]
+    fn digests_are_those_that_redis_stores() {
+        let of = |fields: &[(&str, &str)]| {
+            let fields = fields
+                .iter()
+                .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+            u128::from_be_bytes(digest(fields))
+        };
+        assert_eq!(of(&[("ab", "cde")]), 0x7f8274fdb7d1e17b48134ce29e206cff);
+        assert_eq!(
+            of(&[("f", "v"), ("ab", "cde")]),
+            0x29ee01537c8821f8e087445f2bad8466
+        );
+        assert_eq!(
+            of(&[("f", "v"), ("f", "v")]),
+            0x9a79073b2d2a35cba229f103f1b26a64
+        );
+    }
 }

@@ -23,6 +23,7 @@ use crate::keyspace::{Database, DbIndex, EventClass, Keyspace, Millis, Router, S
 use crate::rdb::{Blocks, quoted};
 use crate::replication::Mark;
 use crate::scripting::{Clash, Libraries, Loading};
+use crate::stats::Stats;
 
 /// Is told how far into the file loading has got, and says whether it should go on.
 pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
@@ -38,6 +39,8 @@ pub struct Loader {
     config: Config,
     router: Router,
     clock: fn() -> u64,
+    /// The server's, which know how far that clock is ahead of the date.
+    stats: Arc<Stats>,
     #[allow(clippy::vec_box, reason = "shards are boxed wherever they are held")]
     shards: Vec<Box<Keyspace>>,
     libraries: Libraries,
@@ -60,6 +63,7 @@ impl Loader {
             config,
             router,
             clock,
+            stats: Arc::clone(&engine.admin.stats),
             libraries: Libraries::default(),
             expired_keys: 0,
             origin: Origin::default(),
@@ -68,7 +72,7 @@ impl Loader {
 
     /// What has expired is left out, unless replicas may have to be told of that.
     pub fn load_rdb(&mut self, source: Source, progress: Progress) -> Result<(), Error> {
-        let now = (self.clock)() / 1000;
+        let now = self.stats.date_of((self.clock)() / 1000);
         self.load_entries(source.reader, &source.path, now, progress)
             .map(drop)
     }
@@ -153,7 +157,7 @@ impl Loader {
             shards: &mut self.shards,
             router: &self.router,
             settings: &self.config.data,
-            now: (self.clock)() / 1000,
+            now: self.stats.date_of((self.clock)() / 1000),
             expired_before,
         };
         let threads = self.config.machine.cores;

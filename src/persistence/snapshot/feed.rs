@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use crossbeam_channel::Sender;
 
-use crate::keyspace::{Appetite, DbIndex, Deadline, Entry, Object, Recorder, Usage};
+use crate::keyspace::{Appetite, DbIndex, Deadline, Entry, FrozenString, Object, Recorder, Usage};
 use crate::obstacles::{Obstacles, Signals};
 use crate::rdb::{Needs, Writer};
 use crate::sync::{Mutex, lock};
@@ -23,12 +24,39 @@ pub enum Piece {
     Large {
         db: DbIndex,
         key: Vec<u8>,
-        value: Object,
+        value: LargeValue,
         deadline: Option<Deadline>,
         usage: Usage,
     },
     /// A shard has finished.
     End,
+}
+
+/// It shares its memory with the keyspace.
+pub enum LargeValue {
+    Object(Object),
+    String(Arc<FrozenString>),
+}
+
+/// Counts the old parts of a frozen string as waiting pieces, until the string has been written.
+struct SavedParts {
+    feed: Arc<Feed>,
+    pieces: usize,
+}
+
+impl SavedParts {
+    fn set_bytes(&mut self, bytes: usize) {
+        let pieces = bytes / PIECE_BYTES;
+        let change = if pieces > self.pieces { 1 } else { -1 };
+        (0..pieces.abs_diff(self.pieces)).for_each(|_| self.feed.count(change));
+        self.pieces = pieces;
+    }
+}
+
+impl Drop for SavedParts {
+    fn drop(&mut self) {
+        self.set_bytes(0);
+    }
 }
 
 pub struct Feed {
@@ -106,6 +134,16 @@ impl ShardRecorder {
         _ = self.pieces.send(piece);
     }
 
+    fn send_large(&self, db: DbIndex, entry: Entry, usage: Usage, value: LargeValue) {
+        self.send(Piece::Large {
+            db,
+            key: entry.key().to_vec(),
+            value,
+            deadline: entry.deadline(),
+            usage,
+        });
+    }
+
     fn send_encoded(&mut self) {
         let (piece, keys) = (
             std::mem::take(&mut self.piece),
@@ -134,13 +172,22 @@ impl Recorder for ShardRecorder {
     }
 
     fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object) {
-        self.send(Piece::Large {
-            db,
-            key: entry.key().to_vec(),
-            value,
-            deadline: entry.deadline(),
-            usage,
-        });
+        self.send_large(db, entry, usage, LargeValue::Object(value));
+    }
+
+    fn record_frozen(
+        &mut self,
+        db: DbIndex,
+        entry: Entry,
+        usage: Usage,
+        string: Bytes,
+    ) -> Arc<FrozenString> {
+        let (feed, pieces) = (Arc::clone(&self.feed), 0);
+        let mut saved = SavedParts { feed, pieces };
+        let note_saved = Box::new(move |bytes| saved.set_bytes(bytes));
+        let frozen = Arc::new(FrozenString::new(string, note_saved));
+        self.send_large(db, entry, usage, LargeValue::String(Arc::clone(&frozen)));
+        frozen
     }
 
     fn appetite(&self) -> Appetite {

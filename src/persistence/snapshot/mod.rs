@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crossbeam_channel::Receiver;
 
 pub use self::feed::Feed;
-use self::feed::{PIECE_BYTES, Piece, ShardRecorder};
+use self::feed::{LargeValue, PIECE_BYTES, Piece, ShardRecorder};
 pub use self::survey::Survey;
 pub use self::transfer::Transfer;
 use super::files::{Error, Target};
@@ -97,7 +97,7 @@ impl Snapshot {
             ("redis-ver", REDIS_VERSION.to_owned()),
             ("shardine-ver", env!("CARGO_PKG_VERSION").to_owned()),
             ("redis-bits", usize::BITS.to_string()),
-            ("ctime", (scene.now() / 1000).to_string()),
+            ("ctime", (scene.date_micros() / 1_000_000).to_string()),
             ("used-mem", admin.stats.used_memory().to_string()),
             (
                 "aof-base",
@@ -210,10 +210,17 @@ impl Snapshot {
                     deadline,
                     usage,
                 } => {
-                    note(self.writer.needs_of(value.view()))?;
-                    self.writer.select(&mut out.buffer, db);
-                    self.writer
-                        .entry(&mut out, &key, value.view(), deadline, usage);
+                    let writer = &mut self.writer;
+                    writer.select(&mut out.buffer, db);
+                    match value {
+                        LargeValue::Object(value) => {
+                            note(writer.needs_of(value.view()))?;
+                            writer.entry(&mut out, &key, value.view(), deadline, usage);
+                        }
+                        LargeValue::String(string) => {
+                            writer.frozen_entry(&mut out, &key, &string, deadline, usage)
+                        }
+                    }
                     out.spill();
                     storage.status().snapshot_keys_written += 1;
                 }

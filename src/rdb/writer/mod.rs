@@ -8,7 +8,7 @@ use super::layout::{Layout, opcode};
 use super::listpack::Listpack;
 use super::output::{StringWriter, push_count, push_number, push_time};
 use super::{Output, Version, bloom};
-use crate::keyspace::{DbIndex, Deadline, Usage, Value};
+use crate::keyspace::{DbIndex, Deadline, FrozenString, Usage, Value};
 use crate::types::Limits;
 use crate::types::stream::Window;
 
@@ -139,18 +139,7 @@ impl Writer {
         usage: Usage,
     ) {
         let buffer = out.buffer();
-        if let Some(Deadline(time)) = deadline {
-            buffer.push(opcode::DEADLINE);
-            push_time(buffer, time);
-        }
-        match usage {
-            Usage::Fresh => {}
-            Usage::Idle(seconds) => {
-                buffer.push(opcode::IDLE);
-                push_number(buffer, seconds);
-            }
-            Usage::Frequency(counter) => buffer.extend_from_slice(&[opcode::FREQUENCY, counter]),
-        }
+        push_deadline_and_usage(buffer, deadline, usage);
         if let Value::String(string) = value {
             buffer.push(Layout::String as u8);
             self.strings.write(out, key);
@@ -158,6 +147,21 @@ impl Writer {
         } else {
             self.value(out, Some(key), value);
         }
+    }
+
+    pub fn frozen_entry(
+        &mut self,
+        out: &mut impl Output,
+        key: &[u8],
+        string: &FrozenString,
+        deadline: Option<Deadline>,
+        usage: Usage,
+    ) {
+        push_deadline_and_usage(out.buffer(), deadline, usage);
+        out.buffer().push(Layout::String as u8);
+        self.strings.write(out, key);
+        self.strings
+            .write_in_pieces(out, string.size(), |len, visit| string.read(len, visit));
     }
 
     /// Writes a value's layout, its key if it has one, and the value. Returns the layout.
@@ -223,5 +227,21 @@ impl Writer {
 
     pub fn end(&mut self, out: &mut Vec<u8>) {
         out.push(opcode::END);
+    }
+}
+
+#[inline(always)]
+fn push_deadline_and_usage(buffer: &mut Vec<u8>, deadline: Option<Deadline>, usage: Usage) {
+    if let Some(Deadline(time)) = deadline {
+        buffer.push(opcode::DEADLINE);
+        push_time(buffer, time);
+    }
+    match usage {
+        Usage::Fresh => {}
+        Usage::Idle(seconds) => {
+            buffer.push(opcode::IDLE);
+            push_number(buffer, seconds);
+        }
+        Usage::Frequency(counter) => buffer.extend_from_slice(&[opcode::FREQUENCY, counter]),
     }
 }
