@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
+use shardine::commands::Registry;
 use shardine::config::{Invocation, from_command_line};
 use shardine::{persistence, runtime};
 
@@ -20,7 +21,12 @@ fn main() -> ExitCode {
             .write_all(text.as_bytes())
             .map_err(|error| error.to_string()),
         Ok(Invocation::CheckRdb(path)) => check(|report| persistence::check_rdb(&path, report)),
-        Ok(Invocation::CheckAof { path, fixes }) => {
+        Ok(Invocation::CheckAof {
+            path,
+            fixes,
+            config,
+        }) => {
+            Registry::serve(&config);
             check(|report| persistence::check_aof(&path, fixes, report))
         }
         Err(mistake) => Err(mistake),

@@ -27,7 +27,8 @@ impl Clients {
             // Looking for a waiter takes the client's lock.
             let waiter = (waiters > 0).then(|| client.waiter()).flatten();
             let has_timeout = waiter.is_some_and(|waiter| waiter.deadline.is_some());
-            census.blocked += usize::from(client.activity.is_paused.get() > 0);
+            census.blocked +=
+                usize::from(client.activity.is_paused.get() > 0 || client.peer.is_waiting());
             census.blocked_with_timeout += usize::from(has_timeout);
             census.subscribed += usize::from(client.mode().subscribed);
             census.watching += usize::from(client.activity.watched_keys.get() > 0);

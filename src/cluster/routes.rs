@@ -12,6 +12,8 @@ use crate::engine::{Engine, Guest, Visitor};
 use crate::keyspace::{Db, Slot};
 use crate::resp::{Encoder, Error};
 
+const DOWN: &str = "CLUSTERDOWN The cluster is down";
+
 /// Where clients are sent for a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeAddress {
@@ -140,7 +142,7 @@ impl Routes {
                     down.reads
                 }) =>
             {
-                Some("CLUSTERDOWN The cluster is down")
+                Some(DOWN)
             }
             Some(_) if need.writes => {
                 Some("CLUSTERDOWN The cluster is down and only accepts read commands")
@@ -215,7 +217,12 @@ impl Routes {
                     is_asking: true,
                     ..Need::of(&client, scene.config).and(command)
                 };
-                if let Err(error) = self.place(Slot::of(waiter.keys[0].borrow().name), need) {
+                // Even a read that is allowed meanwhile would wait for a write that cannot come.
+                let placed = match self.down {
+                    Some(_) => Err(Error::new(DOWN)),
+                    None => self.place(Slot::of(waiter.keys[0].borrow().name), need),
+                };
+                if let Err(error) = placed {
                     release(scene, db, &client, Release::Refused(error));
                 }
             }

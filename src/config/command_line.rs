@@ -19,6 +19,8 @@ pub enum Invocation {
     CheckAof {
         path: PathBuf,
         fixes: bool,
+        /// It has the names that the file's commands may be written under.
+        config: Box<Config>,
     },
 }
 
@@ -144,10 +146,21 @@ fn other_task(words: &[OsString], machine: Machine) -> Parsed<Invocation> {
         .clone();
     Ok(match name {
         "check-rdb" => Invocation::CheckRdb(path),
-        _ => Invocation::CheckAof {
-            path,
-            fixes: options.get_flag("fix"),
-        },
+        _ => {
+            let mut config = Box::new(Config::new(machine));
+            let names = options.get_many::<OsString>("rename-command");
+            let names: Vec<_> = names.into_iter().flatten().collect();
+            for pair in names.chunks(2) {
+                let renamed = config.renames.add(pair[0].as_bytes(), pair[1].as_bytes());
+                renamed.map_err(|cause| format!("--rename-command: {cause}"))?;
+            }
+            let fixes = options.get_flag("fix");
+            Invocation::CheckAof {
+                path,
+                fixes,
+                config,
+            }
+        }
     })
 }
 
@@ -175,6 +188,12 @@ fn parser(defaults: &Config) -> Command {
         .long("fix")
         .action(ArgAction::SetTrue)
         .help("Cut the file back to before the fault, and keep a copy of the original");
+    let rename = Arg::new("rename-command")
+        .long("rename-command")
+        .value_names(["COMMAND", "NAME"])
+        .value_parser(value_parser!(OsString))
+        .action(ArgAction::Append)
+        .help("A name that Redis or Valkey wrote a command under");
     let version = Arg::new("version")
         .short('v')
         .long("version")
@@ -185,7 +204,7 @@ fn parser(defaults: &Config) -> Command {
         .arg(&file);
     let check_aof = Command::new("check-aof")
         .about("Checks an AOF, by its manifest or as one file")
-        .args([fix, file]);
+        .args([fix, rename, file]);
     Command::new("shardine")
         .no_binary_name(true)
         .version(env!("CARGO_PKG_VERSION"))
@@ -202,7 +221,7 @@ fn parser(defaults: &Config) -> Command {
 const USAGE: &str = "shardine [redis.conf] [-] [--directive value ...]
        shardine sentinel.conf --sentinel [--directive value ...]
        shardine check-rdb FILE
-       shardine check-aof [--fix] FILE";
+       shardine check-aof [--fix] [--rename-command COMMAND NAME ...] FILE";
 
 const AFTER_HELP: &str = "A lone - reads directives from standard input. Redis's other directives \
     are accepted too, unless they would turn on a feature that shardine lacks.\n\n\

@@ -1,12 +1,11 @@
 //! The running AOF: its syncs, the clients that wait for them, and turning it off.
 
 use super::{Keeper, Task};
-use crate::clients::Promise;
 use crate::config::Fsync;
 use crate::engine::Logging;
-use crate::keyspace::{Deadline, Millis};
+use crate::keyspace::Millis;
 use crate::persistence::aof::Folder;
-use crate::replication::Follower;
+use crate::replication::{Awaited, Follower};
 use crate::resp;
 
 const SYNC_PERIOD: Millis = 1000;
@@ -19,21 +18,14 @@ pub struct SyncWaiter {
     /// How many must have synced how much of the stream.
     replicas: usize,
     offset: u64,
-    deadline: Option<Deadline>,
-    promise: Promise,
+    awaited: Awaited,
 }
 
 impl Keeper {
-    pub(super) fn await_sync(
-        &mut self,
-        needs_local: bool,
-        replicas: usize,
-        deadline: Option<Deadline>,
-        promise: Promise,
-    ) {
+    pub(super) fn await_sync(&mut self, needs_local: bool, replicas: usize, awaited: Awaited) {
         if self.replication().state().upstream.is_some() {
             // The server was demoted while this request was on its way.
-            return promise.dismiss(&self.engine.admin.clients);
+            return awaited.dismiss(&self.engine.admin.clients);
         }
         self.flush_log();
         let offset = self.replication().state().history.offset();
@@ -42,8 +34,7 @@ impl Keeper {
             needs_local,
             replicas,
             offset,
-            deadline,
-            promise,
+            awaited,
         });
     }
 
@@ -56,7 +47,7 @@ impl Keeper {
         let deadlines = self
             .sync_waiters
             .iter()
-            .filter_map(|waiter| waiter.deadline)
+            .filter_map(|waiter| waiter.awaited.deadline)
             .chain(self.replication().state().next_deadline());
         deadlines
             .min()
@@ -126,7 +117,7 @@ impl Keeper {
 
     pub(super) fn cancel_sync_waiters(&mut self) {
         for waiter in std::mem::take(&mut self.sync_waiters) {
-            waiter.promise.dismiss(&self.engine.admin.clients);
+            waiter.awaited.dismiss(&self.engine.admin.clients);
         }
     }
 
@@ -143,17 +134,13 @@ impl Keeper {
                 .filter(has_synced)
                 .count();
             let is_met = replicas >= waiter.replicas && (is_synced || !waiter.needs_local);
+            let clients = &self.engine.admin.clients;
             if waiter.needs_local && !is_on {
-                self.answer(Some(waiter.promise), |_| Err(resp::Error::AOF_IS_OFF));
-            } else if is_met
-                || waiter
-                    .deadline
-                    .is_some_and(|deadline| deadline.has_passed(now))
-            {
-                self.answer(Some(waiter.promise), |reply| {
-                    reply.ints([is_synced.into(), replicas as i64])
-                });
-            } else if !waiter.promise.client.is_killed() {
+                (waiter.awaited).answer(clients, |_| Err(resp::Error::AOF_IS_OFF));
+            } else if is_met || waiter.awaited.is_over(now) {
+                let counts = [is_synced.into(), replicas as i64];
+                waiter.awaited.answer(clients, |reply| reply.ints(counts));
+            } else if !waiter.awaited.has_left() {
                 self.sync_waiters.push(waiter);
             }
         }

@@ -167,11 +167,8 @@ impl Keeper {
                 Some(Request::AwaitSync {
                     needs_local,
                     replicas,
-                    deadline,
-                    promise,
-                }) => {
-                    self.await_sync(needs_local, replicas, deadline, promise);
-                }
+                    awaited,
+                }) => self.await_sync(needs_local, replicas, awaited),
                 Some(Request::Stop(stop)) => self.begin_stop(stop),
                 Some(Request::AbortStop(promise)) => self.abort_stop(promise),
                 Some(Request::Written(number)) if number == self.jobs_begun => {

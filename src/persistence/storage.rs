@@ -15,10 +15,10 @@ use super::load::Loader;
 use super::status::Status;
 use crate::clients::Promise;
 use crate::config::Config;
-use crate::keyspace::{Deadline, Sequence};
+use crate::keyspace::Sequence;
 use crate::obstacles::{Obstacles, Signals};
 use crate::replication::link::Tenure;
-use crate::replication::{Mark, ReplId};
+use crate::replication::{Awaited, Mark, ReplId};
 use crate::resp::Error;
 use crate::stats::Stats;
 use crate::sync::{Mutex, MutexGuard, lock};
@@ -80,8 +80,7 @@ pub enum Request {
     AwaitSync {
         needs_local: bool,
         replicas: usize,
-        deadline: Option<Deadline>,
-        promise: Promise,
+        awaited: Awaited,
     },
     Stop(Stop),
     /// SHUTDOWN ABORT.

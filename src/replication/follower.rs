@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use bytes::Bytes;
 
 use super::fitness::{Fitness, demanding_records};
+use super::waits::Waiting;
 use super::{Greeting, ReplId, Replication, State};
 use crate::clients::{Client, ClientId, Clients, Ending, Endpoint, Replies};
 use crate::keyspace::Millis;
@@ -27,6 +28,7 @@ pub struct Peer {
     is_primary: AtomicBool,
     has_feed: AtomicBool,
     greeting: Mutex<Option<Box<Greeting>>>,
+    pub(super) waiting: Mutex<Waiting>,
 }
 
 impl Peer {

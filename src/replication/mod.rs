@@ -21,7 +21,7 @@ pub use self::follower::{Follower, Followers, Peer, Stage};
 pub use self::greeting::{Greeting, OWN_CAPABILITY};
 pub use self::history::{History, Mark, ReplId};
 pub use self::upstream::{LinkStage, Upstream};
-pub use self::waits::Wait;
+pub use self::waits::{Awaited, Wait};
 use crate::clients::Clients;
 use crate::config::{Config, OutputLimit, ReplicationSettings};
 use crate::keyspace::Millis;

@@ -2,14 +2,84 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Replication, State};
+use super::{Peer, Replication, State};
 use crate::clients::{Clients, Promise};
+use crate::commands::blocking::Release;
 use crate::keyspace::{Deadline, Millis, Sequence};
+use crate::resp::{Outcome, Reply};
+use crate::sync::lock;
+
+/// What CLIENT LIST and CLIENT UNBLOCK know of a client's WAIT or WAITAOF.
+#[derive(Default)]
+pub(super) enum Waiting {
+    #[default]
+    No,
+    Yes,
+    /// CLIENT UNBLOCK has ended it, and the reply has yet to be given.
+    Released(Release),
+}
+
+impl Peer {
+    pub fn is_waiting(&self) -> bool {
+        matches!(*lock(&self.waiting), Waiting::Yes)
+    }
+
+    /// Says whether the client was in WAIT or WAITAOF. If so, the keeper's next round replies.
+    pub fn release(&self, why: Release) -> bool {
+        let mut waiting = lock(&self.waiting);
+        let is_waiting = matches!(*waiting, Waiting::Yes);
+        if is_waiting {
+            *waiting = Waiting::Released(why);
+        }
+        is_waiting
+    }
+}
+
+/// The reply that a client in WAIT or WAITAOF is owed, and when it stops waiting for replicas.
+pub struct Awaited {
+    promise: Promise,
+    pub deadline: Option<Deadline>,
+}
+
+impl Awaited {
+    pub fn new(promise: Promise, deadline: Option<Deadline>) -> Self {
+        *lock(&promise.client.peer.waiting) = Waiting::Yes;
+        Self { promise, deadline }
+    }
+
+    /// Whether it has timed out, or has been ended by CLIENT UNBLOCK.
+    pub fn is_over(&self, now: Millis) -> bool {
+        let is_late = self.deadline.is_some_and(|at| at.has_passed(now));
+        is_late || !self.promise.client.peer.is_waiting()
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.promise.client.is_killed()
+    }
+
+    pub fn answer(self, clients: &Clients, handler: impl FnOnce(Reply) -> Outcome) {
+        match self.end() {
+            Waiting::Released(Release::Refused(error)) => {
+                self.promise.keep(clients, |_| Err(error))
+            }
+            _ => self.promise.keep(clients, handler),
+        }
+    }
+
+    /// The server has become a replica.
+    pub fn dismiss(self, clients: &Clients) {
+        self.end();
+        self.promise.dismiss(clients);
+    }
+
+    fn end(&self) -> Waiting {
+        std::mem::take(&mut *lock(&self.promise.client.peer.waiting))
+    }
+}
 
 pub struct Wait {
-    pub promise: Promise,
+    pub awaited: Awaited,
     pub replicas: usize,
-    pub deadline: Option<Deadline>,
     /// It is known once its turn has been logged.
     pub offset: Option<u64>,
 }
@@ -34,7 +104,7 @@ impl Replication {
         let state = &mut *self.state();
         let (offset, mut has_placed) = (state.history.offset(), false);
         for wait in state.waits.iter_mut().filter(|wait| wait.offset.is_none()) {
-            wait.offset = (wait.promise.position.sequence <= turn).then_some(offset);
+            wait.offset = (wait.awaited.promise.position.sequence <= turn).then_some(offset);
             has_placed |= wait.offset.is_some();
         }
         let has_new_waits = state.waits.iter().any(|wait| wait.offset.is_none());
@@ -55,20 +125,20 @@ impl State {
     }
 
     pub fn next_deadline(&self) -> Option<Deadline> {
-        self.waits.iter().filter_map(|wait| wait.deadline).min()
+        self.waits
+            .iter()
+            .filter_map(|wait| wait.awaited.deadline)
+            .min()
     }
 
     /// Answers those that are met, or have run out.
     pub(super) fn end_waits(&mut self, now: Millis, clients: &Clients) {
         for wait in std::mem::take(&mut self.waits) {
-            let is_late = wait
-                .deadline
-                .is_some_and(|deadline| deadline.has_passed(now));
             match wait.offset.map(|offset| self.replicas_at(offset)) {
-                Some(count) if count >= wait.replicas || is_late => {
-                    wait.promise.keep(clients, |reply| reply.count(count))
+                Some(count) if count >= wait.replicas || wait.awaited.is_over(now) => {
+                    wait.awaited.answer(clients, |reply| reply.count(count))
                 }
-                _ if wait.promise.client.is_killed() => {}
+                _ if wait.awaited.has_left() => {}
                 _ => self.waits.push(wait),
             }
         }
@@ -77,7 +147,7 @@ impl State {
     /// The server has become a replica.
     pub fn cancel_waits(&mut self, clients: &Clients) {
         for wait in self.waits.drain(..) {
-            wait.promise.dismiss(clients);
+            wait.awaited.dismiss(clients);
         }
     }
 }

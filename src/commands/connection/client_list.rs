@@ -8,6 +8,7 @@ use crate::commands::blocking::{Release, release};
 use crate::commands::{Args, Context, Keyword, Registry};
 use crate::keyspace::{Db, Millis, Touch};
 use crate::number::parse_int;
+use crate::persistence::Request;
 use crate::resp::{Error, Outcome, Reply};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,7 +94,9 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
         (activity.queued.get() > 0, 'x'),
         (client.activity.is_monitor.get() > 0, 'O'),
         (
-            client.waiter().is_some() || client.activity.is_paused.get() > 0,
+            client.waiter().is_some()
+                || client.peer.is_waiting()
+                || client.activity.is_paused.get() > 0,
             'b',
         ),
         (client.tracking.is_on(), 't'),
@@ -293,5 +296,12 @@ pub fn unblock(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outc
         _ => return Err(args.subcommand_misuse()),
     };
     let client = context.admin.clients.find(ClientId(args.int(2)? as u64));
-    reply.flag(client.is_some_and(|client| release(context, db, &client, why)))
+    reply.flag(client.is_some_and(|client| {
+        if !client.peer.is_waiting() {
+            return release(context, db, &client, why);
+        }
+        let is_released = client.peer.release(why);
+        context.admin.storage.ask(Request::Attend);
+        is_released
+    }))
 }

@@ -7,6 +7,7 @@ use crate::keyspace::Db;
 
 use crate::obstacles::Obstacles;
 use crate::persistence::{Request, Stop};
+use crate::replication::Awaited;
 use crate::resp::{Error, Outcome, Reply};
 
 const NEEDS_DATA: Flags = Flags::ADMIN
@@ -111,8 +112,7 @@ fn waitaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     storage.ask(Request::AwaitSync {
         needs_local,
         replicas,
-        deadline,
-        promise,
+        awaited: Awaited::new(promise, deadline),
     });
     reply.encoder().done()
 }

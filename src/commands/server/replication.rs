@@ -7,7 +7,9 @@ use crate::keyspace::Db;
 use crate::number::parse_int;
 use crate::obstacles::Obstacles;
 use crate::persistence::{Request, Resync};
-use crate::replication::{Failover, Handover, LinkStage, OWN_CAPABILITY, ReplId, Stage, Wait};
+use crate::replication::{
+    Awaited, Failover, Handover, LinkStage, OWN_CAPABILITY, ReplId, Stage, Wait,
+};
 use crate::resp::{Error, Outcome, Reply};
 
 const INTERNAL: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
@@ -137,9 +139,8 @@ fn wait(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.int(0);
     };
     replication.begin_wait(Wait {
-        promise,
+        awaited: Awaited::new(promise, deadline),
         replicas,
-        deadline,
         offset: None,
     });
     if deadline.is_some_and(|deadline| deadline.0 < context.now() + KEEPER_PERIOD) {

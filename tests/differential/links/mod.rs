@@ -2,6 +2,7 @@
 
 mod guide;
 mod pairs;
+mod unlike;
 
 use crate::support::{Launch, Peer, Server, Value, wait_until};
 

@@ -115,33 +115,6 @@ fn shardine_follows_shardine() {
 }
 
 #[test]
-fn a_peer_keeps_its_data_rather_than_get_a_snapshot_that_it_cannot_hold() {
-    for (kind, command, data) in [
-        (Redis, "BF.ADD unfit item", "Bloom filters"),
-        (Valkey, "BF.ADD unfit item", "Bloom filters"),
-        (
-            Valkey,
-            "XADD unfit IDMP producer id * a b",
-            "what XADD IDMP",
-        ),
-    ] {
-        let (primary, replica) = (Shardine.start("2", &[]), kind.start("", &[]));
-        replica.client().run("SET own 1");
-        assert!(!primary.client().run(command).is_error());
-        replica
-            .client()
-            .run(&format!("REPLICAOF 127.0.0.1 {}", primary.port()));
-        wait_until("the sync is given up", || {
-            primary.log().contains(&format!("it cannot hold {data}"))
-        });
-        assert_eq!(replica.client().run("GET own"), Value::bulk("1"));
-
-        primary.client().run("DEL unfit");
-        until_field(&replica, "master_link_status", "up");
-    }
-}
-
-#[test]
 fn replicas_of_each_kind_that_wait_together_each_get_their_format() {
     let primary = Shardine.start("2", &["--repl-diskless-sync-delay", "1000"]);
     primary.client().run("HSETEX hash EX 9000 FIELDS 1 f v");

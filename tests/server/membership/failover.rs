@@ -157,3 +157,11 @@ fn a_client_that_is_blocked_on_a_lost_slot_is_redirected_and_stays_connected() {
         crate::assert_serves(&mut client);
     }
 }
+
+#[test]
+fn a_blocked_read_ends_when_the_cluster_goes_down_even_if_reads_are_allowed() {
+    let [mut node] = cluster(1, &["--cluster-allow-reads-when-down", "yes"]);
+    let mut reader = block(&node.server, &format!("XREAD BLOCK 0 STREAMS {KEY} $"));
+    node.ok("CLUSTER DELSLOTS 0");
+    assert_error(reader.read(), "CLUSTERDOWN The cluster is down");
+}

@@ -1,22 +1,22 @@
-//! What a change of role does to blocked clients.
+//! What a change of role, and CLIENT UNBLOCK, do to blocked clients.
 
 use super::{assert_fails, follow, replica_of, start, until_field};
-use crate::support::{Client, Server, Value};
+use crate::support::{Client, Server, Value, wait_until};
 use crate::words;
 
 const READ: &str = "XREAD BLOCK 0 STREAMS stream $";
 const WAITS: [&str; 4] = ["BRPOP jobs 0", READ, "WAIT 5 0", "WAITAOF 0 5 0"];
 
-/// Returns once the server has begun the command, which is to block.
+/// Returns once the client is blocked in the command. In a cluster it may read from a replica.
 pub fn block(server: &Server, line: &str) -> Client {
     let (mut client, mut observer) = (server.client(), server.client());
     client.run("READONLY");
     let id = client.run("CLIENT ID").as_int().unwrap();
     client.send(&words(line));
-    crate::support::wait_until("the client blocks", || {
+    wait_until("the client blocks", || {
         let listed = observer.run(&format!("CLIENT LIST ID {id}"));
-        let name = line.split(' ').next().unwrap().to_lowercase();
-        listed.as_str().unwrap().contains(&format!(" cmd={name} "))
+        let mut fields = listed.as_str().unwrap().split(' ');
+        fields.any(|field| field.starts_with("flags=") && field.contains('b'))
     });
     client
 }
@@ -58,4 +58,30 @@ fn a_replica_that_is_pointed_elsewhere_closes_its_blocked_clients() {
     let reader = block(&replica, READ);
     follow(&mut operator, &second);
     assert_dismissed(reader);
+}
+
+#[test]
+fn a_client_that_waits_for_replicas_counts_as_blocked_and_can_be_unblocked() {
+    let (server, mut operator) = start(&[]);
+    let unblocked = Value::error("UNBLOCKED client unblocked via CLIENT UNBLOCK");
+    for (line, reason, expected) in [
+        ("WAIT 1 0", "", Value::Int(0)),
+        ("WAIT 1 0", "ERROR", unblocked.clone()),
+        (
+            "WAITAOF 0 1 0",
+            "TIMEOUT",
+            Value::Array(vec![Value::Int(0); 2]),
+        ),
+        ("WAITAOF 0 1 0", "ERROR", unblocked),
+    ] {
+        let mut client = server.client();
+        let id = client.run("CLIENT ID").as_int().unwrap();
+        client.send(&words(line));
+        until_field(&mut operator, "blocked_clients", "1");
+        let unblock = format!("CLIENT UNBLOCK {id} {reason}");
+        assert_eq!(operator.run(&unblock), Value::Int(1));
+        assert_eq!(client.read(), expected);
+        assert_eq!(operator.run(&unblock), Value::Int(0));
+        crate::assert_serves(&mut client);
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::io::Write;
+use std::process::Command;
 
 use super::mock::{MockPrimary, MockReplica, REDIS_8, encoded, file_with_key};
 use super::{launch, replica_of, start};
-use crate::support::{Launch, Value, copy_aof, wait_until};
+use crate::support::{Launch, Value, copy_aof, shardine_binary, wait_until};
 use crate::words;
 
 const RENAMED: [&str; 3] = ["--rename-command", "FLUSHDB", "wipe"];
@@ -60,10 +61,19 @@ fn our_own_replica_follows_whatever_names_it_has() {
 }
 
 #[test]
-fn an_aof_that_redis_wrote_under_new_names_loads() {
+fn an_aof_that_redis_wrote_under_new_names_can_be_checked_and_loaded() {
     let dir = tempfile::tempdir().unwrap();
     let log = encoded(&["SET old 1", "wipe", "SET new 1"]);
     fs::write(dir.path().join("appendonly.aof"), log).unwrap();
+    let is_sound = |options: &[&str]| {
+        let mut check = Command::new(shardine_binary());
+        check
+            .arg("check-aof")
+            .args(options)
+            .arg(dir.path().join("appendonly.aof"));
+        check.output().unwrap().status.success()
+    };
+    assert!(is_sound(&RENAMED) && !is_sound(&[]));
     let renamed = Launch::shardine().dir(dir.path()).args(&RENAMED);
     let (_server, mut client) = launch(renamed, &["--appendonly", "yes"]);
     assert_eq!(client.run("KEYS *"), Value::bulks(&["new"]));

@@ -159,3 +159,27 @@ fn a_handover_waits_until_the_heir_has_the_last_byte_of_the_stream() {
     link.send(&["REPLCONF", "ACK", &field(&mut writer, "master_repl_offset")]);
     until_field(&mut writer, "role", "slave");
 }
+
+#[test]
+fn a_lease_does_not_outlast_a_demotion_or_the_primarys_write() {
+    let lease = |client: &mut crate::support::Client, key: &str| {
+        let reply = client.run(&format!("CACHE.GET {key} LEASE 50000"));
+        let token = reply.as_items().unwrap()[2].as_str().unwrap();
+        format!("CACHE.SET {key} {token} stale")
+    };
+    let (primary, mut writer) = start(&[]);
+    let (replica, mut client) = replica_of(&primary, &["--replica-read-only", "no"]);
+    let fill = lease(&mut client, "page");
+    writer.pipeline(&["SET page new", "WAIT 1 0"].map(words));
+    client.run(&fill);
+    assert_eq!(client.run("GET page"), Value::bulk("new"));
+
+    // The handover needs no full sync, which would end every lease anyway.
+    let fill = lease(&mut writer, "other");
+    assert_eq!(writer.run("FAILOVER"), Value::ok());
+    until_field(&mut writer, "master_port", &replica.port().to_string());
+    until_field(&mut writer, "master_link_status", "up");
+    writer.run("REPLICAOF NO ONE");
+    assert!(!writer.run(&fill).is_error());
+    assert!(writer.run("GET other").is_null());
+}
