@@ -153,16 +153,22 @@ impl Stack<'_> {
         self.push_error(&text)
     }
 
-    /// Pushes the field `err` of an error's table, which may inherit it from another table.
+    /// Pushes the field `err` of an error's table, which may come from its metatable's `__index`.
     pub fn push_error_text(&mut self, mut table: Slot) -> Slot {
         for _ in 0..MOST_ANCESTORS {
             let text = self.get_field(table, "err");
             let metatable = self.push_metatable(table);
-            match metatable.map(|metatable| self.get_field(metatable, "__index")) {
-                Some(parent)
-                    if self.value(text) == Value::Nil && self.value(parent) == Value::Table =>
-                {
-                    table = parent
+            let Some(metatable) = metatable.filter(|_| self.value(text) == Value::Nil) else {
+                return text;
+            };
+            let index = self.get_field(metatable, "__index");
+            match self.value(index) {
+                Value::Table => table = index,
+                Value::Function => {
+                    self.push_copy(table);
+                    self.push_string(b"err");
+                    let has_result = self.try_call(index, None) && self.top() >= index;
+                    return if has_result { index } else { text };
                 }
                 _ => return text,
             }
