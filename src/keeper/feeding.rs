@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Job, Keeper, Task};
 use crate::engine::Logging;
+use crate::keyspace::Millis;
 use crate::persistence::snapshot::{Purpose, Snapshot, Survey, Transfer};
 use crate::persistence::{Request, Resync};
 use crate::rdb::Needs;
@@ -14,6 +15,8 @@ use crate::threads;
 
 /// The keeper looks at its other work after this many slices of a survey.
 const SURVEY_SLICES: usize = 64;
+/// A replica that is refused a snapshot asks again at once, so the next survey waits this long.
+const PAUSE_AFTER_REFUSAL: Millis = 1000;
 
 fn is_waiting(follower: &&Follower) -> bool {
     follower.stage == Stage::AwaitingCut
@@ -48,6 +51,8 @@ impl Keeper {
             let resumed =
                 offset.map(|(_, offset)| (offset, state.check_backlog(&greeting, offset)));
             let follower = state.followers.attach(&promise.client, self.now());
+            follower.fitness.has_our_data =
+                from.is_some_and(|(id, _)| state.history.descends_from(id));
             let name = follower.name();
             if let Some(sign) = greeting.sign_of_age(&self.config.replication) {
                 tracing::warn!(
@@ -134,7 +139,7 @@ impl Keeper {
             .survey
             .take()
             .filter(|survey| survey.purpose == purpose);
-        if is_due && self.job.is_none() {
+        if is_due && self.job.is_none() && now >= self.next_survey_at {
             self.prepare_transfer(survey.unwrap_or_else(|| Survey::new(purpose)), is_streamed);
         } else if is_unused && self.replication().is_feeding() {
             self.stop_feeding();
@@ -193,15 +198,15 @@ impl Keeper {
         let mut state = admin.replication.state();
         let (settings, mut is_wanted) = (&self.config.replication, false);
         for follower in state.followers.iter().filter(is_waiting) {
-            // A Redis or Valkey drops its own data for a snapshot, and may exit if it cannot read it.
-            match follower.greeting.cannot_hold(survey.needs, settings) {
+            match follower.check_snapshot(survey.needs, settings) {
                 _ if purpose_for(follower) != purpose => {}
-                Some(data) => {
+                Ok(()) => is_wanted = true,
+                Err(reason) => {
                     let key = survey.neediest_key.as_deref().unwrap_or_default();
-                    let cause = format_args!("it cannot hold {data}, as in the key {key}");
+                    let cause = format_args!("at the key {key}, {reason}");
                     admin.replication.fail_sync(follower, cause, &admin.clients);
+                    self.next_survey_at = self.now() + PAUSE_AFTER_REFUSAL;
                 }
-                None => is_wanted = true,
             }
         }
         if is_wanted && survey.is_finished() {
@@ -209,7 +214,7 @@ impl Keeper {
             let wider = missed.map(|missed| missed.and(survey.needs));
             let is_fit = |needs: &Needs| {
                 let mut waiting = state.followers.iter().filter(is_waiting);
-                waiting.all(|it| it.greeting.cannot_hold(*needs, settings).is_none())
+                waiting.all(|it| it.check_snapshot(*needs, settings).is_ok())
             };
             let needs = wider.filter(is_fit).unwrap_or(survey.needs);
             drop(state);

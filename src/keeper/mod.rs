@@ -89,6 +89,7 @@ pub struct Keeper {
     has_link_thread: bool,
     /// Of the data, for the replicas that wait for a snapshot.
     survey: Option<Survey>,
+    next_survey_at: Millis,
     /// A stop that waits for replicas to catch up.
     stopping: Option<Stopping>,
     /// When there last was a replica.
@@ -111,6 +112,7 @@ impl Keeper {
             tenure: Tenure::default(),
             has_link_thread: false,
             survey: None,
+            next_survey_at: 0,
             stopping: None,
             accompanied_at: 0,
             binder: Box::new(|_, _| None),

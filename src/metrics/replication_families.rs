@@ -49,7 +49,7 @@ pub const FEEDING: &[Family] = &[
 pub const FOLLOWING: &[Family] = &[
     gauge("redis_slave_info", Series(&["master_host", "master_port", "read_only"], describe))
         .doc("1 on a replica."),
-    gauge("redis_slave_priority", Series(&[], priority)).doc("`replica-priority`, on a replica."),
+    gauge("redis_slave_priority", Series(&[], priority)).doc("`replica-priority`, on a replica. It is 0 while the replica cannot apply its primary's data."),
     gauge("redis_master_link_up", Series(PRIMARY, |of, out| of_link(of, out, |link, _| link.is_up().into())))
         .doc("1 while the replica applies its primary's stream."),
     gauge("redis_master_sync_in_progress", Series(PRIMARY, |of, out| of_link(of, out, |link, _| (link.stage == LinkStage::Syncing).into())))
@@ -122,7 +122,7 @@ fn describe(scrape: &Scrape, samples: &mut Samples) {
 }
 
 fn priority(scrape: &Scrape, samples: &mut Samples) {
-    if link(scrape).is_some() {
-        samples.add(&[], scrape.config.replication.priority);
+    if let Some((link, _)) = link(scrape) {
+        samples.add(&[], link.priority(&scrape.config.replication));
     }
 }

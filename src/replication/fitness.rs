@@ -7,10 +7,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::Greeting;
+use super::{Follower, Greeting};
 use crate::config::ReplicationSettings;
 use crate::persistence::aof::{RawRecord, hinted_name, raw_records};
 use crate::rdb::{Needs, Payload, Version, quoted};
+
+const VERSION_ADVICE: &str = "; if it is new enough, set repl-assume-redis-version";
 
 /// What it takes to run a record that not every replica can.
 #[derive(Clone, Copy)]
@@ -79,6 +81,8 @@ fn demand_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Demand<'a>> {
 pub struct Fitness {
     /// The version of its snapshot. A replica that answers at all has loaded that.
     pub proven: Option<Version>,
+    /// It has data from this server's stream, which it would give up for a snapshot.
+    pub has_our_data: bool,
     /// Where in the stream there are records that it gets a PING of the same length for, in order.
     blanks: VecDeque<Range<u64>>,
 }
@@ -126,7 +130,7 @@ impl Fitness {
             Demand::Module(_) => "; if it has that module, set repl-assume-modules",
             Demand::Payload(needs) if needs.has_filters => "",
             _ if is_valkey => "",
-            _ => "; if it is new enough, set repl-assume-redis-version",
+            _ => VERSION_ADVICE,
         };
         let key = demanding.record.words().nth(1).unwrap_or_default();
         let (name, key) = (quoted(demanding.name), quoted(key));
@@ -147,6 +151,31 @@ impl Fitness {
         }
         let sent = self.blanks.partition_point(|blank| blank.end <= end);
         self.blanks.drain(..sent);
+    }
+}
+
+impl Follower {
+    /// Says why it must not be sent a snapshot, if it must not. Redis and Valkey drop their own data
+    /// before they find that they cannot read one. So a Redis whose version is only a guess is left
+    /// to try just if it has none of this server's data to lose.
+    pub fn check_snapshot(
+        &self,
+        needs: Needs,
+        settings: &ReplicationSettings,
+    ) -> Result<(), String> {
+        let greeting = &self.greeting;
+        let may_try = !greeting.has_known_version(settings) && !self.fitness.has_our_data;
+        let data = match needs.version {
+            _ if !greeting.is_other_server() => return Ok(()),
+            _ if needs.has_filters => return Err("it cannot hold Bloom filters".into()),
+            version if may_try || version <= greeting.version(settings) => return Ok(()),
+            Version::FIELD_DEADLINES => "deadlines of hash fields",
+            _ => "what XADD IDMP, XCFGSET or XNACK leave in a stream",
+        };
+        Err(match greeting.valkey_version {
+            Some(_) => format!("it cannot hold {data}"),
+            None => format!("it is not known to hold {data}{VERSION_ADVICE}"),
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a replica says of itself with REPLCONF, and what follows from that for its snapshot.
 
 use crate::config::ReplicationSettings;
-use crate::rdb::{Needs, Version};
+use crate::rdb::Version;
 
 /// A shardine replica names this among its capabilities.
 pub const OWN_CAPABILITY: &str = "shardine";
@@ -51,30 +51,17 @@ impl Greeting {
         }
     }
 
-    /// Names the data in a snapshot that it is known not to read. A Redis whose version is not known
-    /// is sent the snapshot, and refuses it by its header if it is too old.
-    pub fn cannot_hold(
-        &self,
-        needs: Needs,
-        settings: &ReplicationSettings,
-    ) -> Option<&'static str> {
-        let is_known = self.valkey_version.is_some() || settings.assumed_redis_version.is_some();
-        match needs.version {
-            _ if !self.is_other_server() => None,
-            _ if needs.has_filters => Some("Bloom filters"),
-            version if !is_known || version <= self.version(settings) => None,
-            Version::FIELD_DEADLINES => Some("deadlines of hash fields"),
-            _ => Some("what XADD IDMP, XCFGSET or XNACK leave in a stream"),
-        }
+    /// Whether its own word or the operator's gives its version. Otherwise that is a guess.
+    pub fn has_known_version(&self, settings: &ReplicationSettings) -> bool {
+        self.valkey_version.is_some() || settings.assumed_redis_version.is_some()
     }
 
-    /// Says what its handshake shows, if that it may be too old to load any snapshot of ours.
+    /// If its handshake shows that it may be too old to load any snapshot of ours, says how.
     pub fn sign_of_age(&self, settings: &ReplicationSettings) -> Option<&'static str> {
-        let is_known = self.valkey_version.is_some() || settings.assumed_redis_version.is_some();
         match self.takes_new_id {
             _ if !self.is_other_server() => None,
             false => Some("is older than Redis 4.0"),
-            true if is_known || self.is_redis_8 => None,
+            true if self.has_known_version(settings) || self.is_redis_8 => None,
             true => Some("seems to be older than Redis 8.0"),
         }
     }

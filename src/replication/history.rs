@@ -139,6 +139,11 @@ impl History {
         self.id = id;
     }
 
+    /// Whether this is that stream, or continues it.
+    pub fn descends_from(&self, id: ReplId) -> bool {
+        id == self.id || self.previous.is_some_and(|(old, _)| id == old)
+    }
+
     /// Whether a replica that has this much of a stream can be sent the rest.
     pub fn can_resume(&self, id: ReplId, offset: u64) -> bool {
         let is_ours = id == self.id

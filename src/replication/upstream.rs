@@ -1,6 +1,6 @@
 //! How a replica's link to its primary is doing.
 
-use crate::config::Primary;
+use crate::config::{Primary, ReplicationSettings};
 use crate::keyspace::Millis;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +65,11 @@ impl Upstream {
 
     pub fn is_up(&self) -> bool {
         self.stage == LinkStage::Connected
+    }
+
+    /// No Sentinel, whether ours or Redis's, promotes a replica whose priority is 0.
+    pub fn priority(&self, settings: &ReplicationSettings) -> u32 {
+        if self.is_stuck { 0 } else { settings.priority }
     }
 
     /// When it last knew that it had its primary's data. A stuck replica knows that it does not.

@@ -134,3 +134,21 @@ fn the_log_warns_of_a_replica_that_may_be_too_old() {
         until_logged(&primary, &format!("{sign}. Only Redis 7.2 or later"));
     }
 }
+
+#[test]
+fn a_redis_that_may_be_too_old_does_not_give_up_our_data_for_a_snapshot() {
+    let (primary, mut writer) = start(&[]);
+    let _first = MockReplica::attach(&primary, REDIS_7);
+    writer.run("HSETEX timed EX 9000 FIELDS 1 f v");
+    let from = format!("{} 1", field(&mut writer, "master_replid"));
+    let answer = MockReplica::greet(&primary, REDIS_7, &from).read_until_closed();
+    assert_eq!(answer.trim_ascii(), b"");
+    until_logged(
+        &primary,
+        "at the key 'timed', it is not known to hold deadlines of hash fields",
+    );
+
+    writer.run("CONFIG SET repl-assume-redis-version 7.4");
+    let mut link = MockReplica::greet(&primary, REDIS_7, &from);
+    assert!(link.read().as_str().unwrap().starts_with("CONTINUE"));
+}

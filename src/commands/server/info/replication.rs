@@ -78,13 +78,7 @@ fn link(report: &mut Report, context: &Context, upstream: &Upstream, offset: u64
     if let Some(error) = &upstream.error {
         report.field("shardine_link_error", error.replace(char::is_control, " "));
     }
-    // No Sentinel, whether ours or Redis's, promotes a replica whose priority is 0.
-    let priority = if upstream.is_stuck {
-        0
-    } else {
-        settings.priority
-    };
-    report.field("slave_priority", priority);
+    report.field("slave_priority", upstream.priority(settings));
     report.field("slave_read_only", u8::from(settings.is_read_only));
     report.field("replica_announced", u8::from(settings.is_announced));
 }
