@@ -14,7 +14,7 @@ use crate::sync::lock;
 
 /// Each client is counted in whole units, so that the shared total seldom changes.
 const UNIT: u64 = 1024;
-const MUCH: u64 = 32 << 20;
+const MUCH: u64 = 16 << 20;
 /// When memory runs out, a client that has read within this time is spared, up to this much over the ceiling.
 /// Its reply may be all that is left of what it deleted, and it is giving the memory back.
 const READING_MS: Millis = 1000;

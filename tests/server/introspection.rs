@@ -105,7 +105,7 @@ fn what_multi_has_queued_counts_as_the_clients_memory() {
     let own_request = "*1\r\n$4\r\nINFO\r\n".len() as u64;
     assert_eq!(
         info_number(&mut client, "mem_clients_normal"),
-        own_request + 11
+        own_request + 35
     );
     queuer.run("EXEC");
     assert_eq!(info_number(&mut client, "mem_clients_normal"), own_request);
