@@ -15,7 +15,7 @@ use crate::sync::lock;
 /// Each client is counted in whole units, so that the shared total seldom changes.
 const UNIT: u64 = 1024;
 const MUCH: u64 = 16 << 20;
-/// When memory runs out, a client that has read within this time is spared, up to this much over the ceiling.
+/// When memory runs out, one client that has read within this time may hold this much above the ceiling.
 /// Its reply may be all that is left of what it deleted, and it is giving the memory back.
 const READING_MS: Millis = 1000;
 const SPARED_BYTES: u64 = 64 << 20;
@@ -176,9 +176,13 @@ impl Clients {
         for client in holders {
             let is_reading = client.activity.pending_output.get() > 0
                 && now < client.holding.sent_at.get() + READING_MS;
+            let spared = match is_reading {
+                true => client.holding.counted.load(Relaxed).min(SPARED_BYTES),
+                false => 0,
+            };
             if total() > limit {
                 self.drop_for(&client, DropCause::ClientMemoryLimit);
-            } else if total() > ceiling.saturating_add(u64::from(is_reading) * SPARED_BYTES) {
+            } else if total() > ceiling.saturating_add(spared) {
                 self.drop_for(&client, DropCause::OutOfMemory);
             } else {
                 return;

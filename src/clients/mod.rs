@@ -38,11 +38,14 @@ struct Roll {
     last_id: u64,
 }
 
+/// A client that is held until the last reference to this is given up.
+struct Barrier(Arc<Client>);
+
 /// What a worker reads between two of its turns.
 enum Alert {
     Look(ClientId),
     /// Every worker gets a reference, and the last to read its own lets the client go on.
-    Barrier(Arc<Arc<Client>>),
+    Barrier(Arc<Barrier>),
 }
 
 /// A turn of a replica's link, which [`Clients::hold_for_current_turns`] waits for until this is dropped.
@@ -73,7 +76,7 @@ impl AlertLine {
 pub struct Clients {
     pub pause: Pause,
     /// The barriers that wait for a replica's link, while that is in a turn.
-    link_barriers: Mutex<Option<Vec<Arc<Arc<Client>>>>>,
+    link_barriers: Mutex<Option<Vec<Arc<Barrier>>>>,
     roll: Mutex<Roll>,
     broker: Mutex<Broker>,
     name_counts: [Arc<Gauge>; Topic::ALL.len()],
@@ -218,7 +221,7 @@ impl Clients {
     /// that it is on. By then no command is still to run that was checked before this call.
     pub fn hold_for_current_turns(&self, client: &Arc<Client>) {
         client.barriers.fetch_add(1, Ordering::AcqRel);
-        let reference = Arc::new(Arc::clone(client));
+        let reference = Arc::new(Barrier(Arc::clone(client)));
         if let Some(references) = &mut *lock(&self.link_barriers) {
             references.push(Arc::clone(&reference));
         }
@@ -234,8 +237,8 @@ impl Clients {
         LinkTurn(self)
     }
 
-    fn pass_barrier(&self, reference: Arc<Arc<Client>>) {
-        if let Some(client) = Arc::into_inner(reference) {
+    fn pass_barrier(&self, reference: Arc<Barrier>) {
+        if let Some(Barrier(client)) = Arc::into_inner(reference) {
             client.barriers.fetch_sub(1, Ordering::AcqRel);
             self.alert(&client);
         }

@@ -149,6 +149,7 @@ impl<'a> Db<'a> {
 
     /// The date at which the command is running, which TTLs and timeouts count from.
     #[inline]
+    #[expect(clippy::misnamed_getters, reason = "`Moment::now` is the turn's time")]
     pub fn now(&self) -> Millis {
         self.moment.run_time
     }

@@ -112,13 +112,14 @@ impl Ceilings {
         process.is_ceiling_of_container.store(is_container, Relaxed);
 
         let headroom = pools.iter().map(Pool::headroom).min();
-        let beyond = |base: u64, least: u64| {
-            headroom.map_or(0, |more| base.saturating_add_signed(more).max(least))
-        };
-        process.free_bytes.set(beyond(0, 1));
-        process
-            .client_ceiling
-            .set(beyond(usage.clients, LEAST_FOR_CLIENTS));
+        let free = headroom.map_or(0, |headroom| headroom.max(1) as u64);
+        process.free_bytes.set(free);
+        // A buffer may take twice the bytes that it holds.
+        let for_clients = headroom.map_or(0, |headroom| {
+            let more = headroom.min(headroom / 2);
+            (usage.clients.saturating_add_signed(more)).max(LEAST_FOR_CLIENTS)
+        });
+        process.client_ceiling.set(for_clients);
     }
 }
 

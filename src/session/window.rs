@@ -8,7 +8,7 @@ use crate::commands::Registered;
 /// A connection adds no more commands to a turn once it has this many steps in it, so that a deep
 /// pipeline cannot starve the others.
 pub const MAX_SHARE: usize = 512;
-const FIRST_SHARE: usize = 16;
+const FIRST_SHARE: usize = 4;
 const GROWTH: usize = 4;
 /// What the replies of one share should come to.
 const SHARE_BYTES: usize = 1 << 20;
