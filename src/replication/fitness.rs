@@ -7,7 +7,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{Follower, Greeting};
+use super::{Follower, Greeting, Replication, State};
+use crate::clients::Clients;
 use crate::config::ReplicationSettings;
 use crate::persistence::aof::{RawRecord, hinted_name, raw_records};
 use crate::rdb::{Needs, Payload, Version, quoted};
@@ -29,14 +30,14 @@ enum Demand<'a> {
 }
 
 /// A record that not every replica can run.
-pub struct Demanding<'a> {
+struct Demanding<'a> {
     demand: Demand<'a>,
     /// The real name, if the record has another.
     name: &'a [u8],
     record: RawRecord<'a>,
 }
 
-pub fn demanding_records(records: &[u8]) -> impl Iterator<Item = Demanding<'_>> {
+fn demanding_records(records: &[u8]) -> impl Iterator<Item = Demanding<'_>> {
     let mut hinted = None;
     raw_records(records).filter_map(move |record| {
         let mut words = record.words();
@@ -90,7 +91,7 @@ pub struct Fitness {
 impl Fitness {
     /// Says why the replica must not be sent a record, if it must not. The records that this is one of
     /// begin at `offset` in the stream.
-    pub fn admit(
+    fn admit(
         &mut self,
         (greeting, settings): (&Greeting, &ReplicationSettings),
         demanding: &Demanding,
@@ -151,6 +152,50 @@ impl Fitness {
         }
         let sent = self.blanks.partition_point(|blank| blank.end <= end);
         self.blanks.drain(..sent);
+    }
+}
+
+impl Replication {
+    /// Drops the replicas that could not run these records, which are about to be added to the stream.
+    pub(super) fn drop_unfit(&self, state: &mut State, records: &[u8], clients: &Clients) {
+        let is_concerned =
+            |follower: &Follower| follower.cursor.is_some() && follower.greeting.is_other_server();
+        if !state.followers.iter().any(is_concerned) {
+            return;
+        }
+        let (offset, settings) = (state.history.offset(), &state.settings);
+        for record in demanding_records(records) {
+            for follower in state.followers.iter_mut().filter(|it| is_concerned(it)) {
+                let replica = (&follower.greeting, settings);
+                if let Err(reason) = follower.fitness.admit(replica, &record, offset) {
+                    self.drop_follower(follower, &reason, clients);
+                }
+            }
+        }
+    }
+}
+
+impl State {
+    /// Checks that a replica which resumes from this offset can run all that the backlog has for it.
+    pub fn check_backlog(&self, greeting: &Greeting, mut offset: u64) -> Result<Fitness, String> {
+        const PIECE_BYTES: usize = 1 << 20;
+
+        let (mut fitness, mut bytes) = (Fitness::default(), Vec::new());
+        while greeting.is_other_server() {
+            let (held, next) = (bytes.len(), offset + bytes.len() as u64);
+            if self.history.read(next, PIECE_BYTES.max(held), &mut bytes) == 0 {
+                break;
+            }
+            // A hint at the very end waits for its command, so it is read again with the next piece.
+            let commands = raw_records(&bytes).filter(|record| !record.is_hint());
+            let whole = commands.last().map_or(0, |record| record.range().end);
+            for record in demanding_records(&bytes[..whole]) {
+                fitness.admit((greeting, &self.settings), &record, offset)?;
+            }
+            bytes.drain(..whole);
+            offset += whole as u64;
+        }
+        Ok(fitness)
     }
 }
 

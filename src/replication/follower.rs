@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use bytes::Bytes;
 
-use super::fitness::{Fitness, demanding_records};
+use super::fitness::Fitness;
 use super::waits::Waiting;
 use super::{Greeting, ReplId, Replication, State};
 use crate::clients::{Client, ClientId, Clients, Ending, Endpoint, Replies};
@@ -292,24 +292,6 @@ impl Replication {
             state.end_waits(now, clients);
             has_synced_more || state.failover != super::Failover::None
         })
-    }
-
-    /// Drops the replicas that could not run these records, which are about to be added to the stream.
-    pub(super) fn drop_unfit(&self, state: &mut State, records: &[u8], clients: &Clients) {
-        let is_concerned =
-            |follower: &Follower| follower.cursor.is_some() && follower.greeting.is_other_server();
-        if !state.followers.iter().any(is_concerned) {
-            return;
-        }
-        let (offset, settings) = (state.history.offset(), &state.settings);
-        for record in demanding_records(records) {
-            for follower in state.followers.iter_mut().filter(|it| is_concerned(it)) {
-                let replica = (&follower.greeting, settings);
-                if let Err(reason) = follower.fitness.admit(replica, &record, offset) {
-                    self.drop_follower(follower, &reason, clients);
-                }
-            }
-        }
     }
 
     pub(super) fn review_followers(&self, state: &mut State, now: Millis, clients: &Clients) {

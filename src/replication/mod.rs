@@ -15,8 +15,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::failover::{Failover, Handover};
-pub use self::fitness::Fitness;
-use self::fitness::demanding_records;
 pub use self::follower::{Follower, Followers, Peer, Stage};
 pub use self::greeting::{Greeting, OWN_CAPABILITY};
 pub use self::history::{History, Mark, ReplId};
@@ -26,7 +24,7 @@ use crate::clients::Clients;
 use crate::config::{Config, OutputLimit, ReplicationSettings};
 use crate::keyspace::Millis;
 use crate::obstacles::{Obstacles, Signals};
-use crate::persistence::aof::{LogNames, raw_records};
+use crate::persistence::aof::LogNames;
 use crate::rdb::Needs;
 use crate::stats::Counter;
 use crate::sync::{Mutex, MutexGuard, lock};
@@ -49,7 +47,7 @@ pub struct Counts {
     pub full_syncs: Counter,
     pub partial_syncs: Counter,
     pub refused_partial_syncs: Counter,
-    /// For their lag, or their silence.
+    /// For their lag, their silence, or a command that they are not known to run.
     pub dropped_replicas: Counter,
     /// Of replicas of this server, through no fault of their links.
     pub failed_syncs: Counter,
@@ -231,34 +229,6 @@ impl State {
     pub fn good_replicas(&self) -> usize {
         let is_good = |follower: &&Follower| follower.lag_seconds <= self.settings.most_lag;
         self.followers.online().filter(is_good).count()
-    }
-
-    /// Checks that a replica which resumes from this offset can run all that the backlog has for it.
-    pub fn check_backlog(&self, greeting: &Greeting, mut offset: u64) -> Result<Fitness, String> {
-        const PIECE_BYTES: usize = 1 << 20;
-
-        let (mut fitness, mut bytes) = (Fitness::default(), Vec::new());
-        while greeting.is_other_server() {
-            let (held, next) = (bytes.len(), offset + bytes.len() as u64);
-            if self.history.read(next, PIECE_BYTES.max(held), &mut bytes) == 0 {
-                break;
-            }
-            // A hint at the very end waits for its command, so it is read again with the next piece.
-            let is_last = offset + bytes.len() as u64 == self.history.offset();
-            let whole = match is_last {
-                true => bytes.len(),
-                false => (raw_records(&bytes)
-                    .filter(|record| !record.is_hint())
-                    .last())
-                .map_or(0, |record| record.range().end),
-            };
-            for record in demanding_records(&bytes[..whole]) {
-                fitness.admit((greeting, &self.settings), &record, offset)?;
-            }
-            bytes.drain(..whole);
-            offset += whole as u64;
-        }
-        Ok(fitness)
     }
 
     /// A limit below the backlog's size would drop a replica that has just resumed from the backlog,

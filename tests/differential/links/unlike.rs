@@ -1,8 +1,10 @@
 //! Links whose two ends differ in their commands and types.
 
+use std::process::Command;
+
 use super::Kind::{Redis, Shardine, Valkey};
 use super::{field, follow, syncs, until_caught_up, until_field};
-use crate::support::{Client, ClusterNode, Peer, Value, form_cluster, wait_until};
+use crate::support::{Client, ClusterNode, Peer, Value, form_cluster, shardine_binary, wait_until};
 
 fn run_all(client: &mut Client, lines: &[&str]) -> Value {
     let replies = lines.iter().map(|line| client.run(line));
@@ -129,4 +131,31 @@ fn a_slot_move_between_peers_does_not_stop_their_replicas() {
             assert_eq!(syncs(&node.server), [1, 0]);
         }
     }
+}
+
+#[test]
+fn check_rdb_lists_the_keys_of_redis_that_cannot_be_held() {
+    let redis = Redis.start("", &["--databases", "32"]);
+    let lines = [
+        "SET plain 1",
+        "VADD vectors VALUES 2 1 0 a",
+        "ARSET array 0 1 2.5 ab a-longer-element",
+        "ARINSERT ring a b",
+        "EXPIRE ring 9000",
+        "SELECT 20",
+        "SET far 1",
+        "SAVE",
+    ];
+    run_all(&mut redis.client(), &lines);
+    let mut check = Command::new(shardine_binary());
+    let output = check
+        .arg("check-rdb")
+        .arg(redis.dir().join("dump.rdb"))
+        .output()
+        .unwrap();
+    let report = String::from_utf8(output.stdout).unwrap();
+    let keys = report.split("in the key '").skip(1);
+    let mut keys: Vec<_> = keys.filter_map(|rest| rest.split('\'').next()).collect();
+    keys.sort_unstable();
+    assert_eq!(keys, ["array", "far", "ring", "vectors"], "{report}");
 }

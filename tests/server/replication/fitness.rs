@@ -1,5 +1,7 @@
 //! What a Redis or Valkey replica is sent, and when it is dropped instead.
 
+use std::thread;
+
 use super::mock::{MockReplica, REDIS_7, REDIS_8, VALKEY_9};
 use super::{field, replica_of, start, until_logged};
 use crate::support::Value;
@@ -151,4 +153,25 @@ fn a_redis_that_may_be_too_old_does_not_give_up_our_data_for_a_snapshot() {
     writer.run("CONFIG SET repl-assume-redis-version 7.4");
     let mut link = MockReplica::greet(&primary, REDIS_7, &from);
     assert!(link.read().as_str().unwrap().starts_with("CONTINUE"));
+}
+
+#[test]
+fn data_that_comes_and_goes_never_arrives_under_too_low_a_version() {
+    let (primary, mut writer) = start(&["--rdbcompression", "no"]);
+    let fetch = || {
+        let bytes = MockReplica::greet(&primary, "capa eof rdb-only 1", "? -1").read_until_closed();
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    thread::scope(|scope| {
+        let fetcher = scope.spawn(|| {
+            let holding = std::iter::repeat_with(fetch).filter(|file| file.contains("fleeting"));
+            holding
+                .take(20)
+                .for_each(|file| assert!(file.contains("REDIS0012")));
+        });
+        while !fetcher.is_finished() {
+            writer.run("HSETEX fleeting EX 100 FIELDS 1 f v");
+            writer.run("DEL fleeting");
+        }
+    });
 }

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::process::Command;
 
 use super::mock::{ID, MockPrimary, encoded, file_with_key};
-use super::{QUICK, field, start, until_field};
-use crate::support::{Metered, Value, shardine_binary, wait_until};
+use super::{QUICK, field, follow, launch, start, until_field};
+use crate::support::{Launch, Metered, Value, limit_file_size, shardine_binary, wait_until};
 
 /// An RDB with the string `plain`, a module's values `vectors` and `document`, and `far` in database 99.
 fn foreign_file() -> Vec<u8> {
@@ -123,4 +123,19 @@ fn check_rdb_lists_every_key_that_cannot_be_held() {
         [false, true, true, true],
         "{report}"
     );
+}
+
+#[test]
+fn a_replica_whose_aof_cannot_be_written_does_not_look_well() {
+    let (primary, mut writer) = start(&[]);
+    let cramped = Launch::shardine().prepare(|command| limit_file_size(command, 100_000));
+    let (_replica, mut client) = launch(cramped, &["--appendonly", "yes"]);
+    follow(&mut client, &primary);
+    writer.call(&["SET", "large", &"v".repeat(200_000)]);
+    wait_until("the link shows as down", || {
+        writer.run("INCR later");
+        field(&mut client, "master_link_status") == "down"
+    });
+    assert!(field(&mut client, "shardine_link_error").starts_with("the AOF cannot be written"));
+    assert_eq!(field(&mut client, "slave_priority"), "0");
 }
