@@ -65,21 +65,20 @@ impl Share {
         poster.observe(&session.client, self.steps.clone(), now_micros);
     }
 
-    /// Whether its replies must be kept from the client for now, given whether earlier ones are.
+    /// Whether its replies, and any earlier ones that are unsent, must be kept from the client for now.
     #[inline]
     pub fn is_withheld(
         &self,
-        session: &Session,
+        session: &mut Session,
         release: Release,
-        are_earlier_withheld: bool,
         poster: &mut Poster,
     ) -> bool {
-        match release {
-            _ if session.client.is_at_barrier() => true,
+        session.awaits_log = match release {
             Release::All => false,
-            Release::Reads => are_earlier_withheld || self.may_show_unlogged(session, poster),
+            Release::Reads => session.awaits_log || self.may_show_unlogged(session, poster),
             Release::Nothing => true,
-        }
+        };
+        session.awaits_log || session.client.is_at_barrier()
     }
 
     /// Whether its replies, or the client's mail, may acknowledge or reveal a change that is not in the log.
@@ -120,6 +119,8 @@ pub struct Session {
     last_large: usize,
     /// All clients together hold so much that no room is set aside for what has yet to arrive.
     is_frugal: bool,
+    /// Replies are withheld that may show what is not on the disk.
+    awaits_log: bool,
     window: Window,
     hold: Option<Hold>,
     blocked: Option<Blocked>,
@@ -137,6 +138,7 @@ impl Session {
             is_borrowed: false,
             last_large: 0,
             is_frugal: false,
+            awaits_log: false,
             window: Window::default(),
             hold: None,
             blocked: None,

@@ -208,12 +208,7 @@ impl Sockets {
             let (may_hold, commands) = (share.was_cut_short, share.commands);
             let goes_first = share.wants_own_turn;
             share.observe(&connection.session, poster, self.now_micros);
-            let withholds = share.is_withheld(
-                &connection.session,
-                release,
-                connection.withheld_until.is_some(),
-                poster,
-            );
+            let withholds = share.is_withheld(&mut connection.session, release, poster);
             connection.withheld_until = withholds.then(|| self.now_micros / 1000 + WITHHELD_MS);
             connection
                 .session

@@ -197,6 +197,13 @@ fn while_the_aof_fails_blocking_reads_are_answered_and_writers_that_leave_are_le
 }
 
 #[test]
+fn client_pause_is_answered_while_the_aof_fails() {
+    let folder = Folder::new();
+    let (server, _writer) = stuck_on_a_write(&folder, LOGGED);
+    assert_eq!(server.client().run("CLIENT PAUSE 10 WRITE"), Value::ok());
+}
+
+#[test]
 fn no_client_is_shown_a_write_that_the_aof_has_not_taken() {
     for args in [LOGGED, &["--appendonly", "yes"]] {
         let folder = Folder::new();

@@ -322,12 +322,7 @@ impl Worker {
 
     fn deliver(&mut self, mut connection: Connection, share: Share, mut out: Vec<u8>) {
         let (release, session) = (self.poster.release(), &mut connection.session);
-        let is_withheld = share.is_withheld(
-            session,
-            release,
-            connection.withheld_until.is_some(),
-            &mut self.poster,
-        );
+        let is_withheld = share.is_withheld(session, release, &mut self.poster);
         session.collect(share, &mut self.poster, &mut out);
         let is_withheld = is_withheld || self.crew.is_down.get();
         connection.withheld_until = is_withheld.then(|| clock() / 1000 + 20);
