@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Keeper;
 use crate::commands::blocking::dismiss_all;
-use crate::config::{Config, Primary};
+use crate::config::{Config, Fsync, Primary};
 use crate::engine::Logging;
 use crate::obstacles::Obstacles;
+use crate::persistence::files::Error;
 use crate::replication::link::{Link, Tenure};
 use crate::replication::{Failover, LinkStage, Mark, ReplId, Upstream};
 use crate::sync::lock;
@@ -117,6 +118,7 @@ impl Keeper {
     }
 
     fn promote(&mut self) {
+        self.require_whole_aof();
         let admin = &self.engine.admin;
         let has_history = admin.replication.state().history.mark().is_some();
         let logging = if has_history {
@@ -139,6 +141,20 @@ impl Keeper {
             },
         );
         self.accompanied_at = self.now();
+    }
+
+    /// After a full sync the AOF may need a rewrite, and a crash would lose all writes until that ends.
+    /// `appendfsync always` promises otherwise, so a replica that is promoted meanwhile refuses them.
+    fn require_whole_aof(&self) {
+        let appender = &self.storage().appender;
+        if self.is_logging
+            && self.config.persistence.appendfsync == Fsync::Always
+            && self.replication().state().upstream.is_some()
+            && !appender.is_whole()
+        {
+            let cause = "it has yet to be rewritten after a full sync";
+            appender.set_failure(Some(&Error::LogFailed(cause.into())));
+        }
     }
 
     fn attend_to_failover(&mut self) {
