@@ -118,18 +118,30 @@ impl Effects {
     /// Takes the next record, if it is of this step.
     #[inline]
     pub fn take(&mut self, step: u32) -> Option<Effect<'_>> {
-        let mark = self
-            .marks
+        self.marks
             .get(self.taken)
             .filter(|mark| mark.step == step)?;
-        let start = self.marks[..self.taken].last().map_or(0, |last| last.end);
         self.taken += 1;
-        Some(Effect {
+        Some(self.get(self.taken - 1))
+    }
+
+    /// A step's records, whether or not they have been taken.
+    pub fn of_step(&self, step: u32) -> impl Iterator<Item = Effect<'_>> {
+        (0..self.marks.len())
+            .filter(move |&at| self.marks[at].step == step)
+            .map(|at| self.get(at))
+    }
+
+    #[inline]
+    fn get(&self, at: usize) -> Effect<'_> {
+        let mark = &self.marks[at];
+        let start = self.marks[..at].last().map_or(0, |last| last.end);
+        Effect {
             db: mark.db,
             cause: mark.cause,
             destinations: mark.destinations,
             request: &self.bytes[start..mark.end],
-        })
+        }
     }
 
     pub fn clear(&mut self) {

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::Plan;
+use super::{Delivery, Plan};
 use crate::engine::log::Records;
-use crate::keyspace::Cause;
+use crate::engine::step::Errand;
+use crate::keyspace::{Cause, Effect};
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
@@ -41,6 +42,27 @@ impl Plan {
     pub fn has_logged(&mut self, steps: &Range<usize>) -> bool {
         let mut lanes = self.lanes.iter_mut();
         lanes.any(|lane| lane.output().effects.has_command_in(steps))
+    }
+
+    /// Shows the simulator what eviction has logged in these steps of a finished turn. With each record
+    /// it gives the number of commands that come before it in those steps.
+    pub fn show_evictions(&mut self, steps: Range<usize>, mut show: impl FnMut(usize, Effect)) {
+        let (mut place, mut commands) = (steps.start as u32, 0);
+        while place < steps.end as u32 {
+            let slot = self.slots[place as usize];
+            match (self.errand(place), slot.delivery) {
+                (Some(Errand::Evict(_)), _) => {
+                    let effects = &self.lanes[usize::from(slot.lane)].output().effects;
+                    effects
+                        .of_step(place)
+                        .for_each(|effect| show(commands, effect));
+                }
+                (Some(Errand::Begin { end, .. }), _) => (place, commands) = (end - 1, commands + 1),
+                (_, Delivery::Send | Delivery::Push | Delivery::SendSum) => commands += 1,
+                _ => {}
+            }
+            place += 1;
+        }
     }
 
     /// Makes the steps from this one on take effect together in the log.

@@ -1,7 +1,7 @@
 //! Whatever concurrent clients of the real binary see, one thread running a plain model could have shown them.
 
 #[allow(dead_code)]
-#[path = "../../simulation/database.rs"]
+#[path = "../../simulation/database/mod.rs"]
 mod database;
 mod made_up;
 mod model;

@@ -1,9 +1,10 @@
 //! Takes the model through each life of the primary, and finds among its states what was seen elsewhere:
-//! in snapshots, after crashes, and on replicas.
+//! in snapshots, after crashes, on replicas, and on the replica that took its place.
 
 use std::collections::VecDeque;
 
 use super::contents::Contents;
+use super::coverage::Event;
 use super::model::{Model, Promise};
 use super::record::{Place, Record};
 
@@ -19,14 +20,42 @@ pub struct Snapshot {
     pub to: u64,
 }
 
+/// What a primary's files held after its crash.
+#[derive(Debug, PartialEq)]
+pub struct Remains {
+    pub contents: Contents,
+    /// The replies that they had to bear out.
+    pub promise: Promise,
+    /// A promoted server's files may date from before its promotion. This list of sightings has only them.
+    pub sighting: Option<usize>,
+}
+
+/// A promoted replica.
+#[derive(Debug, PartialEq)]
+pub struct Heir {
+    pub held: Sighting,
+    pub guarantee: Guarantee,
+}
+
+/// Which of the old primary's writes an heir must have.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Guarantee {
+    Nothing,
+    /// Those before any WAIT that was posted after this tick, and counted this many replicas.
+    Awaited {
+        since: u64,
+        replicas: usize,
+    },
+    All,
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Life {
     pub record: Record,
-    pub has_disk_failed: bool,
     pub snapshots: Vec<Snapshot>,
-    /// What its files held in the end, and which replies they had to bear out.
-    pub left: Contents,
-    pub promise: Promise,
+    /// The next life starts with what the heir held, or else with the remains.
+    pub remains: Option<Remains>,
+    pub heir: Option<Heir>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -38,9 +67,13 @@ pub struct History {
 
 impl History {
     pub fn audit(mut self) {
-        let mut start = Contents::default();
-        for life in self.lives {
-            start = life.audit(&start, &mut self.sightings);
+        let (mut start, mut is_promoted) = (Contents::default(), false);
+        for mut life in self.lives {
+            life.audit(&start, is_promoted, &mut self.sightings);
+            is_promoted = life.heir.is_some();
+            start = life
+                .heir
+                .map_or_else(|| life.remains.unwrap().contents, |heir| heir.held.0);
         }
         let stray = self.sightings.iter().find_map(VecDeque::front);
         assert_eq!(
@@ -51,23 +84,45 @@ impl History {
 }
 
 impl Life {
-    /// Returns what the next life starts with.
-    fn audit(mut self, start: &Contents, sightings: &mut [VecDeque<Sighting>]) -> Contents {
+    fn audit(&mut self, start: &Contents, is_promoted: bool, sightings: &mut [VecDeque<Sighting>]) {
         let Record {
+            conditions,
             mut turns,
             transcripts,
-        } = self.record;
+        } = std::mem::take(&mut self.record);
         turns.sort_by_key(|turn| turn.posted_at);
-        let mut model = Model::new(start, transcripts, self.has_disk_failed);
-        let mut is_left_sound = false;
-        let mut look = |model: &mut Model| {
-            is_left_sound =
-                (is_left_sound & !model.has_promised(self.promise)) || model.holds(&self.left, 0);
+        let mut model = Model::new(start, transcripts, conditions);
+        if is_promoted {
+            model.allow_for_hidden_keys();
+        }
+        for snapshot in &self.snapshots {
+            Event::FieldDeadlineInSnapshot.add(snapshot.contents.has_field_deadline());
+        }
+        let earlier = self.remains.as_ref().and_then(|remains| remains.sighting);
+        let mut are_remains_sound = earlier.is_some_and(|at| sightings[at].pop_front().is_none());
+        let (mut is_heir_sound, mut is_heir_vouched_for) = (true, false);
+        let mut look = |model: &mut Model, tick: u64| {
+            if let Some(Remains {
+                contents, promise, ..
+            }) = &self.remains
+            {
+                are_remains_sound &= !model.has_promised(*promise);
+                are_remains_sound = are_remains_sound || model.holds(contents, 0);
+            }
+            if let Some(Heir { held, guarantee }) = &self.heir {
+                if let Guarantee::Awaited { since, replicas } = *guarantee
+                    && model.acknowledged_by.take() == Some(replicas)
+                    && since < tick
+                {
+                    (is_heir_sound, is_heir_vouched_for) = (false, true);
+                }
+                is_heir_sound = is_heir_sound || model.holds(&held.0, held.1);
+            }
             for seen in &mut *sightings {
-                while seen
-                    .pop_front_if(|Sighting(contents, now)| model.holds(contents, *now))
-                    .is_some()
-                {}
+                while let Some(Sighting(_, now)) = seen.pop_front_if(|it| model.holds(&it.0, it.1))
+                {
+                    Event::FieldHiddenOnReplica.add(model.has_fields_expired_at(now));
+                }
             }
         };
         let mut find_cuts = |model: &Model, after, before| {
@@ -90,13 +145,13 @@ impl Life {
                 }
                 (last, last_posted_at) = (place, turn.posted_at);
             }
-            look(&mut model);
-            for (connection, action) in &turn.actions {
-                model.act(*connection, action);
-                look(&mut model);
+            look(&mut model, turn.posted_at);
+            for action in &turn.actions {
+                model.act(action);
+                look(&mut model, turn.posted_at);
             }
         }
-        look(&mut model);
+        look(&mut model, u64::MAX);
         find_cuts(&model, last_posted_at, u64::MAX);
         model.finish();
         assert_eq!(
@@ -105,10 +160,22 @@ impl Life {
             "a snapshot is not the state at its cut"
         );
         assert!(
-            is_left_sound,
-            "the files hold no state that bears out {:?}: {:?}",
-            self.promise, self.left
+            are_remains_sound || self.remains.is_none(),
+            "the files hold no state that bears out the replies: {:?}",
+            self.remains
         );
-        self.left
+        if let Some(Heir { held, guarantee }) = &self.heir {
+            let has_all = model.holds(&held.0, held.1);
+            assert!(
+                is_heir_sound,
+                "the heir lacks a write that WAIT vouched for: {held:?}"
+            );
+            assert!(
+                has_all || *guarantee != Guarantee::All,
+                "FAILOVER lost a write: {held:?}"
+            );
+            Event::HeirVouchedForByWait.add(is_heir_vouched_for);
+            Event::HeirBehind.add(!has_all);
+        }
     }
 }

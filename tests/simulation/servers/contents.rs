@@ -1,6 +1,6 @@
 //! All that a server holds, or would load from some files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -18,9 +18,18 @@ const READ_ALL: &str = "
     for _, db in ipairs(ARGV) do
         redis.call('SELECT', db)
         for _, key in ipairs(redis.call('KEYS', '*')) do
-            local is_list = redis.call('TYPE', key).ok == 'list'
-            local parts = is_list and redis.call('LRANGE', key, 0, -1) or {redis.call('GET', key)}
-            all[#all + 1] = {tonumber(db), key, redis.call('PEXPIRETIME', key), parts}
+            if string.find(key, '^hash') then
+                local flat = redis.call('HGETALL', key)
+                assert(redis.call('HLEN', key) == #flat / 2, 'HLEN differs from HGETALL')
+                for at = 1, #flat, 2 do
+                    local deadline = redis.call('HPEXPIRETIME', key, 'FIELDS', 1, flat[at])[1]
+                    all[#all + 1] = {tonumber(db), key .. ' ' .. flat[at], deadline, {flat[at + 1]}}
+                end
+            else
+                local is_list = redis.call('TYPE', key).ok == 'list'
+                local parts = is_list and redis.call('LRANGE', key, 0, -1) or {redis.call('GET', key)}
+                all[#all + 1] = {tonumber(db), key, redis.call('PEXPIRETIME', key), parts}
+            end
         end
     end
     return all";
@@ -32,7 +41,7 @@ pub struct Stored {
     pub deadline: Option<u64>,
 }
 
-/// By database and key.
+/// By database and key. Each field of a hash is an entry of its own, named "key field".
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contents(pub BTreeMap<(usize, String), Stored>);
 
@@ -98,6 +107,18 @@ impl Contents {
         assert!(poster.help() && poster.commit());
         session.collect(share, &mut poster, &mut bytes);
         Self::from_reply(&Value::read_from(&mut &bytes[..]).unwrap())
+    }
+
+    /// The number of keys that will never expire.
+    pub fn lasting_keys(&self) -> usize {
+        let entries = self.live_at(u64::MAX);
+        let keys = entries.map(|((db, name), _)| (db, name.split(' ').next()));
+        keys.collect::<BTreeSet<_>>().len()
+    }
+
+    pub fn has_field_deadline(&self) -> bool {
+        let mut entries = self.0.iter();
+        entries.any(|((_, name), stored)| name.contains(' ') && stored.deadline.is_some())
     }
 
     /// Without what has expired by this millisecond.

@@ -21,15 +21,16 @@ const SCRIPT: &str = "
 
 /// One command, a script or a whole transaction.
 pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
-    let one = |rng: &mut Rng| match rng.usize(..3) {
-        0 => on_lists_or_channels(rng),
+    let one = |rng: &mut Rng| match rng.usize(..7) {
+        0 | 1 => on_lists_or_channels(rng),
+        2 | 3 => on_hashes(rng),
         _ => on_strings(rng, keys),
     };
-    let lines = match rng.usize(..26) {
+    let lines = match rng.usize(..27) {
         24 => {
             let lines = (0..rng.usize(..5))
                 .map(|_| one(rng))
-                .filter(|line| !line.starts_with("SELECT"));
+                .filter(|line| !line.starts_with("SELECT") && !line.starts_with("HGETALL"));
             return vec![
                 ["EVAL", SCRIPT, "0"]
                     .map(String::from)
@@ -42,6 +43,7 @@ pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
             "FLUSHDB {}",
             rng.choice(["SYNC", "ASYNC"]).unwrap()
         )],
+        26 if rng.usize(..3) == 0 => vec![format!("WAIT {} {}", rng.usize(1..=2), rng.u32(1..20))],
         0 | 1 => vec![format!("WATCH key:{}", rng.usize(..keys))],
         2 => vec![format!(
             "{} channel:{}",
@@ -90,11 +92,43 @@ fn on_lists_or_channels(rng: &mut Rng) -> String {
     }
 }
 
+fn life(rng: &mut Rng) -> u64 {
+    let longest = rng.choice([3, 50, LONGEST_LIFE]).unwrap();
+    rng.u64(1..=longest)
+}
+
+fn on_hashes(rng: &mut Rng) -> String {
+    let (key, life) = (format!("hash:{}", rng.usize(..3)), life(rng));
+    let value = match rng.usize(..30) {
+        // Too long for the packed form.
+        0 => rng.alphabetic().to_string().repeat(100),
+        _ => rng.u32(..).to_string(),
+    };
+    let (first, count) = (rng.usize(..4), rng.usize(1..=3));
+    let names: Vec<_> = (first..first + count).map(|at| format!("f{at}")).collect();
+    let (field, fields) = (&names[0], names.join(" "));
+    let pairs = names.join(&format!(" {value} ")) + " " + &value;
+
+    match rng.usize(..16) {
+        0 | 1 => format!("HSET {key} {pairs}"),
+        2..5 => format!("HSETEX {key} PX {life} FIELDS {count} {pairs}"),
+        5 => format!("HSETEX {key} KEEPTTL FIELDS {count} {pairs}"),
+        6 => format!("HINCRBY {key} {field} 1"),
+        7 => format!("HPEXPIRE {key} {life} FIELDS {count} {fields}"),
+        8 => format!("HGETEX {key} PX {life} FIELDS {count} {fields}"),
+        9 | 10 => format!("HPERSIST {key} FIELDS {count} {fields}"),
+        11 => format!("HPTTL {key} FIELDS {count} {fields}"),
+        12 => format!("HDEL {key} {fields}"),
+        13 => format!("HGET {key} {field}"),
+        14 => format!("HLEN {key}"),
+        _ => format!("HGETALL {key}"),
+    }
+}
+
 fn on_strings(rng: &mut Rng, keys: usize) -> String {
     let mut names = rng.fork();
     let mut key = || format!("key:{}", names.usize(..keys));
-    let longest = rng.choice([3, 50, LONGEST_LIFE]).unwrap();
-    let life = rng.u64(1..=longest);
+    let life = life(rng);
     let value = match rng.usize(..400) {
         // Long enough for a snapshot to share it, rather than copy it.
         0 => rng.alphabetic().to_string().repeat(33_000),

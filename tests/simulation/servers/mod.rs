@@ -1,12 +1,14 @@
 //! A primary and its replicas: the real engine, sessions, log, snapshots and links, on a virtual clock,
 //! disk and network. A seed chooses their shapes, the commands, how bytes are split, who runs next, and
-//! the disconnects, clock jumps, disk faults, crashes and partitions. All that anyone sees must fit a
-//! plain model that takes the primary's turns in their order.
+//! the disconnects, clock jumps, disk faults, crashes, partitions, pauses and promotions. All that
+//! anyone sees must fit a plain model that takes the primary's turns in their order.
 //!
 //! `SHARDINE_SIM_TRACE=1` prints the servers' logs, what befalls them, and each step of the model.
 
 mod audit;
 mod contents;
+mod coverage;
+mod crew;
 mod fibers;
 mod generator;
 mod model;
@@ -23,6 +25,8 @@ use tracing_subscriber::fmt::format::Writer;
 
 use self::scenario::Scenario;
 use crate::seeds;
+
+const USUAL_SEEDS: u64 = 100;
 
 #[test]
 fn whatever_happens_all_fits_one_order() {
@@ -41,10 +45,19 @@ fn whatever_happens_all_fits_one_order() {
             .is_err()
     };
     assert_eq!(
-        seeds(100).filter(fails).take(10).collect::<Vec<_>>(),
+        seeds(USUAL_SEEDS)
+            .filter(fails)
+            .take(10)
+            .collect::<Vec<_>>(),
         [0; 0],
         "these seeds fail"
     );
+    let counts = coverage::counts();
+    println!("{counts:?}");
+    if seeds(USUAL_SEEDS).count() >= USUAL_SEEDS as usize {
+        let missing = counts.iter().find(|(_, count)| *count == 0);
+        assert_eq!(missing, None, "no seed led to this");
+    }
 }
 
 #[test]

@@ -9,8 +9,8 @@ use shardine::clients::Endpoints;
 use shardine::config::{Config, Primary};
 use shardine::dial::{Line, Network};
 
+use super::crew::Door;
 use super::fibers::{self, below, pick};
-use super::worker::Door;
 
 #[derive(Default)]
 struct Pipe {

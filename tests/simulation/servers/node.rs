@@ -12,13 +12,16 @@ use shardine::engine::Engine;
 use shardine::keeper::Keeper;
 use shardine::threads;
 
+use super::crew::{Alarm, Crew, Door, Message};
 use super::fibers::{self, Machine, below, clock, one_in, pick, tick, wait_until};
 use super::network::{End, Switchboard};
 use super::record::Transcript;
-use super::worker::{Alarm, Crew, Door, Message, Worker};
+use super::worker::Worker;
 use crate::disk::{Crash, Image, MemoryDisk, Operation};
 use crate::support::{Value, encode_command, new_engine};
 
+/// Every server has this name. Their ports tell them apart.
+pub const HOST: &str = "host";
 const RDB: &str = "/data/dump.rdb";
 const RDB_DRAFT: &str = "/data/temp-dump.rdb";
 
@@ -80,6 +83,8 @@ pub struct Site {
     pub primary: Option<u16>,
     /// `appendfsync`, if it has an AOF.
     pub fsync: Option<&'static str>,
+    /// `maxmemory-policy`, if it has a `maxmemory`.
+    pub policy: Option<&'static str>,
     pub machine: Rc<Machine>,
     pub network: Arc<Switchboard>,
 }
@@ -91,6 +96,9 @@ pub struct Node {
     notes: Arc<Mutex<DiskNotes>>,
     /// `used_memory` before it loaded anything.
     pub empty_bytes: u64,
+    pub started_at: u64,
+    /// SHUTDOWN has been sent.
+    pub may_stop: Cell<bool>,
     /// SHUTDOWN has been carried out.
     pub has_stopped: Rc<Cell<bool>>,
 }
@@ -112,7 +120,7 @@ impl Node {
                     "replicaof",
                     &site
                         .primary
-                        .map_or("no one".into(), |port| format!("primary {port}")),
+                        .map_or("no one".into(), |port| format!("{HOST} {port}")),
                 ),
                 (
                     "appendonly",
@@ -132,9 +140,20 @@ impl Node {
                 ("repl-timeout", "2"),
                 ("repl-backlog-size", pick(["16kb", "1mb"])),
                 ("shutdown-timeout", pick(["0", "1"])),
+                ("replica-announce-ip", HOST),
+                ("replica-announce-port", &site.port.to_string()),
+                // Which commands are slow depends on the real clock.
+                ("slowlog-log-slower-than", "-1"),
             ],
         );
         let empty_bytes = engine.admin.stats.used_memory();
+        if let Some(policy) = site.policy {
+            let limit = (empty_bytes + pick([20_000, 300_000])).to_string();
+            configure(
+                &engine,
+                &[("maxmemory-policy", policy), ("maxmemory", &limit)],
+            );
+        }
         let (inboxes, receivers): (Vec<_>, Vec<_>) = alarms
             .iter()
             .map(|_| crossbeam_channel::unbounded())
@@ -179,12 +198,18 @@ impl Node {
             disk,
             notes,
             empty_bytes,
+            started_at: tick(),
+            may_stop: Cell::new(false),
             has_stopped,
         }
     }
 
     pub fn engine(&self) -> &Engine {
         &self.crew.door.engine
+    }
+
+    pub fn has_whole_aof(&self) -> bool {
+        self.engine().admin.storage.is_synced_up_to(0)
     }
 
     pub fn disk_notes(&self) -> MutexGuard<'_, DiskNotes> {
@@ -216,10 +241,29 @@ impl Node {
 
     /// Also waits a while for the reply, which a server that is stopping withholds.
     pub fn ask(&self, command: &[impl AsRef<[u8]>]) -> Option<Value> {
+        self.ask_within(Duration::from_secs(5), command)
+    }
+
+    /// For a server that is not stopping, and so must reply.
+    pub fn demand(&self, command: &[impl AsRef<[u8]>]) -> Value {
+        let reply = self.ask_within(Duration::from_secs(60), command);
+        let name = command[0].as_ref().escape_ascii();
+        reply.unwrap_or_else(|| panic!("server {} never replied to {name}", self.site.port))
+    }
+
+    /// Sets `maxmemory` this far above what it uses now, or with none lifts the limit.
+    pub fn limit_memory(&self, room: Option<i64>) {
+        if self.site.policy.is_some() {
+            let used = self.engine().admin.stats.live_memory();
+            let limit = room.map_or(0, |room| used.saturating_add_signed(room).max(1));
+            let reply = self.demand(&["CONFIG", "SET", "maxmemory", &limit.to_string()]);
+            assert_eq!(reply, Value::ok());
+        }
+    }
+
+    fn ask_within(&self, patience: Duration, command: &[impl AsRef<[u8]>]) -> Option<Value> {
         let (end, mut bytes) = (self.tell(command), Vec::new());
-        fibers::wait(Duration::from_secs(5), || {
-            end.is_readable() || self.has_stopped.get()
-        });
+        fibers::wait(patience, || end.is_readable() || self.has_stopped.get());
         while end.is_readable() {
             bytes.extend(end.take(usize::MAX));
         }

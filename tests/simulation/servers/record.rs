@@ -1,18 +1,21 @@
-//! What happened in one life of a server, from its start to its crash, for the model to check afterwards.
-//! Its moments are ticks.
+//! What happened in one life of a server, from its start or promotion to its crash or demotion, for the
+//! model to check afterwards. Its moments are ticks.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::generator::Command;
 use crate::support::Value;
 
-/// What a connection added to a turn.
+/// What a connection, or the server itself, added to a turn.
 #[derive(Debug, PartialEq)]
 pub enum Action {
-    Run(Command),
+    Run(usize, Command),
     /// The timer of its blocked command went off.
-    Timer,
-    Leave,
+    Timer(usize),
+    Leave(usize),
+    /// The log shows that this key of this database was evicted.
+    Evict(usize, String),
 }
 
 #[derive(Debug, PartialEq)]
@@ -22,7 +25,7 @@ pub struct Turn {
     pub ended_at: u64,
     /// A turn that needed no place in the order has none.
     pub place: Option<Place>,
-    pub actions: Vec<(usize, Action)>,
+    pub actions: Vec<Action>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -46,8 +49,23 @@ pub struct Transcript {
     pub was_served_last: bool,
 }
 
+/// What the server was put through, which decides what it may and may not do.
+#[derive(Debug, Default, PartialEq)]
+pub struct Conditions {
+    /// Or it was promoted before its AOF was whole. Any write may have been refused for that.
+    pub has_disk_failed: bool,
+    /// `maxmemory-policy`, if it had a `maxmemory`.
+    pub policy: Option<&'static str>,
+    /// Each is from the reply to CLIENT PAUSE until CLIENT UNPAUSE was sent.
+    pub pauses: Vec<Range<u64>>,
+    /// When it was first asked to become a replica, and when it was known to be one.
+    pub demotion_asked_at: Option<u64>,
+    pub demoted_at: Option<u64>,
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Record {
+    pub conditions: Conditions,
     pub turns: Vec<Turn>,
     pub transcripts: Vec<Transcript>,
 }

@@ -1,131 +1,23 @@
 //! Plays the runtime's part, and knows nothing of what commands mean. A sleeping worker moves only if
 //! it is woken, has input or has something due, so a lost wake-up shows as a reply that never comes.
 
-use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Wake;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use shardine::clients::Client;
-use shardine::engine::{Engine, Lanes, Poster};
+use shardine::engine::{Lanes, Poster};
 use shardine::keyspace::{Millis, Sequence};
-use shardine::resp::Protocol;
 use shardine::session::{Session, Share};
 
+use super::coverage::Event;
+use super::crew::{Alarm, Connection, Crew, Message};
 use super::fibers::{self, below, clock, one_in, tick};
-use super::network::End;
-use super::record::{Action, Place, Record, Turn};
-use crate::support::{Value, new_session};
-
-/// Raised by a worker's waker.
-#[derive(Default)]
-pub struct Alarm(AtomicBool);
-
-impl Wake for Alarm {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
-    }
-}
-
-pub enum Message {
-    Adopt(Box<Connection>),
-    /// To be dropped between two turns.
-    Acknowledge(Sender<()>),
-}
-
-/// The way to a server's workers.
-#[derive(Clone)]
-pub struct Door {
-    pub engine: Arc<Engine>,
-    pub inboxes: Vec<Sender<Message>>,
-}
-
-impl Door {
-    /// A connection with a transcript is one that the model follows.
-    pub fn admit(&self, end: End, transcript: Option<usize>) {
-        let session = new_session(&self.engine);
-        if transcript.is_some() {
-            // Only in RESP3 may a subscriber go on sending commands.
-            session
-                .client
-                .change_mode(|mode| mode.protocol = Protocol::Resp3);
-        }
-        self.place(Connection {
-            session,
-            end,
-            transcript,
-            is_alerted: true,
-            has_ended: false,
-            withheld_until: None,
-        });
-    }
-
-    fn place(&self, connection: Connection) {
-        self.send(
-            below(self.inboxes.len()),
-            Message::Adopt(Box::new(connection)),
-        );
-    }
-
-    pub fn send(&self, worker: usize, message: Message) {
-        _ = self.inboxes[worker].send(message);
-        self.engine.bell(worker).ring();
-    }
-}
-
-/// What a server's workers share.
-pub struct Crew {
-    pub door: Door,
-    pub record: RefCell<Record>,
-    /// The server has crashed. Its turns are finished only so that the model can follow them, and nothing is sent.
-    pub is_down: Cell<bool>,
-    /// Turns that are under way, and connections with transcripts that have yet to leave.
-    pub unfinished: Cell<usize>,
-}
-
-pub struct Connection {
-    session: Session,
-    end: End,
-    transcript: Option<usize>,
-    is_alerted: bool,
-    has_ended: bool,
-    withheld_until: Option<Millis>,
-}
-
-impl Connection {
-    fn due(&self) -> Millis {
-        self.session
-            .due()
-            .min(self.withheld_until.unwrap_or(Millis::MAX))
-    }
-
-    fn can_read(&self) -> bool {
-        !self.has_ended && self.session.wants_input() && self.end.is_readable()
-    }
-
-    fn can_write(&self) -> bool {
-        !self.session.backlog.is_empty() && self.withheld_until.is_none() && self.end.is_writable()
-    }
-
-    fn is_ready(&self) -> bool {
-        self.is_alerted
-            || self.session.is_runnable()
-            || self.can_read()
-            || self.can_write()
-            || self.due() <= clock() / 1000
-    }
-
-    fn is_over(&self) -> bool {
-        let session = &self.session;
-        let is_spent =
-            session.is_void_if_input_ends() || (session.is_starved() && !session.is_blocked());
-        session.client.is_killed() || (self.has_ended && is_spent)
-    }
-}
+use super::record::{Action, Place, Turn};
+use crate::support::Value;
 
 pub struct Worker {
     index: usize,
@@ -135,7 +27,8 @@ pub struct Worker {
     inbox: Receiver<Message>,
     has_mail: bool,
     connections: Vec<Connection>,
-    actions: Vec<(usize, Action)>,
+    /// The parts of the turn at hand, each with its steps.
+    parts: Vec<(Range<usize>, Vec<Action>)>,
 }
 
 impl Worker {
@@ -149,7 +42,7 @@ impl Worker {
             inbox,
             has_mail: true,
             connections: Vec::new(),
-            actions: Vec::new(),
+            parts: Vec::new(),
         }
     }
 
@@ -227,6 +120,8 @@ impl Worker {
         let (mut shares, mut leaving) = (Vec::new(), Vec::new());
         if self.tidy_due() <= clock() / 1000 && one_in(2) {
             self.poster.add_tidy();
+            self.parts
+                .push((0..self.poster.turn().0.plan.len(), Vec::new()));
         } else {
             fibers::rng().shuffle(&mut self.connections);
             let mut is_full = false;
@@ -235,6 +130,8 @@ impl Worker {
                 if is_served && connection.can_read() {
                     let bytes = connection.end.take(usize::MAX);
                     connection.has_ended = bytes.is_empty();
+                    let activity = &connection.session.client.activity;
+                    activity.input_bytes.add(bytes.len() as u64);
                     connection.session.input().extend(bytes);
                 }
                 if self.crew.is_down.get() || (is_served && connection.is_over()) {
@@ -269,20 +166,19 @@ impl Worker {
         session.collect_early(&mut self.poster, &mut out);
         let taken = |session: &Session| session.client.activity.commands.total() as usize;
         let (now, before) = (clock(), taken(session));
-        let timer = (session.due() <= now / 1000).then_some(Action::Timer);
+        let (is_due, first_step) = (session.due() <= now / 1000, self.poster.turn().0.plan.len());
         let share = session.gather(&mut self.poster, now);
         if let Some(index) = connection.transcript {
             let transcript = &mut self.crew.record.borrow_mut().transcripts[index];
             let commands = transcript
                 .untaken
                 .drain(..taken(session) - before)
-                .map(Action::Run);
-            self.actions.extend(
-                timer
-                    .into_iter()
-                    .chain(commands)
-                    .map(|action| (index, action)),
-            );
+                .map(|command| Action::Run(index, command));
+            if is_due {
+                self.parts.push((0..0, vec![Action::Timer(index)]));
+            }
+            self.parts
+                .push((first_step..first_step + share.steps(), commands.collect()));
         }
         (share, out)
     }
@@ -306,7 +202,7 @@ impl Worker {
             }
             self.sleep(Duration::MAX, |_| false);
         }
-        let (turn, actions) = (self.poster.turn().0, std::mem::take(&mut self.actions));
+        let (actions, turn) = (self.take_actions(), self.poster.turn().0);
         let place = reading.map(|reading| Place {
             sequence: turn.sequence().0,
             reading,
@@ -318,6 +214,24 @@ impl Worker {
             place,
             actions,
         });
+    }
+
+    /// Those of the finished turn, with the evictions that its log shows put in their places.
+    fn take_actions(&mut self) -> Vec<Action> {
+        let (plan, mut all) = (&mut self.poster.turn().0.plan, Vec::new());
+        for (steps, mut actions) in self.parts.drain(..) {
+            let commands = actions.len();
+            plan.show_evictions(steps, |before, effect| {
+                let record = parse(effect.request).remove(0);
+                let key = record.as_items().unwrap()[1].as_str().unwrap();
+                assert_eq!(record, Value::bulks(&["DEL", key]));
+                Event::EvictionWithinPipeline.add((1..commands).contains(&before));
+                let at = before + actions.len() - commands;
+                actions.insert(at, Action::Evict(effect.db.index(), key.to_owned()));
+            });
+            all.append(&mut actions);
+        }
+        all
     }
 
     fn deliver(&mut self, mut connection: Connection, share: Share, mut out: Vec<u8>) {
@@ -339,6 +253,8 @@ impl Worker {
             let backlog = &mut connection.session.backlog;
             let sent = connection.end.put(backlog.pieces().next().unwrap());
             backlog.advance(sent);
+            let activity = &connection.session.client.activity;
+            activity.output_bytes.add(sent as u64);
         }
         let session = &connection.session;
         connection.is_alerted |=
@@ -353,6 +269,9 @@ impl Worker {
             .clients
             .retire(&connection.session.client);
         if let Some(index) = connection.transcript {
+            let session = &connection.session;
+            let is_held = session.is_void_if_input_ends() && !session.is_blocked();
+            Event::HeldClientLeft.add(is_held && connection.has_ended);
             self.crew.record.borrow_mut().transcripts[index].left_at = Some(tick());
         }
     }
@@ -362,7 +281,8 @@ impl Worker {
         if connection.session.has_traces() {
             connection.session.depart(&mut self.poster);
         }
-        self.actions.push((connection.transcript?, Action::Leave));
+        self.parts
+            .push((0..0, vec![Action::Leave(connection.transcript?)]));
         Some((connection.transcript?, client))
     }
 
@@ -382,5 +302,17 @@ fn parse(mut bytes: &[u8]) -> Vec<Value> {
     let next = || {
         (!bytes.is_empty()).then(|| Value::read_from(&mut bytes).expect("replies should be whole"))
     };
-    std::iter::from_fn(next).collect()
+    std::iter::from_fn(next).map(sort_maps).collect()
+}
+
+/// HGETALL promises no order.
+fn sort_maps(value: Value) -> Value {
+    match value {
+        Value::Array(items) => Value::Array(items.into_iter().map(sort_maps).collect()),
+        Value::Map(mut pairs) => {
+            pairs.sort_by(|(a, _), (b, _)| a.as_bytes().cmp(&b.as_bytes()));
+            Value::Map(pairs)
+        }
+        other => other,
+    }
 }

@@ -1,22 +1,36 @@
 //! One database of the model: plain maps, and the commands on them.
 
+mod hashes;
+
 use std::collections::{HashMap, VecDeque};
 
+use self::hashes::Hash;
 use crate::support::Value;
 
-#[derive(Clone, Default)]
-struct Item {
+#[derive(Clone, Default, PartialEq)]
+pub struct Item {
     value: String,
     deadline: Option<u64>,
+}
+
+impl Item {
+    fn is_live_at(&self, now: u64) -> bool {
+        self.deadline.is_none_or(|end| end >= now)
+    }
+
+    fn is(&self, parts: &[String], deadline: Option<u64>) -> bool {
+        self.deadline == deadline && std::slice::from_ref(&self.value) == parts
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct Database {
     items: HashMap<String, Item>,
     /// How many keys have expired. The server counts each of them until it gets round to it.
-    expired: usize,
-    /// The generator keeps their names apart from those of strings.
+    pub expired: usize,
+    /// The generator keeps the names of lists, hashes and strings apart.
     lists: HashMap<String, VecDeque<String>>,
+    hashes: HashMap<String, Hash>,
     /// Keys that have changed, in order, until the model takes them.
     pub changed: Vec<String>,
 }
@@ -27,49 +41,53 @@ pub fn count(number: impl TryInto<i64>) -> Value {
 
 impl Database {
     pub fn expire(&mut self, now: u64) {
-        for (key, _) in self
-            .items
-            .extract_if(|_, item| item.deadline.is_some_and(|end| end < now))
-        {
+        for (key, _) in self.items.extract_if(|_, item| !item.is_live_at(now)) {
             self.expired += 1;
             self.changed.push(key);
         }
     }
 
-    /// Starts it off with a list's elements, or the one string.
-    pub fn restore(&mut self, key: &str, parts: &[String], deadline: Option<u64>) {
-        match key.starts_with("list") {
-            true => {
-                _ = self
-                    .lists
-                    .insert(key.to_owned(), parts.iter().cloned().collect())
-            }
-            false => {
-                _ = self.items.insert(
-                    key.to_owned(),
-                    Item {
-                        value: parts.concat(),
-                        deadline,
-                    },
-                )
-            }
+    /// Starts it off with a list's elements, a string, or the value of a field that is named as "key field".
+    pub fn restore(&mut self, name: &str, parts: &[String], deadline: Option<u64>) {
+        let item = Item {
+            value: parts.concat(),
+            deadline,
+        };
+        if let Some((key, field)) = name.split_once(' ') {
+            let hash = self.hashes.entry(key.to_owned()).or_default();
+            hash.insert(field.to_owned(), item);
+        } else if name.starts_with("list") {
+            self.lists
+                .insert(name.to_owned(), parts.iter().cloned().collect());
+        } else {
+            self.items.insert(name.to_owned(), item);
         }
     }
 
-    pub fn holds(&self, key: &str, parts: &[String], deadline: Option<u64>) -> bool {
-        match self.items.get(key) {
-            Some(item) => item.deadline == deadline && std::slice::from_ref(&item.value) == parts,
-            None => deadline.is_none() && self.lists.get(key).is_some_and(|list| *list == parts),
+    /// Whether it has what [`Self::restore`] would give it.
+    pub fn holds(&self, name: &str, parts: &[String], deadline: Option<u64>) -> bool {
+        let item = match name.split_once(' ') {
+            Some((key, field)) => self.hashes.get(key).and_then(|hash| hash.get(field)),
+            None => self.items.get(name),
+        };
+        match item {
+            Some(item) => item.is(parts, deadline),
+            None => deadline.is_none() && self.lists.get(name).is_some_and(|list| *list == parts),
         }
     }
 
-    pub fn keys_live_at(&self, now: u64) -> usize {
-        self.lists.len()
-            + self
-                .items
-                .values()
-                .filter(|item| item.deadline.is_none_or(|end| end >= now))
-                .count()
+    /// Counts lists, strings and fields.
+    pub fn entries_live_at(&self, now: u64) -> usize {
+        let items = self.items.values().chain(self.fields());
+        self.lists.len() + items.filter(|item| item.is_live_at(now)).count()
+    }
+
+    /// Removes a key of any type, and gives its deadline. A key that has expired is gone already.
+    pub fn evict(&mut self, key: &str) -> Option<Option<u64>> {
+        let deadline = (self.items.remove(key).map(|item| item.deadline))
+            .or(self.lists.remove(key).map(|_| None))
+            .or(self.hashes.remove(key).map(|_| None));
+        deadline.inspect(|_| self.changed.push(key.to_owned()))
     }
 
     pub fn has_list(&self, key: &str) -> bool {
@@ -98,7 +116,7 @@ impl Database {
 
     /// Of the sizes that the server may report, the nearest to `reply`.
     pub fn size_nearest(&mut self, reply: &Value) -> Value {
-        let live = self.items.len() + self.lists.len();
+        let live = self.items.len() + self.lists.len() + self.hashes.len();
         let reported = reply.as_int().unwrap_or(0) as usize;
         self.expired = self.expired.min(reported.saturating_sub(live));
         count(live + self.expired)
@@ -175,7 +193,8 @@ impl Database {
             }
             ["FLUSHDB", _] => {
                 self.changed.extend(self.items.drain().map(|(key, _)| key));
-                self.lists.clear();
+                self.changed.extend(self.lists.drain().map(|(key, _)| key));
+                self.changed.extend(self.hashes.drain().map(|(key, _)| key));
                 Value::ok()
             }
             ["RPUSH", key, ref elements @ ..] => self.push(key, elements),
@@ -197,6 +216,7 @@ impl Database {
                 Some(item) => self.set(to, &item.value, item.deadline),
                 None => Value::error("ERR no such key"),
             },
+            [name, ..] if name.starts_with('H') => self.apply_to_hash(words, now),
             _ => panic!("the model does not know {words:?}"),
         }
     }

@@ -1,15 +1,21 @@
 //! What a server with one thread would send to each connection, given the turns in their order.
 
+mod limits;
+mod waiters;
+
 use std::collections::{BTreeSet, VecDeque};
 
+use self::waiters::Waiter;
+pub use self::waiters::dismissal;
 use super::contents::Contents;
+use super::coverage::Event;
 use super::generator::Command;
-use super::record::{Action, Transcript, Turn};
+use super::record::{Action, Conditions, Transcript, Turn};
 use crate::database::{Database, count};
 use crate::support::Value;
 
 /// Which of the replies that a server has let go its files must bear out.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
     Nothing,
     Writes,
@@ -25,26 +31,10 @@ struct Connection {
     is_doomed: bool,
     /// A command was refused while it was queueing.
     is_spoiled: bool,
+    is_dismissed: bool,
     channels: BTreeSet<String>,
     /// With the replies that the model has yet to account for.
     transcript: Transcript,
-}
-
-struct Waiter {
-    connection: usize,
-    command: Command,
-    deadline: u64,
-}
-
-impl Waiter {
-    fn awaits(&self, key: &String) -> bool {
-        let keys = &self.command[1..self.command.len() - 1];
-        if self.command[0] == "BLMOVE" {
-            keys[0] == *key
-        } else {
-            keys.contains(key)
-        }
-    }
 }
 
 pub struct Model {
@@ -59,8 +49,9 @@ pub struct Model {
     /// The ticks of the turn at hand.
     posted_at: u64,
     ended_at: u64,
-    /// Any write may have been refused for that.
-    has_disk_failed: bool,
+    conditions: Conditions,
+    /// The reply to a WAIT that has just run: so many replicas came to have the present state.
+    pub acknowledged_by: Option<usize>,
     /// The least promise under which a reply that has just been let go counts.
     promised: Option<Promise>,
 }
@@ -70,7 +61,7 @@ fn push(words: &[&str], last: Value) -> Value {
 }
 
 impl Model {
-    pub fn new(start: &Contents, transcripts: Vec<Transcript>, has_disk_failed: bool) -> Self {
+    pub fn new(start: &Contents, transcripts: Vec<Transcript>, conditions: Conditions) -> Self {
         let mut databases = vec![Database::default(); 16];
         for ((db, key), stored) in &start.0 {
             databases[*db].restore(key, &stored.parts, stored.deadline);
@@ -87,34 +78,48 @@ impl Model {
             now: 0,
             posted_at: 0,
             ended_at: 0,
-            has_disk_failed,
+            conditions,
+            acknowledged_by: None,
             promised: None,
+        }
+    }
+
+    /// A promoted replica may hold any number of expired keys, which its reader could not see.
+    pub fn allow_for_hidden_keys(&mut self) {
+        for database in &mut self.databases {
+            database.expired = u32::MAX as usize;
         }
     }
 
     pub fn begin(&mut self, turn: &Turn) {
         (self.posted_at, self.ended_at) = (turn.posted_at, turn.ended_at);
         self.now = turn.place.map_or(self.now, |place| place.time / 1000);
-        self.databases
-            .iter_mut()
-            .for_each(|database| database.expire(self.now));
+        for database in &mut self.databases {
+            database.expire(self.now);
+            Event::FieldExpired.add(database.expire_fields(self.now));
+        }
         self.follow_up();
     }
 
     /// Panics if the server sent anything else than this calls for.
-    pub fn act(&mut self, index: usize, action: &Action) {
+    pub fn act(&mut self, action: &Action) {
         tracing::debug!(
-            "tick {}, at {} ms, connection {index}: {action:.200?}",
+            "tick {}, at {} ms: {action:.200?}",
             self.posted_at,
             self.now
         );
-        match action {
-            Action::Run(command) => self.command(index, command),
-            Action::Timer => self.time_out(index),
-            Action::Leave => {
+        match *action {
+            Action::Run(index, ref command) => self.command(index, command),
+            Action::Timer(index) => {
+                self.take_dismissal(index);
+                self.time_out(index);
+            }
+            Action::Leave(index) => {
+                self.take_dismissal(index);
                 self.waiters.retain(|waiter| waiter.connection != index);
                 self.connections[index].channels.clear();
             }
+            Action::Evict(db, ref key) => self.evict(db, key),
         }
     }
 
@@ -142,8 +147,19 @@ impl Model {
             == self
                 .databases
                 .iter()
-                .map(|database| database.keys_live_at(now))
+                .map(|database| database.entries_live_at(now))
                 .sum::<usize>()
+    }
+
+    pub fn has_fields_expired_at(&self, time: u64) -> bool {
+        self.databases
+            .iter()
+            .any(|it| it.has_fields_expired_at(time))
+    }
+
+    /// Whether the command at hand has written.
+    fn has_changes(&self) -> bool {
+        self.databases.iter().any(|it| !it.changed.is_empty())
     }
 
     /// Whether a connection left during the turn or before, and got nothing from here on.
@@ -156,6 +172,7 @@ impl Model {
     }
 
     fn expect(&mut self, index: usize, value: Value, cause: &[String]) {
+        self.take_dismissal(index);
         if self.has_gone(index) {
             return;
         }
@@ -169,11 +186,7 @@ impl Model {
         );
         if let Some(released) = transcript.released.checked_sub(1) {
             transcript.released = released;
-            let is_write = !is_message
-                && self
-                    .databases
-                    .iter()
-                    .any(|database| !database.changed.is_empty());
+            let is_write = !is_message && self.has_changes();
             if is_write || self.promised.is_none() {
                 self.promised = Some(if is_write {
                     Promise::Writes
@@ -184,21 +197,20 @@ impl Model {
         }
     }
 
-    /// The reply that the server gave, if that says that its disk has failed, and it has.
-    fn refusal(&self, reply: Option<&Value>) -> Option<Value> {
-        let is_refusal = matches!(reply?, Value::Error(text) if text.contains("MISCONF"));
-        (is_refusal && self.has_disk_failed).then(|| reply.cloned())?
-    }
-
     fn command(&mut self, index: usize, command: &Command) {
         let refusal = self.refusal(self.connections[index].transcript.replies.front());
         let connection = &mut self.connections[index];
+        assert!(
+            !connection.is_dismissed,
+            "a dismissed client ran {command:?}"
+        );
         let reply = match (command[0].as_str(), &mut connection.queue) {
             ("EXEC", _) => self.exec(index, refusal),
             (_, queue) if let Some(refusal) = refusal => {
                 connection.is_spoiled = queue.is_some();
                 refusal
             }
+            ("WAIT", _) => return self.wait_for_replicas(index),
             ("EVAL", _) => self.script(index, &command[3..]),
             (_, Some(queue)) => {
                 queue.push(command.clone());
@@ -214,6 +226,9 @@ impl Model {
                 deadline: self.now + (seconds * 1000.0).ceil() as u64,
             });
             return;
+        }
+        if self.has_changes() {
+            self.check_may_change("a write");
         }
         self.expect(index, reply, command);
         for (subscriber, message) in std::mem::take(&mut self.messages) {
@@ -312,43 +327,6 @@ impl Model {
                 let Some(key) = ready.pop_front() else { break };
                 self.serve(db, &key);
             }
-        }
-    }
-
-    fn serve(&mut self, db: usize, key: &String) {
-        while self.databases[db].has_list(key) {
-            let is_next = |waiter: &Waiter| {
-                self.connections[waiter.connection].db == db && waiter.awaits(key)
-            };
-            let Some(at) = self.waiters.iter().position(is_next) else {
-                return;
-            };
-            let Waiter {
-                connection,
-                command,
-                ..
-            } = self.waiters.remove(at);
-            if self.has_gone(connection) {
-                let transcript = &self.connections[connection].transcript;
-                if !transcript.was_served_last {
-                    continue;
-                }
-                assert!(
-                    transcript.left_at > Some(self.posted_at),
-                    "a waiter that had left was served"
-                );
-            }
-            let reply = self.reply(connection, &command);
-            self.expect(connection, reply, &command);
-        }
-    }
-
-    fn time_out(&mut self, connection: usize) {
-        let is_late =
-            |waiter: &Waiter| waiter.connection == connection && waiter.deadline < self.now;
-        if let Some(at) = self.waiters.iter().position(is_late) {
-            let command = self.waiters.remove(at).command;
-            self.expect(connection, Value::Null, &command);
         }
     }
 }
