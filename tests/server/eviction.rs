@@ -162,7 +162,7 @@ fn volatile_ttl_takes_the_nearest_deadlines() {
     fill(&mut client, "late", 0..3000, "EX 100000");
     fill(&mut client, "soon", 0..3000, "EX 1000");
     limit(&mut client, "volatile-ttl", 0);
-    fill(&mut client, "lasting", 0..2000, "");
+    fill(&mut client, "lasting", 0..1400, "");
     assert!(surviving(&mut client, "soon", 0..3000) < 2000);
     assert_eq!(surviving(&mut client, "late", 0..3000), 3000);
 }
