@@ -177,10 +177,18 @@ impl Scenario {
     /// One that is syncing may be empty, or say that it is loading. One that was a primary refuses to
     /// show what it then failed to log.
     fn read_replica(&mut self, index: usize) {
+        if index == self.primary {
+            return;
+        }
         let node = &self.nodes[index];
-        let reply = (index != self.primary)
-            .then(|| node.ask(&Contents::command()))
-            .flatten();
+        let removed_fields = || {
+            let shards = node.engine().admin.stats.shards.iter();
+            shards
+                .map(|shard| shard.expired_fields.total())
+                .sum::<u64>()
+        };
+        let (before, reply) = (removed_fields(), node.ask(&Contents::command()));
+        assert_eq!(removed_fields(), before, "a replica removed expired fields");
         let shows_nothing = |reply: &Value| {
             is_refusal(reply, "LOADING")
                 || (is_refusal(reply, "MISCONF") && node.disk_notes().has_failed)

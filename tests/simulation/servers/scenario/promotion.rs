@@ -22,6 +22,10 @@ impl Scenario {
         }
         self.nodes[heir].disk_notes().fails_one_in = None;
         self.nodes[heir].limit_memory(None);
+        if one_in(3) {
+            // This holds its stream, so that it falls behind.
+            self.nodes[heir].demand(&["CLIENT", "PAUSE", "30", "WRITE"]);
+        }
         self.send_burst();
         if one_in(2) {
             let replicas = (self.nodes.len() - 1).to_string();
@@ -39,9 +43,18 @@ impl Scenario {
             let node = &self.nodes[heir];
             self.lacked_aof = node.site.fsync.is_some() && !(had_aof && node.has_whole_aof());
             Event::PromotionBeforeRewrite.add(self.lacked_aof);
-            self.gather_replicas();
         }
         self.nodes[heir].limit_memory(Some(2000));
+        if promoted_at.is_some() {
+            // Its stream may now grow past the offsets of replicas that have writes which it lacks.
+            (0..below(4)).for_each(|_| self.send_burst());
+            self.gather_replicas();
+            self.network.part(false);
+            if self.lacked_aof {
+                self.send_burst();
+                self.restart(heir, Some(Crash::Kill));
+            }
+        }
     }
 
     /// As a Sentinel does it. The old primary takes writes for a while longer, which are lost.
@@ -80,7 +93,6 @@ impl Scenario {
                 Value::ok()
             );
             self.end_demoted_life(heir);
-            self.network.part(false);
             Event::PromotionAndDemotion.note();
         }
         Some(promoted_at)
