@@ -197,6 +197,32 @@ fn while_the_aof_fails_blocking_reads_are_answered_and_writers_that_leave_are_le
 }
 
 #[test]
+fn a_replica_promoted_before_its_aof_is_rewritten_acknowledges_no_write_that_it_could_lose() {
+    let (primarys_folder, folder) = (Folder::new(), Folder::new());
+    let (primary, mut writer) = primarys_folder.start(&["--repl-diskless-sync-delay", "0"]);
+    fill(&mut writer, "key", 0..KEYS, "");
+    let (replica, mut client) = folder.start(LOGGED);
+    limit_files(&replica, Some(ROOM));
+    run_all(
+        &mut client,
+        &[&format!("REPLICAOF 127.0.0.1 {}", primary.port())],
+    );
+    wait_until("it has synced", || {
+        client
+            .run("INFO replication")
+            .info_field("master_link_status")
+            == Some("up")
+    });
+    run_all(&mut client, &["REPLICAOF NO ONE"]);
+    assert_error(client.run("SET early 1"), "MISCONF");
+
+    limit_files(&replica, None);
+    wait_until("writes begin", || client.run("SET late 1") == Value::ok());
+    drop(replica);
+    assert_loads(&folder, LOGGED, KEYS + 1);
+}
+
+#[test]
 fn client_pause_is_answered_while_the_aof_fails() {
     let folder = Folder::new();
     let (server, _writer) = stuck_on_a_write(&folder, LOGGED);
