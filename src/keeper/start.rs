@@ -183,6 +183,10 @@ impl Keeper {
                 extent.cut(&files, &path)?;
             }
             size += extent.whole;
+            if kind == Kind::Base {
+                // Growth counts from the last rewrite, or frequent restarts would put off the next for ever.
+                self.storage().status().aof_base_bytes = extent.whole;
+            }
             last = (kind == Kind::Increment).then_some((path, extent.whole));
         }
 
@@ -203,7 +207,6 @@ impl Keeper {
         let storage = self.storage();
         storage.appender.begin(target, len, true);
         storage.appender.size.set(size);
-        storage.status().aof_base_bytes = size;
         self.visitor.visit_with_log(Logging::On, |_, _| (), |()| ());
         self.is_logging = true;
         Ok(())

@@ -5,7 +5,7 @@ use std::fs;
 use super::contents::{Contents, write_every_type};
 use super::folder::{Folder, length_of, name_of};
 use super::ledger::Ledger;
-use super::{LOGGED, finish_background_work, run_all, status};
+use super::{LOGGED, finish_background_work, run_all, status, wait_for_status};
 use crate::support::{Value, encode_command, wait_until};
 use crate::{assert_error, fill, words};
 
@@ -248,4 +248,15 @@ fn an_rdb_saved_after_the_aof_was_turned_off_is_loaded_in_its_place() {
             Value::bulk(found)
         );
     }
+}
+
+#[test]
+fn growth_from_before_a_restart_counts_towards_the_next_rewrite() {
+    let folder = Folder::new();
+    let (server, mut client) = folder.start(LOGGED);
+    run_all(&mut client, &["INCR count"; 100]);
+    drop(server);
+    let eager = [LOGGED, &["--auto-aof-rewrite-min-size", "1kb"]].concat();
+    let (_server, mut client) = folder.start(&eager);
+    wait_for_status(&mut client, "aof_rewrites", "1");
 }
