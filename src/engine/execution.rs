@@ -24,6 +24,9 @@ use crate::sync::lock;
 
 /// The clock is read again once steps have taken this long since the last reading.
 const STALE_CLOCK_NANOS: u64 = 1_000_000;
+/// A transaction or a script is told its turn's time, so that TIME agrees with what has expired. After a
+/// stall it is told a time that is at most this old, or a lock that it dated by TIME would be over already.
+const MOST_LAG_MICROS: u64 = 100_000;
 
 /// The transaction whose steps are running.
 #[derive(Default)]
@@ -468,7 +471,7 @@ impl<'a> Execution<'a> {
             admin: &self.engine.admin,
             config: &self.turn.config,
             poster: self.poster,
-            now_micros: self.now_micros,
+            now_micros: (self.turn.now_micros).max(self.now_micros.saturating_sub(MOST_LAG_MICROS)),
             position: Position {
                 sequence: self.turn.sequence,
                 step: place.max(self.transaction.end.saturating_sub(1)),
