@@ -84,11 +84,11 @@ impl Worker {
         self.replies.clear();
         self.session.input().extend_from_slice(input);
         while self.session.is_runnable() {
-            self.poster.answer_bell();
+            self.poster.take_wakeup();
             let share = self.session.gather(&mut self.poster, NOW_MICROS);
             self.poster.post(Lanes::Split, || NOW_MICROS);
             while !self.poster.help() {
-                self.poster.answer_bell();
+                self.poster.take_wakeup();
             }
             self.session
                 .collect(share, &mut self.poster, &mut self.replies);

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 use crossbeam_utils::CachePadded;
-use shardine::bell::Bell;
 use shardine::engine::{Mailbox, Ticket};
+use shardine::primitives::wakeup::Wakeup;
 
 const TURNS: u32 = 20_000;
 const ROUNDS: usize = 7;
@@ -119,7 +119,7 @@ struct Tickets {
 
 impl Design for Tickets {
     fn new(shards: usize) -> Self {
-        let home = Arc::new(Bell::new(Waker::noop().clone()));
+        let home = Arc::new(Wakeup::new(Waker::noop().clone()));
         Self {
             order: Mutex::new(vec![Ticket::default(); shards]),
             mailboxes: (0..shards)

@@ -19,9 +19,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail, ensure};
-use shardine::keyspace::Value;
-use shardine::rdb::{Payload, Writer};
-use shardine::scripting::Sha;
+use shardine::lua::Sha;
+use shardine::store::keyspace::Value;
+use shardine::store::rdb::{DumpPayload, Writer};
 
 use crate::cases::scripts::SOURCES;
 use crate::trace::zipf;
@@ -123,7 +123,7 @@ fn value(name: &str, size: usize) -> Option<Vec<u8>> {
     match name {
         "value" => Some(vec![b'v'; size]),
         "noise" => Some((0..size).map(|_| random.alphanumeric() as u8).collect()),
-        "payload" => Some(Payload::write(
+        "payload" => Some(DumpPayload::write(
             &mut Writer::new(true),
             Value::String(&value("value", size)?),
         )),

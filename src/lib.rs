@@ -1,36 +1,43 @@
-//! shardine: a Redis-compatible, thread-per-core server. `docs/architecture.md` has the picture.
+//! shardine: a Redis-compatible, thread-per-core server.
+//!
+//! The folders are layers, listed here from the lowest to the highest. Each imports only those that come before
+//! it, and a test checks that. `docs/architecture.md` has the picture.
 
-pub mod acl;
-pub mod admin;
-pub mod bell;
-pub mod clients;
-pub mod cluster;
-pub mod commands;
-pub mod config;
-pub mod dial;
-mod durable;
-pub mod engine;
-pub mod glob;
-pub mod keeper;
-pub mod keyspace;
-pub mod metrics;
-pub mod monitoring;
-pub mod number;
-pub mod obstacles;
-pub mod persistence;
-pub mod prefetch;
-pub mod rdb;
-pub mod replication;
+/// Small tools that know nothing of Redis.
+pub mod primitives;
+
+/// The wire protocol.
 pub mod resp;
-pub mod runtime;
-mod same_bytes;
-mod scratch;
-pub mod scripting;
-pub mod sentinel;
-pub mod session;
-mod simd;
+
+/// Counters and histograms.
 pub mod stats;
-mod sync;
-pub mod threads;
-pub mod tls;
-pub mod types;
+
+/// The data: its types, the keyspace and the RDB format.
+pub mod store;
+
+/// What commands are, without the code that runs them.
+pub mod catalog;
+
+/// The interpreter of scripts and functions.
+pub mod lua;
+
+/// Directives, users and TLS settings.
+pub mod config;
+
+/// What the threads share besides the data.
+pub mod state;
+
+/// The code that runs each command.
+pub mod commands;
+
+/// Turns and shards.
+pub mod engine;
+
+/// One connection, without its socket.
+pub mod session;
+
+/// Whatever has a thread or posts turns of its own.
+pub mod services;
+
+/// Threads, sockets and the clock.
+pub mod runtime;

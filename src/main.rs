@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use shardine::commands::Registry;
 use shardine::config::{Invocation, from_command_line};
-use shardine::{persistence, runtime};
+use shardine::services::persistence;
+use shardine::state::persistence::Error;
+use shardine::{commands, runtime};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -15,6 +16,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     runtime::begin_in_small_pages();
     abort_on_panic();
+    commands::install();
     let outcome = match from_command_line(arguments(), runtime::machine()) {
         Ok(Invocation::Serve(config)) => runtime::serve(*config).map_err(|error| error.to_string()),
         Ok(Invocation::Print(text)) => std::io::stdout()
@@ -26,7 +28,7 @@ fn main() -> ExitCode {
             fixes,
             config,
         }) => {
-            Registry::serve(&config);
+            commands::serve(&config);
             check(|report| persistence::check_aof(&path, fixes, report))
         }
         Err(mistake) => Err(mistake),
@@ -51,9 +53,7 @@ fn arguments() -> impl Iterator<Item = OsString> {
     words.into_iter().skip(1)
 }
 
-fn check(
-    run: impl FnOnce(&mut Vec<String>) -> Result<(), persistence::Error>,
-) -> Result<(), String> {
+fn check(run: impl FnOnce(&mut Vec<String>) -> Result<(), Error>) -> Result<(), String> {
     let mut report = Vec::new();
     let outcome = run(&mut report);
     report.iter().for_each(|line| println!("{line}"));

@@ -1,12 +1,16 @@
-//! Handing a shard from thread to thread, under loom: the real mailbox and bell are compiled against
+//! Handing a shard from thread to thread, under loom: the real mailbox and wakeup are compiled against
 //! loom's primitives, and run in every interleaving up to a bound on preemptions.
 
-#[allow(dead_code, reason = "only what hands a shard over is checked")]
-#[path = "../src/bell.rs"]
-mod bell;
 #[allow(dead_code, reason = "the log uses the rest")]
 #[path = "../src/engine/mailbox.rs"]
 mod mailbox;
+#[allow(dead_code, reason = "only what hands a shard over is checked")]
+#[path = "../src/primitives/wakeup.rs"]
+mod wakeup;
+
+mod primitives {
+    pub(crate) use super::{sync, wakeup};
+}
 
 mod sync {
     pub use loom::sync::{Mutex, MutexGuard, atomic};
@@ -22,10 +26,10 @@ use std::task::Wake;
 use loom::sync::Condvar;
 use loom::thread::{self, JoinHandle};
 
-use bell::Bell;
 use mailbox::{Mailbox, Ticket};
 use sync::atomic::{AtomicBool, Ordering::Relaxed};
 use sync::{Mutex, lock};
+use wakeup::Wakeup;
 
 /// A shard here is the list of the parts that have run on it.
 type Shard = Vec<&'static str>;
@@ -38,7 +42,7 @@ fn explore(preemptions: usize, scenario: impl Fn() + Send + Sync + 'static) {
 }
 
 #[derive(Default)]
-struct Signals {
+struct ServerStatus {
     is_woken: bool,
     is_over: bool,
 }
@@ -46,7 +50,7 @@ struct Signals {
 /// Stands in for the poller that a worker sleeps in.
 #[derive(Default)]
 struct Bed {
-    signals: Mutex<Signals>,
+    signals: Mutex<ServerStatus>,
     changed: Condvar,
 }
 
@@ -70,30 +74,30 @@ impl Wake for Bed {
 
 /// A worker with no clients, which does nothing unless its bell rings.
 struct Home {
-    bell: Arc<Bell>,
+    wakeup: Arc<Wakeup>,
     bed: Arc<Bed>,
 }
 
 impl Home {
     fn new() -> Self {
         let bed = Arc::new(Bed::default());
-        let bell = Arc::new(Bell::new(Arc::clone(&bed).into()));
-        Self { bell, bed }
+        let wakeup = Arc::new(Wakeup::new(Arc::clone(&bed).into()));
+        Self { wakeup, bed }
     }
 
     fn mailbox(&self) -> Mailbox<Shard, Part> {
-        Mailbox::new(Shard::new(), Arc::clone(&self.bell))
+        Mailbox::new(Shard::new(), Arc::clone(&self.wakeup))
     }
 
     /// Calls `on_ring` after each ring, until the other threads have ended and it is fast asleep.
     fn serve(&self, on_ring: impl Fn() + 'static, others: Vec<JoinHandle<()>>) {
-        let (bell, bed) = (Arc::clone(&self.bell), Arc::clone(&self.bed));
+        let (wakeup, bed) = (Arc::clone(&self.wakeup), Arc::clone(&self.bed));
         let home = thread::spawn(move || {
             loop {
-                if bell.answer() {
+                if wakeup.take() {
                     on_ring();
                 }
-                if bell.try_sleep() && !bed.sleep() {
+                if wakeup.try_sleep() && !bed.sleep() {
                     return;
                 }
             }
@@ -134,10 +138,10 @@ fn a_ring_is_never_lost() {
         let flags = || Arc::new([AtomicBool::new(false), AtomicBool::new(false)]);
         let (sent, seen) = (flags(), flags());
         let ringer = |index: usize| {
-            let (bell, sent) = (Arc::clone(&home.bell), Arc::clone(&sent));
+            let (wakeup, sent) = (Arc::clone(&home.wakeup), Arc::clone(&sent));
             thread::spawn(move || {
                 sent[index].store(true, Relaxed);
-                bell.ring();
+                wakeup.wake();
             })
         };
         let ringers = vec![ringer(0), ringer(1)];
@@ -159,10 +163,10 @@ fn parts_run_once_and_in_ticket_order_however_they_arrive() {
         let mailbox = Arc::new(home.mailbox());
         let [first, second, next] = tickets();
         let poster = |ticket, part| {
-            let (mailbox, bell) = (Arc::clone(&mailbox), Arc::clone(&home.bell));
+            let (mailbox, wakeup) = (Arc::clone(&mailbox), Arc::clone(&home.wakeup));
             thread::spawn(move || {
                 mailbox.deliver(ticket, part);
-                bell.ring_if_awake();
+                wakeup.wake_if_running();
                 mailbox.drain(Some(ticket), run);
             })
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use criterion::{BenchmarkId, Criterion};
 use fastrand::Rng;
-use shardine::keyspace::{Any, Db, Event, Key, Keyspace, Router, Settings, ShardId, Str};
+use shardine::store::keyspace::{Any, Db, Event, Key, Keyspace, Router, Settings, ShardId, Str};
 
 use crate::{NOW_MILLIS, key_name};
 

@@ -18,7 +18,6 @@ mod string;
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
-use shardine::commands::Registry;
 
 use crate::scanner::Expect;
 use crate::workload::{Dataset, Duty, KeyChoice, Placement, SpeedCase, Target, Workload};
@@ -169,7 +168,7 @@ impl Row {
         for (command, _) in self.operation {
             let words: Vec<_> = command.split(' ').take(2).map(str::to_lowercase).collect();
             let nested = words.join("|");
-            let is_nested = Registry::get()
+            let is_nested = shardine::commands::install()
                 .all()
                 .iter()
                 .any(|other| other.name == nested);
@@ -315,7 +314,7 @@ pub fn check_coverage() -> Result<()> {
         .flat_map(|group| group.rows)
         .flat_map(Row::commands)
         .collect();
-    let missing: Vec<_> = (Registry::get().all().iter())
+    let missing: Vec<_> = (shardine::commands::install().all().iter())
         .filter(|command| !OTHER_GROUPS.contains(&command.group) && command.subcommands.is_empty())
         .map(|command| command.name)
         .filter(|name| !name.ends_with("|help") && !EXCUSED.contains(name))

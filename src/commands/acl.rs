@@ -3,21 +3,20 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{
-    Args, Categories, Command, Context, Family, Flags, Handler, Registry, ServerHandler,
-    SessionHandler,
-};
-use crate::acl::{self, BadRule, DEFAULT_USER, Fault, Selector, User, category_named, hex};
-use crate::keyspace::Db;
-use crate::obstacles::Obstacles;
-use crate::persistence::Request;
+use super::{Command, Context, Family, Handler, ServerHandler, SessionHandler};
+use crate::catalog::{Args, Categories, Flags, Registry, Tip, Traits};
+use crate::config::users::{BadRule, DEFAULT_USER, Fault, Selector, User, category_named, hex};
 use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::state::control::ControlRequest;
+use crate::state::{StatusFlags, acl};
+use crate::store::keyspace::Db;
 
 pub const FAMILY: Family = Family {
     group: "server",
     category: Categories::empty(),
     tables: &[&[
         Command::new("acl", -2, Handler::Container(SUBCOMMANDS, None))
+            .traits(Traits::IN_SENTINEL)
             .doc("", "Manages users and their rights."),
     ]],
 };
@@ -28,31 +27,41 @@ const SUBCOMMANDS: &[Command] = &[
         "Lists the categories, or the commands of one.",
     ),
     on_all_shards("acl|deluser", -3, deluser)
-        .changing_users()
+        .traits(Traits::CHANGES_USERS)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+        .secret_if(|_, at| at > 1)
         .doc(
             "username [username ...]",
             "Deletes users, and closes their connections.",
         ),
-    query("acl|dryrun", -4, dryrun).doc(
-        "username command [arg [arg ...]]",
-        "Says whether a user may run a command, without running it.",
-    ),
+    query("acl|dryrun", -4, dryrun)
+        .secret_if(|_, at| at > 3)
+        .doc(
+            "username command [arg [arg ...]]",
+            "Says whether a user may run a command, without running it.",
+        ),
     open("acl|genpass", -2, genpass).doc(
         "[bits]",
         "Returns a random password, of 256 bits or so many.",
     ),
-    query("acl|getuser", 3, getuser).doc("username", "Describes a user."),
+    query("acl|getuser", 3, getuser)
+        .secret_if(|_, at| at > 1)
+        .doc("username", "Describes a user."),
     query("acl|list", 2, list).doc("", "Describes every user, as the lines of an ACL file."),
     on_all_shards("acl|load", 2, load)
-        .changing_users()
+        .traits(Traits::CHANGES_USERS)
         .doc("", "Replaces all users by those of the ACL file."),
     query("acl|log", -2, log).doc(
         "[count | RESET]",
         "Returns the latest denials, or forgets them.",
     ),
-    on_all_shards("acl|save", 2, save).doc("", "Writes all users to the ACL file."),
+    on_all_shards("acl|save", 2, save)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+        .doc("", "Writes all users to the ACL file."),
     on_all_shards("acl|setuser", -3, setuser)
-        .changing_users()
+        .traits(Traits::CHANGES_USERS)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+        .secret_if(|_, at| at > 1)
         .doc(
             "username [rule [rule ...]]",
             "Creates or changes a user, by all the rules or none.",
@@ -79,21 +88,21 @@ const fn on_all_shards(name: &'static str, arity: i32, handler: ServerHandler) -
 }
 
 fn setuser(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (admin, name) = (context.admin, args.get(2));
+    let (server, name) = (context.server, args.get(2));
     if !User::is_valid_name(name) {
         return Err(Error::new(
             "ERR Usernames can't contain spaces or null characters",
         ));
     }
-    let channels = admin.config.current().acl.new_channels;
-    let old = admin.acl.find(name);
+    let channels = server.config.current().acl.new_channels;
+    let old = server.acl.find(name);
     let old = old.map_or_else(|| User::new(name, channels), Arc::unwrap_or_clone);
     let new = old
         .with_rules(args.from(3), channels)
         .map_err(refuse_rule)?;
-    admin
+    server
         .acl
-        .change(&admin.clients, Some(context.client), |users| {
+        .change(&server.clients, Some(context.client), |users| {
             users.insert(name.to_vec(), Arc::new(new))
         });
     reply.ok()
@@ -114,11 +123,11 @@ fn deluser(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     if args.from(2).any(|name| name == DEFAULT_USER) {
         return Err(Error::new("ERR The 'default' user cannot be removed"));
     }
-    let admin = context.admin;
+    let server = context.server;
     reply.count(
-        admin
+        server
             .acl
-            .change(&admin.clients, Some(context.client), |users| {
+            .change(&server.clients, Some(context.client), |users| {
                 args.from(2).filter_map(|name| users.remove(name)).count()
             }),
     )
@@ -133,35 +142,40 @@ fn file_path(context: &Context) -> Result<PathBuf, Error> {
     Ok(context.config.dir.join(file))
 }
 
-/// The keeper writes the file, so that no shard waits for the disk. A transaction needs the outcome
+/// The control thread writes the file, so that no shard waits for the disk. A transaction needs the outcome
 /// before its next command, so there the file is written at once.
 fn save(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     let path = file_path(context)?;
-    let Some(promise) = context.defer() else {
-        return acl::save_file(context.admin, &path).and_then(|()| reply.ok());
+    let Some(deferred) = context.defer() else {
+        return acl::save_file(&context.server.acl.users(), &path).and_then(|()| reply.ok());
     };
-    context.admin.storage.ask(Request::SaveUsers(path, promise));
+    context
+        .server
+        .control
+        .ask(ControlRequest::SaveUsers(path, deferred));
     reply.encoder().done()
 }
 
-/// As [`save`]. The file is also read at once while data is loading, which keeps the keeper busy.
+/// As [`save`]. The file is also read at once while data is loading, which keeps the control thread busy.
 fn load(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
-    let (admin, path) = (context.admin, file_path(context)?);
-    if !admin.storage.obstacles().contains(Obstacles::LOADING)
-        && let Some(promise) = context.defer()
+    let (server, path) = (context.server, file_path(context)?);
+    if !server.status.get().contains(StatusFlags::LOADING)
+        && let Some(deferred) = context.defer()
     {
-        admin.storage.ask(Request::LoadUsers(path, promise));
+        server
+            .control
+            .ask(ControlRequest::LoadUsers(path, deferred));
         return reply.encoder().done();
     }
-    let loaded = acl::read_file(admin, &path)?;
-    (admin.acl).change(&admin.clients, Some(context.client), |users| {
+    let loaded = acl::read_file(&server.config.current(), &path)?;
+    (server.acl).change(&server.clients, Some(context.client), |users| {
         *users = loaded
     });
     reply.ok()
 }
 
 fn getuser(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let Some(user) = context.admin.acl.find(args.get(2)) else {
+    let Some(user) = context.server.acl.find(args.get(2)) else {
         return reply.null();
     };
     let (flags, (own, further)) = (user.flags(), user.selectors());
@@ -191,7 +205,7 @@ fn describe_selector(out: &mut Encoder, selector: &Selector) {
 fn list(context: &Context, _: Args, reply: Reply) -> Outcome {
     reply.bulks(
         context
-            .admin
+            .server
             .acl
             .users()
             .values()
@@ -200,7 +214,7 @@ fn list(context: &Context, _: Args, reply: Reply) -> Outcome {
 }
 
 fn users(context: &Context, _: Args, reply: Reply) -> Outcome {
-    reply.bulks(context.admin.acl.users().keys())
+    reply.bulks(context.server.acl.users().keys())
 }
 
 fn whoami(context: &Context, _: Args, reply: Reply) -> Outcome {
@@ -226,7 +240,7 @@ fn cat(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn dryrun(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let user = context.admin.acl.find(args.get(2));
+    let user = context.server.acl.find(args.get(2));
     let user = user.ok_or_else(|| Error::quoting("ERR User '", args.get(2), "' not found"))?;
     let args = args.slice(3..args.len());
     let command = Registry::served().identify(&args);
@@ -255,7 +269,7 @@ fn genpass(_: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn log(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let log = &context.admin.acl.log;
+    let log = &context.server.acl.log;
     let count = match only_argument(&args)? {
         Some(_) if args.is(2, "reset") => {
             log.clear();
@@ -278,9 +292,9 @@ fn log(context: &Context, args: Args, reply: Reply) -> Outcome {
         out.field("client-info").bulk(&entry.client);
         out.field("entry-id").int(entry.id as i64);
         out.field("timestamp-created")
-            .int(context.admin.stats.date_of(entry.created) as i64);
+            .int(context.server.stats.date_of(entry.created) as i64);
         out.field("timestamp-last-updated")
-            .int(context.admin.stats.date_of(entry.updated) as i64);
+            .int(context.server.stats.date_of(entry.updated) as i64);
     }
     out.done()
 }

@@ -2,12 +2,13 @@
 
 use std::num::NonZeroU16;
 
-use super::{Args, Categories, Command, Family, KeySpec, KeyUse, Keyword, Options};
-use crate::keyspace::{Db, Event, Object};
-use crate::number::{parse_double, parse_int};
+use super::{Command, Family};
+use crate::catalog::{Args, Categories, KeySpec, KeyUse, Keyword, Options};
+use crate::primitives::number::{parse_double, parse_int};
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::bloom::{Bloom, Design, Refusal};
+use crate::store::keyspace::{Db, Event, Object};
+use crate::store::types::Collection;
+use crate::store::types::bloom::{Bloom, Design, Refusal};
 
 pub const FAMILY: Family = Family {
     group: "bf",

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::Args;
-use crate::admin::Scene;
-use crate::clients::{Client, Promise};
-use crate::cluster::Routes;
-use crate::keyspace::Db;
+use crate::catalog::{Args, CommandSpec};
 use crate::resp::Error;
+use crate::state::StepContext;
+use crate::state::clients::{Client, DeferredReply};
+use crate::state::cluster::Routes;
+use crate::store::keyspace::Db;
 
-impl<'a> Scene<'a> {
+impl<'a> StepContext<'a> {
     #[inline]
     pub fn with_client(self, client: &'a Arc<Client>) -> Context<'a> {
         Context {
-            scene: self,
+            context: self,
             client,
             may_defer: false,
             has_room: false,
@@ -24,7 +24,7 @@ impl<'a> Scene<'a> {
 
 /// The scene, and the client whose command it is.
 pub struct Context<'a> {
-    scene: Scene<'a>,
+    context: StepContext<'a>,
     pub client: &'a Arc<Client>,
     pub may_defer: bool,
     /// The poster has found that there is memory for the command's arguments.
@@ -39,18 +39,18 @@ impl Context<'_> {
         if db.is_replaying() {
             Ok(())
         } else {
-            self.admin.storage.check_writable()
+            self.server.status.check_writable()
         }
     }
 
     /// Follows a command that has run without an error. A message goes to the replicas too, unless
     /// the cluster bus takes it there.
     #[inline]
-    pub fn pass_on_message(&self, db: &mut Db, args: &Args) {
+    pub fn pass_on_message(&self, db: &mut Db, command: &CommandSpec, args: &Args) {
         if db.is_logging()
-            && self.admin.replication.is_feeding()
+            && self.server.replication.is_feeding()
             && !self.config.cluster.is_enabled
-            && (args.is_command("publish") || args.is_command("spublish"))
+            && command.publishes()
         {
             db.log_message(args.real_words());
         }
@@ -67,17 +67,17 @@ impl Context<'_> {
 
     /// Leaves the reply to be given later, if that is allowed: it is for a server command outside a
     /// transaction. The handler must then write nothing.
-    pub fn defer(&self) -> Option<Promise> {
+    pub fn defer(&self) -> Option<DeferredReply> {
         self.may_defer
-            .then(|| Promise::new(self.client, self.position))
+            .then(|| DeferredReply::new(self.client, self.position))
     }
 }
 
 impl<'a> std::ops::Deref for Context<'a> {
-    type Target = Scene<'a>;
+    type Target = StepContext<'a>;
 
     #[inline]
-    fn deref(&self) -> &Scene<'a> {
-        &self.scene
+    fn deref(&self) -> &StepContext<'a> {
+        &self.context
     }
 }

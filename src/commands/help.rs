@@ -1,9 +1,8 @@
 //! The HELP subcommand of every container, written from the command tables.
 
-use super::args::Args;
 use super::context::Context;
-use super::registry::Registry;
-use super::table::{Command, Flags, Handler};
+use super::table::{Command, Handler};
+use crate::catalog::{Args, Flags, Registry};
 use crate::resp::{Error, Outcome, Reply};
 
 impl Command {

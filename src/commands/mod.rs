@@ -1,20 +1,18 @@
 //! The commands. Each is written once, and knows nothing of shards, sockets or the protocol version.
 
-mod args;
 pub mod blocking;
+pub mod checks;
 mod context;
+mod handlers;
 mod help;
 mod in_place;
 mod indices;
-pub mod invalidation;
-mod key_spec;
 mod multi_pop;
 mod records;
-mod registry;
-mod renames;
 mod sample;
 pub mod scan_options;
 mod table;
+pub mod tracked_reads;
 
 mod acl;
 mod bitmap;
@@ -38,19 +36,15 @@ mod stream;
 mod string;
 mod transactions;
 
-pub use self::args::{Args, Keyword, Options};
-pub use self::connection::{describe_client, reset, stop_tracking};
+pub use self::connection::{reset, stop_tracking};
 pub use self::context::Context;
-pub use self::generic::sort::sort_pattern_option;
-pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
+pub use self::handlers::{entry_of, handler_of, install, serve};
+pub use self::in_place::{handler_that_checks, run_with_broker};
 pub use self::pubsub::{announce, deliver, publish_event};
-pub use self::registry::{Registered, Registry};
-pub use self::renames::Renames;
 pub use self::scripting::script_flags;
 pub use self::server::is_unsaved_shutdown;
 pub use self::table::{
-    Categories, Command, DataHandler, Family, Flags, Handler, Merge, ServerHandler, SessionHandler,
-    Verb,
+    Command, DataHandler, Family, Handler, MapReduce, ServerHandler, SessionHandler, Verb,
 };
 
 /// The level of Redis's commands that is implemented. Clients choose commands by it.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Args;
+use crate::catalog::Args;
 use crate::resp::Error;
 
 pub struct MultiPop<End> {

@@ -1,11 +1,12 @@
 //! The log records that several families share. Each states an outcome in a command that Redis and
 //! Valkey both have, and that gives the same result whenever it is replayed.
 
-use super::Args;
-use crate::keyspace::{Any, Db, Deadline, Edit, Event, Key, Object, Slot, Value};
-use crate::number::parse_double;
-use crate::types::Collection;
-use crate::types::sorted_set::SortedSet;
+use crate::catalog::Args;
+use crate::primitives::number::parse_double;
+use crate::primitives::time::Deadline;
+use crate::store::keyspace::{Any, Db, Edit, Event, Key, Object, Slot, Value};
+use crate::store::types::Collection;
+use crate::store::types::sorted_set::SortedSet;
 
 /// Whether a valid number or bound is hexadecimal or has blanks, which Valkey refuses.
 pub(super) fn is_spelled_oddly(number: &[u8]) -> bool {

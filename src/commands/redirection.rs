@@ -1,6 +1,7 @@
 //! What a cluster's client says of the redirections that it will follow.
 
-use super::{Categories, Command, Context, Family, Flags, Handler};
+use super::{Command, Context, Family, Handler};
+use crate::catalog::{Categories, Flags, Traits};
 use crate::resp::{Error, Outcome, Reply};
 use crate::stats::Gauge;
 
@@ -19,6 +20,7 @@ const COMMANDS: &[Command] = &[
         }),
     )
     .fast()
+    .traits(Traits::SETS_ASKING)
     .doc(
         "",
         "Lets the next command use a slot that is being imported.",

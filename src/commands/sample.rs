@@ -6,7 +6,7 @@ use std::hash::Hash;
 use ahash::AHashSet;
 use fastrand::Rng;
 
-use super::Args;
+use crate::catalog::Args;
 use crate::resp::{Encoder, Error, Reply};
 
 /// A sample that repeats members is not bounded by its collection, so it is refused past this.

@@ -1,7 +1,7 @@
 //! The arguments and the reply that SCAN, HSCAN, SSCAN and ZSCAN share.
 
-use super::args::{Args, Options};
-use crate::glob;
+use crate::catalog::{Args, Options};
+use crate::primitives::glob;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 
 pub struct ScanOptions<'a> {

@@ -1,9 +1,10 @@
-//! The commands of a Sentinel. What SENTINEL's subcommands do is in `crate::sentinel`.
+//! The commands of a Sentinel. What SENTINEL's subcommands do is in `crate::state::sentinel`.
 
-use super::{Args, Categories, Command, Context, Family, Flags, Handler};
-use crate::keyspace::Db;
+use super::{Command, Context, Family, Handler};
+use crate::catalog::{Args, Categories, Flags, Traits};
 use crate::resp::{Error, Outcome, Reply};
-use crate::sentinel::Desk;
+use crate::state::sentinel::SentinelHandle;
+use crate::store::keyspace::Db;
 
 pub const FAMILY: Family = Family {
     group: "sentinel",
@@ -11,23 +12,11 @@ pub const FAMILY: Family = Family {
     tables: &[&[
         Command::new("sentinel", -2, Handler::Container(SUBCOMMANDS, None))
             .flags(Flags::ADMIN)
+            .traits(Traits::IN_SENTINEL)
+            .traits(Traits::NOT_FOR_DATA)
             .doc("", "Asks and configures a Sentinel."),
     ]],
 };
-
-const SHARED: &str = "acl auth client command hello info ping psubscribe punsubscribe quit \
-    sentinel shutdown subscribe unsubscribe";
-
-/// A command as a Sentinel serves it, if it does.
-pub(super) fn adapted(command: Command) -> Option<Command> {
-    let handler = match command.name {
-        "publish" => Handler::Server(forward),
-        "role" => Handler::Session(role),
-        name if SHARED.split(' ').any(|shared| shared == name) => command.handler,
-        _ => return None,
-    };
-    Some(Command { handler, ..command })
-}
 
 const fn entry(name: &'static str, arity: i32) -> Command {
     Command::new(name, arity, Handler::Server(forward)).flags(Flags::ADMIN)
@@ -94,21 +83,21 @@ const SUBCOMMANDS: &[Command] = &[
     Command::help("sentinel|help"),
 ];
 
-fn desk<'a>(context: &'a Context) -> Result<&'a Desk, Error> {
-    let desk = context.admin.sentinel.get();
+fn desk<'a>(context: &'a Context) -> Result<&'a SentinelHandle, Error> {
+    let desk = context.server.sentinel.get();
     desk.ok_or(Error::new("ERR This server is not a Sentinel"))
 }
 
-fn forward(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+pub(super) fn forward(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let desk = desk(context)?;
-    let promise = context
+    let deferred = context
         .defer()
         .ok_or(Error::new("ERR Command not allowed inside a transaction"))?;
-    (desk.submit)(args.real_words().map(Vec::from).collect(), promise);
+    (desk.submit)(args.real_words().map(Vec::from).collect(), deferred);
     reply.encoder().done()
 }
 
-fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
+pub(super) fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
     let groups = desk(context)?.overview().groups;
     let mut out = reply.array(2);
     out.bulk(b"sentinel");

@@ -1,7 +1,8 @@
 //! The entries of MULTI and its companions. They change how a session treats later commands, so the
 //! session carries them out.
 
-use super::{Categories, Command, Family, Flags, Handler, KeySpec, KeyUse, Verb};
+use super::{Command, Family, Handler, Verb};
+use crate::catalog::{Categories, Flags, KeySpec, KeyUse};
 
 pub const FAMILY: Family = Family {
     group: "transactions",

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Config;
 use super::directives::{Access, Directive};
+use super::users::{DEFAULT_USER, NewChannels, Password, User, Users};
 use super::values::{choice, parse_choice, parse_integer, parse_path, path, text};
-use crate::acl::{DEFAULT_USER, NewChannels, Password, User, Users};
 
 const NEW_CHANNELS: &[(&str, NewChannels)] = &[
     ("allchannels", NewChannels::All),
@@ -18,8 +18,8 @@ pub struct AclSettings {
     pub file: Option<PathBuf>,
     pub new_channels: NewChannels,
     pub log_max_len: usize,
-    /// Those that files declared at the start. The current ones are in [`crate::acl::Acl`].
-    pub(super) declared: Arc<Users>,
+    /// Those that files declared at the start. The current ones are in [`crate::state::acl::Acl`].
+    pub(crate) declared: Arc<Users>,
 }
 
 impl Default for AclSettings {
@@ -49,7 +49,7 @@ impl Config {
         }
     }
 
-    pub(super) fn with_default_user(&self, mut users: Users) -> Users {
+    pub(crate) fn with_default_user(&self, mut users: Users) -> Users {
         let implied = || Arc::new(User::default_with(&self.requirepass));
         users.entry(DEFAULT_USER.to_vec()).or_insert_with(implied);
         users

@@ -8,7 +8,6 @@ use super::values::{
     Parsed, choice, parse_choice, parse_integer, parse_memory, parse_path, parse_yes_or_no, path,
     text, yes_or_no,
 };
-use crate::cluster::is_plain_name;
 
 const INT: i64 = i32::MAX as i64;
 /// Thirty years, so that multiples of it can be added to the time.
@@ -331,4 +330,10 @@ fn parse_human_name(value: &[u8]) -> Parsed<String> {
         true => Ok(String::from_utf8_lossy(value).into()),
         false => Err("Announced human node name contained invalid character".into()),
     }
+}
+
+/// Whether a name from outside can stand in a line of `nodes.conf` and in a redirect.
+pub fn is_plain_name(name: &[u8]) -> bool {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b",=\"'\\".contains(byte);
+    name.iter().all(is_plain)
 }

@@ -8,8 +8,9 @@ use clap::{Arg, ArgAction, Command, value_parser};
 
 use super::lines::{read_text, words_of};
 use super::reader::{self, Reader, STATEMENTS};
+use super::users::load_users;
 use super::values::Parsed;
-use super::{Config, Directive, Machine, load_users};
+use super::{Config, Directive, Machine};
 
 pub enum Invocation {
     Serve(Box<Config>),

@@ -8,8 +8,9 @@ use super::values::{
     parse_yes_or_no, text, yes_or_no,
 };
 use super::{Config, Spread};
-use crate::keyspace::{DATABASES, EventClass, MAX_SHARDS};
-use crate::types::stream::Window;
+use crate::primitives::DATABASES;
+use crate::store::keyspace::{EventClass, MAX_SHARDS};
+use crate::store::types::stream::Window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {

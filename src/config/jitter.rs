@@ -2,7 +2,7 @@
 
 use super::directives::{Access, Directive};
 use super::values::{Parsed, parse_integer, text, words};
-use crate::keyspace::{JitterRule, MAX_JITTER_PERCENT};
+use crate::store::keyspace::{JitterRule, MAX_JITTER_PERCENT};
 
 pub const DIRECTIVES: &[Directive] = &[Directive {
     name: "expire-jitter",

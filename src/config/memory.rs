@@ -3,7 +3,7 @@
 use super::Config;
 use super::directives::{Access, Directive};
 use super::values::{Parsed, choice, parse_choice, parse_integer, parse_memory, text};
-use crate::keyspace::Policy;
+use crate::store::keyspace::Policy;
 
 /// A lower `maxmemory-clients` counts as this, or no client could raise it again.
 const LEAST_CLIENT_MEMORY: usize = 128 * 1024;

@@ -7,25 +7,24 @@ mod command_line;
 mod directives;
 mod jitter;
 mod kept;
-mod lines;
+pub(crate) mod lines;
 mod memory;
 mod monitoring;
 mod network;
 mod output_limits;
 mod persistence;
 mod process;
-mod reader;
+pub(crate) mod reader;
 mod replication;
-mod rewrite;
 mod scripting;
 pub mod sentinel;
-mod setting;
+pub(crate) mod setting;
 #[cfg(test)]
-mod tests;
-mod tls;
+pub(crate) mod tests;
+pub mod tls;
 mod tracking;
-mod users;
-mod values;
+pub mod users;
+pub(crate) mod values;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -35,24 +34,21 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub use self::acl::AclSettings;
-pub use self::cluster::{ClusterSettings, EndpointKind};
+pub use self::cluster::{ClusterSettings, EndpointKind, is_plain_name};
 pub use self::command_line::{Invocation, from_command_line};
 pub use self::directives::{Access, Directive};
 pub use self::kept::{Group, Standing};
-pub use self::monitoring::Monitoring;
+pub use self::monitoring::DiagnosticSettings;
 pub use self::network::Network;
 pub use self::output_limits::{OutputLimit, OutputLimits};
 pub use self::persistence::{Fsync, Persistence};
 pub use self::process::{Allowed, Process, Supervised};
 pub use self::reader::STATEMENTS;
 pub use self::replication::{Primary, ReplicationSettings, SyncLoad};
-pub use self::rewrite::rewrite;
 pub use self::setting::Setting;
-pub use self::users::{load_users, save_users};
-use crate::commands::Renames;
-use crate::keyspace::Expiry;
-use crate::keyspace::{MAX_SHARDS, Settings};
-use crate::sync::{Mutex, lock};
+use crate::catalog::Renames;
+use crate::primitives::sync::{Mutex, lock};
+use crate::store::keyspace::{Expiry, MAX_SHARDS, Router, Settings};
 
 /// Descriptors kept for listeners, pollers and files.
 const RESERVED_FILES: usize = 32;
@@ -93,7 +89,7 @@ pub struct Config {
     /// The file that it was read from.
     pub file: Option<PathBuf>,
     /// The working directory before `dir`.
-    started_in: PathBuf,
+    pub(crate) started_in: PathBuf,
     pub port: u16,
     pub bind: Vec<BindAddress>,
     pub dir: PathBuf,
@@ -115,18 +111,18 @@ pub struct Config {
     pub data: Settings,
     pub persistence: Persistence,
     pub network: Network,
-    pub tls: crate::tls::Settings,
+    pub tls: crate::config::tls::TlsSettings,
     /// What those settings came to, once the server has loaded them and if they are used.
-    pub tls_context: Option<Arc<crate::tls::Context>>,
+    pub tls_context: Option<Arc<crate::config::tls::TlsContext>>,
     pub process: Process,
-    pub monitoring: Monitoring,
+    pub monitoring: DiagnosticSettings,
     pub cluster: ClusterSettings,
     pub replication: ReplicationSettings,
-    pub scripting: scripting::Scripting,
+    pub scripting: scripting::ScriptSettings,
     pub acl: AclSettings,
     pub renames: Renames,
     /// In a Sentinel, the state that it started with.
-    pub sentinel: Option<sentinel::State>,
+    pub sentinel: Option<sentinel::SentinelState>,
     /// The directives that steer nothing, where they differ from their defaults.
     kept: BTreeMap<&'static str, Vec<u8>>,
 }
@@ -159,10 +155,10 @@ impl Config {
             data: Settings::default(),
             persistence: Persistence::default(),
             network: Network::default(),
-            tls: crate::tls::Settings::default(),
+            tls: crate::config::tls::TlsSettings::default(),
             tls_context: None,
             process: Process::default(),
-            monitoring: Monitoring::default(),
+            monitoring: DiagnosticSettings::default(),
             cluster: Default::default(),
             replication: Default::default(),
             scripting: Default::default(),
@@ -171,6 +167,11 @@ impl Config {
             sentinel: None,
             kept: BTreeMap::new(),
         }
+    }
+
+    /// `seed` decides which shard has which key.
+    pub fn router(&self, seed: [u64; 4]) -> Router {
+        Router::new(self.shards, seed).clustered_if(self.cluster.is_enabled)
     }
 
     /// Without what could stop a command from a log, which has succeeded once.

@@ -4,7 +4,7 @@ use super::directives::{Access, Directive};
 use super::values::{Parsed, parse_integer, parse_yes_or_no, text, words, yes_or_no};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Monitoring {
+pub struct DiagnosticSettings {
     /// In microseconds. -1 turns the slow log off.
     pub slowlog_log_slower_than: i64,
     pub slowlog_max_len: usize,
@@ -16,7 +16,7 @@ pub struct Monitoring {
     pub latency_percentiles: Vec<f64>,
 }
 
-impl Default for Monitoring {
+impl Default for DiagnosticSettings {
     fn default() -> Self {
         Self {
             slowlog_log_slower_than: 10_000,

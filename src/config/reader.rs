@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::lines::{lines, read_text, words_of};
-use super::sentinel::{State, Words};
+use super::sentinel::{SentinelState, Words};
 use super::setting::Shape;
 use super::users::Declarations;
 use super::values::{Parsed, words};
@@ -143,7 +143,7 @@ impl Reader {
                 );
             }
             config.persistence.save.clear();
-            (config.sentinel, config.shards) = (Some(State::read(lines)?), 1);
+            (config.sentinel, config.shards) = (Some(SentinelState::read(lines)?), 1);
         }
         users.check_against(&config).map(|()| config)
     }

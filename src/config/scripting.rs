@@ -4,12 +4,12 @@ use super::directives::{Access, Directive};
 use super::values::{parse_integer, parse_memory, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scripting {
+pub struct ScriptSettings {
     pub busy_reply_threshold: u64,
     pub memory_limit: usize,
 }
 
-impl Default for Scripting {
+impl Default for ScriptSettings {
     fn default() -> Self {
         Self {
             busy_reply_threshold: 5000,
@@ -18,7 +18,7 @@ impl Default for Scripting {
     }
 }
 
-impl Scripting {
+impl ScriptSettings {
     /// The ceiling is the container's or the machine's, or 0 if it is not known.
     #[inline]
     pub fn memory_limit_under(&self, ceiling: u64) -> usize {

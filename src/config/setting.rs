@@ -69,7 +69,7 @@ impl Setting {
         }
     }
 
-    pub(super) fn shape(self) -> Shape {
+    pub(crate) fn shape(self) -> Shape {
         let placeholder = match self {
             Self::Working(directive) => directive.value,
             Self::Kept(_, kept) => kept.placeholder(),
@@ -84,7 +84,7 @@ impl Setting {
 
 /// How a value is written in a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     Word,
     Words,
     /// Rules of this many words each. Lines add up, and an empty one drops those before it.

@@ -8,8 +8,9 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::reader::Reader;
+use super::users::{DEFAULT_USER, User};
 use super::*;
-use crate::acl::{DEFAULT_USER, User};
+use crate::services::config_files::rewrite;
 
 pub const MACHINE: Machine = Machine {
     cores: 4,

@@ -8,7 +8,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 use super::BindAddress;
-use crate::number::parse_int;
+use crate::primitives::number::parse_int;
 
 pub type Parsed<T> = Result<T, String>;
 

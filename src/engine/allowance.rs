@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 
-use super::step::Errand;
+use super::step::StepKind;
 use super::{Engine, Plan};
-use crate::keyspace::{Eviction, Quota, ShardId};
 use crate::stats::Stats;
+use crate::store::keyspace::{Eviction, Quota, ShardId};
 
 /// Commands draw on a grant of up to this size, so that the shards' figures are seldom read. Other
 /// workers are told of a command that is larger.
@@ -118,7 +118,7 @@ impl Plan {
             return Admission::Granted;
         }
         self.allowance.revoke();
-        let (room, bytes) = (eviction.room(&engine.admin.stats), bytes as i64);
+        let (room, bytes) = (eviction.room(&engine.server.stats), bytes as i64);
         let in_flight =
             self.allowance.granted + engine.bytes_in_flight.load(Relaxed) - self.allowance.declared;
         if bytes > room.most || engine.has_full_shard() {
@@ -162,8 +162,8 @@ impl Plan {
     }
 
     /// Adds a slice of the eviction that is owed.
-    pub(super) fn add_relief(&mut self, engine: &Engine, eviction: &Eviction) {
-        let stats = &engine.admin.stats;
+    pub(super) fn add_eviction_slice(&mut self, engine: &Engine, eviction: &Eviction) {
+        let stats = &engine.server.stats;
         let share = eviction.room(stats).debt() / stats.shards.len() as i64;
         let bytes = share.max(LARGEST_QUANTUM) as usize;
         self.add_eviction(Quota::Slice { bytes }, stats, eviction);
@@ -178,7 +178,7 @@ impl Plan {
         engine: &Engine,
         eviction: &Eviction,
     ) {
-        let stats = &engine.admin.stats;
+        let stats = &engine.server.stats;
         let parts = (quantum / LARGEST_QUANTUM).clamp(1, 2 * stats.shards.len() as i64);
         let quota = Quota::Ahead {
             bytes: ((quantum + debt) / parts) as usize,
@@ -190,12 +190,12 @@ impl Plan {
     /// A shard that is never chosen would keep its old figure, so each in turn is asked for a new one.
     fn add_eviction(&mut self, quota: Quota, stats: &Stats, eviction: &Eviction) {
         let chosen = self.allowance.choose_shard(stats, eviction);
-        self.add_chore(Errand::Evict(quota), chosen);
+        self.add_background_step(StepKind::Evict(quota), chosen);
         self.allowance.next_sampled += 1;
         let (round, shards) = (self.allowance.next_sampled, stats.shards.len());
         let sampled = ShardId((round / SAMPLING_PERIOD % shards) as u16);
         if round.is_multiple_of(SAMPLING_PERIOD) && sampled != chosen {
-            self.add_chore(Errand::Evict(Quota::Sample), sampled);
+            self.add_background_step(StepKind::Evict(Quota::Sample), sampled);
         }
     }
 }

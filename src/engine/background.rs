@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 
 use super::{Engine, Turn};
-use crate::keyspace::{Keyspace, Unfinished};
 use crate::stats::Stopwatch;
+use crate::store::keyspace::{Keyspace, Unfinished};
 
 /// Commands get this many times as long as background work does.
 const COMMANDS_SHARE: u64 = 3;
@@ -51,13 +51,13 @@ impl Engine {
     #[cold]
     fn owe_homes(&self, turn: &Turn, nanos: u64, shards: &mut [Box<Keyspace>]) {
         let (eviction, now) = (&turn.config.data.eviction, turn.read_clock() / 1000);
-        let is_evicting = eviction.evicts() && eviction.room(&self.admin.stats).debt() > 0;
+        let is_evicting = eviction.evicts() && eviction.room(&self.server.stats).debt() > 0;
         let mut homes = SmallVec::<[usize; 16]>::new();
         for keyspace in shards {
             let home = self.shards[keyspace.id().index()].home;
             if !homes.contains(&home) && (is_evicting || keyspace.publish() <= now + 1) {
                 homes.push(home);
-                self.desks[home].owed.0.fetch_add(nanos, Relaxed);
+                self.posters[home].owed.0.fetch_add(nanos, Relaxed);
             }
         }
     }

@@ -3,24 +3,25 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::output::Output;
+use super::output::LaneOutput;
 use super::plan::Lane;
 use super::reply_room::{Excess, ReplyRoom};
-use super::step::{Errand, Presence, Step, Tag, Watch};
+use super::step::{Presence, Step, StepKind, Tag, Watch};
 use super::timer::Timer;
-use super::{Engine, Turn};
-use crate::admin::Scene;
-use crate::clients::{Client, Mode};
-use crate::commands::blocking::{self, Release};
-use crate::commands::{Args, Flags, Registry, SessionHandler, announce, invalidation};
-use crate::keyspace::{
-    Any, BATCH, Db, Hint, Keyspace, OwnedKey, Position, Quota, Unfinished, look_ahead,
-};
-use crate::obstacles::Obstacles;
+use super::{Engine, Turn, invalidation, waiters};
+use crate::catalog::{Args, Flags, Registry};
+use crate::commands::{SessionHandler, announce, blocking, run_with_broker, tracked_reads};
+use crate::primitives::sync::lock;
+use crate::primitives::time::Position;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::clients::{Client, Mode, WaitEnd};
+use crate::state::{StatusFlags, StepContext};
 use crate::stats::WorkerStats;
-use crate::sync::lock;
+use crate::store::keyspace::{
+    Any, BATCH, Db, Hint, Keyspace, OwnedKey, Quota, Unfinished, look_ahead,
+};
 
 /// The clock is read again once steps have taken this long since the last reading.
 const STALE_CLOCK_NANOS: u64 = 1_000_000;
@@ -47,7 +48,7 @@ struct Execution<'a> {
     poster: &'a WorkerStats,
     timer: Timer<'a>,
     db: Db<'a>,
-    output: &'a mut Output,
+    output: &'a mut LaneOutput,
     room: ReplyRoom<'a>,
     transaction: Transaction,
     /// When the step at hand began, or its transaction, and what the output's timer said then.
@@ -68,7 +69,7 @@ pub fn run(
         return 0;
     }
     let mut output = lock(&lane.output);
-    let poster = engine.admin.stats.poster(worker);
+    let poster = engine.server.stats.poster(worker);
     let tracks_latency = turn.config.monitoring.latency_tracking;
     let mut execution = Execution {
         poster,
@@ -81,7 +82,7 @@ pub fn run(
             turn.now_micros / 1000 - turn.setback,
         ),
         output: &mut output,
-        room: ReplyRoom::new(turn, &engine.admin.stats),
+        room: ReplyRoom::new(turn, &engine.server.stats),
         transaction: Transaction::default(),
         now_micros: 0,
         clock_read_at: 0,
@@ -89,20 +90,18 @@ pub fn run(
     };
     execution.db.follow_setback(turn.setback);
     execution.read_clock();
-    execution.db.share(&engine.admin.stats);
-    let moment = execution.db.moment();
-    moment.upkeep = engine.admin.upkeep(&turn.config, turn.now_micros / 1000);
-    moment.is_replica = engine
-        .admin
-        .storage
-        .obstacles()
-        .contains(Obstacles::REPLICA);
-    let long_strings = &mut execution.db.moment().long_strings;
+    execution.db.share(&engine.server.stats);
+    let exec = execution.db.exec();
+    exec.expiry_mode = engine
+        .server
+        .expiry_mode(&turn.config, turn.now_micros / 1000);
+    exec.is_replica = engine.server.status.get().contains(StatusFlags::REPLICA);
+    let long_strings = &mut execution.db.exec().long_strings;
     long_strings.adoptable.extend_from_slice(&turn.adoptable);
     // Observers are told the size of each reply.
-    long_strings.loans = (turn.takes_loans && !turn.is_observed).then(VecDeque::new);
+    long_strings.borrowed = (turn.may_borrow && !turn.is_observed).then(VecDeque::new);
     if turn.log_ticket.is_some() {
-        execution.db.moment().effects = Some(std::mem::take(&mut execution.output.effects));
+        execution.db.exec().effects = Some(std::mem::take(&mut execution.output.effects));
     }
     for (first, batch) in (0..).step_by(BATCH).zip(lane.steps.chunks(BATCH)) {
         let hints = if batch.len() > 1 {
@@ -118,27 +117,27 @@ pub fn run(
                 continue;
             }
             execution.step(place, step, hint);
-            if execution.db.moment().has_consequences() {
+            if execution.db.exec().has_consequences() {
                 execution.follow_up(place);
             }
         }
         execution.timer.lap(first + batch.len(), execution.output);
         execution.catch_up_after(batch[batch.len() - 1]);
     }
-    if execution.db.moment().tracking.is_unsettled {
-        let scene = execution.scene(lane.steps[lane.steps.len() - 1]);
-        invalidation::settle(&scene, &mut execution.db);
+    if execution.db.exec().tracking.has_changes {
+        let step_context = execution.step_context(lane.steps[lane.steps.len() - 1]);
+        invalidation::send_broadcasts(&step_context, &mut execution.db);
     }
-    execution.output.loans = execution
+    execution.output.borrowed = execution
         .db
-        .moment()
+        .exec()
         .long_strings
-        .loans
+        .borrowed
         .take()
         .unwrap_or_default();
     turn.note_replies(execution.output.bytes());
     let background_nanos = execution.background_nanos;
-    if let Some(effects) = execution.db.moment().effects.take() {
+    if let Some(effects) = execution.db.exec().effects.take() {
         output.effects = effects;
     }
     output.nanos - background_nanos
@@ -178,14 +177,14 @@ impl<'a> Execution<'a> {
         self.room.reach(place, self.output.bytes());
         self.db.select(step.db);
         self.db.set_touch(step.touch);
-        if let Some(effects) = &mut self.db.moment().effects {
+        if let Some(effects) = &mut self.db.exec().effects {
             effects.begin_step(place);
         }
         if let Some(handler) = step.handler {
             let args = self.args(step, hint);
             self.reply(step, |db, reply| handler(db, args, reply));
-        } else if let Some(errand) = self.turn.plan.errand(place) {
-            self.errand(errand, place, step, hint);
+        } else if let Some(step_kind) = self.turn.plan.step_kind(place) {
+            self.step_kind(step_kind, place, step, hint);
         }
         if self.db.is_logging() {
             self.log_as_sent(step);
@@ -218,10 +217,10 @@ impl<'a> Execution<'a> {
             }
             let mode = self.transaction.mode.filter(|_| is_in_transaction);
             if step.source.tag.is_tracked() {
-                self.db.moment().tracking.tracker = self.turn.plan.tracker(place);
+                self.db.exec().tracking.tracker = self.turn.plan.tracker(place);
             }
             self.step(place, &mode.map_or(*step, |mode| step.in_mode(mode)), hint);
-            if self.db.moment().tracking.tracker.is_some() {
+            if self.db.exec().tracking.tracker.is_some() {
                 self.end_tracked_step(step);
             }
             if self.transaction.is_starved && is_in_transaction {
@@ -229,38 +228,38 @@ impl<'a> Execution<'a> {
             }
             if is_alone {
                 let nanos = self.timer.lap(index + 1, self.output);
-                self.note_chore(place, step, nanos);
+                self.note_background_step(place, step, nanos);
                 self.catch_up_after(place);
             }
         }
-        if place + 1 >= self.transaction.end && self.db.moment().has_consequences() {
+        if place + 1 >= self.transaction.end && self.db.exec().has_consequences() {
             self.follow_up(place);
         }
     }
 
     fn end_tracked_step(&mut self, step: &Step) {
         if let Some(id) = step.source.tag.command() {
-            let command = &Registry::get().all()[usize::from(id)];
+            let command = Registry::by_id(id);
             let args = self.args(step, Hint::NONE);
             match step.source.tag.is_piece() {
-                true => invalidation::note_piece(&mut self.db, command, &args),
-                false => invalidation::note_reads(&mut self.db, command, &args),
+                true => tracked_reads::note_piece(&mut self.db, command, &args),
+                false => tracked_reads::note_reads(&mut self.db, command, &args),
             }
         }
-        self.db.moment().tracking.tracker = None;
+        self.db.exec().tracking.tracker = None;
     }
 
     #[inline]
-    fn note_chore(&mut self, place: u32, step: &Step, nanos: u64) {
-        if step.source.tag == Tag::CHORE {
-            let name = match self.turn.plan.errand(place) {
-                Some(Errand::Tidy) => "expire-cycle",
-                Some(Errand::Evict(_)) => "eviction-cycle",
+    fn note_background_step(&mut self, place: u32, step: &Step, nanos: u64) {
+        if step.source.tag == Tag::BACKGROUND {
+            let name = match self.turn.plan.step_kind(place) {
+                Some(StepKind::Maintain) => "expire-cycle",
+                Some(StepKind::Evict(_)) => "eviction-cycle",
                 _ => return,
             };
             self.background_nanos += nanos;
-            let observatory = &self.engine.admin.observatory;
-            observatory.note_event(name, nanos, &self.turn.config, self.now_micros / 1000);
+            let diagnostics = &self.engine.server.diagnostics;
+            diagnostics.note_event(name, nanos, &self.turn.config, self.now_micros / 1000);
         }
     }
 
@@ -270,7 +269,7 @@ impl<'a> Execution<'a> {
         if let Some(error) = self.output.record(step.protocol, |reply| {
             handler(&mut self.db, reply.within(self.room.end))
         }) {
-            if error.starts_with(Error::REPLY_TOO_LARGE.text()) {
+            if error == Error::REPLY_TOO_LARGE {
                 match self.room.note_excess() {
                     Excess::Refused => {}
                     Excess::OverClientLimit => return,
@@ -279,7 +278,7 @@ impl<'a> Execution<'a> {
             }
             self.poster
                 .calls
-                .note_failure(step.source.tag.command(), error);
+                .note_failure(step.source.tag.command(), error.text());
         }
     }
 
@@ -299,35 +298,40 @@ impl<'a> Execution<'a> {
 
     #[inline(never)]
     fn follow_up(&mut self, place: u32) {
-        let scene = self.scene(place);
+        let step_context = self.step_context(place);
         self.db.repay_overdraft();
-        invalidation::send(&scene, &mut self.db);
-        blocking::serve_ready(&scene, &mut self.db, &self.engine.router);
-        invalidation::send(&scene, &mut self.db);
-        let notices = &mut self.db.moment().notices;
+        invalidation::send(&step_context, &mut self.db);
+        waiters::serve_ready(&step_context, &mut self.db, &self.engine.router);
+        invalidation::send(&step_context, &mut self.db);
+        let notices = &mut self.db.exec().notices;
         if !notices.is_empty() {
-            announce(&scene, notices.drain(..));
+            announce(&step_context, notices.drain(..));
         }
     }
 
     #[inline(never)]
-    fn errand(&mut self, errand: &Errand, place: u32, step: &Step, hint: Hint) {
-        let (scene, router) = (self.scene(place), &self.engine.router);
-        match errand {
-            Errand::Server(handler, client) => {
-                let (mut context, args) = (scene.with_client(client), self.args(step, hint));
+    fn step_kind(&mut self, step_kind: &StepKind, place: u32, step: &Step, hint: Hint) {
+        let (step_context, router) = (self.step_context(place), &self.engine.router);
+        match step_kind {
+            StepKind::Server(handler, client) => {
+                let (mut context, args) = (step_context.with_client(client), self.args(step, hint));
                 context.may_defer = place >= self.transaction.end;
                 self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
-            Errand::Script(handler, client, has_room, routes) => {
-                let (mut context, args) = (scene.with_client(client), self.args(step, hint));
+            StepKind::Script(handler, client, has_room, routes) => {
+                let (mut context, args) = (step_context.with_client(client), self.args(step, hint));
                 (context.has_room, context.routes) = (*has_room, routes.as_deref());
                 self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
-            Errand::Session(handler, client) => {
-                self.session_command(*handler, client, &scene, step)
+            StepKind::Map(work) => {
+                let (args, shard) = (self.args(step, hint), step.address.shard());
+                self.output
+                    .record_mapped(|out| (work.map)(&self.db, shard, args, out));
             }
-            Errand::Blocking(command, handler, client) => {
+            StepKind::Session(handler, client) => {
+                self.session_command(*handler, client, &step_context, step)
+            }
+            StepKind::Blocking(command, handler, client) => {
                 let (args, mut wait) = (self.args(step, hint), None);
                 self.reply(step, |db, reply| {
                     let mut outcome = None;
@@ -335,8 +339,8 @@ impl<'a> Execution<'a> {
                     outcome.expect("the handler has run")
                 });
                 if let Some(wait) = wait {
-                    blocking::begin(
-                        &scene,
+                    waiters::begin(
+                        &step_context,
                         &mut self.db,
                         client,
                         command,
@@ -346,11 +350,12 @@ impl<'a> Execution<'a> {
                     );
                 }
             }
-            Errand::Begin {
+            StepKind::Begin {
                 end,
                 commands,
                 watch,
                 presence,
+                is_aborted,
             } => {
                 let has_changed = watch.as_ref().is_some_and(|watch| self.has_changed(watch));
                 let placed = presence
@@ -362,44 +367,51 @@ impl<'a> Execution<'a> {
                     is_aborted: has_changed || placed.is_err(),
                     ..Transaction::default()
                 };
+                is_aborted.store(self.transaction.is_aborted, Relaxed);
                 self.reply(step, |_, reply| match placed.map(|()| commands)? {
                     _ if has_changed => reply.null_array(),
                     Some(commands) => reply.array(*commands).done(),
                     None => reply.encoder().done(),
                 });
             }
-            Errand::Watch(flag, key) => {
+            StepKind::Watch(flag, key) => {
                 // A key that has already expired must not count as a change when it is removed.
                 let is_found = self.finds(key);
                 self.db
                     .observers(key.borrow())
                     .watch(step.db, key.borrow(), flag, is_found);
             }
-            Errand::Unwatch(flag, key) => {
+            StepKind::Unwatch(flag, key) => {
                 _ = self
                     .db
                     .observers(key.borrow())
                     .unwatch(step.db, key.borrow(), flag)
             }
-            Errand::Timer(client) => blocking::on_timer(&scene, &mut self.db, router, client),
-            Errand::StopWaiting(client) => {
-                _ = blocking::release(&scene, &mut self.db, client, Release::Timeout)
+            StepKind::Timer(client) => {
+                waiters::on_timer(&step_context, &mut self.db, router, client)
             }
-            Errand::Unsubscribe(client) => {
-                scene.admin.clients.broker().unsubscribe_from_all(client)
+            StepKind::StopWaiting(client) => {
+                _ = blocking::release(&step_context, &mut self.db, client, WaitEnd::Timeout)
             }
-            Errand::Tidy => self.in_background(|db| db.tidy(step.address.shard())),
-            Errand::Evict(Quota::Slice { bytes }) => {
+            StepKind::Unsubscribe(client) => step_context
+                .server
+                .clients
+                .broker()
+                .unsubscribe_from_all(client),
+            StepKind::Maintain => self.in_background(|db| db.maintain(step.address.shard())),
+            StepKind::Evict(Quota::Slice { bytes }) => {
                 let mut left = *bytes;
                 self.in_background(|db| db.evict_slice(step.address.shard(), &mut left));
             }
-            Errand::Evict(quota) => _ = self.db.evict(step.address.shard(), *quota),
-            Errand::Visit(job) => lock(job).take().expect("a step runs once")(&scene, &mut self.db),
+            StepKind::Evict(quota) => _ = self.db.evict(step.address.shard(), *quota),
+            StepKind::Job(job) => {
+                lock(job).take().expect("a step runs once")(&step_context, &mut self.db)
+            }
         }
     }
 
     fn in_background(&mut self, mut slice: impl FnMut(&mut Db) -> Unfinished) {
-        let owed = &self.engine.desks[self.turn.worker].owed;
+        let owed = &self.engine.posters[self.turn.worker].owed;
         owed.spend(|| slice(&mut self.db));
     }
 
@@ -407,20 +419,17 @@ impl<'a> Execution<'a> {
         &mut self,
         handler: SessionHandler,
         client: &Arc<Client>,
-        scene: &Scene,
+        step_context: &StepContext,
         step: &Step,
     ) {
-        // Events come before a message that a later command of the same transaction publishes.
-        if !self.db.moment().notices.is_empty() {
-            announce(scene, self.db.moment().notices.drain(..));
-        }
+        let command = Registry::by_id(step.source.tag.command().expect("it is a command's step"));
         let (context, args, mode) = (
-            scene.with_client(client),
+            step_context.with_client(client),
             self.args(step, Hint::NONE),
             client.mode(),
         );
         self.reply(step, |db, reply| {
-            handler(&context, args, reply).inspect(|_| context.pass_on_message(db, &args))
+            run_with_broker(&context, db, command, handler, args, reply)
         });
         // If the command left it alone, the mode may already be that of the connection's later commands.
         if client.mode() != mode {
@@ -466,9 +475,9 @@ impl<'a> Execution<'a> {
     }
 
     /// Everything that a transaction does has the position of its last step.
-    fn scene(&self, place: u32) -> Scene<'a> {
-        Scene {
-            admin: &self.engine.admin,
+    fn step_context(&self, place: u32) -> StepContext<'a> {
+        StepContext {
+            server: &self.engine.server,
             config: &self.turn.config,
             poster: self.poster,
             now_micros: (self.turn.now_micros).max(self.now_micros.saturating_sub(MOST_LAG_MICROS)),

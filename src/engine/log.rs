@@ -10,10 +10,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::mailbox::{InOrder, Ticket};
-use crate::keyspace::{DbIndex, Destinations};
+use crate::primitives::scratch::Scratch;
+use crate::primitives::sync::{Mutex, lock};
 use crate::resp::{Encoder, Protocol};
-use crate::scratch::Scratch;
-use crate::sync::{Mutex, lock};
+use crate::store::keyspace::{DbIndex, Destinations};
 
 /// Requests in RESP, with a SELECT wherever the database changes.
 #[derive(Default)]
@@ -169,7 +169,7 @@ impl Log {
 
     /// Says whether a submitted ticket is written, and writes it if it can. If not, `ring` will be
     /// called for the poster. `write` gets the records for the AOF and those for the replicas.
-    pub fn settle(
+    pub fn write_up_to(
         &self,
         ticket: Ticket,
         poster: usize,

@@ -8,8 +8,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::bell::Bell;
-use crate::sync::{Mutex, MutexGuard, lock};
+use crate::primitives::sync::{Mutex, MutexGuard, lock};
+use crate::primitives::wakeup::Wakeup;
 
 /// A part's place in its shard's order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,11 +80,11 @@ struct Contents<S, P> {
 #[repr(align(128))]
 pub struct Mailbox<S, P> {
     contents: Mutex<Contents<S, P>>,
-    home: Arc<Bell>,
+    home: Arc<Wakeup>,
 }
 
 impl<S, P> Mailbox<S, P> {
-    pub fn new(shard: S, home: Arc<Bell>) -> Self {
+    pub fn new(shard: S, home: Arc<Wakeup>) -> Self {
         let contents = Contents {
             shard: Some(shard),
             parts: InOrder::default(),
@@ -135,7 +135,7 @@ impl<S, P> Mailbox<S, P> {
         let has_ready_part = matches!(contents.parts.items.front(), Some(Some(_)));
         drop(contents);
         if has_ready_part {
-            self.home.ring();
+            self.home.wake();
         }
     }
 }

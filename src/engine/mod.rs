@@ -3,8 +3,10 @@
 
 mod allowance;
 mod background;
-mod company;
 mod execution;
+mod invalidation;
+mod job_poster;
+mod joined;
 mod log;
 mod mailbox;
 mod output;
@@ -16,41 +18,33 @@ mod step;
 mod ties;
 mod timer;
 mod turn;
-mod unlogged;
-mod visitor;
+mod waiters;
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
-use std::task::Waker;
 
 use crossbeam_channel::Receiver;
 use crossbeam_utils::CachePadded;
 
 pub use self::allowance::Admission;
 use self::background::OwedTime;
-use self::company::{Company, Passage, Sequel};
+use self::job_poster::ChannelWaker;
+pub use self::job_poster::{JobPoster, Logging};
+use self::joined::{JoinedShards, NextMove, Passage};
 use self::log::Log;
 pub use self::mailbox::{Mailbox, Ticket};
 pub use self::plan::{Lanes, Plan, ReplyLimit};
-pub use self::poster::{Poster, Release};
-pub use self::routing::{Pattern, Request};
+pub use self::poster::{Poster, Sendable};
+pub use self::routing::{Request, StepTemplate};
 pub use self::step::{Presence, Source, Watch};
 use self::ties::Ties;
 pub use self::turn::Turn;
-use self::unlogged::Unlogged;
-use self::visitor::Knocker;
-pub use self::visitor::{Guest, Logging, Visitor};
-use crate::acl::Acl;
-use crate::admin::{Admin, Identity};
-use crate::bell::Bell;
-use crate::clients::Clients;
-use crate::config::{Config, ConfigStore};
-use crate::keyspace::{Keyspace, Millis, Router, Sequence, ShardId, ShardSet};
-use crate::persistence::Storage;
-use crate::replication::Replication;
-use crate::stats::Stats;
-use crate::sync::{Mutex, lock};
+use crate::primitives::sync::{Mutex, lock};
+use crate::primitives::time::{Millis, Sequence};
+use crate::primitives::wakeup::Wakeup;
+use crate::state::{ServerState, ServiceThread, StatusFlags};
+use crate::store::keyspace::{Keyspace, Router, ShardId, ShardSet};
 
 /// All that the posting lock guards. It is a few cache lines at any number of shards.
 struct Order {
@@ -60,7 +54,7 @@ struct Order {
     tickets: Box<[Ticket]>,
     log_ticket: Ticket,
     ties: Ties,
-    company: Company<Shards, Arc<Turn>>,
+    joined: JoinedShards<Shards, Arc<Turn>>,
 }
 
 /// In the order of their ids. A keyspace is large, and changes hands often.
@@ -75,65 +69,56 @@ struct Shard {
 }
 
 /// A worker, as the other threads see it.
-struct Desk {
-    bell: Arc<Bell>,
+struct PosterSlot {
+    wakeup: Arc<Wakeup>,
     /// The shards that have yet to finish the worker's turn.
     unfinished: CachePadded<AtomicUsize>,
     owed: OwedTime,
 }
 
 pub struct Engine {
-    pub admin: Admin,
+    pub server: ServerState,
     pub router: Router,
     order: CachePadded<Mutex<Order>>,
     shards: Box<[Shard]>,
-    /// One for each worker, and then one for each [`Guest`].
-    desks: Box<[Desk]>,
-    knocks: Vec<Receiver<()>>,
+    /// One for each worker, and then one for each [`ServiceThread`].
+    posters: Box<[PosterSlot]>,
+    service_wakeups: Vec<Receiver<()>>,
     log: Log,
-    unlogged: Mutex<Unlogged>,
-    settle: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    wait_for_turns: OnceLock<Box<dyn Fn() + Send + Sync>>,
     full_shards: AtomicUsize,
     /// Of the large commands that have been admitted and have yet to run.
     bytes_in_flight: AtomicI64,
 }
 
 impl Engine {
-    /// There is a worker for each waker, which must rouse it from sleep.
-    pub fn new(config: Config, identity: Identity, wakers: Vec<Waker>, seed: [u64; 4]) -> Self {
-        let router = Router::new(config.shards, seed).clustered_if(config.cluster.is_enabled);
-        Self::with_router(config, identity, wakers, router)
-    }
-
-    pub fn with_router(
-        config: Config,
-        identity: Identity,
-        wakers: Vec<Waker>,
-        router: Router,
-    ) -> Self {
-        let bells: Vec<_> = wakers.into_iter().map(Bell::new).map(Arc::new).collect();
-        let guest = |_| {
-            let (knock, knocks) = crossbeam_channel::bounded(1);
-            (Arc::new(Bell::new(Arc::new(Knocker(knock)).into())), knocks)
+    pub fn new(server: ServerState, router: Router) -> Self {
+        let (config, wakeups, stats) = (server.config.current(), &server.wakeups, &server.stats);
+        let service = |_| {
+            let (sender, service_wakeups) = crossbeam_channel::bounded(1);
+            (
+                Arc::new(Wakeup::new(Arc::new(ChannelWaker(sender)).into())),
+                service_wakeups,
+            )
         };
-        let (guests, knocks): (Vec<_>, _) = (0..Guest::COUNT).map(guest).unzip();
-        let stats = Arc::new(Stats::new(config.shards, bells.len(), Guest::COUNT));
+        let (services, service_wakeups): (Vec<_>, _) =
+            (0..ServiceThread::COUNT).map(service).unzip();
         let shard = |index: usize| {
             let keyspace = Keyspace::new(
                 ShardId(index as u16),
                 router.clone(),
                 Arc::clone(&stats.shards[index]),
             );
-            let home = index % bells.len();
+            let home = index % wakeups.len();
             Shard {
-                mailbox: Mailbox::new(Box::new(keyspace), Arc::clone(&bells[home])),
+                mailbox: Mailbox::new(Box::new(keyspace), Arc::clone(&wakeups[home])),
                 home,
                 due: AtomicU64::new(Millis::MAX),
                 is_full: AtomicBool::new(false),
             }
         };
-        let desk = |bell: &Arc<Bell>| Desk {
-            bell: Arc::clone(bell),
+        let desk = |wakeup: &Arc<Wakeup>| PosterSlot {
+            wakeup: Arc::clone(wakeup),
             unfinished: CachePadded::default(),
             owed: OwedTime::default(),
         };
@@ -143,47 +128,51 @@ impl Engine {
             tickets: vec![Ticket::default(); config.shards].into(),
             log_ticket: Ticket::default(),
             ties: Ties::new(config.shards),
-            company: Company::default(),
+            joined: JoinedShards::default(),
         };
-        let storage = Storage::default();
         Self {
             order: CachePadded::new(Mutex::new(order)),
             shards: (0..config.shards).map(shard).collect(),
-            desks: bells.iter().chain(&guests).map(desk).collect(),
-            knocks,
+            posters: wakeups.iter().chain(&services).map(desk).collect(),
+            service_wakeups,
             log: Log::default(),
-            unlogged: Mutex::default(),
-            settle: OnceLock::new(),
+            wait_for_turns: OnceLock::new(),
             full_shards: AtomicUsize::new(0),
             bytes_in_flight: AtomicI64::new(0),
             router,
-            admin: Admin {
-                identity,
-                replication: Replication::new(&config, storage.signals.clone()),
-                acl: Acl::new(config.users()),
-                config: ConfigStore::new(config),
-                clients: Clients::new(&bells, &stats),
-                storage,
-                observatory: Default::default(),
-                scripting: Default::default(),
-                routes: Default::default(),
-                migrations: Default::default(),
-                sentinel: Default::default(),
-                membership: OnceLock::new(),
-                stats,
-            },
+            server,
         }
     }
 
-    /// Whoever runs the workers says how to do [`Self::settle`].
-    pub fn settle_with(&self, settle: Box<dyn Fn() + Send + Sync>) {
-        self.settle.get_or_init(|| settle);
+    /// Whoever runs the workers says how to do [`Self::wait_for_turns`].
+    pub fn set_turn_barrier(&self, wait_for_turns: Box<dyn Fn() + Send + Sync>) {
+        self.wait_for_turns.get_or_init(|| wait_for_turns);
     }
 
     /// For a guest. Returns once every worker has finished the turn that it was gathering, so that no
     /// command is still to run that was checked before now.
-    pub fn settle(&self) {
-        self.settle.get().into_iter().for_each(|settle| settle());
+    pub fn wait_for_turns(&self) {
+        self.wait_for_turns
+            .get()
+            .into_iter()
+            .for_each(|wait_for_turns| wait_for_turns());
+    }
+
+    /// Appends records to the AOF, and remembers their keys if that fails.
+    #[inline]
+    fn append_to_aof(&self, records: &[u8], has_messages: bool) {
+        let (aof, status) = (&self.server.aof, &self.server.status);
+        let had_failed = status.get().contains(StatusFlags::LOG_FAILED);
+        aof.append(records, has_messages);
+        let flags = status.get();
+        // What a replica shows is in its primary's log.
+        if flags.contains(StatusFlags::LOG_FAILED) && !flags.contains(StatusFlags::REPLICA) {
+            if !had_failed {
+                aof.unlogged.clear();
+            }
+            let last_turn = lock(&self.order).sequence;
+            aof.unlogged.add(records, last_turn, &self.router);
+        }
     }
 
     #[inline]
@@ -191,8 +180,8 @@ impl Engine {
         self.log.is_on()
     }
 
-    pub fn bell(&self, worker: usize) -> &Bell {
-        &self.desks[worker].bell
+    pub fn wakeup(&self, worker: usize) -> &Wakeup {
+        &self.posters[worker].wakeup
     }
 
     /// Gives a turn its place in the order: a sequence number, the time, and unless it has another
@@ -213,7 +202,7 @@ impl Engine {
         order.sequence.0 += 1;
         order.now_micros = order.now_micros.max(read_clock());
         (turn.sequence, turn.now_micros) = (order.sequence, order.now_micros);
-        turn.setback = self.admin.stats.process.clock_setback.get();
+        turn.setback = self.server.stats.process.clock_setback.get();
         if self.log.is_on() || turn.logging == Logging::On {
             turn.log_ticket = Some(order.log_ticket.issue());
         }
@@ -222,10 +211,10 @@ impl Engine {
         }
         let passage = match turn.plan.shards.is_empty() {
             true => Passage::Mailboxes(None),
-            false if turn.plan.is_whole() => order.company.join(turn.sequence),
-            false => order.company.disband(),
+            false if turn.plan.is_whole() => order.joined.join(turn.sequence),
+            false => order.joined.disband(),
         };
-        let unfinished = &self.desks[turn.worker].unfinished;
+        let unfinished = &self.posters[turn.worker].unfinished;
         match passage {
             Passage::Mailboxes(_) => {
                 unfinished.store(turn.plan.shards.len(), Relaxed);
@@ -236,7 +225,7 @@ impl Engine {
             Passage::Lead(_) => unfinished.store(1, Relaxed),
             Passage::Follow => {
                 unfinished.store(1, Relaxed);
-                order.company.enlist(Arc::clone(shared));
+                order.joined.enlist(Arc::clone(shared));
             }
         }
         Ok(passage)
@@ -266,7 +255,7 @@ impl Engine {
         );
         keyspace.stats().steps.add(lane.steps.len() as u64);
         if self.shards[index].home != worker {
-            self.admin.stats.poster(worker).helped_parts.add(1);
+            self.server.stats.poster(worker).helped_parts.add(1);
         }
         self.owe_background(&turn, nanos, std::slice::from_mut(&mut keyspace));
         if lane.meets() {
@@ -301,12 +290,12 @@ impl Engine {
         let leader = turn.sequence;
         loop {
             self.meet(worker, &mut shards, &turn);
-            let sequel = lock(&self.order).company.after(leader, shards);
+            let sequel = lock(&self.order).joined.after(leader, shards);
             self.finish_part(worker, turn);
             match sequel {
-                Sequel::Run(next, kept) => (turn, shards) = (next, kept),
-                Sequel::HandBack(shards) => return self.hand_back(shards),
-                Sequel::Rest => return,
+                NextMove::Run(next, kept) => (turn, shards) = (next, kept),
+                NextMove::HandBack(shards) => return self.hand_back(shards),
+                NextMove::Rest => return,
             }
         }
     }
@@ -316,7 +305,7 @@ impl Engine {
         let lane = &turn.plan.lanes[turn.plan.rendezvous_lane()];
         let nanos = execution::run(self, worker, turn, lane, shards);
         self.owe_background(turn, nanos, shards);
-        self.admin.stats.poster(worker).rendezvous.add(1);
+        self.server.stats.poster(worker).rendezvous.add(1);
         shards
             .iter_mut()
             .for_each(|keyspace| self.publish(keyspace));
@@ -338,7 +327,7 @@ impl Engine {
             shard.due.store(due, Relaxed);
         }
         if due < was_due {
-            self.bell(shard.home).ring();
+            self.wakeup(shard.home).wake();
         }
         if keyspace.is_full() != shard.is_full.load(Relaxed) {
             match shard.is_full.fetch_not(Relaxed) {
@@ -352,9 +341,9 @@ impl Engine {
         let poster = turn.worker;
         // The poster must be the turn's only owner by the time that it sees no part unfinished.
         drop(turn);
-        let desk = &self.desks[poster];
+        let desk = &self.posters[poster];
         if desk.unfinished.fetch_sub(1, AcqRel) == 1 && poster != worker {
-            desk.bell.ring();
+            desk.wakeup.wake();
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::keyspace::{Effects, Loan};
-use crate::resp::{Outcome, Protocol, Reply, write_reply};
-use crate::scratch::Scratch;
+use crate::primitives::scratch::Scratch;
+use crate::resp::{Error, Outcome, Protocol, Reply, write_reply};
+use crate::store::keyspace::{BorrowedValue, Effects};
 
 /// It begins where the last ended.
 pub struct Lap {
@@ -15,13 +15,13 @@ pub struct Lap {
 }
 
 #[derive(Default)]
-pub struct Output {
+pub struct LaneOutput {
     /// Each run of the lane's steps that was timed, and the nanoseconds of them all.
     pub laps: Vec<Lap>,
     pub nanos: u64,
     pub effects: Effects,
     /// What is missing from the bytes, in order.
-    pub loans: VecDeque<Loan>,
+    pub borrowed: VecDeque<BorrowedValue>,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     /// How many replies have been taken, and where the next begins.
@@ -29,18 +29,23 @@ pub struct Output {
     next_start: usize,
 }
 
-impl Output {
-    /// Adds the reply that `handler` gives, or its error, whose text it then returns.
+impl LaneOutput {
+    /// Adds the reply that `handler` gives. If that is an error, it is also returned.
     #[inline(always)]
     pub fn record(
         &mut self,
         protocol: Protocol,
         handler: impl FnOnce(Reply) -> Outcome,
-    ) -> Option<&[u8]> {
-        let start = self.bytes.len();
-        let has_failed = write_reply(&mut self.bytes, protocol, handler);
+    ) -> Option<Error> {
+        let error = write_reply(&mut self.bytes, protocol, handler);
         self.ends.push(self.bytes.len());
-        has_failed.then(|| &self.bytes[start + 1..])
+        error
+    }
+
+    /// Adds one shard's result of a map step, in the place of a reply.
+    pub fn record_mapped(&mut self, map: impl FnOnce(&mut Vec<u8>)) {
+        map(&mut self.bytes);
+        self.ends.push(self.bytes.len());
     }
 
     /// All the replies, whether or not they have been taken.
@@ -69,15 +74,20 @@ impl Output {
         &self.bytes[std::mem::replace(&mut self.next_start, end)..end]
     }
 
-    /// Appends those to `out`, and to `loans` what is missing from them there.
+    /// Appends those to `out`, and to `borrowed` what is missing from them there.
     #[inline]
-    pub fn take_into(&mut self, count: usize, out: &mut Vec<u8>, loans: &mut Vec<Loan>) {
+    pub fn take_into(
+        &mut self,
+        count: usize,
+        out: &mut Vec<u8>,
+        borrowed: &mut Vec<BorrowedValue>,
+    ) {
         let (start, new_start) = (self.next_start, out.len());
         out.extend_from_slice(self.take(count));
-        while let Some(Loan { at, bytes }) =
-            self.loans.pop_front_if(|loan| loan.at < self.next_start)
+        while let Some(BorrowedValue { at, bytes }) =
+            self.borrowed.pop_front_if(|loan| loan.at < self.next_start)
         {
-            loans.extend(at.checked_sub(start).map(|at| Loan {
+            borrowed.extend(at.checked_sub(start).map(|at| BorrowedValue {
                 at: new_start + at,
                 bytes,
             }));
@@ -85,7 +95,7 @@ impl Output {
     }
 
     pub fn clear(&mut self) {
-        self.loans.clear();
+        self.borrowed.clear();
         self.effects.clear();
         self.laps.reuse();
         self.nanos = 0;

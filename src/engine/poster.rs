@@ -6,24 +6,24 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::company::Passage;
+use super::joined::Passage;
 use super::log::Records;
 use super::plan::Cost;
-use super::{Engine, Guest, Lanes, Shards, Source, Ticket, Turn};
-use crate::admin::Scene;
-use crate::clients::{Broker, Client};
-use crate::commands::{Args, Registry};
-use crate::keyspace::{Millis, Position, ShardId, TrackingLimit, Upkeep};
-use crate::monitoring::Call;
-use crate::obstacles::Obstacles;
+use super::{Engine, Lanes, Shards, Source, Ticket, Turn};
+use crate::catalog::{Args, Registry};
+use crate::primitives::sync::lock;
+use crate::primitives::threads;
+use crate::primitives::time::{Millis, Position};
 use crate::resp::Span;
+use crate::state::clients::{Broker, Client};
+use crate::state::diagnostics::Call;
+use crate::state::{ServiceThread, StatusFlags, StepContext};
 use crate::stats::WorkerStats;
-use crate::sync::lock;
-use crate::threads;
+use crate::store::keyspace::{ExpiryMode, ShardId, TrackingLimit};
 
 /// Which of a committed turn's replies may be sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Release {
+pub enum Sendable {
     All,
     /// The log cannot be written, so no write may be acknowledged or shown.
     Reads,
@@ -40,8 +40,8 @@ pub struct Poster {
     config_version: u64,
     home_shards: Vec<ShardId>,
     /// The home shard whose background work is due first, and when.
-    next_tidy: (Millis, ShardId),
-    is_tidying: bool,
+    next_maintenance: (Millis, ShardId),
+    is_maintaining: bool,
     /// What the clock said for the last turn, which may be before that turn's time.
     last_reading: Millis,
     owes_eviction: bool,
@@ -62,14 +62,14 @@ impl Poster {
             .map(|(id, _)| id)
             .collect();
         Self {
-            config_version: engine.admin.config.version(),
-            turn: Arc::new(Turn::new(worker, engine.admin.config.current())),
+            config_version: engine.server.config.version(),
+            turn: Arc::new(Turn::new(worker, engine.server.config.current())),
             engine,
             worker,
             passage: None,
             home_shards,
-            next_tidy: (Millis::MAX, ShardId::default()),
-            is_tidying: false,
+            next_maintenance: (Millis::MAX, ShardId::default()),
+            is_maintaining: false,
             last_reading: 0,
             owes_eviction: false,
             crowded: None,
@@ -80,8 +80,8 @@ impl Poster {
         }
     }
 
-    pub fn for_guest(engine: Arc<Engine>, guest: Guest) -> Self {
-        let desk = engine.admin.stats.workers.len() + guest as usize;
+    pub fn for_service(engine: Arc<Engine>, service: ServiceThread) -> Self {
+        let desk = engine.server.stats.workers.len() + service as usize;
         Self::new(engine, desk)
     }
 
@@ -95,13 +95,14 @@ impl Poster {
     /// For a guest: sleeps until the condition holds, looking again whenever its bell rings.
     pub fn wait_until(&mut self, is_done: fn(&mut Self) -> bool) {
         loop {
-            self.answer_bell();
+            self.take_wakeup();
             if is_done(self) {
                 return;
             }
-            if self.engine.bell(self.worker).try_sleep() {
-                let guest = self.worker - self.engine.admin.stats.workers.len();
-                threads::receive(&self.engine.knocks[guest]).expect("the bell lives as long");
+            if self.engine.wakeup(self.worker).try_sleep() {
+                let service = self.worker - self.engine.server.stats.workers.len();
+                threads::receive(&self.engine.service_wakeups[service])
+                    .expect("the bell lives as long");
             }
         }
     }
@@ -113,21 +114,21 @@ impl Poster {
 
     #[inline]
     pub fn stats(&self) -> &WorkerStats {
-        self.engine.admin.stats.poster(self.worker)
+        self.engine.server.stats.poster(self.worker)
     }
 
     /// The turn, with the current configuration. Not for use between posting and its end.
     #[inline]
     pub fn turn(&mut self) -> (&mut Turn, &Engine) {
         let turn = Arc::get_mut(&mut self.turn).expect("no shard has the turn");
-        let version = self.engine.admin.config.version();
+        let version = self.engine.server.config.version();
         if version != self.config_version {
             self.config_version = version;
-            turn.config = self.engine.admin.config.current();
+            turn.config = self.engine.server.config.current();
             if self.is_replaying {
                 let mut config = turn.config.for_replay();
                 // The loader refuses keys that are left in a database that no client can select.
-                config.data.databases = crate::keyspace::DATABASES;
+                config.data.databases = crate::primitives::DATABASES;
                 turn.config = Arc::new(config);
             }
             turn.plan.allowance.revoke();
@@ -139,10 +140,10 @@ impl Poster {
     pub fn post(&mut self, lanes: Lanes, mut read_clock: impl FnMut() -> u64) {
         let (turn, engine) = self.turn();
         turn.plan.seal(lanes);
-        let calls = &engine.admin.stats.poster(turn.worker).calls;
+        let calls = &engine.server.stats.poster(turn.worker).calls;
         turn.plan
             .count_answered(calls, turn.config.monitoring.latency_tracking);
-        turn.is_observed = engine.admin.observatory.threshold(&turn.config) == 0;
+        turn.is_observed = engine.server.diagnostics.threshold(&turn.config) == 0;
         // A turn with no steps for the shards may still deliver mail, which must follow the log.
         if turn.plan.shards.is_empty() && (!engine.log.is_on() || turn.plan.busy_with.is_some()) {
             return;
@@ -172,7 +173,7 @@ impl Poster {
                     .mailbox
                     .deliver(turn.plan.lanes[id.index()].ticket, Arc::clone(turn));
                 if shard.home != self.worker {
-                    engine.bell(shard.home).ring_if_awake();
+                    engine.wakeup(shard.home).wake_if_running();
                 }
             }
         }
@@ -216,10 +217,10 @@ impl Poster {
             .log_ticket
             .is_none_or(|ticket| self.write_log(ticket));
         if is_logged {
-            let (admin, turn) = (&self.engine.admin, &self.turn);
-            admin
+            let (server, turn) = (&self.engine.server, &self.turn);
+            server
                 .replication
-                .note_logged(turn.sequence, turn.now_micros / 1000, &admin.clients);
+                .note_logged(turn.sequence, turn.now_micros / 1000, &server.clients);
         }
         is_logged
     }
@@ -232,15 +233,17 @@ impl Poster {
             engine.log.submit(ticket, &mut self.records);
         }
         let write = |for_aof: &[u8], for_replicas: &[u8], has_messages| {
-            let admin = &engine.admin;
+            let server = &engine.server;
             engine.append_to_aof(for_aof, has_messages);
-            if admin.replication.is_feeding() {
-                admin.replication.append(for_replicas, &admin.clients);
+            if server.replication.is_feeding() {
+                server.replication.append(for_replicas, &server.clients);
             }
         };
-        engine.log.settle(ticket, self.worker, write, |poster| {
-            engine.bell(poster).ring()
-        })
+        engine
+            .log
+            .write_up_to(ticket, self.worker, write, |poster| {
+                engine.wakeup(poster).wake()
+            })
     }
 
     /// Says whether the log is written up to just before the turn, which holds back all later ones.
@@ -250,14 +253,14 @@ impl Poster {
     }
 
     #[inline]
-    pub fn release(&self) -> Release {
-        let storage = &self.engine.admin.storage;
-        match storage.last_answered() {
+    pub fn release(&self) -> Sendable {
+        let status = &self.engine.server.status;
+        match status.last_answered() {
             Some(last) if self.turn.plan.shards.is_empty() || self.turn.sequence > last => {
-                Release::Nothing
+                Sendable::Nothing
             }
-            _ if storage.obstacles().contains(Obstacles::LOG_FAILED) => Release::Reads,
-            _ => Release::All,
+            _ if status.get().contains(StatusFlags::LOG_FAILED) => Sendable::Reads,
+            _ => Sendable::All,
         }
     }
 
@@ -269,11 +272,17 @@ impl Poster {
             let Source { input, tag, .. } = step.source;
             match tag.command().filter(|_| step.source.spans > 0) {
                 None => false,
-                Some(_) if tag.is_piece() => engine.is_unlogged(step.address.hash()),
+                Some(_) if tag.is_piece() => {
+                    engine.server.aof.unlogged.has_key(step.address.hash())
+                }
                 Some(id) => {
                     let spans = &turn.spans[step.source.span_range()];
                     let args = Args::new(&turn.inputs[usize::from(input)], spans, &engine.router);
-                    engine.may_show_unlogged(&Registry::get().all()[usize::from(id)], &args)
+                    engine
+                        .server
+                        .aof
+                        .unlogged
+                        .may_show(Registry::by_id(id), &args)
                 }
             }
         })
@@ -285,7 +294,7 @@ impl Poster {
         if self.costs.is_none() {
             let (turn, engine) = self.turn();
             let is_of_interest = turn.is_observed
-                || turn.plan.nanos() >= engine.admin.observatory.threshold(&turn.config);
+                || turn.plan.nanos() >= engine.server.diagnostics.threshold(&turn.config);
             let (plan, spans) = (&mut turn.plan, &turn.spans);
             let request_bytes = |source: Source| Span::extent(&spans[source.span_range()]);
             self.costs = Some(if is_of_interest {
@@ -301,7 +310,7 @@ impl Poster {
 
     #[inline(never)]
     fn show(&self, client: &Client, steps: Range<usize>, costs: &[Cost], now_micros: u64) {
-        let (turn, admin) = (&*self.turn, &self.engine.admin);
+        let (turn, server) = (&*self.turn, &self.engine.server);
         for timed in turn.plan.timed(steps, costs) {
             let (input, spans) = (
                 &turn.inputs[usize::from(timed.source.input)],
@@ -309,7 +318,7 @@ impl Poster {
             );
             let call = Call {
                 client,
-                command: &Registry::get().all()[usize::from(timed.command)],
+                command: Registry::by_id(timed.command),
                 args: Args::new(input, spans, &self.engine.router),
                 db: timed.db,
                 nanos: timed.nanos,
@@ -319,14 +328,14 @@ impl Poster {
                 sequence: turn.sequence,
                 step: timed.places.1 as u32,
             };
-            let scene = Scene {
-                admin,
+            let context = StepContext {
+                server,
                 config: &turn.config,
                 poster: self.stats(),
                 now_micros,
                 position,
             };
-            admin.observatory.observe(&scene, &call);
+            server.diagnostics.observe(&context.observation(), &call);
         }
     }
 
@@ -338,38 +347,41 @@ impl Poster {
         let eviction = &turn.config.data.eviction;
         turn.plan.allowance.end_turn(engine, eviction);
         let owes_eviction = eviction.evicts()
-            && eviction.room(&engine.admin.stats).debt() > 0
-            && engine.admin.upkeep(&turn.config, turn.now_micros / 1000) != Upkeep::Nothing;
-        let crowded = TrackingLimit::new(&turn.config.data, &engine.admin.stats).crowded_shard();
+            && eviction.room(&engine.server.stats).debt() > 0
+            && engine
+                .server
+                .expiry_mode(&turn.config, turn.now_micros / 1000)
+                != ExpiryMode::Nothing;
+        let crowded = TrackingLimit::new(&turn.config.data, &engine.server.stats).crowded_shard();
         if !turn.plan.tie_changes.removed.is_empty() {
             lock(&engine.order)
                 .ties
                 .remove(&mut turn.plan.tie_changes.removed);
         }
         (self.owes_eviction, self.crowded) = (owes_eviction, crowded);
-        if std::mem::take(&mut self.is_tidying) {
-            self.find_next_tidy();
+        if std::mem::take(&mut self.is_maintaining) {
+            self.find_next_maintenance();
         }
     }
 
     /// If the bell has rung, runs the home shards' mailboxes and returns true.
     #[inline]
-    pub fn answer_bell(&mut self) -> bool {
-        let has_rung = self.engine.bell(self.worker).answer();
-        if has_rung {
+    pub fn take_wakeup(&mut self) -> bool {
+        let is_pending = self.engine.wakeup(self.worker).take();
+        if is_pending {
             self.home_shards
                 .iter()
                 .for_each(|&id| self.engine.drain(self.worker, id, None));
-            self.find_next_tidy();
+            self.find_next_maintenance();
         }
-        has_rung
+        is_pending
     }
 
     /// When a home shard next has background work, by a clock that now says `now`. The bell rings if
     /// that becomes sooner.
     #[inline]
-    pub fn tidy_due(&self, now: Millis) -> Millis {
-        let (due, turns_time) = (self.next_tidy.0, self.turn.now_micros / 1000);
+    pub fn maintenance_due(&self, now: Millis) -> Millis {
+        let (due, turns_time) = (self.next_maintenance.0, self.turn.now_micros / 1000);
         if self.owes_eviction || self.crowded.is_some() {
             0
         } else if now < turns_time && due <= turns_time + 1 {
@@ -381,39 +393,40 @@ impl Poster {
     }
 
     /// Adds a slice of that work to the turn.
-    pub fn add_tidy(&mut self) {
+    pub fn add_maintenance(&mut self) {
         if let Some(shard) = self.crowded {
-            self.turn().0.plan.add_tidy(shard);
+            self.turn().0.plan.add_maintenance(shard);
         }
-        if self.add_relief() && self.next_tidy.0 > self.turn.now_micros / 1000 {
+        if self.add_eviction_slice() && self.next_maintenance.0 > self.turn.now_micros / 1000 {
             return;
         }
-        let shard = self.next_tidy.1;
-        self.turn().0.plan.add_tidy(shard);
+        let shard = self.next_maintenance.1;
+        self.turn().0.plan.add_maintenance(shard);
         // Among shards that are equally due, the next slice goes to another.
         self.home_shards.rotate_left(1);
-        self.is_tidying = true;
+        self.is_maintaining = true;
     }
 
     /// Adds a slice of eviction, and says whether any was owed.
-    pub fn add_relief(&mut self) -> bool {
+    pub fn add_eviction_slice(&mut self) -> bool {
         if self.owes_eviction {
             let (turn, engine) = self.turn();
-            turn.plan.add_relief(engine, &turn.config.data.eviction);
+            turn.plan
+                .add_eviction_slice(engine, &turn.config.data.eviction);
         }
         self.owes_eviction
     }
 
-    fn find_next_tidy(&mut self) {
+    fn find_next_maintenance(&mut self) {
         // Whatever is overdue counts as equally due, so that no shard starves another.
         let now = self.turn.now_micros / 1000;
         let due = |id: &ShardId| self.engine.shards[id.index()].due.load(Relaxed);
         let first = self.home_shards.iter().min_by_key(|id| due(id).max(now));
-        self.next_tidy = first.map_or(self.next_tidy, |id| (due(id), *id));
+        self.next_maintenance = first.map_or(self.next_maintenance, |id| (due(id), *id));
     }
 
     #[inline]
     fn is_done(&self) -> bool {
-        self.engine.desks[self.worker].unfinished.load(Acquire) == 0
+        self.engine.posters[self.worker].unfinished.load(Acquire) == 0
     }
 }

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::plan::{Delivery, Plan};
-use super::step::{Errand, Job, Presence, Source, Step, Tag, Watch};
-use crate::clients::{Broker, Client, Mode};
-use crate::commands::{
-    Args, DataHandler, Flags, Handler, Merge, Registered, ServerHandler, SessionHandler,
-};
-use crate::keyspace::{Address, DbIndex, Key, ShardId, ShardSet, Waiter, WatchFlag};
+use super::plan::{Plan, ReplyHandling};
+use super::step::{Job, Presence, Source, Step, StepKind, Tag, Watch};
+use crate::catalog::{Args, CommandSpec, Flags, Merge};
+use crate::commands::{DataHandler, Handler, MapReduce, ServerHandler, SessionHandler, handler_of};
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::clients::{Broker, Client, Mode};
 use crate::stats::Stopwatch;
+use crate::store::keyspace::{Address, DbIndex, Key, ShardId, ShardSet, Waiter, WatchFlag};
 
 /// Of a command's keys after its first, this many are prefetched.
 const WARMED_KEYS: usize = 7;
@@ -20,16 +19,16 @@ const WARMED_KEYS: usize = 7;
 /// A command that has passed its checks.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    pub command: &'static Registered,
+    pub command: &'static CommandSpec,
     pub args: &'a Args<'a>,
     pub source: Source,
     pub mode: Mode,
 }
 
 /// The step of a command on one key, but for its key and the place of its arguments.
-pub struct Pattern(Step);
+pub struct StepTemplate(Step);
 
-impl Pattern {
+impl StepTemplate {
     #[inline(always)]
     pub fn new(handler: DataHandler, key_at: usize, source: Source, mode: Mode) -> Self {
         Self(Step::new(Some(handler), source, mode).on_key(key_at, Address::default()))
@@ -58,7 +57,10 @@ impl Plan {
         match request.command.only_key {
             Some(at) => {
                 let step = request.step(Some(handler));
-                self.push(step.on_key(at, request.args.address(at)), Delivery::Send);
+                self.push(
+                    step.on_key(at, request.args.address(at)),
+                    ReplyHandling::Send,
+                );
             }
             None => self.add_multi_key(handler, request),
         }
@@ -66,7 +68,12 @@ impl Plan {
 
     /// Adds one of a run of commands on one key each. Nothing else may be added before [`Plan::end_run`].
     #[inline(always)]
-    pub fn add_to_run(&mut self, Pattern(step): &Pattern, first_span: usize, address: Address) {
+    pub fn add_to_run(
+        &mut self,
+        StepTemplate(step): &StepTemplate,
+        first_span: usize,
+        address: Address,
+    ) {
         let mut step = *step;
         (step.address, step.source.first_span) = (address, first_span as u32);
         self.steps.push(step);
@@ -80,7 +87,7 @@ impl Plan {
         }
         let (mut step, _) = self.meet_on_keys(request);
         step.handler = Some(handler);
-        self.push(step, Delivery::Send);
+        self.push(step, ReplyHandling::Send);
     }
 
     /// Has the shards of a command's keys meet if there are several, and returns them if so, with a
@@ -107,7 +114,7 @@ impl Plan {
         }
         for &(at, address) in others.iter().take(WARMED_KEYS) {
             let warming = Step::default().in_mode(request.mode).on_key(at, address);
-            self.push(warming, Delivery::Nothing);
+            self.push(warming, ReplyHandling::Nothing);
         }
         (request.step(None).on_key(first_at, first), shards)
     }
@@ -128,10 +135,10 @@ impl Plan {
             shards.insert(Broker::SHARD);
         }
         self.tie_changes.added.extend(ties);
-        self.push_errand(
-            Errand::Blocking(request.command, handler, Arc::clone(client)),
+        self.push_with_kind(
+            StepKind::Blocking(request.command, handler, Arc::clone(client)),
             step,
-            Delivery::Send,
+            ReplyHandling::Send,
         );
         ties
     }
@@ -139,7 +146,7 @@ impl Plan {
     /// Adds a step for each key, or each key and its value. The pieces are atomic together because
     /// no other turn can come between them on any shard.
     #[inline(never)]
-    pub fn add_split(&mut self, handler: DataHandler, merge: Merge, request: Request) {
+    fn add_split(&mut self, handler: DataHandler, merge: Merge, request: Request) {
         let Request {
             command,
             args,
@@ -150,15 +157,16 @@ impl Plan {
             Ok(shape) => shape,
             Err(error) => return self.answer_for(request, |_| Err(error)),
         };
-        let (each, last) = match merge {
-            Merge::Array => {
-                self.answer_as(Delivery::Part, mode.protocol, |reply| {
-                    reply.array(pieces).done()
+        let (each, last) = match merge.keeps_pieces() {
+            true => {
+                self.answer_as(ReplyHandling::Part, mode.protocol, |reply| {
+                    let mut out = reply.encoder();
+                    merge.begin(&mut out, pieces);
+                    out.done()
                 });
-                (Delivery::Part, Delivery::Send)
+                (ReplyHandling::Part, ReplyHandling::Send)
             }
-            Merge::Sum if pieces > 1 => (Delivery::Add, Delivery::SendSum),
-            Merge::Sum | Merge::Ok => (Delivery::Discard, Delivery::Send),
+            false => (ReplyHandling::Tally, ReplyHandling::Finish(merge)),
         };
         let piece = |index| {
             Step::new(
@@ -184,17 +192,33 @@ impl Plan {
         }
     }
 
-    pub fn add_keyspace(&mut self, handler: DataHandler, request: Request) {
+    fn add_keyspace(&mut self, handler: DataHandler, request: Request) {
         self.join_all();
-        self.push(request.step(Some(handler)), Delivery::Send);
+        self.push(request.step(Some(handler)), ReplyHandling::Send);
     }
 
-    pub fn add_server(&mut self, handler: ServerHandler, client: &Arc<Client>, request: Request) {
+    /// Adds a step for each shard. The command is counted and timed as the first of them.
+    fn add_map_reduce(&mut self, work: &'static MapReduce, request: Request) {
+        let (shards, mut step) = (self.rendezvous_lane() as u16, request.step(None));
+        for shard in 0..shards {
+            step.address = Address::new(0, ShardId(shard));
+            let is_last = shard + 1 == shards;
+            let delivery = if is_last {
+                ReplyHandling::Reduce
+            } else {
+                ReplyHandling::Map
+            };
+            self.push_with_kind(StepKind::Map(work), step, delivery);
+            step.source.tag = Tag::default();
+        }
+    }
+
+    fn add_server(&mut self, handler: ServerHandler, client: &Arc<Client>, request: Request) {
         self.join_all();
-        self.push_errand(
-            Errand::Server(handler, Arc::clone(client)),
+        self.push_with_kind(
+            StepKind::Server(handler, Arc::clone(client)),
             request.step(None),
-            Delivery::Send,
+            ReplyHandling::Send,
         );
     }
 
@@ -211,49 +235,51 @@ impl Plan {
         if request.command.flags.contains(Flags::RUNS_SCRIPT) && request.args.len() > 3 {
             step = step.on_key(3, request.args.address(3));
         }
-        self.push_errand(
-            Errand::Script(
+        self.push_with_kind(
+            StepKind::Script(
                 handler,
                 Arc::clone(client),
                 has_room,
                 self.script_routes.clone(),
             ),
             step,
-            Delivery::Send,
+            ReplyHandling::Send,
         );
     }
 
     /// Adds a command that needs no keys. It runs on the broker's shard.
     pub fn add_session(&mut self, handler: SessionHandler, client: &Arc<Client>, request: Request) {
-        let is_subscription = matches!(request.command.handler, Handler::Subscription(_));
+        let is_subscription = matches!(handler_of(request.command), Handler::Subscription(_));
         let mut step = request.step(None);
         step.address = Address::new(0, Broker::SHARD);
         let delivery = if is_subscription {
-            Delivery::Push
+            ReplyHandling::Push
         } else {
-            Delivery::Send
+            ReplyHandling::Send
         };
-        self.push_errand(Errand::Session(handler, Arc::clone(client)), step, delivery);
+        self.push_with_kind(
+            StepKind::Session(handler, Arc::clone(client)),
+            step,
+            delivery,
+        );
     }
 
     /// Adds one command of a transaction or a log. Nothing runs at once, since a watch may yet abort
     /// it, and nothing blocks. Says whether the client's later commands may depend on its result.
     #[inline]
     pub fn add_queued(&mut self, client: &Arc<Client>, request: Request) -> bool {
-        self.add_queued_as(request.command.handler, client, request)
+        self.add(handler_of(request.command), client, request)
     }
 
-    /// Likewise, with a handler that was chosen for the client.
-    pub fn add_queued_as(
-        &mut self,
-        handler: Handler,
-        client: &Arc<Client>,
-        request: Request,
-    ) -> bool {
+    /// Likewise, with a handler that was chosen for the client. A session adds most of its commands by
+    /// this too, after it has dealt with those that run at once or that may wait.
+    #[inline]
+    pub fn add(&mut self, handler: Handler, client: &Arc<Client>, request: Request) -> bool {
         match handler {
             Handler::Keys(handler) | Handler::Blocking(handler) => self.add_keyed(handler, request),
             Handler::Split(handler, merge) => self.add_split(handler, merge, request),
             Handler::Keyspace(handler) => self.add_keyspace(handler, request),
+            Handler::MapReduce(work) => self.add_map_reduce(work, request),
             Handler::Broker(handler) => self.add_session(handler, client, request),
             Handler::Script(handler) => self.add_script(handler, client, request, false),
             Handler::Container(_, None) => {
@@ -278,11 +304,11 @@ impl Plan {
 
     /// Makes the turn wait for every earlier message to be sent, so that no reply overtakes one.
     pub fn follow_messages(&mut self) {
-        self.push(Step::on_shard(Broker::SHARD), Delivery::Nothing);
+        self.push(Step::on_shard(Broker::SHARD), ReplyHandling::Nothing);
     }
 
     pub fn add_unsubscribe(&mut self, client: &Arc<Client>) {
-        self.add_chore(Errand::Unsubscribe(Arc::clone(client)), Broker::SHARD);
+        self.add_background_step(StepKind::Unsubscribe(Arc::clone(client)), Broker::SHARD);
     }
 
     /// Its commands follow, and then [`Plan::end_transaction`].
@@ -303,16 +329,17 @@ impl Plan {
             self.join(step.address.shard());
         }
         let delivery = if watch.is_some() || presence.is_some() {
-            Delivery::Verdict
+            ReplyHandling::Verdict
         } else {
-            Delivery::Send
+            ReplyHandling::Send
         };
-        self.push_errand(
-            Errand::Begin {
+        self.push_with_kind(
+            StepKind::Begin {
                 end: 0,
                 commands,
                 watch,
                 presence,
+                is_aborted: false.into(),
             },
             step,
             delivery,
@@ -320,47 +347,47 @@ impl Plan {
     }
 
     pub fn add_watch(&mut self, flag: &WatchFlag, db: DbIndex, key: Key) {
-        self.add_on_key(Errand::Watch(flag.clone(), key.into()), db, key.address);
+        self.add_on_key(StepKind::Watch(flag.clone(), key.into()), db, key.address);
     }
 
     pub fn add_unwatch(&mut self, watch: Watch) {
         for (db, key) in watch.keys {
             let address = key.borrow().address;
-            self.add_on_key(Errand::Unwatch(watch.flag.clone(), key), db, address);
+            self.add_on_key(StepKind::Unwatch(watch.flag.clone(), key), db, address);
         }
     }
 
     pub fn add_timer(&mut self, client: &Arc<Client>, waiter: &Waiter) {
-        self.add_for_waiter(Errand::Timer(Arc::clone(client)), waiter);
+        self.add_for_waiter(StepKind::Timer(Arc::clone(client)), waiter);
     }
 
     pub fn add_stop_waiting(&mut self, client: &Arc<Client>, waiter: &Waiter) {
-        self.add_for_waiter(Errand::StopWaiting(Arc::clone(client)), waiter);
+        self.add_for_waiter(StepKind::StopWaiting(Arc::clone(client)), waiter);
     }
 
-    pub(crate) fn add_visit(&mut self, job: Job) {
+    pub(crate) fn add_job(&mut self, job: Job) {
         self.join_all();
-        self.add_chore(Errand::Visit(Some(job).into()), ShardId::default());
+        self.add_background_step(StepKind::Job(Some(job).into()), ShardId::default());
     }
 
-    pub(super) fn add_tidy(&mut self, shard: ShardId) {
-        self.add_chore(Errand::Tidy, shard);
+    pub(super) fn add_maintenance(&mut self, shard: ShardId) {
+        self.add_background_step(StepKind::Maintain, shard);
     }
 
-    fn add_for_waiter(&mut self, errand: Errand, waiter: &Waiter) {
+    fn add_for_waiter(&mut self, step_kind: StepKind, waiter: &Waiter) {
         if waiter.shards.len() > 1 {
             waiter.shards.iter().for_each(|shard| self.join(shard));
         }
-        self.add_chore(errand, waiter.keys[0].borrow().address.shard());
+        self.add_background_step(step_kind, waiter.keys[0].borrow().address.shard());
     }
 
-    fn add_on_key(&mut self, errand: Errand, db: DbIndex, address: Address) {
+    fn add_on_key(&mut self, step_kind: StepKind, db: DbIndex, address: Address) {
         let mut step = Step::on_shard(address.shard());
         (step.db, step.address) = (db, address);
-        self.push_errand(errand, step, Delivery::Nothing);
+        self.push_with_kind(step_kind, step, ReplyHandling::Nothing);
     }
 
-    pub(super) fn add_chore(&mut self, errand: Errand, shard: ShardId) {
-        self.push_errand(errand, Step::on_shard(shard), Delivery::Nothing);
+    pub(super) fn add_background_step(&mut self, step_kind: StepKind, shard: ShardId) {
+        self.push_with_kind(step_kind, Step::on_shard(shard), ReplyHandling::Nothing);
     }
 }

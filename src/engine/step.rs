@@ -2,23 +2,25 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use crate::admin::Scene;
-use crate::clients::{Client, Mode};
-use crate::cluster::{Routes, Unsettled};
-use crate::commands::{DataHandler, Registered, ServerHandler, SessionHandler};
-use crate::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Touch, WatchFlag};
+use crate::catalog::{CommandSpec, Traits};
+use crate::commands::{DataHandler, MapReduce, ServerHandler, SessionHandler};
+use crate::primitives::sync::Mutex;
 use crate::resp::Protocol;
-use crate::sync::Mutex;
+use crate::state::StepContext;
+use crate::state::clients::{Client, Mode};
+use crate::state::cluster::{Routes, Unsettled};
+use crate::store::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Touch, WatchFlag};
 
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
-pub enum Errand {
+pub enum StepKind {
     Server(ServerHandler, Arc<Client>),
     /// With whether the poster found memory for it, and the routes that it was checked under.
     Script(ServerHandler, Arc<Client>, bool, Option<Arc<Routes>>),
     /// A command for the broker, or one about the connection that a transaction has queued.
     Session(SessionHandler, Arc<Client>),
-    Blocking(&'static Registered, DataHandler, Arc<Client>),
+    Blocking(&'static CommandSpec, DataHandler, Arc<Client>),
     /// Starts a transaction, whose last step is just before `end`.
     Begin {
         end: u32,
@@ -26,7 +28,11 @@ pub enum Errand {
         commands: Option<usize>,
         watch: Option<Watch>,
         presence: Option<Box<Presence>>,
+        /// Set when the step runs, if a watched key has changed or a key is in another node.
+        is_aborted: AtomicBool,
     },
+    /// One shard's part of a command that maps and reduces.
+    Map(&'static MapReduce),
     Watch(WatchFlag, OwnedKey),
     Unwatch(WatchFlag, OwnedKey),
     /// The time of the client's waiter has come.
@@ -34,12 +40,12 @@ pub enum Errand {
     StopWaiting(Arc<Client>),
     Unsubscribe(Arc<Client>),
     /// A slice of the shard's background work.
-    Tidy,
+    Maintain,
     Evict(Quota),
-    Visit(Mutex<Option<Job>>),
+    Job(Mutex<Option<Job>>),
 }
 
-pub type Job = Box<dyn FnOnce(&Scene, &mut Db) + Send>;
+pub type Job = Box<dyn FnOnce(&StepContext, &mut Db) + Send>;
 
 /// The keys of a slot that is moving, each once, which a command or a transaction needs to find here.
 pub struct Presence {
@@ -75,11 +81,18 @@ impl Tag {
     const LATER: u16 = 1 << 13;
     /// Its client tracks, or may by the time that it runs.
     const TRACKED: u16 = 1 << 12;
-    pub const CHORE: Self = Self(Self::ALONE);
+    pub const BACKGROUND: Self = Self(Self::ALONE);
 
     #[inline(always)]
-    pub fn of(command: &Registered) -> Self {
-        Self((command.id + 1) | if command.is_brief { 0 } else { Self::ALONE })
+    pub fn of(command: &CommandSpec) -> Self {
+        Self(
+            (command.id + 1)
+                | if command.has(Traits::BRIEF) {
+                    0
+                } else {
+                    Self::ALONE
+                },
+        )
     }
 
     #[inline]
@@ -124,7 +137,7 @@ impl Tag {
 
 impl Source {
     #[inline(always)]
-    pub fn of(self, command: &Registered) -> Self {
+    pub fn of(self, command: &CommandSpec) -> Self {
         Self {
             tag: Tag::of(command),
             ..self
@@ -187,7 +200,7 @@ impl Step {
         Self {
             address: Address::new(0, shard),
             source: Source {
-                tag: Tag::CHORE,
+                tag: Tag::BACKGROUND,
                 ..Source::default()
             },
             ..Self::default()

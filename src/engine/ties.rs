@@ -4,7 +4,7 @@
 //! must hold all the waiter's shards. While any waiter spans shards, each turn that touches a tied
 //! shard therefore meets on all of them, which also covers a chain of BLMOVEs.
 
-use crate::keyspace::ShardSet;
+use crate::store::keyspace::ShardSet;
 
 pub struct Ties {
     /// For each shard, how many waiters span it and another.

@@ -3,7 +3,7 @@
 //! Reading the clock costs a twentieth of a GET. So brief commands are timed a run at a time, and
 //! each counts as taking an equal share.
 
-use super::output::{Lap, Output};
+use super::output::{LaneOutput, Lap};
 use super::plan::Lane;
 use super::step::{Step, Tag};
 use crate::stats::{CallStats, Stopwatch};
@@ -38,7 +38,7 @@ impl<'a> Timer<'a> {
 
     /// Ends a run before this one of the lane's steps, and returns its nanoseconds.
     #[inline(never)]
-    pub fn lap(&mut self, end: usize, output: &mut Output) -> u64 {
+    pub fn lap(&mut self, end: usize, output: &mut LaneOutput) -> u64 {
         let places = &self.lane.steps[std::mem::replace(&mut self.start, end)..end];
         if places.is_empty() {
             return 0;
@@ -68,7 +68,7 @@ impl<'a> Timer<'a> {
     }
 
     /// Leaves out the steps up to this one, which were not run.
-    pub fn skip(&mut self, end: usize, output: &mut Output) {
+    pub fn skip(&mut self, end: usize, output: &mut LaneOutput) {
         self.start = end;
         output.laps.push(Lap {
             end: end as u32,

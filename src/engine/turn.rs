@@ -9,14 +9,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 
 use super::Shards;
+use super::job_poster::Logging;
 use super::mailbox::Ticket;
 use super::plan::Plan;
-use super::visitor::Logging;
 use crate::config::Config;
-use crate::keyspace::{Millis, Position, Sequence, SharedString};
+use crate::primitives::sync::Mutex;
+use crate::primitives::time::{Millis, Position, Sequence};
 use crate::resp::Span;
 use crate::stats::Stats;
-use crate::sync::Mutex;
+use crate::store::keyspace::SharedString;
 
 const KEPT_SPANS: usize = 1 << 16;
 /// A lane with fewer bytes of replies is not counted.
@@ -26,8 +27,8 @@ pub struct Turn {
     pub inputs: Vec<Bytes>,
     /// Those of them that are one large request, in a buffer of its own.
     pub adoptable: Vec<SharedString>,
-    /// Whether its replies may borrow long strings. See [`Plan::loans`].
-    pub takes_loans: bool,
+    /// Whether its replies may borrow long strings. See [`Plan::borrowed`].
+    pub may_borrow: bool,
     /// The clock that it is posted by, if its steps may read that too. They then learn how long they have
     /// waited, and background work gets a share of the time that they take.
     pub clock: Option<fn() -> u64>,
@@ -55,7 +56,7 @@ impl Turn {
         Self {
             inputs: Vec::new(),
             adoptable: Vec::new(),
-            takes_loans: false,
+            may_borrow: false,
             clock: None,
             spans: Vec::new(),
             plan: Plan::new(config.shards),

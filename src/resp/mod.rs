@@ -1,5 +1,6 @@
 //! The Redis wire protocol: requests in, replies out. Nothing here knows what a command means.
 
+mod encoder;
 mod error;
 mod framed;
 mod inline;
@@ -7,9 +8,10 @@ mod reply;
 mod request;
 mod stored;
 
-pub use error::Error;
-pub use framed::append_framed;
-pub use inline::{quote_word, split_words};
-pub use reply::{Encoder, Outcome, Protocol, Replied, Reply, write_reply};
-pub use request::{Frame, FrameLimits, Parser, ProtocolError, Span, whole_array};
-pub use stored::{StoredRequests, encode_request};
+pub use self::encoder::{Encoder, Outcome, Protocol, Replied};
+pub use self::error::Error;
+pub use self::framed::append_framed;
+pub use self::inline::{quote_word, split_words};
+pub use self::reply::{Reply, Tally, write_reply};
+pub use self::request::{Frame, FrameLimits, Parser, ProtocolError, Span, whole_array};
+pub use self::stored::{StoredRequests, encode_request};

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{Error, inline};
-use crate::number::parse_int;
+use crate::primitives::number::parse_int;
 
 /// The longest inline request, and the longest line that declares a length.
 const MAX_LINE: usize = 64 * 1024;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::memory_limits::{Limits, Pool};
+use super::memory_limits::{MemoryPools, Pool};
 use crate::stats::Stats;
 
 /// Samples between two looks at the limits while the server's memory stands still.
@@ -51,7 +51,7 @@ impl Usage {
 }
 
 pub struct Ceilings {
-    limits: Limits,
+    limits: MemoryPools,
     recent_data: VecDeque<u64>,
     sampled: Usage,
     since_look: u32,
@@ -61,7 +61,7 @@ pub struct Ceilings {
 impl Ceilings {
     pub fn new() -> Self {
         Self {
-            limits: Limits::find(Path::new("/")),
+            limits: MemoryPools::find(Path::new("/")),
             recent_data: VecDeque::new(),
             sampled: Usage::default(),
             since_look: 0,

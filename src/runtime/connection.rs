@@ -9,13 +9,14 @@ use rustix::io::Errno;
 use smallvec::SmallVec;
 
 use super::clock;
-use super::stream::Stream;
-use crate::acl::{self, Reason, Site};
-use crate::admin::{Admin, Scene};
-use crate::keyspace::{Loan, Millis, Position};
-use crate::scratch::Scratch;
-use crate::session::{Backlog, Intake, Session};
+use super::stream::ClientStream;
+use crate::config::users::{Reason, Site};
+use crate::primitives::scratch::Scratch;
+use crate::primitives::time::Millis;
+use crate::session::{Intake, OutputBacklog, Session};
+use crate::state::ServerState;
 use crate::stats::{Stopwatch, WorkerStats};
+use crate::store::keyspace::BorrowedValue;
 
 /// The most that one read takes, unless a large request is arriving.
 const READ_SIZE: usize = 64 * 1024;
@@ -27,7 +28,7 @@ const COPIED_OUTPUT: usize = 64 * 1024;
 const SENT_PIECES: usize = 128;
 
 pub struct Connection {
-    pub stream: Stream,
+    pub stream: ClientStream,
     pub session: Session,
     /// Whether it is in the worker's queue of connections to look at.
     pub is_queued: bool,
@@ -52,7 +53,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Stream, session: Session) -> Self {
+    pub fn new(stream: ClientStream, session: Session) -> Self {
         Self {
             stream,
             session,
@@ -83,7 +84,12 @@ impl Connection {
 
     /// Reads once if it can and should, and returns the number of bytes.
     #[inline]
-    pub fn read(&mut self, shared: &mut BytesMut, admin: &Admin, stats: &WorkerStats) -> usize {
+    pub fn read(
+        &mut self,
+        shared: &mut BytesMut,
+        server: &ServerState,
+        stats: &WorkerStats,
+    ) -> usize {
         if self.stream.expire(stats) {
             self.input_ended = true;
         }
@@ -104,7 +110,7 @@ impl Connection {
             }
         };
         if let Some(user) = self.stream.take_user() {
-            self.log_in(user.as_bytes(), admin, stats);
+            self.log_in(user.as_bytes(), server);
         }
         match result {
             Ok((received @ 1.., has_more)) => {
@@ -127,25 +133,12 @@ impl Connection {
 
     /// A certificate that names no user leaves the client as it was.
     #[cold]
-    fn log_in(&self, user: &[u8], admin: &Admin, stats: &WorkerStats) {
+    fn log_in(&self, user: &[u8], server: &ServerState) {
         let client = &self.session.client;
-        if !acl::log_in_as(admin, client, user) {
-            let scene = Scene {
-                admin,
-                config: &admin.config.current(),
-                poster: stats,
-                now_micros: clock::now_micros(),
-                position: Position::default(),
-            };
-            let log = &admin.acl.log;
-            log.record(
-                &scene,
-                client,
-                Reason::TlsCertificate,
-                Site::TopLevel,
-                b"",
-                user,
-            );
+        if !server.acl.log_in(client, user, |_| true) {
+            let when = (&*server.config.current(), clock::now_micros() / 1000);
+            let (log, reason) = (&server.acl.log, Reason::TlsCertificate);
+            log.record(when, client, reason, Site::TopLevel, b"", user);
         }
     }
 
@@ -163,11 +156,11 @@ impl Connection {
 
     /// Moves replies to the backlog, with the strings that they have borrowed in their places.
     #[inline(never)]
-    pub fn weave(&mut self, fresh: &mut Vec<u8>, loans: &mut Vec<Loan>) {
+    pub fn weave(&mut self, fresh: &mut Vec<u8>, borrowed: &mut Vec<BorrowedValue>) {
         let (backlog, frame, mut start) =
             (&mut self.session.backlog, Bytes::copy_from_slice(fresh), 0);
         backlog.push(std::mem::take(&mut self.held).into());
-        for Loan { at, bytes } in loans.drain(..) {
+        for BorrowedValue { at, bytes } in borrowed.drain(..) {
             backlog.push(frame.slice(std::mem::replace(&mut start, at)..at));
             backlog.push(bytes);
         }
@@ -219,7 +212,7 @@ impl Connection {
             self.session.backlog.advance(sent);
         }
         if self.output_failed {
-            self.session.backlog = Backlog::default();
+            self.session.backlog = OutputBacklog::default();
         }
         let (activity, backlog) = (&self.session.client.activity, &self.session.backlog);
         activity.pending_output.set(backlog.len() as u64);
@@ -249,7 +242,7 @@ impl Connection {
             || self.should_read()
             || self.should_write()
             || self.should_flush()
-            || self.session.client.has_mail()
+            || self.session.client.has_pushes()
             || self.session.has_feed()
     }
 

@@ -70,7 +70,7 @@ fn make_glommio() -> Option<LocalExecutor> {
 fn run_plain(mut worker: Worker) {
     loop {
         worker.serve();
-        worker.tidy();
+        worker.maintain();
     }
 }
 
@@ -92,7 +92,7 @@ async fn run_tasks(worker: Worker) {
     };
     let background = async move {
         while nudged.recv().await.is_some() {
-            worker.borrow_mut().tidy();
+            worker.borrow_mut().maintain();
             _ = report.try_send(());
         }
     };

@@ -15,14 +15,14 @@ use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
 use super::connection::Connection;
 use super::service::Transient;
-use super::stream::Stream;
+use super::stream::ClientStream;
 use super::tunnel::{Tunnel, Welcome};
 use super::{StartError, clock};
-use crate::acl::User;
-use crate::admin::Admin;
-use crate::clients::{Endpoint, Endpoints};
+use crate::config::users::User;
 use crate::config::{BindAddress, Config, Network};
 use crate::session::Session;
+use crate::state::ServerState;
+use crate::state::clients::{Endpoint, Endpoints};
 use crate::stats::WorkerStats;
 
 const ACCEPTS_PER_STEP: usize = 64;
@@ -210,10 +210,14 @@ impl Listener {
     }
 
     /// Gives nothing for a client that is turned away.
-    pub fn accept(&self, admin: &Admin, stats: &WorkerStats) -> io::Result<Option<Connection>> {
+    pub fn accept(
+        &self,
+        server: &ServerState,
+        stats: &WorkerStats,
+    ) -> io::Result<Option<Connection>> {
         let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
         let (stream, remote) = self.socket.accept4(flags.bits() as i32)?;
-        let config = admin.config.current();
+        let config = server.config.current();
         if !self.is_wanted(&config) {
             return Ok(None);
         }
@@ -231,7 +235,7 @@ impl Listener {
         tracing::debug!("Accepted {remote}");
         let fd = stream.as_raw_fd();
         let endpoints = Endpoints { remote, local, fd };
-        Ok(self.admit(stream, endpoints, &config, admin, stats))
+        Ok(self.admit(stream, endpoints, &config, server, stats))
     }
 
     /// Registers a new client, or tells it why not. Over TLS that takes a handshake, which needs a
@@ -241,14 +245,14 @@ impl Listener {
         mut socket: Socket,
         endpoints: Endpoints,
         config: &Config,
-        admin: &Admin,
+        server: &ServerState,
         stats: &WorkerStats,
     ) -> Option<Connection> {
         let (now, is_tls) = (clock::now_micros() / 1000, self.speaks_tls(config));
         let refusal =
-            is_shut_out(config, &admin.acl.default_user(), &endpoints.remote).then_some(PROTECTED);
+            is_shut_out(config, &server.acl.default_user(), &endpoints.remote).then_some(PROTECTED);
         let client = (is_tls || refusal.is_none())
-            .then(|| admin.clients.admit(endpoints, config.maxclients, now))
+            .then(|| server.clients.admit(endpoints, config.maxclients, now))
             .flatten();
         match client.is_some() && refusal.is_none() {
             true => stats.connections_received.add(1),
@@ -261,7 +265,7 @@ impl Listener {
             }
             return None;
         };
-        admin.acl.greet(&client);
+        server.acl.greet(&client);
         let tunnel = is_tls.then(|| {
             let context = config.tls_context.as_ref().expect("a TLS port has one");
             let deadline = now + config.tls.handshake_timeout * 1000;
@@ -272,7 +276,7 @@ impl Listener {
             };
             Tunnel::new(context.accept(), deadline, welcome)
         });
-        let stream = Stream::new(socket, tunnel);
+        let stream = ClientStream::new(socket, tunnel);
         Some(Connection::new(stream, Session::new(client)))
     }
 }

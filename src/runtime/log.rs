@@ -32,7 +32,7 @@ pub fn start(settings: &Process) -> Result<LevelSource, StartError> {
     let source = LevelSource::default();
     let (engine, first_level) = (Arc::clone(&source), settings.loglevel);
     let chosen_level = dynamic_filter_fn(move |event, _| {
-        let current = engine.get().map(|engine| engine.admin.config.current());
+        let current = engine.get().map(|engine| engine.server.config.current());
         *event.level() <= current.map_or(first_level, |config| config.process.loglevel)
     });
     let own_messages = Targets::new()

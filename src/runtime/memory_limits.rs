@@ -52,13 +52,13 @@ impl Pool {
     }
 }
 
-pub struct Limits {
+pub struct MemoryPools {
     meminfo: PathBuf,
     /// The process's control group, and those above it.
     groups: Vec<PathBuf>,
 }
 
-impl Limits {
+impl MemoryPools {
     /// `root` is that of the file system.
     pub fn find(root: &Path) -> Self {
         let own = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
@@ -147,7 +147,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        let pools = Limits::find(root.path()).pools();
+        let pools = MemoryPools::find(root.path()).pools();
         pools.iter().map(Pool::headroom).min()
     }
 

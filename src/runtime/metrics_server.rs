@@ -11,10 +11,9 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 
 use super::clock;
-use crate::admin::Admin;
 use crate::engine::Engine;
-use crate::metrics::render;
-use crate::obstacles::Obstacles;
+use crate::services::prometheus::render;
+use crate::state::{ServerState, StatusFlags};
 
 /// Past this many unfinished exchanges the oldest is dropped, which bounds open files and memory.
 const MAX_EXCHANGES: usize = 16;
@@ -43,7 +42,7 @@ pub fn start(listeners: Vec<std::net::TcpListener>, engine: &Arc<Engine>) -> io:
         registry.register(&mut listener, ANY, Interest::READABLE)?;
         server.listeners.push(listener);
     }
-    let shards = &engine.admin.stats.shards;
+    let shards = &engine.server.stats.shards;
     shards.iter().for_each(|shard| shard.forecast.want());
     let thread = thread::Builder::new().name("metrics".into());
     thread.spawn(move || server.run()).map(drop)
@@ -61,9 +60,9 @@ impl Server {
     fn run(mut self) {
         let mut events = Events::with_capacity(MAX_EXCHANGES);
         loop {
-            let admin = &self.engine.admin;
+            let server = &self.engine.server;
             self.exchanges
-                .retain_mut(|exchange| exchange.goes_on(admin));
+                .retain_mut(|exchange| exchange.goes_on(server));
             let is_drained = self.accept().is_ok();
             let is_idle = is_drained && self.exchanges.is_empty();
             // An interrupted wait is only a look that finds nothing.
@@ -83,7 +82,7 @@ impl Server {
                     }
                     Err(error) => return Err(error),
                 };
-                if exchange.goes_on(&self.engine.admin) {
+                if exchange.goes_on(&self.engine.server) {
                     let (registry, both) = (
                         self.poll.registry(),
                         Interest::READABLE | Interest::WRITABLE,
@@ -93,7 +92,7 @@ impl Server {
                 }
                 if self.exchanges.len() > MAX_EXCHANGES {
                     // Its request may have come since the last look.
-                    self.exchanges.remove(0).goes_on(&self.engine.admin);
+                    self.exchanges.remove(0).goes_on(&self.engine.server);
                 }
             }
         }
@@ -123,12 +122,12 @@ impl Exchange {
     }
 
     /// Does what can be done without waiting, and says whether there is more.
-    fn goes_on(&mut self, admin: &Admin) -> bool {
-        let outcome = self.advance(admin);
+    fn goes_on(&mut self, server: &ServerState) -> bool {
+        let outcome = self.advance(server);
         outcome.is_err_and(|error| error.kind() == WouldBlock) && Instant::now() < self.deadline
     }
 
-    fn advance(&mut self, admin: &Admin) -> io::Result<()> {
+    fn advance(&mut self, server: &ServerState) -> io::Result<()> {
         while self.response.is_empty() {
             let mut buffer = [0; MAX_REQUEST];
             let room = MAX_REQUEST - self.request.len();
@@ -138,10 +137,10 @@ impl Exchange {
             let mut request = httparse::Request::new(&mut headers);
             match request.parse(&self.request) {
                 Ok(httparse::Status::Complete(_)) => {
-                    self.response = respond(request.method.zip(request.path), admin);
+                    self.response = respond(request.method.zip(request.path), server);
                 }
                 Ok(httparse::Status::Partial) if 0 < received && received < room => {}
-                _ => self.response = respond(None, admin),
+                _ => self.response = respond(None, server),
             }
         }
         while self.sent < self.response.len() {
@@ -152,9 +151,9 @@ impl Exchange {
 }
 
 /// `request` is the method and the target, or `None` if it is malformed or too long.
-fn respond(request: Option<(&str, &str)>, admin: &Admin) -> String {
+fn respond(request: Option<(&str, &str)>, server: &ServerState) -> String {
     let (status, body) = match request {
-        Some(("GET" | "HEAD", target)) => get(target, admin),
+        Some(("GET" | "HEAD", target)) => get(target, server),
         Some(_) => ("405 Method Not Allowed", "Only GET is served.\n".into()),
         None => ("400 Bad Request", "This port serves HTTP.\n".into()),
     };
@@ -169,24 +168,24 @@ fn respond(request: Option<(&str, &str)>, admin: &Admin) -> String {
     response
 }
 
-fn get(target: &str, admin: &Admin) -> (&'static str, String) {
+fn get(target: &str, server: &ServerState) -> (&'static str, String) {
     const OK: &str = "200 OK";
     const UNAVAILABLE: &str = "503 Service Unavailable";
-    let obstacles = admin.storage.obstacles();
+    let status = server.status.get();
     let is_unsynced = || {
-        obstacles.contains(Obstacles::REPLICA) && admin.replication.state().history.mark().is_none()
+        status.contains(StatusFlags::REPLICA) && server.replication.state().history.mark().is_none()
     };
     let is_stuck = || {
-        let upstream = &admin.replication.state().upstream;
+        let upstream = &server.replication.state().upstream;
         upstream.as_ref().is_some_and(|upstream| upstream.is_stuck)
     };
     let (status, text) = match target.split_once('?').map_or(target, |(path, _)| path) {
-        "/metrics" => return (OK, render(admin, clock::now_micros() / 1000)),
+        "/metrics" => return (OK, render(server, clock::now_micros() / 1000)),
         // The second is redis_exporter's path.
         "/healthz" | "/health" => (OK, "ok"),
-        "/readyz" if obstacles.contains(Obstacles::LOADING) => (UNAVAILABLE, "loading"),
-        "/readyz" if obstacles.contains(Obstacles::STOPPING) => (UNAVAILABLE, "stopping"),
-        "/readyz" if obstacles.contains(Obstacles::STALE) || is_unsynced() || is_stuck() => {
+        "/readyz" if status.contains(StatusFlags::LOADING) => (UNAVAILABLE, "loading"),
+        "/readyz" if status.contains(StatusFlags::STOPPING) => (UNAVAILABLE, "stopping"),
+        "/readyz" if status.contains(StatusFlags::STALE) || is_unsynced() || is_stuck() => {
             (UNAVAILABLE, "not synced")
         }
         "/readyz" => (OK, "ready"),

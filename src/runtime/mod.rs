@@ -8,13 +8,13 @@ mod executor;
 mod listener;
 mod log;
 mod memory_limits;
+mod memory_monitor;
 mod metrics_server;
 mod packing;
 mod receive;
 mod sentinel;
 mod service;
 mod small_pages;
-mod steward;
 mod stream;
 mod supervisor;
 mod system;
@@ -29,18 +29,18 @@ use std::time::{Duration, Instant};
 
 use self::bus::Bus;
 use self::executor::Executor;
-use self::service::Service;
+use self::service::ServiceManager;
 pub use self::small_pages::begin_in_small_pages;
 use self::supervisor::Supervisor;
 pub use self::system::machine;
-use self::worker::{A_MOMENT, Message, Poller, StandIn, Worker};
-use crate::cluster::Courier;
-use crate::commands::Registry;
-use crate::config::Config;
+use self::worker::{A_MOMENT, BusyResponder, Poller, Worker, WorkerMessage};
+use crate::commands;
+use crate::config::{Config, tls};
 use crate::engine::Engine;
-use crate::keeper::Keeper;
-use crate::persistence::{self, LocalDisk};
-use crate::tls;
+use crate::services::control::ControlThread;
+use crate::services::migrate::MigrateWorker;
+use crate::state::ServerState;
+use crate::state::persistence::{self, LocalDisk};
 
 /// With no more than this to load, connections wait to be accepted rather than get `-LOADING`.
 const QUICK_LOAD_BYTES: u64 = 1 << 20;
@@ -80,7 +80,7 @@ pub fn serve(mut config: Config) -> Result<(), StartError> {
     let entered = std::env::set_current_dir(&config.dir).and_then(|()| std::env::current_dir());
     config.dir = entered.map_err(|error| StartError::Directory(config.dir.clone(), error))?;
     let level_source = log::start(&config.process)?;
-    let Some(mut service) = Service::start(&config.process)? else {
+    let Some(mut service) = ServiceManager::start(&config.process)? else {
         return Ok(());
     };
     // The caller prints the error, which is enough if that is where the log goes.
@@ -95,11 +95,11 @@ pub fn serve(mut config: Config) -> Result<(), StartError> {
 
 fn run(
     mut config: Config,
-    service: &mut Service,
+    service: &mut ServiceManager,
     level_source: &log::LevelSource,
 ) -> Result<(), StartError> {
     let signals = supervisor::catch_signals()?;
-    config.tls_context = tls::Context::load_if_used(&config.tls)?;
+    config.tls_context = tls::TlsContext::load_if_used(&config.tls)?;
     let (listeners, _socket_file) = listener::for_clients(&config)?;
     let metrics_listeners = listener::for_metrics(&config)?;
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
@@ -113,7 +113,7 @@ fn run(
             config.maxclients
         );
     }
-    Registry::serve(&config);
+    commands::serve(&config);
     let node = config.cluster.is_enabled.then(|| Bus::open(&mut config));
     let (bus, membership) = node.transpose()?.unzip();
 
@@ -127,41 +127,52 @@ fn run(
     let wakers = pollers.iter().map(Poller::waker).collect();
     let (places, shards) = (listener::places(&config), config.shards);
     let identity = system::identity(executor.name(), service.is_supervised);
-    let engine = Arc::new(Engine::new(config, identity, wakers, system::secret_seed()));
+    let router = config.router(system::secret_seed());
+    let engine = Arc::new(Engine::new(
+        ServerState::new(config, identity, wakers),
+        router,
+    ));
     level_source.get_or_init(|| Arc::clone(&engine));
     sentinel::start(&engine)?;
     if let Some(membership) = membership {
-        engine.admin.membership.get_or_init(|| membership);
+        engine.server.membership.get_or_init(|| membership);
     }
     let (inboxes, receivers) = worker::Inboxes::new(&engine, cores.len());
     let mut supervisor = Supervisor::new(Arc::clone(&engine), inboxes.clone(), cores.clone());
     supervisor.sample();
 
-    let mut keeper = Keeper::new(Arc::clone(&engine), Arc::new(LocalDisk), clock::now_micros);
+    let mut control =
+        ControlThread::new(Arc::clone(&engine), Arc::new(LocalDisk), clock::now_micros);
     let mail = inboxes.clone();
-    keeper.bind_with(Box::new(move |before, after| {
+    control.bind_with(Box::new(move |before, after| {
         move_ports(before, after, mail.clone())
     }));
     let mail = inboxes.clone();
-    engine.settle_with(Box::new(move || {
-        mail.ask_all(Message::Acknowledge, Duration::MAX)
+    engine.set_turn_barrier(Box::new(move || {
+        mail.ask_all(WorkerMessage::Acknowledge, Duration::MAX)
     }));
     supervisor::forward_signals(signals, Arc::clone(&engine))?;
     metrics_server::start(metrics_listeners, &engine)?;
-    let mut stand_in = StandIn::new(Arc::clone(&engine));
+    let mut busy_responder = BusyResponder::new(Arc::clone(&engine));
     for (index, (poller, inbox)) in pollers.into_iter().zip(receivers).enumerate() {
         let links = worker::Links {
             inbox,
             inboxes: inboxes.clone(),
         };
-        let worker = Worker::new(Arc::clone(&engine), index, poller, links, &mut stand_in);
+        let worker = Worker::new(
+            Arc::clone(&engine),
+            index,
+            poller,
+            links,
+            &mut busy_responder,
+        );
         executor.spawn(worker, index, cores[index].clone())?;
     }
-    stand_in.start()?;
-    let courier = Courier::new(Arc::clone(&engine), clock::now_micros);
+    busy_responder.start()?;
+    let migrate_worker = MigrateWorker::new(Arc::clone(&engine), clock::now_micros);
     thread::Builder::new()
-        .name("courier".into())
-        .spawn(|| courier.run())?;
+        .name("migrate".into())
+        .spawn(|| migrate_worker.run())?;
     tracing::info!(
         "Server initialized with {shards} shards on {} workers",
         cores.len()
@@ -169,25 +180,25 @@ fn run(
 
     let (news, events) = crossbeam_channel::bounded(2);
     thread::Builder::new()
-        .name("keeper".into())
+        .name("control".into())
         .spawn(move || {
-            let loaded = keeper.load();
+            let loaded = control.load();
             let is_loaded = loaded.is_ok();
             _ = news.send(loaded);
             if is_loaded {
-                keeper.run();
+                control.run();
             }
         })?;
     // The first worker accepts every connection, and passes on those that are not to be its own.
     let mut listeners = Some(listeners);
     let mut listen = || {
         if let Some(all) = listeners.take() {
-            inboxes.send(0, Message::Listen(all));
+            inboxes.send(0, WorkerMessage::Listen(all));
             service.note_listening();
         }
     };
     let loaded = supervisor.run_until(&events, || {
-        if engine.admin.storage.status().load_total_bytes > QUICK_LOAD_BYTES {
+        if engine.server.saves.lock().load_total_bytes > QUICK_LOAD_BYTES {
             listen();
         }
         true
@@ -203,15 +214,15 @@ fn run(
             let mut last_look = Instant::now();
             supervisor.run_until(&events, || {
                 supervisor::enforce_timeout(&engine, &inboxes, &mut last_look);
-                !engine.admin.scripting.running.is_abandoned()
+                !engine.server.scripting.running.is_abandoned()
             });
             service.note_stopping();
-            match engine.admin.scripting.running.is_abandoned() {
+            match engine.server.scripting.running.is_abandoned() {
                 true => {
                     tracing::warn!("Stopping on SHUTDOWN NOSAVE, with a script still running");
-                    engine.admin.storage.sync_log();
+                    engine.server.aof.sync_before_exit();
                 }
-                false => inboxes.ask_all(Message::Acknowledge, A_MOMENT),
+                false => inboxes.ask_all(WorkerMessage::Acknowledge, A_MOMENT),
             }
         }
     }
@@ -228,8 +239,8 @@ fn move_ports(
     let listeners = bound.inspect_err(|error| tracing::warn!("{error}")).ok()?;
     let places = listener::places(config);
     Some(Box::new(move || {
-        inboxes.send(0, Message::Listen(listeners));
-        inboxes.ask_all(Message::Acknowledge, A_MOMENT);
+        inboxes.send(0, WorkerMessage::Listen(listeners));
+        inboxes.ask_all(WorkerMessage::Acknowledge, A_MOMENT);
         tracing::info!("Now accepting connections on {places}");
     }))
 }

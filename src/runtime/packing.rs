@@ -10,7 +10,7 @@ const COMFORTABLE: f64 = 0.65;
 /// A worker that waits this much for its core is sharing it.
 const CONTENDED: f64 = 0.25;
 /// A change must be called for by this many samples in a row.
-const PATIENCE: u32 = 3;
+const TIMEOUT: u32 = 3;
 
 /// Shares of the time since the last sample.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,7 +54,7 @@ impl Packing {
                 Some((earlier, samples)) if earlier == change => (change, samples + 1),
                 _ => (change, 1),
             });
-        if let Some((change, _)) = self.wanted.take_if(|(_, samples)| *samples == PATIENCE) {
+        if let Some((change, _)) = self.wanted.take_if(|(_, samples)| *samples == TIMEOUT) {
             self.active.retain(|&worker| Some(worker) != change.remove);
             self.active.extend(change.add);
         }
@@ -102,7 +102,7 @@ mod tests {
 
     fn after(active: &[usize], loads: &[Load], connections: usize) -> Vec<usize> {
         let mut packing = Packing::new(active.to_vec());
-        for _ in 0..PATIENCE {
+        for _ in 0..TIMEOUT {
             assert_eq!(packing.active(), active);
             packing.observe(loads, connections);
         }

@@ -26,7 +26,7 @@ impl Drop for Transient {
     }
 }
 
-pub struct Service {
+pub struct ServiceManager {
     /// A daemon's line to its parent, while that waits.
     parent: Option<PipeWriter>,
     pidfile_path: Option<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Service {
     pub is_supervised: bool,
 }
 
-impl Service {
+impl ServiceManager {
     /// Gives nothing in a daemon's parent, once the daemon listens. No thread may have been started.
     pub fn start(settings: &Process) -> Result<Option<Self>, StartError> {
         let has_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();

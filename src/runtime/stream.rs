@@ -10,15 +10,15 @@ use socket2::Socket;
 
 use super::receive::receive;
 use super::tunnel::Tunnel;
-use crate::keyspace::Millis;
+use crate::primitives::time::Millis;
 use crate::stats::WorkerStats;
 
-pub struct Stream {
+pub struct ClientStream {
     socket: Socket,
     tunnel: Option<Box<Tunnel>>,
 }
 
-impl Stream {
+impl ClientStream {
     pub fn new(socket: Socket, tunnel: Option<Tunnel>) -> Self {
         let tunnel = tunnel.map(Box::new);
         Self { socket, tunnel }
@@ -90,7 +90,7 @@ impl Stream {
 }
 
 /// For the poller.
-impl Deref for Stream {
+impl Deref for ClientStream {
     type Target = Socket;
 
     fn deref(&self) -> &Socket {
@@ -98,7 +98,7 @@ impl Deref for Stream {
     }
 }
 
-impl Drop for Stream {
+impl Drop for ClientStream {
     fn drop(&mut self) {
         if let Some(tunnel) = &mut self.tunnel {
             tunnel.close(&self.socket);

@@ -13,14 +13,14 @@ use signal_hook::iterator::Signals;
 
 use super::ceilings::Ceilings;
 use super::clock;
+use super::memory_monitor::MemoryMonitor;
 use super::packing::{Load, Packing};
-use super::steward::Steward;
 use super::system::{self, Core};
-use super::worker::{A_MOMENT, Inboxes, Message};
+use super::worker::{A_MOMENT, Inboxes, WorkerMessage};
 use crate::config::Spread;
 use crate::engine::Engine;
-use crate::obstacles::Obstacles;
-use crate::persistence::{Request, Stop};
+use crate::state::StatusFlags;
+use crate::state::control::{ControlRequest, Stop};
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// Rates are averaged over this many samples, as Redis's are.
@@ -41,17 +41,17 @@ pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<
             .forever()
             .filter(|&signal| matches!(signal, SIGTERM | SIGINT))
         {
-            let config = engine.admin.config.current();
+            let config = engine.server.config.current();
             let (reason, options) = match signal {
                 SIGTERM => ("SIGTERM", &config.process.on_sigterm),
                 _ => ("SIGINT", &config.process.on_sigint),
             };
-            engine.admin.storage.ask(Request::Stop(Stop {
+            engine.server.control.ask(ControlRequest::Stop(Stop {
                 reason,
                 saves: options.saves(),
                 is_forced: options.is_forced(),
                 is_now: options.is_now(),
-                promise: None,
+                deferred: None,
             }));
         }
     };
@@ -63,11 +63,14 @@ pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<
 
 /// Has the workers look for idle clients, twice a second while there is a `timeout`.
 pub fn enforce_timeout(engine: &Engine, inboxes: &Inboxes, last_look: &mut Instant) {
-    let config = engine.admin.config.current();
+    let config = engine.server.config.current();
     if config.network.timeout > 0 && last_look.elapsed() >= 5 * PERIOD {
         *last_look = Instant::now();
         for worker in 0..config.workers() {
-            inboxes.send(worker, Message::CloseIdle(config.network.timeout * 1000));
+            inboxes.send(
+                worker,
+                WorkerMessage::CloseIdle(config.network.timeout * 1000),
+            );
         }
     }
 }
@@ -92,13 +95,13 @@ pub struct Supervisor {
     /// Recent samples of the commands, the input and the output so far.
     totals: VecDeque<(Instant, [u64; 3])>,
     accept_failures: u64,
-    steward: Steward,
+    memory_monitor: MemoryMonitor,
     ceilings: Ceilings,
 }
 
 impl Supervisor {
     pub fn new(engine: Arc<Engine>, inboxes: Inboxes, cores: Vec<Core>) -> Self {
-        clock::start_watching(&engine.admin.stats);
+        clock::start_watching(&engine.server.stats);
         Self {
             engine,
             inboxes,
@@ -109,7 +112,7 @@ impl Supervisor {
             sampled_at: Instant::now(),
             totals: VecDeque::new(),
             accept_failures: 0,
-            steward: Steward::new(),
+            memory_monitor: MemoryMonitor::new(),
             ceilings: Ceilings::new(),
         }
     }
@@ -136,35 +139,38 @@ impl Supervisor {
         let now = Instant::now();
         let elapsed = now - std::mem::replace(&mut self.sampled_at, now);
         clock::look();
-        self.publish_figures(now);
+        self.publish_stats(now);
         self.deal(elapsed);
         self.limit_memory();
-        if self.steward.should_collect(&self.engine.admin.stats) {
+        if self
+            .memory_monitor
+            .should_collect(&self.engine.server.stats)
+        {
             // Each thread frees its own empty pages, and this one, which no client waits for, purges them.
-            self.inboxes.ask_all(Message::Collect, A_MOMENT);
+            self.inboxes.ask_all(WorkerMessage::Collect, A_MOMENT);
             mimalloc::collect(true);
         }
-        let failures = self.engine.admin.stats.workers[0].accept_failures.total();
+        let failures = self.engine.server.stats.workers[0].accept_failures.total();
         if std::mem::replace(&mut self.accept_failures, failures) != failures {
-            self.inboxes.send(0, Message::RetryAccept);
+            self.inboxes.send(0, WorkerMessage::RetryAccept);
         }
     }
 
     fn limit_memory(&mut self) {
-        let (admin, config) = (&self.engine.admin, self.engine.admin.config.current());
+        let (server, config) = (&self.engine.server, self.engine.server.config.current());
         // Data that is being loaded is resident before it counts as used. A ceiling worked out from that
         // is marked as one for no `maxmemory`, so that it evicts nothing once the data counts.
-        let maxmemory = match admin.storage.obstacles().contains(Obstacles::LOADING) {
+        let maxmemory = match server.status.get().contains(StatusFlags::LOADING) {
             true => 0,
             false => config.data.eviction.maxmemory,
         };
-        self.ceilings.publish(&admin.stats, maxmemory);
+        self.ceilings.publish(&server.stats, maxmemory);
         let now = clock::now_micros() / 1000;
-        admin.clients.enforce_all_limits(&config, now);
+        server.clients.enforce_all_limits(&config, now);
     }
 
-    fn publish_figures(&mut self, now: Instant) {
-        let stats = &self.engine.admin.stats;
+    fn publish_stats(&mut self, now: Instant) {
+        let stats = &self.engine.server.stats;
         let process = &stats.process;
         system::sample_process(process);
         process.peak_memory_bytes.set(stats.peak_memory());
@@ -192,24 +198,24 @@ impl Supervisor {
 
     fn deal(&mut self, elapsed: Duration) {
         let workers = self.cores.len();
-        if self.engine.admin.config.current().spread == Spread::Always {
+        if self.engine.server.config.current().spread == Spread::Always {
             self.packing = Packing::new((0..workers).collect());
         } else if workers > 1 {
             let loads = self.measure_loads(elapsed);
             self.packing
-                .observe(&loads, self.engine.admin.clients.count());
+                .observe(&loads, self.engine.server.clients.count());
         }
         if *self.dealt != *self.packing.active() {
             self.dealt = self.packing.active().into();
             self.engine
-                .admin
+                .server
                 .stats
                 .process
                 .active_workers
                 .set(self.dealt.len() as u64);
             for worker in 0..workers {
                 self.inboxes
-                    .send(worker, Message::Deal(Arc::clone(&self.dealt)));
+                    .send(worker, WorkerMessage::Deal(Arc::clone(&self.dealt)));
             }
         }
     }
@@ -218,7 +224,7 @@ impl Supervisor {
         let share = |before: Duration, after: Duration| {
             after.saturating_sub(before).div_duration_f64(elapsed)
         };
-        let workers = &self.engine.admin.stats.workers;
+        let workers = &self.engine.server.stats.workers;
         let busy: Vec<_> = workers
             .iter()
             .map(|worker| Duration::from_nanos(worker.busy_nanos.total()))

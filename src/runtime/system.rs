@@ -9,8 +9,8 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::clock;
-use crate::admin::Identity;
 use crate::config::{Config, Machine};
+use crate::state::Identity;
 use crate::stats::{Gauge, ProcessStats};
 
 /// Also raises the limit on open files as far as it may go. Call it before any thread is pinned.

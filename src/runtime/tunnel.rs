@@ -14,9 +14,9 @@ use socket2::Socket;
 
 use super::clock;
 use super::receive::receive;
-use crate::keyspace::Millis;
+use crate::config::tls::common_name;
+use crate::primitives::time::Millis;
 use crate::stats::WorkerStats;
-use crate::tls::common_name;
 
 /// The most ciphertext that one read takes, and about the most that waits to be sent.
 const BATCH: usize = 64 * 1024;

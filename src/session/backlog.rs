@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use bytes::{Buf, Bytes};
 
 #[derive(Default)]
-pub struct Backlog {
+pub struct OutputBacklog {
     pieces: VecDeque<Bytes>,
     len: usize,
 }
 
-impl Backlog {
+impl OutputBacklog {
     #[inline]
     pub fn len(&self) -> usize {
         self.len

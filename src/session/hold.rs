@@ -1,6 +1,6 @@
 //! A connection whose next command may not run yet.
 
-use crate::keyspace::Millis;
+use crate::primitives::time::Millis;
 
 /// A client that hangs up after waiting this long has given up on its command. One that hangs up sooner
 /// has only come to the end of what it had to send, as a bulk load does.

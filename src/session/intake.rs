@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::BytesMut;
 
 use super::Session;
-use crate::keyspace::ADOPTED_BYTES;
+use crate::store::keyspace::ADOPTED_BYTES;
 
 /// After a large argument this much is read too: its command's options, and the start of the next.
 const LOOK_AHEAD: usize = 512;

@@ -12,19 +12,20 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 
-pub use self::backlog::Backlog;
+pub use self::backlog::OutputBacklog;
 use self::dispatch::{Dispatch, Flow};
 use self::hold::{Hold, HoldCause};
 pub use self::intake::Intake;
 use self::transaction::Transaction;
-use self::window::Window;
-use crate::admin::Scene;
-use crate::clients::{Client, Ending, Mail};
-use crate::commands::Args;
-use crate::engine::{Engine, Poster, Release, ReplyLimit, Source, Turn};
-use crate::keyspace::{ADOPTED_BYTES, Millis, Position, ShardSet, SharedString, Waiter};
-use crate::monitoring::Call;
+use self::window::ShareWindow;
+use crate::catalog::{Args, Registry};
+use crate::engine::{Engine, Poster, ReplyLimit, Sendable, Source, Turn};
+use crate::primitives::time::{Millis, Position};
 use crate::resp::{Frame, Parser, ProtocolError, encode_request};
+use crate::state::StepContext;
+use crate::state::clients::{Client, Ending, Push};
+use crate::state::diagnostics::Call;
+use crate::store::keyspace::{ADOPTED_BYTES, ShardSet, SharedString, Waiter};
 
 /// Past this much unsent output, a connection's commands wait for it to read.
 const OUTPUT_PAUSE: usize = 4 << 20;
@@ -70,13 +71,13 @@ impl Share {
     pub fn is_withheld(
         &self,
         session: &mut Session,
-        release: Release,
+        release: Sendable,
         poster: &mut Poster,
     ) -> bool {
         session.awaits_log = match release {
-            Release::All => false,
-            Release::Reads => session.awaits_log || self.may_show_unlogged(session, poster),
-            Release::Nothing => true,
+            Sendable::All => false,
+            Sendable::Reads => session.awaits_log || self.may_show_unlogged(session, poster),
+            Sendable::Nothing => true,
         };
         session.awaits_log || session.client.is_at_barrier()
     }
@@ -86,10 +87,11 @@ impl Share {
     fn may_show_unlogged(&self, session: &Session, poster: &mut Poster) -> bool {
         let (turn, engine) = poster.turn();
         let has_events = !turn.config.data.events.published().is_empty();
-        let is_telling = |mail: &Mail| {
-            (mail.is_reply || has_events) && engine.may_be_unlogged(mail.position.sequence)
+        let is_telling = |push: &Push| {
+            (push.is_reply || has_events)
+                && engine.server.aof.unlogged.may_be_in(push.position.sequence)
         };
-        session.client.has_any_mail(is_telling)
+        session.client.has_any_push(is_telling)
             || turn.plan.has_logged(&self.steps)
             || poster.has_read_unlogged(self.steps.clone())
     }
@@ -108,7 +110,7 @@ struct Blocked {
 
 pub struct Session {
     pub client: Arc<Client>,
-    pub backlog: Backlog,
+    pub backlog: OutputBacklog,
     input: BytesMut,
     parser: Parser,
     /// The input holds no whole request.
@@ -121,7 +123,7 @@ pub struct Session {
     is_frugal: bool,
     /// Replies are withheld that may show what is not on the disk.
     awaits_log: bool,
-    window: Window,
+    window: ShareWindow,
     hold: Option<Hold>,
     blocked: Option<Blocked>,
     transaction: Transaction,
@@ -131,7 +133,7 @@ impl Session {
     pub fn new(client: Arc<Client>) -> Self {
         Self {
             client,
-            backlog: Backlog::default(),
+            backlog: OutputBacklog::default(),
             input: BytesMut::new(),
             parser: Parser::default(),
             is_starved: true,
@@ -139,7 +141,7 @@ impl Session {
             last_large: 0,
             is_frugal: false,
             awaits_log: false,
-            window: Window::default(),
+            window: ShareWindow::default(),
             hold: None,
             blocked: None,
             transaction: Transaction::default(),
@@ -280,14 +282,14 @@ impl Session {
             self.input.clear();
         }
         let is_runnable = self.is_runnable();
-        let scene = Scene {
-            admin: &engine.admin,
+        let step_context = StepContext {
+            server: &engine.server,
             config: &turn.config,
-            poster: engine.admin.stats.poster(turn.worker),
+            poster: engine.server.stats.poster(turn.worker),
             now_micros,
             position: Position::default(),
         };
-        let context = scene.with_client(&self.client);
+        let context = step_context.with_client(&self.client);
         let mut dispatch = Dispatch::new(
             &context,
             engine,
@@ -356,7 +358,8 @@ impl Session {
                         }
                         false => consumed = start,
                     }
-                } else if flow == Flow::Exec {
+                } else if let Flow::Exec(id) = flow {
+                    let source = source.of(Registry::by_id(id));
                     has_transaction = true;
                     flow = dispatch.exec(source, &mut turn.inputs, &mut turn.spans, &engine.router);
                 }
@@ -396,7 +399,7 @@ impl Session {
         }
         self.is_starved |= self.input.is_empty();
         if self.is_starved {
-            self.is_frugal = !self.input.is_empty() && engine.admin.clients.hold_much();
+            self.is_frugal = !self.input.is_empty() && engine.server.clients.hold_much();
             self.release_buffer();
         }
         taken
@@ -406,9 +409,9 @@ impl Session {
     /// need not wait for a turn of its own.
     #[inline]
     pub fn collect_early(&mut self, poster: &mut Poster, out: &mut Vec<u8>) {
-        if self.is_waiting() && self.client.has_mail() && !poster.engine().is_logging() {
+        if self.is_waiting() && self.client.has_pushes() && !poster.engine().is_logging() {
             let (turn, engine) = poster.turn();
-            self.collect_mail(turn, engine, 0, out);
+            self.collect_pushes(turn, engine, 0, out);
         }
     }
 
@@ -421,17 +424,17 @@ impl Session {
         if turn.plan.has_exceeded(share.limit) {
             turn.plan.discard(share.steps.clone());
             let cause = self.client.most_output(&turn.config).1;
-            engine.admin.clients.drop_for(&self.client, cause);
+            engine.server.clients.drop_for(&self.client, cause);
         }
-        if self.is_blocked() || self.client.has_mail() {
-            self.collect_mail(turn, engine, end, out);
+        if self.is_blocked() || self.client.has_pushes() {
+            self.collect_pushes(turn, engine, end, out);
         }
         turn.plan.merge_up_to(end, out);
         if share.expected_bytes.is_some() {
             self.window.learn(share.steps.len(), out.len() - start);
         }
         if self.has_feed() {
-            engine.admin.replication.pull(&self.client, out);
+            engine.server.replication.pull(&self.client, out);
         }
         self.client
             .activity
@@ -440,13 +443,13 @@ impl Session {
     }
 
     #[inline(never)]
-    fn collect_mail(&mut self, turn: &mut Turn, engine: &Engine, end: usize, out: &mut Vec<u8>) {
-        let outbox = self.client.take_mail(turn.horizon());
+    fn collect_pushes(&mut self, turn: &mut Turn, engine: &Engine, end: usize, out: &mut Vec<u8>) {
+        let outbox = self.client.take_pushes(turn.horizon());
         if let Some((waiter, at)) = &outbox.ended {
             let call = Call::of_waiter(&self.client, waiter, &engine.router);
             engine
-                .admin
-                .observatory
+                .server
+                .diagnostics
                 .note_duration(&call, &turn.config, *at);
         }
         let is_muted = self
@@ -457,15 +460,15 @@ impl Session {
         if self.backlog.is_empty() {
             pushed.set(0);
         }
-        for mail in outbox.mail {
-            if !mail.is_reply {
-                pushed.set(pushed.get() + 1 + mail.rest.len() as u64);
+        for push in outbox.pushes {
+            if !push.is_reply {
+                pushed.set(pushed.get() + 1 + push.rest.len() as u64);
             }
-            let steps_before = turn.steps_up_to(mail.position);
+            let steps_before = turn.steps_up_to(push.position);
             turn.plan.merge_up_to(steps_before.min(end), out);
-            if !is_muted || !mail.is_reply {
-                out.push(mail.kind);
-                out.extend_from_slice(&mail.rest);
+            if !is_muted || !push.is_reply {
+                out.push(push.kind);
+                out.extend_from_slice(&push.rest);
             }
         }
         match (&mut self.blocked, outbox.waiter) {
@@ -473,7 +476,7 @@ impl Session {
                 blocked.waiter = Some(waiter);
                 self.release_buffer();
             }
-            _ if outbox.is_promised => {}
+            _ if outbox.is_deferred => {}
             _ => turn
                 .plan
                 .untie(self.blocked.take().and_then(|blocked| blocked.ties)),
@@ -490,7 +493,7 @@ impl Session {
 
     /// Whether it can be answered, or can leave, with no step on any shard.
     pub fn needs_no_shard(&self) -> bool {
-        !self.has_traces() && !self.client.has_mail() && !self.client.tracking.may_receive()
+        !self.has_traces() && !self.client.has_pushes() && !self.client.tracking.may_receive()
     }
 
     /// Adds to the turn the steps that undo the connection's waiting, watching, tracking and

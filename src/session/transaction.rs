@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use hashbrown::HashTable;
 
-use crate::clients::Activity;
-use crate::commands::{Args, Registered};
+use crate::catalog::{Args, CommandSpec};
 use crate::engine::{Plan, Watch};
-use crate::keyspace::{DbIndex, Key, Router};
 use crate::resp::StoredRequests;
+use crate::state::clients::Activity;
+use crate::store::keyspace::{DbIndex, Key, Router};
 
 /// Buffers that grew past this are given back after their transaction.
 const KEPT_BYTES: usize = 16 * 1024;
@@ -27,7 +27,7 @@ pub enum Phase {
 pub struct Transaction {
     pub phase: Phase,
     /// Each with its number of arguments.
-    pub commands: Vec<(&'static Registered, u32)>,
+    pub commands: Vec<(&'static CommandSpec, u32)>,
     pub requests: StoredRequests,
     watch: Option<Watch>,
     /// Places in the watch's keys, to find one that is named again.
@@ -37,7 +37,7 @@ pub struct Transaction {
 
 impl Transaction {
     #[inline]
-    pub fn queue(&mut self, command: &'static Registered, args: &Args) {
+    pub fn queue(&mut self, command: &'static CommandSpec, args: &Args) {
         if self.phase == Phase::Queueing {
             self.commands.push((command, args.len() as u32));
             args.from(0).for_each(|arg| self.requests.push(arg));
@@ -47,7 +47,7 @@ impl Transaction {
     pub fn queued<'a>(
         &'a self,
         router: &'a Router,
-    ) -> impl Iterator<Item = (&'static Registered, Args<'a>)> {
+    ) -> impl Iterator<Item = (&'a CommandSpec, Args<'a>)> + Clone {
         let mut spans = &self.requests.spans[..];
         self.commands.iter().map(move |&(command, len)| {
             let own = spans

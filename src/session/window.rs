@@ -3,7 +3,7 @@
 //! Nothing in a request says how large its reply will be. So a pipeline starts with a few commands in each
 //! turn, and gets more while their replies turn out small, much as TCP's slow start does.
 
-use crate::commands::Registered;
+use crate::catalog::CommandSpec;
 
 /// A connection adds no more commands to a turn once it has this many steps in it, so that a deep
 /// pipeline cannot starve the others.
@@ -13,7 +13,7 @@ const GROWTH: usize = 4;
 /// What the replies of one share should come to.
 const SHARE_BYTES: usize = 1 << 20;
 
-pub struct Window {
+pub struct ShareWindow {
     steps: usize,
     /// The mean size of the last share's replies.
     bytes_per_step: usize,
@@ -23,7 +23,7 @@ pub struct Window {
     pub was_full: bool,
 }
 
-impl Default for Window {
+impl Default for ShareWindow {
     fn default() -> Self {
         Self {
             steps: FIRST_SHARE,
@@ -34,10 +34,10 @@ impl Default for Window {
     }
 }
 
-impl Window {
+impl ShareWindow {
     /// How many steps the share may still take, from a command whose reply may be of any size.
     #[inline]
-    pub fn steps_from(&mut self, command: &Registered) -> usize {
+    pub fn steps_from(&mut self, command: &CommandSpec) -> usize {
         let bit = 1 << (command.id % 128);
         if self.known_commands & bit == 0 {
             self.known_commands |= bit;

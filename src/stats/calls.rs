@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use super::{Counter, Distribution, Histogram, Stats};
-use crate::sync::{Mutex, lock};
+use crate::primitives::sync::{Mutex, lock};
 
 /// More than there are commands and subcommands.
 pub const MAX_COMMANDS: usize = 1024;

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use crossbeam_utils::CachePadded;
 
 use super::forecast::Forecast;
-use super::{CallStats, Histogram};
-use crate::keyspace::{AccessClock, DATABASES, Millis};
+use super::{AccessClock, CallStats, Histogram};
+use crate::primitives::DATABASES;
+use crate::primitives::time::Millis;
 
 #[derive(Default)]
 pub struct Counter {
@@ -190,7 +191,7 @@ pub struct Stats {
     pub shards: Vec<Arc<ShardStats>>,
     pub workers: Vec<WorkerStats>,
     /// Of the threads that post turns and are not workers.
-    guests: Vec<WorkerStats>,
+    services: Vec<WorkerStats>,
     pub process: ProcessStats,
     pub access_clock: CachePadded<AccessClock>,
     pub tracked: CachePadded<TrackedTotal>,
@@ -201,11 +202,11 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub fn new(shards: usize, workers: usize, guests: usize) -> Self {
+    pub fn new(shards: usize, workers: usize, services: usize) -> Self {
         Self {
             shards: (0..shards).map(|_| Arc::default()).collect(),
             workers: (0..workers).map(|_| WorkerStats::default()).collect(),
-            guests: (0..guests).map(|_| WorkerStats::default()).collect(),
+            services: (0..services).map(|_| WorkerStats::default()).collect(),
             process: ProcessStats::default(),
             access_clock: CachePadded::default(),
             tracked: CachePadded::default(),
@@ -218,12 +219,12 @@ impl Stats {
     pub fn poster(&self, index: usize) -> &WorkerStats {
         self.workers
             .get(index)
-            .unwrap_or_else(|| &self.guests[index - self.workers.len()])
+            .unwrap_or_else(|| &self.services[index - self.workers.len()])
     }
 
     /// The guests too, since they run others' commands when they help a shard.
     pub fn posters(&self) -> impl Iterator<Item = &WorkerStats> {
-        self.workers.iter().chain(&self.guests)
+        self.workers.iter().chain(&self.services)
     }
 
     pub fn of_shards(&self, figure: impl Fn(&ShardStats) -> u64) -> u64 {
@@ -256,6 +257,11 @@ impl Stats {
     #[inline]
     pub fn date_of(&self, time: Millis) -> Millis {
         time.saturating_sub(self.process.clock_setback.get())
+    }
+
+    /// Likewise, in microseconds.
+    pub fn date_of_micros(&self, micros: u64) -> u64 {
+        self.date_of(micros / 1000) * 1000 + micros % 1000
     }
 
     /// Likewise, in seconds.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::keyspace::Millis;
-use crate::sync::{Mutex, lock};
+use crate::primitives::sync::{Mutex, lock};
+use crate::primitives::time::Millis;
 
 /// A deadline that was sampled, and how many keys it stands for.
 #[derive(Clone, Copy)]

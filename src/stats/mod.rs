@@ -1,11 +1,13 @@
 //! The figures that the server keeps as it runs. `metrics` and INFO show them.
 
+mod access_clock;
 mod calls;
 mod counters;
 mod forecast;
 mod histogram;
 mod stopwatch;
 
+pub use self::access_clock::{AccessClock, TICK_MS};
 pub use self::calls::{CallStats, CommandStats};
 pub use self::counters::{
     Counter, DatabaseStats, Gauge, ProcessStats, ShardStats, Stats, WorkerStats,

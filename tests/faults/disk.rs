@@ -5,7 +5,7 @@ use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use shardine::persistence::{Disk, DiskFile};
+use shardine::state::persistence::{Disk, DiskFile};
 
 pub type Image = BTreeMap<PathBuf, Vec<u8>>;
 

@@ -1,4 +1,4 @@
-//! The core and the keeper on a disk in memory. The test's thread is the one worker and its client.
+//! The core and the control thread on a disk in memory. The test's thread is the one worker and its client.
 
 use std::sync::{Arc, LazyLock};
 use std::task::Waker;
@@ -6,10 +6,11 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use shardine::config::{Config, Fsync};
-use shardine::engine::{Engine, Lanes, Poster, Release};
-use shardine::keeper::Keeper;
-use shardine::persistence::{Error, Request, Stop};
+use shardine::engine::{Engine, Lanes, Poster, Sendable};
+use shardine::services::control::ControlThread;
 use shardine::session::Session;
+use shardine::state::control::{ControlRequest, Stop};
+use shardine::state::persistence::Error;
 
 use crate::disk::MemoryDisk;
 use crate::support::{PATIENCE, Value, new_engine, new_session};
@@ -24,30 +25,30 @@ pub struct Server {
     engine: Arc<Engine>,
     poster: Poster,
     session: Session,
-    keeper: Option<JoinHandle<()>>,
+    control: Option<JoinHandle<()>>,
 }
 
 impl Server {
     pub fn start(disk: &MemoryDisk, appendonly: bool) -> Result<Self, Error> {
         let engine = new_engine(3, vec![Waker::noop().clone()], 1);
-        let mut config = Config::clone(&engine.admin.config.current());
+        let mut config = Config::clone(&engine.server.config.current());
         config.dir = "/data".into();
         (
             config.persistence.appendonly,
             config.persistence.appendfsync,
         ) = (appendonly, Fsync::Always);
-        engine.admin.config.replace(config);
-        let mut keeper = Keeper::new(Arc::clone(&engine), Arc::new(disk.clone()), clock);
+        engine.server.config.replace(config);
+        let mut control = ControlThread::new(Arc::clone(&engine), Arc::new(disk.clone()), clock);
         let mut server = Self {
             poster: Poster::new(Arc::clone(&engine), 0),
             session: new_session(&engine),
-            keeper: None,
+            control: None,
             engine,
         };
-        let loading = thread::spawn(move || keeper.load().map(|()| keeper));
+        let loading = thread::spawn(move || control.load().map(|()| control));
         server.serve_until(|_| loading.is_finished());
-        let keeper = loading.join().unwrap()?;
-        server.keeper = Some(thread::spawn(|| keeper.run()));
+        let control = loading.join().unwrap()?;
+        server.control = Some(thread::spawn(|| control.run()));
         Ok(server)
     }
 
@@ -64,7 +65,7 @@ impl Server {
             server.poster.clear();
             !server.session.is_blocked() && server.session.is_starved()
         });
-        self.serve_until(|server| server.poster.release() == Release::All);
+        self.serve_until(|server| server.poster.release() == Sendable::All);
         let mut replies = &out[..];
         let replies = commands
             .iter()
@@ -83,14 +84,14 @@ impl Server {
         let start = Instant::now();
         while !is_done(self) {
             assert!(start.elapsed() < PATIENCE, "the server is stuck");
-            self.poster.answer_bell();
+            self.poster.take_wakeup();
             let now = clock() / 1000;
-            if self.poster.tidy_due(now) <= now {
-                self.poster.add_tidy();
+            if self.poster.maintenance_due(now) <= now {
+                self.poster.add_maintenance();
                 self.finish_turn();
                 self.poster.clear();
-            } else if self.keeper.is_some() {
-                self.engine.admin.storage.ask(Request::Attend);
+            } else if self.control.is_some() {
+                self.engine.server.control.ask(ControlRequest::Attend);
             }
             thread::sleep(std::time::Duration::from_micros(20));
         }
@@ -99,7 +100,7 @@ impl Server {
     fn finish_turn(&mut self) {
         self.poster.post(Lanes::Split, clock);
         while !(self.poster.help() && self.poster.commit()) {
-            self.poster.answer_bell();
+            self.poster.take_wakeup();
             thread::yield_now();
         }
     }
@@ -107,12 +108,12 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if let Some(keeper) = self.keeper.take().filter(|_| !thread::panicking()) {
-            self.engine.admin.storage.ask(Request::Stop(Stop {
+        if let Some(control) = self.control.take().filter(|_| !thread::panicking()) {
+            self.engine.server.control.ask(ControlRequest::Stop(Stop {
                 saves: Some(false),
                 ..Stop::default()
             }));
-            self.serve_until(|_| keeper.is_finished());
+            self.serve_until(|_| control.is_finished());
         }
     }
 }

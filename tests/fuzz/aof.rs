@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::path::Path;
 
-use shardine::persistence::{Disk, check_aof};
+use shardine::services::persistence::check_aof;
+use shardine::state::persistence::Disk;
 
 use crate::disk::MemoryDisk;
 use crate::harness::{Folder, Target};

@@ -19,7 +19,7 @@ pub mod generator;
 pub mod grammar;
 #[path = "../differential/pair.rs"]
 pub mod pair;
-#[path = "../../src/rdb/tests/samples.rs"]
+#[path = "../../src/store/rdb/tests/samples.rs"]
 pub mod samples;
 #[path = "../faults/server.rs"]
 pub mod server;

@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use shardine::cluster::wire::{Beat, Body, Message, Publication, frame_len};
-use shardine::cluster::{Action, LinkId, Progress, Saved, Settings, View};
 use shardine::config::Config;
+use shardine::state::cluster::wire::{Beat, Body, Message, Publication, frame_len};
+use shardine::state::cluster::{Action, LinkId, ReplicaProgress, Saved, View, ViewSettings};
 
 use crate::config::MACHINE;
 use crate::harness::Target;
@@ -38,7 +38,10 @@ struct Node {
 
 impl Node {
     fn new(saved: Option<Saved>) -> Self {
-        let (mut settings, now) = (Settings::of(&Config::new(MACHINE), 1), 1_800_000_000_000);
+        let (mut settings, now) = (
+            ViewSettings::of(&Config::new(MACHINE), 1),
+            1_800_000_000_000,
+        );
         settings.cluster.node_timeout = 2000;
         settings.cluster.hostname = "one.test".into();
         Self {
@@ -63,7 +66,7 @@ impl Node {
 
     fn tick(&mut self) {
         self.now += 600;
-        let progress = Progress {
+        let progress = ReplicaProgress {
             offset: 1,
             in_touch_at: Some(self.now),
             is_linked: true,

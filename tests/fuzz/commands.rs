@@ -3,7 +3,7 @@
 //! shards, and whether there is an AOF.
 
 use fastrand::Rng;
-use shardine::commands::{Flags, Registered, Registry};
+use shardine::catalog::{CommandSpec, Flags};
 use shardine::resp::{quote_word, split_words};
 
 use crate::aof::disk_with_empty_aof;
@@ -147,7 +147,7 @@ fn seeds() -> Vec<Vec<u8>> {
         }
     }
     let rng = &mut Rng::with_seed(1);
-    for command in Registry::get().all() {
+    for command in shardine::commands::install().all() {
         let filler = FILLERS
             .iter()
             .find(|(group, _)| command.group.starts_with(group));
@@ -164,7 +164,7 @@ fn seeds() -> Vec<Vec<u8>> {
 }
 
 /// Takes some of the options in the command's syntax, with small or extreme values.
-fn by_syntax(command: &Registered, rng: &mut Rng) -> String {
+fn by_syntax(command: &CommandSpec, rng: &mut Rng) -> String {
     let mut words: Vec<_> = command.name.split('|').collect();
     let is_mark = |letter| "[]<>|".contains(letter);
     // For each open bracket, whether its words are being taken.

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use shardine::config::sentinel::{State, save_sentinel};
-use shardine::config::{Config, Invocation, Machine, Setting};
-use shardine::config::{from_command_line, load_users, rewrite, save_users};
+use shardine::config::sentinel::SentinelState;
+use shardine::config::users::{load_users, save_users};
+use shardine::config::{Config, Invocation, Machine, Setting, from_command_line};
 use shardine::resp::split_words;
+use shardine::services::config_files::{rewrite, save_sentinel};
 
 use crate::commands::line;
 use crate::harness::{Folder, Target};
@@ -31,6 +32,7 @@ sentinel known-sentinel m 127.0.0.1 3 bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
 
 fn read(path: &Path, options: &[&str]) -> Result<Config, String> {
     let words = std::iter::once(path.into()).chain(options.iter().map(Into::into));
+    shardine::commands::install();
     match from_command_line(words, MACHINE)? {
         Invocation::Serve(config) => Ok(*config),
         _ => panic!("it was given a file"),
@@ -103,10 +105,10 @@ fn check_config(input: &[u8]) {
     }
 }
 
-pub fn assert_state_is_kept(config: &Config, state: &State) {
+pub fn assert_state_is_kept(config: &Config, state: &SentinelState) {
     save_sentinel(config, &config.users(), state).unwrap();
     let read_back = read_sentinel(config.file.as_ref().unwrap()).unwrap();
-    let in_order = |mut state: State| {
+    let in_order = |mut state: SentinelState| {
         state
             .groups
             .values_mut()
@@ -132,6 +134,7 @@ fn acl_file() {
 }
 
 fn check_users(input: &[u8]) {
+    shardine::commands::install();
     let (folder, config) = (Folder::new(), Config::new(MACHINE));
     let path = folder.file("users.acl", input);
     if let Ok(users) = load_users(&config, &path) {

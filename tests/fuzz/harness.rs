@@ -89,7 +89,7 @@ fn mutation(seeds: &[Vec<u8>], rng: &mut Rng) -> Vec<u8> {
 
 /// The input in pieces, whose lengths it chooses itself.
 pub fn pieces(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut rng = Rng::with_seed(shardine::rdb::Checksum::of(input));
+    let mut rng = Rng::with_seed(shardine::store::rdb::Checksum::of(input));
     let most = rng.usize(1..40);
     std::iter::from_fn(move || {
         let len = rng.usize(1..=most).min(input.len());

@@ -14,6 +14,6 @@ mod sentinel;
 mod text;
 
 // The borrowed modules look for these, and for one another, at the root of the crate.
-use shardine::{keyspace, types};
+use shardine::store;
 
 use self::borrowed::*;

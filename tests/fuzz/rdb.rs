@@ -2,9 +2,10 @@
 //! checksums, which no mutation would keep right.
 
 use fastrand::Rng;
-use shardine::keyspace::{DbIndex, Deadline, Object, Usage, Value};
-use shardine::rdb::{Blocks, Cause, Payload, Record, Writer, check};
-use shardine::types::Limits;
+use shardine::primitives::time::Deadline;
+use shardine::store::keyspace::{DbIndex, Object, Usage, Value};
+use shardine::store::rdb::{Blocks, DumpPayload, FailureCause, Record, Writer, check};
+use shardine::store::types::Limits;
 
 use crate::harness::Target;
 use crate::rig::ask;
@@ -14,12 +15,12 @@ const NO_CHECKSUM: [u8; 8] = [0; 8];
 const LATEST: [u8; 2] = [14, 0];
 const VALKEY: [u8; 2] = [80, 0];
 
-pub fn restore(payload: &[u8]) -> Result<Option<Object>, Cause> {
+pub fn restore(payload: &[u8]) -> Result<Option<Object>, FailureCause> {
     restore_under(payload, &Limits::default())
 }
 
-fn restore_under(payload: &[u8], limits: &Limits) -> Result<Option<Object>, Cause> {
-    let decoded = Payload::open(payload)?.value()?.decode(limits, 0);
+fn restore_under(payload: &[u8], limits: &Limits) -> Result<Option<Object>, FailureCause> {
+    let decoded = DumpPayload::open(payload)?.value()?.decode(limits, 0);
     Ok(decoded
         .map_err(|fault| fault.cause)?
         .view()
@@ -27,7 +28,7 @@ fn restore_under(payload: &[u8], limits: &Limits) -> Result<Option<Object>, Caus
 }
 
 fn dump(value: Value, compresses: bool) -> Vec<u8> {
-    Payload::write(&mut Writer::new(compresses), value)
+    DumpPayload::write(&mut Writer::new(compresses), value)
 }
 
 fn samples() -> impl Iterator<Item = Object> {
@@ -73,7 +74,7 @@ fn check_body(body: &[u8]) {
         (LATEST, tight()),
     ] {
         let payload = [body, &version, &NO_CHECKSUM].concat();
-        _ = Payload::open(&payload).unwrap().libraries();
+        _ = DumpPayload::open(&payload).unwrap().libraries();
         if let Ok(Some(object)) = restore_under(&payload, &limits) {
             assert_sound(object);
         }
@@ -118,12 +119,12 @@ fn check_payload(body: &[u8]) {
 }
 
 fn payload_seeds() -> Vec<Vec<u8>> {
-    let mut seeds = vec![Payload::of_libraries([&b"source"[..]].into_iter())];
+    let mut seeds = vec![DumpPayload::of_libraries([&b"source"[..]].into_iter())];
     for object in samples() {
         let packed = dump(object.view(), false);
         let spread = restore_under(&packed, &tight()).unwrap().unwrap();
         let mut writer = Writer::new(false).under(&tight());
-        seeds.extend([packed, Payload::write(&mut writer, spread.view())]);
+        seeds.extend([packed, DumpPayload::write(&mut writer, spread.view())]);
     }
     seeds.into_iter().map(body_of).collect()
 }

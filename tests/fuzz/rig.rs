@@ -6,9 +6,9 @@ use std::task::Waker;
 
 use shardine::config::Config;
 use shardine::engine::{Engine, Lanes, Poster};
-use shardine::keeper::Keeper;
-use shardine::persistence::Error;
+use shardine::services::control::ControlThread;
 use shardine::session::Session;
+use shardine::state::persistence::Error;
 
 use crate::disk::MemoryDisk;
 use crate::support::{Value, encode_command, exchange, new_engine, new_session};
@@ -38,12 +38,12 @@ impl Rig {
     /// Its limits are low, so that what they allow takes little time.
     pub fn new(shards: usize) -> Self {
         let engine = new_engine(shards, vec![Waker::noop().clone()], 1);
-        let mut config = Config::clone(&engine.admin.config.current());
+        let mut config = Config::clone(&engine.server.config.current());
         config.data.max_string_len = 36 << 10;
         config.data.eviction.maxmemory = 16 << 20;
         config.scripting.memory_limit = 16 << 20;
         config.persistence.save.clear();
-        engine.admin.config.replace(config);
+        engine.server.config.replace(config);
         Self {
             poster: Poster::new(Arc::clone(&engine), 0),
             engine,
@@ -53,11 +53,11 @@ impl Rig {
 
     /// Starts from the disk's AOF, and has every later change appended to it.
     pub fn load(&self, disk: &MemoryDisk) -> Result<(), Error> {
-        let mut config = Config::clone(&self.engine.admin.config.current());
+        let mut config = Config::clone(&self.engine.server.config.current());
         (config.dir, config.persistence.appendonly) = ("/data".into(), true);
-        self.engine.admin.config.replace(config);
+        self.engine.server.config.replace(config);
         let (engine, disk) = (Arc::clone(&self.engine), Arc::new(disk.clone()));
-        Keeper::new(engine, disk, || START_MICROS).load()
+        ControlThread::new(engine, disk, || START_MICROS).load()
     }
 
     pub fn connect(&self) -> Session {
@@ -69,7 +69,7 @@ impl Rig {
         session.depart(&mut self.poster);
         self.finish_turn();
         self.poster.clear();
-        self.engine.admin.clients.retire(&client);
+        self.engine.server.clients.retire(&client);
     }
 
     /// Runs what can be run, and gives all that is sent to the client, which must be whole replies.
@@ -89,9 +89,9 @@ impl Rig {
     /// Moves the clock, and does a slice of whatever background work is due.
     pub fn pass_time(&mut self, millis: u64) {
         self.now_micros += millis * 1000;
-        self.poster.answer_bell();
-        if self.poster.tidy_due(self.now_micros / 1000) <= self.now_micros / 1000 {
-            self.poster.add_tidy();
+        self.poster.take_wakeup();
+        if self.poster.maintenance_due(self.now_micros / 1000) <= self.now_micros / 1000 {
+            self.poster.add_maintenance();
             self.finish_turn();
             self.poster.clear();
         }

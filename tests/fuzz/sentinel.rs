@@ -2,10 +2,10 @@
 //! whatever state it comes to must survive its file.
 
 use shardine::config::Config;
-use shardine::config::sentinel::{State, Words};
+use shardine::config::sentinel::{SentinelState, Words};
 use shardine::resp::{encode_request, split_words};
-use shardine::sentinel::{
-    HELLO_CHANNEL, Input, LinkId, Malformed, Output, Sentinel, Surroundings, Value,
+use shardine::state::sentinel::{
+    HELLO_CHANNEL, Input, LinkId, Malformed, Sentinel, SentinelOutput, Surroundings, Value,
 };
 
 use crate::config::{SENTINEL, assert_state_is_kept, read_sentinel};
@@ -23,7 +23,7 @@ struct Bench {
     now: u64,
     /// Those that await replies.
     requests: Vec<(LinkId, Words)>,
-    saved: Option<Box<State>>,
+    saved: Option<Box<SentinelState>>,
 }
 
 impl Bench {
@@ -58,14 +58,14 @@ impl Bench {
         self.now += 400;
         for output in self.sentinel.advance(self.now) {
             match output {
-                Output::Connect(link, _) => {
+                SentinelOutput::Connect(link, _) => {
                     self.give(Input::Connected(link, [127, 0, 0, 1].into()))
                 }
-                Output::Send(link, words) => self.requests.push((link, words)),
-                Output::Resolve(name) => {
+                SentinelOutput::Send(link, words) => self.requests.push((link, words)),
+                SentinelOutput::Resolve(name) => {
                     self.give(Input::Resolved(name, vec![[127, 0, 0, 2].into()]))
                 }
-                Output::Persist(state) => {
+                SentinelOutput::Persist(state) => {
                     self.saved = Some(state);
                     self.give(Input::Persisted(true));
                 }

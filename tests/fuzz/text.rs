@@ -1,6 +1,6 @@
 //! Requests, and glob patterns.
 
-use shardine::glob::{matches, matches_ignoring_case};
+use shardine::primitives::glob::{matches, matches_ignoring_case};
 use shardine::resp::{Frame, FrameLimits, Parser, ProtocolError, encode_request, split_words};
 
 use crate::commands::line;

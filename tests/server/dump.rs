@@ -1,7 +1,7 @@
 //! What comparing DUMP and RESTORE with Redis cannot show: versions, Valkey's payloads, idle times
 //! and the passing of time.
 
-use shardine::rdb::Checksum;
+use shardine::store::rdb::Checksum;
 
 use crate::support::{Client, Value, wait_until};
 use crate::{assert_error, spread_server};

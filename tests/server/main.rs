@@ -16,6 +16,7 @@ mod fallback;
 mod histories;
 mod hot_keys;
 mod introspection;
+mod layers;
 mod log_records;
 mod long_strings;
 mod maps;

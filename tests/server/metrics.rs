@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, TcpStream};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
-use shardine::metrics::SECTIONS;
+use shardine::services::prometheus::SECTIONS;
 
 use crate::support::{
     Client, Launch, Metered, Server, http_exchange, http_get, name_of_series, wait_until,

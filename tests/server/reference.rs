@@ -4,9 +4,8 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
-use shardine::commands::Registry;
 use shardine::config::{Access, Config, Directive, Group, Machine, STATEMENTS, Standing};
-use shardine::metrics::{SECTIONS, SENTINEL};
+use shardine::services::prometheus::{SECTIONS, SENTINEL};
 
 const NOTICE: &str = "<!-- Written from the code's tables by `SHARDINE_WRITE_DOCS=1 cargo test --test server reference`. -->";
 
@@ -31,7 +30,7 @@ fn cell(text: &str) -> String {
 
 #[test]
 fn the_command_reference_is_current() {
-    let mut commands: Vec<_> = Registry::get()
+    let mut commands: Vec<_> = shardine::commands::install()
         .all()
         .iter()
         .filter(|command| command.subcommands.is_empty())

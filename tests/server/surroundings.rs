@@ -58,7 +58,7 @@ const DRAIN: [&str; 4] = ["MULTI", "LRANGE queue 0 -1", "DEL queue", "EXEC"];
 fn a_transaction_that_drains_a_list_gets_it_when_memory_is_short() {
     let mut core = Core::new();
     core.push_megabytes(20);
-    core.engine.admin.stats.process.free_bytes.set(1);
+    core.engine.server.stats.process.free_bytes.set(1);
     assert_error(core.run("LRANGE queue 0 -1"), "OOM the command has run");
     let exec = core.pipeline(&DRAIN).pop().unwrap();
     assert_eq!(exec.as_items().unwrap()[0].as_items().unwrap().len(), 20);
@@ -68,7 +68,7 @@ fn a_transaction_that_drains_a_list_gets_it_when_memory_is_short() {
 fn a_transaction_whose_reply_cannot_be_built_at_all_deletes_nothing() {
     let mut core = Core::new();
     core.push_megabytes(70);
-    core.engine.admin.stats.process.free_bytes.set(1);
+    core.engine.server.stats.process.free_bytes.set(1);
     assert_eq!(core.pipeline(&DRAIN), []);
     assert!(core.session.client.is_killed());
     core.session = new_session(&core.engine);
@@ -79,7 +79,7 @@ fn a_transaction_whose_reply_cannot_be_built_at_all_deletes_nothing() {
 fn a_refusal_names_the_limit_that_caused_it() {
     let mut core = Core::new();
     core.push_megabytes(2);
-    let stats = Arc::clone(&core.engine.admin.stats);
+    let stats = Arc::clone(&core.engine.server.stats);
     stats.process.memory_ceiling.set(MB);
     let large = format!("SET key {}", "x".repeat(100_000));
     assert_error(
@@ -102,7 +102,7 @@ fn a_refusal_names_the_limit_that_caused_it() {
 #[test]
 fn the_largest_clients_go_when_the_machine_is_nearly_full_and_one_that_reads_goes_last() {
     let engine = Core::new().engine;
-    let (admin, now) = (&engine.admin, START_SECONDS * 1000);
+    let (admin, now) = (&engine.server, START_SECONDS * 1000);
     admin.stats.process.client_ceiling.set(16 * MB);
     let config = admin.config.current();
     let [small, deaf, reading] = [(1, 0), (20, 0), (30, 1)].map(|(megabytes, sent)| {
@@ -121,7 +121,12 @@ fn the_largest_clients_go_when_the_machine_is_nearly_full_and_one_that_reads_goe
 fn deadlines_follow_a_clock_that_was_an_hour_fast() {
     let mut core = Core::new();
     core.run("SET earlier 1 EX 10");
-    core.engine.admin.stats.process.clock_setback.set(3_600_000);
+    core.engine
+        .server
+        .stats
+        .process
+        .clock_setback
+        .set(3_600_000);
     let date = START_SECONDS - 3600;
     assert_eq!(
         core.run("TIME").as_items().unwrap()[0],

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use shardine::admin::Identity;
-use shardine::clients::Endpoints;
 use shardine::config::{Config, Machine};
 use shardine::engine::{Engine, Lanes, Poster};
 use shardine::session::Session;
+use shardine::state::clients::Endpoints;
+use shardine::state::{Identity, ServerState};
 
 use super::Value;
 
 /// An engine with a worker for each waker. `seed` decides which shard has which key.
 pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
+    shardine::commands::install();
     let mut config = Config::new(Machine {
         cores: wakers.len(),
         open_files: 1024,
@@ -28,11 +29,18 @@ pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
         is_supervised: false,
         system_memory: 0,
     };
-    Arc::new(Engine::new(config, identity, wakers, [seed, 1, 2, 3]))
+    let router = config.router([seed, 1, 2, 3]);
+    Arc::new(Engine::new(
+        ServerState::new(config, identity, wakers),
+        router,
+    ))
 }
 
 pub fn new_session(engine: &Engine) -> Session {
-    let client = engine.admin.clients.admit(Endpoints::none(), usize::MAX, 0);
+    let client = engine
+        .server
+        .clients
+        .admit(Endpoints::none(), usize::MAX, 0);
     Session::new(client.expect("there is no limit on clients"))
 }
 

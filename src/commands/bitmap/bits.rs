@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::records::log_bitop;
 use super::{READ, SETBIT, bit_offset};
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Any, Db, Event, Object, Str};
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::bitmap::{self, Operation};
+use crate::store::keyspace::{Any, Db, Event, Object, Str};
+use crate::store::types::bitmap::{self, Operation};
 
 pub const COMMANDS: &[Command] = &[
     Command::read("getbit", 3, getbit)

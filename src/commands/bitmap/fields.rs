@@ -3,11 +3,12 @@
 use smallvec::SmallVec;
 
 use super::{READ, SETBIT, bit_offset};
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Event, Str};
-use crate::number::parse_int;
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::bitmap::{Field, Overflow, Sign};
+use crate::store::keyspace::{Db, Event, Str};
+use crate::store::types::bitmap::{Field, Overflow, Sign};
 
 pub const COMMANDS: &[Command] = &[
     Command::write("bitfield", -2, bitfield)

@@ -4,10 +4,11 @@ mod bits;
 mod fields;
 mod records;
 
-use super::{Categories, Family, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
-use crate::number::parse_int;
+use super::Family;
+use crate::catalog::{Categories, KeySpec, KeyUse};
+use crate::primitives::number::parse_int;
 use crate::resp::Error;
+use crate::store::keyspace::{Db, Event};
 
 pub const FAMILY: Family = Family {
     group: "bitmap",

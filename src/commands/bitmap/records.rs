@@ -1,10 +1,10 @@
 //! How BITOP is logged. Valkey has only AND, OR, XOR and NOT, so the newer operations are logged as
 //! several of those. Each gives a result as long as its longest source, as the newer ones do.
 
-use crate::commands::Args;
+use crate::catalog::Args;
 use crate::commands::records::scratch_key;
-use crate::keyspace::Db;
-use crate::types::bitmap::Operation;
+use crate::store::keyspace::Db;
+use crate::store::types::bitmap::Operation;
 
 /// For a command whose result is not empty. The older operations are left to be logged as they were sent.
 pub(super) fn log_bitop(db: &mut Db, args: Args, operation: Operation) {

@@ -1,9 +1,10 @@
 //! CACHE.FORECAST, which shows an avalanche of expiry before it happens.
 
-use crate::commands::{Args, Categories, Command, Flags, Handler};
-use crate::keyspace::{Db, FORECAST_SAMPLES};
+use crate::catalog::{Args, Categories, Flags};
+use crate::commands::{Command, Handler};
 use crate::resp::{Error, Outcome, Reply};
 use crate::stats::tally;
+use crate::store::keyspace::{Db, FORECAST_SAMPLES};
 
 const MAX_INTERVALS: i64 = 10_000;
 

@@ -2,17 +2,15 @@
 
 use std::sync::LazyLock;
 
-use crate::admin::Scene;
-use crate::clients::Client;
+use crate::catalog::{Args, Categories, CommandSpec, Flags, KeySpec, KeyUse, Options, Registry};
 use crate::commands::string::{Lifetime, Unit};
-use crate::commands::{
-    Args, Categories, Command, Flags, Handler, KeySpec, KeyUse, Options, Registered, Registry,
-};
-use crate::keyspace::{
-    Any, Db, Deadline, Event, Hold, MAX_JITTER_PERCENT, Millis, Str, Token, Wait,
-};
-use crate::number::parse_int;
+use crate::commands::{Command, Handler};
+use crate::primitives::number::parse_int;
+use crate::primitives::time::{Deadline, Millis};
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::StepContext;
+use crate::state::clients::Client;
+use crate::store::keyspace::{Any, Db, Event, LeaseHold, MAX_JITTER_PERCENT, Str, Token, Wait};
 
 const DEFAULT_LEASE: Millis = 10_000;
 /// A longer LEASE is cut down to ten minutes, so that a loader that dies cannot block a key for good.
@@ -27,7 +25,7 @@ const GET_WITHOUT_LEASE: Handler =
 
 pub const COMMANDS: &[Command] = &[
     Command::new("cache.get", -2, GET_WITH_LEASE)
-        .handler_chosen_by(|scene, client, args| match can_fill(scene, client, args.get(1)) {
+        .handler_chosen_by(|context, client, args| match can_fill(context, client, args.get(1)) {
             true => GET_WITH_LEASE,
             false => GET_WITHOUT_LEASE,
         })
@@ -67,15 +65,15 @@ enum Caller {
 }
 
 /// Whether this server would take the client's CACHE.SET of the key, memory aside.
-fn can_fill(scene: &Scene, client: &Client, key: &[u8]) -> bool {
+fn can_fill(context: &StepContext, client: &Client, key: &[u8]) -> bool {
     // `rename-command` may have taken the command away.
-    static FILL: LazyLock<Option<&Registered>> = LazyLock::new(|| {
+    static FILL: LazyLock<Option<&CommandSpec>> = LazyLock::new(|| {
         Registry::served()
             .offered()
             .find(|command| command.name == "cache.set")
     });
     FILL.is_some_and(|fill| !client.is_restricted() || client.user().surely_allows(fill, key))
-        && scene.admin.storage.check_writable().is_ok()
+        && context.server.status.check_writable().is_ok()
 }
 
 /// The milliseconds that follow an option.
@@ -127,7 +125,7 @@ fn get(db: &mut Db, args: Args, reply: Reply, caller: Caller) -> Outcome {
         return answer(reply, "refresh", db.get::<Str>(key)?, Some(token));
     }
     // A waiter's miss has been counted already.
-    let is_waiter = db.moment().is_serving_waiter;
+    let is_waiter = db.exec().is_serving_waiter;
     if (!is_waiter || db.check::<Str>(key)?.is_some())
         && let Some(string) = db.get::<Str>(key)?
     {
@@ -136,13 +134,13 @@ fn get(db: &mut Db, args: Args, reply: Reply, caller: Caller) -> Outcome {
     match db.hold_on(key) {
         None if may_lease(db) => answer(reply, "miss", None, Some(db.grant_lease(key, until)?)),
         None => answer(reply, "miss", None, None),
-        Some(Hold::Absent) => answer(reply, "absent", None, None),
-        Some(Hold::Lease) if wait > 0 && db.ask_to_wait(wait_until(now + wait)) => {
+        Some(LeaseHold::Absent) => answer(reply, "absent", None, None),
+        Some(LeaseHold::Lease) if wait > 0 && db.ask_to_wait(wait_until(now + wait)) => {
             let stats = db.shard(key.address.shard()).stats();
             stats.leases.waits.add((!is_waiter).into());
             reply.encoder().done()
         }
-        Some(Hold::Lease) => busy(reply),
+        Some(LeaseHold::Lease) => busy(reply),
     }
 }
 
@@ -213,8 +211,8 @@ fn release(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::keyspace::{Keyspace, Router, Settings, ShardId};
     use crate::resp::{Protocol, StoredRequests, write_reply};
+    use crate::store::keyspace::{Keyspace, Router, Settings, ShardId};
 
     #[test]
     fn no_lease_lasts_longer_than_ten_minutes() {

@@ -4,7 +4,8 @@ mod forecast;
 mod leases;
 mod throttle;
 
-use super::{Categories, Family};
+use super::Family;
+use crate::catalog::Categories;
 
 pub const FAMILY: Family = Family {
     group: "cache",

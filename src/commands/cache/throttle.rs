@@ -1,10 +1,12 @@
 //! Rate limiting by the generic cell rate algorithm. A key holds the time at which its bucket will be
 //! full again, in nanoseconds since the Unix epoch, and expires then.
 
-use crate::commands::{Args, Categories, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Deadline, Event, Str};
-use crate::number::parse_int;
+use crate::catalog::{Args, Categories, KeySpec, KeyUse};
+use crate::commands::Command;
+use crate::primitives::number::parse_int;
+use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Db, Event, Str};
 
 /// No time or span is over half of this type's range, so any two can be added.
 type Nanos = u64;

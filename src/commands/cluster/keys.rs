@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use super::{membership, parse_slot};
-use crate::commands::{Args, Context};
-use crate::keyspace::{Db, Slot};
+use crate::catalog::Args;
+use crate::commands::Context;
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Db, Slot};
 
 const DEFAULT_LIMIT: usize = 16;
 

@@ -6,13 +6,12 @@ mod nodes;
 mod reports;
 mod slots;
 
-use super::{
-    Categories, Command, Context, Family, Flags, Handler, ServerHandler, SessionHandler, help,
-};
-use crate::cluster::{Membership, SLOTS, View};
-use crate::keyspace::{Database, Db};
-use crate::number::parse_int;
+use super::{Command, Context, Family, Handler, ServerHandler, SessionHandler, help};
+use crate::catalog::{Categories, Flags, Tip};
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::cluster::{Membership, SLOTS, View};
+use crate::store::keyspace::{Database, Db};
 
 pub const FAMILY: Family = Family {
     group: "cluster",
@@ -38,6 +37,7 @@ const SUBCOMMANDS: &[Command] = &[
     })
     .doc(RANGES, "Gives the node ranges of slots that have no owner."),
     order("cluster|bumpepoch", 2, nodes::bumpepoch)
+        .tips(&[Tip::RandomOutput])
         .doc("", "Gives the node the highest epoch, without a vote."),
     query(
         "cluster|count-failure-reports",
@@ -45,6 +45,7 @@ const SUBCOMMANDS: &[Command] = &[
         reports::count_failure_reports,
     )
     .flags(Flags::ADMIN)
+    .tips(&[Tip::RandomOutput])
     .doc(
         "node-id",
         "Counts the primaries that say that a node is failing.",
@@ -68,24 +69,33 @@ const SUBCOMMANDS: &[Command] = &[
     order("cluster|forget", 3, nodes::forget)
         .doc("node-id", "Removes a node, and keeps it out for a minute."),
     on_keys("cluster|getkeysinslot", 4, keys::getkeysinslot)
+        .tips(&[Tip::RandomOutput])
         .doc("slot count", "Lists the node's keys in a slot."),
     query("cluster|help", 2, |context, args, reply| {
         membership(context).and_then(|_| help::help(context, args, reply))
     })
     .doc("", "Lists the subcommands."),
-    query("cluster|info", 2, reports::info).doc("", "Reports on the cluster and its bus."),
+    query("cluster|info", 2, reports::info)
+        .tips(&[Tip::RandomOutput])
+        .doc("", "Reports on the cluster and its bus."),
     query("cluster|keyslot", 3, keys::keyslot).doc("key", "Gives a key's slot."),
-    query("cluster|links", 2, reports::links).doc("", "Lists the connections of the bus."),
+    query("cluster|links", 2, reports::links)
+        .tips(&[Tip::RandomOutput])
+        .doc("", "Lists the connections of the bus."),
     order("cluster|meet", -4, nodes::meet).doc(
         "ip port [cluster-bus-port]",
         "Joins the node to another's cluster.",
     ),
     query("cluster|myid", 2, reports::myid).doc("", "Gives the node's id."),
     query("cluster|myshardid", 2, reports::myshardid)
+        .tips(&[Tip::RandomOutput])
         .doc("", "Gives the id that a primary and its replicas share."),
-    query("cluster|nodes", 2, reports::nodes).doc("", "Describes each node in a line."),
+    query("cluster|nodes", 2, reports::nodes)
+        .tips(&[Tip::RandomOutput])
+        .doc("", "Describes each node in a line."),
     query("cluster|replicas", 3, reports::replicas)
         .flags(Flags::ADMIN)
+        .tips(&[Tip::RandomOutput])
         .doc(
             "node-id",
             "Describes each of a primary's replicas in a line.",
@@ -103,20 +113,25 @@ const SUBCOMMANDS: &[Command] = &[
         "Begins, ends or abandons the move of a slot.",
     ),
     query("cluster|shards", 2, reports::shards)
+        .tips(&[Tip::RandomOutput])
         .doc("", "Lists each primary with its replicas and slots."),
     query("cluster|slaves", 3, reports::replicas)
         .flags(Flags::ADMIN)
+        .tips(&[Tip::RandomOutput])
         .doc("node-id", "The older name of CLUSTER REPLICAS."),
     on_keys("cluster|slot-stats", -4, keys::slot_stats)
         .flags(Flags::LOADING)
+        .tips(&[Tip::RandomOutput, Tip::ToAllShards])
         .doc(
             "<SLOTSRANGE start-slot end-slot | ORDERBY metric [LIMIT limit] [ASC | DESC]>",
             "Counts the keys in each of the node's slots.",
         ),
-    query("cluster|slots", 2, reports::slots).doc(
-        "",
-        "Lists each range of slots with the nodes that serve it.",
-    ),
+    query("cluster|slots", 2, reports::slots)
+        .tips(&[Tip::RandomOutput])
+        .doc(
+            "",
+            "Lists each range of slots with the nodes that serve it.",
+        ),
 ];
 
 const fn query(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
@@ -132,7 +147,7 @@ const fn order(name: &'static str, arity: i32, handler: ServerHandler) -> Comman
 }
 
 fn membership<'a>(context: &Context<'a>) -> Result<&'a Membership, Error> {
-    let membership = context.admin.membership.get();
+    let membership = context.server.membership.get();
     membership.ok_or(Error::new("ERR This instance has cluster support disabled"))
 }
 
@@ -148,11 +163,11 @@ fn change(
 /// In a transaction or a script the reply cannot wait, and the change takes effect just after.
 fn acknowledge(context: &Context, reply: Reply, status: String) -> Outcome {
     let membership = membership(context)?;
-    let Some(promise) = context.defer() else {
-        membership.ring();
+    let Some(deferred) = context.defer() else {
+        membership.wake();
         return reply.status(&status);
     };
-    membership.answer_later(promise, move |reply| reply.status(&status));
+    membership.answer_later(deferred, move |reply| reply.status(&status));
     reply.encoder().done()
 }
 

@@ -3,18 +3,19 @@
 use std::net::IpAddr;
 
 use super::{acknowledge, change, has_keys, membership};
-use crate::cluster::{Address, Manner, Reset};
-use crate::commands::{Args, Context, Keyword};
+use crate::catalog::{Args, Keyword};
+use crate::commands::Context;
 use crate::config::ClusterSettings;
-use crate::keyspace::Db;
-use crate::number::parse_int;
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::cluster::{BusAddress, Manner, Reset};
+use crate::store::keyspace::Db;
 
 pub fn meet(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     change(context, reply, |view| view.meet(parse_address(&args)?))
 }
 
-fn parse_address(args: &Args) -> Result<Address, Error> {
+fn parse_address(args: &Args) -> Result<BusAddress, Error> {
     if args.len() > 5 {
         return Err(args.subcommand_misuse());
     }
@@ -29,7 +30,7 @@ fn parse_address(args: &Args) -> Result<Address, Error> {
     let valid = |port: i64| u16::try_from(port).ok().filter(|&port| port != 0);
     let address = || {
         let ip: IpAddr = str::from_utf8(args.get(2)).ok()?.parse().ok()?;
-        Some(Address {
+        Some(BusAddress {
             ip: ip.to_string().into(),
             port: valid(port)?,
             other_port: 0,

@@ -5,11 +5,12 @@ use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::membership;
-use crate::cluster::wire::KIND_NAMES;
-use crate::cluster::{Need, Node, NodeFlags, Reader, View};
-use crate::commands::{Args, Context};
+use crate::catalog::Args;
+use crate::commands::Context;
 use crate::config::EndpointKind;
 use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::state::cluster::wire::KIND_NAMES;
+use crate::state::cluster::{Need, Node, NodeFlags, Reader, View};
 
 fn is_encrypted(context: &Context) -> bool {
     Need::of(context.client, context.config).is_encrypted
@@ -57,7 +58,7 @@ pub fn info(context: &Context, _: Args, reply: Reply) -> Outcome {
     let membership = membership(context)?;
     let view = membership.view();
     // What is reported is what commands find.
-    let is_up = context.admin.routes.load().down.is_none();
+    let is_up = context.server.routes.load().down.is_none();
     let mut text = format!("cluster_state:{}\r\n", if is_up { "ok" } else { "fail" });
     let mut field = |name: &str, value: u64| _ = write!(text, "{name}:{value}\r\n");
     let census = view.census();

@@ -1,10 +1,11 @@
 //! The subcommands that change who owns slots.
 
 use super::{change, has_keys, parse_slot};
-use crate::cluster::{SLOTS, SlotChange, SlotSet};
-use crate::commands::{Args, Context, Keyword};
-use crate::keyspace::{Db, Slot};
+use crate::catalog::{Args, Keyword};
+use crate::commands::Context;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::cluster::{SLOTS, SlotChange, SlotSet};
+use crate::store::keyspace::{Db, Slot};
 
 /// `width` is 1 if the arguments are slots, and 2 if they are ranges.
 pub fn add(context: &Context, args: &Args, width: usize, reply: Reply) -> Outcome {

@@ -1,17 +1,20 @@
 //! CLIENT: a connection's own name and settings.
 
 use super::{client_list, tracking};
-use crate::clients::{Mode, Paused, Replies};
+use crate::catalog::{Args, Flags, Keyword, Tip, Traits};
 use crate::commands::table::SessionHandler;
-use crate::commands::{Args, Command, Context, Flags, Handler, Keyword, blocking};
-use crate::keyspace::Touch;
+use crate::commands::{Command, Context, Handler, blocking};
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::clients::{Mode, Paused, Replies};
+use crate::store::keyspace::Touch;
 
 const OWN: Flags = Flags::ANY_TIME.union(Flags::NOSCRIPT);
 
 pub const COMMANDS: &[Command] =
     &[
         Command::new("client", -2, Handler::Container(SUBCOMMANDS, None))
+            .traits(Traits::IN_SENTINEL)
+            .traits(Traits::KEEPS_CACHING_CHOICE)
             .doc("", "Inspects and controls connections."),
     ];
 
@@ -20,7 +23,7 @@ const SUBCOMMANDS: &[Command] = &[
     own("client|getname", 2, getname).doc("", "Returns the connection's name."),
     own("client|getredir", 2, tracking::getredir).doc("", "Returns the id of the connection that gets this one's invalidations."),
     own("client|id", 2, id).doc("", "Returns the connection's id."),
-    own("client|info", 2, client_list::info).doc("", "Describes the connection."),
+    own("client|info", 2, client_list::info).tips(&[Tip::RandomOutput]).doc("", "Describes the connection."),
     Command::new("client|kill", -3, Handler::Server(client_list::kill))
         .flags(OWN.union(Flags::ADMIN))
         .doc(
@@ -30,7 +33,7 @@ const SUBCOMMANDS: &[Command] = &[
         ),
     Command::new("client|list", -2, Handler::Server(client_list::list))
         .flags(OWN.union(Flags::ADMIN))
-        .doc(
+        .tips(&[Tip::RandomOutput]).doc(
             "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id [client-id ...]]",
             "Describes the connections of all workers.",
         ),
@@ -40,11 +43,11 @@ const SUBCOMMANDS: &[Command] = &[
     own("client|no-touch", 3, no_touch).doc("<ON | OFF>", "Stops the connection's commands marking keys as used."),
     own("client|pause", -3, pause).flags(Flags::ADMIN).doc("timeout [WRITE | ALL]", "Holds back all commands, or those that may write, for some milliseconds."),
     own("client|unpause", 2, unpause).flags(Flags::ADMIN).doc("", "Ends a pause."),
-    own("client|reply", 3, replies).doc("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next."),
+    own("client|reply", 3, replies).traits(Traits::SWITCHES_REPLIES).doc("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next."),
     own("client|setinfo", 4, setinfo)
-        .doc("<LIB-NAME libname | LIB-VER libver>", "Records the client library's name or version."),
-    own("client|setname", 3, setname).doc("connection-name", "Names the connection."),
-    Command::new("client|tracking", -3, Handler::Server(tracking::tracking)).flags(OWN).doc(
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded]).doc("<LIB-NAME libname | LIB-VER libver>", "Records the client library's name or version."),
+    own("client|setname", 3, setname).tips(&[Tip::ToAllNodes, Tip::AllSucceeded]).doc("connection-name", "Names the connection."),
+    Command::new("client|tracking", -3, Handler::Server(tracking::tracking)).flags(OWN).traits(Traits::CHANGES_TRACKING).doc(
         "<ON | OFF> [REDIRECT client-id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
         "Has the server say when keys that the client may have cached change.",
     ),
@@ -148,7 +151,7 @@ fn pause(context: &Context, args: Args, reply: Reply) -> Outcome {
         _ => Paused::All,
     };
     if let Some(deadline) = blocking::parse_millis(args.get(2), context.now())? {
-        let clients = &context.admin.clients;
+        let clients = &context.server.clients;
         clients.pause.begin(kind, deadline.0);
         // Other workers may have checked writes already. They must land before the reply.
         clients.hold_for_current_turns(context.client);
@@ -157,6 +160,6 @@ fn pause(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn unpause(context: &Context, _: Args, reply: Reply) -> Outcome {
-    context.admin.clients.pause.end();
+    context.server.clients.pause.end();
     reply.ok()
 }

@@ -1,15 +1,15 @@
 //! CLIENT INFO, LIST, KILL and UNBLOCK, which cover the connections of all workers.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use crate::clients::{Client, ClientId, Ending, Endpoint, Topic, TrackingOptions};
-use crate::commands::blocking::{Release, release};
-use crate::commands::{Args, Context, Keyword, Registry};
-use crate::keyspace::{Db, Millis, Touch};
-use crate::number::parse_int;
-use crate::persistence::Request;
+use crate::catalog::{Args, Keyword};
+use crate::commands::Context;
+use crate::commands::blocking::release;
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::clients::{Client, ClientId, Endpoint, WaitEnd};
+use crate::state::control::ControlRequest;
+use crate::store::keyspace::Db;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ClientType {
@@ -48,7 +48,7 @@ pub fn info(context: &Context, _: Args, reply: Reply) -> Outcome {
 }
 
 pub fn list(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let clients = &context.admin.clients;
+    let clients = &context.server.clients;
     let mut listed = Vec::new();
     if args.len() == 2 {
         listed = clients.all();
@@ -72,123 +72,8 @@ pub fn list(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
 }
 
 fn describe_all(context: &Context, clients: &[Arc<Client>], reply: Reply) -> Outcome {
-    let lines = clients
-        .iter()
-        .map(|client| describe_client(client, context.now()));
+    let lines = clients.iter().map(|client| client.describe(context.now()));
     reply.text(&lines.collect::<Vec<_>>().concat())
-}
-
-/// Its line in CLIENT LIST.
-pub fn describe_client(client: &Client, now: Millis) -> Vec<u8> {
-    let mut line = String::new();
-    describe(&mut line, client, now).expect("a string takes any text");
-    line.into()
-}
-
-fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result {
-    let (mode, names, activity) = (client.mode(), client.names(), &client.activity);
-    let flags = [
-        (client.peer.is_replica(), 'S'),
-        (client.peer.is_primary(), 'M'),
-        (mode.subscribed, 'P'),
-        (activity.queued.get() > 0, 'x'),
-        (client.activity.is_monitor.get() > 0, 'O'),
-        (
-            client.waiter().is_some()
-                || client.peer.is_waiting()
-                || client.activity.is_paused.get() > 0,
-            'b',
-        ),
-        (client.tracking.is_on(), 't'),
-        (client.tracking.is_redirect_broken(), 'R'),
-        (
-            client.tracking.options().contains(TrackingOptions::BCAST),
-            'B',
-        ),
-        (mode.ending != Ending::Open, 'c'),
-        (matches!(client.endpoints.local, Endpoint::Unix(_)), 'U'),
-        (activity.reads_from_replica.get() > 0, 'r'),
-        (mode.no_evict, 'e'),
-        (mode.touch == Touch::No, 'T'),
-    ];
-    let mut flags: String = flags
-        .iter()
-        .filter(|(set, _)| *set)
-        .map(|(_, letter)| letter)
-        .collect();
-    if flags.is_empty() {
-        flags.push('N');
-    }
-    let last_id = activity.last_command.get().checked_sub(1);
-    let command = last_id.map_or("NULL", |id| Registry::get().all()[id as usize].name);
-    let (text, user) = (String::from_utf8_lossy, client.user());
-    let (input, output) = (activity.pending_input.get(), activity.pending_output.get());
-
-    let endpoints = &client.endpoints;
-    write!(
-        line,
-        "id={} addr={} laddr={}",
-        client.id.0, endpoints.remote, endpoints.local
-    )?;
-    write!(line, " fd={} name={}", endpoints.fd, text(&names.name))?;
-    write!(line, " age={}", seconds_since(client.connected_at, now))?;
-    write!(
-        line,
-        " idle={}",
-        seconds_since(activity.last_active.get(), now)
-    )?;
-    write!(line, " flags={flags} db={}", mode.db.index())?;
-    let [channels, patterns, shard_channels] = Topic::ALL.map(|topic| client.subscriptions(topic));
-    write!(
-        line,
-        " sub={channels} psub={patterns} ssub={shard_channels}"
-    )?;
-    write!(line, " multi={}", activity.queued.get() as i64 - 1)?;
-    write!(line, " watch={}", activity.watched_keys.get())?;
-    write!(
-        line,
-        " qbuf={input} qbuf-free={}",
-        activity.spare_input.get()
-    )?;
-    // Arguments are read in place, and a connection has no fixed buffer for replies.
-    write!(
-        line,
-        " argv-mem=0 multi-mem={}",
-        activity.queued_bytes.get()
-    )?;
-    write!(
-        line,
-        " rbs=0 rbp=0 obl=0 oll={}",
-        activity.output_pieces.get()
-    )?;
-    write!(line, " omem={output} tot-mem={}", activity.held_bytes())?;
-    write!(line, " events={}", if output > 0 { "rw" } else { "r" })?;
-    write!(
-        line,
-        " cmd={command} user={} redir={} resp={}",
-        text(user.name()),
-        client.tracking.shown_redirect(),
-        mode.protocol as u8
-    )?;
-    write!(
-        line,
-        " lib-name={} lib-ver={}",
-        text(&names.library),
-        text(&names.library_version)
-    )?;
-    write!(line, " io-thread={}", client.worker())?;
-    write!(line, " tot-net-in={}", activity.input_bytes.get())?;
-    write!(line, " tot-net-out={}", activity.output_bytes.get())?;
-    let unfinished = u64::from(client.waiter().is_some());
-    writeln!(
-        line,
-        " tot-cmds={}",
-        activity.commands.get().saturating_sub(unfinished)
-    )
-}
-
-fn seconds_since(then: Millis, now: Millis) -> u64 {
-    now.saturating_sub(then) / 1000
 }
 
 #[derive(Default)]
@@ -231,7 +116,7 @@ impl<'a> KillFilter<'a> {
                 (b"TYPE", _) => filter.client_type = Some(ClientType::parse(value)?),
                 (b"ADDR", _) => filter.remote = Some(value),
                 (b"LADDR", _) => filter.local = Some(value),
-                (b"USER", _) if context.admin.acl.find(value).is_some() => {
+                (b"USER", _) if context.server.acl.find(value).is_some() => {
                     filter.user = Some(value)
                 }
                 (b"USER", _) => return Err(Error::quoting("ERR No such user '", value, "'")),
@@ -254,7 +139,7 @@ impl<'a> KillFilter<'a> {
             && self.user.is_none_or(|name| name == client.user().name())
             && is(self.remote, &client.endpoints.remote)
             && is(self.local, &client.endpoints.local)
-            && seconds_since(client.connected_at, context.now()) >= self.min_age
+            && client.age_in_seconds(context.now()) >= self.min_age
             && !(self.spares_caller && client.id == context.client.id)
     }
 }
@@ -269,10 +154,10 @@ pub fn kill(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
     } else {
         KillFilter::parse(context, &args)?
     };
-    let mut doomed = context.admin.clients.all();
+    let mut doomed = context.server.clients.all();
     doomed.retain(|client| filter.matches(client, context));
     for client in &doomed {
-        context.admin.clients.close_for(context.client, client);
+        context.server.clients.close_for(context.client, client);
     }
     match doomed.len() {
         0 if by_address_alone => Err(Error::new("ERR No such client")),
@@ -283,10 +168,10 @@ pub fn kill(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
 
 pub fn unblock(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let why = match args.len() {
-        3 => Release::Timeout,
-        4 if args.is(3, "timeout") => Release::Timeout,
+        3 => WaitEnd::Timeout,
+        4 if args.is(3, "timeout") => WaitEnd::Timeout,
         4 if args.is(3, "error") => {
-            Release::Refused(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"))
+            WaitEnd::Refused(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"))
         }
         4 => {
             return Err(Error::new(
@@ -295,13 +180,13 @@ pub fn unblock(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outc
         }
         _ => return Err(args.subcommand_misuse()),
     };
-    let client = context.admin.clients.find(ClientId(args.int(2)? as u64));
+    let client = context.server.clients.find(ClientId(args.int(2)? as u64));
     reply.flag(client.is_some_and(|client| {
         if !client.peer.is_waiting() {
             return release(context, db, &client, why);
         }
         let is_released = client.peer.release(why);
-        context.admin.storage.ask(Request::Attend);
+        context.server.control.ask(ControlRequest::Attend);
         is_released
     }))
 }

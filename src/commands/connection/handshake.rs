@@ -2,9 +2,10 @@
 
 use super::BEFORE_AUTH;
 use super::client::check_name;
-use crate::acl::{DEFAULT_USER, Password, Reason, Site};
-use crate::commands::{Args, Command, Context, Flags, Handler, REDIS_VERSION};
-use crate::number::parse_int;
+use crate::catalog::{Args, Flags, Traits};
+use crate::commands::{Command, Context, Handler, REDIS_VERSION};
+use crate::config::users::{DEFAULT_USER, Password, Reason, Site};
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Protocol, Reply};
 
 const UNLOGGED: Flags = BEFORE_AUTH;
@@ -12,12 +13,17 @@ const UNLOGGED: Flags = BEFORE_AUTH;
 pub const COMMANDS: &[Command] = &[
     Command::new("auth", -2, Handler::Session(auth))
         .flags(UNLOGGED)
+        .traits(Traits::IN_SENTINEL)
+        .secret_if(|_, at| at > 0)
         .doc(
             "[username] password",
             "Logs in as a user, or as the default one.",
         ),
     Command::new("hello", -1, Handler::Session(hello))
         .flags(UNLOGGED)
+        .traits(Traits::IN_SENTINEL)
+        .traits(Traits::CHANGES_PROTOCOL)
+        .secret_if(|args, at| args.follows(at, "auth", 2))
         .doc(
             "[protover [AUTH username password] [SETNAME clientname]]",
             "Chooses RESP2 or RESP3, and describes the server.",
@@ -26,7 +32,7 @@ pub const COMMANDS: &[Command] = &[
 
 fn auth(context: &Context, args: Args, reply: Reply) -> Outcome {
     match args.len() {
-        2 if context.admin.acl.default_user().takes_any_password() => {
+        2 if context.server.acl.default_user().takes_any_password() => {
             return Err(Error::new(
                 "ERR AUTH <password> called without any password configured for the default user. \
                  Are you sure your configuration is correct?",
@@ -40,7 +46,7 @@ fn auth(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn log_in(context: &Context, args: &Args, name: &[u8], password: &[u8]) -> Result<(), Error> {
-    let (acl, client, password) = (&context.admin.acl, context.client, Password::new(password));
+    let (acl, client, password) = (&context.server.acl, context.client, Password::new(password));
     if acl.log_in(client, name, |user| user.accepts(&password)) {
         return Ok(());
     }
@@ -48,8 +54,14 @@ fn log_in(context: &Context, args: &Args, name: &[u8], password: &[u8]) -> Resul
         true => Site::Multi,
         false => Site::TopLevel,
     };
-    acl.log
-        .record(context, client, Reason::Auth, site, args.command(), name);
+    acl.log.record(
+        (context.config, context.now()),
+        client,
+        Reason::Auth,
+        site,
+        args.command(),
+        name,
+    );
     Err(Error::new(
         "WRONGPASS invalid username-password pair or user is disabled.",
     ))
@@ -107,7 +119,7 @@ fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
     fields.field("proto").int(protocol as i64);
     fields.field("id").int(client.id.0 as i64);
     fields.field("mode").bulk(context.config.mode().as_bytes());
-    let is_replica = context.admin.replication.state().upstream.is_some();
+    let is_replica = context.server.replication.state().upstream.is_some();
     if has_role {
         fields
             .field("role")

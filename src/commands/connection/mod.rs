@@ -5,13 +5,13 @@ mod client_list;
 mod handshake;
 mod tracking;
 
-pub use self::client_list::describe_client;
 pub use self::tracking::stop_tracking;
-use super::{Args, Categories, Command, Context, Family, Flags, Handler, Verb};
-use crate::clients::{Ending, Mode};
-use crate::keyspace::{DbIndex, Settings};
-use crate::number::parse_int;
+use super::{Command, Context, Family, Handler, Verb};
+use crate::catalog::{Args, Categories, Flags, Tip, Traits};
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Protocol, Reply};
+use crate::state::clients::{Ending, Mode};
+use crate::store::keyspace::{DbIndex, Settings};
 
 pub const FAMILY: Family = Family {
     group: "connection",
@@ -29,6 +29,10 @@ const BEFORE_AUTH: Flags = Flags::ANY_TIME
 const COMMANDS: &[Command] = &[
     Command::new("ping", -1, Handler::Session(ping))
         .fast()
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
+        .traits(Traits::IN_SENTINEL)
+        .traits(Traits::WHILE_SUBSCRIBED)
+        .traits(Traits::HEALTH_CHECK)
         .doc("[message]", "Replies PONG, or the message."),
     Command::new(
         "echo",
@@ -41,12 +45,17 @@ const COMMANDS: &[Command] = &[
     Command::new("select", 2, Handler::Session(select))
         .flags(Flags::ANY_TIME)
         .fast()
+        .traits(Traits::SELECTS_DATABASE)
         .doc("index", "Chooses the database that later commands use."),
     Command::new("quit", -1, Handler::Session(quit))
         .flags(BEFORE_AUTH)
+        .traits(Traits::IN_SENTINEL)
+        .traits(Traits::WHILE_SUBSCRIBED)
+        .traits(Traits::NEVER_QUEUED)
         .doc("", "Closes the connection once its replies are sent."),
     Command::new("reset", 1, Handler::Control(Verb::Reset))
         .flags(BEFORE_AUTH)
+        .traits(Traits::WHILE_SUBSCRIBED)
         .doc("", "Returns the connection to its state when new."),
 ];
 
@@ -96,7 +105,7 @@ fn quit(context: &Context, _: Args, reply: Reply) -> Outcome {
 /// The session has already ended its transaction, watch, tracking and subscriptions.
 pub fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
     context.client.change_mode(|mode| *mode = Mode::default());
-    context.admin.acl.greet(context.client);
+    context.server.acl.greet(context.client);
     context.client.names().name.clear();
     let activity = &context.client.activity;
     [

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use crate::clients::{Client, ClientId, TrackingOptions as Options};
-use crate::commands::{Args, Context};
-use crate::keyspace::{Db, Prefix};
-use crate::number::parse_int;
+use crate::catalog::Args;
+use crate::commands::Context;
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::clients::{Client, ClientId, TrackingOptions as Options};
+use crate::store::keyspace::{Db, Prefix};
 
 const OPTING: Options = Options::OPTIN.union(Options::OPTOUT);
 
@@ -38,7 +39,7 @@ impl Request {
                     }
                     let id = ClientId(parse_int(id).ok_or(Error::NOT_INTEGER)? as u64);
                     let missing = "ERR The client ID you want redirect to does not exist";
-                    let target = context.admin.clients.find(id);
+                    let target = context.server.clients.find(id);
                     request.redirect = Some(target.ok_or(Error::new(missing))?);
                 }
                 _ => return Err(Error::SYNTAX),

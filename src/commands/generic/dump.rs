@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 
 use super::relocate::order_arrival;
-use crate::commands::{Args, Categories, Command, Flags, KeySpec, KeyUse, hash};
-use crate::keyspace::{Any, Db, Deadline, Event, Key, Object, Usage, Value};
-use crate::rdb::{Cause, Decoded, Payload, Writer};
+use crate::catalog::{Args, Categories, Flags, KeySpec, KeyUse, Tip};
+use crate::commands::{Command, hash};
+use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Limits;
+use crate::store::keyspace::{Any, Db, Event, Key, Object, Usage, Value};
+use crate::store::rdb::{Decoded, DumpPayload, FailureCause, Writer};
+use crate::store::types::Limits;
 
 const RESTORED: &[KeySpec] = &[KeySpec::at(1, KeyUse::OW_UPDATE)];
 const BAD_DATA: Error = Error::new("ERR Bad data format");
@@ -15,6 +17,7 @@ const BAD_DATA: Error = Error::new("ERR Bad data format");
 pub const COMMANDS: &[Command] = &[
     Command::read("dump", 2, dump)
         .keys(&[KeySpec::at(1, KeyUse::RO_ACCESS)])
+        .tips(&[Tip::RandomOutput])
         .doc("key", "Gives a key's value in the form that RESTORE takes."),
     restoring("restore", "Creates a key from what DUMP gave."),
     restoring(
@@ -45,13 +48,15 @@ fn with_writer<T>(limits: &Limits, write: impl FnOnce(&mut Writer) -> T) -> T {
 
 /// A value's bytes in a payload, without the type before it and the version and checksum after.
 pub fn serialized_len(value: Value, limits: &Limits) -> usize {
-    with_writer(limits, |writer| Payload::write(writer, value)).len() - 11
+    with_writer(limits, |writer| DumpPayload::write(writer, value)).len() - 11
 }
 
 fn dump(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let limits = db.limits();
     match db.get::<Any>(args.key(1))? {
-        Some(value) => reply.bulk(&with_writer(limits, |writer| Payload::write(writer, value))),
+        Some(value) => reply.bulk(&with_writer(limits, |writer| {
+            DumpPayload::write(writer, value)
+        })),
         None => reply.null(),
     }
 }
@@ -108,7 +113,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::new("BUSYKEY Target key name already exists."));
     }
     let deadline = options.deadline(args.int(2)?, db, key)?;
-    let payload = Payload::open(args.get(3))
+    let payload = DumpPayload::open(args.get(3))
         .map_err(|_| Error::new("ERR DUMP payload version or checksum are wrong"))?;
     let object = decode(payload, limits)?;
     if deadline.is_some_and(|deadline| db.is_due(deadline.0)) {
@@ -119,7 +124,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.ok();
     }
 
-    let first_notice = db.moment().notices.len();
+    let first_notice = db.exec().notices.len();
     let mut target = db.destination(key, Event::generic("restore"), &object)?;
     match object.view() {
         // Redis and Valkey cannot read each other's payload of such a hash, but both have these commands.
@@ -140,7 +145,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
                 record.int(deadline.map_or(0, |deadline| deadline.0));
                 record.word(with_writer(limits, |writer| match value {
                     // Decoding may have corrected the stream's history, which other servers would not do.
-                    value @ Value::Stream(_) => Payload::write(writer, value),
+                    value @ Value::Stream(_) => DumpPayload::write(writer, value),
                     value => payload.to_portable(writer, value),
                 }));
                 record.words(options.replaces.then_some("REPLACE"));
@@ -156,14 +161,14 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     target.set_usage(options.usage);
     drop(target);
-    order_arrival(&mut db.moment().notices[first_notice..]);
+    order_arrival(&mut db.exec().notices[first_notice..]);
     reply.ok()
 }
 
 /// Fields that have expired are kept, and then go as any others do, which the log hears of.
-fn decode(payload: Payload, limits: &Limits) -> Result<Object, Error> {
+fn decode(payload: DumpPayload, limits: &Limits) -> Result<Object, Error> {
     let encoded = payload.value().map_err(|cause| match cause {
-        Cause::Unsupported(_) => format!("ERR Bad data format: {cause}").into(),
+        FailureCause::Unsupported(_) => format!("ERR Bad data format: {cause}").into(),
         _ => BAD_DATA,
     })?;
     match encoded.decode(limits, 0) {

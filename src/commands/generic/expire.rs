@@ -1,8 +1,10 @@
 //! Setting, reading and removing a key's deadline.
 
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Deadline, Event, Millis};
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::Command;
+use crate::primitives::time::{Deadline, Millis};
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Any, Db, Event};
 
 const CHANGED: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_UPDATE)];
 const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
@@ -56,12 +58,14 @@ pub const COMMANDS: &[Command] = &[
     })
     .fast()
     .keys(READ)
+    .tips(&[Tip::RandomOutput])
     .doc("key", "Returns the seconds that a key has left."),
     Command::read("pttl", 2, |db, args, reply| {
         time_left(db, args, reply, MILLISECONDS, db.now())
     })
     .fast()
     .keys(READ)
+    .tips(&[Tip::RandomOutput])
     .doc("key", "Returns the milliseconds that a key has left."),
     Command::read("expiretime", 2, |db, args, reply| {
         time_left(db, args, reply, SECONDS, 0)

@@ -1,8 +1,9 @@
 //! Deleting keys, and asking whether they exist.
 
-use crate::commands::{Args, Command, Flags, Handler, KeySpec, KeyUse, Merge};
-use crate::keyspace::{Any, Db, Event};
+use crate::catalog::{Args, Flags, KeySpec, KeyUse, Merge, Traits};
+use crate::commands::{Command, Handler};
 use crate::resp::{Outcome, Reply};
+use crate::store::keyspace::{Any, Db, Event};
 
 const DELETED: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::RM_DELETE)];
 const COUNTED: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::RO)];
@@ -11,6 +12,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("del", -2, Handler::Split(del, Merge::Sum))
         .flags(Flags::WRITE)
         .keys(DELETED)
+        .traits(Traits::BRIEF)
         .doc(
             "key [key ...]",
             "Deletes keys. Large values are freed in the background.",
@@ -40,16 +42,16 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn del(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply.flag(db.edit::<Any>(args.key(0), Event::DEL)?.delete())
+    reply.tally(db.edit::<Any>(args.key(0), Event::DEL)?.delete())
 }
 
 fn exists(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply.flag(db.inspect(args.key(0)).is_some())
+    reply.tally(db.inspect(args.key(0)).is_some())
 }
 
 fn touch(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    db.set_touch(crate::keyspace::Touch::Yes);
-    reply.flag(db.get::<Any>(args.key(0))?.is_some())
+    db.set_touch(crate::store::keyspace::Touch::Yes);
+    reply.tally(db.get::<Any>(args.key(0))?.is_some())
 }
 
 fn type_of(db: &mut Db, args: Args, reply: Reply) -> Outcome {

@@ -1,13 +1,12 @@
-//! MIGRATE's arguments. `cluster::Courier` does the work.
+//! MIGRATE's arguments. `cluster::MigrateWorker` does the work.
 
 use std::time::Duration;
 
-use crate::cluster::Migration;
-use crate::commands::{
-    Args, Begin, Categories, Command, Context, Flags, Handler, KeySpec, KeyUse, Keyword,
-};
-use crate::keyspace::Db;
+use crate::catalog::{Args, Begin, Categories, Flags, KeySpec, KeyUse, Keyword, Tip, Traits};
+use crate::commands::{Command, Context, Handler};
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::cluster::Migration;
+use crate::store::keyspace::Db;
 
 const USE: KeyUse = KeyUse::RW_ACCESS_DELETE;
 const LISTED: KeySpec = KeySpec {
@@ -23,7 +22,7 @@ pub const COMMANDS: &[Command] = &[Command::new("migrate", -6, Handler::Server(m
     .categories(Categories::DANGEROUS)
     .keys(&[KeySpec::at(3, USE), LISTED])
     .key_finder(|args, found| Options::parse(args).map_or(3..4, |options| options.keys).for_each(|at| found(at, USE)))
-    .doc(
+    .tips(&[Tip::RandomOutput]).traits(Traits::MIGRATES_KEYS).secret_if(|args, at| args.follows(at, "auth", 1) || args.follows(at, "auth2", 2)).doc(
         "host port key destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]",
         "Moves keys to another server.",
     )];
@@ -84,7 +83,7 @@ fn migrate(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
     let migration = Migration {
         host: String::from_utf8_lossy(args.get(1)).into_owned(),
         port: args.int_within(2, 0..=u16::MAX.into())? as u16,
-        patience: Duration::from_millis(if millis > 0 { millis as u64 } else { 1000 }),
+        timeout: Duration::from_millis(if millis > 0 { millis as u64 } else { 1000 }),
         credentials: credentials.map(|at| args.get(at).to_vec()).collect(),
         source_db: db.index(),
         target_db,
@@ -96,7 +95,7 @@ fn migrate(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
         "ERR MIGRATE would hold up all shards within a transaction or a script, and is not allowed there",
     );
     context
-        .admin
+        .server
         .migrations
         .order(migration, context.defer().ok_or(refusal)?);
     reply.encoder().done()

@@ -11,7 +11,8 @@ pub mod sort;
 
 pub use self::dump::serialized_len;
 pub use self::object::encoding_of;
-use super::{Categories, Family};
+use super::Family;
+use crate::catalog::Categories;
 
 pub const FAMILY: Family = Family {
     group: "generic",

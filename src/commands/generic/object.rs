@@ -1,10 +1,11 @@
 //! OBJECT: how a value is stored, and when it was last used.
 
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
 use crate::commands::table::DataHandler;
-use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
-use crate::keyspace::{Db, Entry, Order, Str};
-use crate::number::parse_int;
+use crate::commands::{Command, Handler};
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Db, Entry, Order, Str};
 
 pub const COMMANDS: &[Command] =
     &[
@@ -40,6 +41,10 @@ const fn inspection(name: &'static str, handler: DataHandler, summary: &'static 
     const KEY: &[KeySpec] = &[KeySpec::at(2, KeyUse::RO)];
     Command::read(name, 3, handler)
         .keys(KEY)
+        .tips(&[Tip::RandomOutput])
+        .tips(&[Tip::RandomOutput])
+        .tips(&[Tip::RandomOutput])
+        .tips(&[Tip::RandomOutput])
         .doc("key", summary)
 }
 
@@ -56,7 +61,8 @@ pub fn encoding_of(entry: Entry) -> &'static str {
 /// What Redis would call this string. Here all strings are stored as text.
 fn string_encoding(entry: Entry) -> &'static str {
     const EMBEDDED_KEY_AND_STRING: usize = 41;
-    match <Str as crate::keyspace::Kind>::view(entry.value()).filter(|_| !entry.was_edited()) {
+    match <Str as crate::store::keyspace::Kind>::view(entry.value()).filter(|_| !entry.was_edited())
+    {
         Some(string) if parse_int(string).is_some() => "int",
         Some(string) if entry.key().len() + string.len() <= EMBEDDED_KEY_AND_STRING => "embstr",
         _ => "raw",
@@ -65,7 +71,7 @@ fn string_encoding(entry: Entry) -> &'static str {
 
 fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (meter, is_counted) = (
-        db.moment().meter(),
+        db.exec().meter(),
         db.settings().eviction.order() == Order::Lfu,
     );
     match db.inspect_quietly(args.key(2)) {
@@ -77,7 +83,7 @@ fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn idle_time(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (meter, is_counted) = (
-        db.moment().meter(),
+        db.exec().meter(),
         db.settings().eviction.order() == Order::Lfu,
     );
     match db.inspect_quietly(args.key(2)) {

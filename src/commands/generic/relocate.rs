@@ -1,9 +1,11 @@
 //! Moving and copying a value to another key or database. Its deadline goes with it.
 
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::commands::connection::parse_db_index;
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Deadline, Event, EventClass, Key, Notice, Object};
+use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Any, Db, Event, EventClass, Key, Notice, Object};
 
 const SOURCE: KeySpec = KeySpec::at(1, KeyUse::RW_ACCESS_DELETE);
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
@@ -80,13 +82,13 @@ fn arrive(
     (object, deadline): (Object, Option<Deadline>),
     departure: Option<&str>,
 ) -> Result<(), Error> {
-    let notices = &db.moment().notices;
+    let notices = &db.exec().notices;
     let has_left = notices
         .last()
         .is_some_and(|last| Some(last.event.name) == departure);
     let first = notices.len() - usize::from(has_left);
     db.edit::<Any>(key, event)?.adopt(object, deadline);
-    order_arrival(&mut db.moment().notices[first..]);
+    order_arrival(&mut db.exec().notices[first..]);
     Ok(())
 }
 

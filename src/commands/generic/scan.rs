@@ -1,24 +1,28 @@
 //! Listing and sampling keys, across all shards.
 
+use crate::catalog::{Args, Categories, Flags, Tip};
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
-use crate::commands::{Args, Categories, Command, Flags, Handler};
-use crate::glob;
-use crate::keyspace::{Any, Database, Db, Entry, Upkeep};
+use crate::commands::{Command, Handler};
+use crate::primitives::glob;
 use crate::resp::{Encoder, Outcome, Reply};
+use crate::store::keyspace::{Any, Database, Db, Entry, ExpiryMode};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("keys", 2, Handler::Keyspace(keys))
         .flags(Flags::READONLY)
         .categories(Categories::DANGEROUS)
+        .tips(&[Tip::RandomOrder, Tip::ToAllShards])
         .doc("pattern", "Lists every key that matches a pattern."),
     Command::new("scan", -2, Handler::Keyspace(scan))
         .flags(Flags::READONLY)
+        .tips(&[Tip::RandomOutput, Tip::SpecialRequest, Tip::SpecialResponse])
         .doc(
             "cursor [MATCH pattern] [COUNT count] [TYPE type]",
             "Lists keys a page at a time.",
         ),
     Command::new("randomkey", 1, Handler::Keyspace(randomkey))
         .flags(Flags::READONLY)
+        .tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse])
         .doc("", "Returns a key at random."),
 ];
 
@@ -83,7 +87,7 @@ fn randomkey(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut rng = db.rng();
     // Each key that turns out to have expired is deleted, so this ends. Where none may be, it gives up.
     for attempt in 0.. {
-        if attempt == HELD_ATTEMPTS && db.moment().upkeep != Upkeep::All {
+        if attempt == HELD_ATTEMPTS && db.exec().expiry_mode != ExpiryMode::All {
             break;
         }
         let total: usize = db.parts(db.index()).map(Database::len).sum();

@@ -4,9 +4,10 @@ mod places;
 mod query;
 mod search;
 
-use super::{Args, Categories, Family, KeySpec, KeyUse, Keyword};
+use super::Family;
+use crate::catalog::{Args, Categories, KeySpec, KeyUse, Keyword};
 use crate::resp::{Encoder, Error};
-use crate::types::geo::Point;
+use crate::store::types::geo::Point;
 
 pub const FAMILY: Family = Family {
     group: "geo",

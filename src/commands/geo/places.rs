@@ -3,12 +3,13 @@
 use smallvec::SmallVec;
 
 use super::{READ, parse_point, parse_unit, write_distance, write_point};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::commands::records::log_in_decimal;
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::geo::Point;
-use crate::types::sorted_set::SortedSet;
+use crate::store::keyspace::{Db, Event};
+use crate::store::types::geo::Point;
+use crate::store::types::sorted_set::SortedSet;
 
 pub const COMMANDS: &[Command] = &[
     Command::write("geoadd", -5, geoadd)

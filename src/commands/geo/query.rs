@@ -1,27 +1,27 @@
 //! The arguments of GEOSEARCH, GEORADIUS and their kin, which all come down to one query.
 
 use super::{parse_point, parse_unit};
-use crate::commands::{Args, KeyUse, Keyword};
-use crate::number::parse_double;
+use crate::catalog::{Args, KeyUse, Keyword};
+use crate::primitives::number::parse_double;
 use crate::resp::Error;
-use crate::types::geo::{Point, Shape};
-use crate::types::sorted_set::SortedSet;
+use crate::store::types::geo::{AreaShape, Point};
+use crate::store::types::sorted_set::SortedSet;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
-    Radius(Access),
-    RadiusByMember(Access),
+pub enum GeoVariant {
+    Radius(GeoAccess),
+    RadiusByMember(GeoAccess),
     Search,
     SearchStore,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum GeoAccess {
     ReadOnly,
     MayStore,
 }
 
-impl Form {
+impl GeoVariant {
     /// The position of the key that is searched.
     pub fn source(self) -> usize {
         if self == Self::SearchStore { 2 } else { 1 }
@@ -51,7 +51,7 @@ impl Form {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Order {
+pub enum DistanceOrder {
     NearestFirst,
     FarthestFirst,
 }
@@ -70,10 +70,10 @@ bitflags::bitflags! {
 pub struct Query {
     pub centre: Point,
     /// Missing only if the key is.
-    pub shape: Option<Shape>,
+    pub shape: Option<AreaShape>,
     /// The metres in the unit of the shape and of the distances in the result.
     pub unit: f64,
-    pub order: Option<Order>,
+    pub order: Option<DistanceOrder>,
     pub count: Option<usize>,
     /// Whether the first `count` places found will do.
     pub takes_any: bool,
@@ -84,24 +84,24 @@ pub struct Query {
 }
 
 impl Query {
-    pub fn parse(args: &Args, form: Form, set: Option<&SortedSet>) -> Result<Self, Error> {
+    pub fn parse(args: &Args, form: GeoVariant, set: Option<&SortedSet>) -> Result<Self, Error> {
         let mut query = Self::default();
         match form {
-            Form::Radius(_) => {
+            GeoVariant::Radius(_) => {
                 query.centre = parse_point(args, 2)?;
                 query.read_circle(args, 4)?;
             }
-            Form::RadiusByMember(_) if set.is_some() => {
+            GeoVariant::RadiusByMember(_) if set.is_some() => {
                 query.centre = centre_at_member(set, args.get(2))?;
                 query.read_circle(args, 3)?;
             }
-            Form::SearchStore => query.destination = Some(1),
-            Form::RadiusByMember(_) | Form::Search => {}
+            GeoVariant::SearchStore => query.destination = Some(1),
+            GeoVariant::RadiusByMember(_) | GeoVariant::Search => {}
         }
         let has_centre = query.read_options(args, form, set)?;
         query.check(args, form, has_centre)?;
         if query.count.is_some() && !query.takes_any {
-            query.order.get_or_insert(Order::NearestFirst);
+            query.order.get_or_insert(DistanceOrder::NearestFirst);
         }
         Ok(query)
     }
@@ -110,13 +110,14 @@ impl Query {
     fn read_options(
         &mut self,
         args: &Args,
-        form: Form,
+        form: GeoVariant,
         set: Option<&SortedSet>,
     ) -> Result<bool, Error> {
-        let is_search = matches!(form, Form::Search | Form::SearchStore);
+        let is_search = matches!(form, GeoVariant::Search | GeoVariant::SearchStore);
         let may_store = matches!(
             form,
-            Form::Radius(Access::MayStore) | Form::RadiusByMember(Access::MayStore)
+            GeoVariant::Radius(GeoAccess::MayStore)
+                | GeoVariant::RadiusByMember(GeoAccess::MayStore)
         );
         let (mut from_member, mut from_point) = (false, false);
         let mut at = form.first_option();
@@ -128,8 +129,8 @@ impl Query {
                 (b"WITHHASH", _) => self.details |= Details::HASH,
                 (b"WITHCOORD", _) => self.details |= Details::POINT,
                 (b"ANY", _) => self.takes_any = true,
-                (b"ASC", _) => self.order = Some(Order::NearestFirst),
-                (b"DESC", _) => self.order = Some(Order::FarthestFirst),
+                (b"ASC", _) => self.order = Some(DistanceOrder::NearestFirst),
+                (b"DESC", _) => self.order = Some(DistanceOrder::FarthestFirst),
                 (b"COUNT", 1..) => {
                     args.int(at)?;
                     self.count = Some(args.count(at, 1, Error::new("ERR COUNT must be > 0"))?);
@@ -140,7 +141,9 @@ impl Query {
                     self.stores_distances = name == b"STOREDIST";
                     at += 1;
                 }
-                (b"STOREDIST", _) if form == Form::SearchStore => self.stores_distances = true,
+                (b"STOREDIST", _) if form == GeoVariant::SearchStore => {
+                    self.stores_distances = true
+                }
                 (b"FROMMEMBER", 1..) if is_search && !from_point => {
                     self.centre = centre_at_member(set, args.get(at))?;
                     from_member = true;
@@ -152,13 +155,13 @@ impl Query {
                     at += 2;
                 }
                 (b"BYRADIUS", 2..)
-                    if is_search && !matches!(self.shape, Some(Shape::Box { .. })) =>
+                    if is_search && !matches!(self.shape, Some(AreaShape::Box { .. })) =>
                 {
                     self.read_circle(args, at)?;
                     at += 2;
                 }
                 (b"BYBOX", 3..)
-                    if is_search && !matches!(self.shape, Some(Shape::Circle { .. })) =>
+                    if is_search && !matches!(self.shape, Some(AreaShape::Circle { .. })) =>
                 {
                     self.read_box(args, at)?;
                     at += 3;
@@ -175,7 +178,7 @@ impl Query {
             return Err(Error::new("ERR radius cannot be negative"));
         }
         self.unit = parse_unit(args.get(at + 1))?;
-        self.shape = Some(Shape::Circle {
+        self.shape = Some(AreaShape::Circle {
             radius: radius * self.unit,
         });
         Ok(())
@@ -188,23 +191,23 @@ impl Query {
             return Err(Error::new("ERR height or width cannot be negative"));
         }
         self.unit = parse_unit(args.get(at + 2))?;
-        self.shape = Some(Shape::Box {
+        self.shape = Some(AreaShape::Box {
             width: width * self.unit,
             height: height * self.unit,
         });
         Ok(())
     }
 
-    fn check(&self, args: &Args, form: Form, has_centre: bool) -> Result<(), Error> {
+    fn check(&self, args: &Args, form: GeoVariant, has_centre: bool) -> Result<(), Error> {
         if self.destination.is_some() && !self.details.is_empty() {
             let storing = match form {
-                Form::SearchStore => "GEOSEARCHSTORE",
+                GeoVariant::SearchStore => "GEOSEARCHSTORE",
                 _ => "STORE option in GEORADIUS",
             };
             let details = "WITHDIST, WITHHASH and WITHCOORD options";
             return Err(format!("ERR {storing} is not compatible with {details}").into());
         }
-        if matches!(form, Form::Search | Form::SearchStore) {
+        if matches!(form, GeoVariant::Search | GeoVariant::SearchStore) {
             let lacking = |choices| {
                 let text = format!("ERR exactly one of {choices} can be specified for ");
                 Err(Error::quoting(&text, args.get(0), ""))

@@ -1,22 +1,23 @@
 //! Finding the places within an area. A missing key has none.
 
-use super::query::Access::{MayStore, ReadOnly};
-use super::query::{Details, Form, Order, Query};
+use super::query::GeoAccess::{MayStore, ReadOnly};
+use super::query::{Details, DistanceOrder, GeoVariant, Query};
 use super::{READ, write_distance, write_point};
+use crate::catalog::{Args, Begin, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::commands::records::{is_read_alike, log_command, log_corrections};
-use crate::commands::{Args, Begin, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event, Object};
 use crate::resp::{Outcome, Reply};
-use crate::types::Limits;
-use crate::types::geo::{Area, Point, rounding_margin};
-use crate::types::sorted_set::SortedSet;
+use crate::store::keyspace::{Db, Event, Object};
+use crate::store::types::Limits;
+use crate::store::types::geo::{Area, Point, rounding_margin};
+use crate::store::types::sorted_set::SortedSet;
 
-const RADIUS: Form = Form::Radius(MayStore);
-const BY_MEMBER: Form = Form::RadiusByMember(MayStore);
+const RADIUS: GeoVariant = GeoVariant::Radius(MayStore);
+const BY_MEMBER: GeoVariant = GeoVariant::RadiusByMember(MayStore);
 
 pub const COMMANDS: &[Command] = &[
     Command::read("geosearch", -7, |db, args, reply| {
-        search(db, args, reply, Form::Search)
+        search(db, args, reply, GeoVariant::Search)
     })
     .keys(READ)
     .doc(
@@ -26,7 +27,7 @@ pub const COMMANDS: &[Command] = &[
         "Returns the places within a circle or a box.",
     ),
     Command::write("geosearchstore", -8, |db, args, reply| {
-        search(db, args, reply, Form::SearchStore)
+        search(db, args, reply, GeoVariant::SearchStore)
     })
     .denyoom()
     .keys(&[
@@ -51,7 +52,7 @@ pub const COMMANDS: &[Command] = &[
         "Returns or stores the places near a point. GEOSEARCH is the newer form.",
     ),
     Command::read("georadius_ro", -6, |db, args, reply| {
-        search(db, args, reply, Form::Radius(ReadOnly))
+        search(db, args, reply, GeoVariant::Radius(ReadOnly))
     })
     .keys(READ)
     .doc(
@@ -71,7 +72,7 @@ pub const COMMANDS: &[Command] = &[
         "Returns or stores the places near another. GEOSEARCH is the newer form.",
     ),
     Command::read("georadiusbymember_ro", -5, |db, args, reply| {
-        search(db, args, reply, Form::RadiusByMember(ReadOnly))
+        search(db, args, reply, GeoVariant::RadiusByMember(ReadOnly))
     })
     .keys(READ)
     .doc(
@@ -81,7 +82,7 @@ pub const COMMANDS: &[Command] = &[
     ),
 ];
 
-const fn storing_keys(form: Form) -> [KeySpec; 3] {
+const fn storing_keys(form: GeoVariant) -> [KeySpec; 3] {
     const fn after(keyword: &'static str, from: usize) -> KeySpec {
         KeySpec {
             begin: Begin::Keyword { keyword, from },
@@ -101,7 +102,7 @@ struct Place<'a> {
     serial: usize,
 }
 
-fn search(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
+fn search(db: &mut Db, args: Args, reply: Reply, form: GeoVariant) -> Outcome {
     let (limits, is_logging) = (db.limits(), db.is_logging());
     let set = db.get::<SortedSet>(args.key(form.source()))?;
     let query = Query::parse(&args, form, set)?;
@@ -117,7 +118,7 @@ fn search(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
         Object::SortedSet(collect(&query, places, limits)),
     );
     let event = Event::sorted_set(match form {
-        Form::SearchStore => "geosearchstore",
+        GeoVariant::SearchStore => "geosearchstore",
         _ => "georadiusstore",
     });
     let key = args.key(destination);
@@ -178,7 +179,7 @@ fn find<'a>(query: &Query, set: Option<&'a SortedSet>) -> Vec<Place<'a>> {
     });
     if let Some(order) = query.order {
         // Distances are not negative, so their bits are in their order.
-        let flip = if order == Order::FarthestFirst {
+        let flip = if order == DistanceOrder::FarthestFirst {
             u64::MAX
         } else {
             0

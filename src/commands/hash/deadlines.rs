@@ -7,10 +7,12 @@ use super::read::READ;
 use super::records::{Touched, log_deadlines, log_deletion, log_state};
 use super::write::{READ_AND_UPDATE, UPDATE};
 use super::{HDEL, HSET};
-use crate::commands::{Args, Command, Options};
-use crate::keyspace::{Db, Edit, Event, Millis};
+use crate::catalog::{Args, Options, Tip};
+use crate::commands::Command;
+use crate::primitives::time::Millis;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::hash::Hash;
+use crate::store::keyspace::{Db, Edit, Event};
+use crate::store::types::hash::Hash;
 
 const JUST_FIELDS: &str = "key FIELDS numfields field [field ...]";
 
@@ -56,12 +58,14 @@ pub const COMMANDS: &[Command] = &[
     })
     .fast()
     .keys(READ)
+    .tips(&[Tip::RandomOutput])
     .doc(JUST_FIELDS, "Returns the seconds that fields have left."),
     Command::read("hpttl", -5, |db, args, reply| {
         report(db, args, reply, Scale::Millis)
     })
     .fast()
     .keys(READ)
+    .tips(&[Tip::RandomOutput])
     .doc(
         JUST_FIELDS,
         "Returns the milliseconds that fields have left.",

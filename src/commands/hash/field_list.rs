@@ -1,7 +1,7 @@
 //! The `FIELDS numfields ...` clause, and the options around it. Redis has three grammars for it,
 //! each with errors of its own.
 
-use crate::commands::{Args, Options};
+use crate::catalog::{Args, Options};
 use crate::resp::Error;
 
 /// Reads a clause that starts at argument 2 and ends the command.

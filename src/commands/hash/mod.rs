@@ -7,8 +7,9 @@ mod records;
 mod write;
 
 pub(super) use self::records::log_whole;
-use super::{Categories, Family};
-use crate::keyspace::Event;
+use super::Family;
+use crate::catalog::Categories;
+use crate::store::keyspace::Event;
 
 pub const FAMILY: Family = Family {
     group: "hash",

@@ -1,11 +1,12 @@
 //! Reading the fields of a hash.
 
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::Command;
 use crate::commands::sample::{Detail, Sample};
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::Db;
 use crate::resp::{Encoder, Outcome, Reply};
-use crate::types::hash::LiveFields;
+use crate::store::keyspace::Db;
+use crate::store::types::hash::LiveFields;
 
 pub(super) const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 const MEASURE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO)];
@@ -33,21 +34,30 @@ pub const COMMANDS: &[Command] = &[
         .doc("key", "Counts the fields of a hash."),
     Command::read("hgetall", 2, hgetall)
         .keys(READ)
+        .tips(&[Tip::RandomOrder])
         .doc("key", "Returns every field with its value."),
     Command::read("hkeys", 2, hkeys)
         .keys(READ)
+        .tips(&[Tip::RandomOrder])
         .doc("key", "Returns every field's name."),
     Command::read("hvals", 2, hvals)
         .keys(READ)
+        .tips(&[Tip::RandomOrder])
         .doc("key", "Returns every field's value."),
-    Command::read("hrandfield", -2, hrandfield).keys(READ).doc(
-        "key [count [WITHVALUES]]",
-        "Picks fields at random; a negative count allows repeats.",
-    ),
-    Command::read("hscan", -3, hscan).keys(READ).doc(
-        "key cursor [MATCH pattern] [COUNT count] [NOVALUES]",
-        "Walks through a hash a few fields at a time.",
-    ),
+    Command::read("hrandfield", -2, hrandfield)
+        .keys(READ)
+        .tips(&[Tip::RandomOutput])
+        .doc(
+            "key [count [WITHVALUES]]",
+            "Picks fields at random; a negative count allows repeats.",
+        ),
+    Command::read("hscan", -3, hscan)
+        .keys(READ)
+        .tips(&[Tip::RandomOutput])
+        .doc(
+            "key cursor [MATCH pattern] [COUNT count] [NOVALUES]",
+            "Walks through a hash a few fields at a time.",
+        ),
 ];
 
 fn hget(db: &mut Db, args: Args, reply: Reply) -> Outcome {

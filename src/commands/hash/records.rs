@@ -3,8 +3,9 @@
 
 use smallvec::SmallVec;
 
-use crate::keyspace::{Edit, KeyLog, Millis};
-use crate::types::hash::Hash;
+use crate::primitives::time::Millis;
+use crate::store::keyspace::{Edit, KeyLog};
+use crate::store::types::hash::Hash;
 
 /// The fields that a command has changed, noted only while there is a log.
 pub(super) struct Touched<'a>(Option<SmallVec<[&'a [u8]; 8]>>);

@@ -3,11 +3,12 @@
 use super::field_list::trailing_fields;
 use super::records::{Touched, log_deletion, log_state};
 use super::{HDEL, HSET};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
-use crate::number::{LongDouble, parse_int};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
+use crate::primitives::number::{LongDouble, parse_int};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::hash::Hash;
+use crate::store::keyspace::{Db, Event};
+use crate::store::types::hash::Hash;
 
 pub(super) const UPDATE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_UPDATE)];
 pub(super) const READ_AND_UPDATE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_ACCESS_UPDATE)];

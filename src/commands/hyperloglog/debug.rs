@@ -1,10 +1,11 @@
 //! PFDEBUG: a look inside a HyperLogLog, for tests and for people.
 
 use super::{sketch, store};
-use crate::commands::{Args, Command, Flags, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Event, Str};
+use crate::catalog::{Args, Flags, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::hyperloglog::Registers;
+use crate::store::keyspace::{Db, Event, Str};
+use crate::store::types::hyperloglog::Registers;
 
 pub const COMMANDS: &[Command] = &[Command::write("pfdebug", 3, pfdebug)
     .denyoom()

@@ -3,10 +3,11 @@
 
 mod debug;
 
-use super::{Args, Categories, Command, Family, KeySpec, KeyUse};
-use crate::keyspace::{Db, Edit, Event, Key, Str};
+use super::{Command, Family};
+use crate::catalog::{Args, Categories, KeySpec, KeyUse, Traits};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::hyperloglog::{self, Corrupt, EMPTY, Observation, Registers, Sketch};
+use crate::store::keyspace::{Db, Edit, Event, Key, Str};
+use crate::store::types::hyperloglog::{self, Corrupt, EMPTY, RegisterUpdate, Registers, Sketch};
 
 pub const FAMILY: Family = Family {
     group: "hyperloglog",
@@ -25,6 +26,7 @@ const COMMANDS: &[Command] = &[
         ),
     Command::read("pfcount", -2, pfcount)
         .keys(&[KeySpec::range(1, -1, 1, KeyUse::RW.union(KeyUse::ACCESS))])
+        .traits(Traits::MAY_REPLICATE)
         .doc(
             "key [key ...]",
             "Estimates how many distinct elements the HyperLogLogs have seen.",
@@ -67,7 +69,7 @@ fn pfadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let limit = db.limits().hll_sparse_max_bytes;
     let mut value = db.edit::<Str>(args.key(1), PFADD)?;
     let old = sketch(value.get())?;
-    let mut observations = args.from(2).map(Observation::of);
+    let mut observations = args.from(2).map(RegisterUpdate::of);
     let first_new = observations.find(|&observation| !old.covers(observation));
     if first_new.is_none() && value.exists() {
         return reply.flag(false);

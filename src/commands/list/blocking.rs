@@ -1,12 +1,13 @@
 //! Pops and moves that wait for an element.
 
 use super::pop::{MOVE_KEYS, move_element, parse_end, pop_event, pop_from_first, pop_one};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::commands::blocking::{parse_timeout, wait_or_time_out};
 use crate::commands::multi_pop::MultiPop;
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Wait};
 use crate::resp::{Outcome, Reply};
-use crate::types::list::{End, List};
+use crate::store::keyspace::{Db, Wait};
+use crate::store::types::list::{End, List};
 
 const KEYS: &[KeySpec] = &[KeySpec::range(1, -2, 1, KeyUse::RW_ACCESS_DELETE)];
 

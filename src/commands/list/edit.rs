@@ -1,11 +1,12 @@
 //! Changing the inside of a list.
 
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
 use crate::commands::indices::{resolve_index, resolve_range};
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Event};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::list::{End, List};
+use crate::store::keyspace::{Db, Event};
+use crate::store::types::Collection;
+use crate::store::types::list::{End, List};
 
 pub const COMMANDS: &[Command] = &[
     Command::write("lset", 4, lset)

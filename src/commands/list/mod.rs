@@ -6,7 +6,8 @@ mod pop;
 mod push;
 mod read;
 
-use super::{Categories, Family};
+use super::Family;
+use crate::catalog::Categories;
 
 pub const FAMILY: Family = Family {
     group: "list",

@@ -3,12 +3,13 @@
 use smallvec::SmallVec;
 
 use super::push::push_event;
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
 use crate::commands::multi_pop::MultiPop;
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Edit, Event, Key};
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::list::{End, List};
-use crate::types::{Collection, Limits};
+use crate::store::keyspace::{Db, Edit, Event, Key};
+use crate::store::types::list::{End, List};
+use crate::store::types::{Collection, Limits};
 
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_ACCESS_DELETE)];
 pub const MOVE_KEYS: &[KeySpec] = &[

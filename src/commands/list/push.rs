@@ -1,10 +1,11 @@
 //! Adding to the ends of a list.
 
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::resp::{Outcome, Reply};
-use crate::types::Collection;
-use crate::types::list::{End, List};
+use crate::store::keyspace::{Db, Event};
+use crate::store::types::Collection;
+use crate::store::types::list::{End, List};
 
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_INSERT)];
 const SYNTAX: &str = "key element [element ...]";

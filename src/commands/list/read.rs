@@ -4,12 +4,13 @@ use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
 
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::commands::indices::{resolve_index, resolve_range};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::Db;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::list::{End, List};
+use crate::store::keyspace::Db;
+use crate::store::types::Collection;
+use crate::store::types::list::{End, List};
 
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 

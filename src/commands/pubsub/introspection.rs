@@ -1,9 +1,9 @@
 //! PUBSUB: what is being listened to.
 
-use super::MESSAGING;
-use crate::clients::Topic::{self, Channel, Pattern, ShardChannel};
-use crate::commands::{Args, Command, Context, Handler, SessionHandler};
-use crate::glob;
+use crate::catalog::Topic::{self, Channel, Pattern, ShardChannel};
+use crate::catalog::{Args, ChannelUse, Flags};
+use crate::commands::{Command, Context, Handler, SessionHandler};
+use crate::primitives::glob;
 use crate::resp::{Encoder, Outcome, Reply};
 
 pub const COMMANDS: &[Command] =
@@ -43,14 +43,16 @@ const SUBCOMMANDS: &[Command] = &[
 ];
 
 const fn query(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
-    Command::new(name, arity, Handler::Broker(handler)).flags(MESSAGING)
+    Command::new(name, arity, Handler::Broker(handler))
+        .flags(Flags::ANY_TIME)
+        .channels(ChannelUse::Unrestricted)
 }
 
 fn channels(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
     if args.len() > 3 {
         return Err(args.subcommand_misuse());
     }
-    let broker = context.admin.clients.broker();
+    let broker = context.server.clients.broker();
     let is_listed = |name: &&[u8]| {
         args.optional(2)
             .is_none_or(|pattern| glob::matches(pattern, name))
@@ -67,11 +69,11 @@ fn channels(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcom
 }
 
 fn numpat(context: &Context, _: Args, reply: Reply) -> Outcome {
-    reply.count(context.admin.clients.broker().names(Pattern).len())
+    reply.count(context.server.clients.broker().names(Pattern).len())
 }
 
 fn numsub(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
-    let broker = context.admin.clients.broker();
+    let broker = context.server.clients.broker();
     let mut out = reply.array(2 * (args.len() - 2));
     for name in args.from(2) {
         out.bulk(name);

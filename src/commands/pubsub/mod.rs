@@ -3,12 +3,13 @@
 mod introspection;
 mod subscribe;
 
-use super::{Args, Categories, Command, Context, Family, Flags, Handler, KeySpec, KeyUse};
-use crate::admin::Scene;
-use crate::clients::{Broker, Mail, Topic};
-use crate::cluster::wire::Publication;
-use crate::keyspace::{EventClass, Notice};
+use super::{Command, Context, Family, Handler};
+use crate::catalog::{Args, Categories, ChannelUse, Flags, KeySpec, KeyUse, Topic};
 use crate::resp::{Outcome, Protocol, Reply};
+use crate::state::StepContext;
+use crate::state::clients::{Broker, Push};
+use crate::state::cluster::wire::Publication;
+use crate::store::keyspace::{EventClass, Notice};
 
 pub const FAMILY: Family = Family {
     group: "pubsub",
@@ -16,16 +17,16 @@ pub const FAMILY: Family = Family {
     tables: &[COMMANDS, subscribe::COMMANDS, introspection::COMMANDS],
 };
 
-const MESSAGING: Flags = Flags::PUBSUB.union(Flags::ANY_TIME);
-
 const COMMANDS: &[Command] = &[
     Command::new(
         "publish",
         3,
         Handler::Broker(|context, args, reply| publish(context, args, reply, Topic::Channel)),
     )
-    .flags(MESSAGING)
+    .flags(Flags::ANY_TIME)
     .fast()
+    .channels(ChannelUse::Publishes)
+    .in_sentinel_run(Handler::Server(super::sentinel::forward))
     .doc(
         "channel message",
         "Sends a message to a channel's subscribers, and counts them.",
@@ -35,9 +36,10 @@ const COMMANDS: &[Command] = &[
         3,
         Handler::Broker(|context, args, reply| publish(context, args, reply, Topic::ShardChannel)),
     )
-    .flags(MESSAGING)
+    .flags(Flags::ANY_TIME)
     .fast()
     .keys(&[KeySpec::at(1, KeyUse::NOT_KEY)])
+    .channels(ChannelUse::Publishes)
     .doc(
         "shardchannel message",
         "Sends a message to a shard channel's subscribers, and counts them.",
@@ -45,23 +47,23 @@ const COMMANDS: &[Command] = &[
 ];
 
 fn publish(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
-    if let Some(membership) = context.admin.membership.get() {
+    if let Some(membership) = context.server.membership.get() {
         membership.publish(topic == Topic::ShardChannel, args.get(1), args.get(2));
     }
-    let broker = context.admin.clients.broker();
+    let broker = context.server.clients.broker();
     reply.count(send(context, &broker, topic, args.get(1), args.get(2)))
 }
 
 /// Passes on what has been published on another node. The caller holds the broker's shard.
-pub fn deliver(scene: &Scene, publication: &Publication) {
+pub fn deliver(context: &StepContext, publication: &Publication) {
     let topic = if publication.is_for_shard {
         Topic::ShardChannel
     } else {
         Topic::Channel
     };
-    let broker = scene.admin.clients.broker();
+    let broker = context.server.clients.broker();
     send(
-        scene,
+        context,
         &broker,
         topic,
         &publication.channel,
@@ -69,30 +71,36 @@ pub fn deliver(scene: &Scene, publication: &Publication) {
     );
 }
 
-fn send(scene: &Scene, broker: &Broker, topic: Topic, channel: &[u8], payload: &[u8]) -> usize {
-    let clients = &scene.admin.clients;
+fn send(
+    context: &StepContext,
+    broker: &Broker,
+    topic: Topic,
+    channel: &[u8],
+    payload: &[u8],
+) -> usize {
+    let clients = &context.server.clients;
     broker.publish(topic, channel, payload, |client, rest| {
         let kind = if client.mode().protocol == Protocol::Resp3 {
             b'>'
         } else {
             b'*'
         };
-        let mail = Mail {
+        let push = Push {
             is_reply: false,
-            position: scene.position,
+            position: context.position,
             kind,
             rest: rest.clone(),
         };
-        let waiting = clients.send(client, mail);
-        clients.enforce_output_limit(client, waiting, scene.config, scene.now());
+        let waiting = clients.send(client, push);
+        clients.enforce_output_limit(client, waiting, context.config, context.now());
     })
 }
 
 /// Publishes one of a Sentinel's events. The caller holds the broker's shard.
-pub fn publish_event(scene: &Scene, name: &str, text: &str) {
-    let broker = scene.admin.clients.broker();
+pub fn publish_event(context: &StepContext, name: &str, text: &str) {
+    let broker = context.server.clients.broker();
     send(
-        scene,
+        context,
         &broker,
         Topic::Channel,
         name.as_bytes(),
@@ -101,9 +109,9 @@ pub fn publish_event(scene: &Scene, name: &str, text: &str) {
 }
 
 /// Publishes keyspace events. The caller holds the broker's shard.
-pub fn announce(scene: &Scene, notices: impl Iterator<Item = Notice>) {
-    let broker = scene.admin.clients.broker();
-    let chosen = scene.config.data.events;
+pub fn announce(context: &StepContext, notices: impl Iterator<Item = Notice>) {
+    let broker = context.server.clients.broker();
+    let chosen = context.config.data.events;
     let mut channel = smallvec::SmallVec::<[u8; 128]>::new();
     for Notice { event, db, key } in notices {
         let (key, event) = (key.borrow().name, event.name.as_bytes());
@@ -123,7 +131,7 @@ pub fn announce(scene: &Scene, notices: impl Iterator<Item = Notice>) {
             ] {
                 channel.extend_from_slice(part);
             }
-            send(scene, &broker, Topic::Channel, &channel, payload);
+            send(context, &broker, Topic::Channel, &channel, payload);
         }
     }
 }

@@ -1,14 +1,12 @@
 //! Subscribing and unsubscribing. Each name gets a confirmation of its own.
 
-use super::MESSAGING;
-use crate::acl::{self, Site};
-use crate::clients::Broker;
-use crate::clients::Client;
-use crate::clients::Topic::{self, Channel, Pattern, ShardChannel};
-use crate::commands::{
-    Args, Command, Context, Flags, Handler, KeySpec, KeyUse, Registry, SessionHandler,
-};
+use crate::catalog::Topic::{self, Channel, Pattern, ShardChannel};
+use crate::catalog::{Args, ChannelUse, Flags, KeySpec, KeyUse, Registry, Traits};
+use crate::commands::checks::authorize;
+use crate::commands::{Command, Context, Handler, SessionHandler};
+use crate::config::users::Site;
 use crate::resp::{Encoder, Outcome, Reply};
+use crate::state::clients::{Broker, Client};
 
 const SHARD_CHANNELS: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::NOT_KEY)];
 
@@ -17,11 +15,15 @@ pub const COMMANDS: &[Command] = &[
         subscribe(context, args, reply, Channel)
     })
     .denyoom()
+    .traits(Traits::IN_SENTINEL)
+    .channels(ChannelUse::Subscribes(Channel))
     .doc("channel [channel ...]", "Listens to channels."),
     entry("psubscribe", -2, |context, args, reply| {
         subscribe(context, args, reply, Pattern)
     })
     .denyoom()
+    .traits(Traits::IN_SENTINEL)
+    .channels(ChannelUse::Subscribes(Pattern))
     .doc(
         "pattern [pattern ...]",
         "Listens to the channels that match patterns.",
@@ -31,6 +33,7 @@ pub const COMMANDS: &[Command] = &[
     })
     .denyoom()
     .keys(SHARD_CHANNELS)
+    .channels(ChannelUse::Subscribes(ShardChannel))
     .doc(
         "shardchannel [shardchannel ...]",
         "Listens to shard channels.",
@@ -38,6 +41,8 @@ pub const COMMANDS: &[Command] = &[
     entry("unsubscribe", -1, |context, args, reply| {
         unsubscribe(context, args, reply, Channel)
     })
+    .traits(Traits::IN_SENTINEL)
+    .channels(ChannelUse::Unrestricted)
     .doc(
         "[channel [channel ...]]",
         "Stops listening to some channels, or to all.",
@@ -45,6 +50,8 @@ pub const COMMANDS: &[Command] = &[
     entry("punsubscribe", -1, |context, args, reply| {
         unsubscribe(context, args, reply, Pattern)
     })
+    .traits(Traits::IN_SENTINEL)
+    .channels(ChannelUse::Unrestricted)
     .doc(
         "[pattern [pattern ...]]",
         "Stops listening to some patterns, or to all.",
@@ -53,6 +60,7 @@ pub const COMMANDS: &[Command] = &[
         unsubscribe(context, args, reply, ShardChannel)
     })
     .keys(SHARD_CHANNELS)
+    .channels(ChannelUse::Unrestricted)
     .doc(
         "[shardchannel [shardchannel ...]]",
         "Stops listening to some shard channels, or to all.",
@@ -61,21 +69,22 @@ pub const COMMANDS: &[Command] = &[
 
 const fn entry(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
     Command::new(name, arity, Handler::Subscription(handler))
-        .flags(MESSAGING.union(Flags::NOSCRIPT))
+        .flags(Flags::ANY_TIME.union(Flags::NOSCRIPT))
+        .traits(Traits::WHILE_SUBSCRIBED)
 }
 
 fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
     // A right that has been taken away since the command was read would otherwise be kept for good.
     if let Ok(command) = Registry::served().identify(&args) {
-        acl::authorize(context, command, &args, Site::TopLevel).map_err(|denial| denial.error())?;
+        authorize(context, command, &args, Site::TopLevel).map_err(|denial| denial.error())?;
     }
     let added = args.from(1).map(Broker::most_bytes_for).sum::<u64>();
     context
         .config
         .data
         .eviction
-        .check_interests((context.admin.stats.subscription_bytes.get() + added) as usize)?;
-    let (mut broker, mut out) = (context.admin.clients.broker(), reply.unbounded().encoder());
+        .check_interests((context.server.stats.subscription_bytes.get() + added) as usize)?;
+    let (mut broker, mut out) = (context.server.clients.broker(), reply.unbounded().encoder());
     for name in args.from(1) {
         broker.subscribe(topic, name, context.client);
         confirm(&mut out, &args, Some(name), topic, context.client);
@@ -84,7 +93,7 @@ fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outco
 }
 
 fn unsubscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
-    let (mut broker, mut out) = (context.admin.clients.broker(), reply.unbounded().encoder());
+    let (mut broker, mut out) = (context.server.clients.broker(), reply.unbounded().encoder());
     let all = if args.len() == 1 {
         broker.subscriptions_of(topic, context.client)
     } else {

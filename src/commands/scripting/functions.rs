@@ -1,12 +1,13 @@
 //! FUNCTION, which looks after the libraries. They are data: saved, logged and replicated.
 
 use super::scripts::{WHILE_BUSY, kill, ordered};
-use crate::commands::{Args, Command, Context, Flags, Handler, Keyword};
-use crate::glob;
-use crate::keyspace::Db;
-use crate::rdb::Payload;
+use crate::catalog::{Args, Flags, Keyword, Tip};
+use crate::commands::{Command, Context, Handler};
+use crate::lua::{Clash, Loading, ProgramKind};
+use crate::primitives::glob;
 use crate::resp::{Error, Outcome, Reply};
-use crate::scripting::{Clash, Kind, Loading};
+use crate::store::keyspace::Db;
+use crate::store::rdb::DumpPayload;
 
 pub const COMMANDS: &[Command] =
     &[
@@ -18,30 +19,37 @@ const FUNCTION: &[Command] = &[
     ordered("function|load", -3, load)
         .flags(Flags::WRITE)
         .denyoom()
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
         .doc(
             "[REPLACE] function-code",
             "Loads a library, and returns its name.",
         ),
     ordered("function|delete", 3, delete)
         .flags(Flags::WRITE)
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
         .doc("library-name", "Removes a library."),
     ordered("function|flush", -2, flush)
         .flags(Flags::WRITE)
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
         .doc("[ASYNC | SYNC]", "Removes all libraries."),
-    ordered("function|list", -2, list).doc(
-        "[LIBRARYNAME library-name-pattern] [WITHCODE]",
-        "Describes the libraries and their functions.",
-    ),
+    ordered("function|list", -2, list)
+        .tips(&[Tip::RandomOrder])
+        .doc(
+            "[LIBRARYNAME library-name-pattern] [WITHCODE]",
+            "Describes the libraries and their functions.",
+        ),
     ordered("function|dump", 2, dump).doc("", "Serializes all libraries."),
     ordered("function|restore", -3, restore)
         .flags(Flags::WRITE)
         .denyoom()
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
         .doc(
             "serialized-value [FLUSH | APPEND | REPLACE]",
             "Loads what FUNCTION DUMP gave.",
         ),
     Command::new("function|stats", 2, Handler::Session(stats))
         .flags(WHILE_BUSY)
+        .tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse])
         .doc(
             "",
             "Describes the running function, and counts the libraries.",
@@ -49,9 +57,10 @@ const FUNCTION: &[Command] = &[
     Command::new(
         "function|kill",
         2,
-        Handler::Session(|context, _, reply| kill(context, Kind::Function, reply)),
+        Handler::Session(|context, _, reply| kill(context, ProgramKind::Function, reply)),
     )
     .flags(WHILE_BUSY)
+    .tips(&[Tip::ToAllShards, Tip::OneSucceeded])
     .doc("", "Stops the running function, unless it has written."),
     Command::help("function|help"),
 ];
@@ -66,7 +75,7 @@ fn loading<'a>(
     Loading {
         clash,
         memory_limit: context.lua_memory_limit(),
-        command: (!db.is_replaying()).then_some((args, &context.admin.scripting.running)),
+        command: (!db.is_replaying()).then_some((args, &context.server.scripting.running)),
         is_restore,
     }
 }
@@ -92,7 +101,7 @@ fn load(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     };
     let loading = loading(context, db, &args, clash, false);
     let name = context
-        .admin
+        .server
         .scripting
         .programs()
         .libraries
@@ -103,7 +112,7 @@ fn load(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn delete(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let name = String::from_utf8_lossy(args.get(2));
-    if !context.admin.scripting.programs().libraries.remove(&name) {
+    if !context.server.scripting.programs().libraries.remove(&name) {
         return Err(Error::new("ERR Library not found"));
     }
     note_change(db, args.from(1));
@@ -114,7 +123,7 @@ fn flush(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if args.len() > 3 {
         return Err(args.subcommand_misuse());
     }
-    let libraries = &mut context.admin.scripting.programs().libraries;
+    let libraries = &mut context.server.scripting.programs().libraries;
     let misuse = "ERR FUNCTION FLUSH only supports SYNC|ASYNC option";
     super::flush(context, &args, libraries, misuse)?;
     note_change(db, args.from(1));
@@ -136,7 +145,7 @@ fn list(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
             _ => return Err(Error::quoting("ERR Unknown argument ", options.last(), "")),
         }
     }
-    let programs = context.admin.scripting.programs();
+    let programs = context.server.scripting.programs();
     let chosen = programs.libraries.iter().filter(|library| {
         pattern.is_none_or(|pattern| glob::matches_ignoring_case(pattern, library.name.as_bytes()))
     });
@@ -163,8 +172,8 @@ fn list(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn dump(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
-    reply.bulk(&Payload::of_libraries(
-        context.admin.scripting.programs().libraries.sources(),
+    reply.bulk(&DumpPayload::of_libraries(
+        context.server.scripting.programs().libraries.sources(),
     ))
 }
 
@@ -183,7 +192,7 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
             ));
         }
     };
-    let payload = Payload::open(args.get(2)).or(Err(Error::new(
+    let payload = DumpPayload::open(args.get(2)).or(Err(Error::new(
         "ERR DUMP payload version or checksum are wrong",
     )))?;
     let sources = payload
@@ -191,26 +200,26 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
         .or(Err(Error::new("ERR given type is not a function")))?;
     let loading = loading(context, db, &args, clash, true);
     context
-        .admin
+        .server
         .scripting
         .programs()
         .libraries
         .load(&sources, loading)?;
     // Under the lowest version, which every peer reads.
-    let portable = Payload::of_libraries(sources.iter().map(|source| &source[..]));
+    let portable = DumpPayload::of_libraries(sources.iter().map(|source| &source[..]));
     note_change(db, [b"RESTORE", &portable[..], policy]);
     reply.ok()
 }
 
 fn stats(context: &Context, _: Args, reply: Reply) -> Outcome {
     let (running, figures) = (
-        &context.admin.scripting.running,
-        &context.admin.scripting.figures,
+        &context.server.scripting.running,
+        &context.server.scripting.figures,
     );
     let mut out = reply.map(2);
     match running.progress() {
         None => out.field("running_script").null(),
-        Some(progress) if progress.kind == Kind::Script => return Err(progress.kind.busy()),
+        Some(progress) if progress.kind == ProgramKind::Script => return Err(progress.kind.busy()),
         Some(progress) => {
             let command = running.command();
             out.field("running_script").map(3);

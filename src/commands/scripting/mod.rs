@@ -7,10 +7,11 @@ mod scripts;
 
 pub use self::run::script_flags;
 use super::server::flush_mode;
-use super::{Args, Categories, Context, Family};
-use crate::keyspace::Flush;
-use crate::persistence::Request;
+use super::{Context, Family};
+use crate::catalog::{Args, Categories};
 use crate::resp::Error;
+use crate::state::control::ControlRequest;
+use crate::store::keyspace::Flush;
 
 pub const FAMILY: Family = Family {
     group: "scripting",
@@ -29,7 +30,10 @@ fn flush<T: Default + Send + 'static>(
     let mode = flush_mode(&args.slice(1..args.len())).or(Err(Error::new(misuse)))?;
     let old = std::mem::take(flushed);
     if mode == Flush::Background {
-        context.admin.storage.ask(Request::Free(Box::new(old)));
+        context
+            .server
+            .control
+            .ask(ControlRequest::Free(Box::new(old)));
     }
     Ok(())
 }

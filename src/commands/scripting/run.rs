@@ -1,15 +1,15 @@
 //! The commands that run a script or a function.
 
-use super::caller::{Caller, Writes};
-use crate::commands::{
-    Args, Command, Context, Flags, Handler, KeySpec, KeyUse, Registered, Registry, ServerHandler,
-};
-use crate::keyspace::{Db, Slot};
-use crate::monitoring::{Call, Origin};
-use crate::number::parse_int;
-use crate::obstacles::Obstacles;
+use super::caller::Caller;
+use crate::catalog::{Args, CommandSpec, Flags, KeySpec, KeyUse, ProgramName, Registry};
+use crate::commands::checks::Writes;
+use crate::commands::{Command, Context, Handler, ServerHandler};
+use crate::lua::{Invocation, Program, Retention, ScriptFlags, Scripting, Sha, of_script};
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
-use crate::scripting::{Invocation, Program, ScriptFlags, Scripting, Sha, Tenure, of_script};
+use crate::state::StatusFlags;
+use crate::state::diagnostics::{Call, CalledBy};
+use crate::store::keyspace::{Db, Slot};
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 const BY_SOURCE: &str = "script numkeys [key [key ...]] [arg [arg ...]]";
@@ -17,12 +17,24 @@ const BY_DIGEST: &str = "sha1 numkeys [key [key ...]] [arg [arg ...]]";
 const BY_NAME: &str = "function numkeys [key [key ...]] [arg [arg ...]]";
 
 pub const COMMANDS: &[Command] = &[
-    writing("eval", eval).doc(BY_SOURCE, "Runs a Lua script, atomically."),
-    writing("evalsha", evalsha).doc(BY_DIGEST, "Runs a cached script."),
-    writing("fcall", fcall).doc(BY_NAME, "Runs a function, atomically."),
-    reading("eval_ro", eval).doc(BY_SOURCE, "Runs a Lua script, which may not write."),
-    reading("evalsha_ro", evalsha).doc(BY_DIGEST, "Runs a cached script, which may not write."),
-    reading("fcall_ro", fcall).doc(BY_NAME, "Runs a function that has the flag `no-writes`."),
+    writing("eval", eval)
+        .running(ProgramName::Source)
+        .doc(BY_SOURCE, "Runs a Lua script, atomically."),
+    writing("evalsha", evalsha)
+        .running(ProgramName::Digest)
+        .doc(BY_DIGEST, "Runs a cached script."),
+    writing("fcall", fcall)
+        .running(ProgramName::Function)
+        .doc(BY_NAME, "Runs a function, atomically."),
+    reading("eval_ro", eval)
+        .running(ProgramName::Source)
+        .doc(BY_SOURCE, "Runs a Lua script, which may not write."),
+    reading("evalsha_ro", evalsha)
+        .running(ProgramName::Digest)
+        .doc(BY_DIGEST, "Runs a cached script, which may not write."),
+    reading("fcall_ro", fcall)
+        .running(ProgramName::Function)
+        .doc(BY_NAME, "Runs a function that has the flag `no-writes`."),
 ];
 
 const fn writing(name: &'static str, handler: ServerHandler) -> Command {
@@ -43,11 +55,11 @@ const fn reading(name: &'static str, handler: ServerHandler) -> Command {
 
 /// The flags of the program that a command would run, as far as they can be told without waiting.
 #[cold]
-pub fn script_flags(scripting: &Scripting, command: &Registered, args: &Args) -> ScriptFlags {
+pub fn script_flags(scripting: &Scripting, command: &CommandSpec, args: &Args) -> ScriptFlags {
     let (name, programs) = (args.get(1), || scripting.programs_if_idle());
-    let declared = match command.name.trim_end_matches("_ro") {
-        "eval" => of_script(name).ok().map(|(flags, _)| flags),
-        "evalsha" => Sha::parse(name).and_then(|sha| programs()?.cache.flags(sha)),
+    let declared = match command.program {
+        Some(ProgramName::Source) => of_script(name).ok().map(|(flags, _)| flags),
+        Some(ProgramName::Digest) => Sha::parse(name).and_then(|sha| programs()?.cache.flags(sha)),
         _ => programs().and_then(|mut programs| Some(programs.function(name)?.flags)),
     };
     let flags = declared.unwrap_or(ScriptFlags::UNDECLARED);
@@ -60,9 +72,11 @@ pub fn script_flags(scripting: &Scripting, command: &Registered, args: &Args) ->
 fn eval(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let command = announce(context, db, &args);
     let keys = key_count(&args, Error::NOT_INTEGER)?;
-    let (scripting, limit) = (&context.admin.scripting, context.lua_memory_limit());
+    let (scripting, limit) = (&context.server.scripting, context.lua_memory_limit());
     let mut programs = scripting.programs();
-    let (sha, evicted) = programs.cache.add(args.get(1), Tenure::Evictable, limit)?;
+    let (sha, evicted) = programs
+        .cache
+        .add(args.get(1), Retention::Evictable, limit)?;
     scripting.figures.evicted_scripts.add(evicted);
     let program = programs.script(&sha).expect("it was just added");
     run(context, db, command, program, (&args, keys), reply)
@@ -72,14 +86,14 @@ fn evalsha(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
     let command = announce(context, db, &args);
     let sha = Sha::parse(args.get(1)).ok_or(NO_SCRIPT)?;
     let keys = key_count(&args, Error::NOT_INTEGER)?;
-    let mut programs = context.admin.scripting.programs();
+    let mut programs = context.server.scripting.programs();
     let program = programs.script(&sha).ok_or(NO_SCRIPT)?;
     run(context, db, command, program, (&args, keys), reply)
 }
 
 fn fcall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let command = announce(context, db, &args);
-    let mut programs = context.admin.scripting.programs();
+    let mut programs = context.server.scripting.programs();
     let Some(program) = programs.function(args.get(1)) else {
         return Err(programs.libraries.missing(args.get(1)));
     };
@@ -89,17 +103,17 @@ fn fcall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 /// MONITOR shows the command before those that it calls. Returns the command.
 #[inline]
-fn announce(context: &Context, db: &Db, args: &Args) -> &'static Registered {
+fn announce(context: &Context, db: &Db, args: &Args) -> &'static CommandSpec {
     let found = Registry::served()
         .find(args.get(0))
         .or_else(|| Registry::get().find(args.get(0)));
     let command = found.expect("it was found before");
-    let monitors = &context.admin.observatory.monitors;
+    let monitors = &context.server.diagnostics.monitors;
     if monitors.any() {
         monitors.show_from(
-            context,
+            &context.observation(),
             &Call::untimed(context.client, command, *args, db.index()),
-            Origin::Client,
+            CalledBy::Client,
         );
     }
     command
@@ -119,14 +133,14 @@ fn key_count(args: &Args, not_a_number: Error) -> Result<usize, Error> {
 fn run(
     context: &Context,
     db: &mut Db,
-    command: &Registered,
+    command: &CommandSpec,
     program: Program,
     (args, keys): (&Args, usize),
     reply: Reply,
 ) -> Outcome {
     let (flags, is_read_only) = (program.flags, command.flags.contains(Flags::READONLY));
     if !flags.contains(ScriptFlags::ALLOW_STALE)
-        && context.admin.storage.obstacles().contains(Obstacles::STALE)
+        && context.server.status.get().contains(StatusFlags::STALE)
     {
         return Err(Error::STALE);
     }
@@ -156,7 +170,7 @@ fn run(
     let invocation = Invocation {
         args,
         keys,
-        running: &context.admin.scripting.running,
+        running: &context.server.scripting.running,
         memory_limit: context.lua_memory_limit(),
     };
     // The limit on Lua's memory bounds it.
@@ -165,8 +179,8 @@ fn run(
         Caller::new(context, db, args.router(), writes),
     );
     if context.config.cluster.is_enabled {
-        caller.slot = (keys > 0).then(|| Slot::of(args.get(3)));
-        caller.may_cross_slots =
+        caller.rights.slot = (keys > 0).then(|| Slot::of(args.get(3)));
+        caller.rights.may_cross_slots =
             flags.intersects(ScriptFlags::UNDECLARED | ScriptFlags::ALLOW_CROSS_SLOT_KEYS);
     }
     let start = out.written().len();

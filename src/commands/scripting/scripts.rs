@@ -1,26 +1,35 @@
 //! SCRIPT, which looks after the cache.
 
-use crate::commands::{Args, Command, Context, Flags, Handler, Keyword, ServerHandler};
-use crate::keyspace::Db;
+use crate::catalog::{Args, Flags, Keyword, Tip};
+use crate::commands::{Command, Context, Handler, ServerHandler};
+use crate::lua::{ProgramKind, Retention, Sha};
 use crate::resp::{Error, Outcome, Reply};
-use crate::scripting::{Kind, Sha, Tenure};
+use crate::store::keyspace::Db;
 
 pub const COMMANDS: &[Command] = &[Command::new("script", -2, Handler::Container(SCRIPT, None))
     .doc("", "Manages the script cache.")];
 
 const SCRIPT: &[Command] = &[
-    ordered("script|load", 3, load).flags(Flags::STALE).doc(
-        "script",
-        "Caches a script until the next flush, and returns its digest.",
-    ),
-    ordered("script|exists", -3, exists).doc("sha1 [sha1 ...]", "Says which scripts are cached."),
-    ordered("script|flush", -2, flush).doc("[ASYNC | SYNC]", "Empties the script cache."),
+    ordered("script|load", 3, load)
+        .flags(Flags::STALE)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+        .doc(
+            "script",
+            "Caches a script until the next flush, and returns its digest.",
+        ),
+    ordered("script|exists", -3, exists)
+        .tips(&[Tip::ToAllShards, Tip::MergeByAnd])
+        .doc("sha1 [sha1 ...]", "Says which scripts are cached."),
+    ordered("script|flush", -2, flush)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+        .doc("[ASYNC | SYNC]", "Empties the script cache."),
     Command::new(
         "script|kill",
         2,
-        Handler::Session(|context, _, reply| kill(context, Kind::Script, reply)),
+        Handler::Session(|context, _, reply| kill(context, ProgramKind::Script, reply)),
     )
     .flags(WHILE_BUSY)
+    .tips(&[Tip::ToAllShards, Tip::OneSucceeded])
     .doc("", "Stops the running script, unless it has written."),
     Command::new("script|debug", 3, Handler::Session(debug))
         .flags(Flags::NOSCRIPT)
@@ -38,18 +47,18 @@ pub const fn ordered(name: &'static str, arity: i32, handler: ServerHandler) -> 
 }
 
 fn load(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (scripting, limit) = (&context.admin.scripting, context.lua_memory_limit());
+    let (scripting, limit) = (&context.server.scripting, context.lua_memory_limit());
     let (sha, evicted) = scripting
         .programs()
         .cache
-        .add(args.get(2), Tenure::Lasting, limit)?;
+        .add(args.get(2), Retention::Lasting, limit)?;
     scripting.figures.evicted_scripts.add(evicted);
     reply.bulk(&sha.0)
 }
 
 fn exists(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (programs, mut out) = (
-        context.admin.scripting.programs(),
+        context.server.scripting.programs(),
         reply.array(args.len() - 2),
     );
     for digest in args.from(2) {
@@ -64,7 +73,7 @@ fn exists(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn flush(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let cache = &mut context.admin.scripting.programs().cache;
+    let cache = &mut context.server.scripting.programs().cache;
     super::flush(
         context,
         &args,
@@ -74,8 +83,8 @@ fn flush(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.ok()
 }
 
-pub fn kill(context: &Context, kind: Kind, reply: Reply) -> Outcome {
-    context.admin.scripting.running.kill(kind)?;
+pub fn kill(context: &Context, kind: ProgramKind, reply: Reply) -> Outcome {
+    context.server.scripting.running.kill(kind)?;
     reply.ok()
 }
 

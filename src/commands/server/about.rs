@@ -1,6 +1,7 @@
 //! MODULE LIST and LOLWUT, by which tools learn what kind of server this is.
 
-use crate::commands::{Args, Command, Context, Flags, Handler, REDIS_VERSION};
+use crate::catalog::{Args, Flags, Tip};
+use crate::commands::{Command, Context, Handler, REDIS_VERSION};
 use crate::resp::{Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[
@@ -21,6 +22,7 @@ const MODULE: &[Command] = &[
         Handler::Session(|_, _, reply| reply.array(0).done()),
     )
     .flags(Flags::ADMIN.union(Flags::NOSCRIPT))
+    .tips(&[Tip::RandomOrder])
     .doc("", "Lists the loaded modules, of which there are none."),
     Command::help("module|help"),
 ];

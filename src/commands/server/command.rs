@@ -1,13 +1,13 @@
 //! COMMAND: the command tables, as clients read them.
 
 use super::command_docs;
-use super::command_tips::tips;
-use crate::commands::table::SessionHandler;
-use crate::commands::{
-    Args, Begin, Categories, Command, Context, Find, Flags, Handler, KeySpec, KeyUse, Keyword,
-    Registered, Registry,
+use crate::catalog::{
+    Args, Begin, Categories, CommandSpec, Find, Flags, KeySpec, KeyUse, Keyword, Registry, Tip,
+    Traits,
 };
-use crate::glob;
+use crate::commands::table::SessionHandler;
+use crate::commands::{Command, Context, Handler};
+use crate::primitives::glob;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] =
@@ -15,15 +15,19 @@ pub const COMMANDS: &[Command] =
         Command::new("command", -1, Handler::Container(SUBCOMMANDS, Some(info)))
             .flags(Flags::ANY_TIME)
             .categories(Categories::CONNECTION)
+            .tips(&[Tip::RandomOrder])
+            .traits(Traits::IN_SENTINEL)
             .doc("", "Describes every command."),
     ];
 
 const SUBCOMMANDS: &[Command] = &[
     query("command|count", 2, count).doc("", "Counts the commands."),
-    query("command|docs", -2, command_docs::docs).doc(
-        "[command-name [command-name ...]]",
-        "Returns commands' summaries and arguments.",
-    ),
+    query("command|docs", -2, command_docs::docs)
+        .tips(&[Tip::RandomOrder])
+        .doc(
+            "[command-name [command-name ...]]",
+            "Returns commands' summaries and arguments.",
+        ),
     query("command|getkeys", -3, getkeys).doc(
         "command [arg [arg ...]]",
         "Picks the keys out of a command.",
@@ -32,14 +36,18 @@ const SUBCOMMANDS: &[Command] = &[
         "command [arg [arg ...]]",
         "Picks the keys out of a command, with what it does to each.",
     ),
-    query("command|info", -2, info).doc(
-        "[command-name [command-name ...]]",
-        "Returns commands' arity, flags and key positions.",
-    ),
-    query("command|list", -2, list).doc(
-        "[FILTERBY <MODULE module-name | ACLCAT category | PATTERN pattern>]",
-        "Lists the commands' names.",
-    ),
+    query("command|info", -2, info)
+        .tips(&[Tip::RandomOrder])
+        .doc(
+            "[command-name [command-name ...]]",
+            "Returns commands' arity, flags and key positions.",
+        ),
+    query("command|list", -2, list)
+        .tips(&[Tip::RandomOrder])
+        .doc(
+            "[FILTERBY <MODULE module-name | ACLCAT category | PATTERN pattern>]",
+            "Lists the commands' names.",
+        ),
     Command::help("command|help").categories(Categories::CONNECTION),
 ];
 
@@ -50,7 +58,7 @@ const fn query(name: &'static str, arity: i32, handler: SessionHandler) -> Comma
 }
 
 /// The commands named from argument 2 on, or if none is named, all but subcommands.
-pub(super) fn asked_for(args: &Args) -> Vec<Option<&'static Registered>> {
+pub(super) fn asked_for(args: &Args) -> Vec<Option<&'static CommandSpec>> {
     let all = Registry::served().offered();
     if args.len() <= 2 {
         return all
@@ -78,7 +86,7 @@ fn info(_: &Context, args: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-fn describe(out: &mut Encoder, command: &Registered) {
+fn describe(out: &mut Encoder, command: &CommandSpec) {
     out.array(10);
     out.bulk(command.name.as_bytes());
     out.int(command.arity.into());
@@ -99,9 +107,10 @@ fn describe(out: &mut Encoder, command: &Registered) {
             .iter_names()
             .map(|(name, _)| format!("@{}", name.to_lowercase())),
     );
-    let tips = tips(command);
-    out.set(tips.len());
-    tips.iter().for_each(|tip| out.bulk(tip.as_bytes()));
+    out.set(command.tips.len());
+    for tip in command.tips {
+        out.bulk(tip.name().as_bytes());
+    }
     out.set(command.keys.len());
     command
         .keys

@@ -4,7 +4,8 @@
 use std::iter::Peekable;
 
 use super::command::asked_for;
-use crate::commands::{Args, Context, Registered, Registry};
+use crate::catalog::{Args, CommandSpec, Registry};
+use crate::commands::Context;
 use crate::resp::{Encoder, Outcome, Reply};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,7 +36,7 @@ pub fn docs(_: &Context, args: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-fn document(out: &mut Encoder, command: &Registered) {
+fn document(out: &mut Encoder, command: &CommandSpec) {
     let arguments = parse(command.syntax);
     let subcommands = Registry::get().subcommands(command);
     let parts = [arguments.len(), subcommands.len()];

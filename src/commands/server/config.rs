@@ -2,13 +2,14 @@
 
 use super::OPERATOR;
 use super::persistence::ask;
-use crate::commands::{Args, Command, Context, Handler};
+use crate::catalog::{Args, Tip};
+use crate::commands::{Command, Context, Handler};
 use crate::config::{Access, Config, Setting};
-use crate::glob;
-use crate::keyspace::Db;
-use crate::obstacles::Obstacles;
-use crate::persistence::{NetworkChange, Request};
+use crate::primitives::glob;
 use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::state::StatusFlags;
+use crate::state::control::{ControlRequest, NetworkChange};
+use crate::store::keyspace::Db;
 
 pub const COMMANDS: &[Command] =
     &[
@@ -25,24 +26,28 @@ const SUBCOMMANDS: &[Command] = &[
         ),
     Command::new("config|set", -4, Handler::Server(set))
         .flags(OPERATOR)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+        .secret_if(is_secret_value)
         .doc(
             "parameter value [parameter value ...]",
             "Changes directives, all of them or none.",
         ),
     Command::new("config|rewrite", 2, Handler::Server(rewrite))
         .flags(OPERATOR)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
         .doc(
             "",
             "Brings the configuration file up to date, and keeps its comments.",
         ),
     Command::new("config|resetstat", 2, Handler::Server(resetstat))
         .flags(OPERATOR)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
         .doc("", "Sets the counters of INFO to zero."),
     Command::help("config|help"),
 ];
 
 fn get(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let config = context.admin.config.current();
+    let config = context.server.config.current();
     let mut out = reply.encoder();
     out.counted(Encoder::map, |pairs| {
         let mut count = 0;
@@ -74,7 +79,7 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let failure = Error::config_set;
-    let before = context.admin.config.current();
+    let before = context.server.config.current();
     let mut changes = Vec::<(Setting, &[u8])>::new();
     for (name, value) in args.pairs(2) {
         let unknown = || {
@@ -119,13 +124,9 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let reloader = settings.find(|directive| uses_tls && directive.reloads_tls());
     let reloader = reloader.map(Setting::name);
     if config.port != before.port || reloader.is_some() {
-        let is_loading = context
-            .admin
-            .storage
-            .obstacles()
-            .contains(Obstacles::LOADING);
-        let promise = (!is_loading).then(|| context.defer()).flatten();
-        let promise = promise.ok_or(failure(
+        let is_loading = context.server.status.get().contains(StatusFlags::LOADING);
+        let deferred = (!is_loading).then(|| context.defer()).flatten();
+        let deferred = deferred.ok_or(failure(
             reloader.unwrap_or("port").as_bytes(),
             "can't be set in a transaction or while loading",
         ))?;
@@ -135,18 +136,18 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
             reloader,
         });
         context
-            .admin
-            .storage
-            .ask(Request::ChangeNetwork(change, promise));
+            .server
+            .control
+            .ask(ControlRequest::ChangeNetwork(change, deferred));
         return reply.encoder().done();
     }
     let concerns_files = config.persistence != before.persistence;
-    context.admin.reconfigure(config);
-    if concerns_files && let Some(promise) = context.defer() {
+    context.server.reconfigure(config);
+    if concerns_files && let Some(deferred) = context.defer() {
         context
-            .admin
-            .storage
-            .ask(Request::Reconfigure(before, promise));
+            .server
+            .control
+            .ask(ControlRequest::Reconfigure(before, deferred));
         return reply.encoder().done();
     }
     reply.ok()
@@ -158,12 +159,23 @@ fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
             "ERR The server is running without a config file",
         ));
     }
-    ask(context, Request::RewriteConfig, reply, "OK")
+    ask(context, ControlRequest::RewriteConfig, reply, "OK")
 }
 
 fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
-    context.admin.stats.reset();
-    context.admin.replication.counts.reset();
-    context.admin.scripting.figures.evicted_scripts.reset();
+    context.server.stats.reset();
+    context.server.replication.counts.reset();
+    context.server.scripting.figures.evicted_scripts.reset();
     reply.ok()
+}
+
+/// Whether an argument of CONFIG SET follows the name of a directive that holds a password or a user's name.
+fn is_secret_value(args: &Args, at: usize) -> bool {
+    let name = (at > 2).then(|| args.get(at - 1).to_ascii_lowercase());
+    let endings = ["pass", "auth", "masteruser", "primaryuser"];
+    name.is_some_and(|name| {
+        endings
+            .iter()
+            .any(|ending| name.ends_with(ending.as_bytes()))
+    })
 }

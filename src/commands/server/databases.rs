@@ -1,27 +1,31 @@
 //! Counting, emptying and swapping whole databases.
 
 use super::persistence::ask;
-use crate::commands::{Args, Categories, Command, Context, Flags, Handler};
-use crate::keyspace::{Database, Db, DbIndex, Flush};
-use crate::number::parse_int;
-use crate::persistence::Request;
+use crate::catalog::{Args, Categories, Flags, Tip};
+use crate::commands::{Command, Context, Handler, MapReduce};
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::control::ControlRequest;
+use crate::store::keyspace::{Db, DbIndex, Flush};
 
 const DESTRUCTIVE: Categories = Categories::KEYSPACE.union(Categories::DANGEROUS);
 
 pub const COMMANDS: &[Command] = &[
-    Command::new("dbsize", 1, Handler::Keyspace(dbsize))
+    Command::new("dbsize", 1, Handler::MapReduce(&DBSIZE))
         .flags(Flags::READONLY)
         .fast()
         .categories(Categories::KEYSPACE)
+        .tips(&[Tip::ToAllShards, Tip::MergeBySum])
         .doc("", "Counts the keys in the database."),
     Command::new("flushdb", -1, Handler::Keyspace(flushdb))
         .flags(Flags::WRITE)
         .categories(DESTRUCTIVE)
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
         .doc("[ASYNC | SYNC]", "Deletes every key in the database."),
     Command::new("flushall", -1, Handler::Server(flushall))
         .flags(Flags::WRITE)
         .categories(DESTRUCTIVE)
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
         .doc("[ASYNC | SYNC]", "Deletes every key in every database."),
     Command::new("swapdb", 3, Handler::Keyspace(swapdb))
         .flags(Flags::WRITE)
@@ -30,9 +34,14 @@ pub const COMMANDS: &[Command] = &[
         .doc("index1 index2", "Swaps the contents of two databases."),
 ];
 
-fn dbsize(db: &mut Db, _: Args, reply: Reply) -> Outcome {
-    reply.count(db.parts(db.index()).map(Database::len).sum())
-}
+const DBSIZE: MapReduce = MapReduce {
+    map: |db, shard, _, out| out.extend(db.shard(shard).database(db.index()).len().to_ne_bytes()),
+    reduce: |counts, reply| {
+        let count =
+            |bytes: &[u8]| usize::from_ne_bytes(bytes.try_into().expect("it is one number"));
+        reply.count(counts.map(count).sum())
+    },
+};
 
 pub fn flush_mode(args: &Args) -> Result<Flush, Error> {
     match args.len() {
@@ -56,10 +65,10 @@ fn flushall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome
     if context.config.persistence.save.is_empty() {
         return reply.ok();
     }
-    let changes = context.admin.stats.changes();
+    let changes = context.server.stats.changes();
     ask(
         context,
-        |promise| Request::Flushed { changes, promise },
+        |deferred| ControlRequest::Flushed { changes, deferred },
         reply,
         "OK",
     )

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::OPERATOR;
+use crate::catalog::{Args, Keyword};
 use crate::commands::generic::{encoding_of, serialized_len};
-use crate::commands::{Args, Command, Context, Handler, Keyword};
+use crate::commands::{Command, Context, Handler};
 use crate::config::Allowed;
-use crate::keyspace::{Any, Db, Event, Usage};
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Any, Db, Event, Usage};
 
 pub const COMMANDS: &[Command] = &[Command::new("debug", -2, Handler::Server(debug))
     .flags(OPERATOR)
@@ -65,7 +66,7 @@ fn debug(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn object(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (meter, limits) = (db.moment().meter(), db.limits());
+    let (meter, limits) = (db.exec().meter(), db.limits());
     let entry = db
         .inspect_quietly(args.key(2))
         .ok_or(Error::new("ERR no such key"))?;

@@ -2,11 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use crate::commands::{Args, Command, Context, Flags, Handler, SessionHandler};
-use crate::keyspace::Millis;
-use crate::monitoring::{Ranking, Reading, Tracking};
-use crate::number::parse_int;
+use crate::catalog::{Args, Flags, Tip};
+use crate::commands::{Command, Context, Handler, SessionHandler};
+use crate::primitives::number::parse_int;
+use crate::primitives::time::Millis;
 use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::state::diagnostics::{HotKeySession, Ranking, Reading};
 
 pub const COMMANDS: &[Command] =
     &[
@@ -15,13 +16,21 @@ pub const COMMANDS: &[Command] =
     ];
 
 const SUBCOMMANDS: &[Command] = &[
-    subcommand("hotkeys|start", -2, start).doc(
-        "METRICS count [CPU] [NET] [COUNT keys] [DURATION seconds] [SAMPLE ratio]",
-        "Begins to track keys.",
-    ),
-    subcommand("hotkeys|get", 2, get).doc("", "Returns the hottest keys so far."),
-    subcommand("hotkeys|stop", 2, stop).doc("", "Ends the tracking, and keeps its results."),
-    subcommand("hotkeys|reset", 2, reset).doc("", "Drops the results."),
+    subcommand("hotkeys|start", -2, start)
+        .tips(&[Tip::SpecialRequest])
+        .doc(
+            "METRICS count [CPU] [NET] [COUNT keys] [DURATION seconds] [SAMPLE ratio]",
+            "Begins to track keys.",
+        ),
+    subcommand("hotkeys|get", 2, get)
+        .tips(&[Tip::RandomOutput, Tip::SpecialRequest, Tip::SpecialResponse])
+        .doc("", "Returns the hottest keys so far."),
+    subcommand("hotkeys|stop", 2, stop)
+        .tips(&[Tip::SpecialRequest])
+        .doc("", "Ends the tracking, and keeps its results."),
+    subcommand("hotkeys|reset", 2, reset)
+        .tips(&[Tip::SpecialRequest])
+        .doc("", "Drops the results."),
     Command::help("hotkeys|help"),
 ];
 
@@ -33,9 +42,9 @@ const fn subcommand(name: &'static str, arity: i32, handler: SessionHandler) -> 
 
 fn start(context: &Context, args: Args, reply: Reply) -> Outcome {
     const RUNNING: Error = Error::new("ERR hotkey tracking session already in progress");
-    let hot_keys = &context.admin.observatory.hot_keys;
+    let hot_keys = &context.server.diagnostics.hot_keys;
     match parse(context, &args) {
-        Ok(tracking) => match hot_keys.replace(context, Some(tracking)) {
+        Ok(tracking) => match hot_keys.replace(&context.observation(), Some(tracking)) {
             true => reply.ok(),
             false => Err(RUNNING),
         },
@@ -44,7 +53,7 @@ fn start(context: &Context, args: Args, reply: Reply) -> Outcome {
     }
 }
 
-fn parse(context: &Context, args: &Args) -> Result<Tracking, Error> {
+fn parse(context: &Context, args: &Args) -> Result<HotKeySession, Error> {
     let within = |text: &[u8], range: RangeInclusive<i64>, error| {
         parse_int(text)
             .filter(|number| range.contains(number))
@@ -66,7 +75,7 @@ fn parse(context: &Context, args: &Args) -> Result<Tracking, Error> {
         ))),
         times => Ok((times == 1).then(Ranking::default)),
     };
-    let mut tracking = Tracking {
+    let mut tracking = HotKeySession {
         by_time: ranking("CPU")?,
         by_traffic: ranking("NET")?,
         count: 10,
@@ -74,7 +83,7 @@ fn parse(context: &Context, args: &Args) -> Result<Tracking, Error> {
         deadline: Millis::MAX,
         nanos: 0,
         bytes: 0,
-        start: Reading::of(context),
+        start: Reading::of(&context.observation()),
         end: None,
     };
     if tracking.by_time.is_none() && tracking.by_traffic.is_none() {
@@ -120,13 +129,19 @@ fn parse(context: &Context, args: &Args) -> Result<Tracking, Error> {
 }
 
 fn get(context: &Context, _: Args, reply: Reply) -> Outcome {
-    let latest = context.admin.observatory.hot_keys.tracking(context);
+    let latest = context
+        .server
+        .diagnostics
+        .hot_keys
+        .tracking(&context.observation());
     let Some(tracking) = &*latest else {
         return reply.null();
     };
     let (start, end) = (
         tracking.start,
-        tracking.end.unwrap_or_else(|| Reading::of(context)),
+        tracking
+            .end
+            .unwrap_or_else(|| Reading::of(&context.observation())),
     );
     let spent = |figure: fn(Reading) -> u64| figure(end).saturating_sub(figure(start));
     let mut figures = vec![
@@ -134,7 +149,7 @@ fn get(context: &Context, _: Args, reply: Reply) -> Outcome {
         ("net-bytes-all-commands-all-slots", tracking.bytes),
         (
             "collection-start-time-unix-ms",
-            context.admin.stats.date_of(start.at),
+            context.server.stats.date_of(start.at),
         ),
         ("collection-duration-ms", spent(|reading| reading.at)),
     ];
@@ -182,14 +197,24 @@ fn list(out: &mut Encoder, keys: &[(&[u8], u64)], unit: u64) {
 }
 
 fn stop(context: &Context, _: Args, reply: Reply) -> Outcome {
-    match context.admin.observatory.hot_keys.stop(context) {
+    match context
+        .server
+        .diagnostics
+        .hot_keys
+        .stop(&context.observation())
+    {
         true => reply.ok(),
         false => reply.null(),
     }
 }
 
 fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
-    match context.admin.observatory.hot_keys.replace(context, None) {
+    match context
+        .server
+        .diagnostics
+        .hot_keys
+        .replace(&context.observation(), None)
+    {
         true => reply.ok(),
         false => Err(Error::new(
             "ERR hotkey tracking session in progress, stop tracking first",

@@ -3,11 +3,10 @@
 use std::fmt::Write;
 
 use super::observing::inspection;
-use crate::commands::{
-    Args, Command, Context, Flags, Handler, Registered, Registry, SessionHandler,
-};
-use crate::monitoring::Series;
+use crate::catalog::{Args, CommandSpec, Flags, Registry, Tip};
+use crate::commands::{Command, Context, Handler, SessionHandler};
 use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::state::diagnostics::Series;
 
 pub const COMMANDS: &[Command] =
     &[
@@ -16,15 +15,27 @@ pub const COMMANDS: &[Command] =
     ];
 
 const SUBCOMMANDS: &[Command] = &[
-    own("latency|doctor", 2, doctor).doc("", "Describes the events in words."),
-    own("latency|graph", 3, graph).doc("event", "Draws an event's samples."),
-    own("latency|histogram", -2, histogram).doc(
-        "[command [command ...]]",
-        "Returns commands' calls by the microseconds that they took.",
-    ),
-    own("latency|history", 3, history).doc("event", "Returns an event's times and milliseconds."),
-    own("latency|latest", 2, latest).doc("", "Returns each event's latest and longest sample."),
-    own("latency|reset", -2, reset).doc("[event [event ...]]", "Forgets events, by default all."),
+    own("latency|doctor", 2, doctor)
+        .tips(&[Tip::RandomOutput, Tip::ToAllNodes, Tip::SpecialResponse])
+        .doc("", "Describes the events in words."),
+    own("latency|graph", 3, graph)
+        .tips(&[Tip::RandomOutput, Tip::ToAllNodes, Tip::SpecialResponse])
+        .doc("event", "Draws an event's samples."),
+    own("latency|histogram", -2, histogram)
+        .tips(&[Tip::RandomOutput, Tip::ToAllNodes, Tip::SpecialResponse])
+        .doc(
+            "[command [command ...]]",
+            "Returns commands' calls by the microseconds that they took.",
+        ),
+    own("latency|history", 3, history)
+        .tips(&[Tip::RandomOutput, Tip::ToAllNodes, Tip::SpecialResponse])
+        .doc("event", "Returns an event's times and milliseconds."),
+    own("latency|latest", 2, latest)
+        .tips(&[Tip::RandomOutput, Tip::ToAllNodes, Tip::SpecialResponse])
+        .doc("", "Returns each event's latest and longest sample."),
+    own("latency|reset", -2, reset)
+        .tips(&[Tip::ToAllNodes, Tip::MergeBySum])
+        .doc("[event [event ...]]", "Forgets events, by default all."),
     Command::help("latency|help"),
 ];
 
@@ -43,7 +54,7 @@ fn doctor(context: &Context, _: Args, reply: Reply) -> Outcome {
         0 => "Latency monitoring is off. CONFIG SET latency-monitor-threshold MILLISECONDS turns it on.\n".to_owned(),
         threshold => format!("Events of {threshold} ms or more are recorded.\n"),
     };
-    for (name, series) in &context.admin.observatory.events().0 {
+    for (name, series) in &context.server.diagnostics.events().0 {
         let (count, longest) = (series.samples.len() as u64, series.longest);
         let average = millis(series).sum::<u64>() / count;
         let advice = match *name {
@@ -59,7 +70,7 @@ fn doctor(context: &Context, _: Args, reply: Reply) -> Outcome {
 }
 
 fn graph(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let events = context.admin.observatory.events();
+    let events = context.server.diagnostics.events();
     let missing = || Error::quoting("ERR No samples available for event '", args.get(2), "'");
     let series = events.find(args.get(2)).ok_or_else(missing)?;
     let (high, low) = (
@@ -79,13 +90,13 @@ fn graph(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn histogram(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let is_asked = |command: &&Registered| {
+    let is_asked = |command: &&CommandSpec| {
         let container = command.name.split('|').next().unwrap_or_default();
         args.len() == 2
             || (2..args.len()).any(|at| args.is(at, command.name) || args.is(at, container))
     };
-    let tracked = |command: &Registered| {
-        let latency = context.admin.stats.of_command(command.id)?.latency;
+    let tracked = |command: &CommandSpec| {
+        let latency = context.server.stats.of_command(command.id)?.latency;
         (latency.count() > 0).then_some((command.name, latency))
     };
     let all: Vec<_> = Registry::get()
@@ -115,7 +126,7 @@ fn histogram(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn history(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let events = context.admin.observatory.events();
+    let events = context.server.diagnostics.events();
     let samples = events
         .find(args.get(2))
         .map(|series| series.samples.iter())
@@ -123,21 +134,21 @@ fn history(context: &Context, args: Args, reply: Reply) -> Outcome {
     let mut out = reply.array(samples.len());
     for &(second, millis) in samples {
         out.array(2);
-        out.int(context.admin.stats.date_of_second(second) as i64);
+        out.int(context.server.stats.date_of_second(second) as i64);
         out.int(millis as i64);
     }
     out.done()
 }
 
 fn latest(context: &Context, _: Args, reply: Reply) -> Outcome {
-    let events = context.admin.observatory.events();
+    let events = context.server.diagnostics.events();
     let mut out = reply.array(events.0.len());
     for (name, series) in &events.0 {
         let (second, millis) = series.samples[series.samples.len() - 1];
         out.array(4);
         out.bulk(name.as_bytes());
         [
-            context.admin.stats.date_of_second(second),
+            context.server.stats.date_of_second(second),
             millis,
             series.longest,
         ]
@@ -148,7 +159,7 @@ fn latest(context: &Context, _: Args, reply: Reply) -> Outcome {
 }
 
 fn reset(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let events = &mut context.admin.observatory.events().0;
+    let events = &mut context.server.diagnostics.events().0;
     let is_named =
         |name: &&str, _: &mut _| args.len() == 2 || (2..args.len()).any(|at| args.is(at, name));
     reply.count(events.extract_if(.., is_named).count())

@@ -2,10 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::commands::{Args, Command, Context, Handler, KeySpec, KeyUse};
-use crate::keyspace::{Any, Database, Db, DbIndex};
-use crate::metrics::Footprint;
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::{Command, Context, Handler};
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::Footprint;
+use crate::store::keyspace::{Any, Database, Db, DbIndex};
 
 pub const COMMANDS: &[Command] =
     &[
@@ -20,10 +21,10 @@ const SUBCOMMANDS: &[Command] = &[
             "key [SAMPLES count]",
             "Returns the bytes of a key, its value and its place in the index. Sizes are kept up to date, so no sample is needed.",
         ),
-    Command::new("memory|stats", 2, Handler::Server(stats)).doc("", "Breaks down the memory in use."),
-    Command::new("memory|doctor", 2, Handler::Server(doctor)).doc("", "Names anything odd in the use of memory."),
-    Command::new("memory|purge", 2, Handler::Session(purge)).doc("", "Has unused pages given back to the system, in the background."),
-    Command::new("memory|malloc-stats", 2, Handler::Session(malloc_stats)).doc("", "Returns the allocator's own figures, as JSON."),
+    Command::new("memory|stats", 2, Handler::Server(stats)).tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse]).doc("", "Breaks down the memory in use."),
+    Command::new("memory|doctor", 2, Handler::Server(doctor)).tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse]).doc("", "Names anything odd in the use of memory."),
+    Command::new("memory|purge", 2, Handler::Session(purge)).tips(&[Tip::ToAllShards, Tip::AllSucceeded]).doc("", "Has unused pages given back to the system, in the background."),
+    Command::new("memory|malloc-stats", 2, Handler::Session(malloc_stats)).tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse]).doc("", "Returns the allocator's own figures, as JSON."),
     Command::help("memory|help"),
 ];
 
@@ -48,7 +49,7 @@ fn usage(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn stats(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
     db.publish();
-    let memory = Footprint::of(context.admin);
+    let memory = context.server.footprint();
     let sum = |index, figure: fn(&Database) -> usize| db.parts(index).map(figure).sum::<usize>();
     let filled: Vec<_> = DbIndex::all()
         .filter(|&index| sum(index, Database::len) > 0)
@@ -84,10 +85,10 @@ fn stats(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
 fn doctor(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
     db.publish();
     let eviction = &context.config.data.eviction;
-    let ceiling = context.admin.stats.process.memory_ceiling.get();
+    let ceiling = context.server.stats.process.memory_ceiling.get();
     reply.text(
         diagnose(
-            &Footprint::of(context.admin),
+            &context.server.footprint(),
             eviction.maxmemory as u64,
             ceiling,
         )
@@ -131,7 +132,7 @@ fn diagnose(memory: &Footprint, maxmemory: u64, ceiling: u64) -> String {
 
 fn purge(context: &Context, _: Args, reply: Reply) -> Outcome {
     context
-        .admin
+        .server
         .stats
         .process
         .is_purge_wanted

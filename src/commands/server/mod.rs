@@ -3,7 +3,6 @@
 mod about;
 mod command;
 mod command_docs;
-mod command_tips;
 mod config;
 mod databases;
 mod debug;
@@ -17,7 +16,8 @@ mod replication;
 
 pub use self::databases::flush_mode;
 pub use self::persistence::is_unsaved_shutdown;
-use super::{Args, Categories, Command, Context, Family, Flags, Handler};
+use super::{Command, Context, Family, Handler};
+use crate::catalog::{Args, Categories, Flags, Tip};
 use crate::resp::{Outcome, Reply};
 
 pub const FAMILY: Family = Family {
@@ -45,6 +45,7 @@ const OPERATOR: Flags = Flags::ANY_TIME.union(Flags::ADMIN).union(Flags::NOSCRIP
 const COMMANDS: &[Command] = &[Command::new("time", 1, Handler::Session(time))
     .flags(Flags::ANY_TIME)
     .fast()
+    .tips(&[Tip::RandomOutput])
     .doc("", "Returns the Unix time, as seconds and microseconds.")];
 
 fn time(context: &Context, _: Args, reply: Reply) -> Outcome {

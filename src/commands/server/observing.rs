@@ -1,8 +1,9 @@
 //! SLOWLOG and MONITOR.
 
 use super::OPERATOR;
-use crate::commands::{Args, Command, Context, Flags, Handler, SessionHandler};
-use crate::number::parse_int;
+use crate::catalog::{Args, Flags, Tip};
+use crate::commands::{Command, Context, Handler, SessionHandler};
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[
@@ -15,9 +16,14 @@ pub const COMMANDS: &[Command] = &[
 
 const SUBCOMMANDS: &[Command] = &[
     inspection("slowlog|get", -2, get)
+        .tips(&[Tip::RandomOutput, Tip::ToAllNodes])
         .doc("[count]", "Returns the latest entries, ten by default."),
-    inspection("slowlog|len", 2, len).doc("", "Counts the entries."),
-    inspection("slowlog|reset", 2, reset).doc("", "Removes the entries."),
+    inspection("slowlog|len", 2, len)
+        .tips(&[Tip::RandomOutput, Tip::ToAllNodes, Tip::MergeBySum])
+        .doc("", "Counts the entries."),
+    inspection("slowlog|reset", 2, reset)
+        .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+        .doc("", "Removes the entries."),
     Command::help("slowlog|help"),
 ];
 
@@ -37,13 +43,13 @@ fn get(context: &Context, args: Args, reply: Reply) -> Outcome {
             ));
         }
     };
-    let log = context.admin.observatory.slow_log();
+    let log = context.server.diagnostics.slow_log();
     let mut out = reply.array(count.min(log.entries.len()));
     for entry in log.entries.iter().take(count) {
         out.array(6);
         [
             entry.id,
-            context.admin.stats.date_of_second(entry.seconds),
+            context.server.stats.date_of_second(entry.seconds),
             entry.micros,
         ]
         .into_iter()
@@ -57,11 +63,11 @@ fn get(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn len(context: &Context, _: Args, reply: Reply) -> Outcome {
-    reply.count(context.admin.observatory.slow_log().entries.len())
+    reply.count(context.server.diagnostics.slow_log().entries.len())
 }
 
 fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
-    context.admin.observatory.slow_log().entries.clear();
+    context.server.diagnostics.slow_log().entries.clear();
     reply.ok()
 }
 
@@ -71,7 +77,7 @@ fn monitor(context: &Context, _: Args, reply: Reply) -> Outcome {
             "ERR MONITOR isn't allowed for DENY BLOCKING client",
         ));
     }
-    match context.admin.observatory.monitors.add(context.client) {
+    match context.server.diagnostics.monitors.add(context.client) {
         true => reply.ok(),
         // As in Redis, asking again is not answered.
         false => reply.encoder().done(),

@@ -1,14 +1,15 @@
-//! Snapshots, the AOF and stopping. The keeper does the work, and gives most of the replies.
+//! Snapshots, the AOF and stopping. The control thread does the work, and gives most of the replies.
 
 use super::OPERATOR;
-use crate::clients::Promise;
-use crate::commands::{Args, Categories, Command, Context, Flags, Handler, blocking};
-use crate::keyspace::Db;
+use crate::catalog::{Args, Categories, Flags, Tip, Traits};
+use crate::commands::{Command, Context, Handler, blocking};
+use crate::state::clients::DeferredReply;
+use crate::store::keyspace::Db;
 
-use crate::obstacles::Obstacles;
-use crate::persistence::{Request, Stop};
-use crate::replication::Awaited;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::StatusFlags;
+use crate::state::control::{ControlRequest, Stop};
+use crate::state::replication::Awaited;
 
 const NEEDS_DATA: Flags = Flags::ADMIN
     .union(Flags::NOSCRIPT)
@@ -25,6 +26,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(Flags::ANY_TIME)
         .fast()
         .categories(Categories::ADMIN.union(Categories::DANGEROUS))
+        .tips(&[Tip::RandomOutput])
         .doc("", "Returns the Unix time of the last save."),
     Command::new("bgrewriteaof", 1, Handler::Server(bgrewriteaof))
         .flags(NEEDS_DATA)
@@ -32,26 +34,29 @@ pub const COMMANDS: &[Command] = &[
     Command::new("waitaof", 4, Handler::Server(waitaof))
         .flags(Flags::BLOCKING)
         .categories(Categories::CONNECTION)
+        .tips(&[Tip::ToAllShards, Tip::MergeByMin])
         .doc(
             "numlocal numreplicas timeout",
             "Waits until earlier writes are synced to the AOF.",
         ),
     Command::new("shutdown", -1, Handler::Server(shutdown))
         .flags(OPERATOR.union(Flags::NO_MULTI).union(Flags::ALLOW_BUSY))
+        .traits(Traits::IN_SENTINEL)
+        .traits(Traits::STOPS_SERVER)
         .doc(
             "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
             "Saves the data and stops the server.",
         ),
 ];
 
-/// Leaves the reply to the keeper, unless it must be given at once.
+/// Leaves the reply to the control thread, unless it must be given at once.
 pub fn ask(
     context: &Context,
-    request: impl FnOnce(Option<Promise>) -> Request,
+    request: impl FnOnce(Option<DeferredReply>) -> ControlRequest,
     reply: Reply,
     status: &str,
 ) -> Outcome {
-    context.admin.storage.ask(request(context.defer()));
+    context.server.control.ask(request(context.defer()));
     match context.may_defer {
         true => reply.encoder().done(),
         false => reply.status(status),
@@ -59,7 +64,8 @@ pub fn ask(
 }
 
 fn save(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
-    let request = |promise: Option<_>| Request::Save(promise.expect("no transaction holds SAVE"));
+    let request =
+        |deferred: Option<_>| ControlRequest::Save(deferred.expect("no transaction holds SAVE"));
     ask(context, request, reply, "OK")
 }
 
@@ -69,16 +75,16 @@ fn bgsave(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let may_wait = is_scheduled || !context.may_defer;
-    let request = |promise| Request::BackgroundSave { may_wait, promise };
+    let request = |deferred| ControlRequest::BackgroundSave { may_wait, deferred };
     ask(context, request, reply, "Background saving scheduled")
 }
 
 fn lastsave(context: &Context, _: Args, reply: Reply) -> Outcome {
     reply.int(
         (context
-            .admin
+            .server
             .stats
-            .date_of(context.admin.storage.status().saved_at)
+            .date_of(context.server.saves.lock().saved_at)
             / 1000) as i64,
     )
 }
@@ -86,7 +92,7 @@ fn lastsave(context: &Context, _: Args, reply: Reply) -> Outcome {
 fn bgrewriteaof(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     ask(
         context,
-        Request::Rewrite,
+        ControlRequest::Rewrite,
         reply,
         "Background append only file rewriting scheduled",
     )
@@ -96,8 +102,7 @@ fn waitaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let needs_local = args.int_within(1, 0..=1)? == 1;
     let replicas = args.count(2, 0, Error::NOT_POSITIVE)?;
     let deadline = blocking::parse_millis(args.get(3), context.now())?;
-    let storage = &context.admin.storage;
-    if storage.obstacles().contains(Obstacles::REPLICA) {
+    if context.server.status.get().contains(StatusFlags::REPLICA) {
         return Err(Error::new(
             "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.",
         ));
@@ -105,14 +110,14 @@ fn waitaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     if needs_local && !context.config.persistence.appendonly {
         return Err(Error::AOF_IS_OFF);
     }
-    let Some(promise) = context.defer() else {
+    let Some(deferred) = context.defer() else {
         // Writes earlier in this turn have yet to be appended, so nothing can be vouched for.
         return reply.ints([0, 0]);
     };
-    storage.ask(Request::AwaitSync {
+    context.server.control.ask(ControlRequest::AwaitSync {
         needs_local,
         replicas,
-        awaited: Awaited::new(promise, deadline),
+        awaited: Awaited::new(deferred, deadline),
     });
     reply.encoder().done()
 }
@@ -137,18 +142,18 @@ pub fn is_unsaved_shutdown(args: &Args) -> Result<bool, Error> {
 fn shutdown(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let [save, nosave, now, force, abort] = shutdown_options(&args)?;
     if abort {
-        let request = |promise: Option<_>| {
-            Request::AbortStop(promise.expect("no transaction holds SHUTDOWN"))
+        let request = |deferred: Option<_>| {
+            ControlRequest::AbortStop(deferred.expect("no transaction holds SHUTDOWN"))
         };
         return ask(context, request, reply, "OK");
     }
-    let request = |promise| {
-        Request::Stop(Stop {
+    let request = |deferred| {
+        ControlRequest::Stop(Stop {
             reason: "SHUTDOWN",
             saves: (save || nosave).then_some(save),
             is_forced: force,
             is_now: now,
-            promise,
+            deferred,
         })
     };
     // If it succeeds, the closed connection is the reply.

@@ -1,24 +1,25 @@
-//! The commands of replication. The keeper does whatever takes time or changes the role.
+//! The commands of replication. The control thread does whatever takes time or changes the role.
 
 use super::persistence::ask;
-use crate::commands::{Args, Categories, Command, Context, Flags, Handler, Keyword, blocking};
+use crate::catalog::{Args, Categories, Flags, Keyword, Tip, Traits};
+use crate::commands::{Command, Context, Handler, blocking};
 use crate::config::{Config, Primary};
-use crate::keyspace::Db;
-use crate::number::parse_int;
-use crate::obstacles::Obstacles;
-use crate::persistence::{Request, Resync};
-use crate::replication::{
-    Awaited, Failover, Handover, LinkStage, OWN_CAPABILITY, ReplId, Stage, Wait,
-};
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::StatusFlags;
+use crate::state::control::{ControlRequest, Resync};
+use crate::state::replication::{
+    Awaited, Failover, Handover, LinkStage, OWN_CAPABILITY, ReplId, ReplicaWait, Stage,
+};
+use crate::store::keyspace::Db;
 
 const INTERNAL: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
 const WHILE_STALE: Flags = INTERNAL.union(Flags::STALE);
 const SYNCING: Flags = INTERNAL
     .union(Flags::NO_MULTI)
     .union(Flags::NO_ASYNC_LOADING);
-/// The keeper looks at the clock at least this often, in milliseconds.
-const KEEPER_PERIOD: u64 = 100;
+/// The control thread looks at the clock at least this often, in milliseconds.
+const CONTROL_PERIOD: u64 = 100;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("replicaof", 3, Handler::Server(replicaof))
@@ -34,6 +35,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(Flags::ANY_TIME.union(Flags::NOSCRIPT))
         .fast()
         .categories(Categories::ADMIN.union(Categories::DANGEROUS))
+        .in_sentinel_run(Handler::Session(crate::commands::sentinel::role))
         .doc(
             "",
             "Gives the server's role, with its replicas or its primary.",
@@ -41,6 +43,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("wait", 3, Handler::Server(wait))
         .flags(Flags::BLOCKING)
         .categories(Categories::CONNECTION)
+        .tips(&[Tip::ToAllShards, Tip::MergeByMin])
         .doc(
             "numreplicas timeout",
             "Waits until replicas have applied earlier writes.",
@@ -62,6 +65,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("", "Asks for a snapshot, and the stream that follows it."),
     Command::new("replconf", -1, Handler::Session(replconf))
         .flags(INTERNAL.union(Flags::ANY_TIME).union(Flags::ALLOW_BUSY))
+        .traits(Traits::CONTROLS_LINK)
         .doc("", "Tells a primary of a replica, and of its progress."),
 ];
 
@@ -75,12 +79,12 @@ fn replicaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome
     if context.config.cluster.is_enabled {
         return Err(Error::new("ERR REPLICAOF not allowed in cluster mode."));
     }
-    if context.admin.replication.state().failover != Failover::None {
+    if context.server.replication.state().failover != Failover::None {
         return Err(Error::new("ERR REPLICAOF not allowed while failing over."));
     }
     let is_promotion = args.is(1, "no") && args.is(2, "one");
     let primary = (!is_promotion).then(|| primary_at(&args, 1)).transpose()?;
-    let mut config = Config::clone(&context.admin.config.current());
+    let mut config = Config::clone(&context.server.config.current());
     if config.replication.primary == primary {
         return reply.status(if is_promotion {
             "OK"
@@ -89,12 +93,12 @@ fn replicaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome
         });
     }
     config.replication.primary = primary;
-    context.admin.reconfigure(config);
-    ask(context, Request::ChangeRole, reply, "OK")
+    context.server.reconfigure(config);
+    ask(context, ControlRequest::ChangeRole, reply, "OK")
 }
 
 fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
-    let (state, mut out) = (context.admin.replication.state(), reply.encoder());
+    let (state, mut out) = (context.server.replication.state(), reply.encoder());
     let offset = state.history.offset() as i64;
     if let Some(upstream) = &state.upstream {
         out.array(5);
@@ -125,8 +129,8 @@ fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
 }
 
 fn wait(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (replication, storage) = (&context.admin.replication, &context.admin.storage);
-    if storage.obstacles().contains(Obstacles::REPLICA) {
+    let replication = &context.server.replication;
+    if context.server.status.get().contains(StatusFlags::REPLICA) {
         return Err(Error::new(
             "ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica is \
              configured to be writable (which is not the default) writes to replicas are just local and are not propagated.",
@@ -134,17 +138,17 @@ fn wait(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let replicas = args.int(1)?.max(0) as usize;
     let deadline = blocking::parse_millis(args.get(2), context.now())?;
-    let Some(promise) = context.defer() else {
+    let Some(deferred) = context.defer() else {
         // Writes earlier in this turn have yet to be sent, so nothing can be vouched for.
         return reply.int(0);
     };
-    replication.begin_wait(Wait {
-        awaited: Awaited::new(promise, deadline),
+    replication.begin_wait(ReplicaWait {
+        awaited: Awaited::new(deferred, deadline),
         replicas,
         offset: None,
     });
-    if deadline.is_some_and(|deadline| deadline.0 < context.now() + KEEPER_PERIOD) {
-        storage.ask(Request::Attend);
+    if deadline.is_some_and(|deadline| deadline.0 < context.now() + CONTROL_PERIOD) {
+        context.server.control.ask(ControlRequest::Attend);
     }
     reply.encoder().done()
 }
@@ -155,7 +159,7 @@ fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
             "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.",
         ));
     }
-    let replication = &context.admin.replication;
+    let replication = &context.server.replication;
     if args.len() == 2 && args.is(1, "abort") {
         replication.change(|state| {
             state.failover = match state.failover {
@@ -165,7 +169,7 @@ fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
             };
             Ok(())
         })?;
-        return ask(context, Request::ChangeRole, reply, "OK");
+        return ask(context, ControlRequest::ChangeRole, reply, "OK");
     }
     let handover = parse_handover(&args, context)?;
     replication.change(|state| {
@@ -175,12 +179,7 @@ fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
             .map(|heir| state.followers.iter().find(|follower| follower.is_at(heir)));
         let refusal = match heir {
             _ if state.failover != Failover::None => "ERR FAILOVER already in progress.",
-            _ if context
-                .admin
-                .storage
-                .obstacles()
-                .contains(Obstacles::REPLICA) =>
-            {
+            _ if context.server.status.get().contains(StatusFlags::REPLICA) => {
                 "ERR FAILOVER is not valid when server is a replica."
             }
             _ if state.followers.iter().next().is_none() => {
@@ -200,7 +199,7 @@ fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
         };
         Err(Error::new(refusal))
     })?;
-    context.admin.storage.ask(Request::Attend);
+    context.server.control.ask(ControlRequest::Attend);
     reply.ok()
 }
 
@@ -250,9 +249,9 @@ fn psync(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     let resync = Resync {
         from: args.optional(1).and_then(ReplId::parse).zip(offset),
         is_handover: args.is(3, "failover"),
-        promise: context.defer().expect("no transaction holds it"),
+        deferred: context.defer().expect("no transaction holds it"),
     };
-    context.admin.storage.ask(Request::Resync(resync));
+    context.server.control.ask(ControlRequest::Resync(resync));
     reply.encoder().done()
 }
 
@@ -260,7 +259,7 @@ fn replconf(context: &Context, args: Args, reply: Reply) -> Outcome {
     if args.len().is_multiple_of(2) {
         return Err(Error::SYNTAX);
     }
-    let (admin, client) = (context.admin, context.client);
+    let (server, client) = (context.server, context.client);
     for (at, (name, value)) in (1..).step_by(2).zip(args.pairs(1)) {
         let offset_at = |at| parse_int(args.optional(at)?)?.try_into().ok();
         match &*Keyword::new(name) {
@@ -270,16 +269,16 @@ fn replconf(context: &Context, args: Args, reply: Reply) -> Outcome {
             b"ACK" => {
                 let synced = args.is(at + 2, "fack").then(|| offset_at(at + 3)).flatten();
                 let note = |applied| {
-                    admin.replication.acknowledge(
+                    server.replication.acknowledge(
                         client.id,
                         applied,
                         synced,
                         context.now(),
-                        &admin.clients,
+                        &server.clients,
                     )
                 };
                 if offset_at(at + 1).is_some_and(note) {
-                    admin.storage.ask(Request::Attend);
+                    server.control.ask(ControlRequest::Attend);
                 }
                 return reply.encoder().done();
             }

@@ -4,11 +4,12 @@
 use ahash::AHashSet;
 
 use super::write_member;
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event, Object};
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::Command;
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::set::{Member, Set};
+use crate::store::keyspace::{Db, Event, Object};
+use crate::store::types::Collection;
+use crate::store::types::set::{Member, Set};
 
 const SOURCES: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::RO_ACCESS)];
 const DESTINATION_AND_SOURCES: &[KeySpec] = &[
@@ -21,6 +22,7 @@ pub const COMMANDS: &[Command] = &[
         list(db, args, reply, Operation::Intersection)
     })
     .keys(SOURCES)
+    .tips(&[Tip::RandomOrder])
     .doc(
         "key [key ...]",
         "Returns the members that all the sets have.",
@@ -29,6 +31,7 @@ pub const COMMANDS: &[Command] = &[
         list(db, args, reply, Operation::Union)
     })
     .keys(SOURCES)
+    .tips(&[Tip::RandomOrder])
     .doc(
         "key [key ...]",
         "Returns the members that any of the sets has.",
@@ -37,6 +40,7 @@ pub const COMMANDS: &[Command] = &[
         list(db, args, reply, Operation::Difference)
     })
     .keys(SOURCES)
+    .tips(&[Tip::RandomOrder])
     .doc(
         "key [key ...]",
         "Returns the members that only the first set has.",

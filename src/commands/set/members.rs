@@ -3,13 +3,14 @@
 use smallvec::SmallVec;
 
 use super::write_member;
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::Command;
 use crate::commands::sample::Sample;
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Edit, Event};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::set::{Member, Set};
+use crate::store::keyspace::{Db, Edit, Event};
+use crate::store::types::Collection;
+use crate::store::types::set::{Member, Set};
 
 const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 const MEASURE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO)];
@@ -43,6 +44,7 @@ pub const COMMANDS: &[Command] = &[
     Command::write("spop", -2, spop)
         .fast()
         .keys(&[KeySpec::at(1, KeyUse::RW_ACCESS_DELETE)])
+        .tips(&[Tip::RandomOutput])
         .doc(
             "key [count]",
             "Removes members at random, and returns them.",
@@ -64,17 +66,22 @@ pub const COMMANDS: &[Command] = &[
         ),
     Command::read("smembers", 2, smembers)
         .keys(READ)
+        .tips(&[Tip::RandomOrder])
         .doc("key", "Returns every member."),
     Command::read("srandmember", -2, srandmember)
         .keys(READ)
+        .tips(&[Tip::RandomOutput])
         .doc(
             "key [count]",
             "Picks members at random; a negative count allows repeats.",
         ),
-    Command::read("sscan", -3, sscan).keys(READ).doc(
-        "key cursor [MATCH pattern] [COUNT count]",
-        "Walks through a set a few members at a time.",
-    ),
+    Command::read("sscan", -3, sscan)
+        .keys(READ)
+        .tips(&[Tip::RandomOutput])
+        .doc(
+            "key cursor [MATCH pattern] [COUNT count]",
+            "Walks through a set a few members at a time.",
+        ),
 ];
 
 const SADD: Event = Event::set("sadd");

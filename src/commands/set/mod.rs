@@ -3,11 +3,12 @@
 mod algebra;
 mod members;
 
-use super::{Categories, Family};
+use super::Family;
+use crate::catalog::Categories;
 use crate::resp::Encoder;
-use crate::types::set::Member;
+use crate::store::types::set::Member;
 
-pub(super) use algebra::{NEGATIVE_LIMIT, is_cheaper_to_probe};
+pub(super) use self::algebra::{NEGATIVE_LIMIT, is_cheaper_to_probe};
 
 pub const FAMILY: Family = Family {
     group: "set",

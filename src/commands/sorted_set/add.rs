@@ -2,11 +2,12 @@
 
 use smallvec::SmallVec;
 
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
 use crate::commands::records::log_in_decimal;
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Event};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::sorted_set::SortedSet;
+use crate::store::keyspace::{Db, Event};
+use crate::store::types::sorted_set::SortedSet;
 
 pub const COMMANDS: &[Command] = &[
     Command::write("zadd", -4, |db, args, reply| {

@@ -3,10 +3,10 @@
 use std::ops::{Bound, Range};
 
 use crate::commands::indices::resolve_range;
-use crate::number::{parse_double, parse_int};
+use crate::primitives::number::{parse_double, parse_int};
 use crate::resp::Error;
-use crate::types::Collection;
-use crate::types::sorted_set::{LexBound, SortedSet};
+use crate::store::types::Collection;
+use crate::store::types::sorted_set::{LexBound, SortedSet};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum By {

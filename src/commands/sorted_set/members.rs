@@ -2,14 +2,15 @@
 
 use super::range::Order;
 use super::{DELETE, READ, write_entry};
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::Command;
 use crate::commands::sample::Sample;
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
-use crate::number::push_double;
+use crate::primitives::number::push_double;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::sorted_set::SortedSet;
+use crate::store::keyspace::{Db, Event};
+use crate::store::types::Collection;
+use crate::store::types::sorted_set::SortedSet;
 
 pub const COMMANDS: &[Command] = &[
     Command::read("zcard", 2, zcard)
@@ -48,14 +49,18 @@ pub const COMMANDS: &[Command] = &[
     ),
     Command::read("zrandmember", -2, zrandmember)
         .keys(READ)
+        .tips(&[Tip::RandomOutput])
         .doc(
             "key [count [WITHSCORES]]",
             "Picks members at random; a negative count allows repeats.",
         ),
-    Command::read("zscan", -3, zscan).keys(READ).doc(
-        "key cursor [MATCH pattern] [COUNT count]",
-        "Walks through a sorted set a few members at a time.",
-    ),
+    Command::read("zscan", -3, zscan)
+        .keys(READ)
+        .tips(&[Tip::RandomOutput])
+        .doc(
+            "key cursor [MATCH pattern] [COUNT count]",
+            "Walks through a sorted set a few members at a time.",
+        ),
 ];
 
 fn zcard(db: &mut Db, args: Args, reply: Reply) -> Outcome {

@@ -7,8 +7,9 @@ mod members;
 mod pop;
 mod range;
 
+use super::Family;
 use super::sample::Detail;
-use super::{Categories, Family, KeySpec, KeyUse};
+use crate::catalog::{Categories, KeySpec, KeyUse};
 use crate::resp::{Encoder, Outcome, Reply};
 
 pub const FAMILY: Family = Family {

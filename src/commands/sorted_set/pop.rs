@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use super::range::Order::{self, Ascending, Descending};
 use super::write_entry;
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
 use crate::commands::blocking::{parse_timeout, wait_or_time_out};
 use crate::commands::multi_pop::MultiPop;
 use crate::commands::sample::Detail;
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Edit, Event, Key, Wait};
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::sorted_set::SortedSet;
+use crate::store::keyspace::{Db, Edit, Event, Key, Wait};
+use crate::store::types::Collection;
+use crate::store::types::sorted_set::SortedSet;
 
 const POP: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_ACCESS_DELETE)];
 const AWAITED: &[KeySpec] = &[KeySpec::range(1, -2, 1, KeyUse::RW_ACCESS_DELETE)];

@@ -5,19 +5,20 @@ use std::ops::Range;
 
 use super::bounds::{Bounds, By};
 use super::{DELETE, READ, reply_with_entries};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::commands::records::is_spelled_oddly;
 use crate::commands::sample::Detail;
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event, Object};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::sorted_set::SortedSet;
-use crate::types::{Collection, Limits};
+use crate::store::keyspace::{Db, Event, Object};
+use crate::store::types::sorted_set::SortedSet;
+use crate::store::types::{Collection, Limits};
 
 use Order::{Ascending, Descending};
 
 pub const COMMANDS: &[Command] = &[
     Command::read("zrange", -4, |db, args, reply| {
-        list(db, args, reply, Form::Flexible)
+        list(db, args, reply, RangeSyntax::Flexible)
     })
     .keys(READ)
     .doc(
@@ -25,7 +26,7 @@ pub const COMMANDS: &[Command] = &[
         "Returns the members between two ranks, scores or names.",
     ),
     Command::read("zrevrange", -4, |db, args, reply| {
-        list(db, args, reply, Form::Fixed(By::Rank, Descending))
+        list(db, args, reply, RangeSyntax::Fixed(By::Rank, Descending))
     })
     .keys(READ)
     .doc(
@@ -33,7 +34,7 @@ pub const COMMANDS: &[Command] = &[
         "Returns the members between two ranks, from the highest.",
     ),
     Command::read("zrangebyscore", -4, |db, args, reply| {
-        list(db, args, reply, Form::Fixed(By::Score, Ascending))
+        list(db, args, reply, RangeSyntax::Fixed(By::Score, Ascending))
     })
     .keys(READ)
     .doc(
@@ -41,7 +42,7 @@ pub const COMMANDS: &[Command] = &[
         "Returns the members between two scores.",
     ),
     Command::read("zrevrangebyscore", -4, |db, args, reply| {
-        list(db, args, reply, Form::Fixed(By::Score, Descending))
+        list(db, args, reply, RangeSyntax::Fixed(By::Score, Descending))
     })
     .keys(READ)
     .doc(
@@ -49,7 +50,7 @@ pub const COMMANDS: &[Command] = &[
         "Returns the members between two scores, from the highest.",
     ),
     Command::read("zrangebylex", -4, |db, args, reply| {
-        list(db, args, reply, Form::Fixed(By::Lex, Ascending))
+        list(db, args, reply, RangeSyntax::Fixed(By::Lex, Ascending))
     })
     .keys(READ)
     .doc(
@@ -57,7 +58,7 @@ pub const COMMANDS: &[Command] = &[
         "Returns the members between two names, where all scores are equal.",
     ),
     Command::read("zrevrangebylex", -4, |db, args, reply| {
-        list(db, args, reply, Form::Fixed(By::Lex, Descending))
+        list(db, args, reply, RangeSyntax::Fixed(By::Lex, Descending))
     })
     .keys(READ)
     .doc(
@@ -122,7 +123,7 @@ impl Order {
 
 /// What a command's name decides, and so which options it takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
+enum RangeSyntax {
     Flexible,
     Store,
     Fixed(By, Order),
@@ -138,17 +139,17 @@ struct Query<'a> {
 
 impl<'a> Query<'a> {
     #[inline]
-    fn parse(args: &Args<'a>, form: Form) -> Result<Self, Error> {
-        let first = if form == Form::Store { 3 } else { 2 };
+    fn parse(args: &Args<'a>, form: RangeSyntax) -> Result<Self, Error> {
+        let first = if form == RangeSyntax::Store { 3 } else { 2 };
         let (mut by, mut order) = match form {
-            Form::Fixed(by, order) => (Some(by), Some(order)),
-            Form::Flexible | Form::Store => (None, None),
+            RangeSyntax::Fixed(by, order) => (Some(by), Some(order)),
+            RangeSyntax::Flexible | RangeSyntax::Store => (None, None),
         };
         let (mut detail, mut offset, mut limit) = (Detail::Members, 0, -1);
         let mut options = args.options(first + 2);
         while let Some(option) = options.keyword() {
             match &*option {
-                b"WITHSCORES" if form != Form::Store => detail = Detail::Pairs,
+                b"WITHSCORES" if form != RangeSyntax::Store => detail = Detail::Pairs,
                 b"LIMIT" if options.remaining() >= 2 => {
                     (offset, limit) = (options.int()?, options.int()?)
                 }
@@ -196,7 +197,7 @@ impl<'a> Query<'a> {
     }
 }
 
-fn list(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
+fn list(db: &mut Db, args: Args, reply: Reply, form: RangeSyntax) -> Outcome {
     let query = Query::parse(&args, form)?;
     let Some(set) = db.get::<SortedSet>(args.key(1))? else {
         return reply.array(0).done();
@@ -209,7 +210,7 @@ fn list(db: &mut Db, args: Args, reply: Reply, form: Form) -> Outcome {
 }
 
 fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (query, limits) = (Query::parse(&args, Form::Store)?, db.limits());
+    let (query, limits) = (Query::parse(&args, RangeSyntax::Store)?, db.limits());
     let (mut entries, mut ranks) = (Vec::new(), 0..0);
     if let Some(set) = db.get::<SortedSet>(args.key(2))? {
         ranks = query.ranks(set);

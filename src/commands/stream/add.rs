@@ -4,11 +4,12 @@ use super::BOOKKEEPING;
 use super::ids::{self, NewId};
 use super::producer::Retry;
 use super::trim::{TrimOptions, XTRIM, trim_and_log};
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Edit, Event};
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword, Tip};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::stream::{MAX_ENTRY_BYTES, References, Stream, StreamId, Trim};
-use crate::types::{Collection, Limits};
+use crate::store::keyspace::{Db, Edit, Event};
+use crate::store::types::stream::{MAX_ENTRY_BYTES, References, Stream, StreamId, Trim};
+use crate::store::types::{Collection, Limits};
 
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_UPDATE)];
 
@@ -17,6 +18,7 @@ pub const COMMANDS: &[Command] = &[
         .denyoom()
         .fast()
         .keys(KEY)
+        .tips(&[Tip::RandomOutput])
         .doc(
             "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [IDMPAUTO pid | IDMP pid iid] \
          [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> field value [field value ...]",

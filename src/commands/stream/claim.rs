@@ -4,19 +4,20 @@ use super::BOOKKEEPING;
 use super::entries::write_entry;
 use super::group::{Member, as_member, no_key_or_group};
 use super::ids::{self, Ids};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Edit};
-use crate::number::parse_int;
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::Command;
+use crate::primitives::number::parse_int;
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::stream::{Delivery, Entry, Stream, StreamId};
+use crate::store::keyspace::{Db, Edit};
+use crate::store::types::stream::{Delivery, Stream, StreamEntry, StreamId};
 
 pub const COMMANDS: &[Command] = &[
-    Command::write("xclaim", -6, xclaim).fast().keys(&[KeySpec::at(1, KeyUse::RW_UPDATE)]).doc(
+    Command::write("xclaim", -6, xclaim).fast().keys(&[KeySpec::at(1, KeyUse::RW_UPDATE)]).tips(&[Tip::RandomOutput]).doc(
         "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-time-milliseconds] \
          [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]",
         "Hands the named pending entries to a consumer, if they have been idle long enough.",
     ),
-    Command::write("xautoclaim", -6, xautoclaim).fast().keys(&[KeySpec::at(1, KeyUse::RW_DELETE)]).doc(
+    Command::write("xautoclaim", -6, xautoclaim).fast().keys(&[KeySpec::at(1, KeyUse::RW_DELETE)]).tips(&[Tip::RandomOutput]).doc(
         "key group consumer min-idle-time start [COUNT count] [JUSTID]",
         "Scans for pending entries that have been idle long enough, and hands them to a consumer.",
     ),
@@ -51,7 +52,7 @@ impl Claim {
         member.mark_active();
     }
 
-    fn write(&self, out: &mut Encoder, entry: Entry) {
+    fn write(&self, out: &mut Encoder, entry: StreamEntry) {
         if self.just_ids {
             out.bulk(&entry.id.text());
         } else {

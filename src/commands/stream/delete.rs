@@ -5,10 +5,11 @@ use std::ops::Range;
 use super::records::Removal;
 use super::trim::references_named;
 use super::{BOOKKEEPING, ids};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::stream::{Deletion, References, Stream};
+use crate::store::keyspace::{Db, Event};
+use crate::store::types::stream::{Deletion, References, Stream};
 
 const XDEL: Event = Event::stream("xdel").waking_nobody();
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_DELETE)];

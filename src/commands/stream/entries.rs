@@ -1,11 +1,12 @@
 //! Reading ranges of entries, and how every command replies with one.
 
 use super::ids;
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::Db;
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::stream::{Entries, Entry, Stream};
+use crate::store::keyspace::Db;
+use crate::store::types::Collection;
+use crate::store::types::stream::{Entries, Stream, StreamEntry};
 
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 
@@ -31,13 +32,13 @@ enum Order {
 }
 
 #[inline]
-pub fn write_entry(out: &mut Encoder, entry: Entry) {
+pub fn write_entry(out: &mut Encoder, entry: StreamEntry) {
     out.array(2);
     write_id_and_fields(out, entry);
 }
 
 #[inline]
-pub fn write_id_and_fields(out: &mut Encoder, entry: Entry) {
+pub fn write_id_and_fields(out: &mut Encoder, entry: StreamEntry) {
     out.bulk(&entry.id.text());
     out.array(2 * entry.field_count());
     for (name, value) in entry.fields() {

@@ -3,11 +3,13 @@
 use super::add::change_or_create;
 use super::ids;
 use super::records::{Journal, log_cursor, write_cursor};
-use crate::commands::registry::clipped;
-use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
-use crate::keyspace::{Db, Edit, Event};
+use crate::catalog::{Args, KeySpec, KeyUse, clipped};
+use crate::commands::{Command, Handler};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::stream::{ConsumerId, Cursor, Delivery, Group, History, Log, Stream, StreamId};
+use crate::store::keyspace::{Db, Edit, Event};
+use crate::store::types::stream::{
+    ConsumerId, Cursor, Delivery, EntryLog, Group, History, Stream, StreamId,
+};
 
 const CREATE_CONSUMER: Event = group_event("xgroup-createconsumer");
 const NO_KEY: Error = Error::new(
@@ -88,7 +90,7 @@ pub fn bad_subcommand(args: Args, container: &str) -> Error {
 /// A consumer at work in its group.
 pub struct Member<'a> {
     pub group: &'a mut Group,
-    pub log: &'a Log,
+    pub log: &'a EntryLog,
     pub consumer: ConsumerId,
     pub now: u64,
     /// Whether anything has changed beyond the time at which the consumer was last seen.
@@ -287,7 +289,7 @@ fn destroy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn createconsumer(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (name, now) = (args.get(4), db.now());
-    let create = |group: &mut Group, _: &Log| {
+    let create = |group: &mut Group, _: &EntryLog| {
         let is_new = group.consumer_id(name).is_none();
         is_new.then(|| group.create_consumer(name, now))
     };
@@ -299,7 +301,7 @@ fn createconsumer(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn delconsumer(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let delete = |group: &mut Group, _: &Log| group.delete_consumer(args.get(4));
+    let delete = |group: &mut Group, _: &EntryLog| group.delete_consumer(args.get(4));
     let mut key = open_group(db, args, group_event("xgroup-delconsumer"))?;
     reply.count(
         key.attempt(|stream| stream.with_group(args.get(3), delete)?)

@@ -4,10 +4,10 @@ use std::ops::{Range, RangeInclusive};
 
 use smallvec::SmallVec;
 
-use crate::commands::Args;
-use crate::number::parse_int;
+use crate::catalog::Args;
+use crate::primitives::number::parse_int;
 use crate::resp::Error;
-use crate::types::stream::StreamId;
+use crate::store::types::stream::StreamId;
 
 const INVALID: Error = Error::new("ERR Invalid stream ID specified as stream command argument");
 const MAX_TEXT_LEN: usize = 127;

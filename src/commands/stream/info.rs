@@ -2,10 +2,11 @@
 
 use super::entries::{write_entries, write_entry};
 use super::group::{bad_subcommand, no_group};
-use crate::commands::{Args, Command, Handler, KeySpec, KeyUse};
-use crate::keyspace::Db;
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::{Command, Handler};
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::stream::{Consumer, Delivery, Group, Log, Stream, StreamId};
+use crate::store::keyspace::Db;
+use crate::store::types::stream::{Consumer, Delivery, EntryLog, Group, Stream, StreamId};
 
 const KEY: &[KeySpec] = &[KeySpec::at(2, KeyUse::RO_ACCESS)];
 
@@ -24,6 +25,7 @@ const SUBCOMMANDS: &[Command] = &[
         .doc("key", "Describes a stream's groups."),
     Command::read("xinfo|consumers", 4, consumers)
         .keys(KEY)
+        .tips(&[Tip::RandomOutput])
         .doc("key group", "Describes a group's consumers."),
     Command::help("xinfo|help"),
 ];
@@ -104,7 +106,7 @@ fn write_totals(out: &mut Encoder, stream: &Stream, now: u64) {
 }
 
 /// Three pairs.
-fn write_progress(out: &mut Encoder, group: &Group, log: &Log) {
+fn write_progress(out: &mut Encoder, group: &Group, log: &EntryLog) {
     field(out, "last-delivered-id").bulk(&group.cursor.last_id.text());
     let entries_read = group.cursor.entries_read.map(u64::cast_signed);
     for (name, count) in [

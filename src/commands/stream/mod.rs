@@ -14,8 +14,9 @@ mod records;
 mod release;
 mod trim;
 
-use super::{Categories, Family};
-use crate::keyspace::Event;
+use super::Family;
+use crate::catalog::Categories;
+use crate::store::keyspace::Event;
 
 /// A change to what a stream keeps beside its entries, of which nobody is told.
 const BOOKKEEPING: Event = Event::NONE.unwatched();

@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use super::group::no_key_or_group;
 use super::{BOOKKEEPING, ids};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::Db;
+use crate::catalog::{Args, KeySpec, KeyUse, Tip};
+use crate::commands::Command;
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::stream::{Delivery, Group, Stream, StreamId};
+use crate::store::keyspace::Db;
+use crate::store::types::stream::{Delivery, Group, Stream, StreamId};
 
 pub const COMMANDS: &[Command] = &[
     Command::write("xack", -4, xack)
@@ -19,6 +20,7 @@ pub const COMMANDS: &[Command] = &[
         ),
     Command::read("xpending", -3, xpending)
         .keys(&[KeySpec::at(1, KeyUse::RO_ACCESS)])
+        .tips(&[Tip::RandomOutput])
         .doc(
             "key group [[IDLE min-idle-time] start end count [consumer]]",
             "Sums up or lists a group's pending entries.",

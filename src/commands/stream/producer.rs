@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{BOOKKEEPING, ids};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::Db;
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::stream::{Stream, Window};
+use crate::store::keyspace::Db;
+use crate::store::types::stream::{Stream, Window};
 
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_UPDATE)];
 

@@ -6,12 +6,14 @@ use super::BOOKKEEPING;
 use super::entries::{write_entries, write_entry, write_id_and_fields};
 use super::group::{Member, as_member, no_key_or_group};
 use super::ids::{self, Ids};
+use crate::catalog::{Args, Begin, Find, Flags, KeySpec, KeyUse, Keyword};
 use crate::commands::blocking::{parse_millis, wait_or_time_out};
-use crate::commands::{Args, Begin, Command, Find, Flags, Handler, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Db, Deadline, Key, Wait};
-use crate::number::parse_int;
+use crate::commands::{Command, Handler};
+use crate::primitives::number::parse_int;
+use crate::primitives::time::Deadline;
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::types::stream::{Delivery, Entry, Log, Stream, StreamId};
+use crate::store::keyspace::{Db, Key, Wait};
+use crate::store::types::stream::{Delivery, EntryLog, Stream, StreamEntry, StreamId};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("xread", -4, Handler::Blocking(xread))
@@ -171,7 +173,10 @@ fn xread(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     for (key, text) in request.streams(args) {
         let log = db.get::<Stream>(key)?.map(Stream::log);
         let after = last_seen(text, log)?;
-        if log.and_then(Log::last).is_some_and(|last| last.id > after) {
+        if log
+            .and_then(EntryLog::last)
+            .is_some_and(|last| last.id > after)
+        {
             ready.push((key, after));
         }
     }
@@ -199,7 +204,7 @@ fn xread(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 /// The ID after which XREAD starts.
-fn last_seen(text: &[u8], log: Option<&Log>) -> Result<StreamId, Error> {
+fn last_seen(text: &[u8], log: Option<&EntryLog>) -> Result<StreamId, Error> {
     let id = match text {
         b"$" => log.map(|log| log.history().last_id),
         b"+" => log.and_then(|log| log.last()?.id.previous()),
@@ -376,7 +381,7 @@ fn deliver(member: &mut Member, request: &Request, key: Key, out: &mut Encoder) 
     true
 }
 
-fn write_with_history(out: &mut Encoder, entry: Entry, idle: u64, deliveries: u64) {
+fn write_with_history(out: &mut Encoder, entry: StreamEntry, idle: u64, deliveries: u64) {
     out.array(4);
     write_id_and_fields(out, entry);
     out.int(idle.cast_signed());

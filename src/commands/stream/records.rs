@@ -4,8 +4,8 @@
 use smallvec::SmallVec;
 
 use super::ids::Ids;
-use crate::keyspace::{Edit, KeyLog, Record};
-use crate::types::stream::{Cursor, Delivery, History, Stream, StreamId, settable};
+use crate::store::keyspace::{Edit, KeyLog, Record};
+use crate::store::types::stream::{Cursor, Delivery, History, Stream, StreamId, settable};
 
 /// What a consumer's command has done to its group.
 #[derive(Default)]

@@ -2,10 +2,11 @@
 
 use super::claim::open_group;
 use super::ids;
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::Db;
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::stream::Delivery;
+use crate::store::keyspace::Db;
+use crate::store::types::stream::Delivery;
 
 pub const COMMANDS: &[Command] = &[Command::write("xnack", -7, xnack)
     .fast()

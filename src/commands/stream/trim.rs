@@ -2,17 +2,19 @@
 
 use super::ids;
 use super::records::{Removal, log_length};
-use crate::commands::{Args, Command, KeySpec, KeyUse, Options};
-use crate::keyspace::{Db, Edit, Event};
-use crate::number::parse_int;
+use crate::catalog::{Args, KeySpec, KeyUse, Options, Tip};
+use crate::commands::Command;
+use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Limits;
-use crate::types::stream::{Precision, References, Stream, Threshold, Trim};
+use crate::store::keyspace::{Db, Edit, Event};
+use crate::store::types::Limits;
+use crate::store::types::stream::{Precision, References, Stream, Threshold, Trim};
 
 pub const XTRIM: Event = Event::stream("xtrim").waking_nobody();
 
 pub const COMMANDS: &[Command] = &[Command::write("xtrim", -4, xtrim)
     .keys(&[KeySpec::at(1, KeyUse::RW_DELETE)])
+    .tips(&[Tip::RandomOutput])
     .doc(
         "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]",
         "Removes the oldest entries of a stream.",

@@ -2,9 +2,10 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::commands::{Args, Command, KeySpec, KeyUse, Keyword};
-use crate::keyspace::{Any, Db, Event, Str, Value};
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Any, Db, Event, Str, Value};
 
 pub const COMMANDS: &[Command] = &[
     Command::read("digest", 2, digest)

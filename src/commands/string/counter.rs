@@ -1,9 +1,10 @@
 //! Strings as numbers. A missing key counts as zero.
 
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event, Key, Str};
-use crate::number::{LongDouble, parse_int};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
+use crate::primitives::number::{LongDouble, parse_int};
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Db, Event, Key, Str};
 
 const KEY: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_ACCESS_UPDATE)];
 

@@ -1,9 +1,10 @@
 //! Reading whole strings.
 
 use super::set_options::{Dialect, Lifetime, SetOptions};
-use crate::commands::{Args, Command, Flags, Handler, KeySpec, KeyUse, Merge};
-use crate::keyspace::{Db, Event, Key, LENT_BYTES, Str};
+use crate::catalog::{Args, Flags, KeySpec, KeyUse, Merge};
+use crate::commands::{Command, Handler};
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Db, Event, Key, LENT_BYTES, Str};
 
 pub const COMMANDS: &[Command] = &[
     Command::read("get", 2, get)

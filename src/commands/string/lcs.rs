@@ -1,8 +1,9 @@
 //! The longest common subsequence of two strings, worked out 64 cells of the table at a time.
 
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Str};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Db, Str};
 
 pub const COMMANDS: &[Command] = &[Command::read("lcs", -3, lcs)
     .keys(&[KeySpec::range(1, 1, 1, KeyUse::RO_ACCESS)])

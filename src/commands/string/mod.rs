@@ -9,7 +9,8 @@ mod set;
 mod set_options;
 
 pub(super) use self::set_options::{Lifetime, Unit};
-use super::{Categories, Family};
+use super::Family;
+use crate::catalog::Categories;
 
 pub const FAMILY: Family = Family {
     group: "string",

@@ -1,8 +1,9 @@
 //! Parts of strings. A missing key counts as the empty string.
 
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Db, Event, LENT_BYTES, Str};
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Db, Event, LENT_BYTES, Str};
 
 pub const COMMANDS: &[Command] = &[
     Command::read("strlen", 2, strlen)

@@ -2,9 +2,10 @@
 
 use super::condition::Comparison;
 use super::set_options::{Dialect, Lifetime, SetOptions, Unit};
-use crate::commands::{Args, Command, Flags, Handler, KeySpec, KeyUse, Keyword, Merge};
-use crate::keyspace::{Any, Db, Event, Key, Kind, Str};
+use crate::catalog::{Args, Flags, KeySpec, KeyUse, Keyword, Merge, Tip, Traits};
+use crate::commands::{Command, Handler};
 use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Any, Db, Event, Key, Kind, Str};
 
 const SET: Event = Event::string("set");
 
@@ -13,7 +14,7 @@ pub const COMMANDS: &[Command] = &[
         .denyoom()
         .keys(&[KeySpec::at(1, KeyUse::RW_ACCESS_UPDATE.union(KeyUse::VARIABLE_FLAGS))])
         .key_finder(set_key)
-        .doc(
+        .traits(Traits::BRIEF).doc(
             "key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] [GET] \
              [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]",
             "Stores a string in place of whatever the key held.",
@@ -26,11 +27,11 @@ pub const COMMANDS: &[Command] = &[
     Command::write("setex", 4, setex)
         .denyoom()
         .keys(&[KeySpec::at(1, KeyUse::OW_UPDATE)])
-        .doc("key seconds value", "Stores a string for some seconds."),
+        .traits(Traits::BRIEF).doc("key seconds value", "Stores a string for some seconds."),
     Command::write("psetex", 4, psetex)
         .denyoom()
         .keys(&[KeySpec::at(1, KeyUse::OW_UPDATE)])
-        .doc("key milliseconds value", "Stores a string for some milliseconds."),
+        .traits(Traits::BRIEF).doc("key milliseconds value", "Stores a string for some milliseconds."),
     Command::write("getset", 3, getset)
         .denyoom()
         .fast()
@@ -40,7 +41,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(Flags::WRITE)
         .denyoom()
         .keys(&[KeySpec::range(1, -1, 2, KeyUse::OW_UPDATE)])
-        .doc("key value [key value ...]", "Stores several strings at once."),
+        .traits(Traits::BRIEF).doc("key value [key value ...]", "Stores several strings at once."),
     Command::write("msetnx", -3, msetnx)
         .denyoom()
         .keys(&[KeySpec::range(1, -1, 2, KeyUse::OW_INSERT)])
@@ -48,7 +49,7 @@ pub const COMMANDS: &[Command] = &[
     Command::write("msetex", -4, msetex)
         .denyoom()
         .keys(&[KeySpec::counted(1, 2, KeyUse::OW_UPDATE)])
-        .doc(
+        .tips(&[Tip::SplitByKeys, Tip::AllSucceeded]).doc(
             "numkeys key value [key value ...] [NX | XX] \
              [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]",
             "Stores several strings with one time to live, all or none.",
@@ -152,7 +153,7 @@ fn store(
 fn mset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.edit::<Any>(args.key(0), SET)?
         .store_string(args.get(1), None);
-    reply.ok()
+    reply.encoder().done()
 }
 
 fn msetnx(db: &mut Db, args: Args, reply: Reply) -> Outcome {

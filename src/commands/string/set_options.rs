@@ -1,10 +1,11 @@
 //! The options that SET, MSETEX and GETEX share. One may be repeated, but not contradicted.
 
 use super::condition::{Comparison, Condition};
-use crate::commands::Options;
-use crate::keyspace::{Db, Deadline, Key, Millis};
-use crate::number::parse_int;
+use crate::catalog::Options;
+use crate::primitives::number::parse_int;
+use crate::primitives::time::{Deadline, Millis};
 use crate::resp::Error;
+use crate::store::keyspace::{Db, Key};
 
 /// The command whose options are being read.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! The directives of features that do not exist here. A switch is one that would turn its feature on.
 
-use super::{Form, Group, Kept, LONG, Standing, bytes, flag, integer, kept, one_of};
+use super::{Group, Kept, LONG, Standing, ValueSyntax, bytes, flag, integer, kept, one_of};
 use crate::config::values::{Parsed, parse_choices, text};
 
 const fn feature(text: &'static str, members: &'static [Kept]) -> Group {
@@ -20,7 +20,7 @@ pub const GROUPS: &[Group] = &[
         integer("cluster-slot-migration-write-pause-timeout", "10000", 0, LONG),
     ]),
     feature("counting of time, traffic and memory by slot", &[
-        kept("cluster-slot-stats-enabled", "no", Form::Other("FIGURE...", slot_figures)).switch(),
+        kept("cluster-slot-stats-enabled", "no", ValueSyntax::Other("FIGURE...", slot_figures)).switch(),
     ]),
     feature("sampling of commands for their fitness for a cluster", &[
         integer("cluster-compatibility-sample-ratio", "0", 0, 100).switch(),

@@ -1,6 +1,8 @@
 //! The directives that have no effect here, each group with its reason.
 
-use super::{Form, Group, INT, Kept, LONG, Standing, bytes, flag, integer, kept, one_of, string};
+use super::{
+    Group, INT, Kept, LONG, Standing, ValueSyntax, bytes, flag, integer, kept, one_of, string,
+};
 use crate::config::values::{Parsed, parse_integer, text, words};
 
 const fn because(text: &'static str, members: &'static [Kept]) -> Group {
@@ -24,7 +26,7 @@ pub const GROUPS: &[Group] = &[
         integer("max-new-connections-per-cycle", "10", 1, 1000),
     ]),
     because("Background work runs in short slices, whenever it is due.", &[
-        kept("hz", "10", Form::Other("COUNT", frequency)),
+        kept("hz", "10", ValueSyntax::Other("COUNT", frequency)),
         flag("dynamic-hz", "yes"),
         flag("activerehashing", "yes"),
         integer("active-expire-effort", "1", 1, 10),
@@ -80,9 +82,9 @@ pub const GROUPS: &[Group] = &[
     ]),
     because("The process keeps the title and the OOM score that it starts with.", &[
         flag("set-proc-title", "yes").at_start(),
-        kept("proc-title-template", "{title} {listen-addr} {server-mode}", Form::Text),
+        kept("proc-title-template", "{title} {listen-addr} {server-mode}", ValueSyntax::Text),
         one_of("oom-score-adj", "no", &["no", "yes", "relative", "absolute"]),
-        kept("oom-score-adj-values", "0 200 800", Form::Other("SCORE SCORE SCORE", scores)),
+        kept("oom-score-adj-values", "0 200 800", ValueSyntax::Other("SCORE SCORE SCORE", scores)),
     ]),
     because("INFO has no histograms of keys' memory.", &[flag("key-memory-histograms", "no")]),
     because("They are aids to Redis's own tests.", &[

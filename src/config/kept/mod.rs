@@ -32,7 +32,7 @@ impl Group {
 }
 
 #[derive(Clone, Copy)]
-enum Form {
+enum ValueSyntax {
     Flag,
     Integer(i64, i64),
     /// With the least.
@@ -52,10 +52,10 @@ pub struct Kept {
     pub is_switch: bool,
     /// CONFIG GET shows it only when it is spelled out.
     pub is_hidden: bool,
-    form: Form,
+    form: ValueSyntax,
 }
 
-const fn kept(name: &'static str, default: &'static str, form: Form) -> Kept {
+const fn kept(name: &'static str, default: &'static str, form: ValueSyntax) -> Kept {
     Kept {
         name,
         alias: None,
@@ -68,23 +68,23 @@ const fn kept(name: &'static str, default: &'static str, form: Form) -> Kept {
 }
 
 const fn flag(name: &'static str, default: &'static str) -> Kept {
-    kept(name, default, Form::Flag)
+    kept(name, default, ValueSyntax::Flag)
 }
 
 const fn integer(name: &'static str, default: &'static str, min: i64, max: i64) -> Kept {
-    kept(name, default, Form::Integer(min, max))
+    kept(name, default, ValueSyntax::Integer(min, max))
 }
 
 const fn bytes(name: &'static str, default: &'static str, min: i64) -> Kept {
-    kept(name, default, Form::Bytes(min))
+    kept(name, default, ValueSyntax::Bytes(min))
 }
 
 const fn one_of(name: &'static str, default: &'static str, all: &'static [&'static str]) -> Kept {
-    kept(name, default, Form::Choice(all))
+    kept(name, default, ValueSyntax::Choice(all))
 }
 
 const fn string(name: &'static str) -> Kept {
-    kept(name, "", Form::Text)
+    kept(name, "", ValueSyntax::Text)
 }
 
 impl Kept {
@@ -110,7 +110,7 @@ impl Kept {
 
     pub(super) fn placeholder(&self) -> &'static str {
         match self.form {
-            Form::Other(placeholder, _) => placeholder,
+            ValueSyntax::Other(placeholder, _) => placeholder,
             _ => "VALUE",
         }
     }
@@ -137,15 +137,15 @@ impl Kept {
 
     fn normalise(&self, value: &[u8]) -> Parsed<Vec<u8>> {
         match self.form {
-            Form::Flag => parse_yes_or_no(value).map(yes_or_no),
-            Form::Integer(min, max) => parse_integer::<i64>(value, min..=max).map(text),
-            Form::Bytes(min) => parse_memory(value, min..=LONG).map(text),
-            Form::Choice(names) => {
+            ValueSyntax::Flag => parse_yes_or_no(value).map(yes_or_no),
+            ValueSyntax::Integer(min, max) => parse_integer::<i64>(value, min..=max).map(text),
+            ValueSyntax::Bytes(min) => parse_memory(value, min..=LONG).map(text),
+            ValueSyntax::Choice(names) => {
                 let choices: Vec<_> = names.iter().map(|&name| (name, name)).collect();
                 parse_choice(&choices, value).map(text)
             }
-            Form::Text => Ok(value.to_vec()),
-            Form::Other(_, normalise) => normalise(value),
+            ValueSyntax::Text => Ok(value.to_vec()),
+            ValueSyntax::Other(_, normalise) => normalise(value),
         }
     }
 }

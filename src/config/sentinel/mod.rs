@@ -1,12 +1,10 @@
 //! What a Sentinel keeps in its file, and the `sentinel` lines that say it.
 
-mod file;
 mod options;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-pub use self::file::save_sentinel;
 pub use self::options::{GroupOptions, Knob, Options};
 use super::values::{Parsed, parse_integer, text};
 
@@ -15,12 +13,12 @@ const MAX_NAME_LEN: usize = 255;
 
 /// An IP address in its usual form, or a host name, and a port.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Address {
+pub struct HostPort {
     pub host: String,
     pub port: u16,
 }
 
-impl Address {
+impl HostPort {
     pub fn parse(host: &[u8], port: &[u8]) -> Parsed<Self> {
         Ok(Self {
             host: parse_host(host)?,
@@ -68,7 +66,7 @@ pub fn parse_epoch(epoch: &[u8]) -> Parsed<u64> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct State {
+pub struct SentinelState {
     /// Empty before the first start.
     pub id: String,
     pub epoch: u64,
@@ -79,19 +77,19 @@ pub struct State {
 /// A primary, with its replicas and the other Sentinels that watch it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupState {
-    pub primary: Address,
+    pub primary: HostPort,
     pub options: GroupOptions,
     /// Of the failover that made it the primary.
     pub config_epoch: u64,
     /// The last in which this Sentinel has voted.
     pub vote_epoch: u64,
-    pub replicas: Vec<Address>,
+    pub replicas: Vec<HostPort>,
     /// By their ids.
-    pub sentinels: BTreeMap<String, Address>,
+    pub sentinels: BTreeMap<String, HostPort>,
 }
 
 impl GroupState {
-    pub fn new(primary: Address, options: GroupOptions) -> Self {
+    pub fn new(primary: HostPort, options: GroupOptions) -> Self {
         Self {
             primary,
             options,
@@ -106,13 +104,13 @@ impl GroupState {
 /// The words after `sentinel`, the first in lower case.
 pub type Words = Vec<Vec<u8>>;
 
-pub(super) struct Line {
+pub(crate) struct Line {
     pub words: Words,
     /// It need not be written, as it gives a default.
     pub is_implied: bool,
 }
 
-impl State {
+impl SentinelState {
     /// Lines may come in any order. Each has its place, for an error, which never quotes a value.
     pub fn read(mut lines: Vec<(String, Words)>) -> Parsed<Self> {
         lines.sort_by_key(|(_, words)| match words.first().map(Vec::as_slice) {
@@ -162,8 +160,8 @@ impl State {
         Ok(())
     }
 
-    fn address(&self, host: &[u8], port: &[u8]) -> Parsed<Address> {
-        let address = Address::parse(host, port)?;
+    fn address(&self, host: &[u8], port: &[u8]) -> Parsed<HostPort> {
+        let address = HostPort::parse(host, port)?;
         match address.is_named() && !self.options.resolves_names {
             true => Err("a host name needs 'sentinel resolve-hostnames yes'".into()),
             false => Ok(address),
@@ -175,7 +173,7 @@ impl State {
         group.ok_or("no 'sentinel monitor' line has that master name".into())
     }
 
-    pub(super) fn lines(&self) -> Vec<Line> {
+    pub(crate) fn lines(&self) -> Vec<Line> {
         let mut lines = Vec::new();
         let mut add = |is_implied, words: &[&[u8]]| {
             let words = words.iter().map(|word| word.to_vec()).collect();
@@ -188,7 +186,7 @@ impl State {
             let is_default = value == (knob.get)(&Options::default());
             add(is_default, &[knob.name.as_bytes(), &value]);
         }
-        let words_of = |address: &Address| (text(&address.host), text(address.port));
+        let words_of = |address: &HostPort| (text(&address.host), text(address.port));
         for (name, group) in &self.groups {
             let (name, options) = (name.as_bytes(), &group.options);
             let (host, port) = words_of(&group.primary);

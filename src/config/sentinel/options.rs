@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::parse_host;
 use crate::config::values::{Parsed, parse_integer, parse_yes_or_no, text, yes_or_no};
-use crate::keyspace::Millis;
+use crate::primitives::time::Millis;
 
 /// Over thirty years, and small enough that no sum of periods overflows.
 const LONGEST: i64 = 1 << 40;

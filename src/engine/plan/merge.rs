@@ -1,9 +1,10 @@
 //! Takes the lanes' replies back into program order.
 
-use super::{Delivery, Plan, Slot};
-use crate::engine::step::{Errand, Step};
-use crate::number::parse_int;
-use crate::resp::{Encoder, Protocol};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Plan, ReplyHandling, ReplySource};
+use crate::engine::step::{Step, StepKind};
+use crate::resp::{Encoder, Protocol, Tally, write_reply};
 
 impl Plan {
     /// Appends to `out` the replies that are left of the steps before `end`, and the rest of a reply
@@ -11,18 +12,20 @@ impl Plan {
     pub fn merge_up_to(&mut self, mut end: usize, out: &mut Vec<u8>) {
         let is_later_piece = |step: &Step| step.source.tag.is_later_piece();
         while end > self.merged
-            && (self.slots[end - 1].delivery == Delivery::Part
-                || self.steps.get(end).is_some_and(is_later_piece))
+            && (matches!(
+                self.slots[end - 1].delivery,
+                ReplyHandling::Part | ReplyHandling::Map
+            ) || self.steps.get(end).is_some_and(is_later_piece))
         {
             end += 1;
         }
         let rendezvous = self.rendezvous_lane() as u16;
-        let mut sum = 0;
+        let (mut tally, mut mapped) = (Tally::default(), Vec::new());
         while self.merged < end {
             let slot = self.slots[self.merged];
             // Elsewhere runs are short, and looking for their ends costs more than it saves.
-            let is_alike = |next: &&Slot| {
-                slot.lane == rendezvous && **next == slot && slot.delivery != Delivery::Verdict
+            let is_alike = |next: &&ReplySource| {
+                slot.lane == rendezvous && **next == slot && slot.delivery != ReplyHandling::Verdict
             };
             let run = 1 + self.slots[self.merged + 1..end]
                 .iter()
@@ -31,33 +34,53 @@ impl Plan {
             self.merged += run;
             let output = self.lanes[usize::from(slot.lane)].output();
             match slot.delivery {
-                Delivery::Send | Delivery::Push | Delivery::Part => {
-                    output.take_into(run, out, &mut self.loans)
+                ReplyHandling::Send | ReplyHandling::Push | ReplyHandling::Part => {
+                    output.take_into(run, out, &mut self.borrowed)
                 }
-                Delivery::Discard => _ = output.take(run),
-                Delivery::Nothing => {}
-                Delivery::Verdict => self.merge_verdict(out),
-                Delivery::Add | Delivery::SendSum => {
+                ReplyHandling::Discard => _ = output.take(run),
+                ReplyHandling::Nothing => {}
+                ReplyHandling::Verdict => self.merge_verdict(out),
+                ReplyHandling::Tally => tally.add(output.take(run)),
+                ReplyHandling::Finish(merge) => {
                     for _ in 0..run {
-                        let integer = parse_int(output.take(1)[1..].trim_ascii_end());
-                        sum += integer.expect("summed pieces reply with integers");
+                        tally.add(output.take(1));
+                        let encoder = Encoder::new(out, Protocol::Resp2);
+                        _ = merge.finish(encoder, std::mem::take(&mut tally));
                     }
-                    if slot.delivery == Delivery::SendSum {
-                        Encoder::new(out, Protocol::Resp2).int(std::mem::take(&mut sum));
+                }
+                ReplyHandling::Map | ReplyHandling::Reduce => {
+                    for place in self.merged - run..self.merged {
+                        self.merge_mapped(place, &mut mapped, out);
                     }
                 }
             }
         }
     }
 
+    /// Takes one shard's result, and after the last writes the command's reply.
+    fn merge_mapped(&mut self, place: usize, mapped: &mut Vec<Vec<u8>>, out: &mut Vec<u8>) {
+        let slot = self.slots[place];
+        mapped.push(self.lanes[usize::from(slot.lane)].output().take(1).to_vec());
+        if slot.delivery == ReplyHandling::Reduce
+            && let Some(StepKind::Map(work)) = self.step_kind(place as u32)
+        {
+            let results = &mut mapped.iter().map(Vec::as_slice);
+            write_reply(out, self.steps[place].protocol, |reply| {
+                (work.reduce)(results, reply)
+            });
+            mapped.clear();
+        }
+    }
+
     fn merge_verdict(&mut self, out: &mut Vec<u8>) {
         let rendezvous = self.rendezvous_lane();
-        let verdict = self.lanes[rendezvous].output().take(1);
-        out.extend_from_slice(verdict);
-        if matches!(verdict, b"*-1\r\n" | b"_\r\n" | [b'-', ..])
-            && let Some(&Errand::Begin { end, .. }) = self.errand(self.merged as u32 - 1)
+        out.extend_from_slice(self.lanes[rendezvous].output().take(1));
+        if let Some(StepKind::Begin {
+            end, is_aborted, ..
+        }) = self.step_kind(self.merged as u32 - 1)
+            && is_aborted.load(Relaxed)
         {
-            self.discard(self.merged..end as usize);
+            self.discard(self.merged..*end as usize);
         }
     }
 }

@@ -19,14 +19,15 @@ pub use self::timings::Cost;
 use self::tracking::TrackedRun;
 use super::allowance::Allowance;
 use super::mailbox::Ticket;
-use super::output::Output;
-use super::step::{Errand, Step};
+use super::output::LaneOutput;
+use super::step::{Step, StepKind};
 use super::ties::TieChanges;
-use crate::cluster::Routes;
-use crate::keyspace::{Address, Loan, ShardId, ShardSet};
+use crate::catalog::Merge;
+use crate::lua::ProgramKind;
+use crate::primitives::sync::Mutex;
 use crate::resp::{Error, Outcome, Protocol, Reply};
-use crate::scripting::Kind;
-use crate::sync::Mutex;
+use crate::state::cluster::Routes;
+use crate::store::keyspace::{Address, BorrowedValue, ShardId, ShardSet};
 
 /// A list of steps that grew past this is given back after its turn.
 const KEPT_STEPS: usize = 1 << 14;
@@ -40,7 +41,7 @@ pub struct Lane {
     joins_at: u32,
     is_listed: bool,
     pub ticket: Ticket,
-    pub output: Mutex<Output>,
+    pub output: Mutex<LaneOutput>,
 }
 
 impl Lane {
@@ -60,7 +61,7 @@ impl Lane {
     }
 
     #[inline]
-    fn output(&mut self) -> &mut Output {
+    fn output(&mut self) -> &mut LaneOutput {
         self.output
             .get_mut()
             .unwrap_or_else(PoisonError::into_inner)
@@ -85,35 +86,39 @@ pub enum Lanes {
 
 /// What becomes of a step's reply.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Delivery {
+pub enum ReplyHandling {
     Send,
     /// Sent even to a client that has turned replies off.
     Push,
     /// Sent, and the reply goes on in the next step, so that nothing may come between.
     Part,
-    /// The start of a transaction. If it is a null or an error, the replies of its steps are discarded.
+    /// The start of a transaction. If that is aborted, the replies of its steps are discarded.
     Verdict,
     Discard,
-    /// An integer to add to those of the following steps, up to `SendSum`.
-    Add,
-    SendSum,
+    /// A piece of a split command whose reply is not sent, but added to a tally.
+    Tally,
+    /// The last such piece, after which the command's own reply is written.
+    Finish(Merge),
+    /// One shard's result of a command that maps and reduces, and the last shard's.
+    Map,
+    Reduce,
     /// The step gives no reply.
     Nothing,
 }
 
 /// Where a step's reply is found.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Slot {
+struct ReplySource {
     lane: u16,
-    delivery: Delivery,
+    delivery: ReplyHandling,
 }
 
 pub struct Plan {
     pub(super) steps: Vec<Step>,
     /// One for each step.
-    slots: Vec<Slot>,
+    slots: Vec<ReplySource>,
     /// With their steps' places, in order.
-    errands: Vec<(u32, Errand)>,
+    step_kinds: Vec<(u32, StepKind)>,
     /// Runs of steps that are one command or transaction, and may write.
     units: Vec<Range<u32>>,
     tracked: Vec<TrackedRun>,
@@ -139,9 +144,9 @@ pub struct Plan {
     /// It is to take no more clients.
     pub is_exclusive: bool,
     /// A script holds all shards, and so the plan may have no step for any. This outlasts the turn.
-    pub busy_with: Option<Kind>,
+    pub busy_with: Option<ProgramKind>,
     /// What is missing from the replies that have been merged, until their sender takes it.
-    pub loans: Vec<Loan>,
+    pub borrowed: Vec<BorrowedValue>,
     merged: usize,
 }
 
@@ -150,7 +155,7 @@ impl Plan {
         Self {
             steps: Vec::new(),
             slots: Vec::new(),
-            errands: Vec::new(),
+            step_kinds: Vec::new(),
             units: Vec::new(),
             tracked: Vec::new(),
             reply_limits: Vec::new(),
@@ -165,7 +170,7 @@ impl Plan {
             script_routes: None,
             is_exclusive: false,
             busy_with: None,
-            loans: Vec::new(),
+            borrowed: Vec::new(),
             merged: 0,
         }
     }
@@ -183,20 +188,20 @@ impl Plan {
     /// Adds a reply that needs no shard.
     #[inline]
     pub fn answer(&mut self, protocol: Protocol, handler: impl FnOnce(Reply) -> Outcome) {
-        self.answer_as(Delivery::Send, protocol, handler);
+        self.answer_as(ReplyHandling::Send, protocol, handler);
     }
 
     #[inline]
     pub(super) fn answer_as(
         &mut self,
-        delivery: Delivery,
+        delivery: ReplyHandling,
         protocol: Protocol,
         handler: impl FnOnce(Reply) -> Outcome,
     ) {
         let lane = self.lanes.len() - 1;
         self.lanes[lane].output().record(protocol, handler);
         self.steps.push(Step::default());
-        self.slots.push(Slot {
+        self.slots.push(ReplySource {
             lane: lane as u16,
             delivery,
         });
@@ -211,30 +216,30 @@ impl Plan {
     pub fn mute(&mut self, first_step: usize) {
         let replying = self.slots[first_step..]
             .iter_mut()
-            .filter(|slot| !matches!(slot.delivery, Delivery::Nothing | Delivery::Push));
-        replying.for_each(|slot| slot.delivery = Delivery::Discard);
+            .filter(|slot| !matches!(slot.delivery, ReplyHandling::Nothing | ReplyHandling::Push));
+        replying.for_each(|slot| slot.delivery = ReplyHandling::Discard);
     }
 
     /// Adds a step for the shard of its address. Its lane is chosen later, in a pass of its own:
     /// parsing the next command then need not wait for this one's hash.
     #[inline(always)]
-    pub(super) fn push(&mut self, step: Step, delivery: Delivery) {
+    pub(super) fn push(&mut self, step: Step, delivery: ReplyHandling) {
         self.steps.push(step);
         let lane = self.rendezvous_lane() as u16;
-        self.slots.push(Slot { lane, delivery });
+        self.slots.push(ReplySource { lane, delivery });
     }
 
     #[inline]
     pub fn end_run(&mut self) {
         if self.slots.len() < self.steps.len() {
-            self.end_run_as(Delivery::Send, Delivery::Send);
+            self.end_run_as(ReplyHandling::Send, ReplyHandling::Send);
         }
     }
 
     /// Says what becomes of the replies of the steps that have just been added.
     #[inline]
-    pub(super) fn end_run_as(&mut self, each: Delivery, last: Delivery) {
-        let slot = |delivery| Slot {
+    pub(super) fn end_run_as(&mut self, each: ReplyHandling, last: ReplyHandling) {
+        let slot = |delivery| ReplySource {
             lane: self.rendezvous_lane() as u16,
             delivery,
         };
@@ -243,23 +248,28 @@ impl Plan {
         self.slots.push(last);
     }
 
-    pub(super) fn push_errand(&mut self, errand: Errand, step: Step, delivery: Delivery) {
-        self.errands.push((self.len() as u32, errand));
+    pub(super) fn push_with_kind(
+        &mut self,
+        step_kind: StepKind,
+        step: Step,
+        delivery: ReplyHandling,
+    ) {
+        self.step_kinds.push((self.len() as u32, step_kind));
         self.push(step, delivery);
     }
 
-    pub(super) fn errand(&self, step: u32) -> Option<&Errand> {
+    pub(super) fn step_kind(&self, step: u32) -> Option<&StepKind> {
         let found = self
-            .errands
+            .step_kinds
             .binary_search_by_key(&step, |(place, _)| *place)
             .ok()?;
-        Some(&self.errands[found].1)
+        Some(&self.step_kinds[found].1)
     }
 
     /// Whether a step's reply comes from running it, rather than from the session.
     pub(super) fn replies_from_shard(&self, step: u32) -> bool {
         let slot = self.slots[step as usize];
-        usize::from(slot.lane) <= self.rendezvous_lane() && slot.delivery != Delivery::Nothing
+        usize::from(slot.lane) <= self.rendezvous_lane() && slot.delivery != ReplyHandling::Nothing
     }
 
     /// Has a shard meet from the next step on, unless it meets already.
@@ -294,14 +304,14 @@ impl Plan {
         marker.source = Default::default();
         self.join_at(marker.address.shard(), begin);
         if !self.replies_from_shard(self.len() as u32 - 1) {
-            self.push(marker, Delivery::Nothing);
+            self.push(marker, ReplyHandling::Nothing);
         }
         let (last, found) = (
             self.len() as u32,
-            self.errands
+            self.step_kinds
                 .partition_point(|(place, _)| (*place as usize) < begin),
         );
-        if let (_, Errand::Begin { end, .. }) = &mut self.errands[found] {
+        if let (_, StepKind::Begin { end, .. }) = &mut self.step_kinds[found] {
             *end = last;
         }
         self.end_unit(begin);
@@ -405,7 +415,7 @@ impl Plan {
             self.lanes[shard.index()].clear();
         }
         self.lanes.iter_mut().rev().take(2).for_each(Lane::clear);
-        self.errands.clear();
+        self.step_kinds.clear();
         (self.is_exclusive, self.begins_with_all) = (false, false);
         self.units.clear();
         self.tracked.clear();

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Delivery, Plan};
+use super::{Plan, ReplyHandling};
 use crate::engine::log::Records;
-use crate::engine::step::Errand;
-use crate::keyspace::{Cause, Effect};
+use crate::engine::step::StepKind;
+use crate::store::keyspace::{Cause, Effect};
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
@@ -50,15 +50,23 @@ impl Plan {
         let (mut place, mut commands) = (steps.start as u32, 0);
         while place < steps.end as u32 {
             let slot = self.slots[place as usize];
-            match (self.errand(place), slot.delivery) {
-                (Some(Errand::Evict(_)), _) => {
+            match (self.step_kind(place), slot.delivery) {
+                (Some(StepKind::Evict(_)), _) => {
                     let effects = &self.lanes[usize::from(slot.lane)].output().effects;
                     effects
                         .of_step(place)
                         .for_each(|effect| show(commands, effect));
                 }
-                (Some(Errand::Begin { end, .. }), _) => (place, commands) = (end - 1, commands + 1),
-                (_, Delivery::Send | Delivery::Push | Delivery::SendSum) => commands += 1,
+                (Some(StepKind::Begin { end, .. }), _) => {
+                    (place, commands) = (end - 1, commands + 1)
+                }
+                (
+                    _,
+                    ReplyHandling::Send
+                    | ReplyHandling::Push
+                    | ReplyHandling::Finish(_)
+                    | ReplyHandling::Reduce,
+                ) => commands += 1,
                 _ => {}
             }
             place += 1;

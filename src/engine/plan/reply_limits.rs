@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Delivery, Plan};
+use super::{Plan, ReplyHandling};
 
 pub struct ReplyLimit {
     /// The place after the connection's last step.
@@ -55,7 +55,7 @@ impl Plan {
     pub fn discard(&mut self, steps: Range<usize>) {
         let replying = self.slots[steps]
             .iter_mut()
-            .filter(|slot| slot.delivery != Delivery::Nothing);
-        replying.for_each(|slot| slot.delivery = Delivery::Discard);
+            .filter(|slot| slot.delivery != ReplyHandling::Nothing);
+        replying.for_each(|slot| slot.delivery = ReplyHandling::Discard);
     }
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Delivery, Plan};
-use crate::engine::step::{Errand, Source};
-use crate::keyspace::DbIndex;
+use super::{Plan, ReplyHandling};
+use crate::engine::step::{Source, StepKind};
 use crate::stats::CallStats;
+use crate::store::keyspace::DbIndex;
 
 /// What a brief command costs apart from its bytes, as a number of those.
 const FIXED_BYTES: u64 = 500;
@@ -80,7 +80,7 @@ impl Plan {
             .map(|lane| lane.output().replies())
             .collect();
         for (slot, bytes) in self.slots.iter().zip(&mut reply_bytes) {
-            if slot.delivery != Delivery::Nothing {
+            if slot.delivery != ReplyHandling::Nothing {
                 *bytes = replies[usize::from(slot.lane)]
                     .next()
                     .map_or(0, <[u8]>::len);
@@ -132,8 +132,8 @@ impl Plan {
             }
             // A piece's arguments begin after the command's name.
             let name = u32::from(source.tag.is_piece());
-            let last = match self.errand(place as u32) {
-                Some(&Errand::Begin { end, .. }) => end as usize - 1,
+            let last = match self.step_kind(place as u32) {
+                Some(&StepKind::Begin { end, .. }) => end as usize - 1,
                 _ => place,
             };
             let source = Source {

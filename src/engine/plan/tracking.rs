@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Plan;
-use crate::clients::Client;
 use crate::commands::stop_tracking;
-use crate::keyspace::Tracker;
+use crate::state::clients::Client;
+use crate::store::keyspace::Tracker;
 
 /// The marked steps from one place on.
 pub(super) struct TrackedRun {
@@ -52,7 +52,7 @@ impl Plan {
     pub fn add_stop_tracking(&mut self, client: &Arc<Client>) {
         if client.tracking.is_on() {
             let client = Arc::clone(client);
-            self.add_visit(Box::new(move |_, db| stop_tracking(db, &client)));
+            self.add_job(Box::new(move |_, db| stop_tracking(db, &client)));
         }
     }
 }

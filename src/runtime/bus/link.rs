@@ -9,15 +9,15 @@ use mio::net::TcpStream;
 use rustix::io::Errno;
 use socket2::{Domain, Socket, Type};
 
-use crate::cluster::wire::{Message, frame_len};
 use crate::config::Config;
+use crate::state::cluster::wire::{Message, frame_len};
 
 const CHUNK_BYTES: usize = 16 << 10;
 /// One link is read no more often in one go, so that the others get on.
 const MOST_READS: usize = 16;
 const MOST_PIECES: usize = 64;
 
-pub struct Link {
+pub struct BusConnection {
     pub socket: TcpStream,
     tls: Option<rustls::Connection>,
     pub is_connecting: bool,
@@ -26,7 +26,7 @@ pub struct Link {
     pub unsent_bytes: usize,
 }
 
-impl Link {
+impl BusConnection {
     pub fn dial(address: SocketAddr, config: &Config) -> io::Result<Self> {
         let socket = Socket::new(
             Domain::for_address(address),
@@ -166,7 +166,7 @@ impl Link {
     }
 }
 
-fn tls_of(config: &Config) -> Option<&crate::tls::Context> {
+fn tls_of(config: &Config) -> Option<&crate::config::tls::TlsContext> {
     config
         .tls_context
         .as_deref()

@@ -16,12 +16,13 @@ use crossbeam_channel::Sender;
 use self::sockets::{News, Sockets};
 use self::store::Store;
 use super::{StartError, clock, listener, system};
-use crate::admin::Admin;
-use crate::cluster::wire::Body;
-use crate::cluster::{Action, Duty, Enactor, Membership, Settings, TICK, View};
 use crate::config::{ClusterSettings, Config};
 use crate::engine::Engine;
 use crate::resp::Error;
+use crate::services::cluster::{ClusterApplier, Duty};
+use crate::state::ServerState;
+use crate::state::cluster::wire::Body;
+use crate::state::cluster::{Action, Membership, TICK, View, ViewSettings};
 
 const PUBLICATIONS_PER_STEP: usize = 256;
 
@@ -42,7 +43,7 @@ impl Bus {
         let (mut store, saved) = Store::open(config)?;
         let sockets = Sockets::new(listener::bind_all(&config.bind, port, &config.network)?)?;
         let (now, seed) = (clock::now_micros() / 1000, system::secret_seed()[0]);
-        let view = View::new(saved, Settings::of(config, port), now, seed);
+        let view = View::new(saved, ViewSettings::of(config, port), now, seed);
         store.save(&view.to_file())?;
         tracing::info!(
             "This is node {}, with its bus on port {port}",
@@ -65,32 +66,32 @@ impl Bus {
     /// For when the data has been loaded, since what other nodes say may concern that.
     pub fn start(mut self, engine: &Arc<Engine>) -> io::Result<()> {
         // Clients wait for their answers, and published messages are counted.
-        let (duties, for_enactor) = crossbeam_channel::unbounded();
-        let (enactor, engine) = (
-            Enactor::new(Arc::clone(engine), clock::now_micros),
+        let (duties, for_applier) = crossbeam_channel::unbounded();
+        let (applier, engine) = (
+            ClusterApplier::new(Arc::clone(engine), clock::now_micros),
             Arc::clone(engine),
         );
         let named = |name: &str| thread::Builder::new().name(name.into());
-        named("enactor").spawn(move || enactor.run(&for_enactor))?;
+        named("cluster-applier").spawn(move || applier.run(&for_applier))?;
         named("bus").spawn(move || {
-            let membership = engine.admin.membership.get().expect("this is a node");
+            let membership = engine.server.membership.get().expect("this is a node");
             loop {
-                self.step(&engine.admin, membership, &duties);
+                self.step(&engine.server, membership, &duties);
             }
         })?;
         Ok(())
     }
 
-    fn step(&mut self, admin: &Admin, membership: &Membership, duties: &Sender<Duty>) {
-        let patience = self.next_tick.saturating_duration_since(Instant::now());
+    fn step(&mut self, server: &ServerState, membership: &Membership, duties: &Sender<Duty>) {
+        let timeout = self.next_tick.saturating_duration_since(Instant::now());
         self.sockets
-            .gather(patience, membership, &admin.config.current(), &admin.acl);
+            .gather(timeout, membership, &server.config.current(), &server.acl);
         let (answers, publications) = membership.collect(PUBLICATIONS_PER_STEP);
-        let (version, config) = (admin.config.version(), admin.config.current());
+        let (version, config) = (server.config.version(), server.config.current());
         let mut view = membership.view();
-        admin.advance_view(&mut view, clock::now_micros());
+        server.advance_view(&mut view, clock::now_micros());
         if std::mem::replace(&mut self.config_version, version) != version {
-            view.configure(Settings::of(&config, self.port));
+            view.configure(ViewSettings::of(&config, self.port));
         }
         for news in self.sockets.news.drain(..) {
             match news {

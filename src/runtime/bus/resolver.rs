@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use crate::cluster::{Address, LinkId};
+use crate::state::cluster::{BusAddress, LinkId};
 
 const MOST_WAITING: usize = 1024;
 
 pub struct Resolver {
-    questions: Sender<(LinkId, Address)>,
+    questions: Sender<(LinkId, BusAddress)>,
     pub answers: Receiver<(LinkId, io::Result<SocketAddr>)>,
 }
 
@@ -29,14 +29,14 @@ impl Resolver {
         Ok(Self { questions, answers })
     }
 
-    pub fn ask(&self, link: LinkId, address: Address) -> io::Result<()> {
+    pub fn ask(&self, link: LinkId, address: BusAddress) -> io::Result<()> {
         let asked = self.questions.try_send((link, address));
         asked.map_err(|_| io::Error::other("too many names are being looked up"))
     }
 }
 
 /// Of several, an IPv4 address comes first.
-fn look_up(address: &Address) -> io::Result<SocketAddr> {
+fn look_up(address: &BusAddress) -> io::Result<SocketAddr> {
     let found = (&*address.ip, address.bus_port).to_socket_addrs()?;
     let first = found.min_by_key(SocketAddr::is_ipv6);
     first.ok_or(io::Error::other("the name has no address"))

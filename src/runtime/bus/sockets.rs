@@ -12,16 +12,16 @@ use mio::net::TcpListener;
 use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
 
-use super::link::Link;
+use super::link::BusConnection;
 use super::resolver::Resolver;
-use crate::acl::Acl;
-use crate::clients::Endpoint;
-use crate::cluster::wire::Message;
-use crate::cluster::{Address, LinkId, MOST_QUEUED_BYTES, Membership};
 use crate::config::Config;
 use crate::runtime::listener::is_shut_out;
+use crate::state::acl::Acl;
+use crate::state::clients::Endpoint;
+use crate::state::cluster::wire::Message;
+use crate::state::cluster::{BusAddress, LinkId, MOST_QUEUED_BYTES, Membership};
 
-const BELL: Token = Token(usize::MAX);
+const WAKEUP: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
 const MOST_ACCEPTS: usize = 1024;
 
@@ -38,7 +38,7 @@ pub struct Sockets {
     pub waker: Arc<Waker>,
     listeners: Vec<TcpListener>,
     resolver: Option<Resolver>,
-    links: HashMap<LinkId, Link>,
+    links: HashMap<LinkId, BusConnection>,
     /// Those that may have something to read.
     ready: BTreeSet<LinkId>,
     /// Those that have been given something to send.
@@ -57,7 +57,7 @@ impl Sockets {
             listeners.push(listener);
         }
         Ok(Self {
-            waker: Arc::new(Waker::new(poll.registry(), BELL)?),
+            waker: Arc::new(Waker::new(poll.registry(), WAKEUP)?),
             poll,
             events: Events::with_capacity(1024),
             listeners,
@@ -72,17 +72,17 @@ impl Sockets {
     /// Waits until something happens, and adds it to the news.
     pub fn gather(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         membership: &Membership,
         config: &Config,
         acl: &Acl,
     ) {
         let is_idle = self.ready.is_empty() && self.news.is_empty();
-        let patience = if is_idle { patience } else { Duration::ZERO };
+        let timeout = if is_idle { timeout } else { Duration::ZERO };
         // It fails only for a signal.
-        _ = self.poll.poll(&mut self.events, Some(patience));
+        _ = self.poll.poll(&mut self.events, Some(timeout));
         let tokens = self.events.iter().map(|event| event.token());
-        let is_link = |token: &Token| ![BELL, LISTENER].contains(token);
+        let is_link = |token: &Token| ![WAKEUP, LISTENER].contains(token);
         self.ready
             .extend(tokens.filter(is_link).map(|token| LinkId(token.0)));
         // A connection that could not be accepted for want of files raises no second event.
@@ -92,7 +92,10 @@ impl Sockets {
         let answers = self.resolver.iter().flat_map(|it| it.answers.try_iter());
         for (id, address) in answers.collect::<Vec<_>>() {
             if membership.view().link(id).is_some() {
-                self.add(id, address.and_then(|address| Link::dial(address, config)));
+                self.add(
+                    id,
+                    address.and_then(|address| BusConnection::dial(address, config)),
+                );
             }
         }
         for id in std::mem::take(&mut self.ready) {
@@ -124,7 +127,7 @@ impl Sockets {
             let name = |address: SocketAddr| address.ip().to_canonical().to_string().into();
             let own = socket.local_addr().ok();
             if let Some(id) = own.and_then(|own| membership.view().accept(name(peer), name(own))) {
-                self.add(id, Ok(Link::accepted(socket, config)));
+                self.add(id, Ok(BusConnection::accepted(socket, config)));
             }
         }
     }
@@ -148,18 +151,18 @@ impl Sockets {
         link.flush()
     }
 
-    pub fn dial(&mut self, id: LinkId, address: Address, config: &Config) {
+    pub fn dial(&mut self, id: LinkId, address: BusAddress, config: &Config) {
         if let Ok(ip) = address.ip.parse() {
             self.add(
                 id,
-                Link::dial(SocketAddr::new(ip, address.bus_port), config),
+                BusConnection::dial(SocketAddr::new(ip, address.bus_port), config),
             );
         } else if let Err(error) = self.look_up(id, address) {
             self.fail(id, &error);
         }
     }
 
-    fn look_up(&mut self, id: LinkId, address: Address) -> io::Result<()> {
+    fn look_up(&mut self, id: LinkId, address: BusAddress) -> io::Result<()> {
         let resolver = match self.resolver.take() {
             Some(resolver) => resolver,
             None => Resolver::start(Arc::clone(&self.waker))?,
@@ -167,7 +170,7 @@ impl Sockets {
         self.resolver.insert(resolver).ask(id, address)
     }
 
-    fn add(&mut self, id: LinkId, link: io::Result<Link>) {
+    fn add(&mut self, id: LinkId, link: io::Result<BusConnection>) {
         let (registry, interest) = (
             self.poll.registry(),
             Interest::READABLE | Interest::WRITABLE,

@@ -5,10 +5,10 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::cluster::Saved;
 use crate::config::Config;
-use crate::persistence::{Error, Files, LocalDisk, Lock};
 use crate::runtime::StartError;
+use crate::state::cluster::Saved;
+use crate::state::persistence::{Error, Files, LocalDisk, Lock};
 
 pub struct Store {
     files: Files,

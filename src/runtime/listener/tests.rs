@@ -8,9 +8,10 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 use super::*;
 use crate::config::Machine;
+use crate::config::tls::{ClientCertificates, TlsContext};
 use crate::engine::Engine;
 use crate::runtime::system;
-use crate::tls::{ClientCertificates, Context};
+use crate::state::ServerState;
 
 const MACHINE: Machine = Machine {
     cores: 1,
@@ -50,7 +51,7 @@ fn secure(config: &mut Config) -> ClientConnection {
     config.tls.identity.certificate = Some(file.path().into());
     config.tls.identity.key = Some(file.path().into());
     config.tls.client_certificates = ClientCertificates::NotAsked;
-    config.tls_context = Context::load_if_used(&config.tls).unwrap();
+    config.tls_context = TlsContext::load_if_used(&config.tls).unwrap();
 
     let mut roots = RootCertStore::empty();
     roots.add(own.cert.der().clone()).unwrap();
@@ -69,8 +70,11 @@ fn a_remote_client_of_the_tls_port_is_told_of_protected_mode_and_not_heard() {
     let mut config = Config::new(MACHINE);
     let mut client = secure(&mut config);
     let (identity, wakers) = (system::identity("none", false), vec![Waker::noop().clone()]);
-    let engine = Engine::new(config.clone(), identity, wakers, [1; 4]);
-    let (admin, stats) = (&engine.admin, &engine.admin.stats.workers[0]);
+    let engine = Engine::new(
+        ServerState::new(config.clone(), identity, wakers),
+        config.router([1; 4]),
+    );
+    let (server, stats) = (&engine.server, &engine.server.stats.workers[0]);
     let (ours, mut theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None).unwrap();
     ours.set_nonblocking(true).unwrap();
     let listener = Listener {
@@ -85,7 +89,7 @@ fn a_remote_client_of_the_tls_port_is_told_of_protected_mode_and_not_heard() {
         ..Endpoints::none()
     };
     let mut connection = listener
-        .admit(ours, endpoints, &config, admin, stats)
+        .admit(ours, endpoints, &config, server, stats)
         .unwrap();
 
     let (mut input, mut said) = (BytesMut::new(), vec![0; PROTECTED.len()]);

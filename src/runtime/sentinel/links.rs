@@ -9,9 +9,9 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use crate::config::sentinel::Words;
-use crate::dial::Dialled;
 use crate::resp::encode_request;
-use crate::sentinel::{Input, LinkId, Value};
+use crate::services::dial::Dialled;
+use crate::state::sentinel::{Input, LinkId, Value};
 
 /// No link has this id.
 const WAKER: Token = Token(0);

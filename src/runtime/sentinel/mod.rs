@@ -18,31 +18,35 @@ use rustix::time::{ClockId, clock_gettime};
 use self::links::Links;
 use self::scripts::{Scripts, is_executable};
 use super::{StartError, clock, system};
-use crate::clients::Promise;
 use crate::commands::publish_event;
-use crate::config::sentinel::{Address, State, Words, save_sentinel};
+use crate::config::sentinel::{HostPort, SentinelState, Words};
 use crate::config::{Config, Setting};
-use crate::dial::{Dialled, dial};
-use crate::engine::{Engine, Guest, Visitor};
-use crate::keyspace::Millis;
-use crate::sentinel::{Desk, Input, Level, LinkId, Output, Sentinel, Surroundings, TICK, Ticket};
-use crate::sync::lock;
-use crate::threads;
+use crate::engine::{Engine, JobPoster};
+use crate::primitives::sync::lock;
+use crate::primitives::threads;
+use crate::primitives::time::Millis;
+use crate::services::config_files::save_sentinel;
+use crate::services::dial::{Dialled, dial};
+use crate::state::ServiceThread;
+use crate::state::clients::DeferredReply;
+use crate::state::sentinel::{
+    Input, Level, LinkId, Sentinel, SentinelHandle, SentinelOutput, Surroundings, TICK, Ticket,
+};
 
 /// For a connection to be made.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
-enum Mail {
-    Command(Words, Promise),
+enum SentinelEvent {
+    Command(Words, DeferredReply),
     Dialled(LinkId, io::Result<Dialled>),
     Input(Input),
 }
 
 #[derive(Clone)]
-struct Inbox(Sender<Mail>, Arc<mio::Waker>);
+struct Inbox(Sender<SentinelEvent>, Arc<mio::Waker>);
 
 impl Inbox {
-    fn send(&self, mail: Mail) {
+    fn send(&self, mail: SentinelEvent) {
         // The driver lasts as long as the process, and looks at its inbox each tick anyway.
         _ = self.0.send(mail);
         _ = self.1.wake();
@@ -51,11 +55,11 @@ impl Inbox {
 
 struct Driver {
     engine: Arc<Engine>,
-    visitor: Visitor,
+    job_poster: JobPoster,
     inbox: Inbox,
     links: Links,
     scripts: Scripts,
-    promises: HashMap<Ticket, Promise>,
+    deferred_replies: HashMap<Ticket, DeferredReply>,
     last_ticket: Ticket,
     /// What the Sentinel has yet to be told.
     inputs: Vec<Input>,
@@ -63,15 +67,15 @@ struct Driver {
 
 /// Does nothing in a server that is no Sentinel. It returns once the state is in the file.
 pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
-    let config = engine.admin.config.current();
+    let config = engine.server.config.current();
     let Some(mut state) = config.sentinel.clone() else {
         return Ok(());
     };
     if state.id.is_empty() {
-        state.id.clone_from(&engine.admin.identity.run_id);
+        state.id.clone_from(&engine.server.identity.run_id);
     }
     check_files(&config, &state)
-        .and_then(|()| save_sentinel(&config, &engine.admin.acl.users(), &state))
+        .and_then(|()| save_sentinel(&config, &engine.server.acl.users(), &state))
         .map_err(StartError::Sentinel)?;
     tracing::info!("Sentinel ID is {}", state.id);
 
@@ -80,17 +84,23 @@ pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
     let inbox = Inbox(sender, Arc::new(waker));
     let mut driver = Driver {
         engine: Arc::clone(engine),
-        visitor: Visitor::new(Arc::clone(engine), Guest::Sentinel, clock::now_micros),
+        job_poster: JobPoster::new(
+            Arc::clone(engine),
+            ServiceThread::Sentinel,
+            clock::now_micros,
+        ),
         inbox: inbox.clone(),
         links,
         scripts: Scripts::default(),
-        promises: HashMap::new(),
+        deferred_replies: HashMap::new(),
         last_ticket: 0,
         inputs: Vec::new(),
     };
-    engine.admin.sentinel.get_or_init(|| Desk {
+    engine.server.sentinel.get_or_init(|| SentinelHandle {
         sentinel: Sentinel::new(state, surroundings(&config), now()).into(),
-        submit: Box::new(move |words, promise| inbox.send(Mail::Command(words, promise))),
+        submit: Box::new(move |words, deferred| {
+            inbox.send(SentinelEvent::Command(words, deferred))
+        }),
     });
     driver.step();
     let thread = thread::Builder::new().name("sentinel".into());
@@ -98,7 +108,7 @@ pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
     Ok(())
 }
 
-fn check_files(config: &Config, state: &State) -> Result<(), String> {
+fn check_files(config: &Config, state: &SentinelState) -> Result<(), String> {
     if let Some(file) = &config.file {
         let access = rustix::fs::access(file, Access::WRITE_OK);
         access.map_err(|error| format!("cannot write to {file:?}: {error}"))?;
@@ -150,7 +160,7 @@ fn log(level: Level, text: &str) {
 }
 
 impl Driver {
-    fn run(mut self, mail: &Receiver<Mail>) {
+    fn run(mut self, mail: &Receiver<SentinelEvent>) {
         loop {
             let pause = Duration::from_millis(if self.inputs.is_empty() { TICK } else { 0 });
             self.links.wait(pause, &mut self.inputs);
@@ -164,7 +174,7 @@ impl Driver {
 
     /// Tells the Sentinel what has happened, and does what it asks.
     fn step(&mut self) {
-        let desk = self.engine.admin.sentinel.get();
+        let desk = self.engine.server.sentinel.get();
         let mut sentinel = lock(&desk.expect("it is set at the start").sentinel);
         let now = now();
         for input in self.inputs.drain(..) {
@@ -177,72 +187,76 @@ impl Driver {
         self.links.flush(&mut self.inputs);
     }
 
-    fn open(&mut self, mail: Mail) {
+    fn open(&mut self, mail: SentinelEvent) {
         match mail {
-            Mail::Command(words, promise) => {
+            SentinelEvent::Command(words, deferred) => {
                 self.last_ticket += 1;
-                self.promises.insert(self.last_ticket, promise);
+                self.deferred_replies.insert(self.last_ticket, deferred);
                 self.inputs.push(Input::Command(self.last_ticket, words));
             }
-            Mail::Dialled(link, outcome) => self.inputs.extend(self.links.adopt(link, outcome)),
-            Mail::Input(input) => self.inputs.push(input),
+            SentinelEvent::Dialled(link, outcome) => {
+                self.inputs.extend(self.links.adopt(link, outcome))
+            }
+            SentinelEvent::Input(input) => self.inputs.push(input),
         }
     }
 
-    fn perform(&mut self, output: Output) {
+    fn perform(&mut self, output: SentinelOutput) {
         match output {
-            Output::Answer(ticket, value) => {
-                let promise = self
-                    .promises
+            SentinelOutput::Answer(ticket, value) => {
+                let deferred = self
+                    .deferred_replies
                     .remove(&ticket)
                     .expect("a command has one answer");
-                promise.keep(&self.engine.admin.clients, |reply| value.give(reply));
+                deferred.reply(&self.engine.server.clients, |reply| value.give(reply));
             }
-            Output::Connect(link, address) => self.connect(link, address),
-            Output::Send(link, words) => self.links.send(link, &words),
-            Output::Close(link) => self.links.close(link),
-            Output::Persist(state) => self.persist(state),
-            Output::Resolve(name) => self.resolve(name),
-            Output::Event(level, name, text) => {
+            SentinelOutput::Connect(link, address) => self.connect(link, address),
+            SentinelOutput::Send(link, words) => self.links.send(link, &words),
+            SentinelOutput::Close(link) => self.links.close(link),
+            SentinelOutput::Persist(state) => self.persist(state),
+            SentinelOutput::Resolve(name) => self.resolve(name),
+            SentinelOutput::Event(level, name, text) => {
                 log(level, &format!("{name} {text}"));
-                self.visitor
-                    .visit(move |scene, _| publish_event(scene, name, &text));
+                self.job_poster
+                    .run_job(move |context, _| publish_event(context, name, &text));
             }
-            Output::Log(level, text) => log(level, &text),
-            Output::RunScript(script, words) => self.inputs.push(self.scripts.run(script, &words)),
-            Output::KillScript(script) => self.scripts.kill(script),
-            Output::SetLogLevel(level) => self.visitor.visit(move |scene, _| {
-                let mut config = Config::clone(&scene.admin.config.current());
+            SentinelOutput::Log(level, text) => log(level, &text),
+            SentinelOutput::RunScript(script, words) => {
+                self.inputs.push(self.scripts.run(script, &words))
+            }
+            SentinelOutput::KillScript(script) => self.scripts.kill(script),
+            SentinelOutput::SetLogLevel(level) => self.job_poster.run_job(move |context, _| {
+                let mut config = Config::clone(&context.server.config.current());
                 log_level()
                     .set(&mut config, &level)
                     .expect("it has been checked");
-                scene.admin.reconfigure(config);
+                context.server.reconfigure(config);
             }),
         }
     }
 
-    fn connect(&mut self, link: LinkId, Address { host, port }: Address) {
+    fn connect(&mut self, link: LinkId, HostPort { host, port }: HostPort) {
         self.links.expect(link);
-        let config = self.engine.admin.config.current();
+        let config = self.engine.server.config.current();
         self.delegate(Input::Closed(link), move || {
-            let outcome = dial(&config, (&host, port), config.tls.for_replication, PATIENCE);
+            let outcome = dial(&config, (&host, port), config.tls.for_replication, TIMEOUT);
             if let Err(error) = &outcome {
                 tracing::debug!("Cannot connect to {host} {port}: {error}");
             }
-            Mail::Dialled(link, outcome)
+            SentinelEvent::Dialled(link, outcome)
         });
     }
 
-    fn persist(&mut self, state: Box<State>) {
+    fn persist(&mut self, state: Box<SentinelState>) {
         let (engine, inbox) = (Arc::clone(&self.engine), self.inbox.clone());
         // No vote is given until this is done, so it must not depend on there being a thread.
         threads::spawn_or_run("sentinel-job", move || {
-            let admin = &engine.admin;
-            let outcome = save_sentinel(&admin.config.current(), &admin.acl.users(), &state);
+            let server = &engine.server;
+            let outcome = save_sentinel(&server.config.current(), &server.acl.users(), &state);
             if let Err(cause) = &outcome {
                 tracing::warn!("The state is not saved, and no vote is given until it is: {cause}");
             }
-            inbox.send(Mail::Input(Input::Persisted(outcome.is_ok())));
+            inbox.send(SentinelEvent::Input(Input::Persisted(outcome.is_ok())));
         });
     }
 
@@ -251,12 +265,12 @@ impl Driver {
             let found = (name.as_str(), 0).to_socket_addrs();
             let found = found.inspect_err(|error| tracing::warn!("Cannot resolve {name}: {error}"));
             let ips = found.into_iter().flatten().map(|address| address.ip());
-            Mail::Input(Input::Resolved(name.clone(), ips.collect()))
+            SentinelEvent::Input(Input::Resolved(name.clone(), ips.collect()))
         });
     }
 
     /// Runs a job on a thread of its own. `failure` stands for its report if there can be no thread.
-    fn delegate(&mut self, failure: Input, job: impl FnOnce() -> Mail + Send + 'static) {
+    fn delegate(&mut self, failure: Input, job: impl FnOnce() -> SentinelEvent + Send + 'static) {
         let (inbox, thread) = (
             self.inbox.clone(),
             thread::Builder::new().name("sentinel-job".into()),

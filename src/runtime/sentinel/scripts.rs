@@ -12,7 +12,7 @@ use rustix::fs::Access;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::config::sentinel::Words;
-use crate::sentinel::{Input, ScriptId};
+use crate::state::sentinel::{Input, ScriptId};
 
 /// The exit code that a script is given if it cannot be started. It is not tried again.
 const CANNOT_RUN: i32 = 2;

@@ -1,23 +1,23 @@
 //! A worker's readiness loop: read the ready connections, post their commands as one turn, help it
 //! to its end, and send each connection its replies.
 
+mod busy_responder;
 mod placement;
 mod poller;
 mod sockets;
-mod stand_in;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use self::placement::{A_MOMENT, Inboxes, Links, Message};
+pub use self::busy_responder::BusyResponder;
+use self::busy_responder::Takeover;
+pub use self::placement::{A_MOMENT, Inboxes, Links, WorkerMessage};
 pub use self::poller::Poller;
-use self::sockets::{Room, Sockets};
-pub use self::stand_in::StandIn;
-use self::stand_in::Takeover;
+use self::sockets::{Sockets, TurnBudget};
 use super::clock;
 use crate::engine::{Engine, Poster};
-use crate::keyspace::Millis;
-use crate::sync::{Mutex, lock};
+use crate::primitives::sync::{Mutex, lock};
+use crate::primitives::time::Millis;
 
 /// How long to keep polling after the last work. A client that answers within it is spared the
 /// cost of waking a thread.
@@ -33,7 +33,7 @@ pub struct Worker {
     sockets: Arc<Mutex<Sockets>>,
     takeover: Arc<Takeover>,
     /// The bell has rung since messages and alerts were last read.
-    has_mail: bool,
+    has_messages: bool,
     is_posted: bool,
     /// That of the sockets, as of the last turn.
     first_timer: Millis,
@@ -47,19 +47,19 @@ impl Worker {
         index: usize,
         poller: Poller,
         links: Links,
-        stand_in: &mut StandIn,
+        busy_responder: &mut BusyResponder,
     ) -> Self {
         let waker = poller.waker();
         let mut poster = Poster::new(engine, index);
-        poster.turn().0.takes_loans = true;
+        poster.turn().0.may_borrow = true;
         poster.turn().0.clock = Some(clock::now_micros);
         let sockets = Arc::new(Mutex::new(Sockets::new(index, poller, links)));
         Self {
             index,
             poster,
-            takeover: stand_in.cover(Arc::clone(&sockets), waker),
+            takeover: busy_responder.cover(Arc::clone(&sockets), waker),
             sockets,
-            has_mail: true,
+            has_messages: true,
             is_posted: false,
             first_timer: Millis::MAX,
             now_micros: 0,
@@ -83,31 +83,31 @@ impl Worker {
                 last_work = now;
             }
             last_look = now;
-            let until_tidy = self.until_tidy();
-            if until_tidy == Some(Duration::ZERO) {
-                self.tidy();
+            let until_maintenance = self.until_maintenance();
+            if until_maintenance == Some(Duration::ZERO) {
+                self.maintain();
                 last_look = Instant::now();
                 continue;
             }
             if worked
                 || now - last_work < SPIN
-                || !self.poster.engine().bell(self.index).try_sleep()
+                || !self.poster.engine().wakeup(self.index).try_sleep()
             {
                 continue;
             }
-            lock(&self.sockets).wait(until_tidy);
+            lock(&self.sockets).wait(until_maintenance);
             last_look = Instant::now();
-            if until_tidy.is_some_and(|wait| last_look - now >= wait) {
+            if until_maintenance.is_some_and(|wait| last_look - now >= wait) {
                 return;
             }
         }
     }
 
-    /// How long until [`Self::tidy`] has work, as of the last look at the clock.
-    fn until_tidy(&self) -> Option<Duration> {
+    /// How long until [`Self::maintain`] has work, as of the last look at the clock.
+    fn until_maintenance(&self) -> Option<Duration> {
         let due = Some(
             self.poster
-                .tidy_due(self.now_micros / 1000)
+                .maintenance_due(self.now_micros / 1000)
                 .min(self.first_timer),
         )
         .filter(|&due| due != Millis::MAX && !self.is_posted)?;
@@ -118,14 +118,14 @@ impl Worker {
 
     /// Queues the blocked connections whose time has come, and does a slice of the shards'
     /// background work if any is due.
-    pub fn tidy(&mut self) {
+    pub fn maintain(&mut self) {
         self.takeover.wait_out();
         self.now_micros = clock::now_micros();
         let (now, mut sockets) = (self.now_micros / 1000, lock(&self.sockets));
         sockets.fire_timers(now);
         self.first_timer = sockets.first_timer();
-        if !self.is_posted && self.poster.tidy_due(now) <= now {
-            self.poster.add_tidy();
+        if !self.is_posted && self.poster.maintenance_due(now) <= now {
+            self.poster.add_maintenance();
             sockets.post(&mut self.poster);
             drop(sockets);
             self.is_posted = true;
@@ -136,10 +136,10 @@ impl Worker {
     /// One round of the loop. Says whether anything was done.
     fn step(&mut self) -> bool {
         self.takeover.wait_out();
-        let mut worked = self.answer_bell();
+        let mut worked = self.take_wakeup();
         let mut sockets = lock(&self.sockets);
         self.now_micros = clock::now_micros();
-        let can_go_on = (self.has_mail || !sockets.ready.is_empty())
+        let can_go_on = (self.has_messages || !sockets.ready.is_empty())
             && self.now_micros.abs_diff(self.polled_at) < POLL_MICROS;
         if self.is_posted || (sockets.before_poll == 0 && !can_go_on) {
             sockets.wait(Some(Duration::ZERO));
@@ -148,17 +148,17 @@ impl Worker {
         sockets.now_micros = self.now_micros;
         if !self.is_posted {
             // Connections come and go only between turns, which name them by their slots.
-            if std::mem::take(&mut self.has_mail) {
-                sockets.read_mail(&self.poster);
+            if std::mem::take(&mut self.has_messages) {
+                sockets.read_messages(&self.poster);
                 worked = true;
             }
             worked |= sockets.accept(&self.poster);
-            let mut room = Room::new(&self.poster);
+            let mut room = TurnBudget::new(&self.poster);
             while sockets.gather_one(&mut self.poster, &mut room) {
-                if self.poster.engine().bell(self.index).has_rung() {
+                if self.poster.engine().wakeup(self.index).is_pending() {
                     sockets.was_taken_over = false;
                     drop(sockets);
-                    self.has_mail |= self.poster.answer_bell();
+                    self.has_messages |= self.poster.take_wakeup();
                     sockets = lock(&self.sockets);
                     if sockets.was_taken_over {
                         break;
@@ -166,17 +166,17 @@ impl Worker {
                 }
             }
             self.is_posted = sockets.post_gathered(&mut self.poster);
-            worked |= self.is_posted || self.has_mail;
+            worked |= self.is_posted || self.has_messages;
         }
         drop(sockets);
         worked | self.finish_turn()
     }
 
     #[inline]
-    fn answer_bell(&mut self) -> bool {
-        let has_rung = self.poster.answer_bell();
-        self.has_mail |= has_rung;
-        has_rung
+    fn take_wakeup(&mut self) -> bool {
+        let is_pending = self.poster.take_wakeup();
+        self.has_messages |= is_pending;
+        is_pending
     }
 
     /// Helps the posted turn along, and if it ends sends its replies.

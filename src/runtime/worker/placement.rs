@@ -9,17 +9,17 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::sockets::Sockets;
-use crate::clients::{Client, ClientId, DropCause};
 use crate::engine::{Engine, Poster};
-use crate::keyspace::Millis;
+use crate::primitives::time::Millis;
 use crate::runtime::connection::Connection;
 use crate::runtime::listener::Listener;
+use crate::state::clients::{Client, ClientId, DropCause};
 use crate::stats::WorkerStats;
 
 /// How long to wait for workers where nothing is lost by going on.
 pub const A_MOMENT: Duration = Duration::from_secs(1);
 
-pub enum Message {
+pub enum WorkerMessage {
     Adopt(Box<Connection>),
     /// Deal the connections round these workers.
     Deal(Arc<[usize]>),
@@ -39,36 +39,36 @@ pub enum Message {
 #[derive(Clone)]
 pub struct Inboxes {
     engine: Arc<Engine>,
-    senders: Arc<[Sender<Message>]>,
+    senders: Arc<[Sender<WorkerMessage>]>,
 }
 
 impl Inboxes {
-    pub fn new(engine: &Arc<Engine>, workers: usize) -> (Self, Vec<Receiver<Message>>) {
+    pub fn new(engine: &Arc<Engine>, workers: usize) -> (Self, Vec<Receiver<WorkerMessage>>) {
         let (senders, receivers): (Vec<_>, _) =
             (0..workers).map(|_| crossbeam_channel::unbounded()).unzip();
         let (engine, senders) = (Arc::clone(engine), senders.into());
         (Self { engine, senders }, receivers)
     }
 
-    pub fn send(&self, worker: usize, message: Message) {
+    pub fn send(&self, worker: usize, message: WorkerMessage) {
         self.senders[worker]
             .send(message)
             .expect("workers never end");
-        self.engine.bell(worker).ring();
+        self.engine.wakeup(worker).wake();
     }
 
     /// Sends each worker a message with a token, and gives them this long to drop those.
-    pub fn ask_all(&self, message: fn(Sender<()>) -> Message, patience: Duration) {
+    pub fn ask_all(&self, message: fn(Sender<()>) -> WorkerMessage, timeout: Duration) {
         let (token, tokens) = crossbeam_channel::bounded(0);
         (0..self.senders.len()).for_each(|worker| self.send(worker, message(token.clone())));
         drop(token);
-        _ = tokens.recv_timeout(patience);
+        _ = tokens.recv_timeout(timeout);
     }
 }
 
 /// A worker's channels to the other threads.
 pub struct Links {
-    pub inbox: Receiver<Message>,
+    pub inbox: Receiver<WorkerMessage>,
     pub inboxes: Inboxes,
 }
 
@@ -86,28 +86,28 @@ impl Connections {
 }
 
 impl Sockets {
-    pub(super) fn read_mail(&mut self, poster: &Poster) {
+    pub(super) fn read_messages(&mut self, poster: &Poster) {
         while let Ok(message) = self.links.inbox.try_recv() {
             match message {
-                Message::Adopt(connection) => self.adopt(connection, poster),
-                Message::Deal(active) => self.deal(active, poster),
-                Message::RetryAccept => self.should_accept = true,
-                Message::Listen(listeners) => {
+                WorkerMessage::Adopt(connection) => self.adopt(connection, poster),
+                WorkerMessage::Deal(active) => self.deal(active, poster),
+                WorkerMessage::RetryAccept => self.should_accept = true,
+                WorkerMessage::Listen(listeners) => {
                     for listener in &listeners {
                         self.poller
                             .listen(&listener.socket)
                             .expect("epoll takes a listener");
                     }
-                    let config = poster.engine().admin.config.current();
+                    let config = poster.engine().server.config.current();
                     self.listeners.retain(|old| old.is_wanted(&config));
                     self.listeners.extend(listeners);
                 }
-                Message::CloseIdle(timeout) => self.close_idle(timeout, poster),
-                Message::Acknowledge(token) => drop(token),
-                Message::Collect(_token) => mimalloc::collect(false),
+                WorkerMessage::CloseIdle(timeout) => self.close_idle(timeout, poster),
+                WorkerMessage::Acknowledge(token) => drop(token),
+                WorkerMessage::Collect(_token) => mimalloc::collect(false),
             }
         }
-        while let Some(id) = poster.engine().admin.clients.next_alert(self.index) {
+        while let Some(id) = poster.engine().server.clients.next_alert(self.index) {
             if let Some(&slot) = self.connections.by_id.get(&id) {
                 self.enqueue(slot);
             }
@@ -118,7 +118,7 @@ impl Sockets {
         if !std::mem::take(&mut self.should_accept) {
             return false;
         }
-        let config = poster.engine().admin.config.current();
+        let config = poster.engine().server.config.current();
         for index in 0..self.listeners.len() {
             let most = self.listeners[index].accepts_per_step(&config);
             self.should_accept |= (0..most).all(|_| self.accept_one(index, poster));
@@ -128,8 +128,8 @@ impl Sockets {
 
     /// Says whether more may be waiting.
     fn accept_one(&mut self, index: usize, poster: &Poster) -> bool {
-        let (admin, stats) = (&poster.engine().admin, poster.stats());
-        match self.listeners[index].accept(admin, stats) {
+        let (server, stats) = (&poster.engine().server, poster.stats());
+        match self.listeners[index].accept(server, stats) {
             Ok(admitted) => {
                 if let Some(connection) = admitted {
                     self.place(Box::new(connection), poster);
@@ -155,7 +155,10 @@ impl Sockets {
     fn place(&mut self, connection: Box<Connection>, poster: &Poster) {
         match self.worker_for(&connection) {
             worker if worker == self.index => self.adopt(connection, poster),
-            worker => self.links.inboxes.send(worker, Message::Adopt(connection)),
+            worker => self
+                .links
+                .inboxes
+                .send(worker, WorkerMessage::Adopt(connection)),
         }
     }
 
@@ -186,7 +189,7 @@ impl Sockets {
     }
 
     fn close_idle(&mut self, timeout: Millis, poster: &Poster) {
-        let (now, clients) = (self.now_micros / 1000, &poster.engine().admin.clients);
+        let (now, clients) = (self.now_micros / 1000, &poster.engine().server.clients);
         for (_, connection) in &mut self.connections.slots {
             if connection.note_idle_time(now) >= timeout {
                 let client = &connection.session.client;
@@ -203,7 +206,7 @@ impl Sockets {
 
     fn retire(&mut self, connection: Box<Connection>, poster: &Poster) {
         let session = connection.session;
-        poster.engine().admin.clients.retire(&session.client);
+        poster.engine().server.clients.retire(&session.client);
         if let Some(cause) = session.client.drop_cause.load() {
             report_dropped(&session.client, cause, poster.stats());
         }
@@ -222,7 +225,7 @@ impl Sockets {
     }
 
     fn count_connections(&self, poster: &Poster) {
-        let own = poster.engine().admin.stats.poster(self.index);
+        let own = poster.engine().server.stats.poster(self.index);
         own.connections.set(self.connections.slots.len() as u64);
     }
 }

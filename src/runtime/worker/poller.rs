@@ -11,11 +11,11 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use socket2::Socket;
 
-const BELL: Token = Token(usize::MAX);
+const WAKEUP: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
 
 pub enum Ready<'a> {
-    Bell,
+    Wakeup,
     Listener,
     /// With the connection's slot.
     Connection(usize, &'a Event),
@@ -39,7 +39,7 @@ impl Poller {
     pub fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
         Ok(Self {
-            waker: Arc::new(PollWaker(mio::Waker::new(poll.registry(), BELL)?)).into(),
+            waker: Arc::new(PollWaker(mio::Waker::new(poll.registry(), WAKEUP)?)).into(),
             events: Events::with_capacity(1024),
             poll,
         })
@@ -80,7 +80,7 @@ impl Poller {
             );
         }
         self.events.iter().map(|event| match event.token() {
-            BELL => Ready::Bell,
+            WAKEUP => Ready::Wakeup,
             LISTENER => Ready::Listener,
             Token(slot) => Ready::Connection(slot, event),
         })

@@ -10,7 +10,7 @@ use bytes::BytesMut;
 use super::placement::{Connections, Links};
 use super::poller::{Poller, Ready};
 use crate::engine::{Lanes, Poster};
-use crate::keyspace::Millis;
+use crate::primitives::time::Millis;
 use crate::runtime::clock;
 use crate::runtime::connection::SHARED_SIZE;
 use crate::runtime::listener::Listener;
@@ -57,16 +57,16 @@ pub struct Sockets {
 }
 
 /// What a turn that is being gathered may still take.
-pub(super) struct Room {
+pub(super) struct TurnBudget {
     steps: usize,
     input: usize,
     replies: usize,
 }
 
-impl Room {
+impl TurnBudget {
     #[inline]
     pub fn new(poster: &Poster) -> Self {
-        let is_synced = poster.engine().admin.storage.syncs_always();
+        let is_synced = poster.engine().server.aof.syncs_always();
         let scale = if is_synced { SYNCED_TURN_SCALE } else { 1 };
         Self {
             steps: TURN_STEPS * scale,
@@ -103,7 +103,7 @@ impl Sockets {
         let (events, mut found) = (self.poller.poll(timeout), None);
         for ready in events {
             match ready {
-                Ready::Bell => {}
+                Ready::Wakeup => {}
                 Ready::Listener => self.should_accept = true,
                 Ready::Connection(slot, event) => {
                     if let Some(connection) = self.connections.get(slot) {
@@ -135,7 +135,7 @@ impl Sockets {
 
     /// Adds the next ready connection to the turn, and says whether another may follow.
     #[inline]
-    pub(super) fn gather_one(&mut self, poster: &mut Poster, room: &mut Room) -> bool {
+    pub(super) fn gather_one(&mut self, poster: &mut Poster, room: &mut TurnBudget) -> bool {
         let Some(slot) = self.ready.pop_front() else {
             return false;
         };
@@ -150,7 +150,7 @@ impl Sockets {
         connection.is_queued = false;
         let input = connection.read(
             &mut self.read_buffer,
-            &poster.engine().admin,
+            &poster.engine().server,
             poster.stats(),
         );
         if connection.is_abandoned() {
@@ -213,9 +213,9 @@ impl Sockets {
             connection
                 .session
                 .collect(share, poster, &mut self.write_buffer);
-            let loans = &mut poster.turn().0.plan.loans;
-            if !loans.is_empty() {
-                connection.weave(&mut self.write_buffer, loans);
+            let borrowed = &mut poster.turn().0.plan.borrowed;
+            if !borrowed.is_empty() {
+                connection.weave(&mut self.write_buffer, borrowed);
             }
             if !(may_hold && connection.hold(&mut self.write_buffer)) {
                 connection.write(&mut self.write_buffer, poster.stats());
@@ -224,7 +224,7 @@ impl Sockets {
             poster.stats().request_nanos.record(since.lap(), commands);
             connection.waiting_since = since;
             let (session, (turn, engine)) = (&connection.session, poster.turn());
-            let (clients, now) = (&engine.admin.clients, self.now_micros / 1000);
+            let (clients, now) = (&engine.server.clients, self.now_micros / 1000);
             clients.enforce_limits(&session.client, &turn.config, now);
             if connection.due() != connection.timer {
                 self.timers.remove(&(connection.timer, slot));

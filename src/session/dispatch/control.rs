@@ -3,13 +3,15 @@
 use bytes::Bytes;
 
 use super::{Dispatch, Flow};
-use crate::acl::{self, Site};
-use crate::clients::Replies;
-use crate::commands::{Args, Handler, Registered, Registry, Verb, reset};
+use crate::catalog::{Args, CommandSpec, Traits};
+use crate::commands::checks::authorize;
+use crate::commands::{Handler, Verb, entry_of, handler_of, handler_that_checks, reset};
+use crate::config::users::Site;
 use crate::engine::{Request, Source};
-use crate::keyspace::Router;
 use crate::resp::{Error, Span};
 use crate::session::transaction::Phase;
+use crate::state::clients::Replies;
+use crate::store::keyspace::Router;
 
 impl Dispatch<'_> {
     pub(super) fn control(&mut self, verb: Verb, request: Request) -> Flow {
@@ -22,7 +24,9 @@ impl Dispatch<'_> {
                 Ok(())
             }
             Verb::Exec if !is_open => Err(Error::new("ERR EXEC without MULTI")),
-            Verb::Exec if self.transaction.phase == Phase::Queueing => return Flow::Exec,
+            Verb::Exec if self.transaction.phase == Phase::Queueing => {
+                return Flow::Exec(request.command.id);
+            }
             Verb::Exec => {
                 self.discard();
                 Err(Error::new(
@@ -88,7 +92,7 @@ impl Dispatch<'_> {
         plan.begin_transaction(
             Some(transaction.commands.len()),
             (transaction.take_watch(), self.presence.take()),
-            exec.of(Registry::get().find(b"exec").expect("it is a command")),
+            exec,
             self.mode,
         );
         let mut rights_may_change = false;
@@ -101,7 +105,7 @@ impl Dispatch<'_> {
             let args = &Args::new(&input, &spans[source.span_range()], router);
             let mode = self.mode;
             if !rights_may_change
-                && let Err(denial) = acl::authorize(self.context, command, args, Site::Multi)
+                && let Err(denial) = authorize(self.context, command, args, Site::Multi)
             {
                 let (error, calls) = (denial.error_at_exec(), &self.context.poster.calls);
                 calls.note_rejection(Some(command.id), error.text());
@@ -109,11 +113,11 @@ impl Dispatch<'_> {
                 continue;
             }
             let handler = match rights_may_change {
-                true => command.handler_that_checks(),
-                false => command.handler_for(self.context, client, args),
+                true => handler_that_checks(command),
+                false => entry_of(command).handler_for(self.context, client, args),
             };
             rights_may_change |= command.may_change_rights();
-            if plan.add_queued_as(
+            if plan.add(
                 handler,
                 client,
                 Request {
@@ -142,10 +146,9 @@ impl Dispatch<'_> {
 }
 
 /// Whether a command is queued inside MULTI, rather than run at once.
-pub fn is_queued(command: &Registered) -> bool {
-    match command.handler {
+pub fn is_queued(command: &CommandSpec) -> bool {
+    match handler_of(command) {
         Handler::Control(verb) => verb == Verb::Unwatch,
-        Handler::Session(_) => command.name != "quit",
-        _ => true,
+        _ => !command.has(Traits::NEVER_QUEUED),
     }
 }

@@ -1,7 +1,7 @@
 //! Checks one request, and adds it to the turn in the way that its table entry asks for.
 
 mod control;
-mod obstacles;
+mod holding;
 mod plain;
 mod slots;
 mod tracking;
@@ -14,15 +14,17 @@ use self::control::is_queued;
 use super::Blocked;
 use super::hold::HoldCause;
 use super::transaction::{Phase, Transaction};
-use super::window::{MAX_SHARE, Window};
-use crate::acl::{Site, User};
-use crate::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
-use crate::cluster::Routes;
-use crate::commands::{Args, Context, Flags, Handler, Registered, Registry, SessionHandler, Verb};
+use super::window::{MAX_SHARE, ShareWindow};
+use crate::catalog::{Args, CommandSpec, Flags, Registry, Traits};
+use crate::commands::checks::{Calls, Checks, Origin, Refusal, barred_when_plain};
+use crate::commands::{Context, Handler, SessionHandler, Verb, entry_of, handler_of};
+use crate::config::users::User;
 use crate::engine::{Admission, Engine, Plan, Presence, Request, Source};
-use crate::keyspace::ShardSet;
-use crate::obstacles::Obstacles;
-use crate::resp::{Error, FrameLimits, Outcome, Protocol, ProtocolError, Reply};
+use crate::resp::{Error, FrameLimits, Outcome, ProtocolError, Reply};
+use crate::state::StatusFlags;
+use crate::state::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
+use crate::state::cluster::Routes;
+use crate::store::keyspace::ShardSet;
 
 /// About what a shard holds for each key that a client is blocked on.
 const AWAITED_KEY_BYTES: usize = 600;
@@ -32,8 +34,8 @@ pub enum Flow {
     Continue,
     /// The connection's later commands depend on this one's result, and wait for the next turn.
     EndShare,
-    /// Call [`Dispatch::exec`], which needs the turn's arguments to itself.
-    Exec,
+    /// Call [`Dispatch::exec`], which needs the turn's arguments to itself. This is the command's id.
+    Exec(u16),
     /// The command has not been taken, and must be offered again in the next turn.
     Retry,
     /// Likewise, as the first of a turn.
@@ -47,14 +49,14 @@ pub struct Dispatch<'a> {
     plan: &'a mut Plan,
     transaction: &'a mut Transaction,
     blocked: &'a mut Option<Blocked>,
-    window: &'a mut Window,
+    window: &'a mut ShareWindow,
     registry: &'static Registry,
     engine: &'a Engine,
     /// Those that are in force.
-    obstacles: Obstacles,
+    status: StatusFlags,
     paused: Option<Paused>,
-    /// Commands with these flags are not ordinary, though others are.
-    barred: Flags,
+    /// The flags of the commands that may not take the loop for plain requests, if any command may.
+    barred: Option<Flags>,
     /// A cluster node's.
     routes: Option<Guard<Arc<Routes>>>,
     /// The client has sent READONLY to a replica that takes no writes.
@@ -87,10 +89,9 @@ impl<'a> Dispatch<'a> {
         plan: &'a mut Plan,
         transaction: &'a mut Transaction,
         blocked: &'a mut Option<Blocked>,
-        window: &'a mut Window,
+        window: &'a mut ShareWindow,
     ) -> Self {
-        let obstacles = context.admin.storage.obstacles();
-        let is_read_only = obstacles.contains(Obstacles::READ_ONLY);
+        let status = context.server.status.get();
         let mut dispatch = Self {
             first_step: plan.len(),
             last_step: plan.len() + MAX_SHARE,
@@ -102,20 +103,16 @@ impl<'a> Dispatch<'a> {
             blocked,
             registry: Registry::served(),
             engine,
-            obstacles,
+            status,
             routes: context
                 .config
                 .cluster
                 .is_enabled
-                .then(|| context.admin.routes.load()),
+                .then(|| context.server.routes.load()),
             is_replica_read: false,
             is_asking: false,
             presence: None,
-            barred: if is_read_only {
-                Flags::WRITE
-            } else {
-                Flags::empty()
-            },
+            barred: barred_when_plain(status),
             paused: pause_for(context),
             mode: Mode::default(),
             is_locked_out: false,
@@ -157,7 +154,7 @@ impl<'a> Dispatch<'a> {
 
     /// Ends the share sooner, because of a command at `step` whose reply may be of any size.
     #[inline]
-    fn narrow(&mut self, step: usize, command: &Registered) {
+    fn narrow(&mut self, step: usize, command: &CommandSpec) {
         self.last_step = self.last_step.min(step + self.window.steps_from(command));
         self.is_narrowed = true;
     }
@@ -174,10 +171,14 @@ impl<'a> Dispatch<'a> {
         }
         let mut presence = None;
         let mut checked = self
-            .check(args)
-            .and_then(|command| self.check_state(command, args, &mut presence));
+            .identify(args)
+            .map_err(Refusal::from)
+            .and_then(|command| {
+                presence = self.check_state(command, args)?;
+                Ok(command)
+            });
         if let Ok(command) = checked {
-            if self.needs_own_turn(command) {
+            if self.needs_own_turn(command, args) {
                 if self.first_step > 0 {
                     return Flow::RetryFirst;
                 }
@@ -186,7 +187,7 @@ impl<'a> Dispatch<'a> {
             if let Some(routes) = self
                 .routes
                 .as_deref()
-                .filter(|_| self.runs(command, Flags::RUNS_SCRIPT))
+                .filter(|_| self.calls(command, args).any_has(Flags::RUNS_SCRIPT))
             {
                 self.plan.script_routes = Some(Arc::clone(routes));
             }
@@ -196,16 +197,16 @@ impl<'a> Dispatch<'a> {
             match self.admit(command, args) {
                 Admission::Granted if self.must_follow_share(command) => return Flow::Retry,
                 Admission::Granted => {}
-                Admission::Later if self.obstacles.is_empty() && !self.plan.is_empty() => {
+                Admission::Later if self.status.is_empty() && !self.plan.is_empty() => {
                     return Flow::Retry;
                 }
                 Admission::Later => return Flow::Hold(HoldCause::Resource),
                 Admission::Refused if self.engine.has_full_shard() => {
-                    checked = Err(Error::SHARD_FULL)
+                    checked = Err(Error::SHARD_FULL.into())
                 }
                 Admission::Refused => {
                     let eviction = &self.context.config.data.eviction;
-                    checked = Err(eviction.refusal(&self.context.admin.stats));
+                    checked = Err(eviction.refusal(&self.context.server.stats).into());
                 }
             }
         }
@@ -242,7 +243,7 @@ impl<'a> Dispatch<'a> {
                     Some(presence) => self.route_if_present(request, presence),
                 }
             }
-            Err(error) => self.refuse(args, error),
+            Err(refusal) => self.refuse(args, refusal),
         };
         if self.is_asking {
             self.spend_asking(args);
@@ -251,18 +252,21 @@ impl<'a> Dispatch<'a> {
             self.track_command(args, first_step);
         }
         if self.is_muted {
-            let is_reply_on = args.is_command("client") && args.is(1, "reply") && args.is(2, "on");
-            let ends_silence = is_reply_on || (args.is_command("reset") && !is_skipped);
+            let ends_silence = self.registry.identify(args).is_ok_and(|command| {
+                let is_reset = matches!(handler_of(command), Handler::Control(Verb::Reset));
+                (command.has(Traits::SWITCHES_REPLIES) && args.is(2, "on"))
+                    || (is_reset && !is_skipped)
+            });
             if !(ends_silence && self.mode.replies == Replies::On) {
                 self.plan.mute(first_step);
             }
-            self.is_muted = flow == Flow::Exec;
+            self.is_muted = matches!(flow, Flow::Exec(_));
         }
         flow
     }
 
     #[inline(always)]
-    fn check(&self, args: &Args) -> Result<&'static Registered, Error> {
+    fn identify(&self, args: &Args) -> Result<&'static CommandSpec, Error> {
         let command = self.registry.identify(args)?;
         self.note_last(command);
         if !command.accepts(args.len()) {
@@ -274,21 +278,8 @@ impl<'a> Dispatch<'a> {
         Ok(command)
     }
 
-    /// SORT's patterns are refused only when it runs.
-    #[inline(never)]
-    fn check_rights(&self, user: &User, command: &Registered, args: &Args) -> Result<(), Error> {
-        let (outcome, site) = match self.transaction.phase {
-            Phase::Closed => (user.check_to_run(command, args), Site::TopLevel),
-            _ => (user.check(command, args), Site::Multi),
-        };
-        outcome.map_err(|denial| {
-            denial.record(self.context, self.context.client, site);
-            denial.error()
-        })
-    }
-
     #[inline(always)]
-    fn note_last(&self, command: &Registered) {
+    fn note_last(&self, command: &CommandSpec) {
         self.context
             .client
             .activity
@@ -296,47 +287,52 @@ impl<'a> Dispatch<'a> {
             .set(u64::from(command.id) + 1);
     }
 
+    #[inline(always)]
+    fn checks(&self) -> Checks<'_> {
+        Checks {
+            context: self.context,
+            status: self.status,
+            routes: self.routes.as_ref().map(|routes| &***routes),
+            user: self.restricted_user.as_ref().map(|user| &***user),
+        }
+    }
+
+    /// The commands that a request will run: itself, or for EXEC those that are queued.
+    #[inline]
+    fn calls<'c>(&'c self, command: &'c CommandSpec, args: &Args<'c>) -> impl Calls<'c> {
+        let runs_queue = self.transaction.phase == Phase::Queueing
+            && matches!(handler_of(command), Handler::Control(Verb::Exec));
+        let queued = self.transaction.queued(args.router());
+        let queued = queued.take(if runs_queue { usize::MAX } else { 0 });
+        queued.chain((!runs_queue).then_some((command, *args)))
+    }
+
+    /// If the command's slot is moving, returns the keys that must be here when it runs.
     #[inline]
     fn check_state(
         &self,
-        command: &'static Registered,
+        command: &CommandSpec,
         args: &Args,
-        presence: &mut Option<Box<Presence>>,
-    ) -> Result<&'static Registered, Error> {
-        if self.transaction.phase != Phase::Closed && command.flags.contains(Flags::NO_MULTI) {
-            return Err(Error::new("ERR Command not allowed inside a transaction"));
-        }
-        if let Some(user) = &self.restricted_user {
-            self.check_rights(user, command, args)?;
-        }
-        if self.mode.subscribed
-            && self.mode.protocol == Protocol::Resp2
-            && !matches!(command.handler, Handler::Subscription(_))
-            && !["ping", "quit", "reset"].contains(&command.name)
-        {
-            let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
-            return Err(format!("ERR Can't execute '{}': {allowed}", command.name).into());
-        }
-        if let Some(routes) = &self.routes {
-            *presence = self.check_slot(routes, command, args)?;
-        }
-        if !self.obstacles.is_empty() {
-            self.check_obstacles(command, args)?;
-        }
+    ) -> Result<Option<Box<Presence>>, Refusal> {
+        let origin = Origin::Client {
+            mode: self.mode,
+            is_in_transaction: self.transaction.phase != Phase::Closed,
+        };
+        let unsettled = (self.checks()).check(command, args, self.calls(command, args), origin)?;
         if let Some(script) = self.plan.busy_with {
             self.check_while_busy(script, command, args)?;
         }
-        Ok(command)
+        Ok(unsettled.and_then(|slot| self.presence_for(slot, command, args)))
     }
 
     #[inline]
-    fn is_to_be_queued(&self, command: &Registered) -> bool {
+    fn is_to_be_queued(&self, command: &CommandSpec) -> bool {
         self.transaction.phase != Phase::Closed && is_queued(command)
     }
 
     #[cold]
     fn route_if_present(&mut self, request: Request, presence: Box<Presence>) -> Flow {
-        if matches!(request.command.handler, Handler::Control(_)) {
+        if matches!(handler_of(request.command), Handler::Control(_)) {
             self.presence = Some(presence);
             return self.route(request);
         }
@@ -350,64 +346,48 @@ impl<'a> Dispatch<'a> {
 
     #[inline(never)]
     fn route(&mut self, request: Request) -> Flow {
-        let has_room_to_wait = || self.has_room_for(request.args.len() * AWAITED_KEY_BYTES);
-        if matches!(request.command.handler, Handler::Blocking(_)) && !has_room_to_wait() {
-            return self.hang_up(ProtocolError::TooMuchInput);
-        }
-        let (client, plan) = (self.context.client, &mut *self.plan);
-        match request
-            .command
-            .handler_for(self.context, client, request.args)
-        {
-            Handler::Keys(handler) => plan.add_keyed(handler, request),
-            Handler::Split(handler, merge) => plan.add_split(handler, merge, request),
-            Handler::Keyspace(handler) => plan.add_keyspace(handler, request),
-            Handler::Script(handler) => {
-                let (flags, eviction) = (request.command.flags, &self.context.config.data.eviction);
-                let has_room = flags.contains(Flags::RUNS_SCRIPT)
-                    && !flags.contains(Flags::READONLY)
-                    && plan.admit(request.args.extent(), self.engine, eviction)
-                        == Admission::Granted;
-                plan.add_script(handler, client, request, has_room);
-            }
-            Handler::Broker(handler) => plan.add_session(handler, client, request),
-            Handler::Session(handler) if request.command.name == "hello" => {
-                return self.change_protocol(handler, request);
+        let Request { command, args, .. } = request;
+        let client = self.context.client;
+        let handler = entry_of(command).handler_for(self.context, client, args);
+        match handler {
+            Handler::Control(verb) => self.control(verb, request),
+            Handler::Session(handler) if command.has(Traits::CHANGES_PROTOCOL) => {
+                self.change_protocol(handler, request)
             }
             Handler::Session(handler) | Handler::Container(_, Some(handler)) => {
-                return self.run_here(handler, request);
+                self.run_here(handler, request)
             }
-            Handler::Container(_, None) => {
-                plan.answer_for(request, |_| Err(Error::arity(request.command.name)))
+            Handler::Script(handler) => {
+                let (flags, eviction) = (command.flags, &self.context.config.data.eviction);
+                let has_room = flags.contains(Flags::RUNS_SCRIPT)
+                    && !flags.contains(Flags::READONLY)
+                    && self.plan.admit(args.extent(), self.engine, eviction) == Admission::Granted;
+                self.plan.add_script(handler, client, request, has_room);
+                Flow::Continue
             }
-            Handler::Control(verb) => return self.control(verb, request),
-            Handler::Subscription(handler) => {
-                plan.follow_invalidations(client);
-                plan.add_session(handler, client, request);
-                return Flow::EndShare;
+            Handler::Blocking(_) if !self.has_room_for(args.len() * AWAITED_KEY_BYTES) => {
+                self.hang_up(ProtocolError::TooMuchInput)
             }
-            Handler::Server(handler) => {
-                plan.add_server(handler, client, request);
-                return self.block(request, None);
+            Handler::Blocking(handler) if (command.may_wait)(args) => {
+                let ties = self.plan.add_blocking(handler, client, request);
+                self.block(request, ties)
             }
-            Handler::Blocking(handler) if !(request.command.may_wait)(request.args) => {
-                plan.add_keyed(handler, request);
-            }
-            Handler::Blocking(handler) => {
-                let ties = plan.add_blocking(handler, client, request);
-                return self.block(request, ties);
-            }
+            _ => match self.plan.add(handler, client, request) {
+                // Only the handler knows whether it will leave its reply to another thread.
+                true if matches!(handler, Handler::Server(_)) => self.block(request, None),
+                true => Flow::EndShare,
+                false => Flow::Continue,
+            },
         }
-        Flow::Continue
     }
 
     /// An operator's command that runs as soon as it is read must see the effects of the connection's
     /// earlier ones, such as their entries in the slow log. Nor may AUTH change the user of a script
     /// that was sent before it.
-    fn must_follow_share(&self, command: &Registered) -> bool {
+    fn must_follow_share(&self, command: &CommandSpec) -> bool {
         command.flags.intersects(Flags::ADMIN | Flags::ALLOW_BUSY)
             && matches!(
-                command.handler,
+                handler_of(command),
                 Handler::Session(_) | Handler::Control(Verb::Reset)
             )
             && !self.is_locked_out
@@ -459,7 +439,7 @@ impl<'a> Dispatch<'a> {
     }
 
     #[cold]
-    fn refuse(&mut self, args: &Args, mut error: Error) -> Flow {
+    fn refuse(&mut self, args: &Args, refusal: Refusal) -> Flow {
         // A web page can make a browser send HTTP to this port, with commands in the body.
         if args.is(0, "post") || args.is(0, "host:") {
             self.context
@@ -467,21 +447,21 @@ impl<'a> Dispatch<'a> {
                 .change_mode(|mode| mode.ending = Ending::Close);
             return Flow::EndShare;
         }
-        if args.is_command("exec") {
+        let command = self.registry.identify(args).ok();
+        let is_about_slots = refusal.is_about_slots();
+        let mut error = refusal.for_client();
+        if let Some(Handler::Control(Verb::Exec)) = command.map(handler_of) {
             self.discard();
             self.read_mode();
-            let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
             // A client must see a redirection as it is, to follow it.
-            if ![&b"MOVED "[..], b"CROSSSLOT ", b"CLUSTERDOWN "]
-                .iter()
-                .any(|code| cause.starts_with(code))
-            {
+            if !is_about_slots {
+                let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
                 error = Error::quoting("EXECABORT Transaction discarded because of: ", cause, "");
             }
         } else if self.transaction.phase != Phase::Closed {
             self.transaction.phase = Phase::Doomed;
         }
-        let command = self.registry.identify(args).ok().map(|command| command.id);
+        let command = command.map(|command| command.id);
         self.context
             .poster
             .calls
@@ -511,8 +491,8 @@ impl<'a> Dispatch<'a> {
         self.is_tracking = client.tracking.is_on();
         if self.routes.is_some() {
             self.is_asking = client.activity.is_asking.get() > 0;
-            self.is_replica_read =
-                client.activity.reads_from_replica.get() > 0 && !self.barred.is_empty();
+            self.is_replica_read = client.activity.reads_from_replica.get() > 0
+                && self.status.contains(StatusFlags::READ_ONLY);
         }
         self.is_ordinary = self.mode.replies == Replies::On
             && !self.is_asking
@@ -520,7 +500,7 @@ impl<'a> Dispatch<'a> {
             && !self.is_tracking
             && !self.mode.subscribed
             && self.plan.busy_with.is_none()
-            && Obstacles::OF_REPLICAS.contains(self.obstacles)
+            && self.barred.is_some()
             && self.paused.is_none()
             && self.transaction.phase == Phase::Closed;
     }
@@ -529,6 +509,6 @@ impl<'a> Dispatch<'a> {
 /// A replica must go on acknowledging.
 #[inline]
 fn pause_for(context: &Context) -> Option<Paused> {
-    let paused = context.admin.clients.pause.at(context.now());
+    let paused = context.server.clients.pause.at(context.now());
     paused.filter(|_| !context.client.peer.is_replica())
 }

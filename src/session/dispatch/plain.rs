@@ -2,12 +2,13 @@
 //! and added in a loop of their own, which has few enough variables to keep them in registers.
 
 use super::Dispatch;
-use crate::commands::{Args, Flags, Handler, Registered};
-use crate::engine::{Pattern, Source};
-use crate::keyspace::{Address, Router, Slot};
+use crate::catalog::{Args, CommandSpec, Flags};
+use crate::commands::Handler;
+use crate::commands::handler_of;
+use crate::engine::{Source, StepTemplate};
 use crate::resp::{FrameLimits, Span, whole_array};
 
-pub struct Run {
+pub struct PlainRun {
     pub end: usize,
     pub commands: u64,
     /// The first span and the end of the request after them, if that has been parsed.
@@ -18,10 +19,10 @@ pub struct Run {
 struct Kind {
     /// Tells them from all others, unless it is nothing.
     signature: Option<(u64, usize)>,
-    command: &'static Registered,
+    command: &'static CommandSpec,
     key_at: usize,
     may_grow: bool,
-    pattern: Pattern,
+    pattern: StepTemplate,
 }
 
 /// A name's two ends, which cover all of a short one, with its length and the number of arguments.
@@ -47,12 +48,12 @@ impl Dispatch<'_> {
         start: usize,
         spans: &mut Vec<Span>,
         source: Source,
-    ) -> Run {
+    ) -> PlainRun {
         match (
             self.is_ordinary,
             self.routes.is_some() || self.restricted_user.is_some(),
         ) {
-            (false, _) => Run {
+            (false, _) => PlainRun {
                 end: start,
                 commands: 0,
                 next: None,
@@ -69,7 +70,7 @@ impl Dispatch<'_> {
         mut end: usize,
         spans: &mut Vec<Span>,
         source: Source,
-    ) -> Run {
+    ) -> PlainRun {
         let (router, mut next, mut last) = (&self.engine.router, None, None::<Kind>);
         let first_step = self.plan.len();
         let mut left = self.last_step - first_step;
@@ -99,7 +100,7 @@ impl Dispatch<'_> {
             if let Some(kind) = &last
                 && let key = args.get(kind.key_at)
                 && let Some(address) = if IS_GUARDED {
-                    self.guarded_address(kind.command, key, router)
+                    (self.checks()).plain_address(kind.command, key, self.is_replica_read, router)
                 } else {
                     Some(router.key(key).address)
                 }
@@ -113,7 +114,7 @@ impl Dispatch<'_> {
             }
         }
         self.plan.end_run();
-        Run {
+        PlainRun {
             end,
             commands: (self.plan.len() - first_step) as u64,
             next,
@@ -128,10 +129,10 @@ impl Dispatch<'_> {
         source: Source,
     ) -> Option<Kind> {
         let command = self.registry.find(args.optional(0)?)?;
-        let (Handler::Keys(handler), Some(key_at)) = (command.handler, command.only_key) else {
+        let (Handler::Keys(handler), Some(key_at)) = (handler_of(command), command.only_key) else {
             return None;
         };
-        if !command.accepts(args.len()) || command.flags.intersects(self.barred) {
+        if !command.accepts(args.len()) || command.flags.intersects(self.barred?) {
             return None;
         }
         self.note_last(command);
@@ -144,27 +145,7 @@ impl Dispatch<'_> {
             command,
             key_at,
             may_grow: command.flags.contains(Flags::DENYOOM),
-            pattern: Pattern::new(handler, key_at, source, self.mode),
+            pattern: StepTemplate::new(handler, key_at, source, self.mode),
         })
-    }
-
-    /// Nothing if the user's rights or the key's slot need a closer look.
-    #[inline(always)]
-    fn guarded_address(
-        &self,
-        command: &Registered,
-        key: &[u8],
-        router: &Router,
-    ) -> Option<Address> {
-        if (self.restricted_user.as_ref()).is_some_and(|user| !user.surely_allows(command, key)) {
-            return None;
-        }
-        let Some(routes) = &self.routes else {
-            return Some(router.key(key).address);
-        };
-        let slot = Slot::of(key);
-        routes
-            .is_plain(slot, self.is_replica_read)
-            .then(|| router.address_in(slot, key))
     }
 }

@@ -2,7 +2,7 @@
 //! it is for.
 
 use super::{Dispatch, Flow};
-use crate::commands::Args;
+use crate::catalog::{Args, Traits};
 use crate::session::transaction::Phase;
 
 impl Dispatch<'_> {
@@ -12,7 +12,7 @@ impl Dispatch<'_> {
         self.plan.track(first_step, client, Some(is_exception));
         let is_about_client = || {
             let command = self.registry.identify(args);
-            command.is_ok_and(|command| command.name.starts_with("client|"))
+            command.is_ok_and(|command| command.has(Traits::KEEPS_CACHING_CHOICE))
         };
         if is_exception && self.transaction.phase == Phase::Closed && !is_about_client() {
             client.tracking.spend_exception();
@@ -23,7 +23,7 @@ impl Dispatch<'_> {
     /// look at the client as they run.
     pub(super) fn track_transaction(&mut self, first_step: usize, flow: Flow) {
         let (client, mut queued) = (self.context.client, self.transaction.commands.iter());
-        if self.is_tracking || queued.any(|(command, _)| command.name == "client|tracking") {
+        if self.is_tracking || queued.any(|(command, _)| command.has(Traits::CHANGES_TRACKING)) {
             let is_exception = (flow != Flow::EndShare).then(|| client.tracking.has_exception());
             self.plan.track(first_step, client, is_exception);
             client.tracking.spend_exception();

@@ -1,8 +1,8 @@
 //! DUMP and RESTORE, over whatever the other families of the run have stored. The payloads differ,
 //! so each server restores the other's.
 
-use shardine::keyspace;
-use shardine::rdb::{Payload, Writer};
+use shardine::store::keyspace;
+use shardine::store::rdb::{DumpPayload, Writer};
 
 use super::stream::without_clock;
 use crate::command::{Command, Exchange};
@@ -34,7 +34,7 @@ const COPY: &[u8] = b"restored";
 /// That of a string.
 pub fn payload(dice: &mut Dice) -> Vec<u8> {
     let string = values::named("value").expect("the name is known")(dice);
-    Payload::write(&mut Writer::new(true), keyspace::Value::String(&string))
+    DumpPayload::write(&mut Writer::new(true), keyspace::Value::String(&string))
 }
 
 fn restore(payload: &[u8]) -> Command {

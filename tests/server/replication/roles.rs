@@ -150,7 +150,7 @@ fn a_handover_waits_until_the_heir_has_the_last_byte_of_the_stream() {
 
     link.send(&["REPLCONF", "ACK", &written]);
     until_field(&mut writer, "slave0", &format!("offset={written},"));
-    // The keeper answers the second only after it has acted on all that came before the first.
+    // The control thread answers the second only after it has acted on all that came before the first.
     (0..2).for_each(|_| _ = writer.run("SAVE"));
     assert_eq!(
         field(&mut writer, "master_failover_state"),

@@ -133,7 +133,7 @@ fn clients_come_and_go_between_busy_spells() {
             for key in ["a", "b", "c"] {
                 visitors
                     .iter_mut()
-                    .for_each(|visitor| visitor.send(&["INCR", key]));
+                    .for_each(|job_poster| job_poster.send(&["INCR", key]));
             }
             visitors[0].read();
         }

@@ -4,7 +4,7 @@ mod network;
 
 use std::collections::BTreeSet;
 
-use shardine::cluster::{Manner, Node, NodeFlags, NodeId, SLOTS, SlotChange, SlotSet, View};
+use shardine::state::cluster::{Manner, Node, NodeFlags, NodeId, SLOTS, SlotChange, SlotSet, View};
 
 use self::network::{Network, address};
 

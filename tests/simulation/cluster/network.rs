@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use shardine::cluster::wire::{Body, Message};
-use shardine::cluster::{
-    Action, Address, LinkId, NodeId, Progress, SLOTS, Saved, Settings, TICK, View,
-};
 use shardine::config::ClusterSettings;
+use shardine::state::cluster::wire::{Body, Message};
+use shardine::state::cluster::{
+    Action, BusAddress, LinkId, NodeId, ReplicaProgress, SLOTS, Saved, TICK, View, ViewSettings,
+};
 
 const EPOCH: u64 = 1_700_000_000_000;
 
@@ -44,7 +44,7 @@ pub struct Host {
     last_vote: u64,
     /// Hosts on different sides are cut off from each other.
     side: u8,
-    pub progress: Progress,
+    pub progress: ReplicaProgress,
 }
 
 pub struct Network {
@@ -64,8 +64,8 @@ pub struct Network {
 }
 
 /// A host's ports are its number.
-pub fn address(host: usize) -> Address {
-    Address {
+pub fn address(host: usize) -> BusAddress {
+    BusAddress {
         ip: "simulated".into(),
         port: host as u16 + 1,
         other_port: 0,
@@ -128,7 +128,7 @@ impl Network {
     }
 
     pub fn start(&mut self, at: usize) {
-        let settings = Settings {
+        let settings = ViewSettings {
             cluster: self.settings.clone(),
             address: address(at),
             is_encrypted: false,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shardine::config::sentinel::State;
+use shardine::config::sentinel::SentinelState;
 
 #[derive(Default)]
 pub struct Audit {
@@ -16,7 +16,7 @@ pub struct Audit {
 
 impl Audit {
     /// `disk` is the voter's.
-    pub fn note_vote(&mut self, disk: &State, epoch: u64, candidate: &str) {
+    pub fn note_vote(&mut self, disk: &SentinelState, epoch: u64, candidate: &str) {
         let saved = disk.groups.values().map(|group| group.vote_epoch).max();
         assert!(
             saved >= Some(epoch),

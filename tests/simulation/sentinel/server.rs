@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 
-use shardine::config::sentinel::Address;
+use shardine::config::sentinel::HostPort;
 
 pub const PORT: u16 = 6379;
 
-pub fn address_of(node: usize) -> Address {
-    Address {
+pub fn address_of(node: usize) -> HostPort {
+    HostPort {
         host: format!("10.0.0.{node}"),
         port: PORT,
     }
@@ -44,7 +44,7 @@ pub fn info(servers: &[Server], node: usize, now: u64) -> String {
     let mut line = |line: std::fmt::Arguments| write!(text, "{line}\r\n").unwrap();
     match server.upstream.map(address_of) {
         None => line(format_args!("role:master")),
-        Some(Address { host, port }) => {
+        Some(HostPort { host, port }) => {
             line(format_args!(
                 "role:slave\r\nmaster_host:{host}\r\nmaster_port:{port}"
             ));
@@ -60,7 +60,7 @@ pub fn info(servers: &[Server], node: usize, now: u64) -> String {
     }
     for (index, replica) in servers.iter().enumerate() {
         if replica.is_linked && replica.upstream == Some(node) {
-            let Address { host, port } = address_of(index);
+            let HostPort { host, port } = address_of(index);
             line(format_args!(
                 "slave{index}:ip={host},port={port},state=online"
             ));

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use super::contents::Contents;
 use super::coverage::Event;
-use super::model::{Model, Promise};
+use super::model::{DeferredReply, Model};
 use super::record::{Place, Record};
 
 /// What a replica's reader saw, with a clock that had been no further than this millisecond.
@@ -25,7 +25,7 @@ pub struct Snapshot {
 pub struct Remains {
     pub contents: Contents,
     /// The replies that they had to bear out.
-    pub promise: Promise,
+    pub deferred: DeferredReply,
     /// A promoted server's files may date from before its promotion. This list of sightings has only them.
     pub sighting: Option<usize>,
 }
@@ -103,10 +103,10 @@ impl Life {
         let (mut is_heir_sound, mut is_heir_vouched_for) = (true, false);
         let mut look = |model: &mut Model, tick: u64| {
             if let Some(Remains {
-                contents, promise, ..
+                contents, deferred, ..
             }) = &self.remains
             {
-                are_remains_sound &= !model.has_promised(*promise);
+                are_remains_sound &= !model.has_promised(*deferred);
                 are_remains_sound = are_remains_sound || model.holds(contents, 0);
             }
             if let Some(Heir { held, guarantee }) = &self.heir {
@@ -138,7 +138,7 @@ impl Life {
                 assert!(
                     place.sequence > last.sequence && place.time >= last.time.max(place.reading)
                 );
-                // A gap is a turn of the keeper's, which may also have read a later time.
+                // A gap is a turn of the control thread's, which may also have read a later time.
                 match place.sequence == last.sequence + 1 {
                     true => assert_eq!(place.time, last.time.max(place.reading)),
                     false => find_cuts(&model, last_posted_at, turn.posted_at),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use shardine::engine::{Lanes, Poster};
-use shardine::keeper::Keeper;
+use shardine::services::control::ControlThread;
 
 use super::fibers::START;
 use super::generator::DATABASES;
@@ -89,12 +89,12 @@ impl Contents {
             &engine,
             &[("appendonly", if is_aof { "yes" } else { "no" })],
         );
-        let mut keeper = Keeper::new(
+        let mut control = ControlThread::new(
             Arc::clone(&engine),
             Arc::new(MemoryDisk::new(image, |_, _| Ok(()))),
             clock,
         );
-        keeper
+        control
             .load()
             .unwrap_or_else(|error| panic!("{:?} should load: {error}", image.keys()));
 

@@ -8,7 +8,7 @@ use std::task::Wake;
 
 use crossbeam_channel::Sender;
 use shardine::engine::Engine;
-use shardine::keyspace::Millis;
+use shardine::primitives::time::Millis;
 use shardine::resp::Protocol;
 use shardine::session::Session;
 
@@ -69,7 +69,7 @@ impl Door {
 
     pub fn send(&self, worker: usize, message: Message) {
         _ = self.inboxes[worker].send(message);
-        self.engine.bell(worker).ring();
+        self.engine.wakeup(worker).wake();
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use fastrand::Rng;
-use shardine::threads::{Scheduler, set_scheduler};
+use shardine::primitives::threads::{Scheduler, set_scheduler};
 use tracing_subscriber::fmt::format::Writer;
 
 /// In microseconds since the Unix epoch. No clock is ever set back to half of it.

@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use shardine::clients::Endpoints;
 use shardine::config::{Config, Primary};
-use shardine::dial::{Line, Network};
+use shardine::services::dial::{Line, Network};
+use shardine::state::clients::Endpoints;
 
 use super::crew::Door;
 use super::fibers::{self, below, pick};

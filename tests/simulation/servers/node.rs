@@ -1,4 +1,4 @@
-//! One life of a server: the real engine and keeper, with simulated workers, on a disk that is slow and may fail.
+//! One life of a server: the real engine and control thread, with simulated workers, on a disk that is slow and may fail.
 
 use std::cell::Cell;
 use std::io;
@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use shardine::config::{Config, Setting};
 use shardine::engine::Engine;
-use shardine::keeper::Keeper;
-use shardine::threads;
+use shardine::primitives::threads;
+use shardine::services::control::ControlThread;
 
 use super::crew::{Alarm, Crew, Door, Message};
 use super::fibers::{self, Machine, below, clock, one_in, pick, tick, wait_until};
@@ -26,7 +26,7 @@ const RDB: &str = "/data/dump.rdb";
 const RDB_DRAFT: &str = "/data/temp-dump.rdb";
 
 pub fn configure(engine: &Engine, directives: &[(&str, &str)]) {
-    let mut config = Config::clone(&engine.admin.config.current());
+    let mut config = Config::clone(&engine.server.config.current());
     config.dir = "/data".into();
     for (name, value) in directives {
         Setting::find(name.as_bytes())
@@ -34,7 +34,7 @@ pub fn configure(engine: &Engine, directives: &[(&str, &str)]) {
             .set(&mut config, value.as_bytes())
             .unwrap();
     }
-    engine.admin.reconfigure(config);
+    engine.server.reconfigure(config);
 }
 
 /// An RDB that was finished, and the ticks between which it was written.
@@ -146,7 +146,7 @@ impl Node {
                 ("slowlog-log-slower-than", "-1"),
             ],
         );
-        let empty_bytes = engine.admin.stats.used_memory();
+        let empty_bytes = engine.server.stats.used_memory();
         if let Some(policy) = site.policy {
             let limit = (empty_bytes + pick([20_000, 300_000])).to_string();
             configure(
@@ -180,14 +180,14 @@ impl Node {
             fibers::sleep(below(slowest));
             shared.lock().unwrap().operate(disk, operation)
         });
-        let mut keeper = Keeper::new(engine, Arc::new(disk.clone()), clock);
-        keeper.connect_over(site.network.clone());
+        let mut control = ControlThread::new(engine, Arc::new(disk.clone()), clock);
+        control.connect_over(site.network.clone());
         let [is_loaded, has_stopped] = [(); 2].map(|()| Rc::new(Cell::new(false)));
         let flags = (Rc::clone(&is_loaded), Rc::clone(&has_stopped));
         fibers::spawn_on(&site.machine, move || {
-            keeper.load().expect("what a crash leaves should load");
+            control.load().expect("what a crash leaves should load");
             flags.0.set(true);
-            keeper.run();
+            control.run();
             flags.1.set(true);
         });
         wait_until("it has loaded", || is_loaded.get());
@@ -209,7 +209,7 @@ impl Node {
     }
 
     pub fn has_whole_aof(&self) -> bool {
-        self.engine().admin.storage.is_synced_up_to(0)
+        self.engine().server.aof.is_synced_up_to(0)
     }
 
     pub fn disk_notes(&self) -> MutexGuard<'_, DiskNotes> {
@@ -254,7 +254,7 @@ impl Node {
     /// Sets `maxmemory` this far above what it uses now, or with none lifts the limit.
     pub fn limit_memory(&self, room: Option<i64>) {
         if self.site.policy.is_some() {
-            let used = self.engine().admin.stats.live_memory();
+            let used = self.engine().server.stats.live_memory();
             let limit = room.map_or(0, |room| used.saturating_add_signed(room).max(1));
             let reply = self.demand(&["CONFIG", "SET", "maxmemory", &limit.to_string()]);
             assert_eq!(reply, Value::ok());
@@ -284,7 +284,7 @@ impl Node {
 
 fn settle_through(door: &Door) {
     let (engine, inboxes) = (Arc::downgrade(&door.engine), door.inboxes.clone());
-    door.engine.settle_with(Box::new(move || {
+    door.engine.set_turn_barrier(Box::new(move || {
         let door = Door {
             engine: engine.upgrade().unwrap(),
             inboxes: inboxes.clone(),

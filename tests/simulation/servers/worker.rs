@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use shardine::clients::Client;
 use shardine::engine::{Lanes, Poster};
-use shardine::keyspace::{Millis, Sequence};
+use shardine::primitives::time::{Millis, Sequence};
 use shardine::session::{Session, Share};
+use shardine::state::clients::Client;
 
 use super::coverage::Event;
 use super::crew::{Alarm, Connection, Crew, Message};
@@ -48,9 +48,9 @@ impl Worker {
 
     pub fn run(mut self) {
         loop {
-            self.has_mail |= self.poster.answer_bell();
+            self.has_mail |= self.poster.take_wakeup();
             if std::mem::take(&mut self.has_mail) {
-                self.read_mail();
+                self.read_messages();
             }
             if !self.connections.is_empty() && one_in(30) && !self.crew.is_down.get() {
                 self.crew
@@ -66,7 +66,7 @@ impl Worker {
                     .connections
                     .iter()
                     .map(Connection::due)
-                    .fold(self.tidy_due(), Millis::min);
+                    .fold(self.maintenance_due(), Millis::min);
                 self.sleep(
                     Duration::from_millis(due.saturating_sub(clock() / 1000)),
                     Self::has_work,
@@ -75,16 +75,16 @@ impl Worker {
         }
     }
 
-    fn tidy_due(&self) -> Millis {
+    fn maintenance_due(&self) -> Millis {
         if self.crew.is_down.get() {
             Millis::MAX
         } else {
-            self.poster.tidy_due(clock() / 1000)
+            self.poster.maintenance_due(clock() / 1000)
         }
     }
 
     fn has_work(&self) -> bool {
-        self.tidy_due() <= clock() / 1000
+        self.maintenance_due() <= clock() / 1000
             || self
                 .connections
                 .iter()
@@ -93,12 +93,12 @@ impl Worker {
 
     fn sleep(&self, patience: Duration, is_roused: fn(&Self) -> bool) {
         self.alarm.0.store(false, Relaxed);
-        if self.poster.engine().bell(self.index).try_sleep() {
+        if self.poster.engine().wakeup(self.index).try_sleep() {
             fibers::wait(patience, || self.alarm.0.load(Relaxed) || is_roused(self));
         }
     }
 
-    fn read_mail(&mut self) {
+    fn read_messages(&mut self) {
         for message in self.inbox.try_iter() {
             match message {
                 Message::Adopt(mut connection) => {
@@ -109,7 +109,7 @@ impl Worker {
                 Message::Acknowledge(token) => drop(token),
             }
         }
-        while let Some(id) = self.poster.engine().admin.clients.next_alert(self.index) {
+        while let Some(id) = self.poster.engine().server.clients.next_alert(self.index) {
             self.connections
                 .iter_mut()
                 .for_each(|each| each.is_alerted |= each.session.client.id == id);
@@ -118,8 +118,8 @@ impl Worker {
 
     fn take_turn(&mut self) {
         let (mut shares, mut leaving) = (Vec::new(), Vec::new());
-        if self.tidy_due() <= clock() / 1000 && one_in(2) {
-            self.poster.add_tidy();
+        if self.maintenance_due() <= clock() / 1000 && one_in(2) {
+            self.poster.add_maintenance();
             self.parts
                 .push((0..self.poster.turn().0.plan.len(), Vec::new()));
         } else {
@@ -196,7 +196,7 @@ impl Worker {
             *reading.insert(clock())
         });
         loop {
-            self.has_mail |= self.poster.answer_bell();
+            self.has_mail |= self.poster.take_wakeup();
             if self.poster.help() && self.poster.commit() {
                 break;
             }
@@ -258,14 +258,14 @@ impl Worker {
         }
         let session = &connection.session;
         connection.is_alerted |=
-            session.client.has_mail() || session.has_feed() || connection.is_over();
+            session.client.has_pushes() || session.has_feed() || connection.is_over();
         self.connections.push(connection);
     }
 
     fn retire(&self, connection: &Connection) {
         self.poster
             .engine()
-            .admin
+            .server
             .clients
             .retire(&connection.session.client);
         if let Some(index) = connection.transcript {
@@ -287,7 +287,7 @@ impl Worker {
     }
 
     fn note_last_mail(&self, index: usize, client: &Client) {
-        let mail = client.take_mail(Sequence(u64::MAX)).mail;
+        let mail = client.take_pushes(Sequence(u64::MAX)).pushes;
         let transcript = &mut self.crew.record.borrow_mut().transcripts[index];
         transcript.replies.extend(
             mail.iter()

@@ -4,12 +4,12 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::query::{Pattern, Query};
-use crate::commands::Args;
-use crate::keyspace::{Db, Value};
-use crate::number::parse_double;
+use super::query::{Query, SortPattern};
+use crate::catalog::Args;
+use crate::primitives::number::parse_double;
 use crate::resp::Error;
-use crate::types::Collection;
+use crate::store::keyspace::{Db, Value};
+use crate::store::types::Collection;
 
 #[derive(Clone, Default)]
 pub struct Elements {
@@ -129,7 +129,7 @@ impl Elements {
     }
 
     /// The texts are borrowed in a second pass, since many elements may name one large string.
-    fn sort_by_other_texts(&mut self, db: &mut Db, args: &Args, query: &Query, by: Pattern) {
+    fn sort_by_other_texts(&mut self, db: &mut Db, args: &Args, query: &Query, by: SortPattern) {
         let mut name = Vec::new();
         for element in self.iter() {
             by.get(db, by.key(args, element, &mut name));

@@ -6,13 +6,14 @@ mod query;
 mod records;
 
 use self::elements::Elements;
-use self::query::{Access, Output, Query};
+use self::query::{Query, SortAccess, SortOutput};
 use self::records::{doubtful_positions, log_corrections};
-use crate::commands::{Args, Categories, Command, Family, Flags, KeySpec, KeyUse, Registered};
-use crate::keyspace::{Any, Db, Event, Object, Slot, Value};
+use crate::catalog::{Args, Categories, Flags, KeySpec, KeyUse};
+use crate::commands::{Command, Family};
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::list::{End, List};
+use crate::store::keyspace::{Any, Db, Event, Object, Slot, Value};
+use crate::store::types::Collection;
+use crate::store::types::list::{End, List};
 
 /// In the generic group, but not in its ACL category.
 pub const FAMILY: Family = Family {
@@ -28,24 +29,26 @@ const SOURCE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 
 const COMMANDS: &[Command] = &[
     Command::write("sort", -2, |db, args, reply| {
-        sort(db, args, reply, Access::MayStore)
+        sort(db, args, reply, SortAccess::MayStore)
     })
     .denyoom()
     .flags(Flags::MOVABLEKEYS)
     .keys(SOURCE)
     .key_finder(find_keys)
     .on_all_shards_if(reads_other_keys)
+    .reading_any_key_with(pattern_option)
     .doc(
         "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] \
              [ALPHA] [STORE destination]",
         "Sorts the elements of a list, set or sorted set, and returns or stores them.",
     ),
     Command::read("sort_ro", -2, |db, args, reply| {
-        sort(db, args, reply, Access::ReadOnly)
+        sort(db, args, reply, SortAccess::ReadOnly)
     })
     .flags(Flags::MOVABLEKEYS)
     .keys(SOURCE)
     .on_all_shards_if(reads_other_keys)
+    .reading_any_key_with(pattern_option)
     .doc(
         "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] \
              [ALPHA]",
@@ -58,29 +61,28 @@ fn find_keys(args: &Args, found: &mut dyn FnMut(usize, KeyUse)) {
     if let Ok(Query {
         destination: Some(at),
         ..
-    }) = Query::parse(args, Access::MayStore)
+    }) = Query::parse(args, SortAccess::MayStore)
     {
         found(at, KeyUse::OW_UPDATE);
     }
 }
 
 fn reads_other_keys(args: &Args) -> bool {
-    Query::parse(args, Access::MayStore).is_ok_and(|query| query.reads_other_keys())
+    Query::parse(args, SortAccess::MayStore).is_ok_and(|query| query.reads_other_keys())
 }
 
-/// If the command is SORT or SORT_RO, its first option that needs the right to read any key.
-pub fn sort_pattern_option(command: &Registered, args: &Args) -> Option<&'static str> {
-    let query =
-        matches!(command.name, "sort" | "sort_ro").then(|| Query::parse(args, Access::MayStore));
-    query?.ok()?.pattern_option
+fn pattern_option(args: &Args) -> Option<&'static str> {
+    Query::parse(args, SortAccess::MayStore)
+        .ok()?
+        .pattern_option
 }
 
-fn sort(db: &mut Db, args: Args, reply: Reply, access: Access) -> Outcome {
+fn sort(db: &mut Db, args: Args, reply: Reply, access: SortAccess) -> Outcome {
     let mut query = Query::parse(&args, access)?;
     if db.settings().is_clustered && !db.is_replaying() {
         query.check_within(Slot::of(args.get(1)))?;
     }
-    let is_in_script = db.moment().is_in_script;
+    let is_in_script = db.exec().is_in_script;
     let source = db.get::<Any>(args.key(1))?;
     // A set's own order differs between servers, and what is stored, or may be by a script, must not.
     if query.unsorted
@@ -136,9 +138,11 @@ fn for_each_output(
     for element in elements.iter() {
         for output in &query.outputs {
             let made = visit(match output {
-                Output::Element => Some(element),
-                Output::Lookup(pattern) => pattern.get(db, pattern.key(args, element, &mut name)),
-                Output::Nothing => None,
+                SortOutput::Element => Some(element),
+                SortOutput::Lookup(pattern) => {
+                    pattern.get(db, pattern.key(args, element, &mut name))
+                }
+                SortOutput::Nothing => None,
             });
             if made > checked + checked / 8 {
                 db.has_room_for(made)?;

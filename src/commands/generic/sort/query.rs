@@ -5,9 +5,10 @@ use std::ops::Range;
 use memchr::{memchr, memmem};
 use smallvec::SmallVec;
 
-use crate::commands::Args;
-use crate::keyspace::{Any, Db, Key, Millis, Slot, Value, hash_tag};
+use crate::catalog::Args;
+use crate::primitives::time::Millis;
 use crate::resp::Error;
+use crate::store::keyspace::{Any, Db, Key, Slot, Value, hash_tag};
 
 #[derive(Default)]
 pub struct Query<'a> {
@@ -15,8 +16,8 @@ pub struct Query<'a> {
     pub alphabetic: bool,
     /// Set by a BY pattern with no `*`.
     pub unsorted: bool,
-    pub by: Option<Pattern<'a>>,
-    pub outputs: SmallVec<[Output<'a>; 2]>,
+    pub by: Option<SortPattern<'a>>,
+    pub outputs: SmallVec<[SortOutput<'a>; 2]>,
     /// The position of the key to store in.
     pub destination: Option<usize>,
     /// The first option that needs the right to read any key.
@@ -27,20 +28,20 @@ pub struct Query<'a> {
 
 /// What a GET option yields for each element.
 #[derive(Clone, Copy)]
-pub enum Output<'a> {
+pub enum SortOutput<'a> {
     Element,
-    Lookup(Pattern<'a>),
+    Lookup(SortPattern<'a>),
     Nothing,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum SortAccess {
     ReadOnly,
     MayStore,
 }
 
 impl<'a> Query<'a> {
-    pub fn parse(args: &Args<'a>, access: Access) -> Result<Self, Error> {
+    pub fn parse(args: &Args<'a>, access: SortAccess) -> Result<Self, Error> {
         let mut query = Self::default();
         let mut options = args.options(2);
         while let Some(option) = options.keyword() {
@@ -52,27 +53,29 @@ impl<'a> Query<'a> {
                     query.offset = usize::try_from(options.int()?).unwrap_or(0);
                     query.count = usize::try_from(options.int()?).ok();
                 }
-                b"STORE" if access == Access::MayStore => {
+                b"STORE" if access == SortAccess::MayStore => {
                     query.destination = Some(options.position());
                     options.value()?;
                 }
                 b"BY" => {
-                    query.by = Pattern::parse(options.value()?);
+                    query.by = SortPattern::parse(options.value()?);
                     query.unsorted |= query.by.is_none();
                     query.pattern_option = query.pattern_option.or(query.by.and(Some("BY")));
                 }
                 b"GET" => {
                     query.pattern_option.get_or_insert("GET");
                     query.outputs.push(match options.value()? {
-                        b"#" => Output::Element,
-                        text => Pattern::parse(text).map_or(Output::Nothing, Output::Lookup),
+                        b"#" => SortOutput::Element,
+                        text => {
+                            SortPattern::parse(text).map_or(SortOutput::Nothing, SortOutput::Lookup)
+                        }
                     });
                 }
                 _ => return Err(Error::SYNTAX),
             }
         }
         if query.outputs.is_empty() {
-            query.outputs.push(Output::Element);
+            query.outputs.push(SortOutput::Element);
         }
         Ok(query)
     }
@@ -82,13 +85,13 @@ impl<'a> Query<'a> {
             || self
                 .outputs
                 .iter()
-                .any(|output| matches!(output, Output::Lookup(_)))
+                .any(|output| matches!(output, SortOutput::Lookup(_)))
     }
 
     /// In a cluster, a pattern's hash tag must keep the keys that it names in the slot of the sorted one.
     pub fn check_within(&self, slot: Slot) -> Result<(), Error> {
         let lookups = self.outputs.iter().filter_map(|output| match output {
-            Output::Lookup(pattern) => Some(("GET", pattern)),
+            SortOutput::Lookup(pattern) => Some(("GET", pattern)),
             _ => None,
         });
         let mut patterns = self.by.iter().map(|pattern| ("BY", pattern)).chain(lookups);
@@ -111,13 +114,13 @@ impl<'a> Query<'a> {
 
 /// `prefix*suffix` names a string, and `prefix*suffix->field` a field of a hash.
 #[derive(Clone, Copy)]
-pub struct Pattern<'a> {
+pub struct SortPattern<'a> {
     prefix: &'a [u8],
     suffix: &'a [u8],
     field: Option<&'a [u8]>,
 }
 
-impl<'a> Pattern<'a> {
+impl<'a> SortPattern<'a> {
     fn parse(text: &'a [u8]) -> Option<Self> {
         let star = memchr(b'*', text)?;
         let (prefix, rest) = (&text[..star], &text[star + 1..]);

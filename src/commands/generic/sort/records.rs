@@ -4,10 +4,10 @@
 use ahash::AHashMap;
 
 use super::elements::Elements;
-use super::query::{Output, Query};
-use crate::commands::Args;
+use super::query::{Query, SortOutput};
+use crate::catalog::Args;
 use crate::commands::records::is_read_alike;
-use crate::keyspace::{Any, Db, Edit, Value};
+use crate::store::keyspace::{Any, Db, Edit, Value};
 
 /// An LSET takes about as much room in the log as this many short elements of an RPUSH.
 const ELEMENTS_PER_CORRECTION: usize = 4;
@@ -25,7 +25,7 @@ pub(super) fn doubtful_positions(
     let len = kept.iter().len() * width;
     // Redis ends a pattern at a NUL, and in a cluster it refuses a GET pattern that has no `*`.
     let is_refused =
-        |output: &Output| matches!(output, Output::Nothing) && db.settings().is_clustered;
+        |output: &SortOutput| matches!(output, SortOutput::Nothing) && db.settings().is_clustered;
     let options = (2..args.len()).filter(|&at| Some(at) != query.destination);
     if len == 0
         || query.outputs.iter().any(is_refused)
@@ -42,7 +42,7 @@ pub(super) fn doubtful_positions(
     }
     // When Redis replays a log, it takes a field whose deadline has since passed for missing.
     for (column, output) in query.outputs.iter().enumerate() {
-        if let Output::Lookup(pattern) = output
+        if let SortOutput::Lookup(pattern) = output
             && pattern.has_field()
         {
             for (row, element) in kept.iter().enumerate() {

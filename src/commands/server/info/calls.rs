@@ -2,8 +2,8 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::keyspace::Db;
 use crate::stats::CommandStats;
+use crate::store::keyspace::Db;
 
 pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
     for (
@@ -15,7 +15,7 @@ pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
             failed,
             ..
         },
-    ) in context.admin.used_commands()
+    ) in context.server.used_commands()
     {
         let (micros, each) = (nanos / 1000, nanos as f64 / 1000.0 / calls.max(1) as f64);
         report.field(
@@ -26,7 +26,7 @@ pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
 }
 
 pub fn errorstats(report: &mut Report, context: &Context, _: &Db) {
-    for (code, count) in context.admin.stats.errors_by_code() {
+    for (code, count) in context.server.stats.errors_by_code() {
         report.field(
             format_args!("errorstat_{code}"),
             format_args!("count={count}"),
@@ -37,7 +37,7 @@ pub fn errorstats(report: &mut Report, context: &Context, _: &Db) {
 pub fn latencystats(report: &mut Report, context: &Context, _: &Db) {
     let settings = &context.config.monitoring;
     for (name, stats) in context
-        .admin
+        .server
         .used_commands()
         .filter(|(_, stats)| settings.latency_tracking && stats.latency.count() > 0)
     {

@@ -3,8 +3,8 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::keyspace::{Database, Db, DbIndex, Value};
-use crate::types::Collection;
+use crate::store::keyspace::{Database, Db, DbIndex, Value};
+use crate::store::types::Collection;
 
 const KINDS: [&str; 5] = [
     "strings_sizes",

@@ -2,12 +2,11 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::keyspace::{Db, Keyspace};
-use crate::metrics::Footprint;
-use crate::scripting::Figures;
+use crate::lua::Figures;
+use crate::store::keyspace::{Db, Keyspace};
 
 pub fn section(report: &mut Report, context: &Context, db: &Db) {
-    let (memory, process) = (Footprint::of(context.admin), &context.admin.stats.process);
+    let (memory, process) = (context.server.footprint(), &context.server.stats.process);
     let eviction = &context.config.data.eviction;
     report.bytes("used_memory", memory.used);
     report.bytes("used_memory_rss", memory.resident);
@@ -22,8 +21,8 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
         "used_memory_dataset_perc",
         format_args!("{:.2}%", memory.dataset_percent()),
     );
-    report.bytes("total_system_memory", context.admin.identity.system_memory);
-    scripting(report, &context.admin.scripting.figures);
+    report.bytes("total_system_memory", context.server.identity.system_memory);
+    scripting(report, &context.server.scripting.figures);
     report.bytes("maxmemory", eviction.maxmemory as u64);
     report.field("maxmemory_policy", eviction.policy.name());
     report.field("shardine_memory_ceiling", process.memory_ceiling.get());
@@ -34,7 +33,7 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
     report.field("mem_fragmentation_bytes", memory.fragmentation_bytes());
     report.field(
         "mem_replication_backlog",
-        context.admin.replication.state().history.memory(),
+        context.server.replication.state().history.memory(),
     );
     // All that is exempt from eviction is outside `used_memory`.
     report.field("mem_not_counted_for_evict", 0);

@@ -11,13 +11,16 @@ mod stats;
 
 use std::fmt::{Display, Write};
 
-use crate::commands::{Args, Categories, Command, Context, Flags, Handler, REDIS_VERSION};
-use crate::keyspace::{Database, Db, DbIndex, Observers};
+use crate::catalog::{Args, Categories, Flags, Tip, Traits};
+use crate::commands::{Command, Context, Handler, REDIS_VERSION};
 use crate::resp::{Outcome, Reply};
+use crate::store::keyspace::{Database, Db, DbIndex, Observers};
 
 pub const COMMANDS: &[Command] = &[Command::new("info", -1, Handler::Server(info))
     .flags(Flags::ANY_TIME)
     .categories(Categories::DANGEROUS)
+    .tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse])
+    .traits(Traits::IN_SENTINEL)
     .doc("[section [section ...]]", "Reports on the server.")];
 
 type Section = fn(&mut Report, &Context, &Db);
@@ -67,7 +70,7 @@ impl Report {
 }
 
 fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    db.settle_tracking();
+    db.publish_tracking();
     db.publish();
     let is_asked = |name: &str| (1..args.len()).any(|at| args.is(at, name));
     let everything = is_asked("all") || is_asked("everything");
@@ -93,7 +96,7 @@ fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn server(report: &mut Report, context: &Context, _: &Db) {
-    let (identity, config) = (&context.admin.identity, context.config);
+    let (identity, config) = (&context.server.identity, context.config);
     let uptime = identity.uptime_seconds(context.now());
     report.field("redis_version", REDIS_VERSION);
     report.field("shardine_version", env!("CARGO_PKG_VERSION"));
@@ -121,7 +124,7 @@ fn server(report: &mut Report, context: &Context, _: &Db) {
     report.field("shardine_workers", config.workers());
     report.field(
         "shardine_active_workers",
-        context.admin.stats.process.active_workers.get(),
+        context.server.stats.process.active_workers.get(),
     );
     listeners(report, context);
 }
@@ -155,7 +158,7 @@ fn listeners(report: &mut Report, context: &Context) {
 }
 
 fn clients(report: &mut Report, context: &Context, db: &Db) {
-    let census = context.admin.clients.census();
+    let census = context.server.clients.census();
     report.field("connected_clients", census.connected);
     report.field("maxclients", context.config.maxclients);
     report.field("blocked_clients", census.blocked);
@@ -178,7 +181,7 @@ fn clients(report: &mut Report, context: &Context, db: &Db) {
 }
 
 fn cpu(report: &mut Report, context: &Context, _: &Db) {
-    let process = &context.admin.stats.process;
+    let process = &context.server.stats.process;
     for (name, micros) in [
         ("used_cpu_sys", &process.system_micros),
         ("used_cpu_user", &process.user_micros),
@@ -195,7 +198,7 @@ fn keyspace(report: &mut Report, context: &Context, db: &Db) {
         }
         let expiring: usize = db.parts(index).map(Database::expiring).sum();
         let average_ttl = context
-            .admin
+            .server
             .stats
             .average_ttl(index.index(), context.now());
         let figures = format_args!("keys={keys},expires={expiring},avg_ttl={average_ttl}");

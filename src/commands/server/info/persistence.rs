@@ -2,24 +2,24 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::keyspace::Db;
-use crate::obstacles::Obstacles;
+use crate::state::StatusFlags;
+use crate::store::keyspace::Db;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
-    let (storage, now) = (&context.admin.storage, context.now());
-    let (status, obstacles) = (*storage.status(), storage.obstacles());
+    let (server, now) = (context.server, context.now());
+    let (status, flags) = (*server.saves.lock(), server.status.get());
     let flag = u8::from;
     let health = |is_well| if is_well { "ok" } else { "err" };
     let (saves, rewrites) = (status.saves, status.rewrites);
     let is_logged = context.config.persistence.appendonly;
 
-    report.field("loading", flag(obstacles.contains(Obstacles::LOADING)));
+    report.field("loading", flag(flags.contains(StatusFlags::LOADING)));
     report.field("async_loading", 0);
     report.field("current_save_keys_processed", status.snapshot_keys_written);
     report.field("current_save_keys_total", status.snapshot_keys);
     report.field(
         "rdb_changes_since_last_save",
-        storage.unsaved_changes(&context.admin.stats),
+        server.saves.unsaved_changes(&context.server.stats),
     );
     report.field(
         "rdb_bgsave_in_progress",
@@ -27,7 +27,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
     );
     report.field(
         "rdb_last_save_time",
-        context.admin.stats.date_of(status.saved_at) / 1000,
+        context.server.stats.date_of(status.saved_at) / 1000,
     );
     report.field("rdb_last_bgsave_status", health(saves.failures == 0));
     report.field("rdb_last_bgsave_time_sec", saves.last_seconds());
@@ -52,19 +52,19 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
     report.field("aof_rewrites_consecutive_failures", rewrites.failures);
     report.field(
         "aof_last_write_status",
-        health(!obstacles.contains(Obstacles::LOG_FAILED)),
+        health(!flags.contains(StatusFlags::LOG_FAILED)),
     );
     if is_logged {
-        report.field("aof_current_size", storage.aof_bytes());
+        report.field("aof_current_size", server.aof.size.get());
         report.field("aof_base_size", status.aof_base_bytes);
         report.field("aof_pending_rewrite", flag(rewrites.is_scheduled));
     }
-    if obstacles.contains(Obstacles::LOADING) {
+    if flags.contains(StatusFlags::LOADING) {
         let share = status.loaded_bytes as f64 / status.load_total_bytes.max(1) as f64;
         let elapsed = now.saturating_sub(status.load_started_at) as f64 / 1000.0;
         report.field(
             "loading_start_time",
-            context.admin.stats.date_of(status.load_started_at) / 1000,
+            context.server.stats.date_of(status.load_started_at) / 1000,
         );
         report.field("loading_total_bytes", status.load_total_bytes);
         report.field("loading_loaded_bytes", status.loaded_bytes);

@@ -2,12 +2,12 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::keyspace::Db;
-use crate::replication::{LinkStage, ReplId, Upstream};
+use crate::state::replication::{LinkStage, ReplId, Upstream};
+use crate::store::keyspace::Db;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
     let (state, settings) = (
-        context.admin.replication.state(),
+        context.server.replication.state(),
         &context.config.replication,
     );
     let history = &state.history;

@@ -2,14 +2,14 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::keyspace::Db;
-use crate::sentinel::Desk;
+use crate::state::sentinel::SentinelHandle;
+use crate::store::keyspace::Db;
 
 /// The sections that a Sentinel has.
 pub const TITLES: &[&str] = &["Server", "Clients", "Stats", "CPU", "Sentinel"];
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
-    let overview = context.admin.sentinel.get().map(Desk::overview);
+    let overview = context.server.sentinel.get().map(SentinelHandle::overview);
     let overview = overview.unwrap_or_default();
     let tilt_seconds = overview.tilt_seconds.map_or(-1, |seconds| seconds as i64);
     report.field("sentinel_masters", overview.groups.len());

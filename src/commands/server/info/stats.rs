@@ -1,15 +1,15 @@
 //! INFO's section of counters.
 
 use super::Report;
-use crate::acl::Reason;
-use crate::clients::Topic;
+use crate::catalog::Topic;
 use crate::commands::Context;
-use crate::keyspace::Db;
+use crate::config::users::Reason;
+use crate::store::keyspace::Db;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
-    let counts = &context.admin.replication.counts;
-    let stats = &context.admin.stats;
-    let subscribed = |topic| context.admin.clients.subscribed_names(topic);
+    let counts = &context.server.replication.counts;
+    let stats = &context.server.stats;
+    let subscribed = |topic| context.server.clients.subscribed_names(topic);
     let figures = [
         (
             "total_connections_received",
@@ -61,7 +61,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         ),
         (
             "evicted_scripts",
-            context.admin.scripting.figures.evicted_scripts.get(),
+            context.server.scripting.figures.evicted_scripts.get(),
         ),
         ("sync_full", counts.full_syncs.get()),
         ("sync_partial_ok", counts.partial_syncs.get()),
@@ -71,7 +71,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         ("total_error_replies", stats.error_replies()),
         (
             "migrate_cached_sockets",
-            context.admin.migrations.open_sockets.get(),
+            context.server.migrations.open_sockets.get(),
         ),
         ("keyspace_hits", stats.of_shards(|shard| shard.hits.get())),
         (
@@ -140,7 +140,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         ("acl_access_denied_channel", Reason::Channel),
         ("acl_access_denied_tls_cert", Reason::TlsCertificate),
     ] {
-        report.field(name, context.admin.acl.log.denials(reason));
+        report.field(name, context.server.acl.log.denials(reason));
     }
     for (name, rate) in [
         ("instantaneous_input_kbps", &stats.process.input_per_second),

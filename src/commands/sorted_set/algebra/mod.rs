@@ -11,15 +11,16 @@ use indexmap::IndexMap;
 
 use self::records::Logging;
 use super::reply_with_entries;
+use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::commands::Command;
 use crate::commands::sample::Detail;
 use crate::commands::set::{NEGATIVE_LIMIT, is_cheaper_to_probe};
-use crate::commands::{Args, Command, KeySpec, KeyUse};
-use crate::keyspace::{Any, Db, Event, Object, Value};
-use crate::number::parse_double;
+use crate::primitives::number::parse_double;
 use crate::resp::{Error, Outcome, Reply};
-use crate::types::Collection;
-use crate::types::set::{Member, Set};
-use crate::types::sorted_set::SortedSet;
+use crate::store::keyspace::{Any, Db, Event, Object, Value};
+use crate::store::types::Collection;
+use crate::store::types::set::{Member, Set};
+use crate::store::types::sorted_set::SortedSet;
 
 use Operation::{Difference, Intersection, Union};
 

@@ -10,9 +10,9 @@ use ahash::AHashMap;
 
 use super::Operation::{Difference, Intersection};
 use super::{Aggregate, Entry, Members, Operation, Query, Source};
-use crate::commands::Args;
+use crate::catalog::Args;
 use crate::commands::records::{is_read_alike, log_corrections, scratch_key};
-use crate::keyspace::Db;
+use crate::store::keyspace::Db;
 
 /// Up to this many members are corrected one by one, which is quicker to replay than a chain.
 const FEW_CORRECTIONS: usize = 32;

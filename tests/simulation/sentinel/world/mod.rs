@@ -5,8 +5,8 @@ mod wires;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use shardine::config::sentinel::{GroupOptions, GroupState, State};
-use shardine::sentinel::{Input, Output, Sentinel, Surroundings, TICK, Value};
+use shardine::config::sentinel::{GroupOptions, GroupState, SentinelState};
+use shardine::state::sentinel::{Input, Sentinel, SentinelOutput, Surroundings, TICK, Value};
 
 use self::wires::{Wire, WireId};
 use super::Audit;
@@ -18,9 +18,9 @@ pub const FAILOVER_TIMEOUT: u64 = 8000;
 #[derive(Default)]
 struct Process {
     sentinel: Option<Sentinel>,
-    disk: State,
+    disk: SentinelState,
     /// A write, and when it ends.
-    writing: Option<(u64, State)>,
+    writing: Option<(u64, SentinelState)>,
     inputs: Vec<Input>,
     advanced_at: u64,
     stalled_until: u64,
@@ -222,7 +222,8 @@ impl World {
             .for_each(|input| sentinel.handle(now, input));
         let mut has_voted = false;
         for output in sentinel.advance(now) {
-            has_voted |= matches!(&output, Output::Answer(_, answer) if vote_in(answer).is_some());
+            has_voted |=
+                matches!(&output, SentinelOutput::Answer(_, answer) if vote_in(answer).is_some());
             self.perform(node, output);
         }
         if has_voted && self.rng.f64() < self.crashes {
@@ -231,16 +232,16 @@ impl World {
         }
     }
 
-    fn perform(&mut self, node: usize, output: Output) {
+    fn perform(&mut self, node: usize, output: SentinelOutput) {
         let (due, sentinels) = (self.arrival(), self.sentinel_count());
         let Process { disk, writing, .. } = &mut self.processes[node - self.servers.len()];
         match output {
-            Output::Connect(link, address) => {
+            SentinelOutput::Connect(link, address) => {
                 let wire = self.wires.entry((node, link)).or_default();
                 (wire.target, wire.dialled_at) = (node_at(&address.host), Some(self.now));
             }
-            Output::Close(link) => _ = self.wires.remove(&(node, link)),
-            Output::Send(link, words) => {
+            SentinelOutput::Close(link) => _ = self.wires.remove(&(node, link)),
+            SentinelOutput::Send(link, words) => {
                 let texts: Vec<_> = words
                     .iter()
                     .map(|word| str::from_utf8(word).unwrap())
@@ -257,7 +258,7 @@ impl World {
                     wire.requests.push_back((due, words));
                 }
             }
-            Output::Answer(ticket, answer) => {
+            SentinelOutput::Answer(ticket, answer) => {
                 if let Some((epoch, candidate)) = vote_in(&answer) {
                     self.audit.note_vote(disk, epoch, candidate);
                 }
@@ -270,13 +271,13 @@ impl World {
                     wire.replies.push_back((due, answer));
                 }
             }
-            Output::Persist(state) => assert!(writing.replace((due, *state)).is_none()),
-            Output::Event(_, name, text) => {
+            SentinelOutput::Persist(state) => assert!(writing.replace((due, *state)).is_none()),
+            SentinelOutput::Event(_, name, text) => {
                 self.audit.note_event(&disk.id, name, &text);
                 self.events
                     .push(format!("{} node {node}: {name} {text}", self.now));
             }
-            Output::Log(..) => {}
+            SentinelOutput::Log(..) => {}
             other => panic!("nothing calls for {other:?}"),
         }
     }

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use shardine::config::sentinel::Words;
-use shardine::sentinel::{Input, LinkId, Value};
+use shardine::state::sentinel::{Input, LinkId, Value};
 
 use super::World;
 use crate::sentinel::server::{address_of, info, node_at};
 
-const DIAL_PATIENCE: u64 = 2000;
+const DIAL_TIMEOUT: u64 = 2000;
 
 /// A connection. As with TCP, what is sent across a split arrives once that heals.
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl World {
         let reaches = self.reaches(owner, target);
         let wire = self.wires.get_mut(&id).unwrap();
         let inputs = &mut self.processes[owner - self.servers.len()].inputs;
-        if !reaches && wire.dialled_at.is_none_or(|at| now < at + DIAL_PATIENCE) {
+        if !reaches && wire.dialled_at.is_none_or(|at| now < at + DIAL_TIMEOUT) {
             return;
         }
         while let Some((_, reply)) = wire.replies.pop_front_if(|(due, _)| *due <= now) {

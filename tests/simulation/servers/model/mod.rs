@@ -16,7 +16,7 @@ use crate::support::Value;
 
 /// Which of the replies that a server has let go its files must bear out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Promise {
+pub enum DeferredReply {
     Nothing,
     Writes,
     /// No client has seen anything that they lack.
@@ -53,7 +53,7 @@ pub struct Model {
     /// The reply to a WAIT that has just run: so many replicas came to have the present state.
     pub acknowledged_by: Option<usize>,
     /// The least promise under which a reply that has just been let go counts.
-    promised: Option<Promise>,
+    promised: Option<DeferredReply>,
 }
 
 fn push(words: &[&str], last: Value) -> Value {
@@ -134,8 +134,8 @@ impl Model {
     }
 
     /// Whether a reply that counts under this promise has been let go since the last call.
-    pub fn has_promised(&mut self, promise: Promise) -> bool {
-        self.promised.take().is_some_and(|least| promise >= least)
+    pub fn has_promised(&mut self, deferred: DeferredReply) -> bool {
+        self.promised.take().is_some_and(|least| deferred >= least)
     }
 
     /// Apart from keys that have expired by now, or by that millisecond.
@@ -189,9 +189,9 @@ impl Model {
             let is_write = !is_message && self.has_changes();
             if is_write || self.promised.is_none() {
                 self.promised = Some(if is_write {
-                    Promise::Writes
+                    DeferredReply::Writes
                 } else {
-                    Promise::Replies
+                    DeferredReply::Replies
                 });
             }
         }

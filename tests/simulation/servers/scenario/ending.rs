@@ -20,7 +20,7 @@ impl Scenario {
         self.restart_stopped();
         self.nodes
             .iter()
-            .for_each(|node| node.engine().admin.clients.pause.end());
+            .for_each(|node| node.engine().server.clients.pause.end());
         let primary = &self.nodes[self.primary];
         primary.limit_memory(None);
         for (_, index) in self.clients.iter().flatten() {
@@ -38,10 +38,10 @@ impl Scenario {
             }
         }
         wait_until("no client is blocked", || {
-            primary.engine().admin.clients.blocked() == 0
+            primary.engine().server.clients.blocked() == 0
         });
         wait_until("the disk works", || {
-            primary.engine().admin.storage.check_sound().is_ok()
+            primary.engine().server.status.check_sound().is_ok()
         });
         sleep(100_000);
         self.clients.fill_with(|| None);
@@ -56,7 +56,7 @@ impl Scenario {
         for replica in self.nodes.iter().filter(|node| node.site.primary.is_some()) {
             let mark = |node: &Node| {
                 node.engine()
-                    .admin
+                    .server
                     .replication
                     .state()
                     .history
@@ -86,7 +86,7 @@ impl Scenario {
         for node in &self.nodes {
             let databases = || {
                 node.engine()
-                    .admin
+                    .server
                     .stats
                     .shards
                     .iter()
@@ -112,7 +112,7 @@ impl Scenario {
             let remembers = node.site.policy == Some("allkeys-adaptive");
             let start = node.empty_bytes..=node.empty_bytes + if remembers { 256 } else { 0 };
             wait_until("used memory is back at its start", || {
-                start.contains(&node.engine().admin.stats.used_memory())
+                start.contains(&node.engine().server.stats.used_memory())
             });
         }
     }

@@ -11,7 +11,7 @@ use super::audit::{Heir, History, Life, Remains, Sighting, Snapshot};
 use super::contents::Contents;
 use super::fibers::{self, Machine, below, one_in, pick, sleep};
 use super::generator::{self, Command};
-use super::model::Promise;
+use super::model::DeferredReply;
 use super::network::{End, Switchboard};
 use super::node::{Node, Site};
 use crate::disk::{Crash, Image};
@@ -182,7 +182,7 @@ impl Scenario {
         }
         let node = &self.nodes[index];
         let removed_fields = || {
-            let shards = node.engine().admin.stats.shards.iter();
+            let shards = node.engine().server.stats.shards.iter();
             shards
                 .map(|shard| shard.expired_fields.total())
                 .sum::<u64>()
@@ -246,14 +246,14 @@ impl Scenario {
         });
         let lacked_aof = std::mem::take(&mut self.lacked_aof);
         let remains = files.map(|(image, crash)| {
-            let promise = match (crash, primary.site.fsync) {
-                (None, _) | (_, Some("always")) => Promise::Replies,
-                (Some(Crash::Kill), Some(_)) if !lacked_aof => Promise::Replies,
-                _ => Promise::Nothing,
+            let deferred = match (crash, primary.site.fsync) {
+                (None, _) | (_, Some("always")) => DeferredReply::Replies,
+                (Some(Crash::Kill), Some(_)) if !lacked_aof => DeferredReply::Replies,
+                _ => DeferredReply::Nothing,
             };
-            let promise = match conditions.has_disk_failed {
-                true => promise.min(Promise::Writes),
-                false => promise,
+            let deferred = match conditions.has_disk_failed {
+                true => deferred.min(DeferredReply::Writes),
+                false => deferred,
             };
             let contents = Contents::of_files(image, primary.site.fsync.is_some());
             let sighting = promoted_at.map(|_| {
@@ -263,7 +263,7 @@ impl Scenario {
             });
             Remains {
                 contents,
-                promise,
+                deferred,
                 sighting,
             }
         });

@@ -36,7 +36,7 @@ impl Scenario {
         self.hang_up_some();
 
         let primary = &self.nodes[self.primary];
-        let admin = &primary.engine().admin;
+        let admin = &primary.engine().server;
         let eviction = admin.config.current().data.eviction;
         Event::EvictionOwedInPause.add(eviction.room(&admin.stats).debt() > 0);
         primary

@@ -2,7 +2,7 @@
 //!
 //! The heir has no clients and evicts nothing until it has been read, so that what it was promoted with is known.
 
-use shardine::replication::Failover;
+use shardine::state::replication::Failover;
 
 use super::{Scenario, is_refusal};
 use crate::disk::Crash;
@@ -66,7 +66,7 @@ impl Scenario {
         }
         assert_eq!(reply, Value::ok());
         // A replica loses its history when a full sync empties it, and may lose writes when it restarts.
-        let guarantee = match node.engine().admin.replication.state().history.previous() {
+        let guarantee = match node.engine().server.replication.state().history.previous() {
             Some(_) => Guarantee::Awaited {
                 since: node.started_at,
                 replicas: self.nodes.len() - 1,
@@ -114,7 +114,7 @@ impl Scenario {
             return None;
         }
         self.send_burst();
-        let state = |index: usize| self.nodes[index].engine().admin.replication.state();
+        let state = |index: usize| self.nodes[index].engine().server.replication.state();
         wait_until("FAILOVER has ended", || {
             state(self.primary).failover == Failover::None
         });
@@ -158,7 +158,7 @@ impl Scenario {
         self.send_burst();
         let old = &self.nodes[self.primary];
         wait_until("no client is blocked", || {
-            old.engine().admin.clients.blocked() == 0
+            old.engine().server.clients.blocked() == 0
         });
         sleep(below(10_000));
         wait_until("the dismissed clients have been closed", || {

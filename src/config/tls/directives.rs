@@ -1,0 +1,260 @@
+//! The directives of TLS. What they name is checked when it is loaded, by `tls::TlsContext`.
+
+use super::ClientCertificates;
+use crate::config::Setting;
+use crate::config::directives::{Access, Directive};
+use crate::config::values::{
+    Parsed, choice, parse_choice, parse_integer, parse_path, parse_yes_or_no, path, text, yes_or_no,
+};
+
+const INT: i64 = i32::MAX as i64;
+
+const DEMANDS: &[(&str, ClientCertificates)] = &[
+    ("no", ClientCertificates::NotAsked),
+    ("yes", ClientCertificates::Required),
+    ("optional", ClientCertificates::Optional),
+];
+
+const USER_FIELDS: &[(&str, bool)] = &[("CN", true), ("off", false)];
+
+pub const DIRECTIVES: &[Directive] = &[
+    Directive {
+        name: "tls-port",
+        alias: None,
+        value: "PORT",
+        help: "The TCP port for clients that speak TLS, on the addresses of `bind`. 0 is none.",
+        access: Access::Live,
+        get: |config| text(config.tls.port),
+        set: |config, value| parse_integer(value, 0..=65535).map(|parsed| config.tls.port = parsed),
+    },
+    Directive {
+        name: "tls-cert-file",
+        alias: None,
+        value: "PATH",
+        help: "The server's certificate, followed by any intermediate ones, in PEM form.",
+        access: Access::Live,
+        get: |config| path(&config.tls.identity.certificate),
+        set: |config, value| {
+            parse_path(value).map(|parsed| config.tls.identity.certificate = parsed)
+        },
+    },
+    Directive {
+        name: "tls-key-file",
+        alias: None,
+        value: "PATH",
+        help: "Its private key, in PEM form.",
+        access: Access::Live,
+        get: |config| path(&config.tls.identity.key),
+        set: |config, value| parse_path(value).map(|parsed| config.tls.identity.key = parsed),
+    },
+    Directive {
+        name: "tls-key-file-pass",
+        alias: None,
+        value: "PASSPHRASE",
+        help: "The passphrase of that key, if it is encrypted.",
+        access: Access::Live,
+        get: |config| config.tls.identity.passphrase.clone(),
+        set: |config, value| {
+            config.tls.identity.passphrase = value.to_vec();
+            Ok(())
+        },
+    },
+    Directive {
+        name: "tls-replication",
+        alias: None,
+        value: "yes|no",
+        help: "Whether a replica's link, or a Sentinel's, uses TLS.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.tls.for_replication),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.tls.for_replication = parsed)
+        },
+    },
+    Directive {
+        name: "tls-cluster",
+        alias: None,
+        value: "yes|no",
+        help: "Whether the cluster bus and MIGRATE use TLS.",
+        access: Access::AtStart,
+        get: |config| yes_or_no(config.tls.for_cluster),
+        set: |config, value| parse_yes_or_no(value).map(|parsed| config.tls.for_cluster = parsed),
+    },
+    Directive {
+        name: "tls-client-cert-file",
+        alias: None,
+        value: "PATH",
+        help: "The certificate that such a link shows, if not the server's.",
+        access: Access::Live,
+        get: |config| path(&config.tls.client_identity.certificate),
+        set: |config, value| {
+            parse_path(value).map(|parsed| config.tls.client_identity.certificate = parsed)
+        },
+    },
+    Directive {
+        name: "tls-client-key-file",
+        alias: None,
+        value: "PATH",
+        help: "Its private key.",
+        access: Access::Live,
+        get: |config| path(&config.tls.client_identity.key),
+        set: |config, value| {
+            parse_path(value).map(|parsed| config.tls.client_identity.key = parsed)
+        },
+    },
+    Directive {
+        name: "tls-client-key-file-pass",
+        alias: None,
+        value: "PASSPHRASE",
+        help: "The passphrase of that key.",
+        access: Access::Live,
+        get: |config| config.tls.client_identity.passphrase.clone(),
+        set: |config, value| {
+            config.tls.client_identity.passphrase = value.to_vec();
+            Ok(())
+        },
+    },
+    Directive {
+        name: "tls-ca-cert-file",
+        alias: None,
+        value: "PATH",
+        help: "The authorities that sign clients' certificates, in PEM form.",
+        access: Access::Live,
+        get: |config| path(&config.tls.ca_file),
+        set: |config, value| parse_path(value).map(|parsed| config.tls.ca_file = parsed),
+    },
+    Directive {
+        name: "tls-ca-cert-dir",
+        alias: None,
+        value: "PATH",
+        help: "A directory of such authorities, named by `openssl rehash`.",
+        access: Access::Live,
+        get: |config| path(&config.tls.ca_dir),
+        set: |config, value| parse_path(value).map(|parsed| config.tls.ca_dir = parsed),
+    },
+    Directive {
+        name: "tls-auth-clients",
+        alias: None,
+        value: "yes|no|optional",
+        help: "Whether a client must show a certificate. With `optional`, one that is shown must be valid.",
+        access: Access::Live,
+        get: |config| choice(DEMANDS, config.tls.client_certificates),
+        set: |config, value| {
+            parse_choice(DEMANDS, value).map(|parsed| config.tls.client_certificates = parsed)
+        },
+    },
+    Directive {
+        name: "tls-auth-clients-user",
+        alias: None,
+        value: "CN|off",
+        help: "With `CN`, a client is logged in as the user that its certificate's common name names.",
+        access: Access::Live,
+        get: |config| choice(USER_FIELDS, config.tls.logs_in_by_name),
+        set: |config, value| {
+            parse_choice(USER_FIELDS, value).map(|parsed| config.tls.logs_in_by_name = parsed)
+        },
+    },
+    Directive {
+        name: "tls-protocols",
+        alias: None,
+        value: "LIST",
+        help: "`TLSv1.2`, `TLSv1.3`, or both with a space between. Empty is both.",
+        access: Access::Live,
+        get: |config| text(&config.tls.protocols),
+        set: |config, value| parse_text(value).map(|parsed| config.tls.protocols = parsed),
+    },
+    Directive {
+        name: "tls-ciphers",
+        alias: None,
+        value: "LIST",
+        help: "The ciphers of TLS 1.2, as an OpenSSL cipher list. Empty is all.",
+        access: Access::Live,
+        get: |config| text(&config.tls.ciphers),
+        set: |config, value| parse_text(value).map(|parsed| config.tls.ciphers = parsed),
+    },
+    Directive {
+        name: "tls-ciphersuites",
+        alias: None,
+        value: "LIST",
+        help: "The cipher suites of TLS 1.3, with colons between. Empty is all.",
+        access: Access::Live,
+        get: |config| text(&config.tls.ciphersuites),
+        set: |config, value| parse_text(value).map(|parsed| config.tls.ciphersuites = parsed),
+    },
+    Directive {
+        name: "tls-prefer-server-ciphers",
+        alias: None,
+        value: "yes|no",
+        help: "Choose by the order of those lists, and not by the client's.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.tls.prefers_server_ciphers),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.tls.prefers_server_ciphers = parsed)
+        },
+    },
+    Directive {
+        name: "tls-session-caching",
+        alias: None,
+        value: "yes|no",
+        help: "Let clients resume sessions, which makes reconnecting cheaper.",
+        access: Access::Live,
+        get: |config| yes_or_no(config.tls.caches_sessions),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.tls.caches_sessions = parsed)
+        },
+    },
+    Directive {
+        name: "tls-session-cache-size",
+        alias: None,
+        value: "COUNT",
+        help: "The most sessions kept. 0 is no limit.",
+        access: Access::Live,
+        get: |config| text(config.tls.session_cache_size),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.tls.session_cache_size = parsed)
+        },
+    },
+    Directive {
+        name: "tls-session-cache-timeout",
+        alias: None,
+        value: "SECONDS",
+        help: "How long a session can be resumed. 0 is two hours.",
+        access: Access::Live,
+        get: |config| text(config.tls.session_timeout),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.tls.session_timeout = parsed)
+        },
+    },
+    Directive {
+        name: "tls-handshake-timeout",
+        alias: None,
+        value: "SECONDS",
+        help: "Close a connection whose handshake has taken this long.",
+        access: Access::Live,
+        get: |config| text(config.tls.handshake_timeout),
+        set: |config, value| {
+            parse_integer(value, 1..=INT).map(|parsed| config.tls.handshake_timeout = parsed)
+        },
+    },
+    Directive {
+        name: "max-new-tls-connections-per-cycle",
+        alias: None,
+        value: "COUNT",
+        help: "How many TLS connections are accepted between two turns.",
+        access: Access::Live,
+        get: |config| text(config.tls.accepts_per_step),
+        set: |config, value| {
+            parse_integer(value, 1..=1000).map(|parsed| config.tls.accepts_per_step = parsed)
+        },
+    },
+];
+
+impl Setting {
+    /// Whether setting it has the certificates read again, even if its value stays the same.
+    pub fn reloads_tls(self) -> bool {
+        DIRECTIVES.iter().any(|known| known.name == self.name())
+    }
+}
+
+fn parse_text(value: &[u8]) -> Parsed<String> {
+    String::from_utf8(value.to_vec()).or(Err("argument must be text".into()))
+}

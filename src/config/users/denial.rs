@@ -1,0 +1,157 @@
+//! Why a user may not run a command, in each of the wordings that Redis has for it.
+
+use super::User;
+use super::selector::Refusal;
+use crate::catalog::{Args, CommandSpec};
+use crate::resp::Error;
+
+/// Where a command was to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Site {
+    TopLevel,
+    Multi,
+    Lua,
+}
+
+impl Site {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TopLevel => "toplevel",
+            Self::Multi => "multi",
+            Self::Lua => "lua",
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Denial {
+    Right {
+        user: Vec<u8>,
+        reason: Reason,
+        /// The name of the command, key or channel.
+        object: Vec<u8>,
+    },
+    /// `BY` or `GET`. In Redis it is an error of SORT's own, which the log does not have.
+    SortOption(&'static str),
+}
+
+impl Denial {
+    #[cold]
+    pub(super) fn of_call(user: &User, command: &CommandSpec, args: &Args, why: Refusal) -> Self {
+        let (reason, at) = why;
+        Self::Right {
+            user: user.name().to_vec(),
+            reason,
+            object: match reason {
+                Reason::Command => command.name.into(),
+                _ => args.get(at).to_vec(),
+            },
+        }
+    }
+
+    /// With no error prefix. It names no key or channel.
+    pub fn text(&self) -> Vec<u8> {
+        match self {
+            Self::Right { reason, .. } if *reason != Reason::Command => {
+                format!("No permissions to access a {}", reason.name()).into()
+            }
+            _ => self.detailed_text(),
+        }
+    }
+
+    /// As ACL DRYRUN tells it.
+    pub fn detailed_text(&self) -> Vec<u8> {
+        match self {
+            Self::Right {
+                user,
+                reason,
+                object,
+            } => {
+                let verb = match reason {
+                    Reason::Command => "run",
+                    _ => "access",
+                };
+                let before = format!(" has no permissions to {verb} the '");
+                let after = format!("' {}", reason.name());
+                [
+                    b"User ",
+                    &user[..],
+                    before.as_bytes(),
+                    object,
+                    after.as_bytes(),
+                ]
+                .concat()
+            }
+            Self::SortOption(option) => {
+                format!("{option} option of SORT denied due to insufficient ACL permissions.")
+                    .into()
+            }
+        }
+    }
+
+    /// The reply to a client's command.
+    pub fn error(&self) -> Error {
+        self.error_after("NOPERM ")
+    }
+
+    /// What `redis.call` raises.
+    pub fn error_in_script(&self) -> Error {
+        self.error_after("ERR ACL failure in script: ")
+    }
+
+    /// The reply to a command that was allowed when it was queued.
+    pub fn error_at_exec(&self) -> Error {
+        let Self::Right { reason, .. } = self else {
+            return self.error();
+        };
+        let action = match reason {
+            Reason::Key => "touch the specified keys",
+            Reason::Channel => "access one of the channels used as arguments",
+            _ => "execute the command or subcommand",
+        };
+        Error::from(format!(
+            "NOPERM ACLs rules changed between the moment the transaction was accumulated and the \
+             EXEC call. This command is no longer allowed for the following reason: no permission \
+             to {action}"
+        ))
+    }
+
+    fn error_after(&self, prefix: &str) -> Error {
+        let prefix = match self {
+            Self::Right { .. } => prefix,
+            Self::SortOption(_) => "ERR ",
+        };
+        [prefix.as_bytes(), &self.text()].concat().into()
+    }
+}
+
+/// Of a command's refusals by several selectors, the latest here is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    Auth,
+    Command,
+    Key,
+    Channel,
+    /// A client's certificate names no user who is on.
+    TlsCertificate,
+}
+
+impl Reason {
+    pub const ALL: [Self; 5] = [
+        Self::Auth,
+        Self::Command,
+        Self::Key,
+        Self::Channel,
+        Self::TlsCertificate,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auth => "auth",
+            Self::Command => "command",
+            Self::Key => "key",
+            Self::Channel => "channel",
+            Self::TlsCertificate => "tls-cert",
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Which keys or channels a selector allows.
+
+use indexmap::IndexMap;
+
+use super::rule::{Fault, is_one_word};
+use crate::catalog::KeyUse;
+use crate::primitives::glob;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Rights: u8 {
+        const READ = 1;
+        const WRITE = 1 << 1;
+    }
+}
+
+impl Rights {
+    /// A command that shows no value and changes none, as EXISTS, needs only a pattern that matches.
+    #[inline]
+    pub fn needed_for(usage: KeyUse) -> Self {
+        let mut needed = Self::empty();
+        needed.set(Self::READ, usage.contains(KeyUse::ACCESS));
+        needed.set(
+            Self::WRITE,
+            usage.intersects(KeyUse::UPDATE | KeyUse::INSERT | KeyUse::DELETE),
+        );
+        needed
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Grant {
+    rights: Rights,
+    /// The pattern is plain text and then one `*`, as most are.
+    is_prefix: bool,
+}
+
+/// A channel's pattern has every right.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Patterns {
+    /// If so, there is no list.
+    pub is_all: bool,
+    list: IndexMap<Box<[u8]>, Grant, ahash::RandomState>,
+}
+
+impl Patterns {
+    pub fn all() -> Self {
+        Self {
+            is_all: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, pattern: &[u8], rights: Rights) -> Result<(), Fault> {
+        if !is_one_word(pattern) {
+            return Err(Fault::Syntax);
+        }
+        let is_plain = |text: &[u8]| !text.iter().any(|byte| b"*?[\\".contains(byte));
+        let is_prefix = pattern.strip_suffix(b"*").is_some_and(is_plain);
+        let grant = self.list.entry(pattern.into());
+        grant.or_insert(Grant { rights, is_prefix }).rights |= rights;
+        // It would be described as `~*`, which no other pattern may follow.
+        if self.include(b"*", Rights::all()) {
+            *self = Self::all();
+        }
+        Ok(())
+    }
+
+    /// One pattern must give all the rights that are needed.
+    #[inline]
+    pub fn allow(&self, name: &[u8], needed: Rights) -> bool {
+        self.is_all
+            || self.list.iter().any(|(pattern, grant)| {
+                grant.rights.contains(needed)
+                    && match grant.is_prefix {
+                        true => name.starts_with(&pattern[..pattern.len() - 1]),
+                        false => glob::matches(pattern, name),
+                    }
+            })
+    }
+
+    /// Whether this very pattern is allowed.
+    pub fn include(&self, pattern: &[u8], needed: Rights) -> bool {
+        let grant = self.list.get(pattern);
+        self.is_all || grant.is_some_and(|grant| grant.rights.contains(needed))
+    }
+
+    /// The rules that give them. `sign` is `~` or `&`.
+    pub fn rules(&self, sign: &str) -> Vec<Vec<u8>> {
+        if self.is_all {
+            return vec![format!("{sign}*").into()];
+        }
+        let rule = |(pattern, grant): (&[u8], &Grant)| {
+            let rights = match grant.rights {
+                Rights::READ => "%R",
+                Rights::WRITE => "%W",
+                _ => "",
+            };
+            [rights.as_bytes(), sign.as_bytes(), pattern].concat()
+        };
+        let grants = self.list.iter().map(|(pattern, grant)| (&**pattern, grant));
+        grants.map(rule).collect()
+    }
+}

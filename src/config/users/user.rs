@@ -1,0 +1,261 @@
+//! A user: its passwords, of which only digests are kept, and its selectors.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sha2::{Digest as _, Sha256};
+use subtle::{Choice, ConstantTimeEq};
+
+use super::denial::Denial;
+use super::patterns::Rights;
+use super::rule::{self, BadRule, Fault};
+use super::selector::{NewChannels, Selector};
+use crate::catalog::{Args, CommandSpec, KeyUse, Keyword, Topic};
+use crate::resp::split_words;
+
+pub const DEFAULT_USER: &[u8] = b"default";
+
+pub type Users = BTreeMap<Vec<u8>, Arc<User>>;
+
+type Digest = [u8; 32];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User {
+    name: Box<[u8]>,
+    is_on: bool,
+    takes_any_password: bool,
+    /// Only described: every payload is checked in full.
+    skips_sanitizing: bool,
+    digests: Vec<Digest>,
+    /// The user's own rules come first, and then those in parentheses.
+    selectors: Vec<Selector>,
+}
+
+impl User {
+    /// One who is off, and may do nothing.
+    pub fn new(name: &[u8], channels: NewChannels) -> Self {
+        Self {
+            name: name.into(),
+            is_on: false,
+            takes_any_password: false,
+            skips_sanitizing: false,
+            digests: Vec::new(),
+            selectors: vec![Selector::new(channels)],
+        }
+    }
+
+    /// The default user where no rule is given for it.
+    pub fn default_with(requirepass: &[u8]) -> Self {
+        let user = Self {
+            is_on: true,
+            selectors: vec![Selector::unrestricted()],
+            ..Self::new(DEFAULT_USER, NewChannels::All)
+        };
+        user.with_requirepass(requirepass)
+    }
+
+    /// With that as its only password, or if it is empty with none needed.
+    pub fn with_requirepass(mut self, password: &[u8]) -> Self {
+        self.takes_any_password = password.is_empty();
+        self.digests = Vec::from_iter((!password.is_empty()).then(|| digest_of(password)));
+        self
+    }
+
+    pub fn is_valid_name(name: &[u8]) -> bool {
+        rule::is_one_word(name)
+    }
+
+    pub fn with_rules<'a>(
+        mut self,
+        words: impl Iterator<Item = &'a [u8]>,
+        channels: NewChannels,
+    ) -> Result<Self, BadRule> {
+        for (place, rule) in rule::group(words)? {
+            self.apply(&rule, channels).map_err(|fault| BadRule {
+                rule: rule.into_owned(),
+                place,
+                fault,
+            })?;
+        }
+        Ok(self)
+    }
+
+    fn apply(&mut self, rule: &[u8], channels: NewChannels) -> Result<(), Fault> {
+        match (&*Keyword::new(rule), rule) {
+            (_, []) => {}
+            (b"ON", _) => self.is_on = true,
+            (b"OFF", _) => self.is_on = false,
+            (b"SANITIZE-PAYLOAD", _) => self.skips_sanitizing = false,
+            (b"SKIP-SANITIZE-PAYLOAD", _) => self.skips_sanitizing = true,
+            (b"NOPASS", _) => (self.takes_any_password, self.digests) = (true, Vec::new()),
+            (b"RESETPASS", _) => (self.takes_any_password, self.digests) = (false, Vec::new()),
+            (b"CLEARSELECTORS", _) => self.selectors.truncate(1),
+            (b"RESET", _) => *self = Self::new(&self.name, channels),
+            (_, [b'>', password @ ..]) => self.add_password(digest_of(password)),
+            (_, [b'#', text @ ..]) => self.add_password(parse_digest(text)?),
+            (_, [b'<', password @ ..]) => self.remove_password(digest_of(password))?,
+            (_, [b'!', text @ ..]) => self.remove_password(parse_digest(text)?)?,
+            (_, [b'(', rules @ .., b')']) => {
+                let mut selector = Selector::new(channels);
+                for rule in split_words(rules).ok_or(Fault::Syntax)? {
+                    selector.apply(&rule)?;
+                }
+                self.selectors.push(selector);
+            }
+            _ => self.selectors[0].apply(rule)?,
+        }
+        Ok(())
+    }
+
+    fn add_password(&mut self, digest: Digest) {
+        self.takes_any_password = false;
+        if !self.digests.contains(&digest) {
+            self.digests.push(digest);
+        }
+    }
+
+    fn remove_password(&mut self, digest: Digest) -> Result<(), Fault> {
+        let place = self.digests.iter().position(|known| *known == digest);
+        self.digests.remove(place.ok_or(Fault::NoSuchPassword)?);
+        Ok(())
+    }
+
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    pub fn takes_any_password(&self) -> bool {
+        self.takes_any_password
+    }
+
+    /// If the default user is, clients need no AUTH.
+    pub fn is_open(&self) -> bool {
+        self.is_on && self.takes_any_password
+    }
+
+    /// Comparing digests hides a password's length as well as its bytes.
+    pub fn accepts(&self, password: &Password) -> bool {
+        let matches = self.digests.iter().map(|known| known.ct_eq(&password.0));
+        let any = matches.fold(Choice::from(0), |any, one| any | one);
+        self.takes_any_password || any.into()
+    }
+
+    pub fn is_unrestricted(&self) -> bool {
+        self.selectors.iter().any(Selector::is_unrestricted)
+    }
+
+    /// A quick test for a command that always has one key. If it fails, [`Self::check`] decides.
+    #[inline]
+    pub fn surely_allows(&self, command: &CommandSpec, key: &[u8]) -> bool {
+        let needed = match command.keys[0].usage {
+            usage if usage.contains(KeyUse::NOT_KEY) => return false,
+            usage if usage.contains(KeyUse::VARIABLE_FLAGS) => Rights::all(),
+            usage => Rights::needed_for(usage),
+        };
+        let mut selectors = self.selectors.iter();
+        selectors.any(|selector| selector.allows_on_key(command, key, needed))
+    }
+
+    /// Whether it has the rights to a command, and to the keys and channels among its arguments.
+    pub fn check(&self, command: &CommandSpec, args: &Args) -> Result<(), Denial> {
+        let mut nearest = None;
+        for selector in &self.selectors {
+            match selector.check(command, args) {
+                Ok(()) => return Ok(()),
+                Err(refusal) => nearest = nearest.max(Some(refusal)),
+            }
+        }
+        let refusal = nearest.expect("a user has a selector");
+        Err(Denial::of_call(self, command, args, refusal))
+    }
+
+    /// [`Self::check`], and then SORT's patterns, which may name any key.
+    pub fn check_to_run(&self, command: &CommandSpec, args: &Args) -> Result<(), Denial> {
+        self.check(command, args)?;
+        let may_read_any = |selector: &Selector| {
+            selector.reads_every_key() && selector.check(command, args).is_ok()
+        };
+        match command.pattern_option.and_then(|find| find(args)) {
+            Some(option) if !self.selectors.iter().any(may_read_any) => {
+                Err(Denial::SortOption(option))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn may_listen_to(&self, topic: Topic, name: &[u8]) -> bool {
+        let mut selectors = self.selectors.iter();
+        selectors.any(|selector| selector.allows_channel(topic, name))
+    }
+
+    pub fn flags(&self) -> Vec<&'static str> {
+        let mut flags = vec![if self.is_on { "on" } else { "off" }];
+        flags.extend(self.takes_any_password.then_some("nopass"));
+        flags.push(match self.skips_sanitizing {
+            true => "skip-sanitize-payload",
+            false => "sanitize-payload",
+        });
+        flags
+    }
+
+    /// In hexadecimal.
+    pub fn digests(&self) -> impl ExactSizeIterator<Item = String> {
+        self.digests.iter().map(|digest| hex(digest))
+    }
+
+    /// Its own rules, and its further selectors.
+    pub fn selectors(&self) -> (&Selector, &[Selector]) {
+        (&self.selectors[0], &self.selectors[1..])
+    }
+
+    /// `user`, its name, and the rules that make it. A further selector is one word.
+    pub fn words(&self) -> Vec<Vec<u8>> {
+        let (own, further) = self.selectors();
+        let enclosed = |selector: &Selector| {
+            let rules: Vec<_> = selector.rules().into_iter().map(rule::enclosable).collect();
+            [b"(", &*rules.join(&b' '), b")"].concat()
+        };
+        let mut words = vec![b"user".to_vec(), self.name.to_vec()];
+        words.extend(self.flags().into_iter().map(Vec::from));
+        words.extend(self.digests().map(|digest| format!("#{digest}").into()));
+        words.extend(own.rules());
+        words.extend(further.iter().map(enclosed));
+        words
+    }
+
+    /// Its line in ACL LIST, and in the ACL file.
+    pub fn describe(&self) -> Vec<u8> {
+        self.words().join(&b' ')
+    }
+}
+
+/// What a client has offered. It is hashed whether or not the user exists, so that time tells nothing.
+pub struct Password(Digest);
+
+impl Password {
+    pub fn new(text: &[u8]) -> Self {
+        Self(digest_of(text))
+    }
+}
+
+fn digest_of(password: &[u8]) -> Digest {
+    Sha256::digest(password).into()
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn parse_digest(text: &[u8]) -> Result<Digest, Fault> {
+    let digit = |letter| b"0123456789abcdef".iter().position(|known| known == letter);
+    let digits: Option<Vec<_>> = text.iter().map(digit).collect();
+    let digits = digits.filter(|digits| digits.len() == 2 * size_of::<Digest>());
+    let digits = digits.ok_or(Fault::BadDigest)?;
+    Ok(std::array::from_fn(|at| {
+        (digits[2 * at] << 4 | digits[2 * at + 1]) as u8
+    }))
+}

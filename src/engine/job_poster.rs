@@ -1,0 +1,79 @@
+//! The way in for a thread that is not a worker: it posts turns of its own, and sleeps until they end.
+
+use std::sync::Arc;
+use std::task::Wake;
+
+use crossbeam_channel::Sender;
+
+use super::{Engine, Lanes, Poster};
+use crate::state::{ServiceThread, StepContext};
+use crate::stats::WorkerStats;
+use crate::store::keyspace::Db;
+
+/// Wakes a guest.
+pub(super) struct ChannelWaker(pub Sender<()>);
+
+impl Wake for ChannelWaker {
+    fn wake(self: Arc<Self>) {
+        // A knock that is waiting already is enough.
+        _ = self.0.try_send(());
+    }
+}
+
+/// What a visit does to the log, from the next turn on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Logging {
+    Unchanged,
+    On,
+    Off,
+}
+
+/// An engine has room for one of each [`ServiceThread`].
+pub struct JobPoster {
+    poster: Poster,
+    clock: fn() -> u64,
+}
+
+impl JobPoster {
+    /// `clock` gives microseconds since the Unix epoch.
+    pub fn new(engine: Arc<Engine>, service: ServiceThread, clock: fn() -> u64) -> Self {
+        Self {
+            poster: Poster::for_service(engine, service),
+            clock,
+        }
+    }
+
+    pub fn stats(&self) -> &WorkerStats {
+        self.poster.stats()
+    }
+
+    /// Runs `job` on all shards, at one place in the order.
+    pub fn run_job<R: Send + 'static>(
+        &mut self,
+        job: impl FnOnce(&StepContext, &mut Db) -> R + Send + 'static,
+    ) -> R {
+        self.run_job_with_log(Logging::Unchanged, job, |result| result)
+    }
+
+    /// Likewise, and then runs `then` while the log is written exactly up to that place.
+    pub fn run_job_with_log<R: Send + 'static, T>(
+        &mut self,
+        logging: Logging,
+        job: impl FnOnce(&StepContext, &mut Db) -> R + Send + 'static,
+        then: impl FnOnce(R) -> T,
+    ) -> T {
+        let (sender, result) = crossbeam_channel::bounded(1);
+        let turn = self.poster.turn().0;
+        turn.logging = logging;
+        turn.plan.add_job(Box::new(move |context, db| {
+            _ = sender.send(job(context, db))
+        }));
+        self.poster.post(Lanes::Joined, self.clock);
+        self.poster.wait_until(Poster::help);
+        self.poster.wait_until(Poster::reach_log);
+        let outcome = then(result.recv().expect("the job has run"));
+        self.poster.wait_until(Poster::commit);
+        self.poster.clear();
+        outcome
+    }
+}

@@ -1,0 +1,196 @@
+//! `cjson.encode`.
+
+use std::io::Write;
+
+use super::{ARRAY_MARK, JsonSettings, MAX_DEPTH, Setting, expect_one_argument, settings};
+use crate::lua::run::Run;
+use crate::lua::stack::{Fault, Returned, Stack, StackSlot, Value};
+
+pub fn encode(stack: &mut Stack) -> Returned {
+    expect_one_argument(stack)?;
+    let (settings, out) = (settings(stack), &mut stack.run.buffers.borrow_mut().reply);
+    out.clear();
+    Encoding(settings).value(stack, 1, 0, out)?;
+    stack.give(Value::String(out))
+}
+
+struct Encoding(JsonSettings);
+
+impl Encoding {
+    fn value(
+        &self,
+        stack: &mut Stack,
+        slot: StackSlot,
+        depth: i32,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        match stack.value(slot) {
+            Value::String(text) => write_string(stack.run, text, out)?,
+            Value::Number(number) => self.number(number, out)?,
+            Value::Boolean(true) => out.extend_from_slice(b"true"),
+            Value::Boolean(false) => out.extend_from_slice(b"false"),
+            Value::Nil | Value::Null => out.extend_from_slice(b"null"),
+            Value::Table => self.table(stack, slot, depth + 1, out)?,
+            _ => return Err(refusal(stack.type_name(slot), "type not supported")),
+        }
+        stack.run.check_size(out.len())
+    }
+
+    fn table(
+        &self,
+        stack: &mut Stack,
+        table: StackSlot,
+        depth: i32,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        if depth > self.0[Setting::EncodeDepth].min(MAX_DEPTH) {
+            return Err(format!("Cannot serialise, excessive nesting ({depth})").into());
+        }
+        stack.stop_if_asked()?;
+        // Each member follows a comma, and the first comma becomes the bracket.
+        let start = out.len();
+        let [open, close] = if let Some(len) = self.array_len(stack, table)? {
+            for index in 1..=len {
+                out.push(b',');
+                let item = stack.get_item(table, index);
+                self.value(stack, item, depth, out)?;
+                stack.cut(item - 1);
+            }
+            *b"[]"
+        } else {
+            stack.all_pairs(table, |stack, key, value| {
+                out.push(b',');
+                self.key(stack, key, out)?;
+                self.value(stack, value, depth, out).map(|()| true)
+            })?;
+            *b"{}"
+        };
+        match out.get_mut(start) {
+            Some(comma) => *comma = open,
+            None => out.push(open),
+        }
+        out.push(close);
+        Ok(())
+    }
+
+    /// Nothing if it is to be an object.
+    fn array_len(&self, stack: &mut Stack, table: StackSlot) -> Result<Option<usize>, Fault> {
+        if let Some(metatable) = stack.push_metatable(table) {
+            let mark = stack.get_field(metatable, ARRAY_MARK);
+            let is_marked = !matches!(stack.value(mark), Value::Nil | Value::Boolean(false));
+            stack.cut(metatable - 1);
+            if is_marked {
+                return Ok(Some(stack.len(table)));
+            }
+        }
+        let (mut count, mut highest) = (0, 0);
+        let has_only_indices = stack.all_pairs(table, |stack, key, _| match stack.value(key) {
+            Value::Number(index) if index >= 1.0 && index.floor() == index => {
+                count += 1;
+                if index > f64::from(highest) {
+                    // In Redis an index past 31 bits overflows, which makes the table an object.
+                    highest = i32::try_from(index as i64).unwrap_or(i32::MIN);
+                }
+                Ok(true)
+            }
+            _ => Ok(false),
+        })?;
+        let (true, Ok(highest @ 1..)) = (has_only_indices, usize::try_from(highest)) else {
+            return Ok(None);
+        };
+        let (ratio, safe) = (
+            self.0[Setting::SparseRatio] as usize,
+            self.0[Setting::SparseSafe] as usize,
+        );
+        match ratio > 0 && highest > count * ratio && highest > safe {
+            false => Ok(Some(highest)),
+            true if self.0[Setting::ConvertsSparse] == 1 => Ok(None),
+            true => Err(refusal("table", "excessively sparse array")),
+        }
+    }
+
+    fn key(&self, stack: &Stack, key: StackSlot, out: &mut Vec<u8>) -> Result<(), Fault> {
+        match stack.value(key) {
+            Value::String(text) => write_string(stack.run, text, out)?,
+            Value::Number(number) => {
+                out.push(b'"');
+                self.number(number, out)?;
+                out.push(b'"');
+            }
+            _ => {
+                return Err(refusal(
+                    stack.type_name(key),
+                    "table key must be a number or string",
+                ));
+            }
+        }
+        out.push(b':');
+        Ok(())
+    }
+
+    fn number(&self, number: f64, out: &mut Vec<u8>) -> Result<(), Fault> {
+        match self.0[Setting::EncodesInvalid] {
+            _ if number.is_finite() => write_general(number, self.0[Setting::Precision], out),
+            0 => return Err(refusal("number", "must not be NaN or Inf")),
+            1 => out.extend(number.to_string().to_ascii_lowercase().bytes()),
+            _ => out.extend_from_slice(b"null"),
+        }
+        Ok(())
+    }
+}
+
+fn refusal(kind: &str, reason: &str) -> Fault {
+    format!("Cannot serialise {kind}: {reason}").into()
+}
+
+/// C's `%g`, with this many significant digits.
+fn write_general(number: f64, digits: i32, out: &mut Vec<u8>) {
+    let whole = number as i64;
+    if (whole as f64).to_bits() == number.to_bits()
+        && whole.unsigned_abs() < 10_u64.pow(digits as u32)
+    {
+        return out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
+    }
+    // Rounding adds only zeros to a number whose shortest form is short enough.
+    let start = out.len();
+    if (1e-4..1e13).contains(&number.abs())
+        && number.fract() != 0.0
+        && write!(out, "{number}").is_ok()
+    {
+        if out.len() - start <= digits.min(15) as usize {
+            return;
+        }
+        out.truncate(start);
+    }
+    let scientific = format!("{number:.*e}", digits as usize - 1);
+    let (mantissa, exponent) = scientific.split_once('e').expect("it has an exponent");
+    let exponent: i32 = exponent.parse().expect("the exponent is a number");
+    let trimmed = |text: &str| match text.contains('.') {
+        true => text.trim_end_matches('0').trim_end_matches('.').len(),
+        false => text.len(),
+    };
+    if (-4..digits).contains(&exponent) {
+        let plain = format!("{number:.*}", (digits - 1 - exponent) as usize);
+        out.extend_from_slice(&plain.as_bytes()[..trimmed(&plain)]);
+    } else {
+        _ = write!(out, "{}e{exponent:+03}", &mantissa[..trimmed(mantissa)]);
+    }
+}
+
+fn write_string(run: &Run, mut text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
+    run.check_size(out.len() + text.len())?;
+    let is_special = |byte: &u8| matches!(byte, ..0x20 | b'"' | b'/' | b'\\' | 0x7f);
+    out.push(b'"');
+    while let Some(at) = text.iter().position(is_special) {
+        out.extend_from_slice(&text[..at]);
+        match memchr::memchr(text[at], super::ESCAPED) {
+            Some(index) => out.extend([b'\\', super::ESCAPES[index]]),
+            None => _ = write!(out, "\\u{:04x}", text[at]),
+        }
+        text = &text[at + 1..];
+        run.check_size(out.len() + text.len())?;
+    }
+    out.extend_from_slice(text);
+    out.push(b'"');
+    Ok(())
+}

@@ -1,0 +1,222 @@
+//! Has the server follow the view: its routes, its role, and the keys that it keeps. This waits for
+//! shards, so it has a thread of its own, and a slow command does not silence the bus.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::AcqRel;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+
+use super::RoutePublisher;
+use crate::commands::blocking::dismiss_all;
+use crate::commands::deliver;
+use crate::config::{Config, Primary};
+use crate::engine::Engine;
+use crate::state::ServerState;
+use crate::state::cluster::Answer;
+use crate::state::cluster::wire::Publication;
+use crate::state::cluster::{
+    Membership, NodeAddress, Owner, ReplicaProgress, Routes, SLOTS, SlotSet, View, WhileDown,
+};
+use crate::state::control::ControlRequest;
+use crate::state::replication::{LinkStage, Upstream};
+use crate::store::keyspace::Slot;
+
+/// So many keys are dropped in one step.
+const SLICE: usize = 256;
+
+/// They are done in order.
+pub enum Duty {
+    Reroute,
+    Deliver(Vec<Publication>),
+    DropKeys(SlotSet),
+    Answer(Answer),
+}
+
+pub struct ClusterApplier {
+    engine: Arc<Engine>,
+    router: RoutePublisher,
+    clock: fn() -> u64,
+}
+
+impl ClusterApplier {
+    /// The data has been loaded. Returns once the first routes are in force.
+    pub fn new(engine: Arc<Engine>, clock: fn() -> u64) -> Self {
+        let mut router = RoutePublisher::new(Arc::clone(&engine), clock);
+        let filled: SlotSet = router.job_poster.run_job(|_, db| {
+            let filled = Slot::all().filter(|&slot| db.count_in_slot(slot) > 0);
+            filled.map(|slot| slot.index() as u16).collect()
+        });
+        let mut applier = Self {
+            engine,
+            router,
+            clock,
+        };
+        let mut view = applier.membership().view();
+        applier.engine.server.advance_view(&mut view, clock());
+        view.stay_quiet_after_start();
+        view.account_for_keys(&filled);
+        drop(view);
+        applier.align();
+        applier
+    }
+
+    pub fn run(mut self, duties: &Receiver<Duty>) {
+        for duty in duties {
+            self.catch_up();
+            match duty {
+                Duty::Reroute => {}
+                Duty::Deliver(publications) => {
+                    self.membership().release(&publications);
+                    self.router.job_poster.run_job(move |context, _| {
+                        publications.iter().for_each(|it| deliver(context, it));
+                    });
+                }
+                Duty::DropKeys(slots) => self.drop_keys(slots),
+                Duty::Answer(Answer { deferred, reply }) => {
+                    deferred.reply(&self.engine.server.clients, reply);
+                }
+            }
+        }
+    }
+
+    fn membership(&self) -> &Membership {
+        self.engine.server.membership.get().expect("this is a node")
+    }
+
+    fn catch_up(&mut self) {
+        if self.membership().is_ahead.swap(false, AcqRel) {
+            self.align();
+        }
+    }
+
+    /// The routes never send a client to a node that would refuse its writes: they change after a
+    /// promotion, and before a demotion.
+    fn align(&mut self) {
+        let engine = Arc::clone(&self.engine);
+        let (server, view) = (&engine.server, self.membership().view());
+        let source = view.source(server.config.current().tls.for_replication);
+        let (routes, is_primary) = (routes_of(&view), view.myself().is_primary());
+        let (holds_writes, awaits_last_write) = (view.holds_writes(), view.awaits_last_write());
+        drop(view);
+        if is_primary {
+            self.name_primary(None);
+            while server.replication.state().upstream.is_some() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        if source.is_some() && source != server.config.current().replication.primary {
+            // As in Redis, these clients are closed. The new routes would only redirect them.
+            self.router.job_poster.run_job(dismiss_all);
+        }
+        self.router.publish(routes);
+        if source.is_some() {
+            self.name_primary(source);
+        }
+        server
+            .replication
+            .change(|state| state.is_held = holds_writes);
+        if awaits_last_write {
+            engine.wait_for_turns();
+            // A visit ends once the log has been written up to it.
+            self.router.job_poster.run_job(|_, _| ());
+            let mut view = self.membership().view();
+            server.advance_view(&mut view, (self.clock)());
+            view.note_writes_stopped();
+            self.membership().wake();
+        }
+    }
+
+    fn name_primary(&mut self, primary: Option<Primary>) {
+        if self.engine.server.config.current().replication.primary != primary {
+            self.router.job_poster.run_job(|context, _| {
+                let mut config = Config::clone(&context.server.config.current());
+                config.replication.primary = primary;
+                context.server.reconfigure(config);
+            });
+            self.engine
+                .server
+                .control
+                .ask(ControlRequest::ChangeRole(None));
+        }
+    }
+
+    fn drop_keys(&mut self, mut slots: SlotSet) {
+        while !slots.is_empty() {
+            self.catch_up();
+            let view = self.membership().view();
+            if !view.myself().is_primary() {
+                return;
+            }
+            let lost = slots.without(&view.myself().slots);
+            drop(view);
+            slots = self.router.job_poster.run_job(move |_, db| {
+                let mut room = SLICE;
+                let unfinished = lost.iter().find(|&number| {
+                    room -= db.drop_from_slot(slot(number), room);
+                    room == 0
+                });
+                let rest = unfinished.map(|first| SlotSet::of(first..=SLOTS - 1));
+                lost.within(&rest.unwrap_or_default())
+            });
+        }
+    }
+}
+
+impl ServerState {
+    /// Gives the view the time, and the state of replication.
+    pub fn advance_view(&self, view: &mut View, now_micros: u64) {
+        let source = view.source(self.config.current().tls.for_replication);
+        let state = self.replication.state();
+        let upstream = state.upstream.as_ref();
+        // A primary has no address once a stranger has answered there.
+        let upstream =
+            upstream.filter(|it| source.as_ref().is_none_or(|source| it.primary == *source));
+        let progress = ReplicaProgress {
+            offset: state.history.offset(),
+            is_linked: upstream.is_some_and(|it| it.stage == LinkStage::Connected),
+            in_touch_at: upstream.and_then(Upstream::in_touch_at),
+        };
+        view.advance(now_micros / 1000, progress);
+    }
+}
+
+fn slot(number: u16) -> Slot {
+    Slot::new(number.into()).expect("a view holds only valid slots")
+}
+
+fn routes_of(view: &View) -> Routes {
+    let (me, settings) = (view.myself(), &view.settings().cluster);
+    let mut routes = Routes {
+        owners: vec![Owner::Nobody; Slot::COUNT],
+        importing: view.importing().keys().copied().map(slot).collect(),
+        down: (!view.is_up()).then_some(WhileDown {
+            reads: settings.reads_when_down,
+            shard_channels: settings.shard_channels_when_down,
+        }),
+        ..Routes::default()
+    };
+    for node in view.nodes() {
+        let place = routes.nodes.len() as u16;
+        let leaving = view.migrating().iter().filter(|(_, id)| **id == node.id);
+        let leaving: Vec<_> = leaving.map(|(&number, _)| (slot(number), place)).collect();
+        if node.slots.is_empty() && leaving.is_empty() {
+            continue;
+        }
+        routes.migrating.extend(leaving);
+        routes.nodes.push(NodeAddress {
+            endpoint: view.endpoint_of(node).unwrap_or_default().into(),
+            port: view.port_for(node, false),
+            tls_port: view.port_for(node, true),
+        });
+        let owner = match node.id {
+            id if id == me.id => Owner::Myself,
+            id if Some(id) == me.primary => Owner::MyPrimary(place),
+            _ => Owner::Other(place),
+        };
+        for number in node.slots.iter() {
+            routes.owners[usize::from(number)] = owner;
+        }
+    }
+    routes
+}

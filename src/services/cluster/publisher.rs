@@ -1,0 +1,87 @@
+//! Puts new routes in force, and sends on the clients that they leave in the wrong place.
+
+use std::sync::Arc;
+
+use crate::catalog::{Registry, Topic};
+use crate::commands::blocking::release;
+use crate::engine::{Engine, JobPoster};
+use crate::resp::{Encoder, Error};
+use crate::state::clients::{Client, Push, WaitEnd};
+use crate::state::cluster::{Need, Owner, Routes};
+use crate::state::{ServiceThread, StepContext};
+use crate::store::keyspace::{Db, Slot};
+
+/// The one writer of the routes.
+pub struct RoutePublisher {
+    engine: Arc<Engine>,
+    pub job_poster: JobPoster,
+}
+
+impl RoutePublisher {
+    pub fn new(engine: Arc<Engine>, clock: fn() -> u64) -> Self {
+        let job_poster = JobPoster::new(Arc::clone(&engine), ServiceThread::Cluster, clock);
+        Self { engine, job_poster }
+    }
+
+    /// Returns once no command that was checked under the old routes is still to run. It is quick if
+    /// nothing has changed.
+    pub fn publish(&mut self, mut routes: Routes) {
+        routes.find_plain();
+        if routes != **self.engine.server.routes.load() {
+            let routes = Arc::new(routes);
+            self.engine.server.routes.store(Arc::clone(&routes));
+            self.engine.wait_for_turns();
+            self.job_poster
+                .run_job(move |context, db| dislodge(&routes, context, db));
+        }
+    }
+}
+
+/// Sends on the clients that wait for keys, or listen to shard channels, that are no longer here.
+fn dislodge(routes: &Routes, context: &StepContext, db: &mut Db) {
+    for client in context.server.clients.all() {
+        if let Some(waiter) = client.waiter() {
+            let command = Registry::by_id(waiter.command);
+            let need = Need {
+                is_asking: true,
+                ..Need::of(&client, context.config).and(command)
+            };
+            // Even a read that is allowed meanwhile would wait for a write that cannot come.
+            let placed = match routes.down {
+                Some(_) => Err(Routes::DOWN),
+                None => routes
+                    .place(Slot::of(waiter.keys[0].borrow().name), need)
+                    .map_err(Error::from),
+            };
+            if let Err(error) = placed {
+                release(context, db, &client, WaitEnd::Refused(error));
+            }
+        }
+        if client.subscriptions(Topic::ShardChannel) > 0 {
+            end_subscriptions(routes, context, &client);
+        }
+    }
+}
+
+fn end_subscriptions(routes: &Routes, context: &StepContext, client: &Client) {
+    let mut broker = context.server.clients.broker();
+    for name in broker.subscriptions_of(Topic::ShardChannel, client) {
+        if matches!(
+            routes.owner(Slot::of(&name)),
+            Owner::Nobody | Owner::Other(_)
+        ) {
+            broker.unsubscribe(Topic::ShardChannel, &name, client);
+            let mut notice = Vec::new();
+            let mut out = Encoder::new(&mut notice, client.mode().protocol);
+            out.push(3);
+            out.bulk(b"sunsubscribe");
+            out.bulk(&name);
+            out.count(client.subscriptions(Topic::ShardChannel));
+            let push = Push {
+                is_reply: false,
+                ..Push::reply(context.position, notice)
+            };
+            context.server.clients.send(client, push);
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! A primary's side of a sync: resuming a replica from the backlog, or cutting a snapshot for all that wait.
+
+use std::sync::Arc;
+
+use super::{ControlThread, Job, Task};
+use crate::engine::Logging;
+use crate::primitives::sync::lock;
+use crate::primitives::threads;
+use crate::primitives::time::Millis;
+use crate::resp::Error;
+use crate::services::persistence::snapshot::{Purpose, Snapshot, Survey, Transfer};
+use crate::state::control::{ControlRequest, Resync};
+use crate::state::replication::{Failover, Follower, LinkStage, ReplId, ReplicationState, Stage};
+use crate::store::rdb::Needs;
+
+/// The control thread looks at its other work after this many slices of a survey.
+const SURVEY_SLICES: usize = 64;
+/// A replica that is refused a snapshot asks again at once, so the next survey waits this long.
+const PAUSE_AFTER_REFUSAL: Millis = 1000;
+
+fn is_waiting(follower: &&Follower) -> bool {
+    follower.stage == Stage::AwaitingCut
+}
+
+fn purpose_for(follower: &Follower) -> Purpose {
+    match follower.greeting.wants_valkeys_format() {
+        true => Purpose::Valkey,
+        false => Purpose::Rdb,
+    }
+}
+
+impl ControlThread {
+    pub(super) fn resync(
+        &mut self,
+        Resync {
+            deferred,
+            from,
+            is_handover,
+        }: Resync,
+    ) {
+        if let Err(error) = self.check_resync(from.map(|(id, _)| id), is_handover) {
+            return self.answer(Some(deferred), |_| Err(error));
+        }
+        let (clients, counts) = (&self.engine.server.clients, &self.replication().counts);
+        self.replication().change(|state| {
+            let (id, greeting) = (
+                state.history.id(),
+                deferred.client.peer.greet(|it| it.clone()),
+            );
+            let offset = from.filter(|&(id, offset)| state.history.can_resume(id, offset));
+            let resumed =
+                offset.map(|(_, offset)| (offset, state.check_backlog(&greeting, offset)));
+            let follower = state.followers.attach(&deferred.client, self.now());
+            follower.fitness.has_our_data =
+                from.is_some_and(|(id, _)| state.history.descends_from(id));
+            let name = follower.name();
+            if let Some(sign) = greeting.sign_of_age(&self.config.replication) {
+                tracing::warn!(
+                    "Replica {name} {sign}. Only Redis 7.2 or later can load shardine's snapshots"
+                );
+            }
+            let Some((offset, Ok(fitness))) = resumed else {
+                match resumed {
+                    Some((_, Err(reason))) => {
+                        tracing::warn!("Replica {name} needs a full sync: {reason}")
+                    }
+                    _ => tracing::info!("Replica {name} needs a full sync"),
+                }
+                counts.full_syncs.add(1);
+                return counts.refused_partial_syncs.add(from.is_some().into());
+            };
+            tracing::info!("Replica {name} resumes from offset {offset}");
+            counts.partial_syncs.add(1);
+            (follower.stage, follower.cursor) = (Stage::Online, Some(offset));
+            follower.fitness = fitness;
+            match follower.greeting.takes_new_id {
+                true => follower.send(format!("+CONTINUE {id}\r\n"), clients),
+                false => follower.send("+CONTINUE\r\n", clients),
+            }
+        });
+        deferred.waive(clients);
+    }
+
+    fn check_resync(&mut self, from: Option<ReplId>, is_handover: bool) -> Result<(), Error> {
+        if is_handover {
+            match &*self.replication().state() {
+                ReplicationState { upstream: None, .. } => {
+                    return Err(Error::new("ERR PSYNC FAILOVER can't be sent to a master."));
+                }
+                state if from != Some(state.history.id()) => {
+                    return Err(Error::new(
+                        "ERR PSYNC FAILOVER replid must match my replid.",
+                    ));
+                }
+                _ => {}
+            }
+            self.name_primary(None);
+        }
+        self.attend_to_role();
+        let state = self.replication().state();
+        if state.failover != Failover::None {
+            return Err(Error::new("NOMASTERLINK Can't SYNC while failing over"));
+        }
+        match state
+            .upstream
+            .as_ref()
+            .is_some_and(|upstream| upstream.stage != LinkStage::Connected)
+        {
+            true => Err(Error::new(
+                "NOMASTERLINK Can't SYNC while not connected with my master",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn attend_to_replicas(&mut self) {
+        let (now, settings) = (self.now(), &self.config.replication);
+        self.replication().tick(now, &self.engine.server.clients);
+        let state = self.engine.server.replication.state();
+        if state.followers.iter().next().is_some() {
+            self.accompanied_at = now;
+        }
+        let waiting = state.followers.iter().filter(is_waiting);
+        // One snapshot has one format. Those that want the other wait for the next.
+        let purpose = waiting.clone().next().map_or(Purpose::Rdb, purpose_for);
+        let waiting = waiting.filter(move |follower| purpose_for(follower) == purpose);
+        let can_stream = |follower: &Follower| follower.greeting.can_stream();
+        let is_streamed = settings.is_diskless && waiting.clone().all(can_stream);
+        let has_quorum = (1..=waiting.clone().count()).contains(&settings.sync_quorum);
+        let is_due = |follower: &Follower| {
+            !is_streamed || has_quorum || now >= follower.attached_at + settings.sync_delay * 1000
+        };
+        let is_due = waiting.clone().any(is_due);
+        drop(waiting);
+        drop(state);
+        let is_unused =
+            settings.backlog_ttl > 0 && now > self.accompanied_at + settings.backlog_ttl * 1000;
+        let survey = self
+            .survey
+            .take()
+            .filter(|survey| survey.purpose == purpose);
+        if is_due && self.job.is_none() && now >= self.next_survey_at {
+            self.prepare_transfer(survey.unwrap_or_else(|| Survey::new(purpose)), is_streamed);
+        } else if is_unused && self.replication().is_feeding() {
+            self.stop_feeding();
+            self.replication().state().history.forget();
+            tracing::info!(
+                "The backlog has been freed, since there has been no replica for repl-backlog-ttl"
+            );
+        }
+    }
+
+    pub(super) fn stop_feeding(&mut self) {
+        let logging = if self.is_logging {
+            Logging::Unchanged
+        } else {
+            Logging::Off
+        };
+        let replication = &self.engine.server.replication;
+        self.job_poster
+            .run_job_with_log(logging, |_, _| (), |()| replication.set_feeding(false));
+    }
+
+    /// Cuts a snapshot that says where in the stream it stands. `at_cut` runs while the stream is there.
+    pub(super) fn cut_marked(
+        &mut self,
+        purpose: Purpose,
+        logging: Logging,
+        at_cut: impl FnOnce(&mut ReplicationState),
+    ) -> Snapshot {
+        let (_gate, replication) = (lock(&self.gate), &self.engine.server.replication);
+        self.job_poster.run_job_with_log(
+            logging,
+            move |context, db| Snapshot::cut(context, db, purpose),
+            |mut snapshot| {
+                let mark = replication.change(|state| {
+                    at_cut(state);
+                    state.history.mark()
+                });
+                mark.into_iter().for_each(|mark| snapshot.note_mark(mark));
+                snapshot
+            },
+        )
+    }
+
+    /// Goes on with the survey for a moment, and begins the transfer if that has finished.
+    fn prepare_transfer(&mut self, mut survey: Survey, is_streamed: bool) {
+        for _ in 0..SURVEY_SLICES {
+            survey = self.job_poster.run_job(move |_, db| {
+                survey.advance(db);
+                survey
+            });
+            if survey.is_finished() {
+                break;
+            }
+        }
+        let (server, purpose) = (&self.engine.server, survey.purpose);
+        let mut state = server.replication.state();
+        let (settings, mut is_wanted) = (&self.config.replication, false);
+        for follower in state.followers.iter().filter(is_waiting) {
+            match follower.check_snapshot(survey.needs, settings) {
+                _ if purpose_for(follower) != purpose => {}
+                Ok(()) => is_wanted = true,
+                Err(reason) => {
+                    let key = survey.neediest_key.as_deref().unwrap_or_default();
+                    let cause = format_args!("at the key {key}, {reason}");
+                    server
+                        .replication
+                        .fail_sync(follower, cause, &server.clients);
+                    self.next_survey_at = self.now() + PAUSE_AFTER_REFUSAL;
+                }
+            }
+        }
+        if is_wanted && survey.is_finished() {
+            let missed = state.missed_needs.take();
+            let wider = missed.map(|missed| missed.and(survey.needs));
+            let is_fit = |needs: &Needs| {
+                let mut waiting = state.followers.iter().filter(is_waiting);
+                waiting.all(|it| it.check_snapshot(*needs, settings).is_ok())
+            };
+            let needs = wider.filter(is_fit).unwrap_or(survey.needs);
+            drop(state);
+            self.begin_transfer(purpose, is_streamed, needs);
+        } else if is_wanted {
+            self.survey = Some(survey);
+            server.control.ask(ControlRequest::Attend);
+        }
+    }
+
+    fn begin_transfer(&mut self, purpose: Purpose, is_streamed: bool, needs: Needs) {
+        let (engine, mut receivers) = (Arc::clone(&self.engine), Vec::new());
+        let server = &engine.server;
+        let is_primary = server.replication.state().upstream.is_none();
+        let logging = if is_primary {
+            Logging::On
+        } else {
+            Logging::Unchanged
+        };
+        let snapshot = self.cut_marked(purpose, logging, |state| {
+            if is_primary {
+                server.replication.set_feeding(true);
+                state.history.keep();
+            }
+            let Some(mark) = state.history.mark() else {
+                return state.followers.dismiss(&server.clients);
+            };
+            for follower in state
+                .followers
+                .iter_mut()
+                .filter(|follower| is_waiting(&&**follower) && purpose_for(follower) == purpose)
+            {
+                follower.stage = Stage::AwaitingFile;
+                follower.fitness.proven = Some(needs.version);
+                follower.cursor = (!follower.greeting.wants_only_snapshot).then_some(mark.offset);
+                if !follower.greeting.is_mute {
+                    follower.send(
+                        format!("+FULLRESYNC {} {}\r\n", mark.id, mark.offset),
+                        &server.clients,
+                    );
+                }
+                receivers.push(follower.client.id);
+            }
+        });
+        tracing::info!(
+            "Sending {} keys to {} replicas",
+            snapshot.keys,
+            receivers.len()
+        );
+        let path = self
+            .config
+            .dir
+            .join(format!("sync-{}.rdb", server.identity.run_id));
+        let transfer = Transfer {
+            engine,
+            receivers,
+            is_streamed,
+            needs,
+            files: self.files.clone(),
+            path,
+        };
+        let (feed, sender) = (Arc::clone(&snapshot.feed), transfer.clone());
+        let send = self.number_job(snapshot, |snapshot, _| {
+            sender.run(snapshot);
+            None
+        });
+        // The control thread must not do this itself, since it is the one that drops a replica that stalls.
+        match threads::spawn("snapshot", send) {
+            Ok(writer) => {
+                let task = Task::Transfer;
+                self.job = Some(Job { task, feed, writer });
+            }
+            Err(error) => {
+                self.server().saves.lock().snapshot_keys = 0;
+                transfer.fail(format_args!("cannot start a thread: {error}"));
+            }
+        }
+    }
+}

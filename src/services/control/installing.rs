@@ -1,0 +1,119 @@
+//! Puts what a full sync has brought in the place of a replica's data.
+
+use std::sync::Arc;
+
+use super::ControlThread;
+use crate::engine::Logging;
+use crate::primitives::sync::lock;
+use crate::services::link::Install;
+use crate::services::persistence::snapshot::Purpose;
+use crate::state::StatusFlags;
+use crate::state::persistence::files::{Draft, Error, beside};
+use crate::state::replication::ReplId;
+use crate::store::keyspace::{Database, DbIndex};
+use crate::store::rdb;
+
+impl ControlThread {
+    pub(super) fn install(&mut self, install: Install) {
+        let Install {
+            mut loader,
+            from,
+            keys,
+            mark,
+            file,
+            tenure,
+            reply,
+        } = install;
+        // Only this thread ends a tenure.
+        if tenure.has_ended() {
+            return;
+        }
+        self.cancel_job();
+        if let Err(error) = keys.map_or(Ok(()), |keys| self.keep_if_wiped(from, keys)) {
+            tracing::warn!("The data that the full sync replaces has not been kept: {error}");
+        }
+        let (engine, gate) = (Arc::clone(&self.engine), Arc::clone(&self.gate));
+        let (server, gate) = (&engine.server, lock(&gate));
+        // The old files stay as they are, until a rewrite has taken their place.
+        server.aof.close();
+        let appended = server.aof.appended();
+        server.status.set(StatusFlags::LOADING, mark.is_none());
+        server.saves.lock().load_started_at = self.now();
+        let (keys, _) = loader.install(&mut self.job_poster);
+        if mark.is_some() {
+            self.job_poster
+                .run_job(move |_, db| db.shards()[0].stats().changes.add(keys.max(1)));
+        }
+        server.replication.change(|state| {
+            match mark {
+                Some(mark) => state.history.restart_at(mark),
+                None => state.history.forget(),
+            }
+            state.followers.dismiss(&server.clients);
+        });
+        drop(gate);
+        if mark.is_some() {
+            self.persist_synced(file, appended);
+        }
+        _ = reply.send(loader);
+    }
+
+    /// Replaces the files from which a restart would bring back the keys from before the sync. The
+    /// primary's snapshot becomes the one that a start loads, and the others are written afresh.
+    fn persist_synced(&mut self, mut file: Option<(Draft, u64)>, appended: u64) {
+        if self.is_logging
+            && let Some(base) = file.take()
+        {
+            self.adopt_base(base, appended);
+        }
+        if self.config.persistence.save.is_empty() {
+            return;
+        }
+        let Some(file) = file else {
+            self.server().saves.lock().saves.is_scheduled = true;
+            return;
+        };
+        self.server().saves.lock().saves.begin(self.now());
+        let save = self.new_save(self.engine.server.stats.changes(), Vec::new());
+        let written = self.lock_rdb().map(|()| file);
+        // A failure is logged, and the save is tried again as any other is.
+        _ = self.finish_save(save, written);
+    }
+
+    /// A primary that has restarted without its data would wipe out its replicas' too. So if another
+    /// stream is to bring under half as many keys, the present ones are saved first.
+    fn keep_if_wiped(&mut self, from: ReplId, coming: u64) -> Result<(), Error> {
+        if !self.config.persistence.is_on() || from == self.replication().state().history.id() {
+            return Ok(());
+        }
+        let held = self.job_poster.run_job(|_, db| {
+            DbIndex::all()
+                .flat_map(|index| db.parts(index).map(Database::len))
+                .sum::<usize>() as u64
+        });
+        if held <= 2 * coming {
+            return Ok(());
+        }
+        // A primary that keeps restarting must not push out the one copy that matters.
+        let path = beside(&self.rdb_path(), "", ".before-sync-1");
+        let earlier = self.files.read(&path).ok();
+        let earlier = earlier.and_then(|source| rdb::check(source.reader).ok());
+        let kept: u64 = earlier.map_or(0, |summary| summary.keys.values().sum());
+        if kept > 2 * held {
+            tracing::warn!(
+                "The primary has {coming} keys, and this replica had {held}. They are not kept, \
+                 since {path:?} holds {kept} from an earlier sync"
+            );
+            return Ok(());
+        }
+        let draft = self.files.draft(&path)?;
+        self.cut_marked(Purpose::Rdb, Logging::Unchanged, |_| {})
+            .write(&draft.target, &self.server().saves)?;
+        draft.publish(&path)?;
+        self.replication().counts.kept_files.add(1);
+        tracing::warn!(
+            "The primary has {coming} keys, and this replica had {held}. They are kept in {path:?}"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,315 @@
+//! The thread that does what no shard may wait for. It loads the files, takes every snapshot's cut, syncs
+//! the AOF, changes the role in replication, and decides when the server may stop. One snapshot runs at
+//! a time, written by a thread of its own.
+
+mod config_file;
+mod feeding;
+mod installing;
+mod logging;
+mod reconfiguring;
+mod rewriting;
+mod role;
+mod saving;
+mod start;
+mod stop;
+
+use std::sync::Arc;
+
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+
+use self::logging::SyncWaiter;
+use self::reconfiguring::Binder;
+use self::rewriting::Rewrite;
+use self::saving::Save;
+use self::stop::Stopping;
+use super::dial::{Network, SystemNetwork};
+use super::link::{Gate, Install, LinkLifetime};
+use super::persistence::Replayer;
+use super::persistence::aof::{Folder, Tombstone};
+use super::persistence::snapshot::{Feed, Snapshot, Survey};
+use crate::config::Config;
+use crate::engine::{Engine, JobPoster, Poster};
+use crate::primitives::threads::{self, PendingResult};
+use crate::primitives::time::Millis;
+use crate::resp::{Outcome, Reply};
+use crate::state::clients::DeferredReply;
+use crate::state::control::ControlRequest;
+use crate::state::persistence::files::{Draft, Error, Files, Lock};
+use crate::state::persistence::{Disk, SaveStatus};
+use crate::state::replication::Replication;
+use crate::state::{ServerState, ServiceThread, StatusFlags};
+
+/// How often it looks for work that nobody has asked for.
+const PERIOD: Millis = 100;
+
+/// A snapshot's synced file, and its length.
+type Written = Result<(Draft, u64), Error>;
+
+enum Task {
+    Save(Save),
+    Rewrite(Rewrite),
+    /// To replicas.
+    Transfer,
+}
+
+/// A snapshot that is being written.
+struct Job {
+    task: Task,
+    feed: Arc<Feed>,
+
+    /// A transfer leaves no file.
+    writer: PendingResult<Option<Written>>,
+}
+
+pub struct ControlThread {
+    engine: Arc<Engine>,
+    job_poster: JobPoster,
+    binder: Binder,
+    files: Files,
+    network: Arc<dyn Network>,
+    clock: fn() -> u64,
+    config: Arc<Config>,
+    job: Option<Job>,
+    jobs_begun: u64,
+    /// Held while there are `save` rules, and during a save.
+    rdb_lock: Option<Lock>,
+    /// Clients whose SAVE waits for another snapshot to end.
+    savers: Vec<DeferredReply>,
+    /// Held while the AOF is on, and during a rewrite.
+    folder: Option<Folder>,
+    is_logging: bool,
+    /// For an AOF that has been turned off. The next save sets it.
+    tombstone: Option<Tombstone>,
+    /// BGREWRITEAOF waits for another snapshot to end.
+    is_rewrite_asked: bool,
+    synced_at: Millis,
+    sync_waiters: Vec<SyncWaiter>,
+
+    gate: Gate,
+    installs: (Sender<Install>, Receiver<Install>),
+    /// That of the last link to a primary.
+    tenure: LinkLifetime,
+    has_link_thread: bool,
+    /// Of the data, for the replicas that wait for a snapshot.
+    survey: Option<Survey>,
+    next_survey_at: Millis,
+    /// A stop that waits for replicas to catch up.
+    stopping: Option<Stopping>,
+    /// When there last was a replica.
+    accompanied_at: Millis,
+}
+
+impl ControlThread {
+    /// Clients get `-LOADING` from here until [`Self::load`] has succeeded. `clock` gives
+    /// microseconds since the Unix epoch.
+    pub fn new(engine: Arc<Engine>, disk: Arc<dyn Disk>, clock: fn() -> u64) -> Self {
+        let config = engine.server.config.current();
+        engine.server.status.set(StatusFlags::LOADING, true);
+        Self {
+            job_poster: JobPoster::new(Arc::clone(&engine), ServiceThread::Control, clock),
+            gate: Arc::new(
+                Replayer::new(
+                    Poster::for_service(Arc::clone(&engine), ServiceThread::Link),
+                    clock,
+                )
+                .into(),
+            ),
+
+            installs: crossbeam_channel::unbounded(),
+            tenure: LinkLifetime::default(),
+            has_link_thread: false,
+            survey: None,
+            next_survey_at: 0,
+            stopping: None,
+            accompanied_at: 0,
+            binder: Box::new(|_, _| None),
+            files: Files(disk),
+            network: Arc::new(SystemNetwork),
+            clock,
+            config,
+            engine,
+            job: None,
+            jobs_begun: 0,
+            rdb_lock: None,
+            savers: Vec::new(),
+            folder: None,
+            is_logging: false,
+            tombstone: None,
+            is_rewrite_asked: false,
+            synced_at: 0,
+            sync_waiters: Vec::new(),
+        }
+    }
+
+    /// A replica then reaches its primary over this, and not over the machine's sockets.
+    pub fn connect_over(&mut self, network: Arc<dyn Network>) {
+        self.network = network;
+    }
+
+    /// Returns once the server may stop. No more replies are sent then.
+    pub fn run(mut self) {
+        self.attend_to_role();
+        loop {
+            // A stop goes ahead as soon as the replicas have caught up.
+            let period = if self.stopping.is_some() { 1 } else { PERIOD };
+            let pause = self.next_timeout().saturating_sub(self.now()).min(period);
+            let request = self
+                .server()
+                .control
+                .next_request(Duration::from_millis(pause));
+            self.config = self.engine.server.config.current();
+            match request {
+                Some(ControlRequest::Save(deferred)) => self.save(deferred),
+                Some(ControlRequest::BackgroundSave { may_wait, deferred }) => {
+                    self.background_save(may_wait, deferred)
+                }
+                Some(ControlRequest::Rewrite(deferred)) => self.background_rewrite(deferred),
+                Some(ControlRequest::Flushed { changes, deferred }) => {
+                    self.save_nothing(changes, deferred)
+                }
+                Some(ControlRequest::Reconfigure(before, deferred)) => {
+                    self.reconfigure(before, deferred)
+                }
+                Some(ControlRequest::ChangeNetwork(change, deferred)) => {
+                    self.change_network(*change, deferred)
+                }
+                Some(ControlRequest::RewriteConfig(deferred)) => {
+                    config_file::rewrite(&self.engine.server, deferred)
+                }
+                Some(ControlRequest::SaveUsers(path, deferred)) => {
+                    config_file::save_users(&self.engine.server, &path, deferred)
+                }
+                Some(ControlRequest::LoadUsers(path, deferred)) => self.load_users(&path, deferred),
+                Some(ControlRequest::AwaitSync {
+                    needs_local,
+                    replicas,
+                    awaited,
+                }) => self.await_sync(needs_local, replicas, awaited),
+                Some(ControlRequest::Stop(stop)) => self.begin_stop(stop),
+                Some(ControlRequest::AbortStop(deferred)) => self.abort_stop(deferred),
+                Some(ControlRequest::Written(number)) if number == self.jobs_begun => {
+                    _ = self.finish_job()
+                }
+                Some(ControlRequest::Resync(resync)) => self.resync(resync),
+                Some(ControlRequest::ChangeRole(deferred)) => {
+                    self.attend_to_role();
+                    self.answer(deferred, |reply| reply.ok());
+                }
+                Some(ControlRequest::Install) => {
+                    let install = self.installs.1.try_recv();
+                    self.install(install.expect("it is sent before the request"))
+                }
+                Some(ControlRequest::Free(garbage)) => drop(garbage),
+                Some(ControlRequest::Written(_) | ControlRequest::Attend) | None => {}
+            }
+            if self.attend_to_stop() {
+                return;
+            }
+            self.attend();
+        }
+    }
+
+    /// Does whatever the configuration and the time call for.
+    fn attend(&mut self) {
+        self.attend_to_role();
+        self.attend_to_replicas();
+        self.attend_to_log();
+        // A replica that has made room for a full sync has nothing to write.
+        let has_data = !self.server().status.get().contains(StatusFlags::LOADING);
+        if has_data && self.job.is_none() && self.is_save_due() {
+            _ = self.begin_save();
+        }
+        if has_data && self.job.is_none() && self.is_rewrite_due() {
+            _ = self.begin_rewrite();
+        }
+        self.show_schedule();
+        self.attend_to_rdb();
+        self.choose_sync_policy();
+    }
+
+    /// If no thread can be started, the control thread writes the file itself, so that data can always be saved.
+    fn begin_job(&mut self, task: Task, snapshot: Snapshot, draft: Draft) {
+        let feed = Arc::clone(&snapshot.feed);
+        let write = self.number_job(snapshot, |snapshot, saves| {
+            let written = snapshot.write(&draft.target, saves);
+            Some(written.map(|len| (draft, len)))
+        });
+        let writer = threads::spawn_or_run("snapshot", write);
+        self.job = Some(Job { task, feed, writer });
+    }
+
+    /// Gives the work of a job's thread: it runs `write`, and then tells the control thread that it has ended.
+    fn number_job<W>(
+        &mut self,
+        snapshot: Snapshot,
+        write: W,
+    ) -> impl FnOnce() -> Option<Written> + Send + use<W>
+    where
+        W: FnOnce(Snapshot, &SaveStatus) -> Option<Written> + Send + 'static,
+    {
+        self.jobs_begun += 1;
+        self.server().saves.lock().snapshot_keys = snapshot.keys;
+        let (engine, number) = (Arc::clone(&self.engine), self.jobs_begun);
+        move || {
+            let written = write(snapshot, &engine.server.saves);
+            engine.server.control.ask(ControlRequest::Written(number));
+            written
+        }
+    }
+
+    /// Waits for the running snapshot, if there is one, and puts its file in place.
+    fn finish_job(&mut self) -> Result<(), Error> {
+        match self.join_job() {
+            Some((Task::Save(save), written)) => self.finish_save(save, written),
+            Some((Task::Rewrite(rewrite), written)) => self.finish_rewrite(rewrite, written),
+            Some((Task::Transfer, _)) | None => Ok(()),
+        }
+    }
+
+    /// Clients that wait for a cancelled save wait for the next.
+    fn cancel_job(&mut self) {
+        self.job.iter().for_each(|job| job.feed.close());
+        match self.join_job() {
+            Some((Task::Save(save), _)) => {
+                self.savers.extend(save.savers);
+                self.server().saves.lock().saves.end(self.now());
+            }
+            Some((Task::Rewrite(rewrite), _)) => {
+                _ = self.finish_rewrite(rewrite, Err(Error::Cancelled))
+            }
+            Some((Task::Transfer, _)) | None => {}
+        }
+    }
+
+    fn join_job(&mut self) -> Option<(Task, Written)> {
+        let job = self.job.take()?;
+        let written = job.writer.wait();
+        let mut status = self.server().saves.lock();
+        (status.snapshot_keys, status.snapshot_keys_written) = (0, 0);
+        Some((job.task, written?))
+    }
+
+    fn task(&self) -> Option<&Task> {
+        self.job.as_ref().map(|job| &job.task)
+    }
+
+    fn answer(&self, deferred: Option<DeferredReply>, handler: impl FnOnce(Reply) -> Outcome) {
+        if let Some(deferred) = deferred {
+            deferred.reply(&self.engine.server.clients, handler);
+        }
+    }
+
+    fn replication(&self) -> &Replication {
+        &self.engine.server.replication
+    }
+
+    fn server(&self) -> &ServerState {
+        &self.engine.server
+    }
+
+    fn now(&self) -> Millis {
+        (self.clock)() / 1000
+    }
+}

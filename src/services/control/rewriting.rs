@@ -1,0 +1,209 @@
+//! Rewriting the AOF: a snapshot becomes its base, and the log goes to a new file from the cut on.
+//! That is also how an AOF begins, and how one recovers from a failed sync.
+
+use super::{ControlThread, Task, Written};
+use crate::state::clients::DeferredReply;
+
+use crate::engine::Logging;
+use crate::primitives::time::Millis;
+use crate::resp;
+use crate::services::persistence::aof::{Folder, Part};
+use crate::services::persistence::snapshot::{Purpose, Snapshot};
+use crate::state::persistence::files::{Draft, Error};
+
+/// Between attempts, while the AOF is not whole and while it is.
+const LONGEST_URGENT_PAUSE: Millis = 5000;
+const LONGEST_PAUSE: Millis = 3_600_000;
+
+pub struct Rewrite {
+    /// The file that begins at the cut, unless the AOF is off.
+    increment: Option<Part>,
+}
+
+impl ControlThread {
+    pub(super) fn background_rewrite(&mut self, deferred: Option<DeferredReply>) {
+        let outcome = match self.task() {
+            Some(Task::Rewrite(_)) if deferred.is_some() => Err(resp::Error::new(
+                "ERR Background append only file rewriting already in progress",
+            )),
+            Some(_) => {
+                self.is_rewrite_asked = true;
+                self.show_schedule();
+                Ok("Background append only file rewriting scheduled")
+            }
+            None => match self.begin_rewrite() {
+                Ok(()) => Ok("Background append only file rewriting started"),
+                Err(_) => Err(resp::Error::new(
+                    "ERR Can't execute an AOF background rewriting. Please check the server logs for more information.",
+                )),
+            },
+        };
+        self.answer(deferred, |reply| reply.status(outcome?));
+    }
+
+    /// An AOF that is to begin while another snapshot runs is shown as scheduled too.
+    pub(super) fn show_schedule(&self) {
+        let is_waiting =
+            self.config.persistence.appendonly && !self.is_logging && self.job.is_some();
+        self.server().saves.lock().rewrites.is_scheduled = self.is_rewrite_asked || is_waiting;
+    }
+
+    pub(super) fn is_rewrite_due(&self) -> bool {
+        let (settings, appender) = (&self.config.persistence, &self.server().aof);
+        let status = *self.server().saves.lock();
+        let (size, base) = (appender.size.get(), status.aof_base_bytes.max(1));
+        let has_grown = settings.auto_aof_rewrite_percentage > 0
+            && size > settings.auto_aof_rewrite_min_size as u64
+            && size.saturating_sub(base) * 100 / base >= settings.auto_aof_rewrite_percentage
+            && appender.failure().is_none();
+        let is_called_for = settings.appendonly && (has_grown || !appender.is_whole());
+        // A long pause dates from when the AOF was whole.
+        let pause = status.rewrites.retry_at.saturating_sub(self.now());
+        let has_paused = pause == 0 || (pause > LONGEST_URGENT_PAUSE && !appender.is_whole());
+        self.is_rewrite_asked || (is_called_for && has_paused)
+    }
+
+    pub(super) fn begin_rewrite(&mut self) -> Result<(), Error> {
+        self.is_rewrite_asked = false;
+        self.server().saves.lock().rewrites.begin(self.now());
+        self.cut_for_rewrite()
+            .inspect_err(|error| self.note_rewrite_failure(error))
+    }
+
+    fn cut_for_rewrite(&mut self) -> Result<(), Error> {
+        let (engine, is_wanted) = (self.engine.clone(), self.config.persistence.appendonly);
+        let appender = &engine.server.aof;
+        let folder = self.folder()?;
+        let draft = folder.draft()?;
+        let (increment, target) = is_wanted
+            .then(|| folder.new_increment())
+            .transpose()?
+            .unzip();
+        // A whole AOF stays whole meanwhile, as its files and the new one.
+        let stays_whole = appender.is_whole() && appender.failure().is_none();
+        if let Some(increment) = increment.clone().filter(|_| stays_whole) {
+            folder.extend(increment)?;
+            // This leaves little for the sync at the cut, which all clients wait for.
+            appender.sync()?;
+        }
+        self.is_logging |= is_wanted;
+        let snapshot = self.job_poster.run_job_with_log(
+            if is_wanted {
+                Logging::On
+            } else {
+                Logging::Unchanged
+            },
+            |context, db| Snapshot::cut(context, db, Purpose::AofBase),
+            |snapshot| {
+                match target {
+                    Some(target) if stays_whole => appender.continue_in(target)?,
+                    Some(target) => appender.begin(target, 0, false),
+                    None => {}
+                }
+                Ok::<_, Error>(snapshot)
+            },
+        )?;
+        tracing::info!("Rewriting the AOF with {} keys", snapshot.keys);
+        self.begin_job(Task::Rewrite(Rewrite { increment }), snapshot, draft);
+        Ok(())
+    }
+
+    /// Makes a file that holds the present data the AOF's base, in place of a rewrite. The data was in
+    /// that state when the log had `appended` bytes. If this fails, or a client of a writable replica
+    /// has written since, the AOF is not whole, and so a rewrite follows.
+    pub(super) fn adopt_base(&mut self, base: (Draft, u64), appended: u64) {
+        self.server().saves.lock().rewrites.begin(self.now());
+        let (increment, target) = match self.folder().and_then(Folder::new_increment) {
+            Ok(increment) => increment,
+            Err(error) => return self.note_rewrite_failure(&error),
+        };
+        let appender = &self.engine.server.aof;
+        let written = self.job_poster.run_job_with_log(
+            Logging::On,
+            |_, _| (),
+            |()| {
+                if appender.appended() != appended {
+                    return Err(Error::Cancelled);
+                }
+                appender.begin(target, 0, false);
+                Ok(base)
+            },
+        );
+        let increment = Some(increment);
+        _ = self.finish_rewrite(Rewrite { increment }, written);
+    }
+
+    pub(super) fn finish_rewrite(
+        &mut self,
+        rewrite: Rewrite,
+        written: Written,
+    ) -> Result<(), Error> {
+        if let (Err(_), Some(increment), Some(folder)) =
+            (&written, &rewrite.increment, &mut self.folder)
+            && !self.engine.server.aof.is_whole()
+            && folder
+                .manifest
+                .needed()
+                .all(|part| part.name != increment.name)
+        {
+            folder.discard(increment);
+        }
+        let outcome = written.and_then(|(draft, len)| self.rebase(draft, len, rewrite.increment));
+        match &outcome {
+            Ok(()) => {
+                self.server().saves.lock().rewrites.succeed(self.now());
+                tracing::info!("Background AOF rewrite finished successfully");
+            }
+            Err(error) => self.note_rewrite_failure(error),
+        }
+        outcome
+    }
+
+    fn rebase(&mut self, draft: Draft, len: u64, increment: Option<Part>) -> Result<(), Error> {
+        let (engine, is_on) = (self.engine.clone(), increment.is_some());
+        let server = &engine.server;
+        let folder = self.folder()?;
+        if is_on {
+            server.aof.sync()?;
+        }
+        folder.rebase(draft, increment)?;
+        let tombstone = (!is_on).then(|| folder.tombstone());
+        self.tombstone = self.tombstone.take().and(tombstone);
+        let size = server.aof.make_whole(len);
+        server.saves.lock().aof_base_bytes = size;
+        self.folder()?.delete_history();
+        if is_on {
+            server.aof.sync()?;
+        }
+        Ok(())
+    }
+
+    fn note_rewrite_failure(&self, error: &Error) {
+        let (now, appender) = (self.now(), &self.server().aof);
+        let is_whole = appender.is_whole();
+        if !is_whole {
+            appender.close();
+        }
+        let rewrites = &mut self.server().saves.lock().rewrites;
+        if matches!(error, Error::Cancelled) {
+            return rewrites.end(now);
+        }
+        tracing::warn!("The rewrite of the AOF has failed: {error}");
+        rewrites.fail(
+            now,
+            if is_whole {
+                LONGEST_PAUSE
+            } else {
+                LONGEST_URGENT_PAUSE
+            },
+        );
+    }
+
+    pub(super) fn folder(&mut self) -> Result<&mut Folder, Error> {
+        let folder = match self.folder.take() {
+            Some(folder) => folder,
+            None => Folder::open(&self.files, &self.config)?,
+        };
+        Ok(self.folder.insert(folder))
+    }
+}

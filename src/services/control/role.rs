@@ -1,0 +1,193 @@
+//! Becoming a replica, and a primary again. The configuration says which is wanted, and a replica's
+//! writes are refused from then on; what is done here may follow a moment later.
+
+use std::sync::Arc;
+
+use super::ControlThread;
+use crate::commands::blocking::dismiss_all;
+use crate::config::{Config, Fsync, Primary};
+use crate::engine::Logging;
+use crate::primitives::sync::lock;
+use crate::services::link::{Link, LinkLifetime};
+use crate::state::StatusFlags;
+use crate::state::persistence::files::Error;
+use crate::state::replication::{Failover, LinkStage, Mark, ReplId, Upstream};
+
+impl ControlThread {
+    /// Returns once every command that has got past its checks has been logged.
+    pub(super) fn drain_writes(&mut self) {
+        self.engine.wait_for_turns();
+        self.flush_log();
+    }
+
+    pub(super) fn attend_to_role(&mut self) {
+        self.attend_to_failover();
+        let upstream = self.replication().state().upstream.clone();
+        if upstream
+            .as_ref()
+            .is_none_or(|upstream| upstream.stage != LinkStage::Syncing)
+        {
+            self.server().status.set(StatusFlags::LOADING, false);
+        }
+        let (wanted, followed) = (
+            self.config.replication.primary.clone(),
+            upstream.map(|upstream| upstream.primary),
+        );
+        if wanted == followed {
+            if let Some(primary) = wanted.filter(|_| !self.has_link_thread) {
+                self.start_link(primary);
+            }
+            return;
+        }
+        self.end_link();
+        match wanted {
+            Some(primary) => {
+                match followed {
+                    None => self.demote(),
+                    Some(_) => self.job_poster.run_job(dismiss_all),
+                }
+                self.tenure = LinkLifetime::default();
+                self.replication().change(|state| {
+                    // Another primary does not make up for the writes that it has missed.
+                    let is_stuck = state.upstream.as_ref().is_some_and(|old| old.is_stuck);
+                    state.upstream = Some(Upstream {
+                        is_stuck,
+                        ..Upstream::new(primary.clone())
+                    });
+                });
+                self.start_link(primary);
+            }
+            None => self.promote(),
+        }
+    }
+
+    /// Takes up the history that an RDB was saved in. No key may have expired since it was loaded.
+    pub(super) fn resume_history(&mut self, mark: Mark) {
+        self.replication().state().history.restart_at(mark);
+        if self.config.replication.primary.is_none() {
+            // The last run may have gone on after the save.
+            self.promote();
+        }
+    }
+
+    /// As REPLICAOF would. [`Self::attend_to_role`] does the rest.
+    pub(super) fn name_primary(&mut self, primary: Option<Primary>) {
+        self.job_poster.run_job(|context, _| {
+            let mut config = Config::clone(&context.server.config.current());
+            config.replication.primary = primary;
+            context.server.reconfigure(config);
+        });
+        self.config = self.engine.server.config.current();
+    }
+
+    fn end_link(&mut self) {
+        let _gate = lock(&self.gate);
+        self.replication().change(|_| self.tenure.end());
+    }
+
+    /// If no thread can be started, the link stays down, and the control thread's next round tries again.
+    fn start_link(&mut self, primary: Primary) {
+        let link = Link {
+            engine: Arc::clone(&self.engine),
+            primary,
+            tenure: self.tenure.clone(),
+            gate: Arc::clone(&self.gate),
+            installs: self.installs.0.clone(),
+            files: self.files.clone(),
+            network: Arc::clone(&self.network),
+            clock: self.clock,
+        };
+        let outcome = link.start();
+        self.has_link_thread = outcome.is_ok();
+        if let (Err(error), Some(upstream)) = (outcome, &mut self.replication().state().upstream) {
+            upstream.note_error(format!("cannot start a thread: {error}"));
+        }
+    }
+
+    /// Its replicas stay, since its new primary may well go on from the same history.
+    fn demote(&mut self) {
+        self.engine.wait_for_turns();
+        self.job_poster.run_job(|context, db| {
+            dismiss_all(context, db);
+            db.void_all_claims();
+        });
+        self.stop_feeding();
+        self.cancel_sync_waiters();
+        self.replication()
+            .state()
+            .cancel_waits(&self.engine.server.clients);
+    }
+
+    fn promote(&mut self) {
+        self.require_whole_aof();
+        let server = &self.engine.server;
+        let has_history = server.replication.state().history.mark().is_some();
+        let logging = if has_history {
+            Logging::On
+        } else {
+            Logging::Unchanged
+        };
+        self.job_poster.run_job_with_log(
+            logging,
+            |_, _| (),
+            |()| {
+                server.replication.set_feeding(has_history);
+                server.replication.change(|state| {
+                    state.history.branch(ReplId::random());
+                    state.followers.dismiss(&server.clients);
+                    if state.upstream.take().is_some() {
+                        tracing::info!("This server is now a primary");
+                    }
+                });
+            },
+        );
+        self.accompanied_at = self.now();
+    }
+
+    /// After a full sync the AOF may need a rewrite, and a crash would lose all writes until that ends.
+    /// `appendfsync always` promises otherwise, so a replica that is promoted meanwhile refuses them.
+    fn require_whole_aof(&self) {
+        let appender = &self.server().aof;
+        if self.is_logging
+            && self.config.persistence.appendfsync == Fsync::Always
+            && self.replication().state().upstream.is_some()
+            && !appender.is_whole()
+        {
+            let cause = "it has yet to be rewritten after a full sync";
+            appender.set_failure(Some(&Error::LogFailed(cause.into())));
+        }
+    }
+
+    fn attend_to_failover(&mut self) {
+        let failover = self.replication().state().failover.clone();
+        match failover {
+            Failover::Waiting(handover) if handover.offset.is_none() => {
+                self.drain_writes();
+                self.replication().change(|state| {
+                    let offset = self
+                        .replication()
+                        .ask_for_last_acks(state, &self.engine.server.clients);
+                    if let Failover::Waiting(handover) = &mut state.failover {
+                        handover.offset = Some(offset);
+                    }
+                });
+            }
+            Failover::Waiting(_) => {
+                if let Some(heir) = self
+                    .replication()
+                    .change(|state| state.choose_heir(self.now()))
+                {
+                    tracing::info!("Handing over to {heir}");
+                    self.name_primary(Some(heir));
+                }
+            }
+            Failover::Reverting => {
+                tracing::warn!("FAILOVER has been refused or aborted");
+                self.name_primary(None);
+                self.replication()
+                    .change(|state| state.failover = Failover::None);
+            }
+            Failover::None | Failover::InProgress => {}
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Takes in the primary's snapshot. The old data stays until all of the new is known to be sound: the
+//! new is loaded beside it, or where memory has no room for both, first checked in a file. With
+//! persistence on, the snapshot also becomes the file that a restart loads.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use bytes::Buf;
+
+use super::handshake::refusal;
+use super::wire::Wire;
+use super::{Error, Link};
+use crate::config::SyncLoad;
+use crate::primitives::number::parse_int;
+use crossbeam_channel::Sender;
+
+use super::LinkLifetime;
+use crate::primitives::threads;
+use crate::services::persistence::{Copying, Download, Loader};
+use crate::state::control::ControlRequest;
+use crate::state::persistence::{self, files::Draft};
+use crate::state::replication::{LinkStage, Mark, ReplId};
+
+/// What errors call it.
+const NAME: &str = "the primary's snapshot";
+
+/// The snapshot's bytes, as they arrive.
+struct Body<'a, 'l> {
+    wire: &'a mut Wire<'l>,
+    end: End,
+    /// Why the connection has failed. The loader takes that for damage, but it says nothing of the data.
+    failure: Option<io::Error>,
+}
+
+enum End {
+    After(u64),
+    /// These bytes follow it, and then nothing until the replica answers.
+    Before([u8; 40]),
+}
+
+impl Read for Body<'_, '_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let input = &mut self.wire.input;
+            let ready = match &self.end {
+                End::After(0) => return Ok(0),
+                End::After(left) => input.len().min(*left as usize),
+                End::Before(mark) if input[..] == mark[..] => {
+                    input.clear();
+                    self.end = End::After(0);
+                    continue;
+                }
+                End::Before(mark) => input.len().saturating_sub(mark.len()),
+            };
+            if ready > 0 {
+                let len = ready.min(out.len());
+                input.copy_to_slice(&mut out[..len]);
+                if let End::After(left) = &mut self.end {
+                    *left -= len as u64;
+                }
+                return Ok(len);
+            }
+            if let Err(error) = self.wire.receive() {
+                self.failure = Some(error);
+                return Err(io::Error::other("the connection has failed"));
+            }
+        }
+    }
+}
+
+/// Data that is to take the place of a replica's.
+pub struct Install {
+    pub loader: Loader,
+    /// The primary's stream, and its number of keys if that is known.
+    pub from: ReplId,
+    pub keys: Option<u64>,
+    /// With none, the loader is empty, and only makes room for the data that is to follow.
+    pub mark: Option<Mark>,
+    /// The same data in a synced file, with its length, if the replica keeps its data on disk.
+    pub file: Option<(Draft, u64)>,
+    pub tenure: LinkLifetime,
+    /// It gets the loader back, with the old data.
+    pub reply: Sender<Loader>,
+}
+
+impl Link {
+    pub(super) fn sync_in_full(
+        &self,
+        wire: &mut Wire,
+        id: ReplId,
+        offset: u64,
+    ) -> Result<(), Error> {
+        tracing::info!("Full resync from the primary, at {id}:{offset}");
+        self.report(|upstream| {
+            (
+                upstream.stage,
+                upstream.received_bytes,
+                upstream.expected_bytes,
+            ) = (LinkStage::Syncing, 0, 0)
+        });
+        let line = wire.line()?;
+        let marked = line
+            .strip_prefix(b"$EOF:")
+            .and_then(|mark| mark.try_into().ok());
+        let len = line
+            .strip_prefix(b"$")
+            .and_then(parse_int)
+            .and_then(|len| len.try_into().ok());
+        let end = marked.map(End::Before).or(len.map(End::After));
+        let end = end.ok_or_else(|| refusal("PSYNC", &line))?;
+        self.report(|upstream| upstream.expected_bytes = len.unwrap_or(0));
+
+        let failure = None;
+        let (mut body, mut loader) = (Body { wire, end, failure }, self.new_loader());
+        let outcome = self.receive_snapshot(&mut body, &mut loader, id);
+        let file = body.failure.map_or(Ok(outcome), Err)??;
+        let (db, keys) = (loader.stream_db(), loader.keys());
+        let old = wire.attend(|| {
+            let file = file.and_then(Download::sync);
+            self.install(loader, id, Some(keys), Some(Mark { id, offset, db }), file)
+        })?;
+        // The primary's stream need not wait for this.
+        threads::spawn_or_run("free", move || drop(old));
+        tracing::info!("The full sync has finished, with {keys} keys");
+        Ok(())
+    }
+
+    /// Fills the loader. Returns the snapshot as a file, if persistence is on and one could be written.
+    fn receive_snapshot(
+        &self,
+        body: &mut Body,
+        loader: &mut Loader,
+        from: ReplId,
+    ) -> Result<Option<Download>, Error> {
+        let config = self.server().config.current();
+        let (mode, is_kept) = (config.replication.sync_load, config.persistence.is_on());
+        let is_beside =
+            mode == SyncLoad::Beside || (mode != SyncLoad::AfterFlush && self.has_room_for_both());
+        let is_checked_first = !is_beside && mode != SyncLoad::AfterFlush;
+        // Other servers may share the folder, and an earlier link of this one may not have ended.
+        let (run, link) = (&self.server().identity.run_id, body.wire.client.id.0);
+        let path = config
+            .dir
+            .join(format!("sync-from-primary-{run}-{link}.rdb"));
+        let create = || Download::create(&self.files, &path);
+        let mut file = (is_kept || is_checked_first).then(create).flatten();
+
+        let mut start: Box<dyn Read> = Box::new(io::empty());
+        if is_checked_first && let Some(mut download) = file.take() {
+            tracing::info!("The old data leaves no room for the new, which goes to a file first");
+            let Some(taken) = download.receive(&self.files, &mut *body)? else {
+                body.wire.attend(|| {
+                    let (reader, keys) = download.check(&self.files)?;
+                    self.make_room(from, Some(keys))?;
+                    self.load(loader, reader)
+                })?;
+                return Ok(is_kept.then_some(download));
+            };
+            start = taken;
+        }
+        if !is_beside {
+            body.wire.attend(|| self.make_room(from, None))?;
+        }
+        let (reader, copy) = (start.chain(&mut *body), &mut file);
+        self.load(loader, Copying { reader, copy })?;
+        io::copy(body, &mut io::sink())?;
+        Ok(file)
+    }
+
+    /// The new data is taken to be about as large as the old.
+    fn has_room_for_both(&self) -> bool {
+        let (config, stats) = (self.server().config.current(), &self.server().stats);
+        let fits = |limit: u64, share| limit == 0 || stats.used_memory() < limit / share;
+        fits(stats.process.memory_ceiling.get(), 3)
+            && fits(config.data.eviction.maxmemory as u64, 2)
+    }
+
+    fn make_room(&self, from: ReplId, keys: Option<u64>) -> Result<(), persistence::Error> {
+        self.install(self.new_loader(), from, keys, None, None)
+            .map(drop)
+    }
+
+    fn new_loader(&self) -> Loader {
+        Loader::new(&self.engine, self.clock)
+    }
+
+    fn load(&self, loader: &mut Loader, reader: impl Read) -> Result<(), persistence::Error> {
+        loader.load_synced(reader, Path::new(NAME), &mut |offset| {
+            self.report(|upstream| upstream.received_bytes = offset);
+            !self.tenure.has_ended()
+        })
+    }
+
+    /// Has the control thread put the loader's data in place, and returns the old data.
+    fn install(
+        &self,
+        loader: Loader,
+        from: ReplId,
+        keys: Option<u64>,
+        mark: Option<Mark>,
+        file: Option<(Draft, u64)>,
+    ) -> Result<Loader, persistence::Error> {
+        let (reply, outcome) = crossbeam_channel::bounded(1);
+        let tenure = self.tenure.clone();
+        let install = Install {
+            loader,
+            from,
+            keys,
+            mark,
+            file,
+            tenure,
+            reply,
+        };
+        // If the control thread has ended, the reply's sender is dropped with the message.
+        _ = self.installs.send(install);
+        self.server().control.ask(ControlRequest::Install);
+        threads::receive(&outcome).ok_or(persistence::Error::Cancelled)
+    }
+}

@@ -1,0 +1,114 @@
+//! From connecting to the primary's choice between a partial sync and a full one.
+
+use super::wire::Wire;
+use super::{Error, Link};
+use crate::primitives::number::parse_int;
+use crate::state::replication::{OWN_CAPABILITY, ReplId};
+
+/// Valkey sends hashes whose fields expire only to a replica that says that it is this new.
+const VALKEY_LEVEL: &[u8] = b"9.0.0";
+
+#[derive(Clone, Copy)]
+pub enum Answer {
+    /// With the id that the stream now has.
+    Partial(Option<ReplId>),
+    /// With where the snapshot stands.
+    Full(ReplId, u64),
+}
+
+pub fn refusal(command: &'static str, line: &[u8]) -> Error {
+    Error::Refused(command, line.escape_ascii().to_string().replace("\\'", "'"))
+}
+
+impl Link {
+    /// A new node at the address of a cluster node's primary would wipe the data that is to replace that.
+    fn check_identity(&self, wire: &mut Wire) -> Result<(), Error> {
+        let membership = self.server().membership.get();
+        let Some(expected) = membership.and_then(|membership| membership.view().myself().primary)
+        else {
+            return Ok(());
+        };
+        wire.send(&[b"CLUSTER", b"MYID"])?;
+        // The link's user need not have the right to ask.
+        let id = wire
+            .line()?
+            .starts_with(b"$")
+            .then(|| wire.line())
+            .transpose()?;
+        match id.filter(|id| *id != expected.to_string().as_bytes()) {
+            Some(_) => Err(refusal("CLUSTER MYID", b"it is not this node's primary")),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn shake_hands(
+        &self,
+        wire: &mut Wire,
+        is_handing_over: bool,
+        needs_full_sync: bool,
+    ) -> Result<Answer, Error> {
+        let config = self.server().config.current();
+        let settings = &config.replication;
+        if !settings.password.is_empty() {
+            match &settings.user[..] {
+                [] => wire.send(&[b"AUTH", &settings.password])?,
+                user => wire.send(&[b"AUTH", user, &settings.password])?,
+            }
+            let line = wire.line()?;
+            if !line.starts_with(b"+") {
+                return Err(refusal("AUTH", &line));
+            }
+        }
+        self.check_identity(wire)?;
+        let own_port = match config.tls.for_replication && config.tls.port != 0 {
+            true => config.tls.port,
+            false => config.port,
+        };
+        let port = Some(settings.announced_port)
+            .filter(|&port| port != 0)
+            .unwrap_or(own_port)
+            .to_string();
+        let mut greetings: Vec<Vec<&[u8]>> = vec![
+            vec![b"REPLCONF", b"listening-port", port.as_bytes()],
+            vec![
+                b"REPLCONF",
+                b"capa",
+                b"eof",
+                b"capa",
+                b"psync2",
+                b"capa",
+                OWN_CAPABILITY.as_bytes(),
+            ],
+            vec![b"REPLCONF", b"version", VALKEY_LEVEL],
+        ];
+        if !settings.announced_host.is_empty() {
+            greetings.push(vec![b"REPLCONF", b"ip-address", &settings.announced_host]);
+        }
+        greetings.iter().try_for_each(|words| wire.send(words))?;
+        // A primary need not know each of these, and one that refuses the replica says so again below.
+        greetings.iter().try_for_each(|_| wire.line().map(drop))?;
+
+        let mark = self.server().replication.state().history.mark();
+        let mark = mark.filter(|_| !needs_full_sync);
+        let (id, next) = mark.map_or(("?".into(), "-1".into()), |mark| {
+            (mark.id.to_string(), (mark.offset + 1).to_string())
+        });
+        let words = [b"PSYNC", id.as_bytes(), next.as_bytes(), b"FAILOVER"];
+        wire.send(&words[..3 + usize::from(is_handing_over)])?;
+        let line = wire.line()?;
+        let answer = match line.split(|&byte| byte == b' ').collect::<Vec<_>>()[..] {
+            [b"+CONTINUE"] => mark.map(|_| Answer::Partial(None)),
+            [b"+CONTINUE", id] => mark
+                .and(ReplId::parse(id))
+                .map(|id| Answer::Partial(Some(id))),
+            [b"+FULLRESYNC", id, offset] => {
+                let offset = parse_int(offset).and_then(|offset| offset.try_into().ok());
+                ReplId::parse(id)
+                    .zip(offset)
+                    .map(|(id, offset)| Answer::Full(id, offset))
+            }
+            _ => None,
+        };
+        answer.ok_or_else(|| refusal("PSYNC", &line))
+    }
+}

@@ -1,0 +1,170 @@
+//! A replica's link to its primary. It has a thread of its own, which connects, syncs, applies the
+//! stream, and begins again whenever that fails. It changes data only through the [`Gate`].
+
+mod full_sync;
+mod handshake;
+mod retry;
+mod stream;
+mod wire;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use std::time::Duration;
+
+pub use self::full_sync::Install;
+use self::handshake::Answer;
+use self::retry::Retry;
+use self::wire::Wire;
+use super::dial::Network;
+use super::persistence::Replayer;
+use crate::config::Primary;
+use crate::engine::Engine;
+use crate::primitives::sync::Mutex;
+use crate::primitives::threads;
+use crate::primitives::time::Millis;
+use crate::state::ServerState;
+use crate::state::control::ControlRequest;
+use crate::state::persistence::{self, Files};
+use crate::state::replication::{Failover, LinkStage, ReplicationState, Upstream};
+
+/// A link that waits to try again looks this often at whether it is still wanted.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// Whoever holds it knows that the data stands exactly at the history's offset.
+pub type Gate = Arc<Mutex<Replayer>>;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the primary answered {0} with: {1}")]
+    Refused(&'static str, String),
+    #[error("the full sync failed: {0}")]
+    Sync(#[from] persistence::Error),
+    #[error("the stream stops at offset {0}: {1}")]
+    Stream(u64, String),
+}
+
+impl Error {
+    /// Whether the primary's data has arrived, and this server could not take it.
+    fn is_about_data(&self) -> bool {
+        match self {
+            Self::Io(_) | Self::Refused(..) | Self::Sync(persistence::Error::Cancelled) => false,
+            Self::Sync(_) | Self::Stream(..) => true,
+        }
+    }
+}
+
+/// Says whether a link is still wanted. The control thread ends it while holding the gate.
+#[derive(Clone, Default)]
+pub struct LinkLifetime(Arc<AtomicBool>);
+
+impl LinkLifetime {
+    pub fn end(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+pub struct Link {
+    pub engine: Arc<Engine>,
+    pub primary: Primary,
+    pub tenure: LinkLifetime,
+    pub gate: Gate,
+    /// Takes the data of each full sync to the control thread.
+    pub installs: crossbeam_channel::Sender<Install>,
+    pub files: Files,
+    pub network: Arc<dyn Network>,
+    pub clock: fn() -> u64,
+}
+
+impl Link {
+    /// Fails if its thread cannot be started.
+    pub fn start(self) -> io::Result<()> {
+        threads::spawn("link", move || self.run()).map(drop)
+    }
+
+    fn run(self) {
+        tracing::info!("Following the primary at {}", self.primary);
+        let mut retry = Retry::default();
+        while !self.tenure.has_ended() {
+            self.report(|upstream| upstream.stage = LinkStage::Connecting);
+            let started_at = self.now();
+            let Err(error) = self.follow(&mut retry);
+            self.report(|upstream| {
+                upstream.stage = LinkStage::Down;
+                upstream.is_stuck |= error.is_about_data();
+                upstream.note_error(error.to_string());
+                self.server().replication.counts.link_failures.add(1);
+            });
+            let lasted = Duration::from_millis(self.now().saturating_sub(started_at));
+            let mut pause = retry.after(&error, lasted);
+            while !pause.is_zero() && !self.tenure.has_ended() {
+                threads::sleep(pause.min(LONGEST_SLEEP));
+                pause = pause.saturating_sub(LONGEST_SLEEP);
+            }
+        }
+    }
+
+    fn follow(&self, retry: &mut Retry) -> Result<std::convert::Infallible, Error> {
+        let mut wire = Wire::open(self)?;
+        let is_handing_over = self.server().replication.state().failover == Failover::InProgress;
+        let answer = self.shake_hands(&mut wire, is_handing_over, retry.needs_full_sync);
+        if is_handing_over && !matches!(answer, Err(Error::Io(_))) {
+            let next = if answer.is_ok() {
+                Failover::None
+            } else {
+                Failover::Reverting
+            };
+            self.change(|state| {
+                if state.failover == Failover::InProgress {
+                    state.failover = next;
+                }
+            });
+            self.server().control.ask(ControlRequest::Attend);
+        }
+        let answer = answer?;
+        match answer {
+            Answer::Full(id, offset) => self.sync_in_full(&mut wire, id, offset)?,
+            Answer::Partial(id) => {
+                tracing::info!("The primary has accepted a partial resynchronization");
+                self.change(|state| {
+                    if let Some(id) = id.filter(|&id| id != state.history.id()) {
+                        state.history.branch(id);
+                        state.followers.dismiss(&self.server().clients);
+                    }
+                });
+            }
+        }
+        let was_full = matches!(answer, Answer::Full(..));
+        retry.needs_full_sync = false;
+        self.apply_stream(&mut wire, was_full)
+    }
+
+    /// Does nothing once another link, or none, has taken its place.
+    fn change(&self, change: impl FnOnce(&mut ReplicationState)) {
+        self.server().replication.change(|state| {
+            if !self.tenure.has_ended() {
+                change(state);
+            }
+        });
+    }
+
+    fn report(&self, change: impl FnOnce(&mut Upstream)) {
+        self.change(|state| _ = state.upstream.as_mut().map(change));
+    }
+
+    fn server(&self) -> &ServerState {
+        &self.engine.server
+    }
+
+    fn now(&self) -> Millis {
+        (self.clock)() / 1000
+    }
+}

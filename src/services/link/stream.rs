@@ -1,0 +1,325 @@
+//! Applies the primary's commands, a batch of whole transactions to a turn, and says how far it is.
+
+use std::convert::Infallible;
+
+use std::time::Duration;
+
+use bytes::BytesMut;
+
+use super::wire::Wire;
+use super::{Error, Link};
+use crate::catalog::Flags;
+use crate::engine::Lanes;
+use crate::primitives::sync::{MutexGuard, lock};
+use crate::primitives::threads;
+use crate::primitives::time::Millis;
+use crate::resp::Parser;
+use crate::services::persistence::{LogBatch, Logged, Place, Replayer};
+use crate::state::StatusFlags;
+use crate::state::clients::LinkTurn;
+use crate::state::replication::LinkStage;
+use crate::store::keyspace::DbIndex;
+
+/// Readers wait for the shard that a turn holds.
+const BATCH_BYTES: usize = 64 * 1024;
+const ACK_PERIOD: Millis = 1000;
+/// A connection that lasts this long with nothing to apply shows that the replica is up to date.
+const QUIET_PROOF: Millis = 1000;
+
+/// Cuts the stream into batches. It keeps its place within a long transaction, rather than read that again.
+#[derive(Default)]
+struct Cutter {
+    parser: Parser,
+    batch: LogBatch,
+    place: Place,
+    at: usize,
+}
+
+impl Cutter {
+    /// The next batch, if a transaction is whole, and the database that is selected after it. The
+    /// error is why the stream cannot be read past the last batch.
+    fn next(&mut self, input: &mut BytesMut) -> Result<Option<(LogBatch, DbIndex)>, String> {
+        let mut whole = None::<(usize, usize, DbIndex)>;
+        while self.at < input.len() && whole.is_none_or(|(len, ..)| len < BATCH_BYTES) {
+            match self
+                .batch
+                .read(&mut self.parser, input, self.at, 0, &mut self.place)
+            {
+                Ok(Some(end)) => self.at = end,
+                Err(cause) if whole.is_none() => return Err(cause),
+                Ok(None) | Err(_) => break,
+            }
+            if !self.place.is_in_transaction() {
+                whole = Some((self.at, self.batch.commands.len(), self.place.db));
+            }
+        }
+        Ok(whole.map(|(len, commands, db)| {
+            let mut batch = std::mem::take(self).batch;
+            self.place.db = db;
+            batch.commands.truncate(commands);
+            batch.input = input.split_to(len).freeze();
+            (batch, db)
+        }))
+    }
+}
+
+/// What the primary has been told.
+#[derive(Default)]
+struct Acks {
+    sent_at: Millis,
+    /// How far the stream is synced to the AOF.
+    synced: u64,
+    /// An offset that will be, once the AOF is synced up to so many bytes.
+    syncing: Option<(u64, u64)>,
+}
+
+/// The right to apply one batch.
+struct Entry<'a> {
+    /// CLIENT PAUSE does not reply while this lasts. It ends before the gate is let go.
+    _turn: LinkTurn<'a>,
+    replayer: MutexGuard<'a, Replayer>,
+}
+
+impl Link {
+    /// Applies the stream until that fails, and then records since when the data is out of date.
+    pub(super) fn apply_stream(
+        &self,
+        wire: &mut Wire,
+        was_full: bool,
+    ) -> Result<Infallible, Error> {
+        let connected_at = self.now();
+        let mut applied_at = was_full.then_some(connected_at);
+        let Err(error) = self.apply_batches(wire, &mut applied_at);
+        let now = self.now();
+        let was_quiet = wire.input.is_empty() && now >= connected_at + QUIET_PROOF;
+        // A connection that brought no progress must not make the replica look fresh.
+        let fresh_at = match error {
+            Error::Stream(..) => applied_at,
+            _ => (applied_at.is_some() || was_quiet).then_some(now),
+        };
+        self.report(|upstream| {
+            if upstream.is_up() {
+                upstream.down_since = fresh_at.or(upstream.down_since).or(Some(connected_at));
+            }
+            upstream.stage = LinkStage::Down;
+            upstream.is_stuck |= error.is_about_data();
+        });
+        Err(error)
+    }
+
+    fn apply_batches(
+        &self,
+        wire: &mut Wire,
+        applied_at: &mut Option<Millis>,
+    ) -> Result<Infallible, Error> {
+        let (mut cutter, mut acks) = (Cutter::default(), Acks::default());
+        cutter.place.db = self.server().replication.state().history.db;
+        wire.excuse_silence();
+        self.report_up();
+        self.acknowledge(wire, &mut acks, true)?;
+        loop {
+            let next = cutter.next(&mut wire.input);
+            let Some((batch, db)) = next.map_err(|cause| self.stop(cause))? else {
+                wire.receive()?;
+                self.acknowledge(wire, &mut acks, false)?;
+                continue;
+            };
+            self.check_databases(&batch)?;
+            let (is_asked, mut entry) = (batch.asks_for_ack, self.enter_gate(wire, &mut acks)?);
+            self.apply(&mut entry.replayer, wire, batch, db)?;
+            drop(entry);
+            *applied_at = Some(self.now());
+            self.acknowledge(wire, &mut acks, is_asked)?;
+        }
+    }
+
+    fn report_up(&self) {
+        let now = self.now();
+        self.report(|upstream| {
+            (upstream.stage, upstream.heard_at) = (LinkStage::Connected, now);
+            (upstream.error, upstream.is_stuck) = (None, false);
+        });
+    }
+
+    /// Waits until the stream may be applied. The primary's buffer takes the strain meanwhile.
+    fn enter_gate(&self, wire: &mut Wire, acks: &mut Acks) -> Result<Entry<'_>, Error> {
+        let mut is_shown_down = false;
+        loop {
+            let replayer = lock(&self.gate);
+            let _turn = self.server().clients.begin_link_turn();
+            let (entry, failure) = (Entry { _turn, replayer }, self.log_failure());
+            wire.check()?;
+            match &failure {
+                Some(cause) if !is_shown_down => self.report_log_failure(cause),
+                None if is_shown_down => self.report_up(),
+                _ => {}
+            }
+            is_shown_down = failure.is_some();
+            if !is_shown_down && !self.is_held() {
+                return Ok(entry);
+            }
+            drop(entry);
+            threads::sleep(Duration::from_millis(1));
+            wire.excuse_silence();
+            self.acknowledge(wire, acks, false)?;
+        }
+    }
+
+    /// By CLIENT PAUSE, a stop, or a snapshot whose buffers are full.
+    fn is_held(&self) -> bool {
+        let (server, holding) = (
+            self.server(),
+            StatusFlags::CONGESTED | StatusFlags::STOPPING,
+        );
+        server.status.get().intersects(holding) || server.clients.pause.at(self.now()).is_some()
+    }
+
+    /// Why the AOF cannot be written, if that is to stop the stream.
+    fn log_failure(&self) -> Option<String> {
+        let server = self.server();
+        let is_stopping = server.status.get().contains(StatusFlags::LOG_FAILED)
+            && !server.config.current().replication.ignores_disk_errors;
+        is_stopping.then(|| server.status.log_failure().unwrap_or_default())
+    }
+
+    /// The connection stays open, but a replica that applies nothing must not look well.
+    fn report_log_failure(&self, cause: &str) {
+        let now = self.now();
+        self.report(|upstream| {
+            (upstream.stage, upstream.down_since) = (LinkStage::Down, Some(now));
+            upstream.is_stuck = true;
+            upstream.note_error(format!("the AOF cannot be written: {cause}"));
+        });
+    }
+
+    /// No client could reach keys beyond `databases`, and a file that held them would not load.
+    fn check_databases(&self, batch: &LogBatch) -> Result<(), Error> {
+        let mut commands = batch.commands.iter();
+        let Some(highest) = commands.clone().map(|logged| logged.db.index()).max() else {
+            return Ok(());
+        };
+        let data = &self.server().config.current().data;
+        let count = if data.is_clustered { 1 } else { data.databases };
+        if highest < count {
+            return Ok(());
+        }
+        // A published message is for no database, whichever is selected.
+        let is_beyond = |logged: &&Logged| {
+            logged.db.index() >= count
+                && !logged.command.keys.is_empty()
+                && logged.command.flags.contains(Flags::WRITE)
+        };
+        commands.find(is_beyond).map_or(Ok(()), |logged| {
+            let (command, db) = (batch.describe(logged), logged.db.index());
+            Err(self.stop(format!(
+                "{command} is for database {db}, but this server has only {count}"
+            )))
+        })
+    }
+
+    fn stop(&self, cause: String) -> Error {
+        Error::Stream(self.server().replication.state().history.offset(), cause)
+    }
+
+    fn apply(
+        &self,
+        replayer: &mut Replayer,
+        wire: &Wire,
+        batch: LogBatch,
+        db: DbIndex,
+    ) -> Result<(), Error> {
+        let (server, bytes) = (self.server(), batch.input.clone());
+        let outcome = replayer.run(&wire.client, batch, Lanes::Split);
+        if let Err((_, cause)) = outcome {
+            // Where clients may write too, a command can fail on their keys.
+            if server.status.get().contains(StatusFlags::READ_ONLY) {
+                let error = self.stop(cause);
+                self.change(|state| {
+                    state.history.forget();
+                    state.followers.dismiss(&server.clients);
+                });
+                return Err(error);
+            }
+            tracing::warn!("A command from the primary has not been applied: {cause}");
+        }
+        let mut state = server.replication.state();
+        state.history.db = db;
+        server
+            .replication
+            .extend(&mut state, &bytes, &server.clients);
+        Ok(())
+    }
+
+    fn acknowledge(&self, wire: &mut Wire, acks: &mut Acks, is_asked: bool) -> Result<(), Error> {
+        let (server, now) = (self.server(), self.now());
+        let offset = server.replication.state().history.offset();
+        let (told, latest) = (acks.synced, (offset, server.aof.appended()));
+        let earlier = *acks.syncing.get_or_insert(latest);
+        if let Some((synced, _)) = [latest, earlier]
+            .into_iter()
+            .find(|(_, len)| server.aof.is_synced_up_to(*len))
+        {
+            (acks.synced, acks.syncing) = (synced, None);
+        }
+        if is_asked || acks.synced > told || now.abs_diff(acks.sent_at) >= ACK_PERIOD {
+            acks.sent_at = now;
+            let [applied, synced] = [offset, acks.synced].map(|number| number.to_string());
+            wire.send(&[
+                b"REPLCONF",
+                b"ACK",
+                applied.as_bytes(),
+                b"FACK",
+                synced.as_bytes(),
+            ])?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resp::encode_request;
+
+    #[test]
+    fn batches_hold_whole_transactions_however_the_stream_is_cut() {
+        let lines = [
+            "SELECT 1", "SET a 1", "MULTI", "SET b 2", "SELECT 2", "SET c 3", "EXEC", "PING",
+            "SET d 4",
+        ];
+        let encode = |line: &str| {
+            encode_request(
+                line.split(' ')
+                    .map(str::as_bytes)
+                    .collect::<Vec<_>>()
+                    .into_iter(),
+            )
+        };
+        let stream = lines.map(encode).concat();
+        for seed in 0..200 {
+            let (mut rng, mut rest) = (fastrand::Rng::with_seed(seed), &stream[..]);
+            let (mut cutter, mut input, mut taken, mut seen) =
+                (Cutter::default(), BytesMut::new(), Vec::new(), Vec::new());
+            while let Some(piece) = rest
+                .split_off(..rest.len().min(rng.usize(1..60)))
+                .filter(|piece| !piece.is_empty())
+            {
+                input.extend_from_slice(piece);
+                while let Some((batch, _)) = cutter.next(&mut input).unwrap() {
+                    let key = |logged: &crate::services::persistence::Logged| {
+                        (
+                            batch.spans[logged.spans.start + 1].of(&batch.input)[0],
+                            logged.db.index(),
+                        )
+                    };
+                    let keys: Vec<_> = batch.commands.iter().map(key).collect();
+                    assert_eq!(keys.contains(&(b'b', 1)), keys.contains(&(b'c', 2)));
+                    seen.extend(keys);
+                    taken.extend_from_slice(&batch.input);
+                }
+            }
+            assert_eq!(seen, [(b'a', 1), (b'b', 1), (b'c', 2), (b'd', 2)]);
+            assert_eq!(taken, stream);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The connection to the primary. Its reads block, but never for long without a look at whether the
+//! link is still wanted.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use crossbeam_channel::RecvTimeoutError;
+
+use super::Link;
+use crate::primitives::sync::{Mutex, lock};
+use crate::primitives::threads;
+use crate::primitives::time::Millis;
+use crate::resp::encode_request;
+use crate::services::dial::Line;
+use crate::state::clients::Client;
+
+const POLL: Duration = Duration::from_millis(100);
+const KEEPALIVE: Duration = Duration::from_millis(500);
+const READ_BYTES: usize = 256 * 1024;
+const MAX_LINE: usize = 4096;
+
+pub struct Wire<'a> {
+    link: &'a Link,
+    /// Another thread writes to it during [`Self::attend`].
+    line: Arc<Mutex<Box<dyn Line>>>,
+    /// The primary, among the clients.
+    pub client: Arc<Client>,
+    /// What has arrived and is yet to be taken.
+    pub input: BytesMut,
+    scratch: Box<[u8]>,
+    heard_at: Millis,
+    reported_at: Millis,
+}
+
+impl<'a> Wire<'a> {
+    pub fn open(link: &'a Link) -> io::Result<Self> {
+        let (line, endpoints) =
+            link.network
+                .call(&link.server().config.current(), &link.primary, POLL)?;
+        let (now, clients) = (link.now(), &link.server().clients);
+        let client = clients
+            .admit(endpoints, usize::MAX, now)
+            .expect("there is no limit");
+        client.peer.mark_primary();
+        Ok(Self {
+            link,
+            line: Arc::new(Mutex::new(line)),
+            client,
+            input: BytesMut::new(),
+            scratch: vec![0; READ_BYTES].into(),
+            heard_at: now,
+            reported_at: 0,
+        })
+    }
+
+    pub fn send(&mut self, words: &[&[u8]]) -> io::Result<()> {
+        send_raw(
+            &self.line,
+            &self.client,
+            &encode_request(words.iter().copied()),
+        )
+    }
+
+    /// Fails once the link is to end.
+    pub fn check(&self) -> io::Result<()> {
+        match self.link.tenure.has_ended() || self.client.is_killed() {
+            true => Err(io::Error::other("it was closed by a command")),
+            false => Ok(()),
+        }
+    }
+
+    /// The primary is not to blame for time that was not spent listening.
+    pub fn excuse_silence(&mut self) {
+        self.heard_at = self.link.now();
+    }
+
+    /// Does long work, while another thread tells the primary that the replica is alive.
+    pub fn attend<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let (line, client) = (Arc::clone(&self.line), Arc::clone(&self.client));
+        let (working, end) = crossbeam_channel::bounded::<()>(0);
+        let keepalive = threads::spawn("keepalive", move || {
+            while threads::receive_within(&end, KEEPALIVE) == Err(RecvTimeoutError::Timeout) {
+                // A failure shows with the next read.
+                _ = send_raw(&line, &client, b"\n");
+            }
+        });
+        let outcome = work();
+        drop(working);
+        // Without that thread the primary may time out, and the replica then connects again.
+        if let Ok(keepalive) = keepalive {
+            keepalive.wait();
+        }
+        self.excuse_silence();
+        outcome
+    }
+
+    /// Reads once, which may bring nothing.
+    pub fn receive(&mut self) -> io::Result<()> {
+        self.check()?;
+        let (result, now, server) = (
+            lock(&self.line).read(&mut self.scratch),
+            self.link.now(),
+            self.link.server(),
+        );
+        match result {
+            Ok(0) => return Err(io::Error::other("the primary closed the connection")),
+            Ok(len) => {
+                self.input.extend_from_slice(&self.scratch[..len]);
+                self.heard_at = now;
+                self.client.activity.input_bytes.add(len as u64);
+                self.client.activity.last_active.set(now);
+                server.replication.counts.input_bytes.add(len as u64);
+                if now.abs_diff(self.reported_at) >= POLL.as_millis() as Millis {
+                    self.reported_at = now;
+                    self.link.report(|upstream| upstream.heard_at = now);
+                }
+            }
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                if now > self.heard_at + server.config.current().replication.timeout * 1000 {
+                    return Err(io::Error::other(
+                        "the primary has been silent for repl-timeout",
+                    ));
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// The next line that is not empty. A primary sends empty ones while it is busy.
+    pub fn line(&mut self) -> io::Result<Vec<u8>> {
+        loop {
+            let Some(end) = memchr::memchr(b'\n', &self.input[..self.input.len().min(MAX_LINE)])
+            else {
+                if self.input.len() >= MAX_LINE {
+                    return Err(io::Error::other("the primary sent a line with no end"));
+                }
+                self.receive()?;
+                continue;
+            };
+            let line = self.input[..end]
+                .strip_suffix(b"\r")
+                .unwrap_or(&self.input[..end])
+                .to_vec();
+            self.input.advance(end + 1);
+            if !line.is_empty() {
+                return Ok(line);
+            }
+        }
+    }
+}
+
+fn send_raw(line: &Mutex<Box<dyn Line>>, client: &Client, bytes: &[u8]) -> io::Result<()> {
+    client.activity.output_bytes.add(bytes.len() as u64);
+    let mut line = lock(line);
+    line.write_all(bytes)?;
+    line.flush()
+}
+
+impl Drop for Wire<'_> {
+    fn drop(&mut self) {
+        self.link.server().clients.retire(&self.client);
+    }
+}

@@ -1,0 +1,279 @@
+//! The thread that carries out each MIGRATE, one after another.
+
+mod target;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
+
+use self::target::Target;
+use crate::engine::{Engine, JobPoster};
+use crate::primitives::sync::lock;
+use crate::primitives::time::Millis;
+use crate::resp::{Error, encode_request};
+use crate::state::cluster::Migration;
+use crate::state::{ServiceThread, StatusFlags};
+use crate::store::keyspace::{Any, Event, Object, WatchFlag};
+use crate::store::rdb::{DumpPayload, Writer};
+
+const IDLE_TIME: Duration = Duration::from_secs(10);
+const KEPT_SOCKETS: usize = 64;
+/// A key can still be changed by what does not name it: a script, a waiter or a flush. It is then sent
+/// again, up to this many times in all. Scripts wait from the second time on.
+const ROUNDS: usize = 8;
+const KEPT_CHANGING: Error =
+    Error::new("TRYAGAIN A key kept changing during MIGRATE, so it has stayed here");
+const WRITES_HELD: Error =
+    Error::new("TRYAGAIN A failover or a pause began during MIGRATE, so the keys have stayed here");
+
+/// A key as it was when it was read.
+struct Parcel {
+    name: Vec<u8>,
+    /// With the milliseconds that it has left, or 0. Nothing if it has gone.
+    value: Option<(Object, Millis)>,
+    watch: WatchFlag,
+}
+
+pub struct MigrateWorker {
+    engine: Arc<Engine>,
+    job_poster: JobPoster,
+    targets: HashMap<(String, u16, Vec<Vec<u8>>), Target>,
+}
+
+impl MigrateWorker {
+    pub fn new(engine: Arc<Engine>, clock: fn() -> u64) -> Self {
+        let job_poster = JobPoster::new(Arc::clone(&engine), ServiceThread::Migrate, clock);
+        Self {
+            engine,
+            job_poster,
+            targets: HashMap::new(),
+        }
+    }
+
+    pub fn run(mut self) {
+        let engine = Arc::clone(&self.engine);
+        let (server, migrations) = (&engine.server, &engine.server.migrations);
+        loop {
+            let timeout = if self.targets.is_empty() {
+                Duration::MAX
+            } else {
+                IDLE_TIME
+            };
+            let order = migrations.orders.recv_timeout(timeout);
+            self.targets
+                .retain(|_, target| target.used_at.elapsed() < IDLE_TIME);
+            let answer = order.map(|(migration, deferred)| {
+                *lock(&migrations.in_transit) = migration.keys.iter().cloned().collect();
+                server.status.set(StatusFlags::IN_TRANSIT, true);
+                engine.wait_for_turns();
+                let outcome = self.migrate(&migration);
+                server.status.set(StatusFlags::IN_TRANSIT, false);
+                *lock(&migrations.in_transit) = Default::default();
+                migrations.holds_scripts.store(false, Release);
+                (deferred, outcome)
+            });
+            migrations.open_sockets.set(self.targets.len() as u64);
+            if let Ok((deferred, outcome)) = answer {
+                deferred.reply(&server.clients, |reply| reply.status(outcome?));
+            }
+        }
+    }
+
+    /// If it fails, a key that the target is known to have taken is taken back from there.
+    fn migrate(&mut self, migration: &Migration) -> Result<&'static str, Error> {
+        let (mut names, mut outcome) = (migration.keys.clone(), Ok("OK"));
+        let mut unsettled = Vec::new();
+        for round in 0..ROUNDS {
+            let parcels = self.pack(migration, names);
+            // From the second round on, the target has a copy that is out of date.
+            let is_due = |parcel: &Parcel| round > 0 || parcel.value.is_some();
+            let requests: Vec<_> = parcels
+                .iter()
+                .filter(|parcel| is_due(parcel))
+                .map(|parcel| self.request(parcel, migration.replaces || round > 0))
+                .collect();
+            let mut answers = Vec::new();
+            if requests.is_empty() {
+                outcome = Ok("NOKEY");
+            } else if let Err(error) = self.send(migration, &requests, &mut answers) {
+                outcome = Err(error);
+            }
+            let mut answers = answers.into_iter();
+            let arrived = parcels.into_iter().map(|parcel| {
+                let answer = is_due(&parcel).then(|| answers.next()).flatten();
+                if let (Some(Err(error)), Ok(_)) = (&answer, &outcome) {
+                    outcome = Err(error.clone());
+                }
+                let has_arrived = answer == Some(Ok(()));
+                if round > 0 && !has_arrived {
+                    unsettled.push(parcel.name.clone());
+                }
+                (parcel, has_arrived && !migration.is_copy)
+            });
+            let may_write;
+            (names, may_write) = self.let_go(migration, arrived.collect());
+            if names.is_empty() {
+                break;
+            }
+            let may_go_on = may_write.and((round + 1 < ROUNDS).then_some(()).ok_or(KEPT_CHANGING));
+            if let Err(error) = may_go_on {
+                outcome = Err(error);
+                unsettled.append(&mut names);
+                break;
+            }
+            if !self
+                .engine
+                .server
+                .migrations
+                .holds_scripts
+                .swap(true, Release)
+            {
+                self.engine.wait_for_turns();
+            }
+        }
+        self.take_back(migration, &unsettled);
+        outcome
+    }
+
+    /// Deletes keys from the target, because they are staying here.
+    fn take_back(&mut self, migration: &Migration, names: &[Vec<u8>]) {
+        let is_clustered = self.engine.server.config.current().cluster.is_enabled;
+        for name in names {
+            // The target's user may have only the right to RESTORE, but a full target takes only DEL.
+            let mut deletion =
+                Vec::from_iter(is_clustered.then(|| encode_request([&b"ASKING"[..]].into_iter())));
+            deletion.push(encode_request([b"DEL", &name[..]].into_iter()));
+            let mut outcome = Ok(());
+            for requests in [vec![self.removal(name)], deletion] {
+                let mut answers = Vec::new();
+                if let Err(error) = self.send(migration, &requests, &mut answers) {
+                    return warn_of_copies(&error);
+                }
+                outcome = answers.into_iter().collect();
+                if outcome.is_ok() {
+                    break;
+                }
+            }
+            outcome.unwrap_or_else(|error| warn_of_copies(&error));
+        }
+    }
+
+    /// Large values are shared rather than copied, and encoded on this thread.
+    fn pack(&mut self, migration: &Migration, names: Vec<Vec<u8>>) -> Vec<Parcel> {
+        let (index, router) = (migration.source_db, self.engine.router.clone());
+        self.job_poster.run_job(move |_, db| {
+            db.select(index);
+            let pack = |name: Vec<u8>| {
+                let (key, watch, now) = (router.key(&name), WatchFlag::for_transfer(), db.now());
+                let value = db.inspect(key).map(|entry| {
+                    let left = entry
+                        .deadline()
+                        .map(|deadline| deadline.0.saturating_sub(now).max(1));
+                    (entry.value().to_object(), left.unwrap_or(0))
+                });
+                db.observers(key).watch(index, key, &watch, true);
+                Parcel { name, value, watch }
+            };
+            names.into_iter().map(pack).collect()
+        })
+    }
+
+    fn request(&self, Parcel { name, value, .. }: &Parcel, replaces: bool) -> Vec<u8> {
+        let Some((object, left)) = value else {
+            return self.removal(name);
+        };
+        let options: &[&[u8]] = if replaces { &[b"REPLACE"] } else { &[] };
+        self.restore(name, *left, object, options)
+    }
+
+    /// A value that has expired takes the target's copy away, and unlike DEL needs no ASKING.
+    fn removal(&self, name: &[u8]) -> Vec<u8> {
+        self.restore(
+            name,
+            1,
+            &Object::String(Vec::new()),
+            &[b"ABSTTL", b"REPLACE"],
+        )
+    }
+
+    fn restore(&self, name: &[u8], ttl: Millis, object: &Object, options: &[&[u8]]) -> Vec<u8> {
+        let config = self.engine.server.config.current();
+        let command: &[u8] = match config.cluster.is_enabled {
+            true => b"RESTORE-ASKING",
+            false => b"RESTORE",
+        };
+        let mut writer = Writer::new(config.persistence.rdbcompression).under(&config.data.limits);
+        let (payload, ttl) = (
+            DumpPayload::write(&mut writer, object.view()),
+            ttl.to_string(),
+        );
+        let words = [&[command, name, ttl.as_bytes(), &payload], options].concat();
+        encode_request(words.into_iter())
+    }
+
+    fn send(
+        &mut self,
+        migration: &Migration,
+        requests: &[Vec<u8>],
+        answers: &mut Vec<Result<(), Error>>,
+    ) -> Result<(), Error> {
+        // Another client's MIGRATE must not have this one's rights.
+        let address = (
+            migration.host.clone(),
+            migration.port,
+            migration.credentials.clone(),
+        );
+        let mut target = match self.targets.remove(&address).filter(Target::is_open) {
+            Some(target) => target,
+            None => Target::connect(&self.engine.server.config.current(), migration)?,
+        };
+        target.prepare(migration)?;
+        target.exchange(migration, requests, answers)?;
+
+        if self.targets.len() < KEPT_SOCKETS {
+            self.targets.insert(address, target);
+        }
+        Ok(())
+    }
+
+    /// Deletes the keys that are to go. Returns those of them that have stayed because they have changed
+    /// meanwhile, or else all of them with the reason why this server may not write.
+    fn let_go(
+        &mut self,
+        migration: &Migration,
+        parcels: Vec<(Parcel, bool)>,
+    ) -> (Vec<Vec<u8>>, Result<(), Error>) {
+        let (index, router) = (migration.source_db, self.engine.router.clone());
+        // The parcels come back, so that large values are freed on this thread.
+        let (outcome, _parcels) = self.job_poster.run_job(move |context, db| {
+            db.select(index);
+            let (status, mut staying) = (&context.server.status, Vec::new());
+            let is_held = status.get().contains(StatusFlags::HANDING_OVER)
+                || context.server.clients.pause.at(context.now()).is_some();
+            let may_write = if is_held {
+                Err(WRITES_HELD)
+            } else {
+                status.check_writable()
+            };
+            for (Parcel { name, watch, .. }, is_to_go) in &parcels {
+                let key = router.key(name);
+                db.observers(key).unwatch(index, key, watch);
+                if *is_to_go && (watch.is_raised() || may_write.is_err()) {
+                    staying.push(name.clone());
+                } else if *is_to_go {
+                    db.edit::<Any>(key, Event::DEL)
+                        .expect("any kind will do")
+                        .delete();
+                }
+            }
+            ((staying, may_write), parcels)
+        });
+        outcome
+    }
+}
+
+fn warn_of_copies(error: &Error) {
+    let cause = error.text().escape_ascii();
+    tracing::warn!("MIGRATE has failed, and could not delete the target's copy of a key: {cause}");
+}

@@ -1,0 +1,203 @@
+//! The commands of a log, whether that is an AOF or a primary's stream, made ready to be run again.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+
+use super::slot_moves::dropped_slots;
+use crate::catalog::{Args, CommandSpec, Flags, Registry, Traits};
+use crate::commands::{Handler, Verb, handler_of};
+use crate::resp::{Frame, FrameLimits, Parser, Span};
+use crate::state::cluster::SlotSet;
+use crate::state::persistence::hinted_name;
+use crate::store::keyspace::{DbIndex, Router};
+use crate::store::rdb::quoted;
+
+/// Arguments are found by 32-bit offsets.
+pub const WINDOW: usize = u32::MAX as usize;
+pub const NO_LIMITS: FrameLimits = FrameLimits::Authenticated {
+    max_bulk_len: WINDOW,
+};
+
+/// No key is hashed before its command is run.
+static NO_ROUTER: LazyLock<Router> = LazyLock::new(|| Router::new(1, [0; 4]));
+
+pub struct Logged {
+    pub command: &'static CommandSpec,
+    pub db: DbIndex,
+    pub spans: Range<usize>,
+    /// In the file.
+    pub offset: u64,
+    /// The number of commands in the transaction that it begins, or else 0.
+    pub opens: usize,
+}
+
+/// Slots whose keys are to be deleted, because they have moved to another node.
+pub struct SlotDrop {
+    pub slots: SlotSet,
+    /// How many of the batch's commands come before it.
+    pub after: usize,
+    /// Where its record ends. If that is past the batch's input, its transaction was not whole.
+    pub end: usize,
+}
+
+/// The commands that may change data or send a message. MULTI, EXEC and SELECT are left out.
+#[derive(Default)]
+pub struct LogBatch {
+    pub input: Bytes,
+    pub spans: Vec<Span>,
+    pub commands: Vec<Logged>,
+    pub slot_drops: Vec<SlotDrop>,
+    /// Some command may be written under a name that this server's clients do not call it by.
+    pub has_other_names: bool,
+    /// It had REPLCONF GETACK.
+    pub asks_for_ack: bool,
+}
+
+/// What a command's meaning depends on.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub db: DbIndex,
+    /// Where the open transaction begins among the batch's commands.
+    transaction: Option<usize>,
+    /// What a hint has said the next command is.
+    hinted: Option<&'static CommandSpec>,
+    /// shardine wrote this part of the log, so a name with no hint is a real one.
+    pub has_real_names: bool,
+}
+
+impl Place {
+    pub fn in_database(db: DbIndex) -> Self {
+        Self {
+            db,
+            ..Self::default()
+        }
+    }
+
+    /// Whether the log cannot be cut here. A hint and its command belong together as a transaction does.
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some() || self.hinted.is_some()
+    }
+
+    /// Redis writes the names that `rename-command` gives, except in the records that it makes up itself.
+    #[inline]
+    fn identify(&mut self, args: &Args) -> Option<&'static CommandSpec> {
+        let (real, name) = (Registry::get(), args.get(0));
+        let by_new_name = || {
+            let command = Registry::served().find(name)?;
+            Some(&real.all()[usize::from(command.id)])
+        };
+        let command = match self.hinted.take() {
+            Some(command) => command,
+            None if self.has_real_names => real.find(name).or_else(by_new_name)?,
+            None => by_new_name().or_else(|| real.find(name))?,
+        };
+        match args.optional(1).filter(|_| !command.subcommands.is_empty()) {
+            Some(name) => real.find_subcommand(command, name),
+            None => Some(command),
+        }
+    }
+}
+
+impl LogBatch {
+    /// Takes the command at `at`, and returns where it ends if all of it is there. The buffer is to
+    /// become the batch's input, and begins at `offset`.
+    pub fn read(
+        &mut self,
+        parser: &mut Parser,
+        buffer: &mut [u8],
+        at: usize,
+        offset: u64,
+        place: &mut Place,
+    ) -> Result<Option<usize>, String> {
+        if buffer[at] != b'*' {
+            return Err(format!("expected '*', got '{}'", buffer[at].escape_ascii()));
+        }
+        let (len, first_span) = (buffer.len(), self.spans.len());
+        let end = match parser.parse(
+            &mut buffer[..len.min(WINDOW)],
+            at,
+            NO_LIMITS,
+            &mut self.spans,
+        ) {
+            Ok(Frame::Complete { end }) if self.spans.len() > first_span => end,
+            Ok(Frame::Complete { .. }) => return Err("a command is empty".into()),
+            Ok(Frame::Incomplete) if len > WINDOW => {
+                return Err("a transaction is over 4 GB long".into());
+            }
+            Ok(Frame::Incomplete) => return Ok(None),
+            Err(error) => return Err(error.to_string()),
+        };
+        let args = Args::new(buffer, &self.spans[first_span..], &NO_ROUTER);
+        if args.len() == 2
+            && let Some(name) = hinted_name(args.get(0), args.get(1))
+        {
+            let command = Registry::get().find(name);
+            place.hinted = Some(command.ok_or_else(|| unknown(name, None))?);
+            self.has_other_names = true;
+            return Ok(Some(end));
+        }
+        self.has_other_names |= !std::ptr::eq(Registry::served(), Registry::get());
+        let command = place.identify(&args);
+        if !command.is_some_and(|command| command.is_logged())
+            && let Some(slots) = dropped_slots(&args)
+        {
+            let after = self.commands.len();
+            let drop = (!slots.is_empty()).then_some(SlotDrop { slots, after, end });
+            self.slot_drops.extend(drop);
+            return Ok(Some(end));
+        }
+        let command = command.ok_or_else(|| unknown(args.get(0), args.optional(1)))?;
+        if !command.accepts(args.len()) {
+            return Err(format!("wrong number of arguments for '{}'", command.name));
+        }
+        // Before version 7, Redis logged scripts rather than their effects.
+        let has_effects = command.is_logged()
+            || command.flags.contains(Flags::READONLY)
+            || matches!(handler_of(command), Handler::Script(_));
+        match (handler_of(command), place.transaction) {
+            (Handler::Control(Verb::Multi), None) => place.transaction = Some(self.commands.len()),
+            (Handler::Control(Verb::Exec), Some(first)) => {
+                let (len, commands) = (self.commands.len() - first, &mut self.commands[first..]);
+                commands
+                    .iter_mut()
+                    .take(1)
+                    .for_each(|opener| opener.opens = len);
+                place.transaction = None;
+            }
+            (Handler::Control(_), _) => return Err(format!("'{}' is out of place", command.name)),
+            _ if has_effects => self.commands.push(Logged {
+                command,
+                db: place.db,
+                spans: first_span..self.spans.len(),
+                offset: offset + at as u64,
+                opens: 0,
+            }),
+            _ if command.has(Traits::SELECTS_DATABASE) => {
+                let index = args.int(1).ok().and_then(DbIndex::new);
+                place.db =
+                    index.ok_or_else(|| format!("there is no database {}", quoted(args.get(1))))?;
+            }
+            _ => self.asks_for_ack |= command.has(Traits::CONTROLS_LINK) && args.is(1, "getack"),
+        }
+        Ok(Some(end))
+    }
+
+    /// Names a command and its first key, for an error.
+    pub fn describe(&self, logged: &Logged) -> String {
+        let args = Args::new(&self.input, &self.spans[logged.spans.clone()], &NO_ROUTER);
+        let (mut first, name) = (None, logged.command.name);
+        (logged.command).for_each_key(&args, |at, _| _ = first.get_or_insert(at));
+        match first.and_then(|at| args.optional(at)) {
+            Some(key) => format!("'{name}' on the key {}", quoted(key)),
+            None => format!("'{name}'"),
+        }
+    }
+}
+
+/// The first argument of a command that is not known is nearly always its key.
+fn unknown(name: &[u8], argument: Option<&[u8]>) -> String {
+    let on = argument.map_or(String::new(), |key| format!(" on {}", quoted(key)));
+    format!("unknown command {}{on}", quoted(name))
+}

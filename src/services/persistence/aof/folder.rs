@@ -1,0 +1,203 @@
+//! The AOF's folder. A file is on the disk before the manifest lists it, and is deleted only once
+//! the manifest has stopped needing it, so a crash at any point leaves a whole AOF.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::io::Read;
+use std::path::PathBuf;
+
+use super::manifest::{Manifest, Part, PartKind};
+use crate::config::Config;
+use crate::state::persistence::files::{
+    Draft, Error, Files, Lock, Target, attempt, beside, if_present,
+};
+
+/// A file that says that the AOF was turned off, and that the RDB was saved after that. It describes the
+/// AOF's files, and so says nothing once they have changed.
+#[derive(Clone)]
+pub struct Tombstone {
+    path: PathBuf,
+    text: String,
+}
+
+impl Tombstone {
+    pub fn set(&self, files: &Files) -> Result<(), Error> {
+        let target = files.create(&self.path)?;
+        target.write(0, self.text.as_bytes())?;
+        target.sync()?;
+        files.sync_folder_of(&self.path)
+    }
+
+    pub fn is_set(&self, files: &Files) -> Result<bool, Error> {
+        let Some(source) = if_present(files.read(&self.path))? else {
+            return Ok(false);
+        };
+        let mut text = Vec::new();
+        attempt(
+            "read",
+            &self.path,
+            source
+                .reader
+                .take(self.text.len() as u64 + 1)
+                .read_to_end(&mut text),
+        )?;
+        Ok(!text.is_empty() && text == self.text.as_bytes())
+    }
+}
+
+pub struct Folder {
+    files: Files,
+    /// The path that every file's begins with.
+    stem: PathBuf,
+    pub manifest: Manifest,
+    /// The last numbers given to a base and to an increment. None is given twice: after a failure,
+    /// it is not known which files the manifest on the disk lists.
+    numbers: [u64; 2],
+    /// Files to delete once a manifest has been written without them.
+    strays: Vec<Part>,
+    _lock: Lock,
+}
+
+impl Folder {
+    pub fn open(files: &Files, config: &Config) -> Result<Self, Error> {
+        let folder = config.dir.join(&config.persistence.appenddirname);
+        let stem = folder.join(&config.persistence.appendfilename);
+        files.create_folder(&folder)?;
+        let lock = files.lock(&stem)?;
+        let source = if_present(files.read(&beside(&stem, "", ".manifest")))?;
+        let manifest = source.map(Manifest::read).transpose()?.unwrap_or_default();
+        Ok(Self {
+            files: files.clone(),
+            stem,
+            numbers: [PartKind::Base, PartKind::Increment]
+                .map(|kind| manifest.last_number(kind).unwrap_or(0)),
+            manifest,
+            strays: Vec::new(),
+            _lock: lock,
+        })
+    }
+
+    pub fn path(&self, part: &Part) -> PathBuf {
+        self.stem.with_file_name(&part.name)
+    }
+
+    /// For the AOF as it now is.
+    pub fn tombstone(&self) -> Tombstone {
+        let len = |part| {
+            self.files
+                .read(&self.path(part))
+                .map_or(0, |source| source.len)
+        };
+        let line = |part| {
+            format!(
+                "{} {}\n",
+                self.path(part).file_name().unwrap_or_default().display(),
+                len(part)
+            )
+        };
+        Tombstone {
+            path: beside(&self.stem, "", ".superseded"),
+            text: self.manifest.needed().map(line).collect(),
+        }
+    }
+
+    pub fn draft(&self) -> Result<Draft, Error> {
+        self.files.draft(&self.stem)
+    }
+
+    /// Makes a file for later commands, which the manifest does not list yet.
+    pub fn new_increment(&mut self) -> Result<(Part, Target), Error> {
+        let part = self.new_part(PartKind::Increment)?;
+        let target = self.files.create(&self.path(&part))?;
+        Ok((part, target))
+    }
+
+    /// For one that no manifest has been written with.
+    pub fn discard(&mut self, increment: &Part) {
+        if self.files.discard(&self.path(increment)) {
+            self.strays.retain(|stray| stray.name != increment.name);
+        }
+    }
+
+    /// Lists an increment after the files that are there.
+    pub fn extend(&mut self, increment: Part) -> Result<(), Error> {
+        let mut manifest = self.manifest.clone();
+        manifest.add(increment);
+        self.replace_manifest(manifest)
+    }
+
+    /// Makes a new base, with the increment that began at its cut, the whole AOF.
+    pub fn rebase(&mut self, draft: Draft, increment: Option<Part>) -> Result<(), Error> {
+        let base = self.new_part(PartKind::Base)?;
+        draft.publish(&self.path(&base))?;
+        let mut manifest = Manifest {
+            parts: [base].into_iter().chain(increment).collect(),
+        };
+        let mut listed: HashSet<_> = manifest
+            .parts
+            .iter()
+            .map(|part| part.name.clone())
+            .collect();
+        for old in self.manifest.parts.iter().chain(&self.strays) {
+            if listed.insert(old.name.clone()) {
+                manifest.add(Part {
+                    kind: PartKind::History,
+                    ..old.clone()
+                });
+            }
+        }
+        self.replace_manifest(manifest)?;
+        self.strays.clear();
+        Ok(())
+    }
+
+    /// A file that cannot be deleted stays listed, and is tried again after the next rewrite.
+    pub fn delete_history(&mut self) {
+        let mut manifest = self.manifest.clone();
+        manifest
+            .parts
+            .retain(|part| part.kind != PartKind::History || !self.files.discard(&self.path(part)));
+        if manifest.parts.len() < self.manifest.parts.len()
+            && let Err(error) = self.replace_manifest(manifest)
+        {
+            tracing::warn!("Cannot tidy the AOF's manifest: {error}");
+        }
+    }
+
+    fn new_part(&mut self, kind: PartKind) -> Result<Part, Error> {
+        let listed: HashSet<_> = self.manifest.parts.iter().map(|part| &part.name).collect();
+        loop {
+            let (number, ending) = match kind {
+                PartKind::Base => (&mut self.numbers[0], "base.rdb"),
+                _ => (&mut self.numbers[1], "incr.aof"),
+            };
+            *number += 1;
+            let path = beside(&self.stem, "", &format!(".{number}.{ending}"));
+            let name: OsString = path.file_name().unwrap_or_default().into();
+            if listed.contains(&name) {
+                continue;
+            }
+            // Without a manifest, a file that is there may be all that is left of somebody's data.
+            if !self.manifest.parts.is_empty() || !self.files.exists(&path)? {
+                let part = Part {
+                    name,
+                    number: *number,
+                    kind,
+                };
+                self.strays.push(part.clone());
+                return Ok(part);
+            }
+            tracing::warn!("{path:?} is in no manifest, so it is neither loaded nor replaced");
+        }
+    }
+
+    fn replace_manifest(&mut self, manifest: Manifest) -> Result<(), Error> {
+        let path = beside(&self.stem, "", ".manifest");
+        let draft = self.files.draft(&path)?;
+        draft.target.write(0, manifest.text().as_bytes())?;
+        draft.target.sync()?;
+        draft.publish(&path)?;
+        self.manifest = manifest;
+        Ok(())
+    }
+}

@@ -1,0 +1,247 @@
+//! Reads an AOF's commands, in batches of whole transactions whose checksums have been verified, and
+//! tells a torn tail from damage.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bytes::{Bytes, BytesMut};
+
+use super::batch::{LogBatch, NO_LIMITS, Place};
+use crate::resp::{Frame, Parser};
+use crate::state::persistence::files::{Error, Files, attempt};
+use crate::state::persistence::seal::{self, Seal};
+use crate::store::keyspace::DbIndex;
+
+const BATCH_BYTES: usize = 256 * 1024;
+const MAX_ANNOTATION: usize = 1024;
+
+/// How much of a file is sound.
+pub struct Extent {
+    /// Up to the end of the last whole transaction.
+    pub whole: u64,
+    /// If that is in the middle of a write, the offset of the write's checksum line, and a line for the
+    /// part that is kept.
+    reseal: Option<(u64, Vec<u8>)>,
+}
+
+impl Extent {
+    /// Cuts the rest off. A crash half-way leaves a torn tail again.
+    pub fn cut(&self, files: &Files, path: &Path) -> Result<(), Error> {
+        let target = files.open(path)?;
+        if let Some((offset, line)) = &self.reseal {
+            target.write(*offset, line)?;
+            target.sync()?;
+        }
+        target.truncate(self.whole)?;
+        target.sync()
+    }
+
+    pub fn is_torn(&self, file_len: u64) -> bool {
+        self.whole < file_len || self.reseal.is_some()
+    }
+}
+
+/// Where in the file a checksum line is, and the write that it covers.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct SealedWrite {
+    line_start: u64,
+    start: u64,
+    end: u64,
+}
+
+/// Why a pass over the buffer ended.
+enum Halt {
+    Full,
+    NeedsMore,
+    Damage(usize, String),
+}
+
+pub struct Scanner<R> {
+    reader: R,
+    path: PathBuf,
+
+    /// Begins between two transactions, at `offset`.
+    buffer: BytesMut,
+    offset: u64,
+    /// How much of it there is without zeros at its end. A crash can leave those in place of data.
+    filled: usize,
+    is_at_end: bool,
+    db: DbIndex,
+    /// The last write that begins at or before `offset`.
+    write: SealedWrite,
+    /// If `offset` is in the middle of that write, its bytes up to there.
+    kept: Vec<u8>,
+}
+
+impl<R: Read> Scanner<R> {
+    /// `reader` is at `offset` in the file.
+    pub fn new(reader: R, path: &Path, offset: u64) -> Self {
+        Self {
+            reader,
+            path: path.into(),
+
+            buffer: BytesMut::new(),
+            offset,
+            filled: 0,
+            is_at_end: false,
+            db: DbIndex::default(),
+            write: SealedWrite::default(),
+            kept: Vec::new(),
+        }
+    }
+
+    /// Gives `apply` each batch. Afterwards, even after damage, [`Self::extent`] says how far they went.
+    pub fn run(
+        &mut self,
+        mut apply: impl FnMut(LogBatch) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        loop {
+            let (mut batch, start) = (LogBatch::default(), self.offset);
+            let (whole, halt) = self.pass(&mut batch);
+            self.offset += whole as u64;
+            self.filled -= whole;
+            if self.offset < self.write.end {
+                let from = self.write.start.saturating_sub(start) as usize;
+                self.kept.extend_from_slice(&self.buffer[from..whole]);
+            }
+            batch.commands.truncate(
+                batch
+                    .commands
+                    .partition_point(|logged| logged.offset < self.offset),
+            );
+            batch.input = self.buffer.split_to(whole).freeze();
+            apply(batch)?;
+            match halt {
+                Halt::Full => {}
+                Halt::NeedsMore if self.is_at_end => return Ok(()),
+                Halt::NeedsMore => self.read_more()?,
+                Halt::Damage(at, cause) => {
+                    return Err(Error::damaged(&self.path, start + at as u64, cause));
+                }
+            }
+        }
+    }
+
+    pub fn extent(&self) -> Extent {
+        let reseal = (self.offset < self.write.end).then(|| {
+            let (mut line, write) = (Vec::new(), self.write);
+            Seal::of(&self.kept).write((write.start - write.line_start) as usize, &mut line);
+            (write.line_start, line)
+        });
+        Extent {
+            whole: self.offset,
+            reseal,
+        }
+    }
+
+    /// Returns the length of the whole transactions that it has passed.
+    fn pass(&mut self, batch: &mut LogBatch) -> (usize, Halt) {
+        let (mut at, mut whole) = (0, 0);
+        let (mut place, mut write) = (Place::in_database(self.db), self.write);
+        while whole < BATCH_BYTES {
+            let outcome = match self.buffer[..self.filled].get(at) {
+                None => Err(Halt::NeedsMore),
+                Some(b'#') => self.annotation(at, &mut write),
+                Some(_) => self.command(at, write, &mut place, batch),
+            };
+            match outcome {
+                Ok(end) => at = end,
+                Err(halt) => return (whole, halt),
+            }
+            if !place.is_in_transaction() {
+                (whole, self.db) = (at, place.db);
+                if write != std::mem::replace(&mut self.write, write) {
+                    self.kept.clear();
+                }
+            }
+        }
+        (whole, Halt::Full)
+    }
+
+    /// A checksum line replaces `write`.
+    fn annotation(&self, at: usize, write: &mut SealedWrite) -> Result<usize, Halt> {
+        let damage = |cause: &str| Halt::Damage(at, cause.into());
+        let rest = &self.buffer[at..self.filled];
+        let (line, after) = match memchr::memchr(b'\n', &rest[..rest.len().min(MAX_ANNOTATION)]) {
+            Some(end) => rest.split_at(end + 1),
+            None if rest.len() < MAX_ANNOTATION => return Err(Halt::NeedsMore),
+            None => return Err(damage("an annotation does not end")),
+        };
+        if line.starts_with(seal::PREFIX.as_bytes()) {
+            let seal = Seal::parse(line).ok_or_else(|| damage("a checksum line is damaged"))?;
+            let line_start = self.offset + at as u64;
+            if line_start < write.end {
+                return Err(damage("part of an earlier write is missing"));
+            }
+            match after.get(..seal.len) {
+                Some(sealed) if Seal::of(sealed) != seal => {
+                    return Err(damage(&format!(
+                        "the next {} bytes do not match their checksum",
+                        seal.len
+                    )));
+                }
+                None if !self.is_at_end => return Err(Halt::NeedsMore),
+                // It is sound, or else it is the last write and was cut short.
+                _ => {}
+            }
+            let start = line_start + line.len() as u64;
+            *write = SealedWrite {
+                line_start,
+                start,
+                end: start.saturating_add(seal.len as u64),
+            };
+        }
+        Ok(at + line.len())
+    }
+
+    fn command(
+        &mut self,
+        at: usize,
+        write: SealedWrite,
+        place: &mut Place,
+        batch: &mut LogBatch,
+    ) -> Result<usize, Halt> {
+        let is_known_torn = write.end > self.offset + self.filled as u64;
+        place.has_real_names = self.offset + (at as u64) < write.end;
+        let buffer = &mut self.buffer[..self.filled];
+        match batch.read(&mut Parser::default(), buffer, at, self.offset, place) {
+            Ok(Some(end)) => Ok(end),
+            Ok(None) if self.is_at_end && !is_known_torn && ends_in_command(&mut buffer[at..]) => {
+                Err(Halt::Damage(
+                    at,
+                    "a length runs past the end of the file, over later commands".into(),
+                ))
+            }
+            Ok(None) => Err(Halt::NeedsMore),
+            Err(cause) => Err(Halt::Damage(at, cause)),
+        }
+    }
+
+    /// Doubles the buffer if a transaction needs more.
+    fn read_more(&mut self) -> Result<(), Error> {
+        let mut bytes = Vec::with_capacity(2 * self.buffer.len().max(BATCH_BYTES));
+        bytes.extend_from_slice(&self.buffer);
+        let room = (bytes.capacity() - bytes.len()) as u64;
+        let read = attempt(
+            "read",
+            &self.path,
+            self.reader.by_ref().take(room).read_to_end(&mut bytes),
+        )?;
+        self.is_at_end = (read as u64) < room;
+        self.filled = bytes
+            .iter()
+            .rposition(|&byte| byte != 0)
+            .map_or(0, |last| last + 1);
+        self.buffer = Bytes::from(bytes).into();
+        Ok(())
+    }
+}
+
+/// Whether an unfinished command has, as its last bytes, a whole one.
+fn ends_in_command(tail: &mut [u8]) -> bool {
+    let mut spans = Vec::new();
+    memchr::memmem::rfind(tail, b"\r\n*").is_some_and(|at| {
+        let frame = Parser::default().parse(tail, at + 2, NO_LIMITS, &mut spans);
+        frame == Ok(Frame::Complete { end: tail.len() }) && !spans.is_empty()
+    })
+}

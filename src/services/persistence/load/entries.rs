@@ -1,0 +1,271 @@
+//! Loads an RDB on all cores. One thread cuts the file into blocks, and each of the others reads
+//! every block and keeps the entries of its own shards.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::thread;
+
+use crate::primitives::time::{Deadline, Millis};
+use crate::store::keyspace::{
+    Address, Any, BATCH, Db, DbIndex, Edit, Event, Hint, Key, Keyspace, Router, Settings, Usage,
+    look_ahead,
+};
+
+use crate::primitives::number::parse_int;
+use crate::state::replication::ReplId;
+use crate::store::rdb::{self, Block, Blocks, Decoded, FailureCause, Fault, Plain, Record, Stored};
+
+/// Blocks that a builder may have waiting.
+const WAITING_BLOCKS: usize = 4;
+
+#[derive(Default)]
+pub struct Loaded {
+    pub expired_keys: u64,
+    /// Their sources.
+    pub libraries: Vec<Vec<u8>>,
+    pub origin: FileOrigin,
+}
+
+/// What a file says of its place in a stream of replication.
+#[derive(Default)]
+pub struct FileOrigin {
+    pub id: Option<ReplId>,
+    pub offset: Option<u64>,
+    pub db: DbIndex,
+}
+
+pub struct Destination<'a> {
+    /// All shards, in order.
+    pub shards: &'a mut [Box<Keyspace>],
+    pub router: &'a Router,
+    /// With expiry suspended.
+    pub settings: &'a Settings,
+    pub now: Millis,
+    /// Keys and fields whose deadline is earlier are left out.
+    pub expired_before: Millis,
+}
+
+/// Stops early if `go_on`, which is told the offset after each block, says so. It uses as many of
+/// `threads` as can be started, and the calling thread if none can.
+pub fn load_entries(
+    blocks: &mut Blocks<impl Read>,
+    destination: Destination,
+    threads: usize,
+    mut go_on: impl FnMut(u64) -> bool,
+) -> Result<Loaded, rdb::Error> {
+    let (mut outcome, mut is_first) = (Ok(()), true);
+    let mut sound_blocks = std::iter::from_fn(|| {
+        if !std::mem::take(&mut is_first) && !go_on(blocks.offset()) {
+            return None;
+        }
+        let block = blocks.next()?.map_err(|error| outcome = Err(error));
+        block.ok().map(Arc::new)
+    });
+    let loaded = thread::scope(|scope| {
+        // A builder is given its shards only once it is known how many builders there are.
+        let start = |_| {
+            let (assign, assignment) = crossbeam_channel::bounded(1);
+            let (sender, blocks) = crossbeam_channel::bounded(WAITING_BLOCKS);
+            let work = move || assignment.recv().ok().map(|own| build(own, blocks));
+            let builder = thread::Builder::new().spawn_scoped(scope, work).ok()?;
+            Some((builder, (assign, sender)))
+        };
+        let shards = destination.shards.len();
+        let (builders, channels): (Vec<_>, Vec<_>) =
+            (0..threads.min(shards)).map_while(start).unzip();
+        if builders.is_empty() {
+            return build(destination, sound_blocks);
+        }
+        let mut senders = Vec::new();
+        let shares = destination
+            .shards
+            .chunks_mut(shards.div_ceil(builders.len()));
+        for (shards, (assign, sender)) in shares.zip(channels) {
+            _ = assign.send(Destination {
+                shards,
+                ..destination
+            });
+            senders.push(sender);
+        }
+        // A builder that has met a fault takes no more blocks, and reports it below.
+        _ = sound_blocks.try_for_each(|block| {
+            let mut senders = senders.iter();
+            senders.try_for_each(|sender| sender.send(Arc::clone(&block)))
+        });
+        drop(senders);
+        let mut all = Loaded::default();
+        for builder in builders {
+            if let Some(loaded) = builder.join().expect("a panic ends the process") {
+                let loaded = loaded?;
+                all.expired_keys += loaded.expired_keys;
+                (all.libraries, all.origin) = (loaded.libraries, loaded.origin);
+            }
+        }
+        Ok(all)
+    })?;
+    outcome.map(|()| loaded)
+}
+
+fn build(
+    destination: Destination,
+    blocks: impl IntoIterator<Item = Arc<Block>>,
+) -> Result<Loaded, rdb::Error> {
+    let Destination {
+        shards,
+        router,
+        settings,
+        now,
+        expired_before,
+    } = destination;
+    let own = shards[0].id()..=shards[shards.len() - 1].id();
+    let mut builder = Builder {
+        db: Db::new(shards, settings, now),
+        expired_before,
+        loaded: Loaded::default(),
+    };
+    for block in blocks {
+        builder.load(&block, |key| {
+            Some(router.key(key).address).filter(|at| own.contains(&at.shard()))
+        })?;
+    }
+    Ok(builder.loaded)
+}
+
+struct Builder<'a> {
+    db: Db<'a>,
+    expired_before: Millis,
+    loaded: Loaded,
+}
+
+impl Builder<'_> {
+    /// `locate` gives the address of a key that is this builder's.
+    fn load(
+        &mut self,
+        block: &Block,
+        locate: impl Fn(&[u8]) -> Option<Address>,
+    ) -> Result<(), rdb::Error> {
+        let (mut plains, mut others) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
+        let (mut records, in_file) = (block.records(), |fault: Fault| fault.in_file(block.offset));
+        loop {
+            while let Some(entry) = records.next_plain() {
+                if let Some(address) = locate(entry.key) {
+                    plains.push((records.db, address, entry));
+                }
+                if plains.len() == BATCH {
+                    self.insert(&mut plains, Self::put_plain).map_err(in_file)?;
+                }
+            }
+            match records.next_record()? {
+                Some(Record::Entry(entry)) => {
+                    if let Some(address) = locate(&entry.key) {
+                        others.push((records.db, address, entry));
+                    }
+                }
+                Some(Record::Aux { name, value }) => self.note(&name, &value),
+                Some(Record::Function(code)) => self.loaded.libraries.push(code.into_owned()),
+                Some(_) => {}
+                None => break,
+            }
+            if others.len() == BATCH {
+                self.insert(&mut others, Self::put_stored)
+                    .map_err(in_file)?;
+            }
+        }
+        self.insert(&mut plains, Self::put_plain).map_err(in_file)?;
+        self.insert(&mut others, Self::put_stored).map_err(in_file)
+    }
+
+    fn note(&mut self, name: &[u8], value: &[u8]) {
+        let origin = &mut self.loaded.origin;
+        match name {
+            b"repl-id" => (origin.id, self.expired_before) = (ReplId::parse(value), 0),
+            b"repl-offset" => {
+                origin.offset = parse_int(value).and_then(|offset| offset.try_into().ok())
+            }
+            b"repl-stream-db" => {
+                origin.db = parse_int(value).and_then(DbIndex::new).unwrap_or_default()
+            }
+            _ => {}
+        }
+    }
+
+    fn insert<E>(
+        &mut self,
+        batch: &mut Vec<(DbIndex, Address, E)>,
+        put: impl Fn(&mut Self, &E, Address, Hint) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let hints = look_ahead(batch.iter().map(|(db, address, _)| {
+            (self.db.shard(address.shard()).database(*db), address.hash())
+        }));
+        for ((db, address, entry), hint) in batch.iter().zip(hints) {
+            self.db.select(*db);
+            put(self, entry, *address, hint)?;
+        }
+        batch.clear();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn put_plain(&mut self, entry: &Plain, address: Address, hint: Hint) -> Result<(), Fault> {
+        if self.leaves_out(entry.deadline) {
+            return Ok(());
+        }
+        let key = Key {
+            name: entry.key,
+            address,
+            hint,
+        };
+        self.create(key, entry.usage, |edit| {
+            edit.put_string(entry.value, entry.deadline)
+        })
+        .map_err(|cause| Fault {
+            offset: entry.offset,
+            cause,
+        })
+    }
+
+    fn put_stored(&mut self, entry: &Stored, address: Address, hint: Hint) -> Result<(), Fault> {
+        if self.leaves_out(entry.deadline) {
+            return Ok(());
+        }
+        let value = entry.value.decode(self.db.limits(), self.expired_before)?;
+        let key = Key {
+            name: &entry.key,
+            address,
+            hint,
+        };
+        self.create(key, entry.usage, |edit| match value {
+            Decoded::String(string) => edit.put_string(&string, entry.deadline),
+            Decoded::Object(object) => edit.put(object, entry.deadline),
+            Decoded::Empty => {}
+        })
+        .map_err(|cause| entry.value.fault(cause))
+    }
+
+    /// Counts the key if it has expired.
+    #[inline(always)]
+    fn leaves_out(&mut self, deadline: Option<Deadline>) -> bool {
+        let has_expired = deadline.is_some_and(|deadline| deadline.has_passed(self.expired_before));
+        self.loaded.expired_keys += u64::from(has_expired);
+        has_expired
+    }
+
+    #[inline(always)]
+    fn create(
+        &mut self,
+        key: Key,
+        usage: Usage,
+        put: impl FnOnce(&mut Edit<Any>),
+    ) -> Result<(), FailureCause> {
+        // Borrowed where it is made: moving it would wait for the last entry's stores.
+        let Ok(edit) = &mut self.db.edit::<Any>(key, Event::NONE) else {
+            unreachable!("any kind will do");
+        };
+        if edit.exists() {
+            return Err(FailureCause::Corrupt("a key is there twice"));
+        }
+        put(edit);
+        edit.set_usage(usage);
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! Loading. Data is built apart from the server's shards, and takes their place in one step once
+//! all of it has been read.
+
+mod download;
+mod entries;
+mod replay;
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::task::Waker;
+
+pub use self::download::{Copying, Download};
+use self::entries::{Destination, FileOrigin, load_entries};
+pub use self::replay::Replayer;
+use super::aof::{Extent, Scanner};
+use crate::config::Config;
+use crate::engine::{Engine, JobPoster, Lanes, Poster};
+use crate::lua::{Clash, Libraries, Loading};
+use crate::primitives::time::Millis;
+use crate::state::clients::Endpoints;
+use crate::state::persistence::files::{Error, SourceFile, attempt};
+use crate::state::replication::Mark;
+use crate::state::{Identity, ServerState, ServiceThread};
+use crate::stats::Stats;
+use crate::store::keyspace::{Database, DbIndex, EventClass, Keyspace, Router, ShardId};
+use crate::store::rdb::{Blocks, quoted};
+
+/// Is told how far into the file loading has got, and says whether it should go on.
+pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
+
+/// Whether a file of the AOF begins with an RDB, rather than with commands.
+pub fn begins_with_rdb(reader: &mut impl BufRead, path: &Path) -> Result<bool, Error> {
+    let start = attempt("read", path, reader.fill_buf())?;
+    Ok(start.starts_with(b"REDIS") || start.starts_with(b"VALKEY"))
+}
+
+pub struct Loader {
+    /// The server's, without what could stop a command that once succeeded.
+    config: Config,
+    router: Router,
+    clock: fn() -> u64,
+    /// The server's, which know how far that clock is ahead of the date.
+    stats: Arc<Stats>,
+    #[allow(clippy::vec_box, reason = "shards are boxed wherever they are held")]
+    shards: Vec<Box<Keyspace>>,
+    libraries: Libraries,
+    expired_keys: u64,
+    origin: FileOrigin,
+}
+
+impl Loader {
+    pub fn new(engine: &Engine, clock: fn() -> u64) -> Self {
+        let mut config = engine.server.config.current().for_replay();
+        config.persistence.save.clear();
+        config.replication = Default::default();
+        config.data.eviction.maxmemory = 0;
+        config.data.events = EventClass::empty();
+
+        let router = engine.router.clone();
+        let shard = |id| Box::new(Keyspace::new(ShardId(id), router.clone(), Arc::default()));
+        Self {
+            shards: (0..config.shards as u16).map(shard).collect(),
+            config,
+            router,
+            clock,
+            stats: Arc::clone(&engine.server.stats),
+            libraries: Libraries::default(),
+            expired_keys: 0,
+            origin: FileOrigin::default(),
+        }
+    }
+
+    /// What has expired is left out, unless replicas may have to be told of that.
+    pub fn load_rdb(&mut self, source: SourceFile, progress: Progress) -> Result<(), Error> {
+        let now = self.stats.date_of((self.clock)() / 1000);
+        self.load_entries(source.reader, &source.path, now, progress)
+            .map(drop)
+    }
+
+    /// A primary's snapshot. Nothing expires, since that is for the primary to say.
+    pub fn load_synced(
+        &mut self,
+        reader: impl Read,
+        name: &Path,
+        progress: Progress,
+    ) -> Result<(), Error> {
+        self.load_entries(reader, name, 0, progress).map(drop)
+    }
+
+    /// Where in a stream of replication the RDB was taken, if it says.
+    pub fn mark(&self) -> Option<Mark> {
+        let (id, offset) = self.origin.id.zip(self.origin.offset)?;
+        Some(Mark {
+            id,
+            offset,
+            db: self.origin.db,
+        })
+    }
+
+    pub fn stream_db(&self) -> DbIndex {
+        self.origin.db
+    }
+
+    pub fn keys(&self) -> u64 {
+        let databases = self
+            .shards
+            .iter()
+            .flat_map(|shard| DbIndex::all().map(|db| shard.database(db)));
+        databases.map(Database::len).sum::<usize>() as u64
+    }
+
+    /// One file of an AOF. Nothing expires, since a later command may lift its deadline.
+    pub fn load_aof(&mut self, source: SourceFile, progress: Progress) -> Result<Extent, Error> {
+        let (path, mut reader) = (&source.path, BufReader::new(source.reader));
+        if !begins_with_rdb(&mut reader, path)? {
+            return self.replay(reader, path, 0, progress);
+        }
+        let blocks = self.load_entries(reader, path, 0, progress)?;
+        // The commands that follow are not counted.
+        self.origin = FileOrigin::default();
+        let offset = blocks.offset();
+        self.replay(blocks.into_rest(), path, offset, progress)
+    }
+
+    /// Trades data with the server, and returns how many keys it gave and how many had expired.
+    pub fn install(&mut self, job_poster: &mut JobPoster) -> (u64, u64) {
+        let keys = self.keys();
+        self.exchange(job_poster);
+        (keys, self.expired_keys)
+    }
+
+    fn exchange(&mut self, job_poster: &mut JobPoster) {
+        let (mut shards, mut libraries) = (
+            std::mem::take(&mut self.shards),
+            std::mem::take(&mut self.libraries),
+        );
+        (self.shards, self.libraries) = job_poster.run_job(|context, db| {
+            db.exchange(&mut shards);
+            std::mem::swap(
+                &mut context.server.scripting.programs().libraries,
+                &mut libraries,
+            );
+            (shards, libraries)
+        });
+    }
+
+    fn load_entries<R: Read>(
+        &mut self,
+        reader: R,
+        path: &Path,
+        expired_before: Millis,
+        progress: Progress,
+    ) -> Result<Blocks<R>, Error> {
+        let in_file = |error| Error::in_rdb(path, error);
+        let mut blocks = Blocks::new(reader).map_err(in_file)?;
+        let destination = Destination {
+            shards: &mut self.shards,
+            router: &self.router,
+            settings: &self.config.data,
+            now: self.stats.date_of((self.clock)() / 1000),
+            expired_before,
+        };
+        let threads = self.config.machine.cores;
+        let loaded =
+            load_entries(&mut blocks, destination, threads, &mut *progress).map_err(in_file)?;
+        self.expired_keys += loaded.expired_keys;
+        self.origin = loaded.origin;
+        let loading = Loading {
+            clash: Clash::Replace,
+            memory_limit: self.config.scripting.memory_limit,
+            command: None,
+            is_restore: true,
+        };
+        if let Err(error) = self.libraries.load(&loaded.libraries, loading) {
+            let cause = format!(
+                "a function library does not load: {}",
+                error.text().escape_ascii()
+            );
+            return Err(Error::damaged(path, blocks.offset(), cause));
+        }
+        self.check_databases(path, blocks.offset())?;
+        progress(blocks.offset())
+            .then_some(blocks)
+            .ok_or(Error::Cancelled)
+    }
+
+    fn replay(
+        &mut self,
+        reader: impl Read,
+        path: &Path,
+        mut offset: u64,
+        progress: Progress,
+    ) -> Result<Extent, Error> {
+        let (config, router) = (self.config.clone(), self.router.clone());
+        let server = ServerState::new(config, Identity::default(), vec![Waker::noop().clone()]);
+        let engine = Arc::new(Engine::new(server, router));
+        let mut job_poster =
+            JobPoster::new(Arc::clone(&engine), ServiceThread::Control, self.clock);
+        let client = engine
+            .server
+            .clients
+            .admit(Endpoints::none(), usize::MAX, 0);
+        let client = client.expect("there is no limit on clients");
+        let mut replayer = Replayer::new(Poster::new(engine, 0), self.clock);
+        self.exchange(&mut job_poster);
+        let mut scanner = Scanner::new(reader, path, offset);
+        scanner.run(|batch| {
+            offset += batch.input.len() as u64;
+            let outcome = replayer.run(&client, batch, Lanes::Joined);
+            outcome.map_err(|(offset, cause)| Error::damaged(path, offset, cause))?;
+            job_poster.run_job(|_, db| {
+                db.shards()
+                    .iter_mut()
+                    .for_each(|shard| shard.finish_lazy_free())
+            });
+            progress(offset).then_some(()).ok_or(Error::Cancelled)
+        })?;
+        let extent = scanner.extent();
+        self.exchange(&mut job_poster);
+        self.check_databases(path, offset)?;
+        Ok(extent)
+    }
+
+    /// No client could reach keys beyond `databases`.
+    fn check_databases(&self, path: &Path, offset: u64) -> Result<(), Error> {
+        let (data, cluster) = (&self.config.data, "a cluster node has only one");
+        let count = if data.is_clustered { 1 } else { data.databases };
+        let has_keys = |&db: &DbIndex| {
+            self.shards
+                .iter()
+                .any(|shard| !shard.database(db).is_empty())
+        };
+        DbIndex::all()
+            .skip(count)
+            .find(has_keys)
+            .map_or(Ok(()), |db| {
+                let limit = if data.is_clustered {
+                    cluster.into()
+                } else {
+                    format!("databases is {count}")
+                };
+                let mut entries = self
+                    .shards
+                    .iter()
+                    .flat_map(|shard| shard.database(db).iter());
+                let key = entries.next().map(|entry| quoted(entry.key()));
+                let (index, key) = (db.index(), key.unwrap_or_default());
+                let cause = format!("it has keys in database {index}, but {limit}; one is {key}");
+                Err(Error::damaged(path, offset, cause))
+            })
+    }
+}

@@ -1,0 +1,10 @@
+//! Writing snapshots, keeping the files of the AOF, loading both, and checking them.
+
+pub(crate) mod aof;
+mod check;
+mod load;
+pub(crate) mod snapshot;
+
+pub use self::aof::{LogBatch, Logged, Place};
+pub use self::check::{check_aof, check_rdb};
+pub use self::load::{Copying, Download, Loader, Replayer};

@@ -1,0 +1,202 @@
+//! The way from the shards to the thread that writes a snapshot, and the bound on what is in it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use crossbeam_channel::Sender;
+
+use crate::primitives::sync::{Mutex, lock};
+use crate::primitives::time::Deadline;
+use crate::state::{ServerStatus, StatusFlags};
+use crate::store::keyspace::{Appetite, DbIndex, Entry, FrozenString, Object, Recorder, Usage};
+use crate::store::rdb::{Needs, Writer};
+
+pub const PIECE_BYTES: usize = 128 * 1024;
+/// Room for the entry that fills a piece.
+const SPARE_BYTES: usize = 32 * 1024;
+/// With this many pieces waiting, the shards stop walking.
+const WAITING_PIECES: usize = 16;
+/// Writers wait when there are twice as many, or this share of the data if that is more.
+const BUFFERED_SHARE: usize = 32;
+
+pub enum Piece {
+    /// Whole entries, how many, and what the shard's entries so far need. They begin by selecting their database.
+    Encoded(Vec<u8>, u64, Needs),
+    Large {
+        db: DbIndex,
+        key: Vec<u8>,
+        value: LargeValue,
+        deadline: Option<Deadline>,
+        usage: Usage,
+    },
+    /// A shard has finished.
+    End,
+}
+
+/// It shares its memory with the keyspace.
+pub enum LargeValue {
+    Object(Object),
+    String(Arc<FrozenString>),
+}
+
+/// Counts the old parts of a frozen string as waiting pieces, until the string has been written.
+struct SavedParts {
+    feed: Arc<Feed>,
+    pieces: usize,
+}
+
+impl SavedParts {
+    fn set_bytes(&mut self, bytes: usize) {
+        let pieces = bytes / PIECE_BYTES;
+        let change = if pieces > self.pieces { 1 } else { -1 };
+        (0..pieces.abs_diff(self.pieces)).for_each(|_| self.feed.count(change));
+        self.pieces = pieces;
+    }
+}
+
+impl Drop for SavedParts {
+    fn drop(&mut self) {
+        self.set_bytes(0);
+    }
+}
+
+pub struct Feed {
+    /// How many pieces are waiting, or `None` once the snapshot is over.
+    waiting: Mutex<Option<usize>>,
+    most_waiting: usize,
+    status: ServerStatus,
+}
+
+impl Feed {
+    pub(super) fn new(status: ServerStatus, data_bytes: usize) -> Self {
+        Self {
+            most_waiting: (data_bytes / BUFFERED_SHARE / PIECE_BYTES).max(2 * WAITING_PIECES),
+            waiting: Mutex::new(Some(0)),
+            status,
+        }
+    }
+
+    /// Gives the snapshot up, if it has not ended.
+    pub fn close(&self) {
+        if lock(&self.waiting).take().is_some() {
+            self.status.set(StatusFlags::CONGESTED, false);
+        }
+    }
+
+    pub(super) fn appetite(&self) -> Appetite {
+        match *lock(&self.waiting) {
+            Some(..WAITING_PIECES) => Appetite::More,
+            Some(_) => Appetite::Full,
+            None => Appetite::Gone,
+        }
+    }
+
+    /// Whether writers' old values are piling up.
+    pub(super) fn is_behind(&self) -> bool {
+        *lock(&self.waiting) > Some(WAITING_PIECES + WAITING_PIECES / 2)
+    }
+
+    pub(super) fn count(&self, change: isize) {
+        if let Some(waiting) = &mut *lock(&self.waiting) {
+            let before = std::mem::replace(waiting, waiting.saturating_add_signed(change));
+
+            if before.max(*waiting) == self.most_waiting {
+                self.status.set(StatusFlags::CONGESTED, change > 0);
+            }
+        }
+    }
+}
+
+/// Encodes one shard's entries.
+pub struct ShardRecorder {
+    feed: Arc<Feed>,
+    pieces: Sender<Piece>,
+    writer: Writer,
+    piece: Vec<u8>,
+    keys: u64,
+    selected: Option<DbIndex>,
+}
+
+impl ShardRecorder {
+    pub fn new(feed: Arc<Feed>, pieces: Sender<Piece>, writer: Writer) -> Self {
+        Self {
+            feed,
+            pieces,
+            writer,
+            piece: Vec::new(),
+            keys: 0,
+            selected: None,
+        }
+    }
+
+    fn send(&self, piece: Piece) {
+        self.feed.count(1);
+        // If the writer has gone, the appetite says so.
+        _ = self.pieces.send(piece);
+    }
+
+    fn send_large(&self, db: DbIndex, entry: Entry, usage: Usage, value: LargeValue) {
+        self.send(Piece::Large {
+            db,
+            key: entry.key().to_vec(),
+            value,
+            deadline: entry.deadline(),
+            usage,
+        });
+    }
+
+    fn send_encoded(&mut self) {
+        let (piece, keys) = (
+            std::mem::take(&mut self.piece),
+            std::mem::take(&mut self.keys),
+        );
+        self.send(Piece::Encoded(piece, keys, self.writer.needs()));
+        self.selected = None;
+    }
+}
+
+impl Recorder for ShardRecorder {
+    fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage) {
+        if self.selected.replace(db) != Some(db) {
+            if self.piece.is_empty() {
+                self.piece.reserve(PIECE_BYTES);
+            }
+            self.writer.select(&mut self.piece, db);
+        }
+        let deadline = entry.deadline();
+        self.writer
+            .entry(&mut self.piece, entry.key(), entry.value(), deadline, usage);
+        self.keys += 1;
+        if self.piece.len() + SPARE_BYTES > PIECE_BYTES {
+            self.send_encoded();
+        }
+    }
+
+    fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object) {
+        self.send_large(db, entry, usage, LargeValue::Object(value));
+    }
+
+    fn record_frozen(
+        &mut self,
+        db: DbIndex,
+        entry: Entry,
+        usage: Usage,
+        string: Bytes,
+    ) -> Arc<FrozenString> {
+        let (feed, pieces) = (Arc::clone(&self.feed), 0);
+        let mut saved = SavedParts { feed, pieces };
+        let note_saved = Box::new(move |bytes| saved.set_bytes(bytes));
+        let frozen = Arc::new(FrozenString::new(string, note_saved));
+        self.send_large(db, entry, usage, LargeValue::String(Arc::clone(&frozen)));
+        frozen
+    }
+
+    fn appetite(&self) -> Appetite {
+        self.feed.appetite()
+    }
+
+    fn finish(mut self: Box<Self>) {
+        self.send_encoded();
+        self.send(Piece::End);
+    }
+}

@@ -1,0 +1,76 @@
+//! Finds out what a snapshot for replicas will hold, before it is cut. Its header has to give the true
+//! version before any data is sent, and a replica that could not load it is turned away at little cost.
+//!
+//! The survey walks the keys a slice at a time, while writes go on. So the snapshot may turn out to
+//! need more, and it is then given up.
+
+use super::Purpose;
+use crate::store::keyspace::{Db, DbIndex};
+use crate::store::rdb::{Needs, Writer, quoted};
+
+/// Takes about 100 µs.
+const SLICE_KEYS: usize = 2048;
+
+pub struct Survey {
+    pub purpose: Purpose,
+    pub needs: Needs,
+    /// The key that last raised the needs, quoted.
+    pub neediest_key: Option<String>,
+    /// Made for the first slice, which knows the server's limits.
+    writer: Option<Writer>,
+    /// How many shards' parts of databases are finished, and the cursor in the next.
+    parts_done: usize,
+    cursor: u64,
+    is_finished: bool,
+}
+
+impl Survey {
+    pub fn new(purpose: Purpose) -> Self {
+        Self {
+            purpose,
+            needs: Needs::NOTHING,
+            neediest_key: None,
+            writer: None,
+            parts_done: 0,
+            cursor: 0,
+            is_finished: false,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// Does the next slice. `db` holds all shards.
+    pub fn advance(&mut self, db: &Db) {
+        let writer = self.writer.get_or_insert_with(|| {
+            let writer = Writer::new(false).under(db.limits());
+            writer.for_valkey(self.purpose == Purpose::Valkey)
+        });
+        let mut seen = 0;
+        let parts = DbIndex::all().flat_map(|index| db.parts(index));
+        for part in parts.skip(self.parts_done) {
+            if !part.has_only_short_strings() {
+                self.cursor = part.scan(self.cursor, SLICE_KEYS, |entry| {
+                    seen += 1;
+                    let needs = writer.needs_of(entry.value());
+                    if !self.needs.covers(needs) {
+                        // A filter is what a replica is refused for first, so its key stays.
+                        if !self.needs.has_filters {
+                            self.neediest_key = Some(quoted(entry.key()));
+                        }
+                        self.needs = self.needs.and(needs);
+                    }
+                });
+                if self.cursor != 0 {
+                    return;
+                }
+            }
+            (self.parts_done, self.cursor) = (self.parts_done + 1, 0);
+            if seen >= SLICE_KEYS {
+                return;
+            }
+        }
+        self.is_finished = true;
+    }
+}

@@ -1,0 +1,113 @@
+//! The metrics of a cluster node. Any other server has no figures for them.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::family::Source::Series;
+use super::family::{MetricFamily, Scrape, counter, gauge};
+use super::page::Samples;
+use crate::state::cluster::{Membership, NodeFlags};
+
+#[rustfmt::skip]
+pub const CLUSTER: &[MetricFamily] = &[
+    gauge("redis_cluster_state", Series(&[], |of, out| show(of, out, |_| of.server.routes.load().down.is_none().into())))
+        .doc("1 while the node serves, and 0 while it answers CLUSTERDOWN."),
+    gauge("redis_cluster_slots_assigned", Series(&[], |of, out| show(of, out, |node| node.view().census().assigned_slots as u64)))
+        .doc("Slots that have an owner."),
+    gauge("redis_cluster_slots_ok", Series(&[], |of, out| show(of, out, |node| node.view().census().working_slots() as u64)))
+        .doc("Those whose owners answer."),
+    gauge("redis_cluster_slots_pfail", Series(&[], |of, out| show(of, out, |node| node.view().census().suspected_slots as u64)))
+        .doc("Those whose owners this node suspects."),
+    gauge("redis_cluster_slots_fail", Series(&[], |of, out| show(of, out, |node| node.view().census().failed_slots as u64)))
+        .doc("Those whose owners have failed."),
+    gauge("shardine_cluster_open_slots", Series(&[], |of, out| show(of, out, open_slots)))
+        .doc("Slots that this node is migrating or importing."),
+    gauge("redis_cluster_known_nodes", Series(&[], |of, out| show(of, out, |node| node.view().nodes().len() as u64)))
+        .doc("Nodes, with this one and any in a handshake."),
+    gauge("shardine_cluster_failing_nodes", Series(&[], |of, out| show(of, out, failing_nodes)))
+        .doc("Those that are suspected or have failed."),
+    gauge("redis_cluster_size", Series(&[], |of, out| show(of, out, |node| node.view().census().voters as u64)))
+        .doc("Primaries that have slots."),
+    gauge("redis_cluster_current_epoch", Series(&[], |of, out| show(of, out, |node| node.view().current_epoch())))
+        .doc("The cluster's epoch, which rises with each election."),
+    gauge("redis_cluster_my_epoch", Series(&[], |of, out| show(of, out, own_epoch)))
+        .doc("The epoch of this node's claim on its slots, or of its primary's."),
+    gauge("shardine_cluster_link_unsent_bytes", Series(&[], |of, out| show(of, out, |node| node.unsent().values().sum::<usize>() as u64)))
+        .doc("Bytes that wait to be sent on the bus."),
+    counter("shardine_cluster_link_overflows_total", Series(&[], |of, out| show(of, out, |node| node.overflows.load(Relaxed))))
+        .doc("Links closed for passing `cluster-link-sendbuf-limit`."),
+    counter("shardine_cluster_dropped_messages_total", Series(&[], |of, out| show(of, out, |node| node.dropped_publications.load(Relaxed))))
+        .doc("Published messages dropped because 1 GB of them waited in this node."),
+    gauge("redis_cluster_messages_sent_total", Series(&[], |of, out| show(of, out, |node| node.view().traffic.sent.iter().sum())))
+        .doc("Messages sent on the bus."),
+    gauge("redis_cluster_messages_received_total", Series(&[], |of, out| show(of, out, |node| node.view().traffic.received.iter().sum())))
+        .doc("Messages received on the bus."),
+    sent::<0>("redis_cluster_stats_messages_ping_sent"),
+    received::<0>("redis_cluster_stats_messages_ping_received"),
+    sent::<1>("redis_cluster_stats_messages_pong_sent"),
+    received::<1>("redis_cluster_stats_messages_pong_received"),
+    sent::<2>("redis_cluster_stats_messages_meet_sent"),
+    received::<2>("redis_cluster_stats_messages_meet_received"),
+    sent::<3>("redis_cluster_stats_messages_fail_sent"),
+    received::<3>("redis_cluster_stats_messages_fail_received"),
+    sent::<4>("redis_cluster_stats_messages_publish_sent"),
+    received::<4>("redis_cluster_stats_messages_publish_received"),
+    sent::<5>("redis_cluster_stats_messages_auth_req_sent"),
+    received::<5>("redis_cluster_stats_messages_auth_req_received"),
+    sent::<6>("redis_cluster_stats_messages_auth_ack_sent"),
+    received::<6>("redis_cluster_stats_messages_auth_ack_received"),
+    sent::<7>("redis_cluster_stats_messages_update_sent"),
+    received::<7>("redis_cluster_stats_messages_update_received"),
+    sent::<8>("redis_cluster_stats_messages_mfstart_sent"),
+    received::<8>("redis_cluster_stats_messages_mfstart_received"),
+    received::<9>("redis_cluster_stats_messages_module_received"),
+    sent::<10>("redis_cluster_stats_messages_publishshard_sent"),
+    received::<10>("redis_cluster_stats_messages_publishshard_received"),
+];
+
+const fn sent<const KIND: usize>(name: &'static str) -> MetricFamily {
+    let source = Series(&[], |of, out| {
+        show_any(of, out, |node| node.view().traffic.sent[KIND])
+    });
+    gauge(name, source).doc("Those of one kind, once any has been sent.")
+}
+
+const fn received<const KIND: usize>(name: &'static str) -> MetricFamily {
+    let source = Series(&[], |of, out| {
+        show_any(of, out, |node| node.view().traffic.received[KIND])
+    });
+    gauge(name, source).doc("Likewise, received.")
+}
+
+fn show(scrape: &Scrape, samples: &mut Samples, figure: impl Fn(&Membership) -> u64) {
+    if let Some(membership) = scrape.server.membership.get() {
+        samples.add(&[], figure(membership));
+    }
+}
+
+fn show_any(scrape: &Scrape, samples: &mut Samples, figure: fn(&Membership) -> u64) {
+    if scrape
+        .server
+        .membership
+        .get()
+        .is_some_and(|node| figure(node) > 0)
+    {
+        show(scrape, samples, figure);
+    }
+}
+
+fn open_slots(node: &Membership) -> u64 {
+    let view = node.view();
+    (view.migrating().len() + view.importing().len()) as u64
+}
+
+fn failing_nodes(node: &Membership) -> u64 {
+    node.view()
+        .nodes()
+        .filter(|node| node.is(NodeFlags::FAILING))
+        .count() as u64
+}
+
+fn own_epoch(node: &Membership) -> u64 {
+    let view = node.view();
+    view.head_of(view.myself()).config_epoch
+}

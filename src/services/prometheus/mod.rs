@@ -1,0 +1,15 @@
+//! The page that shows the server's figures to Prometheus.
+
+mod call_families;
+mod cluster_families;
+mod family;
+mod own_families;
+mod page;
+mod redis_families;
+mod replication_families;
+mod sentinel_families;
+mod storage_families;
+
+pub use self::family::{MetricFamily, MetricKind};
+pub use self::page::{SECTIONS, render};
+pub use self::sentinel_families::SENTINEL;

@@ -1,0 +1,126 @@
+//! The metrics of shards, workers and caching. Each series is there from the start.
+
+use super::family::Source::{AllShards, AllWorkers, Count, EachShard, EachWorker, Series};
+use super::family::{MetricFamily, MetricKind, Scrape, counter, gauge};
+use super::page::{Buckets, Samples};
+use crate::config::users::Reason;
+use crate::stats::INTERVALS;
+
+pub const ENGINE: &[MetricFamily] = &[
+    gauge("shardine_build_info", Series(&["version", "runtime"], build))
+        .doc("Always 1. `runtime` is `glommio`, or `threads` where io_uring is denied."),
+    gauge("shardine_shard_keys", EachShard(|of| of.databases.iter().map(|db| db.keys.get()).sum()))
+        .doc("Keys on the shard."),
+    gauge("shardine_shard_memory_bytes", EachShard(|of| of.memory_bytes.get()))
+        .doc("Memory held by the shard's keys and values."),
+    counter("shardine_shard_reads_total", EachShard(|of| of.hits.total() + of.misses.total()))
+        .doc("Reads of the shard's keys, whether or not they were found."),
+    counter("shardine_shard_changes_total", EachShard(|of| of.changes.total()))
+        .doc("Changes to the shard's keys."),
+    counter("shardine_shard_steps_total", EachShard(|of| of.steps.get()))
+        .doc("Commands and pieces of commands that the shard ran outside a rendezvous."),
+    gauge("shardine_active_workers", Count(|of| of.stats.process.active_workers.get()))
+        .doc("Workers that connections are dealt to."),
+    gauge("shardine_worker_connections", EachWorker(|of| of.connections.get()))
+        .doc("Connections that the worker serves."),
+    counter("shardine_worker_busy_seconds_total", Series(&["worker"], busy_times))
+        .doc("Time that the worker spent working, without polling or sleeping."),
+    counter("shardine_worker_commands_total", EachWorker(|of| of.commands.total()))
+        .doc("Commands that the worker received."),
+    counter("shardine_worker_turns_total", EachWorker(|of| of.turns.get()))
+        .doc("Turns that the worker posted."),
+    MetricFamily::new(MetricKind::Histogram, "shardine_turn_steps", Series(&["worker"], turn_sizes)).doc("Steps in each turn: commands, and pieces of split commands."),
+    counter("shardine_worker_helped_parts_total", EachWorker(|of| of.helped_parts.get()))
+        .doc("Parts of turns that the worker ran on another's shard."),
+    counter("shardine_worker_rendezvous_total", EachWorker(|of| of.rendezvous.get()))
+        .doc("Rendezvous of shards that the worker ran. A lone worker runs its turns as these."),
+    counter("shardine_output_limit_disconnections_total", AllWorkers(|of| of.output_overflows.get()))
+        .doc("Clients dropped for too much unsent output."),
+    counter("shardine_evicted_clients_total", AllWorkers(|of| of.evicted_clients.get()))
+        .doc("Clients dropped because all clients together held too much memory."),
+    counter("shardine_acl_access_denied_total", Series(&["reason"], denials))
+        .doc("Failed logins and refused commands, by ACL LOG's reason."),
+    counter("shardine_accept_failures_total", AllWorkers(|of| of.accept_failures.get()))
+        .doc("Times that a connection could not be accepted, as when no more files can be opened."),
+    counter("shardine_tls_handshake_failures_total", AllWorkers(|of| of.tls_handshake_failures.get()))
+        .doc("TLS handshakes that were refused, abandoned or too slow."),
+    gauge("shardine_tls_certificate_expiry_timestamp_seconds", Count(|of| of.config.tls_context.as_ref().map_or(0, |tls| tls.expires_at.as_secs())))
+        .doc("When the server's certificate expires, in Unix time, or 0 without TLS."),
+    gauge("shardine_memory_ceiling_bytes", Count(|of| of.stats.process.memory_ceiling.get()))
+        .doc("The used memory at which the container or the machine would be nearly full, or 0 if unknown."),
+];
+
+pub const CACHING: &[MetricFamily] = &[
+    counter(
+        "shardine_leases_granted_total",
+        AllShards(|of| of.leases.granted.get()),
+    )
+    .doc("Leases that CACHE.GET gave."),
+    counter(
+        "shardine_leases_voided_total",
+        AllShards(|of| of.leases.voided.get()),
+    )
+    .doc("Leases ended by a write, or for room."),
+    counter(
+        "shardine_lease_waits_total",
+        AllShards(|of| of.leases.waits.get()),
+    )
+    .doc("Calls that waited for another's lease."),
+    gauge(
+        "shardine_leases_active",
+        AllShards(|of| of.leases.active.get()),
+    )
+    .doc("Leases that are held."),
+    gauge(
+        "shardine_absent_marks",
+        AllShards(|of| of.leases.marks.get()),
+    )
+    .doc("Keys that are marked as absent."),
+    counter(
+        "shardine_expired_fields_total",
+        AllShards(|of| of.expired_fields.get()),
+    )
+    .doc("Fields of hashes removed at their deadline."),
+    gauge(
+        "shardine_expiry_forecast_keys",
+        Series(&["interval"], forecast),
+    )
+    .doc("An estimate of the keys that expire in the interval, counted from now."),
+];
+
+fn denials(scrape: &Scrape, samples: &mut Samples) {
+    for reason in Reason::ALL {
+        samples.add(&[reason.name()], scrape.server.acl.log.denials(reason));
+    }
+}
+
+fn build(scrape: &Scrape, samples: &mut Samples) {
+    let runtime = scrape.server.identity.runtime;
+    samples.add(&[env!("CARGO_PKG_VERSION"), runtime], 1);
+}
+
+fn busy_times(scrape: &Scrape, samples: &mut Samples) {
+    let workers = scrape.stats.workers.iter();
+    samples.add_numbered(workers.map(|worker| worker.busy_nanos.total() as f64 / 1e9));
+}
+
+fn turn_sizes(scrape: &Scrape, samples: &mut Samples) {
+    const BUCKETS: Buckets = Buckets {
+        powers: 0..=11,
+        stride: 1,
+        per_unit: 1.0,
+    };
+    let workers = scrape.stats.workers.iter();
+    samples.add_histograms(workers.map(|worker| &worker.turn_steps), &BUCKETS);
+}
+
+fn forecast(scrape: &Scrape, samples: &mut Samples) {
+    let shards = scrape.stats.shards.iter();
+    let forecasts: Vec<_> = shards
+        .map(|shard| shard.forecast.counts(scrape.stats.date_of(scrape.now)))
+        .collect();
+    for (at, (interval, _)) in INTERVALS.into_iter().enumerate() {
+        let keys: f64 = forecasts.iter().map(|counts| counts[at]).sum();
+        samples.add(&[interval], keys.round() as u64);
+    }
+}

@@ -1,0 +1,287 @@
+//! The metrics of the server, its clients and its data, under redis_exporter's names, kinds and labels.
+//! Those whose figure the server does not keep are left out.
+
+use super::family::Source::{AllShards, AllWorkers, Count, Flag, Real, Series};
+use super::family::{MetricFamily, Scrape, counter, gauge};
+use super::page::Samples;
+use crate::catalog::Topic;
+use crate::commands::REDIS_VERSION;
+use crate::stats::DatabaseStats;
+
+pub const SERVER: &[MetricFamily] = &[
+    gauge("redis_up", Flag(|_| true))
+        .doc("Always 1. A server that is down has no page, so alert on Prometheus's own `up`."),
+    gauge("redis_instance_info", Series(INSTANCE_LABELS, instance))
+        .doc("Always 1. The labels describe the server."),
+    gauge(
+        "redis_process_id",
+        Count(|of| of.server.identity.process_id.into()),
+    )
+    .doc("The process's id."),
+    gauge(
+        "redis_start_time_seconds",
+        Count(|of| of.stats.date_of(of.server.identity.started_at) / 1000),
+    )
+    .doc("When the server started."),
+    gauge(
+        "redis_uptime_in_seconds",
+        Count(|of| of.server.identity.uptime_seconds(of.now)),
+    )
+    .doc("Time since the start."),
+    gauge(
+        "redis_cluster_enabled",
+        Flag(|of| of.config.cluster.is_enabled),
+    )
+    .doc("1 on a node of a cluster."),
+    gauge(
+        "redis_migrate_cached_sockets_total",
+        Count(|of| of.server.migrations.open_sockets.get()),
+    )
+    .doc("Connections that MIGRATE keeps open."),
+    counter(
+        "redis_cpu_user_seconds_total",
+        Real(|of| seconds(of.stats.process.user_micros.get())),
+    )
+    .doc("CPU time of all threads, outside the kernel."),
+    counter(
+        "redis_cpu_sys_seconds_total",
+        Real(|of| seconds(of.stats.process.system_micros.get())),
+    )
+    .doc("CPU time of all threads, in the kernel."),
+    gauge(
+        "redis_connected_clients",
+        Count(|of| of.clients.connected as u64),
+    )
+    .doc("Open client connections."),
+    gauge(
+        "redis_blocked_clients",
+        Count(|of| of.clients.blocked as u64),
+    )
+    .doc("Clients that wait in a blocking command, or for a pause to end."),
+    gauge(
+        "redis_clients_in_timeout_table",
+        Count(|of| of.clients.blocked_with_timeout as u64),
+    )
+    .doc("Clients that wait in a blocking command that has a timeout."),
+    gauge(
+        "redis_config_maxclients",
+        Count(|of| of.config.maxclients as u64),
+    )
+    .doc("The most clients at once."),
+    counter(
+        "redis_connections_received_total",
+        AllWorkers(|of| of.connections_received.get()),
+    )
+    .doc("Connections accepted."),
+    counter(
+        "redis_rejected_connections_total",
+        AllWorkers(|of| of.connections_rejected.get()),
+    )
+    .doc("Connections turned away."),
+    counter(
+        "redis_commands_processed_total",
+        AllWorkers(|of| of.commands.get()),
+    )
+    .doc("Commands received."),
+    counter(
+        "redis_net_input_bytes_total",
+        AllWorkers(|of| of.input_bytes.get()),
+    )
+    .doc("Bytes read from clients."),
+    counter(
+        "redis_net_output_bytes_total",
+        AllWorkers(|of| of.output_bytes.get()),
+    )
+    .doc("Bytes sent to clients."),
+    counter(
+        "redis_total_reads_processed",
+        AllWorkers(|of| of.reads.get()),
+    )
+    .doc("System calls that read from clients."),
+    counter(
+        "redis_total_writes_processed",
+        AllWorkers(|of| of.writes.get()),
+    )
+    .doc("System calls that wrote to clients."),
+    gauge(
+        "redis_pubsub_channels",
+        Count(|of| of.server.clients.subscribed_names(Topic::Channel)),
+    )
+    .doc("Channels that have subscribers."),
+    gauge(
+        "redis_pubsub_patterns",
+        Count(|of| of.server.clients.subscribed_names(Topic::Pattern)),
+    )
+    .doc("Patterns that have subscribers."),
+    gauge(
+        "redis_tracking_clients",
+        Count(|of| of.clients.tracking as u64),
+    )
+    .doc("Clients that have CLIENT TRACKING on."),
+    gauge(
+        "redis_tracking_total_keys",
+        AllShards(|of| of.tracking.keys.get()),
+    )
+    .doc("Keys whose readers are remembered."),
+    gauge(
+        "redis_tracking_total_items",
+        AllShards(|of| of.tracking.items.get()),
+    )
+    .doc("Those readers, summed over the keys."),
+    gauge(
+        "redis_tracking_total_prefixes",
+        AllShards(|of| of.tracking.prefixes.get()),
+    )
+    .doc("Prefixes that BCAST clients follow."),
+];
+
+pub const DATA: &[MetricFamily] = &[
+    gauge("redis_memory_used_bytes", Count(|of| of.memory.used))
+        .doc("Memory held by the shards: keys, values and their tables."),
+    gauge("redis_memory_used_peak_bytes", Count(|of| of.memory.peak))
+        .doc("The most memory that the shards have held."),
+    gauge(
+        "redis_memory_used_rss_bytes",
+        Count(|of| of.memory.resident),
+    )
+    .doc("Resident memory of the process."),
+    gauge(
+        "redis_memory_used_dataset_bytes",
+        Count(|of| of.memory.dataset),
+    )
+    .doc("The part of used memory that is keys and values."),
+    gauge(
+        "redis_memory_used_overhead_bytes",
+        Count(|of| of.memory.overhead()),
+    )
+    .doc("The rest of used memory."),
+    gauge(
+        "redis_memory_used_lua_bytes",
+        Count(|of| of.server.scripting.figures.script_vm_bytes.get()),
+    )
+    .doc("Memory of the interpreter that runs EVAL's scripts."),
+    gauge("redis_memory_used_scripts_bytes", Count(script_bytes))
+        .doc("The sources of cached scripts and of function libraries."),
+    gauge(
+        "redis_number_of_cached_scripts",
+        Count(|of| of.server.scripting.figures.scripts.get()),
+    )
+    .doc("Scripts in the cache."),
+    gauge("redis_mem_not_counted_for_eviction_bytes", Count(|_| 0))
+        .doc("0, as INFO's `mem_not_counted_for_evict` is."),
+    gauge("redis_mem_clients_normal", Count(|of| of.memory.clients))
+        .doc("Bytes of clients' waiting input and output."),
+    gauge(
+        "redis_mem_fragmentation_ratio",
+        Real(|of| of.memory.fragmentation()),
+    )
+    .doc("Resident memory over used memory."),
+    gauge(
+        "redis_mem_fragmentation_bytes",
+        Real(|of| of.memory.fragmentation_bytes() as f64),
+    )
+    .doc("Resident memory less used memory."),
+    gauge(
+        "redis_lazyfree_pending_objects",
+        AllShards(|of| of.unfreed_values.get()),
+    )
+    .doc("Deleted values that wait to be freed."),
+    gauge(
+        "redis_total_system_memory_bytes",
+        Count(|of| of.server.identity.system_memory),
+    )
+    .doc("The machine's memory."),
+    gauge("redis_memory_max_bytes", Count(maxmemory)).doc("`maxmemory`, or 0 for no limit."),
+    gauge("redis_config_maxmemory", Count(maxmemory))
+        .doc("`maxmemory`, under the exporter's other name for it."),
+    gauge(
+        "redis_db_keys",
+        Series(&["db"], |of, out| each_db(of, out, |db| db.keys.get())),
+    )
+    .doc("Keys in the database."),
+    gauge(
+        "redis_db_keys_expiring",
+        Series(&["db"], |of, out| each_db(of, out, |db| db.expiring.get())),
+    )
+    .doc("Keys in the database that have a deadline."),
+    gauge("redis_db_avg_ttl_seconds", Series(&["db"], average_ttls))
+        .doc("The mean time left to the database's keys that have a deadline."),
+    counter("redis_keyspace_hits_total", AllShards(|of| of.hits.get()))
+        .doc("Reads that found their key."),
+    counter(
+        "redis_keyspace_misses_total",
+        AllShards(|of| of.misses.get()),
+    )
+    .doc("Reads that did not find their key."),
+    counter(
+        "redis_expired_keys_total",
+        AllShards(|of| of.expired_keys.get()),
+    )
+    .doc("Keys removed at their deadline."),
+    counter(
+        "redis_evicted_keys_total",
+        AllShards(|of| of.evicted_keys.get()),
+    )
+    .doc("Keys removed to keep within `maxmemory`."),
+];
+
+const INSTANCE_LABELS: &[&str] = &[
+    "maxmemory_policy",
+    "os",
+    "process_id",
+    "redis_mode",
+    "redis_version",
+    "role",
+    "run_id",
+    "tcp_port",
+];
+
+fn instance(scrape: &Scrape, samples: &mut Samples) {
+    let (identity, config) = (&scrape.server.identity, &scrape.config);
+    let values = [
+        config.data.eviction.policy.name(),
+        &identity.os,
+        &identity.process_id.to_string(),
+        config.mode(),
+        REDIS_VERSION,
+        if config.sentinel.is_some() {
+            ""
+        } else {
+            scrape.server.replication.state().role()
+        },
+        &identity.run_id,
+        &config.port.to_string(),
+    ];
+    samples.add(&values, 1);
+}
+
+pub(super) fn seconds(micros: u64) -> f64 {
+    micros as f64 / 1e6
+}
+
+fn maxmemory(scrape: &Scrape) -> u64 {
+    scrape.config.data.eviction.maxmemory as u64
+}
+
+fn script_bytes(scrape: &Scrape) -> u64 {
+    let figures = &scrape.server.scripting.figures;
+    figures.script_bytes.get() + figures.function_bytes.get()
+}
+
+fn databases(scrape: &Scrape) -> impl Iterator<Item = (usize, String)> {
+    (0..scrape.config.data.databases).map(|db| (db, format!("db{db}")))
+}
+
+fn each_db(scrape: &Scrape, samples: &mut Samples, figure: fn(&DatabaseStats) -> u64) {
+    for (db, label) in databases(scrape) {
+        let sum = scrape.stats.of_shards(|shard| figure(&shard.databases[db]));
+        samples.add(&[&label], sum);
+    }
+}
+
+fn average_ttls(scrape: &Scrape, samples: &mut Samples) {
+    for (db, label) in databases(scrape) {
+        let millis = scrape.stats.average_ttl(db, scrape.now);
+        samples.add(&[&label], millis as f64 / 1e3);
+    }
+}

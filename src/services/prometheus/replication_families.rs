@@ -1,0 +1,128 @@
+//! The metrics of replication. Those of a link or a replica have figures only while there is one.
+
+use std::collections::BTreeMap;
+
+use super::family::Source::{Count, Flag, Real, Series};
+use super::family::{MetricFamily, Scrape, counter, gauge};
+use super::page::Samples;
+use crate::primitives::sync::MutexGuard;
+use crate::state::replication::{Counts, Follower, LinkStage, ReplicationState, Upstream};
+
+const REPLICA: &[&str] = &["slave_ip", "slave_port", "slave_state"];
+const PRIMARY: &[&str] = &["master_host", "master_port"];
+
+pub const FEEDING: &[MetricFamily] = &[
+    gauge("redis_connected_slaves", Count(|of| state(of).followers.iter().count() as u64))
+        .doc("Replicas of this server, with those that are still syncing."),
+    gauge("redis_connected_slave_offset_bytes", Series(REPLICA, |of, out| each_replica(of, out, |replica, _| replica.applied)))
+        .doc("How much of the stream the replica says that it has applied."),
+    gauge("redis_connected_slave_lag_seconds", Series(REPLICA, |of, out| each_replica(of, out, |replica, _| replica.lag_seconds)))
+        .doc("Time since the replica last said so."),
+    gauge("shardine_replica_lag_bytes", Series(REPLICA, |of, out| each_replica(of, out, lag_bytes)))
+        .doc("The rest of the stream, past the replica's snapshot. A replica reports about once a second."),
+    gauge("redis_master_repl_offset", Count(|of| state(of).history.offset()))
+        .doc("The length of the stream that the data stands at."),
+    gauge("redis_second_repl_offset", Real(|of| state(of).history.branch_offset() as f64))
+        .doc("Where the stream last changed its id, as at a promotion, or -1."),
+    gauge("redis_repl_backlog_is_active", Flag(|of| state(of).history.mark().is_some()))
+        .doc("1 while there is a backlog."),
+    gauge("redis_replication_backlog_bytes", Count(|of| of.config.replication.backlog_size as u64))
+        .doc("`repl-backlog-size`."),
+    gauge("redis_repl_backlog_first_byte_offset", Count(|of| state(of).history.backlog_extent().0))
+        .doc("The earliest offset that a replica can resume from."),
+    gauge("redis_repl_backlog_history_bytes", Count(|of| state(of).history.backlog_extent().1))
+        .doc("Bytes in the backlog. It outgrows its size for a replica that has yet to be sent them."),
+    gauge("redis_replica_resyncs_full", Count(|of| counts(of).full_syncs.get()))
+        .doc("Full syncs that replicas have needed."),
+    gauge("redis_replica_partial_resync_accepted", Count(|of| counts(of).partial_syncs.get()))
+        .doc("Times that a replica has resumed from the backlog."),
+    gauge("redis_replica_partial_resync_denied", Count(|of| counts(of).refused_partial_syncs.get()))
+        .doc("Times that one asked to, and could not."),
+    counter("shardine_replica_sync_failures_total", Count(|of| counts(of).failed_syncs.get()))
+        .doc("Full syncs that this server gave up, as for data that the replica cannot hold. The log says why."),
+    counter("shardine_replicas_dropped_total", Count(|of| counts(of).dropped_replicas.get()))
+        .doc("Replicas dropped for `client-output-buffer-limit` or `repl-timeout`."),
+    counter("shardine_replication_output_bytes_total", Count(|of| counts(of).output_bytes.get()))
+        .doc("Bytes sent to replicas, with snapshots."),
+];
+
+pub const FOLLOWING: &[MetricFamily] = &[
+    gauge("redis_slave_info", Series(&["master_host", "master_port", "read_only"], describe))
+        .doc("1 on a replica."),
+    gauge("redis_slave_priority", Series(&[], priority)).doc("`replica-priority`, on a replica. It is 0 while the replica cannot apply its primary's data."),
+    gauge("redis_master_link_up", Series(PRIMARY, |of, out| of_link(of, out, |link, _| link.is_up().into())))
+        .doc("1 while the replica applies its primary's stream."),
+    gauge("redis_master_sync_in_progress", Series(PRIMARY, |of, out| of_link(of, out, |link, _| (link.stage == LinkStage::Syncing).into())))
+        .doc("1 during a full sync."),
+    gauge("redis_master_last_io_seconds_ago", Series(PRIMARY, |of, out| of_link(of, out, |link, _| link.silent_seconds(of.now))))
+        .doc("Time since the primary last sent anything, or -1 while the link is down."),
+    gauge("redis_slave_repl_offset", Series(PRIMARY, |of, out| of_link(of, out, |_, offset| offset as i64)))
+        .doc("How much of the stream has been applied."),
+    counter("shardine_link_failures_total", Count(|of| counts(of).link_failures.get()))
+        .doc("Times that the link has broken, or could not be made. `shardine_link_error` in INFO says why."),
+    counter("shardine_kept_files_total", Count(|of| counts(of).kept_files.get()))
+        .doc("Times that the data was kept in a file, because a full sync brought under half as many keys."),
+    counter("shardine_replication_input_bytes_total", Count(|of| counts(of).input_bytes.get()))
+        .doc("Bytes received from the primary, with snapshots."),
+];
+
+fn state<'a>(scrape: &Scrape<'a>) -> MutexGuard<'a, ReplicationState> {
+    scrape.server.replication.state()
+}
+
+fn counts<'a>(scrape: &Scrape<'a>) -> &'a Counts {
+    &scrape.server.replication.counts
+}
+
+fn lag_bytes(replica: &Follower, offset: u64) -> u64 {
+    let reached = if replica.has_reached(0) {
+        replica.applied
+    } else {
+        replica.cursor.unwrap_or(offset)
+    };
+    offset.saturating_sub(reached)
+}
+
+/// Replicas that give the same address would make one series twice, so the first stands for them.
+fn each_replica(scrape: &Scrape, samples: &mut Samples, figure: fn(&Follower, u64) -> u64) {
+    let (mut figures, state) = (BTreeMap::new(), state(scrape));
+    for replica in state.followers.iter() {
+        figures
+            .entry((replica.address(), replica.stage.name()))
+            .or_insert(figure(replica, state.history.offset()));
+    }
+    drop(state);
+    for (((host, port), stage), figure) in figures {
+        samples.add(&[&host, &port.to_string(), stage], figure);
+    }
+}
+
+fn link(scrape: &Scrape) -> Option<(Upstream, u64)> {
+    let state = state(scrape);
+    Some((state.upstream.clone()?, state.history.offset()))
+}
+
+fn of_link(scrape: &Scrape, samples: &mut Samples, figure: impl Fn(&Upstream, u64) -> i64) {
+    if let Some((link, offset)) = link(scrape) {
+        samples.add(
+            &[&link.primary.host, &link.primary.port.to_string()],
+            figure(&link, offset),
+        );
+    }
+}
+
+fn describe(scrape: &Scrape, samples: &mut Samples) {
+    if let Some((Upstream { primary, .. }, _)) = link(scrape) {
+        let is_read_only = u8::from(scrape.config.replication.is_read_only).to_string();
+        samples.add(
+            &[&primary.host, &primary.port.to_string(), &is_read_only],
+            1,
+        );
+    }
+}
+
+fn priority(scrape: &Scrape, samples: &mut Samples) {
+    if let Some((link, _)) = link(scrape) {
+        samples.add(&[], link.priority(&scrape.config.replication));
+    }
+}

@@ -1,0 +1,103 @@
+//! The users by name, and which of them each client is. Logging in and changing a user both hold the
+//! directory's lock, so no client is left with a user that has been replaced.
+
+use std::sync::Arc;
+
+use super::log::AclLog;
+use crate::catalog::Topic;
+use crate::config::users::{DEFAULT_USER, NewChannels, User, Users};
+use crate::primitives::sync::{Mutex, lock};
+use crate::state::clients::{Client, Clients};
+
+pub struct Acl {
+    pub log: AclLog,
+    /// The default user is always among them.
+    users: Mutex<Users>,
+}
+
+impl Acl {
+    pub fn new(users: Users) -> Self {
+        Self {
+            log: AclLog::default(),
+            users: Mutex::new(users),
+        }
+    }
+
+    pub fn users(&self) -> Users {
+        lock(&self.users).clone()
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<Arc<User>> {
+        lock(&self.users).get(name).cloned()
+    }
+
+    pub fn default_user(&self) -> Arc<User> {
+        Arc::clone(&lock(&self.users)[DEFAULT_USER])
+    }
+
+    /// Makes a client that is new, or has been reset, the default user.
+    pub fn greet(&self, client: &Client) {
+        let users = lock(&self.users);
+        let user = &users[DEFAULT_USER];
+        client.set_user(Arc::clone(user));
+        client.set_authenticated(user.is_open());
+    }
+
+    /// Says whether the user exists, is on and passes the test. If not, nothing changes.
+    pub fn log_in(&self, client: &Client, name: &[u8], test: impl Fn(&User) -> bool) -> bool {
+        let users = lock(&self.users);
+        let Some(user) = users.get(name).filter(|user| test(user) && user.is_on()) else {
+            return false;
+        };
+        client.set_user(Arc::clone(user));
+        client.set_authenticated(true);
+        true
+    }
+
+    /// Replaces the default user's passwords.
+    pub fn require_password(&self, clients: &Clients, password: &[u8]) {
+        let user = User::clone(&self.default_user()).with_requirepass(password);
+        self.change(clients, None, |users| {
+            users.insert(DEFAULT_USER.to_vec(), Arc::new(user));
+        });
+    }
+
+    /// Changes the users, for a thread that holds all shards. A client is closed if its user is
+    /// gone, or has lost a channel that it listens to; the caller gets its replies first.
+    pub fn change<T>(
+        &self,
+        clients: &Clients,
+        caller: Option<&Client>,
+        change: impl FnOnce(&mut Users) -> T,
+    ) -> T {
+        let mut users = lock(&self.users);
+        let outcome = change(&mut users);
+        for client in clients.all() {
+            let old = client.user();
+            let may_stay = match users.get(old.name()) {
+                Some(new) if Arc::ptr_eq(new, &old) => true,
+                Some(new) => {
+                    client.set_user(Arc::clone(new));
+                    may_keep_listening(new, &client, clients)
+                }
+                None => {
+                    client.set_user(Arc::new(User::new(old.name(), NewChannels::None)));
+                    false
+                }
+            };
+            match caller {
+                _ if may_stay => {}
+                Some(caller) => clients.close_for(caller, &client),
+                None => clients.kill(&client),
+            }
+        }
+        outcome
+    }
+}
+
+fn may_keep_listening(user: &User, client: &Client, clients: &Clients) -> bool {
+    Topic::ALL.into_iter().all(|topic| {
+        let names = clients.broker().subscriptions_of(topic, client);
+        names.iter().all(|name| user.may_listen_to(topic, name))
+    })
+}

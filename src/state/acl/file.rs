@@ -1,0 +1,26 @@
+//! ACL SAVE and ACL LOAD, for whichever thread waits for the disk.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use crate::config::Config;
+use crate::config::users::{Users, load_users, save_users};
+use crate::resp::Error;
+
+/// Two saves at once would write the same temporary file.
+static SAVING: Mutex<()> = Mutex::new(());
+
+pub fn save_file(users: &Users, path: &Path) -> Result<(), Error> {
+    let _alone = SAVING.lock();
+    save_users(users, path).map_err(|cause| {
+        tracing::warn!("ACL SAVE has failed: {cause}");
+        format!("ERR There was an error trying to save the ACLs: {cause}").into()
+    })
+}
+
+/// Reads the users, and changes nothing.
+pub fn read_file(config: &Config, path: &Path) -> Result<Users, Error> {
+    load_users(config, path).map_err(|cause| {
+        format!("ERR {cause}. No change to the previously active ACL rules was performed").into()
+    })
+}

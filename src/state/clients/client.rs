@@ -1,0 +1,350 @@
+//! One connection, as commands see it. Its session, or a turn on the session's behalf, is the only
+//! writer, except of its user; any thread may read.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, LazyLock};
+
+use arc_swap::{ArcSwap, Guard};
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::limits::{DropCause, Holding};
+use super::outbox::{Outbox, Push};
+use super::tracking::Tracking;
+use crate::catalog::{Args, CommandSpec, Topic};
+use crate::config::users::{Denial, User};
+use crate::primitives::sync::{Mutex, MutexGuard, lock};
+use crate::primitives::time::{Millis, Sequence};
+use crate::resp::Protocol;
+use crate::state::replication::Peer;
+use crate::stats::{Counter, Gauge};
+use crate::store::keyspace::{DbIndex, Touch, Waiter};
+
+/// Never used twice in one run of the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClientId(pub u64);
+
+#[derive(Clone, Debug)]
+pub enum Endpoint {
+    Tcp(SocketAddr),
+    /// Both ends go by the path that the server listens on.
+    Unix(Arc<Path>),
+}
+
+impl Endpoint {
+    /// Whether only this machine could be there.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Tcp(address) => address.ip().to_canonical().is_loopback(),
+            Self::Unix(_) => true,
+        }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(out),
+            Self::Unix(path) => write!(out, "{}:0", path.display()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Endpoints {
+    pub remote: Endpoint,
+    pub local: Endpoint,
+    pub fd: i32,
+}
+
+impl Endpoints {
+    /// For a client that has no socket.
+    pub fn none() -> Self {
+        let nowhere = Endpoint::Tcp((Ipv4Addr::UNSPECIFIED, 0).into());
+        Self {
+            remote: nowhere.clone(),
+            local: nowhere,
+            fd: -1,
+        }
+    }
+}
+
+/// What CLIENT REPLY chose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Replies {
+    #[default]
+    On,
+    Off,
+    SkipNext,
+}
+
+/// Whether the connection goes on once its replies are sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    Open,
+    Close,
+}
+
+/// The settings that every command consults, small enough to be read in one load. It has
+/// no padding, which an atomic must not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, align(8))]
+pub struct Mode {
+    pub db: DbIndex,
+    pub protocol: Protocol,
+    pub touch: Touch,
+    pub replies: Replies,
+    pub ending: Ending,
+    pub authenticated: bool,
+    pub no_evict: bool,
+    /// To any channel, pattern or shard channel.
+    pub subscribed: bool,
+}
+
+#[derive(Default)]
+pub struct Names {
+    pub name: Vec<u8>,
+    pub library: Vec<u8>,
+    pub library_version: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct Activity {
+    pub commands: Counter,
+    pub input_bytes: Counter,
+    pub output_bytes: Counter,
+    pub last_active: Gauge,
+    /// One more than the id of the last command, or 0 before the first.
+    pub last_command: Gauge,
+    pub pending_input: Gauge,
+    /// Room left in the buffer of that input.
+    pub spare_input: Gauge,
+    pub pending_output: Gauge,
+    /// The pieces that that output is in.
+    pub output_pieces: Gauge,
+    /// When unsent output passed the soft limit, or 0 while it is below.
+    pub over_soft_limit_since: Gauge,
+    /// The messages that have been added to its output since that was last empty.
+    pub pushed_output: Gauge,
+    /// One more than the commands queued since MULTI, or 0 outside a transaction.
+    pub queued: Gauge,
+    pub queued_bytes: Gauge,
+    pub watched_keys: Gauge,
+    /// The memory of those commands and keys together, of its subscriptions, and of its BCAST prefixes.
+    pub transaction_bytes: Gauge,
+    pub subscription_bytes: Gauge,
+    pub prefix_bytes: Gauge,
+    /// The time that the command which it is blocked in has run for. Any thread may add to it.
+    pub blocked_nanos: AtomicU64,
+    /// Each is 1 or 0.
+    pub is_monitor: Gauge,
+    /// ASKING and READONLY.
+    pub is_asking: Gauge,
+    pub reads_from_replica: Gauge,
+    pub is_paused: Gauge,
+}
+
+impl Activity {
+    /// The memory that would be freed if it left, and that grows with what it does.
+    #[inline]
+    pub fn held_bytes(&self) -> u64 {
+        self.pending_input.get()
+            + self.spare_input.get()
+            + self.pending_output.get()
+            + self.transaction_bytes.get()
+            + self.subscription_bytes.get()
+            + self.prefix_bytes.get()
+    }
+}
+
+pub struct Client {
+    pub id: ClientId,
+    pub endpoints: Endpoints,
+    pub connected_at: Millis,
+    pub activity: Activity,
+    pub peer: Peer,
+    pub tracking: Tracking,
+    pub(super) holding: Holding,
+    /// Set if the server drops it for the memory that it holds.
+    pub drop_cause: AtomicCell<Option<DropCause>>,
+    mode: AtomicCell<Mode>,
+    user: ArcSwap<User>,
+    /// Whether there is anything that its user may not do.
+    is_restricted: AtomicBool,
+    was_authenticated: AtomicBool,
+    names: Mutex<Names>,
+    subscriptions: [Gauge; Topic::ALL.len()],
+    pub(super) outbox: Mutex<Outbox>,
+    /// Changed only with the outbox locked.
+    pub(super) has_pushes: AtomicBool,
+    /// How many calls of [`super::Clients::hold_for_current_turns`] it still waits for.
+    pub(super) barriers: AtomicUsize,
+    killed: AtomicBool,
+    worker: AtomicUsize,
+}
+
+const _: () = assert!(AtomicCell::<Mode>::is_lock_free());
+
+/// The user of the server's own clients, and of any other until it is greeted.
+static UNRESTRICTED: LazyLock<Arc<User>> = LazyLock::new(|| Arc::new(User::default_with(b"")));
+
+impl Client {
+    pub(super) fn new(id: ClientId, endpoints: Endpoints, now: Millis) -> Self {
+        let activity = Activity::default();
+        activity.last_active.set(now);
+        Self {
+            id,
+            endpoints,
+            connected_at: now,
+            peer: Peer::default(),
+            activity,
+            tracking: Tracking::default(),
+            holding: Holding::default(),
+            drop_cause: AtomicCell::default(),
+            mode: AtomicCell::default(),
+            user: ArcSwap::new(Arc::clone(&UNRESTRICTED)),
+            is_restricted: AtomicBool::new(false),
+            was_authenticated: AtomicBool::new(false),
+            names: Mutex::default(),
+            subscriptions: Default::default(),
+            outbox: Mutex::default(),
+            has_pushes: AtomicBool::new(false),
+            barriers: AtomicUsize::new(0),
+            killed: AtomicBool::new(false),
+            worker: AtomicUsize::new(0),
+        }
+    }
+
+    #[inline]
+    pub fn mode(&self) -> Mode {
+        self.mode.load()
+    }
+
+    pub fn change_mode(&self, change: impl FnOnce(&mut Mode)) {
+        let mut mode = self.mode();
+        change(&mut mode);
+        self.mode.store(mode);
+    }
+
+    #[inline]
+    pub fn user(&self) -> Guard<Arc<User>> {
+        self.user.load()
+    }
+
+    #[inline]
+    pub fn is_restricted(&self) -> bool {
+        self.is_restricted.load(Acquire)
+    }
+
+    /// Only for [`crate::state::acl::Acl`], under its lock.
+    pub fn set_user(&self, user: Arc<User>) {
+        let is_restricted = !user.is_unrestricted();
+        self.user.store(user);
+        self.is_restricted.store(is_restricted, Release);
+    }
+
+    /// Whether its user has the rights to a command, its keys and its channels. Nothing is recorded.
+    #[inline]
+    pub fn check_rights(&self, command: &CommandSpec, args: &Args) -> Result<(), Denial> {
+        match self.is_restricted() {
+            true => self.user().check(command, args),
+            false => Ok(()),
+        }
+    }
+
+    pub fn set_authenticated(&self, is_authenticated: bool) {
+        self.change_mode(|mode| mode.authenticated = is_authenticated);
+        self.was_authenticated.fetch_or(is_authenticated, Release);
+    }
+
+    /// Whether it may do nothing but log in.
+    #[inline]
+    pub fn is_locked_out(&self) -> bool {
+        !self.mode().authenticated && !self.user().is_open()
+    }
+
+    /// Whether it is locked out, and always has been.
+    pub(super) fn is_stranger(&self) -> bool {
+        !self.was_authenticated.load(Acquire) && self.is_locked_out()
+    }
+
+    pub fn names(&self) -> MutexGuard<'_, Names> {
+        lock(&self.names)
+    }
+
+    pub fn subscriptions(&self, topic: Topic) -> usize {
+        self.subscriptions[topic as usize].get() as usize
+    }
+
+    pub(super) fn set_subscriptions(&self, topic: Topic, count: usize) {
+        self.subscriptions[topic as usize].set(count as u64);
+        self.change_mode(|mode| {
+            mode.subscribed = self.subscriptions.iter().any(|count| count.get() > 0)
+        });
+    }
+
+    /// The command that it is blocked in.
+    pub fn waiter(&self) -> Option<Arc<Waiter>> {
+        lock(&self.outbox).waiter.clone()
+    }
+
+    #[inline]
+    pub fn has_pushes(&self) -> bool {
+        self.has_pushes.load(Acquire)
+    }
+
+    pub fn has_any_push(&self, is_such: impl Fn(&Push) -> bool) -> bool {
+        lock(&self.outbox).pushes.iter().any(is_such)
+    }
+
+    /// Takes the mail up to a turn, with a note of what the client is blocked in after it.
+    pub fn take_pushes(&self, horizon: Sequence) -> Outbox {
+        let mut outbox = lock(&self.outbox);
+        if outbox.is_unsorted {
+            outbox.pushes.sort_by_key(|push| push.position);
+        }
+        let is_due = |push: &&Push| push.position.sequence <= horizon;
+        let due = outbox.pushes.iter().take_while(is_due).count();
+        let later = outbox.pushes.split_off(due);
+        outbox.is_unsorted &= !later.is_empty();
+        self.has_pushes.store(!later.is_empty(), Release);
+        outbox.bytes = later.iter().map(|push| 1 + push.rest.len()).sum();
+        Outbox {
+            is_deferred: outbox.is_deferred || later.iter().any(|push| push.is_reply),
+            pushes: std::mem::replace(&mut outbox.pushes, later),
+            bytes: 0,
+            is_unsorted: false,
+            waiter: outbox.waiter.clone(),
+            ended: outbox.ended.take(),
+        }
+    }
+
+    /// See [`super::Clients::hold_for_current_turns`].
+    #[inline]
+    pub fn is_at_barrier(&self) -> bool {
+        self.barriers.load(Acquire) > 0
+    }
+
+    pub(super) fn mark_killed(&self) {
+        self.killed.store(true, Release);
+    }
+
+    #[inline]
+    pub fn is_killed(&self) -> bool {
+        self.killed.load(Acquire)
+    }
+
+    pub fn worker(&self) -> usize {
+        self.worker.load(SeqCst)
+    }
+
+    /// Alerts go to this worker from here on. It must then look at the client once, because an
+    /// alert may have gone to the last worker meanwhile.
+    pub fn move_to(&self, worker: usize) {
+        self.worker.store(worker, SeqCst);
+    }
+}

@@ -1,0 +1,132 @@
+//! What commands share with the bus's thread: the view, and what they have left for it to do.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use bytes::Bytes;
+
+use super::wire::Publication;
+use super::{LinkId, View};
+use crate::primitives::sync::{Mutex, MutexGuard, lock};
+use crate::resp::{Outcome, Reply};
+use crate::state::clients::DeferredReply;
+
+/// Past this, published messages that are on their way to or from the bus are dropped.
+pub const MOST_QUEUED_BYTES: usize = 1 << 30;
+
+/// A reply that waits until the command's change is saved and in force.
+pub struct Answer {
+    pub deferred: DeferredReply,
+    pub reply: Box<dyn FnOnce(Reply) -> Outcome + Send>,
+}
+
+pub struct Membership {
+    /// Nobody waits for a shard, a socket or a file while holding this.
+    view: Mutex<View>,
+    answers: Mutex<Vec<Answer>>,
+    outgoing: Mutex<VecDeque<Publication>>,
+    queued_bytes: AtomicUsize,
+    is_rung: AtomicBool,
+    wake_bus: Box<dyn Fn() + Send + Sync>,
+    /// The cluster applier has yet to look at a change of the view.
+    pub(crate) is_ahead: AtomicBool,
+    /// The bytes that wait on each link that has any, as of the last tick.
+    unsent: Mutex<HashMap<LinkId, usize>>,
+    /// Links that were closed for having too much to send.
+    pub overflows: AtomicU64,
+    pub dropped_publications: AtomicU64,
+}
+
+impl Membership {
+    pub fn new(view: View, wake_bus: Box<dyn Fn() + Send + Sync>) -> Self {
+        Self {
+            view: Mutex::new(view),
+            answers: Mutex::default(),
+            outgoing: Mutex::default(),
+            queued_bytes: 0.into(),
+            is_rung: false.into(),
+            wake_bus,
+            is_ahead: false.into(),
+            unsent: Mutex::default(),
+            overflows: 0.into(),
+            dropped_publications: 0.into(),
+        }
+    }
+
+    /// Whoever changes it must then [`Self::ring`].
+    pub fn view(&self) -> MutexGuard<'_, View> {
+        lock(&self.view)
+    }
+
+    pub fn unsent(&self) -> MutexGuard<'_, HashMap<LinkId, usize>> {
+        lock(&self.unsent)
+    }
+
+    pub fn wake(&self) {
+        if !self.is_rung.swap(true, AcqRel) {
+            (self.wake_bus)();
+        }
+    }
+
+    pub fn answer_later(
+        &self,
+        deferred: DeferredReply,
+        reply: impl FnOnce(Reply) -> Outcome + Send + 'static,
+    ) {
+        let reply = Box::new(reply);
+        lock(&self.answers).push(Answer { deferred, reply });
+        self.wake();
+    }
+
+    pub fn publish(&self, is_for_shard: bool, channel: &[u8], payload: &[u8]) {
+        let publication = Publication {
+            is_for_shard,
+            channel: Bytes::copy_from_slice(channel),
+            payload: Bytes::copy_from_slice(payload),
+        };
+        if self.admit(&publication) {
+            lock(&self.outgoing).push_back(publication);
+            self.wake();
+        }
+    }
+
+    /// For the bus, before it takes the view's output: the answers that wait for that, and up to
+    /// `most` messages to send.
+    pub fn collect(&self, most: usize) -> (Vec<Answer>, Vec<Publication>) {
+        self.is_rung.swap(false, AcqRel);
+        let mut outgoing = lock(&self.outgoing);
+        let count = most.min(outgoing.len());
+        let taken: Vec<_> = outgoing.drain(..count).collect();
+        match outgoing.len() {
+            0 => outgoing.shrink_to(most),
+            _ => self.wake(),
+        }
+        self.release(&taken);
+        (std::mem::take(&mut lock(&self.answers)), taken)
+    }
+
+    /// Says whether there is room to queue it.
+    pub fn admit(&self, publication: &Publication) -> bool {
+        let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED_BYTES;
+        match has_room {
+            true => _ = self.queued_bytes.fetch_add(weight(publication), Relaxed),
+            false => _ = self.dropped_publications.fetch_add(1, Relaxed),
+        }
+        has_room
+    }
+
+    pub(crate) fn release(&self, publications: &[Publication]) {
+        let bytes = publications.iter().map(weight).sum();
+        self.queued_bytes.fetch_sub(bytes, Relaxed);
+    }
+
+    /// Says whether the cluster applier needs telling.
+    pub fn note_rerouting(&self) -> bool {
+        !self.is_ahead.swap(true, AcqRel)
+    }
+}
+
+fn weight(publication: &Publication) -> usize {
+    size_of::<Publication>() + publication.channel.len() + publication.payload.len()
+}

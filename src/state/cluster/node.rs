@@ -1,0 +1,167 @@
+//! What one node knows of another, or of itself.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::SlotSet;
+use crate::primitives::time::Millis;
+
+/// Names a node or a shard, in forty lower-case letters and digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId([u8; 40]);
+
+impl NodeId {
+    pub fn random(rng: &mut fastrand::Rng) -> Self {
+        Self(std::array::from_fn(|_| rng.digit(16) as u8))
+    }
+
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let is_valid = |byte: &u8| byte.is_ascii_digit() || byte.is_ascii_lowercase();
+        let id = Self(text.try_into().ok()?);
+        text.iter().all(is_valid).then_some(id)
+    }
+
+    pub fn as_bytes(&self) -> &[u8; 40] {
+        &self.0
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.escape_ascii().fmt(out)
+    }
+}
+
+impl fmt::Debug for NodeId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}
+
+bitflags::bitflags! {
+    /// With the values that they have on the bus.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct NodeFlags: u16 {
+        const PRIMARY = 1;
+        const REPLICA = 1 << 1;
+        /// It has not answered this node in time.
+        const SUSPECTED = 1 << 2;
+        /// Most primaries have found that.
+        const FAILED = 1 << 3;
+        const MYSELF = 1 << 4;
+        /// Only its address is known, and its id is made up.
+        const HANDSHAKE = 1 << 5;
+        const NO_ADDRESS = 1 << 6;
+        /// It is greeted with MEET, which has it take this node in.
+        const MEET = 1 << 7;
+        /// It has had replicas, so a spare one moves to it if it has none that work.
+        const WANTS_REPLICAS = 1 << 8;
+        const NO_FAILOVER = 1 << 9;
+        const READS_EXTENSIONS = 1 << 10;
+    }
+}
+
+impl NodeFlags {
+    pub const FAILING: Self = Self::SUSPECTED.union(Self::FAILED);
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BusAddress {
+    /// Empty until it is known. It may be a name, if the node announces one in its place.
+    pub ip: Arc<str>,
+    /// The clients' port that speaks TLS if the bus does, and otherwise the plain one.
+    pub port: u16,
+    /// The clients' port of the other kind, or 0.
+    pub other_port: u16,
+    pub bus_port: u16,
+}
+
+/// One connection of the bus. A number is never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub usize);
+
+/// A time of 0 is never.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub id: NodeId,
+    pub shard: NodeId,
+    pub flags: NodeFlags,
+    pub address: BusAddress,
+    pub hostname: Arc<str>,
+    pub human_name: Arc<str>,
+    /// A replica's, once that is known.
+    pub primary: Option<NodeId>,
+    pub config_epoch: u64,
+    /// No slot is in two nodes' sets.
+    pub slots: SlotSet,
+    pub offset: u64,
+    pub created_at: Millis,
+    /// Of the oldest ping that it has yet to answer.
+    pub pinged_at: Millis,
+    pub answered_at: Millis,
+    pub heard_at: Millis,
+    pub failed_at: Millis,
+    /// When this node last voted for one of its replicas.
+    pub voted_at: Millis,
+    pub orphaned_at: Millis,
+    /// The primaries that say that it is failing, and when each last did.
+    pub reports: Vec<(NodeId, Millis)>,
+    pub outbound: Option<LinkId>,
+    pub inbound: Option<LinkId>,
+}
+
+impl Node {
+    /// It is in a shard of its own, under its own id.
+    pub fn new(id: NodeId, flags: NodeFlags, address: BusAddress, now: Millis) -> Self {
+        Self {
+            id,
+            shard: id,
+            flags,
+            address,
+            hostname: Arc::default(),
+            human_name: Arc::default(),
+            primary: None,
+            config_epoch: 0,
+            slots: SlotSet::default(),
+            offset: 0,
+            created_at: now,
+            pinged_at: 0,
+            answered_at: 0,
+            heard_at: 0,
+            failed_at: 0,
+            voted_at: 0,
+            orphaned_at: 0,
+            reports: Vec::new(),
+            outbound: None,
+            inbound: None,
+        }
+    }
+
+    /// Whether it has any of the flags.
+    pub fn is(&self, flags: NodeFlags) -> bool {
+        self.flags.intersects(flags)
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.is(NodeFlags::PRIMARY)
+    }
+
+    /// Only primaries with slots count towards a majority.
+    pub fn is_voter(&self) -> bool {
+        self.is_primary() && !self.slots.is_empty()
+    }
+}
+
+/// For the log.
+impl fmt::Display for Node {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.human_name {
+            "" => write!(
+                out,
+                "{} ({}:{})",
+                self.id, self.address.ip, self.address.port
+            ),
+            name => write!(out, "{} ({name})", self.id),
+        }
+    }
+}

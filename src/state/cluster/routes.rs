@@ -1,0 +1,222 @@
+//! Where each slot is served, as sessions see it. It never changes; a new one takes its place.
+
+use std::collections::HashMap;
+
+use crate::catalog::{CommandSpec, Flags, Traits};
+use crate::config::Config;
+use crate::resp::Error;
+use crate::state::clients::{Client, Endpoint};
+use crate::store::keyspace::Slot;
+
+const DOWN: &str = "CLUSTERDOWN The cluster is down";
+
+/// Where clients are sent for a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeAddress {
+    /// An address or a name, or empty for the host that the client is talking to.
+    pub endpoint: String,
+    pub port: u16,
+    pub tls_port: u16,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Owner {
+    #[default]
+    Nobody,
+    Myself,
+    /// These two have a place in [`Routes::nodes`].
+    MyPrimary(u16),
+    Other(u16),
+}
+
+/// What is served all the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WhileDown {
+    pub reads: bool,
+    pub shard_channels: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Routes {
+    pub nodes: Vec<NodeAddress>,
+    /// One for each slot.
+    pub owners: Vec<Owner>,
+    /// With the place of the node that each is going to.
+    pub migrating: HashMap<Slot, u16>,
+    pub importing: Vec<Slot>,
+    /// Nothing while the cluster is up.
+    pub down: Option<WhileDown>,
+    /// A bit for each slot that needs no closer look: for any command, and for a read after READONLY.
+    /// [`Self::find_plain`] works them out.
+    pub plain: [Vec<u64>; 2],
+}
+
+/// What a command asks of its slot.
+#[derive(Clone, Copy, Default)]
+pub struct Need {
+    pub writes: bool,
+    pub is_asking: bool,
+    pub reads_from_replica: bool,
+    pub is_for_channel: bool,
+    pub is_migration: bool,
+    pub is_encrypted: bool,
+}
+
+impl Need {
+    pub fn of(client: &Client, config: &Config) -> Self {
+        Self {
+            is_asking: client.activity.is_asking.get() > 0,
+            reads_from_replica: client.activity.reads_from_replica.get() > 0,
+            is_encrypted: matches!(client.endpoints.local, Endpoint::Tcp(own) if own.port() == config.tls.port),
+            ..Self::default()
+        }
+    }
+
+    /// Adds what one command with keys needs.
+    pub fn and(self, command: &CommandSpec) -> Self {
+        Self {
+            writes: self.writes || command.flags.contains(Flags::WRITE),
+            is_asking: self.is_asking || command.flags.contains(Flags::ASKING),
+            is_for_channel: command.flags.contains(Flags::PUBSUB),
+            is_migration: command.has(Traits::MIGRATES_KEYS),
+            ..self
+        }
+    }
+}
+
+/// Why a command does not run on this node, with what its client is told.
+pub enum Misplaced {
+    Down(Error),
+    Elsewhere(Error),
+}
+
+impl From<Misplaced> for Error {
+    fn from((Misplaced::Down(error) | Misplaced::Elsewhere(error)): Misplaced) -> Self {
+        error
+    }
+}
+
+/// A slot that is moving serves a command only if its keys are here, which is known when it runs.
+pub struct Unsettled {
+    /// Where to go if none is. Without this, a lone key need not be here.
+    pub ask: Option<Error>,
+}
+
+impl Unsettled {
+    pub fn judge(&self, present: usize, missing: usize) -> Result<(), Error> {
+        match (&self.ask, present, missing) {
+            (_, _, 0) | (None, 0, 1) => Ok(()),
+            (Some(ask), 0, _) => Err(ask.clone()),
+            _ => Err(Error::new(
+                "TRYAGAIN Multiple keys request during rehashing of slot",
+            )),
+        }
+    }
+}
+
+/// A node that has no slots, in a cluster that is down.
+impl Default for Routes {
+    fn default() -> Self {
+        Self {
+            nodes: Vec::new(),
+            owners: Vec::new(),
+            migrating: HashMap::new(),
+            importing: Vec::new(),
+            down: Some(WhileDown::default()),
+            plain: Default::default(),
+        }
+    }
+}
+
+impl Routes {
+    pub const DOWN: Error = Error::new(DOWN);
+    pub const CROSS_SLOT: Error =
+        Error::new("CROSSSLOT Keys in request don't hash to the same slot");
+
+    #[inline(always)]
+    pub fn is_plain(&self, slot: Slot, is_replica_read: bool) -> bool {
+        let word = self.plain[usize::from(is_replica_read)].get(slot.index() / 64);
+        word.is_some_and(|word| word >> (slot.index() % 64) & 1 == 1)
+    }
+
+    /// Whether a command on this slot runs here.
+    pub fn place(&self, slot: Slot, need: Need) -> Result<Option<Unsettled>, Misplaced> {
+        let owner = self.owner(slot);
+        let refusal = match self.down {
+            _ if owner == Owner::Nobody => Some("CLUSTERDOWN Hash slot not served"),
+            Some(down)
+                if !(if need.is_for_channel {
+                    down.shard_channels
+                } else {
+                    down.reads
+                }) =>
+            {
+                Some(DOWN)
+            }
+            Some(_) if need.writes => {
+                Some("CLUSTERDOWN The cluster is down and only accepts read commands")
+            }
+            _ => None,
+        };
+        refusal.map_or(Ok(()), |refusal| Err(Misplaced::Down(Error::new(refusal))))?;
+        let is_about_keys = !need.is_migration && !need.is_for_channel;
+        match owner {
+            Owner::MyPrimary(_)
+                if !need.writes && (need.reads_from_replica || need.is_for_channel) =>
+            {
+                Ok(None)
+            }
+            Owner::MyPrimary(node) | Owner::Other(node) => {
+                match (need.is_asking || need.is_migration) && self.importing.contains(&slot) {
+                    true => Ok(is_about_keys.then_some(Unsettled { ask: None })),
+                    false => Err(Misplaced::Elsewhere(
+                        self.redirect("MOVED", slot, node, need),
+                    )),
+                }
+            }
+            _ => Ok(self
+                .migrating
+                .get(&slot)
+                .filter(|_| is_about_keys)
+                .map(|&node| Unsettled {
+                    ask: Some(self.redirect("ASK", slot, node, need)),
+                })),
+        }
+    }
+
+    pub fn owner(&self, slot: Slot) -> Owner {
+        self.owners.get(slot.index()).copied().unwrap_or_default()
+    }
+
+    fn redirect(&self, kind: &str, slot: Slot, node: u16, need: Need) -> Error {
+        let NodeAddress {
+            endpoint,
+            port,
+            tls_port,
+        } = &self.nodes[usize::from(node)];
+        format!(
+            "{kind} {slot} {endpoint}:{}",
+            if need.is_encrypted { tls_port } else { port }
+        )
+        .into()
+    }
+
+    /// Works out which slots need no closer look.
+    pub fn find_plain(&mut self) {
+        self.plain = [false, true].map(|is_replica_read| {
+            let mut bits = vec![0; Slot::COUNT / 64];
+            for slot in Slot::all().filter(|_| self.down.is_none()) {
+                let is_plain = match self.owner(slot) {
+                    Owner::Myself => true,
+                    Owner::MyPrimary(_) => is_replica_read,
+                    _ => false,
+                };
+                bits[slot.index() / 64] |= u64::from(is_plain) << (slot.index() % 64);
+            }
+            self.migrating
+                .keys()
+                .for_each(|slot| bits[slot.index() / 64] &= !(1 << (slot.index() % 64)));
+            bits
+        });
+    }
+}

@@ -1,0 +1,125 @@
+//! What a heartbeat tells of third nodes, and what is made of that.
+
+use super::View;
+use super::members::FORGETTING;
+use crate::primitives::time::Millis;
+use crate::state::cluster::wire::{Gossip, Header, Rumour};
+use crate::state::cluster::{Node, NodeFlags, NodeId};
+
+/// How far ahead another node's clock may be, for its times to be believed.
+const CLOCK_SLACK: Millis = 500;
+/// No more forgotten nodes than this are named in one message.
+const MOST_FORGOTTEN: usize = 1024;
+
+impl View {
+    /// Tells of a tenth of the nodes, so that each is heard of from most primaries within the time
+    /// that a report counts for, and of all that are suspected.
+    pub(super) fn gossip_for(&mut self, reader: Option<NodeId>) -> Gossip {
+        let (count, mut gossip) = (self.nodes.len(), Gossip::default());
+        let wanted = (count / 10).max(3);
+        let unfit = NodeFlags::MYSELF | NodeFlags::HANDSHAKE;
+        let is_news = |node: &&Node| !node.is(unfit) && Some(node.id) != reader;
+        // A stride that shares no factor with the count visits each node once.
+        let (start, stride) = (self.rng.usize(..count), self.rng.usize(1..=count));
+        let stride = (stride..).find(|&stride| are_coprime(stride, count));
+        let stride = stride.expect("one more than the count is");
+        let drawn = (0..count).map(|step| &self.nodes[(start + step * stride) % count]);
+        let healthy = drawn.filter(is_news).filter(|node| {
+            !node.is(NodeFlags::SUSPECTED | NodeFlags::NO_ADDRESS)
+                && (node.answered_at != 0 || node.is_voter())
+        });
+        let suspected = self.nodes().filter(|node| node.is(NodeFlags::SUSPECTED));
+        let rumours = healthy.take(wanted).chain(suspected.filter(is_news));
+        gossip.rumours.extend(rumours.map(|node| Rumour {
+            id: node.id,
+            address: node.address.clone(),
+            flags: node.flags,
+            pinged_at: (node.pinged_at / 1000) as u32,
+            answered_at: (node.answered_at / 1000) as u32,
+        }));
+        let reader = reader.and_then(|id| self.node(id));
+        if reader.is_some_and(|node| node.is(NodeFlags::READS_EXTENSIONS)) {
+            self.add_extensions(&mut gossip);
+        }
+        gossip
+    }
+
+    pub(super) fn add_extensions(&self, gossip: &mut Gossip) {
+        let me = self.myself();
+        (gossip.hostname, gossip.human_name) = (me.hostname.clone(), me.human_name.clone());
+        gossip.shard = Some(me.shard);
+        let forgotten = self.forgotten.iter().take(MOST_FORGOTTEN);
+        let seconds_left = |until: Millis| until.saturating_sub(self.now) / 1000;
+        gossip.forgotten = forgotten
+            .map(|(&id, &until)| (id, seconds_left(until)))
+            .collect();
+    }
+
+    /// The sender is a member.
+    pub(super) fn absorb(&mut self, header: &Header, gossip: &Gossip) {
+        let sender = &mut self.nodes[&header.sender];
+        let is_voter = sender.is_voter();
+        // A sender that does not yet know that extensions are read here sends none, not even its shard.
+        let has_extensions = gossip.shard.is_some() || !gossip.hostname.is_empty();
+        let is_renamed =
+            sender.hostname != gossip.hostname || sender.human_name != gossip.human_name;
+        if has_extensions && is_renamed {
+            sender.hostname = gossip.hostname.clone();
+            sender.human_name = gossip.human_name.clone();
+            self.note_change();
+        }
+        if let Some(shard) = gossip.shard {
+            self.set_shard(header.sender, shard);
+        }
+        for rumour in gossip
+            .rumours
+            .iter()
+            .filter(|rumour| rumour.id != header.sender)
+        {
+            self.absorb_rumour(rumour, is_voter.then_some(header.sender));
+        }
+        for &(id, seconds) in &gossip.forgotten {
+            if self.peer(id).is_some() && self.myself().primary != Some(id) {
+                self.banish(id, seconds.saturating_mul(1000).min(FORGETTING));
+            }
+        }
+    }
+
+    fn absorb_rumour(&mut self, rumour: &Rumour, voter: Option<NodeId>) {
+        let now = self.now;
+        let has_address =
+            !rumour.flags.contains(NodeFlags::NO_ADDRESS) && !rumour.address.ip.is_empty();
+        let Some(node) = self.peer(rumour.id) else {
+            let is_new = !self.nodes.contains_key(&rumour.id);
+            if is_new && has_address && !self.forgotten.contains_key(&rumour.id) {
+                let role = rumour.flags & (NodeFlags::PRIMARY | NodeFlags::REPLICA);
+                self.add(rumour.id, role, rumour.address.clone());
+            }
+            return;
+        };
+        if voter.is_some() {
+            node.reports
+                .retain(|(reporter, _)| Some(*reporter) != voter);
+        }
+        if rumour.flags.intersects(NodeFlags::FAILING) {
+            node.reports.extend(voter.map(|voter| (voter, now)));
+            return self.judge(rumour.id);
+        }
+        // An answer to another node spares this one a ping.
+        let answered_at = Millis::from(rumour.answered_at) * 1000;
+        let is_trusted = node.pinged_at == 0 && node.reports.is_empty();
+        if is_trusted && answered_at <= now + CLOCK_SLACK {
+            node.answered_at = node.answered_at.max(answered_at);
+        }
+        if node.is(NodeFlags::FAILING | NodeFlags::NO_ADDRESS) && has_address {
+            self.relocate(rumour.id, &rumour.address);
+        }
+    }
+}
+
+fn are_coprime(mut left: usize, mut right: usize) -> bool {
+    while right != 0 {
+        (left, right) = (right, left % right);
+    }
+    left == 1
+}

@@ -1,0 +1,139 @@
+//! Manual failover. The primary stops its writes and tells its offset; the replica reaches that, and
+//! holds an election at once. So no write is lost.
+
+use super::View;
+use crate::primitives::time::Millis;
+use crate::resp::Error;
+use crate::state::cluster::wire::{Beat, Body, Header};
+use crate::state::cluster::{NodeFlags, NodeId};
+
+/// A replica gives up after this. Its primary waits twice as long, to hear of a late success.
+const TIMEOUT: Millis = 5000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Manner {
+    Agreed,
+    /// Without the primary.
+    Forced,
+    /// Without the voters too.
+    Takeover,
+}
+
+pub struct Handover {
+    ends_at: Millis,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// On the primary, with its heir: some writes may still be running.
+    Pausing(NodeId),
+    Paused(NodeId),
+    /// On the replica.
+    Asked,
+    CatchingUp(u64),
+    Ready,
+}
+
+impl View {
+    pub fn fail_over(&mut self, manner: Manner) -> Result<(), Error> {
+        if self.myself().is_primary() {
+            return Err(Error::new(
+                "ERR You should send CLUSTER FAILOVER to a replica",
+            ));
+        }
+        let unknown = Error::new("ERR I'm a replica but my master is unknown to me");
+        let primary = self.primary_of(self.myself()).ok_or(unknown)?;
+        let is_reachable = !primary.is(NodeFlags::FAILED) && self.link_to(primary).is_some();
+        match manner {
+            Manner::Agreed if !is_reachable => {
+                return Err(Error::new(
+                    "ERR Master is down or failed, please use CLUSTER FAILOVER FORCE",
+                ));
+            }
+            Manner::Agreed => {
+                self.send_to(primary.id, Body::StartHandover);
+                self.begin_handover(Stage::Asked, TIMEOUT);
+            }
+            Manner::Forced => self.begin_handover(Stage::Ready, TIMEOUT),
+            Manner::Takeover => {
+                self.bump_epoch();
+                self.replace_primary();
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether writes are to wait. [`Self::note_writes_stopped`] is to be told when the last has ended.
+    pub fn holds_writes(&self) -> bool {
+        matches!(self.stage(), Some(Stage::Pausing(_) | Stage::Paused(_)))
+    }
+
+    pub fn awaits_last_write(&self) -> bool {
+        matches!(self.stage(), Some(Stage::Pausing(_)))
+    }
+
+    /// The offset that the view was last given is final.
+    pub fn note_writes_stopped(&mut self) {
+        if let Some(Stage::Pausing(heir)) = self.stage() {
+            self.set_stage(Stage::Paused(heir));
+            self.tend_handover();
+        }
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        matches!(self.stage(), Some(Stage::Paused(_)))
+    }
+
+    pub(super) fn may_take_over(&self) -> bool {
+        self.stage() == Some(Stage::Ready)
+    }
+
+    pub(super) fn on_handover_request(&mut self, heir: NodeId) {
+        let node = &self.nodes[&heir];
+        if node.primary == Some(self.me) && self.myself().is_primary() {
+            tracing::info!("Stopping writes, to hand over to {node}");
+            self.begin_handover(Stage::Pausing(heir), 2 * TIMEOUT);
+            self.output.must_reroute = true;
+        }
+    }
+
+    pub(super) fn on_primary_paused(&mut self, header: &Header) {
+        if self.stage() == Some(Stage::Asked) && self.myself().primary == Some(header.sender) {
+            self.set_stage(Stage::CatchingUp(header.offset));
+            self.tend_handover();
+        }
+    }
+
+    pub(super) fn tend_handover(&mut self) {
+        if self.handover.take_if(|it| it.ends_at < self.now).is_some() {
+            tracing::warn!("The manual failover has timed out");
+            self.output.must_reroute = true;
+        }
+        let has_data = self.progress.is_linked;
+        match self.stage() {
+            Some(Stage::Paused(heir)) if self.peer(heir).is_some() => self.ping(heir, Beat::Ping),
+            Some(Stage::CatchingUp(offset)) if has_data && self.progress.offset >= offset => {
+                self.set_stage(Stage::Ready);
+                self.election = None;
+                self.run_election();
+            }
+            _ => {}
+        }
+    }
+
+    fn begin_handover(&mut self, stage: Stage, timeout: Millis) {
+        let ends_at = self.now + timeout;
+        (self.handover, self.election) = (Some(Handover { ends_at, stage }), None);
+    }
+
+    fn stage(&self) -> Option<Stage> {
+        self.handover.as_ref().map(|handover| handover.stage)
+    }
+
+    fn set_stage(&mut self, stage: Stage) {
+        if let Some(handover) = &mut self.handover {
+            handover.stage = stage;
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! A command that has run.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::catalog::{Args, CommandSpec, Registry, Traits};
+use crate::state::clients::Client;
+use crate::store::keyspace::{DbIndex, Router, Waiter};
+
+const REDACTED: &[u8] = b"(redacted)";
+
+pub struct Call<'a> {
+    pub client: &'a Client,
+    pub command: &'static CommandSpec,
+    pub args: Args<'a>,
+    pub db: DbIndex,
+    pub nanos: u64,
+    pub reply_bytes: usize,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn untimed(
+        client: &'a Client,
+        command: &'static CommandSpec,
+        args: Args<'a>,
+        db: DbIndex,
+    ) -> Self {
+        Self {
+            client,
+            command,
+            args,
+            db,
+            nanos: 0,
+            reply_bytes: 0,
+        }
+    }
+
+    /// A blocked command that has ended, with the time of all its runs.
+    pub fn of_waiter(client: &'a Client, waiter: &'a Waiter, router: &'a Router) -> Self {
+        Self {
+            client,
+            command: Registry::by_id(waiter.command),
+            args: Args::new(&waiter.request.bytes, &waiter.request.spans, router),
+            db: waiter.db,
+            nanos: client.activity.blocked_nanos.swap(0, Relaxed),
+            reply_bytes: 0,
+        }
+    }
+
+    pub(super) fn has_begun_to_wait(&self) -> bool {
+        self.reply_bytes == 0 && self.command.has(Traits::MAY_BLOCK)
+    }
+
+    /// Its words, without any password.
+    pub fn shown_words(&self) -> impl ExactSizeIterator<Item = &'a [u8]> {
+        let words = self.args.from(0).enumerate();
+        let is_secret = |at| (self.command.is_secret).is_some_and(|test| test(&self.args, at));
+        words.map(move |(at, word)| if is_secret(at) { REDACTED } else { word })
+    }
+}

@@ -1,0 +1,162 @@
+//! HOTKEYS's tracking: the keys that take the most time, and the most traffic. A command's cost is
+//! shared equally among its keys.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ahash::RandomState;
+use smallvec::SmallVec;
+
+use super::ranking::Ranking;
+use super::{Call, Observation};
+use crate::catalog::{Args, KeyUse, Merge};
+use crate::primitives::sync::{Mutex, MutexGuard, lock};
+use crate::primitives::time::Millis;
+
+/// The process's running totals at one time.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub at: Millis,
+    pub user_micros: u64,
+    pub system_micros: u64,
+    pub traffic_bytes: u64,
+}
+
+impl Reading {
+    pub fn of(observation: &Observation) -> Self {
+        let stats = observation.stats;
+        Self {
+            at: observation.now(),
+            user_micros: stats.process.user_micros.get(),
+            system_micros: stats.process.system_micros.get(),
+            traffic_bytes: stats
+                .of_workers(|worker| worker.input_bytes.total() + worker.output_bytes.total()),
+        }
+    }
+}
+
+/// One session of tracking.
+pub struct HotKeySession {
+    /// In nanoseconds.
+    pub by_time: Option<Ranking>,
+    pub by_traffic: Option<Ranking>,
+    /// How many keys to report.
+    pub count: usize,
+    /// One command in this many is ranked.
+    pub sample_ratio: u32,
+    pub deadline: Millis,
+    /// Of all commands, ranked or not.
+    pub nanos: u64,
+    pub bytes: u64,
+    pub start: Reading,
+    pub end: Option<Reading>,
+}
+
+#[derive(Default)]
+pub struct HotKeys {
+    tracking: Mutex<Option<HotKeySession>>,
+    /// Changed only with `tracking` locked.
+    is_active: AtomicBool,
+    hasher: RandomState,
+}
+
+impl HotKeys {
+    #[inline]
+    pub fn is_active(&self) -> bool {
+        self.is_active.load(Relaxed)
+    }
+
+    /// The latest session, which this ends if its time is up.
+    pub fn tracking(&self, observation: &Observation) -> MutexGuard<'_, Option<HotKeySession>> {
+        let mut latest = lock(&self.tracking);
+        if let Some(tracking) = latest
+            .as_mut()
+            .filter(|tracking| tracking.deadline <= observation.now())
+        {
+            self.end(tracking, observation);
+        }
+        latest
+    }
+
+    /// Replaces the latest session unless that is running, and says whether it did.
+    pub fn replace(&self, observation: &Observation, next: Option<HotKeySession>) -> bool {
+        let mut latest = self.tracking(observation);
+        let is_free = !self.is_active();
+        if is_free {
+            self.is_active.store(next.is_some(), Relaxed);
+            *latest = next;
+        }
+        is_free
+    }
+
+    /// Says whether a session was running.
+    pub fn stop(&self, observation: &Observation) -> bool {
+        self.tracking(observation)
+            .as_mut()
+            .is_some_and(|tracking| self.end(tracking, observation))
+    }
+
+    fn end(&self, tracking: &mut HotKeySession, observation: &Observation) -> bool {
+        let at = observation.now().min(tracking.deadline);
+        tracking.end.get_or_insert_with(|| Reading {
+            at,
+            ..Reading::of(observation)
+        });
+        self.is_active.swap(false, Relaxed)
+    }
+
+    pub(super) fn show(&self, observation: &Observation, call: &Call) {
+        if !self.is_active() {
+            return;
+        }
+        let bytes = request_bytes(&call.args) + reply_bytes(call);
+        let mut keys = SmallVec::<[_; 4]>::new();
+        call.command.for_each_key(&call.args, |at, usage| {
+            if !usage.contains(KeyUse::NOT_KEY) {
+                keys.push((call.args.get(at), self.hasher.hash_one(call.args.get(at))));
+            }
+        });
+        let mut latest = self.tracking(observation);
+        let Some(tracking) = latest.as_mut().filter(|tracking| tracking.end.is_none()) else {
+            return;
+        };
+        tracking.nanos += call.nanos;
+        tracking.bytes += bytes;
+        if fastrand::u32(..tracking.sample_ratio) > 0 {
+            return;
+        }
+        for (ranking, cost) in [
+            (&mut tracking.by_time, call.nanos),
+            (&mut tracking.by_traffic, bytes),
+        ] {
+            if let Some(ranking) = ranking {
+                keys.iter()
+                    .for_each(|&(key, hash)| ranking.add(key, hash, cost / keys.len() as u64));
+            }
+        }
+    }
+}
+
+/// As an array of bulk strings.
+fn request_bytes(args: &Args) -> u64 {
+    let words = args
+        .from(0)
+        .map(|word| header(word.len()) + word.len() as u64 + 2);
+    header(args.len()) + words.sum::<u64>()
+}
+
+/// A split command's call has the sum of its pieces' replies, before they are merged.
+fn reply_bytes(call: &Call) -> u64 {
+    let (bytes, keys) = (call.reply_bytes as u64, call.args.len() - 1);
+    match call.command.merge {
+        Some(Merge::Array) => header(keys) + bytes,
+        Some(Merge::Sum) => header(call.reply_bytes),
+        Some(Merge::Ok) => b"+OK\r\n".len() as u64,
+        None => bytes,
+    }
+}
+
+/// The bytes of the line that gives a length.
+fn header(len: usize) -> u64 {
+    u64::from(len.max(1).ilog10()) + 4
+}

@@ -1,0 +1,234 @@
+//! The end of the AOF. Workers write to it, one at a time; the control thread syncs it and changes its file.
+//!
+//! Records that could not be written are kept and written again. After a failed sync nothing is
+//! known of the file, so only a rewrite makes the AOF whole.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::files::{Error, Target};
+use super::seal::Seal;
+use super::{LogNames, Unlogged, without_messages};
+use crate::primitives::scratch::Scratch;
+use crate::primitives::sync::{Mutex, lock};
+use crate::state::ServerStatus;
+use crate::stats::Gauge;
+
+/// Past this, records that cannot be written are left to a rewrite.
+const MOST_UNWRITTEN: usize = 64 << 20;
+
+struct Increment {
+    target: Target,
+    /// The kernel reports a failure to only one of the syncs that it concerns.
+    has_failed: Mutex<bool>,
+}
+
+impl Increment {
+    fn sync(&self) -> Result<(), Error> {
+        let mut has_failed = lock(&self.has_failed);
+        if *has_failed {
+            return Err(Error::LogFailed("a sync has failed".into()));
+        }
+        self.target.sync().inspect_err(|_| *has_failed = true)
+    }
+}
+
+#[derive(Default)]
+struct End {
+    /// Records are dropped while there is none.
+    file: Option<Arc<Increment>>,
+    len: u64,
+    unwritten: Vec<u8>,
+    /// Whether the manifest's files, and what is unwritten, hold every change.
+    is_whole: bool,
+}
+
+pub struct Appender {
+    end: Mutex<End>,
+    syncs_always: AtomicBool,
+    names: LogNames,
+    pub unlogged: Unlogged,
+    status: ServerStatus,
+    /// The bytes of all the AOF's files.
+    pub size: Gauge,
+    /// Bytes since the start, and how many of them are known to be on the disk in a whole AOF.
+    appended: Gauge,
+    synced: Mutex<Option<u64>>,
+}
+
+impl Appender {
+    pub fn new(status: ServerStatus, names: LogNames) -> Self {
+        Self {
+            end: Mutex::default(),
+            syncs_always: AtomicBool::new(false),
+            names,
+            unlogged: Unlogged::default(),
+            status,
+            size: Gauge::default(),
+            appended: Gauge::default(),
+            synced: Mutex::default(),
+        }
+    }
+
+    /// Writes the log's next records, and syncs them if the policy is `always`. Published messages, which are in
+    /// the log for replicas, are left out. A failure is raised in the server's status.
+    pub fn append(&self, records: &[u8], has_messages: bool) {
+        let mut end = lock(&self.end);
+        let filtered = (has_messages && end.file.is_some()).then(|| without_messages(records));
+        let records = &*self.names.apply(filtered.as_deref().unwrap_or(records));
+        if records.is_empty() {
+            return;
+        }
+        self.appended.set(self.appended() + records.len() as u64);
+        let Some(file) = end.file.clone() else {
+            return;
+        };
+        let is_behind = !end.unwritten.is_empty();
+        if end.unwritten.len() > MOST_UNWRITTEN {
+            _ = self.note_sync(
+                &mut end,
+                Err(Error::LogFailed("too much is unwritten".into())),
+                0,
+            );
+            return;
+        }
+        Seal::of(records).write(0, &mut end.unwritten);
+        end.unwritten.extend_from_slice(records);
+        if !is_behind && self.write(&mut end).is_ok() && self.syncs_always() {
+            _ = self.note_sync(&mut end, file.sync(), self.appended());
+        }
+    }
+
+    /// Writes what is unwritten, and syncs it. If the AOF is whole, success ends a failure.
+    pub fn sync(&self) -> Result<(), Error> {
+        let mut end = lock(&self.end);
+        self.write(&mut end)?;
+        let (file, appended) = (self.file(&end)?, self.appended());
+        if self.failure().is_none() {
+            drop(end);
+            let outcome = file.sync();
+            return self.note_sync(&mut lock(&self.end), outcome, appended);
+        }
+        // The replies that have been withheld may go after this, so nothing is appended meanwhile.
+        self.note_sync(&mut end, file.sync(), appended)?;
+        if end.is_whole {
+            self.set_failure(None);
+        }
+        Ok(())
+    }
+
+    /// For a server that is stopping without its control thread.
+    pub fn sync_before_exit(&self) {
+        if let Err(error) = self.sync() {
+            tracing::warn!("Stopping although data may be lost: {error}");
+        }
+    }
+
+    /// Goes on in a new file that the manifest lists. Nothing may be appended meanwhile.
+    pub fn continue_in(&self, target: Target) -> Result<(), Error> {
+        self.sync()?;
+        self.begin(target, 0, true);
+        Ok(())
+    }
+
+    /// Appends to a file of `len` bytes from here on. If the AOF is not whole, [`Self::make_whole`]
+    /// follows once the manifest lists the file.
+    pub fn begin(&self, target: Target, len: u64, is_whole: bool) {
+        let has_failed = Mutex::new(false);
+        *lock(&self.end) = End {
+            file: Some(Arc::new(Increment { target, has_failed })),
+            len,
+            unwritten: Vec::new(),
+            is_whole,
+        };
+        *lock(&self.synced) = is_whole.then(|| self.appended());
+    }
+
+    /// The AOF is now a base of this size and the current file. Returns the size of both.
+    pub fn make_whole(&self, base_bytes: u64) -> u64 {
+        let mut end = lock(&self.end);
+        end.is_whole = end.file.is_some();
+        self.size.set(base_bytes + end.len);
+        self.size.get()
+    }
+
+    /// Records are dropped from here on. A failure stands.
+    pub fn close(&self) {
+        *lock(&self.end) = End::default();
+        *lock(&self.synced) = None;
+    }
+
+    pub fn is_whole(&self) -> bool {
+        lock(&self.end).is_whole
+    }
+
+    pub fn appended(&self) -> u64 {
+        self.appended.get()
+    }
+
+    pub fn is_synced_up_to(&self, appended: u64) -> bool {
+        *lock(&self.synced) >= Some(appended)
+    }
+
+    #[inline]
+    pub fn syncs_always(&self) -> bool {
+        self.syncs_always.load(Relaxed)
+    }
+
+    pub fn set_syncs_always(&self, syncs_always: bool) {
+        if syncs_always != self.syncs_always() {
+            self.syncs_always.store(syncs_always, Relaxed);
+        }
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.status.log_failure()
+    }
+
+    pub fn set_failure(&self, error: Option<&Error>) {
+        let cause = error.map(|error| match error {
+            Error::Disk { cause, .. } => cause.to_string(),
+            other => other.to_string(),
+        });
+        match (self.status.set_log_failure(cause), error) {
+            (false, _) => {}
+            (_, Some(error)) => tracing::warn!("Writes are refused until the AOF works: {error}"),
+            (_, None) => tracing::info!("The AOF no longer refuses writes"),
+        }
+    }
+
+    fn file(&self, end: &End) -> Result<Arc<Increment>, Error> {
+        let missing = || Error::LogFailed(self.failure().unwrap_or("it is off".into()));
+        end.file.clone().ok_or_else(missing)
+    }
+
+    /// Whatever part of the bytes a failure leaves in the file, the next attempt writes over.
+    fn write(&self, end: &mut End) -> Result<(), Error> {
+        if let Some(file) = end.file.as_ref().filter(|_| !end.unwritten.is_empty()) {
+            let outcome = file.target.write(end.len, &end.unwritten);
+            outcome.inspect_err(|error| self.set_failure(Some(error)))?;
+            end.len += end.unwritten.len() as u64;
+            self.size.set(self.size.get() + end.unwritten.len() as u64);
+            end.unwritten.reuse();
+        }
+        Ok(())
+    }
+
+    fn note_sync(
+        &self,
+        end: &mut End,
+        outcome: Result<(), Error>,
+        appended: u64,
+    ) -> Result<(), Error> {
+        let mut synced = lock(&self.synced);
+        match &outcome {
+            Ok(()) => *synced = synced.max(Some(appended)).filter(|_| end.is_whole),
+            Err(error) => {
+                (*end, *synced) = Default::default();
+                self.set_failure(Some(error));
+            }
+        }
+        outcome
+    }
+}

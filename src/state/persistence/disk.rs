@@ -1,0 +1,132 @@
+//! The file operations that persistence needs.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::{Advice, fadvise};
+
+/// Data is for the server's user and its group.
+const FILE_MODE: u32 = 0o640;
+
+pub trait Disk: Send + Sync {
+    /// Opens a file for reading, and gives its length.
+    fn read(&self, path: &Path) -> io::Result<(Box<dyn Read + Send>, u64)>;
+    /// Makes an empty file, in place of any other.
+    fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
+    /// Opens a file for writing.
+    fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
+    /// Makes a file if need be, and locks it until it is dropped. If another has it, the error's kind
+    /// is `WouldBlock`.
+    fn lock(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Succeeds if it is there already.
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    fn sync_folder(&self, path: &Path) -> io::Result<()>;
+}
+
+pub trait DiskFile: Send + Sync {
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn truncate(&self, len: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// A hint that what has been written will not be read, and should go to the disk now.
+    fn write_back(&self) {}
+}
+
+/// The machine's own file system.
+pub struct LocalDisk;
+
+impl Disk for LocalDisk {
+    fn read(&self, path: &Path) -> io::Result<(Box<dyn Read + Send>, u64)> {
+        let file = File::open(path)?;
+        let len = file.metadata()?.len();
+        Ok((Box::new(file), len))
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(FILE_MODE)
+            .open(path)?;
+        if is_sync_file(path) {
+            // This tells a server that starts in the same folder that the file is in use.
+            _ = file.try_lock();
+        }
+        Ok(Box::new(file))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(File::options().write(true).open(path)?))
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        // Reading is enough, and lets a user take over the lock file that another has left.
+        let file = File::create(path).or_else(|error| File::open(path).or(Err(error)))?;
+        file.try_lock()?;
+        Ok(Box::new(file))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    fn sync_folder(&self, path: &Path) -> io::Result<()> {
+        crate::primitives::durable::sync_folder(path)
+    }
+}
+
+impl DiskFile for File {
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn truncate(&self, len: u64) -> io::Result<()> {
+        self.set_len(len)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn write_back(&self) {
+        _ = fadvise(self, 0, None, Advice::DontNeed);
+    }
+}
+
+fn is_sync_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    name.as_encoded_bytes().starts_with(b"temp-sync-")
+}
+
+/// A server that is killed during a full sync leaves its file. Other servers may share the folder, so a
+/// file that is locked stays. Where there are no locks, one stays that has been written within an hour.
+pub fn remove_stale_sync_files(folder: &Path) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for path in entries
+        .map(|entry| entry.path())
+        .filter(|path| is_sync_file(path))
+    {
+        let age = || path.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let is_stale = match File::open(&path).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => true,
+            Ok(Err(TryLockError::WouldBlock)) => false,
+            _ => age() > Some(Duration::from_hours(1)),
+        };
+        if is_stale {
+            _ = fs::remove_file(path);
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Files by their paths: errors that name the file, locks, and replacing a file in one step.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+
+use super::disk::{Disk, DiskFile};
+use crate::store::rdb;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {path:?}: {cause}")]
+    Disk {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
+    #[error("{path:?} at offset {offset}: {cause}")]
+    Damaged {
+        path: PathBuf,
+        offset: u64,
+        cause: String,
+    },
+    #[error("another server is using {0:?}")]
+    InUse(PathBuf),
+    #[error("the AOF is not whole: {0}")]
+    LogFailed(String),
+    #[error("it was cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    pub(crate) fn damaged(path: &Path, offset: u64, cause: impl ToString) -> Self {
+        Self::Damaged {
+            path: path.into(),
+            offset,
+            cause: cause.to_string(),
+        }
+    }
+
+    pub(crate) fn in_rdb(path: &Path, error: rdb::Error) -> Self {
+        match error {
+            rdb::Error::Format { offset, cause } => Self::damaged(path, offset, cause),
+            rdb::Error::Io { offset, error } => Self::damaged(path, offset, error),
+        }
+    }
+
+    fn kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Disk { cause, .. } => Some(cause.kind()),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn attempt<T>(
+    action: &'static str,
+    path: &Path,
+    result: io::Result<T>,
+) -> Result<T, Error> {
+    result.map_err(|cause| Error::Disk {
+        action,
+        path: path.into(),
+        cause,
+    })
+}
+
+/// Turns the error of a file that is not there into `None`.
+pub(crate) fn if_present<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.kind() == Some(ErrorKind::NotFound) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// A path in the same folder, whose name has something before and after.
+pub(crate) fn beside(path: &Path, prefix: &str, suffix: &str) -> PathBuf {
+    let mut name = OsString::from(prefix);
+    name.extend([path.file_name().unwrap_or_default(), suffix.as_ref()]);
+    path.with_file_name(name)
+}
+
+/// A file that is open for reading.
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub len: u64,
+    pub reader: Box<dyn Read + Send>,
+}
+
+/// A file that is open for writing.
+pub struct Target {
+    pub path: PathBuf,
+    file: Box<dyn DiskFile>,
+}
+
+impl Target {
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
+        attempt("write", &self.path, self.file.write(offset, bytes))
+    }
+
+    pub fn truncate(&self, len: u64) -> Result<(), Error> {
+        attempt("truncate", &self.path, self.file.truncate(len))
+    }
+
+    pub fn sync(&self) -> Result<(), Error> {
+        attempt("sync", &self.path, self.file.sync())
+    }
+
+    pub fn write_back(&self) {
+        self.file.write_back();
+    }
+}
+
+/// Keeps other servers from a file until it is dropped, if the file system can lock files.
+pub struct Lock {
+    _file: Option<Box<dyn DiskFile>>,
+}
+
+#[derive(Clone)]
+pub struct Files(pub Arc<dyn Disk>);
+
+impl Files {
+    pub fn read(&self, path: &Path) -> Result<SourceFile, Error> {
+        let (reader, len) = attempt("read", path, self.0.read(path))?;
+        let path = path.into();
+        Ok(SourceFile { path, len, reader })
+    }
+
+    pub fn create(&self, path: &Path) -> Result<Target, Error> {
+        let file = attempt("create", path, self.0.create(path))?;
+        let path = path.into();
+        Ok(Target { path, file })
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Target, Error> {
+        let file = attempt("open", path, self.0.open(path))?;
+        let path = path.into();
+        Ok(Target { path, file })
+    }
+
+    /// The lock is on a file beside it, since the file itself gets replaced. This fails only if another
+    /// process holds the lock: some file systems have no locks, and data must still be saved there.
+    pub fn lock(&self, path: &Path) -> Result<Lock, Error> {
+        static WARNING: Once = Once::new();
+        let lock = beside(path, ".", ".lock");
+        match attempt("lock", &lock, self.0.lock(&lock)) {
+            Ok(file) => Ok(Lock { _file: Some(file) }),
+            Err(error) if error.kind() == Some(ErrorKind::WouldBlock) => {
+                Err(Error::InUse(path.into()))
+            }
+            Err(error) => {
+                WARNING.call_once(|| {
+                    tracing::warn!(
+                        "Nothing keeps a second server from using the same files: {error}"
+                    )
+                });
+                Ok(Lock { _file: None })
+            }
+        }
+    }
+
+    pub fn exists(&self, path: &Path) -> Result<bool, Error> {
+        Ok(if_present(self.read(path))?.is_some())
+    }
+
+    /// For a file that nothing depends on. Says whether it has gone.
+    pub fn discard(&self, path: &Path) -> bool {
+        if_present(attempt("remove", path, self.0.remove(path)))
+            .inspect_err(|error| tracing::warn!("{error}"))
+            .is_ok()
+    }
+
+    pub fn create_folder(&self, path: &Path) -> Result<(), Error> {
+        attempt("create", path, self.0.create_folder(path))?;
+        self.sync_folder_of(path)
+    }
+
+    /// Begins a file that will replace another, under a temporary name. The caller holds the lock.
+    pub fn draft(&self, beside_path: &Path) -> Result<Draft, Error> {
+        Ok(Draft {
+            target: self.create(&beside(beside_path, "temp-", ""))?,
+            files: self.clone(),
+        })
+    }
+
+    pub fn sync_folder_of(&self, path: &Path) -> Result<(), Error> {
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        let folder = folder.unwrap_or(Path::new("."));
+        attempt("sync", folder, self.0.sync_folder(folder))
+    }
+}
+
+/// It is removed unless it is published.
+pub struct Draft {
+    pub target: Target,
+    files: Files,
+}
+
+impl Draft {
+    /// It must have been synced. After an error, `path` may be either the old file or the new.
+    pub fn publish(self, path: &Path) -> Result<(), Error> {
+        attempt(
+            "replace",
+            path,
+            self.files.0.rename(&self.target.path, path),
+        )?;
+        self.files.sync_folder_of(path)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        self.files.discard(&self.target.path);
+    }
+}

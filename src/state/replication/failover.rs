@@ -1,0 +1,89 @@
+//! FAILOVER: a primary holds back writes until a replica has all of them, and then the two trade places.
+
+use super::{Follower, ReplicationState};
+use crate::config::Primary;
+use crate::primitives::time::{Deadline, Millis};
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Handover {
+    /// With none, it is the first to catch up.
+    pub heir: Option<Primary>,
+    pub deadline: Option<Deadline>,
+    /// At the deadline it goes ahead, rather than being given up.
+    pub is_forced: bool,
+    /// What the heir must have, once the last write is known.
+    pub offset: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Failover {
+    None,
+    Waiting(Handover),
+    /// This server is a replica already, and is asking its heir to take over.
+    InProgress,
+    /// That has been refused or aborted, and it must become a primary again.
+    Reverting,
+}
+
+impl Failover {
+    /// Whether the offset that the heir must reach has been fixed.
+    pub(super) fn has_ended_stream(&self) -> bool {
+        !matches!(
+            self,
+            Self::None | Self::Waiting(Handover { offset: None, .. })
+        )
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::None => "no-failover",
+            Self::Waiting(_) => "waiting-for-sync",
+            Self::InProgress | Self::Reverting => "failover-in-progress",
+        }
+    }
+}
+
+impl Follower {
+    pub fn is_at(&self, Primary { host, port }: &Primary) -> bool {
+        let (own_host, own_port) = self.address();
+        own_host.eq_ignore_ascii_case(host) && own_port == *port
+    }
+}
+
+impl ReplicationState {
+    /// Ends the wait if it can, and returns the server to follow if the handover is to go ahead.
+    pub fn choose_heir(&mut self, now: Millis) -> Option<Primary> {
+        let Failover::Waiting(
+            handover @ Handover {
+                offset: Some(offset),
+                ..
+            },
+        ) = self.failover.clone()
+        else {
+            return None;
+        };
+        let ready = self.followers.online().find(|follower| {
+            follower.has_reached(offset)
+                && handover
+                    .heir
+                    .as_ref()
+                    .is_none_or(|heir| follower.is_at(heir))
+        });
+        let heir = match ready.map(Follower::address) {
+            Some((host, port)) => Some(Primary { host, port }),
+            None if handover.deadline?.has_passed(now) => {
+                handover.heir.filter(|_| handover.is_forced)
+            }
+            None => return None,
+        };
+        if heir.is_none() {
+            tracing::warn!("FAILOVER is given up, since no replica caught up in time");
+        }
+        self.failover = if heir.is_some() {
+            Failover::InProgress
+        } else {
+            Failover::None
+        };
+        heir
+    }
+}

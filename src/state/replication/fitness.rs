@@ -1,0 +1,264 @@
+//! Whether a Redis or Valkey replica can run the commands of the stream.
+//!
+//! Such a replica skips a command that it does not know, and the rest of its transaction, but still
+//! acknowledges the offset. So it is dropped before it is sent that command. The stream is looked at
+//! only while such a replica is attached.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::{Follower, Greeting, Replication, ReplicationState};
+use crate::config::ReplicationSettings;
+use crate::state::clients::Clients;
+use crate::state::persistence::{RawRecord, hinted_name, raw_records};
+use crate::store::rdb::{DumpPayload, Needs, Version, quoted};
+
+const VERSION_ADVICE: &str = "; if it is new enough, set repl-assume-redis-version";
+
+/// What it takes to run a record that not every replica can.
+#[derive(Clone, Copy)]
+enum Demand<'a> {
+    /// By the prefix of its commands.
+    Module(&'a [u8]),
+    FieldDeadlines,
+    /// A Redis that has this RDB version.
+    Redis(Version),
+    /// XIDMPRECORD. It only helps to refuse a later XADD IDMP, which Valkey does not have.
+    IdempotentId,
+    /// RESTORE's value.
+    Payload(Needs),
+}
+
+/// A record that not every replica can run.
+struct Demanding<'a> {
+    demand: Demand<'a>,
+    /// The real name, if the record has another.
+    name: &'a [u8],
+    record: RawRecord<'a>,
+}
+
+fn demanding_records(records: &[u8]) -> impl Iterator<Item = Demanding<'_>> {
+    let mut hinted = None;
+    raw_records(records).filter_map(move |record| {
+        let mut words = record.words();
+        let (name, argument) = (words.next()?, words.next().unwrap_or_default());
+        let name = std::mem::replace(&mut hinted, hinted_name(name, argument)).unwrap_or(name);
+        let demand = demand_of(name, record)?;
+        Some(Demanding {
+            demand,
+            name,
+            record,
+        })
+    })
+}
+
+/// shardine logs only a few of these. The others reach a replica's own replicas from a Redis primary.
+fn demand_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Demand<'a>> {
+    if let Some(dot) = name.iter().position(|&byte| byte == b'.') {
+        return Some(Demand::Module(&name[..dot]));
+    }
+    let is = |command: &str| name.eq_ignore_ascii_case(command.as_bytes());
+    match name.first()?.to_ascii_lowercase() {
+        b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => Some(Demand::FieldDeadlines),
+        b'x' if is("xidmprecord") => Some(Demand::IdempotentId),
+        b'x' if is("xnack") => Some(Demand::Redis(Version::RELEASES)),
+        b'x' if is("xcfgset") || is("xdelex") || is("xackdel") => {
+            Some(Demand::Redis(Version::PRODUCERS))
+        }
+        b'x' if is("xadd") => {
+            let option = record.words().nth(2)?.get(..4)?;
+            let is_idempotent = option.eq_ignore_ascii_case(b"idmp");
+            is_idempotent.then_some(Demand::Redis(Version::PRODUCERS))
+        }
+        b'r' if is("restore") || is("restore-asking") => {
+            DumpPayload::needs(record.words().nth(3)?).map(Demand::Payload)
+        }
+        _ => None,
+    }
+}
+
+/// What one replica is known to run, and the records that it is spared.
+#[derive(Default)]
+pub struct Fitness {
+    /// The version of its snapshot. A replica that answers at all has loaded that.
+    pub proven: Option<Version>,
+    /// It has data from this server's stream, which it would give up for a snapshot.
+    pub has_our_data: bool,
+    /// Where in the stream there are records that it gets a PING of the same length for, in order.
+    blanks: VecDeque<Range<u64>>,
+}
+
+impl Fitness {
+    /// Says why the replica must not be sent a record, if it must not. The records that this is one of
+    /// begin at `offset` in the stream.
+    fn admit(
+        &mut self,
+        (greeting, settings): (&Greeting, &ReplicationSettings),
+        demanding: &Demanding,
+        offset: u64,
+    ) -> Result<(), String> {
+        let is_valkey = greeting.valkey_version.is_some();
+        let proven = self.proven.filter(|_| !is_valkey);
+        let known = greeting
+            .version(settings)
+            .max(proven.unwrap_or(Version::BASE));
+        let can_run = match demanding.demand {
+            Demand::Module(prefix) => {
+                let mut assumed = settings.assumed_modules.iter();
+                assumed.any(|module| module.eq_ignore_ascii_case(prefix))
+            }
+            Demand::FieldDeadlines => {
+                greeting.wants_valkeys_format() || known >= Version::FIELD_DEADLINES
+            }
+            Demand::Redis(version) => known >= version,
+            Demand::IdempotentId if is_valkey => {
+                let Range { start, end } = demanding.record.range();
+                self.blanks
+                    .push_back(offset + start as u64..offset + end as u64);
+                true
+            }
+            Demand::IdempotentId => known >= Version::PRODUCERS,
+            Demand::Payload(needs) if needs.has_filters => false,
+            Demand::Payload(needs) if needs.version == Version::VALKEY => {
+                greeting.wants_valkeys_format()
+            }
+            Demand::Payload(needs) => known >= needs.version,
+        };
+        if can_run {
+            return Ok(());
+        }
+        let advice = match demanding.demand {
+            Demand::Module(_) => "; if it has that module, set repl-assume-modules",
+            Demand::Payload(needs) if needs.has_filters => "",
+            _ if is_valkey => "",
+            _ => VERSION_ADVICE,
+        };
+        let key = demanding.record.words().nth(1).unwrap_or_default();
+        let (name, key) = (quoted(demanding.name), quoted(key));
+        Err(format!(
+            "it is not known to run {name} on the key {key}{advice}"
+        ))
+    }
+
+    /// Writes over the records that it is spared, in bytes that begin at `offset` in the stream. The
+    /// offsets of all replicas stay the same that way.
+    pub fn blank_out(&mut self, bytes: &mut [u8], offset: u64) {
+        let end = offset + bytes.len() as u64;
+        for blank in self.blanks.iter().take_while(|blank| blank.start < end) {
+            let ping = ping_of_length((blank.end - blank.start) as usize);
+            let (from, to) = (blank.start.max(offset), blank.end.min(end));
+            let within = |start: u64| (from - start) as usize..(to - start) as usize;
+            bytes[within(offset)].copy_from_slice(&ping[within(blank.start)]);
+        }
+        let sent = self.blanks.partition_point(|blank| blank.end <= end);
+        self.blanks.drain(..sent);
+    }
+}
+
+impl Replication {
+    /// Drops the replicas that could not run these records, which are about to be added to the stream.
+    pub(super) fn drop_unfit(
+        &self,
+        state: &mut ReplicationState,
+        records: &[u8],
+        clients: &Clients,
+    ) {
+        let is_concerned =
+            |follower: &Follower| follower.cursor.is_some() && follower.greeting.is_other_server();
+        if !state.followers.iter().any(is_concerned) {
+            return;
+        }
+        let (offset, settings) = (state.history.offset(), &state.settings);
+        for record in demanding_records(records) {
+            for follower in state.followers.iter_mut().filter(|it| is_concerned(it)) {
+                let replica = (&follower.greeting, settings);
+                if let Err(reason) = follower.fitness.admit(replica, &record, offset) {
+                    self.drop_follower(follower, &reason, clients);
+                }
+            }
+        }
+    }
+}
+
+impl ReplicationState {
+    /// Checks that a replica which resumes from this offset can run all that the backlog has for it.
+    pub fn check_backlog(&self, greeting: &Greeting, mut offset: u64) -> Result<Fitness, String> {
+        const PIECE_BYTES: usize = 1 << 20;
+
+        let (mut fitness, mut bytes) = (Fitness::default(), Vec::new());
+        while greeting.is_other_server() {
+            let (held, next) = (bytes.len(), offset + bytes.len() as u64);
+            if self.history.read(next, PIECE_BYTES.max(held), &mut bytes) == 0 {
+                break;
+            }
+            // A hint at the very end waits for its command, so it is read again with the next piece.
+            let commands = raw_records(&bytes).filter(|record| !record.is_hint());
+            let whole = commands.last().map_or(0, |record| record.range().end);
+            for record in demanding_records(&bytes[..whole]) {
+                fitness.admit((greeting, &self.settings), &record, offset)?;
+            }
+            bytes.drain(..whole);
+            offset += whole as u64;
+        }
+        Ok(fitness)
+    }
+}
+
+impl Follower {
+    /// Says why it must not be sent a snapshot, if it must not. Redis and Valkey drop their own data
+    /// before they find that they cannot read one. So a Redis whose version is only a guess is left
+    /// to try just if it has none of this server's data to lose.
+    pub fn check_snapshot(
+        &self,
+        needs: Needs,
+        settings: &ReplicationSettings,
+    ) -> Result<(), String> {
+        let greeting = &self.greeting;
+        let may_try = !greeting.has_known_version(settings) && !self.fitness.has_our_data;
+        let data = match needs.version {
+            _ if !greeting.is_other_server() => return Ok(()),
+            _ if needs.has_filters => return Err("it cannot hold Bloom filters".into()),
+            version if may_try || version <= greeting.version(settings) => return Ok(()),
+            Version::FIELD_DEADLINES => "deadlines of hash fields",
+            _ => "what XADD IDMP, XCFGSET or XNACK leave in a stream",
+        };
+        Err(match greeting.valkey_version {
+            Some(_) => format!("it cannot hold {data}"),
+            None => format!("it is not known to hold {data}{VERSION_ADVICE}"),
+        })
+    }
+}
+
+/// For a length of 40 or more.
+fn ping_of_length(len: usize) -> Vec<u8> {
+    let head = |name: &str, padding: usize| {
+        format!("*2\r\n${}\r\n{name}\r\n${padding}\r\n", name.len()).into_bytes()
+    };
+    let fit = |name: &str| {
+        let paddings = (len - 40..len).rev();
+        let mut heads = paddings.map(|padding| (head(name, padding), padding));
+        heads.find(|(head, padding)| head.len() + padding + 2 == len)
+    };
+    // One length is missed wherever the padding's own length gains a digit. A harmless command with a
+    // longer name fills that gap.
+    let (mut record, _) = fit("PING")
+        .or_else(|| fit("EXISTS"))
+        .expect("one of the two fits");
+    record.resize(len - 2, b'-');
+    record.extend_from_slice(b"\r\n");
+    record
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blank_of_any_length_is_one_whole_record() {
+        for len in 40..1100 {
+            let blank = ping_of_length(len);
+            let record = raw_records(&blank).next().unwrap();
+            assert_eq!((record.range(), record.words().count()), (0..len, 2));
+        }
+    }
+}

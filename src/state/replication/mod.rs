@@ -1,0 +1,280 @@
+//! Replication, in Redis's protocol. This is the state that commands, workers, the control thread and a
+//! replica's [`link`] share. The control thread alone changes the role, at a place in the order of the turns.
+
+mod backlog;
+mod failover;
+mod fitness;
+mod follower;
+mod greeting;
+mod history;
+mod upstream;
+mod waits;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use self::failover::{Failover, Handover};
+pub use self::follower::{Follower, Followers, Peer, Stage};
+pub use self::greeting::{Greeting, OWN_CAPABILITY};
+pub use self::history::{History, Mark, ReplId};
+pub use self::upstream::{LinkStage, Upstream};
+pub use self::waits::{Awaited, ReplicaWait};
+use super::clients::Clients;
+use super::persistence::LogNames;
+use super::{ServerStatus, StatusFlags};
+use crate::config::{Config, OutputLimit, ReplicationSettings};
+use crate::primitives::sync::{Mutex, MutexGuard, lock};
+use crate::primitives::time::Millis;
+use crate::stats::Counter;
+use crate::store::rdb::Needs;
+
+const ASK_FOR_ACK: &[u8] = b"*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n";
+const PING: &[u8] = b"*1\r\n$4\r\nPING\r\n";
+
+pub struct Replication {
+    state: Mutex<ReplicationState>,
+    /// Whether the log goes to the backlog, as it does on a primary that has had replicas.
+    is_feeding: AtomicBool,
+    /// Some WAIT has yet to learn its offset.
+    has_new_waits: AtomicBool,
+    names: LogNames,
+    pub counts: Counts,
+}
+
+#[derive(Default)]
+pub struct Counts {
+    pub full_syncs: Counter,
+    pub partial_syncs: Counter,
+    pub refused_partial_syncs: Counter,
+    /// For their lag, their silence, or a command that they are not known to run.
+    pub dropped_replicas: Counter,
+    /// Of replicas of this server, through no fault of their links.
+    pub failed_syncs: Counter,
+    pub link_failures: Counter,
+    /// Times that the data was kept in a file before a full sync replaced it.
+    pub kept_files: Counter,
+    pub input_bytes: Counter,
+    pub output_bytes: Counter,
+}
+
+impl Counts {
+    pub fn reset(&self) {
+        let syncs = [
+            &self.full_syncs,
+            &self.partial_syncs,
+            &self.refused_partial_syncs,
+        ];
+        syncs
+            .into_iter()
+            .chain([&self.input_bytes, &self.output_bytes])
+            .for_each(Counter::reset);
+    }
+}
+
+pub struct ReplicationState {
+    pub history: History,
+    pub followers: Followers,
+    /// A replica has one.
+    pub upstream: Option<Upstream>,
+    pub failover: Failover,
+    /// Writes wait for CLUSTER FAILOVER, as they do for FAILOVER.
+    pub is_held: bool,
+    /// What the last snapshot for replicas turned out to need, if that made it fail. The next one
+    /// allows for it, so that data which comes and goes cannot foil every attempt.
+    pub missed_needs: Option<Needs>,
+    waits: Vec<ReplicaWait>,
+    settings: ReplicationSettings,
+    limit: OutputLimit,
+    status: ServerStatus,
+    pinged_at: Millis,
+}
+
+impl Replication {
+    pub fn new(config: &Config, status: ServerStatus) -> Self {
+        let state = ReplicationState {
+            history: History::new(),
+            followers: Followers::default(),
+            upstream: None,
+            failover: Failover::None,
+            is_held: false,
+            missed_needs: None,
+            waits: Vec::new(),
+            settings: config.replication.clone(),
+            limit: config.output_limits.replica,
+            status,
+            pinged_at: 0,
+        };
+        state.publish();
+        Self {
+            state: Mutex::new(state),
+            is_feeding: AtomicBool::new(false),
+            has_new_waits: AtomicBool::new(false),
+            names: LogNames::new(&config.renames),
+            counts: Counts::default(),
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, ReplicationState> {
+        lock(&self.state)
+    }
+
+    /// Changes the state, and tells the sessions what follows from that.
+    pub fn change<T>(&self, change: impl FnOnce(&mut ReplicationState) -> T) -> T {
+        let mut state = self.state();
+        let result = change(&mut state);
+        state.publish();
+        result
+    }
+
+    pub fn configure(&self, config: &Config) {
+        self.change(|state| {
+            (state.settings, state.limit) =
+                (config.replication.clone(), config.output_limits.replica);
+        });
+    }
+
+    #[inline]
+    pub fn is_feeding(&self) -> bool {
+        self.is_feeding.load(Relaxed)
+    }
+
+    /// Only while the log is held at one place.
+    pub fn set_feeding(&self, is_feeding: bool) {
+        self.is_feeding.store(is_feeding, Relaxed);
+    }
+
+    /// Adds the log's next records to the stream of a primary.
+    pub fn append(&self, records: &[u8], clients: &Clients) {
+        let records = self.names.apply(records);
+        self.extend(&mut self.state(), &records, clients);
+    }
+
+    pub(crate) fn extend(&self, state: &mut ReplicationState, commands: &[u8], clients: &Clients) {
+        self.drop_unfit(state, commands, clients);
+        state.history.append(commands);
+        let (offset, size) = (state.history.offset(), state.settings.backlog_size as u64);
+        let most_lag = Some(state.lag_limit().hard as u64).filter(|&hard| hard > 0);
+        let mut needed = offset.saturating_sub(size);
+        for follower in state.followers.iter() {
+            let Some(cursor) = follower.cursor else {
+                continue;
+            };
+            if most_lag.is_some_and(|most| offset - cursor > most) {
+                self.drop_follower(
+                    follower,
+                    "it is further behind than client-output-buffer-limit allows",
+                    clients,
+                );
+                continue;
+            }
+            needed = needed.min(cursor);
+            if follower.stage == Stage::Online {
+                follower.alert(clients);
+            }
+        }
+        state.history.trim(needed);
+    }
+
+    /// Has the replicas say how far they are, and returns the offset that they may then have reached.
+    pub fn ask_for_acks(&self, state: &mut ReplicationState, clients: &Clients) -> u64 {
+        let offset = state.history.offset();
+        let is_wanted = state
+            .followers
+            .iter()
+            .any(|follower| !follower.has_reached(offset));
+        if self.is_feeding() && is_wanted && !state.is_held && !state.failover.has_ended_stream() {
+            self.extend(state, ASK_FOR_ACK, clients);
+        }
+        offset
+    }
+
+    /// The same once writes have stopped. It returns the stream's very end, past the question, since a
+    /// replica that lacks any byte could neither take over from this server nor resume after its restart.
+    pub fn ask_for_last_acks(&self, state: &mut ReplicationState, clients: &Clients) -> u64 {
+        self.ask_for_acks(state, clients);
+        state.history.offset()
+    }
+
+    /// Does what the time calls for. It is meant to be called ten times a second.
+    pub fn tick(&self, now: Millis, clients: &Clients) {
+        self.change(|state| {
+            self.review_followers(state, now, clients);
+            state.end_waits(now, clients);
+            let is_due = now >= state.pinged_at + state.settings.ping_period * 1000;
+            // A handover needs the offset to stand still, and so does a stop.
+            let stands_still =
+                state.is_handing_over() || state.status.get().contains(StatusFlags::STOPPING);
+            if state.followers.iter().next().is_none() || stands_still {
+                state.pinged_at = now;
+            } else if is_due && self.is_feeding() {
+                state.pinged_at = now;
+                self.extend(state, PING, clients);
+            }
+        });
+    }
+}
+
+impl ReplicationState {
+    /// As INFO gives it.
+    pub fn role(&self) -> &'static str {
+        if self.upstream.is_some() {
+            "slave"
+        } else {
+            "master"
+        }
+    }
+
+    /// The replicas that count towards `min-replicas-to-write`.
+    pub fn good_replicas(&self) -> usize {
+        let is_good = |follower: &&Follower| follower.lag_seconds <= self.settings.most_lag;
+        self.followers.online().filter(is_good).count()
+    }
+
+    /// A limit below the backlog's size would drop a replica that has just resumed from the backlog,
+    /// again and again, so it counts as that size.
+    fn lag_limit(&self) -> OutputLimit {
+        let raise = |limit: usize| match limit {
+            0 => 0,
+            _ => limit.max(self.settings.backlog_size),
+        };
+        OutputLimit {
+            hard: raise(self.limit.hard),
+            soft: raise(self.limit.soft),
+            ..self.limit
+        }
+    }
+
+    fn is_handing_over(&self) -> bool {
+        self.is_held || self.failover != Failover::None
+    }
+
+    fn publish(&self) {
+        let settings = &self.settings;
+        // Writes stop as soon as a primary is named, and begin only once the link has gone.
+        let is_replica = settings.primary.is_some() || self.upstream.is_some();
+        let is_linked = self
+            .upstream
+            .as_ref()
+            .is_some_and(|up| up.stage == LinkStage::Connected);
+        let wanted = if settings.most_lag > 0 {
+            settings.least_replicas
+        } else {
+            0
+        };
+        for (flag, is_in_force) in [
+            (StatusFlags::REPLICA, is_replica),
+            (StatusFlags::READ_ONLY, is_replica && settings.is_read_only),
+            (
+                StatusFlags::STALE,
+                is_replica && !is_linked && !settings.serves_stale_data,
+            ),
+            (
+                StatusFlags::FEW_REPLICAS,
+                !is_replica && self.good_replicas() < wanted,
+            ),
+            (StatusFlags::HANDING_OVER, self.is_handing_over()),
+        ] {
+            self.status.set(flag, is_in_force);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! How a replica's link to its primary is doing.
+
+use crate::config::{Primary, ReplicationSettings};
+use crate::primitives::time::Millis;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LinkStage {
+    Down,
+    Connecting,
+    Syncing,
+    Connected,
+}
+
+impl LinkStage {
+    /// As ROLE gives it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Down => "connect",
+            Self::Connecting => "connecting",
+            Self::Syncing => "sync",
+            Self::Connected => "connected",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Upstream {
+    pub primary: Primary,
+    pub stage: LinkStage,
+    pub heard_at: Millis,
+    /// Nothing if it has never been up.
+    pub down_since: Option<Millis>,
+    /// Of the snapshot that is arriving. The whole is 0 if it is not known.
+    pub received_bytes: u64,
+    pub expected_bytes: u64,
+    /// Why it went down, until it is up again.
+    pub error: Option<String>,
+    /// The primary has sent something that could not be applied, and the link has not worked since.
+    /// Such a replica is not ready, and is not promoted automatically.
+    pub is_stuck: bool,
+}
+
+impl Upstream {
+    pub fn new(primary: Primary) -> Self {
+        Self {
+            primary,
+            stage: LinkStage::Down,
+            heard_at: 0,
+            down_since: None,
+            received_bytes: 0,
+            expected_bytes: 0,
+            error: None,
+            is_stuck: false,
+        }
+    }
+
+    /// Records why the link is down. The same cause twice in a row is logged once.
+    pub fn note_error(&mut self, error: String) {
+        if self.error.as_ref() != Some(&error) {
+            let primary = &self.primary;
+            tracing::warn!("The link to the primary at {primary} is down: {error}");
+            self.error = Some(error);
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.stage == LinkStage::Connected
+    }
+
+    /// No Sentinel, whether ours or Redis's, promotes a replica whose priority is 0.
+    pub fn priority(&self, settings: &ReplicationSettings) -> u32 {
+        if self.is_stuck { 0 } else { settings.priority }
+    }
+
+    /// When it last knew that it had its primary's data. A stuck replica knows that it does not.
+    pub fn in_touch_at(&self) -> Option<Millis> {
+        match self.stage {
+            _ if self.is_stuck => None,
+            LinkStage::Connected => Some(self.heard_at),
+            _ => self.down_since,
+        }
+    }
+
+    /// It is -1 while the link is down.
+    pub fn silent_seconds(&self, now: Millis) -> i64 {
+        if self.is_up() {
+            (now.saturating_sub(self.heard_at) / 1000) as i64
+        } else {
+            -1
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What all of a Sentinel's groups share: the time, the epoch, TILT, and the way out.
+
+use fastrand::Rng;
+
+use super::ledger::Ledger;
+use super::names::Names;
+use super::periods::Periods;
+use super::scripts::Scripts;
+use super::{Level, LinkId, SentinelOutput, Surroundings};
+use crate::config::sentinel::{Options, SentinelState};
+use crate::primitives::time::Millis;
+
+pub struct SentinelContext {
+    pub now: Millis,
+    pub id: String,
+    /// The highest that has been heard of.
+    pub epoch: u64,
+    pub options: Options,
+    pub periods: Periods,
+    pub surroundings: Surroundings,
+    /// While it is set, the Sentinel watches but does not act.
+    pub tilted_at: Option<Millis>,
+    pub tilts: u64,
+    pub ledger: Ledger,
+    pub names: Names,
+    pub scripts: Scripts,
+    pub rng: Rng,
+    pub outputs: Vec<SentinelOutput>,
+    last_link: LinkId,
+}
+
+impl SentinelContext {
+    pub fn new(state: &SentinelState, surroundings: Surroundings, now: Millis) -> Self {
+        let groups = state.groups.values();
+        let epochs = groups.map(|group| group.config_epoch.max(group.vote_epoch));
+        Self {
+            now,
+            id: state.id.clone(),
+            epoch: epochs.fold(state.epoch, u64::max),
+            options: state.options.clone(),
+            periods: Periods::default(),
+            rng: Rng::with_seed(surroundings.seed),
+            surroundings,
+            tilted_at: None,
+            tilts: 0,
+            ledger: Ledger::default(),
+            names: Names::default(),
+            scripts: Scripts::default(),
+            outputs: Vec::new(),
+            last_link: 0,
+        }
+    }
+
+    /// After a gap in time, what the Sentinel believes of who has been silent cannot be trusted.
+    pub fn set_time(&mut self, now: Millis) {
+        let gap = now.saturating_sub(self.now);
+        self.now += gap;
+        if gap > self.periods.tilt_trigger {
+            self.tilted_at = Some(self.now);
+            self.tilts += 1;
+            self.event(Level::Warning, "+tilt", "#tilt mode entered".into());
+        } else if self.tilted_at.is_some() && self.is_due(self.tilted_at, self.periods.tilt) {
+            self.tilted_at = None;
+            self.event(Level::Warning, "-tilt", "#tilt mode exited".into());
+        }
+    }
+
+    pub fn is_tilted(&self) -> bool {
+        self.tilted_at.is_some()
+    }
+
+    pub fn age(&self, exec: Millis) -> Millis {
+        self.now.saturating_sub(exec)
+    }
+
+    /// Whether something has not happened within the period.
+    pub fn is_due(&self, last: Option<Millis>, period: Millis) -> bool {
+        last.is_none_or(|last| self.age(last) >= period)
+    }
+
+    /// Whether a state has lasted for longer than the period.
+    pub fn has_lasted(&self, since: Option<Millis>, period: Millis) -> bool {
+        since.is_some_and(|since| self.age(since) > period)
+    }
+
+    pub fn event(&mut self, level: Level, name: &'static str, text: String) {
+        self.outputs.push(SentinelOutput::Event(level, name, text));
+    }
+
+    pub fn log(&mut self, level: Level, text: String) {
+        self.outputs.push(SentinelOutput::Log(level, text));
+    }
+
+    pub fn new_link(&mut self) -> LinkId {
+        self.last_link += 1;
+        self.last_link
+    }
+}

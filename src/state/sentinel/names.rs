@@ -1,0 +1,132 @@
+//! Host names, and the addresses that they had when last looked up. Nothing waits for a look-up: a
+//! message with a name that is not yet known is passed over, and comes again.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use super::SentinelOutput;
+use super::context::SentinelContext;
+use crate::config::sentinel::HostPort;
+use crate::primitives::time::Millis;
+
+const REFRESH_PERIOD: Millis = 10_000;
+const RETRY_PERIOD: Millis = 1000;
+/// A name that nothing has mentioned for this long is forgotten.
+const MEMORY: Millis = 60_000;
+const MAX_NAMES: usize = 4096;
+const MAX_LOOK_UPS: usize = 16;
+
+#[derive(Default)]
+pub struct Names(BTreeMap<String, Name>);
+
+#[derive(Default)]
+struct Name {
+    /// Nothing until the first look-up ends. A later one that fails leaves them as they are.
+    ips: Option<Vec<IpAddr>>,
+    wanted_at: Millis,
+    asked_at: Option<Millis>,
+    is_asked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resolution {
+    Known,
+    Pending,
+    Failed,
+}
+
+impl Names {
+    /// Says whether the name has addresses for the first time.
+    pub fn note(&mut self, name: &str, mut ips: Vec<IpAddr>) -> bool {
+        let Some(name) = self.0.get_mut(name) else {
+            return false;
+        };
+        name.is_asked = false;
+        let known = name.ips.get_or_insert_default();
+        let is_first = known.is_empty() && !ips.is_empty();
+        if !ips.is_empty() {
+            // IPv4 comes first, and a name that has several addresses is always shown by the same.
+            ips.sort();
+            *known = ips;
+        }
+        is_first
+    }
+
+    fn ips(&self, host: &str) -> Vec<IpAddr> {
+        match host.parse() {
+            Ok(ip) => vec![ip],
+            Err(_) => (self.0.get(host).and_then(|name| name.ips.clone())).unwrap_or_default(),
+        }
+    }
+}
+
+impl SentinelContext {
+    /// Has the address's name looked up, now and from time to time.
+    pub fn resolve(&mut self, address: &HostPort) -> Resolution {
+        if !address.is_named() {
+            return Resolution::Known;
+        }
+        let names = &mut self.names.0;
+        let has_room = names.len() < MAX_NAMES || names.contains_key(&address.host);
+        if !self.options.resolves_names || !has_room {
+            return Resolution::Failed;
+        }
+        let name = names.entry(address.host.clone()).or_default();
+        name.wanted_at = self.now;
+        match name.ips.as_deref() {
+            None => Resolution::Pending,
+            Some([]) => Resolution::Failed,
+            Some(_) => Resolution::Known,
+        }
+    }
+
+    pub fn look_up_names(&mut self) {
+        let (names, now) = (&mut self.names.0, self.now);
+        names.retain(|_, name| name.is_asked || now < name.wanted_at + MEMORY);
+        let room = MAX_LOOK_UPS - names.values().filter(|name| name.is_asked).count();
+        let due = names.iter_mut().filter(|(_, name)| {
+            let period = match name.ips.as_deref() {
+                Some([_, ..]) => REFRESH_PERIOD,
+                _ => RETRY_PERIOD,
+            };
+            !name.is_asked && name.asked_at.is_none_or(|at| now >= at + period)
+        });
+        let mut due: Vec<_> = due.collect();
+        due.sort_by_key(|(_, name)| name.asked_at);
+        for (host, name) in due.into_iter().take(room) {
+            (name.is_asked, name.asked_at) = (true, Some(now));
+            self.outputs.push(SentinelOutput::Resolve(host.clone()));
+        }
+    }
+
+    pub fn is_same(&self, first: &HostPort, second: &HostPort) -> bool {
+        let overlap = || {
+            let others = self.names.ips(&second.host);
+            (self.names.ips(&first.host).iter()).any(|ip| others.contains(ip))
+        };
+        first.port == second.port && (first.host.eq_ignore_ascii_case(&second.host) || overlap())
+    }
+
+    /// By its IP address, if that is known.
+    pub fn numeric(&self, address: &HostPort) -> HostPort {
+        let ip = self.names.ips(&address.host).first().map(IpAddr::to_string);
+        HostPort {
+            host: ip.unwrap_or_else(|| address.host.clone()),
+            port: address.port,
+        }
+    }
+
+    /// As clients, servers and other Sentinels are told it.
+    pub fn shown(&self, address: &HostPort) -> HostPort {
+        match self.options.announces_names {
+            true => address.clone(),
+            false => self.numeric(address),
+        }
+    }
+
+    /// The host and the port, as two words of an event.
+    pub fn spelled(&self, address: &HostPort) -> String {
+        let HostPort { host, port } = self.shown(address);
+        format!("{host} {port}")
+    }
+}

@@ -1,0 +1,227 @@
+//! What the threads share besides the shards. Commands on data never see it.
+
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+
+use arc_swap::ArcSwap;
+
+use super::Footprint;
+use super::acl::Acl;
+use super::clients::{Client, Clients};
+use super::cluster::{Membership, Migrations, Routes};
+use super::control::ControlInbox;
+use super::diagnostics::{Diagnostics, Observation};
+use super::persistence::{Appender, LogNames, SaveStatus};
+use super::replication::Replication;
+use super::sentinel::SentinelHandle;
+use super::{ServerStatus, StatusFlags};
+use crate::catalog::Registry;
+use crate::config::users::{Denial, Site};
+use crate::config::{Config, ConfigStore};
+use crate::lua::Scripting;
+use crate::primitives::time::{Millis, Position};
+use crate::primitives::wakeup::Wakeup;
+use crate::stats::{CommandStats, Stats, WorkerStats};
+use crate::store::keyspace::ExpiryMode;
+
+/// The threads that post turns and are not workers.
+#[derive(Clone, Copy)]
+pub enum ServiceThread {
+    Control,
+    /// A replica's, to its primary.
+    Link,
+    /// It carries out MIGRATE.
+    Migrate,
+    Cluster,
+    Sentinel,
+    /// It answers clients while a script runs long.
+    BusyResponder,
+}
+
+impl ServiceThread {
+    pub const COUNT: usize = Self::BusyResponder as usize + 1;
+}
+
+/// What does not change while the process runs.
+#[derive(Default)]
+pub struct Identity {
+    pub started_at: Millis,
+    pub process_id: u32,
+    pub run_id: String,
+    pub os: String,
+    pub executable: String,
+    /// What the workers run on: `glommio` or `threads`.
+    pub runtime: &'static str,
+    /// Whether systemd is told how the server is doing.
+    pub is_supervised: bool,
+    /// The machine's, in bytes.
+    pub system_memory: u64,
+}
+
+impl Identity {
+    pub fn uptime_seconds(&self, now: Millis) -> u64 {
+        now.saturating_sub(self.started_at) / 1000
+    }
+}
+
+pub struct ServerState {
+    pub identity: Identity,
+    pub config: ConfigStore,
+    pub acl: Acl,
+    pub clients: Clients,
+    pub stats: Arc<Stats>,
+    pub status: ServerStatus,
+    pub control: ControlInbox,
+    pub aof: Appender,
+    pub saves: SaveStatus,
+    /// One for each worker.
+    pub wakeups: Vec<Arc<Wakeup>>,
+    pub diagnostics: Diagnostics,
+    pub scripting: Scripting,
+    /// They mean something only on a cluster node.
+    pub routes: ArcSwap<Routes>,
+    pub migrations: Migrations,
+    /// A cluster node has one before it accepts any client.
+    pub membership: OnceLock<Membership>,
+    pub replication: Replication,
+    /// Set in a Sentinel, before any client is served.
+    pub sentinel: OnceLock<SentinelHandle>,
+}
+
+impl ServerState {
+    /// There is a worker for each waker, which must rouse it from sleep.
+    pub fn new(config: Config, identity: Identity, wakers: Vec<Waker>) -> Self {
+        let wakeups: Vec<_> = wakers.into_iter().map(Wakeup::new).map(Arc::new).collect();
+        let stats = Arc::new(Stats::new(
+            config.shards,
+            wakeups.len(),
+            ServiceThread::COUNT,
+        ));
+        let status = ServerStatus::default();
+        Self {
+            identity,
+            replication: Replication::new(&config, status.clone()),
+            acl: Acl::new(config.users()),
+            aof: Appender::new(status.clone(), LogNames::new(&config.renames)),
+            config: ConfigStore::new(config),
+            clients: Clients::new(&wakeups, &stats),
+            control: ControlInbox::default(),
+            saves: SaveStatus::default(),
+            diagnostics: Diagnostics::default(),
+            scripting: Scripting::default(),
+            routes: ArcSwap::default(),
+            migrations: Migrations::default(),
+            sentinel: OnceLock::new(),
+            membership: OnceLock::new(),
+            status,
+            wakeups,
+            stats,
+        }
+    }
+
+    /// For a thread that holds all shards. A new `requirepass` becomes the default user's password.
+    pub fn reconfigure(&self, config: Config) {
+        if config.requirepass != self.config.current().requirepass {
+            self.acl
+                .require_password(&self.clients, &config.requirepass);
+        }
+        self.replication.configure(&config);
+        self.config.replace(config);
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        Footprint::new(&self.stats, &self.clients.census())
+    }
+
+    /// What the server may remove of its own accord.
+    #[inline]
+    pub fn expiry_mode(&self, config: &Config, now: Millis) -> ExpiryMode {
+        let holding = self.status.get() & StatusFlags::HOLDING;
+        if self.clients.pause.at(now).is_some() {
+            ExpiryMode::Nothing
+        } else if holding.is_empty() {
+            ExpiryMode::All
+        } else if holding.bits() == StatusFlags::REPLICA.bits()
+            && !config.replication.ignores_maxmemory
+        {
+            ExpiryMode::OnlyEviction
+        } else {
+            ExpiryMode::Nothing
+        }
+    }
+
+    /// Each command that has been run or rejected, by its name.
+    pub fn used_commands(&self) -> impl Iterator<Item = (&'static str, CommandStats)> {
+        let commands = Registry::get().all().iter();
+        commands.filter_map(|command| Some((command.name, self.stats.of_command(command.id)?)))
+    }
+}
+
+/// The server as of one step.
+#[derive(Clone, Copy)]
+pub struct StepContext<'a> {
+    pub server: &'a ServerState,
+    pub config: &'a Config,
+    /// The figures of the thread that this is on.
+    pub poster: &'a WorkerStats,
+    /// By the server's clock, which is never set back. See [`Self::date_micros`].
+    pub now_micros: u64,
+    /// Meaningless for a command that runs on no shard.
+    pub position: Position,
+}
+
+impl StepContext<'_> {
+    pub fn now(&self) -> Millis {
+        self.now_micros / 1000
+    }
+
+    /// The time as clients are told it, in microseconds since the Unix epoch.
+    pub fn date_micros(&self) -> u64 {
+        self.server.stats.date_of_micros(self.now_micros)
+    }
+
+    /// Adds it to ACL LOG and to the counters.
+    #[cold]
+    pub fn record_denial(&self, denial: &Denial, client: &Client, site: Site) {
+        if let Denial::Right {
+            user,
+            reason,
+            object,
+        } = denial
+        {
+            let log = &self.server.acl.log;
+            log.record(
+                (self.config, self.now()),
+                client,
+                *reason,
+                site,
+                object,
+                user,
+            );
+        }
+    }
+
+    /// What the slow log, MONITOR and the hot keys need to know of the step.
+    #[inline]
+    pub fn observation(&self) -> Observation<'_> {
+        Observation {
+            config: self.config,
+            clients: &self.server.clients,
+            stats: &self.server.stats,
+            now_micros: self.now_micros,
+            position: self.position,
+        }
+    }
+
+    /// Whether this step runs on a shard. Commands about the connection do so only inside MULTI.
+    pub fn is_on_shard(&self) -> bool {
+        self.position != Position::default()
+    }
+
+    #[inline]
+    pub fn lua_memory_limit(&self) -> usize {
+        self.config
+            .scripting
+            .memory_limit_under(self.server.stats.process.memory_ceiling.get())
+    }
+}

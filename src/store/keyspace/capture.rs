@@ -1,0 +1,243 @@
+//! A shard's part of a snapshot. From the cut on, the shard walks its entries a slice at a time, and
+//! a writer first hands over an entry that the walk has yet to reach. So each entry that was there
+//! at the cut is recorded once, as it was then.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Keyspace;
+use super::database::Database;
+use super::entry::Entry;
+use super::eviction::{Meter, Usage};
+use super::exec::ExecContext;
+use super::frozen_string::FrozenString;
+use super::key::DbIndex;
+use super::object::Object;
+use super::slab::{Handle, MAX_SLOTS};
+use crate::primitives::time::Millis;
+
+/// A larger value is shared with the recorder, which encodes it on another thread.
+const LARGE_BYTES: usize = 32 * 1024;
+/// A string of this size is not copied when a command changes a part of it before it is written.
+const FROZEN_BYTES: usize = 1 << 20;
+/// About 100 µs of encoding.
+const SLICE_BYTES: usize = 64 * 1024;
+/// What looking at a slot counts as.
+const SLOT_BYTES: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Appetite {
+    More,
+    /// The walk must wait. Writers' entries are still taken.
+    Full,
+    /// The snapshot has been given up.
+    Gone,
+}
+
+/// Takes one shard's entries for a snapshot.
+pub trait Recorder: Send {
+    fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage);
+
+    /// `value` is the entry's, and shares its memory.
+    fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object);
+
+    /// For a long string, which commands may go on changing in place. Returns the view that they must keep.
+    fn record_frozen(
+        &mut self,
+        db: DbIndex,
+        entry: Entry,
+        usage: Usage,
+        string: Bytes,
+    ) -> Arc<FrozenString>;
+
+    fn appetite(&self) -> Appetite;
+
+    /// Every entry has been recorded.
+    fn finish(self: Box<Self>);
+}
+
+pub(super) struct Capture {
+    recorder: Box<dyn Recorder>,
+    /// Databases that were flushed before the walk had finished them.
+    flushed: Vec<Database>,
+    /// When the walk goes on.
+    pub(super) due: Millis,
+}
+
+/// Which of a database's slots hold an entry that is still owed to the snapshot.
+pub(super) struct Progress {
+    /// The database's number at the cut.
+    db: DbIndex,
+    /// The page and slot that the walk comes to next.
+    next: (usize, usize),
+    /// For each page that there was at the cut, the slots ahead of the walk that are not owed.
+    saved: Vec<Option<Box<[u64; MAX_SLOTS / 64]>>>,
+}
+
+impl Progress {
+    /// Says whether the slot was owed.
+    fn mark_saved(&mut self, handle: Handle) -> bool {
+        let (page, slot) = (handle.page(), usize::from(handle.slot()));
+        let ahead = self.saved.get_mut(page);
+        let Some(bits) = ahead.filter(|_| (page, slot) >= self.next) else {
+            return false;
+        };
+        let word = &mut bits.get_or_insert_with(|| Box::new([0; _]))[slot / 64];
+        let was_owed = *word >> (slot % 64) & 1 == 0;
+        *word |= 1 << (slot % 64);
+        was_owed
+    }
+
+    /// The next slot that no writer has settled. `slots` gives the number in a page.
+    #[inline]
+    fn advance(&mut self, slots: impl Fn(usize) -> usize) -> Option<Handle> {
+        loop {
+            let (page, slot) = self.next;
+            let bits = self.saved.get_mut(page)?;
+            if slot >= slots(page) {
+                (*bits, self.next) = (None, (page + 1, 0));
+                continue;
+            }
+            self.next.1 += 1;
+            if bits
+                .as_ref()
+                .is_none_or(|bits| bits[slot / 64] >> (slot % 64) & 1 == 0)
+            {
+                return Some(Handle::new(page as u32, slot as u16));
+            }
+        }
+    }
+}
+
+impl Database {
+    /// Returns the work done, in bytes.
+    #[inline]
+    fn hand_over(
+        &mut self,
+        db: DbIndex,
+        handle: Handle,
+        meter: &Meter,
+        recorder: &mut dyn Recorder,
+    ) -> usize {
+        let Some(entry) = self.entries.try_get(handle) else {
+            return 0;
+        };
+        let (bytes, usage) = (entry.bytes(), meter.usage(entry.stamp()));
+        if bytes <= LARGE_BYTES {
+            recorder.record(db, entry, usage);
+            return bytes;
+        }
+        let (shared, entry) = (self.entries.share_object(handle), self.entries.get(handle));
+        match shared {
+            Some(Object::SharedString(string)) if string.bytes().len() >= FROZEN_BYTES => {
+                let frozen = recorder.record_frozen(db, entry, usage, string.bytes().clone());
+                self.entries.share_with(handle, &frozen);
+            }
+            Some(value) => recorder.record_large(db, entry, usage, value),
+            None => recorder.record(db, entry, usage),
+        }
+        bytes
+    }
+
+    /// Does a slice of the walk.
+    fn walk(&mut self, meter: &Meter, recorder: &mut dyn Recorder) {
+        let Some(mut progress) = self.progress.take() else {
+            return;
+        };
+        let mut work = 0;
+        while work < SLICE_BYTES {
+            let Some(handle) = progress.advance(|page| self.entries.slots_in(page)) else {
+                return;
+            };
+            if self.entries.has_owners() {
+                self.entries.prefetch_object(handle.ahead(4));
+            }
+            work += SLOT_BYTES + self.hand_over(progress.db, handle, meter, recorder);
+        }
+        self.progress = Some(progress);
+    }
+}
+
+impl Keyspace {
+    /// Takes the cut. A snapshot that is still running is given up.
+    pub fn begin_capture(&mut self, recorder: Box<dyn Recorder>) {
+        self.end_capture();
+        for (db, database) in DbIndex::all().zip(&mut self.databases) {
+            database.progress = (!database.is_empty()).then(|| {
+                Box::new(Progress {
+                    db,
+                    next: (0, 0),
+                    saved: vec![None; database.entries.pages()],
+                })
+            });
+        }
+        self.capture = Some(Capture {
+            recorder,
+            flushed: Vec::new(),
+            due: 0,
+        });
+    }
+
+    /// Comes before any change to an entry.
+    #[inline(never)]
+    pub(super) fn preserve(&mut self, db: DbIndex, handle: Handle, exec: &ExecContext) {
+        let meter = exec.meter();
+        let database = &mut self.databases[db.index()];
+        if let (Some(capture), Some(progress)) = (&mut self.capture, &mut database.progress)
+            && progress.mark_saved(handle)
+        {
+            let db = progress.db;
+            database.hand_over(db, handle, &meter, &mut *capture.recorder);
+        }
+    }
+
+    /// Comes after it, since the entry may be new or in another slot.
+    #[inline(never)]
+    pub(super) fn exempt(&mut self, db: DbIndex, handle: Handle) {
+        if let Some(progress) = &mut self.databases[db.index()].progress {
+            progress.mark_saved(handle);
+        }
+    }
+
+    /// Keeps a flushed database if the snapshot needs it, and otherwise gives it back.
+    pub(super) fn keep_for_capture(&mut self, database: Database) -> Option<Database> {
+        match &mut self.capture {
+            Some(capture) if database.progress.is_some() => {
+                capture.flushed.push(database);
+                None
+            }
+            _ => Some(database),
+        }
+    }
+
+    pub(super) fn capture_slice(&mut self, exec: &ExecContext) {
+        let meter = exec.meter();
+        let Some(capture) = &mut self.capture else {
+            return;
+        };
+        match capture.recorder.appetite() {
+            Appetite::More => capture.due = 0,
+            Appetite::Full => return capture.due = exec.now + 1,
+            Appetite::Gone => return drop(self.end_capture()),
+        }
+        let mut databases = capture.flushed.iter_mut().chain(&mut self.databases);
+        match databases.find(|database| database.progress.is_some()) {
+            Some(database) => database.walk(&meter, &mut *capture.recorder),
+            None => self.end_capture().into_iter().for_each(Recorder::finish),
+        }
+    }
+
+    fn end_capture(&mut self) -> Option<Box<dyn Recorder>> {
+        let capture = self.capture.take()?;
+        for database in &mut self.databases {
+            database.progress = None;
+        }
+        self.lazy_free.keep_pace(self.data_bytes());
+        for database in capture.flushed {
+            self.lazy_free.free_database_later(database);
+        }
+        self.unpublished = u16::MAX;
+        Some(capture.recorder)
+    }
+}

@@ -1,0 +1,139 @@
+//! Gives memory back after many keys have gone. What is left is scattered over pages that cannot be
+//! freed, so entries move to the slab's lowest pages, and their values to new allocations.
+
+use super::Keyspace;
+use super::database::Database;
+use super::entry::Entry;
+use super::key::Router;
+use super::slab::Handle;
+use super::wheel::Filing;
+use crate::primitives::time::Millis;
+
+/// Less waste than this is left alone.
+const NEGLIGIBLE_BYTES: usize = 512 * 1024;
+/// The room may be about to be used again.
+const TIMEOUT: Millis = 1000;
+/// A larger value has the allocator's pages much to itself.
+const LARGEST_COPIED: usize = 32 * 1024;
+/// About 100 µs of work, where moving an entry counts as 256 bytes.
+const SLICE_BYTES: usize = 256 * 1024;
+const MOVE_BYTES: usize = 256;
+const LOOK_BYTES: usize = 48;
+
+/// A database's waste since it was last compacted.
+#[derive(Default)]
+pub(super) struct Slack {
+    /// The least that the slab has had spare, some of which is unavoidable.
+    least_spare: usize,
+    most_heap: usize,
+    pass: Option<Pass>,
+}
+
+/// It goes from the last slot to the first.
+struct Pass {
+    page: usize,
+    slot: usize,
+    copies_values: bool,
+}
+
+impl Database {
+    /// Also takes note of its sizes.
+    pub(super) fn needs_compacting(&mut self) -> bool {
+        let (slack, entries) = (&mut self.slack, &self.entries);
+        slack.least_spare = slack.least_spare.min(entries.spare_bytes());
+        slack.most_heap = slack.most_heap.max(entries.heap_bytes());
+        let has_holes =
+            entries.spare_bytes() - slack.least_spare > NEGLIGIBLE_BYTES + entries.bytes() / 8;
+        has_holes || slack.pass.is_some() || self.has_scattered_values()
+    }
+
+    fn has_scattered_values(&self) -> bool {
+        let freed = self
+            .slack
+            .most_heap
+            .saturating_sub(self.entries.heap_bytes());
+        freed > NEGLIGIBLE_BYTES + self.entries.bytes() / 4
+    }
+
+    fn compact_slice(&mut self, router: &Router, now: Millis) {
+        let mut pass = self.slack.pass.take().unwrap_or_else(|| {
+            let copies_values = self.has_scattered_values();
+            if copies_values {
+                self.slack.most_heap = 0;
+            }
+            Pass {
+                page: self.entries.pages(),
+                slot: 0,
+                copies_values,
+            }
+        });
+        let mut work = 0;
+        while work < SLICE_BYTES {
+            work += LOOK_BYTES;
+            if pass.slot > 0 {
+                pass.slot -= 1;
+                let handle = Handle::new(pass.page as u32, pass.slot as u16);
+                if pass.copies_values {
+                    work += self.copy_value(handle);
+                }
+                work += self.move_down(handle, router, now);
+            } else if pass.page > 0 {
+                pass.page -= 1;
+                pass.slot = self.entries.slots_in(pass.page);
+            } else {
+                self.slack.least_spare = self.entries.spare_bytes();
+                return;
+            }
+        }
+        self.slack.pass = Some(pass);
+    }
+
+    /// These two return the work done.
+    fn copy_value(&mut self, handle: Handle) -> usize {
+        let entry = self.entries.try_get(handle);
+        let small = entry.filter(|entry| entry.bytes() <= LARGEST_COPIED);
+        match small.map(Entry::object_bytes) {
+            None | Some(0) => 0,
+            Some(bytes) => {
+                self.entries.remake_object(handle, |object| object.clone());
+                MOVE_BYTES + bytes
+            }
+        }
+    }
+
+    fn move_down(&mut self, handle: Handle, router: &Router, now: Millis) -> usize {
+        let Some(moved) = self.entries.move_down(handle) else {
+            return 0;
+        };
+        let entry = self.entries.get(moved);
+        self.table.replace(router.hash(entry.key()), handle, moved);
+        if let Some(slots) = &mut self.slots {
+            slots.change(entry.key(), Some(handle), Some(moved));
+        }
+        if let Some(wheel) = &mut self.wheel {
+            wheel.unfile(entry.filing());
+            self.entries.set_filing(moved, Filing::NONE);
+            self.schedule(moved, now);
+        }
+        MOVE_BYTES
+    }
+}
+
+impl Keyspace {
+    /// A snapshot knows entries by their slots, so none moves while one runs.
+    pub(super) fn compaction_due(&self) -> Millis {
+        match self.sparse == 0 || self.capture.is_some() {
+            true => Millis::MAX,
+            false => self.compacts_from.unwrap_or(0),
+        }
+    }
+
+    pub(super) fn compact_slice(&mut self, now: Millis) {
+        if self.compaction_due() <= now && *self.compacts_from.get_or_insert(now + TIMEOUT) <= now {
+            let db = super::DbIndex::all().find(|db| self.sparse >> db.index() & 1 == 1);
+            let (database, router) = self.database_and_router(db.expect("one is sparse"));
+            database.compact_slice(router, now);
+            self.stats.compaction_slices.add(1);
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! One shard's part of one database: entries, the table that finds them, and the wheel that expires
+//! them. Every method leaves the table and the entries in step.
+
+use std::collections::HashSet;
+
+use fastrand::Rng;
+use smallvec::SmallVec;
+
+use super::capture::Progress;
+use super::compaction::Slack;
+use super::entry::{Content, Entries, Entry};
+use super::eviction::Stamp;
+use super::key::{Address, Key, Router};
+use super::object::Object;
+use super::slab::Handle;
+use super::slots::SlotIndex;
+use super::table::{Rehash, Table};
+use super::wheel::{ExpiryWheel, Filing};
+use crate::primitives::same_bytes::same_bytes;
+use crate::primitives::time::{Deadline, Millis};
+
+#[derive(Default)]
+pub struct Database {
+    pub(super) entries: Entries,
+    pub(super) table: Table,
+    /// Made when the first deadline is set.
+    pub(super) wheel: Option<Box<ExpiryWheel>>,
+    /// While a snapshot is owed some of its entries.
+    pub(super) progress: Option<Box<Progress>>,
+    pub(super) slack: Slack,
+    /// On a cluster node, from the first key on.
+    pub(super) slots: Option<Box<SlotIndex>>,
+    /// On a writable replica, the hashes of the keys with deadlines that its own clients wrote last. No
+    /// primary will delete those.
+    local_keys: HashSet<u64, ahash::RandomState>,
+    expiring: usize,
+    deadline_sum: u128,
+}
+
+struct Hashes<'a>(&'a Entries, &'a Router);
+
+impl Rehash for Hashes<'_> {
+    fn prefetch(&self, handle: Handle) {
+        self.0.prefetch(handle);
+    }
+
+    fn hash(&self, handle: Handle) -> u64 {
+        self.1.hash(self.0.get(handle).key())
+    }
+}
+
+impl Database {
+    /// Counts keys whose deadline has just passed, as Redis does.
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether every value is a string that fits in its entry.
+    pub fn has_only_short_strings(&self) -> bool {
+        !self.entries.has_owners()
+    }
+
+    /// The number of keys with a deadline.
+    pub fn expiring(&self) -> usize {
+        self.expiring
+    }
+
+    pub fn deadline_sum(&self) -> u128 {
+        self.deadline_sum
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.entries.bytes() + self.table_bytes() + self.wheel_bytes()
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        self.table.bytes()
+            + self.slots.as_ref().map_or(0, |slots| slots.bytes())
+            + self.local_keys.capacity() * size_of::<u64>()
+    }
+
+    pub fn wheel_bytes(&self) -> usize {
+        self.wheel.as_ref().map_or(0, |wheel| wheel.bytes())
+    }
+
+    /// The bytes of a key's entry, and of its place in a large table.
+    pub fn bytes_of(&self, key: Key) -> Option<usize> {
+        Some(self.entries.get(self.find(key)?).bytes() + Table::BYTES_PER_KEY)
+    }
+
+    /// Every entry, expired or not.
+    pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
+        // Entries are scattered, so load some way ahead.
+        let mut ahead = self.table.handles();
+        self.table.handles().enumerate().map(move |(at, handle)| {
+            let more = if at == 0 { 16 } else { 1 };
+            ahead
+                .by_ref()
+                .take(more)
+                .for_each(|later| self.entries.prefetch(later));
+            self.entries.get(handle)
+        })
+    }
+
+    /// Visits at least `count` entries unless the scan ends first, and returns the next cursor.
+    pub fn scan<'a>(&'a self, mut cursor: u64, count: usize, visit: impl FnMut(Entry<'a>)) -> u64 {
+        let mut handles = SmallVec::<[Handle; 64]>::new();
+        loop {
+            cursor = self.table.scan(cursor, |handle| {
+                self.entries.prefetch(handle);
+                handles.push(handle);
+            });
+            if cursor == 0 || handles.len() >= count {
+                break;
+            }
+        }
+        handles
+            .iter()
+            .map(|&handle| self.entries.get(handle))
+            .for_each(visit);
+        cursor
+    }
+
+    pub fn random(&self, rng: &mut Rng) -> Option<Entry<'_>> {
+        self.table
+            .random(rng)
+            .map(|handle| self.entries.get(handle))
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, key: Key) -> Option<Handle> {
+        self.find_entry(key).map(|(handle, _)| handle)
+    }
+
+    #[inline(always)]
+    pub(super) fn find_entry(&self, key: Key) -> Option<(Handle, Entry<'_>)> {
+        match self.entries.try_get(key.hint.0) {
+            Some(entry) if same_bytes(entry.key(), key.name) => Some((key.hint.0, entry)),
+            _ => self
+                .search(key.name, key.address.hash())
+                .map(|handle| (handle, self.entries.get(handle))),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, name: &[u8], hash: u64) -> Option<Handle> {
+        self.table.find(hash, |handle| {
+            same_bytes(self.entries.get(handle).key(), name)
+        })
+    }
+
+    #[inline(never)]
+    pub(super) fn insert(
+        &mut self,
+        key: Key,
+        content: Content,
+        deadline: Option<Deadline>,
+        stamp: Stamp,
+        router: &Router,
+    ) -> Handle {
+        let handle = self.store(key, content, deadline, stamp);
+        self.table
+            .insert(key.address.hash(), handle, &Hashes(&self.entries, router));
+        if router.is_clustered() {
+            let slots = self
+                .slots
+                .get_or_insert_with(|| Box::new(SlotIndex::new(router.shards())));
+            slots.change(key.name, None, Some(handle));
+        }
+        handle
+    }
+
+    /// Says whether the key's entry could take the string as it is.
+    #[inline(always)]
+    pub(super) fn overwrite(
+        &mut self,
+        key: Key,
+        old: Handle,
+        string: &[u8],
+        deadline: Option<Deadline>,
+    ) -> bool {
+        let fits = self.entries.overwrite(old, string, deadline.is_some());
+        if fits && deadline.is_some() {
+            self.set_deadline(key, old, deadline);
+        }
+        fits
+    }
+
+    /// Gives a key a new entry, and returns that with the object that the old one held.
+    #[inline]
+    pub(super) fn replace(
+        &mut self,
+        key: Key,
+        old: Handle,
+        content: Content,
+        deadline: Option<Deadline>,
+    ) -> (Handle, Option<Object>) {
+        let stamp = self.entries.get(old).stamp();
+        let object = self.release(old);
+        let new = self.store(key, content, deadline, stamp);
+        self.relink(key, old, new);
+        (new, object)
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, key: Key, handle: Handle) -> Option<Object> {
+        self.table.remove(key.address.hash(), handle);
+        if !self.local_keys.is_empty() {
+            self.set_local(key, false);
+        }
+        if let Some(slots) = &mut self.slots {
+            slots.change(key.name, Some(handle), None);
+        }
+        self.release(handle)
+    }
+
+    /// Returns the entry's handle, which is new if it gained or lost the room for a deadline.
+    #[inline(always)]
+    pub(super) fn set_deadline(
+        &mut self,
+        key: Key,
+        handle: Handle,
+        deadline: Option<Deadline>,
+    ) -> Handle {
+        match (self.entries.get(handle).deadline(), deadline) {
+            (None, None) => handle,
+            (Some(old), Some(new)) => {
+                self.entries.replace_deadline(handle, new);
+                self.deadline_sum = self.deadline_sum + u128::from(new.0) - u128::from(old.0);
+                handle
+            }
+            _ => self.rebuild(key, handle, deadline),
+        }
+    }
+
+    fn rebuild(&mut self, key: Key, old: Handle, deadline: Option<Deadline>) -> Handle {
+        let entry = self.entries.get(old);
+        let (was_edited, stamp) = (entry.was_edited(), entry.stamp());
+        let string = entry.inline_copy();
+        let content = self
+            .release(old)
+            .map_or(Content::String(&string), Content::Object);
+        let new = self.store(key, content, deadline, stamp);
+        if was_edited {
+            self.entries.string_mut(new);
+        }
+        self.relink(key, old, new);
+        new
+    }
+
+    /// Makes sure that the wheel will look at this entry in time. A deadline that was only pushed
+    /// later needs nothing.
+    #[inline(always)]
+    pub(super) fn schedule(&mut self, handle: Handle, now: Millis) {
+        let entry = self.entries.get(handle);
+        let (filing, due) = (entry.filing(), entry.earliest_deadline());
+        if due.is_none() && filing == Filing::NONE {
+            return;
+        }
+        let wheel = self
+            .wheel
+            .get_or_insert_with(|| Box::new(ExpiryWheel::new(now)));
+        wheel.rewind_to(now);
+        if !due.is_some_and(|due| wheel.is_in_time(filing, due)) {
+            wheel.unfile(filing);
+            let filing = due.map_or(Filing::NONE, |due| wheel.file(handle, due));
+            self.entries.set_filing(handle, filing);
+        }
+    }
+
+    #[cold]
+    pub(super) fn set_local(&mut self, key: Key, is_local: bool) {
+        if is_local {
+            self.local_keys.insert(key.address.hash());
+        } else if self.local_keys.remove(&key.address.hash())
+            && self.local_keys.len() <= self.local_keys.capacity() / 8
+        {
+            self.local_keys.shrink_to_fit();
+        }
+    }
+
+    pub(super) fn is_local(&self, key: Address) -> bool {
+        self.local_keys.contains(&key.hash())
+    }
+
+    /// Files an entry whose slot has just fired for this time, rather than for its deadline.
+    pub(super) fn postpone(&mut self, handle: Handle, until: Deadline) {
+        let wheel = self.wheel.as_mut().expect("the entry was in it");
+        self.entries.set_filing(handle, wheel.file(handle, until));
+    }
+
+    /// Frees a little of a database that is being thrown away. Returns false once nothing is left.
+    pub(super) fn shed(&mut self, discard: impl FnMut(Object)) -> bool {
+        self.table.shed_segment() || self.entries.shed_page(discard)
+    }
+
+    #[inline]
+    fn relink(&mut self, key: Key, old: Handle, new: Handle) {
+        self.table.replace(key.address.hash(), old, new);
+        if let Some(slots) = &mut self.slots {
+            slots.change(key.name, Some(old), Some(new));
+        }
+    }
+
+    #[inline]
+    fn store(
+        &mut self,
+        key: Key,
+        content: Content,
+        deadline: Option<Deadline>,
+        stamp: Stamp,
+    ) -> Handle {
+        if let Some(deadline) = deadline {
+            self.expiring += 1;
+            self.deadline_sum += u128::from(deadline.0);
+        }
+        self.entries.insert(key.name, content, deadline, stamp)
+    }
+
+    #[inline]
+    fn release(&mut self, handle: Handle) -> Option<Object> {
+        let entry = self.entries.get(handle);
+        if let Some(deadline) = entry.deadline() {
+            self.expiring -= 1;
+            self.deadline_sum -= u128::from(deadline.0);
+        }
+        if let Some(wheel) = &mut self.wheel {
+            wheel.unfile(entry.filing());
+        }
+        self.entries.remove(handle)
+    }
+}

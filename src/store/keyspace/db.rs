@@ -1,0 +1,450 @@
+//! What a command sees: the selected database, across whichever shards its call holds.
+
+use fastrand::Rng;
+
+use super::database::Database;
+use super::edit::Edit;
+use super::effects::{Cause, Record};
+use super::entry::Entry;
+use super::event::{Event, EventClass};
+use super::eviction::Eviction;
+use super::exec::{ExecContext, Expiry};
+use super::jitter::JitterRule;
+use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
+use super::object::{Any, Kind};
+use super::observers::Observers;
+use super::slab::Handle;
+use super::waiter::Wait;
+use super::{Keyspace, Unfinished};
+use crate::primitives::DATABASES;
+use crate::primitives::time::Millis;
+use crate::resp::Error;
+use crate::stats::Stats;
+use crate::store::types::Limits;
+use crate::store::types::hash::{Hash, LiveFields};
+
+/// The directives that commands on data obey.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub limits: Limits,
+    /// `proto-max-bulk-len`.
+    pub max_string_len: usize,
+    /// `notify-keyspace-events`.
+    pub events: EventClass,
+    pub expiry: Expiry,
+    /// `expire-jitter`.
+    pub jitter: Vec<JitterRule>,
+    pub eviction: Eviction,
+    /// How many of them commands may name.
+    pub databases: usize,
+    /// Only the first of them holds keys then.
+    pub is_clustered: bool,
+    /// `tracking-table-max-keys`.
+    pub max_tracked_keys: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            limits: Limits::default(),
+            max_string_len: 512 << 20,
+            events: EventClass::empty(),
+            expiry: Expiry::On,
+            jitter: Vec::new(),
+            eviction: Eviction::default(),
+            databases: DATABASES,
+            is_clustered: false,
+            max_tracked_keys: 1_000_000,
+        }
+    }
+}
+
+impl Settings {
+    /// For what a cluster node cannot do, such as use a second database.
+    pub fn check_standalone(&self, what: &str) -> Result<(), Error> {
+        match self.is_clustered {
+            true => Err(format!("ERR {what} is not allowed in cluster mode").into()),
+            false => Ok(()),
+        }
+    }
+
+    pub fn database(&self, index: i64) -> Option<DbIndex> {
+        DbIndex::new(index).filter(|db| db.index() < self.databases)
+    }
+}
+
+/// Whether using a key refreshes its LRU or LFU state (CLIENT NO-TOUCH).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Touch {
+    #[default]
+    Yes,
+    No,
+}
+
+/// When flushed data is freed. Either way it is gone at once for clients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flush {
+    Now,
+    Background,
+}
+
+/// Every lookup first removes what has expired. Naming a key of a shard that is not held is a
+/// fault in the command's table entry.
+pub struct Db<'a> {
+    /// In the order of their ids.
+    shards: &'a mut [Box<Keyspace>],
+    /// Each held shard's place among them.
+    places: [u8; MAX_SHARDS],
+    settings: &'a Settings,
+    /// Of all shards. Without them, memory has no limit.
+    pub(super) stats: Option<&'a Stats>,
+    exec: ExecContext,
+    /// Whether the command may wait, and if so what it has asked to wait for.
+    wait: Option<Option<Wait>>,
+    index: DbIndex,
+    touch: Touch,
+}
+
+impl<'a> Db<'a> {
+    #[inline]
+    pub fn new(shards: &'a mut [Box<Keyspace>], settings: &'a Settings, now: Millis) -> Self {
+        let mut places = [0; MAX_SHARDS];
+        for (place, keyspace) in shards.iter().enumerate() {
+            places[keyspace.id.index()] = place as u8;
+        }
+        Self {
+            shards,
+            places,
+            settings,
+            stats: None,
+            exec: ExecContext::new(now, settings),
+            wait: None,
+            index: DbIndex::default(),
+            touch: Touch::Yes,
+        }
+    }
+
+    /// Makes it part of a server, whose limit on memory it keeps to.
+    #[inline]
+    pub fn share(&mut self, stats: &'a Stats) {
+        self.stats = Some(stats);
+        self.exec.clock = stats.access_clock.read(self.exec.steady_now());
+    }
+
+    /// Says how far the server's clock is ahead of the date that this was made with.
+    #[inline]
+    pub fn follow_setback(&mut self, setback: Millis) {
+        self.exec.setback = setback;
+        for keyspace in self.shards.iter_mut() {
+            if keyspace.setback != setback {
+                keyspace.follow_setback(&mut self.exec);
+            }
+        }
+    }
+
+    /// Sets [`Self::now`] for the next steps. What has expired is still judged by the turn's time.
+    #[inline]
+    pub fn run_at(&mut self, date: Millis) {
+        self.exec.run_time = date;
+    }
+
+    /// The date at which the command is running, which TTLs and timeouts count from.
+    #[inline]
+    #[expect(clippy::misnamed_getters, reason = "`Moment::now` is the turn's time")]
+    pub fn now(&self) -> Millis {
+        self.exec.run_time
+    }
+
+    /// Whether a command that named the entry's key would find nothing.
+    #[inline]
+    pub fn has_expired(&self, entry: Entry) -> bool {
+        entry.has_expired(self.exec.now)
+    }
+
+    /// Whether something that is given this deadline must go at once. That is never so for a command
+    /// from a log, since a later one may lift the deadline.
+    #[inline]
+    pub fn is_due(&self, deadline: Millis) -> bool {
+        deadline <= self.exec.expiry_clock
+    }
+
+    /// Whether the command comes from a log, where some forms are allowed that no client may send.
+    #[inline]
+    pub fn is_replaying(&self) -> bool {
+        self.exec.is_replaying()
+    }
+
+    #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.exec.effects.is_some()
+    }
+
+    /// Logs a record in place of the running command, after any that it has given already. A command
+    /// must do so if it depends on the clock, on chance or on this server's encodings, if it blocks
+    /// or is split, or if an older command says the same. `write` runs only while there is a log.
+    #[inline]
+    pub fn log(&mut self, write: impl FnOnce(&mut Record)) {
+        self.exec.log(self.index, Cause::Command, write);
+    }
+
+    pub fn log_message<'w>(&mut self, words: impl Iterator<Item = &'w [u8]>) {
+        self.exec
+            .log(self.index, Cause::Message, |record| _ = record.words(words));
+    }
+
+    /// Ends a command that was sent to a database, and logs its words if nothing else stands for
+    /// what it changed.
+    #[inline]
+    pub fn log_as_sent<'w>(&mut self, db: DbIndex, words: impl Iterator<Item = &'w [u8]>) {
+        if self.exec.has_changed && !self.exec.has_logged {
+            self.exec
+                .log(db, Cause::Command, |record| _ = record.words(words));
+        }
+        (self.exec.has_changed, self.exec.has_logged) = (false, false);
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &'a Settings {
+        self.settings
+    }
+
+    #[inline]
+    pub fn limits(&self) -> &'a Limits {
+        &self.settings.limits
+    }
+
+    /// A generator of its own, so that it can be used while a value is borrowed.
+    pub fn rng(&mut self) -> Rng {
+        self.shards[0].rng.fork()
+    }
+
+    #[inline]
+    pub fn index(&self) -> DbIndex {
+        self.index
+    }
+
+    /// Lasts for this command only.
+    #[inline]
+    pub fn select(&mut self, index: DbIndex) {
+        self.index = index;
+    }
+
+    #[inline]
+    pub fn set_touch(&mut self, touch: Touch) {
+        self.touch = touch;
+    }
+
+    /// Reads a key: counts a hit or a miss, and marks it as used.
+    #[inline(always)]
+    pub fn get<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
+        let (db, touch) = (self.index, self.touch);
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let Some(handle) = keyspace.find(db, key, exec) else {
+            keyspace.miss(db, key, exec);
+            return Ok(None);
+        };
+        keyspace.stats.hits.add(1);
+        let entry = keyspace.use_entry(db, handle, touch, exec);
+        T::view(entry.value()).ok_or(Error::WRONG_TYPE).map(Some)
+    }
+
+    /// As [`Self::get`], for a hash. Fields that have expired are left out even where they may not be
+    /// removed, as on a replica.
+    #[inline(always)]
+    pub fn get_fields(&mut self, key: Key) -> Result<Option<LiveFields<'_>>, Error> {
+        let now = self.expiry_clock();
+        Ok(self.get::<Hash>(key)?.and_then(|hash| hash.live_at(now)))
+    }
+
+    /// The time that deadlines are compared with.
+    #[inline]
+    pub fn expiry_clock(&self) -> Millis {
+        self.exec.expiry_clock
+    }
+
+    /// Reads several keys at once, as [`Self::get`] does.
+    pub fn get_all<'k, T: Kind>(
+        &mut self,
+        keys: impl IntoIterator<Item = Key<'k>>,
+    ) -> Result<Vec<Option<T::View<'_>>>, Error> {
+        let keys: smallvec::SmallVec<[Key; 8]> = keys.into_iter().collect();
+        for &key in &keys {
+            self.get::<T>(key)?;
+        }
+        keys.iter().map(|&key| self.peek::<T>(key)).collect()
+    }
+
+    /// Looks again at a key that this command has already looked up, with no side effects.
+    pub fn peek<T: Kind>(&self, key: Key) -> Result<Option<T::View<'_>>, Error> {
+        let keyspace = self.shard(key.address.shard());
+        let found = keyspace.database(self.index).find_entry(key);
+        let shown = found.filter(|(_, entry)| !entry.has_expired(self.exec.expiry_clock));
+        shown
+            .map(|(handle, _)| handle)
+            .map(|handle| keyspace.view::<T>(self.index, handle))
+            .transpose()
+    }
+
+    /// Looks at a key that may be written next: no hit or miss is counted.
+    #[inline]
+    pub fn check<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
+        let db = self.index;
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let handle = keyspace.find(db, key, exec);
+        handle
+            .map(|handle| keyspace.view::<T>(db, handle))
+            .transpose()
+    }
+
+    /// Reads a key's entry without marking it as used, as TTL and TYPE do.
+    #[inline]
+    pub fn inspect(&mut self, key: Key) -> Option<Entry<'_>> {
+        let db = self.index;
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let Some(handle) = keyspace.find(db, key, exec) else {
+            keyspace.miss(db, key, exec);
+            return None;
+        };
+        keyspace.stats.hits.add(1);
+        Some(keyspace.database(db).entries.get(handle))
+    }
+
+    /// As [`Self::inspect`], but a miss is only counted, and not announced.
+    pub fn inspect_quietly(&mut self, key: Key) -> Option<Entry<'_>> {
+        if matches!(self.check::<Any>(key), Ok(None)) {
+            self.shard(key.address.shard()).stats.misses.add(1);
+            return None;
+        }
+        self.inspect(key)
+    }
+
+    /// Opens a key for changes, which will be announced as `event`.
+    #[inline(always)]
+    pub fn edit<'e, T: Kind>(
+        &'e mut self,
+        key: Key<'e>,
+        event: Event,
+    ) -> Result<Edit<'e, T>, Error> {
+        let (db, touch) = (self.index, self.touch);
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let handle = keyspace.find_for(true, db, key, exec);
+        if let Some(handle) = handle {
+            let entry = keyspace.use_entry(db, handle, touch, exec);
+            T::view(entry.value()).ok_or(Error::WRONG_TYPE)?;
+        }
+        Ok(Edit::open(keyspace, db, key, handle, event, exec))
+    }
+
+    /// The held shards' parts of a database, in the order of the shards.
+    pub fn parts(&self, index: DbIndex) -> impl ExactSizeIterator<Item = &Database> {
+        self.shards
+            .iter()
+            .map(move |keyspace| keyspace.database(index))
+    }
+
+    pub fn flush(&mut self, index: DbIndex, mode: Flush) {
+        self.shards
+            .iter_mut()
+            .for_each(|keyspace| keyspace.flush(index, mode, &mut self.exec));
+    }
+
+    pub fn swap(&mut self, first: DbIndex, second: DbIndex) {
+        self.shards
+            .iter_mut()
+            .for_each(|keyspace| keyspace.swap(first, second, &mut self.exec));
+    }
+
+    /// Trades all keys with keyspaces that were filled apart, one for each shard.
+    pub fn exchange(&mut self, others: &mut [Box<Keyspace>]) {
+        for (own, other) in self.shards.iter_mut().zip(others) {
+            own.exchange(other, &mut self.exec);
+        }
+        self.invalidate_everything();
+    }
+
+    /// The held shards, for the engine's own steps.
+    #[inline]
+    pub fn shards(&mut self) -> &mut [Box<Keyspace>] {
+        self.shards
+    }
+
+    pub fn all_shards(&self) -> impl Iterator<Item = &Keyspace> {
+        self.shards.iter().map(|shard| &**shard)
+    }
+
+    /// Brings the gauges of the shards that it holds up to date.
+    pub fn publish(&mut self) {
+        self.shards.iter_mut().for_each(|shard| _ = shard.publish());
+    }
+
+    #[inline]
+    pub fn shard(&self, id: ShardId) -> &Keyspace {
+        &self.shards[self.place_of(id)]
+    }
+
+    /// Asks to wait rather than reply, and says whether that is allowed.
+    pub fn ask_to_wait(&mut self, wait: Wait) -> bool {
+        self.wait
+            .as_mut()
+            .map(|asked| *asked = Some(wait))
+            .is_some()
+    }
+
+    /// Runs a command that may wait, and returns what it asked to wait for.
+    pub fn allowing_wait(&mut self, command: impl FnOnce(&mut Self)) -> Option<Wait> {
+        self.wait = Some(None);
+        command(self);
+        self.wait.take().flatten()
+    }
+
+    #[inline]
+    pub fn exec(&mut self) -> &mut ExecContext {
+        &mut self.exec
+    }
+
+    /// The watchers and waiters of a key's shard.
+    pub fn observers(&mut self, key: Key) -> &mut Observers {
+        &mut self.shard_and_exec(key).0.observers
+    }
+
+    /// Does a slice of a shard's background work.
+    pub fn maintain(&mut self, shard: ShardId) -> Unfinished {
+        self.shards[self.place_of(shard)].maintain(&mut self.exec)
+    }
+
+    #[inline]
+    pub(super) fn held(&mut self, shard: ShardId) -> (&mut Keyspace, &mut ExecContext) {
+        (&mut self.shards[self.place_of(shard)], &mut self.exec)
+    }
+
+    #[inline(always)]
+    pub(super) fn shard_and_exec(&mut self, key: Key) -> (&mut Keyspace, &mut ExecContext) {
+        (
+            &mut self.shards[self.place_of(key.address.shard())],
+            &mut self.exec,
+        )
+    }
+
+    #[inline(always)]
+    fn place_of(&self, shard: ShardId) -> usize {
+        let place = usize::from(self.places[shard.index() % MAX_SHARDS]);
+        assert!(
+            self.shards[place].id == shard,
+            "a command names only keys that it was routed by"
+        );
+        place
+    }
+}
+
+impl Keyspace {
+    #[inline]
+    pub(super) fn miss(&self, db: DbIndex, key: Key, exec: &mut ExecContext) {
+        self.stats.misses.add(1);
+        exec.announce(Event::MISS, db, key);
+    }
+
+    #[inline]
+    fn view<T: Kind>(&self, db: DbIndex, handle: Handle) -> Result<T::View<'_>, Error> {
+        T::view(self.database(db).entries.get(handle).value()).ok_or(Error::WRONG_TYPE)
+    }
+}

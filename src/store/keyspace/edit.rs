@@ -1,0 +1,569 @@
+//! The one write path. Every change to a key, expiry included, is made through an [`Edit`], which
+//! does the bookkeeping when it is dropped, and only if something changed.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::Keyspace;
+use super::database::Database;
+use super::effects::{Cause, KeyLog, Record};
+use super::entry::{Content, fits_inline};
+use super::event::Event;
+use super::eviction::{Order, Usage};
+use super::key::{DbIndex, Key};
+
+use super::exec::ExecContext;
+use super::object::{Kind, Object, Stored, Str, Value};
+use super::payload::Formed;
+use super::slab::Handle;
+use crate::primitives::time::Deadline;
+
+/// A result that tells whether the operation behind it changed anything.
+pub trait Changed {
+    fn changed(&self) -> bool;
+}
+
+impl Changed for bool {
+    fn changed(&self) -> bool {
+        *self
+    }
+}
+
+impl Changed for usize {
+    fn changed(&self) -> bool {
+        *self > 0
+    }
+}
+
+impl<T> Changed for Option<T> {
+    fn changed(&self) -> bool {
+        self.is_some()
+    }
+}
+
+/// Any result, with the answer beside it.
+impl<T> Changed for (T, bool) {
+    fn changed(&self) -> bool {
+        self.1
+    }
+}
+
+impl<T: Changed, E> Changed for Result<T, E> {
+    fn changed(&self) -> bool {
+        self.as_ref().is_ok_and(T::changed)
+    }
+}
+
+/// The right to change one key, which holds a `T` or does not exist.
+pub struct Edit<'a, T> {
+    keyspace: &'a mut Keyspace,
+    db: DbIndex,
+    key: Key<'a>,
+    exec: &'a mut ExecContext,
+    handle: Option<Handle>,
+    existed: bool,
+    /// The size of the object when it was lent out mutably.
+    lent_bytes: Option<usize>,
+    changed: bool,
+    is_counted: bool,
+    cause: Cause,
+    /// The key is known to hold a string without a deadline, which needs no second look.
+    is_plain: bool,
+    event: Event,
+    later_event: Event,
+    kind: PhantomData<T>,
+}
+
+impl<'a, T> Edit<'a, T> {
+    #[inline(always)]
+    pub(super) fn open(
+        keyspace: &'a mut Keyspace,
+        db: DbIndex,
+        key: Key<'a>,
+        handle: Option<Handle>,
+        event: Event,
+        exec: &'a mut ExecContext,
+    ) -> Self {
+        if keyspace.capture.is_some()
+            && let Some(handle) = handle
+        {
+            keyspace.preserve(db, handle, exec);
+        }
+        Self {
+            existed: handle.is_some(),
+            keyspace,
+            db,
+            key,
+            exec,
+            handle,
+            lent_bytes: None,
+            changed: false,
+            is_counted: true,
+            cause: Cause::Command,
+            is_plain: false,
+            event,
+            later_event: Event::NONE,
+            kind: PhantomData,
+        }
+    }
+
+    #[inline]
+    pub fn exists(&self) -> bool {
+        self.handle.is_some()
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Option<Deadline> {
+        self.keyspace
+            .database(self.db)
+            .entries
+            .get(self.handle?)
+            .deadline()
+    }
+
+    /// Names the change differently, once the command knows what it did.
+    #[inline]
+    pub fn set_event(&mut self, event: Event) {
+        self.event = event;
+    }
+
+    /// Announces a second event after the first, as SET with a deadline does.
+    #[inline]
+    pub fn add_event(&mut self, event: Event) {
+        self.later_event = event;
+    }
+
+    /// For the source of a move, which counts as one change with its destination.
+    #[inline]
+    pub fn uncounted(mut self) -> Self {
+        self.is_counted = false;
+        self
+    }
+
+    /// For a change that the server makes of its own accord, which must log its own record.
+    pub(super) fn for_upkeep(mut self) -> Self {
+        self.cause = Cause::ExpiryMode;
+        self
+    }
+
+    #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.exec.effects.is_some()
+    }
+
+    /// See [`super::Db::log`].
+    #[inline]
+    pub fn log(&mut self, write: impl FnOnce(&mut Record)) {
+        self.exec.log(self.db, self.cause, write);
+    }
+
+    /// Logs a command whose first argument is this key. `write` adds the others.
+    #[inline]
+    pub fn log_on_key(&mut self, command: &str, write: impl FnOnce(&mut Record)) {
+        let name = self.key.name;
+        self.log(|record| write(record.word(command).word(name)));
+    }
+
+    /// Keeps the running command from being logged as it was sent, though it counts as a change.
+    #[inline]
+    pub fn log_nothing(&mut self) {
+        self.exec.has_logged = true;
+    }
+
+    /// Does nothing if the key does not exist.
+    pub fn set_usage(&mut self, usage: Usage) {
+        if let Some((handle, stamp)) = self.handle.zip(self.exec.meter().stamp_of(usage)) {
+            self.database().entries.restamp(handle, stamp);
+        }
+    }
+
+    /// Deletes the key of the server's own accord.
+    pub(super) fn discard(mut self) {
+        self.cause = Cause::ExpiryMode;
+        self.remove();
+        self.log_on_key("DEL", |_| {});
+    }
+
+    /// Counts a hit or a miss, as reading the key would.
+    #[inline]
+    pub fn reading(self) -> Self {
+        match self.handle {
+            Some(_) => self.keyspace.stats.hits.add(1),
+            None => self.keyspace.miss(self.db, self.key, self.exec),
+        }
+        self
+    }
+
+    /// As [`Self::put`], for a value from another key. That makes this key new, even if it existed.
+    pub fn adopt(&mut self, object: Object, deadline: Option<Deadline>) {
+        self.put(object, deadline);
+        self.existed = false;
+    }
+
+    /// Does nothing if the key does not exist.
+    #[inline]
+    pub fn set_deadline(&mut self, deadline: Option<Deadline>) {
+        if let Some(handle) = self.handle {
+            self.finish_change();
+            self.is_plain = false;
+            let key = self.key;
+            self.handle = Some(self.database().set_deadline(key, handle, deadline));
+            self.changed = true;
+        }
+    }
+
+    /// Replaces whatever the key holds, deadline included.
+    #[inline(always)]
+    pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
+        self.announce_overwrite("string");
+        self.write(Content::String(string), deadline);
+    }
+
+    /// Replaces whatever the key holds, deadline included. An empty collection deletes the key.
+    pub fn put(&mut self, object: Object, deadline: Option<Deadline>) {
+        match object {
+            Object::String(string) if fits_inline(self.key.name.len(), string.len()) => {
+                self.put_string(&string, deadline);
+            }
+            _ if object.view().is_spent() => {
+                self.event = Event::DEL;
+                self.remove();
+            }
+            _ => {
+                self.announce_overwrite(object.view().type_name());
+                self.write(Content::Object(object), deadline);
+            }
+        }
+    }
+
+    /// Deletes the key, and says whether it existed. Its lease is void even if it did not.
+    #[inline]
+    pub fn remove(&mut self) -> bool {
+        let existed = self.exists();
+        if !existed {
+            self.void_claim();
+        }
+        if let Some(object) = self.unlink() {
+            self.keyspace.free_later(object);
+        }
+        self.changed |= existed;
+        existed
+    }
+
+    /// Deletes the key, and returns what it held.
+    pub fn take(&mut self) -> Option<(Object, Option<Deadline>)> {
+        let entry = self.keyspace.database(self.db).entries.get(self.handle?);
+        let (string, deadline) = (entry.inline_copy(), entry.deadline());
+        self.changed = true;
+        let object = self
+            .unlink()
+            .unwrap_or_else(|| Object::String(string.to_vec()));
+        Some((object, deadline))
+    }
+
+    #[inline(always)]
+    fn write(&mut self, content: Content, deadline: Option<Deadline>) {
+        self.place(content, deadline);
+        self.changed = true;
+    }
+
+    #[inline(always)]
+    fn place(&mut self, content: Content, deadline: Option<Deadline>) -> Handle {
+        self.finish_change();
+        let key = self.key;
+        self.is_plain = deadline.is_none() && matches!(content, Content::String(_));
+        if let (Some(old), Content::String(string)) = (self.handle, &content)
+            && self.database().overwrite(key, old, string, deadline)
+        {
+            return old;
+        }
+        *self.handle.insert(self.keyspace.store(
+            (self.db, key),
+            self.handle,
+            content,
+            deadline,
+            self.exec,
+        ))
+    }
+
+    #[inline(always)]
+    fn announce_overwrite(&mut self, new_type: &str) {
+        if self
+            .exec
+            .announced
+            .intersects(Event::OVERWRITTEN.class | Event::TYPE_CHANGED.class)
+            && let Some(old_type) = self.value().map(Value::type_name)
+        {
+            self.exec.announce(Event::OVERWRITTEN, self.db, self.key);
+            if old_type != new_type {
+                self.exec.announce(Event::TYPE_CHANGED, self.db, self.key);
+            }
+        }
+    }
+
+    #[inline]
+    fn unlink(&mut self) -> Option<Object> {
+        self.finish_change();
+        let (key, handle) = (self.key, self.handle.take()?);
+        self.database().remove(key, handle)
+    }
+
+    #[inline]
+    fn value(&self) -> Option<Value<'_>> {
+        Some(
+            self.keyspace
+                .database(self.db)
+                .entries
+                .get(self.handle?)
+                .value(),
+        )
+    }
+
+    #[inline]
+    fn database(&mut self) -> &mut Database {
+        self.keyspace.database_and_router(self.db).0
+    }
+
+    #[inline]
+    fn lend<H: Formed>(&mut self, handle: Handle) -> Option<&mut H> {
+        let database = self.keyspace.database_and_router(self.db).0;
+        let object = database.entries.object_mut::<H>(handle)?;
+        self.lent_bytes
+            .get_or_insert_with(|| object.allocated_bytes());
+        Some(object)
+    }
+
+    /// Accounts for whatever was done to an object that was lent out.
+    #[inline(always)]
+    fn finish_change(&mut self) {
+        if let (Some(before), Some(handle)) = (self.lent_bytes.take(), self.handle) {
+            let entries = &mut self.database().entries;
+            let after = entries.get(handle).object_bytes();
+            entries.object_resized(handle, before, after);
+        }
+    }
+}
+
+impl Keyspace {
+    /// Gives a key a new entry, in place of any that it has.
+    #[inline(never)]
+    fn store(
+        &mut self,
+        (db, key): (DbIndex, Key),
+        old: Option<Handle>,
+        mut content: Content,
+        deadline: Option<Deadline>,
+        exec: &ExecContext,
+    ) -> Handle {
+        if let Content::String(string) = content
+            && let Some(shared) = exec.long_strings.adopt(string)
+        {
+            content = Content::Object(Object::SharedString(shared));
+        }
+        let Some(old) = old else {
+            let stamp = self.first_stamp(key, exec);
+            let (database, router) = self.database_and_router(db);
+            return database.insert(key, content, deadline, stamp, router);
+        };
+        let (handle, object) = self
+            .database_and_router(db)
+            .0
+            .replace(key, old, content, deadline);
+        object
+            .into_iter()
+            .for_each(|object| self.free_later(object));
+        handle
+    }
+}
+
+impl<T: Kind> Edit<'_, T> {
+    #[inline]
+    pub fn get(&self) -> Option<T::View<'_>> {
+        T::view(self.value()?)
+    }
+
+    /// For records that quote the value. Gives nothing if there is no log, or no such key.
+    #[inline]
+    pub fn value_and_log(&mut self) -> Option<(T::View<'_>, KeyLog<'_>)> {
+        let effects = self.exec.effects.as_mut()?;
+        let entry = self.keyspace.database(self.db).entries.get(self.handle?);
+        self.exec.has_logged |= self.cause == Cause::Command;
+        let log = KeyLog::new(effects, self.db, self.cause, self.key.name);
+        Some((T::view(entry.value())?, log))
+    }
+}
+
+impl Edit<'_, Str> {
+    /// Replaces the string and keeps the deadline.
+    #[inline]
+    pub fn set(&mut self, string: &[u8]) {
+        self.write(Content::String(string), self.deadline());
+    }
+
+    /// The string's bytes to change in place, first created or padded with zeros to at least `len`.
+    pub fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
+        self.changed = true;
+        let old_len = self.get().map(<[u8]>::len);
+        let handle = match self.handle {
+            Some(handle) if old_len >= Some(len) => handle,
+            _ => self.pad(len),
+        };
+        self.database().entries.string_mut(handle)
+    }
+
+    /// As [`Self::bytes_mut`], for a change that stays within `part`. The string is padded to reach the
+    /// end of that. A long string is then not copied for the sake of a snapshot that is writing it.
+    #[inline]
+    pub fn change_part(&mut self, part: Range<usize>, change: impl FnOnce(&mut [u8])) {
+        let frozen = self
+            .handle
+            .and_then(|handle| self.database().entries.frozen_string(handle));
+        let Some(frozen) = frozen else {
+            return change(self.bytes_mut(part.end));
+        };
+        frozen.allow_change(part.clone(), || {
+            change(self.bytes_mut(part.end));
+            self.finish_change();
+            let handle = self.handle.expect("the string has just been written");
+            self.database().entries.share_with(handle, &frozen)
+        });
+    }
+
+    fn pad(&mut self, len: usize) -> Handle {
+        if let Some(handle) = self.handle
+            && let Some(string) = self.lend::<Vec<u8>>(handle)
+        {
+            if len > string.capacity() {
+                // Room for later appends, without doubling a string of hundreds of megabytes.
+                let spare = len.min(1 << 20).max(len / 8);
+                string.reserve_exact(len + spare - string.len());
+            }
+            string.resize(len, 0);
+            return handle;
+        }
+        let old = self.get().unwrap_or_default();
+        if fits_inline(self.key.name.len(), len) {
+            let mut string = super::entry::InlineCopy::from_slice(old);
+            string.resize(len, 0);
+            self.place(Content::String(&string), self.deadline())
+        } else {
+            let mut string = vec![0; len];
+            string[..old.len()].copy_from_slice(old);
+            self.place(Content::Object(Object::String(string)), self.deadline())
+        }
+    }
+}
+
+impl<T: Stored> Edit<'_, T> {
+    /// The collection, created if need be, for a change that is certain to be made.
+    #[inline]
+    pub fn change(&mut self) -> &mut T {
+        self.changed = true;
+        self.collection()
+    }
+
+    /// Runs an operation whose result says whether it changed the collection. A missing key gets an
+    /// empty collection, which goes again if nothing changed.
+    #[inline]
+    pub fn attempt<R: Changed>(&mut self, operation: impl FnOnce(&mut T) -> R) -> R {
+        let result = operation(self.collection());
+        self.changed |= result.changed();
+        result
+    }
+
+    #[inline]
+    fn collection(&mut self) -> &mut T {
+        let create =
+            |edit: &mut Self| edit.place(Content::Object(T::default().into_object()), None);
+        let handle = self.handle.unwrap_or_else(|| create(self));
+        self.lend(handle).expect("the kind was checked on opening")
+    }
+}
+
+impl<T> Edit<'_, T> {
+    /// Deletes what is empty and schedules what has a deadline. Says whether it was emptied.
+    #[inline(never)]
+    fn review(&mut self) -> bool {
+        self.finish_change();
+        let emptied = self.value().is_some_and(Value::is_spent);
+        if emptied || !(self.existed || self.changed) {
+            self.unlink();
+        }
+        if let Some(handle) = self.handle.filter(|_| self.changed) {
+            let now = self.exec.now;
+            self.database().schedule(handle, now);
+            if self.exec.is_replica && self.cause == Cause::Command {
+                let (key, is_own) = (self.key, !self.exec.is_replaying());
+                let database = self.database();
+                let expires = database.entries.get(handle).earliest_deadline().is_some();
+                database.set_local(key, is_own && expires);
+            }
+        }
+        emptied
+    }
+
+    /// Expiry and eviction say nothing of the value's source, so what a loader has read is still right.
+    #[inline(always)]
+    fn void_claim(&mut self) {
+        if !self.keyspace.leases.is_empty() && self.cause == Cause::Command {
+            self.keyspace.void_claim(self.db, self.key, self.exec);
+        }
+    }
+
+    #[inline(never)]
+    fn note_modification(&mut self) {
+        if let Some(handle) = self.handle {
+            let stamp = self.keyspace.first_stamp(self.key, self.exec);
+            self.database().entries.restamp(handle, stamp);
+        }
+    }
+
+    /// Tells subscribers, watchers, waiters and tracking clients of the change.
+    #[inline(never)]
+    fn publicise(&mut self, emptied: bool) {
+        let created = if self.existed {
+            Event::NONE
+        } else {
+            Event::NEW
+        };
+        let deleted = if emptied { Event::DEL } else { Event::NONE };
+        for event in [created, self.event, self.later_event, deleted] {
+            self.exec.announce(event, self.db, self.key);
+        }
+        let remains = self.exists();
+        self.keyspace
+            .observers
+            .note_change(self.db, self.key, self.event, remains, self.exec);
+        if let Some(tracking) = &mut self.keyspace.tracking
+            && self.event.raises_watches
+        {
+            tracking.note_change(self.key, self.cause, &mut self.exec.tracking);
+        }
+    }
+}
+
+impl<T> Drop for Edit<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let emptied = !self.is_plain && self.exists() && self.review();
+        if self.keyspace.capture.is_some()
+            && let Some(handle) = self.handle
+        {
+            self.keyspace.exempt(self.db, handle);
+        }
+        if self.changed {
+            self.keyspace.stats.changes.add(self.is_counted.into());
+            self.exec.has_changed |= self.cause == Cause::Command;
+            self.void_claim();
+            if self.exec.eviction.order() == Order::Lrm {
+                self.note_modification();
+            }
+            if !self.exec.announced.is_empty()
+                || !self.keyspace.observers.is_empty()
+                || self.keyspace.tracking.is_some()
+            {
+                self.publicise(emptied);
+            }
+        }
+    }
+}

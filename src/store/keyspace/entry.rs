@@ -1,0 +1,678 @@
+//! Entries: a key, its value and its bookkeeping in one slab slot.
+//!
+//! ```text
+//! header (8) | deadline (8)? | object? | boxed long key (16)? | short key | short string
+//! ```
+//!
+//! The header says which parts are present, and always matches what was written after it.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+use super::eviction::Stamp;
+use super::long_strings::{ADOPTED_BYTES, SharedString};
+use super::object::{Object, Value};
+use super::payload::{Formed, Payload, PayloadTag};
+use super::slab::{self, Handle, Slab};
+use crate::primitives::time::{Deadline, Millis};
+
+use super::wheel::Filing;
+use crate::store::types::bloom::Bloom;
+
+type LongKey = Box<[u8]>;
+pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
+
+/// A `key_len` of this means that the key is boxed.
+const LONG_KEY: usize = 255;
+
+/// From the lowest bit: in use, has a deadline, holds an object, edited in place, has a counter; key
+/// length (8), the string's length or the object's form (9), place in the wheel (10), and 32 bits for
+/// LRU or LFU.
+#[derive(Clone, Copy)]
+struct Header(u64);
+
+impl Header {
+    const DEADLINE: u64 = 1 << 1;
+    const OBJECT: u64 = 1 << 2;
+    const EDITED: u64 = 1 << 3;
+    const COUNTER: u64 = 1 << 4;
+    const KEY_LEN: Field = Field { shift: 5, bits: 8 };
+    const CONTENT: Field = Field { shift: 13, bits: 9 };
+    const FILING: Field = Field {
+        shift: 22,
+        bits: 10,
+    };
+    const ACCESS: Field = Field {
+        shift: 32,
+        bits: 32,
+    };
+
+    #[inline]
+    fn new(key_len: usize, content: &Content, deadline: Option<Deadline>) -> Self {
+        let (mut flags, content) = match content {
+            Content::String(string) => (slab::IN_USE, string.len()),
+            Content::Object(object) => (slab::IN_USE | Self::OBJECT, PayloadTag::of(object).0),
+        };
+        flags |= deadline.map_or(0, |_| Self::DEADLINE);
+        Self(flags)
+            .with(Self::KEY_LEN, key_len.min(LONG_KEY))
+            .with(Self::CONTENT, content)
+            .with(Self::FILING, Filing::NONE.0.into())
+    }
+
+    #[inline]
+    fn has(self, flag: u64) -> bool {
+        self.0 & flag != 0
+    }
+
+    #[inline]
+    fn get(self, field: Field) -> usize {
+        ((self.0 & field.mask()) >> field.shift) as usize
+    }
+
+    #[inline]
+    fn with(self, field: Field, value: usize) -> Self {
+        Self(self.0 & !field.mask() | ((value as u64) << field.shift) & field.mask())
+    }
+
+    #[inline]
+    fn stamped(self, stamp: Stamp) -> Self {
+        let flag = if stamp.has_counter { Self::COUNTER } else { 0 };
+        Self(self.0 & !Self::COUNTER | flag).with(Self::ACCESS, stamp.bits as usize)
+    }
+
+    #[inline]
+    fn object_at(self) -> usize {
+        8 + 8 * usize::from(self.has(Self::DEADLINE))
+    }
+
+    #[inline]
+    fn key_at(self) -> usize {
+        self.object_at() + self.form().map_or(0, PayloadTag::bytes)
+    }
+
+    #[inline(always)]
+    fn form(self) -> Option<PayloadTag> {
+        self.has(Self::OBJECT)
+            .then(|| PayloadTag(self.get(Self::CONTENT)))
+    }
+
+    #[inline(always)]
+    fn is_lasting_filter(self) -> bool {
+        self.form() == Some(Bloom::FORM) && !self.has(Self::DEADLINE)
+    }
+
+    /// Nothing if the entry holds an object.
+    #[inline(always)]
+    fn string_len(self) -> usize {
+        self.get(Self::CONTENT) * usize::from(!self.has(Self::OBJECT))
+    }
+
+    #[inline]
+    fn string_at(self) -> usize {
+        match self.get(Self::KEY_LEN) {
+            LONG_KEY => self.key_at() + size_of::<LongKey>(),
+            len => self.key_at() + len,
+        }
+    }
+
+    #[inline]
+    fn words(self) -> usize {
+        let bytes = self.string_at() + self.string_len();
+        bytes.div_ceil(8).max(slab::MIN_WORDS)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Field {
+    shift: u32,
+    bits: u32,
+}
+
+impl Field {
+    const fn mask(self) -> u64 {
+        ((1 << self.bits) - 1) << self.shift
+    }
+}
+
+/// Whether a string of this length fits in the slot beside its key, and a deadline if one comes.
+#[inline]
+pub fn fits_inline(key_len: usize, string_len: usize) -> bool {
+    16 + key_len.min(LONG_KEY) + string_len <= slab::MAX_WORDS * 8
+}
+
+/// What a new entry holds.
+pub enum Content<'a> {
+    String(&'a [u8]),
+    Object(Object),
+}
+
+/// A view of one entry.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    slot: NonNull<u8>,
+    header: Header,
+    entries: PhantomData<&'a Entries>,
+}
+
+impl<'a> Entry<'a> {
+    #[inline(always)]
+    pub fn key(self) -> &'a [u8] {
+        // SAFETY: `insert` wrote the key here in the form that the header gives, and the slot is
+        // not changed while `Entries` is borrowed.
+        unsafe {
+            let at = self.slot.add(self.header.key_at());
+            match self.header.get(Header::KEY_LEN) {
+                LONG_KEY => at.cast::<LongKey>().as_ref(),
+                len => NonNull::slice_from_raw_parts(at, len).as_ref(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn value(self) -> Value<'a> {
+        // SAFETY: as in `key`; the header says which of the two was written.
+        unsafe {
+            match self.object() {
+                Some(object) => object.view(),
+                None => Value::String(self.inline_string().as_ref()),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn deadline(self) -> Option<Deadline> {
+        // SAFETY: the flag says that the second word holds a deadline.
+        let read = || unsafe { self.slot.cast::<Deadline>().add(1).read() };
+        self.header.has(Header::DEADLINE).then(read)
+    }
+
+    #[inline]
+    pub fn has_expired(self, now: Millis) -> bool {
+        self.deadline()
+            .is_some_and(|deadline| deadline.has_passed(now))
+    }
+
+    /// The earlier of the key's own deadline and its fields'.
+    #[inline]
+    pub(super) fn earliest_deadline(self) -> Option<Deadline> {
+        self.deadline()
+            .into_iter()
+            .chain(self.value().field_deadline())
+            .min()
+    }
+
+    #[inline(never)]
+    pub(super) fn has_expired_part(self, now: Millis) -> bool {
+        self.earliest_deadline()
+            .is_some_and(|deadline| deadline.has_passed(now))
+    }
+
+    /// Whether it is a Bloom filter with no deadline.
+    #[inline]
+    pub(super) fn is_lasting_filter(self) -> bool {
+        self.header.is_lasting_filter()
+    }
+
+    /// Whether the string was last changed by an edit within it, which Redis calls `raw`.
+    pub fn was_edited(self) -> bool {
+        self.header.has(Header::EDITED)
+    }
+
+    #[inline]
+    pub(super) fn filing(self) -> Filing {
+        Filing(self.header.get(Header::FILING) as u16)
+    }
+
+    #[inline]
+    pub fn stamp(self) -> Stamp {
+        Stamp {
+            bits: self.header.get(Header::ACCESS) as u32,
+            has_counter: self.header.has(Header::COUNTER),
+        }
+    }
+
+    /// A copy of the string within the slot, which is empty if the entry holds an object.
+    pub(super) fn inline_copy(self) -> InlineCopy {
+        // SAFETY: as in `value`.
+        InlineCopy::from_slice(unsafe { self.inline_string().as_ref() })
+    }
+
+    /// The bytes of the slot and of everything that it owns.
+    pub fn bytes(self) -> usize {
+        self.header.words() * 8 + self.heap_bytes()
+    }
+
+    #[inline]
+    fn heap_bytes(self) -> usize {
+        let key = match self.header.get(Header::KEY_LEN) {
+            LONG_KEY => self.key().len(),
+            _ => 0,
+        };
+        key + self.object_bytes()
+    }
+
+    /// What its object holds on the heap.
+    #[inline]
+    pub(super) fn object_bytes(self) -> usize {
+        // SAFETY: the object is there, and is not changed while `Entries` is borrowed.
+        let bytes = |object: Payload| unsafe { object.allocated_bytes() };
+        self.object().map_or(0, bytes)
+    }
+
+    #[inline(always)]
+    fn object(self) -> Option<Payload> {
+        self.header.form().map(|form| Payload {
+            form,
+            // SAFETY: the offset lies within the slot when there is a form.
+            at: unsafe { self.slot.add(self.header.object_at()) },
+        })
+    }
+
+    /// Empty if the entry holds an object.
+    #[inline]
+    fn inline_string(self) -> NonNull<[u8]> {
+        // SAFETY: the offset lies within the slot, or just past it for an empty string.
+        let start = unsafe { self.slot.add(self.header.string_at()) };
+        NonNull::slice_from_raw_parts(start, self.header.string_len())
+    }
+
+    /// Copies out what the slot owns. The slot stays the owner until the caller unwraps the copy.
+    ///
+    /// # Safety
+    /// The copy may be unwrapped only after the slot has stopped being in use.
+    #[inline]
+    unsafe fn owned_parts(self) -> ManuallyDrop<(Option<LongKey>, Option<Object>)> {
+        // SAFETY: the header says that these are there.
+        unsafe {
+            let key = (self.header.get(Header::KEY_LEN) == LONG_KEY)
+                .then(|| self.slot.add(self.header.key_at()).cast().read());
+            ManuallyDrop::new((key, self.object().map(|object| object.take())))
+        }
+    }
+
+    /// Marks the slot as not in use, without freeing it. If a panic follows, what the slot owned is
+    /// leaked instead of being dropped twice.
+    ///
+    /// # Safety
+    /// The entries must be borrowed exclusively.
+    #[inline]
+    unsafe fn hide(self) {
+        // SAFETY: the first word is the header.
+        unsafe { self.slot.cast().write(self.header.0 & !slab::IN_USE) };
+    }
+}
+
+/// All the entries of one database on one shard.
+#[derive(Default)]
+pub struct Entries {
+    slab: Slab,
+    /// Bytes that objects and long keys hold outside the slab.
+    heap_bytes: usize,
+    /// All the bytes of the entries that have a deadline.
+    volatile_bytes: usize,
+    /// How many Bloom filters have no deadline, and all the bytes of their entries.
+    lasting_filters: usize,
+    lasting_filter_bytes: usize,
+    /// Entries that hold an object or a long key. With none, dropping need not look at any slot.
+    owners: usize,
+}
+
+impl Entries {
+    #[inline]
+    pub fn insert(
+        &mut self,
+        key: &[u8],
+        content: Content,
+        deadline: Option<Deadline>,
+        stamp: Stamp,
+    ) -> Handle {
+        let content = match content {
+            Content::String(string) if !fits_inline(key.len(), string.len()) => {
+                Content::Object(Object::String(string.to_vec()))
+            }
+            content => content,
+        };
+        let header = Header::new(key.len(), &content, deadline).stamped(stamp);
+        self.owners += usize::from(header.has(Header::OBJECT) || key.len() >= LONG_KEY);
+        if let Content::Object(object) = &content {
+            self.heap_bytes += object.heap_bytes();
+        }
+        if key.len() >= LONG_KEY {
+            self.heap_bytes += key.len();
+        }
+        let (handle, slot) = self.slab.allocate(header.words());
+        // SAFETY: the slot is new and has `header.words()` words, which cover each part at the
+        // offset that the header gives. The parts that need alignment precede those that do not.
+        // Nothing here can panic, so no half-written slot is ever dropped.
+        unsafe {
+            slot.write(header.0);
+            if let Some(deadline) = deadline {
+                slot.cast::<Deadline>().add(1).write(deadline);
+            }
+            let slot = slot.cast::<u8>();
+            let key_at = slot.add(header.key_at());
+            if key.len() >= LONG_KEY {
+                key_at.cast().write(LongKey::from(key));
+            } else {
+                key_at
+                    .as_ptr()
+                    .copy_from_nonoverlapping(key.as_ptr(), key.len());
+            }
+            match content {
+                Content::String(string) => {
+                    let string_at = slot.add(header.string_at()).as_ptr();
+                    string_at.copy_from_nonoverlapping(string.as_ptr(), string.len());
+                }
+                Content::Object(object) => {
+                    let (form, at) = (PayloadTag::of(&object), slot.add(header.object_at()));
+                    Payload { form, at }.write(object);
+                }
+            }
+        }
+        if deadline.is_some() {
+            self.volatile_bytes += self.get(handle).bytes();
+        } else if header.is_lasting_filter() {
+            self.lasting_filters += 1;
+            self.lasting_filter_bytes += self.get(handle).bytes();
+        }
+        handle
+    }
+
+    /// Frees an entry, and returns its object if it held one.
+    #[inline]
+    pub fn remove(&mut self, handle: Handle) -> Option<Object> {
+        let entry = self.get(handle);
+        let (heap_bytes, long_key) = (entry.heap_bytes(), entry.key().len() >= LONG_KEY);
+        let volatile_bytes = entry
+            .deadline()
+            .map_or(0, |_| entry.header.words() * 8 + heap_bytes);
+        let header = entry.header;
+        // SAFETY: the parts are unwrapped after the slot is freed.
+        let parts = unsafe { entry.owned_parts() };
+        self.slab.free(handle);
+        let (_, object) = ManuallyDrop::into_inner(parts);
+        self.heap_bytes -= heap_bytes;
+        self.volatile_bytes -= volatile_bytes;
+        if header.is_lasting_filter() {
+            self.lasting_filters -= 1;
+            self.lasting_filter_bytes -= header.words() * 8 + heap_bytes;
+        }
+        self.owners -= usize::from(object.is_some() || long_key);
+        object
+    }
+
+    /// The entry that a possibly stale handle names now, if any.
+    #[inline(always)]
+    pub fn try_get(&self, handle: Handle) -> Option<Entry<'_>> {
+        let slot = self.slab.get(handle)?;
+        Some(Entry {
+            slot: slot.cast(),
+            // SAFETY: the first word of a slot in use is its header.
+            header: Header(unsafe { slot.read() }),
+            entries: PhantomData,
+        })
+    }
+
+    #[inline]
+    pub fn get(&self, handle: Handle) -> Entry<'_> {
+        self.try_get(handle).expect("the handle names an entry")
+    }
+
+    #[inline]
+    pub fn prefetch(&self, handle: Handle) {
+        self.slab.prefetch(handle);
+    }
+
+    #[inline]
+    pub fn prefetch_header(&self, handle: Handle) {
+        self.slab.prefetch_first_word(handle);
+    }
+
+    /// Whether any entry owns memory outside its slot.
+    #[inline]
+    pub fn has_owners(&self) -> bool {
+        self.owners > 0
+    }
+
+    /// Starts loading what an entry's object points to.
+    #[inline]
+    pub fn prefetch_object(&self, handle: Handle) {
+        if let Some(object) = self.try_get(handle).and_then(Entry::object) {
+            // SAFETY: the object is there, and is not changed while `self` is borrowed.
+            unsafe { object.view() }.prefetch();
+        }
+    }
+
+    /// Replaces a string if the entry's layout and size would stay the same.
+    #[inline(always)]
+    pub fn overwrite(&mut self, handle: Handle, string: &[u8], has_deadline: bool) -> bool {
+        let old = self.get(handle);
+        if old.header.has(Header::OBJECT) || old.header.has(Header::DEADLINE) != has_deadline {
+            return old.header.has(Header::DEADLINE) == has_deadline
+                && self.overwrite_object(handle, string);
+        }
+        let mut header = Header(old.header.0 & !Header::EDITED);
+        if string.len() != header.get(Header::CONTENT) {
+            header = header.with(Header::CONTENT, string.len());
+            if !fits_inline(old.key().len(), string.len()) || header.words() != old.header.words() {
+                return false;
+            }
+        }
+        // SAFETY: the slot has room for the new length, and `self` is borrowed exclusively, so
+        // `string` cannot lie within it.
+        unsafe {
+            let start = old.inline_string().cast::<u8>().as_ptr();
+            start.copy_from_nonoverlapping(string.as_ptr(), string.len());
+            old.slot.cast().write(header.0);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn overwrite_object(&mut self, handle: Handle, string: &[u8]) -> bool {
+        let is_plain =
+            self.get(handle).header.form() == Some(Vec::FORM) && string.len() < ADOPTED_BYTES;
+        let fits = |old: &&mut Vec<u8>| {
+            (string.len()..=string.len() + string.len() / 8).contains(&old.capacity())
+        };
+        let Some(old) = is_plain
+            .then(|| self.object_mut(handle))
+            .flatten()
+            .filter(fits)
+        else {
+            return false;
+        };
+        string.clone_into(old);
+        self.update_header(handle, |header| Header(header.0 & !Header::EDITED));
+        true
+    }
+
+    /// The entry's object, if it is a `T`. The caller reports any change in its size through
+    /// [`Self::object_resized`].
+    #[inline]
+    pub fn object_mut<T: Formed>(&mut self, handle: Handle) -> Option<&mut T> {
+        let mut object = self.get(handle).object()?;
+        if T::FORM == Vec::FORM && object.form == SharedString::FORM {
+            self.remake_object(handle, |object| match object {
+                Object::SharedString(shared) => Object::String(shared.into_vec()),
+                other => other,
+            });
+            object = self.get(handle).object()?;
+        }
+        // SAFETY: the form says that a `T` is there, and `self` is borrowed exclusively.
+        (object.form == T::FORM).then(|| unsafe { object.at.cast().as_mut() })
+    }
+
+    /// A copy of the entry's object that shares its memory.
+    pub fn share_object(&mut self, handle: Handle) -> Option<Object> {
+        let mut copy = None;
+        self.remake_object(handle, |object| {
+            let shared = match object {
+                Object::String(string) => {
+                    let capacity = string.capacity();
+                    Object::SharedString(SharedString::new(string.into(), capacity))
+                }
+                other => other,
+            };
+            copy.insert(shared).clone()
+        });
+        copy
+    }
+
+    /// Replaces the entry's object, if it has one, with another of the same type.
+    pub fn remake_object(&mut self, handle: Handle, remake: impl FnOnce(Object) -> Object) {
+        let entry = self.get(handle);
+        let Some(old) = entry.object() else {
+            return;
+        };
+        // SAFETY: `self` is borrowed exclusively, and the slot is hidden until it has an object again.
+        let object = unsafe {
+            entry.hide();
+            old.take()
+        };
+        let before = object.heap_bytes();
+        let object = remake(object);
+        let (form, after) = (PayloadTag::of(&object), object.heap_bytes());
+        assert_eq!(form.bytes(), old.form.bytes());
+        let header = entry.header.with(Header::CONTENT, form.0);
+        // SAFETY: the room is the same, and the header that names the new form shows the slot again.
+        unsafe {
+            Payload { form, ..old }.write(object);
+            entry.slot.cast().write(header.0);
+        }
+        self.object_resized(handle, before, after);
+    }
+
+    #[inline]
+    pub fn object_resized(&mut self, handle: Handle, before: usize, after: usize) {
+        self.heap_bytes = self.heap_bytes + after - before;
+        if before == after {
+            return;
+        }
+        let header = self.get(handle).header;
+        if header.has(Header::DEADLINE) {
+            self.volatile_bytes = self.volatile_bytes + after - before;
+        } else if header.is_lasting_filter() {
+            self.lasting_filter_bytes = self.lasting_filter_bytes + after - before;
+        }
+    }
+
+    /// The bytes of a string, wherever they are, which is then marked as edited.
+    pub fn string_mut(&mut self, handle: Handle) -> &mut [u8] {
+        self.update_header(handle, |header| Header(header.0 | Header::EDITED));
+        let mut inline = self.get(handle).inline_string();
+        match self.object_mut::<Vec<u8>>(handle) {
+            Some(string) => string,
+            // SAFETY: `insert` or `overwrite` initialised these bytes, and `self` stays borrowed.
+            None => unsafe { inline.as_mut() },
+        }
+    }
+
+    /// Changes the deadline of an entry that has one.
+    #[inline]
+    pub fn replace_deadline(&mut self, handle: Handle, deadline: Deadline) {
+        let entry = self.get(handle);
+        assert!(entry.header.has(Header::DEADLINE));
+        // SAFETY: the second word holds a deadline, and `self` is borrowed exclusively.
+        unsafe { entry.slot.cast::<Deadline>().add(1).write(deadline) };
+    }
+
+    #[inline(always)]
+    pub fn restamp(&mut self, handle: Handle, stamp: Stamp) -> Entry<'_> {
+        let mut entry = self.get(handle);
+        entry.header = entry.header.stamped(stamp);
+        // SAFETY: the first word is the header, and `self` is borrowed exclusively.
+        unsafe { entry.slot.cast().write(entry.header.0) };
+        entry
+    }
+
+    pub fn set_filing(&mut self, handle: Handle, filing: Filing) {
+        self.update_header(handle, |header| {
+            header.with(Header::FILING, filing.0.into())
+        });
+    }
+
+    /// `update` must leave the layout as it is.
+    #[inline(always)]
+    fn update_header(&mut self, handle: Handle, update: impl FnOnce(Header) -> Header) {
+        let entry = self.get(handle);
+        // SAFETY: the first word is the header, and `self` is borrowed exclusively.
+        unsafe { entry.slot.cast().write(update(entry.header).0) };
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.slab.used_bytes() + self.heap_bytes
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.heap_bytes
+    }
+
+    pub fn volatile_bytes(&self) -> usize {
+        self.volatile_bytes
+    }
+
+    pub fn lasting_filters(&self) -> usize {
+        self.lasting_filters
+    }
+
+    pub fn lasting_filter_bytes(&self) -> usize {
+        self.lasting_filter_bytes
+    }
+
+    pub fn spare_bytes(&self) -> usize {
+        self.slab.spare_bytes()
+    }
+
+    /// See [`Slab::move_down`].
+    pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
+        self.slab.move_down(handle)
+    }
+
+    pub fn pages(&self) -> usize {
+        self.slab.pages()
+    }
+
+    #[inline]
+    pub fn slots_in(&self, page: usize) -> usize {
+        self.slab.slots_in(page)
+    }
+
+    pub fn is_nearly_exhausted(&self) -> bool {
+        self.slab.is_nearly_exhausted()
+    }
+
+    /// Frees one page of entries that are being thrown away, handing their objects to `discard`.
+    /// Returns false once none is left.
+    pub fn shed_page(&mut self, mut discard: impl FnMut(Object)) -> bool {
+        let Some(handles) = self.slab.last_page() else {
+            return false;
+        };
+        if self.owners > 0 {
+            for entry in handles.filter_map(|handle| self.try_get(handle)) {
+                // SAFETY: `self` is borrowed exclusively, and the slot is hidden first.
+                let (_, object) = ManuallyDrop::into_inner(unsafe {
+                    entry.hide();
+                    entry.owned_parts()
+                });
+                if let Some(object) = object {
+                    discard(object);
+                }
+            }
+        }
+        self.slab.drop_last_page();
+        true
+    }
+}
+
+impl Drop for Entries {
+    fn drop(&mut self) {
+        while self.shed_page(drop) {}
+    }
+}
+
+#[cfg(test)]
+mod tests;

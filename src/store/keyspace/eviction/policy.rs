@@ -1,0 +1,169 @@
+//! The directives of eviction, and how much room they leave.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::resp::Error;
+use crate::stats::{ShardStats, Stats};
+
+/// Which keys may be evicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Nothing,
+    AllKeys,
+    /// All but Bloom filters with no deadline. A filter that is gone denies items that exist.
+    AllButLastingFilters,
+    /// Those with a deadline.
+    Volatile,
+}
+
+/// Which of them go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Lru,
+    Lfu,
+    /// The least recently modified.
+    Lrm,
+    Random,
+    Ttl,
+    Adaptive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy(pub Scope, pub Order);
+
+impl Policy {
+    pub const NAMED: &[(&str, Self)] = &[
+        ("volatile-lru", Self(Scope::Volatile, Order::Lru)),
+        ("volatile-lfu", Self(Scope::Volatile, Order::Lfu)),
+        ("volatile-random", Self(Scope::Volatile, Order::Random)),
+        ("volatile-ttl", Self(Scope::Volatile, Order::Ttl)),
+        ("volatile-lrm", Self(Scope::Volatile, Order::Lrm)),
+        ("allkeys-lru", Self(Scope::AllKeys, Order::Lru)),
+        ("allkeys-lfu", Self(Scope::AllKeys, Order::Lfu)),
+        ("allkeys-random", Self(Scope::AllKeys, Order::Random)),
+        ("allkeys-lrm", Self(Scope::AllKeys, Order::Lrm)),
+        (
+            "allkeys-adaptive",
+            Self(Scope::AllButLastingFilters, Order::Adaptive),
+        ),
+        ("noeviction", Self(Scope::Nothing, Order::Lru)),
+    ];
+
+    pub fn name(self) -> &'static str {
+        let found = Self::NAMED.iter().find(|(_, policy)| *policy == self);
+        found.expect("every policy has a name").0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Eviction {
+    /// 0 is no limit.
+    pub maxmemory: usize,
+    pub policy: Policy,
+    pub samples: usize,
+    pub lfu_log_factor: u32,
+    /// In minutes. 0 is never.
+    pub lfu_decay_time: u32,
+}
+
+impl Default for Eviction {
+    fn default() -> Self {
+        Self {
+            maxmemory: 0,
+            policy: Policy(Scope::Nothing, Order::Lru),
+            samples: 5,
+            lfu_log_factor: 10,
+            lfu_decay_time: 1,
+        }
+    }
+}
+
+/// By the shards' published figures. Either is negative if memory is over its limit.
+#[derive(Clone, Copy)]
+pub struct Headroom {
+    /// What may be written before anything must be evicted.
+    pub free: i64,
+    /// What may be written at all.
+    pub most: i64,
+}
+
+impl Headroom {
+    /// What should be evicted now.
+    pub fn debt(self) -> i64 {
+        (-self.free).min(self.most - self.free).max(0)
+    }
+}
+
+impl Eviction {
+    #[inline]
+    pub fn order(&self) -> Order {
+        self.policy.1
+    }
+
+    #[inline]
+    pub fn evicts(&self) -> bool {
+        self.maxmemory > 0 && self.policy.0 != Scope::Nothing
+    }
+
+    /// Subscriptions and prefixes count as used memory, but may not have much of the data evicted.
+    pub fn check_interests(&self, bytes: usize) -> Result<(), Error> {
+        match self.evicts() && bytes > self.maxmemory / 8 {
+            true => Err(Error::new(
+                "OOM subscriptions and tracked prefixes may each take an eighth of 'maxmemory'",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// The container's or the machine's limit, if that comes before `maxmemory`. One that was worked out
+    /// before `maxmemory` changed must evict nothing.
+    fn ceiling(&self, stats: &Stats) -> Option<u64> {
+        let (process, maxmemory) = (&stats.process, self.maxmemory as u64);
+        Some(process.memory_ceiling.get()).filter(|&ceiling| match maxmemory {
+            0 => ceiling > 0,
+            _ => (1..maxmemory).contains(&ceiling) && process.ceiling_maxmemory.get() == maxmemory,
+        })
+    }
+
+    /// The reply to a command that there is no memory for. It names the limit that is in force.
+    #[cold]
+    pub fn refusal(&self, stats: &Stats) -> Error {
+        if self.ceiling(stats).is_none() {
+            return Error::new("OOM command not allowed when used memory > 'maxmemory'.");
+        }
+        stats.process.has_refused_at_ceiling.store(true, Relaxed);
+        Error::new(match stats.process.is_ceiling_of_container.load(Relaxed) {
+            true => "OOM command not allowed when the container's memory is nearly full.",
+            false => "OOM command not allowed when the machine's memory is nearly full.",
+        })
+    }
+
+    /// What is still to be freed in slices does not count.
+    pub fn room(&self, stats: &Stats) -> Headroom {
+        let live = stats.live_memory() as i64;
+        let limit = match (self.ceiling(stats), self.maxmemory as u64) {
+            (Some(ceiling), _) => ceiling,
+            (None, 0) => u64::MAX,
+            (None, maxmemory) => maxmemory,
+        };
+        let free = limit.min(1 << 62) as i64 - live;
+        let evictable = self
+            .evicts()
+            .then(|| stats.of_shards(|shard| self.policy.0.bytes_on(shard)));
+        Headroom {
+            free,
+            most: free + evictable.unwrap_or(0) as i64,
+        }
+    }
+}
+
+impl Scope {
+    pub fn bytes_on(self, shard: &ShardStats) -> u64 {
+        match self {
+            Self::Nothing => 0,
+            Self::AllKeys => shard.entry_bytes.get(),
+            Self::AllButLastingFilters => shard.bytes_without_lasting_filters.get(),
+            Self::Volatile => shard.volatile_bytes.get(),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Keeping within `maxmemory` while steps run, when the held shards' real use is known.
+
+use super::{Eviction, Headroom};
+use crate::resp::Error;
+use crate::store::keyspace::{
+    Any, Db, Edit, Event, ExpiryMode, Key, Keyspace, Object, ShardId, Str, Unfinished,
+};
+
+/// Growth up to this size is left to the poster's estimate.
+const UNCHECKED_BYTES: usize = 16 * 1024;
+/// About 100 µs of eviction.
+const KEYS_PER_SLICE: usize = 512;
+
+/// What the poster asks of a shard.
+#[derive(Clone, Copy)]
+pub enum Quota {
+    /// Evict up to `bytes`, as far as that is needed for `coming` bytes to fit.
+    Ahead { bytes: usize, coming: usize },
+    /// A slice of what is over the limit.
+    Slice { bytes: usize },
+    /// Only publish how cold the next victims are.
+    Sample,
+}
+
+impl Db<'_> {
+    /// A command calls this before it takes much more memory than its arguments do.
+    #[inline]
+    pub fn has_room_for(&mut self, bytes: usize) -> Result<(), Error> {
+        if bytes > UNCHECKED_BYTES
+            && !self.is_replaying()
+            && let Some((room, stats)) = self.room().zip(self.stats)
+        {
+            if i64::try_from(bytes).map_or(true, |bytes| bytes > room.most) {
+                return Err(self.settings().eviction.refusal(stats));
+            }
+            self.exec().is_overdrawn |= bytes as i64 > room.free;
+        }
+        Ok(())
+    }
+
+    /// Refuses if the limit has been passed, and eviction cannot help.
+    pub fn check_memory(&mut self) -> Result<(), Error> {
+        self.check_against(self.settings().eviction)
+    }
+
+    /// Likewise, for the limit of the container or the machine.
+    pub fn check_ceiling(&mut self) -> Result<(), Error> {
+        self.check_against(Eviction::default())
+    }
+
+    fn check_against(&mut self, eviction: Eviction) -> Result<(), Error> {
+        self.publish();
+        match self.stats {
+            _ if self.all_shards().any(Keyspace::is_full) => Err(Error::SHARD_FULL),
+            Some(stats) if eviction.room(stats).most <= 0 => Err(eviction.refusal(stats)),
+            _ => Ok(()),
+        }
+    }
+
+    /// As [`Self::has_room_for`], before a key's string is padded to at least this length.
+    #[inline]
+    pub fn has_room_for_string(&mut self, key: Key, len: usize) -> Result<(), Error> {
+        if len <= UNCHECKED_BYTES {
+            return Ok(());
+        }
+        let old_len = self.check::<Str>(key)?.map_or(0, <[u8]>::len);
+        self.has_room_for(len.saturating_sub(old_len))
+    }
+
+    /// Opens a key to put in it a value that a command has made, if there is room for that.
+    #[inline]
+    pub fn destination<'e>(
+        &'e mut self,
+        key: Key<'e>,
+        event: Event,
+        value: &Object,
+    ) -> Result<Edit<'e, Any>, Error> {
+        self.has_room_for(value.heap_bytes())?;
+        self.edit(key, event)
+    }
+
+    /// Evicts a slice of what is over the limit, and takes that off `left`.
+    pub fn evict_slice(&mut self, shard: ShardId, left: &mut usize) -> Unfinished {
+        let freed = self.evict(shard, Quota::Slice { bytes: *left });
+        *left = left.saturating_sub(freed);
+        match freed > 0 && *left > 0 {
+            true => Unfinished::Work,
+            false => Unfinished::Nothing,
+        }
+    }
+
+    /// Returns the bytes freed.
+    pub fn evict(&mut self, shard: ShardId, quota: Quota) -> usize {
+        if self.exec().expiry_mode == ExpiryMode::Nothing {
+            return 0;
+        }
+        let free = self.room().map_or(i64::MAX, |room| room.free);
+        let needed = |coming: usize| (coming as i64).saturating_sub(free).max(0) as usize;
+        let (bytes, most_keys) = match quota {
+            Quota::Ahead { bytes, coming } => (bytes.min(needed(coming)), usize::MAX),
+            Quota::Slice { bytes } => (bytes.min(needed(0)), KEYS_PER_SLICE),
+            Quota::Sample => (0, 0),
+        };
+        let Some(stats) = self.stats.filter(|_| bytes > 0 || most_keys == 0) else {
+            return 0;
+        };
+        let (keyspace, exec) = self.held(shard);
+        let freed = keyspace.evict(bytes, most_keys, exec);
+        stats
+            .access_clock
+            .pace(freed, exec.eviction.maxmemory, exec.steady_now());
+        self.share(stats);
+        freed
+    }
+
+    /// Follows a command. What is over the limit is evicted in the background, from the coldest
+    /// shards, but a run of greedy commands must not get far ahead of that.
+    #[inline]
+    pub fn repay_overdraft(&mut self) {
+        if std::mem::take(&mut self.exec().is_overdrawn) {
+            let tolerated = self.settings().eviction.maxmemory as i64 / 4;
+            for place in 0..self.shards().len() {
+                let excess = self.room().map_or(0, |room| room.debt() - tolerated);
+                let (shard, bytes) = (self.shards()[place].id(), excess.max(0) as usize);
+                self.evict(shard, Quota::Ahead { bytes, coming: 0 });
+            }
+        }
+    }
+
+    fn room(&mut self) -> Option<Headroom> {
+        self.publish();
+        Some(self.settings().eviction.room(self.stats?))
+    }
+}

@@ -1,0 +1,144 @@
+//! The time at which steps run, and what their changes leave to be done after each command.
+
+use std::collections::VecDeque;
+
+use super::db::Settings;
+use super::effects::{Cause, Effects, Record};
+use super::event::{Event, EventClass};
+use super::eviction::{Eviction, Meter};
+use super::key::{DbIndex, Key, OwnedKey};
+use super::long_strings::LongStrings;
+use super::tracking::PendingInvalidations;
+use crate::primitives::time::Millis;
+use crate::stats::AccessClock;
+
+/// A keyspace event that is to be published.
+pub struct Notice {
+    pub event: Event,
+    pub db: DbIndex,
+    pub key: OwnedKey,
+}
+
+/// Whether deadlines take effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expiry {
+    #[default]
+    On,
+    /// For commands from a log, which has its own records of what expired, and when.
+    Suspended,
+}
+
+/// What the server may remove of its own accord. A key that has expired and may not go is hidden.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ExpiryMode {
+    All,
+    OnlyEviction,
+    Nothing,
+}
+
+pub struct ExecContext {
+    /// The date of the turn, which follows the order of turns.
+    pub now: Millis,
+    /// The date at which the step is running. It is later than the turn's if the step has waited.
+    pub(super) run_time: Millis,
+    /// How far the server's clock is ahead of these dates.
+    pub setback: Millis,
+    /// The time that deadlines are compared with: now, or 0 while expiry is suspended.
+    pub(super) expiry_clock: Millis,
+    pub(super) eviction: Eviction,
+    /// The reading of the access clock.
+    pub(super) clock: u32,
+    /// A command has taken far more memory than its size let the poster foresee.
+    pub(super) is_overdrawn: bool,
+    /// Where records go, while there is a log.
+    pub effects: Option<Effects>,
+    /// Whether the running command has changed anything, and has given records of its own.
+    pub(super) has_changed: bool,
+    pub(super) has_logged: bool,
+    /// The classes of event that are published.
+    pub(super) announced: EventClass,
+    pub notices: Vec<Notice>,
+    /// Keys that have waiters and have changed, in the order of the changes.
+    pub ready: VecDeque<(DbIndex, OwnedKey)>,
+    /// Whether the running command has been waiting, and so has run before.
+    pub is_serving_waiter: bool,
+    pub tracking: PendingInvalidations,
+    pub is_in_script: bool,
+    pub expiry_mode: ExpiryMode,
+    pub is_replica: bool,
+    pub long_strings: LongStrings,
+}
+
+impl ExecContext {
+    pub(super) fn new(now: Millis, settings: &Settings) -> Self {
+        Self {
+            now,
+            run_time: now,
+            setback: 0,
+            expiry_clock: match settings.expiry {
+                Expiry::On => now,
+                Expiry::Suspended => 0,
+            },
+            effects: None,
+            eviction: settings.eviction,
+            clock: AccessClock::default().read(now),
+            is_overdrawn: false,
+            has_changed: false,
+            has_logged: false,
+            announced: settings.events.published(),
+            notices: Vec::new(),
+            ready: VecDeque::new(),
+            is_serving_waiter: false,
+            tracking: PendingInvalidations::default(),
+            is_in_script: false,
+            expiry_mode: ExpiryMode::All,
+            is_replica: false,
+            long_strings: LongStrings::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_replaying(&self) -> bool {
+        self.expiry_clock != self.now
+    }
+
+    /// The turn's time by the server's clock.
+    #[inline]
+    pub(super) fn steady_now(&self) -> Millis {
+        self.now + self.setback
+    }
+
+    #[inline]
+    pub(super) fn log(&mut self, db: DbIndex, cause: Cause, write: impl FnOnce(&mut Record)) {
+        if let Some(effects) = &mut self.effects {
+            effects.push(db, cause, write);
+            self.has_logged |= cause == Cause::Command;
+        }
+    }
+
+    #[inline]
+    pub fn meter(&self) -> Meter {
+        Meter {
+            clock: self.clock,
+            now: self.steady_now(),
+            eviction: self.eviction,
+        }
+    }
+
+    #[inline]
+    pub fn has_consequences(&self) -> bool {
+        (self.notices.len() | self.ready.len() | self.tracking.invalidations.len()) != 0
+            || self.is_overdrawn
+    }
+
+    #[inline]
+    pub(super) fn announce(&mut self, event: Event, db: DbIndex, key: Key) {
+        if self.announced.intersects(event.class) {
+            self.notices.push(Notice {
+                event,
+                db,
+                key: key.into(),
+            });
+        }
+    }
+}

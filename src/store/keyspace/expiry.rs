@@ -1,0 +1,201 @@
+//! Removing what has expired: when a command finds it, and when the wheel comes round to it.
+
+use smallvec::SmallVec;
+
+use super::edit::Edit;
+use super::event::Event;
+use super::exec::{ExecContext, ExpiryMode};
+use super::key::{Address, DbIndex, Hint, Key};
+use super::object::Any;
+use super::slab::Handle;
+use super::wheel::Filing;
+use super::{Keyspace, Unfinished};
+use crate::primitives::time::{Deadline, Millis};
+use crate::store::types::hash::Hash;
+
+/// Entries are prefetched this many at a time.
+const BATCH: usize = 32;
+/// Together about 100 µs of work.
+const BATCHES_PER_SLICE: usize = 32;
+const FIELDS_PER_SLICE: usize = 512;
+/// The least and the most time between two looks at what has expired and may not go.
+const HELD_PAUSES: (Millis, Millis) = (50, 10_000);
+
+impl Keyspace {
+    /// The key's entry, once whatever has expired is gone or hidden.
+    #[inline(always)]
+    pub(super) fn find(&mut self, db: DbIndex, key: Key, exec: &mut ExecContext) -> Option<Handle> {
+        self.find_for(false, db, key, exec)
+    }
+
+    /// What is to be written cannot be left hidden.
+    #[inline(always)]
+    pub(super) fn find_for(
+        &mut self,
+        is_write: bool,
+        db: DbIndex,
+        key: Key,
+        exec: &mut ExecContext,
+    ) -> Option<Handle> {
+        let (handle, entry) = self.database(db).find_entry(key)?;
+        if entry.filing() == Filing::NONE || !entry.has_expired_part(exec.expiry_clock) {
+            return Some(handle);
+        }
+        if exec.expiry_mode != ExpiryMode::All && !is_write {
+            return (!entry.has_expired(exec.expiry_clock)).then_some(handle);
+        }
+        self.find_after_expiry(db, key, handle, exec)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_after_expiry(
+        &mut self,
+        db: DbIndex,
+        key: Key,
+        handle: Handle,
+        exec: &mut ExecContext,
+    ) -> Option<Handle> {
+        self.expire(db, key, handle, exec, usize::MAX);
+        self.database(db).find(key)
+    }
+
+    /// Removes the key if it has expired, or else some of its fields. Returns how many fields.
+    #[cold]
+    fn expire(
+        &mut self,
+        db: DbIndex,
+        key: Key,
+        handle: Handle,
+        exec: &mut ExecContext,
+        fields: usize,
+    ) -> usize {
+        if self
+            .database(db)
+            .entries
+            .get(handle)
+            .has_expired(exec.expiry_clock)
+        {
+            self.stats.expired_keys.add(1);
+            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, exec).discard();
+            return 0;
+        }
+        let last_past = exec.now - 1;
+        let mut edit =
+            Edit::<Hash>::open(self, db, key, Some(handle), Event::hash("hexpired"), exec)
+                .for_upkeep();
+        if let Some((hash, mut log)) = edit.value_and_log() {
+            let expired = hash.expired_fields(last_past).take(fields);
+            log.batches("HDEL", expired, |record, field| _ = record.word(field));
+        }
+        let removed = edit.attempt(|hash| hash.remove_expired(last_past, fields));
+        drop(edit);
+        self.stats.expired_fields.add(removed as u64);
+        removed
+    }
+
+    /// Does one slice of background work: a snapshot's walk, expiry, and then freeing or compacting.
+    pub(super) fn maintain(&mut self, exec: &mut ExecContext) -> Unfinished {
+        self.capture_slice(exec);
+        self.lapse_claims(exec);
+        if let Some(tracking) = &mut self.tracking {
+            tracking.sweep_slice(&mut exec.tracking);
+        }
+        self.survey_slice(exec.now);
+        let keys_before = self.stats.expired_keys.total();
+        let mut batches_left = BATCHES_PER_SLICE;
+        let mut batch = Vec::with_capacity(BATCH);
+        for db in DbIndex::all() {
+            while batches_left > 0
+                && let Some(wheel) = &mut self.database_and_router(db).0.wheel
+                && let Some(filing) = wheel.next_batch(exec.now, BATCH, &mut batch)
+            {
+                let fields = self.review(db, &batch, filing, exec);
+                self.stats.fields_expired_unread.add(fields as u64);
+                batches_left = batches_left.saturating_sub(1 + fields / BATCH);
+                batch.clear();
+            }
+        }
+        let keys = self.stats.expired_keys.total() - keys_before;
+        self.stats.keys_expired_unread.add(keys);
+        if batches_left > 0 {
+            match self.lazy_free.is_empty() {
+                true => self.compact_slice(exec.now),
+                false => _ = self.lazy_free.free_slice(),
+            }
+        }
+        match self.publish() <= exec.steady_now() {
+            true => Unfinished::Work,
+            false if self.capture.is_some() => Unfinished::WaitForDisk,
+            false => Unfinished::Nothing,
+        }
+    }
+
+    /// Expires or files again each entry that still has this filing. Returns the fields removed.
+    fn review(
+        &mut self,
+        db: DbIndex,
+        batch: &[Handle],
+        filing: Filing,
+        exec: &mut ExecContext,
+    ) -> usize {
+        let database = self.database(db);
+        batch
+            .iter()
+            .for_each(|&handle| database.entries.prefetch(handle));
+        let hash_if_due = |&handle: &Handle| {
+            let entry = database.entries.try_get(handle)?;
+            let hash = entry
+                .has_expired_part(exec.expiry_clock)
+                .then(|| self.router.hash(entry.key()))?;
+            database.table.probe(hash);
+            Some(hash)
+        };
+        let hashes: SmallVec<[_; BATCH]> = batch.iter().map(hash_if_due).collect();
+
+        let mut fields = 0;
+        for (&handle, hash) in batch.iter().zip(hashes) {
+            let Some(entry) = self.filed_entry(db, handle, filing) else {
+                continue;
+            };
+            let is_held = |hash| {
+                exec.expiry_mode != ExpiryMode::All
+                    && !self.database(db).is_local(Address::new(hash, self.id))
+            };
+            if hash.is_some_and(is_held) {
+                // The longer that it has been held, the less often it is looked at.
+                let overdue = exec.now - entry.earliest_deadline().map_or(0, |deadline| deadline.0);
+                let later = Deadline(exec.now + overdue.clamp(HELD_PAUSES.0, HELD_PAUSES.1));
+                self.database_and_router(db).0.postpone(handle, later);
+                continue;
+            }
+            if let Some(hash) = hash {
+                let name = SmallVec::<[u8; 64]>::from_slice(entry.key());
+                let address = Address::new(hash, self.id);
+                let allowance = FIELDS_PER_SLICE.saturating_sub(fields).max(1);
+                fields += self.expire(
+                    db,
+                    Key {
+                        name: &name,
+                        address,
+                        hint: Hint::NONE,
+                    },
+                    handle,
+                    exec,
+                    allowance,
+                );
+            }
+            if self.filed_entry(db, handle, filing).is_some() {
+                let database = self.database_and_router(db).0;
+                database.entries.set_filing(handle, Filing::NONE);
+                database.schedule(handle, exec.now);
+            }
+        }
+        fields
+    }
+
+    fn filed_entry(&self, db: DbIndex, handle: Handle, filing: Filing) -> Option<super::Entry<'_>> {
+        let entry = self.database(db).entries.try_get(handle)?;
+        (entry.filing() == filing).then_some(entry)
+    }
+}

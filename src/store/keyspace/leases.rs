@@ -1,0 +1,296 @@
+//! Leases on missing or ageing keys, and marks that say a key's source has nothing for it.
+//!
+//! A fill is accepted only while its lease is listed here, so forgetting a claim is always safe: it
+//! costs a second load, and never lets an old value in.
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashTable;
+
+use super::exec::ExecContext;
+use super::key::{DbIndex, Key, OwnedKey};
+use super::observers::hash;
+use super::{Db, Keyspace};
+use crate::primitives::time::{Deadline, Millis};
+use crate::resp::Error;
+
+/// For all shards together.
+const MAX_BYTES: usize = 64 << 20;
+/// Claims take at most one part in this many of `maxmemory`, so that they cannot crowd out the keys.
+const PARTS_OF_MAXMEMORY: usize = 8;
+const MAX_KEY_LEN: usize = 64 << 10;
+const LEAST_BYTES_PER_SHARD: usize = 2 * MAX_KEY_LEN;
+/// A claim's place in the table and in its queue, each about two thirds full.
+const CLAIM_BYTES: usize = (size_of::<Claim>() + size_of::<(Rank, u64)>()) * 3 / 2;
+const LAPSES_PER_SLICE: usize = 512;
+
+/// Names one lease. Each shard counts on from a number that is random for each process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Token(pub u64);
+
+/// In the order in which they are given up for room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeaseHold {
+    Absent,
+    Lease,
+}
+
+struct Claim {
+    db: DbIndex,
+    key: OwnedKey,
+    hold: LeaseHold,
+    until: Deadline,
+    token: Token,
+}
+
+/// A claim's place in the order of lapsing.
+type Rank = (Deadline, Token);
+
+impl Claim {
+    fn hash(&self) -> u64 {
+        hash(self.key.borrow())
+    }
+
+    fn is_on(&self, db: DbIndex, key: Key) -> bool {
+        self.db == db && self.key.is(key)
+    }
+
+    fn bytes(&self) -> usize {
+        CLAIM_BYTES + self.key.heap_bytes()
+    }
+}
+
+/// One shard's claims, at most one on a key.
+pub struct Leases {
+    claims: HashTable<Claim>,
+    /// The hashes of the claims of each [`LeaseHold`].
+    queues: [BTreeMap<Rank, u64>; 2],
+    bytes: usize,
+    last_token: u64,
+    /// No claim lapses before this. A fill leaves it alone, which spares the shard's home a wake-up
+    /// for every miss.
+    due: Millis,
+}
+
+impl Leases {
+    pub(super) fn new(seed: u64) -> Self {
+        Self {
+            claims: HashTable::new(),
+            queues: Default::default(),
+            bytes: 0,
+            // Leaves room to count, for clients that read a token as a signed integer.
+            last_token: seed >> 2,
+            due: Millis::MAX,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.claims.is_empty()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn due(&self) -> Millis {
+        self.due
+    }
+
+    fn find(&self, db: DbIndex, key: Key) -> Option<&Claim> {
+        self.claims.find(hash(key), |claim| claim.is_on(db, key))
+    }
+
+    fn first(&self, hold: LeaseHold) -> Option<(Rank, u64)> {
+        let (&rank, &hash) = self.queues[hold as usize].first_key_value()?;
+        Some((rank, hash))
+    }
+
+    fn insert(&mut self, claim: Claim) {
+        self.bytes += claim.bytes();
+        self.due = self.due.min(claim.until.0 + 1);
+        self.queues[claim.hold as usize].insert((claim.until, claim.token), claim.hash());
+        self.claims.insert_unique(claim.hash(), claim, Claim::hash);
+    }
+
+    fn remove(&mut self, hash: u64, is_it: impl Fn(&Claim) -> bool) -> Option<Claim> {
+        let (claim, _) = self.claims.find_entry(hash, is_it).ok()?.remove();
+        self.queues[claim.hold as usize].remove(&(claim.until, claim.token));
+        self.bytes -= claim.bytes();
+        if self.claims.capacity() > (8 * self.claims.len()).max(256) {
+            self.claims.shrink_to(2 * self.claims.len(), Claim::hash);
+        }
+        Some(claim)
+    }
+}
+
+impl Keyspace {
+    /// Follows a command's write to a key.
+    #[inline(never)]
+    pub(super) fn void_claim(&mut self, db: DbIndex, key: Key, exec: &mut ExecContext) {
+        let ended = self.end_claim(hash(key), |claim| claim.is_on(db, key), exec);
+        self.count_voided(ended);
+    }
+
+    /// Follows a change to a whole database.
+    pub(super) fn void_claims(&mut self, db: DbIndex, exec: &mut ExecContext) {
+        let claims = self.leases.claims.iter().filter(|claim| claim.db == db);
+        let voided: Vec<_> = claims.map(|claim| (claim.hash(), claim.token)).collect();
+        for (hash, token) in voided {
+            let ended = self.end_claim(hash, |claim| claim.token == token, exec);
+            self.count_voided(ended);
+        }
+    }
+
+    /// Ends a slice of the claims whose time has run out.
+    pub(super) fn lapse_claims(&mut self, exec: &mut ExecContext) {
+        if self.leases.due > exec.now {
+            return;
+        }
+        self.leases.due = Millis::MAX;
+        self.unpublished |= 1;
+        for hold in [LeaseHold::Lease, LeaseHold::Absent] {
+            let mut allowance = LAPSES_PER_SLICE;
+            while let Some(((until, token), hash)) = self.leases.first(hold) {
+                if allowance == 0 || !until.has_passed(exec.now) {
+                    self.leases.due = self.leases.due.min(until.0 + 1);
+                    break;
+                }
+                self.end_claim(hash, |claim| claim.token == token, exec);
+                allowance -= 1;
+            }
+        }
+    }
+
+    /// Makes room by ending marks before leases, and of each those nearest their end.
+    fn add_claim(&mut self, claim: Claim, all_room: usize, exec: &mut ExecContext) {
+        let room = (all_room / self.router.shards()).max(LEAST_BYTES_PER_SHARD);
+        for hold in [LeaseHold::Absent, LeaseHold::Lease] {
+            while self.leases.bytes + claim.bytes() > room
+                && let Some(((_, token), hash)) = self.leases.first(hold)
+            {
+                let ended = self.end_claim(hash, |claim| claim.token == token, exec);
+                self.count_voided(ended);
+            }
+        }
+        self.leases.insert(claim);
+        self.note_claims();
+    }
+
+    /// The key's waiters run again after the command, so the first of them gets the next lease.
+    fn end_claim(
+        &mut self,
+        hash: u64,
+        is_it: impl Fn(&Claim) -> bool,
+        exec: &mut ExecContext,
+    ) -> Option<Claim> {
+        let claim = self.leases.remove(hash, is_it)?;
+        self.observers.wake(claim.db, claim.key.borrow(), exec);
+        self.note_claims();
+        Some(claim)
+    }
+
+    fn count_voided(&self, ended: Option<Claim>) {
+        let was_lease = ended.is_some_and(|claim| claim.hold == LeaseHold::Lease);
+        self.stats.leases.voided.add(was_lease.into());
+    }
+
+    fn note_claims(&mut self) {
+        // Publishing any database also publishes the shard's memory and its next work.
+        self.unpublished |= 1;
+        let [marks, leases] = &self.leases.queues;
+        self.stats.leases.marks.set(marks.len() as u64);
+        self.stats.leases.active.set(leases.len() as u64);
+    }
+}
+
+impl Db<'_> {
+    /// Counts no hit or miss, and no use of the key.
+    pub fn deadline_of(&mut self, key: Key) -> Option<Deadline> {
+        let db = self.index();
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let handle = keyspace.find(db, key, exec)?;
+        keyspace.database(db).entries.get(handle).deadline()
+    }
+
+    /// What keeps the caller from having a lease on a key, if anything.
+    pub fn hold_on(&mut self, key: Key) -> Option<LeaseHold> {
+        let db = self.index();
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let claim = keyspace.leases.find(db, key)?;
+        if !claim.until.has_passed(exec.now) {
+            return Some(claim.hold);
+        }
+        keyspace.end_claim(hash(key), |claim| claim.is_on(db, key), exec);
+        // Whoever has been waiting is about to get the next lease.
+        let waiter = keyspace.observers.next_waiter(db, key, None, None);
+        waiter.map(|_| LeaseHold::Lease)
+    }
+
+    /// For a key on which [`Self::hold_on`] has just found nothing.
+    pub fn grant_lease(&mut self, key: Key, until: Deadline) -> Result<Token, Error> {
+        if key.name.len() > MAX_KEY_LEN {
+            return Err(Error::new("ERR a key of over 64 KB cannot be leased"));
+        }
+        let token = self.claim(key, LeaseHold::Lease, until);
+        let stats = self.shard(key.address.shard()).stats();
+        stats.leases.granted.add(1);
+        Ok(token)
+    }
+
+    /// Ends a lease, and says whether it was still valid.
+    pub fn redeem_lease(&mut self, key: Key, token: Token) -> bool {
+        let db = self.index();
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let is_it = |claim: &Claim| {
+            (claim.token, claim.hold) == (token, LeaseHold::Lease) && claim.is_on(db, key)
+        };
+        let ended = keyspace.end_claim(hash(key), is_it, exec);
+        ended.is_some_and(|claim| !claim.until.has_passed(exec.now))
+    }
+
+    /// For a missing key whose lease has just been redeemed.
+    pub fn mark_absent(&mut self, key: Key, until: Deadline) {
+        self.claim(key, LeaseHold::Absent, until);
+    }
+
+    /// For a command that would have deleted a key, had it existed.
+    #[inline]
+    pub fn invalidate(&mut self, key: Key) {
+        let db = self.index();
+        let (keyspace, exec) = self.shard_and_exec(key);
+        if !keyspace.leases.is_empty() {
+            keyspace.void_claim(db, key, exec);
+        }
+    }
+
+    /// For a primary that becomes a replica. Its new primary does not pass on a DEL of a missing key, so
+    /// no lease or mark could be trusted afterwards.
+    pub fn void_all_claims(&mut self) {
+        for place in 0..self.shards().len() {
+            let shard = self.shards()[place].id();
+            let (keyspace, exec) = self.held(shard);
+            DbIndex::all().for_each(|db| keyspace.void_claims(db, exec));
+        }
+    }
+
+    fn claim(&mut self, key: Key, hold: LeaseHold, until: Deadline) -> Token {
+        let room = match self.settings().eviction.maxmemory {
+            0 => MAX_BYTES,
+            maxmemory => MAX_BYTES.min(maxmemory / PARTS_OF_MAXMEMORY),
+        };
+        let db = self.index();
+        let (keyspace, exec) = self.shard_and_exec(key);
+        keyspace.leases.last_token += 1;
+        let token = Token(keyspace.leases.last_token);
+        let claim = Claim {
+            db,
+            key: key.into(),
+            hold,
+            until,
+            token,
+        };
+        keyspace.add_claim(claim, room, exec);
+        token
+    }
+}

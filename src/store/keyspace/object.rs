@@ -1,0 +1,231 @@
+//! The kinds of value that a key can hold.
+
+use super::long_strings::SharedString;
+use super::payload::Formed;
+use crate::primitives::prefetch::prefetch_start;
+use crate::primitives::time::Deadline;
+use crate::store::types::Collection;
+use crate::store::types::bloom::Bloom;
+use crate::store::types::hash::Hash;
+use crate::store::types::list::List;
+use crate::store::types::set::Set;
+use crate::store::types::sorted_set::SortedSet;
+use crate::store::types::stream::Stream;
+
+/// An owned value. A short string becomes one only while it is moved between keys.
+#[derive(Clone)]
+pub enum Object {
+    String(Vec<u8>),
+
+    SharedString(SharedString),
+    List(List),
+    Set(Set),
+    SortedSet(SortedSet),
+    Hash(Hash),
+    Stream(Stream),
+    Bloom(Bloom),
+}
+
+/// A borrowed value.
+#[derive(Clone, Copy)]
+pub enum Value<'a> {
+    String(&'a [u8]),
+    List(&'a List),
+    Set(&'a Set),
+    SortedSet(&'a SortedSet),
+    Hash(&'a Hash),
+    Stream(&'a Stream),
+    Bloom(&'a Bloom),
+}
+
+/// Evaluates one expression for whichever collection a value or an object holds.
+macro_rules! by_kind {
+    ($of:expr, [$($variant:ident),+] $string:pat => $for_string:expr, $collection:ident => $for_collection:expr) => {
+        match $of {
+            $(Self::$variant($string) => $for_string,)+
+            Self::List($collection) => $for_collection,
+            Self::Set($collection) => $for_collection,
+            Self::SortedSet($collection) => $for_collection,
+            Self::Hash($collection) => $for_collection,
+            Self::Stream($collection) => $for_collection,
+            Self::Bloom($collection) => $for_collection,
+        }
+    };
+}
+
+/// A small value is mostly one allocation, which the allocator rounds up to one of four sizes in each
+/// doubling.
+#[inline]
+fn allocated(bytes: usize) -> usize {
+    match bytes {
+        ..=0x1_0000 => bytes.next_multiple_of(1 << ((bytes | 64).ilog2() - 2)),
+        _ => bytes,
+    }
+}
+
+/// What an [`Object`] may be.
+pub trait Held {
+    fn as_value(&self) -> Value<'_>;
+    /// What it holds on the heap, as the allocator counts it.
+    fn allocated_bytes(&self) -> usize;
+}
+
+impl Held for Vec<u8> {
+    #[inline]
+    fn as_value(&self) -> Value<'_> {
+        Value::String(self)
+    }
+
+    #[inline]
+    fn allocated_bytes(&self) -> usize {
+        allocated(self.capacity())
+    }
+}
+
+impl Held for SharedString {
+    #[inline]
+    fn as_value(&self) -> Value<'_> {
+        Value::String(self.bytes())
+    }
+
+    fn allocated_bytes(&self) -> usize {
+        allocated(self.capacity())
+    }
+}
+
+impl Object {
+    #[inline]
+    pub fn view(&self) -> Value<'_> {
+        by_kind!(self, [String, SharedString] string => string.as_value(), collection => collection.as_value())
+    }
+
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        by_kind!(self, [String, SharedString] string => string.allocated_bytes(), collection => collection.allocated_bytes())
+    }
+
+    /// See [`Collection::shed`].
+    pub fn shed(&mut self, chunks: usize) -> bool {
+        by_kind!(self, [String, SharedString] _ => true, collection => collection.shed(chunks))
+    }
+}
+
+impl Value<'_> {
+    pub fn to_object(self) -> Object {
+        by_kind!(self, [String] string => Object::String(string.to_vec()), collection => collection.clone().into_object())
+    }
+
+    pub fn prefetch(self) {
+        by_kind!(self, [String] string => prefetch_start(string), collection => collection.prefetch());
+    }
+
+    /// The name that TYPE reports.
+    pub fn type_name(self) -> &'static str {
+        match self {
+            Self::String(_) => "string",
+            Self::List(_) => "list",
+            Self::Set(_) => "set",
+            Self::SortedSet(_) => "zset",
+            Self::Hash(_) => "hash",
+            Self::Stream(_) => "stream",
+            Self::Bloom(_) => "MBbloom--",
+        }
+    }
+
+    /// The encoding's name, for anything but a string.
+    pub fn collection_encoding(self) -> Option<&'static str> {
+        by_kind!(self, [String] _ => None, collection => Some(collection.encoding()))
+    }
+
+    /// Whether the key should go. An empty string, stream or filter stays.
+    #[inline]
+    pub fn is_spent(self) -> bool {
+        !matches!(self, Self::Stream(_) | Self::Bloom(_))
+            && by_kind!(self, [String] _ => false, collection => collection.is_empty())
+    }
+
+    /// The earliest that a field may expire.
+    #[inline]
+    pub fn field_deadline(self) -> Option<Deadline> {
+        match self {
+            Self::Hash(hash) => hash.next_deadline().map(Deadline),
+            _ => None,
+        }
+    }
+}
+
+/// The kind of value that a command expects; any other is a WRONGTYPE error.
+pub trait Kind {
+    type View<'a>: Copy;
+
+    fn view(value: Value<'_>) -> Option<Self::View<'_>>;
+}
+
+/// Expects a string.
+pub struct Str;
+
+impl Kind for Str {
+    type View<'a> = &'a [u8];
+
+    #[inline]
+    fn view(value: Value<'_>) -> Option<&[u8]> {
+        match value {
+            Value::String(string) => Some(string),
+            _ => None,
+        }
+    }
+}
+
+/// Accepts every kind.
+pub struct Any;
+
+impl Kind for Any {
+    type View<'a> = Value<'a>;
+
+    #[inline]
+    fn view(value: Value<'_>) -> Option<Value<'_>> {
+        Some(value)
+    }
+}
+
+/// A collection that a key can hold.
+pub trait Stored: Collection + Formed + for<'a> Kind<View<'a> = &'a Self> + 'static {
+    fn into_object(self) -> Object;
+}
+
+macro_rules! stored {
+    ($($name:ident),*) => {$(
+        impl Kind for $name {
+            type View<'a> = &'a $name;
+
+            #[inline]
+            fn view(value: Value<'_>) -> Option<&$name> {
+                match value {
+                    Value::$name(collection) => Some(collection),
+                    _ => None,
+                }
+            }
+        }
+
+        impl Held for $name {
+            #[inline]
+            fn as_value(&self) -> Value<'_> {
+                Value::$name(self)
+            }
+
+            #[inline]
+            fn allocated_bytes(&self) -> usize {
+                allocated(self.heap_bytes())
+            }
+        }
+
+        impl Stored for $name {
+            #[inline]
+            fn into_object(self) -> Object {
+                Object::$name(self)
+            }
+        }
+    )*};
+}
+
+stored!(List, Set, SortedSet, Hash, Stream, Bloom);

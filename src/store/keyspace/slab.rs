@@ -1,0 +1,299 @@
+//! Slots for entries, in sizes of whole 8-byte words, named by 32-bit handles. A general allocator
+//! would round a 56-byte entry up to 64 and need a pointer twice the size.
+//!
+//! The first word of every slot that was ever handed out is initialised. Its lowest bit is set
+//! while the slot is in use, so any handle, however stale, can be looked up safely.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use super::page_set::PageSet;
+use crate::primitives::prefetch::prefetch;
+
+pub const MIN_WORDS: usize = 2;
+pub const MAX_WORDS: usize = 64;
+/// The bit of a slot's first word that its user must keep set.
+pub const IN_USE: u64 = 1;
+
+const SLOT_BITS: u32 = 12;
+const MAX_PAGES: usize = 1 << (32 - SLOT_BITS);
+/// mimalloc wastes an eighth of the memory for 64 KB blocks, and a sixty-fourth for 56 KB ones.
+const PAGE_WORDS: usize = 56 * 1024 / 8;
+pub const MAX_SLOTS: usize = PAGE_WORDS / MIN_WORDS;
+const _: () = assert!(MAX_SLOTS < (1 << SLOT_BITS) - 64);
+/// A size's first page is this small and later ones double, so a small database stays small.
+const FIRST_PAGE_WORDS: usize = 128;
+const NO_SLOT: u16 = u16::MAX;
+
+/// A page number and a slot within the page.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Handle(u32);
+
+impl Handle {
+    pub(super) fn new(page: u32, slot: u16) -> Self {
+        Self(page << SLOT_BITS | u32::from(slot))
+    }
+
+    /// Handles that name no slot, because no page has so many.
+    pub const fn unused(number: u32) -> Self {
+        Self(u32::MAX - number)
+    }
+
+    /// The handle some slots on, which may name nothing.
+    pub(super) fn ahead(self, slots: u32) -> Self {
+        Self(self.0 + slots)
+    }
+
+    pub(super) fn page(self) -> usize {
+        (self.0 >> SLOT_BITS) as usize
+    }
+
+    pub(super) fn slot(self) -> u16 {
+        (self.0 % (1 << SLOT_BITS)) as u16
+    }
+
+    #[cfg(test)]
+    pub fn numbered(number: u32) -> Self {
+        Self(number)
+    }
+}
+
+/// A released page stays in the directory with no words and nothing carved.
+struct Page {
+    /// An owned boxed slice, kept raw because slots are reached through pointers.
+    words: NonNull<[MaybeUninit<u64>]>,
+    slot_words: u16,
+    /// Slots below this have been handed out at least once.
+    carved: u16,
+    in_use: u16,
+    /// The head of a list that runs through the first words of free slots.
+    first_free: u16,
+}
+
+// SAFETY: a page owns its words, as a box would.
+unsafe impl Send for Page {}
+
+impl Page {
+    fn new(words: usize, slot_words: usize) -> Self {
+        Self {
+            words: NonNull::from(Box::leak(Box::new_uninit_slice(words))),
+            slot_words: slot_words as u16,
+            carved: 0,
+            in_use: 0,
+            first_free: NO_SLOT,
+        }
+    }
+
+    #[inline]
+    fn slot(&self, slot: u16) -> *mut u64 {
+        let offset = usize::from(slot) * usize::from(self.slot_words);
+        self.words.as_ptr().cast::<u64>().wrapping_add(offset)
+    }
+
+    fn is_full(&self) -> bool {
+        usize::from(self.in_use + 1) * usize::from(self.slot_words) > self.words.len()
+    }
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        // SAFETY: the words came from `Box::leak` in `new`, and nothing else frees them.
+        drop(unsafe { Box::from_raw(self.words.as_ptr()) });
+    }
+}
+
+/// The pages of one slot size. The lowest that has room is used first: the low pages were allocated
+/// first and lie together, so when the others empty, the allocator can return whole runs of memory.
+#[derive(Clone, Default)]
+struct Class {
+    with_room: PageSet,
+    pages: usize,
+}
+
+#[derive(Default)]
+pub struct Slab {
+    pages: Vec<Page>,
+    released: PageSet,
+    /// Indexed by words per slot.
+    classes: Vec<Class>,
+    used_words: usize,
+    page_words: usize,
+}
+
+impl Slab {
+    /// A slot of `words` words, of which only the first is initialised.
+    #[inline]
+    pub fn allocate(&mut self, words: usize) -> (Handle, NonNull<u64>) {
+        let roomy = self
+            .classes
+            .get(words)
+            .and_then(|class| class.with_room.first());
+        let number = roomy.unwrap_or_else(|| self.add_page(words));
+        let page = &mut self.pages[number];
+        let slot = if page.first_free == NO_SLOT {
+            page.carved += 1;
+            page.carved - 1
+        } else {
+            let slot = page.first_free;
+            // SAFETY: a slot on the free list was carved, and `free` wrote its first word.
+            page.first_free = (unsafe { page.slot(slot).read() } >> 1) as u16;
+            slot
+        };
+        // SAFETY: the page had room, so the slot lies within it.
+        let first_word = unsafe {
+            page.slot(slot).write(IN_USE);
+            NonNull::new_unchecked(page.slot(slot))
+        };
+        page.in_use += 1;
+        if page.is_full() {
+            self.classes[words].with_room.remove(number);
+        }
+        self.used_words += words;
+        (Handle::new(number as u32, slot), first_word)
+    }
+
+    pub fn free(&mut self, handle: Handle) {
+        let first_word = self.get(handle).expect("a slot is freed once");
+        let page = &mut self.pages[handle.page()];
+        let class = &mut self.classes[usize::from(page.slot_words)];
+        if page.is_full() {
+            class.with_room.insert(handle.page());
+        }
+        // SAFETY: `get` found the slot within a live page, and `self` is borrowed exclusively.
+        unsafe { first_word.write(u64::from(page.first_free) << 1) };
+        page.first_free = handle.slot();
+        page.in_use -= 1;
+        self.used_words -= usize::from(page.slot_words);
+        // One page with room is kept, or a key that comes and goes would allocate each time.
+        if page.in_use == 0 && class.with_room.len() > 1 {
+            self.release(handle.page());
+        }
+    }
+
+    /// The slot's first word, if the slot is in use.
+    #[inline(always)]
+    pub fn get(&self, handle: Handle) -> Option<NonNull<u64>> {
+        let page = self.pages.get(handle.page())?;
+        if handle.slot() >= page.carved {
+            return None;
+        }
+        // SAFETY: a carved slot lies within its page, and its first word is initialised.
+        unsafe {
+            let first_word = NonNull::new_unchecked(page.slot(handle.slot()));
+            (first_word.read() & IN_USE != 0).then_some(first_word)
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_first_word(&self, handle: Handle) {
+        if let Some(page) = self.pages.get(handle.page()) {
+            prefetch(page.slot(handle.slot()));
+        }
+    }
+
+    /// Starts loading up to the first three cache lines of a slot.
+    #[inline(always)]
+    pub fn prefetch(&self, handle: Handle) {
+        if let Some(page) = self.pages.get(handle.page()) {
+            let slot = page.slot(handle.slot());
+            let last = usize::from(page.slot_words).saturating_sub(1);
+            prefetch(slot);
+            prefetch(slot.wrapping_add(last.min(8)));
+            if last > 8 {
+                prefetch(slot.wrapping_add(last.min(16)));
+            }
+        }
+    }
+
+    /// One more than the highest page number.
+    pub fn pages(&self) -> usize {
+        self.pages.len()
+    }
+
+    /// How many of a page's slots may be in use.
+    #[inline]
+    pub fn slots_in(&self, page: usize) -> usize {
+        self.pages[page].carved.into()
+    }
+
+    /// Every handle of the last page that may be in use, or `None` if there are no pages.
+    pub fn last_page(&self) -> Option<impl Iterator<Item = Handle> + use<>> {
+        let carved = self.pages.last()?.carved;
+        let number = self.pages.len() as u32 - 1;
+        Some((0..carved).map(move |slot| Handle::new(number, slot)))
+    }
+
+    /// Frees the last page whatever it holds. Only for a slab that will never allocate again.
+    pub fn drop_last_page(&mut self) {
+        self.pages.pop();
+        self.classes.clear();
+        self.released = PageSet::default();
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.used_words * 8
+    }
+
+    /// The bytes of the slots that are not in use.
+    pub fn spare_bytes(&self) -> usize {
+        (self.page_words - self.used_words) * 8
+    }
+
+    /// Moves a slot's contents if there is room in a lower page, and returns where to.
+    pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
+        let (source, page) = (self.get(handle)?, &self.pages[handle.page()]);
+        let words = usize::from(page.slot_words);
+        self.classes[words]
+            .with_room
+            .first()
+            .filter(|&lowest| lowest < handle.page())?;
+        let (moved, target) = self.allocate(words);
+        // SAFETY: these are two slots of `words` words, and the old one is freed unread.
+        unsafe { target.copy_from_nonoverlapping(source, words) };
+        self.free(handle);
+        Some(moved)
+    }
+
+    /// Whether so few page numbers are left that the largest turn might run out of them.
+    pub fn is_nearly_exhausted(&self) -> bool {
+        self.pages.len() - self.released.len() > MAX_PAGES / 8 * 7
+    }
+
+    #[cold]
+    fn add_page(&mut self, words: usize) -> usize {
+        assert!((MIN_WORDS..=MAX_WORDS).contains(&words));
+        if self.classes.len() <= words {
+            self.classes.resize(words + 1, Class::default());
+        }
+        let class = &mut self.classes[words];
+        let page_words = PAGE_WORDS.min(FIRST_PAGE_WORDS << class.pages.min(16));
+        let page = Page::new(page_words, words);
+        self.page_words += page_words;
+        let number = if let Some(number) = self.released.first() {
+            self.released.remove(number);
+            self.pages[number] = page;
+            number
+        } else {
+            assert!(self.pages.len() < MAX_PAGES, "out of entry handles");
+            self.pages.push(page);
+            self.pages.len() - 1
+        };
+        class.pages += 1;
+        class.with_room.insert(number);
+        number
+    }
+
+    #[cold]
+    fn release(&mut self, number: usize) {
+        let page = std::mem::replace(&mut self.pages[number], Page::new(0, 0));
+        let class = &mut self.classes[usize::from(page.slot_words)];
+        class.pages -= 1;
+        self.page_words -= page.words.len();
+        class.with_room.remove(number);
+        self.released.insert(number);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,250 @@
+//! A shard's part in CLIENT TRACKING: it notes who reads its keys, and leaves in the moment who must
+//! hear of each change. A shard has none of this while no client tracks.
+
+mod limit;
+mod prefixes;
+mod table;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use self::limit::Load;
+pub use self::limit::TrackingLimit;
+pub use self::prefixes::Prefix;
+use self::prefixes::Prefixes;
+pub use self::table::Tracked;
+use self::table::TrackingTable;
+use super::{Cause, Db, Key, Keyspace, ShardId};
+use crate::resp::Error;
+
+/// A shard gives up at most this many keys in one step, besides as many as it has just gained.
+const KEYS_PER_SLICE: u64 = 256;
+
+/// A client's id.
+pub type Reader = u64;
+
+/// The tracking client whose command is running.
+#[derive(Clone, Copy)]
+pub struct Tracker {
+    pub id: Reader,
+    /// Whether it may cache what this command reads.
+    pub caches: bool,
+    /// NOLOOP.
+    pub ignores_own_writes: bool,
+}
+
+pub enum Invalidation {
+    Key(Tracked),
+    /// For every tracking client.
+    Everything,
+}
+
+/// Changed keys, each with the client that need not hear of it.
+pub type ChangedKeys = BTreeMap<Box<[u8]>, Option<Reader>>;
+
+/// What tracking has left to be done.
+#[derive(Default)]
+pub struct PendingInvalidations {
+    pub tracker: Option<Tracker>,
+    /// To be sent after the command or transaction.
+    pub invalidations: Vec<Invalidation>,
+    /// To be sent after the last of the steps that run together.
+    pub broadcasts: BTreeMap<Prefix, ChangedKeys>,
+    /// Whether those steps must end with [`Db::publish_tracking`].
+    pub has_changes: bool,
+}
+
+impl PendingInvalidations {
+    fn invalidate(&mut self, invalidation: Invalidation) {
+        self.invalidations.push(invalidation);
+        self.has_changes = true;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tracking {
+    table: TrackingTable,
+    prefixes: Arc<Prefixes>,
+    /// Its part of the total of all shards.
+    reported: Load,
+}
+
+impl Tracking {
+    fn load(&self) -> Load {
+        Load {
+            keys: self.table.keys() as u64,
+            bytes: self.table.content_bytes() as u64,
+        }
+    }
+
+    pub fn needs_sweeping(&self) -> bool {
+        self.table.needs_sweeping()
+    }
+
+    pub fn sweep_slice(&mut self, pending: &mut PendingInvalidations) {
+        self.table.sweep_slice();
+        pending.has_changes = true;
+    }
+
+    pub fn note_change(&mut self, key: Key, cause: Cause, pending: &mut PendingInvalidations) {
+        let exempt = pending
+            .tracker
+            .filter(|tracker| tracker.ignores_own_writes && cause == Cause::Command)
+            .map(|tracker| tracker.id);
+        if let Some(mut tracked) = self.table.remove(key) {
+            tracked.readers.retain(|reader| Some(*reader) != exempt);
+            pending.invalidate(Invalidation::Key(tracked));
+        }
+        for prefix in self.prefixes.of(key.name) {
+            let changed = pending.broadcasts.entry(Arc::clone(prefix)).or_default();
+            let earlier = changed.entry(key.name.into()).or_insert(exempt);
+            earlier.take_if(|earlier| Some(*earlier) != exempt);
+            pending.has_changes = true;
+        }
+    }
+
+    fn keep_within(
+        &mut self,
+        limit: &TrackingLimit,
+        rng: &mut fastrand::Rng,
+        out: &mut PendingInvalidations,
+    ) {
+        let gained = self.load().keys.saturating_sub(self.reported.keys);
+        let mut allowance = gained + KEYS_PER_SLICE;
+        loop {
+            limit.report(self.reported, self.load());
+            self.reported = self.load();
+            if allowance == 0 || !limit.is_over_share(self.reported) || !limit.claim_excess_key() {
+                return;
+            }
+            allowance -= 1;
+            self.reported.keys -= 1;
+            let tracked = self.table.remove_any(rng).expect("it is over its share");
+            out.invalidate(Invalidation::Key(tracked));
+        }
+    }
+}
+
+impl Keyspace {
+    fn publish_tracking(&mut self) {
+        self.tracking.take_if(|tracking| tracking.table.is_unused());
+        let stats = &self.stats.tracking;
+        let figure =
+            |of: &dyn Fn(&Tracking) -> usize| self.tracking.as_deref().map_or(0, of) as u64;
+        stats.keys.set(figure(&|of| of.table.keys()));
+        stats.items.set(figure(&|of| of.table.items()));
+        stats
+            .content_bytes
+            .set(figure(&|of| of.table.content_bytes()));
+        // The first shard answers for what all share.
+        let is_first = usize::from(self.id == ShardId::default());
+        stats
+            .prefixes
+            .set(figure(&|of| is_first * of.prefixes.len()));
+        let bytes =
+            figure(&|of| size_of::<Tracking>() + of.table.bytes() + is_first * of.prefixes.bytes);
+        if bytes != stats.bytes.get() {
+            stats.bytes.set(bytes);
+            self.unpublished |= 1;
+        }
+    }
+}
+
+impl Db<'_> {
+    /// Whether the running command's client may cache what it reads.
+    #[inline]
+    pub fn is_tracking_reads(&mut self) -> bool {
+        let tracker = self.exec().tracking.tracker;
+        tracker.is_some_and(|tracker| tracker.caches)
+    }
+
+    /// Has that client told of the key's next change.
+    pub fn track(&mut self, key: Key) {
+        let (keyspace, exec) = self.shard_and_exec(key);
+        if let Some((tracking, tracker)) = keyspace.tracking.as_mut().zip(exec.tracking.tracker) {
+            tracking.table.insert(key, tracker.id);
+            exec.tracking.has_changes = true;
+        }
+    }
+
+    /// All shards must be held, as they must for the next two.
+    pub fn start_tracking(&mut self, reader: Reader, prefixes: &[Prefix]) -> Result<(), Error> {
+        let added: usize = prefixes.iter().map(Prefixes::bytes_for).sum();
+        if added > 0 {
+            let held = self.shards()[0]
+                .tracking
+                .as_ref()
+                .map_or(0, |tracking| tracking.prefixes.bytes);
+            self.settings().eviction.check_interests(held + added)?;
+            self.has_room_for(held + added)?;
+        }
+        self.switch_tracking(reader, true, |all| {
+            prefixes.iter().for_each(|prefix| all.add(prefix, reader))
+        });
+        Ok(())
+    }
+
+    pub fn stop_tracking(&mut self, reader: Reader, prefixes: impl Iterator<Item = Prefix>) {
+        self.switch_tracking(reader, false, |all| {
+            prefixes.for_each(|prefix| all.remove(&prefix, reader))
+        });
+    }
+
+    /// Has every tracking client drop its whole cache.
+    pub fn invalidate_everything(&mut self) {
+        let mut is_tracked = false;
+        for tracking in self
+            .shards()
+            .iter_mut()
+            .flat_map(|shard| &mut shard.tracking)
+        {
+            tracking.table.clear();
+            is_tracked = true;
+        }
+        if is_tracked {
+            self.exec().tracking.invalidate(Invalidation::Everything);
+        }
+    }
+
+    fn switch_tracking(&mut self, reader: Reader, is_on: bool, edit: impl FnOnce(&mut Prefixes)) {
+        // With the shards' references gathered in, the prefixes change in place.
+        let (mut prefixes, none) = (Arc::<Prefixes>::default(), Arc::default());
+        for tracking in self
+            .shards()
+            .iter_mut()
+            .flat_map(|shard| &mut shard.tracking)
+        {
+            prefixes = std::mem::replace(&mut tracking.prefixes, Arc::clone(&none));
+        }
+        edit(Arc::make_mut(&mut prefixes));
+        for shard in self.shards() {
+            let tracking = shard.tracking.get_or_insert_default();
+            tracking.prefixes = Arc::clone(&prefixes);
+            tracking.table.switch(reader, is_on);
+        }
+        self.exec().tracking.has_changes = true;
+    }
+
+    /// The clients that follow a prefix.
+    pub fn followers(&self, prefix: &[u8]) -> impl Iterator<Item = Reader> {
+        let tracking = self.all_shards().find_map(|shard| shard.tracking.as_ref());
+        let readers = tracking.map(|tracking| tracking.prefixes.readers(prefix));
+        readers.into_iter().flatten()
+    }
+
+    /// Keeps the held shards' tables within the bound, and brings their figures up to date.
+    pub fn publish_tracking(&mut self) {
+        let Some(stats) = self.stats else {
+            return;
+        };
+        let limit = TrackingLimit::new(self.settings(), stats);
+        for place in 0..self.shards().len() {
+            let id = self.shards()[place].id;
+            let (keyspace, exec) = self.held(id);
+            if let Some(tracking) = &mut keyspace.tracking {
+                tracking.keep_within(&limit, &mut keyspace.rng, &mut exec.tracking);
+                keyspace.publish_tracking();
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Records that this server cannot hold. Loading stops at the first, and names its key. A check
+//! passes over each, so that it can list them all.
+
+use super::fault::{FailureCause, quoted, unsupported};
+use super::input::Input;
+use super::layout::{Layout, opcode};
+use super::{Version, record, skip};
+use crate::store::keyspace::Usage;
+
+const ARRAY: u8 = 28;
+
+/// One that has been passed over.
+pub struct Foreign {
+    pub cause: FailureCause,
+    /// It is unknown for a record that cannot even be passed over.
+    pub len: Option<usize>,
+}
+
+/// Looks again at a record that reading has refused with `what`.
+#[cold]
+pub fn examine(bytes: &[u8], version: Version, what: &str) -> Result<Foreign, FailureCause> {
+    let (mut input, mut key) = (Input::new(bytes), None);
+    let len = match pass_over(&mut input, version, &mut key) {
+        Ok(()) => Some(input.offset()),
+        // More of the file may be on its way.
+        Err(FailureCause::Truncated) => return Err(FailureCause::Truncated),
+        Err(_) => None,
+    };
+    let cause = match key {
+        Some(key) => unsupported(format!("{what}, in the key {},", quoted(&key))),
+        None => unsupported(what),
+    };
+    Ok(Foreign { cause, len })
+}
+
+fn pass_over(
+    input: &mut Input,
+    version: Version,
+    key: &mut Option<Vec<u8>>,
+) -> Result<(), FailureCause> {
+    let next_byte =
+        |input: &mut Input| record::read_prefix(input, (None, Usage::Fresh)).map(|(byte, ..)| byte);
+    let mut byte = next_byte(input)?;
+    if byte == opcode::KEY_METADATA {
+        input.repeat(|input| input.take(4).and_then(|_| skip::module_fields(input)))?;
+        byte = next_byte(input)?;
+    }
+    if byte < opcode::KEY_METADATA {
+        *key = Some(input.string()?.into_owned());
+    }
+    match byte {
+        ARRAY => array(input),
+        _ if byte == opcode::MODULE_AUX || byte == Layout::Module as u8 => {
+            skip::numbers(input, 1).and_then(|()| skip::module_fields(input))
+        }
+        _ => skip::value(input, Layout::parse(byte, version)?),
+    }
+}
+
+/// A count, an optional cursor, and then each element's index, kind and value.
+fn array(input: &mut Input) -> Result<(), FailureCause> {
+    let count = input.number()?;
+    let cursors = usize::from(input.number()? != 0);
+    skip::numbers(input, cursors)?;
+    (0..count).try_for_each(|_| {
+        skip::numbers(input, 1)?;
+        match input.number()? {
+            0 | 3 => skip::string(input),
+            1 | 2 => input.take(8).map(drop),
+            _ => Err(FailureCause::Corrupt(
+                "an array's element is of an unknown kind",
+            )),
+        }
+    })
+}

@@ -1,0 +1,36 @@
+//! The RDB format of snapshots and of DUMP's payloads, as bytes in and bytes out. `docs/rdb.md` says
+//! what is read, written and refused.
+//!
+//! Reading takes two passes, so that one thread can find where records end while others decode them.
+
+mod blocks;
+mod bloom;
+mod check;
+mod checksum;
+mod container;
+mod decode;
+mod fault;
+mod foreign;
+mod input;
+mod layout;
+mod listpack;
+mod lzf;
+mod output;
+mod payload;
+mod record;
+mod skip;
+#[cfg(test)]
+pub(crate) mod tests;
+mod version;
+mod writer;
+
+pub use self::blocks::{Block, Blocks};
+pub use self::check::{Summary, check, check_all};
+pub use self::checksum::Checksum;
+pub use self::decode::{Decoded, Encoded};
+pub use self::fault::{Error, FailureCause, Fault, quoted};
+pub use self::output::Output;
+pub use self::payload::DumpPayload;
+pub use self::record::{Plain, Record, Stored, next_record};
+pub use self::version::Version;
+pub use self::writer::{Needs, Writer};

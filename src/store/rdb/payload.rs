@@ -1,0 +1,98 @@
+//! What DUMP gives and RESTORE takes: one value with no key, then a version and a checksum.
+
+use std::borrow::Cow;
+
+use super::fault::{FailureCause, unsupported};
+use super::input::Input;
+use super::layout::{Layout, opcode};
+use super::{Checksum, Encoded, Needs, Record, Version, Writer, next_record, skip};
+use crate::store::keyspace::Value;
+
+/// One whose version and checksum are sound.
+#[derive(Clone, Copy)]
+pub struct DumpPayload<'a> {
+    body: &'a [u8],
+    version: Version,
+}
+
+impl<'a> DumpPayload<'a> {
+    /// The payload of a value, under the lowest version that holds it.
+    pub fn write(writer: &mut Writer, value: Value) -> Vec<u8> {
+        let mut body = Vec::with_capacity(1024);
+        let layout = writer.value(&mut body, None, value);
+        seal(body, layout.version())
+    }
+
+    /// What FUNCTION DUMP gives.
+    pub fn of_libraries<'s>(sources: impl Iterator<Item = &'s [u8]>) -> Vec<u8> {
+        let (mut writer, mut body) = (Writer::new(true), Vec::new());
+        sources.for_each(|source| writer.function(&mut body, source));
+        seal(body, Version::BASE)
+    }
+
+    pub fn libraries(self) -> Result<Vec<Cow<'a, [u8]>>, FailureCause> {
+        let (mut rest, mut sources) = (self.body, Vec::new());
+        while !rest.is_empty() {
+            let Ok((Record::Function(source), len)) = next_record(rest, self.version) else {
+                return Err(FailureCause::Corrupt("a record is not a library"));
+            };
+            sources.push(source);
+            rest = &rest[len..];
+        }
+        Ok(sources)
+    }
+
+    /// A checksum of zero stands for none, as in a file.
+    pub fn open(bytes: &'a [u8]) -> Result<Self, FailureCause> {
+        let (summed, &stored) = bytes.split_last_chunk().ok_or(FailureCause::Truncated)?;
+        let (body, &number) = summed.split_last_chunk().ok_or(FailureCause::Truncated)?;
+        let number = u16::from_le_bytes(number);
+        let version = Version::new(number.max(1));
+        let version = version.ok_or_else(|| unsupported(format!("version {number}")))?;
+        Checksum::verify(u64::from_le_bytes(stored), Checksum::of(summed))?;
+        Ok(Self { body, version })
+    }
+
+    /// What it takes to restore a payload, going only by its first byte and its version.
+    pub fn needs(bytes: &[u8]) -> Option<Needs> {
+        let (&first, &[low, high, ..]) = bytes.first().zip(bytes.last_chunk::<10>())?;
+        Some(Needs {
+            version: Version::new(u16::from_le_bytes([low, high]))?,
+            has_filters: first == Layout::Module as u8,
+        })
+    }
+
+    pub fn value(self) -> Result<Encoded<'a>, FailureCause> {
+        self.parts().map(|(.., value)| value)
+    }
+
+    /// The same value under the lowest version that holds it. It is encoded afresh only if its
+    /// layout is one that some peer lacks.
+    pub fn to_portable(self, writer: &mut Writer, value: Value) -> Vec<u8> {
+        match self.parts() {
+            Ok((layout, body, _)) if layout.version() == Version::BASE => {
+                seal(body.to_vec(), Version::BASE)
+            }
+            _ => Self::write(writer, value),
+        }
+    }
+
+    /// The second is the layout's byte and the value, without whatever precedes or follows them.
+    fn parts(self) -> Result<(Layout, &'a [u8], Encoded<'a>), FailureCause> {
+        let mut input = Input::new(self.body);
+        if !self.version.is_valkey() && self.body.starts_with(&[opcode::KEY_METADATA]) {
+            input.byte()?;
+            skip::key_metadata(&mut input)?;
+        }
+        let start = input.offset();
+        let layout = Layout::parse(input.byte()?, self.version)?;
+        let value = Encoded::skip(&mut input, layout)?;
+        Ok((layout, &self.body[start..input.offset()], value))
+    }
+}
+
+fn seal(mut body: Vec<u8>, version: Version) -> Vec<u8> {
+    body.extend_from_slice(&version.number().to_le_bytes());
+    body.extend_from_slice(&Checksum::of(&body).to_le_bytes());
+    body
+}

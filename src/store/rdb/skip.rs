@@ -1,0 +1,166 @@
+//! Finds where a value ends, without decoding or decompressing it.
+
+use super::bloom;
+use super::fault::{FailureCause, ensure, unsupported};
+use super::input::Input;
+use super::layout::{ALPHABET, Layout, field};
+
+#[inline(always)]
+pub fn value(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
+    match layout {
+        Layout::String => string(input),
+        _ => collection(input, layout),
+    }
+}
+
+fn collection(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
+    use Layout::*;
+
+    if matches!(layout, ExpiringHash | ExpiringHashListpack) {
+        input.time()?;
+    }
+    match layout {
+        String
+        | HashZipmap
+        | ListZiplist
+        | SetOfInts
+        | SortedSetZiplist
+        | HashZiplist
+        | HashListpack
+        | SortedSetListpack
+        | SetListpack
+        | PrereleaseExpiringHashListpack
+        | ExpiringHashListpack => string(input),
+        List | Set | ListOfZiplists => input.repeat(string),
+        Hash => input.repeat(pair),
+        ListOfListpacks => input.repeat(|input| numbers(input, 1).and_then(|()| string(input))),
+        SortedSet => input.repeat(|input| string(input).and_then(|()| bytes(input, 8))),
+        SortedSetWithTextScores => input.repeat(|input| {
+            string(input)?;
+            match input.byte()? {
+                len @ ..253 => bytes(input, len.into()),
+                _ => Ok(()),
+            }
+        }),
+        PrereleaseExpiringHash | ExpiringHash => {
+            input.repeat(|input| numbers(input, 1).and_then(|()| pair(input)))
+        }
+        ValkeyExpiringHash => input.repeat(|input| pair(input).and_then(|()| bytes(input, 8))),
+        Stream
+        | StreamWithHistory
+        | StreamWithActiveTimes
+        | StreamWithProducers
+        | StreamWithReleases => stream(input, layout),
+        Module if input.clone().number()? == bloom::ID => {
+            numbers(input, 1).and_then(|()| module_fields(input))
+        }
+        Module => Err(refuse_module(input, "a value")),
+    }
+}
+
+fn stream(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
+    const ID: usize = 16;
+    const TIME: usize = 8;
+
+    let ids = |input: &mut Input| input.repeat(|input| bytes(input, ID));
+    let has_history = usize::from(layout >= Layout::StreamWithHistory);
+    let times = 1 + usize::from(layout >= Layout::StreamWithActiveTimes);
+    input.repeat(pair)?;
+    numbers(input, 3 + 5 * has_history)?;
+    input.repeat(|input| {
+        string(input)?;
+        numbers(input, 2 + has_history)?;
+        input.repeat(|input| bytes(input, ID + TIME).and_then(|()| numbers(input, 1)))?;
+        input.repeat(|input| {
+            string(input)?;
+            bytes(input, times * TIME)?;
+            ids(input)
+        })?;
+        if layout >= Layout::StreamWithReleases {
+            ids(input)?;
+        }
+        Ok(())
+    })?;
+    if layout >= Layout::StreamWithProducers {
+        numbers(input, 2)?;
+        input.repeat(|input| {
+            string(input)?;
+            input.repeat(|input| string(input).and_then(|()| numbers(input, 2)))
+        })?;
+        numbers(input, 2)?;
+    }
+    Ok(())
+}
+
+/// Passes over what modules have attached to a key, if each of them allows that.
+pub fn key_metadata(input: &mut Input) -> Result<(), FailureCause> {
+    const MAY_BE_IGNORED: u32 = 1;
+
+    input.repeat(|input| {
+        // From the top: four letters, five bits of version and three of flags.
+        let class = u32::from_le_bytes(input.array()?);
+        if class & MAY_BE_IGNORED == 0 {
+            let name = name(u64::from(class >> 8), 4);
+            return Err(unsupported(format!("key metadata of the class {name}")));
+        }
+        module_fields(input)
+    })
+}
+
+/// Each field of a module's data follows a number that tells its kind, and a zero ends them.
+pub fn module_fields(input: &mut Input) -> Result<(), FailureCause> {
+    loop {
+        match input.number()? {
+            field::END => return Ok(()),
+            field::SIGNED | field::UNSIGNED => numbers(input, 1)?,
+            field::FLOAT => bytes(input, 4)?,
+            field::DOUBLE => bytes(input, 8)?,
+            kind => {
+                ensure(
+                    kind == field::STRING,
+                    "a module's field is of an unknown kind",
+                )?;
+                string(input)?;
+            }
+        }
+    }
+}
+
+/// Reads the ID of a module's type, and names it.
+#[cold]
+pub fn refuse_module(input: &mut Input, what: &str) -> FailureCause {
+    match input.number() {
+        Ok(id) if id >> 10 == bloom::ID >> 10 => unsupported(format!(
+            "version {} of the format of Bloom filters",
+            id % 1024
+        )),
+        Ok(id) => unsupported(format!("{what} of the module type {}", name(id >> 10, 9))),
+        Err(cause) => cause,
+    }
+}
+
+fn name(bits: u64, letters: u32) -> String {
+    let letter = |place: u32| char::from(ALPHABET[(bits >> (6 * place)) as usize % 64]);
+    (0..letters).rev().map(letter).collect()
+}
+
+#[inline(always)]
+pub fn string(input: &mut Input) -> Result<(), FailureCause> {
+    input.stored_string().map(drop)
+}
+
+#[inline(always)]
+pub fn numbers(input: &mut Input, count: usize) -> Result<(), FailureCause> {
+    (0..count).try_for_each(|_| input.number().map(drop))
+}
+
+#[inline(always)]
+fn pair(input: &mut Input) -> Result<(), FailureCause> {
+    string(input)?;
+    string(input)
+}
+
+#[inline(always)]
+fn bytes(input: &mut Input, len: usize) -> Result<(), FailureCause> {
+    input.take(len).map(drop)
+}

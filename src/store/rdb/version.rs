@@ -1,0 +1,88 @@
+//! The versions of the format. Redis and Valkey share those up to 11, and differ from there on.
+
+use std::fmt;
+
+use super::fault::{FailureCause, Fault, unsupported};
+
+/// Redis's 1 to 14, or Valkey's 80, which counts as the highest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(u16);
+
+impl Version {
+    /// The last that both Redis and Valkey load.
+    pub const BASE: Self = Self(11);
+    /// The first with deadlines of hash fields.
+    pub const FIELD_DEADLINES: Self = Self(12);
+    /// The first with the idempotent IDs of a stream's producers.
+    pub const PRODUCERS: Self = Self(13);
+    /// The first with the entries that XNACK has released.
+    pub const RELEASES: Self = Self(14);
+    pub const HEADER_LEN: usize = 9;
+    pub const LATEST: Self = Self::RELEASES;
+    pub const VALKEY: Self = Self(80);
+
+    pub fn new(number: u16) -> Option<Self> {
+        let version = Self(number);
+        ((Self(1)..=Self::LATEST).contains(&version) || version.is_valkey()).then_some(version)
+    }
+
+    /// The latest that Redis reads, by its major and minor version, from 7.2 on.
+    pub fn of_redis(release: (u8, u8)) -> Self {
+        let firsts = [
+            ((8, 8), Self::RELEASES),
+            ((8, 6), Self::PRODUCERS),
+            ((7, 4), Self::FIELD_DEADLINES),
+        ];
+        let found = firsts.into_iter().find(|(first, _)| release >= *first);
+        found.map_or(Self::BASE, |(_, version)| version)
+    }
+
+    pub fn number(self) -> u16 {
+        self.0
+    }
+
+    pub fn header(self) -> [u8; Self::HEADER_LEN] {
+        let mut header = match self {
+            Self::VALKEY => *b"VALKEY000",
+            _ => *b"REDIS0000",
+        };
+        header[7] += (self.0 / 10) as u8;
+        header[8] += (self.0 % 10) as u8;
+        header
+    }
+
+    /// Reads the header that a file starts with.
+    pub fn parse(header: &[u8]) -> Result<Self, Fault> {
+        let header = &header[..header.len().min(Self::HEADER_LEN)];
+        Self::from_header(header).map_err(|cause| Fault { offset: 0, cause })
+    }
+
+    fn from_header(header: &[u8]) -> Result<Self, FailureCause> {
+        let agrees = |magic: &&str| magic.bytes().zip(header).all(|(a, &b)| a == b);
+        let magic = ["REDIS", "VALKEY"].into_iter().find(agrees);
+        let magic = magic.ok_or(FailureCause::NotRdb)?;
+        if header.len() < Self::HEADER_LEN {
+            return Err(FailureCause::Truncated);
+        }
+        let digits = str::from_utf8(&header[magic.len()..]).map_err(|_| FailureCause::NotRdb)?;
+        let number = digits.parse().map_err(|_| FailureCause::NotRdb)?;
+        Self::new(number)
+            .filter(|version| version.header() == header)
+            .ok_or_else(|| unsupported(format!("the version {magic}{digits}")))
+    }
+
+    /// Whether eight bytes follow the last record. They are zero if no checksum was computed.
+    pub fn has_checksum(self) -> bool {
+        self.0 >= 5
+    }
+
+    pub(super) fn is_valkey(self) -> bool {
+        self == Self::VALKEY
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.header().escape_ascii().fmt(formatter)
+    }
+}

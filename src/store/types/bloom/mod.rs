@@ -1,0 +1,248 @@
+//! A Bloom filter that grows by adding layers, whose error rates sum to less than the filter's.
+
+mod layer;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use std::num::NonZeroU16;
+
+pub use self::layer::{Item, Layer};
+pub use self::shape::Shape;
+use super::Collection;
+use crate::primitives::prefetch::prefetch_start;
+
+/// These limits are constants, so that a log is replayed to the same result under any configuration.
+pub const MAX_BYTES: usize = 1 << 30;
+/// A lookup of a missing item reads every layer.
+pub const MAX_LAYERS: usize = 1024;
+/// The cache misses of this many items overlap.
+const BATCH: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Design {
+    /// Between 0 and 1.
+    pub error_rate: f64,
+    /// Of the first layer, and at least 1.
+    pub capacity: u64,
+    /// How many times larger each layer is than the last. With none, there is only one.
+    pub expansion: Option<NonZeroU16>,
+}
+
+impl Default for Design {
+    fn default() -> Self {
+        Self {
+            error_rate: 0.01,
+            capacity: 100,
+            expansion: NonZeroU16::new(2),
+        }
+    }
+}
+
+impl Design {
+    pub fn is_error_rate(rate: f64) -> bool {
+        rate > 0.0 && rate < 1.0
+    }
+
+    /// The shape of the layer that follows `number` others of so many bytes in all.
+    fn shape(self, number: usize, bytes: usize) -> Result<Shape, Refusal> {
+        let shape = match self.expansion {
+            None if number > 0 => return Err(Refusal::Full),
+            None => Shape::new(self.capacity, self.error_rate),
+            Some(expansion) => {
+                let growth = u64::from(expansion.get()).saturating_pow(number as u32);
+                // 1/2 + 1/6 + 1/12 + ... is 1, and falls slowly enough that late layers stay cheap.
+                let share = ((number + 1) * (number + 2)) as f64;
+                Shape::new(
+                    self.capacity.saturating_mul(growth),
+                    self.error_rate / share,
+                )
+            }
+        };
+        let fits = has_place_for(shape, number, bytes);
+        fits.then_some(shape).ok_or(Refusal::TooLarge)
+    }
+
+    /// What a new filter would hold on the heap after so many new items.
+    pub fn bytes_for(self, items: usize) -> Result<usize, Refusal> {
+        self.shape(0, 0)?;
+        Ok(self.growth(0, 0, items.max(1) as u64))
+    }
+
+    /// The bytes of the further layers that so many items would need, as far as those can be made.
+    fn growth(self, mut layers: usize, bytes: usize, mut items: u64) -> usize {
+        let mut growth = 0;
+        while items > 0
+            && let Ok(shape) = self.shape(layers, bytes + growth)
+        {
+            items = items.saturating_sub(shape.capacity);
+            growth += Layer::heap_bytes(shape);
+            layers += 1;
+        }
+        growth
+    }
+}
+
+fn has_place_for(shape: Shape, layers: usize, bytes: usize) -> bool {
+    layers < MAX_LAYERS && Layer::heap_bytes(shape) <= MAX_BYTES - bytes
+}
+
+/// Why a filter takes no more items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// It was made not to grow.
+    Full,
+    TooLarge,
+}
+
+#[derive(Clone)]
+struct Parts {
+    design: Design,
+    layers: Vec<Layer>,
+    /// Of the layers.
+    bytes: usize,
+}
+
+#[derive(Clone)]
+pub struct Bloom(Box<Parts>);
+
+impl Default for Bloom {
+    fn default() -> Self {
+        Self::new(Design::default()).expect("the usual filter is small")
+    }
+}
+
+impl Bloom {
+    pub fn new(design: Design) -> Result<Self, Refusal> {
+        let mut filter = Self::without_layers(design);
+        filter.grow().map(|()| filter)
+    }
+
+    /// For a reader, which must then give it at least one.
+    pub fn without_layers(design: Design) -> Self {
+        Self(Box::new(Parts {
+            design,
+            layers: Vec::with_capacity(1),
+            bytes: 0,
+        }))
+    }
+
+    /// Whether a layer that a file describes can come next.
+    pub fn can_take(&self, shape: Shape, items: u64) -> bool {
+        shape.is_possible()
+            && items <= shape.capacity
+            && has_place_for(shape, self.0.layers.len(), self.0.bytes)
+    }
+
+    /// Adds such a layer. `next` gives each chunk's bytes, and is told how many there must be.
+    pub fn read_layer<B: AsRef<[u8]>, E>(
+        &mut self,
+        shape: Shape,
+        items: u64,
+        next: impl FnMut(usize) -> Result<B, E>,
+    ) -> Result<(), E> {
+        let mut layer = Layer::read(shape, self.0.layers.len(), next)?;
+        layer.items = items;
+        self.push(layer);
+        Ok(())
+    }
+
+    pub fn design(&self) -> Design {
+        self.0.design
+    }
+
+    pub fn layers(&self) -> &[Layer] {
+        &self.0.layers
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.layers()
+            .iter()
+            .map(|layer| layer.shape().capacity)
+            .sum()
+    }
+
+    /// The most that adding so many items can allocate.
+    #[inline]
+    pub fn growth_for(&self, items: usize) -> usize {
+        match (items as u64).saturating_sub(self.room()) {
+            0 => 0,
+            more => self
+                .0
+                .design
+                .growth(self.0.layers.len(), self.0.bytes, more),
+        }
+    }
+
+    /// Hashes a batch of items, and starts loading all their blocks.
+    #[inline]
+    pub fn look_ahead<'a>(&self, items: impl Iterator<Item = &'a [u8]>) -> Batch {
+        let batch: Batch = items.take(BATCH).map(Item::new).collect();
+        for layer in self.layers() {
+            batch.iter().for_each(|&item| layer.prefetch(item));
+        }
+        batch
+    }
+
+    #[inline]
+    pub fn contains(&self, item: Item) -> bool {
+        // The last layers are the largest.
+        self.layers().iter().rev().any(|layer| layer.contains(item))
+    }
+
+    /// Says whether the item is new. A refusal changes nothing.
+    #[inline]
+    pub fn insert(&mut self, item: Item) -> Result<bool, Refusal> {
+        if self.contains(item) {
+            return Ok(false);
+        }
+        if self.room() == 0 {
+            self.grow()?;
+        }
+        let last = self.0.layers.last_mut().expect("a filter has a layer");
+        last.insert(item);
+        Ok(true)
+    }
+
+    fn room(&self) -> u64 {
+        self.layers().last().map_or(0, Layer::room)
+    }
+
+    fn grow(&mut self) -> Result<(), Refusal> {
+        let number = self.0.layers.len();
+        let shape = self.0.design.shape(number, self.0.bytes)?;
+        self.push(Layer::new(shape, number));
+        Ok(())
+    }
+
+    fn push(&mut self, layer: Layer) {
+        self.0.bytes += Layer::heap_bytes(layer.shape());
+        self.0.layers.push(layer);
+    }
+}
+
+pub type Batch = smallvec::SmallVec<[Item; BATCH]>;
+
+impl Collection for Bloom {
+    /// The items that were taken for new.
+    fn len(&self) -> usize {
+        self.layers().iter().map(Layer::items).sum::<u64>() as usize
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of::<Parts>() + self.0.bytes
+    }
+
+    fn prefetch(&self) {
+        prefetch_start(&*self.0);
+    }
+
+    fn encoding(&self) -> &'static str {
+        "raw"
+    }
+
+    fn shed(&mut self, chunks: usize) -> bool {
+        self.0.layers.pop_if(|layer| layer.shed(chunks));
+        self.0.layers.is_empty()
+    }
+}

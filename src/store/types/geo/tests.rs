@@ -1,0 +1,92 @@
+//! Scores against their definition, and searches against a look at every member.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::store::types::Limits;
+use crate::store::types::sorted_set::SortedSet;
+
+fn between(rng: &mut Rng, reach: f64) -> f64 {
+    (rng.f64() * 2.0 - 1.0) * reach
+}
+
+#[test]
+fn a_score_names_a_point_within_half_a_metre() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..10_000 {
+        let point = Point::new(between(&mut rng, 180.0), between(&mut rng, 85.0)).unwrap();
+        let stored = Point::from_score(point.score());
+        assert!(point.distance(stored) < 0.5, "{point:?}");
+        assert_eq!(stored.score(), point.score());
+    }
+}
+
+#[test]
+fn any_score_names_a_point_on_the_map() {
+    for score in [
+        f64::NEG_INFINITY,
+        -1.0,
+        0.0,
+        0.5,
+        1e17,
+        1e300,
+        f64::INFINITY,
+    ] {
+        let point = Point::from_score(score);
+        assert_eq!(Point::new(point.longitude, point.latitude), Some(point));
+    }
+}
+
+#[test]
+fn a_search_finds_exactly_the_members_within_its_shape() {
+    let mut rng = Rng::with_seed(2);
+    let mut total = 0;
+    for round in 0..600 {
+        // Every third search straddles the date line.
+        let longitude = if round % 3 == 0 {
+            179.9999
+        } else {
+            between(&mut rng, 180.0)
+        };
+        let centre = Point::new(longitude, between(&mut rng, 70.0)).unwrap();
+        let degrees = 10f64.powf(rng.f64() * 4.5 - 4.0);
+        let mut set = SortedSet::default();
+        for member in 0..rng.u32(..300) {
+            let longitude = (longitude + between(&mut rng, degrees) + 540.0) % 360.0 - 180.0;
+            let point = Point::new(longitude, centre.latitude + between(&mut rng, degrees));
+            set.insert(
+                &member.to_be_bytes(),
+                point.unwrap().score(),
+                &Limits::default(),
+            );
+        }
+        let (width, height) = (rng.f64() * degrees * 2e5, rng.f64() * degrees * 2e5);
+        let shape = [
+            AreaShape::Circle {
+                radius: width / 2.0,
+            },
+            AreaShape::Box { width, height },
+        ][round % 2];
+        let is_within = |point: Point| match shape {
+            AreaShape::Circle { radius } => centre.distance(point) <= radius,
+            AreaShape::Box { .. } => {
+                let corner = Point { longitude, ..point };
+                corner.distance(centre) <= height / 2.0 && corner.distance(point) <= width / 2.0
+            }
+        };
+        let within = set
+            .iter()
+            .filter(|&(_, score)| is_within(Point::from_score(score)));
+        let mut expected: Vec<_> = within.map(|(member, _)| member).collect();
+        let mut found = Vec::new();
+        Area::new(centre, shape).search(&set, |member, _, _| {
+            found.push(member);
+            true
+        });
+        expected.sort();
+        found.sort();
+        assert_eq!(found, expected, "{centre:?} {shape:?}");
+        total += found.len();
+    }
+    assert!(total > 10_000);
+}
