@@ -102,7 +102,8 @@ impl Worker {
         let mut turns = turns.iter().cycle();
         median(|| {
             barrier.wait();
-            let (start, mut count) = (Instant::now(), 0);
+            let start = Instant::now();
+            let mut count = 0;
             while start.elapsed() < ROUND {
                 turns.by_ref().take(8).for_each(|turn| self.serve(turn));
                 count += 8;
@@ -119,7 +120,8 @@ fn median(mut measure: impl FnMut() -> f64) -> f64 {
 }
 
 fn input(operation: &str, keys: impl Iterator<Item = usize>, count: usize) -> Vec<u8> {
-    let (mut keys, mut input) = (keys.map(|number| format!("key:{number:012}")), Vec::new());
+    let mut keys = keys.map(|number| format!("key:{number:012}"));
+    let mut input = Vec::new();
     for command in operation
         .split(';')
         .cycle()
@@ -144,7 +146,8 @@ fn input(operation: &str, keys: impl Iterator<Item = usize>, count: usize) -> Ve
 fn line_nanos(cores: [core_affinity::CoreId; 2]) -> f64 {
     const TRIPS: u64 = 100_000;
     median(|| {
-        let (ball, start) = (&AtomicU64::new(0), Instant::now());
+        let ball = &AtomicU64::new(0);
+        let start = Instant::now();
         thread::scope(|scope| {
             for (side, core) in (0..).zip(cores) {
                 scope.spawn(move || {
@@ -193,7 +196,8 @@ fn main() {
             let mut workers = [0, 1].map(|index| Worker::new(&engine, index));
             workers[0].serve(&input("SET KEY value", 0..KEYS, KEYS));
             let alone = workers[0].time(&turns, &Barrier::new(1));
-            let (barrier, turns) = (&Barrier::new(2), &turns);
+            let barrier = &Barrier::new(2);
+            let turns = &turns;
             let together = thread::scope(|scope| {
                 let threads = workers.iter_mut().zip(cores).map(|(worker, core)| {
                     scope.spawn(move || {

@@ -153,7 +153,8 @@ impl Design for Tickets {
 /// Nanoseconds per turn of one thread: in all, and with the lock held.
 fn round<D: Design>(shards: usize) -> (u128, u128) {
     let cores = core_affinity::get_core_ids().expect("the cores are known");
-    let (design, held) = (D::new(shards), AtomicU64::new(0));
+    let design = D::new(shards);
+    let held = AtomicU64::new(0);
     let unfinished: Vec<CachePadded<AtomicUsize>> =
         cores.iter().map(|_| CachePadded::default()).collect();
     let work = |poster: usize| {

@@ -122,11 +122,15 @@ impl Audience {
 
     /// Every byte that is owed must come. `message` is as long as `PUBLISH`.
     fn run(&mut self, duration: Duration) -> Result<Tally> {
-        let (mut batch, subscribers) = (Vec::new(), self.sockets.len() - 1);
+        let mut batch = Vec::new();
+        let subscribers = self.sockets.len() - 1;
         (0..PIPELINE).for_each(|_| encode_command(&mut batch, &MESSAGE));
         let each = batch.len() * subscribers + PIPELINE * format!(":{subscribers}\r\n").len();
-        let (mut sent, mut received, mut buffer) = (0, 0, vec![0; 1 << 16]);
-        (self.spinner.start, self.spinner.waited) = (Instant::now(), Duration::ZERO);
+        let mut sent = 0;
+        let mut received = 0;
+        let mut buffer = vec![0; 1 << 16];
+        self.spinner.start = Instant::now();
+        self.spinner.waited = Duration::ZERO;
         while sent == 0 || received < sent * each || self.spinner.start.elapsed() < duration {
             while sent - received / each < BATCHES && self.spinner.start.elapsed() < duration {
                 self.sockets[0].write_all(&batch)?;
@@ -157,7 +161,9 @@ fn drain(mut stream: &TcpStream, buffer: &mut [u8]) -> Result<usize> {
 
 /// Connections are reset, or closed ones would use up the ports.
 fn connect_for(server: &Server, duration: Duration) -> Result<Tally> {
-    let (mut spinner, mut done, mut buffer) = (Spinner::new()?, 0, [0; 64]);
+    let mut spinner = Spinner::new()?;
+    let mut done = 0;
+    let mut buffer = [0; 64];
     let open = |spinner: &Spinner, index| {
         let mut stream = std::net::TcpStream::connect(server.address())?;
         socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;

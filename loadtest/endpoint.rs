@@ -69,7 +69,8 @@ impl Endpoint {
 
     /// Has a running server open a TLS port, which asks for clients' certificates.
     fn encrypted(server: &Server) -> Result<Self> {
-        let (authority, port) = (Authority::new("loadtest"), free_port()?);
+        let authority = Authority::new("loadtest");
+        let port = free_port()?;
         let directives = authority.directives(port);
         let settings = directives.map(|(name, value)| format!("{name} {value}"));
         Control::of(server)?.run(&format!("CONFIG SET {}", settings.join(" ")))?;

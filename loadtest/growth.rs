@@ -84,7 +84,8 @@ pub fn measure(fleet: &mut Fleet, options: &Options, progress: &ProgressBar) -> 
         let server = fleet.start(0, Placement::Pinned, |launch| launch)?;
         fill(server.address(), dataset).map(|()| server)
     };
-    let (mut all, entries) = (Vec::new(), sweep::entries(options.seed));
+    let mut all = Vec::new();
+    let entries = sweep::entries(options.seed);
     let entries: Vec<_> = entries
         .into_iter()
         .filter(|entry| entry.is_largest)
@@ -127,7 +128,8 @@ pub fn measure(fleet: &mut Fleet, options: &Options, progress: &ProgressBar) -> 
     all.sort_by(|one, other| other.excess().total_cmp(&one.excess()));
     all.truncate(SHOWN);
 
-    let (servers, counts) = ([start(&GET.dataset)?, start(&GET.dataset)?], [500, 5000]);
+    let servers = [start(&GET.dataset)?, start(&GET.dataset)?];
+    let counts = [500, 5000];
     let resident = || -> Result<_> {
         Ok([
             resident_bytes(servers[0].pid())?,
@@ -140,7 +142,8 @@ pub fn measure(fleet: &mut Fleet, options: &Options, progress: &ProgressBar) -> 
         &counts.map(|count| GET.pipeline(16).connections(count)),
         options,
     )?;
-    let (nanos, after) = (cpu_nanos(&servers, &mut clients, options)?, resident()?);
+    let nanos = cpu_nanos(&servers, &mut clients, options)?;
+    let after = resident()?;
     let bytes =
         [0, 1].map(|at| after[at].saturating_sub(before[at]).max(1) as f64 / counts[at] as f64);
     for (what, figures) in [("CPU ns", nanos), ("RSS bytes each", bytes)] {

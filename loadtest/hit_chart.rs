@@ -33,10 +33,8 @@ fn draw_panel(curves: &Curves, panel: &DrawingArea<SVGBackend, Shift>) -> Result
         .map(Point::megabytes)
         .fold(0.0, f64::max);
     let percents = || curves.points.iter().map(|point| point.hit_percent);
-    let (lowest, highest) = (
-        percents().fold(100.0, f64::min),
-        percents().fold(0.0, f64::max),
-    );
+    let lowest = percents().fold(100.0, f64::min);
+    let highest = percents().fold(0.0, f64::max);
     let mut chart = ChartBuilder::on(panel)
         .caption(&curves.name, ("sans-serif", 20))
         .margin(16)

@@ -191,7 +191,9 @@ impl<'a> Run<'a> {
         for (name, version) in statistics::NAMES.iter().zip(fleet.versions()?) {
             println!("- {name}: `{version}`");
         }
-        let (rounds, time, seed) = (options.rounds(), options.round_time(), options.seed);
+        let rounds = options.rounds();
+        let time = options.round_time();
+        let seed = options.seed;
         let long = options.long_rounds();
         println!("- {rounds} rounds of {time:?} a server, or {long} of a whole job; seed {seed}");
         if cfg!(debug_assertions) {

@@ -82,7 +82,8 @@ fn replay(trace: &Trace, server: &Server, budget: u64) -> Result<(usize, u64)> {
     let empty = control.number("memory", "used_memory")?;
     control.run(&format!("CONFIG SET maxmemory {}", empty + budget))?;
 
-    let (mut hits, mut counts) = (0, Vec::new());
+    let mut hits = 0;
+    let mut counts = Vec::new();
     for part in trace
         .requests
         .chunks(trace.requests.len().div_ceil(2 * COUNTS))
@@ -115,7 +116,8 @@ impl CacheReader {
     /// misses again before its SET is asked for again after it, as if the client had waited.
     fn request(&mut self, keys: &[u32]) -> Result<usize> {
         let mut keys = keys.iter();
-        let (mut missed, mut asked) = (Vec::new(), Vec::new());
+        let mut missed = Vec::new();
+        let mut asked = Vec::new();
         let mut pipeline = Vec::new();
         let mut hits = 0;
         loop {

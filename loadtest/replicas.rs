@@ -50,7 +50,8 @@ fn sync(
 ) -> Result<(Server, Duration)> {
     let settings = ["--repl-diskless-load", "on-empty-db"];
     let replica = fleet.start(server, placement, |launch| launch.args(&settings))?;
-    let (mut control, start) = (Control::of(&replica)?, Instant::now());
+    let mut control = Control::of(&replica)?;
+    let start = Instant::now();
     control.run(&format!("REPLICAOF 127.0.0.1 {primary}"))?;
     while control
         .run("INFO replication")?

@@ -161,7 +161,8 @@ impl Report {
                 .iter()
                 .filter(|timing| family.is_none() || timing.family == family);
             let ratios: Vec<_> = own.clone().map(|timing| timing.ratio()).collect();
-            let (mean, worst) = (geometric_mean(&ratios)?, own.next()?);
+            let mean = geometric_mean(&ratios)?;
+            let worst = own.next()?;
             let name = family.map_or(
                 format!("All (target {}×)", sweep::MEAN_TARGET),
                 String::from,

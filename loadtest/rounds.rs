@@ -57,7 +57,8 @@ pub fn time_case(
         .family
         .map_or(options.round_time(), |_| options.sweep_round_time());
     run_rounds(servers, time, options, progress, |server, duration| {
-        let (generator, control) = (&mut generators[server], &mut controls[server]);
+        let generator = &mut generators[server];
+        let control = &mut controls[server];
         match case.duty {
             _ if !is_able[server] => Ok(Tally::new(0, duration, duration)),
             Duty::None

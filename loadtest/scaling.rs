@@ -43,7 +43,8 @@ impl Rig {
         let (own, spare) = fleet.cores().split_at(workers);
         run_on(own)?;
         let launch = Launch::new(fleet.shardine()).args(&["--spread", "always"]);
-        let (server, client_cores) = (launch.start()?, if spare.is_empty() { own } else { spare });
+        let server = launch.start()?;
+        let client_cores = if spare.is_empty() { own } else { spare };
         run_on(client_cores)?;
         fill(server.address(), &workload.dataset)?;
         let connect =
@@ -76,7 +77,8 @@ impl Rig {
 
 pub fn measure(fleet: &mut Fleet, options: &Options, progress: &ProgressBar) -> Result<String> {
     fleet.stop();
-    let (mut rows, cores) = (Vec::new(), fleet.cores().len());
+    let mut rows = Vec::new();
+    let cores = fleet.cores().len();
     // GET's clients need as many cores as the server.
     for (name, workload, most) in [
         ("SORT_RO of 1,000", HEAVY, cores),

@@ -83,7 +83,8 @@ impl Schedule {
 
     /// Sends what is due, and takes the replies that have come.
     pub fn keep(&mut self) -> Result<()> {
-        let (now, lines) = (self.start.elapsed(), self.lines.len());
+        let now = self.start.elapsed();
+        let lines = self.lines.len();
         while self.interval * self.sent <= now {
             let line = &mut self.lines[self.sent as usize % lines];
             line.unsent
@@ -116,7 +117,8 @@ impl Schedule {
 
     fn receive(&mut self) -> Result<()> {
         self.poll.poll(&mut self.events, Some(Duration::ZERO))?;
-        let (mut buffer, lines) = ([0; 4096], self.lines.len() as u32);
+        let mut buffer = [0; 4096];
+        let lines = self.lines.len() as u32;
         for Token(index) in self.events.iter().map(|event| event.token()) {
             let line = &mut self.lines[index];
             loop {

@@ -57,13 +57,11 @@ pub fn measure(
     };
     let [_, redis, valkey] = each_server(|server| {
         fill(servers[server].address(), &workload.dataset)?;
-        let (endpoint, reads) = (
-            Endpoint::plain(&servers[server]),
-            Workload {
-                dataset: workload.dataset,
-                ..GET
-            },
-        );
+        let endpoint = Endpoint::plain(&servers[server]);
+        let reads = Workload {
+            dataset: workload.dataset,
+            ..GET
+        };
         let tally = Generator::connect(&endpoint, &reads, Waiting::Spin, options.seed)?
             .run(options.round_time())?;
         Ok(tally.ops_per_second)

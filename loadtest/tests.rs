@@ -95,7 +95,8 @@ fn an_operation_completes_at_its_last_byte_however_input_is_split() {
     let input = operation.repeat(3);
     for size in 1..=input.len() {
         let mut scanner = Scanner::new(&expected);
-        let (mut fed, mut completed) = (0, 0);
+        let mut fed = 0;
+        let mut completed = 0;
         for piece in input.chunks(size) {
             fed += piece.len();
             completed += scanner.feed(piece).unwrap();

@@ -37,7 +37,8 @@ impl Source {
         match self {
             Self::Zipf => Ok(Trace::of(zipf(ZIPF_KEYS, seed).take(ZIPF_REQUESTS))),
             Self::ZipfWithScans => {
-                let (mut popular, mut unseen) = (zipf(ZIPF_KEYS, seed), ZIPF_KEYS..);
+                let mut popular = zipf(ZIPF_KEYS, seed);
+                let mut unseen = ZIPF_KEYS..;
                 let mut keys = Vec::new();
                 while keys.len() < ZIPF_REQUESTS {
                     keys.extend(popular.by_ref().take(SCAN_PERIOD));
@@ -109,7 +110,9 @@ impl Trace {
     pub fn exact_lru_percent(&self, capacity: usize) -> f64 {
         // The trace itself is the queue: the victim is the first request that is its key's latest.
         let mut latest_use = vec![None; self.distinct as usize];
-        let (mut oldest, mut held, mut hits) = (0, 0, 0);
+        let mut oldest = 0;
+        let mut held = 0;
+        let mut hits = 0;
         for (time, &key) in self.requests.iter().enumerate() {
             match latest_use[key as usize].replace(time) {
                 Some(_) => hits += 1,

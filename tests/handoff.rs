@@ -91,7 +91,8 @@ impl Home {
 
     /// Calls `on_ring` after each ring, until the other threads have ended and it is fast asleep.
     fn serve(&self, on_ring: impl Fn() + 'static, others: Vec<JoinHandle<()>>) {
-        let (wakeup, bed) = (Arc::clone(&self.wakeup), Arc::clone(&self.bed));
+        let wakeup = Arc::clone(&self.wakeup);
+        let bed = Arc::clone(&self.bed);
         let home = thread::spawn(move || {
             loop {
                 if wakeup.take() {
@@ -136,9 +137,11 @@ fn a_ring_is_never_lost() {
     explore(3, || {
         let home = Home::new();
         let flags = || Arc::new([AtomicBool::new(false), AtomicBool::new(false)]);
-        let (sent, seen) = (flags(), flags());
+        let sent = flags();
+        let seen = flags();
         let ringer = |index: usize| {
-            let (wakeup, sent) = (Arc::clone(&home.wakeup), Arc::clone(&sent));
+            let wakeup = Arc::clone(&home.wakeup);
+            let sent = Arc::clone(&sent);
             thread::spawn(move || {
                 sent[index].store(true, Relaxed);
                 wakeup.wake();
@@ -163,7 +166,8 @@ fn parts_run_once_and_in_ticket_order_however_they_arrive() {
         let mailbox = Arc::new(home.mailbox());
         let [first, second, next] = tickets();
         let poster = |ticket, part| {
-            let (mailbox, wakeup) = (Arc::clone(&mailbox), Arc::clone(&home.wakeup));
+            let mailbox = Arc::clone(&mailbox);
+            let wakeup = Arc::clone(&home.wakeup);
             thread::spawn(move || {
                 mailbox.deliver(ticket, part);
                 wakeup.wake_if_running();

@@ -10,7 +10,8 @@ use support::{Peer, Value, shardine_binary, wait_until};
 
 /// A letter for each: `s` for shardine, and `r` for Redis.
 fn fleet(servers: &[u8; 3], sentinels: &[u8; 3]) -> Fleet {
-    let (ours, theirs) = (shardine_binary(), Peer::Redis.locate().unwrap());
+    let ours = shardine_binary();
+    let theirs = Peer::Redis.locate().unwrap();
     let make = |letter| (if letter == b's' { &*ours } else { &*theirs }, "");
     Fleet::start(servers.map(make), sentinels.map(make))
 }
@@ -53,7 +54,8 @@ fn each_make_is_elected_by_the_other() {
 
 #[test]
 fn each_reads_the_others_file_and_describes_members_alike() {
-    let (ours, theirs) = (shardine_binary(), Peer::Redis.locate().unwrap());
+    let ours = shardine_binary();
+    let theirs = Peer::Redis.locate().unwrap();
     let mut fleet = fleet(b"sss", b"srr");
     assert_eq!(fleet.sentinels[0].ask("SENTINEL FAILOVER m"), Value::ok());
     let port = fleet.await_new_primary().port;

@@ -96,7 +96,8 @@ fn redis_cli_pipes_commands_in() {
 
 #[test]
 fn redis_cli_fetches_a_snapshot_that_loads() {
-    let (server, dir) = (stocked_server(), tempfile::tempdir().unwrap());
+    let server = stocked_server();
+    let dir = tempfile::tempdir().unwrap();
     server.client().run("BF.ADD filter item");
     let file = dir.path().join("dump.rdb");
     let output = tool("redis-cli", &server, &["--rdb", file.to_str().unwrap()])

@@ -32,7 +32,8 @@ pub fn bench(criterion: &mut Criterion) {
         ),
         ("inline", b"PING\r\n".repeat(DEPTH)),
     ] {
-        let (mut parser, mut spans) = (Parser::default(), Vec::new());
+        let mut parser = Parser::default();
+        let mut spans = Vec::new();
         let mut parse_all = || {
             spans.clear();
             let mut start = 0;

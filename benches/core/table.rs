@@ -19,7 +19,8 @@ fn set(db: &mut Db, key: Key) {
 pub fn bench(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("table");
     for size in SIZES {
-        let (router, settings) = (Router::new(1, [1, 2, 3, 4]), Settings::default());
+        let router = Router::new(1, [1, 2, 3, 4]);
+        let settings = Settings::default();
         let mut shards = [Box::new(Keyspace::new(
             ShardId(0),
             router.clone(),

@@ -195,21 +195,21 @@ pub struct Entry {
 
 /// Even in the logarithm.
 pub fn draw(random: &mut fastrand::Rng, range: &RangeInclusive<u32>) -> u32 {
-    let (low, high) = (f64::from(*range.start()), f64::from(*range.end()));
+    let low = f64::from(*range.start());
+    let high = f64::from(*range.end());
     (low * (high / low).powf(random.f64())).round() as u32
 }
 
 /// Those that share a data set are neighbours.
 pub fn entries(seed: u64) -> Vec<Entry> {
-    let (mut random, mut entries) = (fastrand::Rng::with_seed(seed), Vec::new());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut entries = Vec::new();
     for &(family, groups) in FAMILIES {
         let mut seen = std::collections::HashSet::new();
         let scales = groups.iter().flat_map(|group| group.scales);
         for scale in scales.filter(|scale| seen.insert(scale.name)) {
-            let (members, value_size) = (
-                draw(&mut random, &scale.members),
-                draw(&mut random, &scale.value_size),
-            );
+            let members = draw(&mut random, &scale.members);
+            let value_size = draw(&mut random, &scale.value_size);
             let keys = (scale.items.min(MAX_BYTES / value_size) / members).max(1);
             for group in groups {
                 let Some(at) = group
@@ -260,7 +260,8 @@ impl Entry {
     }
 
     pub fn workload(&self) -> Workload {
-        let (dataset, keys) = (self.dataset, self.row.keys);
+        let dataset = self.dataset;
+        let keys = self.row.keys;
         let sized = |&(command, expect): &(&str, Expect)| {
             (
                 &*command

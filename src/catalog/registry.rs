@@ -36,7 +36,8 @@ impl Deref for CommandSpec {
 
 impl CommandSpec {
     fn new(id: u16, mut description: Description, subcommands: Vec<u16>) -> Self {
-        let (keys, flags) = (description.keys, description.flags);
+        let keys = description.keys;
+        let flags = description.flags;
         description.categories |= implied_categories(flags);
         let is_fixed = |spec: &KeySpec| {
             matches!(

@@ -88,7 +88,8 @@ const fn on_all_shards(name: &'static str, arity: i32, handler: ServerHandler) -
 }
 
 fn setuser(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (server, name) = (context.server, args.get(2));
+    let server = context.server;
+    let name = args.get(2);
     if !User::is_valid_name(name) {
         return Err(Error::new(
             "ERR Usernames can't contain spaces or null characters",
@@ -158,7 +159,8 @@ fn save(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
 
 /// As [`save`]. The file is also read at once while data is loading, which keeps the control thread busy.
 fn load(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
-    let (server, path) = (context.server, file_path(context)?);
+    let server = context.server;
+    let path = file_path(context)?;
     if !server.status.get().contains(StatusFlags::LOADING)
         && let Some(deferred) = context.defer()
     {
@@ -178,7 +180,8 @@ fn getuser(context: &Context, args: Args, reply: Reply) -> Outcome {
     let Some(user) = context.server.acl.find(args.get(2)) else {
         return reply.null();
     };
-    let (flags, (own, further)) = (user.flags(), user.selectors());
+    let flags = user.flags();
+    let (own, further) = user.selectors();
     let mut out = reply.map(6);
     out.field("flags").set(flags.len());
     flags.iter().for_each(|flag| out.bulk(flag.as_bytes()));

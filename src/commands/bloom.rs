@@ -131,8 +131,10 @@ impl Scaling {
 }
 
 fn reserve(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (error_rate, capacity) = (error_rate(args.get(2))?, capacity(args.get(3))?);
-    let (mut options, mut scaling) = (args.options(4), Scaling::default());
+    let error_rate = error_rate(args.get(2))?;
+    let capacity = capacity(args.get(3))?;
+    let mut options = args.options(4);
+    let mut scaling = Scaling::default();
     while let Some(option) = options.keyword() {
         scaling.read(&option, &mut options)?;
     }
@@ -157,7 +159,9 @@ fn make(db: &mut Db, design: Design, items: usize) -> Result<Object, Error> {
 }
 
 fn insert(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (mut design, mut scaling, mut creates) = (Design::default(), Scaling::default(), true);
+    let mut design = Design::default();
+    let mut scaling = Scaling::default();
+    let mut creates = true;
     let mut options = args.options(2);
     while let Some(option) = options.keyword() {
         match &*option {
@@ -194,7 +198,8 @@ fn add_several(
     design: Option<Design>,
     reply: Reply,
 ) -> Outcome {
-    let (mut out, mut added) = (reply.encoder(), Ok(0));
+    let mut out = reply.encoder();
+    let mut added = Ok(0);
     out.counted(Encoder::array, |out| {
         added = add_items(db, args, first, design, out);
         *added.as_ref().unwrap_or(&0)
@@ -213,7 +218,8 @@ fn add_items(
     design: Option<Design>,
     out: &mut Encoder,
 ) -> Result<usize, Error> {
-    let (key, mut items) = (args.key(1), args.from(first));
+    let key = args.key(1);
+    let mut items = args.from(first);
     let count = items.len();
     let new = match db
         .check::<Bloom>(key)?
@@ -228,7 +234,8 @@ fn add_items(
         edit.put(filter, None);
     }
     let (answered, _) = edit.attempt(|filter| {
-        let (mut answered, mut has_changed) = (0, false);
+        let mut answered = 0;
+        let mut has_changed = false;
         while answered < count {
             for item in filter.look_ahead(&mut items) {
                 answered += 1;

@@ -208,7 +208,8 @@ impl Checks<'_> {
         origin: &mut Origin,
     ) -> Result<Option<Unsettled>, Refusal> {
         let mut need = Need::of(self.context.client, self.context.config);
-        let (mut first, mut is_crossed) = (None, false);
+        let mut first = None;
+        let mut is_crossed = false;
         for (command, args) in calls {
             command.for_each_key(&args, |at, _| {
                 let slot = Slot::of(args.get(at));
@@ -244,7 +245,8 @@ impl Checks<'_> {
         calls: impl Calls<'c>,
         origin: &Origin,
     ) -> Result<(), Refusal> {
-        let (server, status) = (self.context.server, self.status);
+        let server = self.context.server;
+        let status = self.status;
         let is_stale = status.contains(StatusFlags::STALE) && calls.any_lacks(Flags::STALE);
         let (is_from_client, checks_writes) = match origin {
             Origin::Client { .. } => (true, true),

@@ -31,7 +31,8 @@ static SENTINEL_ENTRIES: OnceLock<Vec<Command>> = OnceLock::new();
 impl Table {
     /// Adds an entry after its subcommands, and returns its id.
     fn add(&mut self, family: &Family, mut entry: Command) -> u16 {
-        let (description, mut subcommands) = (&mut entry.description, Vec::new());
+        let description = &mut entry.description;
+        let mut subcommands = Vec::new();
         description.group = family.group;
         match entry.handler {
             Handler::Container(table, _) => {
@@ -53,7 +54,8 @@ impl Table {
 /// Adds to a description what follows from the kind of its handler.
 fn describe_handler(description: &mut Description, handler: Handler) {
     if let Handler::Split(_, merge) = handler {
-        (description.merge, description.tips) = (Some(merge), merge.tips());
+        description.merge = Some(merge);
+        description.tips = merge.tips();
     }
     match handler {
         Handler::Blocking(_) => description.traits |= Traits::MAY_BLOCK,

@@ -70,7 +70,8 @@ fn run_split(
     reply: Reply,
 ) -> Outcome {
     let (width, pieces) = command.pieces(&args)?;
-    let (mut out, mut tally) = (reply.encoder(), Tally::default());
+    let mut out = reply.encoder();
+    let mut tally = Tally::default();
     merge.begin(&mut out, pieces);
     let start = out.written().len();
     for at in (1..args.len()).step_by(width) {

@@ -30,7 +30,8 @@ pub(super) fn log_command(db: &mut Db, args: Args) {
 pub(super) fn scratch_key(db: &mut Db, beside: &[u8]) -> String {
     let mut tag = 0_u32;
     if db.settings().is_clustered {
-        let (slot, mut digits) = (Slot::of(beside), itoa::Buffer::new());
+        let slot = Slot::of(beside);
+        let mut digits = itoa::Buffer::new();
         while Slot::of(digits.format(tag).as_bytes()) != slot {
             tag += 1;
         }

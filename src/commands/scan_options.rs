@@ -22,7 +22,8 @@ impl<'a> ScanOptions<'a> {
         at: usize,
         mut other: impl FnMut(&[u8], &mut Options<'a>) -> Result<bool, Error>,
     ) -> Result<Self, Error> {
-        let (mut count, mut pattern) = (10, None);
+        let mut count = 10;
+        let mut pattern = None;
         let mut options = args.options(at);
         while let Some(option) = options.keyword() {
             match &*option {

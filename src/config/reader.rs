@@ -73,7 +73,8 @@ impl Reader {
 
     /// Before any line is read, since a Sentinel has defaults of its own.
     pub fn become_sentinel(&mut self) {
-        (self.config.port, self.config.protected_mode) = (SENTINEL_PORT, false);
+        self.config.port = SENTINEL_PORT;
+        self.config.protected_mode = false;
         self.sentinel = Some(Vec::new());
     }
 
@@ -133,7 +134,8 @@ impl Reader {
     }
 
     pub fn finish(mut self) -> Parsed<Config> {
-        let (users, sentinel) = (self.users.clone(), self.sentinel.take());
+        let users = self.users.clone();
+        let sentinel = self.sentinel.take();
         let mut config = self.into_settings()?;
         if let Some(lines) = sentinel {
             let is_replica = config.replication.primary.is_some();
@@ -143,7 +145,8 @@ impl Reader {
                 );
             }
             config.persistence.save.clear();
-            (config.sentinel, config.shards) = (Some(SentinelState::read(lines)?), 1);
+            config.sentinel = Some(SentinelState::read(lines)?);
+            config.shards = 1;
         }
         users.check_against(&config).map(|()| config)
     }

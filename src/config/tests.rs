@@ -51,10 +51,8 @@ fn shown(config: &Config, name: &str) -> String {
 
 /// Makes the changes, rewrites `main.conf`, and returns its text.
 fn rewritten(folder: &TempDir, changes: &[(&str, &[u8])]) -> String {
-    let (mut config, path) = (
-        from_folder(folder).unwrap(),
-        folder.path().join("main.conf"),
-    );
+    let mut config = from_folder(folder).unwrap();
+    let path = folder.path().join("main.conf");
     config.dir = folder.path().canonicalize().unwrap();
     for (name, value) in changes {
         Setting::find(name.as_bytes())

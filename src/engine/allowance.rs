@@ -63,7 +63,9 @@ impl Allowance {
         if eviction.maxmemory > 0 {
             self.left = 0;
         }
-        (self.granted, self.evicting, self.declared) = (self.left, 0, 0);
+        self.granted = self.left;
+        self.evicting = 0;
+        self.declared = 0;
     }
 
     pub(super) fn revoke(&mut self) {
@@ -76,7 +78,8 @@ impl Allowance {
         let bytes = |index: usize| eviction.policy.0.bytes_on(&stats.shards[index]) as f32;
         let eligible = (0..stats.shards.len()).filter(|&index| bytes(index) > 0.0);
         let coldest = eligible.clone().map(coldness).fold(0.0, f32::max);
-        let (mut chosen, mut total) = (0, 0.0);
+        let mut chosen = 0;
+        let mut total = 0.0;
         for index in eligible {
             let relative = if coldest > 0.0 {
                 coldness(index) / coldest
@@ -118,7 +121,8 @@ impl Plan {
             return Admission::Granted;
         }
         self.allowance.revoke();
-        let (room, bytes) = (eviction.room(&engine.server.stats), bytes as i64);
+        let room = eviction.room(&engine.server.stats);
+        let bytes = bytes as i64;
         let in_flight =
             self.allowance.granted + engine.bytes_in_flight.load(Relaxed) - self.allowance.declared;
         if bytes > room.most || engine.has_full_shard() {
@@ -192,7 +196,8 @@ impl Plan {
         let chosen = self.allowance.choose_shard(stats, eviction);
         self.add_background_step(StepKind::Evict(quota), chosen);
         self.allowance.next_sampled += 1;
-        let (round, shards) = (self.allowance.next_sampled, stats.shards.len());
+        let round = self.allowance.next_sampled;
+        let shards = stats.shards.len();
         let sampled = ShardId((round / SAMPLING_PERIOD % shards) as u16);
         if round.is_multiple_of(SAMPLING_PERIOD) && sampled != chosen {
             self.add_background_step(StepKind::Evict(Quota::Sample), sampled);

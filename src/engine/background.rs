@@ -24,7 +24,8 @@ pub struct OwedTime(AtomicU64);
 impl OwedTime {
     /// Runs one slice, and then more until the debt is paid or the work is done.
     pub fn spend(&self, mut slice: impl FnMut() -> Unfinished) {
-        let (mut left, mut stopwatch) = (self.0.swap(0, Relaxed), Stopwatch::start());
+        let mut left = self.0.swap(0, Relaxed);
+        let mut stopwatch = Stopwatch::start();
         loop {
             let unfinished = slice();
             left = left.saturating_sub(stopwatch.lap());
@@ -50,7 +51,8 @@ impl Engine {
     /// Only work that has been kept waiting is owed anything, or it would begin with a long stall.
     #[cold]
     fn owe_homes(&self, turn: &Turn, nanos: u64, shards: &mut [Box<Keyspace>]) {
-        let (eviction, now) = (&turn.config.data.eviction, turn.read_clock() / 1000);
+        let eviction = &turn.config.data.eviction;
+        let now = turn.read_clock() / 1000;
         let is_evicting = eviction.evicts() && eviction.room(&self.server.stats).debt() > 0;
         let mut homes = SmallVec::<[usize; 16]>::new();
         for keyspace in shards {

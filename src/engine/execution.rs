@@ -146,7 +146,8 @@ pub fn run(
 impl<'a> Execution<'a> {
     #[inline]
     fn read_clock(&mut self) {
-        (self.now_micros, self.clock_read_at) = (self.turn.read_clock(), self.output.nanos);
+        self.now_micros = self.turn.read_clock();
+        self.clock_read_at = self.output.nanos;
         self.db.run_at(self.now_micros / 1000 - self.turn.setback);
     }
 
@@ -311,20 +312,25 @@ impl<'a> Execution<'a> {
 
     #[inline(never)]
     fn step_kind(&mut self, step_kind: &StepKind, place: u32, step: &Step, hint: Hint) {
-        let (step_context, router) = (self.step_context(place), &self.engine.router);
+        let step_context = self.step_context(place);
+        let router = &self.engine.router;
         match step_kind {
             StepKind::Server(handler, client) => {
-                let (mut context, args) = (step_context.with_client(client), self.args(step, hint));
+                let mut context = step_context.with_client(client);
+                let args = self.args(step, hint);
                 context.may_defer = place >= self.transaction.end;
                 self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
             StepKind::Script(handler, client, has_room, routes) => {
-                let (mut context, args) = (step_context.with_client(client), self.args(step, hint));
-                (context.has_room, context.routes) = (*has_room, routes.as_deref());
+                let mut context = step_context.with_client(client);
+                let args = self.args(step, hint);
+                context.has_room = *has_room;
+                context.routes = routes.as_deref();
                 self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
             StepKind::Map(work) => {
-                let (args, shard) = (self.args(step, hint), step.address.shard());
+                let args = self.args(step, hint);
+                let shard = step.address.shard();
                 self.output
                     .record_mapped(|out| (work.map)(&self.db, shard, args, out));
             }
@@ -332,7 +338,8 @@ impl<'a> Execution<'a> {
                 self.session_command(*handler, client, &step_context, step)
             }
             StepKind::Blocking(command, handler, client) => {
-                let (args, mut wait) = (self.args(step, hint), None);
+                let args = self.args(step, hint);
+                let mut wait = None;
                 self.reply(step, |db, reply| {
                     let mut outcome = None;
                     wait = db.allowing_wait(|db| outcome = Some(handler(db, args, reply)));
@@ -423,11 +430,9 @@ impl<'a> Execution<'a> {
         step: &Step,
     ) {
         let command = Registry::by_id(step.source.tag.command().expect("it is a command's step"));
-        let (context, args, mode) = (
-            step_context.with_client(client),
-            self.args(step, Hint::NONE),
-            client.mode(),
-        );
+        let context = step_context.with_client(client);
+        let args = self.args(step, Hint::NONE);
+        let mode = client.mode();
         self.reply(step, |db, reply| {
             run_with_broker(&context, db, command, handler, args, reply)
         });

@@ -42,7 +42,8 @@ pub fn send_broadcasts(context: &StepContext, db: &mut Db) {
 
 fn send_one(context: &StepContext, invalidation: Invalidation) {
     let Invalidation::Key(tracked) = invalidation else {
-        let (mut message, all) = (Message::new(None), context.server.clients.all());
+        let mut message = Message::new(None);
+        let all = context.server.clients.all();
         let tracking = all.iter().filter(|client| client.tracking.is_on());
         return tracking.for_each(|client| message.send(context, client));
     };

@@ -73,7 +73,8 @@ impl Restricted {
         if self.0.is_empty() {
             return records.into();
         }
-        let (mut kept, mut from) = (Vec::new(), 0);
+        let mut kept = Vec::new();
+        let mut from = 0;
         for (range, _) in self.0.iter().filter(|(_, to)| !to.contains(destination)) {
             kept.extend_from_slice(&records[from..range.start]);
             from = range.end;
@@ -198,7 +199,8 @@ impl Log {
             );
             bytes.reuse();
             queue = lock(&self.queue);
-            (queue.spare, queue.is_being_written) = (bytes, false);
+            queue.spare = bytes;
+            queue.is_being_written = false;
         }
         queue.written = end;
         queue.waiting.drain(..).for_each(ring);

@@ -93,7 +93,9 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(server: ServerState, router: Router) -> Self {
-        let (config, wakeups, stats) = (server.config.current(), &server.wakeups, &server.stats);
+        let config = server.config.current();
+        let wakeups = &server.wakeups;
+        let stats = &server.stats;
         let service = |_| {
             let (sender, service_wakeups) = crossbeam_channel::bounded(1);
             (
@@ -161,7 +163,8 @@ impl Engine {
     /// Appends records to the AOF, and remembers their keys if that fails.
     #[inline]
     fn append_to_aof(&self, records: &[u8], has_messages: bool) {
-        let (aof, status) = (&self.server.aof, &self.server.status);
+        let aof = &self.server.aof;
+        let status = &self.server.status;
         let had_failed = status.get().contains(StatusFlags::LOG_FAILED);
         aof.append(records, has_messages);
         let flags = status.get();
@@ -201,7 +204,8 @@ impl Engine {
         }
         order.sequence.0 += 1;
         order.now_micros = order.now_micros.max(read_clock());
-        (turn.sequence, turn.now_micros) = (order.sequence, order.now_micros);
+        turn.sequence = order.sequence;
+        turn.now_micros = order.now_micros;
         turn.setback = self.server.stats.process.clock_setback.get();
         if self.log.is_on() || turn.logging == Logging::On {
             turn.log_ticket = Some(order.log_ticket.issue());
@@ -322,7 +326,8 @@ impl Engine {
     /// Tells the other threads what they need to know of a shard that has just run.
     fn publish(&self, keyspace: &mut Keyspace) {
         let shard = &self.shards[keyspace.id().index()];
-        let (due, was_due) = (keyspace.publish(), shard.due.load(Relaxed));
+        let due = keyspace.publish();
+        let was_due = shard.due.load(Relaxed);
         if due != was_due {
             shard.due.store(due, Relaxed);
         }

@@ -82,7 +82,8 @@ impl LaneOutput {
         out: &mut Vec<u8>,
         borrowed: &mut Vec<BorrowedValue>,
     ) {
-        let (start, new_start) = (self.next_start, out.len());
+        let start = self.next_start;
+        let new_start = out.len();
         out.extend_from_slice(self.take(count));
         while let Some(BorrowedValue { at, bytes }) =
             self.borrowed.pop_front_if(|loan| loan.at < self.next_start)
@@ -101,6 +102,7 @@ impl LaneOutput {
         self.nanos = 0;
         self.bytes.reuse();
         self.ends.reuse();
-        (self.taken, self.next_start) = (0, 0);
+        self.taken = 0;
+        self.next_start = 0;
     }
 }

@@ -88,7 +88,8 @@ impl Poster {
     /// Its commands come from a log.
     pub fn replaying(mut self) -> Self {
         // No configuration has this version.
-        (self.is_replaying, self.config_version) = (true, u64::MAX);
+        self.is_replaying = true;
+        self.config_version = u64::MAX;
         self
     }
 
@@ -164,7 +165,8 @@ impl Poster {
             }
         };
         self.last_reading = reading / 1000;
-        let (turn, engine) = (&self.turn, &self.engine);
+        let turn = &self.turn;
+        let engine = &self.engine;
         if let Some(Passage::Mailboxes(resting)) = &mut self.passage {
             engine.hand_back(resting.take().unwrap_or_default());
             for id in &turn.plan.shards {
@@ -217,7 +219,8 @@ impl Poster {
             .log_ticket
             .is_none_or(|ticket| self.write_log(ticket));
         if is_logged {
-            let (server, turn) = (&self.engine.server, &self.turn);
+            let server = &self.engine.server;
+            let turn = &self.turn;
             server
                 .replication
                 .note_logged(turn.sequence, turn.now_micros / 1000, &server.clients);
@@ -267,7 +270,8 @@ impl Poster {
     /// Whether one of these steps of the finished turn may have read a change that the AOF has failed to take.
     #[cold]
     pub fn has_read_unlogged(&self, steps: Range<usize>) -> bool {
-        let (turn, engine) = (&*self.turn, &*self.engine);
+        let turn = &*self.turn;
+        let engine = &*self.engine;
         turn.plan.steps[steps].iter().any(|step| {
             let Source { input, tag, .. } = step.source;
             match tag.command().filter(|_| step.source.spans > 0) {
@@ -295,7 +299,8 @@ impl Poster {
             let (turn, engine) = self.turn();
             let is_of_interest = turn.is_observed
                 || turn.plan.nanos() >= engine.server.diagnostics.threshold(&turn.config);
-            let (plan, spans) = (&mut turn.plan, &turn.spans);
+            let plan = &mut turn.plan;
+            let spans = &turn.spans;
             let request_bytes = |source: Source| Span::extent(&spans[source.span_range()]);
             self.costs = Some(if is_of_interest {
                 plan.costs(request_bytes)
@@ -310,12 +315,11 @@ impl Poster {
 
     #[inline(never)]
     fn show(&self, client: &Client, steps: Range<usize>, costs: &[Cost], now_micros: u64) {
-        let (turn, server) = (&*self.turn, &self.engine.server);
+        let turn = &*self.turn;
+        let server = &self.engine.server;
         for timed in turn.plan.timed(steps, costs) {
-            let (input, spans) = (
-                &turn.inputs[usize::from(timed.source.input)],
-                &turn.spans[timed.source.span_range()],
-            );
+            let input = &turn.inputs[usize::from(timed.source.input)];
+            let spans = &turn.spans[timed.source.span_range()];
             let call = Call {
                 client,
                 command: Registry::by_id(timed.command),
@@ -340,7 +344,8 @@ impl Poster {
     }
 
     pub fn clear(&mut self) {
-        (self.is_submitted, self.passage) = (false, None);
+        self.is_submitted = false;
+        self.passage = None;
         self.costs = None;
         let (turn, engine) = self.turn();
         turn.clear();
@@ -358,7 +363,8 @@ impl Poster {
                 .ties
                 .remove(&mut turn.plan.tie_changes.removed);
         }
-        (self.owes_eviction, self.crowded) = (owes_eviction, crowded);
+        self.owes_eviction = owes_eviction;
+        self.crowded = crowded;
         if std::mem::take(&mut self.is_maintaining) {
             self.find_next_maintenance();
         }
@@ -381,7 +387,8 @@ impl Poster {
     /// that becomes sooner.
     #[inline]
     pub fn maintenance_due(&self, now: Millis) -> Millis {
-        let (due, turns_time) = (self.next_maintenance.0, self.turn.now_micros / 1000);
+        let due = self.next_maintenance.0;
+        let turns_time = self.turn.now_micros / 1000;
         if self.owes_eviction || self.crowded.is_some() {
             0
         } else if now < turns_time && due <= turns_time + 1 {

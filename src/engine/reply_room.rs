@@ -61,7 +61,8 @@ impl<'a> ReplyRoom<'a> {
             self.limits = later;
         }
         let Some(limit) = self.limits.first() else {
-            (self.share_end, self.end) = (u32::MAX, usize::MAX);
+            self.share_end = u32::MAX;
+            self.end = usize::MAX;
             return;
         };
         let free = self.free.saturating_sub(output_len);

@@ -75,7 +75,8 @@ impl Plan {
         address: Address,
     ) {
         let mut step = *step;
-        (step.address, step.source.first_span) = (address, first_span as u32);
+        step.address = address;
+        step.source.first_span = first_span as u32;
         self.steps.push(step);
     }
 
@@ -181,7 +182,8 @@ impl Plan {
         };
         let first = self.steps.len();
         self.steps.extend((0..pieces).map(|index| {
-            let (at, mut step) = (1 + index * width, piece(1));
+            let at = 1 + index * width;
+            let mut step = piece(1);
             step.source.first_span += at as u32;
             step.on_key(0, args.address(at))
         }));
@@ -199,7 +201,8 @@ impl Plan {
 
     /// Adds a step for each shard. The command is counted and timed as the first of them.
     fn add_map_reduce(&mut self, work: &'static MapReduce, request: Request) {
-        let (shards, mut step) = (self.rendezvous_lane() as u16, request.step(None));
+        let shards = self.rendezvous_lane() as u16;
+        let mut step = request.step(None);
         for shard in 0..shards {
             step.address = Address::new(0, ShardId(shard));
             let is_last = shard + 1 == shards;
@@ -383,7 +386,8 @@ impl Plan {
 
     fn add_on_key(&mut self, step_kind: StepKind, db: DbIndex, address: Address) {
         let mut step = Step::on_shard(address.shard());
-        (step.db, step.address) = (db, address);
+        step.db = db;
+        step.address = address;
         self.push_with_kind(step_kind, step, ReplyHandling::Nothing);
     }
 

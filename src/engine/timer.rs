@@ -50,7 +50,8 @@ impl<'a> Timer<'a> {
         });
         output.nanos += nanos;
         // Two commands are counted at a time, since a mix is mostly of two.
-        let (share, mut tallies) = (nanos / places.len() as u64, [(Tag::default(), 0); 2]);
+        let share = nanos / places.len() as u64;
+        let mut tallies = [(Tag::default(), 0); 2];
         for &place in places {
             let tag = self.steps[place as usize].source.tag;
             if (tag != tallies[0].0) & (tag != tallies[1].0) {

@@ -127,6 +127,7 @@ impl Turn {
         self.spans.shrink_to(KEPT_SPANS);
         self.plan.clear();
         *self.reply_bytes.get_mut() = 0;
-        (self.log_ticket, self.logging) = (None, Logging::Unchanged);
+        self.log_ticket = None;
+        self.logging = Logging::Unchanged;
     }
 }

@@ -44,7 +44,8 @@ fn combine(stack: &mut Stack, operation: fn(u32, u32) -> u32) -> Returned {
 }
 
 fn shift(stack: &mut Stack, operation: fn(u32, u32) -> u32) -> Returned {
-    let (bits, by) = (bits_argument(stack, 1)?, bits_argument(stack, 2)?);
+    let bits = bits_argument(stack, 1)?;
+    let by = bits_argument(stack, 2)?;
     give_bits(stack, operation(bits, by))
 }
 

@@ -99,7 +99,8 @@ impl Cache {
         }
         let (flags, code) = shebang::of_script(source)?;
         // Half the memory is left for running them.
-        let (room, mut evicted) = (memory_limit / 2, 0);
+        let room = memory_limit / 2;
+        let mut evicted = 0;
         if self.interpreter_bytes() > room {
             evicted += (0..self.evictable.len().div_ceil(2))
                 .map(|_| self.evict())

@@ -10,7 +10,8 @@ pub fn push(stack: &mut Stack, reply: &mut &[u8]) -> Result<(), Fault> {
         .iter()
         .position(|&byte| byte == b'\r')
         .expect("a reply has a line");
-    let (kind, line) = (reply[0], &reply[1..end]);
+    let kind = reply[0];
+    let line = &reply[1..end];
     *reply = &reply[end + 2..];
     let number = || parse_int(line).expect("the line is a number");
     let mut take_string = |stack: &mut Stack| {

@@ -128,7 +128,8 @@ impl Libraries {
         loading: Loading,
     ) -> Result<String, Error> {
         if loading.clash == Clash::Flush {
-            let (mut fresh, clash) = (Self::default(), Clash::Refuse);
+            let mut fresh = Self::default();
+            let clash = Clash::Refuse;
             let name = fresh.load(sources, Loading { clash, ..loading })?;
             *self = fresh;
             return Ok(name);

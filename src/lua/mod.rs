@@ -98,12 +98,10 @@ impl DerefMut for Locked<'_> {
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
-        let (
-            Programs {
-                cache, libraries, ..
-            },
-            figures,
-        ) = (&*self.0, self.1);
+        let Programs {
+            cache, libraries, ..
+        } = &*self.0;
+        let figures = self.1;
         for (gauge, figure) in [
             (&figures.scripts, cache.count()),
             (&figures.libraries, libraries.iter().len()),
@@ -173,14 +171,16 @@ impl Program<'_> {
             running,
             memory_limit,
         } = invocation;
-        let (lists, start) = ([3..3 + keys, 3 + keys..args.len()], out.written().len());
+        let lists = [3..3 + keys, 3 + keys..args.len()];
+        let start = out.written().len();
         let run = Run::new(Some(host), Patience::UntilKilled(running), memory_limit);
         run.buffers.replace(std::mem::take(self.buffers));
         self.interpreter.make_room(args.extent(), memory_limit);
         running.begin(self.kind, args);
         let outcome = self.interpreter.enter(&run, |stack, sandbox| {
             stack.check_room(args.extent())?;
-            let (globals, handler) = (stack.push_globals(), sandbox.push_error_handler(stack));
+            let globals = stack.push_globals();
+            let handler = sandbox.push_error_handler(stack);
             let function = stack.push_kept(self.function);
             for (name, range) in ARGUMENT_LISTS.into_iter().zip(lists) {
                 let push = |stack: &mut Stack| push_list(stack, &args.slice(range));

@@ -106,7 +106,9 @@ fn write_table(
     out: &mut Vec<u8>,
 ) -> Result<(), Fault> {
     stack.stop_if_asked()?;
-    let (mut len, mut highest, mut has_only_indices) = (0, 0, true);
+    let mut len = 0;
+    let mut highest = 0;
+    let mut has_only_indices = true;
     stack.all_pairs(table, |stack, key, _| {
         len += 1;
         match stack.value(key) {
@@ -154,7 +156,8 @@ fn unpack(stack: &mut Stack, part: Option<(i64, StackSlot)>) -> Returned {
     }
     let too_far = || format!("Start offset {offset} greater than input length {len}.");
     let mut rest = text.get(offset as usize..).ok_or_else(too_far)?;
-    let (takes_all, mut count) = (limit == 0 && offset == 0, 0);
+    let takes_all = limit == 0 && offset == 0;
+    let mut count = 0;
     while !rest.is_empty() && (takes_all || count < limit) {
         read(stack, &mut rest, 0)?;
         count += 1;

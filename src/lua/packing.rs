@@ -167,7 +167,8 @@ fn integer_bits(number: f64) -> u64 {
 }
 
 fn unpack(stack: &mut Stack) -> Returned {
-    let (mut format, data) = (Format::of(stack)?, stack.string_argument(2)?);
+    let mut format = Format::of(stack)?;
+    let data = stack.string_argument(2)?;
     let first = match stack.has_argument(3) {
         true => truncate(stack.number_argument(3)?),
         false => 1,
@@ -221,7 +222,8 @@ fn read_number(format: &Format, item: Item, bytes: &[u8]) -> f64 {
 }
 
 fn size(stack: &mut Stack) -> Returned {
-    let (mut format, mut at) = (Format::of(stack)?, 0);
+    let mut format = Format::of(stack)?;
+    let mut at = 0;
     format.skips_unknown = true;
     while let Some((item, size, start)) = format.next(at)? {
         match (item, size) {

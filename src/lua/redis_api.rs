@@ -113,7 +113,8 @@ fn read_request(stack: &mut Stack, Buffers { request, reply }: &mut Buffers) -> 
 #[inline]
 fn call(stack: &mut Stack, raises: bool) -> Returned {
     stack.stop_if_asked()?;
-    let (run, buffers) = (stack.run, &mut *stack.run.buffers.borrow_mut());
+    let run = stack.run;
+    let buffers = &mut *stack.run.buffers.borrow_mut();
     match read_request(stack, buffers) {
         Err(Fault::Thrown) if !raises => return Ok(1),
         read => read?,
@@ -131,7 +132,8 @@ fn call(stack: &mut Stack, raises: bool) -> Returned {
 }
 
 fn check_command(stack: &mut Stack) -> Returned {
-    let (run, buffers) = (stack.run, &mut *stack.run.buffers.borrow_mut());
+    let run = stack.run;
+    let buffers = &mut *stack.run.buffers.borrow_mut();
     read_request(stack, buffers)?;
     let request: &StoredRequests = &buffers.request;
     match run.with_host(|host| host.may_call(request))? {

@@ -99,7 +99,8 @@ fn read_named(stack: &mut Stack) -> Result<Draft, Fault> {
         let reason = "calling redis.register_function with a single argument is only applicable to Lua table (representing named arguments).";
         return Err(refuse(stack, reason));
     }
-    let (mut draft, holder) = (Draft::default(), stack.push_table());
+    let mut draft = Draft::default();
+    let holder = stack.push_table();
     stack.all_pairs(1, |stack, key, value| {
         let key = match stack.value(key) {
             Value::String(key) => String::from_utf8_lossy(key).to_ascii_lowercase(),

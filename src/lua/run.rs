@@ -215,7 +215,8 @@ impl Failure {
         }
         stack.push_fault(fault);
         let error = stack.push_as_error(stack.top());
-        let (is_counted, field) = (stack.is_counted(error), stack.push_error_text(error));
+        let is_counted = stack.is_counted(error);
+        let field = stack.push_error_text(error);
         let mut text = before_nul(stack.text(field).unwrap_or(b"ERR unknown error")).to_vec();
         if text.strip_prefix(b"ERR ") == Some(NO_MEMORY.as_bytes()) {
             let limit = stack.run.memory_limit;

@@ -207,7 +207,8 @@ fn protected_call(stack: &mut Stack) -> Returned {
 
 /// `string.rep`. Lua's own goes a byte at a time, and needs several times the result's memory.
 fn repeat(stack: &mut Stack) -> Returned {
-    let (piece, times) = (stack.string_argument(1)?, stack.int_argument(2)?);
+    let piece = stack.string_argument(1)?;
+    let times = stack.int_argument(2)?;
     let times = usize::try_from(times).unwrap_or(0);
     stack.check_room(piece.len().saturating_mul(times))?;
     stack.give(Value::String(&piece.repeat(times)))

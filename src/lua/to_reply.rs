@@ -58,7 +58,8 @@ impl<'a, 'o> Conversion<'a, 'o> {
             return Ok(());
         }
         // The array ends at the first nil, which the length need not.
-        let (start, mut len) = (self.out.written().len(), 0);
+        let start = self.out.written().len();
+        let mut len = 0;
         let expected = stack.len(table);
         self.out.array(expected);
         let header = start..self.out.written().len();
@@ -103,10 +104,8 @@ impl<'a, 'o> Conversion<'a, 'o> {
                 ("double", Value::Number(number)) => self.out.double(number),
                 ("big_number", Value::String(digits)) => self.out.big_number(digits),
                 ("verbatim_string", Value::Table) => {
-                    let (format, text) = (
-                        stack.get_field(field, "format"),
-                        stack.get_field(field, "string"),
-                    );
+                    let format = stack.get_field(field, "format");
+                    let text = stack.get_field(field, "string");
                     match (stack.value(format), stack.value(text)) {
                         (Value::String(format), Value::String(text)) => {
                             self.out.verbatim(format, text)

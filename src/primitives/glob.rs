@@ -75,7 +75,8 @@ fn search_class(mut class: &[u8], byte: u8, fold: impl Fn(u8) -> u8) -> (bool, &
             [literal, rest @ ..] => (literal, literal, rest),
         };
         // Redis orders the ends of a range as signed bytes.
-        let (first, last) = (fold(*first).cast_signed(), fold(*last).cast_signed());
+        let first = fold(*first).cast_signed();
+        let last = fold(*last).cast_signed();
         listed |= (first.min(last)..=first.max(last)).contains(&byte.cast_signed());
         class = rest;
     }

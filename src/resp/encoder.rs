@@ -53,7 +53,8 @@ static SMALL_HEADERS: [[u8; 8]; 1000] = {
     let mut number = 0;
     while number < table.len() {
         let digits = 1 + (number >= 10) as usize + (number >= 100) as usize;
-        let (mut rest, mut at) = (number, digits);
+        let mut rest = number;
+        let mut at = digits;
         while at > 0 {
             table[number][at] = b'0' + (rest % 10) as u8;
             rest /= 10;

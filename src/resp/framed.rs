@@ -44,9 +44,11 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             // Often there is only just enough room, or only just too little.
-            let (mut out, mut model) = (Vec::with_capacity(rng.usize(..60)), Vec::new());
+            let mut out = Vec::with_capacity(rng.usize(..60));
+            let mut model = Vec::new();
             for _ in 0..3 {
-                let (header, header_len) = (rng.u64(..).to_le_bytes(), rng.usize(..10));
+                let header = rng.u64(..).to_le_bytes();
+                let header_len = rng.usize(..10);
                 let body: Vec<_> = (0..rng.usize(..40)).map(|_| rng.u8(..)).collect();
                 model.extend(header.iter().take(header_len).chain(&body));
                 if rng.bool() {

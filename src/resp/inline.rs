@@ -27,7 +27,8 @@ pub fn split(line: &mut [u8], start: usize, spans: &mut Vec<Span>) -> Result<(),
 /// Unquotes the text that opens at `open`. Returns where it now ends, and where to read on.
 fn unquote(line: &mut [u8], open: usize) -> Result<(usize, usize), ProtocolError> {
     let quote = line[open];
-    let (mut read, mut write) = (open + 1, open);
+    let mut read = open + 1;
+    let mut write = open;
     loop {
         let (byte, used) = match (quote, &line[read..]) {
             (b'"', [b'\\', escaped @ ..]) if !escaped.is_empty() => unescape(escaped),
@@ -63,7 +64,8 @@ fn is_blank(byte: u8) -> bool {
 
 /// The words of a line, quoted as in an inline request. Gives nothing if a quote is not closed.
 pub fn split_words(line: &[u8]) -> Option<Vec<Vec<u8>>> {
-    let (mut line, mut spans) = (line.to_vec(), Vec::new());
+    let mut line = line.to_vec();
+    let mut spans = Vec::new();
     split(&mut line, 0, &mut spans).ok()?;
     Some(spans.iter().map(|span| span.of(&line).to_vec()).collect())
 }

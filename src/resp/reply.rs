@@ -204,7 +204,8 @@ mod tests {
 
     #[test]
     fn bulk_strings_of_every_short_length_are_framed() {
-        let (mut out, mut expected) = (Vec::new(), Vec::new());
+        let mut out = Vec::new();
+        let mut expected = Vec::new();
         for len in 0..1100 {
             let value = "v".repeat(len);
             Encoder::new(&mut out, Protocol::Resp2).bulk(value.as_bytes());

@@ -192,7 +192,8 @@ impl Parser {
         start: usize,
         limits: FrameLimits,
     ) -> Result<Frame, ProtocolError> {
-        let (at, count) = (start + self.checked, self.args_left);
+        let at = start + self.checked;
+        let count = self.args_left;
         self.bulks(buffer, start, at, count, limits, |_| ())
     }
 
@@ -280,7 +281,8 @@ fn short_number_line(input: &[u8], kind: u8) -> Option<(usize, &[u8])> {
     let mut number = usize::from(tens - b'0') * 10 + usize::from(ones - b'0');
     while next.is_ascii_digit() && number < 1000 {
         number = number * 10 + usize::from(next - b'0');
-        (next, rest) = (*rest.first()?, &rest[1..]);
+        next = *rest.first()?;
+        rest = &rest[1..];
     }
     let rest = rest.strip_prefix(b"\n")?;
     (first == kind && next == b'\r').then_some((number, rest))

@@ -71,7 +71,8 @@ impl Ceilings {
 
     /// It is meant to be called ten times a second.
     pub fn publish(&mut self, stats: &Stats, maxmemory: usize) {
-        let (process, data) = (&stats.process, stats.used_memory());
+        let process = &stats.process;
+        let data = stats.used_memory();
         self.recent_data.truncate(LAGGING_SAMPLES);
         self.recent_data.push_front(data);
         let usage = Usage {
@@ -103,7 +104,8 @@ impl Ceilings {
     }
 
     fn look(&self, usage: Usage, stats: &Stats) {
-        let (pools, process) = (self.limits.pools(), &stats.process);
+        let pools = self.limits.pools();
+        let process = &stats.process;
         let tightest = pools.iter().min_by_key(|pool| usage.ceiling_in(pool));
         let ceiling = tightest.map_or(0, |pool| usage.ceiling_in(pool));
         process.memory_ceiling.set(ceiling);

@@ -43,7 +43,8 @@ pub fn look() {
         return;
     };
     let mut regulator = regulator.lock().expect("a panic aborts the process");
-    let (time, now) = (system_time(), Instant::now());
+    let time = system_time();
+    let now = Instant::now();
     // A reading that was interrupted would look like a step.
     if system_time().abs_diff(time) < LEAST_STEP / 2 {
         let elapsed = now - std::mem::replace(&mut regulator.looked_at, now);
@@ -101,10 +102,8 @@ impl Regulator {
     /// Takes the system's time after `elapsed` has really passed. Returns how far it has been set back.
     fn advance(&mut self, time: Duration, elapsed: Duration) -> Duration {
         let before = std::mem::replace(&mut self.time, time);
-        let (back, forward) = (
-            (before + elapsed).saturating_sub(time),
-            time.saturating_sub(before + elapsed),
-        );
+        let back = (before + elapsed).saturating_sub(time);
+        let forward = time.saturating_sub(before + elapsed);
         if self.smoothed + back > LARGEST_SMOOTHED_STEP {
             self.setback += std::mem::take(&mut self.smoothed) + back;
         } else {

@@ -96,7 +96,8 @@ impl Connection {
         if !self.should_read() {
             return 0;
         }
-        let (intake, input) = (self.session.prepare_intake(), self.session.input());
+        let intake = self.session.prepare_intake();
+        let input = self.session.input();
         let result = match intake {
             Intake::Own(wanted) => self.stream.receive(input, wanted, stats),
             Intake::Borrowed(most) => {
@@ -137,7 +138,8 @@ impl Connection {
         let client = &self.session.client;
         if !server.acl.log_in(client, user, |_| true) {
             let when = (&*server.config.current(), clock::now_micros() / 1000);
-            let (log, reason) = (&server.acl.log, Reason::TlsCertificate);
+            let log = &server.acl.log;
+            let reason = Reason::TlsCertificate;
             log.record(when, client, reason, Site::TopLevel, b"", user);
         }
     }
@@ -157,8 +159,9 @@ impl Connection {
     /// Moves replies to the backlog, with the strings that they have borrowed in their places.
     #[inline(never)]
     pub fn weave(&mut self, fresh: &mut Vec<u8>, borrowed: &mut Vec<BorrowedValue>) {
-        let (backlog, frame, mut start) =
-            (&mut self.session.backlog, Bytes::copy_from_slice(fresh), 0);
+        let backlog = &mut self.session.backlog;
+        let frame = Bytes::copy_from_slice(fresh);
+        let mut start = 0;
         backlog.push(std::mem::take(&mut self.held).into());
         for BorrowedValue { at, bytes } in borrowed.drain(..) {
             backlog.push(frame.slice(std::mem::replace(&mut start, at)..at));
@@ -214,7 +217,8 @@ impl Connection {
         if self.output_failed {
             self.session.backlog = OutputBacklog::default();
         }
-        let (activity, backlog) = (&self.session.client.activity, &self.session.backlog);
+        let activity = &self.session.client.activity;
+        let backlog = &self.session.backlog;
         activity.pending_output.set(backlog.len() as u64);
         activity.output_pieces.set(backlog.pieces().len() as u64);
     }
@@ -257,7 +261,8 @@ impl Connection {
 
     /// How long it has been seen to do nothing. Waiting for a reply or a message is not idling.
     pub fn note_idle_time(&mut self, now: Millis) -> Millis {
-        let (session, client) = (&self.session, &self.session.client);
+        let session = &self.session;
+        let client = &self.session.client;
         if self.is_queued
             || session.is_blocked()
             || self.due() != Millis::MAX

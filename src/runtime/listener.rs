@@ -70,7 +70,8 @@ pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<Transient>)
 
 /// Listens on the ports for clients, except those that are open already.
 pub fn for_tcp(config: &Config, open: &[u16]) -> Result<Vec<Listener>, StartError> {
-    let (network, ports) = (&config.network, config.client_ports());
+    let network = &config.network;
+    let ports = config.client_ports();
     if (ports.is_empty() || config.bind.is_empty()) && network.unixsocket.is_none() {
         return Err(StartError::NoListener);
     }
@@ -148,9 +149,8 @@ fn bind(address: SocketAddr, network: &Network) -> io::Result<Socket> {
 
 /// Takes the place of a socket that a dead server has left, and of nothing else.
 fn bind_unix(path: &Path, network: &Network) -> io::Result<(Socket, Transient)> {
-    let (address, new_socket) = (SockAddr::unix(path)?, || {
-        Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)
-    });
+    let address = SockAddr::unix(path)?;
+    let new_socket = || Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None);
     if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
         && new_socket()?
             .connect(&address)
@@ -248,7 +248,8 @@ impl Listener {
         server: &ServerState,
         stats: &WorkerStats,
     ) -> Option<Connection> {
-        let (now, is_tls) = (clock::now_micros() / 1000, self.speaks_tls(config));
+        let now = clock::now_micros() / 1000;
+        let is_tls = self.speaks_tls(config);
         let refusal =
             is_shut_out(config, &server.acl.default_user(), &endpoints.remote).then_some(PROTECTED);
         let client = (is_tls || refusal.is_none())

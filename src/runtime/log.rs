@@ -30,7 +30,8 @@ pub fn start(settings: &Process) -> Result<LevelSource, StartError> {
         socket.set_nonblocking(true)?;
     }
     let source = LevelSource::default();
-    let (engine, first_level) = (Arc::clone(&source), settings.loglevel);
+    let engine = Arc::clone(&source);
+    let first_level = settings.loglevel;
     let chosen_level = dynamic_filter_fn(move |event, _| {
         let current = engine.get().map(|engine| engine.server.config.current());
         *event.level() <= current.map_or(first_level, |config| config.process.loglevel)
@@ -79,7 +80,8 @@ struct Line<'a>(&'a Outlets, Level);
 impl Line<'_> {
     /// Syslog has its own time and level.
     fn for_syslog(&self, line: &[u8]) -> String {
-        let (settings, level) = (&self.0.settings, self.1);
+        let settings = &self.0.settings;
+        let level = self.1;
         let severity = match level {
             Level::ERROR => 3,
             Level::WARN => 4,

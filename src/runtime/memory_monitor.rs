@@ -42,7 +42,8 @@ impl MemoryMonitor {
 
     /// Whether every thread should have the allocator collect. An idle server soon stops asking.
     pub fn should_collect(&mut self, stats: &Stats) -> bool {
-        let (used, resident) = (stats.used_memory(), stats.process.resident_bytes.get());
+        let used = stats.used_memory();
+        let resident = stats.process.resident_bytes.get();
         let compaction = stats.of_shards(|shard| shard.compaction_slices.total());
         let turns = stats.of_workers(|worker| worker.turns.total());
         self.most_used = self.most_used.max(used);
@@ -58,9 +59,12 @@ impl MemoryMonitor {
             || self.since_collection >= self.period
                 && (has_freed || has_helped || turns != self.turns);
         if is_due {
-            (self.most_used, self.compaction, self.resident, self.turns) =
-                (used, compaction, resident, turns);
-            (self.since_collection, self.period) = (0, (2 * self.period).min(COLLECTION_SAMPLES.1));
+            self.most_used = used;
+            self.compaction = compaction;
+            self.resident = resident;
+            self.turns = turns;
+            self.since_collection = 0;
+            self.period = (2 * self.period).min(COLLECTION_SAMPLES.1);
         }
         is_due
     }
@@ -83,7 +87,8 @@ impl HugePages {
             self.extreme.min(used)
         };
         if self.is_allowed && self.extreme.abs_diff(used) > (4 << 20) + self.extreme / 8 {
-            (self.is_on, self.extreme) = (!self.is_on, used);
+            self.is_on = !self.is_on;
+            self.extreme = used;
             _ = disable_transparent_huge_pages(!self.is_on);
             // In KB. 0 is a huge page.
             mimalloc::option_set(

@@ -38,7 +38,8 @@ pub fn start(listeners: Vec<std::net::TcpListener>, engine: &Arc<Engine>) -> io:
     for listener in listeners {
         tracing::info!("Metrics are at http://{}/metrics", listener.local_addr()?);
         listener.set_nonblocking(true)?;
-        let (mut listener, registry) = (TcpListener::from_std(listener), server.poll.registry());
+        let mut listener = TcpListener::from_std(listener);
+        let registry = server.poll.registry();
         registry.register(&mut listener, ANY, Interest::READABLE)?;
         server.listeners.push(listener);
     }

@@ -102,7 +102,8 @@ fn run(
     config.tls_context = tls::TlsContext::load_if_used(&config.tls)?;
     let (listeners, _socket_file) = listener::for_clients(&config)?;
     let metrics_listeners = listener::for_metrics(&config)?;
-    let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
+    let version = env!("CARGO_PKG_VERSION");
+    let pid = std::process::id();
     tracing::info!("shardine {version} is starting, PID: {pid}");
     config.warn_of_idle_directives(&Config::new(config.machine));
     config.warn_of_idle_password();
@@ -125,7 +126,8 @@ fn run(
         .map(|_| Poller::new())
         .collect::<io::Result<Vec<_>>>()?;
     let wakers = pollers.iter().map(Poller::waker).collect();
-    let (places, shards) = (listener::places(&config), config.shards);
+    let places = listener::places(&config);
+    let shards = config.shards;
     let identity = system::identity(executor.name(), service.is_supervised);
     let router = config.router(system::secret_seed());
     let engine = Arc::new(Engine::new(

@@ -33,12 +33,14 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let (mut sender, socket) = UnixStream::pair().unwrap();
         socket.set_nonblocking(true).unwrap();
-        let (mut buffer, mut sent) = (BytesMut::new(), Vec::new());
+        let mut buffer = BytesMut::new();
+        let mut sent = Vec::new();
         for _ in 0..500 {
             let bytes: Vec<_> = (0..rng.usize(..3) * 9).map(|_| rng.u8(..)).collect();
             sender.write_all(&bytes).unwrap();
             sent.extend(bytes);
-            let (before, at_most) = (buffer.len(), rng.usize(1..40));
+            let before = buffer.len();
+            let at_most = rng.usize(1..40);
             buffer.reserve(at_most);
             let received = receive(&socket, &mut buffer, at_most).unwrap_or(0);
             assert_eq!(received, at_most.min(sent.len() - before));

@@ -157,7 +157,8 @@ impl Supervisor {
     }
 
     fn limit_memory(&mut self) {
-        let (server, config) = (&self.engine.server, self.engine.server.config.current());
+        let server = &self.engine.server;
+        let config = self.engine.server.config.current();
         // Data that is being loaded is resident before it counts as used. A ceiling worked out from that
         // is marked as one for no `maxmemory`, so that it evicts nothing once the data counts.
         let maxmemory = match server.status.get().contains(StatusFlags::LOADING) {

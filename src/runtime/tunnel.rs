@@ -109,7 +109,8 @@ impl Tunnel {
                 match receive(socket, ciphertext, BATCH) {
                     Err(error @ (Errno::AGAIN | Errno::INTR)) => return Err(error),
                     Ok(1..) => {
-                        (self.has_heard, self.was_full) = (true, ciphertext.len() == BATCH);
+                        self.has_heard = true;
+                        self.was_full = ciphertext.len() == BATCH;
                         if let Err(error) = self.decrypt(ciphertext, input) {
                             self.fail(error, socket, stats);
                         }
@@ -162,7 +163,8 @@ impl Tunnel {
         }
         // An alert may be waiting, which tells the client why.
         _ = self.flush(socket);
-        (self.input_ended, self.is_broken) = (true, true);
+        self.input_ended = true;
+        self.is_broken = true;
     }
 
     /// Says how many bytes it took. The last of them may be left for [`Self::flush`].

@@ -61,7 +61,8 @@ impl Session {
             };
             let mut own = BytesMut::with_capacity(wanted.min(most.max(len + 2 * ADOPTED_BYTES)));
             own.extend_from_slice(&self.input);
-            (self.input, self.is_borrowed) = (own, false);
+            self.input = own;
+            self.is_borrowed = false;
         }
         Some(end.min(self.input.capacity()) - len)
     }

@@ -235,7 +235,9 @@ impl Session {
             .pending_input
             .set(self.input.len() as u64);
         let taken = self.take_commands(turn, engine, now_micros);
-        let (commands, flow, steps) = (taken.commands, taken.flow, first_step..turn.plan.len());
+        let commands = taken.commands;
+        let flow = taken.flow;
+        let steps = first_step..turn.plan.len();
         let was_full = std::mem::replace(&mut self.window.was_full, taken.is_full);
         let limit = turn.plan.limit_replies(ReplyLimit::new(
             self.client.most_output(&turn.config).0,
@@ -250,7 +252,8 @@ impl Session {
             });
         }
 
-        let (activity, transaction) = (&self.client.activity, &self.transaction);
+        let activity = &self.client.activity;
+        let transaction = &self.transaction;
 
         activity
             .spare_input
@@ -298,32 +301,37 @@ impl Session {
             &mut self.blocked,
             &mut self.window,
         );
-        let (input, input_index) = (&mut self.input[..], turn.inputs.len());
+        let input = &mut self.input[..];
+        let input_index = turn.inputs.len();
         turn.inputs.push(Bytes::new());
 
-        let (mut consumed, mut commands, mut flow, mut fault) = (0, 0, Flow::Continue, None);
-        let (mut again, mut has_transaction) = (Vec::new(), false);
+        let mut consumed = 0;
+        let mut commands = 0;
+        let mut flow = Flow::Continue;
+        let mut fault = None;
+        let mut again = Vec::new();
+        let mut has_transaction = false;
         if !dispatch.has_room_for(input.len()) {
             fault = Some(ProtocolError::TooMuchInput);
         }
         let may_run = is_runnable && fault.is_none();
         while may_run && flow == Flow::Continue && !dispatch.is_full() && consumed < input.len() {
-            let (mut source, mut parsed) = (
-                Source {
-                    input: input_index as u16,
-                    ..Source::default()
-                },
-                None,
-            );
+            let mut source = Source {
+                input: input_index as u16,
+                ..Source::default()
+            };
+            let mut parsed = None;
             if self.parser.is_between_requests() {
                 let run = dispatch.take_plain(input, consumed, &mut turn.spans, source);
-                (consumed, parsed) = (run.end, run.next);
+                consumed = run.end;
+                parsed = run.next;
                 commands += run.commands;
                 if dispatch.is_full() || consumed == input.len() {
                     break;
                 }
             }
-            let (start, is_inline) = (consumed, input[consumed] != b'*');
+            let start = consumed;
+            let is_inline = input[consumed] != b'*';
             let (first_span, frame) = match parsed {
                 Some((first_span, end)) => (first_span, Ok(Frame::Complete { end })),
                 None => (
@@ -335,7 +343,8 @@ impl Session {
             match frame {
                 Ok(Frame::Complete { end }) => consumed = end,
                 unfinished => {
-                    (self.is_starved, fault) = (true, unfinished.err());
+                    self.is_starved = true;
+                    fault = unfinished.err();
                     if dispatch.is_too_much_before_auth(input.len() - start) {
                         fault.get_or_insert(ProtocolError::UnauthenticatedSize);
                     }
@@ -343,7 +352,8 @@ impl Session {
                 }
             }
             let args = Args::new(input, &turn.spans[first_span..], &engine.router);
-            (source.first_span, source.spans) = (first_span as u32, args.len() as u32);
+            source.first_span = first_span as u32;
+            source.spans = args.len() as u32;
             if !args.is_empty() {
                 commands += 1;
                 flow = dispatch.command(args, source);
@@ -420,7 +430,8 @@ impl Session {
     #[inline]
     pub fn collect(&mut self, share: Share, poster: &mut Poster, out: &mut Vec<u8>) {
         let (turn, engine) = poster.turn();
-        let (end, start) = (share.steps.end, out.len());
+        let end = share.steps.end;
+        let start = out.len();
         if turn.plan.has_exceeded(share.limit) {
             turn.plan.discard(share.steps.clone());
             let cause = self.client.most_output(&turn.config).1;

@@ -129,11 +129,9 @@ impl Stats {
                 .filter_map(|poster| Some(&**poster.calls.commands[usize::from(command)].get()?))
         };
         let sum = |counter: fn(&Calls) -> &Counter| all().map(|own| counter(own).get()).sum();
-        let (calls, rejected, failed) = (
-            sum(|own| &own.calls),
-            sum(|own| &own.rejected),
-            sum(|own| &own.failed),
-        );
+        let calls = sum(|own| &own.calls);
+        let rejected = sum(|own| &own.rejected);
+        let failed = sum(|own| &own.failed);
         (calls + rejected + failed > 0).then(|| CommandStats {
             calls,
             nanos: sum(|own| &own.nanos),

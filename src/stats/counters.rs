@@ -271,7 +271,8 @@ impl Stats {
 
     /// The mean time left to a database's keys that have a deadline.
     pub fn average_ttl(&self, db: usize, now: Millis) -> Millis {
-        let (mut keys, mut sum) = (0, 0);
+        let mut keys = 0;
+        let mut sum = 0;
         for part in self.shards.iter().map(|shard| &shard.databases[db]) {
             let expiring = u128::from(part.expiring.get());
             keys += expiring;

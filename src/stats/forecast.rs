@@ -72,7 +72,8 @@ impl Forecast {
     /// A count for each of [`INTERVALS`].
     pub fn counts(&self, now: Millis) -> [f64; INTERVALS.len()] {
         let survey = Arc::clone(&lock(&self.latest));
-        let (mut counts, (cohorts, estimates)) = ([0.0; INTERVALS.len()], &*survey);
+        let mut counts = [0.0; INTERVALS.len()];
+        let (cohorts, estimates) = &*survey;
         let interval_of = |lifetime| INTERVALS.partition_point(|&(_, end)| end <= lifetime);
         tally(cohorts, now, &mut counts, interval_of);
         counts.map(|count| count / (*estimates).max(1) as f64)

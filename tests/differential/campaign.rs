@@ -85,7 +85,9 @@ impl<'a> Campaign<'a> {
                 return Some((ours, theirs));
             };
             let template = self.judging.take();
-            let (seed, sent, protocol) = (self.settings.seed, self.sent, self.protocol);
+            let seed = self.settings.seed;
+            let sent = self.sent;
+            let protocol = self.protocol;
             let mut report = format!(
                 "seed {seed}, {shards} shards, connected with {protocol:?}, near command {sent}\n"
             );

@@ -53,7 +53,8 @@ fn replies_and_contents_match_redis() {
         );
     }
 
-    let (sent, differences) = (campaign.sent, campaign.differences);
+    let sent = campaign.sent;
+    let differences = campaign.differences;
     assert!(
         differences == 0,
         "{differences} differences from Redis in {sent} commands"

@@ -193,7 +193,8 @@ impl DiskFile for MemoryFile {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let outcome = (self.0.hook)(&self.0, Operation::Other);
         let mut state = self.0.state();
-        let (inode, start) = (&mut state.inodes[self.1], offset as usize);
+        let inode = &mut state.inodes[self.1];
+        let start = offset as usize;
         let len = if outcome.is_ok() {
             bytes.len()
         } else {

@@ -33,10 +33,8 @@ impl Server {
         let engine = new_engine(3, vec![Waker::noop().clone()], 1);
         let mut config = Config::clone(&engine.server.config.current());
         config.dir = "/data".into();
-        (
-            config.persistence.appendonly,
-            config.persistence.appendfsync,
-        ) = (appendonly, Fsync::Always);
+        config.persistence.appendonly = appendonly;
+        config.persistence.appendfsync = Fsync::Always;
         engine.server.config.replace(config);
         let mut control = ControlThread::new(Arc::clone(&engine), Arc::new(disk.clone()), clock);
         let mut server = Self {

@@ -54,17 +54,16 @@ fn aof_seeds() -> Vec<Vec<u8>> {
         .flatten()
         .copied()
         .collect();
-    let (torn, with_base) = (
-        sealed[..sealed.len() - 9].to_vec(),
-        [written(BASE), bare.clone()].concat(),
-    );
+    let torn = sealed[..sealed.len() - 9].to_vec();
+    let with_base = [written(BASE), bare.clone()].concat();
     vec![sealed, bare, torn, with_base]
 }
 
 /// A file that has been fixed is sound, and a sound one is left alone.
 fn check_file(input: &[u8]) {
     let folder = Folder::new();
-    let (path, report) = (folder.file(INCREMENT, input), &mut Vec::new());
+    let path = folder.file(INCREMENT, input);
+    let report = &mut Vec::new();
     let was_sound = check_aof(&path, false, report).is_ok();
     if check_aof(&path, true, report).is_ok() {
         check_aof(&path, false, report).unwrap();
@@ -91,7 +90,8 @@ fn manifest() {
 
 /// One that is accepted names some files, and all are in its folder.
 fn check_manifest(input: &[u8]) {
-    let (folder, mut report) = (Folder::new(), Vec::new());
+    let folder = Folder::new();
+    let mut report = Vec::new();
     let files = [BASE, INCREMENT, "a"].map(|name| format!("{:?}", folder.file(name, b"")));
     let path = folder.file(MANIFEST, input);
     if check_aof(&path, false, &mut report).is_ok() {

@@ -38,10 +38,8 @@ struct Node {
 
 impl Node {
     fn new(saved: Option<Saved>) -> Self {
-        let (mut settings, now) = (
-            ViewSettings::of(&Config::new(MACHINE), 1),
-            1_800_000_000_000,
-        );
+        let mut settings = ViewSettings::of(&Config::new(MACHINE), 1);
+        let now = 1_800_000_000_000;
         settings.cluster.node_timeout = 2000;
         settings.cluster.hostname = "one.test".into();
         Self {

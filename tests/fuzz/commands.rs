@@ -64,7 +64,8 @@ fn check(input: &[u8]) {
     let mut rig = Rig::new(1 + input.len() % 3);
     let disk = input.len().is_multiple_of(2).then(disk_with_empty_aof);
     disk.iter().for_each(|disk| rig.load(disk).unwrap());
-    let (mut sessions, mut is_reconfigured) = ([rig.connect(), rig.connect()], false);
+    let mut sessions = [rig.connect(), rig.connect()];
+    let mut is_reconfigured = false;
     for line in input.split(|&byte| byte == b'\n') {
         let mut request = Vec::new();
         if line.is_empty() {

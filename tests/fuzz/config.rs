@@ -135,7 +135,8 @@ fn acl_file() {
 
 fn check_users(input: &[u8]) {
     shardine::commands::install();
-    let (folder, config) = (Folder::new(), Config::new(MACHINE));
+    let folder = Folder::new();
+    let config = Config::new(MACHINE);
     let path = folder.file("users.acl", input);
     if let Ok(users) = load_users(&config, &path) {
         save_users(&users, &path).unwrap();

@@ -142,7 +142,8 @@ fn rdb_file() {
 }
 
 fn file_of(object: &Object) -> Vec<u8> {
-    let (mut writer, mut body) = (Writer::new(true), Vec::new());
+    let mut writer = Writer::new(true);
+    let mut body = Vec::new();
     let out = &mut body;
     writer.aux(out, "name", b"12");
     writer.function(out, b"source");
@@ -224,7 +225,8 @@ fn check_packed(elements: &[u8]) {
         stored(&[&size.to_le_bytes(), header, elements, b"\xff"].concat())
     };
     // Each says that it has too many elements to count.
-    let (listpack, ziplist) = (sized(b"\xff\xff"), sized(b"\0\0\0\0\xff\xff"));
+    let listpack = sized(b"\xff\xff");
+    let ziplist = sized(b"\0\0\0\0\xff\xff");
     let zipmap = stored(&[b"\xfe", elements, b"\xff"].concat());
     let ints = |width: u32| {
         let count = elements.len() as u32 / width;

@@ -54,9 +54,11 @@ impl Rig {
     /// Starts from the disk's AOF, and has every later change appended to it.
     pub fn load(&self, disk: &MemoryDisk) -> Result<(), Error> {
         let mut config = Config::clone(&self.engine.server.config.current());
-        (config.dir, config.persistence.appendonly) = ("/data".into(), true);
+        config.dir = "/data".into();
+        config.persistence.appendonly = true;
         self.engine.server.config.replace(config);
-        let (engine, disk) = (Arc::clone(&self.engine), Arc::new(disk.clone()));
+        let engine = Arc::clone(&self.engine);
+        let disk = Arc::new(disk.clone());
         ControlThread::new(engine, disk, || START_MICROS).load()
     }
 

@@ -118,7 +118,8 @@ fn reply_seeds() -> Vec<Vec<u8>> {
 }
 
 fn take_all<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> (Vec<Value>, Option<Malformed>) {
-    let (mut values, mut buffer) = (Vec::new(), Vec::new());
+    let mut values = Vec::new();
+    let mut buffer = Vec::new();
     for piece in pieces {
         buffer.extend_from_slice(piece);
         let mut rest = &buffer[..];

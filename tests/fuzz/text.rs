@@ -53,8 +53,11 @@ fn parse<'a>(
     pieces: impl IntoIterator<Item = &'a [u8]>,
     limits: FrameLimits,
 ) -> (Requests, Option<ProtocolError>) {
-    let (mut parser, mut buffer, mut start) = (Parser::default(), Vec::new(), 0);
-    let (mut requests, mut spans) = (Requests::new(), Vec::new());
+    let mut parser = Parser::default();
+    let mut buffer = Vec::new();
+    let mut start = 0;
+    let mut requests = Requests::new();
+    let mut spans = Vec::new();
     for piece in pieces {
         buffer.extend_from_slice(piece);
         loop {
@@ -98,7 +101,8 @@ fn check_glob(input: &[u8]) {
     // Short enough to stay within the limit on stars.
     let input = &input[..input.len().min(1000)];
     let mut lines = input.splitn(2, |&byte| byte == b'\n');
-    let (pattern, text) = (lines.next().unwrap(), lines.next().unwrap_or_default());
+    let pattern = lines.next().unwrap();
+    let text = lines.next().unwrap_or_default();
     let escaped: Vec<_> = text.iter().flat_map(|&byte| [b'\\', byte]).collect();
     assert!(matches(&escaped, text));
     assert_eq!(

@@ -46,11 +46,9 @@ fn used_server() -> (Metered, [Client; 3]) {
 /// A replica that has a replica, and so every figure of replication. The others are its primary and that replica.
 fn middle_of_a_chain() -> (Metered, [Server; 2]) {
     let quick = ["--repl-diskless-sync-delay", "0"];
-    let (first, middle, last) = (
-        Server::start(&quick),
-        Metered::start(&[&quick[..], &["--appendonly", "yes"]].concat()),
-        Server::start(&[]),
-    );
+    let first = Server::start(&quick);
+    let middle = Metered::start(&[&quick[..], &["--appendonly", "yes"]].concat());
+    let last = Server::start(&[]);
     first.client().run("SET key value");
     for (primary, replica) in [(&first, &middle.server), (&middle.server, &last)] {
         replica

@@ -20,7 +20,8 @@ fn outcome(command: &mut Command) -> (bool, String) {
 #[test]
 fn promtool_complains_only_of_the_exporters_names() {
     let (metered, _clients) = used_server();
-    let (page, file) = (metered.scrape(), NamedTempFile::new().unwrap());
+    let page = metered.scrape();
+    let file = NamedTempFile::new().unwrap();
     let check = |text: &str| {
         fs::write(&file, text).unwrap();
         outcome(
@@ -56,7 +57,8 @@ fn the_alerts_are_well_formed_and_pass_their_tests() {
 #[test]
 fn each_alert_has_a_test_and_uses_names_that_the_page_has() {
     let read = |name| fs::read_to_string(grafana_folder().join(name)).unwrap();
-    let (rules, tests) = (read("alerts.yml"), read("alerts_test.yml"));
+    let rules = read("alerts.yml");
+    let tests = read("alerts_test.yml");
     for (_, alert) in rules
         .lines()
         .filter_map(|line| line.split_once("- alert: "))
@@ -131,10 +133,8 @@ fn gives_a_number(prometheus: &Service, query: &str) -> bool {
 #[test]
 fn every_query_of_the_dashboards_gives_data_from_a_loaded_server() {
     let (metered, [mut client, _subscriber, _waiter]) = used_server();
-    let (instance, dir) = (
-        format!("127.0.0.1:{}", metered.port),
-        tempfile::tempdir().unwrap(),
-    );
+    let instance = format!("127.0.0.1:{}", metered.port);
+    let dir = tempfile::tempdir().unwrap();
     let (middle, [first, _last]) = middle_of_a_chain();
     let replica = format!("127.0.0.1:{}", middle.port);
     let (node, _rest) = cluster_node();

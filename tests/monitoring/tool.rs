@@ -26,7 +26,8 @@ pub struct Service {
 impl Service {
     /// Waits until `ready_path` answers.
     pub fn start(command: &mut Command, ready_path: &str) -> Self {
-        let (port, log) = (free_port().unwrap(), NamedTempFile::new().unwrap());
+        let port = free_port().unwrap();
+        let log = NamedTempFile::new().unwrap();
         command.arg(format!("--web.listen-address=127.0.0.1:{port}"));
         let child = command.stderr(log.reopen().unwrap()).spawn().unwrap();
         let service = Self { child, log, port };

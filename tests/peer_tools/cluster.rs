@@ -156,7 +156,8 @@ fn fail_over_and_back(kinds: &[u8; 6], successor: PathBuf) {
     let [mut old, mut witness, _third, mut heir, _fifth, _sixth] = nodes;
     old.ok("SET b 1");
     assert_eq!(old.run("WAIT 1 0").as_int(), Some(1));
-    let (id, mut stopped) = (old.id.clone(), old.kill());
+    let id = old.id.clone();
+    let mut stopped = old.kill();
     witness.until_line_has(&heir.id, " 0-5460");
     heir.until_state("ok");
     assert_eq!(heir.run("INCR b").as_int(), Some(2));
@@ -211,7 +212,8 @@ fn a_redis_cluster_is_replaced_node_by_node_and_keeps_its_keys() {
     }
     let mut new = start(b"sss");
     for (heir, primary) in new.iter_mut().zip(&mut old) {
-        let (entry, id) = (address(primary), primary.id.clone());
+        let entry = address(primary);
+        let id = primary.id.clone();
         manage(
             &format!(
                 "add-node {} {entry} --cluster-slave --cluster-master-id {id}",

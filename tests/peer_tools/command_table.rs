@@ -8,7 +8,8 @@ use crate::support::{Launch, Peer, Server, Value};
 /// Each command and subcommand, with its flags, its categories and the uses of its keys.
 fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
     let reply = server.client().run("COMMAND");
-    let (mut unvisited, mut table) = (reply.as_items().unwrap().to_vec(), BTreeMap::new());
+    let mut unvisited = reply.as_items().unwrap().to_vec();
+    let mut table = BTreeMap::new();
     let texts = |list: &Value| -> Vec<String> {
         let items = list.as_items().unwrap().iter();
         items
@@ -38,7 +39,8 @@ fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
 #[test]
 fn every_command_has_the_flags_and_categories_that_it_has_in_redis() {
     let redis = Launch::new(Peer::Redis.locate().unwrap()).start().unwrap();
-    let (ours, theirs) = (table(&Server::start(&[])), table(&redis));
+    let ours = table(&Server::start(&[]));
+    let theirs = table(&redis);
     let mut differences = Vec::new();
     // Redis itself has no command with a dot in its name.
     for (name, own) in ours.iter().filter(|(name, _)| !name.contains('.')) {

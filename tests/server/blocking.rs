@@ -28,7 +28,8 @@ fn consumers_that_come_and_go_get_each_job_exactly_once() {
     const JOBS: usize = 400;
     for shards in SHARD_COUNTS {
         let server = spread_server(shards);
-        let (producing, acknowledged) = (AtomicUsize::new(PRODUCERS), Mutex::new(Vec::new()));
+        let producing = AtomicUsize::new(PRODUCERS);
+        let acknowledged = Mutex::new(Vec::new());
         let produce = |producer: usize| {
             let mut client = server.client();
             for job in (producer..JOBS).step_by(PRODUCERS) {

@@ -11,7 +11,8 @@ use crate::{assert_error, assert_serves, spread_server, words};
 #[test]
 fn config_set_changes_everything_or_nothing() {
     let server = spread_server(2);
-    let (mut client, mut other) = (server.client(), server.client());
+    let mut client = server.client();
+    let mut other = server.client();
     assert_eq!(client.run("CONFIG SET maxclients 100"), Value::ok());
     for mistake in ["spread sometimes", "shards 3", "no-such-directive 1"] {
         let command = format!("CONFIG SET maxclients 50 {mistake}");
@@ -24,7 +25,8 @@ fn config_set_changes_everything_or_nothing() {
 #[test]
 fn options_override_standard_input_which_overrides_the_file() {
     let dir = TempDir::new().unwrap();
-    let (file, input) = (dir.path().join("file"), dir.path().join("input"));
+    let file = dir.path().join("file");
+    let input = dir.path().join("input");
     fs::write(&file, "timeout 100\ntcp-backlog 100\ntcp-keepalive 100\n").unwrap();
     fs::write(&input, "tcp-backlog 200\ntcp-keepalive 200\n").unwrap();
     let server = Launch::shardine()

@@ -58,7 +58,8 @@ fn memory_stays_at_the_limit_under_every_policy_however_the_keys_fall() {
             );
             thread::scope(|scope| {
                 for writer in 0..2 {
-                    let (mut client, policy) = (server.client(), &policy);
+                    let mut client = server.client();
+                    let policy = &policy;
                     scope.spawn(move || {
                         for round in 0..15 {
                             fill(
@@ -226,7 +227,8 @@ fn commands_that_grow_far_beyond_their_size_are_kept_near_the_limit() {
 #[test]
 fn a_lower_limit_evicts_with_no_write_and_the_evictions_are_announced_and_logged() {
     let server = Server::start(&["--appendonly", "yes", "--notify-keyspace-events", "Ee"]);
-    let (mut client, mut listener) = (server.client(), server.client());
+    let mut client = server.client();
+    let mut listener = server.client();
     fill(&mut client, "key", 0..20_000, "");
     listener.run("SUBSCRIBE __keyevent@0__:evicted");
     let maxmemory = info_number(&mut client, "used_memory") / 2;

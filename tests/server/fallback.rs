@@ -11,7 +11,8 @@ use crate::{fill, info_number};
 fn serves_on_plain_threads(confine: fn(&mut Command)) {
     let launch = Launch::shardine().args(&["--spread", "always", "--shards", "5"]);
     let server = launch.prepare(confine).start().unwrap();
-    let (mut writer, mut reader) = (server.client(), server.client());
+    let mut writer = server.client();
+    let mut reader = server.client();
     assert_eq!(writer.run("MSET a 1 b 2 c 3"), Value::ok());
     assert_eq!(reader.run("MGET a b c"), Value::bulks(&["1", "2", "3"]));
     fill(&mut writer, "brief", 0..100, "PX 20");

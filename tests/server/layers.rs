@@ -47,7 +47,8 @@ fn files_in(folder: &Path) -> Vec<(PathBuf, String)> {
 
 fn code_of(text: &str) -> String {
     let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    let (mut lines, mut code) = (text.lines().map(str::trim), String::new());
+    let mut lines = text.lines().map(str::trim);
+    let mut code = String::new();
     while let Some(line) = lines.next() {
         if line == "#[cfg(test)]" {
             lines.next();

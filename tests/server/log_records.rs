@@ -35,7 +35,8 @@ fn now() -> u128 {
 #[track_caller]
 fn assert_records(rows: &[Row]) {
     let server = logging_server(Launch::shardine());
-    let (mut client, mut seen) = (server.client(), 0);
+    let mut client = server.client();
+    let mut seen = 0;
     for &(command, expected) in rows {
         let start = now();
         client.run(command);
@@ -166,7 +167,8 @@ fn streams_are_logged_with_their_ids_times_and_counts() {
 #[test]
 fn a_served_waiter_and_an_expired_field_are_logged_after_their_causes() {
     let server = logging_server(Launch::shardine());
-    let (mut waiter, mut client) = (server.client(), server.client());
+    let mut waiter = server.client();
+    let mut client = server.client();
     waiter.send(&words("BRPOP none l 0"));
     wait_until("it blocks", || {
         crate::info_number(&mut client, "blocked_clients") == 1

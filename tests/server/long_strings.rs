@@ -13,18 +13,22 @@ fn pipelines_of_long_strings_act_as_a_plain_map_would() {
     .into_iter()
     .enumerate()
     {
-        let (server, mut random) = (Server::start(args), fastrand::Rng::with_seed(seed as u64));
-        let (mut client, mut model) = (server.client(), [b"".to_vec(), b"".to_vec(), b"".to_vec()]);
+        let server = Server::start(args);
+        let mut random = fastrand::Rng::with_seed(seed as u64);
+        let mut client = server.client();
+        let mut model = [b"".to_vec(), b"".to_vec(), b"".to_vec()];
         client.call(&["MSET", "0", "", "1", "", "2", ""]);
         for _ in 0..12 {
-            let (mut requests, mut wanted) = (Vec::new(), Vec::new());
+            let mut requests = Vec::new();
+            let mut wanted = Vec::new();
             let mut ask = |words: &[&[u8]], replies: &[Value]| {
                 encode_command(&mut requests, words);
                 wanted.extend_from_slice(replies);
             };
             for _ in 0..25 {
                 let at = random.usize(..3);
-                let (key, old) = (&[b'0' + at as u8][..], Value::bulk(&model[at]));
+                let key = &[b'0' + at as u8][..];
+                let old = Value::bulk(&model[at]);
                 match random.u8(..8) {
                     0 | 1 => {
                         model[at] = vec![0; LENGTHS[random.usize(..LENGTHS.len())]];
@@ -72,7 +76,8 @@ fn wrong_type() -> Value {
 fn a_string_that_stays_in_its_buffer_counts_as_little_more_than_itself() {
     let server = Server::start(&[]);
     let mut client = server.client();
-    let (long, short) = ("l".repeat(1_000_000), "s".repeat(40_000));
+    let long = "l".repeat(1_000_000);
+    let short = "s".repeat(40_000);
     client.call(&["SET", "alone", &long]);
     client.call(&["MSET", "long", &long, "short", &short]);
     for (key, len) in [

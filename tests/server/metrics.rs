@@ -163,7 +163,8 @@ fn slow_scrapers_hold_up_nobody() {
     assert_eq!(metered.scrape().sum("redis_up"), 1.0);
 
     // The last is still served, so those answers did not wait for it to time out.
-    let (mut last, mut response) = (slow.pop().unwrap(), String::new());
+    let mut last = slow.pop().unwrap();
+    let mut response = String::new();
     last.write_all(b"ics HTTP/1.1\r\n\r\n").unwrap();
     last.read_to_string(&mut response).unwrap();
     assert!(response.contains("\nredis_up 1\n"), "{response}");
@@ -172,7 +173,8 @@ fn slow_scrapers_hold_up_nobody() {
 /// The server must allow DEBUG.
 fn hold_the_shards(metered: &Metered) -> Client {
     let turns = || metered.scrape().sum("shardine_worker_turns_total");
-    let (before, mut client) = (turns(), metered.server.client());
+    let before = turns();
+    let mut client = metered.server.client();
     client.send(&words("DEBUG SLEEP 1000"));
     wait_until("the command has been posted", || turns() > before);
     client

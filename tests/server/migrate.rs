@@ -46,11 +46,10 @@ impl SlowTarget {
 
 #[test]
 fn keys_of_any_type_move_with_their_deadlines_and_are_logged_as_deleted() {
-    let (source, target) = (
-        start(&["--appendonly", "yes"]),
-        start(&["--requirepass", "secret"]),
-    );
-    let (mut from, mut to) = (source.client(), target.client());
+    let source = start(&["--appendonly", "yes"]);
+    let target = start(&["--requirepass", "secret"]);
+    let mut from = source.client();
+    let mut to = target.client();
     for line in [
         "SET a 1 EX 1000",
         "RPUSH b x y",
@@ -92,7 +91,9 @@ fn keys_of_any_type_move_with_their_deadlines_and_are_logged_as_deleted() {
 #[test]
 fn only_commands_that_name_a_key_in_transit_wait_for_it() {
     let server = start(&[]);
-    let (mut mover, mut writer, mut other) = (server.client(), server.client(), server.client());
+    let mut mover = server.client();
+    let mut writer = server.client();
+    let mut other = server.client();
     mover.run("SET key old");
     let mut target = SlowTarget::receive(&mut mover, "30000");
     assert_eq!(
@@ -118,7 +119,8 @@ fn only_commands_that_name_a_key_in_transit_wait_for_it() {
 #[test]
 fn a_key_that_a_script_changes_in_transit_is_sent_again() {
     let server = start(&[]);
-    let (mut mover, mut other) = (server.client(), server.client());
+    let mut mover = server.client();
+    let mut other = server.client();
     mover.run("SET key old");
     let mut target = SlowTarget::receive(&mut mover, "30000");
     target.read();
@@ -166,7 +168,8 @@ fn a_key_stays_unless_the_target_says_that_it_has_it() {
 #[test]
 fn a_hash_whose_fields_expire_in_transit_is_sent_once() {
     let server = start(&[]);
-    let (mut mover, mut other) = (server.client(), server.client());
+    let mut mover = server.client();
+    let mut other = server.client();
     mover.run("HSET key lasting 1");
     for millis in [100, 200, 400, 800] {
         mover.run(&format!("HSETEX key PX {millis} FIELDS 1 after:{millis} 1"));
@@ -185,7 +188,8 @@ fn a_hash_whose_fields_expire_in_transit_is_sent_once() {
 #[test]
 fn a_change_that_watch_overlooks_is_sent_too() {
     let server = start(&[]);
-    let (mut mover, mut other) = (server.client(), server.client());
+    let mut mover = server.client();
+    let mut other = server.client();
     mover.run("XADD key 1 f v");
     let mut target = SlowTarget::receive(&mut mover, "30000");
     target.read();
@@ -208,7 +212,8 @@ fn a_key_that_may_not_be_deleted_here_is_taken_back_from_the_target() {
         ("CLIENT PAUSE 600000 WRITE", "TRYAGAIN"),
     ] {
         let server = start(&[]);
-        let (mut mover, mut other) = (server.client(), server.client());
+        let mut mover = server.client();
+        let mut other = server.client();
         mover.run("SET key value");
         let mut target = SlowTarget::receive(&mut mover, "30000");
         target.read();
@@ -227,7 +232,8 @@ fn a_key_that_may_not_be_deleted_here_is_taken_back_from_the_target() {
 #[test]
 fn an_old_copy_is_deleted_from_a_target_that_refuses_the_new_one() {
     let server = start(&[]);
-    let (mut mover, mut other) = (server.client(), server.client());
+    let mut mover = server.client();
+    let mut other = server.client();
     mover.run("SET key old");
     let mut target = SlowTarget::receive(&mut mover, "30000");
     target.read();
@@ -246,7 +252,9 @@ fn an_old_copy_is_deleted_from_a_target_that_refuses_the_new_one() {
 #[test]
 fn a_script_cannot_keep_a_key_from_moving() {
     let server = start(&[]);
-    let (mut mover, mut scripter, mut other) = (server.client(), server.client(), server.client());
+    let mut mover = server.client();
+    let mut scripter = server.client();
+    let mut other = server.client();
     let script = ["EVAL", "return redis.call('INCR', 'key')", "0"];
     mover.run("SET key 0");
     let mut target = SlowTarget::receive(&mut mover, "30000");

@@ -30,7 +30,8 @@ fn slow_commands(client: &mut Client) -> Vec<String> {
 fn each_call_rejection_and_failure_counts_once() {
     for shards in SHARD_COUNTS {
         let server = spread_server(shards);
-        let (mut client, mut other) = (server.client(), server.client());
+        let mut client = server.client();
+        let mut other = server.client();
         fill(&mut client, "key", 0..300, "");
         fill(&mut other, "key", 0..200, "");
         run_all(
@@ -158,7 +159,9 @@ fn a_slow_command_is_found_among_quick_ones() {
 #[test]
 fn a_monitor_sees_every_workers_commands_as_text_on_one_line() {
     let server = spread_server(5);
-    let (mut monitor, mut first, mut second) = (server.client(), server.client(), server.client());
+    let mut monitor = server.client();
+    let mut first = server.client();
+    let mut second = server.client();
     assert_eq!(monitor.run("MONITOR"), Value::ok());
     first.call(&["SET", "a\r\n+OK", "\"\u{7}\u{e9}"]);
     run_all(
@@ -190,7 +193,8 @@ fn a_monitor_sees_every_workers_commands_as_text_on_one_line() {
 #[test]
 fn a_pause_holds_writes_on_every_worker_until_it_ends() {
     let server = spread_server(5);
-    let (mut admin, mut writers) = (server.client(), [server.client(), server.client()]);
+    let mut admin = server.client();
+    let mut writers = [server.client(), server.client()];
     assert_eq!(admin.run("CLIENT PAUSE 600000 WRITE"), Value::ok());
     writers
         .iter_mut()

@@ -143,7 +143,8 @@ fn try_command(client: &mut Client, observer: &mut Client, args: &[String]) {
 #[test]
 fn no_argument_stops_the_server_and_a_failed_command_changes_nothing() {
     let server = Server::start(&["--shards", "7"]);
-    let (mut client, mut observer) = (server.client().speaking(Protocol::Resp3), server.client());
+    let mut client = server.client().speaking(Protocol::Resp3);
+    let mut observer = server.client();
     client.run("CONFIG SET proto-max-bulk-len 1mb");
     let docs = client.run("COMMAND DOCS");
     let mut random = Rng::with_seed(1);

@@ -18,7 +18,8 @@ pub fn race(
 ) {
     thread::scope(|scope| {
         let start_writer = |writer| {
-            let (mut client, write) = (server.client(), &write);
+            let mut client = server.client();
+            let write = &write;
             scope.spawn(move || (0..ROUNDS).for_each(|round| write(&mut client, writer, round)))
         };
         let writers: Vec<_> = (0..writers).map(start_writer).collect();

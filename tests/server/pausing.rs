@@ -9,12 +9,14 @@ use crate::{info_number, spread_server, words};
 #[test]
 fn no_write_lands_after_the_pause_has_replied() {
     let server = spread_server(4);
-    let (mut admin, is_done) = (server.client(), AtomicBool::new(false));
+    let mut admin = server.client();
+    let is_done = AtomicBool::new(false);
     let increments: Vec<_> = (0..200).map(|_| words("INCR counter")).collect();
     let mut late_rounds = 0;
     std::thread::scope(|scope| {
         for mut writer in [(); 4].map(|()| server.client()) {
-            let (increments, is_done) = (&increments, &is_done);
+            let increments = &increments;
+            let is_done = &is_done;
             scope.spawn(move || {
                 while !is_done.load(Relaxed) {
                     writer.pipeline(increments);

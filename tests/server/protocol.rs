@@ -8,7 +8,8 @@ use crate::{assert_serves, info_number, spread_server, words};
 #[test]
 fn each_connection_is_answered_in_its_own_protocol() {
     let server = spread_server(2);
-    let (mut old, mut new) = (server.client(), server.client().speaking(Protocol::Resp3));
+    let mut old = server.client();
+    let mut new = server.client().speaking(Protocol::Resp3);
     assert_eq!(old.run("GET missing"), Value::NullBulk);
     assert_eq!(new.run("GET missing"), Value::Null);
     assert!(matches!(old.run("CONFIG GET port"), Value::Array(_)));
@@ -55,7 +56,8 @@ fn keys_and_values_may_hold_any_byte() {
 fn input_may_be_split_at_any_byte() {
     const REQUESTS: &[u8] = b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$10\r\nab\r\ncdefgh\r\nGET \"k\"\r\n";
     let server = spread_server(2);
-    let (mut client, mut observer) = (server.client(), server.client());
+    let mut client = server.client();
+    let mut observer = server.client();
     let list = format!(
         "CLIENT LIST ID {}",
         client.run("CLIENT ID").as_int().unwrap()

@@ -75,7 +75,8 @@ fn a_reply_never_overtakes_an_earlier_message() {
                 ]);
             }
         });
-        let (mut announced, mut read) = (0, 0);
+        let mut announced = 0;
+        let mut read = 0;
         while read < 500 {
             reader.send(&words("GET version"));
             let mut reply = reader.read();
@@ -137,10 +138,8 @@ fn a_subscriber_that_stops_reading_is_dropped_and_the_rest_go_on() {
         "client-output-buffer-limit",
         "pubsub 1mb 0 0",
     ]);
-    let (_deaf, mut attentive) = (
-        subscriber(&server, "SUBSCRIBE news"),
-        subscriber(&server, "SUBSCRIBE news"),
-    );
+    let _deaf = subscriber(&server, "SUBSCRIBE news");
+    let mut attentive = subscriber(&server, "SUBSCRIBE news");
     let payload = "m".repeat(100_000);
     let mut publish = || {
         let receivers = publisher.call(&["PUBLISH", "news", &payload]);

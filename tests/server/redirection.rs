@@ -117,7 +117,8 @@ fn a_moving_slot_is_served_wherever_all_of_the_keys_are() {
 #[test]
 fn waiters_and_shard_subscribers_are_told_when_their_slot_leaves() {
     let [mut source, mut target] = cluster();
-    let (mut waiter, mut subscriber) = (source.server.client(), source.server.client());
+    let mut waiter = source.server.client();
+    let mut subscriber = source.server.client();
     subscriber.run("SSUBSCRIBE b");
     waiter.send(&["BLPOP", "b", "0"]);
     source.until_field("INFO", "blocked_clients", "1");
@@ -188,7 +189,8 @@ fn a_slots_keys_are_counted_through_every_kind_of_change() {
 #[test]
 fn a_script_is_whole_or_redirected_however_its_slot_changes_meanwhile() {
     let [mut source, target] = cluster();
-    let (mut client, ask) = (source.server.client(), sent_to("ASK", SLOT, &target));
+    let mut client = source.server.client();
+    let ask = sent_to("ASK", SLOT, &target);
     let script = "for _, key in ipairs(KEYS) do redis.call('SET', key, 1) for i = 1, 1e4 do end end return redis.call('DEL', unpack(KEYS))";
     std::thread::scope(|scope| {
         let operator = scope.spawn(|| {

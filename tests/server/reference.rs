@@ -134,7 +134,9 @@ fn the_metrics_reference_is_current() {
         for family in *families {
             let labels = family.labels().iter().map(|label| format!("`{label}`"));
             let labels = labels.collect::<Vec<_>>().join(", ");
-            let (name, kind, help) = (family.name, family.kind.name(), cell(family.help));
+            let name = family.name;
+            let kind = family.kind.name();
+            let help = cell(family.help);
             writeln!(page, "| `{name}` | {kind} | {labels} | {help} |").unwrap();
         }
     }

@@ -10,10 +10,12 @@ fn scan_finds_every_lasting_key_while_the_tables_grow() {
     const MOST_ADDED: usize = 30_000;
     for shards in SHARD_COUNTS {
         let server = spread_server(shards);
-        let (mut scanner, mut writer) = (server.client(), server.client());
+        let mut scanner = server.client();
+        let mut writer = server.client();
         fill(&mut writer, "lasting", 0..LASTING, "");
 
-        let (mut cursor, mut added) = ("0".to_owned(), 0);
+        let mut cursor = "0".to_owned();
+        let mut added = 0;
         let mut found = BTreeSet::new();
         loop {
             let reply = scanner.run(&format!("SCAN {cursor} MATCH lasting:* COUNT 50"));

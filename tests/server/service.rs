@@ -47,7 +47,8 @@ fn mailbox(path: &Path) -> impl Fn() -> String + use<> {
 #[test]
 fn a_daemon_listens_by_the_time_that_its_command_returns() {
     let dir = TempDir::new().unwrap();
-    let (pidfile, socket) = (dir.path().join("pid"), dir.path().join("socket"));
+    let pidfile = dir.path().join("pid");
+    let socket = dir.path().join("socket");
     assert!(start_daemon(dir.path()).status.success());
     let pid = fs::read_to_string(&pidfile).unwrap();
     let daemon = Daemon(Pid::from_raw(pid.trim().parse().unwrap()).unwrap());
@@ -85,7 +86,8 @@ fn a_daemon_that_cannot_load_says_why_to_its_caller_and_its_log() {
 #[test]
 fn the_log_file_follows_a_rotation_and_the_level() {
     let server = Server::start(&["--logfile", "log", "--enable-debug-command", "yes"]);
-    let (mut client, path) = (server.client(), server.dir().join("log"));
+    let mut client = server.client();
+    let path = server.dir().join("log");
     let log = || fs::read_to_string(&path).unwrap_or_default();
     wait_until("it is ready", || log().contains("Ready to accept"));
     fs::rename(&path, server.dir().join("log.1")).unwrap();
@@ -115,7 +117,8 @@ fn syslog_gets_each_line_with_its_priority_and_name() {
         .args(&args)
         .start()
         .unwrap();
-    let (line, start) = (next(), format!("<157>cache[{}]: shardine ", server.pid()));
+    let line = next();
+    let start = format!("<157>cache[{}]: shardine ", server.pid());
     assert!(line.starts_with(&start), "{line}");
 }
 

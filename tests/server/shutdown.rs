@@ -7,7 +7,8 @@ use crate::{assert_serves, spread_server};
 #[test]
 fn shutdown_answers_earlier_commands_and_ends_the_process() {
     let mut server = spread_server(2);
-    let (mut client, mut other) = (server.client(), server.client());
+    let mut client = server.client();
+    let mut other = server.client();
     assert_serves(&mut other);
     client.send_raw(b"SET a 1\r\nSHUTDOWN NOSAVE\r\nPING\r\n");
     assert_eq!(client.read_until_closed(), b"+OK\r\n");

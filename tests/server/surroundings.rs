@@ -102,7 +102,8 @@ fn a_refusal_names_the_limit_that_caused_it() {
 #[test]
 fn the_largest_clients_go_when_the_machine_is_nearly_full_and_one_that_reads_goes_last() {
     let engine = Core::new().engine;
-    let (admin, now) = (&engine.server, START_SECONDS * 1000);
+    let admin = &engine.server;
+    let now = START_SECONDS * 1000;
     admin.stats.process.client_ceiling.set(16 * MB);
     let config = admin.config.current();
     let [small, deaf, reading] = [(1, 0), (20, 0), (30, 1)].map(|(megabytes, sent)| {

@@ -35,7 +35,8 @@ fn a_thousand_attempts_on_a_stock_of_twenty_never_oversell() {
         };
         thread::scope(|scope| {
             for buyer in 0..20 {
-                let (mut client, attempt) = (server.client(), &attempt);
+                let mut client = server.client();
+                let attempt = &attempt;
                 scope.spawn(move || (0..50).for_each(|_| attempt(&mut client, buyer)));
             }
         });
@@ -49,7 +50,8 @@ fn a_thousand_attempts_on_a_stock_of_twenty_never_oversell() {
 fn transfers_keep_their_sum_as_every_reader_sees_it() {
     const ACCOUNTS: usize = 8;
     let transfer = |client: &mut Client, writer: usize, round: usize| {
-        let (from, to) = ((writer + round) % ACCOUNTS, (round * 3 + 1) % ACCOUNTS);
+        let from = (writer + round) % ACCOUNTS;
+        let to = (round * 3 + 1) % ACCOUNTS;
         exec(
             client,
             &[
@@ -85,7 +87,8 @@ fn transfers_keep_their_sum_as_every_reader_sees_it() {
 #[test]
 fn watch_fires_on_changes_from_any_database_and_on_nothing_else() {
     let server = spread_server(5);
-    let (mut watcher, mut other) = (server.client(), server.client());
+    let mut watcher = server.client();
+    let mut other = server.client();
     let changes = [
         "SET watched 1",
         "DEL watched",
@@ -144,7 +147,8 @@ fn an_aborted_transaction_runs_nothing_and_the_pipeline_goes_on() {
 #[test]
 fn queued_commands_count_towards_the_input_limit() {
     let server = spread_server(2);
-    let (mut hoarder, mut other) = (server.client(), server.client());
+    let mut hoarder = server.client();
+    let mut other = server.client();
     other.run("CONFIG SET client-query-buffer-limit 1mb");
     hoarder.run("MULTI");
     let value = "v".repeat(100_000);

@@ -12,7 +12,8 @@ fn values_that_scripts_delete_are_freed_as_fast_as_they_are_made() {
         for _ = 1, 20 do redis.call('RPUSH', 'scratch', ARGV[1]) end
         redis.call('DEL', 'scratch')
     end";
-    let (element, before) = ("x".repeat(10_000), server.memory("VmHWM"));
+    let element = "x".repeat(10_000);
+    let before = server.memory("VmHWM");
     // They delete 300 MB.
     let replies = (server.client()).pipeline(&[["EVAL", script, "0", &element]; 30]);
     assert!(replies.iter().all(Value::is_null));
@@ -63,7 +64,8 @@ fn a_ttl_counts_from_when_its_command_runs() {
 #[test]
 fn expired_fields_that_may_not_be_removed_are_hidden_without_a_copy_of_the_hash() {
     let server = Server::start(&["--shards", "2"]);
-    let (mut client, large) = (server.client(), "x".repeat(100_000));
+    let mut client = server.client();
+    let large = "x".repeat(100_000);
     for number in 0..600 {
         client.call(&["HSET", "hash", &format!("field:{number}"), &large]);
     }

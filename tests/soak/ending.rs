@@ -31,7 +31,8 @@ fn ask_of_each(client: &mut Client, command: &[&str], keys: &[String]) -> Vec<Va
 
 /// The server has what the mirrors do, and beyond that only keys with a deadline.
 pub fn assert_matches_mirrors(server: &Server, mirrors: &mut [Mirror]) {
-    let (mut client, mut owned) = (server.client(), BTreeSet::new());
+    let mut client = server.client();
+    let mut owned = BTreeSet::new();
     for mirror in mirrors {
         for batch in mirror.keys().chunks(BATCH) {
             mirror.check(&mut client, &[Request::audit(batch)]);
@@ -79,11 +80,13 @@ pub fn assert_snapshot_is_sound(binary: &Path, server: &Server) {
 
 /// How many keys have each encoding.
 pub fn encodings(server: &Server) -> BTreeMap<String, usize> {
-    let (mut client, mut counts) = (server.client(), BTreeMap::new());
+    let mut client = server.client();
+    let mut counts = BTreeMap::new();
     let keys = keys(&mut client);
     let encodings = ask_of_each(&mut client, &["OBJECT", "ENCODING"], &keys);
     for (key, encoding) in keys.iter().zip(encodings) {
-        let (kind, encoding) = (key.split(':').next().unwrap(), encoding.as_str().unwrap());
+        let kind = key.split(':').next().unwrap();
+        let encoding = encoding.as_str().unwrap();
         *counts.entry(format!("{kind} {encoding}")).or_default() += 1;
     }
     counts

@@ -79,8 +79,10 @@ fn replies_stay_right_memory_stays_flat_and_copies_end_equal() {
     let binary = env::var_os("SHARDINE_SOAK_SERVER").map_or_else(shardine_binary, PathBuf::from);
     println!("Soaking for {length:?} with SHARDINE_SOAK_SEED={seed}");
 
-    let (mut rng, pair) = (Rng::with_seed(seed), Pair::start(&binary));
-    let (primary, replica) = (&pair.primary, &pair.replica);
+    let mut rng = Rng::with_seed(seed);
+    let pair = Pair::start(&binary);
+    let primary = &pair.primary;
+    let replica = &pair.replica;
     let at_start = [primary, replica].map(|server| figure(&mut server.client(), "used_memory"));
     pair.fill(length, &mut rng);
     let (mut mirrors, series) = apply_load(&Run::starting_now(length), &pair, &mut rng);

@@ -123,7 +123,8 @@ impl Mirror {
             _ => false,
         };
         let mut entry = self.take(key, is_reported_gone);
-        let (exists, mut name) = (entry.model.exists(), key.as_str());
+        let exists = entry.model.exists();
+        let mut name = key.as_str();
         let expected = match words[..] {
             ["PEXPIRETIME"] if !exists => int(-2),
             ["PEXPIRETIME"] => entry.deadline.map_or(int(-1), int),
@@ -163,7 +164,8 @@ impl Mirror {
         };
         let entry = self.entries.remove(key).map(advanced).filter(is_there);
         entry.unwrap_or_else(|| {
-            let (model, deadline) = ((kind_and_size(key).0.model)(), None);
+            let model = (kind_and_size(key).0.model)();
+            let deadline = None;
             advanced(Entry { model, deadline })
         })
     }

@@ -64,8 +64,10 @@ impl<'a> Owner<'a> {
     }
 
     pub fn work(mut self, pair: &Pair) -> Estate {
-        let (mut primary, mut replica) = (pair.primary.client(), pair.replica.client());
-        let (mut mirror, mut keys_checked_on_replica) = (Mirror::default(), 0);
+        let mut primary = pair.primary.client();
+        let mut replica = pair.replica.client();
+        let mut mirror = Mirror::default();
+        let mut keys_checked_on_replica = 0;
         for _ in self.run.ticks(PIPELINES_PER_SECOND) {
             let requests = [(); REQUESTS_PER_PIPELINE].map(|()| self.request());
             mirror.check(&mut primary, &requests);
@@ -94,7 +96,8 @@ impl<'a> Owner<'a> {
             _ => Wrapping::Bare,
         };
         let visits = if wrapping == Wrapping::Bare { 1 } else { 3 };
-        let (mut steps, mut needs_clock) = (Vec::new(), false);
+        let mut steps = Vec::new();
+        let mut needs_clock = false;
         for _ in 0..visits {
             let index = self.rng.usize(..SLOTS);
             needs_clock |= self.visit(index, &mut steps);
@@ -110,7 +113,8 @@ impl<'a> Owner<'a> {
 
     /// Adds some steps on a slot's key, and says whether they must run at one known instant.
     fn visit(&mut self, index: usize, steps: &mut Vec<Step>) -> bool {
-        let (slot, rng) = (&mut self.slots[index], &mut self.rng);
+        let slot = &mut self.slots[index];
+        let rng = &mut self.rng;
         if slot.visits_left == 0 {
             self.retire(index, steps);
             return true;
@@ -144,7 +148,8 @@ impl<'a> Owner<'a> {
 
     /// Reads all of a slot's key, and gives the slot a new name.
     fn retire(&mut self, index: usize, steps: &mut Vec<Step>) {
-        let (slot, rng) = (&mut self.slots[index], &mut self.rng);
+        let slot = &mut self.slots[index];
+        let rng = &mut self.rng;
         let old = std::mem::replace(slot, new_slot(slot.kind, rng));
         steps.extend(Step::reading(&old.key));
         let last = match rng.usize(..8) {
@@ -152,7 +157,8 @@ impl<'a> Owner<'a> {
             1 => "UNLINK @".to_owned(),
             2 => {
                 slot.key = new_key(old.kind, old.size, rng);
-                (slot.size, slot.is_volatile) = (old.size, old.is_volatile);
+                slot.size = old.size;
+                slot.is_volatile = old.is_volatile;
                 slot.commands = old.commands;
                 format!("RENAME @ {}", slot.key)
             }

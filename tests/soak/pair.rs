@@ -47,7 +47,8 @@ pub fn order(client: &mut Client, line: &str) {
 impl Pair {
     pub fn start(binary: &Path) -> Self {
         let start = |args| launch(binary, args).start().unwrap();
-        let (primary, replica) = (start(PRIMARY), start(REPLICA));
+        let primary = start(PRIMARY);
+        let replica = start(REPLICA);
         let pair = Self {
             primary,
             replica,
@@ -63,7 +64,8 @@ impl Pair {
         let mut client = self.primary.client();
         while figure(&mut client, "evicted_keys") == 0 {
             let sets = [(); 100].map(|()| {
-                let (key, value) = (new_key(&CACHE, 1000, rng), text(rng, 8000));
+                let key = new_key(&CACHE, 1000, rng);
+                let value = text(rng, 8000);
                 let deadline = far_deadline(length, rng).to_string();
                 ["SET".into(), key, value, "PXAT".into(), deadline]
             });
@@ -80,7 +82,8 @@ impl Pair {
     }
 
     fn take_step(&self, step: usize) {
-        let (mut primary, policy) = (self.primary.client(), POLICIES[step % POLICIES.len()]);
+        let mut primary = self.primary.client();
+        let policy = POLICIES[step % POLICIES.len()];
         let change = format!("CONFIG SET maxmemory-policy volatile-{policy}");
         order(&mut primary, &change);
         match step % 4 {

@@ -31,7 +31,8 @@ pub fn aof_records(server: &Server) -> Vec<Vec<Vec<u8>>> {
     let is_incremental = |file: &PathBuf| file.to_string_lossy().ends_with(".incr.aof");
     let file = files(server).into_iter().find(is_incremental);
     let bytes = fs::read(file.expect("there should be an incremental file")).unwrap();
-    let (mut rest, mut records) = (&bytes[..], Vec::new());
+    let mut rest = &bytes[..];
+    let mut records = Vec::new();
     loop {
         if rest.starts_with(b"#") {
             rest.skip_until(b'\n').unwrap();

@@ -49,7 +49,8 @@ pub fn limit_locked_memory(command: &mut Command) {
 
 /// Makes a write fail if it would take a file past this size.
 pub fn limit_file_size(command: &mut Command, bytes: u64) {
-    let (current, maximum) = (Some(bytes), Some(bytes));
+    let current = Some(bytes);
+    let maximum = Some(bytes);
     let lower = move || {
         Ok(rustix::process::setrlimit(
             Resource::Fsize,

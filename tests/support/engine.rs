@@ -65,7 +65,8 @@ pub fn exchange(
             break;
         }
     }
-    let (mut rest, mut replies) = (&out[..], Vec::new());
+    let mut rest = &out[..];
+    let mut replies = Vec::new();
     while !rest.is_empty() {
         replies.push(Value::read_from(&mut rest).unwrap());
     }

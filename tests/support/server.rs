@@ -299,7 +299,9 @@ impl Server {
 fn listener_in(row: &str) -> Option<(PathBuf, SocketAddr)> {
     const LISTEN: &str = "0A";
     let fields: Vec<&str> = row.split_whitespace().take(10).collect();
-    let (address, state, inode) = (fields.get(1)?, fields.get(3)?, fields.get(9)?);
+    let address = fields.get(1)?;
+    let state = fields.get(3)?;
+    let inode = fields.get(9)?;
     let (ip, port) = address.split_once(':').filter(|_| *state == LISTEN)?;
     // The address is printed as 32-bit words in the machine's byte order.
     let mut octets = Vec::new();

@@ -8,7 +8,8 @@ use super::{Client, Server, Value};
 
 /// Writes whose effects depend on chance, the clock or several shards.
 fn write_some(client: &mut Client, rng: &mut fastrand::Rng) {
-    let (a, b) = (rng.u8(..50), rng.u8(..50));
+    let a = rng.u8(..50);
+    let b = rng.u8(..50);
     let lines = [
         format!("SELECT {}", a % 2),
         format!("SADD set:{a} {a} {b} x"),
@@ -43,7 +44,8 @@ pub fn while_writing<T>(server: &Server, work: impl FnOnce() -> T) -> T {
     let is_done = &AtomicBool::new(false);
     thread::scope(|scope| {
         for seed in 0..2 {
-            let (mut client, mut rng) = (server.client(), fastrand::Rng::with_seed(seed));
+            let mut client = server.client();
+            let mut rng = fastrand::Rng::with_seed(seed);
             scope.spawn(move || {
                 while !is_done.load(Relaxed) {
                     write_some(&mut client, &mut rng);

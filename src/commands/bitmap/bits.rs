@@ -112,7 +112,9 @@ fn bitpos(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let index = |at| (at < args.len()).then(|| args.int(at)).transpose();
-    let (first, unit, last) = (index(3)?, unit(&args, 5)?, index(4)?);
+    let first = index(3)?;
+    let unit = unit(&args, 5)?;
+    let last = index(4)?;
     let Some(bytes) = db.get::<Str>(args.key(1))? else {
         return reply.int(if wanted { -1 } else { 0 });
     };

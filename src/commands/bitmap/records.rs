@@ -13,8 +13,10 @@ pub(super) fn log_bitop(db: &mut Db, args: Args, operation: Operation) {
     if matches!(operation, And | Or | Xor | Not) {
         return;
     }
-    let (destination, sources) = (args.get(2), args.from(3).collect::<Vec<_>>());
-    let (first, others) = (sources[0], &sources[1..]);
+    let destination = args.get(2);
+    let sources = args.from(3).collect::<Vec<_>>();
+    let first = sources[0];
+    let others = &sources[1..];
     let mut log = BitopLog {
         db,
         destination,
@@ -38,7 +40,8 @@ pub(super) fn log_bitop(db: &mut Db, args: Args, operation: Operation) {
         _ => {
             debug_assert_eq!(operation, One);
             let seen = log.partial("OR", &sources[..2]);
-            let (repeated, shared) = (log.partial("AND", &sources[..2]), log.new_scratch_key());
+            let repeated = log.partial("AND", &sources[..2]);
+            let shared = log.new_scratch_key();
             for source in &sources[2..] {
                 log.bitop("AND", &shared, &[&seen, source]);
                 log.bitop("OR", &repeated, &[&repeated, &shared]);

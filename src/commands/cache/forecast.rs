@@ -19,7 +19,8 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn forecast(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (mut interval, mut count) = (60_000, 60);
+    let mut interval = 60_000;
+    let mut count = 60;
     let mut options = args.options(1);
     while let Some(option) = options.keyword() {
         match &*option {
@@ -28,10 +29,12 @@ fn forecast(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let (index, now) = (db.index(), db.now());
+    let index = db.index();
+    let now = db.now();
     let horizon = now.saturating_add(interval.saturating_mul(count));
     let expiring: usize = db.parts(index).map(|part| part.expiring()).sum();
-    let (mut counts, mut cohorts) = (vec![0.0; count as usize], Vec::new());
+    let mut counts = vec![0.0; count as usize];
+    let mut cohorts = Vec::new();
     for shard in db.shards() {
         let samples =
             (FORECAST_SAMPLES * shard.database(index).expiring()).div_ceil(expiring.max(1));

@@ -101,7 +101,9 @@ fn busy(reply: Reply) -> Outcome {
 }
 
 fn get(db: &mut Db, args: Args, reply: Reply, caller: Caller) -> Outcome {
-    let (mut lease, mut wait, mut refresh) = (DEFAULT_LEASE, 0, 0);
+    let mut lease = DEFAULT_LEASE;
+    let mut wait = 0;
+    let mut refresh = 0;
     let mut options = args.options(2);
     while let Some(option) = options.keyword() {
         match &*option {
@@ -111,7 +113,8 @@ fn get(db: &mut Db, args: Args, reply: Reply, caller: Caller) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let (key, now) = (args.key(1), db.now());
+    let key = args.key(1);
+    let now = db.now();
     let until = Deadline(now + lease.min(MAX_LEASE));
     let may_lease = |db: &mut Db| caller == Caller::Loader && db.check_memory().is_ok();
     let is_ageing = |deadline: Deadline| deadline.0 < now + refresh;
@@ -160,7 +163,8 @@ fn redeem(db: &mut Db, args: &Args) -> bool {
 }
 
 fn set(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (mut lifetime, mut percent) = (Lifetime::Unstated, None);
+    let mut lifetime = Lifetime::Unstated;
+    let mut percent = None;
     let mut options = args.options(4);
     while let Some(option) = options.keyword() {
         match (&*option, lifetime) {
@@ -216,7 +220,8 @@ mod tests {
 
     #[test]
     fn no_lease_lasts_longer_than_ten_minutes() {
-        let (router, settings) = (Router::new(1, [1, 2, 3, 4]), Settings::default());
+        let router = Router::new(1, [1, 2, 3, 4]);
+        let settings = Settings::default();
         let mut shards = [Box::new(Keyspace::new(
             ShardId(0),
             router.clone(),
@@ -227,7 +232,8 @@ mod tests {
             request.push(word.as_bytes());
         }
         for (now, status) in [(1, "+miss"), (600_001, "+busy"), (600_002, "+miss")] {
-            let (mut db, mut out) = (Db::new(&mut shards, &settings, now), Vec::new());
+            let mut db = Db::new(&mut shards, &settings, now);
+            let mut out = Vec::new();
             let args = Args::new(&request.bytes, &request.spans, &router);
             write_reply(&mut out, Protocol::Resp2, |reply| {
                 get(&mut db, args, reply, Caller::Loader)

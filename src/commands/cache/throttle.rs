@@ -35,7 +35,8 @@ struct Bucket {
 impl Bucket {
     /// Fails if the rate is over one a nanosecond, or a time would not fit a signed integer.
     fn new(burst: u64, count: u64, seconds: u64, now: Nanos) -> Option<Self> {
-        let (size, interval) = (burst + 1, seconds.checked_mul(SECOND)? / count);
+        let size = burst + 1;
+        let interval = seconds.checked_mul(SECOND)? / count;
         let depth = interval.checked_mul(size)?;
         let fits = interval > 0 && i64::try_from(now.checked_add(depth)?).is_ok();
         fits.then_some(Self {

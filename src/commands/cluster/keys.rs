@@ -36,7 +36,8 @@ pub fn slot_stats(context: &Context, db: &mut Db, args: Args, reply: Reply) -> O
     let slots = served.iter().filter_map(|number| Slot::new(number.into()));
     let counts = slots.map(|slot| (slot.index(), db.count_in_slot(slot)));
     let rows: Vec<_> = if args.is(2, "slotsrange") && args.len() == 5 {
-        let (first, last) = (parse_slot(args.get(3))?, parse_slot(args.get(4))?);
+        let first = parse_slot(args.get(3))?;
+        let last = parse_slot(args.get(4))?;
         if first > last {
             return Err(format!(
                 "ERR Start slot number {first} is greater than end slot number {last}"
@@ -74,7 +75,9 @@ fn rank(args: &Args, mut rows: Vec<(usize, usize)>) -> Result<Vec<(usize, usize)
     } else if !args.is(3, "key-count") {
         return Err(Error::new("ERR Unrecognized sort metric for ORDERBY."));
     }
-    let (mut limit, mut is_rising, mut options) = (None, None, args.options(4));
+    let mut limit = None;
+    let mut is_rising = None;
+    let mut options = args.options(4);
     while let Some(keyword) = options.keyword() {
         let is_repeated =
             match &*keyword {

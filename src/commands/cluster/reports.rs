@@ -95,7 +95,8 @@ pub fn info(context: &Context, _: Args, reply: Reply) -> Outcome {
 
 pub fn links(context: &Context, _: Args, reply: Reply) -> Outcome {
     let membership = membership(context)?;
-    let (view, unsent) = (membership.view(), membership.unsent());
+    let view = membership.view();
+    let unsent = membership.unsent();
     let both = view
         .nodes()
         .flat_map(|node| [(node, "to", node.outbound), (node, "from", node.inbound)]);

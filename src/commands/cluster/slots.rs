@@ -38,7 +38,8 @@ fn parse_slots(
     let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
     let mut is_named = vec![false; SLOTS.into()];
     for range in numbers.chunks(width) {
-        let (first, last) = (range[0], range[width - 1]);
+        let first = range[0];
+        let last = range[width - 1];
         if first > last {
             return Err(format!(
                 "ERR start slot number {first} is greater than end slot number {last}"

@@ -96,7 +96,8 @@ fn setname(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn setinfo(context: &Context, args: Args, reply: Reply) -> Outcome {
-    let (attribute, value) = (args.get(2), args.get(3));
+    let attribute = args.get(2);
+    let value = args.get(3);
     let mut names = context.client.names();
     let field = match &*Keyword::new(attribute) {
         b"LIB-NAME" => &mut names.library,

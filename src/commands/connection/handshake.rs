@@ -46,7 +46,9 @@ fn auth(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn log_in(context: &Context, args: &Args, name: &[u8], password: &[u8]) -> Result<(), Error> {
-    let (acl, client, password) = (&context.server.acl, context.client, Password::new(password));
+    let acl = &context.server.acl;
+    let client = context.client;
+    let password = Password::new(password);
     if acl.log_in(client, name, |user| user.accepts(&password)) {
         return Ok(());
     }
@@ -80,7 +82,8 @@ fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
             ));
         }
     };
-    let (mut credentials, mut name) = (None, None);
+    let mut credentials = None;
+    let mut name = None;
     let mut options = args.options(2);
     while let Some(option) = options.keyword() {
         match &*option {

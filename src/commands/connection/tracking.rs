@@ -22,7 +22,8 @@ struct Request {
 
 impl Request {
     fn parse(context: &Context, args: &Args) -> Result<Self, Error> {
-        let (mut request, mut words) = (Self::default(), args.options(3));
+        let mut request = Self::default();
+        let mut words = args.options(3);
         while let Some(word) = words.keyword() {
             match &*word {
                 b"BCAST" => request.options |= Options::BCAST,
@@ -104,7 +105,8 @@ impl Request {
 fn overlapping(prefixes: &[Prefix]) -> Vec<bool> {
     let mut order: Vec<_> = (0..prefixes.len()).collect();
     order.sort_unstable_by_key(|&at| &prefixes[at]);
-    let (mut overlapping, mut root) = (vec![false; prefixes.len()], None::<usize>);
+    let mut overlapping = vec![false; prefixes.len()];
+    let mut root = None::<usize>;
     for at in order {
         match root.filter(|&root| prefixes[at].starts_with(&prefixes[root])) {
             Some(root) => (overlapping[root], overlapping[at]) = (true, true),
@@ -127,7 +129,8 @@ pub fn tracking(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Out
 }
 
 fn start(db: &mut Db, client: &Client, mut request: Request) -> Result<(), Error> {
-    let (current, mut prefixes) = (client.tracking.options(), client.tracking.prefixes());
+    let current = client.tracking.options();
+    let mut prefixes = client.tracking.prefixes();
     request.check_options(current)?;
     request.check_prefixes(&prefixes)?;
     if request.options.contains(Options::BCAST) && request.prefixes.is_empty() {

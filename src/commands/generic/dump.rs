@@ -107,7 +107,8 @@ impl RestoreOptions {
 }
 
 fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (key, limits) = (args.key(1), db.limits());
+    let key = args.key(1);
+    let limits = db.limits();
     let options = RestoreOptions::parse(args)?;
     if !options.replaces && db.check::<Any>(key)?.is_some() {
         return Err(Error::new("BUSYKEY Target key name already exists."));

@@ -37,15 +37,13 @@ struct Options {
 
 impl Options {
     fn parse(args: &Args) -> Result<Self, Error> {
-        let (mut options, mut at) = (
-            Self {
-                is_copy: false,
-                replaces: false,
-                credentials: 0..0,
-                keys: 3..4,
-            },
-            6,
-        );
+        let mut options = Self {
+            is_copy: false,
+            replaces: false,
+            credentials: 0..0,
+            keys: 3..4,
+        };
+        let mut at = 6;
         while at < args.len() {
             let word = Keyword::new(args.get(at));
             at += 1;
@@ -76,7 +74,8 @@ fn migrate(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
         credentials,
         keys,
     } = Options::parse(&args)?;
-    let (millis, target_db) = (args.int(5)?, args.int(4)?);
+    let millis = args.int(5)?;
+    let target_db = args.int(4)?;
     let mut keys: Vec<_> = keys.map(|at| args.get(at).to_vec()).collect();
     keys.sort_unstable();
     keys.dedup();

@@ -70,10 +70,8 @@ fn string_encoding(entry: Entry) -> &'static str {
 }
 
 fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (meter, is_counted) = (
-        db.exec().meter(),
-        db.settings().eviction.order() == Order::Lfu,
-    );
+    let meter = db.exec().meter();
+    let is_counted = db.settings().eviction.order() == Order::Lfu;
     match db.inspect_quietly(args.key(2)) {
         Some(entry) if is_counted => reply.int(meter.frequency(entry.stamp()).into()),
         Some(_) => Err(untracked("not selected, access frequency")),
@@ -82,10 +80,8 @@ fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn idle_time(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (meter, is_counted) = (
-        db.exec().meter(),
-        db.settings().eviction.order() == Order::Lfu,
-    );
+    let meter = db.exec().meter();
+    let is_counted = db.settings().eviction.order() == Order::Lfu;
     match db.inspect_quietly(args.key(2)) {
         Some(_) if is_counted => Err(untracked("selected, idle time")),
         Some(entry) => reply.int((meter.idle_ms(entry.stamp()) / 1000) as i64),

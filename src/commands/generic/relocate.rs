@@ -46,7 +46,8 @@ fn rename(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn renamenx(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (from, to) = (args.key(1), args.key(2));
+    let from = args.key(1);
+    let to = args.key(2);
     db.check::<Any>(from)?.ok_or(Error::NO_SUCH_KEY)?;
     let is_free = db.check::<Any>(to)?.is_none();
     if is_free {
@@ -104,7 +105,8 @@ pub(super) fn order_arrival(notices: &mut [Notice]) {
 }
 
 fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (mut target_db, mut replace) = (db.index(), false);
+    let mut target_db = db.index();
+    let mut replace = false;
     let mut options = args.options(3);
     while let Some(option) = options.keyword() {
         match &*option {
@@ -117,7 +119,8 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         db.settings()
             .check_standalone("Copying to another database")?;
     }
-    let (from, to) = (args.key(1), args.key(2));
+    let from = args.key(1);
+    let to = args.key(2);
     if target_db == db.index() && from.name == to.name {
         return Err(SAME_OBJECT);
     }
@@ -144,11 +147,9 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn move_to_db(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.settings().check_standalone("MOVE")?;
-    let (key, source_db, target_db) = (
-        args.key(1),
-        db.index(),
-        parse_db_index(args.get(2), db.settings())?,
-    );
+    let key = args.key(1);
+    let source_db = db.index();
+    let target_db = parse_db_index(args.get(2), db.settings())?;
     if source_db == target_db {
         return Err(SAME_OBJECT);
     }

@@ -61,7 +61,9 @@ fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let parts = db.parts(db.index());
     let shards = parts.len() as u64;
     reply_with_page(reply, |items| {
-        let (mut within, mut visited, mut listed) = (cursor / shards, 0, 0);
+        let mut within = cursor / shards;
+        let mut visited = 0;
+        let mut listed = 0;
         for (shard, part) in (0..).zip(parts).skip((cursor % shards) as usize) {
             if visited >= options.count && !part.is_empty() {
                 return (shard, listed);

@@ -20,7 +20,8 @@ const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 /// Reads a longitude and the latitude after it.
 #[inline]
 fn parse_point(args: &Args, at: usize) -> Result<Point, Error> {
-    let (longitude, latitude) = (args.double(at)?, args.double(at + 1)?);
+    let longitude = args.double(at)?;
+    let latitude = args.double(at + 1)?;
     Point::new(longitude, latitude).ok_or_else(|| {
         format!("ERR invalid longitude,latitude pair {longitude:.6},{latitude:.6}").into()
     })
@@ -48,7 +49,8 @@ fn write_point(out: &mut Encoder, point: Point) {
 /// Writes a string with four decimals.
 fn write_distance(out: &mut Encoder, distance: f64) {
     let mut text = [b'.'; 24];
-    let (point, mut start) = (text.len() - 5, text.len());
+    let point = text.len() - 5;
+    let mut start = text.len();
     let mut digits = (distance * 10_000.0).round_ties_even() as u64;
     while digits > 0 || start >= point {
         start -= 1;

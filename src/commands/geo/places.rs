@@ -34,7 +34,9 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn geoadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (mut may_add, mut may_move, mut counts_moves) = (true, true, false);
+    let mut may_add = true;
+    let mut may_move = true;
+    let mut counts_moves = false;
     let mut first = 2;
     loop {
         if args.is(first, "NX") {

@@ -119,7 +119,8 @@ impl Query {
             GeoVariant::Radius(GeoAccess::MayStore)
                 | GeoVariant::RadiusByMember(GeoAccess::MayStore)
         );
-        let (mut from_member, mut from_point) = (false, false);
+        let mut from_member = false;
+        let mut from_point = false;
         let mut at = form.first_option();
         while at < args.len() {
             let option = Keyword::new(args.get(at));

@@ -103,7 +103,8 @@ struct Place<'a> {
 }
 
 fn search(db: &mut Db, args: Args, reply: Reply, form: GeoVariant) -> Outcome {
-    let (limits, is_logging) = (db.limits(), db.is_logging());
+    let limits = db.limits();
+    let is_logging = db.is_logging();
     let set = db.get::<SortedSet>(args.key(form.source()))?;
     let query = Query::parse(&args, form, set)?;
     let places = find(&query, set);
@@ -113,10 +114,8 @@ fn search(db: &mut Db, args: Args, reply: Reply, form: GeoVariant) -> Outcome {
     let doubtful = set
         .filter(|_| is_logging && args.from(1).all(is_read_alike))
         .and_then(|set| doubtful_members(&query, set, &places));
-    let (count, result) = (
-        places.len(),
-        Object::SortedSet(collect(&query, places, limits)),
-    );
+    let count = places.len();
+    let result = Object::SortedSet(collect(&query, places, limits));
     let event = Event::sorted_set(match form {
         GeoVariant::SearchStore => "geosearchstore",
         _ => "georadiusstore",

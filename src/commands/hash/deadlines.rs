@@ -315,7 +315,8 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
 
     let fate = Fate::at(deadline, clock);
     edit.set_event(fate.event());
-    let (mut out, mut touched) = (reply.array(list.count), Touched::new(&edit));
+    let mut out = reply.array(list.count);
+    let mut touched = Touched::new(&edit);
     edit.attempt(|hash| {
         hash.allow_deadlines();
         let mut changed = false;
@@ -359,7 +360,8 @@ fn report(db: &mut Db, args: Args, reply: Reply, scale: Scale) -> Outcome {
 fn hpersist(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut edit = db.edit::<Hash>(args.key(1), HPERSIST)?;
     let fields = trailing_fields(&args)?;
-    let (mut out, mut touched) = (reply.array(fields.len()), Touched::new(&edit));
+    let mut out = reply.array(fields.len());
+    let mut touched = Touched::new(&edit);
     for field in fields {
         if edit.exists() && touched.note(field, edit.attempt(|hash| hash.persist(field))) {
             out.int(CHANGED);
@@ -392,7 +394,8 @@ fn hgetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
     let fate = time.fate.unwrap_or(Fate::Keep);
     edit.set_event(fate.event());
-    let (mut values, mut touched) = (reply.array(list.count), Touched::new(&edit));
+    let mut values = reply.array(list.count);
+    let mut touched = Touched::new(&edit);
     edit.attempt(|hash| {
         if fate != Fate::Keep {
             hash.allow_deadlines();
@@ -438,7 +441,8 @@ fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.flag(false);
     }
     edit.add_event(time.fate.map_or(Event::NONE, Fate::event));
-    let (fate, mut touched) = (time.fate.unwrap_or(Fate::Persist), Touched::new(&edit));
+    let fate = time.fate.unwrap_or(Fate::Persist);
+    let mut touched = Touched::new(&edit);
     let hash = edit.change();
     hash.prepare(list.count, limits);
     if time.fate.is_some_and(|fate| fate != Fate::Keep) {

@@ -84,21 +84,25 @@ fn set_fields(db: &mut Db, args: Args, command: &str) -> Result<usize, Error> {
     }
     let limits = db.limits();
     let mut edit = db.edit::<Hash>(args.key(1), HSET)?;
-    let (hash, pairs) = (edit.change(), args.pairs(2));
+    let hash = edit.change();
+    let pairs = args.pairs(2);
     hash.prepare(pairs.len(), limits);
     let added = pairs.filter(|(field, value)| hash.insert(field, value, limits));
     Ok(added.count())
 }
 
 fn hsetnx(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (field, limits) = (args.get(2), db.limits());
+    let field = args.get(2);
+    let limits = db.limits();
     let mut edit = db.edit::<Hash>(args.key(1), HSET)?;
     let absent = edit.get().is_none_or(|hash| hash.get(field).is_none());
     reply.flag(absent && edit.change().insert(field, args.get(3), limits))
 }
 
 fn hincrby(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (field, step, limits) = (args.get(2), args.int(3)?, db.limits());
+    let field = args.get(2);
+    let step = args.int(3)?;
+    let limits = db.limits();
     let mut edit = db.edit::<Hash>(args.key(1), Event::hash("hincrby"))?;
     let old = edit.get().and_then(|hash| hash.get(field));
     let old = old.map_or(Some(0), parse_int);
@@ -115,7 +119,8 @@ fn hincrby(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn hincrbyfloat(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (field, limits) = (args.get(2), db.limits());
+    let field = args.get(2);
+    let limits = db.limits();
     let step = LongDouble::parse(args.get(3)).ok_or(Error::NOT_FLOAT)?;
     if !step.is_finite() {
         return Err(Error::new("ERR value is NaN or Infinity"));

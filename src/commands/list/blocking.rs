@@ -53,7 +53,8 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn pop(db: &mut Db, args: Args, reply: Reply, end: End) -> Outcome {
-    let (keys, limits) = (1..args.len() - 1, db.limits());
+    let keys = 1..args.len() - 1;
+    let limits = db.limits();
     let deadline = parse_timeout(args.get(keys.end), db.now())?;
     for key in args.keys(keys.clone()) {
         let mut list = db.edit::<List>(key, pop_event(end))?;
@@ -82,7 +83,8 @@ fn blmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn blmove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (from, to) = (parse_end(args.get(3))?, parse_end(args.get(4))?);
+    let from = parse_end(args.get(3))?;
+    let to = parse_end(args.get(4))?;
     transfer(db, args, reply, from, to)
 }
 

@@ -77,7 +77,8 @@ fn lrem(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn ltrim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (first, last) = (args.int(2)?, args.int(3)?);
+    let first = args.int(2)?;
+    let last = args.int(3)?;
     let limits = db.limits();
     let mut key = db.edit::<List>(args.key(1), Event::list("ltrim"))?;
     if key.exists() {

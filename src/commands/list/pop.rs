@@ -154,7 +154,8 @@ fn lmpop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn lmove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (from, to) = (parse_end(args.get(3))?, parse_end(args.get(4))?);
+    let from = parse_end(args.get(3))?;
+    let to = parse_end(args.get(4))?;
     let moved = move_element(db, (args.key(1), from), (args.key(2), to))?;
     reply.bulk_or_null(moved.as_deref())
 }

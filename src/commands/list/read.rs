@@ -45,7 +45,8 @@ fn lindex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn lrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (first, last) = (args.int(2)?, args.int(3)?);
+    let first = args.int(2)?;
+    let last = args.int(3)?;
     let Some(list) = db.get::<List>(args.key(1))? else {
         return reply.array(0).done();
     };
@@ -57,7 +58,9 @@ fn lrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn lpos(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let unless_zero = |limit| if limit == 0 { usize::MAX } else { limit };
-    let (mut rank, mut count, mut within) = (1, None, usize::MAX);
+    let mut rank = 1;
+    let mut count = None;
+    let mut within = usize::MAX;
     let mut options = args.options(3);
     while let Some(option) = options.keyword() {
         match &*option {

@@ -114,7 +114,8 @@ pub fn announce(context: &StepContext, notices: impl Iterator<Item = Notice>) {
     let chosen = context.config.data.events;
     let mut channel = smallvec::SmallVec::<[u8; 128]>::new();
     for Notice { event, db, key } in notices {
-        let (key, event) = (key.borrow().name, event.name.as_bytes());
+        let key = key.borrow().name;
+        let event = event.name.as_bytes();
         let forms = [
             (EventClass::KEYSPACE, b"__keyspace@", key, event),
             (EventClass::KEYEVENT, b"__keyevent@", event, key),

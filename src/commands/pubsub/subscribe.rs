@@ -84,7 +84,8 @@ fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outco
         .data
         .eviction
         .check_interests((context.server.stats.subscription_bytes.get() + added) as usize)?;
-    let (mut broker, mut out) = (context.server.clients.broker(), reply.unbounded().encoder());
+    let mut broker = context.server.clients.broker();
+    let mut out = reply.unbounded().encoder();
     for name in args.from(1) {
         broker.subscribe(topic, name, context.client);
         confirm(&mut out, &args, Some(name), topic, context.client);
@@ -93,7 +94,8 @@ fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outco
 }
 
 fn unsubscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
-    let (mut broker, mut out) = (context.server.clients.broker(), reply.unbounded().encoder());
+    let mut broker = context.server.clients.broker();
+    let mut out = reply.unbounded().encoder();
     let all = if args.len() == 1 {
         broker.subscriptions_of(topic, context.client)
     } else {

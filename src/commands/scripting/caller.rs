@@ -51,7 +51,8 @@ impl<'a, 'd> Caller<'a, 'd> {
 
     #[inline]
     fn check(&mut self, command: &CommandSpec, args: &Args) -> Result<(), Refusal> {
-        let (context, client) = (self.context, self.context.client);
+        let context = self.context;
+        let client = self.context.client;
         let user = client.is_restricted().then(|| client.user());
         let checks = Checks {
             context,
@@ -80,7 +81,8 @@ impl<'a, 'd> Caller<'a, 'd> {
         command: &CommandSpec,
         args: &Args,
     ) -> Result<(), Refusal> {
-        let (mut present, mut missing) = (0, 0);
+        let mut present = 0;
+        let mut missing = 0;
         command.for_each_key(args, |at, _| match self.db.check::<Any>(args.key(at)) {
             Ok(Some(_)) => present += 1,
             _ => missing += 1,
@@ -91,7 +93,8 @@ impl<'a, 'd> Caller<'a, 'd> {
 
     #[inline]
     fn execute(&mut self, command: &CommandSpec, args: Args, reply: Reply) -> Outcome {
-        let (context, entry) = (self.context, entry_of(command));
+        let context = self.context;
+        let entry = entry_of(command);
         let handler = match entry.read_only_handler {
             Some(handler) if self.rights.writes == Writes::Forbidden => handler,
             _ => entry.handler_for(context, context.client, &args),
@@ -109,7 +112,8 @@ impl<'a, 'd> Caller<'a, 'd> {
 
     #[inline]
     fn observe(&self, call: &Call) {
-        let (context, diagnostics) = (self.context, &self.context.server.diagnostics);
+        let context = self.context;
+        let diagnostics = &self.context.server.diagnostics;
         let tracked = context
             .config
             .monitoring
@@ -137,10 +141,8 @@ const WRONG_ARITY: Error = Error::new("ERR Wrong number of args calling Redis co
 
 impl Host for Caller<'_, '_> {
     fn call(&mut self, request: &StoredRequests, protocol: Protocol, out: &mut Vec<u8>) {
-        let (args, calls) = (
-            Args::new(&request.bytes, &request.spans, self.router),
-            &self.context.poster.calls,
-        );
+        let args = Args::new(&request.bytes, &request.spans, self.router);
+        let calls = &self.context.poster.calls;
         let found = Registry::served().identify(&args).ok();
         let checked = match found {
             None => Err(Error::new("ERR Unknown Redis command called from script")),
@@ -156,7 +158,8 @@ impl Host for Caller<'_, '_> {
                 return Encoder::new(out, protocol).error(&error);
             }
         };
-        let (selected, mut stopwatch) = (self.selected, Stopwatch::start());
+        let selected = self.selected;
+        let mut stopwatch = Stopwatch::start();
         self.db.select(selected);
         let room = self.context.lua_memory_limit();
         let blame_lua = |error: Error| {

@@ -131,7 +131,9 @@ fn flush(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn list(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (mut has_code, mut pattern, mut options) = (false, None, args.options(2));
+    let mut has_code = false;
+    let mut pattern = None;
+    let mut options = args.options(2);
     while let Some(option) = options.keyword() {
         match &*option {
             b"WITHCODE" if !has_code => has_code = true,
@@ -212,10 +214,8 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
 }
 
 fn stats(context: &Context, _: Args, reply: Reply) -> Outcome {
-    let (running, figures) = (
-        &context.server.scripting.running,
-        &context.server.scripting.figures,
-    );
+    let running = &context.server.scripting.running;
+    let figures = &context.server.scripting.figures;
     let mut out = reply.map(2);
     match running.progress() {
         None => out.field("running_script").null(),

@@ -56,7 +56,8 @@ const fn reading(name: &'static str, handler: ServerHandler) -> Command {
 /// The flags of the program that a command would run, as far as they can be told without waiting.
 #[cold]
 pub fn script_flags(scripting: &Scripting, command: &CommandSpec, args: &Args) -> ScriptFlags {
-    let (name, programs) = (args.get(1), || scripting.programs_if_idle());
+    let name = args.get(1);
+    let programs = || scripting.programs_if_idle();
     let declared = match command.program {
         Some(ProgramName::Source) => of_script(name).ok().map(|(flags, _)| flags),
         Some(ProgramName::Digest) => Sha::parse(name).and_then(|sha| programs()?.cache.flags(sha)),
@@ -72,7 +73,8 @@ pub fn script_flags(scripting: &Scripting, command: &CommandSpec, args: &Args) -
 fn eval(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let command = announce(context, db, &args);
     let keys = key_count(&args, Error::NOT_INTEGER)?;
-    let (scripting, limit) = (&context.server.scripting, context.lua_memory_limit());
+    let scripting = &context.server.scripting;
+    let limit = context.lua_memory_limit();
     let mut programs = scripting.programs();
     let (sha, evicted) = programs
         .cache
@@ -138,7 +140,8 @@ fn run(
     (args, keys): (&Args, usize),
     reply: Reply,
 ) -> Outcome {
-    let (flags, is_read_only) = (program.flags, command.flags.contains(Flags::READONLY));
+    let flags = program.flags;
+    let is_read_only = command.flags.contains(Flags::READONLY);
     if !flags.contains(ScriptFlags::ALLOW_STALE)
         && context.server.status.get().contains(StatusFlags::STALE)
     {
@@ -174,10 +177,8 @@ fn run(
         memory_limit: context.lua_memory_limit(),
     };
     // The limit on Lua's memory bounds it.
-    let (mut out, mut caller) = (
-        reply.unbounded().encoder(),
-        Caller::new(context, db, args.router(), writes),
-    );
+    let mut out = reply.unbounded().encoder();
+    let mut caller = Caller::new(context, db, args.router(), writes);
     if context.config.cluster.is_enabled {
         caller.rights.slot = (keys > 0).then(|| Slot::of(args.get(3)));
         caller.rights.may_cross_slots =

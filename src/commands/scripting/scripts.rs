@@ -47,7 +47,8 @@ pub const fn ordered(name: &'static str, arity: i32, handler: ServerHandler) -> 
 }
 
 fn load(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (scripting, limit) = (&context.server.scripting, context.lua_memory_limit());
+    let scripting = &context.server.scripting;
+    let limit = context.lua_memory_limit();
     let (sha, evicted) = scripting
         .programs()
         .cache
@@ -57,10 +58,8 @@ fn load(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn exists(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (programs, mut out) = (
-        context.server.scripting.programs(),
-        reply.array(args.len() - 2),
-    );
+    let programs = context.server.scripting.programs();
+    let mut out = reply.array(args.len() - 2);
     for digest in args.from(2) {
         out.int(
             Sha::parse(digest)

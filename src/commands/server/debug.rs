@@ -66,7 +66,8 @@ fn debug(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn object(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (meter, limits) = (db.exec().meter(), db.limits());
+    let meter = db.exec().meter();
+    let limits = db.limits();
     let entry = db
         .inspect_quietly(args.key(2))
         .ok_or(Error::new("ERR no such key"))?;

@@ -137,12 +137,10 @@ fn get(context: &Context, _: Args, reply: Reply) -> Outcome {
     let Some(tracking) = &*latest else {
         return reply.null();
     };
-    let (start, end) = (
-        tracking.start,
-        tracking
-            .end
-            .unwrap_or_else(|| Reading::of(&context.observation())),
-    );
+    let start = tracking.start;
+    let end = tracking
+        .end
+        .unwrap_or_else(|| Reading::of(&context.observation()));
     let spent = |figure: fn(Reading) -> u64| figure(end).saturating_sub(figure(start));
     let mut figures = vec![
         ("all-commands-all-slots-us", tracking.nanos / 1000),

@@ -55,7 +55,8 @@ fn doctor(context: &Context, _: Args, reply: Reply) -> Outcome {
         threshold => format!("Events of {threshold} ms or more are recorded.\n"),
     };
     for (name, series) in &context.server.diagnostics.events().0 {
-        let (count, longest) = (series.samples.len() as u64, series.longest);
+        let count = series.samples.len() as u64;
+        let longest = series.longest;
         let average = millis(series).sum::<u64>() / count;
         let advice = match *name {
             "command" => "SLOWLOG GET names the commands",
@@ -73,17 +74,14 @@ fn graph(context: &Context, args: Args, reply: Reply) -> Outcome {
     let events = context.server.diagnostics.events();
     let missing = || Error::quoting("ERR No samples available for event '", args.get(2), "'");
     let series = events.find(args.get(2)).ok_or_else(missing)?;
-    let (high, low) = (
-        millis(series).max().unwrap_or(1),
-        millis(series).min().unwrap_or(0),
-    );
-    let (name, longest) = (args.get(2).escape_ascii(), series.longest);
+    let high = millis(series).max().unwrap_or(1);
+    let low = millis(series).min().unwrap_or(0);
+    let name = args.get(2).escape_ascii();
+    let longest = series.longest;
     let mut text = format!("{name} - high {high} ms, low {low} ms (all time high {longest} ms)\n");
     for &(second, millis) in &series.samples {
-        let (age, bar) = (
-            (context.now() / 1000).saturating_sub(second),
-            "#".repeat((millis * BAR_WIDTH).div_ceil(high) as usize),
-        );
+        let age = (context.now() / 1000).saturating_sub(second);
+        let bar = "#".repeat((millis * BAR_WIDTH).div_ceil(high) as usize);
         _ = writeln!(text, "{age:>6} s ago {millis:>6} ms {bar}");
     }
     reply.text(text.as_bytes())

@@ -98,7 +98,8 @@ fn replicaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome
 }
 
 fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
-    let (state, mut out) = (context.server.replication.state(), reply.encoder());
+    let state = context.server.replication.state();
+    let mut out = reply.encoder();
     let offset = state.history.offset() as i64;
     if let Some(upstream) = &state.upstream {
         out.array(5);
@@ -204,15 +205,13 @@ fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
 }
 
 fn parse_handover(args: &Args, context: &Context) -> Result<Handover, Error> {
-    let (mut handover, mut at) = (
-        Handover {
-            heir: None,
-            deadline: None,
-            is_forced: false,
-            offset: None,
-        },
-        1,
-    );
+    let mut handover = Handover {
+        heir: None,
+        deadline: None,
+        is_forced: false,
+        offset: None,
+    };
+    let mut at = 1;
     while at < args.len() {
         at += match (&*Keyword::new(args.get(at)), args.len() - at) {
             (b"TIMEOUT", 2..) if handover.deadline.is_none() => {
@@ -259,7 +258,8 @@ fn replconf(context: &Context, args: Args, reply: Reply) -> Outcome {
     if args.len().is_multiple_of(2) {
         return Err(Error::SYNTAX);
     }
-    let (server, client) = (context.server, context.client);
+    let server = context.server;
+    let client = context.client;
     for (at, (name, value)) in (1..).step_by(2).zip(args.pairs(1)) {
         let offset_at = |at| parse_int(args.optional(at)?)?.try_into().ok();
         match &*Keyword::new(name) {

@@ -112,7 +112,8 @@ impl Operation {
 
 fn intersection<'a>(sets: &mut [Option<&'a Set>]) -> impl Iterator<Item = Member<'a>> {
     sets.sort_unstable_by_key(|set| set.map_or(0, Set::len));
-    let (smallest, others) = (sets[0], &sets[1..]);
+    let smallest = sets[0];
+    let others = &sets[1..];
     let members = smallest.into_iter().flat_map(Set::iter);
     members.filter(|&member| others.iter().flatten().all(|set| set.contains(member)))
 }
@@ -174,10 +175,8 @@ fn store(db: &mut Db, args: Args, reply: Reply, operation: Operation) -> Outcome
     let sets = db.get_all::<Set>(args.keys(2..args.len()))?;
     let mut members = Vec::new();
     operation.run(sets, |member| members.push(member));
-    let (result, count) = (
-        Object::Set(Set::from_distinct(&members, limits)),
-        members.len(),
-    );
+    let result = Object::Set(Set::from_distinct(&members, limits));
+    let count = members.len();
     db.destination(args.key(1), operation.event(), &result)?
         .put(result, None);
     reply.count(count)

@@ -107,7 +107,9 @@ fn srem(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn smove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (source, destination, member) = (args.key(1), args.key(2), args.get(3));
+    let source = args.key(1);
+    let destination = args.key(2);
+    let member = args.get(3);
     let Some(set) = db.check::<Set>(source)? else {
         return reply.flag(false);
     };
@@ -128,7 +130,9 @@ fn spop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         3 => Some(args.count(2, 0, Error::NOT_POSITIVE)?),
         _ => return Err(Error::SYNTAX),
     };
-    let (mut rng, limits, reply) = (db.rng(), db.limits(), reply.unbounded());
+    let mut rng = db.rng();
+    let limits = db.limits();
+    let reply = reply.unbounded();
     let mut edit = db.edit::<Set>(args.key(1), Event::set("spop"))?;
     let len = edit.get().map_or(0, Set::len);
     let (mut out, count) = match count {

@@ -107,7 +107,8 @@ fn add(db: &mut Db, args: Args, reply: Reply, mut modes: Modes) -> Outcome {
     let limits = db.limits();
     let increments = modes.contains(Modes::INCR);
     let event = Event::sorted_set(if increments { "zincr" } else { "zadd" });
-    let (mut added, mut last_score) = (0, None);
+    let mut added = 0;
+    let mut last_score = None;
     let changed = db.edit::<SortedSet>(args.key(1), event)?.attempt(|set| {
         set.prepare(pairs.len(), limits);
         let mut changed = 0;

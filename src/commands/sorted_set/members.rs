@@ -147,7 +147,8 @@ fn zscan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let options = ScanOptions::parse(&args, 3, |_, _| Ok(false))?;
     reply_with_page(reply, |out| {
         // A scan gives scores as strings in both protocols.
-        let (mut written, mut text) = (0, Vec::with_capacity(32));
+        let mut written = 0;
+        let mut text = Vec::with_capacity(32);
         let next = set.scan(cursor, options.count, |member, score| {
             if options.matches(member) {
                 text.clear();

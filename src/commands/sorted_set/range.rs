@@ -145,7 +145,9 @@ impl<'a> Query<'a> {
             RangeSyntax::Fixed(by, order) => (Some(by), Some(order)),
             RangeSyntax::Flexible | RangeSyntax::Store => (None, None),
         };
-        let (mut detail, mut offset, mut limit) = (Detail::Members, 0, -1);
+        let mut detail = Detail::Members;
+        let mut offset = 0;
+        let mut limit = -1;
         let mut options = args.options(first + 2);
         while let Some(option) = options.keyword() {
             match &*option {
@@ -159,7 +161,8 @@ impl<'a> Query<'a> {
                 _ => return Err(Error::SYNTAX),
             }
         }
-        let (by, order) = (by.unwrap_or(By::Rank), order.unwrap_or(Ascending));
+        let by = by.unwrap_or(By::Rank);
+        let order = order.unwrap_or(Ascending);
         if by == By::Rank && limit != -1 {
             return Err(Error::new(
                 "ERR syntax error, LIMIT is only supported in combination \
@@ -171,7 +174,8 @@ impl<'a> Query<'a> {
                 "ERR syntax error, WITHSCORES not supported in combination with BYLEX",
             ));
         }
-        let (mut min, mut max) = (args.get(first), args.get(first + 1));
+        let mut min = args.get(first);
+        let mut max = args.get(first + 1);
         if order == Descending && by != By::Rank {
             (min, max) = (max, min);
         }
@@ -210,8 +214,10 @@ fn list(db: &mut Db, args: Args, reply: Reply, form: RangeSyntax) -> Outcome {
 }
 
 fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (query, limits) = (Query::parse(&args, RangeSyntax::Store)?, db.limits());
-    let (mut entries, mut ranks) = (Vec::new(), 0..0);
+    let query = Query::parse(&args, RangeSyntax::Store)?;
+    let limits = db.limits();
+    let mut entries = Vec::new();
+    let mut ranks = 0..0;
     if let Some(set) = db.get::<SortedSet>(args.key(2))? {
         ranks = query.ranks(set);
         entries.extend(set.range(ranks.clone()));

@@ -47,7 +47,9 @@ impl<'a> Addition<'a> {
     #[inline]
     fn parse(args: Args<'a>, db: &Db) -> Result<Self, Error> {
         let mut trim = TrimOptions::new(db);
-        let (mut id, mut may_create, mut retry) = (NewId::Automatic, true, None);
+        let mut id = NewId::Automatic;
+        let mut may_create = true;
+        let mut retry = None;
         let mut words = args.options(2);
         while let Ok(word) = words.value()
             && word != b"*"
@@ -104,7 +106,8 @@ pub fn change_or_create<'a>(key: &'a mut Edit<Stream>, limits: &Limits) -> &'a m
 }
 
 fn xadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (limits, now) = (db.limits(), db.now());
+    let limits = db.limits();
+    let now = db.now();
     let addition = Addition::parse(args, db)?;
     let is_replaying = db.is_replaying();
     let fields = args.pairs(addition.fields);
@@ -164,7 +167,8 @@ fn xsetid(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let too_small =
         |bound| format!("ERR The ID specified in XSETID is smaller than {bound}").into();
     let last_id = ids::exact(args.get(2))?;
-    let (mut entries_added, mut max_deleted_id) = (None, StreamId::MIN);
+    let mut entries_added = None;
+    let mut max_deleted_id = StreamId::MIN;
     let mut options = args.options(3);
     while let Some(option) = options.keyword() {
         match &*option {

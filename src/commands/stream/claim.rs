@@ -74,14 +74,16 @@ pub fn open_group<'a>(db: &'a mut Db, args: Args<'a>) -> Result<Edit<'a, Stream>
 }
 
 fn xclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (now, is_replaying) = (db.now(), db.is_replaying());
+    let now = db.now();
+    let is_replaying = db.is_replaying();
     let mut key = open_group(db, args)?;
     let mut claim = Claim::new(args, now, "XCLAIM")?;
     let ids: Ids = args
         .from(5)
         .map_while(|text| ids::exact(text).ok())
         .collect();
-    let (mut force, mut last_id) = (false, StreamId::MIN);
+    let mut force = false;
+    let mut last_id = StreamId::MIN;
     let mut options = args.options(5 + ids.len());
     while let Some(option) = options.keyword() {
         let has_value = options.remaining() > 0;
@@ -165,7 +167,8 @@ fn xautoclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut key = open_group(db, args)?;
     let mut out = reply.array(3);
     as_member(&mut key, (args.get(2), args.get(3)), now, |member| {
-        let (mut idle, mut gone) = (Vec::new(), Ids::new());
+        let mut idle = Vec::new();
+        let mut gone = Ids::new();
         let mut next = StreamId::MIN;
         for (attempt, (id, delivery)) in member.group.pending_from(start).enumerate() {
             if attempt == most * ATTEMPTS_PER_CLAIM || idle.len() + gone.len() == most {

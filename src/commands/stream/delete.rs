@@ -62,7 +62,8 @@ fn xdelex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         // Dropping a reference is a change even where the entry itself is long gone.
         key.change();
     }
-    let (mut out, mut removal) = (reply.array(ids.len()), Removal::begin(&key));
+    let mut out = reply.array(ids.len());
+    let mut removal = Removal::begin(&key);
     for &id in &ids {
         let deleted = key.attempt(|stream| {
             let outcome = stream.delete(id, references);
@@ -88,7 +89,8 @@ fn xackdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return all_missing(positions.len(), reply);
     }
     let ids = ids::all(args, positions)?;
-    let (mut out, mut removal) = (reply.array(ids.len()), Removal::begin(&key));
+    let mut out = reply.array(ids.len());
+    let mut removal = Removal::begin(&key);
     for &id in &ids {
         let outcome = key.attempt(|stream| {
             let acknowledged = stream.with_group(name, |group, _| group.acknowledge(id))?;
@@ -113,7 +115,8 @@ fn xackdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 /// The policy on references, and the positions of the IDs.
 fn parse_options(args: Args, at: usize) -> Result<(References, Range<usize>), Error> {
-    let (mut references, mut positions) = (None, None);
+    let mut references = None;
+    let mut positions = None;
     let mut options = args.options(at);
     while let Some(option) = options.keyword() {
         if &*option == b"IDS" {

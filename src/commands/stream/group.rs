@@ -216,7 +216,8 @@ impl Placement {
 }
 
 fn create(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (placement, limits) = (Placement::parse(args)?, db.limits());
+    let placement = Placement::parse(args)?;
+    let limits = db.limits();
     let mut key = db.edit::<Stream>(args.key(2), group_event("xgroup-create"))?;
     if !key.exists() && !placement.make_stream {
         return Err(NO_KEY);
@@ -288,7 +289,8 @@ fn destroy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn createconsumer(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (name, now) = (args.get(4), db.now());
+    let name = args.get(4);
+    let now = db.now();
     let create = |group: &mut Group, _: &EntryLog| {
         let is_new = group.consumer_id(name).is_none();
         is_new.then(|| group.create_consumer(name, now))

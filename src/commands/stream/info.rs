@@ -87,7 +87,8 @@ fn summary(stream: &Stream, now: u64, reply: Reply) -> Outcome {
 }
 
 fn write_totals(out: &mut Encoder, stream: &Stream, now: u64) {
-    let (log, idempotency) = (stream.log(), stream.idempotency());
+    let log = stream.log();
+    let idempotency = stream.idempotency();
     let history = log.history();
     field(out, "length").count(log.len());
     // The nodes hang from one spine, which clients see as a tree of one level.

@@ -76,7 +76,8 @@ fn digest<'a>(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> [u8; 16] {
         hasher.digest128()
     });
     // Each half is summed by itself, and mixed with the other half's parity.
-    let (mut sums, mut parity) = ([0_u64; 2], 0);
+    let mut sums = [0_u64; 2];
+    let mut parity = 0;
     for hash in hashes {
         sums[0] = sums[0].wrapping_add(hash as u64);
         sums[1] = sums[1].wrapping_add((hash >> 64) as u64);
@@ -93,7 +94,8 @@ fn xcfgset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if args.len() == 2 {
         return Err(Error::new("ERR At least one parameter must be specified"));
     }
-    let (mut seconds, mut ids) = (None, None);
+    let mut seconds = None;
+    let mut ids = None;
     let mut options = args.options(2);
     while let Some(option) = options.keyword() {
         let (setting, name, max, unit) = match &*option {
@@ -126,8 +128,11 @@ fn xcfgset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn xidmprecord(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (now, is_replaying) = (db.now(), db.is_replaying());
-    let (producer, name, id) = (args.get(2), args.get(3), ids::exact(args.get(4))?);
+    let now = db.now();
+    let is_replaying = db.is_replaying();
+    let producer = args.get(2);
+    let name = args.get(3);
+    let id = ids::exact(args.get(4))?;
     if producer.is_empty() {
         return Err(Error::new("ERR producer ID must be non-empty"));
     }

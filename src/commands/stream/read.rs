@@ -253,7 +253,8 @@ fn xreadgroup(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         reply
     }
     .encoder();
-    let (mut served, mut retry_at) = (0, None);
+    let mut served = 0;
+    let mut retry_at = None;
     let header = |out: &mut Encoder, count| {
         if count > 0 {
             out.nested_map(count)
@@ -295,7 +296,8 @@ fn xreadgroup(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 /// When an entry that is pending now will have been idle for long enough to be claimed.
 fn first_claimable(member: &mut Member, request: &Request) -> Option<u64> {
-    let (min_idle, log) = (request.claim_idle?, member.log);
+    let min_idle = request.claim_idle?;
+    let log = member.log;
     let (delivered, _) = member
         .group
         .pending_by_age()
@@ -345,7 +347,8 @@ fn deliver_again(member: &mut Member, id: StreamId) -> Delivery {
 
 /// Delivers idle entries, then new ones. Writes nothing, and says so, if there are none.
 fn deliver(member: &mut Member, request: &Request, key: Key, out: &mut Encoder) -> bool {
-    let (log, now) = (member.log, member.now);
+    let log = member.log;
+    let now = member.now;
     let mut idle = Vec::new();
     if let Some(min_idle) = request.claim_idle {
         let oldest = member.group.pending_by_age();

@@ -119,7 +119,8 @@ impl Removal {
         let Some((stream, mut log)) = key.value_and_log() else {
             return;
         };
-        let (len, first) = (stream.log().len(), stream.log().first_id());
+        let len = stream.log().len();
+        let first = stream.log().first_id();
         self.deleted.extend(
             self.released
                 .iter()

@@ -32,7 +32,9 @@ impl Release {
             b"FATAL" => |_| Delivery::MAX_COUNT,
             _ => return Err(Error::new("ERR mode must be SILENT, FAIL, or FATAL")),
         };
-        let (mut positions, mut retry_count, mut force) = (None, None, false);
+        let mut positions = None;
+        let mut retry_count = None;
+        let mut force = false;
         let mut options = args.options(4);
         while let Some(option) = options.keyword() {
             match (&*option, options.remaining()) {

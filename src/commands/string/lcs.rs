@@ -25,7 +25,9 @@ fn lcs(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         strings.map_err(|_| Error::new("ERR The specified keys must contain string values"))?;
     let [first, second] = [strings[0], strings[1]].map(Option::unwrap_or_default);
 
-    let (mut only_len, mut with_indices, mut with_match_len) = (false, false, false);
+    let mut only_len = false;
+    let mut with_indices = false;
+    let mut with_match_len = false;
     let mut min_match_len = 0;
     let mut options = args.options(3);
     while let Some(option) = options.keyword() {
@@ -86,12 +88,14 @@ fn find_matches(first: &[u8], second: &[u8]) -> Vec<Match> {
     let words = second.len().div_ceil(64);
     let table = fill_table(first, second, words);
     let mut matches = Vec::new();
-    let (mut row, mut column) = (first.len(), second.len());
+    let mut row = first.len();
+    let mut column = second.len();
     while row > 0 && column > 0 {
         let backwards = first[..row].iter().rev().zip(second[..column].iter().rev());
         let len = backwards.take_while(|(left, right)| left == right).count();
         if len > 0 {
-            (row, column) = (row - len, column - len);
+            row = row - len;
+            column = column - len;
             let starts = [row, column];
             matches.push(Match { starts, len });
         } else if table[row * words + (column - 1) / 64] >> ((column - 1) % 64) & 1 == 0 {
@@ -154,7 +158,8 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(9);
         for _ in 0..300 {
             let mut random = || -> Vec<u8> { (0..rng.u8(..)).map(|_| rng.u8(..5)).collect() };
-            let (first, second) = (random(), random());
+            let first = random();
+            let second = random();
             let matches = find_matches(&first, &second);
             for Match { starts, len } in &matches {
                 assert_eq!(first[starts[0]..][..*len], second[starts[1]..][..*len]);

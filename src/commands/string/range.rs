@@ -35,7 +35,8 @@ fn strlen(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn getrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (first, last) = (args.int(2)?, args.int(3)?);
+    let first = args.int(2)?;
+    let last = args.int(3)?;
     let string = db.get::<Str>(args.key(1))?.unwrap_or_default();
     if first < 0 && first > last {
         return reply.bulk(b"");
@@ -56,7 +57,8 @@ fn getrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 fn setrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let offset = usize::try_from(args.int(2)?);
     let offset = offset.map_err(|_| Error::new("ERR offset is out of range"))?;
-    let (patch, max_len) = (args.get(3), db.settings().max_string_len);
+    let patch = args.get(3);
+    let max_len = db.settings().max_string_len;
     let end = offset + patch.len();
     if !patch.is_empty() && end <= max_len {
         db.has_room_for_string(args.key(1), end)?;
@@ -75,7 +77,8 @@ fn setrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn append(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let (tail, max_len) = (args.get(2), db.settings().max_string_len);
+    let tail = args.get(2);
+    let max_len = db.settings().max_string_len;
     let mut value = db.edit::<Str>(args.key(1), Event::string("append"))?;
     let Some(old_len) = value.get().map(<[u8]>::len) else {
         value.set(tail);

@@ -188,7 +188,8 @@ impl SentinelState {
         }
         let words_of = |address: &HostPort| (text(&address.host), text(address.port));
         for (name, group) in &self.groups {
-            let (name, options) = (name.as_bytes(), &group.options);
+            let name = name.as_bytes();
+            let options = &group.options;
             let (host, port) = words_of(&group.primary);
             add(
                 false,

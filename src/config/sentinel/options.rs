@@ -188,7 +188,8 @@ impl GroupOptions {
 
     /// Renaming a command to itself undoes its renaming.
     pub fn rename(&mut self, old: &[u8], new: &[u8]) -> Parsed<()> {
-        let (old, new) = (parse_text(old)?.to_ascii_uppercase(), parse_text(new)?);
+        let old = parse_text(old)?.to_ascii_uppercase();
+        let new = parse_text(new)?;
         self.renames.remove(&old);
         if old.is_empty() || new.is_empty() || self.renames.len() == MAX_RENAMES {
             return Err("a name is empty, or too many commands are renamed".into());

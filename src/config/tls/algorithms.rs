@@ -112,7 +112,8 @@ impl Algorithms {
 }
 
 fn versions(list: &str) -> Result<Vec<&'static SupportedProtocolVersion>, Error> {
-    let (mut chosen, mut lacking) = (Vec::new(), Vec::new());
+    let mut chosen = Vec::new();
+    let mut lacking = Vec::new();
     for word in list.split_whitespace() {
         match &*word.to_ascii_lowercase() {
             "tlsv1.3" => chosen.push(&TLS13),

@@ -37,7 +37,8 @@ impl CommandRights {
     /// For a rule that begins with `+` or `-`.
     pub fn apply(&mut self, rule: &[u8]) -> Result<(), Fault> {
         let rule = rule.to_ascii_lowercase();
-        let (is_allowed, subject) = (rule[0] == b'+', &rule[1..]);
+        let is_allowed = rule[0] == b'+';
+        let subject = &rule[1..];
         match subject {
             b"@all" => {
                 *self = Self::all(is_allowed);

@@ -46,7 +46,8 @@ type PlacedRule<'a> = (usize, Cow<'a, [u8]>);
 pub(super) fn group<'a>(
     words: impl Iterator<Item = &'a [u8]>,
 ) -> Result<Vec<PlacedRule<'a>>, BadRule> {
-    let (mut words, mut rules) = (words.enumerate(), Vec::new());
+    let mut words = words.enumerate();
+    let mut rules = Vec::new();
     while let Some((place, first)) = words.next() {
         let mut rule = Cow::Borrowed(first);
         while rule.starts_with(b"(") && !rule.ends_with(b")") {

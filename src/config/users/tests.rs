@@ -48,7 +48,8 @@ fn random_user(rng: &mut Rng) -> User {
 }
 
 fn with_args<T>(words: &[&str], action: impl FnOnce(&Args) -> T) -> T {
-    let (mut request, router) = (StoredRequests::default(), Router::new(1, [0; 4]));
+    let mut request = StoredRequests::default();
+    let router = Router::new(1, [0; 4]);
     words.iter().for_each(|word| request.push(word.as_bytes()));
     action(&Args::new(&request.bytes, &request.spans, &router))
 }
@@ -97,7 +98,8 @@ fn the_shortcuts_allow_nothing_that_the_full_check_refuses() {
 
 #[test]
 fn any_bytes_make_a_user_or_an_error() {
-    let (mut rng, mut made) = (Rng::with_seed(1), 0);
+    let mut rng = Rng::with_seed(1);
+    let mut made = 0;
     for _ in 0..20_000 {
         let byte = |_| rng.choice(*b"+-@|~%&()<>#!* \"'\\\0\n\xffRWget").unwrap();
         let line: Vec<u8> = (0..6).map(byte).collect();
@@ -120,8 +122,10 @@ fn one_selector_must_allow_the_whole_command() {
 
 #[test]
 fn our_own_commands_need_the_rights_that_their_effects_do() {
-    let (reader, writer) = (user_of("+@read %R~k"), user_of("+@write %W~k"));
-    let (both, elsewhere) = (user_of("+@write ~k"), user_of("+@all ~other"));
+    let reader = user_of("+@read %R~k");
+    let writer = user_of("+@write %W~k");
+    let both = user_of("+@write ~k");
+    let elsewhere = user_of("+@all ~other");
     for (line, is_read, is_write) in [
         ("cache.get k", true, false),
         ("cache.set k 1 v", false, true),

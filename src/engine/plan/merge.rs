@@ -20,7 +20,8 @@ impl Plan {
             end += 1;
         }
         let rendezvous = self.rendezvous_lane() as u16;
-        let (mut tally, mut mapped) = (Tally::default(), Vec::new());
+        let mut tally = Tally::default();
+        let mut mapped = Vec::new();
         while self.merged < end {
             let slot = self.slots[self.merged];
             // Elsewhere runs are short, and looking for their ends costs more than it saves.

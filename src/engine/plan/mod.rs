@@ -70,7 +70,8 @@ impl Lane {
     fn clear(&mut self) {
         self.steps.clear();
         self.steps.shrink_to(KEPT_STEPS);
-        (self.joins_at, self.is_listed) = (NEVER, false);
+        self.joins_at = NEVER;
+        self.is_listed = false;
         self.output().clear();
     }
 }
@@ -243,7 +244,8 @@ impl Plan {
             lane: self.rendezvous_lane() as u16,
             delivery,
         };
-        let (each, last) = (slot(each), slot(last));
+        let each = slot(each);
+        let last = slot(last);
         self.slots.resize(self.steps.len() - 1, each);
         self.slots.push(last);
     }
@@ -306,11 +308,10 @@ impl Plan {
         if !self.replies_from_shard(self.len() as u32 - 1) {
             self.push(marker, ReplyHandling::Nothing);
         }
-        let (last, found) = (
-            self.len() as u32,
-            self.step_kinds
-                .partition_point(|(place, _)| (*place as usize) < begin),
-        );
+        let last = self.len() as u32;
+        let found = self
+            .step_kinds
+            .partition_point(|(place, _)| (*place as usize) < begin);
         if let (_, StepKind::Begin { end, .. }) = &mut self.step_kinds[found] {
             *end = last;
         }
@@ -416,7 +417,8 @@ impl Plan {
         }
         self.lanes.iter_mut().rev().take(2).for_each(Lane::clear);
         self.step_kinds.clear();
-        (self.is_exclusive, self.begins_with_all) = (false, false);
+        self.is_exclusive = false;
+        self.begins_with_all = false;
         self.units.clear();
         self.tracked.clear();
         self.reply_limits.clear();
@@ -425,7 +427,9 @@ impl Plan {
         self.steps.shrink_to(KEPT_STEPS);
         self.slots.clear();
         self.slots.shrink_to(KEPT_STEPS);
-        (self.meeting, self.merged, self.meets_throughout) = (0, 0, false);
+        self.meeting = 0;
+        self.merged = 0;
+        self.meets_throughout = false;
     }
 
     #[inline]

@@ -18,7 +18,8 @@ impl Plan {
         while place < self.slots.len() as u32 {
             let end = units.next_if(|unit| unit.start == place);
             let end = end.map_or(place + 1, |unit| unit.end);
-            let (start, mut commands) = (out.bytes.len(), 0);
+            let start = out.bytes.len();
+            let mut commands = 0;
             for step in place..end {
                 let lane = &mut self.lanes[usize::from(self.slots[step as usize].lane)];
                 while let Some(effect) = lane.output().effects.take(step) {
@@ -47,7 +48,8 @@ impl Plan {
     /// Shows the simulator what eviction has logged in these steps of a finished turn. With each record
     /// it gives the number of commands that come before it in those steps.
     pub fn show_evictions(&mut self, steps: Range<usize>, mut show: impl FnMut(usize, Effect)) {
-        let (mut place, mut commands) = (steps.start as u32, 0);
+        let mut place = steps.start as u32;
+        let mut commands = 0;
         while place < steps.end as u32 {
             let slot = self.slots[place as usize];
             match (self.step_kind(place), slot.delivery) {

@@ -92,7 +92,8 @@ impl Plan {
             FIXED_BYTES + (request_bytes(source) + reply_bytes[place as usize]) as u64
         };
         for lane in &mut self.lanes {
-            let (laps, mut start) = (std::mem::take(&mut lane.output().laps), 0);
+            let laps = std::mem::take(&mut lane.output().laps);
+            let mut start = 0;
             for lap in laps {
                 let places =
                     &lane.steps[std::mem::replace(&mut start, lap.end as usize)..lap.end as usize];
@@ -118,7 +119,8 @@ impl Plan {
     pub(in crate::engine) fn timed(&self, steps: Range<usize>, costs: &[Cost]) -> Vec<Timed> {
         let mut all = Vec::<Timed>::new();
         for place in steps {
-            let (step, source) = (&self.steps[place], self.steps[place].source);
+            let step = &self.steps[place];
+            let source = self.steps[place].source;
             let Some((command, (nanos, reply_bytes))) = source.tag.command().zip(costs[place])
             else {
                 continue;

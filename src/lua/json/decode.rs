@@ -30,7 +30,8 @@ struct Decoding<'a> {
 
 pub fn decode(stack: &mut Stack) -> Returned {
     expect_one_argument(stack)?;
-    let (text, settings) = (stack.string_argument(1)?, settings(stack));
+    let text = stack.string_argument(1)?;
+    let settings = settings(stack);
     if let [0, _, ..] | [_, 0, ..] = text {
         return Err("JSON parser does not support UTF-16 or UTF-32".into());
     }
@@ -65,7 +66,8 @@ impl Decoding<'_> {
             other => return Err(self.unexpected("value", other)),
         };
         if depth >= self.settings[Setting::DecodeDepth].min(MAX_DEPTH) {
-            let (depth, at) = (depth + 1, self.at);
+            let depth = depth + 1;
+            let at = self.at;
             return Err(format!(
                 "Found too many nested data structures ({depth}) at character {at}"
             )

@@ -8,7 +8,8 @@ use crate::lua::stack::{Fault, Returned, Stack, StackSlot, Value};
 
 pub fn encode(stack: &mut Stack) -> Returned {
     expect_one_argument(stack)?;
-    let (settings, out) = (settings(stack), &mut stack.run.buffers.borrow_mut().reply);
+    let settings = settings(stack);
+    let out = &mut stack.run.buffers.borrow_mut().reply;
     out.clear();
     Encoding(settings).value(stack, 1, 0, out)?;
     stack.give(Value::String(out))
@@ -83,7 +84,8 @@ impl Encoding {
                 return Ok(Some(stack.len(table)));
             }
         }
-        let (mut count, mut highest) = (0, 0);
+        let mut count = 0;
+        let mut highest = 0;
         let has_only_indices = stack.all_pairs(table, |stack, key, _| match stack.value(key) {
             Value::Number(index) if index >= 1.0 && index.floor() == index => {
                 count += 1;
@@ -98,10 +100,8 @@ impl Encoding {
         let (true, Ok(highest @ 1..)) = (has_only_indices, usize::try_from(highest)) else {
             return Ok(None);
         };
-        let (ratio, safe) = (
-            self.0[Setting::SparseRatio] as usize,
-            self.0[Setting::SparseSafe] as usize,
-        );
+        let ratio = self.0[Setting::SparseRatio] as usize;
+        let safe = self.0[Setting::SparseSafe] as usize;
         match ratio > 0 && highest > count * ratio && highest > safe {
             false => Ok(Some(highest)),
             true if self.0[Setting::ConvertsSparse] == 1 => Ok(None),

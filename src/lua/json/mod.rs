@@ -140,7 +140,8 @@ fn configure(stack: &mut Stack, parameters: &[(Setting, Takes)]) -> Returned {
             "found too many arguments".into(),
         ));
     }
-    let (mut settings, own) = (settings(stack), own_table(stack));
+    let mut settings = settings(stack);
+    let own = own_table(stack);
     for (slot, &(setting, takes)) in (1..).zip(parameters) {
         if stack.has_argument(slot) {
             settings.0[setting as usize] = read_setting(stack, slot, takes)?;

@@ -253,7 +253,8 @@ impl<'a> Stack<'a> {
     pub fn try_call(&mut self, function: StackSlot, handler: Option<StackSlot>) -> bool {
         assert!(self.floor < function && function <= self.top);
         assert!(handler.is_none_or(|handler| (1..function).contains(&handler)));
-        let (arguments, handler) = (self.top - function, handler.unwrap_or(0));
+        let arguments = self.top - function;
+        let handler = handler.unwrap_or(0);
         // SAFETY: the slots are checked just above, and the call catches every error.
         self.let_lua_run(|state| unsafe {
             ffi::lua_pcall(state, arguments, ffi::LUA_MULTRET, handler)

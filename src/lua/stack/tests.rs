@@ -95,9 +95,11 @@ fn relay(stack: &mut Stack, tree: &Tree) -> Result<StackSlot, Fault> {
 fn kept_values_outlast_collections_errors_and_a_lack_of_memory() {
     let mut rng = Rng::with_seed(1);
     let mut interpreter = Interpreter::new(Purpose::Scripts);
-    let (mut model, mut shortages) = (Vec::new(), 0);
+    let mut model = Vec::new();
+    let mut shortages = 0;
     for _ in 0..300 {
-        let (tree, ample) = (Tree::random(3, &mut rng), &run_with(AMPLE_BYTES));
+        let tree = Tree::random(3, &mut rng);
+        let ample = &run_with(AMPLE_BYTES);
         interpreter.collect();
         let tight = &run_with(interpreter.used_bytes() + rng.usize(1..6000));
         if let Err(failure) = interpreter.enter(tight, |stack, _| relay(stack, &tree)) {
@@ -146,7 +148,8 @@ fn evaluate(
 fn an_endless_loop_is_stopped_and_the_next_run_is_not() {
     let interpreter = &mut Interpreter::new(Purpose::Scripts);
     let at_once = Patience::Limited(crate::stats::Stopwatch::start(), 0);
-    let (hasty, patient) = (Run::new(None, at_once, AMPLE_BYTES), run_with(AMPLE_BYTES));
+    let hasty = Run::new(None, at_once, AMPLE_BYTES);
+    let patient = run_with(AMPLE_BYTES);
     assert_eq!(
         evaluate(interpreter, &hasty, "while true do end", |_| Ok(0)),
         Err("ERR FUNCTION LOAD timeout".into())
@@ -189,7 +192,8 @@ fn a_native_function_ends_normally_when_memory_runs_out_within_it() {
         }
         Ok(1)
     };
-    let (interpreter, run) = (&mut Interpreter::new(Purpose::Scripts), run_with(1 << 20));
+    let interpreter = &mut Interpreter::new(Purpose::Scripts);
+    let run = run_with(1 << 20);
     assert_eq!(
         evaluate(interpreter, &run, "return select(2, pcall(...))", exhaust),
         Ok(Tree::String(NO_MEMORY.into()))

@@ -81,14 +81,20 @@ fn power_for(exponent: i32) -> (Binary, i32) {
 /// `width`. Then steers the last digit towards the value, which lies `gap` below `upper`.
 fn generate(upper: u64, point: u32, mut width: u64, mut gap: u64) -> (u64, i32) {
     let one = 1 << point;
-    let (mut digits, mut rest) = (upper >> point, upper % one);
-    let (mut unit, mut scale) = (one, 0);
+    let mut digits = upper >> point;
+    let mut rest = upper % one;
+    let mut unit = one;
+    let mut scale = 0;
     while rest <= width && digits >= 10 && rest + digits % 10 * unit <= width {
         rest += digits % 10 * unit;
-        (digits, unit, scale) = (digits / 10, unit * 10, scale + 1);
+        digits = digits / 10;
+        unit = unit * 10;
+        scale = scale + 1;
     }
     while rest > width || (scale < 0 && rest == width) {
-        (rest, width, gap) = (rest * 10, width * 10, gap * 10);
+        rest = rest * 10;
+        width = width * 10;
+        gap = gap * 10;
         digits = digits * 10 + (rest >> point);
         rest %= one;
         scale -= 1;

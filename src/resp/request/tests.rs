@@ -14,7 +14,9 @@ fn parse_in_pieces(
     input: &[u8],
     mut piece: impl FnMut() -> usize,
 ) -> (Vec<Request>, Option<ProtocolError>) {
-    let (mut parser, mut buffer, mut requests) = (Parser::default(), Vec::new(), Vec::new());
+    let mut parser = Parser::default();
+    let mut buffer = Vec::new();
+    let mut requests = Vec::new();
     let mut rest = input;
     while !rest.is_empty() {
         let arrived;

@@ -42,7 +42,8 @@ impl Bus {
         let port = check(config).map_err(|cause| StartError::Cluster(cause.into()))?;
         let (mut store, saved) = Store::open(config)?;
         let sockets = Sockets::new(listener::bind_all(&config.bind, port, &config.network)?)?;
-        let (now, seed) = (clock::now_micros() / 1000, system::secret_seed()[0]);
+        let now = clock::now_micros() / 1000;
+        let seed = system::secret_seed()[0];
         let view = View::new(saved, ViewSettings::of(config, port), now, seed);
         store.save(&view.to_file())?;
         tracing::info!(
@@ -67,10 +68,8 @@ impl Bus {
     pub fn start(mut self, engine: &Arc<Engine>) -> io::Result<()> {
         // Clients wait for their answers, and published messages are counted.
         let (duties, for_applier) = crossbeam_channel::unbounded();
-        let (applier, engine) = (
-            ClusterApplier::new(Arc::clone(engine), clock::now_micros),
-            Arc::clone(engine),
-        );
+        let applier = ClusterApplier::new(Arc::clone(engine), clock::now_micros);
+        let engine = Arc::clone(engine);
         let named = |name: &str| thread::Builder::new().name(name.into());
         named("cluster-applier").spawn(move || applier.run(&for_applier))?;
         named("bus").spawn(move || {
@@ -87,7 +86,8 @@ impl Bus {
         self.sockets
             .gather(timeout, membership, &server.config.current(), &server.acl);
         let (answers, publications) = membership.collect(PUBLICATIONS_PER_STEP);
-        let (version, config) = (server.config.version(), server.config.current());
+        let version = server.config.version();
+        let config = server.config.current();
         let mut view = membership.view();
         server.advance_view(&mut view, clock::now_micros());
         if std::mem::replace(&mut self.config_version, version) != version {

@@ -48,7 +48,8 @@ pub struct Sockets {
 
 impl Sockets {
     pub fn new(bound: Vec<Socket>) -> io::Result<Self> {
-        let (poll, mut listeners) = (Poll::new()?, Vec::new());
+        let poll = Poll::new()?;
+        let mut listeners = Vec::new();
         for socket in bound {
             socket.set_nonblocking(true)?;
             let mut listener = TcpListener::from_std(socket.into());

@@ -20,7 +20,8 @@ pub struct Store {
 
 impl Store {
     pub fn open(config: &Config) -> Result<(Self, Option<Saved>), StartError> {
-        let (files, path) = (Files(Arc::new(LocalDisk)), config.cluster.file.clone());
+        let files = Files(Arc::new(LocalDisk));
+        let path = config.cluster.file.clone();
         let _lock = files.lock(&path)?;
         let refusal = |cause: String| StartError::Cluster(format!("{path:?}: {cause}"));
         let text = match std::fs::metadata(&path) {

@@ -33,7 +33,8 @@ fn only_loopback_clients_are_served_until_a_password_or_a_choice_is_given() {
     ] {
         assert!(!shuts_out(&open, local));
     }
-    let (mut with_password, mut unprotected) = (open.clone(), open.clone());
+    let mut with_password = open.clone();
+    let mut unprotected = open.clone();
     with_password.requirepass = b"secret".to_vec();
     unprotected.protected_mode = false;
     for remote in ["192.0.2.1:1", "[2001:db8::1]:1"] {
@@ -69,12 +70,14 @@ fn secure(config: &mut Config) -> ClientConnection {
 fn a_remote_client_of_the_tls_port_is_told_of_protected_mode_and_not_heard() {
     let mut config = Config::new(MACHINE);
     let mut client = secure(&mut config);
-    let (identity, wakers) = (system::identity("none", false), vec![Waker::noop().clone()]);
+    let identity = system::identity("none", false);
+    let wakers = vec![Waker::noop().clone()];
     let engine = Engine::new(
         ServerState::new(config.clone(), identity, wakers),
         config.router([1; 4]),
     );
-    let (server, stats) = (&engine.server, &engine.server.stats.workers[0]);
+    let server = &engine.server;
+    let stats = &engine.server.stats.workers[0];
     let (ours, mut theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None).unwrap();
     ours.set_nonblocking(true).unwrap();
     let listener = Listener {
@@ -92,7 +95,8 @@ fn a_remote_client_of_the_tls_port_is_told_of_protected_mode_and_not_heard() {
         .admit(ours, endpoints, &config, server, stats)
         .unwrap();
 
-    let (mut input, mut said) = (BytesMut::new(), vec![0; PROTECTED.len()]);
+    let mut input = BytesMut::new();
+    let mut said = vec![0; PROTECTED.len()];
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let mut stream = rustls::Stream::new(&mut client, &mut theirs);

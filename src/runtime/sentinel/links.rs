@@ -59,10 +59,8 @@ impl Links {
         let connected = dialled.and_then(|stream| {
             let socket = stream.socket();
             socket.set_nonblocking(true)?;
-            let (ip, source) = (
-                socket.local_addr()?.ip(),
-                &mut SourceFd(&socket.as_raw_fd()),
-            );
+            let ip = socket.local_addr()?.ip();
+            let source = &mut SourceFd(&socket.as_raw_fd());
             let interest = Interest::READABLE | Interest::WRITABLE;
             self.poll
                 .registry()

@@ -248,7 +248,8 @@ impl Driver {
     }
 
     fn persist(&mut self, state: Box<SentinelState>) {
-        let (engine, inbox) = (Arc::clone(&self.engine), self.inbox.clone());
+        let engine = Arc::clone(&self.engine);
+        let inbox = self.inbox.clone();
         // No vote is given until this is done, so it must not depend on there being a thread.
         threads::spawn_or_run("sentinel-job", move || {
             let server = &engine.server;
@@ -271,10 +272,8 @@ impl Driver {
 
     /// Runs a job on a thread of its own. `failure` stands for its report if there can be no thread.
     fn delegate(&mut self, failure: Input, job: impl FnOnce() -> SentinelEvent + Send + 'static) {
-        let (inbox, thread) = (
-            self.inbox.clone(),
-            thread::Builder::new().name("sentinel-job".into()),
-        );
+        let inbox = self.inbox.clone();
+        let thread = thread::Builder::new().name("sentinel-job".into());
         if let Err(error) = thread.spawn(move || inbox.send(job())) {
             tracing::warn!("Cannot start a thread: {error}");
             if let Input::Closed(link) = failure {

@@ -77,12 +77,11 @@ impl BusyResponder {
 
     /// Returns once no script is running long.
     fn attend(&mut self) {
-        let (mut number, mut is_announced) = (None, false);
+        let mut number = None;
+        let mut is_announced = false;
         loop {
-            let (threshold, running) = (
-                self.threshold(),
-                &self.poster.engine().server.scripting.running,
-            );
+            let threshold = self.threshold();
+            let running = &self.poster.engine().server.scripting.running;
             let is_long = |elapsed| !threshold.is_zero() && elapsed >= threshold.min(SLOW);
             let progress = running
                 .progress()
@@ -147,6 +146,8 @@ impl Sockets {
         self.post(poster);
         self.finish_turn(poster);
         self.ready.extend(waiting);
-        (self.shares, self.active, self.was_taken_over) = (own_shares, dealt, true);
+        self.shares = own_shares;
+        self.active = dealt;
+        self.was_taken_over = true;
     }
 }

@@ -121,7 +121,8 @@ impl Worker {
     pub fn maintain(&mut self) {
         self.takeover.wait_out();
         self.now_micros = clock::now_micros();
-        let (now, mut sockets) = (self.now_micros / 1000, lock(&self.sockets));
+        let now = self.now_micros / 1000;
+        let mut sockets = lock(&self.sockets);
         sockets.fire_timers(now);
         self.first_timer = sockets.first_timer();
         if !self.is_posted && self.poster.maintenance_due(now) <= now {
@@ -186,7 +187,8 @@ impl Worker {
         }
         let mut sockets = lock(&self.sockets);
         sockets.finish_turn(&mut self.poster);
-        (self.first_timer, self.is_posted) = (sockets.first_timer(), false);
+        self.first_timer = sockets.first_timer();
+        self.is_posted = false;
         true
     }
 }

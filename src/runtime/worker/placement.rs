@@ -46,7 +46,8 @@ impl Inboxes {
     pub fn new(engine: &Arc<Engine>, workers: usize) -> (Self, Vec<Receiver<WorkerMessage>>) {
         let (senders, receivers): (Vec<_>, _) =
             (0..workers).map(|_| crossbeam_channel::unbounded()).unzip();
-        let (engine, senders) = (Arc::clone(engine), senders.into());
+        let engine = Arc::clone(engine);
+        let senders = senders.into();
         (Self { engine, senders }, receivers)
     }
 
@@ -128,7 +129,8 @@ impl Sockets {
 
     /// Says whether more may be waiting.
     fn accept_one(&mut self, index: usize, poster: &Poster) -> bool {
-        let (server, stats) = (&poster.engine().server, poster.stats());
+        let server = &poster.engine().server;
+        let stats = poster.stats();
         match self.listeners[index].accept(server, stats) {
             Ok(admitted) => {
                 if let Some(connection) = admitted {
@@ -189,7 +191,8 @@ impl Sockets {
     }
 
     fn close_idle(&mut self, timeout: Millis, poster: &Poster) {
-        let (now, clients) = (self.now_micros / 1000, &poster.engine().server.clients);
+        let now = self.now_micros / 1000;
+        let clients = &poster.engine().server.clients;
         for (_, connection) in &mut self.connections.slots {
             if connection.note_idle_time(now) >= timeout {
                 let client = &connection.session.client;

@@ -100,7 +100,8 @@ impl Sockets {
 
     /// Waits in the poller, and notes what became ready.
     pub(super) fn wait(&mut self, timeout: Option<Duration>) {
-        let (events, mut found) = (self.poller.poll(timeout), None);
+        let events = self.poller.poll(timeout);
+        let mut found = None;
         for ready in events {
             match ready {
                 Ready::Wakeup => {}
@@ -205,7 +206,8 @@ impl Sockets {
                 .connections
                 .get(slot)
                 .expect("a connection stays during its turn");
-            let (may_hold, commands) = (share.was_cut_short, share.commands);
+            let may_hold = share.was_cut_short;
+            let commands = share.commands;
             let goes_first = share.wants_own_turn;
             share.observe(&connection.session, poster, self.now_micros);
             let withholds = share.is_withheld(&mut connection.session, release, poster);
@@ -223,8 +225,10 @@ impl Sockets {
             let mut since = connection.waiting_since;
             poster.stats().request_nanos.record(since.lap(), commands);
             connection.waiting_since = since;
-            let (session, (turn, engine)) = (&connection.session, poster.turn());
-            let (clients, now) = (&engine.server.clients, self.now_micros / 1000);
+            let session = &connection.session;
+            let (turn, engine) = poster.turn();
+            let clients = &engine.server.clients;
+            let now = self.now_micros / 1000;
             clients.enforce_limits(&session.client, &turn.config, now);
             if connection.due() != connection.timer {
                 self.timers.remove(&(connection.timer, slot));

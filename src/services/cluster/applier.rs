@@ -94,10 +94,13 @@ impl ClusterApplier {
     /// promotion, and before a demotion.
     fn align(&mut self) {
         let engine = Arc::clone(&self.engine);
-        let (server, view) = (&engine.server, self.membership().view());
+        let server = &engine.server;
+        let view = self.membership().view();
         let source = view.source(server.config.current().tls.for_replication);
-        let (routes, is_primary) = (routes_of(&view), view.myself().is_primary());
-        let (holds_writes, awaits_last_write) = (view.holds_writes(), view.awaits_last_write());
+        let routes = routes_of(&view);
+        let is_primary = view.myself().is_primary();
+        let holds_writes = view.holds_writes();
+        let awaits_last_write = view.awaits_last_write();
         drop(view);
         if is_primary {
             self.name_primary(None);
@@ -186,7 +189,8 @@ fn slot(number: u16) -> Slot {
 }
 
 fn routes_of(view: &View) -> Routes {
-    let (me, settings) = (view.myself(), &view.settings().cluster);
+    let me = view.myself();
+    let settings = &view.settings().cluster;
     let mut routes = Routes {
         owners: vec![Owner::Nobody; Slot::COUNT],
         importing: view.importing().keys().copied().map(slot).collect(),

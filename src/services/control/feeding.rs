@@ -41,12 +41,11 @@ impl ControlThread {
         if let Err(error) = self.check_resync(from.map(|(id, _)| id), is_handover) {
             return self.answer(Some(deferred), |_| Err(error));
         }
-        let (clients, counts) = (&self.engine.server.clients, &self.replication().counts);
+        let clients = &self.engine.server.clients;
+        let counts = &self.replication().counts;
         self.replication().change(|state| {
-            let (id, greeting) = (
-                state.history.id(),
-                deferred.client.peer.greet(|it| it.clone()),
-            );
+            let id = state.history.id();
+            let greeting = deferred.client.peer.greet(|it| it.clone());
             let offset = from.filter(|&(id, offset)| state.history.can_resume(id, offset));
             let resumed =
                 offset.map(|(_, offset)| (offset, state.check_backlog(&greeting, offset)));
@@ -71,7 +70,8 @@ impl ControlThread {
             };
             tracing::info!("Replica {name} resumes from offset {offset}");
             counts.partial_syncs.add(1);
-            (follower.stage, follower.cursor) = (Stage::Online, Some(offset));
+            follower.stage = Stage::Online;
+            follower.cursor = Some(offset);
             follower.fitness = fitness;
             match follower.greeting.takes_new_id {
                 true => follower.send(format!("+CONTINUE {id}\r\n"), clients),
@@ -114,7 +114,8 @@ impl ControlThread {
     }
 
     pub(super) fn attend_to_replicas(&mut self) {
-        let (now, settings) = (self.now(), &self.config.replication);
+        let now = self.now();
+        let settings = &self.config.replication;
         self.replication().tick(now, &self.engine.server.clients);
         let state = self.engine.server.replication.state();
         if state.followers.iter().next().is_some() {
@@ -168,7 +169,8 @@ impl ControlThread {
         logging: Logging,
         at_cut: impl FnOnce(&mut ReplicationState),
     ) -> Snapshot {
-        let (_gate, replication) = (lock(&self.gate), &self.engine.server.replication);
+        let _gate = lock(&self.gate);
+        let replication = &self.engine.server.replication;
         self.job_poster.run_job_with_log(
             logging,
             move |context, db| Snapshot::cut(context, db, purpose),
@@ -194,9 +196,11 @@ impl ControlThread {
                 break;
             }
         }
-        let (server, purpose) = (&self.engine.server, survey.purpose);
+        let server = &self.engine.server;
+        let purpose = survey.purpose;
         let mut state = server.replication.state();
-        let (settings, mut is_wanted) = (&self.config.replication, false);
+        let settings = &self.config.replication;
+        let mut is_wanted = false;
         for follower in state.followers.iter().filter(is_waiting) {
             match follower.check_snapshot(survey.needs, settings) {
                 _ if purpose_for(follower) != purpose => {}
@@ -228,7 +232,8 @@ impl ControlThread {
     }
 
     fn begin_transfer(&mut self, purpose: Purpose, is_streamed: bool, needs: Needs) {
-        let (engine, mut receivers) = (Arc::clone(&self.engine), Vec::new());
+        let engine = Arc::clone(&self.engine);
+        let mut receivers = Vec::new();
         let server = &engine.server;
         let is_primary = server.replication.state().upstream.is_none();
         let logging = if is_primary {
@@ -278,7 +283,8 @@ impl ControlThread {
             files: self.files.clone(),
             path,
         };
-        let (feed, sender) = (Arc::clone(&snapshot.feed), transfer.clone());
+        let feed = Arc::clone(&snapshot.feed);
+        let sender = transfer.clone();
         let send = self.number_job(snapshot, |snapshot, _| {
             sender.run(snapshot);
             None

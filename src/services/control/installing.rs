@@ -32,8 +32,10 @@ impl ControlThread {
         if let Err(error) = keys.map_or(Ok(()), |keys| self.keep_if_wiped(from, keys)) {
             tracing::warn!("The data that the full sync replaces has not been kept: {error}");
         }
-        let (engine, gate) = (Arc::clone(&self.engine), Arc::clone(&self.gate));
-        let (server, gate) = (&engine.server, lock(&gate));
+        let engine = Arc::clone(&self.engine);
+        let gate = Arc::clone(&self.gate);
+        let server = &engine.server;
+        let gate = lock(&gate);
         // The old files stay as they are, until a rewrite has taken their place.
         server.aof.close();
         let appended = server.aof.appended();

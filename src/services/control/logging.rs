@@ -123,7 +123,8 @@ impl ControlThread {
     }
 
     fn answer_sync_waiters(&mut self) {
-        let (now, is_on) = (self.now(), self.config.persistence.appendonly);
+        let now = self.now();
+        let is_on = self.config.persistence.appendonly;
         for waiter in std::mem::take(&mut self.sync_waiters) {
             let is_synced = self.server().aof.is_synced_up_to(waiter.appended);
             let has_synced = |follower: &&Follower| follower.synced >= waiter.offset.max(1);

@@ -251,7 +251,8 @@ impl ControlThread {
     {
         self.jobs_begun += 1;
         self.server().saves.lock().snapshot_keys = snapshot.keys;
-        let (engine, number) = (Arc::clone(&self.engine), self.jobs_begun);
+        let engine = Arc::clone(&self.engine);
+        let number = self.jobs_begun;
         move || {
             let written = write(snapshot, &engine.server.saves);
             engine.server.control.ask(ControlRequest::Written(number));
@@ -287,7 +288,8 @@ impl ControlThread {
         let job = self.job.take()?;
         let written = job.writer.wait();
         let mut status = self.server().saves.lock();
-        (status.snapshot_keys, status.snapshot_keys_written) = (0, 0);
+        status.snapshot_keys = 0;
+        status.snapshot_keys_written = 0;
         Some((job.task, written?))
     }
 

@@ -49,9 +49,11 @@ impl ControlThread {
     }
 
     pub(super) fn is_rewrite_due(&self) -> bool {
-        let (settings, appender) = (&self.config.persistence, &self.server().aof);
+        let settings = &self.config.persistence;
+        let appender = &self.server().aof;
         let status = *self.server().saves.lock();
-        let (size, base) = (appender.size.get(), status.aof_base_bytes.max(1));
+        let size = appender.size.get();
+        let base = status.aof_base_bytes.max(1);
         let has_grown = settings.auto_aof_rewrite_percentage > 0
             && size > settings.auto_aof_rewrite_min_size as u64
             && size.saturating_sub(base) * 100 / base >= settings.auto_aof_rewrite_percentage
@@ -71,7 +73,8 @@ impl ControlThread {
     }
 
     fn cut_for_rewrite(&mut self) -> Result<(), Error> {
-        let (engine, is_wanted) = (self.engine.clone(), self.config.persistence.appendonly);
+        let engine = self.engine.clone();
+        let is_wanted = self.config.persistence.appendonly;
         let appender = &engine.server.aof;
         let folder = self.folder()?;
         let draft = folder.draft()?;
@@ -160,7 +163,8 @@ impl ControlThread {
     }
 
     fn rebase(&mut self, draft: Draft, len: u64, increment: Option<Part>) -> Result<(), Error> {
-        let (engine, is_on) = (self.engine.clone(), increment.is_some());
+        let engine = self.engine.clone();
+        let is_on = increment.is_some();
         let server = &engine.server;
         let folder = self.folder()?;
         if is_on {
@@ -179,7 +183,8 @@ impl ControlThread {
     }
 
     fn note_rewrite_failure(&self, error: &Error) {
-        let (now, appender) = (self.now(), &self.server().aof);
+        let now = self.now();
+        let appender = &self.server().aof;
         let is_whole = appender.is_whole();
         if !is_whole {
             appender.close();

@@ -29,10 +29,8 @@ impl ControlThread {
         {
             self.server().status.set(StatusFlags::LOADING, false);
         }
-        let (wanted, followed) = (
-            self.config.replication.primary.clone(),
-            upstream.map(|upstream| upstream.primary),
-        );
+        let wanted = self.config.replication.primary.clone();
+        let followed = upstream.map(|upstream| upstream.primary);
         if wanted == followed {
             if let Some(primary) = wanted.filter(|_| !self.has_link_thread) {
                 self.start_link(primary);

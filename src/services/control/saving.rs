@@ -85,7 +85,8 @@ impl ControlThread {
     }
 
     pub(super) fn is_save_due(&self) -> bool {
-        let (now, rules) = (self.now(), &self.config.persistence.save);
+        let now = self.now();
+        let rules = &self.config.persistence.save;
         let changes = self
             .server()
             .saves
@@ -124,10 +125,12 @@ impl ControlThread {
         {
             tracing::warn!("The AOF cannot be marked as older than the RDB: {error}");
         }
-        let (now, mut status) = (self.now(), self.server().saves.lock());
+        let now = self.now();
+        let mut status = self.server().saves.lock();
         match &outcome {
             Ok(()) => {
-                (status.saved_at, status.saved_changes) = (now, save.changes);
+                status.saved_at = now;
+                status.saved_changes = save.changes;
                 status.saves.succeed(now);
             }
             Err(_) if save.savers.is_empty() => status.saves.fail(now, LONGEST_PAUSE),

@@ -38,7 +38,8 @@ impl Meter<'_> {
     }
 
     fn advance(&mut self, offset: u64) -> bool {
-        let (server, now) = (&self.engine.server, (self.clock)() / 1000);
+        let server = &self.engine.server;
+        let now = (self.clock)() / 1000;
         server.saves.lock().loaded_bytes = self.done + offset;
         if now > self.reported_at + REPORT_PERIOD {
             self.reported_at = now;
@@ -71,7 +72,8 @@ impl Meter<'_> {
 impl ControlThread {
     /// Fails with [`Error::Cancelled`] if the server is told to stop meanwhile.
     pub fn load(&mut self) -> Result<(), Error> {
-        let (engine, started_at) = (self.engine.clone(), self.now());
+        let engine = self.engine.clone();
+        let started_at = self.now();
         self.server().saves.lock().load_started_at = started_at;
         if !self.config.persistence.save.is_empty() {
             match self.lock_rdb() {
@@ -96,10 +98,8 @@ impl ControlThread {
         } else if self.config.sentinel.is_none() {
             self.load_single_file(is_logged && !is_superseded, &mut loader, &mut meter)?;
         }
-        let (stats, ceiling) = (
-            &engine.server.stats,
-            engine.server.stats.process.memory_ceiling.get(),
-        );
+        let stats = &engine.server.stats;
+        let ceiling = engine.server.stats.process.memory_ceiling.get();
         let (keys, expired_keys) = loader.install(&mut self.job_poster);
         if let Some(mark) = loader.mark() {
             self.resume_history(mark);
@@ -121,7 +121,8 @@ impl ControlThread {
         }
         self.choose_sync_policy();
         let mut status = self.server().saves.lock();
-        (status.loaded_keys, status.expired_keys) = (keys, expired_keys);
+        status.loaded_keys = keys;
+        status.expired_keys = expired_keys;
         status.rewrites = Attempts::default();
         status.saved_at = self.now();
 
@@ -166,7 +167,8 @@ impl ControlThread {
 
     /// Also has the log go on at the end of the last file.
     fn load_folder(&mut self, loader: &mut Loader, meter: &mut Meter) -> Result<(), Error> {
-        let (files, folder) = (self.files.clone(), self.folder()?);
+        let files = self.files.clone();
+        let folder = self.folder()?;
         let open = |part| Ok((files.read(&folder.path(part))?, part.kind));
         let sources = folder
             .manifest
@@ -176,9 +178,12 @@ impl ControlThread {
         let total = sources.iter().map(|(source, _)| source.len).sum();
         self.server().saves.lock().load_total_bytes = total;
 
-        let (count, mut size, mut last) = (sources.len(), 0, None);
+        let count = sources.len();
+        let mut size = 0;
+        let mut last = None;
         for (source, kind) in sources {
-            let (path, len) = (source.path.clone(), source.len);
+            let path = source.path.clone();
+            let len = source.len;
             let extent =
                 meter.measure(source, |source, progress| loader.load_aof(source, progress))?;
             let is_end = meter.done == total && (kind == PartKind::Increment || count == 1);
@@ -232,7 +237,8 @@ impl ControlThread {
                 refusal("the last write is torn, and aof-load-truncated is no")
             }
             true => {
-                let (whole, dropped) = (extent.whole, len - extent.whole);
+                let whole = extent.whole;
+                let dropped = len - extent.whole;
                 tracing::warn!(
                     "{path:?} has a torn tail, and is truncated to its last whole transaction: \
                      {dropped} bytes from offset {whole} on are dropped"

@@ -43,7 +43,8 @@ impl ControlThread {
         let mut offset = 0;
         if !request.is_now && acknowledging(&self.replication().state()).count() > 0 {
             self.drain_writes();
-            let (replication, clients) = (self.replication(), &self.engine.server.clients);
+            let replication = self.replication();
+            let clients = &self.engine.server.clients;
             offset = replication.ask_for_last_acks(&mut replication.state(), clients);
         }
         self.stopping = Some(Stopping {
@@ -85,7 +86,8 @@ impl ControlThread {
         };
         let may_wait = !stopping.request.is_now && self.now() < stopping.deadline;
         if !may_wait {
-            let (name, lag) = (follower.name(), stopping.offset - follower.applied);
+            let name = follower.name();
+            let lag = stopping.offset - follower.applied;
             tracing::warn!("Replica {name} is still {lag} bytes behind");
         }
         may_wait

@@ -111,10 +111,12 @@ impl Link {
         self.report(|upstream| upstream.expected_bytes = len.unwrap_or(0));
 
         let failure = None;
-        let (mut body, mut loader) = (Body { wire, end, failure }, self.new_loader());
+        let mut body = Body { wire, end, failure };
+        let mut loader = self.new_loader();
         let outcome = self.receive_snapshot(&mut body, &mut loader, id);
         let file = body.failure.map_or(Ok(outcome), Err)??;
-        let (db, keys) = (loader.stream_db(), loader.keys());
+        let db = loader.stream_db();
+        let keys = loader.keys();
         let old = wire.attend(|| {
             let file = file.and_then(Download::sync);
             self.install(loader, id, Some(keys), Some(Mark { id, offset, db }), file)
@@ -133,12 +135,14 @@ impl Link {
         from: ReplId,
     ) -> Result<Option<Download>, Error> {
         let config = self.server().config.current();
-        let (mode, is_kept) = (config.replication.sync_load, config.persistence.is_on());
+        let mode = config.replication.sync_load;
+        let is_kept = config.persistence.is_on();
         let is_beside =
             mode == SyncLoad::Beside || (mode != SyncLoad::AfterFlush && self.has_room_for_both());
         let is_checked_first = !is_beside && mode != SyncLoad::AfterFlush;
         // Other servers may share the folder, and an earlier link of this one may not have ended.
-        let (run, link) = (&self.server().identity.run_id, body.wire.client.id.0);
+        let run = &self.server().identity.run_id;
+        let link = body.wire.client.id.0;
         let path = config
             .dir
             .join(format!("sync-from-primary-{run}-{link}.rdb"));
@@ -161,7 +165,8 @@ impl Link {
         if !is_beside {
             body.wire.attend(|| self.make_room(from, None))?;
         }
-        let (reader, copy) = (start.chain(&mut *body), &mut file);
+        let reader = start.chain(&mut *body);
+        let copy = &mut file;
         self.load(loader, Copying { reader, copy })?;
         io::copy(body, &mut io::sink())?;
         Ok(file)
@@ -169,7 +174,8 @@ impl Link {
 
     /// The new data is taken to be about as large as the old.
     fn has_room_for_both(&self) -> bool {
-        let (config, stats) = (self.server().config.current(), &self.server().stats);
+        let config = self.server().config.current();
+        let stats = &self.server().stats;
         let fits = |limit: u64, share| limit == 0 || stats.used_memory() < limit / share;
         fits(stats.process.memory_ceiling.get(), 3)
             && fits(config.data.eviction.maxmemory as u64, 2)

@@ -112,7 +112,8 @@ impl Link {
         wire: &mut Wire,
         applied_at: &mut Option<Millis>,
     ) -> Result<Infallible, Error> {
-        let (mut cutter, mut acks) = (Cutter::default(), Acks::default());
+        let mut cutter = Cutter::default();
+        let mut acks = Acks::default();
         cutter.place.db = self.server().replication.state().history.db;
         wire.excuse_silence();
         self.report_up();
@@ -125,7 +126,8 @@ impl Link {
                 continue;
             };
             self.check_databases(&batch)?;
-            let (is_asked, mut entry) = (batch.asks_for_ack, self.enter_gate(wire, &mut acks)?);
+            let is_asked = batch.asks_for_ack;
+            let mut entry = self.enter_gate(wire, &mut acks)?;
             self.apply(&mut entry.replayer, wire, batch, db)?;
             drop(entry);
             *applied_at = Some(self.now());
@@ -136,8 +138,10 @@ impl Link {
     fn report_up(&self) {
         let now = self.now();
         self.report(|upstream| {
-            (upstream.stage, upstream.heard_at) = (LinkStage::Connected, now);
-            (upstream.error, upstream.is_stuck) = (None, false);
+            upstream.stage = LinkStage::Connected;
+            upstream.heard_at = now;
+            upstream.error = None;
+            upstream.is_stuck = false;
         });
     }
 
@@ -147,7 +151,8 @@ impl Link {
         loop {
             let replayer = lock(&self.gate);
             let _turn = self.server().clients.begin_link_turn();
-            let (entry, failure) = (Entry { _turn, replayer }, self.log_failure());
+            let entry = Entry { _turn, replayer };
+            let failure = self.log_failure();
             wire.check()?;
             match &failure {
                 Some(cause) if !is_shown_down => self.report_log_failure(cause),
@@ -186,7 +191,8 @@ impl Link {
     fn report_log_failure(&self, cause: &str) {
         let now = self.now();
         self.report(|upstream| {
-            (upstream.stage, upstream.down_since) = (LinkStage::Down, Some(now));
+            upstream.stage = LinkStage::Down;
+            upstream.down_since = Some(now);
             upstream.is_stuck = true;
             upstream.note_error(format!("the AOF cannot be written: {cause}"));
         });
@@ -210,7 +216,8 @@ impl Link {
                 && logged.command.flags.contains(Flags::WRITE)
         };
         commands.find(is_beyond).map_or(Ok(()), |logged| {
-            let (command, db) = (batch.describe(logged), logged.db.index());
+            let command = batch.describe(logged);
+            let db = logged.db.index();
             Err(self.stop(format!(
                 "{command} is for database {db}, but this server has only {count}"
             )))
@@ -228,7 +235,8 @@ impl Link {
         batch: LogBatch,
         db: DbIndex,
     ) -> Result<(), Error> {
-        let (server, bytes) = (self.server(), batch.input.clone());
+        let server = self.server();
+        let bytes = batch.input.clone();
         let outcome = replayer.run(&wire.client, batch, Lanes::Split);
         if let Err((_, cause)) = outcome {
             // Where clients may write too, a command can fail on their keys.
@@ -251,15 +259,18 @@ impl Link {
     }
 
     fn acknowledge(&self, wire: &mut Wire, acks: &mut Acks, is_asked: bool) -> Result<(), Error> {
-        let (server, now) = (self.server(), self.now());
+        let server = self.server();
+        let now = self.now();
         let offset = server.replication.state().history.offset();
-        let (told, latest) = (acks.synced, (offset, server.aof.appended()));
+        let told = acks.synced;
+        let latest = (offset, server.aof.appended());
         let earlier = *acks.syncing.get_or_insert(latest);
         if let Some((synced, _)) = [latest, earlier]
             .into_iter()
             .find(|(_, len)| server.aof.is_synced_up_to(*len))
         {
-            (acks.synced, acks.syncing) = (synced, None);
+            acks.synced = synced;
+            acks.syncing = None;
         }
         if is_asked || acks.synced > told || now.abs_diff(acks.sent_at) >= ACK_PERIOD {
             acks.sent_at = now;
@@ -297,9 +308,12 @@ mod tests {
         };
         let stream = lines.map(encode).concat();
         for seed in 0..200 {
-            let (mut rng, mut rest) = (fastrand::Rng::with_seed(seed), &stream[..]);
-            let (mut cutter, mut input, mut taken, mut seen) =
-                (Cutter::default(), BytesMut::new(), Vec::new(), Vec::new());
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut rest = &stream[..];
+            let mut cutter = Cutter::default();
+            let mut input = BytesMut::new();
+            let mut taken = Vec::new();
+            let mut seen = Vec::new();
             while let Some(piece) = rest
                 .split_off(..rest.len().min(rng.usize(1..60)))
                 .filter(|piece| !piece.is_empty())

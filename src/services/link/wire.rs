@@ -40,7 +40,8 @@ impl<'a> Wire<'a> {
         let (line, endpoints) =
             link.network
                 .call(&link.server().config.current(), &link.primary, POLL)?;
-        let (now, clients) = (link.now(), &link.server().clients);
+        let now = link.now();
+        let clients = &link.server().clients;
         let client = clients
             .admit(endpoints, usize::MAX, now)
             .expect("there is no limit");
@@ -79,7 +80,8 @@ impl<'a> Wire<'a> {
 
     /// Does long work, while another thread tells the primary that the replica is alive.
     pub fn attend<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        let (line, client) = (Arc::clone(&self.line), Arc::clone(&self.client));
+        let line = Arc::clone(&self.line);
+        let client = Arc::clone(&self.client);
         let (working, end) = crossbeam_channel::bounded::<()>(0);
         let keepalive = threads::spawn("keepalive", move || {
             while threads::receive_within(&end, KEEPALIVE) == Err(RecvTimeoutError::Timeout) {
@@ -100,11 +102,9 @@ impl<'a> Wire<'a> {
     /// Reads once, which may bring nothing.
     pub fn receive(&mut self) -> io::Result<()> {
         self.check()?;
-        let (result, now, server) = (
-            lock(&self.line).read(&mut self.scratch),
-            self.link.now(),
-            self.link.server(),
-        );
+        let result = lock(&self.line).read(&mut self.scratch);
+        let now = self.link.now();
+        let server = self.link.server();
         match result {
             Ok(0) => return Err(io::Error::other("the primary closed the connection")),
             Ok(len) => {

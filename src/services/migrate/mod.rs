@@ -53,7 +53,8 @@ impl MigrateWorker {
 
     pub fn run(mut self) {
         let engine = Arc::clone(&self.engine);
-        let (server, migrations) = (&engine.server, &engine.server.migrations);
+        let server = &engine.server;
+        let migrations = &engine.server.migrations;
         loop {
             let timeout = if self.targets.is_empty() {
                 Duration::MAX
@@ -82,7 +83,8 @@ impl MigrateWorker {
 
     /// If it fails, a key that the target is known to have taken is taken back from there.
     fn migrate(&mut self, migration: &Migration) -> Result<&'static str, Error> {
-        let (mut names, mut outcome) = (migration.keys.clone(), Ok("OK"));
+        let mut names = migration.keys.clone();
+        let mut outcome = Ok("OK");
         let mut unsettled = Vec::new();
         for round in 0..ROUNDS {
             let parcels = self.pack(migration, names);
@@ -161,11 +163,14 @@ impl MigrateWorker {
 
     /// Large values are shared rather than copied, and encoded on this thread.
     fn pack(&mut self, migration: &Migration, names: Vec<Vec<u8>>) -> Vec<Parcel> {
-        let (index, router) = (migration.source_db, self.engine.router.clone());
+        let index = migration.source_db;
+        let router = self.engine.router.clone();
         self.job_poster.run_job(move |_, db| {
             db.select(index);
             let pack = |name: Vec<u8>| {
-                let (key, watch, now) = (router.key(&name), WatchFlag::for_transfer(), db.now());
+                let key = router.key(&name);
+                let watch = WatchFlag::for_transfer();
+                let now = db.now();
                 let value = db.inspect(key).map(|entry| {
                     let left = entry
                         .deadline()
@@ -204,10 +209,8 @@ impl MigrateWorker {
             false => b"RESTORE",
         };
         let mut writer = Writer::new(config.persistence.rdbcompression).under(&config.data.limits);
-        let (payload, ttl) = (
-            DumpPayload::write(&mut writer, object.view()),
-            ttl.to_string(),
-        );
+        let payload = DumpPayload::write(&mut writer, object.view());
+        let ttl = ttl.to_string();
         let words = [&[command, name, ttl.as_bytes(), &payload], options].concat();
         encode_request(words.into_iter())
     }
@@ -244,11 +247,13 @@ impl MigrateWorker {
         migration: &Migration,
         parcels: Vec<(Parcel, bool)>,
     ) -> (Vec<Vec<u8>>, Result<(), Error>) {
-        let (index, router) = (migration.source_db, self.engine.router.clone());
+        let index = migration.source_db;
+        let router = self.engine.router.clone();
         // The parcels come back, so that large values are freed on this thread.
         let (outcome, _parcels) = self.job_poster.run_job(move |context, db| {
             db.select(index);
-            let (status, mut staying) = (&context.server.status, Vec::new());
+            let status = &context.server.status;
+            let mut staying = Vec::new();
             let is_held = status.get().contains(StatusFlags::HANDING_OVER)
                 || context.server.clients.pause.at(context.now()).is_some();
             let may_write = if is_held {

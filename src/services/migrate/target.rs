@@ -46,7 +46,8 @@ impl Target {
 
     /// Logs in and selects, and waits for that, so that no key can land in the wrong place.
     pub fn prepare(&mut self, migration: &Migration) -> Result<(), Error> {
-        let (db, mut requests) = (migration.target_db.to_string(), Vec::new());
+        let db = migration.target_db.to_string();
+        let mut requests = Vec::new();
         if !migration.credentials.is_empty() {
             let words: Vec<&[u8]> = [&b"AUTH"[..]]
                 .into_iter()

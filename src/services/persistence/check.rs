@@ -77,7 +77,8 @@ pub fn check_aof(path: &Path, fixes: bool, report: &mut Vec<String>) -> Result<(
 
 /// The sound part of a file, the number of commands in it, and what ended it.
 fn scan(files: &Files, path: &Path) -> Result<(Extent, usize, Result<(), Error>), Error> {
-    let (mut reader, mut offset) = (BufReader::new(files.read(path)?.reader), 0);
+    let mut reader = BufReader::new(files.read(path)?.reader);
+    let mut offset = 0;
     if begins_with_rdb(&mut reader, path)? {
         offset = rdb::check(reader)
             .map_err(|error| Error::in_rdb(path, error))?

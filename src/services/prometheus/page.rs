@@ -150,10 +150,8 @@ impl Samples<'_> {
         other: &'static str,
         parts: impl IntoIterator<Item = (impl Display, impl Display)>,
     ) {
-        let (name, shared) = (
-            self.family.name,
-            label_set(self.family.labels().iter().copied().zip(&[label])),
-        );
+        let name = self.family.name;
+        let shared = label_set(self.family.labels().iter().copied().zip(&[label]));
         for (value, figure) in parts {
             write_metric_line(
                 self.page,
@@ -172,7 +170,8 @@ impl Samples<'_> {
         // The formatter writes one label without building a set, and most series have no more.
         let last = pairs.next_back();
         let last = last.map(|(name, value)| (name, sanitize_label_value(value)));
-        let (name, others) = (self.family.name, label_set(pairs));
+        let name = self.family.name;
+        let others = label_set(pairs);
         write_metric_line(self.page, name, suffix, &others, last, figure, None);
     }
 }

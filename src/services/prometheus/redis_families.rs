@@ -237,7 +237,8 @@ const INSTANCE_LABELS: &[&str] = &[
 ];
 
 fn instance(scrape: &Scrape, samples: &mut Samples) {
-    let (identity, config) = (&scrape.server.identity, &scrape.config);
+    let identity = &scrape.server.identity;
+    let config = &scrape.config;
     let values = [
         config.data.eviction.policy.name(),
         &identity.os,

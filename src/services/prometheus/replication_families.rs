@@ -85,7 +85,8 @@ fn lag_bytes(replica: &Follower, offset: u64) -> u64 {
 
 /// Replicas that give the same address would make one series twice, so the first stands for them.
 fn each_replica(scrape: &Scrape, samples: &mut Samples, figure: fn(&Follower, u64) -> u64) {
-    let (mut figures, state) = (BTreeMap::new(), state(scrape));
+    let mut figures = BTreeMap::new();
+    let state = state(scrape);
     for replica in state.followers.iter() {
         figures
             .entry((replica.address(), replica.stage.name()))

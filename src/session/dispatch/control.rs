@@ -78,8 +78,9 @@ impl Dispatch<'_> {
         spans: &mut Vec<Span>,
         router: &Router,
     ) -> Flow {
-        let (transaction, plan, client) =
-            (&mut *self.transaction, &mut *self.plan, self.context.client);
+        let transaction = &mut *self.transaction;
+        let plan = &mut *self.plan;
+        let client = self.context.client;
         let mut source = Source {
             input: inputs.len() as u16,
             first_span: spans.len() as u32,
@@ -88,7 +89,8 @@ impl Dispatch<'_> {
         let input = transaction.take_input();
         spans.extend_from_slice(&transaction.requests.spans);
 
-        let (begin, mut flow) = (plan.len(), Flow::Continue);
+        let begin = plan.len();
+        let mut flow = Flow::Continue;
         plan.begin_transaction(
             Some(transaction.commands.len()),
             (transaction.take_watch(), self.presence.take()),
@@ -107,7 +109,8 @@ impl Dispatch<'_> {
             if !rights_may_change
                 && let Err(denial) = authorize(self.context, command, args, Site::Multi)
             {
-                let (error, calls) = (denial.error_at_exec(), &self.context.poster.calls);
+                let error = denial.error_at_exec();
+                let calls = &self.context.poster.calls;
                 calls.note_rejection(Some(command.id), error.text());
                 plan.answer(mode.protocol, |_| Err(error));
                 continue;

@@ -358,7 +358,8 @@ impl<'a> Dispatch<'a> {
                 self.run_here(handler, request)
             }
             Handler::Script(handler) => {
-                let (flags, eviction) = (command.flags, &self.context.config.data.eviction);
+                let flags = command.flags;
+                let eviction = &self.context.config.data.eviction;
                 let has_room = flags.contains(Flags::RUNS_SCRIPT)
                     && !flags.contains(Flags::READONLY)
                     && self.plan.admit(args.extent(), self.engine, eviction) == Admission::Granted;
@@ -472,7 +473,8 @@ impl<'a> Dispatch<'a> {
     /// Answers with the error, and closes the connection.
     #[cold]
     pub fn hang_up(&mut self, fault: ProtocolError) -> Flow {
-        let (error, context) = (Error::from(fault), self.context);
+        let error = Error::from(fault);
+        let context = self.context;
         context.poster.calls.note_rejection(None, error.text());
         self.plan.refuse(error);
         context

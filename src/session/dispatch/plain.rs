@@ -71,7 +71,9 @@ impl Dispatch<'_> {
         spans: &mut Vec<Span>,
         source: Source,
     ) -> PlainRun {
-        let (router, mut next, mut last) = (&self.engine.router, None, None::<Kind>);
+        let router = &self.engine.router;
+        let mut next = None;
+        let mut last = None::<Kind>;
         let first_step = self.plan.len();
         let mut left = self.last_step - first_step;
         while left > 0 {
@@ -107,7 +109,8 @@ impl Dispatch<'_> {
                 && (!kind.may_grow || self.plan.draw(after - end))
             {
                 self.plan.add_to_run(&kind.pattern, first_span, address);
-                (end, left) = (after, left - 1);
+                end = after;
+                left = left - 1;
             } else {
                 next = Some((first_span, after));
                 break;

@@ -39,7 +39,8 @@ impl Dispatch<'_> {
 
     #[cold]
     pub(super) fn names_key_in_transit(&self, command: &CommandSpec, args: &Args) -> bool {
-        let (migrations, calls) = (&self.context.server.migrations, self.calls(command, args));
+        let migrations = &self.context.server.migrations;
+        let calls = self.calls(command, args);
         let mut is_any = migrations.holds_scripts() && calls.any_has(Flags::RUNS_SCRIPT);
         for (command, args) in calls {
             command.for_each_key(&args, |at, _| {

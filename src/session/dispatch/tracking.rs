@@ -22,7 +22,8 @@ impl Dispatch<'_> {
     /// A transaction that changes the client's tracking ends its share of the turn, so its steps can
     /// look at the client as they run.
     pub(super) fn track_transaction(&mut self, first_step: usize, flow: Flow) {
-        let (client, mut queued) = (self.context.client, self.transaction.commands.iter());
+        let client = self.context.client;
+        let mut queued = self.transaction.commands.iter();
         if self.is_tracking || queued.any(|(command, _)| command.has(Traits::CHANGES_TRACKING)) {
             let is_exception = (flow != Flow::EndShare).then(|| client.tracking.has_exception());
             self.plan.track(first_step, client, is_exception);

@@ -92,7 +92,9 @@ impl Entries {
         };
         let alike = self.list.iter().take(MERGED_ENTRIES).position(is_alike);
         if let Some(old) = alike.and_then(|place| self.list.remove(place)) {
-            (entry.id, entry.count, entry.created) = (old.id, old.count + 1, old.created);
+            entry.id = old.id;
+            entry.count = old.count + 1;
+            entry.created = old.created;
         } else {
             entry.id = self.next_id;
             self.next_id += 1;

@@ -17,7 +17,8 @@ pub struct Census {
 
 impl Clients {
     pub fn census(&self) -> Census {
-        let (all, waiters) = (self.all(), self.blocked());
+        let all = self.all();
+        let waiters = self.blocked();
         let mut census = Census {
             connected: all.len(),
             blocked: waiters,

@@ -20,7 +20,9 @@ impl Client {
 }
 
 fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result {
-    let (mode, names, activity) = (client.mode(), client.names(), &client.activity);
+    let mode = client.mode();
+    let names = client.names();
+    let activity = &client.activity;
     let flags = [
         (client.peer.is_replica(), 'S'),
         (client.peer.is_primary(), 'M'),
@@ -55,8 +57,10 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     }
     let last_id = activity.last_command.get().checked_sub(1);
     let command = last_id.map_or("NULL", |id| Registry::by_id(id as u16).name);
-    let (text, user) = (String::from_utf8_lossy, client.user());
-    let (input, output) = (activity.pending_input.get(), activity.pending_output.get());
+    let text = String::from_utf8_lossy;
+    let user = client.user();
+    let input = activity.pending_input.get();
+    let output = activity.pending_output.get();
 
     let endpoints = &client.endpoints;
     write!(

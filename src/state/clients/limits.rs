@@ -50,10 +50,8 @@ impl Client {
     /// The most output that it may have, and why it would be dropped for more.
     #[inline]
     pub fn most_output(&self, config: &Config) -> (usize, DropCause) {
-        let (hard, shared) = (
-            config.output_limits.normal.hard,
-            config.client_memory_limit(),
-        );
+        let hard = config.output_limits.normal.hard;
+        let shared = config.client_memory_limit();
         if (1..shared).contains(&hard) && !self.mode().subscribed {
             (hard, DropCause::OutputLimit)
         } else if shared < usize::MAX && self.may_be_evicted() {
@@ -106,7 +104,8 @@ impl Clients {
 
     /// Drops a client whose unsent output, with `more` that its worker has yet to see, is too much.
     pub fn enforce_output_limit(&self, client: &Client, more: usize, config: &Config, now: Millis) {
-        let (limits, activity) = (&config.output_limits, &client.activity);
+        let limits = &config.output_limits;
+        let activity = &client.activity;
         let unsent = activity.pending_output.get() as usize + more;
         // Making a client's own commands wait would not bound what others send it, as MONITOR and tracking do.
         let pushed = unsent.min(activity.pushed_output.get() as usize + more);
@@ -139,7 +138,8 @@ impl Clients {
 
     #[inline(never)]
     fn recount(&self, client: &Client, held: u64, config: &Config, now: Millis) {
-        let (holding, sent) = (&client.holding, client.activity.output_bytes.total());
+        let holding = &client.holding;
+        let sent = client.activity.output_bytes.total();
         if sent != holding.sent.get() {
             holding.sent.set(sent);
             holding.sent_at.set(now);

@@ -204,7 +204,8 @@ impl Clients {
         }
         outbox.bytes += 1 + push.rest.len();
         outbox.pushes.push(push);
-        let (bytes, was_empty) = (outbox.bytes, outbox.pushes.len() == 1);
+        let bytes = outbox.bytes;
+        let was_empty = outbox.pushes.len() == 1;
         client.has_pushes.store(true, Ordering::Release);
         drop(outbox);
         if was_empty {

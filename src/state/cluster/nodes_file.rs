@@ -45,13 +45,15 @@ impl View {
     pub fn to_file(&self) -> String {
         let members = self.nodes().filter(|node| !node.is(NodeFlags::HANDSHAKE));
         let lines = members.map(|node| self.describe(node, Reader::File) + "\n");
-        let (current, last_vote) = (self.current_epoch(), self.last_vote_epoch());
+        let current = self.current_epoch();
+        let last_vote = self.last_vote_epoch();
         let vars = format!("vars currentEpoch {current} lastVoteEpoch {last_vote}\n");
         lines.chain([vars]).collect()
     }
 
     pub fn describe(&self, node: &Node, reader: Reader) -> String {
-        let (address, is_me) = (&node.address, node.is(NodeFlags::MYSELF));
+        let address = &node.address;
+        let is_me = node.is(NodeFlags::MYSELF);
         let port = match reader {
             Reader::File => self.port_for(node, false),
             Reader::Client { is_encrypted } => self.port_for(node, is_encrypted),
@@ -102,8 +104,11 @@ type Parsed<T> = Result<T, &'static str>;
 impl Saved {
     /// Gives nothing for a file that is blank. `is_encrypted` says whether the bus now is.
     pub fn parse(file: &[u8], is_encrypted: bool) -> Result<Option<Self>, Damage> {
-        let (mut saved, mut last_line, mut has_vars) = (Self::default(), None, false);
-        let (mut ids, mut owned) = (HashSet::new(), SlotSet::default());
+        let mut saved = Self::default();
+        let mut last_line = None;
+        let mut has_vars = false;
+        let mut ids = HashSet::new();
+        let mut owned = SlotSet::default();
         for (line, text) in (1..).zip(file.split(|&byte| byte == b'\n')) {
             let damage = |cause| Damage { line, cause };
             let text = String::from_utf8_lossy(text);
@@ -190,7 +195,8 @@ impl Saved {
         if !["connected", "disconnected"].contains(link) {
             return Err("the link is neither connected nor disconnected");
         }
-        let (mut ranges, mut count) = (Vec::new(), 0);
+        let mut ranges = Vec::new();
+        let mut count = 0;
         for word in slots {
             if let Some(open) = word.strip_prefix('[') {
                 self.read_open_slot(open)?;
@@ -235,7 +241,8 @@ fn read_address(node: &mut Node, text: &str, is_encrypted: bool) -> Parsed<()> {
         ),
     };
     node.hostname = plain(parts.next().unwrap_or_default())?.into();
-    let (mut plain_port, mut tls_port) = (None, None);
+    let mut plain_port = None;
+    let mut tls_port = None;
     for part in parts {
         match part.split_once('=').ok_or("a field has no value")? {
             ("shard-id", shard) => node.shard = id(shard)?,

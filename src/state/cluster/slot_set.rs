@@ -20,7 +20,8 @@ impl SlotSet {
     }
 
     pub fn from_bitmap(bitmap: &[u8; BITMAP_BYTES]) -> Self {
-        let (mut edges, mut carry) = (SmallVec::new(), 0);
+        let mut edges = SmallVec::new();
+        let mut carry = 0;
         for (first, word) in (0..).step_by(64).zip(bitmap.as_chunks().0) {
             let word = u64::from_le_bytes(*word);
             let mut changes = word ^ (word << 1 | carry);
@@ -37,8 +38,10 @@ impl SlotSet {
     pub fn to_bitmap(&self) -> [u8; BITMAP_BYTES] {
         let mut bitmap = [0; BITMAP_BYTES];
         for range in self.ranges() {
-            let (first, last) = (usize::from(*range.start()), usize::from(*range.end()));
-            let (head, tail) = (0xff << (first % 8), 0xff >> (7 - last % 8));
+            let first = usize::from(*range.start());
+            let last = usize::from(*range.end());
+            let head = 0xff << (first % 8);
+            let tail = 0xff >> (7 - last % 8);
             match &mut bitmap[first / 8..=last / 8] {
                 [start, middle @ .., end] => {
                     *start |= head;
@@ -85,7 +88,9 @@ impl SlotSet {
     }
 
     fn combine(&self, other: &Self, keeps: fn(bool, bool) -> bool) -> Self {
-        let (mut edges, mut ours, mut theirs) = (SmallVec::new(), 0, 0);
+        let mut edges = SmallVec::new();
+        let mut ours = 0;
+        let mut theirs = 0;
         loop {
             let next = [self.0.get(ours), other.0.get(theirs)];
             let Some(edge) = next.into_iter().flatten().min() else {

@@ -147,7 +147,8 @@ fn request_bytes(args: &Args) -> u64 {
 
 /// A split command's call has the sum of its pieces' replies, before they are merged.
 fn reply_bytes(call: &Call) -> u64 {
-    let (bytes, keys) = (call.reply_bytes as u64, call.args.len() - 1);
+    let bytes = call.reply_bytes as u64;
+    let keys = call.args.len() - 1;
     match call.command.merge {
         Some(Merge::Array) => header(keys) + bytes,
         Some(Merge::Sum) => header(call.reply_bytes),

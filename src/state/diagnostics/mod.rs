@@ -71,7 +71,8 @@ impl Diagnostics {
 
     /// For the slow log and LATENCY, once a command has ended.
     pub fn note_duration(&self, call: &Call, config: &Config, now: Millis) {
-        let (settings, micros) = (&config.monitoring, call.nanos / 1000);
+        let settings = &config.monitoring;
+        let micros = call.nanos / 1000;
         let is_slow =
             u64::try_from(settings.slowlog_log_slower_than).is_ok_and(|least| micros >= least);
         if is_slow && !call.command.flags.contains(Flags::SKIP_SLOWLOG) {
@@ -89,10 +90,8 @@ impl Diagnostics {
     /// Records it if it took as long as `latency-monitor-threshold`.
     #[inline]
     pub fn note_event(&self, name: &'static str, nanos: u64, config: &Config, now: Millis) {
-        let (millis, threshold) = (
-            nanos / 1_000_000,
-            config.monitoring.latency_monitor_threshold,
-        );
+        let millis = nanos / 1_000_000;
+        let threshold = config.monitoring.latency_monitor_threshold;
         if threshold > 0 && millis >= threshold {
             self.events().add(name, now / 1000, millis);
         }

@@ -92,7 +92,8 @@ mod tests {
 
     #[test]
     fn long_keys_are_clipped_but_counted_apart() {
-        let (mut ranking, start) = (Ranking::default(), "k".repeat(KEPT_KEY_BYTES));
+        let mut ranking = Ranking::default();
+        let start = "k".repeat(KEPT_KEY_BYTES);
         add(&mut ranking, &format!("{start}a"), 1);
         add(&mut ranking, &format!("{start}b"), 2);
         assert_eq!(

@@ -30,10 +30,8 @@ impl SlowLog {
     }
 
     pub(super) fn add(&mut self, call: &Call, now: Millis, settings: &DiagnosticSettings) {
-        let (most_words, most_bytes) = (
-            settings.slowlog_entry_max_argc,
-            settings.slowlog_entry_max_string_len,
-        );
+        let most_words = settings.slowlog_entry_max_argc;
+        let most_bytes = settings.slowlog_entry_max_string_len;
         let clip = |word: &[u8]| match word.split_at_checked(most_bytes) {
             Some((kept, rest @ [_, ..])) => {
                 [kept, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()

@@ -104,7 +104,8 @@ impl Appender {
     pub fn sync(&self) -> Result<(), Error> {
         let mut end = lock(&self.end);
         self.write(&mut end)?;
-        let (file, appended) = (self.file(&end)?, self.appended());
+        let file = self.file(&end)?;
+        let appended = self.appended();
         if self.failure().is_none() {
             drop(end);
             let outcome = file.sync();

@@ -58,7 +58,8 @@ impl LogNames {
     }
 
     fn rename<'a>(&self, records: &'a [u8]) -> Cow<'a, [u8]> {
-        let (mut out, mut copied) = (Vec::new(), 0);
+        let mut out = Vec::new();
+        let mut copied = 0;
         for record in raw_records(records) {
             let name = record.name();
             let is_it = |renamed: &&Renamed| name.eq_ignore_ascii_case(renamed.real.as_bytes());

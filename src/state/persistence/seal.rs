@@ -31,7 +31,8 @@ impl Seal {
 
     /// Appends the line, padded to `line_len` if that is longer.
     pub fn write(&self, line_len: usize, out: &mut Vec<u8>) {
-        let (start, width) = (out.len(), line_len.saturating_sub(FIXED_BYTES));
+        let start = out.len();
+        let width = line_len.saturating_sub(FIXED_BYTES);
         let written = write!(out, "{PREFIX}{:0width$x}:{:08x}:", self.len, self.crc);
         let check = crc(&out[start..]) as u16;
         written
@@ -44,7 +45,9 @@ impl Seal {
         let text = str::from_utf8(line).ok()?;
         let mut numbers = text.strip_prefix(PREFIX)?.strip_suffix("\r\n")?.split(':');
         let mut next = || usize::from_str_radix(numbers.next()?, 16).ok();
-        let (len, sum, check) = (next()?, next()? as u32, next()?);
+        let len = next()?;
+        let sum = next()? as u32;
+        let check = next()?;
         let checked = line.get(..line.len() - "1234\r\n".len())?;
         // A repair writes a line for fewer bytes in this one's place, and that must fit.
         let digits = len.checked_ilog(16).unwrap_or(0) as usize + 1;

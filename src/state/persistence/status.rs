@@ -50,13 +50,15 @@ impl Attempts {
     }
 
     pub(crate) fn begin(&mut self, now: Millis) {
-        (self.running_since, self.is_scheduled) = (Some(now), false);
+        self.running_since = Some(now);
+        self.is_scheduled = false;
         self.begun += 1;
     }
 
     pub(crate) fn succeed(&mut self, now: Millis) {
         self.end(now);
-        (self.failures, self.retry_at) = (0, 0);
+        self.failures = 0;
+        self.retry_at = 0;
     }
 
     /// The pause before the next attempt doubles with each failure.

@@ -35,7 +35,8 @@ impl Unlogged {
     /// Remembers the keys of records that come from turns up to `last_turn`.
     #[cold]
     pub fn add(&self, records: &[u8], last_turn: Sequence, router: &Router) {
-        let (changes, mut request) = (&mut *lock(&self.0), StoredRequests::default());
+        let changes = &mut *lock(&self.0);
+        let mut request = StoredRequests::default();
         for record in raw_records(records) {
             request.clear();
             record.words().for_each(|word| request.push(word));

@@ -58,7 +58,8 @@ impl Backlog {
 
     /// Appends what follows an offset that it holds, up to about `most` bytes, and returns how many.
     pub fn read(&self, from: u64, most: usize, out: &mut Vec<u8>) -> usize {
-        let (skipped, before) = ((from - self.start) as usize, out.len());
+        let skipped = (from - self.start) as usize;
+        let before = out.len();
         let chunks = self
             .chunks
             .iter()
@@ -78,7 +79,9 @@ mod tests {
     #[test]
     fn it_gives_back_any_part_that_has_not_been_trimmed() {
         let mut rng = fastrand::Rng::with_seed(3);
-        let (mut backlog, mut stream, mut needed) = (Backlog::new(0), Vec::new(), 0);
+        let mut backlog = Backlog::new(0);
+        let mut stream = Vec::new();
+        let mut needed = 0;
         for _ in 0..200 {
             let len = rng.choice([0, 1, 777, CHUNK, 2 * CHUNK + 5]).unwrap();
             let added = vec![rng.u8(..); len];

@@ -41,7 +41,8 @@ fn demanding_records(records: &[u8]) -> impl Iterator<Item = Demanding<'_>> {
     let mut hinted = None;
     raw_records(records).filter_map(move |record| {
         let mut words = record.words();
-        let (name, argument) = (words.next()?, words.next().unwrap_or_default());
+        let name = words.next()?;
+        let argument = words.next().unwrap_or_default();
         let name = std::mem::replace(&mut hinted, hinted_name(name, argument)).unwrap_or(name);
         let demand = demand_of(name, record)?;
         Some(Demanding {
@@ -134,7 +135,8 @@ impl Fitness {
             _ => VERSION_ADVICE,
         };
         let key = demanding.record.words().nth(1).unwrap_or_default();
-        let (name, key) = (quoted(demanding.name), quoted(key));
+        let name = quoted(demanding.name);
+        let key = quoted(key);
         Err(format!(
             "it is not known to run {name} on the key {key}{advice}"
         ))
@@ -146,7 +148,8 @@ impl Fitness {
         let end = offset + bytes.len() as u64;
         for blank in self.blanks.iter().take_while(|blank| blank.start < end) {
             let ping = ping_of_length((blank.end - blank.start) as usize);
-            let (from, to) = (blank.start.max(offset), blank.end.min(end));
+            let from = blank.start.max(offset);
+            let to = blank.end.min(end);
             let within = |start: u64| (from - start) as usize..(to - start) as usize;
             bytes[within(offset)].copy_from_slice(&ping[within(blank.start)]);
         }
@@ -168,7 +171,8 @@ impl Replication {
         if !state.followers.iter().any(is_concerned) {
             return;
         }
-        let (offset, settings) = (state.history.offset(), &state.settings);
+        let offset = state.history.offset();
+        let settings = &state.settings;
         for record in demanding_records(records) {
             for follower in state.followers.iter_mut().filter(|it| is_concerned(it)) {
                 let replica = (&follower.greeting, settings);
@@ -185,9 +189,11 @@ impl ReplicationState {
     pub fn check_backlog(&self, greeting: &Greeting, mut offset: u64) -> Result<Fitness, String> {
         const PIECE_BYTES: usize = 1 << 20;
 
-        let (mut fitness, mut bytes) = (Fitness::default(), Vec::new());
+        let mut fitness = Fitness::default();
+        let mut bytes = Vec::new();
         while greeting.is_other_server() {
-            let (held, next) = (bytes.len(), offset + bytes.len() as u64);
+            let held = bytes.len();
+            let next = offset + bytes.len() as u64;
             if self.history.read(next, PIECE_BYTES.max(held), &mut bytes) == 0 {
                 break;
             }

@@ -234,12 +234,10 @@ impl Followers {
 impl Replication {
     /// Appends a replica's next bytes.
     pub fn pull(&self, client: &Client, out: &mut Vec<u8>) {
-        let (
-            ReplicationState {
-                followers, history, ..
-            },
-            start,
-        ) = (&mut *self.state(), out.len());
+        let ReplicationState {
+            followers, history, ..
+        } = &mut *self.state();
+        let start = out.len();
         let mut has_more = false;
         if let Some(follower) = followers.find(client.id) {
             while out.len() - start < PULL_BYTES
@@ -282,7 +280,8 @@ impl Replication {
             let has_synced_more = synced > Some(follower.synced);
             follower.applied = follower.applied.max(applied);
             follower.synced = follower.synced.max(synced.unwrap_or(0));
-            (follower.answered_at, follower.lag_seconds) = (now, 0);
+            follower.answered_at = now;
+            follower.lag_seconds = 0;
             follower.has_answered = true;
             if follower.stage == Stage::Loading {
                 tracing::info!("Synchronization with replica {} succeeded", follower.name());
@@ -306,7 +305,8 @@ impl Replication {
             }
             !follower.client.is_killed()
         });
-        let (offset, limit) = (state.history.offset(), state.lag_limit());
+        let offset = state.history.offset();
+        let limit = state.lag_limit();
         for follower in state.followers.iter_mut() {
             follower.lag_seconds = now.saturating_sub(follower.answered_at) / 1000;
             if follower.stage <= Stage::AwaitingFile && now >= follower.greeted_at + KEEPALIVE {

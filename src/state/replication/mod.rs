@@ -128,8 +128,8 @@ impl Replication {
 
     pub fn configure(&self, config: &Config) {
         self.change(|state| {
-            (state.settings, state.limit) =
-                (config.replication.clone(), config.output_limits.replica);
+            state.settings = config.replication.clone();
+            state.limit = config.output_limits.replica;
         });
     }
 
@@ -152,7 +152,8 @@ impl Replication {
     pub(crate) fn extend(&self, state: &mut ReplicationState, commands: &[u8], clients: &Clients) {
         self.drop_unfit(state, commands, clients);
         state.history.append(commands);
-        let (offset, size) = (state.history.offset(), state.settings.backlog_size as u64);
+        let offset = state.history.offset();
+        let size = state.settings.backlog_size as u64;
         let most_lag = Some(state.lag_limit().hard as u64).filter(|&hard| hard > 0);
         let mut needed = offset.saturating_sub(size);
         for follower in state.followers.iter() {

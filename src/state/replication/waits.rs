@@ -101,7 +101,8 @@ impl Replication {
     #[cold]
     fn place_waits(&self, turn: Sequence, now: Millis, clients: &Clients) {
         let state = &mut *self.state();
-        let (offset, mut has_placed) = (state.history.offset(), false);
+        let offset = state.history.offset();
+        let mut has_placed = false;
         for wait in state.waits.iter_mut().filter(|wait| wait.offset.is_none()) {
             wait.offset = (wait.awaited.deferred.position.sequence <= turn).then_some(offset);
             has_placed |= wait.offset.is_some();

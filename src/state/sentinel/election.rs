@@ -121,7 +121,8 @@ impl Group {
             usual => usual,
         };
         let primary = context.shown(&self.primary().address);
-        let (port, epoch) = (primary.port.to_string(), epoch.to_string());
+        let port = primary.port.to_string();
+        let epoch = epoch.to_string();
         let question = [
             "is-master-down-by-addr",
             &primary.host,
@@ -129,10 +130,8 @@ impl Group {
             &epoch,
             &candidate,
         ];
-        let (question, reply) = (
-            question.map(str::as_bytes),
-            Expected::Opinion(self.config_epoch),
-        );
+        let question = question.map(str::as_bytes);
+        let reply = Expected::Opinion(self.config_epoch);
         for at in self.places(Role::Sentinel) {
             let other = &mut self.members[at];
             if !other.link.awaits(reply) && context.is_due(other.opinion.asked_at, period) {
@@ -176,10 +175,8 @@ impl Group {
             .chain([&self.vote]);
         let cast = votes.clone().filter(|vote| vote.epoch == epoch);
         let count = |id: &Option<String>| cast.clone().filter(|vote| vote.leader == *id).count();
-        let (own, needed) = (
-            Some(context.id.clone()),
-            self.majority().max(self.options.quorum),
-        );
+        let own = Some(context.id.clone());
+        let needed = self.majority().max(self.options.quorum);
         let has_rival_won =
             |vote: &Vote| vote.leader != own && count(&vote.leader) >= self.majority();
         let mut reachable = others.filter(|other| other.is_usable());

@@ -71,7 +71,8 @@ impl Group {
 
     fn enter(&mut self, stage: FailoverStage, now: Millis) {
         if let Some(failover) = &mut self.failover {
-            (failover.stage, failover.stage_since) = (stage, now);
+            failover.stage = stage;
+            failover.stage_since = now;
         }
     }
 
@@ -186,14 +187,16 @@ impl Group {
     /// Of those that are well and were lately in touch with the primary, the one with the lowest
     /// priority, then the highest offset, then the lowest run id.
     pub fn best_replica(&self, context: &SentinelContext) -> Option<usize> {
-        let (periods, down_since) = (&context.periods, self.primary().health.down_since);
+        let periods = &context.periods;
+        let down_since = self.primary().health.down_since;
         let (outage, validity) = match down_since {
             Some(since) => (context.age(since), 5 * periods.ping),
             None => (0, 3 * periods.info),
         };
         let longest_break = outage + 10 * self.options.down_after;
         let fit = self.places(Role::Replica).into_iter().filter(|&at| {
-            let (replica, report) = (&self.members[at], &self.members[at].report);
+            let replica = &self.members[at];
+            let report = &self.members[at].report;
             replica.is_usable()
                 && !self.is_alias(at, PRIMARY)
                 && context.age(replica.health.well_at) <= 5 * periods.ping

@@ -75,7 +75,8 @@ impl Group {
         };
         let primary = self.acting_primary();
         let mut state = GroupState::new(address(&self.members[primary]), self.options.clone());
-        (state.config_epoch, state.vote_epoch) = (self.config_epoch, self.vote.epoch);
+        state.config_epoch = self.config_epoch;
+        state.vote_epoch = self.vote.epoch;
         for (at, member) in self.members.iter().enumerate() {
             if !member.is_server() {
                 state.sentinels.insert(member.id.clone(), address(member));
@@ -147,7 +148,9 @@ impl Group {
             String::new(),
             context.now,
         )];
-        (self.failover, self.agreed_down_since, self.may_stand_at) = (None, None, 0);
+        self.failover = None;
+        self.agreed_down_since = None;
+        self.may_stand_at = 0;
         context.ledger.note_change();
         self.warn("+reset-master", PRIMARY, context);
     }
@@ -160,7 +163,9 @@ impl Group {
         self.members.swap(PRIMARY, new);
         self.members[new].role = Role::Replica;
         self.members[PRIMARY].role = Role::Primary;
-        (self.failover, self.agreed_down_since, self.may_stand_at) = (None, None, 0);
+        self.failover = None;
+        self.agreed_down_since = None;
+        self.may_stand_at = 0;
         for member in &mut self.members {
             member.repointing = Repointing::NotAsked;
             member.opinion.agreed_at = None;
@@ -185,7 +190,8 @@ impl Group {
             return format!("master {primary}");
         }
         let member = &self.members[at];
-        let (role, name) = (member.role.name(), member.name(context));
+        let role = member.role.name();
+        let name = member.name(context);
         format!(
             "{role} {name} {} @ {primary}",
             context.spelled(&member.address)

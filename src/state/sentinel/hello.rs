@@ -114,8 +114,8 @@ impl Group {
         );
         let at = self.add(member, context)?;
         if known.is_some() {
-            let (primary, HostPort { host, port }) =
-                (self.describe(PRIMARY, context), &hello.sender);
+            let primary = self.describe(PRIMARY, context);
+            let HostPort { host, port } = &hello.sender;
             let text = format!("{primary} ip {host} port {port} for {}", hello.id);
             self.announce(Level::Notice, "+sentinel-address-switch", text, context);
         } else {

@@ -48,7 +48,8 @@ impl SentinelLink {
     pub fn keep_open(&mut self, address: &HostPort, period: Millis, context: &mut SentinelContext) {
         if self.id.is_none() && address.port != 0 && context.is_due(self.opened_at, period) {
             let id = context.new_link();
-            (self.id, self.opened_at) = (Some(id), Some(context.now));
+            self.id = Some(id);
+            self.opened_at = Some(context.now);
             context
                 .outputs
                 .push(SentinelOutput::Connect(id, address.clone()));

@@ -175,7 +175,8 @@ impl Sentinel {
     }
 
     fn state(&self) -> SentinelState {
-        let (context, groups) = (&self.context, self.groups.iter());
+        let context = &self.context;
+        let groups = self.groups.iter();
         SentinelState {
             id: context.id.clone(),
             epoch: context.epoch,

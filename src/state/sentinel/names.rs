@@ -81,7 +81,8 @@ impl SentinelContext {
     }
 
     pub fn look_up_names(&mut self) {
-        let (names, now) = (&mut self.names.0, self.now);
+        let names = &mut self.names.0;
+        let now = self.now;
         names.retain(|_, name| name.is_asked || now < name.wanted_at + MEMORY);
         let room = MAX_LOOK_UPS - names.values().filter(|name| name.is_asked).count();
         let due = names.iter_mut().filter(|(_, name)| {
@@ -94,7 +95,8 @@ impl SentinelContext {
         let mut due: Vec<_> = due.collect();
         due.sort_by_key(|(_, name)| name.asked_at);
         for (host, name) in due.into_iter().take(room) {
-            (name.is_asked, name.asked_at) = (true, Some(now));
+            name.is_asked = true;
+            name.asked_at = Some(now);
             self.outputs.push(SentinelOutput::Resolve(host.clone()));
         }
     }

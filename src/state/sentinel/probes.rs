@@ -80,7 +80,8 @@ impl Group {
     }
 
     fn keep_links(&mut self, at: usize, context: &mut SentinelContext) {
-        let (period, periods) = (self.ping_period(context) / 4, context.periods);
+        let period = self.ping_period(context) / 4;
+        let periods = context.periods;
         let member = &mut self.members[at];
         context.resolve(&member.address);
         // A connection whose other end has gone without a word would otherwise stay for long.
@@ -135,11 +136,14 @@ impl Group {
         let link = if is_subscription {
             &mut member.subscription
         } else {
-            (member.health.pinged_at, member.report.asked_at) = (None, None);
-            (member.greeted_at, member.opinion.asked_at) = (None, None);
+            member.health.pinged_at = None;
+            member.report.asked_at = None;
+            member.greeted_at = None;
+            member.opinion.asked_at = None;
             &mut member.link
         };
-        (link.own_ip, link.heard_at) = (Some(own_ip), context.now);
+        link.own_ip = Some(own_ip);
+        link.heard_at = context.now;
         for (words, reply) in requests {
             link.send(words, reply, context);
         }
@@ -192,7 +196,8 @@ impl Group {
             .unwrap_or_default();
         let cause = &cause[..cause.len().min(200)];
         if std::mem::replace(&mut self.members[at].health.refusal, cause.into()) != cause {
-            let (who, cause) = (self.describe(at, context), cause.escape_ascii());
+            let who = self.describe(at, context);
+            let cause = cause.escape_ascii();
             context.log(
                 Level::Warning,
                 format!("{command} is refused by {who}: {cause}"),
@@ -210,7 +215,8 @@ impl Group {
         };
         match code {
             b"PONG" | b"LOADING" | b"MASTERDOWN" => {
-                (health.silent_since, health.well_at) = (None, context.now);
+                health.silent_since = None;
+                health.well_at = context.now;
                 health.has_script_been_killed = false;
                 health.rebooted_at.take_if(|_| code == b"PONG");
             }
@@ -224,8 +230,10 @@ impl Group {
 
     /// Decides whether a member is down in this Sentinel's own view.
     pub fn judge(&mut self, at: usize, context: &mut SentinelContext) {
-        let (options, member) = (&self.options, &mut self.members[at]);
-        let (health, report) = (&mut member.health, &member.report);
+        let options = &self.options;
+        let member = &mut self.members[at];
+        let health = &mut member.health;
+        let report = &member.report;
         let is_demoted = at == PRIMARY
             && report.role == Role::Replica
             && context.age(report.role_since) > options.down_after + 2 * context.periods.info;

@@ -48,14 +48,17 @@ impl Report {
 
     /// Gives a server the full time to conform to a new configuration.
     pub fn begin_anew(&mut self, now: Millis) {
-        (self.asked_at, self.role_since, self.upstream_since) = (None, now, now);
+        self.asked_at = None;
+        self.role_since = now;
+        self.upstream_since = now;
     }
 
     fn read_replication(&mut self, fields: &Fields, now: Millis) {
         let upstream = fields.get("master_host").zip(fields.get("master_port"));
         let upstream = upstream.and_then(|(host, port)| address(host, port));
         if upstream != self.upstream {
-            (self.upstream, self.upstream_since) = (upstream, now);
+            self.upstream = upstream;
+            self.upstream_since = now;
         }
         self.is_link_up = fields.get("master_link_status") == Some("up");
         let seconds = fields.number::<i64>("master_link_down_since_seconds");
@@ -108,7 +111,8 @@ impl Group {
 
     /// A server is asked more often while something is amiss with it or with the primary.
     pub fn report_period(&self, at: usize, context: &SentinelContext) -> Millis {
-        let (member, periods) = (&self.members[at], &context.periods);
+        let member = &self.members[at];
+        let periods = &context.periods;
         let is_settled = member.report.received_at.is_some()
             && member.report.role == member.role
             && match at {
@@ -160,7 +164,8 @@ impl Group {
                 .for_each(|replica| self.discover(replica, context));
         }
         let report = &mut self.members[at].report;
-        (report.text, report.received_at) = (bytes, Some(context.now));
+        report.text = bytes;
+        report.received_at = Some(context.now);
         let upstream = report
             .upstream
             .as_ref()
@@ -180,7 +185,8 @@ impl Group {
             return;
         }
         if at == PRIMARY && self.options.reboot_down_after > 0 {
-            (member.health.rebooted_at, member.health.pinged_at) = (Some(context.now), None);
+            member.health.rebooted_at = Some(context.now);
+            member.health.pinged_at = None;
         }
         self.notice("+reboot", at, context);
     }
@@ -188,7 +194,8 @@ impl Group {
     fn note_role(&mut self, at: usize, role: Role, context: &mut SentinelContext) {
         let member = &mut self.members[at];
         if member.report.role != role {
-            (member.report.role, member.report.role_since) = (role, context.now);
+            member.report.role = role;
+            member.report.role_since = context.now;
             let event = if role == member.role {
                 "+role-change"
             } else {
@@ -218,7 +225,8 @@ impl Group {
     /// Has a replica follow the primary. It waits first: this Sentinel may be the one that is behind,
     /// and then a hello message will soon say so.
     fn correct(&mut self, at: usize, context: &mut SentinelContext) {
-        let (primary, member) = (self.primary(), &self.members[at]);
+        let primary = self.primary();
+        let member = &self.members[at];
         let is_primary_sound = primary.is_usable()
             && primary.report.role == Role::Primary
             && !context.is_due(primary.report.received_at, 2 * context.periods.info);

@@ -110,7 +110,9 @@ impl SentinelContext {
             match job.stage {
                 Stage::Scheduled if room > 0 && self.now >= job.at => {
                     room -= 1;
-                    (job.stage, job.at, job.runs) = (Stage::Running, self.now, job.runs + 1);
+                    job.stage = Stage::Running;
+                    job.at = self.now;
+                    job.runs = job.runs + 1;
                     self.outputs
                         .push(SentinelOutput::RunScript(job.id, job.words.clone()));
                 }
@@ -134,7 +136,9 @@ impl SentinelContext {
         let job = &mut jobs[at];
         if matches!(code, None | Some(TRY_AGAIN)) && job.runs < MAX_RUNS {
             let delay = self.periods.script_retry << (job.runs - 1);
-            (job.stage, job.at, job.process) = (Stage::Scheduled, self.now + delay, 0);
+            job.stage = Stage::Scheduled;
+            job.at = self.now + delay;
+            job.process = 0;
             return;
         }
         let signalled = u8::from(code.is_none());

@@ -209,7 +209,8 @@ fn a_sentinel_is_counted_once_whichever_of_its_id_and_address_changes() {
 #[test]
 fn scripts_are_bounded_in_number_time_and_attempts() {
     let scripted = |options: &mut GroupOptions| {
-        (options.notification_script, options.down_after) = (b"notify".into(), u32::MAX.into());
+        options.notification_script = b"notify".into();
+        options.down_after = u32::MAX.into();
     };
     let mut bench = Bench::new(scripted);
     for attempt in 0..10 {

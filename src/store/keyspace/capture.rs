@@ -78,7 +78,8 @@ pub(super) struct Progress {
 impl Progress {
     /// Says whether the slot was owed.
     fn mark_saved(&mut self, handle: Handle) -> bool {
-        let (page, slot) = (handle.page(), usize::from(handle.slot()));
+        let page = handle.page();
+        let slot = usize::from(handle.slot());
         let ahead = self.saved.get_mut(page);
         let Some(bits) = ahead.filter(|_| (page, slot) >= self.next) else {
             return false;
@@ -96,7 +97,8 @@ impl Progress {
             let (page, slot) = self.next;
             let bits = self.saved.get_mut(page)?;
             if slot >= slots(page) {
-                (*bits, self.next) = (None, (page + 1, 0));
+                *bits = None;
+                self.next = (page + 1, 0);
                 continue;
             }
             self.next.1 += 1;
@@ -123,12 +125,14 @@ impl Database {
         let Some(entry) = self.entries.try_get(handle) else {
             return 0;
         };
-        let (bytes, usage) = (entry.bytes(), meter.usage(entry.stamp()));
+        let bytes = entry.bytes();
+        let usage = meter.usage(entry.stamp());
         if bytes <= LARGE_BYTES {
             recorder.record(db, entry, usage);
             return bytes;
         }
-        let (shared, entry) = (self.entries.share_object(handle), self.entries.get(handle));
+        let shared = self.entries.share_object(handle);
+        let entry = self.entries.get(handle);
         match shared {
             Some(Object::SharedString(string)) if string.bytes().len() >= FROZEN_BYTES => {
                 let frozen = recorder.record_frozen(db, entry, usage, string.bytes().clone());

@@ -39,7 +39,8 @@ struct Pass {
 impl Database {
     /// Also takes note of its sizes.
     pub(super) fn needs_compacting(&mut self) -> bool {
-        let (slack, entries) = (&mut self.slack, &self.entries);
+        let slack = &mut self.slack;
+        let entries = &self.entries;
         slack.least_spare = slack.least_spare.min(entries.spare_bytes());
         slack.most_heap = slack.most_heap.max(entries.heap_bytes());
         let has_holes =

@@ -239,7 +239,8 @@ impl Database {
 
     fn rebuild(&mut self, key: Key, old: Handle, deadline: Option<Deadline>) -> Handle {
         let entry = self.entries.get(old);
-        let (was_edited, stamp) = (entry.was_edited(), entry.stamp());
+        let was_edited = entry.was_edited();
+        let stamp = entry.stamp();
         let string = entry.inline_copy();
         let content = self
             .release(old)
@@ -257,7 +258,8 @@ impl Database {
     #[inline(always)]
     pub(super) fn schedule(&mut self, handle: Handle, now: Millis) {
         let entry = self.entries.get(handle);
-        let (filing, due) = (entry.filing(), entry.earliest_deadline());
+        let filing = entry.filing();
+        let due = entry.earliest_deadline();
         if due.is_none() && filing == Filing::NONE {
             return;
         }

@@ -200,7 +200,8 @@ impl<'a> Db<'a> {
             self.exec
                 .log(db, Cause::Command, |record| _ = record.words(words));
         }
-        (self.exec.has_changed, self.exec.has_logged) = (false, false);
+        self.exec.has_changed = false;
+        self.exec.has_logged = false;
     }
 
     #[inline]
@@ -237,7 +238,8 @@ impl<'a> Db<'a> {
     /// Reads a key: counts a hit or a miss, and marks it as used.
     #[inline(always)]
     pub fn get<T: Kind>(&mut self, key: Key) -> Result<Option<T::View<'_>>, Error> {
-        let (db, touch) = (self.index, self.touch);
+        let db = self.index;
+        let touch = self.touch;
         let (keyspace, exec) = self.shard_and_exec(key);
         let Some(handle) = keyspace.find(db, key, exec) else {
             keyspace.miss(db, key, exec);
@@ -325,7 +327,8 @@ impl<'a> Db<'a> {
         key: Key<'e>,
         event: Event,
     ) -> Result<Edit<'e, T>, Error> {
-        let (db, touch) = (self.index, self.touch);
+        let db = self.index;
+        let touch = self.touch;
         let (keyspace, exec) = self.shard_and_exec(key);
         let handle = keyspace.find_for(true, db, key, exec);
         if let Some(handle) = handle {

@@ -253,7 +253,8 @@ impl<'a, T> Edit<'a, T> {
     /// Deletes the key, and returns what it held.
     pub fn take(&mut self) -> Option<(Object, Option<Deadline>)> {
         let entry = self.keyspace.database(self.db).entries.get(self.handle?);
-        let (string, deadline) = (entry.inline_copy(), entry.deadline());
+        let string = entry.inline_copy();
+        let deadline = entry.deadline();
         self.changed = true;
         let object = self
             .unlink()
@@ -304,7 +305,8 @@ impl<'a, T> Edit<'a, T> {
     #[inline]
     fn unlink(&mut self) -> Option<Object> {
         self.finish_change();
-        let (key, handle) = (self.key, self.handle.take()?);
+        let key = self.key;
+        let handle = self.handle.take()?;
         self.database().remove(key, handle)
     }
 
@@ -493,7 +495,8 @@ impl<T> Edit<'_, T> {
             let now = self.exec.now;
             self.database().schedule(handle, now);
             if self.exec.is_replica && self.cause == Cause::Command {
-                let (key, is_own) = (self.key, !self.exec.is_replaying());
+                let key = self.key;
+                let is_own = !self.exec.is_replaying();
                 let database = self.database();
                 let expires = database.entries.get(handle).earliest_deadline().is_some();
                 database.set_local(key, is_own && expires);

@@ -367,7 +367,8 @@ impl Entries {
                     string_at.copy_from_nonoverlapping(string.as_ptr(), string.len());
                 }
                 Content::Object(object) => {
-                    let (form, at) = (PayloadTag::of(&object), slot.add(header.object_at()));
+                    let form = PayloadTag::of(&object);
+                    let at = slot.add(header.object_at());
                     Payload { form, at }.write(object);
                 }
             }
@@ -385,7 +386,8 @@ impl Entries {
     #[inline]
     pub fn remove(&mut self, handle: Handle) -> Option<Object> {
         let entry = self.get(handle);
-        let (heap_bytes, long_key) = (entry.heap_bytes(), entry.key().len() >= LONG_KEY);
+        let heap_bytes = entry.heap_bytes();
+        let long_key = entry.key().len() >= LONG_KEY;
         let volatile_bytes = entry
             .deadline()
             .map_or(0, |_| entry.header.words() * 8 + heap_bytes);
@@ -535,7 +537,8 @@ impl Entries {
         };
         let before = object.heap_bytes();
         let object = remake(object);
-        let (form, after) = (PayloadTag::of(&object), object.heap_bytes());
+        let form = PayloadTag::of(&object);
+        let after = object.heap_bytes();
         assert_eq!(form.bytes(), old.form.bytes());
         let header = entry.header.with(Header::CONTENT, form.0);
         // SAFETY: the room is the same, and the header that names the new form shows the slot again.

@@ -109,9 +109,11 @@ impl Keyspace {
         if is_exact
             || survey.slices * SAMPLES_PER_SLICE * self.router.shards() >= FORECAST_SAMPLES / 2
         {
-            let (cohorts, slices) = (std::mem::take(&mut survey.cohorts), survey.slices);
+            let cohorts = std::mem::take(&mut survey.cohorts);
+            let slices = survey.slices;
             self.stats.forecast.publish(cohorts, slices);
-            (survey.due, survey.slices) = (Millis::MAX, 0);
+            survey.due = Millis::MAX;
+            survey.slices = 0;
             self.plan_survey();
         }
     }
@@ -158,7 +160,8 @@ impl Sampler<'_> {
 
     /// Draws one handle from each of `quota` equal stretches, since keys often come in order of time.
     fn in_slot(&mut self, roll: &Roll, quota: usize) -> Vec<Sighting> {
-        let (entries, start) = (&self.database.entries, |nth| nth * roll.len() / quota);
+        let entries = &self.database.entries;
+        let start = |nth| nth * roll.len() / quota;
         let draw = |nth| roll.get(self.rng.usize(start(nth)..start(nth + 1)));
         let mut handles: Vec<Handle> = (0..quota).map(draw).collect();
         if quota == roll.len() && roll.live != Some(quota) {
@@ -177,7 +180,8 @@ impl Sampler<'_> {
 
     fn in_table(&mut self, filing: Filing) -> Vec<Sighting> {
         let all = self.from_table.get_or_insert_with(|| {
-            let (mut all, wanted) = (Vec::new(), self.samples.min(self.database.len()));
+            let mut all = Vec::new();
+            let wanted = self.samples.min(self.database.len());
             // Any stretch of the table is a fair sample. One that could wrap round starts at the start.
             let is_part = wanted * 2 < self.database.len();
             let mut cursor = if is_part { self.rng.u32(..).into() } else { 0 };

@@ -56,7 +56,8 @@ impl FrozenString {
         out.clear();
         out.extend_from_slice(&parts.current[range.clone()]);
         for (&at, block) in parts.saved.range(range.start / BLOCK * BLOCK..range.end) {
-            let (from, to) = (at.max(range.start), (at + block.len()).min(range.end));
+            let from = at.max(range.start);
+            let to = (at + block.len()).min(range.end);
             out[from - range.start..to - range.start].copy_from_slice(&block[from - at..to - at]);
         }
     }
@@ -65,7 +66,8 @@ impl FrozenString {
     /// is then the string's only owner, and need not copy it. `change` returns the new string.
     pub(super) fn allow_change(&self, part: Range<usize>, change: impl FnOnce() -> Bytes) {
         let parts = &mut *lock(&self.parts);
-        let (old, blocks_before) = (std::mem::take(&mut parts.current), parts.saved.len());
+        let old = std::mem::take(&mut parts.current);
+        let blocks_before = parts.saved.len();
         for at in (part.start / BLOCK * BLOCK..part.end.min(self.len)).step_by(BLOCK) {
             let block = || old[at..self.len.min(at + BLOCK)].into();
             parts.saved.entry(at).or_insert_with(block);
@@ -88,7 +90,8 @@ mod tests {
         for _ in 0..200 {
             let original: Vec<u8> = (0..rng.usize(1..5000)).map(|_| rng.u8(..)).collect();
             let frozen = FrozenString::new(original.clone().into(), Box::new(|_| {}));
-            let (mut live, mut read) = (original.clone(), Vec::new());
+            let mut live = original.clone();
+            let mut read = Vec::new();
             frozen.read(rng.usize(1..1500), |piece| {
                 read.extend_from_slice(piece);
                 let start = rng.usize(..6000);

@@ -261,7 +261,8 @@ impl ShardSet {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = ShardId> + use<> {
-        let (mut words, mut at) = (self.0, 0);
+        let mut words = self.0;
+        let mut at = 0;
         std::iter::from_fn(move || {
             while *words.get(at)? == 0 {
                 at += 1;

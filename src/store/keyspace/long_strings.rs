@@ -107,7 +107,8 @@ impl Db<'_> {
     /// Replies with a part of a string that the command has looked up.
     #[inline(never)]
     pub fn lend(&mut self, key: Key, part: Range<usize>, reply: Reply) -> Outcome {
-        let (db, exec) = (self.index(), self.exec());
+        let db = self.index();
+        let exec = self.exec();
         if exec.long_strings.borrowed.is_none() || exec.is_in_script {
             return reply.bulk_or_null(self.peek::<Str>(key)?.map(|string| &string[part]));
         }

@@ -18,7 +18,8 @@ pub fn look_ahead<'a>(lookups: impl Iterator<Item = (&'a Database, u64)>) -> [Hi
         *probe = Some((&database.entries, database.table.probe(hash)));
     }
     let mut hints = [Hint::NONE; BATCH];
-    let (mut unsure, mut has_objects) = (0u64, false);
+    let mut unsure = 0u64;
+    let mut has_objects = false;
     for (at, &(entries, probe)) in probes.iter().map_while(Option::as_ref).enumerate() {
         has_objects |= entries.has_owners();
         hints[at] = probe.guess();

@@ -180,7 +180,8 @@ impl Keyspace {
         self.setback = exec.setback;
         DbIndex::all().for_each(|db| self.void_claims(db, exec));
         self.forget_survey();
-        (self.compacts_from, self.unpublished) = (None, u16::MAX);
+        self.compacts_from = None;
+        self.unpublished = u16::MAX;
         if let Some(capture) = &mut self.capture {
             capture.due = 0;
         }
@@ -196,7 +197,8 @@ impl Keyspace {
             let database = &mut self.databases[index];
             self.sparse =
                 self.sparse & !(1 << index) | u16::from(database.needs_compacting()) << index;
-            let (stats, expiring) = (&self.stats.databases[index], database.expiring() as u64);
+            let stats = &self.stats.databases[index];
+            let expiring = database.expiring() as u64;
             stats.keys.set(database.len() as u64);
             stats.expiring.set(expiring);
             if let Some(mean) = database.deadline_sum().checked_div(expiring.into()) {
@@ -220,14 +222,12 @@ impl Keyspace {
         } else {
             0
         };
-        let (mut bytes, mut entry_bytes, mut volatile_bytes) = (
-            size_of::<Self>()
-                + self.evictor.bytes()
-                + self.leases.bytes()
-                + self.stats.tracking.bytes.get() as usize,
-            0,
-            0,
-        );
+        let mut bytes = size_of::<Self>()
+            + self.evictor.bytes()
+            + self.leases.bytes()
+            + self.stats.tracking.bytes.get() as usize;
+        let mut entry_bytes = 0;
+        let mut volatile_bytes = 0;
         let mut lasting_filter_bytes = 0;
         for figures in &self.published {
             lasting_filter_bytes += figures.lasting_filter_bytes;
@@ -280,7 +280,8 @@ impl Keyspace {
         }
         std::mem::swap(&mut self.databases, &mut other.databases);
 
-        (self.unpublished, other.unpublished) = (u16::MAX, u16::MAX);
+        self.unpublished = u16::MAX;
+        other.unpublished = u16::MAX;
     }
 
     /// How many large values and flushed databases wait to be freed.

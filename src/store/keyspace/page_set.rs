@@ -58,11 +58,9 @@ mod tests {
 
     #[test]
     fn it_agrees_with_an_ordered_set() {
-        let (mut set, mut model, mut rng) = (
-            PageSet::default(),
-            BTreeSet::new(),
-            fastrand::Rng::with_seed(1),
-        );
+        let mut set = PageSet::default();
+        let mut model = BTreeSet::new();
+        let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let number = model
                 .first()

@@ -242,7 +242,8 @@ impl Slab {
 
     /// Moves a slot's contents if there is room in a lower page, and returns where to.
     pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
-        let (source, page) = (self.get(handle)?, &self.pages[handle.page()]);
+        let source = self.get(handle)?;
+        let page = &self.pages[handle.page()];
         let words = usize::from(page.slot_words);
         self.classes[words]
             .with_room

@@ -167,7 +167,8 @@ impl Db<'_> {
             .collect();
         let (keyspace, exec) = self.held(self.slot_runs(slot).0);
         for name in &names {
-            let (db, key) = (DbIndex::default(), keyspace.router.key(name));
+            let db = DbIndex::default();
+            let key = keyspace.router.key(name);
             let handle = keyspace.database(db).find(key);
             Edit::<Any>::open(keyspace, db, key, handle, Event::DEL, exec).discard();
         }
@@ -207,11 +208,9 @@ mod tests {
 
     #[test]
     fn members_are_those_of_a_plain_set() {
-        let (mut members, mut model, mut rng) = (
-            Members::default(),
-            BTreeSet::new(),
-            fastrand::Rng::with_seed(5),
-        );
+        let mut members = Members::default();
+        let mut model = BTreeSet::new();
+        let mut rng = fastrand::Rng::with_seed(5);
         for step in 0..40_000 {
             let handle = Handle::numbered(if step < 1000 { step } else { rng.u32(..3000) });
             if model.remove(&handle) {

@@ -384,7 +384,8 @@ mod tests {
         fn resize(&mut self, table: &mut Table, len: usize, rng: &mut Rng) {
             while self.order.len() < len {
                 self.made += 1;
-                let (handle, hash) = (Handle::numbered(self.made), rng.u64(..));
+                let handle = Handle::numbered(self.made);
+                let hash = rng.u64(..);
                 self.hashes.insert(handle, hash);
                 self.order.push(handle);
                 table.insert(hash, handle, self);
@@ -398,8 +399,9 @@ mod tests {
 
     #[test]
     fn every_key_is_found_as_the_table_grows_and_shrinks() {
-        let (mut table, mut model, mut rng) =
-            (Table::default(), Model::default(), Rng::with_seed(1));
+        let mut table = Table::default();
+        let mut model = Model::default();
+        let mut rng = Rng::with_seed(1);
         for len in [0, 1, 50, 3, 20_000, 900, 9000, 0, 12] {
             model.resize(&mut table, len, &mut rng);
             assert_eq!((table.len(), table.handles().count()), (len, len));
@@ -417,7 +419,8 @@ mod tests {
     #[test]
     fn a_scan_returns_every_lasting_key_whatever_happens_between_calls() {
         for seed in 0..100 {
-            let (mut table, mut model) = (Table::default(), Model::default());
+            let mut table = Table::default();
+            let mut model = Model::default();
             let mut rng = Rng::with_seed(seed);
             let lasting = rng.usize(1..200);
             model.resize(&mut table, lasting, &mut rng);
@@ -442,8 +445,9 @@ mod tests {
 
     #[test]
     fn a_scan_of_a_still_table_repeats_nothing() {
-        let (mut table, mut model, mut rng) =
-            (Table::default(), Model::default(), Rng::with_seed(2));
+        let mut table = Table::default();
+        let mut model = Model::default();
+        let mut rng = Rng::with_seed(2);
         for len in 0..300 {
             model.resize(&mut table, len, &mut rng);
             let mut seen = 0;
@@ -457,8 +461,9 @@ mod tests {
 
     #[test]
     fn random_picks_are_even() {
-        let (mut table, mut model, mut rng) =
-            (Table::default(), Model::default(), Rng::with_seed(3));
+        let mut table = Table::default();
+        let mut model = Model::default();
+        let mut rng = Rng::with_seed(3);
         model.resize(&mut table, 150, &mut rng);
         let mut picks = HashMap::<Handle, u32>::new();
         for _ in 0..150_000 {

@@ -67,7 +67,8 @@ impl Fixture {
 #[test]
 fn random_edits_and_expiry_match_a_plain_map() {
     for seed in 0..12 {
-        let (mut fixture, mut rng) = (Fixture::new(), Rng::with_seed(seed));
+        let mut fixture = Fixture::new();
+        let mut rng = Rng::with_seed(seed);
         let mut model = HashMap::<Vec<u8>, (Vec<u8>, Option<Millis>)>::new();
         let names = 10 << (seed % 4 * 2);
         for _ in 0..8000 {
@@ -215,7 +216,8 @@ fn an_attempt_that_changes_nothing_leaves_no_key() {
 #[test]
 fn the_forecast_is_within_a_tenth_despite_moved_deadlines_and_reused_handles() {
     const MINUTE: Millis = 60_000;
-    let (mut fixture, mut rng) = (Fixture::new(), Rng::with_seed(1));
+    let mut fixture = Fixture::new();
+    let mut rng = Rng::with_seed(1);
     let name = |number: usize| format!("{number:09}");
     let mut minutes = vec![0; 300_000];
     // The second round deletes and makes keys anew, and the third only pushes deadlines back.
@@ -228,8 +230,11 @@ fn the_forecast_is_within_a_tenth_despite_moved_deadlines_and_reused_handles() {
             let deadline = START + *minute * MINUTE + rng.u64(..MINUTE);
             fixture.set(name(number).as_bytes(), b"value", Some(deadline));
         }
-        let (mut cohorts, mut estimates, mut truths) = (Vec::new(), [0.0; 90], [0.0; 90]);
-        let (db, horizon) = ([DbIndex::default()], START + 90 * MINUTE);
+        let mut cohorts = Vec::new();
+        let mut estimates = [0.0; 90];
+        let mut truths = [0.0; 90];
+        let db = [DbIndex::default()];
+        let horizon = START + 90 * MINUTE;
         fixture.shards[0].forecast(&db, horizon, FORECAST_SAMPLES, &mut cohorts);
         assert!(cohorts.len() <= 2 * FORECAST_SAMPLES);
         crate::stats::tally(&cohorts, START, &mut estimates, |ms| (ms / MINUTE) as usize);

@@ -248,7 +248,8 @@ impl ExpiryWheel {
         self.crowded[number / 64] &= !(1 << (number % 64));
         let slot = &mut self.slots[number];
         self.handles -= slot.handles;
-        (slot.handles, slot.live) = (0, 0);
+        slot.handles = 0;
+        slot.live = 0;
         std::mem::take(&mut slot.chunks)
     }
 }

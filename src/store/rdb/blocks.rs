@@ -67,7 +67,8 @@ impl<'a> Records<'a> {
         if self.input.is_empty() {
             return Ok(None);
         }
-        let (input, block) = (&mut self.input, self.block);
+        let input = &mut self.input;
+        let block = self.block;
         let record = record::read(input, block.version, StoredString::expand)
             .map_err(|cause| input.fault(cause).in_file(block.offset))?;
         follow(&record, &mut self.db);
@@ -191,7 +192,8 @@ impl<R: Read> Blocks<R> {
                     if let Record::Select(index) = record {
                         self.db_beyond = (index >= DATABASES as u64).then_some(index);
                     }
-                    (len, self.is_finished) = (input.offset(), matches!(record, Record::End));
+                    len = input.offset();
+                    self.is_finished = matches!(record, Record::End);
                 }
                 Err(cause) if len == 0 => return Err(input.fault(cause)),
                 Err(_) => break,

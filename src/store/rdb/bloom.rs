@@ -19,12 +19,14 @@ pub fn write(out: &mut impl Output, strings: &mut StringWriter, filter: &Bloom) 
     };
     let design = filter.design();
     let expansion = design.expansion.map_or(0, NonZeroU16::get).into();
-    let (rate, layers) = (design.error_rate.to_bits(), filter.layers().len() as u64);
+    let rate = design.error_rate.to_bits();
+    let layers = filter.layers().len() as u64;
     push_number(out.buffer(), ID);
     push_all(out.buffer(), [rate, design.capacity, expansion, layers]);
     for layer in filter.layers() {
         let shape = layer.shape();
-        let (probes, blocks) = (shape.probes.into(), shape.blocks as u64);
+        let probes = shape.probes.into();
+        let blocks = shape.blocks as u64;
         push_all(
             out.buffer(),
             [shape.capacity, layer.items(), probes, blocks],
@@ -51,7 +53,8 @@ pub fn read(input: &mut Input) -> Result<Bloom, FailureCause> {
     ensure(is_sound, "a Bloom filter's settings are impossible")?;
     let mut filter = Bloom::without_layers(design);
     for _ in 0..layers {
-        let (capacity, items) = (number(input)?, number(input)?);
+        let capacity = number(input)?;
+        let items = number(input)?;
         let shape = Shape {
             capacity,
             probes: number(input)?,

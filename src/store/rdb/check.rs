@@ -41,7 +41,9 @@ fn summarize(
     mut on_foreign: impl FnMut(Error),
 ) -> Result<Summary, Error> {
     let limits = Limits::default();
-    let (mut keys, mut expiring, mut functions) = (BTreeMap::new(), 0, 0);
+    let mut keys = BTreeMap::new();
+    let mut expiring = 0;
+    let mut functions = 0;
     while let Some(block) = blocks.next() {
         blocks.take_foreign().into_iter().for_each(&mut on_foreign);
         block?.for_each(|_, record| {
@@ -77,7 +79,8 @@ impl fmt::Display for Summary {
         for (type_name, count) in &self.keys {
             write!(out, "{count} {type_name}, ")?;
         }
-        let (expiring, functions) = (self.expiring, self.functions);
+        let expiring = self.expiring;
+        let functions = self.functions;
         write!(out, "{expiring} expiring), {functions} function libraries")
     }
 }

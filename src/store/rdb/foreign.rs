@@ -19,7 +19,8 @@ pub struct Foreign {
 /// Looks again at a record that reading has refused with `what`.
 #[cold]
 pub fn examine(bytes: &[u8], version: Version, what: &str) -> Result<Foreign, FailureCause> {
-    let (mut input, mut key) = (Input::new(bytes), None);
+    let mut input = Input::new(bytes);
+    let mut key = None;
     let len = match pass_over(&mut input, version, &mut key) {
         Ok(()) => Some(input.offset()),
         // More of the file may be on its way.

@@ -137,7 +137,8 @@ impl<'a> Input<'a> {
             marker::INT_16 => StoredString::Int(self.int::<2>()?),
             marker::INT_32 => StoredString::Int(self.int::<4>()?),
             marker::COMPRESSED => {
-                let (stored, len) = (self.count()?, string_len(self.number()?)?);
+                let stored = self.count()?;
+                let len = string_len(self.number()?)?;
                 let is_possible = len / lzf::MAX_EXPANSION <= stored;
                 ensure(is_possible, "a compressed string claims too many bytes")?;
                 let data = self.take(stored)?;

@@ -53,7 +53,8 @@ pub const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrst
 
 /// The ID of a module's type is nine letters and ten bits of version.
 pub const fn module_id(name: &[u8; 9], version: u64) -> u64 {
-    let (mut id, mut at) = (0, 0);
+    let mut id = 0;
+    let mut at = 0;
     while at < name.len() {
         let mut letter = 0;
         while ALPHABET[letter] != name[at] {

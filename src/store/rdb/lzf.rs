@@ -56,7 +56,8 @@ impl Compressor {
         if self.scratch.len() < room {
             self.scratch.resize(room, 0);
         }
-        let (start, seen) = (self.start, &mut *self.seen);
+        let start = self.start;
+        let seen = &mut *self.seen;
         self.start += (piece.len() + MAX_DISTANCE) as u32;
         let mut tokens = Tokens {
             bytes: &mut self.scratch,
@@ -68,7 +69,8 @@ impl Compressor {
                 *piece.get(at..at + PROBE)?.first_chunk()?,
             ))
         };
-        let (mut done, mut at) = (0, 0);
+        let mut done = 0;
+        let mut at = 0;
         while let Some(word) = word_at(at) {
             let slot = (word.wrapping_mul(0x9e37_79b1) >> (u32::BITS - TABLE_BITS)) as usize;
             let position = start + at as u32;
@@ -86,7 +88,8 @@ impl Compressor {
             }
             let mut len = PROBE + common_len(&piece[at + PROBE - distance..], &piece[at + PROBE..]);
             while at > done.max(distance) && piece[at - 1] == piece[at - 1 - distance] {
-                (at, len) = (at - 1, len + 1);
+                at = at - 1;
+                len = len + 1;
             }
             tokens.push_literals(&piece[done..], at - done);
             at += tokens.push_copies(distance, len);
@@ -146,7 +149,8 @@ impl Tokens<'_> {
                 None => place[1..=run].copy_from_slice(&source[..run]),
             }
             self.len += 1 + run;
-            (source, count) = (&source[run..], count - run);
+            source = &source[run..];
+            count = count - run;
         }
     }
 

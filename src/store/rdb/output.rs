@@ -181,7 +181,8 @@ mod tests {
 
     #[test]
     fn short_strings_are_compressed_again_soon_after_a_run_that_cannot_be() {
-        let (mut writer, mut rng) = (StringWriter::new(true), fastrand::Rng::with_seed(1));
+        let mut writer = StringWriter::new(true);
+        let mut rng = fastrand::Rng::with_seed(1);
         let mut is_compressed = |string: &[u8]| {
             let mut out = Vec::new();
             writer.write(&mut out, string);

@@ -25,13 +25,15 @@ impl<'a> DumpPayload<'a> {
 
     /// What FUNCTION DUMP gives.
     pub fn of_libraries<'s>(sources: impl Iterator<Item = &'s [u8]>) -> Vec<u8> {
-        let (mut writer, mut body) = (Writer::new(true), Vec::new());
+        let mut writer = Writer::new(true);
+        let mut body = Vec::new();
         sources.for_each(|source| writer.function(&mut body, source));
         seal(body, Version::BASE)
     }
 
     pub fn libraries(self) -> Result<Vec<Cow<'a, [u8]>>, FailureCause> {
-        let (mut rest, mut sources) = (self.body, Vec::new());
+        let mut rest = self.body;
+        let mut sources = Vec::new();
         while !rest.is_empty() {
             let Ok((Record::Function(source), len)) = next_record(rest, self.version) else {
                 return Err(FailureCause::Corrupt("a record is not a library"));

@@ -102,7 +102,8 @@ pub(super) fn read<'a>(
     version: Version,
     expand: impl Fn(StoredString<'a>) -> Result<Cow<'a, [u8]>, FailureCause>,
 ) -> Result<Record<'a>, FailureCause> {
-    let (mut deadline, mut usage) = (None, Usage::Fresh);
+    let mut deadline = None;
+    let mut usage = Usage::Fresh;
     let layout = loop {
         let byte;
         (byte, deadline, usage) = read_prefix(input, (deadline, usage))?;

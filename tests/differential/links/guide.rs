@@ -55,7 +55,8 @@ fn take_steps(heading: &str, servers: [&Server; 2]) {
 #[test]
 fn the_move_from_a_peer_and_back_copies_the_data_once() {
     for kind in [Redis, Valkey] {
-        let (old, new) = (kind.start("", &[]), Shardine.start("3", &[]));
+        let old = kind.start("", &[]);
+        let new = Shardine.start("3", &[]);
         take_steps("Moving from Redis", [&old, &new]);
         assert_eq!([syncs(&old), syncs(&new)], [[1, 1], [0, 1]]);
     }
@@ -63,7 +64,8 @@ fn the_move_from_a_peer_and_back_copies_the_data_once() {
 
 #[test]
 fn a_failover_by_hand_needs_no_second_copy() {
-    let (first, second) = (Shardine.start("2", &[]), Shardine.start("3", &[]));
+    let first = Shardine.start("2", &[]);
+    let second = Shardine.start("3", &[]);
     take_steps("Failover", [&first, &second]);
     assert_eq!([syncs(&first), syncs(&second)], [[1, 1], [0, 1]]);
 }

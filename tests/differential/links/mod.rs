@@ -60,7 +60,8 @@ pub fn follow(replica: &Server, port: u16) {
 
 #[track_caller]
 pub fn until_caught_up(primary: &Server, replica: &Server) {
-    let (mut primary, mut replica) = (primary.client(), replica.client());
+    let mut primary = primary.client();
+    let mut replica = replica.client();
     wait_until("the replica has caught up", || {
         let [theirs, own] =
             [&mut primary, &mut replica].map(|client| client.run("INFO replication"));

@@ -42,7 +42,8 @@ fn start(kind: Kind, shards: &str, way: Way, authority: &Authority) -> (Server, 
 
 #[track_caller]
 fn assert_equal(primary: &Server, replica: &Server) {
-    let (mut pair, readers) = (Pair::connect(replica, primary), Vec::from_iter(READERS));
+    let mut pair = Pair::connect(replica, primary);
+    let readers = Vec::from_iter(READERS);
     if let Err(failure) = contents::compare(&mut pair, &readers, Compare::Exact) {
         panic!("{}", pair.explain(&failure));
     }
@@ -54,7 +55,8 @@ fn ends_equal(primary_kind: Kind, replica_kind: Kind) {
         eprintln!("{way:?}");
         let (primary, port) = start(primary_kind, "3", way, &authority);
         let (replica, _) = start(replica_kind, "5", way, &authority);
-        let (mut writer, mut reader) = (primary.client(), replica.client());
+        let mut writer = primary.client();
+        let mut reader = replica.client();
         writer.run("DEBUG POPULATE 200 old 20000");
         writer.run("HSETEX small EX 9000 FIELDS 1 f v");
         writer.call(&["HSET", "large", "lasting", &"v".repeat(100_000)]);

@@ -19,7 +19,8 @@ fn a_peer_is_dropped_with_its_data_rather_than_sent_what_it_cannot_hold() {
         (Valkey, "BF.ADD unfit item", "Bloom filters"),
         (Valkey, "XNACK unfit group FAIL IDS 1 1-1", "what XADD IDMP"),
     ] {
-        let (primary, replica) = (Shardine.start("2", &[]), kind.start("", &[]));
+        let primary = Shardine.start("2", &[]);
+        let replica = kind.start("", &[]);
         let mut writer = primary.client();
         if command.starts_with('X') {
             let read = "XREADGROUP GROUP group reader STREAMS unfit >";
@@ -52,7 +53,8 @@ fn a_peer_is_dropped_with_its_data_rather_than_sent_what_it_cannot_hold() {
 #[test]
 fn a_peer_gets_the_entries_of_idempotent_adds() {
     for kind in [Redis, Valkey] {
-        let (primary, replica) = (Shardine.start("2", &[]), kind.start("", &[]));
+        let primary = Shardine.start("2", &[]);
+        let replica = kind.start("", &[]);
         let mut writer = primary.client();
         writer.run("XADD stream IDMP producer first * a b");
         follow(&replica, primary.port());
@@ -73,7 +75,8 @@ fn renamed_commands_work_in_each_direction() {
         (Redis, Shardine),
         (Valkey, Shardine),
     ] {
-        let (primary, replica) = (from.start("2", &names), to.start("2", &names));
+        let primary = from.start("2", &names);
+        let replica = to.start("2", &names);
         follow(&replica, primary.port());
         let lines = [
             "SET old 1",
@@ -91,7 +94,8 @@ fn renamed_commands_work_in_each_direction() {
 
 #[test]
 fn a_vector_set_stops_a_replica_until_it_is_deleted() {
-    let (primary, replica) = (Redis.start("", &[]), Shardine.start("2", &[]));
+    let primary = Redis.start("", &[]);
+    let replica = Shardine.start("2", &[]);
     follow(&replica, primary.port());
     let mut writer = primary.client();
     run_all(&mut writer, &["VADD v VALUES 2 1 0 a", "SET later 1"]);

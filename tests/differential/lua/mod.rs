@@ -78,7 +78,8 @@ fn probes_of_the_dialect_give_the_results_of_redis() {
 #[test]
 fn generated_programs_give_the_results_of_redis() {
     with_both(|settings, clients| {
-        let (mut rng, mut successes) = (Rng::with_seed(settings.seed), 0);
+        let mut rng = Rng::with_seed(settings.seed);
+        let mut successes = 0;
         for _ in 0..settings.lua_programs {
             let (source, steps) = program(&mut rng);
             let command = ["EVAL", &source, "2", "k1", "k2", "1", "two", "3.5"];
@@ -100,7 +101,8 @@ fn generated_programs_give_the_results_of_redis() {
 #[test]
 fn damaged_source_gets_the_errors_of_redis() {
     with_both(|settings, clients| {
-        let (mut rng, mut refusals) = (Rng::with_seed(settings.seed), 0);
+        let mut rng = Rng::with_seed(settings.seed);
+        let mut refusals = 0;
         for _ in 0..settings.lua_programs {
             let mut source = grammar::expand("@step", DEPTH, &mut rng);
             let at = rng.usize(..source.len());

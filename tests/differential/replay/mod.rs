@@ -70,7 +70,8 @@ fn plain_commands(settings: &mut Settings, holder: Peer) -> Generator {
 
 /// Sends about that many commands to one server, whatever it replies.
 fn feed(server: &Server, generator: &mut Generator, commands: usize) {
-    let (mut client, mut sent) = (server.client(), 0);
+    let mut client = server.client();
+    let mut sent = 0;
     while sent < commands {
         let steps = generator.pipeline().into_iter();
         let pipeline: Vec<_> = steps.flat_map(|step| step.commands).collect();
@@ -129,7 +130,8 @@ fn deadlines_that_pass_before_the_replay_do_not_change_it() {
     let mut generator = Generator::new(timed::TEMPLATES.iter().copied(), settings.seed);
     let mut audit = Audit::new(&settings);
     for shards in rounds(&settings).step_by(3) {
-        let (ours, theirs) = (start(shardine(shards)), start(peer(&settings)));
+        let ours = start(shardine(shards));
+        let theirs = start(peer(&settings));
         for server in [&ours, &theirs] {
             for _ in 0..20 {
                 feed(server, &mut generator, ROUND_COMMANDS / 20);

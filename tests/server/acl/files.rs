@@ -93,7 +93,8 @@ fn a_bad_file_names_its_line_and_changes_nothing() {
 fn a_load_closes_only_the_clients_of_users_that_are_gone() {
     let dir = TempDir::new().unwrap();
     let server = with_acl_file(&dir, USERS).start().unwrap();
-    let (mut alice, mut operator) = (logged_in(&server, "alice one"), server.client());
+    let mut alice = logged_in(&server, "alice one");
+    let mut operator = server.client();
     fs::write(dir.path().join("users.acl"), "user alice on +ping").unwrap();
     for _ in 0..30 {
         set_user(&mut operator, "bob on nopass +@all");

@@ -208,7 +208,8 @@ fn rules_use_the_real_names_of_renamed_commands() {
 #[test]
 fn no_password_reaches_the_slow_log_a_monitor_or_the_log() {
     let server = Server::start(&["--slowlog-log-slower-than", "0", "--loglevel", "debug"]);
-    let (mut operator, mut monitor) = (server.client(), server.client());
+    let mut operator = server.client();
+    let mut monitor = server.client();
     assert_eq!(monitor.run("MONITOR"), Value::ok());
     set_user(&mut operator, "u on >hunter2 +@all");
     operator.pipeline(

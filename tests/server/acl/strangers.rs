@@ -9,7 +9,8 @@ use crate::{assert_error, assert_serves, info_number};
 #[test]
 fn requirepass_is_the_default_users_password() {
     let server = Server::start(&["--requirepass", "one"]);
-    let (mut operator, mut stranger) = (logged_in(&server, "default one"), server.client());
+    let mut operator = logged_in(&server, "default one");
+    let mut stranger = server.client();
     assert_error(stranger.run("GET k"), "NOAUTH");
     set_user(&mut operator, "default >two");
     logged_in(&server, "two");
@@ -61,7 +62,8 @@ fn large_commands_may_follow_auth_in_one_write() {
 #[test]
 fn one_that_never_reads_its_errors_is_closed() {
     let server = Server::start(&["--requirepass", "secret"]);
-    let (mut operator, stranger) = (logged_in(&server, "secret"), server.client());
+    let mut operator = logged_in(&server, "secret");
+    let stranger = server.client();
     let requests = "GET k\r\n".repeat(20_000);
     wait_until("the connection is closed", || {
         stranger.stream().write_all(requests.as_bytes()).is_err()

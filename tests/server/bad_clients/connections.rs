@@ -9,7 +9,9 @@ use crate::{assert_serves, info_number};
 #[test]
 fn one_that_sends_a_byte_at_a_time_is_answered_in_the_end() {
     let server = Capped::start(&["--shards", "2"]);
-    let (mut slow, mut other, mut request) = (server.client(), server.client(), Vec::new());
+    let mut slow = server.client();
+    let mut other = server.client();
+    let mut request = Vec::new();
     encode_command(&mut request, &["SET", "key", "slowly"]);
     for byte in request {
         assert!(other.run("GET key").is_null());
@@ -41,7 +43,8 @@ fn connections_wait_while_there_are_no_descriptors_and_are_then_served() {
 #[test]
 fn a_pattern_that_would_backtrack_is_answered() {
     let server = Capped::start(&["--shards", "2"]);
-    let (mut client, name) = (server.client(), "a".repeat(5000));
+    let mut client = server.client();
+    let name = "a".repeat(5000);
     let pattern = "a*".repeat(500) + "b";
     client.call(&["SET", &name, "1"]);
     assert_eq!(client.call(&["KEYS", &pattern]), Value::Array(Vec::new()));
@@ -95,7 +98,8 @@ fn an_http_request_runs_no_command() {
 #[test]
 fn a_client_past_maxclients_is_told_why_and_may_return_later() {
     let server = Capped::start(&["--maxclients", "2"]);
-    let (mut first, mut second) = (server.client(), server.client());
+    let mut first = server.client();
+    let mut second = server.client();
     assert_serves(&mut first);
     assert_serves(&mut second);
     let refusal = server.client().read_until_closed();

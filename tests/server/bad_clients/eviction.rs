@@ -18,7 +18,8 @@ fn send(client: &Client, commands: &[Vec<&str>]) {
 #[test]
 fn a_client_is_evicted_for_its_input_output_transaction_watches_subscriptions_or_prefixes() {
     let server = Capped::start(&["--maxmemory-clients", "3mb"]);
-    let (mut other, large) = (server.client(), "x".repeat(100_000));
+    let mut other = server.client();
+    let large = "x".repeat(100_000);
     other.call(&["RPUSH", "list", &large]);
     let names: Vec<_> = (0..50).map(|number| format!("{number}:{large}")).collect();
     let for_each_name = |start: &[&'static str]| -> Vec<Vec<&str>> {

@@ -39,7 +39,8 @@ fn an_endless_transaction_and_endless_watching_count_as_waiting_input() {
 fn endless_subscribing_stops_at_maxmemory_and_costs_no_key() {
     for policy in ["noeviction", "allkeys-lru"] {
         let server = Capped::start(&["--maxmemory", "8mb", "--maxmemory-policy", policy]);
-        let (mut greedy, mut other) = (server.client(), server.client());
+        let mut greedy = server.client();
+        let mut other = server.client();
         crate::fill(&mut other, "key", 0..10_000, "");
         let subscribe = |batch| {
             let names = (0..100).map(|number| format!("channel:{batch}:{number}"));
@@ -84,7 +85,8 @@ fn awaited_keys_names_and_function_source_have_bounds() {
             .run(&format!("BLPOP{} 0", " key".repeat(5000))),
         "ERR Protocol error: pending input exceeds",
     );
-    let (mut client, long) = (server.client(), "-".repeat(500_000));
+    let mut client = server.client();
+    let long = "-".repeat(500_000);
     assert_error(
         client.call(&["CLIENT", "SETNAME", &long]),
         "ERR A client's name",
@@ -119,7 +121,8 @@ fn a_declared_length_allocates_nothing() {
     let server = Capped::start(&["--shards", "2"]);
     let mut observer = server.client();
     assert_serves(&mut observer);
-    let (resident, mapped) = (server.memory("VmRSS"), server.memory("VmSize"));
+    let resident = server.memory("VmRSS");
+    let mapped = server.memory("VmSize");
     let declare = |_| {
         let mut client = server.client();
         client.send_raw(b"PING\r\n*2000000000\r\n$536870912\r\nx");
@@ -141,7 +144,8 @@ fn a_declared_length_allocates_nothing() {
 #[test]
 fn unfinished_requests_take_little_more_than_what_has_arrived() {
     let server = Capped::start(&["--shards", "2"]);
-    let (mut observer, mut request) = (server.client(), Vec::new());
+    let mut observer = server.client();
+    let mut request = Vec::new();
     encode_command(&mut request, &["SET", "key", &"x".repeat(2_000_000)]);
     let upload = |number| {
         let mut client = server.client();

@@ -27,7 +27,8 @@ impl Capped {
     }
 
     fn limit(&self, resource: Resource, most: u64) {
-        let (current, maximum) = (Some(most), Some(most));
+        let current = Some(most);
+        let maximum = Some(most);
         prlimit(
             Pid::from_raw(self.pid() as i32),
             resource,

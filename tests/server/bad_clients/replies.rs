@@ -7,9 +7,11 @@ use crate::{assert_error, assert_serves, info_number, words};
 #[test]
 fn one_that_never_reads_its_large_replies_costs_no_key() {
     let server = Capped::start(&["--shards", "3"]);
-    let (mut deaf, mut other) = (server.client(), server.client());
+    let mut deaf = server.client();
+    let mut other = server.client();
     crate::fill(&mut other, "key", 0..20_000, "");
-    let (element, mut push) = ("e".repeat(1000), vec!["RPUSH", "list"]);
+    let element = "e".repeat(1000);
+    let mut push = vec!["RPUSH", "list"];
     push.extend([&element[..]; 100]);
     other.call(&push);
     other.call(&["SET", "string", &"s".repeat(100_000)]);
@@ -29,8 +31,9 @@ fn one_that_never_reads_its_large_replies_costs_no_key() {
 #[test]
 fn one_that_monitors_or_tracks_and_never_reads_is_dropped_as_a_subscriber_is() {
     let server = Capped::start(&["--client-output-buffer-limit", "pubsub", "1mb", "0", "0"]);
-    let (mut monitor, mut tracking, mut writer) =
-        (server.client(), server.client(), server.client());
+    let mut monitor = server.client();
+    let mut tracking = server.client();
+    let mut writer = server.client();
     monitor.run("MONITOR");
     tracking.run("HELLO 3");
     tracking.run("CLIENT TRACKING on BCAST");
@@ -44,7 +47,8 @@ fn one_that_monitors_or_tracks_and_never_reads_is_dropped_as_a_subscriber_is() {
 #[test]
 fn a_client_that_never_reads_holds_up_nobody_and_little_memory() {
     let server = Capped::start(&["--shards", "2"]);
-    let (mut deaf, mut other) = (server.client(), server.client());
+    let mut deaf = server.client();
+    let mut other = server.client();
     deaf.call(&["SET", "key", &"v".repeat(10_000)]);
     let before = server.memory("VmRSS");
     deaf.send_raw("GET key\r\n".repeat(50_000).as_bytes());
@@ -132,7 +136,8 @@ fn a_pipeline_of_large_replies_is_answered_in_full_and_built_a_few_at_a_time() {
 #[test]
 fn a_hard_limit_on_output_bounds_a_pipeline_before_its_replies_are_built() {
     let server = Capped::start(&["--client-output-buffer-limit", "normal 8mb 0 0"]);
-    let (mut deaf, mut other) = (server.client(), server.client());
+    let mut deaf = server.client();
+    let mut other = server.client();
     other.call(&["HSET", "hash", "large", &"x".repeat(1 << 20)]);
     // These open the connection's window to its full size.
     deaf.pipeline(&vec![words("HGET hash none"); 5000]);
@@ -147,7 +152,8 @@ fn a_hard_limit_on_output_bounds_a_pipeline_before_its_replies_are_built() {
 #[test]
 fn a_soft_limit_on_output_drops_a_client_that_is_sent_nothing_more_and_the_log_names_it() {
     let server = Capped::start(&["--client-output-buffer-limit", "normal 0 1mb 1"]);
-    let (mut deaf, mut other) = (server.client(), server.client());
+    let mut deaf = server.client();
+    let mut other = server.client();
     other.run("ACL SETUSER reports on nopass ~* +@all");
     other.run("SETRANGE large 30000000 x");
     deaf.run("HELLO 2 AUTH reports any SETNAME nightly");

@@ -28,7 +28,8 @@ fn only_a_filter_with_a_deadline_is_evicted() {
         ]
         .map(words),
     );
-    let (value, mut keys) = ("x".repeat(2000), 0..);
+    let value = "x".repeat(2000);
+    let mut keys = 0..;
     wait_until("the cache has turned over several times", || {
         let sets = keys
             .by_ref()

@@ -47,7 +47,8 @@ fn a_user_who_may_not_fill_the_key_gets_no_lease() {
 #[test]
 fn a_lease_that_ends_passes_over_a_waiter_that_may_not_fill() {
     let server = Server::start(&[]);
-    let (mut first, mut reader) = (server.client(), client_with_rules(&server, "~* +@read"));
+    let mut first = server.client();
+    let mut reader = client_with_rules(&server, "~* +@read");
     let token = lease(&mut first, "k LEASE 600000");
     assert_no_lease(get(&mut reader, "k"), "busy");
     reader.send(&words("CACHE.GET k WAIT 600000"));

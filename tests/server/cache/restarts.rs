@@ -32,7 +32,8 @@ fn values_and_chosen_deadlines_survive_a_restart_and_leases_do_not() {
             "BF.INSERT large CAPACITY 200000 ERROR 1e-6 ITEMS",
             0..5000,
         );
-        let (filled, held) = (lease(&mut client, "filled"), lease(&mut client, "held"));
+        let filled = lease(&mut client, "filled");
+        let held = lease(&mut client, "held");
         client.run("SET gone old EX 1000");
         let gone = super::get(&mut client, "gone REFRESH 9000000").token_for("refresh");
         for write in [

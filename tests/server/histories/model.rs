@@ -59,7 +59,8 @@ impl Model {
 
     /// Equal for two models that would give the same replies from here on.
     pub fn digest(&self) -> u64 {
-        let (mut hasher, mut copy) = (DefaultHasher::new(), self.database.clone());
+        let mut hasher = DefaultHasher::new();
+        let mut copy = self.database.clone();
         let mut read = |words: [&str; 2]| {
             let reply = copy.apply(&words, NOW);
             reply.as_bytes().hash(&mut hasher);

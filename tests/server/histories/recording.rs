@@ -14,7 +14,8 @@ const CONNECTIONS: usize = 4;
 const PIPELINES: usize = 100;
 
 pub fn record(server: &Server, seed: u64) -> History {
-    let (mut rng, origin) = (Rng::with_seed(seed), Instant::now());
+    let mut rng = Rng::with_seed(seed);
+    let origin = Instant::now();
     let clients = [(); CONNECTIONS].map(|()| server.client().speaking(Protocol::Resp3));
     let start = &Barrier::new(CONNECTIONS);
     thread::scope(|scope| {

@@ -48,7 +48,8 @@ pub fn linearize(history: &History) -> Result<(), Impasse<'_>> {
         placed: vec![0; history.len()],
         model: Model::default(),
     };
-    let (mut stack, mut seen) = (vec![furthest.clone()], HashSet::new());
+    let mut stack = vec![furthest.clone()];
+    let mut seen = HashSet::new();
     while let Some(state) = stack.pop() {
         if state.depth() == total {
             return Ok(());
@@ -75,7 +76,8 @@ impl fmt::Display for Impasse<'_> {
         /// How many operations of each connection are shown before the impasse.
         const CONTEXT: usize = 8;
 
-        let (history, state) = (self.history, &self.state);
+        let history = self.history;
+        let state = &self.state;
         writeln!(f, "no order explains over {} operations", state.depth())?;
         for (connection, &placed) in state.placed.iter().enumerate() {
             writeln!(f, "connection {connection}:")?;

@@ -136,7 +136,8 @@ fn an_encrypted_bus_admits_only_certificates_and_gives_each_client_its_kind_of_p
     let moved = Value::error(&format!("MOVED 3300 127.0.0.1:{}", tls_ports[0]));
     assert_eq!(dial(tls_ports[1]).unwrap().run(&get), moved);
 
-    let (mut listener, large) = (nodes[1].server.client(), "x".repeat(1 << 20));
+    let mut listener = nodes[1].server.client();
+    let large = "x".repeat(1 << 20);
     listener.run("SUBSCRIBE news");
     nodes[0].client.call(&["PUBLISH", "news", &large]);
     assert_eq!(listener.read(), Value::bulks(&["message", "news", &large]));

@@ -93,7 +93,8 @@ fn slots_are_ranked_by_their_keys() {
 #[test]
 fn what_a_node_announces_reaches_redirections() {
     let [mut owner, mut other] = cluster(2, &[]);
-    let (get, port) = (format!("GET {KEY}"), owner.server.port());
+    let get = format!("GET {KEY}");
+    let port = owner.server.port();
     let mut until_moved = |setting: &str, place: String| {
         other.ok(&format!(
             "CONFIG SET cluster-preferred-endpoint-type {setting}"

@@ -114,7 +114,9 @@ fn a_stranger_at_a_dead_primarys_address_does_not_wipe_its_replica() {
     let [mut old, _second, _third, mut heir] = cluster(3, &[]);
     old.ok(&format!("SET {KEY} kept"));
     assert_eq!(old.run("WAIT 1 0").as_int(), Some(1));
-    let (port, bus_port, stopped) = (old.server.port(), old.bus_port, old.kill());
+    let port = old.server.port();
+    let bus_port = old.bus_port;
+    let stopped = old.kill();
     std::fs::remove_file(stopped.dir.path().join("nodes.conf")).unwrap();
     let _stranger = stopped.launch(bus_port).port(port).start().unwrap();
     heir.until_field("INFO", "role", "master");

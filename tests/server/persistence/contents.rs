@@ -73,7 +73,8 @@ impl Contents {
     #[track_caller]
     pub fn assert_same_as(&self, expected: &Self) {
         for key in self.0.keys().chain(expected.0.keys()) {
-            let (found, expected) = (self.0.get(key), expected.0.get(key));
+            let found = self.0.get(key);
+            let expected = expected.0.get(key);
             let start = |facts| format!("{facts:?}").chars().take(500).collect::<String>();
             assert!(
                 found == expected,

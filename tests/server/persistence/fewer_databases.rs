@@ -6,7 +6,8 @@ use crate::support::Value;
 
 #[test]
 fn a_log_loads_if_no_key_is_left_in_the_databases_that_are_gone() {
-    let (folder, fewer) = (Folder::new(), [LOGGED, &["--databases", "2"]].concat());
+    let folder = Folder::new();
+    let fewer = [LOGGED, &["--databases", "2"]].concat();
     let (server, mut client) = folder.start(LOGGED);
     run_all(
         &mut client,

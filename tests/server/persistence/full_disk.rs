@@ -136,7 +136,8 @@ fn a_write_that_cannot_be_logged_is_answered_once_it_is() {
 #[test]
 fn a_reply_over_tls_waits_for_the_log_too() {
     let secured = Secured::start(LOGGED);
-    let (mut writer, mut other) = (secured.client(), secured.client());
+    let mut writer = secured.client();
+    let mut other = secured.client();
     fill(&mut writer, "key", 0..KEYS, "");
     limit_files(&secured.server, Some(ROOM));
     writer.send(&["INCR", "withheld"]);
@@ -198,7 +199,8 @@ fn while_the_aof_fails_blocking_reads_are_answered_and_writers_that_leave_are_le
 
 #[test]
 fn a_replica_promoted_before_its_aof_is_rewritten_acknowledges_no_write_that_it_could_lose() {
-    let (primarys_folder, folder) = (Folder::new(), Folder::new());
+    let primarys_folder = Folder::new();
+    let folder = Folder::new();
     let (primary, mut writer) = primarys_folder.start(&["--repl-diskless-sync-delay", "0"]);
     fill(&mut writer, "key", 0..KEYS, "");
     let (replica, mut client) = folder.start(LOGGED);

@@ -40,7 +40,8 @@ const STORES: &[&str] = &[
 ];
 
 fn fill(client: &mut Client) {
-    let (mut rng, mut commands) = (fastrand::Rng::with_seed(1), Vec::new());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut commands = Vec::new();
     for n in 0..ELEMENTS {
         for key in 0..3 {
             commands.push(format!("ZADD whole:{key} {} {n}", rng.u32(..)));
@@ -48,7 +49,8 @@ fn fill(client: &mut Client) {
         }
         let score = if n < 3 { f64::INFINITY } else { 1.0 };
         // A few names and all places come twice, so that sorting meets ties.
-        let (name, place) = (n.max(3), (n / 2) as f64 / 200.0);
+        let name = n.max(3);
+        let place = (n / 2) as f64 / 200.0;
         commands.extend([
             format!("ZADD endless {score} {n}"),
             format!("ZADD names 0 {n}"),

@@ -177,7 +177,8 @@ impl Ledger {
             // Owned here, so that a panic kills it too, which is what ends the writers.
             let mut server = server;
             for (writer, sent) in self.sent.iter_mut().enumerate() {
-                let (client, random) = (server.client(), self.random.fork());
+                let client = server.client();
+                let random = self.random.fork();
                 let acknowledged = &self.progress.0[writer];
                 scope.spawn(move || write(client, writer, random, sent, acknowledged));
             }

@@ -7,7 +7,8 @@ use crate::support::{Value, free_port};
 #[test]
 fn data_and_the_node_file_are_saved_where_files_cannot_be_locked() {
     for errno in [libc::ENOLCK, libc::EOPNOTSUPP, libc::ENOSYS] {
-        let (folder, bus_port) = (Folder::new(), free_port().unwrap().to_string());
+        let folder = Folder::new();
+        let bus_port = free_port().unwrap().to_string();
         let launch = folder.launch(&[LOGGED, WITH_RULE].concat());
         let launch = launch.args(&["--cluster-enabled", "yes", "--cluster-port", &bus_port]);
         let server = launch

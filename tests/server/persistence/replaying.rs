@@ -56,7 +56,8 @@ fn a_restored_field_keeps_a_deadline_that_no_command_could_set() {
     let folder = Folder::new();
     let (server, mut client) =
         folder.start(&[LOGGED, &["--hash-max-listpack-entries", "0"]].concat());
-    let (settable, later) = (1_u64 << 45, 1_u64 << 47);
+    let settable = 1_u64 << 45;
+    let later = 1_u64 << 47;
     run_all(
         &mut client,
         &[format!("HSETEX h PXAT {settable} FIELDS 1 f 1")],

@@ -173,10 +173,8 @@ fn a_sentinels_file_opens_whole() {
         assert_eq!(primary.field(name), Some(&Value::bulk(value)), "{name}");
     }
     // It has voted in epoch 5, so it gives no second vote there.
-    let (port, candidate) = (
-        primary.field("port").unwrap().as_str().unwrap(),
-        "c".repeat(40),
-    );
+    let port = primary.field("port").unwrap().as_str().unwrap();
+    let candidate = "c".repeat(40);
     let vote = client.run(&format!(
         "SENTINEL IS-MASTER-DOWN-BY-ADDR 127.0.0.1 {port} 5 {candidate}"
     ));

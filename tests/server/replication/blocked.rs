@@ -9,7 +9,8 @@ const WAITS: [&str; 4] = ["BRPOP jobs 0", READ, "WAIT 5 0", "WAITAOF 0 5 0"];
 
 /// Returns once the client is blocked in the command. In a cluster it may read from a replica.
 pub fn block(server: &Server, line: &str) -> Client {
-    let (mut client, mut observer) = (server.client(), server.client());
+    let mut client = server.client();
+    let mut observer = server.client();
     client.run("READONLY");
     let id = client.run("CLIENT ID").as_int().unwrap();
     client.send(&words(line));
@@ -32,7 +33,8 @@ pub fn assert_dismissed(mut client: Client) {
 
 #[test]
 fn a_demotion_answers_and_closes_every_blocked_client() {
-    let ((old, mut operator), (new, _)) = (start(&[]), start(&[]));
+    let (old, mut operator) = start(&[]);
+    let (new, _) = start(&[]);
     let clients = WAITS.map(|line| block(&old, line));
     follow(&mut operator, &new);
     clients.into_iter().for_each(assert_dismissed);
@@ -43,7 +45,8 @@ fn failover_closes_the_old_primarys_blocked_clients_and_not_the_heirs() {
     let (old, mut operator) = start(&[]);
     let (heir, mut writer) = replica_of(&old, &[]);
     until_field(&mut operator, "slave0", "online");
-    let (clients, mut reader) = (WAITS.map(|line| block(&old, line)), block(&heir, READ));
+    let clients = WAITS.map(|line| block(&old, line));
+    let mut reader = block(&heir, READ);
     assert_eq!(operator.run("FAILOVER"), Value::ok());
     clients.into_iter().for_each(assert_dismissed);
     until_field(&mut operator, "master_link_status", "up");
@@ -53,7 +56,8 @@ fn failover_closes_the_old_primarys_blocked_clients_and_not_the_heirs() {
 
 #[test]
 fn a_replica_that_is_pointed_elsewhere_closes_its_blocked_clients() {
-    let ((first, _), (second, _)) = (start(&[]), start(&[]));
+    let (first, _) = start(&[]);
+    let (second, _) = start(&[]);
     let (replica, mut operator) = replica_of(&first, &[]);
     let reader = block(&replica, READ);
     follow(&mut operator, &second);

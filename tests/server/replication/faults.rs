@@ -16,7 +16,8 @@ fn a_broken_or_corrupt_transfer_leaves_the_old_data() {
         let (replica, mut client) = start(&[]);
         client.run("SET old value");
         client.call(&["CONFIG", "SET", "maxmemory", maxmemory]);
-        let (primary, file) = (MockPrimary::for_replica(&mut client), file_with_key("new"));
+        let primary = MockPrimary::for_replica(&mut client);
+        let file = file_with_key("new");
         let mut corrupt = file.clone();
         corrupt[file.len() - 12] ^= 1;
         drop(primary.send_file(&file[..file.len() - 5], file.len()));

@@ -47,7 +47,8 @@ fn a_replica_that_is_killed_after_a_full_sync_restarts_with_the_new_keys() {
 fn the_stream_is_logged_on_top_of_the_primarys_snapshot() {
     let (primary, mut writer) = start(&[]);
     writer.pipeline(&["SELECT 3", "RPUSH list a"].map(words));
-    let (dir, logged) = (tempfile::tempdir().unwrap(), ["--appendonly", "yes"]);
+    let dir = tempfile::tempdir().unwrap();
+    let logged = ["--appendonly", "yes"];
     let (replica, mut client) = launch(Launch::shardine().dir(dir.path()), &logged);
     follow(&mut client, &primary);
     writer.pipeline(&["RPUSH list b", "WAITAOF 0 1 0"].map(words));
@@ -59,7 +60,8 @@ fn the_stream_is_logged_on_top_of_the_primarys_snapshot() {
 
 #[test]
 fn with_no_persistence_a_sync_leaves_no_file() {
-    let ((primary, _), (replica, mut client)) = (start(&[]), start(&[]));
+    let (primary, _) = start(&[]);
+    let (replica, mut client) = start(&[]);
     client.run("SET key value");
     follow(&mut client, &primary);
     assert_eq!(names_with(replica.dir(), ""), [""; 0]);

@@ -14,7 +14,8 @@ const RENAMED: [&str; 3] = ["--rename-command", "FLUSHDB", "wipe"];
 #[test]
 fn a_replica_runs_what_redis_sends_under_a_new_name_and_logs_it() {
     let (replica, mut client) = start(&[&RENAMED[..], &["--appendonly", "yes"]].concat());
-    let (primary, file) = (MockPrimary::for_replica(&mut client), file_with_key("old"));
+    let primary = MockPrimary::for_replica(&mut client);
+    let file = file_with_key("old");
     let mut link = primary.send_file(&file, file.len());
     link.write_all(&encoded(&["wipe", "SET new 1"])).unwrap();
     wait_until("it is applied", || {

@@ -134,7 +134,8 @@ fn a_handover_waits_until_the_heir_has_the_last_byte_of_the_stream() {
         "--repl-ping-replica-period",
         "1000",
     ]);
-    let (heir, mut link) = (TcpListener::bind("127.0.0.1:0").unwrap(), primary.client());
+    let heir = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut link = primary.client();
     link.run(&format!(
         "REPLCONF listening-port {}",
         heir.local_addr().unwrap().port()

@@ -10,7 +10,8 @@ use crate::support::{Launch, Metered, Value, limit_file_size, shardine_binary, w
 /// An RDB with the string `plain`, a module's values `vectors` and `document`, and `far` in database 99.
 fn foreign_file() -> Vec<u8> {
     let module = |key: &str| {
-        let (id, end) = ([0x81, 1, 2, 3, 4, 5, 6, 7, 0], [0]);
+        let id = [0x81, 1, 2, 3, 4, 5, 6, 7, 0];
+        let end = [0];
         [&[7, key.len() as u8], key.as_bytes(), &id, &end].concat()
     };
     let parts = [
@@ -27,7 +28,8 @@ fn foreign_file() -> Vec<u8> {
 fn a_stuck_replica_shows_it_and_asks_for_a_full_sync() {
     let replica = Metered::start(&QUICK);
     let mut client = replica.server.client();
-    let (primary, file) = (MockPrimary::for_replica(&mut client), file_with_key("old"));
+    let primary = MockPrimary::for_replica(&mut client);
+    let file = file_with_key("old");
     let mut link = primary.send_file(&file, file.len());
     let stream = [
         "SET before 1",
@@ -80,7 +82,8 @@ fn a_command_that_fails_or_has_no_database_stops_the_link_and_names_its_key() {
         ),
     ] {
         let (_replica, mut client) = start(&["--databases", "4"]);
-        let (primary, file) = (MockPrimary::for_replica(&mut client), file_with_key("text"));
+        let primary = MockPrimary::for_replica(&mut client);
+        let file = file_with_key("text");
         let mut link = primary.send_file(&file, file.len());
         link.write_all(&encoded(&stream)).unwrap();
         until_field(&mut client, "shardine_link_error", cause);
@@ -91,7 +94,8 @@ fn a_command_that_fails_or_has_no_database_stops_the_link_and_names_its_key() {
 #[test]
 fn the_records_of_a_slot_move_do_not_stop_the_link() {
     let (_replica, mut client) = start(&[]);
-    let (primary, file) = (MockPrimary::for_replica(&mut client), file_with_key("a"));
+    let primary = MockPrimary::for_replica(&mut client);
+    let file = file_with_key("a");
     let mut link = primary.send_file(&file, file.len());
     // The slots of a, b and c are 15495, 3300 and 7365.
     let stream = [

@@ -59,7 +59,8 @@ fn one_snapshot_serves_the_replicas_that_wait_together() {
 
 #[test]
 fn a_clean_restart_of_either_end_needs_no_full_sync() {
-    let (primary_folder, replica_folder) = (Folder::new(), Folder::new());
+    let primary_folder = Folder::new();
+    let replica_folder = Folder::new();
     let (mut primary, mut writer) = primary_folder.start(&QUICK);
     let (mut replica, mut reader) = replica_folder.start(&[]);
     follow(&mut reader, &primary);
@@ -87,7 +88,8 @@ fn a_clean_restart_of_either_end_needs_no_full_sync() {
 fn a_replica_with_an_aof_restarts_with_what_it_was_sent() {
     let (primary, mut writer) = start(&[]);
     writer.run("SET synced 1");
-    let (folder, args) = (Folder::new(), ["--appendonly", "yes"]);
+    let folder = Folder::new();
+    let args = ["--appendonly", "yes"];
     let (replica, mut reader) = folder.start(&args);
     reader.run("SET own 1");
     follow(&mut reader, &primary);

@@ -36,7 +36,8 @@ fn a_loop_is_killed_however_it_is_wrapped_even_with_one_worker() {
     ] {
         for args in setups {
             let server = start(args);
-            let (mut runner, mut earlier) = (server.client(), server.client());
+            let mut runner = server.client();
+            let mut earlier = server.client();
             earlier.run("PING");
             runner.send(&["EVAL", script, "0"]);
             let mut other = until_busy(&server);
@@ -104,9 +105,11 @@ fn a_library_that_never_finishes_loading_times_out() {
 #[test]
 fn a_script_fails_exactly_when_its_killer_is_told_that_it_was_killed() {
     let server = Server::start(&["--shards", "2", "--spread", "always"]);
-    let (mut runner, mut killer) = (server.client(), server.client());
+    let mut runner = server.client();
+    let mut killer = server.client();
     let script = "return string.find(('x'):rep(ARGV[1]), '.-y')";
-    let (mut rng, mut kills) = (fastrand::Rng::with_seed(1), 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut kills = 0;
     wait_until("many scripts have been killed", || {
         for _ in 0..100 {
             runner.send(&["EVAL", script, "0", &rng.u32(..300).to_string()]);

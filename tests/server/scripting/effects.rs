@@ -15,8 +15,9 @@ fn transfers_between_undeclared_keys_are_atomic_across_shards() {
     audit.extend((0..8).map(|account| format!("account:{account}")));
     thread::scope(|scope| {
         for seed in 0..4 {
-            let (mut client, mut rng, audit) =
-                (server.client(), fastrand::Rng::with_seed(seed), &audit);
+            let mut client = server.client();
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let audit = &audit;
             scope.spawn(move || {
                 for _ in 0..500 {
                     let [from, to] = [(); 2].map(|()| rng.u8(..8).to_string());
@@ -42,7 +43,8 @@ fn transfers_between_undeclared_keys_are_atomic_across_shards() {
 #[test]
 fn a_waiter_is_served_after_the_whole_script() {
     let server = spread_server(3);
-    let (mut waiter, mut client) = (server.client(), server.client());
+    let mut waiter = server.client();
+    let mut client = server.client();
     waiter.send(&["BLPOP", "jobs", "0"]);
     wait_until("it waits", || {
         client.run("INFO").info_number("blocked_clients") == Some(1)
@@ -77,7 +79,8 @@ fn effects_are_logged_as_one_unit_even_if_the_script_fails() {
 #[test]
 fn libraries_survive_a_restart_from_either_file() {
     for (appendonly, last) in [("no", "SAVE"), ("yes", "PING")] {
-        let (folder, args) = (Folder::new(), ["--appendonly", appendonly]);
+        let folder = Folder::new();
+        let args = ["--appendonly", appendonly];
         let (server, mut client) = folder.start(&args);
         for name in ["restored", "deleted", "replaced"] {
             client.call(&["FUNCTION", "LOAD", &library(name, "return 1")]);

@@ -40,7 +40,8 @@ fn assert_kept(client: &mut Client, source: &str) {
 
 #[test]
 fn a_stored_library_that_does_not_compile_is_kept_until_it_is_replaced() {
-    let (folder, source) = (Folder::new(), library("jumps", "goto done ::done::"));
+    let folder = Folder::new();
+    let source = library("jumps", "goto done ::done::");
     let with_aof = ["--appendonly", "yes"];
     drop(folder.start(&with_aof));
     let mut log = Vec::new();

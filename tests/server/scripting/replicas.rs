@@ -75,7 +75,8 @@ fn a_key_that_expires_within_a_script_is_deleted_everywhere_whatever_set_repl_sa
 #[test]
 fn a_script_gets_a_lease_only_if_it_could_fill_the_key() {
     let [primary, replica] = pair();
-    let (mut writer, mut reader) = (primary.client(), primary.client());
+    let mut writer = primary.client();
+    let mut reader = primary.client();
     writer.run("ACL SETUSER reader on nopass +@all %R~*");
     reader.run("AUTH reader any");
     let gets_lease = |client: &mut Client, command: &str, first_line: &str| {

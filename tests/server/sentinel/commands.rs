@@ -57,7 +57,8 @@ fn a_primary_is_described_in_either_protocol() {
 #[test]
 fn a_refused_command_changes_nothing() {
     let (_server, sentinel) = watched("");
-    let (mut client, before) = (sentinel.client(), sentinel.text());
+    let mut client = sentinel.client();
+    let before = sentinel.text();
     for (line, error) in [
         ("MASTER other", "ERR No such master with that name"),
         ("MONITOR m 127.0.0.1 0 1", "ERR Duplicate master name."),
@@ -185,7 +186,8 @@ fn the_metrics_page_shows_a_primary_going_down() {
         );
         format!("redis_sentinel_master_status{{{labels},master_status=\"{status}\"}}")
     };
-    let (well, down) = (status("ok"), status("odown"));
+    let well = status("ok");
+    let down = status("odown");
     assert_eq!(sentinel.answer(), Some(server.port));
     assert_eq!(Page::from_port(port).figure(&well), 1.0);
     server.kill();

@@ -34,10 +34,8 @@ fn a_dead_primary_is_replaced_through_passwords_and_renamed_commands() {
     wait_until("the old primary has saved its role", || {
         fleet.servers[0].text().contains(&line)
     });
-    let (sentinel, line) = (
-        &mut fleet.sentinels[0],
-        format!("monitor m 127.0.0.1 {port} 2"),
-    );
+    let sentinel = &mut fleet.sentinels[0];
+    let line = format!("monitor m 127.0.0.1 {port} 2");
     wait_until("the Sentinel has saved it", || {
         sentinel.text().contains(&line)
     });
@@ -74,7 +72,8 @@ fn one_of_three_cannot_promote_and_two_can() {
 #[test]
 fn a_forced_failover_goes_by_priority_and_runs_the_scripts() {
     let folder = tempfile::tempdir().unwrap();
-    let (script, calls) = (folder.path().join("script"), folder.path().join("calls"));
+    let script = folder.path().join("script");
+    let calls = folder.path().join("calls");
     fs::write(
         &script,
         format!("#!/bin/sh\necho \"$#: $*\" >> {calls:?}\n"),

@@ -66,10 +66,8 @@ fn it_does_not_start_on_what_it_could_not_keep_to() {
     assert!(sentinel().refusal().contains("needs a file"));
 
     let folder = tempfile::tempdir().unwrap();
-    let (file, included) = (
-        folder.path().join("s.conf"),
-        folder.path().join("other.conf"),
-    );
+    let file = folder.path().join("s.conf");
+    let included = folder.path().join("other.conf");
     let watch = "sentinel monitor m 127.0.0.1 0 1";
     fs::write(&included, watch).unwrap();
     for (text, cause) in [

@@ -15,10 +15,8 @@ fn raw(secured: &Secured) -> Client {
 }
 
 fn client_hello(secured: &Secured) -> Vec<u8> {
-    let (config, name) = (
-        secured.authority.client(None),
-        secured.address().ip().into(),
-    );
+    let config = secured.authority.client(None);
+    let name = secured.address().ip().into();
     let mut hello = Vec::new();
     ClientConnection::new(config, name)
         .unwrap()
@@ -71,7 +69,8 @@ fn keys_are_agreed_by_x25519_though_the_client_offers_a_slower_curve() {
 #[test]
 fn plain_text_closes_only_its_own_connection() {
     let secured = Secured::start(&[]);
-    let (mut bystander, mut lost) = (secured.client(), raw(&secured));
+    let mut bystander = secured.client();
+    let mut lost = raw(&secured);
     lost.send(&["SET", "key", "1"]);
     assert!(!lost.read_until_closed().starts_with(b"+"));
 
@@ -85,7 +84,8 @@ fn plain_text_closes_only_its_own_connection() {
 #[test]
 fn a_damaged_hello_harms_nobody_else() {
     let secured = Secured::start(&[]);
-    let (mut bystander, hello) = (secured.client(), client_hello(&secured));
+    let mut bystander = secured.client();
+    let hello = client_hello(&secured);
     for at in 0..hello.len() {
         let mut damaged = hello.clone();
         damaged[at] ^= 0xff;
@@ -102,7 +102,8 @@ fn a_damaged_hello_harms_nobody_else() {
 #[test]
 fn a_handshake_that_stalls_holds_up_nobody_and_is_ended() {
     let secured = Secured::start(&["--shards", "1"]);
-    let (mut earlier, hello) = (secured.client(), client_hello(&secured));
+    let mut earlier = secured.client();
+    let hello = client_hello(&secured);
     let stalled_at = |len: usize| {
         let mut client = raw(&secured);
         client.send_raw(&hello[..len]);

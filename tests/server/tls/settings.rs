@@ -44,9 +44,11 @@ fn a_renewed_certificate_is_read_when_its_unchanged_name_is_set() {
 #[test]
 fn a_bad_change_names_its_cause_and_changes_nothing() {
     let secured = Secured::start(&[]);
-    let (mut client, other) = (secured.client(), secured.authority.issue("other"));
+    let mut client = secured.client();
+    let other = secured.authority.issue("other");
     let dir = secured.server.dir().to_str().unwrap();
-    let (garbled, dated) = (format!("{dir}/garbled"), format!("{dir}/dated"));
+    let garbled = format!("{dir}/garbled");
+    let dated = format!("{dir}/dated");
     fs::write(
         &garbled,
         "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
@@ -166,7 +168,8 @@ fn versions_and_ciphers_are_limited_and_ordered_as_told() {
 #[test]
 fn an_encrypted_key_needs_its_passphrase() {
     let secured = Secured::start(&[]);
-    let (mut client, sealed) = (secured.client(), secured.authority.issue("sealed"));
+    let mut client = secured.client();
+    let sealed = secured.authority.issue("sealed");
     let key = PrivatePkcs8KeyDer::from_pem_file(&sealed.key).unwrap();
     let scheme =
         pbes2::Parameters::generate_pbkdf2_sha256_aes256cbc(16, &[1; 16], [2; 16]).unwrap();
@@ -200,7 +203,8 @@ fn an_encrypted_key_needs_its_passphrase() {
 #[test]
 fn only_hashed_names_in_the_directory_of_authorities_are_trusted() {
     let secured = Secured::start(&[]);
-    let (mut client, dir) = (secured.client(), secured.server.dir());
+    let mut client = secured.client();
+    let dir = secured.server.dir();
     let [hashed, stray] = ["hashed", "stray"].map(Authority::new);
     let changes = [
         "tls-ca-cert-file",
@@ -224,11 +228,10 @@ fn only_hashed_names_in_the_directory_of_authorities_are_trusted() {
 
 #[test]
 fn the_tls_port_is_opened_moved_and_closed_while_running() {
-    let (server, authority) = (Server::start(&[]), Authority::new("authority"));
-    let (mut control, config) = (
-        server.client(),
-        authority.client(Some(&authority.issue("client"))),
-    );
+    let server = Server::start(&[]);
+    let authority = Authority::new("authority");
+    let mut control = server.client();
+    let config = authority.client(Some(&authority.issue("client")));
     let ports = || {
         let all = server
             .listening_on()
@@ -262,7 +265,8 @@ fn the_tls_port_is_opened_moved_and_closed_while_running() {
 #[test]
 fn the_plain_port_can_become_the_only_one_and_speak_tls() {
     let secured = Secured::start(&["--tls-auth-clients", "no"]);
-    let (mut client, server) = (secured.client(), &secured.server);
+    let mut client = secured.client();
+    let server = &secured.server;
     let port = server.port().to_string();
     assert_eq!(
         set(&mut client, &["port", "0", "tls-port", &port]),

@@ -92,7 +92,8 @@ fn a_client_that_has_closed_its_half_gets_every_reply_and_a_close_notify() {
 #[test]
 fn quitting_and_being_killed_end_with_a_close_notify() {
     let secured = Secured::start(&[]);
-    let (mut quitter, mut victim) = (secured.client(), secured.client());
+    let mut quitter = secured.client();
+    let mut victim = secured.client();
     let id = victim.run("CLIENT ID").as_int().unwrap();
     quitter.send_raw(format!("CLIENT KILL ID {id}\r\nQUIT\r\n").as_bytes());
     assert_eq!(quitter.read_until_closed(), b":1\r\n+OK\r\n");
@@ -102,8 +103,9 @@ fn quitting_and_being_killed_end_with_a_close_notify() {
 #[test]
 fn a_blocked_client_is_served_unless_it_has_said_goodbye() {
     let secured = Secured::start(&[]);
-    let (mut leaver, mut stayer, mut pusher) =
-        (secured.client(), secured.client(), secured.client());
+    let mut leaver = secured.client();
+    let mut stayer = secured.client();
+    let mut pusher = secured.client();
     for (count, client) in [(1, &mut leaver), (2, &mut stayer)] {
         client.send(&["BLPOP", "queue", "0"]);
         wait_until("it blocks", || {
@@ -122,7 +124,8 @@ fn a_blocked_client_is_served_unless_it_has_said_goodbye() {
 #[test]
 fn a_subscriber_that_does_not_read_is_dropped_at_its_output_limit() {
     let secured = Secured::start(&["--client-output-buffer-limit", "pubsub 1mb 0 0"]);
-    let (mut subscriber, mut publisher) = (secured.client(), secured.server.client());
+    let mut subscriber = secured.client();
+    let mut publisher = secured.server.client();
     subscriber.run("SUBSCRIBE news");
     let message = "x".repeat(100_000);
     wait_until("it is dropped", || {
@@ -138,7 +141,8 @@ fn a_connection_moves_between_workers_in_the_middle_of_a_record() {
     let mut control = secured.server.client();
     let mut endings = Vec::new();
     for client in &mut clients {
-        let (mut command, mut record) = (Vec::new(), Vec::new());
+        let mut command = Vec::new();
+        let mut record = Vec::new();
         encode_command(&mut command, &["ECHO", "moved"]);
         client.tls().writer().write_all(&command).unwrap();
         client.tls().write_tls(&mut record).unwrap();

@@ -54,7 +54,8 @@ fn a_name_that_is_no_active_users_is_logged_and_gives_no_rights() {
 fn a_name_counts_only_if_it_is_vouched_for_and_asked_for() {
     let (secured, mut control) = with_users(&["--tls-auth-clients", "optional"]);
     let other = Authority::new("other");
-    let (forged, genuine) = (other.issue("alice"), secured.authority.issue("alice"));
+    let forged = other.issue("alice");
+    let genuine = secured.authority.issue("alice");
     let connect = |identity| secured.connect(&secured.authority.client(identity));
     assert!(connect(Some(&forged)).is_err());
     assert_error(connect(None).unwrap().run("GET key"), "NOAUTH");

@@ -21,7 +21,8 @@ fn wait_for(client: &mut Client, field: &str, is_met: impl Fn(u64) -> bool) {
 #[test]
 fn each_key_over_the_limit_is_invalidated_whichever_shards_hold_them() {
     let server = spread_server(5);
-    let (mut reader, mut operator) = (tracker(&server, ""), server.client());
+    let mut reader = tracker(&server, "");
+    let mut operator = server.client();
     operator.run("CONFIG SET tracking-table-max-keys 1000");
     assert_eq!(read_all(&mut reader, "{crowded}", 0..1000), 0);
 
@@ -40,7 +41,8 @@ fn long_names_are_bounded_by_their_bytes() {
     let name = "k".repeat(100_000);
     for limit in ["tracking-table-max-keys 1000", "maxmemory 4mb"] {
         let server = spread_server(5);
-        let (mut reader, mut operator) = (tracker(&server, ""), server.client());
+        let mut reader = tracker(&server, "");
+        let mut operator = server.client();
         assert_eq!(operator.run(&format!("CONFIG SET {limit}")), Value::ok());
         let dropped = read_all(&mut reader, &name, 0..100);
         wait_for(&mut operator, "tracking_total_keys", |keys| keys <= 10);

@@ -9,7 +9,8 @@ const NONE: [&str; 0] = [];
 #[test]
 fn a_key_that_was_read_is_invalidated_once_from_any_database() {
     let server = spread_server(5);
-    let (mut reader, mut writer) = (tracker(&server, ""), server.client());
+    let mut reader = tracker(&server, "");
+    let mut writer = server.client();
     let reads = "GET a; MGET b c; EXISTS d e; SINTER f g; OBJECT ENCODING h; GETEX i; SET j 1";
     exchange(&mut reader, reads);
     assert_eq!(info_number(&mut writer, "tracking_total_keys"), 8);
@@ -46,7 +47,8 @@ fn caching_applies_to_the_next_command_or_transaction() {
 #[test]
 fn tracking_starts_and_stops_at_its_place_in_a_transaction_or_pipeline() {
     let server = spread_server(5);
-    let (mut reader, mut writer) = (tracker(&server, ""), server.client());
+    let mut reader = tracker(&server, "");
+    let mut writer = server.client();
     let reads = "CLIENT TRACKING OFF; GET a; MULTI; GET b; CLIENT TRACKING ON; GET c; EXEC; GET d";
     exchange(&mut reader, reads);
     writer.run("MSET a 1 b 1 c 1 d 1");
@@ -62,7 +64,8 @@ fn tracking_starts_and_stops_at_its_place_in_a_transaction_or_pipeline() {
 fn broadcasts_list_each_changed_key_once_under_its_prefix() {
     let server = spread_server(5);
     let mut some = tracker(&server, "BCAST PREFIX a: PREFIX bb");
-    let (mut all, mut writer) = (tracker(&server, "BCAST"), server.client());
+    let mut all = tracker(&server, "BCAST");
+    let mut writer = server.client();
     exchange(&mut some, "GET c");
     let writes = "MULTI; INCR a:2; INCR a:1; INCR a:2; INCR bb; INCR b; INCR c; EXEC";
     exchange(&mut writer, writes);
@@ -93,7 +96,8 @@ fn noloop_hides_a_clients_own_writes_from_it_alone() {
 #[test]
 fn expiry_of_keys_and_fields_and_eviction_invalidate() {
     let server = spread_server(5);
-    let (mut reader, mut writer) = (tracker(&server, "NOLOOP"), server.client());
+    let mut reader = tracker(&server, "NOLOOP");
+    let mut writer = server.client();
     let expiring = [
         ("key", "SET key 1 PX 20; GET key"),
         (
@@ -122,7 +126,8 @@ fn expiry_of_keys_and_fields_and_eviction_invalidate() {
 #[test]
 fn a_flush_or_a_swap_invalidates_everything_in_one_message() {
     let server = spread_server(5);
-    let (mut reader, mut follower) = (tracker(&server, ""), tracker(&server, "BCAST PREFIX x"));
+    let mut reader = tracker(&server, "");
+    let mut follower = tracker(&server, "BCAST PREFIX x");
     let mut writer = server.client();
     for command in ["FLUSHDB", "FLUSHALL ASYNC", "SWAPDB 0 1"] {
         reader.run("MGET a b c");
@@ -136,7 +141,8 @@ fn a_flush_or_a_swap_invalidates_everything_in_one_message() {
 #[test]
 fn a_redirect_reaches_a_resp2_subscriber_until_it_leaves() {
     let server = spread_server(5);
-    let (mut target, mut writer) = (server.client(), server.client());
+    let mut target = server.client();
+    let mut writer = server.client();
     let id = target.run("CLIENT ID").as_int().unwrap();
     let mut reader = tracker(&server, &format!("REDIRECT {id}"));
     reader.run("MGET a b");
@@ -171,7 +177,8 @@ fn a_redirect_reaches_a_resp2_subscriber_until_it_leaves() {
 #[test]
 fn a_script_tracks_the_keys_that_it_reads_and_not_those_that_it_declares() {
     let server = spread_server(5);
-    let (mut reader, mut writer) = (tracker(&server, "NOLOOP"), server.client());
+    let mut reader = tracker(&server, "NOLOOP");
+    let mut writer = server.client();
     let reads = "redis.call('GET', 'a'); redis.call('MGET', 'b', 'c'); redis.call('GET', 'own')";
     assert_eq!(
         reader.call(&["EVAL_RO", reads, "1", "declared"]),

@@ -49,7 +49,8 @@ fn a_pipelines_invalidations_come_in_order_from_all_shards() {
 #[test]
 fn a_read_that_waited_is_tracked_from_its_reply() {
     let server = spread_server(5);
-    let (mut reader, mut writer) = (tracker(&server, "OPTIN"), server.client());
+    let mut reader = tracker(&server, "OPTIN");
+    let mut writer = server.client();
     reader.run("CLIENT CACHING YES");
     reader.send(&words("XREAD BLOCK 0 STREAMS events $"));
     poll(|| (info_number(&mut writer, "blocked_clients") == 1).then_some(())).unwrap();
@@ -126,7 +127,8 @@ fn a_cache_never_keeps_a_stale_value_while_others_write() {
         let is_done = &AtomicBool::new(false);
         thread::scope(|scope| {
             for seed in 0..2 {
-                let (mut writer, mut rng) = (server.client(), Rng::with_seed(seed));
+                let mut writer = server.client();
+                let mut rng = Rng::with_seed(seed);
                 scope.spawn(move || {
                     while !is_done.load(SeqCst) {
                         let key = rng.usize(..KEYS);
@@ -136,8 +138,10 @@ fn a_cache_never_keeps_a_stale_value_while_others_write() {
                 });
             }
             let readers = [(2, ""), (3, "NOLOOP"), (4, "BCAST")].map(|(seed, mode)| {
-                let (client, values) = (tracker(&server, mode), HashMap::new());
-                let (mut cache, mut rng) = (Cache { client, values }, Rng::with_seed(seed));
+                let client = tracker(&server, mode);
+                let values = HashMap::new();
+                let mut cache = Cache { client, values };
+                let mut rng = Rng::with_seed(seed);
                 let round = move |_| {
                     cache.fetch(&mut rng);
                     cache.check(acknowledged)

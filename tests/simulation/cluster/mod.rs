@@ -59,10 +59,8 @@ fn id(network: &Network, host: usize) -> NodeId {
 /// Gives a slot to a primary, as the end of a resharding does.
 fn move_slot(network: &mut Network, slot: u16, from: usize, to: usize) {
     let [source, target] = [from, to].map(|host| *id(network, host).as_bytes());
-    let (import, migrate) = (
-        SlotChange::ImportFrom(&source),
-        SlotChange::MigrateTo(&target),
-    );
+    let import = SlotChange::ImportFrom(&source);
+    let migrate = SlotChange::MigrateTo(&target);
     let give = SlotChange::GiveTo(&target);
     for (host, change) in [(to, import), (from, migrate), (to, give), (from, give)] {
         network
@@ -72,12 +70,14 @@ fn move_slot(network: &mut Network, slot: u16, from: usize, to: usize) {
 }
 
 fn cause_trouble(network: &mut Network) {
-    let (hosts, mut rng) = (network.hosts.len(), network.rng.fork());
+    let hosts = network.hosts.len();
+    let mut rng = network.rng.fork();
     let mut chosen = |most| rng.choose_multiple(0..hosts, most);
     match network.rng.u8(..6) {
         0 | 1 => {
             let size = network.rng.usize(1..hosts / 2);
-            let (cut_off, side) = (chosen(size), network.rng.u8(1..3));
+            let cut_off = chosen(size);
+            let side = network.rng.u8(1..3);
             network.partition(|host| if cut_off.contains(&host) { side } else { 0 });
         }
         2 => network.partition(|_| 0),

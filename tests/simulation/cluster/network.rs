@@ -139,7 +139,8 @@ impl Network {
         let saved = Saved::parse(file.as_bytes(), false).expect("a node reads its own file");
         let view = View::new(saved, settings, self.now, self.rng.u64(..));
         self.places.insert(view.myself().id, at);
-        (host.view, host.progress.in_touch_at) = (Some(view), None);
+        host.view = Some(view);
+        host.progress.in_touch_at = None;
         self.operate(at, |_| ());
     }
 
@@ -150,7 +151,8 @@ impl Network {
             self.transmit(host, link, Packet::Closed);
         }
         let host = &mut self.hosts[host];
-        (host.view, host.run) = (None, host.run + 1);
+        host.view = None;
+        host.run = host.run + 1;
         host.links.clear();
     }
 
@@ -246,7 +248,8 @@ impl Network {
     fn transmit(&mut self, host: usize, link: LinkId, packet: impl FnOnce(End) -> Packet) {
         if let Some((far, last)) = self.hosts[host].links.get_mut(&link) {
             *last = (self.now + self.rng.u64(..=self.most_delay)).max(*last);
-            let (at, packet) = (*last, packet(*far));
+            let at = *last;
+            let packet = packet(*far);
             self.schedule(at, Event::Arrival(host, packet));
         }
     }

@@ -107,7 +107,8 @@ fn set(hash: &mut Hash, pairs: &[&str], deadline: impl Fn(Option<u64>) -> Option
     let before = hash.len();
     for pair in pairs.chunks(2) {
         let item = hash.entry(pair[0].to_owned()).or_default();
-        (item.value, item.deadline) = (pair[1].to_owned(), deadline(item.deadline));
+        item.value = pair[1].to_owned();
+        item.deadline = deadline(item.deadline);
     }
     hash.len() - before
 }

@@ -96,10 +96,8 @@ fn a_dead_primary_is_soon_replaced_by_the_best_replica_and_returns_as_one() {
             .into_iter()
             .enumerate()
         {
-            (
-                world.servers[server + 1].priority,
-                world.servers[server + 1].lag,
-            ) = (priority, lag);
+            world.servers[server + 1].priority = priority;
+            world.servers[server + 1].lag = lag;
         }
         world.latency = rng.u64(1..20);
         world.run_for(rng.u64(100..2000));

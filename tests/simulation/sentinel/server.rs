@@ -33,7 +33,9 @@ pub struct Server {
 impl Server {
     pub fn follow(&mut self, upstream: Option<usize>) {
         if self.upstream != upstream {
-            (self.upstream, self.is_linked, self.linked_at) = (upstream, false, None);
+            self.upstream = upstream;
+            self.is_linked = false;
+            self.linked_at = None;
         }
     }
 }

@@ -67,7 +67,8 @@ pub struct History {
 
 impl History {
     pub fn audit(mut self) {
-        let (mut start, mut is_promoted) = (Contents::default(), false);
+        let mut start = Contents::default();
+        let mut is_promoted = false;
         for mut life in self.lives {
             life.audit(&start, is_promoted, &mut self.sightings);
             is_promoted = life.heir.is_some();
@@ -100,7 +101,8 @@ impl Life {
         }
         let earlier = self.remains.as_ref().and_then(|remains| remains.sighting);
         let mut are_remains_sound = earlier.is_some_and(|at| sightings[at].pop_front().is_none());
-        let (mut is_heir_sound, mut is_heir_vouched_for) = (true, false);
+        let mut is_heir_sound = true;
+        let mut is_heir_vouched_for = false;
         let mut look = |model: &mut Model, tick: u64| {
             if let Some(Remains {
                 contents, deferred, ..
@@ -114,7 +116,8 @@ impl Life {
                     && model.acknowledged_by.take() == Some(replicas)
                     && since < tick
                 {
-                    (is_heir_sound, is_heir_vouched_for) = (false, true);
+                    is_heir_sound = false;
+                    is_heir_vouched_for = true;
                 }
                 is_heir_sound = is_heir_sound || model.holds(&held.0, held.1);
             }
@@ -131,7 +134,8 @@ impl Life {
             });
         };
 
-        let (mut last, mut last_posted_at) = (Place::default(), 0);
+        let mut last = Place::default();
+        let mut last_posted_at = 0;
         for turn in &turns {
             model.begin(turn);
             if let Some(place) = turn.place {
@@ -143,7 +147,8 @@ impl Life {
                     true => assert_eq!(place.time, last.time.max(place.reading)),
                     false => find_cuts(&model, last_posted_at, turn.posted_at),
                 }
-                (last, last_posted_at) = (place, turn.posted_at);
+                last = place;
+                last_posted_at = turn.posted_at;
             }
             look(&mut model, turn.posted_at);
             for action in &turn.actions {

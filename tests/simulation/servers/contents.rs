@@ -84,7 +84,8 @@ impl Contents {
 
     /// Loads the files into a server whose clock is too early for any deadline.
     pub fn of_files(image: &Image, is_aof: bool) -> Self {
-        let (engine, clock) = (new_engine(2, vec![Waker::noop().clone()], 0), || START / 2);
+        let engine = new_engine(2, vec![Waker::noop().clone()], 0);
+        let clock = || START / 2;
         configure(
             &engine,
             &[("appendonly", if is_aof { "yes" } else { "no" })],
@@ -98,8 +99,9 @@ impl Contents {
             .load()
             .unwrap_or_else(|error| panic!("{:?} should load: {error}", image.keys()));
 
-        let (mut session, mut poster, mut bytes) =
-            (new_session(&engine), Poster::new(engine, 0), Vec::new());
+        let mut session = new_session(&engine);
+        let mut poster = Poster::new(engine, 0);
+        let mut bytes = Vec::new();
         encode_command(&mut bytes, &Self::command());
         session.input().extend(bytes.drain(..));
         let share = session.gather(&mut poster, clock());

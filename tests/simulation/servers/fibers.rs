@@ -110,7 +110,9 @@ pub fn run<T: 'static>(seed: u64, main: impl FnOnce() -> T + 'static) -> T {
 
 impl World {
     fn resume_one(&self) {
-        let (mut fibers, now, waits) = (self.fibers.borrow_mut(), self.now.get(), self.waits.get());
+        let mut fibers = self.fibers.borrow_mut();
+        let now = self.now.get();
+        let waits = self.waits.get();
         let wakes_at = |fiber: &Fiber| match fiber.pause {
             Pause::Waiting(_) if fiber.seen < waits => 0,
             Pause::Waiting(time) | Pause::PutAside(time) => time,
@@ -125,7 +127,8 @@ impl World {
         self.machine.replace(Rc::clone(&fiber.machine));
         match fiber.coroutine.resume(()) {
             CoroutineResult::Yield(pause) => {
-                (fiber.pause, fiber.seen) = (pause, self.waits.get());
+                fiber.pause = pause;
+                fiber.seen = self.waits.get();
                 self.fibers.borrow_mut().push(fiber);
             }
             CoroutineResult::Return(()) => self.end_wait(),

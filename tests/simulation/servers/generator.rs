@@ -69,9 +69,9 @@ pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
 
 fn on_lists_or_channels(rng: &mut Rng) -> String {
     let [first, second] = [(); 2].map(|()| format!("list:{}", rng.usize(..4)));
-    let (element, timeout) = (
-        rng.u32(..),
-        rng.choice([
+    let element = rng.u32(..);
+    let timeout = rng
+        .choice([
             "0.001953125",
             "0.001953125",
             "0.015625",
@@ -79,8 +79,7 @@ fn on_lists_or_channels(rng: &mut Rng) -> String {
             "0.125",
             "2",
         ])
-        .unwrap(),
-    );
+        .unwrap();
     match rng.usize(..9) {
         0 => format!("RPUSH {first} {element}"),
         1 => format!("RPUSH {first} {element} {element}+"),
@@ -98,15 +97,18 @@ fn life(rng: &mut Rng) -> u64 {
 }
 
 fn on_hashes(rng: &mut Rng) -> String {
-    let (key, life) = (format!("hash:{}", rng.usize(..3)), life(rng));
+    let key = format!("hash:{}", rng.usize(..3));
+    let life = life(rng);
     let value = match rng.usize(..30) {
         // Too long for the packed form.
         0 => rng.alphabetic().to_string().repeat(100),
         _ => rng.u32(..).to_string(),
     };
-    let (first, count) = (rng.usize(..4), rng.usize(1..=3));
+    let first = rng.usize(..4);
+    let count = rng.usize(1..=3);
     let names: Vec<_> = (first..first + count).map(|at| format!("f{at}")).collect();
-    let (field, fields) = (&names[0], names.join(" "));
+    let field = &names[0];
+    let fields = names.join(" ");
     let pairs = names.join(&format!(" {value} ")) + " " + &value;
 
     match rng.usize(..16) {

@@ -55,10 +55,8 @@ impl End {
 
     /// Some of what has come. From an end that is readable, nothing means that it is closed.
     pub fn take(&self, most: usize) -> Vec<u8> {
-        let (bytes, most) = (
-            &mut self.pipe().bytes[self.side],
-            most.min(pick([3, 40, 5000, usize::MAX, usize::MAX])),
-        );
+        let bytes = &mut self.pipe().bytes[self.side];
+        let most = most.min(pick([3, 40, 5000, usize::MAX, usize::MAX]));
         bytes.drain(..bytes.len().min(1 + below(most))).collect()
     }
 
@@ -138,7 +136,8 @@ impl Switchboard {
     pub fn cut(&self) {
         for link in self.0.lock().unwrap().links.drain(..) {
             let mut pipe = link.lock().unwrap();
-            (pipe.is_closed, pipe.is_stalled) = (true, false);
+            pipe.is_closed = true;
+            pipe.is_stalled = false;
             pipe.bytes
                 .iter_mut()
                 .for_each(|bytes| bytes.truncate(below(bytes.len() + 1)));

@@ -174,7 +174,8 @@ impl Node {
             fibers::spawn_on(&site.machine, || worker.run());
         }
 
-        let (notes, slowest) = (Arc::<Mutex<DiskNotes>>::default(), pick([1, 200, 5000]));
+        let notes = Arc::<Mutex<DiskNotes>>::default();
+        let slowest = pick([1, 200, 5000]);
         let shared = Arc::clone(&notes);
         let disk = MemoryDisk::new(image, move |disk, operation| {
             fibers::sleep(below(slowest));
@@ -232,7 +233,8 @@ impl Node {
 
     /// Sends a command that the model need not know of, on a connection of its own.
     pub fn tell(&self, command: &[impl AsRef<[u8]>]) -> End {
-        let ((own, theirs), mut bytes) = (End::pair(usize::MAX), Vec::new());
+        let (own, theirs) = End::pair(usize::MAX);
+        let mut bytes = Vec::new();
         encode_command(&mut bytes, command);
         own.put(&bytes);
         self.crew.door.admit(theirs, None);
@@ -262,7 +264,8 @@ impl Node {
     }
 
     fn ask_within(&self, patience: Duration, command: &[impl AsRef<[u8]>]) -> Option<Value> {
-        let (end, mut bytes) = (self.tell(command), Vec::new());
+        let end = self.tell(command);
+        let mut bytes = Vec::new();
         fibers::wait(patience, || end.is_readable() || self.has_stopped.get());
         while end.is_readable() {
             bytes.extend(end.take(usize::MAX));
@@ -283,7 +286,8 @@ impl Node {
 }
 
 fn settle_through(door: &Door) {
-    let (engine, inboxes) = (Arc::downgrade(&door.engine), door.inboxes.clone());
+    let engine = Arc::downgrade(&door.engine);
+    let inboxes = door.inboxes.clone();
     door.engine.set_turn_barrier(Box::new(move || {
         let door = Door {
             engine: engine.upgrade().unwrap(),

@@ -117,7 +117,8 @@ impl Worker {
     }
 
     fn take_turn(&mut self) {
-        let (mut shares, mut leaving) = (Vec::new(), Vec::new());
+        let mut shares = Vec::new();
+        let mut leaving = Vec::new();
         if self.maintenance_due() <= clock() / 1000 && one_in(2) {
             self.poster.add_maintenance();
             self.parts
@@ -161,12 +162,15 @@ impl Worker {
     }
 
     fn gather(&mut self, connection: &mut Connection) -> (Share, Vec<u8>) {
-        let (session, mut out) = (&mut connection.session, Vec::new());
+        let session = &mut connection.session;
+        let mut out = Vec::new();
         connection.is_alerted = false;
         session.collect_early(&mut self.poster, &mut out);
         let taken = |session: &Session| session.client.activity.commands.total() as usize;
-        let (now, before) = (clock(), taken(session));
-        let (is_due, first_step) = (session.due() <= now / 1000, self.poster.turn().0.plan.len());
+        let now = clock();
+        let before = taken(session);
+        let is_due = session.due() <= now / 1000;
+        let first_step = self.poster.turn().0.plan.len();
         let share = session.gather(&mut self.poster, now);
         if let Some(index) = connection.transcript {
             let transcript = &mut self.crew.record.borrow_mut().transcripts[index];
@@ -185,7 +189,8 @@ impl Worker {
 
     /// Posts the turn, and returns once it is committed.
     fn finish_turn(&mut self) {
-        let (mut posted_at, mut reading) = (tick(), None);
+        let mut posted_at = tick();
+        let mut reading = None;
         let lanes = if one_in(4) {
             Lanes::Joined
         } else {
@@ -202,7 +207,8 @@ impl Worker {
             }
             self.sleep(Duration::MAX, |_| false);
         }
-        let (actions, turn) = (self.take_actions(), self.poster.turn().0);
+        let actions = self.take_actions();
+        let turn = self.poster.turn().0;
         let place = reading.map(|reading| Place {
             sequence: turn.sequence().0,
             reading,
@@ -218,7 +224,8 @@ impl Worker {
 
     /// Those of the finished turn, with the evictions that its log shows put in their places.
     fn take_actions(&mut self) -> Vec<Action> {
-        let (plan, mut all) = (&mut self.poster.turn().0.plan, Vec::new());
+        let plan = &mut self.poster.turn().0.plan;
+        let mut all = Vec::new();
         for (steps, mut actions) in self.parts.drain(..) {
             let commands = actions.len();
             plan.show_evictions(steps, |before, effect| {
@@ -235,7 +242,8 @@ impl Worker {
     }
 
     fn deliver(&mut self, mut connection: Connection, share: Share, mut out: Vec<u8>) {
-        let (release, session) = (self.poster.release(), &mut connection.session);
+        let release = self.poster.release();
+        let session = &mut connection.session;
         let is_withheld = share.is_withheld(session, release, &mut self.poster);
         session.collect(share, &mut self.poster, &mut out);
         let is_withheld = is_withheld || self.crew.is_down.get();

@@ -27,12 +27,14 @@ fn plain(draw: &mut Draw) -> String {
 }
 
 fn timed(draw: &mut Draw) -> String {
-    let (deadline, names) = (draw.deadline, draw.several(Draw::member));
+    let deadline = draw.deadline;
+    let names = draw.several(Draw::member);
     let fields = format!("FIELDS {} {names}", names.split(' ').count());
     match draw.rng.usize(..10) {
         0 | 1 => format!("HPEXPIREAT @ {deadline} {fields}"),
         2 => {
-            let (field, value) = (draw.member(), draw.text(40));
+            let field = draw.member();
+            let value = draw.text(40);
             format!("HSETEX @ PXAT {deadline} FIELDS 1 {field} {value}")
         }
         3 => format!("HPERSIST @ FIELDS 1 {}", draw.member()),
@@ -58,7 +60,8 @@ struct Field {
 impl Hash {
     /// Says whether the field is new.
     fn set(&mut self, name: &str, value: &str) -> bool {
-        let (value, deadline) = (value.into(), None);
+        let value = value.into();
+        let deadline = None;
         let old = self.fields.insert(name.into(), Field { value, deadline });
         old.is_none()
     }

@@ -8,7 +8,8 @@ use crate::support::Value;
 pub const LIST: Kind = Kind::of::<List>("list", draw, |_| vec!["LRANGE @ 0 1000000".into()]);
 
 fn draw(draw: &mut Draw) -> String {
-    let (index, element) = (draw.index(), draw.member());
+    let index = draw.index();
+    let element = draw.member();
     match draw.rng.usize(..13) {
         0 | 1 => format!("RPUSH @ {}", draw.several(Draw::member)),
         2 | 3 => format!("LPUSH @ {}", draw.several(|draw| draw.text(150))),

@@ -14,7 +14,8 @@ pub const GEO: Kind = Kind::of::<Places>("geo", geo, |size| {
 
 fn sorted_set(draw: &mut Draw) -> String {
     let scored = |draw: &mut Draw| format!("{} {}", draw.rng.i8(..), draw.member());
-    let (rank, low) = (draw.index(), i64::from(draw.rng.i8(..)));
+    let rank = draw.index();
+    let low = i64::from(draw.rng.i8(..));
     match draw.rng.usize(..12) {
         0..4 => format!("ZADD @ {}", draw.several(scored)),
         4 => format!("ZINCRBY @ {}", scored(draw)),

@@ -12,7 +12,8 @@ pub const STREAM: Kind = Kind::of::<Stream>("stream", draw, |_| {
 
 fn draw(draw: &mut Draw) -> String {
     let recent = |draw: &mut Draw| draw.serial.saturating_sub(draw.rng.usize(..30)).to_string();
-    let (serial, size) = (draw.serial, draw.size);
+    let serial = draw.serial;
+    let size = draw.size;
     let consumer = serial.saturating_sub(draw.rng.usize(..100)) / 40;
     match draw.rng.usize(..16) {
         0..7 => format!("XADD @ MAXLEN {size} {serial} f {}", draw.text(300)),
@@ -126,7 +127,8 @@ impl Model for Stream {
             ["XRANGE", first, "+"] => array(self.entries.range(parse::<u64>(first)..).map(entry)),
             ["XGROUP", "CREATE", ..] if self.group.is_some() => error_starting("BUSYGROUP", reply),
             ["XGROUP", "CREATE", ..] => {
-                (self.exists, self.group) = (true, Some(Group::default()));
+                self.exists = true;
+                self.group = Some(Group::default());
                 Value::ok()
             }
             _ => self.apply_to_group(words, reply),

@@ -89,7 +89,9 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: SortAccess) -> Outcome {
         && (query.destination.is_some() || is_in_script)
         && matches!(source, Some(Value::Set(_)))
     {
-        (query.unsorted, query.alphabetic, query.by) = (false, true, None);
+        query.unsorted = false;
+        query.alphabetic = true;
+        query.by = None;
     }
     let mut elements = match source {
         Some(value) => Elements::copy(value, &query)?,
@@ -108,12 +110,14 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: SortAccess) -> Outcome {
         })?;
         return out.done();
     };
-    let (mut list, limits) = (List::default(), db.limits());
+    let mut list = List::default();
+    let limits = db.limits();
     for_each_output(db, &args, &query, &elements, |text| {
         list.push(End::Back, text.unwrap_or_default(), limits);
         list.heap_bytes()
     })?;
-    let (len, result) = (list.len(), Object::List(list));
+    let len = list.len();
+    let result = Object::List(list);
     let doubtful = unsorted.and_then(|all| doubtful_positions(db, &args, &query, &all, &elements));
     let mut edit = db.destination(args.key(destination), Event::list("sortstore"), &result)?;
     match doubtful {
@@ -134,7 +138,8 @@ fn for_each_output(
     elements: &Elements,
     mut visit: impl FnMut(Option<&[u8]>) -> usize,
 ) -> Result<(), Error> {
-    let (mut name, mut checked) = (Vec::new(), 0);
+    let mut name = Vec::new();
+    let mut checked = 0;
     for element in elements.iter() {
         for output in &query.outputs {
             let made = visit(match output {

@@ -123,7 +123,8 @@ pub struct SortPattern<'a> {
 impl<'a> SortPattern<'a> {
     fn parse(text: &'a [u8]) -> Option<Self> {
         let star = memchr(b'*', text)?;
-        let (prefix, rest) = (&text[..star], &text[star + 1..]);
+        let prefix = &text[..star];
+        let rest = &text[star + 1..];
         let (suffix, field) = match memmem::find(rest, b"->") {
             Some(arrow) if arrow + 2 < rest.len() => (&rest[..arrow], Some(&rest[arrow + 2..])),
             _ => (rest, None),

@@ -21,7 +21,8 @@ pub(super) fn doubtful_positions(
     all: &Elements,
     kept: &Elements,
 ) -> Option<Vec<usize>> {
-    let (mut name, width) = (Vec::new(), query.outputs.len());
+    let mut name = Vec::new();
+    let width = query.outputs.len();
     let len = kept.iter().len() * width;
     // Redis ends a pattern at a NUL, and in a cluster it refuses a GET pattern that has no `*`.
     let is_refused =

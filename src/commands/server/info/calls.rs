@@ -17,7 +17,8 @@ pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
         },
     ) in context.server.used_commands()
     {
-        let (micros, each) = (nanos / 1000, nanos as f64 / 1000.0 / calls.max(1) as f64);
+        let micros = nanos / 1000;
+        let each = nanos as f64 / 1000.0 / calls.max(1) as f64;
         report.field(
             format_args!("cmdstat_{name}"),
             format_args!("calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"),

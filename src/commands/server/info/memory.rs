@@ -6,7 +6,8 @@ use crate::lua::Figures;
 use crate::store::keyspace::{Db, Keyspace};
 
 pub fn section(report: &mut Report, context: &Context, db: &Db) {
-    let (memory, process) = (context.server.footprint(), &context.server.stats.process);
+    let memory = context.server.footprint();
+    let process = &context.server.stats.process;
     let eviction = &context.config.data.eviction;
     report.bytes("used_memory", memory.used);
     report.bytes("used_memory_rss", memory.resident);
@@ -44,11 +45,10 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
 }
 
 fn scripting(report: &mut Report, figures: &Figures) {
-    let (script_vm, function_vm) = (
-        figures.script_vm_bytes.get(),
-        figures.function_vm_bytes.get(),
-    );
-    let (scripts, functions) = (figures.script_bytes.get(), figures.function_bytes.get());
+    let script_vm = figures.script_vm_bytes.get();
+    let function_vm = figures.function_vm_bytes.get();
+    let scripts = figures.script_bytes.get();
+    let functions = figures.function_bytes.get();
     report.bytes("used_memory_lua", script_vm);
     report.field("used_memory_vm_eval", script_vm);
     report.field("used_memory_scripts_eval", scripts);

@@ -96,7 +96,8 @@ fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn server(report: &mut Report, context: &Context, _: &Db) {
-    let (identity, config) = (&context.server.identity, context.config);
+    let identity = &context.server.identity;
+    let config = context.config;
     let uptime = identity.uptime_seconds(context.now());
     report.field("redis_version", REDIS_VERSION);
     report.field("shardine_version", env!("CARGO_PKG_VERSION"));

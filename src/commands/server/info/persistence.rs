@@ -6,11 +6,14 @@ use crate::state::StatusFlags;
 use crate::store::keyspace::Db;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
-    let (server, now) = (context.server, context.now());
-    let (status, flags) = (*server.saves.lock(), server.status.get());
+    let server = context.server;
+    let now = context.now();
+    let status = *server.saves.lock();
+    let flags = server.status.get();
     let flag = u8::from;
     let health = |is_well| if is_well { "ok" } else { "err" };
-    let (saves, rewrites) = (status.saves, status.rewrites);
+    let saves = status.saves;
+    let rewrites = status.rewrites;
     let is_logged = context.config.persistence.appendonly;
 
     report.field("loading", flag(flags.contains(StatusFlags::LOADING)));

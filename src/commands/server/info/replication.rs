@@ -6,10 +6,8 @@ use crate::state::replication::{LinkStage, ReplId, Upstream};
 use crate::store::keyspace::Db;
 
 pub fn section(report: &mut Report, context: &Context, _: &Db) {
-    let (state, settings) = (
-        context.server.replication.state(),
-        &context.config.replication,
-    );
+    let state = context.server.replication.state();
+    let settings = &context.config.replication;
     let history = &state.history;
     report.field("role", state.role());
     if let Some(upstream) = &state.upstream {
@@ -21,8 +19,9 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         report.field("min_slaves_good_slaves", state.good_replicas());
     }
     for (index, follower) in followers.into_iter().enumerate() {
-        let ((host, port), offset, lag) =
-            (follower.address(), follower.applied, follower.lag_seconds);
+        let (host, port) = follower.address();
+        let offset = follower.applied;
+        let lag = follower.lag_seconds;
         let stage = follower.stage.name();
         report.field(
             format_args!("slave{index}"),
@@ -30,7 +29,8 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         );
     }
     report.field("master_failover_state", state.failover.name());
-    let (previous, start) = (history.previous(), history.backlog_start());
+    let previous = history.previous();
+    let start = history.backlog_start();
     report.field("master_replid", history.id());
     report.field(
         "master_replid2",
@@ -46,7 +46,8 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
 }
 
 fn link(report: &mut Report, context: &Context, upstream: &Upstream, offset: u64) {
-    let (is_up, settings) = (upstream.is_up(), &context.config.replication);
+    let is_up = upstream.is_up();
+    let settings = &context.config.replication;
     let seconds_since = |then: u64| (context.now().saturating_sub(then) / 1000) as i64;
     report.field("master_host", &upstream.primary.host);
     report.field("master_port", upstream.primary.port);

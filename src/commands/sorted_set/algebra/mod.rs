@@ -336,7 +336,8 @@ impl<'a> Query<'a> {
     }
 
     fn intersection(&self) -> impl Iterator<Item = Entry<'a>> {
-        let (smallest, others) = (&self.sources[0], &self.sources[1..]);
+        let smallest = &self.sources[0];
+        let others = &self.sources[1..];
         let aggregate = self.aggregate;
         smallest
             .members
@@ -398,17 +399,16 @@ fn store(
     command: &'static str,
     operation: Operation,
 ) -> Outcome {
-    let (limits, is_logging) = (db.limits(), db.is_logging());
+    let limits = db.limits();
+    let is_logging = db.is_logging();
     let query = Query::parse(db, &args, command, operation, Output::Store)?;
     let entries = query.run();
     let logging = match is_logging {
         true => Logging::choose(&query, &args, &entries),
         false => Logging::AsSent,
     };
-    let (result, count) = (
-        Object::SortedSet(SortedSet::from_sorted(&entries, limits)),
-        entries.len(),
-    );
+    let result = Object::SortedSet(SortedSet::from_sorted(&entries, limits));
+    let count = entries.len();
     let mut destination = db.destination(args.key(1), Event::sorted_set(command), &result)?;
     if let Logging::Result = logging {
         destination.store_result(result);
@@ -429,7 +429,8 @@ fn zintercard(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     } else {
         query.limit
     };
-    let (smallest, others) = (query.sources[0].members, &query.sources[1..]);
+    let smallest = query.sources[0].members;
+    let others = &query.sources[1..];
     reply.count(smallest.count(limit, |member| {
         others
             .iter()

@@ -192,7 +192,8 @@ impl Recipe {
             .sources
             .iter()
             .map(|&(at, weight)| (args.get(at), weight));
-        let (destination, sources) = (args.get(1), sources.collect::<Vec<_>>());
+        let destination = args.get(1);
+        let sources = sources.collect::<Vec<_>>();
         match self.is_chain {
             true => self.log_chain(db, destination, &sources),
             false => self.log_store(db, destination, &sources),

@@ -83,7 +83,8 @@ impl Place {
     /// Redis writes the names that `rename-command` gives, except in the records that it makes up itself.
     #[inline]
     fn identify(&mut self, args: &Args) -> Option<&'static CommandSpec> {
-        let (real, name) = (Registry::get(), args.get(0));
+        let real = Registry::get();
+        let name = args.get(0);
         let by_new_name = || {
             let command = Registry::served().find(name)?;
             Some(&real.all()[usize::from(command.id)])
@@ -114,7 +115,8 @@ impl LogBatch {
         if buffer[at] != b'*' {
             return Err(format!("expected '*', got '{}'", buffer[at].escape_ascii()));
         }
-        let (len, first_span) = (buffer.len(), self.spans.len());
+        let len = buffer.len();
+        let first_span = self.spans.len();
         let end = match parser.parse(
             &mut buffer[..len.min(WINDOW)],
             at,
@@ -159,7 +161,8 @@ impl LogBatch {
         match (handler_of(command), place.transaction) {
             (Handler::Control(Verb::Multi), None) => place.transaction = Some(self.commands.len()),
             (Handler::Control(Verb::Exec), Some(first)) => {
-                let (len, commands) = (self.commands.len() - first, &mut self.commands[first..]);
+                let len = self.commands.len() - first;
+                let commands = &mut self.commands[first..];
                 commands
                     .iter_mut()
                     .take(1)
@@ -187,7 +190,8 @@ impl LogBatch {
     /// Names a command and its first key, for an error.
     pub fn describe(&self, logged: &Logged) -> String {
         let args = Args::new(&self.input, &self.spans[logged.spans.clone()], &NO_ROUTER);
-        let (mut first, name) = (None, logged.command.name);
+        let mut first = None;
+        let name = logged.command.name;
         (logged.command).for_each_key(&args, |at, _| _ = first.get_or_insert(at));
         match first.and_then(|at| args.optional(at)) {
             Some(key) => format!("'{name}' on the key {}", quoted(key)),

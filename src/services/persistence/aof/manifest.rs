@@ -50,7 +50,8 @@ impl Manifest {
             &source.path,
             source.reader.take(MAX_BYTES).read_to_end(&mut text),
         )?;
-        let (mut by_kind, mut offset) = (PartsByKind::default(), 0);
+        let mut by_kind = PartsByKind::default();
+        let mut offset = 0;
         for line in text.split_inclusive(|&byte| byte == b'\n') {
             let added = Self::add_line(&mut by_kind, line.trim_ascii());
             added.map_err(|cause| Error::damaged(&source.path, offset, cause))?;
@@ -127,7 +128,8 @@ impl Manifest {
     pub fn text(&self) -> String {
         let line = |part: &Part| {
             let name = quote_word(part.name.as_bytes());
-            let (number, (_, letter)) = (part.number, LETTERS[part.kind as usize]);
+            let number = part.number;
+            let (_, letter) = LETTERS[part.kind as usize];
             format!("file {name} seq {number} type {letter}\n")
         };
         self.parts.iter().map(line).collect()

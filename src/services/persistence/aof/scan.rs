@@ -96,7 +96,8 @@ impl<R: Read> Scanner<R> {
         mut apply: impl FnMut(LogBatch) -> Result<(), Error>,
     ) -> Result<(), Error> {
         loop {
-            let (mut batch, start) = (LogBatch::default(), self.offset);
+            let mut batch = LogBatch::default();
+            let start = self.offset;
             let (whole, halt) = self.pass(&mut batch);
             self.offset += whole as u64;
             self.filled -= whole;
@@ -124,7 +125,8 @@ impl<R: Read> Scanner<R> {
 
     pub fn extent(&self) -> Extent {
         let reseal = (self.offset < self.write.end).then(|| {
-            let (mut line, write) = (Vec::new(), self.write);
+            let mut line = Vec::new();
+            let write = self.write;
             Seal::of(&self.kept).write((write.start - write.line_start) as usize, &mut line);
             (write.line_start, line)
         });
@@ -136,8 +138,10 @@ impl<R: Read> Scanner<R> {
 
     /// Returns the length of the whole transactions that it has passed.
     fn pass(&mut self, batch: &mut LogBatch) -> (usize, Halt) {
-        let (mut at, mut whole) = (0, 0);
-        let (mut place, mut write) = (Place::in_database(self.db), self.write);
+        let mut at = 0;
+        let mut whole = 0;
+        let mut place = Place::in_database(self.db);
+        let mut write = self.write;
         while whole < BATCH_BYTES {
             let outcome = match self.buffer[..self.filled].get(at) {
                 None => Err(Halt::NeedsMore),
@@ -149,7 +153,8 @@ impl<R: Read> Scanner<R> {
                 Err(halt) => return (whole, halt),
             }
             if !place.is_in_transaction() {
-                (whole, self.db) = (at, place.db);
+                whole = at;
+                self.db = place.db;
                 if write != std::mem::replace(&mut self.write, write) {
                     self.kept.clear();
                 }

@@ -53,7 +53,8 @@ pub fn load_entries(
     threads: usize,
     mut go_on: impl FnMut(u64) -> bool,
 ) -> Result<Loaded, rdb::Error> {
-    let (mut outcome, mut is_first) = (Ok(()), true);
+    let mut outcome = Ok(());
+    let mut is_first = true;
     let mut sound_blocks = std::iter::from_fn(|| {
         if !std::mem::take(&mut is_first) && !go_on(blocks.offset()) {
             return None;
@@ -98,7 +99,8 @@ pub fn load_entries(
             if let Some(loaded) = builder.join().expect("a panic ends the process") {
                 let loaded = loaded?;
                 all.expired_keys += loaded.expired_keys;
-                (all.libraries, all.origin) = (loaded.libraries, loaded.origin);
+                all.libraries = loaded.libraries;
+                all.origin = loaded.origin;
             }
         }
         Ok(all)
@@ -144,8 +146,10 @@ impl Builder<'_> {
         block: &Block,
         locate: impl Fn(&[u8]) -> Option<Address>,
     ) -> Result<(), rdb::Error> {
-        let (mut plains, mut others) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
-        let (mut records, in_file) = (block.records(), |fault: Fault| fault.in_file(block.offset));
+        let mut plains = Vec::with_capacity(BATCH);
+        let mut others = Vec::with_capacity(BATCH);
+        let mut records = block.records();
+        let in_file = |fault: Fault| fault.in_file(block.offset);
         loop {
             while let Some(entry) = records.next_plain() {
                 if let Some(address) = locate(entry.key) {

@@ -112,7 +112,8 @@ impl Loader {
 
     /// One file of an AOF. Nothing expires, since a later command may lift its deadline.
     pub fn load_aof(&mut self, source: SourceFile, progress: Progress) -> Result<Extent, Error> {
-        let (path, mut reader) = (&source.path, BufReader::new(source.reader));
+        let path = &source.path;
+        let mut reader = BufReader::new(source.reader);
         if !begins_with_rdb(&mut reader, path)? {
             return self.replay(reader, path, 0, progress);
         }
@@ -131,10 +132,8 @@ impl Loader {
     }
 
     fn exchange(&mut self, job_poster: &mut JobPoster) {
-        let (mut shards, mut libraries) = (
-            std::mem::take(&mut self.shards),
-            std::mem::take(&mut self.libraries),
-        );
+        let mut shards = std::mem::take(&mut self.shards);
+        let mut libraries = std::mem::take(&mut self.libraries);
         (self.shards, self.libraries) = job_poster.run_job(|context, db| {
             db.exchange(&mut shards);
             std::mem::swap(
@@ -192,7 +191,8 @@ impl Loader {
         mut offset: u64,
         progress: Progress,
     ) -> Result<Extent, Error> {
-        let (config, router) = (self.config.clone(), self.router.clone());
+        let config = self.config.clone();
+        let router = self.router.clone();
         let server = ServerState::new(config, Identity::default(), vec![Waker::noop().clone()]);
         let engine = Arc::new(Engine::new(server, router));
         let mut job_poster =
@@ -224,7 +224,8 @@ impl Loader {
 
     /// No client could reach keys beyond `databases`.
     fn check_databases(&self, path: &Path, offset: u64) -> Result<(), Error> {
-        let (data, cluster) = (&self.config.data, "a cluster node has only one");
+        let data = &self.config.data;
+        let cluster = "a cluster node has only one";
         let count = if data.is_clustered { 1 } else { data.databases };
         let has_keys = |&db: &DbIndex| {
             self.shards
@@ -245,7 +246,8 @@ impl Loader {
                     .iter()
                     .flat_map(|shard| shard.database(db).iter());
                 let key = entries.next().map(|entry| quoted(entry.key()));
-                let (index, key) = (db.index(), key.unwrap_or_default());
+                let index = db.index();
+                let key = key.unwrap_or_default();
                 let cause = format!("it has keys in database {index}, but {limit}; one is {key}");
                 Err(Error::damaged(path, offset, cause))
             })

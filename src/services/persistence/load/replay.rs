@@ -46,7 +46,8 @@ impl Replayer {
                 plan.add_job(Box::new(move |_, db| drop_slots(db, &router, &drop.slots)));
             }
         };
-        let (mut replies, mut transaction) = (Vec::with_capacity(batch.commands.len()), None);
+        let mut replies = Vec::with_capacity(batch.commands.len());
+        let mut transaction = None;
         for (index, logged) in batch.commands.iter().enumerate() {
             add_drops(&mut turn.plan, index);
             let mode = Mode {
@@ -85,19 +86,22 @@ impl Replayer {
         }
         add_drops(&mut turn.plan, usize::MAX);
         let steps = 0..turn.plan.len();
-        (turn.inputs, turn.spans) = (vec![batch.input.clone()], std::mem::take(&mut batch.spans));
+        turn.inputs = vec![batch.input.clone()];
+        turn.spans = std::mem::take(&mut batch.spans);
         self.finish_turn(lanes);
         self.poster.observe(client, steps, (self.clock)());
         self.poster.stats().commands.add(replies.len() as u64);
 
-        let (turn, mut outcome) = (self.poster.turn().0, Ok(()));
+        let turn = self.poster.turn().0;
+        let mut outcome = Ok(());
         for (logged, steps) in batch.commands.iter().zip(replies) {
             turn.plan.merge_up_to(steps.start, &mut self.reply);
             self.reply.clear();
             turn.plan.merge_up_to(steps.end, &mut self.reply);
             if let (Some(error), Ok(())) = (self.reply.strip_prefix(b"-"), &outcome) {
                 batch.spans.clone_from(&turn.spans);
-                let (command, error) = (batch.describe(logged), error.trim_ascii().escape_ascii());
+                let command = batch.describe(logged);
+                let error = error.trim_ascii().escape_ascii();
                 outcome = Err((logged.offset, format!("{command} failed: {error}")));
             }
         }

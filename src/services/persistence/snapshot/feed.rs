@@ -146,10 +146,8 @@ impl ShardRecorder {
     }
 
     fn send_encoded(&mut self) {
-        let (piece, keys) = (
-            std::mem::take(&mut self.piece),
-            std::mem::take(&mut self.keys),
-        );
+        let piece = std::mem::take(&mut self.piece);
+        let keys = std::mem::take(&mut self.keys);
         self.send(Piece::Encoded(piece, keys, self.writer.needs()));
         self.selected = None;
     }
@@ -183,7 +181,8 @@ impl Recorder for ShardRecorder {
         usage: Usage,
         string: Bytes,
     ) -> Arc<FrozenString> {
-        let (feed, pieces) = (Arc::clone(&self.feed), 0);
+        let feed = Arc::clone(&self.feed);
+        let pieces = 0;
         let mut saved = SavedParts { feed, pieces };
         let note_saved = Box::new(move |bytes| saved.set_bytes(bytes));
         let frozen = Arc::new(FrozenString::new(string, note_saved));

@@ -77,7 +77,8 @@ impl Snapshot {
     }
 
     fn of(context: &StepContext, shards: &mut [Box<Keyspace>], purpose: Purpose) -> Self {
-        let (server, settings) = (context.server, &context.config.persistence);
+        let server = context.server;
+        let settings = &context.config.persistence;
         let feed = Arc::new(Feed::new(
             server.status.clone(),
             server.stats.used_memory() as usize,
@@ -92,7 +93,8 @@ impl Snapshot {
             let recorder = ShardRecorder::new(Arc::clone(&feed), sender.clone(), new_writer());
             shard.begin_capture(Box::new(recorder));
         }
-        let (mut writer, mut preamble) = (new_writer(), Vec::new());
+        let mut writer = new_writer();
+        let mut preamble = Vec::new();
         for (name, value) in [
             ("redis-ver", REDIS_VERSION.to_owned()),
             ("shardine-ver", env!("CARGO_PKG_VERSION").to_owned()),

@@ -66,7 +66,8 @@ impl Survey {
                     return;
                 }
             }
-            (self.parts_done, self.cursor) = (self.parts_done + 1, 0);
+            self.parts_done = self.parts_done + 1;
+            self.cursor = 0;
             if seen >= SLICE_KEYS {
                 return;
             }

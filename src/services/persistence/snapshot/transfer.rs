@@ -99,11 +99,9 @@ impl Transfer {
     }
 
     fn stream(&self, snapshot: &mut Snapshot) -> Result<Option<Draft>, Error> {
-        let (mark, feed, mut spill) = (
-            ReplId::random(),
-            Arc::clone(&snapshot.feed),
-            Spill::default(),
-        );
+        let mark = ReplId::random();
+        let feed = Arc::clone(&snapshot.feed);
+        let mut spill = Spill::default();
         self.begin(format!("$EOF:{mark}\r\n"))?;
         let mut pass_on = |bytes: &[u8]| self.pass_on(bytes, &feed, &mut spill);
         let version = snapshot.version();

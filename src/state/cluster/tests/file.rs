@@ -88,7 +88,8 @@ fn damage_is_reported_with_its_line() {
 
 #[test]
 fn whatever_is_accepted_can_be_written_and_read_again() {
-    let (rng, mut accepted) = (&mut Rng::with_seed(2), 0);
+    let rng = &mut Rng::with_seed(2);
+    let mut accepted = 0;
     for _ in 0..3000 {
         let mut file = with_ids(SAMPLE).into_bytes();
         damage(&mut file, rng);

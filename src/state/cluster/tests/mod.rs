@@ -50,8 +50,11 @@ fn damage(bytes: &mut Vec<u8>, rng: &mut Rng) {
 fn a_set_of_slots_is_like_a_plain_set() {
     let rng = &mut Rng::with_seed(1);
     for _ in 0..500 {
-        let (left, right) = (some_slots(rng), some_slots(rng));
-        let (ours, theirs, slot) = (set_of(&left), set_of(&right), rng.u16(..200));
+        let left = some_slots(rng);
+        let right = some_slots(rng);
+        let ours = set_of(&left);
+        let theirs = set_of(&right);
+        let slot = rng.u16(..200);
         assert!(ours.iter().eq(left.iter().copied()));
         assert_eq!(
             (ours.len(), ours.contains(slot)),

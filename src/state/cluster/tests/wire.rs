@@ -102,7 +102,8 @@ fn a_message_is_read_as_it_was_written_and_no_part_of_one_is_a_message() {
 
 #[test]
 fn a_damaged_message_is_refused_or_is_another_message() {
-    let (rng, mut refused) = (&mut Rng::with_seed(4), 0);
+    let rng = &mut Rng::with_seed(4);
+    let mut refused = 0;
     for _ in 0..5000 {
         let mut bytes = message(rng).encode();
         // The bitmap would take most of the damage, and any bitmap is valid.

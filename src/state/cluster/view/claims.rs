@@ -98,10 +98,8 @@ impl View {
     /// Takes the highest epoch without a vote, and says whether it did not have that already.
     pub fn bump_epoch(&mut self) -> bool {
         let epochs = self.nodes().map(|node| node.config_epoch);
-        let (highest, own) = (
-            epochs.fold(self.current_epoch, u64::max),
-            self.myself().config_epoch,
-        );
+        let highest = epochs.fold(self.current_epoch, u64::max);
+        let own = self.myself().config_epoch;
         let is_behind = own == 0 || own != highest;
         if is_behind {
             self.current_epoch = highest;

@@ -26,7 +26,8 @@ impl View {
             self.election.take_if(|election| election.epoch.is_none());
             return;
         }
-        let (duration, now) = ((2 * self.timeout()).max(2000), self.now);
+        let duration = (2 * self.timeout()).max(2000);
+        let now = self.now;
         let rank = if self.may_take_over() { 0 } else { self.rank() };
         let is_current = |election: &Election| now <= election.starts_at + 2 * duration;
         if !self.election.as_ref().is_some_and(is_current) {
@@ -105,7 +106,9 @@ impl View {
         let slots = self.head_of(self.myself()).slots.clone();
         self.make_primary(self.me);
         self.assign(&slots, Some(self.me));
-        (self.election, self.handover, self.quiet_until) = (None, None, 0);
+        self.election = None;
+        self.handover = None;
+        self.quiet_until = 0;
         let epoch = self.myself().config_epoch;
         tracing::info!("This node has taken over from its primary, in epoch {epoch}");
         self.review_health();
@@ -130,7 +133,8 @@ impl View {
         if !self.myself().is_voter() {
             return;
         }
-        let (candidate, epoch) = (&self.nodes[&header.sender], header.current_epoch);
+        let candidate = &self.nodes[&header.sender];
+        let epoch = header.current_epoch;
         match self.check_candidate(candidate, header) {
             Err(reason) => tracing::info!("No vote for {candidate} in epoch {epoch}: {reason}"),
             Ok(primary) => {

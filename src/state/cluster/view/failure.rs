@@ -21,14 +21,16 @@ impl View {
     }
 
     pub(super) fn suspect_the_silent(&mut self) {
-        let (oldest, mut is_urgent) = (self.now.saturating_sub(2 * self.timeout()), false);
+        let oldest = self.now.saturating_sub(2 * self.timeout());
+        let mut is_urgent = false;
         for at in 0..self.nodes.len() {
             self.nodes[at].reports.retain(|(_, at)| *at >= oldest);
             let node = &self.nodes[at];
             if node.is(NodeFlags::FAILING | NodeFlags::HANDSHAKE | NodeFlags::MYSELF) {
                 continue;
             }
-            let (id, is_voter) = (node.id, node.is_voter());
+            let id = node.id;
+            let is_voter = node.is_voter();
             if node.is(NodeFlags::NO_ADDRESS) {
                 self.await_answer(id);
             }
@@ -70,7 +72,8 @@ impl View {
     pub(super) fn on_answer(&mut self, id: NodeId) {
         let grace = 2 * self.timeout();
         let node = &mut self.nodes[&id];
-        (node.pinged_at, node.answered_at) = (0, self.now);
+        node.pinged_at = 0;
+        node.answered_at = self.now;
         node.flags.remove(NodeFlags::SUSPECTED);
         // A primary with slots stays failed for long enough that an election can finish.
         let may_return = !node.is_voter() || self.now.saturating_sub(node.failed_at) > grace;

@@ -15,12 +15,14 @@ impl View {
     /// Tells of a tenth of the nodes, so that each is heard of from most primaries within the time
     /// that a report counts for, and of all that are suspected.
     pub(super) fn gossip_for(&mut self, reader: Option<NodeId>) -> Gossip {
-        let (count, mut gossip) = (self.nodes.len(), Gossip::default());
+        let count = self.nodes.len();
+        let mut gossip = Gossip::default();
         let wanted = (count / 10).max(3);
         let unfit = NodeFlags::MYSELF | NodeFlags::HANDSHAKE;
         let is_news = |node: &&Node| !node.is(unfit) && Some(node.id) != reader;
         // A stride that shares no factor with the count visits each node once.
-        let (start, stride) = (self.rng.usize(..count), self.rng.usize(1..=count));
+        let start = self.rng.usize(..count);
+        let stride = self.rng.usize(1..=count);
         let stride = (stride..).find(|&stride| are_coprime(stride, count));
         let stride = stride.expect("one more than the count is");
         let drawn = (0..count).map(|step| &self.nodes[(start + step * stride) % count]);
@@ -46,7 +48,8 @@ impl View {
 
     pub(super) fn add_extensions(&self, gossip: &mut Gossip) {
         let me = self.myself();
-        (gossip.hostname, gossip.human_name) = (me.hostname.clone(), me.human_name.clone());
+        gossip.hostname = me.hostname.clone();
+        gossip.human_name = me.human_name.clone();
         gossip.shard = Some(me.shard);
         let forgotten = self.forgotten.iter().take(MOST_FORGOTTEN);
         let seconds_left = |until: Millis| until.saturating_sub(self.now) / 1000;

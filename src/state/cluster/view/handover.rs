@@ -124,7 +124,8 @@ impl View {
 
     fn begin_handover(&mut self, stage: Stage, timeout: Millis) {
         let ends_at = self.now + timeout;
-        (self.handover, self.election) = (Some(Handover { ends_at, stage }), None);
+        self.handover = Some(Handover { ends_at, stage });
+        self.election = None;
     }
 
     fn stage(&self) -> Option<Stage> {

@@ -67,7 +67,8 @@ impl View {
                 true => tracing::info!("Cluster state changed: ok"),
                 false => tracing::warn!("Cluster state changed: fail"),
             }
-            (self.is_up, self.output.must_reroute) = (is_up, true);
+            self.is_up = is_up;
+            self.output.must_reroute = true;
         }
     }
 }

@@ -58,7 +58,8 @@ impl View {
         let Some(sender) = self.peer(header.sender) else {
             return false;
         };
-        (sender.heard_at, sender.offset) = (now, header.offset);
+        sender.heard_at = now;
+        sender.offset = header.offset;
         if header.marks.contains(Marks::READS_EXTENSIONS) {
             sender.flags.insert(NodeFlags::READS_EXTENSIONS);
         }

@@ -114,7 +114,9 @@ impl View {
             if node.outbound.is_some() || node.is(NodeFlags::MYSELF | NodeFlags::NO_ADDRESS) {
                 continue;
             }
-            let (id, address, is_connected) = (node.id, node.address.clone(), false);
+            let id = node.id;
+            let address = node.address.clone();
+            let is_connected = false;
             let link = self.open(Direction::Outbound { is_connected }, Some(id));
             self.nodes[at].outbound = Some(link);
             // A node that cannot be dialled is as silent as one that does not answer.
@@ -144,7 +146,8 @@ impl View {
 
     pub(super) fn send(&mut self, links: Vec<LinkId>, body: Body) {
         self.traffic.sent[usize::from(body.kind())] += links.len() as u64;
-        let (me, mut marks) = (self.myself(), Marks::READS_EXTENSIONS);
+        let me = self.myself();
+        let mut marks = Marks::READS_EXTENSIONS;
         let head = self.head_of(me);
         marks.set(Marks::PAUSED, self.is_paused());
         marks.set(

@@ -200,8 +200,10 @@ impl View {
         self.make_replica(self.me, primary);
         self.migrating.clear();
         self.importing.clear();
-        (self.election, self.handover) = (None, None);
-        (self.progress.in_touch_at, self.progress.is_linked) = (None, false);
+        self.election = None;
+        self.handover = None;
+        self.progress.in_touch_at = None;
+        self.progress.is_linked = false;
         self.announce(|_| true);
     }
 

@@ -46,7 +46,8 @@ pub struct ViewSettings {
 
 impl ViewSettings {
     pub fn of(config: &Config, bus_port: u16) -> Self {
-        let (cluster, is_encrypted) = (&config.cluster, config.tls.for_cluster);
+        let cluster = &config.cluster;
+        let is_encrypted = config.tls.for_cluster;
         let or = |announced, own| if announced == 0 { own } else { announced };
         let plain = or(cluster.announced_port, config.port);
         let secure = or(cluster.announced_tls_port, config.tls.port);
@@ -176,7 +177,8 @@ impl View {
     }
 
     pub fn configure(&mut self, settings: ViewSettings) {
-        let (before, cluster) = (self.myself().clone(), &settings.cluster);
+        let before = self.myself().clone();
+        let cluster = &settings.cluster;
         let was_announced = !self.settings.address.ip.is_empty();
         let me = self.myself_mut();
         let learnt_ip = std::mem::replace(&mut me.address, settings.address.clone()).ip;
@@ -197,7 +199,8 @@ impl View {
 
     /// Comes before whatever else is done at that time.
     pub fn advance(&mut self, now: Millis, progress: ReplicaProgress) {
-        (self.now, self.progress) = (now, progress);
+        self.now = now;
+        self.progress = progress;
         self.myself_mut().offset = progress.offset;
     }
 
@@ -244,7 +247,8 @@ impl View {
 
     /// Passes on what a client has published here.
     pub fn publish(&mut self, publication: Publication) {
-        let (is_for_all, shard) = (!publication.is_for_shard, self.myself().shard);
+        let is_for_all = !publication.is_for_shard;
+        let shard = self.myself().shard;
         self.broadcast(Body::Publish(publication), |node| {
             is_for_all || node.shard == shard
         });
@@ -290,6 +294,7 @@ impl View {
     }
 
     fn note_change(&mut self) {
-        (self.output.must_save, self.output.must_reroute) = (true, true);
+        self.output.must_save = true;
+        self.output.must_reroute = true;
     }
 }

@@ -53,7 +53,8 @@ impl View {
     }
 
     pub fn replicate(&mut self, name: &[u8], has_keys: bool) -> Done {
-        let (node, me) = (self.find(name)?, self.myself());
+        let node = self.find(name)?;
+        let me = self.myself();
         let refusal = if node.id == me.id {
             "ERR Can't replicate myself"
         } else if !node.is_primary() {
@@ -197,7 +198,9 @@ impl View {
         }
         if reset == Reset::Hard {
             me.id = NodeId::random(&mut self.rng);
-            (me.config_epoch, self.current_epoch, self.last_vote_epoch) = (0, 0, 0);
+            me.config_epoch = 0;
+            self.current_epoch = 0;
+            self.last_vote_epoch = 0;
         }
         if was.primary.is_some() {
             self.act(Action::DropKeys(SlotSet::of(0..=SLOTS - 1)));
@@ -208,7 +211,9 @@ impl View {
         self.importing.clear();
         self.forgotten.clear();
         self.disowned = SlotSet::default();
-        (self.election, self.handover, self.quiet_until) = (None, None, 0);
+        self.election = None;
+        self.handover = None;
+        self.quiet_until = 0;
         self.note_change();
     }
 }

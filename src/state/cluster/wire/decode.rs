@@ -60,14 +60,19 @@ impl Message {
             return Err(Malformed("is of an unknown version"));
         }
         let port = input.try_get_u16()?;
-        let (kind, rumours) = (input.try_get_u16()?, input.try_get_u16()?);
-        let (current_epoch, config_epoch) = (input.try_get_u64()?, input.try_get_u64()?);
-        let (offset, sender, slots) = (input.try_get_u64()?, id(input)?, slots(input)?);
+        let kind = input.try_get_u16()?;
+        let rumours = input.try_get_u16()?;
+        let current_epoch = input.try_get_u64()?;
+        let config_epoch = input.try_get_u64()?;
+        let offset = input.try_get_u64()?;
+        let sender = id(input)?;
+        let slots = slots(input)?;
         let primary = match take(input, 40)? {
             [0, ..] => None,
             mut name => Some(id(&mut name)?),
         };
-        let (ip, extensions) = (ip(input)?, input.try_get_u16()?);
+        let ip = ip(input)?;
+        let extensions = input.try_get_u16()?;
         take(input, RESERVED_BYTES)?;
         let header = Header {
             sender,
@@ -109,7 +114,8 @@ fn body(input: &mut &[u8], kind: u16, rumours: u16, extensions: u16) -> Decoded<
         }
         3 => Body::Fail(id(input)?),
         4 | 10 => {
-            let (channel, payload) = (input.try_get_u32()?, input.try_get_u32()?);
+            let channel = input.try_get_u32()?;
+            let payload = input.try_get_u32()?;
             Body::Publish(Publication {
                 is_for_shard: kind == 10,
                 channel: Bytes::copy_from_slice(take(input, channel as usize)?),
@@ -132,9 +138,12 @@ fn body(input: &mut &[u8], kind: u16, rumours: u16, extensions: u16) -> Decoded<
 }
 
 fn rumour(input: &mut &[u8]) -> Decoded<Rumour> {
-    let (id, pinged_at, answered_at) = (id(input)?, input.try_get_u32()?, input.try_get_u32()?);
+    let id = id(input)?;
+    let pinged_at = input.try_get_u32()?;
+    let answered_at = input.try_get_u32()?;
     let ip = ip(input)?;
-    let (port, bus_port) = (input.try_get_u16()?, input.try_get_u16()?);
+    let port = input.try_get_u16()?;
+    let bus_port = input.try_get_u16()?;
     let flags = NodeFlags::from_bits_truncate(input.try_get_u16()?);
     let other_port = input.try_get_u16()?;
     take(input, 2)?;
@@ -154,7 +163,8 @@ fn rumour(input: &mut &[u8]) -> Decoded<Rumour> {
 }
 
 fn extension(input: &mut &[u8], gossip: &mut Gossip) -> Decoded<()> {
-    let (len, kind) = (input.try_get_u32()? as usize, input.try_get_u16()?);
+    let len = input.try_get_u32()? as usize;
+    let kind = input.try_get_u16()?;
     take(input, 2)?;
     if len == 0 || !len.is_multiple_of(EXTENSION_UNIT) {
         return Err(Malformed("has an extension that is not padded"));

@@ -13,7 +13,8 @@ impl Message {
             Body::Heartbeat(_, gossip) => (gossip.rumours.len(), extensions(gossip)),
             _ => (0, Vec::new()),
         };
-        let (header, address) = (&self.header, &self.header.address);
+        let header = &self.header;
+        let address = &self.header.address;
         let mut out = Vec::with_capacity(HEADER_BYTES + rumours * RUMOUR_BYTES + 128);
         out.put_slice(SIGNATURE);
         out.put_u32(0);

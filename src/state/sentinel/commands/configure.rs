@@ -13,7 +13,8 @@ const LOG_LEVEL: &str = "loglevel";
 impl Sentinel {
     pub(super) fn set(&mut self, name: &[u8], mut words: &[&[u8]]) -> Answered {
         let (group, context) = self.group_mut(name)?;
-        let (mut options, mut changes) = (group.options.clone(), Vec::new());
+        let mut options = group.options.clone();
+        let mut changes = Vec::new();
         while !words.is_empty() {
             changes.push(set_one(&mut options, &mut words, context)?);
         }
@@ -45,7 +46,8 @@ impl Sentinel {
     }
 
     fn config_get(&self, patterns: &[&[u8]]) -> Value {
-        let (context, knobs) = (&self.context, Options::live_knobs().iter());
+        let context = &self.context;
+        let knobs = Options::live_knobs().iter();
         let all = knobs.map(|knob| (knob.name, (knob.get)(&context.options)));
         let all = all.chain([(LOG_LEVEL, context.surroundings.log_level.clone())]);
         let asked = all.filter(|(name, _)| {
@@ -61,9 +63,12 @@ impl Sentinel {
     fn config_set(&mut self, pairs: &[&[u8]]) -> Answered {
         const COMMAND: &str = "' to SENTINEL CONFIG SET";
         let context = &mut self.context;
-        let (mut options, mut level, mut seen) = (context.options.clone(), None, Vec::new());
+        let mut options = context.options.clone();
+        let mut level = None;
+        let mut seen = Vec::new();
         for pair in pairs.chunks(2) {
-            let (name, knob) = (pair[0], Knob::find(Options::live_knobs(), pair[0]));
+            let name = pair[0];
+            let knob = Knob::find(Options::live_knobs(), pair[0]);
             if knob.is_none() && !name.eq_ignore_ascii_case(LOG_LEVEL.as_bytes()) {
                 return Err(Error::quoting("ERR Invalid argument '", name, COMMAND));
             }

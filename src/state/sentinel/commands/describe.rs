@@ -32,7 +32,8 @@ impl Group {
 
     pub(super) fn fields(&self, at: usize, context: &SentinelContext) -> Value {
         let member = &self.members[at];
-        let (health, address) = (&member.health, context.shown(&member.address));
+        let health = &member.health;
+        let address = context.shown(&member.address);
         let all = Vec::new();
         let mut fields = Fields { all, context };
         match at {
@@ -96,7 +97,8 @@ impl Group {
 
     fn flags(&self, at: usize) -> String {
         let member = &self.members[at];
-        let (failover, step) = (self.failover.filter(|_| at == PRIMARY), member.repointing);
+        let failover = self.failover.filter(|_| at == PRIMARY);
+        let step = member.repointing;
         let is_linked = member.link.is_up() && (member.subscription.is_up() || !member.is_server());
         let flags = [
             ("s_down", member.is_down()),

@@ -37,7 +37,8 @@ impl Model {
             Some(object) => (object.clone(), Content::Object(object.clone())),
             None => (Object::String(string.clone()), Content::String(&string)),
         };
-        let (deadline, stamp) = (rng.bool().then(|| Deadline(rng.u64(..))), some_stamp(rng));
+        let deadline = rng.bool().then(|| Deadline(rng.u64(..)));
+        let stamp = some_stamp(rng);
         Self {
             handle: entries.insert(&key, content, deadline, stamp),
             key,
@@ -91,8 +92,10 @@ impl Model {
 #[test]
 fn entries_of_every_form_match_a_plain_list() {
     for seed in 0..4 {
-        let (mut entries, rng) = (Entries::default(), &mut Rng::with_seed(seed));
-        let (samples, mut models) = (objects(rng, 3), Vec::new());
+        let mut entries = Entries::default();
+        let rng = &mut Rng::with_seed(seed);
+        let samples = objects(rng, 3);
+        let mut models = Vec::new();
         for _ in 0..3000 {
             if models.is_empty() || rng.u8(..4) == 0 {
                 models.push(Model::insert(&mut entries, &samples, rng));
@@ -141,7 +144,8 @@ fn a_panic_in_a_callback_drops_each_object_once() {
         |entries, _| _ = entries.shed_page(|_| panic!("in the callback")),
     ];
     for operation in operations {
-        let (mut entries, owner) = (Entries::default(), Arc::<[u8]>::from(*b"value"));
+        let mut entries = Entries::default();
+        let owner = Arc::<[u8]>::from(*b"value");
         let first = insert_counted(&mut entries, &owner);
         let second = insert_counted(&mut entries, &owner);
         assert!(catch_unwind(AssertUnwindSafe(|| operation(&mut entries, first))).is_err());

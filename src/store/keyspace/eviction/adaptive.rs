@@ -49,9 +49,11 @@ impl Lifetimes {
     pub fn weights(&mut self, keys: usize) -> [f32; RANKS] {
         let places = keys / KEYS_PER_GHOST + 1;
         if places.abs_diff(self.places) > places / 4 {
-            (self.places, self.ghosts) = (places, vec![0; places.min(MOST_GHOSTS)]);
+            self.places = places;
+            self.ghosts = vec![0; places.min(MOST_GHOSTS)];
         }
-        let (first, mut least) = (self.doublings[0], 0.0);
+        let first = self.doublings[0];
+        let mut least = 0.0;
         for doublings in &mut self.doublings {
             least = (*doublings - first).clamp(least, WIDEST_SPREAD);
             *doublings = least;

@@ -86,7 +86,8 @@ impl Keyspace {
         touch: Touch,
         exec: &ExecContext,
     ) -> Stamp {
-        let (meter, stamp) = (exec.meter(), self.database(db).entries.get(handle).stamp());
+        let meter = exec.meter();
+        let stamp = self.database(db).entries.get(handle).stamp();
         match (touch, exec.eviction.order()) {
             (Touch::No, _) | (_, Order::Lrm) => stamp,
             (_, Order::Lfu) => meter.count_use(stamp, &mut self.rng),
@@ -120,7 +121,8 @@ impl Keyspace {
         if self.evictor.chosen_by.replace(policy) != Some(policy) || bytes == 0 {
             self.choose_victims(exec);
         }
-        let (mut freed, mut fruitless) = (0, 0);
+        let mut freed = 0;
+        let mut fruitless = 0;
         while freed < bytes && most_keys > 0 && fruitless < FRUITLESS_BATCHES {
             let Some(victim) = self.evictor.victims.pop() else {
                 self.choose_victims(exec);
@@ -167,7 +169,8 @@ impl Keyspace {
     }
 
     fn choose_victims(&mut self, exec: &ExecContext) {
-        let (meter, Policy(scope, order)) = (exec.meter(), exec.eviction.policy);
+        let meter = exec.meter();
+        let Policy(scope, order) = exec.eviction.policy;
         let keys: usize = self
             .databases
             .iter()
@@ -182,7 +185,8 @@ impl Keyspace {
         let wanted = (keys / KEYS_PER_VICTIM).clamp(4, BATCH_VICTIMS) * samples_each;
         let weights = (order == Order::Adaptive).then(|| self.evictor.lifetimes.weights(keys));
         let coldness = |entry: Entry| {
-            let (stamp, age) = (entry.stamp(), meter.age(entry.stamp()) as f32 + 1.0);
+            let stamp = entry.stamp();
+            let age = meter.age(entry.stamp()) as f32 + 1.0;
             match (order, weights) {
                 (_, Some(weights)) => age * weights[meter.rank(stamp)],
                 (Order::Random, _) => 1.0,
@@ -201,7 +205,8 @@ impl Keyspace {
         };
 
         let was_fruitless = std::mem::take(&mut self.evictor.was_fruitless);
-        let (victims, mut handles) = (&mut self.evictor.victims, SmallVec::<[Handle; 384]>::new());
+        let victims = &mut self.evictor.victims;
+        let mut handles = SmallVec::<[Handle; 384]>::new();
         victims.clear();
         for (db, database) in DbIndex::all().zip(&self.databases) {
             let own = scope.keys_in(database);

@@ -118,7 +118,8 @@ impl Eviction {
     /// The container's or the machine's limit, if that comes before `maxmemory`. One that was worked out
     /// before `maxmemory` changed must evict nothing.
     fn ceiling(&self, stats: &Stats) -> Option<u64> {
-        let (process, maxmemory) = (&stats.process, self.maxmemory as u64);
+        let process = &stats.process;
+        let maxmemory = self.maxmemory as u64;
         Some(process.memory_ceiling.get()).filter(|&ceiling| match maxmemory {
             0 => ceiling > 0,
             _ => (1..maxmemory).contains(&ceiling) && process.ceiling_maxmemory.get() == maxmemory,

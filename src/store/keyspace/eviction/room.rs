@@ -121,7 +121,8 @@ impl Db<'_> {
             let tolerated = self.settings().eviction.maxmemory as i64 / 4;
             for place in 0..self.shards().len() {
                 let excess = self.room().map_or(0, |room| room.debt() - tolerated);
-                let (shard, bytes) = (self.shards()[place].id(), excess.max(0) as usize);
+                let shard = self.shards()[place].id();
+                let bytes = excess.max(0) as usize;
                 self.evict(shard, Quota::Ahead { bytes, coming: 0 });
             }
         }

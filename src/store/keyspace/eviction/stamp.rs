@@ -64,7 +64,8 @@ impl Meter {
         };
         let period = u64::from(self.eviction.lfu_decay_time) * 60_000;
         // Periods go by the access clock too, or while that runs ahead a key would decay at each use.
-        let (idle, now) = (self.idle_ms(stamp), u64::from(self.clock & !0xff) * TICK_MS);
+        let idle = self.idle_ms(stamp);
+        let now = u64::from(self.clock & !0xff) * TICK_MS;
         match now.checked_rem(period).filter(|&into| idle > into) {
             Some(into) => count.saturating_sub((idle - into).div_ceil(period).min(255) as u8),
             None => count,
@@ -161,7 +162,8 @@ mod tests {
 
     #[test]
     fn the_counter_grows_with_the_root_of_the_uses_and_loses_one_a_minute() {
-        let (start, mut rng) = (1_800_000_030_000, Rng::with_seed(1));
+        let start = 1_800_000_030_000;
+        let mut rng = Rng::with_seed(1);
         let lfu = meter(Order::Lfu, start);
         let stamp = (0..100_000).fold(lfu.first(), |stamp, _| lfu.count_use(stamp, &mut rng));
         let count = lfu.frequency(stamp);

@@ -16,7 +16,8 @@ fn words_of(slab: &Slab, handle: Handle, len: usize) -> Option<Vec<u64>> {
 #[test]
 fn slots_keep_their_words_while_others_come_go_and_move() {
     for seed in 0..6 {
-        let (mut slab, mut rng) = (Slab::default(), Rng::with_seed(seed));
+        let mut slab = Slab::default();
+        let mut rng = Rng::with_seed(seed);
         let (mut model, mut issued) = (BTreeMap::<Handle, Vec<u64>>::new(), Vec::new());
         let sizes = [MIN_WORDS, rng.usize(MIN_WORDS..MAX_WORDS), MAX_WORDS];
         for step in 0..12_000 {

@@ -208,7 +208,8 @@ impl Db<'_> {
 
     fn switch_tracking(&mut self, reader: Reader, is_on: bool, edit: impl FnOnce(&mut Prefixes)) {
         // With the shards' references gathered in, the prefixes change in place.
-        let (mut prefixes, none) = (Arc::<Prefixes>::default(), Arc::default());
+        let mut prefixes = Arc::<Prefixes>::default();
+        let none = Arc::default();
         for tracking in self
             .shards()
             .iter_mut()

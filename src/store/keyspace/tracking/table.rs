@@ -231,7 +231,8 @@ mod tests {
 
     #[test]
     fn the_table_keeps_what_a_plain_map_does_for_clients_that_still_track() {
-        let (router, mut rng) = (Router::new(1, [1, 2, 3, 4]), Rng::with_seed(1));
+        let router = Router::new(1, [1, 2, 3, 4]);
+        let mut rng = Rng::with_seed(1);
         let mut table = TrackingTable::default();
         let mut model = BTreeMap::<Vec<u8>, BTreeSet<Reader>>::new();
         let mut tracking: Vec<Reader> = (0..8).collect();
@@ -239,7 +240,8 @@ mod tests {
         for round in 8..50_000 {
             let number = rng.usize(..3000);
             let name = format!("{number:0width$}", width = number % 50).into_bytes();
-            let (key, at) = (router.key(&name), rng.usize(..tracking.len()));
+            let key = router.key(&name);
+            let at = rng.usize(..tracking.len());
             let removed = match rng.u32(..1000) {
                 0 => {
                     table.switch(std::mem::replace(&mut tracking[at], round), false);

@@ -17,7 +17,8 @@ const MAX_NODE_BYTES: usize = MAX_ENTRY_BYTES / 2 * 3;
 pub fn decode(input: &mut Input, layout: Layout, limits: &Limits) -> Result<Stream, FailureCause> {
     let mut stream = Stream::new(limits);
     input.repeat(|input| {
-        let (key, listpack) = (input.string()?, input.string()?);
+        let key = input.string()?;
+        let listpack = input.string()?;
         ensure(key.len() == 16, "a stream node's ID is not 16 bytes long")?;
         ensure(
             listpack.len() <= MAX_NODE_BYTES,
@@ -46,8 +47,10 @@ fn read_node(
     base: StreamId,
     mut last_id: StreamId,
 ) -> Result<Option<Node>, FailureCause> {
-    let (live, deleted) = (count(&mut elements)?, count(&mut elements)?);
-    let (mut names, mut strings) = (Vec::new(), Vec::new());
+    let live = count(&mut elements)?;
+    let deleted = count(&mut elements)?;
+    let mut names = Vec::new();
+    let mut strings = Vec::new();
     let name_count = count(&mut elements)?;
     read_texts(&mut elements, name_count, &mut names)?;
     ensure(elements.int()? == 0, "a stream node's names do not end")?;
@@ -147,7 +150,8 @@ struct Pending {
 }
 
 fn read_group(input: &mut Input, layout: Layout, stream: &mut Stream) -> Result<(), FailureCause> {
-    let (name, last_id) = (input.string()?, id(input)?);
+    let name = input.string()?;
+    let last_id = id(input)?;
     let entries_read = if layout >= Layout::StreamWithHistory {
         let known = Some(input.number()?).filter(|&read| read != u64::MAX);
         known.map(settable)
@@ -230,7 +234,8 @@ fn assign(
 }
 
 fn read_producers(input: &mut Input, idempotency: &mut Idempotency) -> Result<(), FailureCause> {
-    let (seconds, ids) = (input.count()?, input.count()?);
+    let seconds = input.count()?;
+    let ids = input.count()?;
     let is_allowed =
         (1..=Window::MAX.seconds).contains(&seconds) && (1..=Window::MAX.ids).contains(&ids);
     ensure(
@@ -242,7 +247,8 @@ fn read_producers(input: &mut Input, idempotency: &mut Idempotency) -> Result<()
     input.repeat(|input| {
         let producer = input.string()?;
         input.repeat(|input| {
-            let (name, entry) = (input.string()?, id(input)?);
+            let name = input.string()?;
+            let entry = id(input)?;
             let is_new = idempotency.find(&producer, &name, 0).is_none();
             ensure(is_new, "an idempotent ID comes twice")?;
             idempotency.record(&producer, &name, entry, 0);

@@ -13,7 +13,8 @@ use crate::store::rdb::{
 use crate::store::types::Limits;
 
 fn file(write: impl FnOnce(&mut Writer, &mut Vec<u8>)) -> Vec<u8> {
-    let (mut writer, mut body) = (Writer::new(true), Vec::new());
+    let mut writer = Writer::new(true);
+    let mut body = Vec::new();
     write(&mut writer, &mut body);
     writer.end(&mut body);
     let mut checksum = Checksum::new();

@@ -17,13 +17,15 @@ fn listpack(words: &str) -> Vec<u8> {
 
 /// Each element is given with its tag.
 fn ziplist(elements: &[&[u8]]) -> Vec<u8> {
-    let (mut body, mut previous) = (Vec::new(), 0);
+    let mut body = Vec::new();
+    let mut previous = 0;
     for element in elements {
         body.push(std::mem::replace(&mut previous, element.len() as u8 + 1));
         body.extend_from_slice(element);
     }
     let size = body.len() as u8 + 11;
-    let (tail, count) = (size - 1 - previous, elements.len() as u8);
+    let tail = size - 1 - previous;
+    let count = elements.len() as u8;
     string(
         &[
             &[size, 0, 0, 0, tail, 0, 0, 0, count, 0],
@@ -129,7 +131,8 @@ fn an_old_stream_gets_the_history_that_its_entries_imply() {
     let Ok(Some(crate::store::keyspace::Object::Stream(stream))) = restored else {
         panic!("the stream is sound");
     };
-    let (history, group) = (stream.log().history(), stream.group(b"g").unwrap());
+    let history = stream.log().history();
+    let group = stream.group(b"g").unwrap();
     assert_eq!(
         (history.entries_added, stream.log().first_id().millis),
         (1, 6)

@@ -133,7 +133,8 @@ fn no_claimed_length_is_allocated() {
 
 #[test]
 fn compression_agrees_with_another_implementation() {
-    let (mut rng, mut compressor) = (Rng::with_seed(4), Compressor::default());
+    let mut rng = Rng::with_seed(4);
+    let mut compressor = Compressor::default();
     for words in (1..300).chain([9000]) {
         let mut plain: Vec<u8> = (0..words).flat_map(|_| word(&mut rng)).collect();
         plain.extend(b"xyz"[rng.usize(..3)..].repeat(rng.usize(1..400)));
@@ -183,7 +184,8 @@ fn a_large_value_passes_through_a_small_buffer() {
     let mut samples = objects(&mut rng, 50_000);
     samples.push(Object::String(noise));
     for object in samples {
-        let (mut out, mut whole) = (Spilling::default(), Vec::new());
+        let mut out = Spilling::default();
+        let mut whole = Vec::new();
         Writer::new(true).entry(&mut out, b"key", object.view(), None, Usage::Fresh);
         Writer::new(true).entry(&mut whole, b"key", object.view(), None, Usage::Fresh);
         out.spill();

@@ -24,12 +24,17 @@ pub fn word(rng: &mut Rng) -> Vec<u8> {
 /// Values of about `len` elements, in each layout that is written.
 pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
     let limits = &Limits::default();
-    let (mut list, mut set, mut ints) = (List::default(), Set::default(), Set::default());
-    let (mut sorted, mut hash) = (SortedSet::default(), Hash::default());
-    let (mut string, shift) = (Vec::new(), rng.u32(..64));
+    let mut list = List::default();
+    let mut set = Set::default();
+    let mut ints = Set::default();
+    let mut sorted = SortedSet::default();
+    let mut hash = Hash::default();
+    let mut string = Vec::new();
+    let shift = rng.u32(..64);
     let mut filter = Bloom::default();
     for _ in 0..len {
-        let (member, value) = (word(rng), word(rng));
+        let member = word(rng);
+        let value = word(rng);
         let scores = [0.0, 1.0, f64::INFINITY, -1e300, 5e-324, 3e18, rng.f64()];
         string.extend_from_slice(&member);
         list.push(End::Back, &member, limits);
@@ -65,7 +70,8 @@ fn streams(rng: &mut Rng, len: usize) -> [Stream; 3] {
         .map(|serial| StreamId::new(serial << 20, rng.u64(..) >> rng.u32(..64)))
         .collect();
     for &id in &ids {
-        let (name, value) = (if rng.bool() { vec![] } else { word(rng) }, word(rng));
+        let name = if rng.bool() { vec![] } else { word(rng) };
+        let value = word(rng);
         let fields = [(&b"name"[..], &value[..]), (&name, b"1")];
         stream.push(id, fields.into_iter(), limits);
     }
@@ -139,20 +145,23 @@ pub fn contents(value: Value) -> Vec<String> {
 }
 
 fn stream_contents(stream: &Stream) -> Vec<String> {
-    let (log, idempotency) = (stream.log(), stream.idempotency());
+    let log = stream.log();
+    let idempotency = stream.idempotency();
     let mut lines = vec![format!("{:?} {}", log.history(), log.node_count())];
     for entry in log.range(StreamId::MIN..=StreamId::MAX) {
         let id = entry.id;
         lines.push(format!("{id:?} {:?}", entry.fields().collect::<Vec<_>>()));
     }
     for (name, group) in stream.groups() {
-        let (cursor, released) = (group.cursor, group.released());
+        let cursor = group.cursor;
+        let released = group.released();
         lines.push(format!(
             "{name:?} {cursor:?} {:?} {released:?}",
             cursor.lag(log)
         ));
         for (id, delivery) in group.pending_from(StreamId::MIN) {
-            let (holder, Delivery { time, count, .. }) = (group.holder(delivery), delivery);
+            let holder = group.holder(delivery);
+            let Delivery { time, count, .. } = delivery;
             lines.push(format!("{id:?} {holder:?} {time} {count}"));
         }
         for consumer in group.consumers() {
@@ -171,7 +180,8 @@ fn stream_contents(stream: &Stream) -> Vec<String> {
 
 /// Adds to a collection, and then finds and removes each of its elements.
 pub fn use_up(object: Object) {
-    let (limits, extra) = (&Limits::default(), &b"one more"[..]);
+    let limits = &Limits::default();
+    let extra = &b"one more"[..];
     let left = match object {
         Object::String(_) | Object::SharedString(_) => 0,
         Object::List(mut list) => {

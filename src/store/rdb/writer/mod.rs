@@ -80,7 +80,8 @@ impl Writer {
 
     /// Likewise, and what it writes next depends on nothing that it has written.
     pub fn afresh(&mut self, limits: &Limits) -> &mut Self {
-        (self.needs, self.usual_window) = (Needs::NOTHING, limits.into());
+        self.needs = Needs::NOTHING;
+        self.usual_window = limits.into();
         self.strings.regain_hope();
         self
     }

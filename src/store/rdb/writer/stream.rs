@@ -29,7 +29,8 @@ impl Writer {
         push_count(out.buffer(), log.node_count());
         log.nodes().for_each(|node| self.node(out, node));
 
-        let (buffer, history) = (out.buffer(), log.history());
+        let buffer = out.buffer();
+        let history = log.history();
         push_count(buffer, log.len());
         for id in [history.last_id, log.first_id(), history.max_deleted_id] {
             push_id(buffer, id);
@@ -61,7 +62,9 @@ impl Writer {
         node.names().for_each(|name| listpack.push(name));
         listpack.push_int(0);
         for entry in (0..node.len()).map(|index| node.entry(index)) {
-            let (id, count, shares_names) = (entry.id, entry.field_count(), entry.shares_names());
+            let id = entry.id;
+            let count = entry.field_count();
+            let shares_names = entry.shares_names();
             listpack.push_int(if shares_names { flag::SHARES_NAMES } else { 0 });
             listpack.push_int((id.millis - base.millis).cast_signed());
             listpack.push_int(id.sequence.wrapping_sub(base.sequence).cast_signed());

@@ -98,7 +98,8 @@ fn begin<'a, 'r>(
     parts: impl Iterator<Item = &'a [u8]>,
     combine: impl Fn(u8, u8) -> u8,
 ) -> &'r mut [u8] {
-    let (start, mut parts) = (result.len(), parts.peekable());
+    let start = result.len();
+    let mut parts = parts.peekable();
     let whole = [(); 2].map(|()| parts.next_if(|part| part.len() == head.len()));
     vectorized(
         #[inline(always)]

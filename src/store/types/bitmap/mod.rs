@@ -36,7 +36,8 @@ pub fn count(bytes: &[u8], bits: Range<usize>) -> usize {
         || {
             // Three words add up to a word of ones and a word of twos, which saves a count. They come from
             // different thirds, since three streams load faster than one.
-            let (words, third) = (bytes.as_chunks().0, bytes.len() / 24);
+            let words = bytes.as_chunks().0;
+            let third = bytes.len() / 24;
             let (words, rest) = words.split_at(3 * third);
             let mut ones = 0;
             for ((&a, &b), &c) in words[..third]

@@ -137,7 +137,8 @@ impl Layer {
     /// For each probe, a chunk, a block within it, and the bits.
     #[inline(always)]
     fn probes(&self, item: Item) -> impl Iterator<Item = (usize, usize, Block)> + use<> {
-        let (first, blocks) = (self.number << 8, self.shape.blocks as u128);
+        let first = self.number << 8;
+        let blocks = self.shape.blocks as u128;
         (first..first + u64::from(self.shape.probes)).map(move |nth| {
             let block = ((u128::from(draw(item.0, nth)) * blocks) >> 64) as usize;
             let bits = Block::of_pattern(draw(item.1, nth));

@@ -19,8 +19,10 @@ static FALSE_MATCH: LazyLock<[f64; MAX_LOAD + 1]> =
 
 /// The loads of blocks follow Poisson's distribution.
 fn false_match(mean_load: f64) -> f64 {
-    let (mut weight, mut clear) = (1.0, 1.0);
-    let (mut weights, mut matches) = (0.0, 0.0);
+    let mut weight = 1.0;
+    let mut clear = 1.0;
+    let mut weights = 0.0;
+    let mut matches = 0.0;
     for load in 1..4 * MAX_LOAD {
         weights += weight;
         matches += weight * power(1.0 - clear, WORDS);

@@ -50,7 +50,8 @@ impl AreaShape {
         match self {
             Self::Circle { radius } => (radius, radius, radius),
             Self::Box { width, height } => {
-                let (east, north) = (width / 2.0, height / 2.0);
+                let east = width / 2.0;
+                let north = height / 2.0;
                 (east, north, (east * east + north * north).sqrt())
             }
         }
@@ -73,7 +74,8 @@ impl Area {
         // Far more than rounding can amount to.
         let with_margin = |radians: f64| radians.to_degrees() * 1.000_001 + 1e-9;
         let (east, north, _) = shape.reach();
-        let (east, north) = (east / EARTH_RADIUS, north / EARTH_RADIUS);
+        let east = east / EARTH_RADIUS;
+        let north = north / EARTH_RADIUS;
         // Meridians are closest at the latitude that is nearest to a pole.
         let narrowest = (centre.latitude.abs().to_radians() + north)
             .min(FRAC_PI_2)

@@ -88,7 +88,8 @@ impl Cell {
 
     /// The scores of the points within.
     pub fn scores(self) -> Range<f64> {
-        let (hash, finer_bits) = (self.hash(), 2 * (FINEST - self.level));
+        let hash = self.hash();
+        let finer_bits = 2 * (FINEST - self.level);
         (hash << finer_bits) as f64..((hash + 1) << finer_bits) as f64
     }
 

@@ -60,7 +60,8 @@ fn a_search_finds_exactly_the_members_within_its_shape() {
                 &Limits::default(),
             );
         }
-        let (width, height) = (rng.f64() * degrees * 2e5, rng.f64() * degrees * 2e5);
+        let width = rng.f64() * degrees * 2e5;
+        let height = rng.f64() * degrees * 2e5;
         let shape = [
             AreaShape::Circle {
                 radius: width / 2.0,

@@ -54,9 +54,11 @@ fn write_at_random(hash: &mut Hash, model: &mut Model, field: Vec<u8>, rng: &mut
 fn behaves_as_a_map_with_deadlines_and_leaves_its_clones_alone() {
     for (names, encoding) in [(60, "listpackex"), (2_000, "hashtable")] {
         let mut rng = Rng::with_seed(names);
-        let (mut hash, mut model) = (Hash::default(), Model::new());
+        let mut hash = Hash::default();
+        let mut model = Model::new();
         for now in (0..200).step_by(10) {
-            let (snapshot, snapshot_model) = (hash.clone(), model.clone());
+            let snapshot = hash.clone();
+            let snapshot_model = model.clone();
             for _ in 0..names {
                 let field = format!("field{}", rng.u64(..names)).into_bytes();
                 write_at_random(&mut hash, &mut model, field, &mut rng, now);

@@ -25,14 +25,17 @@ fn sigma(share: f64) -> f64 {
     if share == 1.0 {
         return f64::INFINITY;
     }
-    let (mut power, mut weight, mut sum) = (share, 1.0, share);
+    let mut power = share;
+    let mut weight = 1.0;
+    let mut sum = share;
     loop {
         power *= power;
         let next = sum + power * weight;
         if next == sum {
             return sum;
         }
-        (sum, weight) = (next, weight * 2.0);
+        sum = next;
+        weight = weight * 2.0;
     }
 }
 
@@ -41,13 +44,16 @@ fn tau(share: f64) -> f64 {
     if share == 0.0 || share == 1.0 {
         return 0.0;
     }
-    let (mut root, mut weight, mut sum) = (share, 0.5, 1.0 - share);
+    let mut root = share;
+    let mut weight = 0.5;
+    let mut sum = 1.0 - share;
     loop {
         root = root.sqrt();
         let next = sum - (1.0 - root).powi(2) * weight;
         if next == sum {
             return sum / 3.0;
         }
-        (sum, weight) = (next, weight * 0.5);
+        sum = next;
+        weight = weight * 0.5;
     }
 }

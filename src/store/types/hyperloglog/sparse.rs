@@ -67,7 +67,8 @@ fn push_run(out: &mut SmallVec<[u8; 8]>, rank: u8, len: usize) {
 /// Visits each run with its first register, as long as it lies within the registers.
 #[inline]
 fn for_each_run(body: &[u8], mut visit: impl FnMut(usize, Run)) -> Result<(), Corrupt> {
-    let (mut at, mut first) = (0, 0);
+    let mut at = 0;
+    let mut first = 0;
     while first < REGISTERS {
         let run = run_at(body, at)
             .filter(|run| first + run.len <= REGISTERS)
@@ -161,9 +162,12 @@ fn skip_blocks(body: &[u8], mut place: Place, register: usize) -> Place {
 /// judged at once. Gives up on three such bytes in a row.
 #[inline(always)]
 fn registers_in_block(window: &[u8; BLOCK + 2]) -> Option<usize> {
-    let (mut registers, mut ambiguous) = (0u32, 0u32);
+    let mut registers = 0u32;
+    let mut ambiguous = 0u32;
     for at in 0..BLOCK {
-        let (earlier, before, byte) = (window[at], window[at + 1], window[at + 2]);
+        let earlier = window[at];
+        let before = window[at + 1];
+        let byte = window[at + 2];
         let is_second = opens_long_run(before) & !opens_long_run(earlier);
         let long = u16::from(before & 63) << 8 | u16::from(byte);
         let short = if byte < 0x80 { byte } else { byte & 3 } + 1;

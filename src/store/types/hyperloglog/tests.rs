@@ -23,7 +23,8 @@ fn sketch_of(elements: std::ops::Range<u32>) -> Vec<u8> {
 fn both_encodings_hold_the_highest_rank_of_each_register() {
     let mut rng = Rng::with_seed(1);
     for round in 0..36 {
-        let (limit, reach) = ([0, 600, 20_000][round % 3], [300, REGISTERS][round % 2]);
+        let limit = [0, 600, 20_000][round % 3];
+        let reach = [300, REGISTERS][round % 2];
         let mut model = vec![0; REGISTERS];
         let mut string = EMPTY.0.to_vec();
         for _ in 0..rng.usize(..2500) {

@@ -160,10 +160,8 @@ impl Chunk {
     /// Moves both arrays within the buffer, so that it has these gaps.
     fn slide(&mut self, gaps: [Gap; 2]) {
         let old = self.header();
-        let (data, lengths) = (
-            old.data_start..old.data_end,
-            old.lengths_start..old.lengths_end,
-        );
+        let data = old.data_start..old.data_end;
+        let lengths = old.lengths_start..old.lengths_end;
         let new = Header::with_gaps(data.len(), lengths.len(), old.listpack_bytes, gaps);
         // The order keeps either array from overwriting the other.
         if new.lengths_start > old.lengths_start {
@@ -233,10 +231,8 @@ impl Chunk {
         let mut header = self.header();
         let (before, mut after) = self.iter().split_at(index);
         let element = after.next().expect("the index is within the chunk");
-        let (size, stored) = (
-            listpack_size::of_string(element),
-            strings::stored_len(element),
-        );
+        let size = listpack_size::of_string(element);
+        let stored = strings::stored_len(element);
         let data = header.data_start + before.arrays().1.len();
         let length = header.lengths_start + index;
         if before.len() < after.len() {

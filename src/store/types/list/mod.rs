@@ -256,7 +256,8 @@ impl List {
 
     /// Removes up to `most` elements equal to `element`, starting from one end. Returns how many.
     pub fn remove(&mut self, element: &[u8], from: End, most: usize, limits: &Limits) -> usize {
-        let (old_len, limit) = (self.len(), ChunkLimit::new(limits));
+        let old_len = self.len();
+        let limit = ChunkLimit::new(limits);
         match &mut self.0 {
             // Removing one is what job queues do, and needs no new chunk.
             _ if most == 1 => {

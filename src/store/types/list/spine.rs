@@ -194,7 +194,8 @@ impl Spine {
     /// Removes up to `most` elements equal to `element`, and returns how many there were.
     pub fn remove(&mut self, element: &[u8], from: End, most: usize, limit: ChunkLimit) -> usize {
         let mut removed = 0;
-        let (mut first, mut last) = (usize::MAX, 0);
+        let mut first = usize::MAX;
+        let mut last = 0;
         for (place, slot) in from.walk(self.slots.iter_mut().enumerate()) {
             if removed == most {
                 break;
@@ -204,7 +205,8 @@ impl Spine {
                 self.totals.subtract(&slot.chunk);
                 self.totals.add(&chunk);
                 slot.chunk = Arc::new(chunk);
-                (first, last) = (first.min(place), last.max(place));
+                first = first.min(place);
+                last = last.max(place);
             }
         }
         if removed > 0 {
@@ -247,7 +249,8 @@ impl Spine {
 
     /// Appends a chunk, split or merged as need be. The first `others` slots are not its neighbours.
     fn refile(&mut self, chunk: Arc<Chunk>, others: usize, limit: ChunkLimit) {
-        let (len, bytes) = (chunk.len(), chunk.used_bytes());
+        let len = chunk.len();
+        let bytes = chunk.used_bytes();
         if len == 0 {
             return self.totals.subtract(&chunk);
         }

@@ -32,7 +32,8 @@ fn indices_of(model: &Model, element: &[u8], from: End, within: usize) -> Vec<us
 }
 
 fn change(list: &mut List, model: &mut Model, rng: &mut Rng, limits: &Limits, pushes: u8) {
-    let (element, end) = (random_element(rng), random_end(rng));
+    let element = random_element(rng);
+    let end = random_end(rng);
     match rng.u8(..6 + pushes) {
         0 => {
             let count = rng.usize(..5);
@@ -84,7 +85,8 @@ fn check(list: &List, model: &Model, rng: &mut Rng) {
     assert!(list.range(range.clone()).rev().eq(model.range(range).rev()));
     assert_eq!(list.get(start), model.get(start).map(Vec::as_slice));
 
-    let (element, end) = (random_element(rng), random_end(rng));
+    let element = random_element(rng);
+    let end = random_end(rng);
     let mut found = Vec::new();
     let _ = list.search(&element, end, start, |index| {
         found.push(index);
@@ -110,7 +112,8 @@ fn behaves_like_a_deque_and_leaves_its_clones_alone() {
     let mut rng = Rng::with_seed(6);
     for size in [-2, -1, 0, 4, 128] {
         let limits = limits_of(size);
-        let (mut list, mut model) = (List::default(), Model::new());
+        let mut list = List::default();
+        let mut model = Model::new();
         let mut snapshot = (list.clone(), model.clone());
         for step in 0..5000 {
             let pushes = if step % 2500 < 1200 { 14 } else { 0 };
@@ -128,7 +131,8 @@ fn behaves_like_a_deque_and_leaves_its_clones_alone() {
 fn converts_at_the_limit_and_back_at_half() {
     // Sixteen bytes take eighteen in a listpack.
     for (size, most, half) in [(128, 128, 64), (-2, 454, 227)] {
-        let (limits, mut list) = (limits_of(size), List::default());
+        let limits = limits_of(size);
+        let mut list = List::default();
         while list.encoding() == "listpack" {
             list.push(End::Back, &[b'x'; 16], &limits);
         }

@@ -81,7 +81,8 @@ impl Chunk {
         sources: impl Iterator<Item = (&'a Chunk, usize)> + Clone,
         spare: usize,
     ) -> Self {
-        let (mut entries, mut record_bytes) = (usize::from(spare > 0), spare);
+        let mut entries = usize::from(spare > 0);
+        let mut record_bytes = spare;
         for (source, slot) in sources.clone() {
             entries += 1;
             record_bytes += source.record(slot).len();
@@ -217,7 +218,8 @@ impl Chunk {
     /// Overwrites a value with one of the same length.
     pub(super) fn overwrite(&mut self, slot: usize, value: &[u8]) {
         let start = self.record_start(slot);
-        let (member_len, index) = (self.bytes[start], self.bytes[start + 1]);
+        let member_len = self.bytes[start];
+        let index = self.bytes[start + 1];
         if member_len == SPILLED {
             let spill = self.spills_mut().entries[usize::from(index)].as_mut();
             let spill = spill.expect("a record names a live spill");
@@ -243,9 +245,11 @@ impl Chunk {
             self.hole = Hole { offset, size };
         }
         self.len -= 1;
-        let (last, slots) = (self.len(), usize::from(self.slots));
+        let last = self.len();
+        let slots = usize::from(self.slots);
         if slot != last {
-            let (tag, offset) = (self.bytes[last], self.offset(last));
+            let tag = self.bytes[last];
+            let offset = self.offset(last);
             claim(Arc::make_mut(&mut self.bytes), slots, slot, tag, offset);
         }
         if self.used_bytes() * 3 + 64 < self.bytes.len() {
@@ -278,7 +282,8 @@ impl Chunk {
     }
 
     fn make_room(&mut self, size: usize) {
-        let (len, slots) = (self.len(), usize::from(self.slots));
+        let len = self.len();
+        let slots = usize::from(self.slots);
         let end = usize::from(self.end);
         if len < slots && slots * SLOT_BYTES + end + size <= self.bytes.len() {
             return;

@@ -102,7 +102,8 @@ impl Iterator for Candidates {
 
     #[inline]
     fn next(&mut self) -> Option<Position> {
-        let (chunk, slot) = (self.chunk, self.slots.trailing_zeros());
+        let chunk = self.chunk;
+        let slot = self.slots.trailing_zeros();
         self.slots &= self.slots.checked_sub(1)?;
         Some(Position { chunk, slot })
     }
@@ -405,7 +406,8 @@ impl MemberTable {
     /// Merges two siblings and returns the index of the result.
     #[cold]
     fn merge(&mut self, one: usize, other: usize) -> usize {
-        let (kept, dropped) = (one.min(other), one.max(other));
+        let kept = one.min(other);
+        let dropped = one.max(other);
         let gone = self.chunks.swap_remove(dropped);
         self.chunk_bytes -= gone.heap_bytes();
         self.edit(kept, |chunk| {
@@ -452,7 +454,8 @@ impl<'a> Iterator for Iter<'a> {
                 self.slot += 1;
                 return Some(chunk.entry(self.slot - 1));
             }
-            (self.chunks, self.slot) = (rest, 0);
+            self.chunks = rest;
+            self.slot = 0;
         }
     }
 }

@@ -33,9 +33,11 @@ fn assert_matches(table: &MemberTable, model: &Model) {
 #[test]
 fn behaves_as_a_map_and_leaves_its_clones_alone() {
     let mut rng = Rng::with_seed(1);
-    let (mut table, mut model) = (MemberTable::default(), Model::new());
+    let mut table = MemberTable::default();
+    let mut model = Model::new();
     for removals_in_ten in [1, 5, 9, 2, 10] {
-        let (snapshot, snapshot_model) = (table.clone(), model.clone());
+        let snapshot = table.clone();
+        let snapshot_model = model.clone();
         for _ in 0..20_000 {
             let number = rng.usize(..3_000);
             let mut member = name(number);
@@ -58,7 +60,9 @@ fn a_scan_sees_every_lasting_member_while_the_table_grows_and_shrinks() {
     let mut rng = Rng::with_seed(2);
     let lasting = 2_000;
     let mut table = table_of(lasting);
-    let (mut cursor, mut top, mut seen) = (0, lasting, HashSet::new());
+    let mut cursor = 0;
+    let mut top = lasting;
+    let mut seen = HashSet::new();
     loop {
         cursor = table.scan(cursor, 10, |member, _| {
             seen.insert(member.to_vec());

@@ -120,6 +120,7 @@ impl IntSet {
             }
         }
         bytes.resize(room, 0);
-        (self.bytes, self.width) = (bytes.into(), width);
+        self.bytes = bytes.into();
+        self.width = width;
     }
 }

@@ -36,9 +36,11 @@ fn behaves_as_a_set_in_every_form_and_leaves_its_clones_alone() {
     let limits = Limits::default();
     for (names, texts_in_1000) in [(400, 0), (100, 5), (100, 500), (400, 2), (3_000, 0)] {
         let mut rng = Rng::with_seed(names as u64);
-        let (mut set, mut model) = (Set::default(), BTreeSet::new());
+        let mut set = Set::default();
+        let mut model = BTreeSet::new();
         for round in 0..12 {
-            let (snapshot, snapshot_model) = (set.clone(), model.clone());
+            let snapshot = set.clone();
+            let snapshot_model = model.clone();
             for _ in 0..1_000 {
                 let number = rng.i64(-names / 2..names / 2);
                 let text = match number % 8 {

@@ -177,7 +177,8 @@ impl Indexed {
     }
 
     fn rank_of(&self, entry: Entry, member: &[u8]) -> usize {
-        let (table, score) = (&self.table, entry.score);
+        let table = &self.table;
+        let score = entry.score;
         self.tree.rank(
             entry,
             &AfterEntry {

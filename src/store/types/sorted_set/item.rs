@@ -34,7 +34,8 @@ impl Separator {
             let prefix = SmallVec::new();
             return Self { score, prefix };
         }
-        let (left, right) = (members.member(left), members.member(right));
+        let left = members.member(left);
+        let right = members.member(right);
         let shared = left.iter().zip(right).take_while(|(a, b)| a == b).count();
         let prefix = SmallVec::from_slice(&right[..=shared]);
         Self { score, prefix }

@@ -52,7 +52,8 @@ impl<Predicate: Fn(&[u8]) -> bool> Place for AfterMembers<'_, Predicate> {
 impl<Predicate: Fn(&[u8]) -> bool> AfterMembers<'_, Predicate> {
     fn count_in_batch(&self, entries: &[Entry]) -> usize {
         let batch = locate_all(self.table, entries);
-        let (mut low, mut high) = (0, entries.len());
+        let mut low = 0;
+        let mut high = entries.len();
         while low < high {
             let middle = low.midpoint(high);
             if (self.precedes)(batch.member(self.table, middle, entries[middle].hash)) {

@@ -80,13 +80,15 @@ impl Small {
     pub(super) fn partition_point(&self, precedes: impl Fn(&[u8], f64) -> bool) -> usize {
         // Halving costs a sum of lengths, so the last few are quicker to walk.
         const WALK: usize = 16;
-        let (mut rest, mut before) = (self.0.iter(), 0);
+        let mut rest = self.0.iter();
+        let mut before = 0;
         while rest.len() > WALK {
             let middle = rest.len() / 4;
             let (left, right) = rest.split_at(middle * 2);
             let first = right.clone().pairs().next();
             if first.is_some_and(|(member, score)| precedes(member, decode(score))) {
-                (rest, before) = (right, before + middle);
+                rest = right;
+                before = before + middle;
             } else {
                 rest = left;
             }

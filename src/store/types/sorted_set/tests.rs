@@ -30,7 +30,8 @@ fn assert_matches(set: &SortedSet, model: &Model, rng: &mut Rng) {
         backward.reverse();
         assert_eq!(backward, model[start..end]);
 
-        let (min, max) = (f64::from(rng.i32(-2..50)), f64::from(rng.i32(-2..500)));
+        let min = f64::from(rng.i32(-2..50));
+        let max = f64::from(rng.i32(-2..500));
         let inside = |(score, _): &&(f64, _)| min < *score && *score <= max;
         let ranks = set.ranks_by_score(Bound::Excluded(min), Bound::Included(max));
         assert!(model[ranks].iter().eq(model.iter().filter(inside)));
@@ -49,9 +50,11 @@ fn behaves_as_a_sorted_list_in_both_forms_and_leaves_its_clones_alone() {
     let limits = Limits::default();
     for (names, scores) in [(120, 10), (120, 1_000), (9_000, 3), (9_000, 100_000)] {
         let mut rng = Rng::with_seed(scores as u64);
-        let (mut set, mut model) = (SortedSet::default(), Model::new());
+        let mut set = SortedSet::default();
+        let mut model = Model::new();
         for removals_in_ten in [0, 1, 5, 9, 1, 10, 10] {
-            let (snapshot, snapshot_model) = (set.clone(), model.clone());
+            let snapshot = set.clone();
+            let snapshot_model = model.clone();
             for _ in 0..names {
                 let member = name(rng.usize(..names));
                 let old = set.score(&member);
@@ -93,7 +96,8 @@ fn members_with_one_hash_and_one_score_stay_apart() {
     let (low, high) = (0..)
         .find_map(|number| Some((by_hash.insert(hash_of(&name(number)), number)?, number)))
         .unwrap();
-    let (low, high) = (name(low), name(high));
+    let low = name(low);
+    let high = name(high);
 
     let mut set = Indexed::default();
     for _ in 0..2 {
@@ -116,7 +120,8 @@ fn lex_bounds_select_members_of_equal_score() {
         for number in (0..count).rev() {
             set.insert(&name(number), 0.0, &Limits::default());
         }
-        let (ten, ninety) = (name(10), name(90));
+        let ten = name(10);
+        let ninety = name(90);
         let ranks = |min, max| set.ranks_by_lex(min, max);
         use LexBound::{AboveAll, BelowAll, Excluded, Included};
         assert_eq!(ranks(Included(&ten), Excluded(&ninety)), 10..90);

@@ -135,7 +135,8 @@ impl Tree {
 
     /// The leaf in which a place lies, with the number of entries before it.
     fn leaf_of(&self, place: &impl Place) -> (usize, &Leaf) {
-        let (mut node, mut before) = (&self.root, 0);
+        let mut node = &self.root;
+        let mut before = 0;
         loop {
             match node {
                 Node::Leaf(leaf) => return (before, leaf),

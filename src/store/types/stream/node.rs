@@ -265,7 +265,8 @@ fn push_varint(buffer: &mut Vec<u8>, mut value: u64) {
 
 #[inline]
 fn read_varint(bytes: &mut &[u8]) -> u64 {
-    let (mut value, mut shift) = (0, 0);
+    let mut value = 0;
+    let mut shift = 0;
     loop {
         let byte = *bytes.split_off_first().expect("a varint is complete");
         value |= u64::from(byte & 0x7f) << shift;

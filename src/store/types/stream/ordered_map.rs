@@ -169,7 +169,8 @@ mod tests {
     #[test]
     fn behaves_like_a_btree_map() {
         let mut rng = fastrand::Rng::with_seed(7);
-        let (mut map, mut model) = (OrderedMap::default(), BTreeMap::new());
+        let mut map = OrderedMap::default();
+        let mut model = BTreeMap::new();
         assert_eq!(map.get(0), None);
         let mut snapshot = (map.clone(), model.clone());
         for step in 0..60_000 {

@@ -102,7 +102,8 @@ fn change(stream: &mut Stream, model: &mut Model, rng: &mut Rng, limits: &Limits
                 };
                 group.deliver(id, delivery);
                 model.pending.insert(id, delivery);
-                (group.cursor.last_id, model.last_read) = (id, id);
+                group.cursor.last_id = id;
+                model.last_read = id;
             });
         }
         _ => {
@@ -162,7 +163,8 @@ fn behaves_like_ordered_maps_and_leaves_its_clones_alone() {
             stream_node_max_entries,
             ..Limits::default()
         };
-        let (mut stream, mut model) = (Stream::new(&limits), Model::default());
+        let mut stream = Stream::new(&limits);
+        let mut model = Model::default();
         let empty_bytes = stream.heap_bytes();
         stream.create_group(b"g", Cursor::default());
         let mut snapshot = (stream.clone(), model.clone());

@@ -61,7 +61,8 @@ impl World {
             ..Self::default()
         };
         for (node, server) in world.servers.iter_mut().enumerate() {
-            (server.priority, server.upstream) = (100, (node > 0).then_some(0));
+            server.priority = 100;
+            server.upstream = (node > 0).then_some(0);
         }
         world.processes.resize_with(sentinels, Process::default);
         for (index, Process { disk, .. }) in world.processes.iter_mut().enumerate() {
@@ -105,7 +106,9 @@ impl World {
     pub fn heal(&mut self) {
         self.sides.fill(0);
         self.cuts.clear();
-        (self.latency, self.disk_faults, self.crashes) = (2, 0.0, 0.0);
+        self.latency = 2;
+        self.disk_faults = 0.0;
+        self.crashes = 0.0;
         (0..self.sides.len()).for_each(|node| self.revive(node));
     }
 
@@ -130,11 +133,13 @@ impl World {
                 .filter(|_| is_written)
                 .map_or(disk, |(_, state)| state);
         } else {
-            (self.servers[node].is_up, self.servers[node].linked_at) = (false, None);
+            self.servers[node].is_up = false;
+            self.servers[node].linked_at = None;
         }
         self.wires.retain(|&(owner, _), _| owner != node);
         for wire in self.wires.values_mut().filter(|wire| wire.target == node) {
-            (wire.is_broken, wire.ticket) = (true, None);
+            wire.is_broken = true;
+            wire.ticket = None;
         }
     }
 
@@ -193,14 +198,15 @@ impl World {
             let server = &mut self.servers[node];
             server.is_linked = server.is_up && source.is_some();
             if server.is_linked {
-                (server.linked_at, server.offset) =
-                    (Some(self.now), self.now.saturating_sub(server.lag));
+                server.linked_at = Some(self.now);
+                server.offset = self.now.saturating_sub(server.lag);
             }
         }
     }
 
     fn step(&mut self, node: usize) {
-        let (now, is_written) = (self.now, self.rng.f64() >= self.disk_faults);
+        let now = self.now;
+        let is_written = self.rng.f64() >= self.disk_faults;
         let process = self.process(node).unwrap();
         if let Some((_, state)) = process.writing.take_if(|(due, _)| *due <= now) {
             if is_written {
@@ -233,12 +239,14 @@ impl World {
     }
 
     fn perform(&mut self, node: usize, output: SentinelOutput) {
-        let (due, sentinels) = (self.arrival(), self.sentinel_count());
+        let due = self.arrival();
+        let sentinels = self.sentinel_count();
         let Process { disk, writing, .. } = &mut self.processes[node - self.servers.len()];
         match output {
             SentinelOutput::Connect(link, address) => {
                 let wire = self.wires.entry((node, link)).or_default();
-                (wire.target, wire.dialled_at) = (node_at(&address.host), Some(self.now));
+                wire.target = node_at(&address.host);
+                wire.dialled_at = Some(self.now);
             }
             SentinelOutput::Close(link) => _ = self.wires.remove(&(node, link)),
             SentinelOutput::Send(link, words) => {

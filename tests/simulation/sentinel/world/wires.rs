@@ -31,7 +31,8 @@ pub type WireId = (usize, LinkId);
 impl World {
     /// Moves what is due along a wire.
     pub(super) fn carry(&mut self, id @ (owner, link): WireId) {
-        let (now, target) = (self.now, self.wires[&id].target);
+        let now = self.now;
+        let target = self.wires[&id].target;
         let is_up = match self.process(target) {
             Some(process) => process.sentinel.is_some(),
             None => self.servers[target].is_up,
@@ -62,11 +63,13 @@ impl World {
 
     /// Has the far end of a wire take its next request, if one is due.
     fn serve(&mut self, id: WireId) -> Option<()> {
-        let (now, wire) = (self.now, self.wires.get_mut(&id).unwrap());
+        let now = self.now;
+        let wire = self.wires.get_mut(&id).unwrap();
         let (_, words) = wire
             .requests
             .pop_front_if(|(due, _)| *due <= now && wire.ticket.is_none())?;
-        let (target, text) = (wire.target, |at: usize| str::from_utf8(&words[at]).unwrap());
+        let target = wire.target;
+        let text = |at: usize| str::from_utf8(&words[at]).unwrap();
         let mut reply = Value::ok();
         match text(0) {
             "PING" => reply = Value::Status("PONG".into()),

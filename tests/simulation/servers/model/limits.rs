@@ -23,7 +23,8 @@ impl Model {
     }
 
     pub(super) fn check_may_change(&self, what: &str) {
-        let (conditions, tick) = (&self.conditions, self.ended_at);
+        let conditions = &self.conditions;
+        let tick = self.ended_at;
         let is_paused = conditions.pauses.iter().any(|pause| pause.contains(&tick));
         assert!(!is_paused, "{what} landed during a pause, by tick {tick}");
         let is_demoted = conditions.demoted_at.is_some_and(|at| at < tick);

@@ -92,7 +92,8 @@ impl Model {
     }
 
     pub fn begin(&mut self, turn: &Turn) {
-        (self.posted_at, self.ended_at) = (turn.posted_at, turn.ended_at);
+        self.posted_at = turn.posted_at;
+        self.ended_at = turn.ended_at;
         self.now = turn.place.map_or(self.now, |place| place.time / 1000);
         for database in &mut self.databases {
             database.expire(self.now);
@@ -260,10 +261,8 @@ impl Model {
         let connection = &mut self.connections[index];
         let queue = connection.queue.take().expect("EXEC follows MULTI");
         connection.watched.clear();
-        let (is_doomed, is_spoiled) = (
-            std::mem::take(&mut connection.is_doomed),
-            std::mem::take(&mut connection.is_spoiled),
-        );
+        let is_doomed = std::mem::take(&mut connection.is_doomed);
+        let is_spoiled = std::mem::take(&mut connection.is_spoiled);
         let spoiled = is_spoiled
             .then(|| Value::error("EXECABORT Transaction discarded because of previous errors."));
         if let Some(reply) = refusal.or(spoiled).or(is_doomed.then_some(Value::Null)) {

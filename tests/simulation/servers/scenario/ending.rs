@@ -52,7 +52,8 @@ impl Scenario {
 
     pub(super) fn check_convergence(&mut self) {
         let read = |node: &Node| Contents::from_reply(&node.ask(&Contents::command()).unwrap());
-        let (primary, expected) = (&self.nodes[self.primary], read(&self.nodes[self.primary]));
+        let primary = &self.nodes[self.primary];
+        let expected = read(&self.nodes[self.primary]);
         for replica in self.nodes.iter().filter(|node| node.site.primary.is_some()) {
             let mark = |node: &Node| {
                 node.engine()

@@ -159,7 +159,8 @@ impl Scenario {
     }
 
     fn send(&mut self, commands: Vec<Command>) {
-        let (primary, mut bytes) = (&self.nodes[self.primary], Vec::new());
+        let primary = &self.nodes[self.primary];
+        let mut bytes = Vec::new();
         let client = fibers::rng().choice(&mut self.clients).unwrap();
         let (end, transcript) = client.get_or_insert_with(|| primary.connect());
         for command in commands {
@@ -187,7 +188,8 @@ impl Scenario {
                 .map(|shard| shard.expired_fields.total())
                 .sum::<u64>()
         };
-        let (before, reply) = (removed_fields(), node.ask(&Contents::command()));
+        let before = removed_fields();
+        let reply = node.ask(&Contents::command());
         assert_eq!(removed_fields(), before, "a replica removed expired fields");
         let shows_nothing = |reply: &Value| {
             is_refusal(reply, "LOADING")
@@ -227,11 +229,10 @@ impl Scenario {
     /// A primary that has crashed or stopped leaves files. One that has been demoted leaves only an heir.
     fn end_life(&mut self, files: Option<(&Image, Option<Crash>)>, heir: Option<Heir>) {
         self.clients.fill_with(|| None);
-        let (primary, promoted_at) = (&self.nodes[self.primary], self.promoted_at.take());
-        let (mut record, saved) = (
-            primary.crew.record.take(),
-            std::mem::take(&mut primary.disk_notes().saved),
-        );
+        let primary = &self.nodes[self.primary];
+        let promoted_at = self.promoted_at.take();
+        let mut record = primary.crew.record.take();
+        let saved = std::mem::take(&mut primary.disk_notes().saved);
         let conditions = &mut record.conditions;
         conditions.has_disk_failed = primary.disk_notes().has_failed || self.lacked_aof;
         conditions.policy = primary.site.policy;

@@ -12,7 +12,8 @@ impl Scenario {
             return;
         }
         self.send_burst();
-        let (primary, kind) = (&self.nodes[self.primary], pick(["WRITE", "WRITE", "ALL"]));
+        let primary = &self.nodes[self.primary];
+        let kind = pick(["WRITE", "WRITE", "ALL"]);
         let connected = primary
             .crew
             .record

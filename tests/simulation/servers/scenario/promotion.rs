@@ -39,7 +39,8 @@ impl Scenario {
             false => self.force_promotion(heir),
         };
         if promoted_at.is_some() {
-            (self.primary, self.promoted_at) = (heir, promoted_at);
+            self.primary = heir;
+            self.promoted_at = promoted_at;
             let node = &self.nodes[heir];
             self.lacked_aof = node.site.fsync.is_some() && !(had_aof && node.has_whole_aof());
             Event::PromotionBeforeRewrite.add(self.lacked_aof);
@@ -73,7 +74,9 @@ impl Scenario {
             },
             None => Guarantee::Nothing,
         };
-        let (port, heir, promoted_at) = (node.site.port, self.read_heir(index, guarantee), tick());
+        let port = node.site.port;
+        let heir = self.read_heir(index, guarantee);
+        let promoted_at = tick();
         self.send_burst();
 
         let old = &mut self.nodes[self.primary];
@@ -100,7 +103,8 @@ impl Scenario {
 
     fn fail_over(&mut self, index: usize) -> Option<u64> {
         self.network.part(false);
-        let (old, node) = (&self.nodes[self.primary], &self.nodes[index]);
+        let old = &self.nodes[self.primary];
+        let node = &self.nodes[index];
         // The old primary's clients must not find a key gone that has expired only by the heir's clock.
         let lag = node
             .site
@@ -126,7 +130,8 @@ impl Scenario {
             self.clients.fill_with(|| None);
             return None;
         }
-        let (heir, promoted_at) = (self.read_heir(index, Guarantee::All), tick());
+        let heir = self.read_heir(index, Guarantee::All);
+        let promoted_at = tick();
         self.end_demoted_life(heir);
         Event::Failover.note();
         Some(promoted_at)
@@ -134,15 +139,14 @@ impl Scenario {
 
     /// What it holds must be a state that a primary had, no earlier than any that it has shown.
     fn read_heir(&mut self, index: usize, guarantee: Guarantee) -> Heir {
-        let (node, mut reply) = (&self.nodes[index], Value::Null);
+        let node = &self.nodes[index];
+        let mut reply = Value::Null;
         wait_until("the heir's disk works", || {
             reply = node.demand(&Contents::command());
             !reply.is_error()
         });
-        let (contents, now) = (
-            Contents::from_reply(&reply),
-            node.site.machine.latest() / 1000,
-        );
+        let contents = Contents::from_reply(&reply);
+        let now = node.site.machine.latest() / 1000;
         if !contents.0.is_empty() {
             self.history.sightings[self.watches[index]].push_back(Sighting(contents.clone(), now));
         }
