@@ -97,37 +97,33 @@ impl Allowance {
         }
         ShardId(chosen as u16)
     }
-}
 
-impl Engine {
-    /// Whether a database of some shard has run out of handles for its entries.
-    pub fn has_full_shard(&self) -> bool {
-        self.full_shards.load(Relaxed) > 0
-    }
-}
-
-impl Plan {
     /// Takes a command's size from the grant, and says whether there was enough.
     #[inline(always)]
     pub fn draw(&mut self, bytes: usize) -> bool {
-        let fits = bytes as i64 <= self.allowance.left;
-        self.allowance.left -= if fits { bytes as i64 } else { 0 };
+        let fits = bytes as i64 <= self.left;
+        self.left -= if fits { bytes as i64 } else { 0 };
         fits
     }
 
     /// For a command of this size that may use more memory. Its steps follow.
-    pub fn admit(&mut self, bytes: usize, engine: &Engine, eviction: &Eviction) -> Admission {
+    pub fn admit(
+        &mut self,
+        plan: &mut Plan,
+        bytes: usize,
+        engine: &Engine,
+        eviction: &Eviction,
+    ) -> Admission {
         if self.draw(bytes) {
             return Admission::Granted;
         }
-        self.allowance.revoke();
+        self.revoke();
         let room = eviction.room(&engine.server.stats);
         let bytes = bytes as i64;
-        let in_flight =
-            self.allowance.granted + engine.bytes_in_flight.load(Relaxed) - self.allowance.declared;
+        let in_flight = self.granted + engine.bytes_in_flight.load(Relaxed) - self.declared;
         if bytes > room.most || engine.has_full_shard() {
             // An earlier command of this turn may free memory.
-            return if self.has_work_for_shards() {
+            return if plan.has_work_for_shards() {
                 Admission::Later
             } else {
                 Admission::Refused
@@ -138,44 +134,50 @@ impl Plan {
         }
         let mut spare = room.most - in_flight - bytes;
         if eviction.evicts() {
-            let mut free =
-                room.free.max(0) + self.allowance.evicting - self.allowance.granted - bytes;
+            let mut free = room.free.max(0) + self.evicting - self.granted - bytes;
             if free < 0 {
                 let quantum = (eviction.maxmemory as i64 / QUANTA)
                     .min(LARGEST_QUANTUM)
                     .max(-free);
                 self.evict_ahead(
+                    plan,
                     quantum,
                     room.debt().min(2 * quantum),
                     quantum.max(bytes),
                     engine,
                     eviction,
                 );
-                self.allowance.evicting += quantum;
+                self.evicting += quantum;
                 free += quantum;
             }
             spare = spare.min(free);
         }
         if bytes > GRANT {
             engine.bytes_in_flight.fetch_add(bytes, Relaxed);
-            self.allowance.declared += bytes;
+            self.declared += bytes;
         }
-        self.allowance.left = spare.min(GRANT);
-        self.allowance.granted += bytes + self.allowance.left;
+        self.left = spare.min(GRANT);
+        self.granted += bytes + self.left;
         Admission::Granted
     }
 
     /// Adds a slice of the eviction that is owed.
-    pub(super) fn add_eviction_slice(&mut self, engine: &Engine, eviction: &Eviction) {
+    pub(super) fn add_eviction_slice(
+        &mut self,
+        plan: &mut Plan,
+        engine: &Engine,
+        eviction: &Eviction,
+    ) {
         let stats = &engine.server.stats;
         let share = eviction.room(stats).debt() / stats.shards.len() as i64;
         let bytes = share.max(LARGEST_QUANTUM) as usize;
-        self.add_eviction(Quota::Slice { bytes }, stats, eviction);
+        self.add_eviction(plan, Quota::Slice { bytes }, stats, eviction);
     }
 
     /// A large amount is spread over the shards.
     fn evict_ahead(
         &mut self,
+        plan: &mut Plan,
         quantum: i64,
         debt: i64,
         coming: i64,
@@ -188,19 +190,19 @@ impl Plan {
             bytes: ((quantum + debt) / parts) as usize,
             coming: coming as usize,
         };
-        (0..parts).for_each(|_| self.add_eviction(quota, stats, eviction));
+        (0..parts).for_each(|_| self.add_eviction(plan, quota, stats, eviction));
     }
 
     /// A shard that is never chosen would keep its old figure, so each in turn is asked for a new one.
-    fn add_eviction(&mut self, quota: Quota, stats: &Stats, eviction: &Eviction) {
-        let chosen = self.allowance.choose_shard(stats, eviction);
-        self.add_background_step(StepKind::Evict(quota), chosen);
-        self.allowance.next_sampled += 1;
-        let round = self.allowance.next_sampled;
+    fn add_eviction(&mut self, plan: &mut Plan, quota: Quota, stats: &Stats, eviction: &Eviction) {
+        let chosen = self.choose_shard(stats, eviction);
+        plan.add_background_step(StepKind::Evict(quota), chosen);
+        self.next_sampled += 1;
+        let round = self.next_sampled;
         let shards = stats.shards.len();
         let sampled = ShardId((round / SAMPLING_PERIOD % shards) as u16);
         if round.is_multiple_of(SAMPLING_PERIOD) && sampled != chosen {
-            self.add_background_step(StepKind::Evict(Quota::Sample), sampled);
+            plan.add_background_step(StepKind::Evict(Quota::Sample), sampled);
         }
     }
 }

@@ -27,7 +27,7 @@ use std::sync::{Arc, OnceLock};
 use crossbeam_channel::Receiver;
 use crossbeam_utils::CachePadded;
 
-pub use self::allowance::Admission;
+pub use self::allowance::{Admission, Allowance};
 use self::background::OwedTime;
 use self::job_poster::ChannelWaker;
 pub use self::job_poster::{JobPoster, Logging};
@@ -178,6 +178,11 @@ impl Engine {
         }
     }
 
+    /// Whether a database of some shard has run out of handles for its entries.
+    pub fn has_full_shard(&self) -> bool {
+        self.full_shards.load(Relaxed) > 0
+    }
+
     #[inline]
     pub fn is_logging(&self) -> bool {
         self.log.is_on()
@@ -199,7 +204,7 @@ impl Engine {
         let mut order = lock(&self.order);
         order.ties.add(&mut turn.plan.tie_changes.added);
         let tied = order.ties.tied();
-        if !tied.is_empty() && !turn.plan.respects(&tied) {
+        if !tied.is_empty() && !turn.plan.lanes.respects(&tied) {
             return Err(tied);
         }
         order.sequence.0 += 1;
@@ -213,18 +218,16 @@ impl Engine {
         if turn.logging != Logging::Unchanged {
             self.log.switch(turn.logging == Logging::On);
         }
-        let passage = match turn.plan.shards.is_empty() {
+        let passage = match turn.plan.lanes.shards.is_empty() {
             true => Passage::Mailboxes(None),
-            false if turn.plan.is_whole() => order.joined.join(turn.sequence),
+            false if turn.plan.lanes.is_whole() => order.joined.join(turn.sequence),
             false => order.joined.disband(),
         };
         let unfinished = &self.posters[turn.worker].unfinished;
         match passage {
             Passage::Mailboxes(_) => {
-                unfinished.store(turn.plan.shards.len(), Relaxed);
-                for shard in &turn.plan.shards {
-                    turn.plan.lanes[shard.index()].ticket = order.tickets[shard.index()].issue();
-                }
+                unfinished.store(turn.plan.lanes.shards.len(), Relaxed);
+                turn.plan.lanes.issue_tickets(&mut order.tickets);
             }
             Passage::Lead(_) => unfinished.store(1, Relaxed),
             Passage::Follow => {
@@ -275,9 +278,9 @@ impl Engine {
     fn lend(&self, worker: usize, keyspace: Box<Keyspace>, turn: Arc<Turn>) {
         let mut lent = lock(&turn.lent);
         lent.push(keyspace);
-        if lent.len() == turn.plan.meeting {
+        if lent.len() == turn.plan.lanes.meeting {
             lent.sort_unstable_by_key(|keyspace| keyspace.id());
-            if turn.plan.is_whole() {
+            if turn.plan.lanes.is_whole() {
                 let shards = std::mem::take(&mut *lent);
                 drop(lent);
                 return self.lead(worker, shards, turn);
@@ -306,7 +309,7 @@ impl Engine {
 
     #[inline]
     fn meet(&self, worker: usize, shards: &mut [Box<Keyspace>], turn: &Turn) {
-        let lane = &turn.plan.lanes[turn.plan.rendezvous_lane()];
+        let lane = &turn.plan.lanes[turn.plan.lanes.rendezvous()];
         let nanos = execution::run(self, worker, turn, lane, shards);
         self.owe_background(turn, nanos, shards);
         self.server.stats.poster(worker).rendezvous.add(1);

@@ -132,7 +132,7 @@ impl Poster {
                 config.data.databases = crate::primitives::DATABASES;
                 turn.config = Arc::new(config);
             }
-            turn.plan.allowance.revoke();
+            turn.allowance.revoke();
         }
         (turn, &self.engine)
     }
@@ -146,12 +146,12 @@ impl Poster {
             .count_answered(calls, turn.config.monitoring.latency_tracking);
         turn.is_observed = engine.server.diagnostics.threshold(&turn.config) == 0;
         // A turn with no steps for the shards may still deliver mail, which must follow the log.
-        if turn.plan.shards.is_empty() && (!engine.log.is_on() || turn.plan.busy_with.is_some()) {
+        if turn.plan.lanes.shards.is_empty() && (!engine.log.is_on() || turn.busy_with.is_some()) {
             return;
         }
-        assert!(turn.plan.busy_with.is_none(), "no shard is free");
+        assert!(turn.busy_with.is_none(), "no shard is free");
         // Any step may cause an event, and events are published in the broker's order.
-        if !turn.config.data.events.published().is_empty() && !turn.plan.shards.is_empty() {
+        if !turn.config.data.events.published().is_empty() && !turn.plan.lanes.shards.is_empty() {
             turn.plan.meet_throughout(std::iter::once(Broker::SHARD));
         }
         let mut reading = 0;
@@ -169,7 +169,7 @@ impl Poster {
         let engine = &self.engine;
         if let Some(Passage::Mailboxes(resting)) = &mut self.passage {
             engine.hand_back(resting.take().unwrap_or_default());
-            for id in &turn.plan.shards {
+            for id in &turn.plan.lanes.shards {
                 let shard = &engine.shards[id.index()];
                 shard
                     .mailbox
@@ -198,7 +198,7 @@ impl Poster {
         }
         // Its own shards come first, which gives other homes the time to come to theirs.
         for at_home in [true, false] {
-            for &id in &self.turn.plan.shards {
+            for &id in &self.turn.plan.lanes.shards {
                 if (self.engine.shards[id.index()].home == self.worker) == at_home
                     && !self.is_done()
                 {
@@ -259,7 +259,7 @@ impl Poster {
     pub fn release(&self) -> Sendable {
         let status = &self.engine.server.status;
         match status.last_answered() {
-            Some(last) if self.turn.plan.shards.is_empty() || self.turn.sequence > last => {
+            Some(last) if self.turn.plan.lanes.shards.is_empty() || self.turn.sequence > last => {
                 Sendable::Nothing
             }
             _ if status.get().contains(StatusFlags::LOG_FAILED) => Sendable::Reads,
@@ -350,7 +350,7 @@ impl Poster {
         let (turn, engine) = self.turn();
         turn.clear();
         let eviction = &turn.config.data.eviction;
-        turn.plan.allowance.end_turn(engine, eviction);
+        turn.allowance.end_turn(engine, eviction);
         let owes_eviction = eviction.evicts()
             && eviction.room(&engine.server.stats).debt() > 0
             && engine
@@ -418,8 +418,8 @@ impl Poster {
     pub fn add_eviction_slice(&mut self) -> bool {
         if self.owes_eviction {
             let (turn, engine) = self.turn();
-            turn.plan
-                .add_eviction_slice(engine, &turn.config.data.eviction);
+            turn.allowance
+                .add_eviction_slice(&mut turn.plan, engine, &turn.config.data.eviction);
         }
         self.owes_eviction
     }

@@ -201,17 +201,17 @@ impl Plan {
 
     /// Adds a step for each shard. The command is counted and timed as the first of them.
     fn add_map_reduce(&mut self, work: &'static MapReduce, request: Request) {
-        let shards = self.rendezvous_lane() as u16;
+        let shards = self.lanes.rendezvous() as u16;
         let mut step = request.step(None);
         for shard in 0..shards {
             step.address = Address::new(0, ShardId(shard));
             let is_last = shard + 1 == shards;
-            let delivery = if is_last {
+            let handling = if is_last {
                 ReplyHandling::Reduce
             } else {
                 ReplyHandling::Map
             };
-            self.push_with_kind(StepKind::Map(work), step, delivery);
+            self.push_with_kind(StepKind::Map(work), step, handling);
             step.source.tag = Tag::default();
         }
     }
@@ -255,7 +255,7 @@ impl Plan {
         let is_subscription = matches!(handler_of(request.command), Handler::Subscription(_));
         let mut step = request.step(None);
         step.address = Address::new(0, Broker::SHARD);
-        let delivery = if is_subscription {
+        let handling = if is_subscription {
             ReplyHandling::Push
         } else {
             ReplyHandling::Send
@@ -263,7 +263,7 @@ impl Plan {
         self.push_with_kind(
             StepKind::Session(handler, Arc::clone(client)),
             step,
-            delivery,
+            handling,
         );
     }
 
@@ -331,7 +331,7 @@ impl Plan {
             step.address = key.borrow().address;
             self.join(step.address.shard());
         }
-        let delivery = if watch.is_some() || presence.is_some() {
+        let handling = if watch.is_some() || presence.is_some() {
             ReplyHandling::Verdict
         } else {
             ReplyHandling::Send
@@ -345,7 +345,7 @@ impl Plan {
                 is_aborted: false.into(),
             },
             step,
-            delivery,
+            handling,
         );
     }
 

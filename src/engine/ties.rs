@@ -12,11 +12,19 @@ pub struct Ties {
     tied: ShardSet,
 }
 
-/// What a worker has to report of its connections' waiters.
+/// What a worker has to report of its connections' waiters. Additions are reported as its turn is posted,
+/// and removals once that has run.
 #[derive(Default)]
 pub struct TieChanges {
     pub added: Vec<ShardSet>,
     pub removed: Vec<ShardSet>,
+}
+
+impl TieChanges {
+    /// Reports that a waiter has gone, with the shards that it tied, if any.
+    pub fn untie(&mut self, shards: Option<ShardSet>) {
+        self.removed.extend(shards);
+    }
 }
 
 impl Ties {

@@ -8,15 +8,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
-use super::Shards;
 use super::job_poster::Logging;
 use super::mailbox::Ticket;
 use super::plan::Plan;
+use super::{Allowance, Shards};
 use crate::config::Config;
+use crate::lua::ProgramKind;
 use crate::primitives::sync::Mutex;
 use crate::primitives::time::{Millis, Position, Sequence};
 use crate::resp::Span;
 use crate::stats::Stats;
+use crate::store::keyspace::BorrowedValue;
 use crate::store::keyspace::SharedString;
 
 const KEPT_SPANS: usize = 1 << 16;
@@ -27,13 +29,18 @@ pub struct Turn {
     pub inputs: Vec<Bytes>,
     /// Those of them that are one large request, in a buffer of its own.
     pub adoptable: Vec<SharedString>,
-    /// Whether its replies may borrow long strings. See [`Plan::borrowed`].
+    /// Whether its replies may borrow long strings. See [`Self::borrowed`].
     pub may_borrow: bool,
     /// The clock that it is posted by, if its steps may read that too. They then learn how long they have
     /// waited, and background work gets a share of the time that they take.
     pub clock: Option<fn() -> u64>,
     pub spans: Vec<Span>,
     pub plan: Plan,
+    pub allowance: Allowance,
+    /// Set while a script holds all shards, when the turn may have no step for any. This outlasts the turn.
+    pub busy_with: Option<ProgramKind>,
+    /// The long strings that are missing from the replies merged so far, until their sender takes them.
+    pub borrowed: Vec<BorrowedValue>,
     pub config: Arc<Config>,
     pub worker: usize,
     /// Each of its commands is timed by itself, and shown to the observers.
@@ -60,6 +67,9 @@ impl Turn {
             clock: None,
             spans: Vec::new(),
             plan: Plan::new(config.shards),
+            allowance: Allowance::default(),
+            busy_with: None,
+            borrowed: Vec::new(),
             config,
             worker,
             sequence: Sequence::default(),
@@ -110,10 +120,16 @@ impl Turn {
             .map_or(Sequence(u64::MAX), |_| self.sequence)
     }
 
+    /// Appends to `out` the replies that are left of the steps before `end`.
+    #[inline]
+    pub fn merge_up_to(&mut self, end: usize, out: &mut Vec<u8>) {
+        self.plan.merge_up_to(end, out, &mut self.borrowed);
+    }
+
     /// How many of the turn's steps come no later than a position.
     pub fn steps_up_to(&self, position: Position) -> usize {
         match position.sequence.cmp(&self.sequence) {
-            _ if self.plan.shards.is_empty() => 0,
+            _ if self.plan.lanes.shards.is_empty() => 0,
             Ordering::Less => 0,
             Ordering::Equal => position.step as usize + 1,
             Ordering::Greater => self.plan.len(),

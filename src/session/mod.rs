@@ -38,6 +38,8 @@ pub struct Share {
     pub was_cut_short: bool,
     /// That command is to be the first of the next turn.
     pub wants_own_turn: bool,
+    /// No other connection may be added to the turn after this share.
+    pub ends_turn: bool,
     pub commands: u64,
     /// The likely size of its replies, if any of them may be large.
     pub expected_bytes: Option<usize>,
@@ -53,6 +55,7 @@ struct Taken {
     is_narrowed: bool,
     is_full: bool,
     has_transaction: bool,
+    is_exclusive: bool,
 }
 
 impl Share {
@@ -276,6 +279,7 @@ impl Session {
                 || taken.is_full
                 || matches!(flow, Flow::EndShare | Flow::Retry | Flow::RetryFirst),
             wants_own_turn: flow == Flow::RetryFirst,
+            ends_turn: flow == Flow::RetryFirst || taken.is_exclusive,
         }
     }
 
@@ -296,7 +300,7 @@ impl Session {
         let mut dispatch = Dispatch::new(
             &context,
             engine,
-            &mut turn.plan,
+            (&mut turn.plan, &mut turn.allowance, turn.busy_with),
             &mut self.transaction,
             &mut self.blocked,
             &mut self.window,
@@ -385,6 +389,7 @@ impl Session {
             is_narrowed: dispatch.is_narrowed,
             is_full: dispatch.is_narrowed && dispatch.is_full(),
             has_transaction,
+            is_exclusive: dispatch.is_exclusive,
         };
         drop(dispatch);
 
@@ -440,7 +445,7 @@ impl Session {
         if self.is_blocked() || self.client.has_pushes() {
             self.collect_pushes(turn, engine, end, out);
         }
-        turn.plan.merge_up_to(end, out);
+        turn.merge_up_to(end, out);
         if share.expected_bytes.is_some() {
             self.window.learn(share.steps.len(), out.len() - start);
         }
@@ -476,7 +481,7 @@ impl Session {
                 pushed.set(pushed.get() + 1 + push.rest.len() as u64);
             }
             let steps_before = turn.steps_up_to(push.position);
-            turn.plan.merge_up_to(steps_before.min(end), out);
+            turn.merge_up_to(steps_before.min(end), out);
             if !is_muted || !push.is_reply {
                 out.push(push.kind);
                 out.extend_from_slice(&push.rest);
@@ -490,6 +495,7 @@ impl Session {
             _ if outbox.is_deferred => {}
             _ => turn
                 .plan
+                .tie_changes
                 .untie(self.blocked.take().and_then(|blocked| blocked.ties)),
         }
     }
@@ -514,7 +520,8 @@ impl Session {
         if let Some(waiter) = self.waiter() {
             plan.add_stop_waiting(&self.client, waiter);
         }
-        plan.untie(self.blocked.take().and_then(|blocked| blocked.ties));
+        plan.tie_changes
+            .untie(self.blocked.take().and_then(|blocked| blocked.ties));
         self.transaction.unwatch(plan);
         plan.add_stop_tracking(&self.client);
         if self.client.mode().subscribed {

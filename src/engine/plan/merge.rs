@@ -5,38 +5,46 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Plan, ReplyHandling, ReplySource};
 use crate::engine::step::{Step, StepKind};
 use crate::resp::{Encoder, Protocol, Tally, write_reply};
+use crate::store::keyspace::BorrowedValue;
 
 impl Plan {
     /// Appends to `out` the replies that are left of the steps before `end`, and the rest of a reply
     /// that `end` falls within.
-    pub fn merge_up_to(&mut self, mut end: usize, out: &mut Vec<u8>) {
+    pub(in crate::engine) fn merge_up_to(
+        &mut self,
+        mut end: usize,
+        out: &mut Vec<u8>,
+        borrowed: &mut Vec<BorrowedValue>,
+    ) {
         let is_later_piece = |step: &Step| step.source.tag.is_later_piece();
         while end > self.merged
             && (matches!(
-                self.slots[end - 1].delivery,
+                self.sources[end - 1].handling,
                 ReplyHandling::Part | ReplyHandling::Map
             ) || self.steps.get(end).is_some_and(is_later_piece))
         {
             end += 1;
         }
-        let rendezvous = self.rendezvous_lane() as u16;
+        let rendezvous = self.lanes.rendezvous() as u16;
         let mut tally = Tally::default();
         let mut mapped = Vec::new();
         while self.merged < end {
-            let slot = self.slots[self.merged];
+            let source = self.sources[self.merged];
             // Elsewhere runs are short, and looking for their ends costs more than it saves.
             let is_alike = |next: &&ReplySource| {
-                slot.lane == rendezvous && **next == slot && slot.delivery != ReplyHandling::Verdict
+                source.lane == rendezvous
+                    && **next == source
+                    && source.handling != ReplyHandling::Verdict
             };
-            let run = 1 + self.slots[self.merged + 1..end]
+            let run = 1 + self.sources[self.merged + 1..end]
                 .iter()
                 .take_while(is_alike)
                 .count();
             self.merged += run;
-            let output = self.lanes[usize::from(slot.lane)].output();
-            match slot.delivery {
+            let output = self.lanes[usize::from(source.lane)].output();
+            match source.handling {
                 ReplyHandling::Send | ReplyHandling::Push | ReplyHandling::Part => {
-                    output.take_into(run, out, &mut self.borrowed)
+                    output.take_into(run, out, borrowed)
                 }
                 ReplyHandling::Discard => _ = output.take(run),
                 ReplyHandling::Nothing => {}
@@ -60,9 +68,14 @@ impl Plan {
 
     /// Takes one shard's result, and after the last writes the command's reply.
     fn merge_mapped(&mut self, place: usize, mapped: &mut Vec<Vec<u8>>, out: &mut Vec<u8>) {
-        let slot = self.slots[place];
-        mapped.push(self.lanes[usize::from(slot.lane)].output().take(1).to_vec());
-        if slot.delivery == ReplyHandling::Reduce
+        let source = self.sources[place];
+        mapped.push(
+            self.lanes[usize::from(source.lane)]
+                .output()
+                .take(1)
+                .to_vec(),
+        );
+        if source.handling == ReplyHandling::Reduce
             && let Some(StepKind::Map(work)) = self.step_kind(place as u32)
         {
             let results = &mut mapped.iter().map(Vec::as_slice);
@@ -74,7 +87,7 @@ impl Plan {
     }
 
     fn merge_verdict(&mut self, out: &mut Vec<u8>) {
-        let rendezvous = self.rendezvous_lane();
+        let rendezvous = self.lanes.rendezvous();
         out.extend_from_slice(self.lanes[rendezvous].output().take(1));
         if let Some(StepKind::Begin {
             end, is_aborted, ..

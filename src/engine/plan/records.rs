@@ -15,13 +15,13 @@ impl Plan {
     pub fn merge_records(&mut self, out: &mut Records) {
         let mut units = self.units.iter().peekable();
         let mut place = 0;
-        while place < self.slots.len() as u32 {
+        while place < self.sources.len() as u32 {
             let end = units.next_if(|unit| unit.start == place);
             let end = end.map_or(place + 1, |unit| unit.end);
             let start = out.bytes.len();
             let mut commands = 0;
             for step in place..end {
-                let lane = &mut self.lanes[usize::from(self.slots[step as usize].lane)];
+                let lane = &mut self.lanes[usize::from(self.sources[step as usize].lane)];
                 while let Some(effect) = lane.output().effects.take(step) {
                     match effect.cause {
                         Cause::Message => out.has_messages = true,
@@ -51,10 +51,10 @@ impl Plan {
         let mut place = steps.start as u32;
         let mut commands = 0;
         while place < steps.end as u32 {
-            let slot = self.slots[place as usize];
-            match (self.step_kind(place), slot.delivery) {
+            let source = self.sources[place as usize];
+            match (self.step_kind(place), source.handling) {
                 (Some(StepKind::Evict(_)), _) => {
-                    let effects = &self.lanes[usize::from(slot.lane)].output().effects;
+                    let effects = &self.lanes[usize::from(source.lane)].output().effects;
                     effects
                         .of_step(place)
                         .for_each(|effect| show(commands, effect));

@@ -53,9 +53,9 @@ impl Plan {
 
     /// Drops all the replies of these steps.
     pub fn discard(&mut self, steps: Range<usize>) {
-        let replying = self.slots[steps]
+        let replying = self.sources[steps]
             .iter_mut()
-            .filter(|slot| slot.delivery != ReplyHandling::Nothing);
-        replying.for_each(|slot| slot.delivery = ReplyHandling::Discard);
+            .filter(|source| source.handling != ReplyHandling::Nothing);
+        replying.for_each(|source| source.handling = ReplyHandling::Discard);
     }
 }

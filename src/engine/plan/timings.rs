@@ -31,10 +31,10 @@ impl Plan {
         if self.answered.is_empty() {
             return;
         }
-        let own = self.lanes.len() - 1;
+        let own = self.lanes.shardless();
         let places = (0..)
-            .zip(&self.slots)
-            .filter(|(_, slot)| usize::from(slot.lane) == own);
+            .zip(&self.sources)
+            .filter(|(_, from)| usize::from(from.lane) == own);
         let mut replies = places
             .map(|(place, _)| place)
             .zip(self.lanes[own].output().replies());
@@ -54,16 +54,8 @@ impl Plan {
     /// The time of all its commands together.
     #[inline]
     pub(in crate::engine) fn nanos(&mut self) -> u64 {
-        let lanes = self
-            .shards
-            .iter()
-            .map(|shard| shard.index())
-            .chain([self.lanes.len() - 2]);
         let answered: u64 = self.answered.iter().map(|&(.., nanos)| nanos).sum();
-        answered
-            + lanes
-                .map(|lane| self.lanes[lane].output().nanos)
-                .sum::<u64>()
+        answered + self.lanes.nanos()
     }
 
     /// A run's time is shared by the size of the requests,
@@ -79,9 +71,9 @@ impl Plan {
             .iter_mut()
             .map(|lane| lane.output().replies())
             .collect();
-        for (slot, bytes) in self.slots.iter().zip(&mut reply_bytes) {
-            if slot.delivery != ReplyHandling::Nothing {
-                *bytes = replies[usize::from(slot.lane)]
+        for (from, bytes) in self.sources.iter().zip(&mut reply_bytes) {
+            if from.handling != ReplyHandling::Nothing {
+                *bytes = replies[usize::from(from.lane)]
                     .next()
                     .map_or(0, <[u8]>::len);
             }
@@ -91,7 +83,7 @@ impl Plan {
             let source = self.steps[place as usize].source;
             FIXED_BYTES + (request_bytes(source) + reply_bytes[place as usize]) as u64
         };
-        for lane in &mut self.lanes {
+        for lane in self.lanes.iter_mut() {
             let laps = std::mem::take(&mut lane.output().laps);
             let mut start = 0;
             for lap in laps {

@@ -98,7 +98,7 @@ impl BusyResponder {
                 if !std::mem::replace(&mut is_announced, true) {
                     tracing::warn!("A script has run for {threshold:?}, so other clients get BUSY");
                 }
-                self.poster.turn().0.plan.busy_with = Some(progress.kind);
+                self.poster.turn().0.busy_with = Some(progress.kind);
                 for mut sockets in self
                     .workers
                     .iter()

@@ -165,7 +165,7 @@ impl Sockets {
         room.steps = room.steps.saturating_sub(share.steps());
         room.input = room.input.saturating_sub(input);
         room.replies = (room.replies).saturating_sub(share.expected_bytes.unwrap_or(0));
-        let is_last = share.wants_own_turn || poster.turn().0.plan.is_exclusive;
+        let is_last = share.ends_turn;
         self.shares.push((slot, share));
         !is_last
             && room.steps > 0
@@ -215,7 +215,7 @@ impl Sockets {
             connection
                 .session
                 .collect(share, poster, &mut self.write_buffer);
-            let borrowed = &mut poster.turn().0.plan.borrowed;
+            let borrowed = &mut poster.turn().0.borrowed;
             if !borrowed.is_empty() {
                 connection.weave(&mut self.write_buffer, borrowed);
             }

@@ -51,12 +51,12 @@ impl Dispatch<'_> {
             || (self.status.intersects(StatusFlags::PAUSING) && !self.is_to_be_queued(command));
         let holds =
             self.paused == Some(Paused::All) || (holds_writes && self.may_write(command, args));
-        holds && self.plan.busy_with.is_none()
+        holds && self.busy_with.is_none()
     }
 
     /// Writers wait while a snapshot has more of their old values than the disk has taken.
     pub(super) fn admit(&mut self, command: &CommandSpec, args: &Args) -> Admission {
-        if self.plan.busy_with.is_some() {
+        if self.busy_with.is_some() {
             // SHUTDOWN NOSAVE is answered by the end of the process.
             return if command.has(Traits::STOPS_SERVER) {
                 Admission::Later
@@ -81,8 +81,12 @@ impl Dispatch<'_> {
             Handler::Control(_) => self.transaction.requests.size(),
             _ => args.extent(),
         };
-        self.plan
-            .admit(bytes, self.engine, &self.context.config.data.eviction)
+        self.allowance.admit(
+            self.plan,
+            bytes,
+            self.engine,
+            &self.context.config.data.eviction,
+        )
     }
 
     #[cold]

@@ -19,7 +19,8 @@ use crate::catalog::{Args, CommandSpec, Flags, Registry, Traits};
 use crate::commands::checks::{Calls, Checks, Origin, Refusal, barred_when_plain};
 use crate::commands::{Context, Handler, SessionHandler, Verb, entry_of, handler_of};
 use crate::config::users::User;
-use crate::engine::{Admission, Engine, Plan, Presence, Request, Source};
+use crate::engine::{Admission, Allowance, Engine, Plan, Presence, Request, Source};
+use crate::lua::ProgramKind;
 use crate::resp::{Error, FrameLimits, Outcome, ProtocolError, Reply};
 use crate::state::StatusFlags;
 use crate::state::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
@@ -47,6 +48,11 @@ pub enum Flow {
 pub struct Dispatch<'a> {
     context: &'a Context<'a>,
     plan: &'a mut Plan,
+    allowance: &'a mut Allowance,
+    /// Set while a script holds all shards.
+    busy_with: Option<ProgramKind>,
+    /// The turn is to take no more connections, because this one's script would keep them waiting.
+    pub is_exclusive: bool,
     transaction: &'a mut Transaction,
     blocked: &'a mut Option<Blocked>,
     window: &'a mut ShareWindow,
@@ -86,7 +92,7 @@ impl<'a> Dispatch<'a> {
     pub fn new(
         context: &'a Context,
         engine: &'a Engine,
-        plan: &'a mut Plan,
+        (plan, allowance, busy_with): (&'a mut Plan, &'a mut Allowance, Option<ProgramKind>),
         transaction: &'a mut Transaction,
         blocked: &'a mut Option<Blocked>,
         window: &'a mut ShareWindow,
@@ -99,6 +105,9 @@ impl<'a> Dispatch<'a> {
             window,
             context,
             plan,
+            allowance,
+            busy_with,
+            is_exclusive: false,
             transaction,
             blocked,
             registry: Registry::served(),
@@ -182,7 +191,7 @@ impl<'a> Dispatch<'a> {
                 if self.first_step > 0 {
                     return Flow::RetryFirst;
                 }
-                self.plan.is_exclusive = true;
+                self.is_exclusive = true;
             }
             if let Some(routes) = self
                 .routes
@@ -319,7 +328,7 @@ impl<'a> Dispatch<'a> {
             is_in_transaction: self.transaction.phase != Phase::Closed,
         };
         let unsettled = (self.checks()).check(command, args, self.calls(command, args), origin)?;
-        if let Some(script) = self.plan.busy_with {
+        if let Some(script) = self.busy_with {
             self.check_while_busy(script, command, args)?;
         }
         Ok(unsettled.and_then(|slot| self.presence_for(slot, command, args)))
@@ -362,7 +371,10 @@ impl<'a> Dispatch<'a> {
                 let eviction = &self.context.config.data.eviction;
                 let has_room = flags.contains(Flags::RUNS_SCRIPT)
                     && !flags.contains(Flags::READONLY)
-                    && self.plan.admit(args.extent(), self.engine, eviction) == Admission::Granted;
+                    && self
+                        .allowance
+                        .admit(self.plan, args.extent(), self.engine, eviction)
+                        == Admission::Granted;
                 self.plan.add_script(handler, client, request, has_room);
                 Flow::Continue
             }
@@ -501,7 +513,7 @@ impl<'a> Dispatch<'a> {
             && !self.is_locked_out
             && !self.is_tracking
             && !self.mode.subscribed
-            && self.plan.busy_with.is_none()
+            && self.busy_with.is_none()
             && self.barred.is_some()
             && self.paused.is_none()
             && self.transaction.phase == Phase::Closed;

@@ -106,7 +106,7 @@ impl Dispatch<'_> {
                 } else {
                     Some(router.key(key).address)
                 }
-                && (!kind.may_grow || self.plan.draw(after - end))
+                && (!kind.may_grow || self.allowance.draw(after - end))
             {
                 self.plan.add_to_run(&kind.pattern, first_span, address);
                 end = after;

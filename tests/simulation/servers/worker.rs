@@ -140,7 +140,7 @@ impl Worker {
                     leaving.push(connection);
                 } else if is_served {
                     let (share, out) = self.gather(&mut connection);
-                    is_full = share.wants_own_turn || self.poster.turn().0.plan.is_exclusive;
+                    is_full = share.ends_turn;
                     shares.push((connection, share, out));
                 } else {
                     self.connections.push(connection);

@@ -95,9 +95,9 @@ impl Replayer {
         let turn = self.poster.turn().0;
         let mut outcome = Ok(());
         for (logged, steps) in batch.commands.iter().zip(replies) {
-            turn.plan.merge_up_to(steps.start, &mut self.reply);
+            turn.merge_up_to(steps.start, &mut self.reply);
             self.reply.clear();
-            turn.plan.merge_up_to(steps.end, &mut self.reply);
+            turn.merge_up_to(steps.end, &mut self.reply);
             if let (Some(error), Ok(())) = (self.reply.strip_prefix(b"-"), &outcome) {
                 batch.spans.clone_from(&turn.spans);
                 let command = batch.describe(logged);
