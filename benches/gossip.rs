@@ -1,11 +1,7 @@
 //! How the traffic of an idle cluster grows with its size: `cargo bench --bench gossip`. The nodes are
 //! simulated, so the figures are counts, and the same on any machine.
 
-#[allow(dead_code)]
-#[path = "../tests/simulation/cluster/network.rs"]
-mod network;
-
-use network::Network;
+use support::simulated_cluster::Network;
 
 const NODE_TIMEOUT: u64 = 15_000;
 const SECONDS: u64 = 15;

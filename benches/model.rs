@@ -4,9 +4,6 @@
 //! second thread adds to each turn's time is the price of shared cache lines. The rates that follow from
 //! those figures are modelled, and docs/performance.md has the assumptions.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::io::Write;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -17,8 +14,7 @@ use std::time::{Duration, Instant};
 
 use shardine::engine::{Engine, Lanes, Poster};
 use shardine::session::Session;
-
-use crate::support::{encode_command, new_engine, new_session};
+use support::{encode_command, new_engine, new_session};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

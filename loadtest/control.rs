@@ -3,8 +3,7 @@
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::support::{Client, Server, Value, poll};
+use support::{Client, Server, Value, poll};
 
 pub struct Control(Client);
 

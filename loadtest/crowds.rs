@@ -7,13 +7,13 @@ use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
+use support::{Client, PATIENCE, Server, encode_command};
 
 use crate::fleet::{Fleet, each_server};
 use crate::generator::Tally;
 use crate::options::Options;
 use crate::rounds::run_rounds;
 use crate::statistics::Summary;
-use crate::support::{Client, PATIENCE, Server, encode_command};
 use crate::workload::{Placement, Target};
 
 const PIPELINE: usize = 64;

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rustls::{ClientConfig, ClientConnection};
+use support::{Authority, Client, PATIENCE, Protocol, Server, free_port};
 
 use crate::control::Control;
-use crate::support::{Authority, Client, PATIENCE, Protocol, Server, free_port};
 use crate::workload::Duty;
 
 pub const UNIX_SOCKET: &str = "server.sock";

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use support::{PATIENCE, Server, Value};
 
 use crate::cases::{GET, MASS_EXPIRY_LATENCY_LIMIT, MASS_EXPIRY_TIME_LIMIT, STRINGS};
 use crate::control::Control;
@@ -16,7 +17,6 @@ use crate::report::Cost;
 use crate::rounds::shuffled;
 use crate::scanner::Expect::Bulk;
 use crate::schedule::{Schedule, Waits};
-use crate::support::{PATIENCE, Server, Value};
 use crate::workload::{Dataset, Limit, Placement, Workload};
 
 const BYSTANDER: Workload = Workload {

@@ -5,6 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use support::{
+    Launch, Peer, Server, Value, free_port, http_get, is_peer, poll, shardine_binary, version_of,
+};
 
 use crate::cases::scripts::SOURCES;
 use crate::control::Control;
@@ -13,9 +16,6 @@ use crate::generator::fill;
 use crate::options::Options;
 use crate::process::{allowed_cores, run_on};
 use crate::statistics::{NAMES, Trio};
-use crate::support::{
-    Launch, Peer, Server, Value, free_port, http_get, is_peer, poll, shardine_binary, version_of,
-};
 use crate::workload::{Dataset, Duty, Placement};
 
 const SCRAPE_PERIOD: Duration = Duration::from_secs(1);

@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use support::Server;
 
 use crate::cases::{
     IDLE_CPU_PERCENT_TARGET, IDLE_MEGABYTES_TARGET, MANY_STRINGS, OTHER_COUNT_ALLOWANCE,
@@ -17,7 +18,6 @@ use crate::options::Options;
 use crate::process::{cpu_time, resident_bytes};
 use crate::report::Cost;
 use crate::statistics::Trio;
-use crate::support::Server;
 use crate::workload::{Dataset, Duty, Limit, MemoryCase, Placement};
 
 /// Time for a server to finish starting, or to finish growing its tables.

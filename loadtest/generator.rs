@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Registry, Token};
+use support::{Client, PATIENCE};
 
 use crate::endpoint::{Cipher, Endpoint};
 use crate::scanner::{Expect, Scanner};
-use crate::support::{Client, PATIENCE};
 use crate::template::{Axis, Draws, Template};
 use crate::workload::{Dataset, Workload};
 

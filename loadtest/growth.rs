@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use indicatif::ProgressBar;
+use support::Server;
 
 use crate::cases::GET;
 use crate::endpoint::Endpoint;
@@ -12,7 +13,6 @@ use crate::process::resident_bytes;
 use crate::report::{table, verdict};
 use crate::rounds::sample;
 use crate::statistics::Spread;
-use crate::support::Server;
 use crate::sweep::{self, Entry, Work};
 use crate::workload::{Dataset, Placement, Workload};
 

@@ -27,8 +27,6 @@ mod schedule;
 mod selection;
 mod snapshots;
 mod statistics;
-#[path = "../tests/support/mod.rs"]
-mod support;
 mod sweep;
 mod tails;
 mod template;

@@ -6,6 +6,7 @@ use std::net::TcpStream;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
+use support::Server;
 
 use crate::cases::STRINGS;
 use crate::control::Control;
@@ -13,7 +14,6 @@ use crate::fleet::Fleet;
 use crate::hits::{Curves, Point, Policy, SCAN_MARGIN};
 use crate::options::Options;
 use crate::statistics::NAMES;
-use crate::support::Server;
 use crate::template::Template;
 use crate::trace::{Source, Trace};
 use crate::workload::{Dataset, Placement};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use rustix::process::Signal;
+use support::{Server, Value};
 
 use crate::cases::{FULL_SYNC_LIMIT, KEEPING_UP_LIMIT, SET, SNAPSHOT_STRINGS};
 use crate::control::Control;
@@ -17,7 +18,6 @@ use crate::options::Options;
 use crate::report::Cost;
 use crate::rounds::shuffled;
 use crate::statistics::Trio;
-use crate::support::{Server, Value};
 use crate::workload::{Dataset, Duty, Limit, Placement, Workload};
 
 const LONGEST_SYNC: Duration = Duration::from_secs(600);

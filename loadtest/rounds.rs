@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use support::{Server, Value};
 
 use crate::control::Control;
 use crate::endpoint::Endpoint;
@@ -14,7 +15,6 @@ use crate::options::Options;
 use crate::process::cpu_time;
 use crate::replicas;
 use crate::statistics::{NAMES, Sample, Summary, Trio};
-use crate::support::{Server, Value};
 use crate::workload::{Duty, Placement, SpeedCase, Workload};
 
 /// It holds for the connections that are open already.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
+use support::{Launch, PATIENCE, Server};
 
 use crate::cases::GET;
 use crate::control::Control;
@@ -17,7 +18,6 @@ use crate::process::run_on;
 use crate::report::{table, verdict, with_commas};
 use crate::scanner::Expect::Array;
 use crate::statistics::Spread;
-use crate::support::{Launch, PATIENCE, Server};
 use crate::workload::{Dataset, Placement, Workload};
 
 /// For two workers on heavy work.

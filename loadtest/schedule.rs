@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
+use support::{PATIENCE, Server};
 
 use crate::endpoint::Endpoint;
 use crate::generator::write_some;
 use crate::scanner::Scanner;
-use crate::support::{PATIENCE, Server};
 use crate::template::{Draws, Template};
 use crate::workload::Workload;
 

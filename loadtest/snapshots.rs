@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use support::{Server, Value};
 use tempfile::TempDir;
 
 use crate::cases::SNAPSHOT_STRINGS;
@@ -19,7 +20,6 @@ use crate::process::family_bytes;
 use crate::report::Cost;
 use crate::rounds::shuffled;
 use crate::statistics::Trio;
-use crate::support::{Server, Value};
 use crate::workload::{Dataset, Duty, Limit, Placement, SnapshotCase, SnapshotMeasure, Workload};
 
 /// How long the load runs between two looks at the snapshot's progress.

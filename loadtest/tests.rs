@@ -1,17 +1,17 @@
 //! Tests of the load generator's pure parts. This is a target of its own, because a benchmark
 //! without a harness runs no tests.
-#![allow(dead_code, reason = "the rest is used by the benchmark")]
+//! The modules are public because only the benchmark uses all of them. Its build reports any dead code.
 
-mod cases;
-mod hits;
-mod report;
-mod scanner;
-mod selection;
-mod statistics;
-mod sweep;
-mod template;
-mod trace;
-mod workload;
+pub mod cases;
+pub mod hits;
+pub mod report;
+pub mod scanner;
+pub mod selection;
+pub mod statistics;
+pub mod sweep;
+pub mod template;
+pub mod trace;
+pub mod workload;
 
 use report::{Cost, Report, Timing};
 use scanner::{Expect, Scanner};

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use support::{Client, Server, die_with_this_thread, find_on_path};
 
 use crate::cases::{GET, SET, STRINGS};
 use crate::fleet::Fleet;
@@ -15,7 +16,6 @@ use crate::options::Options;
 use crate::process::children_cpu_time;
 use crate::rounds::run_rounds;
 use crate::statistics::{Summary, Trio};
-use crate::support::{Client, Server, die_with_this_thread, find_on_path};
 use crate::template::INTEGER_BASE;
 use crate::workload::{Dataset, Duty, Placement, Workload};
 

@@ -1,8 +1,6 @@
 //! Microbenchmarks of the core, with no sockets: `cargo bench --bench core`.
 
 mod parser;
-#[path = "../../tests/support/mod.rs"]
-mod support;
 mod table;
 mod turn;
 

@@ -4,9 +4,9 @@ use std::hint::black_box;
 
 use criterion::{Criterion, Throughput};
 use shardine::resp::{Frame, FrameLimits, Parser};
+use support::encode_command;
 
 use crate::key_name;
-use crate::support::encode_command;
 
 const DEPTH: usize = 64;
 const LIMITS: FrameLimits = FrameLimits::Authenticated {

@@ -6,8 +6,8 @@ use std::task::Waker;
 use criterion::{BenchmarkId, Criterion, Throughput};
 use shardine::engine::{Lanes, Poster};
 use shardine::session::Session;
+use support::{encode_command, new_engine, new_session};
 
-use crate::support::{encode_command, new_engine, new_session};
 use crate::{NOW_MILLIS, key_name};
 
 const DEPTH: usize = 128;

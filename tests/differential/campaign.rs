@@ -4,15 +4,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::compare::{Compare, NEAR_MILLIS};
-use crate::contents::{self, Reader};
-use crate::generator::{Generator, Step};
-use crate::listener::Listener;
-use crate::pair::{Failure, Outcome, Pair};
-use crate::settings::Settings;
-use crate::support::{Launch, Protocol, Server, is_peer};
-use crate::template::{Delivery, Template};
-use crate::waiters;
+use support::{Launch, Protocol, Server, is_peer};
+
+use crate::differential::compare::{Compare, NEAR_MILLIS};
+use crate::differential::contents::{self, Reader};
+use crate::differential::generator::{Generator, Step};
+use crate::differential::listener::Listener;
+use crate::differential::pair::{Failure, Outcome, Pair};
+use crate::differential::settings::Settings;
+use crate::differential::template::{Delivery, Template};
+use crate::differential::waiters;
 
 const EPISODE_COMMANDS: usize = 500;
 /// Episodes take these in turn: a protocol, and the classes of event to compare. Publishing events

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::compare::Compare;
-use crate::support::Value;
+use support::Value;
+
+use crate::differential::compare::Compare;
 
 #[derive(Clone, Default)]
 pub struct Command {

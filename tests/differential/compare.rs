@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use crate::support::Value;
+use support::Value;
 
 #[derive(Clone, Copy, Default)]
 pub enum Compare {

@@ -1,10 +1,11 @@
 //! Compares all that the two servers hold: every key of every database, with its type, deadlines
 //! and value. This catches a command that replied rightly and wrote wrongly.
 
-use crate::command::Command;
-use crate::compare::{Compare, NEAR_MILLIS};
-use crate::pair::{Outcome, Pair};
-use crate::support::{Client, Value};
+use support::{Client, Value};
+
+use crate::differential::command::Command;
+use crate::differential::compare::{Compare, NEAR_MILLIS};
+use crate::differential::pair::{Outcome, Pair};
 
 const DATABASES: usize = 16;
 

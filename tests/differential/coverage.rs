@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::families;
-use crate::generator::Generator;
-use crate::support::{Server, Value};
+use support::{Server, Value};
+
+use crate::differential::families;
+use crate::differential::generator::Generator;
 
 /// Enough to meet each alternative of the rarest template.
 const STEPS: usize = 40_000;

@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::command::{Command, Exchange};
-use crate::compare::Compare;
-use crate::pair::{Failure, Outcome, Pair};
-use crate::support::Value;
+use support::Value;
+
+use crate::differential::command::{Command, Exchange};
+use crate::differential::compare::Compare;
+use crate::differential::pair::{Failure, Outcome, Pair};
 
 pub type FollowUp = fn(&mut Pair, &Exchange) -> Outcome;
 

@@ -1,10 +1,10 @@
 //! Draws commands from templates. The same seed and templates always give the same commands.
 
-use crate::command::Command;
-use crate::compare::Compare;
-use crate::grammar::{self, Alternatives, Count, KeyChoice, Node, Repetition};
-use crate::template::Template;
-use crate::values::{self, Dice};
+use crate::differential::command::Command;
+use crate::differential::compare::Compare;
+use crate::differential::grammar::{self, Alternatives, Count, KeyChoice, Node, Repetition};
+use crate::differential::template::Template;
+use crate::differential::values::{self, Dice};
 
 const WRONG_POOL_PERCENT: u32 = 3;
 const GARBLED_PERCENT: u32 = 4;

@@ -20,7 +20,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::values::{self, Maker};
+use crate::differential::values::{self, Maker};
 
 pub enum Node {
     Keyword(&'static str),

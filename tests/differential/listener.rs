@@ -1,11 +1,12 @@
 //! A subscriber on each server, to compare messages and keyspace events. A marker is published after
 //! each step, so that whatever is heard before it is known to be that step's.
 
-use crate::command::Command;
-use crate::compare::Compare;
-use crate::generator::Step;
-use crate::pair::{END_OF_STEP, Failure, Outcome, Pair};
-use crate::support::Value;
+use support::Value;
+
+use crate::differential::command::Command;
+use crate::differential::compare::Compare;
+use crate::differential::generator::Step;
+use crate::differential::pair::{END_OF_STEP, Failure, Outcome, Pair};
 
 /// No message matches two patterns, since the order of patterns is unspecified.
 const SUBSCRIPTIONS: &[&str] = &[

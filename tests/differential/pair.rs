@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::{fmt, io};
 
 use rustix::net::{RecvFlags, recv};
+use support::{Client, Protocol, Server, Value, poll};
 
-use crate::command::{Command, Exchange};
-use crate::compare::Compare;
-use crate::generator::Step;
-use crate::support::{Client, Protocol, Server, Value, poll};
-use crate::template::Delivery;
+use crate::differential::command::{Command, Exchange};
+use crate::differential::compare::Compare;
+use crate::differential::generator::Step;
+use crate::differential::template::Delivery;
 
 const HISTORY_KEPT: usize = 5000;
 const HISTORY_SHOWN: usize = 10;

@@ -4,9 +4,10 @@ use std::env;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::families;
-use crate::support::{Peer, shardine_binary, version_of};
-use crate::template::{Family, Template};
+use support::{Peer, shardine_binary, version_of};
+
+use crate::differential::families;
+use crate::differential::template::{Family, Template};
 
 pub struct Settings {
     pub redis: PathBuf,

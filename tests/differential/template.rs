@@ -1,7 +1,7 @@
 //! A row of a family's table: the commands to make, and how to judge their replies.
 
-use crate::compare::Compare;
-use crate::follow_ups::FollowUp;
+use crate::differential::compare::Compare;
+use crate::differential::follow_ups::FollowUp;
 
 pub struct Family {
     pub name: &'static str,

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::compare::Compare;
-use crate::generator::Generator;
-use crate::grammar;
-use crate::support::Value;
-use crate::template::exact;
+use support::Value;
+
+use crate::differential::compare::Compare;
+use crate::differential::generator::Generator;
+use crate::differential::grammar;
+use crate::differential::template::exact;
 
 /// Every distinct thing that a template makes, with commands separated by semicolons.
 fn expansions(text: &'static str) -> Vec<String> {

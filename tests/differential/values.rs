@@ -40,7 +40,7 @@ pub fn named(name: &str) -> Option<Maker> {
         "db" => db,
         "pattern" => pattern,
         "digest" => digest,
-        "payload" => crate::families::dump::payload,
+        "payload" => crate::differential::families::dump::payload,
         "new-stream-id" => new_stream_id,
         "stream-id" => stream_id,
         "stream-bound" => stream_bound,

@@ -1,10 +1,10 @@
 //! Steps in which clients really wait. Each command marked `&` gets connections of its own, and the
 //! step goes on once it has blocked or been answered. At the end whoever still waits is unblocked.
 
-use crate::command::Command;
-use crate::compare::Compare;
-use crate::generator::Step;
-use crate::pair::{Outcome, Pair};
+use crate::differential::command::Command;
+use crate::differential::compare::Compare;
+use crate::differential::generator::Step;
+use crate::differential::pair::{Outcome, Pair};
 
 pub fn run(pair: &mut Pair, step: &Step, connect: impl Fn() -> Outcome<Pair>) -> Outcome {
     let mut waiters = Vec::new();

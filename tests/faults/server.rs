@@ -11,9 +11,9 @@ use shardine::services::control::ControlThread;
 use shardine::session::Session;
 use shardine::state::control::{ControlRequest, Stop};
 use shardine::state::persistence::Error;
+use support::{PATIENCE, Value, new_engine, new_session};
 
-use crate::disk::MemoryDisk;
-use crate::support::{PATIENCE, Value, new_engine, new_session};
+use crate::faults::disk::MemoryDisk;
 
 /// A thousand times too fast, so that no pause before a retry takes long.
 fn clock() -> u64 {

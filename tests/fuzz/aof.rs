@@ -6,9 +6,9 @@ use std::path::Path;
 use shardine::services::persistence::check_aof;
 use shardine::state::persistence::Disk;
 
-use crate::disk::MemoryDisk;
-use crate::harness::{Folder, Target};
-use crate::server::Server;
+use crate::faults::disk::MemoryDisk;
+use crate::faults::server::Server;
+use crate::fuzz::harness::{Folder, Target};
 
 const FOLDER: &str = "/data/appendonlydir";
 const BASE: &str = "appendonly.aof.1.base.rdb";

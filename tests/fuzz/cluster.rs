@@ -6,8 +6,8 @@ use shardine::config::Config;
 use shardine::state::cluster::wire::{Beat, Body, Message, Publication, frame_len};
 use shardine::state::cluster::{Action, LinkId, ReplicaProgress, Saved, View, ViewSettings};
 
-use crate::config::MACHINE;
-use crate::harness::Target;
+use crate::fuzz::config::MACHINE;
+use crate::fuzz::harness::Target;
 
 /// Where a message has its sender's slots. Any bitmap is valid, so an input has only its first bytes.
 const LEFT_OUT: std::ops::Range<usize> = 82..2128;

@@ -5,13 +5,13 @@
 use fastrand::Rng;
 use shardine::catalog::{CommandSpec, Flags};
 use shardine::resp::{quote_word, split_words};
+use support::{Value, encode_command};
 
-use crate::aof::disk_with_empty_aof;
-use crate::families;
-use crate::generator::Generator;
-use crate::harness::{EDGES, Target};
-use crate::rig::{Rig, ask};
-use crate::support::{Value, encode_command};
+use crate::differential::families;
+use crate::differential::generator::Generator;
+use crate::fuzz::aof::disk_with_empty_aof;
+use crate::fuzz::harness::{EDGES, Target};
+use crate::fuzz::rig::{Rig, ask};
 
 /// These would dial, sleep, stop the process, touch the disk or run code that need not end. A line is
 /// left out wherever it has one, since a script runs its arguments.
@@ -121,7 +121,7 @@ fn assert_keys_can_be_restored(rig: &mut Rig) {
     for key in keys.as_items().unwrap().iter().filter_map(Value::as_bytes) {
         let dumped = rig.ask(session, &[b"DUMP", key]);
         if let Some(payload) = dumped.as_bytes() {
-            let restored = crate::rdb::restore(payload);
+            let restored = crate::fuzz::rdb::restore(payload);
             assert!(
                 restored.is_ok(),
                 "{}: {:?}",

@@ -8,8 +8,8 @@ use shardine::config::{Config, Invocation, Machine, Setting, from_command_line};
 use shardine::resp::split_words;
 use shardine::services::config_files::{rewrite, save_sentinel};
 
-use crate::commands::line;
-use crate::harness::{Folder, Target};
+use crate::fuzz::commands::line;
+use crate::fuzz::harness::{Folder, Target};
 
 pub const MACHINE: Machine = Machine {
     cores: 4,

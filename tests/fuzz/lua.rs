@@ -1,9 +1,10 @@
 //! Lua's libraries, which fixed scripts give the input to, and its compiler, whose input is
 //! compiled and never run.
 
-use crate::harness::Target;
-use crate::rig::ask;
-use crate::support::Value;
+use support::Value;
+
+use crate::fuzz::harness::Target;
+use crate::fuzz::rig::ask;
 
 fn eval(script: &str, arguments: &[&[u8]]) -> Value {
     ask(&[&[b"EVAL", script.as_bytes(), b"0"], arguments].concat())

@@ -4,12 +4,12 @@
 use fastrand::Rng;
 use shardine::primitives::time::Deadline;
 use shardine::store::keyspace::{DbIndex, Object, Usage, Value};
+use shardine::store::rdb::samples::{contents, objects, use_up, word};
 use shardine::store::rdb::{Blocks, DumpPayload, FailureCause, Record, Writer, check};
 use shardine::store::types::Limits;
 
-use crate::harness::Target;
-use crate::rig::ask;
-use crate::samples::{contents, objects, use_up, word};
+use crate::fuzz::harness::Target;
+use crate::fuzz::rig::ask;
 
 const NO_CHECKSUM: [u8; 8] = [0; 8];
 const LATEST: [u8; 2] = [14, 0];
@@ -183,7 +183,7 @@ fn check_file(input: &[u8]) {
             }
         }
     }
-    assert_eq!(keys as u64, summary.keys.values().sum());
+    assert_eq!(keys as u64, summary.keys.values().sum::<u64>());
 }
 
 /// A string with a 32-bit length.

@@ -9,9 +9,9 @@ use shardine::engine::{Engine, Lanes, Poster};
 use shardine::services::control::ControlThread;
 use shardine::session::Session;
 use shardine::state::persistence::Error;
+use support::{Value, encode_command, exchange, new_engine, new_session};
 
-use crate::disk::MemoryDisk;
-use crate::support::{Value, encode_command, exchange, new_engine, new_session};
+use crate::faults::disk::MemoryDisk;
 
 const START_MICROS: u64 = 1_800_000_000_000_000;
 

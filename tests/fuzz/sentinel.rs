@@ -8,8 +8,8 @@ use shardine::state::sentinel::{
     HELLO_CHANNEL, Input, LinkId, Malformed, Sentinel, SentinelOutput, Surroundings, Value,
 };
 
-use crate::config::{SENTINEL, assert_state_is_kept, read_sentinel};
-use crate::harness::{Folder, Target, pieces};
+use crate::fuzz::config::{SENTINEL, assert_state_is_kept, read_sentinel};
+use crate::fuzz::harness::{Folder, Target, pieces};
 
 const PRIMARY_INFO: &str =
     "run_id:one\r\nrole:master\r\nslave0:ip=127.0.0.1,port=4,state=online\r\n";

@@ -3,8 +3,8 @@
 use shardine::primitives::glob::{matches, matches_ignoring_case};
 use shardine::resp::{Frame, FrameLimits, Parser, ProtocolError, encode_request, split_words};
 
-use crate::commands::line;
-use crate::harness::{Target, pieces};
+use crate::fuzz::commands::line;
+use crate::fuzz::harness::{Target, pieces};
 
 type Requests = Vec<Vec<Vec<u8>>>;
 

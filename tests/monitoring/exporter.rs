@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Metered, Page, name_of_series};
-use crate::tool::{Service, command};
-use crate::{cluster_node, middle_of_a_chain, used_server};
+use support::{Metered, Page, name_of_series};
+
+use crate::monitoring::tool::{Service, command};
+use crate::monitoring::{cluster_node, middle_of_a_chain, used_server};
 
 /// What the exporter says of itself, or makes up for a field that INFO lacks.
 const NOT_THE_SERVERS: &[&str] = &[
@@ -102,6 +103,7 @@ fn assert_agreement(metered: &Metered) -> Page {
 }
 
 #[test]
+#[ignore = "needs Prometheus and redis_exporter"]
 fn the_figures_equal_the_exporters_and_it_logs_no_error() {
     let (metered, _clients) = used_server();
     let page = assert_agreement(&metered);
@@ -110,6 +112,7 @@ fn the_figures_equal_the_exporters_and_it_logs_no_error() {
 }
 
 #[test]
+#[ignore = "needs Prometheus and redis_exporter"]
 fn so_do_those_of_a_link_and_of_a_replica() {
     let (middle, _ends) = middle_of_a_chain();
     let page = assert_agreement(&middle);
@@ -118,6 +121,7 @@ fn so_do_those_of_a_link_and_of_a_replica() {
 }
 
 #[test]
+#[ignore = "needs Prometheus and redis_exporter"]
 fn so_do_those_of_a_cluster_node() {
     let (node, _rest) = cluster_node();
     assert_eq!(assert_agreement(&node).sum("redis_cluster_size"), 2.0);

@@ -4,11 +4,13 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::Value as Json;
+use support::{Page, http_get, poll};
 use tempfile::NamedTempFile;
 
-use crate::support::{Page, http_get, poll};
-use crate::tool::{Service, command};
-use crate::{cluster_node, grafana_folder, middle_of_a_chain, round_of_work, used_server};
+use crate::monitoring::tool::{Service, command};
+use crate::monitoring::{
+    cluster_node, grafana_folder, middle_of_a_chain, round_of_work, used_server,
+};
 
 /// Whether it succeeded, and what it printed.
 fn outcome(command: &mut Command) -> (bool, String) {
@@ -18,6 +20,7 @@ fn outcome(command: &mut Command) -> (bool, String) {
 }
 
 #[test]
+#[ignore = "needs Prometheus and redis_exporter"]
 fn promtool_complains_only_of_the_exporters_names() {
     let (metered, _clients) = used_server();
     let page = metered.scrape();
@@ -43,6 +46,7 @@ fn promtool_complains_only_of_the_exporters_names() {
 }
 
 #[test]
+#[ignore = "needs Prometheus and redis_exporter"]
 fn the_alerts_are_well_formed_and_pass_their_tests() {
     for args in [
         &["check", "rules", "--lint-fatal", "alerts.yml"][..],
@@ -55,6 +59,7 @@ fn the_alerts_are_well_formed_and_pass_their_tests() {
 
 /// Those tests make up their series, so they would pass with a name that the page lacks.
 #[test]
+#[ignore = "needs Prometheus and redis_exporter"]
 fn each_alert_has_a_test_and_uses_names_that_the_page_has() {
     let read = |name| fs::read_to_string(grafana_folder().join(name)).unwrap();
     let rules = read("alerts.yml");
@@ -131,6 +136,7 @@ fn gives_a_number(prometheus: &Service, query: &str) -> bool {
 }
 
 #[test]
+#[ignore = "needs Prometheus and redis_exporter"]
 fn every_query_of_the_dashboards_gives_data_from_a_loaded_server() {
     let (metered, [mut client, _subscriber, _waiter]) = used_server();
     let instance = format!("127.0.0.1:{}", metered.port);

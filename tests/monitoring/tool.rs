@@ -3,9 +3,8 @@
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
+use support::{die_with_this_thread, find_on_path, free_port, http_get, poll};
 use tempfile::NamedTempFile;
-
-use crate::support::{die_with_this_thread, find_on_path, free_port, http_get, poll};
 
 pub fn command(program: &str) -> Command {
     let path = find_on_path(program).unwrap_or_else(|| panic!("{program} should be on the PATH"));

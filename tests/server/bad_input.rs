@@ -2,8 +2,9 @@
 
 use std::io::Write;
 
-use crate::support::{Server, Value};
-use crate::{assert_error, assert_serves, spread_server};
+use support::{Server, Value};
+
+use crate::server::{assert_error, assert_serves, spread_server};
 
 /// Sends `input` on a new connection, which must get one protocol error and be closed.
 #[track_caller]

@@ -4,8 +4,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use crate::support::{Client, Server, Value, wait_until};
-use crate::{SHARD_COUNTS, assert_error, assert_serves, info_number, spread_server, words};
+use support::{Client, Server, Value, wait_until};
+
+use crate::server::{SHARD_COUNTS, assert_error, assert_serves, info_number, spread_server, words};
 
 pub fn wait_for_blocked(observer: &mut Client, clients: u64) {
     wait_until("so many clients are blocked", || {

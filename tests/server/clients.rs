@@ -1,7 +1,8 @@
 //! Who may connect, and the commands that act on connections.
 
-use crate::support::{Server, Value};
-use crate::{assert_error, assert_serves, spread_server, words};
+use support::{Server, Value};
+
+use crate::server::{assert_error, assert_serves, spread_server, words};
 
 #[test]
 fn a_password_is_needed_before_anything_else() {

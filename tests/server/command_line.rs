@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Command, Output};
 
-use crate::support::{die_with_this_thread, shardine_binary};
+use support::{die_with_this_thread, shardine_binary};
 
 fn run(args: &[&str]) -> Output {
     let mut command = Command::new(shardine_binary());

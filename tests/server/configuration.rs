@@ -2,11 +2,11 @@
 
 use std::fs::{self, File};
 
+use support::Metered;
+use support::{Launch, Server, Value, wait_until};
 use tempfile::TempDir;
 
-use crate::support::Metered;
-use crate::support::{Launch, Server, Value, wait_until};
-use crate::{assert_error, assert_serves, spread_server, words};
+use crate::server::{assert_error, assert_serves, spread_server, words};
 
 #[test]
 fn config_set_changes_everything_or_nothing() {
@@ -164,12 +164,12 @@ fn the_port_moves_with_the_other_changes_or_nothing_does() {
         client.run(&command),
         "ERR CONFIG SET failed (possibly related to argument 'port')",
     );
-    assert_ne!(crate::info_number(&mut client, "maxclients"), 50);
+    assert_ne!(crate::server::info_number(&mut client, "maxclients"), 50);
     assert_serves(&mut server.client());
 
     drop(taken);
     wait_until("the port is free", || client.run(&command) == Value::ok());
     assert_eq!(server.listening_on(), [address]);
-    let mut newcomer = crate::support::Client::connect(address).unwrap();
-    assert_eq!(crate::info_number(&mut newcomer, "maxclients"), 50);
+    let mut newcomer = support::Client::connect(address).unwrap();
+    assert_eq!(crate::server::info_number(&mut newcomer, "maxclients"), 50);
 }

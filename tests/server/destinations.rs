@@ -1,7 +1,8 @@
 //! What every command that stores a result does to the key that it stores in.
 
-use crate::support::{Client, Value};
-use crate::{assert_error, spread_server};
+use support::{Client, Value};
+
+use crate::server::{assert_error, spread_server};
 
 /// Each reads `source`, made by the command beside it, and writes `target`.
 const STORES: &[(&str, &str)] = &[

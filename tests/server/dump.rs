@@ -2,9 +2,9 @@
 //! and the passing of time.
 
 use shardine::store::rdb::Checksum;
+use support::{Client, Value, wait_until};
 
-use crate::support::{Client, Value, wait_until};
-use crate::{assert_error, spread_server};
+use crate::server::{assert_error, spread_server};
 
 fn dump(client: &mut Client, key: &str) -> Vec<u8> {
     let reply = client.call(&["DUMP", key]);

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::thread;
 
-use crate::support::{Client, Launch, Server, Value, wait_until};
-use crate::{assert_error, fill, info_number, spread_server, words};
+use support::{Client, Launch, Server, Value, wait_until};
+
+use crate::server::{assert_error, fill, info_number, spread_server, words};
 
 const MB: u64 = 1 << 20;
 

@@ -1,9 +1,10 @@
 //! Keys go at their deadline with no command to prompt it. The metrics page is the witness, since
 //! asking for it runs nothing on a shard.
 
-use crate::fill;
-use crate::support::Metered;
-use crate::support::{Value, wait_until};
+use support::Metered;
+use support::{Value, wait_until};
+
+use crate::server::fill;
 
 fn expires_unread(args: &[&str]) {
     let metered = Metered::start(args);

@@ -3,10 +3,11 @@
 
 use std::process::Command;
 
-use crate::support::{
+use support::{
     Launch, Value, deny_entering_io_uring, deny_io_uring, limit_locked_memory, wait_until,
 };
-use crate::{fill, info_number};
+
+use crate::server::{fill, info_number};
 
 fn serves_on_plain_threads(confine: fn(&mut Command)) {
     let launch = Launch::shardine().args(&["--spread", "always", "--shards", "5"]);
@@ -46,7 +47,7 @@ fn plain_threads_serve_when_only_entering_a_ring_is_denied() {
 /// The kernel counts the time that a thread sleeps in io_uring as I/O wait.
 #[test]
 fn an_idle_worker_sleeps_in_the_poller() {
-    let server = crate::spread_server(2);
+    let server = crate::server::spread_server(2);
     let threads = std::fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap();
     let read = |thread: &std::path::Path, file| std::fs::read_to_string(thread.join(file)).unwrap();
     let mut threads = threads.map(|thread| thread.unwrap().path());

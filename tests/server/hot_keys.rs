@@ -1,7 +1,8 @@
 //! HOTKEYS, over all shards and workers.
 
-use crate::support::{Client, Server, Value, poll};
-use crate::{SHARD_COUNTS, assert_error, spread_server};
+use support::{Client, Server, Value, poll};
+
+use crate::server::{SHARD_COUNTS, assert_error, spread_server};
 
 fn result(client: &mut Client, field: &str) -> Value {
     let reply = client.run("HOTKEYS GET");
@@ -65,8 +66,9 @@ fn sampling_ranks_some_commands_and_counts_all() {
 fn tracking_ends_after_its_duration_and_only_then_can_be_reset() {
     let server = Server::start(&[]);
     let client = &mut server.client();
-    let replies = client
-        .pipeline(&["HOTKEYS START METRICS 1 CPU DURATION 1", "HOTKEYS RESET"].map(crate::words));
+    let replies = client.pipeline(
+        &["HOTKEYS START METRICS 1 CPU DURATION 1", "HOTKEYS RESET"].map(crate::server::words),
+    );
     assert_error(
         replies[1].clone(),
         "ERR hotkey tracking session in progress",

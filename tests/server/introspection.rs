@@ -1,9 +1,9 @@
 //! What INFO, MEMORY and CLIENT LIST say of a known state.
 
 use rustix::process::Signal;
+use support::{Client, Server, Value, poll};
 
-use crate::support::{Client, Server, Value, poll};
-use crate::{assert_serves, fill, info_number, spread_server};
+use crate::server::{assert_serves, fill, info_number, spread_server};
 
 fn titles(client: &mut Client, command: &str) -> Vec<String> {
     let info = client.run(command);

@@ -3,8 +3,9 @@
 use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::support::{Launch, Server, Value, aof_records, encode_command, wait_until};
-use crate::words;
+use support::{Launch, Server, Value, aof_records, encode_command, wait_until};
+
+use crate::server::words;
 
 /// A command, and its records. `=` is the command itself. In a record, `+N` is a time N seconds
 /// after the command ran, and `?` is any word.
@@ -171,7 +172,7 @@ fn a_served_waiter_and_an_expired_field_are_logged_after_their_causes() {
     let mut client = server.client();
     waiter.send(&words("BRPOP none l 0"));
     wait_until("it blocks", || {
-        crate::info_number(&mut client, "blocked_clients") == 1
+        crate::server::info_number(&mut client, "blocked_clients") == 1
     });
     client.run("RPUSH l a");
     assert_eq!(waiter.read(), Value::bulks(&["l", "a"]));

@@ -1,6 +1,6 @@
 //! Strings long enough to stay in the buffer that they arrived in, and to be lent to replies.
 
-use crate::support::{Server, Value, encode_command};
+use support::{Server, Value, encode_command};
 
 const LENGTHS: [usize; 8] = [0, 600, 8191, 8192, 32_767, 32_768, 100_000, 2_200_000];
 
@@ -96,7 +96,7 @@ fn a_string_that_stays_in_its_buffer_counts_as_little_more_than_itself() {
 #[test]
 fn a_long_string_that_changes_during_a_snapshot_is_not_copied_and_is_saved_as_it_was() {
     const LEN: usize = 64 << 20;
-    let folder = crate::persistence::folder::Folder::new();
+    let folder = crate::server::persistence::folder::Folder::new();
     let (server, mut client) = folder.start(&[]);
     client.run(&format!("SETRANGE seen {} end", LEN - 3));
     // Pages of zeros are not resident until they are written.
@@ -110,12 +110,12 @@ fn a_long_string_that_changes_during_a_snapshot_is_not_copied_and_is_saved_as_it
         "BITFIELD seen SET u8 #1 65".into(),
         format!("SETRANGE seen {} END", LEN - 3),
     ];
-    client.pipeline(&lines.map(|line| crate::words(&line)));
-    crate::support::wait_until("the snapshot is saved", || {
-        crate::info_number(&mut client, "rdb_bgsave_in_progress") == 0
+    client.pipeline(&lines.map(|line| crate::server::words(&line)));
+    support::wait_until("the snapshot is saved", || {
+        crate::server::info_number(&mut client, "rdb_bgsave_in_progress") == 0
     });
     assert!(server.memory("VmHWM") < before + LEN / 2);
-    let ends = ["GETRANGE seen 0 2", "GETRANGE seen -3 -1"].map(crate::words);
+    let ends = ["GETRANGE seen 0 2", "GETRANGE seen -3 -1"].map(crate::server::words);
     assert_eq!(client.pipeline(&ends), ["yAx", "END"].map(Value::bulk));
     drop(server);
 

@@ -3,8 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Client, Value, wait_until};
-use crate::{assert_error, assert_serves, spread_server};
+use support::{Client, Value, wait_until};
+
+use crate::server::{assert_error, assert_serves, spread_server};
 
 /// Each type's command to pick at random, and the key that `fill_each_type` gives it.
 const PICKERS: [&str; 3] = ["SRANDMEMBER set", "HRANDFIELD hash", "ZRANDMEMBER zset"];

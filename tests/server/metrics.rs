@@ -7,11 +7,11 @@ use std::net::{Ipv4Addr, TcpStream};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
 use shardine::services::prometheus::SECTIONS;
-
-use crate::support::{
+use support::{
     Client, Launch, Metered, Server, http_exchange, http_get, name_of_series, wait_until,
 };
-use crate::{assert_serves, fill, words};
+
+use crate::server::{assert_serves, fill, words};
 
 #[test]
 fn there_is_no_page_unless_its_port_is_set() {
@@ -213,12 +213,8 @@ fn a_server_that_is_stopping_is_not_ready() {
 
 #[test]
 fn a_replica_is_ready_once_it_has_synced() {
-    let primary = crate::support::Server::start(&[
-        "--repl-diskless-sync-delay",
-        "0",
-        "--requirepass",
-        "secret",
-    ]);
+    let primary =
+        support::Server::start(&["--repl-diskless-sync-delay", "0", "--requirepass", "secret"]);
     let metered = Metered::start(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
     assert_eq!(metered.get("/readyz"), (503, "not synced\n".to_owned()));
     metered.server.client().run("CONFIG SET masterauth secret");

@@ -3,8 +3,9 @@
 use std::io::{BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::support::{Client, PATIENCE, Server, Value, aof_records, wait_until};
-use crate::{assert_error, info_number};
+use support::{Client, PATIENCE, Server, Value, aof_records, wait_until};
+
+use crate::server::{assert_error, info_number};
 
 fn start(args: &[&str]) -> Server {
     Server::start(&[&["--shards", "3", "--spread", "always"], args].concat())

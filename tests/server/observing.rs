@@ -1,7 +1,8 @@
 //! Commands' figures, the slow log, LATENCY, MONITOR and CLIENT PAUSE, across shards and workers.
 
-use crate::support::{Client, Server, Value, wait_until};
-use crate::{SHARD_COUNTS, assert_error, fill, info_number, spread_server, words};
+use support::{Client, Server, Value, wait_until};
+
+use crate::server::{SHARD_COUNTS, assert_error, fill, info_number, spread_server, words};
 
 fn run_all(client: &mut Client, lines: &[&str]) -> Vec<Value> {
     client.pipeline(&lines.iter().map(|line| words(line)).collect::<Vec<_>>())

@@ -2,9 +2,9 @@
 //! from COMMAND DOCS, so a new one is tried with no change here.
 
 use fastrand::Rng;
+use support::{Client, Protocol, Server, Value};
 
-use crate::support::{Client, Protocol, Server, Value};
-use crate::words;
+use crate::server::words;
 
 const TRIES_PER_COMMAND: usize = 50;
 #[rustfmt::skip]

@@ -2,8 +2,9 @@
 
 use std::thread;
 
-use crate::support::{Client, Server, Value};
-use crate::{SHARD_COUNTS, fill, spread_server, words};
+use support::{Client, Server, Value};
+
+use crate::server::{SHARD_COUNTS, fill, spread_server, words};
 
 const ROUNDS: usize = 300;
 const DEPTH: usize = 8;

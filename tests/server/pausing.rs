@@ -3,8 +3,9 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::support::{Value, wait_until};
-use crate::{info_number, spread_server, words};
+use support::{Value, wait_until};
+
+use crate::server::{info_number, spread_server, words};
 
 #[test]
 fn no_write_lands_after_the_pause_has_replied() {

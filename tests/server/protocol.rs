@@ -2,8 +2,9 @@
 
 use std::net::Shutdown;
 
-use crate::support::{Protocol, Value, encode_command, wait_until};
-use crate::{assert_serves, info_number, spread_server, words};
+use support::{Protocol, Value, encode_command, wait_until};
+
+use crate::server::{assert_serves, info_number, spread_server, words};
 
 #[test]
 fn each_connection_is_answered_in_its_own_protocol() {

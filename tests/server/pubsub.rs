@@ -2,8 +2,9 @@
 
 use std::thread;
 
-use crate::support::{Client, Protocol, Server, Value, wait_until};
-use crate::{SHARD_COUNTS, assert_error, assert_serves, info_number, spread_server, words};
+use support::{Client, Protocol, Server, Value, wait_until};
+
+use crate::server::{SHARD_COUNTS, assert_error, assert_serves, info_number, spread_server, words};
 
 fn subscriber(server: &Server, command: &str) -> Client {
     let mut client = server.client();

@@ -1,6 +1,6 @@
 //! What a cluster node tells a client whose keys are elsewhere, or on their way there.
 
-use crate::support::{ClusterNode, Value, form_cluster, wait_until};
+use support::{ClusterNode, Value, form_cluster, wait_until};
 
 /// The first node has the slot of the tag `b`, and the second that of `a`.
 const SLOT: u16 = 3300;
@@ -162,7 +162,7 @@ fn a_slots_keys_are_counted_through_every_kind_of_change() {
             3 => format!("SADD {key} m{value}"),
             _ => format!("SET {key} v{value}"),
         };
-        crate::words(&line)
+        crate::server::words(&line)
     };
     node.client
         .pipeline(&(0..5000).map(change).collect::<Vec<_>>());

@@ -7,7 +7,7 @@ use std::{env, fs};
 use shardine::config::{Access, Config, Directive, Group, Machine, STATEMENTS, Standing};
 use shardine::services::prometheus::{SECTIONS, SENTINEL};
 
-const NOTICE: &str = "<!-- Written from the code's tables by `SHARDINE_WRITE_DOCS=1 cargo test --test server reference`. -->";
+const NOTICE: &str = "<!-- Written from the code's tables by `SHARDINE_WRITE_DOCS=1 cargo test server::reference`. -->";
 
 fn assert_current(name: &str, page: &str) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))

@@ -1,9 +1,9 @@
 //! What directives keep from clients: renamed commands, DEBUG, and databases.
 
+use support::{Launch, Server, Value};
 use tempfile::TempDir;
 
-use crate::assert_error;
-use crate::support::{Launch, Server, Value};
+use crate::server::assert_error;
 
 /// Starts a server with an AOF in `dir`. `''` stands for an empty word.
 fn logged(dir: &TempDir, args: &str) -> Launch {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{SHARD_COUNTS, fill, spread_server};
+use crate::server::{SHARD_COUNTS, fill, spread_server};
 
 #[test]
 fn scan_finds_every_lasting_key_while_the_tables_grow() {

@@ -7,11 +7,11 @@ use std::path::Path;
 use std::process::{Command, Output};
 
 use rustix::process::{Pid, Signal, getsid, kill_process};
+use support::{Launch, PATIENCE, Server, Value, shardine_binary, wait_until};
 use tempfile::TempDir;
 
-use crate::assert_serves;
-use crate::sockets::ask_over;
-use crate::support::{Launch, PATIENCE, Server, Value, shardine_binary, wait_until};
+use crate::server::assert_serves;
+use crate::server::sockets::ask_over;
 
 /// Kills a daemon if a test fails before it has stopped it.
 struct Daemon(Pid);
@@ -170,7 +170,7 @@ fn with_nowhere_to_log_it_still_saves_and_keeps_the_file_from_strangers() {
             let full = || fs::File::create("/dev/full").unwrap();
             command.stdout(full()).stderr(full());
         });
-    let port = crate::support::free_port().unwrap();
+    let port = support::free_port().unwrap();
     let mut server = launch.start_on(port).unwrap();
     server.client().run("SET key value");
     server.signal(Signal::TERM);

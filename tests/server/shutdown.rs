@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::{assert_serves, spread_server};
+use crate::server::{assert_serves, spread_server};
 
 #[test]
 fn shutdown_answers_earlier_commands_and_ends_the_process() {

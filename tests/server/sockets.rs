@@ -6,10 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
+use support::{Client, Launch, PATIENCE, Server, Value, poll, wait_until};
 use tempfile::TempDir;
 
-use crate::support::{Client, Launch, PATIENCE, Server, Value, poll, wait_until};
-use crate::{assert_serves, info_number, spread_server};
+use crate::server::{assert_serves, info_number, spread_server};
 
 /// Sends one inline command on a new connection.
 pub fn ask_over(socket: &Path, line: &str) -> Value {

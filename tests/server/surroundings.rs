@@ -7,9 +7,9 @@ use std::task::Waker;
 
 use shardine::engine::{Engine, Poster};
 use shardine::session::Session;
+use support::{Value, encode_command, exchange, new_engine, new_session};
 
-use crate::assert_error;
-use crate::support::{Value, encode_command, exchange, new_engine, new_session};
+use crate::server::assert_error;
 
 const START_SECONDS: u64 = 1_800_000_000;
 const MB: u64 = 1 << 20;

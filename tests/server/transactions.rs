@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use crate::order::race;
-use crate::support::{Client, Value, wait_until};
-use crate::{SHARD_COUNTS, info_number, spread_server, words};
+use support::{Client, Value, wait_until};
+
+use crate::server::order::race;
+use crate::server::{SHARD_COUNTS, info_number, spread_server, words};
 
 /// Runs the commands in a transaction, and returns EXEC's reply.
 fn exec(client: &mut Client, commands: &[&str]) -> Value {

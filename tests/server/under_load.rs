@@ -2,8 +2,9 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::support::{Server, Value};
-use crate::{info_number, words};
+use support::{Server, Value};
+
+use crate::server::{info_number, words};
 
 #[test]
 fn values_that_scripts_delete_are_freed_as_fast_as_they_are_made() {
@@ -78,7 +79,7 @@ fn expired_fields_that_may_not_be_removed_are_hidden_without_a_copy_of_the_hash(
     ];
     client.pipeline(&lines.map(words));
     let before = server.memory("VmHWM");
-    crate::support::wait_until("the field has expired", || {
+    support::wait_until("the field has expired", || {
         client.run("HGET hash brief").is_null()
     });
     assert_eq!(client.run("HLEN hash"), Value::Int(600));

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
 
-use crate::mirror::{Mirror, Request, Step, exchange};
-use crate::pair::{figure, order};
-use crate::support::{Client, Server, Value, Wrapping, poll};
+use support::{Client, Server, Value, Wrapping, poll};
+
+use crate::soak::mirror::{Mirror, Request, Step, exchange};
+use crate::soak::pair::{figure, order};
 
 /// How many keys are read in one pipeline.
 const BATCH: usize = 100;

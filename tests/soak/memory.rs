@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::pair::Pair;
-use crate::run::Run;
+use crate::soak::pair::Pair;
+use crate::soak::run::Run;
 
 /// By how much the last third's median may be above the middle third's.
 const MARGIN: f64 = 0.05;

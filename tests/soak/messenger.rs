@@ -3,9 +3,9 @@
 //! Every round has new names. The receiver often hangs up while the server still holds something for it.
 
 use fastrand::Rng;
+use support::{Client, Protocol, Server, Value};
 
-use crate::run::Run;
-use crate::support::{Client, Protocol, Server, Value};
+use crate::soak::run::Run;
 
 const ROUNDS_PER_SECOND: u32 = 50;
 

@@ -6,8 +6,9 @@
 
 use std::collections::HashMap;
 
-use crate::models::{Model, int, kind_and_size, normalise, parse};
-use crate::support::{Client, Value, Wrapping};
+use support::{Client, Value, Wrapping};
+
+use crate::soak::models::{Model, int, kind_and_size, normalise, parse};
 
 /// One command on one key.
 pub struct Step {

@@ -6,12 +6,12 @@
 use std::iter;
 
 use fastrand::Rng;
+use support::{Client, Value, Wrapping};
 
-use crate::mirror::{Mirror, Request, Step};
-use crate::models::{CACHE, Draw, KINDS, Kind};
-use crate::pair::Pair;
-use crate::run::Run;
-use crate::support::{Client, Value, Wrapping};
+use crate::soak::mirror::{Mirror, Request, Step};
+use crate::soak::models::{CACHE, Draw, KINDS, Kind};
+use crate::soak::pair::Pair;
+use crate::soak::run::Run;
 
 const SLOTS: usize = 240;
 const PIPELINES_PER_SECOND: u32 = 55;

@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
+use support::{Client, Launch, Server, Value, wait_until};
 
-use crate::models::{CACHE, text};
-use crate::owner::new_key;
-use crate::run::{Run, far_deadline};
-use crate::support::{Client, Launch, Server, Value, wait_until};
+use crate::soak::models::{CACHE, text};
+use crate::soak::owner::new_key;
+use crate::soak::run::{Run, far_deadline};
 
 const PRIMARY: &str = "--spread always --shards 4 --maxmemory 48mb --maxmemory-policy volatile-lru \
     --appendonly yes --auto-aof-rewrite-min-size 4mb --auto-aof-rewrite-percentage 40 \

@@ -6,7 +6,13 @@ use std::{env, io};
 
 /// The shardine binary that cargo built beside the running test or benchmark.
 pub fn shardine_binary() -> PathBuf {
-    env!("CARGO_BIN_EXE_shardine").into()
+    if let Some(path) = env::var_os("CARGO_BIN_EXE_shardine") {
+        return path.into();
+    }
+    // This program was not started by cargo. It is in `deps`, one folder below the server.
+    let program = env::current_exe().expect("the running program has a path");
+    let deps = program.parent().expect("a program is in a folder");
+    deps.with_file_name("shardine")
 }
 
 /// A server that shardine is compared with.

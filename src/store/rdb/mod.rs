@@ -18,9 +18,11 @@ mod lzf;
 mod output;
 mod payload;
 mod record;
+#[cfg(feature = "samples")]
+pub mod samples;
 mod skip;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod version;
 mod writer;
 

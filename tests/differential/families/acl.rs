@@ -1,7 +1,7 @@
 //! Users and their rules. Each template deletes the user that it makes, and none logs in as one.
 
-use crate::compare::Compare::{Type, Unordered};
-use crate::template::{Family, Template, compared, exact};
+use crate::differential::compare::Compare::{Type, Unordered};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "acl",

@@ -1,6 +1,6 @@
 //! Bits and bit fields. Offsets are near the start or refused, so that no string grows huge.
 
-use crate::template::{Family, Template, exact};
+use crate::differential::template::{Family, Template, exact};
 
 pub const FAMILY: Family = Family {
     name: "bitmap",

@@ -1,7 +1,7 @@
 //! Blocking commands: those that find data, those that time out at once, and those that another
 //! client serves. Waiters have keys of their own, which are missing to begin with.
 
-use crate::template::{Family, Template, exact};
+use crate::differential::template::{Family, Template, exact};
 
 pub const FAMILY: Family = Family {
     name: "blocking",

@@ -1,8 +1,9 @@
 //! Commands on the connection itself. QUIT is left out here, because it ends every episode.
 
-use crate::compare::Compare::{Reduced, Type};
-use crate::support::Value;
-use crate::template::{Family, Template, compared, exact};
+use support::Value;
+
+use crate::differential::compare::Compare::{Reduced, Type};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "connection",

@@ -3,16 +3,16 @@
 
 use shardine::store::keyspace;
 use shardine::store::rdb::{DumpPayload, Writer};
+use support::Value;
 
 use super::stream::without_clock;
-use crate::command::{Command, Exchange};
-use crate::compare::Compare::{Exact, Reduced, Type};
-use crate::compare::NEAR_MILLIS;
-use crate::contents::{READERS, compare_key};
-use crate::pair::{Failure, Outcome, Pair};
-use crate::support::Value;
-use crate::template::{Family, Template, compared, exact};
-use crate::values::{self, Dice};
+use crate::differential::command::{Command, Exchange};
+use crate::differential::compare::Compare::{Exact, Reduced, Type};
+use crate::differential::compare::NEAR_MILLIS;
+use crate::differential::contents::{READERS, compare_key};
+use crate::differential::pair::{Failure, Outcome, Pair};
+use crate::differential::template::{Family, Template, compared, exact};
+use crate::differential::values::{self, Dice};
 
 pub const FAMILY: Family = Family {
     name: "dump",

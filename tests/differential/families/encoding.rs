@@ -1,8 +1,9 @@
 //! OBJECT ENCODING, over whatever the other families of the run have stored.
 
-use crate::compare::Compare::Reduced;
-use crate::support::Value;
-use crate::template::{Family, Template, compared, exact};
+use support::Value;
+
+use crate::differential::compare::Compare::Reduced;
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "encoding",

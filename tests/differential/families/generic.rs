@@ -1,9 +1,9 @@
 //! Commands on keys of any type: deleting, renaming, deadlines and listing.
 
-use crate::compare::Compare::{Type, Unordered};
-use crate::compare::{NEAR_MILLIS, NEAR_SECONDS};
-use crate::follow_ups::{finish_scan, key_exists, let_keys_expire};
-use crate::template::{Family, Template, compared, exact};
+use crate::differential::compare::Compare::{Type, Unordered};
+use crate::differential::compare::{NEAR_MILLIS, NEAR_SECONDS};
+use crate::differential::follow_ups::{finish_scan, key_exists, let_keys_expire};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "generic",

@@ -1,7 +1,7 @@
 //! Places: crowded into a few degrees, and scattered to the edges of the map.
 
-use crate::compare::Compare::{Shape, Unordered};
-use crate::template::{Family, Template, compared, exact};
+use crate::differential::compare::Compare::{Shape, Unordered};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "geo",

@@ -1,9 +1,9 @@
 //! Hashes and their fields' deadlines, packed and large.
 
-use crate::compare::Compare::{Shape, Type, Unordered, UnorderedPairs};
-use crate::compare::{NEAR_MILLIS, NEAR_SECONDS};
-use crate::follow_ups::finish_scan;
-use crate::template::{Family, Template, compared, exact};
+use crate::differential::compare::Compare::{Shape, Type, Unordered, UnorderedPairs};
+use crate::differential::compare::{NEAR_MILLIS, NEAR_SECONDS};
+use crate::differential::follow_ups::finish_scan;
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "hash",

@@ -1,6 +1,6 @@
 //! HyperLogLogs, sparse and dense. Their strings are compared byte for byte.
 
-use crate::template::{Family, Template, exact};
+use crate::differential::template::{Family, Template, exact};
 
 pub const FAMILY: Family = Family {
     name: "hyperloglog",

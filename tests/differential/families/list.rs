@@ -1,6 +1,6 @@
 //! List commands, on lists of one chunk and of many.
 
-use crate::template::{Family, Template, exact};
+use crate::differential::template::{Family, Template, exact};
 
 pub const FAMILY: Family = Family {
     name: "list",

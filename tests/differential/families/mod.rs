@@ -22,7 +22,7 @@ mod stream;
 mod string;
 mod transactions;
 
-use crate::template::Family;
+use crate::differential::template::Family;
 
 pub const ALL: &[Family] = &[
     string::FAMILY,

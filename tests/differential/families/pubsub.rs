@@ -1,9 +1,10 @@
 //! Publishing, and subscribing on the connection that sends the commands. `listener.rs` hears the
 //! channel `news`. Each template leaves the connection with no subscription.
 
-use crate::compare::Compare::{Reduced, Type, Unordered};
-use crate::support::Value;
-use crate::template::{Family, Template, compared, exact};
+use support::Value;
+
+use crate::differential::compare::Compare::{Reduced, Type, Unordered};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "pubsub",

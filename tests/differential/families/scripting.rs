@@ -1,7 +1,7 @@
 //! Scripts and functions: commands that are called from them, what they return, and Lua's libraries.
 
-use crate::compare::Compare::Type;
-use crate::template::{Family, Template, compared, exact};
+use crate::differential::compare::Compare::Type;
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "scripting",

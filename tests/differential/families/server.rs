@@ -1,8 +1,9 @@
 //! Commands on databases and on the server as a whole.
 
-use crate::compare::Compare::{Reduced, Shape, Type, Unordered, UnorderedPairs};
-use crate::support::Value;
-use crate::template::{Family, Template, compared, exact};
+use support::Value;
+
+use crate::differential::compare::Compare::{Reduced, Shape, Type, Unordered, UnorderedPairs};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "server",

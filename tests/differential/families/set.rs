@@ -1,8 +1,8 @@
 //! Sets of integers, packed sets and large sets, alone and combined.
 
-use crate::compare::Compare::{Shape, Type, Unordered};
-use crate::follow_ups::{finish_scan, pop_the_same_members};
-use crate::template::{Family, Template, compared, exact};
+use crate::differential::compare::Compare::{Shape, Type, Unordered};
+use crate::differential::follow_ups::{finish_scan, pop_the_same_members};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "set",

@@ -1,7 +1,7 @@
 //! SORT, over lists, sets and sorted sets of a few numbers that also name weights and hashes.
 
-use crate::compare::Compare::{Shape, Unordered};
-use crate::template::{Family, Template, compared, exact};
+use crate::differential::compare::Compare::{Shape, Unordered};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "sort",

@@ -1,8 +1,8 @@
 //! Sorted sets, packed and large, alone and combined with each other and with plain sets.
 
-use crate::compare::Compare::{Shape, Type, UnorderedPairs};
-use crate::follow_ups::finish_scan;
-use crate::template::{Family, Template, compared, exact};
+use crate::differential::compare::Compare::{Shape, Type, UnorderedPairs};
+use crate::differential::follow_ups::finish_scan;
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "sorted-set",

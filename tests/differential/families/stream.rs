@@ -1,9 +1,10 @@
 //! Stream commands and consumer groups. IDs owe nothing to the clock, and no idle time that is asked
 //! for is near one that an entry can have.
 
-use crate::compare::Compare::{Reduced, Shape, Type};
-use crate::support::Value;
-use crate::template::{Family, Template, compared, exact};
+use support::Value;
+
+use crate::differential::compare::Compare::{Reduced, Shape, Type};
+use crate::differential::template::{Family, Template, compared, exact};
 
 pub const FAMILY: Family = Family {
     name: "stream",

@@ -1,7 +1,7 @@
 //! String commands. Counters and texts have pools of their own, so that they mostly stay what they are.
 
-use crate::follow_ups::let_keys_expire;
-use crate::template::{Family, Template, exact};
+use crate::differential::follow_ups::let_keys_expire;
+use crate::differential::template::{Family, Template, exact};
 
 pub const FAMILY: Family = Family {
     name: "string",

@@ -1,6 +1,6 @@
 //! MULTI and WATCH, around the commands of whatever other families the run has.
 
-use crate::template::{Family, Template, exact};
+use crate::differential::template::{Family, Template, exact};
 
 pub const FAMILY: Family = Family {
     name: "transactions",

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use support::{Server, Value, wait_until};
+
 use super::Kind::{Redis, Shardine, Valkey};
 use super::syncs;
-use crate::support::{Server, Value, wait_until};
 
 /// The `steps` blocks under a heading, in order.
 fn steps(heading: &str) -> Vec<&'static str> {
@@ -53,6 +54,7 @@ fn take_steps(heading: &str, servers: [&Server; 2]) {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn the_move_from_a_peer_and_back_copies_the_data_once() {
     for kind in [Redis, Valkey] {
         let old = kind.start("", &[]);
@@ -63,6 +65,7 @@ fn the_move_from_a_peer_and_back_copies_the_data_once() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn a_failover_by_hand_needs_no_second_copy() {
     let first = Shardine.start("2", &[]);
     let second = Shardine.start("3", &[]);

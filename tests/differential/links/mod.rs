@@ -4,7 +4,7 @@ mod guide;
 mod pairs;
 mod unlike;
 
-use crate::support::{Launch, Peer, Server, Value, wait_until};
+use support::{Launch, Peer, Server, Value, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {

@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use support::{Client, ClusterNode, Peer, Value, form_cluster, shardine_binary, wait_until};
+
 use super::Kind::{Redis, Shardine, Valkey};
 use super::{field, follow, syncs, until_caught_up, until_field};
-use crate::support::{Client, ClusterNode, Peer, Value, form_cluster, shardine_binary, wait_until};
 
 fn run_all(client: &mut Client, lines: &[&str]) -> Value {
     let replies = lines.iter().map(|line| client.run(line));
@@ -13,6 +14,7 @@ fn run_all(client: &mut Client, lines: &[&str]) -> Value {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn a_peer_is_dropped_with_its_data_rather_than_sent_what_it_cannot_hold() {
     for (kind, command, data) in [
         (Redis, "BF.ADD unfit item", "Bloom filters"),
@@ -51,6 +53,7 @@ fn a_peer_is_dropped_with_its_data_rather_than_sent_what_it_cannot_hold() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn a_peer_gets_the_entries_of_idempotent_adds() {
     for kind in [Redis, Valkey] {
         let primary = Shardine.start("2", &[]);
@@ -66,6 +69,7 @@ fn a_peer_gets_the_entries_of_idempotent_adds() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn renamed_commands_work_in_each_direction() {
     let names = "--rename-command FLUSHDB wipe --rename-command DEL drop";
     let names: Vec<_> = names.split(' ').collect();
@@ -93,6 +97,7 @@ fn renamed_commands_work_in_each_direction() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn a_vector_set_stops_a_replica_until_it_is_deleted() {
     let primary = Redis.start("", &[]);
     let replica = Shardine.start("2", &[]);
@@ -107,6 +112,7 @@ fn a_vector_set_stops_a_replica_until_it_is_deleted() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn a_slot_move_between_peers_does_not_stop_their_replicas() {
     for peer in [Peer::Redis, Peer::Valkey] {
         let mut nodes = [(); 2].map(|()| ClusterNode::of(peer.locate().unwrap(), &[]));
@@ -138,6 +144,7 @@ fn a_slot_move_between_peers_does_not_stop_their_replicas() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn check_rdb_lists_the_keys_of_redis_that_cannot_be_held() {
     let redis = Redis.start("", &["--databases", "32"]);
     let lines = [

@@ -3,9 +3,9 @@
 mod grammar;
 
 use fastrand::Rng;
+use support::{Client, Launch, Value};
 
-use crate::settings::Settings;
-use crate::support::{Client, Launch, Value};
+use crate::differential::settings::Settings;
 
 const STEPS_PER_PROGRAM: usize = 12;
 const DEPTH: usize = 4;
@@ -64,6 +64,7 @@ fn with_both(test: impl FnOnce(&Settings, &mut [Client; 2])) {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn probes_of_the_dialect_give_the_results_of_redis() {
     with_both(|_, clients| {
         let lines = include_str!("probes.txt").lines();
@@ -76,6 +77,7 @@ fn probes_of_the_dialect_give_the_results_of_redis() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn generated_programs_give_the_results_of_redis() {
     with_both(|settings, clients| {
         let mut rng = Rng::with_seed(settings.seed);
@@ -99,6 +101,7 @@ fn generated_programs_give_the_results_of_redis() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn damaged_source_gets_the_errors_of_redis() {
     with_both(|settings, clients| {
         let mut rng = Rng::with_seed(settings.seed);

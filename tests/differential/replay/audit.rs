@@ -1,14 +1,14 @@
 //! Starts a server from a copy of another's AOF, and compares all that the two hold.
 
+use support::{Launch, Peer, Protocol, Server, Value, aof_records, copy_aof};
 use tempfile::TempDir;
 
 use super::{peer, shardine, start};
-use crate::command::Command;
-use crate::compare::Compare::{self, Reduced};
-use crate::contents::{self, READERS, reader};
-use crate::pair::{Failure, Pair};
-use crate::settings::Settings;
-use crate::support::{Launch, Peer, Protocol, Server, Value, aof_records, copy_aof};
+use crate::differential::command::Command;
+use crate::differential::compare::Compare::{self, Reduced};
+use crate::differential::contents::{self, READERS, reader};
+use crate::differential::pair::{Failure, Pair};
+use crate::differential::settings::Settings;
 
 const RECORDS_SHOWN: usize = 12;
 

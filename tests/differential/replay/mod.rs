@@ -7,12 +7,13 @@ mod timed;
 
 use std::time::Instant;
 
+use support::{Launch, Peer, Server, wait_until};
+
 use self::audit::Audit;
-use crate::campaign::Campaign;
-use crate::generator::Generator;
-use crate::settings::Settings;
-use crate::support::{Launch, Peer, Server, wait_until};
-use crate::template::{Delivery, Template};
+use crate::differential::campaign::Campaign;
+use crate::differential::generator::Generator;
+use crate::differential::settings::Settings;
+use crate::differential::template::{Delivery, Template};
 
 const ROUND_COMMANDS: usize = 2000;
 /// Every server writes its log before it replies, so a copy needs no sync.
@@ -80,6 +81,7 @@ fn feed(server: &Server, generator: &mut Generator, commands: usize) {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn our_aof_replays_to_the_live_state() {
     let settings = Settings::from_env();
     let templates = settings
@@ -96,6 +98,7 @@ fn our_aof_replays_to_the_live_state() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn a_peers_aof_replays_here_as_it_does_there() {
     let mut settings = Settings::from_env();
     let mut generator = plain_commands(&mut settings, Peer::Redis);
@@ -125,6 +128,7 @@ fn rewrite(server: &Server) {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn deadlines_that_pass_before_the_replay_do_not_change_it() {
     let settings = Settings::from_env();
     let mut generator = Generator::new(timed::TEMPLATES.iter().copied(), settings.seed);

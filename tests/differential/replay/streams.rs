@@ -1,11 +1,12 @@
 //! The same random commands through replication: half in the full sync, and half in the stream.
 
+use support::{Launch, Peer, Server};
+
 use super::audit::Audit;
 use super::{ROUND_COMMANDS, feed, peer, plain_commands, rounds, shardine, start, timed};
-use crate::generator::Generator;
-use crate::links::{follow, syncs, until_caught_up};
-use crate::settings::Settings;
-use crate::support::{Launch, Peer, Server};
+use crate::differential::generator::Generator;
+use crate::differential::links::{follow, syncs, until_caught_up};
+use crate::differential::settings::Settings;
 
 /// Returns the primary, and its replicas: ours and the peer's.
 fn replicate(
@@ -52,11 +53,13 @@ fn streams_agree(log_peer: Peer) {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn random_commands_replicate_to_and_from_redis() {
     streams_agree(Peer::Redis);
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn random_commands_replicate_to_and_from_valkey() {
     streams_agree(Peer::Valkey);
 }

@@ -3,8 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::support::{Server, Value, wait_until};
-use crate::template::{Template, exact};
+use support::{Server, Value, wait_until};
+
+use crate::differential::template::{Template, exact};
 
 pub const PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_LIFE: Duration = Duration::from_millis(12);

@@ -2,11 +2,11 @@
 
 use std::fs;
 
+use support::{Launch, Value};
 use tempfile::TempDir;
 
 use super::{logged_in, set_user};
-use crate::support::{Launch, Value};
-use crate::{assert_error, assert_serves};
+use crate::server::{assert_error, assert_serves};
 
 const USERS: &str =
     "user alice on >one ~a* resetchannels &news +@all (+get %R~b*)\nuser bob on nopass +@all\n";

@@ -5,7 +5,7 @@ mod rights;
 mod strangers;
 mod transactions;
 
-use crate::support::{Client, Server, Value};
+use support::{Client, Server, Value};
 
 #[track_caller]
 fn set_user(operator: &mut Client, name_and_rules: &str) {

@@ -1,9 +1,10 @@
 //! What a user may do, wherever its commands run and whenever its rights change.
 
+use support::{Client, Server, Value};
+
 use super::{logged_in, set_user};
-use crate::blocking::wait_for_blocked;
-use crate::support::{Client, Server, Value};
-use crate::{assert_error, assert_serves, info_number, spread_server, words};
+use crate::server::blocking::wait_for_blocked;
+use crate::server::{assert_error, assert_serves, info_number, spread_server, words};
 
 const NO_KEY: &str = "NOPERM No permissions to access a key";
 
@@ -144,7 +145,7 @@ fn a_waiter_that_has_lost_its_key_takes_nothing() {
     let (server, mut operator, mut client) = with_user("+@all ~jobs");
     client.send(&words("BLPOP jobs 0"));
     wait_for_blocked(&mut operator, 1);
-    let mut next = crate::blocking::blocked_in(&server, &mut operator, "BLPOP jobs 0");
+    let mut next = crate::server::blocking::blocked_in(&server, &mut operator, "BLPOP jobs 0");
     set_user(&mut operator, "u resetkeys");
     operator.run("RPUSH jobs job");
     assert_error(client.read(), NO_KEY);

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 
+use support::{Metered, Server, Value, wait_until};
+
 use super::{logged_in, set_user};
-use crate::support::{Metered, Server, Value, wait_until};
-use crate::{assert_error, assert_serves, info_number};
+use crate::server::{assert_error, assert_serves, info_number};
 
 #[test]
 fn requirepass_is_the_default_users_password() {

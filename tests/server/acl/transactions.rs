@@ -1,8 +1,9 @@
 //! A change of user or of rights within a transaction holds for its later commands.
 
+use support::{Server, Value};
+
 use super::set_user;
-use crate::support::{Server, Value};
-use crate::{assert_error, words};
+use crate::server::{assert_error, words};
 
 #[test]
 fn later_commands_of_a_transaction_are_checked_by_the_new_rights() {

@@ -1,10 +1,10 @@
 //! Clients that are too slow, too many, or out to waste the server's time.
 
 use rustix::process::Resource;
+use support::{Client, Value, encode_command, wait_until};
 
 use super::Capped;
-use crate::support::{Client, Value, encode_command, wait_until};
-use crate::{assert_serves, info_number};
+use crate::server::{assert_serves, info_number};
 
 #[test]
 fn one_that_sends_a_byte_at_a_time_is_answered_in_the_end() {
@@ -62,7 +62,7 @@ fn each_process_places_keys_differently() {
     let orders = [(); 2].map(|()| {
         let server = Capped::start(&["--shards", "1"]);
         let mut client = server.client();
-        crate::fill(&mut client, "key", 0..1000, "");
+        crate::server::fill(&mut client, "key", 0..1000, "");
         (0..1000).for_each(|number| _ = client.run(&format!("SADD set member:{number}")));
         ["SCAN 0 COUNT 100", "SSCAN set 0 COUNT 100"].map(|line| client.run(line))
     });

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 
+use support::{Client, Value, encode_command, wait_until};
+
 use super::Capped;
-use crate::support::{Client, Value, encode_command, wait_until};
-use crate::{assert_serves, info_number};
+use crate::server::{assert_serves, info_number};
 
 /// Sends commands and reads nothing. The connection may be closed meanwhile.
 fn send(client: &Client, commands: &[Vec<&str>]) {

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 
+use support::{Server, Value, encode_command, wait_until};
+
 use super::Capped;
-use crate::support::{Server, Value, encode_command, wait_until};
-use crate::{assert_error, assert_serves, info_number};
+use crate::server::{assert_error, assert_serves, info_number};
 
 /// Sends a command for each number until the server closes the connection, and returns its last reply.
 fn last_reply_to(server: &Server, first: &str, command: impl Fn(usize) -> String) -> Value {
@@ -41,7 +42,7 @@ fn endless_subscribing_stops_at_maxmemory_and_costs_no_key() {
         let server = Capped::start(&["--maxmemory", "8mb", "--maxmemory-policy", policy]);
         let mut greedy = server.client();
         let mut other = server.client();
-        crate::fill(&mut other, "key", 0..10_000, "");
+        crate::server::fill(&mut other, "key", 0..10_000, "");
         let subscribe = |batch| {
             let names = (0..100).map(|number| format!("channel:{batch}:{number}"));
             greedy.send(

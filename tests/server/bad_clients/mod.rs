@@ -9,8 +9,7 @@ mod replies;
 use std::ops::Deref;
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
-
-use crate::support::{Client, Server, Value, wait_until};
+use support::{Client, Server, Value, wait_until};
 
 const MOST_RESIDENT_BYTES: usize = 400 << 20;
 /// The allocator reserves far more than it uses. This only keeps a fault from taking the machine along.

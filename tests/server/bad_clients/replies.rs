@@ -1,15 +1,16 @@
 //! Clients that ask for more than they read, or than can be built.
 
+use support::{Client, Value, wait_until};
+
 use super::Capped;
-use crate::support::{Client, Value, wait_until};
-use crate::{assert_error, assert_serves, info_number, words};
+use crate::server::{assert_error, assert_serves, info_number, words};
 
 #[test]
 fn one_that_never_reads_its_large_replies_costs_no_key() {
     let server = Capped::start(&["--shards", "3"]);
     let mut deaf = server.client();
     let mut other = server.client();
-    crate::fill(&mut other, "key", 0..20_000, "");
+    crate::server::fill(&mut other, "key", 0..20_000, "");
     let element = "e".repeat(1000);
     let mut push = vec!["RPUSH", "list"];
     push.extend([&element[..]; 100]);
@@ -24,7 +25,7 @@ fn one_that_never_reads_its_large_replies_costs_no_key() {
     wait_until("its replies pile up", || {
         info_number(&mut other, "mem_clients_normal") > 2 * maxmemory
     });
-    crate::fill(&mut other, "key", 0..1000, "");
+    crate::server::fill(&mut other, "key", 0..1000, "");
     assert_eq!(info_number(&mut other, "evicted_keys"), 0);
 }
 

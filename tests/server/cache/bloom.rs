@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use support::{Client, Server, Value};
+
 use super::number;
-use crate::assert_error;
-use crate::support::{Client, Server, Value};
-use crate::transcripts::replay;
+use crate::server::assert_error;
+use crate::server::transcripts::replay;
 
 /// Runs a command on numbered items, and returns the answers.
 pub fn ask(client: &mut Client, command: &str, items: Range<u32>) -> Vec<bool> {

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use support::{Server, Value};
+
 use super::number;
-use crate::blocking::wait_for_blocked;
-use crate::persistence::folder::Folder;
-use crate::support::{Server, Value};
+use crate::server::blocking::wait_for_blocked;
+use crate::server::persistence::folder::Folder;
 
 fn examples(kind: &str) -> Vec<&'static str> {
     let blocks = include_str!("../../../docs/caching.md").split("```");

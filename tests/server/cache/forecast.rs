@@ -1,9 +1,10 @@
 //! CACHE.FORECAST and its gauge. The unit tests cover the estimates for awkward wheels.
 
-use crate::support::Metered;
-use crate::support::{Value, wait_until};
-use crate::transcripts::replay;
-use crate::{fill, words};
+use support::Metered;
+use support::{Value, wait_until};
+
+use crate::server::transcripts::replay;
+use crate::server::{fill, words};
 
 fn is_near(estimate: f64, truth: usize) -> bool {
     (estimate - truth as f64).abs() <= truth as f64 / 10.0

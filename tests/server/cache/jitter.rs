@@ -1,8 +1,9 @@
 //! CACHE.SET's JITTER, and the directive `expire-jitter`.
 
+use support::{Client, Server, Value};
+
 use super::{lease, number};
-use crate::support::{Client, Server, Value};
-use crate::{assert_error, words};
+use crate::server::{assert_error, words};
 
 /// What keys have left of 1,000 seconds, read at the moment of the command. `KEY` stands for the key.
 fn lifetimes(client: &mut Client, prefix: &str, command: &str) -> (i64, i64) {

@@ -1,8 +1,9 @@
 //! `allkeys-adaptive` never evicts a Bloom filter that has no deadline.
 
+use support::{Metered, Server, Value, wait_until};
+
 use super::number;
-use crate::support::{Metered, Server, Value, wait_until};
-use crate::{assert_error, info_number, words};
+use crate::server::{assert_error, info_number, words};
 
 const LIMITED: &[&str] = &[
     "--shards",

@@ -1,11 +1,12 @@
 //! CACHE.GET, CACHE.SET and CACHE.RELEASE.
 
+use support::Metered;
+use support::{Client, Server, Value, wait_until};
+
 use super::{Answer, get, lease, number};
-use crate::blocking::{blocked_in, wait_for_blocked};
-use crate::support::Metered;
-use crate::support::{Client, Server, Value, wait_until};
-use crate::transcripts::replay;
-use crate::{SHARD_COUNTS, assert_error, info_number, spread_server, words};
+use crate::server::blocking::{blocked_in, wait_for_blocked};
+use crate::server::transcripts::replay;
+use crate::server::{SHARD_COUNTS, assert_error, info_number, spread_server, words};
 
 const HOLD: &str = "k LEASE 600000";
 const WAIT: &str = "CACHE.GET k LEASE 600000 WAIT 600000";

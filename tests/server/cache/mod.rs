@@ -10,7 +10,7 @@ mod refused_fills;
 mod restarts;
 mod throttle;
 
-use crate::support::{Client, Value};
+use support::{Client, Value};
 
 /// The three parts of CACHE.GET's reply.
 #[derive(Debug)]

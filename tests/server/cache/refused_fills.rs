@@ -1,9 +1,10 @@
 //! A caller whose CACHE.SET would be refused gets no lease, which would only hold up the other callers.
 
+use support::{Client, Server, Value, wait_until};
+
 use super::{Answer, get, lease};
-use crate::blocking::{blocked_in, wait_for_blocked};
-use crate::support::{Client, Server, Value, wait_until};
-use crate::{info_number, words};
+use crate::server::blocking::{blocked_in, wait_for_blocked};
+use crate::server::{info_number, words};
 
 #[track_caller]
 fn assert_no_lease(answer: Answer, status: &str) {

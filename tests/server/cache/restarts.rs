@@ -1,10 +1,11 @@
 //! What the RDB, the AOF and DUMP keep of the cache's commands.
 
+use support::{Client, Value};
+
 use super::bloom::ask;
 use super::{lease, number};
-use crate::persistence::folder::Folder;
-use crate::support::{Client, Value};
-use crate::words;
+use crate::server::persistence::folder::Folder;
+use crate::server::words;
 
 /// Every filter's bits, and each string with its deadline.
 fn state(client: &mut Client) -> Vec<Value> {

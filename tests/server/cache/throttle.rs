@@ -1,8 +1,9 @@
 //! CL.THROTTLE.
 
+use support::{Server, wait_until};
+
 use super::number;
-use crate::support::{Server, wait_until};
-use crate::transcripts::replay;
+use crate::server::transcripts::replay;
 
 #[test]
 fn a_burst_is_allowed_and_then_callers_are_told_when_to_retry() {

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use support::Wrapping::{Bare, Script, Transaction};
+use support::{Value, Wrapping};
+
 use super::{History, Operation, search};
-use crate::support::Wrapping::{Bare, Script, Transaction};
-use crate::support::{Value, Wrapping};
 
 /// `dialogue` is of the form `SET a 1 => OK, GET b => nil`.
 fn operation(wrapping: Wrapping, millis: Range<u64>, dialogue: &str) -> Operation {

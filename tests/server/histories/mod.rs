@@ -1,8 +1,5 @@
 //! Whatever concurrent clients of the real binary see, one thread running a plain model could have shown them.
 
-#[allow(dead_code)]
-#[path = "../../simulation/database/mod.rs"]
-mod database;
 mod made_up;
 mod model;
 mod recording;
@@ -10,8 +7,9 @@ mod search;
 
 use std::time::Duration;
 
-use crate::SHARD_COUNTS;
-use crate::support::{Server, Value, Wrapping};
+use support::{Server, Value, Wrapping};
+
+use crate::server::SHARD_COUNTS;
 
 const SEEDS: u64 = 3;
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use support::{Value, Wrapping};
+
 use super::Operation;
-use super::database::Database;
-use crate::support::{Value, Wrapping};
+use crate::simulation::database::Database;
 
 /// A history may name no other keys, since the digest would miss them.
 pub const STRINGS: [&str; 5] = ["a", "b", "c", "d", "e"];

@@ -5,10 +5,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use support::{Client, Protocol, Server, Wrapping};
 
 use super::model::{LISTS, STRINGS};
 use super::{History, Operation};
-use crate::support::{Client, Protocol, Server, Wrapping};
 
 const CONNECTIONS: usize = 4;
 const PIPELINES: usize = 100;

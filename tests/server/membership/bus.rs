@@ -4,11 +4,11 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
 use rustix::process::Signal;
-
-use super::{KEY, cluster};
-use crate::support::{
+use support::{
     Authority, Client, ClusterNode, PATIENCE, Value, form_cluster, free_port, wait_until,
 };
+
+use super::{KEY, cluster};
 
 #[test]
 fn messages_reach_every_node_once_and_shard_messages_their_shard() {

@@ -1,8 +1,9 @@
 //! CLUSTER's subcommands, and the directives that they show.
 
+use support::{ClusterNode, Server, Value, wait_until};
+
 use super::{KEY, cluster};
-use crate::assert_error;
-use crate::support::{ClusterNode, Server, Value, wait_until};
+use crate::server::assert_error;
 
 #[test]
 fn only_a_cluster_node_says_that_it_is_one() {
@@ -44,7 +45,7 @@ fn a_change_is_in_force_when_it_is_answered() {
         "CLUSTER DELSLOTS 3300",
         "GET b",
     ];
-    let replies = node.client.pipeline(&lines.map(crate::words));
+    let replies = node.client.pipeline(&lines.map(crate::server::words));
     assert_eq!(replies[..3], [Value::ok(), Value::ok(), Value::ok()]);
     assert_eq!(replies[3], Value::error("CLUSTERDOWN Hash slot not served"));
     assert_error(
@@ -59,7 +60,7 @@ fn a_change_is_in_force_when_it_is_answered() {
 
     let replies = node
         .client
-        .pipeline(&["MULTI", "CLUSTER ADDSLOTS 3300", "EXEC"].map(crate::words));
+        .pipeline(&["MULTI", "CLUSTER ADDSLOTS 3300", "EXEC"].map(crate::server::words));
     assert_eq!(replies[2].as_items(), Some(&[Value::ok()][..]));
     wait_until("the slot is served", || {
         node.run("GET b") == Value::bulk("1")

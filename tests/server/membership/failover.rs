@@ -3,11 +3,11 @@
 use std::thread;
 
 use rustix::process::Signal;
+use support::{Value, wait_until};
 
 use super::{KEY, cluster, moved_to};
-use crate::assert_error;
-use crate::replication::{assert_dismissed, block};
-use crate::support::{Value, wait_until};
+use crate::server::assert_error;
+use crate::server::replication::{assert_dismissed, block};
 
 #[test]
 fn a_killed_primary_is_replaced_and_returns_as_a_replica() {
@@ -96,7 +96,7 @@ fn a_minority_stops_taking_writes_until_the_rest_are_back() {
 #[test]
 fn a_primary_that_loses_a_slot_drops_its_keys_and_so_does_its_replica() {
     let [mut loser, mut winner, mut replica] = cluster(2, &[]);
-    crate::fill(&mut loser.client, &format!("{{{KEY}}}"), 0..1000, "");
+    crate::server::fill(&mut loser.client, &format!("{{{KEY}}}"), 0..1000, "");
     loser.ok("SET c stays");
     winner.ok(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", loser.id));
     winner.ok(&format!("CLUSTER SETSLOT 3300 NODE {}", winner.id));
@@ -156,7 +156,7 @@ fn a_client_that_is_blocked_on_a_lost_slot_is_redirected_and_stays_connected() {
     winner.ok(&format!("CLUSTER SETSLOT 3300 NODE {}", winner.id));
     for mut client in clients {
         assert_eq!(client.read(), moved_to(&winner));
-        crate::assert_serves(&mut client);
+        crate::server::assert_serves(&mut client);
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use support::{ClusterNode, Launch, Value, free_port};
+
 use super::{KEY, cluster};
-use crate::assert_error;
-use crate::support::{ClusterNode, Launch, Value, free_port};
+use crate::server::assert_error;
 
 #[test]
 fn a_restart_keeps_the_id_the_slots_and_the_primary_whatever_the_line_ends() {
@@ -76,7 +77,7 @@ fn a_change_that_cannot_be_saved_is_reported_and_saved_later() {
         "ERR error saving the cluster node config",
     );
     fs::remove_dir(&obstacle).unwrap();
-    crate::support::wait_until("it is saved", || {
+    support::wait_until("it is saved", || {
         fs::read_to_string(node.server.dir().join("nodes.conf"))
             .unwrap()
             .contains("connected 4321")
@@ -113,7 +114,7 @@ fn config_rewrite_leaves_out_a_replicas_primary() {
         "CLUSTER MEET 127.0.0.1 {} {bus_port}",
         server.port()
     ));
-    crate::support::wait_until("it knows the primary", || {
+    support::wait_until("it knows the primary", || {
         replica.run(&format!("CLUSTER REPLICATE {}", primary.id)) == Value::ok()
     });
     assert_eq!(replica.run("CONFIG REWRITE"), Value::ok());

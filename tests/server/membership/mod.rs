@@ -5,7 +5,7 @@ mod commands;
 mod failover;
 mod file;
 
-use crate::support::{ClusterNode, Value, form_cluster};
+use support::{ClusterNode, Value, form_cluster};
 
 /// In slot 3,300, which is the first of up to four primaries'.
 const KEY: &str = "b";

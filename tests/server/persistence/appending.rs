@@ -2,12 +2,13 @@
 
 use std::fs;
 
+use support::{Value, encode_command, wait_until};
+
 use super::contents::{Contents, write_every_type};
 use super::folder::{Folder, length_of, name_of};
 use super::ledger::Ledger;
 use super::{LOGGED, finish_background_work, run_all, status, wait_for_status};
-use crate::support::{Value, encode_command, wait_until};
-use crate::{assert_error, fill, words};
+use crate::server::{assert_error, fill, words};
 
 fn acknowledgements(local: i64) -> Value {
     Value::Array(vec![Value::Int(local), Value::Int(0)])
@@ -205,7 +206,7 @@ fn an_aof_that_cannot_begin_stays_off() {
     let folder = Folder::new();
     std::fs::write(folder.path("appendonlydir"), "in the way").unwrap();
     let (_server, mut client) = folder.start(&[]);
-    crate::assert_error(
+    crate::server::assert_error(
         client.run("CONFIG SET appendonly yes"),
         "ERR CONFIG SET failed",
     );

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use support::{Client, Value};
+
 use super::run_all;
-use crate::support::{Client, Value};
 
 /// Writes a few keys of each type, whose collections have `size` members.
 pub fn write_every_type(client: &mut Client, size: usize) {

@@ -4,12 +4,12 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use fastrand::Rng;
+use support::{Client, wait_until};
 
 use super::contents::{Contents, write_every_type};
 use super::folder::Folder;
 use super::ledger::{Ledger, Progress};
 use super::{run_all, status};
-use crate::support::{Client, wait_until};
 
 const KILLS: usize = 110;
 const SHARD_COUNTS: [&str; 5] = ["1", "2", "3", "7", "16"];

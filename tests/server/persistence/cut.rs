@@ -4,12 +4,12 @@
 //! cut. The ledger's writers work in database 0 throughout.
 
 use fastrand::Rng;
+use support::{Client, Value, wait_until};
 
 use super::contents::{Contents, write_every_type};
 use super::folder::Folder;
 use super::ledger::Ledger;
 use super::{finish_background_work, run_all};
-use crate::support::{Client, Value, wait_until};
 
 const SIZE: usize = 6_000;
 const EDITED: std::ops::Range<usize> = 1..3;

@@ -3,9 +3,10 @@
 use std::fs;
 use std::ops::{Range, RangeInclusive};
 
+use support::{Client, Value, encode_command};
+
 use super::folder::{Folder, check, length_of, name_of, position_of, reported_offset};
 use super::{LOGGED, finish_background_work, run_all};
-use crate::support::{Client, Value, encode_command};
 
 /// A log of a write, a second write and a transaction, each acknowledged before the next.
 struct Log {
@@ -210,7 +211,7 @@ fn sealed(commands: &[&str]) -> Vec<u8> {
     let crc = |bytes: &[u8]| crc_fast::checksum(crc_fast::CrcAlgorithm::Crc32Iscsi, bytes);
     let mut bytes = Vec::new();
     for command in commands {
-        encode_command(&mut bytes, &crate::words(command));
+        encode_command(&mut bytes, &crate::server::words(command));
     }
     let line = format!("#SUM:{:x}:{:08x}:", bytes.len(), crc(&bytes));
     let line = format!("{line}{:04x}\r\n", crc(line.as_bytes()) as u16);

@@ -1,8 +1,9 @@
 //! A log that once used more databases than there now are.
 
+use support::Value;
+
 use super::folder::Folder;
 use super::{LOGGED, run_all};
-use crate::support::Value;
 
 #[test]
 fn a_log_loads_if_no_key_is_left_in_the_databases_that_are_gone() {

@@ -5,9 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use support::{Client, Launch, Server, shardine_binary};
 use tempfile::TempDir;
-
-use crate::support::{Client, Launch, Server, shardine_binary};
 
 pub struct Folder(TempDir);
 

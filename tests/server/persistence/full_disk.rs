@@ -3,12 +3,12 @@
 use std::io::ErrorKind;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
+use support::{Client, Secured, Server, Value, wait_until};
 
 use super::folder::{Folder, length_of};
 use super::stopping::Stop;
 use super::{LOGGED, WITH_RULE, finish_background_work, run_all, status, wait_for_status};
-use crate::support::{Client, Secured, Server, Value, wait_until};
-use crate::{assert_error, fill};
+use crate::server::{assert_error, fill};
 
 /// More than the server's own log needs, and less than [`KEYS`] do.
 const ROOM: usize = 64 * 1024;
@@ -193,7 +193,7 @@ fn while_the_aof_fails_blocking_reads_are_answered_and_writers_that_leave_are_le
     );
     drop(writer);
     wait_until("the writer is gone", || {
-        crate::info_number(&mut client, "connected_clients") == 1
+        crate::server::info_number(&mut client, "connected_clients") == 1
     });
 }
 
@@ -264,12 +264,12 @@ fn a_waiter_and_a_subscriber_learn_of_a_write_only_once_the_aof_has_taken_it() {
     fill(&mut writer, "key", 0..KEYS, "");
     let [mut waiter, mut subscriber, mut other] = [(); 3].map(|()| server.client());
     subscriber.run("SUBSCRIBE __keyspace@0__:stream");
-    waiter.send(&crate::words("XREAD BLOCK 0 STREAMS stream $"));
+    waiter.send(&crate::server::words("XREAD BLOCK 0 STREAMS stream $"));
     wait_until("it waits", || {
-        crate::info_number(&mut other, "blocked_clients") == 1
+        crate::server::info_number(&mut other, "blocked_clients") == 1
     });
     limit_files(&server, Some(ROOM));
-    writer.send(&crate::words("XADD stream 1-1 a b"));
+    writer.send(&crate::server::words("XADD stream 1-1 a b"));
     wait_for_status(&mut other, "aof_last_write_status", "err");
     wait_until("all three have output that is kept back", || {
         let list = other.run("CLIENT LIST");

@@ -1,7 +1,7 @@
 //! Commands that store a large result leave a small log, from which any server computes that result.
-//! `tests/peer_tools.rs` uses this file too, to replay the log on Redis and on Valkey.
+//! `tests/peers/tools` uses this file too, to replay the log on Redis and on Valkey.
 
-use crate::support::{Client, Launch, Server, Value, aof_records, copy_aof};
+use support::{Client, Launch, Server, Value, aof_records, copy_aof};
 
 const ELEMENTS: usize = 600;
 /// Each result takes several times this.

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{array, thread};
 
 use fastrand::Rng;
+use support::{Client, Server, Value, wait_until};
 
 use super::run_all;
-use crate::support::{Client, Server, Value, wait_until};
-use crate::words;
+use crate::server::words;
 
 const WRITERS: usize = 4;
 const ACCOUNTS: usize = 12;

@@ -1,8 +1,9 @@
 //! Only a lock that another process holds is fatal. Some file systems have no locks at all.
 
+use support::{Value, free_port};
+
 use super::folder::{Folder, check};
 use super::{LOGGED, WITH_RULE, run_all};
-use crate::support::{Value, free_port};
 
 #[test]
 fn data_and_the_node_file_are_saved_where_files_cannot_be_locked() {

@@ -9,7 +9,7 @@ mod damaged_rdb;
 mod fewer_databases;
 pub mod folder;
 mod full_disk;
-mod large_results;
+pub mod large_results;
 mod ledger;
 mod locks;
 mod replaying;
@@ -17,8 +17,9 @@ mod saving;
 mod stopping;
 mod stored;
 
-use crate::support::{Client, Value, wait_until};
-use crate::words;
+use support::{Client, Value, wait_until};
+
+use crate::server::words;
 
 /// An AOF of which no acknowledged write may be lost.
 const LOGGED: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];

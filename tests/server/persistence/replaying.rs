@@ -1,9 +1,10 @@
 //! Whatever is logged replays, and gives the same data.
 
+use support::{Client, Launch, Value};
+
 use super::folder::Folder;
 use super::large_results::assert_stores_replay_on;
 use super::{LOGGED, run_all};
-use crate::support::{Client, Launch, Value};
 
 #[test]
 fn large_results_are_computed_again_from_a_small_log() {

@@ -1,12 +1,13 @@
 //! SAVE, BGSAVE and `save` rules, and what a start makes of their file.
 
+use support::{Client, Value, poll, wait_until};
+
 use super::contents::{Contents, write_every_type};
 use super::folder::{Folder, length_of};
 use super::{
     LOGGED, WITH_RULE, finish_background_work, run_all, server_seconds, status, wait_for_status,
 };
-use crate::support::{Client, Value, poll, wait_until};
-use crate::{assert_error, fill, words};
+use crate::server::{assert_error, fill, words};
 
 /// Enough that a snapshot usually outlasts the next few commands of its pipeline.
 const MANY: usize = 100_000;

@@ -1,12 +1,12 @@
 //! What a server saves when it is told to stop.
 
 use rustix::process::Signal;
+use support::{Server, Value};
 
 use super::folder::Folder;
 use super::ledger::Ledger;
 use super::{WITH_RULE, run_all};
-use crate::support::{Server, Value};
-use crate::{fill, words};
+use crate::server::{fill, words};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Stop {

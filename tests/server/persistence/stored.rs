@@ -8,9 +8,9 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use serde_json::Value as Json;
+use support::{Client, Launch, Server, Value, free_port};
 
 use super::folder::{Folder, check};
-use crate::support::{Client, Launch, Server, Value, free_port};
 
 /// A copy of one of the stored folders.
 struct Stored {

@@ -1,8 +1,9 @@
 //! What a change of role, and CLIENT UNBLOCK, do to blocked clients.
 
+use support::{Client, Server, Value, wait_until};
+
 use super::{assert_fails, follow, replica_of, start, until_field};
-use crate::support::{Client, Server, Value, wait_until};
-use crate::words;
+use crate::server::words;
 
 const READ: &str = "XREAD BLOCK 0 STREAMS stream $";
 const WAITS: [&str; 4] = ["BRPOP jobs 0", READ, "WAIT 5 0", "WAITAOF 0 5 0"];
@@ -86,6 +87,6 @@ fn a_client_that_waits_for_replicas_counts_as_blocked_and_can_be_unblocked() {
         assert_eq!(operator.run(&unblock), Value::Int(1));
         assert_eq!(client.read(), expected);
         assert_eq!(operator.run(&unblock), Value::Int(0));
-        crate::assert_serves(&mut client);
+        crate::server::assert_serves(&mut client);
     }
 }

@@ -3,11 +3,11 @@
 use std::fs;
 
 use rustix::process::Signal;
+use support::Value;
 
 use super::mock::{MockPrimary, file_with_key};
 use super::{field, replica_of, start, syncs, until_caught_up, until_field};
-use crate::support::Value;
-use crate::words;
+use crate::server::words;
 
 #[test]
 fn a_broken_or_corrupt_transfer_leaves_the_old_data() {

@@ -3,9 +3,10 @@
 use std::fs::{self, File};
 use std::path::Path;
 
+use support::{Launch, Value, limit_file_size};
+
 use super::{field, follow, launch, start, until_caught_up, until_field};
-use crate::support::{Launch, Value, limit_file_size};
-use crate::words;
+use crate::server::words;
 
 const WITH_RULE: [&str; 2] = ["--save", "3600 1"];
 const COPY: &str = "dump.rdb.before-sync-1";

@@ -2,10 +2,11 @@
 
 use std::thread;
 
+use support::Value;
+
 use super::mock::{MockReplica, REDIS_7, REDIS_8, VALKEY_9};
 use super::{field, replica_of, start, until_logged};
-use crate::support::Value;
-use crate::words;
+use crate::server::words;
 
 #[test]
 fn a_replica_that_would_skip_a_command_is_dropped_before_wait_counts_it() {

@@ -4,9 +4,10 @@ use std::fs;
 use std::io::{BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
+use support::{Client, Server, Value, encode_command};
+
 use super::{field, start};
-use crate::support::{Client, Server, Value, encode_command};
-use crate::words;
+use crate::server::words;
 
 pub const ID: &str = "0123456789012345678901234567890123456789";
 
@@ -91,7 +92,7 @@ impl MockReplica {
         let snapshot = read_up_to(&mut link, &mark[..40]);
         link.send(&["REPLCONF", "ACK", &i64::MAX.to_string()]);
         let mut client = primary.client();
-        crate::support::wait_until("it is online", || {
+        support::wait_until("it is online", || {
             field(&mut client, "slave0").contains("online")
         });
         Self { link, snapshot }

@@ -14,7 +14,7 @@ mod syncing;
 mod threads;
 
 pub use self::blocked::{assert_dismissed, block};
-use crate::support::{Client, Launch, Server, Value, wait_until};
+use support::{Client, Launch, Server, Value, wait_until};
 
 const QUICK: [&str; 4] = [
     "--repl-diskless-sync-delay",

@@ -1,10 +1,10 @@
 //! CLIENT PAUSE on a replica, and stops that wait for one.
 
 use rustix::process::Signal;
+use support::{Value, wait_until};
 
 use super::{assert_fails, field, replica_of, start, until_field};
-use crate::support::{Value, wait_until};
-use crate::words;
+use crate::server::words;
 
 #[test]
 fn a_paused_replica_holds_its_primarys_stream() {
@@ -27,7 +27,7 @@ fn a_paused_replica_holds_its_primarys_stream() {
 fn no_write_of_the_stream_lands_after_the_pause_has_replied() {
     let (primary, _) = start(&[]);
     let (_replica, mut reader) = replica_of(&primary, &["--spread", "always"]);
-    crate::support::while_writing(&primary, || {
+    support::while_writing(&primary, || {
         for _ in 0..50 {
             reader.run("CLIENT PAUSE 600000 WRITE");
             let offsets = [(); 5].map(|()| field(&mut reader, "slave_repl_offset"));

@@ -4,10 +4,11 @@ use std::fs;
 use std::io::Write;
 use std::process::Command;
 
+use support::{Launch, Value, copy_aof, shardine_binary, wait_until};
+
 use super::mock::{MockPrimary, MockReplica, REDIS_8, encoded, file_with_key};
 use super::{launch, replica_of, start};
-use crate::support::{Launch, Value, copy_aof, shardine_binary, wait_until};
-use crate::words;
+use crate::server::words;
 
 const RENAMED: [&str; 3] = ["--rename-command", "FLUSHDB", "wipe"];
 

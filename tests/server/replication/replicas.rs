@@ -1,8 +1,9 @@
 //! What a replica's own clients see.
 
+use support::{Value, aof_records, wait_until};
+
 use super::{assert_fails, field, replica_of, start, until_caught_up, until_field};
-use crate::support::{Value, aof_records, wait_until};
-use crate::words;
+use crate::server::words;
 
 #[test]
 fn it_refuses_writes_and_shows_only_whole_transactions() {
@@ -134,7 +135,7 @@ fn a_writable_replica_frees_the_expired_keys_of_its_own_clients() {
     until_caught_up(&mut writer, &mut local);
     // The primary's key must wait for the primary.
     writer.run("CLIENT PAUSE 60000 WRITE");
-    crate::fill(&mut local, "local", 0..100, "PX 1000");
+    crate::server::fill(&mut local, "local", 0..100, "PX 1000");
     local.run("HSETEX fields PX 1000 FIELDS 1 field 1");
     wait_until("only the primary's key may be left", || {
         local.run("DBSIZE") == writer.run("DBSIZE")

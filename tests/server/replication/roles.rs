@@ -4,10 +4,10 @@ use std::net::TcpListener;
 use std::thread;
 
 use rustix::process::Signal;
+use support::{Launch, Value, wait_until};
 
 use super::{assert_fails, field, follow, replica_of, start, syncs, until_caught_up, until_field};
-use crate::support::{Launch, Value, wait_until};
-use crate::words;
+use crate::server::words;
 
 #[test]
 fn after_a_promotion_the_others_resume_from_the_new_primary() {
@@ -40,7 +40,7 @@ fn failover_loses_no_acknowledged_write() {
     let (_heir, mut heir) = replica_of(&primary, &[]);
     until_field(&mut operator, "slave0", "online");
     let acknowledged: i64 = thread::scope(|scope| {
-        let count = |mut client: crate::support::Client| {
+        let count = |mut client: support::Client| {
             move || std::iter::from_fn(|| client.run("INCR n").as_int()).count() as i64
         };
         let writers = [(); 4].map(|()| scope.spawn(count(primary.client())));
@@ -79,7 +79,7 @@ fn a_handover_or_a_stop_that_waits_for_a_stalled_replica_can_be_given_up() {
     client.run("INCR key");
     client.send(&["SHUTDOWN"]);
     let mut other = primary.client();
-    crate::support::wait_until("the stop is aborted", || {
+    support::wait_until("the stop is aborted", || {
         other.run("SHUTDOWN ABORT") == Value::ok()
     });
     assert_fails(client.read(), "ERR Errors trying to SHUTDOWN");
@@ -120,7 +120,7 @@ fn sentinels_transaction_changes_the_role_and_the_file() {
                 .unwrap()
                 .contains(&format!("of 127.0.0.1 {}", primary.port()))
         };
-        crate::support::wait_until("the file is rewritten", || {
+        support::wait_until("the file is rewritten", || {
             names_primary() == (role == "slave")
         });
     }
@@ -163,7 +163,7 @@ fn a_handover_waits_until_the_heir_has_the_last_byte_of_the_stream() {
 
 #[test]
 fn a_lease_does_not_outlast_a_demotion_or_the_primarys_write() {
-    let lease = |client: &mut crate::support::Client, key: &str| {
+    let lease = |client: &mut support::Client, key: &str| {
         let reply = client.run(&format!("CACHE.GET {key} LEASE 50000"));
         let token = reply.as_items().unwrap()[2].as_str().unwrap();
         format!("CACHE.SET {key} {token} stale")

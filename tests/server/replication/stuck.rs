@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::process::Command;
 
+use support::{Launch, Metered, Value, limit_file_size, shardine_binary, wait_until};
+
 use super::mock::{ID, MockPrimary, encoded, file_with_key};
 use super::{QUICK, field, follow, launch, start, until_field};
-use crate::support::{Launch, Metered, Value, limit_file_size, shardine_binary, wait_until};
 
 /// An RDB with the string `plain`, a module's values `vectors` and `document`, and `far` in database 99.
 fn foreign_file() -> Vec<u8> {

@@ -1,10 +1,11 @@
 //! Full and partial syncs, while writes go on.
 
+use support::{Value, while_writing};
+
 use super::{QUICK, field, follow, replica_of, start, syncs, until_caught_up, until_field};
-use crate::persistence::contents::Contents;
-use crate::persistence::folder::Folder;
-use crate::support::{Value, while_writing};
-use crate::words;
+use crate::server::persistence::contents::Contents;
+use crate::server::persistence::folder::Folder;
+use crate::server::words;
 
 #[test]
 fn a_chain_ends_equal_after_a_sync_and_cut_links_with_or_without_the_disk() {

@@ -3,9 +3,9 @@
 use std::fs;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
+use support::{Client, Launch, Server, Value};
 
 use super::{launch, name_primary, until_field, until_logged};
-use crate::support::{Client, Launch, Server, Value};
 
 /// The limit on processes does not hold root. So threads get large stacks, for which the limit on
 /// address space then leaves no room.

@@ -1,7 +1,8 @@
 //! A script that runs long, and the other clients meanwhile.
 
+use support::{Client, Server, Value, aof_records, wait_until};
+
 use super::{assert_fails, library};
-use crate::support::{Client, Server, Value, aof_records, wait_until};
 
 const BACKTRACKING: &str = "('a'):rep(1000):find(('.-'):rep(50) .. 'b')";
 

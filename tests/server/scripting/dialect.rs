@@ -1,7 +1,8 @@
 //! The language is Redis's Lua, less its holes. Each expected value is what Redis 8.8 gives.
 
+use support::{Server, Value};
+
 use super::{assert_fails, eval};
-use crate::support::{Server, Value};
 
 #[track_caller]
 fn assert_results(cases: &[(&str, &str)]) {

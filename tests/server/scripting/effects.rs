@@ -2,10 +2,11 @@
 
 use std::thread;
 
+use support::{Server, Value, aof_records, wait_until};
+
 use super::{assert_fails, eval, library};
-use crate::persistence::folder::Folder;
-use crate::spread_server;
-use crate::support::{Server, Value, aof_records, wait_until};
+use crate::server::persistence::folder::Folder;
+use crate::server::spread_server;
 
 #[test]
 fn transfers_between_undeclared_keys_are_atomic_across_shards() {

@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use support::{Client, Server, Value, encode_command};
+
 use super::{assert_fails, eval, library};
-use crate::persistence::folder::Folder;
-use crate::support::{Client, Server, Value, encode_command};
+use crate::server::persistence::folder::Folder;
 
 #[test]
 fn valkeys_name_for_the_api_works_in_libraries_and_scripts() {

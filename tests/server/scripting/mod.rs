@@ -7,7 +7,7 @@ mod libraries;
 mod replicas;
 mod sandbox;
 
-use crate::support::{Client, Value};
+use support::{Client, Value};
 
 fn eval(client: &mut Client, script: &str) -> Value {
     client.call(&["EVAL", script, "0"])

@@ -1,7 +1,8 @@
 //! What a script's writes send to the AOF and to replicas, and what a script that cannot write gets.
 
+use support::{Client, Server, Value, aof_records, wait_until};
+
 use super::eval;
-use crate::support::{Client, Server, Value, aof_records, wait_until};
 
 /// A primary with an AOF, and its replica.
 fn pair() -> [Server; 2] {

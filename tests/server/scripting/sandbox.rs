@@ -1,7 +1,8 @@
 //! What a script can reach, and what becomes of one that takes too much.
 
+use support::{Server, Value};
+
 use super::{assert_fails, eval};
-use crate::support::{Server, Value};
 
 #[test]
 fn nothing_outside_the_sandbox_can_be_named() {

@@ -1,9 +1,10 @@
 //! What a Sentinel answers.
 
+use support::{Launch, Page, Protocol, Value, free_port, shardine_binary, wait_until};
+
 use super::fleet::{Node, field};
 use super::watched;
-use crate::assert_error;
-use crate::support::{Launch, Page, Protocol, Value, free_port, shardine_binary, wait_until};
+use crate::server::assert_error;
 
 #[test]
 fn it_says_what_it_is_and_serves_no_data() {

@@ -3,9 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use support::{Authority, Client, Launch, Value, shardine_binary, wait_until};
+
 use super::fleet::{Fleet, Node, PASSWORD, field};
-use crate::assert_error;
-use crate::support::{Authority, Client, Launch, Value, shardine_binary, wait_until};
+use crate::server::assert_error;
 
 fn fleet(servers: [&str; 3], sentinels: &str) -> Fleet {
     let binary = &*shardine_binary();

@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use support::{Launch, Value, limit_file_size, shardine_binary};
+
 use super::fleet::{Node, field};
 use super::watched;
-use crate::assert_error;
-use crate::support::{Launch, Value, limit_file_size, shardine_binary};
+use crate::server::assert_error;
 
 fn vote(sentinel: &Node, port: u16, candidate: &str) -> Value {
     let candidate = candidate.repeat(40);

@@ -5,9 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use socket2::{Domain, Socket, Type};
+use support::{Client, Launch, Server, Value, poll, wait_until};
 use tempfile::TempDir;
-
-use crate::support::{Client, Launch, Server, Value, poll, wait_until};
 
 /// A process that can be killed and started again, with the same file and port.
 pub struct Node {

@@ -1,12 +1,13 @@
-//! Sentinel, with our own servers. `tests/peer_sentinels.rs` mixes in Redis's.
+//! Sentinel, with our own servers. `tests/peers/sentinels.rs` mixes in Redis's.
 
 mod commands;
 mod failovers;
 mod files;
-mod fleet;
+pub mod fleet;
+
+use support::shardine_binary;
 
 use self::fleet::Node;
-use crate::support::shardine_binary;
 
 /// A server, and a Sentinel that watches it as `m`.
 fn watched(lines: &str) -> (Node, Node) {

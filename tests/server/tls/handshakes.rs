@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use rustls::{ClientConnection, HandshakeKind, NamedGroup};
+use support::{Authority, Client, Secured, Value, wait_until};
 
 use super::VERSIONS;
-use crate::support::{Authority, Client, Secured, Value, wait_until};
-use crate::{assert_serves, info_number};
+use crate::server::{assert_serves, info_number};
 
 /// A plain connection to the TLS port, once that listens.
 fn raw(secured: &Secured) -> Client {

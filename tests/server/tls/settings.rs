@@ -8,10 +8,10 @@ use pkcs8::pkcs5::pbes2;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{CipherSuite, ProtocolVersion};
+use support::{Authority, Client, Launch, Metered, Secured, Server, Value, free_port};
 
 use super::VERSIONS;
-use crate::support::{Authority, Client, Launch, Metered, Secured, Server, Value, free_port};
-use crate::{assert_error, assert_serves};
+use crate::server::{assert_error, assert_serves};
 
 fn set(client: &mut Client, changes: &[&str]) -> Value {
     client.call(&[&["CONFIG", "SET"], changes].concat())

@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::net::Shutdown;
 
+use support::{Secured, Value, encode_command, wait_until};
+
 use super::VERSIONS;
-use crate::support::{Secured, Value, encode_command, wait_until};
-use crate::{assert_serves, info_number};
+use crate::server::{assert_serves, info_number};
 
 fn noise(len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];

@@ -1,8 +1,9 @@
 //! Logging in by the common name of a certificate.
 
+use support::{Authority, Client, Secured, Value};
+
 use super::VERSIONS;
-use crate::support::{Authority, Client, Secured, Value};
-use crate::{assert_error, info_number};
+use crate::server::{assert_error, info_number};
 
 /// Has the users `alice`, who may only read, and `retired`, who is off. The default user needs AUTH.
 fn with_users(args: &[&str]) -> (Secured, Client) {

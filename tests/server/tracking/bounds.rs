@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use support::{Client, Value, poll};
+
 use super::{exchange, invalidated, keys_of, tracker};
-use crate::support::{Client, Value, poll};
-use crate::{info_number, spread_server};
+use crate::server::{info_number, spread_server};
 
 /// Returns how many keys were invalidated meanwhile.
 fn read_all(client: &mut Client, prefix: &str, numbers: Range<usize>) -> usize {

@@ -4,8 +4,9 @@ mod bounds;
 mod modes;
 mod order;
 
-use crate::support::{Client, Protocol, Server, Value};
-use crate::words;
+use support::{Client, Protocol, Server, Value};
+
+use crate::server::words;
 
 /// A RESP3 client that has turned tracking on.
 fn tracker(server: &Server, options: &str) -> Client {

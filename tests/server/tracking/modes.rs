@@ -1,8 +1,9 @@
 //! Which changes each mode reports, and to whom.
 
+use support::{Protocol, Value, poll};
+
 use super::{exchange, invalidated, invalidation, tracker};
-use crate::support::{Protocol, Value, poll};
-use crate::{fill, info_number, spread_server};
+use crate::server::{fill, info_number, spread_server};
 
 const NONE: [&str; 0] = [];
 
@@ -107,7 +108,7 @@ fn expiry_of_keys_and_fields_and_eviction_invalidate() {
     ];
     for (key, commands) in expiring {
         let commands = format!("MULTI; {commands}; EXEC");
-        let lines: Vec<_> = commands.split(';').map(crate::words).collect();
+        let lines: Vec<_> = commands.split(';').map(crate::server::words).collect();
         reader.pipeline(&lines);
         assert_eq!(reader.read(), invalidation(&[key]));
     }

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::thread;
 
 use fastrand::Rng;
+use support::{Client, Value, poll};
 
 use super::{exchange, invalidated, invalidation, keys_of, tracker};
-use crate::support::{Client, Value, poll};
-use crate::{SHARD_COUNTS, info_number, spread_server, words};
+use crate::server::{SHARD_COUNTS, info_number, spread_server, words};
 
 const KEYS: usize = 12;
 const ROUNDS: usize = 600;

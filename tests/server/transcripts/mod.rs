@@ -3,7 +3,7 @@
 mod pitfalls;
 mod variations;
 
-use crate::spread_server;
+use crate::server::spread_server;
 
 /// Each step is `command => reply`, with the reply in the notation of `Value`'s `Debug`. It may stand
 /// on a line of its own, and if it ends in `...` only its start is compared. `''` is an empty argument.

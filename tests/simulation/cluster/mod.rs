@@ -1,12 +1,9 @@
 //! The cluster's state machine, on a simulated network.
 
-mod network;
-
 use std::collections::BTreeSet;
 
 use shardine::state::cluster::{Manner, Node, NodeFlags, NodeId, SLOTS, SlotChange, SlotSet, View};
-
-use self::network::{Network, address};
+use support::simulated_cluster::{Network, address};
 
 const TIMEOUT: u64 = 3000;
 

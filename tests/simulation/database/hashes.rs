@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use support::Value;
+
 use super::{Database, Item, count};
-use crate::support::Value;
 
 pub type Hash = BTreeMap<String, Item>;
 

@@ -4,8 +4,9 @@ mod hashes;
 
 use std::collections::{HashMap, VecDeque};
 
+use support::Value;
+
 use self::hashes::Hash;
-use crate::support::Value;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Item {

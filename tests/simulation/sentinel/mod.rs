@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use self::audit::Audit;
 use self::world::{DOWN_AFTER, FAILOVER_TIMEOUT, World};
-use crate::seeds;
+use crate::simulation::seeds;
 
 /// Each seed is minutes of virtual time, so they have a share of the others' number.
 const SHARE: u64 = 5;

@@ -6,12 +6,12 @@ use std::task::Waker;
 
 use shardine::engine::{Lanes, Poster};
 use shardine::services::control::ControlThread;
+use support::{Value, encode_command, new_engine, new_session};
 
 use super::fibers::START;
 use super::generator::DATABASES;
 use super::node::configure;
-use crate::disk::{Image, MemoryDisk};
-use crate::support::{Value, encode_command, new_engine, new_session};
+use crate::faults::disk::{Image, MemoryDisk};
 
 const READ_ALL: &str = "
     local all = {}

@@ -11,11 +11,11 @@ use shardine::engine::Engine;
 use shardine::primitives::time::Millis;
 use shardine::resp::Protocol;
 use shardine::session::Session;
+use support::new_session;
 
 use super::fibers::{below, clock};
 use super::network::End;
 use super::record::Record;
-use crate::support::new_session;
 
 /// Raised by a worker's waker.
 #[derive(Default)]

@@ -24,7 +24,7 @@ use tracing::Level;
 use tracing_subscriber::fmt::format::Writer;
 
 use self::scenario::Scenario;
-use crate::seeds;
+use crate::simulation::seeds;
 
 const USUAL_SEEDS: u64 = 100;
 

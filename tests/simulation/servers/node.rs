@@ -11,14 +11,14 @@ use shardine::config::{Config, Setting};
 use shardine::engine::Engine;
 use shardine::primitives::threads;
 use shardine::services::control::ControlThread;
+use support::{Value, encode_command, new_engine};
 
 use super::crew::{Alarm, Crew, Door, Message};
 use super::fibers::{self, Machine, below, clock, one_in, pick, tick, wait_until};
 use super::network::{End, Switchboard};
 use super::record::Transcript;
 use super::worker::Worker;
-use crate::disk::{Crash, Image, MemoryDisk, Operation};
-use crate::support::{Value, encode_command, new_engine};
+use crate::faults::disk::{Crash, Image, MemoryDisk, Operation};
 
 /// Every server has this name. Their ports tell them apart.
 pub const HOST: &str = "host";

@@ -4,8 +4,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use support::Value;
+
 use super::generator::Command;
-use crate::support::Value;
 
 /// What a connection, or the server itself, added to a turn.
 #[derive(Debug, PartialEq)]

@@ -12,12 +12,12 @@ use shardine::engine::{Lanes, Poster};
 use shardine::primitives::time::{Millis, Sequence};
 use shardine::session::{Session, Share};
 use shardine::state::clients::Client;
+use support::Value;
 
 use super::coverage::Event;
 use super::crew::{Alarm, Connection, Crew, Message};
 use super::fibers::{self, below, clock, one_in, tick};
 use super::record::{Action, Place, Turn};
-use crate::support::Value;
 
 pub struct Worker {
     index: usize,

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use support::Value;
+
 use super::{Draw, Kind, Model, all_members, array, bulk_or_null, int, parse};
-use crate::support::Value;
 
 pub const HASH: Kind = Kind::of::<Hash>("hash", plain, reads);
 pub const TIMED_HASH: Kind = Kind {

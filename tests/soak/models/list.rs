@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use support::Value;
+
 use super::{Draw, Kind, Model, array, bulk_or_null, int, parse};
-use crate::support::Value;
 
 pub const LIST: Kind = Kind::of::<List>("list", draw, |_| vec!["LRANGE @ 0 1000000".into()]);
 

@@ -15,8 +15,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use fastrand::Rng;
-
-use crate::support::Value;
+use support::Value;
 
 pub trait Model: Send {
     /// Performs a command, given without its key, and gives the right reply. Where several would be

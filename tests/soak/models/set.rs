@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use support::Value;
+
 use super::{Draw, Kind, Model, array, bulk_or_null, int};
-use crate::support::Value;
 
 pub const SET: Kind = Kind::of::<Set>("set", |draw| command(draw, |draw| draw.member()), reads);
 pub const INTEGERS: Kind = Kind::of::<Set>("integers", |draw| command(draw, integer), reads);

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use support::Value;
+
 use super::{Draw, Kind, Model, all_members, array, int};
-use crate::support::Value;
 
 pub const HYPERLOGLOG: Kind =
     Kind::of::<HyperLogLog>("hll", hyperloglog, |_| vec!["PFCOUNT @".into()]);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use support::Value;
+
 use super::{Draw, Kind, Model, all_members, array, bulk_or_null, int, parse};
-use crate::support::Value;
 
 pub const SORTED_SET: Kind = Kind::of::<SortedSet>("zset", sorted_set, |size| {
     vec![format!("ZRANGE @ 0 {size} WITHSCORES")]

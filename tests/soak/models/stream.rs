@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use support::Value;
+
 use super::{Draw, Kind, Model, array, int, parse};
-use crate::support::Value;
 
 pub const STREAM: Kind = Kind::of::<Stream>("stream", draw, |_| {
     let reads = ["XRANGE @ 0 +", "XPENDING @ g - + 1000000", "XINFO GROUPS @"];

@@ -1,7 +1,8 @@
 //! Strings: text from a byte to 50 KB, counters, bitmaps, and a cache's entries.
 
+use support::Value;
+
 use super::{Draw, Kind, Model, int, parse};
-use crate::support::Value;
 
 pub const TEXT: Kind = Kind {
     weight: 2,

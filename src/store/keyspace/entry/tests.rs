@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
-use crate::store::rdb::tests::samples::{contents, objects};
+use crate::store::rdb::samples::{contents, objects};
 
 struct Model {
     handle: Handle,

@@ -2,12 +2,11 @@
 
 mod files;
 mod layouts;
-pub mod samples;
 
 use fastrand::Rng;
 
-use self::samples::{contents, objects, use_up, word};
 use super::lzf::{Compressor, MAX_PIECE, decompress};
+use super::samples::{contents, objects, use_up, word};
 use super::{Checksum, DumpPayload, FailureCause, Output, Writer};
 use crate::store::keyspace::{Object, Usage, Value};
 use crate::store::types::Limits;

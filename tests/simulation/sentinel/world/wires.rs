@@ -6,7 +6,7 @@ use shardine::config::sentinel::Words;
 use shardine::state::sentinel::{Input, LinkId, Value};
 
 use super::World;
-use crate::sentinel::server::{address_of, info, node_at};
+use crate::simulation::sentinel::server::{address_of, info, node_at};
 
 const DIAL_TIMEOUT: u64 = 2000;
 

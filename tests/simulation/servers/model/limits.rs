@@ -1,8 +1,9 @@
 //! What the model lets a server refuse or evict, and when it may change nothing.
 
+use support::Value;
+
 use super::Model;
-use crate::servers::coverage::Event;
-use crate::support::Value;
+use crate::simulation::servers::coverage::Event;
 
 impl Model {
     /// The reply that the server gave, if that is a refusal for which it has had cause.

@@ -5,14 +5,15 @@ mod waiters;
 
 use std::collections::{BTreeSet, VecDeque};
 
+use support::Value;
+
 use self::waiters::Waiter;
 pub use self::waiters::dismissal;
 use super::contents::Contents;
 use super::coverage::Event;
 use super::generator::Command;
 use super::record::{Action, Conditions, Transcript, Turn};
-use crate::database::{Database, count};
-use crate::support::Value;
+use crate::simulation::database::{Database, count};
 
 /// Which of the replies that a server has let go its files must bear out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,9 +1,10 @@
 //! The model's blocked clients: how each is served, times out, or is dismissed by a demotion.
 
+use support::Value;
+
 use super::Model;
-use crate::servers::coverage::Event;
-use crate::servers::generator::Command;
-use crate::support::Value;
+use crate::simulation::servers::coverage::Event;
+use crate::simulation::servers::generator::Command;
 
 /// Redis's reply to a client that is blocked when its primary becomes a replica.
 pub fn dismissal() -> Value {

@@ -1,12 +1,13 @@
 //! The end of a run: once the servers are left alone, all must come right.
 
+use support::Value;
+
 use super::Scenario;
-use crate::disk::Crash;
-use crate::servers::contents::Contents;
-use crate::servers::fibers::{pick, sleep, wait_until};
-use crate::servers::generator::LONGEST_LIFE;
-use crate::servers::node::Node;
-use crate::support::Value;
+use crate::faults::disk::Crash;
+use crate::simulation::servers::contents::Contents;
+use crate::simulation::servers::fibers::{pick, sleep, wait_until};
+use crate::simulation::servers::generator::LONGEST_LIFE;
+use crate::simulation::servers::node::Node;
 
 impl Scenario {
     /// Returns once every command has been answered, and every client has left.

@@ -7,6 +7,8 @@ mod promotion;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use support::{Value, encode_command};
+
 use super::audit::{Heir, History, Life, Remains, Sighting, Snapshot};
 use super::contents::Contents;
 use super::fibers::{self, Machine, below, one_in, pick, sleep};
@@ -14,8 +16,7 @@ use super::generator::{self, Command};
 use super::model::DeferredReply;
 use super::network::{End, Switchboard};
 use super::node::{Node, Site};
-use crate::disk::{Crash, Image};
-use crate::support::{Value, encode_command};
+use crate::faults::disk::{Crash, Image};
 
 const EVENTS: usize = 300;
 const POLICIES: [&str; 6] = [

@@ -1,9 +1,10 @@
 //! A pause of the primary, during which clients go on sending, and some hang up.
 
+use support::Value;
+
 use super::Scenario;
-use crate::servers::coverage::Event;
-use crate::servers::fibers::{below, one_in, pick, sleep, tick, wait_until};
-use crate::support::Value;
+use crate::simulation::servers::coverage::Event;
+use crate::simulation::servers::fibers::{below, one_in, pick, sleep, tick, wait_until};
 
 impl Scenario {
     /// The model checks that nothing changes meanwhile, and that a client runs nothing after it has left.

@@ -3,16 +3,16 @@
 //! The heir has no clients and evicts nothing until it has been read, so that what it was promoted with is known.
 
 use shardine::state::replication::Failover;
+use support::Value;
 
 use super::{Scenario, is_refusal};
-use crate::disk::Crash;
-use crate::servers::audit::{Guarantee, Heir, Sighting};
-use crate::servers::contents::Contents;
-use crate::servers::coverage::Event;
-use crate::servers::fibers::{below, one_in, pick, sleep, tick, wait_until};
-use crate::servers::model::dismissal;
-use crate::servers::node::{HOST, Node};
-use crate::support::Value;
+use crate::faults::disk::Crash;
+use crate::simulation::servers::audit::{Guarantee, Heir, Sighting};
+use crate::simulation::servers::contents::Contents;
+use crate::simulation::servers::coverage::Event;
+use crate::simulation::servers::fibers::{below, one_in, pick, sleep, tick, wait_until};
+use crate::simulation::servers::model::dismissal;
+use crate::simulation::servers::node::{HOST, Node};
 
 impl Scenario {
     pub(super) fn promote(&mut self) {

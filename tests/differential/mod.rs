@@ -1,5 +1,5 @@
 //! Sends the same seeded random commands to shardine and to Redis 8.8, and compares the replies and
-//! the contents, and in half of the episodes the keyspace events: `cargo test --test differential`.
+//! the contents, and in half of the episodes the keyspace events: `cargo test differential:: -- --ignored`.
 //! To cover a command, add a row in `families/`.
 //!
 //! | Variable | Meaning | Default |
@@ -22,9 +22,9 @@ mod command;
 mod compare;
 mod contents;
 mod coverage;
-mod families;
+pub mod families;
 mod follow_ups;
-mod generator;
+pub mod generator;
 mod grammar;
 mod links;
 mod listener;
@@ -32,8 +32,6 @@ mod lua;
 mod pair;
 mod replay;
 mod settings;
-#[path = "../support/mod.rs"]
-mod support;
 mod template;
 mod tests;
 mod values;
@@ -43,6 +41,7 @@ use campaign::Campaign;
 use settings::Settings;
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn replies_and_contents_match_redis() {
     let settings = Settings::from_env();
     let mut campaign = Campaign::new(&settings, settings.templates(), &[]);

@@ -1,12 +1,9 @@
 //! Our Sentinels and Redis's share a quorum and a file, and each manages the other's servers:
-//! `cargo test --test peer-sentinels`, with redis-server on the PATH or in SHARDINE_REDIS.
+//! `cargo test peers::sentinels -- --ignored`, with redis-server on the PATH or in SHARDINE_REDIS.
 
-#[path = "server/sentinel/fleet.rs"]
-mod fleet;
-mod support;
-
-use fleet::{Fleet, Node, field};
 use support::{Peer, Value, shardine_binary, wait_until};
+
+use crate::server::sentinel::fleet::{Fleet, Node, field};
 
 /// A letter for each: `s` for shardine, and `r` for Redis.
 fn fleet(servers: &[u8; 3], sentinels: &[u8; 3]) -> Fleet {
@@ -17,16 +14,19 @@ fn fleet(servers: &[u8; 3], sentinels: &[u8; 3]) -> Fleet {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn our_sentinels_replace_a_redis_primary() {
     fleet(b"rrr", b"sss").survive_a_failover();
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_sentinels_replace_our_primary() {
     fleet(b"sss", b"rrr").survive_a_failover();
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn mixed_sentinels_replace_either_primary() {
     fleet(b"sss", b"ssr").survive_a_failover();
     fleet(b"rrr", b"srr").survive_a_failover();
@@ -34,6 +34,7 @@ fn mixed_sentinels_replace_either_primary() {
 
 /// Only the one with a quorum of 2 can stand, and it needs the vote of the other make.
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn each_make_is_elected_by_the_other() {
     for sentinels in [b"srr", b"rss"] {
         let mut fleet = fleet(b"srs", sentinels);
@@ -53,6 +54,7 @@ fn each_make_is_elected_by_the_other() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn each_reads_the_others_file_and_describes_members_alike() {
     let ours = shardine_binary();
     let theirs = Peer::Redis.locate().unwrap();

@@ -1,8 +1,5 @@
-//! What the tests and the load generator share: server processes, a small blocking client, and the
+//! What the tests, the benchmarks and the load test share: server processes, a small blocking client, and the
 //! core without its I/O.
-//!
-//! Each binary includes this module by path and uses only a part of it.
-#![allow(dead_code, unused_imports)]
 
 mod aof;
 mod binaries;
@@ -14,6 +11,7 @@ mod engine;
 mod metered;
 mod secured;
 mod server;
+pub mod simulated_cluster;
 mod traffic;
 mod value;
 mod wrapping;

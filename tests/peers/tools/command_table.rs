@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::support::{Launch, Peer, Server, Value};
+use support::{Launch, Peer, Server, Value};
 
 /// Each command and subcommand, with its flags, its categories and the uses of its keys.
 fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
@@ -37,6 +37,7 @@ fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn every_command_has_the_flags_and_categories_that_it_has_in_redis() {
     let redis = Launch::new(Peer::Redis.locate().unwrap()).start().unwrap();
     let ours = table(&Server::start(&[]));

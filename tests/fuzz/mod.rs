@@ -2,7 +2,6 @@
 //! seeds and some seeded mutations of those; `tests/fuzz/run` gives it to libFuzzer.
 
 mod aof;
-mod borrowed;
 mod cluster;
 mod commands;
 mod config;
@@ -12,8 +11,3 @@ mod rdb;
 mod rig;
 mod sentinel;
 mod text;
-
-// The borrowed modules look for these, and for one another, at the root of the crate.
-use shardine::store;
-
-use self::borrowed::*;

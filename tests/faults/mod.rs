@@ -1,18 +1,17 @@
 //! Fails each file operation of a server's life in turn, and crashes it before every operation of
 //! each such life. Whatever is left must load, and hold every write that was said to be safe.
 
-mod disk;
-mod server;
-#[path = "../support/mod.rs"]
-mod support;
+pub mod disk;
+pub mod server;
 
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use support::Value;
+
 use disk::{Crash, Image, MemoryDisk};
 use server::Server;
-use support::Value;
 
 #[derive(Default)]
 struct Notes {

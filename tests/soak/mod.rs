@@ -17,21 +17,19 @@ mod models;
 mod owner;
 mod pair;
 mod run;
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, thread};
 
 use fastrand::Rng;
+use support::{copy_aof, shardine_binary};
 
 use memory::Series;
 use mirror::Mirror;
 use owner::Owner;
 use pair::{Pair, figure, launch};
 use run::Run;
-use support::{copy_aof, shardine_binary};
 
 const OWNERS: usize = 4;
 
@@ -73,6 +71,7 @@ fn apply_load(run: &Run, pair: &Pair, rng: &mut Rng) -> (Vec<Mirror>, Series) {
 }
 
 #[test]
+#[ignore = "lasts as long as it is told to"]
 fn replies_stay_right_memory_stays_flat_and_copies_end_equal() {
     let length = Duration::from_secs(number_from("SHARDINE_SOAK_SECONDS", 10));
     let seed = number_from("SHARDINE_SOAK_SEED", 1);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use crate::support::{
+use support::{
     ClusterNode, Launch, Peer, Value, die_with_this_thread, find_on_path, form_cluster, free_port,
     shardine_binary, wait_until,
 };
@@ -134,16 +134,19 @@ fn manage_a_whole_life(kinds: &[u8; 4]) {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_manages_a_cluster_of_shardine() {
     manage_a_whole_life(b"ssss");
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_moves_slots_from_redis_to_shardine_and_back() {
     manage_a_whole_life(b"rsrs");
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_moves_slots_from_shardine_to_redis_and_back() {
     manage_a_whole_life(b"srsr");
 }
@@ -176,22 +179,26 @@ fn fail_over_and_back(kinds: &[u8; 6], successor: PathBuf) {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn shardines_replica_replaces_redis_by_redis_votes() {
     fail_over_and_back(b"rrrsrs", redis());
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_replica_replaces_shardine_by_shardines_votes() {
     fail_over_and_back(b"sssrsr", shardine_binary());
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn each_starts_from_the_others_file() {
     fail_over_and_back(b"rsrrss", shardine_binary());
     fail_over_and_back(b"srssrr", redis());
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_does_not_start_on_the_file_of_a_running_node() {
     let mut node = ClusterNode::start(&[]);
     node.ok("CLUSTER SAVECONFIG");
@@ -204,6 +211,7 @@ fn redis_does_not_start_on_the_file_of_a_running_node() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn a_redis_cluster_is_replaced_node_by_node_and_keeps_its_keys() {
     let mut old = start(b"rrr");
     form_cluster(&mut old, 3);
@@ -246,6 +254,7 @@ fn a_redis_cluster_is_replaced_node_by_node_and_keeps_its_keys() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn both_give_the_same_replies_and_pass_on_each_others_messages() {
     let mut nodes = start(b"srrs");
     form_cluster(&mut nodes, 2);

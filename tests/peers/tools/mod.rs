@@ -1,13 +1,8 @@
-//! Redis's own tools work against shardine: `cargo test --test peer-tools`, with redis-benchmark,
+//! Redis's own tools work against shardine: `cargo test peers::tools -- --ignored`, with redis-benchmark,
 //! redis-cli, redis-server and valkey-server on the PATH.
 
-#[path = "peer_tools/cluster.rs"]
 mod cluster;
-#[path = "peer_tools/command_table.rs"]
 mod command_table;
-#[path = "server/persistence/large_results.rs"]
-mod large_results;
-mod support;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -16,6 +11,8 @@ use support::{
     Authority, Launch, Peer, Secured, Server, Value, deny_io_uring, die_with_this_thread,
     find_on_path,
 };
+
+use crate::server::persistence::large_results::assert_stores_replay_on;
 
 const DEFAULT_TESTS: usize = 21;
 
@@ -58,6 +55,7 @@ fn stocked_server() -> Server {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_scans_every_key() {
     let listing = cli(&stocked_server(), &["--scan"], b"");
     let mut keys: Vec<_> = listing.lines().collect();
@@ -66,6 +64,7 @@ fn redis_cli_scans_every_key() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_finds_big_heavy_and_hot_keys() {
     let server = stocked_server();
     let bytes = server.client().run("MEMORY USAGE queue").as_int().unwrap();
@@ -87,6 +86,7 @@ fn redis_cli_finds_big_heavy_and_hot_keys() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_pipes_commands_in() {
     let server = Server::start(&[]);
     let report = cli(&server, &["--pipe"], &b"INCR count\r\n".repeat(10_000));
@@ -95,6 +95,7 @@ fn redis_cli_pipes_commands_in() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_fetches_a_snapshot_that_loads() {
     let server = stocked_server();
     let dir = tempfile::tempdir().unwrap();
@@ -114,6 +115,7 @@ fn redis_cli_fetches_a_snapshot_that_loads() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_measures_latency() {
     let report = cli(&Server::start(&[]), &["--latency", "-i", "0.1"], b"");
     let figures: Vec<f64> = report.split_whitespace().flat_map(str::parse).collect();
@@ -124,6 +126,7 @@ fn redis_cli_measures_latency() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_shows_running_statistics() {
     let server = stocked_server();
     let mut command = tool("redis-cli", &server, &["--stat", "-i", "0.01"]);
@@ -138,6 +141,7 @@ fn redis_cli_shows_running_statistics() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_cli_takes_its_hints_from_the_server() {
     let server = Server::start(&[]);
     let hint = cli(&server, &["--test_hint", "cl.throttle key "], b"");
@@ -156,17 +160,20 @@ fn finishes_the_default_run(server: &Server, args: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_benchmark_finishes_its_default_run() {
     finishes_the_default_run(&Server::start(&[]), &[]);
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_benchmark_finishes_its_default_run_with_io_uring_denied() {
     let launch = Launch::shardine().prepare(deny_io_uring);
     finishes_the_default_run(&launch.start().unwrap(), &[]);
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn both_tools_speak_tls_with_and_without_a_certificate() {
     let authority = Authority::new("authority");
     let identity = authority.issue("client");
@@ -194,8 +201,9 @@ fn both_tools_speak_tls_with_and_without_a_certificate() {
 }
 
 #[test]
+#[ignore = "needs Redis and Valkey"]
 fn redis_and_valkey_compute_large_results_from_our_log() {
     for peer in [Peer::Redis, Peer::Valkey] {
-        large_results::assert_stores_replay_on(Launch::new(peer.locate().unwrap()));
+        assert_stores_replay_on(Launch::new(peer.locate().unwrap()));
     }
 }

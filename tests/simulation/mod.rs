@@ -3,13 +3,9 @@
 //! `SHARDINE_SIM_SEED=N` runs one seed, and `SHARDINE_SIM_SEEDS=N` runs so many, from that one or from 0.
 
 mod cluster;
-mod database;
-#[path = "../faults/disk.rs"]
-mod disk;
+pub mod database;
 mod sentinel;
 mod servers;
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::env;
 use std::ops::Range;

@@ -1,16 +1,13 @@
 //! The metrics page, the dashboards and the alerts, against the tools that read them:
-//! `cargo test --test monitoring`, with prometheus, promtool and prometheus-redis-exporter on the PATH.
+//! `cargo test monitoring:: -- --ignored`, with prometheus, promtool and prometheus-redis-exporter on the PATH.
 
 mod exporter;
 mod prometheus;
-#[path = "../support/mod.rs"]
-mod support;
 mod tool;
 
 use std::path::{Path, PathBuf};
 
 use support::{Client, ClusterNode, Metered, Server, Value, form_cluster, free_port, wait_until};
-
 use tempfile::TempDir;
 
 fn grafana_folder() -> PathBuf {
