@@ -1,5 +1,7 @@
 //! The yes-or-no facts about a command: Redis's flags and ACL categories, and our own traits.
 
+use std::sync::OnceLock;
+
 bitflags::bitflags! {
     /// COMMAND reports these under their own names, in lower case and in this order.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +36,7 @@ impl Flags {
 }
 
 bitflags::bitflags! {
-    /// ACL categories, reported like [`Flags`].
+    /// ACL categories, reported like [`Flags`]. The bits after these go to the categories of added types.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Categories: u32 {
         const KEYSPACE = 1;
@@ -58,7 +60,41 @@ bitflags::bitflags! {
         const CONNECTION = 1 << 18;
         const TRANSACTION = 1 << 19;
         const SCRIPTING = 1 << 20;
-        const BLOOM = 1 << 21;
+    }
+}
+
+static CATEGORY_NAMES: OnceLock<Vec<&'static str>> = OnceLock::new();
+
+impl Categories {
+    /// Gives a bit to each new name. Calling it again does nothing.
+    pub fn install(added: impl Iterator<Item = &'static str>) {
+        CATEGORY_NAMES.get_or_init(|| {
+            let mut names: Vec<_> = Self::all().iter_names().map(|(name, _)| name).collect();
+            for name in added {
+                if !names.iter().any(|known| known.eq_ignore_ascii_case(name)) {
+                    names.push(name);
+                }
+            }
+            assert!(names.len() <= u32::BITS as usize, "widen `Categories`");
+            names
+        });
+    }
+
+    /// Every category, with its name in no particular letter case.
+    pub fn every() -> impl Iterator<Item = (&'static str, Self)> {
+        let names = CATEGORY_NAMES.get();
+        let names = names.expect("the categories are installed at the start");
+        (names.iter().zip(0..)).map(|(&name, bit)| (name, Self::from_bits_retain(1 << bit)))
+    }
+
+    pub fn named(name: &[u8]) -> Option<Self> {
+        let found = Self::every().find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes()));
+        found.map(|(_, category)| category)
+    }
+
+    /// Unlike `iter_names`, this includes the categories of added types.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        Self::every().filter_map(move |(name, category)| self.contains(category).then_some(name))
     }
 }
 

@@ -226,9 +226,7 @@ fn whoami(context: &Context, _: Args, reply: Reply) -> Outcome {
 
 fn cat(context: &Context, args: Args, reply: Reply) -> Outcome {
     let Some(name) = only_argument(&args)? else {
-        let names = Categories::all()
-            .iter_names()
-            .map(|(name, _)| name.to_lowercase());
+        let names = Categories::every().map(|(name, _)| name.to_lowercase());
         return reply.bulks(names.collect::<Vec<_>>().into_iter());
     };
     let category = category_named(name);

@@ -3,7 +3,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use super::{Command, FAMILIES, Family, Handler};
+use super::{Command, FAMILIES, Family, Handler, extensions};
 use crate::catalog::{CommandSpec, Description, Flags, Registry, Traits};
 use crate::config::Config;
 
@@ -19,9 +19,9 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         entries: Vec::new(),
         subcommands: Vec::new(),
     };
-    for family in FAMILIES {
+    for family in FAMILIES.iter().copied().chain(extensions::families()) {
         for entry in family.tables.iter().copied().flatten() {
-            table.add(family, *entry);
+            table.add(&family, *entry);
         }
     }
     table
@@ -66,10 +66,11 @@ fn describe_handler(description: &mut Description, handler: Handler) {
     }
 }
 
-/// Makes the commands known to the catalog. It must be called before a configuration is read, since ACL rules
-/// and `rename-command` name commands. Calling it again does nothing.
+/// Makes the commands known to the catalog, and the added types to the store. It must be called before a
+/// configuration or an RDB is read, since those name commands and types. Calling it again does nothing.
 pub fn install() -> &'static Registry {
     Registry::install(|| {
+        extensions::install();
         let descriptions = TABLE.entries.iter().map(|entry| entry.description);
         descriptions.zip(TABLE.subcommands.clone()).collect()
     })

@@ -3,6 +3,7 @@
 pub mod blocking;
 pub mod checks;
 mod context;
+pub mod extensions;
 mod handlers;
 mod help;
 mod in_place;
@@ -16,7 +17,6 @@ pub mod tracked_reads;
 
 mod acl;
 mod bitmap;
-mod bloom;
 mod cache;
 mod cluster;
 mod connection;
@@ -71,6 +71,5 @@ const FAMILIES: &[Family] = &[
     hyperloglog::FAMILY,
     geo::FAMILY,
     cache::FAMILY,
-    bloom::FAMILY,
     sentinel::FAMILY,
 ];

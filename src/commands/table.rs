@@ -225,6 +225,7 @@ impl Command {
 }
 
 /// Commands of one group in Redis's manual, and the ACL category that they share.
+#[derive(Clone, Copy)]
 pub struct Family {
     pub group: &'static str,
     pub category: Categories,

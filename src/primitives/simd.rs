@@ -1,38 +1,14 @@
 //! Runs a loop with the widest vector instructions that this processor has. The choice is made at
 //! run time, so one binary suits every machine of its architecture.
 
-#![allow(unsafe_code)]
-
 /// Compiles `kernel` once for each instruction set and runs the best copy. The closure, and whatever
 /// it calls in its loops, must be `#[inline(always)]`: other code keeps the baseline instructions,
 /// which on Arm already include NEON.
-#[inline]
+#[multiversion::multiversion(targets(
+    "x86_64+avx512bw+avx512vl+avx512vbmi+avx512vpopcntdq",
+    "x86_64+avx2+popcnt",
+))]
 pub fn vectorized<R>(kernel: impl FnOnce() -> R) -> R {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::is_x86_feature_detected as has;
-
-        if has!("avx512bw") && has!("avx512vl") && has!("avx512vbmi") && has!("avx512vpopcntdq") {
-            // SAFETY: the processor has the features that the function enables.
-            return unsafe { with_avx512(kernel) };
-        }
-        if has!("avx2") && has!("popcnt") {
-            // SAFETY: the processor has the features that the function enables.
-            return unsafe { with_avx2(kernel) };
-        }
-    }
-    kernel()
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512bw,avx512vl,avx512vbmi,avx512vpopcntdq")]
-fn with_avx512<R>(kernel: impl FnOnce() -> R) -> R {
-    kernel()
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,popcnt")]
-fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
     kernel()
 }
 

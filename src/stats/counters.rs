@@ -115,8 +115,8 @@ pub struct ShardStats {
     pub live_bytes: Gauge,
     pub entry_bytes: Gauge,
     pub volatile_bytes: Gauge,
-    /// The entries' bytes without those of Bloom filters that have no deadline.
-    pub bytes_without_lasting_filters: Gauge,
+    /// The entries' bytes without those of the keys that `allkeys-adaptive` spares.
+    pub unspared_bytes: Gauge,
     pub unfreed_values: Gauge,
     /// The bits of an `f32`: how cold the last victims were, or 0 if none have been chosen.
     pub coldness: Gauge,

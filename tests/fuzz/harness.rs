@@ -30,6 +30,7 @@ pub struct Target {
 
 impl Target {
     pub fn run(&self) {
+        shardine::commands::install();
         let seeds = (self.seeds)();
         match env::var_os("SHARDINE_FUZZ_FOLDER") {
             Some(folder) => write_out(&seeds, Path::new(&folder)),

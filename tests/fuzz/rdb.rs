@@ -2,7 +2,9 @@
 //! checksums, which no mutation would keep right.
 
 use fastrand::Rng;
+use shardine::commands::extensions::bloom::Bloom;
 use shardine::primitives::time::Deadline;
+use shardine::store::keyspace::Kind;
 use shardine::store::keyspace::{DbIndex, Object, Usage, Value};
 use shardine::store::rdb::samples::{contents, objects, use_up, word};
 use shardine::store::rdb::{Blocks, DumpPayload, FailureCause, Record, Writer, check};
@@ -62,7 +64,7 @@ fn assert_sound(object: Object) {
         _ => assert_eq!(contents(copy.view()), contents(object.view())),
     }
     // A filter may rightly plan a large next layer, which a command weighs against `maxmemory`.
-    if !matches!(&object, Object::Bloom(filter) if filter.growth_for(200) > 1 << 20) {
+    if Bloom::view(object.view()).is_none_or(|filter| filter.growth_for(200) <= 1 << 20) {
         use_up(object);
     }
 }

@@ -128,6 +128,6 @@ fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
             .field("role")
             .bulk(if is_replica { b"replica" } else { b"master" });
     }
-    fields.field("modules").array(0);
+    crate::commands::extensions::write_modules(fields.field("modules"));
     fields.done()
 }

@@ -1,7 +1,7 @@
 //! MODULE LIST and LOLWUT, by which tools learn what kind of server this is.
 
 use crate::catalog::{Args, Flags, Tip};
-use crate::commands::{Command, Context, Handler, REDIS_VERSION};
+use crate::commands::{Command, Context, Handler, REDIS_VERSION, extensions};
 use crate::resp::{Outcome, Reply};
 
 pub const COMMANDS: &[Command] = &[
@@ -16,16 +16,18 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 const MODULE: &[Command] = &[
-    Command::new(
-        "module|list",
-        2,
-        Handler::Session(|_, _, reply| reply.array(0).done()),
-    )
-    .flags(Flags::ADMIN.union(Flags::NOSCRIPT))
-    .tips(&[Tip::RandomOrder])
-    .doc("", "Lists the loaded modules, of which there are none."),
+    Command::new("module|list", 2, Handler::Session(module_list))
+        .flags(Flags::ADMIN.union(Flags::NOSCRIPT))
+        .tips(&[Tip::RandomOrder])
+        .doc("", "Lists the loaded modules, of which there are none."),
     Command::help("module|help"),
 ];
+
+fn module_list(_: &Context, _: Args, reply: Reply) -> Outcome {
+    let mut out = reply.encoder();
+    extensions::write_modules(&mut out);
+    out.done()
+}
 
 /// The version is how far the shoal has swum.
 fn lolwut(context: &Context, args: Args, reply: Reply) -> Outcome {

@@ -104,8 +104,8 @@ fn describe(out: &mut Encoder, command: &CommandSpec) {
         out,
         command
             .categories
-            .iter_names()
-            .map(|(name, _)| format!("@{}", name.to_lowercase())),
+            .names()
+            .map(|name| format!("@{}", name.to_lowercase())),
     );
     out.set(command.tips.len());
     for tip in command.tips {
@@ -208,8 +208,8 @@ fn list(_: &Context, args: Args, reply: Reply) -> Outcome {
             b"PATTERN" => commands
                 .retain(|command| glob::matches_ignoring_case(wanted, command.name.as_bytes())),
             b"ACLCAT" => {
-                let is_wanted = |(name, _): (&str, _)| wanted.eq_ignore_ascii_case(name.as_bytes());
-                commands.retain(|command| command.categories.iter_names().any(is_wanted));
+                let is_wanted = |name: &str| wanted.eq_ignore_ascii_case(name.as_bytes());
+                commands.retain(|command| command.categories.names().any(is_wanted));
             }
             _ => return Err(Error::SYNTAX),
         }

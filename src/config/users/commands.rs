@@ -9,10 +9,9 @@ use crate::catalog::{Args, Categories, CommandSpec, Flags, Registry};
 const EMPTY_CATEGORIES: [&str; 1] = ["array"];
 
 pub fn category_named(name: &[u8]) -> Option<Categories> {
-    let empty = EMPTY_CATEGORIES.map(|name| (name, Categories::empty()));
-    let mut all = Categories::all().iter_names().chain(empty);
-    all.find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes()))
-        .map(|(_, category)| category)
+    let is_named = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
+    let is_empty = EMPTY_CATEGORIES.into_iter().any(is_named);
+    Categories::named(name).or(is_empty.then_some(Categories::empty()))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

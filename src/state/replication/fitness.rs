@@ -103,6 +103,7 @@ impl Fitness {
         let known = greeting
             .version(settings)
             .max(proven.unwrap_or(Version::BASE));
+        let lacks_type = |needs: Needs| needs.type_beyond(&settings.assumed_modules).is_some();
         let can_run = match demanding.demand {
             Demand::Module(prefix) => {
                 let mut assumed = settings.assumed_modules.iter();
@@ -119,7 +120,7 @@ impl Fitness {
                 true
             }
             Demand::IdempotentId => known >= Version::PRODUCERS,
-            Demand::Payload(needs) if needs.has_filters => false,
+            Demand::Payload(needs) if lacks_type(needs) => false,
             Demand::Payload(needs) if needs.version == Version::VALKEY => {
                 greeting.wants_valkeys_format()
             }
@@ -130,7 +131,7 @@ impl Fitness {
         }
         let advice = match demanding.demand {
             Demand::Module(_) => "; if it has that module, set repl-assume-modules",
-            Demand::Payload(needs) if needs.has_filters => "",
+            Demand::Payload(needs) if lacks_type(needs) => "",
             _ if is_valkey => "",
             _ => VERSION_ADVICE,
         };
@@ -221,9 +222,13 @@ impl Follower {
     ) -> Result<(), String> {
         let greeting = &self.greeting;
         let may_try = !greeting.has_known_version(settings) && !self.fitness.has_our_data;
+        if !greeting.is_other_server() {
+            return Ok(());
+        }
+        if let Some(added_type) = needs.type_beyond(&settings.assumed_modules) {
+            return Err(format!("it cannot hold {}", added_type.plural));
+        }
         let data = match needs.version {
-            _ if !greeting.is_other_server() => return Ok(()),
-            _ if needs.has_filters => return Err("it cannot hold Bloom filters".into()),
             version if may_try || version <= greeting.version(settings) => return Ok(()),
             Version::FIELD_DEADLINES => "deadlines of hash fields",
             _ => "what XADD IDMP, XCFGSET or XNACK leave in a stream",

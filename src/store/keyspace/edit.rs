@@ -456,7 +456,7 @@ impl Edit<'_, Str> {
     }
 }
 
-impl<T: Stored> Edit<'_, T> {
+impl<T: Stored + Default> Edit<'_, T> {
     /// The collection, created if need be, for a change that is certain to be made.
     #[inline]
     pub fn change(&mut self) -> &mut T {
@@ -478,7 +478,8 @@ impl<T: Stored> Edit<'_, T> {
         let create =
             |edit: &mut Self| edit.place(Content::Object(T::default().into_object()), None);
         let handle = self.handle.unwrap_or_else(|| create(self));
-        self.lend(handle).expect("the kind was checked on opening")
+        let collection = self.lend(handle).and_then(T::from_entry);
+        collection.expect("the kind was checked on opening")
     }
 }
 

@@ -19,7 +19,7 @@ use super::slab::{self, Handle, Slab};
 use crate::primitives::time::{Deadline, Millis};
 
 use super::wheel::Filing;
-use crate::store::types::bloom::Bloom;
+use crate::store::types::added::Added;
 
 type LongKey = Box<[u8]>;
 pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
@@ -99,9 +99,10 @@ impl Header {
             .then(|| PayloadTag(self.get(Self::CONTENT)))
     }
 
+    /// Rules out most entries without a look at their values. See [`Entry::is_spared`].
     #[inline(always)]
-    fn is_lasting_filter(self) -> bool {
-        self.form() == Some(Bloom::FORM) && !self.has(Self::DEADLINE)
+    fn may_be_spared(self) -> bool {
+        self.form() == Some(Added::FORM) && !self.has(Self::DEADLINE)
     }
 
     /// Nothing if the entry holds an object.
@@ -210,10 +211,15 @@ impl<'a> Entry<'a> {
             .is_some_and(|deadline| deadline.has_passed(now))
     }
 
-    /// Whether it is a Bloom filter with no deadline.
+    /// Whether `allkeys-adaptive` must keep the key: its type asks for that, and it has no deadline.
     #[inline]
-    pub(super) fn is_lasting_filter(self) -> bool {
-        self.header.is_lasting_filter()
+    pub(super) fn is_spared(self) -> bool {
+        self.header.may_be_spared() && self.has_spared_type()
+    }
+
+    #[cold]
+    fn has_spared_type(self) -> bool {
+        matches!(self.value(), Value::Added(added) if added.added_type().is_spared)
     }
 
     /// Whether the string was last changed by an edit within it, which Redis calls `raw`.
@@ -313,9 +319,9 @@ pub struct Entries {
     heap_bytes: usize,
     /// All the bytes of the entries that have a deadline.
     volatile_bytes: usize,
-    /// How many Bloom filters have no deadline, and all the bytes of their entries.
-    lasting_filters: usize,
-    lasting_filter_bytes: usize,
+    /// How many entries are spared from eviction, and all their bytes. See [`Entry::is_spared`].
+    spared_entries: usize,
+    spared_entry_bytes: usize,
     /// Entries that hold an object or a long key. With none, dropping need not look at any slot.
     owners: usize,
 }
@@ -375,9 +381,9 @@ impl Entries {
         }
         if deadline.is_some() {
             self.volatile_bytes += self.get(handle).bytes();
-        } else if header.is_lasting_filter() {
-            self.lasting_filters += 1;
-            self.lasting_filter_bytes += self.get(handle).bytes();
+        } else if header.may_be_spared() && self.get(handle).is_spared() {
+            self.spared_entries += 1;
+            self.spared_entry_bytes += self.get(handle).bytes();
         }
         handle
     }
@@ -392,15 +398,16 @@ impl Entries {
             .deadline()
             .map_or(0, |_| entry.header.words() * 8 + heap_bytes);
         let header = entry.header;
+        let is_spared = entry.is_spared();
         // SAFETY: the parts are unwrapped after the slot is freed.
         let parts = unsafe { entry.owned_parts() };
         self.slab.free(handle);
         let (_, object) = ManuallyDrop::into_inner(parts);
         self.heap_bytes -= heap_bytes;
         self.volatile_bytes -= volatile_bytes;
-        if header.is_lasting_filter() {
-            self.lasting_filters -= 1;
-            self.lasting_filter_bytes -= header.words() * 8 + heap_bytes;
+        if is_spared {
+            self.spared_entries -= 1;
+            self.spared_entry_bytes -= header.words() * 8 + heap_bytes;
         }
         self.owners -= usize::from(object.is_some() || long_key);
         object
@@ -555,11 +562,11 @@ impl Entries {
         if before == after {
             return;
         }
-        let header = self.get(handle).header;
-        if header.has(Header::DEADLINE) {
+        let entry = self.get(handle);
+        if entry.header.has(Header::DEADLINE) {
             self.volatile_bytes = self.volatile_bytes + after - before;
-        } else if header.is_lasting_filter() {
-            self.lasting_filter_bytes = self.lasting_filter_bytes + after - before;
+        } else if entry.is_spared() {
+            self.spared_entry_bytes = self.spared_entry_bytes + after - before;
         }
     }
 
@@ -618,12 +625,12 @@ impl Entries {
         self.volatile_bytes
     }
 
-    pub fn lasting_filters(&self) -> usize {
-        self.lasting_filters
+    pub fn spared_entries(&self) -> usize {
+        self.spared_entries
     }
 
-    pub fn lasting_filter_bytes(&self) -> usize {
-        self.lasting_filter_bytes
+    pub fn spared_entry_bytes(&self) -> usize {
+        self.spared_entry_bytes
     }
 
     pub fn spare_bytes(&self) -> usize {

@@ -73,7 +73,7 @@ struct Figures {
     bytes: usize,
     entry_bytes: usize,
     volatile_bytes: usize,
-    lasting_filter_bytes: usize,
+    spared_entry_bytes: usize,
     next_expiry: Option<Millis>,
 }
 
@@ -210,7 +210,7 @@ impl Keyspace {
                 bytes: database.bytes(),
                 entry_bytes: database.entries.bytes(),
                 volatile_bytes: database.entries.volatile_bytes(),
-                lasting_filter_bytes: database.entries.lasting_filter_bytes(),
+                spared_entry_bytes: database.entries.spared_entry_bytes(),
                 next_expiry: database.wheel.as_ref().and_then(|wheel| wheel.next_due()),
             };
         }
@@ -228,9 +228,9 @@ impl Keyspace {
             + self.stats.tracking.bytes.get() as usize;
         let mut entry_bytes = 0;
         let mut volatile_bytes = 0;
-        let mut lasting_filter_bytes = 0;
+        let mut spared_entry_bytes = 0;
         for figures in &self.published {
-            lasting_filter_bytes += figures.lasting_filter_bytes;
+            spared_entry_bytes += figures.spared_entry_bytes;
             bytes += figures.bytes;
             entry_bytes += figures.entry_bytes;
             volatile_bytes += figures.volatile_bytes;
@@ -245,7 +245,7 @@ impl Keyspace {
         self.stats.live_bytes.set(bytes as u64);
         self.stats.entry_bytes.set(entry_bytes as u64);
         self.stats.volatile_bytes.set(volatile_bytes as u64);
-        (self.stats.bytes_without_lasting_filters).set((entry_bytes - lasting_filter_bytes) as u64);
+        (self.stats.unspared_bytes).set((entry_bytes - spared_entry_bytes) as u64);
     }
 
     /// As of the last [`Self::publish`].

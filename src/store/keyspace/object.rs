@@ -5,7 +5,7 @@ use super::payload::Formed;
 use crate::primitives::prefetch::prefetch_start;
 use crate::primitives::time::Deadline;
 use crate::store::types::Collection;
-use crate::store::types::bloom::Bloom;
+use crate::store::types::added::{Added, AddedValue};
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
 use crate::store::types::set::Set;
@@ -23,7 +23,7 @@ pub enum Object {
     SortedSet(SortedSet),
     Hash(Hash),
     Stream(Stream),
-    Bloom(Bloom),
+    Added(Added),
 }
 
 /// A borrowed value.
@@ -35,7 +35,7 @@ pub enum Value<'a> {
     SortedSet(&'a SortedSet),
     Hash(&'a Hash),
     Stream(&'a Stream),
-    Bloom(&'a Bloom),
+    Added(&'a Added),
 }
 
 /// Evaluates one expression for whichever collection a value or an object holds.
@@ -48,7 +48,7 @@ macro_rules! by_kind {
             Self::SortedSet($collection) => $for_collection,
             Self::Hash($collection) => $for_collection,
             Self::Stream($collection) => $for_collection,
-            Self::Bloom($collection) => $for_collection,
+            Self::Added($collection) => $for_collection,
         }
     };
 }
@@ -128,7 +128,7 @@ impl Value<'_> {
             Self::SortedSet(_) => "zset",
             Self::Hash(_) => "hash",
             Self::Stream(_) => "stream",
-            Self::Bloom(_) => "MBbloom--",
+            Self::Added(added) => added.added_type().name,
         }
     }
 
@@ -137,10 +137,10 @@ impl Value<'_> {
         by_kind!(self, [String] _ => None, collection => Some(collection.encoding()))
     }
 
-    /// Whether the key should go. An empty string, stream or filter stays.
+    /// Whether the key should go. An empty string or stream stays.
     #[inline]
     pub fn is_spent(self) -> bool {
-        !matches!(self, Self::Stream(_) | Self::Bloom(_))
+        !matches!(self, Self::Stream(_))
             && by_kind!(self, [String] _ => false, collection => collection.is_empty())
     }
 
@@ -188,9 +188,35 @@ impl Kind for Any {
     }
 }
 
-/// A collection that a key can hold.
-pub trait Stored: Collection + Formed + for<'a> Kind<View<'a> = &'a Self> + 'static {
+/// A collection or a value of an added type, which a command can change in place.
+pub trait Stored: for<'a> Kind<View<'a> = &'a Self> + 'static {
+    /// What an entry holds for such a value.
+    type InEntry: Formed;
+
     fn into_object(self) -> Object;
+    fn from_entry(held: &mut Self::InEntry) -> Option<&mut Self>;
+}
+
+impl<T: AddedValue> Kind for T {
+    type View<'a> = &'a T;
+
+    #[inline]
+    fn view(value: Value<'_>) -> Option<&T> {
+        Added::view(value)?.downcast()
+    }
+}
+
+impl<T: AddedValue> Stored for T {
+    type InEntry = Added;
+
+    fn into_object(self) -> Object {
+        Object::Added(Added::new(self))
+    }
+
+    #[inline]
+    fn from_entry(held: &mut Added) -> Option<&mut T> {
+        held.downcast_mut()
+    }
 }
 
 macro_rules! stored {
@@ -220,6 +246,13 @@ macro_rules! stored {
         }
 
         impl Stored for $name {
+            type InEntry = Self;
+
+            #[inline(always)]
+            fn from_entry(held: &mut Self) -> Option<&mut Self> {
+                Some(held)
+            }
+
             #[inline]
             fn into_object(self) -> Object {
                 Object::$name(self)
@@ -228,4 +261,4 @@ macro_rules! stored {
     )*};
 }
 
-stored!(List, Set, SortedSet, Hash, Stream, Bloom);
+stored!(List, Set, SortedSet, Hash, Stream, Added);

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use super::long_strings::SharedString;
 use super::object::{Held, Object, Value};
-use crate::store::types::bloom::Bloom;
+use crate::store::types::added::Added;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
 use crate::store::types::set::Set;
@@ -27,7 +27,7 @@ impl PayloadTag {
     const fn new(tag: usize, room: usize) -> Self {
         assert!(
             tag < TAGS,
-            "every tag is taken: box the new type in one of the forms"
+            "every tag is taken: make the new type an added type"
         );
         assert!(room.is_multiple_of(TAGS) && room <= MAX_ROOM);
         Self(room + tag)
@@ -142,7 +142,7 @@ forms! {
     4 SortedSet: SortedSet, in SortedSet;
     5 Hash: Hash, in Hash;
     6 Stream: Stream, in Stream;
-    7 Bloom: Bloom, in Bloom;
+    7 Added: Added, in Added;
 }
 
 #[cfg(test)]

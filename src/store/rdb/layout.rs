@@ -49,20 +49,21 @@ pub mod field {
 }
 
 /// The letters of modules' names, which take six bits each.
-pub const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 /// The ID of a module's type is nine letters and ten bits of version.
-pub const fn module_id(name: &[u8; 9], version: u64) -> u64 {
-    let mut id = 0;
-    let mut at = 0;
-    while at < name.len() {
-        let mut letter = 0;
-        while ALPHABET[letter] != name[at] {
-            letter += 1;
-        }
-        (id, at) = (id << 6 | letter as u64, at + 1);
-    }
-    id << 10 | version
+pub fn module_id(name: &[u8; 9], version: u64) -> u64 {
+    let code = |letter| memchr::memchr(letter, ALPHABET).expect("the name has only such letters");
+    let packed = name
+        .iter()
+        .fold(0, |packed, &letter| packed << 6 | code(letter) as u64);
+    packed << 10 | version
+}
+
+/// Spells out a name that is packed at six bits for each letter.
+pub fn module_name(bits: u64, letters: u32) -> String {
+    let letter = |place: u32| char::from(ALPHABET[(bits >> (6 * place)) as usize % 64]);
+    (0..letters).rev().map(letter).collect()
 }
 
 /// The flags of a stream's entry.

@@ -4,7 +4,6 @@
 //! Reading takes two passes, so that one thread can find where records end while others decode them.
 
 mod blocks;
-mod bloom;
 mod check;
 mod checksum;
 mod container;
@@ -15,6 +14,7 @@ mod input;
 mod layout;
 mod listpack;
 mod lzf;
+mod module;
 mod output;
 mod payload;
 mod record;

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use super::fault::{FailureCause, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
-use super::{Checksum, Encoded, Needs, Record, Version, Writer, next_record, skip};
+use super::{Checksum, Encoded, Needs, Record, Version, Writer, module, next_record, skip};
 use crate::store::keyspace::Value;
+use crate::store::types::added::TypeSet;
 
 /// One whose version and checksum are sound.
 #[derive(Clone, Copy)]
@@ -55,12 +56,19 @@ impl<'a> DumpPayload<'a> {
         Ok(Self { body, version })
     }
 
-    /// What it takes to restore a payload, going only by its first byte and its version.
+    /// What it takes to restore a payload, judged by its type and version without decoding it.
     pub fn needs(bytes: &[u8]) -> Option<Needs> {
         let (&first, &[low, high, ..]) = bytes.first().zip(bytes.last_chunk::<10>())?;
+        let added_types = if first == Layout::Module as u8 {
+            // Nothing says who can load a type that this server lacks, so it counts as every type.
+            let known = module::identify(&mut Input::new(&bytes[1..]));
+            known.map_or(TypeSet::ALL, |(added_type, _)| TypeSet::of(added_type))
+        } else {
+            TypeSet::EMPTY
+        };
         Some(Needs {
             version: Version::new(u16::from_le_bytes([low, high]))?,
-            has_filters: first == Layout::Module as u8,
+            added_types,
         })
     }
 

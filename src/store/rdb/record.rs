@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::fault::{FailureCause, Fault, unsupported};
 use super::input::{Input, StoredString};
 use super::layout::{Layout, opcode};
-use super::{Encoded, Version, skip};
+use super::{Encoded, Version, module, skip};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::Usage;
 
@@ -152,7 +152,7 @@ fn read_other<'a>(
             input.repeat(|input| skip::numbers(input, 2))?;
             Ok(Record::Hint)
         }
-        opcode::MODULE_AUX => Err(skip::refuse_module(input, "auxiliary data")),
+        opcode::MODULE_AUX => Err(module::refusal(input.number()?, "auxiliary data")),
         opcode::PRERELEASE_FUNCTION => Err(unsupported("a function from before Redis 7.0")),
         opcode::END => Ok(Record::End),
         _ => Err(FailureCause::UnknownType(opcode)),

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::store::keyspace::{Object, Value};
-use crate::store::types::bloom::{Bloom, Item};
+use crate::store::types::added;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::{End, List};
 use crate::store::types::set::Set;
@@ -31,7 +31,7 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
     let mut hash = Hash::default();
     let mut string = Vec::new();
     let shift = rng.u32(..64);
-    let mut filter = Bloom::default();
+    let mut members = Vec::new();
     for _ in 0..len {
         let member = word(rng);
         let value = word(rng);
@@ -42,7 +42,7 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
         ints.insert((rng.i64(..) >> shift).to_string().as_bytes(), limits);
         sorted.insert(&member, rng.choice(scores).unwrap(), limits);
         hash.insert(&member, &value, limits);
-        filter.insert(Item::new(&member)).unwrap();
+        members.push(member);
     }
     let mut expiring = hash.clone();
     for (field, _) in hash.iter().step_by(2) {
@@ -56,8 +56,11 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
         Object::SortedSet(sorted),
         Object::Hash(hash),
         Object::Hash(expiring),
-        Object::Bloom(filter),
     ];
+    let samples = added::installed()
+        .iter()
+        .filter_map(|added_type| added_type.sample);
+    objects.extend(samples.map(|sample| Object::Added((sample.make)(&members))));
     objects.extend(streams(rng, len).map(Object::Stream));
     objects
 }
@@ -133,13 +136,9 @@ pub fn contents(value: Value) -> Vec<String> {
             sorted(hash.iter().map(line).collect())
         }
         Value::Stream(stream) => stream_contents(stream),
-        Value::Bloom(filter) => {
-            let mut lines = vec![format!("{:?}", filter.design())];
-            for layer in filter.layers() {
-                lines.push(format!("{:?} {}", layer.shape(), layer.items()));
-                layer.write_chunks(|bytes| lines.push(text(bytes)));
-            }
-            lines
+        Value::Added(added) => {
+            let sample = added.added_type().sample;
+            sample.map_or(Vec::new(), |sample| (sample.describe)(added))
         }
     }
 }
@@ -214,9 +213,9 @@ pub fn use_up(object: Object) {
             hash.len()
         }
         Object::Stream(stream) => use_up_stream(stream),
-        Object::Bloom(mut filter) => {
-            for item in (0..200u8).map(|byte| Item::new(&[byte])) {
-                assert!(filter.insert(item).is_err() || filter.contains(item));
+        Object::Added(mut added) => {
+            if let Some(sample) = added.added_type().sample {
+                (sample.exercise)(&mut added);
             }
             0
         }

@@ -1,9 +1,9 @@
 //! Finds where a value ends, without decoding or decompressing it.
 
-use super::bloom;
 use super::fault::{FailureCause, ensure, unsupported};
 use super::input::Input;
-use super::layout::{ALPHABET, Layout, field};
+use super::layout::{Layout, field, module_name};
+use super::module;
 
 #[inline(always)]
 pub fn value(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
@@ -51,10 +51,7 @@ fn collection(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
         | StreamWithActiveTimes
         | StreamWithProducers
         | StreamWithReleases => stream(input, layout),
-        Module if input.clone().number()? == bloom::ID => {
-            numbers(input, 1).and_then(|()| module_fields(input))
-        }
-        Module => Err(refuse_module(input, "a value")),
+        Module => module::identify(input).and_then(|_| module_fields(input)),
     }
 }
 
@@ -100,7 +97,7 @@ pub fn key_metadata(input: &mut Input) -> Result<(), FailureCause> {
         // From the top: four letters, five bits of version and three of flags.
         let class = u32::from_le_bytes(input.array()?);
         if class & MAY_BE_IGNORED == 0 {
-            let name = name(u64::from(class >> 8), 4);
+            let name = module_name(u64::from(class >> 8), 4);
             return Err(unsupported(format!("key metadata of the class {name}")));
         }
         module_fields(input)
@@ -124,24 +121,6 @@ pub fn module_fields(input: &mut Input) -> Result<(), FailureCause> {
             }
         }
     }
-}
-
-/// Reads the ID of a module's type, and names it.
-#[cold]
-pub fn refuse_module(input: &mut Input, what: &str) -> FailureCause {
-    match input.number() {
-        Ok(id) if id >> 10 == bloom::ID >> 10 => unsupported(format!(
-            "version {} of the format of Bloom filters",
-            id % 1024
-        )),
-        Ok(id) => unsupported(format!("{what} of the module type {}", name(id >> 10, 9))),
-        Err(cause) => cause,
-    }
-}
-
-fn name(bits: u64, letters: u32) -> String {
-    let letter = |place: u32| char::from(ALPHABET[(bits >> (6 * place)) as usize % 64]);
-    (0..letters).rev().map(letter).collect()
 }
 
 #[inline(always)]

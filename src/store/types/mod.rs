@@ -1,7 +1,7 @@
 //! The collections that a key can hold: packed when small, in shared chunks when large.
 
+pub mod added;
 pub mod bitmap;
-pub mod bloom;
 pub mod geo;
 pub mod hash;
 pub mod hyperloglog;

@@ -7,6 +7,7 @@
 use super::Purpose;
 use crate::store::keyspace::{Db, DbIndex};
 use crate::store::rdb::{Needs, Writer, quoted};
+use crate::store::types::added::TypeSet;
 
 /// Takes about 100 µs.
 const SLICE_KEYS: usize = 2048;
@@ -55,8 +56,10 @@ impl Survey {
                     seen += 1;
                     let needs = writer.needs_of(entry.value());
                     if !self.needs.covers(needs) {
-                        // A filter is what a replica is refused for first, so its key stays.
-                        if !self.needs.has_filters {
+                        // A replica is refused for an added type first, so such a key stays the one named.
+                        if self.needs.added_types == TypeSet::EMPTY
+                            || needs.added_types != TypeSet::EMPTY
+                        {
                             self.neediest_key = Some(quoted(entry.key()));
                         }
                         self.needs = self.needs.and(needs);

@@ -116,12 +116,12 @@ fn entries_of_every_form_match_a_plain_list() {
         assert_eq!(entries.bytes(), bytes.sum::<usize>(), "seed {seed}");
         let filters = models
             .iter()
-            .filter(|model| matches!(model.value, Object::Bloom(_)) && model.deadline.is_none());
+            .filter(|model| matches!(model.value, Object::Added(_)) && model.deadline.is_none());
         let bytes: Vec<_> = filters
             .map(|model| entries.get(model.handle).bytes())
             .collect();
         assert_eq!(
-            (entries.lasting_filters(), entries.lasting_filter_bytes()),
+            (entries.spared_entries(), entries.spared_entry_bytes()),
             (bytes.len(), bytes.iter().sum())
         );
     }

@@ -277,7 +277,7 @@ impl Scope {
         match self {
             Self::Nothing => false,
             Self::AllKeys => true,
-            Self::AllButLastingFilters => !entry.is_lasting_filter(),
+            Self::AllButSpared => !entry.is_spared(),
             Self::Volatile => entry.deadline().is_some(),
         }
     }
@@ -286,7 +286,7 @@ impl Scope {
         match self {
             Self::Nothing => 0,
             Self::AllKeys => database.len(),
-            Self::AllButLastingFilters => database.len() - database.entries.lasting_filters(),
+            Self::AllButSpared => database.len() - database.entries.spared_entries(),
             Self::Volatile => database.expiring(),
         }
     }

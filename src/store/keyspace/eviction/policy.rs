@@ -10,8 +10,8 @@ use crate::stats::{ShardStats, Stats};
 pub enum Scope {
     Nothing,
     AllKeys,
-    /// All but Bloom filters with no deadline. A filter that is gone denies items that exist.
-    AllButLastingFilters,
+    /// All but the keys that have no deadline and whose type asks to be spared.
+    AllButSpared,
     /// Those with a deadline.
     Volatile,
 }
@@ -44,7 +44,7 @@ impl Policy {
         ("allkeys-lrm", Self(Scope::AllKeys, Order::Lrm)),
         (
             "allkeys-adaptive",
-            Self(Scope::AllButLastingFilters, Order::Adaptive),
+            Self(Scope::AllButSpared, Order::Adaptive),
         ),
         ("noeviction", Self(Scope::Nothing, Order::Lru)),
     ];
@@ -163,7 +163,7 @@ impl Scope {
         match self {
             Self::Nothing => 0,
             Self::AllKeys => shard.entry_bytes.get(),
-            Self::AllButLastingFilters => shard.bytes_without_lasting_filters.get(),
+            Self::AllButSpared => shard.unspared_bytes.get(),
             Self::Volatile => shard.volatile_bytes.get(),
         }
     }

@@ -11,7 +11,7 @@ use super::container::Container;
 use super::fault::{FailureCause, Fault};
 use super::input::{Input, StoredString};
 use super::layout::Layout;
-use super::{bloom, skip};
+use super::{module, skip};
 use crate::primitives::time::Millis;
 use crate::store::keyspace::{Object, Value};
 use crate::store::types::Limits;
@@ -118,6 +118,6 @@ fn object(
         | StreamWithActiveTimes
         | StreamWithProducers
         | StreamWithReleases => Object::Stream(stream::decode(input, layout, limits)?),
-        Module => Object::Bloom(bloom::read(input)?),
+        Module => Object::Added(module::read(input)?),
     })
 }

@@ -7,10 +7,11 @@ mod stream;
 use super::layout::{Layout, opcode};
 use super::listpack::Listpack;
 use super::output::{StringWriter, push_count, push_number, push_time};
-use super::{Output, Version, bloom};
+use super::{Output, Version, module};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::{DbIndex, FrozenString, Usage, Value};
 use crate::store::types::Limits;
+use crate::store::types::added::{AddedType, TypeSet};
 use crate::store::types::stream::Window;
 
 /// What it takes to read the values that have been written.
@@ -18,23 +19,25 @@ use crate::store::types::stream::Window;
 pub struct Needs {
     /// The lowest of Redis's versions that holds those in its layouts, from [`Version::BASE`] up.
     pub version: Version,
-    /// No peer reads a Bloom filter.
-    pub has_filters: bool,
+    pub added_types: TypeSet,
 }
 
 impl Needs {
     pub const NOTHING: Self = Self {
         version: Version::BASE,
-        has_filters: false,
+        added_types: TypeSet::EMPTY,
     };
 
-    fn of(layout: Layout) -> Self {
+    fn of(value: Value, layout: Layout) -> Self {
         Self {
             version: match layout {
                 Layout::ValkeyExpiringHash => Version::BASE,
                 _ => layout.version(),
             },
-            has_filters: layout == Layout::Module,
+            added_types: match value {
+                Value::Added(added) => TypeSet::of(added.added_type()),
+                _ => TypeSet::EMPTY,
+            },
         }
     }
 
@@ -45,8 +48,18 @@ impl Needs {
     pub fn and(self, other: Self) -> Self {
         Self {
             version: self.version.max(other.version),
-            has_filters: self.has_filters || other.has_filters,
+            added_types: self.added_types.union(other.added_types),
         }
+    }
+
+    /// The first added type that a Redis or Valkey with these modules could not load.
+    pub fn type_beyond(self, modules: &[impl AsRef<[u8]>]) -> Option<&'static AddedType> {
+        let has_module = |needed: &str| {
+            let mut names = modules.iter().map(AsRef::as_ref);
+            names.any(|name| name.eq_ignore_ascii_case(needed.as_bytes()))
+        };
+        let mut types = self.added_types.iter();
+        types.find(|added_type| !added_type.replica_module.is_some_and(has_module))
     }
 }
 
@@ -104,7 +117,7 @@ impl Writer {
             Value::String(_) | Value::List(_) | Value::Set(_) | Value::SortedSet(_) => {
                 Needs::NOTHING
             }
-            _ => Needs::of(self.layout_of(value)),
+            _ => Needs::of(value, self.layout_of(value)),
         }
     }
 
@@ -174,7 +187,7 @@ impl Writer {
         value: Value,
     ) -> Layout {
         let layout = self.layout_of(value);
-        self.needs = self.needs.and(Needs::of(layout));
+        self.needs = self.needs.and(Needs::of(value, layout));
         out.buffer().push(layout.byte());
         if let Some(key) = key {
             self.strings.write(out, key);
@@ -189,7 +202,7 @@ impl Writer {
             }
             Value::Hash(hash) => self.hash(out, hash, layout),
             Value::Stream(stream) => self.stream(out, stream, layout),
-            Value::Bloom(filter) => bloom::write(out, &mut self.strings, filter),
+            Value::Added(added) => module::write(out, &mut self.strings, added),
         }
         layout
     }
@@ -216,7 +229,7 @@ impl Writer {
             Value::Stream(stream) => {
                 stream::layout_of(stream, self.usual_window, self.is_for_valkey)
             }
-            Value::Bloom(_) => Layout::Module,
+            Value::Added(_) => Layout::Module,
         }
     }
 

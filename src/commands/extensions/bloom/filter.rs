@@ -1,31 +1,24 @@
 //! A Bloom filter that grows by adding layers, whose error rates sum to less than the filter's.
 
-mod layer;
-mod shape;
-#[cfg(test)]
-mod tests;
-
 use std::num::NonZeroU16;
 
-pub use self::layer::{Item, Layer};
-pub use self::shape::Shape;
-use super::Collection;
-use crate::primitives::prefetch::prefetch_start;
+use super::layer::{Item, Layer};
+use super::shape::Shape;
 
 /// These limits are constants, so that a log is replayed to the same result under any configuration.
 pub const MAX_BYTES: usize = 1 << 30;
 /// A lookup of a missing item reads every layer.
 pub const MAX_LAYERS: usize = 1024;
-/// The cache misses of this many items overlap.
+/// How many items are prefetched together, so that their cache misses overlap.
 const BATCH: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Design {
-    /// Between 0 and 1.
+    /// The rate of false positives, between 0 and 1.
     pub error_rate: f64,
-    /// Of the first layer, and at least 1.
+    /// How many items the first layer holds, which is at least 1.
     pub capacity: u64,
-    /// How many times larger each layer is than the last. With none, there is only one.
+    /// How many times larger each layer is than the last. With `None`, the filter never grows.
     pub expansion: Option<NonZeroU16>,
 }
 
@@ -44,7 +37,7 @@ impl Design {
         rate > 0.0 && rate < 1.0
     }
 
-    /// The shape of the layer that follows `number` others of so many bytes in all.
+    /// The shape of the layer that follows `number` others, which take `bytes` in all.
     fn shape(self, number: usize, bytes: usize) -> Result<Shape, Refusal> {
         let shape = match self.expansion {
             None if number > 0 => return Err(Refusal::Full),
@@ -90,21 +83,17 @@ fn has_place_for(shape: Shape, layers: usize, bytes: usize) -> bool {
 /// Why a filter takes no more items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// It was made not to grow.
+    /// The filter was created with NONSCALING.
     Full,
     TooLarge,
 }
 
 #[derive(Clone)]
-struct Parts {
+pub struct Bloom {
     design: Design,
     layers: Vec<Layer>,
-    /// Of the layers.
-    bytes: usize,
+    layer_bytes: usize,
 }
-
-#[derive(Clone)]
-pub struct Bloom(Box<Parts>);
 
 impl Default for Bloom {
     fn default() -> Self {
@@ -118,41 +107,50 @@ impl Bloom {
         filter.grow().map(|()| filter)
     }
 
-    /// For a reader, which must then give it at least one.
+    /// Only for loading, which must then add at least one layer.
     pub fn without_layers(design: Design) -> Self {
-        Self(Box::new(Parts {
+        Self {
             design,
             layers: Vec::with_capacity(1),
-            bytes: 0,
-        }))
+            layer_bytes: 0,
+        }
     }
 
     /// Whether a layer that a file describes can come next.
     pub fn can_take(&self, shape: Shape, items: u64) -> bool {
         shape.is_possible()
             && items <= shape.capacity
-            && has_place_for(shape, self.0.layers.len(), self.0.bytes)
+            && has_place_for(shape, self.layers.len(), self.layer_bytes)
     }
 
-    /// Adds such a layer. `next` gives each chunk's bytes, and is told how many there must be.
+    /// Adds a layer that [`Self::can_take`] has accepted. `next` gives each chunk's bytes, and is told how many there must be.
     pub fn read_layer<B: AsRef<[u8]>, E>(
         &mut self,
         shape: Shape,
         items: u64,
         next: impl FnMut(usize) -> Result<B, E>,
     ) -> Result<(), E> {
-        let mut layer = Layer::read(shape, self.0.layers.len(), next)?;
+        let mut layer = Layer::read(shape, self.layers.len(), next)?;
         layer.items = items;
         self.push(layer);
         Ok(())
     }
 
     pub fn design(&self) -> Design {
-        self.0.design
+        self.design
     }
 
     pub fn layers(&self) -> &[Layer] {
-        &self.0.layers
+        &self.layers
+    }
+
+    pub fn layer_bytes(&self) -> usize {
+        self.layer_bytes
+    }
+
+    /// How many of the added items were judged to be new.
+    pub fn item_count(&self) -> usize {
+        self.layers().iter().map(Layer::items).sum::<u64>() as usize
     }
 
     pub fn capacity(&self) -> u64 {
@@ -165,12 +163,11 @@ impl Bloom {
     /// The most that adding so many items can allocate.
     #[inline]
     pub fn growth_for(&self, items: usize) -> usize {
-        match (items as u64).saturating_sub(self.room()) {
+        match (items as u64).saturating_sub(self.free_capacity()) {
             0 => 0,
             more => self
-                .0
                 .design
-                .growth(self.0.layers.len(), self.0.bytes, more),
+                .growth(self.layers.len(), self.layer_bytes, more),
         }
     }
 
@@ -196,53 +193,35 @@ impl Bloom {
         if self.contains(item) {
             return Ok(false);
         }
-        if self.room() == 0 {
+        if self.free_capacity() == 0 {
             self.grow()?;
         }
-        let last = self.0.layers.last_mut().expect("a filter has a layer");
+        let last = self.layers.last_mut().expect("a filter has a layer");
         last.insert(item);
         Ok(true)
     }
 
-    fn room(&self) -> u64 {
-        self.layers().last().map_or(0, Layer::room)
+    /// Frees some chunks of the last layer, and says whether no layer is left.
+    pub(super) fn free_chunks(&mut self, chunks: usize) -> bool {
+        self.layers.pop_if(|layer| layer.shed(chunks));
+        self.layers.is_empty()
+    }
+
+    fn free_capacity(&self) -> u64 {
+        self.layers().last().map_or(0, Layer::free_capacity)
     }
 
     fn grow(&mut self) -> Result<(), Refusal> {
-        let number = self.0.layers.len();
-        let shape = self.0.design.shape(number, self.0.bytes)?;
+        let number = self.layers.len();
+        let shape = self.design.shape(number, self.layer_bytes)?;
         self.push(Layer::new(shape, number));
         Ok(())
     }
 
     fn push(&mut self, layer: Layer) {
-        self.0.bytes += Layer::heap_bytes(layer.shape());
-        self.0.layers.push(layer);
+        self.layer_bytes += Layer::heap_bytes(layer.shape());
+        self.layers.push(layer);
     }
 }
 
 pub type Batch = smallvec::SmallVec<[Item; BATCH]>;
-
-impl Collection for Bloom {
-    /// The items that were taken for new.
-    fn len(&self) -> usize {
-        self.layers().iter().map(Layer::items).sum::<u64>() as usize
-    }
-
-    fn heap_bytes(&self) -> usize {
-        size_of::<Parts>() + self.0.bytes
-    }
-
-    fn prefetch(&self) {
-        prefetch_start(&*self.0);
-    }
-
-    fn encoding(&self) -> &'static str {
-        "raw"
-    }
-
-    fn shed(&mut self, chunks: usize) -> bool {
-        self.0.layers.pop_if(|layer| layer.shed(chunks));
-        self.0.layers.is_empty()
-    }
-}

@@ -57,7 +57,7 @@ fn draw(seed: u64, nth: u64) -> u64 {
 #[derive(Clone)]
 pub struct Layer {
     shape: Shape,
-    /// Its place in the filter, which makes its bits independent of other layers'.
+    /// The layer's place in the filter, which makes its bits independent of other layers'.
     number: u64,
     pub(super) items: u64,
     chunks: Vec<Arc<[Block]>>,
@@ -123,11 +123,11 @@ impl Layer {
         self.items
     }
 
-    pub(super) fn room(&self) -> u64 {
+    pub(super) fn free_capacity(&self) -> u64 {
         self.shape.capacity - self.items
     }
 
-    /// As once every chunk has been written.
+    /// A layer's size once every chunk has been written, and so has its own allocation.
     pub(super) fn heap_bytes(shape: Shape) -> usize {
         let each_chunk = size_of::<Arc<[Block]>>() + align_of::<Block>();
         let overhead = size_of::<Self>() + shape.blocks.div_ceil(CHUNK_BLOCKS) * each_chunk;

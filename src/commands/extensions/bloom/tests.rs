@@ -1,3 +1,7 @@
+use std::num::NonZeroU16;
+
+use super::filter::{Design, MAX_LAYERS, Refusal};
+use super::layer::Item;
 use super::*;
 
 fn item(number: u64) -> Item {
@@ -29,7 +33,7 @@ fn there_are_no_false_negatives_and_the_error_rate_holds_at_any_size() {
     ] {
         let mut filter = Bloom::new(design).unwrap();
         let mut added = 0;
-        while filter.len() < items {
+        while filter.item_count() < items {
             filter.insert(item(added)).unwrap();
             added += 1;
         }
@@ -56,7 +60,10 @@ fn growth_is_known_beforehand_and_a_refusal_changes_nothing() {
     let expected = filter.heap_bytes() + filter.growth_for(5000);
     let refusal = (0..).find_map(|number| filter.insert(item(number)).err());
     assert_eq!(refusal, Some(Refusal::TooLarge));
-    assert_eq!((filter.len(), filter.heap_bytes()), (MAX_LAYERS, expected));
+    assert_eq!(
+        (filter.item_count(), filter.heap_bytes()),
+        (MAX_LAYERS, expected)
+    );
     assert_eq!(filter.insert(item(0)), Ok(false));
 
     for design in [

@@ -1,20 +1,14 @@
-//! Bloom filters, with the replies that clients expect of RedisBloom.
+//! The BF commands, with the replies that clients expect of RedisBloom.
 
 use std::num::NonZeroU16;
 
-use super::{Command, Family};
-use crate::catalog::{Args, Categories, KeySpec, KeyUse, Keyword, Options};
+use super::filter::{Bloom, Design, Refusal};
+use crate::catalog::{Args, KeySpec, KeyUse, Keyword, Options};
+use crate::commands::Command;
 use crate::primitives::number::{parse_double, parse_int};
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::store::keyspace::{Db, Event, Object};
-use crate::store::types::Collection;
-use crate::store::types::bloom::{Bloom, Design, Refusal};
-
-pub const FAMILY: Family = Family {
-    group: "bf",
-    category: Categories::BLOOM,
-    tables: &[COMMANDS],
-};
+use crate::store::keyspace::{Db, Event, Object, Stored};
+use crate::store::types::added::AddedValue;
 
 const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 const ADDED: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_INSERT)];
@@ -22,7 +16,7 @@ const ADDED: &[KeySpec] = &[KeySpec::at(1, KeyUse::RW_INSERT)];
 const NOT_FOUND: Error = Error::new("ERR not found");
 const MAX_EXPANSION: u16 = 32_768;
 
-const COMMANDS: &[Command] = &[
+pub const COMMANDS: &[Command] = &[
     Command::write("bf.reserve", -4, reserve)
         .denyoom()
         .fast()
@@ -69,7 +63,7 @@ const COMMANDS: &[Command] = &[
         "Describes a filter.",
     ),
     Command::read("bf.card", 2, |db, args, reply| {
-        reply.count(db.get::<Bloom>(args.key(1))?.map_or(0, Bloom::len))
+        reply.count(db.get::<Bloom>(args.key(1))?.map_or(0, Bloom::item_count))
     })
     .fast()
     .keys(READ)
@@ -152,10 +146,10 @@ fn reserve(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.ok()
 }
 
-/// A new filter, if there is room for it and for its first items.
+/// A new filter, if `maxmemory` allows for it and its first items.
 fn make(db: &mut Db, design: Design, items: usize) -> Result<Object, Error> {
     db.has_room_for(design.bytes_for(items)?)?;
-    Ok(Object::Bloom(Bloom::new(design)?))
+    Ok(Bloom::new(design)?.into_object())
 }
 
 fn insert(db: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -277,29 +271,35 @@ fn info(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let filter = db.get::<Bloom>(args.key(1))?.ok_or(NOT_FOUND)?;
     let expansion = filter.design().expansion.map(|times| times.get().into());
-    let figures = [
+    let statistics = [
         ("CAPACITY", "Capacity", Some(filter.capacity() as usize)),
         ("SIZE", "Size", Some(filter.heap_bytes())),
         ("FILTERS", "Number of filters", Some(filter.layers().len())),
-        ("ITEMS", "Number of items inserted", Some(filter.len())),
+        (
+            "ITEMS",
+            "Number of items inserted",
+            Some(filter.item_count()),
+        ),
         ("EXPANSION", "Expansion rate", expansion),
     ];
-    let write = |out: &mut Encoder, figure| match figure {
-        Some(figure) => out.count(figure),
+    let write = |out: &mut Encoder, statistic| match statistic {
+        Some(statistic) => out.count(statistic),
         None => out.null(),
     };
     let mut out = reply.encoder();
     if let Some(asked) = args.optional(2).map(Keyword::new) {
-        let found = figures.iter().find(|(name, ..)| name.as_bytes() == &*asked);
-        let (_, label, figure) = found.ok_or(Error::new("ERR Invalid information value"))?;
+        let found = statistics
+            .iter()
+            .find(|(name, ..)| name.as_bytes() == &*asked);
+        let (_, label, statistic) = found.ok_or(Error::new("ERR Invalid information value"))?;
         out.lone_field(label);
-        write(&mut out, *figure);
+        write(&mut out, *statistic);
         return out.done();
     }
-    out.map(figures.len());
-    for (_, label, figure) in figures {
+    out.map(statistics.len());
+    for (_, label, statistic) in statistics {
         out.status(label);
-        write(&mut out, figure);
+        write(&mut out, statistic);
     }
     out.done()
 }
