@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Config;
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::users::{DEFAULT_USER, NewChannels, Password, User, Users};
 use super::values::{choice, parse_choice, parse_integer, parse_path, path, text};
 
@@ -61,8 +61,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "aclfile",
         alias: None,
         value: "PATH",
-        help: "The file of users, which is read at the start and by ACL LOAD, and written by ACL SAVE.",
+        help: "The ACL file. It is read at startup and by ACL LOAD, and written by ACL SAVE.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| path(&config.acl.file),
         set: |config, value| parse_path(value).map(|parsed| config.acl.file = parsed),
     },
@@ -72,6 +73,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "allchannels|resetchannels",
         help: "Whether a new user or selector starts with every channel, or with none.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| choice(NEW_CHANNELS, config.acl.new_channels),
         set: |config, value| {
             parse_choice(NEW_CHANNELS, value).map(|parsed| config.acl.new_channels = parsed)
@@ -81,8 +83,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "acllog-max-len",
         alias: None,
         value: "COUNT",
-        help: "The entries that ACL LOG keeps.",
+        help: "The maximum number of entries in ACL LOG.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.acl.log_max_len),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX).map(|parsed| config.acl.log_max_len = parsed)

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{
     Parsed, choice, parse_choice, parse_integer, parse_memory, parse_path, parse_yes_or_no, path,
     text, yes_or_no,
@@ -90,6 +90,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Whether the server is a node of a cluster.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.cluster.is_enabled),
         set: |config, value| {
             config.cluster.is_enabled = parse_yes_or_no(value)?;
@@ -101,8 +102,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-config-file",
         alias: None,
         value: "PATH",
-        help: "Where the node keeps its view of the cluster.",
+        help: "The file in which the node saves its view of the cluster.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| path(&Some(config.cluster.file.clone())),
         set: |config, value| parse_file(value).map(|parsed| config.cluster.file = parsed),
     },
@@ -110,8 +112,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-port",
         alias: None,
         value: "PORT",
-        help: "The port of the cluster bus. 0 is the clients' port plus 10,000.",
+        help: "The port of the cluster bus. 0 means the client port plus 10,000.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| text(config.cluster.port),
         set: |config, value| {
             parse_integer(value, 0..=65535).map(|parsed| config.cluster.port = parsed)
@@ -121,8 +124,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-node-timeout",
         alias: None,
         value: "MILLISECONDS",
-        help: "How long a node may be silent before it is taken to be failing.",
+        help: "How long a node may be silent before it is considered to be failing.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.cluster.node_timeout),
         set: |config, value| {
             parse_integer(value, 0..=MOST_TIMEOUT)
@@ -133,8 +137,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-replica-validity-factor",
         alias: Some("cluster-slave-validity-factor"),
         value: "COUNT",
-        help: "A replica that has been cut off from its primary for this many timeouts does not take over. 0 is no limit.",
+        help: "A replica does not fail over if it has been disconnected from its primary for this many node timeouts. 0 means no limit.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.cluster.validity_factor),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.cluster.validity_factor = parsed)
@@ -144,8 +149,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-replica-no-failover",
         alias: Some("cluster-slave-no-failover"),
         value: "yes|no",
-        help: "Whether a replica takes over only on CLUSTER FAILOVER.",
+        help: "Turn off automatic failover by this replica. CLUSTER FAILOVER still works.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.cluster.never_fails_over),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.cluster.never_fails_over = parsed)
@@ -155,8 +161,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-allow-replica-migration",
         alias: None,
         value: "yes|no",
-        help: "Whether a spare replica moves to a primary that has lost its own, and a primary that gives away its last slot becomes a replica.",
+        help: "Whether a spare replica moves to a primary that has lost all its replicas, and whether a primary that gives away its last slot becomes a replica.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.cluster.allows_replica_migration),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.cluster.allows_replica_migration = parsed)
@@ -166,8 +173,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-migration-barrier",
         alias: None,
         value: "COUNT",
-        help: "How many working replicas a migrating one must leave behind.",
+        help: "A replica migrates only if its primary keeps at least this many other working replicas.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.cluster.migration_barrier),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.cluster.migration_barrier = parsed)
@@ -179,6 +187,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Whether the node stops serving while any slot has no working owner.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.cluster.needs_full_coverage),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.cluster.needs_full_coverage = parsed)
@@ -188,8 +197,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-allow-reads-when-down",
         alias: None,
         value: "yes|no",
-        help: "Whether it serves reads of its own slots while the cluster is down.",
+        help: "Whether the node serves reads of its own slots while the cluster is down.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.cluster.reads_when_down),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.cluster.reads_when_down = parsed)
@@ -199,8 +209,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-allow-pubsubshard-when-down",
         alias: None,
         value: "yes|no",
-        help: "Whether it serves their shard channels then.",
+        help: "Whether the node serves the shard channels of its own slots while the cluster is down.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.cluster.shard_channels_when_down),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.cluster.shard_channels_when_down = parsed)
@@ -210,8 +221,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-link-sendbuf-limit",
         alias: None,
         value: "BYTES",
-        help: "A link of the bus with more than this waiting to be sent is closed. 0 is 1 GB.",
+        help: "Close a link of the cluster bus that has more than this waiting to be sent. 0 means 1 GB.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.cluster.link_buffer_limit),
         set: |config, value| {
             parse_memory(value, 0..=i64::MAX)
@@ -224,6 +236,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "ip|hostname|unknown-endpoint",
         help: "How redirections and CLUSTER SLOTS name a node.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| choice(ENDPOINTS, config.cluster.endpoint),
         set: |config, value| {
             parse_choice(ENDPOINTS, value).map(|parsed| config.cluster.endpoint = parsed)
@@ -233,8 +246,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-announce-ip",
         alias: None,
         value: "ADDRESS",
-        help: "The address that others are to reach the node at, if not the one that they see.",
+        help: "The address that the node announces. Empty means the address that other nodes see it at.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(&config.cluster.announced_ip),
         set: |config, value| parse_ip(value).map(|parsed| config.cluster.announced_ip = parsed),
     },
@@ -242,8 +256,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-announce-port",
         alias: None,
         value: "PORT",
-        help: "Likewise, its clients' port. 0 is `port`.",
+        help: "The client port that the node announces. 0 means `port`.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.cluster.announced_port),
         set: |config, value| {
             parse_integer(value, 0..=65535).map(|parsed| config.cluster.announced_port = parsed)
@@ -253,8 +268,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-announce-tls-port",
         alias: None,
         value: "PORT",
-        help: "Likewise, its TLS port.",
+        help: "The TLS port that the node announces. 0 means `tls-port`.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.cluster.announced_tls_port),
         set: |config, value| {
             parse_integer(value, 0..=65535).map(|parsed| config.cluster.announced_tls_port = parsed)
@@ -264,8 +280,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-announce-bus-port",
         alias: None,
         value: "PORT",
-        help: "Likewise, its bus's port.",
+        help: "The cluster bus port that the node announces. 0 means the port that the bus listens on.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.cluster.announced_bus_port),
         set: |config, value| {
             parse_integer(value, 0..=65535).map(|parsed| config.cluster.announced_bus_port = parsed)
@@ -275,8 +292,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-announce-hostname",
         alias: None,
         value: "NAME",
-        help: "Its host name, for clients.",
+        help: "The host name that the node announces to clients.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(&config.cluster.hostname),
         set: |config, value| parse_hostname(value).map(|parsed| config.cluster.hostname = parsed),
     },
@@ -284,8 +302,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "cluster-announce-human-nodename",
         alias: None,
         value: "NAME",
-        help: "Its name in other nodes' logs.",
+        help: "The name of this node in other nodes' logs.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(&config.cluster.human_name),
         set: |config, value| {
             parse_human_name(value).map(|parsed| config.cluster.human_name = parsed)

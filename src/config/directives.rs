@@ -21,6 +21,18 @@ pub enum Access {
     Protected,
 }
 
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Flags: u8 {
+        /// Redis does not have this directive, and refuses a file that sets it.
+        const OWN = 1;
+        /// The value is hidden from MONITOR and the slow log.
+        const SECRET = 1 << 1;
+        /// A Sentinel's commands can change the value, so a Sentinel saves it in its file.
+        const SET_BY_SENTINEL = 1 << 2;
+    }
+}
+
 pub struct Directive {
     pub name: &'static str,
     /// An older spelling.
@@ -30,6 +42,7 @@ pub struct Directive {
     pub value: &'static str,
     pub help: &'static str,
     pub access: Access,
+    pub flags: Flags,
     pub get: fn(&Config) -> Vec<u8>,
     pub set: fn(&mut Config, &[u8]) -> Parsed<()>,
 }
@@ -68,6 +81,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "PORT",
         help: "The TCP port for clients. 0 leaves only the TLS port and the Unix socket.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.port),
         set: |config, value| parse_integer(value, 0..=65535).map(|parsed| config.port = parsed),
     },
@@ -77,6 +91,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "ADDRESS...",
         help: "Addresses to listen on. `*` is every IPv4 address, `::*` every IPv6 one, and a leading `-` makes one optional.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| addresses(&config.bind),
         set: |config, value| parse_addresses(value).map(|parsed| config.bind = parsed),
     },
@@ -86,6 +101,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "PATH",
         help: "The working directory.",
         access: Access::Protected,
+        flags: Flags::empty(),
         get: |config| config.dir.as_os_str().as_bytes().to_vec(),
         set: |config, value| {
             config.dir = OsStr::from_bytes(value).into();
@@ -98,6 +114,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "PASSWORD",
         help: "The password that clients must give. Empty means none.",
         access: Access::Live,
+        flags: Flags::SECRET,
         get: |config| config.requirepass.clone(),
         set: |config, value| {
             config.requirepass = value.to_vec();
@@ -110,6 +127,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "While there is no password, serve only clients on the loopback interface.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.protected_mode),
         set: |config, value| parse_yes_or_no(value).map(|parsed| config.protected_mode = parsed),
     },
@@ -117,8 +135,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "maxclients",
         alias: None,
         value: "COUNT",
-        help: "The most clients at once. At the start it is lowered to fit the limit on open files.",
+        help: "The maximum number of connected clients. At startup it is lowered to fit the limit on open files.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.maxclients),
         set: |config, value| {
             parse_integer(value, 1..=u32::MAX.into()).map(|parsed| config.maxclients = parsed)
@@ -128,8 +147,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "shards",
         alias: None,
         value: "COUNT",
-        help: "How many shards hold the keys. The default is the number of usable cores, which it may exceed.",
+        help: "The number of shards that hold the keys. The default is the number of usable cores, and more are allowed.",
         access: Access::AtStart,
+        flags: Flags::OWN,
         get: |config| text(config.shards),
         set: |config, value| {
             parse_integer(value, 1..=MAX_SHARDS as i64).map(|parsed| config.shards = parsed)
@@ -139,8 +159,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "spread",
         alias: None,
         value: "adaptive|always",
-        help: "Keep connections on as few workers as can serve them, or deal them round all workers.",
+        help: "`adaptive` keeps connections on as few workers as can serve them. `always` spreads them over all workers.",
         access: Access::Live,
+        flags: Flags::OWN,
         get: |config| choice(SPREADS, config.spread),
         set: |config, value| parse_choice(SPREADS, value).map(|parsed| config.spread = parsed),
     },
@@ -150,6 +171,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "PORT",
         help: "The port of the Prometheus page, /metrics. 0 turns it off.",
         access: Access::AtStart,
+        flags: Flags::OWN,
         get: |config| text(config.metrics_port),
         set: |config, value| {
             parse_integer(value, 0..=65535).map(|parsed| config.metrics_port = parsed)
@@ -161,6 +183,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "ADDRESS...",
         help: "Addresses for the Prometheus page, written as for bind. The page has no password.",
         access: Access::AtStart,
+        flags: Flags::OWN,
         get: |config| addresses(&config.metrics_bind),
         set: |config, value| parse_addresses(value).map(|parsed| config.metrics_bind = parsed),
     },
@@ -168,8 +191,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "databases",
         alias: None,
         value: "COUNT",
-        help: "How many databases there are, up to 16.",
+        help: "The number of databases, up to 16.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| text(config.data.databases),
         set: set_databases,
     },
@@ -177,8 +201,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "proto-max-bulk-len",
         alias: None,
         value: "BYTES",
-        help: "The longest argument, and the longest string.",
+        help: "The maximum length of an argument, and of a string value.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.max_string_len),
         set: |config, value| {
             parse_memory(value, 1 << 20..=MAX_INPUT)
@@ -189,8 +214,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "client-query-buffer-limit",
         alias: None,
         value: "BYTES",
-        help: "The most input that one client may have waiting.",
+        help: "The maximum size of one client's unprocessed input.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.client_query_buffer_limit),
         set: |config, value| {
             parse_memory(value, 1 << 20..=MAX_INPUT)
@@ -201,8 +227,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "client-output-buffer-limit",
         alias: None,
         value: "CLASS HARD SOFT SECONDS...",
-        help: "Drop a normal, replica or pubsub client whose unsent output passes the hard limit, or stays past the soft one. 0 is no limit.",
+        help: "Disconnect a `normal`, `replica` or `pubsub` client whose unsent output exceeds the hard limit, or exceeds the soft limit for that many seconds. 0 means no limit.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| config.output_limits.show(),
         set: |config, value| config.output_limits.update(value),
     },
@@ -210,8 +237,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "notify-keyspace-events",
         alias: None,
         value: "LETTERS",
-        help: "The keyspace events to publish, in Redis's letters; `KEA` is nearly all.",
+        help: "The keyspace notifications to publish, in Redis's letters. `KEA` selects nearly all of them.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| config.data.events.letters(),
         set: set_events,
     },
@@ -219,8 +247,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "hash-max-listpack-entries",
         alias: Some("hash-max-ziplist-entries"),
         value: "COUNT",
-        help: "The most fields in a packed hash.",
+        help: "The maximum number of fields in a hash with the compact encoding.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.hash_max_listpack_entries),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -231,8 +260,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "hash-max-listpack-value",
         alias: Some("hash-max-ziplist-value"),
         value: "BYTES",
-        help: "The longest field or value in a packed hash.",
+        help: "The maximum length of a field or value in a hash with the compact encoding.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.hash_max_listpack_value),
         set: |config, value| {
             parse_memory(value, 0..=i64::MAX)
@@ -243,8 +273,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "list-max-listpack-size",
         alias: Some("list-max-ziplist-size"),
         value: "COUNT",
-        help: "Elements in one chunk of a list; -1 to -5 mean 4, 8, 16, 32 and 64 KB.",
+        help: "The maximum number of elements in one node of a list. -1 to -5 limit a node to 4, 8, 16, 32 or 64 KB instead.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.list_max_listpack_size),
         set: |config, value| {
             parse_integer(value, i32::MIN.into()..=i32::MAX.into())
@@ -255,8 +286,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "set-max-intset-entries",
         alias: None,
         value: "COUNT",
-        help: "The most members in a packed set of integers.",
+        help: "The maximum number of members in a set of integers with the compact encoding.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.set_max_intset_entries),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -267,8 +299,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "set-max-listpack-entries",
         alias: None,
         value: "COUNT",
-        help: "The most members in any other packed set.",
+        help: "The maximum number of members in a set of strings with the compact encoding.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.set_max_listpack_entries),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -279,8 +312,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "set-max-listpack-value",
         alias: None,
         value: "COUNT",
-        help: "The longest member of a packed set.",
+        help: "The maximum length of a member of a set with the compact encoding.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.set_max_listpack_value),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -291,8 +325,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "zset-max-listpack-entries",
         alias: Some("zset-max-ziplist-entries"),
         value: "COUNT",
-        help: "The most members in a packed sorted set.",
+        help: "The maximum number of members in a sorted set with the compact encoding.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.zset_max_listpack_entries),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -303,8 +338,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "zset-max-listpack-value",
         alias: Some("zset-max-ziplist-value"),
         value: "BYTES",
-        help: "The longest member of a packed sorted set.",
+        help: "The maximum length of a member of a sorted set with the compact encoding.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.zset_max_listpack_value),
         set: |config, value| {
             parse_memory(value, 0..=i64::MAX)
@@ -315,8 +351,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "hll-sparse-max-bytes",
         alias: None,
         value: "BYTES",
-        help: "The size past which a HyperLogLog turns dense.",
+        help: "The size above which a HyperLogLog switches from the sparse encoding to the dense one.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.hll_sparse_max_bytes),
         set: |config, value| {
             parse_memory(value, 0..=i64::MAX)
@@ -327,8 +364,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "stream-node-max-bytes",
         alias: None,
         value: "BYTES",
-        help: "The most bytes in one chunk of a stream.",
+        help: "The maximum size of one node of a stream.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.stream_node_max_bytes),
         set: |config, value| {
             parse_memory(value, 0..=i64::MAX)
@@ -339,8 +377,9 @@ const DIRECTIVES: &[Directive] = &[
         name: "stream-node-max-entries",
         alias: None,
         value: "COUNT",
-        help: "The most entries in one chunk of a stream.",
+        help: "The maximum number of entries in one node of a stream.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.stream_node_max_entries),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -353,6 +392,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "SECONDS",
         help: "How long a new stream remembers idempotent IDs.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.stream_idmp_duration),
         set: |config, value| {
             parse_integer(value, 1..=Window::MAX.seconds as i64)
@@ -365,6 +405,7 @@ const DIRECTIVES: &[Directive] = &[
         value: "COUNT",
         help: "How many idempotent IDs a new stream remembers for each producer.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.limits.stream_idmp_maxsize),
         set: |config, value| {
             parse_integer(value, 1..=Window::MAX.ids as i64)

@@ -1,6 +1,6 @@
 //! `expire-jitter`: pairs of a pattern and a percentage.
 
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{Parsed, parse_integer, text, words};
 use crate::store::keyspace::{JitterRule, MAX_JITTER_PERCENT};
 
@@ -8,8 +8,9 @@ pub const DIRECTIVES: &[Directive] = &[Directive {
     name: "expire-jitter",
     alias: None,
     value: "PATTERN PERCENT...",
-    help: "Lengthen the lifetime of a key that matches a pattern by up to this percentage, at random. The first match counts.",
+    help: "Lengthen the TTL of a key that matches a pattern by a random amount, up to this percentage. The first matching pattern applies.",
     access: Access::Live,
+    flags: Flags::OWN,
     get: |config| show(&config.data.jitter),
     set: |config, value| parse(value).map(|parsed| config.data.jitter = parsed),
 }];

@@ -1,7 +1,7 @@
 //! The directives of `maxmemory`, eviction, and the memory that clients take.
 
 use super::Config;
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{Parsed, choice, parse_choice, parse_integer, parse_memory, text};
 use crate::store::keyspace::Policy;
 
@@ -61,6 +61,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "BYTES",
         help: "The limit on `used_memory`. With 0, writes are refused only when the container or the machine is nearly full.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.eviction.maxmemory),
         set: |config, value| {
             parse_memory(value, 0..=i64::MAX).map(|parsed| config.data.eviction.maxmemory = parsed)
@@ -70,8 +71,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "maxmemory-policy",
         alias: None,
         value: "POLICY",
-        help: "What goes at `maxmemory`: `noeviction`, `volatile-ttl`, `allkeys-adaptive`, or `allkeys-` or `volatile-` with `lru`, `lfu`, `lrm` or `random`.",
+        help: "Which keys are evicted at `maxmemory`: `noeviction`, `volatile-ttl`, `allkeys-adaptive`, or `allkeys-` or `volatile-` followed by `lru`, `lfu`, `lrm` or `random`.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| choice(Policy::NAMED, config.data.eviction.policy),
         set: |config, value| {
             parse_choice(Policy::NAMED, value).map(|parsed| config.data.eviction.policy = parsed)
@@ -81,8 +83,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "maxmemory-samples",
         alias: None,
         value: "COUNT",
-        help: "Keys looked at for each that is evicted.",
+        help: "The number of keys that are sampled to choose one for eviction.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.eviction.samples),
         set: |config, value| {
             parse_integer(value, 1..=64).map(|parsed| config.data.eviction.samples = parsed)
@@ -92,8 +95,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "lfu-log-factor",
         alias: None,
         value: "FACTOR",
-        help: "The higher, the more uses it takes to raise LFU's counter.",
+        help: "The higher this is, the more accesses it takes to raise a key's LFU counter.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.eviction.lfu_log_factor),
         set: |config, value| {
             parse_integer(value, 0..=i32::MAX.into())
@@ -104,8 +108,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "lfu-decay-time",
         alias: None,
         value: "MINUTES",
-        help: "LFU's counter loses one this often. 0 is never.",
+        help: "A key's LFU counter drops by one this often. 0 means never.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.data.eviction.lfu_decay_time),
         set: |config, value| {
             parse_integer(value, 0..=i32::MAX.into())
@@ -116,8 +121,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "maxmemory-clients",
         alias: None,
         value: "BYTES|PERCENT%",
-        help: "What all clients' buffers may take together, in bytes or as a share of `maxmemory`. Past it the largest clients are dropped. With 0 they are dropped only when the container or the machine is nearly full.",
+        help: "The limit on all clients' buffers together, in bytes or as a percentage of `maxmemory`. Above it, the clients that use the most are disconnected. With 0, that happens only when the container or the machine is nearly full.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| config.client_memory.show(),
         set: |config, value| ClientMemory::parse(value).map(|parsed| config.client_memory = parsed),
     },
@@ -125,8 +131,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "reply-memory",
         alias: None,
         value: "BYTES",
-        help: "The largest reply to a command that is sent by itself. A larger one is an error. 0 is half of the memory that is free.",
+        help: "The maximum size of the reply to a command that is sent by itself. A command with a larger reply gets an error. 0 means half of the free memory.",
         access: Access::Live,
+        flags: Flags::OWN,
         get: |config| text(config.reply_memory),
         set: |config, value| {
             parse_memory(value, 0..=i64::MAX).map(|parsed| config.reply_memory = parsed)

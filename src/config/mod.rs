@@ -36,7 +36,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 pub use self::acl::AclSettings;
 pub use self::cluster::{ClusterSettings, EndpointKind, is_plain_name};
 pub use self::command_line::{Invocation, from_command_line};
-pub use self::directives::{Access, Directive};
+pub use self::directives::{Access, Directive, Flags};
 pub use self::kept::{Group, Standing};
 pub use self::monitoring::DiagnosticSettings;
 pub use self::network::Network;

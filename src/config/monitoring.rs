@@ -1,6 +1,6 @@
 //! The directives of the slow log and of latency figures.
 
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{Parsed, parse_integer, parse_yes_or_no, text, words, yes_or_no};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,8 +35,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "slowlog-log-slower-than",
         alias: None,
         value: "MICROSECONDS",
-        help: "A command that takes this long goes in the slow log. -1 turns that off.",
+        help: "Record a command in the slow log if it takes this long. -1 turns the slow log off.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.monitoring.slowlog_log_slower_than),
         set: |config, value| {
             parse_integer(value, -1..=i64::MAX)
@@ -47,8 +48,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "slowlog-max-len",
         alias: None,
         value: "COUNT",
-        help: "The most entries in the slow log.",
+        help: "The maximum number of entries in the slow log.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.monitoring.slowlog_max_len),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -59,8 +61,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "slowlog-entry-max-argc",
         alias: None,
         value: "COUNT",
-        help: "The most arguments that an entry of the slow log keeps.",
+        help: "The maximum number of arguments that an entry of the slow log keeps.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.monitoring.slowlog_entry_max_argc),
         set: |config, value| {
             parse_integer(value, 2..=i32::MAX.into())
@@ -71,8 +74,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "slowlog-entry-max-string-len",
         alias: None,
         value: "COUNT",
-        help: "The most bytes that it keeps of each.",
+        help: "The maximum number of bytes that the slow log keeps of each argument.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.monitoring.slowlog_entry_max_string_len),
         set: |config, value| {
             parse_integer(value, 1..=i64::MAX)
@@ -83,8 +87,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "latency-monitor-threshold",
         alias: None,
         value: "MILLISECONDS",
-        help: "LATENCY records events that take this long. 0 turns that off.",
+        help: "The latency monitor records events that take this long. 0 turns the monitor off.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.monitoring.latency_monitor_threshold),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -97,6 +102,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Keep a histogram of each command's latency.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.monitoring.latency_tracking),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.monitoring.latency_tracking = parsed)
@@ -106,8 +112,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "latency-tracking-info-percentiles",
         alias: None,
         value: "PERCENTILE...",
-        help: "The percentiles that INFO shows.",
+        help: "The latency percentiles that INFO shows.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| show_percentiles(&config.monitoring.latency_percentiles),
         set: |config, value| {
             words(value)

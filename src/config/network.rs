@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{Parsed, parse_integer, parse_path, path, text};
 
 #[derive(Clone, Debug)]
@@ -39,6 +39,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "PATH",
         help: "A Unix socket to listen on as well.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| path(&config.network.unixsocket),
         set: |config, value| parse_path(value).map(|parsed| config.network.unixsocket = parsed),
     },
@@ -46,8 +47,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "unixsocketperm",
         alias: None,
         value: "OCTAL",
-        help: "That socket's permissions. 0 leaves them to the umask.",
+        help: "The permissions of the Unix socket. 0 leaves them to the umask.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| text(format_args!("{:o}", config.network.unixsocketperm)),
         set: |config, value| {
             parse_permissions(value).map(|parsed| config.network.unixsocketperm = parsed)
@@ -59,6 +61,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "ADDRESS",
         help: "The address to connect to other servers from.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| config.network.source_address.map_or(Vec::new(), text),
         set: |config, value| {
             let parsed = (!value.is_empty())
@@ -74,6 +77,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "COUNT",
         help: "How many connections may wait to be accepted.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| text(config.network.tcp_backlog),
         set: |config, value| {
             parse_integer(value, 0..=i32::MAX.into())
@@ -84,8 +88,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tcp-keepalive",
         alias: None,
         value: "SECONDS",
-        help: "Probe a connection that has been silent for this long. 0 is never. A change applies to new connections.",
+        help: "Send TCP keepalive probes on a connection that has been silent for this long. 0 turns them off. A change applies to new connections.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.network.tcp_keepalive),
         set: |config, value| {
             parse_integer(value, 0..=i32::MAX.into())
@@ -96,8 +101,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "timeout",
         alias: None,
         value: "SECONDS",
-        help: "Close a client that has been idle for this long, unless it is blocked or subscribed. 0 is never.",
+        help: "Disconnect a client that has been idle for this long, unless it is blocked or subscribed. 0 means never.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.network.timeout),
         set: |config, value| {
             parse_integer(value, 0..=i32::MAX.into()).map(|parsed| config.network.timeout = parsed)

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{
     Parsed, choice, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, words,
     yes_or_no,
@@ -82,8 +82,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "save",
         alias: None,
         value: "SECONDS CHANGES...",
-        help: "Save a snapshot once, for any pair, that much time has passed with that many changes. \"\" also turns off saving at shutdown.",
+        help: "Save a snapshot when, for any pair, that many seconds have passed and that many changes have been made. `\"\"` turns off these saves, and the save at shutdown.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| {
             let rules = config.persistence.save.iter();
             let pairs: Vec<_> = rules
@@ -97,8 +98,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "dbfilename",
         alias: None,
         value: "NAME",
-        help: "The snapshot's file, in `dir`.",
+        help: "The name of the RDB snapshot file, in `dir`.",
         access: Access::Protected,
+        flags: Flags::empty(),
         get: |config| config.persistence.dbfilename.as_bytes().to_vec(),
         set: |config, value| parse_name(value).map(|parsed| config.persistence.dbfilename = parsed),
     },
@@ -108,6 +110,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Compress strings in snapshots with LZF.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.persistence.rdbcompression),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.persistence.rdbcompression = parsed)
@@ -117,8 +120,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "rdbchecksum",
         alias: None,
         value: "yes|no",
-        help: "End snapshots with a checksum. One that is there is always verified.",
+        help: "Write a checksum at the end of each snapshot. A snapshot that has a checksum is always verified when it is loaded.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.persistence.rdbchecksum),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.persistence.rdbchecksum = parsed)
@@ -128,8 +132,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "stop-writes-on-bgsave-error",
         alias: None,
         value: "yes|no",
-        help: "Refuse writes from a failed background save until one succeeds, if there are `save` rules.",
+        help: "After a background save fails, refuse writes until a save succeeds. This applies only if there are `save` rules.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.persistence.stop_writes_on_bgsave_error),
         set: |config, value| {
             parse_yes_or_no(value)
@@ -140,8 +145,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "appendonly",
         alias: None,
         value: "yes|no",
-        help: "Log every change to the AOF, and load that at the start.",
+        help: "Log every change to the append-only file (AOF), and load the AOF at startup.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.persistence.appendonly),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.persistence.appendonly = parsed)
@@ -151,8 +157,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "appenddirname",
         alias: None,
         value: "NAME",
-        help: "The AOF's folder, in `dir`.",
+        help: "The name of the AOF's directory, in `dir`.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| config.persistence.appenddirname.as_bytes().to_vec(),
         set: |config, value| {
             parse_name(value).map(|parsed| config.persistence.appenddirname = parsed)
@@ -162,8 +169,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "appendfilename",
         alias: None,
         value: "NAME",
-        help: "What the names of the AOF's files begin with.",
+        help: "The prefix of the names of the AOF's files.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| config.persistence.appendfilename.as_bytes().to_vec(),
         set: |config, value| {
             parse_name(value).map(|parsed| config.persistence.appendfilename = parsed)
@@ -175,6 +183,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "always|everysec|no",
         help: "Sync the AOF before each reply, every second, or when the kernel chooses.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| choice(FSYNCS, config.persistence.appendfsync),
         set: |config, value| {
             parse_choice(FSYNCS, value).map(|parsed| config.persistence.appendfsync = parsed)
@@ -186,6 +195,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Do not sync the AOF while a snapshot or a rewrite runs.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.persistence.no_appendfsync_on_rewrite),
         set: |config, value| {
             parse_yes_or_no(value)
@@ -196,8 +206,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "auto-aof-rewrite-percentage",
         alias: None,
         value: "PERCENT",
-        help: "Rewrite the AOF once it has grown by this much since the last rewrite. 0 is never.",
+        help: "Rewrite the AOF once it has grown by this percentage since the last rewrite. 0 means never.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.persistence.auto_aof_rewrite_percentage),
         set: |config, value| {
             parse_integer(value, 0..=i32::MAX.into())
@@ -208,8 +219,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "auto-aof-rewrite-min-size",
         alias: None,
         value: "BYTES",
-        help: "A smaller AOF is not rewritten automatically.",
+        help: "An AOF that is smaller than this is not rewritten automatically.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.persistence.auto_aof_rewrite_min_size),
         set: |config, value| {
             parse_memory(value, 0..=i64::MAX)
@@ -220,8 +232,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "aof-load-truncated",
         alias: None,
         value: "yes|no",
-        help: "Cut a torn tail off the AOF at the start, rather than stop.",
+        help: "If the AOF ends in an incomplete command, truncate it at startup rather than refuse to start.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.persistence.aof_load_truncated),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.persistence.aof_load_truncated = parsed)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tracing::level_filters::LevelFilter;
 
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{
     Parsed, choice, parse_choice, parse_choices, parse_path, parse_yes_or_no, path, text, yes_or_no,
 };
@@ -137,6 +137,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Run in the background, unless supervised. The command returns once the server listens, or with its error.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.process.daemonize),
         set: |config, value| parse_yes_or_no(value).map(|parsed| config.process.daemonize = parsed),
     },
@@ -146,6 +147,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "no|systemd|auto",
         help: "Tell systemd when the data is loaded, and when the server stops.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| choice(SUPERVISORS, config.process.supervised),
         set: |config, value| {
             parse_choice(SUPERVISORS, value).map(|parsed| config.process.supervised = parsed)
@@ -155,8 +157,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "pidfile",
         alias: None,
         value: "PATH",
-        help: "A file that holds the process's id while it runs. A daemon's is `/var/run/redis.pid` unless this says otherwise.",
+        help: "A file that holds the process ID while the server runs. With `daemonize yes` the default is `/var/run/redis.pid`.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| path(&config.process.pidfile),
         set: |config, value| parse_path(value).map(|parsed| config.process.pidfile = parsed),
     },
@@ -164,8 +167,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "logfile",
         alias: None,
         value: "PATH",
-        help: "The log, which may be rotated by renaming it. Empty means standard output.",
+        help: "The log file, which can be rotated by renaming it. Empty means standard output.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| path(&config.process.logfile),
         set: |config, value| parse_path(value).map(|parsed| config.process.logfile = parsed),
     },
@@ -173,8 +177,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "loglevel",
         alias: None,
         value: "LEVEL",
-        help: "`debug`, `verbose`, `notice`, `warning` or `nothing`.",
+        help: "How much is logged: `debug`, `verbose`, `notice`, `warning` or `nothing`.",
         access: Access::Live,
+        flags: Flags::SET_BY_SENTINEL,
         get: |config| choice(LEVELS, config.process.loglevel),
         set: |config, value| {
             parse_choice(LEVELS, value).map(|parsed| config.process.loglevel = parsed)
@@ -186,6 +191,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Log to syslog as well.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.process.syslog_enabled),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.process.syslog_enabled = parsed)
@@ -197,6 +203,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "NAME",
         help: "The program's name in syslog.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| config.process.syslog_ident.clone(),
         set: |config, value| {
             config.process.syslog_ident = value.to_vec();
@@ -207,8 +214,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "syslog-facility",
         alias: None,
         value: "FACILITY",
-        help: "`user`, or `local0` to `local7`.",
+        help: "The syslog facility: `user`, or `local0` to `local7`.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| choice(FACILITIES, config.process.syslog_facility),
         set: |config, value| {
             parse_choice(FACILITIES, value).map(|parsed| config.process.syslog_facility = parsed)
@@ -220,6 +228,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "PATH",
         help: "The datagram socket that syslog listens on.",
         access: Access::AtStart,
+        flags: Flags::OWN,
         get: |config| path(&config.process.syslog_socket),
         set: |config, value| parse_path(value).map(|parsed| config.process.syslog_socket = parsed),
     },
@@ -227,8 +236,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "shutdown-on-sigterm",
         alias: None,
         value: "OPTION...",
-        help: "The options of SHUTDOWN that SIGTERM stands for: `default`, or any of `save`, `nosave`, `now` and `force`.",
+        help: "The SHUTDOWN options to use on SIGTERM: `default`, or any of `save`, `nosave`, `now` and `force`.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| config.process.on_sigterm.show(),
         set: |config, value| {
             StopOptions::parse(value).map(|parsed| config.process.on_sigterm = parsed)
@@ -238,8 +248,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "shutdown-on-sigint",
         alias: None,
         value: "OPTION...",
-        help: "The options of SHUTDOWN that SIGINT stands for: `default`, or any of `save`, `nosave`, `now` and `force`.",
+        help: "The SHUTDOWN options to use on SIGINT: `default`, or any of `save`, `nosave`, `now` and `force`.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| config.process.on_sigint.show(),
         set: |config, value| {
             StopOptions::parse(value).map(|parsed| config.process.on_sigint = parsed)
@@ -249,8 +260,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "enable-debug-command",
         alias: None,
         value: "no|yes|local",
-        help: "Who may use DEBUG. `local` is the loopback interface and the Unix socket.",
+        help: "Which clients may use DEBUG. `local` means those on the loopback interface or the Unix socket.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| choice(ALLOWED, config.process.debug_command),
         set: |config, value| {
             parse_choice(ALLOWED, value).map(|parsed| config.process.debug_command = parsed)

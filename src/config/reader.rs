@@ -14,17 +14,17 @@ use super::users::Declarations;
 use super::values::{Parsed, words};
 use super::{Config, Machine, Setting};
 
-/// The directives that are no setting, and so are not in CONFIG: the name, the words, and the help.
+/// The directives that have no value for CONFIG to get or set. Each has a name, its arguments and its help.
 pub const STATEMENTS: &[[&str; 3]] = &[
     [
         "include",
         "PATTERN",
-        "Reads the files that match, in the order of their names. A relative path starts from `dir`, as set so far.",
+        "Reads the files that match the pattern, in the order of their names. A relative path starts from the value of `dir` at that line.",
     ],
     [
         "rename-command",
         "COMMAND NAME",
-        "Serves a command under another name, or with `\"\"` not at all.",
+        "Renames a command. The name `\"\"` disables it.",
     ],
     [
         "user",
@@ -34,7 +34,7 @@ pub const STATEMENTS: &[[&str; 3]] = &[
     [
         "sentinel",
         "[OPTION VALUE...]",
-        "Alone on the command line, runs a Sentinel. With words, it is a line of a Sentinel's file.",
+        "`--sentinel` with no arguments starts a Sentinel. With arguments, this is a line of a Sentinel's configuration file.",
     ],
     ["loadmodule", "PATH", "Refused: there are no modules."],
 ];

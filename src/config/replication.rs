@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{
     Parsed, choice, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, words,
     yes_or_no,
@@ -130,6 +130,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "HOST PORT",
         help: "The primary to follow. REPLICAOF changes it.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| show_primary(&config.replication.primary),
         set: |config, value| parse_primary(value).map(|parsed| config.replication.primary = parsed),
     },
@@ -137,8 +138,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "masterauth",
         alias: None,
         value: "PASSWORD",
-        help: "What a replica gives its primary.",
+        help: "The password that a replica uses to log in to its primary.",
         access: Access::Live,
+        flags: Flags::SECRET,
         get: |config| config.replication.password.clone(),
         set: |config, value| {
             config.replication.password = value.into();
@@ -149,8 +151,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "masteruser",
         alias: None,
         value: "USER",
-        help: "The user that it logs in as, if not the default one.",
+        help: "The user that a replica logs in to its primary as. Empty means the default user.",
         access: Access::Live,
+        flags: Flags::SECRET,
         get: |config| config.replication.user.clone(),
         set: |config, value| {
             config.replication.user = value.into();
@@ -163,6 +166,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Whether a replica refuses its clients' writes.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.replication.is_read_only),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.replication.is_read_only = parsed)
@@ -172,8 +176,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "replica-serve-stale-data",
         alias: Some("slave-serve-stale-data"),
         value: "yes|no",
-        help: "Whether it serves data while its link is down.",
+        help: "Whether a replica serves data while its link to the primary is down.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.replication.serves_stale_data),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.replication.serves_stale_data = parsed)
@@ -183,8 +188,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "replica-ignore-maxmemory",
         alias: Some("slave-ignore-maxmemory"),
         value: "yes|no",
-        help: "Whether it leaves eviction to its primary.",
+        help: "Whether a replica ignores `maxmemory`, and leaves eviction to its primary.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.replication.ignores_maxmemory),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.replication.ignores_maxmemory = parsed)
@@ -194,8 +200,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "replica-ignore-disk-write-errors",
         alias: None,
         value: "yes|no",
-        help: "Whether it goes on applying the stream while its AOF cannot be written.",
+        help: "Whether a replica keeps applying its primary's writes while its AOF cannot be written.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.replication.ignores_disk_errors),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.replication.ignores_disk_errors = parsed)
@@ -205,8 +212,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-assume-modules",
         alias: None,
         value: "NAMES",
-        help: "The modules that this server's Redis and Valkey replicas are known to have, by the prefixes of their commands, as `bf`. A replica is dropped before a command of any other module.",
+        help: "The modules that this server's Redis and Valkey replicas have, named by the prefix of their commands, such as `bf`. Such a replica is disconnected before it would get a command of any other module.",
         access: Access::Live,
+        flags: Flags::OWN,
         get: |config| config.replication.assumed_modules.join(&b' '),
         set: |config, value| {
             let names = words(value).map(<[u8]>::to_ascii_lowercase);
@@ -218,8 +226,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-assume-redis-version",
         alias: None,
         value: "VERSION",
-        help: "The version of the oldest Redis among this server's replicas: `7.2`, `7.4`, `8.0`, `8.2`, `8.4`, `8.6` or `8.8`. With `auto`, Redis 8 is taken to be 8.8, and an older one to be 7.2.",
+        help: "The version of the oldest Redis among this server's replicas: `7.2`, `7.4`, `8.0`, `8.2`, `8.4`, `8.6` or `8.8`. With `auto`, any Redis 8 is treated as 8.8, and any older Redis as 7.2.",
         access: Access::Live,
+        flags: Flags::OWN,
         get: |config| choice(REDIS_VERSIONS, config.replication.assumed_redis_version),
         set: |config, value| {
             parse_choice(REDIS_VERSIONS, value)
@@ -230,8 +239,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "replica-priority",
         alias: Some("slave-priority"),
         value: "NUMBER",
-        help: "Sentinel promotes the lowest, and never one with 0.",
+        help: "Sentinel promotes the replica with the lowest priority, and never one with 0.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.priority),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.replication.priority = parsed)
@@ -241,8 +251,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "replica-announced",
         alias: None,
         value: "yes|no",
-        help: "Whether Sentinel tells its clients of this replica.",
+        help: "Whether Sentinel lists this replica to its clients.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.replication.is_announced),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.replication.is_announced = parsed)
@@ -252,8 +263,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "replica-announce-ip",
         alias: Some("slave-announce-ip"),
         value: "HOST",
-        help: "Where the primary is to say that this replica is, if not at the link's address.",
+        help: "The address that the primary reports for this replica. Empty means the address that the replica connects from.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| config.replication.announced_host.clone(),
         set: |config, value| {
             config.replication.announced_host = value.into();
@@ -264,8 +276,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "replica-announce-port",
         alias: Some("slave-announce-port"),
         value: "PORT",
-        help: "Likewise. 0 is the port that it listens on.",
+        help: "The port that the primary reports for this replica. 0 means the port that the replica listens on.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.announced_port),
         set: |config, value| {
             parse_integer(value, 0..=u16::MAX.into())
@@ -276,8 +289,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-diskless-load",
         alias: None,
         value: "MODE",
-        help: "How a replica takes in a full sync: `swapdb` always beside the old data, `flushdb` after dropping that, and `disabled` or `on-empty-db` beside it if both fit, or else through a file.",
+        help: "How a replica loads a full sync. `swapdb` keeps the old data until the new data is loaded. `flushdb` drops the old data first. `disabled` and `on-empty-db` act as `swapdb` if both fit in memory, and otherwise load through a file.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| choice(SYNC_LOADS, config.replication.sync_load),
         set: |config, value| {
             parse_choice(SYNC_LOADS, value).map(|parsed| config.replication.sync_load = parsed)
@@ -287,8 +301,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-diskless-sync",
         alias: None,
         value: "yes|no",
-        help: "Whether a primary sends a snapshot as it takes it, rather than write a file first.",
+        help: "Whether a primary streams a snapshot straight to its replicas, rather than writing a file first.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.replication.is_diskless),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.replication.is_diskless = parsed)
@@ -298,8 +313,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-diskless-sync-delay",
         alias: None,
         value: "SECONDS",
-        help: "How long it then waits for more replicas to share the snapshot.",
+        help: "How long a primary waits before a diskless sync, so that more replicas can share the snapshot.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.sync_delay),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.replication.sync_delay = parsed)
@@ -309,8 +325,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-diskless-sync-max-replicas",
         alias: None,
         value: "COUNT",
-        help: "It waits no longer once there are this many. 0 is no such number.",
+        help: "Start a diskless sync without further delay once this many replicas are waiting. 0 means always wait for the whole delay.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.sync_quorum),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.replication.sync_quorum = parsed)
@@ -320,8 +337,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-backlog-size",
         alias: None,
         value: "BYTES",
-        help: "How much of the stream is kept, for replicas to resume from.",
+        help: "The size of the replication backlog, from which a replica resumes after a disconnection.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.backlog_size),
         set: |config, value| {
             parse_memory(value, 1..=i64::MAX).map(|parsed| config.replication.backlog_size = parsed)
@@ -331,8 +349,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-backlog-ttl",
         alias: None,
         value: "SECONDS",
-        help: "How long a primary keeps that with no replica. 0 is for ever.",
+        help: "How long a primary keeps its backlog while it has no replica. 0 means forever.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.backlog_ttl),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.replication.backlog_ttl = parsed)
@@ -344,6 +363,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "SECONDS",
         help: "How often a primary pings its replicas.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.ping_period),
         set: |config, value| {
             parse_integer(value, 1..=INT).map(|parsed| config.replication.ping_period = parsed)
@@ -353,8 +373,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-timeout",
         alias: None,
         value: "SECONDS",
-        help: "Either end closes a link that has been silent for this long.",
+        help: "A primary or a replica closes a replication link that has been silent for this long.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.timeout),
         set: |config, value| {
             parse_integer(value, 1..=INT).map(|parsed| config.replication.timeout = parsed)
@@ -364,8 +385,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "min-replicas-to-write",
         alias: Some("min-slaves-to-write"),
         value: "COUNT",
-        help: "A primary refuses writes with fewer replicas than this that have answered lately.",
+        help: "A primary refuses writes unless this many replicas have answered within `min-replicas-max-lag`.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.least_replicas),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.replication.least_replicas = parsed)
@@ -375,8 +397,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "min-replicas-max-lag",
         alias: Some("min-slaves-max-lag"),
         value: "SECONDS",
-        help: "How lately. 0 turns that check off.",
+        help: "How recently a replica must have answered to count for `min-replicas-to-write`. 0 turns that check off.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.most_lag),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.replication.most_lag = parsed)
@@ -386,8 +409,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "shutdown-timeout",
         alias: None,
         value: "SECONDS",
-        help: "How long a stop waits for replicas to catch up.",
+        help: "How long a shutdown waits for replicas to catch up.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.replication.shutdown_timeout),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.replication.shutdown_timeout = parsed)

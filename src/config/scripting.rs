@@ -1,6 +1,6 @@
 //! The directives of Lua.
 
-use super::directives::{Access, Directive};
+use super::directives::{Access, Directive, Flags};
 use super::values::{parse_integer, parse_memory, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,8 +37,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "busy-reply-threshold",
         alias: Some("lua-time-limit"),
         value: "MILLISECONDS",
-        help: "Once a script has run for this long, other clients get `BUSY`, and may kill it. 0 is never.",
+        help: "Once a script has run for this long, other clients get `BUSY` and may kill it. 0 means never.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.scripting.busy_reply_threshold),
         set: |config, value| {
             parse_integer(value, 0..=i64::MAX)
@@ -49,8 +50,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "lua-memory-limit",
         alias: None,
         value: "BYTES",
-        help: "What the interpreter of scripts may hold, and that of functions, and the source of function libraries. Each keeps to a quarter of the container's or the machine's memory too.",
+        help: "The memory limit for each of three things: the interpreter of scripts, the interpreter of functions, and the source of function libraries. Each is also limited to a quarter of the container's or the machine's memory.",
         access: Access::Live,
+        flags: Flags::OWN,
         get: |config| text(config.scripting.memory_limit),
         set: |config, value| {
             parse_memory(value, 1 << 20..=1 << 30)

@@ -2,7 +2,7 @@
 
 use super::kept::{Group, Kept};
 use super::values::Parsed;
-use super::{Access, Config, Directive};
+use super::{Access, Config, Directive, Flags};
 
 #[derive(Clone, Copy)]
 pub enum Setting {
@@ -48,6 +48,10 @@ impl Setting {
             Self::Working(directive) => directive.access,
             Self::Kept(_, kept) => kept.access,
         }
+    }
+
+    pub fn has(self, flags: Flags) -> bool {
+        matches!(self, Self::Working(directive) if directive.flags.contains(flags))
     }
 
     pub fn is_hidden(self) -> bool {

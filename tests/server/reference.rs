@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
-use shardine::config::{Access, Config, Directive, Group, Machine, STATEMENTS, Standing};
+use shardine::config::{Access, Config, Directive, Flags, Group, Machine, STATEMENTS, Standing};
 use shardine::services::prometheus::{SECTIONS, SENTINEL};
 
 const NOTICE: &str = "<!-- Written from the code's tables by `SHARDINE_WRITE_DOCS=1 cargo test server::reference`. -->";
@@ -77,12 +77,12 @@ fn the_configuration_reference_is_current() {
             directive.name,
             String::from_utf8((directive.get)(&defaults)).unwrap(),
         ) {
-            ("shards", _) => "the cores".to_owned(),
+            ("shards", _) => "the number of cores".to_owned(),
             (_, value) if value.is_empty() => "empty".to_owned(),
             (_, value) => format!("`{value}`"),
         };
         let usage = cell(&format!("{} {}", directive.name, directive.value));
-        let live = if directive.access == Access::Live {
+        let live = if !matches!(directive.access, Access::AtStart | Access::Protected) {
             "yes"
         } else {
             "no"
@@ -99,6 +99,10 @@ fn the_configuration_reference_is_current() {
     }
     for [name, value, help] in STATEMENTS {
         writeln!(page, "| `{name} {value}` | | no | {help} |").unwrap();
+    }
+    page += OWN;
+    for directive in Directive::all().filter(|directive| directive.flags.contains(Flags::OWN)) {
+        writeln!(page, "- `{}`", directive.name).unwrap();
     }
     page += IDLE;
     write_groups(&mut page, Standing::Idle);
@@ -144,17 +148,17 @@ fn the_metrics_reference_is_current() {
 }
 
 const MONITORING: &str = "
-`--metrics-port 9121` opens an HTTP port. It has no password, and is on loopback unless `metrics-bind`
-says otherwise. No answer waits on a shard, so a long command delays none of them.
+`--metrics-port 9121` opens an HTTP port. It has no password, and listens only on the loopback interface
+unless `metrics-bind` says otherwise. A slow command does not delay its responses.
 
 | Path | Answer |
 |---|---|
-| `/metrics` | The figures below, in Prometheus's text format |
+| `/metrics` | The metrics below, in Prometheus's text format |
 | `/healthz`, `/health` | 200 while the process runs |
 | `/readyz` | 200, or 503 while the server is loading its data or stopping, or is a replica that has yet to sync or refuses stale reads |
 
 Names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so its
-dashboards and alerts work with no exporter. Figures that shardine does not keep, such as those of
+dashboards and alerts work with no exporter. Metrics that do not apply to shardine, such as those of
 forks and of jemalloc, are left out. CONFIG RESETSTAT zeroes the counters that INFO also shows.
 No label holds a key, a value or other text from a client, except the address of a replica or a primary.
 
@@ -163,7 +167,7 @@ No label holds a key, a value or other text from a client, except the address of
 | In `grafana/` | What it is |
 |---|---|
 | `dashboards/overview.json` | Traffic, latency, errors, clients, memory and persistence |
-| `dashboards/shards.json` | Balance across shards and workers, turns, helping and rendezvous |
+| `dashboards/shards.json` | How evenly the load is spread over shards and workers, and how often commands need several shards |
 | `dashboards/cache.json` | Hits, eviction, expiry and its forecast, and leases |
 | `dashboards/replication.json` | Replicas and their lag, the link to a primary, syncs and faults, and a row for the cluster |
 | `provisioning/` | For `/etc/grafana/provisioning`. It expects Prometheus at `http://prometheus:9090`, and the dashboards in `/var/lib/grafana/dashboards` |
@@ -179,13 +183,15 @@ The file is read first, then standard input if `-` is given, then the options. T
 
 - Names are in any letter case. Sizes take the units `k`, `kb`, `m`, `mb`, `g` and `gb`.
 - A value with spaces goes in quotes. Double quotes take escapes such as `\n` and `\x41`.
-- A later line replaces an earlier one, except that lines of rules, such as `save`'s, add up.
-  `save ""` drops those before it.
-- An unknown directive or a bad value stops the start, with the file, the line and the cause.
+- A later line replaces an earlier one, except for directives that hold a list of rules, such as `save`.
+  Their lines add up, and `save ""` clears the earlier ones.
+- The server does not start with an unknown directive or a bad value. The error gives the file, the line and the cause.
 
-CONFIG SET changes the live directives, all that it is given or none. CONFIG REWRITE replaces the file
-in one step, and keeps its permissions. It touches only the lines whose values have changed, and no
-included file. It needs leave to write in the file's folder, and fails if the file has a mistake.
+CONFIG SET can change the directives that the table marks as live. If one value is refused, nothing changes.
+
+CONFIG REWRITE replaces the file atomically, and keeps its permissions. It edits only the lines whose values
+have changed, and never an included file. It needs write permission on the file's directory, and fails if
+the file has an error.
 
 ## Directives
 
@@ -193,10 +199,18 @@ included file. It needs leave to write in the file's folder, and fails if the fi
 |---|---|---|---|
 "#;
 
+const OWN: &str = "
+## Directives that Redis does not have
+
+Redis 8.8 refuses to start with a file that sets any of these. Remove them before you go back to Redis.
+
+";
+
 const IDLE: &str = "
 ## Without effect
 
-These are checked, and kept for CONFIG GET. One log line names those that differ from their defaults.
+shardine accepts these directives of Redis, checks their values and shows them in CONFIG GET, but they
+change nothing. A warning in the log names those that differ from their defaults.
 
 | Directives and defaults | Why |
 |---|---|
@@ -205,8 +219,8 @@ These are checked, and kept for CONFIG GET. One log line names those that differ
 const ABSENT: &str = "
 ## For features that shardine lacks
 
-These are checked, kept and logged likewise. Those in bold would turn their feature on, so any value but
-the default is refused.
+These directives are also checked, shown in CONFIG GET and named in the log, and change nothing. Those in
+bold would turn the missing feature on, so shardine refuses any value but the default.
 
 | Directives and defaults | Feature |
 |---|---|

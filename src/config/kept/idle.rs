@@ -32,7 +32,7 @@ pub const GROUPS: &[Group] = &[
         integer("active-expire-effort", "1", 1, 10),
         integer("maxmemory-eviction-tenacity", "10", 0, 100),
     ]),
-    because("A large value is always freed in the background, and a flush is when it says ASYNC.", &[
+    because("A large value is always freed in the background. A flush is freed in the background if it has the ASYNC option.", &[
         flag("lazyfree-lazy-eviction", "no"),
         flag("lazyfree-lazy-expire", "no"),
         flag("lazyfree-lazy-server-del", "no"),
@@ -50,7 +50,7 @@ pub const GROUPS: &[Group] = &[
         integer("active-defrag-cycle-max", "25", 1, 99),
         integer("active-defrag-max-scan-fields", "1000", 1, LONG),
     ]),
-    because("A link always sends at once, on one connection. A sync's files are temporary, and old data is freed in the background.", &[
+    because("Replication uses one connection, and never delays sending. The files of a full sync are temporary, and a replica frees its old data in the background.", &[
         flag("repl-disable-tcp-nodelay", "no"),
         flag("repl-rdb-channel", "yes").hidden(),
         bytes("replica-full-sync-buffer-limit", "0", 0),
@@ -62,16 +62,16 @@ pub const GROUPS: &[Group] = &[
         flag("aof-use-rdb-preamble", "yes"),
         flag("aof-timestamp-enabled", "no"),
     ]),
-    because("Snapshots always go to the disk as they are written.", &[
+    because("Snapshots are always flushed to the disk incrementally.", &[
         flag("rdb-save-incremental-fsync", "yes"),
         flag("aof-rewrite-incremental-fsync", "yes"),
     ]),
-    because("Files and payloads are always checked in full. Damage stops the start; see `shardine check-aof --fix`.", &[
+    because("Files and payloads are always checked in full. The server does not start with a damaged file; see `shardine check-aof --fix`.", &[
         one_of("sanitize-dump-payload", "no", &["no", "yes", "clients"]),
         integer("aof-load-corrupt-tail-max-size", "0", 0, LONG),
         one_of("propagation-error-behavior", "ignore", &["ignore", "panic", "panic-on-replicas"]),
     ]),
-    because("TLS agrees on keys by elliptic curves only.", &[string("tls-dh-params-file")]),
+    because("TLS uses only elliptic curves for key exchange.", &[string("tls-dh-params-file")]),
     because("SORT orders by bytes.", &[string("locale-collate")]),
     because("The log has no logo, no advice on the kernel, and no dump of data after a crash.", &[
         flag("always-show-logo", "no").at_start(),
@@ -87,13 +87,13 @@ pub const GROUPS: &[Group] = &[
         kept("oom-score-adj-values", "0 200 800", ValueSyntax::Other("SCORE SCORE SCORE", scores)),
     ]),
     because("INFO has no histograms of keys' memory.", &[flag("key-memory-histograms", "no")]),
-    because("They are aids to Redis's own tests.", &[
+    because("These exist for Redis's own tests.", &[
         integer("key-load-delay", "0", -INT - 1, INT).hidden(),
         integer("rdb-key-save-delay", "0", -INT - 1, INT).hidden(),
         integer("watchdog-period", "0", 0, INT).hidden(),
         bytes("loading-process-events-interval-bytes", "524288", 1024).hidden(),
     ]),
-    because("Redis has dropped them.", &[
+    because("Redis no longer uses these.", &[
         flag("io-threads-do-reads", "no").hidden().at_start(),
         flag("gopher-enabled", "no").hidden().at_start(),
         flag("lua-replicate-commands", "yes").hidden().at_start(),

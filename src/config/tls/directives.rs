@@ -2,7 +2,7 @@
 
 use super::ClientCertificates;
 use crate::config::Setting;
-use crate::config::directives::{Access, Directive};
+use crate::config::directives::{Access, Directive, Flags};
 use crate::config::values::{
     Parsed, choice, parse_choice, parse_integer, parse_path, parse_yes_or_no, path, text, yes_or_no,
 };
@@ -22,8 +22,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-port",
         alias: None,
         value: "PORT",
-        help: "The TCP port for clients that speak TLS, on the addresses of `bind`. 0 is none.",
+        help: "The TCP port for TLS clients, on the addresses of `bind`. 0 turns it off.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.tls.port),
         set: |config, value| parse_integer(value, 0..=65535).map(|parsed| config.tls.port = parsed),
     },
@@ -33,6 +34,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "PATH",
         help: "The server's certificate, followed by any intermediate ones, in PEM form.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| path(&config.tls.identity.certificate),
         set: |config, value| {
             parse_path(value).map(|parsed| config.tls.identity.certificate = parsed)
@@ -42,8 +44,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-key-file",
         alias: None,
         value: "PATH",
-        help: "Its private key, in PEM form.",
+        help: "The private key of the server's certificate, in PEM form.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| path(&config.tls.identity.key),
         set: |config, value| parse_path(value).map(|parsed| config.tls.identity.key = parsed),
     },
@@ -51,8 +54,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-key-file-pass",
         alias: None,
         value: "PASSPHRASE",
-        help: "The passphrase of that key, if it is encrypted.",
+        help: "The passphrase of `tls-key-file`, if the key is encrypted.",
         access: Access::Live,
+        flags: Flags::SECRET,
         get: |config| config.tls.identity.passphrase.clone(),
         set: |config, value| {
             config.tls.identity.passphrase = value.to_vec();
@@ -63,8 +67,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-replication",
         alias: None,
         value: "yes|no",
-        help: "Whether a replica's link, or a Sentinel's, uses TLS.",
+        help: "Whether a replica uses TLS to connect to its primary, and a Sentinel to connect to other servers.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.tls.for_replication),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.tls.for_replication = parsed)
@@ -76,6 +81,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Whether the cluster bus and MIGRATE use TLS.",
         access: Access::AtStart,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.tls.for_cluster),
         set: |config, value| parse_yes_or_no(value).map(|parsed| config.tls.for_cluster = parsed),
     },
@@ -83,8 +89,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-client-cert-file",
         alias: None,
         value: "PATH",
-        help: "The certificate that such a link shows, if not the server's.",
+        help: "The certificate that the server presents when it connects to another server. Empty means `tls-cert-file`.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| path(&config.tls.client_identity.certificate),
         set: |config, value| {
             parse_path(value).map(|parsed| config.tls.client_identity.certificate = parsed)
@@ -94,8 +101,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-client-key-file",
         alias: None,
         value: "PATH",
-        help: "Its private key.",
+        help: "The private key of `tls-client-cert-file`.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| path(&config.tls.client_identity.key),
         set: |config, value| {
             parse_path(value).map(|parsed| config.tls.client_identity.key = parsed)
@@ -105,8 +113,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-client-key-file-pass",
         alias: None,
         value: "PASSPHRASE",
-        help: "The passphrase of that key.",
+        help: "The passphrase of `tls-client-key-file`, if the key is encrypted.",
         access: Access::Live,
+        flags: Flags::SECRET,
         get: |config| config.tls.client_identity.passphrase.clone(),
         set: |config, value| {
             config.tls.client_identity.passphrase = value.to_vec();
@@ -117,8 +126,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-ca-cert-file",
         alias: None,
         value: "PATH",
-        help: "The authorities that sign clients' certificates, in PEM form.",
+        help: "The CA certificates that clients and other servers are verified against, in PEM form.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| path(&config.tls.ca_file),
         set: |config, value| parse_path(value).map(|parsed| config.tls.ca_file = parsed),
     },
@@ -126,8 +136,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-ca-cert-dir",
         alias: None,
         value: "PATH",
-        help: "A directory of such authorities, named by `openssl rehash`.",
+        help: "A directory of CA certificates, with the file names that `openssl rehash` gives them.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| path(&config.tls.ca_dir),
         set: |config, value| parse_path(value).map(|parsed| config.tls.ca_dir = parsed),
     },
@@ -135,8 +146,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-auth-clients",
         alias: None,
         value: "yes|no|optional",
-        help: "Whether a client must show a certificate. With `optional`, one that is shown must be valid.",
+        help: "Whether a client must present a certificate. With `optional` it need not, but one that it presents must be valid.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| choice(DEMANDS, config.tls.client_certificates),
         set: |config, value| {
             parse_choice(DEMANDS, value).map(|parsed| config.tls.client_certificates = parsed)
@@ -146,8 +158,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-auth-clients-user",
         alias: None,
         value: "CN|off",
-        help: "With `CN`, a client is logged in as the user that its certificate's common name names.",
+        help: "With `CN`, a client is logged in as the ACL user whose name is the common name of its certificate.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| choice(USER_FIELDS, config.tls.logs_in_by_name),
         set: |config, value| {
             parse_choice(USER_FIELDS, value).map(|parsed| config.tls.logs_in_by_name = parsed)
@@ -157,8 +170,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-protocols",
         alias: None,
         value: "LIST",
-        help: "`TLSv1.2`, `TLSv1.3`, or both with a space between. Empty is both.",
+        help: "The TLS versions to allow: `TLSv1.2`, `TLSv1.3`, or both, separated by a space. Empty means both.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(&config.tls.protocols),
         set: |config, value| parse_text(value).map(|parsed| config.tls.protocols = parsed),
     },
@@ -166,8 +180,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-ciphers",
         alias: None,
         value: "LIST",
-        help: "The ciphers of TLS 1.2, as an OpenSSL cipher list. Empty is all.",
+        help: "The ciphers of TLS 1.2, as an OpenSSL cipher list. Empty means all.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(&config.tls.ciphers),
         set: |config, value| parse_text(value).map(|parsed| config.tls.ciphers = parsed),
     },
@@ -175,8 +190,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-ciphersuites",
         alias: None,
         value: "LIST",
-        help: "The cipher suites of TLS 1.3, with colons between. Empty is all.",
+        help: "The cipher suites of TLS 1.3, separated by colons. Empty means all.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(&config.tls.ciphersuites),
         set: |config, value| parse_text(value).map(|parsed| config.tls.ciphersuites = parsed),
     },
@@ -184,8 +200,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-prefer-server-ciphers",
         alias: None,
         value: "yes|no",
-        help: "Choose by the order of those lists, and not by the client's.",
+        help: "Choose a cipher by the server's order of preference rather than the client's.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.tls.prefers_server_ciphers),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.tls.prefers_server_ciphers = parsed)
@@ -197,6 +214,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "yes|no",
         help: "Let clients resume sessions, which makes reconnecting cheaper.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| yes_or_no(config.tls.caches_sessions),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.tls.caches_sessions = parsed)
@@ -206,8 +224,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-session-cache-size",
         alias: None,
         value: "COUNT",
-        help: "The most sessions kept. 0 is no limit.",
+        help: "The maximum number of cached TLS sessions. 0 means no limit.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.tls.session_cache_size),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.tls.session_cache_size = parsed)
@@ -217,8 +236,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-session-cache-timeout",
         alias: None,
         value: "SECONDS",
-        help: "How long a session can be resumed. 0 is two hours.",
+        help: "How long a TLS session can be resumed. 0 means two hours.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.tls.session_timeout),
         set: |config, value| {
             parse_integer(value, 0..=INT).map(|parsed| config.tls.session_timeout = parsed)
@@ -230,6 +250,7 @@ pub const DIRECTIVES: &[Directive] = &[
         value: "SECONDS",
         help: "Close a connection whose handshake has taken this long.",
         access: Access::Live,
+        flags: Flags::OWN,
         get: |config| text(config.tls.handshake_timeout),
         set: |config, value| {
             parse_integer(value, 1..=INT).map(|parsed| config.tls.handshake_timeout = parsed)
@@ -239,8 +260,9 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "max-new-tls-connections-per-cycle",
         alias: None,
         value: "COUNT",
-        help: "How many TLS connections are accepted between two turns.",
+        help: "The maximum number of TLS connections that are accepted in one cycle of the event loop.",
         access: Access::Live,
+        flags: Flags::empty(),
         get: |config| text(config.tls.accepts_per_step),
         set: |config, value| {
             parse_integer(value, 1..=1000).map(|parsed| config.tls.accepts_per_step = parsed)

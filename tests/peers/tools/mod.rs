@@ -3,6 +3,7 @@
 
 mod cluster;
 mod command_table;
+mod directives;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
