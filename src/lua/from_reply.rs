@@ -1,50 +1,46 @@
 //! Makes a command's reply into a Lua value. The reply is this server's own, and so is well formed.
 
 use super::stack::{Fault, Stack, Value};
-use crate::primitives::number::parse_int;
-use crate::resp::Protocol;
+use crate::resp::{self, Protocol, ReplyLine};
 
 /// Takes one value from the front of `reply`.
 pub fn push(stack: &mut Stack, reply: &mut &[u8]) -> Result<(), Fault> {
-    let end = reply
-        .iter()
-        .position(|&byte| byte == b'\r')
-        .expect("a reply has a line");
-    let kind = reply[0];
-    let line = &reply[1..end];
-    *reply = &reply[end + 2..];
-    let number = || parse_int(line).expect("the line is a number");
-    let mut take_string = |stack: &mut Stack| {
-        let (string, rest) = reply.split_at(number() as usize);
-        *reply = &rest[2..];
-        stack.check_room(string.len()).map(|()| string)
+    let Ok(Some(line)) = ReplyLine::take(reply) else {
+        unreachable!("the server's own reply is well formed");
     };
-    match kind {
-        b':' => stack.push(Value::Number(number() as f64)),
-        b'$' | b'*' if line == b"-1" => stack.push(Value::Boolean(false)),
-        b'$' => {
-            let string = take_string(stack)?;
+    let mut take_string = |stack: &mut Stack, len| {
+        let Ok(Some(string)) = resp::take_string(reply, len) else {
+            unreachable!("the server's own reply is well formed");
+        };
+        stack.check_room(len).map(|()| string)
+    };
+    match line {
+        ReplyLine::Int(number) => stack.push(Value::Number(number as f64)),
+        ReplyLine::NullBulk | ReplyLine::NullArray => stack.push(Value::Boolean(false)),
+        ReplyLine::Bulk(len) => {
+            let string = take_string(stack, len)?;
             stack.push_string(string);
         }
-        b'*' => push_array(stack, reply, number() as usize)?,
-        b'+' => _ = stack.push_tagged("ok", |stack| stack.push_string(line)),
-        b'-' => _ = stack.push_error(line),
-        b'#' => stack.push(Value::Boolean(line == b"t")),
-        b',' => {
-            let double = str::from_utf8(line).ok().and_then(|text| text.parse().ok());
+        ReplyLine::Array(len) => push_array(stack, reply, len)?,
+        ReplyLine::Status(text) => _ = stack.push_tagged("ok", |stack| stack.push_string(text)),
+        ReplyLine::Error(text) => _ = stack.push_error(text),
+        ReplyLine::Boolean(value) => stack.push(Value::Boolean(value)),
+        ReplyLine::Double(text) => {
+            let double = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
             stack.push_tagged("double", |stack| {
                 stack.push(Value::Number(double.unwrap_or(f64::NAN)))
             });
         }
-        b'=' => {
-            let text = take_string(stack)?;
+        ReplyLine::Verbatim(len) => {
+            let text = take_string(stack, len)?;
             stack.push_tagged("verbatim_string", |stack| {
                 let table = stack.push_tagged("string", |stack| stack.push_string(&text[4..]));
                 stack.set_field(table, "format", |stack| stack.push_string(&text[..3]));
             });
         }
-        b'%' | b'~' => push_pairs(stack, reply, number() as usize, kind == b'%')?,
-        _ => stack.push(Value::Nil),
+        ReplyLine::Map(len) => push_pairs(stack, reply, len, true)?,
+        ReplyLine::Set(len) => push_pairs(stack, reply, len, false)?,
+        ReplyLine::Other => stack.push(Value::Nil),
     }
     Ok(())
 }

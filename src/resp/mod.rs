@@ -5,6 +5,7 @@ mod error;
 mod framed;
 mod inline;
 mod reply;
+mod reply_reader;
 mod request;
 mod stored;
 
@@ -13,5 +14,6 @@ pub use self::error::Error;
 pub use self::framed::append_framed;
 pub use self::inline::{quote_word, split_words};
 pub use self::reply::{Reply, Tally, write_reply};
+pub use self::reply_reader::{Malformed, ReplyLine, take_string};
 pub use self::request::{Frame, FrameLimits, Parser, ProtocolError, Span, whole_array};
 pub use self::stored::{StoredRequests, encode_request};

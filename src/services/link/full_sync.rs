@@ -11,7 +11,7 @@ use super::handshake::refusal;
 use super::wire::Wire;
 use super::{Error, Link};
 use crate::config::SyncLoad;
-use crate::primitives::number::parse_int;
+use crate::resp::ReplyLine;
 use crossbeam_channel::Sender;
 
 use super::LinkLifetime;
@@ -92,20 +92,18 @@ impl Link {
     ) -> Result<(), Error> {
         tracing::info!("Full resync from the primary, at {id}:{offset}");
         self.report(|upstream| {
-            (
-                upstream.stage,
-                upstream.received_bytes,
-                upstream.expected_bytes,
-            ) = (LinkStage::Syncing, 0, 0)
+            upstream.stage = LinkStage::Syncing;
+            upstream.received_bytes = 0;
+            upstream.expected_bytes = 0;
         });
         let line = wire.line()?;
         let marked = line
             .strip_prefix(b"$EOF:")
             .and_then(|mark| mark.try_into().ok());
-        let len = line
-            .strip_prefix(b"$")
-            .and_then(parse_int)
-            .and_then(|len| len.try_into().ok());
+        let len = match ReplyLine::parse(&line) {
+            Ok(ReplyLine::Bulk(len)) => Some(len as u64),
+            _ => None,
+        };
         let end = marked.map(End::Before).or(len.map(End::After));
         let end = end.ok_or_else(|| refusal("PSYNC", &line))?;
         self.report(|upstream| upstream.expected_bytes = len.unwrap_or(0));

@@ -3,6 +3,7 @@
 use super::wire::Wire;
 use super::{Error, Link};
 use crate::primitives::number::parse_int;
+use crate::resp::ReplyLine;
 use crate::state::replication::{OWN_CAPABILITY, ReplId};
 
 /// Valkey sends hashes whose fields expire only to a replica that says that it is this new.
@@ -30,11 +31,8 @@ impl Link {
         };
         wire.send(&[b"CLUSTER", b"MYID"])?;
         // The link's user need not have the right to ask.
-        let id = wire
-            .line()?
-            .starts_with(b"$")
-            .then(|| wire.line())
-            .transpose()?;
+        let has_answered = matches!(ReplyLine::parse(&wire.line()?), Ok(ReplyLine::Bulk(_)));
+        let id = has_answered.then(|| wire.line()).transpose()?;
         match id.filter(|id| *id != expected.to_string().as_bytes()) {
             Some(_) => Err(refusal("CLUSTER MYID", b"it is not this node's primary")),
             None => Ok(()),
@@ -55,7 +53,7 @@ impl Link {
                 user => wire.send(&[b"AUTH", user, &settings.password])?,
             }
             let line = wire.line()?;
-            if !line.starts_with(b"+") {
+            if !matches!(ReplyLine::parse(&line), Ok(ReplyLine::Status(_))) {
                 return Err(refusal("AUTH", &line));
             }
         }
@@ -96,12 +94,15 @@ impl Link {
         let words = [b"PSYNC", id.as_bytes(), next.as_bytes(), b"FAILOVER"];
         wire.send(&words[..3 + usize::from(is_handing_over)])?;
         let line = wire.line()?;
-        let answer = match line.split(|&byte| byte == b' ').collect::<Vec<_>>()[..] {
-            [b"+CONTINUE"] => mark.map(|_| Answer::Partial(None)),
-            [b"+CONTINUE", id] => mark
+        let Ok(ReplyLine::Status(status)) = ReplyLine::parse(&line) else {
+            return Err(refusal("PSYNC", &line));
+        };
+        let answer = match status.split(|&byte| byte == b' ').collect::<Vec<_>>()[..] {
+            [b"CONTINUE"] => mark.map(|_| Answer::Partial(None)),
+            [b"CONTINUE", id] => mark
                 .and(ReplId::parse(id))
                 .map(|id| Answer::Partial(Some(id))),
-            [b"+FULLRESYNC", id, offset] => {
+            [b"FULLRESYNC", id, offset] => {
                 let offset = parse_int(offset).and_then(|offset| offset.try_into().ok());
                 ReplId::parse(id)
                     .zip(offset)

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::time::Instant;
 
 use crate::config::Config;
-use crate::resp::{Error, encode_request};
+use crate::resp::{Error, ReplyLine, encode_request};
 use crate::services::dial::{Dialled, dial};
 use crate::state::cluster::Migration;
 
@@ -76,18 +76,19 @@ impl Target {
         )))?;
         for _ in requests {
             let mut line = Vec::new();
-            let read = self
+            // After a failed read the line is incomplete, which is reported below.
+            _ = self
                 .stream
                 .by_ref()
                 .take(MAX_LINE)
                 .read_until(b'\n', &mut line);
-            answers.push(match line.strip_suffix(b"\r\n").filter(|_| read.is_ok()) {
-                Some([b'-', text @ ..]) => Err(Error::quoting(
+            answers.push(match ReplyLine::take(&mut &line[..]) {
+                Ok(Some(ReplyLine::Error(text))) => Err(Error::quoting(
                     "ERR Target instance replied with error: ",
                     text,
                     "",
                 )),
-                Some([b'+' | b':', ..]) => Ok(()),
+                Ok(Some(ReplyLine::Status(_) | ReplyLine::Int(_))) => Ok(()),
                 _ => {
                     return Err(Error::new(
                         "IOERR error or timeout reading to target instance",

@@ -31,9 +31,10 @@ use self::group::Group;
 pub use self::handle::SentinelHandle;
 pub use self::hello::HELLO_CHANNEL;
 pub use self::overview::{GroupOverview, Overview};
-pub use self::value::{Malformed, Value};
+pub use self::value::Value;
 use crate::config::sentinel::{HostPort, SentinelState, Words};
 use crate::primitives::time::Millis;
+pub use crate::resp::Malformed;
 
 pub const TICK: Millis = 50;
 

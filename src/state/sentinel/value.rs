@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 
-use crate::primitives::number::parse_int;
-use crate::resp::{self, Encoder, Outcome, Reply};
+use crate::resp::{self, Encoder, Malformed, Outcome, Reply, ReplyLine};
 
 const MAX_DEPTH: usize = 8;
 /// The longest array that a Sentinel is sent is that of a transaction's replies.
-const MAX_ITEMS: i64 = 16;
+const MAX_ITEMS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -20,10 +19,6 @@ pub enum Value {
     Array(Vec<Value>),
     Map(Vec<(&'static str, Value)>),
 }
-
-/// What has come is not RESP2.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Malformed;
 
 impl Value {
     pub fn ok() -> Self {
@@ -46,22 +41,20 @@ impl Value {
     }
 
     fn parse(input: &mut &[u8], depth: usize) -> Result<Option<Self>, Malformed> {
-        let Some(end) = memchr::memmem::find(input, b"\r\n") else {
+        let Some(line) = ReplyLine::take(input)? else {
             return Ok(None);
         };
-        let (&kind, line) = input[..end].split_first().ok_or(Malformed)?;
-        *input = &input[end + 2..];
-        Ok(Some(match (kind, parse_int(line)) {
-            (b'+', _) => Self::Status(String::from_utf8_lossy(line).into()),
-            (b'-', _) => Self::Error(line.into()),
-            (b':', Some(number)) => Self::Int(number),
-            (b'$', Some(-1)) => Self::Null,
-            (b'*', Some(-1)) => Self::NullArray,
-            (b'$', Some(len @ 0..)) => match input.split_off(..len as usize + 2) {
-                Some(framed) => Self::Bulk(framed.strip_suffix(b"\r\n").ok_or(Malformed)?.into()),
+        Ok(Some(match line {
+            ReplyLine::Status(text) => Self::Status(String::from_utf8_lossy(text).into()),
+            ReplyLine::Error(text) => Self::Error(text.into()),
+            ReplyLine::Int(number) => Self::Int(number),
+            ReplyLine::NullBulk => Self::Null,
+            ReplyLine::NullArray => Self::NullArray,
+            ReplyLine::Bulk(len) => match resp::take_string(input, len)? {
+                Some(string) => Self::Bulk(string.into()),
                 None => return Ok(None),
             },
-            (b'*', Some(len @ 0..=MAX_ITEMS)) if depth > 0 => {
+            ReplyLine::Array(len @ ..=MAX_ITEMS) if depth > 0 => {
                 let items = (0..len).map(|_| Self::parse(input, depth - 1));
                 let items: Result<Option<_>, _> = items.collect();
                 return Ok(items?.map(Self::Array));
