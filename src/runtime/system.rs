@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use procfs::process::Process;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::clock;
@@ -44,14 +45,11 @@ pub struct Core {
 impl Core {
     /// How long the worker has spent runnable but waiting for this core.
     pub fn worker_delay(&self) -> Option<Duration> {
-        let figures = fs::read_to_string(format!(
-            "/proc/self/task/{}/schedstat",
-            self.worker_thread.get()
-        ))
-        .ok()?;
-        Some(Duration::from_nanos(
-            figures.split(' ').nth(1)?.parse().ok()?,
-        ))
+        let process = Process::myself().ok()?;
+        let thread = process
+            .task_from_tid(self.worker_thread.get() as i32)
+            .ok()?;
+        Some(Duration::from_nanos(thread.schedstat().ok()?.run_delay))
     }
 }
 
@@ -78,6 +76,8 @@ pub fn cores_for(config: &Config) -> Vec<Core> {
 }
 
 /// How long each core has been idle. Time that the kernel calls `iowait` is idle too.
+///
+/// procfs is not used here because it drops the cores' numbers, which have gaps while a core is offline.
 pub fn idle_times() -> HashMap<usize, Duration> {
     let core_line = |line: &str| {
         let mut words = line.strip_prefix("cpu")?.split(' ');
@@ -93,25 +93,13 @@ pub fn idle_times() -> HashMap<usize, Duration> {
 }
 
 pub fn sample_process(stats: &ProcessStats) {
-    let text = fs::read_to_string("/proc/self/stat").unwrap_or_default();
-    // The fields after the program's name, which may hold spaces, begin with the third.
-    let fields = text.rsplit(") ").next().unwrap_or_default().split(' ');
-    let field = |number: usize| {
-        fields
-            .clone()
-            .nth(number - 3)
-            .and_then(|field| field.parse().ok())
-            .unwrap_or(0)
+    let Ok(stat) = Process::myself().and_then(|process| process.stat()) else {
+        return;
     };
-    stats
-        .user_micros
-        .set(clock_ticks(field(14)).as_micros() as u64);
-    stats
-        .system_micros
-        .set(clock_ticks(field(15)).as_micros() as u64);
-    stats
-        .resident_bytes
-        .set(field(24) * rustix::param::page_size() as u64);
+    let micros = |ticks| clock_ticks(ticks).as_micros() as u64;
+    stats.user_micros.set(micros(stat.utime));
+    stats.system_micros.set(micros(stat.stime));
+    stats.resident_bytes.set(stat.rss * procfs::page_size());
 }
 
 fn clock_ticks(ticks: u64) -> Duration {
