@@ -11,6 +11,7 @@ mod memory_limits;
 mod memory_monitor;
 mod metrics_server;
 mod packing;
+mod peer_socket;
 mod receive;
 mod sentinel;
 mod service;
@@ -18,6 +19,7 @@ mod small_pages;
 mod stream;
 mod supervisor;
 mod system;
+mod tls_records;
 mod tunnel;
 mod worker;
 

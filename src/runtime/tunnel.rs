@@ -4,16 +4,16 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
-use std::io::{self, BufRead, ErrorKind, IoSlice, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
 
 use bytes::BytesMut;
 use rustix::io::Errno;
 use rustix::net::{SendFlags, send};
-use rustls::ServerConnection;
+use rustls::{Connection, ServerConnection};
 use socket2::Socket;
 
-use super::clock;
 use super::receive::receive;
+use super::{clock, tls_records};
 use crate::config::tls::common_name;
 use crate::primitives::time::Millis;
 use crate::stats::WorkerStats;
@@ -39,7 +39,7 @@ pub enum Welcome {
 }
 
 pub struct Tunnel {
-    tls: ServerConnection,
+    tls: Connection,
     /// When the handshake must be over, or `Millis::MAX` once it is.
     deadline: Millis,
     welcome: Welcome,
@@ -54,7 +54,7 @@ impl Tunnel {
     pub fn new(mut tls: ServerConnection, deadline: Millis, welcome: Welcome) -> Self {
         tls.set_buffer_limit(Some(BATCH));
         Self {
-            tls,
+            tls: tls.into(),
             deadline,
             welcome,
             has_heard: false,
@@ -131,21 +131,16 @@ impl Tunnel {
 
     fn decrypt(&mut self, mut ciphertext: &[u8], input: &mut BytesMut) -> io::Result<()> {
         while !ciphertext.is_empty() && !self.input_ended {
-            self.tls.read_tls(&mut ciphertext)?;
-            let state = self.tls.process_new_packets().map_err(io::Error::other)?;
-            self.input_ended = state.peer_has_closed();
+            let len_before = input.len();
+            let decrypted = tls_records::decrypt(&mut self.tls, &mut ciphertext, input)?;
+            self.input_ended = decrypted.peer_has_closed;
             if self.deadline != Millis::MAX && !self.tls.is_handshaking() {
                 self.deadline = Millis::MAX;
                 if let Welcome::Refuse(refusal) = self.welcome {
                     self.input_ended = true;
+                    input.truncate(len_before);
                     return self.tls.writer().write_all(refusal.as_bytes());
                 }
-            }
-            let mut reader = self.tls.reader();
-            while let Ok(plaintext @ [_, ..]) = reader.fill_buf() {
-                let len = plaintext.len();
-                input.extend_from_slice(plaintext);
-                reader.consume(len);
             }
         }
         Ok(())
@@ -183,11 +178,10 @@ impl Tunnel {
     }
 
     pub fn flush(&mut self, socket: &Socket) -> io::Result<()> {
-        while self.has_unsent() {
-            match self.tls.write_tls(&mut Wire(socket)) {
+        if self.has_unsent() {
+            match tls_records::flush(&mut self.tls, &mut Wire(socket)) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
-                Err(error) => self.is_broken = error.kind() != ErrorKind::Interrupted,
-                Ok(_) => {}
+                outcome => self.is_broken = outcome.is_err(),
             }
         }
         match self.is_broken {

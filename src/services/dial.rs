@@ -84,13 +84,19 @@ pub fn dial(
     Ok(Dialled::Encrypted(Box::new(StreamOwned::new(tls, socket))))
 }
 
-fn connect(config: &Config, address: SocketAddr, timeout: Duration) -> io::Result<TcpStream> {
+/// A socket that is ready to connect to `address`, from `bind-source-addr` if that is set.
+pub fn outgoing_socket(config: &Config, address: SocketAddr) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if let Some(source) = config.network.source_address {
         socket.bind(&SocketAddr::new(source, 0).into())?;
     }
-    socket.connect_timeout(&address.into(), timeout)?;
     socket.set_tcp_nodelay(true)?;
+    Ok(socket)
+}
+
+fn connect(config: &Config, address: SocketAddr, timeout: Duration) -> io::Result<TcpStream> {
+    let socket = outgoing_socket(config, address)?;
+    socket.connect_timeout(&address.into(), timeout)?;
     socket.set_read_timeout(Some(timeout))?;
     socket.set_write_timeout(Some(timeout))?;
     Ok(socket.into())
@@ -101,6 +107,13 @@ impl Dialled {
         match self {
             Self::Plain(socket) => socket,
             Self::Encrypted(stream) => &stream.sock,
+        }
+    }
+
+    pub fn into_parts(self) -> (TcpStream, Option<ClientConnection>) {
+        match self {
+            Self::Plain(socket) => (socket, None),
+            Self::Encrypted(stream) => (stream.sock, Some(stream.conn)),
         }
     }
 

@@ -149,7 +149,7 @@ impl Sockets {
         if has_more? {
             self.ready.insert(id);
         }
-        link.flush()
+        link.peer.flush()
     }
 
     pub fn dial(&mut self, id: LinkId, address: BusAddress, config: &Config) {
@@ -177,7 +177,7 @@ impl Sockets {
             Interest::READABLE | Interest::WRITABLE,
         );
         let registered = link.and_then(|mut link| {
-            registry.register(&mut link.socket, Token(id.0), interest)?;
+            registry.register(&mut link.peer.socket, Token(id.0), interest)?;
             Ok(link)
         });
         match registered {
@@ -188,7 +188,7 @@ impl Sockets {
 
     pub fn send(&mut self, id: LinkId, frame: Bytes) {
         if let Some(link) = self.links.get_mut(&id) {
-            link.queue(frame);
+            link.peer.queue(frame);
             self.written.insert(id);
         }
     }
@@ -203,7 +203,7 @@ impl Sockets {
             match self
                 .links
                 .get_mut(&id)
-                .map(|link| link.flush().map(|()| link.unsent_bytes))
+                .map(|link| link.peer.flush().map(|()| link.peer.unsent_bytes()))
             {
                 Some(Err(error)) => self.fail(id, &error),
                 Some(Ok(unsent)) if unsent > limit => {
@@ -217,7 +217,10 @@ impl Sockets {
     }
 
     pub fn unsent(&self) -> HashMap<LinkId, usize> {
-        let sizes = self.links.iter().map(|(&id, link)| (id, link.unsent_bytes));
+        let sizes = self
+            .links
+            .iter()
+            .map(|(&id, link)| (id, link.peer.unsent_bytes()));
         sizes.filter(|&(_, bytes)| bytes > 0).collect()
     }
 
@@ -229,7 +232,7 @@ impl Sockets {
         let peer = self
             .links
             .remove(&id)
-            .and_then(|link| link.socket.peer_addr().ok());
+            .and_then(|link| link.peer.socket.peer_addr().ok());
         match (peer, error.kind()) {
             (Some(peer), ErrorKind::InvalidData | ErrorKind::QuotaExceeded) => {
                 tracing::warn!("Closing the cluster link with {peer}: {error}");

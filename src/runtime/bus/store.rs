@@ -44,9 +44,7 @@ impl Store {
 
     /// Returns once it would outlast a crash.
     pub fn save(&mut self, text: &str) -> Result<(), Error> {
-        let draft = self.files.draft(&self.path)?;
-        draft.target.write(0, text.as_bytes())?;
-        draft.target.sync()?;
+        let draft = self.files.draft(&self.path)?.fill(text.as_bytes())?;
         self._held = File::open(&draft.target.path)
             .ok()
             .filter(|file| file.try_lock().is_ok());

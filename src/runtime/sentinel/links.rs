@@ -1,15 +1,15 @@
 //! A Sentinel's connections to others, all served by one readiness loop.
 
 use std::collections::{BTreeSet, HashMap};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use mio::unix::SourceFd;
+use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use crate::config::sentinel::Words;
 use crate::resp::encode_request;
+use crate::runtime::peer_socket::PeerSocket;
 use crate::services::dial::Dialled;
 use crate::state::sentinel::{Input, LinkId, Value};
 
@@ -17,22 +17,15 @@ use crate::state::sentinel::{Input, LinkId, Value};
 const WAKER: Token = Token(0);
 /// The longest reply is INFO's, of a few kilobytes.
 const MAX_REPLY_BYTES: usize = 1 << 20;
-/// What one link may give in a round, so that a flood on it starves no other.
-const SHARE_BYTES: u64 = 64 << 10;
+const MAX_READS_PER_ROUND: usize = 4;
 
 pub struct Links {
     poll: Poll,
     events: Events,
     /// Nothing for one that is being dialled.
-    links: HashMap<LinkId, Option<Link>>,
+    links: HashMap<LinkId, Option<PeerSocket>>,
     unread: BTreeSet<LinkId>,
     unsent: BTreeSet<LinkId>,
-}
-
-struct Link {
-    stream: Dialled,
-    input: Vec<u8>,
-    output: Vec<u8>,
 }
 
 impl Links {
@@ -57,23 +50,15 @@ impl Links {
     pub fn adopt(&mut self, id: LinkId, dialled: io::Result<Dialled>) -> Option<Input> {
         self.links.remove(&id)?;
         let connected = dialled.and_then(|stream| {
-            let socket = stream.socket();
+            let (socket, tls) = stream.into_parts();
             socket.set_nonblocking(true)?;
             let ip = socket.local_addr()?.ip();
-            let source = &mut SourceFd(&socket.as_raw_fd());
+            let mut socket = TcpStream::from_std(socket);
             let interest = Interest::READABLE | Interest::WRITABLE;
-            self.poll
-                .registry()
-                .register(source, Token(id as usize), interest)?;
-            let (input, output) = Default::default();
-            self.links.insert(
-                id,
-                Some(Link {
-                    stream,
-                    input,
-                    output,
-                }),
-            );
+            let registry = self.poll.registry();
+            registry.register(&mut socket, Token(id as usize), interest)?;
+            let link = PeerSocket::new(socket, tls.map(Into::into));
+            self.links.insert(id, Some(link));
             Ok(Input::Connected(id, ip))
         });
         Some(connected.unwrap_or(Input::Closed(id)))
@@ -81,8 +66,7 @@ impl Links {
 
     pub fn send(&mut self, id: LinkId, words: &Words) {
         if let Some(Some(link)) = self.links.get_mut(&id) {
-            link.output
-                .extend(encode_request(words.iter().map(Vec::as_slice)));
+            link.queue(encode_request(words.iter().map(Vec::as_slice)).into());
             self.unsent.insert(id);
         }
     }
@@ -106,9 +90,10 @@ impl Links {
         }
         for id in std::mem::take(&mut self.unread) {
             if let Some(Some(link)) = self.links.get_mut(&id) {
-                match link.read(|value| inputs.push(Input::Received(id, value))) {
-                    Ok(()) => _ = self.unread.insert(id),
-                    Err(error) => self.give_up(id, &error, inputs),
+                match receive(link, |value| inputs.push(Input::Received(id, value))) {
+                    Ok(true) => _ = self.unread.insert(id),
+                    Ok(false) => {}
+                    Err(_) => self.give_up(id, inputs),
                 }
             }
         }
@@ -117,49 +102,28 @@ impl Links {
     pub fn flush(&mut self, inputs: &mut Vec<Input>) {
         for id in std::mem::take(&mut self.unsent) {
             if let Some(Some(link)) = self.links.get_mut(&id)
-                && let Err(error) = link.write()
+                && link.flush().is_err()
             {
-                self.give_up(id, &error, inputs);
+                self.give_up(id, inputs);
             }
         }
     }
 
-    /// Closes the link, unless the error only means that it is not ready.
-    fn give_up(&mut self, id: LinkId, error: &io::Error, inputs: &mut Vec<Input>) {
-        if error.kind() != ErrorKind::WouldBlock {
-            self.close(id);
-            inputs.push(Input::Closed(id));
-        }
+    fn give_up(&mut self, id: LinkId, inputs: &mut Vec<Input>) {
+        self.close(id);
+        inputs.push(Input::Closed(id));
     }
 }
 
-impl Link {
-    /// Succeeds if it has had its share, and there may be more.
-    fn read(&mut self, mut deliver: impl FnMut(Value)) -> io::Result<()> {
-        let outcome = (&mut self.stream)
-            .take(SHARE_BYTES)
-            .read_to_end(&mut self.input);
-        let mut rest = &self.input[..];
-        while let Some(value) = Value::take(&mut rest).or(Err(ErrorKind::InvalidData))? {
+/// Returns whether more input may be waiting.
+fn receive(link: &mut PeerSocket, mut deliver: impl FnMut(Value)) -> io::Result<bool> {
+    link.receive(MAX_READS_PER_ROUND, |input| {
+        while let Some(value) = Value::take(input).or(Err(ErrorKind::InvalidData))? {
             deliver(value);
         }
-        self.input.drain(..self.input.len() - rest.len());
-        if self.input.len() > MAX_REPLY_BYTES {
-            return Err(ErrorKind::InvalidData.into());
+        match input.len() {
+            ..=MAX_REPLY_BYTES => Ok(()),
+            _ => Err(ErrorKind::InvalidData.into()),
         }
-        match outcome? as u64 {
-            SHARE_BYTES => Ok(()),
-            _ => Err(ErrorKind::UnexpectedEof.into()),
-        }
-    }
-
-    fn write(&mut self) -> io::Result<()> {
-        while !self.output.is_empty() {
-            match self.stream.write(&self.output)? {
-                0 => return Err(ErrorKind::WriteZero.into()),
-                sent => _ = self.output.drain(..sent),
-            }
-        }
-        self.stream.flush()
-    }
+    })
 }
