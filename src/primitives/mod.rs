@@ -1,6 +1,5 @@
 //! Small tools that know nothing of Redis.
 
-pub mod durable;
 pub mod glob;
 pub mod number;
 pub mod prefetch;

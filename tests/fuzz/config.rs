@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use shardine::config::sentinel::SentinelState;
-use shardine::config::users::{load_users, save_users};
+use shardine::config::users::load_users;
 use shardine::config::{Config, Invocation, Machine, Setting, from_command_line};
 use shardine::resp::split_words;
 use shardine::services::config_files::{rewrite, save_sentinel};
+use shardine::state::acl::save_file;
 
 use crate::fuzz::commands::line;
 use crate::fuzz::harness::{Folder, Target};
@@ -139,7 +140,7 @@ fn check_users(input: &[u8]) {
     let config = Config::new(MACHINE);
     let path = folder.file("users.acl", input);
     if let Ok(users) = load_users(&config, &path) {
-        save_users(&users, &path).unwrap();
+        save_file(&users, &path).unwrap();
         assert!(load_users(&config, &path).unwrap() == users);
     }
 }

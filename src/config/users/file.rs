@@ -11,7 +11,6 @@ use super::{BadRule, DEFAULT_USER, NewChannels, User, Users};
 use crate::config::Config;
 use crate::config::lines::{BYTE_ORDER_MARK, lines, read_text};
 use crate::config::values::Parsed;
-use crate::primitives::durable::replace_file;
 
 /// Each user's place and rules. They are applied last, since `acl-pubsub-default` may follow them.
 #[derive(Clone, Default)]
@@ -84,8 +83,8 @@ pub fn load_users(config: &Config, path: &Path) -> Parsed<Users> {
     parse(path, &text, config.acl.new_channels).map(|users| config.with_default_user(users))
 }
 
-/// A link is followed, so that it stays a link.
-pub fn save_users(users: &Users, path: &Path) -> Parsed<()> {
+/// The text of an ACL file that declares these users.
+pub fn file_text(users: &Users, path: &Path) -> Parsed<Vec<u8>> {
     let mut text = Vec::new();
     for (name, user) in users {
         let line = user.describe();
@@ -96,8 +95,7 @@ pub fn save_users(users: &Users, path: &Path) -> Parsed<()> {
         text.extend(line);
         text.push(b'\n');
     }
-    let path = &path.canonicalize().unwrap_or(path.into());
-    replace_file(path, &text).map_err(|error| format!("cannot replace {path:?}: {error}"))
+    Ok(text)
 }
 
 /// Unlike a configuration file, it has no quoting.

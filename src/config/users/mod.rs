@@ -13,7 +13,7 @@ mod user;
 
 pub use self::commands::category_named;
 pub use self::denial::{Denial, Reason, Site};
-pub use self::file::{Declarations, load_users, save_users};
+pub use self::file::{Declarations, file_text, load_users};
 pub use self::rule::{BadRule, Fault};
 pub use self::selector::{NewChannels, Selector};
 pub use self::user::{DEFAULT_USER, Password, User, Users, hex};

@@ -8,8 +8,8 @@ use crate::config::lines::{lines, words_of};
 use crate::config::sentinel::{Knob, Line, Options, SentinelState, Words};
 use crate::config::users::Users;
 use crate::config::values::Parsed;
-use crate::primitives::durable::replace_file;
 use crate::resp::quote_word;
+use crate::state::persistence::files::replace_operator_file;
 
 /// Returns once the file is synced. A link is followed, so that it stays a link.
 pub fn save_sentinel(config: &Config, users: &Users, state: &SentinelState) -> Parsed<()> {
@@ -21,8 +21,7 @@ pub fn save_sentinel(config: &Config, users: &Users, state: &SentinelState) -> P
         tracing::warn!("Only the sentinel lines of the file are brought up to date: {cause}");
         old
     });
-    replace_file(path, &with_state(&revised, state))
-        .map_err(|error| format!("cannot replace {path:?}: {error}"))
+    replace_operator_file(path, &with_state(&revised, state))
 }
 
 fn with_state(old: &[u8], state: &SentinelState) -> Vec<u8> {

@@ -4,15 +4,17 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use crate::config::Config;
-use crate::config::users::{Users, load_users, save_users};
+use crate::config::users::{Users, file_text, load_users};
 use crate::resp::Error;
+use crate::state::persistence::files::replace_operator_file;
 
-/// Two saves at once would write the same temporary file.
+/// Lets one save finish before the next begins.
 static SAVING: Mutex<()> = Mutex::new(());
 
 pub fn save_file(users: &Users, path: &Path) -> Result<(), Error> {
     let _alone = SAVING.lock();
-    save_users(users, path).map_err(|cause| {
+    let outcome = file_text(users, path).and_then(|text| replace_operator_file(path, &text));
+    outcome.map_err(|cause| {
         tracing::warn!("ACL SAVE has failed: {cause}");
         format!("ERR There was an error trying to save the ACLs: {cause}").into()
     })

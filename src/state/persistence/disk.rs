@@ -1,7 +1,7 @@
 //! The file operations that persistence needs.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
@@ -84,7 +84,12 @@ impl Disk for LocalDisk {
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        crate::primitives::durable::sync_folder(path)
+        // Some network and FUSE file systems cannot sync a folder, and say so with one of these errors.
+        let unsupported = [ErrorKind::InvalidInput, ErrorKind::Unsupported];
+        match File::open(path)?.sync_all() {
+            Err(error) if unsupported.contains(&error.kind()) => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 

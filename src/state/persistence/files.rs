@@ -1,11 +1,15 @@
 //! Files by their paths: errors that name the file, locks, and replacing a file in one step.
 
 use std::ffi::OsString;
+use std::fs;
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
-use super::disk::{Disk, DiskFile};
+use tempfile::NamedTempFile;
+
+use super::disk::{Disk, DiskFile, LocalDisk};
 use crate::store::rdb;
 
 #[derive(Debug, thiserror::Error)]
@@ -79,6 +83,11 @@ pub(crate) fn beside(path: &Path, prefix: &str, suffix: &str) -> PathBuf {
     let mut name = OsString::from(prefix);
     name.extend([path.file_name().unwrap_or_default(), suffix.as_ref()]);
     path.with_file_name(name)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    let folder = path.parent().filter(|folder| *folder != Path::new(""));
+    folder.unwrap_or(Path::new("."))
 }
 
 /// A file that is open for reading.
@@ -185,12 +194,12 @@ impl Files {
     }
 
     pub fn sync_folder_of(&self, path: &Path) -> Result<(), Error> {
-        let folder = path.parent().filter(|folder| *folder != Path::new(""));
-        let folder = folder.unwrap_or(Path::new("."));
+        let folder = folder_of(path);
         attempt("sync", folder, self.0.sync_folder(folder))
     }
 }
 
+/// A temporary file that will replace another atomically, so that a crash leaves the old file or the new.
 /// It is removed unless it is published.
 pub struct Draft {
     pub target: Target,
@@ -198,6 +207,33 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// Begins the replacement of a file that the operator edits too. No lock is held for such a file, so
+    /// the draft gets a random name. It takes the old file's owner and permissions.
+    fn for_operator_file(path: &Path) -> io::Result<Self> {
+        let file = NamedTempFile::new_in(folder_of(path))?;
+        if let Ok(old) = fs::metadata(path) {
+            // Only root may give a file away, but an owner may choose among its own groups.
+            _ = fchown(&file, Some(old.uid()), Some(old.gid()))
+                .or_else(|_| fchown(&file, None, Some(old.gid())));
+            file.as_file().set_permissions(old.permissions())?;
+            // The later sync covers only the data.
+            file.as_file().sync_all()?;
+        }
+        let (file, path) = file.keep()?;
+        let file = Box::new(file);
+        Ok(Self {
+            target: Target { path, file },
+            files: Files(Arc::new(LocalDisk)),
+        })
+    }
+
+    /// Writes the whole file and syncs it.
+    pub fn fill(self, contents: &[u8]) -> Result<Self, Error> {
+        self.target.write(0, contents)?;
+        self.target.sync()?;
+        Ok(self)
+    }
+
     /// It must have been synced. After an error, `path` may be either the old file or the new.
     pub fn publish(self, path: &Path) -> Result<(), Error> {
         attempt(
@@ -213,4 +249,16 @@ impl Drop for Draft {
     fn drop(&mut self) {
         self.files.discard(&self.target.path);
     }
+}
+
+/// Replaces a configuration file or an ACL file atomically. A symbolic link is followed, so that it stays one.
+pub fn replace_operator_file(path: &Path, text: &[u8]) -> Result<(), String> {
+    let path = &path.canonicalize().unwrap_or(path.into());
+    let draft = attempt("create", path, Draft::for_operator_file(path));
+    let outcome = draft.and_then(|draft| draft.fill(text)?.publish(path));
+    outcome.map_err(|error| match error {
+        // The draft's name would mean nothing to the operator.
+        Error::Disk { cause, .. } => format!("cannot replace {path:?}: {cause}"),
+        other => other.to_string(),
+    })
 }

@@ -194,9 +194,7 @@ impl Folder {
     fn replace_manifest(&mut self, manifest: Manifest) -> Result<(), Error> {
         let path = beside(&self.stem, "", ".manifest");
         let draft = self.files.draft(&path)?;
-        draft.target.write(0, manifest.text().as_bytes())?;
-        draft.target.sync()?;
-        draft.publish(&path)?;
+        draft.fill(manifest.text().as_bytes())?.publish(&path)?;
         self.manifest = manifest;
         Ok(())
     }
