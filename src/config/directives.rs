@@ -7,7 +7,7 @@ use super::values::{
     Parsed, addresses, choice, parse_addresses, parse_choice, parse_integer, parse_memory,
     parse_yes_or_no, text, yes_or_no,
 };
-use super::{Config, Spread};
+use super::{Config, Resource, Spread};
 use crate::primitives::DATABASES;
 use crate::store::keyspace::{EventClass, MAX_SHARDS};
 use crate::store::types::stream::Window;
@@ -16,6 +16,8 @@ use crate::store::types::stream::Window;
 pub enum Access {
     /// CONFIG SET may change it.
     Live,
+    /// CONFIG SET may change it, after preparing these resources for the new value.
+    LiveWith(&'static [Resource]),
     AtStart,
     /// Set at start only, because a client that could change it could write files anywhere.
     Protected,
@@ -80,7 +82,7 @@ const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PORT",
         help: "The TCP port for clients. 0 leaves only the TLS port and the Unix socket.",
-        access: Access::Live,
+        access: Access::LiveWith(&[Resource::Ports]),
         flags: Flags::empty(),
         get: |config| text(config.port),
         set: |config, value| parse_integer(value, 0..=65535).map(|parsed| config.port = parsed),
@@ -136,7 +138,7 @@ const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "COUNT",
         help: "The maximum number of connected clients. At startup it is lowered to fit the limit on open files.",
-        access: Access::Live,
+        access: Access::LiveWith(&[Resource::OpenFiles]),
         flags: Flags::empty(),
         get: |config| text(config.maxclients),
         set: |config, value| {

@@ -2,6 +2,7 @@
 //! threads share.
 
 mod acl;
+mod change;
 mod cluster;
 mod command_line;
 mod directives;
@@ -34,6 +35,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub use self::acl::AclSettings;
+pub use self::change::{ConfigChange, Resource};
 pub use self::cluster::{ClusterSettings, EndpointKind, is_plain_name};
 pub use self::command_line::{Invocation, from_command_line};
 pub use self::directives::{Access, Directive, Flags};

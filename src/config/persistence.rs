@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::Resource;
 use super::directives::{Access, Directive, Flags};
 use super::values::{
     Parsed, choice, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, words,
@@ -146,7 +147,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "yes|no",
         help: "Log every change to the append-only file (AOF), and load the AOF at startup.",
-        access: Access::Live,
+        access: Access::LiveWith(&[Resource::Aof]),
         flags: Flags::empty(),
         get: |config| yes_or_no(config.persistence.appendonly),
         set: |config, value| {

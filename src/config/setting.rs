@@ -2,7 +2,7 @@
 
 use super::kept::{Group, Kept};
 use super::values::Parsed;
-use super::{Access, Config, Directive, Flags};
+use super::{Access, Config, Directive, Flags, Resource};
 
 #[derive(Clone, Copy)]
 pub enum Setting {
@@ -47,6 +47,13 @@ impl Setting {
         match self {
             Self::Working(directive) => directive.access,
             Self::Kept(_, kept) => kept.access,
+        }
+    }
+
+    pub fn resources(self) -> &'static [Resource] {
+        match self.access() {
+            Access::LiveWith(resources) => resources,
+            _ => &[],
         }
     }
 

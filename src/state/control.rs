@@ -1,7 +1,6 @@
 //! The control thread's inbox: what commands and other threads may ask it to do.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::AcqRel;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::clients::DeferredReply;
 use super::replication::{Awaited, ReplId};
-use crate::config::Config;
+use crate::config::ConfigChange;
 use crate::primitives::threads;
 
 /// How to stop.
@@ -25,14 +24,6 @@ pub struct Stop {
     /// It does not wait for replicas.
     pub is_now: bool,
     pub deferred: Option<DeferredReply>,
-}
-
-/// A new configuration, which needs ports opened or certificates read before it can take effect.
-pub struct NetworkChange {
-    pub before: Arc<Config>,
-    pub after: Config,
-    /// A directive of TLS that was set, if any was.
-    pub reloader: Option<&'static str>,
 }
 
 /// A promise is missing where the command has been answered already, as in a transaction.
@@ -50,9 +41,8 @@ pub enum ControlRequest {
         changes: u64,
         deferred: Option<DeferredReply>,
     },
-    /// The directives of persistence have changed from these.
-    Reconfigure(Arc<Config>, DeferredReply),
-    ChangeNetwork(Box<NetworkChange>, DeferredReply),
+    /// CONFIG SET. A change with nothing to prepare has been committed already.
+    Reconfigure(Box<ConfigChange>, DeferredReply),
     /// CONFIG REWRITE.
     RewriteConfig(Option<DeferredReply>),
     /// ACL SAVE and ACL LOAD, with the file.

@@ -17,10 +17,11 @@ use super::sentinel::SentinelHandle;
 use super::{ServerStatus, StatusFlags};
 use crate::catalog::Registry;
 use crate::config::users::{Denial, Site};
-use crate::config::{Config, ConfigStore};
+use crate::config::{Config, ConfigChange, ConfigStore};
 use crate::lua::Scripting;
 use crate::primitives::time::{Millis, Position};
 use crate::primitives::wakeup::Wakeup;
+use crate::resp::Error;
 use crate::stats::{CommandStats, Stats, WorkerStats};
 use crate::store::keyspace::ExpiryMode;
 
@@ -127,6 +128,12 @@ impl ServerState {
         }
         self.replication.configure(&config);
         self.config.replace(config);
+    }
+
+    /// Puts a prepared CONFIG SET into effect. The caller holds all shards.
+    pub fn commit(&self, change: &ConfigChange) -> Result<(), Error> {
+        self.reconfigure(change.applied_to(&self.config.current())?);
+        Ok(())
     }
 
     pub fn footprint(&self) -> Footprint {

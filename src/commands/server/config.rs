@@ -4,11 +4,11 @@ use super::OPERATOR;
 use super::persistence::ask;
 use crate::catalog::{Args, Tip};
 use crate::commands::{Command, Context, Handler};
-use crate::config::{Access, Config, Setting};
+use crate::config::{ConfigChange, Flags, Setting};
 use crate::primitives::glob;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::state::StatusFlags;
-use crate::state::control::{ControlRequest, NetworkChange};
+use crate::state::control::ControlRequest;
 use crate::store::keyspace::Db;
 
 pub const COMMANDS: &[Command] =
@@ -78,79 +78,23 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     if !args.len().is_multiple_of(2) {
         return Err(Error::SYNTAX);
     }
-    let failure = Error::config_set;
-    let before = context.server.config.current();
-    let mut changes = Vec::<(Setting, &[u8])>::new();
-    for (name, value) in args.pairs(2) {
-        let unknown = || {
-            Error::quoting(
-                "ERR Unknown option or number of arguments for CONFIG SET - '",
-                name,
-                "'",
-            )
-        };
-        let directive = Setting::find(name).ok_or_else(unknown)?;
-        // Tools that apply a whole configuration also set what is fixed, to the value that it has.
-        let is_unchanged = || directive.get(&before) == value;
-        match directive.access() {
-            Access::AtStart if !is_unchanged() => {
-                return Err(failure(name, "can't set immutable config"));
-            }
-            Access::Protected => return Err(failure(name, "can't set protected config")),
-            _ if changes
-                .iter()
-                .any(|(earlier, _)| earlier.name() == directive.name()) =>
-            {
-                return Err(failure(name, "duplicate parameter"));
-            }
-            _ => changes.push((directive, value)),
-        }
+    let server = context.server;
+    let mut change = ConfigChange::new(server.config.current(), args.pairs(2))?;
+    if !context.may_defer || server.status.get().contains(StatusFlags::LOADING) {
+        change.skip_preparation()?;
     }
-    let mut config = Config::clone(&before);
-    for &(directive, value) in &changes {
-        let outcome = directive.set(&mut config, value);
-        outcome.map_err(|reason| failure(directive.name().as_bytes(), &reason))?;
+    // With nothing to prepare, the change takes effect at once, even if the control thread is stuck on a disk.
+    if change.needs.is_empty() {
+        server.commit(&change)?;
     }
-    let possible = config.machine.max_clients();
-    if config.maxclients > possible {
-        let reason = "The operating system is not able to handle the specified number of clients";
-        return Err(failure(
-            b"maxclients",
-            &format!("{reason}, try with {possible}"),
-        ));
-    }
-    let uses_tls = config.tls.is_used() || before.tls.is_used();
-    let mut settings = changes.iter().map(|&(directive, _)| directive);
-    let reloader = settings.find(|directive| uses_tls && directive.reloads_tls());
-    let reloader = reloader.map(Setting::name);
-    if config.port != before.port || reloader.is_some() {
-        let is_loading = context.server.status.get().contains(StatusFlags::LOADING);
-        let deferred = (!is_loading).then(|| context.defer()).flatten();
-        let deferred = deferred.ok_or(failure(
-            reloader.unwrap_or("port").as_bytes(),
-            "can't be set in a transaction or while loading",
-        ))?;
-        let change = Box::new(NetworkChange {
-            before,
-            after: config,
-            reloader,
-        });
-        context
-            .server
-            .control
-            .ask(ControlRequest::ChangeNetwork(change, deferred));
-        return reply.encoder().done();
-    }
-    let concerns_files = config.persistence != before.persistence;
-    context.server.reconfigure(config);
-    if concerns_files && let Some(deferred) = context.defer() {
-        context
-            .server
-            .control
-            .ask(ControlRequest::Reconfigure(before, deferred));
-        return reply.encoder().done();
-    }
-    reply.ok()
+    let deferred = change.concerns_control_thread().then(|| context.defer());
+    let Some(deferred) = deferred.flatten() else {
+        return reply.ok();
+    };
+    server
+        .control
+        .ask(ControlRequest::Reconfigure(Box::new(change), deferred));
+    reply.encoder().done()
 }
 
 fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
@@ -171,11 +115,15 @@ fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
 
 /// Whether an argument of CONFIG SET follows the name of a directive that holds a password or a user's name.
 fn is_secret_value(args: &Args, at: usize) -> bool {
-    let name = (at > 2).then(|| args.get(at - 1).to_ascii_lowercase());
-    let endings = ["pass", "auth", "masteruser", "primaryuser"];
-    name.is_some_and(|name| {
-        endings
+    if at <= 2 {
+        return false;
+    }
+    let name = args.get(at - 1).to_ascii_lowercase();
+    match Setting::find(&name) {
+        Some(setting) => setting.has(Flags::SECRET),
+        // The command will fail, but a misspelled name, or Valkey's name, may still be followed by a secret.
+        None => ["pass", "auth", "masteruser", "primaryuser"]
             .iter()
-            .any(|ending| name.ends_with(ending.as_bytes()))
-    })
+            .any(|ending| name.ends_with(ending.as_bytes())),
+    }
 }

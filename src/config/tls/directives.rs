@@ -1,13 +1,15 @@
 //! The directives of TLS. What they name is checked when it is loaded, by `tls::TlsContext`.
 
 use super::ClientCertificates;
-use crate::config::Setting;
+use crate::config::Resource;
 use crate::config::directives::{Access, Directive, Flags};
 use crate::config::values::{
     Parsed, choice, parse_choice, parse_integer, parse_path, parse_yes_or_no, path, text, yes_or_no,
 };
 
 const INT: i64 = i32::MAX as i64;
+
+const RELOADS_CERTIFICATES: Access = Access::LiveWith(&[Resource::Certificates]);
 
 const DEMANDS: &[(&str, ClientCertificates)] = &[
     ("no", ClientCertificates::NotAsked),
@@ -23,7 +25,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PORT",
         help: "The TCP port for TLS clients, on the addresses of `bind`. 0 turns it off.",
-        access: Access::Live,
+        access: Access::LiveWith(&[Resource::Certificates, Resource::Ports]),
         flags: Flags::empty(),
         get: |config| text(config.tls.port),
         set: |config, value| parse_integer(value, 0..=65535).map(|parsed| config.tls.port = parsed),
@@ -33,7 +35,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PATH",
         help: "The server's certificate, followed by any intermediate ones, in PEM form.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| path(&config.tls.identity.certificate),
         set: |config, value| {
@@ -45,7 +47,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PATH",
         help: "The private key of the server's certificate, in PEM form.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| path(&config.tls.identity.key),
         set: |config, value| parse_path(value).map(|parsed| config.tls.identity.key = parsed),
@@ -55,7 +57,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PASSPHRASE",
         help: "The passphrase of `tls-key-file`, if the key is encrypted.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::SECRET,
         get: |config| config.tls.identity.passphrase.clone(),
         set: |config, value| {
@@ -68,7 +70,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "yes|no",
         help: "Whether a replica uses TLS to connect to its primary, and a Sentinel to connect to other servers.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| yes_or_no(config.tls.for_replication),
         set: |config, value| {
@@ -90,7 +92,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PATH",
         help: "The certificate that the server presents when it connects to another server. Empty means `tls-cert-file`.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| path(&config.tls.client_identity.certificate),
         set: |config, value| {
@@ -102,7 +104,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PATH",
         help: "The private key of `tls-client-cert-file`.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| path(&config.tls.client_identity.key),
         set: |config, value| {
@@ -114,7 +116,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PASSPHRASE",
         help: "The passphrase of `tls-client-key-file`, if the key is encrypted.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::SECRET,
         get: |config| config.tls.client_identity.passphrase.clone(),
         set: |config, value| {
@@ -127,7 +129,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PATH",
         help: "The CA certificates that clients and other servers are verified against, in PEM form.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| path(&config.tls.ca_file),
         set: |config, value| parse_path(value).map(|parsed| config.tls.ca_file = parsed),
@@ -137,7 +139,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "PATH",
         help: "A directory of CA certificates, with the file names that `openssl rehash` gives them.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| path(&config.tls.ca_dir),
         set: |config, value| parse_path(value).map(|parsed| config.tls.ca_dir = parsed),
@@ -147,7 +149,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "yes|no|optional",
         help: "Whether a client must present a certificate. With `optional` it need not, but one that it presents must be valid.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| choice(DEMANDS, config.tls.client_certificates),
         set: |config, value| {
@@ -159,7 +161,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "CN|off",
         help: "With `CN`, a client is logged in as the ACL user whose name is the common name of its certificate.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| choice(USER_FIELDS, config.tls.logs_in_by_name),
         set: |config, value| {
@@ -171,7 +173,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "LIST",
         help: "The TLS versions to allow: `TLSv1.2`, `TLSv1.3`, or both, separated by a space. Empty means both.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(&config.tls.protocols),
         set: |config, value| parse_text(value).map(|parsed| config.tls.protocols = parsed),
@@ -181,7 +183,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "LIST",
         help: "The ciphers of TLS 1.2, as an OpenSSL cipher list. Empty means all.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(&config.tls.ciphers),
         set: |config, value| parse_text(value).map(|parsed| config.tls.ciphers = parsed),
@@ -191,7 +193,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "LIST",
         help: "The cipher suites of TLS 1.3, separated by colons. Empty means all.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(&config.tls.ciphersuites),
         set: |config, value| parse_text(value).map(|parsed| config.tls.ciphersuites = parsed),
@@ -201,7 +203,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "yes|no",
         help: "Choose a cipher by the server's order of preference rather than the client's.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| yes_or_no(config.tls.prefers_server_ciphers),
         set: |config, value| {
@@ -213,7 +215,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "yes|no",
         help: "Let clients resume sessions, which makes reconnecting cheaper.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| yes_or_no(config.tls.caches_sessions),
         set: |config, value| {
@@ -225,7 +227,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "COUNT",
         help: "The maximum number of cached TLS sessions. 0 means no limit.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(config.tls.session_cache_size),
         set: |config, value| {
@@ -237,7 +239,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "SECONDS",
         help: "How long a TLS session can be resumed. 0 means two hours.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(config.tls.session_timeout),
         set: |config, value| {
@@ -249,7 +251,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "SECONDS",
         help: "Close a connection whose handshake has taken this long.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::OWN,
         get: |config| text(config.tls.handshake_timeout),
         set: |config, value| {
@@ -261,7 +263,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "COUNT",
         help: "The maximum number of TLS connections that are accepted in one cycle of the event loop.",
-        access: Access::Live,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(config.tls.accepts_per_step),
         set: |config, value| {
@@ -269,13 +271,6 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
 ];
-
-impl Setting {
-    /// Whether setting it has the certificates read again, even if its value stays the same.
-    pub fn reloads_tls(self) -> bool {
-        DIRECTIVES.iter().any(|known| known.name == self.name())
-    }
-}
 
 fn parse_text(value: &[u8]) -> Parsed<String> {
     String::from_utf8(value.to_vec()).or(Err("argument must be text".into()))

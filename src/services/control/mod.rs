@@ -169,11 +169,8 @@ impl ControlThread {
                 Some(ControlRequest::Flushed { changes, deferred }) => {
                     self.save_nothing(changes, deferred)
                 }
-                Some(ControlRequest::Reconfigure(before, deferred)) => {
-                    self.reconfigure(before, deferred)
-                }
-                Some(ControlRequest::ChangeNetwork(change, deferred)) => {
-                    self.change_network(*change, deferred)
+                Some(ControlRequest::Reconfigure(change, deferred)) => {
+                    self.reconfigure(*change, deferred)
                 }
                 Some(ControlRequest::RewriteConfig(deferred)) => {
                     config_file::rewrite(&self.engine.server, deferred)

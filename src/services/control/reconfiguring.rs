@@ -1,91 +1,75 @@
-//! The changes of CONFIG SET that can fail outside the core, and must then leave nothing changed.
+//! The control thread's part of CONFIG SET: preparing what the new values need, and then committing them.
+//! If anything fails, the configuration stays as it was.
 
 use std::sync::Arc;
 
 use super::ControlThread;
-use crate::config::{Config, tls};
+use crate::config::tls::TlsContext;
+use crate::config::{Config, ConfigChange, Resource};
 use crate::resp::Error;
 use crate::state::clients::DeferredReply;
-use crate::state::control::NetworkChange;
 
-/// Given the configuration before and after, listens on the ports that are new, and gives what has
-/// clients accepted there, and no longer on those that are gone.
-pub type Binder = Box<dyn Fn(&Config, &Config) -> Option<Switch> + Send>;
-type Switch = Box<dyn FnOnce()>;
+/// Takes the old and the new configuration, and opens the ports that are new. Its result moves the
+/// workers over to those ports.
+pub type Binder = Box<dyn Fn(&Config, &Config) -> Option<AfterCommit> + Send>;
+
+/// Puts a prepared resource to use. Dropping it releases the resource instead.
+type AfterCommit = Box<dyn FnOnce()>;
 
 impl ControlThread {
     pub fn bind_with(&mut self, binder: Binder) {
         self.binder = binder;
     }
 
-    /// The configuration has been replaced already.
-    pub(super) fn reconfigure(&mut self, before: Arc<Config>, deferred: DeferredReply) {
-        let outcome = self.follow(before);
-        self.answer(Some(deferred), |reply| outcome.and_then(|()| reply.ok()));
-    }
-
-    /// It is replaced only once the certificates and the ports are had.
-    pub(super) fn change_network(&mut self, change: NetworkChange, deferred: DeferredReply) {
-        let NetworkChange {
-            before,
-            mut after,
-            reloader,
-        } = change;
-        let attempt = || {
-            if let Some(directive) = reloader {
-                after.tls_context = tls::TlsContext::load_if_used(&after.tls).map_err(|error| {
-                    let reason = format!("Unable to update TLS configuration: {error}");
-                    tracing::warn!("{reason}");
-                    Error::config_set(directive.as_bytes(), &reason)
-                })?;
-            }
-            let switch = self.open_ports(&before, &after)?;
-            let expected = Arc::clone(&before);
-            let is_replaced = self.job_poster.run_job(move |context, _| {
-                let server = context.server;
-                Arc::ptr_eq(&server.config.current(), &expected).then(|| server.reconfigure(after))
-            });
-            is_replaced.ok_or(Error::config_set(
-                reloader.unwrap_or("port").as_bytes(),
-                "another client changed the configuration meanwhile",
-            ))?;
-            self.config = self.engine.server.config.current();
-            self.follow(before).map(|()| switch())
+    pub(super) fn reconfigure(&mut self, change: ConfigChange, deferred: DeferredReply) {
+        let outcome = match change.needs.is_empty() {
+            true => Ok(()),
+            false => self.prepare_and_commit(change),
         };
-        let outcome = attempt();
-        self.answer(Some(deferred), |reply| outcome.and_then(|()| reply.ok()));
-    }
-
-    fn open_ports(&self, before: &Config, after: &Config) -> Result<Switch, Error> {
-        let directive = match (before.port == after.port, before.tls.port == after.tls.port) {
-            (true, true) => return Ok(Box::new(|| ())),
-            (_, true) => "port",
-            (_, false) => "tls-port",
-        };
-        (self.binder)(before, after).ok_or(Error::config_set(
-            directive.as_bytes(),
-            "Unable to listen on this port. Check server logs.",
-        ))
-    }
-
-    /// Goes back to `before` if an AOF has been turned on, and cannot begin.
-    fn follow(&mut self, before: Arc<Config>) -> Result<(), Error> {
-        let is_turned_on = self.config.persistence.appendonly && !before.persistence.appendonly;
-        let is_to_begin = is_turned_on && self.job.is_none() && !self.server().aof.is_whole();
-        let outcome = if is_to_begin {
-            self.begin_rewrite()
-        } else {
-            Ok(())
-        };
-        if outcome.is_err() {
-            self.config = Arc::clone(&before);
-            self.job_poster
-                .run_job(move |context, _| context.server.reconfigure(Config::clone(&before)));
-        }
+        // This also stops an AOF that was started for a change that then failed.
+        self.config = self.engine.server.config.current();
         self.attend();
-        outcome.or(Err(Error::config_set(
-            b"appendonly",
-            "Unable to turn on AOF. Check server logs.",
-        )))
+        self.answer(Some(deferred), |reply| outcome.and_then(|()| reply.ok()));
+    }
+
+    fn prepare_and_commit(&mut self, mut change: ConfigChange) -> Result<(), Error> {
+        let mut after_commit = Vec::new();
+        for need in change.needs.clone() {
+            let prepared = self.prepare(need.resource, &mut change);
+            after_commit.extend(prepared.map_err(|reason| need.error(&reason))?);
+        }
+        self.job_poster
+            .run_job(move |context, _| context.server.commit(&change))?;
+        after_commit.into_iter().for_each(|step| step());
+        Ok(())
+    }
+
+    fn prepare(
+        &mut self,
+        resource: Resource,
+        change: &mut ConfigChange,
+    ) -> Result<Option<AfterCommit>, String> {
+        match resource {
+            Resource::OpenFiles => unreachable!("the limit is checked along with the values"),
+            Resource::Certificates => {
+                change.after.tls_context = TlsContext::load_if_used(&change.after.tls)
+                    .map_err(|error| format!("Unable to update TLS configuration: {error}"))
+                    .inspect_err(|reason| tracing::warn!("{reason}"))?;
+                Ok(None)
+            }
+            Resource::Ports => match (self.binder)(&change.before, &change.after) {
+                None => Err("Unable to listen on this port. Check server logs.".into()),
+                opened => Ok(opened),
+            },
+            Resource::Aof => {
+                // If a snapshot is running, the AOF starts when that ends.
+                if self.job.is_none() && !self.server().aof.is_whole() {
+                    self.config = Arc::new(change.after.clone());
+                    self.begin_rewrite()
+                        .or(Err("Unable to turn on AOF. Check server logs."))?;
+                }
+                Ok(None)
+            }
+        }
     }
 }
