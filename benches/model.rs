@@ -12,9 +12,9 @@ use std::task::Waker;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use shardine::engine::{Engine, Lanes, Poster};
+use shardine::engine::{Engine, Poster};
 use shardine::session::Session;
-use support::{encode_command, new_engine, new_session};
+use support::{encode_command, new_engine, new_session, run_session_turn};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -71,7 +71,7 @@ impl Worker {
     fn new(engine: &Arc<Engine>, index: usize) -> Self {
         Self {
             poster: Poster::new(Arc::clone(engine), index),
-            session: new_session(engine),
+            session: new_session(&engine.server),
             replies: Vec::new(),
         }
     }
@@ -81,14 +81,14 @@ impl Worker {
         self.session.input().extend_from_slice(input);
         while self.session.is_runnable() {
             self.poster.take_wakeup();
-            let share = self.session.gather(&mut self.poster, NOW_MICROS);
-            self.poster.post(Lanes::Split, || NOW_MICROS);
-            while !self.poster.help() {
-                self.poster.take_wakeup();
-            }
-            self.session
-                .collect(share, &mut self.poster, &mut self.replies);
-            self.poster.clear();
+            // A worker that waits for another spins, as the server's do under load.
+            run_session_turn(
+                &mut self.poster,
+                &mut self.session,
+                NOW_MICROS,
+                &mut self.replies,
+                |_| {},
+            );
         }
         assert_ne!(self.replies[0], b'-');
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use criterion::{BenchmarkId, Criterion, Throughput};
-use shardine::engine::{Lanes, Poster};
+use shardine::engine::Poster;
 use shardine::session::Session;
-use support::{encode_command, new_engine, new_session};
+use support::{encode_command, never_waits, new_engine, new_session, run_session_turn};
 
 use crate::{NOW_MILLIS, key_name};
 
@@ -24,7 +24,7 @@ impl Rig {
         let engine = new_engine(shards, vec![Waker::noop().clone()], 1);
         Self {
             poster: Poster::new(Arc::clone(&engine), 0),
-            session: new_session(&engine),
+            session: new_session(&engine.server),
             replies: Vec::new(),
         }
     }
@@ -33,12 +33,13 @@ impl Rig {
         self.replies.clear();
         self.session.input().extend_from_slice(pipeline);
         while self.session.is_runnable() {
-            let share = self.session.gather(&mut self.poster, NOW_MILLIS * 1000);
-            self.poster.post(Lanes::Split, || NOW_MILLIS * 1000);
-            assert!(self.poster.help(), "a lone worker never waits");
-            self.session
-                .collect(share, &mut self.poster, &mut self.replies);
-            self.poster.clear();
+            run_session_turn(
+                &mut self.poster,
+                &mut self.session,
+                NOW_MILLIS * 1000,
+                &mut self.replies,
+                never_waits,
+            );
         }
         assert_ne!(self.replies[0], b'-');
     }

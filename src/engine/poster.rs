@@ -100,11 +100,16 @@ impl Poster {
             if is_done(self) {
                 return;
             }
-            if self.engine.wakeup(self.worker).try_sleep() {
-                let service = self.worker - self.engine.server.stats.workers.len();
-                threads::receive(&self.engine.service_wakeups[service])
-                    .expect("the bell lives as long");
-            }
+            self.sleep();
+        }
+    }
+
+    /// Blocks a service thread until it is woken. Returns at once if a wake-up is pending.
+    pub fn sleep(&mut self) {
+        if self.engine.wakeup(self.worker).try_sleep() {
+            let service = self.worker - self.engine.server.stats.workers.len();
+            threads::receive(&self.engine.service_wakeups[service])
+                .expect("the waker lives as long as the engine");
         }
     }
 
@@ -181,6 +186,21 @@ impl Poster {
         }
         self.stats().turns.add(1);
         self.stats().turn_steps.record(turn.plan.len() as u64, 1);
+    }
+
+    /// Posts the turn, and returns once it is done and committed. `wait` is called whenever another thread must act
+    /// first. This is for a thread that has nothing else to do: a worker polls its sockets between these steps.
+    pub fn run_turn(
+        &mut self,
+        lanes: Lanes,
+        read_clock: impl FnMut() -> u64,
+        mut wait: impl FnMut(&mut Self),
+    ) {
+        self.post(lanes, read_clock);
+        while !(self.help() && self.commit()) {
+            wait(self);
+            self.take_wakeup();
+        }
     }
 
     /// Runs what it can of the posted turn, and says whether all of it is done. If not, another

@@ -1,7 +1,7 @@
-//! The server's clock, which is the system's but for steps back. Timeouts and the order of turns need a
-//! time that goes on, so this one never follows such a step.
+//! The server's clock, which follows the system's clock except when that is set back. Timeouts and
+//! the order of turns need a time that never goes backwards.
 //!
-//! After a small step it runs at half speed until the two meet. A large step is published as the
+//! After a small step back, this clock runs at half speed until the two meet. A large step is published as the
 //! *setback*, which the core subtracts wherever a client sees the date, as in a key's deadline.
 
 use std::sync::atomic::AtomicU64;
@@ -15,7 +15,7 @@ use crate::stats::Stats;
 const LEAST_STEP: Duration = Duration::from_millis(50);
 const LARGEST_SMOOTHED_STEP: Duration = Duration::from_secs(5);
 
-/// How far it is ahead of the system's clock, in microseconds.
+/// How far this clock is ahead of the system's clock, in microseconds.
 static LEAD: AtomicU64 = AtomicU64::new(0);
 /// The system's time at the last look, in microseconds.
 static LAST_SEEN: AtomicU64 = AtomicU64::new(0);
@@ -85,7 +85,7 @@ struct Regulator {
     time: Duration,
     /// The part of the lead that is being worked off at half speed.
     smoothed: Duration,
-    /// The part that stays.
+    /// The part of the lead that is permanent.
     setback: Duration,
 }
 

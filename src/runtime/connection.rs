@@ -4,12 +4,10 @@
 use std::io::{self, IoSlice};
 
 use bytes::{Bytes, BytesMut};
-use mio::event::Event;
 use rustix::io::Errno;
 use smallvec::SmallVec;
 
-use super::clock;
-use super::stream::ClientStream;
+use super::worker::{Platform, Poller, Readiness, Stream};
 use crate::config::users::{Reason, Site};
 use crate::primitives::scratch::Scratch;
 use crate::primitives::time::Millis;
@@ -20,40 +18,40 @@ use crate::store::keyspace::BorrowedValue;
 
 /// The most that one read takes, unless a large request is arriving.
 const READ_SIZE: usize = 64 * 1024;
-/// The size of a worker's read buffer, which has room for a turn's input.
-pub const SHARED_SIZE: usize = 3 * READ_SIZE;
+/// The size of a worker's read buffer, which holds the input of a whole turn.
+pub const READ_BUFFER_SIZE: usize = 3 * READ_SIZE;
 
 /// Unsent output up to this size is copied, so that the worker keeps its buffer.
 const COPIED_OUTPUT: usize = 64 * 1024;
 const SENT_PIECES: usize = 128;
 
-pub struct Connection {
-    pub stream: ClientStream,
+pub struct Connection<P: Platform = Poller> {
+    pub stream: P::Stream,
     pub session: Session,
-    /// Whether it is in the worker's queue of connections to look at.
+    /// Whether the connection is in its worker's ready queue.
     pub is_queued: bool,
     pub waiting_since: Stopwatch,
-    /// When its worker's timer is set for, or `Millis::MAX`.
+    /// When the worker's timer for this connection fires, or `Millis::MAX`.
     pub timer: Millis,
-    /// Replies that wait for those of the rest of their pipeline.
+    /// Replies that are kept back, to be sent together with the rest of their pipeline's replies.
     pub held: Vec<u8>,
-    /// While no reply may be sent, when to ask again.
+    /// Set while no reply may be sent, to the time at which that is checked again.
     pub withheld_until: Option<Millis>,
-    /// Its traffic in bytes when `timeout` was last checked, and since when it has been that.
-    quiet: Option<(u64, Millis)>,
+    /// The total traffic in bytes when `timeout` was last checked, and when that total was first seen.
+    idle_since: Option<(u64, Millis)>,
     readable: bool,
     writable: bool,
     /// The end of the input is on its way, so a short read does not mean that nothing is left.
     hung_up: bool,
-    /// It hung up on a command that was held.
+    /// The client hung up while one of its commands was held, so that command must not run.
     has_given_up: bool,
     input_ended: bool,
     /// Replies are dropped, but the commands that have arrived still run.
     output_failed: bool,
 }
 
-impl Connection {
-    pub fn new(stream: ClientStream, session: Session) -> Self {
+impl<P: Platform> Connection<P> {
+    pub fn new(stream: P::Stream, session: Session) -> Self {
         Self {
             stream,
             session,
@@ -62,7 +60,7 @@ impl Connection {
             timer: Millis::MAX,
             held: Vec::new(),
             withheld_until: None,
-            quiet: None,
+            idle_since: None,
             readable: false,
             writable: true,
             hung_up: false,
@@ -73,13 +71,13 @@ impl Connection {
     }
 
     #[inline]
-    pub fn note(&mut self, event: &Event) {
-        if (event.is_read_closed() || event.is_error()) && !self.hung_up {
+    pub fn note_readiness(&mut self, readiness: Readiness) {
+        if readiness.has_hung_up && !self.hung_up {
             self.hung_up = true;
-            self.has_given_up = self.session.is_given_up_at(clock::now_micros() / 1000);
+            self.has_given_up = self.session.is_given_up_at(P::now_micros() / 1000);
         }
-        self.readable |= event.is_readable() || self.hung_up;
-        self.writable |= event.is_writable() || event.is_write_closed();
+        self.readable |= readiness.is_readable || self.hung_up;
+        self.writable |= readiness.is_writable;
     }
 
     /// Reads once if it can and should, and returns the number of bytes.
@@ -101,8 +99,10 @@ impl Connection {
         let result = match intake {
             Intake::Own(wanted) => self.stream.receive(input, wanted, stats),
             Intake::Borrowed(most) => {
-                if shared.capacity() < input.len() + READ_SIZE && !shared.try_reclaim(SHARED_SIZE) {
-                    *shared = BytesMut::with_capacity(SHARED_SIZE);
+                if shared.capacity() < input.len() + READ_SIZE
+                    && !shared.try_reclaim(READ_BUFFER_SIZE)
+                {
+                    *shared = BytesMut::with_capacity(READ_BUFFER_SIZE);
                 }
                 shared.extend_from_slice(input);
                 let result = self.stream.receive(shared, READ_SIZE.min(most), stats);
@@ -132,20 +132,20 @@ impl Connection {
         0
     }
 
-    /// A certificate that names no user leaves the client as it was.
+    /// Logs the client in as the user that its certificate names. An unknown user is only noted in the ACL log.
     #[cold]
     fn log_in(&self, user: &[u8], server: &ServerState) {
         let client = &self.session.client;
         if !server.acl.log_in(client, user, |_| true) {
-            let when = (&*server.config.current(), clock::now_micros() / 1000);
+            let when = (&*server.config.current(), P::now_micros() / 1000);
             let log = &server.acl.log;
             let reason = Reason::TlsCertificate;
             log.record(when, client, reason, Site::TopLevel, b"", user);
         }
     }
 
-    /// Keeps `fresh` back if the commands after it can run at once, and says whether it did. A
-    /// pipeline of commands that each end their share then still gets one send.
+    /// Keeps the `fresh` replies back if more commands can run at once, and returns whether it did so.
+    /// A pipeline whose commands each need their own turn is then still answered with one send.
     pub fn hold(&mut self, fresh: &mut Vec<u8>) -> bool {
         let holds = self.session.is_runnable()
             && self.session.backlog.is_empty()
@@ -156,9 +156,9 @@ impl Connection {
         holds
     }
 
-    /// Moves replies to the backlog, with the strings that they have borrowed in their places.
+    /// Moves the `fresh` replies to the backlog, and inserts each borrowed value at its place without copying it.
     #[inline(never)]
-    pub fn weave(&mut self, fresh: &mut Vec<u8>, borrowed: &mut Vec<BorrowedValue>) {
+    pub fn queue_with_borrowed(&mut self, fresh: &mut Vec<u8>, borrowed: &mut Vec<BorrowedValue>) {
         let backlog = &mut self.session.backlog;
         let frame = Bytes::copy_from_slice(fresh);
         let mut start = 0;
@@ -239,7 +239,7 @@ impl Connection {
         0
     }
 
-    /// Whether it can get on without a new event.
+    /// Whether the connection can make progress without a new event from the poller.
     #[inline]
     pub fn has_work(&self) -> bool {
         self.session.is_runnable()
@@ -250,7 +250,7 @@ impl Connection {
             || self.session.has_feed()
     }
 
-    /// When it needs a look even if nothing happens, or `Millis::MAX`.
+    /// When the connection must be served even if no event arrives, or `Millis::MAX`.
     #[inline]
     pub fn due(&self) -> Millis {
         self.session
@@ -259,7 +259,7 @@ impl Connection {
             .min(self.stream.deadline())
     }
 
-    /// How long it has been seen to do nothing. Waiting for a reply or a message is not idling.
+    /// Returns how long the connection has been idle. Waiting for a reply or a message does not count as idle.
     pub fn note_idle_time(&mut self, now: Millis) -> Millis {
         let session = &self.session;
         let client = &self.session.client;
@@ -269,12 +269,12 @@ impl Connection {
             || client.mode().subscribed
             || client.peer.is_replica()
         {
-            self.quiet = None;
+            self.idle_since = None;
             return 0;
         }
         let traffic = client.activity.input_bytes.total() + client.activity.output_bytes.total();
-        self.quiet.take_if(|(earlier, _)| *earlier != traffic);
-        now.saturating_sub(self.quiet.get_or_insert((traffic, now)).1)
+        self.idle_since.take_if(|(earlier, _)| *earlier != traffic);
+        now.saturating_sub(self.idle_since.get_or_insert((traffic, now)).1)
     }
 
     #[inline]
@@ -289,7 +289,7 @@ impl Connection {
                     || (self.input_ended && self.withheld_until.is_some())))
     }
 
-    /// Whether it is to be closed with nothing more read, run or sent.
+    /// Whether the connection is to be closed with nothing more read, run or sent.
     #[inline]
     pub fn is_abandoned(&self) -> bool {
         self.session.client.is_killed()

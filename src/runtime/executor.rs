@@ -1,4 +1,4 @@
-//! What a worker's thread runs on: a glommio executor, or where io_uring is denied, nothing at all.
+//! What a worker's thread runs on: a glommio executor, or a plain loop where io_uring is denied.
 
 use std::cell::RefCell;
 use std::io;
@@ -43,7 +43,7 @@ impl Executor {
                 .set(rustix::thread::gettid().as_raw_pid() as u64);
             match (self == Self::Glommio).then(make_glommio).flatten() {
                 Some(executor) => executor.run(run_tasks(worker)),
-                None => run_plain(worker),
+                None => worker.run(),
             }
         };
         thread::Builder::new()
@@ -58,7 +58,7 @@ fn make_glommio() -> Option<LocalExecutor> {
     let builder = LocalExecutorBuilder::new(Placement::Unbound)
         .io_memory(0)
         .ring_depth(16);
-    // A sandbox may allow a ring to be made and not to be entered, which glommio would learn too late.
+    // A sandbox may allow io_uring_setup and deny io_uring_enter, which glommio would learn too late.
     let entered = io_uring::IoUring::new(1).and_then(|ring| ring.submit());
     let explain =
         |error: &_| tracing::info!("io_uring is not available, so plain threads are used: {error}");
@@ -67,33 +67,26 @@ fn make_glommio() -> Option<LocalExecutor> {
         .ok()
 }
 
-fn run_plain(mut worker: Worker) {
-    loop {
-        worker.serve();
-        worker.maintain();
-    }
-}
-
 /// Neither task holds the worker across an await. One of them can always run, so the thread never sleeps in
 /// io_uring, where the kernel would count the idle core as waiting for a disk. It sleeps in the poller.
 async fn run_tasks(worker: Worker) {
     let worker = Rc::new(RefCell::new(worker));
-    let (nudge, nudged) = local_channel::new_bounded(1);
-    let (report, reported) = local_channel::new_bounded(1);
+    let (request_maintenance, maintenance_requests) = local_channel::new_bounded(1);
+    let (report_done, maintenance_done) = local_channel::new_bounded(1);
     let clients = {
         let worker = Rc::clone(&worker);
         async move {
             loop {
                 worker.borrow_mut().serve();
-                _ = nudge.try_send(());
-                reported.recv().await;
+                _ = request_maintenance.try_send(());
+                maintenance_done.recv().await;
             }
         }
     };
     let background = async move {
-        while nudged.recv().await.is_some() {
+        while maintenance_requests.recv().await.is_some() {
             worker.borrow_mut().maintain();
-            _ = report.try_send(());
+            _ = report_done.try_send(());
         }
     };
     future::zip(

@@ -13,10 +13,10 @@ use rustix::io::Errno;
 use rustix::net::SocketFlags;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
-use super::connection::Connection;
 use super::service::Transient;
 use super::stream::ClientStream;
 use super::tunnel::{Tunnel, Welcome};
+use super::worker::{Accept, Connection, Poller};
 use super::{StartError, clock};
 use crate::config::users::User;
 use crate::config::{BindAddress, Config, Network};
@@ -41,8 +41,8 @@ pub struct Listener {
 }
 
 enum Kind {
-    /// The configuration of the moment says whether a port speaks TLS, so that one can change
-    /// over without being closed.
+    /// The current configuration says whether a port speaks TLS, so that a port can switch between
+    /// plain and TLS without being closed.
     Tcp {
         port: u16,
         /// The `tcp-keepalive` that its connections inherit.
@@ -51,7 +51,7 @@ enum Kind {
     Unix(Arc<Path>),
 }
 
-/// Also gives the Unix socket's file, if there is one.
+/// Listens on every address for clients. Also returns the guard that removes the Unix socket's file, if there is one.
 pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<Transient>), StartError> {
     let network = &config.network;
     let mut listeners = for_tcp(config, &[])?;
@@ -89,7 +89,7 @@ pub fn for_tcp(config: &Config, open: &[u16]) -> Result<Vec<Listener>, StartErro
     Ok(listeners)
 }
 
-/// Where clients are served, for the log.
+/// Describes where clients are served, for the log.
 pub fn places(config: &Config) -> String {
     let ports = [("port", config.port), ("TLS port", config.tls.port)]
         .into_iter()
@@ -147,7 +147,7 @@ fn bind(address: SocketAddr, network: &Network) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// Takes the place of a socket that a dead server has left, and of nothing else.
+/// Replaces a socket file that a dead server has left, but never any other file.
 fn bind_unix(path: &Path, network: &Network) -> io::Result<(Socket, Transient)> {
     let address = SockAddr::unix(path)?;
     let new_socket = || Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None);
@@ -188,33 +188,22 @@ fn is_absent(error: &io::Error) -> bool {
     )
 }
 
-impl Listener {
-    /// Whether it still has a place in the configuration.
-    pub fn is_wanted(&self, config: &Config) -> bool {
+impl Accept<Poller> for Listener {
+    fn is_wanted(&self, config: &Config) -> bool {
         match self.kind {
             Kind::Tcp { port, .. } => port == config.port || port == config.tls.port,
             Kind::Unix(_) => true,
         }
     }
 
-    fn speaks_tls(&self, config: &Config) -> bool {
-        matches!(self.kind, Kind::Tcp { port, .. } if port == config.tls.port)
-    }
-
-    /// Accepting is interleaved with serving, so that a flood of new connections stalls nobody.
-    pub fn accepts_per_step(&self, config: &Config) -> usize {
+    fn accepts_per_step(&self, config: &Config) -> usize {
         match self.speaks_tls(config) {
             true => config.tls.accepts_per_step,
             false => ACCEPTS_PER_STEP,
         }
     }
 
-    /// Gives nothing for a client that is turned away.
-    pub fn accept(
-        &self,
-        server: &ServerState,
-        stats: &WorkerStats,
-    ) -> io::Result<Option<Connection>> {
+    fn accept(&self, server: &ServerState, stats: &WorkerStats) -> io::Result<Option<Connection>> {
         let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
         let (stream, remote) = self.socket.accept4(flags.bits() as i32)?;
         let config = server.config.current();
@@ -237,9 +226,15 @@ impl Listener {
         let endpoints = Endpoints { remote, local, fd };
         Ok(self.admit(stream, endpoints, &config, server, stats))
     }
+}
 
-    /// Registers a new client, or tells it why not. Over TLS that takes a handshake, which needs a
-    /// place among the clients, so a full server says nothing.
+impl Listener {
+    fn speaks_tls(&self, config: &Config) -> bool {
+        matches!(self.kind, Kind::Tcp { port, .. } if port == config.tls.port)
+    }
+
+    /// Registers a new client, or tells it why it is refused. Over TLS a refusal needs a handshake, and a handshake
+    /// needs a registered client, so a full server closes the connection without a message.
     fn admit(
         &self,
         mut socket: Socket,
@@ -261,7 +256,7 @@ impl Listener {
         }
         let Some(client) = client else {
             if !is_tls {
-                // A new socket has room for one line, and if the client has gone there is nobody to tell.
+                // A new socket's buffer takes one line, and if the client has gone there is nobody to tell.
                 _ = socket.write_all(refusal.unwrap_or(FULL).as_bytes());
             }
             return None;

@@ -21,7 +21,7 @@ mod supervisor;
 mod system;
 mod tls_records;
 mod tunnel;
-mod worker;
+pub mod worker;
 
 use std::io;
 use std::path::PathBuf;
@@ -163,13 +163,8 @@ fn run(
             inbox,
             inboxes: inboxes.clone(),
         };
-        let worker = Worker::new(
-            Arc::clone(&engine),
-            index,
-            poller,
-            links,
-            &mut busy_responder,
-        );
+        let mut worker = Worker::new(Arc::clone(&engine), index, poller, links);
+        busy_responder.cover(&mut worker);
         executor.spawn(worker, index, cores[index].clone())?;
     }
     busy_responder.start()?;

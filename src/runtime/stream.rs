@@ -1,7 +1,6 @@
 //! A client's socket, with or without TLS.
 
 use std::io::{self, IoSlice};
-use std::ops::Deref;
 
 use bytes::BytesMut;
 use rustix::io::Errno;
@@ -10,6 +9,7 @@ use socket2::Socket;
 
 use super::receive::receive;
 use super::tunnel::Tunnel;
+use super::worker::Stream;
 use crate::primitives::time::Millis;
 use crate::stats::WorkerStats;
 
@@ -24,10 +24,14 @@ impl ClientStream {
         Self { socket, tunnel }
     }
 
-    /// Reads once, and says how many bytes it appended and whether more may be waiting. `buffer`
-    /// must have room for `wanted` bytes, and TLS grows it if more are decrypted.
+    pub fn socket(&self) -> &Socket {
+        &self.socket
+    }
+}
+
+impl Stream for ClientStream {
     #[inline]
-    pub fn receive(
+    fn receive(
         &mut self,
         buffer: &mut BytesMut,
         wanted: usize,
@@ -43,58 +47,44 @@ impl ClientStream {
     }
 
     #[inline]
-    pub fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
+    fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.tunnel {
             None => Ok(send(&self.socket, bytes, SendFlags::NOSIGNAL)?),
             Some(tunnel) => tunnel.send(&self.socket, &mut [IoSlice::new(bytes)]),
         }
     }
 
-    pub fn send_pieces(&mut self, pieces: &mut [IoSlice]) -> io::Result<usize> {
+    fn send_pieces(&mut self, pieces: &mut [IoSlice]) -> io::Result<usize> {
         match &mut self.tunnel {
             None => self.socket.send_vectored(pieces),
             Some(tunnel) => tunnel.send(&self.socket, pieces),
         }
     }
 
-    /// Whether TLS has something for [`Self::flush`]: a part of the handshake, or of replies that
-    /// count as sent.
     #[inline]
-    pub fn has_unsent(&self) -> bool {
+    fn has_unsent(&self) -> bool {
         self.tunnel.as_deref().is_some_and(Tunnel::has_unsent)
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
+    fn flush(&mut self) -> io::Result<()> {
         let tunnel = self.tunnel.as_mut();
         tunnel.map_or(Ok(()), |tunnel| tunnel.flush(&self.socket))
     }
 
-    /// See [`Tunnel::take_user`].
     #[inline]
-    pub fn take_user(&mut self) -> Option<String> {
+    fn take_user(&mut self) -> Option<String> {
         self.tunnel.as_mut()?.take_user()
     }
 
-    /// When its handshake must be over, or `Millis::MAX`.
     #[inline]
-    pub fn deadline(&self) -> Millis {
+    fn deadline(&self) -> Millis {
         self.tunnel.as_deref().map_or(Millis::MAX, Tunnel::deadline)
     }
 
-    /// Ends it if that time has passed, and says whether it did.
     #[inline]
-    pub fn expire(&mut self, stats: &WorkerStats) -> bool {
+    fn expire(&mut self, stats: &WorkerStats) -> bool {
         let tunnel = self.tunnel.as_mut();
         tunnel.is_some_and(|tunnel| tunnel.expire(&self.socket, stats))
-    }
-}
-
-/// For the poller.
-impl Deref for ClientStream {
-    type Target = Socket;
-
-    fn deref(&self) -> &Socket {
-        &self.socket
     }
 }
 

@@ -6,12 +6,12 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use shardine::config::{Config, Fsync};
-use shardine::engine::{Engine, Lanes, Poster, Sendable};
+use shardine::engine::{Engine, Poster, Sendable};
 use shardine::services::control::ControlThread;
 use shardine::session::Session;
 use shardine::state::control::{ControlRequest, Stop};
 use shardine::state::persistence::Error;
-use support::{PATIENCE, Value, new_engine, new_session};
+use support::{PATIENCE, Value, new_engine, new_session, run_maintenance_turn, run_session_turn};
 
 use crate::faults::disk::MemoryDisk;
 
@@ -39,7 +39,7 @@ impl Server {
         let mut control = ControlThread::new(Arc::clone(&engine), Arc::new(disk.clone()), clock);
         let mut server = Self {
             poster: Poster::new(Arc::clone(&engine), 0),
-            session: new_session(&engine),
+            session: new_session(&engine.server),
             control: None,
             engine,
         };
@@ -57,10 +57,13 @@ impl Server {
         }
         let mut out = Vec::new();
         self.serve_until(|server| {
-            let share = server.session.gather(&mut server.poster, clock());
-            server.finish_turn();
-            server.session.collect(share, &mut server.poster, &mut out);
-            server.poster.clear();
+            run_session_turn(
+                &mut server.poster,
+                &mut server.session,
+                clock(),
+                &mut out,
+                yield_thread,
+            );
             !server.session.is_blocked() && server.session.is_starved()
         });
         self.serve_until(|server| server.poster.release() == Sendable::All);
@@ -82,26 +85,17 @@ impl Server {
         let start = Instant::now();
         while !is_done(self) {
             assert!(start.elapsed() < PATIENCE, "the server is stuck");
-            self.poster.take_wakeup();
-            let now = clock() / 1000;
-            if self.poster.maintenance_due(now) <= now {
-                self.poster.add_maintenance();
-                self.finish_turn();
-                self.poster.clear();
-            } else if self.control.is_some() {
+            let has_run = run_maintenance_turn(&mut self.poster, clock(), yield_thread);
+            if !has_run && self.control.is_some() {
                 self.engine.server.control.ask(ControlRequest::Attend);
             }
             thread::sleep(std::time::Duration::from_micros(20));
         }
     }
+}
 
-    fn finish_turn(&mut self) {
-        self.poster.post(Lanes::Split, clock);
-        while !(self.poster.help() && self.poster.commit()) {
-            self.poster.take_wakeup();
-            thread::yield_now();
-        }
-    }
+fn yield_thread(_: &mut Poster) {
+    thread::yield_now();
 }
 
 impl Drop for Server {

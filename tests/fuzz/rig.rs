@@ -9,7 +9,9 @@ use shardine::engine::{Engine, Lanes, Poster};
 use shardine::services::control::ControlThread;
 use shardine::session::Session;
 use shardine::state::persistence::Error;
-use support::{Value, encode_command, exchange, new_engine, new_session};
+use support::{
+    Value, encode_command, exchange, never_waits, new_engine, new_session, run_maintenance_turn,
+};
 
 use crate::faults::disk::MemoryDisk;
 
@@ -63,13 +65,14 @@ impl Rig {
     }
 
     pub fn connect(&self) -> Session {
-        new_session(&self.engine)
+        new_session(&self.engine.server)
     }
 
     pub fn disconnect(&mut self, session: Session) {
         let client = Arc::clone(&session.client);
         session.depart(&mut self.poster);
-        self.finish_turn();
+        self.poster
+            .run_turn(Lanes::Split, || self.now_micros, never_waits);
         self.poster.clear();
         self.engine.server.clients.retire(&client);
     }
@@ -91,19 +94,6 @@ impl Rig {
     /// Moves the clock, and does a slice of whatever background work is due.
     pub fn pass_time(&mut self, millis: u64) {
         self.now_micros += millis * 1000;
-        self.poster.take_wakeup();
-        if self.poster.maintenance_due(self.now_micros / 1000) <= self.now_micros / 1000 {
-            self.poster.add_maintenance();
-            self.finish_turn();
-            self.poster.clear();
-        }
-    }
-
-    fn finish_turn(&mut self) {
-        self.poster.post(Lanes::Split, || self.now_micros);
-        assert!(
-            self.poster.help() && self.poster.commit(),
-            "a lone worker never waits"
-        );
+        run_maintenance_turn(&mut self.poster, self.now_micros, never_waits);
     }
 }

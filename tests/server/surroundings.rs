@@ -27,7 +27,7 @@ impl Core {
         let engine = new_engine(3, vec![Waker::noop().clone()], 1);
         Self {
             poster: Poster::new(Arc::clone(&engine), 0),
-            session: new_session(&engine),
+            session: new_session(&engine.server),
             engine,
             seconds: START_SECONDS,
         }
@@ -71,7 +71,7 @@ fn a_transaction_whose_reply_cannot_be_built_at_all_deletes_nothing() {
     core.engine.server.stats.process.free_bytes.set(1);
     assert_eq!(core.pipeline(&DRAIN), []);
     assert!(core.session.client.is_killed());
-    core.session = new_session(&core.engine);
+    core.session = new_session(&core.engine.server);
     assert_eq!(core.run("LLEN queue"), Value::Int(70));
 }
 
@@ -107,7 +107,7 @@ fn the_largest_clients_go_when_the_machine_is_nearly_full_and_one_that_reads_goe
     admin.stats.process.client_ceiling.set(16 * MB);
     let config = admin.config.current();
     let [small, deaf, reading] = [(1, 0), (20, 0), (30, 1)].map(|(megabytes, sent)| {
-        let client = new_session(&engine).client;
+        let client = new_session(&engine.server).client;
         client.activity.pending_output.set(megabytes * MB);
         client.activity.output_bytes.add(sent);
         admin.clients.enforce_limits(&client, &config, now);

@@ -36,12 +36,46 @@ pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
     ))
 }
 
-pub fn new_session(engine: &Engine) -> Session {
-    let client = engine
-        .server
-        .clients
-        .admit(Endpoints::none(), usize::MAX, 0);
+pub fn new_session(server: &ServerState) -> Session {
+    let client = server.clients.admit(Endpoints::none(), usize::MAX, 0);
     Session::new(client.expect("there is no limit on clients"))
+}
+
+/// The `wait` of an engine that has one worker and no other threads.
+pub fn never_waits(_: &mut Poster) {
+    panic!("a lone worker never waits");
+}
+
+/// Runs one turn with the commands that the session has ready, and appends the replies to `out`.
+/// `wait` is as for [`Poster::run_turn`].
+pub fn run_session_turn(
+    poster: &mut Poster,
+    session: &mut Session,
+    now_micros: u64,
+    out: &mut Vec<u8>,
+    wait: impl FnMut(&mut Poster),
+) {
+    let share = session.gather(poster, now_micros);
+    poster.run_turn(Lanes::Split, || now_micros, wait);
+    share.observe(session, poster, now_micros);
+    session.collect(share, poster, out);
+    poster.clear();
+}
+
+/// Runs one slice of background work if any is due, and returns whether it did so.
+pub fn run_maintenance_turn(
+    poster: &mut Poster,
+    now_micros: u64,
+    wait: impl FnMut(&mut Poster),
+) -> bool {
+    poster.take_wakeup();
+    let is_due = poster.maintenance_due(now_micros / 1000) <= now_micros / 1000;
+    if is_due {
+        poster.add_maintenance();
+        poster.run_turn(Lanes::Split, || now_micros, wait);
+        poster.clear();
+    }
+    is_due
 }
 
 /// Runs what can be run of `bytes` on an engine with one worker, and gives all that is sent to the client,
@@ -55,12 +89,7 @@ pub fn exchange(
     session.input().extend_from_slice(bytes);
     let mut out = Vec::new();
     loop {
-        let share = session.gather(poster, now_micros);
-        poster.post(Lanes::Split, || now_micros);
-        assert!(poster.help() && poster.commit());
-        share.observe(session, poster, now_micros);
-        session.collect(share, poster, &mut out);
-        poster.clear();
+        run_session_turn(poster, session, now_micros, &mut out, never_waits);
         if !session.is_runnable() || session.client.is_killed() {
             break;
         }

@@ -24,7 +24,9 @@ pub use cluster::{ClusterNode, StoppedNode, form_cluster};
 pub use confinement::{
     deny_entering_io_uring, deny_io_uring, limit_file_size, limit_locked_memory,
 };
-pub use engine::{exchange, new_engine, new_session};
+pub use engine::{
+    exchange, never_waits, new_engine, new_session, run_maintenance_turn, run_session_turn,
+};
 pub use metered::{Metered, Page, http_exchange, http_get, name_of_series};
 pub use secured::Secured;
 pub use server::{Launch, Server, die_with_this_thread, free_port};

@@ -11,6 +11,7 @@ use crate::config::Machine;
 use crate::config::tls::{ClientCertificates, TlsContext};
 use crate::engine::Engine;
 use crate::runtime::system;
+use crate::runtime::worker::Stream;
 use crate::state::ServerState;
 
 const MACHINE: Machine = Machine {

@@ -11,13 +11,14 @@ use std::thread;
 use std::time::Duration;
 
 use super::sockets::{Sockets, TurnBudget};
+use super::{Poller, Worker};
 use crate::engine::{Engine, Poster};
-use crate::primitives::sync::Mutex;
+use crate::primitives::sync::{Mutex, lock};
 use crate::runtime::clock;
 use crate::session::Session;
 use crate::state::ServiceThread;
 
-/// From here on workers post no more commands, which could then no longer be refused.
+/// Once a script has run this long, the workers stop posting, because a posted command can no longer get BUSY.
 const SLOW: Duration = Duration::from_millis(100);
 const PERIOD: Duration = Duration::from_millis(1);
 
@@ -37,7 +38,7 @@ impl Takeover {
 pub struct BusyResponder {
     poster: Poster,
     takeover: Arc<Takeover>,
-    workers: Vec<(Arc<Mutex<Sockets>>, Waker)>,
+    workers: Vec<(Arc<Mutex<Sockets<Poller>>>, Waker)>,
 }
 
 impl BusyResponder {
@@ -49,9 +50,11 @@ impl BusyResponder {
         }
     }
 
-    pub(super) fn cover(&mut self, sockets: Arc<Mutex<Sockets>>, waker: Waker) -> Arc<Takeover> {
-        self.workers.push((sockets, waker));
-        Arc::clone(&self.takeover)
+    /// Has this thread stand in for the worker during long scripts.
+    pub fn cover(&mut self, worker: &mut Worker) {
+        let waker = lock(&worker.sockets).platform.waker();
+        self.workers.push((Arc::clone(&worker.sockets), waker));
+        worker.takeover = Arc::clone(&self.takeover);
     }
 
     pub fn start(mut self) -> io::Result<()> {
@@ -62,7 +65,7 @@ impl BusyResponder {
             } else {
                 threshold.min(SLOW)
             });
-            self.attend();
+            self.answer_during_long_script();
         };
         thread::Builder::new()
             .name("busy-responder".into())
@@ -76,7 +79,7 @@ impl BusyResponder {
     }
 
     /// Returns once no script is running long.
-    fn attend(&mut self) {
+    fn answer_during_long_script(&mut self) {
         let mut number = None;
         let mut is_announced = false;
         loop {
@@ -104,7 +107,7 @@ impl BusyResponder {
                     .iter()
                     .flat_map(|(sockets, _)| sockets.try_lock())
                 {
-                    sockets.serve_aside(&mut self.poster);
+                    sockets.serve_without_shards(&mut self.poster);
                 }
             }
             thread::sleep(PERIOD);
@@ -114,7 +117,7 @@ impl BusyResponder {
         }
     }
 
-    /// The bell is not enough, since this thread may have taken the event that a ring caused.
+    /// Also calls each poller's waker, because this thread may have consumed the event of an earlier wake-up.
     fn wake_workers(&self) {
         for (index, (_, waker)) in self.workers.iter().enumerate() {
             self.poster.engine().wakeup(index).wake();
@@ -123,9 +126,9 @@ impl BusyResponder {
     }
 }
 
-impl Sockets {
-    /// Leaves alone the connections of the worker's own turn, and those that have business with shards.
-    fn serve_aside(&mut self, poster: &mut Poster) {
+impl Sockets<Poller> {
+    /// Runs one turn for the ready connections, except those in the worker's own turn and those that need a shard.
+    fn serve_without_shards(&mut self, poster: &mut Poster) {
         let own_shares = std::mem::take(&mut self.shares);
         let dealt = std::mem::replace(&mut self.active, Arc::new([self.index]));
         self.now_micros = clock::now_micros();
@@ -141,8 +144,8 @@ impl Sockets {
         };
         let (free, waiting): (Vec<_>, Vec<_>) = self.ready.drain(..).partition(is_free);
         self.ready.extend(free);
-        let mut room = TurnBudget::new(poster);
-        while self.gather_one(poster, &mut room) {}
+        let mut budget = TurnBudget::new(poster);
+        while self.gather_one(poster, &mut budget) {}
         self.post(poster);
         self.finish_turn(poster);
         self.ready.extend(waiting);

@@ -3,61 +3,52 @@
 
 mod busy_responder;
 mod placement;
+mod platform;
 mod poller;
 mod sockets;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use self::busy_responder::BusyResponder;
 use self::busy_responder::Takeover;
 pub use self::placement::{A_MOMENT, Inboxes, Links, WorkerMessage};
+pub use self::platform::{Accept, Platform, Readiness, Ready, Stream, TurnObserver};
 pub use self::poller::Poller;
 use self::sockets::{Sockets, TurnBudget};
-use super::clock;
+pub use super::connection::Connection;
 use crate::engine::{Engine, Poster};
 use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::time::Millis;
 
-/// How long to keep polling after the last work. A client that answers within it is spared the
-/// cost of waking a thread.
-const SPIN: Duration = Duration::from_micros(50);
-
-/// While work leads to more work, as a waiter that is served does, the poller is asked only this often.
+/// While work leads to more work, as when a blocked client is served, the poller is asked only this often.
 const POLL_MICROS: u64 = 20;
 
-pub struct Worker {
+pub struct Worker<P: Platform = Poller> {
     index: usize,
     poster: Poster,
-    /// It is never locked while a shard runs.
-    sockets: Arc<Mutex<Sockets>>,
+    /// The worker never holds this lock while it runs a shard.
+    sockets: Arc<Mutex<Sockets<P>>>,
     takeover: Arc<Takeover>,
-    /// The bell has rung since messages and alerts were last read.
+    /// The worker has been woken since it last read its messages and alerts.
     has_messages: bool,
     is_posted: bool,
-    /// That of the sockets, as of the last turn.
+    /// The earliest of the connections' timers, as of the last turn.
     first_timer: Millis,
     now_micros: u64,
     polled_at: u64,
 }
 
-impl Worker {
-    pub fn new(
-        engine: Arc<Engine>,
-        index: usize,
-        poller: Poller,
-        links: Links,
-        busy_responder: &mut BusyResponder,
-    ) -> Self {
-        let waker = poller.waker();
+impl<P: Platform> Worker<P> {
+    pub fn new(engine: Arc<Engine>, index: usize, platform: P, links: Links<P>) -> Self {
         let mut poster = Poster::new(engine, index);
         poster.turn().0.may_borrow = true;
-        poster.turn().0.clock = Some(clock::now_micros);
-        let sockets = Arc::new(Mutex::new(Sockets::new(index, poller, links)));
+        poster.turn().0.clock = P::COMMAND_CLOCK;
+        let sockets = Arc::new(Mutex::new(Sockets::new(index, platform, links)));
         Self {
             index,
             poster,
-            takeover: busy_responder.cover(Arc::clone(&sockets), waker),
+            takeover: Arc::default(),
             sockets,
             has_messages: true,
             is_posted: false,
@@ -67,43 +58,51 @@ impl Worker {
         }
     }
 
+    /// The whole loop, for a thread that has no executor.
+    pub fn run(mut self) {
+        loop {
+            self.serve();
+            self.maintain();
+        }
+    }
+
     /// Serves clients, with a slice of background work after each turn, and sleeps while there is nothing
     /// to do. It returns when it has slept until background work is due.
     pub fn serve(&mut self) {
-        let mut last_work = Instant::now();
-        let mut last_look = last_work;
+        let mut last_work = P::instant();
+        let mut last_reading = last_work;
         loop {
             let worked = self.step();
-            let now = Instant::now();
+            let now = P::instant();
             if worked {
                 self.poster
                     .stats()
                     .busy_nanos
-                    .add((now - last_look).as_nanos() as u64);
+                    .add((now - last_reading).as_nanos() as u64);
                 last_work = now;
             }
-            last_look = now;
+            last_reading = now;
             let until_maintenance = self.until_maintenance();
             if until_maintenance == Some(Duration::ZERO) {
                 self.maintain();
-                last_look = Instant::now();
+                last_reading = P::instant();
                 continue;
             }
             if worked
-                || now - last_work < SPIN
+                || now - last_work < P::SPIN
                 || !self.poster.engine().wakeup(self.index).try_sleep()
             {
                 continue;
             }
             lock(&self.sockets).wait(until_maintenance);
-            last_look = Instant::now();
-            if until_maintenance.is_some_and(|wait| last_look - now >= wait) {
+            last_reading = P::instant();
+            if until_maintenance.is_some_and(|wait| last_reading - now >= wait) {
                 return;
             }
         }
     }
 
-    /// How long until [`Self::maintain`] has work, as of the last look at the clock.
+    /// How long until [`Self::maintain`] has work, as of the last reading of the clock.
     fn until_maintenance(&self) -> Option<Duration> {
         let due = Some(
             self.poster
@@ -116,11 +115,11 @@ impl Worker {
         ))
     }
 
-    /// Queues the blocked connections whose time has come, and does a slice of the shards'
+    /// Queues the connections whose timers are due, and does a slice of the shards'
     /// background work if any is due.
     pub fn maintain(&mut self) {
         self.takeover.wait_out();
-        self.now_micros = clock::now_micros();
+        self.now_micros = P::now_micros();
         let now = self.now_micros / 1000;
         let mut sockets = lock(&self.sockets);
         sockets.fire_timers(now);
@@ -134,12 +133,12 @@ impl Worker {
         }
     }
 
-    /// One round of the loop. Says whether anything was done.
+    /// One round of the loop. Returns whether anything was done.
     fn step(&mut self) -> bool {
         self.takeover.wait_out();
         let mut worked = self.take_wakeup();
         let mut sockets = lock(&self.sockets);
-        self.now_micros = clock::now_micros();
+        self.now_micros = P::now_micros();
         let can_go_on = (self.has_messages || !sockets.ready.is_empty())
             && self.now_micros.abs_diff(self.polled_at) < POLL_MICROS;
         if self.is_posted || (sockets.before_poll == 0 && !can_go_on) {
@@ -154,8 +153,8 @@ impl Worker {
                 worked = true;
             }
             worked |= sockets.accept(&self.poster);
-            let mut room = TurnBudget::new(&self.poster);
-            while sockets.gather_one(&mut self.poster, &mut room) {
+            let mut budget = TurnBudget::new(&self.poster);
+            while sockets.gather_one(&mut self.poster, &mut budget) {
                 if self.poster.engine().wakeup(self.index).is_pending() {
                     sockets.was_taken_over = false;
                     drop(sockets);

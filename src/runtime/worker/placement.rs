@@ -8,42 +8,52 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::platform::{Accept, Platform};
+use super::poller::Poller;
 use super::sockets::Sockets;
 use crate::engine::{Engine, Poster};
+use crate::primitives::threads;
 use crate::primitives::time::Millis;
 use crate::runtime::connection::Connection;
-use crate::runtime::listener::Listener;
 use crate::state::clients::{Client, ClientId, DropCause};
 use crate::stats::WorkerStats;
 
-/// How long to wait for workers where nothing is lost by going on.
+/// How long to wait for the workers to answer, where it is safe to go on without an answer.
 pub const A_MOMENT: Duration = Duration::from_secs(1);
 
-pub enum WorkerMessage {
-    Adopt(Box<Connection>),
-    /// Deal the connections round these workers.
+pub enum WorkerMessage<P: Platform = Poller> {
+    Adopt(Box<Connection<P>>),
+    /// Spread the connections over these workers.
     Deal(Arc<[usize]>),
     /// Accept again, in case that failed for lack of descriptors or memory.
     RetryAccept,
     /// Accept connections from these too, and drop the listeners of ports that were given up.
-    Listen(Vec<Listener>),
+    Listen(Vec<P::Listener>),
     /// Close the connections that have been idle for this long.
     CloseIdle(Millis),
-    /// Drop this between two turns, when the replies of all earlier ones have been sent.
+    /// Drop the token between two turns, when the replies of all earlier ones have been sent.
     Acknowledge(Sender<()>),
-    /// Likewise, once the allocator has collected.
+    /// Have the allocator release this thread's free memory, and then drop the token.
     Collect(Sender<()>),
 }
 
 /// The way to send a message to any worker. `maxclients` bounds what can be waiting.
-#[derive(Clone)]
-pub struct Inboxes {
+pub struct Inboxes<P: Platform = Poller> {
     engine: Arc<Engine>,
-    senders: Arc<[Sender<WorkerMessage>]>,
+    senders: Arc<[Sender<WorkerMessage<P>>]>,
 }
 
-impl Inboxes {
-    pub fn new(engine: &Arc<Engine>, workers: usize) -> (Self, Vec<Receiver<WorkerMessage>>) {
+impl<P: Platform> Clone for Inboxes<P> {
+    fn clone(&self) -> Self {
+        Self {
+            engine: Arc::clone(&self.engine),
+            senders: Arc::clone(&self.senders),
+        }
+    }
+}
+
+impl<P: Platform> Inboxes<P> {
+    pub fn new(engine: &Arc<Engine>, workers: usize) -> (Self, Vec<Receiver<WorkerMessage<P>>>) {
         let (senders, receivers): (Vec<_>, _) =
             (0..workers).map(|_| crossbeam_channel::unbounded()).unzip();
         let engine = Arc::clone(engine);
@@ -51,42 +61,48 @@ impl Inboxes {
         (Self { engine, senders }, receivers)
     }
 
-    pub fn send(&self, worker: usize, message: WorkerMessage) {
+    pub fn send(&self, worker: usize, message: WorkerMessage<P>) {
         self.senders[worker]
             .send(message)
             .expect("workers never end");
         self.engine.wakeup(worker).wake();
     }
 
-    /// Sends each worker a message with a token, and gives them this long to drop those.
-    pub fn ask_all(&self, message: fn(Sender<()>) -> WorkerMessage, timeout: Duration) {
+    /// Sends each worker a message with a token, and waits until all have dropped theirs or the timeout passes.
+    pub fn ask_all(&self, message: fn(Sender<()>) -> WorkerMessage<P>, timeout: Duration) {
         let (token, tokens) = crossbeam_channel::bounded(0);
         (0..self.senders.len()).for_each(|worker| self.send(worker, message(token.clone())));
         drop(token);
-        _ = tokens.recv_timeout(timeout);
+        _ = threads::receive_within(&tokens, timeout);
     }
 }
 
 /// A worker's channels to the other threads.
-pub struct Links {
-    pub inbox: Receiver<WorkerMessage>,
-    pub inboxes: Inboxes,
+pub struct Links<P: Platform> {
+    pub inbox: Receiver<WorkerMessage<P>>,
+    pub inboxes: Inboxes<P>,
 }
 
-#[derive(Default)]
-pub struct Connections {
-    slots: slab::Slab<Box<Connection>>,
+pub struct Connections<P: Platform> {
+    slots: slab::Slab<Box<Connection<P>>>,
     by_id: HashMap<ClientId, usize, ahash::RandomState>,
 }
 
-impl Connections {
+impl<P: Platform> Connections<P> {
+    pub fn new() -> Self {
+        Self {
+            slots: slab::Slab::new(),
+            by_id: HashMap::default(),
+        }
+    }
+
     #[inline]
-    pub fn get(&mut self, slot: usize) -> Option<&mut Connection> {
+    pub fn get(&mut self, slot: usize) -> Option<&mut Connection<P>> {
         self.slots.get_mut(slot).map(Box::as_mut)
     }
 }
 
-impl Sockets {
+impl<P: Platform> Sockets<P> {
     pub(super) fn read_messages(&mut self, poster: &Poster) {
         while let Ok(message) = self.links.inbox.try_recv() {
             match message {
@@ -95,9 +111,9 @@ impl Sockets {
                 WorkerMessage::RetryAccept => self.should_accept = true,
                 WorkerMessage::Listen(listeners) => {
                     for listener in &listeners {
-                        self.poller
-                            .listen(&listener.socket)
-                            .expect("epoll takes a listener");
+                        self.platform
+                            .listen(listener)
+                            .expect("the poller takes a listener");
                     }
                     let config = poster.engine().server.config.current();
                     self.listeners.retain(|old| old.is_wanted(&config));
@@ -127,7 +143,7 @@ impl Sockets {
         true
     }
 
-    /// Says whether more may be waiting.
+    /// Returns whether more connections may be waiting.
     fn accept_one(&mut self, index: usize, poster: &Poster) -> bool {
         let server = &poster.engine().server;
         let stats = poster.stats();
@@ -150,11 +166,11 @@ impl Sockets {
         }
     }
 
-    fn worker_for(&self, connection: &Connection) -> usize {
+    fn worker_for(&self, connection: &Connection<P>) -> usize {
         self.active[connection.session.client.id.0 as usize % self.active.len()]
     }
 
-    fn place(&mut self, connection: Box<Connection>, poster: &Poster) {
+    fn place(&mut self, connection: Box<Connection<P>>, poster: &Poster) {
         match self.worker_for(&connection) {
             worker if worker == self.index => self.adopt(connection, poster),
             worker => self
@@ -164,10 +180,10 @@ impl Sockets {
         }
     }
 
-    fn adopt(&mut self, mut connection: Box<Connection>, poster: &Poster) {
+    fn adopt(&mut self, mut connection: Box<Connection<P>>, poster: &Poster) {
         let slot = self.connections.slots.vacant_key();
         let client = &connection.session.client;
-        if let Err(error) = self.poller.watch(&connection.stream, slot) {
+        if let Err(error) = self.platform.watch(&connection.stream, slot) {
             tracing::warn!("Cannot watch a connection: {error}");
             return self.retire(connection, poster);
         }
@@ -185,7 +201,7 @@ impl Sockets {
         let leaving = slots.filter(|(_, connection)| self.worker_for(connection) != self.index);
         for slot in leaving.map(|(slot, _)| slot).collect::<Vec<_>>() {
             let connection = self.detach(slot, poster);
-            self.poller.forget(&connection.stream);
+            self.platform.forget(&connection.stream);
             self.place(connection, poster);
         }
     }
@@ -207,9 +223,14 @@ impl Sockets {
         self.retire(connection, poster);
     }
 
-    fn retire(&mut self, connection: Box<Connection>, poster: &Poster) {
+    fn retire(&mut self, mut connection: Box<Connection<P>>, poster: &Poster) {
+        poster
+            .engine()
+            .server
+            .clients
+            .retire(&connection.session.client);
+        self.platform.after_close(&mut connection);
         let session = connection.session;
-        poster.engine().server.clients.retire(&session.client);
         if let Some(cause) = session.client.drop_cause.load() {
             report_dropped(&session.client, cause, poster.stats());
         }
@@ -218,7 +239,7 @@ impl Sockets {
         }
     }
 
-    fn detach(&mut self, slot: usize, poster: &Poster) -> Box<Connection> {
+    fn detach(&mut self, slot: usize, poster: &Poster) -> Box<Connection<P>> {
         let mut connection = self.connections.slots.remove(slot);
         self.timers
             .remove(&(std::mem::replace(&mut connection.timer, Millis::MAX), slot));

@@ -1,25 +1,22 @@
-//! A worker's epoll instance.
+//! The server's [`Platform`]: an epoll instance for each worker, real sockets and the system's clocks.
 
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use socket2::Socket;
 
+use super::platform::{Platform, Readiness, Ready, TurnObserver};
+use crate::runtime::clock;
+use crate::runtime::listener::Listener;
+use crate::runtime::stream::ClientStream;
+
 const WAKEUP: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
-
-pub enum Ready<'a> {
-    Wakeup,
-    Listener,
-    /// With the connection's slot.
-    Connection(usize, &'a Event),
-}
 
 struct PollWaker(mio::Waker);
 
@@ -49,29 +46,55 @@ impl Poller {
         self.waker.clone()
     }
 
-    pub fn listen(&self, listener: &Socket) -> io::Result<()> {
-        listener.set_nonblocking(true)?;
-        self.register(listener, LISTENER, Interest::READABLE)
-    }
-
-    pub fn watch(&self, stream: &Socket, slot: usize) -> io::Result<()> {
-        self.register(stream, Token(slot), Interest::READABLE | Interest::WRITABLE)
-    }
-
-    pub fn forget(&self, stream: &Socket) {
-        self.poll
-            .registry()
-            .deregister(&mut SourceFd(&stream.as_raw_fd()))
-            .expect("the socket was registered");
-    }
-
     fn register(&self, socket: &Socket, token: Token, interest: Interest) -> io::Result<()> {
         let source = &mut SourceFd(&socket.as_raw_fd());
         self.poll.registry().register(source, token, interest)
     }
+}
+
+impl TurnObserver<Self> for Poller {}
+
+impl Platform for Poller {
+    type Stream = ClientStream;
+    type Listener = Listener;
+    type Instant = Instant;
+
+    /// A client that answers within this time is spared the cost of waking a thread.
+    const SPIN: Duration = Duration::from_micros(50);
+    const COMMAND_CLOCK: Option<fn() -> u64> = Some(clock::now_micros);
 
     #[inline]
-    pub fn poll(&mut self, timeout: Option<Duration>) -> impl Iterator<Item = Ready<'_>> {
+    fn now_micros() -> u64 {
+        clock::now_micros()
+    }
+
+    #[inline]
+    fn instant() -> Instant {
+        Instant::now()
+    }
+
+    fn listen(&mut self, listener: &Listener) -> io::Result<()> {
+        listener.socket.set_nonblocking(true)?;
+        self.register(&listener.socket, LISTENER, Interest::READABLE)
+    }
+
+    fn watch(&mut self, stream: &ClientStream, slot: usize) -> io::Result<()> {
+        self.register(
+            stream.socket(),
+            Token(slot),
+            Interest::READABLE | Interest::WRITABLE,
+        )
+    }
+
+    fn forget(&mut self, stream: &ClientStream) {
+        self.poll
+            .registry()
+            .deregister(&mut SourceFd(&stream.socket().as_raw_fd()))
+            .expect("the socket was registered");
+    }
+
+    #[inline]
+    fn poll(&mut self, timeout: Option<Duration>) -> impl Iterator<Item = Ready> {
         if let Err(error) = self.poll.poll(&mut self.events, timeout) {
             assert_eq!(
                 error.kind(),
@@ -82,7 +105,14 @@ impl Poller {
         self.events.iter().map(|event| match event.token() {
             WAKEUP => Ready::Wakeup,
             LISTENER => Ready::Listener,
-            Token(slot) => Ready::Connection(slot, event),
+            Token(slot) => Ready::Connection {
+                slot,
+                readiness: Readiness {
+                    is_readable: event.is_readable(),
+                    is_writable: event.is_writable() || event.is_write_closed(),
+                    has_hung_up: event.is_read_closed() || event.is_error(),
+                },
+            },
         })
     }
 }

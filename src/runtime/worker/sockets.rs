@@ -1,5 +1,5 @@
-//! A worker's connections, and its part in their turns. The worker holds this only while it is not
-//! running shards, so that another thread can take it over during a long script.
+//! A worker's connections, and its part in their turns. The worker locks them only while it is not
+//! running shards, so that the busy responder can take them over during a long script.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -8,12 +8,10 @@ use std::time::Duration;
 use bytes::BytesMut;
 
 use super::placement::{Connections, Links};
-use super::poller::{Poller, Ready};
+use super::platform::{Platform, Ready};
 use crate::engine::{Lanes, Poster};
 use crate::primitives::time::Millis;
-use crate::runtime::clock;
-use crate::runtime::connection::SHARED_SIZE;
-use crate::runtime::listener::Listener;
+use crate::runtime::connection::READ_BUFFER_SIZE;
 use crate::session::{Session, Share};
 use crate::stats::Stopwatch;
 
@@ -24,20 +22,20 @@ const TURN_INPUT: usize = 128 * 1024;
 const TURN_REPLIES: usize = 4 << 20;
 /// Turns may be this many times larger while each waits for the disk.
 const SYNCED_TURN_SCALE: usize = 32;
-/// Steps name their input in 16 bits.
+/// The most connections in one turn. A step refers to its connection's input by a 16-bit index.
 const TURN_SHARES: usize = 1 << 14;
 /// How often a connection whose replies are withheld asks whether they may go.
 const WITHHELD_MS: Millis = 20;
 
-pub struct Sockets {
-    /// The worker's.
+pub struct Sockets<P: Platform> {
+    /// The index of the worker.
     pub(super) index: usize,
-    pub(super) poller: Poller,
-    pub(super) links: Links,
-    pub(super) listeners: Vec<Listener>,
+    pub(super) platform: P,
+    pub(super) links: Links<P>,
+    pub(super) listeners: Vec<P::Listener>,
     /// A listener may have connections waiting.
     pub(super) should_accept: bool,
-    pub(super) connections: Connections,
+    pub(super) connections: Connections<P>,
     /// The workers that connections are dealt to.
     pub(super) active: Arc<[usize]>,
     pub(super) ready: VecDeque<usize>,
@@ -45,11 +43,11 @@ pub struct Sockets {
     pub(super) before_poll: usize,
     /// The connections in the turn that is being gathered or is posted.
     pub(super) shares: Vec<(usize, Share)>,
-    /// Set by another thread that has served them, and may have queued a connection that is in `shares`.
+    /// Set when the busy responder has served these sockets. It may have queued a connection that is in `shares`.
     pub(super) was_taken_over: bool,
     /// Closed connections that left something on the shards.
     pub(super) departed: Vec<Session>,
-    /// When blocked connections are next due a look, with their slots.
+    /// The time at which each waiting connection must be served again, with its slot.
     pub(super) timers: BTreeSet<(Millis, usize)>,
     read_buffer: BytesMut,
     write_buffer: Vec<u8>,
@@ -76,15 +74,15 @@ impl TurnBudget {
     }
 }
 
-impl Sockets {
-    pub(super) fn new(index: usize, poller: Poller, links: Links) -> Self {
+impl<P: Platform> Sockets<P> {
+    pub(super) fn new(index: usize, platform: P, links: Links<P>) -> Self {
         Self {
             index,
             listeners: Vec::new(),
-            poller,
+            platform,
             links,
             should_accept: false,
-            connections: Connections::default(),
+            connections: Connections::new(),
             active: Arc::new([0]),
             ready: VecDeque::new(),
             before_poll: 0,
@@ -100,17 +98,18 @@ impl Sockets {
 
     /// Waits in the poller, and notes what became ready.
     pub(super) fn wait(&mut self, timeout: Option<Duration>) {
-        let events = self.poller.poll(timeout);
-        let mut found = None;
+        let events = self.platform.poll(timeout);
+        let mut woke_at = None;
         for ready in events {
             match ready {
                 Ready::Wakeup => {}
                 Ready::Listener => self.should_accept = true,
-                Ready::Connection(slot, event) => {
+                Ready::Connection { slot, readiness } => {
                     if let Some(connection) = self.connections.get(slot) {
-                        connection.note(event);
+                        connection.note_readiness(readiness);
                         if !std::mem::replace(&mut connection.is_queued, true) {
-                            connection.waiting_since = *found.get_or_insert_with(Stopwatch::start);
+                            connection.waiting_since =
+                                *woke_at.get_or_insert_with(Stopwatch::start);
                             self.ready.push_back(slot);
                         }
                     }
@@ -136,7 +135,7 @@ impl Sockets {
 
     /// Adds the next ready connection to the turn, and says whether another may follow.
     #[inline]
-    pub(super) fn gather_one(&mut self, poster: &mut Poster, room: &mut TurnBudget) -> bool {
+    pub(super) fn gather_one(&mut self, poster: &mut Poster, budget: &mut TurnBudget) -> bool {
         let Some(slot) = self.ready.pop_front() else {
             return false;
         };
@@ -161,16 +160,19 @@ impl Sockets {
         connection
             .session
             .collect_early(poster, &mut connection.held);
+        self.platform
+            .before_gather(connection, poster, self.now_micros);
         let share = connection.session.gather(poster, self.now_micros);
-        room.steps = room.steps.saturating_sub(share.steps());
-        room.input = room.input.saturating_sub(input);
-        room.replies = (room.replies).saturating_sub(share.expected_bytes.unwrap_or(0));
+        self.platform.after_gather(connection, &share);
+        budget.steps = budget.steps.saturating_sub(share.steps());
+        budget.input = budget.input.saturating_sub(input);
+        budget.replies = (budget.replies).saturating_sub(share.expected_bytes.unwrap_or(0));
         let is_last = share.ends_turn;
         self.shares.push((slot, share));
         !is_last
-            && room.steps > 0
-            && room.input > 0
-            && room.replies > 0
+            && budget.steps > 0
+            && budget.input > 0
+            && budget.replies > 0
             && self.shares.len() < TURN_SHARES
             && !self.ready.is_empty()
     }
@@ -178,27 +180,34 @@ impl Sockets {
     /// Posts what has been gathered, with the departures, and says whether there was anything.
     pub(super) fn post_gathered(&mut self, poster: &mut Poster) -> bool {
         let has_any = !self.departed.is_empty() || !self.shares.is_empty();
-        self.departed
-            .drain(..)
-            .for_each(|session| session.depart(poster));
+        for session in self.departed.drain(..) {
+            self.platform.before_departure(&session);
+            session.depart(poster);
+        }
         if has_any {
             self.post(poster);
         }
         has_any
     }
 
-    pub(super) fn post(&self, poster: &mut Poster) {
+    pub(super) fn post(&mut self, poster: &mut Poster) {
         // Splitting a turn among its shards pays only if other workers may want them meanwhile.
         let lanes = if *self.active == [self.index] {
             Lanes::Joined
         } else {
             Lanes::Split
         };
-        poster.post(lanes, clock::now_micros);
+        self.platform.before_post(poster);
+        poster.post(lanes, || {
+            let now_micros = P::now_micros();
+            self.platform.on_ordered(now_micros);
+            now_micros
+        });
     }
 
     /// Sends the replies of a turn that is done and committed.
     pub(super) fn finish_turn(&mut self, poster: &mut Poster) {
+        self.platform.after_commit(poster);
         let release = poster.release();
         let mut shares = std::mem::take(&mut self.shares);
         for (slot, share) in shares.drain(..) {
@@ -217,11 +226,12 @@ impl Sockets {
                 .collect(share, poster, &mut self.write_buffer);
             let borrowed = &mut poster.turn().0.borrowed;
             if !borrowed.is_empty() {
-                connection.weave(&mut self.write_buffer, borrowed);
+                connection.queue_with_borrowed(&mut self.write_buffer, borrowed);
             }
             if !(may_hold && connection.hold(&mut self.write_buffer)) {
                 connection.write(&mut self.write_buffer, poster.stats());
             }
+            self.platform.after_write(connection);
             let mut since = connection.waiting_since;
             poster.stats().request_nanos.record(since.lap(), commands);
             connection.waiting_since = since;
@@ -247,7 +257,7 @@ impl Sockets {
         self.shares = shares;
         poster.clear();
         // With the turn's input released, the next reads can start from the front again.
-        _ = self.read_buffer.try_reclaim(SHARED_SIZE);
+        _ = self.read_buffer.try_reclaim(READ_BUFFER_SIZE);
     }
 
     pub(super) fn enqueue(&mut self, slot: usize) {

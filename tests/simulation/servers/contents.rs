@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::Waker;
 
-use shardine::engine::{Lanes, Poster};
+use shardine::engine::Poster;
 use shardine::services::control::ControlThread;
-use support::{Value, encode_command, new_engine, new_session};
+use support::{Value, encode_command, never_waits, new_engine, new_session, run_session_turn};
 
 use super::fibers::START;
 use super::generator::DATABASES;
@@ -99,15 +99,12 @@ impl Contents {
             .load()
             .unwrap_or_else(|error| panic!("{:?} should load: {error}", image.keys()));
 
-        let mut session = new_session(&engine);
+        let mut session = new_session(&engine.server);
         let mut poster = Poster::new(engine, 0);
         let mut bytes = Vec::new();
         encode_command(&mut bytes, &Self::command());
         session.input().extend(bytes.drain(..));
-        let share = session.gather(&mut poster, clock());
-        poster.post(Lanes::Joined, clock);
-        assert!(poster.help() && poster.commit());
-        session.collect(share, &mut poster, &mut bytes);
+        run_session_turn(&mut poster, &mut session, clock(), &mut bytes, never_waits);
         Self::from_reply(&Value::read_from(&mut &bytes[..]).unwrap())
     }
 

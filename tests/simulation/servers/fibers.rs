@@ -243,7 +243,8 @@ pub fn stamp(out: &mut Writer) -> fmt::Result {
     })
 }
 
-fn now() -> u64 {
+/// Virtual microseconds since the run began. Unlike a machine's clock, this never jumps.
+pub fn now() -> u64 {
     WORLD.with(|world| world.now.get())
 }
 

@@ -1,4 +1,4 @@
-//! A primary and its replicas: the real engine, sessions, log, snapshots and links, on a virtual clock,
+//! A primary and its replicas: the real workers, engine, sessions, log, snapshots and links, on a virtual clock,
 //! disk and network. A seed chooses their shapes, the commands, how bytes are split, who runs next, and
 //! the disconnects, clock jumps, disk faults, crashes, partitions, pauses and promotions. All that
 //! anyone sees must fit a plain model that takes the primary's turns in their order.
@@ -14,9 +14,10 @@ mod generator;
 mod model;
 mod network;
 mod node;
+mod platform;
 mod record;
+mod recorder;
 mod scenario;
-mod worker;
 
 use std::{env, fmt, panic};
 

@@ -1,4 +1,4 @@
-//! One life of a server: the real engine and control thread, with simulated workers, on a disk that is slow and may fail.
+//! One life of a server: the real workers, engine and control thread, on a disk that is slow and may fail.
 
 use std::cell::Cell;
 use std::io;
@@ -9,15 +9,14 @@ use std::time::Duration;
 
 use shardine::config::{Config, Setting};
 use shardine::engine::Engine;
-use shardine::primitives::threads;
 use shardine::services::control::ControlThread;
 use support::{Value, encode_command, new_engine};
 
-use super::crew::{Alarm, Crew, Door, Message};
+use super::crew::Crew;
 use super::fibers::{self, Machine, below, clock, one_in, pick, tick, wait_until};
 use super::network::{End, Switchboard};
+use super::platform::WakeFlag;
 use super::record::Transcript;
-use super::worker::Worker;
 use crate::faults::disk::{Crash, Image, MemoryDisk, Operation};
 
 /// Every server has this name. Their ports tell them apart.
@@ -107,10 +106,11 @@ impl Node {
     /// Returns once it has loaded the files. Its shape and tuning are drawn anew.
     pub fn start(site: Site, image: &Image) -> Self {
         let shards = pick([1, 2, 2, 3, 3, 5, 64]);
-        let alarms: Vec<Arc<Alarm>> = (0..=below(shards.min(4))).map(|_| Arc::default()).collect();
+        let wake_flags: Vec<Arc<WakeFlag>> =
+            (0..=below(shards.min(4))).map(|_| Arc::default()).collect();
         let engine = new_engine(
             shards,
-            alarms.iter().cloned().map(Into::into).collect(),
+            wake_flags.iter().cloned().map(Into::into).collect(),
             fibers::rng().u64(..),
         );
         configure(
@@ -154,25 +154,7 @@ impl Node {
                 &[("maxmemory-policy", policy), ("maxmemory", &limit)],
             );
         }
-        let (inboxes, receivers): (Vec<_>, Vec<_>) = alarms
-            .iter()
-            .map(|_| crossbeam_channel::unbounded())
-            .unzip();
-        let door = Door {
-            engine: Arc::clone(&engine),
-            inboxes,
-        };
-        settle_through(&door);
-        let crew = Rc::new(Crew {
-            door,
-            record: Default::default(),
-            is_down: Cell::new(false),
-            unfinished: Cell::new(0),
-        });
-        for (index, (alarm, inbox)) in alarms.into_iter().zip(receivers).enumerate() {
-            let worker = Worker::new(index, Rc::clone(&crew), alarm, inbox);
-            fibers::spawn_on(&site.machine, || worker.run());
-        }
+        let crew = Crew::start(Arc::clone(&engine), wake_flags, &site.machine);
 
         let notes = Arc::<Mutex<DiskNotes>>::default();
         let slowest = pick([1, 200, 5000]);
@@ -192,7 +174,7 @@ impl Node {
             flags.1.set(true);
         });
         wait_until("it has loaded", || is_loaded.get());
-        site.network.listen(site.port, crew.door.clone());
+        site.network.listen(site.port, Arc::clone(&crew.port));
         Self {
             site,
             crew,
@@ -206,7 +188,7 @@ impl Node {
     }
 
     pub fn engine(&self) -> &Engine {
-        &self.crew.door.engine
+        &self.crew.engine
     }
 
     pub fn has_whole_aof(&self) -> bool {
@@ -227,7 +209,7 @@ impl Node {
             .transcripts
             .push(Transcript::default());
         self.crew.unfinished.update(|count| count + 1);
-        self.crew.door.admit(theirs, Some(index));
+        self.crew.port.connect(theirs, Some(index));
         (own, index)
     }
 
@@ -237,7 +219,7 @@ impl Node {
         let mut bytes = Vec::new();
         encode_command(&mut bytes, command);
         own.put(&bytes);
-        self.crew.door.admit(theirs, None);
+        self.crew.port.connect(theirs, None);
         own
     }
 
@@ -278,25 +260,9 @@ impl Node {
         tracing::debug!("{crash:?} of machine {}", self.site.port);
         let image = self.disk.left_by(crash, |unsynced| below(unsynced + 1));
         self.site.network.stop_listening(self.site.port);
-        self.crew.is_down.set(true);
+        self.crew.port.crash();
         wait_until("its turns have ended", || self.crew.unfinished.get() == 0);
         fibers::kill(&self.site.machine);
         image
     }
-}
-
-fn settle_through(door: &Door) {
-    let engine = Arc::downgrade(&door.engine);
-    let inboxes = door.inboxes.clone();
-    door.engine.set_turn_barrier(Box::new(move || {
-        let door = Door {
-            engine: engine.upgrade().unwrap(),
-            inboxes: inboxes.clone(),
-        };
-        let (token, tokens) = crossbeam_channel::bounded(0);
-        (0..inboxes.len())
-            .for_each(|worker| door.send(worker, Message::Acknowledge(token.clone())));
-        drop(token);
-        threads::receive(&tokens);
-    }));
 }

@@ -88,7 +88,7 @@ impl Replayer {
         let steps = 0..turn.plan.len();
         turn.inputs = vec![batch.input.clone()];
         turn.spans = std::mem::take(&mut batch.spans);
-        self.finish_turn(lanes);
+        self.poster.run_turn(lanes, self.clock, Poster::sleep);
         self.poster.observe(client, steps, (self.clock)());
         self.poster.stats().commands.add(replies.len() as u64);
 
@@ -111,16 +111,10 @@ impl Replayer {
             client.take_pushes(Sequence(u64::MAX));
         }
         while self.poster.add_eviction_slice() {
-            self.finish_turn(lanes);
+            self.poster.run_turn(lanes, self.clock, Poster::sleep);
             self.poster.clear();
         }
         outcome
-    }
-
-    fn finish_turn(&mut self, lanes: Lanes) {
-        self.poster.post(lanes, self.clock);
-        self.poster.wait_until(Poster::help);
-        self.poster.wait_until(Poster::commit);
     }
 }
 
