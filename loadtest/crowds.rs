@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
-use support::{Client, PATIENCE, Server, encode_command};
+use support::{Client, HANG_TIMEOUT, Server, encode_command};
 
 use crate::fleet::{Fleet, each_server};
 use crate::generator::Tally;
@@ -77,7 +77,7 @@ impl Spinner {
 
     fn ready(&mut self, duration: Duration) -> Result<Vec<usize>> {
         let before = self.start.elapsed();
-        ensure!(before < duration + PATIENCE, "it stopped replying");
+        ensure!(before < duration + HANG_TIMEOUT, "it stopped replying");
         self.poll.poll(&mut self.events, Some(Duration::ZERO))?;
         if self.events.is_empty() {
             self.waited += self.start.elapsed() - before;

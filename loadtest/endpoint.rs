@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rustls::{ClientConfig, ClientConnection};
-use support::{Authority, Client, PATIENCE, Protocol, Server, free_port};
+use support::{Authority, Client, HANG_TIMEOUT, Protocol, Server, free_port};
 
 use crate::control::Control;
 use crate::workload::Duty;
@@ -92,7 +92,7 @@ impl Cipher {
     pub fn agree(config: &Arc<ClientConfig>, stream: &mut TcpStream) -> Result<Self> {
         let mut tls = ClientConnection::new(Arc::clone(config), stream.peer_addr()?.ip().into())?;
         tls.set_buffer_limit(None);
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(HANG_TIMEOUT))?;
         tls.complete_io(stream)?;
         let sealed = Vec::new();
         Ok(Self { tls, sealed })

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use support::{PATIENCE, Server, Value};
+use support::{HANG_TIMEOUT, Server, Value};
 
 use crate::cases::{GET, MASS_EXPIRY_LATENCY_LIMIT, MASS_EXPIRY_TIME_LIMIT, STRINGS};
 use crate::control::Control;
@@ -74,7 +74,7 @@ fn expire_all(server: &Server, dataset: &Dataset) -> Result<Expiry> {
     bystander.start = start;
 
     let elapsed = loop {
-        ensure!(start.elapsed() < 4 * PATIENCE, "the keys never went");
+        ensure!(start.elapsed() < 4 * HANG_TIMEOUT, "the keys never went");
         control.send("DBSIZE")?;
         let count = loop {
             bystander.keep()?;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Registry, Token};
-use support::{Client, PATIENCE};
+use support::{Client, HANG_TIMEOUT};
 
 use crate::endpoint::{Cipher, Endpoint};
 use crate::scanner::{Expect, Scanner};
@@ -100,7 +100,7 @@ impl Generator {
     pub fn run(&mut self, duration: Duration) -> Result<Tally> {
         let timeout = match self.waiting {
             Waiting::Spin => Duration::ZERO,
-            Waiting::Block => PATIENCE,
+            Waiting::Block => HANG_TIMEOUT,
         };
         let mut events = Events::with_capacity(self.connections.len());
         let start = Instant::now();
@@ -115,7 +115,7 @@ impl Generator {
 
         while in_flight > 0 {
             let before_poll = start.elapsed();
-            ensure!(before_poll < duration + PATIENCE, "it stopped replying");
+            ensure!(before_poll < duration + HANG_TIMEOUT, "it stopped replying");
             match self.poll.poll(&mut events, Some(timeout)) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 outcome => outcome?,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use support::{Launch, PATIENCE, Server};
+use support::{HANG_TIMEOUT, Launch, Server};
 
 use crate::cases::GET;
 use crate::control::Control;
@@ -133,7 +133,7 @@ fn packing(fleet: &Fleet, options: &Options) -> Result<String> {
         let start = Instant::now();
         while (control.number("server", "shardine_active_workers")? > 1) != is_spread {
             ensure!(
-                start.elapsed() < PATIENCE,
+                start.elapsed() < HANG_TIMEOUT,
                 "the number of active workers did not change"
             );
             meanwhile()?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
-use support::{PATIENCE, Server};
+use support::{HANG_TIMEOUT, Server};
 
 use crate::endpoint::Endpoint;
 use crate::generator::write_some;
@@ -105,7 +105,7 @@ impl Schedule {
     pub fn finish(mut self) -> Result<Waits> {
         while self.waits.len() < self.sent as usize {
             ensure!(
-                self.start.elapsed() < self.interval * self.sent + PATIENCE,
+                self.start.elapsed() < self.interval * self.sent + HANG_TIMEOUT,
                 "it stopped replying"
             );
             self.lines.iter_mut().try_for_each(Line::flush)?;

@@ -72,7 +72,7 @@ impl Wake for Bed {
     }
 }
 
-/// A worker with no clients, which does nothing unless its bell rings.
+/// A worker with no clients, which does nothing unless it is woken.
 struct Home {
     wakeup: Arc<Wakeup>,
     bed: Arc<Bed>,

@@ -11,7 +11,9 @@ use shardine::services::control::ControlThread;
 use shardine::session::Session;
 use shardine::state::control::{ControlRequest, Stop};
 use shardine::state::persistence::Error;
-use support::{PATIENCE, Value, new_engine, new_session, run_maintenance_turn, run_session_turn};
+use support::{
+    HANG_TIMEOUT, Value, new_engine, new_session, run_maintenance_turn, run_session_turn,
+};
 
 use crate::faults::disk::MemoryDisk;
 
@@ -84,7 +86,7 @@ impl Server {
     pub fn serve_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) {
         let start = Instant::now();
         while !is_done(self) {
-            assert!(start.elapsed() < PATIENCE, "the server is stuck");
+            assert!(start.elapsed() < HANG_TIMEOUT, "the server is stuck");
             let has_run = run_maintenance_turn(&mut self.poster, clock(), yield_thread);
             if !has_run && self.control.is_some() {
                 self.engine.server.control.ask(ControlRequest::Attend);

@@ -104,11 +104,11 @@ fn assert_agreement(metered: &Metered) -> Page {
 
 #[test]
 #[ignore = "needs Prometheus and redis_exporter"]
-fn the_figures_equal_the_exporters_and_it_logs_no_error() {
+fn the_metrics_equal_the_exporters_and_it_logs_no_error() {
     let (metered, _clients) = used_server();
     let page = assert_agreement(&metered);
-    assert_eq!(page.figure("redis_commands_total{cmd=\"rename\"}"), 20.0);
-    assert_eq!(page.figure("redis_errors_total{err=\"WRONGTYPE\"}"), 1.0);
+    assert_eq!(page.value("redis_commands_total{cmd=\"rename\"}"), 20.0);
+    assert_eq!(page.value("redis_errors_total{err=\"WRONGTYPE\"}"), 1.0);
 }
 
 #[test]

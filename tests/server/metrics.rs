@@ -29,7 +29,7 @@ fn the_page_is_on_loopback_by_default() {
 }
 
 #[test]
-fn the_figures_match_a_known_workload() {
+fn the_metrics_match_a_known_workload() {
     let metered = Metered::start(&["--shards", "5", "--spread", "always"]);
     let mut client = metered.server.client();
     fill(&mut client, "plain", 0..30, "");
@@ -107,7 +107,7 @@ fn histograms_count_what_was_sent_and_errors_go_by_their_codes() {
             1,
         ),
     ] {
-        assert_eq!(page.figure(series), f64::from(expected), "{series}");
+        assert_eq!(page.value(series), f64::from(expected), "{series}");
     }
     assert!(!page.0.contains("secret"));
     let distinct: HashSet<_> = page.samples().map(|(series, _)| series).collect();

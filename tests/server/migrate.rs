@@ -3,7 +3,7 @@
 use std::io::{BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
-use support::{Client, PATIENCE, Server, Value, aof_records, wait_until};
+use support::{Client, HANG_TIMEOUT, Server, Value, aof_records, wait_until};
 
 use crate::server::{assert_error, info_number};
 
@@ -21,7 +21,11 @@ impl SlowTarget {
         let port = listener.local_addr().unwrap().port().to_string();
         client.send(&["MIGRATE", "127.0.0.1", &port, "key", "0", timeout]);
         let mut target = Self(BufReader::new(listener.accept().unwrap().0));
-        target.0.get_ref().set_read_timeout(Some(PATIENCE)).unwrap();
+        target
+            .0
+            .get_ref()
+            .set_read_timeout(Some(HANG_TIMEOUT))
+            .unwrap();
         assert_eq!(target.read()[0], Value::bulk("SELECT"));
         target.answer("+OK");
         target

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 
 use rustix::process::{Pid, Signal, getsid, kill_process};
-use support::{Launch, PATIENCE, Server, Value, shardine_binary, wait_until};
+use support::{HANG_TIMEOUT, Launch, Server, Value, shardine_binary, wait_until};
 use tempfile::TempDir;
 
 use crate::server::assert_serves;
@@ -36,7 +36,7 @@ fn start_daemon(dir: &Path) -> Output {
 
 fn mailbox(path: &Path) -> impl Fn() -> String + use<> {
     let socket = UnixDatagram::bind(path).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(HANG_TIMEOUT)).unwrap();
     move || {
         let mut message = [0; 1024];
         let len = socket.recv(&mut message).unwrap();

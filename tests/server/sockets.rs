@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
-use support::{Client, Launch, PATIENCE, Server, Value, poll, wait_until};
+use support::{Client, HANG_TIMEOUT, Launch, Server, Value, poll, wait_until};
 use tempfile::TempDir;
 
 use crate::server::{assert_serves, info_number, spread_server};
@@ -14,7 +14,7 @@ use crate::server::{assert_serves, info_number, spread_server};
 /// Sends one inline command on a new connection.
 pub fn ask_over(socket: &Path, line: &str) -> Value {
     let mut stream = UnixStream::connect(socket).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(HANG_TIMEOUT)).unwrap();
     write!(stream, "{line}\r\n").unwrap();
     Value::read_from(&mut BufReader::new(stream)).unwrap()
 }

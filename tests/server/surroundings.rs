@@ -102,19 +102,19 @@ fn a_refusal_names_the_limit_that_caused_it() {
 #[test]
 fn the_largest_clients_go_when_the_machine_is_nearly_full_and_one_that_reads_goes_last() {
     let engine = Core::new().engine;
-    let admin = &engine.server;
+    let state = &engine.server;
     let now = START_SECONDS * 1000;
-    admin.stats.process.client_ceiling.set(16 * MB);
-    let config = admin.config.current();
+    state.stats.process.client_ceiling.set(16 * MB);
+    let config = state.config.current();
     let [small, deaf, reading] = [(1, 0), (20, 0), (30, 1)].map(|(megabytes, sent)| {
         let client = new_session(&engine.server).client;
         client.activity.pending_output.set(megabytes * MB);
         client.activity.output_bytes.add(sent);
-        admin.clients.enforce_limits(&client, &config, now);
+        state.clients.enforce_limits(&client, &config, now);
         client
     });
     assert!(deaf.is_killed() && !reading.is_killed());
-    admin.clients.enforce_all_limits(&config, now + 2000);
+    state.clients.enforce_all_limits(&config, now + 2000);
     assert!(reading.is_killed() && !small.is_killed());
 }
 

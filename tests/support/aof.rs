@@ -15,7 +15,7 @@ fn files(server: &Server) -> Vec<PathBuf> {
     listing.map(|entry| entry.unwrap().path()).collect()
 }
 
-/// A new `dir` that holds the server's AOF as it now is.
+/// Copies the server's AOF into a new directory, from which another server can start.
 pub fn copy_aof(server: &Server) -> TempDir {
     let copy = TempDir::new().unwrap();
     let folder = copy.path().join(FOLDER);

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     dir: TempDir,
-    /// The path of its own certificate.
+    /// The path of the authority's own certificate.
     pub file: String,
 }
 
@@ -39,7 +39,7 @@ impl Authority {
         self.issue_until(name, 2100)
     }
 
-    /// Likewise, valid until this year begins.
+    /// Like [`Self::issue`], but the certificate expires when `year` begins.
     pub fn issue_until(&self, name: &str, year: i32) -> Identity {
         let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
         params.distinguished_name.push(DnType::CommonName, name);
@@ -67,7 +67,7 @@ impl Authority {
         ]
     }
 
-    /// For a client that trusts this authority.
+    /// The settings of a client that trusts this authority, and shows `identity` if there is one.
     pub fn client(&self, identity: Option<&Identity>) -> Arc<ClientConfig> {
         self.client_of(DEFAULT_VERSIONS, identity)
     }

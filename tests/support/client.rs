@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustls::{ClientConfig, ClientConnection};
 
-use super::{PATIENCE, Value, poll};
+use super::{HANG_TIMEOUT, Value, poll};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -63,8 +63,8 @@ impl Client {
     pub fn connect(address: SocketAddr) -> io::Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(HANG_TIMEOUT))?;
+        stream.set_write_timeout(Some(HANG_TIMEOUT))?;
         Ok(Self {
             input: BufReader::new(Transport {
                 socket: stream,
@@ -73,7 +73,7 @@ impl Client {
         })
     }
 
-    /// [`Self::read_until_closed`] then insists on a `close_notify`.
+    /// Connects over TLS. On such a connection, [`Self::read_until_closed`] insists on a `close_notify`.
     pub fn connect_tls(address: SocketAddr, config: &Arc<ClientConfig>) -> io::Result<Self> {
         let mut client = Self::connect(address)?;
         let transport = client.input.get_mut();
@@ -85,7 +85,7 @@ impl Client {
         Ok(client)
     }
 
-    /// What is queued on it goes out with the next bytes.
+    /// The TLS state. Anything that is queued on it is sent with the next write.
     #[track_caller]
     pub fn tls(&mut self) -> &mut ClientConnection {
         let tls = self.input.get_mut().tls.as_mut();

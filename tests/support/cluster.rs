@@ -35,7 +35,7 @@ impl StoppedNode {
             .args(&args.collect::<Vec<_>>())
     }
 
-    /// Its ports are new ones, since another test may have taken the last.
+    /// Starts the node on new ports, because another test may have taken the old ones.
     pub fn start(self) -> ClusterNode {
         let attempt = || {
             let bus_port = free_port()?;
@@ -92,7 +92,7 @@ impl ClusterNode {
         )
     }
 
-    /// Its line of CLUSTER NODES about a node, or an empty one.
+    /// The line of CLUSTER NODES that describes the node `id`, or an empty string.
     pub fn line_of(&mut self, id: &str) -> String {
         let nodes = self.run("CLUSTER NODES");
         let line = nodes

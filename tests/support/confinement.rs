@@ -14,7 +14,7 @@ pub fn deny_io_uring(command: &mut Command) {
     deny_call(command, libc::SYS_io_uring_setup);
 }
 
-/// Lets a ring be made, and not be used.
+/// Allows `io_uring_setup` but denies `io_uring_enter`, as some sandboxes do.
 pub fn deny_entering_io_uring(command: &mut Command) {
     deny_call(command, libc::SYS_io_uring_enter);
 }

@@ -37,12 +37,12 @@ pub use wrapping::Wrapping;
 use std::time::{Duration, Instant};
 
 /// How long anything may take before it counts as hung. Generous, because machines are shared.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const HANG_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Calls `probe` until it gives a value, or until [`PATIENCE`] runs out.
+/// Calls `probe` until it gives a value, or until [`HANG_TIMEOUT`] runs out.
 pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < HANG_TIMEOUT {
         if let Some(found) = probe() {
             return Some(found);
         }

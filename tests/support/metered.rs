@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
-use super::{Launch, PATIENCE, Server, Value, free_port, poll};
+use super::{HANG_TIMEOUT, Launch, Server, Value, free_port, poll};
 
 /// Sends bytes to a loopback port, and gives the status and the body of the HTTP response.
 pub fn http_exchange(port: u16, request: &[u8]) -> io::Result<(u16, String)> {
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(HANG_TIMEOUT))?;
     stream.write_all(request)?;
     let mut response = String::new();
     stream.read_to_string(&mut response)?;
@@ -34,7 +34,7 @@ pub struct Metered {
 }
 
 impl Metered {
-    /// Makes one connection, and sends PING.
+    /// Starts the server and sends it one PING, which counts in its metrics.
     pub fn start(args: &[&str]) -> Self {
         let metered = Self::launch(Launch::shardine().args(args));
         assert_eq!(metered.server.client().run("PING"), Value::simple("PONG"));
@@ -71,12 +71,12 @@ impl Page {
         Self(body)
     }
 
-    /// Each series, which is a name with its labels, and its figure.
+    /// Each series, which is a name with its labels, and its value.
     pub fn samples(&self) -> impl Iterator<Item = (&str, f64)> {
         let lines = self.0.lines().filter(|line| !line.starts_with('#'));
         lines.map(|line| {
-            let (series, figure) = line.rsplit_once(' ').unwrap();
-            (series, figure.parse().unwrap())
+            let (series, value) = line.rsplit_once(' ').unwrap();
+            (series, value.parse().unwrap())
         })
     }
 
@@ -89,22 +89,22 @@ impl Page {
         declared.filter_map(|line| line.split_once(' ')).collect()
     }
 
-    /// A metric's figures, one for each set of labels.
+    /// A metric's values, one for each set of labels.
     #[track_caller]
     pub fn series(&self, name: &str) -> Vec<f64> {
         let named = self
             .samples()
             .filter(|(series, _)| name_of_series(series) == name);
-        let figures: Vec<f64> = named.map(|(_, figure)| figure).collect();
-        assert!(!figures.is_empty(), "the page has no {name}");
-        figures
+        let values: Vec<f64> = named.map(|(_, value)| value).collect();
+        assert!(!values.is_empty(), "the page has no {name}");
+        values
     }
 
-    /// The figure of a name with its labels.
+    /// The value of a name with its labels.
     #[track_caller]
-    pub fn figure(&self, series: &str) -> f64 {
+    pub fn value(&self, series: &str) -> f64 {
         match self.samples().find(|(found, _)| *found == series) {
-            Some((_, figure)) => figure,
+            Some((_, value)) => value,
             None => panic!("the page has no {series}"),
         }
     }

@@ -56,9 +56,9 @@ impl Secured {
         self.connect(&config).expect("the handshake should succeed")
     }
 
-    /// A connection that has been answered. In TLS 1.3 a client learns no sooner that it is refused.
+    /// Connects and waits for a reply, because in TLS 1.3 a client learns only then that it was refused.
     pub fn connect(&self, config: &Arc<ClientConfig>) -> io::Result<Client> {
-        // Its plain port was seen to listen, which is opened first.
+        // The launch waited only for the plain port. A reply there shows that the TLS port is open too.
         self.server.client().try_call(&["PING"])?;
         let mut client = Client::connect_tls(self.address(), config)?;
         client.try_call(&["PING"]).map(|_| client)

@@ -73,7 +73,7 @@ impl Launch {
         self
     }
 
-    /// For taking the place of a server that has just ended.
+    /// Uses this port, to take the place of a server that has just ended.
     pub fn port(mut self, port: u16) -> Self {
         self.port = Some(port);
         self
@@ -108,7 +108,7 @@ impl Launch {
         }
     }
 
-    /// Likewise, on a port that the caller has made sure of.
+    /// Like [`Self::start`], but makes one attempt on a port that the caller knows to be free.
     pub fn start_on(&self, port: u16) -> io::Result<Server> {
         let mut server = self.spawn(port)?;
         match server.wait_for_listener() {
@@ -217,7 +217,7 @@ impl Server {
         self.child.id()
     }
 
-    /// A figure from the process's status, such as `VmRSS`, in bytes.
+    /// A value from the process's status, such as `VmRSS`, in bytes.
     pub fn memory(&self, field: &str) -> usize {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix(field));

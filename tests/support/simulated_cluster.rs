@@ -21,7 +21,7 @@ struct End {
 }
 
 enum Packet {
-    /// From the end that dials, to a host.
+    /// A connection request, with the dialling end and the host that it calls.
     Dial(End, usize),
     Accepted(End),
     Message(End, Rc<Message>),
@@ -30,7 +30,7 @@ enum Packet {
 
 enum Event {
     Tick(usize),
-    /// With the host that sent it.
+    /// A packet arrives, with the number of the host that sent it.
     Arrival(usize, Packet),
 }
 
@@ -54,7 +54,7 @@ pub struct Network {
     pub rng: fastrand::Rng,
     /// The messages and the bytes that have been sent, once this is set.
     pub meter: Option<(u64, u64)>,
-    /// Writing files is most of the work while a cluster forms.
+    /// Whether nodes write their files, which is most of the work while a cluster forms.
     pub keeps_files: bool,
     pub now: u64,
     events: BTreeMap<(u64, u64), Event>,
@@ -74,7 +74,7 @@ pub fn address(host: usize) -> BusAddress {
 }
 
 impl Network {
-    /// Of hosts that have never run.
+    /// Makes a network of hosts that have not been started.
     pub fn new(hosts: usize, node_timeout: u64, seed: u64) -> Self {
         let mut network = Self {
             hosts: (0..hosts).map(|_| Host::default()).collect(),
@@ -144,7 +144,7 @@ impl Network {
         self.operate(at, |_| ());
     }
 
-    /// Unless it is silent, as after a power cut, the other ends of its links are told.
+    /// Stops a host. The other ends of its links are told, unless it stops silently, as in a power cut.
     pub fn kill(&mut self, host: usize, is_silent: bool) {
         let links: Vec<_> = self.hosts[host].links.keys().copied().collect();
         for link in links.into_iter().filter(|_| !is_silent) {
@@ -152,7 +152,7 @@ impl Network {
         }
         let host = &mut self.hosts[host];
         host.view = None;
-        host.run = host.run + 1;
+        host.run += 1;
         host.links.clear();
     }
 
@@ -187,7 +187,7 @@ impl Network {
         self.now = end;
     }
 
-    /// Does something to a running node, and then what it asks for.
+    /// Runs `operation` on a running node, and then carries out the actions that the node asks for.
     pub fn operate<T>(&mut self, at: usize, operation: impl FnOnce(&mut View) -> T) -> T {
         let host = &mut self.hosts[at];
         let view = host.view.as_mut().expect("it is running");

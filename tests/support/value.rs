@@ -17,10 +17,10 @@ pub enum Value {
     /// RESP3's `_`.
     Null,
     Bool(bool),
-    /// As it was written, since the formatting is part of the behaviour.
+    /// The text as it was written, since the formatting is part of the behaviour.
     Double(String),
     BigNumber(String),
-    /// With its format prefix, such as `txt:`.
+    /// The text with its format prefix, such as `txt:`.
     Verbatim(Vec<u8>),
     Map(Vec<(Value, Value)>),
     Set(Vec<Value>),
@@ -106,7 +106,7 @@ impl Value {
         lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
     }
 
-    /// The same, if the value is a whole number.
+    /// The value of an INFO field that is a whole number.
     pub fn info_number(&self, name: &str) -> Option<u64> {
         self.info_field(name)?.parse().ok()
     }

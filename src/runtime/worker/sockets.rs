@@ -123,7 +123,7 @@ impl<P: Platform> Sockets<P> {
         self.timers.first().map_or(Millis::MAX, |(due, _)| *due)
     }
 
-    /// Queues the blocked connections whose time has come.
+    /// Queues the connections whose timers are due.
     pub(super) fn fire_timers(&mut self, now: Millis) {
         while let Some(&(due, slot)) = self.timers.first().filter(|(due, _)| *due <= now) {
             self.timers.remove(&(due, slot));
@@ -133,7 +133,7 @@ impl<P: Platform> Sockets<P> {
         }
     }
 
-    /// Adds the next ready connection to the turn, and says whether another may follow.
+    /// Adds the next ready connection to the turn, and returns whether another may follow.
     #[inline]
     pub(super) fn gather_one(&mut self, poster: &mut Poster, budget: &mut TurnBudget) -> bool {
         let Some(slot) = self.ready.pop_front() else {
@@ -177,7 +177,7 @@ impl<P: Platform> Sockets<P> {
             && !self.ready.is_empty()
     }
 
-    /// Posts what has been gathered, with the departures, and says whether there was anything.
+    /// Posts what has been gathered, with the departures, and returns whether there was anything.
     pub(super) fn post_gathered(&mut self, poster: &mut Poster) -> bool {
         let has_any = !self.departed.is_empty() || !self.shares.is_empty();
         for session in self.departed.drain(..) {

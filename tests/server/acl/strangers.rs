@@ -82,5 +82,5 @@ fn a_failed_login_is_on_the_metrics_page() {
         "WRONGPASS",
     );
     let series = "shardine_acl_access_denied_total{reason=\"auth\"}";
-    assert_eq!(metered.scrape().figure(series), 1.0);
+    assert_eq!(metered.scrape().value(series), 1.0);
 }

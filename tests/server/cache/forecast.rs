@@ -34,7 +34,7 @@ fn the_command_and_the_gauge_are_within_a_tenth() {
     let gauge = "shardine_expiry_forecast_keys";
     wait_until("the gauge agrees", || {
         let page = metered.scrape();
-        let figure = |interval| page.figure(&format!("{gauge}{{interval=\"{interval}\"}}"));
+        let figure = |interval| page.value(&format!("{gauge}{{interval=\"{interval}\"}}"));
         let truths = [
             ("0s-10s", 0),
             ("5m-15m", 70_000),

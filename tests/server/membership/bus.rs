@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpStream};
 
 use rustix::process::Signal;
 use support::{
-    Authority, Client, ClusterNode, PATIENCE, Value, form_cluster, free_port, wait_until,
+    Authority, Client, ClusterNode, HANG_TIMEOUT, Value, form_cluster, free_port, wait_until,
 };
 
 use super::{KEY, cluster};
@@ -43,7 +43,7 @@ fn messages_reach_every_node_once_and_shard_messages_their_shard() {
 /// Whether the node ends the connection, rather than leaving it open or answering with a message.
 fn is_refused(node: &ClusterNode, bytes: &[u8]) -> bool {
     let mut link = TcpStream::connect((Ipv4Addr::LOCALHOST, node.bus_port)).unwrap();
-    link.set_read_timeout(Some(PATIENCE)).unwrap();
+    link.set_read_timeout(Some(HANG_TIMEOUT)).unwrap();
     link.write_all(bytes).unwrap();
     let mut answer = [0; 4];
     match link.read_exact(&mut answer) {

@@ -3,9 +3,9 @@
 mod blocked;
 mod faults;
 mod files;
-mod fitness;
 mod mock;
 mod pausing;
+mod peer_replicas;
 mod renames;
 mod replicas;
 mod roles;

@@ -228,7 +228,7 @@ fn the_cache_evicts_only_what_was_not_loaded_and_refuses_at_its_limit() {
 }
 
 #[test]
-fn one_calls_arguments_leave_room_for_the_next() {
+fn one_calls_arguments_leave_space_for_the_next() {
     let server = Server::start(&["--lua-memory-limit", "8mb"]);
     let mut client = server.client();
     for (letter, len) in [("a", 3_000_000), ("b", 5_000_000), ("c", 5_000_000)] {

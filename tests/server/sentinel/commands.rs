@@ -190,7 +190,7 @@ fn the_metrics_page_shows_a_primary_going_down() {
     let well = status("ok");
     let down = status("odown");
     assert_eq!(sentinel.answer(), Some(server.port));
-    assert_eq!(Page::from_port(port).figure(&well), 1.0);
+    assert_eq!(Page::from_port(port).value(&well), 1.0);
     server.kill();
     sentinel.hurry();
     sentinel.ask("SENTINEL SET m down-after-milliseconds 1");

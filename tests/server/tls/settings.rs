@@ -307,6 +307,6 @@ fn the_certificates_expiry_is_published() {
     assert_eq!(now / 1_000_000 + left, YEAR_2100);
     let expiry = metered
         .scrape()
-        .figure("shardine_tls_certificate_expiry_timestamp_seconds");
+        .value("shardine_tls_certificate_expiry_timestamp_seconds");
     assert_eq!(expiry, YEAR_2100 as f64);
 }

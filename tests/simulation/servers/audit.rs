@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use super::contents::Contents;
 use super::coverage::Event;
-use super::model::{DeferredReply, Model};
+use super::model::{Durability, Model};
 use super::record::{Place, Record};
 
 /// What a replica's reader saw, with a clock that had been no further than this millisecond.
@@ -25,7 +25,7 @@ pub struct Snapshot {
 pub struct Remains {
     pub contents: Contents,
     /// The replies that they had to bear out.
-    pub deferred: DeferredReply,
+    pub durability: Durability,
     /// A promoted server's files may date from before its promotion. This list of sightings has only them.
     pub sighting: Option<usize>,
 }
@@ -105,10 +105,12 @@ impl Life {
         let mut is_heir_vouched_for = false;
         let mut look = |model: &mut Model, tick: u64| {
             if let Some(Remains {
-                contents, deferred, ..
+                contents,
+                durability,
+                ..
             }) = &self.remains
             {
-                are_remains_sound &= !model.has_promised(*deferred);
+                are_remains_sound &= !model.has_released_durable_reply(*durability);
                 are_remains_sound = are_remains_sound || model.holds(contents, 0);
             }
             if let Some(Heir { held, guarantee }) = &self.heir {

@@ -168,9 +168,9 @@ impl Scheduler for Fibers {
         spawn_on(&WORLD.with(|world| world.machine.borrow().clone()), work);
     }
 
-    fn wait(&self, patience: Duration, is_ready: &mut dyn FnMut() -> bool) {
+    fn wait(&self, timeout: Duration, is_ready: &mut dyn FnMut() -> bool) {
         WORLD.with(|world| {
-            let end = now().saturating_add(patience.as_micros().try_into().unwrap_or(u64::MAX));
+            let end = now().saturating_add(timeout.as_micros().try_into().unwrap_or(u64::MAX));
             if world.yielder.get().is_some() && one_in(world.put_aside_one_in.get()) {
                 world.suspend(Pause::PutAside(
                     now() + if one_in(40) { below(3000) as u64 } else { 0 },
@@ -205,9 +205,9 @@ pub fn kill(machine: &Rc<Machine>) {
 }
 
 /// The condition must take none of the server's locks, or it would count as work that never ends.
-pub fn wait(patience: Duration, mut is_ready: impl FnMut() -> bool) {
+pub fn wait(timeout: Duration, mut is_ready: impl FnMut() -> bool) {
     if WORLD.with(|world| world.yielder.get().is_some()) {
-        Fibers.wait(patience, &mut is_ready);
+        Fibers.wait(timeout, &mut is_ready);
     }
 }
 

@@ -236,19 +236,19 @@ impl Node {
     }
 
     /// Sets `maxmemory` this far above what it uses now, or with none lifts the limit.
-    pub fn limit_memory(&self, room: Option<i64>) {
+    pub fn limit_memory(&self, headroom: Option<i64>) {
         if self.site.policy.is_some() {
             let used = self.engine().server.stats.live_memory();
-            let limit = room.map_or(0, |room| used.saturating_add_signed(room).max(1));
+            let limit = headroom.map_or(0, |headroom| used.saturating_add_signed(headroom).max(1));
             let reply = self.demand(&["CONFIG", "SET", "maxmemory", &limit.to_string()]);
             assert_eq!(reply, Value::ok());
         }
     }
 
-    fn ask_within(&self, patience: Duration, command: &[impl AsRef<[u8]>]) -> Option<Value> {
+    fn ask_within(&self, timeout: Duration, command: &[impl AsRef<[u8]>]) -> Option<Value> {
         let end = self.tell(command);
         let mut bytes = Vec::new();
-        fibers::wait(patience, || end.is_readable() || self.has_stopped.get());
+        fibers::wait(timeout, || end.is_readable() || self.has_stopped.get());
         while end.is_readable() {
             bytes.extend(end.take(usize::MAX));
         }

@@ -1,5 +1,5 @@
 //! What happened in one life of a server, from its start or promotion to its crash or demotion, for the
-//! model to check afterwards. Its moments are ticks.
+//! model to check afterwards. Times are in ticks.
 
 use std::collections::VecDeque;
 use std::ops::Range;

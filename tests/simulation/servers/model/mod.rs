@@ -15,9 +15,9 @@ use super::generator::Command;
 use super::record::{Action, Conditions, Transcript, Turn};
 use crate::simulation::database::{Database, count};
 
-/// Which of the replies that a server has let go its files must bear out.
+/// Which of the replies that a server has sent must be reflected in its files after a crash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum DeferredReply {
+pub enum Durability {
     Nothing,
     Writes,
     /// No client has seen anything that they lack.
@@ -53,8 +53,8 @@ pub struct Model {
     conditions: Conditions,
     /// The reply to a WAIT that has just run: so many replicas came to have the present state.
     pub acknowledged_by: Option<usize>,
-    /// The least promise under which a reply that has just been let go counts.
-    promised: Option<DeferredReply>,
+    /// The weakest durability that covers a reply that has just been sent.
+    least_durability: Option<Durability>,
 }
 
 fn push(words: &[&str], last: Value) -> Value {
@@ -81,7 +81,7 @@ impl Model {
             ended_at: 0,
             conditions,
             acknowledged_by: None,
-            promised: None,
+            least_durability: None,
         }
     }
 
@@ -135,9 +135,11 @@ impl Model {
         }
     }
 
-    /// Whether a reply that counts under this promise has been let go since the last call.
-    pub fn has_promised(&mut self, deferred: DeferredReply) -> bool {
-        self.promised.take().is_some_and(|least| deferred >= least)
+    /// Whether a reply that this durability covers has been sent since the last call.
+    pub fn has_released_durable_reply(&mut self, durability: Durability) -> bool {
+        self.least_durability
+            .take()
+            .is_some_and(|least| durability >= least)
     }
 
     /// Apart from keys that have expired by now, or by that millisecond.
@@ -189,11 +191,11 @@ impl Model {
         if let Some(released) = transcript.released.checked_sub(1) {
             transcript.released = released;
             let is_write = !is_message && self.has_changes();
-            if is_write || self.promised.is_none() {
-                self.promised = Some(if is_write {
-                    DeferredReply::Writes
+            if is_write || self.least_durability.is_none() {
+                self.least_durability = Some(if is_write {
+                    Durability::Writes
                 } else {
-                    DeferredReply::Replies
+                    Durability::Replies
                 });
             }
         }

@@ -13,7 +13,7 @@ use super::audit::{Heir, History, Life, Remains, Sighting, Snapshot};
 use super::contents::Contents;
 use super::fibers::{self, Machine, below, one_in, pick, sleep};
 use super::generator::{self, Command};
-use super::model::DeferredReply;
+use super::model::Durability;
 use super::network::{End, Switchboard};
 use super::node::{Node, Site};
 use crate::faults::disk::{Crash, Image};
@@ -248,14 +248,14 @@ impl Scenario {
         });
         let lacked_aof = std::mem::take(&mut self.lacked_aof);
         let remains = files.map(|(image, crash)| {
-            let deferred = match (crash, primary.site.fsync) {
-                (None, _) | (_, Some("always")) => DeferredReply::Replies,
-                (Some(Crash::Kill), Some(_)) if !lacked_aof => DeferredReply::Replies,
-                _ => DeferredReply::Nothing,
+            let durability = match (crash, primary.site.fsync) {
+                (None, _) | (_, Some("always")) => Durability::Replies,
+                (Some(Crash::Kill), Some(_)) if !lacked_aof => Durability::Replies,
+                _ => Durability::Nothing,
             };
-            let deferred = match conditions.has_disk_failed {
-                true => deferred.min(DeferredReply::Writes),
-                false => deferred,
+            let durability = match conditions.has_disk_failed {
+                true => durability.min(Durability::Writes),
+                false => durability,
             };
             let contents = Contents::of_files(image, primary.site.fsync.is_some());
             let sighting = promoted_at.map(|_| {
@@ -265,7 +265,7 @@ impl Scenario {
             });
             Remains {
                 contents,
-                deferred,
+                durability,
                 sighting,
             }
         });

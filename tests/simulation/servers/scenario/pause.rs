@@ -38,9 +38,9 @@ impl Scenario {
         self.hang_up_some();
 
         let primary = &self.nodes[self.primary];
-        let admin = &primary.engine().server;
-        let eviction = admin.config.current().data.eviction;
-        Event::EvictionOwedInPause.add(eviction.room(&admin.stats).debt() > 0);
+        let server = &primary.engine().server;
+        let eviction = server.config.current().data.eviction;
+        Event::EvictionOwedInPause.add(eviction.room(&server.stats).debt() > 0);
         primary
             .crew
             .record
@@ -51,7 +51,7 @@ impl Scenario {
         match kind {
             "WRITE" => assert_eq!(primary.demand(&["CLIENT", "UNPAUSE"]), Value::ok()),
             // CLIENT UNPAUSE would be held too.
-            _ => admin.clients.pause.end(),
+            _ => server.clients.pause.end(),
         }
     }
 
