@@ -18,7 +18,7 @@ pub struct AclSettings {
     pub file: Option<PathBuf>,
     pub new_channels: NewChannels,
     pub log_max_len: usize,
-    /// Those that files declared at the start. The current ones are in [`crate::state::acl::Acl`].
+    /// The users that files declared at startup. The current users are in [`crate::state::acl::Acl`].
     pub(crate) declared: Arc<Users>,
 }
 
@@ -39,7 +39,7 @@ impl Config {
         self.with_default_user(Users::clone(&self.acl.declared))
     }
 
-    /// At the start.
+    /// Warns at startup if a declared default user overrides `requirepass`.
     pub fn warn_of_idle_password(&self) {
         let password = Password::new(&self.requirepass);
         let is_idle = |user: &Arc<User>| user.takes_any_password() || !user.accepts(&password);

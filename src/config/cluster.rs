@@ -10,15 +10,15 @@ use super::values::{
 };
 
 const INT: i64 = i32::MAX as i64;
-/// Thirty years, so that multiples of it can be added to the time.
+/// About thirty years, which is small enough that multiples of it can be added to a time.
 const MOST_TIMEOUT: i64 = 1_000_000_000_000;
 
-/// What clients are sent to.
+/// How redirections name a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EndpointKind {
     Ip,
     Hostname,
-    /// The host that they are talking to.
+    /// No host is named, so clients use the one that they are connected to.
     Unknown,
 }
 
@@ -79,7 +79,7 @@ impl Default for ClusterSettings {
 }
 
 impl ClusterSettings {
-    /// How far above the clients' port the bus's is, unless it is given.
+    /// By default, the bus's port is the client port plus this.
     pub const PORT_OFFSET: u16 = 10_000;
 }
 
@@ -316,7 +316,7 @@ fn parse_file(value: &[u8]) -> Parsed<PathBuf> {
     parse_path(value)?.ok_or("cluster-config-file can't be empty".into())
 }
 
-/// A name will do, if it fits the bus's field for an address.
+/// A host name is accepted too, if it fits the bus's address field.
 fn parse_ip(value: &[u8]) -> Parsed<String> {
     let text = String::from_utf8_lossy(value);
     match text.parse::<IpAddr>() {
@@ -351,7 +351,7 @@ fn parse_human_name(value: &[u8]) -> Parsed<String> {
     }
 }
 
-/// Whether a name from outside can stand in a line of `nodes.conf` and in a redirect.
+/// Whether an untrusted name is safe to put in a line of `nodes.conf` and in a redirection.
 pub fn is_plain_name(name: &[u8]) -> bool {
     let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b",=\"'\\".contains(byte);
     name.iter().all(is_plain)

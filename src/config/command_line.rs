@@ -20,7 +20,7 @@ pub enum Invocation {
     CheckAof {
         path: PathBuf,
         fixes: bool,
-        /// It has the names that the file's commands may be written under.
+        /// Holds the `rename-command` names that the file may use.
         config: Box<Config>,
     },
 }
@@ -93,7 +93,8 @@ fn configure(mut words: Vec<Vec<u8>>, machine: Machine) -> Parsed<Config> {
     Ok(config)
 }
 
-/// A value may be several words, and may begin with hyphens unless that makes it a directive.
+/// Groups the arguments into lines of configuration. A value may be several words, and may begin with hyphens
+/// unless it is the name of a directive.
 fn into_lines(options: Vec<Vec<u8>>) -> Parsed<Vec<Vec<Vec<u8>>>> {
     let mut lines = Vec::<Vec<Vec<u8>>>::new();
     for word in options {
@@ -165,7 +166,7 @@ fn other_task(words: &[OsString], machine: Machine) -> Parsed<Invocation> {
     })
 }
 
-/// It parses the checks' arguments. Directives are in it only for its help.
+/// The parser for `check-rdb` and `check-aof`. It lists the directives only so that `--help` shows them.
 fn parser(defaults: &Config) -> Command {
     let option = |name: &'static str, value: &'static str, help: String| {
         Arg::new(name).long(name).value_name(value).help(help)

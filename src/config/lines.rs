@@ -22,7 +22,7 @@ pub fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
     Ok(text)
 }
 
-/// Each with its ending, which is LF, CRLF or CR.
+/// Splits the text into lines. Each keeps its ending, which is LF, CRLF or CR.
 pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let end = match memchr::memchr2(b'\r', b'\n', text) {
@@ -34,7 +34,8 @@ pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// A comment has none. Any line may begin with a byte-order mark, since files get joined.
+/// The words of a line. A comment has none. Any line may begin with a byte-order mark, because files get
+/// concatenated.
 pub fn words_of(line: &[u8]) -> Parsed<Vec<Vec<u8>>> {
     let line = line
         .strip_prefix(BYTE_ORDER_MARK)

@@ -5,7 +5,7 @@ use super::directives::{Access, Directive, Flags};
 use super::values::{Parsed, choice, parse_choice, parse_integer, parse_memory, text};
 use crate::store::keyspace::Policy;
 
-/// A lower `maxmemory-clients` counts as this, or no client could raise it again.
+/// The minimum for `maxmemory-clients`. With less, no client could stay connected to raise it again.
 const LEAST_CLIENT_MEMORY: usize = 128 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -88,9 +88,9 @@ impl Machine {
 #[derive(Clone, Debug)]
 pub struct Config {
     pub machine: Machine,
-    /// The file that it was read from.
+    /// The configuration file, if there is one.
     pub file: Option<PathBuf>,
-    /// The working directory before `dir`.
+    /// The working directory at startup, before `dir` was applied.
     pub(crate) started_in: PathBuf,
     pub port: u16,
     pub bind: Vec<BindAddress>,
@@ -101,20 +101,20 @@ pub struct Config {
     pub maxclients: usize,
     pub shards: usize,
     pub spread: Spread,
-    /// 0 turns the page off.
+    /// 0 turns the metrics page off.
     pub metrics_port: u16,
     pub metrics_bind: Vec<BindAddress>,
 
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
-    /// 0 follows the memory that is free.
+    /// 0 means half of the free memory.
     pub reply_memory: usize,
     client_memory: memory::ClientMemory,
     pub data: Settings,
     pub persistence: Persistence,
     pub network: Network,
     pub tls: crate::config::tls::TlsSettings,
-    /// What those settings came to, once the server has loaded them and if they are used.
+    /// The certificates and keys that `tls` names, once they are loaded. `None` if TLS is not used.
     pub tls_context: Option<Arc<crate::config::tls::TlsContext>>,
     pub process: Process,
     pub monitoring: DiagnosticSettings,
@@ -125,7 +125,7 @@ pub struct Config {
     pub renames: Renames,
     /// In a Sentinel, the state that it started with.
     pub sentinel: Option<sentinel::SentinelState>,
-    /// The directives that steer nothing, where they differ from their defaults.
+    /// The values of the directives that have no effect, where they differ from the defaults.
     kept: BTreeMap<&'static str, Vec<u8>>,
 }
 
@@ -176,7 +176,8 @@ impl Config {
         Router::new(self.shards, seed).clustered_if(self.cluster.is_enabled)
     }
 
-    /// Without what could stop a command from a log, which has succeeded once.
+    /// A configuration for replaying a log. It lifts whatever could refuse or alter a command that once
+    /// succeeded.
     pub fn for_replay(&self) -> Self {
         let mut config = self.clone();
         config.data.expiry = Expiry::Suspended;
@@ -185,7 +186,7 @@ impl Config {
         config
     }
 
-    /// As INFO and HELLO give it.
+    /// The server's mode, as INFO and HELLO report it.
     pub fn mode(&self) -> &'static str {
         match self.sentinel {
             Some(_) => "sentinel",
@@ -204,7 +205,7 @@ impl Config {
         ports.filter(|&port| port != 0).collect()
     }
 
-    /// Logs what has been asked for since `before`, and will not be done.
+    /// Warns of the directives without effect that have been set since `before`.
     pub fn warn_of_idle_directives(&self, before: &Self) {
         let changed = self
             .kept
@@ -217,7 +218,7 @@ impl Config {
     }
 }
 
-/// The current configuration. Its one writer is CONFIG SET, which holds all shards.
+/// The current configuration. Only a thread that holds all shards may replace it.
 pub struct ConfigStore {
     current: Mutex<Arc<Config>>,
     version: AtomicU64,

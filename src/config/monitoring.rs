@@ -1,4 +1,4 @@
-//! The directives of the slow log and of latency figures.
+//! The directives of the slow log and of latency tracking.
 
 use super::directives::{Access, Directive, Flags};
 use super::values::{Parsed, parse_integer, parse_yes_or_no, text, words, yes_or_no};

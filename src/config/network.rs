@@ -9,13 +9,13 @@ use super::values::{Parsed, parse_integer, parse_path, path, text};
 #[derive(Clone, Debug)]
 pub struct Network {
     pub unixsocket: Option<PathBuf>,
-    /// 0 leaves them to the umask.
+    /// 0 leaves the socket's permissions to the umask.
     pub unixsocketperm: u32,
     pub tcp_backlog: i32,
-    /// In seconds, as is the next. 0 is never.
+    /// This and `timeout` are in seconds, and 0 turns them off.
     pub tcp_keepalive: u64,
     pub timeout: u64,
-    /// That of the connections which the server opens.
+    /// The source address of outgoing connections.
     pub source_address: Option<IpAddr>,
 }
 

@@ -2,7 +2,7 @@
 
 use super::values::{Parsed, parse_integer, parse_memory, text, words};
 
-/// A limit of 0 is none.
+/// A limit of 0 means no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OutputLimit {
     pub hard: usize,

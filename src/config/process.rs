@@ -13,7 +13,7 @@ use super::values::{
 pub enum Supervised {
     No,
     Systemd,
-    /// By systemd, if that has started the process.
+    /// Supervised by systemd, if systemd started the process.
     Auto,
 }
 
@@ -22,7 +22,7 @@ pub enum Supervised {
 pub enum Allowed {
     Nobody,
     All,
-    /// Those on the loopback interface or the Unix socket.
+    /// Clients on the loopback interface or the Unix socket.
     Local,
 }
 
@@ -71,7 +71,7 @@ pub struct Process {
     pub loglevel: LevelFilter,
     pub syslog_enabled: bool,
     pub syslog_ident: Vec<u8>,
-    /// By its number in the syslog protocol.
+    /// The facility's number in the syslog protocol.
     pub syslog_facility: u8,
     pub syslog_socket: Option<PathBuf>,
     pub on_sigterm: StopOptions,

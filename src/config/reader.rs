@@ -49,12 +49,12 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 pub struct Reader {
     pub config: Config,
-    /// The lines so far of each directive that adds up.
+    /// For each directive whose lines add up, the rules read so far.
     rules: BTreeMap<&'static str, (Setting, Vec<u8>)>,
     /// The files that are being read, outermost first.
     open: Vec<PathBuf>,
     users: Declarations,
-    /// For a Sentinel, its own lines and their places.
+    /// For a Sentinel, the `sentinel` lines and where each was found.
     sentinel: Option<Vec<(String, Words)>>,
 }
 
@@ -71,7 +71,7 @@ impl Reader {
         }
     }
 
-    /// Before any line is read, since a Sentinel has defaults of its own.
+    /// Call this before any line is read, because a Sentinel has its own defaults.
     pub fn become_sentinel(&mut self) {
         self.config.port = SENTINEL_PORT;
         self.config.protected_mode = false;
@@ -123,7 +123,7 @@ impl Reader {
         outcome.map_err(|cause| format!("{place}: {name}: {cause}"))
     }
 
-    /// What the lines say, whether or not they agree with one another.
+    /// The configuration that the lines describe, without checking that they are consistent.
     pub fn into_settings(mut self) -> Parsed<Config> {
         for (name, (setting, rules)) in self.rules {
             let outcome = setting.set(&mut self.config, &rules);
@@ -203,7 +203,7 @@ impl Reader {
             .ok_or("a pattern must be UTF-8")?;
         for found in glob::glob(pattern).map_err(|error| error.msg)? {
             let found = found.map_err(|error| error.to_string())?;
-            // As in a shell, which spares editors' hidden copies.
+            // As in a shell, a pattern does not match hidden files, such as editors' backups.
             let is_dotted = |path: &Path| {
                 path.file_name()
                     .is_some_and(|name| name.as_bytes().starts_with(b"."))
@@ -228,7 +228,8 @@ fn miscount(wanted: &str, values: &[Vec<u8>]) -> String {
     format!("it takes {wanted}, but has {}{advice}", values.len())
 }
 
-/// A value may be stuck to the name, so the word is quoted only as far as it could be one.
+/// The error for an unknown directive. A password may be stuck to a name by mistake, so only the part that
+/// could be a name is quoted.
 fn unknown(word: &str) -> String {
     let is_stray = |letter: char| !letter.is_ascii_alphanumeric() && !"-_".contains(letter);
     let mut shown = &word[..word.find(is_stray).unwrap_or(word.len()).min(64)];

@@ -37,7 +37,7 @@ impl fmt::Display for Primary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SyncLoad {
     ByRoom,
-    /// An empty server has room, so this is the same under another name.
+    /// Acts as `ByFreeMemory`, since both copies always fit on an empty server.
     ByRoomOrEmpty,
     Beside,
     AfterFlush,

@@ -19,12 +19,12 @@ impl Default for ScriptSettings {
 }
 
 impl ScriptSettings {
-    /// The ceiling is the container's or the machine's, or 0 if it is not known.
+    /// `ceiling` is the memory that the container or the machine allows, or 0 if that is unknown.
     #[inline]
     pub fn memory_limit_under(&self, ceiling: u64) -> usize {
         match ceiling {
             0 => self.memory_limit,
-            // In whole steps, so that it seldom changes.
+            // Rounded up to 16 MB, so that the limit seldom changes.
             _ => self
                 .memory_limit
                 .min((ceiling as usize / 4).next_multiple_of(16 << 20)),

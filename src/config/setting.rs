@@ -1,4 +1,4 @@
-//! Any directive that has a value, whether it works here or is only kept.
+//! Any directive that has a value, whether or not it has an effect here.
 
 use super::kept::{Group, Kept};
 use super::values::Parsed;
@@ -35,7 +35,7 @@ impl Setting {
         }
     }
 
-    /// Its name, and any older spelling.
+    /// The directive's name, and any older spelling.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name()).chain(match self {
             Self::Working(directive) => directive.alias,

@@ -123,7 +123,7 @@ pub fn parse_choice<T: Copy>(choices: &[(&str, T)], value: &[u8]) -> Parsed<T> {
     })
 }
 
-/// Those of `names` that the value's words choose, in their own order. There is at least one.
+/// Parses a list of one or more of `names`. The result is in the order of `names`.
 pub fn parse_choices(names: &[&'static str], value: &[u8]) -> Parsed<Vec<&'static str>> {
     let choices: Vec<_> = names.iter().map(|&name| (name, name)).collect();
     let mut words = words(value);
@@ -146,7 +146,7 @@ pub fn path(path: &Option<PathBuf>) -> Vec<u8> {
     path.into_os_string().into_vec()
 }
 
-/// An empty path is none.
+/// An empty path gives `None`.
 pub fn parse_path(value: &[u8]) -> Parsed<Option<PathBuf>> {
     if value.contains(&0) {
         return Err("a path cannot hold a NUL".into());

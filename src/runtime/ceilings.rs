@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::memory_limits::{MemoryPools, Pool};
 use crate::stats::Stats;
 
-/// Samples between two looks at the limits while the server's memory stands still.
+/// While the server's memory use is unchanged, the limits are read only once in this many samples.
 const IDLE_SAMPLES: u32 = 20;
 /// Evicted data stays resident until the allocator gives it back, which may take this many samples.
 const LAGGING_SAMPLES: usize = 50;
@@ -20,7 +20,7 @@ const QUIET_SAMPLES: u32 = 600;
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Usage {
     data: u64,
-    /// The most that the data has been of late.
+    /// The largest size that the data has had in recent samples.
     recent_data: u64,
     clients: u64,
     resident: u64,
@@ -28,13 +28,13 @@ struct Usage {
 }
 
 impl Usage {
-    /// The size of the data at which the pool would be nearly full. A small server is not what fills a
-    /// machine, so it may always have as much as the margin.
+    /// The size of the data at which the pool would be nearly full. The result is at least the pool's margin,
+    /// because a server that small is not what fills a machine.
     fn ceiling_in(&self, pool: &Pool) -> u64 {
         let ceiling = if self.maxmemory == 0 {
             self.data.saturating_add_signed(pool.headroom())
         } else {
-            // An operator who has chosen a `maxmemory` that fits loses no keys to other processes.
+            // If `maxmemory` fits in the pool, other processes' memory must not cause evictions here.
             let mut headroom =
                 pool.size.min(1 << 62) as i64 - (pool.margin() + self.resident) as i64;
             if self.maxmemory >= pool.size {
@@ -69,7 +69,7 @@ impl Ceilings {
         }
     }
 
-    /// It is meant to be called ten times a second.
+    /// Call this ten times a second.
     pub fn publish(&mut self, stats: &Stats, maxmemory: usize) {
         let process = &stats.process;
         let data = stats.used_memory();

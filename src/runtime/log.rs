@@ -41,7 +41,7 @@ pub fn start(settings: &Process) -> Result<LevelSource, StartError> {
         .with_default(Level::ERROR);
     let settings = settings.clone();
     tracing_subscriber::fmt()
-        // Its report of a line that is lost would panic where the standard error is gone too.
+        // Reporting a lost log line would panic if standard error is closed too.
         .log_internal_errors(false)
         .with_target(false)
         .with_ansi(false)
@@ -78,7 +78,7 @@ impl<'a> MakeWriter<'a> for Outlets {
 struct Line<'a>(&'a Outlets, Level);
 
 impl Line<'_> {
-    /// Syslog has its own time and level.
+    /// Formats a line for syslog. The time and the level are cut off, because syslog has its own.
     fn for_syslog(&self, line: &[u8]) -> String {
         let settings = &self.0.settings;
         let level = self.1;

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 /// Writes stop this far short of a limit: a twentieth of it, within these bounds.
 const MARGINS: (u64, u64) = (16 << 20, 512 << 20);
 
-/// Where one version of control groups has its figures.
+/// The names of the memory files in one version of cgroups.
 struct Version {
-    /// Past `memory.high` the kernel all but stops the process.
+    /// The lowest of these counts, since past `memory.high` the kernel all but stops the process.
     limits: &'static [&'static str],
     usage: &'static str,
     /// The lines of `memory.stat` for what the kernel would drop before it killed anything.
     reclaimable: &'static [&'static str],
-    /// The first version has only a file for all the kernel's memory, which is mostly cached file names.
+    /// cgroups v1 has only one total for kernel memory, which is mostly reclaimable cached file names.
     kernel_usage: Option<&'static str>,
 }
 
@@ -36,7 +36,7 @@ const VERSIONS: [Version; 2] = [
 #[derive(Clone, Copy)]
 pub struct Pool {
     pub size: u64,
-    /// After what this process and all others use.
+    /// What is left after this process and all others.
     pub free: u64,
     pub is_container: bool,
 }
@@ -59,7 +59,7 @@ pub struct MemoryPools {
 }
 
 impl MemoryPools {
-    /// `root` is that of the file system.
+    /// `root` is the root of the file system. Tests pass a temporary folder.
     pub fn find(root: &Path) -> Self {
         let own = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
         let mut groups = Vec::new();
@@ -82,7 +82,7 @@ impl MemoryPools {
         }
     }
 
-    /// Those that have a limit.
+    /// The cgroups that have a memory limit, and the machine.
     pub fn pools(&self) -> Vec<Pool> {
         let groups = self
             .groups

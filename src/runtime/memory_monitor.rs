@@ -1,4 +1,4 @@
-//! Has the allocator give back the memory that it holds unused.
+//! Decides when the allocator should return its unused memory to the system.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -7,13 +7,14 @@ use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_
 
 use crate::stats::Stats;
 
-/// Samples between two collections, while they help and while they do not.
+/// The fewest and the most samples between two collections. The period grows while collections free nothing.
 const COLLECTION_SAMPLES: (u32, u32) = (5, 160);
 const WORTH_COLLECTING: u64 = 1 << 20;
 
 pub struct MemoryMonitor {
     huge_pages: HugePages,
-    /// The most that has been used since the last collection, and the compaction done by then.
+    /// The peak of used memory since the last collection. `compaction` is the count of compaction slices at
+    /// that collection.
     most_used: u64,
     compaction: u64,
     /// What was resident before the last collection.
@@ -90,7 +91,7 @@ impl HugePages {
             self.is_on = !self.is_on;
             self.extreme = used;
             _ = disable_transparent_huge_pages(!self.is_on);
-            // In KB. 0 is a huge page.
+            // The option is in KB, and 0 means the size of a huge page.
             mimalloc::option_set(
                 mi_option_arena_purge_min_size,
                 if self.is_on { 0 } else { 64 },

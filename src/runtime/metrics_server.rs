@@ -18,9 +18,9 @@ use crate::state::{ServerState, StatusFlags};
 /// Past this many unfinished exchanges the oldest is dropped, which bounds open files and memory.
 const MAX_EXCHANGES: usize = 16;
 const MAX_REQUEST: usize = 8192;
-/// For a whole exchange. It is as long as Prometheus waits by default.
+/// The limit for a whole exchange. It matches Prometheus's default scrape timeout.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// How often to look at deadlines, and at a listener that could not accept.
+/// How often deadlines are checked, and a failed accept is retried.
 const TICK: Duration = Duration::from_millis(250);
 /// There are so few sockets that all are tried whenever one is ready.
 const ANY: Token = Token(0);
@@ -66,12 +66,12 @@ impl Server {
                 .retain_mut(|exchange| exchange.goes_on(server));
             let is_drained = self.accept().is_ok();
             let is_idle = is_drained && self.exchanges.is_empty();
-            // An interrupted wait is only a look that finds nothing.
+            // An interrupted poll only causes an extra round.
             _ = self.poll.poll(&mut events, (!is_idle).then_some(TICK));
         }
     }
 
-    /// Takes the connections that wait. After an error some may be left, with no event to come.
+    /// Accepts the waiting connections. After an error some may be left, and no event will announce them.
     fn accept(&mut self) -> io::Result<()> {
         for listener in &self.listeners {
             loop {
@@ -92,7 +92,7 @@ impl Server {
                     self.exchanges.push(exchange);
                 }
                 if self.exchanges.len() > MAX_EXCHANGES {
-                    // Its request may have come since the last look.
+                    // Give the oldest exchange a last chance, since its request may just have arrived.
                     self.exchanges.remove(0).goes_on(&self.engine.server);
                 }
             }
@@ -122,7 +122,7 @@ impl Exchange {
         }
     }
 
-    /// Does what can be done without waiting, and says whether there is more.
+    /// Does what can be done without blocking. Returns whether the exchange should be kept.
     fn goes_on(&mut self, server: &ServerState) -> bool {
         let outcome = self.advance(server);
         outcome.is_err_and(|error| error.kind() == WouldBlock) && Instant::now() < self.deadline
@@ -182,7 +182,7 @@ fn get(target: &str, server: &ServerState) -> (&'static str, String) {
     };
     let (status, text) = match target.split_once('?').map_or(target, |(path, _)| path) {
         "/metrics" => return (OK, render(server, clock::now_micros() / 1000)),
-        // The second is redis_exporter's path.
+        // `/health` is redis_exporter's path.
         "/healthz" | "/health" => (OK, "ok"),
         "/readyz" if status.contains(StatusFlags::LOADING) => (UNAVAILABLE, "loading"),
         "/readyz" if status.contains(StatusFlags::STOPPING) => (UNAVAILABLE, "stopping"),

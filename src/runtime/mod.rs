@@ -61,7 +61,7 @@ pub enum StartError {
     Tls(#[from] tls::Error),
     #[error("cannot open the log file {0:?}: {1}")]
     Log(PathBuf, io::Error),
-    /// A daemon's error, in its parent.
+    /// An error that a daemon has reported to its parent.
     #[error("{0}")]
     Daemon(String),
     #[error("cannot change to the directory {0:?}: {1}")]
@@ -76,8 +76,8 @@ pub enum StartError {
     Cluster(String),
 }
 
-/// Serves until SHUTDOWN, SIGTERM or SIGINT, or returns once a daemon does. It must be called
-/// before any thread is started.
+/// Serves until SHUTDOWN, SIGTERM or SIGINT. In a daemon's parent, it returns once the daemon is listening. It
+/// must be called before any thread is started.
 pub fn serve(mut config: Config) -> Result<(), StartError> {
     let entered = std::env::set_current_dir(&config.dir).and_then(|()| std::env::current_dir());
     config.dir = entered.map_err(|error| StartError::Directory(config.dir.clone(), error))?;
@@ -228,7 +228,8 @@ fn run(
     Ok(())
 }
 
-/// Opens the ports that `config` adds, and gives what has clients accepted on its ports alone.
+/// Opens the ports that `config` adds. The returned function makes the workers accept on exactly the ports of
+/// `config`.
 fn move_ports(
     before: &Config,
     config: &Config,

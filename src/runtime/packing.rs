@@ -1,24 +1,24 @@
-//! Decides which workers serve connections. They stay on as few as can serve them: a second busy
-//! worker that shares its core with a client is slower than none. This is arithmetic only; the
-//! supervisor brings the measurements.
+//! Decides which workers serve connections. Connections stay on as few workers as can serve them, because a
+//! second worker that shares its core with a busy client makes the server slower. This module is only
+//! arithmetic, and the supervisor supplies the measurements.
 
 /// A worker this busy is saturated, and a core this idle is free.
 const SATURATED: f64 = 0.9;
 const FREE: f64 = 0.8;
-/// Connections are packed when one worker fewer would each be at most this busy.
+/// A worker is removed if the remaining ones would each be at most this busy.
 const COMFORTABLE: f64 = 0.65;
 /// A worker that waits this much for its core is sharing it.
 const CONTENDED: f64 = 0.25;
 /// A change must be called for by this many samples in a row.
 const TIMEOUT: u32 = 3;
 
-/// Shares of the time since the last sample.
+/// One worker's load, as fractions of the time since the last sample.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
     pub busy: f64,
-    /// Runnable, but waiting for the core.
+    /// The worker was runnable, but waiting for its core.
     pub delayed: f64,
-    /// Of the worker's core, whoever used it.
+    /// No process at all was using the worker's core.
     pub core_idle: f64,
 }
 

@@ -1,4 +1,4 @@
-//! Reads from a socket straight into a buffer's spare room.
+//! Reads from a socket straight into a buffer's spare capacity.
 #![allow(unsafe_code)]
 
 use std::os::fd::AsFd;
@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use bytes::BytesMut;
 use rustix::net::{RecvFlags, recv};
 
-/// Appends up to `at_most` bytes, for which the buffer must have room, and returns how many.
+/// Appends up to `at_most` bytes, and returns how many. The buffer must have that much spare capacity.
 #[inline]
 pub fn receive(
     socket: impl AsFd,

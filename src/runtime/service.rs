@@ -1,5 +1,4 @@
-//! What the process owes to whatever started it: going into the background, a pid file, and word
-//! to systemd.
+//! Running as a service: daemonizing, the pid file, and notifications to systemd.
 
 use std::fs;
 use std::io::{self, PipeWriter, Read, Write};
@@ -12,10 +11,10 @@ use super::StartError;
 use crate::config::{Process, Supervised};
 
 const DAEMON_PIDFILE: &str = "/var/run/redis.pid";
-/// What a daemon tells its parent, unless it has an error to tell.
+/// What a daemon writes to its parent on success. Any other text is an error.
 const LISTENING: &str = "\0";
 
-/// A file that goes when the server stops.
+/// A file that is removed when the server stops.
 pub struct Transient(pub PathBuf);
 
 impl Drop for Transient {
@@ -27,7 +26,7 @@ impl Drop for Transient {
 }
 
 pub struct ServiceManager {
-    /// A daemon's line to its parent, while that waits.
+    /// In a daemon, the pipe to its parent, until the parent has been told the outcome.
     parent: Option<PipeWriter>,
     pidfile_path: Option<PathBuf>,
     pidfile: Option<Transient>,
@@ -35,7 +34,8 @@ pub struct ServiceManager {
 }
 
 impl ServiceManager {
-    /// Gives nothing in a daemon's parent, once the daemon listens. No thread may have been started.
+    /// Daemonizes if the settings ask for it. The parent gets `None` once the daemon is listening. Call this
+    /// before any thread is started.
     pub fn start(settings: &Process) -> Result<Option<Self>, StartError> {
         let has_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
         let mut service = Self {
@@ -85,7 +85,8 @@ impl ServiceManager {
         ]);
     }
 
-    /// Only once nothing can call the stop off, since systemd kills a service that lingers after it.
+    /// Call this only when the shutdown can no longer be aborted, because systemd kills a service that lingers
+    /// afterwards.
     pub fn note_stopping(&self) {
         self.notify(&[NotifyState::Stopping]);
     }

@@ -1,5 +1,5 @@
-//! Keeps huge pages away from the server's own tables, which lie thinly over the first few megabytes
-//! that the allocator hands out. The data comes after them.
+//! Keeps huge pages away from the server's own tables, which are spread thinly over the allocator's first few
+//! megabytes. The data comes after them.
 #![allow(unsafe_code)]
 
 use rustix::mm::{Advice, madvise};
@@ -7,7 +7,7 @@ use rustix::mm::{Advice, madvise};
 const HUGE_PAGE: usize = 2 << 20;
 const SPARSE_BYTES: usize = 2 * HUGE_PAGE;
 
-/// For the start of the program.
+/// Call this at the start of the program.
 pub fn begin_in_small_pages() {
     let first = Box::new(0_u8);
     avoid_huge_pages_after(&raw const *first);

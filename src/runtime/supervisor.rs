@@ -1,5 +1,5 @@
-//! The main thread's work: ten times a second it samples the process and the workers, publishes the
-//! figures, and has connections dealt anew if the load calls for it.
+//! The main thread's work. Ten times a second it samples the process and the workers, publishes the statistics,
+//! and redistributes connections if the load calls for it.
 
 use std::collections::VecDeque;
 use std::io;
@@ -25,11 +25,11 @@ use crate::state::control::{ControlRequest, Stop};
 const PERIOD: Duration = Duration::from_millis(100);
 /// Rates are averaged over this many samples, as Redis's are.
 const RATE_SAMPLES: usize = 16;
-/// With less load than this on every worker, the kernel's figures are not worth reading.
+/// The kernel's scheduling statistics are read only if some worker is busier than this.
 const WORTH_A_LOOK: f64 = 0.2;
 
-/// SIGXFSZ is caught so that a file past the limit on sizes is an error, and does not end the process.
-/// SIGHUP is ignored, as Redis ignores it.
+/// SIGXFSZ is caught so that exceeding the file size limit is an I/O error, and does not kill the process.
+/// SIGHUP is ignored, as in Redis.
 pub fn catch_signals() -> io::Result<Signals> {
     Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])
 }
@@ -88,7 +88,7 @@ pub struct Supervisor {
     inboxes: Inboxes,
     cores: Vec<Core>,
     packing: Packing,
-    /// The workers that connections were last dealt to.
+    /// The workers that connections are currently spread over.
     dealt: Arc<[usize]>,
     sampled_at: Instant,
     times: Vec<Times>,
@@ -117,8 +117,8 @@ impl Supervisor {
         }
     }
 
-    /// Returns the next event, or nothing once there can be no more. `meanwhile` runs with each sample,
-    /// and says whether to go on waiting.
+    /// Keeps sampling until an event arrives, and returns it. `meanwhile` runs after each sample. The result is
+    /// `None` if `meanwhile` returns false or the channel is closed.
     pub fn run_until<T>(
         &mut self,
         events: &Receiver<T>,
@@ -159,8 +159,8 @@ impl Supervisor {
     fn limit_memory(&mut self) {
         let server = &self.engine.server;
         let config = self.engine.server.config.current();
-        // Data that is being loaded is resident before it counts as used. A ceiling worked out from that
-        // is marked as one for no `maxmemory`, so that it evicts nothing once the data counts.
+        // Data that is being loaded is resident before it counts as used. The ceiling is therefore published as
+        // if there were no `maxmemory`, so that it evicts nothing when the load ends.
         let maxmemory = match server.status.get().contains(StatusFlags::LOADING) {
             true => 0,
             false => config.data.eviction.maxmemory,

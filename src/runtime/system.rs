@@ -53,8 +53,9 @@ impl Core {
     }
 }
 
-/// The first core depends on the port, so that servers on one machine take different cores. Under a
-/// container's quota no core is its own, and every container has the same port, so nothing is pinned.
+/// Chooses each worker's core. The first core depends on the port, so that servers on one machine take
+/// different cores. Nothing is pinned under a container's CPU quota, where cores are shared and every container
+/// has the same port.
 pub fn cores_for(config: &Config) -> Vec<Core> {
     let allowed =
         core_affinity::get_core_ids().filter(|allowed| allowed.len() <= config.machine.cores);

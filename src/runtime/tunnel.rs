@@ -1,6 +1,6 @@
-//! TLS over a socket that never blocks: one system call brings in what has arrived, and one sends a
-//! turn's replies. Replies are encrypted only as the socket takes them, so those that wait stay in
-//! the session's backlog, where limits count them.
+//! TLS for a client's non-blocking socket. One system call reads what has arrived, and one sends a turn's
+//! replies. Replies are encrypted only as the socket takes them, so that waiting replies stay in the session's
+//! backlog, where the output limits count them.
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -20,21 +20,21 @@ use crate::stats::WorkerStats;
 
 /// The most ciphertext that one read takes, and about the most that waits to be sent.
 const BATCH: usize = 64 * 1024;
-/// One connection has no more than this encrypted in one go, so that the others get on.
+/// The most that one call encrypts for a connection, so that other connections are not starved.
 const MOST_PER_SEND: usize = 1 << 20;
 
 thread_local! {
-    /// rustls would read the socket 4 KB at a time.
+    /// The socket is read into this buffer, because rustls would read it only 4 KB at a time.
     static CIPHERTEXT: RefCell<BytesMut> = RefCell::new(BytesMut::with_capacity(BATCH));
 }
 
-/// What follows the handshake.
+/// What to do with the client after the handshake.
 #[derive(Clone, Copy)]
 pub enum Welcome {
     Serve,
-    /// As the user that the client's certificate names.
+    /// Log in as the user that the client's certificate names.
     LogIn,
-    /// The client is told this, and nothing that it sends is passed on.
+    /// Send this text, and discard the client's input.
     Refuse(&'static str),
 }
 
@@ -68,7 +68,7 @@ impl Tunnel {
         self.deadline
     }
 
-    /// Whether [`Self::receive`] has more to tell, even if nothing else arrives.
+    /// Whether [`Self::receive`] should be called again even if no more input arrives.
     pub fn has_news(&self) -> bool {
         self.was_full || self.input_ended
     }
@@ -77,7 +77,7 @@ impl Tunnel {
         self.tls.wants_write() && !self.is_broken
     }
 
-    /// Gives once the user whom the client is to be, when the handshake has proven it.
+    /// The user that the client's certificate names. It is returned only once, after the handshake.
     pub fn take_user(&mut self) -> Option<String> {
         if !matches!(self.welcome, Welcome::LogIn) || self.tls.is_handshaking() {
             return None;
@@ -95,7 +95,7 @@ impl Tunnel {
         is_late
     }
 
-    /// Reads once, and appends all the plaintext that this completes. It answers as a socket would.
+    /// Reads once, and appends all the plaintext that is then complete. The result has the meaning of `recv`'s.
     pub fn receive(
         &mut self,
         socket: &Socket,
@@ -123,7 +123,7 @@ impl Tunnel {
             })?;
         }
         match input.len() - before {
-            // Only the socket itself may say that there is no more for now.
+            // Return INTR and not AGAIN, because only the socket knows whether it is drained.
             0 if !self.input_ended => Err(Errno::INTR),
             received => Ok(received),
         }
@@ -162,7 +162,7 @@ impl Tunnel {
         self.is_broken = true;
     }
 
-    /// Says how many bytes it took. The last of them may be left for [`Self::flush`].
+    /// Returns how many bytes were accepted. Some of them may still need [`Self::flush`].
     pub fn send(&mut self, socket: &Socket, mut pieces: &mut [IoSlice]) -> io::Result<usize> {
         self.flush(socket)?;
         let mut sent = 0;
@@ -190,7 +190,7 @@ impl Tunnel {
         }
     }
 
-    /// Says that the output is complete, if the socket has room for that.
+    /// Sends TLS's close notification, if the socket will take it.
     pub fn close(&mut self, socket: &Socket) {
         if !self.tls.is_handshaking() {
             self.tls.send_close_notify();

@@ -1,4 +1,4 @@
-//! Connections that the server opens to others, with or without TLS. They block.
+//! Blocking connections that the server opens to other servers, with or without TLS.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
@@ -17,7 +17,8 @@ impl<T: Read + Write + Send> Line for T {}
 
 /// How a replica reaches its primary.
 pub trait Network: Send + Sync {
-    /// A read that has brought nothing within `poll` fails with `WouldBlock`.
+    /// Connects to the primary. A read on the connection fails with `WouldBlock` if nothing arrives within
+    /// `poll`.
     fn call(
         &self,
         config: &Config,
@@ -54,7 +55,8 @@ pub enum Dialled {
     Encrypted(Box<StreamOwned<ClientConnection, TcpStream>>),
 }
 
-/// Tries each address of the host. `timeout` is for each, for the handshake, and for any later read or write.
+/// Tries each address of the host. `timeout` applies to each attempt, to the TLS handshake, and to every later
+/// read or write.
 pub fn dial(
     config: &Config,
     (host, port): (&str, u16),

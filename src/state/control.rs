@@ -12,31 +12,32 @@ use super::replication::{Awaited, ReplId};
 use crate::config::ConfigChange;
 use crate::primitives::threads;
 
-/// How to stop.
+/// The options of a shutdown.
 #[derive(Default)]
 pub struct Stop {
-    /// For the log.
+    /// What asked for the shutdown, for the log.
     pub reason: &'static str,
-    /// Unless this says otherwise, data is saved if there are `save` rules.
+    /// SAVE or NOSAVE. With `None`, the data is saved if there are `save` rules.
     pub saves: Option<bool>,
-    /// Whether to stop even if that fails.
+    /// Whether to stop even if saving fails.
     pub is_forced: bool,
-    /// It does not wait for replicas.
+    /// Whether to stop without waiting for replicas.
     pub is_now: bool,
     pub deferred: Option<DeferredReply>,
 }
 
-/// A promise is missing where the command has been answered already, as in a transaction.
+/// A request's `DeferredReply` is `None` if the command has been answered already, as in a transaction.
 pub enum ControlRequest {
     /// Answered once the file is in place.
     Save(DeferredReply),
-    /// These two are answered once the cut is taken.
+    /// BGSAVE. It is answered once the snapshot has begun, and so is BGREWRITEAOF.
     BackgroundSave {
         may_wait: bool,
         deferred: Option<DeferredReply>,
     },
     Rewrite(Option<DeferredReply>),
-    /// Every key has gone, after this many changes, and the RDB is to say so.
+    /// FLUSHALL has run, so an empty RDB must be saved. `changes` is the shards' count of changes at that
+    /// point.
     Flushed {
         changes: u64,
         deferred: Option<DeferredReply>,
@@ -61,18 +62,18 @@ pub enum ControlRequest {
     Resync(Resync),
     /// The primary that the configuration names has changed.
     ChangeRole(Option<DeferredReply>),
-    /// A replica's link has put the data of a full sync in the channel that it was given for that.
+    /// A replica's link has sent the data of a full sync on its channel to the control thread.
     Install,
-    /// This is to be dropped where no client waits for that.
+    /// Something to drop on the control thread, so that no client waits while it is freed.
     Free(Box<dyn Send>),
-    /// Only has the control thread look at the clock and the configuration.
+    /// Only wakes the control thread, so that it does its periodic work now.
     Attend,
-    /// From the thread that wrote the snapshot with this number.
+    /// The thread that wrote the snapshot with this number has ended.
     Written(u64),
 }
 
 impl ControlRequest {
-    /// A bit for each kind that no client waits for. One of a kind does the work of all that are waiting.
+    /// A bit for each kind of request that no client waits for. Only one of each such kind is queued at a time.
     fn unawaited_kind(&self) -> u8 {
         match self {
             Self::BackgroundSave { deferred: None, .. } => 1,
@@ -88,16 +89,16 @@ impl ControlRequest {
 
 pub struct Resync {
     pub deferred: DeferredReply,
-    /// How much of which stream the replica has.
+    /// The replication ID and offset that the replica wants to resume from.
     pub from: Option<(ReplId, u64)>,
-    /// Its old primary is asking this replica to take over.
+    /// PSYNC FAILOVER: the sender is this replica's primary, and asks it to take over.
     pub is_handover: bool,
 }
 
 pub struct ControlInbox {
     sender: Sender<ControlRequest>,
     requests: Receiver<ControlRequest>,
-    /// The kinds among the requests that no client waits for.
+    /// The bits of the queued requests that no client waits for.
     unawaited: AtomicU8,
 }
 

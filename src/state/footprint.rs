@@ -1,9 +1,9 @@
-//! Where the memory is, as INFO, MEMORY and the page report it.
+//! Where the memory goes, as INFO, MEMORY and the metrics page report it.
 
 use super::clients::Census;
 use crate::stats::Stats;
 
-/// In bytes.
+/// All sizes are in bytes.
 pub struct Footprint {
     /// All that the shards and the broker hold.
     pub used: u64,
@@ -12,13 +12,13 @@ pub struct Footprint {
     pub dataset: u64,
     /// The part that waits to be freed.
     pub unfreed: u64,
-    /// Waiting input and output, which `used` leaves out.
+    /// Clients' input and output buffers, which `used` leaves out.
     pub clients: u64,
     pub resident: u64,
 }
 
 impl Footprint {
-    /// As the shards last published it.
+    /// Uses the sizes that the shards last published.
     pub fn new(stats: &Stats, clients: &Census) -> Self {
         let used = stats.used_memory();
         Self {

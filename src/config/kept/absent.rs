@@ -1,4 +1,4 @@
-//! The directives of features that do not exist here. A switch is one that would turn its feature on.
+//! The directives of features that shardine lacks. A switch is a directive that would turn its feature on.
 
 use super::{Group, Kept, LONG, Standing, ValueSyntax, bytes, flag, integer, kept, one_of};
 use crate::config::values::{Parsed, parse_choices, text};

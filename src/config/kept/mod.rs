@@ -1,4 +1,4 @@
-//! Redis's directives that steer nothing here. Their values are checked, and kept for CONFIG GET.
+//! Redis's directives that have no effect here. Their values are checked, and kept for CONFIG GET.
 
 mod absent;
 mod idle;
@@ -13,9 +13,9 @@ const LONG: i64 = i64::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
-    /// It means nothing here, and the group's text says why.
+    /// The directives have no effect here, and the group's text says why.
     Idle,
-    /// It belongs to a feature that does not exist, which the group's text names.
+    /// The directives belong to a missing feature, which the group's text names.
     Absent,
 }
 
@@ -35,11 +35,11 @@ impl Group {
 enum ValueSyntax {
     Flag,
     Integer(i64, i64),
-    /// With the least.
+    /// A size, with its minimum.
     Bytes(i64),
     Choice(&'static [&'static str]),
     Text,
-    /// With a placeholder, and what turns a value into the form that CONFIG GET shows.
+    /// A placeholder for the value, and a function that converts a value to the form that CONFIG GET shows.
     Other(&'static str, fn(&[u8]) -> Parsed<Vec<u8>>),
 }
 
@@ -50,7 +50,7 @@ pub struct Kept {
     pub access: Access,
     /// Any value but the default would turn an absent feature on, and is refused.
     pub is_switch: bool,
-    /// CONFIG GET shows it only when it is spelled out.
+    /// CONFIG GET shows the directive only when asked for its exact name.
     pub is_hidden: bool,
     form: ValueSyntax,
 }

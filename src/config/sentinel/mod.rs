@@ -43,7 +43,7 @@ fn parse_host(host: &[u8]) -> Parsed<String> {
     }
 }
 
-/// A name is a word of events and a field of hello messages, so it has no space and no comma.
+/// A primary's name is one word in events and one field in hello messages, so it may contain no space or comma.
 pub fn parse_group_name(name: &[u8]) -> Parsed<String> {
     let is_unfit = |letter: char| letter.is_whitespace() || letter.is_control() || letter == ',';
     match str::from_utf8(name) {
@@ -79,12 +79,12 @@ pub struct SentinelState {
 pub struct GroupState {
     pub primary: HostPort,
     pub options: GroupOptions,
-    /// Of the failover that made it the primary.
+    /// The epoch of the failover that chose this primary.
     pub config_epoch: u64,
-    /// The last in which this Sentinel has voted.
+    /// The last epoch in which this Sentinel has voted.
     pub vote_epoch: u64,
     pub replicas: Vec<HostPort>,
-    /// By their ids.
+    /// The other Sentinels, by ID.
     pub sentinels: BTreeMap<String, HostPort>,
 }
 
@@ -106,12 +106,13 @@ pub type Words = Vec<Vec<u8>>;
 
 pub(crate) struct Line {
     pub words: Words,
-    /// It need not be written, as it gives a default.
+    /// The line holds a default, so it need not be added to the file.
     pub is_implied: bool,
 }
 
 impl SentinelState {
-    /// Lines may come in any order. Each has its place, for an error, which never quotes a value.
+    /// Lines may come in any order. Each is paired with its location, for error messages, which never quote a
+    /// value.
     pub fn read(mut lines: Vec<(String, Words)>) -> Parsed<Self> {
         lines.sort_by_key(|(_, words)| match words.first().map(Vec::as_slice) {
             Some(b"resolve-hostnames") => 0,

@@ -25,7 +25,7 @@ impl<T> Knob<T> {
     }
 }
 
-/// An empty text or a port of 0 is none.
+/// An empty text or a port of 0 means that the option is not set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub resolves_names: bool,
@@ -39,7 +39,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// The last is the file's alone.
+    /// The last option can be set only in the file.
     pub const KNOBS: &[Knob<Self>] = &[
         Knob {
             name: "resolve-hostnames",
@@ -88,20 +88,20 @@ impl Options {
     }
 }
 
-/// An empty text is none.
+/// An empty text means that the option is not set.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupOptions {
     pub quorum: usize,
     pub down_after: Millis,
     pub failover_timeout: Millis,
     pub parallel_syncs: usize,
-    /// How long a restarted primary may load its data, or 0 for any time.
+    /// How long a restarted primary may take to load its data. 0 means no limit.
     pub reboot_down_after: Millis,
     pub user: Vec<u8>,
     pub password: Vec<u8>,
     pub notification_script: Vec<u8>,
     pub reconfig_script: Vec<u8>,
-    /// What the servers call commands, by the real names in upper case.
+    /// The names that the servers have given to commands, keyed by the real name in upper case.
     pub renames: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
@@ -168,7 +168,7 @@ impl GroupOptions {
         },
     ];
 
-    /// A file has it in the `monitor` line.
+    /// This option is apart from the others because the file has it in the `monitor` line.
     pub const QUORUM: Knob<Self> = Knob {
         name: "quorum",
         get: |of| text(of.quorum),

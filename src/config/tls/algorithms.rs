@@ -26,7 +26,7 @@ const AES128: &[&str] = &["AES", "AES128", "AESGCM", "FIPS"];
 const AES256: &[&str] = &["AES", "AES256", "AESGCM", "FIPS"];
 const CHACHA20: &[&str] = &["CHACHA20"];
 
-/// Of TLS 1.2, in OpenSSL's order.
+/// The suites of TLS 1.2, in OpenSSL's order.
 #[rustfmt::skip]
 static CIPHERS: [Suite; 6] = [
     suite("ECDHE-ECDSA-AES256-GCM-SHA384", &[ECDSA, AES256], &ring::TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384),
@@ -37,7 +37,7 @@ static CIPHERS: [Suite; 6] = [
     suite("ECDHE-RSA-AES128-GCM-SHA256", &[RSA, AES128], &ring::TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256),
 ];
 
-/// Of TLS 1.3, likewise.
+/// The suites of TLS 1.3, in OpenSSL's order.
 #[rustfmt::skip]
 static CIPHERSUITES: [Suite; 3] = [
     suite("TLS_AES_256_GCM_SHA384", &[], &ring::TLS13_AES_256_GCM_SHA384),
@@ -139,7 +139,7 @@ fn warn_of_lacking(directive: &str, words: &[&str]) {
     }
 }
 
-/// Follows a cipher list. Also gives its rules that ask for something that there is not.
+/// Evaluates an OpenSSL cipher list. Returns the chosen suites, and the rules that match no suite.
 fn select<'a>(list: &'a str, all: &'static [Suite]) -> (Vec<&'static Suite>, Vec<&'a str>) {
     if list.is_empty() {
         return (all.iter().collect(), Vec::new());

@@ -1,4 +1,4 @@
-//! The directives of TLS. What they name is checked when it is loaded, by `tls::TlsContext`.
+//! The directives of TLS. The files and ciphers that they name are checked later, when `TlsContext` loads them.
 
 use super::ClientCertificates;
 use crate::config::Resource;

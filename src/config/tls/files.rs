@@ -20,7 +20,7 @@ use super::{Error, IdentityFiles, TlsSettings};
 const MAX_FILE_SIZE: u64 = 16 << 20;
 const MALFORMED: &str = "holds a malformed certificate";
 
-/// Without the limits of RFC 5280, which certificates in use do exceed.
+/// A certificate that is parsed without the limits of RFC 5280, which real certificates exceed.
 type Certificate = CertificateInner<Raw>;
 
 pub struct TlsIdentity {
@@ -58,14 +58,14 @@ impl TlsIdentity {
     }
 }
 
-/// The first, if its subject has several.
+/// The common name of a certificate's subject. If there are several, the first.
 pub fn common_name(certificate: &CertificateDer) -> Option<String> {
     let certificate = Certificate::from_der(certificate).ok()?;
     let name = certificate.tbs_certificate().subject().common_name();
     Some(name.ok()??.value().into_owned())
 }
 
-/// Those who may vouch for the other side.
+/// The CA certificates that the other side's certificate is verified against.
 pub fn authorities(settings: &TlsSettings) -> Result<RootCertStore, Error> {
     let mut paths = Vec::from_iter(settings.ca_file.clone());
     if let Some(dir) = &settings.ca_dir {
@@ -96,7 +96,7 @@ fn hashed_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
-        // A link may outlive its certificate.
+        // A symbolic link may point to a certificate that has been deleted.
         if entry.file_name().to_str().is_some_and(is_hashed) && entry.path().try_exists()? {
             paths.push(entry.path());
         }
@@ -104,7 +104,7 @@ fn hashed_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// At least one.
+/// Reads the certificates in a file. Fails if there is none.
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path)?).collect();
     match found {
@@ -119,7 +119,7 @@ fn private_key(pem: &[u8], passphrase: &[u8]) -> Result<PrivateKeyDer<'static>, 
     if text.contains("Proc-Type: 4,ENCRYPTED") {
         return Err("is encrypted in OpenSSL's old way: convert it with `openssl pkcs8 -topk8`");
     }
-    // The PEM reader passes over labels that it does not know.
+    // The PEM reader skips labels that it does not know, so the label is changed.
     let relabelled = text.replace(ENCRYPTED, "PRIVATE KEY");
     let key = PrivateKeyDer::from_pem_slice(relabelled.as_bytes())
         .or(Err("holds no private key in PEM form"))?;

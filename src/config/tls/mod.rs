@@ -1,5 +1,5 @@
-//! From the `tls-*` directives and the files that they name to rustls's configuration.
-//! [`TlsIdentity`], [`authorities`] and [`Algorithms`] know nothing of which side will use them.
+//! Builds rustls's configuration from the `tls-*` directives and the files that they name. [`TlsIdentity`],
+//! [`authorities`] and [`Algorithms`] serve both incoming and outgoing connections.
 
 mod algorithms;
 mod directives;
@@ -28,7 +28,7 @@ use self::sessions::Sessions;
 pub enum ClientCertificates {
     NotAsked,
     Required,
-    /// One that is shown must be valid.
+    /// A client need not present a certificate, but one that it presents must be valid.
     Optional,
 }
 
@@ -46,23 +46,23 @@ pub struct TlsSettings {
     pub identity: IdentityFiles,
     /// Links to a primary, and those of a Sentinel, are encrypted.
     pub for_replication: bool,
-    /// So are the bus and MIGRATE.
+    /// The cluster bus and MIGRATE are encrypted.
     pub for_cluster: bool,
-    /// What they show, if not the server's own.
+    /// The certificate for outgoing connections, if it differs from the server's.
     pub client_identity: IdentityFiles,
     pub ca_file: Option<PathBuf>,
     pub ca_dir: Option<PathBuf>,
     pub client_certificates: ClientCertificates,
-    /// A client's common name is its user.
+    /// A client is logged in as the user that its certificate's common name names.
     pub logs_in_by_name: bool,
-    /// As OpenSSL writes them, like the next two. Empty is all that there are.
+    /// This and the two cipher lists use OpenSSL's syntax. Empty means all.
     pub protocols: String,
     pub ciphers: String,
     pub ciphersuites: String,
     pub prefers_server_ciphers: bool,
     pub caches_sessions: bool,
     pub session_cache_size: usize,
-    /// In seconds, as is the next.
+    /// This and `handshake_timeout` are in seconds.
     pub session_timeout: u64,
     pub handshake_timeout: u64,
     pub accepts_per_step: usize,
@@ -103,7 +103,7 @@ impl TlsSettings {
     }
 }
 
-/// None of these quotes a file's contents, since a client may be told.
+/// No error quotes a file's contents, because CONFIG SET may show the error to a client.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("tls-cert-file and tls-key-file must both be given")]
@@ -135,8 +135,8 @@ pub enum Error {
     Rustls(#[from] rustls::Error),
 }
 
-/// The settings and their files as they were when loaded. A connection keeps the one it began with,
-/// and no session is resumed from an earlier one.
+/// The TLS settings and files as they were when loaded. A connection keeps the context that it began with, and
+/// no session is resumed from an earlier context.
 #[derive(Debug)]
 pub struct TlsContext {
     server: Arc<ServerConfig>,
@@ -226,7 +226,8 @@ impl TlsContext {
         ClientConnection::new(client, name).map_err(io::Error::other)
     }
 
-    /// The other side must show a certificate, whatever clients must do.
+    /// Accepts a connection to the cluster bus. The other node must present a certificate, whatever
+    /// `tls-auth-clients` says.
     pub fn accept_node(&self) -> ServerConnection {
         let bus = self.bus.clone().expect("tls-cluster is on");
         ServerConnection::new(bus).expect("the fragment size is the default")

@@ -20,7 +20,7 @@ impl ServerCertVerifier for AnyName {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        // The name is looked at last.
+        // The verifier checks the name last, so a name error means that every other check has passed.
         match self
             .0
             .verify_server_cert(certificate, intermediates, name, ocsp, now)

@@ -12,7 +12,8 @@ use super::TlsSettings;
 
 /// What a timeout of 0 stands for.
 const LONG_LIFETIME: Duration = Duration::from_secs(2 * 3600);
-/// More than one, so that the cache shrinks after a burst.
+/// How many old sessions one insertion may remove. It is more than one, so that the cache shrinks after a
+/// burst.
 const SWEPT_PER_SESSION: usize = 4;
 
 pub struct Sessions {

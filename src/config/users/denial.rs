@@ -31,7 +31,7 @@ pub enum Denial {
         /// The name of the command, key or channel.
         object: Vec<u8>,
     },
-    /// `BY` or `GET`. In Redis it is an error of SORT's own, which the log does not have.
+    /// SORT's `BY` or `GET` option was denied. As in Redis, this is SORT's own error, and is not in ACL LOG.
     SortOption(&'static str),
 }
 
@@ -49,7 +49,7 @@ impl Denial {
         }
     }
 
-    /// With no error prefix. It names no key or channel.
+    /// The message without an error prefix. It names no key or channel.
     pub fn text(&self) -> Vec<u8> {
         match self {
             Self::Right { reason, .. } if *reason != Reason::Command => {
@@ -59,7 +59,7 @@ impl Denial {
         }
     }
 
-    /// As ACL DRYRUN tells it.
+    /// The message as ACL DRYRUN gives it.
     pub fn detailed_text(&self) -> Vec<u8> {
         match self {
             Self::Right {
@@ -125,14 +125,14 @@ impl Denial {
     }
 }
 
-/// Of a command's refusals by several selectors, the latest here is reported.
+/// If several selectors refuse a command, the reason that comes last in this list is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     Auth,
     Command,
     Key,
     Channel,
-    /// A client's certificate names no user who is on.
+    /// A client's certificate names no enabled user.
     TlsCertificate,
 }
 

@@ -12,7 +12,8 @@ use crate::config::Config;
 use crate::config::lines::{BYTE_ORDER_MARK, lines, read_text};
 use crate::config::values::Parsed;
 
-/// Each user's place and rules. They are applied last, since `acl-pubsub-default` may follow them.
+/// Each user's location in the file, and its rules. They are applied last, because `acl-pubsub-default` may
+/// come after them.
 #[derive(Clone, Default)]
 pub struct Declarations(BTreeMap<Vec<u8>, (String, Vec<Vec<u8>>)>);
 
@@ -43,8 +44,8 @@ impl Declarations {
         Ok(users)
     }
 
-    /// Redis's CONFIG REWRITE leaves `user default on nopass` in a file, and Redis then ignores a
-    /// `requirepass` that is added to it.
+    /// Refuses users that contradict other directives. For example, Redis's CONFIG REWRITE leaves `user default
+    /// on nopass` in a file, which would silently cancel a `requirepass` that is added later.
     pub fn check_against(&self, config: &Config) -> Parsed<()> {
         if let (Some((place, _)), Some(_)) = (self.0.values().next(), &config.acl.file) {
             return Err(format!(
@@ -72,7 +73,8 @@ fn explain(BadRule { rule, place, fault }: &BadRule) -> String {
     }
 }
 
-/// If the file has no default user, that has every right and the password of `requirepass`.
+/// Reads an ACL file. If it declares no default user, the default user gets every permission and the password
+/// of `requirepass`.
 pub fn load_users(config: &Config, path: &Path) -> Parsed<Users> {
     // Opening a pipe would wait for ever.
     let text = fs::metadata(path).and_then(|metadata| match metadata.is_file() {
@@ -98,7 +100,7 @@ pub fn file_text(users: &Users, path: &Path) -> Parsed<Vec<u8>> {
     Ok(text)
 }
 
-/// Unlike a configuration file, it has no quoting.
+/// Parses an ACL file. Unlike a configuration file, it has no quoting.
 fn parse(path: &Path, text: &[u8], channels: NewChannels) -> Parsed<Users> {
     let mut declarations = Declarations::default();
     for (index, line) in lines(text).enumerate() {

@@ -1,5 +1,5 @@
-//! Users and their rights. A [`User`] never changes: each client holds the current one of its name,
-//! and the one writer, which holds all shards, hands out a new one.
+//! ACL users and their permissions. A [`User`] is immutable. Each client holds the current version of its user,
+//! and a change, made while holding all shards, gives every such client a new version.
 
 mod commands;
 mod denial;

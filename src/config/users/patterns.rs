@@ -35,10 +35,10 @@ struct Grant {
     is_prefix: bool,
 }
 
-/// A channel's pattern has every right.
+/// Channel patterns always have both rights.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Patterns {
-    /// If so, there is no list.
+    /// Whether everything is allowed. If so, `list` is empty.
     pub is_all: bool,
     list: IndexMap<Box<[u8]>, Grant, ahash::RandomState>,
 }
@@ -59,7 +59,7 @@ impl Patterns {
         let is_prefix = pattern.strip_suffix(b"*").is_some_and(is_plain);
         let grant = self.list.entry(pattern.into());
         grant.or_insert(Grant { rights, is_prefix }).rights |= rights;
-        // It would be described as `~*`, which no other pattern may follow.
+        // A full `*` pattern is written as `~*`, which no other pattern may follow.
         if self.include(b"*", Rights::all()) {
             *self = Self::all();
         }
@@ -79,13 +79,13 @@ impl Patterns {
             })
     }
 
-    /// Whether this very pattern is allowed.
+    /// Whether exactly this pattern is in the list, or everything is allowed.
     pub fn include(&self, pattern: &[u8], needed: Rights) -> bool {
         let grant = self.list.get(pattern);
         self.is_all || grant.is_some_and(|grant| grant.rights.contains(needed))
     }
 
-    /// The rules that give them. `sign` is `~` or `&`.
+    /// The ACL rules that grant these patterns. `sign` is `~` or `&`.
     pub fn rules(&self, sign: &str) -> Vec<Vec<u8>> {
         if self.is_all {
             return vec![format!("{sign}*").into()];

@@ -33,9 +33,9 @@ pub enum Fault {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct BadRule {
-    /// It may be a password, so it is only for the client that sent it.
+    /// The rule may be a password, so show it only to the client that sent it.
     pub rule: Vec<u8>,
-    /// Of its first word among the words.
+    /// The index of the rule's first word.
     pub place: usize,
     pub fault: Fault,
 }

@@ -21,7 +21,8 @@ pub struct Selector {
     channels: Patterns,
 }
 
-/// What was refused, and the argument that it is. The greatest is the one that came nearest.
+/// Why a command was refused, and the index of the refused argument. The greatest refusal is from the selector
+/// that came closest to allowing the command.
 pub(super) type Refusal = (Reason, usize);
 
 impl Selector {
@@ -134,7 +135,7 @@ impl Selector {
         self.channels.rules("&")
     }
 
-    /// The rules that make it, whatever channels it starts with.
+    /// The ACL rules that recreate this selector, whatever `acl-pubsub-default` is.
     pub(super) fn rules(&self) -> Vec<Vec<u8>> {
         let mut rules = self.key_rules();
         rules.extend((!self.channels.is_all).then(|| b"resetchannels".to_vec()));

@@ -24,7 +24,7 @@ pub struct User {
     name: Box<[u8]>,
     is_on: bool,
     takes_any_password: bool,
-    /// Only described: every payload is checked in full.
+    /// This flag is only reported. Every payload is checked in full regardless.
     skips_sanitizing: bool,
     digests: Vec<Digest>,
     /// The user's own rules come first, and then those in parentheses.
@@ -32,7 +32,7 @@ pub struct User {
 }
 
 impl User {
-    /// One who is off, and may do nothing.
+    /// A user that is disabled and has no permissions.
     pub fn new(name: &[u8], channels: NewChannels) -> Self {
         Self {
             name: name.into(),
@@ -54,7 +54,7 @@ impl User {
         user.with_requirepass(requirepass)
     }
 
-    /// With that as its only password, or if it is empty with none needed.
+    /// Makes `password` the only password. An empty one means that no password is needed.
     pub fn with_requirepass(mut self, password: &[u8]) -> Self {
         self.takes_any_password = password.is_empty();
         self.digests = Vec::from_iter((!password.is_empty()).then(|| digest_of(password)));
@@ -132,7 +132,7 @@ impl User {
         self.takes_any_password
     }
 
-    /// If the default user is, clients need no AUTH.
+    /// Whether the user is enabled and needs no password. If the default user is open, clients need no AUTH.
     pub fn is_open(&self) -> bool {
         self.is_on && self.takes_any_password
     }
@@ -160,7 +160,7 @@ impl User {
         selectors.any(|selector| selector.allows_on_key(command, key, needed))
     }
 
-    /// Whether it has the rights to a command, and to the keys and channels among its arguments.
+    /// Checks the user's permission for a command, and for the keys and channels among its arguments.
     pub fn check(&self, command: &CommandSpec, args: &Args) -> Result<(), Denial> {
         let mut nearest = None;
         for selector in &self.selectors {
@@ -202,17 +202,18 @@ impl User {
         flags
     }
 
-    /// In hexadecimal.
+    /// The passwords' digests, in hexadecimal.
     pub fn digests(&self) -> impl ExactSizeIterator<Item = String> {
         self.digests.iter().map(|digest| hex(digest))
     }
 
-    /// Its own rules, and its further selectors.
+    /// The user's root selector, and the additional ones.
     pub fn selectors(&self) -> (&Selector, &[Selector]) {
         (&self.selectors[0], &self.selectors[1..])
     }
 
-    /// `user`, its name, and the rules that make it. A further selector is one word.
+    /// The words of the user's line in a file: `user`, the name, and the rules. Each additional selector is one
+    /// word.
     pub fn words(&self) -> Vec<Vec<u8>> {
         let (own, further) = self.selectors();
         let enclosed = |selector: &Selector| {
@@ -227,13 +228,14 @@ impl User {
         words
     }
 
-    /// Its line in ACL LIST, and in the ACL file.
+    /// The user's line in ACL LIST and in the ACL file.
     pub fn describe(&self) -> Vec<u8> {
         self.words().join(&b' ')
     }
 }
 
-/// What a client has offered. It is hashed whether or not the user exists, so that time tells nothing.
+/// The digest of a password that a client has offered. It is computed whether or not the user exists, so that
+/// timing reveals nothing.
 pub struct Password(Digest);
 
 impl Password {

@@ -1,5 +1,5 @@
-//! The cluster bus's thread. It feeds the view with messages and the time, saves it, and then does
-//! what it asks for.
+//! The cluster bus's thread. In each step it gives the view the new messages and the time, saves the view if
+//! that has changed, and then carries out the view's actions.
 
 mod link;
 mod resolver;
@@ -32,7 +32,7 @@ pub struct Bus {
     port: u16,
     config_version: u64,
     next_tick: Instant,
-    /// Why the file is behind the view, if it is.
+    /// Why the last save of `nodes.conf` failed, if it did.
     save_failure: Option<String>,
 }
 
@@ -64,9 +64,10 @@ impl Bus {
         Ok((bus, Membership::new(view, wake)))
     }
 
-    /// For when the data has been loaded, since what other nodes say may concern that.
+    /// Call this after the data is loaded, because other nodes' messages may affect the data.
     pub fn start(mut self, engine: &Arc<Engine>) -> io::Result<()> {
-        // Clients wait for their answers, and published messages are counted.
+        // The queue is bounded in effect: each client waits for its reply, and published messages count against
+        // a limit.
         let (duties, for_applier) = crossbeam_channel::unbounded();
         let applier = ClusterApplier::new(Arc::clone(engine), clock::now_micros);
         let engine = Arc::clone(engine);
@@ -149,7 +150,8 @@ impl Bus {
         for action in actions {
             match action {
                 Action::Dial(link, address) => self.sockets.dial(link, address, config),
-                // After a crash it could vote again in the same epoch, or forget that it has won.
+                // A vote must be saved first. Otherwise, after a crash, the node could vote again in the same
+                // epoch, or forget that it has won.
                 Action::Send(_, message)
                     if matches!(message.body, Body::Vote | Body::VoteRequest)
                         && self.save_failure.is_some() => {}
@@ -171,7 +173,7 @@ impl Bus {
     }
 }
 
-/// Gives the bus's port.
+/// Checks that the configuration suits a cluster node, and returns the bus's port.
 fn check(config: &Config) -> Result<u16, &'static str> {
     let client_port = if config.tls.for_cluster {
         config.tls.port

@@ -35,7 +35,7 @@ impl Resolver {
     }
 }
 
-/// Of several, an IPv4 address comes first.
+/// Prefers an IPv4 address.
 fn look_up(address: &BusAddress) -> io::Result<SocketAddr> {
     let found = (&*address.ip, address.bus_port).to_socket_addrs()?;
     let first = found.min_by_key(SocketAddr::is_ipv6);

@@ -25,7 +25,7 @@ const WAKEUP: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
 const MOST_ACCEPTS: usize = 1024;
 
-/// What the view is to be told.
+/// Something that has happened on a link, for the view to handle.
 pub enum News {
     Connected(LinkId),
     Received(LinkId, Vec<Message>),
@@ -39,9 +39,9 @@ pub struct Sockets {
     listeners: Vec<TcpListener>,
     resolver: Option<Resolver>,
     links: HashMap<LinkId, BusConnection>,
-    /// Those that may have something to read.
+    /// The links that may have input.
     ready: BTreeSet<LinkId>,
-    /// Those that have been given something to send.
+    /// The links that have new output.
     written: BTreeSet<LinkId>,
     pub news: Vec<News>,
 }
@@ -70,7 +70,7 @@ impl Sockets {
         })
     }
 
-    /// Waits until something happens, and adds it to the news.
+    /// Waits until something happens, and adds it to `link_events`.
     pub fn gather(
         &mut self,
         timeout: Duration,
@@ -80,13 +80,14 @@ impl Sockets {
     ) {
         let is_idle = self.ready.is_empty() && self.news.is_empty();
         let timeout = if is_idle { timeout } else { Duration::ZERO };
-        // It fails only for a signal.
+        // Polling fails only when a signal interrupts it.
         _ = self.poll.poll(&mut self.events, Some(timeout));
         let tokens = self.events.iter().map(|event| event.token());
         let is_link = |token: &Token| ![WAKEUP, LISTENER].contains(token);
         self.ready
             .extend(tokens.filter(is_link).map(|token| LinkId(token.0)));
-        // A connection that could not be accepted for want of files raises no second event.
+        // Also try after a timeout: a connection that could not be accepted for lack of file descriptors raises
+        // no second event.
         if self.events.iter().any(|event| event.token() == LISTENER) || self.events.is_empty() {
             self.accept(membership, config, acl);
         }
@@ -104,7 +105,7 @@ impl Sockets {
                 .view()
                 .link(id)
                 .is_some_and(|it| it.node.is_some());
-            // A channel and a payload.
+            // A published message holds a channel and a payload. Unknown nodes may not send large ones.
             let most_published = usize::from(is_member) * 2 * config.data.max_string_len;
             if let Err(error) = self.serve(id, most_published) {
                 self.fail(id, &error);
@@ -112,7 +113,7 @@ impl Sockets {
         }
     }
 
-    /// While only local clients are served, so are only local nodes and those with certificates.
+    /// In protected mode, only local nodes and nodes with TLS certificates may connect.
     fn accept(&mut self, membership: &Membership, config: &Config, acl: &Acl) {
         let incoming = self
             .listeners
@@ -193,7 +194,7 @@ impl Sockets {
         }
     }
 
-    /// Sends what it can, and closes the links that are left with too much.
+    /// Sends what the sockets will take, and closes links that exceed `cluster-link-sendbuf-limit`.
     pub fn flush(&mut self, membership: &Membership, config: &Config) {
         let limit = match config.cluster.link_buffer_limit {
             0 => MOST_QUEUED_BYTES,

@@ -42,7 +42,7 @@ impl Store {
         ))
     }
 
-    /// Returns once it would outlast a crash.
+    /// Returns once the text is durable.
     pub fn save(&mut self, text: &str) -> Result<(), Error> {
         let draft = self.files.draft(&self.path)?.fill(text.as_bytes())?;
         self._held = File::open(&draft.target.path)

@@ -22,7 +22,7 @@ const MAX_READS_PER_ROUND: usize = 4;
 pub struct Links {
     poll: Poll,
     events: Events,
-    /// Nothing for one that is being dialled.
+    /// The value is `None` while the link is being dialled.
     links: HashMap<LinkId, Option<PeerSocket>>,
     unread: BTreeSet<LinkId>,
     unsent: BTreeSet<LinkId>,
@@ -46,7 +46,7 @@ impl Links {
         self.links.insert(id, None);
     }
 
-    /// Gives nothing if the link has been closed meanwhile.
+    /// Takes over a dialled connection. Returns `None` if the link has been closed meanwhile.
     pub fn adopt(&mut self, id: LinkId, dialled: io::Result<Dialled>) -> Option<Input> {
         self.links.remove(&id)?;
         let connected = dialled.and_then(|stream| {
@@ -75,14 +75,14 @@ impl Links {
         self.links.remove(&id);
     }
 
-    /// Reads what has come, or comes within `pause`.
+    /// Waits up to `pause` for input, and reads it.
     pub fn wait(&mut self, pause: Duration, inputs: &mut Vec<Input>) {
         let pause = if self.unread.is_empty() {
             pause
         } else {
             Duration::ZERO
         };
-        // It fails only when a signal interrupts it.
+        // Polling fails only when a signal interrupts it.
         _ = self.poll.poll(&mut self.events, Some(pause));
         for id in self.events.iter().map(|event| event.token().0 as LinkId) {
             self.unread.insert(id);

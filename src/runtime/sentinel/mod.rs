@@ -33,7 +33,7 @@ use crate::state::sentinel::{
     Input, Level, LinkId, Sentinel, SentinelHandle, SentinelOutput, Surroundings, TICK, Ticket,
 };
 
-/// For a connection to be made.
+/// The timeout for connecting.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 enum SentinelEvent {
@@ -61,11 +61,11 @@ struct Driver {
     scripts: Scripts,
     deferred_replies: HashMap<Ticket, DeferredReply>,
     last_ticket: Ticket,
-    /// What the Sentinel has yet to be told.
+    /// The inputs that the Sentinel has not handled yet.
     inputs: Vec<Input>,
 }
 
-/// Does nothing in a server that is no Sentinel. It returns once the state is in the file.
+/// Starts the Sentinel's thread, after saving its state. Does nothing if the server is not a Sentinel.
 pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
     let config = engine.server.config.current();
     let Some(mut state) = config.sentinel.clone() else {
@@ -145,7 +145,7 @@ fn log_level() -> Setting {
     Setting::find(b"loglevel").expect("it is a directive")
 }
 
-/// By a clock that is never set, and that runs on while the machine sleeps.
+/// The time by a clock that is never adjusted, and that keeps running while the machine sleeps.
 fn now() -> Millis {
     let time = clock_gettime(ClockId::Boottime);
     time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
@@ -250,7 +250,7 @@ impl Driver {
     fn persist(&mut self, state: Box<SentinelState>) {
         let engine = Arc::clone(&self.engine);
         let inbox = self.inbox.clone();
-        // No vote is given until this is done, so it must not depend on there being a thread.
+        // No vote is given until the state is saved, so this must run even if no thread can be started.
         threads::spawn_or_run("sentinel-job", move || {
             let server = &engine.server;
             let outcome = save_sentinel(&server.config.current(), &server.acl.users(), &state);
@@ -270,7 +270,8 @@ impl Driver {
         });
     }
 
-    /// Runs a job on a thread of its own. `failure` stands for its report if there can be no thread.
+    /// Runs a job on a new thread. If no thread can be started, the Sentinel gets `failure` as the job's
+    /// result.
     fn delegate(&mut self, failure: Input, job: impl FnOnce() -> SentinelEvent + Send + 'static) {
         let inbox = self.inbox.clone();
         let thread = thread::Builder::new().name("sentinel-job".into());

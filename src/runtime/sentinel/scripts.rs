@@ -1,4 +1,4 @@
-//! The processes of a Sentinel's scripts. No shell comes between, so no argument is interpreted.
+//! Runs a Sentinel's scripts as processes. There is no shell, so arguments are passed exactly as they are.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -14,9 +14,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use crate::config::sentinel::Words;
 use crate::state::sentinel::{Input, ScriptId};
 
-/// The exit code that a script is given if it cannot be started. It is not tried again.
+/// The exit code to report if a script cannot be started. The script is not retried.
 const CANNOT_RUN: i32 = 2;
-/// The exit code for a script that the system has no process for just now. It is tried again.
+/// The exit code to report if the system is short of processes or memory. The script is retried.
 const TRY_AGAIN: i32 = 1;
 
 #[derive(Default)]
@@ -52,7 +52,7 @@ impl Scripts {
     /// Also kills whatever the script has started.
     pub fn kill(&self, id: ScriptId) {
         if let Some(child) = self.0.get(&id) {
-            // It may have ended by itself.
+            // The script may already have ended.
             _ = kill_process_group(Pid::from_child(child), Signal::KILL);
         }
     }

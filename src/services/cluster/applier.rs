@@ -1,5 +1,5 @@
-//! Has the server follow the view: its routes, its role, and the keys that it keeps. This waits for
-//! shards, so it has a thread of its own, and a slow command does not silence the bus.
+//! Applies the cluster view's decisions to the server: its routes, its replication role, and which keys it
+//! keeps. That means waiting for shards, so it has its own thread, and a slow command cannot silence the bus.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::AcqRel;
@@ -22,10 +22,10 @@ use crate::state::control::ControlRequest;
 use crate::state::replication::{LinkStage, Upstream};
 use crate::store::keyspace::Slot;
 
-/// So many keys are dropped in one step.
+/// The number of keys that are deleted in one step.
 const SLICE: usize = 256;
 
-/// They are done in order.
+/// Work that the bus hands to the applier. Tasks run in the order in which they were sent.
 pub enum Duty {
     Reroute,
     Deliver(Vec<Publication>),
@@ -40,7 +40,7 @@ pub struct ClusterApplier {
 }
 
 impl ClusterApplier {
-    /// The data has been loaded. Returns once the first routes are in force.
+    /// Call this after the data is loaded. Returns once the first routes are in force.
     pub fn new(engine: Arc<Engine>, clock: fn() -> u64) -> Self {
         let mut router = RoutePublisher::new(Arc::clone(&engine), clock);
         let filled: SlotSet = router.job_poster.run_job(|_, db| {
@@ -90,8 +90,8 @@ impl ClusterApplier {
         }
     }
 
-    /// The routes never send a client to a node that would refuse its writes: they change after a
-    /// promotion, and before a demotion.
+    /// Makes the routes and the replication role match the view. The routes change after a promotion and before
+    /// a demotion, so that they never send a client to a node that would refuse its writes.
     fn align(&mut self) {
         let engine = Arc::clone(&self.engine);
         let server = &engine.server;
@@ -121,7 +121,7 @@ impl ClusterApplier {
             .change(|state| state.is_held = holds_writes);
         if awaits_last_write {
             engine.wait_for_turns();
-            // A visit ends once the log has been written up to it.
+            // An empty job returns only when every earlier write is in the log.
             self.router.job_poster.run_job(|_, _| ());
             let mut view = self.membership().view();
             server.advance_view(&mut view, (self.clock)());
@@ -167,12 +167,12 @@ impl ClusterApplier {
 }
 
 impl ServerState {
-    /// Gives the view the time, and the state of replication.
+    /// Tells the view the current time and replication progress.
     pub fn advance_view(&self, view: &mut View, now_micros: u64) {
         let source = view.source(self.config.current().tls.for_replication);
         let state = self.replication.state();
         let upstream = state.upstream.as_ref();
-        // A primary has no address once a stranger has answered there.
+        // `source` is `None` if an unknown node has answered at the primary's address.
         let upstream =
             upstream.filter(|it| source.as_ref().is_none_or(|source| it.primary == *source));
         let progress = ReplicaProgress {

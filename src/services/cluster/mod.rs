@@ -1,4 +1,4 @@
-//! Has the server follow what a cluster node's view has decided.
+//! Applies the decisions of a cluster node's view to the rest of the server.
 
 mod applier;
 mod publisher;

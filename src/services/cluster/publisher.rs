@@ -1,4 +1,4 @@
-//! Puts new routes in force, and sends on the clients that they leave in the wrong place.
+//! Puts new routes in force, and redirects the blocked and subscribed clients whose slots have moved.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::state::cluster::{Need, Owner, Routes};
 use crate::state::{ServiceThread, StepContext};
 use crate::store::keyspace::{Db, Slot};
 
-/// The one writer of the routes.
+/// Only this type writes the routes.
 pub struct RoutePublisher {
     engine: Arc<Engine>,
     pub job_poster: JobPoster,
@@ -23,8 +23,8 @@ impl RoutePublisher {
         Self { engine, job_poster }
     }
 
-    /// Returns once no command that was checked under the old routes is still to run. It is quick if
-    /// nothing has changed.
+    /// Returns once every command that was checked under the old routes has run. Does nothing if the routes are
+    /// unchanged.
     pub fn publish(&mut self, mut routes: Routes) {
         routes.find_plain();
         if routes != **self.engine.server.routes.load() {
@@ -37,7 +37,8 @@ impl RoutePublisher {
     }
 }
 
-/// Sends on the clients that wait for keys, or listen to shard channels, that are no longer here.
+/// Unblocks the clients that wait for keys, and unsubscribes those on shard channels, in slots that this node
+/// no longer serves.
 fn dislodge(routes: &Routes, context: &StepContext, db: &mut Db) {
     for client in context.server.clients.all() {
         if let Some(waiter) = client.waiter() {
@@ -46,7 +47,8 @@ fn dislodge(routes: &Routes, context: &StepContext, db: &mut Db) {
                 is_asking: true,
                 ..Need::of(&client, context.config).and(command)
             };
-            // Even a read that is allowed meanwhile would wait for a write that cannot come.
+            // Reads may be allowed while the cluster is down, but a blocked read would wait for a write that
+            // cannot come.
             let placed = match routes.down {
                 Some(_) => Err(Routes::DOWN),
                 None => routes

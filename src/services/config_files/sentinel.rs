@@ -1,4 +1,5 @@
-//! Writes a Sentinel's state into its file. A line that is still true stays as the user wrote it.
+//! Writes a Sentinel's state into its configuration file. A line that is still true stays as the operator wrote
+//! it.
 
 use indexmap::IndexMap;
 
@@ -16,7 +17,7 @@ pub fn save_sentinel(config: &Config, users: &Users, state: &SentinelState) -> P
     let path = config.file.as_ref().ok_or("there is no file")?;
     let path = &path.canonicalize().unwrap_or(path.into());
     let old = read_old(path)?;
-    // A mistake that has been made in the file since the start must not stop a vote.
+    // An operator's mistake elsewhere in the file must not keep a vote from being saved.
     let revised = revise_for_sentinel(&old, config, users, path).unwrap_or_else(|cause| {
         tracing::warn!("Only the sentinel lines of the file are brought up to date: {cause}");
         old
@@ -53,7 +54,7 @@ fn with_state(old: &[u8], state: &SentinelState) -> Vec<u8> {
     append(new, added, ending)
 }
 
-/// The words that say what a line is about, without those that give its value.
+/// The leading words that identify a line, without its value.
 fn subject(words: &[Vec<u8>]) -> Words {
     let len = match words.first().map_or(&[][..], Vec::as_slice) {
         b"myid" | b"current-epoch" => 1,

@@ -1,4 +1,5 @@
-//! A primary's side of a sync: resuming a replica from the backlog, or cutting a snapshot for all that wait.
+//! The primary's side of a sync: resuming a replica from the backlog, or taking one snapshot for all the
+//! replicas that wait.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::state::control::{ControlRequest, Resync};
 use crate::state::replication::{Failover, Follower, LinkStage, ReplId, ReplicationState, Stage};
 use crate::store::rdb::Needs;
 
-/// The control thread looks at its other work after this many slices of a survey.
+/// After this many slices of a survey, the control thread returns to its other work.
 const SURVEY_SLICES: usize = 64;
 /// A replica that is refused a snapshot asks again at once, so the next survey waits this long.
 const PAUSE_AFTER_REFUSAL: Millis = 1000;
@@ -122,7 +123,7 @@ impl ControlThread {
             self.accompanied_at = now;
         }
         let waiting = state.followers.iter().filter(is_waiting);
-        // One snapshot has one format. Those that want the other wait for the next.
+        // A snapshot has one format. Replicas that need the other format wait for the next snapshot.
         let purpose = waiting.clone().next().map_or(Purpose::Rdb, purpose_for);
         let waiting = waiting.filter(move |follower| purpose_for(follower) == purpose);
         let can_stream = |follower: &Follower| follower.greeting.can_stream();
@@ -162,7 +163,8 @@ impl ControlThread {
             .run_job_with_log(logging, |_, _| (), |()| replication.set_feeding(false));
     }
 
-    /// Cuts a snapshot that says where in the stream it stands. `at_cut` runs while the stream is there.
+    /// Takes a snapshot that records its replication ID and offset. `at_cut` runs while the stream is held at
+    /// that offset.
     pub(super) fn cut_marked(
         &mut self,
         purpose: Purpose,
@@ -185,7 +187,7 @@ impl ControlThread {
         )
     }
 
-    /// Goes on with the survey for a moment, and begins the transfer if that has finished.
+    /// Advances the survey by a few slices, and begins the transfer if the survey has finished.
     fn prepare_transfer(&mut self, mut survey: Survey, is_streamed: bool) {
         for _ in 0..SURVEY_SLICES {
             survey = self.job_poster.run_job(move |_, db| {
@@ -289,7 +291,8 @@ impl ControlThread {
             sender.run(snapshot);
             None
         });
-        // The control thread must not do this itself, since it is the one that drops a replica that stalls.
+        // The control thread must not send the snapshot itself, because it has to stay free to drop a replica
+        // that stalls.
         match threads::spawn("snapshot", send) {
             Ok(writer) => {
                 let task = Task::Transfer;

@@ -1,4 +1,4 @@
-//! Puts what a full sync has brought in the place of a replica's data.
+//! Replaces a replica's data with the data of a full sync.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ impl ControlThread {
             tenure,
             reply,
         } = install;
-        // Only this thread ends a tenure.
+        // Only this thread ends a link, so the link cannot end after this check.
         if tenure.has_ended() {
             return;
         }
@@ -36,7 +36,7 @@ impl ControlThread {
         let gate = Arc::clone(&self.gate);
         let server = &engine.server;
         let gate = lock(&gate);
-        // The old files stay as they are, until a rewrite has taken their place.
+        // The old AOF's files are left alone until a rewrite replaces them.
         server.aof.close();
         let appended = server.aof.appended();
         server.status.set(StatusFlags::LOADING, mark.is_none());
@@ -60,8 +60,9 @@ impl ControlThread {
         _ = reply.send(loader);
     }
 
-    /// Replaces the files from which a restart would bring back the keys from before the sync. The
-    /// primary's snapshot becomes the one that a start loads, and the others are written afresh.
+    /// Replaces the RDB and the AOF, so that a restart does not bring back the keys from before the sync. The
+    /// primary's snapshot becomes the file that a restart loads. If both kinds of persistence are on, the RDB
+    /// is saved afresh.
     fn persist_synced(&mut self, mut file: Option<(Draft, u64)>, appended: u64) {
         if self.is_logging
             && let Some(base) = file.take()
@@ -78,12 +79,13 @@ impl ControlThread {
         self.server().saves.lock().saves.begin(self.now());
         let save = self.new_save(self.engine.server.stats.changes(), Vec::new());
         let written = self.lock_rdb().map(|()| file);
-        // A failure is logged, and the save is tried again as any other is.
+        // A failure is logged, and is retried like any failed save.
         _ = self.finish_save(save, written);
     }
 
-    /// A primary that has restarted without its data would wipe out its replicas' too. So if another
-    /// stream is to bring under half as many keys, the present ones are saved first.
+    /// A primary that restarts without its data would wipe out its replicas' data too. So if a different
+    /// replication history brings fewer than half as many keys, the current keys are first saved in a backup
+    /// file.
     fn keep_if_wiped(&mut self, from: ReplId, coming: u64) -> Result<(), Error> {
         if !self.config.persistence.is_on() || from == self.replication().state().history.id() {
             return Ok(());
@@ -96,7 +98,7 @@ impl ControlThread {
         if held <= 2 * coming {
             return Ok(());
         }
-        // A primary that keeps restarting must not push out the one copy that matters.
+        // A primary that keeps restarting must not overwrite a larger backup with a smaller one.
         let path = beside(&self.rdb_path(), "", ".before-sync-1");
         let earlier = self.files.read(&path).ok();
         let earlier = earlier.and_then(|source| rdb::check(source.reader).ok());

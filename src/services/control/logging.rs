@@ -12,10 +12,10 @@ const SYNC_PERIOD: Millis = 1000;
 
 /// A client in WAITAOF.
 pub struct SyncWaiter {
-    /// What had been appended by its turn.
+    /// How many bytes had been appended to the AOF when the command ran.
     appended: u64,
     needs_local: bool,
-    /// How many must have synced how much of the stream.
+    /// The client waits until this many replicas have synced the stream up to `offset`.
     replicas: usize,
     offset: u64,
     awaited: Awaited,

@@ -1,6 +1,6 @@
-//! The thread that does what no shard may wait for. It loads the files, takes every snapshot's cut, syncs
-//! the AOF, changes the role in replication, and decides when the server may stop. One snapshot runs at
-//! a time, written by a thread of its own.
+//! The control thread, which does the work that no shard may wait for. It loads the files, starts every
+//! snapshot, syncs the AOF, changes the replication role, and decides when the server may stop. One snapshot
+//! runs at a time, and a separate thread writes it.
 
 mod config_file;
 mod feeding;
@@ -41,7 +41,7 @@ use crate::state::persistence::{Disk, SaveStatus};
 use crate::state::replication::Replication;
 use crate::state::{ServerState, ServiceThread, StatusFlags};
 
-/// How often it looks for work that nobody has asked for.
+/// How often the control thread checks for periodic work, such as a due save.
 const PERIOD: Millis = 100;
 
 /// A snapshot's synced file, and its length.
@@ -50,7 +50,7 @@ type Written = Result<(Draft, u64), Error>;
 enum Task {
     Save(Save),
     Rewrite(Rewrite),
-    /// To replicas.
+    /// A snapshot that is sent to replicas.
     Transfer,
 }
 
@@ -59,7 +59,7 @@ struct Job {
     task: Task,
     feed: Arc<Feed>,
 
-    /// A transfer leaves no file.
+    /// The result is `None` for a transfer, which leaves no file.
     writer: PendingResult<Option<Written>>,
 }
 
@@ -77,27 +77,28 @@ pub struct ControlThread {
     rdb_lock: Option<Lock>,
     /// Clients whose SAVE waits for another snapshot to end.
     savers: Vec<DeferredReply>,
-    /// Held while the AOF is on, and during a rewrite.
+    /// The AOF's folder. It is open and locked while the AOF is on, and during a rewrite.
     folder: Option<Folder>,
     is_logging: bool,
-    /// For an AOF that has been turned off. The next save sets it.
+    /// Present after the AOF has been turned off. The next save writes it, to mark the AOF as older than the
+    /// RDB.
     tombstone: Option<Tombstone>,
-    /// BGREWRITEAOF waits for another snapshot to end.
+    /// Whether a BGREWRITEAOF is waiting for another snapshot to end.
     is_rewrite_asked: bool,
     synced_at: Millis,
     sync_waiters: Vec<SyncWaiter>,
 
     gate: Gate,
     installs: (Sender<Install>, Receiver<Install>),
-    /// That of the last link to a primary.
+    /// Ends the most recent link to a primary.
     tenure: LinkLifetime,
     has_link_thread: bool,
-    /// Of the data, for the replicas that wait for a snapshot.
+    /// The unfinished survey of the data, while replicas wait for a snapshot.
     survey: Option<Survey>,
     next_survey_at: Millis,
     /// A stop that waits for replicas to catch up.
     stopping: Option<Stopping>,
-    /// When there last was a replica.
+    /// When the server last had a replica.
     accompanied_at: Millis,
 }
 
@@ -143,16 +144,16 @@ impl ControlThread {
         }
     }
 
-    /// A replica then reaches its primary over this, and not over the machine's sockets.
+    /// Makes a replica reach its primary over `network` instead of real sockets. The simulator uses this.
     pub fn connect_over(&mut self, network: Arc<dyn Network>) {
         self.network = network;
     }
 
-    /// Returns once the server may stop. No more replies are sent then.
+    /// Returns once the server may stop. No replies are sent after that.
     pub fn run(mut self) {
         self.attend_to_role();
         loop {
-            // A stop goes ahead as soon as the replicas have caught up.
+            // During a stop, poll often, so that it goes ahead as soon as the replicas catch up.
             let period = if self.stopping.is_some() { 1 } else { PERIOD };
             let pause = self.next_timeout().saturating_sub(self.now()).min(period);
             let request = self
@@ -208,12 +209,12 @@ impl ControlThread {
         }
     }
 
-    /// Does whatever the configuration and the time call for.
+    /// Does the periodic work that is due, and follows any change of the configuration.
     fn attend(&mut self) {
         self.attend_to_role();
         self.attend_to_replicas();
         self.attend_to_log();
-        // A replica that has made room for a full sync has nothing to write.
+        // A replica that has dropped its data for a full sync must not save that empty state.
         let has_data = !self.server().status.get().contains(StatusFlags::LOADING);
         if has_data && self.job.is_none() && self.is_save_due() {
             _ = self.begin_save();
@@ -237,7 +238,8 @@ impl ControlThread {
         self.job = Some(Job { task, feed, writer });
     }
 
-    /// Gives the work of a job's thread: it runs `write`, and then tells the control thread that it has ended.
+    /// Numbers a snapshot job, and returns the closure for its thread. The closure runs `write`, and then tells
+    /// the control thread that the job has ended.
     fn number_job<W>(
         &mut self,
         snapshot: Snapshot,
@@ -266,7 +268,7 @@ impl ControlThread {
         }
     }
 
-    /// Clients that wait for a cancelled save wait for the next.
+    /// Cancels the running snapshot. Clients whose SAVE is cancelled wait for the next save.
     fn cancel_job(&mut self) {
         self.job.iter().for_each(|job| job.feed.close());
         match self.join_job() {

@@ -1,5 +1,5 @@
-//! Rewriting the AOF: a snapshot becomes its base, and the log goes to a new file from the cut on.
-//! That is also how an AOF begins, and how one recovers from a failed sync.
+//! Rewriting the AOF: a snapshot becomes the new base file, and later commands go to a new incremental file.
+//! This is also how an AOF is first created, and how it recovers from a failed sync.
 
 use super::{ControlThread, Task, Written};
 use crate::state::clients::DeferredReply;
@@ -11,12 +11,12 @@ use crate::services::persistence::aof::{Folder, Part};
 use crate::services::persistence::snapshot::{Purpose, Snapshot};
 use crate::state::persistence::files::{Draft, Error};
 
-/// Between attempts, while the AOF is not whole and while it is.
+/// The longest pause between failed rewrites. It is short while the AOF lacks data, and long otherwise.
 const LONGEST_URGENT_PAUSE: Millis = 5000;
 const LONGEST_PAUSE: Millis = 3_600_000;
 
 pub struct Rewrite {
-    /// The file that begins at the cut, unless the AOF is off.
+    /// The incremental file that begins at the snapshot. `None` if the AOF is off.
     increment: Option<Part>,
 }
 
@@ -41,7 +41,8 @@ impl ControlThread {
         self.answer(deferred, |reply| reply.status(outcome?));
     }
 
-    /// An AOF that is to begin while another snapshot runs is shown as scheduled too.
+    /// Updates INFO's `aof_rewrite_scheduled`. An AOF that waits for another snapshot before it can start
+    /// counts as scheduled too.
     pub(super) fn show_schedule(&self) {
         let is_waiting =
             self.config.persistence.appendonly && !self.is_logging && self.job.is_some();
@@ -59,7 +60,7 @@ impl ControlThread {
             && size.saturating_sub(base) * 100 / base >= settings.auto_aof_rewrite_percentage
             && appender.failure().is_none();
         let is_called_for = settings.appendonly && (has_grown || !appender.is_whole());
-        // A long pause dates from when the AOF was whole.
+        // A long pause was set while the AOF was still complete, and no longer applies if it is not.
         let pause = status.rewrites.retry_at.saturating_sub(self.now());
         let has_paused = pause == 0 || (pause > LONGEST_URGENT_PAUSE && !appender.is_whole());
         self.is_rewrite_asked || (is_called_for && has_paused)
@@ -82,11 +83,12 @@ impl ControlThread {
             .then(|| folder.new_increment())
             .transpose()?
             .unzip();
-        // A whole AOF stays whole meanwhile, as its files and the new one.
+        // A complete AOF stays complete during the rewrite, because the new incremental file is added to its
+        // manifest.
         let stays_whole = appender.is_whole() && appender.failure().is_none();
         if let Some(increment) = increment.clone().filter(|_| stays_whole) {
             folder.extend(increment)?;
-            // This leaves little for the sync at the cut, which all clients wait for.
+            // Syncing now leaves little for the sync at the snapshot's cut, which all clients wait for.
             appender.sync()?;
         }
         self.is_logging |= is_wanted;
@@ -111,9 +113,9 @@ impl ControlThread {
         Ok(())
     }
 
-    /// Makes a file that holds the present data the AOF's base, in place of a rewrite. The data was in
-    /// that state when the log had `appended` bytes. If this fails, or a client of a writable replica
-    /// has written since, the AOF is not whole, and so a rewrite follows.
+    /// Uses an existing snapshot of the current data as the AOF's base, which saves a rewrite. `appended` is
+    /// the size that the log had when the data matched that snapshot. If this fails, or a client of a writable
+    /// replica has written since, the AOF stays incomplete and a rewrite follows.
     pub(super) fn adopt_base(&mut self, base: (Draft, u64), appended: u64) {
         self.server().saves.lock().rewrites.begin(self.now());
         let (increment, target) = match self.folder().and_then(Folder::new_increment) {

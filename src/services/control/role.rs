@@ -1,5 +1,5 @@
-//! Becoming a replica, and a primary again. The configuration says which is wanted, and a replica's
-//! writes are refused from then on; what is done here may follow a moment later.
+//! Changing between primary and replica. The configuration says which role is wanted, and a replica refuses
+//! writes as soon as it says so. The control thread does the rest shortly afterwards.
 
 use std::sync::Arc;
 
@@ -46,7 +46,7 @@ impl ControlThread {
                 }
                 self.tenure = LinkLifetime::default();
                 self.replication().change(|state| {
-                    // Another primary does not make up for the writes that it has missed.
+                    // A new primary does not supply the writes that a stuck replica has missed.
                     let is_stuck = state.upstream.as_ref().is_some_and(|old| old.is_stuck);
                     state.upstream = Some(Upstream {
                         is_stuck,
@@ -59,16 +59,17 @@ impl ControlThread {
         }
     }
 
-    /// Takes up the history that an RDB was saved in. No key may have expired since it was loaded.
+    /// Resumes the replication history that the loaded RDB was saved in. No key may have expired since the
+    /// load.
     pub(super) fn resume_history(&mut self, mark: Mark) {
         self.replication().state().history.restart_at(mark);
         if self.config.replication.primary.is_none() {
-            // The last run may have gone on after the save.
+            // The last run may have written more after the save, so the stream needs a new ID.
             self.promote();
         }
     }
 
-    /// As REPLICAOF would. [`Self::attend_to_role`] does the rest.
+    /// Sets the primary in the configuration, as REPLICAOF does. [`Self::follow_role`] does the rest.
     pub(super) fn name_primary(&mut self, primary: Option<Primary>) {
         self.job_poster.run_job(|context, _| {
             let mut config = Config::clone(&context.server.config.current());
@@ -102,7 +103,8 @@ impl ControlThread {
         }
     }
 
-    /// Its replicas stay, since its new primary may well go on from the same history.
+    /// Makes this primary a replica. Its own replicas stay connected, since the new primary may continue the
+    /// same history.
     fn demote(&mut self) {
         self.engine.wait_for_turns();
         self.job_poster.run_job(|context, db| {
@@ -142,8 +144,8 @@ impl ControlThread {
         self.accompanied_at = self.now();
     }
 
-    /// After a full sync the AOF may need a rewrite, and a crash would lose all writes until that ends.
-    /// `appendfsync always` promises otherwise, so a replica that is promoted meanwhile refuses them.
+    /// After a full sync the AOF may need a rewrite, and a crash before that ends would lose all new writes.
+    /// `appendfsync always` rules that out, so a replica that is promoted during that time refuses writes.
     fn require_whole_aof(&self) {
         let appender = &self.server().aof;
         if self.is_logging

@@ -19,9 +19,9 @@ const FAILED: resp::Error = resp::Error::new("ERR");
 
 pub struct Save {
     changes: u64,
-    /// For an AOF that had been turned off by its cut.
+    /// Present if the AOF had been turned off before this snapshot began.
     tombstone: Option<Tombstone>,
-    /// The clients that wait for it. With none, it is a background save.
+    /// The clients in SAVE. Empty for a background save.
     pub savers: Vec<DeferredReply>,
 }
 
@@ -63,7 +63,7 @@ impl ControlThread {
         self.answer(deferred, |reply| reply.status(outcome?));
     }
 
-    /// A running save would bring the keys back, so it is cancelled.
+    /// Writes an empty RDB after FLUSHALL. A running save is cancelled, because it would bring the keys back.
     pub(super) fn save_nothing(&mut self, changes: u64, deferred: Option<DeferredReply>) {
         if matches!(self.task(), Some(Task::Save(_))) {
             self.cancel_job();
@@ -117,7 +117,7 @@ impl ControlThread {
     }
 
     pub(super) fn finish_save(&mut self, save: Save, written: Written) -> Result<(), Error> {
-        // Freeing a large file takes a while. Held open, the old one is freed after the replies.
+        // Deleting a large file is slow. Holding the old one open puts that off until after the replies.
         let _replaced = self.files.read(&self.rdb_path());
         let outcome = written.and_then(|(draft, _)| draft.publish(&self.rdb_path()));
         if let (Ok(()), Some(tombstone)) = (&outcome, &save.tombstone)

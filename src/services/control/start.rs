@@ -1,4 +1,4 @@
-//! What is loaded at the start. Nothing on the disk is changed until all of it has been read.
+//! Loading the data at startup. No file is changed until all of them have been read.
 
 use std::time::Duration;
 
@@ -14,11 +14,11 @@ use crate::state::persistence::files::{Error, SourceFile, if_present};
 
 const REPORT_PERIOD: Millis = 2000;
 
-/// Publishes how far loading has got, and meanwhile does what little can be asked of the control thread.
+/// Publishes the progress of loading, and answers the few requests that are allowed meanwhile.
 struct Meter<'a> {
     engine: &'a Engine,
     clock: fn() -> u64,
-    /// The bytes of the files that are done.
+    /// The total size of the files that have been loaded.
     done: u64,
     reported_at: Millis,
     is_stopped: bool,
@@ -105,7 +105,7 @@ impl ControlThread {
             self.resume_history(mark);
         }
         if ceiling > 0 {
-            // It was worked out while what has been loaded took memory, but did not count as used.
+            // The ceiling was computed while the loaded data took memory but did not yet count as used.
             stats
                 .process
                 .memory_ceiling
@@ -142,7 +142,7 @@ impl ControlThread {
         Ok(is_superseded)
     }
 
-    /// An AOF of the layout before manifests if one is wanted, or else the RDB.
+    /// Loads a single-file AOF, from before Redis 7, if `wants_aof` and there is one. Otherwise loads the RDB.
     fn load_single_file(
         &self,
         wants_aof: bool,
@@ -165,7 +165,7 @@ impl ControlThread {
         Ok(())
     }
 
-    /// Also has the log go on at the end of the last file.
+    /// Loads the files in the AOF's manifest, and continues the log at the end of the last one.
     fn load_folder(&mut self, loader: &mut Loader, meter: &mut Meter) -> Result<(), Error> {
         let files = self.files.clone();
         let folder = self.folder()?;
@@ -192,7 +192,8 @@ impl ControlThread {
             }
             size += extent.whole;
             if kind == PartKind::Base {
-                // Growth counts from the last rewrite, or frequent restarts would put off the next for ever.
+                // Growth counts from the last rewrite. Otherwise frequent restarts would put off the next
+                // rewrite forever.
                 self.server().saves.lock().aof_base_bytes = extent.whole;
             }
             last = (kind == PartKind::Increment).then_some((path, extent.whole));
@@ -207,7 +208,7 @@ impl ControlThread {
                 (target, 0)
             }
         };
-        // A process that was killed may have left what is now loaded unsynced.
+        // If the last run was killed, the data that has just been loaded may never have been synced.
         target.sync()?;
 
         files.sync_folder_of(&target.path)?;
@@ -221,7 +222,7 @@ impl ControlThread {
         Ok(())
     }
 
-    /// Says whether a file's tail is torn, and fails if that may not be.
+    /// Returns whether the file ends in an incomplete write. Fails if that is not allowed for this file.
     fn accept_tail(
         &self,
         path: &std::path::Path,

@@ -1,5 +1,5 @@
-//! Stopping. First writers are made to wait, and replies are withheld from any that had got past, so
-//! that no write is acknowledged that the files will lack.
+//! Shutting down. Writes are paused first, and those that are already running get no reply, so that no write is
+//! acknowledged that the files will lack.
 
 use super::{ControlThread, Task};
 use crate::primitives::time::Millis;
@@ -13,9 +13,9 @@ use crate::state::replication::{Follower, ReplicationState};
 const FAILED: resp::Error = resp::Error::new("ERR Errors trying to SHUTDOWN. Check logs.");
 pub const NOT_STOPPING: resp::Error = resp::Error::new("ERR No shutdown in progress.");
 
-/// A stop that has been asked for. The control thread does its other work while replicas catch up.
+/// A shutdown in progress. The control thread does its other work while replicas catch up.
 pub struct Stopping {
-    /// The latest request, whose options hold.
+    /// The most recent request. Its options replace those of earlier ones.
     request: Stop,
     /// The clients in SHUTDOWN. They are answered only if the server does not stop.
     clients: Vec<DeferredReply>,
@@ -24,7 +24,7 @@ pub struct Stopping {
     deadline: Millis,
 }
 
-/// The replicas that say how far they are.
+/// The replicas that acknowledge their offsets.
 fn acknowledging(state: &ReplicationState) -> impl Iterator<Item = &Follower> {
     let online = state.followers.online();
     online.filter(|follower| !follower.greeting.is_mute)
@@ -64,7 +64,8 @@ impl ControlThread {
         self.answer(Some(deferred), |reply| reply.ok());
     }
 
-    /// Carries out a stop that need wait no longer, and says whether the server may now end.
+    /// Carries out a pending shutdown once it need not wait for replicas. Returns whether the server may now
+    /// exit.
     pub(super) fn attend_to_stop(&mut self) -> bool {
         let is_waiting = |stopping| self.awaits_replicas(stopping);
         if self.stopping.as_ref().is_none_or(is_waiting) {
@@ -93,9 +94,9 @@ impl ControlThread {
         may_wait
     }
 
-    /// Writes the files, and says whether the server may end.
+    /// Writes the files. Returns whether the server may exit.
     fn stop(&mut self, stop: &Stop) -> bool {
-        // A replica that has made room for a full sync must not save that it is empty. Nor must a Sentinel.
+        // A Sentinel has no data to save, and nor has a replica that has dropped its data for a full sync.
         let is_loading = self.server().status.get().contains(StatusFlags::LOADING);
         let saves = if is_loading || self.config.sentinel.is_some() {
             Some(false)
@@ -133,7 +134,7 @@ impl ControlThread {
         }
     }
 
-    /// Syncs the AOF, if it is on. One that is not whole needs a rewrite first.
+    /// Syncs the AOF, if it is on. An incomplete AOF is rewritten first.
     fn finish_log(&mut self, may_rewrite: bool) -> Result<(), Error> {
         if !self.config.persistence.appendonly {
             return Ok(());

@@ -1,5 +1,5 @@
-//! Takes in the primary's snapshot. The old data stays until all of the new is known to be sound: the
-//! new is loaded beside it, or where memory has no room for both, first checked in a file. With
+//! Receives the primary's snapshot. The old data is kept until the new data is known to be sound. The new data
+//! is loaded beside the old if both fit in memory, and otherwise it is first checked in a file. With
 //! persistence on, the snapshot also becomes the file that a restart loads.
 
 use std::io::{self, Read};
@@ -21,20 +21,20 @@ use crate::state::control::ControlRequest;
 use crate::state::persistence::{self, files::Draft};
 use crate::state::replication::{LinkStage, Mark, ReplId};
 
-/// What errors call it.
+/// What error messages call the snapshot, in place of a file name.
 const NAME: &str = "the primary's snapshot";
 
 /// The snapshot's bytes, as they arrive.
 struct Body<'a, 'l> {
     wire: &'a mut Wire<'l>,
     end: End,
-    /// Why the connection has failed. The loader takes that for damage, but it says nothing of the data.
+    /// Why the connection failed. It is kept here because the loader would report it as damaged data.
     failure: Option<io::Error>,
 }
 
 enum End {
     After(u64),
-    /// These bytes follow it, and then nothing until the replica answers.
+    /// This marker follows the snapshot. The primary sends nothing more until the replica answers.
     Before([u8; 40]),
 }
 
@@ -68,18 +68,19 @@ impl Read for Body<'_, '_> {
     }
 }
 
-/// Data that is to take the place of a replica's.
+/// A request to the control thread to replace a replica's data.
 pub struct Install {
     pub loader: Loader,
-    /// The primary's stream, and its number of keys if that is known.
+    /// The primary's replication ID. `keys` is its number of keys, if that is known.
     pub from: ReplId,
     pub keys: Option<u64>,
-    /// With none, the loader is empty, and only makes room for the data that is to follow.
+    /// The snapshot's place in the stream. `None` means that the loader is empty, and only frees the old data
+    /// before the new data arrives.
     pub mark: Option<Mark>,
     /// The same data in a synced file, with its length, if the replica keeps its data on disk.
     pub file: Option<(Draft, u64)>,
     pub tenure: LinkLifetime,
-    /// It gets the loader back, with the old data.
+    /// Receives the loader back, which then holds the old data.
     pub reply: Sender<Loader>,
 }
 
@@ -119,7 +120,7 @@ impl Link {
             let file = file.and_then(Download::sync);
             self.install(loader, id, Some(keys), Some(Mark { id, offset, db }), file)
         })?;
-        // The primary's stream need not wait for this.
+        // Free the old data in the background, so that the primary's stream is not held up.
         threads::spawn_or_run("free", move || drop(old));
         tracing::info!("The full sync has finished, with {keys} keys");
         Ok(())
@@ -138,7 +139,8 @@ impl Link {
         let is_beside =
             mode == SyncLoad::Beside || (mode != SyncLoad::AfterFlush && self.has_room_for_both());
         let is_checked_first = !is_beside && mode != SyncLoad::AfterFlush;
-        // Other servers may share the folder, and an earlier link of this one may not have ended.
+        // The name must be unique: other servers may share the folder, and this server's previous link may
+        // still be running.
         let run = &self.server().identity.run_id;
         let link = body.wire.client.id.0;
         let path = config
@@ -170,7 +172,7 @@ impl Link {
         Ok(file)
     }
 
-    /// The new data is taken to be about as large as the old.
+    /// Assumes that the new data is about as large as the old.
     fn has_room_for_both(&self) -> bool {
         let config = self.server().config.current();
         let stats = &self.server().stats;
@@ -215,7 +217,8 @@ impl Link {
             tenure,
             reply,
         };
-        // If the control thread has ended, the reply's sender is dropped with the message.
+        // If the control thread has ended, the message is dropped along with `reply`, and the receive below
+        // fails.
         _ = self.installs.send(install);
         self.server().control.ask(ControlRequest::Install);
         threads::receive(&outcome).ok_or(persistence::Error::Cancelled)

@@ -1,4 +1,4 @@
-//! From connecting to the primary's choice between a partial sync and a full one.
+//! The replica's handshake, from AUTH to the primary's choice between a partial sync and a full one.
 
 use super::wire::Wire;
 use super::{Error, Link};
@@ -6,14 +6,14 @@ use crate::primitives::number::parse_int;
 use crate::resp::ReplyLine;
 use crate::state::replication::{OWN_CAPABILITY, ReplId};
 
-/// Valkey sends hashes whose fields expire only to a replica that says that it is this new.
+/// Valkey sends hashes with expiring fields only to a replica that claims at least this version.
 const VALKEY_LEVEL: &[u8] = b"9.0.0";
 
 #[derive(Clone, Copy)]
 pub enum Answer {
-    /// With the id that the stream now has.
+    /// Holds the stream's current ID, if the primary gave one.
     Partial(Option<ReplId>),
-    /// With where the snapshot stands.
+    /// Holds the replication ID and offset of the snapshot that follows.
     Full(ReplId, u64),
 }
 
@@ -22,7 +22,8 @@ pub fn refusal(command: &'static str, line: &[u8]) -> Error {
 }
 
 impl Link {
-    /// A new node at the address of a cluster node's primary would wipe the data that is to replace that.
+    /// On a cluster node, checks that the server at this address is still its primary. Syncing from a new,
+    /// empty node would wipe the data that this replica needs for a failover.
     fn check_identity(&self, wire: &mut Wire) -> Result<(), Error> {
         let membership = self.server().membership.get();
         let Some(expected) = membership.and_then(|membership| membership.view().myself().primary)
@@ -30,7 +31,7 @@ impl Link {
             return Ok(());
         };
         wire.send(&[b"CLUSTER", b"MYID"])?;
-        // The link's user need not have the right to ask.
+        // The replication user may lack permission for this command. Then the check is skipped.
         let has_answered = matches!(ReplyLine::parse(&wire.line()?), Ok(ReplyLine::Bulk(_)));
         let id = has_answered.then(|| wire.line()).transpose()?;
         match id.filter(|id| *id != expected.to_string().as_bytes()) {
@@ -83,7 +84,8 @@ impl Link {
             greetings.push(vec![b"REPLCONF", b"ip-address", &settings.announced_host]);
         }
         greetings.iter().try_for_each(|words| wire.send(words))?;
-        // A primary need not know each of these, and one that refuses the replica says so again below.
+        // Errors are ignored. A primary need not know every option, and one that refuses this replica will
+        // refuse PSYNC too.
         greetings.iter().try_for_each(|_| wire.line().map(drop))?;
 
         let mark = self.server().replication.state().history.mark();

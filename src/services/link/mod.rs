@@ -1,5 +1,5 @@
-//! A replica's link to its primary. It has a thread of its own, which connects, syncs, applies the
-//! stream, and begins again whenever that fails. It changes data only through the [`Gate`].
+//! A replica's link to its primary. The link has its own thread, which connects, syncs, applies the stream, and
+//! starts over after any failure. It changes data only while it holds the [`ApplyLock`].
 
 mod full_sync;
 mod handshake;
@@ -30,10 +30,10 @@ use crate::state::control::ControlRequest;
 use crate::state::persistence::{self, Files};
 use crate::state::replication::{Failover, LinkStage, ReplicationState, Upstream};
 
-/// A link that waits to try again looks this often at whether it is still wanted.
+/// While a link waits to reconnect, it checks this often whether it has been ended.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// Whoever holds it knows that the data stands exactly at the history's offset.
+/// While this lock is held, the data matches the replication offset exactly.
 pub type Gate = Arc<Mutex<Replayer>>;
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +58,7 @@ impl Error {
     }
 }
 
-/// Says whether a link is still wanted. The control thread ends it while holding the gate.
+/// Says whether a link is still wanted. The control thread ends a link only while it holds the [`ApplyLock`].
 #[derive(Clone, Default)]
 pub struct LinkLifetime(Arc<AtomicBool>);
 
@@ -85,7 +85,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// Fails if its thread cannot be started.
+    /// Fails if the link's thread cannot be started.
     pub fn start(self) -> io::Result<()> {
         threads::spawn("link", move || self.run()).map(drop)
     }
@@ -147,7 +147,7 @@ impl Link {
         self.apply_stream(&mut wire, was_full)
     }
 
-    /// Does nothing once another link, or none, has taken its place.
+    /// Changes the replication state, unless this link has been ended.
     fn change(&self, change: impl FnOnce(&mut ReplicationState)) {
         self.server().replication.change(|state| {
             if !self.tenure.has_ended() {

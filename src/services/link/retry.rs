@@ -1,27 +1,29 @@
-//! When a link that has failed is tried again, and whether it may then resume.
+//! When a failed link reconnects, and whether it may ask for a partial sync.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::Error;
 
-/// After a connection has failed.
+/// The pauses after a connection fails.
 const SHORT_PAUSES: RangeInclusive<Duration> = Duration::from_millis(50)..=Duration::from_secs(1);
-/// After the primary's data could not be taken. Each attempt then costs the primary a snapshot.
+/// The pauses after the primary's data could not be applied. They are longer because each attempt costs the
+/// primary a snapshot.
 const LONG_PAUSES: RangeInclusive<Duration> = Duration::from_millis(500)..=Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Retry {
-    /// Resuming would only bring the same command again.
+    /// Set after a command could not be applied, because a partial sync would bring the same command again.
     pub needs_full_sync: bool,
     short_pause: Duration,
     long_pause: Duration,
 }
 
 impl Retry {
-    /// Gives the pause after an attempt that has `lasted` this long. It doubles with each failure.
+    /// Returns the pause before the next attempt. It doubles with each failure.
     pub fn after(&mut self, error: &Error, lasted: Duration) -> Duration {
-        // Only a link that worked for a good while starts afresh. A long full sync is no sign of that.
+        // The pause is reset only after a link has worked for a while. Time spent in a failed full sync does
+        // not count.
         let has_worked = !matches!(error, Error::Sync(_));
         let (pause, range) = match error.is_about_data() {
             true => (&mut self.long_pause, LONG_PAUSES),

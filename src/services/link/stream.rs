@@ -1,4 +1,5 @@
-//! Applies the primary's commands, a batch of whole transactions to a turn, and says how far it is.
+//! Applies the primary's commands and acknowledges the offset. Each turn applies one batch of whole
+//! transactions.
 
 use std::convert::Infallible;
 
@@ -20,13 +21,14 @@ use crate::state::clients::LinkTurn;
 use crate::state::replication::LinkStage;
 use crate::store::keyspace::DbIndex;
 
-/// Readers wait for the shard that a turn holds.
+/// Batches are small, because readers wait while a batch holds their shard.
 const BATCH_BYTES: usize = 64 * 1024;
 const ACK_PERIOD: Millis = 1000;
 /// A connection that lasts this long with nothing to apply shows that the replica is up to date.
 const QUIET_PROOF: Millis = 1000;
 
-/// Cuts the stream into batches. It keeps its place within a long transaction, rather than read that again.
+/// Splits the stream into batches. It remembers its place within a long transaction, so that nothing is parsed
+/// twice.
 #[derive(Default)]
 struct Cutter {
     parser: Parser,
@@ -36,8 +38,8 @@ struct Cutter {
 }
 
 impl Cutter {
-    /// The next batch, if a transaction is whole, and the database that is selected after it. The
-    /// error is why the stream cannot be read past the last batch.
+    /// Returns the next batch of whole transactions, if there is one, and the database that is selected after
+    /// it. Fails if the stream cannot be parsed past the last batch.
     fn next(&mut self, input: &mut BytesMut) -> Result<Option<(LogBatch, DbIndex)>, String> {
         let mut whole = None::<(usize, usize, DbIndex)>;
         while self.at < input.len() && whole.is_none_or(|(len, ..)| len < BATCH_BYTES) {
@@ -63,25 +65,26 @@ impl Cutter {
     }
 }
 
-/// What the primary has been told.
+/// What the replica has acknowledged to the primary.
 #[derive(Default)]
 struct Acks {
     sent_at: Millis,
     /// How far the stream is synced to the AOF.
     synced: u64,
-    /// An offset that will be, once the AOF is synced up to so many bytes.
+    /// A stream offset that is not synced yet, and the AOF size up to which a sync will cover it.
     syncing: Option<(u64, u64)>,
 }
 
 /// The right to apply one batch.
 struct Entry<'a> {
-    /// CLIENT PAUSE does not reply while this lasts. It ends before the gate is let go.
+    /// CLIENT PAUSE does not reply while this guard exists. It is declared first so that it is dropped before
+    /// the lock.
     _turn: LinkTurn<'a>,
     replayer: MutexGuard<'a, Replayer>,
 }
 
 impl Link {
-    /// Applies the stream until that fails, and then records since when the data is out of date.
+    /// Applies the stream until that fails, and then records when the data was last up to date.
     pub(super) fn apply_stream(
         &self,
         wire: &mut Wire,
@@ -145,7 +148,7 @@ impl Link {
         });
     }
 
-    /// Waits until the stream may be applied. The primary's buffer takes the strain meanwhile.
+    /// Waits until the stream may be applied. Meanwhile the stream builds up in the primary's buffer.
     fn enter_gate(&self, wire: &mut Wire, acks: &mut Acks) -> Result<Entry<'_>, Error> {
         let mut is_shown_down = false;
         loop {
@@ -170,7 +173,7 @@ impl Link {
         }
     }
 
-    /// By CLIENT PAUSE, a stop, or a snapshot whose buffers are full.
+    /// Whether the stream must wait: for CLIENT PAUSE, a shutdown, or a snapshot whose buffers are full.
     fn is_held(&self) -> bool {
         let (server, holding) = (
             self.server(),
@@ -179,7 +182,7 @@ impl Link {
         server.status.get().intersects(holding) || server.clients.pause.at(self.now()).is_some()
     }
 
-    /// Why the AOF cannot be written, if that is to stop the stream.
+    /// Why the AOF cannot be written, unless `replica-ignore-disk-write-errors` lets the stream go on.
     fn log_failure(&self) -> Option<String> {
         let server = self.server();
         let is_stopping = server.status.get().contains(StatusFlags::LOG_FAILED)
@@ -187,7 +190,8 @@ impl Link {
         is_stopping.then(|| server.status.log_failure().unwrap_or_default())
     }
 
-    /// The connection stays open, but a replica that applies nothing must not look well.
+    /// Reports the link as down. The connection stays open, but a replica that applies nothing must not look
+    /// healthy.
     fn report_log_failure(&self, cause: &str) {
         let now = self.now();
         self.report(|upstream| {
@@ -198,7 +202,8 @@ impl Link {
         });
     }
 
-    /// No client could reach keys beyond `databases`, and a file that held them would not load.
+    /// Refuses writes to a database beyond `databases`. No client could reach those keys, and a file that held
+    /// them would not load.
     fn check_databases(&self, batch: &LogBatch) -> Result<(), Error> {
         let mut commands = batch.commands.iter();
         let Some(highest) = commands.clone().map(|logged| logged.db.index()).max() else {
@@ -209,7 +214,7 @@ impl Link {
         if highest < count {
             return Ok(());
         }
-        // A published message is for no database, whichever is selected.
+        // Only writes to keys count. A published message belongs to no database, whichever is selected.
         let is_beyond = |logged: &&Logged| {
             logged.db.index() >= count
                 && !logged.command.keys.is_empty()
@@ -239,7 +244,8 @@ impl Link {
         let bytes = batch.input.clone();
         let outcome = replayer.run(&wire.client, batch, Lanes::Split);
         if let Err((_, cause)) = outcome {
-            // Where clients may write too, a command can fail on their keys.
+            // On a writable replica, a command may fail because of a client's own keys. On a read-only one, a
+            // failure means that the data has diverged.
             if server.status.get().contains(StatusFlags::READ_ONLY) {
                 let error = self.stop(cause);
                 self.change(|state| {

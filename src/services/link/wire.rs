@@ -1,5 +1,5 @@
-//! The connection to the primary. Its reads block, but never for long without a look at whether the
-//! link is still wanted.
+//! The connection to the primary. Reads block only briefly, so that the link soon notices when it has been
+//! ended.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -24,11 +24,11 @@ const MAX_LINE: usize = 4096;
 
 pub struct Wire<'a> {
     link: &'a Link,
-    /// Another thread writes to it during [`Self::attend`].
+    /// Another thread writes to the stream during [`Self::with_keepalive`].
     line: Arc<Mutex<Box<dyn Line>>>,
-    /// The primary, among the clients.
+    /// The primary's entry in CLIENT LIST.
     pub client: Arc<Client>,
-    /// What has arrived and is yet to be taken.
+    /// Bytes that have been received and not yet consumed.
     pub input: BytesMut,
     scratch: Box<[u8]>,
     heard_at: Millis,
@@ -65,7 +65,7 @@ impl<'a> Wire<'a> {
         )
     }
 
-    /// Fails once the link is to end.
+    /// Fails once the link has been ended or killed.
     pub fn check(&self) -> io::Result<()> {
         match self.link.tenure.has_ended() || self.client.is_killed() {
             true => Err(io::Error::other("it was closed by a command")),
@@ -73,12 +73,12 @@ impl<'a> Wire<'a> {
         }
     }
 
-    /// The primary is not to blame for time that was not spent listening.
+    /// Restarts `repl-timeout`, after a time in which this end was not reading.
     pub fn excuse_silence(&mut self) {
         self.heard_at = self.link.now();
     }
 
-    /// Does long work, while another thread tells the primary that the replica is alive.
+    /// Runs slow work, while another thread tells the primary that the replica is alive.
     pub fn attend<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let line = Arc::clone(&self.line);
         let client = Arc::clone(&self.client);
@@ -91,7 +91,7 @@ impl<'a> Wire<'a> {
         });
         let outcome = work();
         drop(working);
-        // Without that thread the primary may time out, and the replica then connects again.
+        // If that thread could not start, the primary may time out. The replica then reconnects.
         if let Ok(keepalive) = keepalive {
             keepalive.wait();
         }
@@ -99,7 +99,7 @@ impl<'a> Wire<'a> {
         outcome
     }
 
-    /// Reads once, which may bring nothing.
+    /// Reads once. Succeeds even if nothing has arrived.
     pub fn receive(&mut self) -> io::Result<()> {
         self.check()?;
         let result = lock(&self.line).read(&mut self.scratch);

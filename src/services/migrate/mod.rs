@@ -19,8 +19,8 @@ use crate::store::rdb::{DumpPayload, Writer};
 
 const IDLE_TIME: Duration = Duration::from_secs(10);
 const KEPT_SOCKETS: usize = 64;
-/// A key can still be changed by what does not name it: a script, a waiter or a flush. It is then sent
-/// again, up to this many times in all. Scripts wait from the second time on.
+/// The most times that a key is sent. A script, a blocked client or a flush can change a key in transit without
+/// naming it, and the key is then sent again. From the second round on, scripts wait.
 const ROUNDS: usize = 8;
 const KEPT_CHANGING: Error =
     Error::new("TRYAGAIN A key kept changing during MIGRATE, so it has stayed here");
@@ -30,7 +30,7 @@ const WRITES_HELD: Error =
 /// A key as it was when it was read.
 struct Parcel {
     name: Vec<u8>,
-    /// With the milliseconds that it has left, or 0. Nothing if it has gone.
+    /// The value and its TTL in milliseconds, or 0 for no TTL. `None` if the key does not exist.
     value: Option<(Object, Millis)>,
     watch: WatchFlag,
 }
@@ -81,7 +81,8 @@ impl MigrateWorker {
         }
     }
 
-    /// If it fails, a key that the target is known to have taken is taken back from there.
+    /// On failure, any key that the target is known to have received but that stays here is deleted from the
+    /// target.
     fn migrate(&mut self, migration: &Migration) -> Result<&'static str, Error> {
         let mut names = migration.keys.clone();
         let mut outcome = Ok("OK");
@@ -142,7 +143,8 @@ impl MigrateWorker {
     fn take_back(&mut self, migration: &Migration, names: &[Vec<u8>]) {
         let is_clustered = self.engine.server.config.current().cluster.is_enabled;
         for name in names {
-            // The target's user may have only the right to RESTORE, but a full target takes only DEL.
+            // Try both ways to delete. The target's user may be allowed only RESTORE, but a target that is out
+            // of memory accepts only DEL.
             let mut deletion =
                 Vec::from_iter(is_clustered.then(|| encode_request([&b"ASKING"[..]].into_iter())));
             deletion.push(encode_request([b"DEL", &name[..]].into_iter()));
@@ -161,7 +163,8 @@ impl MigrateWorker {
         }
     }
 
-    /// Large values are shared rather than copied, and encoded on this thread.
+    /// Reads the keys and watches them for changes. Large values are shared rather than copied, and are encoded
+    /// later on this thread.
     fn pack(&mut self, migration: &Migration, names: Vec<Vec<u8>>) -> Vec<Parcel> {
         let index = migration.source_db;
         let router = self.engine.router.clone();
@@ -192,7 +195,8 @@ impl MigrateWorker {
         self.restore(name, *left, object, options)
     }
 
-    /// A value that has expired takes the target's copy away, and unlike DEL needs no ASKING.
+    /// A request that deletes the target's copy, by restoring a value that has already expired. Unlike DEL, it
+    /// needs no ASKING.
     fn removal(&self, name: &[u8]) -> Vec<u8> {
         self.restore(
             name,
@@ -221,7 +225,7 @@ impl MigrateWorker {
         requests: &[Vec<u8>],
         answers: &mut Vec<Result<(), Error>>,
     ) -> Result<(), Error> {
-        // Another client's MIGRATE must not have this one's rights.
+        // The credentials are part of the cache key, so that another client's MIGRATE cannot reuse this login.
         let address = (
             migration.host.clone(),
             migration.port,
@@ -240,8 +244,8 @@ impl MigrateWorker {
         Ok(())
     }
 
-    /// Deletes the keys that are to go. Returns those of them that have stayed because they have changed
-    /// meanwhile, or else all of them with the reason why this server may not write.
+    /// Deletes the keys that the target has received. Returns the keys that were kept because they changed
+    /// meanwhile. If this server may not write, it keeps them all and also returns the reason.
     fn let_go(
         &mut self,
         migration: &Migration,
@@ -249,7 +253,7 @@ impl MigrateWorker {
     ) -> (Vec<Vec<u8>>, Result<(), Error>) {
         let index = migration.source_db;
         let router = self.engine.router.clone();
-        // The parcels come back, so that large values are freed on this thread.
+        // The copies are returned, so that large values are freed on this thread and not on a shard.
         let (outcome, _parcels) = self.job_poster.run_job(move |context, db| {
             db.select(index);
             let status = &context.server.status;

@@ -16,7 +16,7 @@ pub struct Target {
     selected: Option<i64>,
 }
 
-/// What a command was answered: nothing, or an error.
+/// The target's reply to one command.
 pub type Answer = Result<(), Error>;
 
 impl Target {
@@ -37,14 +37,14 @@ impl Target {
         })
     }
 
-    /// Whether the other end has left it open since it was last used.
+    /// Whether the target has left the connection open since it was last used.
     pub fn is_open(&self) -> bool {
         let flags = rustix::net::RecvFlags::PEEK | rustix::net::RecvFlags::DONTWAIT;
         rustix::net::recv(self.stream.get_ref().socket(), &mut [0], flags)
             == Err(rustix::io::Errno::AGAIN)
     }
 
-    /// Logs in and selects, and waits for that, so that no key can land in the wrong place.
+    /// Sends AUTH and SELECT and waits for their replies, so that no key can land in the wrong database.
     pub fn prepare(&mut self, migration: &Migration) -> Result<(), Error> {
         let db = migration.target_db.to_string();
         let mut requests = Vec::new();
@@ -63,7 +63,8 @@ impl Target {
         answers.into_iter().collect()
     }
 
-    /// After an error, `answers` has those that came before it.
+    /// Sends the requests and reads their replies. After an I/O error, `answers` holds the replies that came
+    /// before it.
     pub fn exchange(
         &mut self,
         migration: &Migration,

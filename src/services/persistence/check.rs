@@ -19,8 +19,8 @@ pub fn check_rdb(path: &Path, report: &mut Vec<String>) -> Result<(), Error> {
     Ok(())
 }
 
-/// `path` is a manifest, or one file. Only the last that holds anything can be fixed, since later
-/// files build on all of it.
+/// `path` is a manifest or a single file. Only the last non-empty file can be fixed, because later files depend
+/// on all of an earlier one.
 pub fn check_aof(path: &Path, fixes: bool, report: &mut Vec<String>) -> Result<(), Error> {
     let files = Files(Arc::new(LocalDisk));
     let mut paths = vec![path.to_owned()];

@@ -11,7 +11,7 @@ use crate::stats::{CommandStats, Distribution};
 
 pub const COMMANDS: &[MetricFamily] = &[
     counter("redis_commands_total", Series(&["cmd"], calls))
-        .doc("Calls of each command that has been used."),
+        .doc("Calls of the command. Only commands that have been used are listed."),
     counter(
         "redis_commands_duration_seconds_total",
         Series(&["cmd"], times),
@@ -38,9 +38,9 @@ pub const COMMANDS: &[MetricFamily] = &[
 
 pub const LATENCY: &[MetricFamily] = &[
     MetricFamily::new(MetricKind::Histogram, "shardine_request_duration_seconds", Series(&["worker"], requests))
-        .doc("Time from finding a request readable to its reply, with the time spent queued."),
+        .doc("Time from when a request can be read until its reply, including time spent queued."),
     MetricFamily::new(MetricKind::Histogram, "shardine_command_duration_seconds", Series(&["cmd"], durations))
-        .doc("Time spent executing GET, SET and each command that has been used, under `latency-tracking`."),
+        .doc("Time spent executing the command, while `latency-tracking` is on. GET and SET are always listed, and other commands once they have been used."),
     MetricFamily::new(MetricKind::Summary, "redis_latency_percentiles_usec", Series(&["cmd"], percentiles))
         .doc("The command's `latency-tracking-info-percentiles`, in microseconds. `quantile` is in percent."),
     counter("shardine_slow_commands_total", Count(|of| of.server.diagnostics.slow_log().added()))
@@ -54,10 +54,10 @@ pub const LATENCY: &[MetricFamily] = &[
     gauge("redis_latency_spike_last", Series(&["event_name"], spike_times))
         .doc("When LATENCY last recorded the event."),
     gauge("redis_latency_spike_duration_seconds", Series(&["event_name"], spike_durations))
-        .doc("How long the event took then."),
+        .doc("How long the event took when LATENCY last recorded it."),
 ];
 
-/// Any other code could be a client's text.
+/// The codes that may be labels. Any other code could contain a client's text.
 const ERROR_CODES: &[&str] = &[
     "ASK",
     "BUSY",
@@ -93,7 +93,7 @@ const ERROR_CODES: &[&str] = &[
     "WRONGTYPE",
 ];
 
-/// These have a histogram before their first call, so that the name is never missing.
+/// These commands have a histogram before their first call, so that the metric is never missing.
 const ALWAYS_SHOWN: [&str; 2] = ["get", "set"];
 
 /// Powers of two, in nanoseconds: from 1 µs to 4 s.
@@ -103,7 +103,7 @@ const REQUEST_BUCKETS: Buckets = Buckets {
     stride: 1,
     per_unit: 1e9,
 };
-/// Coarser, as there is a histogram for each command.
+/// These buckets are coarser, because there is a histogram for each command.
 const COMMAND_BUCKETS: Buckets = Buckets {
     stride: 2,
     ..REQUEST_BUCKETS

@@ -1,4 +1,4 @@
-//! The metrics of a cluster node. Any other server has no figures for them.
+//! The metrics of a cluster node. They have no samples on any other server.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,33 +10,33 @@ use crate::state::cluster::{Membership, NodeFlags};
 #[rustfmt::skip]
 pub const CLUSTER: &[MetricFamily] = &[
     gauge("redis_cluster_state", Series(&[], |of, out| show(of, out, |_| of.server.routes.load().down.is_none().into())))
-        .doc("1 while the node serves, and 0 while it answers CLUSTERDOWN."),
+        .doc("1 while the cluster is up, and 0 while this node answers CLUSTERDOWN."),
     gauge("redis_cluster_slots_assigned", Series(&[], |of, out| show(of, out, |node| node.view().census().assigned_slots as u64)))
         .doc("Slots that have an owner."),
     gauge("redis_cluster_slots_ok", Series(&[], |of, out| show(of, out, |node| node.view().census().working_slots() as u64)))
-        .doc("Those whose owners answer."),
+        .doc("Slots whose owners are reachable."),
     gauge("redis_cluster_slots_pfail", Series(&[], |of, out| show(of, out, |node| node.view().census().suspected_slots as u64)))
-        .doc("Those whose owners this node suspects."),
+        .doc("Slots whose owners this node suspects of failing (PFAIL)."),
     gauge("redis_cluster_slots_fail", Series(&[], |of, out| show(of, out, |node| node.view().census().failed_slots as u64)))
-        .doc("Those whose owners have failed."),
+        .doc("Slots whose owners have failed (FAIL)."),
     gauge("shardine_cluster_open_slots", Series(&[], |of, out| show(of, out, open_slots)))
         .doc("Slots that this node is migrating or importing."),
     gauge("redis_cluster_known_nodes", Series(&[], |of, out| show(of, out, |node| node.view().nodes().len() as u64)))
-        .doc("Nodes, with this one and any in a handshake."),
+        .doc("Known nodes, including this one and any that are still in a handshake."),
     gauge("shardine_cluster_failing_nodes", Series(&[], |of, out| show(of, out, failing_nodes)))
-        .doc("Those that are suspected or have failed."),
+        .doc("Nodes that are suspected of failing, or have failed."),
     gauge("redis_cluster_size", Series(&[], |of, out| show(of, out, |node| node.view().census().voters as u64)))
         .doc("Primaries that have slots."),
     gauge("redis_cluster_current_epoch", Series(&[], |of, out| show(of, out, |node| node.view().current_epoch())))
         .doc("The cluster's epoch, which rises with each election."),
     gauge("redis_cluster_my_epoch", Series(&[], |of, out| show(of, out, own_epoch)))
-        .doc("The epoch of this node's claim on its slots, or of its primary's."),
+        .doc("This node's configuration epoch. A replica shows its primary's."),
     gauge("shardine_cluster_link_unsent_bytes", Series(&[], |of, out| show(of, out, |node| node.unsent().values().sum::<usize>() as u64)))
         .doc("Bytes that wait to be sent on the bus."),
     counter("shardine_cluster_link_overflows_total", Series(&[], |of, out| show(of, out, |node| node.overflows.load(Relaxed))))
-        .doc("Links closed for passing `cluster-link-sendbuf-limit`."),
+        .doc("Cluster bus links that were closed for exceeding `cluster-link-sendbuf-limit`."),
     counter("shardine_cluster_dropped_messages_total", Series(&[], |of, out| show(of, out, |node| node.dropped_publications.load(Relaxed))))
-        .doc("Published messages dropped because 1 GB of them waited in this node."),
+        .doc("Pub/sub messages that were dropped because 1 GB of them was already queued on this node."),
     gauge("redis_cluster_messages_sent_total", Series(&[], |of, out| show(of, out, |node| node.view().traffic.sent.iter().sum())))
         .doc("Messages sent on the bus."),
     gauge("redis_cluster_messages_received_total", Series(&[], |of, out| show(of, out, |node| node.view().traffic.received.iter().sum())))
@@ -68,14 +68,14 @@ const fn sent<const KIND: usize>(name: &'static str) -> MetricFamily {
     let source = Series(&[], |of, out| {
         show_any(of, out, |node| node.view().traffic.sent[KIND])
     });
-    gauge(name, source).doc("Those of one kind, once any has been sent.")
+    gauge(name, source).doc("Cluster bus messages of this kind that were sent. It appears after the first one.")
 }
 
 const fn received<const KIND: usize>(name: &'static str) -> MetricFamily {
     let source = Series(&[], |of, out| {
         show_any(of, out, |node| node.view().traffic.received[KIND])
     });
-    gauge(name, source).doc("Likewise, received.")
+    gauge(name, source).doc("Cluster bus messages of this kind that were received. It appears after the first one.")
 }
 
 fn show(scrape: &Scrape, samples: &mut Samples, figure: impl Fn(&Membership) -> u64) {

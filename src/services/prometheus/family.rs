@@ -1,5 +1,5 @@
-//! A metric as data: its name, kind and labels, and where its figures come from. The page and its
-//! reference are both written from tables of these.
+//! A metric as data: its name, type and labels, and where its values come from. The Prometheus page and
+//! docs/metrics.md are both generated from tables of these.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::state::sentinel::{Overview, SentinelHandle};
 use crate::state::{Footprint, ServerState, StatusFlags};
 use crate::stats::{CommandStats, ShardStats, Stats, WorkerStats};
 
-/// What one page is made from. Nothing here needs a shard.
+/// The state that one page is rendered from. Reading it never waits for a shard.
 pub(super) struct Scrape<'a> {
     pub server: &'a ServerState,
     pub stats: &'a Stats,
@@ -73,13 +73,13 @@ pub(super) enum Source {
     Count(fn(&Scrape) -> u64),
     Real(fn(&Scrape) -> f64),
     Flag(fn(&Scrape) -> bool),
-    /// One figure, the sum of them all.
+    /// One sample, which is the sum over all shards or all workers.
     AllShards(fn(&ShardStats) -> u64),
     AllWorkers(fn(&WorkerStats) -> u64),
-    /// A figure for each, labelled with its number.
+    /// One sample for each shard or worker, labelled with its number.
     EachShard(fn(&ShardStats) -> u64),
     EachWorker(fn(&WorkerStats) -> u64),
-    /// Any number of figures, under these labels.
+    /// Any number of samples, with these labels.
     Series(&'static [&'static str], fn(&Scrape, &mut Samples)),
 }
 

@@ -1,4 +1,4 @@
-//! The page that shows the server's figures to Prometheus.
+//! The Prometheus metrics page.
 
 mod call_families;
 mod cluster_families;

@@ -18,9 +18,9 @@ pub const ENGINE: &[MetricFamily] = &[
     counter("shardine_shard_changes_total", EachShard(|of| of.changes.total()))
         .doc("Changes to the shard's keys."),
     counter("shardine_shard_steps_total", EachShard(|of| of.steps.get()))
-        .doc("Commands and pieces of commands that the shard ran outside a rendezvous."),
+        .doc("Commands, and parts of multi-key commands, that the shard ran without holding other shards."),
     gauge("shardine_active_workers", Count(|of| of.stats.process.active_workers.get()))
-        .doc("Workers that connections are dealt to."),
+        .doc("Workers that connections are currently spread over."),
     gauge("shardine_worker_connections", EachWorker(|of| of.connections.get()))
         .doc("Connections that the worker serves."),
     counter("shardine_worker_busy_seconds_total", Series(&["worker"], busy_times))
@@ -28,16 +28,16 @@ pub const ENGINE: &[MetricFamily] = &[
     counter("shardine_worker_commands_total", EachWorker(|of| of.commands.total()))
         .doc("Commands that the worker received."),
     counter("shardine_worker_turns_total", EachWorker(|of| of.turns.get()))
-        .doc("Turns that the worker posted."),
-    MetricFamily::new(MetricKind::Histogram, "shardine_turn_steps", Series(&["worker"], turn_sizes)).doc("Steps in each turn: commands, and pieces of split commands."),
+        .doc("Batches of commands that the worker sent to the shards."),
+    MetricFamily::new(MetricKind::Histogram, "shardine_turn_steps", Series(&["worker"], turn_sizes)).doc("The size of each batch, in commands and parts of multi-key commands."),
     counter("shardine_worker_helped_parts_total", EachWorker(|of| of.helped_parts.get()))
-        .doc("Parts of turns that the worker ran on another's shard."),
+        .doc("Parts of batches that the worker ran on another worker's shard."),
     counter("shardine_worker_rendezvous_total", EachWorker(|of| of.rendezvous.get()))
-        .doc("Rendezvous of shards that the worker ran. A lone worker runs its turns as these."),
+        .doc("Times that the worker held several shards at once. If only one worker is active, it does so for every batch."),
     counter("shardine_output_limit_disconnections_total", AllWorkers(|of| of.output_overflows.get()))
-        .doc("Clients dropped for too much unsent output."),
+        .doc("Clients disconnected for exceeding `client-output-buffer-limit`."),
     counter("shardine_evicted_clients_total", AllWorkers(|of| of.evicted_clients.get()))
-        .doc("Clients dropped because all clients together held too much memory."),
+        .doc("Clients disconnected because all clients together used too much memory."),
     counter("shardine_acl_access_denied_total", Series(&["reason"], denials))
         .doc("Failed logins and refused commands, by ACL LOG's reason."),
     counter("shardine_accept_failures_total", AllWorkers(|of| of.accept_failures.get()))
@@ -55,17 +55,17 @@ pub const CACHING: &[MetricFamily] = &[
         "shardine_leases_granted_total",
         AllShards(|of| of.leases.granted.get()),
     )
-    .doc("Leases that CACHE.GET gave."),
+    .doc("Leases that CACHE.GET granted."),
     counter(
         "shardine_leases_voided_total",
         AllShards(|of| of.leases.voided.get()),
     )
-    .doc("Leases ended by a write, or for room."),
+    .doc("Leases that were cancelled by a write, or to free memory."),
     counter(
         "shardine_lease_waits_total",
         AllShards(|of| of.leases.waits.get()),
     )
-    .doc("Calls that waited for another's lease."),
+    .doc("Calls that waited for another client's lease."),
     gauge(
         "shardine_leases_active",
         AllShards(|of| of.leases.active.get()),
@@ -80,12 +80,12 @@ pub const CACHING: &[MetricFamily] = &[
         "shardine_expired_fields_total",
         AllShards(|of| of.expired_fields.get()),
     )
-    .doc("Fields of hashes removed at their deadline."),
+    .doc("Hash fields that expired."),
     gauge(
         "shardine_expiry_forecast_keys",
         Series(&["interval"], forecast),
     )
-    .doc("An estimate of the keys that expire in the interval, counted from now."),
+    .doc("The estimated number of keys that will expire in the interval, counted from now."),
 ];
 
 fn denials(scrape: &Scrape, samples: &mut Samples) {

@@ -1,6 +1,6 @@
-//! The Prometheus page. Figures are read from the counters when it is asked for, so the command path
-//! never calls into `metrics`. Lines are written with the exporter's formatters and not through its
-//! recorder, which takes no ready-made histogram and no counter that is fractional or can be reset.
+//! Renders the Prometheus page. Values are read from the counters at each scrape, so commands never call into
+//! the `metrics` crate. Lines are written with the exporter's formatters and not its recorder, which accepts
+//! neither a ready-made histogram nor a counter that is fractional or can be reset.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -68,7 +68,7 @@ pub(super) struct Buckets {
     pub per_unit: f64,
 }
 
-/// Takes the figures of one family.
+/// Writes the samples of one metric family.
 pub(super) struct Samples<'a> {
     page: &'a mut String,
     family: &'a MetricFamily,
@@ -91,19 +91,19 @@ impl Samples<'_> {
         }
     }
 
-    /// `values` are those of the family's labels, in order.
+    /// Adds one sample. `values` are the values of the family's labels, in order.
     pub fn add(&mut self, values: &[&str], figure: impl Display) {
         self.line(None, values, figure);
     }
 
-    /// For a family whose one label is a number from 0.
+    /// Adds a sample for each value, labelled 0, 1, 2 and so on.
     pub fn add_numbered(&mut self, figures: impl Iterator<Item = impl Display>) {
         for (number, figure) in figures.enumerate() {
             self.add(&[itoa::Buffer::new().format(number)], figure);
         }
     }
 
-    /// For a family whose one label is a number from 0.
+    /// Adds each histogram, labelled 0, 1, 2 and so on.
     pub fn add_histograms<'h>(
         &mut self,
         histograms: impl Iterator<Item = &'h Histogram>,

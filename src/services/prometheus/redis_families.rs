@@ -1,5 +1,5 @@
-//! The metrics of the server, its clients and its data, under redis_exporter's names, kinds and labels.
-//! Those whose figure the server does not keep are left out.
+//! The metrics of the server, its clients and its data, with redis_exporter's names, types and labels. Metrics
+//! that do not apply to this server are left out.
 
 use super::family::Source::{AllShards, AllWorkers, Count, Flag, Real, Series};
 use super::family::{MetricFamily, Scrape, counter, gauge};
@@ -27,7 +27,7 @@ pub const SERVER: &[MetricFamily] = &[
         "redis_uptime_in_seconds",
         Count(|of| of.server.identity.uptime_seconds(of.now)),
     )
-    .doc("Time since the start."),
+    .doc("Time since the server started."),
     gauge(
         "redis_cluster_enabled",
         Flag(|of| of.config.cluster.is_enabled),
@@ -42,12 +42,12 @@ pub const SERVER: &[MetricFamily] = &[
         "redis_cpu_user_seconds_total",
         Real(|of| seconds(of.stats.process.user_micros.get())),
     )
-    .doc("CPU time of all threads, outside the kernel."),
+    .doc("User CPU time of all threads."),
     counter(
         "redis_cpu_sys_seconds_total",
         Real(|of| seconds(of.stats.process.system_micros.get())),
     )
-    .doc("CPU time of all threads, in the kernel."),
+    .doc("System CPU time of all threads."),
     gauge(
         "redis_connected_clients",
         Count(|of| of.clients.connected as u64),
@@ -67,7 +67,7 @@ pub const SERVER: &[MetricFamily] = &[
         "redis_config_maxclients",
         Count(|of| of.config.maxclients as u64),
     )
-    .doc("The most clients at once."),
+    .doc("The value of `maxclients`."),
     counter(
         "redis_connections_received_total",
         AllWorkers(|of| of.connections_received.get()),
@@ -77,7 +77,7 @@ pub const SERVER: &[MetricFamily] = &[
         "redis_rejected_connections_total",
         AllWorkers(|of| of.connections_rejected.get()),
     )
-    .doc("Connections turned away."),
+    .doc("Connections rejected."),
     counter(
         "redis_commands_processed_total",
         AllWorkers(|of| of.commands.get()),
@@ -122,12 +122,12 @@ pub const SERVER: &[MetricFamily] = &[
         "redis_tracking_total_keys",
         AllShards(|of| of.tracking.keys.get()),
     )
-    .doc("Keys whose readers are remembered."),
+    .doc("Keys in the tracking table."),
     gauge(
         "redis_tracking_total_items",
         AllShards(|of| of.tracking.items.get()),
     )
-    .doc("Those readers, summed over the keys."),
+    .doc("Entries in the tracking table: one for each key and each client that has read it."),
     gauge(
         "redis_tracking_total_prefixes",
         AllShards(|of| of.tracking.prefixes.get()),
@@ -154,7 +154,7 @@ pub const DATA: &[MetricFamily] = &[
         "redis_memory_used_overhead_bytes",
         Count(|of| of.memory.overhead()),
     )
-    .doc("The rest of used memory."),
+    .doc("The part of used memory that is not keys and values."),
     gauge(
         "redis_memory_used_lua_bytes",
         Count(|of| of.server.scripting.figures.script_vm_bytes.get()),
@@ -168,19 +168,19 @@ pub const DATA: &[MetricFamily] = &[
     )
     .doc("Scripts in the cache."),
     gauge("redis_mem_not_counted_for_eviction_bytes", Count(|_| 0))
-        .doc("0, as INFO's `mem_not_counted_for_evict` is."),
+        .doc("Always 0, like `mem_not_counted_for_evict` in INFO."),
     gauge("redis_mem_clients_normal", Count(|of| of.memory.clients))
-        .doc("Bytes of clients' waiting input and output."),
+        .doc("Memory in clients' input and output buffers."),
     gauge(
         "redis_mem_fragmentation_ratio",
         Real(|of| of.memory.fragmentation()),
     )
-    .doc("Resident memory over used memory."),
+    .doc("Resident memory divided by used memory."),
     gauge(
         "redis_mem_fragmentation_bytes",
         Real(|of| of.memory.fragmentation_bytes() as f64),
     )
-    .doc("Resident memory less used memory."),
+    .doc("Resident memory minus used memory."),
     gauge(
         "redis_lazyfree_pending_objects",
         AllShards(|of| of.unfreed_values.get()),
@@ -193,7 +193,7 @@ pub const DATA: &[MetricFamily] = &[
     .doc("The machine's memory."),
     gauge("redis_memory_max_bytes", Count(maxmemory)).doc("`maxmemory`, or 0 for no limit."),
     gauge("redis_config_maxmemory", Count(maxmemory))
-        .doc("`maxmemory`, under the exporter's other name for it."),
+        .doc("`maxmemory`, under redis_exporter's other name for it."),
     gauge(
         "redis_db_keys",
         Series(&["db"], |of, out| each_db(of, out, |db| db.keys.get())),
@@ -203,9 +203,9 @@ pub const DATA: &[MetricFamily] = &[
         "redis_db_keys_expiring",
         Series(&["db"], |of, out| each_db(of, out, |db| db.expiring.get())),
     )
-    .doc("Keys in the database that have a deadline."),
+    .doc("Keys in the database that have a TTL."),
     gauge("redis_db_avg_ttl_seconds", Series(&["db"], average_ttls))
-        .doc("The mean time left to the database's keys that have a deadline."),
+        .doc("The average remaining TTL of the database's keys that have one."),
     counter("redis_keyspace_hits_total", AllShards(|of| of.hits.get()))
         .doc("Reads that found their key."),
     counter(
@@ -217,12 +217,12 @@ pub const DATA: &[MetricFamily] = &[
         "redis_expired_keys_total",
         AllShards(|of| of.expired_keys.get()),
     )
-    .doc("Keys removed at their deadline."),
+    .doc("Keys that expired."),
     counter(
         "redis_evicted_keys_total",
         AllShards(|of| of.evicted_keys.get()),
     )
-    .doc("Keys removed to keep within `maxmemory`."),
+    .doc("Keys evicted to stay within `maxmemory`."),
 ];
 
 const INSTANCE_LABELS: &[&str] = &[

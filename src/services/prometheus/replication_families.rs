@@ -1,4 +1,4 @@
-//! The metrics of replication. Those of a link or a replica have figures only while there is one.
+//! The metrics of replication. Those of a link or a replica have samples only while there is one.
 
 use std::collections::BTreeMap;
 
@@ -13,17 +13,17 @@ const PRIMARY: &[&str] = &["master_host", "master_port"];
 
 pub const FEEDING: &[MetricFamily] = &[
     gauge("redis_connected_slaves", Count(|of| state(of).followers.iter().count() as u64))
-        .doc("Replicas of this server, with those that are still syncing."),
+        .doc("Replicas of this server, including those that are still syncing."),
     gauge("redis_connected_slave_offset_bytes", Series(REPLICA, |of, out| each_replica(of, out, |replica, _| replica.applied)))
-        .doc("How much of the stream the replica says that it has applied."),
+        .doc("The replication offset that the replica has acknowledged."),
     gauge("redis_connected_slave_lag_seconds", Series(REPLICA, |of, out| each_replica(of, out, |replica, _| replica.lag_seconds)))
-        .doc("Time since the replica last said so."),
+        .doc("Time since the replica last acknowledged its offset."),
     gauge("shardine_replica_lag_bytes", Series(REPLICA, |of, out| each_replica(of, out, lag_bytes)))
-        .doc("The rest of the stream, past the replica's snapshot. A replica reports about once a second."),
+        .doc("Bytes of the replication stream that the replica has not acknowledged, not counting its snapshot. A replica acknowledges about once a second."),
     gauge("redis_master_repl_offset", Count(|of| state(of).history.offset()))
-        .doc("The length of the stream that the data stands at."),
+        .doc("This server's replication offset."),
     gauge("redis_second_repl_offset", Real(|of| state(of).history.branch_offset() as f64))
-        .doc("Where the stream last changed its id, as at a promotion, or -1."),
+        .doc("The offset at which the replication ID last changed, as it does at a promotion, or -1."),
     gauge("redis_repl_backlog_is_active", Flag(|of| state(of).history.mark().is_some()))
         .doc("1 while there is a backlog."),
     gauge("redis_replication_backlog_bytes", Count(|of| of.config.replication.backlog_size as u64))
@@ -31,19 +31,19 @@ pub const FEEDING: &[MetricFamily] = &[
     gauge("redis_repl_backlog_first_byte_offset", Count(|of| state(of).history.backlog_extent().0))
         .doc("The earliest offset that a replica can resume from."),
     gauge("redis_repl_backlog_history_bytes", Count(|of| state(of).history.backlog_extent().1))
-        .doc("Bytes in the backlog. It outgrows its size for a replica that has yet to be sent them."),
+        .doc("Bytes in the backlog. This can exceed `repl-backlog-size` while a replica still needs older bytes."),
     gauge("redis_replica_resyncs_full", Count(|of| counts(of).full_syncs.get()))
         .doc("Full syncs that replicas have needed."),
     gauge("redis_replica_partial_resync_accepted", Count(|of| counts(of).partial_syncs.get()))
         .doc("Times that a replica has resumed from the backlog."),
     gauge("redis_replica_partial_resync_denied", Count(|of| counts(of).refused_partial_syncs.get()))
-        .doc("Times that one asked to, and could not."),
+        .doc("Times that a replica asked to resume from the backlog, and needed a full sync instead."),
     counter("shardine_replica_sync_failures_total", Count(|of| counts(of).failed_syncs.get()))
-        .doc("Full syncs that this server gave up, as for data that the replica cannot hold. The log says why."),
+        .doc("Full syncs that this server aborted, for example because the replica could not load the data. The log says why."),
     counter("shardine_replicas_dropped_total", Count(|of| counts(of).dropped_replicas.get()))
         .doc("Replicas dropped for `client-output-buffer-limit` or `repl-timeout`."),
     counter("shardine_replication_output_bytes_total", Count(|of| counts(of).output_bytes.get()))
-        .doc("Bytes sent to replicas, with snapshots."),
+        .doc("Bytes sent to replicas, including snapshots."),
 ];
 
 pub const FOLLOWING: &[MetricFamily] = &[
@@ -57,13 +57,13 @@ pub const FOLLOWING: &[MetricFamily] = &[
     gauge("redis_master_last_io_seconds_ago", Series(PRIMARY, |of, out| of_link(of, out, |link, _| link.silent_seconds(of.now))))
         .doc("Time since the primary last sent anything, or -1 while the link is down."),
     gauge("redis_slave_repl_offset", Series(PRIMARY, |of, out| of_link(of, out, |_, offset| offset as i64)))
-        .doc("How much of the stream has been applied."),
+        .doc("The replication offset that this replica has applied."),
     counter("shardine_link_failures_total", Count(|of| counts(of).link_failures.get()))
-        .doc("Times that the link has broken, or could not be made. `shardine_link_error` in INFO says why."),
+        .doc("Times that the link to the primary broke, or could not connect. `shardine_link_error` in INFO says why."),
     counter("shardine_kept_files_total", Count(|of| counts(of).kept_files.get()))
-        .doc("Times that the data was kept in a file, because a full sync brought under half as many keys."),
+        .doc("Times that this replica saved a backup of its data, because a full sync brought fewer than half as many keys."),
     counter("shardine_replication_input_bytes_total", Count(|of| counts(of).input_bytes.get()))
-        .doc("Bytes received from the primary, with snapshots."),
+        .doc("Bytes received from the primary, including snapshots."),
 ];
 
 fn state<'a>(scrape: &Scrape<'a>) -> MutexGuard<'a, ReplicationState> {
@@ -83,7 +83,7 @@ fn lag_bytes(replica: &Follower, offset: u64) -> u64 {
     offset.saturating_sub(reached)
 }
 
-/// Replicas that give the same address would make one series twice, so the first stands for them.
+/// Replicas that announce the same address would repeat a series, so only the first is shown.
 fn each_replica(scrape: &Scrape, samples: &mut Samples, figure: fn(&Follower, u64) -> u64) {
     let mut figures = BTreeMap::new();
     let state = state(scrape);

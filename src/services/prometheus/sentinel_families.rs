@@ -12,12 +12,12 @@ pub const SENTINEL: &[MetricFamily] = &[
         "redis_sentinel_masters",
         Count(|of| of.sentinel.groups.len() as u64),
     )
-    .doc("Primaries that are watched."),
+    .doc("Primaries that this Sentinel monitors."),
     gauge(
         "redis_sentinel_tilt",
         Flag(|of| of.sentinel.tilt_seconds.is_some()),
     )
-    .doc("1 while the Sentinel does not act, having been stalled."),
+    .doc("1 in TILT mode, when the Sentinel takes no action because its process was stalled."),
     gauge(
         "redis_sentinel_running_scripts",
         Count(|of| of.sentinel.running_scripts as u64),
@@ -27,9 +27,9 @@ pub const SENTINEL: &[MetricFamily] = &[
         "redis_sentinel_scripts_queue_length",
         Count(|of| of.sentinel.queued_scripts as u64),
     )
-    .doc("Scripts that run or wait to."),
+    .doc("Scripts that are running or waiting to run."),
     gauge("redis_sentinel_simulate_failure_flags", Count(|_| 0))
-        .doc("0, as no failure is simulated."),
+        .doc("Always 0, because failures cannot be simulated."),
     gauge(
         "redis_sentinel_master_status",
         Series(&["master_address", "master_name", "master_status"], status),
@@ -55,14 +55,14 @@ pub const SENTINEL: &[MetricFamily] = &[
             each(of, samples, |group| group.sentinels)
         }),
     )
-    .doc("Sentinels that are known, with this one."),
+    .doc("Known Sentinels, including this one."),
     gauge(
         "redis_sentinel_master_ok_sentinels",
         Series(GROUP, |of, samples| {
             each(of, samples, |group| group.usable_sentinels)
         }),
     )
-    .doc("Sentinels that are connected and not down, with this one."),
+    .doc("Sentinels that are connected and not down, including this one."),
     gauge(
         "redis_sentinel_master_ckquorum_status",
         Series(&["master_name", "message"], quorum),
@@ -72,17 +72,17 @@ pub const SENTINEL: &[MetricFamily] = &[
         "shardine_sentinel_config_epoch",
         Series(&["master_name"], epoch),
     )
-    .doc("The epoch of the last failover. It rises with each."),
+    .doc("The epoch of the last failover. It rises with each failover."),
     counter(
         "shardine_sentinel_tilts_total",
         Count(|of| of.sentinel.tilts),
     )
-    .doc("Times that the Sentinel has been stalled."),
+    .doc("Times that the Sentinel has entered TILT mode."),
     gauge(
         "shardine_sentinel_save_failing",
         Flag(|of| of.sentinel.is_file_failing),
     )
-    .doc("1 while the state cannot be written, so that no vote is given."),
+    .doc("1 while the Sentinel cannot save its file. It casts no votes during that time."),
 ];
 
 fn each(scrape: &Scrape, samples: &mut Samples, figure: fn(&GroupOverview) -> usize) {

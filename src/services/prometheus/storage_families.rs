@@ -16,7 +16,7 @@ pub const PERSISTENCE: &[MetricFamily] = &[
         "redis_rdb_changes_since_last_save",
         Count(|of| of.server.saves.unsaved_changes(of.stats)),
     )
-    .doc("Changes that the RDB lacks."),
+    .doc("Changes since the last save of the RDB."),
     gauge(
         "redis_rdb_bgsave_in_progress",
         Flag(|of| of.status.saves.running_since.is_some()),
@@ -26,7 +26,7 @@ pub const PERSISTENCE: &[MetricFamily] = &[
         "redis_rdb_last_save_timestamp_seconds",
         Count(|of| of.stats.date_of(of.status.saved_at) / 1000),
     )
-    .doc("When the last save ended, or else the server started."),
+    .doc("When the last save ended. Before the first save, when the server started."),
     gauge(
         "redis_rdb_last_bgsave_status",
         Flag(|of| of.status.saves.failures == 0),
@@ -73,7 +73,7 @@ pub const PERSISTENCE: &[MetricFamily] = &[
         "redis_aof_pending_rewrite",
         Flag(|of| of.status.rewrites.is_scheduled),
     )
-    .doc("1 while a rewrite waits, under the exporter's other name for it."),
+    .doc("The same as `redis_aof_rewrite_scheduled`, under redis_exporter's other name for it."),
     gauge(
         "redis_aof_last_bgrewrite_status",
         Flag(|of| of.status.rewrites.failures == 0),
@@ -96,7 +96,7 @@ pub const SNAPSHOTS: &[MetricFamily] = &[
         "shardine_snapshots_total",
         Series(&["kind"], |of, out| each_kind(of, out, |kind| kind.begun)),
     )
-    .doc("Snapshots begun. `kind` is `save`, or `rewrite` for the AOF's."),
+    .doc("Snapshots started. `kind` is `save` for the RDB, or `rewrite` for the AOF."),
     gauge(
         "shardine_snapshot_failures",
         Series(&["kind"], |of, out| {
@@ -123,7 +123,7 @@ pub const SNAPSHOTS: &[MetricFamily] = &[
         "shardine_load_read_bytes",
         Count(|of| of.status.loaded_bytes),
     )
-    .doc("How much of those files has been loaded."),
+    .doc("Bytes of the files that have been loaded so far."),
 ];
 
 fn aof_bytes(scrape: &Scrape) -> u64 {

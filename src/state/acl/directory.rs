@@ -1,5 +1,5 @@
-//! The users by name, and which of them each client is. Logging in and changing a user both hold the
-//! directory's lock, so no client is left with a user that has been replaced.
+//! The users by name, and each client's user. Logging in and changing a user both hold the same lock, so no
+//! client is left with a user that has been replaced.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ impl Acl {
         Arc::clone(&lock(&self.users)[DEFAULT_USER])
     }
 
-    /// Makes a client that is new, or has been reset, the default user.
+    /// Gives a new or reset client the default user.
     pub fn greet(&self, client: &Client) {
         let users = lock(&self.users);
         let user = &users[DEFAULT_USER];
@@ -43,7 +43,7 @@ impl Acl {
         client.set_authenticated(user.is_open());
     }
 
-    /// Says whether the user exists, is on and passes the test. If not, nothing changes.
+    /// Logs the client in if the user exists, is enabled and passes `test`. Returns whether it did.
     pub fn log_in(&self, client: &Client, name: &[u8], test: impl Fn(&User) -> bool) -> bool {
         let users = lock(&self.users);
         let Some(user) = users.get(name).filter(|user| test(user) && user.is_on()) else {
@@ -62,8 +62,8 @@ impl Acl {
         });
     }
 
-    /// Changes the users, for a thread that holds all shards. A client is closed if its user is
-    /// gone, or has lost a channel that it listens to; the caller gets its replies first.
+    /// Changes the users. The calling thread holds all shards. A client is disconnected if its user is deleted,
+    /// or loses a channel that the client subscribes to. If that client is `caller`, it gets its replies first.
     pub fn change<T>(
         &self,
         clients: &Clients,

@@ -1,4 +1,4 @@
-//! ACL SAVE and ACL LOAD, for whichever thread waits for the disk.
+//! The file I/O of ACL SAVE and ACL LOAD.
 
 use std::path::Path;
 use std::sync::Mutex;

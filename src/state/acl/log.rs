@@ -10,7 +10,7 @@ use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::time::Millis;
 use crate::state::clients::Client;
 
-/// A denial is added to one like it among so many of the newest, if that is no older than this.
+/// A denial is merged into a similar entry if that is among the 10 newest and was updated in the last minute.
 const MERGED_ENTRIES: usize = 10;
 const MERGED_MILLIS: Millis = 60_000;
 /// The most that is kept of any text.

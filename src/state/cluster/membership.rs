@@ -1,4 +1,4 @@
-//! What commands share with the bus's thread: the view, and what they have left for it to do.
+//! What commands share with the cluster bus's thread: the view, and the work that they leave for that thread.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -29,7 +29,7 @@ pub struct Membership {
     queued_bytes: AtomicUsize,
     is_rung: AtomicBool,
     wake_bus: Box<dyn Fn() + Send + Sync>,
-    /// The cluster applier has yet to look at a change of the view.
+    /// Whether the view has a change that the cluster applier has not applied yet.
     pub(crate) is_ahead: AtomicBool,
     /// The bytes that wait on each link that has any, as of the last tick.
     unsent: Mutex<HashMap<LinkId, usize>>,
@@ -54,7 +54,7 @@ impl Membership {
         }
     }
 
-    /// Whoever changes it must then [`Self::ring`].
+    /// Whoever changes the view must then call [`Self::wake`].
     pub fn view(&self) -> MutexGuard<'_, View> {
         lock(&self.view)
     }
@@ -91,8 +91,8 @@ impl Membership {
         }
     }
 
-    /// For the bus, before it takes the view's output: the answers that wait for that, and up to
-    /// `most` messages to send.
+    /// Takes the replies that wait for the view to be saved, and up to `most` messages to publish. The bus
+    /// calls this before it takes the view's output.
     pub fn collect(&self, most: usize) -> (Vec<Answer>, Vec<Publication>) {
         self.is_rung.swap(false, AcqRel);
         let mut outgoing = lock(&self.outgoing);
@@ -106,7 +106,7 @@ impl Membership {
         (std::mem::take(&mut lock(&self.answers)), taken)
     }
 
-    /// Says whether there is room to queue it.
+    /// Counts a message against the queue's limit. Returns false if the message must be dropped.
     pub fn admit(&self, publication: &Publication) -> bool {
         let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED_BYTES;
         match has_room {
@@ -121,7 +121,7 @@ impl Membership {
         self.queued_bytes.fetch_sub(bytes, Relaxed);
     }
 
-    /// Says whether the cluster applier needs telling.
+    /// Marks the view as changed. Returns whether the cluster applier has to be notified.
     pub fn note_rerouting(&self) -> bool {
         !self.is_ahead.swap(true, AcqRel)
     }

@@ -1,5 +1,6 @@
-//! MIGRATE. A thread of its own does the talking, so that no shard waits for the network. Meanwhile the
-//! keys are in transit, and commands that name them wait. A key is deleted only once the target has it.
+//! The queue of MIGRATE commands. A separate thread talks to the target, so that no shard waits for the
+//! network. Meanwhile the keys are in transit, and commands that name them wait. A key is deleted only after
+//! the target has it.
 
 use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
@@ -27,7 +28,7 @@ pub struct Migration {
 }
 
 pub struct Migrations {
-    /// A client waits for each.
+    /// The queue is bounded in effect, because a client waits for each migration.
     sender: Sender<(Migration, DeferredReply)>,
     pub(crate) orders: Receiver<(Migration, DeferredReply)>,
     pub(crate) in_transit: Mutex<HashSet<Vec<u8>>>,

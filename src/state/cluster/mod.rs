@@ -1,5 +1,5 @@
-//! Cluster, in Redis's protocol. The [`View`] decides, the bus in `runtime` carries its messages, and
-//! the [`ClusterApplier`] has the server follow it. Commands find them through [`Membership`].
+//! Cluster, in Redis's protocol. The [`View`] makes the decisions, the bus in `runtime` carries its messages,
+//! and the applier in `services` acts on them. Commands reach the view through [`Membership`].
 
 mod membership;
 mod migrations;

@@ -39,22 +39,22 @@ impl fmt::Debug for NodeId {
 }
 
 bitflags::bitflags! {
-    /// With the values that they have on the bus.
+    /// The bit values are those of the bus's protocol.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct NodeFlags: u16 {
         const PRIMARY = 1;
         const REPLICA = 1 << 1;
-        /// It has not answered this node in time.
+        /// The node has not answered this node in time. Redis calls this PFAIL.
         const SUSPECTED = 1 << 2;
-        /// Most primaries have found that.
+        /// A majority of the primaries suspect the node.
         const FAILED = 1 << 3;
         const MYSELF = 1 << 4;
-        /// Only its address is known, and its id is made up.
+        /// Only the node's address is known, and its ID is a placeholder.
         const HANDSHAKE = 1 << 5;
         const NO_ADDRESS = 1 << 6;
-        /// It is greeted with MEET, which has it take this node in.
+        /// The node is sent MEET rather than PING, so that it adds this node to its cluster.
         const MEET = 1 << 7;
-        /// It has had replicas, so a spare one moves to it if it has none that work.
+        /// The node has had replicas, so a spare replica migrates to it if none of them works.
         const WANTS_REPLICAS = 1 << 8;
         const NO_FAILOVER = 1 << 9;
         const READS_EXTENSIONS = 1 << 10;
@@ -69,18 +69,18 @@ impl NodeFlags {
 pub struct BusAddress {
     /// Empty until it is known. It may be a name, if the node announces one in its place.
     pub ip: Arc<str>,
-    /// The clients' port that speaks TLS if the bus does, and otherwise the plain one.
+    /// The client port: the TLS one if the bus uses TLS, and otherwise the plain one.
     pub port: u16,
-    /// The clients' port of the other kind, or 0.
+    /// The other of those two ports, or 0.
     pub other_port: u16,
     pub bus_port: u16,
 }
 
-/// One connection of the bus. A number is never used twice.
+/// Identifies one connection of the bus. An ID is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(pub usize);
 
-/// A time of 0 is never.
+/// In the fields that hold times, 0 means never.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub id: NodeId,
@@ -89,14 +89,14 @@ pub struct Node {
     pub address: BusAddress,
     pub hostname: Arc<str>,
     pub human_name: Arc<str>,
-    /// A replica's, once that is known.
+    /// For a replica, its primary, once that is known.
     pub primary: Option<NodeId>,
     pub config_epoch: u64,
     /// No slot is in two nodes' sets.
     pub slots: SlotSet,
     pub offset: u64,
     pub created_at: Millis,
-    /// Of the oldest ping that it has yet to answer.
+    /// When the oldest unanswered ping was sent.
     pub pinged_at: Millis,
     pub answered_at: Millis,
     pub heard_at: Millis,
@@ -104,14 +104,14 @@ pub struct Node {
     /// When this node last voted for one of its replicas.
     pub voted_at: Millis,
     pub orphaned_at: Millis,
-    /// The primaries that say that it is failing, and when each last did.
+    /// The primaries that report this node as failing, and when each last did.
     pub reports: Vec<(NodeId, Millis)>,
     pub outbound: Option<LinkId>,
     pub inbound: Option<LinkId>,
 }
 
 impl Node {
-    /// It is in a shard of its own, under its own id.
+    /// The node starts in a shard of its own, which has the node's ID.
     pub fn new(id: NodeId, flags: NodeFlags, address: BusAddress, now: Millis) -> Self {
         Self {
             id,
@@ -137,7 +137,7 @@ impl Node {
         }
     }
 
-    /// Whether it has any of the flags.
+    /// Whether the node has any of the flags.
     pub fn is(&self, flags: NodeFlags) -> bool {
         self.flags.intersects(flags)
     }
@@ -152,7 +152,7 @@ impl Node {
     }
 }
 
-/// For the log.
+/// How the log names a node.
 impl fmt::Display for Node {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match &*self.human_name {

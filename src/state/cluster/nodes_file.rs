@@ -24,7 +24,7 @@ pub enum Reader {
     Client { is_encrypted: bool },
 }
 
-/// What outlives a restart. Exactly one node is flagged as this one.
+/// The state that `nodes.conf` keeps across a restart. Exactly one node has the flag `myself`.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Saved {
     pub nodes: Vec<Node>,
@@ -102,7 +102,7 @@ impl View {
 type Parsed<T> = Result<T, &'static str>;
 
 impl Saved {
-    /// Gives nothing for a file that is blank. `is_encrypted` says whether the bus now is.
+    /// Returns `None` for a blank file. `is_encrypted` says whether the bus now uses TLS.
     pub fn parse(file: &[u8], is_encrypted: bool) -> Result<Option<Self>, Damage> {
         let mut saved = Self::default();
         let mut last_line = None;
@@ -190,7 +190,7 @@ impl Saved {
         }
         number::<u64>(ping).and(number::<u64>(pong))?;
         let epoch = number(epoch)?;
-        // A replica's line shows its primary's.
+        // A replica's line shows its primary's epoch.
         node.config_epoch = if node.primary.is_some() { 0 } else { epoch };
         if !["connected", "disconnected"].contains(link) {
             return Err("the link is neither connected nor disconnected");
@@ -252,7 +252,8 @@ fn read_address(node: &mut Node, text: &str, is_encrypted: bool) -> Parsed<()> {
             _ => {}
         }
     }
-    // The port before the `@` is of the kind that has no field. If neither has, it is of the bus's.
+    // The port before the `@` is whichever of the plain and the TLS port has no field of its own. If neither
+    // has, it is of the same kind as the bus.
     if plain_port.or(tls_port).is_some() {
         let mut ports = [plain_port, tls_port].map(|port| port.unwrap_or(address.port));
         ports.rotate_left(is_encrypted.into());

@@ -1,4 +1,4 @@
-//! Where each slot is served, as sessions see it. It never changes; a new one takes its place.
+//! Which node serves each slot, as sessions see it. Routes are immutable, and are replaced as a whole.
 
 use std::collections::HashMap;
 
@@ -24,12 +24,12 @@ pub enum Owner {
     #[default]
     Nobody,
     Myself,
-    /// These two have a place in [`Routes::nodes`].
+    /// This variant and the next hold an index into [`Routes::nodes`].
     MyPrimary(u16),
     Other(u16),
 }
 
-/// What is served all the same.
+/// What is still served while the cluster is down.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct WhileDown {
     pub reads: bool,
@@ -41,17 +41,17 @@ pub struct Routes {
     pub nodes: Vec<NodeAddress>,
     /// One for each slot.
     pub owners: Vec<Owner>,
-    /// With the place of the node that each is going to.
+    /// The slots that are migrating away, each with the index of its target node.
     pub migrating: HashMap<Slot, u16>,
     pub importing: Vec<Slot>,
-    /// Nothing while the cluster is up.
+    /// `None` while the cluster is up.
     pub down: Option<WhileDown>,
-    /// A bit for each slot that needs no closer look: for any command, and for a read after READONLY.
-    /// [`Self::find_plain`] works them out.
+    /// Two bitmaps of the slots that are served here with no further check: for any command, and for a read
+    /// after READONLY. [`Self::find_plain`] computes them.
     pub plain: [Vec<u64>; 2],
 }
 
-/// What a command asks of its slot.
+/// The properties of a command and its client that decide whether it may run on this node.
 #[derive(Clone, Copy, Default)]
 pub struct Need {
     pub writes: bool,
@@ -96,9 +96,11 @@ impl From<Misplaced> for Error {
     }
 }
 
-/// A slot that is moving serves a command only if its keys are here, which is known when it runs.
+/// The check for a slot that is being migrated. Such a slot serves a command only if its keys are here, which
+/// is not known until the command runs.
 pub struct Unsettled {
-    /// Where to go if none is. Without this, a lone key need not be here.
+    /// The ASK redirection, for when none of the keys is here. An importing node has none, and serves a single
+    /// key even if it is missing.
     pub ask: Option<Error>,
 }
 
@@ -114,7 +116,7 @@ impl Unsettled {
     }
 }
 
-/// A node that has no slots, in a cluster that is down.
+/// The routes of a node that has no slots, in a cluster that is down.
 impl Default for Routes {
     fn default() -> Self {
         Self {
@@ -201,7 +203,7 @@ impl Routes {
         .into()
     }
 
-    /// Works out which slots need no closer look.
+    /// Computes the bitmaps of slots that need no further check.
     pub fn find_plain(&mut self) {
         self.plain = [false, true].map(|is_replica_read| {
             let mut bits = vec![0; Slot::COUNT / 64];

@@ -51,7 +51,7 @@ impl<'a> Call<'a> {
         self.reply_bytes == 0 && self.command.has(Traits::MAY_BLOCK)
     }
 
-    /// Its words, without any password.
+    /// The command's words, with secrets redacted.
     pub fn shown_words(&self) -> impl ExactSizeIterator<Item = &'a [u8]> {
         let words = self.args.from(0).enumerate();
         let is_secret = |at| (self.command.is_secret).is_some_and(|test| test(&self.args, at));

@@ -1,4 +1,4 @@
-//! LATENCY's events: for each kind, the longest of each second in which there was one.
+//! The events of the latency monitor. For each kind of event, the longest one in each second is kept.
 
 use std::collections::{BTreeMap, VecDeque};
 

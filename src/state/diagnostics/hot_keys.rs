@@ -37,7 +37,7 @@ impl Reading {
 
 /// One session of tracking.
 pub struct HotKeySession {
-    /// In nanoseconds.
+    /// Ranked by nanoseconds.
     pub by_time: Option<Ranking>,
     pub by_traffic: Option<Ranking>,
     /// How many keys to report.
@@ -45,7 +45,7 @@ pub struct HotKeySession {
     /// One command in this many is ranked.
     pub sample_ratio: u32,
     pub deadline: Millis,
-    /// Of all commands, ranked or not.
+    /// The totals of all commands, sampled or not.
     pub nanos: u64,
     pub bytes: u64,
     pub start: Reading,
@@ -66,7 +66,7 @@ impl HotKeys {
         self.is_active.load(Relaxed)
     }
 
-    /// The latest session, which this ends if its time is up.
+    /// The latest session. If its time is up, it is ended first.
     pub fn tracking(&self, observation: &Observation) -> MutexGuard<'_, Option<HotKeySession>> {
         let mut latest = lock(&self.tracking);
         if let Some(tracking) = latest
@@ -78,7 +78,7 @@ impl HotKeys {
         latest
     }
 
-    /// Replaces the latest session unless that is running, and says whether it did.
+    /// Replaces the latest session, unless it is still running. Returns whether it was replaced.
     pub fn replace(&self, observation: &Observation, next: Option<HotKeySession>) -> bool {
         let mut latest = self.tracking(observation);
         let is_free = !self.is_active();
@@ -89,7 +89,7 @@ impl HotKeys {
         is_free
     }
 
-    /// Says whether a session was running.
+    /// Returns whether a session was running.
     pub fn stop(&self, observation: &Observation) -> bool {
         self.tracking(observation)
             .as_mut()
@@ -137,7 +137,7 @@ impl HotKeys {
     }
 }
 
-/// As an array of bulk strings.
+/// The size of a request, encoded as an array of bulk strings.
 fn request_bytes(args: &Args) -> u64 {
     let words = args
         .from(0)
@@ -145,7 +145,8 @@ fn request_bytes(args: &Args) -> u64 {
     header(args.len()) + words.sum::<u64>()
 }
 
-/// A split command's call has the sum of its pieces' replies, before they are merged.
+/// The size of the reply as sent. For a split command, `call` has only the total size of the pieces before they
+/// were merged.
 fn reply_bytes(call: &Call) -> u64 {
     let bytes = call.reply_bytes as u64;
     let keys = call.args.len() - 1;

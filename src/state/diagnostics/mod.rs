@@ -1,5 +1,5 @@
-//! What is kept or passed on of single commands: the slow log, latency events, hot keys and MONITOR's
-//! feed. Each is shown a command after its turn, by the worker that posted it.
+//! Diagnostics of single commands: the slow log, latency events, hot keys and MONITOR. The worker that posted a
+//! turn reports its commands here after the turn has run.
 
 mod call;
 mod events;
@@ -23,7 +23,7 @@ use crate::config::Config;
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
 use crate::primitives::time::Millis;
 
-/// With a lower threshold for the slow log, every command is timed by itself.
+/// If the slow log's threshold is below this, every command is timed separately.
 const EXACT_BELOW_NANOS: u64 = 1_000_000;
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Diagnostics {
         lock(&self.events)
     }
 
-    /// A command that takes fewer nanoseconds than this is of no interest. With 0, all are shown.
+    /// Commands that take fewer nanoseconds than this need not be reported. With 0, all must be.
     #[inline]
     pub fn threshold(&self, config: &Config) -> u64 {
         let settings = &config.monitoring;
@@ -69,7 +69,7 @@ impl Diagnostics {
         }
     }
 
-    /// For the slow log and LATENCY, once a command has ended.
+    /// Records an ended command in the slow log and the latency monitor, if it took long enough.
     pub fn note_duration(&self, call: &Call, config: &Config, now: Millis) {
         let settings = &config.monitoring;
         let micros = call.nanos / 1000;
@@ -87,7 +87,7 @@ impl Diagnostics {
         );
     }
 
-    /// Records it if it took as long as `latency-monitor-threshold`.
+    /// Records an event if it took at least `latency-monitor-threshold`.
     #[inline]
     pub fn note_event(&self, name: &'static str, nanos: u64, config: &Config, now: Millis) {
         let millis = nanos / 1_000_000;

@@ -29,7 +29,7 @@ impl Monitors {
         self.any.load(Relaxed)
     }
 
-    /// Says whether it is new.
+    /// Returns false if the client was already a monitor.
     pub fn add(&self, client: &Arc<Client>) -> bool {
         let mut clients = lock(&self.clients);
         clients.retain(|other| other.id != client.id);

@@ -12,9 +12,9 @@ const KEPT_KEY_BYTES: usize = 1024;
 struct Candidate {
     hash: u64,
     name: Box<[u8]>,
-    /// Since it entered the table.
+    /// The key's weight since it entered the table.
     weight: u64,
-    /// The most that it can have had before.
+    /// An upper bound on the key's weight before it entered the table.
     head_start: u64,
 }
 
@@ -27,7 +27,7 @@ impl Candidate {
 #[derive(Default)]
 pub struct Ranking {
     candidates: HashTable<Candidate>,
-    /// No key outside the table has more.
+    /// An upper bound on the weight of any key outside the table.
     floor: u64,
 }
 
@@ -53,7 +53,7 @@ impl Ranking {
             .insert_unique(hash, candidate, |known| known.hash);
     }
 
-    /// The heaviest first. A weight is never more than the key has had.
+    /// The heaviest keys, heaviest first. A weight is never overstated.
     pub fn heaviest(&self, count: usize) -> Vec<(&[u8], u64)> {
         let mut all: Vec<_> = self
             .candidates

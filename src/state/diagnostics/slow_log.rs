@@ -24,7 +24,7 @@ pub struct SlowLog {
 }
 
 impl SlowLog {
-    /// Since the start.
+    /// The number of entries that have ever been added.
     pub fn added(&self) -> u64 {
         self.next_id
     }

@@ -15,12 +15,12 @@ use crate::primitives::sync::{Mutex, lock};
 use crate::state::ServerStatus;
 use crate::stats::Gauge;
 
-/// Past this, records that cannot be written are left to a rewrite.
+/// Above this many unwritten bytes, the records are dropped and the AOF needs a rewrite.
 const MOST_UNWRITTEN: usize = 64 << 20;
 
 struct Increment {
     target: Target,
-    /// The kernel reports a failure to only one of the syncs that it concerns.
+    /// The kernel reports a write error to only one sync, so the failure must be remembered for later ones.
     has_failed: Mutex<bool>,
 }
 
@@ -36,11 +36,11 @@ impl Increment {
 
 #[derive(Default)]
 struct End {
-    /// Records are dropped while there is none.
+    /// While this is `None`, records are dropped.
     file: Option<Arc<Increment>>,
     len: u64,
     unwritten: Vec<u8>,
-    /// Whether the manifest's files, and what is unwritten, hold every change.
+    /// Whether the AOF is complete: the manifest's files and `unwritten` together hold every change.
     is_whole: bool,
 }
 
@@ -52,7 +52,8 @@ pub struct Appender {
     status: ServerStatus,
     /// The bytes of all the AOF's files.
     pub size: Gauge,
-    /// Bytes since the start, and how many of them are known to be on the disk in a whole AOF.
+    /// The bytes appended since startup. `synced` is how many of them are known to be on disk in a complete
+    /// AOF.
     appended: Gauge,
     synced: Mutex<Option<u64>>,
 }
@@ -71,8 +72,8 @@ impl Appender {
         }
     }
 
-    /// Writes the log's next records, and syncs them if the policy is `always`. Published messages, which are in
-    /// the log for replicas, are left out. A failure is raised in the server's status.
+    /// Writes the log's next records, and syncs them if the policy is `always`. Published messages are left
+    /// out, since they are in the log only for replicas. A failure is recorded in the server's status.
     pub fn append(&self, records: &[u8], has_messages: bool) {
         let mut end = lock(&self.end);
         let filtered = (has_messages && end.file.is_some()).then(|| without_messages(records));
@@ -100,7 +101,8 @@ impl Appender {
         }
     }
 
-    /// Writes what is unwritten, and syncs it. If the AOF is whole, success ends a failure.
+    /// Writes any unwritten records, and syncs the file. If the AOF is complete, success clears an earlier
+    /// failure.
     pub fn sync(&self) -> Result<(), Error> {
         let mut end = lock(&self.end);
         self.write(&mut end)?;
@@ -111,7 +113,7 @@ impl Appender {
             let outcome = file.sync();
             return self.note_sync(&mut lock(&self.end), outcome, appended);
         }
-        // The replies that have been withheld may go after this, so nothing is appended meanwhile.
+        // Clearing the failure releases withheld replies, so the lock is kept to stop new appends until then.
         self.note_sync(&mut end, file.sync(), appended)?;
         if end.is_whole {
             self.set_failure(None);
@@ -126,7 +128,7 @@ impl Appender {
         }
     }
 
-    /// Goes on in a new file that the manifest lists. Nothing may be appended meanwhile.
+    /// Continues in a new file, which the manifest must list. Nothing may be appended meanwhile.
     pub fn continue_in(&self, target: Target) -> Result<(), Error> {
         self.sync()?;
         self.begin(target, 0, true);
@@ -154,7 +156,7 @@ impl Appender {
         self.size.get()
     }
 
-    /// Records are dropped from here on. A failure stands.
+    /// Drops all further records. An earlier failure stays in force.
     pub fn close(&self) {
         *lock(&self.end) = End::default();
         *lock(&self.synced) = None;
@@ -204,7 +206,7 @@ impl Appender {
         end.file.clone().ok_or_else(missing)
     }
 
-    /// Whatever part of the bytes a failure leaves in the file, the next attempt writes over.
+    /// If a failure leaves part of the bytes in the file, the next attempt overwrites them.
     fn write(&self, end: &mut End) -> Result<(), Error> {
         if let Some(file) = end.file.as_ref().filter(|_| !end.unwritten.is_empty()) {
             let outcome = file.target.write(end.len, &end.unwritten);

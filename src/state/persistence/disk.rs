@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::fs::{Advice, fadvise};
 
-/// Data is for the server's user and its group.
+/// Data files can be read only by the server's user and its group.
 const FILE_MODE: u32 = 0o640;
 
 pub trait Disk: Send + Sync {
@@ -18,12 +18,12 @@ pub trait Disk: Send + Sync {
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
     /// Opens a file for writing.
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
-    /// Makes a file if need be, and locks it until it is dropped. If another has it, the error's kind
-    /// is `WouldBlock`.
+    /// Creates the file if needed, and locks it until the result is dropped. If another process holds the lock,
+    /// the error's kind is `WouldBlock`.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
-    /// Succeeds if it is there already.
+    /// Succeeds if the folder already exists.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     fn sync_folder(&self, path: &Path) -> io::Result<()>;
 }
@@ -65,7 +65,7 @@ impl Disk for LocalDisk {
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        // Reading is enough, and lets a user take over the lock file that another has left.
+        // Read access is enough for a lock, so a lock file that another user has left can still be used.
         let file = File::create(path).or_else(|error| File::open(path).or(Err(error)))?;
         file.try_lock()?;
         Ok(Box::new(file))
@@ -116,8 +116,9 @@ fn is_sync_file(path: &Path) -> bool {
     name.as_encoded_bytes().starts_with(b"temp-sync-")
 }
 
-/// A server that is killed during a full sync leaves its file. Other servers may share the folder, so a
-/// file that is locked stays. Where there are no locks, one stays that has been written within an hour.
+/// Removes the temporary files of servers that were killed during a full sync. Other servers may share the
+/// folder, so a locked file is kept. On a file system without locks, a file is kept if it was written in the
+/// last hour.
 pub fn remove_stale_sync_files(folder: &Path) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     for path in entries

@@ -78,7 +78,7 @@ pub(crate) fn if_present<T>(result: Result<T, Error>) -> Result<Option<T>, Error
     }
 }
 
-/// A path in the same folder, whose name has something before and after.
+/// The same path, with a prefix and a suffix added to its file name.
 pub(crate) fn beside(path: &Path, prefix: &str, suffix: &str) -> PathBuf {
     let mut name = OsString::from(prefix);
     name.extend([path.file_name().unwrap_or_default(), suffix.as_ref()]);
@@ -121,7 +121,7 @@ impl Target {
     }
 }
 
-/// Keeps other servers from a file until it is dropped, if the file system can lock files.
+/// Keeps other servers from using a file until this is dropped, if the file system supports locks.
 pub struct Lock {
     _file: Option<Box<dyn DiskFile>>,
 }
@@ -148,7 +148,7 @@ impl Files {
         Ok(Target { path, file })
     }
 
-    /// The lock is on a file beside it, since the file itself gets replaced. This fails only if another
+    /// Locks a separate file beside `path`, because `path` itself gets replaced. This fails only if another
     /// process holds the lock: some file systems have no locks, and data must still be saved there.
     pub fn lock(&self, path: &Path) -> Result<Lock, Error> {
         static WARNING: Once = Once::new();
@@ -173,7 +173,7 @@ impl Files {
         Ok(if_present(self.read(path))?.is_some())
     }
 
-    /// For a file that nothing depends on. Says whether it has gone.
+    /// Removes a file that nothing depends on, and only logs a failure. Returns whether the file is gone.
     pub fn discard(&self, path: &Path) -> bool {
         if_present(attempt("remove", path, self.0.remove(path)))
             .inspect_err(|error| tracing::warn!("{error}"))
@@ -234,7 +234,8 @@ impl Draft {
         Ok(self)
     }
 
-    /// It must have been synced. After an error, `path` may be either the old file or the new.
+    /// Renames the draft to `path`. It must have been synced. After an error, `path` may be the old file or the
+    /// new.
     pub fn publish(self, path: &Path) -> Result<(), Error> {
         attempt(
             "replace",

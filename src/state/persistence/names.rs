@@ -11,7 +11,7 @@ use crate::catalog::{CommandSpec, Flags, Registry, Renames};
 use crate::resp::encode_request;
 
 const HINT_PREFIX: &str = "shardine-next-is:";
-/// A hint is the first of these that has not itself been renamed.
+/// A hint uses the first of these commands that has not itself been renamed.
 const HINT_COMMANDS: [&str; 2] = ["ping", "echo"];
 
 struct Renamed {
@@ -48,7 +48,7 @@ impl LogNames {
         self.0.is_empty()
     }
 
-    /// Gives records that have the real names as they are to be written.
+    /// Replaces the real names in `records` with the new names, and adds the hints.
     #[inline]
     pub fn apply<'a>(&self, records: &'a [u8]) -> Cow<'a, [u8]> {
         match self.is_empty() {

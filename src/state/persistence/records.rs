@@ -17,7 +17,7 @@ impl<'a> RawRecord<'a> {
         self.bytes
     }
 
-    /// Where it is among the records.
+    /// The record's position in the bytes that were walked.
     pub fn range(self) -> Range<usize> {
         self.start..self.start + self.bytes.len()
     }
@@ -33,7 +33,7 @@ impl<'a> RawRecord<'a> {
     }
 }
 
-/// Ends before a record that is not whole.
+/// Stops before an incomplete record.
 pub fn raw_records(bytes: &[u8]) -> impl Iterator<Item = RawRecord<'_>> {
     let mut rest = bytes;
     std::iter::from_fn(move || {

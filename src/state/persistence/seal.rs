@@ -40,7 +40,7 @@ impl Seal {
             .expect("a vector takes any bytes");
     }
 
-    /// Gives nothing for a line that is damaged.
+    /// Returns `None` for a damaged line.
     pub fn parse(line: &[u8]) -> Option<Self> {
         let text = str::from_utf8(line).ok()?;
         let mut numbers = text.strip_prefix(PREFIX)?.strip_suffix("\r\n")?.split(':');
@@ -49,7 +49,7 @@ impl Seal {
         let sum = next()? as u32;
         let check = next()?;
         let checked = line.get(..line.len() - "1234\r\n".len())?;
-        // A repair writes a line for fewer bytes in this one's place, and that must fit.
+        // A repair overwrites this line with one for fewer bytes, which must fit in the same space.
         let digits = len.checked_ilog(16).unwrap_or(0) as usize + 1;
         (check == usize::from(crc(checked) as u16) && line.len() >= FIXED_BYTES + digits)
             .then_some(Self { len, crc: sum })

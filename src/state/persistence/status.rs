@@ -23,28 +23,28 @@ impl SaveStatus {
 #[derive(Clone, Copy, Default)]
 pub struct Attempts {
     pub running_since: Option<Millis>,
-    /// One has been asked for, and waits for another snapshot to end.
+    /// Whether one has been requested, and is waiting for another snapshot to end.
     pub is_scheduled: bool,
     pub begun: u64,
     pub last_duration: Option<Millis>,
-    /// Since the last success.
+    /// The number of failures since the last success.
     pub failures: u64,
     /// No automatic attempt begins before this.
     pub(crate) retry_at: Millis,
 }
 
-/// INFO's whole seconds, with -1 for none.
+/// Whole seconds as INFO shows them, with -1 for none.
 fn seconds(millis: Option<Millis>) -> i64 {
     millis.map_or(-1, |millis| millis as i64 / 1000)
 }
 
 impl Attempts {
-    /// How long the last one took, or -1.
+    /// How long the last attempt took, or -1.
     pub fn last_seconds(&self) -> i64 {
         seconds(self.last_duration)
     }
 
-    /// How long this one has run, or -1.
+    /// How long the current attempt has run, or -1.
     pub fn running_seconds(&self, now: Millis) -> i64 {
         seconds(self.running_since.map(|since| now.saturating_sub(since)))
     }
@@ -91,7 +91,7 @@ pub struct SaveReport {
     pub rewrites: Attempts,
     /// The size of the AOF after the last rewrite, or at the start.
     pub aof_base_bytes: u64,
-    /// Of the running snapshot.
+    /// The number of keys in the running snapshot.
     pub snapshot_keys: u64,
     pub snapshot_keys_written: u64,
 }

@@ -1,7 +1,6 @@
-//! The keys whose last change the AOF has failed to take. No client is shown them until it has, since a
-//! restart would take the change back. Other keys can still be read.
-//!
-//! Writes are refused while the AOF fails, so these are only the keys of the turns that were under way.
+//! The keys whose last change could not be written to the AOF. Clients may not read them until it is written,
+//! because a restart would undo the change. Other keys can still be read. Writes are refused while the AOF is
+//! failing, so these are only the keys of the turns that were under way.
 
 use std::collections::HashSet;
 
@@ -12,17 +11,17 @@ use crate::primitives::time::Sequence;
 use crate::resp::StoredRequests;
 use crate::store::keyspace::Router;
 
-/// What it says means something only while the AOF fails.
+/// Its answers are meaningful only while the AOF is failing.
 #[derive(Default)]
 pub struct Unlogged(Mutex<Changes>);
 
 #[derive(Default)]
 struct Changes {
-    /// The hashes of their names, in whichever database.
+    /// The hashes of the keys' names, regardless of database.
     keys: HashSet<u64>,
-    /// A change such as FLUSHALL, which names no key, is among them.
+    /// Set if one of the changes names no key, as FLUSHALL does.
     has_all_keys: bool,
-    /// No later turn has made such a change.
+    /// The last turn that may have made an unlogged change.
     last_turn: Sequence,
 }
 
@@ -52,7 +51,7 @@ impl Unlogged {
         }
     }
 
-    /// Whether the reply to a command could depend on such a change.
+    /// Whether the reply to a command could depend on an unlogged change.
     #[cold]
     pub fn may_show(&self, command: &CommandSpec, args: &Args) -> bool {
         let changes = lock(&self.0);
@@ -72,13 +71,13 @@ impl Unlogged {
         names_one || changes.has_all_keys || (reads_any_key && !changes.keys.is_empty())
     }
 
-    /// Likewise, for one key.
+    /// Whether the key with this hash may have an unlogged change.
     pub fn has_key(&self, hash: u64) -> bool {
         let changes = lock(&self.0);
         changes.has_all_keys || changes.keys.contains(&hash)
     }
 
-    /// Likewise, for what a turn has sent to other clients.
+    /// Whether what a turn sent to other clients could depend on an unlogged change.
     pub fn may_be_in(&self, turn: Sequence) -> bool {
         turn <= lock(&self.0).last_turn
     }

@@ -7,7 +7,7 @@ const CHUNK: usize = 64 * 1024;
 pub struct Backlog {
     /// All but the last are full.
     chunks: VecDeque<Vec<u8>>,
-    /// How many bytes of the stream came before them.
+    /// The stream offset of the first chunk.
     start: u64,
     spare: Option<Vec<u8>>,
 }
@@ -45,7 +45,7 @@ impl Backlog {
         }
     }
 
-    /// Lets go of whole chunks that come before an offset.
+    /// Frees the chunks that lie wholly before the offset `needed`.
     pub fn trim(&mut self, needed: u64) {
         while self.start + CHUNK as u64 <= needed
             && let Some(mut chunk) = self.chunks.pop_front()
@@ -56,7 +56,7 @@ impl Backlog {
         }
     }
 
-    /// Appends what follows an offset that it holds, up to about `most` bytes, and returns how many.
+    /// Appends about `most` bytes from offset `from`, which the backlog must hold. Returns how many.
     pub fn read(&self, from: u64, most: usize, out: &mut Vec<u8>) -> usize {
         let skipped = (from - self.start) as usize;
         let before = out.len();

@@ -6,12 +6,12 @@ use crate::primitives::time::{Deadline, Millis};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Handover {
-    /// With none, it is the first to catch up.
+    /// The replica that is to take over. With `None`, it is the first replica to catch up.
     pub heir: Option<Primary>,
     pub deadline: Option<Deadline>,
-    /// At the deadline it goes ahead, rather than being given up.
+    /// Whether the failover goes ahead at the deadline, rather than being aborted.
     pub is_forced: bool,
-    /// What the heir must have, once the last write is known.
+    /// The offset that the successor must reach. It is known once the last write has ended.
     pub offset: Option<u64>,
 }
 
@@ -19,14 +19,14 @@ pub struct Handover {
 pub enum Failover {
     None,
     Waiting(Handover),
-    /// This server is a replica already, and is asking its heir to take over.
+    /// This server has become a replica, and is asking its successor to take over.
     InProgress,
-    /// That has been refused or aborted, and it must become a primary again.
+    /// The failover was refused or aborted, and this server must become a primary again.
     Reverting,
 }
 
 impl Failover {
-    /// Whether the offset that the heir must reach has been fixed.
+    /// Whether the offset that the successor must reach has been fixed.
     pub(super) fn has_ended_stream(&self) -> bool {
         !matches!(
             self,
@@ -51,7 +51,8 @@ impl Follower {
 }
 
 impl ReplicationState {
-    /// Ends the wait if it can, and returns the server to follow if the handover is to go ahead.
+    /// Ends the wait if a replica has caught up or the deadline has passed. Returns the new primary if the
+    /// failover goes ahead.
     pub fn choose_heir(&mut self, now: Millis) -> Option<Primary> {
         let Failover::Waiting(
             handover @ Handover {

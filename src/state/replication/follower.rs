@@ -1,5 +1,5 @@
-//! The replicas that this server feeds. Each is an ordinary connection, whose worker pulls what there
-//! is for it whenever its socket has room: first a queue of its own, and then the shared backlog.
+//! The replicas of this server. Each is an ordinary connection, whose worker pulls its output whenever the
+//! socket can take more: first from the replica's own queue, and then from the shared backlog.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -61,13 +61,14 @@ pub enum Stage {
     /// Its snapshot is being written to a file.
     AwaitingFile,
     Receiving,
-    /// It finds the end of a streamed snapshot only if nothing follows, until it has answered.
+    /// The whole snapshot is queued. Nothing more is sent until the replica acknowledges it, because the
+    /// replica finds the end marker only if nothing follows.
     Loading,
     Online,
 }
 
 impl Stage {
-    /// As INFO gives it.
+    /// The stage as INFO names it.
     pub fn name(self) -> &'static str {
         match self {
             Self::AwaitingCut | Self::AwaitingFile => "wait_bgsave",
@@ -83,27 +84,28 @@ pub struct Follower {
     pub fitness: Fitness,
     pub stage: Stage,
     pub attached_at: Millis,
-    /// How much of the stream it has been given, or will have with its snapshot.
+    /// The stream offset up to which the replica has been sent data, or which its snapshot will cover.
     pub cursor: Option<u64>,
-    /// How much it says that it has applied, and has synced to its AOF.
+    /// The offsets that the replica reports as applied, and as synced to its AOF.
     pub applied: u64,
     pub synced: u64,
     pub lag_seconds: u64,
-    /// What ends its streamed snapshot.
+    /// The marker that ends the replica's streamed snapshot.
     pub ending: Option<ReplId>,
-    /// Until then it may have none of the data, whatever the offset.
+    /// Whether the replica has sent an acknowledgement. Until then it may have no data, whatever the offsets
+    /// say.
     has_answered: bool,
     answered_at: Millis,
     queue: VecDeque<Bytes>,
     queued_bytes: usize,
-    /// Its traffic when that last changed, and the time.
+    /// The replica's total traffic when that last changed, and the time of the change.
     heard: (u64, Millis),
     greeted_at: Millis,
     over_soft_limit_since: Option<Millis>,
 }
 
 impl Follower {
-    /// Where it says that it listens.
+    /// The address that the replica announces.
     pub fn address(&self) -> (String, u16) {
         let seen = match &self.client.endpoints.remote {
             Endpoint::Tcp(address) => address.ip().to_canonical().to_string(),
@@ -135,7 +137,8 @@ impl Follower {
         self.alert(clients);
     }
 
-    /// It may answer as soon as it has the last byte, so that is queued in the same step.
+    /// The replica may answer as soon as it has the last byte, so the stage changes in the same step that
+    /// queues it.
     pub fn end_transfer(&mut self, clients: &Clients) {
         self.stage = if self.ending.is_some() {
             Stage::Loading
@@ -152,7 +155,7 @@ impl Follower {
         }
     }
 
-    /// Says whether it has been silent for longer than this.
+    /// Whether the replica has been silent for longer than `timeout`.
     fn is_silent(&mut self, now: Millis, timeout: Millis) -> bool {
         let activity = &self.client.activity;
         let is_receiving = self.stage == Stage::Receiving || self.queued_bytes > 0;
@@ -198,7 +201,8 @@ impl Followers {
         self.iter_mut().find(|follower| follower.client.id == id)
     }
 
-    /// The client must be waiting for its reply. It gets none from here on, but only what it is fed.
+    /// Turns a client that is waiting for its reply to SYNC or PSYNC into a replica. It gets no replies from
+    /// then on, only the replication stream.
     pub fn attach(&mut self, client: &Arc<Client>, now: Millis) -> &mut Follower {
         client.peer.is_replica.store(true, Relaxed);
         client.change_mode(|mode| mode.replies = Replies::Off);
@@ -223,7 +227,7 @@ impl Followers {
         })
     }
 
-    /// They must ask again, since the stream has changed its id or its contents.
+    /// Disconnects all replicas. They must sync again, because the stream's ID or contents have changed.
     pub fn dismiss(&mut self, clients: &Clients) {
         self.0
             .drain(..)
@@ -264,7 +268,7 @@ impl Replication {
         self.counts.output_bytes.add((out.len() - start) as u64);
     }
 
-    /// REPLCONF ACK. Says whether the control thread may be waiting to hear of it.
+    /// Handles REPLCONF ACK. Returns whether the control thread may be waiting for it.
     pub fn acknowledge(
         &self,
         id: ClientId,
@@ -330,7 +334,7 @@ impl Replication {
         }
     }
 
-    /// Gives up a replica's full sync. It connects again by itself.
+    /// Aborts a replica's full sync. The replica reconnects by itself.
     pub fn fail_sync(&self, follower: &Follower, cause: impl Display, clients: &Clients) {
         let name = follower.name();
         tracing::warn!("The full sync of replica {name} has failed: {cause}");

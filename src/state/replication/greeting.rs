@@ -1,28 +1,28 @@
-//! What a replica says of itself with REPLCONF, and what follows from that for its snapshot.
+//! What a replica says about itself with REPLCONF, and what that means for its snapshot.
 
 use crate::config::ReplicationSettings;
 use crate::store::rdb::Version;
 
 /// A shardine replica names this among its capabilities.
 pub const OWN_CAPABILITY: &str = "shardine";
-/// The first Valkey whose hashes have deadlines, and whose files have a version of its own.
+/// The first Valkey release with expiring hash fields and an RDB version of its own.
 const VALKEY_WITH_DEADLINES: i64 = 9;
 
 #[derive(Clone, Default)]
 pub struct Greeting {
     pub host: Option<String>,
     pub port: u16,
-    /// It can take a snapshot whose length is not known beforehand.
+    /// `capa eof`: the replica can take a snapshot whose length is not known beforehand.
     pub takes_stream: bool,
-    /// It understands that a stream may go on under another id.
+    /// `capa psync2`: the replica can resume a stream whose ID has changed.
     pub takes_new_id: bool,
     pub wants_only_snapshot: bool,
-    /// It sent SYNC rather than PSYNC, and so never says how far it is.
+    /// The replica sent SYNC rather than PSYNC, and so never acknowledges an offset.
     pub is_mute: bool,
     pub is_shardine: bool,
-    /// It named the capability that came with Redis 8.0. Redis says no more than that of its version.
+    /// The replica named the capability that came with Redis 8.0. Redis reveals nothing more of its version.
     pub is_redis_8: bool,
-    /// Its major version. Redis gives none.
+    /// The major version, if the replica is Valkey.
     pub valkey_version: Option<i64>,
 }
 
@@ -35,13 +35,14 @@ impl Greeting {
         !self.is_shardine && self.valkey_version >= Some(VALKEY_WITH_DEADLINES)
     }
 
-    /// Whether it is a server that may lack some of shardine's commands and types. A tool only stores
-    /// or prints what it gets.
+    /// Whether the replica is a Redis or Valkey server, which may lack some of shardine's commands and types. A
+    /// tool only stores or prints what it gets.
     pub fn is_other_server(&self) -> bool {
         !self.is_shardine && !self.is_mute && !self.wants_only_snapshot
     }
 
-    /// The latest of Redis's RDB versions that it is taken to know, with the commands that make such data.
+    /// The latest RDB version of Redis that the replica is assumed to load. It is assumed to know that
+    /// release's commands too.
     pub fn version(&self, settings: &ReplicationSettings) -> Version {
         match (self.valkey_version, settings.assumed_redis_version) {
             (Some(_), _) => Version::BASE,
@@ -51,12 +52,13 @@ impl Greeting {
         }
     }
 
-    /// Whether its own word or the operator's gives its version. Otherwise that is a guess.
+    /// Whether the replica or the operator has stated its version. Otherwise the version is a guess.
     pub fn has_known_version(&self, settings: &ReplicationSettings) -> bool {
         self.valkey_version.is_some() || settings.assumed_redis_version.is_some()
     }
 
-    /// If its handshake shows that it may be too old to load any snapshot of ours, says how.
+    /// If the handshake suggests that the replica is too old to load shardine's snapshots, describes that for
+    /// the log.
     pub fn sign_of_age(&self, settings: &ReplicationSettings) -> Option<&'static str> {
         match self.takes_new_id {
             _ if !self.is_other_server() => None,

@@ -47,12 +47,13 @@ pub struct Mark {
 
 pub struct History {
     id: ReplId,
-    /// The stream that this one continues, and the offset at which it took over.
+    /// The ID of the stream that this one continues, and the offset at which the ID changed.
     previous: Option<(ReplId, u64)>,
     offset: u64,
-    /// It means something only on a replica. A primary selects afresh wherever a replica may begin.
+    /// The selected database. It matters only on a replica, because a primary sends SELECT again wherever a
+    /// replica may begin.
     pub db: DbIndex,
-    /// Without one, changes are not counted, and so the id and the offset say nothing of the data.
+    /// Without a backlog, changes are not counted, so the ID and the offset say nothing about the data.
     backlog: Option<Backlog>,
 }
 
@@ -79,7 +80,7 @@ impl History {
         self.offset
     }
 
-    /// Where the data stands, if that is known.
+    /// The replication ID and offset of the data, if they are known.
     pub fn mark(&self) -> Option<Mark> {
         self.backlog.as_ref().map(|_| Mark {
             id: self.id,
@@ -99,7 +100,7 @@ impl History {
             .map_or((0, 0), |start| (start + 1, self.offset - start))
     }
 
-    /// The offset, counted from 1, of the first byte under the present id. It is -1 if that had no forerunner.
+    /// The offset of the first byte under the current ID, counted from 1. It is -1 if there was no earlier ID.
     pub fn branch_offset(&self) -> i64 {
         self.previous.map_or(-1, |(_, end)| end as i64 + 1)
     }
@@ -108,7 +109,7 @@ impl History {
         self.backlog.as_ref().map_or(0, Backlog::memory)
     }
 
-    /// The data has been replaced with that of this place.
+    /// Starts a new history, after the data has been replaced with a snapshot taken at this mark.
     pub fn restart_at(&mut self, Mark { id, offset, db }: Mark) {
         *self = Self {
             id,
@@ -119,7 +120,7 @@ impl History {
         };
     }
 
-    /// The data may change unrecorded from here on, so no replica may resume.
+    /// Drops the history. The data may change unrecorded from here on, so no replica may resume.
     pub fn forget(&mut self) {
         *self = Self {
             offset: self.offset,
@@ -127,24 +128,24 @@ impl History {
         };
     }
 
-    /// Changes are recorded from here on.
+    /// Starts recording changes in a backlog.
     pub fn keep(&mut self) {
         self.backlog
             .get_or_insert_with(|| Backlog::new(self.offset));
     }
 
-    /// The stream goes on under another id, because it has another primary.
+    /// Continues the stream under a new ID, because it has a new primary.
     pub fn branch(&mut self, id: ReplId) {
         self.previous = self.mark().map(|mark| (mark.id, mark.offset));
         self.id = id;
     }
 
-    /// Whether this is that stream, or continues it.
+    /// Whether this is the stream `id`, or continues it.
     pub fn descends_from(&self, id: ReplId) -> bool {
         id == self.id || self.previous.is_some_and(|(old, _)| id == old)
     }
 
-    /// Whether a replica that has this much of a stream can be sent the rest.
+    /// Whether a replica at this ID and offset can have a partial sync.
     pub fn can_resume(&self, id: ReplId, offset: u64) -> bool {
         let is_ours = id == self.id
             || self

@@ -1,5 +1,6 @@
 //! Replication, in Redis's protocol. This is the state that commands, workers, the control thread and a
-//! replica's [`link`] share. The control thread alone changes the role, at a place in the order of the turns.
+//! replica's link share. Only the control thread changes the role, and it does so at one point in the order of
+//! turns.
 
 mod backlog;
 mod failover;
@@ -35,7 +36,7 @@ pub struct Replication {
     state: Mutex<ReplicationState>,
     /// Whether the log goes to the backlog, as it does on a primary that has had replicas.
     is_feeding: AtomicBool,
-    /// Some WAIT has yet to learn its offset.
+    /// Whether some WAIT does not know its offset yet.
     has_new_waits: AtomicBool,
     names: LogNames,
     pub counts: Counts,
@@ -46,9 +47,9 @@ pub struct Counts {
     pub full_syncs: Counter,
     pub partial_syncs: Counter,
     pub refused_partial_syncs: Counter,
-    /// For their lag, their silence, or a command that they are not known to run.
+    /// Replicas dropped for lagging, for silence, or before a command that they may not have.
     pub dropped_replicas: Counter,
-    /// Of replicas of this server, through no fault of their links.
+    /// Full syncs to this server's replicas that failed for a reason other than the connection.
     pub failed_syncs: Counter,
     pub link_failures: Counter,
     /// Times that the data was kept in a file before a full sync replaced it.
@@ -74,13 +75,13 @@ impl Counts {
 pub struct ReplicationState {
     pub history: History,
     pub followers: Followers,
-    /// A replica has one.
+    /// The link to the primary. `None` on a primary.
     pub upstream: Option<Upstream>,
     pub failover: Failover,
-    /// Writes wait for CLUSTER FAILOVER, as they do for FAILOVER.
+    /// Whether writes are paused for CLUSTER FAILOVER.
     pub is_held: bool,
-    /// What the last snapshot for replicas turned out to need, if that made it fail. The next one
-    /// allows for it, so that data which comes and goes cannot foil every attempt.
+    /// The RDB features that made the last snapshot for replicas fail. The next snapshot allows for them, so
+    /// that short-lived keys cannot make every attempt fail.
     pub missed_needs: Option<Needs>,
     waits: Vec<ReplicaWait>,
     settings: ReplicationSettings,
@@ -118,7 +119,7 @@ impl Replication {
         lock(&self.state)
     }
 
-    /// Changes the state, and tells the sessions what follows from that.
+    /// Changes the state, and updates the server's status flags to match.
     pub fn change<T>(&self, change: impl FnOnce(&mut ReplicationState) -> T) -> T {
         let mut state = self.state();
         let result = change(&mut state);
@@ -138,7 +139,7 @@ impl Replication {
         self.is_feeding.load(Relaxed)
     }
 
-    /// Only while the log is held at one place.
+    /// Call this only while the log is held, so that no record is being appended.
     pub fn set_feeding(&self, is_feeding: bool) {
         self.is_feeding.store(is_feeding, Relaxed);
     }
@@ -176,7 +177,7 @@ impl Replication {
         state.history.trim(needed);
     }
 
-    /// Has the replicas say how far they are, and returns the offset that they may then have reached.
+    /// Asks the replicas to acknowledge their offsets, and returns the offset to wait for.
     pub fn ask_for_acks(&self, state: &mut ReplicationState, clients: &Clients) -> u64 {
         let offset = state.history.offset();
         let is_wanted = state
@@ -189,20 +190,21 @@ impl Replication {
         offset
     }
 
-    /// The same once writes have stopped. It returns the stream's very end, past the question, since a
-    /// replica that lacks any byte could neither take over from this server nor resume after its restart.
+    /// Like [`Self::ask_for_acks`], for when writes have stopped. The offset includes the request itself,
+    /// because a replica that lacks any byte could neither take over from this server nor resume after its
+    /// restart.
     pub fn ask_for_last_acks(&self, state: &mut ReplicationState, clients: &Clients) -> u64 {
         self.ask_for_acks(state, clients);
         state.history.offset()
     }
 
-    /// Does what the time calls for. It is meant to be called ten times a second.
+    /// Does the periodic work. Call this ten times a second.
     pub fn tick(&self, now: Millis, clients: &Clients) {
         self.change(|state| {
             self.review_followers(state, now, clients);
             state.end_waits(now, clients);
             let is_due = now >= state.pinged_at + state.settings.ping_period * 1000;
-            // A handover needs the offset to stand still, and so does a stop.
+            // No PING is sent during a failover or a shutdown, which need the offset to stand still.
             let stands_still =
                 state.is_handing_over() || state.status.get().contains(StatusFlags::STOPPING);
             if state.followers.iter().next().is_none() || stands_still {
@@ -216,7 +218,7 @@ impl Replication {
 }
 
 impl ReplicationState {
-    /// As INFO gives it.
+    /// The role as INFO names it.
     pub fn role(&self) -> &'static str {
         if self.upstream.is_some() {
             "slave"
@@ -231,8 +233,8 @@ impl ReplicationState {
         self.followers.online().filter(is_good).count()
     }
 
-    /// A limit below the backlog's size would drop a replica that has just resumed from the backlog,
-    /// again and again, so it counts as that size.
+    /// The replicas' output limit, raised to at least the backlog's size. A lower one would drop a replica each
+    /// time that it resumed from the backlog.
     fn lag_limit(&self) -> OutputLimit {
         let raise = |limit: usize| match limit {
             0 => 0,

@@ -12,7 +12,7 @@ pub enum LinkStage {
 }
 
 impl LinkStage {
-    /// As ROLE gives it.
+    /// The stage as ROLE names it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Down => "connect",
@@ -28,12 +28,12 @@ pub struct Upstream {
     pub primary: Primary,
     pub stage: LinkStage,
     pub heard_at: Millis,
-    /// Nothing if it has never been up.
+    /// `None` if the link has never been up.
     pub down_since: Option<Millis>,
-    /// Of the snapshot that is arriving. The whole is 0 if it is not known.
+    /// The progress of a full sync. `expected_bytes` is 0 if the size is unknown.
     pub received_bytes: u64,
     pub expected_bytes: u64,
-    /// Why it went down, until it is up again.
+    /// Why the link is down. It is cleared when the link comes up.
     pub error: Option<String>,
     /// The primary has sent something that could not be applied, and the link has not worked since.
     /// Such a replica is not ready, and is not promoted automatically.
@@ -72,7 +72,7 @@ impl Upstream {
         if self.is_stuck { 0 } else { settings.priority }
     }
 
-    /// When it last knew that it had its primary's data. A stuck replica knows that it does not.
+    /// When the replica last knew that it had its primary's data. `None` for a stuck replica.
     pub fn in_touch_at(&self) -> Option<Millis> {
         match self.stage {
             _ if self.is_stuck => None,
@@ -81,7 +81,7 @@ impl Upstream {
         }
     }
 
-    /// It is -1 while the link is down.
+    /// The seconds since the primary last sent anything, or -1 while the link is down.
     pub fn silent_seconds(&self, now: Millis) -> i64 {
         if self.is_up() {
             (now.saturating_sub(self.heard_at) / 1000) as i64

@@ -1,4 +1,4 @@
-//! Clients in WAIT. Each waits for all that was logged up to its turn, its own writes among it.
+//! Clients in WAIT. Each waits for everything that was logged up to its turn, which includes its own writes.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,7 +14,7 @@ pub(super) enum Waiting {
     #[default]
     No,
     Yes,
-    /// CLIENT UNBLOCK has ended it, and the reply has yet to be given.
+    /// CLIENT UNBLOCK has ended the wait, and the reply has not been sent yet.
     Released(WaitEnd),
 }
 
@@ -23,7 +23,7 @@ impl Peer {
         matches!(*lock(&self.waiting), Waiting::Yes)
     }
 
-    /// Says whether the client was in WAIT or WAITAOF. If so, the control thread's next round replies.
+    /// Ends a WAIT or WAITAOF, and returns whether there was one. The control thread then sends the reply.
     pub fn release(&self, why: WaitEnd) -> bool {
         let mut waiting = lock(&self.waiting);
         let is_waiting = matches!(*waiting, Waiting::Yes);
@@ -46,7 +46,7 @@ impl Awaited {
         Self { deferred, deadline }
     }
 
-    /// Whether it has timed out, or has been ended by CLIENT UNBLOCK.
+    /// Whether the wait has timed out, or has been ended by CLIENT UNBLOCK.
     pub fn is_over(&self, now: Millis) -> bool {
         let is_late = self.deadline.is_some_and(|at| at.has_passed(now));
         is_late || !self.deferred.client.peer.is_waiting()
@@ -65,7 +65,7 @@ impl Awaited {
         }
     }
 
-    /// The server has become a replica.
+    /// Ends the wait with an error, because the server has become a replica.
     pub fn dismiss(self, clients: &Clients) {
         self.end();
         self.deferred.dismiss(clients);
@@ -79,7 +79,7 @@ impl Awaited {
 pub struct ReplicaWait {
     pub awaited: Awaited,
     pub replicas: usize,
-    /// It is known once its turn has been logged.
+    /// The offset to wait for. It is known once the command's turn has been logged.
     pub offset: Option<u64>,
 }
 
@@ -90,7 +90,7 @@ impl Replication {
         self.has_new_waits.store(true, Relaxed);
     }
 
-    /// The log has been written up to this turn.
+    /// Call this when the log has been written up to `turn`.
     #[inline]
     pub fn note_logged(&self, turn: Sequence, now: Millis, clients: &Clients) {
         if self.has_new_waits.load(Relaxed) {
@@ -131,7 +131,7 @@ impl ReplicationState {
             .min()
     }
 
-    /// Answers those that are met, or have run out.
+    /// Replies to the clients whose waits are satisfied or have timed out.
     pub(super) fn end_waits(&mut self, now: Millis, clients: &Clients) {
         for wait in std::mem::take(&mut self.waits) {
             match wait.offset.map(|offset| self.replicas_at(offset)) {
@@ -144,7 +144,7 @@ impl ReplicationState {
         }
     }
 
-    /// The server has become a replica.
+    /// Ends all waits with an error, because the server has become a replica.
     pub fn cancel_waits(&mut self, clients: &Clients) {
         for wait in self.waits.drain(..) {
             wait.awaited.dismiss(clients);

@@ -1,4 +1,4 @@
-//! What all of a Sentinel's groups share: the time, the epoch, TILT, and the way out.
+//! What all of a Sentinel's groups share: the time, the epoch, TILT mode, and the queue of outputs.
 
 use fastrand::Rng;
 
@@ -13,12 +13,12 @@ use crate::primitives::time::Millis;
 pub struct SentinelContext {
     pub now: Millis,
     pub id: String,
-    /// The highest that has been heard of.
+    /// The highest epoch that this Sentinel has seen.
     pub epoch: u64,
     pub options: Options,
     pub periods: Periods,
     pub surroundings: Surroundings,
-    /// While it is set, the Sentinel watches but does not act.
+    /// When TILT mode began. In that mode the Sentinel monitors, but does not act.
     pub tilted_at: Option<Millis>,
     pub tilts: u64,
     pub ledger: Ledger,
@@ -51,7 +51,8 @@ impl SentinelContext {
         }
     }
 
-    /// After a gap in time, what the Sentinel believes of who has been silent cannot be trusted.
+    /// A gap in time starts TILT mode, because the Sentinel can no longer trust its records of who has been
+    /// silent.
     pub fn set_time(&mut self, now: Millis) {
         let gap = now.saturating_sub(self.now);
         self.now += gap;

@@ -1,5 +1,5 @@
-//! Agreeing that the primary is down, and on who replaces it. A Sentinel votes once in an epoch, and
-//! a leader needs a majority of all that are known, so no epoch has two.
+//! Agreeing that the primary is down, and electing the Sentinel that leads the failover. A Sentinel votes once
+//! in an epoch, and a leader needs a majority of all known Sentinels, so no epoch has two leaders.
 
 use super::context::SentinelContext;
 use super::failover::FailoverStage;
@@ -10,13 +10,13 @@ use super::{Level, Value};
 use crate::config::sentinel::parse_id;
 use crate::primitives::time::Millis;
 
-/// Sentinels see a primary die at the same moment. Each waits up to this long before it stands, so
-/// that one is usually first.
+/// Sentinels notice a dead primary at the same time. Each waits a random time of up to this before it asks for
+/// votes, so that one is usually first.
 const STAGGER: Millis = 300;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Vote {
-    /// The file keeps only the epoch.
+    /// `None` after a restart, because the file keeps only the epoch.
     pub leader: Option<String>,
     pub epoch: u64,
 }
@@ -54,7 +54,7 @@ impl Group {
             format!("{candidate} {epoch}"),
             context,
         );
-        // The candidate is given the time to finish.
+        // Give the candidate time to finish its failover.
         self.may_stand_at = context.now + 2 * self.options.failover_timeout + self.stagger(context);
     }
 
@@ -73,7 +73,7 @@ impl Group {
         self.voters() / 2 + 1
     }
 
-    /// Decides whether a quorum holds the primary to be down.
+    /// Decides whether a quorum agrees that the primary is down, which Redis calls ODOWN.
     pub fn judge_together(&mut self, context: &mut SentinelContext) {
         let validity = 5 * context.periods.ask;
         let mut agreeing = 1;
@@ -106,14 +106,15 @@ impl Group {
             return;
         };
         let (candidate, epoch) = match &self.failover {
-            // Its own vote is not yet on the disk.
+            // A candidate asks for votes only after its own vote is on disk.
             Some(failover) if !context.ledger.has_saved(failover.version) => return,
             Some(failover) if failover.stage == FailoverStage::Election => {
                 (context.id.clone(), failover.epoch)
             }
             _ => ("*".into(), context.epoch),
         };
-        // The others come to the same view within about a ping, and every wait for it adds to the outage.
+        // Ask more often at first. The others will notice within about one ping, and any delay adds to the
+        // outage.
         let period = match context.periods.ask {
             usual if context.age(down_since) < 2 * usual && self.agreed_down_since.is_none() => {
                 usual / 10
@@ -166,7 +167,7 @@ impl Group {
         other.opinion.vote = Vote { leader, epoch };
     }
 
-    /// For a candidate in that epoch.
+    /// Counts the votes for this Sentinel as a candidate in `epoch`.
     pub fn tally(&self, epoch: u64, context: &SentinelContext) -> VoteCount {
         let others = self.with_role(Role::Sentinel);
         let votes = others

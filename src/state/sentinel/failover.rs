@@ -9,7 +9,7 @@ use super::ledger::Version;
 use super::member::{Member, Role};
 use crate::primitives::time::Millis;
 
-/// The highest that the protocol's integers hold.
+/// The highest epoch that a RESP integer can hold.
 const LAST_EPOCH: u64 = i64::MAX as u64;
 
 #[derive(Clone, Copy)]
@@ -17,9 +17,9 @@ pub struct Failover {
     pub epoch: u64,
     pub stage: FailoverStage,
     pub stage_since: Millis,
-    /// It was asked for by a command, and needs no votes.
+    /// Whether SENTINEL FAILOVER started it. Such a failover needs no votes.
     pub is_forced: bool,
-    /// The state that has this Sentinel's own vote. Nothing is done until that is on the disk.
+    /// The version of the state that holds this Sentinel's own vote. The failover waits until that is on disk.
     pub version: Version,
 }
 
@@ -46,7 +46,7 @@ impl FailoverStage {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Repointing {
     NotAsked,
-    /// It is the one to be promoted.
+    /// This is the replica to be promoted.
     Chosen,
     Asked(Millis),
     Syncing,
@@ -59,7 +59,7 @@ impl Group {
         members.position(|member| member.repointing == Repointing::Chosen)
     }
 
-    /// The place of the server that clients should write to.
+    /// The index of the server that clients should write to.
     pub fn acting_primary(&self) -> usize {
         let is_promoted = self.stage() == Some(FailoverStage::Repointing);
         self.chosen().filter(|_| is_promoted).unwrap_or(PRIMARY)
@@ -76,7 +76,7 @@ impl Group {
         }
     }
 
-    /// Says whether it has begun, which it has unless the epochs have run out.
+    /// Returns false only if the epochs have run out.
     pub fn begin_failover(&mut self, is_forced: bool, context: &mut SentinelContext) -> bool {
         if context.epoch == LAST_EPOCH {
             self.warn("-failover-abort-no-epoch-left", PRIMARY, context);
@@ -159,7 +159,7 @@ impl Group {
         }
     }
 
-    /// Offsets are compared only once each replica has had a moment to give its latest.
+    /// Chooses the replica to promote, after waiting briefly for each replica's latest offset.
     fn select(&mut self, failover: Failover, context: &mut SentinelContext) {
         let since = self
             .primary()
@@ -184,8 +184,8 @@ impl Group {
         self.enter(FailoverStage::Promotion, context.now);
     }
 
-    /// Of those that are well and were lately in touch with the primary, the one with the lowest
-    /// priority, then the highest offset, then the lowest run id.
+    /// Among the healthy replicas that were recently in touch with the primary, chooses by the lowest priority,
+    /// then the highest offset, then the lowest run ID.
     pub fn best_replica(&self, context: &SentinelContext) -> Option<usize> {
         let periods = &context.periods;
         let down_since = self.primary().health.down_since;
@@ -210,7 +210,7 @@ impl Group {
         })
     }
 
-    /// Takes note of a replica's new report.
+    /// Advances the failover after a replica's new INFO.
     pub fn follow_progress(&mut self, at: usize, context: &mut SentinelContext) {
         let (Some(failover), Some(chosen)) = (self.failover, self.chosen()) else {
             return;
@@ -247,7 +247,8 @@ impl Group {
         self.members
             .iter_mut()
             .for_each(|member| member.greeted_at = None);
-        // Whatever an old primary that is still up accepts from now on will be lost.
+        // Demote the old primary at once if it is up, because any write that it accepts from now on will be
+        // lost.
         if self.primary().is_usable() {
             self.order(PRIMARY, Some(chosen), context);
         }
@@ -298,7 +299,7 @@ impl Group {
         if is_late && !is_finished {
             self.warn("+failover-end-for-timeout", PRIMARY, context);
         }
-        // A new primary that is lost already needs a failover of its own.
+        // If the new primary is already down, end this failover so that another can begin.
         if is_finished || is_late || is_lost {
             self.warn("+failover-end", PRIMARY, context);
             self.switch_to(chosen, context);

@@ -8,16 +8,16 @@ use super::member::{Member, Role};
 use crate::config::sentinel::{GroupOptions, GroupState, HostPort};
 use crate::primitives::time::Millis;
 
-/// The primary's place among the members.
+/// The primary's index among the members.
 pub const PRIMARY: usize = 0;
-/// Servers and other Sentinels say who the members are, so there must be a bound.
+/// Other servers report who the members are, so their number must be limited.
 const MAX_MEMBERS: usize = 1024;
 
 pub struct Group {
     pub name: String,
     pub options: GroupOptions,
     pub members: Vec<Member>,
-    /// Of the failover that chose the primary. The highest wins.
+    /// The epoch of the failover that chose the primary. The configuration with the highest epoch wins.
     pub config_epoch: u64,
     pub vote: Vote,
     /// Since when a quorum has held the primary to be down.
@@ -67,7 +67,8 @@ impl Group {
         group
     }
 
-    /// From the promotion on, it has the new primary, and the old one as a replica.
+    /// The state to save. Once a replica is promoted, it is saved as the primary, and the old primary as a
+    /// replica.
     pub fn state(&self, context: &SentinelContext) -> GroupState {
         let address = |member: &Member| match context.options.resolves_names {
             true => member.address.clone(),
@@ -117,7 +118,7 @@ impl Group {
         members.position(|member| context.is_same(&member.address, address))
     }
 
-    /// Gives its place, unless the group is full.
+    /// Returns the new member's index, or `None` if the group is full.
     pub fn add(&mut self, member: Member, context: &mut SentinelContext) -> Option<usize> {
         let at = self.members.len();
         (at < MAX_MEMBERS).then(|| {
@@ -220,7 +221,7 @@ impl Group {
         self.announce(Level::Notice, event, self.describe(at, context), context);
     }
 
-    /// `part` is this Sentinel's in the failover: `leader` or `observer`.
+    /// `part` is this Sentinel's role in the failover: `leader` or `observer`.
     pub fn run_reconfig_script(&self, part: &str, new: usize, context: &mut SentinelContext) {
         let [from, to] = [PRIMARY, new].map(|at| context.shown(&self.members[at].address));
         let ports = [from.port, to.port].map(|port| port.to_string());

@@ -6,7 +6,7 @@ use crate::primitives::sync::{Mutex, lock};
 use crate::state::clients::DeferredReply;
 
 pub struct SentinelHandle {
-    /// It is never locked across I/O.
+    /// This lock is never held during I/O.
     pub sentinel: Mutex<Sentinel>,
     /// Hands a command to the driver.
     pub submit: Box<dyn Fn(Words, DeferredReply) + Send + Sync>,

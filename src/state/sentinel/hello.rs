@@ -84,7 +84,8 @@ impl Group {
         self.send(at, ("PUBLISH", &arguments), Expected::HelloTaken, context);
     }
 
-    /// Gives the sender's place. An id has one address and an address one id, so nobody votes twice.
+    /// Finds or adds the sender of a hello message, and returns its index. Each ID has one address and each
+    /// address one ID, so no Sentinel votes twice.
     fn meet(&mut self, hello: &Hello, context: &mut SentinelContext) -> Option<usize> {
         let with_id = |group: &Self| {
             let mut members = group.members.iter();
@@ -124,7 +125,7 @@ impl Group {
         Some(at)
     }
 
-    /// Takes the sender's primary, if a later failover chose it.
+    /// Adopts the sender's primary, if a later failover chose it.
     fn adopt(&mut self, hello: Hello, sender: usize, context: &mut SentinelContext) {
         if hello.config_epoch <= self.config_epoch {
             return;

@@ -1,5 +1,5 @@
-//! Keeps track of which changes are on the disk, and holds back the answers that depend on others.
-//! That is what makes a vote durable before anybody learns of it.
+//! Tracks which changes are on disk, and holds back the replies that depend on unsaved ones. So a vote is
+//! durable before anybody learns of it.
 
 use super::context::SentinelContext;
 use super::{SentinelOutput, Ticket, Value};
@@ -34,7 +34,7 @@ impl Ledger {
         self.retry_at.is_some()
     }
 
-    /// Says whether the state is to be written now.
+    /// Returns whether the state should be written now.
     pub fn begin_write(&mut self, now: Millis) -> bool {
         let may_try = !self.held.is_empty() || self.retry_at.is_none_or(|at| now >= at);
         let begins = self.current > self.saved && self.writing.is_none() && may_try;

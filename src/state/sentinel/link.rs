@@ -1,4 +1,4 @@
-//! One connection to a server or another Sentinel, and what its replies will be to.
+//! One connection to a server or another Sentinel, and the replies that are expected on it.
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
@@ -15,16 +15,16 @@ pub enum Expected {
     HelloTaken,
     /// Whether the primary of this configuration epoch is down, and a vote.
     Opinion(u64),
-    /// Nothing of interest, unless it is a refusal of this command.
+    /// A reply that matters only if it is an error. The name of the command is for the log.
     Consent(&'static str),
     Anything,
 }
 
 #[derive(Default)]
 pub struct SentinelLink {
-    /// From when it is asked for.
+    /// Set from when the connection is requested.
     id: Option<LinkId>,
-    /// This end's address, from when it is up.
+    /// This end's address. It is set once the connection is up.
     pub own_ip: Option<IpAddr>,
     pub opened_at: Option<Millis>,
     pub heard_at: Millis,

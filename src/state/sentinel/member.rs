@@ -27,13 +27,13 @@ impl Role {
 }
 
 pub struct Member {
-    /// What it is meant to be. What it says that it is stands in its report.
+    /// The role that the member should have. The role that it claims is in `report`.
     pub role: Role,
     pub address: HostPort,
     /// A Sentinel's id, or a server's run id once that is known.
     pub id: String,
     pub link: SentinelLink,
-    /// To a server, for hello messages.
+    /// For a server, a second connection, which subscribes to hello messages.
     pub subscription: SentinelLink,
     pub health: Health,
     pub report: Report,
@@ -45,13 +45,13 @@ pub struct Member {
 #[derive(Default)]
 pub struct Health {
     pub pinged_at: Option<Millis>,
-    /// Since the first ping that has had no good reply, or since the link was lost.
+    /// The time of the first ping that has had no valid reply, or at which the link was lost.
     pub silent_since: Option<Millis>,
     pub replied_at: Millis,
     pub well_at: Millis,
-    /// Since when it is down in this Sentinel's own view.
+    /// Since when this Sentinel has seen the member as down, which Redis calls SDOWN.
     pub down_since: Option<Millis>,
-    /// The last moment at which it was.
+    /// The last time at which the member was down.
     pub last_down_at: Option<Millis>,
     /// Set from a primary's restart until it has loaded its data.
     pub rebooted_at: Option<Millis>,

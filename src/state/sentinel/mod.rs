@@ -1,7 +1,6 @@
-//! Sentinel's logic: watching primaries, agreeing that one is down, and replacing it. It does no I/O.
-//!
-//! Give [`Sentinel::handle`] whatever happens, call [`Sentinel::advance`] after that and at least every
-//! [`TICK`], and do what it returns, in order.
+//! Sentinel's logic: monitoring primaries, agreeing that one is down, and replacing it. It does no I/O. Pass
+//! every input to [`Sentinel::handle`]. Call [`Sentinel::advance`] after that, and at least every [`TICK`], and
+//! carry out its outputs in order.
 
 mod commands;
 mod context;
@@ -38,7 +37,7 @@ pub use crate::resp::Malformed;
 
 pub const TICK: Millis = 50;
 
-/// Never used twice, so word of a link that has been closed is known to be stale.
+/// An ID is never reused, so an input from a closed link can be recognised and ignored.
 pub type LinkId = u64;
 /// Chosen by the caller, to match a command with its answer.
 pub type Ticket = u64;
@@ -48,18 +47,18 @@ pub type ScriptId = u64;
 pub enum Input {
     /// SENTINEL or PUBLISH, under its real name.
     Command(Ticket, Words),
-    /// With the address of this end.
+    /// The link is up. The address is this end's.
     Connected(LinkId, IpAddr),
     Received(LinkId, Value),
-    /// It has broken, or could not be made.
+    /// The link has broken, or could not connect.
     Closed(LinkId),
     /// Whether the last [`SentinelOutput::Persist`] is on the disk.
     Persisted(bool),
-    /// No addresses means that the look-up has failed.
+    /// An empty list means that the lookup failed.
     Resolved(String, Vec<IpAddr>),
-    /// With its process id.
+    /// Holds the script's process ID.
     ScriptBegan(ScriptId, u32),
-    /// With its exit code, unless a signal ended it.
+    /// Holds the script's exit code, or `None` if a signal ended it.
     ScriptEnded(ScriptId, Option<i32>),
 }
 
@@ -69,7 +68,7 @@ pub enum SentinelOutput {
     Connect(LinkId, HostPort),
     Send(LinkId, Words),
     Close(LinkId),
-    /// There is no other until [`Input::Persisted`].
+    /// Save this state. No further save is requested until [`Input::Persisted`].
     Persist(Box<SentinelState>),
     Resolve(String),
     /// To be logged, and published on the channel of its name.
@@ -89,12 +88,12 @@ pub enum Level {
     Warning,
 }
 
-/// What a Sentinel is told of the process that it is in.
+/// What a Sentinel needs to know about its own process.
 #[derive(Clone)]
 pub struct Surroundings {
-    /// Where other Sentinels reach it.
+    /// The port at which other Sentinels reach this one.
     pub port: u16,
-    /// Its own `requirepass`, which it gives other Sentinels for want of a `sentinel-pass`.
+    /// This Sentinel's `requirepass`. It is sent to other Sentinels if there is no `sentinel-pass`.
     pub password: Vec<u8>,
     pub log_level: Vec<u8>,
     pub is_log_level: fn(&[u8]) -> bool,
@@ -110,7 +109,7 @@ pub struct Sentinel {
 }
 
 impl Sentinel {
-    /// The state has an id, and is on the disk. `now` is by a clock that does not go back.
+    /// `state` must have an ID and be saved already. `now` comes from a clock that never goes back.
     pub fn new(state: SentinelState, surroundings: Surroundings, now: Millis) -> Self {
         let mut context = SentinelContext::new(&state, surroundings, now);
         let groups = state.groups.into_iter();
@@ -147,7 +146,7 @@ impl Sentinel {
             Input::Persisted(is_done) => context.note_persisted(is_done),
             Input::Resolved(name, ips) => {
                 if context.names.note(&name, ips) {
-                    // Reports that named it were passed over.
+                    // Earlier INFO replies that mentioned this name were ignored, so ask again.
                     self.groups.values_mut().for_each(Group::want_reports);
                 }
                 for (ticket, words) in std::mem::take(&mut self.parked) {
@@ -189,7 +188,7 @@ impl Sentinel {
     }
 }
 
-/// The group, and the place in it of the member, that a link is to.
+/// The group and the index of the member that a link is connected to.
 fn owner(groups: &mut BTreeMap<String, Group>, link: LinkId) -> Option<(&mut Group, usize)> {
     groups.values_mut().find_map(|group| {
         let at = group.members.iter().position(|member| member.has(link))?;

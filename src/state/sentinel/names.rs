@@ -1,5 +1,5 @@
-//! Host names, and the addresses that they had when last looked up. Nothing waits for a look-up: a
-//! message with a name that is not yet known is passed over, and comes again.
+//! Host names, and the addresses that they last resolved to. Nothing waits for a lookup: a message with an
+//! unresolved name is ignored, and is sent again later anyway.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -21,7 +21,7 @@ pub struct Names(BTreeMap<String, Name>);
 
 #[derive(Default)]
 struct Name {
-    /// Nothing until the first look-up ends. A later one that fails leaves them as they are.
+    /// `None` until the first lookup ends. A later lookup that fails keeps the old addresses.
     ips: Option<Vec<IpAddr>>,
     wanted_at: Millis,
     asked_at: Option<Millis>,
@@ -36,7 +36,7 @@ pub enum Resolution {
 }
 
 impl Names {
-    /// Says whether the name has addresses for the first time.
+    /// Records the result of a lookup. Returns whether the name has addresses for the first time.
     pub fn note(&mut self, name: &str, mut ips: Vec<IpAddr>) -> bool {
         let Some(name) = self.0.get_mut(name) else {
             return false;
@@ -45,7 +45,7 @@ impl Names {
         let known = name.ips.get_or_insert_default();
         let is_first = known.is_empty() && !ips.is_empty();
         if !ips.is_empty() {
-            // IPv4 comes first, and a name that has several addresses is always shown by the same.
+            // Sorting puts IPv4 first, and makes a name with several addresses always show the same one.
             ips.sort();
             *known = ips;
         }
@@ -61,7 +61,7 @@ impl Names {
 }
 
 impl SentinelContext {
-    /// Has the address's name looked up, now and from time to time.
+    /// Asks for the address's host name to be resolved, now and periodically.
     pub fn resolve(&mut self, address: &HostPort) -> Resolution {
         if !address.is_named() {
             return Resolution::Known;
@@ -109,7 +109,7 @@ impl SentinelContext {
         first.port == second.port && (first.host.eq_ignore_ascii_case(&second.host) || overlap())
     }
 
-    /// By its IP address, if that is known.
+    /// The address with its host name replaced by an IP address, if one is known.
     pub fn numeric(&self, address: &HostPort) -> HostPort {
         let ip = self.names.ips(&address.host).first().map(IpAddr::to_string);
         HostPort {
@@ -118,7 +118,7 @@ impl SentinelContext {
         }
     }
 
-    /// As clients, servers and other Sentinels are told it.
+    /// The address as it is given to clients, servers and other Sentinels.
     pub fn shown(&self, address: &HostPort) -> HostPort {
         match self.options.announces_names {
             true => address.clone(),

@@ -1,4 +1,4 @@
-//! A Sentinel's figures, for INFO, ROLE and the metrics page.
+//! A Sentinel's statistics, for INFO, ROLE and the metrics page.
 
 use super::Sentinel;
 use super::context::SentinelContext;
@@ -8,7 +8,7 @@ use crate::config::sentinel::HostPort;
 
 #[derive(Default)]
 pub struct Overview {
-    /// For how long it has been in TILT, if it is.
+    /// How long the Sentinel has been in TILT mode, if it is.
     pub tilt_seconds: Option<u64>,
     pub tilts: u64,
     pub running_scripts: usize,
@@ -25,7 +25,7 @@ pub struct GroupOverview {
     pub config_epoch: u64,
     pub replicas: usize,
     pub usable_replicas: usize,
-    /// With this one.
+    /// The counts of Sentinels include this one.
     pub sentinels: usize,
     pub usable_sentinels: usize,
     /// SENTINEL CKQUORUM's reply.

@@ -14,7 +14,7 @@ pub struct Periods {
     pub tilt_trigger: Millis,
     pub tilt: Millis,
     pub repoint_timeout: Millis,
-    /// A link that is younger is not given up for being silent.
+    /// A link that is younger than this is not closed for being silent.
     pub least_link_life: Millis,
     pub election_timeout: Millis,
     pub script_timeout: Millis,

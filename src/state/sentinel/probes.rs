@@ -12,7 +12,7 @@ use crate::config::sentinel::Words;
 use crate::primitives::time::Millis;
 
 impl Group {
-    /// Under the name that the member knows the command by.
+    /// Builds a request, using the name that the member knows the command by.
     fn request(&self, at: usize, command: &str, arguments: &[&[u8]]) -> Words {
         let renamed = self.options.renames.get(command.as_bytes());
         let renamed = renamed.filter(|_| self.members[at].is_server());
@@ -84,7 +84,8 @@ impl Group {
         let periods = context.periods;
         let member = &mut self.members[at];
         context.resolve(&member.address);
-        // A connection whose other end has gone without a word would otherwise stay for long.
+        // Reconnect if a ping goes unanswered. A connection to a host that has vanished would otherwise stay
+        // open for a long time.
         let is_stuck = member.link.awaits(Expected::Pong)
             && context.has_lasted(member.health.pinged_at, self.options.down_after / 2)
             && context.has_lasted(member.link.opened_at, periods.least_link_life);
@@ -149,7 +150,7 @@ impl Group {
         }
     }
 
-    /// Gives back a hello message, which may be about another group.
+    /// Handles a reply. If it is a hello message, which may be about another group, it is returned.
     pub fn receive(
         &mut self,
         at: usize,

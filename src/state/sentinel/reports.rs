@@ -1,4 +1,5 @@
-//! What servers say of themselves in INFO: finding replicas by it, and correcting those that stray.
+//! What servers report in INFO: discovering replicas from it, and reconfiguring those that follow the wrong
+//! primary.
 
 use super::Level;
 use super::context::SentinelContext;
@@ -17,7 +18,7 @@ pub struct Report {
     pub text: Vec<u8>,
     pub role: Role,
     pub role_since: Millis,
-    /// The primary that it follows.
+    /// The primary that the server follows.
     pub upstream: Option<HostPort>,
     pub upstream_since: Millis,
     pub is_link_up: bool,
@@ -109,7 +110,8 @@ impl Group {
             .for_each(|member| member.report.asked_at = None);
     }
 
-    /// A server is asked more often while something is amiss with it or with the primary.
+    /// How often to send INFO. It is sent more often while something is wrong with the server or with the
+    /// primary.
     pub fn report_period(&self, at: usize, context: &SentinelContext) -> Millis {
         let member = &self.members[at];
         let periods = &context.periods;
@@ -222,8 +224,8 @@ impl Group {
         }
     }
 
-    /// Has a replica follow the primary. It waits first: this Sentinel may be the one that is behind,
-    /// and then a hello message will soon say so.
+    /// Reconfigures a replica that does not follow the primary. It waits first, because this Sentinel may be
+    /// the one that is out of date, and a hello message would soon show that.
     fn correct(&mut self, at: usize, context: &mut SentinelContext) {
         let primary = self.primary();
         let member = &self.members[at];
@@ -254,7 +256,8 @@ impl Group {
         }
     }
 
-    /// Has a server follow another, or none. Its clients are cut off, so that they ask who is the primary.
+    /// Sends a server REPLICAOF, or REPLICAOF NO ONE. Its clients are disconnected, so that they look up the
+    /// primary again.
     pub fn order(&mut self, at: usize, upstream: Option<usize>, context: &mut SentinelContext) {
         let upstream = upstream.map(|upstream| context.shown(&self.members[upstream].address));
         let (host, port) = match upstream {

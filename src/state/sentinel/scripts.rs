@@ -1,4 +1,5 @@
-//! The queue of the user's scripts. It is bounded, as are how many run, for how long, and how often.
+//! The queue of notification and reconfiguration scripts. Its length is limited, and so are the number of
+//! running scripts, their run time and their retries.
 
 use std::collections::VecDeque;
 
@@ -10,7 +11,7 @@ use crate::primitives::time::Millis;
 const MAX_QUEUED: usize = 256;
 const MAX_RUNNING: usize = 16;
 const MAX_RUNS: u32 = 10;
-/// By which a script asks to be run again.
+/// The exit code with which a script asks to be retried.
 const TRY_AGAIN: i32 = 1;
 
 #[derive(Default)]
@@ -23,7 +24,7 @@ struct Job {
     id: ScriptId,
     words: Words,
     stage: Stage,
-    /// When it began, or is to begin.
+    /// When the script began, or is due to begin.
     at: Millis,
     process: u32,
     runs: u32,
@@ -55,7 +56,7 @@ impl Scripts {
         self.jobs.iter().filter(|job| job.is_running()).count()
     }
 
-    /// An empty path is no script. When the queue is full, the oldest that waits is dropped.
+    /// Does nothing for an empty path. If the queue is full, the oldest waiting script is dropped.
     pub fn schedule(&mut self, path: &[u8], arguments: &[&str]) {
         if path.is_empty() {
             return;

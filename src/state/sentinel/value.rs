@@ -33,7 +33,7 @@ impl Value {
         Self::Bulk(text.to_string().into())
     }
 
-    /// Takes a reply off the front of `input`. If it is not yet whole, gives nothing and takes nothing.
+    /// Takes a reply from the front of `input`. Returns `None`, and takes nothing, if the reply is incomplete.
     pub fn take(input: &mut &[u8]) -> Result<Option<Self>, Malformed> {
         let mut rest = *input;
         let value = Self::parse(&mut rest, MAX_DEPTH)?;

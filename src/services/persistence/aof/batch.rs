@@ -1,4 +1,4 @@
-//! The commands of a log, whether that is an AOF or a primary's stream, made ready to be run again.
+//! Parses the commands of an AOF or of a primary's stream into batches that can be replayed.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -20,16 +20,16 @@ pub const NO_LIMITS: FrameLimits = FrameLimits::Authenticated {
     max_bulk_len: WINDOW,
 };
 
-/// No key is hashed before its command is run.
+/// A placeholder for `Args`. No key is hashed until its command runs.
 static NO_ROUTER: LazyLock<Router> = LazyLock::new(|| Router::new(1, [0; 4]));
 
 pub struct Logged {
     pub command: &'static CommandSpec,
     pub db: DbIndex,
     pub spans: Range<usize>,
-    /// In the file.
+    /// Where the command begins in the file.
     pub offset: u64,
-    /// The number of commands in the transaction that it begins, or else 0.
+    /// If this command is the first of a transaction, the number of commands in that transaction. Otherwise 0.
     pub opens: usize,
 }
 
@@ -38,7 +38,7 @@ pub struct SlotDrop {
     pub slots: SlotSet,
     /// How many of the batch's commands come before it.
     pub after: usize,
-    /// Where its record ends. If that is past the batch's input, its transaction was not whole.
+    /// Where the record ends. If that is past the batch's input, the record's transaction was incomplete.
     pub end: usize,
 }
 
@@ -49,21 +49,21 @@ pub struct LogBatch {
     pub spans: Vec<Span>,
     pub commands: Vec<Logged>,
     pub slot_drops: Vec<SlotDrop>,
-    /// Some command may be written under a name that this server's clients do not call it by.
+    /// Whether a command may have been logged under a name that differs from this server's name for it.
     pub has_other_names: bool,
-    /// It had REPLCONF GETACK.
+    /// Whether the batch contained REPLCONF GETACK.
     pub asks_for_ack: bool,
 }
 
-/// What a command's meaning depends on.
+/// The state that earlier records of the log leave for the next one.
 #[derive(Clone, Copy, Default)]
 pub struct Place {
     pub db: DbIndex,
     /// Where the open transaction begins among the batch's commands.
     transaction: Option<usize>,
-    /// What a hint has said the next command is.
+    /// The real command of the next record, if a `rename-command` hint came before it.
     hinted: Option<&'static CommandSpec>,
-    /// shardine wrote this part of the log, so a name with no hint is a real one.
+    /// Whether shardine wrote this part of the log. If so, a name with no hint is the command's real name.
     pub has_real_names: bool,
 }
 
@@ -75,12 +75,13 @@ impl Place {
         }
     }
 
-    /// Whether the log cannot be cut here. A hint and its command belong together as a transaction does.
+    /// Whether a batch must not end here. A hint and its command stay together, as a transaction does.
     pub fn is_in_transaction(&self) -> bool {
         self.transaction.is_some() || self.hinted.is_some()
     }
 
-    /// Redis writes the names that `rename-command` gives, except in the records that it makes up itself.
+    /// Finds a record's command. Redis logs the names that `rename-command` gives, except in records that it
+    /// generates itself, so both names are tried.
     #[inline]
     fn identify(&mut self, args: &Args) -> Option<&'static CommandSpec> {
         let real = Registry::get();
@@ -102,8 +103,8 @@ impl Place {
 }
 
 impl LogBatch {
-    /// Takes the command at `at`, and returns where it ends if all of it is there. The buffer is to
-    /// become the batch's input, and begins at `offset`.
+    /// Parses the command at `at` into the batch. Returns where it ends, or `None` if it is incomplete.
+    /// `buffer` will become the batch's input, and begins at `offset` in the file.
     pub fn read(
         &mut self,
         parser: &mut Parser,
@@ -200,7 +201,7 @@ impl LogBatch {
     }
 }
 
-/// The first argument of a command that is not known is nearly always its key.
+/// The message includes the first argument, which is nearly always the command's key.
 fn unknown(name: &[u8], argument: Option<&[u8]>) -> String {
     let on = argument.map_or(String::new(), |key| format!(" on {}", quoted(key)));
     format!("unknown command {}{on}", quoted(name))

@@ -1,5 +1,5 @@
-//! The AOF's folder. A file is on the disk before the manifest lists it, and is deleted only once
-//! the manifest has stopped needing it, so a crash at any point leaves a whole AOF.
+//! The AOF's folder. A file is on disk before the manifest lists it, and is deleted only after the manifest
+//! stops needing it. So a crash at any point leaves a complete AOF.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -12,8 +12,8 @@ use crate::state::persistence::files::{
     Draft, Error, Files, Lock, Target, attempt, beside, if_present,
 };
 
-/// A file that says that the AOF was turned off, and that the RDB was saved after that. It describes the
-/// AOF's files, and so says nothing once they have changed.
+/// A file that records that the AOF was turned off and the RDB was saved afterwards. It lists the AOF's files
+/// and their sizes, so it no longer applies once they change.
 #[derive(Clone)]
 pub struct Tombstone {
     path: PathBuf,
@@ -47,11 +47,11 @@ impl Tombstone {
 
 pub struct Folder {
     files: Files,
-    /// The path that every file's begins with.
+    /// The common prefix of the files' paths.
     stem: PathBuf,
     pub manifest: Manifest,
-    /// The last numbers given to a base and to an increment. None is given twice: after a failure,
-    /// it is not known which files the manifest on the disk lists.
+    /// The last sequence numbers of a base file and of an incremental file. A number is never reused, because
+    /// after a failure it is unknown which files the manifest on disk lists.
     numbers: [u64; 2],
     /// Files to delete once a manifest has been written without them.
     strays: Vec<Part>,
@@ -81,7 +81,7 @@ impl Folder {
         self.stem.with_file_name(&part.name)
     }
 
-    /// For the AOF as it now is.
+    /// A tombstone for the AOF's current files.
     pub fn tombstone(&self) -> Tombstone {
         let len = |part| {
             self.files
@@ -105,28 +105,28 @@ impl Folder {
         self.files.draft(&self.stem)
     }
 
-    /// Makes a file for later commands, which the manifest does not list yet.
+    /// Creates an incremental file. The manifest does not list it yet.
     pub fn new_increment(&mut self) -> Result<(Part, Target), Error> {
         let part = self.new_part(PartKind::Increment)?;
         let target = self.files.create(&self.path(&part))?;
         Ok((part, target))
     }
 
-    /// For one that no manifest has been written with.
+    /// Deletes an incremental file that no manifest has ever listed.
     pub fn discard(&mut self, increment: &Part) {
         if self.files.discard(&self.path(increment)) {
             self.strays.retain(|stray| stray.name != increment.name);
         }
     }
 
-    /// Lists an increment after the files that are there.
+    /// Adds an incremental file to the end of the manifest.
     pub fn extend(&mut self, increment: Part) -> Result<(), Error> {
         let mut manifest = self.manifest.clone();
         manifest.add(increment);
         self.replace_manifest(manifest)
     }
 
-    /// Makes a new base, with the increment that began at its cut, the whole AOF.
+    /// Replaces all the AOF's files with a new base and the incremental file that began at its snapshot.
     pub fn rebase(&mut self, draft: Draft, increment: Option<Part>) -> Result<(), Error> {
         let base = self.new_part(PartKind::Base)?;
         draft.publish(&self.path(&base))?;
@@ -151,7 +151,8 @@ impl Folder {
         Ok(())
     }
 
-    /// A file that cannot be deleted stays listed, and is tried again after the next rewrite.
+    /// Deletes the files that are no longer needed. One that cannot be deleted stays listed, and is tried again
+    /// after the next rewrite.
     pub fn delete_history(&mut self) {
         let mut manifest = self.manifest.clone();
         manifest
@@ -177,7 +178,8 @@ impl Folder {
             if listed.contains(&name) {
                 continue;
             }
-            // Without a manifest, a file that is there may be all that is left of somebody's data.
+            // Without a manifest, an existing file may be all that is left of somebody's data, so it is not
+            // overwritten.
             if !self.manifest.parts.is_empty() || !self.files.exists(&path)? {
                 let part = Part {
                     name,

@@ -1,5 +1,5 @@
-//! Reads an AOF's commands, in batches of whole transactions whose checksums have been verified, and
-//! tells a torn tail from damage.
+//! Reads an AOF in batches of whole transactions, and verifies their checksums. It tells a torn tail, which is
+//! an incomplete last write, from damage.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -17,15 +17,15 @@ const MAX_ANNOTATION: usize = 1024;
 
 /// How much of a file is sound.
 pub struct Extent {
-    /// Up to the end of the last whole transaction.
+    /// The length up to the end of the last complete transaction.
     pub whole: u64,
-    /// If that is in the middle of a write, the offset of the write's checksum line, and a line for the
-    /// part that is kept.
+    /// If `whole` falls in the middle of a write: the offset of that write's checksum line, and a replacement
+    /// line that covers only the part that is kept.
     reseal: Option<(u64, Vec<u8>)>,
 }
 
 impl Extent {
-    /// Cuts the rest off. A crash half-way leaves a torn tail again.
+    /// Truncates the file to its sound part. A crash during this leaves a torn tail again, not damage.
     pub fn cut(&self, files: &Files, path: &Path) -> Result<(), Error> {
         let target = files.open(path)?;
         if let Some((offset, line)) = &self.reseal {
@@ -60,16 +60,16 @@ pub struct Scanner<R> {
     reader: R,
     path: PathBuf,
 
-    /// Begins between two transactions, at `offset`.
+    /// Starts between two transactions, at `offset` in the file.
     buffer: BytesMut,
     offset: u64,
-    /// How much of it there is without zeros at its end. A crash can leave those in place of data.
+    /// The buffer's length without trailing zeros, which a crash can leave in place of data.
     filled: usize,
     is_at_end: bool,
     db: DbIndex,
     /// The last write that begins at or before `offset`.
     write: SealedWrite,
-    /// If `offset` is in the middle of that write, its bytes up to there.
+    /// If `offset` is in the middle of `write`, the bytes of that write up to `offset`.
     kept: Vec<u8>,
 }
 
@@ -90,7 +90,7 @@ impl<R: Read> Scanner<R> {
         }
     }
 
-    /// Gives `apply` each batch. Afterwards, even after damage, [`Self::extent`] says how far they went.
+    /// Passes each batch to `apply`. Afterwards, even after damage, [`Self::extent`] says how much was sound.
     pub fn run(
         &mut self,
         mut apply: impl FnMut(LogBatch) -> Result<(), Error>,
@@ -136,7 +136,7 @@ impl<R: Read> Scanner<R> {
         }
     }
 
-    /// Returns the length of the whole transactions that it has passed.
+    /// Parses the buffer into `batch`. Returns the length of the complete transactions, and why it stopped.
     fn pass(&mut self, batch: &mut LogBatch) -> (usize, Halt) {
         let mut at = 0;
         let mut whole = 0;
@@ -163,7 +163,8 @@ impl<R: Read> Scanner<R> {
         (whole, Halt::Full)
     }
 
-    /// A checksum line replaces `write`.
+    /// Reads a line that begins with `#`, and returns where it ends. A checksum line is verified, and updates
+    /// `write`.
     fn annotation(&self, at: usize, write: &mut SealedWrite) -> Result<usize, Halt> {
         let damage = |cause: &str| Halt::Damage(at, cause.into());
         let rest = &self.buffer[at..self.filled];
@@ -186,7 +187,7 @@ impl<R: Read> Scanner<R> {
                     )));
                 }
                 None if !self.is_at_end => return Err(Halt::NeedsMore),
-                // It is sound, or else it is the last write and was cut short.
+                // Either the checksum matches, or this is the last write and it is incomplete.
                 _ => {}
             }
             let start = line_start + line.len() as u64;
@@ -242,7 +243,7 @@ impl<R: Read> Scanner<R> {
     }
 }
 
-/// Whether an unfinished command has, as its last bytes, a whole one.
+/// Whether an incomplete command ends with a complete one. That shows a damaged length rather than a torn tail.
 fn ends_in_command(tail: &mut [u8]) -> bool {
     let mut spans = Vec::new();
     memchr::memmem::rfind(tail, b"\r\n*").is_some_and(|at| {

@@ -23,7 +23,8 @@ pub fn dropped_slots(args: &Args) -> Option<SlotSet> {
     }
 }
 
-/// `db` holds all shards. A server that is no cluster node has no index of slots, and looks at every key.
+/// Deletes the keys of these slots. `db` holds all shards. Outside a cluster there is no index by slot, so
+/// every key is examined.
 pub fn drop_slots(db: &mut Db, router: &Router, slots: &SlotSet) {
     if db.settings().is_clustered {
         let slots = slots.iter().filter_map(|number| Slot::new(number.into()));

@@ -1,5 +1,5 @@
-//! Puts a snapshot that is arriving in a file: to check it before anything is given up for it, or to
-//! make it the replica's RDB or the base of its AOF.
+//! Writes an incoming snapshot to a file. The replica can then check it before dropping its old data, or keep
+//! it as its RDB or as the base of its AOF.
 
 use std::io::{self, Cursor, Read};
 use std::path::Path;
@@ -30,8 +30,8 @@ impl Download {
         })
     }
 
-    /// Takes all that `from` gives. If the file fails, as on a full disk, this stops, and returns a
-    /// reader of what it has taken so far.
+    /// Copies all of `from` to the file. If a write fails, as on a full disk, this stops and returns a reader
+    /// of the bytes consumed so far.
     pub fn receive(
         &mut self,
         files: &Files,
@@ -52,7 +52,7 @@ impl Download {
         }
     }
 
-    /// Reads all of it. Returns the file, opened afresh, and its number of keys.
+    /// Checks the whole file. Returns a new reader of it, and its number of keys.
     pub fn check(&self, files: &Files) -> Result<(Box<dyn Read + Send>, u64), Error> {
         let path = &self.draft.target.path;
         let summary =
@@ -60,7 +60,7 @@ impl Download {
         Ok((files.read(path)?.reader, summary.keys.values().sum()))
     }
 
-    /// Makes it ready to be published, and gives its length.
+    /// Syncs the file so that it can be published, and returns it with its length.
     pub fn sync(self) -> Option<(Draft, u64)> {
         let synced = self.draft.target.sync().inspect_err(warn_of_no_file);
         synced.ok().map(|()| (self.draft, self.len))
@@ -78,7 +78,7 @@ impl Download {
     }
 }
 
-/// A reader that copies what it gives to a file. If the file fails, it is dropped and reading goes on.
+/// A reader that also copies its bytes to a file. If a write fails, the file is dropped and reading goes on.
 pub struct Copying<'a, R> {
     pub reader: R,
     pub copy: &'a mut Option<Download>,

@@ -15,18 +15,18 @@ use crate::primitives::number::parse_int;
 use crate::state::replication::ReplId;
 use crate::store::rdb::{self, Block, Blocks, Decoded, FailureCause, Fault, Plain, Record, Stored};
 
-/// Blocks that a builder may have waiting.
+/// The most blocks that may be queued for one builder.
 const WAITING_BLOCKS: usize = 4;
 
 #[derive(Default)]
 pub struct Loaded {
     pub expired_keys: u64,
-    /// Their sources.
+    /// The source code of each function library.
     pub libraries: Vec<Vec<u8>>,
     pub origin: FileOrigin,
 }
 
-/// What a file says of its place in a stream of replication.
+/// The replication ID, offset and selected database that an RDB records.
 #[derive(Default)]
 pub struct FileOrigin {
     pub id: Option<ReplId>,
@@ -38,15 +38,15 @@ pub struct Destination<'a> {
     /// All shards, in order.
     pub shards: &'a mut [Box<Keyspace>],
     pub router: &'a Router,
-    /// With expiry suspended.
+    /// The settings must have expiry suspended.
     pub settings: &'a Settings,
     pub now: Millis,
     /// Keys and fields whose deadline is earlier are left out.
     pub expired_before: Millis,
 }
 
-/// Stops early if `go_on`, which is told the offset after each block, says so. It uses as many of
-/// `threads` as can be started, and the calling thread if none can.
+/// `go_on` gets the file offset after each block, and returns false to stop early. Up to `threads` threads are
+/// used. If none can be started, the calling thread does the work.
 pub fn load_entries(
     blocks: &mut Blocks<impl Read>,
     destination: Destination,
@@ -88,7 +88,7 @@ pub fn load_entries(
             });
             senders.push(sender);
         }
-        // A builder that has met a fault takes no more blocks, and reports it below.
+        // A send fails if a builder has stopped on an error. That error is reported below.
         _ = sound_blocks.try_for_each(|block| {
             let mut senders = senders.iter();
             senders.try_for_each(|sender| sender.send(Arc::clone(&block)))
@@ -140,7 +140,7 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    /// `locate` gives the address of a key that is this builder's.
+    /// `locate` returns a key's address, or `None` if the key belongs to another builder.
     fn load(
         &mut self,
         block: &Block,
@@ -246,7 +246,7 @@ impl Builder<'_> {
         .map_err(|cause| entry.value.fault(cause))
     }
 
-    /// Counts the key if it has expired.
+    /// Whether a key has expired and must be skipped. Such keys are counted.
     #[inline(always)]
     fn leaves_out(&mut self, deadline: Option<Deadline>) -> bool {
         let has_expired = deadline.is_some_and(|deadline| deadline.has_passed(self.expired_before));
@@ -261,7 +261,7 @@ impl Builder<'_> {
         usage: Usage,
         put: impl FnOnce(&mut Edit<Any>),
     ) -> Result<(), FailureCause> {
-        // Borrowed where it is made: moving it would wait for the last entry's stores.
+        // The edit is borrowed in place, because moving it would stall on the previous entry's stores.
         let Ok(edit) = &mut self.db.edit::<Any>(key, Event::NONE) else {
             unreachable!("any kind will do");
         };

@@ -1,5 +1,5 @@
-//! Loading. Data is built apart from the server's shards, and takes their place in one step once
-//! all of it has been read.
+//! Loading. The data is built in separate shards, which replace the server's in one step once all of it has
+//! been read.
 
 mod download;
 mod entries;
@@ -26,7 +26,7 @@ use crate::stats::Stats;
 use crate::store::keyspace::{Database, DbIndex, EventClass, Keyspace, Router, ShardId};
 use crate::store::rdb::{Blocks, quoted};
 
-/// Is told how far into the file loading has got, and says whether it should go on.
+/// Gets the offset that loading has reached, and returns whether to go on.
 pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
 
 /// Whether a file of the AOF begins with an RDB, rather than with commands.
@@ -36,11 +36,11 @@ pub fn begins_with_rdb(reader: &mut impl BufRead, path: &Path) -> Result<bool, E
 }
 
 pub struct Loader {
-    /// The server's, without what could stop a command that once succeeded.
+    /// The server's configuration, without the limits that could refuse a command that once succeeded.
     config: Config,
     router: Router,
     clock: fn() -> u64,
-    /// The server's, which know how far that clock is ahead of the date.
+    /// The server's statistics, which convert `clock` to the date.
     stats: Arc<Stats>,
     #[allow(clippy::vec_box, reason = "shards are boxed wherever they are held")]
     shards: Vec<Box<Keyspace>>,
@@ -71,14 +71,15 @@ impl Loader {
         }
     }
 
-    /// What has expired is left out, unless replicas may have to be told of that.
+    /// Expired keys are skipped, unless the RDB has a replication ID. Then replicas may need to be sent their
+    /// deletion.
     pub fn load_rdb(&mut self, source: SourceFile, progress: Progress) -> Result<(), Error> {
         let now = self.stats.date_of((self.clock)() / 1000);
         self.load_entries(source.reader, &source.path, now, progress)
             .map(drop)
     }
 
-    /// A primary's snapshot. Nothing expires, since that is for the primary to say.
+    /// Loads a primary's snapshot. No key expires, because only the primary decides that.
     pub fn load_synced(
         &mut self,
         reader: impl Read,
@@ -88,7 +89,7 @@ impl Loader {
         self.load_entries(reader, name, 0, progress).map(drop)
     }
 
-    /// Where in a stream of replication the RDB was taken, if it says.
+    /// The replication ID and offset of the RDB, if it records them.
     pub fn mark(&self) -> Option<Mark> {
         let (id, offset) = self.origin.id.zip(self.origin.offset)?;
         Some(Mark {
@@ -110,7 +111,7 @@ impl Loader {
         databases.map(Database::len).sum::<usize>() as u64
     }
 
-    /// One file of an AOF. Nothing expires, since a later command may lift its deadline.
+    /// Loads one file of an AOF. No key expires, because a later command may remove its TTL.
     pub fn load_aof(&mut self, source: SourceFile, progress: Progress) -> Result<Extent, Error> {
         let path = &source.path;
         let mut reader = BufReader::new(source.reader);
@@ -118,13 +119,14 @@ impl Loader {
             return self.replay(reader, path, 0, progress);
         }
         let blocks = self.load_entries(reader, path, 0, progress)?;
-        // The commands that follow are not counted.
+        // The RDB's replication offset does not cover the commands that follow it.
         self.origin = FileOrigin::default();
         let offset = blocks.offset();
         self.replay(blocks.into_rest(), path, offset, progress)
     }
 
-    /// Trades data with the server, and returns how many keys it gave and how many had expired.
+    /// Swaps the loaded data with the server's. Returns the numbers of keys that were loaded and that had
+    /// expired.
     pub fn install(&mut self, job_poster: &mut JobPoster) -> (u64, u64) {
         let keys = self.keys();
         self.exchange(job_poster);
@@ -222,7 +224,7 @@ impl Loader {
         Ok(extent)
     }
 
-    /// No client could reach keys beyond `databases`.
+    /// Refuses keys in a database beyond `databases`, which no client could reach.
     fn check_databases(&self, path: &Path, offset: u64) -> Result<(), Error> {
         let data = &self.config.data;
         let cluster = "a cluster node has only one";

@@ -1,4 +1,4 @@
-//! Runs a log's commands with the handlers that ran them first, a batch to a turn.
+//! Replays the commands of a log with their ordinary handlers, one batch in each turn.
 
 use std::sync::Arc;
 
@@ -25,8 +25,8 @@ impl Replayer {
         }
     }
 
-    /// A command that is refused is an error, since it once changed something. It gives the offset of
-    /// the first such command and the cause, after running them all.
+    /// Runs all the commands. Each succeeded when it was logged, so a failure is an error, which holds the
+    /// offset of the first failed command and the cause.
     pub fn run(
         &mut self,
         client: &Arc<Client>,
@@ -118,9 +118,8 @@ impl Replayer {
     }
 }
 
-/// Handlers tell commands apart by the names that this server's clients use, and log them again by
-/// those. So a command that was written under another name is given that one, in a copy at the end
-/// of the input.
+/// Renames commands that were logged under another name to the names that this server's clients use, because
+/// handlers recognise and log commands by those. A renamed command is copied to the end of the input.
 #[cold]
 fn use_own_names(batch: &mut LogBatch, renames: &Renames) {
     let mut input = None;

@@ -1,4 +1,4 @@
-//! The way from the shards to the thread that writes a snapshot, and the bound on what is in it.
+//! The queue from the shards to the thread that writes a snapshot, and the limits on its size.
 
 use std::sync::Arc;
 
@@ -12,15 +12,16 @@ use crate::store::keyspace::{Appetite, DbIndex, Entry, FrozenString, Object, Rec
 use crate::store::rdb::{Needs, Writer};
 
 pub const PIECE_BYTES: usize = 128 * 1024;
-/// Room for the entry that fills a piece.
+/// A piece is sent when less than this is left, so that the next entry seldom makes it grow.
 const SPARE_BYTES: usize = 32 * 1024;
 /// With this many pieces waiting, the shards stop walking.
 const WAITING_PIECES: usize = 16;
-/// Writers wait when there are twice as many, or this share of the data if that is more.
+/// Writers wait when twice `WAITING_PIECES` are queued, or 1/32 of the data's size if that is more.
 const BUFFERED_SHARE: usize = 32;
 
 pub enum Piece {
-    /// Whole entries, how many, and what the shard's entries so far need. They begin by selecting their database.
+    /// Encoded entries, their number, and the RDB features that the shard's entries need so far. The bytes
+    /// begin by selecting a database.
     Encoded(Vec<u8>, u64, Needs),
     Large {
         db: DbIndex,
@@ -33,7 +34,7 @@ pub enum Piece {
     End,
 }
 
-/// It shares its memory with the keyspace.
+/// A value that shares its memory with the keyspace, rather than being copied.
 pub enum LargeValue {
     Object(Object),
     String(Arc<FrozenString>),
@@ -76,7 +77,7 @@ impl Feed {
         }
     }
 
-    /// Gives the snapshot up, if it has not ended.
+    /// Cancels the snapshot, if it has not ended.
     pub fn close(&self) {
         if lock(&self.waiting).take().is_some() {
             self.status.set(StatusFlags::CONGESTED, false);
@@ -91,7 +92,7 @@ impl Feed {
         }
     }
 
-    /// Whether writers' old values are piling up.
+    /// Whether the queue is growing because writers keep adding the old values of keys.
     pub(super) fn is_behind(&self) -> bool {
         *lock(&self.waiting) > Some(WAITING_PIECES + WAITING_PIECES / 2)
     }
@@ -131,7 +132,7 @@ impl ShardRecorder {
 
     fn send(&self, piece: Piece) {
         self.feed.count(1);
-        // If the writer has gone, the appetite says so.
+        // If the writing thread has gone, `appetite` reports that.
         _ = self.pieces.send(piece);
     }
 

@@ -1,4 +1,4 @@
-//! A snapshot: the state of all shards at one place in the order, merged into one RDB.
+//! A snapshot: the state of all shards at one point in the order of turns, called its cut, written as one RDB.
 
 mod feed;
 mod survey;
@@ -32,7 +32,7 @@ pub enum Purpose {
     Valkey,
 }
 
-/// Dropping it gives it up.
+/// Dropping a snapshot cancels it.
 pub struct Snapshot {
     pub feed: Arc<Feed>,
     /// The shards' count of changes at the cut.
@@ -42,19 +42,20 @@ pub struct Snapshot {
     unfinished_shards: usize,
     /// What comes between the header and the entries.
     preamble: Vec<u8>,
-    /// The part of that which is about keys, and must come last.
+    /// The databases' sizes. They are kept apart because they must come last in the preamble.
     sizes: Vec<u8>,
     writer: Writer,
     has_checksum: bool,
     purpose: Purpose,
-    /// What the entries so far need.
+    /// The RDB features that the entries so far need.
     needs: Needs,
-    /// What its replicas have been found able to read. It is given up before an entry that needs more.
+    /// The RDB features that the receiving replicas can load. The snapshot is cancelled before an entry that
+    /// needs more.
     promised: Option<Needs>,
 }
 
 impl Snapshot {
-    /// `db` holds all shards.
+    /// Begins a snapshot of the current data. `db` holds all shards.
     pub fn cut(context: &StepContext, db: &mut Db, purpose: Purpose) -> Self {
         let mut snapshot = Self::of(context, db.shards(), purpose);
         for index in DbIndex::all() {
@@ -127,7 +128,7 @@ impl Snapshot {
         }
     }
 
-    /// Says in the file where in the stream of replication it was cut.
+    /// Records the snapshot's replication ID and offset in the file.
     pub fn note_mark(&mut self, Mark { id, offset, db }: Mark) {
         for (name, value) in [
             ("repl-stream-db", db.index().to_string()),
@@ -150,7 +151,7 @@ impl Snapshot {
         target.sync().map(|()| len)
     }
 
-    /// `grown` is told of the file's length as it goes.
+    /// `grown` is called with the file's length after each write.
     fn write_with(
         &mut self,
         target: &Target,
@@ -182,7 +183,7 @@ impl Snapshot {
         checksum.unwrap_or(0).to_le_bytes()
     }
 
-    /// Gives `sink` all between the header and the checksum. Returns the sum of that.
+    /// Passes `sink` everything between the header and the checksum, and returns the checksum of those bytes.
     fn encode(&mut self, saves: &SaveStatus, sink: Sink) -> Result<Checksum, Error> {
         self.preamble.append(&mut self.sizes);
         let mut out = Stream {
@@ -245,7 +246,7 @@ impl Drop for Snapshot {
 
 type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
 
-/// The file after its header. Once it has failed, it takes bytes and drops them.
+/// The snapshot's output after its header. After a failure, further bytes are discarded.
 struct Stream<'a, 's> {
     sink: Sink<'s>,
     feed: &'a Feed,

@@ -9,17 +9,17 @@ use crate::store::keyspace::{Db, DbIndex};
 use crate::store::rdb::{Needs, Writer, quoted};
 use crate::store::types::added::TypeSet;
 
-/// Takes about 100 µs.
+/// A slice of this many keys takes about 100 µs.
 const SLICE_KEYS: usize = 2048;
 
 pub struct Survey {
     pub purpose: Purpose,
     pub needs: Needs,
-    /// The key that last raised the needs, quoted.
+    /// The last key that needed a newer feature, quoted for the log.
     pub neediest_key: Option<String>,
-    /// Made for the first slice, which knows the server's limits.
+    /// Created in the first slice, when the server's limits are at hand.
     writer: Option<Writer>,
-    /// How many shards' parts of databases are finished, and the cursor in the next.
+    /// A part is one shard's share of one database. `cursor` is the position in the first unfinished part.
     parts_done: usize,
     cursor: u64,
     is_finished: bool,

@@ -1,5 +1,5 @@
-//! Sends one snapshot to several replicas. It goes straight to their queues for as long as they keep
-//! up. From where one does not, it is spilled to a file, so that no replica holds back the primary.
+//! Sends one snapshot to several replicas. The bytes go straight to their queues while they keep up. Once one
+//! falls behind, the rest is spilled to a file, so that no replica holds back the primary.
 
 use std::fmt::Display;
 use std::io::Read;
@@ -19,23 +19,24 @@ use crate::state::replication::{Follower, ReplId, Stage};
 use crate::store::rdb::Needs;
 
 const QUEUED_BYTES: usize = 8 << 20;
-/// The bound where nothing can be spilled, as in a read-only folder.
+/// The limit on a queue when no file can be written, as in a read-only folder.
 const MOST_QUEUED_BYTES: usize = 64 << 20;
 const PIECE_BYTES: u64 = 256 * 1024;
 const PAUSE: Duration = Duration::from_millis(1);
-/// After this many pauses in all, the snapshot stops waiting, since another may want its turn.
+/// After this many pauses in all, the snapshot spills to a file rather than wait, so that it does not hold up
+/// other snapshots.
 const MOST_PAUSES: u32 = 5000;
 
 #[derive(Clone)]
 pub struct Transfer {
     pub engine: Arc<Engine>,
     pub receivers: Vec<ClientId>,
-    /// It is sent as it is taken, rather than with its length first.
+    /// Whether the snapshot is sent while it is taken, rather than written to a file and sent with its length.
     pub is_streamed: bool,
-    /// What the survey has found, and the receivers have been checked against.
+    /// The RDB features that the survey found, which the receivers can load.
     pub needs: Needs,
     pub files: Files,
-    /// What its file is named after.
+    /// The temporary file's name is derived from this path.
     pub path: PathBuf,
 }
 
@@ -43,7 +44,7 @@ pub struct Transfer {
 #[derive(Default)]
 struct Spill {
     file: Option<Draft>,
-    /// Why there can be no file.
+    /// Why the file could not be created.
     failure: Option<Error>,
     len: u64,
     pauses: u32,
@@ -121,7 +122,7 @@ impl Transfer {
                     Err(error) => spill.failure = Some(error),
                 }
             } else if is_urgent {
-                // With no file to spill to, memory takes the strain for a while, so that writers need not wait.
+                // With no file to spill to, the queues may grow further, so that writers need not wait.
                 if self.has_room(MOST_QUEUED_BYTES)? {
                     break;
                 }
@@ -187,7 +188,7 @@ impl Transfer {
         });
     }
 
-    /// Fails once all its replicas have gone.
+    /// Calls `visit` for each receiver. Fails once they have all disconnected.
     fn each(&self, visit: impl FnMut(&mut Follower)) -> Result<(), Error> {
         self.engine.server.replication.change(|state| {
             let own = state

@@ -5,7 +5,7 @@ use crate::state::cluster::wire::{Body, Header};
 use crate::state::cluster::{LinkId, Node, NodeId, SlotSet};
 
 impl View {
-    /// Takes the slots from whoever has them.
+    /// Gives the slots to `owner`, and takes them from any other node.
     pub(super) fn assign(&mut self, slots: &SlotSet, owner: Option<NodeId>) {
         for node in self.nodes.values_mut() {
             if Some(node.id) == owner {
@@ -18,7 +18,7 @@ impl View {
         self.note_change();
     }
 
-    /// Accepts what it can of a heartbeat's claim, and tells the sender of any newer one.
+    /// Accepts a heartbeat's claim on slots where it is the newest, and tells the sender of any newer claim.
     pub(super) fn weigh_claim(&mut self, link: LinkId, header: &Header) {
         let sender = &self.nodes[&header.sender];
         if header.primary.is_none() && header.config_epoch == sender.config_epoch {
@@ -63,7 +63,7 @@ impl View {
         if won.is_empty() {
             return;
         }
-        // An operator decides when a slot that is being imported changes hands.
+        // A slot that is being imported changes its owner only on the operator's command.
         won = won.without(&self.importing.keys().copied().collect());
         for rival in self
             .nodes()
@@ -86,7 +86,7 @@ impl View {
         }
     }
 
-    /// Of two primaries with one epoch, the one with the lesser id takes a new one.
+    /// If two primaries have the same epoch, the one with the smaller ID takes a new one.
     pub(super) fn resolve_epoch_collision(&mut self, header: &Header) {
         let me = self.myself();
         let are_primaries = me.is_primary() && header.primary.is_none();
@@ -95,7 +95,7 @@ impl View {
         }
     }
 
-    /// Takes the highest epoch without a vote, and says whether it did not have that already.
+    /// Gives this node the highest epoch, without a vote. Returns false if it already had that.
     pub fn bump_epoch(&mut self) -> bool {
         let epochs = self.nodes().map(|node| node.config_epoch);
         let highest = epochs.fold(self.current_epoch, u64::max);

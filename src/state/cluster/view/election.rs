@@ -6,15 +6,15 @@ use crate::primitives::time::Millis;
 use crate::state::cluster::wire::{Body, Header, Marks};
 use crate::state::cluster::{Node, NodeFlags, NodeId};
 
-/// A replica waits this much longer for each of its siblings that has more of the stream.
+/// A replica waits this much longer for each other replica of its primary that has a higher offset.
 const RANK_DELAY: Millis = 1000;
-/// For the news of the failure to spread. Up to as much again is added by chance.
+/// The wait for news of the failure to spread. A random delay of up to the same length is added.
 const MOST_BASE_DELAY: Millis = 500;
 
 pub struct Election {
     starts_at: Millis,
     rank: u64,
-    /// Once the votes have been asked for.
+    /// `None` until the votes have been requested.
     epoch: Option<u64>,
     voters: Vec<NodeId>,
 }
@@ -22,7 +22,7 @@ pub struct Election {
 impl View {
     pub(super) fn run_election(&mut self) {
         if !self.is_candidate() {
-            // One that has begun is remembered, so that the next does not come too soon.
+            // An election that has begun is remembered, so that the next does not come too soon.
             self.election.take_if(|election| election.epoch.is_none());
             return;
         }
@@ -97,7 +97,7 @@ impl View {
             epoch: None,
             voters: Vec::new(),
         });
-        // Its siblings rank themselves by its offset.
+        // The primary's other replicas need this node's offset to rank themselves.
         let primary = self.myself().primary;
         self.announce(|node| node.primary == primary);
     }
@@ -147,7 +147,7 @@ impl View {
         }
     }
 
-    /// Gives the primary that it would replace.
+    /// Checks whether a candidate may have this node's vote, and returns the primary that it would replace.
     fn check_candidate(&self, candidate: &Node, header: &Header) -> Result<NodeId, &'static str> {
         let primary = self
             .primary_of(candidate)

@@ -40,7 +40,7 @@ impl View {
                 is_urgent |= is_voter && self.nodes[at].is(NodeFlags::SUSPECTED);
             }
         }
-        // Slots are going unserved, so the other voters do not wait for the next ping to hear of it.
+        // Slots are not being served, so tell the other voters now rather than with the next ping.
         if is_urgent && self.myself().is_voter() {
             self.announce(|node| node.is_voter() && !node.is(NodeFlags::FAILING));
         }

@@ -1,4 +1,4 @@
-//! What a heartbeat tells of third nodes, and what is made of that.
+//! Gossip: what a heartbeat says about other nodes, and what the receiver does with that.
 
 use super::View;
 use super::members::FORGETTING;
@@ -12,8 +12,8 @@ const CLOCK_SLACK: Millis = 500;
 const MOST_FORGOTTEN: usize = 1024;
 
 impl View {
-    /// Tells of a tenth of the nodes, so that each is heard of from most primaries within the time
-    /// that a report counts for, and of all that are suspected.
+    /// Builds the gossip for one heartbeat. It covers every suspected node, and a tenth of the others. That is
+    /// enough for most primaries' reports on a node to arrive before the first of them expires.
     pub(super) fn gossip_for(&mut self, reader: Option<NodeId>) -> Gossip {
         let count = self.nodes.len();
         let mut gossip = Gossip::default();
@@ -58,11 +58,11 @@ impl View {
             .collect();
     }
 
-    /// The sender is a member.
+    /// Applies a heartbeat's gossip. The sender must be a known node.
     pub(super) fn absorb(&mut self, header: &Header, gossip: &Gossip) {
         let sender = &mut self.nodes[&header.sender];
         let is_voter = sender.is_voter();
-        // A sender that does not yet know that extensions are read here sends none, not even its shard.
+        // A sender that does not yet know that this node reads extensions sends none, not even its shard ID.
         let has_extensions = gossip.shard.is_some() || !gossip.hostname.is_empty();
         let is_renamed =
             sender.hostname != gossip.hostname || sender.human_name != gossip.human_name;
@@ -108,7 +108,7 @@ impl View {
             node.reports.extend(voter.map(|voter| (voter, now)));
             return self.judge(rumour.id);
         }
-        // An answer to another node spares this one a ping.
+        // If the node has recently answered another node, this one need not ping it.
         let answered_at = Millis::from(rumour.answered_at) * 1000;
         let is_trusted = node.pinged_at == 0 && node.reports.is_empty();
         if is_trusted && answered_at <= now + CLOCK_SLACK {

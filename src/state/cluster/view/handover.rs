@@ -1,5 +1,5 @@
-//! Manual failover. The primary stops its writes and tells its offset; the replica reaches that, and
-//! holds an election at once. So no write is lost.
+//! Manual failover. The primary pauses writes and announces its offset. The replica catches up to that offset
+//! and then holds an election at once, so no write is lost.
 
 use super::View;
 use crate::primitives::time::Millis;
@@ -7,15 +7,16 @@ use crate::resp::Error;
 use crate::state::cluster::wire::{Beat, Body, Header};
 use crate::state::cluster::{NodeFlags, NodeId};
 
-/// A replica gives up after this. Its primary waits twice as long, to hear of a late success.
+/// A replica gives up after this. Its primary waits twice as long, in case the replica succeeds at the last
+/// instant.
 const TIMEOUT: Millis = 5000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Manner {
     Agreed,
-    /// Without the primary.
+    /// FORCE: without the primary's agreement.
     Forced,
-    /// Without the voters too.
+    /// TAKEOVER: without an election either.
     Takeover,
 }
 
@@ -26,10 +27,10 @@ pub struct Handover {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
-    /// On the primary, with its heir: some writes may still be running.
+    /// On the primary, with the ID of the replica that takes over. Some writes may still be running.
     Pausing(NodeId),
     Paused(NodeId),
-    /// On the replica.
+    /// This stage and the later ones are the replica's.
     Asked,
     CatchingUp(u64),
     Ready,
@@ -64,7 +65,7 @@ impl View {
         Ok(())
     }
 
-    /// Whether writes are to wait. [`Self::note_writes_stopped`] is to be told when the last has ended.
+    /// Whether writes must wait. Call [`Self::note_writes_stopped`] when the last running write has ended.
     pub fn holds_writes(&self) -> bool {
         matches!(self.stage(), Some(Stage::Pausing(_) | Stage::Paused(_)))
     }
@@ -73,7 +74,7 @@ impl View {
         matches!(self.stage(), Some(Stage::Pausing(_)))
     }
 
-    /// The offset that the view was last given is final.
+    /// Declares that the offset that the view was last given is final.
     pub fn note_writes_stopped(&mut self) {
         if let Some(Stage::Pausing(heir)) = self.stage() {
             self.set_stage(Stage::Paused(heir));

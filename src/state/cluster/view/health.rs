@@ -1,5 +1,5 @@
-//! Whether this node serves: every slot must have a working owner, unless that is waived, and it must
-//! be in touch with most voters.
+//! Whether the cluster is up, as this node sees it. The node must be in touch with a majority of the voters.
+//! With `cluster-require-full-coverage`, every slot must also have a working owner.
 
 use super::View;
 use crate::primitives::time::Millis;
@@ -45,7 +45,8 @@ impl View {
         census
     }
 
-    /// Also for when the data has been loaded, which may have taken long.
+    /// Keeps a primary from serving until other nodes can tell it that it has been replaced. This is called
+    /// again after loading, which may take long.
     pub fn stay_quiet_after_start(&mut self) {
         if self.nodes.len() > 1 {
             self.quiet_until = self.now + QUIET_AFTER_START;

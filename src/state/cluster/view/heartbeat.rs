@@ -1,11 +1,10 @@
-//! PING, PONG and MEET: when they are sent, how they complete handshakes, and what they tell of their
-//! sender.
+//! PING, PONG and MEET: when they are sent, how they complete handshakes, and what they say about their sender.
 
 use super::{Direction, TICK, View};
 use crate::state::cluster::wire::{Beat, Body, Gossip, Header, Marks};
 use crate::state::cluster::{BusAddress, LinkId, Node, NodeFlags, NodeId};
 
-/// Each second, the one of this many nodes that answered longest ago is pinged.
+/// Each second, this many nodes are drawn at random, and the one that answered longest ago is pinged.
 const CANDIDATES: usize = 5;
 
 impl View {
@@ -41,7 +40,7 @@ impl View {
         }
     }
 
-    /// Tells nodes of a change at once, with a PONG that they have not asked for.
+    /// Tells nodes of a change at once, with an unsolicited PONG.
     pub(super) fn announce(&mut self, is_for: impl Fn(&Node) -> bool) {
         let is_told = |node: &&Node| !node.is(NodeFlags::HANDSHAKE) && is_for(node);
         let told = self.nodes().filter(is_told);
@@ -52,7 +51,7 @@ impl View {
         }
     }
 
-    /// Takes in what any message tells of its sender, and says whether that is a member.
+    /// Applies what any message's header says about its sender. Returns whether the sender is a known node.
     pub(super) fn hear_from(&mut self, link: LinkId, header: &Header) -> bool {
         let now = self.now;
         let Some(sender) = self.peer(header.sender) else {
@@ -123,8 +122,8 @@ impl View {
         }
     }
 
-    /// Says whether the node that this link was dialled for is the one that speaks on it. In a
-    /// handshake, that is how its id is learnt.
+    /// Returns whether the node that speaks on this link is the one that it was dialled for. During a
+    /// handshake, this is where the node's ID is learnt.
     fn check_identity(&mut self, link: LinkId, header: &Header) -> bool {
         let expected = self.links[&link].node.expect("it was dialled for a node");
         let node = &mut self.nodes[&expected];
@@ -157,7 +156,7 @@ impl View {
         self.links[&link].node = Some(header.sender);
         self.note_change();
         self.hear_from(link, header);
-        // It may not have this node's names and shard yet, nor this node have its.
+        // The two nodes may not have each other's host names and shard IDs yet.
         self.ping(header.sender, Beat::Ping);
         true
     }
@@ -188,10 +187,11 @@ impl View {
             .is_some_and(|it| it.shard == sender.shard);
         if sender.is_voter() && is_same_shard {
             if header.config_epoch < sender.config_epoch {
-                // It was sent before the sender's promotion, and has been overtaken on the other link.
+                // This message was sent before the sender's promotion, and a newer one has overtaken it on the
+                // other link.
                 return;
             }
-            // The slots pass straight to its successor, and are at no time without an owner.
+            // The slots pass straight to the sender's successor, so that they always have an owner.
             self.on_update(primary, header.config_epoch, &header.slots);
         }
         self.make_replica(header.sender, primary);

@@ -1,5 +1,5 @@
-//! The connections of the bus. A node dials each other one and pings it there, and answers on the
-//! links that others have dialled.
+//! The connections of the bus. A node dials every other node and pings it on that link. It answers pings on the
+//! links that the others have dialled.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::primitives::time::Millis;
 use crate::state::cluster::wire::{Beat, Body, Header, Marks, Message};
 use crate::state::cluster::{LinkId, Node, NodeFlags, NodeId};
 
-/// Links from strangers that there is room for, besides two for each node.
+/// The number of links allowed for unknown nodes, besides two for each known node.
 const SPARE_LINKS: usize = 1024;
 
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub enum Direction {
 
 pub struct BusLink {
     pub direction: Direction,
-    /// An inbound link has none until a known node has spoken on it.
+    /// `None` for an inbound link until a known node has spoken on it.
     pub node: Option<NodeId>,
     pub created_at: Millis,
 }
@@ -34,7 +34,7 @@ impl View {
         matches!(direction, Some(Direction::Outbound { is_connected: true }))
     }
 
-    /// Gives nothing if there is no room for another link.
+    /// Adds an inbound link. Returns `None` if there are too many links.
     pub fn accept(&mut self, peer_ip: Arc<str>, own_ip: Arc<str>) -> Option<LinkId> {
         let has_room = self.links.len() < 2 * self.nodes.len() + SPARE_LINKS;
         has_room.then(|| self.open(Direction::Inbound { peer_ip, own_ip }, None))
@@ -83,7 +83,7 @@ impl View {
         id
     }
 
-    /// A node keeps only its latest inbound link.
+    /// Records which node an inbound link is from. That node's previous inbound link is closed.
     pub(super) fn attribute(&mut self, id: LinkId, sender: NodeId) {
         let link = &mut self.links[&id];
         if link.node.is_none() {

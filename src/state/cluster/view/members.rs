@@ -30,7 +30,7 @@ impl View {
         self.node(node.primary?)
     }
 
-    /// The node's primary, or else itself.
+    /// The node's primary, or the node itself if it has none.
     pub fn head_of<'a>(&'a self, node: &'a Node) -> &'a Node {
         self.primary_of(node).unwrap_or(node)
     }
@@ -51,7 +51,7 @@ impl View {
         }
     }
 
-    /// What clients are sent to. Nothing means the host that they are talking to.
+    /// How redirections name the node. `None` means the host that the client is connected to.
     pub fn endpoint_of<'a>(&self, node: &'a Node) -> Option<&'a str> {
         match self.settings.cluster.endpoint {
             EndpointKind::Ip => Some(&node.address.ip),
@@ -61,7 +61,7 @@ impl View {
         }
     }
 
-    /// Where this node replicates from, if it is a replica that knows.
+    /// The address of this node's primary, if it is a replica and knows the address.
     pub fn source(&self, is_encrypted: bool) -> Option<Primary> {
         let primary = self.primary_of(self.myself())?;
         Primary::new(
@@ -70,13 +70,14 @@ impl View {
         )
     }
 
-    /// Another node, whose handshake is over.
+    /// Another node that has completed its handshake.
     pub(super) fn peer(&mut self, id: NodeId) -> Option<&mut Node> {
         let node = self.nodes.get_mut(&id);
         node.filter(|node| !node.is(NodeFlags::MYSELF | NodeFlags::HANDSHAKE))
     }
 
-    /// Drops what a file says of nodes that it does not list, and works out what it leaves unsaid.
+    /// After loading `nodes.conf`, drops references to nodes that it does not list, and fills in what it does
+    /// not record.
     pub(super) fn tidy_saved_nodes(&mut self) {
         let nodes = &self.nodes;
         self.migrating.retain(|_, id| nodes.contains_key(id));
@@ -94,7 +95,7 @@ impl View {
         self.stay_quiet_after_start();
     }
 
-    /// Says whether there was room for it.
+    /// Returns false if there are too many nodes or handshakes.
     pub(super) fn begin_handshake(&mut self, address: BusAddress, flags: NodeFlags) -> bool {
         let pending = || self.nodes().filter(|node| node.is(NodeFlags::HANDSHAKE));
         let is_at =
@@ -166,7 +167,7 @@ impl View {
         self.note_change();
     }
 
-    /// Its slots lose their owner. The primary need not be known yet.
+    /// The node's slots lose their owner. `primary` need not be a known node yet.
     pub(super) fn make_replica(&mut self, id: NodeId, primary: NodeId) {
         let shard = self.nodes.get_mut(&primary).map(|primary| {
             primary.flags.insert(NodeFlags::WANTS_REPLICAS);
@@ -207,7 +208,7 @@ impl View {
         self.announce(|_| true);
     }
 
-    /// A replica's primary may itself have become a replica.
+    /// If this replica's primary has itself become a replica, follows that node's primary instead.
     pub(super) fn leave_demoted_primary(&mut self) {
         let primary = self.primary_of(self.myself());
         let above = primary.and_then(|primary| self.primary_of(primary));
@@ -216,7 +217,7 @@ impl View {
         }
     }
 
-    /// A replica is in its primary's shard, whatever it says itself.
+    /// Sets the shard of a primary and its replicas. A replica's own claim is ignored.
     pub(super) fn set_shard(&mut self, id: NodeId, shard: NodeId) {
         let node = &self.nodes[&id];
         if node.shard == shard || node.primary.is_some() {

@@ -1,6 +1,6 @@
-//! One node's view of the cluster, as a state machine with no I/O. The time, messages and operators'
-//! commands go in; [`View::take_output`] gives what is to be done. Whoever drives it must save the
-//! file, if that is asked for, before acting on the rest.
+//! One node's view of the cluster, as a state machine with no I/O. The time, messages and operators' commands
+//! go in, and [`View::take_output`] returns what must be done. If the output asks for a save, the caller must
+//! save the file before it acts on the rest.
 
 mod claims;
 mod election;
@@ -38,7 +38,7 @@ pub const TICK: Millis = 100;
 #[derive(Clone, Debug)]
 pub struct ViewSettings {
     pub cluster: ClusterSettings,
-    /// This node's, as it announces it.
+    /// The address that this node announces.
     pub address: BusAddress,
     pub is_encrypted: bool,
     pub replication_ping_period: Millis,
@@ -70,9 +70,9 @@ impl ViewSettings {
 #[derive(Clone, Copy, Default)]
 pub struct ReplicaProgress {
     pub offset: u64,
-    /// When a replica was last in touch with its primary, if it has ever had that one's data.
+    /// When this replica was last in touch with its primary. `None` if it has never had that primary's data.
     pub in_touch_at: Option<Millis>,
-    /// It is now, so its offset is one in that primary's stream.
+    /// Whether the link to the primary is up, so that `offset` refers to that primary's stream.
     pub is_linked: bool,
 }
 
@@ -82,22 +82,21 @@ pub enum Action {
     Dial(LinkId, BusAddress),
     Send(Vec<LinkId>, Box<Message>),
     Close(LinkId),
-    /// To this node's subscribers.
+    /// Deliver a message to this node's subscribers.
     Deliver(Publication),
-    /// These slots are no longer served here.
+    /// Delete the keys of slots that are no longer served here.
     DropKeys(SlotSet),
 }
 
 #[derive(Default)]
 pub struct ViewOutput {
     pub must_save: bool,
-    /// Something that decides where commands go has changed, or whom this node replicates, or
-    /// whether writes wait.
+    /// Set if the routes, this node's primary, or the pausing of writes has changed.
     pub must_reroute: bool,
     pub actions: Vec<Action>,
 }
 
-/// Messages, by their kinds.
+/// Counts of messages, by kind.
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {
     pub sent: [u64; KIND_NAMES.len()],
@@ -120,7 +119,8 @@ pub struct View {
     election: Option<Election>,
     handover: Option<Handover>,
     is_up: bool,
-    /// A primary that may have been replaced serves nothing before this, so that it can be told.
+    /// A primary that may have been replaced serves nothing until this time, so that other nodes can tell it
+    /// first.
     quiet_until: Millis,
     settings: ViewSettings,
     progress: ReplicaProgress,
@@ -132,7 +132,7 @@ pub struct View {
 }
 
 impl View {
-    /// With nothing saved, it is a new node that knows no other.
+    /// With no saved state, this is a new node that knows no other.
     pub fn new(saved: Option<Saved>, settings: ViewSettings, now: Millis, seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut saved = saved.unwrap_or_default();
@@ -197,7 +197,7 @@ impl View {
         }
     }
 
-    /// Comes before whatever else is done at that time.
+    /// Sets the time and the replication progress. Call this before any other input.
     pub fn advance(&mut self, now: Millis, progress: ReplicaProgress) {
         self.now = now;
         self.progress = progress;

@@ -10,11 +10,11 @@ type Done = Result<(), Error>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reset {
     Soft,
-    /// It also takes a new id, and forgets its epochs.
+    /// The node also takes a new ID, and resets its epochs.
     Hard,
 }
 
-/// Each names a node as the operator wrote it.
+/// The forms of CLUSTER SETSLOT. Node IDs are as the operator wrote them.
 #[derive(Clone, Copy)]
 pub enum SlotChange<'a> {
     MigrateTo(&'a [u8]),
@@ -37,7 +37,7 @@ impl View {
     }
 
     pub fn forget(&mut self, name: &[u8]) -> Done {
-        // Gossip may have brought the news before the operator did.
+        // Gossip may have made this node forget it already.
         let is_gone = |id| self.forgotten.contains_key(&id) && self.node(id).is_none();
         if NodeId::parse(name).is_some_and(is_gone) {
             return Ok(());
@@ -134,15 +134,15 @@ impl View {
         if is_emptied && self.settings.cluster.allows_replica_migration {
             self.follow(heir);
         } else if heir == self.me && self.importing.remove(&slot).is_some() {
-            // The claim must beat the last owner's.
+            // This node's claim must be newer than the previous owner's.
             self.bump_epoch();
             self.announce(|_| true);
         }
         Ok(())
     }
 
-    /// Squares the slots in which a primary has loaded keys with its view. It takes those that have
-    /// no owner, and marks others' as being imported, for `redis-cli --cluster fix` to find.
+    /// Reconciles the view with the slots in which this primary has loaded keys. Slots with no owner are taken.
+    /// Other nodes' slots are marked as importing, so that `redis-cli --cluster fix` finds them.
     pub fn account_for_keys(&mut self, filled: &SlotSet) {
         if !self.myself().is_primary() {
             return;

@@ -6,7 +6,7 @@ use super::View;
 use crate::primitives::time::Millis;
 use crate::state::cluster::NodeFlags;
 
-/// After a failover, the other replicas need a moment to follow the new primary.
+/// After a failover, the other replicas need some time to follow the new primary.
 const DELAY: Millis = 5000;
 
 impl View {

@@ -1,4 +1,4 @@
-//! From bytes, which anybody may have sent, to a message.
+//! Decodes the bus's messages. The bytes are untrusted.
 
 use std::sync::Arc;
 
@@ -29,8 +29,8 @@ impl From<TryGetError> for Malformed {
 
 type Decoded<T> = Result<T, Malformed>;
 
-/// The length of the message that `input` begins with, once enough has arrived to tell. What is
-/// published may take `most_published` bytes more than any other message.
+/// The length of the message that `input` begins with, or `None` if too little has arrived to tell. A published
+/// message may be `most_published` bytes longer than any other.
 pub fn frame_len(input: &[u8], most_published: usize) -> Decoded<Option<usize>> {
     if !SIGNATURE.starts_with(&input[..input.len().min(SIGNATURE.len())]) {
         return Err(Malformed("lacks the signature of the cluster bus"));
@@ -172,7 +172,7 @@ fn extension(input: &mut &[u8], gossip: &mut Gossip) -> Decoded<()> {
     let data = &mut take(input, len - EXTENSION_UNIT)?;
     match kind {
         HOSTNAME => gossip.hostname = name(data)?,
-        // It is only for the log, so one that would not fit in the file is done without.
+        // The name is only for the log, so an invalid one is ignored.
         HUMAN_NAME => gossip.human_name = name(data).unwrap_or_default(),
         FORGOTTEN => gossip.forgotten.push((id(data)?, data.try_get_u64()?)),
         SHARD => gossip.shard = Some(id(data)?),
@@ -195,7 +195,7 @@ fn slots(input: &mut &[u8]) -> Decoded<SlotSet> {
     Ok(SlotSet::from_bitmap(bitmap))
 }
 
-/// The field's last byte is for the NUL, whatever it holds.
+/// The field's last byte is reserved for a NUL, and is ignored.
 fn ip(input: &mut &[u8]) -> Decoded<Arc<str>> {
     name(&take(input, IP_BYTES)?[..IP_BYTES - 1])
 }

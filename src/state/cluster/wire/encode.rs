@@ -1,4 +1,4 @@
-//! From a message to its bytes.
+//! Encodes the bus's messages.
 
 use bytes::BufMut;
 

@@ -25,7 +25,7 @@ const HUMAN_NAME: u16 = 1;
 const FORGOTTEN: u16 = 2;
 const SHARD: u16 = 3;
 
-/// As CLUSTER INFO calls the kinds of message, by their numbers on the wire.
+/// The kinds of message as CLUSTER INFO names them, indexed by their numbers on the wire.
 pub const KIND_NAMES: [&str; 11] = [
     "ping",
     "pong",
@@ -73,7 +73,7 @@ pub struct Header {
     pub slots: SlotSet,
 }
 
-/// In the order of their numbers.
+/// The variants are in the order of their numbers on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Beat {
     Ping,
@@ -96,7 +96,7 @@ pub enum Body {
     },
     /// A replica asks its primary to stop writes, for a manual failover.
     StartHandover,
-    /// A module's, or one from a later version.
+    /// A module's message, or one from a later version of the protocol.
     Other(u16),
 }
 
@@ -110,10 +110,10 @@ pub struct Publication {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gossip {
     pub rumours: Vec<Rumour>,
-    /// The rest travels in extensions.
+    /// This field and the following ones are sent as extensions.
     pub hostname: Arc<str>,
     pub human_name: Arc<str>,
-    /// With the seconds for which each is to stay so.
+    /// Forgotten nodes, each with the number of seconds for which it must not be added again.
     pub forgotten: Vec<(NodeId, u64)>,
     pub shard: Option<NodeId>,
 }

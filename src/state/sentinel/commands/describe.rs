@@ -17,7 +17,7 @@ impl Fields<'_> {
         self.all.push((name, Value::text(value)));
     }
 
-    /// The milliseconds since a moment, or 0 if there has been none.
+    /// Adds the milliseconds since a time, or 0 if there is none.
     fn age(&mut self, name: &'static str, exec: impl Into<Option<Millis>>) {
         self.add(name, exec.into().map_or(0, |exec| self.context.age(exec)));
     }

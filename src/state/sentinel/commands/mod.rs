@@ -189,7 +189,7 @@ impl Sentinel {
             return Err(Error::new("ERR Duplicate master name."));
         }
         let mut state = GroupState::new(address, options);
-        // It may have voted under this name before a REMOVE.
+        // This Sentinel may have voted for a primary of this name before a SENTINEL REMOVE.
         state.vote_epoch = context.epoch;
         self.groups
             .insert(name.clone(), Group::new(name, state, context));
