@@ -1,6 +1,8 @@
 //! The text of a configuration file: its lines, and their words.
 
+use std::fs::{self, File};
 use std::io::{self, Read};
+use std::path::Path;
 
 use super::values::Parsed;
 use crate::resp::split_words;
@@ -9,6 +11,14 @@ pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Far above any real file, and well below a data file that is named by mistake.
 const MAX_FILE: u64 = 16 << 20;
+
+/// Refuses anything but a regular file, because opening a pipe could wait forever.
+pub fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    read_text(File::open(path)?)
+}
 
 pub fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();

@@ -6,7 +6,7 @@ use super::values::{Parsed, choice, parse_choice, parse_integer, parse_memory, t
 use crate::store::keyspace::Policy;
 
 /// The minimum for `maxmemory-clients`. With less, no client could stay connected to raise it again.
-const LEAST_CLIENT_MEMORY: usize = 128 * 1024;
+const MIN_CLIENT_MEMORY: usize = 128 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClientMemory {
@@ -49,7 +49,7 @@ impl Config {
         };
         match bytes {
             0 => usize::MAX,
-            _ => bytes.max(LEAST_CLIENT_MEMORY),
+            _ => bytes.max(MIN_CLIENT_MEMORY),
         }
     }
 }

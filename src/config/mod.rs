@@ -6,6 +6,8 @@ mod change;
 mod cluster;
 mod command_line;
 mod directives;
+mod encodings;
+mod general;
 mod jitter;
 mod kept;
 pub(crate) mod lines;
@@ -20,6 +22,7 @@ mod replication;
 mod scripting;
 pub mod sentinel;
 pub(crate) mod setting;
+mod store;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod tls;
@@ -31,8 +34,6 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub use self::acl::AclSettings;
 pub use self::change::{ConfigChange, Resource};
@@ -48,8 +49,8 @@ pub use self::process::{Allowed, Process, Supervised};
 pub use self::reader::STATEMENTS;
 pub use self::replication::{Primary, ReplicationSettings, SyncLoad};
 pub use self::setting::Setting;
+pub use self::store::ConfigStore;
 use crate::catalog::Renames;
-use crate::primitives::sync::{Mutex, lock};
 use crate::store::keyspace::{Expiry, MAX_SHARDS, Router, Settings};
 
 /// Descriptors kept for listeners, pollers and files.
@@ -215,36 +216,5 @@ impl Config {
         if !names.is_empty() {
             tracing::warn!("These directives have no effect here: {}", names.join(", "));
         }
-    }
-}
-
-/// The current configuration. Only a thread that holds all shards may replace it.
-pub struct ConfigStore {
-    current: Mutex<Arc<Config>>,
-    version: AtomicU64,
-}
-
-impl ConfigStore {
-    pub fn new(config: Config) -> Self {
-        Self {
-            current: Mutex::new(Arc::new(config)),
-            version: AtomicU64::new(0),
-        }
-    }
-
-    pub fn current(&self) -> Arc<Config> {
-        Arc::clone(&lock(&self.current))
-    }
-
-    /// Changes whenever the configuration does, so that a reader can keep its snapshot till then.
-    #[inline]
-    pub fn version(&self) -> u64 {
-        self.version.load(Acquire)
-    }
-
-    pub fn replace(&self, config: Config) {
-        config.warn_of_idle_directives(&self.current());
-        *lock(&self.current) = Arc::new(config);
-        self.version.fetch_add(1, Release);
     }
 }

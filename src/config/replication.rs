@@ -36,16 +36,16 @@ impl fmt::Display for Primary {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SyncLoad {
-    ByRoom,
+    ByFreeMemory,
     /// Acts as `ByFreeMemory`, since both copies always fit on an empty server.
-    ByRoomOrEmpty,
+    ByFreeMemoryOrEmpty,
     Beside,
     AfterFlush,
 }
 
 const SYNC_LOADS: &[(&str, SyncLoad)] = &[
-    ("disabled", SyncLoad::ByRoom),
-    ("on-empty-db", SyncLoad::ByRoomOrEmpty),
+    ("disabled", SyncLoad::ByFreeMemory),
+    ("on-empty-db", SyncLoad::ByFreeMemoryOrEmpty),
     ("swapdb", SyncLoad::Beside),
     ("flushdb", SyncLoad::AfterFlush),
 ];
@@ -87,8 +87,8 @@ pub struct ReplicationSettings {
     pub backlog_ttl: u64,
     pub ping_period: u64,
     pub timeout: u64,
-    pub least_replicas: usize,
-    pub most_lag: u64,
+    pub min_replicas: usize,
+    pub max_lag: u64,
     pub shutdown_timeout: u64,
 }
 
@@ -108,7 +108,7 @@ impl Default for ReplicationSettings {
             is_announced: true,
             announced_host: Vec::new(),
             announced_port: 0,
-            sync_load: SyncLoad::ByRoom,
+            sync_load: SyncLoad::ByFreeMemory,
             is_diskless: true,
             sync_delay: 5,
             sync_quorum: 0,
@@ -116,8 +116,8 @@ impl Default for ReplicationSettings {
             backlog_ttl: 3600,
             ping_period: 10,
             timeout: 60,
-            least_replicas: 0,
-            most_lag: 10,
+            min_replicas: 0,
+            max_lag: 10,
             shutdown_timeout: 10,
         }
     }
@@ -388,9 +388,9 @@ pub const DIRECTIVES: &[Directive] = &[
         help: "A primary refuses writes unless this many replicas have answered within `min-replicas-max-lag`.",
         access: Access::Live,
         flags: Flags::empty(),
-        get: |config| text(config.replication.least_replicas),
+        get: |config| text(config.replication.min_replicas),
         set: |config, value| {
-            parse_integer(value, 0..=INT).map(|parsed| config.replication.least_replicas = parsed)
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.min_replicas = parsed)
         },
     },
     Directive {
@@ -400,9 +400,9 @@ pub const DIRECTIVES: &[Directive] = &[
         help: "How recently a replica must have answered to count for `min-replicas-to-write`. 0 turns that check off.",
         access: Access::Live,
         flags: Flags::empty(),
-        get: |config| text(config.replication.most_lag),
+        get: |config| text(config.replication.max_lag),
         set: |config, value| {
-            parse_integer(value, 0..=INT).map(|parsed| config.replication.most_lag = parsed)
+            parse_integer(value, 0..=INT).map(|parsed| config.replication.max_lag = parsed)
         },
     },
     Directive {

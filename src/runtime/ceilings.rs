@@ -12,7 +12,7 @@ const IDLE_SAMPLES: u32 = 20;
 /// Evicted data stays resident until the allocator gives it back, which may take this many samples.
 const LAGGING_SAMPLES: usize = 50;
 /// Clients may hold this much however full the machine is.
-const LEAST_FOR_CLIENTS: u64 = 16 << 20;
+const MIN_FOR_CLIENTS: u64 = 16 << 20;
 /// A refusal is logged if there has been none for this many samples.
 const QUIET_SAMPLES: u32 = 600;
 
@@ -54,7 +54,7 @@ pub struct Ceilings {
     limits: MemoryPools,
     recent_data: VecDeque<u64>,
     sampled: Usage,
-    since_look: u32,
+    since_read: u32,
     since_refusal: u32,
 }
 
@@ -64,7 +64,7 @@ impl Ceilings {
             limits: MemoryPools::find(Path::new("/")),
             recent_data: VecDeque::new(),
             sampled: Usage::default(),
-            since_look: 0,
+            since_read: 0,
             since_refusal: QUIET_SAMPLES,
         }
     }
@@ -82,10 +82,10 @@ impl Ceilings {
             resident: process.resident_bytes.get(),
             maxmemory: maxmemory as u64,
         };
-        self.since_look += 1;
-        if std::mem::replace(&mut self.sampled, usage) != usage || self.since_look >= IDLE_SAMPLES {
-            self.since_look = 0;
-            self.look(usage, stats);
+        self.since_read += 1;
+        if std::mem::replace(&mut self.sampled, usage) != usage || self.since_read >= IDLE_SAMPLES {
+            self.since_read = 0;
+            self.read_limits(usage, stats);
         }
         self.since_refusal = self.since_refusal.saturating_add(1);
         if process.has_refused_at_ceiling.swap(false, Relaxed)
@@ -103,7 +103,7 @@ impl Ceilings {
         }
     }
 
-    fn look(&self, usage: Usage, stats: &Stats) {
+    fn read_limits(&self, usage: Usage, stats: &Stats) {
         let pools = self.limits.pools();
         let process = &stats.process;
         let tightest = pools.iter().min_by_key(|pool| usage.ceiling_in(pool));
@@ -119,7 +119,7 @@ impl Ceilings {
         // A buffer may take twice the bytes that it holds.
         let for_clients = headroom.map_or(0, |headroom| {
             let more = headroom.min(headroom / 2);
-            (usage.clients.saturating_add_signed(more)).max(LEAST_FOR_CLIENTS)
+            (usage.clients.saturating_add_signed(more)).max(MIN_FOR_CLIENTS)
         });
         process.client_ceiling.set(for_clients);
     }

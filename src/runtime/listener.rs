@@ -13,9 +13,9 @@ use rustix::io::Errno;
 use rustix::net::SocketFlags;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
-use super::service::Transient;
+use super::service::RemoveOnDrop;
 use super::stream::ClientStream;
-use super::tunnel::{Tunnel, Welcome};
+use super::tunnel::{AfterHandshake, Tunnel};
 use super::worker::{Accept, Connection, Poller};
 use super::{StartError, clock};
 use crate::config::users::User;
@@ -52,7 +52,7 @@ enum Kind {
 }
 
 /// Listens on every address for clients. Also returns the guard that removes the Unix socket's file, if there is one.
-pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<Transient>), StartError> {
+pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<RemoveOnDrop>), StartError> {
     let network = &config.network;
     let mut listeners = for_tcp(config, &[])?;
     let mut file = None;
@@ -148,7 +148,7 @@ fn bind(address: SocketAddr, network: &Network) -> io::Result<Socket> {
 }
 
 /// Replaces a socket file that a dead server has left, but never any other file.
-fn bind_unix(path: &Path, network: &Network) -> io::Result<(Socket, Transient)> {
+fn bind_unix(path: &Path, network: &Network) -> io::Result<(Socket, RemoveOnDrop)> {
     let address = SockAddr::unix(path)?;
     let new_socket = || Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None);
     if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
@@ -160,7 +160,7 @@ fn bind_unix(path: &Path, network: &Network) -> io::Result<(Socket, Transient)> 
     }
     let socket = new_socket()?;
     socket.bind(&address)?;
-    let file = Transient(path.into());
+    let file = RemoveOnDrop(path.into());
     if network.unixsocketperm != 0 {
         fs::set_permissions(path, Permissions::from_mode(network.unixsocketperm))?;
     }
@@ -265,12 +265,12 @@ impl Listener {
         let tunnel = is_tls.then(|| {
             let context = config.tls_context.as_ref().expect("a TLS port has one");
             let deadline = now + config.tls.handshake_timeout * 1000;
-            let welcome = match refusal {
-                Some(refusal) => Welcome::Refuse(refusal),
-                None if config.tls.logs_in_by_name => Welcome::LogIn,
-                None => Welcome::Serve,
+            let after_handshake = match refusal {
+                Some(refusal) => AfterHandshake::Refuse(refusal),
+                None if config.tls.logs_in_by_name => AfterHandshake::LogIn,
+                None => AfterHandshake::Serve,
             };
-            Tunnel::new(context.accept(), deadline, welcome)
+            Tunnel::new(context.accept(), deadline, after_handshake)
         });
         let stream = ClientStream::new(socket, tunnel);
         Some(Connection::new(stream, Session::new(client)))

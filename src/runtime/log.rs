@@ -46,7 +46,7 @@ pub fn start(settings: &Process) -> Result<LevelSource, StartError> {
         .with_target(false)
         .with_ansi(false)
         .with_max_level(Level::TRACE)
-        .with_writer(Outlets { settings, syslog })
+        .with_writer(LogOutputs { settings, syslog })
         .finish()
         .with(chosen_level)
         .with(own_messages)
@@ -58,26 +58,26 @@ fn open(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).open(path)
 }
 
-struct Outlets {
+struct LogOutputs {
     settings: Process,
     syslog: Option<UnixDatagram>,
 }
 
-impl<'a> MakeWriter<'a> for Outlets {
-    type Writer = Line<'a>;
+impl<'a> MakeWriter<'a> for LogOutputs {
+    type Writer = LineWriter<'a>;
 
-    fn make_writer(&'a self) -> Line<'a> {
-        Line(self, Level::INFO)
+    fn make_writer(&'a self) -> LineWriter<'a> {
+        LineWriter(self, Level::INFO)
     }
 
-    fn make_writer_for(&'a self, event: &Metadata) -> Line<'a> {
-        Line(self, *event.level())
+    fn make_writer_for(&'a self, event: &Metadata) -> LineWriter<'a> {
+        LineWriter(self, *event.level())
     }
 }
 
-struct Line<'a>(&'a Outlets, Level);
+struct LineWriter<'a>(&'a LogOutputs, Level);
 
-impl Line<'_> {
+impl LineWriter<'_> {
     /// Formats a line for syslog. The time and the level are cut off, because syslog has its own.
     fn for_syslog(&self, line: &[u8]) -> String {
         let settings = &self.0.settings;
@@ -101,10 +101,10 @@ impl Line<'_> {
     }
 }
 
-impl Write for Line<'_> {
+impl Write for LineWriter<'_> {
     /// The file is opened for each line, so that it can be rotated by a rename.
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let Outlets { settings, syslog } = self.0;
+        let LogOutputs { settings, syslog } = self.0;
         if let (Some(socket), Some(path)) = (syslog, &settings.syslog_socket) {
             // As with the C library's syslog, a line is lost if nothing takes it.
             _ = socket.send_to(self.for_syslog(line).as_bytes(), path);

@@ -93,7 +93,7 @@ impl MemoryPools {
 
     fn machine(&self) -> Option<Pool> {
         let meminfo = fs::read_to_string(&self.meminfo).ok()?;
-        let bytes = |name| Some(figure(&meminfo, name)? * 1024);
+        let bytes = |name| Some(number_after(&meminfo, name)? * 1024);
         Some(Pool {
             size: bytes("MemTotal:")? + bytes("SwapTotal:").unwrap_or(0),
             free: bytes("MemAvailable:")? + bytes("SwapFree:").unwrap_or(0),
@@ -108,7 +108,10 @@ impl Version {
         let number = |name: &str| read(name)?.trim().parse::<u64>().ok();
         let size = self.limits.iter().filter_map(|name| number(name)).min()?;
         let stat = read("memory.stat")?;
-        let lines = self.reclaimable.iter().map(|name| figure(&stat, name));
+        let lines = self
+            .reclaimable
+            .iter()
+            .map(|name| number_after(&stat, name));
         let reclaimable: u64 = lines.chain(self.kernel_usage.map(number)).flatten().sum();
         let used = number(self.usage)?.saturating_sub(reclaimable);
         Some(Pool {
@@ -119,7 +122,7 @@ impl Version {
     }
 }
 
-fn figure(text: &str, name: &str) -> Option<u64> {
+fn number_after(text: &str, name: &str) -> Option<u64> {
     text.lines().find_map(|line| {
         line.strip_prefix(name)?
             .strip_prefix(' ')?

@@ -84,10 +84,8 @@ impl Server {
                     Err(error) => return Err(error),
                 };
                 if exchange.goes_on(&self.engine.server) {
-                    let (registry, both) = (
-                        self.poll.registry(),
-                        Interest::READABLE | Interest::WRITABLE,
-                    );
+                    let registry = self.poll.registry();
+                    let both = Interest::READABLE | Interest::WRITABLE;
                     registry.register(&mut exchange.stream, ANY, both)?;
                     self.exchanges.push(exchange);
                 }
@@ -131,8 +129,8 @@ impl Exchange {
     fn advance(&mut self, server: &ServerState) -> io::Result<()> {
         while self.response.is_empty() {
             let mut buffer = [0; MAX_REQUEST];
-            let room = MAX_REQUEST - self.request.len();
-            let received = self.stream.read(&mut buffer[..room])?;
+            let free_bytes = MAX_REQUEST - self.request.len();
+            let received = self.stream.read(&mut buffer[..free_bytes])?;
             self.request.extend_from_slice(&buffer[..received]);
             let mut headers = [httparse::EMPTY_HEADER; 64];
             let mut request = httparse::Request::new(&mut headers);
@@ -140,7 +138,7 @@ impl Exchange {
                 Ok(httparse::Status::Complete(_)) => {
                     self.response = respond(request.method.zip(request.path), server);
                 }
-                Ok(httparse::Status::Partial) if 0 < received && received < room => {}
+                Ok(httparse::Status::Partial) if 0 < received && received < free_bytes => {}
                 _ => self.response = respond(None, server),
             }
         }

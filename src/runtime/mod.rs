@@ -16,6 +16,7 @@ mod receive;
 mod sentinel;
 mod service;
 mod small_pages;
+mod start_error;
 mod stream;
 mod supervisor;
 mod system;
@@ -24,7 +25,6 @@ mod tunnel;
 pub mod worker;
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -33,6 +33,7 @@ use self::bus::Bus;
 use self::executor::Executor;
 use self::service::ServiceManager;
 pub use self::small_pages::begin_in_small_pages;
+pub use self::start_error::StartError;
 use self::supervisor::Supervisor;
 pub use self::system::machine;
 use self::worker::{A_MOMENT, BusyResponder, Poller, Worker, WorkerMessage};
@@ -46,35 +47,6 @@ use crate::state::persistence::{self, LocalDisk};
 
 /// With no more than this to load, connections wait to be accepted rather than get `-LOADING`.
 const QUICK_LOAD_BYTES: u64 = 1 << 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("cannot listen on {0}: {1}")]
-    Listen(String, io::Error),
-    #[error("none of the addresses to listen on exists on this machine")]
-    NoAddress,
-    #[error("there is nothing to listen on: give a port and an address, or a unixsocket")]
-    NoListener,
-    #[error("port and tls-port must differ")]
-    SamePort,
-    #[error("cannot set up TLS: {0}")]
-    Tls(#[from] tls::Error),
-    #[error("cannot open the log file {0:?}: {1}")]
-    Log(PathBuf, io::Error),
-    /// An error that a daemon has reported to its parent.
-    #[error("{0}")]
-    Daemon(String),
-    #[error("cannot change to the directory {0:?}: {1}")]
-    Directory(PathBuf, io::Error),
-    #[error("cannot start: {0}")]
-    System(#[from] io::Error),
-    #[error("cannot start: {0}")]
-    Load(#[from] persistence::Error),
-    #[error("cannot start as a Sentinel: {0}")]
-    Sentinel(String),
-    #[error("cannot start as a cluster node: {0}")]
-    Cluster(String),
-}
 
 /// Serves until SHUTDOWN, SIGTERM or SIGINT. In a daemon's parent, it returns once the daemon is listening. It
 /// must be called before any thread is started.
@@ -147,13 +119,13 @@ fn run(
 
     let mut control =
         ControlThread::new(Arc::clone(&engine), Arc::new(LocalDisk), clock::now_micros);
-    let mail = inboxes.clone();
+    let workers = inboxes.clone();
     control.bind_with(Box::new(move |before, after| {
-        move_ports(before, after, mail.clone())
+        move_ports(before, after, workers.clone())
     }));
-    let mail = inboxes.clone();
+    let workers = inboxes.clone();
     engine.set_turn_barrier(Box::new(move || {
-        mail.ask_all(WorkerMessage::Acknowledge, Duration::MAX)
+        workers.ask_all(WorkerMessage::Acknowledge, Duration::MAX)
     }));
     supervisor::forward_signals(signals, Arc::clone(&engine))?;
     metrics_server::start(metrics_listeners, &engine)?;
@@ -177,13 +149,13 @@ fn run(
         cores.len()
     );
 
-    let (news, events) = crossbeam_channel::bounded(2);
+    let (load_outcome, events) = crossbeam_channel::bounded(2);
     thread::Builder::new()
         .name("control".into())
         .spawn(move || {
             let loaded = control.load();
             let is_loaded = loaded.is_ok();
-            _ = news.send(loaded);
+            _ = load_outcome.send(loaded);
             if is_loaded {
                 control.run();
             }
@@ -202,7 +174,7 @@ fn run(
         }
         true
     });
-    match loaded.expect("the keeper reports on loading") {
+    match loaded.expect("the control thread reports on loading") {
         Err(persistence::Error::Cancelled) => tracing::info!("Stopping while loading"),
         loaded => {
             loaded?;
@@ -210,9 +182,9 @@ fn run(
             listen();
             tracing::info!("Ready to accept connections on {places}");
             service.note_ready();
-            let mut last_look = Instant::now();
+            let mut last_check = Instant::now();
             supervisor.run_until(&events, || {
-                supervisor::enforce_timeout(&engine, &inboxes, &mut last_look);
+                supervisor::enforce_timeout(&engine, &inboxes, &mut last_check);
                 !engine.server.scripting.running.is_abandoned()
             });
             service.note_stopping();

@@ -10,7 +10,7 @@ const COMFORTABLE: f64 = 0.65;
 /// A worker that waits this much for its core is sharing it.
 const CONTENDED: f64 = 0.25;
 /// A change must be called for by this many samples in a row.
-const TIMEOUT: u32 = 3;
+const SAMPLES_TO_CONFIRM: u32 = 3;
 
 /// One worker's load, as fractions of the time since the last sample.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,7 +54,10 @@ impl Packing {
                 Some((earlier, samples)) if earlier == change => (change, samples + 1),
                 _ => (change, 1),
             });
-        if let Some((change, _)) = self.wanted.take_if(|(_, samples)| *samples == TIMEOUT) {
+        if let Some((change, _)) = self
+            .wanted
+            .take_if(|(_, samples)| *samples == SAMPLES_TO_CONFIRM)
+        {
             self.active.retain(|&worker| Some(worker) != change.remove);
             self.active.extend(change.add);
         }
@@ -102,7 +105,7 @@ mod tests {
 
     fn after(active: &[usize], loads: &[Load], connections: usize) -> Vec<usize> {
         let mut packing = Packing::new(active.to_vec());
-        for _ in 0..TIMEOUT {
+        for _ in 0..SAMPLES_TO_CONFIRM {
             assert_eq!(packing.active(), active);
             packing.observe(loads, connections);
         }

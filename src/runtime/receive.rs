@@ -13,8 +13,8 @@ pub fn receive(
     buffer: &mut BytesMut,
     at_most: usize,
 ) -> rustix::io::Result<usize> {
-    let room = &mut buffer.spare_capacity_mut()[..at_most];
-    let ((filled, _), _) = recv(socket, room, RecvFlags::empty())?;
+    let spare = &mut buffer.spare_capacity_mut()[..at_most];
+    let ((filled, _), _) = recv(socket, spare, RecvFlags::empty())?;
     let received = filled.len();
     // SAFETY: `recv` initialised this many bytes at the start of the spare room.
     unsafe { buffer.set_len(buffer.len() + received) };

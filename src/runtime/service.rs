@@ -15,9 +15,9 @@ const DAEMON_PIDFILE: &str = "/var/run/redis.pid";
 const LISTENING: &str = "\0";
 
 /// A file that is removed when the server stops.
-pub struct Transient(pub PathBuf);
+pub struct RemoveOnDrop(pub PathBuf);
 
-impl Drop for Transient {
+impl Drop for RemoveOnDrop {
     fn drop(&mut self) {
         if let Err(error) = fs::remove_file(&self.0) {
             tracing::warn!("Cannot remove {:?}: {error}", self.0);
@@ -29,7 +29,7 @@ pub struct ServiceManager {
     /// In a daemon, the pipe to its parent, until the parent has been told the outcome.
     parent: Option<PipeWriter>,
     pidfile_path: Option<PathBuf>,
-    pidfile: Option<Transient>,
+    pidfile: Option<RemoveOnDrop>,
     pub is_supervised: bool,
 }
 
@@ -71,7 +71,7 @@ impl ServiceManager {
     pub fn note_listening(&mut self) {
         if let Some(path) = self.pidfile_path.take() {
             match fs::write(&path, format!("{}\n", std::process::id())) {
-                Ok(()) => self.pidfile = Some(Transient(path)),
+                Ok(()) => self.pidfile = Some(RemoveOnDrop(path)),
                 Err(error) => tracing::warn!("Cannot write the pid file {path:?}: {error}"),
             }
         }

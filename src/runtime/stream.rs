@@ -41,7 +41,7 @@ impl Stream for ClientStream {
             None => receive(&self.socket, buffer, wanted).map(|len| (len, len == wanted)),
             Some(tunnel) => {
                 let len = tunnel.receive(&self.socket, buffer, stats)?;
-                Ok((len, tunnel.has_news()))
+                Ok((len, tunnel.has_pending_input()))
             }
         }
     }

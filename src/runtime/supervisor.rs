@@ -26,7 +26,7 @@ const PERIOD: Duration = Duration::from_millis(100);
 /// Rates are averaged over this many samples, as Redis's are.
 const RATE_SAMPLES: usize = 16;
 /// The kernel's scheduling statistics are read only if some worker is busier than this.
-const WORTH_A_LOOK: f64 = 0.2;
+const NOTABLE_LOAD: f64 = 0.2;
 
 /// SIGXFSZ is caught so that exceeding the file size limit is an I/O error, and does not kill the process.
 /// SIGHUP is ignored, as in Redis.
@@ -62,10 +62,10 @@ pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<
 }
 
 /// Has the workers look for idle clients, twice a second while there is a `timeout`.
-pub fn enforce_timeout(engine: &Engine, inboxes: &Inboxes, last_look: &mut Instant) {
+pub fn enforce_timeout(engine: &Engine, inboxes: &Inboxes, last_check: &mut Instant) {
     let config = engine.server.config.current();
-    if config.network.timeout > 0 && last_look.elapsed() >= 5 * PERIOD {
-        *last_look = Instant::now();
+    if config.network.timeout > 0 && last_check.elapsed() >= 5 * PERIOD {
+        *last_check = Instant::now();
         for worker in 0..config.workers() {
             inboxes.send(
                 worker,
@@ -234,7 +234,7 @@ impl Supervisor {
             .times
             .iter()
             .zip(&busy)
-            .any(|(before, &busy)| share(before.busy, busy) > WORTH_A_LOOK);
+            .any(|(before, &busy)| share(before.busy, busy) > NOTABLE_LOAD);
         let idle_times = if is_loaded {
             system::idle_times()
         } else {

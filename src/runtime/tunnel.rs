@@ -21,7 +21,7 @@ use crate::stats::WorkerStats;
 /// The most ciphertext that one read takes, and about the most that waits to be sent.
 const BATCH: usize = 64 * 1024;
 /// The most that one call encrypts for a connection, so that other connections are not starved.
-const MOST_PER_SEND: usize = 1 << 20;
+const MAX_PER_SEND: usize = 1 << 20;
 
 thread_local! {
     /// The socket is read into this buffer, because rustls would read it only 4 KB at a time.
@@ -30,7 +30,7 @@ thread_local! {
 
 /// What to do with the client after the handshake.
 #[derive(Clone, Copy)]
-pub enum Welcome {
+pub enum AfterHandshake {
     Serve,
     /// Log in as the user that the client's certificate names.
     LogIn,
@@ -42,7 +42,7 @@ pub struct Tunnel {
     tls: Connection,
     /// When the handshake must be over, or `Millis::MAX` once it is.
     deadline: Millis,
-    welcome: Welcome,
+    after_handshake: AfterHandshake,
     has_heard: bool,
     /// The last read filled its buffer.
     was_full: bool,
@@ -51,12 +51,16 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub fn new(mut tls: ServerConnection, deadline: Millis, welcome: Welcome) -> Self {
+    pub fn new(
+        mut tls: ServerConnection,
+        deadline: Millis,
+        after_handshake: AfterHandshake,
+    ) -> Self {
         tls.set_buffer_limit(Some(BATCH));
         Self {
             tls: tls.into(),
             deadline,
-            welcome,
+            after_handshake,
             has_heard: false,
             was_full: false,
             input_ended: false,
@@ -69,7 +73,7 @@ impl Tunnel {
     }
 
     /// Whether [`Self::receive`] should be called again even if no more input arrives.
-    pub fn has_news(&self) -> bool {
+    pub fn has_pending_input(&self) -> bool {
         self.was_full || self.input_ended
     }
 
@@ -79,10 +83,10 @@ impl Tunnel {
 
     /// The user that the client's certificate names. It is returned only once, after the handshake.
     pub fn take_user(&mut self) -> Option<String> {
-        if !matches!(self.welcome, Welcome::LogIn) || self.tls.is_handshaking() {
+        if !matches!(self.after_handshake, AfterHandshake::LogIn) || self.tls.is_handshaking() {
             return None;
         }
-        self.welcome = Welcome::Serve;
+        self.after_handshake = AfterHandshake::Serve;
         common_name(self.tls.peer_certificates()?.first()?)
     }
 
@@ -136,7 +140,7 @@ impl Tunnel {
             self.input_ended = decrypted.peer_has_closed;
             if self.deadline != Millis::MAX && !self.tls.is_handshaking() {
                 self.deadline = Millis::MAX;
-                if let Welcome::Refuse(refusal) = self.welcome {
+                if let AfterHandshake::Refuse(refusal) = self.after_handshake {
                     self.input_ended = true;
                     input.truncate(len_before);
                     return self.tls.writer().write_all(refusal.as_bytes());
@@ -166,7 +170,7 @@ impl Tunnel {
     pub fn send(&mut self, socket: &Socket, mut pieces: &mut [IoSlice]) -> io::Result<usize> {
         self.flush(socket)?;
         let mut sent = 0;
-        while !pieces.is_empty() && sent < MOST_PER_SEND {
+        while !pieces.is_empty() && sent < MAX_PER_SEND {
             let taken = self.tls.writer().write_vectored(pieces)?;
             IoSlice::advance_slices(&mut pieces, taken);
             sent += taken;
@@ -179,7 +183,7 @@ impl Tunnel {
 
     pub fn flush(&mut self, socket: &Socket) -> io::Result<()> {
         if self.has_unsent() {
-            match tls_records::flush(&mut self.tls, &mut Wire(socket)) {
+            match tls_records::flush(&mut self.tls, &mut RecordWriter(socket)) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
                 outcome => self.is_broken = outcome.is_err(),
             }
@@ -200,9 +204,9 @@ impl Tunnel {
 }
 
 /// Sends a lone record with `send`, which costs less than `writev`.
-struct Wire<'a>(&'a Socket);
+struct RecordWriter<'a>(&'a Socket);
 
-impl Write for Wire<'_> {
+impl Write for RecordWriter<'_> {
     fn write(&mut self, record: &[u8]) -> io::Result<usize> {
         Ok(send(self.0, record, SendFlags::NOSIGNAL)?)
     }

@@ -67,7 +67,7 @@ pub enum ControlRequest {
     /// Something to drop on the control thread, so that no client waits while it is freed.
     Free(Box<dyn Send>),
     /// Only wakes the control thread, so that it does its periodic work now.
-    Attend,
+    Wake,
     /// The thread that wrote the snapshot with this number has ended.
     Written(u64),
 }
@@ -81,7 +81,7 @@ impl ControlRequest {
             Self::Flushed { deferred: None, .. } => 1 << 2,
             Self::RewriteConfig(None) => 1 << 3,
             Self::ChangeRole(None) => 1 << 4,
-            Self::Attend => 1 << 5,
+            Self::Wake => 1 << 5,
             _ => 0,
         }
     }

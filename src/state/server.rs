@@ -130,6 +130,13 @@ impl ServerState {
         self.config.replace(config);
     }
 
+    /// Replaces the configuration with an edited copy. The caller holds all shards.
+    pub fn edit_config(&self, edit: impl FnOnce(&mut Config)) {
+        let mut config = Config::clone(&self.config.current());
+        edit(&mut config);
+        self.reconfigure(config);
+    }
+
     /// Puts a prepared CONFIG SET into effect. The caller holds all shards.
     pub fn commit(&self, change: &ConfigChange) -> Result<(), Error> {
         self.reconfigure(change.applied_to(&self.config.current())?);

@@ -89,7 +89,7 @@ impl Server {
             assert!(start.elapsed() < HANG_TIMEOUT, "the server is stuck");
             let has_run = run_maintenance_turn(&mut self.poster, clock(), yield_thread);
             if !has_run && self.control.is_some() {
-                self.engine.server.control.ask(ControlRequest::Attend);
+                self.engine.server.control.ask(ControlRequest::Wake);
             }
             thread::sleep(std::time::Duration::from_micros(20));
         }

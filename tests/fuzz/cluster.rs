@@ -155,7 +155,7 @@ fn bus_seeds() -> Vec<Vec<u8>> {
             Body::Fail(other.id),
             Body::VoteRequest,
             Body::Vote,
-            Body::StartHandover,
+            Body::StartManualFailover,
             Body::Update {
                 owner: other.id,
                 config_epoch: 3,

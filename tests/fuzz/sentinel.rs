@@ -5,7 +5,7 @@ use shardine::config::Config;
 use shardine::config::sentinel::{SentinelState, Words};
 use shardine::resp::{encode_request, split_words};
 use shardine::state::sentinel::{
-    HELLO_CHANNEL, Input, LinkId, Malformed, Sentinel, SentinelOutput, Surroundings, Value,
+    HELLO_CHANNEL, Input, LinkId, Malformed, ProcessInfo, Sentinel, SentinelOutput, Value,
 };
 
 use crate::fuzz::config::{SENTINEL, assert_state_is_kept, read_sentinel};
@@ -30,7 +30,7 @@ impl Bench {
     fn new() -> Self {
         let folder = Folder::new();
         let config = read_sentinel(&folder.file("sentinel.conf", SENTINEL.as_bytes())).unwrap();
-        let surroundings = Surroundings {
+        let surroundings = ProcessInfo {
             port: 9,
             password: Vec::new(),
             log_level: Vec::new(),

@@ -31,7 +31,7 @@ pub fn getkeysinslot(context: &Context, db: &mut Db, args: Args, reply: Reply) -
 
 pub fn slot_stats(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let view = membership(context)?.view();
-    let served = view.head_of(view.myself()).slots.clone();
+    let served = view.primary_or_self(view.myself()).slots.clone();
     drop(view);
     let slots = served.iter().filter_map(|number| Slot::new(number.into()));
     let counts = slots.map(|slot| (slot.index(), db.count_in_slot(slot)));

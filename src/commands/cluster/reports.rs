@@ -69,7 +69,10 @@ pub fn info(context: &Context, _: Args, reply: Reply) -> Outcome {
     field("cluster_known_nodes", view.nodes().len() as u64);
     field("cluster_size", census.voters as u64);
     field("cluster_current_epoch", view.current_epoch());
-    field("cluster_my_epoch", view.head_of(view.myself()).config_epoch);
+    field(
+        "cluster_my_epoch",
+        view.primary_or_self(view.myself()).config_epoch,
+    );
     for (way, counts) in [
         ("sent", view.traffic.sent),
         ("received", view.traffic.received),

@@ -186,7 +186,7 @@ pub fn unblock(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outc
             return release(context, db, &client, why);
         }
         let is_released = client.peer.release(why);
-        context.server.control.ask(ControlRequest::Attend);
+        context.server.control.ask(ControlRequest::Wake);
         is_released
     }))
 }

@@ -9,7 +9,7 @@ use crate::resp::{Error, Outcome, Reply};
 use crate::state::StatusFlags;
 use crate::state::control::{ControlRequest, Resync};
 use crate::state::replication::{
-    Awaited, Failover, Handover, LinkStage, OWN_CAPABILITY, ReplId, ReplicaWait, Stage,
+    Awaited, Failover, FailoverRequest, LinkStage, OWN_CAPABILITY, ReplId, ReplicaWait, Stage,
 };
 use crate::store::keyspace::Db;
 
@@ -149,7 +149,7 @@ fn wait(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         offset: None,
     });
     if deadline.is_some_and(|deadline| deadline.0 < context.now() + CONTROL_PERIOD) {
-        context.server.control.ask(ControlRequest::Attend);
+        context.server.control.ask(ControlRequest::Wake);
     }
     reply.encoder().done()
 }
@@ -174,11 +174,13 @@ fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
     }
     let handover = parse_handover(&args, context)?;
     replication.change(|state| {
-        let heir = handover
-            .heir
-            .as_ref()
-            .map(|heir| state.followers.iter().find(|follower| follower.is_at(heir)));
-        let refusal = match heir {
+        let successor = handover.successor.as_ref().map(|successor| {
+            state
+                .followers
+                .iter()
+                .find(|follower| follower.is_at(successor))
+        });
+        let refusal = match successor {
             _ if state.failover != Failover::None => "ERR FAILOVER already in progress.",
             _ if context.server.status.get().contains(StatusFlags::REPLICA) => {
                 "ERR FAILOVER is not valid when server is a replica."
@@ -186,7 +188,7 @@ fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
             _ if state.followers.iter().next().is_none() => {
                 "ERR FAILOVER requires connected replicas."
             }
-            _ if handover.is_forced && (handover.deadline.is_none() || heir.is_none()) => {
+            _ if handover.is_forced && (handover.deadline.is_none() || successor.is_none()) => {
                 "ERR FAILOVER with force option requires both a timeout and target HOST and IP."
             }
             Some(None) => "ERR FAILOVER target HOST and PORT is not a replica.",
@@ -200,13 +202,13 @@ fn failover(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome 
         };
         Err(Error::new(refusal))
     })?;
-    context.server.control.ask(ControlRequest::Attend);
+    context.server.control.ask(ControlRequest::Wake);
     reply.ok()
 }
 
-fn parse_handover(args: &Args, context: &Context) -> Result<Handover, Error> {
-    let mut handover = Handover {
-        heir: None,
+fn parse_handover(args: &Args, context: &Context) -> Result<FailoverRequest, Error> {
+    let mut handover = FailoverRequest {
+        successor: None,
         deadline: None,
         is_forced: false,
         offset: None,
@@ -221,9 +223,9 @@ fn parse_handover(args: &Args, context: &Context) -> Result<Handover, Error> {
                 handover.deadline = blocking::parse_millis(args.get(at + 1), context.now())?;
                 2
             }
-            (b"TO", 3..) if handover.heir.is_none() => {
+            (b"TO", 3..) if handover.successor.is_none() => {
                 args.int(at + 2)?;
-                handover.heir = Some(primary_at(args, at + 1)?);
+                handover.successor = Some(primary_at(args, at + 1)?);
                 3
             }
             (b"FORCE", _) if !handover.is_forced => {
@@ -241,7 +243,7 @@ fn psync(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     if peer.is_replica() {
         return Err(Error::new("ERR The client is a replica already"));
     }
-    peer.greet(|greeting| greeting.is_mute = args.len() == 1);
+    peer.greet(|greeting| greeting.uses_old_sync = args.len() == 1);
     // It asks for the byte after the last that it has.
     let next = (args.len() > 1).then(|| args.int(2)).transpose()?;
     let offset = next.and_then(|next| u64::try_from(next).ok()?.checked_sub(1));
@@ -278,7 +280,7 @@ fn replconf(context: &Context, args: Args, reply: Reply) -> Outcome {
                     )
                 };
                 if offset_at(at + 1).is_some_and(note) {
-                    server.control.ask(ControlRequest::Attend);
+                    server.control.ask(ControlRequest::Wake);
                 }
                 return reply.encoder().done();
             }

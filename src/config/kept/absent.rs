@@ -22,7 +22,7 @@ pub const GROUPS: &[Group] = &[
     feature("counting of time, traffic and memory by slot", &[
         kept("cluster-slot-stats-enabled", "no", ValueSyntax::Other("FIGURE...", slot_figures)).switch(),
     ]),
-    feature("sampling of commands for their fitness for a cluster", &[
+    feature("sampling of commands for cluster compatibility", &[
         integer("cluster-compatibility-sample-ratio", "0", 0, 100).switch(),
     ]),
     feature("modules", &[

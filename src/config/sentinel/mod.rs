@@ -5,7 +5,7 @@ mod options;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-pub use self::options::{GroupOptions, Knob, Options};
+pub use self::options::{GroupOptions, OptionKind, OptionSpec, Options};
 use super::values::{Parsed, parse_integer, text};
 
 const ID_LEN: usize = 40;
@@ -150,11 +150,13 @@ impl SentinelState {
                 self.group(name)?.sentinels.insert(parse_id(id)?, address);
             }
             [b"rename-command", name, old, new] => self.group(name)?.options.rename(old, new)?,
-            [option, value] if let Some(knob) = Knob::find(Options::KNOBS, option) => {
-                (knob.set)(&mut self.options, value)?;
+            [option, value] if let Some(spec) = OptionSpec::find(Options::SPECS, option) => {
+                (spec.set)(&mut self.options, value)?;
             }
-            [option, name, value] if let Some(knob) = Knob::find(GroupOptions::KNOBS, option) => {
-                (knob.set)(&mut self.group(name)?.options, value)?;
+            [option, name, value]
+                if let Some(spec) = OptionSpec::find(GroupOptions::SPECS, option) =>
+            {
+                (spec.set)(&mut self.group(name)?.options, value)?;
             }
             _ => return Err("unknown option, or the wrong number of values".into()),
         }
@@ -182,10 +184,10 @@ impl SentinelState {
         };
         add(false, &[b"myid", self.id.as_bytes()]);
         add(false, &[b"current-epoch", &text(self.epoch)]);
-        for knob in Options::KNOBS {
-            let value = (knob.get)(&self.options);
-            let is_default = value == (knob.get)(&Options::default());
-            add(is_default, &[knob.name.as_bytes(), &value]);
+        for spec in Options::SPECS {
+            let value = (spec.get)(&self.options);
+            let is_default = value == (spec.get)(&Options::default());
+            add(is_default, &[spec.name.as_bytes(), &value]);
         }
         let words_of = |address: &HostPort| (text(&address.host), text(address.port));
         for (name, group) in &self.groups {
@@ -196,12 +198,12 @@ impl SentinelState {
                 false,
                 &[b"monitor", name, &host, &port, &text(options.quorum)],
             );
-            for knob in GroupOptions::KNOBS {
-                let value = (knob.get)(options);
-                let is_default = value == (knob.get)(&GroupOptions::default());
+            for spec in GroupOptions::SPECS {
+                let value = (spec.get)(options);
+                let is_default = value == (spec.get)(&GroupOptions::default());
                 // Redis takes an empty password or script for a real one.
                 if !value.is_empty() {
-                    add(is_default, &[knob.name.as_bytes(), name, &value]);
+                    add(is_default, &[spec.name.as_bytes(), name, &value]);
                 }
             }
             for (old, new) in &options.renames {

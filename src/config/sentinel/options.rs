@@ -12,16 +12,28 @@ const LONGEST: i64 = 1 << 40;
 const MAX_TEXT_LEN: usize = 16 << 10;
 const MAX_RENAMES: usize = 256;
 
-pub struct Knob<T> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OptionKind {
+    Plain,
+    /// The value is hidden in events.
+    Secret,
+    /// The path of a script, with what error messages call that script.
+    Script(&'static str),
+    /// No command can get or set it.
+    FileOnly,
+}
+
+pub struct OptionSpec<T> {
     pub name: &'static str,
+    pub kind: OptionKind,
     pub get: fn(&T) -> Vec<u8>,
     pub set: fn(&mut T, &[u8]) -> Parsed<()>,
 }
 
-impl<T> Knob<T> {
-    pub fn find<'a>(knobs: &'a [Self], name: &[u8]) -> Option<&'a Self> {
-        let is_named = |knob: &&Self| name.eq_ignore_ascii_case(knob.name.as_bytes());
-        knobs.iter().find(is_named)
+impl<T> OptionSpec<T> {
+    pub fn find<'a>(specs: impl IntoIterator<Item = &'a Self>, name: &[u8]) -> Option<&'a Self> {
+        let is_named = |spec: &&Self| name.eq_ignore_ascii_case(spec.name.as_bytes());
+        specs.into_iter().find(is_named)
     }
 }
 
@@ -39,52 +51,60 @@ pub struct Options {
 }
 
 impl Options {
-    /// The last option can be set only in the file.
-    pub const KNOBS: &[Knob<Self>] = &[
-        Knob {
+    pub const SPECS: &[OptionSpec<Self>] = &[
+        OptionSpec {
             name: "resolve-hostnames",
+            kind: OptionKind::Plain,
             get: |of| yes_or_no(of.resolves_names),
             set: |of, value| parse_yes_or_no(value).map(|parsed| of.resolves_names = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "announce-hostnames",
+            kind: OptionKind::Plain,
             get: |of| yes_or_no(of.announces_names),
             set: |of, value| parse_yes_or_no(value).map(|parsed| of.announces_names = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "announce-ip",
+            kind: OptionKind::Plain,
             get: |of| text(&of.announced_host),
             set: |of, value| {
                 let host = (!value.is_empty()).then(|| parse_host(value)).transpose();
                 host.map(|parsed| of.announced_host = parsed.unwrap_or_default())
             },
         },
-        Knob {
+        OptionSpec {
             name: "announce-port",
+            kind: OptionKind::Plain,
             get: |of| text(of.announced_port),
             set: |of, value| {
                 parse_integer(value, 0..=u16::MAX.into()).map(|parsed| of.announced_port = parsed)
             },
         },
-        Knob {
+        OptionSpec {
             name: "sentinel-user",
+            kind: OptionKind::Plain,
             get: |of| of.user.clone(),
             set: |of, value| parse_text(value).map(|parsed| of.user = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "sentinel-pass",
+            kind: OptionKind::Secret,
             get: |of| of.password.clone(),
             set: |of, value| parse_text(value).map(|parsed| of.password = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "deny-scripts-reconfig",
+            kind: OptionKind::FileOnly,
             get: |of| yes_or_no(!of.may_set_scripts),
             set: |of, value| parse_yes_or_no(value).map(|parsed| of.may_set_scripts = !parsed),
         },
     ];
 
-    pub fn live_knobs() -> &'static [Knob<Self>] {
-        &Self::KNOBS[..Self::KNOBS.len() - 1]
+    pub fn live_specs() -> impl Iterator<Item = &'static OptionSpec<Self>> {
+        Self::SPECS
+            .iter()
+            .filter(|spec| spec.kind != OptionKind::FileOnly)
     }
 }
 
@@ -123,54 +143,63 @@ impl Default for GroupOptions {
 }
 
 impl GroupOptions {
-    pub const KNOBS: &[Knob<Self>] = &[
-        Knob {
+    pub const SPECS: &[OptionSpec<Self>] = &[
+        OptionSpec {
             name: "down-after-milliseconds",
+            kind: OptionKind::Plain,
             get: |of| text(of.down_after),
             set: |of, value| Self::parse_period(value).map(|parsed| of.down_after = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "failover-timeout",
+            kind: OptionKind::Plain,
             get: |of| text(of.failover_timeout),
             set: |of, value| Self::parse_period(value).map(|parsed| of.failover_timeout = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "parallel-syncs",
+            kind: OptionKind::Plain,
             get: |of| text(of.parallel_syncs),
             set: |of, value| parse_count(value).map(|parsed| of.parallel_syncs = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "master-reboot-down-after-period",
+            kind: OptionKind::Plain,
             get: |of| text(of.reboot_down_after),
             set: |of, value| {
                 parse_integer(value, 0..=LONGEST).map(|parsed| of.reboot_down_after = parsed)
             },
         },
-        Knob {
+        OptionSpec {
             name: "auth-user",
+            kind: OptionKind::Plain,
             get: |of| of.user.clone(),
             set: |of, value| parse_text(value).map(|parsed| of.user = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "auth-pass",
+            kind: OptionKind::Secret,
             get: |of| of.password.clone(),
             set: |of, value| parse_text(value).map(|parsed| of.password = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "notification-script",
+            kind: OptionKind::Script("Notification"),
             get: |of| of.notification_script.clone(),
             set: |of, value| parse_text(value).map(|parsed| of.notification_script = parsed),
         },
-        Knob {
+        OptionSpec {
             name: "client-reconfig-script",
+            kind: OptionKind::Script("Client reconfiguration"),
             get: |of| of.reconfig_script.clone(),
             set: |of, value| parse_text(value).map(|parsed| of.reconfig_script = parsed),
         },
     ];
 
     /// This option is apart from the others because the file has it in the `monitor` line.
-    pub const QUORUM: Knob<Self> = Knob {
+    pub const QUORUM: OptionSpec<Self> = OptionSpec {
         name: "quorum",
+        kind: OptionKind::Plain,
         get: |of| text(of.quorum),
         set: |of, value| parse_count(value).map(|parsed| of.quorum = parsed),
     };

@@ -16,9 +16,9 @@ pub fn category_named(name: &[u8]) -> Option<Categories> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct CommandRights {
-    /// By each command's id.
+    /// Whether each command is allowed, indexed by its ID.
     allowed: Box<[bool]>,
-    /// In lower case, the first arguments with which a command is allowed all the same.
+    /// For a denied command, the first arguments with which it is allowed anyway, in lower case.
     first_arguments: BTreeMap<u16, BTreeSet<Vec<u8>>>,
     /// `+@all` or `-@all`, and the rules since that no later one has replaced, in lower case.
     rules: Vec<Vec<u8>>,
@@ -33,7 +33,7 @@ impl CommandRights {
         }
     }
 
-    /// For a rule that begins with `+` or `-`.
+    /// Applies a rule that begins with `+` or `-`.
     pub fn apply(&mut self, rule: &[u8]) -> Result<(), Fault> {
         let rule = rule.to_ascii_lowercase();
         let is_allowed = rule[0] == b'+';
@@ -103,7 +103,7 @@ impl CommandRights {
         !self.allowed.contains(&false)
     }
 
-    /// With any arguments.
+    /// Whether the command is allowed with any arguments.
     #[inline]
     pub fn allows(&self, command: &CommandSpec) -> bool {
         self.allowed[usize::from(command.id)]

@@ -2,14 +2,12 @@
 //! and quotes it only if it cannot be a password.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::{BadRule, DEFAULT_USER, NewChannels, User, Users};
 use crate::config::Config;
-use crate::config::lines::{BYTE_ORDER_MARK, lines, read_text};
+use crate::config::lines::{BYTE_ORDER_MARK, lines, read_regular_file};
 use crate::config::values::Parsed;
 
 /// Each user's location in the file, and its rules. They are applied last, because `acl-pubsub-default` may
@@ -76,11 +74,7 @@ fn explain(BadRule { rule, place, fault }: &BadRule) -> String {
 /// Reads an ACL file. If it declares no default user, the default user gets every permission and the password
 /// of `requirepass`.
 pub fn load_users(config: &Config, path: &Path) -> Parsed<Users> {
-    // Opening a pipe would wait for ever.
-    let text = fs::metadata(path).and_then(|metadata| match metadata.is_file() {
-        true => File::open(path).and_then(read_text),
-        false => Err(io::Error::other("it is not a regular file")),
-    });
+    let text = read_regular_file(path);
     let text = text.map_err(|error| format!("cannot read {path:?}: {error}"))?;
     parse(path, &text, config.acl.new_channels).map(|users| config.with_default_user(users))
 }

@@ -87,8 +87,14 @@ impl User {
             (b"OFF", _) => self.is_on = false,
             (b"SANITIZE-PAYLOAD", _) => self.skips_sanitizing = false,
             (b"SKIP-SANITIZE-PAYLOAD", _) => self.skips_sanitizing = true,
-            (b"NOPASS", _) => (self.takes_any_password, self.digests) = (true, Vec::new()),
-            (b"RESETPASS", _) => (self.takes_any_password, self.digests) = (false, Vec::new()),
+            (b"NOPASS", _) => {
+                self.takes_any_password = true;
+                self.digests.clear();
+            }
+            (b"RESETPASS", _) => {
+                self.takes_any_password = false;
+                self.digests.clear();
+            }
             (b"CLEARSELECTORS", _) => self.selectors.truncate(1),
             (b"RESET", _) => *self = Self::new(&self.name, channels),
             (_, [b'>', password @ ..]) => self.add_password(digest_of(password)),

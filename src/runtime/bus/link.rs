@@ -60,12 +60,12 @@ impl BusConnection {
     /// Returns whether more input may be waiting. The messages that were read before an error are valid.
     pub fn receive(
         &mut self,
-        most_published: usize,
+        max_published_bytes: usize,
         messages: &mut Vec<Message>,
     ) -> io::Result<bool> {
         let malformed = |cause| io::Error::new(ErrorKind::InvalidData, cause);
         self.peer.receive(MAX_READS_PER_ROUND, |input| {
-            while let Some(len) = frame_len(input, most_published).map_err(malformed)?
+            while let Some(len) = frame_len(input, max_published_bytes).map_err(malformed)?
                 && let Some(frame) = input.split_off(..len)
             {
                 messages.push(Message::decode(frame).map_err(malformed)?);

@@ -13,13 +13,13 @@ use std::{io, thread};
 use bytes::Bytes;
 use crossbeam_channel::Sender;
 
-use self::sockets::{News, Sockets};
+use self::sockets::{LinkEvent, Sockets};
 use self::store::Store;
 use super::{StartError, clock, listener, system};
 use crate::config::{ClusterSettings, Config};
 use crate::engine::Engine;
 use crate::resp::Error;
-use crate::services::cluster::{ClusterApplier, Duty};
+use crate::services::cluster::{ApplierTask, ClusterApplier};
 use crate::state::ServerState;
 use crate::state::cluster::wire::Body;
 use crate::state::cluster::{Action, Membership, TICK, View, ViewSettings};
@@ -68,7 +68,7 @@ impl Bus {
     pub fn start(mut self, engine: &Arc<Engine>) -> io::Result<()> {
         // The queue is bounded in effect: each client waits for its reply, and published messages count against
         // a limit.
-        let (duties, for_applier) = crossbeam_channel::unbounded();
+        let (tasks, for_applier) = crossbeam_channel::unbounded();
         let applier = ClusterApplier::new(Arc::clone(engine), clock::now_micros);
         let engine = Arc::clone(engine);
         let named = |name: &str| thread::Builder::new().name(name.into());
@@ -76,13 +76,13 @@ impl Bus {
         named("bus").spawn(move || {
             let membership = engine.server.membership.get().expect("this is a node");
             loop {
-                self.step(&engine.server, membership, &duties);
+                self.step(&engine.server, membership, &tasks);
             }
         })?;
         Ok(())
     }
 
-    fn step(&mut self, server: &ServerState, membership: &Membership, duties: &Sender<Duty>) {
+    fn step(&mut self, server: &ServerState, membership: &Membership, tasks: &Sender<ApplierTask>) {
         let timeout = self.next_tick.saturating_duration_since(Instant::now());
         self.sockets
             .gather(timeout, membership, &server.config.current(), &server.acl);
@@ -94,11 +94,11 @@ impl Bus {
         if std::mem::replace(&mut self.config_version, version) != version {
             view.configure(ViewSettings::of(&config, self.port));
         }
-        for news in self.sockets.news.drain(..) {
-            match news {
-                News::Connected(link) => view.connected(link),
-                News::Received(link, all) => all.iter().for_each(|it| view.receive(link, it)),
-                News::Closed(link) => view.closed(link),
+        for event in self.sockets.link_events.drain(..) {
+            match event {
+                LinkEvent::Connected(link) => view.connected(link),
+                LinkEvent::Received(link, all) => all.iter().for_each(|it| view.receive(link, it)),
+                LinkEvent::Closed(link) => view.closed(link),
             }
         }
         publications.into_iter().for_each(|it| view.publish(it));
@@ -113,9 +113,9 @@ impl Bus {
         let file = must_save.then(|| view.to_file());
         drop(view);
 
-        let order = |duty| duties.send(duty).expect("the enactor lives as long");
+        let order = |task| tasks.send(task).expect("the applier never ends");
         if output.must_reroute && membership.note_rerouting() {
-            order(Duty::Reroute);
+            order(ApplierTask::Reroute);
         }
         file.into_iter().for_each(|file| self.save(&file));
         self.act(output.actions, membership, &config, order);
@@ -125,7 +125,7 @@ impl Bus {
                     Error::from(format!("ERR error saving the cluster node config: {cause}"));
                 answer.reply = Box::new(|_| Err(error));
             }
-            order(Duty::Answer(answer));
+            order(ApplierTask::Answer(answer));
         }
     }
 
@@ -144,7 +144,7 @@ impl Bus {
         actions: Vec<Action>,
         membership: &Membership,
         config: &Config,
-        order: impl Fn(Duty),
+        order: impl Fn(ApplierTask),
     ) {
         let mut arrived = Vec::new();
         for action in actions {
@@ -163,12 +163,12 @@ impl Bus {
                 }
                 Action::Close(link) => self.sockets.close(link),
                 Action::Deliver(it) => arrived.extend(membership.admit(&it).then_some(it)),
-                Action::DropKeys(slots) => order(Duty::DropKeys(slots)),
+                Action::DropKeys(slots) => order(ApplierTask::DropKeys(slots)),
             }
         }
         self.sockets.flush(membership, config);
         if !arrived.is_empty() {
-            order(Duty::Deliver(arrived));
+            order(ApplierTask::Deliver(arrived));
         }
     }
 }

@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use crate::state::cluster::{BusAddress, LinkId};
 
-const MOST_WAITING: usize = 1024;
+const MAX_WAITING: usize = 1024;
 
 pub struct Resolver {
     questions: Sender<(LinkId, BusAddress)>,
@@ -17,7 +17,7 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn start(waker: Arc<mio::Waker>) -> io::Result<Self> {
-        let (questions, asked) = crossbeam_channel::bounded(MOST_WAITING);
+        let (questions, asked) = crossbeam_channel::bounded(MAX_WAITING);
         let (found, answers) = crossbeam_channel::unbounded();
         let thread = std::thread::Builder::new().name("resolver".into());
         thread.spawn(move || {

@@ -19,14 +19,14 @@ use crate::runtime::listener::is_shut_out;
 use crate::state::acl::Acl;
 use crate::state::clients::Endpoint;
 use crate::state::cluster::wire::Message;
-use crate::state::cluster::{BusAddress, LinkId, MOST_QUEUED_BYTES, Membership};
+use crate::state::cluster::{BusAddress, LinkId, MAX_QUEUED_BYTES, Membership};
 
 const WAKEUP: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
-const MOST_ACCEPTS: usize = 1024;
+const MAX_ACCEPTS: usize = 1024;
 
 /// Something that has happened on a link, for the view to handle.
-pub enum News {
+pub enum LinkEvent {
     Connected(LinkId),
     Received(LinkId, Vec<Message>),
     Closed(LinkId),
@@ -43,7 +43,7 @@ pub struct Sockets {
     ready: BTreeSet<LinkId>,
     /// The links that have new output.
     written: BTreeSet<LinkId>,
-    pub news: Vec<News>,
+    pub link_events: Vec<LinkEvent>,
 }
 
 impl Sockets {
@@ -66,7 +66,7 @@ impl Sockets {
             links: HashMap::new(),
             ready: BTreeSet::new(),
             written: BTreeSet::new(),
-            news: Vec::new(),
+            link_events: Vec::new(),
         })
     }
 
@@ -78,7 +78,7 @@ impl Sockets {
         config: &Config,
         acl: &Acl,
     ) {
-        let is_idle = self.ready.is_empty() && self.news.is_empty();
+        let is_idle = self.ready.is_empty() && self.link_events.is_empty();
         let timeout = if is_idle { timeout } else { Duration::ZERO };
         // Polling fails only when a signal interrupts it.
         _ = self.poll.poll(&mut self.events, Some(timeout));
@@ -106,8 +106,8 @@ impl Sockets {
                 .link(id)
                 .is_some_and(|it| it.node.is_some());
             // A published message holds a channel and a payload. Unknown nodes may not send large ones.
-            let most_published = usize::from(is_member) * 2 * config.data.max_string_len;
-            if let Err(error) = self.serve(id, most_published) {
+            let max_published_bytes = usize::from(is_member) * 2 * config.data.max_string_len;
+            if let Err(error) = self.serve(id, max_published_bytes) {
                 self.fail(id, &error);
             }
         }
@@ -118,7 +118,7 @@ impl Sockets {
         let incoming = self
             .listeners
             .iter()
-            .flat_map(|listener| std::iter::from_fn(|| listener.accept().ok()).take(MOST_ACCEPTS));
+            .flat_map(|listener| std::iter::from_fn(|| listener.accept().ok()).take(MAX_ACCEPTS));
         for (socket, peer) in incoming.collect::<Vec<_>>() {
             if !config.tls.for_cluster
                 && is_shut_out(config, &acl.default_user(), &Endpoint::Tcp(peer))
@@ -134,7 +134,7 @@ impl Sockets {
         }
     }
 
-    fn serve(&mut self, id: LinkId, most_published: usize) -> io::Result<()> {
+    fn serve(&mut self, id: LinkId, max_published_bytes: usize) -> io::Result<()> {
         let Some(link) = self.links.get_mut(&id) else {
             return Ok(());
         };
@@ -142,11 +142,11 @@ impl Sockets {
             if !link.finish_connecting()? {
                 return Ok(());
             }
-            self.news.push(News::Connected(id));
+            self.link_events.push(LinkEvent::Connected(id));
         }
         let mut messages = Vec::new();
-        let has_more = link.receive(most_published, &mut messages);
-        self.news.push(News::Received(id, messages));
+        let has_more = link.receive(max_published_bytes, &mut messages);
+        self.link_events.push(LinkEvent::Received(id, messages));
         if has_more? {
             self.ready.insert(id);
         }
@@ -173,10 +173,8 @@ impl Sockets {
     }
 
     fn add(&mut self, id: LinkId, link: io::Result<BusConnection>) {
-        let (registry, interest) = (
-            self.poll.registry(),
-            Interest::READABLE | Interest::WRITABLE,
-        );
+        let registry = self.poll.registry();
+        let interest = Interest::READABLE | Interest::WRITABLE;
         let registered = link.and_then(|mut link| {
             registry.register(&mut link.peer.socket, Token(id.0), interest)?;
             Ok(link)
@@ -197,7 +195,7 @@ impl Sockets {
     /// Sends what the sockets will take, and closes links that exceed `cluster-link-sendbuf-limit`.
     pub fn flush(&mut self, membership: &Membership, config: &Config) {
         let limit = match config.cluster.link_buffer_limit {
-            0 => MOST_QUEUED_BYTES,
+            0 => MAX_QUEUED_BYTES,
             limit => limit,
         };
         for id in std::mem::take(&mut self.written) {
@@ -241,6 +239,6 @@ impl Sockets {
             (Some(peer), _) => tracing::debug!("The cluster link with {peer} has ended: {error}"),
             (None, _) => tracing::trace!("A cluster link has failed: {error}"),
         }
-        self.news.push(News::Closed(id));
+        self.link_events.push(LinkEvent::Closed(id));
     }
 }

@@ -30,11 +30,11 @@ use crate::services::dial::{Dialled, dial};
 use crate::state::ServiceThread;
 use crate::state::clients::DeferredReply;
 use crate::state::sentinel::{
-    Input, Level, LinkId, Sentinel, SentinelHandle, SentinelOutput, Surroundings, TICK, Ticket,
+    Input, Level, LinkId, ProcessInfo, Sentinel, SentinelHandle, SentinelOutput, TICK, Ticket,
 };
 
 /// The timeout for connecting.
-const TIMEOUT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum SentinelEvent {
     Command(Words, DeferredReply),
@@ -46,9 +46,9 @@ enum SentinelEvent {
 struct Inbox(Sender<SentinelEvent>, Arc<mio::Waker>);
 
 impl Inbox {
-    fn send(&self, mail: SentinelEvent) {
+    fn send(&self, event: SentinelEvent) {
         // The driver lasts as long as the process, and looks at its inbox each tick anyway.
-        _ = self.0.send(mail);
+        _ = self.0.send(event);
         _ = self.1.wake();
     }
 }
@@ -80,7 +80,7 @@ pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
     tracing::info!("Sentinel ID is {}", state.id);
 
     let (links, waker) = Links::new()?;
-    let (sender, mail) = crossbeam_channel::unbounded();
+    let (sender, events) = crossbeam_channel::unbounded();
     let inbox = Inbox(sender, Arc::new(waker));
     let mut driver = Driver {
         engine: Arc::clone(engine),
@@ -97,14 +97,14 @@ pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
         inputs: Vec::new(),
     };
     engine.server.sentinel.get_or_init(|| SentinelHandle {
-        sentinel: Sentinel::new(state, surroundings(&config), now()).into(),
+        sentinel: Sentinel::new(state, process_info(&config), now()).into(),
         submit: Box::new(move |words, deferred| {
             inbox.send(SentinelEvent::Command(words, deferred))
         }),
     });
     driver.step();
     let thread = thread::Builder::new().name("sentinel".into());
-    thread.spawn(move || driver.run(&mail))?;
+    thread.spawn(move || driver.run(&events))?;
     Ok(())
 }
 
@@ -123,8 +123,8 @@ fn check_files(config: &Config, state: &SentinelState) -> Result<(), String> {
     }
 }
 
-fn surroundings(config: &Config) -> Surroundings {
-    Surroundings {
+fn process_info(config: &Config) -> ProcessInfo {
+    ProcessInfo {
         port: match config.tls.port {
             port @ 1.. if config.tls.for_replication => port,
             _ => config.port,
@@ -160,12 +160,12 @@ fn log(level: Level, text: &str) {
 }
 
 impl Driver {
-    fn run(mut self, mail: &Receiver<SentinelEvent>) {
+    fn run(mut self, events: &Receiver<SentinelEvent>) {
         loop {
             let pause = Duration::from_millis(if self.inputs.is_empty() { TICK } else { 0 });
             self.links.wait(pause, &mut self.inputs);
-            for mail in mail.try_iter().take(mail.len()) {
-                self.open(mail);
+            for event in events.try_iter().take(events.len()) {
+                self.receive(event);
             }
             self.scripts.reap(&mut self.inputs);
             self.step();
@@ -174,8 +174,8 @@ impl Driver {
 
     /// Tells the Sentinel what has happened, and does what it asks.
     fn step(&mut self) {
-        let desk = self.engine.server.sentinel.get();
-        let mut sentinel = lock(&desk.expect("it is set at the start").sentinel);
+        let handle = self.engine.server.sentinel.get();
+        let mut sentinel = lock(&handle.expect("it is set at the start").sentinel);
         let now = now();
         for input in self.inputs.drain(..) {
             sentinel.handle(now, input);
@@ -187,8 +187,8 @@ impl Driver {
         self.links.flush(&mut self.inputs);
     }
 
-    fn open(&mut self, mail: SentinelEvent) {
-        match mail {
+    fn receive(&mut self, event: SentinelEvent) {
+        match event {
             SentinelEvent::Command(words, deferred) => {
                 self.last_ticket += 1;
                 self.deferred_replies.insert(self.last_ticket, deferred);
@@ -226,11 +226,11 @@ impl Driver {
             }
             SentinelOutput::KillScript(script) => self.scripts.kill(script),
             SentinelOutput::SetLogLevel(level) => self.job_poster.run_job(move |context, _| {
-                let mut config = Config::clone(&context.server.config.current());
-                log_level()
-                    .set(&mut config, &level)
-                    .expect("it has been checked");
-                context.server.reconfigure(config);
+                context.server.edit_config(|config| {
+                    log_level()
+                        .set(config, &level)
+                        .expect("it has been checked")
+                });
             }),
         }
     }
@@ -239,7 +239,12 @@ impl Driver {
         self.links.expect(link);
         let config = self.engine.server.config.current();
         self.delegate(Input::Closed(link), move || {
-            let outcome = dial(&config, (&host, port), config.tls.for_replication, TIMEOUT);
+            let outcome = dial(
+                &config,
+                (&host, port),
+                config.tls.for_replication,
+                CONNECT_TIMEOUT,
+            );
             if let Err(error) = &outcome {
                 tracing::debug!("Cannot connect to {host} {port}: {error}");
             }

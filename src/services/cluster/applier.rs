@@ -10,7 +10,7 @@ use crossbeam_channel::Receiver;
 use super::RoutePublisher;
 use crate::commands::blocking::dismiss_all;
 use crate::commands::deliver;
-use crate::config::{Config, Primary};
+use crate::config::Primary;
 use crate::engine::Engine;
 use crate::state::ServerState;
 use crate::state::cluster::Answer;
@@ -26,7 +26,7 @@ use crate::store::keyspace::Slot;
 const SLICE: usize = 256;
 
 /// Work that the bus hands to the applier. Tasks run in the order in which they were sent.
-pub enum Duty {
+pub enum ApplierTask {
     Reroute,
     Deliver(Vec<Publication>),
     DropKeys(SlotSet),
@@ -57,23 +57,23 @@ impl ClusterApplier {
         view.stay_quiet_after_start();
         view.account_for_keys(&filled);
         drop(view);
-        applier.align();
+        applier.apply_view();
         applier
     }
 
-    pub fn run(mut self, duties: &Receiver<Duty>) {
-        for duty in duties {
+    pub fn run(mut self, tasks: &Receiver<ApplierTask>) {
+        for task in tasks {
             self.catch_up();
-            match duty {
-                Duty::Reroute => {}
-                Duty::Deliver(publications) => {
+            match task {
+                ApplierTask::Reroute => {}
+                ApplierTask::Deliver(publications) => {
                     self.membership().release(&publications);
                     self.router.job_poster.run_job(move |context, _| {
                         publications.iter().for_each(|it| deliver(context, it));
                     });
                 }
-                Duty::DropKeys(slots) => self.drop_keys(slots),
-                Duty::Answer(Answer { deferred, reply }) => {
+                ApplierTask::DropKeys(slots) => self.drop_keys(slots),
+                ApplierTask::Answer(Answer { deferred, reply }) => {
                     deferred.reply(&self.engine.server.clients, reply);
                 }
             }
@@ -86,13 +86,13 @@ impl ClusterApplier {
 
     fn catch_up(&mut self) {
         if self.membership().is_ahead.swap(false, AcqRel) {
-            self.align();
+            self.apply_view();
         }
     }
 
     /// Makes the routes and the replication role match the view. The routes change after a promotion and before
     /// a demotion, so that they never send a client to a node that would refuse its writes.
-    fn align(&mut self) {
+    fn apply_view(&mut self) {
         let engine = Arc::clone(&self.engine);
         let server = &engine.server;
         let view = self.membership().view();
@@ -103,7 +103,7 @@ impl ClusterApplier {
         let awaits_last_write = view.awaits_last_write();
         drop(view);
         if is_primary {
-            self.name_primary(None);
+            self.set_primary(None);
             while server.replication.state().upstream.is_some() {
                 std::thread::sleep(Duration::from_millis(1));
             }
@@ -114,7 +114,7 @@ impl ClusterApplier {
         }
         self.router.publish(routes);
         if source.is_some() {
-            self.name_primary(source);
+            self.set_primary(source);
         }
         server
             .replication
@@ -130,12 +130,12 @@ impl ClusterApplier {
         }
     }
 
-    fn name_primary(&mut self, primary: Option<Primary>) {
+    fn set_primary(&mut self, primary: Option<Primary>) {
         if self.engine.server.config.current().replication.primary != primary {
             self.router.job_poster.run_job(|context, _| {
-                let mut config = Config::clone(&context.server.config.current());
-                config.replication.primary = primary;
-                context.server.reconfigure(config);
+                context
+                    .server
+                    .edit_config(|config| config.replication.primary = primary);
             });
             self.engine
                 .server
@@ -154,10 +154,10 @@ impl ClusterApplier {
             let lost = slots.without(&view.myself().slots);
             drop(view);
             slots = self.router.job_poster.run_job(move |_, db| {
-                let mut room = SLICE;
+                let mut budget = SLICE;
                 let unfinished = lost.iter().find(|&number| {
-                    room -= db.drop_from_slot(slot(number), room);
-                    room == 0
+                    budget -= db.drop_from_slot(slot(number), budget);
+                    budget == 0
                 });
                 let rest = unfinished.map(|first| SlotSet::of(first..=SLOTS - 1));
                 lost.within(&rest.unwrap_or_default())

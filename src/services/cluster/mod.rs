@@ -3,5 +3,5 @@
 mod applier;
 mod publisher;
 
-pub use self::applier::{ClusterApplier, Duty};
+pub use self::applier::{ApplierTask, ClusterApplier};
 pub use self::publisher::RoutePublisher;

@@ -32,14 +32,14 @@ impl RoutePublisher {
             self.engine.server.routes.store(Arc::clone(&routes));
             self.engine.wait_for_turns();
             self.job_poster
-                .run_job(move |context, db| dislodge(&routes, context, db));
+                .run_job(move |context, db| redirect_clients(&routes, context, db));
         }
     }
 }
 
 /// Unblocks the clients that wait for keys, and unsubscribes those on shard channels, in slots that this node
 /// no longer serves.
-fn dislodge(routes: &Routes, context: &StepContext, db: &mut Db) {
+fn redirect_clients(routes: &Routes, context: &StepContext, db: &mut Db) {
     for client in context.server.clients.all() {
         if let Some(waiter) = client.waiter() {
             let command = Registry::by_id(waiter.command);

@@ -2,11 +2,10 @@
 //! text is read back before it takes the file's place.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::Path;
 
-use crate::config::lines::{lines, read_text, words_of};
+use crate::config::lines::{lines, read_regular_file, words_of};
 use crate::config::reader::Reader;
 use crate::config::setting::Shape;
 use crate::config::users::{DEFAULT_USER, User, Users};
@@ -48,10 +47,9 @@ pub fn rewrite(config: &Config, users: &Users, path: &Path) -> Parsed<()> {
 
 /// A missing file reads as empty, so that it is created again.
 pub(super) fn read_old(path: &Path) -> Parsed<Vec<u8>> {
-    let old = match fs::metadata(path) {
+    let old = match read_regular_file(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        Ok(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
-        _ => File::open(path).and_then(read_text),
+        outcome => outcome,
     };
     old.map_err(|error| format!("cannot read {path:?}: {error}"))
 }
@@ -189,10 +187,8 @@ fn user_line(user: &User) -> String {
 fn written(setting: Setting, config: &Config, has_includes: bool) -> Vec<String> {
     let value = setting.get(config);
     let line = |words: &[String]| format!("{} {}", setting.name(), words.join(" "));
-    let (words, empty): (Vec<_>, _) = (
-        words(&value).map(quote_word).collect(),
-        line(&[quote_word(b"")]),
-    );
+    let words: Vec<_> = words(&value).map(quote_word).collect();
+    let empty = line(&[quote_word(b"")]);
     match setting.shape() {
         Shape::Word => vec![line(&[quote_word(&value)])],
         _ if words.is_empty() => vec![empty],

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::rewrite::{append, ending_of, read_old, revise_for_sentinel};
 use crate::config::Config;
 use crate::config::lines::{lines, words_of};
-use crate::config::sentinel::{Knob, Line, Options, SentinelState, Words};
+use crate::config::sentinel::{Line, OptionSpec, Options, SentinelState, Words};
 use crate::config::users::Users;
 use crate::config::values::Parsed;
 use crate::resp::quote_word;
@@ -60,7 +60,7 @@ fn subject(words: &[Vec<u8>]) -> Words {
         b"myid" | b"current-epoch" => 1,
         b"rename-command" => 3,
         b"known-replica" | b"known-sentinel" => words.len(),
-        option if Knob::find(Options::KNOBS, option).is_some() => 1,
+        option if OptionSpec::find(Options::SPECS, option).is_some() => 1,
         _ => 2,
     };
     words.iter().take(len).cloned().collect()

@@ -1,5 +1,5 @@
-//! The primary's side of a sync: resuming a replica from the backlog, or taking one snapshot for all the
-//! replicas that wait.
+//! The primary's side of a full sync: taking one snapshot for all the replicas that wait. It also frees
+//! the backlog when there has long been no replica.
 
 use std::sync::Arc;
 
@@ -8,10 +8,9 @@ use crate::engine::Logging;
 use crate::primitives::sync::lock;
 use crate::primitives::threads;
 use crate::primitives::time::Millis;
-use crate::resp::Error;
 use crate::services::persistence::snapshot::{Purpose, Snapshot, Survey, Transfer};
-use crate::state::control::{ControlRequest, Resync};
-use crate::state::replication::{Failover, Follower, LinkStage, ReplId, ReplicationState, Stage};
+use crate::state::control::ControlRequest;
+use crate::state::replication::{Follower, ReplicationState, Stage};
 use crate::store::rdb::Needs;
 
 /// After this many slices of a survey, the control thread returns to its other work.
@@ -31,96 +30,13 @@ fn purpose_for(follower: &Follower) -> Purpose {
 }
 
 impl ControlThread {
-    pub(super) fn resync(
-        &mut self,
-        Resync {
-            deferred,
-            from,
-            is_handover,
-        }: Resync,
-    ) {
-        if let Err(error) = self.check_resync(from.map(|(id, _)| id), is_handover) {
-            return self.answer(Some(deferred), |_| Err(error));
-        }
-        let clients = &self.engine.server.clients;
-        let counts = &self.replication().counts;
-        self.replication().change(|state| {
-            let id = state.history.id();
-            let greeting = deferred.client.peer.greet(|it| it.clone());
-            let offset = from.filter(|&(id, offset)| state.history.can_resume(id, offset));
-            let resumed =
-                offset.map(|(_, offset)| (offset, state.check_backlog(&greeting, offset)));
-            let follower = state.followers.attach(&deferred.client, self.now());
-            follower.fitness.has_our_data =
-                from.is_some_and(|(id, _)| state.history.descends_from(id));
-            let name = follower.name();
-            if let Some(sign) = greeting.sign_of_age(&self.config.replication) {
-                tracing::warn!(
-                    "Replica {name} {sign}. Only Redis 7.2 or later can load shardine's snapshots"
-                );
-            }
-            let Some((offset, Ok(fitness))) = resumed else {
-                match resumed {
-                    Some((_, Err(reason))) => {
-                        tracing::warn!("Replica {name} needs a full sync: {reason}")
-                    }
-                    _ => tracing::info!("Replica {name} needs a full sync"),
-                }
-                counts.full_syncs.add(1);
-                return counts.refused_partial_syncs.add(from.is_some().into());
-            };
-            tracing::info!("Replica {name} resumes from offset {offset}");
-            counts.partial_syncs.add(1);
-            follower.stage = Stage::Online;
-            follower.cursor = Some(offset);
-            follower.fitness = fitness;
-            match follower.greeting.takes_new_id {
-                true => follower.send(format!("+CONTINUE {id}\r\n"), clients),
-                false => follower.send("+CONTINUE\r\n", clients),
-            }
-        });
-        deferred.waive(clients);
-    }
-
-    fn check_resync(&mut self, from: Option<ReplId>, is_handover: bool) -> Result<(), Error> {
-        if is_handover {
-            match &*self.replication().state() {
-                ReplicationState { upstream: None, .. } => {
-                    return Err(Error::new("ERR PSYNC FAILOVER can't be sent to a master."));
-                }
-                state if from != Some(state.history.id()) => {
-                    return Err(Error::new(
-                        "ERR PSYNC FAILOVER replid must match my replid.",
-                    ));
-                }
-                _ => {}
-            }
-            self.name_primary(None);
-        }
-        self.attend_to_role();
-        let state = self.replication().state();
-        if state.failover != Failover::None {
-            return Err(Error::new("NOMASTERLINK Can't SYNC while failing over"));
-        }
-        match state
-            .upstream
-            .as_ref()
-            .is_some_and(|upstream| upstream.stage != LinkStage::Connected)
-        {
-            true => Err(Error::new(
-                "NOMASTERLINK Can't SYNC while not connected with my master",
-            )),
-            false => Ok(()),
-        }
-    }
-
-    pub(super) fn attend_to_replicas(&mut self) {
+    pub(super) fn serve_replicas(&mut self) {
         let now = self.now();
         let settings = &self.config.replication;
         self.replication().tick(now, &self.engine.server.clients);
         let state = self.engine.server.replication.state();
         if state.followers.iter().next().is_some() {
-            self.accompanied_at = now;
+            self.had_replica_at = now;
         }
         let waiting = state.followers.iter().filter(is_waiting);
         // A snapshot has one format. Replicas that need the other format wait for the next snapshot.
@@ -136,7 +52,7 @@ impl ControlThread {
         drop(waiting);
         drop(state);
         let is_unused =
-            settings.backlog_ttl > 0 && now > self.accompanied_at + settings.backlog_ttl * 1000;
+            settings.backlog_ttl > 0 && now > self.had_replica_at + settings.backlog_ttl * 1000;
         let survey = self
             .survey
             .take()
@@ -153,7 +69,7 @@ impl ControlThread {
     }
 
     pub(super) fn stop_feeding(&mut self) {
-        let logging = if self.is_logging {
+        let logging = if self.is_aof_on {
             Logging::Unchanged
         } else {
             Logging::Off
@@ -171,7 +87,7 @@ impl ControlThread {
         logging: Logging,
         at_cut: impl FnOnce(&mut ReplicationState),
     ) -> Snapshot {
-        let _gate = lock(&self.gate);
+        let _apply_lock = lock(&self.apply_lock);
         let replication = &self.engine.server.replication;
         self.job_poster.run_job_with_log(
             logging,
@@ -229,7 +145,7 @@ impl ControlThread {
             self.begin_transfer(purpose, is_streamed, needs);
         } else if is_wanted {
             self.survey = Some(survey);
-            server.control.ask(ControlRequest::Attend);
+            server.control.ask(ControlRequest::Wake);
         }
     }
 
@@ -257,9 +173,9 @@ impl ControlThread {
                 .filter(|follower| is_waiting(&&**follower) && purpose_for(follower) == purpose)
             {
                 follower.stage = Stage::AwaitingFile;
-                follower.fitness.proven = Some(needs.version);
+                follower.compatibility.proven = Some(needs.version);
                 follower.cursor = (!follower.greeting.wants_only_snapshot).then_some(mark.offset);
-                if !follower.greeting.is_mute {
+                if !follower.greeting.uses_old_sync {
                     follower.send(
                         format!("+FULLRESYNC {} {}\r\n", mark.id, mark.offset),
                         &server.clients,

@@ -21,21 +21,21 @@ impl ControlThread {
             keys,
             mark,
             file,
-            tenure,
+            lifetime,
             reply,
         } = install;
         // Only this thread ends a link, so the link cannot end after this check.
-        if tenure.has_ended() {
+        if lifetime.has_ended() {
             return;
         }
         self.cancel_job();
-        if let Err(error) = keys.map_or(Ok(()), |keys| self.keep_if_wiped(from, keys)) {
+        if let Err(error) = keys.map_or(Ok(()), |keys| self.back_up_before_wipe(from, keys)) {
             tracing::warn!("The data that the full sync replaces has not been kept: {error}");
         }
         let engine = Arc::clone(&self.engine);
-        let gate = Arc::clone(&self.gate);
+        let apply_lock = Arc::clone(&self.apply_lock);
         let server = &engine.server;
-        let gate = lock(&gate);
+        let apply_lock = lock(&apply_lock);
         // The old AOF's files are left alone until a rewrite replaces them.
         server.aof.close();
         let appended = server.aof.appended();
@@ -53,7 +53,7 @@ impl ControlThread {
             }
             state.followers.dismiss(&server.clients);
         });
-        drop(gate);
+        drop(apply_lock);
         if mark.is_some() {
             self.persist_synced(file, appended);
         }
@@ -64,7 +64,7 @@ impl ControlThread {
     /// primary's snapshot becomes the file that a restart loads. If both kinds of persistence are on, the RDB
     /// is saved afresh.
     fn persist_synced(&mut self, mut file: Option<(Draft, u64)>, appended: u64) {
-        if self.is_logging
+        if self.is_aof_on
             && let Some(base) = file.take()
         {
             self.adopt_base(base, appended);
@@ -86,7 +86,7 @@ impl ControlThread {
     /// A primary that restarts without its data would wipe out its replicas' data too. So if a different
     /// replication history brings fewer than half as many keys, the current keys are first saved in a backup
     /// file.
-    fn keep_if_wiped(&mut self, from: ReplId, coming: u64) -> Result<(), Error> {
+    fn back_up_before_wipe(&mut self, from: ReplId, coming: u64) -> Result<(), Error> {
         if !self.config.persistence.is_on() || from == self.replication().state().history.id() {
             return Ok(());
         }

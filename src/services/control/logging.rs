@@ -54,7 +54,7 @@ impl ControlThread {
             .map_or(Millis::MAX, |deadline| deadline.0 + 1)
     }
 
-    pub(super) fn attend_to_log(&mut self) {
+    pub(super) fn maintain_aof(&mut self) {
         if !self.config.persistence.appendonly {
             self.stop_logging();
         } else if self.is_sync_due() {
@@ -92,7 +92,7 @@ impl ControlThread {
     }
 
     fn stop_logging(&mut self) {
-        if std::mem::take(&mut self.is_logging) {
+        if std::mem::take(&mut self.is_aof_on) {
             if matches!(self.task(), Some(Task::Rewrite(_))) {
                 self.cancel_job();
             }

@@ -7,6 +7,7 @@ mod feeding;
 mod installing;
 mod logging;
 mod reconfiguring;
+mod resync;
 mod rewriting;
 mod role;
 mod saving;
@@ -25,7 +26,7 @@ use self::rewriting::Rewrite;
 use self::saving::Save;
 use self::stop::Stopping;
 use super::dial::{Network, SystemNetwork};
-use super::link::{Gate, Install, LinkLifetime};
+use super::link::{ApplyLock, Install, LinkLifetime};
 use super::persistence::Replayer;
 use super::persistence::aof::{Folder, Tombstone};
 use super::persistence::snapshot::{Feed, Snapshot, Survey};
@@ -79,7 +80,7 @@ pub struct ControlThread {
     savers: Vec<DeferredReply>,
     /// The AOF's folder. It is open and locked while the AOF is on, and during a rewrite.
     folder: Option<Folder>,
-    is_logging: bool,
+    is_aof_on: bool,
     /// Present after the AOF has been turned off. The next save writes it, to mark the AOF as older than the
     /// RDB.
     tombstone: Option<Tombstone>,
@@ -88,10 +89,10 @@ pub struct ControlThread {
     synced_at: Millis,
     sync_waiters: Vec<SyncWaiter>,
 
-    gate: Gate,
+    apply_lock: ApplyLock,
     installs: (Sender<Install>, Receiver<Install>),
     /// Ends the most recent link to a primary.
-    tenure: LinkLifetime,
+    lifetime: LinkLifetime,
     has_link_thread: bool,
     /// The unfinished survey of the data, while replicas wait for a snapshot.
     survey: Option<Survey>,
@@ -99,7 +100,7 @@ pub struct ControlThread {
     /// A stop that waits for replicas to catch up.
     stopping: Option<Stopping>,
     /// When the server last had a replica.
-    accompanied_at: Millis,
+    had_replica_at: Millis,
 }
 
 impl ControlThread {
@@ -110,7 +111,7 @@ impl ControlThread {
         engine.server.status.set(StatusFlags::LOADING, true);
         Self {
             job_poster: JobPoster::new(Arc::clone(&engine), ServiceThread::Control, clock),
-            gate: Arc::new(
+            apply_lock: Arc::new(
                 Replayer::new(
                     Poster::for_service(Arc::clone(&engine), ServiceThread::Link),
                     clock,
@@ -119,12 +120,12 @@ impl ControlThread {
             ),
 
             installs: crossbeam_channel::unbounded(),
-            tenure: LinkLifetime::default(),
+            lifetime: LinkLifetime::default(),
             has_link_thread: false,
             survey: None,
             next_survey_at: 0,
             stopping: None,
-            accompanied_at: 0,
+            had_replica_at: 0,
             binder: Box::new(|_, _| None),
             files: Files(disk),
             network: Arc::new(SystemNetwork),
@@ -136,7 +137,7 @@ impl ControlThread {
             rdb_lock: None,
             savers: Vec::new(),
             folder: None,
-            is_logging: false,
+            is_aof_on: false,
             tombstone: None,
             is_rewrite_asked: false,
             synced_at: 0,
@@ -151,7 +152,7 @@ impl ControlThread {
 
     /// Returns once the server may stop. No replies are sent after that.
     pub fn run(mut self) {
-        self.attend_to_role();
+        self.follow_role();
         loop {
             // During a stop, poll often, so that it goes ahead as soon as the replicas catch up.
             let period = if self.stopping.is_some() { 1 } else { PERIOD };
@@ -168,7 +169,7 @@ impl ControlThread {
                 }
                 Some(ControlRequest::Rewrite(deferred)) => self.background_rewrite(deferred),
                 Some(ControlRequest::Flushed { changes, deferred }) => {
-                    self.save_nothing(changes, deferred)
+                    self.save_empty_rdb(changes, deferred)
                 }
                 Some(ControlRequest::Reconfigure(change, deferred)) => {
                     self.reconfigure(*change, deferred)
@@ -192,7 +193,7 @@ impl ControlThread {
                 }
                 Some(ControlRequest::Resync(resync)) => self.resync(resync),
                 Some(ControlRequest::ChangeRole(deferred)) => {
-                    self.attend_to_role();
+                    self.follow_role();
                     self.answer(deferred, |reply| reply.ok());
                 }
                 Some(ControlRequest::Install) => {
@@ -200,20 +201,20 @@ impl ControlThread {
                     self.install(install.expect("it is sent before the request"))
                 }
                 Some(ControlRequest::Free(garbage)) => drop(garbage),
-                Some(ControlRequest::Written(_) | ControlRequest::Attend) | None => {}
+                Some(ControlRequest::Written(_) | ControlRequest::Wake) | None => {}
             }
-            if self.attend_to_stop() {
+            if self.advance_stop() {
                 return;
             }
-            self.attend();
+            self.do_periodic_work();
         }
     }
 
     /// Does the periodic work that is due, and follows any change of the configuration.
-    fn attend(&mut self) {
-        self.attend_to_role();
-        self.attend_to_replicas();
-        self.attend_to_log();
+    fn do_periodic_work(&mut self) {
+        self.follow_role();
+        self.serve_replicas();
+        self.maintain_aof();
         // A replica that has dropped its data for a full sync must not save that empty state.
         let has_data = !self.server().status.get().contains(StatusFlags::LOADING);
         if has_data && self.job.is_none() && self.is_save_due() {
@@ -223,7 +224,7 @@ impl ControlThread {
             _ = self.begin_rewrite();
         }
         self.show_schedule();
-        self.attend_to_rdb();
+        self.review_rdb_state();
         self.choose_sync_policy();
     }
 

@@ -28,7 +28,7 @@ impl ControlThread {
         };
         // This also stops an AOF that was started for a change that then failed.
         self.config = self.engine.server.config.current();
-        self.attend();
+        self.do_periodic_work();
         self.answer(Some(deferred), |reply| outcome.and_then(|()| reply.ok()));
     }
 

@@ -45,7 +45,7 @@ impl ControlThread {
     /// counts as scheduled too.
     pub(super) fn show_schedule(&self) {
         let is_waiting =
-            self.config.persistence.appendonly && !self.is_logging && self.job.is_some();
+            self.config.persistence.appendonly && !self.is_aof_on && self.job.is_some();
         self.server().saves.lock().rewrites.is_scheduled = self.is_rewrite_asked || is_waiting;
     }
 
@@ -91,7 +91,7 @@ impl ControlThread {
             // Syncing now leaves little for the sync at the snapshot's cut, which all clients wait for.
             appender.sync()?;
         }
-        self.is_logging |= is_wanted;
+        self.is_aof_on |= is_wanted;
         let snapshot = self.job_poster.run_job_with_log(
             if is_wanted {
                 Logging::On

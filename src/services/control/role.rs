@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ControlThread;
 use crate::commands::blocking::dismiss_all;
-use crate::config::{Config, Fsync, Primary};
+use crate::config::{Fsync, Primary};
 use crate::engine::Logging;
 use crate::primitives::sync::lock;
 use crate::services::link::{Link, LinkLifetime};
@@ -20,8 +20,8 @@ impl ControlThread {
         self.flush_log();
     }
 
-    pub(super) fn attend_to_role(&mut self) {
-        self.attend_to_failover();
+    pub(super) fn follow_role(&mut self) {
+        self.advance_failover();
         let upstream = self.replication().state().upstream.clone();
         if upstream
             .as_ref()
@@ -44,7 +44,7 @@ impl ControlThread {
                     None => self.demote(),
                     Some(_) => self.job_poster.run_job(dismiss_all),
                 }
-                self.tenure = LinkLifetime::default();
+                self.lifetime = LinkLifetime::default();
                 self.replication().change(|state| {
                     // A new primary does not supply the writes that a stuck replica has missed.
                     let is_stuck = state.upstream.as_ref().is_some_and(|old| old.is_stuck);
@@ -70,18 +70,18 @@ impl ControlThread {
     }
 
     /// Sets the primary in the configuration, as REPLICAOF does. [`Self::follow_role`] does the rest.
-    pub(super) fn name_primary(&mut self, primary: Option<Primary>) {
+    pub(super) fn set_primary(&mut self, primary: Option<Primary>) {
         self.job_poster.run_job(|context, _| {
-            let mut config = Config::clone(&context.server.config.current());
-            config.replication.primary = primary;
-            context.server.reconfigure(config);
+            context
+                .server
+                .edit_config(|config| config.replication.primary = primary);
         });
         self.config = self.engine.server.config.current();
     }
 
     fn end_link(&mut self) {
-        let _gate = lock(&self.gate);
-        self.replication().change(|_| self.tenure.end());
+        let _apply_lock = lock(&self.apply_lock);
+        self.replication().change(|_| self.lifetime.end());
     }
 
     /// If no thread can be started, the link stays down, and the control thread's next round tries again.
@@ -89,8 +89,8 @@ impl ControlThread {
         let link = Link {
             engine: Arc::clone(&self.engine),
             primary,
-            tenure: self.tenure.clone(),
-            gate: Arc::clone(&self.gate),
+            lifetime: self.lifetime.clone(),
+            apply_lock: Arc::clone(&self.apply_lock),
             installs: self.installs.0.clone(),
             files: self.files.clone(),
             network: Arc::clone(&self.network),
@@ -141,14 +141,14 @@ impl ControlThread {
                 });
             },
         );
-        self.accompanied_at = self.now();
+        self.had_replica_at = self.now();
     }
 
     /// After a full sync the AOF may need a rewrite, and a crash before that ends would lose all new writes.
     /// `appendfsync always` rules that out, so a replica that is promoted during that time refuses writes.
     fn require_whole_aof(&self) {
         let appender = &self.server().aof;
-        if self.is_logging
+        if self.is_aof_on
             && self.config.persistence.appendfsync == Fsync::Always
             && self.replication().state().upstream.is_some()
             && !appender.is_whole()
@@ -158,7 +158,7 @@ impl ControlThread {
         }
     }
 
-    fn attend_to_failover(&mut self) {
+    fn advance_failover(&mut self) {
         let failover = self.replication().state().failover.clone();
         match failover {
             Failover::Waiting(handover) if handover.offset.is_none() => {
@@ -173,17 +173,17 @@ impl ControlThread {
                 });
             }
             Failover::Waiting(_) => {
-                if let Some(heir) = self
+                if let Some(successor) = self
                     .replication()
-                    .change(|state| state.choose_heir(self.now()))
+                    .change(|state| state.choose_successor(self.now()))
                 {
-                    tracing::info!("Handing over to {heir}");
-                    self.name_primary(Some(heir));
+                    tracing::info!("Handing over to {successor}");
+                    self.set_primary(Some(successor));
                 }
             }
             Failover::Reverting => {
                 tracing::warn!("FAILOVER has been refused or aborted");
-                self.name_primary(None);
+                self.set_primary(None);
                 self.replication()
                     .change(|state| state.failover = Failover::None);
             }

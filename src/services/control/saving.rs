@@ -64,7 +64,7 @@ impl ControlThread {
     }
 
     /// Writes an empty RDB after FLUSHALL. A running save is cancelled, because it would bring the keys back.
-    pub(super) fn save_nothing(&mut self, changes: u64, deferred: Option<DeferredReply>) {
+    pub(super) fn save_empty_rdb(&mut self, changes: u64, deferred: Option<DeferredReply>) {
         if matches!(self.task(), Some(Task::Save(_))) {
             self.cancel_job();
         }
@@ -137,7 +137,7 @@ impl ControlThread {
             Err(_) => status.saves.end(now),
         }
         drop(status);
-        self.attend_to_rdb();
+        self.review_rdb_state();
         match &outcome {
             Ok(()) => tracing::info!("DB saved on disk"),
             Err(error) => tracing::warn!("The save has failed: {error}"),
@@ -154,7 +154,7 @@ impl ControlThread {
         outcome
     }
 
-    pub(super) fn attend_to_rdb(&mut self) {
+    pub(super) fn review_rdb_state(&mut self) {
         let settings = &self.config.persistence;
         let has_failed = self.server().saves.lock().saves.failures > 0;
         let stops_writes =

@@ -15,7 +15,7 @@ use crate::state::persistence::files::{Error, SourceFile, if_present};
 const REPORT_PERIOD: Millis = 2000;
 
 /// Publishes the progress of loading, and answers the few requests that are allowed meanwhile.
-struct Meter<'a> {
+struct LoadMonitor<'a> {
     engine: &'a Engine,
     clock: fn() -> u64,
     /// The total size of the files that have been loaded.
@@ -24,7 +24,7 @@ struct Meter<'a> {
     is_stopped: bool,
 }
 
-impl Meter<'_> {
+impl LoadMonitor<'_> {
     fn measure<T>(
         &mut self,
         source: SourceFile,
@@ -61,7 +61,7 @@ impl Meter<'_> {
                 ControlRequest::SaveUsers(path, deferred) => {
                     super::config_file::save_users(server, &path, deferred)
                 }
-                ControlRequest::Attend | ControlRequest::Free(_) => {}
+                ControlRequest::Wake | ControlRequest::Free(_) => {}
                 _ => unreachable!("other commands are refused while loading"),
             }
         }
@@ -83,7 +83,7 @@ impl ControlThread {
             }
         }
         let mut loader = Loader::new(&engine, self.clock);
-        let mut meter = Meter {
+        let mut monitor = LoadMonitor {
             engine: &engine,
             clock: self.clock,
             done: 0,
@@ -94,9 +94,9 @@ impl ControlThread {
         let is_superseded = is_logged && self.is_aof_superseded()?;
         let has_manifest = is_logged && !is_superseded && !self.folder()?.manifest.parts.is_empty();
         if has_manifest {
-            self.load_folder(&mut loader, &mut meter)?;
+            self.load_folder(&mut loader, &mut monitor)?;
         } else if self.config.sentinel.is_none() {
-            self.load_single_file(is_logged && !is_superseded, &mut loader, &mut meter)?;
+            self.load_single_file(is_logged && !is_superseded, &mut loader, &mut monitor)?;
         }
         let stats = &engine.server.stats;
         let ceiling = engine.server.stats.process.memory_ceiling.get();
@@ -111,7 +111,7 @@ impl ControlThread {
                 .memory_ceiling
                 .set(ceiling + stats.used_memory());
         }
-        if meter.done > 0 {
+        if monitor.done > 0 {
             let seconds = self.now().saturating_sub(started_at) as f64 / 1000.0;
             tracing::info!("DB loaded from disk: {keys} keys in {seconds:.3} seconds");
         }
@@ -147,7 +147,7 @@ impl ControlThread {
         &self,
         wants_aof: bool,
         loader: &mut Loader,
-        meter: &mut Meter,
+        monitor: &mut LoadMonitor,
     ) -> Result<(), Error> {
         let settings = &self.config.persistence;
         let old_aof = self.config.dir.join(&settings.appendfilename);
@@ -155,18 +155,18 @@ impl ControlThread {
             let len = source.len;
             self.server().saves.lock().load_total_bytes = len;
             let extent =
-                meter.measure(source, |source, progress| loader.load_aof(source, progress))?;
+                monitor.measure(source, |source, progress| loader.load_aof(source, progress))?;
             self.accept_tail(&old_aof, len, &extent, true)?;
             tracing::info!("{old_aof:?} is left as it is, and will not be read again");
         } else if let Some(source) = if_present(self.files.read(&self.rdb_path()))? {
             self.server().saves.lock().load_total_bytes = source.len;
-            meter.measure(source, |source, progress| loader.load_rdb(source, progress))?;
+            monitor.measure(source, |source, progress| loader.load_rdb(source, progress))?;
         }
         Ok(())
     }
 
     /// Loads the files in the AOF's manifest, and continues the log at the end of the last one.
-    fn load_folder(&mut self, loader: &mut Loader, meter: &mut Meter) -> Result<(), Error> {
+    fn load_folder(&mut self, loader: &mut Loader, monitor: &mut LoadMonitor) -> Result<(), Error> {
         let files = self.files.clone();
         let folder = self.folder()?;
         let open = |part| Ok((files.read(&folder.path(part))?, part.kind));
@@ -185,8 +185,8 @@ impl ControlThread {
             let path = source.path.clone();
             let len = source.len;
             let extent =
-                meter.measure(source, |source, progress| loader.load_aof(source, progress))?;
-            let is_end = meter.done == total && (kind == PartKind::Increment || count == 1);
+                monitor.measure(source, |source, progress| loader.load_aof(source, progress))?;
+            let is_end = monitor.done == total && (kind == PartKind::Increment || count == 1);
             if self.accept_tail(&path, len, &extent, is_end)? {
                 extent.cut(&files, &path)?;
             }
@@ -218,7 +218,7 @@ impl ControlThread {
         server.aof.size.set(size);
         self.job_poster
             .run_job_with_log(Logging::On, |_, _| (), |()| ());
-        self.is_logging = true;
+        self.is_aof_on = true;
         Ok(())
     }
 

@@ -27,7 +27,7 @@ pub struct Stopping {
 /// The replicas that acknowledge their offsets.
 fn acknowledging(state: &ReplicationState) -> impl Iterator<Item = &Follower> {
     let online = state.followers.online();
-    online.filter(|follower| !follower.greeting.is_mute)
+    online.filter(|follower| !follower.greeting.uses_old_sync)
 }
 
 impl ControlThread {
@@ -60,13 +60,13 @@ impl ControlThread {
             return self.answer(Some(deferred), |_| Err(NOT_STOPPING));
         };
         tracing::info!("The stop has been aborted");
-        self.serve_on(stopping.clients);
+        self.cancel_stop(stopping.clients);
         self.answer(Some(deferred), |reply| reply.ok());
     }
 
     /// Carries out a pending shutdown once it need not wait for replicas. Returns whether the server may now
     /// exit.
-    pub(super) fn attend_to_stop(&mut self) -> bool {
+    pub(super) fn advance_stop(&mut self) -> bool {
         let is_waiting = |stopping| self.awaits_replicas(stopping);
         if self.stopping.as_ref().is_none_or(is_waiting) {
             return false;
@@ -74,7 +74,7 @@ impl ControlThread {
         let stopping = self.stopping.take().expect("it has just been seen");
         let may_end = self.stop(&stopping.request);
         if !may_end {
-            self.serve_on(stopping.clients);
+            self.cancel_stop(stopping.clients);
         }
         may_end
     }
@@ -126,7 +126,7 @@ impl ControlThread {
         false
     }
 
-    fn serve_on(&self, clients: Vec<DeferredReply>) {
+    fn cancel_stop(&self, clients: Vec<DeferredReply>) {
         self.server().status.answer_up_to(None);
         self.server().status.set(StatusFlags::STOPPING, false);
         for client in clients {
@@ -140,7 +140,7 @@ impl ControlThread {
             return Ok(());
         }
         if may_rewrite && !self.server().aof.is_whole() {
-            if !(self.is_logging && matches!(self.task(), Some(Task::Rewrite(_)))) {
+            if !(self.is_aof_on && matches!(self.task(), Some(Task::Rewrite(_)))) {
                 self.cancel_job();
                 self.begin_rewrite()?;
             }

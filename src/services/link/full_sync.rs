@@ -7,8 +7,8 @@ use std::path::Path;
 
 use bytes::Buf;
 
+use super::connection::PrimaryConnection;
 use super::handshake::refusal;
-use super::wire::Wire;
 use super::{Error, Link};
 use crate::config::SyncLoad;
 use crate::resp::ReplyLine;
@@ -26,7 +26,7 @@ const NAME: &str = "the primary's snapshot";
 
 /// The snapshot's bytes, as they arrive.
 struct Body<'a, 'l> {
-    wire: &'a mut Wire<'l>,
+    connection: &'a mut PrimaryConnection<'l>,
     end: End,
     /// Why the connection failed. It is kept here because the loader would report it as damaged data.
     failure: Option<io::Error>,
@@ -41,7 +41,7 @@ enum End {
 impl Read for Body<'_, '_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
-            let input = &mut self.wire.input;
+            let input = &mut self.connection.input;
             let ready = match &self.end {
                 End::After(0) => return Ok(0),
                 End::After(left) => input.len().min(*left as usize),
@@ -60,7 +60,7 @@ impl Read for Body<'_, '_> {
                 }
                 return Ok(len);
             }
-            if let Err(error) = self.wire.receive() {
+            if let Err(error) = self.connection.receive() {
                 self.failure = Some(error);
                 return Err(io::Error::other("the connection has failed"));
             }
@@ -79,7 +79,7 @@ pub struct Install {
     pub mark: Option<Mark>,
     /// The same data in a synced file, with its length, if the replica keeps its data on disk.
     pub file: Option<(Draft, u64)>,
-    pub tenure: LinkLifetime,
+    pub lifetime: LinkLifetime,
     /// Receives the loader back, which then holds the old data.
     pub reply: Sender<Loader>,
 }
@@ -87,7 +87,7 @@ pub struct Install {
 impl Link {
     pub(super) fn sync_in_full(
         &self,
-        wire: &mut Wire,
+        connection: &mut PrimaryConnection,
         id: ReplId,
         offset: u64,
     ) -> Result<(), Error> {
@@ -97,7 +97,7 @@ impl Link {
             upstream.received_bytes = 0;
             upstream.expected_bytes = 0;
         });
-        let line = wire.line()?;
+        let line = connection.line()?;
         let marked = line
             .strip_prefix(b"$EOF:")
             .and_then(|mark| mark.try_into().ok());
@@ -110,13 +110,17 @@ impl Link {
         self.report(|upstream| upstream.expected_bytes = len.unwrap_or(0));
 
         let failure = None;
-        let mut body = Body { wire, end, failure };
+        let mut body = Body {
+            connection,
+            end,
+            failure,
+        };
         let mut loader = self.new_loader();
         let outcome = self.receive_snapshot(&mut body, &mut loader, id);
         let file = body.failure.map_or(Ok(outcome), Err)??;
         let db = loader.stream_db();
         let keys = loader.keys();
-        let old = wire.attend(|| {
+        let old = connection.with_keepalive(|| {
             let file = file.and_then(Download::sync);
             self.install(loader, id, Some(keys), Some(Mark { id, offset, db }), file)
         })?;
@@ -137,12 +141,12 @@ impl Link {
         let mode = config.replication.sync_load;
         let is_kept = config.persistence.is_on();
         let is_beside =
-            mode == SyncLoad::Beside || (mode != SyncLoad::AfterFlush && self.has_room_for_both());
+            mode == SyncLoad::Beside || (mode != SyncLoad::AfterFlush && self.both_fit_in_memory());
         let is_checked_first = !is_beside && mode != SyncLoad::AfterFlush;
         // The name must be unique: other servers may share the folder, and this server's previous link may
         // still be running.
         let run = &self.server().identity.run_id;
-        let link = body.wire.client.id.0;
+        let link = body.connection.client.id.0;
         let path = config
             .dir
             .join(format!("sync-from-primary-{run}-{link}.rdb"));
@@ -153,9 +157,9 @@ impl Link {
         if is_checked_first && let Some(mut download) = file.take() {
             tracing::info!("The old data leaves no room for the new, which goes to a file first");
             let Some(taken) = download.receive(&self.files, &mut *body)? else {
-                body.wire.attend(|| {
+                body.connection.with_keepalive(|| {
                     let (reader, keys) = download.check(&self.files)?;
-                    self.make_room(from, Some(keys))?;
+                    self.drop_old_data(from, Some(keys))?;
                     self.load(loader, reader)
                 })?;
                 return Ok(is_kept.then_some(download));
@@ -163,7 +167,8 @@ impl Link {
             start = taken;
         }
         if !is_beside {
-            body.wire.attend(|| self.make_room(from, None))?;
+            body.connection
+                .with_keepalive(|| self.drop_old_data(from, None))?;
         }
         let reader = start.chain(&mut *body);
         let copy = &mut file;
@@ -173,7 +178,7 @@ impl Link {
     }
 
     /// Assumes that the new data is about as large as the old.
-    fn has_room_for_both(&self) -> bool {
+    fn both_fit_in_memory(&self) -> bool {
         let config = self.server().config.current();
         let stats = &self.server().stats;
         let fits = |limit: u64, share| limit == 0 || stats.used_memory() < limit / share;
@@ -181,7 +186,7 @@ impl Link {
             && fits(config.data.eviction.maxmemory as u64, 2)
     }
 
-    fn make_room(&self, from: ReplId, keys: Option<u64>) -> Result<(), persistence::Error> {
+    fn drop_old_data(&self, from: ReplId, keys: Option<u64>) -> Result<(), persistence::Error> {
         self.install(self.new_loader(), from, keys, None, None)
             .map(drop)
     }
@@ -193,7 +198,7 @@ impl Link {
     fn load(&self, loader: &mut Loader, reader: impl Read) -> Result<(), persistence::Error> {
         loader.load_synced(reader, Path::new(NAME), &mut |offset| {
             self.report(|upstream| upstream.received_bytes = offset);
-            !self.tenure.has_ended()
+            !self.lifetime.has_ended()
         })
     }
 
@@ -207,14 +212,14 @@ impl Link {
         file: Option<(Draft, u64)>,
     ) -> Result<Loader, persistence::Error> {
         let (reply, outcome) = crossbeam_channel::bounded(1);
-        let tenure = self.tenure.clone();
+        let lifetime = self.lifetime.clone();
         let install = Install {
             loader,
             from,
             keys,
             mark,
             file,
-            tenure,
+            lifetime,
             reply,
         };
         // If the control thread has ended, the message is dropped along with `reply`, and the receive below

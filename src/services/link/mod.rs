@@ -1,11 +1,11 @@
 //! A replica's link to its primary. The link has its own thread, which connects, syncs, applies the stream, and
 //! starts over after any failure. It changes data only while it holds the [`ApplyLock`].
 
+mod connection;
 mod full_sync;
 mod handshake;
 mod retry;
 mod stream;
-mod wire;
 
 use std::io;
 use std::sync::Arc;
@@ -14,10 +14,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use std::time::Duration;
 
+use self::connection::PrimaryConnection;
 pub use self::full_sync::Install;
-use self::handshake::Answer;
+use self::handshake::SyncKind;
 use self::retry::Retry;
-use self::wire::Wire;
 use super::dial::Network;
 use super::persistence::Replayer;
 use crate::config::Primary;
@@ -34,7 +34,7 @@ use crate::state::replication::{Failover, LinkStage, ReplicationState, Upstream}
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// While this lock is held, the data matches the replication offset exactly.
-pub type Gate = Arc<Mutex<Replayer>>;
+pub type ApplyLock = Arc<Mutex<Replayer>>;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -75,8 +75,8 @@ impl LinkLifetime {
 pub struct Link {
     pub engine: Arc<Engine>,
     pub primary: Primary,
-    pub tenure: LinkLifetime,
-    pub gate: Gate,
+    pub lifetime: LinkLifetime,
+    pub apply_lock: ApplyLock,
     /// Takes the data of each full sync to the control thread.
     pub installs: crossbeam_channel::Sender<Install>,
     pub files: Files,
@@ -93,7 +93,7 @@ impl Link {
     fn run(self) {
         tracing::info!("Following the primary at {}", self.primary);
         let mut retry = Retry::default();
-        while !self.tenure.has_ended() {
+        while !self.lifetime.has_ended() {
             self.report(|upstream| upstream.stage = LinkStage::Connecting);
             let started_at = self.now();
             let Err(error) = self.follow(&mut retry);
@@ -105,7 +105,7 @@ impl Link {
             });
             let lasted = Duration::from_millis(self.now().saturating_sub(started_at));
             let mut pause = retry.after(&error, lasted);
-            while !pause.is_zero() && !self.tenure.has_ended() {
+            while !pause.is_zero() && !self.lifetime.has_ended() {
                 threads::sleep(pause.min(LONGEST_SLEEP));
                 pause = pause.saturating_sub(LONGEST_SLEEP);
             }
@@ -113,9 +113,9 @@ impl Link {
     }
 
     fn follow(&self, retry: &mut Retry) -> Result<std::convert::Infallible, Error> {
-        let mut wire = Wire::open(self)?;
+        let mut connection = PrimaryConnection::open(self)?;
         let is_handing_over = self.server().replication.state().failover == Failover::InProgress;
-        let answer = self.shake_hands(&mut wire, is_handing_over, retry.needs_full_sync);
+        let answer = self.handshake(&mut connection, is_handing_over, retry.needs_full_sync);
         if is_handing_over && !matches!(answer, Err(Error::Io(_))) {
             let next = if answer.is_ok() {
                 Failover::None
@@ -127,12 +127,12 @@ impl Link {
                     state.failover = next;
                 }
             });
-            self.server().control.ask(ControlRequest::Attend);
+            self.server().control.ask(ControlRequest::Wake);
         }
         let answer = answer?;
         match answer {
-            Answer::Full(id, offset) => self.sync_in_full(&mut wire, id, offset)?,
-            Answer::Partial(id) => {
+            SyncKind::Full(id, offset) => self.sync_in_full(&mut connection, id, offset)?,
+            SyncKind::Partial(id) => {
                 tracing::info!("The primary has accepted a partial resynchronization");
                 self.change(|state| {
                     if let Some(id) = id.filter(|&id| id != state.history.id()) {
@@ -142,15 +142,15 @@ impl Link {
                 });
             }
         }
-        let was_full = matches!(answer, Answer::Full(..));
+        let was_full = matches!(answer, SyncKind::Full(..));
         retry.needs_full_sync = false;
-        self.apply_stream(&mut wire, was_full)
+        self.apply_stream(&mut connection, was_full)
     }
 
     /// Changes the replication state, unless this link has been ended.
     fn change(&self, change: impl FnOnce(&mut ReplicationState)) {
         self.server().replication.change(|state| {
-            if !self.tenure.has_ended() {
+            if !self.lifetime.has_ended() {
                 change(state);
             }
         });

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 
-use super::wire::Wire;
+use super::connection::PrimaryConnection;
 use super::{Error, Link};
 use crate::catalog::Flags;
 use crate::engine::Lanes;
@@ -15,7 +15,7 @@ use crate::primitives::sync::{MutexGuard, lock};
 use crate::primitives::threads;
 use crate::primitives::time::Millis;
 use crate::resp::Parser;
-use crate::services::persistence::{LogBatch, Logged, Place, Replayer};
+use crate::services::persistence::{LogBatch, LogState, Logged, Replayer};
 use crate::state::StatusFlags;
 use crate::state::clients::LinkTurn;
 use crate::state::replication::LinkStage;
@@ -25,19 +25,19 @@ use crate::store::keyspace::DbIndex;
 const BATCH_BYTES: usize = 64 * 1024;
 const ACK_PERIOD: Millis = 1000;
 /// A connection that lasts this long with nothing to apply shows that the replica is up to date.
-const QUIET_PROOF: Millis = 1000;
+const QUIET_MEANS_IN_SYNC: Millis = 1000;
 
 /// Splits the stream into batches. It remembers its place within a long transaction, so that nothing is parsed
 /// twice.
 #[derive(Default)]
-struct Cutter {
+struct BatchSplitter {
     parser: Parser,
     batch: LogBatch,
-    place: Place,
+    state: LogState,
     at: usize,
 }
 
-impl Cutter {
+impl BatchSplitter {
     /// Returns the next batch of whole transactions, if there is one, and the database that is selected after
     /// it. Fails if the stream cannot be parsed past the last batch.
     fn next(&mut self, input: &mut BytesMut) -> Result<Option<(LogBatch, DbIndex)>, String> {
@@ -45,19 +45,19 @@ impl Cutter {
         while self.at < input.len() && whole.is_none_or(|(len, ..)| len < BATCH_BYTES) {
             match self
                 .batch
-                .read(&mut self.parser, input, self.at, 0, &mut self.place)
+                .read(&mut self.parser, input, self.at, 0, &mut self.state)
             {
                 Ok(Some(end)) => self.at = end,
                 Err(cause) if whole.is_none() => return Err(cause),
                 Ok(None) | Err(_) => break,
             }
-            if !self.place.is_in_transaction() {
-                whole = Some((self.at, self.batch.commands.len(), self.place.db));
+            if !self.state.is_in_transaction() {
+                whole = Some((self.at, self.batch.commands.len(), self.state.db));
             }
         }
         Ok(whole.map(|(len, commands, db)| {
             let mut batch = std::mem::take(self).batch;
-            self.place.db = db;
+            self.state.db = db;
             batch.commands.truncate(commands);
             batch.input = input.split_to(len).freeze();
             (batch, db)
@@ -76,7 +76,7 @@ struct Acks {
 }
 
 /// The right to apply one batch.
-struct Entry<'a> {
+struct ApplyGuard<'a> {
     /// CLIENT PAUSE does not reply while this guard exists. It is declared first so that it is dropped before
     /// the lock.
     _turn: LinkTurn<'a>,
@@ -87,14 +87,14 @@ impl Link {
     /// Applies the stream until that fails, and then records when the data was last up to date.
     pub(super) fn apply_stream(
         &self,
-        wire: &mut Wire,
+        connection: &mut PrimaryConnection,
         was_full: bool,
     ) -> Result<Infallible, Error> {
         let connected_at = self.now();
         let mut applied_at = was_full.then_some(connected_at);
-        let Err(error) = self.apply_batches(wire, &mut applied_at);
+        let Err(error) = self.apply_batches(connection, &mut applied_at);
         let now = self.now();
-        let was_quiet = wire.input.is_empty() && now >= connected_at + QUIET_PROOF;
+        let was_quiet = connection.input.is_empty() && now >= connected_at + QUIET_MEANS_IN_SYNC;
         // A connection that brought no progress must not make the replica look fresh.
         let fresh_at = match error {
             Error::Stream(..) => applied_at,
@@ -112,29 +112,29 @@ impl Link {
 
     fn apply_batches(
         &self,
-        wire: &mut Wire,
+        connection: &mut PrimaryConnection,
         applied_at: &mut Option<Millis>,
     ) -> Result<Infallible, Error> {
-        let mut cutter = Cutter::default();
+        let mut splitter = BatchSplitter::default();
         let mut acks = Acks::default();
-        cutter.place.db = self.server().replication.state().history.db;
-        wire.excuse_silence();
+        splitter.state.db = self.server().replication.state().history.db;
+        connection.reset_timeout();
         self.report_up();
-        self.acknowledge(wire, &mut acks, true)?;
+        self.acknowledge(connection, &mut acks, true)?;
         loop {
-            let next = cutter.next(&mut wire.input);
+            let next = splitter.next(&mut connection.input);
             let Some((batch, db)) = next.map_err(|cause| self.stop(cause))? else {
-                wire.receive()?;
-                self.acknowledge(wire, &mut acks, false)?;
+                connection.receive()?;
+                self.acknowledge(connection, &mut acks, false)?;
                 continue;
             };
             self.check_databases(&batch)?;
             let is_asked = batch.asks_for_ack;
-            let mut entry = self.enter_gate(wire, &mut acks)?;
-            self.apply(&mut entry.replayer, wire, batch, db)?;
-            drop(entry);
+            let mut guard = self.lock_to_apply(connection, &mut acks)?;
+            self.apply(&mut guard.replayer, connection, batch, db)?;
+            drop(guard);
             *applied_at = Some(self.now());
-            self.acknowledge(wire, &mut acks, is_asked)?;
+            self.acknowledge(connection, &mut acks, is_asked)?;
         }
     }
 
@@ -149,14 +149,18 @@ impl Link {
     }
 
     /// Waits until the stream may be applied. Meanwhile the stream builds up in the primary's buffer.
-    fn enter_gate(&self, wire: &mut Wire, acks: &mut Acks) -> Result<Entry<'_>, Error> {
+    fn lock_to_apply(
+        &self,
+        connection: &mut PrimaryConnection,
+        acks: &mut Acks,
+    ) -> Result<ApplyGuard<'_>, Error> {
         let mut is_shown_down = false;
         loop {
-            let replayer = lock(&self.gate);
+            let replayer = lock(&self.apply_lock);
             let _turn = self.server().clients.begin_link_turn();
-            let entry = Entry { _turn, replayer };
+            let guard = ApplyGuard { _turn, replayer };
             let failure = self.log_failure();
-            wire.check()?;
+            connection.check()?;
             match &failure {
                 Some(cause) if !is_shown_down => self.report_log_failure(cause),
                 None if is_shown_down => self.report_up(),
@@ -164,21 +168,19 @@ impl Link {
             }
             is_shown_down = failure.is_some();
             if !is_shown_down && !self.is_held() {
-                return Ok(entry);
+                return Ok(guard);
             }
-            drop(entry);
+            drop(guard);
             threads::sleep(Duration::from_millis(1));
-            wire.excuse_silence();
-            self.acknowledge(wire, acks, false)?;
+            connection.reset_timeout();
+            self.acknowledge(connection, acks, false)?;
         }
     }
 
     /// Whether the stream must wait: for CLIENT PAUSE, a shutdown, or a snapshot whose buffers are full.
     fn is_held(&self) -> bool {
-        let (server, holding) = (
-            self.server(),
-            StatusFlags::CONGESTED | StatusFlags::STOPPING,
-        );
+        let server = self.server();
+        let holding = StatusFlags::CONGESTED | StatusFlags::STOPPING;
         server.status.get().intersects(holding) || server.clients.pause.at(self.now()).is_some()
     }
 
@@ -236,13 +238,13 @@ impl Link {
     fn apply(
         &self,
         replayer: &mut Replayer,
-        wire: &Wire,
+        connection: &PrimaryConnection,
         batch: LogBatch,
         db: DbIndex,
     ) -> Result<(), Error> {
         let server = self.server();
         let bytes = batch.input.clone();
-        let outcome = replayer.run(&wire.client, batch, Lanes::Split);
+        let outcome = replayer.run(&connection.client, batch, Lanes::Split);
         if let Err((_, cause)) = outcome {
             // On a writable replica, a command may fail because of a client's own keys. On a read-only one, a
             // failure means that the data has diverged.
@@ -264,7 +266,12 @@ impl Link {
         Ok(())
     }
 
-    fn acknowledge(&self, wire: &mut Wire, acks: &mut Acks, is_asked: bool) -> Result<(), Error> {
+    fn acknowledge(
+        &self,
+        connection: &mut PrimaryConnection,
+        acks: &mut Acks,
+        is_asked: bool,
+    ) -> Result<(), Error> {
         let server = self.server();
         let now = self.now();
         let offset = server.replication.state().history.offset();
@@ -281,7 +288,7 @@ impl Link {
         if is_asked || acks.synced > told || now.abs_diff(acks.sent_at) >= ACK_PERIOD {
             acks.sent_at = now;
             let [applied, synced] = [offset, acks.synced].map(|number| number.to_string());
-            wire.send(&[
+            connection.send(&[
                 b"REPLCONF",
                 b"ACK",
                 applied.as_bytes(),
@@ -316,7 +323,7 @@ mod tests {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut rest = &stream[..];
-            let mut cutter = Cutter::default();
+            let mut splitter = BatchSplitter::default();
             let mut input = BytesMut::new();
             let mut taken = Vec::new();
             let mut seen = Vec::new();
@@ -325,7 +332,7 @@ mod tests {
                 .filter(|piece| !piece.is_empty())
             {
                 input.extend_from_slice(piece);
-                while let Some((batch, _)) = cutter.next(&mut input).unwrap() {
+                while let Some((batch, _)) = splitter.next(&mut input).unwrap() {
                     let key = |logged: &crate::services::persistence::Logged| {
                         (
                             batch.spans[logged.spans.start + 1].of(&batch.input)[0],

@@ -28,7 +28,7 @@ const WRITES_HELD: Error =
     Error::new("TRYAGAIN A failover or a pause began during MIGRATE, so the keys have stayed here");
 
 /// A key as it was when it was read.
-struct Parcel {
+struct KeyCopy {
     name: Vec<u8>,
     /// The value and its TTL in milliseconds, or 0 for no TTL. `None` if the key does not exist.
     value: Option<(Object, Millis)>,
@@ -86,15 +86,15 @@ impl MigrateWorker {
     fn migrate(&mut self, migration: &Migration) -> Result<&'static str, Error> {
         let mut names = migration.keys.clone();
         let mut outcome = Ok("OK");
-        let mut unsettled = Vec::new();
+        let mut stale_on_target = Vec::new();
         for round in 0..ROUNDS {
-            let parcels = self.pack(migration, names);
+            let copies = self.read_keys(migration, names);
             // From the second round on, the target has a copy that is out of date.
-            let is_due = |parcel: &Parcel| round > 0 || parcel.value.is_some();
-            let requests: Vec<_> = parcels
+            let is_due = |copy: &KeyCopy| round > 0 || copy.value.is_some();
+            let requests: Vec<_> = copies
                 .iter()
-                .filter(|parcel| is_due(parcel))
-                .map(|parcel| self.request(parcel, migration.replaces || round > 0))
+                .filter(|copy| is_due(copy))
+                .map(|copy| self.request(copy, migration.replaces || round > 0))
                 .collect();
             let mut answers = Vec::new();
             if requests.is_empty() {
@@ -103,26 +103,26 @@ impl MigrateWorker {
                 outcome = Err(error);
             }
             let mut answers = answers.into_iter();
-            let arrived = parcels.into_iter().map(|parcel| {
-                let answer = is_due(&parcel).then(|| answers.next()).flatten();
+            let arrived = copies.into_iter().map(|copy| {
+                let answer = is_due(&copy).then(|| answers.next()).flatten();
                 if let (Some(Err(error)), Ok(_)) = (&answer, &outcome) {
                     outcome = Err(error.clone());
                 }
                 let has_arrived = answer == Some(Ok(()));
                 if round > 0 && !has_arrived {
-                    unsettled.push(parcel.name.clone());
+                    stale_on_target.push(copy.name.clone());
                 }
-                (parcel, has_arrived && !migration.is_copy)
+                (copy, has_arrived && !migration.is_copy)
             });
             let may_write;
-            (names, may_write) = self.let_go(migration, arrived.collect());
+            (names, may_write) = self.delete_moved_keys(migration, arrived.collect());
             if names.is_empty() {
                 break;
             }
             let may_go_on = may_write.and((round + 1 < ROUNDS).then_some(()).ok_or(KEPT_CHANGING));
             if let Err(error) = may_go_on {
                 outcome = Err(error);
-                unsettled.append(&mut names);
+                stale_on_target.append(&mut names);
                 break;
             }
             if !self
@@ -135,12 +135,12 @@ impl MigrateWorker {
                 self.engine.wait_for_turns();
             }
         }
-        self.take_back(migration, &unsettled);
+        self.delete_from_target(migration, &stale_on_target);
         outcome
     }
 
     /// Deletes keys from the target, because they are staying here.
-    fn take_back(&mut self, migration: &Migration, names: &[Vec<u8>]) {
+    fn delete_from_target(&mut self, migration: &Migration, names: &[Vec<u8>]) {
         let is_clustered = self.engine.server.config.current().cluster.is_enabled;
         for name in names {
             // Try both ways to delete. The target's user may be allowed only RESTORE, but a target that is out
@@ -165,12 +165,12 @@ impl MigrateWorker {
 
     /// Reads the keys and watches them for changes. Large values are shared rather than copied, and are encoded
     /// later on this thread.
-    fn pack(&mut self, migration: &Migration, names: Vec<Vec<u8>>) -> Vec<Parcel> {
+    fn read_keys(&mut self, migration: &Migration, names: Vec<Vec<u8>>) -> Vec<KeyCopy> {
         let index = migration.source_db;
         let router = self.engine.router.clone();
         self.job_poster.run_job(move |_, db| {
             db.select(index);
-            let pack = |name: Vec<u8>| {
+            let read_keys = |name: Vec<u8>| {
                 let key = router.key(&name);
                 let watch = WatchFlag::for_transfer();
                 let now = db.now();
@@ -181,13 +181,13 @@ impl MigrateWorker {
                     (entry.value().to_object(), left.unwrap_or(0))
                 });
                 db.observers(key).watch(index, key, &watch, true);
-                Parcel { name, value, watch }
+                KeyCopy { name, value, watch }
             };
-            names.into_iter().map(pack).collect()
+            names.into_iter().map(read_keys).collect()
         })
     }
 
-    fn request(&self, Parcel { name, value, .. }: &Parcel, replaces: bool) -> Vec<u8> {
+    fn request(&self, KeyCopy { name, value, .. }: &KeyCopy, replaces: bool) -> Vec<u8> {
         let Some((object, left)) = value else {
             return self.removal(name);
         };
@@ -246,15 +246,15 @@ impl MigrateWorker {
 
     /// Deletes the keys that the target has received. Returns the keys that were kept because they changed
     /// meanwhile. If this server may not write, it keeps them all and also returns the reason.
-    fn let_go(
+    fn delete_moved_keys(
         &mut self,
         migration: &Migration,
-        parcels: Vec<(Parcel, bool)>,
+        copies: Vec<(KeyCopy, bool)>,
     ) -> (Vec<Vec<u8>>, Result<(), Error>) {
         let index = migration.source_db;
         let router = self.engine.router.clone();
         // The copies are returned, so that large values are freed on this thread and not on a shard.
-        let (outcome, _parcels) = self.job_poster.run_job(move |context, db| {
+        let (outcome, _copies) = self.job_poster.run_job(move |context, db| {
             db.select(index);
             let status = &context.server.status;
             let mut staying = Vec::new();
@@ -265,7 +265,7 @@ impl MigrateWorker {
             } else {
                 status.check_writable()
             };
-            for (Parcel { name, watch, .. }, is_to_go) in &parcels {
+            for (KeyCopy { name, watch, .. }, is_to_go) in &copies {
                 let key = router.key(name);
                 db.observers(key).unwatch(index, key, watch);
                 if *is_to_go && (watch.is_raised() || may_write.is_err()) {
@@ -276,7 +276,7 @@ impl MigrateWorker {
                         .delete();
                 }
             }
-            ((staying, may_write), parcels)
+            ((staying, may_write), copies)
         });
         outcome
     }

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::family::Source::{Count, Real, Series};
 use super::family::{MetricFamily, MetricKind, Scrape, counter, gauge};
-use super::page::{Buckets, Samples};
 use super::redis_families::seconds;
+use super::samples::{Buckets, Samples};
 use crate::state::diagnostics::SlowEntry;
 use crate::stats::{CommandStats, Distribution};
 
@@ -109,9 +109,9 @@ const COMMAND_BUCKETS: Buckets = Buckets {
     ..REQUEST_BUCKETS
 };
 
-fn each_command(scrape: &Scrape, samples: &mut Samples, figure: fn(&CommandStats) -> f64) {
+fn each_command(scrape: &Scrape, samples: &mut Samples, metric: fn(&CommandStats) -> f64) {
     for (name, stats) in &scrape.commands {
-        samples.add(&[name], figure(stats));
+        samples.add(&[name], metric(stats));
     }
 }
 
@@ -177,9 +177,9 @@ fn percentiles(scrape: &Scrape, samples: &mut Samples) {
     }
 }
 
-fn last_slow(scrape: &Scrape, figure: fn(&SlowEntry) -> u64) -> u64 {
+fn last_slow(scrape: &Scrape, metric: fn(&SlowEntry) -> u64) -> u64 {
     let slow_log = scrape.server.diagnostics.slow_log();
-    slow_log.entries.front().map_or(0, figure)
+    slow_log.entries.front().map_or(0, metric)
 }
 
 /// Each event's name, and the Unix time and the milliseconds of its latest sample.

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::family::Source::Series;
 use super::family::{MetricFamily, Scrape, counter, gauge};
-use super::page::Samples;
+use super::samples::Samples;
 use crate::state::cluster::{Membership, NodeFlags};
 
 #[rustfmt::skip]
@@ -68,30 +68,33 @@ const fn sent<const KIND: usize>(name: &'static str) -> MetricFamily {
     let source = Series(&[], |of, out| {
         show_any(of, out, |node| node.view().traffic.sent[KIND])
     });
-    gauge(name, source).doc("Cluster bus messages of this kind that were sent. It appears after the first one.")
+    gauge(name, source)
+        .doc("Cluster bus messages of this kind that were sent. It appears after the first one.")
 }
 
 const fn received<const KIND: usize>(name: &'static str) -> MetricFamily {
     let source = Series(&[], |of, out| {
         show_any(of, out, |node| node.view().traffic.received[KIND])
     });
-    gauge(name, source).doc("Cluster bus messages of this kind that were received. It appears after the first one.")
+    gauge(name, source).doc(
+        "Cluster bus messages of this kind that were received. It appears after the first one.",
+    )
 }
 
-fn show(scrape: &Scrape, samples: &mut Samples, figure: impl Fn(&Membership) -> u64) {
+fn show(scrape: &Scrape, samples: &mut Samples, metric: impl Fn(&Membership) -> u64) {
     if let Some(membership) = scrape.server.membership.get() {
-        samples.add(&[], figure(membership));
+        samples.add(&[], metric(membership));
     }
 }
 
-fn show_any(scrape: &Scrape, samples: &mut Samples, figure: fn(&Membership) -> u64) {
+fn show_any(scrape: &Scrape, samples: &mut Samples, metric: fn(&Membership) -> u64) {
     if scrape
         .server
         .membership
         .get()
-        .is_some_and(|node| figure(node) > 0)
+        .is_some_and(|node| metric(node) > 0)
     {
-        show(scrape, samples, figure);
+        show(scrape, samples, metric);
     }
 }
 
@@ -109,5 +112,5 @@ fn failing_nodes(node: &Membership) -> u64 {
 
 fn own_epoch(node: &Membership) -> u64 {
     let view = node.view();
-    view.head_of(view.myself()).config_epoch
+    view.primary_or_self(view.myself()).config_epoch
 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::page::Samples;
+use super::samples::Samples;
 use crate::config::Config;
 use crate::primitives::time::Millis;
 use crate::state::clients::Census;

@@ -7,6 +7,7 @@ mod own_families;
 mod page;
 mod redis_families;
 mod replication_families;
+mod samples;
 mod sentinel_families;
 mod storage_families;
 

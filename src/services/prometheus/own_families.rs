@@ -2,7 +2,7 @@
 
 use super::family::Source::{AllShards, AllWorkers, Count, EachShard, EachWorker, Series};
 use super::family::{MetricFamily, MetricKind, Scrape, counter, gauge};
-use super::page::{Buckets, Samples};
+use super::samples::{Buckets, Samples};
 use crate::config::users::Reason;
 use crate::stats::INTERVALS;
 

@@ -3,7 +3,7 @@
 
 use super::family::Source::{AllShards, AllWorkers, Count, Flag, Real, Series};
 use super::family::{MetricFamily, Scrape, counter, gauge};
-use super::page::Samples;
+use super::samples::Samples;
 use crate::catalog::Topic;
 use crate::commands::REDIS_VERSION;
 use crate::stats::DatabaseStats;
@@ -265,17 +265,17 @@ fn maxmemory(scrape: &Scrape) -> u64 {
 }
 
 fn script_bytes(scrape: &Scrape) -> u64 {
-    let figures = &scrape.server.scripting.figures;
-    figures.script_bytes.get() + figures.function_bytes.get()
+    let metrics = &scrape.server.scripting.figures;
+    metrics.script_bytes.get() + metrics.function_bytes.get()
 }
 
 fn databases(scrape: &Scrape) -> impl Iterator<Item = (usize, String)> {
     (0..scrape.config.data.databases).map(|db| (db, format!("db{db}")))
 }
 
-fn each_db(scrape: &Scrape, samples: &mut Samples, figure: fn(&DatabaseStats) -> u64) {
+fn each_db(scrape: &Scrape, samples: &mut Samples, metric: fn(&DatabaseStats) -> u64) {
     for (db, label) in databases(scrape) {
-        let sum = scrape.stats.of_shards(|shard| figure(&shard.databases[db]));
+        let sum = scrape.stats.of_shards(|shard| metric(&shard.databases[db]));
         samples.add(&[&label], sum);
     }
 }

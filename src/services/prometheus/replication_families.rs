@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::family::Source::{Count, Flag, Real, Series};
 use super::family::{MetricFamily, Scrape, counter, gauge};
-use super::page::Samples;
+use super::samples::Samples;
 use crate::primitives::sync::MutexGuard;
 use crate::state::replication::{Counts, Follower, LinkStage, ReplicationState, Upstream};
 
@@ -84,17 +84,17 @@ fn lag_bytes(replica: &Follower, offset: u64) -> u64 {
 }
 
 /// Replicas that announce the same address would repeat a series, so only the first is shown.
-fn each_replica(scrape: &Scrape, samples: &mut Samples, figure: fn(&Follower, u64) -> u64) {
-    let mut figures = BTreeMap::new();
+fn each_replica(scrape: &Scrape, samples: &mut Samples, metric: fn(&Follower, u64) -> u64) {
+    let mut metrics = BTreeMap::new();
     let state = state(scrape);
     for replica in state.followers.iter() {
-        figures
+        metrics
             .entry((replica.address(), replica.stage.name()))
-            .or_insert(figure(replica, state.history.offset()));
+            .or_insert(metric(replica, state.history.offset()));
     }
     drop(state);
-    for (((host, port), stage), figure) in figures {
-        samples.add(&[&host, &port.to_string(), stage], figure);
+    for (((host, port), stage), metric) in metrics {
+        samples.add(&[&host, &port.to_string(), stage], metric);
     }
 }
 
@@ -103,11 +103,11 @@ fn link(scrape: &Scrape) -> Option<(Upstream, u64)> {
     Some((state.upstream.clone()?, state.history.offset()))
 }
 
-fn of_link(scrape: &Scrape, samples: &mut Samples, figure: impl Fn(&Upstream, u64) -> i64) {
+fn of_link(scrape: &Scrape, samples: &mut Samples, metric: impl Fn(&Upstream, u64) -> i64) {
     if let Some((link, offset)) = link(scrape) {
         samples.add(
             &[&link.primary.host, &link.primary.port.to_string()],
-            figure(&link, offset),
+            metric(&link, offset),
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use super::family::Source::{Count, Flag, Series};
 use super::family::{MetricFamily, Scrape, counter, gauge};
-use super::page::Samples;
+use super::samples::Samples;
 use crate::state::sentinel::GroupOverview;
 
 const GROUP: &[&str] = &["master_address", "master_name"];
@@ -85,9 +85,9 @@ pub const SENTINEL: &[MetricFamily] = &[
     .doc("1 while the Sentinel cannot save its file. It casts no votes during that time."),
 ];
 
-fn each(scrape: &Scrape, samples: &mut Samples, figure: fn(&GroupOverview) -> usize) {
+fn each(scrape: &Scrape, samples: &mut Samples, metric: fn(&GroupOverview) -> usize) {
     for group in &scrape.sentinel.groups {
-        samples.add(&[&group.address, &group.name], figure(group));
+        samples.add(&[&group.address, &group.name], metric(group));
     }
 }
 

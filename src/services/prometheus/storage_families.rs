@@ -2,7 +2,7 @@
 
 use super::family::Source::{Count, Flag, Real, Series};
 use super::family::{MetricFamily, Scrape, counter, gauge};
-use super::page::Samples;
+use super::samples::Samples;
 use crate::state::StatusFlags;
 use crate::state::persistence::Attempts;
 
@@ -133,7 +133,7 @@ fn aof_bytes(scrape: &Scrape) -> u64 {
     }
 }
 
-fn each_kind(scrape: &Scrape, samples: &mut Samples, figure: fn(&Attempts) -> u64) {
-    samples.add(&["save"], figure(&scrape.status.saves));
-    samples.add(&["rewrite"], figure(&scrape.status.rewrites));
+fn each_kind(scrape: &Scrape, samples: &mut Samples, metric: fn(&Attempts) -> u64) {
+    samples.add(&["save"], metric(&scrape.status.saves));
+    samples.add(&["rewrite"], metric(&scrape.status.rewrites));
 }

@@ -13,7 +13,7 @@ use crate::resp::{Outcome, Reply};
 use crate::state::clients::DeferredReply;
 
 /// Past this, published messages that are on their way to or from the bus are dropped.
-pub const MOST_QUEUED_BYTES: usize = 1 << 30;
+pub const MAX_QUEUED_BYTES: usize = 1 << 30;
 
 /// A reply that waits until the command's change is saved and in force.
 pub struct Answer {
@@ -27,7 +27,7 @@ pub struct Membership {
     answers: Mutex<Vec<Answer>>,
     outgoing: Mutex<VecDeque<Publication>>,
     queued_bytes: AtomicUsize,
-    is_rung: AtomicBool,
+    is_woken: AtomicBool,
     wake_bus: Box<dyn Fn() + Send + Sync>,
     /// Whether the view has a change that the cluster applier has not applied yet.
     pub(crate) is_ahead: AtomicBool,
@@ -45,7 +45,7 @@ impl Membership {
             answers: Mutex::default(),
             outgoing: Mutex::default(),
             queued_bytes: 0.into(),
-            is_rung: false.into(),
+            is_woken: false.into(),
             wake_bus,
             is_ahead: false.into(),
             unsent: Mutex::default(),
@@ -64,7 +64,7 @@ impl Membership {
     }
 
     pub fn wake(&self) {
-        if !self.is_rung.swap(true, AcqRel) {
+        if !self.is_woken.swap(true, AcqRel) {
             (self.wake_bus)();
         }
     }
@@ -94,7 +94,7 @@ impl Membership {
     /// Takes the replies that wait for the view to be saved, and up to `most` messages to publish. The bus
     /// calls this before it takes the view's output.
     pub fn collect(&self, most: usize) -> (Vec<Answer>, Vec<Publication>) {
-        self.is_rung.swap(false, AcqRel);
+        self.is_woken.swap(false, AcqRel);
         let mut outgoing = lock(&self.outgoing);
         let count = most.min(outgoing.len());
         let taken: Vec<_> = outgoing.drain(..count).collect();
@@ -108,12 +108,12 @@ impl Membership {
 
     /// Counts a message against the queue's limit. Returns false if the message must be dropped.
     pub fn admit(&self, publication: &Publication) -> bool {
-        let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED_BYTES;
-        match has_room {
+        let is_within_limit = self.queued_bytes.load(Relaxed) < MAX_QUEUED_BYTES;
+        match is_within_limit {
             true => _ = self.queued_bytes.fetch_add(weight(publication), Relaxed),
             false => _ = self.dropped_publications.fetch_add(1, Relaxed),
         }
-        has_room
+        is_within_limit
     }
 
     pub(crate) fn release(&self, publications: &[Publication]) {

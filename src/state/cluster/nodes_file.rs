@@ -79,7 +79,7 @@ impl View {
             node.primary.map_or("-".into(), |id| id.to_string()),
             node.pinged_at,
             node.answered_at,
-            self.head_of(node).config_epoch,
+            self.primary_or_self(node).config_epoch,
             if is_connected { "" } else { "dis" },
         );
         for range in node.slots.ranges() {

@@ -16,7 +16,7 @@ use crate::state::ServerStatus;
 use crate::stats::Gauge;
 
 /// Above this many unwritten bytes, the records are dropped and the AOF needs a rewrite.
-const MOST_UNWRITTEN: usize = 64 << 20;
+const MAX_UNWRITTEN: usize = 64 << 20;
 
 struct Increment {
     target: Target,
@@ -86,7 +86,7 @@ impl Appender {
             return;
         };
         let is_behind = !end.unwritten.is_empty();
-        if end.unwritten.len() > MOST_UNWRITTEN {
+        if end.unwritten.len() > MAX_UNWRITTEN {
             _ = self.note_sync(
                 &mut end,
                 Err(Error::LogFailed("too much is unwritten".into())),
@@ -228,7 +228,8 @@ impl Appender {
         match &outcome {
             Ok(()) => *synced = synced.max(Some(appended)).filter(|_| end.is_whole),
             Err(error) => {
-                (*end, *synced) = Default::default();
+                *end = End::default();
+                *synced = None;
                 self.set_failure(Some(error));
             }
         }

@@ -5,9 +5,9 @@ use crate::config::Primary;
 use crate::primitives::time::{Deadline, Millis};
 
 #[derive(Clone, PartialEq, Eq)]
-pub struct Handover {
+pub struct FailoverRequest {
     /// The replica that is to take over. With `None`, it is the first replica to catch up.
-    pub heir: Option<Primary>,
+    pub successor: Option<Primary>,
     pub deadline: Option<Deadline>,
     /// Whether the failover goes ahead at the deadline, rather than being aborted.
     pub is_forced: bool,
@@ -18,7 +18,7 @@ pub struct Handover {
 #[derive(Clone, PartialEq, Eq)]
 pub enum Failover {
     None,
-    Waiting(Handover),
+    Waiting(FailoverRequest),
     /// This server has become a replica, and is asking its successor to take over.
     InProgress,
     /// The failover was refused or aborted, and this server must become a primary again.
@@ -30,7 +30,7 @@ impl Failover {
     pub(super) fn has_ended_stream(&self) -> bool {
         !matches!(
             self,
-            Self::None | Self::Waiting(Handover { offset: None, .. })
+            Self::None | Self::Waiting(FailoverRequest { offset: None, .. })
         )
     }
 
@@ -53,9 +53,9 @@ impl Follower {
 impl ReplicationState {
     /// Ends the wait if a replica has caught up or the deadline has passed. Returns the new primary if the
     /// failover goes ahead.
-    pub fn choose_heir(&mut self, now: Millis) -> Option<Primary> {
+    pub fn choose_successor(&mut self, now: Millis) -> Option<Primary> {
         let Failover::Waiting(
-            handover @ Handover {
+            handover @ FailoverRequest {
                 offset: Some(offset),
                 ..
             },
@@ -66,25 +66,25 @@ impl ReplicationState {
         let ready = self.followers.online().find(|follower| {
             follower.has_reached(offset)
                 && handover
-                    .heir
+                    .successor
                     .as_ref()
-                    .is_none_or(|heir| follower.is_at(heir))
+                    .is_none_or(|successor| follower.is_at(successor))
         });
-        let heir = match ready.map(Follower::address) {
+        let successor = match ready.map(Follower::address) {
             Some((host, port)) => Some(Primary { host, port }),
             None if handover.deadline?.has_passed(now) => {
-                handover.heir.filter(|_| handover.is_forced)
+                handover.successor.filter(|_| handover.is_forced)
             }
             None => return None,
         };
-        if heir.is_none() {
+        if successor.is_none() {
             tracing::warn!("FAILOVER is given up, since no replica caught up in time");
         }
-        self.failover = if heir.is_some() {
+        self.failover = if successor.is_some() {
             Failover::InProgress
         } else {
             Failover::None
         };
-        heir
+        successor
     }
 }

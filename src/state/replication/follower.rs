@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use bytes::Bytes;
 
-use super::fitness::Fitness;
+use super::compatibility::Compatibility;
 use super::waits::Waiting;
 use super::{Greeting, ReplId, Replication, ReplicationState};
 use crate::primitives::sync::{Mutex, lock};
@@ -81,7 +81,7 @@ impl Stage {
 pub struct Follower {
     pub client: Arc<Client>,
     pub greeting: Greeting,
-    pub fitness: Fitness,
+    pub compatibility: Compatibility,
     pub stage: Stage,
     pub attached_at: Millis,
     /// The stream offset up to which the replica has been sent data, or which its snapshot will cover.
@@ -167,7 +167,7 @@ impl Follower {
             };
         let is_excused = match self.stage {
             Stage::AwaitingCut | Stage::AwaitingFile => true,
-            _ => self.queued_bytes == 0 && (is_receiving || self.greeting.is_mute),
+            _ => self.queued_bytes == 0 && (is_receiving || self.greeting.uses_old_sync),
         };
         if is_excused || traffic != self.heard.0 {
             self.heard = (traffic, now);
@@ -209,7 +209,7 @@ impl Followers {
         self.0.push_mut(Follower {
             client: Arc::clone(client),
             greeting: client.peer.greet(|greeting| greeting.clone()),
-            fitness: Fitness::default(),
+            compatibility: Compatibility::default(),
             stage: Stage::AwaitingCut,
             attached_at: now,
             cursor: None,
@@ -256,7 +256,9 @@ impl Replication {
                     Some(cursor) => {
                         let before = out.len();
                         let len = history.read(*cursor, PULL_BYTES, out);
-                        follower.fitness.blank_out(&mut out[before..], *cursor);
+                        follower
+                            .compatibility
+                            .blank_out(&mut out[before..], *cursor);
                         *cursor += len as u64;
                         has_more = *cursor < history.offset();
                     }

@@ -18,7 +18,7 @@ pub struct Greeting {
     pub takes_new_id: bool,
     pub wants_only_snapshot: bool,
     /// The replica sent SYNC rather than PSYNC, and so never acknowledges an offset.
-    pub is_mute: bool,
+    pub uses_old_sync: bool,
     pub is_shardine: bool,
     /// The replica named the capability that came with Redis 8.0. Redis reveals nothing more of its version.
     pub is_redis_8: bool,
@@ -28,7 +28,7 @@ pub struct Greeting {
 
 impl Greeting {
     pub fn can_stream(&self) -> bool {
-        self.takes_stream && !self.is_mute && !self.wants_only_snapshot
+        self.takes_stream && !self.uses_old_sync && !self.wants_only_snapshot
     }
 
     pub fn wants_valkeys_format(&self) -> bool {
@@ -38,7 +38,7 @@ impl Greeting {
     /// Whether the replica is a Redis or Valkey server, which may lack some of shardine's commands and types. A
     /// tool only stores or prints what it gets.
     pub fn is_other_server(&self) -> bool {
-        !self.is_shardine && !self.is_mute && !self.wants_only_snapshot
+        !self.is_shardine && !self.uses_old_sync && !self.wants_only_snapshot
     }
 
     /// The latest RDB version of Redis that the replica is assumed to load. It is assumed to know that
@@ -59,7 +59,7 @@ impl Greeting {
 
     /// If the handshake suggests that the replica is too old to load shardine's snapshots, describes that for
     /// the log.
-    pub fn sign_of_age(&self, settings: &ReplicationSettings) -> Option<&'static str> {
+    pub fn age_warning(&self, settings: &ReplicationSettings) -> Option<&'static str> {
         match self.takes_new_id {
             _ if !self.is_other_server() => None,
             false => Some("is older than Redis 4.0"),

@@ -3,8 +3,8 @@
 //! turns.
 
 mod backlog;
+mod compatibility;
 mod failover;
-mod fitness;
 mod follower;
 mod greeting;
 mod history;
@@ -14,7 +14,7 @@ mod waits;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use self::failover::{Failover, Handover};
+pub use self::failover::{Failover, FailoverRequest};
 pub use self::follower::{Follower, Followers, Peer, Stage};
 pub use self::greeting::{Greeting, OWN_CAPABILITY};
 pub use self::history::{History, Mark, ReplId};
@@ -151,17 +151,17 @@ impl Replication {
     }
 
     pub(crate) fn extend(&self, state: &mut ReplicationState, commands: &[u8], clients: &Clients) {
-        self.drop_unfit(state, commands, clients);
+        self.drop_incompatible(state, commands, clients);
         state.history.append(commands);
         let offset = state.history.offset();
         let size = state.settings.backlog_size as u64;
-        let most_lag = Some(state.lag_limit().hard as u64).filter(|&hard| hard > 0);
+        let max_lag = Some(state.lag_limit().hard as u64).filter(|&hard| hard > 0);
         let mut needed = offset.saturating_sub(size);
         for follower in state.followers.iter() {
             let Some(cursor) = follower.cursor else {
                 continue;
             };
-            if most_lag.is_some_and(|most| offset - cursor > most) {
+            if max_lag.is_some_and(|most| offset - cursor > most) {
                 self.drop_follower(
                     follower,
                     "it is further behind than client-output-buffer-limit allows",
@@ -229,7 +229,7 @@ impl ReplicationState {
 
     /// The replicas that count towards `min-replicas-to-write`.
     pub fn good_replicas(&self) -> usize {
-        let is_good = |follower: &&Follower| follower.lag_seconds <= self.settings.most_lag;
+        let is_good = |follower: &&Follower| follower.lag_seconds <= self.settings.max_lag;
         self.followers.online().filter(is_good).count()
     }
 
@@ -259,8 +259,8 @@ impl ReplicationState {
             .upstream
             .as_ref()
             .is_some_and(|up| up.stage == LinkStage::Connected);
-        let wanted = if settings.most_lag > 0 {
-            settings.least_replicas
+        let wanted = if settings.max_lag > 0 {
+            settings.min_replicas
         } else {
             0
         };

@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::names::Names;
 use super::periods::Periods;
 use super::scripts::Scripts;
-use super::{Level, LinkId, SentinelOutput, Surroundings};
+use super::{Level, LinkId, ProcessInfo, SentinelOutput};
 use crate::config::sentinel::{Options, SentinelState};
 use crate::primitives::time::Millis;
 
@@ -17,7 +17,7 @@ pub struct SentinelContext {
     pub epoch: u64,
     pub options: Options,
     pub periods: Periods,
-    pub surroundings: Surroundings,
+    pub process_info: ProcessInfo,
     /// When TILT mode began. In that mode the Sentinel monitors, but does not act.
     pub tilted_at: Option<Millis>,
     pub tilts: u64,
@@ -30,7 +30,7 @@ pub struct SentinelContext {
 }
 
 impl SentinelContext {
-    pub fn new(state: &SentinelState, surroundings: Surroundings, now: Millis) -> Self {
+    pub fn new(state: &SentinelState, process_info: ProcessInfo, now: Millis) -> Self {
         let groups = state.groups.values();
         let epochs = groups.map(|group| group.config_epoch.max(group.vote_epoch));
         Self {
@@ -39,8 +39,8 @@ impl SentinelContext {
             epoch: epochs.fold(state.epoch, u64::max),
             options: state.options.clone(),
             periods: Periods::default(),
-            rng: Rng::with_seed(surroundings.seed),
-            surroundings,
+            rng: Rng::with_seed(process_info.seed),
+            process_info,
             tilted_at: None,
             tilts: 0,
             ledger: Ledger::default(),
@@ -70,8 +70,8 @@ impl SentinelContext {
         self.tilted_at.is_some()
     }
 
-    pub fn age(&self, exec: Millis) -> Millis {
-        self.now.saturating_sub(exec)
+    pub fn age(&self, time: Millis) -> Millis {
+        self.now.saturating_sub(time)
     }
 
     /// Whether something has not happened within the period.

@@ -71,7 +71,7 @@ impl Group {
             announced => announced.into(),
         };
         let port = match context.options.announced_port {
-            0 => context.surroundings.port,
+            0 => context.process_info.port,
             announced => announced,
         };
         let primary = context.shown(&self.members[self.acting_primary()].address);

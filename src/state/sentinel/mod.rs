@@ -90,7 +90,7 @@ pub enum Level {
 
 /// What a Sentinel needs to know about its own process.
 #[derive(Clone)]
-pub struct Surroundings {
+pub struct ProcessInfo {
     /// The port at which other Sentinels reach this one.
     pub port: u16,
     /// This Sentinel's `requirepass`. It is sent to other Sentinels if there is no `sentinel-pass`.
@@ -110,8 +110,8 @@ pub struct Sentinel {
 
 impl Sentinel {
     /// `state` must have an ID and be saved already. `now` comes from a clock that never goes back.
-    pub fn new(state: SentinelState, surroundings: Surroundings, now: Millis) -> Self {
-        let mut context = SentinelContext::new(&state, surroundings, now);
+    pub fn new(state: SentinelState, process_info: ProcessInfo, now: Millis) -> Self {
+        let mut context = SentinelContext::new(&state, process_info, now);
         let groups = state.groups.into_iter();
         let groups = groups
             .map(|(name, group)| (name.clone(), Group::new(name, group, &mut context)))

@@ -67,8 +67,8 @@ impl SentinelContext {
             return Resolution::Known;
         }
         let names = &mut self.names.0;
-        let has_room = names.len() < MAX_NAMES || names.contains_key(&address.host);
-        if !self.options.resolves_names || !has_room {
+        let is_within_limit = names.len() < MAX_NAMES || names.contains_key(&address.host);
+        if !self.options.resolves_names || !is_within_limit {
             return Resolution::Failed;
         }
         let name = names.entry(address.host.clone()).or_default();
@@ -84,7 +84,7 @@ impl SentinelContext {
         let names = &mut self.names.0;
         let now = self.now;
         names.retain(|_, name| name.is_asked || now < name.wanted_at + MEMORY);
-        let room = MAX_LOOK_UPS - names.values().filter(|name| name.is_asked).count();
+        let free_slots = MAX_LOOK_UPS - names.values().filter(|name| name.is_asked).count();
         let due = names.iter_mut().filter(|(_, name)| {
             let period = match name.ips.as_deref() {
                 Some([_, ..]) => REFRESH_PERIOD,
@@ -94,7 +94,7 @@ impl SentinelContext {
         });
         let mut due: Vec<_> = due.collect();
         due.sort_by_key(|(_, name)| name.asked_at);
-        for (host, name) in due.into_iter().take(room) {
+        for (host, name) in due.into_iter().take(free_slots) {
             name.is_asked = true;
             name.asked_at = Some(now);
             self.outputs.push(SentinelOutput::Resolve(host.clone()));

@@ -112,7 +112,7 @@ impl Group {
         let is_subscription = self.members[at].subscription.is(id);
         let own = &context.options;
         let (user, password): (&[u8], &[u8]) = match self.members[at].role {
-            Role::Sentinel if own.password.is_empty() => (b"", &context.surroundings.password),
+            Role::Sentinel if own.password.is_empty() => (b"", &context.process_info.password),
             Role::Sentinel => (&own.user, &own.password),
             _ => (&self.options.user, &self.options.password),
         };

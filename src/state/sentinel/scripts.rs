@@ -106,14 +106,14 @@ impl Scripts {
 
 impl SentinelContext {
     pub fn run_scripts(&mut self) {
-        let mut room = MAX_RUNNING - self.scripts.running();
+        let mut free_slots = MAX_RUNNING - self.scripts.running();
         for job in &mut self.scripts.jobs {
             match job.stage {
-                Stage::Scheduled if room > 0 && self.now >= job.at => {
-                    room -= 1;
+                Stage::Scheduled if free_slots > 0 && self.now >= job.at => {
+                    free_slots -= 1;
                     job.stage = Stage::Running;
                     job.at = self.now;
-                    job.runs = job.runs + 1;
+                    job.runs += 1;
                     self.outputs
                         .push(SentinelOutput::RunScript(job.id, job.words.clone()));
                 }

@@ -20,7 +20,7 @@ impl Bench {
         let mut group = GroupState::new(primary, GroupOptions::default());
         adjust(&mut group.options);
         state.groups.insert("m".into(), group);
-        let surroundings = Surroundings {
+        let process_info = ProcessInfo {
             port: 26379,
             password: Vec::new(),
             log_level: Vec::new(),
@@ -28,7 +28,7 @@ impl Bench {
             is_executable: |_| true,
             seed: 1,
         };
-        let mut sentinel = Sentinel::new(state, surroundings, 0);
+        let mut sentinel = Sentinel::new(state, process_info, 0);
         Self {
             outputs: sentinel.advance(0),
             sentinel,

@@ -15,7 +15,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
     }
     let followers: Vec<_> = state.followers.iter().collect();
     report.field("connected_slaves", followers.len());
-    if settings.least_replicas > 0 && settings.most_lag > 0 {
+    if settings.min_replicas > 0 && settings.max_lag > 0 {
         report.field("min_slaves_good_slaves", state.good_replicas());
     }
     for (index, follower) in followers.into_iter().enumerate() {

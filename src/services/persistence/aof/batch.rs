@@ -57,7 +57,7 @@ pub struct LogBatch {
 
 /// The state that earlier records of the log leave for the next one.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct LogState {
     pub db: DbIndex,
     /// Where the open transaction begins among the batch's commands.
     transaction: Option<usize>,
@@ -67,7 +67,7 @@ pub struct Place {
     pub has_real_names: bool,
 }
 
-impl Place {
+impl LogState {
     pub fn in_database(db: DbIndex) -> Self {
         Self {
             db,
@@ -111,7 +111,7 @@ impl LogBatch {
         buffer: &mut [u8],
         at: usize,
         offset: u64,
-        place: &mut Place,
+        state: &mut LogState,
     ) -> Result<Option<usize>, String> {
         if buffer[at] != b'*' {
             return Err(format!("expected '*', got '{}'", buffer[at].escape_ascii()));
@@ -137,12 +137,12 @@ impl LogBatch {
             && let Some(name) = hinted_name(args.get(0), args.get(1))
         {
             let command = Registry::get().find(name);
-            place.hinted = Some(command.ok_or_else(|| unknown(name, None))?);
+            state.hinted = Some(command.ok_or_else(|| unknown(name, None))?);
             self.has_other_names = true;
             return Ok(Some(end));
         }
         self.has_other_names |= !std::ptr::eq(Registry::served(), Registry::get());
-        let command = place.identify(&args);
+        let command = state.identify(&args);
         if !command.is_some_and(|command| command.is_logged())
             && let Some(slots) = dropped_slots(&args)
         {
@@ -159,8 +159,8 @@ impl LogBatch {
         let has_effects = command.is_logged()
             || command.flags.contains(Flags::READONLY)
             || matches!(handler_of(command), Handler::Script(_));
-        match (handler_of(command), place.transaction) {
-            (Handler::Control(Verb::Multi), None) => place.transaction = Some(self.commands.len()),
+        match (handler_of(command), state.transaction) {
+            (Handler::Control(Verb::Multi), None) => state.transaction = Some(self.commands.len()),
             (Handler::Control(Verb::Exec), Some(first)) => {
                 let len = self.commands.len() - first;
                 let commands = &mut self.commands[first..];
@@ -168,19 +168,19 @@ impl LogBatch {
                     .iter_mut()
                     .take(1)
                     .for_each(|opener| opener.opens = len);
-                place.transaction = None;
+                state.transaction = None;
             }
             (Handler::Control(_), _) => return Err(format!("'{}' is out of place", command.name)),
             _ if has_effects => self.commands.push(Logged {
                 command,
-                db: place.db,
+                db: state.db,
                 spans: first_span..self.spans.len(),
                 offset: offset + at as u64,
                 opens: 0,
             }),
             _ if command.has(Traits::SELECTS_DATABASE) => {
                 let index = args.int(1).ok().and_then(DbIndex::new);
-                place.db =
+                state.db =
                     index.ok_or_else(|| format!("there is no database {}", quoted(args.get(1))))?;
             }
             _ => self.asks_for_ack |= command.has(Traits::CONTROLS_LINK) && args.is(1, "getack"),

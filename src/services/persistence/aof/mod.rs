@@ -6,7 +6,7 @@ mod manifest;
 mod scan;
 mod slot_moves;
 
-pub use self::batch::{LogBatch, Logged, Place};
+pub use self::batch::{LogBatch, LogState, Logged};
 pub use self::folder::{Folder, Tombstone};
 pub use self::manifest::{Manifest, Part, PartKind};
 pub use self::scan::{Extent, Scanner};

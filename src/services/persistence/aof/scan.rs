@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::{Bytes, BytesMut};
 
-use super::batch::{LogBatch, NO_LIMITS, Place};
+use super::batch::{LogBatch, LogState, NO_LIMITS};
 use crate::resp::{Frame, Parser};
 use crate::state::persistence::files::{Error, Files, attempt};
 use crate::state::persistence::seal::{self, Seal};
@@ -140,21 +140,21 @@ impl<R: Read> Scanner<R> {
     fn pass(&mut self, batch: &mut LogBatch) -> (usize, Halt) {
         let mut at = 0;
         let mut whole = 0;
-        let mut place = Place::in_database(self.db);
+        let mut state = LogState::in_database(self.db);
         let mut write = self.write;
         while whole < BATCH_BYTES {
             let outcome = match self.buffer[..self.filled].get(at) {
                 None => Err(Halt::NeedsMore),
                 Some(b'#') => self.annotation(at, &mut write),
-                Some(_) => self.command(at, write, &mut place, batch),
+                Some(_) => self.command(at, write, &mut state, batch),
             };
             match outcome {
                 Ok(end) => at = end,
                 Err(halt) => return (whole, halt),
             }
-            if !place.is_in_transaction() {
+            if !state.is_in_transaction() {
                 whole = at;
-                self.db = place.db;
+                self.db = state.db;
                 if write != std::mem::replace(&mut self.write, write) {
                     self.kept.clear();
                 }
@@ -204,13 +204,13 @@ impl<R: Read> Scanner<R> {
         &mut self,
         at: usize,
         write: SealedWrite,
-        place: &mut Place,
+        state: &mut LogState,
         batch: &mut LogBatch,
     ) -> Result<usize, Halt> {
         let is_known_torn = write.end > self.offset + self.filled as u64;
-        place.has_real_names = self.offset + (at as u64) < write.end;
+        state.has_real_names = self.offset + (at as u64) < write.end;
         let buffer = &mut self.buffer[..self.filled];
-        match batch.read(&mut Parser::default(), buffer, at, self.offset, place) {
+        match batch.read(&mut Parser::default(), buffer, at, self.offset, state) {
             Ok(Some(end)) => Ok(end),
             Ok(None) if self.is_at_end && !is_known_torn && ends_in_command(&mut buffer[at..]) => {
                 Err(Halt::Damage(
@@ -227,13 +227,16 @@ impl<R: Read> Scanner<R> {
     fn read_more(&mut self) -> Result<(), Error> {
         let mut bytes = Vec::with_capacity(2 * self.buffer.len().max(BATCH_BYTES));
         bytes.extend_from_slice(&self.buffer);
-        let room = (bytes.capacity() - bytes.len()) as u64;
+        let free_bytes = (bytes.capacity() - bytes.len()) as u64;
         let read = attempt(
             "read",
             &self.path,
-            self.reader.by_ref().take(room).read_to_end(&mut bytes),
+            self.reader
+                .by_ref()
+                .take(free_bytes)
+                .read_to_end(&mut bytes),
         )?;
-        self.is_at_end = (read as u64) < room;
+        self.is_at_end = (read as u64) < free_bytes;
         self.filled = bytes
             .iter()
             .rposition(|&byte| byte != 0)

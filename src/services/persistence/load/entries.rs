@@ -182,7 +182,10 @@ impl Builder<'_> {
     fn note(&mut self, name: &[u8], value: &[u8]) {
         let origin = &mut self.loaded.origin;
         match name {
-            b"repl-id" => (origin.id, self.expired_before) = (ReplId::parse(value), 0),
+            b"repl-id" => {
+                origin.id = ReplId::parse(value);
+                self.expired_before = 0;
+            }
             b"repl-offset" => {
                 origin.offset = parse_int(value).and_then(|offset| offset.try_into().ok())
             }

@@ -51,7 +51,7 @@ pub struct Snapshot {
     needs: Needs,
     /// The RDB features that the receiving replicas can load. The snapshot is cancelled before an entry that
     /// needs more.
-    promised: Option<Needs>,
+    allowed_needs: Option<Needs>,
 }
 
 impl Snapshot {
@@ -124,7 +124,7 @@ impl Snapshot {
             has_checksum: settings.rdbchecksum,
             purpose,
             needs: Needs::NOTHING,
-            promised: None,
+            allowed_needs: None,
         }
     }
 
@@ -174,7 +174,7 @@ impl Snapshot {
     fn version(&self) -> Version {
         match self.purpose {
             Purpose::Valkey => Version::VALKEY,
-            Purpose::Rdb | Purpose::AofBase => self.promised.unwrap_or(self.needs).version,
+            Purpose::Rdb | Purpose::AofBase => self.allowed_needs.unwrap_or(self.needs).version,
         }
     }
 
@@ -195,7 +195,9 @@ impl Snapshot {
         };
         let mut note = |needs| {
             self.needs = self.needs.and(needs);
-            let is_allowed = self.promised.is_none_or(|promised| promised.covers(needs));
+            let is_allowed = self
+                .allowed_needs
+                .is_none_or(|allowed_needs| allowed_needs.covers(needs));
             is_allowed.then_some(()).ok_or(Error::Cancelled)
         };
         while self.unfinished_shards > 0 && out.outcome.is_ok() {

@@ -69,7 +69,7 @@ impl Survey {
                     return;
                 }
             }
-            self.parts_done = self.parts_done + 1;
+            self.parts_done += 1;
             self.cursor = 0;
             if seen >= SLICE_KEYS {
                 return;

@@ -20,12 +20,12 @@ use crate::store::rdb::Needs;
 
 const QUEUED_BYTES: usize = 8 << 20;
 /// The limit on a queue when no file can be written, as in a read-only folder.
-const MOST_QUEUED_BYTES: usize = 64 << 20;
+const MAX_QUEUED_BYTES: usize = 64 << 20;
 const PIECE_BYTES: u64 = 256 * 1024;
 const PAUSE: Duration = Duration::from_millis(1);
 /// After this many pauses in all, the snapshot spills to a file rather than wait, so that it does not hold up
 /// other snapshots.
-const MOST_PAUSES: u32 = 5000;
+const MAX_PAUSES: u32 = 5000;
 
 #[derive(Clone)]
 pub struct Transfer {
@@ -53,7 +53,7 @@ struct Spill {
 impl Transfer {
     /// Returns once the snapshot is over. What is left in a file is sent by a thread for each replica.
     pub fn run(self, mut snapshot: Snapshot) {
-        snapshot.promised = Some(self.needs);
+        snapshot.allowed_needs = Some(self.needs);
         let file = if self.is_streamed {
             self.stream(&mut snapshot)
         } else {
@@ -114,21 +114,21 @@ impl Transfer {
     }
 
     fn pass_on(&self, bytes: &[u8], feed: &Feed, spill: &mut Spill) -> Result<(), Error> {
-        while !self.has_room(QUEUED_BYTES)? && spill.file.is_none() {
+        while !self.queues_are_below(QUEUED_BYTES)? && spill.file.is_none() {
             let is_urgent = feed.is_behind();
-            if (is_urgent || spill.pauses == MOST_PAUSES) && spill.failure.is_none() {
+            if (is_urgent || spill.pauses == MAX_PAUSES) && spill.failure.is_none() {
                 match self.files.draft(&self.path) {
                     Ok(draft) => spill.file = Some(draft),
                     Err(error) => spill.failure = Some(error),
                 }
             } else if is_urgent {
                 // With no file to spill to, the queues may grow further, so that writers need not wait.
-                if self.has_room(MOST_QUEUED_BYTES)? {
+                if self.queues_are_below(MAX_QUEUED_BYTES)? {
                     break;
                 }
                 return Err(spill.failure.take().expect("a file has been tried"));
             } else {
-                spill.pauses = MOST_PAUSES.min(spill.pauses + 1);
+                spill.pauses = MAX_PAUSES.min(spill.pauses + 1);
                 threads::sleep(PAUSE);
             }
         }
@@ -151,7 +151,7 @@ impl Transfer {
             {
                 return Ok(());
             }
-            while !self.has_room(QUEUED_BYTES)? {
+            while !self.queues_are_below(QUEUED_BYTES)? {
                 threads::sleep(PAUSE);
             }
             self.send(piece.into())?;
@@ -169,10 +169,10 @@ impl Transfer {
         self.each(|follower| follower.send(bytes.clone(), &self.engine.server.clients))
     }
 
-    fn has_room(&self, limit: usize) -> Result<bool, Error> {
-        let mut has_room = true;
-        self.each(|follower| has_room &= follower.queued_bytes() < limit)?;
-        Ok(has_room)
+    fn queues_are_below(&self, limit: usize) -> Result<bool, Error> {
+        let mut queues_are_below = true;
+        self.each(|follower| queues_are_below &= follower.queued_bytes() < limit)?;
+        Ok(queues_are_below)
     }
 
     fn finish(&self) {

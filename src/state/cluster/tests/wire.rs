@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::{damage, set_of, settings, some_slots};
 use crate::state::cluster::wire::{
-    Beat, Body, Gossip, HEADER_BYTES, Header, Marks, Message, Publication, Rumour, frame_len,
+    Beat, Body, Gossip, GossipEntry, HEADER_BYTES, Header, Marks, Message, Publication, frame_len,
 };
 use crate::state::cluster::{Action, BusAddress, NodeFlags, NodeId, ReplicaProgress, Saved, View};
 
@@ -35,7 +35,7 @@ fn epoch(rng: &mut Rng) -> u64 {
 }
 
 fn gossip(rng: &mut Rng) -> Gossip {
-    let rumour = |rng: &mut Rng| Rumour {
+    let entry = |rng: &mut Rng| GossipEntry {
         id: id(rng),
         address: address(rng),
         flags: NodeFlags::from_bits_truncate(rng.u16(..)),
@@ -43,7 +43,7 @@ fn gossip(rng: &mut Rng) -> Gossip {
         answered_at: rng.u32(..),
     };
     Gossip {
-        rumours: (0..rng.u8(..4)).map(|_| rumour(rng)).collect(),
+        entries: (0..rng.u8(..4)).map(|_| entry(rng)).collect(),
         hostname: name(rng),
         human_name: name(rng),
         forgotten: (0..rng.u8(..40) / 39)
@@ -81,7 +81,7 @@ fn message(rng: &mut Rng) -> Message {
             config_epoch: epoch(rng),
             slots: set_of(&some_slots(rng)),
         },
-        11 => Body::StartHandover,
+        11 => Body::StartManualFailover,
         _ => Body::Other(rng.u16(11..)),
     };
     Message { header, body }

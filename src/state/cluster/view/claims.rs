@@ -24,7 +24,7 @@ impl View {
         if header.primary.is_none() && header.config_epoch == sender.config_epoch {
             self.claim(header.sender, &header.slots);
         }
-        let head = self.head_of(&self.nodes[&header.sender]);
+        let head = self.primary_or_self(&self.nodes[&header.sender]);
         if head.slots == header.slots {
             return;
         }
@@ -74,7 +74,7 @@ impl View {
         if won.is_empty() {
             return;
         }
-        let head = self.head_of(self.myself());
+        let head = self.primary_or_self(self.myself());
         let lost = head.slots.within(&won);
         let is_emptied = !lost.is_empty() && lost == head.slots;
         let is_failover = claimant.shard == head.shard || lost == *claimed;

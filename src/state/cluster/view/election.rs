@@ -9,7 +9,7 @@ use crate::state::cluster::{Node, NodeFlags, NodeId};
 /// A replica waits this much longer for each other replica of its primary that has a higher offset.
 const RANK_DELAY: Millis = 1000;
 /// The wait for news of the failure to spread. A random delay of up to the same length is added.
-const MOST_BASE_DELAY: Millis = 500;
+const MAX_BASE_DELAY: Millis = 500;
 
 pub struct Election {
     starts_at: Millis,
@@ -86,7 +86,7 @@ impl View {
     }
 
     fn schedule_election(&mut self, rank: u64) {
-        let base = MOST_BASE_DELAY.min(self.timeout() / 8);
+        let base = MAX_BASE_DELAY.min(self.timeout() / 8);
         let delay = match self.may_take_over() {
             true => 0,
             false => base + self.rng.u64(..=base) + rank * RANK_DELAY,
@@ -103,11 +103,11 @@ impl View {
     }
 
     pub(super) fn replace_primary(&mut self) {
-        let slots = self.head_of(self.myself()).slots.clone();
+        let slots = self.primary_or_self(self.myself()).slots.clone();
         self.make_primary(self.me);
         self.assign(&slots, Some(self.me));
         self.election = None;
-        self.handover = None;
+        self.manual_failover = None;
         self.quiet_until = 0;
         let epoch = self.myself().config_epoch;
         tracing::info!("This node has taken over from its primary, in epoch {epoch}");

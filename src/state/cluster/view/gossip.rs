@@ -1,15 +1,15 @@
 //! Gossip: what a heartbeat says about other nodes, and what the receiver does with that.
 
 use super::View;
-use super::members::FORGETTING;
+use super::members::FORGET_PERIOD;
 use crate::primitives::time::Millis;
-use crate::state::cluster::wire::{Gossip, Header, Rumour};
+use crate::state::cluster::wire::{Gossip, GossipEntry, Header};
 use crate::state::cluster::{Node, NodeFlags, NodeId};
 
 /// How far ahead another node's clock may be, for its times to be believed.
 const CLOCK_SLACK: Millis = 500;
 /// No more forgotten nodes than this are named in one message.
-const MOST_FORGOTTEN: usize = 1024;
+const MAX_FORGOTTEN: usize = 1024;
 
 impl View {
     /// Builds the gossip for one heartbeat. It covers every suspected node, and a tenth of the others. That is
@@ -31,8 +31,8 @@ impl View {
                 && (node.answered_at != 0 || node.is_voter())
         });
         let suspected = self.nodes().filter(|node| node.is(NodeFlags::SUSPECTED));
-        let rumours = healthy.take(wanted).chain(suspected.filter(is_news));
-        gossip.rumours.extend(rumours.map(|node| Rumour {
+        let entries = healthy.take(wanted).chain(suspected.filter(is_news));
+        gossip.entries.extend(entries.map(|node| GossipEntry {
             id: node.id,
             address: node.address.clone(),
             flags: node.flags,
@@ -51,7 +51,7 @@ impl View {
         gossip.hostname = me.hostname.clone();
         gossip.human_name = me.human_name.clone();
         gossip.shard = Some(me.shard);
-        let forgotten = self.forgotten.iter().take(MOST_FORGOTTEN);
+        let forgotten = self.forgotten.iter().take(MAX_FORGOTTEN);
         let seconds_left = |until: Millis| until.saturating_sub(self.now) / 1000;
         gossip.forgotten = forgotten
             .map(|(&id, &until)| (id, seconds_left(until)))
@@ -74,29 +74,29 @@ impl View {
         if let Some(shard) = gossip.shard {
             self.set_shard(header.sender, shard);
         }
-        for rumour in gossip
-            .rumours
+        for entry in gossip
+            .entries
             .iter()
-            .filter(|rumour| rumour.id != header.sender)
+            .filter(|entry| entry.id != header.sender)
         {
-            self.absorb_rumour(rumour, is_voter.then_some(header.sender));
+            self.absorb_entry(entry, is_voter.then_some(header.sender));
         }
         for &(id, seconds) in &gossip.forgotten {
             if self.peer(id).is_some() && self.myself().primary != Some(id) {
-                self.banish(id, seconds.saturating_mul(1000).min(FORGETTING));
+                self.remove_and_block(id, seconds.saturating_mul(1000).min(FORGET_PERIOD));
             }
         }
     }
 
-    fn absorb_rumour(&mut self, rumour: &Rumour, voter: Option<NodeId>) {
+    fn absorb_entry(&mut self, entry: &GossipEntry, voter: Option<NodeId>) {
         let now = self.now;
         let has_address =
-            !rumour.flags.contains(NodeFlags::NO_ADDRESS) && !rumour.address.ip.is_empty();
-        let Some(node) = self.peer(rumour.id) else {
-            let is_new = !self.nodes.contains_key(&rumour.id);
-            if is_new && has_address && !self.forgotten.contains_key(&rumour.id) {
-                let role = rumour.flags & (NodeFlags::PRIMARY | NodeFlags::REPLICA);
-                self.add(rumour.id, role, rumour.address.clone());
+            !entry.flags.contains(NodeFlags::NO_ADDRESS) && !entry.address.ip.is_empty();
+        let Some(node) = self.peer(entry.id) else {
+            let is_new = !self.nodes.contains_key(&entry.id);
+            if is_new && has_address && !self.forgotten.contains_key(&entry.id) {
+                let role = entry.flags & (NodeFlags::PRIMARY | NodeFlags::REPLICA);
+                self.add(entry.id, role, entry.address.clone());
             }
             return;
         };
@@ -104,18 +104,18 @@ impl View {
             node.reports
                 .retain(|(reporter, _)| Some(*reporter) != voter);
         }
-        if rumour.flags.intersects(NodeFlags::FAILING) {
+        if entry.flags.intersects(NodeFlags::FAILING) {
             node.reports.extend(voter.map(|voter| (voter, now)));
-            return self.judge(rumour.id);
+            return self.judge(entry.id);
         }
         // If the node has recently answered another node, this one need not ping it.
-        let answered_at = Millis::from(rumour.answered_at) * 1000;
+        let answered_at = Millis::from(entry.answered_at) * 1000;
         let is_trusted = node.pinged_at == 0 && node.reports.is_empty();
         if is_trusted && answered_at <= now + CLOCK_SLACK {
             node.answered_at = node.answered_at.max(answered_at);
         }
         if node.is(NodeFlags::FAILING | NodeFlags::NO_ADDRESS) && has_address {
-            self.relocate(rumour.id, &rumour.address);
+            self.relocate(entry.id, &entry.address);
         }
     }
 }

@@ -6,8 +6,8 @@ use crate::primitives::time::Millis;
 use crate::state::cluster::{NodeFlags, SLOTS};
 
 const QUIET_AFTER_START: Millis = 2000;
-const LEAST_QUIET: Millis = 500;
-const MOST_QUIET: Millis = 5000;
+const MIN_QUIET: Millis = 500;
+const MAX_QUIET: Millis = 5000;
 
 #[derive(Clone, Copy, Default)]
 pub struct SlotCensus {
@@ -57,7 +57,7 @@ impl View {
         let census = self.census();
         let has_majority = census.voters - census.failing_voters > census.voters / 2;
         if !has_majority && census.voters > 0 {
-            self.quiet_until = self.now + self.timeout().clamp(LEAST_QUIET, MOST_QUIET);
+            self.quiet_until = self.now + self.timeout().clamp(MIN_QUIET, MAX_QUIET);
         }
         let is_covered = census.assigned_slots == SLOTS.into() && census.failed_slots == 0;
         let is_quiet = !self.is_up && self.myself().is_primary() && self.now < self.quiet_until;

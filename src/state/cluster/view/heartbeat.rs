@@ -167,7 +167,7 @@ impl View {
             node.address = address.clone();
             node.flags.remove(NodeFlags::NO_ADDRESS);
             tracing::info!("Node {node} has a new address");
-            self.hang_up_on(id);
+            self.close_link_to(id);
             self.note_change();
         }
     }

@@ -36,8 +36,8 @@ impl View {
 
     /// Adds an inbound link. Returns `None` if there are too many links.
     pub fn accept(&mut self, peer_ip: Arc<str>, own_ip: Arc<str>) -> Option<LinkId> {
-        let has_room = self.links.len() < 2 * self.nodes.len() + SPARE_LINKS;
-        has_room.then(|| self.open(Direction::Inbound { peer_ip, own_ip }, None))
+        let is_within_limit = self.links.len() < 2 * self.nodes.len() + SPARE_LINKS;
+        is_within_limit.then(|| self.open(Direction::Inbound { peer_ip, own_ip }, None))
     }
 
     pub fn connected(&mut self, id: LinkId) {
@@ -65,7 +65,7 @@ impl View {
         self.act(Action::Close(link));
     }
 
-    pub(super) fn hang_up_on(&mut self, id: NodeId) {
+    pub(super) fn close_link_to(&mut self, id: NodeId) {
         if let Some(link) = self.nodes[&id].outbound {
             self.close(link);
         }
@@ -94,7 +94,7 @@ impl View {
         }
     }
 
-    pub(super) fn tend_links(&mut self) {
+    pub(super) fn maintain_links(&mut self) {
         let timeout = self.timeout();
         let is_useless = |link: &BusLink| match (link.node, &link.direction) {
             _ if self.since(link.created_at) <= timeout => false,
@@ -148,7 +148,7 @@ impl View {
         self.traffic.sent[usize::from(body.kind())] += links.len() as u64;
         let me = self.myself();
         let mut marks = Marks::READS_EXTENSIONS;
-        let head = self.head_of(me);
+        let head = self.primary_or_self(me);
         marks.set(Marks::PAUSED, self.is_paused());
         marks.set(
             Marks::FORCED,

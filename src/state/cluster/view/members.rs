@@ -5,9 +5,9 @@ use crate::config::{EndpointKind, Primary};
 use crate::primitives::time::Millis;
 use crate::state::cluster::{BusAddress, Node, NodeFlags, NodeId};
 
-const MOST_NODES: usize = 16_384;
-const MOST_HANDSHAKES: usize = 1024;
-pub const FORGETTING: Millis = 60_000;
+const MAX_NODES: usize = 16_384;
+const MAX_HANDSHAKES: usize = 1024;
+pub const FORGET_PERIOD: Millis = 60_000;
 
 impl View {
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> {
@@ -31,7 +31,7 @@ impl View {
     }
 
     /// The node's primary, or the node itself if it has none.
-    pub fn head_of<'a>(&'a self, node: &'a Node) -> &'a Node {
+    pub fn primary_or_self<'a>(&'a self, node: &'a Node) -> &'a Node {
         self.primary_of(node).unwrap_or(node)
     }
 
@@ -78,7 +78,7 @@ impl View {
 
     /// After loading `nodes.conf`, drops references to nodes that it does not list, and fills in what it does
     /// not record.
-    pub(super) fn tidy_saved_nodes(&mut self) {
+    pub(super) fn repair_saved_nodes(&mut self) {
         let nodes = &self.nodes;
         self.migrating.retain(|_, id| nodes.contains_key(id));
         self.importing.retain(|_, id| nodes.contains_key(id));
@@ -102,7 +102,7 @@ impl View {
             |known: &BusAddress| known.ip == address.ip && known.bus_port == address.bus_port;
         if pending().any(|node| is_at(&node.address)) {
             return true;
-        } else if pending().count() >= MOST_HANDSHAKES {
+        } else if pending().count() >= MAX_HANDSHAKES {
             return false;
         }
         let id = NodeId::random(&mut self.rng);
@@ -110,13 +110,13 @@ impl View {
     }
 
     pub(super) fn add(&mut self, id: NodeId, flags: NodeFlags, address: BusAddress) -> bool {
-        let has_room = self.nodes.len() < MOST_NODES;
-        if has_room {
+        let is_within_limit = self.nodes.len() < MAX_NODES;
+        if is_within_limit {
             self.nodes
                 .insert(id, Node::new(id, flags, address, self.now));
             self.output.must_save |= !flags.contains(NodeFlags::HANDSHAKE);
         }
-        has_room
+        is_within_limit
     }
 
     pub(super) fn remove(&mut self, id: NodeId) {
@@ -140,7 +140,7 @@ impl View {
         self.note_change();
     }
 
-    pub(super) fn banish(&mut self, id: NodeId, duration: Millis) {
+    pub(super) fn remove_and_block(&mut self, id: NodeId, duration: Millis) {
         self.forgotten.insert(id, self.now + duration);
         self.remove(id);
     }
@@ -202,7 +202,7 @@ impl View {
         self.migrating.clear();
         self.importing.clear();
         self.election = None;
-        self.handover = None;
+        self.manual_failover = None;
         self.progress.in_touch_at = None;
         self.progress.is_linked = false;
         self.announce(|_| true);

@@ -6,10 +6,10 @@ mod claims;
 mod election;
 mod failure;
 mod gossip;
-mod handover;
 mod health;
 mod heartbeat;
 mod links;
+mod manual_failover;
 mod members;
 mod operator;
 mod orphans;
@@ -20,10 +20,10 @@ use ahash::RandomState;
 use indexmap::IndexMap;
 
 use self::election::Election;
-use self::handover::Handover;
-pub use self::handover::Manner;
 pub use self::health::SlotCensus;
 pub use self::links::{BusLink, Direction};
+pub use self::manual_failover::Manner;
+use self::manual_failover::ManualFailover;
 pub use self::operator::{Reset, SlotChange};
 use super::nodes_file::Saved;
 use super::wire::{Body, KIND_NAMES, Message, Publication};
@@ -117,7 +117,7 @@ pub struct View {
     /// Nodes that gossip may not bring back, and until when.
     forgotten: BTreeMap<NodeId, Millis>,
     election: Option<Election>,
-    handover: Option<Handover>,
+    manual_failover: Option<ManualFailover>,
     is_up: bool,
     /// A primary that may have been replaced serves nothing until this time, so that other nodes can tell it
     /// first.
@@ -159,7 +159,7 @@ impl View {
             disowned: SlotSet::default(),
             forgotten: BTreeMap::new(),
             election: None,
-            handover: None,
+            manual_failover: None,
             is_up: false,
             quiet_until: 0,
             settings: settings.clone(),
@@ -170,7 +170,7 @@ impl View {
             output: ViewOutput::default(),
             traffic: Traffic::default(),
         };
-        view.tidy_saved_nodes();
+        view.repair_saved_nodes();
         view.configure(settings);
         view.note_change();
         view
@@ -207,10 +207,10 @@ impl View {
     pub fn tick(&mut self) {
         self.ticks += 1;
         self.expire_members();
-        self.tend_links();
+        self.maintain_links();
         self.send_pings();
         self.suspect_the_silent();
-        self.tend_handover();
+        self.advance_manual_failover();
         self.leave_demoted_primary();
         self.run_election();
         if self.ticks.is_multiple_of(1000 / TICK) {
@@ -240,7 +240,7 @@ impl View {
                 config_epoch,
                 slots,
             } => self.on_update(*owner, *config_epoch, slots),
-            Body::StartHandover => self.on_handover_request(header.sender),
+            Body::StartManualFailover => self.on_manual_failover_request(header.sender),
             Body::Other(_) => {}
         }
     }

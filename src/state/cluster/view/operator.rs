@@ -1,6 +1,6 @@
 //! What the CLUSTER command changes. Refusals are in Redis's words, which its tools look for.
 
-use super::members::FORGETTING;
+use super::members::FORGET_PERIOD;
 use super::{Action, View};
 use crate::resp::Error;
 use crate::state::cluster::{BusAddress, Node, NodeFlags, NodeId, SLOTS, SlotSet};
@@ -48,7 +48,7 @@ impl View {
         } else if self.myself().primary == Some(id) {
             return Err(Error::new("ERR Can't forget my master!"));
         }
-        self.banish(id, FORGETTING);
+        self.remove_and_block(id, FORGET_PERIOD);
         Ok(())
     }
 
@@ -119,8 +119,8 @@ impl View {
         Ok(())
     }
 
-    fn give_slot(&mut self, slot: u16, heir: NodeId, has_keys: bool) -> Done {
-        let is_leaving = self.myself().slots.contains(slot) && heir != self.me;
+    fn give_slot(&mut self, slot: u16, successor: NodeId, has_keys: bool) -> Done {
+        let is_leaving = self.myself().slots.contains(slot) && successor != self.me;
         if is_leaving && has_keys {
             return Err(format!(
                 "ERR Can't assign hashslot {slot} to a different node while I still hold keys for this hash slot."
@@ -129,11 +129,11 @@ impl View {
         } else if !has_keys {
             self.migrating.remove(&slot);
         }
-        self.assign(&SlotSet::of(slot..=slot), Some(heir));
+        self.assign(&SlotSet::of(slot..=slot), Some(successor));
         let is_emptied = is_leaving && self.myself().slots.is_empty();
         if is_emptied && self.settings.cluster.allows_replica_migration {
-            self.follow(heir);
-        } else if heir == self.me && self.importing.remove(&slot).is_some() {
+            self.follow(successor);
+        } else if successor == self.me && self.importing.remove(&slot).is_some() {
             // This node's claim must be newer than the previous owner's.
             self.bump_epoch();
             self.announce(|_| true);
@@ -212,7 +212,7 @@ impl View {
         self.forgotten.clear();
         self.disowned = SlotSet::default();
         self.election = None;
-        self.handover = None;
+        self.manual_failover = None;
         self.quiet_until = 0;
         self.note_change();
     }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes, TryGetError};
 
 use super::{
-    Beat, Body, EXTENSION_UNIT, FORGOTTEN, Gossip, HEADER_BYTES, HOSTNAME, HUMAN_NAME, Header,
-    IP_BYTES, Marks, Message, Publication, RESERVED_BYTES, Rumour, SHARD, SIGNATURE, VERSION,
+    Beat, Body, EXTENSION_UNIT, FORGOTTEN, Gossip, GossipEntry, HEADER_BYTES, HOSTNAME, HUMAN_NAME,
+    Header, IP_BYTES, Marks, Message, Publication, RESERVED_BYTES, SHARD, SIGNATURE, VERSION,
 };
 use crate::config::is_plain_name;
 use crate::state::cluster::{BusAddress, NodeFlags, NodeId, SlotSet};
 
 /// Gossip about every node of the largest cluster fits in this.
-const MOST_CONTROL_BYTES: usize = 2 << 20;
-const MOST_NAME_BYTES: usize = 1024;
+const MAX_CONTROL_BYTES: usize = 2 << 20;
+const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a message {0}")]
@@ -30,8 +30,8 @@ impl From<TryGetError> for Malformed {
 type Decoded<T> = Result<T, Malformed>;
 
 /// The length of the message that `input` begins with, or `None` if too little has arrived to tell. A published
-/// message may be `most_published` bytes longer than any other.
-pub fn frame_len(input: &[u8], most_published: usize) -> Decoded<Option<usize>> {
+/// message may be `max_published_bytes` bytes longer than any other.
+pub fn frame_len(input: &[u8], max_published_bytes: usize) -> Decoded<Option<usize>> {
     if !SIGNATURE.starts_with(&input[..input.len().min(SIGNATURE.len())]) {
         return Err(Malformed("lacks the signature of the cluster bus"));
     }
@@ -41,8 +41,8 @@ pub fn frame_len(input: &[u8], most_published: usize) -> Decoded<Option<usize>> 
     let len = start.get_u32() as usize;
     start.advance(4);
     let most = match start.get_u16() {
-        4 | 9 | 10 => MOST_CONTROL_BYTES.saturating_add(most_published),
-        _ => MOST_CONTROL_BYTES,
+        4 | 9 | 10 => MAX_CONTROL_BYTES.saturating_add(max_published_bytes),
+        _ => MAX_CONTROL_BYTES,
     };
     match len {
         ..HEADER_BYTES => Err(SHORT),
@@ -61,7 +61,7 @@ impl Message {
         }
         let port = input.try_get_u16()?;
         let kind = input.try_get_u16()?;
-        let rumours = input.try_get_u16()?;
+        let entries = input.try_get_u16()?;
         let current_epoch = input.try_get_u64()?;
         let config_epoch = input.try_get_u64()?;
         let offset = input.try_get_u64()?;
@@ -91,7 +91,7 @@ impl Message {
             config_epoch,
             slots,
         };
-        let body = body(input, kind, rumours, extensions)?;
+        let body = body(input, kind, entries, extensions)?;
         match input.is_empty() {
             true => Ok(Self { header, body }),
             false => Err(Malformed("is longer than its contents")),
@@ -99,12 +99,12 @@ impl Message {
     }
 }
 
-fn body(input: &mut &[u8], kind: u16, rumours: u16, extensions: u16) -> Decoded<Body> {
+fn body(input: &mut &[u8], kind: u16, entries: u16, extensions: u16) -> Decoded<Body> {
     Ok(match kind {
         0..=2 => {
             let mut gossip = Gossip::default();
-            for _ in 0..rumours {
-                gossip.rumours.push(rumour(input)?);
+            for _ in 0..entries {
+                gossip.entries.push(entry(input)?);
             }
             for _ in 0..extensions {
                 extension(input, &mut gossip)?;
@@ -129,7 +129,7 @@ fn body(input: &mut &[u8], kind: u16, rumours: u16, extensions: u16) -> Decoded<
             owner: id(input)?,
             slots: slots(input)?,
         },
-        8 => Body::StartHandover,
+        8 => Body::StartManualFailover,
         _ => {
             *input = &[];
             Body::Other(kind)
@@ -137,7 +137,7 @@ fn body(input: &mut &[u8], kind: u16, rumours: u16, extensions: u16) -> Decoded<
     })
 }
 
-fn rumour(input: &mut &[u8]) -> Decoded<Rumour> {
+fn entry(input: &mut &[u8]) -> Decoded<GossipEntry> {
     let id = id(input)?;
     let pinged_at = input.try_get_u32()?;
     let answered_at = input.try_get_u32()?;
@@ -153,7 +153,7 @@ fn rumour(input: &mut &[u8]) -> Decoded<Rumour> {
         other_port,
         bus_port,
     };
-    Ok(Rumour {
+    Ok(GossipEntry {
         id,
         address,
         flags,
@@ -202,7 +202,7 @@ fn ip(input: &mut &[u8]) -> Decoded<Arc<str>> {
 
 fn name(padded: &[u8]) -> Decoded<Arc<str>> {
     let name = &padded[..memchr::memchr(0, padded).unwrap_or(padded.len())];
-    match name.len() <= MOST_NAME_BYTES && is_plain_name(name) {
+    match name.len() <= MAX_NAME_BYTES && is_plain_name(name) {
         true => Ok(String::from_utf8_lossy(name).into()),
         false => Err(Malformed("has an invalid name or address")),
     }

@@ -3,25 +3,25 @@
 use bytes::BufMut;
 
 use super::{
-    Body, EXTENSION_UNIT, FORGOTTEN, Gossip, HEADER_BYTES, HOSTNAME, HUMAN_NAME, IP_BYTES, Message,
-    RESERVED_BYTES, RUMOUR_BYTES, SHARD, SIGNATURE, VERSION,
+    Body, EXTENSION_UNIT, FORGOTTEN, GOSSIP_ENTRY_BYTES, Gossip, HEADER_BYTES, HOSTNAME,
+    HUMAN_NAME, IP_BYTES, Message, RESERVED_BYTES, SHARD, SIGNATURE, VERSION,
 };
 
 impl Message {
     pub fn encode(&self) -> Vec<u8> {
-        let (rumours, extensions) = match &self.body {
-            Body::Heartbeat(_, gossip) => (gossip.rumours.len(), extensions(gossip)),
+        let (entries, extensions) = match &self.body {
+            Body::Heartbeat(_, gossip) => (gossip.entries.len(), extensions(gossip)),
             _ => (0, Vec::new()),
         };
         let header = &self.header;
         let address = &self.header.address;
-        let mut out = Vec::with_capacity(HEADER_BYTES + rumours * RUMOUR_BYTES + 128);
+        let mut out = Vec::with_capacity(HEADER_BYTES + entries * GOSSIP_ENTRY_BYTES + 128);
         out.put_slice(SIGNATURE);
         out.put_u32(0);
         out.put_u16(VERSION);
         out.put_u16(address.port);
         out.put_u16(self.body.kind());
-        out.put_u16(rumours as u16);
+        out.put_u16(entries as u16);
         out.put_u64(header.current_epoch);
         out.put_u64(header.config_epoch);
         out.put_u64(header.offset);
@@ -53,15 +53,15 @@ impl Message {
 fn put_body(out: &mut Vec<u8>, body: &Body) {
     match body {
         Body::Heartbeat(_, gossip) => {
-            for rumour in &gossip.rumours {
-                out.put_slice(rumour.id.as_bytes());
-                out.put_u32(rumour.pinged_at);
-                out.put_u32(rumour.answered_at);
-                put_ip(out, &rumour.address.ip);
-                out.put_u16(rumour.address.port);
-                out.put_u16(rumour.address.bus_port);
-                out.put_u16(rumour.flags.bits());
-                out.put_u16(rumour.address.other_port);
+            for entry in &gossip.entries {
+                out.put_slice(entry.id.as_bytes());
+                out.put_u32(entry.pinged_at);
+                out.put_u32(entry.answered_at);
+                put_ip(out, &entry.address.ip);
+                out.put_u16(entry.address.port);
+                out.put_u16(entry.address.bus_port);
+                out.put_u16(entry.flags.bits());
+                out.put_u16(entry.address.other_port);
                 out.put_u16(0);
             }
         }
@@ -81,7 +81,7 @@ fn put_body(out: &mut Vec<u8>, body: &Body) {
             out.put_slice(owner.as_bytes());
             out.put_slice(&slots.to_bitmap());
         }
-        Body::VoteRequest | Body::Vote | Body::StartHandover | Body::Other(_) => {}
+        Body::VoteRequest | Body::Vote | Body::StartManualFailover | Body::Other(_) => {}
     }
 }
 

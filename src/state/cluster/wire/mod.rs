@@ -14,7 +14,7 @@ use super::{BusAddress, NodeFlags, NodeId, SlotSet};
 const SIGNATURE: &[u8; 4] = b"RCmb";
 const VERSION: u16 = 1;
 pub const HEADER_BYTES: usize = 2256;
-const RUMOUR_BYTES: usize = 104;
+const GOSSIP_ENTRY_BYTES: usize = 104;
 const IP_BYTES: usize = 46;
 const RESERVED_BYTES: usize = 30;
 /// An extension begins with this many bytes, and is padded to a multiple of them.
@@ -95,7 +95,7 @@ pub enum Body {
         slots: SlotSet,
     },
     /// A replica asks its primary to stop writes, for a manual failover.
-    StartHandover,
+    StartManualFailover,
     /// A module's message, or one from a later version of the protocol.
     Other(u16),
 }
@@ -109,7 +109,7 @@ pub struct Publication {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gossip {
-    pub rumours: Vec<Rumour>,
+    pub entries: Vec<GossipEntry>,
     /// This field and the following ones are sent as extensions.
     pub hostname: Arc<str>,
     pub human_name: Arc<str>,
@@ -120,7 +120,7 @@ pub struct Gossip {
 
 /// What the sender thinks of a third node. Times are in Unix seconds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rumour {
+pub struct GossipEntry {
     pub id: NodeId,
     pub address: BusAddress,
     pub flags: NodeFlags,
@@ -138,7 +138,7 @@ impl Body {
             Self::VoteRequest => 5,
             Self::Vote => 6,
             Self::Update { .. } => 7,
-            Self::StartHandover => 8,
+            Self::StartManualFailover => 8,
             Self::Other(kind) => *kind,
         }
     }

@@ -1,7 +1,7 @@
 //! SENTINEL SET, CONFIG and DEBUG. Each makes all of its changes or none.
 
 use super::{Answer, Answered};
-use crate::config::sentinel::{GroupOptions, Knob, Options};
+use crate::config::sentinel::{GroupOptions, OptionKind, OptionSpec, Options};
 use crate::primitives::glob;
 use crate::resp::Error;
 use crate::state::sentinel::context::SentinelContext;
@@ -47,9 +47,9 @@ impl Sentinel {
 
     fn config_get(&self, patterns: &[&[u8]]) -> Value {
         let context = &self.context;
-        let knobs = Options::live_knobs().iter();
-        let all = knobs.map(|knob| (knob.name, (knob.get)(&context.options)));
-        let all = all.chain([(LOG_LEVEL, context.surroundings.log_level.clone())]);
+        let specs = Options::live_specs();
+        let all = specs.map(|spec| (spec.name, (spec.get)(&context.options)));
+        let all = all.chain([(LOG_LEVEL, context.process_info.log_level.clone())]);
         let asked = all.filter(|(name, _)| {
             (patterns.iter()).any(|pattern| glob::matches_ignoring_case(pattern, name.as_bytes()))
         });
@@ -68,21 +68,21 @@ impl Sentinel {
         let mut seen = Vec::new();
         for pair in pairs.chunks(2) {
             let name = pair[0];
-            let knob = Knob::find(Options::live_knobs(), pair[0]);
-            if knob.is_none() && !name.eq_ignore_ascii_case(LOG_LEVEL.as_bytes()) {
+            let spec = OptionSpec::find(Options::live_specs(), pair[0]);
+            if spec.is_none() && !name.eq_ignore_ascii_case(LOG_LEVEL.as_bytes()) {
                 return Err(Error::quoting("ERR Invalid argument '", name, COMMAND));
             }
-            let known = knob.map_or(LOG_LEVEL, |knob| knob.name);
+            let known = spec.map_or(LOG_LEVEL, |spec| spec.name);
             if seen.contains(&known) {
                 return Err(Error::quoting("ERR Duplicate argument '", name, COMMAND));
             }
             seen.push(known);
             let missing = || Error::quoting("ERR Missing argument '", name, "' value");
             let value = *pair.get(1).ok_or_else(missing)?;
-            let is_valid = match knob {
-                Some(knob) => (knob.set)(&mut options, value).is_ok(),
+            let is_valid = match spec {
+                Some(spec) => (spec.set)(&mut options, value).is_ok(),
                 None => {
-                    (context.surroundings.is_log_level)(level.insert(value.to_ascii_lowercase()))
+                    (context.process_info.is_log_level)(level.insert(value.to_ascii_lowercase()))
                 }
             };
             if !is_valid {
@@ -114,7 +114,7 @@ impl Sentinel {
             }
         }
         if let Some(level) = level {
-            context.surroundings.log_level = level.clone();
+            context.process_info.log_level = level.clone();
             context.outputs.push(SentinelOutput::SetLogLevel(level));
         }
         Ok(self.changed(Value::ok()))
@@ -162,36 +162,35 @@ fn set_one(
             new.escape_ascii()
         ));
     }
-    let knob = Knob::find(GroupOptions::KNOBS, name).or(Knob::find(&[GroupOptions::QUORUM], name));
-    let (Some(knob), &[_, value, ref rest @ ..]) = (knob, *words) else {
+    let spec = OptionSpec::find(GroupOptions::SPECS, name)
+        .or(OptionSpec::find(&[GroupOptions::QUORUM], name));
+    let (Some(spec), &[_, value, ref rest @ ..]) = (spec, *words) else {
         return Err(unknown("SET", name));
     };
     *words = rest;
-    if knob.name.ends_with("-script") {
-        check_script(knob.name, value, context)?;
+    if let OptionKind::Script(kind) = spec.kind {
+        check_script(kind, value, context)?;
     }
-    (knob.set)(options, value).map_err(|_| invalid("SET", name, value))?;
-    let shown = if knob.name == "auth-pass" {
+    (spec.set)(options, value).map_err(|_| invalid("SET", name, value))?;
+    let shown = if spec.kind == OptionKind::Secret {
         b"******"
     } else {
         value
     };
-    Ok(format!("{} {}", knob.name, shown.escape_ascii()))
+    Ok(format!("{} {}", spec.name, shown.escape_ascii()))
 }
 
-fn check_script(option: &str, path: &[u8], context: &SentinelContext) -> Result<(), Error> {
+fn check_script(kind: &str, path: &[u8], context: &SentinelContext) -> Result<(), Error> {
     if !context.options.may_set_scripts {
         return Err(Error::new(
             "ERR Reconfiguration of scripts path is denied for security reasons. Check the \
              deny-scripts-reconfig configuration directive in your Sentinel configuration",
         ));
     }
-    match option {
-        _ if path.is_empty() || (context.surroundings.is_executable)(path) => Ok(()),
-        "notification-script" => Err("Notification"),
-        _ => Err("Client reconfiguration"),
+    if path.is_empty() || (context.process_info.is_executable)(path) {
+        return Ok(());
     }
-    .map_err(|kind| format!("ERR {kind} script seems non existing or non executable").into())
+    Err(format!("ERR {kind} script seems non existing or non executable").into())
 }
 
 fn unknown(command: &str, option: &[u8]) -> Error {

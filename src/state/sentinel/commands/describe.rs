@@ -18,8 +18,8 @@ impl Fields<'_> {
     }
 
     /// Adds the milliseconds since a time, or 0 if there is none.
-    fn age(&mut self, name: &'static str, exec: impl Into<Option<Millis>>) {
-        self.add(name, exec.into().map_or(0, |exec| self.context.age(exec)));
+    fn age(&mut self, name: &'static str, time: impl Into<Option<Millis>>) {
+        self.add(name, time.into().map_or(0, |time| self.context.age(time)));
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use shardine::config::sentinel::{GroupOptions, GroupState, SentinelState};
-use shardine::state::sentinel::{Input, Sentinel, SentinelOutput, Surroundings, TICK, Value};
+use shardine::state::sentinel::{Input, ProcessInfo, Sentinel, SentinelOutput, TICK, Value};
 
 use self::wires::{Wire, WireId};
 use super::Audit;
@@ -145,7 +145,7 @@ impl World {
 
     pub fn revive(&mut self, node: usize) {
         let now = self.now;
-        let surroundings = Surroundings {
+        let surroundings = ProcessInfo {
             port: PORT,
             password: Vec::new(),
             log_level: Vec::new(),

@@ -20,7 +20,7 @@ pub enum Manner {
     Takeover,
 }
 
-pub struct Handover {
+pub struct ManualFailover {
     ends_at: Millis,
     stage: Stage,
 }
@@ -53,10 +53,10 @@ impl View {
                 ));
             }
             Manner::Agreed => {
-                self.send_to(primary.id, Body::StartHandover);
-                self.begin_handover(Stage::Asked, TIMEOUT);
+                self.send_to(primary.id, Body::StartManualFailover);
+                self.begin_manual_failover(Stage::Asked, TIMEOUT);
             }
-            Manner::Forced => self.begin_handover(Stage::Ready, TIMEOUT),
+            Manner::Forced => self.begin_manual_failover(Stage::Ready, TIMEOUT),
             Manner::Takeover => {
                 self.bump_epoch();
                 self.replace_primary();
@@ -76,9 +76,9 @@ impl View {
 
     /// Declares that the offset that the view was last given is final.
     pub fn note_writes_stopped(&mut self) {
-        if let Some(Stage::Pausing(heir)) = self.stage() {
-            self.set_stage(Stage::Paused(heir));
-            self.tend_handover();
+        if let Some(Stage::Pausing(successor)) = self.stage() {
+            self.set_stage(Stage::Paused(successor));
+            self.advance_manual_failover();
         }
     }
 
@@ -90,11 +90,11 @@ impl View {
         self.stage() == Some(Stage::Ready)
     }
 
-    pub(super) fn on_handover_request(&mut self, heir: NodeId) {
-        let node = &self.nodes[&heir];
+    pub(super) fn on_manual_failover_request(&mut self, successor: NodeId) {
+        let node = &self.nodes[&successor];
         if node.primary == Some(self.me) && self.myself().is_primary() {
             tracing::info!("Stopping writes, to hand over to {node}");
-            self.begin_handover(Stage::Pausing(heir), 2 * TIMEOUT);
+            self.begin_manual_failover(Stage::Pausing(successor), 2 * TIMEOUT);
             self.output.must_reroute = true;
         }
     }
@@ -102,18 +102,24 @@ impl View {
     pub(super) fn on_primary_paused(&mut self, header: &Header) {
         if self.stage() == Some(Stage::Asked) && self.myself().primary == Some(header.sender) {
             self.set_stage(Stage::CatchingUp(header.offset));
-            self.tend_handover();
+            self.advance_manual_failover();
         }
     }
 
-    pub(super) fn tend_handover(&mut self) {
-        if self.handover.take_if(|it| it.ends_at < self.now).is_some() {
+    pub(super) fn advance_manual_failover(&mut self) {
+        if self
+            .manual_failover
+            .take_if(|it| it.ends_at < self.now)
+            .is_some()
+        {
             tracing::warn!("The manual failover has timed out");
             self.output.must_reroute = true;
         }
         let has_data = self.progress.is_linked;
         match self.stage() {
-            Some(Stage::Paused(heir)) if self.peer(heir).is_some() => self.ping(heir, Beat::Ping),
+            Some(Stage::Paused(successor)) if self.peer(successor).is_some() => {
+                self.ping(successor, Beat::Ping)
+            }
             Some(Stage::CatchingUp(offset)) if has_data && self.progress.offset >= offset => {
                 self.set_stage(Stage::Ready);
                 self.election = None;
@@ -123,19 +129,21 @@ impl View {
         }
     }
 
-    fn begin_handover(&mut self, stage: Stage, timeout: Millis) {
+    fn begin_manual_failover(&mut self, stage: Stage, timeout: Millis) {
         let ends_at = self.now + timeout;
-        self.handover = Some(Handover { ends_at, stage });
+        self.manual_failover = Some(ManualFailover { ends_at, stage });
         self.election = None;
     }
 
     fn stage(&self) -> Option<Stage> {
-        self.handover.as_ref().map(|handover| handover.stage)
+        self.manual_failover
+            .as_ref()
+            .map(|manual_failover| manual_failover.stage)
     }
 
     fn set_stage(&mut self, stage: Stage) {
-        if let Some(handover) = &mut self.handover {
-            handover.stage = stage;
+        if let Some(manual_failover) = &mut self.manual_failover {
+            manual_failover.stage = stage;
         }
     }
 }

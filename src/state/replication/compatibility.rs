@@ -15,87 +15,90 @@ use crate::store::rdb::{DumpPayload, Needs, Version, quoted};
 
 const VERSION_ADVICE: &str = "; if it is new enough, set repl-assume-redis-version";
 
-/// What it takes to run a record that not every replica can.
+/// What a replica needs in order to run a record.
 #[derive(Clone, Copy)]
-enum Demand<'a> {
-    /// By the prefix of its commands.
+enum Requirement<'a> {
+    /// A module, named by the prefix of its commands.
     Module(&'a [u8]),
     FieldDeadlines,
     /// A Redis that has this RDB version.
     Redis(Version),
     /// XIDMPRECORD. It only helps to refuse a later XADD IDMP, which Valkey does not have.
     IdempotentId,
-    /// RESTORE's value.
+    /// The RDB features in RESTORE's value.
     Payload(Needs),
 }
 
 /// A record that not every replica can run.
-struct Demanding<'a> {
-    demand: Demand<'a>,
+struct SpecialRecord<'a> {
+    requirement: Requirement<'a>,
     /// The real name, if the record has another.
     name: &'a [u8],
     record: RawRecord<'a>,
 }
 
-fn demanding_records(records: &[u8]) -> impl Iterator<Item = Demanding<'_>> {
+fn special_records(records: &[u8]) -> impl Iterator<Item = SpecialRecord<'_>> {
     let mut hinted = None;
     raw_records(records).filter_map(move |record| {
         let mut words = record.words();
         let name = words.next()?;
         let argument = words.next().unwrap_or_default();
         let name = std::mem::replace(&mut hinted, hinted_name(name, argument)).unwrap_or(name);
-        let demand = demand_of(name, record)?;
-        Some(Demanding {
-            demand,
+        let requirement = requirement_of(name, record)?;
+        Some(SpecialRecord {
+            requirement,
             name,
             record,
         })
     })
 }
 
-/// shardine logs only a few of these. The others reach a replica's own replicas from a Redis primary.
-fn demand_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Demand<'a>> {
+/// shardine logs only a few of these commands itself. The others come from a Redis primary, and are
+/// passed on to this server's own replicas.
+fn requirement_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Requirement<'a>> {
     if let Some(dot) = name.iter().position(|&byte| byte == b'.') {
-        return Some(Demand::Module(&name[..dot]));
+        return Some(Requirement::Module(&name[..dot]));
     }
     let is = |command: &str| name.eq_ignore_ascii_case(command.as_bytes());
     match name.first()?.to_ascii_lowercase() {
-        b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => Some(Demand::FieldDeadlines),
-        b'x' if is("xidmprecord") => Some(Demand::IdempotentId),
-        b'x' if is("xnack") => Some(Demand::Redis(Version::RELEASES)),
+        b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => {
+            Some(Requirement::FieldDeadlines)
+        }
+        b'x' if is("xidmprecord") => Some(Requirement::IdempotentId),
+        b'x' if is("xnack") => Some(Requirement::Redis(Version::RELEASES)),
         b'x' if is("xcfgset") || is("xdelex") || is("xackdel") => {
-            Some(Demand::Redis(Version::PRODUCERS))
+            Some(Requirement::Redis(Version::PRODUCERS))
         }
         b'x' if is("xadd") => {
             let option = record.words().nth(2)?.get(..4)?;
             let is_idempotent = option.eq_ignore_ascii_case(b"idmp");
-            is_idempotent.then_some(Demand::Redis(Version::PRODUCERS))
+            is_idempotent.then_some(Requirement::Redis(Version::PRODUCERS))
         }
         b'r' if is("restore") || is("restore-asking") => {
-            DumpPayload::needs(record.words().nth(3)?).map(Demand::Payload)
+            DumpPayload::needs(record.words().nth(3)?).map(Requirement::Payload)
         }
         _ => None,
     }
 }
 
-/// What one replica is known to run, and the records that it is spared.
+/// What one replica is known to run, and the records that are hidden from it.
 #[derive(Default)]
-pub struct Fitness {
-    /// The version of its snapshot. A replica that answers at all has loaded that.
+pub struct Compatibility {
+    /// The RDB version of the replica's snapshot. A replica that answers at all has loaded that version.
     pub proven: Option<Version>,
-    /// It has data from this server's stream, which it would give up for a snapshot.
+    /// Whether the replica has data from this server's stream, which a snapshot would replace.
     pub has_our_data: bool,
-    /// Where in the stream there are records that it gets a PING of the same length for, in order.
+    /// The ranges of the stream, in order, where the replica gets a PING of the same length instead of a record.
     blanks: VecDeque<Range<u64>>,
 }
 
-impl Fitness {
-    /// Says why the replica must not be sent a record, if it must not. The records that this is one of
-    /// begin at `offset` in the stream.
+impl Compatibility {
+    /// Fails, with the reason, if the replica must not be sent this record. The record's range is relative
+    /// to `offset` in the stream.
     fn admit(
         &mut self,
         (greeting, settings): (&Greeting, &ReplicationSettings),
-        demanding: &Demanding,
+        special: &SpecialRecord,
         offset: u64,
     ) -> Result<(), String> {
         let is_valkey = greeting.valkey_version.is_some();
@@ -104,47 +107,47 @@ impl Fitness {
             .version(settings)
             .max(proven.unwrap_or(Version::BASE));
         let lacks_type = |needs: Needs| needs.type_beyond(&settings.assumed_modules).is_some();
-        let can_run = match demanding.demand {
-            Demand::Module(prefix) => {
+        let can_run = match special.requirement {
+            Requirement::Module(prefix) => {
                 let mut assumed = settings.assumed_modules.iter();
                 assumed.any(|module| module.eq_ignore_ascii_case(prefix))
             }
-            Demand::FieldDeadlines => {
+            Requirement::FieldDeadlines => {
                 greeting.wants_valkeys_format() || known >= Version::FIELD_DEADLINES
             }
-            Demand::Redis(version) => known >= version,
-            Demand::IdempotentId if is_valkey => {
-                let Range { start, end } = demanding.record.range();
+            Requirement::Redis(version) => known >= version,
+            Requirement::IdempotentId if is_valkey => {
+                let Range { start, end } = special.record.range();
                 self.blanks
                     .push_back(offset + start as u64..offset + end as u64);
                 true
             }
-            Demand::IdempotentId => known >= Version::PRODUCERS,
-            Demand::Payload(needs) if lacks_type(needs) => false,
-            Demand::Payload(needs) if needs.version == Version::VALKEY => {
+            Requirement::IdempotentId => known >= Version::PRODUCERS,
+            Requirement::Payload(needs) if lacks_type(needs) => false,
+            Requirement::Payload(needs) if needs.version == Version::VALKEY => {
                 greeting.wants_valkeys_format()
             }
-            Demand::Payload(needs) => known >= needs.version,
+            Requirement::Payload(needs) => known >= needs.version,
         };
         if can_run {
             return Ok(());
         }
-        let advice = match demanding.demand {
-            Demand::Module(_) => "; if it has that module, set repl-assume-modules",
-            Demand::Payload(needs) if lacks_type(needs) => "",
+        let advice = match special.requirement {
+            Requirement::Module(_) => "; if it has that module, set repl-assume-modules",
+            Requirement::Payload(needs) if lacks_type(needs) => "",
             _ if is_valkey => "",
             _ => VERSION_ADVICE,
         };
-        let key = demanding.record.words().nth(1).unwrap_or_default();
-        let name = quoted(demanding.name);
+        let key = special.record.words().nth(1).unwrap_or_default();
+        let name = quoted(special.name);
         let key = quoted(key);
         Err(format!(
             "it is not known to run {name} on the key {key}{advice}"
         ))
     }
 
-    /// Writes over the records that it is spared, in bytes that begin at `offset` in the stream. The
-    /// offsets of all replicas stay the same that way.
+    /// Overwrites the hidden records in `bytes`, which begin at `offset` in the stream. Overwriting them,
+    /// rather than removing them, keeps all replicas' offsets the same.
     pub fn blank_out(&mut self, bytes: &mut [u8], offset: u64) {
         let end = offset + bytes.len() as u64;
         for blank in self.blanks.iter().take_while(|blank| blank.start < end) {
@@ -161,7 +164,7 @@ impl Fitness {
 
 impl Replication {
     /// Drops the replicas that could not run these records, which are about to be added to the stream.
-    pub(super) fn drop_unfit(
+    pub(super) fn drop_incompatible(
         &self,
         state: &mut ReplicationState,
         records: &[u8],
@@ -174,10 +177,10 @@ impl Replication {
         }
         let offset = state.history.offset();
         let settings = &state.settings;
-        for record in demanding_records(records) {
+        for record in special_records(records) {
             for follower in state.followers.iter_mut().filter(|it| is_concerned(it)) {
                 let replica = (&follower.greeting, settings);
-                if let Err(reason) = follower.fitness.admit(replica, &record, offset) {
+                if let Err(reason) = follower.compatibility.admit(replica, &record, offset) {
                     self.drop_follower(follower, &reason, clients);
                 }
             }
@@ -187,10 +190,14 @@ impl Replication {
 
 impl ReplicationState {
     /// Checks that a replica which resumes from this offset can run all that the backlog has for it.
-    pub fn check_backlog(&self, greeting: &Greeting, mut offset: u64) -> Result<Fitness, String> {
+    pub fn check_backlog(
+        &self,
+        greeting: &Greeting,
+        mut offset: u64,
+    ) -> Result<Compatibility, String> {
         const PIECE_BYTES: usize = 1 << 20;
 
-        let mut fitness = Fitness::default();
+        let mut compatibility = Compatibility::default();
         let mut bytes = Vec::new();
         while greeting.is_other_server() {
             let held = bytes.len();
@@ -201,27 +208,27 @@ impl ReplicationState {
             // A hint at the very end waits for its command, so it is read again with the next piece.
             let commands = raw_records(&bytes).filter(|record| !record.is_hint());
             let whole = commands.last().map_or(0, |record| record.range().end);
-            for record in demanding_records(&bytes[..whole]) {
-                fitness.admit((greeting, &self.settings), &record, offset)?;
+            for record in special_records(&bytes[..whole]) {
+                compatibility.admit((greeting, &self.settings), &record, offset)?;
             }
             bytes.drain(..whole);
             offset += whole as u64;
         }
-        Ok(fitness)
+        Ok(compatibility)
     }
 }
 
 impl Follower {
-    /// Says why it must not be sent a snapshot, if it must not. Redis and Valkey drop their own data
-    /// before they find that they cannot read one. So a Redis whose version is only a guess is left
-    /// to try just if it has none of this server's data to lose.
+    /// Fails, with the reason, if the replica must not be sent such a snapshot. Redis and Valkey drop their
+    /// own data before they find that they cannot read one. So a Redis whose version is only a guess may
+    /// try only if it has none of this server's data to lose.
     pub fn check_snapshot(
         &self,
         needs: Needs,
         settings: &ReplicationSettings,
     ) -> Result<(), String> {
         let greeting = &self.greeting;
-        let may_try = !greeting.has_known_version(settings) && !self.fitness.has_our_data;
+        let may_try = !greeting.has_known_version(settings) && !self.compatibility.has_our_data;
         if !greeting.is_other_server() {
             return Ok(());
         }
@@ -240,7 +247,7 @@ impl Follower {
     }
 }
 
-/// For a length of 40 or more.
+/// A harmless command that is exactly `len` bytes long. `len` must be at least 40.
 fn ping_of_length(len: usize) -> Vec<u8> {
     let head = |name: &str, padding: usize| {
         format!("*2\r\n${}\r\n{name}\r\n${padding}\r\n", name.len()).into_bytes()

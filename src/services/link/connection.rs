@@ -22,7 +22,7 @@ const KEEPALIVE: Duration = Duration::from_millis(500);
 const READ_BYTES: usize = 256 * 1024;
 const MAX_LINE: usize = 4096;
 
-pub struct Wire<'a> {
+pub struct PrimaryConnection<'a> {
     link: &'a Link,
     /// Another thread writes to the stream during [`Self::with_keepalive`].
     line: Arc<Mutex<Box<dyn Line>>>,
@@ -35,7 +35,7 @@ pub struct Wire<'a> {
     reported_at: Millis,
 }
 
-impl<'a> Wire<'a> {
+impl<'a> PrimaryConnection<'a> {
     pub fn open(link: &'a Link) -> io::Result<Self> {
         let (line, endpoints) =
             link.network
@@ -67,19 +67,19 @@ impl<'a> Wire<'a> {
 
     /// Fails once the link has been ended or killed.
     pub fn check(&self) -> io::Result<()> {
-        match self.link.tenure.has_ended() || self.client.is_killed() {
+        match self.link.lifetime.has_ended() || self.client.is_killed() {
             true => Err(io::Error::other("it was closed by a command")),
             false => Ok(()),
         }
     }
 
     /// Restarts `repl-timeout`, after a time in which this end was not reading.
-    pub fn excuse_silence(&mut self) {
+    pub fn reset_timeout(&mut self) {
         self.heard_at = self.link.now();
     }
 
     /// Runs slow work, while another thread tells the primary that the replica is alive.
-    pub fn attend<T>(&mut self, work: impl FnOnce() -> T) -> T {
+    pub fn with_keepalive<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let line = Arc::clone(&self.line);
         let client = Arc::clone(&self.client);
         let (working, end) = crossbeam_channel::bounded::<()>(0);
@@ -95,7 +95,7 @@ impl<'a> Wire<'a> {
         if let Ok(keepalive) = keepalive {
             keepalive.wait();
         }
-        self.excuse_silence();
+        self.reset_timeout();
         outcome
     }
 
@@ -162,7 +162,7 @@ fn send_raw(line: &Mutex<Box<dyn Line>>, client: &Client, bytes: &[u8]) -> io::R
     line.flush()
 }
 
-impl Drop for Wire<'_> {
+impl Drop for PrimaryConnection<'_> {
     fn drop(&mut self) {
         self.link.server().clients.retire(&self.client);
     }
