@@ -87,7 +87,7 @@ impl<T> Edit<'_, T> {
         existed
     }
 
-    /// Gives a key that exists a deadline, or deletes it if that `is_due`.
+    /// Gives an existing key a deadline, or deletes the key if `is_due`.
     #[inline]
     pub(super) fn expire_at(&mut self, deadline: Deadline, is_due: bool) {
         if is_due {
@@ -99,7 +99,7 @@ impl<T> Edit<'_, T> {
         }
     }
 
-    /// Logs the plain form of a pop from one end, whatever it waited for or chose among.
+    /// Logs a pop as the plain command, though it may have blocked or chosen among several keys.
     #[inline]
     pub(super) fn log_pop(&mut self, command: &str, count: usize) {
         self.log_on_key(command, |record| {

@@ -1,5 +1,5 @@
-//! The count argument that SRANDMEMBER, HRANDFIELD and ZRANDMEMBER share, and the drawing of it.
-//! Every member is as likely to be drawn as any other.
+//! The count argument that SRANDMEMBER, HRANDFIELD and ZRANDMEMBER share, and the drawing of the members. Every
+//! member is as likely to be drawn as any other.
 
 use std::hash::Hash;
 

@@ -118,7 +118,7 @@ impl Allowance {
             return Admission::Granted;
         }
         self.revoke();
-        let room = eviction.room(&engine.server.stats);
+        let room = eviction.headroom(&engine.server.stats);
         let bytes = bytes as i64;
         let in_flight = self.granted + engine.bytes_in_flight.load(Relaxed) - self.declared;
         if bytes > room.most || engine.has_full_shard() {
@@ -169,7 +169,7 @@ impl Allowance {
         eviction: &Eviction,
     ) {
         let stats = &engine.server.stats;
-        let share = eviction.room(stats).debt() / stats.shards.len() as i64;
+        let share = eviction.headroom(stats).debt() / stats.shards.len() as i64;
         let bytes = share.max(LARGEST_QUANTUM) as usize;
         self.add_eviction(plan, Quota::Slice { bytes }, stats, eviction);
     }

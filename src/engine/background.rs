@@ -53,7 +53,7 @@ impl Engine {
     fn owe_homes(&self, turn: &Turn, nanos: u64, shards: &mut [Box<Keyspace>]) {
         let eviction = &turn.config.data.eviction;
         let now = turn.read_clock() / 1000;
-        let is_evicting = eviction.evicts() && eviction.room(&self.server.stats).debt() > 0;
+        let is_evicting = eviction.evicts() && eviction.headroom(&self.server.stats).debt() > 0;
         let mut homes = SmallVec::<[usize; 16]>::new();
         for keyspace in shards {
             let home = self.shards[keyspace.id().index()].home;

@@ -300,7 +300,7 @@ impl<'a> Execution<'a> {
     #[inline(never)]
     fn follow_up(&mut self, place: u32) {
         let step_context = self.step_context(place);
-        self.db.repay_overdraft();
+        self.db.evict_after_overshoot();
         invalidation::send(&step_context, &mut self.db);
         waiters::serve_ready(&step_context, &mut self.db, &self.engine.router);
         invalidation::send(&step_context, &mut self.db);

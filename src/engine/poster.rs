@@ -372,7 +372,7 @@ impl Poster {
         let eviction = &turn.config.data.eviction;
         turn.allowance.end_turn(engine, eviction);
         let owes_eviction = eviction.evicts()
-            && eviction.room(&engine.server.stats).debt() > 0
+            && eviction.headroom(&engine.server.stats).debt() > 0
             && engine
                 .server
                 .expiry_mode(&turn.config, turn.now_micros / 1000)

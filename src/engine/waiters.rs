@@ -53,7 +53,7 @@ pub fn begin(
         keys: args.keys(wait.keys.clone()).map(Into::into).collect(),
         shards,
         type_name: wait.type_name,
-        is_wary: wait.is_wary,
+        wakes_on_delete: wait.wakes_on_delete,
         deadline: wait.deadline.map(|date| Deadline(date.0 + setback)),
         retry_at: wait.retry_time(setback).into(),
         on_timeout: wait.on_timeout,

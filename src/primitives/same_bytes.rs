@@ -1,6 +1,7 @@
 //! Equality of byte strings.
 
-/// Most keys and members are short enough for their two ends to cover them, which spares a call.
+/// Compares short strings by their first and last bytes, which cover them and save a call. Most keys and
+/// members are that short.
 #[inline(always)]
 pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     #[inline(always)]

@@ -4,7 +4,7 @@
 pub const KEPT_BYTES: usize = 4 << 20;
 
 pub trait Scratch {
-    /// Empties it, and keeps its memory unless that is a lot.
+    /// Empties the buffer, and keeps its memory unless that is over [`KEPT_BYTES`].
     fn reuse(&mut self);
 }
 

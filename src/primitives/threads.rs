@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, TryRecvError};
 
-/// It runs what is spawned on the thread that it has been installed on, one piece of work at a time.
+/// Runs the work that its thread spawns, one piece at a time, in place of real threads.
 pub trait Scheduler {
     fn spawn(&self, work: Box<dyn FnOnce()>);
     /// Runs others until `is_ready` holds or `timeout` has passed. It may also run them first.
@@ -20,7 +20,7 @@ thread_local! {
     static SCHEDULER: Cell<Option<&'static dyn Scheduler>> = const { Cell::new(None) };
 }
 
-/// For the calling thread.
+/// Installs or removes the scheduler of the calling thread.
 pub fn set_scheduler(scheduler: Option<&'static dyn Scheduler>) {
     SCHEDULER.set(scheduler);
 }
@@ -79,7 +79,7 @@ pub fn sleep(time: Duration) {
     }
 }
 
-/// Gives nothing once every sender has gone.
+/// Waits for a message. Gives nothing once every sender has gone.
 pub fn receive<T>(channel: &Receiver<T>) -> Option<T> {
     receive_within(channel, Duration::MAX).ok()
 }

@@ -1,5 +1,5 @@
-//! How one thread gets a worker's attention. A worker that is awake costs only a flag, and a ring
-//! is never lost: it is answered, or it stops the worker from falling asleep, or it wakes it.
+//! How one thread wakes a worker. Waking a worker that is awake only sets a flag. A wake-up is never lost: the
+//! worker sees the flag, or is stopped from falling asleep, or is woken.
 
 use std::task::Waker;
 
@@ -30,7 +30,7 @@ impl Wakeup {
         }
     }
 
-    /// A hint that is not worth a wake-up.
+    /// Sets the flag only if the worker is awake, for news that is not worth waking it.
     #[inline]
     pub fn wake_if_running(&self) {
         if self.state.load(Relaxed) == AWAKE {
@@ -43,13 +43,13 @@ impl Wakeup {
         self.state.load(Relaxed) == PENDING
     }
 
-    /// Marks the worker as awake, and says whether the bell has rung since it last asked.
+    /// Marks the worker as awake, and says whether it has been woken since it last asked.
     #[inline]
     pub fn take(&self) -> bool {
         self.state.load(Relaxed) != AWAKE && self.state.swap(AWAKE, AcqRel) == PENDING
     }
 
-    /// Says whether the worker may sleep. If so, the next ring wakes it.
+    /// Says whether the worker may sleep. If so, the next wake-up interrupts its sleep.
     pub fn try_sleep(&self) -> bool {
         self.state
             .compare_exchange(AWAKE, ASLEEP, AcqRel, Relaxed)

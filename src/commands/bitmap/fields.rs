@@ -1,4 +1,4 @@
-//! BITFIELD: integers packed into a string. Every step is read before the first is run.
+//! BITFIELD: integers packed into a string. Every operation is parsed before the first is run.
 
 use smallvec::SmallVec;
 
@@ -145,7 +145,7 @@ fn bitfield(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     };
     db.has_room_for_string(args.key(1), len)?;
     let mut value = db.edit::<Str>(args.key(1), Event::NONE.unwatched())?;
-    // The string grows even if every write is then refused, though nobody is told of that.
+    // The string grows even if every write is then refused, though no event announces that.
     let grows = value.get().map_or(0, <[u8]>::len) < len;
     if grows {
         value.change_part(len..len, |_| {});

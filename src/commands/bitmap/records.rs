@@ -6,7 +6,7 @@ use crate::commands::records::scratch_key;
 use crate::store::keyspace::Db;
 use crate::store::types::bitmap::Operation;
 
-/// For a command whose result is not empty. The older operations are left to be logged as they were sent.
+/// Logs a BITOP whose result is not empty. AND, OR, XOR and NOT are left to be logged as they were sent.
 pub(super) fn log_bitop(db: &mut Db, args: Args, operation: Operation) {
     use Operation::{And, AndOr, Diff, Diff1, Not, One, Or, Xor};
 

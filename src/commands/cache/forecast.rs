@@ -1,4 +1,4 @@
-//! CACHE.FORECAST, which shows an avalanche of expiry before it happens.
+//! CACHE.FORECAST, which warns that many keys are about to expire together.
 
 use crate::catalog::{Args, Categories, Flags};
 use crate::commands::{Command, Handler};

@@ -15,7 +15,7 @@ use crate::store::keyspace::{Any, Db, Event, LeaseHold, MAX_JITTER_PERCENT, Str,
 const DEFAULT_LEASE: Millis = 10_000;
 /// A longer LEASE is cut down to ten minutes, so that a loader that dies cannot block a key for good.
 const MAX_LEASE: Millis = 600_000;
-/// Leaves a deadline within a signed integer.
+/// The longest duration, chosen so that a deadline fits in a signed integer.
 const MAX_SPAN: i64 = i64::MAX / 2;
 
 const GET_WITH_LEASE: Handler =
@@ -60,7 +60,7 @@ pub const COMMANDS: &[Command] = &[
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Caller {
     Loader,
-    /// Its CACHE.SET would be refused, so a lease of its own would only hold up the other callers.
+    /// A client whose CACHE.SET would be refused. It gets no lease, which would only hold up other callers.
     Reader,
 }
 
@@ -89,7 +89,7 @@ fn answer(reply: Reply, status: &str, value: Option<&[u8]>, token: Option<Token>
     out.status(status);
     out.bulk_or_null(value);
     match token {
-        // Text, since some clients would round a number of this size.
+        // The token is sent as text, since some clients would round a number of this size.
         Some(token) => out.bulk_int(token.0),
         None => out.null(),
     }
@@ -147,16 +147,16 @@ fn get(db: &mut Db, args: Args, reply: Reply, caller: Caller) -> Outcome {
     }
 }
 
-/// It needs no time to retry at, since the end of a lease wakes the key's waiters.
+/// Waits on the key. No retry time is needed, since the end of a lease wakes the key's waiters.
 fn wait_until(deadline: Millis) -> Wait {
     Wait {
-        is_wary: true,
+        wakes_on_delete: true,
         on_timeout: busy,
         ..Wait::new(1..2, "string", Some(Deadline(deadline)))
     }
 }
 
-/// Text that is no token is only a lease that is not valid.
+/// Ends the command's lease, and says whether it was valid. A malformed token is invalid, and no error.
 fn redeem(db: &mut Db, args: &Args) -> bool {
     parse_int(args.get(2))
         .is_some_and(|token| db.redeem_lease(args.key(1), Token(token.cast_unsigned())))

@@ -1,4 +1,4 @@
-//! The cures for a cache's stampedes. `docs/caching.md` says which is for what.
+//! Commands that protect a database from cache stampedes. `docs/caching.md` says when to use each.
 
 mod forecast;
 mod leases;

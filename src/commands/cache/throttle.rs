@@ -8,7 +8,7 @@ use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
 use crate::store::keyspace::{Db, Event, Str};
 
-/// No time or span is over half of this type's range, so any two can be added.
+/// Nanoseconds. No time or duration is over half of this type's range, so any two can be added.
 type Nanos = u64;
 
 const MILLISECOND: Nanos = 1_000_000;
@@ -28,7 +28,7 @@ struct Bucket {
     size: u64,
     /// The time that one token takes to come back.
     interval: Nanos,
-    /// The time that all of them take.
+    /// The time that an empty bucket takes to fill.
     depth: Nanos,
 }
 

@@ -38,12 +38,12 @@ const fn restoring(name: &'static str, summary: &'static str) -> Command {
         )
 }
 
-/// Making a writer takes longer than writing a small value.
+/// Reuses the thread's writer, since making one takes longer than writing a small value.
 fn with_writer<T>(limits: &Limits, write: impl FnOnce(&mut Writer) -> T) -> T {
     thread_local! {
         static WRITER: RefCell<Writer> = RefCell::new(Writer::new(true));
     }
-    WRITER.with_borrow_mut(|writer| write(writer.afresh(limits)))
+    WRITER.with_borrow_mut(|writer| write(writer.reset(limits)))
 }
 
 /// A value's bytes in a payload, without the type before it and the version and checksum after.
@@ -166,7 +166,8 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.ok()
 }
 
-/// Fields that have expired are kept, and then go as any others do, which the log hears of.
+/// Decodes a payload. Expired fields are kept here, and then expire in the usual way, so that their removal is
+/// logged.
 fn decode(payload: DumpPayload, limits: &Limits) -> Result<Object, Error> {
     let encoded = payload.value().map_err(|cause| match cause {
         FailureCause::Unsupported(_) => format!("ERR Bad data format: {cause}").into(),

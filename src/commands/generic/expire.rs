@@ -133,7 +133,7 @@ impl Conditions {
     }
 }
 
-/// The argument counts `unit`s from `origin`.
+/// Sets a deadline from an argument that counts `unit` milliseconds from `origin`.
 fn expire(db: &mut Db, args: Args, reply: Reply, unit: i64, origin: Millis) -> Outcome {
     let conditions = Conditions::parse(&args)?;
     let when = args
@@ -167,7 +167,7 @@ fn persist(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.flag(had_deadline)
 }
 
-/// The deadline, in the nearest number of `unit`s from `origin`.
+/// Replies with the deadline, counted in `unit` milliseconds from `origin` and rounded to the nearest.
 fn time_left(db: &mut Db, args: Args, reply: Reply, unit: i64, origin: Millis) -> Outcome {
     let unit = unit as u64;
     reply.int(

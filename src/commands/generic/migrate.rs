@@ -1,4 +1,4 @@
-//! MIGRATE's arguments. `cluster::MigrateWorker` does the work.
+//! MIGRATE's arguments. `services::migrate` does the work.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub const COMMANDS: &[Command] = &[Command::new("migrate", -6, Handler::Server(m
         "Moves keys to another server.",
     )];
 
-/// Each range is of arguments.
+/// MIGRATE's options. Each range gives positions among the arguments.
 struct Options {
     is_copy: bool,
     replaces: bool,
@@ -53,7 +53,8 @@ impl Options {
                 (b"AUTH", 1..) => (options.credentials, at) = (at..at + 1, at + 1),
                 (b"AUTH2", 2..) => (options.credentials, at) = (at..at + 2, at + 2),
                 (b"KEYS", _) if args.get(3).is_empty() => {
-                    (options.keys, at) = (at..args.len(), args.len())
+                    options.keys = at..args.len();
+                    at = args.len();
                 }
                 (b"KEYS", _) => {
                     return Err(Error::new(

@@ -74,8 +74,8 @@ fn transfer(db: &mut Db, from: Key, to: Key) -> Result<(), Error> {
     )
 }
 
-/// Stores a value from another key, whose departure, if it left, has just been announced. Redis tells
-/// of the new key first, then of the move, and last of whatever was overwritten.
+/// Stores a value that comes from another key. If it was moved, its removal has just been announced. Redis
+/// announces the new key first, then the move, and last whatever was overwritten.
 fn arrive(
     db: &mut Db,
     key: Key,
@@ -99,7 +99,7 @@ pub(super) fn order_arrival(notices: &mut [Notice]) {
         EventClass::NEW => 1,
         EventClass::GENERIC if notice.event != Event::DEL => 2,
         EventClass::OVERWRITTEN | EventClass::TYPE_CHANGED => 3,
-        // What had expired in the way.
+        // The expiry of an old value under the key comes first.
         _ => 0,
     });
 }

@@ -87,7 +87,8 @@ const HELD_ATTEMPTS: usize = 1000;
 
 fn randomkey(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut rng = db.rng();
-    // Each key that turns out to have expired is deleted, so this ends. Where none may be, it gives up.
+    // Each expired key that is drawn is deleted, so the loop ends. Where keys may not be deleted, it gives up
+    // after some attempts.
     for attempt in 0.. {
         if attempt == HELD_ATTEMPTS && db.exec().expiry_mode != ExpiryMode::All {
             break;

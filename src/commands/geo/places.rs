@@ -1,4 +1,4 @@
-//! Adding places and reading them by name. Every position is read before the first is written.
+//! Adding places and reading them by name. Every position is parsed before the first is written.
 
 use smallvec::SmallVec;
 

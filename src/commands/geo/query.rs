@@ -1,4 +1,4 @@
-//! The arguments of GEOSEARCH, GEORADIUS and their kin, which all come down to one query.
+//! The arguments of GEOSEARCH, GEORADIUS and their variants, which all become one kind of query.
 
 use super::{parse_point, parse_unit};
 use crate::catalog::{Args, KeyUse, Keyword};
@@ -69,13 +69,13 @@ bitflags::bitflags! {
 #[derive(Default)]
 pub struct Query {
     pub centre: Point,
-    /// Missing only if the key is.
+    /// The area to search, which is `None` only if the key is missing.
     pub shape: Option<AreaShape>,
     /// The metres in the unit of the shape and of the distances in the result.
     pub unit: f64,
     pub order: Option<DistanceOrder>,
     pub count: Option<usize>,
-    /// Whether the first `count` places found will do.
+    /// The ANY option: the first `count` places found are enough.
     pub takes_any: bool,
     pub details: Details,
     /// The position of the key to store in.
@@ -106,7 +106,7 @@ impl Query {
         Ok(query)
     }
 
-    /// Says whether an option gave the centre.
+    /// Parses the options, and says whether one gave the centre.
     fn read_options(
         &mut self,
         args: &Args,
@@ -227,7 +227,7 @@ impl Query {
     }
 }
 
-/// If there is no set, nothing will be found wherever the centre is.
+/// The position of a member. With no set any centre will do, since nothing will be found.
 fn centre_at_member(set: Option<&SortedSet>, member: &[u8]) -> Result<Point, Error> {
     let Some(set) = set else {
         return Ok(Point::default());

@@ -98,7 +98,7 @@ struct Place<'a> {
     score: f64,
     /// In metres.
     distance: f64,
-    /// How many were found before it, which settles ties.
+    /// How many places were found before this one, which breaks ties.
     serial: usize,
 }
 

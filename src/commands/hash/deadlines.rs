@@ -1,4 +1,4 @@
-//! Deadlines on the fields of a hash. One that has already come deletes its field instead.
+//! Deadlines on the fields of a hash. A deadline in the past deletes its field instead.
 
 use smallvec::SmallVec;
 
@@ -117,7 +117,7 @@ const HPERSIST: Event = Event::hash("hpersist");
 
 /// The latest deadline that Redis takes for a field.
 const MAX_DEADLINE: Millis = (1 << 46) - 1;
-/// The latest that a hash can hold.
+/// The latest deadline that a hash can store.
 const MAX_STORED_DEADLINE: Millis = (1 << 48) - 1;
 
 // What a reply says of each field.
@@ -127,7 +127,7 @@ const CONDITION_UNMET: i64 = 0;
 const CHANGED: i64 = 1;
 const DELETED: i64 = 2;
 
-/// What a deadline is read against.
+/// The current time, and whether a log is being replayed. Both affect how a deadline is read.
 #[derive(Clone, Copy)]
 struct Clock {
     now: Millis,
@@ -178,7 +178,7 @@ impl Scale {
         let (origin, unit) = self.origin_and_unit(clock.now);
         match time.saturating_mul(unit).saturating_add(origin) {
             deadline @ ..=MAX_DEADLINE => Ok(deadline),
-            // Valkey takes later ones, and so does RESTORE, so a log may hold them.
+            // Valkey and RESTORE accept later deadlines, so a log may hold them.
             deadline if clock.is_replaying => Ok(deadline.min(MAX_STORED_DEADLINE)),
             _ => Err(Error::invalid_expire_time(command)),
         }
@@ -194,7 +194,7 @@ enum Condition {
 }
 
 impl Condition {
-    /// No deadline counts as later than any.
+    /// Whether the condition allows the change. A field with no deadline counts as expiring last.
     fn allows(self, old: Option<Millis>, new: Millis) -> bool {
         match self {
             Self::HasNone => old.is_none(),
@@ -207,16 +207,16 @@ impl Condition {
 
 /// What a command does to the deadline of each field.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum DeadlineChange {
     Keep,
     Persist,
     ExpireAt(Millis),
     Delete,
 }
 
-impl Fate {
+impl DeadlineChange {
     fn at(deadline: Millis, clock: Clock) -> Self {
-        // A later record of a log may lift the deadline.
+        // When replaying, the field is kept, since a later record may remove the deadline.
         if deadline <= clock.now && !clock.is_replaying {
             Self::Delete
         } else {
@@ -233,7 +233,7 @@ impl Fate {
         }
     }
 
-    /// Says whether the field was changed, which one that does not exist never is.
+    /// Applies this to a field, and says whether it changed. A missing field never does.
     fn apply(self, hash: &mut Hash, field: &[u8]) -> bool {
         match self {
             Self::Keep => false,
@@ -243,7 +243,7 @@ impl Fate {
         }
     }
 
-    /// Logs what applying it did.
+    /// Logs the change to the fields that it touched.
     fn log(self, edit: &mut Edit<Hash>, touched: &Touched) {
         match self {
             Self::Keep => {}
@@ -258,9 +258,9 @@ impl Fate {
 struct TimeOption {
     command: &'static str,
     /// The keyword that takes no time, and what it means.
-    bare: (&'static str, Fate),
+    bare: (&'static str, DeadlineChange),
     clock: Clock,
-    fate: Option<Fate>,
+    change: Option<DeadlineChange>,
 }
 
 impl TimeOption {
@@ -271,17 +271,17 @@ impl TimeOption {
         if scale.is_none() && keyword != bare.as_bytes() {
             return Ok(false);
         }
-        if self.fate.is_some() {
+        if self.change.is_some() {
             let text =
                 format!("ERR Only one of EX, PX, EXAT, PXAT or {bare} arguments can be specified");
             return Err(text.into());
         }
-        self.fate = Some(match scale {
+        self.change = Some(match scale {
             None => bare_fate,
             Some(_) if options.remaining() == 0 => {
                 return Err(Error::new("ERR missing expire time"));
             }
-            Some(scale) => Fate::at(
+            Some(scale) => DeadlineChange::at(
                 scale.deadline(options.int()?, self.clock, self.command)?,
                 self.clock,
             ),
@@ -313,8 +313,8 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
         return Err(Error::new("ERR Multiple condition flags specified"));
     }
 
-    let fate = Fate::at(deadline, clock);
-    edit.set_event(fate.event());
+    let change = DeadlineChange::at(deadline, clock);
+    edit.set_event(change.event());
     let mut out = reply.array(list.count);
     let mut touched = Touched::new(&edit);
     edit.attempt(|hash| {
@@ -326,9 +326,9 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
                 .any(|it| !it.allows(hash.deadline(field), deadline))
             {
                 out.int(hash.get(field).map_or(NO_FIELD, |_| CONDITION_UNMET));
-            } else if touched.note(field, fate.apply(hash, field)) {
+            } else if touched.note(field, change.apply(hash, field)) {
                 changed = true;
-                out.int(if fate == Fate::Delete {
+                out.int(if change == DeadlineChange::Delete {
                     DELETED
                 } else {
                     CHANGED
@@ -339,7 +339,7 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
         }
         changed
     });
-    fate.log(&mut edit, &touched);
+    change.log(&mut edit, &touched);
     out.done()
 }
 
@@ -369,7 +369,7 @@ fn hpersist(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             out.int(why_no_deadline(edit.get().and_then(|hash| hash.get(field))));
         }
     }
-    Fate::Persist.log(&mut edit, &touched);
+    DeadlineChange::Persist.log(&mut edit, &touched);
     out.done()
 }
 
@@ -383,41 +383,41 @@ fn why_no_deadline(value: Option<&[u8]>) -> i64 {
 fn hgetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut time = TimeOption {
         command: "hgetex",
-        bare: ("PERSIST", Fate::Persist),
+        bare: ("PERSIST", DeadlineChange::Persist),
         clock: Clock::of(db),
-        fate: None,
+        change: None,
     };
     let mut edit = db.edit::<Hash>(args.key(1), Event::NONE)?;
     let list = FieldList::parse(&args, Grammar::GetEx, |keyword, options| {
         time.read(keyword, options)
     })?;
 
-    let fate = time.fate.unwrap_or(Fate::Keep);
-    edit.set_event(fate.event());
+    let change = time.change.unwrap_or(DeadlineChange::Keep);
+    edit.set_event(change.event());
     let mut values = reply.array(list.count);
     let mut touched = Touched::new(&edit);
     edit.attempt(|hash| {
-        if fate != Fate::Keep {
+        if change != DeadlineChange::Keep {
             hash.allow_deadlines();
         }
         let mut changed = false;
         for field in list.fields(&args) {
             let value = hash.get(field);
             values.bulk_or_null(value);
-            changed |= value.is_some() && touched.note(field, fate.apply(hash, field));
+            changed |= value.is_some() && touched.note(field, change.apply(hash, field));
         }
         changed
     });
-    fate.log(&mut edit, &touched);
+    change.log(&mut edit, &touched);
     values.done()
 }
 
 fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut time = TimeOption {
         command: "hsetex",
-        bare: ("KEEPTTL", Fate::Keep),
+        bare: ("KEEPTTL", DeadlineChange::Keep),
         clock: Clock::of(db),
-        fate: None,
+        change: None,
     };
     let mut must_exist = None;
     let list = FieldList::parse(&args, Grammar::SetEx, |keyword, options| {
@@ -440,20 +440,23 @@ fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     {
         return reply.flag(false);
     }
-    edit.add_event(time.fate.map_or(Event::NONE, Fate::event));
-    let fate = time.fate.unwrap_or(Fate::Persist);
+    edit.add_event(time.change.map_or(Event::NONE, DeadlineChange::event));
+    let change = time.change.unwrap_or(DeadlineChange::Persist);
     let mut touched = Touched::new(&edit);
     let hash = edit.change();
     hash.prepare(list.count, limits);
-    if time.fate.is_some_and(|fate| fate != Fate::Keep) {
+    if time
+        .change
+        .is_some_and(|change| change != DeadlineChange::Keep)
+    {
         hash.allow_deadlines();
     }
     for (field, value) in list.pairs(&args) {
         let is_new = hash.insert_keeping_deadline(field, value, limits);
-        fate.apply(hash, field);
-        touched.note(field, !(is_new && fate == Fate::Delete));
+        change.apply(hash, field);
+        touched.note(field, !(is_new && change == DeadlineChange::Delete));
     }
-    if fate == Fate::Delete {
+    if change == DeadlineChange::Delete {
         edit.log_nothing();
         log_deletion(&mut edit, touched.fields());
     } else {

@@ -25,7 +25,7 @@ pub(super) fn trailing_fields<'a>(
 /// The commands whose options may stand on either side of the clause.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Grammar {
-    /// HEXPIRE and its kin.
+    /// HEXPIRE and its variants.
     Expire,
     GetEx,
     /// Each field has a value after it.

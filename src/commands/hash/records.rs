@@ -16,7 +16,7 @@ impl<'a> Touched<'a> {
         Self(edit.is_logging().then(SmallVec::new))
     }
 
-    /// Notes the field if it has `changed`, and passes that on.
+    /// Notes the field if it has changed, and returns `changed`.
     #[inline]
     pub(super) fn note(&mut self, field: &'a [u8], changed: bool) -> bool {
         if changed && let Some(fields) = &mut self.0 {

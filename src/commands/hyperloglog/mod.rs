@@ -98,7 +98,7 @@ fn pfcount(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.int(estimate)
 }
 
-/// Apart from its caller, so that the registers weigh on the stack only when they are needed.
+/// This is a separate function so that the registers take stack space only when they are needed.
 #[inline(never)]
 fn estimate_union(db: &mut Db, args: Args) -> Result<i64, Error> {
     let mut union = Registers::default();

@@ -124,7 +124,7 @@ fn pop_array(list: &mut Edit<List>, end: End, count: usize, limits: &Limits, out
     }
 }
 
-/// Writes the reply of LMPOP, and says so, if any of the lists exists.
+/// Pops from the first list that exists and writes LMPOP's reply. Says whether there was one.
 pub fn pop_from_first(
     db: &mut Db,
     args: Args,

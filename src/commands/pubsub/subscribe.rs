@@ -79,11 +79,9 @@ fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outco
         authorize(context, command, &args, Site::TopLevel).map_err(|denial| denial.error())?;
     }
     let added = args.from(1).map(Broker::most_bytes_for).sum::<u64>();
-    context
-        .config
-        .data
-        .eviction
-        .check_interests((context.server.stats.subscription_bytes.get() + added) as usize)?;
+    context.config.data.eviction.check_subscription_bytes(
+        (context.server.stats.subscription_bytes.get() + added) as usize,
+    )?;
     let mut broker = context.server.clients.broker();
     let mut out = reply.unbounded().encoder();
     for name in args.from(1) {

@@ -144,7 +144,7 @@ fn spop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             edit.delete();
             return outcome;
         }
-        // When nearly all go, it is quicker to pick those that stay.
+        // When nearly all members are popped, it is quicker to pick those that stay.
         Some(count) if (len - count) * 5 <= count => {
             let popped = edit.change().keep_random(len - count, &mut rng, limits);
             log_removal(&mut edit, popped.iter());

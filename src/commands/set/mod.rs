@@ -16,7 +16,7 @@ pub const FAMILY: Family = Family {
     tables: &[members::COMMANDS, algebra::COMMANDS],
 };
 
-/// Returns the member's length.
+/// Writes a member, and returns its length.
 #[inline]
 fn write_member(out: &mut Encoder, member: Member) -> usize {
     member.with_bytes(|bytes| {

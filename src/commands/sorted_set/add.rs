@@ -1,4 +1,4 @@
-//! Adding members and changing scores. Every score is read before the first is written.
+//! Adding members and changing scores. Every score is parsed before the first is written.
 
 use smallvec::SmallVec;
 

@@ -68,7 +68,7 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
-/// Members that are about to leave one end of a set.
+/// Members that are about to be popped from one end of a set.
 struct Pop<'a> {
     edit: Edit<'a, SortedSet>,
     order: Order,

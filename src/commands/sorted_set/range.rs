@@ -153,7 +153,8 @@ impl<'a> Query<'a> {
             match &*option {
                 b"WITHSCORES" if form != RangeSyntax::Store => detail = Detail::Pairs,
                 b"LIMIT" if options.remaining() >= 2 => {
-                    (offset, limit) = (options.int()?, options.int()?)
+                    offset = options.int()?;
+                    limit = options.int()?;
                 }
                 b"REV" if order.is_none() => order = Some(Descending),
                 b"BYSCORE" if by.is_none() => by = Some(By::Score),
@@ -254,7 +255,7 @@ fn zrangestore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.count(count)
 }
 
-/// Whether every server finds the same range. Among unequal scores, each has its own way with names.
+/// Whether every server finds the same range. They differ on a lexicographic range over unequal scores.
 fn is_portable(bounds: Bounds, texts: [&[u8]; 2]) -> bool {
     !matches!(bounds, Bounds::Members(..)) && !texts.into_iter().any(is_spelled_oddly)
 }

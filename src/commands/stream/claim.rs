@@ -1,8 +1,8 @@
-//! Taking over pending entries from other consumers. One whose entry is gone stops being pending.
+//! Taking over pending entries from other consumers. An entry that has been deleted stops being pending.
 
 use super::BOOKKEEPING;
 use super::entries::write_entry;
-use super::group::{Member, as_member, no_key_or_group};
+use super::group::{ActiveConsumer, as_consumer, no_key_or_group};
 use super::ids::{self, Ids};
 use crate::catalog::{Args, KeySpec, KeyUse, Tip};
 use crate::commands::Command;
@@ -26,7 +26,7 @@ pub const COMMANDS: &[Command] = &[
 /// XAUTOCLAIM looks at no more than this many pending entries for each that it may claim.
 const ATTEMPTS_PER_CLAIM: usize = 10;
 
-/// The terms on which entries change hands.
+/// The options that decide how entries are claimed.
 struct Claim {
     min_idle: u64,
     time: u64,
@@ -45,8 +45,8 @@ impl Claim {
         })
     }
 
-    /// Hands over an entry that has been delivered `count` times.
-    fn transfer(&self, member: &mut Member, id: StreamId, count: u64) {
+    /// Gives the consumer an entry that has been delivered `count` times.
+    fn transfer(&self, member: &mut ActiveConsumer, id: StreamId, count: u64) {
         let count = (count + u64::from(!self.just_ids)).min(Delivery::MAX_COUNT);
         member.take(id, self.time, self.retry_count.unwrap_or(count));
         member.mark_active();
@@ -88,8 +88,8 @@ fn xclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     while let Some(option) = options.keyword() {
         let has_value = options.remaining() > 0;
         let mut int = |what| int(options.value()?, what, "XCLAIM");
-        // A time outside the past is taken for now: clients compute these with their own clocks.
-        // A log's times stay as they are, even if this server's clock is behind its writer's.
+        // A time that is not in the past counts as now, since clients compute these with their own clocks. A
+        // log's times stay as they are, even if this server's clock is behind its writer's.
         let in_past = |time: Option<u64>| {
             time.filter(|&time| time <= now || is_replaying)
                 .unwrap_or(now)
@@ -116,7 +116,7 @@ fn xclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
 
     let mut out = reply.encoder();
-    as_member(&mut key, (args.get(2), args.get(3)), now, |member| {
+    as_consumer(&mut key, (args.get(2), args.get(3)), now, |member| {
         if last_id > member.group.cursor.last_id {
             member.group.cursor.last_id = last_id;
             member.changed = true;
@@ -166,7 +166,7 @@ fn xautoclaim(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
     let mut key = open_group(db, args)?;
     let mut out = reply.array(3);
-    as_member(&mut key, (args.get(2), args.get(3)), now, |member| {
+    as_consumer(&mut key, (args.get(2), args.get(3)), now, |member| {
         let mut idle = Vec::new();
         let mut gone = Ids::new();
         let mut next = StreamId::MIN;

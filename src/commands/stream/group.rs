@@ -69,7 +69,7 @@ pub fn no_group(key: &[u8], group: &[u8]) -> Error {
     parts.concat().into()
 }
 
-/// The error of other commands for the same, or for a missing stream.
+/// The error of other commands for a missing group or stream.
 pub fn no_key_or_group(key: &[u8], group: &[u8], ending: &str) -> Error {
     let parts: [&[u8]; _] = [
         b"NOGROUP No such key '",
@@ -87,19 +87,19 @@ pub fn bad_subcommand(args: Args, container: &str) -> Error {
     Error::quoting(opening, args.get(1), &format!("'. Try {container} HELP."))
 }
 
-/// A consumer at work in its group.
-pub struct Member<'a> {
+/// A consumer and its group, while a command acts for that consumer.
+pub struct ActiveConsumer<'a> {
     pub group: &'a mut Group,
     pub log: &'a EntryLog,
     pub consumer: ConsumerId,
     pub now: u64,
     /// Whether anything has changed beyond the time at which the consumer was last seen.
     pub changed: bool,
-    /// Kept while there is a log.
+    /// The changes to log, if there is a log.
     journal: Option<&'a mut Journal>,
 }
 
-impl Member<'_> {
+impl ActiveConsumer<'_> {
     /// Makes an entry pending for this consumer.
     #[inline]
     pub fn take(&mut self, id: StreamId, time: u64, count: u64) {
@@ -114,7 +114,7 @@ impl Member<'_> {
         }
     }
 
-    /// Stops an entry that is gone from being pending.
+    /// Removes a deleted entry from the pending list.
     pub fn drop_pending(&mut self, id: StreamId) {
         if self.group.acknowledge(id) {
             self.changed = true;
@@ -124,7 +124,7 @@ impl Member<'_> {
         }
     }
 
-    /// Notes that the consumer got something.
+    /// Notes that the consumer received an entry.
     pub fn mark_active(&mut self) {
         let now = self.now;
         self.group
@@ -135,11 +135,11 @@ impl Member<'_> {
 
 /// Runs `work` for a consumer, created if need be, of a group that exists.
 #[inline]
-pub fn as_member<R>(
+pub fn as_consumer<R>(
     key: &mut Edit<Stream>,
     (group, name): (&[u8], &[u8]),
     now: u64,
-    work: impl FnOnce(&mut Member) -> R,
+    work: impl FnOnce(&mut ActiveConsumer) -> R,
 ) -> R {
     let mut created = false;
     let mut journal = key.is_logging().then(Journal::default);
@@ -150,7 +150,7 @@ pub fn as_member<R>(
             let consumer = known.unwrap_or_else(|| group.create_consumer(name, now));
             group.update_consumer(consumer, |consumer| consumer.seen_time = now);
             let cursor = group.cursor;
-            let mut member = Member {
+            let mut member = ActiveConsumer {
                 group,
                 log,
                 consumer,
@@ -238,7 +238,7 @@ fn create(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
     }
     if !key.exists() {
-        // WATCH does see a key being made.
+        // WATCH ignores changes to groups, but not the creation of the key.
         key.set_event(Event::stream("xgroup-create"));
     }
     change_or_create(&mut key, limits).create_group(args.get(3), cursor);

@@ -106,7 +106,7 @@ fn write_totals(out: &mut Encoder, stream: &Stream, now: u64) {
     field(out, "iids-duplicates").int(idempotency.duplicates.cast_signed());
 }
 
-/// Three pairs.
+/// Writes three pairs of a map: how far a group has read.
 fn write_progress(out: &mut Encoder, group: &Group, log: &EntryLog) {
     field(out, "last-delivered-id").bulk(&group.cursor.last_id.text());
     let entries_read = group.cursor.entries_read.map(u64::cast_signed);
@@ -121,7 +121,7 @@ fn write_progress(out: &mut Encoder, group: &Group, log: &EntryLog) {
     }
 }
 
-/// Four pairs.
+/// Writes four pairs of a map: a group's pending entries and consumers.
 fn write_group_in_full(out: &mut Encoder, group: &Group, most: usize) {
     field(out, "pel-count").count(group.pending_len());
     field(out, "nacked-count").count(group.released_len());

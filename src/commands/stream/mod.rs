@@ -18,7 +18,7 @@ use super::Family;
 use crate::catalog::Categories;
 use crate::store::keyspace::Event;
 
-/// A change to what a stream keeps beside its entries, of which nobody is told.
+/// A change to a stream's metadata, which raises no event, watch or invalidation.
 const BOOKKEEPING: Event = Event::NONE.unwatched();
 
 pub const FAMILY: Family = Family {

@@ -146,7 +146,8 @@ fn xidmprecord(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     match stream.idempotency().find(producer, name, now) {
         Some(known) if known == id => {}
-        // A log records an ID again once it has lapsed, which a quick replay does not wait for.
+        // A log records an ID again once it has expired. A replay runs faster, so the ID may still be
+        // remembered.
         Some(_) if !is_replaying => {
             return Err(Error::new(
                 "ERR IID already exists for this producer with a different stream ID",

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::BOOKKEEPING;
 use super::entries::{write_entries, write_entry, write_id_and_fields};
-use super::group::{Member, as_member, no_key_or_group};
+use super::group::{ActiveConsumer, as_consumer, no_key_or_group};
 use super::ids::{self, Ids};
 use crate::catalog::{Args, Begin, Find, Flags, KeySpec, KeyUse, Keyword};
 use crate::commands::blocking::{parse_millis, wait_or_time_out};
@@ -76,7 +76,7 @@ enum Reader {
 struct Request<'a> {
     /// The most entries to take from each stream.
     most: usize,
-    /// Whether to wait for entries, and if not for ever, until when.
+    /// The BLOCK option, with its deadline unless it waits for ever.
     block: Option<Option<Deadline>>,
     /// The names of the group and the consumer.
     member: Option<(&'a [u8], &'a [u8])>,
@@ -184,7 +184,7 @@ fn xread(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         let Some(mut wait) = request.wait(args) else {
             return reply.null_array();
         };
-        // `$` must go on meaning what it means now.
+        // When the command runs again, `$` must still mean the ID that is last now.
         for (at, (key, text)) in (wait.keys.end..).zip(request.streams(args)) {
             if text == b"$" {
                 let after = last_seen(text, db.peek::<Stream>(key)?.map(Stream::log))?;
@@ -265,27 +265,32 @@ fn xreadgroup(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             let mut stream = db
                 .edit::<Stream>(key, BOOKKEEPING)
                 .expect("its type was checked");
-            served += usize::from(as_member(&mut stream, names, now, |member| match history {
-                Some(after) => {
-                    begin_stream(out, key);
-                    redeliver(member, after, request.most, out);
-                    true
-                }
-                None if deliver(member, &request, key, out) => true,
-                None => {
-                    retry_at = first_claimable(member, &request)
-                        .into_iter()
-                        .chain(retry_at)
-                        .min();
-                    false
-                }
-            }));
+            served += usize::from(as_consumer(
+                &mut stream,
+                names,
+                now,
+                |member| match history {
+                    Some(after) => {
+                        begin_stream(out, key);
+                        redeliver(member, after, request.most, out);
+                        true
+                    }
+                    None if deliver(member, &request, key, out) => true,
+                    None => {
+                        retry_at = first_claimable(member, &request)
+                            .into_iter()
+                            .chain(retry_at)
+                            .min();
+                        false
+                    }
+                },
+            ));
         }
         served
     });
     match request.wait(args).filter(|_| served == 0) {
         Some(mut wait) => {
-            wait.is_wary = true;
+            wait.wakes_on_delete = true;
             wait.retry_at = retry_at;
             wait_or_time_out(db, wait, out.into_reply())
         }
@@ -295,7 +300,7 @@ fn xreadgroup(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 /// When an entry that is pending now will have been idle for long enough to be claimed.
-fn first_claimable(member: &mut Member, request: &Request) -> Option<u64> {
+fn first_claimable(member: &mut ActiveConsumer, request: &Request) -> Option<u64> {
     let min_idle = request.claim_idle?;
     let log = member.log;
     let (delivered, _) = member
@@ -320,9 +325,9 @@ fn history_after(text: &[u8]) -> Result<Option<StreamId>, Error> {
     .into())
 }
 
-/// As in Redis, the new counts and times are too slight to count as a change to the key. They are
-/// logged all the same.
-fn redeliver(member: &mut Member, after: StreamId, most: usize, out: &mut Encoder) {
+/// Delivers a consumer's pending entries again. As in Redis, the new counts and times do not count as a change
+/// to the key, but they are logged.
+fn redeliver(member: &mut ActiveConsumer, after: StreamId, most: usize, out: &mut Encoder) {
     let pending = member.group.consumer(member.consumer).pending_from(after);
     let ids: Ids = pending.skip_while(|&id| id == after).take(most).collect();
     out.array(ids.len());
@@ -339,14 +344,14 @@ fn redeliver(member: &mut Member, after: StreamId, most: usize, out: &mut Encode
 }
 
 /// Counts another delivery of a pending entry, and returns the one before it.
-fn deliver_again(member: &mut Member, id: StreamId) -> Delivery {
+fn deliver_again(member: &mut ActiveConsumer, id: StreamId) -> Delivery {
     let old = member.group.delivery(id).expect("the entry is pending");
     member.take(id, member.now, old.next_count());
     old
 }
 
-/// Delivers idle entries, then new ones. Writes nothing, and says so, if there are none.
-fn deliver(member: &mut Member, request: &Request, key: Key, out: &mut Encoder) -> bool {
+/// Delivers idle entries, then new ones. If there are none, it writes nothing and returns false.
+fn deliver(member: &mut ActiveConsumer, request: &Request, key: Key, out: &mut Encoder) -> bool {
     let log = member.log;
     let now = member.now;
     let mut idle = Vec::new();

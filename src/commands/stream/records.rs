@@ -88,11 +88,11 @@ pub fn log_length(key: &mut Edit<Stream>) {
     }
 }
 
-/// Spells out a deletion that has a policy on references, which Valkey lacks.
+/// Logs a deletion that has a policy on references as plain commands, since Valkey lacks such policies.
 pub struct Removal {
     /// How many entries each group had pending before.
     pending: SmallVec<[usize; 8]>,
-    /// The entries that groups may have let go of.
+    /// The entries that may have stopped being pending in some group.
     released: Ids,
     deleted: Ids,
 }
@@ -127,8 +127,8 @@ impl Removal {
                 .copied()
                 .filter(|&id| len > 0 && id > first),
         );
-        // Only ACKED skips entries. Unlike XDEL it leaves no trace in the stream's history, so Redis
-        // gets that. Valkey refuses it, and gets by with the records after it.
+        // Only ACKED skips entries. Unlike XDEL it leaves no trace in the stream's history, so it is logged for
+        // Redis. Valkey refuses that record, and gets the same entries from the records after it.
         if !self.deleted.is_empty() {
             log.record("XTRIM", |record| {
                 _ = record.word("MAXLEN").int(len).word("ACKED")

@@ -18,7 +18,7 @@ pub const COMMANDS: &[Command] = &[Command::write("xnack", -7, xnack)
 
 struct Release {
     ids: ids::Ids,
-    /// What becomes of an entry's count of deliveries.
+    /// Computes an entry's new count of deliveries from the old.
     recount: fn(u64) -> u64,
     retry_count: Option<u64>,
     force: bool,

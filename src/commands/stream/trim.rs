@@ -80,7 +80,7 @@ impl TrimOptions {
         }
         let precision = match self.limit {
             None if !self.approximate => Precision::Exact,
-            // The peers log a trim as an exact one, and leave its limit in.
+            // Redis and Valkey log an approximate trim as an exact one, but leave its LIMIT in.
             Some(_) if !self.approximate && self.is_replayed => Precision::Exact,
             Some(_) if !self.approximate => {
                 return Err(Error::new(

@@ -44,7 +44,7 @@ fn lcs(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             "ERR If you want both the length and indexes, please just use IDX.",
         ));
     }
-    // Redis's bound, for a table of four bytes a cell. Here it bounds the time.
+    // This is Redis's limit, for a table of four bytes a cell. Here it limits the time.
     if (first.len() + 1).saturating_mul(second.len() + 1) > max_bytes / 4 {
         return Err(Error::new(
             "ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len",

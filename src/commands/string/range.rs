@@ -48,7 +48,7 @@ fn getrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     };
     let end = string.len().min(resolve(last) + 1);
     match resolve(first)..end {
-        // A loan keeps the whole string alive.
+        // A borrowed part keeps the whole string alive, so only a large part is borrowed.
         part if part.len() >= LENT_BYTES.max(string.len() / 2) => db.lend(args.key(1), part, reply),
         part => reply.bulk(string.get(part).unwrap_or_default()),
     }

@@ -29,7 +29,7 @@ pub enum Lifetime<'a> {
     Unstated,
     Keep,
     Persist,
-    /// The amount is read later, as any syntax error takes precedence over a bad one.
+    /// The amount is parsed later, since any syntax error takes precedence over a bad amount.
     Limited(Unit, &'a [u8]),
 }
 
@@ -54,7 +54,7 @@ impl Lifetime<'_> {
         }
     }
 
-    /// What `expire-jitter` makes of that deadline for one key.
+    /// Applies `expire-jitter` to the deadline for one key.
     #[inline]
     pub fn jittered(self, db: &mut Db, key: Key, deadline: Option<Deadline>) -> Option<Deadline> {
         match self {

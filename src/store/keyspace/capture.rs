@@ -23,26 +23,27 @@ const LARGE_BYTES: usize = 32 * 1024;
 const FROZEN_BYTES: usize = 1 << 20;
 /// About 100 µs of encoding.
 const SLICE_BYTES: usize = 64 * 1024;
-/// What looking at a slot counts as.
+/// The work of looking at a slot, counted in bytes of encoding.
 const SLOT_BYTES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Appetite {
-    More,
-    /// The walk must wait. Writers' entries are still taken.
+pub enum RecorderState {
+    Ready,
+    /// The walk must wait for the recorder. Entries that are about to change are still recorded.
     Full,
     /// The snapshot has been given up.
-    Gone,
+    Abandoned,
 }
 
 /// Takes one shard's entries for a snapshot.
 pub trait Recorder: Send {
     fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage);
 
-    /// `value` is the entry's, and shares its memory.
+    /// Records a large entry. `value` shares the entry's memory, so it can be encoded on another thread.
     fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object);
 
-    /// For a long string, which commands may go on changing in place. Returns the view that they must keep.
+    /// Records a long string that commands may go on changing in place. Returns the view in which they must
+    /// first save the old bytes.
     fn record_frozen(
         &mut self,
         db: DbIndex,
@@ -51,9 +52,9 @@ pub trait Recorder: Send {
         string: Bytes,
     ) -> Arc<FrozenString>;
 
-    fn appetite(&self) -> Appetite;
+    fn state(&self) -> RecorderState;
 
-    /// Every entry has been recorded.
+    /// Called once every entry has been recorded.
     fn finish(self: Box<Self>);
 }
 
@@ -76,7 +77,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    /// Says whether the slot was owed.
+    /// Marks a slot as needing no recording, and says whether it was still owed.
     fn mark_saved(&mut self, handle: Handle) -> bool {
         let page = handle.page();
         let slot = usize::from(handle.slot());
@@ -90,7 +91,7 @@ impl Progress {
         was_owed
     }
 
-    /// The next slot that no writer has settled. `slots` gives the number in a page.
+    /// The next slot that no writer has marked as saved. `slots` gives the number of slots in a page.
     #[inline]
     fn advance(&mut self, slots: impl Fn(usize) -> usize) -> Option<Handle> {
         loop {
@@ -113,7 +114,7 @@ impl Progress {
 }
 
 impl Database {
-    /// Returns the work done, in bytes.
+    /// Gives one entry to the recorder, and returns the work done in bytes.
     #[inline]
     fn hand_over(
         &mut self,
@@ -164,7 +165,7 @@ impl Database {
 }
 
 impl Keyspace {
-    /// Takes the cut. A snapshot that is still running is given up.
+    /// Starts a snapshot of the keys as they are now, which is called the cut. A running snapshot is given up.
     pub fn begin_capture(&mut self, recorder: Box<dyn Recorder>) {
         self.end_capture();
         for (db, database) in DbIndex::all().zip(&mut self.databases) {
@@ -183,7 +184,7 @@ impl Keyspace {
         });
     }
 
-    /// Comes before any change to an entry.
+    /// Records an entry if the snapshot still needs it. This must come before any change to the entry.
     #[inline(never)]
     pub(super) fn preserve(&mut self, db: DbIndex, handle: Handle, exec: &ExecContext) {
         let meter = exec.meter();
@@ -196,7 +197,8 @@ impl Keyspace {
         }
     }
 
-    /// Comes after it, since the entry may be new or in another slot.
+    /// Keeps a changed entry out of the snapshot. This must follow any change, since the entry may be new or in
+    /// another slot.
     #[inline(never)]
     pub(super) fn exempt(&mut self, db: DbIndex, handle: Handle) {
         if let Some(progress) = &mut self.databases[db.index()].progress {
@@ -220,10 +222,10 @@ impl Keyspace {
         let Some(capture) = &mut self.capture else {
             return;
         };
-        match capture.recorder.appetite() {
-            Appetite::More => capture.due = 0,
-            Appetite::Full => return capture.due = exec.now + 1,
-            Appetite::Gone => return drop(self.end_capture()),
+        match capture.recorder.state() {
+            RecorderState::Ready => capture.due = 0,
+            RecorderState::Full => return capture.due = exec.now + 1,
+            RecorderState::Abandoned => return drop(self.end_capture()),
         }
         let mut databases = capture.flushed.iter_mut().chain(&mut self.databases);
         match databases.find(|database| database.progress.is_some()) {

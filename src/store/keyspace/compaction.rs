@@ -11,9 +11,9 @@ use crate::primitives::time::Millis;
 
 /// Less waste than this is left alone.
 const NEGLIGIBLE_BYTES: usize = 512 * 1024;
-/// The room may be about to be used again.
-const TIMEOUT: Millis = 1000;
-/// A larger value has the allocator's pages much to itself.
+/// How long compaction waits, since the free slots may be about to be used again.
+const DELAY: Millis = 1000;
+/// A larger value has allocator pages mostly to itself, so copying it would free nothing.
 const LARGEST_COPIED: usize = 32 * 1024;
 /// About 100 µs of work, where moving an entry counts as 256 bytes.
 const SLICE_BYTES: usize = 256 * 1024;
@@ -22,14 +22,14 @@ const LOOK_BYTES: usize = 48;
 
 /// A database's waste since it was last compacted.
 #[derive(Default)]
-pub(super) struct Slack {
+pub(super) struct Waste {
     /// The least that the slab has had spare, some of which is unavoidable.
     least_spare: usize,
     most_heap: usize,
     pass: Option<Pass>,
 }
 
-/// It goes from the last slot to the first.
+/// The position of a running compaction, which goes from the last slot to the first.
 struct Pass {
     page: usize,
     slot: usize,
@@ -37,30 +37,30 @@ struct Pass {
 }
 
 impl Database {
-    /// Also takes note of its sizes.
+    /// Whether enough is wasted to compact. It also updates the low and high marks that waste is measured from.
     pub(super) fn needs_compacting(&mut self) -> bool {
-        let slack = &mut self.slack;
+        let waste = &mut self.waste;
         let entries = &self.entries;
-        slack.least_spare = slack.least_spare.min(entries.spare_bytes());
-        slack.most_heap = slack.most_heap.max(entries.heap_bytes());
+        waste.least_spare = waste.least_spare.min(entries.spare_bytes());
+        waste.most_heap = waste.most_heap.max(entries.heap_bytes());
         let has_holes =
-            entries.spare_bytes() - slack.least_spare > NEGLIGIBLE_BYTES + entries.bytes() / 8;
-        has_holes || slack.pass.is_some() || self.has_scattered_values()
+            entries.spare_bytes() - waste.least_spare > NEGLIGIBLE_BYTES + entries.bytes() / 8;
+        has_holes || waste.pass.is_some() || self.has_scattered_values()
     }
 
     fn has_scattered_values(&self) -> bool {
         let freed = self
-            .slack
+            .waste
             .most_heap
             .saturating_sub(self.entries.heap_bytes());
         freed > NEGLIGIBLE_BYTES + self.entries.bytes() / 4
     }
 
     fn compact_slice(&mut self, router: &Router, now: Millis) {
-        let mut pass = self.slack.pass.take().unwrap_or_else(|| {
+        let mut pass = self.waste.pass.take().unwrap_or_else(|| {
             let copies_values = self.has_scattered_values();
             if copies_values {
-                self.slack.most_heap = 0;
+                self.waste.most_heap = 0;
             }
             Pass {
                 page: self.entries.pages(),
@@ -82,14 +82,14 @@ impl Database {
                 pass.page -= 1;
                 pass.slot = self.entries.slots_in(pass.page);
             } else {
-                self.slack.least_spare = self.entries.spare_bytes();
+                self.waste.least_spare = self.entries.spare_bytes();
                 return;
             }
         }
-        self.slack.pass = Some(pass);
+        self.waste.pass = Some(pass);
     }
 
-    /// These two return the work done.
+    /// Moves a small value to a new allocation. Returns the work done in bytes, as `move_down` does.
     fn copy_value(&mut self, handle: Handle) -> usize {
         let entry = self.entries.try_get(handle);
         let small = entry.filter(|entry| entry.bytes() <= LARGEST_COPIED);
@@ -130,7 +130,7 @@ impl Keyspace {
     }
 
     pub(super) fn compact_slice(&mut self, now: Millis) {
-        if self.compaction_due() <= now && *self.compacts_from.get_or_insert(now + TIMEOUT) <= now {
+        if self.compaction_due() <= now && *self.compacts_from.get_or_insert(now + DELAY) <= now {
             let db = super::DbIndex::all().find(|db| self.sparse >> db.index() & 1 == 1);
             let (database, router) = self.database_and_router(db.expect("one is sparse"));
             database.compact_slice(router, now);

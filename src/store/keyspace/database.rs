@@ -7,7 +7,7 @@ use fastrand::Rng;
 use smallvec::SmallVec;
 
 use super::capture::Progress;
-use super::compaction::Slack;
+use super::compaction::Waste;
 use super::entry::{Content, Entries, Entry};
 use super::eviction::Stamp;
 use super::key::{Address, Key, Router};
@@ -25,10 +25,10 @@ pub struct Database {
     pub(super) table: Table,
     /// Made when the first deadline is set.
     pub(super) wheel: Option<Box<ExpiryWheel>>,
-    /// While a snapshot is owed some of its entries.
+    /// Set while a snapshot has yet to record some of the entries.
     pub(super) progress: Option<Box<Progress>>,
-    pub(super) slack: Slack,
-    /// On a cluster node, from the first key on.
+    pub(super) waste: Waste,
+    /// The keys of each hash slot. A cluster node creates this index with the first key.
     pub(super) slots: Option<Box<SlotIndex>>,
     /// On a writable replica, the hashes of the keys with deadlines that its own clients wrote last. No
     /// primary will delete those.
@@ -50,7 +50,7 @@ impl Rehash for Hashes<'_> {
 }
 
 impl Database {
-    /// Counts keys whose deadline has just passed, as Redis does.
+    /// The number of keys. As in Redis, it includes expired keys that have not been removed yet.
     pub fn len(&self) -> usize {
         self.table.len()
     }
@@ -174,7 +174,7 @@ impl Database {
         handle
     }
 
-    /// Says whether the key's entry could take the string as it is.
+    /// Overwrites a string in place if the entry's layout allows that, and says whether it did.
     #[inline(always)]
     pub(super) fn overwrite(
         &mut self,
@@ -218,7 +218,8 @@ impl Database {
         self.release(handle)
     }
 
-    /// Returns the entry's handle, which is new if it gained or lost the room for a deadline.
+    /// Sets or clears a deadline, and returns the entry's handle. An entry that gains or loses a deadline
+    /// moves.
     #[inline(always)]
     pub(super) fn set_deadline(
         &mut self,
@@ -289,7 +290,7 @@ impl Database {
         self.local_keys.contains(&key.hash())
     }
 
-    /// Files an entry whose slot has just fired for this time, rather than for its deadline.
+    /// Files an entry whose wheel slot has just fired under `until`, instead of under its deadline.
     pub(super) fn postpone(&mut self, handle: Handle, until: Deadline) {
         let wheel = self.wheel.as_mut().expect("the entry was in it");
         self.entries.set_filing(handle, wheel.file(handle, until));

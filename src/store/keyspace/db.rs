@@ -6,80 +6,20 @@ use super::database::Database;
 use super::edit::Edit;
 use super::effects::{Cause, Record};
 use super::entry::Entry;
-use super::event::{Event, EventClass};
-use super::eviction::Eviction;
-use super::exec::{ExecContext, Expiry};
-use super::jitter::JitterRule;
+use super::event::Event;
+use super::exec::ExecContext;
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
 use super::object::{Any, Kind};
 use super::observers::Observers;
+use super::settings::{Settings, Touch};
 use super::slab::Handle;
 use super::waiter::Wait;
 use super::{Keyspace, Unfinished};
-use crate::primitives::DATABASES;
 use crate::primitives::time::Millis;
 use crate::resp::Error;
 use crate::stats::Stats;
 use crate::store::types::Limits;
 use crate::store::types::hash::{Hash, LiveFields};
-
-/// The directives that commands on data obey.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Settings {
-    pub limits: Limits,
-    /// `proto-max-bulk-len`.
-    pub max_string_len: usize,
-    /// `notify-keyspace-events`.
-    pub events: EventClass,
-    pub expiry: Expiry,
-    /// `expire-jitter`.
-    pub jitter: Vec<JitterRule>,
-    pub eviction: Eviction,
-    /// How many of them commands may name.
-    pub databases: usize,
-    /// Only the first of them holds keys then.
-    pub is_clustered: bool,
-    /// `tracking-table-max-keys`.
-    pub max_tracked_keys: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            limits: Limits::default(),
-            max_string_len: 512 << 20,
-            events: EventClass::empty(),
-            expiry: Expiry::On,
-            jitter: Vec::new(),
-            eviction: Eviction::default(),
-            databases: DATABASES,
-            is_clustered: false,
-            max_tracked_keys: 1_000_000,
-        }
-    }
-}
-
-impl Settings {
-    /// For what a cluster node cannot do, such as use a second database.
-    pub fn check_standalone(&self, what: &str) -> Result<(), Error> {
-        match self.is_clustered {
-            true => Err(format!("ERR {what} is not allowed in cluster mode").into()),
-            false => Ok(()),
-        }
-    }
-
-    pub fn database(&self, index: i64) -> Option<DbIndex> {
-        DbIndex::new(index).filter(|db| db.index() < self.databases)
-    }
-}
-
-/// Whether using a key refreshes its LRU or LFU state (CLIENT NO-TOUCH).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Touch {
-    #[default]
-    Yes,
-    No,
-}
 
 /// When flushed data is freed. Either way it is gone at once for clients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,10 +33,10 @@ pub enum Flush {
 pub struct Db<'a> {
     /// In the order of their ids.
     shards: &'a mut [Box<Keyspace>],
-    /// Each held shard's place among them.
+    /// Each held shard's index in `shards`, by its id.
     places: [u8; MAX_SHARDS],
     settings: &'a Settings,
-    /// Of all shards. Without them, memory has no limit.
+    /// The statistics of all shards. Without them, memory has no limit.
     pub(super) stats: Option<&'a Stats>,
     exec: ExecContext,
     /// Whether the command may wait, and if so what it has asked to wait for.
@@ -124,7 +64,8 @@ impl<'a> Db<'a> {
         }
     }
 
-    /// Makes it part of a server, whose limit on memory it keeps to.
+    /// Connects this to the server's statistics, so that it obeys the memory limit and uses the shared access
+    /// clock.
     #[inline]
     pub fn share(&mut self, stats: &'a Stats) {
         self.stats = Some(stats);
@@ -150,7 +91,10 @@ impl<'a> Db<'a> {
 
     /// The date at which the command is running, which TTLs and timeouts count from.
     #[inline]
-    #[expect(clippy::misnamed_getters, reason = "`Moment::now` is the turn's time")]
+    #[expect(
+        clippy::misnamed_getters,
+        reason = "`ExecContext::now` is the turn's time"
+    )]
     pub fn now(&self) -> Millis {
         self.exec.run_time
     }
@@ -161,8 +105,8 @@ impl<'a> Db<'a> {
         entry.has_expired(self.exec.now)
     }
 
-    /// Whether something that is given this deadline must go at once. That is never so for a command
-    /// from a log, since a later one may lift the deadline.
+    /// Whether a key or field that is given this deadline must be deleted at once. That is never so for a
+    /// command from a log, since a later command may remove the deadline.
     #[inline]
     pub fn is_due(&self, deadline: Millis) -> bool {
         deadline <= self.exec.expiry_clock
@@ -192,8 +136,8 @@ impl<'a> Db<'a> {
             .log(self.index, Cause::Message, |record| _ = record.words(words));
     }
 
-    /// Ends a command that was sent to a database, and logs its words if nothing else stands for
-    /// what it changed.
+    /// Ends a command. If it changed something and logged no record of its own, its words are logged as they
+    /// were sent.
     #[inline]
     pub fn log_as_sent<'w>(&mut self, db: DbIndex, words: impl Iterator<Item = &'w [u8]>) {
         if self.exec.has_changed && !self.exec.has_logged {
@@ -214,7 +158,7 @@ impl<'a> Db<'a> {
         &self.settings.limits
     }
 
-    /// A generator of its own, so that it can be used while a value is borrowed.
+    /// A separate random generator, which can be used while a value is borrowed.
     pub fn rng(&mut self) -> Rng {
         self.shards[0].rng.fork()
     }
@@ -224,7 +168,7 @@ impl<'a> Db<'a> {
         self.index
     }
 
-    /// Lasts for this command only.
+    /// Selects a database for the running command only.
     #[inline]
     pub fn select(&mut self, index: DbIndex) {
         self.index = index;
@@ -357,7 +301,7 @@ impl<'a> Db<'a> {
             .for_each(|keyspace| keyspace.swap(first, second, &mut self.exec));
     }
 
-    /// Trades all keys with keyspaces that were filled apart, one for each shard.
+    /// Swaps all keys with keyspaces that were loaded separately, one for each shard.
     pub fn exchange(&mut self, others: &mut [Box<Keyspace>]) {
         for (own, other) in self.shards.iter_mut().zip(others) {
             own.exchange(other, &mut self.exec);
@@ -375,7 +319,7 @@ impl<'a> Db<'a> {
         self.shards.iter().map(|shard| &**shard)
     }
 
-    /// Brings the gauges of the shards that it holds up to date.
+    /// Brings the gauges of the held shards up to date.
     pub fn publish(&mut self) {
         self.shards.iter_mut().for_each(|shard| _ = shard.publish());
     }

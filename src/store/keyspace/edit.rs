@@ -5,54 +5,18 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::Keyspace;
+use super::changed::Changed;
 use super::database::Database;
 use super::effects::{Cause, KeyLog, Record};
 use super::entry::{Content, fits_inline};
 use super::event::Event;
 use super::eviction::{Order, Usage};
-use super::key::{DbIndex, Key};
-
 use super::exec::ExecContext;
+use super::key::{DbIndex, Key};
 use super::object::{Kind, Object, Stored, Str, Value};
-use super::payload::Formed;
+use super::payload::Tagged;
 use super::slab::Handle;
 use crate::primitives::time::Deadline;
-
-/// A result that tells whether the operation behind it changed anything.
-pub trait Changed {
-    fn changed(&self) -> bool;
-}
-
-impl Changed for bool {
-    fn changed(&self) -> bool {
-        *self
-    }
-}
-
-impl Changed for usize {
-    fn changed(&self) -> bool {
-        *self > 0
-    }
-}
-
-impl<T> Changed for Option<T> {
-    fn changed(&self) -> bool {
-        self.is_some()
-    }
-}
-
-/// Any result, with the answer beside it.
-impl<T> Changed for (T, bool) {
-    fn changed(&self) -> bool {
-        self.1
-    }
-}
-
-impl<T: Changed, E> Changed for Result<T, E> {
-    fn changed(&self) -> bool {
-        self.as_ref().is_ok_and(T::changed)
-    }
-}
 
 /// The right to change one key, which holds a `T` or does not exist.
 pub struct Edit<'a, T> {
@@ -67,7 +31,7 @@ pub struct Edit<'a, T> {
     changed: bool,
     is_counted: bool,
     cause: Cause,
-    /// The key is known to hold a string without a deadline, which needs no second look.
+    /// Set if the key is known to hold a string without a deadline, so that dropping can skip `finish_key`.
     is_plain: bool,
     event: Event,
     later_event: Event,
@@ -133,16 +97,16 @@ impl<'a, T> Edit<'a, T> {
         self.later_event = event;
     }
 
-    /// For the source of a move, which counts as one change with its destination.
+    /// Leaves this edit out of the count of changes. A move's source and destination count as one change.
     #[inline]
     pub fn uncounted(mut self) -> Self {
         self.is_counted = false;
         self
     }
 
-    /// For a change that the server makes of its own accord, which must log its own record.
-    pub(super) fn for_upkeep(mut self) -> Self {
-        self.cause = Cause::ExpiryMode;
+    /// Marks a change that the server makes by itself, such as expiry. The caller must log its record.
+    pub(super) fn for_maintenance(mut self) -> Self {
+        self.cause = Cause::Maintenance;
         self
     }
 
@@ -177,9 +141,9 @@ impl<'a, T> Edit<'a, T> {
         }
     }
 
-    /// Deletes the key of the server's own accord.
+    /// Deletes an expired or evicted key, and logs a DEL.
     pub(super) fn discard(mut self) {
-        self.cause = Cause::ExpiryMode;
+        self.cause = Cause::Maintenance;
         self.remove();
         self.log_on_key("DEL", |_| {});
     }
@@ -327,7 +291,7 @@ impl<'a, T> Edit<'a, T> {
     }
 
     #[inline]
-    fn lend<H: Formed>(&mut self, handle: Handle) -> Option<&mut H> {
+    fn lend<H: Tagged>(&mut self, handle: Handle) -> Option<&mut H> {
         let database = self.keyspace.database_and_router(self.db).0;
         let object = database.entries.object_mut::<H>(handle)?;
         self.lent_bytes
@@ -384,7 +348,8 @@ impl<T: Kind> Edit<'_, T> {
         T::view(self.value()?)
     }
 
-    /// For records that quote the value. Gives nothing if there is no log, or no such key.
+    /// The value and the log together, for records that quote the value. Gives nothing if there is no log, or
+    /// no such key.
     #[inline]
     pub fn value_and_log(&mut self) -> Option<(T::View<'_>, KeyLog<'_>)> {
         let effects = self.exec.effects.as_mut()?;
@@ -436,7 +401,7 @@ impl Edit<'_, Str> {
             && let Some(string) = self.lend::<Vec<u8>>(handle)
         {
             if len > string.capacity() {
-                // Room for later appends, without doubling a string of hundreds of megabytes.
+                // Leave space for later appends, without doubling a string of hundreds of megabytes.
                 let spare = len.min(1 << 20).max(len / 8);
                 string.reserve_exact(len + spare - string.len());
             }
@@ -484,9 +449,9 @@ impl<T: Stored + Default> Edit<'_, T> {
 }
 
 impl<T> Edit<'_, T> {
-    /// Deletes what is empty and schedules what has a deadline. Says whether it was emptied.
+    /// Deletes an emptied key, and files one with a deadline in the wheel. Says whether the key was emptied.
     #[inline(never)]
-    fn review(&mut self) -> bool {
+    fn finish_key(&mut self) -> bool {
         self.finish_change();
         let emptied = self.value().is_some_and(Value::is_spent);
         if emptied || !(self.existed || self.changed) {
@@ -506,7 +471,8 @@ impl<T> Edit<'_, T> {
         emptied
     }
 
-    /// Expiry and eviction say nothing of the value's source, so what a loader has read is still right.
+    /// Cancels any lease on the key if a command changed it. Expiry and eviction do not, since they do not mean
+    /// that the data behind the cache has changed.
     #[inline(always)]
     fn void_claim(&mut self) {
         if !self.keyspace.leases.is_empty() && self.cause == Cause::Command {
@@ -524,7 +490,7 @@ impl<T> Edit<'_, T> {
 
     /// Tells subscribers, watchers, waiters and tracking clients of the change.
     #[inline(never)]
-    fn publicise(&mut self, emptied: bool) {
+    fn notify_observers(&mut self, emptied: bool) {
         let created = if self.existed {
             Event::NONE
         } else {
@@ -549,7 +515,7 @@ impl<T> Edit<'_, T> {
 impl<T> Drop for Edit<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let emptied = !self.is_plain && self.exists() && self.review();
+        let emptied = !self.is_plain && self.exists() && self.finish_key();
         if self.keyspace.capture.is_some()
             && let Some(handle) = self.handle
         {
@@ -566,7 +532,7 @@ impl<T> Drop for Edit<'_, T> {
                 || !self.keyspace.observers.is_empty()
                 || self.keyspace.tracking.is_some()
             {
-                self.publicise(emptied);
+                self.notify_observers(emptied);
             }
         }
     }

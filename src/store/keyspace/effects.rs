@@ -13,14 +13,14 @@ const BATCH_ITEMS: usize = 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Command,
-    /// The server removed something of its own accord, and no client waits to hear of it.
-    ExpiryMode,
-    /// It was published. It changes nothing, and goes only to replicas.
+    /// The server removed something by itself, and no client waits for the record.
+    Maintenance,
+    /// A published message, which changes nothing and goes only to replicas.
     Message,
 }
 
 bitflags::bitflags! {
-    /// Who is given a record. A script narrows this with `redis.set_repl`, whose flags these are.
+    /// Where a record is sent. A script narrows this with `redis.set_repl`, whose flags these are.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Destinations: u8 {
         const AOF = 1;
@@ -58,8 +58,8 @@ pub struct Effects {
     /// The step that is running.
     step: u32,
     taken: usize,
-    /// Where the running command's records go. What the server removes of its own accord meanwhile
-    /// goes everywhere, or the AOF and the replicas would keep keys that have gone here.
+    /// Where the running command's records go. Records of expiry and eviction always go everywhere, or the AOF
+    /// and the replicas would keep keys that are gone here.
     pub destinations: Destinations,
 }
 
@@ -72,18 +72,18 @@ impl Effects {
     #[inline]
     pub(super) fn push(&mut self, db: DbIndex, cause: Cause, write: impl FnOnce(&mut Record)) {
         let destinations = match cause {
-            Cause::ExpiryMode => Destinations::all(),
+            Cause::Maintenance => Destinations::all(),
             Cause::Command | Cause::Message => self.destinations,
         };
         let start = self.bytes.len();
-        // Most requests have under ten words, so leave room for a count of one digit.
+        // Most requests have under ten words, so reserve one digit for the count.
         self.bytes.extend_from_slice(b"*0\r\n");
         let mut record = Record {
             out: &mut self.bytes,
             words: 0,
         };
         write(&mut record);
-        // `write` must run even so, since it may be what advances the caller's iterator.
+        // `write` must run even if the record goes nowhere, since it may advance the caller's iterator.
         if destinations.is_empty() {
             return self.bytes.truncate(start);
         }
@@ -151,7 +151,7 @@ impl Effects {
     }
 }
 
-/// Takes the records of one key, which stand in place of the running command.
+/// Logs records about one key, in place of the running command.
 pub struct KeyLog<'a> {
     effects: &'a mut Effects,
     db: DbIndex,

@@ -91,7 +91,7 @@ impl Event {
     pub(super) const MISS: Self = Self::new(EventClass::MISS, "keymiss");
     pub(super) const OVERWRITTEN: Self = Self::new(EventClass::OVERWRITTEN, "overwritten");
     pub(super) const TYPE_CHANGED: Self = Self::new(EventClass::TYPE_CHANGED, "type_changed");
-    /// For a change that Redis announces with no event. It wakes no waiter.
+    /// A change that Redis announces with no event. It wakes no waiter.
     pub const NONE: Self = Self::new(EventClass::empty(), "").waking_nobody();
 
     const fn new(class: EventClass, name: &'static str) -> Self {
@@ -103,7 +103,7 @@ impl Event {
         }
     }
 
-    /// For a change that WATCH and tracking overlook, as they do all to a stream but those to its entries.
+    /// Hides the change from WATCH and tracking, as Redis does when a stream's entries stay the same.
     pub const fn unwatched(self) -> Self {
         Self {
             raises_watches: false,
@@ -111,7 +111,7 @@ impl Event {
         }
     }
 
-    /// For a change that gives blocked commands no reason to run again.
+    /// Marks a change that gives blocked commands no reason to run again.
     pub const fn waking_nobody(self) -> Self {
         Self {
             wakes_waiters: false,

@@ -1,13 +1,13 @@
-//! The time at which steps run, and what their changes leave to be done after each command.
+//! The context of a running step: its time, and the work that its changes leave for after each command.
 
 use std::collections::VecDeque;
 
-use super::db::Settings;
 use super::effects::{Cause, Effects, Record};
 use super::event::{Event, EventClass};
 use super::eviction::{Eviction, Meter};
 use super::key::{DbIndex, Key, OwnedKey};
 use super::long_strings::LongStrings;
+use super::settings::{Expiry, Settings};
 use super::tracking::PendingInvalidations;
 use crate::primitives::time::Millis;
 use crate::stats::AccessClock;
@@ -19,16 +19,7 @@ pub struct Notice {
     pub key: OwnedKey,
 }
 
-/// Whether deadlines take effect.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Expiry {
-    #[default]
-    On,
-    /// For commands from a log, which has its own records of what expired, and when.
-    Suspended,
-}
-
-/// What the server may remove of its own accord. A key that has expired and may not go is hidden.
+/// Which keys the server may remove by itself. An expired key that may not be removed is hidden instead.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ExpiryMode {
     All,
@@ -39,7 +30,7 @@ pub enum ExpiryMode {
 pub struct ExecContext {
     /// The date of the turn, which follows the order of turns.
     pub now: Millis,
-    /// The date at which the step is running. It is later than the turn's if the step has waited.
+    /// The date at which the step is running, which is later than the turn's if the step has waited.
     pub(super) run_time: Millis,
     /// How far the server's clock is ahead of these dates.
     pub setback: Millis,
@@ -48,11 +39,11 @@ pub struct ExecContext {
     pub(super) eviction: Eviction,
     /// The reading of the access clock.
     pub(super) clock: u32,
-    /// A command has taken far more memory than its size let the poster foresee.
-    pub(super) is_overdrawn: bool,
+    /// Set when a command has taken far more memory than the poster estimated from its size.
+    pub(super) has_overshot: bool,
     /// Where records go, while there is a log.
     pub effects: Option<Effects>,
-    /// Whether the running command has changed anything, and has given records of its own.
+    /// Whether the running command has changed anything, and whether it has logged records of its own.
     pub(super) has_changed: bool,
     pub(super) has_logged: bool,
     /// The classes of event that are published.
@@ -82,7 +73,7 @@ impl ExecContext {
             effects: None,
             eviction: settings.eviction,
             clock: AccessClock::default().read(now),
-            is_overdrawn: false,
+            has_overshot: false,
             has_changed: false,
             has_logged: false,
             announced: settings.events.published(),
@@ -128,7 +119,7 @@ impl ExecContext {
     #[inline]
     pub fn has_consequences(&self) -> bool {
         (self.notices.len() | self.ready.len() | self.tracking.invalidations.len()) != 0
-            || self.is_overdrawn
+            || self.has_overshot
     }
 
     #[inline]

@@ -15,10 +15,10 @@ use crate::store::types::hash::Hash;
 
 /// Entries are prefetched this many at a time.
 const BATCH: usize = 32;
-/// Together about 100 µs of work.
+/// These two limits together make a slice about 100 µs of work.
 const BATCHES_PER_SLICE: usize = 32;
 const FIELDS_PER_SLICE: usize = 512;
-/// The least and the most time between two looks at what has expired and may not go.
+/// The least and the most time between two looks at an expired key that may not be removed yet.
 const HELD_PAUSES: (Millis, Millis) = (50, 10_000);
 
 impl Keyspace {
@@ -28,7 +28,7 @@ impl Keyspace {
         self.find_for(false, db, key, exec)
     }
 
-    /// What is to be written cannot be left hidden.
+    /// As [`Self::find`]. For a write, expired data is removed even where a read would only hide it.
     #[inline(always)]
     pub(super) fn find_for(
         &mut self,
@@ -83,7 +83,7 @@ impl Keyspace {
         let last_past = exec.now - 1;
         let mut edit =
             Edit::<Hash>::open(self, db, key, Some(handle), Event::hash("hexpired"), exec)
-                .for_upkeep();
+                .for_maintenance();
         if let Some((hash, mut log)) = edit.value_and_log() {
             let expired = hash.expired_fields(last_past).take(fields);
             log.batches("HDEL", expired, |record, field| _ = record.word(field));
@@ -110,7 +110,7 @@ impl Keyspace {
                 && let Some(wheel) = &mut self.database_and_router(db).0.wheel
                 && let Some(filing) = wheel.next_batch(exec.now, BATCH, &mut batch)
             {
-                let fields = self.review(db, &batch, filing, exec);
+                let fields = self.expire_batch(db, &batch, filing, exec);
                 self.stats.fields_expired_unread.add(fields as u64);
                 batches_left = batches_left.saturating_sub(1 + fields / BATCH);
                 batch.clear();
@@ -132,7 +132,7 @@ impl Keyspace {
     }
 
     /// Expires or files again each entry that still has this filing. Returns the fields removed.
-    fn review(
+    fn expire_batch(
         &mut self,
         db: DbIndex,
         batch: &[Handle],
@@ -163,7 +163,7 @@ impl Keyspace {
                     && !self.database(db).is_local(Address::new(hash, self.id))
             };
             if hash.is_some_and(is_held) {
-                // The longer that it has been held, the less often it is looked at.
+                // The longer a key has been overdue, the less often it is looked at.
                 let overdue = exec.now - entry.earliest_deadline().map_or(0, |deadline| deadline.0);
                 let later = Deadline(exec.now + overdue.clamp(HELD_PAUSES.0, HELD_PAUSES.1));
                 self.database_and_router(db).0.postpone(handle, later);

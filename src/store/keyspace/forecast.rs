@@ -9,7 +9,7 @@ use super::Keyspace;
 use super::database::Database;
 use super::key::DbIndex;
 use super::slab::Handle;
-use super::wheel::{Filing, Roll};
+use super::wheel::{Filing, SlotHandles};
 use crate::primitives::time::{Deadline, Millis};
 use crate::stats::Cohort;
 
@@ -21,12 +21,12 @@ const SAMPLES_PER_SLICE: usize = 2048;
 const SURVEY_PERIOD: Millis = 2000;
 const PREFETCH_DISTANCE: usize = 16;
 
-/// The sample that the metrics page reads. It holds absolute times, so it stays true while no
+/// The sample of deadlines that the metrics page reads. It holds absolute times, so it stays true while no
 /// deadline changes, and an idle shard has nothing to do.
 pub(super) struct Survey {
     pub due: Millis,
     began_at: Millis,
-    /// The sum of all deadlines when it began.
+    /// The sum of all deadlines when the survey began.
     checksum: u128,
     /// Each slice is an estimate of the whole, and they are averaged.
     slices: usize,
@@ -55,11 +55,13 @@ impl Keyspace {
         samples: usize,
         cohorts: &mut Vec<Cohort>,
     ) -> bool {
-        let rolls_of = |db: &DbIndex| {
+        let slots_of = |db: &DbIndex| {
             let wheel = self.databases[db.index()].wheel.as_ref();
-            wheel.into_iter().flat_map(|wheel| wheel.rolls(horizon))
+            wheel
+                .into_iter()
+                .flat_map(|wheel| wheel.slots_until(horizon))
         };
-        let sizes = databases.iter().flat_map(rolls_of).map(|roll| roll.len());
+        let sizes = databases.iter().flat_map(slots_of).map(|slot| slot.len());
         let (slots, handles) = sizes.fold((0, 0), |sum, len| (sum.0 + 1, sum.1 + len));
         for db in databases {
             let mut sampler = Sampler {
@@ -68,17 +70,17 @@ impl Keyspace {
                 samples,
                 from_table: None,
             };
-            for roll in rolls_of(db) {
-                let quota = (samples * roll.len())
+            for slot in slots_of(db) {
+                let quota = (samples * slot.len())
                     .div_ceil(handles)
                     .max(samples / slots);
-                sampler.sample(&roll, quota.min(roll.len()), cohorts);
+                sampler.sample(&slot, quota.min(slot.len()), cohorts);
             }
         }
         handles <= samples
     }
 
-    /// Follows any change. It asks for a survey if the page is on and some deadline is different.
+    /// Schedules a survey after a change, if the metrics page is on and some deadline has changed.
     #[inline]
     pub(super) fn plan_survey(&mut self) {
         if self.survey.due == Millis::MAX
@@ -89,7 +91,7 @@ impl Keyspace {
         }
     }
 
-    /// The last survey's date may now be in the future.
+    /// Starts again after the date has jumped, since the last survey's date may now be in the future.
     pub(super) fn forget_survey(&mut self) {
         self.survey = Survey::default();
     }
@@ -99,9 +101,11 @@ impl Keyspace {
             return;
         }
         if self.survey.slices == 0 {
-            (self.survey.began_at, self.survey.checksum) = (now, self.deadline_checksum());
+            self.survey.began_at = now;
+            self.survey.checksum = self.deadline_checksum();
         }
-        let (mut cohorts, all): (_, Vec<_>) = (Vec::new(), DbIndex::all().collect());
+        let mut cohorts = Vec::new();
+        let all: Vec<_> = DbIndex::all().collect();
         let is_exact = self.forecast(&all, Millis::MAX, SAMPLES_PER_SLICE, &mut cohorts);
         let survey = &mut self.survey;
         survey.cohorts.append(&mut cohorts);
@@ -123,48 +127,48 @@ impl Keyspace {
     }
 }
 
-/// An entry's filing and deadline. A hash may be filed only for its fields' sake.
-type Sighting = (Filing, Option<Deadline>);
+/// One sampled entry's filing and deadline. A hash whose fields expire may have no deadline of its own.
+type Sample = (Filing, Option<Deadline>);
 
 struct Sampler<'a> {
     database: &'a Database,
     rng: &'a mut Rng,
     samples: usize,
-    /// In the order of their filings, once a slot has needed them.
-    from_table: Option<Vec<Sighting>>,
+    /// Samples from the table, sorted by filing. They are taken when a slot first needs them.
+    from_table: Option<Vec<Sample>>,
 }
 
 impl Sampler<'_> {
-    fn sample(&mut self, roll: &Roll, quota: usize, cohorts: &mut Vec<Cohort>) {
-        let seen = match roll.live {
-            Some(live) if self.is_better_seen_in_table(roll, live, quota) => {
-                self.in_table(roll.filing)
+    fn sample(&mut self, slot: &SlotHandles, quota: usize, cohorts: &mut Vec<Cohort>) {
+        let seen = match slot.live {
+            Some(live) if self.is_better_seen_in_table(slot, live, quota) => {
+                self.in_table(slot.filing)
             }
-            _ => self.in_slot(roll, quota),
+            _ => self.in_slot(slot, quota),
         };
-        let keys = match roll.live {
+        let keys = match slot.live {
             Some(live) => live as f64 / seen.len() as f64,
-            None => roll.len() as f64 / quota as f64,
+            None => slot.len() as f64 / quota as f64,
         };
         let deadlines = seen.into_iter().filter_map(|(_, deadline)| deadline);
         cohorts.extend(deadlines.map(|Deadline(deadline)| Cohort { deadline, keys }));
     }
 
-    /// A stale handle may have been reused for an entry of the same slot, which is then twice as
-    /// likely to be drawn. The table lists each entry once, but serves only for a slot that has a
-    /// fair share of them.
-    fn is_better_seen_in_table(&self, roll: &Roll, live: usize, quota: usize) -> bool {
+    /// Whether to sample a slot through the table. In the wheel, a stale handle may have been reused for an
+    /// entry of the same slot, which is then twice as likely to be drawn. The table lists each entry once, but
+    /// yields enough samples only for a slot that has a fair share of all entries.
+    fn is_better_seen_in_table(&self, slot: &SlotHandles, live: usize, quota: usize) -> bool {
         let expected = self.samples * live / self.database.len();
-        quota < roll.len() && (roll.len() - live) * 20 > live && expected * 8 >= quota.max(32)
+        quota < slot.len() && (slot.len() - live) * 20 > live && expected * 8 >= quota.max(32)
     }
 
     /// Draws one handle from each of `quota` equal stretches, since keys often come in order of time.
-    fn in_slot(&mut self, roll: &Roll, quota: usize) -> Vec<Sighting> {
+    fn in_slot(&mut self, slot: &SlotHandles, quota: usize) -> Vec<Sample> {
         let entries = &self.database.entries;
-        let start = |nth| nth * roll.len() / quota;
-        let draw = |nth| roll.get(self.rng.usize(start(nth)..start(nth + 1)));
+        let start = |nth| nth * slot.len() / quota;
+        let draw = |nth| slot.get(self.rng.usize(start(nth)..start(nth + 1)));
         let mut handles: Vec<Handle> = (0..quota).map(draw).collect();
-        if quota == roll.len() && roll.live != Some(quota) {
+        if quota == slot.len() && slot.live != Some(quota) {
             handles.sort_unstable_by_key(|handle| (handle.page(), handle.slot()));
             handles.dedup();
         }
@@ -173,12 +177,12 @@ impl Sampler<'_> {
                 entries.prefetch(later);
             }
             let entry = entries.try_get(handle)?;
-            (entry.filing() == roll.filing).then(|| (roll.filing, entry.deadline()))
+            (entry.filing() == slot.filing).then(|| (slot.filing, entry.deadline()))
         };
         handles.iter().enumerate().filter_map(sight).collect()
     }
 
-    fn in_table(&mut self, filing: Filing) -> Vec<Sighting> {
+    fn in_table(&mut self, filing: Filing) -> Vec<Sample> {
         let all = self.from_table.get_or_insert_with(|| {
             let mut all = Vec::new();
             let wanted = self.samples.min(self.database.len());

@@ -18,9 +18,9 @@ pub struct FrozenString {
 }
 
 struct Parts {
-    /// Outside the saved blocks, it begins with what the string held at the cut.
+    /// The live string. Outside the saved blocks, its first `len` bytes are as they were at the cut.
     current: Bytes,
-    /// By their offsets.
+    /// The old bytes of the blocks that have changed, by offset.
     saved: BTreeMap<usize, Box<[u8]>>,
     note_saved: Box<dyn FnMut(usize) + Send>,
 }

@@ -6,15 +6,8 @@ use crate::primitives::time::Deadline;
 
 pub const MAX_JITTER_PERCENT: u8 = 100;
 
-/// One pair of `expire-jitter`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JitterRule {
-    pub pattern: Vec<u8>,
-    pub percent: u8,
-}
-
 impl Db<'_> {
-    /// What `expire-jitter` makes of a deadline that was given as a lifetime.
+    /// Applies `expire-jitter` to a deadline that was given as a TTL.
     #[inline]
     pub fn jittered(&mut self, key: Key, deadline: Deadline) -> Deadline {
         if self.settings().jitter.is_empty() {

@@ -57,7 +57,7 @@ impl Address {
         self.0
     }
 
-    /// For a general-purpose table, which wants variety in the top bits too.
+    /// The hash for a general-purpose table, which needs variety in the top bits too.
     #[inline]
     pub fn mixed(self) -> u64 {
         self.0 ^ self.0 << 24
@@ -76,7 +76,7 @@ pub struct Hint(pub(super) Handle);
 
 impl Hint {
     pub const NONE: Self = Self(Handle::unused(0));
-    /// The key's first bucket did not settle it.
+    /// The key's first bucket did not show which entry it is.
     pub(super) const UNSURE: Self = Self(Handle::unused(1));
 }
 
@@ -125,7 +125,7 @@ impl From<Key<'_>> for OwnedKey {
 pub struct Router {
     hasher: ahash::RandomState,
     shards: u64,
-    /// A key's shard is that of its slot.
+    /// In cluster mode, a key's hash slot decides its shard.
     is_clustered: bool,
 }
 
@@ -151,7 +151,7 @@ impl Router {
         self.is_clustered
     }
 
-    /// For a cluster node, and a key whose slot is known.
+    /// The address of a key whose hash slot is known, on a cluster node.
     #[inline(always)]
     pub fn address_in(&self, slot: Slot, name: &[u8]) -> Address {
         Address::new(self.hash(name), slot.shard(self.shards()))
@@ -168,7 +168,7 @@ impl Router {
         hasher.finish()
     }
 
-    /// The shard comes from the top bits of a hash, which the tables do not use.
+    /// Hashes a key. The shard comes from the top bits of the hash, which the tables do not use.
     #[inline(always)]
     pub fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
         let hash = self.hash(name);

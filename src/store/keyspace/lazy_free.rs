@@ -12,14 +12,15 @@ const CHUNKS_PER_SLICE: usize = 256;
 /// The least that a slice of a database frees: one segment of its table.
 const DATABASE_SLICE_BYTES: usize = 16 * 1024;
 
-/// Each grave is kept with its size when it was dug.
+/// Each value or database is listed with the size that it had when it was deleted.
 #[derive(Default)]
 pub struct LazyFree {
     objects: Vec<(Object, usize)>,
     databases: Vec<(Database, usize)>,
     bytes: usize,
-    /// The size of the shard's data when it was last told, and what growth has yet to be paid for.
+    /// The size of the shard's data at the last call of `keep_pace`.
     data_bytes: usize,
+    /// How much the data has grown without as much garbage being freed.
     debt: isize,
 }
 
@@ -49,8 +50,8 @@ impl LazyFree {
         self.objects.is_empty() && self.databases.is_empty()
     }
 
-    /// A database counts as one.
-    pub fn graves(&self) -> usize {
+    /// How many values and databases wait to be freed.
+    pub fn pending(&self) -> usize {
         self.objects.len() + self.databases.len()
     }
 
@@ -70,7 +71,7 @@ impl LazyFree {
         }
     }
 
-    /// Returns about how much it freed, and rather less than more.
+    /// Frees one slice, and returns a low estimate of the bytes freed.
     pub fn free_slice(&mut self) -> usize {
         if let Some((mut object, bytes)) = self.objects.pop() {
             if object.shed(CHUNKS_PER_SLICE) {

@@ -1,4 +1,5 @@
-//! Leases on missing or ageing keys, and marks that say a key's source has nothing for it.
+//! Leases on missing or ageing keys, and marks that say the data behind the cache has no such key. A claim is
+//! either of these.
 //!
 //! A fill is accepted only while its lease is listed here, so forgetting a claim is always safe: it
 //! costs a second load, and never lets an old value in.
@@ -14,7 +15,7 @@ use super::{Db, Keyspace};
 use crate::primitives::time::{Deadline, Millis};
 use crate::resp::Error;
 
-/// For all shards together.
+/// The most memory that the claims of all shards may take.
 const MAX_BYTES: usize = 64 << 20;
 /// Claims take at most one part in this many of `maxmemory`, so that they cannot crowd out the keys.
 const PARTS_OF_MAXMEMORY: usize = 8;
@@ -28,7 +29,7 @@ const LAPSES_PER_SLICE: usize = 512;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token(pub u64);
 
-/// In the order in which they are given up for room.
+/// The kinds of claim, in the order in which they are dropped when claims reach their memory limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaseHold {
     Absent,
@@ -43,7 +44,7 @@ struct Claim {
     token: Token,
 }
 
-/// A claim's place in the order of lapsing.
+/// A claim's place in the order of expiry.
 type Rank = (Deadline, Token);
 
 impl Claim {
@@ -67,8 +68,8 @@ pub struct Leases {
     queues: [BTreeMap<Rank, u64>; 2],
     bytes: usize,
     last_token: u64,
-    /// No claim lapses before this. A fill leaves it alone, which spares the shard's home a wake-up
-    /// for every miss.
+    /// No claim expires before this time. A fill does not move it later, which saves the shard's worker a
+    /// wake-up for every miss.
     due: Millis,
 }
 
@@ -125,14 +126,14 @@ impl Leases {
 }
 
 impl Keyspace {
-    /// Follows a command's write to a key.
+    /// Cancels the claim on a key that a command has written.
     #[inline(never)]
     pub(super) fn void_claim(&mut self, db: DbIndex, key: Key, exec: &mut ExecContext) {
         let ended = self.end_claim(hash(key), |claim| claim.is_on(db, key), exec);
         self.count_voided(ended);
     }
 
-    /// Follows a change to a whole database.
+    /// Cancels every claim in a database that has changed as a whole.
     pub(super) fn void_claims(&mut self, db: DbIndex, exec: &mut ExecContext) {
         let claims = self.leases.claims.iter().filter(|claim| claim.db == db);
         let voided: Vec<_> = claims.map(|claim| (claim.hash(), claim.token)).collect();
@@ -162,11 +163,12 @@ impl Keyspace {
         }
     }
 
-    /// Makes room by ending marks before leases, and of each those nearest their end.
-    fn add_claim(&mut self, claim: Claim, all_room: usize, exec: &mut ExecContext) {
-        let room = (all_room / self.router.shards()).max(LEAST_BYTES_PER_SHARD);
+    /// Adds a claim within the memory limit of all shards' claims. To stay within it, marks are dropped before
+    /// leases, and those that expire soonest first.
+    fn add_claim(&mut self, claim: Claim, total_limit: usize, exec: &mut ExecContext) {
+        let limit = (total_limit / self.router.shards()).max(LEAST_BYTES_PER_SHARD);
         for hold in [LeaseHold::Absent, LeaseHold::Lease] {
-            while self.leases.bytes + claim.bytes() > room
+            while self.leases.bytes + claim.bytes() > limit
                 && let Some(((_, token), hash)) = self.leases.first(hold)
             {
                 let ended = self.end_claim(hash, |claim| claim.token == token, exec);
@@ -177,7 +179,8 @@ impl Keyspace {
         self.note_claims();
     }
 
-    /// The key's waiters run again after the command, so the first of them gets the next lease.
+    /// Removes a claim. The key's waiters run again after the command, so the first of them gets the next
+    /// lease.
     fn end_claim(
         &mut self,
         hash: u64,
@@ -205,7 +208,7 @@ impl Keyspace {
 }
 
 impl Db<'_> {
-    /// Counts no hit or miss, and no use of the key.
+    /// The key's deadline. This counts no hit or miss, and no use of the key.
     pub fn deadline_of(&mut self, key: Key) -> Option<Deadline> {
         let db = self.index();
         let (keyspace, exec) = self.shard_and_exec(key);
@@ -227,7 +230,7 @@ impl Db<'_> {
         waiter.map(|_| LeaseHold::Lease)
     }
 
-    /// For a key on which [`Self::hold_on`] has just found nothing.
+    /// Grants a lease. [`Self::hold_on`] must just have found nothing on the key.
     pub fn grant_lease(&mut self, key: Key, until: Deadline) -> Result<Token, Error> {
         if key.name.len() > MAX_KEY_LEN {
             return Err(Error::new("ERR a key of over 64 KB cannot be leased"));
@@ -249,12 +252,12 @@ impl Db<'_> {
         ended.is_some_and(|claim| !claim.until.has_passed(exec.now))
     }
 
-    /// For a missing key whose lease has just been redeemed.
+    /// Marks a missing key as absent from the source. Its lease must just have been redeemed.
     pub fn mark_absent(&mut self, key: Key, until: Deadline) {
         self.claim(key, LeaseHold::Absent, until);
     }
 
-    /// For a command that would have deleted a key, had it existed.
+    /// Cancels the claim on a missing key that a command would have deleted.
     #[inline]
     pub fn invalidate(&mut self, key: Key) {
         let db = self.index();
@@ -264,8 +267,8 @@ impl Db<'_> {
         }
     }
 
-    /// For a primary that becomes a replica. Its new primary does not pass on a DEL of a missing key, so
-    /// no lease or mark could be trusted afterwards.
+    /// Cancels every claim when a primary becomes a replica. Its new primary does not pass on a DEL of a
+    /// missing key, so no lease or mark could be trusted afterwards.
     pub fn void_all_claims(&mut self) {
         for place in 0..self.shards().len() {
             let shard = self.shards()[place].id();
@@ -275,7 +278,7 @@ impl Db<'_> {
     }
 
     fn claim(&mut self, key: Key, hold: LeaseHold, until: Deadline) -> Token {
-        let room = match self.settings().eviction.maxmemory {
+        let limit = match self.settings().eviction.maxmemory {
             0 => MAX_BYTES,
             maxmemory => MAX_BYTES.min(maxmemory / PARTS_OF_MAXMEMORY),
         };
@@ -290,7 +293,7 @@ impl Db<'_> {
             until,
             token,
         };
-        keyspace.add_claim(claim, room, exec);
+        keyspace.add_claim(claim, limit, exec);
         token
     }
 }

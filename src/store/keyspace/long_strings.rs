@@ -3,69 +3,25 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::entry::Entries;
 use super::object::Object;
+use super::shared_string::SharedString;
 use super::slab::Handle;
 use super::{Db, FrozenString, Key, Str};
 use crate::resp::{Outcome, Reply};
 
-/// Below these, copying is quicker.
+/// The least length at which a reply borrows a string. A shorter one is quicker to copy.
 pub const LENT_BYTES: usize = 8 * 1024;
-pub const ADOPTED_BYTES: usize = 32 * 1024;
-
-/// A string that others may hold too. The first change within it makes it a `Vec` again.
-#[derive(Clone)]
-pub struct SharedString(Box<Shared>);
-
-#[derive(Clone)]
-struct Shared {
-    string: Bytes,
-    capacity: usize,
-    /// A snapshot's view of it, for as long as that has yet to be written.
-    frozen: Weak<FrozenString>,
-}
-
-impl SharedString {
-    /// The string lies in an allocation of that size.
-    pub fn new(string: Bytes, capacity: usize) -> Self {
-        Self(Box::new(Shared {
-            string,
-            capacity,
-            frozen: Weak::new(),
-        }))
-    }
-
-    #[inline]
-    pub fn bytes(&self) -> &Bytes {
-        &self.0.string
-    }
-
-    #[inline]
-    pub fn capacity(&self) -> usize {
-        self.0.capacity
-    }
-
-    pub fn into_vec(self) -> Vec<u8> {
-        self.0.string.into()
-    }
-
-    /// The string as a share of this buffer, if it is nearly all of it.
-    fn part(&self, string: &[u8]) -> Option<Self> {
-        let is_within = self.bytes().as_ptr_range().contains(&string.as_ptr());
-        (is_within && string.len() >= self.capacity() - self.capacity() / 16)
-            .then(|| Self::new(self.bytes().slice_ref(string), self.capacity()))
-    }
-}
 
 impl Entries {
     /// The view that a snapshot has of the entry's string, if it has one.
     #[inline]
     pub(super) fn frozen_string(&mut self, handle: Handle) -> Option<Arc<FrozenString>> {
-        self.object_mut::<SharedString>(handle)?.0.frozen.upgrade()
+        self.object_mut::<SharedString>(handle)?.frozen()
     }
 
     /// Shares the entry's long string with the view that a snapshot has of it.
@@ -74,7 +30,7 @@ impl Entries {
         let shared = self
             .object_mut::<SharedString>(handle)
             .expect("a long string is an object");
-        shared.0.frozen = Arc::downgrade(frozen);
+        shared.set_frozen(frozen);
         shared.bytes().clone()
     }
 }
@@ -89,12 +45,12 @@ pub struct BorrowedValue {
 pub struct LongStrings {
     /// The requests that have buffers of their own.
     pub adoptable: Vec<SharedString>,
-    /// There are none if whoever takes the replies needs them whole.
+    /// The strings that replies borrow. It is `None` if the replies must be written out in full.
     pub borrowed: Option<VecDeque<BorrowedValue>>,
 }
 
 impl LongStrings {
-    /// The string, if it can stay where it arrived.
+    /// The string as a share of its request's buffer, if it can stay there.
     #[inline]
     pub(super) fn adopt(&self, string: &[u8]) -> Option<SharedString> {
         self.adoptable
@@ -121,14 +77,14 @@ impl Db<'_> {
             unreachable!("a long string is an object");
         };
         let mut out = reply.encoder();
-        let loan = BorrowedValue {
+        let borrowed = BorrowedValue {
             at: out.hollow_bulk(part.len()),
             bytes: string.bytes().slice(part),
         };
         exec.long_strings
             .borrowed
             .get_or_insert_default()
-            .push_back(loan);
+            .push_back(borrowed);
         out.done()
     }
 }

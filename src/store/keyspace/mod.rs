@@ -1,6 +1,7 @@
 //! One shard's keys. Only the thread that holds the shard touches them, so nothing here locks.
 
 mod capture;
+mod changed;
 mod compaction;
 mod database;
 mod db;
@@ -23,6 +24,9 @@ mod object;
 mod observers;
 mod page_set;
 mod payload;
+mod publish;
+mod settings;
+mod shared_string;
 mod slab;
 mod slots;
 mod table;
@@ -35,30 +39,34 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use self::capture::Capture;
-pub use self::capture::{Appetite, Recorder};
+pub use self::capture::{Recorder, RecorderState};
+pub use self::changed::Changed;
 pub use self::database::Database;
-pub use self::db::{Db, Flush, Settings, Touch};
-pub use self::edit::{Changed, Edit};
+pub use self::db::{Db, Flush};
+pub use self::edit::Edit;
 pub use self::effects::{Cause, Destinations, Effect, Effects, KeyLog, Record};
 pub use self::entry::Entry;
 pub use self::event::{Event, EventClass};
 use self::eviction::Evictor;
 pub use self::eviction::{Eviction, Headroom, Meter, Order, Policy, Quota, Scope, Usage};
-pub use self::exec::{ExecContext, Expiry, ExpiryMode, Notice};
+pub use self::exec::{ExecContext, ExpiryMode, Notice};
 pub use self::forecast::FORECAST_SAMPLES;
 use self::forecast::Survey;
 pub use self::frozen_string::FrozenString;
-pub use self::jitter::{JitterRule, MAX_JITTER_PERCENT};
+pub use self::jitter::MAX_JITTER_PERCENT;
 pub use self::key::{
     Address, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, ShardSet, hash_tag,
 };
 use self::lazy_free::LazyFree;
 use self::leases::Leases;
 pub use self::leases::{LeaseHold, Token};
-pub use self::long_strings::{ADOPTED_BYTES, BorrowedValue, LENT_BYTES, SharedString};
+pub use self::long_strings::{BorrowedValue, LENT_BYTES};
 pub use self::lookahead::{BATCH, look_ahead};
 pub use self::object::{Any, Kind, Object, Stored, Str, Value};
 pub use self::observers::{Observers, WatchFlag};
+use self::publish::DatabaseSizes;
+pub use self::settings::{Expiry, JitterRule, Settings, Touch};
+pub use self::shared_string::{ADOPTED_BYTES, SharedString};
 pub use self::slots::Slot;
 use self::tracking::Tracking;
 pub use self::tracking::{Invalidation, Prefix, Tracker, TrackingLimit};
@@ -66,16 +74,6 @@ pub use self::waiter::{Wait, Waiter};
 use crate::primitives::DATABASES;
 use crate::primitives::time::Millis;
 use crate::stats::ShardStats;
-
-/// A database's, as last published.
-#[derive(Default)]
-struct Figures {
-    bytes: usize,
-    entry_bytes: usize,
-    volatile_bytes: usize,
-    spared_entry_bytes: usize,
-    next_expiry: Option<Millis>,
-}
 
 /// What a slice of background work has left to do.
 #[derive(Clone, Copy)]
@@ -99,16 +97,17 @@ pub struct Keyspace {
     survey: Survey,
     rng: Rng,
     stats: Arc<ShardStats>,
-    /// A bit for each database that has changed since its figures were published.
+    /// A bit for each database that has changed since its gauges were published.
     unpublished: u16,
-    published: [Figures; DATABASES],
+    published: [DatabaseSizes; DATABASES],
     next_due: Millis,
-    /// A bit for each database that has no room for more entries.
+    /// A bit for each database whose slab is about to run out of handles.
     full: u16,
-    /// A bit for each that needs compacting, and when that may begin.
+    /// A bit for each database that needs compacting.
     sparse: u16,
+    /// When compaction may begin.
     compacts_from: Option<Millis>,
-    /// How far the server's clock was ahead of the date when it last ran.
+    /// How far the server's clock was ahead of the date when this shard last ran.
     setback: Millis,
 }
 
@@ -152,29 +151,8 @@ impl Keyspace {
         &self.stats
     }
 
-    /// Brings the shard's gauges up to date, and returns when [`Db::maintain`] next has work, by the server's clock.
-    pub fn publish(&mut self) -> Millis {
-        if self.unpublished != 0 {
-            self.publish_databases();
-            self.plan_survey();
-        }
-        let capture_due = self
-            .capture
-            .as_ref()
-            .map_or(Millis::MAX, |capture| capture.due);
-        if self.tracking.as_ref().is_some_and(|it| it.needs_sweeping()) {
-            return 0;
-        }
-        self.next_due
-            .min(capture_due)
-            .min(self.leases.due())
-            .min(self.compaction_due())
-            .min(self.survey.due)
-            .saturating_add(self.setback)
-    }
-
-    /// The date has jumped. Keys' deadlines stay as they are, but whatever was meant to last a short
-    /// while would now last as long as the jump, so it ends.
+    /// Handles a jump of the system's date. Keys keep their deadlines. Leases and the timers of background work
+    /// are reset, since they would otherwise last as long as the jump.
     #[cold]
     fn follow_setback(&mut self, exec: &mut ExecContext) {
         self.setback = exec.setback;
@@ -185,72 +163,6 @@ impl Keyspace {
         if let Some(capture) = &mut self.capture {
             capture.due = 0;
         }
-    }
-
-    fn publish_databases(&mut self) {
-        if !self.lazy_free.is_empty() {
-            self.lazy_free.keep_pace(self.data_bytes());
-        }
-        while self.unpublished != 0 {
-            let index = self.unpublished.trailing_zeros() as usize;
-            self.unpublished &= self.unpublished - 1;
-            let database = &mut self.databases[index];
-            self.sparse =
-                self.sparse & !(1 << index) | u16::from(database.needs_compacting()) << index;
-            let stats = &self.stats.databases[index];
-            let expiring = database.expiring() as u64;
-            stats.keys.set(database.len() as u64);
-            stats.expiring.set(expiring);
-            if let Some(mean) = database.deadline_sum().checked_div(expiring.into()) {
-                stats.mean_deadline.set(mean as Millis);
-            }
-            self.full = self.full & !(1 << index)
-                | u16::from(database.entries.is_nearly_exhausted()) << index;
-            self.published[index] = Figures {
-                bytes: database.bytes(),
-                entry_bytes: database.entries.bytes(),
-                volatile_bytes: database.entries.volatile_bytes(),
-                spared_entry_bytes: database.entries.spared_entry_bytes(),
-                next_expiry: database.wheel.as_ref().and_then(|wheel| wheel.next_due()),
-            };
-        }
-        if self.sparse == 0 {
-            self.compacts_from = None;
-        }
-        self.next_due = if self.lazy_free.is_empty() {
-            Millis::MAX
-        } else {
-            0
-        };
-        let mut bytes = size_of::<Self>()
-            + self.evictor.bytes()
-            + self.leases.bytes()
-            + self.stats.tracking.bytes.get() as usize;
-        let mut entry_bytes = 0;
-        let mut volatile_bytes = 0;
-        let mut spared_entry_bytes = 0;
-        for figures in &self.published {
-            spared_entry_bytes += figures.spared_entry_bytes;
-            bytes += figures.bytes;
-            entry_bytes += figures.entry_bytes;
-            volatile_bytes += figures.volatile_bytes;
-            self.next_due = self
-                .next_due
-                .min(figures.next_expiry.unwrap_or(Millis::MAX));
-        }
-        self.stats
-            .memory_bytes
-            .set((bytes + self.lazy_free.bytes()) as u64);
-        self.stats.unfreed_values.set(self.unfreed_values() as u64);
-        self.stats.live_bytes.set(bytes as u64);
-        self.stats.entry_bytes.set(entry_bytes as u64);
-        self.stats.volatile_bytes.set(volatile_bytes as u64);
-        (self.stats.unspared_bytes).set((entry_bytes - spared_entry_bytes) as u64);
-    }
-
-    /// As of the last [`Self::publish`].
-    pub fn is_full(&self) -> bool {
-        self.full != 0
     }
 
     /// The only way to a mutable database, so that none changes unpublished.
@@ -264,8 +176,8 @@ impl Keyspace {
         &self.observers
     }
 
-    /// Trades all keys with a keyspace that was filled apart, under the same router. Any snapshot
-    /// must have ended or been given up.
+    /// Swaps all keys with a keyspace that was loaded separately, under the same router. Any snapshot must have
+    /// ended or been given up.
     fn exchange(&mut self, other: &mut Self, exec: &mut ExecContext) {
         assert!(self.id == other.id && other.capture.is_none());
         self.capture = None;
@@ -286,7 +198,7 @@ impl Keyspace {
 
     /// How many large values and flushed databases wait to be freed.
     pub fn unfreed_values(&self) -> usize {
-        self.lazy_free.graves()
+        self.lazy_free.pending()
     }
 
     /// Frees at once what would be freed in slices.
@@ -302,7 +214,8 @@ impl Keyspace {
         }
     }
 
-    /// A script may make and delete many values before the shard is next published.
+    /// Frees garbage as it adds more, since a script may make and delete many values before the shard is next
+    /// published.
     #[cold]
     fn free_large_later(&mut self, object: Object) {
         let left = self.data_bytes();

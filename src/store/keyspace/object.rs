@@ -1,7 +1,7 @@
 //! The kinds of value that a key can hold.
 
-use super::long_strings::SharedString;
-use super::payload::Formed;
+use super::payload::Tagged;
+use super::shared_string::SharedString;
 use crate::primitives::prefetch::prefetch_start;
 use crate::primitives::time::Deadline;
 use crate::store::types::Collection;
@@ -53,8 +53,8 @@ macro_rules! by_kind {
     };
 }
 
-/// A small value is mostly one allocation, which the allocator rounds up to one of four sizes in each
-/// doubling.
+/// Estimates what the allocator gives for `bytes`. A small value is mostly one allocation, which is rounded up
+/// to one of four sizes in each doubling.
 #[inline]
 fn allocated(bytes: usize) -> usize {
     match bytes {
@@ -63,10 +63,10 @@ fn allocated(bytes: usize) -> usize {
     }
 }
 
-/// What an [`Object`] may be.
+/// The contents of any variant of [`Object`].
 pub trait Held {
     fn as_value(&self) -> Value<'_>;
-    /// What it holds on the heap, as the allocator counts it.
+    /// The bytes held on the heap, as the allocator counts them.
     fn allocated_bytes(&self) -> usize;
 }
 
@@ -137,7 +137,7 @@ impl Value<'_> {
         by_kind!(self, [String] _ => None, collection => Some(collection.encoding()))
     }
 
-    /// Whether the key should go. An empty string or stream stays.
+    /// Whether the value is empty, so that its key must be deleted. An empty string or stream keeps its key.
     #[inline]
     pub fn is_spent(self) -> bool {
         !matches!(self, Self::Stream(_))
@@ -191,7 +191,7 @@ impl Kind for Any {
 /// A collection or a value of an added type, which a command can change in place.
 pub trait Stored: for<'a> Kind<View<'a> = &'a Self> + 'static {
     /// What an entry holds for such a value.
-    type InEntry: Formed;
+    type InEntry: Tagged;
 
     fn into_object(self) -> Object;
     fn from_entry(held: &mut Self::InEntry) -> Option<&mut Self>;

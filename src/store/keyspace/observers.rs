@@ -25,8 +25,8 @@ pub struct WatchFlag {
 }
 
 impl WatchFlag {
-    /// For a key whose copy is on its way to another server. Expiry and eviction do not raise it, since
-    /// the copy has the same deadlines. Every command's change does, even one that WATCH overlooks.
+    /// A flag for a key whose copy is on its way to another server. Expiry and eviction do not raise it, since
+    /// the copy has the same deadlines. Every command's change does, even one that WATCH ignores.
     pub fn for_transfer() -> Self {
         Self {
             is_for_transfer: true,
@@ -42,18 +42,19 @@ impl WatchFlag {
 struct Observed {
     db: DbIndex,
     key: OwnedKey,
-    /// Each with whether it found the key.
+    /// Each watch, with whether the key existed when it began.
     watches: SmallVec<[(WatchFlag, bool); 1]>,
-    /// By arrival.
+    /// The waiters, in order of arrival.
     waiters: BTreeMap<Position, Arc<Waiter>>,
     /// How many of them must run again even if the key is gone.
-    wary_waiters: usize,
-    /// Whether the key is in the moment's list of ready keys.
+    waking_on_delete: usize,
+    /// Whether the key is in [`ExecContext::ready`].
     is_ready: bool,
 }
 
 impl Observed {
-    /// To a watch that did not find the key, the removal of what had expired is no change.
+    /// Raises and removes the watches that a change concerns. If the key was missing when a watch began and is
+    /// missing now, only an expired value was removed, which is no change.
     fn raise_watches(&mut self, may_remain: bool, concerns: impl Fn(&WatchFlag) -> bool) {
         self.watches.retain(|(flag, was_found)| {
             let has_changed = (*was_found || may_remain) && concerns(flag);
@@ -77,8 +78,8 @@ impl Observed {
 pub struct Observers(HashTable<Observed>);
 
 impl Event {
-    /// Whether the server removes a key or a field of its own accord.
-    fn is_upkeep(self) -> bool {
+    /// Whether this is the expiry or eviction of a key or a field.
+    fn is_expiry_or_eviction(self) -> bool {
         [Self::EXPIRED, Self::EVICTED, Self::hash("hexpired")].contains(&self)
     }
 }
@@ -97,12 +98,12 @@ impl Observers {
         self.0.iter().filter(|key| !key.watches.is_empty()).count()
     }
 
-    /// How many keys have waiters, and how many have a waiter that is wary of their loss.
+    /// How many keys have waiters, and how many have a waiter that must wake if the key is deleted.
     pub fn awaited_keys(&self) -> (usize, usize) {
         let count = |test: fn(&&Observed) -> bool| self.0.iter().filter(test).count();
         (
             count(|key| !key.waiters.is_empty()),
-            count(|key| key.wary_waiters > 0),
+            count(|key| key.waking_on_delete > 0),
         )
     }
 
@@ -110,7 +111,7 @@ impl Observers {
         self.listed(db, key).watches.push((flag.clone(), is_found));
     }
 
-    /// Says whether the watch had found the key, unless a change has ended it already.
+    /// Removes a watch. Says whether the key existed when it began, or false if a change has ended it already.
     pub fn unwatch(&mut self, db: DbIndex, key: Key, flag: &WatchFlag) -> bool {
         let mut was_found = false;
         self.update(db, key, |observed| {
@@ -130,14 +131,14 @@ impl Observers {
             .insert(waiter.arrival, Arc::clone(waiter))
             .is_none()
         {
-            observed.wary_waiters += usize::from(waiter.is_wary);
+            observed.waking_on_delete += usize::from(waiter.wakes_on_delete);
         }
     }
 
     pub fn remove_waiter(&mut self, key: Key, waiter: &Waiter) {
         self.update(waiter.db, key, |observed| {
             if observed.waiters.remove(&waiter.arrival).is_some() {
-                observed.wary_waiters -= usize::from(waiter.is_wary);
+                observed.waking_on_delete -= usize::from(waiter.wakes_on_delete);
             }
         });
     }
@@ -158,7 +159,7 @@ impl Observers {
         let observed = self
             .0
             .find(hash(key), |other| other.db == db && other.key.is(key))?;
-        if holds.is_none() && observed.wary_waiters == 0 {
+        if holds.is_none() && observed.waking_on_delete == 0 {
             return None;
         }
         let later = observed.waiters.range((
@@ -167,7 +168,7 @@ impl Observers {
         ));
         later
             .map(|(_, waiter)| waiter)
-            .find(|waiter| waiter.is_wary || Some(waiter.type_name) == holds)
+            .find(|waiter| waiter.wakes_on_delete || Some(waiter.type_name) == holds)
             .cloned()
     }
 
@@ -181,7 +182,7 @@ impl Observers {
     ) {
         self.update(db, key, |observed| {
             observed.raise_watches(remains, |flag| match flag.is_for_transfer {
-                true => !event.is_upkeep(),
+                true => !event.is_expiry_or_eviction(),
                 false => event.raises_watches,
             });
             if event.wakes_waiters {
@@ -190,7 +191,7 @@ impl Observers {
         });
     }
 
-    /// Has a key's waiters run again, though it has not changed.
+    /// Makes a key's waiters run again, though the key has not changed.
     pub(super) fn wake(&mut self, db: DbIndex, key: Key, exec: &mut ExecContext) {
         self.update(db, key, |observed| observed.make_ready(exec));
     }
@@ -222,7 +223,7 @@ impl Observers {
             key: key.into(),
             watches: SmallVec::new(),
             waiters: BTreeMap::new(),
-            wary_waiters: 0,
+            waking_on_delete: 0,
             is_ready: false,
         };
         entry.or_insert_with(new).into_mut()

@@ -1,6 +1,6 @@
 //! A set of page numbers that knows its lowest.
 
-/// A bit for each number, and a bit for each word of those.
+/// `words` has a bit for each number, and `summary` a bit for each word that is not zero.
 #[derive(Clone, Default)]
 pub struct PageSet {
     words: Vec<u64>,
@@ -20,7 +20,7 @@ impl PageSet {
         self.len
     }
 
-    /// It must not be there already.
+    /// The number must not be in the set.
     pub fn insert(&mut self, number: usize) {
         let word = number / 64;
         if self.words.len() <= word {
@@ -33,7 +33,7 @@ impl PageSet {
         self.len += 1;
     }
 
-    /// It must be there.
+    /// The number must be in the set.
     pub fn remove(&mut self, number: usize) {
         let word = number / 64;
         self.words[word] &= !(1 << (number % 64));

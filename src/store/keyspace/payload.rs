@@ -1,11 +1,11 @@
-//! An object as an entry holds it: only the collection or string itself, with its form in the entry's
-//! header. That spares the tag and the padding of an [`Object`], up to 24 bytes a key.
+//! An object as an entry stores it: only the collection or string itself, with its tag in the entry's header.
+//! That saves the discriminant and the padding of an [`Object`], up to 24 bytes a key.
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
 
-use super::long_strings::SharedString;
 use super::object::{Held, Object, Value};
+use super::shared_string::SharedString;
 use crate::store::types::added::Added;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
@@ -16,21 +16,22 @@ use crate::store::types::stream::Stream;
 /// How many types the low bits of a [`PayloadTag`] can tell apart.
 const TAGS: usize = 8;
 /// The most bytes that an object may take in a slot, so that the longest inline key fits beside it.
-const MAX_ROOM: usize = 64;
+const MAX_BYTES: usize = 64;
 
-/// Which type is held, in the low three bits, plus the bytes that it is given.
+/// Which type is held, in the low three bits, plus the bytes that it takes in the slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct PayloadTag(pub usize);
 
 impl PayloadTag {
-    /// Panics if the tag and the room would overlap. Every form is a constant, so that stops the build.
-    const fn new(tag: usize, room: usize) -> Self {
+    /// Panics if the type's number and its size would overlap. Every tag is a constant, so that stops the
+    /// build.
+    const fn new(number: usize, bytes: usize) -> Self {
         assert!(
-            tag < TAGS,
+            number < TAGS,
             "every tag is taken: make the new type an added type"
         );
-        assert!(room.is_multiple_of(TAGS) && room <= MAX_ROOM);
-        Self(room + tag)
+        assert!(bytes.is_multiple_of(TAGS) && bytes <= MAX_BYTES);
+        Self(bytes + number)
     }
 
     #[inline(always)]
@@ -39,7 +40,7 @@ impl PayloadTag {
     }
 
     #[inline(always)]
-    const fn tag(self) -> usize {
+    const fn number(self) -> usize {
         self.0 & (TAGS - 1)
     }
 }
@@ -47,36 +48,36 @@ impl PayloadTag {
 /// A type with a [`PayloadTag`] of its own.
 ///
 /// # Safety
-/// `FORM` must be the form that a value of this type is written under, and no other type's. An entry
-/// with that form is cast to this type.
-pub unsafe trait Formed: Held + Send {
-    const FORM: PayloadTag;
+/// `TAG` must be the tag that a value of this type is written under, and no other type's. An entry with that
+/// tag is cast to this type.
+pub unsafe trait Tagged: Held + Send {
+    const TAG: PayloadTag;
 }
 
 /// Where an entry's object is.
 #[derive(Clone, Copy)]
 pub struct Payload {
-    pub form: PayloadTag,
+    pub tag: PayloadTag,
     pub at: NonNull<u8>,
 }
 
-macro_rules! forms {
-    ($($number:literal $variant:ident: $held:ty, in $room:ty;)*) => {
+macro_rules! tags {
+    ($($number:literal $variant:ident: $held:ty, in $space:ty;)*) => {
         // Two types with one tag would be read as each other.
         const _: () = {
             let mut next = 0;
             $(
-                assert!(<$held>::FORM.tag() == next, "the tags must count up from zero");
+                assert!(<$held>::TAG.number() == next, "the tags must count up from zero");
                 next += 1;
             )*
             assert!(next <= TAGS);
         };
 
-        // SAFETY: the tags differ, and `PayloadTag::of` gives this form for this type.
-        $(unsafe impl Formed for $held {
-            const FORM: PayloadTag = {
-                assert!(align_of::<$held>() == 8 && size_of::<$held>() <= size_of::<$room>());
-                PayloadTag::new($number, size_of::<$room>())
+        // SAFETY: the tags differ, and `PayloadTag::of` gives this tag for this type.
+        $(unsafe impl Tagged for $held {
+            const TAG: PayloadTag = {
+                assert!(align_of::<$held>() == 8 && size_of::<$held>() <= size_of::<$space>());
+                PayloadTag::new($number, size_of::<$space>())
             };
         })*
 
@@ -84,57 +85,57 @@ macro_rules! forms {
             #[inline]
             pub fn of(object: &Object) -> Self {
                 match object {
-                    $(Object::$variant(_) => <$held>::FORM,)*
+                    $(Object::$variant(_) => <$held>::TAG,)*
                 }
             }
         }
 
         /// # Safety
-        /// `at` must be aligned to 8 bytes, with room for `form`. For all but `write`, an object of that
-        /// form must be there, which nothing else is changing.
+        /// `at` must be aligned to 8 bytes, with space for `tag.bytes()`. For all but `write`, an object with
+        /// that tag must be there, which nothing else is changing.
         impl Payload {
-            /// `form` must be the object's.
+            /// `tag` must be the object's.
             #[inline]
             pub unsafe fn write(self, object: Object) {
                 match object {
-                    // SAFETY: the caller gives the room, and what was there is not dropped.
+                    // SAFETY: the caller gives the space, and what was there is not dropped.
                     $(Object::$variant(held) => unsafe { self.at.cast().write(held) },)*
                 }
             }
 
-            /// What is left behind must not be read again.
+            /// Moves the object out. The bytes left behind must not be read again.
             #[inline]
             pub unsafe fn take(self) -> Object {
-                match self.form.tag() {
-                    // SAFETY: the form names the type that was written.
+                match self.tag.number() {
+                    // SAFETY: the tag names the type that was written.
                     $($number => Object::$variant(unsafe { self.at.cast().read() }),)*
-                    _ => unreachable!("no form has this tag"),
+                    _ => unreachable!("no type has this tag"),
                 }
             }
 
             #[inline(always)]
             pub unsafe fn view<'a>(self) -> Value<'a> {
-                match self.form.tag() {
+                match self.tag.number() {
                     // SAFETY: as in `take`.
                     $($number => unsafe { self.at.cast::<$held>().as_ref() }.as_value(),)*
-                    _ => unreachable!("no form has this tag"),
+                    _ => unreachable!("no type has this tag"),
                 }
             }
 
             #[inline]
             pub unsafe fn allocated_bytes(self) -> usize {
-                match self.form.tag() {
+                match self.tag.number() {
                     // SAFETY: as in `take`.
                     $($number => unsafe { self.at.cast::<$held>().as_ref() }.allocated_bytes(),)*
-                    _ => unreachable!("no form has this tag"),
+                    _ => unreachable!("no type has this tag"),
                 }
             }
         }
     };
 }
 
-// The two strings get the same room, since one becomes the other in place.
-forms! {
+// The two kinds of string get the same space, since one becomes the other in place.
+tags! {
     0 String: Vec<u8>, in Vec<u8>;
     1 SharedString: SharedString, in Vec<u8>;
     2 List: List, in List;
@@ -151,7 +152,7 @@ mod tests {
 
     #[test]
     #[should_panic(expected = "every tag is taken")]
-    fn a_ninth_form_is_refused() {
+    fn a_ninth_type_is_refused() {
         PayloadTag::new(TAGS, size_of::<Vec<u8>>());
     }
 }

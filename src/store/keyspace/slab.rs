@@ -22,7 +22,7 @@ const MAX_PAGES: usize = 1 << (32 - SLOT_BITS);
 const PAGE_WORDS: usize = 56 * 1024 / 8;
 pub const MAX_SLOTS: usize = PAGE_WORDS / MIN_WORDS;
 const _: () = assert!(MAX_SLOTS < (1 << SLOT_BITS) - 64);
-/// A size's first page is this small and later ones double, so a small database stays small.
+/// The size of the first page of each slot size. Later pages double, so a small database stays small.
 const FIRST_PAGE_WORDS: usize = 128;
 const NO_SLOT: u16 = u16::MAX;
 
@@ -40,7 +40,7 @@ impl Handle {
         Self(u32::MAX - number)
     }
 
-    /// The handle some slots on, which may name nothing.
+    /// The handle `slots` further on, which may name nothing.
     pub(super) fn ahead(self, slots: u32) -> Self {
         Self(self.0 + slots)
     }
@@ -103,11 +103,11 @@ impl Drop for Page {
     }
 }
 
-/// The pages of one slot size. The lowest that has room is used first: the low pages were allocated
-/// first and lie together, so when the others empty, the allocator can return whole runs of memory.
+/// The pages of one slot size. The lowest page with a free slot is used first. Low pages were allocated first
+/// and lie together, so when the others empty, the allocator can return whole runs of memory.
 #[derive(Clone, Default)]
 struct Class {
-    with_room: PageSet,
+    with_free_slot: PageSet,
     pages: usize,
 }
 
@@ -125,11 +125,11 @@ impl Slab {
     /// A slot of `words` words, of which only the first is initialised.
     #[inline]
     pub fn allocate(&mut self, words: usize) -> (Handle, NonNull<u64>) {
-        let roomy = self
+        let lowest = self
             .classes
             .get(words)
-            .and_then(|class| class.with_room.first());
-        let number = roomy.unwrap_or_else(|| self.add_page(words));
+            .and_then(|class| class.with_free_slot.first());
+        let number = lowest.unwrap_or_else(|| self.add_page(words));
         let page = &mut self.pages[number];
         let slot = if page.first_free == NO_SLOT {
             page.carved += 1;
@@ -147,7 +147,7 @@ impl Slab {
         };
         page.in_use += 1;
         if page.is_full() {
-            self.classes[words].with_room.remove(number);
+            self.classes[words].with_free_slot.remove(number);
         }
         self.used_words += words;
         (Handle::new(number as u32, slot), first_word)
@@ -158,15 +158,15 @@ impl Slab {
         let page = &mut self.pages[handle.page()];
         let class = &mut self.classes[usize::from(page.slot_words)];
         if page.is_full() {
-            class.with_room.insert(handle.page());
+            class.with_free_slot.insert(handle.page());
         }
         // SAFETY: `get` found the slot within a live page, and `self` is borrowed exclusively.
         unsafe { first_word.write(u64::from(page.first_free) << 1) };
         page.first_free = handle.slot();
         page.in_use -= 1;
         self.used_words -= usize::from(page.slot_words);
-        // One page with room is kept, or a key that comes and goes would allocate each time.
-        if page.in_use == 0 && class.with_room.len() > 1 {
+        // One empty page is kept, or a key that is set and deleted repeatedly would allocate each time.
+        if page.in_use == 0 && class.with_free_slot.len() > 1 {
             self.release(handle.page());
         }
     }
@@ -240,13 +240,13 @@ impl Slab {
         (self.page_words - self.used_words) * 8
     }
 
-    /// Moves a slot's contents if there is room in a lower page, and returns where to.
+    /// Moves a slot's contents to a free slot in a lower page, if there is one, and returns the new handle.
     pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
         let source = self.get(handle)?;
         let page = &self.pages[handle.page()];
         let words = usize::from(page.slot_words);
         self.classes[words]
-            .with_room
+            .with_free_slot
             .first()
             .filter(|&lowest| lowest < handle.page())?;
         let (moved, target) = self.allocate(words);
@@ -281,7 +281,7 @@ impl Slab {
             self.pages.len() - 1
         };
         class.pages += 1;
-        class.with_room.insert(number);
+        class.with_free_slot.insert(number);
         number
     }
 
@@ -291,7 +291,7 @@ impl Slab {
         let class = &mut self.classes[usize::from(page.slot_words)];
         class.pages -= 1;
         self.page_words -= page.words.len();
-        class.with_room.remove(number);
+        class.with_free_slot.remove(number);
         self.released.insert(number);
     }
 }

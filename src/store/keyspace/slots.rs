@@ -55,7 +55,7 @@ impl fmt::Display for Slot {
     }
 }
 
-/// One slot's handles in order, in runs that are never empty and have little spare room.
+/// One hash slot's handles in order, in runs that are never empty and have little spare capacity.
 #[derive(Clone, Default)]
 struct Members(SmallVec<[Vec<Handle>; 1]>);
 
@@ -123,7 +123,7 @@ impl SlotIndex {
         }
     }
 
-    /// With an allowance for spare room.
+    /// The index's size, with an estimate for spare capacity.
     pub fn bytes(&self) -> usize {
         size_of_val(&self.members[..]) + self.len * (size_of::<Handle>() + 1)
     }
@@ -144,7 +144,8 @@ impl SlotIndex {
     }
 }
 
-/// These need the slot's shard, and count keys that have just expired, as Redis does.
+/// These methods need the hash slot's shard. As in Redis, they count expired keys that have not been removed
+/// yet.
 impl Db<'_> {
     pub fn count_in_slot(&self, slot: Slot) -> usize {
         self.slot_runs(slot).1.iter().map(Vec::len).sum()

@@ -156,14 +156,14 @@ pub struct Table {
 }
 
 impl Table {
-    /// At the load that a growing table keeps.
+    /// The table's bytes for each key, at the load that a growing table keeps.
     pub const BYTES_PER_KEY: usize = size_of::<Bucket>() / SPLIT_LOAD;
 
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Overflow buckets are estimated, at their average of one for every eight.
+    /// The table's size. Overflow buckets are estimated, at their average of one for every eight buckets.
     pub fn bytes(&self) -> usize {
         (self.buckets + self.buckets / 8) * size_of::<Bucket>()
     }
@@ -243,8 +243,8 @@ impl Table {
         buckets.flat_map(Bucket::items).map(|(_, handle)| handle)
     }
 
-    /// Gives at least `count` keys, from the buckets at the hand on, and moves the hand past them.
-    /// There must be that many.
+    /// Collects at least `count` keys from the buckets that start at `hand`, and moves `hand` past them. The
+    /// table must have that many keys.
     pub fn sweep(&self, hand: &mut usize, count: usize, handles: &mut impl Extend<Handle>) {
         let mut given = 0;
         *hand %= self.buckets;
@@ -269,7 +269,7 @@ impl Table {
         }
     }
 
-    /// Each key is equally likely, except in the rare chain of more than three buckets.
+    /// A random key. Each is equally likely, except in the rare chain of more than three buckets.
     pub fn random(&self, rng: &mut Rng) -> Option<Handle> {
         if self.len == 0 {
             return None;

@@ -12,11 +12,11 @@ use crate::resp::{Outcome, Protocol, Reply, StoredRequests};
 pub struct Wait {
     /// The positions of the keys among its arguments.
     pub keys: Range<usize>,
-    /// As TYPE names it.
+    /// The type that it waits for, as TYPE names it.
     pub type_name: &'static str,
     pub deadline: Option<Deadline>,
-    /// Run again even if a key goes or changes type, which is an error to this command.
-    pub is_wary: bool,
+    /// Whether to run again even if a key is deleted or changes type, which is an error to this command.
+    pub wakes_on_delete: bool,
     /// Run again at this time even if nothing has changed.
     pub retry_at: Option<Millis>,
     pub on_timeout: fn(Reply) -> Outcome,
@@ -30,14 +30,15 @@ impl Wait {
             keys,
             type_name,
             deadline,
-            is_wary: false,
+            wakes_on_delete: false,
             retry_at: None,
             on_timeout: |reply| reply.null_array(),
             replacements: Vec::new(),
         }
     }
 
-    /// When to run it again, by a clock that is `setback` ahead of the date, or `Millis::MAX`.
+    /// When to run the command again, or `Millis::MAX`. The time is by a clock that is `setback` ahead of the
+    /// date.
     pub fn retry_time(&self, setback: Millis) -> Millis {
         self.retry_at
             .map_or(Millis::MAX, |date| date.saturating_add(setback))
@@ -56,7 +57,7 @@ pub struct Waiter {
     /// Every shard that running it needs.
     pub shards: ShardSet,
     pub type_name: &'static str,
-    pub is_wary: bool,
+    pub wakes_on_delete: bool,
     pub deadline: Option<Deadline>,
     pub retry_at: AtomicU64,
     pub on_timeout: fn(Reply) -> Outcome,

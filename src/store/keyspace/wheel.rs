@@ -18,7 +18,7 @@ const LAST_TICK: u64 = (1 << (LEVEL_BITS * LEVELS as u32)) - 1;
 /// Slots are lists of chunks, so that none is ever copied or left half empty by doubling.
 const CHUNK: usize = 256;
 
-/// A slot's number, doubled, plus the parity of the times that it had been emptied.
+/// Where an entry is filed: twice the slot's number, plus the parity of how often the slot had been emptied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Filing(pub u16);
 
@@ -40,14 +40,14 @@ struct Slot {
 }
 
 /// The handles of one slot, to draw samples from.
-pub struct Roll<'a> {
+pub struct SlotHandles<'a> {
     chunks: &'a [Vec<Handle>],
     pub filing: Filing,
-    /// How many entries they name. That is not kept for a slot that is being emptied.
+    /// How many of the handles are not stale. This is unknown for a slot that is being emptied.
     pub live: Option<usize>,
 }
 
-impl Roll<'_> {
+impl SlotHandles<'_> {
     pub fn len(&self) -> usize {
         let last = self.chunks.last();
         last.map_or(0, |last| (self.chunks.len() - 1) * CHUNK + last.len())
@@ -108,7 +108,7 @@ impl ExpiryWheel {
         self.filing(number)
     }
 
-    /// Whether an entry filed so will be looked at in time for this deadline.
+    /// Whether an entry with this filing will be looked at in time for this deadline.
     pub fn is_in_time(&self, filing: Filing, deadline: Deadline) -> bool {
         filing != Filing::NONE
             && (self.is_draining(filing)
@@ -138,8 +138,8 @@ impl ExpiryWheel {
         first_slot(&self.occupied).map(|slot| self.tick_of(slot) * TICK_MS)
     }
 
-    /// Moves a few handles that are due a look into `batch`. The caller must remove or file again
-    /// each entry that still has the returned filing.
+    /// Moves a few handles whose slot has fired into `batch`. The caller must remove or file again each entry
+    /// that still has the returned filing.
     pub fn next_batch(
         &mut self,
         now: Millis,
@@ -174,23 +174,23 @@ impl ExpiryWheel {
         rng: &mut Rng,
         handles: &mut impl Extend<Handle>,
     ) {
-        let mut rolls = SmallVec::<[Roll; 64]>::new();
-        rolls.push(self.draining_roll());
-        let mut total = rolls[0].len();
+        let mut slots = SmallVec::<[SlotHandles; 64]>::new();
+        slots.push(self.draining_handles());
+        let mut total = slots[0].len();
         let mut left = self.occupied;
         while total < among
             && let Some(number) = first_slot(&left)
         {
             left[number / 64] &= !(1 << (number % 64));
-            rolls.push(self.roll(number));
+            slots.push(self.handles_of(number));
             total += self.slots[number].handles;
         }
         let stride = (total / count.max(1)).max(1);
         let mut at = rng.usize(..stride);
-        for roll in rolls {
-            let len = roll.len();
+        for slot in slots {
+            let len = slot.len();
             while at < len {
-                handles.extend([roll.get(at)]);
+                handles.extend([slot.get(at)]);
                 at += stride;
             }
             at -= len;
@@ -198,25 +198,25 @@ impl ExpiryWheel {
     }
 
     /// The slots that may hold a deadline up to `horizon`.
-    pub fn rolls(&self, horizon: Millis) -> impl Iterator<Item = Roll<'_>> {
+    pub fn slots_until(&self, horizon: Millis) -> impl Iterator<Item = SlotHandles<'_>> {
         let last = first_tick_after(Deadline(horizon));
         let near = (0..SLOTS).filter(move |&slot| self.tick_of(slot) <= last);
-        let rolls = near
-            .map(|slot| self.roll(slot))
-            .chain([self.draining_roll()]);
-        rolls.filter(|roll| roll.len() > 0)
+        let slots = near
+            .map(|slot| self.handles_of(slot))
+            .chain([self.draining_handles()]);
+        slots.filter(|slot| slot.len() > 0)
     }
 
-    fn roll(&self, slot: usize) -> Roll<'_> {
-        Roll {
+    fn handles_of(&self, slot: usize) -> SlotHandles<'_> {
+        SlotHandles {
             chunks: &self.slots[slot].chunks,
             filing: self.filing(slot),
             live: Some(self.slots[slot].live),
         }
     }
 
-    fn draining_roll(&self) -> Roll<'_> {
-        Roll {
+    fn draining_handles(&self) -> SlotHandles<'_> {
+        SlotHandles {
             chunks: &self.draining,
             filing: self.draining_filing,
             live: None,

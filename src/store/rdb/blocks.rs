@@ -17,7 +17,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 
 pub struct Block {
     pub bytes: Bytes,
-    /// Where it starts in the file.
+    /// Where the block starts in the file.
     pub offset: u64,
     pub version: Version,
     /// The database that is selected at its start.
@@ -56,7 +56,7 @@ pub struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    /// The quick way to take the next record, if it is of this kind.
+    /// Takes the next record quickly, if it is a plain string entry.
     #[inline(always)]
     pub fn next_plain(&mut self) -> Option<Plain<'a>> {
         record::read_plain(&mut self.input)
@@ -76,7 +76,7 @@ impl<'a> Records<'a> {
     }
 }
 
-/// A database past the last is not selected. No block holds any of its keys.
+/// Tracks SELECT records. A database past the last is not selected, and no block holds any of its keys.
 #[inline(always)]
 fn follow(record: &Record, db: &mut DbIndex) {
     if let &Record::Select(index) = record {
@@ -91,12 +91,12 @@ pub struct Blocks<R> {
     version: Version,
     /// What has been read and not yet given.
     unread: Bytes,
-    /// Where that starts in the file.
+    /// Where `unread` starts in the file.
     offset: u64,
     db: DbIndex,
     /// The selected database, if it is past the last that this server has.
     db_beyond: Option<u64>,
-    /// What has been passed over, if that is allowed.
+    /// The unsupported records that have been skipped, if skipping is allowed.
     foreign: Option<Vec<Error>>,
     checksum: Checksum,
     is_finished: bool,
@@ -122,8 +122,8 @@ impl<R: Read> Blocks<R> {
         Ok(blocks)
     }
 
-    /// What this server cannot hold is then no error. It is left out of the blocks, and listed
-    /// for [`Self::take_foreign`].
+    /// Makes records that this server cannot hold no error. They are left out of the blocks, and listed for
+    /// [`Self::take_foreign`].
     pub fn passing_over_foreign(mut self) -> Self {
         self.foreign = Some(Vec::new());
         self
@@ -258,7 +258,7 @@ impl<R: Read> Blocks<R> {
     }
 }
 
-/// Ends after an error.
+/// The iterator ends after an error.
 impl<R: Read> Iterator for Blocks<R> {
     type Item = Result<Block, Error>;
 

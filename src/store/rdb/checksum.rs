@@ -22,7 +22,7 @@ impl Checksum {
         crc_fast::checksum(CrcAlgorithm::Crc64Redis, bytes)
     }
 
-    /// A stored zero means that none was computed.
+    /// Compares two checksums. A stored zero means that none was computed, and always passes.
     pub(super) fn verify(stored: u64, computed: u64) -> Result<(), FailureCause> {
         if stored == 0 || stored == computed {
             Ok(())

@@ -7,11 +7,11 @@ use crate::store::types::set::Member;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Container {
-    /// Since Redis 7.0.
+    /// Used since Redis 7.0.
     Listpack,
-    /// From 2.6 to 6.2.
+    /// Used from Redis 2.6 to 6.2.
     Ziplist,
-    /// For hashes before 2.6.
+    /// Used for hashes before Redis 2.6.
     Zipmap,
 }
 
@@ -41,12 +41,12 @@ impl<'a> Elements<'a> {
         })
     }
 
-    /// How many elements to make room for.
+    /// How many elements to reserve space for.
     pub fn expected(&self) -> usize {
         self.declared.unwrap_or(0).min(self.input.rest().len())
     }
 
-    /// Must not be called again once it has given nothing.
+    /// The next element. Do not call it again once it has returned `None`.
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Member<'a>>, FailureCause> {
         self.read().map_err(within_container)
@@ -152,7 +152,7 @@ fn read_header(input: &mut Input, container: Container) -> Result<Option<usize>,
     Ok((count < u16::MAX).then_some(count.into()))
 }
 
-/// The string around a container is whole, so more input would not help.
+/// Turns truncation into corruption: the string around a container is whole, so more input would not help.
 #[cold]
 pub fn within_container(cause: FailureCause) -> FailureCause {
     match cause {

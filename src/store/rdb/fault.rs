@@ -2,7 +2,7 @@
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FailureCause {
-    /// More bytes may mend it, so a caller with a stream can read on and try again.
+    /// The data may only be incomplete, so a caller with a stream can read on and try again.
     #[error("the data ends too soon")]
     Truncated,
     #[error("this is not an RDB file")]
@@ -27,7 +27,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// For a slice that starts at `start` in its file.
+    /// Converts the offset, for a slice that starts at `start` in its file.
     pub fn in_file(self, start: u64) -> Error {
         Error::Format {
             offset: start + self.offset as u64,

@@ -9,10 +9,10 @@ use crate::store::keyspace::Usage;
 
 const ARRAY: u8 = 28;
 
-/// One that has been passed over.
+/// A record that this server cannot hold.
 pub struct Foreign {
     pub cause: FailureCause,
-    /// It is unknown for a record that cannot even be passed over.
+    /// The record's length, which is unknown if the record cannot even be skipped.
     pub len: Option<usize>,
 }
 

@@ -62,7 +62,7 @@ impl<'a> Input<'a> {
         self.rest
     }
 
-    /// Places a cause where reading stopped.
+    /// A fault at the offset where reading stopped.
     #[inline]
     pub fn fault(&self, cause: FailureCause) -> Fault {
         let offset = self.offset();
@@ -124,7 +124,7 @@ impl<'a> Input<'a> {
         })
     }
 
-    /// A number of things or of bytes, which is only a claim until they have been read.
+    /// Reads a count of items or bytes. Do not trust it until that many have been read.
     #[inline(always)]
     pub fn count(&mut self) -> Result<usize, FailureCause> {
         Ok(usize::try_from(self.number()?).unwrap_or(usize::MAX))

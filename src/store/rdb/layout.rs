@@ -4,7 +4,7 @@ use super::Version;
 use super::fault::{FailureCause, unsupported};
 
 pub mod opcode {
-    /// Redis's. In Valkey's files it is [`SLOT_IMPORT`].
+    /// This is Redis's meaning. In Valkey's files the same byte is [`SLOT_IMPORT`].
     pub const KEY_METADATA: u8 = 243;
     pub const SLOT_IMPORT: u8 = 243;
     pub const SLOT_INFO: u8 = 244;
@@ -72,7 +72,7 @@ pub mod flag {
     pub const SHARES_NAMES: i64 = 2;
 }
 
-/// Each has the number that Redis gives it.
+/// How a value is stored. Each variant has the number that Redis gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Layout {
     String = 0,
@@ -142,7 +142,7 @@ impl Layout {
         })
     }
 
-    /// What opens its record.
+    /// The byte that opens a record of this layout.
     #[inline]
     pub fn byte(self) -> u8 {
         match self {

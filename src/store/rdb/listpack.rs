@@ -21,7 +21,7 @@ const INT_24: u8 = 0xf2;
 const INT_32: u8 = 0xf3;
 const INT_64: u8 = 0xf4;
 
-/// One that is being written.
+/// A listpack that is being written.
 #[derive(Default)]
 pub struct Listpack {
     /// Empty until the first element.
@@ -73,7 +73,7 @@ impl Listpack {
         self.push_int(count as i64);
     }
 
-    /// It must have an element.
+    /// Completes the listpack, which must have an element, and returns its bytes.
     pub fn finish(&mut self) -> &[u8] {
         self.bytes.push(END);
         let size = u32::try_from(self.bytes.len()).expect("what is packed is under 4 GB");
@@ -142,7 +142,7 @@ pub fn read_element<'a>(input: &mut Input<'a>, tag: u8) -> Result<Member<'a>, Fa
     let is_sound = match input.offset() - start {
         size @ ..128 => usize::from(input.byte()?) == size,
         size => {
-            // Older peers give a size that just fills its bytes one more, which is zero.
+            // Older servers write a size that exactly fills its bytes with an extra leading zero byte.
             let is_padded = (size + 1).is_power_of_two() && input.rest().starts_with(&[0]);
             let len = (size + usize::from(is_padded)).ilog2() / 7 + 1;
             back_size(size, len).eq(input.take(len as usize)?.iter().copied())

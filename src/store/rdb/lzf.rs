@@ -82,7 +82,7 @@ impl Compressor {
                 (earlier ^ word) as usize | ((distance - 1) / MAX_DISTANCE) != 0
             };
             if is_miss {
-                // The longer nothing matches, the less closely it looks.
+                // The longer nothing has matched, the more bytes are skipped.
                 at += 1 + (at - done) / 64;
                 continue;
             }
@@ -116,7 +116,7 @@ fn gap_before_match(earlier: &[u8], later: &[u8]) -> Option<usize> {
     (1..=WORD - PROBE).find(|gap| difference >> (8 * gap) == 0)
 }
 
-/// `earlier` is the longer.
+/// The length of the common prefix. `earlier` must be the longer slice.
 #[inline(always)]
 fn common_len(earlier: &[u8], later: &[u8]) -> usize {
     let mut len = 0;
@@ -130,7 +130,7 @@ fn common_len(earlier: &[u8], later: &[u8]) -> usize {
     len + tails.take_while(|(left, right)| left == right).count()
 }
 
-/// Output, with room for a stride beyond the most that it can come to.
+/// The output, with space for one stride beyond its largest possible length.
 struct Tokens<'a> {
     bytes: &'a mut [u8],
     len: usize,
@@ -154,7 +154,7 @@ impl Tokens<'_> {
         }
     }
 
-    /// Likewise, for no more than a word, which `source` must have.
+    /// As `push_literals`, for at most a word. `source` must have a whole word.
     #[inline(always)]
     fn push_few_literals(&mut self, source: &[u8], count: usize) {
         let place = &mut self.bytes[self.len..][..1 + WORD];
@@ -163,7 +163,7 @@ impl Tokens<'_> {
         self.len += 1 + count;
     }
 
-    /// Returns how many bytes the copies cover, which may leave two.
+    /// Adds copy tokens, and returns how many bytes they cover. Up to two bytes of `len` may be left.
     #[inline(always)]
     fn push_copies(&mut self, distance: usize, len: usize) -> usize {
         let mut left = len;
@@ -190,7 +190,7 @@ impl Tokens<'_> {
 }
 
 enum Token {
-    /// The bytes come next in the data.
+    /// This many literal bytes follow the token.
     Literals(usize),
     Copy {
         distance: usize,

@@ -71,7 +71,7 @@ fn push_int(out: &mut Vec<u8>, value: i32) {
 pub struct StringWriter {
     compresses: bool,
     compressor: Compressor,
-    /// Short strings since the last that compressed.
+    /// How many short strings in a row have not compressed.
     fruitless: usize,
 }
 
@@ -84,7 +84,7 @@ impl StringWriter {
         }
     }
 
-    pub fn regain_hope(&mut self) {
+    pub fn reset_sampling(&mut self) {
         self.fruitless = 0;
     }
 

@@ -9,7 +9,7 @@ use super::{Checksum, Encoded, Needs, Record, Version, Writer, module, next_reco
 use crate::store::keyspace::Value;
 use crate::store::types::added::TypeSet;
 
-/// One whose version and checksum are sound.
+/// A payload whose version and checksum have been checked.
 #[derive(Clone, Copy)]
 pub struct DumpPayload<'a> {
     body: &'a [u8],
@@ -45,7 +45,7 @@ impl<'a> DumpPayload<'a> {
         Ok(sources)
     }
 
-    /// A checksum of zero stands for none, as in a file.
+    /// Checks a payload's version and checksum. A checksum of zero stands for none, as in a file.
     pub fn open(bytes: &'a [u8]) -> Result<Self, FailureCause> {
         let (summed, &stored) = bytes.split_last_chunk().ok_or(FailureCause::Truncated)?;
         let (body, &number) = summed.split_last_chunk().ok_or(FailureCause::Truncated)?;
@@ -76,8 +76,8 @@ impl<'a> DumpPayload<'a> {
         self.parts().map(|(.., value)| value)
     }
 
-    /// The same value under the lowest version that holds it. It is encoded afresh only if its
-    /// layout is one that some peer lacks.
+    /// The same value under the lowest version that holds it. It is encoded again only if its layout is one
+    /// that some version of Redis or Valkey lacks.
     pub fn to_portable(self, writer: &mut Writer, value: Value) -> Vec<u8> {
         match self.parts() {
             Ok((layout, body, _)) if layout.version() == Version::BASE => {
@@ -87,7 +87,7 @@ impl<'a> DumpPayload<'a> {
         }
     }
 
-    /// The second is the layout's byte and the value, without whatever precedes or follows them.
+    /// Returns the layout, the bytes of the layout and value alone, and the encoded value.
     fn parts(self) -> Result<(Layout, &'a [u8], Encoded<'a>), FailureCause> {
         let mut input = Input::new(self.body);
         if !self.version.is_valkey() && self.body.starts_with(&[opcode::KEY_METADATA]) {

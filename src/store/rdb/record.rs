@@ -19,12 +19,12 @@ pub enum Record<'a> {
     Function(Cow<'a, [u8]>),
     /// Something that says nothing of the data, such as the size of a table.
     Hint,
-    Entry(Stored<'a>),
+    Entry(EncodedEntry<'a>),
     /// The last opcode, without the checksum that may follow.
     End,
 }
 
-pub struct Stored<'a> {
+pub struct EncodedEntry<'a> {
     pub key: Cow<'a, [u8]>,
     pub deadline: Option<Deadline>,
     pub usage: Usage,
@@ -49,11 +49,11 @@ pub struct Plain<'a> {
     pub value: &'a [u8],
     pub deadline: Option<Deadline>,
     pub usage: Usage,
-    /// Of the value, in the slice that it was read from.
+    /// The offset of the value in the slice that it was read from.
     pub offset: usize,
 }
 
-/// Leaves `input` as it is unless the next record is such an entry.
+/// Reads a [`Plain`] entry. If the next record is of another kind, `input` is left as it was.
 #[inline(always)]
 pub(super) fn read_plain<'a>(input: &mut Input<'a>) -> Option<Plain<'a>> {
     let mut ahead = input.clone();
@@ -78,7 +78,7 @@ pub(super) fn read_plain<'a>(input: &mut Input<'a>) -> Option<Plain<'a>> {
     })
 }
 
-/// Reads any deadline and use that come before a key, and the byte after them.
+/// Reads any deadline and LRU or LFU data that come before a key, and the byte after them.
 #[inline(always)]
 pub(super) fn read_prefix(
     input: &mut Input,
@@ -119,7 +119,7 @@ pub(super) fn read<'a>(
         }
     };
     let key = expand(input.stored_string()?)?;
-    Ok(Record::Entry(Stored {
+    Ok(Record::Entry(EncodedEntry {
         key,
         deadline,
         usage,

@@ -9,13 +9,13 @@ use super::fault::{FailureCause, Fault, unsupported};
 pub struct Version(u16);
 
 impl Version {
-    /// The last that both Redis and Valkey load.
+    /// The last version that both Redis and Valkey load.
     pub const BASE: Self = Self(11);
-    /// The first with deadlines of hash fields.
+    /// The first version with deadlines of hash fields.
     pub const FIELD_DEADLINES: Self = Self(12);
-    /// The first with the idempotent IDs of a stream's producers.
+    /// The first version with the idempotent IDs of a stream's producers.
     pub const PRODUCERS: Self = Self(13);
-    /// The first with the entries that XNACK has released.
+    /// The first version with the entries that XNACK has released.
     pub const RELEASES: Self = Self(14);
     pub const HEADER_LEN: usize = 9;
     pub const LATEST: Self = Self::RELEASES;
@@ -26,7 +26,7 @@ impl Version {
         ((Self(1)..=Self::LATEST).contains(&version) || version.is_valkey()).then_some(version)
     }
 
-    /// The latest that Redis reads, by its major and minor version, from 7.2 on.
+    /// The latest version that a release of Redis reads, from 7.2 on. `release` is its major and minor number.
     pub fn of_redis(release: (u8, u8)) -> Self {
         let firsts = [
             ((8, 8), Self::RELEASES),

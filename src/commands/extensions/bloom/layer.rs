@@ -134,7 +134,7 @@ impl Layer {
         shape.bytes().saturating_add(overhead)
     }
 
-    /// For each probe, a chunk, a block within it, and the bits.
+    /// The item's probes, each as a chunk, a block within it, and the bits to test there.
     #[inline(always)]
     fn probes(&self, item: Item) -> impl Iterator<Item = (usize, usize, Block)> + use<> {
         let first = self.number << 8;

@@ -62,7 +62,7 @@ impl Shape {
         }
     }
 
-    /// For a shape that was read from a file.
+    /// Whether a shape that was read from a file is safe to use.
     pub fn is_possible(self) -> bool {
         let most = (self.blocks as u64).saturating_mul(MAX_LOAD as u64);
         self.probes > 0 && (1..=most).contains(&self.capacity)

@@ -20,7 +20,7 @@ pub struct Elements {
 #[derive(Clone, Default)]
 struct Texts {
     bytes: Vec<u8>,
-    /// Where each begins, and where the last ends.
+    /// Where each element begins in the buffer, and where the last ends.
     edges: Vec<usize>,
 }
 
@@ -33,13 +33,14 @@ impl Texts {
 
 #[derive(Clone, Copy)]
 struct Item {
-    /// Decides nearly every comparison, so that few need to look at a text.
+    /// A sort key that decides nearly every comparison, so that few need to look at a text.
     rank: u64,
     index: usize,
 }
 
 impl Elements {
-    /// All of a collection that is to be sorted; otherwise just what LIMIT keeps, in its final order.
+    /// Copies a whole collection if it is to be sorted. Otherwise it copies just what LIMIT keeps, in its final
+    /// order.
     pub fn copy(value: Value, query: &Query) -> Result<Self, Error> {
         let wanted = |len| {
             if query.unsorted {
@@ -207,7 +208,7 @@ fn shared_prefix_len<'a>(mut texts: impl Iterator<Item = &'a [u8]>) -> usize {
     })
 }
 
-/// The first eight bytes.
+/// An integer in the order of a text's first eight bytes.
 #[inline]
 fn alphabetic_rank(text: &[u8]) -> u64 {
     let mut prefix = [0; 8];

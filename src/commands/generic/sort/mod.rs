@@ -15,7 +15,7 @@ use crate::store::keyspace::{Any, Db, Event, Object, Slot, Value};
 use crate::store::types::Collection;
 use crate::store::types::list::{End, List};
 
-/// In the generic group, but not in its ACL category.
+/// SORT is in the generic group, but not in that group's ACL category.
 pub const FAMILY: Family = Family {
     group: "generic",
     category: Categories::SET
@@ -84,7 +84,8 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: SortAccess) -> Outcome {
     }
     let is_in_script = db.exec().is_in_script;
     let source = db.get::<Any>(args.key(1))?;
-    // A set's own order differs between servers, and what is stored, or may be by a script, must not.
+    // A set's order differs between servers, so a result that is stored, or that a script may store, is always
+    // sorted.
     if query.unsorted
         && (query.destination.is_some() || is_in_script)
         && matches!(source, Some(Value::Set(_)))

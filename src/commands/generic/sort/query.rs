@@ -105,7 +105,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    /// The positions that LIMIT keeps of so many elements.
+    /// The positions that LIMIT keeps among `len` elements.
     pub fn window(&self, len: usize) -> Range<usize> {
         let start = self.offset.min(len);
         start..self.count.map_or(len, |count| len.min(start + count))

@@ -9,7 +9,7 @@ use crate::catalog::Args;
 use crate::commands::records::is_read_alike;
 use crate::store::keyspace::{Any, Db, Edit, Value};
 
-/// An LSET takes about as much room in the log as this many short elements of an RPUSH.
+/// An LSET takes about as many bytes in the log as this many short elements of an RPUSH.
 const ELEMENTS_PER_CORRECTION: usize = 4;
 
 /// The positions in the stored list that are not certain, or `None` if the list should be logged whole.
@@ -68,7 +68,8 @@ fn tied_elements(
     let Some(by) = query.by else {
         return (query.alphabetic || all.iter().all(is_read_alike)).then(Vec::new);
     };
-    let (mut name, mut counts) = (Vec::new(), AHashMap::<_, usize>::new());
+    let mut name = Vec::new();
+    let mut counts = AHashMap::<_, usize>::new();
     for element in all.iter() {
         let key = by.key(args, element, &mut name);
         let weight = by.peek(db, key);
@@ -90,7 +91,7 @@ fn tied_elements(
     )
 }
 
-/// For a destination that has just been given the list.
+/// Logs an LSET for each doubtful position. The destination must just have been given the list.
 pub(super) fn log_corrections(edit: &mut Edit<Any>, args: Args, positions: &[usize]) {
     edit.log(|record| _ = record.words(args.real_words()));
     if let Some((Value::List(list), mut log)) = edit.value_and_log() {

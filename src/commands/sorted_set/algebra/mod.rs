@@ -94,7 +94,7 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
-/// A member is owned only when it comes from a set of integers.
+/// A member and its score. The member is owned only when it comes from a set of integers.
 type Entry<'a> = (Cow<'a, [u8]>, f64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -213,13 +213,13 @@ impl<'a> Members<'a> {
 struct Source<'a> {
     members: Members<'a>,
     weight: f64,
-    /// The position of its key among the arguments.
+    /// The position of the source's key among the arguments.
     at: usize,
 }
 
 struct Query<'a> {
     operation: Operation,
-    /// Smallest first, except in a difference.
+    /// The sources, with the smallest first except in a difference.
     sources: Vec<Source<'a>>,
     aggregate: Aggregate,
     detail: Detail,
@@ -359,7 +359,7 @@ impl<'a> Query<'a> {
             let is_in_none =
                 |member: &[u8]| others.clone().all(|other| other.score(member).is_none());
             return match first {
-                // If most of a sample goes, sorting the rest costs less than walking in order.
+                // If most of a sample is excluded, sorting the rest costs less than walking the set in order.
                 Members::Scored(set)
                     if set
                         .unordered()

@@ -24,7 +24,7 @@ const EXACT_LIMIT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 pub(super) enum Logging {
     AsSent,
     Recipe(Recipe),
-    /// No commands that every server has are certain to give the result.
+    /// The whole result is logged, because no commands that every server has are certain to compute it.
     Result,
 }
 
@@ -36,7 +36,7 @@ pub(super) struct Recipe {
     sources: Vec<(usize, f64)>,
     /// Whether the sources are added one at a time. A sum of two is the same in either order.
     is_chain: bool,
-    /// The members whose scores follow the command.
+    /// The members whose exact scores are logged after the command.
     corrections: Vec<Vec<u8>>,
 }
 
@@ -44,7 +44,7 @@ pub(super) struct Recipe {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Doubt {
     Rounding,
-    /// One of its scores is infinite and has the weight 0, or the reverse. A chain does not settle this.
+    /// One of the member's scores is infinite and has the weight 0, or the reverse. A chain does not fix this.
     NotANumber,
 }
 
@@ -166,7 +166,7 @@ impl<'a> Query<'a> {
             .fold(Terms::default(), Terms::with)
     }
 
-    /// Each member's terms. It gives none if even the sum of all scores is exact, which is quicker to see.
+    /// Each member's terms. The map is empty if even the sum of all scores is exact, which is quicker to check.
     fn terms_in_union(&self) -> AHashMap<Cow<'a, [u8]>, Terms> {
         let all = || {
             self.sources.iter().flat_map(|source| {

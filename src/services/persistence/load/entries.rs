@@ -13,7 +13,9 @@ use crate::store::keyspace::{
 
 use crate::primitives::number::parse_int;
 use crate::state::replication::ReplId;
-use crate::store::rdb::{self, Block, Blocks, Decoded, FailureCause, Fault, Plain, Record, Stored};
+use crate::store::rdb::{
+    self, Block, Blocks, Decoded, EncodedEntry, FailureCause, Fault, Plain, Record,
+};
 
 /// The most blocks that may be queued for one builder.
 const WAITING_BLOCKS: usize = 4;
@@ -231,7 +233,12 @@ impl Builder<'_> {
         })
     }
 
-    fn put_stored(&mut self, entry: &Stored, address: Address, hint: Hint) -> Result<(), Fault> {
+    fn put_stored(
+        &mut self,
+        entry: &EncodedEntry,
+        address: Address,
+        hint: Hint,
+    ) -> Result<(), Fault> {
         if self.leaves_out(entry.deadline) {
             return Ok(());
         }

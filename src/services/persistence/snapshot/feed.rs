@@ -8,7 +8,9 @@ use crossbeam_channel::Sender;
 use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::time::Deadline;
 use crate::state::{ServerStatus, StatusFlags};
-use crate::store::keyspace::{Appetite, DbIndex, Entry, FrozenString, Object, Recorder, Usage};
+use crate::store::keyspace::{
+    DbIndex, Entry, FrozenString, Object, Recorder, RecorderState, Usage,
+};
 use crate::store::rdb::{Needs, Writer};
 
 pub const PIECE_BYTES: usize = 128 * 1024;
@@ -84,11 +86,11 @@ impl Feed {
         }
     }
 
-    pub(super) fn appetite(&self) -> Appetite {
+    pub(super) fn state(&self) -> RecorderState {
         match *lock(&self.waiting) {
-            Some(..WAITING_PIECES) => Appetite::More,
-            Some(_) => Appetite::Full,
-            None => Appetite::Gone,
+            Some(..WAITING_PIECES) => RecorderState::Ready,
+            Some(_) => RecorderState::Full,
+            None => RecorderState::Abandoned,
         }
     }
 
@@ -191,8 +193,8 @@ impl Recorder for ShardRecorder {
         frozen
     }
 
-    fn appetite(&self) -> Appetite {
-        self.feed.appetite()
+    fn state(&self) -> RecorderState {
+        self.feed.state()
     }
 
     fn finish(mut self: Box<Self>) {

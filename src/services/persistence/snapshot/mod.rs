@@ -18,7 +18,7 @@ use crate::state::StepContext;
 use crate::state::persistence::SaveStatus;
 use crate::state::persistence::files::{Error, Target};
 use crate::state::replication::Mark;
-use crate::store::keyspace::{Appetite, Database, Db, DbIndex, Keyspace};
+use crate::store::keyspace::{Database, Db, DbIndex, Keyspace, RecorderState};
 use crate::store::rdb::{Checksum, Needs, Output, Version, Writer};
 
 /// Writing back as it goes keeps the last sync short, and the page cache from filling.
@@ -262,8 +262,8 @@ impl Stream<'_, '_> {
         if bytes.is_empty() || self.outcome.is_err() {
             return;
         }
-        self.outcome = match self.feed.appetite() {
-            Appetite::Gone => Err(Error::Cancelled),
+        self.outcome = match self.feed.state() {
+            RecorderState::Abandoned => Err(Error::Cancelled),
             _ => (self.sink)(bytes),
         };
         self.checksum.update(bytes);

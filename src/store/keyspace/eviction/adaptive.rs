@@ -23,13 +23,13 @@ pub fn promote(rank: usize, rng: &mut Rng) -> usize {
 }
 
 pub struct Lifetimes {
-    /// The logarithm of each, over the first.
+    /// The base-2 logarithm of each rank's lifetime, relative to the first rank's.
     doublings: [f32; RANKS],
-    /// Keys that have just gone, each as some bits of its hash and its rank. 0 is none.
+    /// Recently evicted keys, each as some bits of its hash and its rank. 0 is an empty place.
     ghosts: Vec<u16>,
-    /// The keys are dealt into this many places, of which the first are those of `ghosts`.
+    /// Keys hash to this many places. Only the first `ghosts.len()` of them are remembered.
     places: usize,
-    /// How many evicted keys come back while they are remembered.
+    /// The share of evicted keys that come back while they are remembered.
     return_rate: f32,
 }
 

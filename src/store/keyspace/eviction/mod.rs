@@ -5,25 +5,25 @@
 //! the coldest of a few keys picked at random, for as many samples.
 
 mod adaptive;
+mod enforce;
 mod policy;
-mod room;
 mod stamp;
 
 use smallvec::SmallVec;
 
 use self::adaptive::Lifetimes;
+pub use self::enforce::Quota;
 pub use self::policy::{Eviction, Headroom, Order, Policy, Scope};
-pub use self::room::Quota;
 pub use self::stamp::{Meter, Stamp, Usage};
 use super::Keyspace;
 use super::database::Database;
-use super::db::Touch;
 use super::edit::Edit;
 use super::entry::Entry;
 use super::event::Event;
 use super::exec::ExecContext;
 use super::key::{Address, DbIndex, Hint, Key};
 use super::object::Any;
+use super::settings::Touch;
 use super::slab::Handle;
 use crate::primitives::DATABASES;
 
@@ -32,12 +32,12 @@ const BATCH_VICTIMS: usize = 32;
 const KEYS_PER_VICTIM: usize = 64;
 /// What each step of LFU's counter does to a key's coldness.
 const COUNT_WARMTH: f32 = 0.72;
-/// Samples of the wheel may all be stale.
+/// How many batches may yield no victim before eviction stops. Samples of the wheel may all be stale.
 const FRUITLESS_BATCHES: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Victim {
-    /// The higher, the sooner it should go. It is proportional to age, or something like age.
+    /// The colder a key, the sooner it is evicted. Coldness is its age, weighted as the policy says.
     coldness: f32,
     db: DbIndex,
     handle: Handle,
@@ -98,7 +98,7 @@ impl Keyspace {
         }
     }
 
-    /// For a key that is being created, or under LRM changed.
+    /// The stamp of a key that is being created, or that is being changed under LRM.
     #[inline]
     pub(super) fn first_stamp(&mut self, key: Key, exec: &ExecContext) -> Stamp {
         match exec.eviction.order() {
@@ -178,7 +178,7 @@ impl Keyspace {
             .sum();
         let samples_each = match order {
             Order::Random => 1,
-            // Its victims are a smaller part of the keys, and so harder to find.
+            // This policy's victims are a smaller part of the keys, and so harder to find.
             Order::Adaptive => 2 * exec.eviction.samples,
             _ => exec.eviction.samples,
         };

@@ -1,4 +1,4 @@
-//! The directives of eviction, and how much room they leave.
+//! The directives of eviction, and how much memory they leave free.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,11 +12,11 @@ pub enum Scope {
     AllKeys,
     /// All but the keys that have no deadline and whose type asks to be spared.
     AllButSpared,
-    /// Those with a deadline.
+    /// The keys that have a deadline.
     Volatile,
 }
 
-/// Which of them go first.
+/// Which keys are evicted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     Lru,
@@ -62,7 +62,7 @@ pub struct Eviction {
     pub policy: Policy,
     pub samples: usize,
     pub lfu_log_factor: u32,
-    /// In minutes. 0 is never.
+    /// In minutes. With 0, counters never decay.
     pub lfu_decay_time: u32,
 }
 
@@ -78,17 +78,18 @@ impl Default for Eviction {
     }
 }
 
-/// By the shards' published figures. Either is negative if memory is over its limit.
+/// How many bytes may still be written, by the shards' published gauges. Either number is negative if memory is
+/// over its limit.
 #[derive(Clone, Copy)]
 pub struct Headroom {
-    /// What may be written before anything must be evicted.
+    /// The bytes that may be written before anything must be evicted.
     pub free: i64,
-    /// What may be written at all.
+    /// The bytes that may be written if everything evictable is evicted.
     pub most: i64,
 }
 
 impl Headroom {
-    /// What should be evicted now.
+    /// The bytes that should be evicted now.
     pub fn debt(self) -> i64 {
         (-self.free).min(self.most - self.free).max(0)
     }
@@ -105,8 +106,9 @@ impl Eviction {
         self.maxmemory > 0 && self.policy.0 != Scope::Nothing
     }
 
-    /// Subscriptions and prefixes count as used memory, but may not have much of the data evicted.
-    pub fn check_interests(&self, bytes: usize) -> Result<(), Error> {
+    /// Limits the bytes of subscriptions or tracked prefixes. They count as used memory, and must not cause
+    /// much of the data to be evicted.
+    pub fn check_subscription_bytes(&self, bytes: usize) -> Result<(), Error> {
         match self.evicts() && bytes > self.maxmemory / 8 {
             true => Err(Error::new(
                 "OOM subscriptions and tracked prefixes may each take an eighth of 'maxmemory'",
@@ -115,8 +117,8 @@ impl Eviction {
         }
     }
 
-    /// The container's or the machine's limit, if that comes before `maxmemory`. One that was worked out
-    /// before `maxmemory` changed must evict nothing.
+    /// The container's or the machine's limit, if it is lower than `maxmemory`. A limit that was computed
+    /// before `maxmemory` changed is ignored.
     fn ceiling(&self, stats: &Stats) -> Option<u64> {
         let process = &stats.process;
         let maxmemory = self.maxmemory as u64;
@@ -139,8 +141,8 @@ impl Eviction {
         })
     }
 
-    /// What is still to be freed in slices does not count.
-    pub fn room(&self, stats: &Stats) -> Headroom {
+    /// The memory that is left. Garbage that waits to be freed does not count as used.
+    pub fn headroom(&self, stats: &Stats) -> Headroom {
         let live = stats.live_memory() as i64;
         let limit = match (self.ceiling(stats), self.maxmemory as u64) {
             (Some(ceiling), _) => ceiling,

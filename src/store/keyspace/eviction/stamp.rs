@@ -20,7 +20,7 @@ pub enum Usage {
     /// As for a key that has just been written.
     #[default]
     Fresh,
-    /// Seconds since it was last used.
+    /// Seconds since the key was last used.
     Idle(u64),
     /// The logarithmic counter of LFU.
     Frequency(u8),
@@ -32,7 +32,7 @@ pub struct Stamp {
     pub has_counter: bool,
 }
 
-/// Reads and makes stamps, at one moment.
+/// Reads and makes stamps, for one reading of the clock.
 #[derive(Clone, Copy)]
 pub struct Meter {
     pub(in crate::store::keyspace) clock: u32,
@@ -80,7 +80,7 @@ impl Meter {
         }
     }
 
-    /// Gives nothing for a kind of use that the policy does not go by.
+    /// The stamp for a saved usage. Gives nothing for a kind of usage that the policy ignores.
     pub(in crate::store::keyspace) fn stamp_of(&self, usage: Usage) -> Option<Stamp> {
         let longest = if self.eviction.order() == Order::Adaptive {
             1 << RANK_SHIFT
@@ -104,7 +104,7 @@ impl Meter {
         }
     }
 
-    /// Each step of the counter is less likely than the last.
+    /// Counts one use under LFU. Each increment of the counter is less likely than the last.
     pub(super) fn count_use(&self, stamp: Stamp, rng: &mut Rng) -> Stamp {
         let count = self.frequency(stamp);
         let odds =
@@ -112,7 +112,7 @@ impl Meter {
         self.counted(count.saturating_add((rng.u64(..=odds) == 0).into()))
     }
 
-    /// In ticks.
+    /// The time since the key was used, in ticks of the access clock.
     #[inline]
     pub(super) fn age(&self, stamp: Stamp) -> u32 {
         if stamp.has_counter {

@@ -18,7 +18,8 @@ fn slots_keep_their_words_while_others_come_go_and_move() {
     for seed in 0..6 {
         let mut slab = Slab::default();
         let mut rng = Rng::with_seed(seed);
-        let (mut model, mut issued) = (BTreeMap::<Handle, Vec<u64>>::new(), Vec::new());
+        let mut model = BTreeMap::<Handle, Vec<u64>>::new();
+        let mut issued = Vec::new();
         let sizes = [MIN_WORDS, rng.usize(MIN_WORDS..MAX_WORDS), MAX_WORDS];
         for step in 0..12_000 {
             let is_filling = step / 3000 % 2 == 0;

@@ -35,7 +35,7 @@ impl<'a> TrackingLimit<'a> {
         }
     }
 
-    /// A shard that must give up keys, which it does when it is next tidied.
+    /// A shard that must drop tracked keys, which it does in its next maintenance step.
     #[inline]
     pub fn crowded_shard(&self) -> Option<ShardId> {
         let keys = self.stats.tracked.keys.load(Relaxed);

@@ -1,5 +1,5 @@
-//! A shard's part in CLIENT TRACKING: it notes who reads its keys, and leaves in the moment who must
-//! hear of each change. A shard has none of this while no client tracks.
+//! A shard's part in CLIENT TRACKING: it notes who reads its keys, and queues an invalidation for them when a
+//! key changes. A shard has none of this while no client tracks.
 
 mod limit;
 mod prefixes;
@@ -27,22 +27,22 @@ pub type Reader = u64;
 #[derive(Clone, Copy)]
 pub struct Tracker {
     pub id: Reader,
-    /// Whether it may cache what this command reads.
+    /// Whether the client may cache what this command reads.
     pub caches: bool,
-    /// NOLOOP.
+    /// The NOLOOP option.
     pub ignores_own_writes: bool,
 }
 
 pub enum Invalidation {
     Key(Tracked),
-    /// For every tracking client.
+    /// Tells every tracking client to drop its whole cache.
     Everything,
 }
 
 /// Changed keys, each with the client that need not hear of it.
 pub type ChangedKeys = BTreeMap<Box<[u8]>, Option<Reader>>;
 
-/// What tracking has left to be done.
+/// The invalidations that have yet to be sent.
 #[derive(Default)]
 pub struct PendingInvalidations {
     pub tracker: Option<Tracker>,
@@ -65,7 +65,7 @@ impl PendingInvalidations {
 pub(super) struct Tracking {
     table: TrackingTable,
     prefixes: Arc<Prefixes>,
-    /// Its part of the total of all shards.
+    /// This shard's part of the total of all shards.
     reported: Load,
 }
 
@@ -129,20 +129,19 @@ impl Keyspace {
     fn publish_tracking(&mut self) {
         self.tracking.take_if(|tracking| tracking.table.is_unused());
         let stats = &self.stats.tracking;
-        let figure =
-            |of: &dyn Fn(&Tracking) -> usize| self.tracking.as_deref().map_or(0, of) as u64;
-        stats.keys.set(figure(&|of| of.table.keys()));
-        stats.items.set(figure(&|of| of.table.items()));
+        let gauge = |of: &dyn Fn(&Tracking) -> usize| self.tracking.as_deref().map_or(0, of) as u64;
+        stats.keys.set(gauge(&|of| of.table.keys()));
+        stats.items.set(gauge(&|of| of.table.items()));
         stats
             .content_bytes
-            .set(figure(&|of| of.table.content_bytes()));
-        // The first shard answers for what all share.
+            .set(gauge(&|of| of.table.content_bytes()));
+        // The first shard reports the memory that all shards share.
         let is_first = usize::from(self.id == ShardId::default());
         stats
             .prefixes
-            .set(figure(&|of| is_first * of.prefixes.len()));
+            .set(gauge(&|of| is_first * of.prefixes.len()));
         let bytes =
-            figure(&|of| size_of::<Tracking>() + of.table.bytes() + is_first * of.prefixes.bytes);
+            gauge(&|of| size_of::<Tracking>() + of.table.bytes() + is_first * of.prefixes.bytes);
         if bytes != stats.bytes.get() {
             stats.bytes.set(bytes);
             self.unpublished |= 1;
@@ -158,7 +157,7 @@ impl Db<'_> {
         tracker.is_some_and(|tracker| tracker.caches)
     }
 
-    /// Has that client told of the key's next change.
+    /// Arranges for the running command's client to be told of the key's next change.
     pub fn track(&mut self, key: Key) {
         let (keyspace, exec) = self.shard_and_exec(key);
         if let Some((tracking, tracker)) = keyspace.tracking.as_mut().zip(exec.tracking.tracker) {
@@ -175,7 +174,9 @@ impl Db<'_> {
                 .tracking
                 .as_ref()
                 .map_or(0, |tracking| tracking.prefixes.bytes);
-            self.settings().eviction.check_interests(held + added)?;
+            self.settings()
+                .eviction
+                .check_subscription_bytes(held + added)?;
             self.has_room_for(held + added)?;
         }
         self.switch_tracking(reader, true, |all| {
@@ -190,7 +191,7 @@ impl Db<'_> {
         });
     }
 
-    /// Has every tracking client drop its whole cache.
+    /// Tells every tracking client to drop its whole cache.
     pub fn invalidate_everything(&mut self) {
         let mut is_tracked = false;
         for tracking in self
@@ -207,7 +208,7 @@ impl Db<'_> {
     }
 
     fn switch_tracking(&mut self, reader: Reader, is_on: bool, edit: impl FnOnce(&mut Prefixes)) {
-        // With the shards' references gathered in, the prefixes change in place.
+        // Take back every shard's reference first, so that the prefixes can change in place.
         let mut prefixes = Arc::<Prefixes>::default();
         let none = Arc::default();
         for tracking in self
@@ -233,7 +234,7 @@ impl Db<'_> {
         readers.into_iter().flatten()
     }
 
-    /// Keeps the held shards' tables within the bound, and brings their figures up to date.
+    /// Keeps the held shards' tables within the bound, and brings their statistics up to date.
     pub fn publish_tracking(&mut self) {
         let Some(stats) = self.stats else {
             return;

@@ -52,7 +52,7 @@ impl Prefixes {
         self.bytes -= Self::bytes_for(prefix);
     }
 
-    /// Those that a name begins with.
+    /// The prefixes that a name begins with.
     pub fn of(&self, name: &[u8]) -> impl Iterator<Item = &Prefix> {
         let starts = self.lengths.keys().map_while(|&len| name.get(..len));
         starts.filter_map(|start| Some(self.readers.get_key_value(start)?.0))

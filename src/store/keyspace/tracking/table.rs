@@ -17,7 +17,7 @@ const KEYS_PER_SLICE: usize = 4096;
 
 pub struct Tracked {
     pub key: OwnedKey,
-    /// In order.
+    /// Sorted by id.
     pub readers: SmallVec<[Reader; 2]>,
 }
 
@@ -47,7 +47,7 @@ struct Member {
 struct Members {
     by_id: HashMap<Reader, Member, RandomState>,
     items: usize,
-    /// Those of clients that no longer track.
+    /// The number of items whose client no longer tracks.
     stale_items: usize,
 }
 
@@ -78,7 +78,7 @@ pub struct TrackingTable {
     parts: [HashTable<Tracked>; PARTS],
     members: Members,
     keys: usize,
-    /// Of long names and long lists of readers.
+    /// The bytes that long names and long lists of readers take on the heap.
     heap_bytes: usize,
     part_bytes: usize,
     /// The parts that the running sweep has yet to do.
@@ -107,7 +107,7 @@ impl TrackingTable {
         self.members.items
     }
 
-    /// What the keys and their readers take, without the spare room.
+    /// The bytes of the keys and their readers, without spare capacity.
     pub fn content_bytes(&self) -> usize {
         self.keys * size_of::<Tracked>() + self.heap_bytes
     }
@@ -216,7 +216,7 @@ impl TrackingTable {
     }
 }
 
-/// Each number below `count`, from a random one on.
+/// Each number below `count`, starting from a random one and wrapping round.
 fn around(count: usize, rng: &mut Rng) -> impl Iterator<Item = usize> + use<> {
     let first = rng.usize(..count);
     (first..count).chain(0..first)

@@ -16,9 +16,9 @@ use crate::store::types::sorted_set::SortedSet;
 const REPEATED: FailureCause = FailureCause::Corrupt("a member or a field comes twice");
 const NOT_A_NUMBER: FailureCause = FailureCause::Corrupt("a score is not a number");
 
-/// The latest that a hash can hold, in the year 10889.
+/// The latest deadline that a hash field can have, in the year 10889.
 const MAX_FIELD_DEADLINE: u64 = (1 << 48) - 1;
-/// In place of a field's deadline. It sorts after any.
+/// Stands for a field with no deadline, and sorts after every real one.
 const NEVER: u64 = u64::MAX;
 
 type Pair<'a> = [Text<'a>; 2];
@@ -250,7 +250,8 @@ impl<'a> Decoder<'_, 'a> {
         Ok(items)
     }
 
-    /// Redis leaves packed what comes packed, however long its elements, if they are few enough.
+    /// Limits with no bound on an element's length. Redis keeps a packed value packed if it has few enough
+    /// elements, however long they are.
     fn of_any_length(&self) -> Limits {
         Limits {
             hash_max_listpack_value: usize::MAX,
@@ -260,7 +261,8 @@ impl<'a> Decoder<'_, 'a> {
         }
     }
 
-    /// Redis packs no set that comes unpacked with more members than a set of integers may have.
+    /// Limits for a set that is stored unpacked. Redis does not pack one that has more members than a set of
+    /// integers may have.
     fn unpacked_sets(&self) -> Limits {
         Limits {
             set_max_listpack_entries: 0,

@@ -11,7 +11,7 @@ use crate::store::types::stream::{
 };
 use crate::store::types::{Collection, Limits};
 
-/// Room for the largest entry. A node made from a listpack of this size stays within 32 bits.
+/// The largest listpack of a node. It holds the largest entry, and a node made from it stays within 32 bits.
 const MAX_NODE_BYTES: usize = MAX_ENTRY_BYTES / 2 * 3;
 
 pub fn decode(input: &mut Input, layout: Layout, limits: &Limits) -> Result<Stream, FailureCause> {
@@ -131,7 +131,7 @@ fn read_history(
     let is_last = history.last_id >= of_entries.last_id;
     ensure(is_last, "a stream has an entry after its last ID")?;
     if layout >= Layout::StreamWithHistory {
-        // The first ID, which the entries tell.
+        // Skip the first ID, which is known from the entries.
         id(input)?;
         // Redis loads any numbers here, but XSETID can set only these, and the log relies on XSETID.
         history.max_deleted_id = id(input)?.min(history.last_id);
@@ -141,7 +141,7 @@ fn read_history(
     Ok(())
 }
 
-/// A pending entry, whose consumer is told later.
+/// A pending entry. Its consumer comes later in the file.
 struct Pending {
     id: StreamId,
     time: u64,

@@ -7,69 +7,19 @@ mod stream;
 use super::layout::{Layout, opcode};
 use super::listpack::Listpack;
 use super::output::{StringWriter, push_count, push_number, push_time};
-use super::{Output, Version, module};
+use super::{Needs, Output, module};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::{DbIndex, FrozenString, Usage, Value};
 use crate::store::types::Limits;
-use crate::store::types::added::{AddedType, TypeSet};
 use crate::store::types::stream::Window;
 
-/// What it takes to read the values that have been written.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Needs {
-    /// The lowest of Redis's versions that holds those in its layouts, from [`Version::BASE`] up.
-    pub version: Version,
-    pub added_types: TypeSet,
-}
-
-impl Needs {
-    pub const NOTHING: Self = Self {
-        version: Version::BASE,
-        added_types: TypeSet::EMPTY,
-    };
-
-    fn of(value: Value, layout: Layout) -> Self {
-        Self {
-            version: match layout {
-                Layout::ValkeyExpiringHash => Version::BASE,
-                _ => layout.version(),
-            },
-            added_types: match value {
-                Value::Added(added) => TypeSet::of(added.added_type()),
-                _ => TypeSet::EMPTY,
-            },
-        }
-    }
-
-    pub fn covers(self, other: Self) -> bool {
-        self.and(other) == self
-    }
-
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            version: self.version.max(other.version),
-            added_types: self.added_types.union(other.added_types),
-        }
-    }
-
-    /// The first added type that a Redis or Valkey with these modules could not load.
-    pub fn type_beyond(self, modules: &[impl AsRef<[u8]>]) -> Option<&'static AddedType> {
-        let has_module = |needed: &str| {
-            let mut names = modules.iter().map(AsRef::as_ref);
-            names.any(|name| name.eq_ignore_ascii_case(needed.as_bytes()))
-        };
-        let mut types = self.added_types.iter();
-        types.find(|added_type| !added_type.replica_module.is_some_and(has_module))
-    }
-}
-
-/// It holds scratch space, so a thread should keep one.
+/// Encodes records. It holds scratch space, so a thread should keep one and reuse it.
 pub struct Writer {
     needs: Needs,
     is_for_valkey: bool,
     strings: StringWriter,
     listpack: Listpack,
-    /// What a stream will get on loading, if its layout does not say.
+    /// The idempotency window that a stream gets on loading if its layout stores none.
     usual_window: Window,
 }
 
@@ -84,23 +34,23 @@ impl Writer {
         }
     }
 
-    /// For a server whose limits may not be the defaults. A stream needs a later version if its
-    /// settings for idempotent IDs differ from these.
+    /// Uses a server's limits in place of the defaults. A stream needs a later version if its settings for
+    /// idempotent IDs differ from these.
     pub fn under(mut self, limits: &Limits) -> Self {
-        self.afresh(limits);
+        self.reset(limits);
         self
     }
 
-    /// Likewise, and what it writes next depends on nothing that it has written.
-    pub fn afresh(&mut self, limits: &Limits) -> &mut Self {
+    /// Takes these limits and forgets all that has been written, so that it cannot affect later output.
+    pub fn reset(&mut self, limits: &Limits) -> &mut Self {
         self.needs = Needs::NOTHING;
         self.usual_window = limits.into();
-        self.strings.regain_hope();
+        self.strings.reset_sampling();
         self
     }
 
-    /// Fields' deadlines then take Valkey's layout, which needs the header of [`Version::VALKEY`].
-    /// Streams lose their idempotent IDs, for which Valkey has no use.
+    /// Chooses Valkey's layout for the deadlines of hash fields, which needs the header of [`super::Version::VALKEY`].
+    /// Streams then lose their idempotent IDs, which Valkey does not have.
     pub fn for_valkey(mut self, is_for_valkey: bool) -> Self {
         self.is_for_valkey = is_for_valkey;
         self
@@ -207,7 +157,7 @@ impl Writer {
         layout
     }
 
-    /// What is packed here is written packed, which a peer loads with one copy.
+    /// A value that is packed here is written packed, so that Redis and Valkey load it with one copy.
     fn layout_of(&self, value: Value) -> Layout {
         let encoding = value.collection_encoding().unwrap_or_default();
         let is_packed = encoding.starts_with("listpack");

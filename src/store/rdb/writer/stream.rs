@@ -6,7 +6,7 @@ use crate::store::rdb::layout::{Layout, flag};
 use crate::store::rdb::output::{push_count, push_number, push_time};
 use crate::store::types::stream::{Group, Idempotency, Node, Stream, StreamId, Window};
 
-/// In place of a time or a count that is not known.
+/// Written for a time or a count that is not known.
 const UNKNOWN: u64 = u64::MAX;
 
 pub fn layout_of(stream: &Stream, usual_window: Window, forgets_producers: bool) -> Layout {

@@ -19,7 +19,7 @@ pub type Loader = fn(&mut dyn FieldReader<'_>, u16) -> Result<Added, Corrupt>;
 
 /// What the rest of the server needs to know about an added type.
 pub struct AddedType {
-    /// The name that TYPE, SCAN and `--check-rdb` use.
+    /// The name that TYPE, SCAN and `shardine check-rdb` use.
     pub name: &'static str,
     /// What log messages call several such values.
     pub plural: &'static str,

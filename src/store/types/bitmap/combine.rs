@@ -12,7 +12,7 @@ pub enum Operation {
     And,
     Or,
     Xor,
-    /// Of the first source.
+    /// Inverts the first source.
     Not,
     /// Set in the first source and in no other.
     Diff,
@@ -49,7 +49,7 @@ impl Operation {
         result
     }
 
-    /// No part is longer than `size`.
+    /// Appends one block of the result. No part may be longer than `size`.
     fn add_block<'a>(
         self,
         result: &mut Vec<u8>,
@@ -126,7 +126,7 @@ fn take<'a>(source: &mut &'a [u8], size: usize) -> &'a [u8] {
     part
 }
 
-/// Leaves the bytes past a part's end as they are.
+/// Folds parts into a block. The bytes past a part's end are left as they are.
 fn fold<'a>(
     block: &mut [u8],
     parts: impl IntoIterator<Item = &'a [u8]>,

@@ -18,7 +18,7 @@ const HALF_THE_MAP: f64 = 20_037_726.37;
 const VISITS: [(i32, i32); 9] =
     [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)];
 
-/// In metres.
+/// A circle or a box, measured in metres.
 #[derive(Clone, Copy, Debug)]
 pub enum AreaShape {
     Circle { radius: f64 },
@@ -31,7 +31,7 @@ pub fn rounding_margin(distance: f64) -> f64 {
 }
 
 impl AreaShape {
-    /// The shape with each edge moved outwards by so many rounding margins.
+    /// The shape with each edge moved outwards by `margins` rounding margins.
     fn grown(self, margins: f64) -> Self {
         let grow = |length: f64| (length + margins * rounding_margin(length)).max(0.0);
         match self {
@@ -45,7 +45,7 @@ impl AreaShape {
         }
     }
 
-    /// How far it reaches to the east, to the north, and in any direction.
+    /// How far the shape reaches to the east, to the north, and in any direction.
     fn reach(self) -> (f64, f64, f64) {
         match self {
             Self::Circle { radius } => (radius, radius, radius),
@@ -61,7 +61,7 @@ impl AreaShape {
 pub struct Area {
     centre: Point,
     shape: AreaShape,
-    /// Of the centre's latitude.
+    /// The cosine of the centre's latitude.
     cosine: f64,
     /// No point of the area is more degrees than these from the centre, which rules out most
     /// candidates with no trigonometry.
@@ -71,7 +71,7 @@ pub struct Area {
 
 impl Area {
     pub fn new(centre: Point, shape: AreaShape) -> Self {
-        // Far more than rounding can amount to.
+        // The margin is far larger than any rounding error.
         let with_margin = |radians: f64| radians.to_degrees() * 1.000_001 + 1e-9;
         let (east, north, _) = shape.reach();
         let east = east / EARTH_RADIUS;

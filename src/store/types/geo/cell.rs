@@ -13,14 +13,15 @@ pub const LATITUDES: Axis = Axis {
     reach: 85.051_128_78,
 };
 
-/// Runs from `-reach` to `reach` degrees.
+/// An axis of the map, which runs from `-reach` to `reach` degrees.
 #[derive(Clone, Copy)]
 pub struct Axis {
     pub reach: f64,
 }
 
 impl Axis {
-    /// The upper end itself gets an index past the last, as it does in Redis's scores.
+    /// The index of the cell that holds a coordinate. The upper end itself gets an index past the last, as it
+    /// does in Redis's scores.
     #[inline]
     pub fn index(self, degrees: f64, level: u32) -> u32 {
         ((degrees + self.reach) / (2.0 * self.reach) * f64::from(1 << level)) as u32
@@ -93,7 +94,7 @@ impl Cell {
         (hash << finer_bits) as f64..((hash + 1) << finer_bits) as f64
     }
 
-    /// The cell so many steps away, going round at the edges of the map.
+    /// The cell that is `east` and `north` steps away, wrapping round at the edges of the map.
     pub fn neighbour(self, east: i32, north: i32) -> Self {
         let step = |index: u32, by| match by {
             0 => index,

@@ -12,7 +12,7 @@ use self::cell::{Axis, Cell, FINEST, LATITUDES, LONGITUDES};
 /// In metres.
 const EARTH_RADIUS: f64 = 6_372_797.560_856;
 
-/// In degrees, and within the limits of the Web Mercator projection.
+/// A position in degrees, within the limits of the Web Mercator projection.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Point {
     pub longitude: f64,
@@ -54,7 +54,7 @@ impl Point {
         text
     }
 
-    /// In metres, by the haversine formula.
+    /// The distance in metres, by the haversine formula.
     pub fn distance(self, other: Self) -> f64 {
         self.distance_given(self.latitude.to_radians().cos(), other)
     }

@@ -1,7 +1,7 @@
 //! Builds a hash from all its fields at once, and lists them with their deadlines.
 
 use super::expiring::Expiring;
-use super::{Boxed, Hash, HashLayout, Stored, Table, score_of};
+use super::{Boxed, Hash, HashLayout, Repr, Table, score_of};
 use crate::store::types::Limits;
 use crate::store::types::member_table::{MemberTable, are_distinct, hash_of};
 use crate::store::types::packed::Packed;
@@ -22,7 +22,7 @@ impl Hash {
                 return None;
             }
             return Some(match deadlines.is_empty() {
-                true => Self(Stored::Packed(pairs)),
+                true => Self(Repr::Packed(pairs)),
                 false => Self::boxed(Boxed::Expiring(Expiring { pairs, deadlines })),
             });
         }

@@ -3,7 +3,7 @@
 use super::{Hash, HashLayout, deadline_of};
 use crate::store::types::Collection;
 
-/// Random picks that may find hidden fields, before the live ones are counted through instead.
+/// How many random picks may land on hidden fields before a live one is chosen by counting instead.
 const RANDOM_ATTEMPTS: usize = 64;
 
 /// The fields that have not expired. There is at least one.

@@ -20,13 +20,13 @@ use super::{Collection, Limits};
 use crate::primitives::prefetch::prefetch_start;
 
 #[derive(Clone)]
-pub struct Hash(Stored);
+pub struct Hash(Repr);
 
 const _: () = assert!(size_of::<Hash>() <= 16);
 
-/// With only two variants, it needs no word for a tag.
+/// With only two variants, this enum needs no word for a tag.
 #[derive(Clone)]
-enum Stored {
+enum Repr {
     Packed(Packed),
     Boxed(Box<Boxed>),
 }
@@ -37,7 +37,7 @@ enum Boxed {
     Table(Table),
 }
 
-/// A hash's parts, borrowed one way or the other.
+/// A hash's parts, borrowed either mutably or immutably.
 enum HashLayout<P, E, T> {
     Packed(P),
     Expiring(E),
@@ -46,14 +46,14 @@ enum HashLayout<P, E, T> {
 
 impl Hash {
     fn boxed(boxed: Boxed) -> Self {
-        Self(Stored::Boxed(Box::new(boxed)))
+        Self(Repr::Boxed(Box::new(boxed)))
     }
 
     #[inline(always)]
     fn form(&self) -> HashLayout<&Packed, &Expiring, &Table> {
         match &self.0 {
-            Stored::Packed(pairs) => HashLayout::Packed(pairs),
-            Stored::Boxed(boxed) => match &**boxed {
+            Repr::Packed(pairs) => HashLayout::Packed(pairs),
+            Repr::Boxed(boxed) => match &**boxed {
                 Boxed::Expiring(expiring) => HashLayout::Expiring(expiring),
                 Boxed::Table(table) => HashLayout::Table(table),
             },
@@ -63,8 +63,8 @@ impl Hash {
     #[inline(always)]
     fn form_mut(&mut self) -> HashLayout<&mut Packed, &mut Expiring, &mut Table> {
         match &mut self.0 {
-            Stored::Packed(pairs) => HashLayout::Packed(pairs),
-            Stored::Boxed(boxed) => match &mut **boxed {
+            Repr::Packed(pairs) => HashLayout::Packed(pairs),
+            Repr::Boxed(boxed) => match &mut **boxed {
                 Boxed::Expiring(expiring) => HashLayout::Expiring(expiring),
                 Boxed::Table(table) => HashLayout::Table(table),
             },
@@ -110,7 +110,7 @@ fn deadline_of(score: f64) -> u64 {
 
 impl Default for Hash {
     fn default() -> Self {
-        Self(Stored::Packed(Packed::new()))
+        Self(Repr::Packed(Packed::new()))
     }
 }
 
@@ -198,7 +198,7 @@ impl Hash {
         }
     }
 
-    /// Takes a form that can hold deadlines, as a packed hash does once a command asks for one.
+    /// Converts the hash to a form that can hold deadlines.
     pub fn allow_deadlines(&mut self) {
         if let HashLayout::Packed(pairs) = self.form_mut() {
             *self = Self::boxed(Boxed::Expiring(Expiring::new(std::mem::take(pairs))));

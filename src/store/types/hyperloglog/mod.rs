@@ -111,7 +111,7 @@ impl<'a> Sketch<'a> {
         Ok(registers.estimate())
     }
 
-    /// Whether an observation would change nothing.
+    /// Whether an update would change nothing.
     #[inline]
     pub fn covers(self, observation: RegisterUpdate) -> bool {
         let held = if self.is_dense() {
@@ -122,7 +122,7 @@ impl<'a> Sketch<'a> {
         held.is_ok_and(|rank| rank >= observation.rank)
     }
 
-    /// A copy that has made these observations. It turns dense rather than grow past `sparse_limit`.
+    /// A copy with these updates applied. It turns dense rather than grow past `sparse_limit`.
     pub fn with(
         self,
         mut observations: impl Iterator<Item = RegisterUpdate>,
@@ -156,7 +156,7 @@ impl<'a> Sketch<'a> {
     }
 }
 
-/// Makes observations in a sketch, which must be dense if there are any.
+/// Applies updates to a sketch, which must be dense if there are any.
 #[inline]
 pub fn observe_in_place(string: &mut [u8], observations: impl Iterator<Item = RegisterUpdate>) {
     for observation in observations {
@@ -175,7 +175,7 @@ pub fn cache_estimate(string: &mut [u8], estimate: i64) {
     string[CACHE_AT..HEADER_LEN].copy_from_slice(&estimate.to_le_bytes());
 }
 
-/// Has the next count estimate afresh.
+/// Invalidates the cached estimate, so that the next count computes it again.
 #[inline]
 pub fn mark_stale(string: &mut [u8]) {
     string[HEADER_LEN - 1] |= 0x80;

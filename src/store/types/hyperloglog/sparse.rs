@@ -186,11 +186,11 @@ pub fn get(body: &[u8], register: usize) -> Result<u8, Corrupt> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SparseLimit {
     Enough,
-    /// The observation was not made, and needs the dense encoding.
+    /// The update was not applied, because it needs the dense encoding.
     Outgrown,
 }
 
-/// Makes an observation in a whole string, which may grow to `limit` bytes.
+/// Applies an update to a whole string, which may grow to `limit` bytes.
 pub fn raise(
     string: &mut Vec<u8>,
     observation: RegisterUpdate,

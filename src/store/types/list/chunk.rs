@@ -83,7 +83,7 @@ impl Chunk {
         HEADER + header.data_end - header.data_start + self.len()
     }
 
-    /// The same, once `element` is added.
+    /// The size of the buffer without its gaps, once `element` is added.
     #[inline]
     pub fn used_bytes_with(&self, element: &[u8]) -> usize {
         self.used_bytes() + strings::stored_len(element) + 1
@@ -226,7 +226,7 @@ impl Chunk {
         *self = Self::around(before, element, after, self.listpack_bytes());
     }
 
-    /// Closes up over an element from the nearer end.
+    /// Removes an element, and closes the gap from the nearer end.
     pub fn remove(&mut self, index: usize) {
         let mut header = self.header();
         let (before, mut after) = self.iter().split_at(index);
@@ -301,7 +301,7 @@ impl Chunk {
         Self::tight(&runs, listpack_bytes)
     }
 
-    /// Two runs, which together have `listpack_bytes`, with an element between them.
+    /// A chunk made of two runs with an element between them. `listpack_bytes` is the size of the two runs.
     fn around(before: Strings, element: &[u8], after: Strings, listpack_bytes: usize) -> Self {
         let length = [strings::length_byte(element)];
         let mut data = SmallVec::<[u8; 128]>::from_elem(0, strings::stored_len(element));

@@ -77,7 +77,7 @@ impl ChunkLimit {
     /// Whether a list is small enough to be one chunk again. It must fit twice over, so that one
     /// near the limit does not convert back and forth.
     #[inline]
-    fn welcomes_back(self, spine: &Spine) -> bool {
+    fn fits_one_chunk_again(self, spine: &Spine) -> bool {
         let bytes = match self.len {
             usize::MAX => self.bytes / 2,
             _ => self.bytes,
@@ -195,7 +195,7 @@ impl List {
             ListLayout::Small(chunk) => {
                 for element in elements {
                     if !chunk.try_push(end, element) {
-                        // Sliding a few cache lines is cheaper than carrying spare room.
+                        // Sliding a few cache lines is cheaper than keeping spare capacity.
                         let spare = chunk.used_bytes().saturating_sub(256) / 8;
                         let capacity = chunk.used_bytes_with(element) + spare;
                         chunk.regrow_and_push(end, element, capacity);
@@ -299,7 +299,7 @@ impl List {
         }
     }
 
-    /// Takes the large form if one chunk would not hold these elements too.
+    /// Converts to the large form if one chunk would not hold these elements too.
     #[inline]
     fn expand_for<'a>(&mut self, elements: impl Iterator<Item = &'a [u8]>, limit: ChunkLimit) {
         let ListLayout::Small(chunk) = &mut self.0 else {
@@ -307,7 +307,7 @@ impl List {
         };
         let size = (chunk.len(), listpack_size::EMPTY + chunk.listpack_bytes());
         let (len, bytes) = elements.fold(size, |(len, bytes), new| (len + 1, bytes + new.len()));
-        // Empty elements add no bytes by Redis's reckoning, so their number is bounded apart.
+        // Empty elements add no bytes as Redis counts them, so their number has its own bound.
         if len > limit.len.min(limit.bytes) || bytes > limit.bytes {
             self.0 = ListLayout::Large(Box::new(Spine::new(std::mem::take(chunk), limit)));
         }
@@ -320,7 +320,7 @@ impl List {
             ListLayout::Small(chunk) if chunk.heap_bytes() > 3 * chunk.used_bytes() + 128 => {
                 chunk.shrink_to_fit();
             }
-            ListLayout::Large(spine) if limit.welcomes_back(spine) => {
+            ListLayout::Large(spine) if limit.fits_one_chunk_again(spine) => {
                 self.0 = ListLayout::Small(spine.to_chunk());
             }
             _ => {}
@@ -328,7 +328,7 @@ impl List {
     }
 }
 
-/// A range that is not empty, as part of a chunk, whole chunks, and perhaps part of another.
+/// Splits a range that is not empty into part of a chunk, whole chunks, and perhaps part of another.
 fn runs_of_spine(
     spine: &Spine,
     range: Range<usize>,

@@ -220,8 +220,8 @@ impl Spine {
         self.slots.is_empty()
     }
 
-    /// After changes to some chunks: splits the overfull, merges the small, drops the empty, and
-    /// renumbers. Beyond those chunks, only the slots on their shorter side are touched.
+    /// Repairs the spine after some chunks have changed: splits overfull chunks, merges small ones, drops empty
+    /// ones, and renumbers. Beyond those chunks, only the slots on their shorter side are touched.
     fn maintain(&mut self, changed: Range<usize>, limit: ChunkLimit) {
         let before = changed.start.saturating_sub(1);
         let after = self.slots.len().saturating_sub(changed.end + 1);
@@ -281,7 +281,8 @@ impl Spine {
     }
 }
 
-/// Makes room in a chunk whose gaps are used up, unless it is as good as full.
+/// Grows a chunk whose gaps are used up and adds an element, unless the chunk is nearly full. Says whether it
+/// did.
 #[cold]
 fn grow_and_push(chunk: &mut Chunk, end: End, element: &[u8], limit: ChunkLimit) -> bool {
     let used = chunk.used_bytes_with(element);

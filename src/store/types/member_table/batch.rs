@@ -8,8 +8,8 @@ use crate::primitives::prefetch::prefetch;
 /// With fewer entries a table is likely to be in the cache, and prefetching only adds work.
 pub(super) const PREFETCH_FROM: usize = 16_384;
 
-/// The slots of some entries, which mean something only beside their hashes, and hold until the
-/// table next changes.
+/// The slots of a batch of entries. They have meaning only together with the entries' hashes, and are valid
+/// until the table next changes.
 #[derive(Default)]
 pub struct MemberBatch {
     slots: [u8; Self::CAPACITY],
@@ -41,7 +41,7 @@ impl MemberBatch {
             *slots = chunk.slots_tagged(hash(handle) as u8);
             if is_large {
                 chunk.prefetch_record(slots.trailing_zeros() as usize);
-                // There is seldom a second, and hardly ever a third.
+                // A second slot with the same tag is rare, and a third very rare.
                 if !slots.is_power_of_two() {
                     chunk.prefetch_record(slots.ilog2() as usize);
                 }

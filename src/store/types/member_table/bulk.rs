@@ -10,8 +10,8 @@ use crate::primitives::prefetch::prefetch;
 const LEAD: usize = 8;
 
 impl MemberTable {
-    /// Gives nothing if a member comes twice. `describe` gives an entry's member and the length of
-    /// its value, and `add` must pass it to [`Self::insert_new`] with the hash that it is given.
+    /// Builds a table, or gives nothing if a member comes twice. `describe` gives an entry's member and the
+    /// length of its value, and `add` must pass it to [`Self::insert_new`] with the hash that it is given.
     #[inline]
     pub fn build<T>(
         entries: &[T],

@@ -16,7 +16,7 @@ use crate::primitives::prefetch::prefetch;
 const INLINE_MAX: usize = 160;
 /// In place of a member's length, says that the next byte is an index into the spills.
 const SPILLED: u8 = u8::MAX;
-/// One for each bit of a `u64`.
+/// A chunk has at most one slot for each bit of a `u64`.
 pub(super) const MAX_SLOTS: usize = 64;
 const RECORD_HEADER: usize = 2;
 const SLOT_BYTES: usize = 3;
@@ -32,8 +32,8 @@ pub(super) struct Chunk {
     end: u16,
     /// Bytes before `end` that belong to removed records.
     garbage: u16,
-    /// The part of the garbage that was freed last. Reusing it spares a table whose members come
-    /// and go from closing its gaps every few writes.
+    /// The part of the garbage that was freed last. Reusing it saves a table whose members change often from
+    /// closing its gaps every few writes.
     hole: Hole,
 }
 
@@ -143,7 +143,7 @@ impl Chunk {
         slots & !unused
     }
 
-    /// The one of `slots` whose entry `is_it` holds for. The last is taken on trust.
+    /// The slot among `slots` whose entry satisfies `is_it`. One must, so the last is not checked.
     #[inline(always)]
     pub(super) fn choose(&self, mut slots: u64, is_it: impl Fn(&[u8], &[u8]) -> bool) -> usize {
         assert!(slots != 0, "an entry is located only if it is present");

@@ -47,9 +47,9 @@ pub fn hash_of(member: &[u8]) -> u32 {
     hasher.write(member);
     let wide = hasher.finish();
     let uniform = (wide >> 32) as u32 ^ wide as u32;
-    // Uniform hashes would make all chunks grow and split in step, and strand a third as much
-    // memory again in the size classes that they had left. This curve makes hashes twice as dense
-    // at one end as at the other, so chunks of every size always exist, and reuse each other's room.
+    // Uniform hashes would make all chunks grow and split in step, and strand a third as much memory again in
+    // the size classes that they had left. This curve makes hashes twice as dense at one end as at the other,
+    // so chunks of every size always exist, and reuse each other's memory.
     uniform - ((u64::from(uniform) * u64::from(!uniform)) >> 32) as u32 / 3
 }
 
@@ -84,7 +84,7 @@ impl Prefix {
     }
 }
 
-/// Where an entry is. It holds until the table next changes.
+/// Where an entry is. It is valid until the table next changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
     chunk: u32,
@@ -295,7 +295,7 @@ impl MemberTable {
         }
     }
 
-    /// Any entry, each as likely as the next. Merging keeps chunks full enough that few draws miss.
+    /// A random entry, with each equally likely. Merging keeps chunks full enough that few draws miss.
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Position> {
         if self.is_empty() {
             return None;

@@ -1,9 +1,9 @@
-//! The room that Redis's listpack would take for an element. The directives that bound lists and
-//! stream nodes count in these bytes, so encodings and approximate trims change where Redis's do.
+//! The bytes that Redis's listpack would take for an element. The directives that bound lists and stream nodes
+//! count in these bytes, so encodings and approximate trims change where Redis's do.
 
 use crate::primitives::number::parse_int;
 
-/// A listpack with no elements.
+/// The size of a listpack with no elements.
 pub const EMPTY: usize = 7;
 
 #[inline]

@@ -48,7 +48,7 @@ impl Packed {
         crate::primitives::prefetch::prefetch_start(&*self.buffer);
     }
 
-    /// Whether strings of `bytes` in all may be added. Ask wherever a directive sets the bound.
+    /// Whether strings of `bytes` in all may be added. Check this wherever a directive sets the size limit.
     #[inline]
     pub fn has_room_for(&self, bytes: usize) -> bool {
         self.buffer.len().saturating_add(bytes) <= MAX_BYTES

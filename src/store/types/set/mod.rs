@@ -24,7 +24,7 @@ pub enum Member<'a> {
 }
 
 impl Member<'_> {
-    /// The form in which members of different sets compare equal if their texts are.
+    /// The form in which members of different sets compare equal if their texts are equal.
     #[inline]
     pub fn canonical(self) -> Self {
         self.as_int().map_or(self, Self::Int)

@@ -23,7 +23,7 @@ impl Indexed {
         Self::try_from_sorted(sorted).expect("the members are distinct")
     }
 
-    /// Gives nothing if a member comes twice.
+    /// As [`Self::from_sorted`], but gives nothing if a member comes twice.
     pub fn try_from_sorted(sorted: &[(impl AsRef<[u8]>, f64)]) -> Option<Self> {
         let mut entries = Vec::with_capacity(sorted.len());
         let table = MemberTable::build(
@@ -77,7 +77,7 @@ impl Indexed {
         self.update(member, |_| Some(score));
     }
 
-    /// Gives a member the score that `decide` makes of its present one, if it makes one.
+    /// Calls `decide` with the member's score, if it has one, and stores the score returned, if any.
     pub fn update(&mut self, member: &[u8], decide: impl FnOnce(Option<f64>) -> Option<f64>) {
         let hash = hash_of(member);
         let found = self.find(hash, member);

@@ -19,8 +19,8 @@ impl Entry {
     }
 }
 
-/// Sorts after every entry on its left, and no later than any on its right. It has its own copy of
-/// as much of a member as that takes, so passing it costs no lookup even among equal scores.
+/// A key that sorts after every entry on its left, and no later than any on its right. It has its own copy of
+/// as much of a member as that takes, so comparing with it needs no lookup even among equal scores.
 #[derive(Clone)]
 pub(super) struct Separator {
     pub(super) score: f64,

@@ -174,7 +174,8 @@ impl SortedSet {
         start..end.max(start)
     }
 
-    /// A range that ends within its first members is spared a second search.
+    /// Counts the members that `precedes` holds for, given that the first `start` do. It looks at the next few
+    /// members first, which saves a short range a second search.
     fn count_members_from(&self, start: usize, precedes: impl Fn(&[u8]) -> bool) -> usize {
         const NEAR: usize = 2;
         if let SortedSetLayout::Indexed(_) = self.0 {
@@ -199,7 +200,7 @@ impl SortedSet {
         self.range(0..self.len())
     }
 
-    /// Quicker than [`Self::iter`].
+    /// The members and scores in no particular order, which is quicker than [`Self::iter`].
     pub fn unordered(&self) -> impl Iterator<Item = (&[u8], f64)> {
         let (small, large) = match &self.0 {
             SortedSetLayout::Small(_) => (Some(self.iter()), None),
@@ -249,7 +250,7 @@ impl SortedSet {
         }
     }
 
-    /// The large form, which the set takes now if it has not yet.
+    /// Converts the set to the large form if need be, and returns that.
     fn indexed(&mut self) -> &mut Indexed {
         if let SortedSetLayout::Small(_) = self.0 {
             let sorted: Vec<_> = self.iter().collect();

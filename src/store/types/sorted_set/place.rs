@@ -10,7 +10,7 @@ use crate::store::types::member_table::MemberTable;
 /// Up to this many members are all looked up at once.
 const ONE_ROUND: usize = 9;
 
-/// After the scores that a predicate holds for.
+/// The place after the scores that a predicate holds for.
 pub(super) struct AfterScores<Predicate>(pub(super) Predicate);
 
 impl<Predicate: Fn(f64) -> bool> Place for AfterScores<Predicate> {
@@ -23,7 +23,7 @@ impl<Predicate: Fn(f64) -> bool> Place for AfterScores<Predicate> {
     }
 }
 
-/// After the members that a predicate holds for.
+/// The place after the members that a predicate holds for.
 pub(super) struct AfterMembers<'a, Predicate> {
     pub(super) table: &'a MemberTable,
     pub(super) precedes: Predicate,
@@ -34,8 +34,8 @@ impl<Predicate: Fn(&[u8]) -> bool> Place for AfterMembers<'_, Predicate> {
         (self.precedes)(&separator.prefix)
     }
 
-    /// Halving would wait for six or seven lookups in turn. This waits for two batches: evenly
-    /// spaced pivots, and then the entries between two of them.
+    /// A binary search would wait for six or seven lookups in turn. This waits for two batches: evenly spaced
+    /// pivots, and then the entries between two of them.
     fn index_in(&self, entries: &[Entry]) -> usize {
         if entries.len() <= ONE_ROUND {
             return self.count_in_batch(entries);
@@ -66,7 +66,7 @@ impl<Predicate: Fn(&[u8]) -> bool> AfterMembers<'_, Predicate> {
     }
 }
 
-/// Just after where a member with this score is, or would be.
+/// The place just after where a member with this score is, or would be.
 pub(super) struct AfterEntry<'a> {
     pub(super) table: &'a MemberTable,
     pub(super) score: f64,

@@ -15,7 +15,7 @@ use crate::primitives::prefetch::prefetch;
 use crate::store::types::member_table::{ARC_HEADER, usable_size};
 
 const LEAF_MAX: usize = 96;
-/// The most that fit in 2 KB, which is one of the allocator's size classes.
+/// The most children that fit in 2 KB, which is one of the allocator's size classes.
 const BRANCH_MAX: usize = 31;
 const BRANCH_BYTES: usize = ARC_HEADER + size_of::<Branch>();
 const _: () = assert!(BRANCH_BYTES <= 2048);
@@ -235,7 +235,7 @@ impl Node {
         let removed = branch.children[child].remove(rank, count, heap_bytes);
         branch.counts[child] -= removed;
         if branch.counts[child] == 0 {
-            let (separator, empty) = branch.disown(child);
+            let (separator, empty) = branch.remove_child(child);
             *heap_bytes -= separator.map_or(0, |it| it.heap_bytes()) + empty.own_bytes();
             return removed;
         }
@@ -337,7 +337,7 @@ impl Branch {
     }
 
     /// Takes out a child and the separator before it, or after it if it is the first.
-    fn disown(&mut self, child: usize) -> (Option<Separator>, Node) {
+    fn remove_child(&mut self, child: usize) -> (Option<Separator>, Node) {
         let has_sibling = self.children.len() > 1;
         let separator = has_sibling.then(|| self.separators.remove(child.saturating_sub(1)));
         self.counts.remove(child);
@@ -379,7 +379,7 @@ impl Branch {
             return;
         }
         self.counts[child] += self.counts[child + 1];
-        let (separator, right) = self.disown(child + 1);
+        let (separator, right) = self.remove_child(child + 1);
         let separator = separator.expect("siblings are separated");
         let left = &mut self.children[child];
         *heap_bytes -= left.own_bytes() + right.own_bytes();
@@ -388,10 +388,10 @@ impl Branch {
     }
 }
 
-/// Its allocation follows its length, so a half-full leaf wastes nothing.
+/// A leaf's allocation follows its length, so a half-full leaf wastes nothing.
 #[derive(Clone, Default)]
 struct Leaf {
-    room: Arc<[Entry]>,
+    slots: Arc<[Entry]>,
     len: usize,
 }
 
@@ -402,22 +402,22 @@ impl Leaf {
             return Self::default();
         }
         let capacity = usable_size(len * size_of::<Entry>()) / size_of::<Entry>();
-        let mut room: Arc<[Entry]> = repeat_n(Entry::default(), capacity).collect();
-        let mut rest = Arc::make_mut(&mut room);
+        let mut slots: Arc<[Entry]> = repeat_n(Entry::default(), capacity).collect();
+        let mut rest = Arc::make_mut(&mut slots);
         for part in parts {
             let filled;
             (filled, rest) = rest.split_at_mut(part.len());
             filled.copy_from_slice(part);
         }
-        Self { room, len }
+        Self { slots, len }
     }
 
     fn entries(&self) -> &[Entry] {
-        &self.room[..self.len]
+        &self.slots[..self.len]
     }
 
     fn heap_bytes(&self) -> usize {
-        match size_of_val(&*self.room) {
+        match size_of_val(&*self.slots) {
             0 => 0,
             bytes => ARC_HEADER + bytes,
         }
@@ -426,13 +426,13 @@ impl Leaf {
     fn split_point(&self, incoming: Entry) -> usize {
         let last = self.len - 1;
         // Scores that only rise, such as times, never come back to fill a leaf.
-        if incoming.score > self.room[last].score {
+        if incoming.score > self.slots[last].score {
             return last;
         }
         // Even halves would keep all leaves growing in step, which strands memory in the
         // allocator's smaller size classes.
         let third = self.len / 3;
-        third + self.room[third].hash as usize % third
+        third + self.slots[third].hash as usize % third
     }
 
     fn index_of(&self, place: &impl Place) -> usize {
@@ -442,23 +442,23 @@ impl Leaf {
 
     fn insert(&mut self, entry: Entry, place: &impl Place, heap_bytes: &mut usize) {
         let at = self.index_of(place);
-        if self.len == self.room.len() {
+        if self.len == self.slots.len() {
             let (left, right) = self.entries().split_at(at);
             return self.replace(Self::of(&[left, &[entry], right]), heap_bytes);
         }
-        let room = Arc::make_mut(&mut self.room);
-        room.copy_within(at..self.len, at + 1);
-        room[at] = entry;
+        let slots = Arc::make_mut(&mut self.slots);
+        slots.copy_within(at..self.len, at + 1);
+        slots[at] = entry;
         self.len += 1;
     }
 
     fn remove(&mut self, at: usize, count: usize, heap_bytes: &mut usize) -> usize {
         let count = count.min(self.len - at);
         if at + count < self.len {
-            Arc::make_mut(&mut self.room).copy_within(at + count..self.len, at);
+            Arc::make_mut(&mut self.slots).copy_within(at + count..self.len, at);
         }
         self.len -= count;
-        if self.len * 3 + 8 < self.room.len() {
+        if self.len * 3 + 8 < self.slots.len() {
             self.replace(Self::of(&[self.entries()]), heap_bytes);
         }
         count

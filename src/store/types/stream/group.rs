@@ -12,7 +12,7 @@ use super::{EntryLog, StreamId};
 pub struct ConsumerId(usize);
 
 impl ConsumerId {
-    /// Holds the entries that XNACK has released. There is no such consumer to look up.
+    /// The owner of the entries that XNACK has released. There is no such consumer to look up.
     pub const NOBODY: Self = Self(usize::MAX);
 }
 
@@ -20,13 +20,13 @@ impl ConsumerId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delivery {
     pub consumer: ConsumerId,
-    /// When it was last delivered, in Unix milliseconds.
+    /// When the entry was last delivered, in Unix milliseconds.
     pub time: u64,
     pub count: u64,
 }
 
 impl Delivery {
-    /// The count of an entry that has failed for good. It grows no further.
+    /// The delivery count of an entry that has failed permanently. Counts grow no further.
     pub const MAX_COUNT: u64 = i64::MAX as u64;
 
     /// The state of an entry that is pending for no consumer.
@@ -42,7 +42,7 @@ impl Delivery {
         self.consumer == ConsumerId::NOBODY
     }
 
-    /// A released entry has been idle for ever, which replies show as -1.
+    /// The milliseconds since delivery. A released entry has been idle for ever, which replies show as -1.
     pub fn idle(&self, now: u64) -> u64 {
         if self.is_released() {
             return u64::MAX;
@@ -73,9 +73,9 @@ impl Pending {
 #[derive(Clone)]
 pub struct Consumer {
     name: Arc<[u8]>,
-    /// When it last tried to read or claim.
+    /// When the consumer last tried to read or claim.
     pub seen_time: u64,
-    /// When it last got something.
+    /// When the consumer last received an entry.
     pub active_time: Option<u64>,
     pending: OrderedMap<StreamId, ()>,
 }
@@ -105,7 +105,7 @@ impl Consumer {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cursor {
     pub last_id: StreamId,
-    /// How many entries were ever added up to there, if that is known.
+    /// How many entries were ever added up to the last one read, if that is known.
     pub entries_read: Option<u64>,
 }
 
@@ -139,7 +139,7 @@ impl Cursor {
 pub struct Group {
     pub cursor: Cursor,
     pending: OrderedMap<StreamId, Pending>,
-    /// Pending entries by time of delivery. Only a group that has been asked for it keeps it up.
+    /// Pending entries by time of delivery. The index is built when it is first needed, and then kept current.
     by_age: Option<OrderedMap<(u64, u64), StreamId>>,
     next_serial: u64,
     names: BTreeMap<Arc<[u8]>, ConsumerId>,
@@ -219,7 +219,7 @@ impl Group {
         self.pending.len() - self.consumers().map(Consumer::pending_len).sum::<usize>()
     }
 
-    /// Their IDs, in the order in which they were released.
+    /// The IDs of the released entries, in the order in which they were released.
     pub fn released(&self) -> Vec<StreamId> {
         let pending = self.pending.starting_at(StreamId::MIN);
         let released = pending.filter(|(_, pending)| pending.delivery.is_released());
@@ -238,7 +238,7 @@ impl Group {
         pending.map(|(id, pending)| (id, pending.delivery))
     }
 
-    /// The same, for one consumer.
+    /// One consumer's pending entries in order of ID, from `start` on.
     pub fn pending_of(
         &self,
         consumer: &Consumer,
@@ -279,7 +279,7 @@ impl Group {
         }
         match old.map(|old| old.delivery.consumer) {
             Some(owner) if owner == delivery.consumer => return,
-            Some(owner) => self.disown(owner, id),
+            Some(owner) => self.unassign(owner, id),
             None => {}
         }
         if !delivery.is_released() {
@@ -289,11 +289,11 @@ impl Group {
         }
     }
 
-    /// Says whether the entry was pending.
+    /// Removes an entry from the pending list, and says whether it was there.
     #[inline]
     pub fn acknowledge(&mut self, id: StreamId) -> bool {
         let owner = self.forget(id);
-        owner.inspect(|&owner| self.disown(owner, id)).is_some()
+        owner.inspect(|&owner| self.unassign(owner, id)).is_some()
     }
 
     #[inline]
@@ -304,7 +304,7 @@ impl Group {
             + self.consumer_bytes
     }
 
-    /// Frees what `budget` pays for, of a group that is being thrown away.
+    /// Frees part of a deleted group, and takes the work off `budget`.
     pub(super) fn shed(&mut self, budget: &mut usize) {
         self.pending.shed(budget);
         if let Some(by_age) = &mut self.by_age {
@@ -334,7 +334,7 @@ impl Group {
     }
 
     #[inline]
-    fn disown(&mut self, owner: ConsumerId, id: StreamId) {
+    fn unassign(&mut self, owner: ConsumerId, id: StreamId) {
         if owner != ConsumerId::NOBODY {
             self.update_consumer(owner, |consumer| {
                 consumer.pending.remove(id);

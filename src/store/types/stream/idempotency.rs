@@ -105,7 +105,7 @@ impl Idempotency {
                 producer
             }
             None => {
-                // Two checks for each newcomer keep departed producers from piling up.
+                // Checking two old producers for each new one keeps idle producers from piling up.
                 self.sweep_one(now);
                 self.sweep_one(now);
                 self.producers.entry(producer_name.into()).or_default()

@@ -9,7 +9,7 @@ use super::StreamId;
 use super::node::{Node, StreamEntry};
 use crate::store::types::Limits;
 
-/// Which of the oldest entries a trim is after.
+/// Which of the oldest entries a trim removes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Threshold {
     MaxLen(usize),
@@ -200,7 +200,7 @@ impl EntryLog {
         true
     }
 
-    /// Removes the oldest entries, or those of them that `judge` condemns. Returns how many.
+    /// Removes the oldest entries, or those of them that `judge` allows. Returns how many.
     pub(super) fn trim(
         &mut self,
         threshold: Threshold,

@@ -21,8 +21,8 @@ pub use self::node::{MAX_ENTRY_BYTES, Node, StreamEntry};
 use super::{Collection, Limits};
 use crate::primitives::prefetch::prefetch_start;
 
-/// The nearest to a counter's value that a command can set. Counting goes on past the highest, so a
-/// counter is cut down to this when it is logged or loaded, and then has room to grow again.
+/// Clamps a counter to the highest value that a command can set. Counting goes on past that value, so a counter
+/// is clamped when it is logged or loaded.
 pub fn settable(counter: u64) -> u64 {
     counter.min(i64::MAX.cast_unsigned())
 }
@@ -30,12 +30,12 @@ pub fn settable(counter: u64) -> u64 {
 /// What deleting an entry does about the consumer groups that still refer to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum References {
-    /// It stays pending.
+    /// The entry stays pending.
     #[default]
     Keep,
-    /// It stops being pending.
+    /// The entry stops being pending.
     Delete,
-    /// It is deleted only if every group has read and acknowledged it.
+    /// The entry is deleted only if every group has read and acknowledged it.
     Respect,
 }
 
@@ -140,12 +140,12 @@ impl Stream {
         }
     }
 
-    /// Returns how many entries went.
+    /// Removes the oldest entries, and returns how many.
     pub fn trim(&mut self, trim: Trim) -> usize {
         self.trim_and_tell(trim, |_| {})
     }
 
-    /// Also names each entry that goes, unless the references are kept.
+    /// As [`Self::trim`], and calls `tell` with each removed ID unless the references are kept.
     pub fn trim_and_tell(&mut self, trim: Trim, mut tell: impl FnMut(StreamId)) -> usize {
         let Parts { log, groups, .. } = &mut *self.0;
         let mut judge = |id| {
@@ -176,7 +176,7 @@ impl Stream {
         groups.map(|(name, group)| (&**name, &**group))
     }
 
-    /// Says whether the name was free.
+    /// Creates a group, and says whether the name was free.
     pub fn create_group(&mut self, name: &[u8], cursor: Cursor) -> bool {
         let groups = &mut self.0.groups;
         let is_free = !groups.by_name.contains_key(name);
@@ -189,7 +189,7 @@ impl Stream {
         is_free
     }
 
-    /// Says whether there was such a group.
+    /// Deletes a group, and says whether it existed.
     pub fn destroy_group(&mut self, name: &[u8]) -> bool {
         let groups = &mut self.0.groups;
         let Some(group) = groups.by_name.remove(name) else {

@@ -56,7 +56,7 @@ pub struct Node {
     offsets: VecDeque<u32>,
     name_count: usize,
     added: usize,
-    /// What Redis's node would weigh, which is what `stream-node-max-bytes` bounds.
+    /// The size that Redis's node would have, which is what `stream-node-max-bytes` bounds.
     listpack_bytes: usize,
 }
 
@@ -141,7 +141,7 @@ impl Node {
         self.push_as(id, fields, shares_names);
     }
 
-    /// For a caller that knows whether the entry's names are the node's.
+    /// Adds an entry, for a caller that already knows whether its names are the node's.
     #[inline]
     pub fn push_as<'a>(
         &mut self,
@@ -242,7 +242,7 @@ fn leading_strings(bytes: &[u8], count: usize) -> Strings<'_> {
     Strings::new(lengths, data)
 }
 
-/// Appends a run, and returns what its strings would weigh in a listpack.
+/// Appends a run, and returns the size that its strings would have in a listpack.
 #[inline]
 fn push_strings<'a>(buffer: &mut Vec<u8>, run: impl Iterator<Item = &'a [u8]> + Clone) -> usize {
     buffer.extend(run.clone().map(strings::length_byte));

@@ -13,7 +13,7 @@ pub struct OrderedMap<K, V> {
     /// Each leaf under its first key.
     leaves: VecDeque<(K, Arc<Leaf<K, V>>)>,
     len: usize,
-    /// The room in all the leaves.
+    /// The total capacity of the leaves.
     capacity: usize,
 }
 
@@ -35,7 +35,8 @@ impl<K: Ord + Copy, V: Copy> OrderedMap<K, V> {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        // The spine counts by its length, as a clone has no spare room and must weigh the same.
+        // The spine is counted by its length, because a clone has no spare capacity and must report the same
+        // size.
         let per_leaf = size_of::<(K, usize)>() + 2 * size_of::<usize>() + size_of::<Leaf<K, V>>();
         self.leaves.len() * per_leaf + self.capacity * size_of::<(K, V)>()
     }
@@ -113,7 +114,7 @@ impl<K: Ord + Copy, V: Copy> OrderedMap<K, V> {
         Some(value)
     }
 
-    /// Drops up to `budget` leaves of a map that is being thrown away, and charges for them.
+    /// Drops up to `budget` leaves of a deleted map, and takes their number off `budget`.
     pub fn shed(&mut self, budget: &mut usize) {
         let dropped = self.leaves.len().min(*budget);
         self.leaves.truncate(self.leaves.len() - dropped);

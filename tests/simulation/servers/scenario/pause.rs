@@ -40,7 +40,7 @@ impl Scenario {
         let primary = &self.nodes[self.primary];
         let server = &primary.engine().server;
         let eviction = server.config.current().data.eviction;
-        Event::EvictionOwedInPause.add(eviction.room(&server.stats).debt() > 0);
+        Event::EvictionOwedInPause.add(eviction.headroom(&server.stats).debt() > 0);
         primary
             .crew
             .record

@@ -7,136 +7,22 @@
 //! The header says which parts are present, and always matches what was written after it.
 #![allow(unsafe_code)]
 
+mod header;
+
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
+use self::header::{Header, LONG_KEY, LongKey};
 use super::eviction::Stamp;
-use super::long_strings::{ADOPTED_BYTES, SharedString};
 use super::object::{Object, Value};
-use super::payload::{Formed, Payload, PayloadTag};
+use super::payload::{Payload, PayloadTag, Tagged};
+use super::shared_string::{ADOPTED_BYTES, SharedString};
 use super::slab::{self, Handle, Slab};
+use super::wheel::Filing;
 use crate::primitives::time::{Deadline, Millis};
 
-use super::wheel::Filing;
-use crate::store::types::added::Added;
-
-type LongKey = Box<[u8]>;
 pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
-
-/// A `key_len` of this means that the key is boxed.
-const LONG_KEY: usize = 255;
-
-/// From the lowest bit: in use, has a deadline, holds an object, edited in place, has a counter; key
-/// length (8), the string's length or the object's form (9), place in the wheel (10), and 32 bits for
-/// LRU or LFU.
-#[derive(Clone, Copy)]
-struct Header(u64);
-
-impl Header {
-    const DEADLINE: u64 = 1 << 1;
-    const OBJECT: u64 = 1 << 2;
-    const EDITED: u64 = 1 << 3;
-    const COUNTER: u64 = 1 << 4;
-    const KEY_LEN: Field = Field { shift: 5, bits: 8 };
-    const CONTENT: Field = Field { shift: 13, bits: 9 };
-    const FILING: Field = Field {
-        shift: 22,
-        bits: 10,
-    };
-    const ACCESS: Field = Field {
-        shift: 32,
-        bits: 32,
-    };
-
-    #[inline]
-    fn new(key_len: usize, content: &Content, deadline: Option<Deadline>) -> Self {
-        let (mut flags, content) = match content {
-            Content::String(string) => (slab::IN_USE, string.len()),
-            Content::Object(object) => (slab::IN_USE | Self::OBJECT, PayloadTag::of(object).0),
-        };
-        flags |= deadline.map_or(0, |_| Self::DEADLINE);
-        Self(flags)
-            .with(Self::KEY_LEN, key_len.min(LONG_KEY))
-            .with(Self::CONTENT, content)
-            .with(Self::FILING, Filing::NONE.0.into())
-    }
-
-    #[inline]
-    fn has(self, flag: u64) -> bool {
-        self.0 & flag != 0
-    }
-
-    #[inline]
-    fn get(self, field: Field) -> usize {
-        ((self.0 & field.mask()) >> field.shift) as usize
-    }
-
-    #[inline]
-    fn with(self, field: Field, value: usize) -> Self {
-        Self(self.0 & !field.mask() | ((value as u64) << field.shift) & field.mask())
-    }
-
-    #[inline]
-    fn stamped(self, stamp: Stamp) -> Self {
-        let flag = if stamp.has_counter { Self::COUNTER } else { 0 };
-        Self(self.0 & !Self::COUNTER | flag).with(Self::ACCESS, stamp.bits as usize)
-    }
-
-    #[inline]
-    fn object_at(self) -> usize {
-        8 + 8 * usize::from(self.has(Self::DEADLINE))
-    }
-
-    #[inline]
-    fn key_at(self) -> usize {
-        self.object_at() + self.form().map_or(0, PayloadTag::bytes)
-    }
-
-    #[inline(always)]
-    fn form(self) -> Option<PayloadTag> {
-        self.has(Self::OBJECT)
-            .then(|| PayloadTag(self.get(Self::CONTENT)))
-    }
-
-    /// Rules out most entries without a look at their values. See [`Entry::is_spared`].
-    #[inline(always)]
-    fn may_be_spared(self) -> bool {
-        self.form() == Some(Added::FORM) && !self.has(Self::DEADLINE)
-    }
-
-    /// Nothing if the entry holds an object.
-    #[inline(always)]
-    fn string_len(self) -> usize {
-        self.get(Self::CONTENT) * usize::from(!self.has(Self::OBJECT))
-    }
-
-    #[inline]
-    fn string_at(self) -> usize {
-        match self.get(Self::KEY_LEN) {
-            LONG_KEY => self.key_at() + size_of::<LongKey>(),
-            len => self.key_at() + len,
-        }
-    }
-
-    #[inline]
-    fn words(self) -> usize {
-        let bytes = self.string_at() + self.string_len();
-        bytes.div_ceil(8).max(slab::MIN_WORDS)
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Field {
-    shift: u32,
-    bits: u32,
-}
-
-impl Field {
-    const fn mask(self) -> u64 {
-        ((1 << self.bits) - 1) << self.shift
-    }
-}
 
 /// Whether a string of this length fits in the slot beside its key, and a deadline if one comes.
 #[inline]
@@ -260,7 +146,7 @@ impl<'a> Entry<'a> {
         key + self.object_bytes()
     }
 
-    /// What its object holds on the heap.
+    /// The bytes that the entry's object holds on the heap.
     #[inline]
     pub(super) fn object_bytes(self) -> usize {
         // SAFETY: the object is there, and is not changed while `Entries` is borrowed.
@@ -270,14 +156,14 @@ impl<'a> Entry<'a> {
 
     #[inline(always)]
     fn object(self) -> Option<Payload> {
-        self.header.form().map(|form| Payload {
-            form,
-            // SAFETY: the offset lies within the slot when there is a form.
+        self.header.tag().map(|tag| Payload {
+            tag,
+            // SAFETY: the offset lies within the slot when there is a tag.
             at: unsafe { self.slot.add(self.header.object_at()) },
         })
     }
 
-    /// Empty if the entry holds an object.
+    /// The string within the slot, which is empty if the entry holds an object.
     #[inline]
     fn inline_string(self) -> NonNull<[u8]> {
         // SAFETY: the offset lies within the slot, or just past it for an empty string.
@@ -322,7 +208,7 @@ pub struct Entries {
     /// How many entries are spared from eviction, and all their bytes. See [`Entry::is_spared`].
     spared_entries: usize,
     spared_entry_bytes: usize,
-    /// Entries that hold an object or a long key. With none, dropping need not look at any slot.
+    /// How many entries hold an object or a long key. With none, dropping need not look at any slot.
     owners: usize,
 }
 
@@ -373,9 +259,9 @@ impl Entries {
                     string_at.copy_from_nonoverlapping(string.as_ptr(), string.len());
                 }
                 Content::Object(object) => {
-                    let form = PayloadTag::of(&object);
+                    let tag = PayloadTag::of(&object);
                     let at = slot.add(header.object_at());
-                    Payload { form, at }.write(object);
+                    Payload { tag, at }.write(object);
                 }
             }
         }
@@ -483,7 +369,7 @@ impl Entries {
     #[inline(never)]
     fn overwrite_object(&mut self, handle: Handle, string: &[u8]) -> bool {
         let is_plain =
-            self.get(handle).header.form() == Some(Vec::FORM) && string.len() < ADOPTED_BYTES;
+            self.get(handle).header.tag() == Some(Vec::TAG) && string.len() < ADOPTED_BYTES;
         let fits = |old: &&mut Vec<u8>| {
             (string.len()..=string.len() + string.len() / 8).contains(&old.capacity())
         };
@@ -502,17 +388,17 @@ impl Entries {
     /// The entry's object, if it is a `T`. The caller reports any change in its size through
     /// [`Self::object_resized`].
     #[inline]
-    pub fn object_mut<T: Formed>(&mut self, handle: Handle) -> Option<&mut T> {
+    pub fn object_mut<T: Tagged>(&mut self, handle: Handle) -> Option<&mut T> {
         let mut object = self.get(handle).object()?;
-        if T::FORM == Vec::FORM && object.form == SharedString::FORM {
+        if T::TAG == Vec::TAG && object.tag == SharedString::TAG {
             self.remake_object(handle, |object| match object {
                 Object::SharedString(shared) => Object::String(shared.into_vec()),
                 other => other,
             });
             object = self.get(handle).object()?;
         }
-        // SAFETY: the form says that a `T` is there, and `self` is borrowed exclusively.
-        (object.form == T::FORM).then(|| unsafe { object.at.cast().as_mut() })
+        // SAFETY: the tag says that a `T` is there, and `self` is borrowed exclusively.
+        (object.tag == T::TAG).then(|| unsafe { object.at.cast().as_mut() })
     }
 
     /// A copy of the entry's object that shares its memory.
@@ -544,13 +430,13 @@ impl Entries {
         };
         let before = object.heap_bytes();
         let object = remake(object);
-        let form = PayloadTag::of(&object);
+        let tag = PayloadTag::of(&object);
         let after = object.heap_bytes();
-        assert_eq!(form.bytes(), old.form.bytes());
-        let header = entry.header.with(Header::CONTENT, form.0);
-        // SAFETY: the room is the same, and the header that names the new form shows the slot again.
+        assert_eq!(tag.bytes(), old.tag.bytes());
+        let header = entry.header.with(Header::CONTENT, tag.0);
+        // SAFETY: the size is the same, and the header that names the new tag shows the slot again.
         unsafe {
-            Payload { form, ..old }.write(object);
+            Payload { tag, ..old }.write(object);
             entry.slot.cast().write(header.0);
         }
         self.object_resized(handle, before, after);

@@ -11,29 +11,30 @@ const UNCHECKED_BYTES: usize = 16 * 1024;
 /// About 100 µs of eviction.
 const KEYS_PER_SLICE: usize = 512;
 
-/// What the poster asks of a shard.
+/// How much eviction the poster asks of a shard.
 #[derive(Clone, Copy)]
 pub enum Quota {
     /// Evict up to `bytes`, as far as that is needed for `coming` bytes to fit.
     Ahead { bytes: usize, coming: usize },
-    /// A slice of what is over the limit.
+    /// Evict one slice of what is over the limit.
     Slice { bytes: usize },
     /// Only publish how cold the next victims are.
     Sample,
 }
 
 impl Db<'_> {
-    /// A command calls this before it takes much more memory than its arguments do.
+    /// Fails if `bytes` cannot fit even after eviction. A command calls this before it takes much more memory
+    /// than its arguments do.
     #[inline]
     pub fn has_room_for(&mut self, bytes: usize) -> Result<(), Error> {
         if bytes > UNCHECKED_BYTES
             && !self.is_replaying()
-            && let Some((room, stats)) = self.room().zip(self.stats)
+            && let Some((headroom, stats)) = self.headroom().zip(self.stats)
         {
-            if i64::try_from(bytes).map_or(true, |bytes| bytes > room.most) {
+            if i64::try_from(bytes).map_or(true, |bytes| bytes > headroom.most) {
                 return Err(self.settings().eviction.refusal(stats));
             }
-            self.exec().is_overdrawn |= bytes as i64 > room.free;
+            self.exec().has_overshot |= bytes as i64 > headroom.free;
         }
         Ok(())
     }
@@ -43,7 +44,7 @@ impl Db<'_> {
         self.check_against(self.settings().eviction)
     }
 
-    /// Likewise, for the limit of the container or the machine.
+    /// Refuses if the memory limit of the container or the machine has been passed.
     pub fn check_ceiling(&mut self) -> Result<(), Error> {
         self.check_against(Eviction::default())
     }
@@ -52,7 +53,7 @@ impl Db<'_> {
         self.publish();
         match self.stats {
             _ if self.all_shards().any(Keyspace::is_full) => Err(Error::SHARD_FULL),
-            Some(stats) if eviction.room(stats).most <= 0 => Err(eviction.refusal(stats)),
+            Some(stats) if eviction.headroom(stats).most <= 0 => Err(eviction.refusal(stats)),
             _ => Ok(()),
         }
     }
@@ -67,7 +68,7 @@ impl Db<'_> {
         self.has_room_for(len.saturating_sub(old_len))
     }
 
-    /// Opens a key to put in it a value that a command has made, if there is room for that.
+    /// Opens the key in which a command will store its result, if memory allows for that value.
     #[inline]
     pub fn destination<'e>(
         &'e mut self,
@@ -89,12 +90,12 @@ impl Db<'_> {
         }
     }
 
-    /// Returns the bytes freed.
+    /// Evicts keys from one shard, and returns the bytes freed.
     pub fn evict(&mut self, shard: ShardId, quota: Quota) -> usize {
         if self.exec().expiry_mode == ExpiryMode::Nothing {
             return 0;
         }
-        let free = self.room().map_or(i64::MAX, |room| room.free);
+        let free = self.headroom().map_or(i64::MAX, |headroom| headroom.free);
         let needed = |coming: usize| (coming as i64).saturating_sub(free).max(0) as usize;
         let (bytes, most_keys) = match quota {
             Quota::Ahead { bytes, coming } => (bytes.min(needed(coming)), usize::MAX),
@@ -113,14 +114,16 @@ impl Db<'_> {
         freed
     }
 
-    /// Follows a command. What is over the limit is evicted in the background, from the coldest
-    /// shards, but a run of greedy commands must not get far ahead of that.
+    /// Evicts after a command that took far more memory than was estimated. The excess is normally evicted in
+    /// the background, from the coldest shards, but a run of such commands must not get far ahead of that.
     #[inline]
-    pub fn repay_overdraft(&mut self) {
-        if std::mem::take(&mut self.exec().is_overdrawn) {
+    pub fn evict_after_overshoot(&mut self) {
+        if std::mem::take(&mut self.exec().has_overshot) {
             let tolerated = self.settings().eviction.maxmemory as i64 / 4;
             for place in 0..self.shards().len() {
-                let excess = self.room().map_or(0, |room| room.debt() - tolerated);
+                let excess = self
+                    .headroom()
+                    .map_or(0, |headroom| headroom.debt() - tolerated);
                 let shard = self.shards()[place].id();
                 let bytes = excess.max(0) as usize;
                 self.evict(shard, Quota::Ahead { bytes, coming: 0 });
@@ -128,8 +131,8 @@ impl Db<'_> {
         }
     }
 
-    fn room(&mut self) -> Option<Headroom> {
+    fn headroom(&mut self) -> Option<Headroom> {
         self.publish();
-        Some(self.settings().eviction.room(self.stats?))
+        Some(self.settings().eviction.headroom(self.stats?))
     }
 }

@@ -1,0 +1,124 @@
+//! The first word of an entry, which says which parts follow it and so where each one starts.
+
+use super::Content;
+use crate::primitives::time::Deadline;
+use crate::store::keyspace::eviction::Stamp;
+use crate::store::keyspace::payload::{PayloadTag, Tagged};
+use crate::store::keyspace::slab;
+use crate::store::keyspace::wheel::Filing;
+use crate::store::types::added::Added;
+
+pub(super) type LongKey = Box<[u8]>;
+
+/// A `key_len` of this means that the key is boxed.
+pub(super) const LONG_KEY: usize = 255;
+
+/// From the lowest bit: in use, has a deadline, holds an object, edited in place, has a counter; key length
+/// (8), the string's length or the object's tag (9), place in the wheel (10), and 32 bits for LRU or LFU.
+#[derive(Clone, Copy)]
+pub(super) struct Header(pub u64);
+
+impl Header {
+    pub const DEADLINE: u64 = 1 << 1;
+    pub const OBJECT: u64 = 1 << 2;
+    pub const EDITED: u64 = 1 << 3;
+    pub const COUNTER: u64 = 1 << 4;
+    pub const KEY_LEN: Field = Field { shift: 5, bits: 8 };
+    pub const CONTENT: Field = Field { shift: 13, bits: 9 };
+    pub const FILING: Field = Field {
+        shift: 22,
+        bits: 10,
+    };
+    pub const ACCESS: Field = Field {
+        shift: 32,
+        bits: 32,
+    };
+
+    #[inline]
+    pub fn new(key_len: usize, content: &Content, deadline: Option<Deadline>) -> Self {
+        let (mut flags, content) = match content {
+            Content::String(string) => (slab::IN_USE, string.len()),
+            Content::Object(object) => (slab::IN_USE | Self::OBJECT, PayloadTag::of(object).0),
+        };
+        flags |= deadline.map_or(0, |_| Self::DEADLINE);
+        Self(flags)
+            .with(Self::KEY_LEN, key_len.min(LONG_KEY))
+            .with(Self::CONTENT, content)
+            .with(Self::FILING, Filing::NONE.0.into())
+    }
+
+    #[inline]
+    pub fn has(self, flag: u64) -> bool {
+        self.0 & flag != 0
+    }
+
+    #[inline]
+    pub fn get(self, field: Field) -> usize {
+        ((self.0 & field.mask()) >> field.shift) as usize
+    }
+
+    #[inline]
+    pub fn with(self, field: Field, value: usize) -> Self {
+        Self(self.0 & !field.mask() | ((value as u64) << field.shift) & field.mask())
+    }
+
+    #[inline]
+    pub fn stamped(self, stamp: Stamp) -> Self {
+        let flag = if stamp.has_counter { Self::COUNTER } else { 0 };
+        Self(self.0 & !Self::COUNTER | flag).with(Self::ACCESS, stamp.bits as usize)
+    }
+
+    #[inline]
+    pub fn object_at(self) -> usize {
+        8 + 8 * usize::from(self.has(Self::DEADLINE))
+    }
+
+    #[inline]
+    pub fn key_at(self) -> usize {
+        self.object_at() + self.tag().map_or(0, PayloadTag::bytes)
+    }
+
+    #[inline(always)]
+    pub fn tag(self) -> Option<PayloadTag> {
+        self.has(Self::OBJECT)
+            .then(|| PayloadTag(self.get(Self::CONTENT)))
+    }
+
+    /// Rules out most entries without a look at their values. See [`super::Entry::is_spared`].
+    #[inline(always)]
+    pub fn may_be_spared(self) -> bool {
+        self.tag() == Some(Added::TAG) && !self.has(Self::DEADLINE)
+    }
+
+    /// The length of the inline string, or 0 if the entry holds an object.
+    #[inline(always)]
+    pub fn string_len(self) -> usize {
+        self.get(Self::CONTENT) * usize::from(!self.has(Self::OBJECT))
+    }
+
+    #[inline]
+    pub fn string_at(self) -> usize {
+        match self.get(Self::KEY_LEN) {
+            LONG_KEY => self.key_at() + size_of::<LongKey>(),
+            len => self.key_at() + len,
+        }
+    }
+
+    #[inline]
+    pub fn words(self) -> usize {
+        let bytes = self.string_at() + self.string_len();
+        bytes.div_ceil(8).max(slab::MIN_WORDS)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    shift: u32,
+    bits: u32,
+}
+
+impl Field {
+    const fn mask(self) -> u64 {
+        ((1 << self.bits) - 1) << self.shift
+    }
+}

@@ -1,0 +1,83 @@
+//! The directives and the client's options that commands on data obey.
+
+use super::event::EventClass;
+use super::eviction::Eviction;
+use super::key::DbIndex;
+use crate::primitives::DATABASES;
+use crate::resp::Error;
+use crate::store::types::Limits;
+
+/// The directives that commands on data obey.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub limits: Limits,
+    /// `proto-max-bulk-len`.
+    pub max_string_len: usize,
+    /// `notify-keyspace-events`.
+    pub events: EventClass,
+    pub expiry: Expiry,
+    /// `expire-jitter`.
+    pub jitter: Vec<JitterRule>,
+    pub eviction: Eviction,
+    /// How many databases commands may name.
+    pub databases: usize,
+    /// In cluster mode, only database 0 holds keys.
+    pub is_clustered: bool,
+    /// `tracking-table-max-keys`.
+    pub max_tracked_keys: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            limits: Limits::default(),
+            max_string_len: 512 << 20,
+            events: EventClass::empty(),
+            expiry: Expiry::On,
+            jitter: Vec::new(),
+            eviction: Eviction::default(),
+            databases: DATABASES,
+            is_clustered: false,
+            max_tracked_keys: 1_000_000,
+        }
+    }
+}
+
+impl Settings {
+    /// Refuses something that a cluster node cannot do, such as use a second database.
+    pub fn check_standalone(&self, what: &str) -> Result<(), Error> {
+        match self.is_clustered {
+            true => Err(format!("ERR {what} is not allowed in cluster mode").into()),
+            false => Ok(()),
+        }
+    }
+
+    pub fn database(&self, index: i64) -> Option<DbIndex> {
+        DbIndex::new(index).filter(|db| db.index() < self.databases)
+    }
+}
+
+/// Whether using a key refreshes its LRU or LFU state (CLIENT NO-TOUCH).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Touch {
+    #[default]
+    Yes,
+    No,
+}
+
+/// Whether deadlines take effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expiry {
+    #[default]
+    On,
+    /// Nothing expires while commands from a log run, since the log has its own records of what expired, and
+    /// when.
+    Suspended,
+}
+
+/// One pair of `expire-jitter`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JitterRule {
+    pub pattern: Vec<u8>,
+    pub percent: u8,
+}

@@ -1,0 +1,55 @@
+//! What a server must support to load some values, which decides a file's version and which replicas may get it.
+
+use super::Version;
+use super::layout::Layout;
+use crate::store::keyspace::Value;
+use crate::store::types::added::{AddedType, TypeSet};
+
+/// What it takes to read the values that have been written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Needs {
+    /// The lowest RDB version that has all their layouts, from [`Version::BASE`] up.
+    pub version: Version,
+    pub added_types: TypeSet,
+}
+
+impl Needs {
+    pub const NOTHING: Self = Self {
+        version: Version::BASE,
+        added_types: TypeSet::EMPTY,
+    };
+
+    pub(super) fn of(value: Value, layout: Layout) -> Self {
+        Self {
+            version: match layout {
+                Layout::ValkeyExpiringHash => Version::BASE,
+                _ => layout.version(),
+            },
+            added_types: match value {
+                Value::Added(added) => TypeSet::of(added.added_type()),
+                _ => TypeSet::EMPTY,
+            },
+        }
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        self.and(other) == self
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            version: self.version.max(other.version),
+            added_types: self.added_types.union(other.added_types),
+        }
+    }
+
+    /// The first added type that a Redis or Valkey with these modules could not load.
+    pub fn type_beyond(self, modules: &[impl AsRef<[u8]>]) -> Option<&'static AddedType> {
+        let has_module = |needed: &str| {
+            let mut names = modules.iter().map(AsRef::as_ref);
+            names.any(|name| name.eq_ignore_ascii_case(needed.as_bytes()))
+        };
+        let mut types = self.added_types.iter();
+        types.find(|added_type| !added_type.replica_module.is_some_and(has_module))
+    }
+}
