@@ -2,16 +2,18 @@
 
 use smallvec::SmallVec;
 
+use super::HSET;
+use super::deadline_options::{
+    Clock, Condition, DeadlineChange, HEXPIRE, HPERSIST, Scale, TimeOption,
+};
 use super::field_list::{FieldList, Grammar, trailing_fields};
 use super::read::READ;
-use super::records::{Touched, log_deadlines, log_deletion, log_state};
+use super::records::{Touched, log_deadlines, log_deletion};
 use super::write::{READ_AND_UPDATE, UPDATE};
-use super::{HDEL, HSET};
-use crate::catalog::{Args, Options, Tip};
+use crate::catalog::{Args, Tip};
 use crate::commands::Command;
-use crate::primitives::time::Millis;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Db, Edit, Event};
+use crate::store::keyspace::{Db, Event};
 use crate::store::types::hash::Hash;
 
 const JUST_FIELDS: &str = "key FIELDS numfields field [field ...]";
@@ -112,183 +114,12 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
-const HEXPIRE: Event = Event::hash("hexpire");
-const HPERSIST: Event = Event::hash("hpersist");
-
-/// The latest deadline that Redis takes for a field.
-const MAX_DEADLINE: Millis = (1 << 46) - 1;
-/// The latest deadline that a hash can store.
-const MAX_STORED_DEADLINE: Millis = (1 << 48) - 1;
-
 // What a reply says of each field.
 const NO_FIELD: i64 = -2;
 const NO_DEADLINE: i64 = -1;
 const CONDITION_UNMET: i64 = 0;
 const CHANGED: i64 = 1;
 const DELETED: i64 = 2;
-
-/// The current time, and whether a log is being replayed. Both affect how a deadline is read.
-#[derive(Clone, Copy)]
-struct Clock {
-    now: Millis,
-    is_replaying: bool,
-}
-
-impl Clock {
-    fn of(db: &Db) -> Self {
-        Self {
-            now: db.now(),
-            is_replaying: db.is_replaying(),
-        }
-    }
-}
-
-/// How a command counts time.
-#[derive(Clone, Copy)]
-enum Scale {
-    Seconds,
-    Millis,
-    UnixSeconds,
-    UnixMillis,
-}
-
-impl Scale {
-    fn of_option(keyword: &[u8]) -> Option<Self> {
-        match keyword {
-            b"EX" => Some(Self::Seconds),
-            b"PX" => Some(Self::Millis),
-            b"EXAT" => Some(Self::UnixSeconds),
-            b"PXAT" => Some(Self::UnixMillis),
-            _ => None,
-        }
-    }
-
-    fn origin_and_unit(self, now: Millis) -> (Millis, Millis) {
-        match self {
-            Self::Seconds => (now, 1000),
-            Self::Millis => (now, 1),
-            Self::UnixSeconds => (0, 1000),
-            Self::UnixMillis => (0, 1),
-        }
-    }
-
-    fn deadline(self, time: i64, clock: Clock, command: &str) -> Result<Millis, Error> {
-        let negative = Error::new("ERR invalid expire time, must be >= 0");
-        let time = Millis::try_from(time).or(Err(negative))?;
-        let (origin, unit) = self.origin_and_unit(clock.now);
-        match time.saturating_mul(unit).saturating_add(origin) {
-            deadline @ ..=MAX_DEADLINE => Ok(deadline),
-            // Valkey and RESTORE accept later deadlines, so a log may hold them.
-            deadline if clock.is_replaying => Ok(deadline.min(MAX_STORED_DEADLINE)),
-            _ => Err(Error::invalid_expire_time(command)),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Condition {
-    HasNone,
-    HasOne,
-    Later,
-    Earlier,
-}
-
-impl Condition {
-    /// Whether the condition allows the change. A field with no deadline counts as expiring last.
-    fn allows(self, old: Option<Millis>, new: Millis) -> bool {
-        match self {
-            Self::HasNone => old.is_none(),
-            Self::HasOne => old.is_some(),
-            Self::Later => old.is_some_and(|old| new > old),
-            Self::Earlier => old.is_none_or(|old| new < old),
-        }
-    }
-}
-
-/// What a command does to the deadline of each field.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum DeadlineChange {
-    Keep,
-    Persist,
-    ExpireAt(Millis),
-    Delete,
-}
-
-impl DeadlineChange {
-    fn at(deadline: Millis, clock: Clock) -> Self {
-        // When replaying, the field is kept, since a later record may remove the deadline.
-        if deadline <= clock.now && !clock.is_replaying {
-            Self::Delete
-        } else {
-            Self::ExpireAt(deadline)
-        }
-    }
-
-    fn event(self) -> Event {
-        match self {
-            Self::Keep => Event::NONE,
-            Self::Persist => HPERSIST,
-            Self::ExpireAt(_) => HEXPIRE,
-            Self::Delete => HDEL,
-        }
-    }
-
-    /// Applies this to a field, and says whether it changed. A missing field never does.
-    fn apply(self, hash: &mut Hash, field: &[u8]) -> bool {
-        match self {
-            Self::Keep => false,
-            Self::Persist => hash.persist(field),
-            Self::ExpireAt(deadline) => hash.set_deadline(field, deadline),
-            Self::Delete => hash.remove(field),
-        }
-    }
-
-    /// Logs the change to the fields that it touched.
-    fn log(self, edit: &mut Edit<Hash>, touched: &Touched) {
-        match self {
-            Self::Keep => {}
-            Self::Persist => log_state(edit, touched.fields()),
-            Self::ExpireAt(_) => log_deadlines(edit, touched.fields()),
-            Self::Delete => log_deletion(edit, touched.fields()),
-        }
-    }
-}
-
-/// The one option of HGETEX or HSETEX that is about time.
-struct TimeOption {
-    command: &'static str,
-    /// The keyword that takes no time, and what it means.
-    bare: (&'static str, DeadlineChange),
-    clock: Clock,
-    change: Option<DeadlineChange>,
-}
-
-impl TimeOption {
-    /// Reads the option, if that is what the keyword begins.
-    fn read(&mut self, keyword: &[u8], options: &mut Options) -> Result<bool, Error> {
-        let (bare, bare_fate) = self.bare;
-        let scale = Scale::of_option(keyword);
-        if scale.is_none() && keyword != bare.as_bytes() {
-            return Ok(false);
-        }
-        if self.change.is_some() {
-            let text =
-                format!("ERR Only one of EX, PX, EXAT, PXAT or {bare} arguments can be specified");
-            return Err(text.into());
-        }
-        self.change = Some(match scale {
-            None => bare_fate,
-            Some(_) if options.remaining() == 0 => {
-                return Err(Error::new("ERR missing expire time"));
-            }
-            Some(scale) => DeadlineChange::at(
-                scale.deadline(options.int()?, self.clock, self.command)?,
-                self.clock,
-            ),
-        });
-        Ok(true)
-    }
-}
 
 fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) -> Outcome {
     let clock = Clock::of(db);

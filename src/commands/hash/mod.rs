@@ -1,5 +1,6 @@
 //! Commands on hashes.
 
+mod deadline_options;
 mod deadlines;
 mod field_list;
 mod read;

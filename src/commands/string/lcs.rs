@@ -94,8 +94,8 @@ fn find_matches(first: &[u8], second: &[u8]) -> Vec<Match> {
         let backwards = first[..row].iter().rev().zip(second[..column].iter().rev());
         let len = backwards.take_while(|(left, right)| left == right).count();
         if len > 0 {
-            row = row - len;
-            column = column - len;
+            row -= len;
+            column -= len;
             let starts = [row, column];
             matches.push(Match { starts, len });
         } else if table[row * words + (column - 1) / 64] >> ((column - 1) % 64) & 1 == 0 {

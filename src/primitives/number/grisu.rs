@@ -87,14 +87,14 @@ fn generate(upper: u64, point: u32, mut width: u64, mut gap: u64) -> (u64, i32) 
     let mut scale = 0;
     while rest <= width && digits >= 10 && rest + digits % 10 * unit <= width {
         rest += digits % 10 * unit;
-        digits = digits / 10;
-        unit = unit * 10;
-        scale = scale + 1;
+        digits /= 10;
+        unit *= 10;
+        scale += 1;
     }
     while rest > width || (scale < 0 && rest == width) {
-        rest = rest * 10;
-        width = width * 10;
-        gap = gap * 10;
+        rest *= 10;
+        width *= 10;
+        gap *= 10;
         digits = digits * 10 + (rest >> point);
         rest %= one;
         scale -= 1;

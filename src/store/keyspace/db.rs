@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::event::Event;
 use super::exec::ExecContext;
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
-use super::object::{Any, Kind};
+use super::kind::{Any, Kind};
 use super::observers::Observers;
 use super::settings::{Settings, Touch};
 use super::slab::Handle;

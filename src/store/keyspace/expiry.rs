@@ -6,7 +6,7 @@ use super::edit::Edit;
 use super::event::Event;
 use super::exec::{ExecContext, ExpiryMode};
 use super::key::{Address, DbIndex, Hint, Key};
-use super::object::Any;
+use super::kind::Any;
 use super::slab::Handle;
 use super::wheel::Filing;
 use super::{Keyspace, Unfinished};

@@ -16,6 +16,7 @@ mod forecast;
 mod frozen_string;
 mod jitter;
 mod key;
+mod kind;
 mod lazy_free;
 mod leases;
 mod long_strings;
@@ -57,12 +58,13 @@ pub use self::jitter::MAX_JITTER_PERCENT;
 pub use self::key::{
     Address, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, ShardSet, hash_tag,
 };
+pub use self::kind::{Any, Kind, Stored, Str};
 use self::lazy_free::LazyFree;
 use self::leases::Leases;
 pub use self::leases::{LeaseHold, Token};
 pub use self::long_strings::{BorrowedValue, LENT_BYTES};
 pub use self::lookahead::{BATCH, look_ahead};
-pub use self::object::{Any, Kind, Object, Stored, Str, Value};
+pub use self::object::{Object, Value};
 pub use self::observers::{Observers, WatchFlag};
 use self::publish::DatabaseSizes;
 pub use self::settings::{Expiry, JitterRule, Settings, Touch};

@@ -1,11 +1,10 @@
 //! The kinds of value that a key can hold.
 
-use super::payload::Tagged;
 use super::shared_string::SharedString;
 use crate::primitives::prefetch::prefetch_start;
 use crate::primitives::time::Deadline;
 use crate::store::types::Collection;
-use crate::store::types::added::{Added, AddedValue};
+use crate::store::types::added::Added;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
 use crate::store::types::set::Set;
@@ -112,7 +111,15 @@ impl Object {
 
 impl Value<'_> {
     pub fn to_object(self) -> Object {
-        by_kind!(self, [String] string => Object::String(string.to_vec()), collection => collection.clone().into_object())
+        match self {
+            Self::String(string) => Object::String(string.to_vec()),
+            Self::List(list) => Object::List(list.clone()),
+            Self::Set(set) => Object::Set(set.clone()),
+            Self::SortedSet(set) => Object::SortedSet(set.clone()),
+            Self::Hash(hash) => Object::Hash(hash.clone()),
+            Self::Stream(stream) => Object::Stream(stream.clone()),
+            Self::Added(added) => Object::Added(added.clone()),
+        }
     }
 
     pub fn prefetch(self) {
@@ -154,85 +161,8 @@ impl Value<'_> {
     }
 }
 
-/// The kind of value that a command expects; any other is a WRONGTYPE error.
-pub trait Kind {
-    type View<'a>: Copy;
-
-    fn view(value: Value<'_>) -> Option<Self::View<'_>>;
-}
-
-/// Expects a string.
-pub struct Str;
-
-impl Kind for Str {
-    type View<'a> = &'a [u8];
-
-    #[inline]
-    fn view(value: Value<'_>) -> Option<&[u8]> {
-        match value {
-            Value::String(string) => Some(string),
-            _ => None,
-        }
-    }
-}
-
-/// Accepts every kind.
-pub struct Any;
-
-impl Kind for Any {
-    type View<'a> = Value<'a>;
-
-    #[inline]
-    fn view(value: Value<'_>) -> Option<Value<'_>> {
-        Some(value)
-    }
-}
-
-/// A collection or a value of an added type, which a command can change in place.
-pub trait Stored: for<'a> Kind<View<'a> = &'a Self> + 'static {
-    /// What an entry holds for such a value.
-    type InEntry: Tagged;
-
-    fn into_object(self) -> Object;
-    fn from_entry(held: &mut Self::InEntry) -> Option<&mut Self>;
-}
-
-impl<T: AddedValue> Kind for T {
-    type View<'a> = &'a T;
-
-    #[inline]
-    fn view(value: Value<'_>) -> Option<&T> {
-        Added::view(value)?.downcast()
-    }
-}
-
-impl<T: AddedValue> Stored for T {
-    type InEntry = Added;
-
-    fn into_object(self) -> Object {
-        Object::Added(Added::new(self))
-    }
-
-    #[inline]
-    fn from_entry(held: &mut Added) -> Option<&mut T> {
-        held.downcast_mut()
-    }
-}
-
-macro_rules! stored {
+macro_rules! held {
     ($($name:ident),*) => {$(
-        impl Kind for $name {
-            type View<'a> = &'a $name;
-
-            #[inline]
-            fn view(value: Value<'_>) -> Option<&$name> {
-                match value {
-                    Value::$name(collection) => Some(collection),
-                    _ => None,
-                }
-            }
-        }
-
         impl Held for $name {
             #[inline]
             fn as_value(&self) -> Value<'_> {
@@ -244,21 +174,7 @@ macro_rules! stored {
                 allocated(self.heap_bytes())
             }
         }
-
-        impl Stored for $name {
-            type InEntry = Self;
-
-            #[inline(always)]
-            fn from_entry(held: &mut Self) -> Option<&mut Self> {
-                Some(held)
-            }
-
-            #[inline]
-            fn into_object(self) -> Object {
-                Object::$name(self)
-            }
-        }
     )*};
 }
 
-stored!(List, Set, SortedSet, Hash, Stream, Added);
+held!(List, Set, SortedSet, Hash, Stream, Added);

@@ -88,8 +88,8 @@ impl Compressor {
             }
             let mut len = PROBE + common_len(&piece[at + PROBE - distance..], &piece[at + PROBE..]);
             while at > done.max(distance) && piece[at - 1] == piece[at - 1 - distance] {
-                at = at - 1;
-                len = len + 1;
+                at -= 1;
+                len += 1;
             }
             tokens.push_literals(&piece[done..], at - done);
             at += tokens.push_copies(distance, len);
@@ -150,7 +150,7 @@ impl Tokens<'_> {
             }
             self.len += 1 + run;
             source = &source[run..];
-            count = count - run;
+            count -= run;
         }
     }
 

@@ -1,6 +1,7 @@
 //! Unions, intersections and differences of sorted sets. A plain set may stand in for one, with
 //! every score 1, and a missing key is empty. Every source is checked before a destination changes.
 
+mod members;
 mod records;
 
 use std::borrow::Cow;
@@ -9,6 +10,7 @@ use std::cmp::Ordering;
 use ahash::{AHashSet, RandomState};
 use indexmap::IndexMap;
 
+use self::members::{Entry, Members};
 use self::records::Logging;
 use super::reply_with_entries;
 use crate::catalog::{Args, KeySpec, KeyUse};
@@ -17,9 +19,7 @@ use crate::commands::sample::Detail;
 use crate::commands::set::{NEGATIVE_LIMIT, is_cheaper_to_probe};
 use crate::primitives::number::parse_double;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Any, Db, Event, Object, Value};
-use crate::store::types::Collection;
-use crate::store::types::set::{Member, Set};
+use crate::store::keyspace::{Any, Db, Event, Object};
 use crate::store::types::sorted_set::SortedSet;
 
 use Operation::{Difference, Intersection, Union};
@@ -94,9 +94,6 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
-/// A member and its score. The member is owned only when it comes from a set of integers.
-type Entry<'a> = (Cow<'a, [u8]>, f64);
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
     Union,
@@ -141,73 +138,6 @@ impl Aggregate {
 
 fn zero_if_nan(score: f64) -> f64 {
     if score.is_nan() { 0.0 } else { score }
-}
-
-#[derive(Clone, Copy)]
-enum Members<'a> {
-    None,
-    Plain(&'a Set),
-    Scored(&'a SortedSet),
-}
-
-impl<'a> Members<'a> {
-    fn of(value: Option<Value<'a>>) -> Result<Self, Error> {
-        match value {
-            None => Ok(Self::None),
-            Some(Value::Set(set)) => Ok(Self::Plain(set)),
-            Some(Value::SortedSet(set)) => Ok(Self::Scored(set)),
-            Some(_) => Err(Error::WRONG_TYPE),
-        }
-    }
-
-    fn len(self) -> usize {
-        match self {
-            Self::None => 0,
-            Self::Plain(set) => set.len(),
-            Self::Scored(set) => set.len(),
-        }
-    }
-
-    fn score(self, member: &[u8]) -> Option<f64> {
-        match self {
-            Self::None => None,
-            Self::Plain(set) => set.contains(member).then_some(1.0),
-            Self::Scored(set) => set.score(member),
-        }
-    }
-
-    /// Counts up to `most` of its members that pass a test, in whatever order is quickest.
-    fn count(self, most: usize, is_wanted: impl Fn(&[u8]) -> bool) -> usize {
-        match self {
-            Self::Scored(set) => set
-                .unordered()
-                .filter(|(member, _)| is_wanted(member))
-                .take(most)
-                .count(),
-            _ => self
-                .entries()
-                .filter(|(member, _)| is_wanted(member))
-                .take(most)
-                .count(),
-        }
-    }
-
-    fn entries(self) -> impl Iterator<Item = Entry<'a>> {
-        let (plain, scored) = match self {
-            Self::None => (None, None),
-            Self::Plain(set) => (Some(set), None),
-            Self::Scored(set) => (None, Some(set)),
-        };
-        let plain = plain
-            .into_iter()
-            .flat_map(Set::iter)
-            .map(|member| match member {
-                Member::Bytes(bytes) => (Cow::Borrowed(bytes), 1.0),
-                Member::Int(_) => (Cow::Owned(member.with_bytes(<[u8]>::to_vec)), 1.0),
-            });
-        let scored = scored.into_iter().flat_map(SortedSet::iter);
-        plain.chain(scored.map(|(member, score)| (Cow::Borrowed(member), score)))
-    }
 }
 
 struct Source<'a> {

@@ -8,19 +8,20 @@
 #![allow(unsafe_code)]
 
 mod header;
+mod view;
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
-use std::ptr::NonNull;
 
 use self::header::{Header, LONG_KEY, LongKey};
+pub use self::view::Entry;
 use super::eviction::Stamp;
-use super::object::{Object, Value};
+use super::object::Object;
 use super::payload::{Payload, PayloadTag, Tagged};
 use super::shared_string::{ADOPTED_BYTES, SharedString};
 use super::slab::{self, Handle, Slab};
 use super::wheel::Filing;
-use crate::primitives::time::{Deadline, Millis};
+use crate::primitives::time::Deadline;
 
 pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
 
@@ -34,167 +35,6 @@ pub fn fits_inline(key_len: usize, string_len: usize) -> bool {
 pub enum Content<'a> {
     String(&'a [u8]),
     Object(Object),
-}
-
-/// A view of one entry.
-#[derive(Clone, Copy)]
-pub struct Entry<'a> {
-    slot: NonNull<u8>,
-    header: Header,
-    entries: PhantomData<&'a Entries>,
-}
-
-impl<'a> Entry<'a> {
-    #[inline(always)]
-    pub fn key(self) -> &'a [u8] {
-        // SAFETY: `insert` wrote the key here in the form that the header gives, and the slot is
-        // not changed while `Entries` is borrowed.
-        unsafe {
-            let at = self.slot.add(self.header.key_at());
-            match self.header.get(Header::KEY_LEN) {
-                LONG_KEY => at.cast::<LongKey>().as_ref(),
-                len => NonNull::slice_from_raw_parts(at, len).as_ref(),
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn value(self) -> Value<'a> {
-        // SAFETY: as in `key`; the header says which of the two was written.
-        unsafe {
-            match self.object() {
-                Some(object) => object.view(),
-                None => Value::String(self.inline_string().as_ref()),
-            }
-        }
-    }
-
-    #[inline]
-    pub fn deadline(self) -> Option<Deadline> {
-        // SAFETY: the flag says that the second word holds a deadline.
-        let read = || unsafe { self.slot.cast::<Deadline>().add(1).read() };
-        self.header.has(Header::DEADLINE).then(read)
-    }
-
-    #[inline]
-    pub fn has_expired(self, now: Millis) -> bool {
-        self.deadline()
-            .is_some_and(|deadline| deadline.has_passed(now))
-    }
-
-    /// The earlier of the key's own deadline and its fields'.
-    #[inline]
-    pub(super) fn earliest_deadline(self) -> Option<Deadline> {
-        self.deadline()
-            .into_iter()
-            .chain(self.value().field_deadline())
-            .min()
-    }
-
-    #[inline(never)]
-    pub(super) fn has_expired_part(self, now: Millis) -> bool {
-        self.earliest_deadline()
-            .is_some_and(|deadline| deadline.has_passed(now))
-    }
-
-    /// Whether `allkeys-adaptive` must keep the key: its type asks for that, and it has no deadline.
-    #[inline]
-    pub(super) fn is_spared(self) -> bool {
-        self.header.may_be_spared() && self.has_spared_type()
-    }
-
-    #[cold]
-    fn has_spared_type(self) -> bool {
-        matches!(self.value(), Value::Added(added) if added.added_type().is_spared)
-    }
-
-    /// Whether the string was last changed by an edit within it, which Redis calls `raw`.
-    pub fn was_edited(self) -> bool {
-        self.header.has(Header::EDITED)
-    }
-
-    #[inline]
-    pub(super) fn filing(self) -> Filing {
-        Filing(self.header.get(Header::FILING) as u16)
-    }
-
-    #[inline]
-    pub fn stamp(self) -> Stamp {
-        Stamp {
-            bits: self.header.get(Header::ACCESS) as u32,
-            has_counter: self.header.has(Header::COUNTER),
-        }
-    }
-
-    /// A copy of the string within the slot, which is empty if the entry holds an object.
-    pub(super) fn inline_copy(self) -> InlineCopy {
-        // SAFETY: as in `value`.
-        InlineCopy::from_slice(unsafe { self.inline_string().as_ref() })
-    }
-
-    /// The bytes of the slot and of everything that it owns.
-    pub fn bytes(self) -> usize {
-        self.header.words() * 8 + self.heap_bytes()
-    }
-
-    #[inline]
-    fn heap_bytes(self) -> usize {
-        let key = match self.header.get(Header::KEY_LEN) {
-            LONG_KEY => self.key().len(),
-            _ => 0,
-        };
-        key + self.object_bytes()
-    }
-
-    /// The bytes that the entry's object holds on the heap.
-    #[inline]
-    pub(super) fn object_bytes(self) -> usize {
-        // SAFETY: the object is there, and is not changed while `Entries` is borrowed.
-        let bytes = |object: Payload| unsafe { object.allocated_bytes() };
-        self.object().map_or(0, bytes)
-    }
-
-    #[inline(always)]
-    fn object(self) -> Option<Payload> {
-        self.header.tag().map(|tag| Payload {
-            tag,
-            // SAFETY: the offset lies within the slot when there is a tag.
-            at: unsafe { self.slot.add(self.header.object_at()) },
-        })
-    }
-
-    /// The string within the slot, which is empty if the entry holds an object.
-    #[inline]
-    fn inline_string(self) -> NonNull<[u8]> {
-        // SAFETY: the offset lies within the slot, or just past it for an empty string.
-        let start = unsafe { self.slot.add(self.header.string_at()) };
-        NonNull::slice_from_raw_parts(start, self.header.string_len())
-    }
-
-    /// Copies out what the slot owns. The slot stays the owner until the caller unwraps the copy.
-    ///
-    /// # Safety
-    /// The copy may be unwrapped only after the slot has stopped being in use.
-    #[inline]
-    unsafe fn owned_parts(self) -> ManuallyDrop<(Option<LongKey>, Option<Object>)> {
-        // SAFETY: the header says that these are there.
-        unsafe {
-            let key = (self.header.get(Header::KEY_LEN) == LONG_KEY)
-                .then(|| self.slot.add(self.header.key_at()).cast().read());
-            ManuallyDrop::new((key, self.object().map(|object| object.take())))
-        }
-    }
-
-    /// Marks the slot as not in use, without freeing it. If a panic follows, what the slot owned is
-    /// leaked instead of being dropped twice.
-    ///
-    /// # Safety
-    /// The entries must be borrowed exclusively.
-    #[inline]
-    unsafe fn hide(self) {
-        // SAFETY: the first word is the header.
-        unsafe { self.slot.cast().write(self.header.0 & !slab::IN_USE) };
-    }
 }
 
 /// All the entries of one database on one shard.

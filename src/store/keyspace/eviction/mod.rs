@@ -22,7 +22,7 @@ use super::entry::Entry;
 use super::event::Event;
 use super::exec::ExecContext;
 use super::key::{Address, DbIndex, Hint, Key};
-use super::object::Any;
+use super::kind::Any;
 use super::settings::Touch;
 use super::slab::Handle;
 use crate::primitives::DATABASES;

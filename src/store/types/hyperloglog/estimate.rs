@@ -35,7 +35,7 @@ fn sigma(share: f64) -> f64 {
             return sum;
         }
         sum = next;
-        weight = weight * 2.0;
+        weight *= 2.0;
     }
 }
 
@@ -54,6 +54,6 @@ fn tau(share: f64) -> f64 {
             return sum / 3.0;
         }
         sum = next;
-        weight = weight * 0.5;
+        weight *= 0.5;
     }
 }

@@ -6,6 +6,7 @@
 mod handle;
 mod indexed;
 mod item;
+mod leaf;
 mod place;
 mod small;
 #[cfg(test)]

@@ -88,7 +88,7 @@ impl Small {
             let first = right.clone().pairs().next();
             if first.is_some_and(|(member, score)| precedes(member, decode(score))) {
                 rest = right;
-                before = before + middle;
+                before += middle;
             } else {
                 rest = left;
             }

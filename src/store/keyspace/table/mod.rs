@@ -3,106 +3,25 @@
 //! The table grows and shrinks one bucket at a time, so no step rehashes more than a few keys and
 //! the bytes per key do not swing with the count. It stores no keys; callers compare and rehash.
 
+mod bucket;
+
 use fastrand::Rng;
 use smallvec::SmallVec;
-use wide::u8x16;
 
+use self::bucket::{Bucket, EMPTY, SLOTS, tag};
 use super::key::Hint;
 use super::slab::Handle;
 use crate::primitives::prefetch::prefetch;
 
-const SLOTS: usize = 11;
 /// Keys per bucket past which one more bucket is split off, and below which one is merged back.
 const SPLIT_LOAD: usize = 7;
 const MERGE_LOAD: usize = 3;
 const SEGMENT_BUCKETS: usize = 256;
-const EMPTY: u8 = 0;
 
 /// What the table needs to know of the entries that it indexes.
 pub trait Rehash {
     fn prefetch(&self, handle: Handle);
     fn hash(&self, handle: Handle) -> u64;
-}
-
-#[derive(Default)]
-#[repr(C, align(64))]
-struct Bucket {
-    tags: [u8; SLOTS + 1],
-    handles: [Handle; SLOTS],
-    overflow: Option<Box<Bucket>>,
-}
-
-const _: () = assert!(size_of::<Bucket>() == 64);
-
-/// Bits of the hash that neither the bucket number nor the shard uses.
-#[inline]
-fn tag(hash: u64) -> u8 {
-    ((hash >> 32) as u8).max(1)
-}
-
-impl Bucket {
-    /// The slots whose tag is `tag`, found by comparing all of them at once.
-    #[inline(always)]
-    fn slots_tagged(&self, tag: u8) -> impl Iterator<Item = usize> + use<> {
-        let mut tags = [0; 16];
-        tags[..self.tags.len()].copy_from_slice(&self.tags);
-        let equal = u8x16::from_array(tags).simd_eq(u8x16::splat(tag));
-        let mut found = equal.to_bitmask() & ((1 << SLOTS) - 1);
-        std::iter::from_fn(move || {
-            let slot = found.trailing_zeros() as usize;
-            found &= found.wrapping_sub(1);
-            (slot < SLOTS).then_some(slot)
-        })
-    }
-
-    fn chain(&self) -> impl Iterator<Item = &Self> {
-        std::iter::successors(Some(self), |bucket| bucket.overflow.as_deref())
-    }
-
-    /// The tag and handle of each key in this bucket and its overflow.
-    fn items(&self) -> impl Iterator<Item = (u8, Handle)> {
-        let slots = self
-            .chain()
-            .flat_map(|bucket| bucket.tags.into_iter().zip(bucket.handles));
-        slots.filter(|&(tag, _)| tag != EMPTY)
-    }
-
-    #[inline]
-    fn insert(&mut self, tag: u8, handle: Handle) {
-        let mut bucket = self;
-        loop {
-            if let Some(slot) = bucket.slots_tagged(EMPTY).next() {
-                bucket.tags[slot] = tag;
-                bucket.handles[slot] = handle;
-                return;
-            }
-            bucket = bucket.overflow.get_or_insert_default();
-        }
-    }
-
-    /// The bucket of this chain that holds `handle`, and the slot.
-    #[inline]
-    fn holder(&mut self, tag: u8, handle: Handle) -> (&mut Self, usize) {
-        let mut bucket = self;
-        loop {
-            let found = bucket
-                .slots_tagged(tag)
-                .find(|&slot| bucket.handles[slot] == handle);
-            if let Some(slot) = found {
-                return (bucket, slot);
-            }
-            bucket = bucket.overflow.as_mut().expect("the entry is in the table");
-        }
-    }
-
-    fn drop_empty_overflow(&mut self) {
-        if let Some(next) = &mut self.overflow {
-            next.drop_empty_overflow();
-            if next.tags == [EMPTY; SLOTS + 1] {
-                self.overflow = next.overflow.take();
-            }
-        }
-    }
 }
 
 static NO_BUCKET: Bucket = Bucket {

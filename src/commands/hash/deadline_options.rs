@@ -1,0 +1,180 @@
+//! The times and conditions that commands give for hash fields, and the change that each asks for.
+
+use super::HDEL;
+use super::records::{Touched, log_deadlines, log_deletion, log_state};
+use crate::catalog::Options;
+use crate::primitives::time::Millis;
+use crate::resp::Error;
+use crate::store::keyspace::{Db, Edit, Event};
+use crate::store::types::hash::Hash;
+
+pub(super) const HEXPIRE: Event = Event::hash("hexpire");
+pub(super) const HPERSIST: Event = Event::hash("hpersist");
+
+/// The latest deadline that Redis takes for a field.
+const MAX_DEADLINE: Millis = (1 << 46) - 1;
+/// The latest deadline that a hash can store.
+const MAX_STORED_DEADLINE: Millis = (1 << 48) - 1;
+
+/// The current time, and whether a log is being replayed. Both affect how a deadline is read.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    pub now: Millis,
+    pub is_replaying: bool,
+}
+
+impl Clock {
+    pub fn of(db: &Db) -> Self {
+        Self {
+            now: db.now(),
+            is_replaying: db.is_replaying(),
+        }
+    }
+}
+
+/// How a command counts time.
+#[derive(Clone, Copy)]
+pub(super) enum Scale {
+    Seconds,
+    Millis,
+    UnixSeconds,
+    UnixMillis,
+}
+
+impl Scale {
+    pub fn of_option(keyword: &[u8]) -> Option<Self> {
+        match keyword {
+            b"EX" => Some(Self::Seconds),
+            b"PX" => Some(Self::Millis),
+            b"EXAT" => Some(Self::UnixSeconds),
+            b"PXAT" => Some(Self::UnixMillis),
+            _ => None,
+        }
+    }
+
+    pub fn origin_and_unit(self, now: Millis) -> (Millis, Millis) {
+        match self {
+            Self::Seconds => (now, 1000),
+            Self::Millis => (now, 1),
+            Self::UnixSeconds => (0, 1000),
+            Self::UnixMillis => (0, 1),
+        }
+    }
+
+    pub fn deadline(self, time: i64, clock: Clock, command: &str) -> Result<Millis, Error> {
+        let negative = Error::new("ERR invalid expire time, must be >= 0");
+        let time = Millis::try_from(time).or(Err(negative))?;
+        let (origin, unit) = self.origin_and_unit(clock.now);
+        match time.saturating_mul(unit).saturating_add(origin) {
+            deadline @ ..=MAX_DEADLINE => Ok(deadline),
+            // Valkey and RESTORE accept later deadlines, so a log may hold them.
+            deadline if clock.is_replaying => Ok(deadline.min(MAX_STORED_DEADLINE)),
+            _ => Err(Error::invalid_expire_time(command)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Condition {
+    HasNone,
+    HasOne,
+    Later,
+    Earlier,
+}
+
+impl Condition {
+    /// Whether the condition allows the change. A field with no deadline counts as expiring last.
+    pub fn allows(self, old: Option<Millis>, new: Millis) -> bool {
+        match self {
+            Self::HasNone => old.is_none(),
+            Self::HasOne => old.is_some(),
+            Self::Later => old.is_some_and(|old| new > old),
+            Self::Earlier => old.is_none_or(|old| new < old),
+        }
+    }
+}
+
+/// What a command does to the deadline of each field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum DeadlineChange {
+    Keep,
+    Persist,
+    ExpireAt(Millis),
+    Delete,
+}
+
+impl DeadlineChange {
+    pub fn at(deadline: Millis, clock: Clock) -> Self {
+        // When replaying, the field is kept, since a later record may remove the deadline.
+        if deadline <= clock.now && !clock.is_replaying {
+            Self::Delete
+        } else {
+            Self::ExpireAt(deadline)
+        }
+    }
+
+    pub fn event(self) -> Event {
+        match self {
+            Self::Keep => Event::NONE,
+            Self::Persist => HPERSIST,
+            Self::ExpireAt(_) => HEXPIRE,
+            Self::Delete => HDEL,
+        }
+    }
+
+    /// Applies this to a field, and says whether it changed. A missing field never does.
+    pub fn apply(self, hash: &mut Hash, field: &[u8]) -> bool {
+        match self {
+            Self::Keep => false,
+            Self::Persist => hash.persist(field),
+            Self::ExpireAt(deadline) => hash.set_deadline(field, deadline),
+            Self::Delete => hash.remove(field),
+        }
+    }
+
+    /// Logs the change to the fields that it touched.
+    pub fn log(self, edit: &mut Edit<Hash>, touched: &Touched) {
+        match self {
+            Self::Keep => {}
+            Self::Persist => log_state(edit, touched.fields()),
+            Self::ExpireAt(_) => log_deadlines(edit, touched.fields()),
+            Self::Delete => log_deletion(edit, touched.fields()),
+        }
+    }
+}
+
+/// The one option of HGETEX or HSETEX that is about time.
+pub(super) struct TimeOption {
+    pub command: &'static str,
+    /// The keyword that takes no time, and what it means.
+    pub bare: (&'static str, DeadlineChange),
+    pub clock: Clock,
+    pub change: Option<DeadlineChange>,
+}
+
+impl TimeOption {
+    /// Reads the option, if that is what the keyword begins.
+    pub fn read(&mut self, keyword: &[u8], options: &mut Options) -> Result<bool, Error> {
+        let (bare, bare_change) = self.bare;
+        let scale = Scale::of_option(keyword);
+        if scale.is_none() && keyword != bare.as_bytes() {
+            return Ok(false);
+        }
+        if self.change.is_some() {
+            let text =
+                format!("ERR Only one of EX, PX, EXAT, PXAT or {bare} arguments can be specified");
+            return Err(text.into());
+        }
+        self.change = Some(match scale {
+            None => bare_change,
+            Some(_) if options.remaining() == 0 => {
+                return Err(Error::new("ERR missing expire time"));
+            }
+            Some(scale) => DeadlineChange::at(
+                scale.deadline(options.int()?, self.clock, self.command)?,
+                self.clock,
+            ),
+        });
+        Ok(true)
+    }
+}
