@@ -46,7 +46,9 @@ pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
         if let Some(found) = probe() {
             return Some(found);
         }
-        std::thread::sleep(Duration::from_millis(2));
+        // Probes grow rarer, so that a long wait takes little of the CPU that the server needs.
+        let pause = start.elapsed() / 16;
+        std::thread::sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(20)));
     }
     None
 }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -269,29 +269,37 @@ impl Server {
     /// Asks the kernel instead of connecting: after a lost race for the port a connection would
     /// reach somebody else's server, and it would count in this one's statistics.
     fn owns_listener(&self) -> bool {
-        let addresses = self.listening_on();
-        addresses.iter().any(|address| address.port() == self.port)
+        self.listeners().any(|address| address.port() == self.port)
     }
 
     /// Every TCP address that the process listens on.
     pub fn listening_on(&self) -> Vec<SocketAddr> {
-        let Ok(descriptors) = fs::read_dir(format!("/proc/{}/fd", self.pid())) else {
-            return Vec::new();
-        };
-        let open: Vec<PathBuf> = descriptors
-            .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
-            .collect();
-        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
-        let rows = tables.iter().flatten().flat_map(|table| table.lines());
-        let mut addresses: Vec<_> = rows
-            .filter_map(listener_in)
-            .filter(|(socket, _)| open.contains(socket))
-            .map(|(_, address)| address)
-            .collect();
+        let mut addresses: Vec<_> = self.listeners().collect();
         // A table that changes while it is read may repeat a row.
         addresses.sort();
         addresses.dedup();
         addresses
+    }
+
+    /// Reads as little of the kernel's tables as it can, because listing every connection takes milliseconds.
+    fn listeners(&self) -> impl Iterator<Item = SocketAddr> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid()));
+        let sockets: Vec<PathBuf> = (descriptors.into_iter().flatten())
+            .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
+            .filter(|target| target.to_string_lossy().starts_with("socket:"))
+            .collect();
+        let tables: &[_] = match sockets.is_empty() {
+            true => &[],
+            false => &["/proc/net/tcp", "/proc/net/tcp6"],
+        };
+        // After its heading, a table has all the listeners before any connection.
+        let listeners_in = |table| {
+            let rows = BufReader::with_capacity(256, table).lines().skip(1);
+            rows.map_while(|row| listener_in(&row.ok()?))
+        };
+        (tables.iter().flat_map(File::open).flat_map(listeners_in))
+            .filter(move |(socket, _)| sockets.contains(socket))
+            .map(|(_, address)| address)
     }
 }
 
