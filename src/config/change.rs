@@ -3,18 +3,8 @@
 
 use std::sync::Arc;
 
-use super::{Access, Config, Setting};
+use super::{Access, Config, Resource, Setting};
 use crate::resp::Error;
-
-/// Something that a directive's new value needs, and that the server may fail to get. Resources are
-/// prepared in this order. The AOF is last, because starting it is the most work to undo.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Resource {
-    OpenFiles,
-    Certificates,
-    Ports,
-    Aof,
-}
 
 /// A resource that the control thread is to prepare, and the directive to name if that fails.
 #[derive(Clone, Copy)]

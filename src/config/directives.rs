@@ -1,8 +1,8 @@
 //! What a directive is. Each topic's file has a table of them, and the configuration file, the command line,
 //! CONFIG and the reference page all work from those tables.
 
+use super::Config;
 use super::values::Parsed;
-use super::{Config, Resource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -13,6 +13,16 @@ pub enum Access {
     AtStart,
     /// Set at start only, because a client that could change it could write files anywhere.
     Protected,
+}
+
+/// Something that a directive's new value needs, and that the server may fail to get. Resources are
+/// prepared in this order. The AOF is last, because starting it is the most work to undo.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    OpenFiles,
+    Certificates,
+    Ports,
+    Aof,
 }
 
 bitflags::bitflags! {

@@ -36,10 +36,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::acl::AclSettings;
-pub use self::change::{ConfigChange, Resource};
+pub use self::change::ConfigChange;
 pub use self::cluster::{ClusterSettings, EndpointKind, is_plain_name};
 pub use self::command_line::{Invocation, from_command_line};
-pub use self::directives::{Access, Directive, Flags};
+pub use self::directives::{Access, Directive, Flags, Resource};
 pub use self::kept::{Group, Standing};
 pub use self::monitoring::DiagnosticSettings;
 pub use self::network::Network;

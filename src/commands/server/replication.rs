@@ -7,9 +7,10 @@ use crate::config::{Config, Primary};
 use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::StatusFlags;
+use crate::state::clients::OWN_CAPABILITY;
 use crate::state::control::{ControlRequest, Resync};
 use crate::state::replication::{
-    Awaited, Failover, FailoverRequest, LinkStage, OWN_CAPABILITY, ReplId, ReplicaWait, Stage,
+    Awaited, Failover, FailoverRequest, LinkStage, ReplId, ReplicaWait, Stage,
 };
 use crate::store::keyspace::Db;
 

@@ -4,7 +4,8 @@ use super::connection::PrimaryConnection;
 use super::{Error, Link};
 use crate::primitives::number::parse_int;
 use crate::resp::ReplyLine;
-use crate::state::replication::{OWN_CAPABILITY, ReplId};
+use crate::state::clients::OWN_CAPABILITY;
+use crate::state::replication::ReplId;
 
 /// Valkey sends hashes with expiring fields only to a replica that claims at least this version.
 const VALKEY_LEVEL: &[u8] = b"9.0.0";

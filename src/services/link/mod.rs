@@ -5,6 +5,7 @@ mod connection;
 mod full_sync;
 mod handshake;
 mod retry;
+mod splitter;
 mod stream;
 
 use std::io;

@@ -11,6 +11,7 @@ use std::sync::{Arc, LazyLock};
 use arc_swap::{ArcSwap, Guard};
 use crossbeam_utils::atomic::AtomicCell;
 
+use super::Peer;
 use super::limits::{DropCause, Holding};
 use super::outbox::{Outbox, Push};
 use super::tracking::Tracking;
@@ -19,7 +20,6 @@ use crate::config::users::{Denial, User};
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
 use crate::primitives::time::{Millis, Sequence};
 use crate::resp::Protocol;
-use crate::state::replication::Peer;
 use crate::stats::{Counter, Gauge};
 use crate::store::keyspace::{DbIndex, Touch, Waiter};
 

@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{Follower, Greeting, Replication, ReplicationState};
+use super::{Follower, Replication, ReplicationState};
 use crate::config::ReplicationSettings;
-use crate::state::clients::Clients;
+use crate::state::clients::{Clients, Greeting};
 use crate::state::persistence::{RawRecord, hinted_name, raw_records};
 use crate::store::rdb::{DumpPayload, Needs, Version, quoted};
 

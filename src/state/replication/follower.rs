@@ -4,56 +4,19 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
 use bytes::Bytes;
 
 use super::compatibility::Compatibility;
-use super::waits::Waiting;
-use super::{Greeting, ReplId, Replication, ReplicationState};
-use crate::primitives::sync::{Mutex, lock};
+use super::{ReplId, Replication, ReplicationState};
 use crate::primitives::time::Millis;
-use crate::state::clients::{Client, ClientId, Clients, Ending, Endpoint, Replies};
+use crate::state::clients::{Client, ClientId, Clients, Ending, Endpoint, Greeting, Replies};
 
 /// The most that one pull takes.
 const PULL_BYTES: usize = 1 << 20;
 /// A replica that waits for its snapshot gets an empty line this often.
 const KEEPALIVE: Millis = 1000;
-
-/// A client's part in replication.
-#[derive(Default)]
-pub struct Peer {
-    is_replica: AtomicBool,
-    is_primary: AtomicBool,
-    has_feed: AtomicBool,
-    greeting: Mutex<Option<Box<Greeting>>>,
-    pub(super) waiting: Mutex<Waiting>,
-}
-
-impl Peer {
-    #[inline]
-    pub fn is_replica(&self) -> bool {
-        self.is_replica.load(Relaxed)
-    }
-
-    pub fn is_primary(&self) -> bool {
-        self.is_primary.load(Relaxed)
-    }
-
-    pub(crate) fn mark_primary(&self) {
-        self.is_primary.store(true, Relaxed);
-    }
-
-    #[inline]
-    pub fn has_feed(&self) -> bool {
-        self.has_feed.load(Acquire)
-    }
-
-    pub fn greet<T>(&self, change: impl FnOnce(&mut Greeting) -> T) -> T {
-        change(lock(&self.greeting).get_or_insert_default())
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {

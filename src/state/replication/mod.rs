@@ -6,7 +6,6 @@ mod backlog;
 mod compatibility;
 mod failover;
 mod follower;
-mod greeting;
 mod history;
 mod upstream;
 mod waits;
@@ -15,8 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::failover::{Failover, FailoverRequest};
-pub use self::follower::{Follower, Followers, Peer, Stage};
-pub use self::greeting::{Greeting, OWN_CAPABILITY};
+pub use self::follower::{Follower, Followers, Stage};
 pub use self::history::{History, Mark, ReplId};
 pub use self::upstream::{LinkStage, Upstream};
 pub use self::waits::{Awaited, ReplicaWait};

@@ -2,37 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Peer, Replication, ReplicationState};
+use super::{Replication, ReplicationState};
 use crate::primitives::sync::lock;
 use crate::primitives::time::{Deadline, Millis, Sequence};
 use crate::resp::{Outcome, Reply};
-use crate::state::clients::{Clients, DeferredReply, WaitEnd};
-
-/// What CLIENT LIST and CLIENT UNBLOCK know of a client's WAIT or WAITAOF.
-#[derive(Default)]
-pub(super) enum Waiting {
-    #[default]
-    No,
-    Yes,
-    /// CLIENT UNBLOCK has ended the wait, and the reply has not been sent yet.
-    Released(WaitEnd),
-}
-
-impl Peer {
-    pub fn is_waiting(&self) -> bool {
-        matches!(*lock(&self.waiting), Waiting::Yes)
-    }
-
-    /// Ends a WAIT or WAITAOF, and returns whether there was one. The control thread then sends the reply.
-    pub fn release(&self, why: WaitEnd) -> bool {
-        let mut waiting = lock(&self.waiting);
-        let is_waiting = matches!(*waiting, Waiting::Yes);
-        if is_waiting {
-            *waiting = Waiting::Released(why);
-        }
-        is_waiting
-    }
-}
+use crate::state::clients::{Clients, DeferredReply, WaitEnd, Waiting};
 
 /// The reply that a client in WAIT or WAITAOF is owed, and when it stops waiting for replicas.
 pub struct Awaited {
