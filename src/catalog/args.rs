@@ -139,7 +139,7 @@ impl<'a> Args<'a> {
         super::Registry::real_name(self.get(0))
     }
 
-    /// All the arguments, with that name first.
+    /// All the arguments, beginning with the command's name.
     #[inline]
     pub fn real_words(&self) -> impl Iterator<Item = &'a [u8]> {
         std::iter::once_with(|| self.command()).chain(self.from(1))
@@ -291,7 +291,8 @@ impl std::ops::Deref for Keyword {
     }
 }
 
-/// Kept out of line, since most handlers only ever name the key that was routed.
+/// Hashes a key that routing did not hash. It is not inlined because most handlers only use the key that was
+/// routed.
 #[inline(never)]
 fn hash_apart(router: &Router, name: &[u8]) -> Address {
     router.key(name).address

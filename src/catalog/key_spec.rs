@@ -40,7 +40,7 @@ impl KeyUse {
 #[derive(Clone, Copy, Debug)]
 pub enum Begin {
     Index(usize),
-    /// Just after the first such keyword at or past `from`.
+    /// The keys begin just after the first `keyword` at or past argument `from`.
     Keyword {
         keyword: &'static str,
         from: usize,
@@ -49,14 +49,14 @@ pub enum Begin {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Find {
-    /// Up to `last` places after the first key, or if negative that far from the end. A `limit`
-    /// of 2 takes only the first half of what is left.
+    /// The last key is `last` places after the first or, if `last` is negative, that far from the end. A
+    /// `limit` of 2 uses only the first half of the remaining arguments.
     Range {
         last: isize,
         step: usize,
         limit: usize,
     },
-    /// A count, then that many keys.
+    /// One argument gives the number of keys, and the keys follow it.
     Counted { step: usize },
 }
 

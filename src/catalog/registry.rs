@@ -14,14 +14,15 @@ const SLOTS: usize = 2048;
 #[derive(Clone)]
 pub struct CommandSpec {
     description: Description,
-    /// The name that finds it, or nothing if it is not served.
+    /// The name by which clients call the command. It is empty if the command is disabled.
     called: Box<[u8]>,
-    /// Its place in [`Registry::all`].
+    /// The command's index in [`Registry::all`].
     pub id: u16,
     pub subcommands: Vec<u16>,
-    /// The position of its key, if it always has exactly one.
+    /// The position of the command's key, if it always has exactly one.
     pub only_key: Option<usize>,
-    /// Its reply is short, or is one string that it borrows if that is long.
+    /// Whether the reply needs little memory: it is short, or is one string, which is not copied if it is
+    /// long.
     pub has_small_reply: bool,
 }
 
@@ -69,7 +70,7 @@ impl CommandSpec {
         }
     }
 
-    /// The name without its container's.
+    /// A subcommand's name without its container's, such as `get` for `config|get`.
     pub fn short_name(&self) -> &'static str {
         self.name.rsplit('|').next().unwrap_or(self.name)
     }
@@ -86,14 +87,15 @@ impl CommandSpec {
 
 pub struct Registry {
     commands: Vec<CommandSpec>,
-    /// Open addressing.
+    /// A hash table of the names, with open addressing.
     slots: Box<[NameSlot; SLOTS]>,
 }
 
 #[derive(Clone, Copy)]
 struct NameSlot {
     sketch: u64,
-    /// The name's length if that and the sketch determine it, or else one that no name has.
+    /// The name's length, if the length and the sketch together identify the name. Otherwise a length that no
+    /// name has, which forces a full comparison.
     sure_len: u32,
     id: u16,
 }
@@ -102,7 +104,8 @@ static REGISTRY: OnceLock<Registry> = OnceLock::new();
 static RENAMED: OnceLock<Registry> = OnceLock::new();
 
 impl Registry {
-    /// `commands` gives each description with the ids of its subcommands. An id is a place in that list.
+    /// Builds the process's registry on the first call. `commands` gives each command's description with the
+    /// ids of its subcommands, where an id is an index in that list.
     pub fn install(commands: impl FnOnce() -> Vec<(Description, Vec<u16>)>) -> &'static Self {
         REGISTRY.get_or_init(|| {
             let commands = (0..).zip(commands());
@@ -112,7 +115,7 @@ impl Registry {
         })
     }
 
-    /// Under the real names.
+    /// The registry with every command under its real name, whatever `rename-command` says.
     #[inline]
     pub fn get() -> &'static Self {
         #[cfg(test)]
@@ -122,13 +125,13 @@ impl Registry {
             .expect("the commands are installed at the start")
     }
 
-    /// Under the names that clients use.
+    /// The registry that clients see, after `rename-command`.
     #[inline]
     pub fn served() -> &'static Self {
         RENAMED.get().unwrap_or_else(Self::get)
     }
 
-    /// Once in a process, before any client is served.
+    /// Sets the names that clients see. Call it once in a process, before any client is served.
     pub fn serve(renames: &Renames, is_sentinel: bool) {
         if is_sentinel || !renames.is_empty() {
             RENAMED.get_or_init(|| Self::build(Self::get().commands.clone(), renames, is_sentinel));
@@ -294,7 +297,8 @@ fn implied_categories(mut flags: Flags) -> Categories {
     implied.fold(speed, |all, (_, category)| all | category)
 }
 
-/// A name's two ends, which cover all of one up to eight bytes long, with letters in lower case.
+/// Packs the first and last bytes of a name into one number, in lower case. It covers the whole of a name of
+/// up to eight bytes.
 #[inline(always)]
 fn sketch(name: &[u8]) -> u64 {
     let ends = match (name.first_chunk(), name.last_chunk(), name) {

@@ -9,8 +9,8 @@ use super::Registry;
 pub struct Renames(BTreeMap<&'static str, Vec<u8>>);
 
 impl Renames {
-    /// `old` is the name that the command has by now. An error never quotes the new one, which is
-    /// often a secret.
+    /// Records one `rename-command`. `old` is the command's name after any earlier renames. An error never
+    /// quotes the new name, which is often a secret.
     pub fn add(&mut self, old: &[u8], new: &[u8]) -> Result<(), String> {
         let Some(command) = self.command_called(old) else {
             let old = String::from_utf8_lossy(old).to_lowercase();
@@ -40,7 +40,7 @@ impl Renames {
         names.filter(|(real, new)| !new.is_empty() && real.as_bytes() != *new)
     }
 
-    /// It is empty for a command that is not served.
+    /// The name by which clients call `command`. It is empty if the command is disabled.
     pub fn name_of(&self, command: &'static str) -> &[u8] {
         self.0
             .get(command)

@@ -157,7 +157,8 @@ fn save(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     reply.encoder().done()
 }
 
-/// As [`save`]. The file is also read at once while data is loading, which keeps the control thread busy.
+/// ACL LOAD, which uses the control thread as [`save`] does. While data is loading that thread is busy, so
+/// the file is read here at once.
 fn load(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     let server = context.server;
     let path = file_path(context)?;
@@ -300,7 +301,7 @@ fn log(context: &Context, args: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-/// For a subcommand that takes one or none.
+/// The argument of a subcommand that takes at most one.
 fn only_argument<'a>(args: &Args<'a>) -> Result<Option<&'a [u8]>, Error> {
     match args.len() {
         ..=3 => Ok(args.optional(2)),

@@ -19,7 +19,7 @@ pub fn parse_timeout(text: &[u8], now: Millis) -> Result<Option<Deadline>, Error
     deadline_after(millis as u64, now)
 }
 
-/// Likewise, for whole milliseconds.
+/// Parses a timeout in whole milliseconds into a deadline.
 pub fn parse_millis(text: &[u8], now: Millis) -> Result<Option<Deadline>, Error> {
     let millis =
         parse_int(text).ok_or(Error::new("ERR timeout is not an integer or out of range"))?;

@@ -22,14 +22,15 @@ impl<'a> StepContext<'a> {
     }
 }
 
-/// The scene, and the client whose command it is.
+/// What a command's handler can see: the server, the time, and the client that sent the command.
 pub struct Context<'a> {
     context: StepContext<'a>,
     pub client: &'a Arc<Client>,
     pub may_defer: bool,
     /// The poster has found that there is memory for the command's arguments.
     pub has_room: bool,
-    /// For a script on a cluster node. Newer ones wait for its end.
+    /// For a script on a cluster node, the routes as they were when it began. Later changes apply after it
+    /// ends.
     pub routes: Option<&'a Routes>,
 }
 
@@ -43,8 +44,8 @@ impl Context<'_> {
         }
     }
 
-    /// Follows a command that has run without an error. A message goes to the replicas too, unless
-    /// the cluster bus takes it there.
+    /// Sends a published message on to the replicas, after a command has run without an error. In a cluster,
+    /// the bus carries the message instead.
     #[inline]
     pub fn pass_on_message(&self, db: &mut Db, command: &CommandSpec, args: &Args) {
         if db.is_logging()

@@ -17,35 +17,38 @@ pub type ServerHandler = fn(&Context, &mut Db, Args, Reply) -> Outcome;
 /// What runs a command, which also decides where it runs.
 #[derive(Clone, Copy)]
 pub enum Handler {
-    /// On the shards of its keys.
+    /// Runs on the shards of its keys.
     Keys(DataHandler),
-    /// Once for each key, on that key's shard, with the key as argument 0 and its value, if the
-    /// keys alternate with values, as argument 1.
+    /// Runs once for each key, on that key's shard, and the results are merged. The key is argument 0. If
+    /// keys alternate with values, the value is argument 1.
     Split(DataHandler, Merge),
-    /// On the shards of its keys, and it may wait. The connection's next command waits for it.
+    /// Runs on the shards of its keys, and may block. The connection's next command waits until it has
+    /// replied.
     Blocking(DataHandler),
-    /// On all shards.
+    /// Runs while holding all shards.
     Keyspace(DataHandler),
-    /// Once on each shard, with no rendezvous. The shards' results are then combined into the reply.
+    /// Runs once on each shard, without holding the others. The shards' results are then combined into the
+    /// reply.
     MapReduce(&'static MapReduce),
-    /// On no shard, as soon as it is read.
+    /// Needs no shard, and runs as soon as it is read.
     Session(SessionHandler),
-    /// On all shards, and before the connection's next command is read.
+    /// Runs while holding all shards, and finishes before the connection's next command is read.
     Server(ServerHandler),
-    /// On all shards, with Lua's interpreters. It holds up no pipeline.
+    /// Runs Lua while holding all shards. The connection's later commands are still read meanwhile.
     Script(ServerHandler),
-    /// On the shard that orders messages.
+    /// Runs on the shard that puts pub/sub messages in order.
     Broker(SessionHandler),
-    /// Likewise, and before the connection's next command is read. Its replies are never muted.
+    /// Runs as `Broker` does, and finishes before the connection's next command is read. CLIENT REPLY never
+    /// silences it.
     Subscription(SessionHandler),
-    /// By the session itself.
+    /// Changes the session's own state, as MULTI does, so the session runs it.
     Control(Verb),
-    /// By the subcommand that argument 1 names, or by the handler if there is no argument.
+    /// Runs the subcommand that argument 1 names or, if there is no argument, the given handler.
     Container(&'static [Command], Option<SessionHandler>),
 }
 
 impl Handler {
-    /// Its function, if it is one that needs no keyspace.
+    /// The handler's function, if the command needs no keyspace.
     pub fn without_keys(self) -> Option<SessionHandler> {
         match self {
             Self::Session(handler) | Self::Broker(handler) | Self::Subscription(handler) => {

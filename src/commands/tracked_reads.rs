@@ -3,8 +3,9 @@
 use crate::catalog::{Args, Categories, CommandSpec, Flags};
 use crate::store::keyspace::Db;
 
-/// Follows a command, whether or not it failed. If it only reads, the client of the running step is
-/// told of the next change to its keys. A script does not count, but the commands that it calls do.
+/// Records the keys that a read-only command has read, so that a tracking client is told when they change. It
+/// is called whether or not the command failed. A script's keys are not recorded, but those of the commands
+/// that it calls are.
 #[inline]
 pub fn note_reads(db: &mut Db, command: &CommandSpec, args: &Args) {
     if db.is_tracking_reads() && is_plain_read(command) {
@@ -15,7 +16,7 @@ pub fn note_reads(db: &mut Db, command: &CommandSpec, args: &Args) {
     }
 }
 
-/// Likewise, for one key of a split command.
+/// Records one key of a split command for a tracking client.
 #[inline]
 pub fn note_piece(db: &mut Db, command: &CommandSpec, args: &Args) {
     if db.is_tracking_reads() && is_plain_read(command) {

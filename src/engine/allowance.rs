@@ -1,5 +1,6 @@
-//! The poster's account of memory. It decides for each whole command whether it fits, from the
-//! shards' published use and the bytes in flight, and posts eviction ahead of it.
+//! Decides whether a command fits in memory, before it is posted. The decision is for the whole command, and
+//! rests on the shards' published use and on the commands that are in flight. Under a policy that evicts,
+//! eviction steps are posted ahead of the command.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,13 +11,15 @@ use super::{Engine, Plan};
 use crate::stats::Stats;
 use crate::store::keyspace::{Eviction, Quota, ShardId};
 
-/// Commands draw on a grant of up to this size, so that the shards' figures are seldom read. Other
-/// workers are told of a command that is larger.
+/// Commands draw on a grant of up to this size, so that the shards' statistics are seldom read. A larger
+/// command is added to the bytes in flight, where other workers see it.
 const GRANT: i64 = 64 * 1024;
-/// Eviction makes room for this share of `maxmemory` at a time, but for no more than takes 50 µs.
+/// One eviction step frees `maxmemory` divided by this, but no more than the largest quantum, which takes 50
+/// µs.
 const QUANTA: i64 = 512;
 const LARGEST_QUANTUM: i64 = 16 * 1024;
-/// A shard's chance goes by this power of its coldness, and is none below a share of the coldest's.
+/// The chance that a shard is chosen for eviction goes by this power of how cold its keys are. A shard with
+/// less than `LEAST_COLDNESS` of the coldest shard's coldness is never chosen.
 const PREFERENCE: i32 = 8;
 const LEAST_COLDNESS: f32 = 0.6;
 /// Evictions between two requests for a fresh sample.
@@ -25,7 +28,7 @@ const SAMPLING_PERIOD: usize = 4;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
     Granted,
-    /// It may fit once the commands in flight have run, and their real size is known.
+    /// The command may fit once the commands in flight have run, and their real size is known.
     Later,
     Refused,
 }
@@ -33,7 +36,8 @@ pub enum Admission {
 pub struct Allowance {
     /// What is left of the grant.
     left: i64,
-    /// This turn's totals.
+    /// The bytes that this turn has been granted, has posted eviction for, and has added to the bytes in
+    /// flight.
     granted: i64,
     evicting: i64,
     declared: i64,
@@ -55,7 +59,7 @@ impl Default for Allowance {
 }
 
 impl Allowance {
-    /// Without `maxmemory`, the limit has a margin, and a grant may outlast its turn.
+    /// Without `maxmemory` the limit has a safety margin, so a grant may be kept for the next turn.
     pub(super) fn end_turn(&mut self, engine: &Engine, eviction: &Eviction) {
         if self.declared > 0 {
             engine.bytes_in_flight.fetch_sub(self.declared, Relaxed);
@@ -72,7 +76,7 @@ impl Allowance {
         self.granted -= std::mem::take(&mut self.left);
     }
 
-    /// At random, by how much each shard has to evict and how cold that is.
+    /// Picks a shard to evict from at random, weighted by how much it could evict and how cold that is.
     fn choose_shard(&mut self, stats: &Stats, eviction: &Eviction) -> ShardId {
         let coldness = |index: usize| f32::from_bits(stats.shards[index].coldness.get() as u32);
         let bytes = |index: usize| eviction.policy.0.bytes_on(&stats.shards[index]) as f32;
@@ -106,7 +110,8 @@ impl Allowance {
         fits
     }
 
-    /// For a command of this size that may use more memory. Its steps follow.
+    /// Decides on a command of this size that may use more memory. Any eviction steps are added to the plan,
+    /// so the command's own steps must be added next.
     pub fn admit(
         &mut self,
         plan: &mut Plan,
@@ -161,7 +166,7 @@ impl Allowance {
         Admission::Granted
     }
 
-    /// Adds a slice of the eviction that is owed.
+    /// Adds a slice of eviction, for memory that is already over the limit.
     pub(super) fn add_eviction_slice(
         &mut self,
         plan: &mut Plan,
@@ -174,7 +179,7 @@ impl Allowance {
         self.add_eviction(plan, Quota::Slice { bytes }, stats, eviction);
     }
 
-    /// A large amount is spread over the shards.
+    /// Adds steps that free `quantum` bytes and some of the debt. A large amount is spread over the shards.
     fn evict_ahead(
         &mut self,
         plan: &mut Plan,
@@ -193,7 +198,8 @@ impl Allowance {
         (0..parts).for_each(|_| self.add_eviction(plan, quota, stats, eviction));
     }
 
-    /// A shard that is never chosen would keep its old figure, so each in turn is asked for a new one.
+    /// Adds one eviction step. A shard that is never chosen would keep its old coldness, so now and then one
+    /// shard after another is asked for a fresh sample.
     fn add_eviction(&mut self, plan: &mut Plan, quota: Quota, stats: &Stats, eviction: &Eviction) {
         let chosen = self.choose_shard(stats, eviction);
         plan.add_background_step(StepKind::Evict(quota), chosen);

@@ -40,7 +40,8 @@ impl OwedTime {
 }
 
 impl Engine {
-    /// Follows commands that have held these shards for so long.
+    /// Notes that commands have held these shards for `nanos`, and so have kept their background work
+    /// waiting.
     #[inline]
     pub(super) fn owe_background(&self, turn: &Turn, nanos: u64, shards: &mut [Box<Keyspace>]) {
         if nanos > COMMANDS_SHARE * SLICE_NANOS && turn.clock.is_some() {
@@ -48,7 +49,7 @@ impl Engine {
         }
     }
 
-    /// Only work that has been kept waiting is owed anything, or it would begin with a long stall.
+    /// Only shards that have work waiting are owed time. Otherwise new work would begin with a long stall.
     #[cold]
     fn owe_homes(&self, turn: &Turn, nanos: u64, shards: &mut [Box<Keyspace>]) {
         let eviction = &turn.config.data.eviction;

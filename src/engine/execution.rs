@@ -51,7 +51,7 @@ struct Execution<'a> {
     output: &'a mut LaneOutput,
     room: ReplyRoom<'a>,
     transaction: Transaction,
-    /// When the step at hand began, or its transaction, and what the output's timer said then.
+    /// The time at which the running step, or its transaction, began.
     now_micros: u64,
     clock_read_at: u64,
     background_nanos: u64,
@@ -98,7 +98,7 @@ pub fn run(
     exec.is_replica = engine.server.status.get().contains(StatusFlags::REPLICA);
     let long_strings = &mut execution.db.exec().long_strings;
     long_strings.adoptable.extend_from_slice(&turn.adoptable);
-    // Observers are told the size of each reply.
+    // MONITOR and the hot keys need each reply's full size, so nothing is borrowed while they are on.
     long_strings.borrowed = (turn.may_borrow && !turn.is_observed).then(VecDeque::new);
     if turn.log_ticket.is_some() {
         execution.db.exec().effects = Some(std::mem::take(&mut execution.output.effects));
@@ -200,8 +200,8 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// For a step of a transaction or of a tracking client, or one that is timed by itself. `index`
-    /// is its place in the lane.
+    /// The slower path, for a step of a transaction or of a tracking client, or one that is timed by itself.
+    /// `index` is the step's index in the lane.
     #[inline(never)]
     fn step_with_care(&mut self, index: usize, place: u32, step: &Step, hint: Hint) {
         let is_in_transaction = place < self.transaction.end;
@@ -436,7 +436,8 @@ impl<'a> Execution<'a> {
         self.reply(step, |db, reply| {
             run_with_broker(&context, db, command, handler, args, reply)
         });
-        // If the command left it alone, the mode may already be that of the connection's later commands.
+        // Unless this command changed the mode, do not use it: it may already be that of the connection's
+        // later commands.
         if client.mode() != mode {
             self.transaction.mode = Some(client.mode());
         }
@@ -452,7 +453,7 @@ impl<'a> Execution<'a> {
         matches!(self.db.check::<Any>(key.borrow()), Ok(Some(_)))
     }
 
-    /// Also ends the watch.
+    /// Says whether any watched key has changed, and ends the watch.
     fn has_changed(&mut self, watch: &Watch) -> bool {
         let mut has_lost_any = false;
         for (index, key) in &watch.keys {

@@ -9,7 +9,7 @@ use crate::state::StepContext;
 use crate::state::clients::{Client, ClientId, Ending, Push, TrackingOptions};
 use crate::store::keyspace::{Db, Invalidation};
 
-/// Follows a command or a transaction.
+/// Sends the invalidations of single keys. It is called after each command or transaction.
 #[inline]
 pub fn send(context: &StepContext, db: &mut Db) {
     let pending = &mut db.exec().tracking.invalidations;
@@ -18,7 +18,8 @@ pub fn send(context: &StepContext, db: &mut Db) {
     }
 }
 
-/// Follows the last of the steps that ran together. A prefix's clients get one message for them all.
+/// Sends the invalidations of BCAST prefixes, after a lane's last step. A prefix's clients get one message
+/// for all the keys that the lane has changed.
 #[cold]
 pub fn send_broadcasts(context: &StepContext, db: &mut Db) {
     db.publish_tracking();
@@ -50,7 +51,7 @@ fn send_one(context: &StepContext, invalidation: Invalidation) {
     let names = [tracked.key.borrow().name];
     let mut message = Message::new(Some(&names));
     for client in find_all(context, tracked.readers.iter().copied()) {
-        // It may have stopped since it read the key, or started again in the other mode.
+        // The client may have stopped tracking since it read the key, or started again in the other mode.
         let options = client.tracking.options();
         if options.contains(TrackingOptions::ON) && !options.contains(TrackingOptions::BCAST) {
             message.send(context, &client);
@@ -65,7 +66,7 @@ fn find_all(
     ids.filter_map(|id| context.server.clients.find(ClientId(id)))
 }
 
-/// It is encoded at most once for each protocol.
+/// An invalidation message, which is encoded at most once for each protocol.
 struct Message<'a> {
     /// None stands for all keys.
     names: Option<&'a [&'a [u8]]>,

@@ -1,4 +1,5 @@
-//! The way in for a thread that is not a worker: it posts turns of its own, and sleeps until they end.
+//! Lets a service thread run a job on all shards. The thread posts a turn of its own, and sleeps until that
+//! ends.
 
 use std::sync::Arc;
 use std::task::Wake;
@@ -10,17 +11,17 @@ use crate::state::{ServiceThread, StepContext};
 use crate::stats::WorkerStats;
 use crate::store::keyspace::Db;
 
-/// Wakes a guest.
+/// Wakes a service thread.
 pub(super) struct ChannelWaker(pub Sender<()>);
 
 impl Wake for ChannelWaker {
     fn wake(self: Arc<Self>) {
-        // A knock that is waiting already is enough.
+        // If the channel is full, the thread will wake anyway.
         _ = self.0.try_send(());
     }
 }
 
-/// What a visit does to the log, from the next turn on.
+/// Whether a job turns the log on or off, from the next turn on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Logging {
     Unchanged,
@@ -28,7 +29,7 @@ pub enum Logging {
     Off,
 }
 
-/// An engine has room for one of each [`ServiceThread`].
+/// Each [`ServiceThread`] may have one of these for an engine.
 pub struct JobPoster {
     poster: Poster,
     clock: fn() -> u64,
@@ -55,7 +56,7 @@ impl JobPoster {
         self.run_job_with_log(Logging::Unchanged, job, |result| result)
     }
 
-    /// Likewise, and then runs `then` while the log is written exactly up to that place.
+    /// Runs `job` on all shards, and then runs `then` while the log is written exactly up to the job's place.
     pub fn run_job_with_log<R: Send + 'static, T>(
         &mut self,
         logging: Logging,

@@ -1,16 +1,19 @@
-//! Keeps the shards together from one turn that needs them all to the next, as a script's does. Such
-//! a turn then visits no mailbox. This is part of what the posting lock guards.
+//! Keeps the shards together from one turn that needs them all, as a script's does, to the next such turn.
+//! That turn then passes through no mailbox. The posting lock guards this state.
+//!
+//! A *leader* is a turn that gathers all shards. A *follower* is posted while its leader is still running,
+//! and is run by the same thread straight afterwards.
 
 use std::collections::VecDeque;
 
 use crate::primitives::time::Sequence;
 
-/// The thread that runs a leader runs its followers too, while its own clients wait.
+/// The thread that runs a leader runs its followers too, while its own clients wait. This bounds that wait.
 const MAX_FOLLOWERS: usize = 32;
 
 enum State<S> {
     Apart,
-    /// The last turns in the order are this one, which has or will have all shards, and its followers.
+    /// The latest turns are this leader, which has or will have all shards, and its followers.
     Led {
         leader: Sequence,
         followers: usize,
@@ -20,11 +23,11 @@ enum State<S> {
 
 /// How a turn gets to its shards.
 pub enum Passage<S> {
-    /// With tickets. Shards that were resting must be handed back first.
+    /// Through the mailboxes, with tickets. Shards that were resting must be handed back to them first.
     Mailboxes(Option<S>),
-    /// Its poster runs it on these.
+    /// The turn's own poster runs it on these shards.
     Lead(S),
-    /// Whoever runs the turn before it does.
+    /// The thread that runs the turn before it runs this one too.
     Follow,
 }
 
@@ -37,7 +40,7 @@ pub enum NextMove<S, T> {
 
 pub struct JoinedShards<S, T> {
     state: State<S>,
-    /// Each with its leader, in order.
+    /// The followers that have yet to run, in order, each with its leader.
     followers: VecDeque<(Sequence, T)>,
 }
 
@@ -51,7 +54,7 @@ impl<S, T> Default for JoinedShards<S, T> {
 }
 
 impl<S, T> JoinedShards<S, T> {
-    /// For a turn that needs only some shards, or not all from its start.
+    /// Admits a turn that needs only some shards, or that does not need them all from its first step.
     #[inline]
     pub fn disband(&mut self) -> Passage<S> {
         match std::mem::replace(&mut self.state, State::Apart) {
@@ -60,7 +63,8 @@ impl<S, T> JoinedShards<S, T> {
         }
     }
 
-    /// For any other. If it is to follow, [`Self::enlist`] must come next.
+    /// Admits a turn that needs all shards from its first step. If it is to follow, call [`Self::enlist`]
+    /// next.
     #[inline]
     pub fn join(&mut self, sequence: Sequence) -> Passage<S> {
         if let State::Led {
@@ -90,7 +94,7 @@ impl<S, T> JoinedShards<S, T> {
         self.followers.push_back((leader, turn));
     }
 
-    /// A leader has run, or one of its followers.
+    /// Says what to do with the shards after the leader `own`, or one of its followers, has run.
     #[inline]
     pub fn after(&mut self, own: Sequence, shards: S) -> NextMove<S, T> {
         match (

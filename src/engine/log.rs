@@ -19,10 +19,10 @@ use crate::store::keyspace::{DbIndex, Destinations};
 #[derive(Default)]
 pub struct Records {
     pub bytes: Vec<u8>,
-    /// Some are published messages, which are for replicas alone.
+    /// Some of the records are published messages, which go to replicas and not to the AOF.
     pub has_messages: bool,
     restricted: Restricted,
-    /// The database that they expect to be selected, and the one that they leave selected.
+    /// The database that the records expect to be selected, and the one that they leave selected.
     databases: Option<(DbIndex, DbIndex)>,
 }
 
@@ -38,7 +38,7 @@ impl Records {
         }
     }
 
-    /// Puts a request for everyone before the record that begins at `at`.
+    /// Inserts a request, which goes to both the AOF and the replicas, before the record that begins at `at`.
     pub fn insert(&mut self, at: usize, request: &[u8]) {
         self.bytes.splice(at..at, request.iter().copied());
         self.restricted.shift(at, request.len());
@@ -96,7 +96,7 @@ fn write_select(out: &mut Vec<u8>, db: DbIndex) {
 struct Queue {
     /// The records of turns that have ended before an earlier one.
     early: InOrder<Records>,
-    /// The records before those that nobody has begun to write.
+    /// The records that are next in order, and that no thread has begun to write.
     unwritten: Vec<u8>,
     has_messages: bool,
     restricted: Restricted,
@@ -105,7 +105,7 @@ struct Queue {
     /// The first ticket that is not yet written.
     written: Ticket,
     is_being_written: bool,
-    /// The posters to ring when more is written.
+    /// The posters to wake when more has been written.
     waiting: Vec<usize>,
 }
 
@@ -168,8 +168,9 @@ impl Log {
         }
     }
 
-    /// Says whether a submitted ticket is written, and writes it if it can. If not, `ring` will be
-    /// called for the poster. `write` gets the records for the AOF and those for the replicas.
+    /// Says whether a submitted ticket has been written, and writes it if no other thread is writing. If the
+    /// answer is no, `wake` will be called for the poster later. `write` gets the records for the AOF and
+    /// those for the replicas.
     pub fn write_up_to(
         &self,
         ticket: Ticket,
@@ -207,8 +208,9 @@ impl Log {
         true
     }
 
-    /// Says whether all before a ticket that has not been submitted is written. If so, what follows
-    /// selects its database again, so that it can begin a file. If not, the poster will be rung.
+    /// Says whether everything before a ticket that is not yet submitted has been written. If so, the next
+    /// records will select their database again, so that they can begin a new file. If not, the poster will
+    /// be woken later.
     pub fn reach(&self, ticket: Ticket, poster: usize) -> bool {
         let mut queue = lock(&self.queue);
         if queue.written < ticket {

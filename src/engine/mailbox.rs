@@ -1,9 +1,9 @@
-//! A shard's mailbox: the parts of turns that wait for it, and the shard itself while nobody holds
-//! it. To run the shard a thread takes it out, so only one thread ever has it.
+//! A shard's mailbox holds the parts of turns that wait for the shard, and the shard itself while no thread
+//! is running it. A thread takes the shard out to run it, so only one thread ever has it.
 //!
-//! Parts run in the order of their tickets, whatever order they arrive in. No part is stranded:
-//! its poster drains the mailbox after delivering it, and whoever lets go of the shard with a part
-//! ready rings the shard's home.
+//! Parts run in the order of their tickets, whatever order they arrive in. No part is stranded: its poster
+//! drains the mailbox after delivering it, and a thread that lets go of the shard while a part is ready wakes
+//! the shard's home worker.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -24,9 +24,9 @@ impl Ticket {
     }
 }
 
-/// Things that arrive in any order, and leave in that of their tickets.
+/// A queue whose items arrive in any order, and leave in the order of their tickets.
 pub struct InOrder<T> {
-    /// The ticket of the front.
+    /// The ticket of the item at the front.
     next: Ticket,
     /// A gap is a ticket that has yet to arrive.
     items: VecDeque<Option<T>>,
@@ -56,7 +56,7 @@ impl<T> InOrder<T> {
         self.items[place] = Some(item);
     }
 
-    /// Takes the next, if it has arrived.
+    /// Takes the next item, if it has arrived.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
         let item = self.items.front_mut()?.take()?;
@@ -64,7 +64,7 @@ impl<T> InOrder<T> {
         Some(item)
     }
 
-    /// Passes over the next, which its owner has dealt with itself.
+    /// Passes over the next ticket, whose owner has dealt with its item without queueing it.
     #[inline]
     pub fn skip(&mut self) {
         self.items.pop_front();
@@ -99,9 +99,9 @@ impl<S, P> Mailbox<S, P> {
         lock(&self.contents).parts.insert(ticket, part);
     }
 
-    /// Unless the shard is held, runs the parts that are ready, up to ticket `last`, or with none
-    /// up to the last that is here now. `run` gives the shard back, or else has lent it to someone
-    /// who will call [`Self::hand_back`].
+    /// Runs the parts that are ready, unless another thread has the shard. It stops after the ticket `last`,
+    /// or without one after the last part that is here now. `run` returns the shard, unless it has lent it to
+    /// a thread that will call [`Self::hand_back`].
     pub fn drain(&self, last: Option<Ticket>, mut run: impl FnMut(S, P) -> Option<S>) {
         let mut contents = lock(&self.contents);
         let last = last.unwrap_or(Ticket(

@@ -1,5 +1,6 @@
-//! One order for everything. Workers post turns; every shard runs its parts of them in the order of
-//! posting, on whichever thread gets to its mailbox first.
+//! Puts all commands in one order. Workers post turns, and every shard runs its parts of those turns in the
+//! order of posting, on whichever thread gets to its mailbox first. `docs/architecture.md` defines the words
+//! that are used here.
 
 mod allowance;
 mod background;
@@ -57,21 +58,21 @@ struct Order {
     joined: JoinedShards<Shards, Arc<Turn>>,
 }
 
-/// In the order of their ids. A keyspace is large, and changes hands often.
+/// Shards in the order of their ids. They are boxed, because a keyspace is large and often changes hands.
 type Shards = Vec<Box<Keyspace>>;
 
 struct Shard {
     mailbox: Mailbox<Box<Keyspace>, Arc<Turn>>,
     home: usize,
-    /// When its background work is next due.
+    /// When the shard's background work is next due.
     due: AtomicU64,
     is_full: AtomicBool,
 }
 
-/// A worker, as the other threads see it.
+/// What other threads need of a thread that posts turns.
 struct PosterSlot {
     wakeup: Arc<Wakeup>,
-    /// The shards that have yet to finish the worker's turn.
+    /// How many shards have yet to finish its turn.
     unfinished: CachePadded<AtomicUsize>,
     owed: OwedTime,
 }
@@ -87,7 +88,7 @@ pub struct Engine {
     log: Log,
     wait_for_turns: OnceLock<Box<dyn Fn() + Send + Sync>>,
     full_shards: AtomicUsize,
-    /// Of the large commands that have been admitted and have yet to run.
+    /// The size of the large commands that have been admitted and have yet to run.
     bytes_in_flight: AtomicI64,
 }
 
@@ -146,13 +147,13 @@ impl Engine {
         }
     }
 
-    /// Whoever runs the workers says how to do [`Self::wait_for_turns`].
+    /// The runtime, which owns the workers, gives the function that [`Self::wait_for_turns`] calls.
     pub fn set_turn_barrier(&self, wait_for_turns: Box<dyn Fn() + Send + Sync>) {
         self.wait_for_turns.get_or_init(|| wait_for_turns);
     }
 
-    /// For a guest. Returns once every worker has finished the turn that it was gathering, so that no
-    /// command is still to run that was checked before now.
+    /// Returns once every worker has finished the turn that it was gathering, so that no command is still to
+    /// run that was checked before now. Only a service thread may call it.
     pub fn wait_for_turns(&self) {
         self.wait_for_turns
             .get()
@@ -192,9 +193,9 @@ impl Engine {
         &self.posters[worker].wakeup
     }
 
-    /// Gives a turn its place in the order: a sequence number, the time, and unless it has another
-    /// passage a ticket for each of its shards. The parts are delivered afterwards, outside the lock.
-    /// If the turn must meet on tied shards that it has left out, they are returned instead.
+    /// Gives a turn its place in the order: a sequence number, the time, and a ticket for each of its shards
+    /// if it goes through the mailboxes. Its parts are delivered afterwards, outside the lock. If the turn
+    /// must meet on tied shards that it has left out, those are returned as the error.
     fn admit(
         &self,
         shared: &mut Arc<Turn>,
@@ -244,7 +245,7 @@ impl Engine {
         mailbox.drain(last, |keyspace, turn| self.run_part(worker, keyspace, turn));
     }
 
-    /// Returns the shard, unless it has been lent to the turn's rendezvous.
+    /// Runs one shard's lane of a turn. Returns the shard, unless it has been lent to the turn's rendezvous.
     fn run_part(
         &self,
         worker: usize,
@@ -274,7 +275,7 @@ impl Engine {
         Some(keyspace)
     }
 
-    /// The last shard to arrive has the rendezvous run.
+    /// Lends a shard to the turn's rendezvous. The thread that brings the last shard runs the rendezvous.
     fn lend(&self, worker: usize, keyspace: Box<Keyspace>, turn: Arc<Turn>) {
         let mut lent = lock(&turn.lent);
         lent.push(keyspace);

@@ -6,11 +6,11 @@ use crate::primitives::scratch::Scratch;
 use crate::resp::{Error, Outcome, Protocol, Reply, write_reply};
 use crate::store::keyspace::{BorrowedValue, Effects};
 
-/// It begins where the last ended.
+/// A run of steps that were timed together. It begins where the one before it ended.
 pub struct Lap {
-    /// Among the lane's steps.
+    /// The index in the lane after the run's last step.
     pub end: u32,
-    /// Steps of an aborted transaction have none.
+    /// The steps of an aborted transaction have no time.
     pub nanos: Option<u64>,
 }
 
@@ -20,7 +20,7 @@ pub struct LaneOutput {
     pub laps: Vec<Lap>,
     pub nanos: u64,
     pub effects: Effects,
-    /// What is missing from the bytes, in order.
+    /// The long strings that the replies borrow, in order. They are missing from `bytes`.
     pub borrowed: VecDeque<BorrowedValue>,
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -74,7 +74,7 @@ impl LaneOutput {
         &self.bytes[std::mem::replace(&mut self.next_start, end)..end]
     }
 
-    /// Appends those to `out`, and to `borrowed` what is missing from them there.
+    /// Appends the next `count` replies to `out`, and the strings that they borrow to `borrowed`.
     #[inline]
     pub fn take_into(
         &mut self,

@@ -1,6 +1,10 @@
-//! A worker's side of the engine. It has one turn, which it fills, posts, helps along and then
-//! takes the replies from: [`Poster::turn`], [`Poster::post`], [`Poster::help`] and then
-//! [`Poster::commit`] until each says that it is done, [`Poster::turn`] again, and [`Poster::clear`].
+//! A thread's side of the engine. A poster has one turn, which it uses again and again:
+//!
+//! 1. [`Poster::turn`] gives the turn to fill, and [`Poster::post`] posts it.
+//!
+//! 2. [`Poster::help`] and then [`Poster::commit`] are called until each says that it is done.
+//!
+//! 3. [`Poster::turn`] gives the turn again, to take the replies from, and [`Poster::clear`] empties it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -35,7 +39,7 @@ pub struct Poster {
     engine: Arc<Engine>,
     worker: usize,
     turn: Arc<Turn>,
-    /// That of the posted turn.
+    /// How the posted turn gets to its shards.
     passage: Option<Passage<Shards>>,
     config_version: u64,
     home_shards: Vec<ShardId>,
@@ -45,10 +49,10 @@ pub struct Poster {
     /// What the clock said for the last turn, which may be before that turn's time.
     last_reading: Millis,
     owes_eviction: bool,
-    /// A shard that tracks too many keys.
+    /// A shard that tracks more keys than `tracking-table-max-keys` allows it.
     crowded: Option<ShardId>,
     records: Records,
-    /// Of the finished turn's steps, if any command may be of interest to the observers.
+    /// What each step of the finished turn took, if the slow log or another observer may want to know.
     costs: Option<Vec<Cost>>,
     is_submitted: bool,
     is_replaying: bool,
@@ -85,15 +89,16 @@ impl Poster {
         Self::new(engine, desk)
     }
 
-    /// Its commands come from a log.
+    /// Makes this a poster of commands that come from an AOF or a primary.
     pub fn replaying(mut self) -> Self {
-        // No configuration has this version.
+        // No configuration has the version that is set here, so the next turn reads it again.
         self.is_replaying = true;
         self.config_version = u64::MAX;
         self
     }
 
-    /// For a guest: sleeps until the condition holds, looking again whenever its bell rings.
+    /// Sleeps until the condition holds, and looks again whenever the thread is woken. Only a service thread
+    /// may call it.
     pub fn wait_until(&mut self, is_done: fn(&mut Self) -> bool) {
         loop {
             self.take_wakeup();
@@ -123,7 +128,8 @@ impl Poster {
         self.engine.server.stats.poster(self.worker)
     }
 
-    /// The turn, with the current configuration. Not for use between posting and its end.
+    /// The turn, with the current configuration. It must not be called between posting the turn and the
+    /// turn's end.
     #[inline]
     pub fn turn(&mut self) -> (&mut Turn, &Engine) {
         let turn = Arc::get_mut(&mut self.turn).expect("no shard has the turn");
@@ -150,7 +156,7 @@ impl Poster {
         turn.plan
             .count_answered(calls, turn.config.monitoring.latency_tracking);
         turn.is_observed = engine.server.diagnostics.threshold(&turn.config) == 0;
-        // A turn with no steps for the shards may still deliver mail, which must follow the log.
+        // A turn with no steps for the shards may still deliver pushes, which must wait for the log.
         if turn.plan.lanes.shards.is_empty() && (!engine.log.is_on() || turn.busy_with.is_some()) {
             return;
         }
@@ -203,8 +209,8 @@ impl Poster {
         }
     }
 
-    /// Runs what it can of the posted turn, and says whether all of it is done. If not, another
-    /// thread holds a shard, and the worker's bell will ring when the turn ends.
+    /// Runs what it can of the posted turn, and says whether all of it is done. If not, another thread holds
+    /// a shard, and this one will be woken when the turn ends.
     pub fn help(&mut self) -> bool {
         if let Some(Passage::Lead(shards)) = self
             .passage
@@ -216,7 +222,7 @@ impl Poster {
         if !matches!(self.passage, Some(Passage::Mailboxes(_))) {
             return self.is_done();
         }
-        // Its own shards come first, which gives other homes the time to come to theirs.
+        // The worker's own shards come first, which gives the other workers time to come to theirs.
         for at_home in [true, false] {
             for &id in &self.turn.plan.lanes.shards {
                 if (self.engine.shards[id.index()].home == self.worker) == at_home
@@ -230,8 +236,8 @@ impl Poster {
         self.is_done()
     }
 
-    /// Has a finished turn's records logged, and says whether the log is written up to there. If
-    /// not, the worker's bell will ring.
+    /// Has a finished turn's records logged, and says whether the log is written up to there. If not, this
+    /// thread will be woken when it is.
     #[inline]
     pub fn commit(&mut self) -> bool {
         let is_logged = self
@@ -269,7 +275,8 @@ impl Poster {
             })
     }
 
-    /// Says whether the log is written up to just before the turn, which holds back all later ones.
+    /// Says whether the log is written up to just before this turn. Later turns wait until this one is
+    /// committed.
     pub(super) fn reach_log(&mut self) -> bool {
         let ticket = self.turn.log_ticket;
         ticket.is_none_or(|ticket| self.engine.log.reach(ticket, self.worker))
@@ -390,7 +397,7 @@ impl Poster {
         }
     }
 
-    /// If the bell has rung, runs the home shards' mailboxes and returns true.
+    /// If another thread has asked for attention, runs the home shards' mailboxes and returns true.
     #[inline]
     pub fn take_wakeup(&mut self) -> bool {
         let is_pending = self.engine.wakeup(self.worker).take();
@@ -403,7 +410,7 @@ impl Poster {
         is_pending
     }
 
-    /// When a home shard next has background work, by a clock that now says `now`. The bell rings if
+    /// When a home shard next has background work, by a clock that now says `now`. The thread is woken if
     /// that becomes sooner.
     #[inline]
     pub fn maintenance_due(&self, now: Millis) -> Millis {
@@ -419,7 +426,7 @@ impl Poster {
         }
     }
 
-    /// Adds a slice of that work to the turn.
+    /// Adds a slice of background work to the turn.
     pub fn add_maintenance(&mut self) {
         if let Some(shard) = self.crowded {
             self.turn().0.plan.add_maintenance(shard);

@@ -1,4 +1,5 @@
-//! Follows a lane from one connection's steps to the next's, and says how far its output may grow.
+//! Says how far a lane's output may grow, as the lane goes from one connection's steps to the next
+//! connection's.
 
 use super::Turn;
 use super::plan::ReplyLimit;
@@ -9,7 +10,7 @@ const LEAST_FOR_LONE_COMMAND: usize = 16 << 20;
 /// A connection is not ended for less than this, however little memory seems to be free.
 const LEAST_FOR_PIPELINE: usize = 64 << 20;
 
-/// What follows from a reply that had no room.
+/// What happens when a reply is too large.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Excess {
     /// The client gets an error in its place.
@@ -21,7 +22,7 @@ pub enum Excess {
 }
 
 pub struct ReplyRoom<'a> {
-    /// The first is that of the connection at hand.
+    /// The limits of the connection whose steps are running, and of those after it.
     limits: &'a [ReplyLimit],
     reply_memory: usize,
     free: usize,
@@ -45,7 +46,7 @@ impl<'a> ReplyRoom<'a> {
         }
     }
 
-    /// Before each step, with the length of the lane's output.
+    /// Called before each step, with the length of the lane's output so far.
     #[inline(always)]
     pub fn reach(&mut self, place: u32, output_len: usize) {
         if place >= self.share_end {
@@ -79,7 +80,7 @@ impl<'a> ReplyRoom<'a> {
         };
     }
 
-    /// After a reply that had no room. A client that is to be dropped needs no more replies built.
+    /// Called after a reply that was too large. No more replies are built for a client that is to be dropped.
     #[cold]
     pub fn note_excess(&mut self) -> Excess {
         if let (Some(limit), false) = (self.limits.first(), self.excess == Excess::Refused) {

@@ -1,4 +1,4 @@
-//! Turns a command into steps, by where its table entry says that it runs.
+//! Turns a command into steps. The kind of its handler says which shards they run on.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::state::clients::{Broker, Client, Mode};
 use crate::stats::Stopwatch;
 use crate::store::keyspace::{Address, DbIndex, Key, ShardId, ShardSet, Waiter, WatchFlag};
 
-/// Of a command's keys after its first, this many are prefetched.
+/// Besides a command's first key, up to this many more are prefetched.
 const WARMED_KEYS: usize = 7;
 
 /// A command that has passed its checks.
@@ -25,7 +25,7 @@ pub struct Request<'a> {
     pub mode: Mode,
 }
 
-/// The step of a command on one key, but for its key and the place of its arguments.
+/// The step of a command on one key, with the key's address and the place of the arguments left to fill in.
 pub struct StepTemplate(Step);
 
 impl StepTemplate {
@@ -91,8 +91,8 @@ impl Plan {
         self.push(step, ReplyHandling::Send);
     }
 
-    /// Has the shards of a command's keys meet if there are several, and returns them if so, with a
-    /// step for the first key.
+    /// Has the shards of a command's keys meet, if there are several. Returns a step for the first key, and
+    /// those shards.
     #[inline]
     fn meet_on_keys(&mut self, request: Request) -> (Step, Option<ShardSet>) {
         let mut keys = SmallVec::<[(usize, Address); WARMED_KEYS + 1]>::new();
@@ -120,8 +120,8 @@ impl Plan {
         (request.step(None).on_key(first_at, first), shards)
     }
 
-    /// Adds a command that may wait. Returns the shards that it ties, which the caller must
-    /// [`Plan::untie`] once it is answered.
+    /// Adds a command that may wait. Returns the shards that it ties together, which the caller must untie
+    /// once the command is answered.
     pub fn add_blocking(
         &mut self,
         handler: DataHandler,
@@ -274,8 +274,8 @@ impl Plan {
         self.add(handler_of(request.command), client, request)
     }
 
-    /// Likewise, with a handler that was chosen for the client. A session adds most of its commands by
-    /// this too, after it has dealt with those that run at once or that may wait.
+    /// Like [`Self::add_queued`], with a handler that was chosen for the client. A session adds most of its
+    /// commands by this too, after it has dealt with those that run at once or that may wait.
     #[inline]
     pub fn add(&mut self, handler: Handler, client: &Arc<Client>, request: Request) -> bool {
         match handler {
@@ -314,7 +314,8 @@ impl Plan {
         self.add_background_step(StepKind::Unsubscribe(Arc::clone(client)), Broker::SHARD);
     }
 
-    /// Its commands follow, and then [`Plan::end_transaction`].
+    /// Adds a transaction's first step. Its commands must be added next, and then [`Plan::end_transaction`]
+    /// called.
     pub fn begin_transaction(
         &mut self,
         commands: Option<usize>,

@@ -16,7 +16,8 @@ use crate::store::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Tou
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
 pub enum StepKind {
     Server(ServerHandler, Arc<Client>),
-    /// With whether the poster found memory for it, and the routes that it was checked under.
+    /// A script, with whether the poster found memory for it, and the cluster's routes that it was checked
+    /// under.
     Script(ServerHandler, Arc<Client>, bool, Option<Arc<Routes>>),
     /// A command for the broker, or one about the connection that a transaction has queued.
     Session(SessionHandler, Arc<Client>),
@@ -24,7 +25,8 @@ pub enum StepKind {
     /// Starts a transaction, whose last step is just before `end`.
     Begin {
         end: u32,
-        /// With none, it is a lone command that has a condition.
+        /// How many commands EXEC runs. With none, this is one command on a slot that is moving, and not an
+        /// EXEC.
         commands: Option<usize>,
         watch: Option<Watch>,
         presence: Option<Box<Presence>>,
@@ -35,7 +37,7 @@ pub enum StepKind {
     Map(&'static MapReduce),
     Watch(WatchFlag, OwnedKey),
     Unwatch(WatchFlag, OwnedKey),
-    /// The time of the client's waiter has come.
+    /// The client's blocked command is due to time out, or to be tried again.
     Timer(Arc<Client>),
     StopWaiting(Arc<Client>),
     Unsubscribe(Arc<Client>),
@@ -47,7 +49,8 @@ pub enum StepKind {
 
 pub type Job = Box<dyn FnOnce(&StepContext, &mut Db) + Send>;
 
-/// The keys of a slot that is moving, each once, which a command or a transaction needs to find here.
+/// The keys, each named once, that a command or a transaction must find on this node while their slot is
+/// moving.
 pub struct Presence {
     pub keys: Vec<OwnedKey>,
     pub slot: Unsettled,
@@ -74,12 +77,12 @@ pub struct Source {
 pub struct Tag(u16);
 
 impl Tag {
-    /// It is timed by itself, rather than with the steps around it.
+    /// The step is timed by itself, rather than with the steps around it.
     const ALONE: u16 = 1 << 15;
-    /// A split command's piece, and one after the first.
+    /// The step is a piece of a split command. `LATER` marks each piece after the first.
     const PIECE: u16 = 1 << 14;
     const LATER: u16 = 1 << 13;
-    /// Its client tracks, or may by the time that it runs.
+    /// The step's client has tracking on, or may have by the time that the step runs.
     const TRACKED: u16 = 1 << 12;
     pub const BACKGROUND: Self = Self(Self::ALONE);
 
@@ -153,9 +156,11 @@ impl Source {
 
 #[derive(Clone, Copy)]
 pub struct Step {
-    /// A step with none runs an errand, or else is there only to have its key prefetched.
+    /// A step without a handler has a [`StepKind`] in the plan, or else is there only to have its key
+    /// prefetched.
     pub handler: Option<DataHandler>,
-    /// Of its first key, which is prefetched. A step without keys has only a shard.
+    /// The address of the step's first key, which is prefetched. For a step without keys, only the shard
+    /// counts.
     pub address: Address,
     pub source: Source,
     key_at: u8,
@@ -216,7 +221,7 @@ impl Step {
         }
     }
 
-    /// The position of the argument that `address` is of, or else one that no argument has.
+    /// Which argument is the key that `address` belongs to, or `usize::MAX` if none is.
     #[inline]
     pub fn key_at(&self) -> usize {
         if self.key_at == u8::MAX {

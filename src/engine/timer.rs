@@ -36,7 +36,7 @@ impl<'a> Timer<'a> {
         }
     }
 
-    /// Ends a run before this one of the lane's steps, and returns its nanoseconds.
+    /// Ends the run of steps that comes before the lane's step `end`, and returns its nanoseconds.
     #[inline(never)]
     pub fn lap(&mut self, end: usize, output: &mut LaneOutput) -> u64 {
         let places = &self.lane.steps[std::mem::replace(&mut self.start, end)..end];
@@ -68,7 +68,7 @@ impl<'a> Timer<'a> {
         nanos
     }
 
-    /// Leaves out the steps up to this one, which were not run.
+    /// Leaves out the steps before `end`, which were not run.
     pub fn skip(&mut self, end: usize, output: &mut LaneOutput) {
         self.start = end;
         output.laps.push(Lap {

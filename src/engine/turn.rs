@@ -22,17 +22,17 @@ use crate::store::keyspace::BorrowedValue;
 use crate::store::keyspace::SharedString;
 
 const KEPT_SPANS: usize = 1 << 16;
-/// A lane with fewer bytes of replies is not counted.
+/// A lane's replies count against the turn's memory only from this size on.
 const COUNTED_REPLIES: usize = 64 * 1024;
 
 pub struct Turn {
     pub inputs: Vec<Bytes>,
-    /// Those of them that are one large request, in a buffer of its own.
+    /// The inputs that are one large request in a buffer of its own, which SET may keep without a copy.
     pub adoptable: Vec<SharedString>,
     /// Whether its replies may borrow long strings. See [`Self::borrowed`].
     pub may_borrow: bool,
-    /// The clock that it is posted by, if its steps may read that too. They then learn how long they have
-    /// waited, and background work gets a share of the time that they take.
+    /// The clock that the turn is posted by, if its steps may read that too. They then learn how long they
+    /// have waited, and background work gets a share of the time that they take.
     pub clock: Option<fn() -> u64>,
     pub spans: Vec<Span>,
     pub plan: Plan,
@@ -43,18 +43,18 @@ pub struct Turn {
     pub borrowed: Vec<BorrowedValue>,
     pub config: Arc<Config>,
     pub worker: usize,
-    /// Each of its commands is timed by itself, and shown to the observers.
+    /// Each of the turn's commands is timed by itself, for MONITOR, HOTKEYS or a very low slow log threshold.
     pub(super) is_observed: bool,
     pub(super) sequence: Sequence,
     pub(super) now_micros: u64,
-    /// How far that time is ahead of the date.
+    /// How far `now_micros` is ahead of the date, in milliseconds.
     pub(super) setback: Millis,
-    /// Its place in the log, if there is one.
+    /// The turn's place in the log, if there is a log.
     pub(super) log_ticket: Option<Ticket>,
     pub(super) logging: Logging,
     /// The shards that have reached the rendezvous.
     pub(super) lent: Mutex<Shards>,
-    /// Of the lanes that have run.
+    /// The size of the replies of the lanes that have run.
     reply_bytes: AtomicUsize,
 }
 
@@ -87,7 +87,7 @@ impl Turn {
         self.sequence
     }
 
-    /// The one clock reading of its steps, in microseconds since the Unix epoch.
+    /// The turn's time, which decides what has expired, in microseconds since the Unix epoch.
     pub fn now_micros(&self) -> u64 {
         self.now_micros
     }

@@ -20,7 +20,7 @@ use crate::commands::blocking::{finish, release, unlist};
 use crate::commands::{Handler, entry_of, tracked_reads};
 use crate::state::clients::WaitEnd;
 
-/// How often a waiter whose time to retry has come looks whether CLIENT PAUSE has ended.
+/// While CLIENT PAUSE keeps a waiter from being tried again, it looks this often whether the pause has ended.
 const PAUSED_RETRY: Millis = 10;
 
 /// Lists a client as waiting in a command that has just asked to.

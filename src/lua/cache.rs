@@ -14,7 +14,7 @@ use crate::resp::Error;
 
 const EVICTABLE_SCRIPTS: usize = 500;
 
-/// In lower-case hexadecimal.
+/// A script's SHA1 digest, in lower-case hexadecimal.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Sha(pub [u8; 40]);
 
@@ -52,7 +52,8 @@ pub struct Cache {
     /// Made on first need.
     interpreter: Option<Interpreter>,
     scripts: HashMap<Sha, Script, ahash::RandomState>,
-    /// By a time that is no later than each one's last use, and is put right when it comes up.
+    /// The scripts that may be evicted, ordered by last use. A time here may be out of date, and is corrected
+    /// when its script comes up for eviction.
     evictable: BTreeMap<u64, Sha>,
     clock: u64,
 }
@@ -98,7 +99,7 @@ impl Cache {
             return Ok((sha, 0));
         }
         let (flags, code) = shebang::of_script(source)?;
-        // Half the memory is left for running them.
+        // Cached scripts may take half of Lua's memory, which leaves half for running them.
         let room = memory_limit / 2;
         let mut evicted = 0;
         if self.interpreter_bytes() > room {

@@ -48,7 +48,7 @@ pub fn push(stack: &mut Stack, reply: &mut &[u8]) -> Result<(), Fault> {
 fn push_array(stack: &mut Stack, reply: &mut &[u8], len: usize) -> Result<(), Fault> {
     let table = match stack.run.protocol.get() {
         Protocol::Resp2 => stack.push_array(len),
-        // Its items may be nil.
+        // Use a table, because the items may be nil.
         Protocol::Resp3 => stack.push_table(),
     };
     for index in 1..=len {

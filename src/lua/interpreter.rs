@@ -67,7 +67,7 @@ impl Interpreter {
         }
     }
 
-    /// Drops the last script's arguments if they might leave no room for large new ones.
+    /// Drops the last script's arguments if keeping them could leave too little memory for large new ones.
     #[inline]
     pub fn make_room(&mut self, bytes: usize, memory_limit: usize) {
         if bytes > TOLERATED_GARBAGE.min(memory_limit / 16)

@@ -47,7 +47,7 @@ enum CodeFailure {
 pub enum Clash {
     Refuse,
     Replace,
-    /// They all go.
+    /// Every existing library is deleted first.
     Flush,
 }
 
@@ -67,7 +67,7 @@ pub struct Libraries {
     /// Made on first need.
     interpreter: Option<Interpreter>,
     by_name: BTreeMap<String, Arc<Library>>,
-    /// By their names in lower case.
+    /// Every library's functions, by name in lower case.
     functions: HashMap<Vec<u8>, (Arc<Library>, usize), ahash::RandomState>,
     text_bytes: usize,
 }

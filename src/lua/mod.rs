@@ -39,7 +39,7 @@ use crate::stats::{Counter, Gauge};
 
 #[derive(Default)]
 pub struct Scripting {
-    /// Only who holds all shards waits for this lock, so nobody ever does for long.
+    /// Only a thread that holds all shards waits for this lock, so the wait is never long.
     programs: Mutex<Programs>,
     pub running: Running,
     pub figures: Figures,
@@ -52,7 +52,7 @@ pub struct Programs {
     buffers: Buffers,
 }
 
-/// They can be read while a script runs.
+/// Counts of scripts and functions, kept outside the lock so that they can be read while a script runs.
 #[derive(Default)]
 pub struct Figures {
     pub scripts: Gauge,
@@ -67,7 +67,7 @@ pub struct Figures {
     pub function_bytes: Gauge,
 }
 
-/// Brings the figures up to date when it is dropped.
+/// The lock on the scripts and libraries. Dropping it updates their counts.
 pub struct Locked<'a>(MutexGuard<'a, Programs>, &'a Figures);
 
 impl Scripting {
@@ -76,7 +76,8 @@ impl Scripting {
         Locked(lock(&self.programs), &self.figures)
     }
 
-    /// For a thread that holds no shard. It gets nothing while they are in use.
+    /// Locks the scripts and libraries without waiting, for a thread that holds no shard. Returns `None`
+    /// while they are in use.
     pub fn programs_if_idle(&self) -> Option<MutexGuard<'_, Programs>> {
         self.programs.try_lock().ok()
     }

@@ -13,7 +13,7 @@ enum Item {
     Unsigned,
     Float,
     Padding,
-    /// Of the given size, or with 0 of any.
+    /// A string of the given length, or of any length if that is 0.
     Characters,
     Terminated,
 }

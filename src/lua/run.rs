@@ -42,7 +42,7 @@ pub struct Buffers {
 pub enum Patience<'a> {
     Endless,
     UntilKilled(&'a Running),
-    /// That of a library's own code, in nanoseconds.
+    /// The time limit on a library's top-level code, in nanoseconds.
     Limited(Stopwatch, u64),
 }
 
@@ -54,7 +54,7 @@ pub struct Run<'a> {
     /// On the interpreter, and on each text that is built outside it.
     pub memory_limit: usize,
     pub buffers: RefCell<Buffers>,
-    /// That of the commands' replies.
+    /// The protocol in which `redis.call` returns replies, as `redis.setresp` chose.
     pub protocol: Cell<Protocol>,
     pub json: Cell<JsonSettings>,
     pub random: Cell<Option<Rand48>>,
@@ -195,7 +195,7 @@ impl Stack<'_> {
 /// The error that ended a run.
 #[derive(Default)]
 pub struct Failure {
-    /// It begins with its code.
+    /// The error's text, which begins with its code, such as `ERR`.
     pub text: Vec<u8>,
     pub location: Option<Location>,
     /// A command gave it, so it is among INFO's errors already.

@@ -86,7 +86,8 @@ impl Running {
         }
     }
 
-    /// From here on it cannot be killed, unless it has been already.
+    /// Notes that the script is about to write, after which it cannot be killed. Fails if it has already been
+    /// killed.
     pub fn begin_writing(&self) -> Result<(), Error> {
         match self
             .phase

@@ -9,7 +9,8 @@ use super::run::before_nul;
 use super::stack::{Kept, Native, Returned, Stack, StackSlot, StandardLibrary, Value};
 use super::{bit, json, msgpack, packing, random, redis_api, registration};
 
-/// Those of Lua's basic functions that reach outside the sandbox, or into other scripts.
+/// Lua's basic functions that scripts do not get, because they reach outside the sandbox or into other
+/// scripts.
 const WITHHELD: [&str; 6] = [
     "dofile", "getfenv", "loadfile", "newproxy", "print", "setfenv",
 ];

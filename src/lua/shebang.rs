@@ -106,7 +106,7 @@ pub fn of_library(source: &[u8]) -> Result<(String, &[u8]), Error> {
     }
 }
 
-/// That of a library or a function.
+/// Checks the name of a library or a function.
 pub fn check_name(name: &[u8]) -> Result<String, Error> {
     match !name.is_empty()
         && name

@@ -35,7 +35,7 @@ pub(super) struct Controls {
 
 pub(super) struct State {
     main_thread: NonNull<lua_State>,
-    /// It is owned, but is no `Box` because Lua holds a pointer to it too.
+    /// This struct owns the controls. They are not in a `Box` because Lua holds a pointer to them too.
     controls: NonNull<Controls>,
 }
 

@@ -14,7 +14,8 @@ pub struct Conversion<'a, 'o> {
 }
 
 impl<'a, 'o> Conversion<'a, 'o> {
-    /// Also says whether the reply is an error that INFO has counted.
+    /// Writes a script's result as the reply. Returns whether the reply is an error that INFO has already
+    /// counted.
     #[inline]
     pub fn write(
         stack: &mut Stack,

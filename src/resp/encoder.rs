@@ -224,7 +224,7 @@ impl<'a> Encoder<'a> {
         self.end_line(value);
     }
 
-    /// A bulk string without its bytes. Returns where they belong.
+    /// Writes a bulk string without its bytes, and returns the offset where they belong.
     pub fn hollow_bulk(&mut self, len: usize) -> usize {
         self.long_header(b'$', len);
         self.end_line(b"");

@@ -1,4 +1,4 @@
-//! Appends a string with its header and trailer, checking the buffer's room once rather than thrice.
+//! Appends a string with its header and trailer, checking the buffer's capacity once rather than three times.
 #![allow(unsafe_code)]
 
 /// The header is the first `header_len` bytes of `header`.
@@ -43,7 +43,7 @@ mod tests {
     fn it_appends_what_three_plain_appends_would() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
-            // Often there is only just enough room, or only just too little.
+            // Often the capacity is only just enough, or only just too little.
             let mut out = Vec::with_capacity(rng.usize(..60));
             let mut model = Vec::new();
             for _ in 0..3 {

@@ -33,7 +33,7 @@ impl Tally {
     }
 }
 
-/// A reply of this size always has room.
+/// A reply up to this size is never refused.
 const SMALL_REPLY: usize = 256;
 
 /// The right to send exactly one reply.

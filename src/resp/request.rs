@@ -47,7 +47,7 @@ impl Span {
 /// How much a request may declare.
 #[derive(Clone, Copy, Debug)]
 pub enum FrameLimits {
-    /// The client has yet to give a password, and gets room for little else.
+    /// The client has yet to give a password, and may send only small requests.
     Unauthenticated,
     Authenticated {
         max_bulk_len: usize,
@@ -107,14 +107,13 @@ pub struct Parser {
 }
 
 impl Parser {
-    /// Whether it has seen nothing of the next request.
+    /// Whether the parser has seen nothing of the next request.
     #[inline]
     pub fn is_between_requests(&self) -> bool {
         self.checked == 0
     }
 
-    /// After `Incomplete`, where in the request the bulk string lies that has yet to end, if its
-    /// length is known.
+    /// After `Incomplete`, where the unfinished bulk string lies in the request, if its length is known.
     pub fn awaited(&self, request: &[u8]) -> Option<Range<usize>> {
         if request.first() != Some(&b'*') || !(1..request.len()).contains(&self.checked) {
             return None;
@@ -145,7 +144,7 @@ impl Parser {
         self.parse_with_care(buffer, start, limits, spans)
     }
 
-    /// Also handles what is partial, inline or malformed.
+    /// The slower parser, which also handles requests that are partial, inline or malformed.
     #[inline(never)]
     fn parse_with_care(
         &mut self,
@@ -269,7 +268,7 @@ pub fn whole_array(
 #[inline(always)]
 fn short_number_line(input: &[u8], kind: u8) -> Option<(usize, &[u8])> {
     let (&line, mut rest) = input.split_first_chunk::<4>()?;
-    // All that differs from a line holding 0 is then the digit, if the line is of one digit.
+    // `digit` is how the line differs from one that holds 0. It is below ten only for a line of one digit.
     let digit =
         (u32::from_le_bytes(line) ^ u32::from_le_bytes([kind, b'0', b'\r', b'\n'])).rotate_right(8);
     if digit < 10 {

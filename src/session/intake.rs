@@ -1,5 +1,6 @@
-//! Where a connection's next bytes are read to. An idle connection owns no buffer, and a request with a
-//! large argument ends up in one that fits it, where the keyspace can leave the argument.
+//! Chooses the buffer that a connection's next bytes are read into. An idle connection owns no buffer. A
+//! request with a large argument ends up in a buffer that fits it, so that the keyspace can keep the argument
+//! without a copy.
 
 use std::ops::Range;
 
@@ -10,16 +11,16 @@ use crate::store::keyspace::ADOPTED_BYTES;
 
 /// After a large argument this much is read too: its command's options, and the start of the next.
 const LOOK_AHEAD: usize = 512;
-/// Room grows with what has arrived, and never only with what was declared. Even room that is not yet
-/// written to can be resident, so it grows by much only while clients hold little.
+/// A buffer grows to at most this many times what has arrived, and never only by what was declared. Even its
+/// unused part can be resident, so the smaller factor applies while clients hold much memory.
 const ROOM_PER_BYTE: usize = 32;
 const FRUGAL_ROOM_PER_BYTE: usize = 2;
 const MAX_READ: usize = 1 << 20;
 
 pub enum Intake {
-    /// The input is to be moved to the worker's buffer, and become a piece of that with up to this much more.
+    /// Move the input to the worker's shared buffer, and read up to this much more behind it.
     Borrowed(usize),
-    /// It has room for this much more.
+    /// Read up to this much more into the connection's own buffer.
     Own(usize),
 }
 
@@ -35,7 +36,8 @@ impl Session {
     pub fn prepare_intake(&mut self) -> Intake {
         let own = (!self.input.is_empty()).then(|| self.make_room()).flatten();
         self.is_borrowed |= own.is_none();
-        // One large request is likely to be followed by another, and what is read here would be copied.
+        // One large request is likely to be followed by another. Read little, since these bytes would be
+        // copied.
         let most = if self.last_large > 0 {
             4 * LOOK_AHEAD
         } else {
@@ -53,7 +55,7 @@ impl Session {
         };
         let end = argument.end + LOOK_AHEAD;
         if self.is_borrowed || self.input.capacity() < end.min(len + ADOPTED_BYTES) {
-            // A request of many such arguments must not be copied for each.
+            // Leave space to spare, or a request with many large arguments would be copied for each of them.
             let wanted = end + argument.start / 2;
             let most = match self.is_frugal {
                 true => len * FRUGAL_ROOM_PER_BYTE,
@@ -67,7 +69,7 @@ impl Session {
         Some(end.min(self.input.capacity()) - len)
     }
 
-    /// Where a large one that has begun lies in the input.
+    /// Where in the input a large argument lies that has begun to arrive.
     fn awaited_argument(&self) -> Option<Range<usize>> {
         let awaited = self.is_starved.then(|| self.parser.awaited(&self.input))?;
         awaited.filter(|argument| argument.len() >= ADOPTED_BYTES)

@@ -1,4 +1,4 @@
-//! One connection without its socket: bytes in, commands into a turn, bytes out.
+//! One connection without its socket. Bytes come in, their commands go into a turn, and replies come out.
 
 mod backlog;
 mod dispatch;
@@ -30,13 +30,13 @@ use crate::store::keyspace::{ADOPTED_BYTES, ShardSet, SharedString, Waiter};
 /// Past this much unsent output, a connection's commands wait for it to read.
 const OUTPUT_PAUSE: usize = 4 << 20;
 
-/// A connection's steps in a turn. Shares must be collected in the order that they were gathered.
+/// A connection's part of a turn. Shares must be collected in the order that they were gathered.
 #[must_use]
 pub struct Share {
     steps: Range<usize>,
-    /// It ended, or waits, at a command whose result the next ones depend on.
+    /// The share ended before the input did, so more commands may be able to run at once.
     pub was_cut_short: bool,
-    /// That command is to be the first of the next turn.
+    /// The connection's next command is to be the first of the next turn.
     pub wants_own_turn: bool,
     /// No other connection may be added to the turn after this share.
     pub ends_turn: bool,
@@ -51,7 +51,8 @@ pub struct Share {
 struct Taken {
     commands: u64,
     flow: Flow,
-    /// The window has been applied, and perhaps it ended the share.
+    /// A command's reply may be large, so the window was applied. `is_full` says that the window ended the
+    /// share.
     is_narrowed: bool,
     is_full: bool,
     has_transaction: bool,
@@ -63,13 +64,14 @@ impl Share {
         self.steps.len()
     }
 
-    /// Shows its commands to whatever observes them. The turn must have finished.
+    /// Shows the share's commands to the slow log, MONITOR and the hot keys. The turn must have finished.
     #[inline]
     pub fn observe(&self, session: &Session, poster: &mut Poster, now_micros: u64) {
         poster.observe(&session.client, self.steps.clone(), now_micros);
     }
 
-    /// Whether its replies, and any earlier ones that are unsent, must be kept from the client for now.
+    /// Whether the share's replies, and any earlier ones that are unsent, must be kept from the client for
+    /// now.
     #[inline]
     pub fn is_withheld(
         &self,
@@ -85,7 +87,8 @@ impl Share {
         session.awaits_log || session.client.is_at_barrier()
     }
 
-    /// Whether its replies, or the client's mail, may acknowledge or reveal a change that is not in the log.
+    /// Whether the share's replies, or the client's pushes, may acknowledge or reveal a change that is not in
+    /// the log.
     #[cold]
     fn may_show_unlogged(&self, session: &Session, poster: &mut Poster) -> bool {
         let (turn, engine) = poster.turn();
@@ -102,12 +105,12 @@ impl Share {
 
 /// A command that may block has been posted, and has yet to be answered.
 struct Blocked {
-    /// Its shards, if there are several.
+    /// The command's shards, if there are several.
     ties: Option<ShardSet>,
     is_muted: bool,
-    /// It waits for other clients, and so may wait for ever.
+    /// The command waits for other clients, and so may wait for ever.
     is_open_ended: bool,
-    /// Once it is known to be waiting.
+    /// Set once the command is known to be waiting.
     waiter: Option<Arc<Waiter>>,
 }
 
@@ -122,9 +125,9 @@ pub struct Session {
     is_borrowed: bool,
     /// The size of the last request's buffer, if it had its own.
     last_large: usize,
-    /// All clients together hold so much that no room is set aside for what has yet to arrive.
+    /// All clients together hold so much memory that little is set aside for bytes that have yet to arrive.
     is_frugal: bool,
-    /// Replies are withheld that may show what is not on the disk.
+    /// Replies are being withheld, because they may show a change that is not on the disk.
     awaits_log: bool,
     window: ShareWindow,
     hold: Option<Hold>,
@@ -151,16 +154,16 @@ impl Session {
         }
     }
 
-    /// Input is taken whenever no command can run: while replies wait, or a client that writes its
-    /// whole pipeline before it reads would never finish writing, even if that input is only
-    /// dropped; and while it is blocked or paused, to learn if it leaves.
+    /// Whether the socket should be read, which is so whenever no command can run. While replies wait, a
+    /// client that writes its whole pipeline before it reads would otherwise never finish writing. While the
+    /// client is blocked or paused, reading shows whether it has left.
     #[inline]
     pub fn wants_input(&self) -> bool {
         !self.is_runnable() && self.hold.is_none_or(|hold| hold.cause == HoldCause::Pause)
     }
 
-    /// Whether [`Self::gather`] has commands to take. A client that is not reading has whichever is
-    /// smaller held for it, its requests or their replies.
+    /// Whether [`Self::gather`] has commands to take. For a client that is not reading, the server holds
+    /// whichever is smaller: its requests, or their replies.
     #[inline]
     pub fn is_runnable(&self) -> bool {
         self.is_open()
@@ -170,7 +173,7 @@ impl Session {
             && self.backlog.len() <= OUTPUT_PAUSE.max(self.input.len())
     }
 
-    /// Whether it is a replica for which there are more bytes, and room for them.
+    /// Whether this is a replica that can be sent more of the replication stream now.
     #[inline]
     pub fn has_feed(&self) -> bool {
         self.client.peer.has_feed() && !self.is_blocked() && self.backlog.is_empty()
@@ -186,8 +189,8 @@ impl Session {
         self.blocked.is_some()
     }
 
-    /// Whether it must run nothing more if its input ends: it would be given an element, or its write
-    /// would land, long after the client had stopped waiting.
+    /// Whether the connection must run nothing more if its input ends. Otherwise a client that has stopped
+    /// waiting would be given an element, or have its write land long afterwards.
     #[inline]
     pub fn is_void_if_input_ends(&self) -> bool {
         self.is_waiting() || self.hold.is_some_and(|hold| hold.cause == HoldCause::Pause)
@@ -198,7 +201,7 @@ impl Session {
         self.hold.is_some_and(|hold| hold.is_given_up_at(now))
     }
 
-    /// Whether it is blocked until some other client acts.
+    /// Whether the connection is blocked until some other client acts.
     #[inline]
     fn is_waiting(&self) -> bool {
         self.blocked
@@ -206,7 +209,8 @@ impl Session {
             .is_some_and(|blocked| blocked.is_open_ended)
     }
 
-    /// A reply that is still to come is sent before the connection is closed.
+    /// Whether the connection is to stay open. One that is closing stays until its blocked command is
+    /// answered.
     #[inline]
     pub fn is_open(&self) -> bool {
         self.client.mode().ending == Ending::Open || self.is_blocked()
@@ -420,8 +424,8 @@ impl Session {
         taken
     }
 
-    /// Takes the reply that has ended its wait, unless that must follow the log. Its next commands then
-    /// need not wait for a turn of its own.
+    /// Takes the reply that has ended the client's wait, unless that must wait for the log. The client's next
+    /// commands can then go into this turn, and need not wait for another.
     #[inline]
     pub fn collect_early(&mut self, poster: &mut Poster, out: &mut Vec<u8>) {
         if self.is_waiting() && self.client.has_pushes() && !poster.engine().is_logging() {
@@ -508,13 +512,13 @@ impl Session {
             || self.client.tracking.is_on()
     }
 
-    /// Whether it can be answered, or can leave, with no step on any shard.
+    /// Whether the connection can be answered, or can leave, with no step on any shard.
     pub fn needs_no_shard(&self) -> bool {
         !self.has_traces() && !self.client.has_pushes() && !self.client.tracking.may_receive()
     }
 
-    /// Adds to the turn the steps that undo the connection's waiting, watching, tracking and
-    /// subscriptions. It must have no share in the turn.
+    /// Adds to the turn the steps that undo the connection's waiting, watching, tracking and subscriptions.
+    /// The connection must have no share in that turn.
     pub fn depart(mut self, poster: &mut Poster) {
         let plan = &mut poster.turn().0.plan;
         if let Some(waiter) = self.waiter() {

@@ -11,7 +11,7 @@ use crate::store::keyspace::{DbIndex, Key, Router};
 
 /// Buffers that grew past this are given back after their transaction.
 const KEPT_BYTES: usize = 16 * 1024;
-/// About what the session and the shard hold for a watched key, besides a copy of its name each.
+/// About what the session and the shard hold for a watched key, besides one copy of its name in each.
 const WATCH_BYTES: usize = 400;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -19,18 +19,18 @@ pub enum Phase {
     #[default]
     Closed,
     Queueing,
-    /// A command was refused while queueing, so EXEC will be.
+    /// A command was refused while queueing, so EXEC will be refused too.
     Doomed,
 }
 
 #[derive(Default)]
 pub struct Transaction {
     pub phase: Phase,
-    /// Each with its number of arguments.
+    /// The queued commands, each with its number of arguments.
     pub commands: Vec<(&'static CommandSpec, u32)>,
     pub requests: StoredRequests,
     watch: Option<Watch>,
-    /// Places in the watch's keys, to find one that is named again.
+    /// Indexes into the watch's keys, to notice a key that is named again.
     watched: HashTable<usize>,
     watched_bytes: usize,
 }
@@ -57,7 +57,7 @@ impl Transaction {
         })
     }
 
-    /// For CLIENT LIST.
+    /// Publishes the transaction's size, for CLIENT LIST and `maxmemory-clients`.
     #[inline]
     pub fn show_in(&self, activity: &Activity) {
         let queued = usize::from(self.phase != Phase::Closed) + self.commands.len();
@@ -67,7 +67,7 @@ impl Transaction {
         activity.transaction_bytes.set(self.bytes() as u64);
     }
 
-    /// What it holds of the client's requests.
+    /// The memory of the queued commands and the watched keys.
     pub fn bytes(&self) -> usize {
         self.requests.size() + self.watched_bytes
     }

@@ -17,7 +17,7 @@ pub struct ShareWindow {
     steps: usize,
     /// The mean size of the last share's replies.
     bytes_per_step: usize,
-    /// A bit for each command that those figures have been learnt from. Some commands have the same.
+    /// A bit for each command that the window has been sized for. Two commands may share a bit.
     known_commands: u128,
     /// The last share was ended by the window, and not by the end of the input.
     pub was_full: bool,

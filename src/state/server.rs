@@ -29,13 +29,13 @@ use crate::store::keyspace::ExpiryMode;
 #[derive(Clone, Copy)]
 pub enum ServiceThread {
     Control,
-    /// A replica's, to its primary.
+    /// A replica's connection to its primary.
     Link,
-    /// It carries out MIGRATE.
+    /// The thread that carries out MIGRATE.
     Migrate,
     Cluster,
     Sentinel,
-    /// It answers clients while a script runs long.
+    /// The thread that answers clients while a script runs past its time limit.
     BusyResponder,
 }
 
@@ -55,7 +55,7 @@ pub struct Identity {
     pub runtime: &'static str,
     /// Whether systemd is told how the server is doing.
     pub is_supervised: bool,
-    /// The machine's, in bytes.
+    /// The machine's memory, in bytes.
     pub system_memory: u64,
 }
 
@@ -79,7 +79,7 @@ pub struct ServerState {
     pub wakeups: Vec<Arc<Wakeup>>,
     pub diagnostics: Diagnostics,
     pub scripting: Scripting,
-    /// They mean something only on a cluster node.
+    /// Which node serves each slot. Only a cluster node uses this.
     pub routes: ArcSwap<Routes>,
     pub migrations: Migrations,
     /// A cluster node has one before it accepts any client.
@@ -120,7 +120,8 @@ impl ServerState {
         }
     }
 
-    /// For a thread that holds all shards. A new `requirepass` becomes the default user's password.
+    /// Replaces the configuration. The caller must hold all shards. A new `requirepass` becomes the default
+    /// user's password.
     pub fn reconfigure(&self, config: Config) {
         if config.requirepass != self.config.current().requirepass {
             self.acl
@@ -147,7 +148,7 @@ impl ServerState {
         Footprint::new(&self.stats, &self.clients.census())
     }
 
-    /// What the server may remove of its own accord.
+    /// Whether the server may expire and evict keys by itself at present.
     #[inline]
     pub fn expiry_mode(&self, config: &Config, now: Millis) -> ExpiryMode {
         let holding = self.status.get() & StatusFlags::HOLDING;
@@ -176,11 +177,12 @@ impl ServerState {
 pub struct StepContext<'a> {
     pub server: &'a ServerState,
     pub config: &'a Config,
-    /// The figures of the thread that this is on.
+    /// The counters of the worker that is running the command.
     pub poster: &'a WorkerStats,
-    /// By the server's clock, which is never set back. See [`Self::date_micros`].
+    /// The time on the server's clock, which is never set back. [`Self::date_micros`] gives it as a date.
     pub now_micros: u64,
-    /// Meaningless for a command that runs on no shard.
+    /// Where the command stands in the order of all commands. It has no meaning for a command that runs on no
+    /// shard.
     pub position: Position,
 }
 
@@ -194,7 +196,7 @@ impl StepContext<'_> {
         self.server.stats.date_of_micros(self.now_micros)
     }
 
-    /// Adds it to ACL LOG and to the counters.
+    /// Adds a denied command to ACL LOG and to the counters.
     #[cold]
     pub fn record_denial(&self, denial: &Denial, client: &Client, site: Site) {
         if let Denial::Right {

@@ -20,7 +20,7 @@ bitflags::bitflags! {
     #[derive(Clone, Copy)]
     pub struct StatusFlags: u16 {
         const LOADING = 1;
-        /// The last background save failed, and that is to stop writes.
+        /// The last background save failed, and `stop-writes-on-bgsave-error` is on.
         const SAVE_FAILED = 1 << 1;
         const LOG_FAILED = 1 << 2;
         /// A snapshot's buffers are full.
@@ -28,18 +28,18 @@ bitflags::bitflags! {
         const STOPPING = 1 << 4;
         const REPLICA = 1 << 5;
         const READ_ONLY = 1 << 6;
-        /// A replica's link is down, and that is to stop reads.
+        /// This is a replica whose link is down, and `replica-serve-stale-data` is off.
         const STALE = 1 << 7;
         const FEW_REPLICAS = 1 << 8;
         /// FAILOVER is under way.
         const HANDING_OVER = 1 << 9;
         /// MIGRATE is sending keys.
         const IN_TRANSIT = 1 << 10;
-        /// Those that hold writers as CLIENT PAUSE WRITE does.
+        /// The conditions that hold writers, as CLIENT PAUSE WRITE does.
         const PAUSING = Self::STOPPING.bits() | Self::HANDING_OVER.bits();
-        /// Those under which the server removes no key of its own accord.
+        /// The conditions under which the server expires and evicts nothing.
         const HOLDING = Self::LOADING.bits() | Self::LOG_FAILED.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::REPLICA.bits();
-        /// Those that a healthy replica has for good, which concern no read.
+        /// The conditions that a healthy replica always has. They concern no read.
         const OF_REPLICAS = Self::REPLICA.bits() | Self::READ_ONLY.bits();
     }
 }
@@ -90,7 +90,7 @@ impl ServerStatus {
         is_change
     }
 
-    /// Refuses if the disk has failed, and that is to stop writes.
+    /// Fails with MISCONF if the RDB or the AOF cannot be written.
     #[inline]
     pub fn check_sound(&self) -> Result<(), Error> {
         match self.get() {
@@ -104,7 +104,7 @@ impl ServerStatus {
         }
     }
 
-    /// Likewise, for whatever stops writes.
+    /// Fails if writes are refused for any reason: the disk, too few replicas, or being a read-only replica.
     #[inline]
     pub fn check_writable(&self) -> Result<(), Error> {
         self.check_sound()?;

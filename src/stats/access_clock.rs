@@ -1,5 +1,5 @@
-//! The clock that stamps are readings of. It follows the time, and runs ahead of it when keys come
-//! and go within milliseconds, so that their order is still known.
+//! The clock that dates each key's last use, for LRU and LFU. It follows the time, and runs ahead of it when
+//! keys come and go within milliseconds, so that their order is still known.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,14 +8,14 @@ use crate::primitives::time::Millis;
 
 /// The clock ticks this often, so 32 bits last 198 days.
 pub const TICK_MS: u64 = 4;
-/// It also ticks at least this many times while `maxmemory`'s worth of keys is evicted.
+/// The clock also ticks at least this many times while `maxmemory`'s worth of keys is evicted.
 const TICKS_PER_TURNOVER: u64 = 256;
 
-/// All shards share one, so that their ages compare.
+/// All shards share one clock, so that the ages of their keys can be compared.
 #[derive(Default)]
 pub struct AccessClock {
     gained: AtomicU64,
-    /// The bytes evicted since it was last paced, and the time then, in ticks.
+    /// The bytes evicted since the clock was last advanced for them. `paced_at` is the time then, in ticks.
     evicted: AtomicU64,
     paced_at: AtomicU64,
 }

@@ -22,7 +22,7 @@ struct Calls {
 }
 
 pub struct CallStats {
-    /// By the command's id, from its first use.
+    /// Indexed by the command's id. An entry is made when its command is first used.
     commands: Box<[OnceLock<Box<Calls>>; MAX_COMMANDS]>,
     errors: Counter,
     codes: Mutex<BTreeMap<String, u64>>,
@@ -44,7 +44,8 @@ impl CallStats {
         self.commands[usize::from(command) % MAX_COMMANDS].get_or_init(Box::default)
     }
 
-    /// `nanos` is their time together, and `each` the time of one, if that is to be tracked.
+    /// Counts some calls of a command. `nanos` is their time together, and `each` the time of one, if
+    /// percentiles are tracked.
     #[inline]
     pub fn note_calls(&self, command: u16, calls: u64, nanos: u64, each: Option<u64>) {
         let own = self.of(command);
@@ -55,7 +56,7 @@ impl CallStats {
         }
     }
 
-    /// The command ran, and gave this error. `text` begins with the code.
+    /// Counts a command that ran and gave this error. `text` begins with the error's code.
     #[cold]
     pub fn note_failure(&self, command: Option<u16>, text: &[u8]) {
         command
@@ -64,12 +65,12 @@ impl CallStats {
         self.note_error(text);
     }
 
-    /// Likewise, with an error that has been counted.
+    /// Counts a command that failed with an error which has been counted already.
     pub fn note_failed_call(&self, command: u16) {
         self.of(command).failed.add(1);
     }
 
-    /// It was not run.
+    /// Counts a command that was refused with this error, and was not run.
     #[cold]
     pub fn note_rejection(&self, command: Option<u16>, text: &[u8]) {
         command
@@ -111,7 +112,7 @@ impl CallStats {
     }
 }
 
-/// One command's figures, of all workers.
+/// One command's statistics, summed over all workers.
 pub struct CommandStats {
     pub calls: u64,
     pub nanos: u64,

@@ -1,4 +1,4 @@
-//! Figures that one thread writes and any thread reads. With a single writer an update is a load
+//! Counters and gauges that one thread writes and any thread reads. With a single writer an update is a load
 //! and a store, and a reader never waits.
 
 use std::sync::Arc;
@@ -60,14 +60,14 @@ impl Gauge {
 pub struct DatabaseStats {
     pub keys: Gauge,
     pub expiring: Gauge,
-    /// Of the keys that have one.
+    /// The mean deadline of the keys that have one.
     pub mean_deadline: Gauge,
 }
 
 #[derive(Default)]
 pub struct LeaseStats {
     pub granted: Counter,
-    /// Leases that a write ended, or that were given up for room.
+    /// Leases that a write ended, or that were dropped to keep within their limit.
     pub voided: Counter,
     /// Calls that waited for another's lease.
     pub waits: Counter,
@@ -82,7 +82,7 @@ pub struct TrackingStats {
     /// Pairs of a key and a client that has read it.
     pub items: Gauge,
     pub prefixes: Gauge,
-    /// All that tracking takes, and the part that counts towards its bound.
+    /// All the memory that tracking takes. `content_bytes` is the part that counts towards its limit.
     pub bytes: Gauge,
     pub content_bytes: Gauge,
 }
@@ -94,7 +94,7 @@ pub struct TrackedTotal {
     pub bytes: AtomicU64,
 }
 
-/// Written by whichever thread holds the shard.
+/// One shard's statistics, written by whichever thread holds the shard.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub struct ShardStats {
@@ -105,13 +105,14 @@ pub struct ShardStats {
     pub steps: Counter,
     pub expired_keys: Counter,
     pub expired_fields: Counter,
-    /// Those of the two above that the wheel removed before any command met them.
+    /// The expired keys and fields that were removed in the background, before any command met them.
     pub keys_expired_unread: Counter,
     pub fields_expired_unread: Counter,
     pub evicted_keys: Counter,
     pub compaction_slices: Counter,
     pub memory_bytes: Gauge,
-    /// Without what is being freed; of that, the entries'; and of those, the ones with a deadline.
+    /// The shard's memory without what waits to be freed. `entry_bytes` is the part of that in keys and
+    /// values, and `volatile_bytes` the part of those that has a deadline.
     pub live_bytes: Gauge,
     pub entry_bytes: Gauge,
     pub volatile_bytes: Gauge,
@@ -126,7 +127,7 @@ pub struct ShardStats {
     pub forecast: Forecast,
 }
 
-/// Written by one worker.
+/// One worker's statistics, written only by that worker.
 #[derive(Default)]
 #[repr(align(128))]
 pub struct WorkerStats {
@@ -137,7 +138,7 @@ pub struct WorkerStats {
     pub rendezvous: Counter,
     pub input_bytes: Counter,
     pub output_bytes: Counter,
-    /// System calls that moved those bytes.
+    /// The system calls that read and wrote those bytes.
     pub reads: Counter,
     pub writes: Counter,
     pub connections_received: Counter,
@@ -149,7 +150,7 @@ pub struct WorkerStats {
     pub accept_failures: Counter,
     pub tls_handshake_failures: Counter,
     pub busy_nanos: Counter,
-    /// Of the commands that it ran, whoever posted them.
+    /// The commands that this worker ran, whichever worker posted them.
     pub calls: CallStats,
     /// The steps in each of its turns.
     pub turn_steps: Histogram,
@@ -165,14 +166,15 @@ pub struct ProcessStats {
     pub peak_memory_bytes: Gauge,
     /// The `used_memory` at which the container or the machine would be nearly full. 0 is unknown.
     pub memory_ceiling: Gauge,
-    /// Whether that is the container's, and the `maxmemory` that it was worked out for.
+    /// Whether that ceiling is the container's. `ceiling_maxmemory` is the `maxmemory` that it was worked out
+    /// for.
     pub is_ceiling_of_container: AtomicBool,
     pub ceiling_maxmemory: Gauge,
     /// Raised when a write is refused at the ceiling, and lowered by the supervisor.
     pub has_refused_at_ceiling: AtomicBool,
     /// What all clients may hold before the container or the machine is nearly full. 0 is unknown.
     pub client_ceiling: Gauge,
-    /// How much more they have to give. 0 is unknown.
+    /// How much more memory the container and the machine have to give. 0 is unknown.
     pub free_bytes: Gauge,
     /// How many milliseconds the server's clock is ahead of the date, because the system's has been set back.
     pub clock_setback: Gauge,
@@ -190,7 +192,7 @@ pub struct ProcessStats {
 pub struct Stats {
     pub shards: Vec<Arc<ShardStats>>,
     pub workers: Vec<WorkerStats>,
-    /// Of the threads that post turns and are not workers.
+    /// The statistics of the service threads, which post turns too.
     services: Vec<WorkerStats>,
     pub process: ProcessStats,
     pub access_clock: CachePadded<AccessClock>,
@@ -222,7 +224,7 @@ impl Stats {
             .unwrap_or_else(|| &self.services[index - self.workers.len()])
     }
 
-    /// The guests too, since they run others' commands when they help a shard.
+    /// The workers and the service threads. Those run others' commands too, when they help a shard.
     pub fn posters(&self) -> impl Iterator<Item = &WorkerStats> {
         self.workers.iter().chain(&self.services)
     }
@@ -235,7 +237,7 @@ impl Stats {
         self.posters().map(figure).sum()
     }
 
-    /// Since the start.
+    /// How many changes have been made to the data since the server started.
     pub fn changes(&self) -> u64 {
         self.of_shards(|shard| shard.changes.total())
     }
@@ -244,7 +246,7 @@ impl Stats {
         self.of_shards(|shard| shard.memory_bytes.get()) + self.subscription_bytes.get()
     }
 
-    /// Without what is being freed.
+    /// The memory in use, less the deleted values that are still being freed.
     pub fn live_memory(&self) -> u64 {
         self.of_shards(|shard| shard.live_bytes.get()) + self.subscription_bytes.get()
     }
@@ -259,12 +261,12 @@ impl Stats {
         time.saturating_sub(self.process.clock_setback.get())
     }
 
-    /// Likewise, in microseconds.
+    /// Converts a time on the server's clock to a date, both in microseconds.
     pub fn date_of_micros(&self, micros: u64) -> u64 {
         self.date_of(micros / 1000) * 1000 + micros % 1000
     }
 
-    /// Likewise, in seconds.
+    /// Converts a time on the server's clock to a date, both in seconds.
     pub fn date_of_second(&self, second: u64) -> u64 {
         self.date_of(second * 1000) / 1000
     }

@@ -33,7 +33,7 @@ const SECOND: Millis = 1000;
 const MINUTE: Millis = 60 * SECOND;
 const HOUR: Millis = 60 * MINUTE;
 
-/// The page's intervals, and where each ends.
+/// The intervals that the metrics page reports, each with its label and its end.
 pub const INTERVALS: [(&str, Millis); 8] = [
     ("0s-10s", 10 * SECOND),
     ("10s-1m", MINUTE),
@@ -45,16 +45,17 @@ pub const INTERVALS: [(&str, Millis); 8] = [
     ("24h+", Millis::MAX),
 ];
 
-/// A shard's latest survey. The lock is held only to copy or replace a pointer.
+/// A shard's latest estimate of when its keys will expire. The lock is held only to copy or replace a
+/// pointer.
 #[derive(Default)]
 pub struct Forecast {
     is_wanted: AtomicBool,
-    /// The cohorts, and how many times over they stand for the keys.
+    /// The sampled groups of keys, and the factor that scales their counts up to the whole shard.
     latest: Mutex<Arc<(Vec<Cohort>, usize)>>,
 }
 
 impl Forecast {
-    /// Has the shard keep this up to date, from its next change on.
+    /// Asks the shard to keep the estimate up to date, starting at its next change.
     pub fn want(&self) {
         self.is_wanted.store(true, Relaxed);
     }

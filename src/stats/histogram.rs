@@ -41,7 +41,7 @@ impl Histogram {
         self.sum.set(self.sum.get() + value * times);
     }
 
-    /// Values that are being recorded meanwhile may stay.
+    /// Empties the histogram. A value that another thread records at the same time may survive.
     pub fn reset(&self) {
         self.counts
             .iter()
@@ -76,12 +76,13 @@ impl Distribution {
         self.counts.iter().sum()
     }
 
-    /// Exact if `bound` is a power of two. Otherwise the bucket that it falls in counts whole.
+    /// Counts the values up to `bound`. The count is exact if `bound` is a power of two; otherwise it
+    /// includes all of the bucket that `bound` falls in.
     pub fn count_up_to(&self, bound: u64) -> u64 {
         self.counts[..=bucket_of(bound)].iter().sum()
     }
 
-    /// At most an eighth too high.
+    /// Estimates a percentile. The estimate is at most an eighth too high.
     pub fn percentile(&self, percent: f64) -> u64 {
         let mut left = ((self.count() as f64 * percent / 100.0).ceil() as u64).max(1);
         let is_reached = |&count: &u64| {

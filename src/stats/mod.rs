@@ -1,4 +1,4 @@
-//! The figures that the server keeps as it runs. `metrics` and INFO show them.
+//! The counters and histograms that the server keeps as it runs. INFO and the Prometheus page report them.
 
 mod access_clock;
 mod calls;

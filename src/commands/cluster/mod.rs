@@ -160,7 +160,8 @@ fn change(
     acknowledge(context, reply, "OK".into())
 }
 
-/// In a transaction or a script the reply cannot wait, and the change takes effect just after.
+/// Replies once the cluster's change is saved and in force. In a transaction or a script the reply cannot
+/// wait, so it is sent at once and the change takes effect just after.
 fn acknowledge(context: &Context, reply: Reply, status: String) -> Outcome {
     let membership = membership(context)?;
     let Some(deferred) = context.defer() else {

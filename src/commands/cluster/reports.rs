@@ -57,7 +57,7 @@ pub fn count_failure_reports(context: &Context, args: Args, reply: Reply) -> Out
 pub fn info(context: &Context, _: Args, reply: Reply) -> Outcome {
     let membership = membership(context)?;
     let view = membership.view();
-    // What is reported is what commands find.
+    // Report the state from the routes that commands use, so that the two always agree.
     let is_up = context.server.routes.load().down.is_none();
     let mut text = format!("cluster_state:{}\r\n", if is_up { "ok" } else { "fail" });
     let mut field = |name: &str, value: u64| _ = write!(text, "{name}:{value}\r\n");
@@ -121,7 +121,8 @@ pub fn links(context: &Context, _: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-/// A replica that has had nothing of its primary's stream is not offered to clients.
+/// A node's health, as CLUSTER SHARDS gives it. A replica that has received nothing from its primary is not
+/// offered to clients.
 fn health(node: &Node) -> &'static str {
     match node.offset {
         _ if node.is(NodeFlags::FAILED) => "fail",

@@ -207,7 +207,7 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
         .programs()
         .libraries
         .load(&sources, loading)?;
-    // Under the lowest version, which every peer reads.
+    // The payload carries the lowest RDB version, so that every Redis and Valkey can read it.
     let portable = DumpPayload::of_libraries(sources.iter().map(|source| &source[..]));
     note_change(db, [b"RESTORE", &portable[..], policy]);
     reply.ok()

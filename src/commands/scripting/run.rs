@@ -176,7 +176,7 @@ fn run(
         running: &context.server.scripting.running,
         memory_limit: context.lua_memory_limit(),
     };
-    // The limit on Lua's memory bounds it.
+    // The reply needs no limit of its own, because Lua's memory is limited.
     let mut out = reply.unbounded().encoder();
     let mut caller = Caller::new(context, db, args.router(), writes);
     if context.config.cluster.is_enabled {

@@ -27,7 +27,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command::help("slowlog|help"),
 ];
 
-/// It needs no shard, so it waits for none.
+/// Defines a subcommand that only reports. It needs no shard, so it never waits for one.
 pub const fn inspection(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
     Command::new(name, arity, Handler::Session(handler)).flags(Flags::ANY_TIME.union(Flags::ADMIN))
 }

@@ -122,7 +122,7 @@ fn waitaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.encoder().done()
 }
 
-/// Which of them were given.
+/// Parses SHUTDOWN's options into a flag for each.
 fn shutdown_options(args: &Args) -> Result<[bool; 5], Error> {
     const OPTIONS: [&str; 5] = ["save", "nosave", "now", "force", "abort"];
     let given = OPTIONS.map(|option| (1..args.len()).any(|at| args.is(at, option)));

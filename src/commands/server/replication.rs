@@ -245,7 +245,7 @@ fn psync(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::new("ERR The client is a replica already"));
     }
     peer.greet(|greeting| greeting.uses_old_sync = args.len() == 1);
-    // It asks for the byte after the last that it has.
+    // The replica asks for the offset just after the last byte that it has.
     let next = (args.len() > 1).then(|| args.int(2)).transpose()?;
     let offset = next.and_then(|next| u64::try_from(next).ok()?.checked_sub(1));
     let resync = Resync {
@@ -266,7 +266,7 @@ fn replconf(context: &Context, args: Args, reply: Reply) -> Outcome {
     for (at, (name, value)) in (1..).step_by(2).zip(args.pairs(1)) {
         let offset_at = |at| parse_int(args.optional(at)?)?.try_into().ok();
         match &*Keyword::new(name) {
-            // Neither of these is answered, unless a transaction needs a reply for each command.
+            // ACK and GETACK get no reply, except in a transaction, which needs a reply for each command.
             b"ACK" | b"GETACK" if context.is_on_shard() => {}
             b"GETACK" => return reply.encoder().done(),
             b"ACK" => {

@@ -30,7 +30,8 @@ impl Plan {
         let mut mapped = Vec::new();
         while self.merged < end {
             let source = self.sources[self.merged];
-            // Elsewhere runs are short, and looking for their ends costs more than it saves.
+            // Only the rendezvous has long runs of steps. In other lanes, looking for a run's end costs more
+            // than it saves.
             let is_alike = |next: &&ReplySource| {
                 source.lane == rendezvous
                     && **next == source

@@ -7,10 +7,10 @@ use crate::engine::step::{Source, StepKind};
 use crate::stats::CallStats;
 use crate::store::keyspace::DbIndex;
 
-/// What a brief command costs apart from its bytes, as a number of those.
+/// When a run's time is shared out, each command weighs its bytes and this much more.
 const FIXED_BYTES: u64 = 500;
 
-/// A step's nanoseconds and bytes of reply, or nothing if it was not run.
+/// A step's nanoseconds and the size of its reply, or nothing if it was not run.
 pub type Cost = Option<(u64, usize)>;
 
 /// A command that has run.
@@ -51,15 +51,15 @@ impl Plan {
         }
     }
 
-    /// The time of all its commands together.
+    /// The time that all of the turn's commands took together.
     #[inline]
     pub(in crate::engine) fn nanos(&mut self) -> u64 {
         let answered: u64 = self.answered.iter().map(|&(.., nanos)| nanos).sum();
         answered + self.lanes.nanos()
     }
 
-    /// A run's time is shared by the size of the requests,
-    /// which `request_bytes` gives, and of the replies.
+    /// Works out each step's cost. The time of a run of steps is shared out by the size of their requests,
+    /// which `request_bytes` gives, and of their replies.
     pub(in crate::engine) fn costs(
         &mut self,
         request_bytes: impl Fn(Source) -> usize,

@@ -1,4 +1,4 @@
-//! Which steps of a turn are a tracking client's. A step has room only for a mark that it is one.
+//! Finds the tracking client that a step belongs to. A step itself has space only for a mark that it has one.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use crate::commands::stop_tracking;
 use crate::state::clients::Client;
 use crate::store::keyspace::Tracker;
 
-/// The marked steps from one place on.
+/// Says whose the marked steps are, from the place `first` until the next run begins.
 pub(super) struct TrackedRun {
     first: u32,
     client: Arc<Client>,
@@ -33,7 +33,7 @@ impl Plan {
         }
     }
 
-    /// Of a marked step, as it runs.
+    /// The tracking client of a marked step that is about to run.
     #[inline]
     pub(in crate::engine) fn tracker(&self, place: u32) -> Option<Tracker> {
         let run = &self.tracked[self.tracked.partition_point(|run| run.first <= place) - 1];

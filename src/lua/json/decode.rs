@@ -10,7 +10,7 @@ use crate::primitives::number::parse_double;
 enum Token {
     /// One of `{}[]:,`.
     Mark(u8),
-    /// It has been pushed. This is its name in errors.
+    /// A scalar, which is already on Lua's stack. The text is what error messages call it.
     Scalar(&'static str),
     End,
     Invalid(&'static str),

@@ -32,10 +32,10 @@ pub struct Location {
     pub line: c_int,
 }
 
-/// Those of Lua's own libraries that are compiled in.
+/// The standard Lua libraries that are compiled in.
 #[derive(Clone, Copy)]
 pub enum StandardLibrary {
-    /// With `coroutine`.
+    /// The basic functions and `coroutine`.
     Base,
     Table,
     String,

@@ -9,7 +9,8 @@ use mlua_sys::{self as ffi, lua_State};
 
 use super::{Fault, Stack, StackSlot, Value};
 
-/// No more room than this is made ahead, so that it cannot take much past the memory limit.
+/// The most items for which a new table reserves space, so that reserving cannot go far past the memory
+/// limit.
 const MOST_RESERVED_ITEMS: usize = 1 << 16;
 
 unsafe extern "C" {

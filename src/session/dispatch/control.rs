@@ -60,7 +60,7 @@ impl Dispatch<'_> {
             self.plan.add_unsubscribe(self.context.client);
         }
         self.change_protocol(reset, request);
-        // It ends CLIENT REPLY OFF in time for its own reply, even if it has yet to run.
+        // RESET ends CLIENT REPLY OFF in time for its own reply, even if its step has yet to run.
         self.mode.replies = Replies::On;
         Flow::EndShare
     }

@@ -54,7 +54,8 @@ impl Dispatch<'_> {
         holds && self.busy_with.is_none()
     }
 
-    /// Writers wait while a snapshot has more of their old values than the disk has taken.
+    /// Decides whether the command can be posted now. It may have to wait for MIGRATE, for memory, or because
+    /// a snapshot has more old values than the disk has taken.
     pub(super) fn admit(&mut self, command: &CommandSpec, args: &Args) -> Admission {
         if self.busy_with.is_some() {
             // SHUTDOWN NOSAVE is answered by the end of the process.

@@ -39,9 +39,9 @@ pub enum Flow {
     Exec(u16),
     /// The command has not been taken, and must be offered again in the next turn.
     Retry,
-    /// Likewise, as the first of a turn.
+    /// Like `Retry`, and the command must be the first of its turn.
     RetryFirst,
-    /// Likewise, in a while.
+    /// Like `Retry`, but only after a while.
     Hold(HoldCause),
 }
 
@@ -58,25 +58,27 @@ pub struct Dispatch<'a> {
     window: &'a mut ShareWindow,
     registry: &'static Registry,
     engine: &'a Engine,
-    /// Those that are in force.
+    /// The server's status when the connection's share began.
     status: StatusFlags,
     paused: Option<Paused>,
-    /// The flags of the commands that may not take the loop for plain requests, if any command may.
+    /// Commands with any of these flags may not take the loop for plain requests. With `None`, no command
+    /// may.
     barred: Option<Flags>,
-    /// A cluster node's.
+    /// Set on a cluster node.
     routes: Option<Guard<Arc<Routes>>>,
     /// The client has sent READONLY to a replica that takes no writes.
     is_replica_read: bool,
     is_asking: bool,
     /// What the EXEC at hand must check when it runs.
     presence: Option<Box<Presence>>,
-    /// The client's, read again after each command that may change it.
+    /// The client's mode, which is read again after each command that may change it.
     mode: Mode,
     is_locked_out: bool,
-    /// The client's, unless it may do everything.
+    /// The client's user, unless that may do everything.
     restricted_user: Option<Guard<Arc<User>>>,
     is_tracking: bool,
-    /// Not locked out, queueing, subscribed, tracking, silenced or obstructed.
+    /// The loop for plain requests may be used: the client is not locked out, queueing, subscribed, tracking
+    /// or silenced, and nothing in the server's status is in the way.
     is_ordinary: bool,
     /// Whether the command at hand goes unanswered.
     is_muted: bool,
@@ -168,7 +170,7 @@ impl<'a> Dispatch<'a> {
         self.is_narrowed = true;
     }
 
-    /// For a request that [`Self::take_plain`] has left.
+    /// Checks and adds a request that [`Self::take_plain`] has not taken.
     #[inline(never)]
     pub fn command(&mut self, args: Args, source: Source) -> Flow {
         let args = &args;
@@ -407,7 +409,7 @@ impl<'a> Dispatch<'a> {
             && self.plan.len() > self.first_step
     }
 
-    /// The command may be answered later.
+    /// Marks the connection as blocked, because the command may be answered later.
     fn block(&mut self, request: Request, ties: Option<ShardSet>) -> Flow {
         *self.blocked = Some(Blocked {
             ties,
@@ -418,7 +420,8 @@ impl<'a> Dispatch<'a> {
         Flow::EndShare
     }
 
-    /// Messages are framed by the protocol at their position, so a receiver's changes there too.
+    /// Runs HELLO or RESET. Pushes are encoded in the protocol that holds at their position, so for a client
+    /// that may get pushes the change must have a position too.
     fn change_protocol(&mut self, handler: SessionHandler, request: Request) -> Flow {
         if !self.mode.subscribed && !self.context.client.tracking.may_receive() {
             return self.run_here(handler, request);
@@ -520,7 +523,7 @@ impl<'a> Dispatch<'a> {
     }
 }
 
-/// A replica must go on acknowledging.
+/// The pause that is in force for the client. A replica is never paused, since it must go on acknowledging.
 #[inline]
 fn pause_for(context: &Context) -> Option<Paused> {
     let paused = context.server.clients.pause.at(context.now());

@@ -11,13 +11,13 @@ use crate::resp::{FrameLimits, Span, whole_array};
 pub struct PlainRun {
     pub end: usize,
     pub commands: u64,
-    /// The first span and the end of the request after them, if that has been parsed.
+    /// If the request after the run has been parsed already, the index of its first span and where it ends.
     pub next: Option<(usize, usize)>,
 }
 
 /// What requests with the same name and number of arguments have in common.
 struct Kind {
-    /// Tells them from all others, unless it is nothing.
+    /// Tells these requests from all others. A long name has no signature.
     signature: Option<(u64, usize)>,
     command: &'static CommandSpec,
     key_at: usize,
@@ -25,7 +25,7 @@ struct Kind {
     pattern: StepTemplate,
 }
 
-/// A name's two ends, which cover all of a short one, with its length and the number of arguments.
+/// Packs a short command name and the number of arguments into two words, which are quick to compare.
 #[inline(always)]
 fn signature(args: &Args) -> Option<(u64, usize)> {
     let name = args.get(0);

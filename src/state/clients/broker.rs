@@ -130,8 +130,8 @@ impl Broker {
             .map_or(0, IndexMap::len)
     }
 
-    /// Encodes a message once for its channel and once for each pattern that matches, and calls
-    /// `send` with each subscriber and the encoding less its first byte. Returns how many times.
+    /// Calls `send` with each subscriber and the message without its first byte, and returns how many there
+    /// were. The message is encoded once for its channel, and once for each pattern that matches.
     pub fn publish(
         &self,
         topic: Topic,
@@ -166,7 +166,7 @@ impl Broker {
     }
 }
 
-/// The memory of one subscription besides these others. The first pays for the name.
+/// The memory of one subscription to a name that has these other subscribers. The first pays for the name.
 fn cost(name: &[u8], others: &Subscribers) -> u64 {
     SUBSCRIPTION_BYTES + u64::from(others.is_empty()) * (NAME_BYTES + name.len() as u64)
 }

@@ -5,13 +5,13 @@ use super::Clients;
 #[derive(Default)]
 pub struct Census {
     pub connected: usize,
-    /// By a blocking command or by CLIENT PAUSE.
+    /// Clients that wait in a blocking command, or for the end of CLIENT PAUSE.
     pub blocked: usize,
     pub blocked_with_timeout: usize,
     pub subscribed: usize,
     pub watching: usize,
     pub tracking: usize,
-    /// Waiting input and output.
+    /// The memory that all clients hold.
     pub held_bytes: u64,
 }
 

@@ -1,5 +1,5 @@
-//! One connection, as commands see it. Its session, or a turn on the session's behalf, is the only
-//! writer, except of its user; any thread may read.
+//! One connection, as commands see it. Any thread may read it. Only its session, or a turn on the session's
+//! behalf, writes to it, except that ACL commands may replace its user.
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -61,7 +61,7 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    /// For a client that has no socket.
+    /// The addresses of one of the server's own clients, which has no socket.
     pub fn none() -> Self {
         let nowhere = Endpoint::Tcp((Ipv4Addr::UNSPECIFIED, 0).into());
         Self {
@@ -89,8 +89,8 @@ pub enum Ending {
     Close,
 }
 
-/// The settings that every command consults, small enough to be read in one load. It has
-/// no padding, which an atomic must not.
+/// The settings that every command consults, small enough to be read in one load. It must have no padding,
+/// because it is stored in an atomic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, align(8))]
 pub struct Mode {
@@ -101,7 +101,7 @@ pub struct Mode {
     pub ending: Ending,
     pub authenticated: bool,
     pub no_evict: bool,
-    /// To any channel, pattern or shard channel.
+    /// The client is subscribed to some channel, pattern or shard channel.
     pub subscribed: bool,
 }
 
@@ -121,35 +121,36 @@ pub struct Activity {
     /// One more than the id of the last command, or 0 before the first.
     pub last_command: Gauge,
     pub pending_input: Gauge,
-    /// Room left in the buffer of that input.
+    /// The unused space in the buffer of that input.
     pub spare_input: Gauge,
     pub pending_output: Gauge,
-    /// The pieces that that output is in.
+    /// How many pieces the unsent output is in.
     pub output_pieces: Gauge,
     /// When unsent output passed the soft limit, or 0 while it is below.
     pub over_soft_limit_since: Gauge,
-    /// The messages that have been added to its output since that was last empty.
+    /// The bytes of pushes that have been added to the output since that was last empty.
     pub pushed_output: Gauge,
     /// One more than the commands queued since MULTI, or 0 outside a transaction.
     pub queued: Gauge,
     pub queued_bytes: Gauge,
     pub watched_keys: Gauge,
-    /// The memory of those commands and keys together, of its subscriptions, and of its BCAST prefixes.
+    /// The memory of the queued commands and watched keys. The next two are that of subscriptions and of
+    /// BCAST prefixes.
     pub transaction_bytes: Gauge,
     pub subscription_bytes: Gauge,
     pub prefix_bytes: Gauge,
-    /// The time that the command which it is blocked in has run for. Any thread may add to it.
+    /// How long the blocked command has run for, over all its tries. Any thread may add to it.
     pub blocked_nanos: AtomicU64,
-    /// Each is 1 or 0.
+    /// This and the gauges below it are 1 or 0.
     pub is_monitor: Gauge,
-    /// ASKING and READONLY.
+    /// Set by ASKING. READONLY sets the next.
     pub is_asking: Gauge,
     pub reads_from_replica: Gauge,
     pub is_paused: Gauge,
 }
 
 impl Activity {
-    /// The memory that would be freed if it left, and that grows with what it does.
+    /// The memory that grows with what the client does, and that would be freed if it left.
     #[inline]
     pub fn held_bytes(&self) -> u64 {
         self.pending_input.get()
@@ -169,11 +170,11 @@ pub struct Client {
     pub peer: Peer,
     pub tracking: Tracking,
     pub(super) holding: Holding,
-    /// Set if the server drops it for the memory that it holds.
+    /// Set if the server drops the client for the memory that it holds.
     pub drop_cause: AtomicCell<Option<DropCause>>,
     mode: AtomicCell<Mode>,
     user: ArcSwap<User>,
-    /// Whether there is anything that its user may not do.
+    /// Whether there is anything that the client's user may not do.
     is_restricted: AtomicBool,
     was_authenticated: AtomicBool,
     names: Mutex<Names>,
@@ -181,7 +182,7 @@ pub struct Client {
     pub(super) outbox: Mutex<Outbox>,
     /// Changed only with the outbox locked.
     pub(super) has_pushes: AtomicBool,
-    /// How many calls of [`super::Clients::hold_for_current_turns`] it still waits for.
+    /// How many calls of [`super::Clients::hold_for_current_turns`] the client still waits for.
     pub(super) barriers: AtomicUsize,
     killed: AtomicBool,
     worker: AtomicUsize,
@@ -189,7 +190,7 @@ pub struct Client {
 
 const _: () = assert!(AtomicCell::<Mode>::is_lock_free());
 
-/// The user of the server's own clients, and of any other until it is greeted.
+/// The user of the server's own clients, and of a new connection until it is given the default user.
 static UNRESTRICTED: LazyLock<Arc<User>> = LazyLock::new(|| Arc::new(User::default_with(b"")));
 
 impl Client {
@@ -261,13 +262,13 @@ impl Client {
         self.was_authenticated.fetch_or(is_authenticated, Release);
     }
 
-    /// Whether it may do nothing but log in.
+    /// Whether the client may do nothing but log in.
     #[inline]
     pub fn is_locked_out(&self) -> bool {
         !self.mode().authenticated && !self.user().is_open()
     }
 
-    /// Whether it is locked out, and always has been.
+    /// Whether the client is locked out, and has never been logged in.
     pub(super) fn is_stranger(&self) -> bool {
         !self.was_authenticated.load(Acquire) && self.is_locked_out()
     }
@@ -287,7 +288,7 @@ impl Client {
         });
     }
 
-    /// The command that it is blocked in.
+    /// The command that the client is blocked in.
     pub fn waiter(&self) -> Option<Arc<Waiter>> {
         lock(&self.outbox).waiter.clone()
     }
@@ -301,7 +302,7 @@ impl Client {
         lock(&self.outbox).pushes.iter().any(is_such)
     }
 
-    /// Takes the mail up to a turn, with a note of what the client is blocked in after it.
+    /// Takes the pushes of the turns up to `horizon`, with a note of what the client is still blocked in.
     pub fn take_pushes(&self, horizon: Sequence) -> Outbox {
         let mut outbox = lock(&self.outbox);
         if outbox.is_unsorted {
@@ -342,8 +343,8 @@ impl Client {
         self.worker.load(SeqCst)
     }
 
-    /// Alerts go to this worker from here on. It must then look at the client once, because an
-    /// alert may have gone to the last worker meanwhile.
+    /// Sends the client's alerts to this worker from here on. The worker must then look at the client once,
+    /// because an alert may have gone to the previous worker meanwhile.
     pub fn move_to(&self, worker: usize) {
         self.worker.store(worker, SeqCst);
     }

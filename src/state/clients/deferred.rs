@@ -10,7 +10,7 @@ use crate::resp::{Error, Outcome, Reply, write_reply};
 #[must_use]
 pub struct DeferredReply {
     pub client: Arc<Client>,
-    /// Of the command.
+    /// The position of the command that is to be answered.
     pub position: Position,
 }
 
@@ -23,7 +23,7 @@ impl DeferredReply {
         }
     }
 
-    /// The client goes on with no reply.
+    /// Lets the client go on with no reply.
     pub fn waive(self, clients: &Clients) {
         lock(&self.client.outbox).is_deferred = false;
         clients.alert(&self.client);

@@ -47,7 +47,7 @@ pub struct Holding {
 }
 
 impl Client {
-    /// The most output that it may have, and why it would be dropped for more.
+    /// The most output that the client may have, and why it would be dropped for more.
     #[inline]
     pub fn most_output(&self, config: &Config) -> (usize, DropCause) {
         let hard = config.output_limits.normal.hard;
@@ -67,7 +67,7 @@ impl Client {
 }
 
 impl Clients {
-    /// Whether their buffers together are large enough to be sparing with.
+    /// Whether all clients together hold so much memory that buffers should grow sparingly.
     pub fn hold_much(&self) -> bool {
         self.stats.client_bytes.load(Relaxed) > MUCH
     }
@@ -79,7 +79,7 @@ impl Clients {
         }
     }
 
-    /// For a client's worker, after each of its turns.
+    /// Applies the limits to one client. Its worker calls this after each of the client's turns.
     #[inline]
     pub fn enforce_limits(&self, client: &Client, config: &Config, now: Millis) {
         let activity = &client.activity;
@@ -112,7 +112,8 @@ impl Clients {
         let amounts: &[_] = if client.mode().subscribed {
             &[(limits.pubsub, unsent)]
         } else if client.peer.is_replica() {
-            // It is fed a piece at a time from the backlog, and replication limits how far behind it is.
+            // A replica is fed a piece at a time from the backlog, and replication limits how far behind it
+            // is.
             return;
         } else {
             &[(limits.pubsub, pushed), (limits.normal, unsent)]
@@ -150,7 +151,7 @@ impl Clients {
         }
     }
 
-    /// Says whether that is more than before.
+    /// Sets the client's part in the total, and says whether that has grown.
     pub(super) fn count_as(&self, client: &Client, bytes: u64) -> bool {
         let before = client.holding.counted.swap(bytes, Relaxed);
         let total = &self.stats.client_bytes;

@@ -130,7 +130,7 @@ impl Clients {
         Some(client)
     }
 
-    /// Takes a client off the list. Nothing more is left for it, and its waiter is not served.
+    /// Takes a client off the list. It gets no more pushes, and its blocked command is not served.
     pub fn retire(&self, client: &Client) {
         lock(&self.roll).clients.remove(&client.id);
         client.mark_killed();
@@ -156,7 +156,7 @@ impl Clients {
         self.alert(client);
     }
 
-    /// The client whose command this is gets its replies first.
+    /// Closes a client on behalf of `caller`. A client that closes itself gets its replies first.
     pub fn close_for(&self, caller: &Client, client: &Client) {
         if client.id == caller.id {
             client.change_mode(|mode| mode.ending = Ending::Close);
@@ -191,12 +191,13 @@ impl Clients {
         self.post(client, outbox, reply);
     }
 
-    /// Returns the bytes that are now in the client's outbox.
+    /// Adds a push to the client's outbox, and returns the bytes that are now in it.
     pub fn send(&self, client: &Client, push: Push) -> usize {
         self.post(client, lock(&client.outbox), push)
     }
 
-    /// Likewise, from a shard that may be ahead of or behind others that write to the client.
+    /// Like [`Self::send`], from a shard that may be ahead of or behind other shards that write to the
+    /// client.
     pub fn send_out_of_order(&self, client: &Client, push: Push) -> usize {
         let mut outbox = lock(&client.outbox);
         outbox.is_unsorted = true;

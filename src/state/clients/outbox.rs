@@ -9,13 +9,13 @@ use crate::resp::Error;
 use crate::store::keyspace::Waiter;
 
 pub struct Push {
-    /// It reaches the client after the replies up to this position, and before later ones.
+    /// The push reaches the client after the replies up to this position, and before later ones.
     pub position: Position,
     /// The first byte, which is all that RESP2 and RESP3 messages differ in.
     pub kind: u8,
     /// The other bytes, shared by all receivers.
     pub rest: Bytes,
-    /// To the command that the client is blocked in.
+    /// This is the reply to the command that the client is blocked in.
     pub is_reply: bool,
 }
 
@@ -33,15 +33,15 @@ impl Push {
 
 #[derive(Default)]
 pub struct Outbox {
-    /// In the order of their positions, unless it has come from several shards.
+    /// In the order of their positions, unless they have come from several shards.
     pub pushes: Vec<Push>,
     pub is_unsorted: bool,
     pub bytes: usize,
     /// The command that the client is blocked in.
     pub waiter: Option<Arc<Waiter>>,
-    /// The one that it was blocked in, and until when.
+    /// The command that the client was blocked in until just now, and when that ended.
     pub ended: Option<(Arc<Waiter>, Millis)>,
-    /// Whether the reply to its last command is still to come, though that is not a waiter.
+    /// A [`super::DeferredReply`] to the client's last command is still to come.
     pub is_deferred: bool,
 }
 

@@ -11,7 +11,7 @@ pub enum Paused {
     All,
 }
 
-/// The ends of the two kinds.
+/// When the pause of writes ends, and when the pause of all commands does.
 #[derive(Default)]
 pub struct Pause([AtomicU64; 2]);
 

@@ -30,7 +30,7 @@ pub struct Tracking {
     /// The id of the client that gets its invalidations, or 0.
     redirect: AtomicU64,
     is_redirect_broken: AtomicBool,
-    /// Whether it has ever been named to get another client's.
+    /// Whether this client has ever been named in another client's REDIRECT.
     is_target: AtomicBool,
     prefixes: Mutex<BTreeSet<Prefix>>,
 }
@@ -65,7 +65,7 @@ impl Tracking {
         Some(ClientId(self.redirect.load(Relaxed))).filter(|id| id.0 != 0)
     }
 
-    /// As clients are shown it: -1 without tracking, and 0 without a redirect.
+    /// The redirect as CLIENT GETREDIR shows it: -1 without tracking, and 0 without a redirect.
     pub fn shown_redirect(&self) -> i64 {
         match self.is_on() {
             true => self.redirect.load(Relaxed) as i64,
@@ -94,13 +94,13 @@ impl Tracking {
         self.add(TrackingOptions::EXCEPTION);
     }
 
-    /// After a command that an exception, if there is or will be one, is for.
+    /// Called after a command that CLIENT CACHING applies to, so that it applies to no later one.
     #[inline]
     pub fn spend_exception(&self) {
         self.add(TrackingOptions::SPENT);
     }
 
-    /// Before each command.
+    /// Called before each command.
     #[inline]
     pub fn drop_spent_exception(&self) {
         let options = self.options();

@@ -16,7 +16,7 @@ const KINDS: [&str; 5] = [
     "hashes_items",
 ];
 
-/// By the number of bits in the size.
+/// Counts of keys, indexed by the number of bits in their size.
 type Histogram = [u64; 1 + usize::BITS as usize];
 
 pub fn section(report: &mut Report, _: &Context, db: &Db) {

@@ -1,5 +1,5 @@
-//! INFO. It holds all shards, so its figures are of one moment. A figure that the server does not
-//! keep is left out.
+//! INFO. It holds all shards, so all its figures describe the same moment. A field of Redis's that this
+//! server does not measure is left out.
 
 mod calls;
 mod key_sizes;
@@ -55,7 +55,7 @@ impl Report {
         write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
     }
 
-    /// A size, and the same for people.
+    /// Writes a size in bytes, and its `_human` field.
     fn bytes(&mut self, name: &str, bytes: u64) {
         self.field(name, bytes);
         let power = (bytes | 1).ilog2() / 10;
