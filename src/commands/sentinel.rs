@@ -83,22 +83,22 @@ const SUBCOMMANDS: &[Command] = &[
     Command::help("sentinel|help"),
 ];
 
-fn desk<'a>(context: &'a Context) -> Result<&'a SentinelHandle, Error> {
-    let desk = context.server.sentinel.get();
-    desk.ok_or(Error::new("ERR This server is not a Sentinel"))
+fn handle<'a>(context: &'a Context) -> Result<&'a SentinelHandle, Error> {
+    let handle = context.server.sentinel.get();
+    handle.ok_or(Error::new("ERR This server is not a Sentinel"))
 }
 
 pub(super) fn forward(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let desk = desk(context)?;
+    let handle = handle(context)?;
     let deferred = context
         .defer()
         .ok_or(Error::new("ERR Command not allowed inside a transaction"))?;
-    (desk.submit)(args.real_words().map(Vec::from).collect(), deferred);
+    (handle.submit)(args.real_words().map(Vec::from).collect(), deferred);
     reply.encoder().done()
 }
 
 pub(super) fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
-    let groups = desk(context)?.overview().groups;
+    let groups = handle(context)?.overview().groups;
     let mut out = reply.array(2);
     out.bulk(b"sentinel");
     out.array(groups.len());

@@ -176,7 +176,7 @@ impl Log {
         ticket: Ticket,
         poster: usize,
         write: impl FnOnce(&[u8], &[u8], bool),
-        ring: impl Fn(usize),
+        wake: impl Fn(usize),
     ) -> bool {
         let mut queue = lock(&self.queue);
         if queue.written > ticket {
@@ -204,7 +204,7 @@ impl Log {
             queue.is_being_written = false;
         }
         queue.written = end;
-        queue.waiting.drain(..).for_each(ring);
+        queue.waiting.drain(..).for_each(wake);
         true
     }
 

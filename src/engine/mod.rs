@@ -120,7 +120,7 @@ impl Engine {
                 is_full: AtomicBool::new(false),
             }
         };
-        let desk = |wakeup: &Arc<Wakeup>| PosterSlot {
+        let slot = |wakeup: &Arc<Wakeup>| PosterSlot {
             wakeup: Arc::clone(wakeup),
             unfinished: CachePadded::default(),
             owed: OwedTime::default(),
@@ -136,7 +136,7 @@ impl Engine {
         Self {
             order: CachePadded::new(Mutex::new(order)),
             shards: (0..config.shards).map(shard).collect(),
-            posters: wakeups.iter().chain(&services).map(desk).collect(),
+            posters: wakeups.iter().chain(&services).map(slot).collect(),
             service_wakeups,
             log: Log::default(),
             wait_for_turns: OnceLock::new(),
@@ -298,9 +298,9 @@ impl Engine {
         let leader = turn.sequence;
         loop {
             self.meet(worker, &mut shards, &turn);
-            let sequel = lock(&self.order).joined.after(leader, shards);
+            let next_move = lock(&self.order).joined.after(leader, shards);
             self.finish_part(worker, turn);
-            match sequel {
+            match next_move {
                 NextMove::Run(next, kept) => (turn, shards) = (next, kept),
                 NextMove::HandBack(shards) => return self.hand_back(shards),
                 NextMove::Rest => return,
@@ -350,9 +350,9 @@ impl Engine {
         let poster = turn.worker;
         // The poster must be the turn's only owner by the time that it sees no part unfinished.
         drop(turn);
-        let desk = &self.posters[poster];
-        if desk.unfinished.fetch_sub(1, AcqRel) == 1 && poster != worker {
-            desk.wakeup.wake();
+        let slot = &self.posters[poster];
+        if slot.unfinished.fetch_sub(1, AcqRel) == 1 && poster != worker {
+            slot.wakeup.wake();
         }
     }
 }

@@ -85,8 +85,8 @@ impl Poster {
     }
 
     pub fn for_service(engine: Arc<Engine>, service: ServiceThread) -> Self {
-        let desk = engine.server.stats.workers.len() + service as usize;
-        Self::new(engine, desk)
+        let slot = engine.server.stats.workers.len() + service as usize;
+        Self::new(engine, slot)
     }
 
     /// Makes this a poster of commands that come from an AOF or a primary.

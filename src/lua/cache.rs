@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use sha1::{Digest, Sha1};
 
 use super::interpreter::Interpreter;
-use super::run::{Patience, Run};
+use super::run::{Run, Timeout};
 use super::sandbox::Purpose;
 use super::shebang::{self, ScriptFlags};
 use super::stack::Kept;
@@ -113,7 +113,7 @@ impl Cache {
                 ));
             }
         }
-        let run = Run::new(None, Patience::Endless, memory_limit);
+        let run = Run::new(None, Timeout::Endless, memory_limit);
         let interpreter = self
             .interpreter
             .get_or_insert_with(|| Interpreter::new(Purpose::Scripts));

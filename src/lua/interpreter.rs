@@ -1,6 +1,6 @@
 //! One Lua state with its sandbox, and what is done between runs to keep its memory down.
 
-use super::run::{Failure, Patience, Run};
+use super::run::{Failure, Run, Timeout};
 use super::sandbox::{Purpose, Sandbox};
 use super::stack::{Fault, Kept, Stack, Value};
 use super::state::State;
@@ -99,5 +99,5 @@ impl Interpreter {
 
 /// The run of work that involves no script.
 fn housekeeping() -> Run<'static> {
-    Run::new(None, Patience::Endless, usize::MAX)
+    Run::new(None, Timeout::Endless, usize::MAX)
 }

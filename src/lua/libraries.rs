@@ -9,7 +9,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::interpreter::Interpreter;
-use super::run::{Failure, Patience, Run};
+use super::run::{Failure, Run, Timeout};
 use super::running::{ProgramKind, Running};
 use super::sandbox::Purpose;
 use super::shebang::{self, ScriptFlags};
@@ -217,8 +217,8 @@ impl Libraries {
     /// Runs a library's own code, and returns the functions that it has registered.
     fn register(&mut self, code: &[u8], loading: Loading) -> Result<Vec<Function>, CodeFailure> {
         let timeout = match loading.command {
-            None => Patience::Endless,
-            Some(_) => Patience::Limited(Stopwatch::start(), LOAD_NANOS),
+            None => Timeout::Endless,
+            Some(_) => Timeout::Limited(Stopwatch::start(), LOAD_NANOS),
         };
         let run = Run::new(None, timeout, loading.memory_limit);
         run.registered.replace(Some(Vec::new()));

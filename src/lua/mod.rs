@@ -25,7 +25,7 @@ use std::ops::{Deref, DerefMut};
 pub use self::cache::{Cache, Retention, Sha};
 use self::interpreter::{ARGUMENT_LISTS, Interpreter};
 pub use self::libraries::{Clash, Libraries, Library, Loading};
-use self::run::{Buffers, Patience, Run};
+use self::run::{Buffers, Run, Timeout};
 pub use self::run::{Failure, Host};
 pub use self::running::{ProgramKind, Running, ScriptProgress};
 pub use self::shebang::{ScriptFlags, of_script};
@@ -42,7 +42,7 @@ pub struct Scripting {
     /// Only a thread that holds all shards waits for this lock, so the wait is never long.
     programs: Mutex<Programs>,
     pub running: Running,
-    pub figures: Figures,
+    pub stats: ScriptStats,
 }
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ pub struct Programs {
 
 /// Counts of scripts and functions, kept outside the lock so that they can be read while a script runs.
 #[derive(Default)]
-pub struct Figures {
+pub struct ScriptStats {
     pub scripts: Gauge,
     pub evicted_scripts: Counter,
 
@@ -68,12 +68,12 @@ pub struct Figures {
 }
 
 /// The lock on the scripts and libraries. Dropping it updates their counts.
-pub struct Locked<'a>(MutexGuard<'a, Programs>, &'a Figures);
+pub struct Locked<'a>(MutexGuard<'a, Programs>, &'a ScriptStats);
 
 impl Scripting {
     #[inline]
     pub fn programs(&self) -> Locked<'_> {
-        Locked(lock(&self.programs), &self.figures)
+        Locked(lock(&self.programs), &self.stats)
     }
 
     /// Locks the scripts and libraries without waiting, for a thread that holds no shard. Returns `None`
@@ -102,15 +102,15 @@ impl Drop for Locked<'_> {
         let Programs {
             cache, libraries, ..
         } = &*self.0;
-        let figures = self.1;
+        let stats = self.1;
         for (gauge, figure) in [
-            (&figures.scripts, cache.count()),
-            (&figures.libraries, libraries.iter().len()),
-            (&figures.functions, libraries.function_count()),
-            (&figures.script_vm_bytes, cache.interpreter_bytes()),
-            (&figures.function_vm_bytes, libraries.interpreter_bytes()),
-            (&figures.script_bytes, cache.table_bytes()),
-            (&figures.function_bytes, libraries.text_bytes()),
+            (&stats.scripts, cache.count()),
+            (&stats.libraries, libraries.iter().len()),
+            (&stats.functions, libraries.function_count()),
+            (&stats.script_vm_bytes, cache.interpreter_bytes()),
+            (&stats.function_vm_bytes, libraries.interpreter_bytes()),
+            (&stats.script_bytes, cache.table_bytes()),
+            (&stats.function_bytes, libraries.text_bytes()),
         ] {
             gauge.set(figure as u64);
         }
@@ -174,7 +174,7 @@ impl Program<'_> {
         } = invocation;
         let lists = [3..3 + keys, 3 + keys..args.len()];
         let start = out.written().len();
-        let run = Run::new(Some(host), Patience::UntilKilled(running), memory_limit);
+        let run = Run::new(Some(host), Timeout::UntilKilled(running), memory_limit);
         run.buffers.replace(std::mem::take(self.buffers));
         self.interpreter.make_room(args.extent(), memory_limit);
         running.begin(self.kind, args);

@@ -39,7 +39,7 @@ pub struct Buffers {
 
 /// What may end a run early.
 #[derive(Clone, Copy)]
-pub enum Patience<'a> {
+pub enum Timeout<'a> {
     Endless,
     UntilKilled(&'a Running),
     /// The time limit on a library's top-level code, in nanoseconds.
@@ -49,7 +49,7 @@ pub enum Patience<'a> {
 pub struct Run<'a> {
     /// There is none while code is being loaded.
     host: RefCell<Option<&'a mut dyn Host>>,
-    timeout: Patience<'a>,
+    timeout: Timeout<'a>,
     stack_start: usize,
     /// On the interpreter, and on each text that is built outside it.
     pub memory_limit: usize,
@@ -66,7 +66,7 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     #[inline]
-    pub fn new(host: Option<&'a mut dyn Host>, timeout: Patience<'a>, memory_limit: usize) -> Self {
+    pub fn new(host: Option<&'a mut dyn Host>, timeout: Timeout<'a>, memory_limit: usize) -> Self {
         Self {
             host: RefCell::new(host),
             timeout,
@@ -93,8 +93,8 @@ impl<'a> Run<'a> {
     #[inline]
     pub fn stop_reason(&self) -> Option<Error> {
         match self.timeout {
-            Patience::UntilKilled(running) if running.is_killed() => Some(Running::KILLED),
-            Patience::Limited(mut since, nanos) => {
+            Timeout::UntilKilled(running) if running.is_killed() => Some(Running::KILLED),
+            Timeout::Limited(mut since, nanos) => {
                 (since.lap() > nanos).then_some(Error::new("ERR FUNCTION LOAD timeout"))
             }
             _ => None,

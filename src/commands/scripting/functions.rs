@@ -215,7 +215,7 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
 
 fn stats(context: &Context, _: Args, reply: Reply) -> Outcome {
     let running = &context.server.scripting.running;
-    let figures = &context.server.scripting.figures;
+    let stats = &context.server.scripting.stats;
     let mut out = reply.map(2);
     match running.progress() {
         None => out.field("running_script").null(),
@@ -233,8 +233,8 @@ fn stats(context: &Context, _: Args, reply: Reply) -> Outcome {
     out.field("engines").map(1);
     out.field("LUA").map(2);
     out.field("libraries_count")
-        .int(figures.libraries.get() as i64);
+        .int(stats.libraries.get() as i64);
     out.field("functions_count")
-        .int(figures.functions.get() as i64);
+        .int(stats.functions.get() as i64);
     out.done()
 }

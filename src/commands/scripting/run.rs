@@ -79,7 +79,7 @@ fn eval(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (sha, evicted) = programs
         .cache
         .add(args.get(1), Retention::Evictable, limit)?;
-    scripting.figures.evicted_scripts.add(evicted);
+    scripting.stats.evicted_scripts.add(evicted);
     let program = programs.script(&sha).expect("it was just added");
     run(context, db, command, program, (&args, keys), reply)
 }

@@ -53,7 +53,7 @@ fn load(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         .programs()
         .cache
         .add(args.get(2), Retention::Lasting, limit)?;
-    scripting.figures.evicted_scripts.add(evicted);
+    scripting.stats.evicted_scripts.add(evicted);
     reply.bulk(&sha.0)
 }
 

@@ -109,7 +109,7 @@ fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
 fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     context.server.stats.reset();
     context.server.replication.counts.reset();
-    context.server.scripting.figures.evicted_scripts.reset();
+    context.server.scripting.stats.evicted_scripts.reset();
     reply.ok()
 }
 

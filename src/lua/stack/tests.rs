@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::lua::interpreter::Interpreter;
-use crate::lua::run::Patience;
+use crate::lua::run::Timeout;
 use crate::lua::sandbox::Purpose;
 
 const AMPLE_BYTES: usize = 64 << 20;
@@ -68,7 +68,7 @@ impl Tree {
 }
 
 fn run_with(memory_limit: usize) -> Run<'static> {
-    Run::new(None, Patience::Endless, memory_limit)
+    Run::new(None, Timeout::Endless, memory_limit)
 }
 
 /// Has Lua call a native function that copies a value and throws the copy, and gives what it caught.
@@ -147,7 +147,7 @@ fn evaluate(
 #[test]
 fn an_endless_loop_is_stopped_and_the_next_run_is_not() {
     let interpreter = &mut Interpreter::new(Purpose::Scripts);
-    let at_once = Patience::Limited(crate::stats::Stopwatch::start(), 0);
+    let at_once = Timeout::Limited(crate::stats::Stopwatch::start(), 0);
     let hasty = Run::new(None, at_once, AMPLE_BYTES);
     let patient = run_with(AMPLE_BYTES);
     assert_eq!(

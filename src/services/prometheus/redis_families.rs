@@ -157,14 +157,14 @@ pub const DATA: &[MetricFamily] = &[
     .doc("The part of used memory that is not keys and values."),
     gauge(
         "redis_memory_used_lua_bytes",
-        Count(|of| of.server.scripting.figures.script_vm_bytes.get()),
+        Count(|of| of.server.scripting.stats.script_vm_bytes.get()),
     )
     .doc("Memory of the interpreter that runs EVAL's scripts."),
     gauge("redis_memory_used_scripts_bytes", Count(script_bytes))
         .doc("The sources of cached scripts and of function libraries."),
     gauge(
         "redis_number_of_cached_scripts",
-        Count(|of| of.server.scripting.figures.scripts.get()),
+        Count(|of| of.server.scripting.stats.scripts.get()),
     )
     .doc("Scripts in the cache."),
     gauge("redis_mem_not_counted_for_eviction_bytes", Count(|_| 0))
@@ -265,7 +265,7 @@ fn maxmemory(scrape: &Scrape) -> u64 {
 }
 
 fn script_bytes(scrape: &Scrape) -> u64 {
-    let metrics = &scrape.server.scripting.figures;
+    let metrics = &scrape.server.scripting.stats;
     metrics.script_bytes.get() + metrics.function_bytes.get()
 }
 

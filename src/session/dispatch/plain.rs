@@ -110,7 +110,7 @@ impl Dispatch<'_> {
             {
                 self.plan.add_to_run(&kind.pattern, first_span, address);
                 end = after;
-                left = left - 1;
+                left -= 1;
             } else {
                 next = Some((first_span, after));
                 break;

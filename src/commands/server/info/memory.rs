@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::lua::Figures;
+use crate::lua::ScriptStats;
 use crate::store::keyspace::{Db, Keyspace};
 
 pub fn section(report: &mut Report, context: &Context, db: &Db) {
@@ -23,7 +23,7 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
         format_args!("{:.2}%", memory.dataset_percent()),
     );
     report.bytes("total_system_memory", context.server.identity.system_memory);
-    scripting(report, &context.server.scripting.figures);
+    scripting(report, &context.server.scripting.stats);
     report.bytes("maxmemory", eviction.maxmemory as u64);
     report.field("maxmemory_policy", eviction.policy.name());
     report.field("shardine_memory_ceiling", process.memory_ceiling.get());
@@ -44,17 +44,17 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
     report.field("lazyfree_pending_objects", unfreed);
 }
 
-fn scripting(report: &mut Report, figures: &Figures) {
-    let script_vm = figures.script_vm_bytes.get();
-    let function_vm = figures.function_vm_bytes.get();
-    let scripts = figures.script_bytes.get();
-    let functions = figures.function_bytes.get();
+fn scripting(report: &mut Report, stats: &ScriptStats) {
+    let script_vm = stats.script_vm_bytes.get();
+    let function_vm = stats.function_vm_bytes.get();
+    let scripts = stats.script_bytes.get();
+    let functions = stats.function_bytes.get();
     report.bytes("used_memory_lua", script_vm);
     report.field("used_memory_vm_eval", script_vm);
     report.field("used_memory_scripts_eval", scripts);
-    report.field("number_of_cached_scripts", figures.scripts.get());
-    report.field("number_of_functions", figures.functions.get());
-    report.field("number_of_libraries", figures.libraries.get());
+    report.field("number_of_cached_scripts", stats.scripts.get());
+    report.field("number_of_functions", stats.functions.get());
+    report.field("number_of_libraries", stats.libraries.get());
     report.field("used_memory_vm_functions", function_vm);
     report.bytes("used_memory_vm_total", script_vm + function_vm);
     report.field("used_memory_functions", functions);

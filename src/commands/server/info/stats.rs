@@ -61,7 +61,7 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
         ),
         (
             "evicted_scripts",
-            context.server.scripting.figures.evicted_scripts.get(),
+            context.server.scripting.stats.evicted_scripts.get(),
         ),
         ("sync_full", counts.full_syncs.get()),
         ("sync_partial_ok", counts.partial_syncs.get()),
