@@ -41,7 +41,7 @@ pub use self::cluster::{ClusterSettings, EndpointKind, is_plain_name};
 pub use self::command_line::{Invocation, from_command_line};
 pub use self::directives::{Access, Directive, Flags, Resource};
 pub use self::kept::{Group, Standing};
-pub use self::monitoring::DiagnosticSettings;
+pub use self::monitoring::MonitoringSettings;
 pub use self::network::Network;
 pub use self::output_limits::{OutputLimit, OutputLimits};
 pub use self::persistence::{Fsync, Persistence};
@@ -118,7 +118,7 @@ pub struct Config {
     /// The certificates and keys that `tls` names, once they are loaded. `None` if TLS is not used.
     pub tls_context: Option<Arc<crate::config::tls::TlsContext>>,
     pub process: Process,
-    pub monitoring: DiagnosticSettings,
+    pub monitoring: MonitoringSettings,
     pub cluster: ClusterSettings,
     pub replication: ReplicationSettings,
     pub scripting: scripting::ScriptSettings,
@@ -161,7 +161,7 @@ impl Config {
             tls: crate::config::tls::TlsSettings::default(),
             tls_context: None,
             process: Process::default(),
-            monitoring: DiagnosticSettings::default(),
+            monitoring: MonitoringSettings::default(),
             cluster: Default::default(),
             replication: Default::default(),
             scripting: Default::default(),

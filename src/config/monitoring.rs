@@ -4,7 +4,7 @@ use super::directives::{Access, Directive, Flags};
 use super::values::{Parsed, parse_integer, parse_yes_or_no, text, words, yes_or_no};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct DiagnosticSettings {
+pub struct MonitoringSettings {
     /// In microseconds. -1 turns the slow log off.
     pub slowlog_log_slower_than: i64,
     pub slowlog_max_len: usize,
@@ -16,7 +16,7 @@ pub struct DiagnosticSettings {
     pub latency_percentiles: Vec<f64>,
 }
 
-impl Default for DiagnosticSettings {
+impl Default for MonitoringSettings {
     fn default() -> Self {
         Self {
             slowlog_log_slower_than: 10_000,

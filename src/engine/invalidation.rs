@@ -22,7 +22,7 @@ pub fn send(context: &StepContext, db: &mut Db) {
 /// for all the keys that the lane has changed.
 #[cold]
 pub fn send_broadcasts(context: &StepContext, db: &mut Db) {
-    db.publish_tracking();
+    db.enforce_tracking_limit();
     send(context, db);
     for (prefix, changed) in std::mem::take(&mut db.exec().tracking.broadcasts) {
         let names: Vec<_> = changed.keys().map(|name| &**name).collect();

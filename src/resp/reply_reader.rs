@@ -1,5 +1,6 @@
-//! Reads replies: those of other servers, and this server's own for `redis.call`. Nothing is copied, and
-//! a declared length allocates nothing. The caller walks arrays and maps, and so chooses their limits.
+//! Reads replies: those of other servers, and this server's own for `redis.call`. Nothing is copied, and no
+//! memory is allocated for a length in the input. The caller walks arrays and maps, and must limit their depth
+//! and size.
 
 use crate::primitives::number::parse_int;
 
@@ -24,7 +25,8 @@ pub enum ReplyLine<'a> {
     Verbatim(usize),
     Map(usize),
     Set(usize),
-    /// RESP3's null, or one of its types that no caller tells from null.
+    /// RESP3's null, big number, blob error, push or attribute. Other servers are spoken to in RESP2, and a script's
+    /// commands reply only with the null, so no caller has a body to skip.
     Other,
 }
 

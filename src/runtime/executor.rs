@@ -54,11 +54,11 @@ impl Executor {
 }
 
 fn make_glommio() -> Option<LocalExecutor> {
-    // Sockets do not go through the rings, so they can be small.
+    // The rings can be small, because sockets are served through epoll.
     let builder = LocalExecutorBuilder::new(Placement::Unbound)
         .io_memory(0)
         .ring_depth(16);
-    // A sandbox may allow io_uring_setup and deny io_uring_enter, which glommio would learn too late.
+    // A sandbox may allow io_uring_setup and deny io_uring_enter, and glommio would then fail after starting.
     let entered = io_uring::IoUring::new(1).and_then(|ring| ring.submit());
     let explain =
         |error: &_| tracing::info!("io_uring is not available, so plain threads are used: {error}");
@@ -67,8 +67,10 @@ fn make_glommio() -> Option<LocalExecutor> {
         .ok()
 }
 
-/// Neither task holds the worker across an await. One of them can always run, so the thread never sleeps in
-/// io_uring, where the kernel would count the idle core as waiting for a disk. It sleeps in the poller.
+/// Runs two tasks in alternation: one serves clients, and the other does background work that has fallen due.
+/// One of them can always run, so the thread never sleeps in io_uring, where the kernel would count the idle core
+/// as waiting for a disk. It sleeps in epoll, inside [`Worker::serve`]. The queues' shares matter only when more
+/// than one task is ready, which is never so for these two.
 async fn run_tasks(worker: Worker) {
     let worker = Rc::new(RefCell::new(worker));
     let (request_maintenance, maintenance_requests) = local_channel::new_bounded(1);

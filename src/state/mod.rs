@@ -1,5 +1,5 @@
-//! What the threads share besides the shards. It is passive: nothing here has a thread or posts a turn.
-//! [`ServerState`] holds the parts together, and none of them imports it.
+//! What the threads share besides the shards. It is passive: nothing here starts a thread or gives the shards
+//! work. [`ServerState`] holds the parts together. To keep imports one way, the parts must not import it.
 
 pub mod acl;
 pub mod clients;

@@ -7,7 +7,7 @@ use shardine::primitives::time::Deadline;
 use shardine::store::keyspace::Kind;
 use shardine::store::keyspace::{DbIndex, Object, Usage, Value};
 use shardine::store::rdb::samples::{contents, objects, use_up, word};
-use shardine::store::rdb::{Blocks, DumpPayload, FailureCause, Record, Writer, check};
+use shardine::store::rdb::{Blocks, DumpPayload, FaultKind, Record, Writer, check};
 use shardine::store::types::Limits;
 
 use crate::fuzz::harness::Target;
@@ -17,11 +17,11 @@ const NO_CHECKSUM: [u8; 8] = [0; 8];
 const LATEST: [u8; 2] = [14, 0];
 const VALKEY: [u8; 2] = [80, 0];
 
-pub fn restore(payload: &[u8]) -> Result<Option<Object>, FailureCause> {
+pub fn restore(payload: &[u8]) -> Result<Option<Object>, FaultKind> {
     restore_under(payload, &Limits::default())
 }
 
-fn restore_under(payload: &[u8], limits: &Limits) -> Result<Option<Object>, FailureCause> {
+fn restore_under(payload: &[u8], limits: &Limits) -> Result<Option<Object>, FaultKind> {
     let decoded = DumpPayload::open(payload)?.value()?.decode(limits, 0);
     Ok(decoded
         .map_err(|fault| fault.cause)?

@@ -8,7 +8,7 @@ use crate::commands::{Command, hash};
 use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
 use crate::store::keyspace::{Any, Db, Event, Key, Object, Usage, Value};
-use crate::store::rdb::{Decoded, DumpPayload, FailureCause, Writer};
+use crate::store::rdb::{Decoded, DumpPayload, FaultKind, Writer};
 use crate::store::types::Limits;
 
 const RESTORED: &[KeySpec] = &[KeySpec::at(1, KeyUse::OW_UPDATE)];
@@ -170,7 +170,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 /// logged.
 fn decode(payload: DumpPayload, limits: &Limits) -> Result<Object, Error> {
     let encoded = payload.value().map_err(|cause| match cause {
-        FailureCause::Unsupported(_) => format!("ERR Bad data format: {cause}").into(),
+        FaultKind::Unsupported(_) => format!("ERR Bad data format: {cause}").into(),
         _ => BAD_DATA,
     })?;
     match encoded.decode(limits, 0) {

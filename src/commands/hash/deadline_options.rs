@@ -1,7 +1,7 @@
 //! The times and conditions that commands give for hash fields, and the change that each asks for.
 
-use super::HDEL;
-use super::records::{Touched, log_deadlines, log_deletion, log_state};
+use super::HDEL_EVENT;
+use super::records::{ChangedFields, log_deadlines, log_deletion, log_values_and_deadlines};
 use crate::catalog::Options;
 use crate::primitives::time::Millis;
 use crate::resp::Error;
@@ -118,7 +118,7 @@ impl DeadlineChange {
             Self::Keep => Event::NONE,
             Self::Persist => HPERSIST,
             Self::ExpireAt(_) => HEXPIRE,
-            Self::Delete => HDEL,
+            Self::Delete => HDEL_EVENT,
         }
     }
 
@@ -133,10 +133,10 @@ impl DeadlineChange {
     }
 
     /// Logs the change to the fields that it touched.
-    pub fn log(self, edit: &mut Edit<Hash>, touched: &Touched) {
+    pub fn log(self, edit: &mut Edit<Hash>, touched: &ChangedFields) {
         match self {
             Self::Keep => {}
-            Self::Persist => log_state(edit, touched.fields()),
+            Self::Persist => log_values_and_deadlines(edit, touched.fields()),
             Self::ExpireAt(_) => log_deadlines(edit, touched.fields()),
             Self::Delete => log_deletion(edit, touched.fields()),
         }

@@ -2,13 +2,13 @@
 
 use smallvec::SmallVec;
 
-use super::HSET;
+use super::HSET_EVENT;
 use super::deadline_options::{
     Clock, Condition, DeadlineChange, HEXPIRE, HPERSIST, Scale, TimeOption,
 };
 use super::field_list::{FieldList, Grammar, trailing_fields};
 use super::read::READ;
-use super::records::{Touched, log_deadlines, log_deletion};
+use super::records::{ChangedFields, log_deadlines, log_deletion};
 use super::write::{READ_AND_UPDATE, UPDATE};
 use crate::catalog::{Args, Tip};
 use crate::commands::Command;
@@ -147,7 +147,7 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
     let change = DeadlineChange::at(deadline, clock);
     edit.set_event(change.event());
     let mut out = reply.array(list.count);
-    let mut touched = Touched::new(&edit);
+    let mut touched = ChangedFields::new(&edit);
     edit.attempt(|hash| {
         hash.allow_deadlines();
         let mut changed = false;
@@ -192,7 +192,7 @@ fn hpersist(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut edit = db.edit::<Hash>(args.key(1), HPERSIST)?;
     let fields = trailing_fields(&args)?;
     let mut out = reply.array(fields.len());
-    let mut touched = Touched::new(&edit);
+    let mut touched = ChangedFields::new(&edit);
     for field in fields {
         if edit.exists() && touched.note(field, edit.attempt(|hash| hash.persist(field))) {
             out.int(CHANGED);
@@ -226,7 +226,7 @@ fn hgetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let change = time.change.unwrap_or(DeadlineChange::Keep);
     edit.set_event(change.event());
     let mut values = reply.array(list.count);
-    let mut touched = Touched::new(&edit);
+    let mut touched = ChangedFields::new(&edit);
     edit.attempt(|hash| {
         if change != DeadlineChange::Keep {
             hash.allow_deadlines();
@@ -264,7 +264,7 @@ fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     })?;
 
     let limits = db.limits();
-    let mut edit = db.edit::<Hash>(args.key(1), HSET)?;
+    let mut edit = db.edit::<Hash>(args.key(1), HSET_EVENT)?;
     let exists = |field| edit.get().is_some_and(|hash| hash.get(field).is_some());
     if let Some(wanted) = must_exist
         && list.pairs(&args).any(|(field, _)| exists(field) != wanted)
@@ -273,7 +273,7 @@ fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     edit.add_event(time.change.map_or(Event::NONE, DeadlineChange::event));
     let change = time.change.unwrap_or(DeadlineChange::Persist);
-    let mut touched = Touched::new(&edit);
+    let mut touched = ChangedFields::new(&edit);
     let hash = edit.change();
     hash.prepare(list.count, limits);
     if time

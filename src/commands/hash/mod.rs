@@ -18,5 +18,5 @@ pub const FAMILY: Family = Family {
     tables: &[read::COMMANDS, write::COMMANDS, deadlines::COMMANDS],
 };
 
-const HSET: Event = Event::hash("hset");
-const HDEL: Event = Event::hash("hdel");
+const HSET_EVENT: Event = Event::hash("hset");
+const HDEL_EVENT: Event = Event::hash("hdel");

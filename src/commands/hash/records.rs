@@ -8,9 +8,9 @@ use crate::store::keyspace::{Edit, KeyLog};
 use crate::store::types::hash::Hash;
 
 /// The fields that a command has changed, noted only while there is a log.
-pub(super) struct Touched<'a>(Option<SmallVec<[&'a [u8]; 8]>>);
+pub(super) struct ChangedFields<'a>(Option<SmallVec<[&'a [u8]; 8]>>);
 
-impl<'a> Touched<'a> {
+impl<'a> ChangedFields<'a> {
     #[inline]
     pub(super) fn new(edit: &Edit<Hash>) -> Self {
         Self(edit.is_logging().then(SmallVec::new))
@@ -40,7 +40,7 @@ pub(super) fn log_deletion(edit: &mut Edit<Hash>, fields: &[&[u8]]) {
 
 /// Logs the values and deadlines that distinct fields now have.
 #[inline]
-pub(super) fn log_state(edit: &mut Edit<Hash>, fields: &[&[u8]]) {
+pub(super) fn log_values_and_deadlines(edit: &mut Edit<Hash>, fields: &[&[u8]]) {
     if let Some((hash, mut log)) = edit.value_and_log() {
         let pairs = fields
             .iter()

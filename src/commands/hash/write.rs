@@ -1,8 +1,8 @@
 //! Setting, incrementing and deleting the fields of a hash.
 
 use super::field_list::trailing_fields;
-use super::records::{Touched, log_deletion, log_state};
-use super::{HDEL, HSET};
+use super::records::{ChangedFields, log_deletion, log_values_and_deadlines};
+use super::{HDEL_EVENT, HSET_EVENT};
 use crate::catalog::{Args, KeySpec, KeyUse};
 use crate::commands::Command;
 use crate::primitives::number::{LongDouble, parse_int};
@@ -83,7 +83,7 @@ fn set_fields(db: &mut Db, args: Args, command: &str) -> Result<usize, Error> {
         return Err(Error::arity(command));
     }
     let limits = db.limits();
-    let mut edit = db.edit::<Hash>(args.key(1), HSET)?;
+    let mut edit = db.edit::<Hash>(args.key(1), HSET_EVENT)?;
     let hash = edit.change();
     let pairs = args.pairs(2);
     hash.prepare(pairs.len(), limits);
@@ -94,7 +94,7 @@ fn set_fields(db: &mut Db, args: Args, command: &str) -> Result<usize, Error> {
 fn hsetnx(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let field = args.get(2);
     let limits = db.limits();
-    let mut edit = db.edit::<Hash>(args.key(1), HSET)?;
+    let mut edit = db.edit::<Hash>(args.key(1), HSET_EVENT)?;
     let absent = edit.get().is_none_or(|hash| hash.get(field).is_none());
     reply.flag(absent && edit.change().insert(field, args.get(3), limits))
 }
@@ -112,8 +112,9 @@ fn hincrby(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let is_logging = edit.is_logging();
     let hash = edit.change();
     hash.insert_keeping_deadline(field, digits.format(sum).as_bytes(), limits);
+    // If the field has expired by the time of a replay, HINCRBY itself would start again from 0.
     if is_logging && hash.deadline(field).is_some() {
-        log_state(&mut edit, &[field]);
+        log_values_and_deadlines(&mut edit, &[field]);
     }
     reply.int(sum)
 }
@@ -134,12 +135,12 @@ fn hincrbyfloat(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut text = Vec::with_capacity(48);
     sum.push_text(&mut text);
     edit.change().insert_keeping_deadline(field, &text, limits);
-    log_state(&mut edit, &[field]);
+    log_values_and_deadlines(&mut edit, &[field]);
     reply.bulk(&text)
 }
 
 fn hdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut edit = db.edit::<Hash>(args.key(1), HDEL)?;
+    let mut edit = db.edit::<Hash>(args.key(1), HDEL_EVENT)?;
     if !edit.exists() {
         return reply.count(0);
     }
@@ -147,10 +148,11 @@ fn hdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn hgetdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut edit = db.edit::<Hash>(args.key(1), HDEL)?;
+    let mut edit = db.edit::<Hash>(args.key(1), HDEL_EVENT)?;
     let fields = trailing_fields(&args)?;
+    // The reply has no size limit, because an error after the fields are deleted would lose their values.
     let mut values = reply.unbounded().array(fields.len());
-    let mut touched = Touched::new(&edit);
+    let mut touched = ChangedFields::new(&edit);
     edit.attempt(|hash| {
         let mut removed = false;
         for field in fields {

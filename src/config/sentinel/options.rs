@@ -1,5 +1,5 @@
-//! A Sentinel's options, and those of each primary that it watches. One table of each serves the
-//! file and the commands.
+//! A Sentinel's options, and those of each primary that it watches. Each set of options has one table, which
+//! both `sentinel.conf` and the SENTINEL SET and CONFIG commands use.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use super::parse_host;
 use crate::config::values::{Parsed, parse_integer, parse_yes_or_no, text, yes_or_no};
 use crate::primitives::time::Millis;
 
-/// Over thirty years, and small enough that no sum of periods overflows.
-const LONGEST: i64 = 1 << 40;
+/// The longest period that an option may give. It is over thirty years, and small enough that no sum of periods overflows.
+const MAX_PERIOD_MS: i64 = 1 << 40;
 const MAX_TEXT_LEN: usize = 16 << 10;
 const MAX_RENAMES: usize = 256;
 
@@ -17,7 +17,7 @@ pub enum OptionKind {
     Plain,
     /// The value is hidden in events.
     Secret,
-    /// The path of a script, with what error messages call that script.
+    /// The value is the path of a script. The string is the script's name in error messages.
     Script(&'static str),
     /// No command can get or set it.
     FileOnly,
@@ -108,20 +108,20 @@ impl Options {
     }
 }
 
-/// An empty text means that the option is not set.
+/// The options of one monitored primary and its replicas. An empty text means that the option is not set.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupOptions {
     pub quorum: usize,
     pub down_after: Millis,
     pub failover_timeout: Millis,
     pub parallel_syncs: usize,
-    /// How long a restarted primary may take to load its data. 0 means no limit.
+    /// How long a restarted primary may reply LOADING before it is marked as down. 0 means no limit.
     pub reboot_down_after: Millis,
     pub user: Vec<u8>,
     pub password: Vec<u8>,
     pub notification_script: Vec<u8>,
     pub reconfig_script: Vec<u8>,
-    /// The names that the servers have given to commands, keyed by the real name in upper case.
+    /// What `rename-command` has renamed commands to on the monitored servers, keyed by the real name in upper case.
     pub renames: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
@@ -167,7 +167,7 @@ impl GroupOptions {
             kind: OptionKind::Plain,
             get: |of| text(of.reboot_down_after),
             set: |of, value| {
-                parse_integer(value, 0..=LONGEST).map(|parsed| of.reboot_down_after = parsed)
+                parse_integer(value, 0..=MAX_PERIOD_MS).map(|parsed| of.reboot_down_after = parsed)
             },
         },
         OptionSpec {
@@ -212,17 +212,18 @@ impl GroupOptions {
     }
 
     pub fn parse_period(value: &[u8]) -> Parsed<Millis> {
-        parse_integer(value, 1..=LONGEST)
+        parse_integer(value, 1..=MAX_PERIOD_MS)
     }
 
     /// Renaming a command to itself undoes its renaming.
     pub fn rename(&mut self, old: &[u8], new: &[u8]) -> Parsed<()> {
         let old = parse_text(old)?.to_ascii_uppercase();
         let new = parse_text(new)?;
-        self.renames.remove(&old);
-        if old.is_empty() || new.is_empty() || self.renames.len() == MAX_RENAMES {
+        let is_full = self.renames.len() == MAX_RENAMES && !self.renames.contains_key(&old);
+        if old.is_empty() || new.is_empty() || is_full {
             return Err("a name is empty, or too many commands are renamed".into());
         }
+        self.renames.remove(&old);
         if !old.eq_ignore_ascii_case(&new) {
             self.renames.insert(old, new);
         }

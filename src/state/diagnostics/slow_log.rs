@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Call;
-use crate::config::DiagnosticSettings;
+use crate::config::MonitoringSettings;
 use crate::primitives::time::Millis;
 
 pub struct SlowEntry {
@@ -29,7 +29,7 @@ impl SlowLog {
         self.next_id
     }
 
-    pub(super) fn add(&mut self, call: &Call, now: Millis, settings: &DiagnosticSettings) {
+    pub(super) fn add(&mut self, call: &Call, now: Millis, settings: &MonitoringSettings) {
         let most_words = settings.slowlog_entry_max_argc;
         let most_bytes = settings.slowlog_entry_max_string_len;
         let clip = |word: &[u8]| match word.split_at_checked(most_bytes) {

@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 
 use bytes::Bytes;
 
-use super::fault::{Error, FailureCause, Fault, unsupported};
+use super::fault::{Error, Fault, FaultKind, unsupported};
 use super::foreign::Foreign;
 use super::input::{Input, StoredString};
 use super::{Checksum, Plain, Record, Version, foreign, record};
@@ -156,7 +156,7 @@ impl<R: Read> Blocks<R> {
             match self.measure().or_else(|fault| self.pass_over(fault)) {
                 Ok(0) => {}
                 Ok(len) => break len,
-                Err(fault) if fault.cause == FailureCause::Truncated && self.read_more()? => {}
+                Err(fault) if fault.cause == FaultKind::Truncated && self.read_more()? => {}
                 Err(fault) => return Err(fault.in_file(self.offset)),
             }
         };
@@ -206,7 +206,7 @@ impl<R: Read> Blocks<R> {
     /// over it where that is allowed. It then gives 0, since that record is in no block.
     #[cold]
     fn pass_over(&mut self, fault: Fault) -> Result<usize, Fault> {
-        let (offset, FailureCause::Unsupported(what)) = (fault.offset, &fault.cause) else {
+        let (offset, FaultKind::Unsupported(what)) = (fault.offset, &fault.cause) else {
             return Err(fault);
         };
         let what = match self.db_beyond {

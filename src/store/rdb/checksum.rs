@@ -2,7 +2,7 @@
 
 use crc_fast::{CrcAlgorithm, Digest};
 
-use super::{FailureCause, Version};
+use super::{FaultKind, Version};
 
 #[derive(Clone)]
 pub struct Checksum(Digest);
@@ -23,11 +23,11 @@ impl Checksum {
     }
 
     /// Compares two checksums. A stored zero means that none was computed, and always passes.
-    pub(super) fn verify(stored: u64, computed: u64) -> Result<(), FailureCause> {
+    pub(super) fn verify(stored: u64, computed: u64) -> Result<(), FaultKind> {
         if stored == 0 || stored == computed {
             Ok(())
         } else {
-            Err(FailureCause::Checksum { stored, computed })
+            Err(FaultKind::Checksum { stored, computed })
         }
     }
 

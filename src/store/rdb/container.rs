@@ -1,6 +1,6 @@
 //! Reads the three forms in which Redis has packed many elements into one string.
 
-use super::fault::{FailureCause, ensure};
+use super::fault::{FaultKind, ensure};
 use super::input::Input;
 use super::listpack::{self, END};
 use crate::store::types::set::Member;
@@ -29,7 +29,7 @@ pub struct Elements<'a> {
 }
 
 impl<'a> Elements<'a> {
-    pub fn new(container: Container, bytes: &'a [u8]) -> Result<Self, FailureCause> {
+    pub fn new(container: Container, bytes: &'a [u8]) -> Result<Self, FaultKind> {
         let mut input = Input::new(bytes);
         let declared = read_header(&mut input, container).map_err(within_container)?;
         Ok(Self {
@@ -48,33 +48,29 @@ impl<'a> Elements<'a> {
 
     /// The next element. Do not call it again once it has returned `None`.
     #[inline(always)]
-    pub fn next(&mut self) -> Result<Option<Member<'a>>, FailureCause> {
+    pub fn next(&mut self) -> Result<Option<Member<'a>>, FaultKind> {
         self.read().map_err(within_container)
     }
 
     /// An element that must be there.
     #[inline(always)]
-    pub fn required(&mut self) -> Result<Member<'a>, FailureCause> {
+    pub fn required(&mut self) -> Result<Member<'a>, FaultKind> {
         match self.next()? {
             Some(element) => Ok(element),
-            None => Err(FailureCause::Corrupt(
-                "a packed collection lacks an element",
-            )),
+            None => Err(FaultKind::Corrupt("a packed collection lacks an element")),
         }
     }
 
     #[inline]
-    pub fn int(&mut self) -> Result<i64, FailureCause> {
+    pub fn int(&mut self) -> Result<i64, FaultKind> {
         match self.required()?.canonical() {
             Member::Int(value) => Ok(value),
-            Member::Bytes(_) => Err(FailureCause::Corrupt(
-                "a packed element should be an integer",
-            )),
+            Member::Bytes(_) => Err(FaultKind::Corrupt("a packed element should be an integer")),
         }
     }
 
     #[inline(always)]
-    fn read(&mut self) -> Result<Option<Member<'a>>, FailureCause> {
+    fn read(&mut self) -> Result<Option<Member<'a>>, FaultKind> {
         let first = self.input.byte()?;
         if first == END {
             let is_whole = self.declared.is_none_or(|count| count == self.seen);
@@ -92,7 +88,7 @@ impl<'a> Elements<'a> {
     }
 
     /// An element is the size of the one before it, a tag, and an integer or a string.
-    fn read_from_ziplist(&mut self, first: u8) -> Result<Member<'a>, FailureCause> {
+    fn read_from_ziplist(&mut self, first: u8) -> Result<Member<'a>, FaultKind> {
         let input = &mut self.input;
         let start = input.offset() - 1;
         let distance = start - std::mem::replace(&mut self.previous, start);
@@ -109,16 +105,14 @@ impl<'a> Elements<'a> {
             0xfe => return input.int::<1>().map(Member::Int),
             tag @ 0xf1..0xfe => return Ok(Member::Int((tag - 0xf1).into())),
             _ => {
-                return Err(FailureCause::Corrupt(
-                    "a ziplist's element has an unknown tag",
-                ));
+                return Err(FaultKind::Corrupt("a ziplist's element has an unknown tag"));
             }
         };
         input.take(len as usize).map(Member::Bytes)
     }
 
     /// An element is a length and a string. A value also says how many unused bytes follow it.
-    fn read_from_zipmap(&mut self, first: u8) -> Result<Member<'a>, FailureCause> {
+    fn read_from_zipmap(&mut self, first: u8) -> Result<Member<'a>, FaultKind> {
         let input = &mut self.input;
         let len = length(input, first)?;
         let is_value = self.seen % 2 == 1;
@@ -129,14 +123,14 @@ impl<'a> Elements<'a> {
     }
 }
 
-fn length(input: &mut Input, first: u8) -> Result<usize, FailureCause> {
+fn length(input: &mut Input, first: u8) -> Result<usize, FaultKind> {
     match first {
         LONG => Ok(u32::from_le_bytes(input.array()?) as usize),
         _ => Ok(first.into()),
     }
 }
 
-fn read_header(input: &mut Input, container: Container) -> Result<Option<usize>, FailureCause> {
+fn read_header(input: &mut Input, container: Container) -> Result<Option<usize>, FaultKind> {
     if container == Container::Zipmap {
         let pairs = input.byte()?;
         return Ok((pairs < LONG).then_some(2 * usize::from(pairs)));
@@ -154,9 +148,9 @@ fn read_header(input: &mut Input, container: Container) -> Result<Option<usize>,
 
 /// Turns truncation into corruption: the string around a container is whole, so more input would not help.
 #[cold]
-pub fn within_container(cause: FailureCause) -> FailureCause {
+pub fn within_container(cause: FaultKind) -> FaultKind {
     match cause {
-        FailureCause::Truncated => FailureCause::Corrupt("a packed collection runs past its end"),
+        FaultKind::Truncated => FaultKind::Corrupt("a packed collection runs past its end"),
         _ => cause,
     }
 }

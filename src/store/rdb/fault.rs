@@ -1,8 +1,8 @@
 //! What can be wrong with an RDB, and where.
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum FailureCause {
-    /// The data may only be incomplete, so a caller with a stream can read on and try again.
+pub enum FaultKind {
+    /// More data may follow, so a caller that reads a stream can read more and try again.
     #[error("the data ends too soon")]
     Truncated,
     #[error("this is not an RDB file")]
@@ -13,17 +13,17 @@ pub enum FailureCause {
     Corrupt(&'static str),
     #[error("{0} is not a known type of record")]
     UnknownType(u8),
-    /// Sound data that this server cannot hold.
+    /// Valid data, of a type or a size that this server does not support.
     #[error("{0} is not supported")]
     Unsupported(Box<str>),
 }
 
-/// A cause, and its offset in the slice that was given.
+/// A fault in a slice of bytes, with its offset in that slice.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("at offset {offset}: {cause}")]
 pub struct Fault {
     pub offset: usize,
-    pub cause: FailureCause,
+    pub cause: FaultKind,
 }
 
 impl Fault {
@@ -40,25 +40,25 @@ impl Fault {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("at offset {offset}: {cause}")]
-    Format { offset: u64, cause: FailureCause },
+    Format { offset: u64, cause: FaultKind },
     #[error("at offset {offset}: {error}")]
     Io { offset: u64, error: std::io::Error },
 }
 
-pub(super) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), FailureCause> {
+pub(super) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), FaultKind> {
     if holds {
         Ok(())
     } else {
-        Err(FailureCause::Corrupt(otherwise))
+        Err(FaultKind::Corrupt(otherwise))
     }
 }
 
 #[cold]
-pub(super) fn unsupported(what: impl Into<Box<str>>) -> FailureCause {
-    FailureCause::Unsupported(what.into())
+pub(super) fn unsupported(what: impl Into<Box<str>>) -> FaultKind {
+    FaultKind::Unsupported(what.into())
 }
 
-/// A key or another word of a user's, made safe for a log line. A long one is cut short.
+/// Quotes and escapes a user's bytes, such as a key, for a log line. Long text is cut short.
 pub fn quoted(word: &[u8]) -> String {
     const MOST_BYTES: usize = 256;
 

@@ -1,7 +1,7 @@
 //! Records that this server cannot hold. Loading stops at the first, and names its key. A check
 //! passes over each, so that it can list them all.
 
-use super::fault::{FailureCause, quoted, unsupported};
+use super::fault::{FaultKind, quoted, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
 use super::{Version, record, skip};
@@ -11,20 +11,20 @@ const ARRAY: u8 = 28;
 
 /// A record that this server cannot hold.
 pub struct Foreign {
-    pub cause: FailureCause,
+    pub cause: FaultKind,
     /// The record's length, which is unknown if the record cannot even be skipped.
     pub len: Option<usize>,
 }
 
 /// Looks again at a record that reading has refused with `what`.
 #[cold]
-pub fn examine(bytes: &[u8], version: Version, what: &str) -> Result<Foreign, FailureCause> {
+pub fn examine(bytes: &[u8], version: Version, what: &str) -> Result<Foreign, FaultKind> {
     let mut input = Input::new(bytes);
     let mut key = None;
     let len = match pass_over(&mut input, version, &mut key) {
         Ok(()) => Some(input.offset()),
         // More of the file may be on its way.
-        Err(FailureCause::Truncated) => return Err(FailureCause::Truncated),
+        Err(FaultKind::Truncated) => return Err(FaultKind::Truncated),
         Err(_) => None,
     };
     let cause = match key {
@@ -38,7 +38,7 @@ fn pass_over(
     input: &mut Input,
     version: Version,
     key: &mut Option<Vec<u8>>,
-) -> Result<(), FailureCause> {
+) -> Result<(), FaultKind> {
     let next_byte =
         |input: &mut Input| record::read_prefix(input, (None, Usage::Fresh)).map(|(byte, ..)| byte);
     let mut byte = next_byte(input)?;
@@ -59,7 +59,7 @@ fn pass_over(
 }
 
 /// A count, an optional cursor, and then each element's index, kind and value.
-fn array(input: &mut Input) -> Result<(), FailureCause> {
+fn array(input: &mut Input) -> Result<(), FaultKind> {
     let count = input.number()?;
     let cursors = usize::from(input.number()? != 0);
     skip::numbers(input, cursors)?;
@@ -68,7 +68,7 @@ fn array(input: &mut Input) -> Result<(), FailureCause> {
         match input.number()? {
             0 | 3 => skip::string(input),
             1 | 2 => input.take(8).map(drop),
-            _ => Err(FailureCause::Corrupt(
+            _ => Err(FaultKind::Corrupt(
                 "an array's element is of an unknown kind",
             )),
         }

@@ -1,7 +1,7 @@
 //! The byte that opens a record: an opcode, or the layout of a key's value.
 
 use super::Version;
-use super::fault::{FailureCause, unsupported};
+use super::fault::{FaultKind, unsupported};
 
 pub mod opcode {
     /// This is Redis's meaning. In Valkey's files the same byte is [`SLOT_IMPORT`].
@@ -107,7 +107,7 @@ pub enum Layout {
 
 impl Layout {
     #[inline]
-    pub fn parse(byte: u8, version: Version) -> Result<Self, FailureCause> {
+    pub fn parse(byte: u8, version: Version) -> Result<Self, FaultKind> {
         Ok(match byte {
             0 => Self::String,
             1 => Self::List,
@@ -130,7 +130,7 @@ impl Layout {
             20 => Self::SetListpack,
             21 => Self::StreamWithActiveTimes,
             22 if version.is_valkey() => Self::ValkeyExpiringHash,
-            _ if version.is_valkey() => return Err(FailureCause::UnknownType(byte)),
+            _ if version.is_valkey() => return Err(FaultKind::UnknownType(byte)),
             22 => Self::PrereleaseExpiringHash,
             23 => Self::PrereleaseExpiringHashListpack,
             24 => Self::ExpiringHash,
@@ -138,7 +138,7 @@ impl Layout {
             26 => Self::StreamWithProducers,
             27 => Self::StreamWithReleases,
             28 => return Err(unsupported("the array type")),
-            _ => return Err(FailureCause::UnknownType(byte)),
+            _ => return Err(FaultKind::UnknownType(byte)),
         })
     }
 

@@ -3,7 +3,7 @@
 //! It is a 32-bit size, a 16-bit count, the elements, and an end byte. An element is a tag, an
 //! integer or a string, and then the size of those two again, for reading backwards.
 
-use super::fault::{FailureCause, ensure};
+use super::fault::{FaultKind, ensure};
 use super::input::Input;
 use crate::primitives::number::parse_int;
 use crate::resp::append_framed;
@@ -114,7 +114,7 @@ fn back_size(size: usize, len: u32) -> impl Iterator<Item = u8> {
 
 /// Reads the rest of an element whose tag has been read.
 #[inline(always)]
-pub fn read_element<'a>(input: &mut Input<'a>, tag: u8) -> Result<Member<'a>, FailureCause> {
+pub fn read_element<'a>(input: &mut Input<'a>, tag: u8) -> Result<Member<'a>, FaultKind> {
     let start = input.offset() - 1;
     let mut with_next = |high: u8| Ok(u16::from_be_bytes([high, input.byte()?]));
     let element = match tag {
@@ -134,7 +134,7 @@ pub fn read_element<'a>(input: &mut Input<'a>, tag: u8) -> Result<Member<'a>, Fa
         INT_32 => Member::Int(input.int::<4>()?),
         INT_64 => Member::Int(input.int::<8>()?),
         _ => {
-            return Err(FailureCause::Corrupt(
+            return Err(FaultKind::Corrupt(
                 "a listpack's element has an unknown tag",
             ));
         }

@@ -31,7 +31,7 @@ pub use self::blocks::{Block, Blocks};
 pub use self::check::{Summary, check, check_all};
 pub use self::checksum::Checksum;
 pub use self::decode::{Decoded, Encoded};
-pub use self::fault::{Error, FailureCause, Fault, quoted};
+pub use self::fault::{Error, Fault, FaultKind, quoted};
 pub use self::needs::Needs;
 pub use self::output::Output;
 pub use self::payload::DumpPayload;

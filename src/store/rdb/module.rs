@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::fault::{FailureCause, unsupported};
+use super::fault::{FaultKind, unsupported};
 use super::input::Input;
 use super::layout::{field, module_id, module_name};
 use super::output::{Output, StringWriter, push_number};
@@ -12,7 +12,7 @@ use crate::store::types::added::{self, Added, AddedType, Corrupt, FieldReader, F
 const VERSION_BITS: u32 = 10;
 
 /// Reads an ID, and returns the type and the version that it names, if that can be loaded.
-pub fn identify(input: &mut Input) -> Result<(&'static AddedType, u16), FailureCause> {
+pub fn identify(input: &mut Input) -> Result<(&'static AddedType, u16), FaultKind> {
     let id = input.number()?;
     let version = (id % (1 << VERSION_BITS)) as u16;
     let mut types = added::installed().iter();
@@ -28,7 +28,7 @@ pub fn identify(input: &mut Input) -> Result<(&'static AddedType, u16), FailureC
 
 /// Says that `what`, which belongs to the module type with this ID, is not supported.
 #[cold]
-pub fn refusal(id: u64, what: &str) -> FailureCause {
+pub fn refusal(id: u64, what: &str) -> FaultKind {
     let name = module_name(id >> VERSION_BITS, 9);
     unsupported(format!("{what} of the module type {name}"))
 }
@@ -41,11 +41,11 @@ pub fn write(out: &mut impl Output, strings: &mut StringWriter, value: &Added) {
     push_number(out.buffer(), field::END);
 }
 
-pub fn read(input: &mut Input) -> Result<Added, FailureCause> {
+pub fn read(input: &mut Input) -> Result<Added, FaultKind> {
     let (added_type, version) = identify(input)?;
     let value = (added_type.load)(input, version);
     let whole = value.and_then(|value| read_field(input, field::END, |_| Ok(value)));
-    whole.map_err(|Corrupt(reason)| FailureCause::Corrupt(reason))
+    whole.map_err(|Corrupt(reason)| FaultKind::Corrupt(reason))
 }
 
 struct Fields<'a, O> {
@@ -102,13 +102,13 @@ impl<'a> FieldReader<'a> for Input<'a> {
 fn read_field<'a, T>(
     input: &mut Input<'a>,
     kind: u64,
-    read: impl FnOnce(&mut Input<'a>) -> Result<T, FailureCause>,
+    read: impl FnOnce(&mut Input<'a>) -> Result<T, FaultKind>,
 ) -> Result<T, Corrupt> {
     let is_expected = input.number() == Ok(kind);
     Corrupt::unless(is_expected, "a module's field is of the wrong kind")?;
     // The first pass has walked over every field, so none is cut short.
     read(input).map_err(|cause| match cause {
-        FailureCause::Corrupt(reason) => Corrupt(reason),
+        FaultKind::Corrupt(reason) => Corrupt(reason),
         _ => Corrupt("a module's field is damaged"),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::fault::{FailureCause, unsupported};
+use super::fault::{FaultKind, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
 use super::{Checksum, Encoded, Needs, Record, Version, Writer, module, next_record, skip};
@@ -32,12 +32,12 @@ impl<'a> DumpPayload<'a> {
         seal(body, Version::BASE)
     }
 
-    pub fn libraries(self) -> Result<Vec<Cow<'a, [u8]>>, FailureCause> {
+    pub fn libraries(self) -> Result<Vec<Cow<'a, [u8]>>, FaultKind> {
         let mut rest = self.body;
         let mut sources = Vec::new();
         while !rest.is_empty() {
             let Ok((Record::Function(source), len)) = next_record(rest, self.version) else {
-                return Err(FailureCause::Corrupt("a record is not a library"));
+                return Err(FaultKind::Corrupt("a record is not a library"));
             };
             sources.push(source);
             rest = &rest[len..];
@@ -46,9 +46,9 @@ impl<'a> DumpPayload<'a> {
     }
 
     /// Checks a payload's version and checksum. A checksum of zero stands for none, as in a file.
-    pub fn open(bytes: &'a [u8]) -> Result<Self, FailureCause> {
-        let (summed, &stored) = bytes.split_last_chunk().ok_or(FailureCause::Truncated)?;
-        let (body, &number) = summed.split_last_chunk().ok_or(FailureCause::Truncated)?;
+    pub fn open(bytes: &'a [u8]) -> Result<Self, FaultKind> {
+        let (summed, &stored) = bytes.split_last_chunk().ok_or(FaultKind::Truncated)?;
+        let (body, &number) = summed.split_last_chunk().ok_or(FaultKind::Truncated)?;
         let number = u16::from_le_bytes(number);
         let version = Version::new(number.max(1));
         let version = version.ok_or_else(|| unsupported(format!("version {number}")))?;
@@ -72,7 +72,7 @@ impl<'a> DumpPayload<'a> {
         })
     }
 
-    pub fn value(self) -> Result<Encoded<'a>, FailureCause> {
+    pub fn value(self) -> Result<Encoded<'a>, FaultKind> {
         self.parts().map(|(.., value)| value)
     }
 
@@ -88,7 +88,7 @@ impl<'a> DumpPayload<'a> {
     }
 
     /// Returns the layout, the bytes of the layout and value alone, and the encoded value.
-    fn parts(self) -> Result<(Layout, &'a [u8], Encoded<'a>), FailureCause> {
+    fn parts(self) -> Result<(Layout, &'a [u8], Encoded<'a>), FaultKind> {
         let mut input = Input::new(self.body);
         if !self.version.is_valkey() && self.body.starts_with(&[opcode::KEY_METADATA]) {
             input.byte()?;

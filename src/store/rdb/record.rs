@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::fault::{FailureCause, Fault, unsupported};
+use super::fault::{Fault, FaultKind, unsupported};
 use super::input::{Input, StoredString};
 use super::layout::{Layout, opcode};
 use super::{Encoded, Version, module, skip};
@@ -83,7 +83,7 @@ pub(super) fn read_plain<'a>(input: &mut Input<'a>) -> Option<Plain<'a>> {
 pub(super) fn read_prefix(
     input: &mut Input,
     (mut deadline, mut usage): (Option<Deadline>, Usage),
-) -> Result<(u8, Option<Deadline>, Usage), FailureCause> {
+) -> Result<(u8, Option<Deadline>, Usage), FaultKind> {
     loop {
         match input.byte()? {
             opcode::DEADLINE => deadline = deadline_at(input.time()?),
@@ -100,8 +100,8 @@ pub(super) fn read_prefix(
 pub(super) fn read<'a>(
     input: &mut Input<'a>,
     version: Version,
-    expand: impl Fn(StoredString<'a>) -> Result<Cow<'a, [u8]>, FailureCause>,
-) -> Result<Record<'a>, FailureCause> {
+    expand: impl Fn(StoredString<'a>) -> Result<Cow<'a, [u8]>, FaultKind>,
+) -> Result<Record<'a>, FaultKind> {
     let mut deadline = None;
     let mut usage = Usage::Fresh;
     let layout = loop {
@@ -111,9 +111,7 @@ pub(super) fn read<'a>(
             ..opcode::KEY_METADATA => break Layout::parse(byte, version)?,
             opcode::KEY_METADATA if !version.is_valkey() => skip::key_metadata(input)?,
             _ if deadline.is_some() || usage != Usage::Fresh => {
-                return Err(FailureCause::Corrupt(
-                    "a deadline or a key's use has no key",
-                ));
+                return Err(FaultKind::Corrupt("a deadline or a key's use has no key"));
             }
             opcode => return read_other(input, opcode, expand),
         }
@@ -136,8 +134,8 @@ fn deadline_at(time: i64) -> Option<Deadline> {
 fn read_other<'a>(
     input: &mut Input<'a>,
     opcode: u8,
-    expand: impl Fn(StoredString<'a>) -> Result<Cow<'a, [u8]>, FailureCause>,
-) -> Result<Record<'a>, FailureCause> {
+    expand: impl Fn(StoredString<'a>) -> Result<Cow<'a, [u8]>, FaultKind>,
+) -> Result<Record<'a>, FaultKind> {
     match opcode {
         opcode::AUX => Ok(Record::Aux {
             name: expand(input.stored_string()?)?,
@@ -155,6 +153,6 @@ fn read_other<'a>(
         opcode::MODULE_AUX => Err(module::refusal(input.number()?, "auxiliary data")),
         opcode::PRERELEASE_FUNCTION => Err(unsupported("a function from before Redis 7.0")),
         opcode::END => Ok(Record::End),
-        _ => Err(FailureCause::UnknownType(opcode)),
+        _ => Err(FaultKind::UnknownType(opcode)),
     }
 }

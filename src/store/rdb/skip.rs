@@ -1,19 +1,19 @@
 //! Finds where a value ends, without decoding or decompressing it.
 
-use super::fault::{FailureCause, ensure, unsupported};
+use super::fault::{FaultKind, ensure, unsupported};
 use super::input::Input;
 use super::layout::{Layout, field, module_name};
 use super::module;
 
 #[inline(always)]
-pub fn value(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
+pub fn value(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
     match layout {
         Layout::String => string(input),
         _ => collection(input, layout),
     }
 }
 
-fn collection(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
+fn collection(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
     use Layout::*;
 
     if matches!(layout, ExpiringHash | ExpiringHashListpack) {
@@ -55,7 +55,7 @@ fn collection(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
     }
 }
 
-fn stream(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
+fn stream(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
     const ID: usize = 16;
     const TIME: usize = 8;
 
@@ -90,7 +90,7 @@ fn stream(input: &mut Input, layout: Layout) -> Result<(), FailureCause> {
 }
 
 /// Passes over what modules have attached to a key, if each of them allows that.
-pub fn key_metadata(input: &mut Input) -> Result<(), FailureCause> {
+pub fn key_metadata(input: &mut Input) -> Result<(), FaultKind> {
     const MAY_BE_IGNORED: u32 = 1;
 
     input.repeat(|input| {
@@ -105,7 +105,7 @@ pub fn key_metadata(input: &mut Input) -> Result<(), FailureCause> {
 }
 
 /// Each field of a module's data follows a number that tells its kind, and a zero ends them.
-pub fn module_fields(input: &mut Input) -> Result<(), FailureCause> {
+pub fn module_fields(input: &mut Input) -> Result<(), FaultKind> {
     loop {
         match input.number()? {
             field::END => return Ok(()),
@@ -124,22 +124,22 @@ pub fn module_fields(input: &mut Input) -> Result<(), FailureCause> {
 }
 
 #[inline(always)]
-pub fn string(input: &mut Input) -> Result<(), FailureCause> {
+pub fn string(input: &mut Input) -> Result<(), FaultKind> {
     input.stored_string().map(drop)
 }
 
 #[inline(always)]
-pub fn numbers(input: &mut Input, count: usize) -> Result<(), FailureCause> {
+pub fn numbers(input: &mut Input, count: usize) -> Result<(), FaultKind> {
     (0..count).try_for_each(|_| input.number().map(drop))
 }
 
 #[inline(always)]
-fn pair(input: &mut Input) -> Result<(), FailureCause> {
+fn pair(input: &mut Input) -> Result<(), FaultKind> {
     string(input)?;
     string(input)
 }
 
 #[inline(always)]
-fn bytes(input: &mut Input, len: usize) -> Result<(), FailureCause> {
+fn bytes(input: &mut Input, len: usize) -> Result<(), FaultKind> {
     input.take(len).map(drop)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::fault::{FailureCause, Fault, unsupported};
+use super::fault::{Fault, FaultKind, unsupported};
 
 /// Redis's 1 to 14, or Valkey's 80, which counts as the highest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,15 +57,15 @@ impl Version {
         Self::from_header(header).map_err(|cause| Fault { offset: 0, cause })
     }
 
-    fn from_header(header: &[u8]) -> Result<Self, FailureCause> {
+    fn from_header(header: &[u8]) -> Result<Self, FaultKind> {
         let agrees = |magic: &&str| magic.bytes().zip(header).all(|(a, &b)| a == b);
         let magic = ["REDIS", "VALKEY"].into_iter().find(agrees);
-        let magic = magic.ok_or(FailureCause::NotRdb)?;
+        let magic = magic.ok_or(FaultKind::NotRdb)?;
         if header.len() < Self::HEADER_LEN {
-            return Err(FailureCause::Truncated);
+            return Err(FaultKind::Truncated);
         }
-        let digits = str::from_utf8(&header[magic.len()..]).map_err(|_| FailureCause::NotRdb)?;
-        let number = digits.parse().map_err(|_| FailureCause::NotRdb)?;
+        let digits = str::from_utf8(&header[magic.len()..]).map_err(|_| FaultKind::NotRdb)?;
+        let number = digits.parse().map_err(|_| FaultKind::NotRdb)?;
         Self::new(number)
             .filter(|version| version.header() == header)
             .ok_or_else(|| unsupported(format!("the version {magic}{digits}")))

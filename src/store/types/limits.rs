@@ -1,4 +1,5 @@
-//! The sizes past which a collection leaves its packed encoding. Each is one of Redis's directives.
+//! The types' limits: when a collection leaves its packed encoding, how large its nodes are, and what a stream
+//! remembers for XADD IDMP. Each is one of Redis's directives.
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -15,9 +16,9 @@ pub struct Limits {
     pub zset_max_listpack_value: usize,
     pub stream_node_max_bytes: usize,
     pub stream_node_max_entries: usize,
-    /// Seconds for which a new stream remembers idempotent IDs.
+    /// The seconds for which a stream remembers the IDs given to XADD IDMP. A stream copies this when it is created.
     pub stream_idmp_duration: usize,
-    /// Idempotent IDs that a new stream remembers for each producer.
+    /// How many of those IDs a stream remembers for each producer. This is copied too.
     pub stream_idmp_maxsize: usize,
 }
 

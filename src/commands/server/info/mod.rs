@@ -70,7 +70,7 @@ impl Report {
 }
 
 fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    db.publish_tracking();
+    db.enforce_tracking_limit();
     db.publish();
     let is_asked = |name: &str| (1..args.len()).any(|at| args.is(at, name));
     let everything = is_asked("all") || is_asked("everything");

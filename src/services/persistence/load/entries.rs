@@ -14,7 +14,7 @@ use crate::store::keyspace::{
 use crate::primitives::number::parse_int;
 use crate::state::replication::ReplId;
 use crate::store::rdb::{
-    self, Block, Blocks, Decoded, EncodedEntry, FailureCause, Fault, Plain, Record,
+    self, Block, Blocks, Decoded, EncodedEntry, Fault, FaultKind, Plain, Record,
 };
 
 /// The most blocks that may be queued for one builder.
@@ -270,13 +270,13 @@ impl Builder<'_> {
         key: Key,
         usage: Usage,
         put: impl FnOnce(&mut Edit<Any>),
-    ) -> Result<(), FailureCause> {
+    ) -> Result<(), FaultKind> {
         // The edit is borrowed in place, because moving it would stall on the previous entry's stores.
         let Ok(edit) = &mut self.db.edit::<Any>(key, Event::NONE) else {
             unreachable!("any kind will do");
         };
         if edit.exists() {
-            return Err(FailureCause::Corrupt("a key is there twice"));
+            return Err(FaultKind::Corrupt("a key is there twice"));
         }
         put(edit);
         edit.set_usage(usage);

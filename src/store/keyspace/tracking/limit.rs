@@ -12,13 +12,13 @@ const LEAST_BYTES: u64 = 1 << 20;
 const SHARE_OF_MAXMEMORY: u64 = 4;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Load {
+pub(super) struct TableSize {
     pub keys: u64,
     pub bytes: u64,
 }
 
 pub struct TrackingLimit<'a> {
-    most: Load,
+    most: TableSize,
     stats: &'a Stats,
 }
 
@@ -30,7 +30,7 @@ impl<'a> TrackingLimit<'a> {
         let bytes = keys.saturating_mul(BYTES_PER_KEY).max(LEAST_BYTES);
         let bytes = bytes.min(or_unlimited(settings.eviction.maxmemory) / SHARE_OF_MAXMEMORY);
         Self {
-            most: Load { keys, bytes },
+            most: TableSize { keys, bytes },
             stats,
         }
     }
@@ -43,7 +43,7 @@ impl<'a> TrackingLimit<'a> {
             return None;
         }
         let crowded = self.stats.shards.iter().position(|shard| {
-            self.is_over_share(Load {
+            self.is_over_share(TableSize {
                 keys: shard.tracking.keys.get(),
                 bytes: shard.tracking.content_bytes.get(),
             })
@@ -51,7 +51,7 @@ impl<'a> TrackingLimit<'a> {
         crowded.map(|index| ShardId(index as u16))
     }
 
-    pub(super) fn is_over_share(&self, load: Load) -> bool {
+    pub(super) fn is_over_share(&self, load: TableSize) -> bool {
         let shards = self.stats.shards.len() as u64;
         load.keys * shards > self.most.keys || load.bytes * shards > self.most.bytes
     }
@@ -65,7 +65,7 @@ impl<'a> TrackingLimit<'a> {
     }
 
     /// Moves the total by the change in one shard's load.
-    pub(super) fn report(&self, old: Load, new: Load) {
+    pub(super) fn report(&self, old: TableSize, new: TableSize) {
         let total = &self.stats.tracked;
         for (total, old, new) in [
             (&total.keys, old.keys, new.keys),

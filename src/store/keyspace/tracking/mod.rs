@@ -8,19 +8,19 @@ mod table;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use self::limit::Load;
+use self::limit::TableSize;
 pub use self::limit::TrackingLimit;
 pub use self::prefixes::Prefix;
 use self::prefixes::Prefixes;
-pub use self::table::Tracked;
+pub use self::table::TrackedKey;
 use self::table::TrackingTable;
 use super::{Cause, Db, Key, Keyspace, ShardId};
 use crate::resp::Error;
 
-/// A shard gives up at most this many keys in one step, besides as many as it has just gained.
+/// One call of `keep_within` drops at most this many tracked keys, plus as many as were added since the last call.
 const KEYS_PER_SLICE: u64 = 256;
 
-/// A client's id.
+/// The id of a client that has read a key.
 pub type Reader = u64;
 
 /// The tracking client whose command is running.
@@ -34,12 +34,12 @@ pub struct Tracker {
 }
 
 pub enum Invalidation {
-    Key(Tracked),
+    Key(TrackedKey),
     /// Tells every tracking client to drop its whole cache.
     Everything,
 }
 
-/// Changed keys, each with the client that need not hear of it.
+/// Changed keys, each with the NOLOOP client to skip, if only that client has changed it.
 pub type ChangedKeys = BTreeMap<Box<[u8]>, Option<Reader>>;
 
 /// The invalidations that have yet to be sent.
@@ -48,9 +48,9 @@ pub struct PendingInvalidations {
     pub tracker: Option<Tracker>,
     /// To be sent after the command or transaction.
     pub invalidations: Vec<Invalidation>,
-    /// To be sent after the last of the steps that run together.
+    /// The invalidations for BCAST clients, which are sent at the end of the lane.
     pub broadcasts: BTreeMap<Prefix, ChangedKeys>,
-    /// Whether those steps must end with [`Db::publish_tracking`].
+    /// A table has changed, or something is to be sent, so the lane must end with [`Db::enforce_tracking_limit`].
     pub has_changes: bool,
 }
 
@@ -65,18 +65,19 @@ impl PendingInvalidations {
 pub(super) struct Tracking {
     table: TrackingTable,
     prefixes: Arc<Prefixes>,
-    /// This shard's part of the total of all shards.
-    reported: Load,
+    /// The keys and bytes that this shard last added to the server's total.
+    reported: TableSize,
 }
 
 impl Tracking {
-    fn load(&self) -> Load {
-        Load {
+    fn load(&self) -> TableSize {
+        TableSize {
             keys: self.table.keys() as u64,
             bytes: self.table.content_bytes() as u64,
         }
     }
 
+    /// Whether the table has many entries of clients that have stopped tracking, which `sweep_slice` removes.
     pub fn needs_sweeping(&self) -> bool {
         self.table.needs_sweeping()
     }
@@ -98,6 +99,7 @@ impl Tracking {
         for prefix in self.prefixes.of(key.name) {
             let changed = pending.broadcasts.entry(Arc::clone(prefix)).or_default();
             let earlier = changed.entry(key.name.into()).or_insert(exempt);
+            // A second writer cancels the NOLOOP exemption.
             earlier.take_if(|earlier| Some(*earlier) != exempt);
             pending.has_changes = true;
         }
@@ -118,6 +120,7 @@ impl Tracking {
                 return;
             }
             allowance -= 1;
+            // The claim has already taken the key off the server's total.
             self.reported.keys -= 1;
             let tracked = self.table.remove_any(rng).expect("it is over its share");
             out.invalidate(Invalidation::Key(tracked));
@@ -126,7 +129,7 @@ impl Tracking {
 }
 
 impl Keyspace {
-    fn publish_tracking(&mut self) {
+    fn update_tracking_stats(&mut self) {
         self.tracking.take_if(|tracking| tracking.table.is_unused());
         let stats = &self.stats.tracking;
         let gauge = |of: &dyn Fn(&Tracking) -> usize| self.tracking.as_deref().map_or(0, of) as u64;
@@ -144,6 +147,7 @@ impl Keyspace {
             gauge(&|of| size_of::<Tracking>() + of.table.bytes() + is_first * of.prefixes.bytes);
         if bytes != stats.bytes.get() {
             stats.bytes.set(bytes);
+            // Marking any database as changed has the shard's memory use published again.
             self.unpublished |= 1;
         }
     }
@@ -166,18 +170,18 @@ impl Db<'_> {
         }
     }
 
-    /// All shards must be held, as they must for the next two.
+    /// The caller must hold all shards. BCAST prefixes have the same memory limit as pub/sub subscriptions.
     pub fn start_tracking(&mut self, reader: Reader, prefixes: &[Prefix]) -> Result<(), Error> {
         let added: usize = prefixes.iter().map(Prefixes::bytes_for).sum();
         if added > 0 {
-            let held = self.shards()[0]
+            let existing = self.shards()[0]
                 .tracking
                 .as_ref()
                 .map_or(0, |tracking| tracking.prefixes.bytes);
             self.settings()
                 .eviction
-                .check_subscription_bytes(held + added)?;
-            self.has_room_for(held + added)?;
+                .check_subscription_bytes(existing + added)?;
+            self.has_room_for(existing + added)?;
         }
         self.switch_tracking(reader, true, |all| {
             prefixes.iter().for_each(|prefix| all.add(prefix, reader))
@@ -185,13 +189,14 @@ impl Db<'_> {
         Ok(())
     }
 
+    /// The caller must hold all shards.
     pub fn stop_tracking(&mut self, reader: Reader, prefixes: impl Iterator<Item = Prefix>) {
         self.switch_tracking(reader, false, |all| {
             prefixes.for_each(|prefix| all.remove(&prefix, reader))
         });
     }
 
-    /// Tells every tracking client to drop its whole cache.
+    /// Tells every tracking client to drop its whole cache. The caller must hold all shards.
     pub fn invalidate_everything(&mut self) {
         let mut is_tracked = false;
         for tracking in self
@@ -227,15 +232,15 @@ impl Db<'_> {
         self.exec().tracking.has_changes = true;
     }
 
-    /// The clients that follow a prefix.
+    /// The clients that have registered this BCAST prefix.
     pub fn followers(&self, prefix: &[u8]) -> impl Iterator<Item = Reader> {
         let tracking = self.all_shards().find_map(|shard| shard.tracking.as_ref());
         let readers = tracking.map(|tracking| tracking.prefixes.readers(prefix));
         readers.into_iter().flatten()
     }
 
-    /// Keeps the held shards' tables within the bound, and brings their statistics up to date.
-    pub fn publish_tracking(&mut self) {
+    /// Keeps the held shards' tables within `tracking-table-max-keys`, and brings their statistics up to date.
+    pub fn enforce_tracking_limit(&mut self) {
         let Some(stats) = self.stats else {
             return;
         };
@@ -245,7 +250,7 @@ impl Db<'_> {
             let (keyspace, exec) = self.held(id);
             if let Some(tracking) = &mut keyspace.tracking {
                 tracking.keep_within(&limit, &mut keyspace.rng, &mut exec.tracking);
-                keyspace.publish_tracking();
+                keyspace.update_tracking_stats();
             }
         }
     }

@@ -15,20 +15,20 @@ const PARTS: usize = 64;
 /// About 100 µs of sweeping.
 const KEYS_PER_SLICE: usize = 4096;
 
-pub struct Tracked {
+pub struct TrackedKey {
     pub key: OwnedKey,
     /// Sorted by id.
     pub readers: SmallVec<[Reader; 2]>,
 }
 
-impl Tracked {
+impl TrackedKey {
     fn heap_bytes(&self) -> usize {
         let spilled = usize::from(self.readers.spilled()) * self.readers.capacity();
         self.key.heap_bytes() + spilled * size_of::<Reader>()
     }
 }
 
-fn hash(tracked: &Tracked) -> u64 {
+fn hash(tracked: &TrackedKey) -> u64 {
     tracked.key.borrow().address.mixed()
 }
 
@@ -75,7 +75,7 @@ impl Members {
 }
 
 pub struct TrackingTable {
-    parts: [HashTable<Tracked>; PARTS],
+    parts: [HashTable<TrackedKey>; PARTS],
     members: Members,
     keys: usize,
     /// The bytes that long names and long lists of readers take on the heap.
@@ -109,7 +109,7 @@ impl TrackingTable {
 
     /// The bytes of the keys and their readers, without spare capacity.
     pub fn content_bytes(&self) -> usize {
-        self.keys * size_of::<Tracked>() + self.heap_bytes
+        self.keys * size_of::<TrackedKey>() + self.heap_bytes
     }
 
     pub fn bytes(&self) -> usize {
@@ -137,7 +137,7 @@ impl TrackingTable {
             tracked.readers.insert(at, reader);
             self.heap_bytes += tracked.heap_bytes();
         } else {
-            let tracked = Tracked {
+            let tracked = TrackedKey {
                 key: key.into(),
                 readers: SmallVec::from_slice(&[reader]),
             };
@@ -150,14 +150,14 @@ impl TrackingTable {
         self.members.change(reader, |member| member.items += 1);
     }
 
-    pub fn remove(&mut self, key: Key) -> Option<Tracked> {
+    pub fn remove(&mut self, key: Key) -> Option<TrackedKey> {
         let part = part_of(key);
         let found = self.parts[part].find_entry(key.address.mixed(), |other| other.key.is(key));
         let tracked = found.ok()?.remove().0;
         Some(self.release(part, tracked))
     }
 
-    pub fn remove_any(&mut self, rng: &mut Rng) -> Option<Tracked> {
+    pub fn remove_any(&mut self, rng: &mut Rng) -> Option<TrackedKey> {
         let part = around(PARTS, rng).find(|&part| !self.parts[part].is_empty())?;
         let table = &mut self.parts[part];
         let bucket = around(table.num_buckets(), rng).find(|&at| table.get_bucket(at).is_some())?;
@@ -196,7 +196,7 @@ impl TrackingTable {
         }
     }
 
-    fn release(&mut self, part: usize, tracked: Tracked) -> Tracked {
+    fn release(&mut self, part: usize, tracked: TrackedKey) -> TrackedKey {
         self.keys -= 1;
         self.heap_bytes -= tracked.heap_bytes();
         for &reader in &tracked.readers {

@@ -4,7 +4,7 @@ use super::text::Text;
 use crate::primitives::number::{parse_double, parse_int};
 use crate::primitives::time::Millis;
 use crate::store::rdb::container::{Container, Elements, within_container};
-use crate::store::rdb::fault::{FailureCause, ensure};
+use crate::store::rdb::fault::{FaultKind, ensure};
 use crate::store::rdb::input::Input;
 use crate::store::rdb::layout::{Layout, node};
 use crate::store::types::Limits;
@@ -13,8 +13,8 @@ use crate::store::types::list::{List, ListBuilder};
 use crate::store::types::set::{Member, Set};
 use crate::store::types::sorted_set::SortedSet;
 
-const REPEATED: FailureCause = FailureCause::Corrupt("a member or a field comes twice");
-const NOT_A_NUMBER: FailureCause = FailureCause::Corrupt("a score is not a number");
+const REPEATED: FaultKind = FaultKind::Corrupt("a member or a field comes twice");
+const NOT_A_NUMBER: FaultKind = FaultKind::Corrupt("a score is not a number");
 
 /// The latest deadline that a hash field can have, in the year 10889.
 const MAX_FIELD_DEADLINE: u64 = (1 << 48) - 1;
@@ -30,7 +30,7 @@ pub struct Decoder<'d, 'a> {
 }
 
 impl<'a> Decoder<'_, 'a> {
-    pub fn list(&mut self, layout: Layout) -> Result<List, FailureCause> {
+    pub fn list(&mut self, layout: Layout) -> Result<List, FaultKind> {
         let input = &mut *self.input;
         let mut list = ListBuilder::new(self.limits);
         let nodes = match layout {
@@ -44,7 +44,7 @@ impl<'a> Decoder<'_, 'a> {
                 Layout::ListOfListpacks => match input.number()? {
                     node::ELEMENT => None,
                     node::LISTPACK => Some(Container::Listpack),
-                    _ => return Err(FailureCause::Corrupt("a list's node is of an unknown kind")),
+                    _ => return Err(FaultKind::Corrupt("a list's node is of an unknown kind")),
                 },
                 _ => Some(Container::Ziplist),
             };
@@ -69,7 +69,7 @@ impl<'a> Decoder<'_, 'a> {
         })
     }
 
-    pub fn set(&mut self) -> Result<Set, FailureCause> {
+    pub fn set(&mut self) -> Result<Set, FaultKind> {
         let mut members = self.gather(Text::read)?;
         if members.len() > self.limits.set_max_intset_entries {
             return Set::try_from_strings(&members, &self.unpacked_sets()).ok_or(REPEATED);
@@ -86,7 +86,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// The integers follow their width and their count.
-    pub fn set_of_ints(&mut self) -> Result<Set, FailureCause> {
+    pub fn set_of_ints(&mut self) -> Result<Set, FaultKind> {
         let bytes = self.input.string()?;
         let mut input = Input::new(&bytes);
         let width = input.int::<4>().map_err(within_container)?;
@@ -98,16 +98,14 @@ impl<'a> Decoder<'_, 'a> {
             4 => Input::int::<4>,
             8 => Input::int::<8>,
             _ => {
-                return Err(FailureCause::Corrupt(
-                    "a set of integers has an unknown width",
-                ));
+                return Err(FaultKind::Corrupt("a set of integers has an unknown width"));
             }
         };
         let ints: Result<Vec<_>, _> = (0..count).map(|_| read(&mut input)).collect();
         self.set_from_ints(&ints?)
     }
 
-    fn set_from_ints(&self, ints: &[i64]) -> Result<Set, FailureCause> {
+    fn set_from_ints(&self, ints: &[i64]) -> Result<Set, FaultKind> {
         let ascend = ints.is_sorted_by(|earlier, later| earlier < later);
         ensure(ascend, "a set's integers repeat or are out of order")?;
         let members = ints.iter().copied().map(Member::Int);
@@ -120,13 +118,13 @@ impl<'a> Decoder<'_, 'a> {
         Set::try_from_strings(&members, &self.unpacked_sets()).ok_or(REPEATED)
     }
 
-    pub fn packed_set(&mut self) -> Result<Set, FailureCause> {
+    pub fn packed_set(&mut self) -> Result<Set, FaultKind> {
         let bytes = self.input.string()?;
         let members = Text::unpack(Container::Listpack, &bytes)?;
         Set::try_from_strings(&members, &self.of_any_length()).ok_or(REPEATED)
     }
 
-    pub fn sorted_set(&mut self, layout: Layout) -> Result<SortedSet, FailureCause> {
+    pub fn sorted_set(&mut self, layout: Layout) -> Result<SortedSet, FaultKind> {
         let score = |input: &mut Input| match layout {
             Layout::SortedSet => input.array().map(f64::from_le_bytes),
             _ => match input.byte()? {
@@ -140,7 +138,7 @@ impl<'a> Decoder<'_, 'a> {
         build_sorted_set(members, self.limits)
     }
 
-    pub fn packed_sorted_set(&mut self, container: Container) -> Result<SortedSet, FailureCause> {
+    pub fn packed_sorted_set(&mut self, container: Container) -> Result<SortedSet, FaultKind> {
         let bytes = self.input.string()?;
         let mut elements = Elements::new(container, &bytes)?;
         let mut members = Vec::with_capacity(elements.expected() / 2);
@@ -154,12 +152,12 @@ impl<'a> Decoder<'_, 'a> {
         build_sorted_set(members, &self.of_any_length())
     }
 
-    pub fn hash(&mut self) -> Result<Hash, FailureCause> {
+    pub fn hash(&mut self) -> Result<Hash, FaultKind> {
         let pairs = self.gather(Text::read_pair)?;
         Hash::try_from_pairs(&pairs, Vec::new(), self.limits).ok_or(REPEATED)
     }
 
-    pub fn packed_hash(&mut self, container: Container) -> Result<Hash, FailureCause> {
+    pub fn packed_hash(&mut self, container: Container) -> Result<Hash, FaultKind> {
         let bytes = self.input.string()?;
         let texts = Text::unpack(container, &bytes)?;
         let (pairs, odd) = texts.as_chunks();
@@ -173,7 +171,7 @@ impl<'a> Decoder<'_, 'a> {
 
     /// A deadline precedes each field. It is zero for none, and otherwise counts from just before
     /// the earliest.
-    pub fn expiring_hash(&mut self, layout: Layout) -> Result<Hash, FailureCause> {
+    pub fn expiring_hash(&mut self, layout: Layout) -> Result<Hash, FaultKind> {
         let earliest = match layout {
             Layout::ExpiringHash => self.input.time()?.cast_unsigned(),
             _ => 1,
@@ -189,7 +187,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// A deadline, or zero, follows each value.
-    pub fn packed_expiring_hash(&mut self, layout: Layout) -> Result<Hash, FailureCause> {
+    pub fn packed_expiring_hash(&mut self, layout: Layout) -> Result<Hash, FaultKind> {
         if layout == Layout::ExpiringHashListpack {
             self.input.time()?;
         }
@@ -208,13 +206,13 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// A deadline, or -1, follows each value. Valkey allows later ones than a hash can hold.
-    pub fn valkey_expiring_hash(&mut self) -> Result<Hash, FailureCause> {
+    pub fn valkey_expiring_hash(&mut self) -> Result<Hash, FaultKind> {
         let fields = self.gather(|input| {
             let pair = Text::read_pair(input)?;
             match input.time()? {
                 -1 => Ok((NEVER, pair)),
                 time @ 0.. => Ok((time.cast_unsigned().min(MAX_FIELD_DEADLINE), pair)),
-                _ => Err(FailureCause::Corrupt("a field's deadline is negative")),
+                _ => Err(FaultKind::Corrupt("a field's deadline is negative")),
             }
         })?;
         self.build_expiring_hash(fields, self.limits)
@@ -224,7 +222,7 @@ impl<'a> Decoder<'_, 'a> {
         &self,
         mut fields: Vec<(u64, Pair)>,
         limits: &Limits,
-    ) -> Result<Hash, FailureCause> {
+    ) -> Result<Hash, FaultKind> {
         fields.retain(|&(deadline, _)| deadline >= self.expired_before);
         fields.sort_by_key(|&(deadline, _)| deadline);
         // A deadline of zero could not be written again, since that stands for none.
@@ -240,8 +238,8 @@ impl<'a> Decoder<'_, 'a> {
     #[inline]
     fn gather<T>(
         &mut self,
-        read: impl Fn(&mut Input<'a>) -> Result<T, FailureCause>,
-    ) -> Result<Vec<T>, FailureCause> {
+        read: impl Fn(&mut Input<'a>) -> Result<T, FaultKind>,
+    ) -> Result<Vec<T>, FaultKind> {
         let count = self.input.count()?;
         let mut items = Vec::with_capacity(count);
         for _ in 0..count {
@@ -271,7 +269,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 }
 
-fn field_deadline(time: u64) -> Result<u64, FailureCause> {
+fn field_deadline(time: u64) -> Result<u64, FaultKind> {
     let is_in_range = time <= MAX_FIELD_DEADLINE;
     ensure(is_in_range, "a field's deadline is out of range").map(|()| time)
 }
@@ -280,7 +278,7 @@ fn field_deadline(time: u64) -> Result<u64, FailureCause> {
 fn build_sorted_set(
     mut members: Vec<(Text, f64)>,
     limits: &Limits,
-) -> Result<SortedSet, FailureCause> {
+) -> Result<SortedSet, FaultKind> {
     if members.iter().any(|(_, score)| score.is_nan()) {
         return Err(NOT_A_NUMBER);
     }

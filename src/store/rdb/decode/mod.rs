@@ -8,7 +8,7 @@ mod text;
 use std::borrow::Cow;
 
 use super::container::Container;
-use super::fault::{FailureCause, Fault};
+use super::fault::{Fault, FaultKind};
 use super::input::{Input, StoredString};
 use super::layout::Layout;
 use super::{module, skip};
@@ -33,7 +33,7 @@ pub enum Decoded<'a> {
 
 impl<'a> Encoded<'a> {
     #[inline(always)]
-    pub(super) fn skip(input: &mut Input<'a>, layout: Layout) -> Result<Self, FailureCause> {
+    pub(super) fn skip(input: &mut Input<'a>, layout: Layout) -> Result<Self, FaultKind> {
         let start = input.clone();
         skip::value(input, layout)?;
         Ok(Self {
@@ -43,7 +43,7 @@ impl<'a> Encoded<'a> {
     }
 
     /// A fault that the caller has found with this value's record.
-    pub fn fault(&self, cause: FailureCause) -> Fault {
+    pub fn fault(&self, cause: FaultKind) -> Fault {
         self.input.fault(cause)
     }
 
@@ -84,7 +84,7 @@ fn object(
     layout: Layout,
     limits: &Limits,
     expired_before: Millis,
-) -> Result<Object, FailureCause> {
+) -> Result<Object, FaultKind> {
     use Container::{Listpack, Ziplist, Zipmap};
     use Layout::*;
 

@@ -2,7 +2,7 @@
 
 use super::text::Text;
 use crate::store::rdb::container::{Container, Elements};
-use crate::store::rdb::fault::{FailureCause, ensure};
+use crate::store::rdb::fault::{FaultKind, ensure};
 use crate::store::rdb::input::Input;
 use crate::store::rdb::layout::{Layout, flag};
 use crate::store::types::stream::{
@@ -14,7 +14,7 @@ use crate::store::types::{Collection, Limits};
 /// The largest listpack of a node. It holds the largest entry, and a node made from it stays within 32 bits.
 const MAX_NODE_BYTES: usize = MAX_ENTRY_BYTES / 2 * 3;
 
-pub fn decode(input: &mut Input, layout: Layout, limits: &Limits) -> Result<Stream, FailureCause> {
+pub fn decode(input: &mut Input, layout: Layout, limits: &Limits) -> Result<Stream, FaultKind> {
     let mut stream = Stream::new(limits);
     input.repeat(|input| {
         let key = input.string()?;
@@ -46,7 +46,7 @@ fn read_node(
     mut elements: Elements,
     base: StreamId,
     mut last_id: StreamId,
-) -> Result<Option<Node>, FailureCause> {
+) -> Result<Option<Node>, FaultKind> {
     let live = count(&mut elements)?;
     let deleted = count(&mut elements)?;
     let mut names = Vec::new();
@@ -94,10 +94,10 @@ fn read_node(
 }
 
 #[inline]
-fn count(elements: &mut Elements) -> Result<usize, FailureCause> {
+fn count(elements: &mut Elements) -> Result<usize, FaultKind> {
     match u32::try_from(elements.int()?) {
         Ok(count) => Ok(count as usize),
-        Err(_) => Err(FailureCause::Corrupt(
+        Err(_) => Err(FaultKind::Corrupt(
             "a count in a stream node is out of range",
         )),
     }
@@ -108,7 +108,7 @@ fn read_texts<'a>(
     elements: &mut Elements<'a>,
     count: usize,
     texts: &mut Vec<Text<'a>>,
-) -> Result<(), FailureCause> {
+) -> Result<(), FaultKind> {
     texts.clear();
     for _ in 0..count {
         texts.push(elements.required()?.into());
@@ -116,11 +116,7 @@ fn read_texts<'a>(
     Ok(())
 }
 
-fn read_history(
-    input: &mut Input,
-    layout: Layout,
-    stream: &mut Stream,
-) -> Result<(), FailureCause> {
+fn read_history(input: &mut Input, layout: Layout, stream: &mut Stream) -> Result<(), FaultKind> {
     let is_counted = input.count()? == stream.len();
     ensure(is_counted, "a stream's length is not that of its entries")?;
     let of_entries = *stream.log().history();
@@ -149,7 +145,7 @@ struct Pending {
     consumer: Option<ConsumerId>,
 }
 
-fn read_group(input: &mut Input, layout: Layout, stream: &mut Stream) -> Result<(), FailureCause> {
+fn read_group(input: &mut Input, layout: Layout, stream: &mut Stream) -> Result<(), FaultKind> {
     let name = input.string()?;
     let last_id = id(input)?;
     let entries_read = if layout >= Layout::StreamWithHistory {
@@ -167,7 +163,7 @@ fn read_group(input: &mut Input, layout: Layout, stream: &mut Stream) -> Result<
     result.expect("the group was just created")
 }
 
-fn read_members(input: &mut Input, layout: Layout, group: &mut Group) -> Result<(), FailureCause> {
+fn read_members(input: &mut Input, layout: Layout, group: &mut Group) -> Result<(), FaultKind> {
     let mut pending = Vec::new();
     input.repeat(|input| {
         pending.push(Pending {
@@ -204,7 +200,7 @@ fn read_members(input: &mut Input, layout: Layout, group: &mut Group) -> Result<
     }
 
     for entry in pending {
-        let unowned = FailureCause::Corrupt("a pending entry has no consumer");
+        let unowned = FaultKind::Corrupt("a pending entry has no consumer");
         let delivery = Delivery {
             consumer: entry.consumer.ok_or(unowned)?,
             time: entry.time,
@@ -223,9 +219,9 @@ fn assign(
     pending: &mut [Pending],
     id: StreamId,
     consumer: ConsumerId,
-) -> Result<&Pending, FailureCause> {
+) -> Result<&Pending, FaultKind> {
     let Ok(index) = pending.binary_search_by_key(&id, |entry| entry.id) else {
-        return Err(FailureCause::Corrupt(
+        return Err(FaultKind::Corrupt(
             "a consumer has an entry that is not pending",
         ));
     };
@@ -233,7 +229,7 @@ fn assign(
     ensure(was_free, "a pending entry has two consumers").map(|()| &pending[index])
 }
 
-fn read_producers(input: &mut Input, idempotency: &mut Idempotency) -> Result<(), FailureCause> {
+fn read_producers(input: &mut Input, idempotency: &mut Idempotency) -> Result<(), FaultKind> {
     let seconds = input.count()?;
     let ids = input.count()?;
     let is_allowed =
@@ -260,16 +256,16 @@ fn read_producers(input: &mut Input, idempotency: &mut Idempotency) -> Result<()
     Ok(())
 }
 
-fn id(input: &mut Input) -> Result<StreamId, FailureCause> {
+fn id(input: &mut Input) -> Result<StreamId, FaultKind> {
     Ok(StreamId::new(input.number()?, input.number()?))
 }
 
-fn raw_id(input: &mut Input) -> Result<StreamId, FailureCause> {
+fn raw_id(input: &mut Input) -> Result<StreamId, FaultKind> {
     let mut word = || input.array().map(u64::from_be_bytes);
     Ok(StreamId::new(word()?, word()?))
 }
 
 /// A negative time stands for none.
-fn time(input: &mut Input) -> Result<Option<u64>, FailureCause> {
+fn time(input: &mut Input) -> Result<Option<u64>, FaultKind> {
     Ok(input.time()?.try_into().ok())
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::store::rdb::container::{Container, Elements};
-use crate::store::rdb::fault::FailureCause;
+use crate::store::rdb::fault::FaultKind;
 use crate::store::rdb::input::{Input, StoredString};
 use crate::store::types::set::Member;
 
@@ -15,7 +15,7 @@ pub enum Text<'a> {
 
 impl<'a> Text<'a> {
     #[inline(always)]
-    pub fn read(input: &mut Input<'a>) -> Result<Self, FailureCause> {
+    pub fn read(input: &mut Input<'a>) -> Result<Self, FaultKind> {
         Ok(match input.stored_string()? {
             StoredString::Int(value) => Member::Int(value).into(),
             string => match string.expand()? {
@@ -26,12 +26,12 @@ impl<'a> Text<'a> {
     }
 
     #[inline(always)]
-    pub fn read_pair(input: &mut Input<'a>) -> Result<[Self; 2], FailureCause> {
+    pub fn read_pair(input: &mut Input<'a>) -> Result<[Self; 2], FaultKind> {
         Ok([Self::read(input)?, Self::read(input)?])
     }
 
     /// All the elements of a container.
-    pub fn unpack(container: Container, bytes: &'a [u8]) -> Result<Vec<Self>, FailureCause> {
+    pub fn unpack(container: Container, bytes: &'a [u8]) -> Result<Vec<Self>, FaultKind> {
         let mut elements = Elements::new(container, bytes)?;
         let mut texts = Vec::with_capacity(elements.expected());
         while let Some(element) = elements.next()? {

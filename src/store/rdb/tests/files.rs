@@ -8,7 +8,7 @@ use super::{contents, objects};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::{DbIndex, Usage, Value};
 use crate::store::rdb::{
-    Blocks, Checksum, Error, FailureCause, Record, Version, Writer, check, next_record,
+    Blocks, Checksum, Error, FaultKind, Record, Version, Writer, check, next_record,
 };
 use crate::store::types::Limits;
 
@@ -35,7 +35,7 @@ fn small_file() -> Vec<u8> {
     })
 }
 
-fn fault_in(file: &[u8]) -> (u64, FailureCause) {
+fn fault_in(file: &[u8]) -> (u64, FaultKind) {
     match check(file) {
         Err(Error::Format { offset, cause }) => (offset, cause),
         other => panic!("expected a fault, got {other:?}"),
@@ -59,7 +59,7 @@ fn every_cut_and_every_changed_byte_of_a_file_is_caught() {
     let file = small_file();
     for at in 0..file.len() {
         let (offset, cause) = fault_in(&file[..at]);
-        assert!(cause == FailureCause::Truncated && offset <= at as u64);
+        assert!(cause == FaultKind::Truncated && offset <= at as u64);
         let mut changed = file.clone();
         changed[at] ^= 0x10;
         fault_in(&changed);

@@ -2,7 +2,7 @@
 
 use super::{contents, restore, restore_under, seal};
 use crate::store::rdb::listpack::Listpack;
-use crate::store::rdb::{DumpPayload, FailureCause, Writer};
+use crate::store::rdb::{DumpPayload, FaultKind, Writer};
 use crate::store::types::Limits;
 
 fn string(bytes: &[u8]) -> Vec<u8> {
@@ -221,7 +221,7 @@ fn unsound_contents_are_refused_with_their_cause() {
     ];
     for (parts, expected) in cases {
         let cause = restore(&seal(&parts.concat(), 14)).err();
-        let fits = matches!(cause, Some(FailureCause::Corrupt(text)) if text.contains(expected));
+        let fits = matches!(cause, Some(FaultKind::Corrupt(text)) if text.contains(expected));
         assert!(fits, "{cause:?} should say `{expected}`");
     }
 }
@@ -237,7 +237,7 @@ fn what_is_not_supported_is_named() {
         (b"\x1c", "array"),
     ] {
         let cause = restore(&seal(body, 14)).err();
-        let fits = matches!(&cause, Some(FailureCause::Unsupported(what)) if what.contains(name));
+        let fits = matches!(&cause, Some(FaultKind::Unsupported(what)) if what.contains(name));
         assert!(fits, "{cause:?} should name {name}");
     }
 }

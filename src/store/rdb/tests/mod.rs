@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::lzf::{Compressor, MAX_PIECE, decompress};
 use super::samples::{contents, objects, use_up, word};
-use super::{Checksum, DumpPayload, FailureCause, Output, Writer};
+use super::{Checksum, DumpPayload, FaultKind, Output, Writer};
 use crate::store::keyspace::{Object, Usage, Value};
 use crate::store::types::Limits;
 use crate::store::types::list::{End, List};
@@ -17,17 +17,13 @@ fn seal(body: &[u8], version: u8) -> Vec<u8> {
     [&summed[..], &Checksum::of(&summed).to_le_bytes()].concat()
 }
 
-fn restore_under(
-    payload: &[u8],
-    limits: &Limits,
-    now: u64,
-) -> Result<Option<Object>, FailureCause> {
+fn restore_under(payload: &[u8], limits: &Limits, now: u64) -> Result<Option<Object>, FaultKind> {
     let decoded = DumpPayload::open(payload)?.value()?.decode(limits, now);
     let decoded = decoded.map_err(|fault| fault.cause)?;
     Ok(decoded.view().map(Value::to_object))
 }
 
-fn restore(payload: &[u8]) -> Result<Option<Object>, FailureCause> {
+fn restore(payload: &[u8]) -> Result<Option<Object>, FaultKind> {
     restore_under(payload, &Limits::default(), 0)
 }
 
@@ -99,7 +95,7 @@ fn a_damaged_payload_gives_an_error_or_a_sound_value() {
         let (body, footer) = payload.split_at(payload.len() - 10);
         for len in 0..body.len() {
             let cut = restore(&seal(&body[..len], footer[0]));
-            assert_eq!(cut.err(), Some(FailureCause::Truncated));
+            assert_eq!(cut.err(), Some(FaultKind::Truncated));
         }
         for _ in 0..if body.len() < 1000 { 2000 } else { 100 } {
             let mut damaged = body.to_vec();

@@ -2,8 +2,8 @@
 //!
 //! It is extendible hashing. Each chunk holds every entry whose hash starts with the chunk's
 //! prefix, and a directory maps the leading bits of a hash to its chunk. A full chunk splits in
-//! two and sparse siblings merge, so entries move a chunk at a time, and chunks stay small even
-//! when a client deletes in scan order and leaves the hashes bunched together.
+//! two and sparse siblings merge, so entries move a chunk at a time. Each chunk splits on its own, so
+//! chunks stay small even if the remaining hash codes fall in a narrow range, as after deleting in scan order.
 
 mod batch;
 mod bulk;
@@ -25,7 +25,7 @@ use crate::primitives::same_bytes::same_bytes;
 /// Siblings merge when they hold no more than this between them.
 const MERGE_AT: usize = 36;
 const MAX_DEPTH: u32 = 31;
-/// The most entries that a table laid out in advance gives its average chunk.
+/// [`MemberTable::planned`] makes enough chunks to average at most this many entries in each.
 const PLANNED_FILL: usize = 44;
 
 /// The two counts in front of an `Arc`'s contents.
@@ -47,9 +47,9 @@ pub fn hash_of(member: &[u8]) -> u32 {
     hasher.write(member);
     let wide = hasher.finish();
     let uniform = (wide >> 32) as u32 ^ wide as u32;
-    // Uniform hashes would make all chunks grow and split in step, and strand a third as much memory again in
-    // the size classes that they had left. This curve makes hashes twice as dense at one end as at the other,
-    // so chunks of every size always exist, and reuse each other's memory.
+    // With uniform hashes, all chunks would outgrow a size class together, and nothing would reuse the freed
+    // blocks. That wastes about a third more memory. This curve makes hashes twice as dense at one end as at the
+    // other, so chunks of every size always exist, and reuse each other's memory.
     uniform - ((u64::from(uniform) * u64::from(!uniform)) >> 32) as u32 / 3
 }
 
@@ -76,7 +76,7 @@ impl Prefix {
         Self(self.0 ^ 1)
     }
 
-    /// The numbers of `width` bits that start with this prefix.
+    /// The range of `width`-bit integers that start with this prefix.
     fn span(self, width: u32) -> Range<usize> {
         let bits = (self.0 ^ 1 << self.depth()) as usize;
         let rest = width - self.depth();
@@ -91,7 +91,7 @@ pub struct Position {
     slot: u32,
 }
 
-/// The positions in one chunk that have one tag.
+/// The slots of one chunk whose tags match a hash, as a bitmask.
 pub struct Candidates {
     chunk: u32,
     slots: u64,
@@ -136,8 +136,9 @@ impl Default for MemberTable {
 }
 
 impl MemberTable {
-    /// An empty table with room for some entries, each given as its hash and the bytes of its member
-    /// and value, so that adding them seldom moves anything. The caller must go on to add them all.
+    /// An empty table with room for some entries, so that adding them seldom moves anything. Each is given as
+    /// its hash and the total length of its member and value. The caller must then add them all, because other
+    /// methods rely on the chunks not being sparse.
     pub fn planned(entries: impl ExactSizeIterator<Item = (u32, usize)>) -> Self {
         let count = entries.len().div_ceil(PLANNED_FILL).next_power_of_two();
         let mut table = Self {
@@ -178,7 +179,8 @@ impl MemberTable {
             + self.chunk_bytes
     }
 
-    /// See [`Collection::shed`](super::Collection::shed).
+    /// Frees about this many allocations, and says whether the rest is cheap to drop. The table must not be used
+    /// afterwards.
     pub fn shed(&mut self, mut allocations: usize) -> bool {
         while allocations > 0
             && let Some(chunk) = self.chunks.pop()
@@ -252,8 +254,8 @@ impl MemberTable {
         }
     }
 
-    /// Finds an entry that is known to be present. `is_it` is shown a member and its value only
-    /// where the hash leaves a choice.
+    /// Finds an entry that is known to be present. `is_it` is called with a member and its value only if
+    /// several entries have the same tag.
     #[inline]
     pub fn locate(&self, hash: u32, is_it: impl Fn(&[u8], &[u8]) -> bool) -> Position {
         let Candidates { chunk, slots } = self.candidates(hash);
@@ -321,7 +323,8 @@ impl MemberTable {
     }
 
     /// Visits whole chunks until about `count` entries are seen, and returns the next cursor, or 0
-    /// at the end. A cursor is a hash, below which all is done, so no split or merge can upset it.
+    /// at the end. Every entry whose hash is below the cursor has been visited, so a split or a merge cannot
+    /// make the scan miss one.
     pub fn scan<'a>(
         &'a self,
         cursor: u64,
