@@ -48,12 +48,16 @@ fn plain_threads_serve_when_only_entering_a_ring_is_denied() {
 #[test]
 fn an_idle_worker_sleeps_in_the_poller() {
     let server = crate::server::spread_server(2);
-    let threads = std::fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap();
     let read = |thread: &std::path::Path, file| std::fs::read_to_string(thread.join(file)).unwrap();
-    let mut threads = threads.map(|thread| thread.unwrap().path());
-    let worker = threads
-        .find(|thread| read(thread, "comm") == "worker-0\n")
-        .unwrap();
+    // A thread takes its name once it runs, which may be after another worker has answered.
+    let worker = support::poll(|| {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap();
+        let mut threads = threads.map(|thread| thread.unwrap().path());
+        threads.find(|thread| {
+            std::fs::read_to_string(thread.join("comm")).is_ok_and(|name| name == "worker-0\n")
+        })
+    });
+    let worker = worker.expect("the worker should start");
     wait_until("the worker has gone to sleep for long", || {
         let call = read(&worker, "syscall");
         let words: Vec<_> = call.split(' ').collect();

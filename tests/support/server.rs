@@ -17,9 +17,12 @@ use super::{Client, poll};
 
 const PORT_ATTEMPTS: usize = 5;
 
-/// A loopback port that was free a moment ago.
+/// A free loopback port. A connection to it is left in TIME_WAIT, so for a minute the kernel gives the port to no
+/// other test, while a server can still listen on it.
 pub fn free_port() -> io::Result<u16> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let _client = std::net::TcpStream::connect(listener.local_addr()?)?;
+    drop(listener.accept()?);
     Ok(listener.local_addr()?.port())
 }
 

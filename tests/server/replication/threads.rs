@@ -1,7 +1,5 @@
 //! A server that can start no more threads, as at a container's limit on processes.
 
-use std::fs;
-
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 use support::{Client, Launch, Server, Value};
 
@@ -25,13 +23,10 @@ fn limit_address_space(server: &Server, current: Option<u64>) {
     prlimit(Pid::from_raw(server.pid() as i32), Resource::As, limit).unwrap();
 }
 
+/// The limit is far below what is mapped already, so a thread that ends makes no room for another. The allocator
+/// goes on working in the address space that it has reserved.
 fn deny_threads(server: &Server) {
-    let sizes = fs::read_to_string(format!("/proc/{}/statm", server.pid())).unwrap();
-    let pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();
-    limit_address_space(
-        server,
-        Some(pages * rustix::param::page_size() as u64 + STACK_BYTES / 8),
-    );
+    limit_address_space(server, Some(STACK_BYTES));
 }
 
 fn allow_threads(server: &Server) {
