@@ -42,7 +42,7 @@ fn explore(preemptions: usize, scenario: impl Fn() + Send + Sync + 'static) {
 }
 
 #[derive(Default)]
-struct ServerStatus {
+struct BedState {
     is_woken: bool,
     is_over: bool,
 }
@@ -50,7 +50,7 @@ struct ServerStatus {
 /// Stands in for the poller that a worker sleeps in.
 #[derive(Default)]
 struct Bed {
-    signals: Mutex<ServerStatus>,
+    signals: Mutex<BedState>,
     changed: Condvar,
 }
 
@@ -89,14 +89,14 @@ impl Home {
         Mailbox::new(Shard::new(), Arc::clone(&self.wakeup))
     }
 
-    /// Calls `on_ring` after each ring, until the other threads have ended and it is fast asleep.
-    fn serve(&self, on_ring: impl Fn() + 'static, others: Vec<JoinHandle<()>>) {
+    /// Calls `on_wakeup` after each wake-up, until the other threads have ended and it is fast asleep.
+    fn serve(&self, on_wakeup: impl Fn() + 'static, others: Vec<JoinHandle<()>>) {
         let wakeup = Arc::clone(&self.wakeup);
         let bed = Arc::clone(&self.bed);
         let home = thread::spawn(move || {
             loop {
                 if wakeup.take() {
-                    on_ring();
+                    on_wakeup();
                 }
                 if wakeup.try_sleep() && !bed.sleep() {
                     return;
@@ -133,13 +133,13 @@ fn history(mailbox: &Mailbox<Shard, Part>, next: Ticket) -> Shard {
 }
 
 #[test]
-fn a_ring_is_never_lost() {
+fn a_wakeup_is_never_lost() {
     explore(3, || {
         let home = Home::new();
         let flags = || Arc::new([AtomicBool::new(false), AtomicBool::new(false)]);
         let sent = flags();
         let seen = flags();
-        let ringer = |index: usize| {
+        let waker = |index: usize| {
             let wakeup = Arc::clone(&home.wakeup);
             let sent = Arc::clone(&sent);
             thread::spawn(move || {
@@ -147,14 +147,14 @@ fn a_ring_is_never_lost() {
                 wakeup.wake();
             })
         };
-        let ringers = vec![ringer(0), ringer(1)];
+        let wakers = vec![waker(0), waker(1)];
         let noted = Arc::clone(&seen);
         let look = move || {
             for (sent, noted) in sent.iter().zip(noted.iter()) {
                 noted.store(sent.load(Relaxed), Relaxed);
             }
         };
-        home.serve(look, ringers);
+        home.serve(look, wakers);
         assert!(seen.iter().all(|flag| flag.load(Relaxed)));
     });
 }
@@ -189,8 +189,9 @@ struct Pair {
 
 impl Pair {
     fn drain(&self, index: usize, last: Option<Ticket>) {
+        let mut has_resumed = false;
         self.mailboxes[index].drain(last, |shard, part| {
-            if part != "meet" {
+            if !part.starts_with("meet") {
                 return run(shard, part);
             }
             let mut lent = lock(&self.lent);
@@ -198,11 +199,18 @@ impl Pair {
             if lent.len() == self.mailboxes.len() {
                 for (index, mut shard) in lent.drain(..) {
                     shard.push("met");
-                    self.mailboxes[index].hand_back(shard);
+                    match part.strip_prefix("meet and ") {
+                        Some(rest) => self.mailboxes[index].resume(shard, rest),
+                        None => self.mailboxes[index].hand_back(shard),
+                    }
                 }
+                has_resumed = part != "meet";
             }
             None
         });
+        if has_resumed {
+            self.drain_both(Some(Ticket::default()));
+        }
     }
 
     fn drain_both(&self, last: Option<Ticket>) {
@@ -212,7 +220,7 @@ impl Pair {
 }
 
 /// Two posters each send one part to both shards, with tickets in the order given.
-fn meet_and_part(parts: [Part; 2], expected: [Part; 2]) {
+fn meet_and_part(parts: [Part; 2], expected: &'static [Part]) {
     explore(2, move || {
         let home = Home::new();
         let pair = Arc::new(Pair {
@@ -240,15 +248,20 @@ fn meet_and_part(parts: [Part; 2], expected: [Part; 2]) {
 
 #[test]
 fn a_part_behind_a_rendezvous_runs_when_its_shard_is_handed_back() {
-    meet_and_part(["meet", "after"], ["met", "after"]);
+    meet_and_part(["meet", "after"], &["met", "after"]);
 }
 
 #[test]
 fn a_rendezvous_waits_for_the_parts_before_it() {
-    meet_and_part(["before", "meet"], ["before", "met"]);
+    meet_and_part(["before", "meet"], &["before", "met"]);
 }
 
 #[test]
 fn one_rendezvous_follows_another_on_the_same_shards() {
-    meet_and_part(["meet", "meet"], ["met", "met"]);
+    meet_and_part(["meet", "meet"], &["met", "met"]);
+}
+
+#[test]
+fn the_rest_of_a_part_runs_before_the_next_part() {
+    meet_and_part(["meet and go on", "after"], &["met", "go on", "after"]);
 }

@@ -18,6 +18,19 @@ pub enum Topic {
 
 impl Topic {
     pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::ShardChannel];
+
+    /// Whether a subscription to this name could be sent a keyspace event. It errs towards yes.
+    pub fn may_match_event(self, name: &[u8]) -> bool {
+        const EVENT_PREFIX: &[u8] = b"__key";
+        match self {
+            Self::Channel => name.starts_with(EVENT_PREFIX),
+            Self::ShardChannel => false,
+            Self::Pattern => {
+                let literal = name.iter().take_while(|byte| !b"*?[\\".contains(byte));
+                literal.zip(EVENT_PREFIX).all(|(own, wanted)| own == wanted)
+            }
+        }
+    }
 }
 
 /// How a command with the `pubsub` flag uses channels, which decides the rights that it needs.

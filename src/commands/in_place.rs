@@ -43,7 +43,7 @@ pub fn run_in_place(
     }
 }
 
-/// Runs a command that needs no keys, on a thread that holds the broker's shard.
+/// Runs a command that needs no keys, at its position among the commands on data.
 #[inline]
 pub fn run_with_broker(
     context: &Context,

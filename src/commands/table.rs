@@ -36,9 +36,9 @@ pub enum Handler {
     Server(ServerHandler),
     /// Runs Lua while holding all shards. The connection's later commands are still read meanwhile.
     Script(ServerHandler),
-    /// Runs on the shard that puts pub/sub messages in order.
+    /// Reads the subscriptions, and may publish.
     Broker(SessionHandler),
-    /// Runs as `Broker` does, and finishes before the connection's next command is read. CLIENT REPLY never
+    /// Changes the client's subscriptions, and finishes before the connection's next command is read. CLIENT REPLY never
     /// silences it.
     Subscription(SessionHandler),
     /// Changes the session's own state, as MULTI does, so the session runs it.

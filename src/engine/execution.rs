@@ -91,6 +91,7 @@ pub fn run(
     execution.db.follow_setback(turn.setback);
     execution.read_clock();
     execution.db.share(&engine.server.stats);
+    execution.check_for_listeners();
     let exec = execution.db.exec();
     exec.expiry_mode = engine
         .server
@@ -149,6 +150,12 @@ impl<'a> Execution<'a> {
         self.now_micros = self.turn.read_clock();
         self.clock_read_at = self.output.nanos;
         self.db.run_at(self.now_micros / 1000 - self.turn.setback);
+    }
+
+    #[inline]
+    fn check_for_listeners(&mut self) {
+        let clients = &self.engine.server.clients;
+        self.db.set_events_heard(clients.has_event_listeners());
     }
 
     /// A TTL counts from when its command runs, however slow the steps before it were. Time stands still
@@ -403,7 +410,7 @@ impl<'a> Execution<'a> {
             StepKind::Unsubscribe(client) => step_context
                 .server
                 .clients
-                .broker()
+                .broker_mut()
                 .unsubscribe_from_all(client),
             StepKind::Maintain => self.in_background(|db| db.maintain(step.address.shard())),
             StepKind::Evict(Quota::Slice { bytes }) => {
@@ -436,6 +443,7 @@ impl<'a> Execution<'a> {
         self.reply(step, |db, reply| {
             run_with_broker(&context, db, command, handler, args, reply)
         });
+        self.check_for_listeners();
         // Unless this command changed the mode, do not use it: it may already be that of the connection's
         // later commands.
         if client.mode() != mode {

@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes};
 
 use crate::resp::{Encoder, Protocol};
 use crate::state::StepContext;
-use crate::state::clients::{Client, ClientId, Ending, Push, TrackingOptions};
+use crate::state::clients::{Client, ClientId, Ending, Push, PushCause, TrackingOptions};
 use crate::store::keyspace::{Db, Invalidation};
 
 /// Sends the invalidations of single keys. It is called after each command or transaction.
@@ -138,9 +138,9 @@ fn post(context: &StepContext, receiver: &Client, mut rest: Bytes) {
         position: context.position,
         kind: rest.get_u8(),
         rest,
-        is_reply: false,
+        cause: PushCause::Invalidation,
     };
     let clients = &context.server.clients;
-    let waiting = clients.send_out_of_order(receiver, push);
+    let waiting = clients.send(receiver, push);
     clients.enforce_output_limit(receiver, waiting, context.config, context.now());
 }

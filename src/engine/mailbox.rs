@@ -64,6 +64,12 @@ impl<T> InOrder<T> {
         Some(item)
     }
 
+    /// Undoes [`Self::pop`].
+    pub fn put_back(&mut self, item: T) {
+        self.items.push_front(Some(item));
+        self.next.0 -= 1;
+    }
+
     /// Passes over the next ticket, whose owner has dealt with its item without queueing it.
     #[inline]
     pub fn skip(&mut self) {
@@ -101,7 +107,7 @@ impl<S, P> Mailbox<S, P> {
 
     /// Runs the parts that are ready, unless another thread has the shard. It stops after the ticket `last`,
     /// or without one after the last part that is here now. `run` returns the shard, unless it has lent it to
-    /// a thread that will call [`Self::hand_back`].
+    /// a thread that will call [`Self::hand_back`] or [`Self::resume`].
     pub fn drain(&self, last: Option<Ticket>, mut run: impl FnMut(S, P) -> Option<S>) {
         let mut contents = lock(&self.contents);
         let last = last.unwrap_or(Ticket(
@@ -128,6 +134,13 @@ impl<S, P> Mailbox<S, P> {
 
     pub fn hand_back(&self, shard: S) {
         self.let_go(lock(&self.contents), shard);
+    }
+
+    /// Hands back a shard with the rest of the part that it was lent for. The caller must then drain the mailbox.
+    pub fn resume(&self, shard: S, rest: P) {
+        let mut contents = lock(&self.contents);
+        contents.parts.put_back(rest);
+        contents.shard = Some(shard);
     }
 
     fn let_go(&self, mut contents: MutexGuard<Contents<S, P>>, shard: S) {

@@ -10,18 +10,20 @@ mod job_poster;
 mod joined;
 mod log;
 mod mailbox;
+mod messages;
 mod output;
 mod plan;
 mod poster;
 mod reply_room;
 mod routing;
+mod running;
 mod step;
 mod ties;
 mod timer;
 mod turn;
 mod waiters;
 
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
@@ -32,20 +34,24 @@ pub use self::allowance::{Admission, Allowance};
 use self::background::OwedTime;
 use self::job_poster::ChannelWaker;
 pub use self::job_poster::{JobPoster, Logging};
-use self::joined::{JoinedShards, NextMove, Passage};
+use self::joined::{JoinedShards, Passage};
 use self::log::Log;
 pub use self::mailbox::{Mailbox, Ticket};
+use self::messages::MessageOrder;
+use self::plan::MessageRole;
 pub use self::plan::{Lanes, Plan, ReplyLimit};
 pub use self::poster::{Poster, Sendable};
 pub use self::routing::{Request, StepTemplate};
+use self::running::Part;
 pub use self::step::{Presence, Source, Watch};
+pub use self::ties::Tie;
 use self::ties::Ties;
 pub use self::turn::Turn;
 use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::time::{Millis, Sequence};
 use crate::primitives::wakeup::Wakeup;
 use crate::state::{ServerState, ServiceThread, StatusFlags};
-use crate::store::keyspace::{Keyspace, Router, ShardId, ShardSet};
+use crate::store::keyspace::{Keyspace, Router, ShardId};
 
 /// All that the posting lock guards. It is a few cache lines at any number of shards.
 struct Order {
@@ -54,7 +60,7 @@ struct Order {
     /// Each shard's next ticket.
     tickets: Box<[Ticket]>,
     log_ticket: Ticket,
-    ties: Ties,
+    message_ticket: Ticket,
     joined: JoinedShards<Shards, Arc<Turn>>,
 }
 
@@ -62,7 +68,7 @@ struct Order {
 type Shards = Vec<Box<Keyspace>>;
 
 struct Shard {
-    mailbox: Mailbox<Box<Keyspace>, Arc<Turn>>,
+    mailbox: Mailbox<Box<Keyspace>, Part>,
     home: usize,
     /// When the shard's background work is next due.
     due: AtomicU64,
@@ -72,7 +78,7 @@ struct Shard {
 /// What other threads need of a thread that posts turns.
 struct PosterSlot {
     wakeup: Arc<Wakeup>,
-    /// How many shards have yet to finish its turn.
+    /// How many of its turn's parts are in a mailbox or running.
     unfinished: CachePadded<AtomicUsize>,
     owed: OwedTime,
 }
@@ -86,6 +92,8 @@ pub struct Engine {
     posters: Box<[PosterSlot]>,
     service_wakeups: Vec<Receiver<()>>,
     log: Log,
+    messages: MessageOrder,
+    ties: Ties,
     wait_for_turns: OnceLock<Box<dyn Fn() + Send + Sync>>,
     full_shards: AtomicUsize,
     /// The size of the large commands that have been admitted and have yet to run.
@@ -130,7 +138,7 @@ impl Engine {
             now_micros: 0,
             tickets: vec![Ticket::default(); config.shards].into(),
             log_ticket: Ticket::default(),
-            ties: Ties::new(config.shards),
+            message_ticket: Ticket::default(),
             joined: JoinedShards::default(),
         };
         Self {
@@ -139,6 +147,8 @@ impl Engine {
             posters: wakeups.iter().chain(&services).map(slot).collect(),
             service_wakeups,
             log: Log::default(),
+            messages: MessageOrder::default(),
+            ties: Ties::default(),
             wait_for_turns: OnceLock::new(),
             full_shards: AtomicUsize::new(0),
             bytes_in_flight: AtomicI64::new(0),
@@ -194,20 +204,10 @@ impl Engine {
     }
 
     /// Gives a turn its place in the order: a sequence number, the time, and a ticket for each of its shards
-    /// if it goes through the mailboxes. Its parts are delivered afterwards, outside the lock. If the turn
-    /// must meet on tied shards that it has left out, those are returned as the error.
-    fn admit(
-        &self,
-        shared: &mut Arc<Turn>,
-        read_clock: impl FnOnce() -> u64,
-    ) -> Result<Passage<Shards>, ShardSet> {
+    /// if it goes through the mailboxes. Its parts are delivered afterwards, outside the lock.
+    fn admit(&self, shared: &mut Arc<Turn>, read_clock: impl FnOnce() -> u64) -> Passage<Shards> {
         let turn = Arc::get_mut(shared).expect("no shard has the turn");
         let mut order = lock(&self.order);
-        order.ties.add(&mut turn.plan.tie_changes.added);
-        let tied = order.ties.tied();
-        if !tied.is_empty() && !turn.plan.lanes.respects(&tied) {
-            return Err(tied);
-        }
         order.sequence.0 += 1;
         order.now_micros = order.now_micros.max(read_clock());
         turn.sequence = order.sequence;
@@ -215,6 +215,9 @@ impl Engine {
         turn.setback = self.server.stats.process.clock_setback.get();
         if self.log.is_on() || turn.logging == Logging::On {
             turn.log_ticket = Some(order.log_ticket.issue());
+        }
+        if turn.plan.message_role != MessageRole::Silent {
+            turn.message_ticket = Some(order.message_ticket.issue());
         }
         if turn.logging != Logging::Unchanged {
             self.log.switch(turn.logging == Logging::On);
@@ -236,123 +239,6 @@ impl Engine {
                 order.joined.enlist(Arc::clone(shared));
             }
         }
-        Ok(passage)
-    }
-
-    /// Has `worker` run what is ready in a shard's mailbox, up to a ticket.
-    fn drain(&self, worker: usize, shard: ShardId, last: Option<Ticket>) {
-        let mailbox = &self.shards[shard.index()].mailbox;
-        mailbox.drain(last, |keyspace, turn| self.run_part(worker, keyspace, turn));
-    }
-
-    /// Runs one shard's lane of a turn. Returns the shard, unless it has been lent to the turn's rendezvous.
-    fn run_part(
-        &self,
-        worker: usize,
-        mut keyspace: Box<Keyspace>,
-        turn: Arc<Turn>,
-    ) -> Option<Box<Keyspace>> {
-        let index = keyspace.id().index();
-        let lane = &turn.plan.lanes[index];
-        let nanos = execution::run(
-            self,
-            worker,
-            &turn,
-            lane,
-            std::slice::from_mut(&mut keyspace),
-        );
-        keyspace.stats().steps.add(lane.steps.len() as u64);
-        if self.shards[index].home != worker {
-            self.server.stats.poster(worker).helped_parts.add(1);
-        }
-        self.owe_background(&turn, nanos, std::slice::from_mut(&mut keyspace));
-        if lane.meets() {
-            self.lend(worker, keyspace, turn);
-            return None;
-        }
-        self.publish(&mut keyspace);
-        self.finish_part(worker, turn);
-        Some(keyspace)
-    }
-
-    /// Lends a shard to the turn's rendezvous. The thread that brings the last shard runs the rendezvous.
-    fn lend(&self, worker: usize, keyspace: Box<Keyspace>, turn: Arc<Turn>) {
-        let mut lent = lock(&turn.lent);
-        lent.push(keyspace);
-        if lent.len() == turn.plan.lanes.meeting {
-            lent.sort_unstable_by_key(|keyspace| keyspace.id());
-            if turn.plan.lanes.is_whole() {
-                let shards = std::mem::take(&mut *lent);
-                drop(lent);
-                return self.lead(worker, shards, turn);
-            }
-            self.meet(worker, &mut lent, &turn);
-            self.hand_back(lent.drain(..));
-        }
-        drop(lent);
-        self.finish_part(worker, turn);
-    }
-
-    /// Runs a turn that has all shards, and then its followers.
-    fn lead(&self, worker: usize, mut shards: Shards, mut turn: Arc<Turn>) {
-        let leader = turn.sequence;
-        loop {
-            self.meet(worker, &mut shards, &turn);
-            let next_move = lock(&self.order).joined.after(leader, shards);
-            self.finish_part(worker, turn);
-            match next_move {
-                NextMove::Run(next, kept) => (turn, shards) = (next, kept),
-                NextMove::HandBack(shards) => return self.hand_back(shards),
-                NextMove::Rest => return,
-            }
-        }
-    }
-
-    #[inline]
-    fn meet(&self, worker: usize, shards: &mut [Box<Keyspace>], turn: &Turn) {
-        let lane = &turn.plan.lanes[turn.plan.lanes.rendezvous()];
-        let nanos = execution::run(self, worker, turn, lane, shards);
-        self.owe_background(turn, nanos, shards);
-        self.server.stats.poster(worker).rendezvous.add(1);
-        shards
-            .iter_mut()
-            .for_each(|keyspace| self.publish(keyspace));
-    }
-
-    fn hand_back(&self, shards: impl IntoIterator<Item = Box<Keyspace>>) {
-        for keyspace in shards {
-            self.shards[keyspace.id().index()]
-                .mailbox
-                .hand_back(keyspace);
-        }
-    }
-
-    /// Tells the other threads what they need to know of a shard that has just run.
-    fn publish(&self, keyspace: &mut Keyspace) {
-        let shard = &self.shards[keyspace.id().index()];
-        let due = keyspace.publish();
-        let was_due = shard.due.load(Relaxed);
-        if due != was_due {
-            shard.due.store(due, Relaxed);
-        }
-        if due < was_due {
-            self.wakeup(shard.home).wake();
-        }
-        if keyspace.is_full() != shard.is_full.load(Relaxed) {
-            match shard.is_full.fetch_not(Relaxed) {
-                true => self.full_shards.fetch_sub(1, Relaxed),
-                false => self.full_shards.fetch_add(1, Relaxed),
-            };
-        }
-    }
-
-    fn finish_part(&self, worker: usize, turn: Arc<Turn>) {
-        let poster = turn.worker;
-        // The poster must be the turn's only owner by the time that it sees no part unfinished.
-        drop(turn);
-        let slot = &self.posters[poster];
-        if slot.unfinished.fetch_sub(1, AcqRel) == 1 && poster != worker {
-            slot.wakeup.wake();
-        }
+        passage
     }
 }

@@ -12,14 +12,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::joined::Passage;
 use super::log::Records;
-use super::plan::Cost;
+use super::plan::{Cost, MessageRole};
+use super::running::Part;
 use super::{Engine, Lanes, Shards, Source, Ticket, Turn};
 use crate::catalog::{Args, Registry};
-use crate::primitives::sync::lock;
 use crate::primitives::threads;
 use crate::primitives::time::{Millis, Position};
 use crate::resp::Span;
-use crate::state::clients::{Broker, Client};
+use crate::state::clients::Client;
 use crate::state::diagnostics::Call;
 use crate::state::{ServiceThread, StatusFlags, StepContext};
 use crate::stats::WorkerStats;
@@ -55,6 +55,7 @@ pub struct Poster {
     /// What each step of the finished turn took, if the slow log or another observer may want to know.
     costs: Option<Vec<Cost>>,
     is_submitted: bool,
+    has_ended_messages: bool,
     is_replaying: bool,
 }
 
@@ -80,6 +81,7 @@ impl Poster {
             records: Records::default(),
             costs: None,
             is_submitted: false,
+            has_ended_messages: false,
             is_replaying: false,
         }
     }
@@ -151,30 +153,36 @@ impl Poster {
     /// `read_clock` gives microseconds since the Unix epoch.
     pub fn post(&mut self, lanes: Lanes, mut read_clock: impl FnMut() -> u64) {
         let (turn, engine) = self.turn();
-        turn.plan.seal(lanes);
         let calls = &engine.server.stats.poster(turn.worker).calls;
         turn.plan
             .count_answered(calls, turn.config.monitoring.latency_tracking);
         turn.is_observed = engine.server.diagnostics.threshold(&turn.config) == 0;
-        // A turn with no steps for the shards may still deliver pushes, which must wait for the log.
-        if turn.plan.lanes.shards.is_empty() && (!engine.log.is_on() || turn.busy_with.is_some()) {
+        let has_steps = turn.plan.has_work_for_shards();
+        // A turn with no steps for the shards may still deliver pushes, which must wait for what came before.
+        let must_wait = engine.log.is_on() || turn.plan.message_role == MessageRole::Follows;
+        if !has_steps && (!must_wait || turn.busy_with.is_some()) {
             return;
         }
         assert!(turn.busy_with.is_none(), "no shard is free");
-        // Any step may cause an event, and events are published in the broker's order.
-        if !turn.config.data.events.published().is_empty() && !turn.plan.lanes.shards.is_empty() {
-            turn.plan.meet_throughout(std::iter::once(Broker::SHARD));
+        if !turn.config.data.events.published().is_empty() {
+            turn.plan.may_publish();
+        }
+        let ties = self.engine.ties.read(self.last_reading);
+        if has_steps {
+            let plan = &mut Arc::get_mut(&mut self.turn)
+                .expect("no shard has the turn")
+                .plan;
+            if !ties.is_empty() {
+                plan.meet_for_ties(&ties);
+            }
+            plan.seal(lanes);
         }
         let mut reading = 0;
-        self.passage = loop {
-            match self.engine.admit(&mut self.turn, || {
-                reading = read_clock();
-                reading
-            }) {
-                Ok(passage) => break Some(passage),
-                Err(tied) => self.turn().0.plan.meet_throughout(tied.iter()),
-            }
-        };
+        self.passage = Some(self.engine.admit(&mut self.turn, || {
+            reading = read_clock();
+            reading
+        }));
+        drop(ties);
         self.last_reading = reading / 1000;
         let turn = &self.turn;
         let engine = &self.engine;
@@ -182,9 +190,12 @@ impl Poster {
             engine.hand_back(resting.take().unwrap_or_default());
             for id in &turn.plan.lanes.shards {
                 let shard = &engine.shards[id.index()];
-                shard
-                    .mailbox
-                    .deliver(turn.plan.lanes[id.index()].ticket, Arc::clone(turn));
+                let route = turn.plan.lanes.route(*id);
+                let part = Part {
+                    turn: Arc::clone(turn),
+                    lane: route.lanes[0],
+                };
+                shard.mailbox.deliver(route.ticket, part);
                 if shard.home != self.worker {
                     engine.wakeup(shard.home).wake_if_running();
                 }
@@ -228,7 +239,7 @@ impl Poster {
                 if (self.engine.shards[id.index()].home == self.worker) == at_home
                     && !self.is_done()
                 {
-                    let ticket = self.turn.plan.lanes[id.index()].ticket;
+                    let ticket = self.turn.plan.lanes.route(id).ticket;
                     self.engine.drain(self.worker, id, Some(ticket));
                 }
             }
@@ -236,10 +247,12 @@ impl Poster {
         self.is_done()
     }
 
-    /// Has a finished turn's records logged, and says whether the log is written up to there. If not, this
-    /// thread will be woken when it is.
+    /// Has a finished turn's messages released and its records logged, and says whether its replies may be
+    /// taken. If not, this thread will be woken when they may.
     #[inline]
     pub fn commit(&mut self) -> bool {
+        let has_messages =
+            (self.turn.message_ticket).is_none_or(|ticket| self.release_messages(ticket));
         let is_logged = self
             .turn
             .log_ticket
@@ -251,7 +264,18 @@ impl Poster {
                 .replication
                 .note_logged(turn.sequence, turn.now_micros / 1000, &server.clients);
         }
-        is_logged
+        is_logged && has_messages
+    }
+
+    /// Says whether the turn has no earlier message to wait for.
+    fn release_messages(&mut self, ticket: Ticket) -> bool {
+        let engine = &*self.engine;
+        if !std::mem::replace(&mut self.has_ended_messages, true) {
+            let wake = |poster| engine.wakeup(poster).wake();
+            (engine.messages).end_turn(ticket, self.turn.sequence, &engine.server.clients, wake);
+        }
+        self.turn.plan.message_role != MessageRole::Follows
+            || engine.messages.has_released(ticket, self.worker)
     }
 
     fn write_log(&mut self, ticket: Ticket) -> bool {
@@ -372,6 +396,7 @@ impl Poster {
 
     pub fn clear(&mut self) {
         self.is_submitted = false;
+        self.has_ended_messages = false;
         self.passage = None;
         self.costs = None;
         let (turn, engine) = self.turn();
@@ -385,11 +410,6 @@ impl Poster {
                 .expiry_mode(&turn.config, turn.now_micros / 1000)
                 != ExpiryMode::Nothing;
         let crowded = TrackingLimit::new(&turn.config.data, &engine.server.stats).crowded_shard();
-        if !turn.plan.tie_changes.removed.is_empty() {
-            lock(&engine.order)
-                .ties
-                .remove(&mut turn.plan.tie_changes.removed);
-        }
         self.owes_eviction = owes_eviction;
         self.crowded = crowded;
         if std::mem::take(&mut self.is_maintaining) {

@@ -4,17 +4,21 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::Engine;
 use super::plan::{Plan, ReplyHandling};
 use super::step::{Job, Presence, Source, Step, StepKind, Tag, Watch};
-use crate::catalog::{Args, CommandSpec, Flags, Merge};
+use super::ties::Tie;
+use crate::catalog::{Args, ChannelUse, CommandSpec, Flags, Merge};
 use crate::commands::{DataHandler, Handler, MapReduce, ServerHandler, SessionHandler, handler_of};
 use crate::resp::{Error, Outcome, Reply};
-use crate::state::clients::{Broker, Client, Mode};
+use crate::state::clients::{Client, Mode};
 use crate::stats::Stopwatch;
-use crate::store::keyspace::{Address, DbIndex, Key, ShardId, ShardSet, Waiter, WatchFlag};
+use crate::store::keyspace::{Address, DbIndex, Key, ShardId, Waiter, WatchFlag};
 
 /// Besides a command's first key, up to this many more are prefetched.
 const WARMED_KEYS: usize = 7;
+
+type Addresses = SmallVec<[Address; WARMED_KEYS + 1]>;
 
 /// A command that has passed its checks.
 #[derive(Clone, Copy)]
@@ -91,57 +95,60 @@ impl Plan {
         self.push(step, ReplyHandling::Send);
     }
 
-    /// Has the shards of a command's keys meet, if there are several. Returns a step for the first key, and
-    /// those shards.
+    /// Has the shards of a command's keys meet, if there are several. Returns a step for the first key, which must
+    /// be added next, and the addresses of all the keys.
     #[inline]
-    fn meet_on_keys(&mut self, request: Request) -> (Step, Option<ShardSet>) {
-        let mut keys = SmallVec::<[(usize, Address); WARMED_KEYS + 1]>::new();
+    fn meet_on_keys(&mut self, request: Request) -> (Step, Addresses) {
+        let mut keys = Addresses::new();
+        let first_place = self.len();
+        let mut step = request.step(None);
         request.command.for_each_key(request.args, |at, _| {
-            keys.push((at, request.args.address(at)))
+            let address = request.args.address(at);
+            if keys.is_empty() {
+                step = step.on_key(at, address);
+            } else if keys.len() <= WARMED_KEYS {
+                let warming = Step::default().in_mode(request.mode).on_key(at, address);
+                self.push(warming, ReplyHandling::Nothing);
+            }
+            keys.push(address);
         });
-        let Some((&(first_at, first), others)) = keys.split_first() else {
-            // The handler will refuse the arguments, and any shard can run it.
-            return (request.step(None), None);
-        };
-        let mut shards = None::<ShardSet>;
-        if others
-            .iter()
-            .any(|(_, address)| address.shard() != first.shard())
-        {
-            for (_, address) in &keys {
-                self.join(address.shard());
-                shards.get_or_insert_default().insert(address.shard());
+        match &keys[..] {
+            [] => step = self.anywhere(step),
+            [_] => {}
+            [_, others @ ..] => {
+                self.meet_from(first_place, keys.iter().map(|key| key.shard()).collect());
+                if step.source.tag.may_write() {
+                    let place = self.len() as u32;
+                    (self.other_writes).extend(others.iter().map(|&key| (place, key)));
+                }
             }
         }
-        for &(at, address) in others.iter().take(WARMED_KEYS) {
-            let warming = Step::default().in_mode(request.mode).on_key(at, address);
-            self.push(warming, ReplyHandling::Nothing);
-        }
-        (request.step(None).on_key(first_at, first), shards)
+        (step, keys)
     }
 
-    /// Adds a command that may wait. Returns the shards that it ties together, which the caller must untie
-    /// once the command is answered.
+    /// Places a step that any shard can run.
+    fn anywhere(&self, mut step: Step) -> Step {
+        step.address = Address::new(0, self.home);
+        step.source.tag = step.source.tag.floating();
+        step
+    }
+
+    /// Adds a command that may wait. If it has several keys, the caller must hold the result until the command is
+    /// answered.
     pub fn add_blocking(
         &mut self,
         handler: DataHandler,
         client: &Arc<Client>,
         request: Request,
-    ) -> Option<ShardSet> {
-        let (step, mut ties) = self.meet_on_keys(request);
-        if request.mode.subscribed {
-            // Its reply must take its place among the client's messages.
-            let shards = ties.get_or_insert_default();
-            shards.insert(step.address.shard());
-            shards.insert(Broker::SHARD);
-        }
-        self.tie_changes.added.extend(ties);
+        engine: &Engine,
+    ) -> Option<Tie> {
+        let (step, keys) = self.meet_on_keys(request);
         self.push_with_kind(
             StepKind::Blocking(request.command, handler, Arc::clone(client)),
             step,
             ReplyHandling::Send,
         );
-        ties
+        (keys.len() > 1).then(|| engine.ties.tie(&keys))
     }
 
     /// Adds a step for each key, or each key and its value. The pieces are atomic together because
@@ -195,13 +202,13 @@ impl Plan {
     }
 
     fn add_keyspace(&mut self, handler: DataHandler, request: Request) {
-        self.join_all();
+        self.meet_on_all();
         self.push(request.step(Some(handler)), ReplyHandling::Send);
     }
 
     /// Adds a step for each shard. The command is counted and timed as the first of them.
     fn add_map_reduce(&mut self, work: &'static MapReduce, request: Request) {
-        let shards = self.lanes.rendezvous() as u16;
+        let shards = self.lanes.shard_count() as u16;
         let mut step = request.step(None);
         for shard in 0..shards {
             step.address = Address::new(0, ShardId(shard));
@@ -217,7 +224,7 @@ impl Plan {
     }
 
     fn add_server(&mut self, handler: ServerHandler, client: &Arc<Client>, request: Request) {
-        self.join_all();
+        self.meet_on_all();
         self.push_with_kind(
             StepKind::Server(handler, Arc::clone(client)),
             request.step(None),
@@ -232,7 +239,8 @@ impl Plan {
         request: Request,
         has_room: bool,
     ) {
-        self.join_all();
+        self.meet_on_all();
+        self.may_publish();
         // Its first key, if it declares one, is prefetched.
         let mut step = request.step(None);
         if request.command.flags.contains(Flags::RUNS_SCRIPT) && request.args.len() > 3 {
@@ -250,16 +258,22 @@ impl Plan {
         );
     }
 
-    /// Adds a command that needs no keys. It runs on the broker's shard.
+    /// Adds a command that needs no keys: one of pub/sub, or one about the connection that must have a position.
     pub fn add_session(&mut self, handler: SessionHandler, client: &Arc<Client>, request: Request) {
-        let is_subscription = matches!(handler_of(request.command), Handler::Subscription(_));
+        let Request { command, args, .. } = request;
         let mut step = request.step(None);
-        step.address = Address::new(0, Broker::SHARD);
-        let handling = if is_subscription {
-            ReplyHandling::Push
-        } else {
-            ReplyHandling::Send
-        };
+        let mut handling = ReplyHandling::Send;
+        match handler_of(command) {
+            Handler::Broker(_) => step.address = Address::new(0, self.publishing_shard()),
+            Handler::Subscription(_) => {
+                if let Some(ChannelUse::Subscribes(topic)) = command.channels {
+                    client.expect_subscriptions(topic, args.from(1));
+                }
+                self.meet_as_subscriber(client);
+                handling = ReplyHandling::Push;
+            }
+            _ => step = self.anywhere(step),
+        }
         self.push_with_kind(
             StepKind::Session(handler, Arc::clone(client)),
             step,
@@ -293,7 +307,7 @@ impl Plan {
             Handler::Session(handler)
             | Handler::Subscription(handler)
             | Handler::Container(_, Some(handler)) => {
-                self.follow_invalidations(client);
+                self.follow_pushes(client);
                 self.add_session(handler, client, request);
                 return true;
             }
@@ -305,15 +319,6 @@ impl Plan {
         false
     }
 
-    /// Makes the turn wait for every earlier message to be sent, so that no reply overtakes one.
-    pub fn follow_messages(&mut self) {
-        self.push(Step::on_shard(Broker::SHARD), ReplyHandling::Nothing);
-    }
-
-    pub fn add_unsubscribe(&mut self, client: &Arc<Client>) {
-        self.add_background_step(StepKind::Unsubscribe(Arc::clone(client)), Broker::SHARD);
-    }
-
     /// Adds a transaction's first step. Its commands must be added next, and then [`Plan::end_transaction`]
     /// called.
     pub fn begin_transaction(
@@ -323,16 +328,15 @@ impl Plan {
         exec: Source,
         mode: Mode,
     ) {
-        let mut step = Step::new(None, exec, mode);
+        let step = self.anywhere(Step::new(None, exec, mode));
         let watched = watch
             .iter()
             .flat_map(|watch| &watch.keys)
             .map(|(_, key)| key);
-        for key in watched.chain(presence.iter().flat_map(|presence| &presence.keys)) {
-            step.address = key.borrow().address;
-            self.join(step.address.shard());
-        }
+        let keys = watched.chain(presence.iter().flat_map(|presence| &presence.keys));
         let handling = if watch.is_some() || presence.is_some() {
+            let shards = keys.map(|key| key.borrow().address.shard());
+            self.meet_from(self.len(), shards.collect());
             ReplyHandling::Verdict
         } else {
             ReplyHandling::Send
@@ -370,7 +374,8 @@ impl Plan {
     }
 
     pub(crate) fn add_job(&mut self, job: Job) {
-        self.join_all();
+        self.meet_on_all();
+        self.may_publish();
         self.add_background_step(StepKind::Job(Some(job).into()), ShardId::default());
     }
 
@@ -379,9 +384,7 @@ impl Plan {
     }
 
     fn add_for_waiter(&mut self, step_kind: StepKind, waiter: &Waiter) {
-        if waiter.shards.len() > 1 {
-            waiter.shards.iter().for_each(|shard| self.join(shard));
-        }
+        self.meet_from(self.len(), waiter.shards);
         self.add_background_step(step_kind, waiter.keys[0].borrow().address.shard());
     }
 

@@ -84,18 +84,33 @@ impl Tag {
     const LATER: u16 = 1 << 13;
     /// The step's client has tracking on, or may have by the time that the step runs.
     const TRACKED: u16 = 1 << 12;
+    /// The step's command may change its keys, or add to the log in another way.
+    const WRITES: u16 = 1 << 11;
+    /// The step needs no shard of its own, so in a transaction it runs on those of the other steps.
+    const FLOATING: u16 = 1 << 10;
     pub const BACKGROUND: Self = Self(Self::ALONE);
 
     #[inline(always)]
     pub fn of(command: &CommandSpec) -> Self {
-        Self(
-            (command.id + 1)
-                | if command.has(Traits::BRIEF) {
-                    0
-                } else {
-                    Self::ALONE
-                },
-        )
+        debug_assert!(command.id + 1 < Self::FLOATING, "a command's id fits");
+        let alone = u16::from(!command.has(Traits::BRIEF)) * Self::ALONE;
+        let writes = u16::from(command.is_logged()) * Self::WRITES;
+        Self((command.id + 1) | alone | writes)
+    }
+
+    #[inline(always)]
+    pub fn may_write(self) -> bool {
+        self.0 & Self::WRITES != 0
+    }
+
+    #[inline]
+    pub fn floating(self) -> Self {
+        Self(self.0 | Self::FLOATING)
+    }
+
+    #[inline]
+    pub fn is_floating(self) -> bool {
+        self.0 & Self::FLOATING != 0
     }
 
     #[inline]
@@ -105,7 +120,7 @@ impl Tag {
 
     #[inline]
     pub fn command(self) -> Option<u16> {
-        (self.0 % Self::TRACKED).checked_sub(1)
+        (self.0 % Self::FLOATING).checked_sub(1)
     }
 
     #[inline(always)]

@@ -8,13 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
+use super::Allowance;
 use super::job_poster::Logging;
 use super::mailbox::Ticket;
-use super::plan::Plan;
-use super::{Allowance, Shards};
+use super::plan::{MessageRole, Plan};
 use crate::config::Config;
 use crate::lua::ProgramKind;
-use crate::primitives::sync::Mutex;
 use crate::primitives::time::{Millis, Position, Sequence};
 use crate::resp::Span;
 use crate::stats::Stats;
@@ -52,8 +51,8 @@ pub struct Turn {
     /// The turn's place in the log, if there is a log.
     pub(super) log_ticket: Option<Ticket>,
     pub(super) logging: Logging,
-    /// The shards that have reached the rendezvous.
-    pub(super) lent: Mutex<Shards>,
+    /// The turn's place in the order of messages, if it has a part in that.
+    pub(super) message_ticket: Option<Ticket>,
     /// The size of the replies of the lanes that have run.
     reply_bytes: AtomicUsize,
 }
@@ -66,7 +65,7 @@ impl Turn {
             may_borrow: false,
             clock: None,
             spans: Vec::new(),
-            plan: Plan::new(config.shards),
+            plan: Plan::new(config.shards, worker),
             allowance: Allowance::default(),
             busy_with: None,
             borrowed: Vec::new(),
@@ -78,7 +77,7 @@ impl Turn {
             log_ticket: None,
             logging: Logging::Unchanged,
             is_observed: false,
-            lent: Mutex::default(),
+            message_ticket: None,
             reply_bytes: AtomicUsize::new(0),
         }
     }
@@ -116,8 +115,10 @@ impl Turn {
 
     /// The last turn whose effects may be shown to a client once this one is committed.
     pub fn horizon(&self) -> Sequence {
-        self.log_ticket
-            .map_or(Sequence(u64::MAX), |_| self.sequence)
+        match self.log_ticket.is_some() || self.plan.message_role == MessageRole::Follows {
+            true => self.sequence,
+            false => Sequence(u64::MAX),
+        }
     }
 
     /// Appends to `out` the replies that are left of the steps before `end`.
@@ -144,6 +145,7 @@ impl Turn {
         self.plan.clear();
         *self.reply_bytes.get_mut() = 0;
         self.log_ticket = None;
+        self.message_ticket = None;
         self.logging = Logging::Unchanged;
     }
 }

@@ -83,8 +83,16 @@ pub fn serve_ready(context: &StepContext, db: &mut Db, router: &Router) {
             };
             last = Some(waiter.arrival);
             // A client that has left consumes nothing. The step that unlists it is on its way.
-            if let Some(client) = context.server.clients.find(ClientId(waiter.client)) {
+            let Some(client) = context.server.clients.find(ClientId(waiter.client)) else {
+                continue;
+            };
+            if waiter.shards.iter().all(|shard| db.holds(shard)) {
                 run_again(context, db, router, &client, &waiter);
+            } else {
+                // Every write holds its waiters' shards, so this key has expired or been evicted. The waiter
+                // learns of that in a step of its own.
+                waiter.retry_at.store(0, Relaxed);
+                context.server.clients.alert(&client);
             }
         }
     }

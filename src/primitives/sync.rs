@@ -4,20 +4,42 @@ pub use std::sync::{Mutex, MutexGuard, atomic};
 use std::sync::{PoisonError, TryLockError};
 use std::time::Duration;
 
+pub use crossbeam_utils::sync::{
+    ShardedLock as RwLock, ShardedLockReadGuard as ReadGuard, ShardedLockWriteGuard as WriteGuard,
+};
+
 use super::threads::{Scheduler, scheduler};
 
 /// A panic ends the process, so a lock is never found poisoned.
 #[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     if let Some(scheduler) = scheduler() {
-        await_unlocked(scheduler, mutex);
+        await_unlocked(scheduler, &|| would_block(mutex.try_lock()));
     }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Readers on different threads mostly touch different cache lines, and a writer pays for that.
+#[inline]
+pub fn read<T>(lock: &RwLock<T>) -> ReadGuard<'_, T> {
+    if let Some(scheduler) = scheduler() {
+        await_unlocked(scheduler, &|| would_block(lock.try_read()));
+    }
+    lock.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn write<T>(lock: &RwLock<T>) -> WriteGuard<'_, T> {
+    if let Some(scheduler) = scheduler() {
+        await_unlocked(scheduler, &|| would_block(lock.try_write()));
+    }
+    lock.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn would_block<G>(attempt: Result<G, TryLockError<G>>) -> bool {
+    matches!(attempt, Err(TryLockError::WouldBlock))
+}
+
 #[cold]
-fn await_unlocked<T>(scheduler: &dyn Scheduler, mutex: &Mutex<T>) {
-    scheduler.wait(Duration::MAX, &mut || {
-        !matches!(mutex.try_lock(), Err(TryLockError::WouldBlock))
-    });
+fn await_unlocked(scheduler: &dyn Scheduler, is_locked: &dyn Fn() -> bool) {
+    scheduler.wait(Duration::MAX, &mut || !is_locked());
 }

@@ -19,13 +19,13 @@ pub use self::intake::Intake;
 use self::transaction::Transaction;
 use self::window::ShareWindow;
 use crate::catalog::{Args, Registry};
-use crate::engine::{Engine, Poster, ReplyLimit, Sendable, Source, Turn};
+use crate::engine::{Engine, Poster, ReplyLimit, Sendable, Source, Tie, Turn};
 use crate::primitives::time::{Millis, Position};
 use crate::resp::{Frame, Parser, ProtocolError, encode_request};
 use crate::state::StepContext;
 use crate::state::clients::{Client, Ending, Push};
 use crate::state::diagnostics::Call;
-use crate::store::keyspace::{ADOPTED_BYTES, ShardSet, SharedString, Waiter};
+use crate::store::keyspace::{ADOPTED_BYTES, SharedString, Waiter};
 
 /// Past this much unsent output, a connection's commands wait for it to read.
 const OUTPUT_PAUSE: usize = 4 << 20;
@@ -94,7 +94,7 @@ impl Share {
         let (turn, engine) = poster.turn();
         let has_events = !turn.config.data.events.published().is_empty();
         let is_telling = |push: &Push| {
-            (push.is_reply || has_events)
+            (push.is_reply() || has_events)
                 && engine.server.aof.unlogged.may_be_in(push.position.sequence)
         };
         session.client.has_any_push(is_telling)
@@ -105,8 +105,8 @@ impl Share {
 
 /// A command that may block has been posted, and has yet to be answered.
 struct Blocked {
-    /// The command's shards, if there are several.
-    ties: Option<ShardSet>,
+    /// Held while a command with several keys waits.
+    _tie: Option<Tie>,
     is_muted: bool,
     /// The command waits for other clients, and so may wait for ever.
     is_open_ended: bool,
@@ -129,6 +129,8 @@ pub struct Session {
     is_frugal: bool,
     /// Replies are being withheld, because they may show a change that is not on the disk.
     awaits_log: bool,
+    /// The client had subscriptions at the end of its last turn.
+    was_subscribed: bool,
     window: ShareWindow,
     hold: Option<Hold>,
     blocked: Option<Blocked>,
@@ -147,6 +149,7 @@ impl Session {
             last_large: 0,
             is_frugal: false,
             awaits_log: false,
+            was_subscribed: false,
             window: ShareWindow::default(),
             hold: None,
             blocked: None,
@@ -242,6 +245,11 @@ impl Session {
             .pending_input
             .set(self.input.len() as u64);
         let taken = self.take_commands(turn, engine, now_micros);
+        if self.was_subscribed && (self.is_blocked() || !self.client.mode().subscribed) {
+            // Neither the reply that ends a wait, nor any after the server has ended the client's subscriptions,
+            // may overtake a message.
+            turn.plan.follow_messages();
+        }
         let commands = taken.commands;
         let flow = taken.flow;
         let steps = first_step..turn.plan.len();
@@ -424,11 +432,15 @@ impl Session {
         taken
     }
 
-    /// Takes the reply that has ended the client's wait, unless that must wait for the log. The client's next
+    /// Takes the reply that has ended the client's wait, unless that must wait for the log or for messages. The client's next
     /// commands can then go into this turn, and need not wait for another.
     #[inline]
     pub fn collect_early(&mut self, poster: &mut Poster, out: &mut Vec<u8>) {
-        if self.is_waiting() && self.client.has_pushes() && !poster.engine().is_logging() {
+        if self.is_waiting()
+            && self.client.has_pushes()
+            && !poster.engine().is_logging()
+            && !self.was_subscribed
+        {
             let (turn, engine) = poster.turn();
             self.collect_pushes(turn, engine, 0, out);
         }
@@ -450,6 +462,7 @@ impl Session {
             self.collect_pushes(turn, engine, end, out);
         }
         turn.merge_up_to(end, out);
+        self.was_subscribed = self.client.mode().subscribed;
         if share.expected_bytes.is_some() {
             self.window.learn(share.steps.len(), out.len() - start);
         }
@@ -481,12 +494,12 @@ impl Session {
             pushed.set(0);
         }
         for push in outbox.pushes {
-            if !push.is_reply {
+            if !push.is_reply() {
                 pushed.set(pushed.get() + 1 + push.rest.len() as u64);
             }
             let steps_before = turn.steps_up_to(push.position);
             turn.merge_up_to(steps_before.min(end), out);
-            if !is_muted || !push.is_reply {
+            if !is_muted || !push.is_reply() {
                 out.push(push.kind);
                 out.extend_from_slice(&push.rest);
             }
@@ -497,10 +510,7 @@ impl Session {
                 self.release_buffer();
             }
             _ if outbox.is_deferred => {}
-            _ => turn
-                .plan
-                .tie_changes
-                .untie(self.blocked.take().and_then(|blocked| blocked.ties)),
+            _ => self.blocked = None,
         }
     }
 
@@ -514,7 +524,10 @@ impl Session {
 
     /// Whether the connection can be answered, or can leave, with no step on any shard.
     pub fn needs_no_shard(&self) -> bool {
-        !self.has_traces() && !self.client.has_pushes() && !self.client.tracking.may_receive()
+        !self.has_traces()
+            && !self.was_subscribed
+            && !self.client.has_pushes()
+            && !self.client.tracking.may_receive()
     }
 
     /// Adds to the turn the steps that undo the connection's waiting, watching, tracking and subscriptions.
@@ -524,8 +537,6 @@ impl Session {
         if let Some(waiter) = self.waiter() {
             plan.add_stop_waiting(&self.client, waiter);
         }
-        plan.tie_changes
-            .untie(self.blocked.take().and_then(|blocked| blocked.ties));
         self.transaction.unwatch(plan);
         plan.add_stop_tracking(&self.client);
         if self.client.mode().subscribed {

@@ -135,6 +135,8 @@ pub struct WorkerStats {
     pub turns: Counter,
     /// Parts of turns that this worker ran on another's shard.
     pub helped_parts: Counter,
+    /// The steps that ran while several shards were held.
+    pub rendezvous_steps: Counter,
     pub rendezvous: Counter,
     pub input_bytes: Counter,
     pub output_bytes: Counter,

@@ -7,7 +7,7 @@ use super::{Command, Context, Family, Handler};
 use crate::catalog::{Args, Categories, ChannelUse, Flags, KeySpec, KeyUse, Topic};
 use crate::resp::{Outcome, Protocol, Reply};
 use crate::state::StepContext;
-use crate::state::clients::{Broker, Push};
+use crate::state::clients::{Broker, Push, PushCause};
 use crate::state::cluster::wire::Publication;
 use crate::store::keyspace::{EventClass, Notice};
 
@@ -54,7 +54,7 @@ fn publish(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome
     reply.count(send(context, &broker, topic, args.get(1), args.get(2)))
 }
 
-/// Passes on what has been published on another node. The caller holds the broker's shard.
+/// Passes on what has been published on another node. The caller is a job, and so holds all shards.
 pub fn deliver(context: &StepContext, publication: &Publication) {
     let topic = if publication.is_for_shard {
         Topic::ShardChannel
@@ -86,17 +86,17 @@ fn send(
             b'*'
         };
         let push = Push {
-            is_reply: false,
+            cause: PushCause::Message,
             position: context.position,
             kind,
             rest: rest.clone(),
         };
-        let waiting = clients.send(client, push);
+        let waiting = clients.send_message(client, push);
         clients.enforce_output_limit(client, waiting, context.config, context.now());
     })
 }
 
-/// Publishes one of a Sentinel's events. The caller holds the broker's shard.
+/// Publishes one of a Sentinel's events. The caller is a job, and so holds all shards.
 pub fn publish_event(context: &StepContext, name: &str, text: &str) {
     let broker = context.server.clients.broker();
     send(
@@ -108,7 +108,7 @@ pub fn publish_event(context: &StepContext, name: &str, text: &str) {
     );
 }
 
-/// Publishes keyspace events. The caller holds the broker's shard.
+/// Publishes keyspace events. Any shard will do, because subscribing to them holds all shards.
 pub fn announce(context: &StepContext, notices: impl Iterator<Item = Notice>) {
     let broker = context.server.clients.broker();
     let chosen = context.config.data.events;

@@ -82,7 +82,7 @@ fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outco
     context.config.data.eviction.check_subscription_bytes(
         (context.server.stats.subscription_bytes.get() + added) as usize,
     )?;
-    let mut broker = context.server.clients.broker();
+    let mut broker = context.server.clients.broker_mut();
     let mut out = reply.unbounded().encoder();
     for name in args.from(1) {
         broker.subscribe(topic, name, context.client);
@@ -92,7 +92,7 @@ fn subscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outco
 }
 
 fn unsubscribe(context: &Context, args: Args, reply: Reply, topic: Topic) -> Outcome {
-    let mut broker = context.server.clients.broker();
+    let mut broker = context.server.clients.broker_mut();
     let mut out = reply.unbounded().encoder();
     let all = if args.len() == 1 {
         broker.subscriptions_of(topic, context.client)

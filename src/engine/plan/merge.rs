@@ -25,17 +25,14 @@ impl Plan {
         {
             end += 1;
         }
-        let rendezvous = self.lanes.rendezvous() as u16;
+        let has_runs = self.lanes.has_one_lane();
         let mut tally = Tally::default();
         let mut mapped = Vec::new();
         while self.merged < end {
             let source = self.sources[self.merged];
-            // Only the rendezvous has long runs of steps. In other lanes, looking for a run's end costs more
-            // than it saves.
+            // Where steps alternate between lanes, looking for a run's end costs more than it saves.
             let is_alike = |next: &&ReplySource| {
-                source.lane == rendezvous
-                    && **next == source
-                    && source.handling != ReplyHandling::Verdict
+                has_runs && **next == source && source.handling != ReplyHandling::Verdict
             };
             let run = 1 + self.sources[self.merged + 1..end]
                 .iter()
@@ -88,8 +85,8 @@ impl Plan {
     }
 
     fn merge_verdict(&mut self, out: &mut Vec<u8>) {
-        let rendezvous = self.lanes.rendezvous();
-        out.extend_from_slice(self.lanes[rendezvous].output().take(1));
+        let lane = usize::from(self.sources[self.merged - 1].lane);
+        out.extend_from_slice(self.lanes[lane].output().take(1));
         if let Some(StepKind::Begin {
             end, is_aborted, ..
         }) = self.step_kind(self.merged as u32 - 1)

@@ -4,28 +4,32 @@
 //! replies back in order, `records` does the same for the log, and `timings` says what each command took.
 
 mod lanes;
+mod meetings;
 mod merge;
 mod records;
 mod reply_limits;
 mod reply_source;
+mod subscribers;
+mod tied_writes;
 mod timings;
 mod tracking;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use self::lanes::LaneSet;
-pub use self::lanes::{Lane, Lanes};
+pub use self::lanes::{FIRST, Lane, LaneId, Lanes};
+use self::lanes::{LaneSet, SHARDLESS};
+use self::meetings::{Meeting, Meetings};
 pub use self::reply_limits::ReplyLimit;
 pub use self::reply_source::ReplyHandling;
 use self::reply_source::ReplySource;
+pub use self::subscribers::MessageRole;
 pub use self::timings::Cost;
 use self::tracking::TrackedRun;
 use super::step::{Step, StepKind};
-use super::ties::TieChanges;
 use crate::resp::{Error, Outcome, Protocol, Reply};
 use crate::state::cluster::Routes;
-use crate::store::keyspace::{Address, ShardId};
+use crate::store::keyspace::{Address, ShardId, ShardSet};
 
 /// A list of steps that has grown past this size gives its memory back after its turn.
 const KEPT_STEPS: usize = 1 << 14;
@@ -44,7 +48,12 @@ pub struct Plan {
     /// The commands that needed no shard, with their places and nanoseconds. Their places hold blank steps.
     pub(super) answered: Vec<(u32, Step, u64)>,
     pub(super) lanes: LaneSet,
-    pub tie_changes: TieChanges,
+    meetings: Meetings,
+    /// The keys that steps may write to besides their first, with the places of those steps.
+    pub(super) other_writes: Vec<(u32, Address)>,
+    pub(super) message_role: MessageRole,
+    /// The shard for steps that can run on any. Posters differ in it.
+    pub(super) home: ShardId,
     /// On a cluster node, the routes that the next scripts were checked under.
     pub script_routes: Option<Arc<Routes>>,
     /// How many steps' replies have been merged.
@@ -52,7 +61,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(shards: usize) -> Self {
+    pub fn new(shards: usize, poster: usize) -> Self {
         Self {
             steps: Vec::new(),
             sources: Vec::new(),
@@ -62,7 +71,10 @@ impl Plan {
             reply_limits: Vec::new(),
             answered: Vec::new(),
             lanes: LaneSet::new(shards),
-            tie_changes: TieChanges::default(),
+            meetings: Meetings::default(),
+            other_writes: Vec::new(),
+            message_role: MessageRole::Silent,
+            home: ShardId((poster % shards) as u16),
             script_routes: None,
             merged: 0,
         }
@@ -91,11 +103,10 @@ impl Plan {
         protocol: Protocol,
         handler: impl FnOnce(Reply) -> Outcome,
     ) {
-        let lane = self.lanes.shardless();
         self.lanes.shardless_output().record(protocol, handler);
         self.steps.push(Step::default());
         self.sources.push(ReplySource {
-            lane: lane as u16,
+            lane: SHARDLESS,
             handling,
         });
     }
@@ -121,8 +132,10 @@ impl Plan {
     #[inline(always)]
     pub(super) fn push(&mut self, step: Step, handling: ReplyHandling) {
         self.steps.push(step);
-        let lane = self.lanes.rendezvous() as u16;
-        self.sources.push(ReplySource { lane, handling });
+        self.sources.push(ReplySource {
+            lane: FIRST,
+            handling,
+        });
     }
 
     #[inline]
@@ -136,7 +149,7 @@ impl Plan {
     #[inline]
     pub(super) fn end_run_as(&mut self, each: ReplyHandling, last: ReplyHandling) {
         let source = |handling| ReplySource {
-            lane: self.lanes.rendezvous() as u16,
+            lane: FIRST,
             handling,
         };
         let each = source(each);
@@ -166,33 +179,45 @@ impl Plan {
     /// Whether a step's reply comes from running it, rather than from the session.
     pub(super) fn replies_from_shard(&self, step: u32) -> bool {
         let source = self.sources[step as usize];
-        usize::from(source.lane) <= self.lanes.rendezvous()
-            && source.handling != ReplyHandling::Nothing
+        source.lane != SHARDLESS && source.handling != ReplyHandling::Nothing
     }
 
-    /// Has a shard join the rendezvous from the next step on, unless it has joined already.
+    /// Has the steps from `first` up to the next that is added run together, with these shards held besides their
+    /// own.
     #[inline]
-    pub(super) fn join(&mut self, shard: ShardId) {
-        self.lanes.join_at(shard, self.len());
+    pub(super) fn meet_from(&mut self, first: usize, shards: ShardSet) {
+        let steps = first as u32..self.len() as u32 + 1;
+        self.meetings.add(Meeting { steps, shards });
     }
 
-    /// Ends the transaction that began at this step, and has all its shards meet from there.
+    /// Has the next step run with all shards held.
+    pub(super) fn meet_on_all(&mut self) {
+        self.meet_from(self.len(), ShardSet::first(self.lanes.shard_count()));
+    }
+
+    /// Ends the transaction that began at this step. All its steps run together, on the shards that any needs.
     pub fn end_transaction(&mut self, begin: usize) {
-        let mut home = None;
-        for place in begin + 1..self.len() {
-            if usize::from(self.sources[place].lane) <= self.lanes.rendezvous() {
-                self.lanes
-                    .join_at(*home.insert(self.steps[place].address.shard()), begin);
+        let is_placed = |place: &usize| {
+            self.sources[*place].lane != SHARDLESS && !self.steps[*place].source.tag.is_floating()
+        };
+        let first_placed = (begin..self.len()).find(is_placed);
+        let own_meeting = self
+            .meetings
+            .0
+            .last()
+            .filter(|last| last.steps.end as usize > begin);
+        let shard = (first_placed.map(|place| self.steps[place].address.shard()))
+            .or_else(|| own_meeting?.shards.iter().next())
+            .unwrap_or(self.home);
+        for step in &mut self.steps[begin..] {
+            if step.source.tag.is_floating() {
+                step.address = Address::new(0, shard);
             }
         }
-        // The last step must run in the rendezvous, to do what follows from the transaction.
-        if let Some(home) = home {
-            self.steps[begin].address = Address::new(0, home);
-        }
-        let mut marker = self.steps[begin];
-        marker.source = Default::default();
-        self.lanes.join_at(marker.address.shard(), begin);
+        // The last step must run on the shards, to do what follows from the transaction.
         if !self.replies_from_shard(self.len() as u32 - 1) {
+            let mut marker = self.steps[begin];
+            marker.source = Default::default();
             self.push(marker, ReplyHandling::Nothing);
         }
         let last = self.len() as u32;
@@ -202,17 +227,11 @@ impl Plan {
         if let (_, StepKind::Begin { end, .. }) = &mut self.step_kinds[found] {
             *end = last;
         }
+        self.meetings.add(Meeting {
+            steps: begin as u32..last,
+            shards: ShardSet::default(),
+        });
         self.end_unit(begin);
-    }
-
-    /// Makes the sealed turn one rendezvous of its shards and these.
-    pub(super) fn meet_throughout(&mut self, others: impl Iterator<Item = ShardId>) {
-        self.lanes
-            .meet_throughout(&self.steps, &mut self.sources, others);
-    }
-
-    pub(super) fn join_all(&mut self) {
-        self.lanes.join_all(self.len());
     }
 
     pub(super) fn has_work_for_shards(&mut self) -> bool {
@@ -221,13 +240,19 @@ impl Plan {
 
     /// Deals the steps into their lanes. No step may be added afterwards.
     pub(super) fn seal(&mut self, dealing: Lanes) {
-        if self.has_work_for_shards() {
-            self.lanes.deal(dealing, &self.steps, &mut self.sources);
+        match dealing {
+            Lanes::Joined => self.lanes.join(&self.steps, &self.sources, &self.meetings),
+            Lanes::Split => (self.lanes).split(&self.steps, &mut self.sources, &mut self.meetings),
         }
     }
 
     pub(super) fn clear(&mut self) {
         self.lanes.clear();
+        self.meetings.0.clear();
+        self.meetings.0.shrink_to(KEPT_STEPS);
+        self.other_writes.clear();
+        self.other_writes.shrink_to(KEPT_STEPS);
+        self.message_role = MessageRole::Silent;
         self.step_kinds.clear();
         self.units.clear();
         self.tracked.clear();

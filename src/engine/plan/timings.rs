@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::lanes::SHARDLESS;
 use super::{Plan, ReplyHandling};
 use crate::engine::step::{Source, StepKind};
 use crate::stats::CallStats;
@@ -31,7 +32,7 @@ impl Plan {
         if self.answered.is_empty() {
             return;
         }
-        let own = self.lanes.shardless();
+        let own = usize::from(SHARDLESS);
         let places = (0..)
             .zip(&self.sources)
             .filter(|(_, from)| usize::from(from.lane) == own);

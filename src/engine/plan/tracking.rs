@@ -41,11 +41,14 @@ impl Plan {
         client.as_tracker(run.is_exception.unwrap_or(client.tracking.has_exception()))
     }
 
-    /// Comes before a step that changes how a client's messages are framed. Any shard may send it
-    /// an invalidation, so all must agree on where the change is.
-    pub fn follow_invalidations(&mut self, client: &Client) {
+    /// Comes before a step that changes how a client's messages are framed. Every shard that may send it one must
+    /// agree on where the change is.
+    pub fn follow_pushes(&mut self, client: &Client) {
         if client.tracking.may_receive() {
-            self.join_all();
+            self.meet_on_all();
+        }
+        if client.mode().subscribed {
+            self.meet_as_subscriber(client);
         }
     }
 

@@ -6,7 +6,7 @@ use crate::catalog::{Registry, Topic};
 use crate::commands::blocking::release;
 use crate::engine::{Engine, JobPoster};
 use crate::resp::{Encoder, Error};
-use crate::state::clients::{Client, Push, WaitEnd};
+use crate::state::clients::{Client, Push, PushCause, WaitEnd};
 use crate::state::cluster::{Need, Owner, Routes};
 use crate::state::{ServiceThread, StepContext};
 use crate::store::keyspace::{Db, Slot};
@@ -65,8 +65,8 @@ fn redirect_clients(routes: &Routes, context: &StepContext, db: &mut Db) {
     }
 }
 
-fn end_subscriptions(routes: &Routes, context: &StepContext, client: &Client) {
-    let mut broker = context.server.clients.broker();
+fn end_subscriptions(routes: &Routes, context: &StepContext, client: &Arc<Client>) {
+    let mut broker = context.server.clients.broker_mut();
     for name in broker.subscriptions_of(Topic::ShardChannel, client) {
         if matches!(
             routes.owner(Slot::of(&name)),
@@ -80,10 +80,10 @@ fn end_subscriptions(routes: &Routes, context: &StepContext, client: &Client) {
             out.bulk(&name);
             out.count(client.subscriptions(Topic::ShardChannel));
             let push = Push {
-                is_reply: false,
+                cause: PushCause::Message,
                 ..Push::reply(context.position, notice)
             };
-            context.server.clients.send(client, push);
+            context.server.clients.send_message(client, push);
         }
     }
 }

@@ -32,6 +32,8 @@ pub const ENGINE: &[MetricFamily] = &[
     MetricFamily::new(MetricKind::Histogram, "shardine_turn_steps", Series(&["worker"], turn_sizes)).doc("The size of each batch, in commands and parts of multi-key commands."),
     counter("shardine_worker_helped_parts_total", EachWorker(|of| of.helped_parts.get()))
         .doc("Parts of batches that the worker ran on another worker's shard."),
+    counter("shardine_worker_rendezvous_steps_total", EachWorker(|of| of.rendezvous_steps.get()))
+        .doc("Commands, and parts of multi-key commands, that the worker ran while it held several shards."),
     counter("shardine_worker_rendezvous_total", EachWorker(|of| of.rendezvous.get()))
         .doc("Times that the worker held several shards at once. If only one worker is active, it does so for every batch."),
     counter("shardine_output_limit_disconnections_total", AllWorkers(|of| of.output_overflows.get()))

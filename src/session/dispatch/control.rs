@@ -54,7 +54,6 @@ impl Dispatch<'_> {
 
     fn reset(&mut self, request: Request) -> Flow {
         self.discard();
-        self.plan.follow_invalidations(self.context.client);
         self.plan.add_stop_tracking(self.context.client);
         if self.mode.subscribed {
             self.plan.add_unsubscribe(self.context.client);

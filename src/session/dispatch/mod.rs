@@ -19,13 +19,12 @@ use crate::catalog::{Args, CommandSpec, Flags, Registry, Traits};
 use crate::commands::checks::{Calls, Checks, Origin, Refusal, barred_when_plain};
 use crate::commands::{Context, Handler, SessionHandler, Verb, entry_of, handler_of};
 use crate::config::users::User;
-use crate::engine::{Admission, Allowance, Engine, Plan, Presence, Request, Source};
+use crate::engine::{Admission, Allowance, Engine, Plan, Presence, Request, Source, Tie};
 use crate::lua::ProgramKind;
 use crate::resp::{Error, FrameLimits, Outcome, ProtocolError, Reply};
 use crate::state::StatusFlags;
 use crate::state::clients::{Ending, Mode, Paused, Replies, UNAUTHENTICATED_BYTES};
 use crate::state::cluster::Routes;
-use crate::store::keyspace::ShardSet;
 
 /// About what a shard holds for each key that a client is blocked on.
 const AWAITED_KEY_BYTES: usize = 600;
@@ -384,8 +383,10 @@ impl<'a> Dispatch<'a> {
                 self.hang_up(ProtocolError::TooMuchInput)
             }
             Handler::Blocking(handler) if (command.may_wait)(args) => {
-                let ties = self.plan.add_blocking(handler, client, request);
-                self.block(request, ties)
+                let tie = self
+                    .plan
+                    .add_blocking(handler, client, request, self.engine);
+                self.block(request, tie)
             }
             _ => match self.plan.add(handler, client, request) {
                 // Only the handler knows whether it will leave its reply to another thread.
@@ -410,9 +411,9 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Marks the connection as blocked, because the command may be answered later.
-    fn block(&mut self, request: Request, ties: Option<ShardSet>) -> Flow {
+    fn block(&mut self, request: Request, tie: Option<Tie>) -> Flow {
         *self.blocked = Some(Blocked {
-            ties,
+            _tie: tie,
             is_muted: self.is_muted,
             is_open_ended: request.command.flags.contains(Flags::BLOCKING),
             waiter: None,
@@ -426,7 +427,7 @@ impl<'a> Dispatch<'a> {
         if !self.mode.subscribed && !self.context.client.tracking.may_receive() {
             return self.run_here(handler, request);
         }
-        self.plan.follow_invalidations(self.context.client);
+        self.plan.follow_pushes(self.context.client);
         self.plan.add_session(handler, self.context.client, request);
         Flow::EndShare
     }

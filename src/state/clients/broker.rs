@@ -1,5 +1,6 @@
-//! Subscriptions, and the fan-out of a message to them. It is used only by a thread that holds
-//! [`Broker::SHARD`], so all subscribers see all messages in one order.
+//! Subscriptions, and the fan-out of a message to them. A step reads them while it holds one of the first
+//! [`Broker::SHARDS`] shards, and changes them while it holds all of those. So a message goes to exactly the
+//! clients that are subscribed at its position.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +14,6 @@ use crate::catalog::Topic;
 use crate::primitives::glob;
 use crate::resp::{Encoder, Protocol};
 use crate::stats::Gauge;
-use crate::store::keyspace::ShardId;
 
 /// About what the maps take for a name besides its bytes, and for each subscription to it.
 const NAME_BYTES: u64 = 280;
@@ -38,20 +38,23 @@ impl Subscriptions {
 pub struct Broker {
     topics: [Subscriptions; Topic::ALL.len()],
     bytes: Arc<Gauge>,
+    /// How many subscriptions could be sent a keyspace event. This changes only while all shards are held.
+    event_listeners: Arc<Gauge>,
 }
 
 impl Broker {
-    /// The shard whose order is also that of subscriptions and messages.
-    pub const SHARD: ShardId = ShardId(0);
+    /// This many threads can publish at once. More would make each SUBSCRIBE hold more shards.
+    pub const SHARDS: usize = 8;
 
-    pub(super) fn new(bytes: Arc<Gauge>) -> Self {
+    pub(super) fn new(bytes: Arc<Gauge>, event_listeners: Arc<Gauge>) -> Self {
         Self {
             topics: Default::default(),
             bytes,
+            event_listeners,
         }
     }
 
-    /// How many names of each topic have subscribers, for threads that do not hold the shard.
+    /// How many names of each topic have subscribers, for threads that hold no shard.
     pub(super) fn name_counts(&self) -> [Arc<Gauge>; Topic::ALL.len()] {
         self.topics
             .each_ref()
@@ -72,6 +75,8 @@ impl Broker {
         }
         let subscribers = entry.or_default();
         self.bytes.set(self.bytes.get() + cost(name, subscribers));
+        let listeners = &self.event_listeners;
+        listeners.set(listeners.get() + u64::from(topic.may_match_event(name)));
         subscribers.insert(client.id, Arc::clone(client));
         client.set_subscriptions(topic, names.len());
         let own = &client.activity.subscription_bytes;
@@ -95,6 +100,8 @@ impl Broker {
         }
         let subscribers = &mut subscriptions.by_name[name];
         subscribers.swap_remove(&client.id);
+        let listeners = &self.event_listeners;
+        listeners.set(listeners.get() - u64::from(topic.may_match_event(name)));
         self.bytes.set(self.bytes.get() - cost(name, subscribers));
         if subscribers.is_empty() {
             subscriptions.by_name.swap_remove(name);
@@ -137,7 +144,7 @@ impl Broker {
         topic: Topic,
         channel: &[u8],
         payload: &[u8],
-        mut send: impl FnMut(&Client, &Bytes),
+        mut send: impl FnMut(&Arc<Client>, &Bytes),
     ) -> usize {
         let mut receivers = 0;
         let mut fan_out = |subscribers: &Subscribers, parts: &[&[u8]]| {

@@ -13,7 +13,7 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::Peer;
 use super::limits::{DropCause, Holding};
-use super::outbox::{Outbox, Push};
+use super::outbox::{Outbox, Push, PushCause};
 use super::tracking::Tracking;
 use crate::catalog::{Args, CommandSpec, Topic};
 use crate::config::users::{Denial, User};
@@ -184,6 +184,8 @@ pub struct Client {
     pub(super) has_pushes: AtomicBool,
     /// How many calls of [`super::Clients::hold_for_current_turns`] the client still waits for.
     pub(super) barriers: AtomicUsize,
+    /// The client has asked to subscribe to a name that keyspace events may match.
+    may_hear_events: AtomicBool,
     killed: AtomicBool,
     worker: AtomicUsize,
 }
@@ -215,6 +217,7 @@ impl Client {
             outbox: Mutex::default(),
             has_pushes: AtomicBool::new(false),
             barriers: AtomicUsize::new(0),
+            may_hear_events: AtomicBool::new(false),
             killed: AtomicBool::new(false),
             worker: AtomicUsize::new(0),
         }
@@ -281,6 +284,21 @@ impl Client {
         self.subscriptions[topic as usize].get() as usize
     }
 
+    /// Call this before a command that subscribes to these names is posted.
+    pub fn expect_subscriptions<'a>(
+        &self,
+        topic: Topic,
+        mut names: impl Iterator<Item = &'a [u8]>,
+    ) {
+        if names.any(|name| topic.may_match_event(name)) {
+            self.may_hear_events.store(true, Release);
+        }
+    }
+
+    pub fn may_hear_events(&self) -> bool {
+        self.may_hear_events.load(Acquire)
+    }
+
     pub(super) fn set_subscriptions(&self, topic: Topic, count: usize) {
         self.subscriptions[topic as usize].set(count as u64);
         self.change_mode(|mode| {
@@ -308,19 +326,21 @@ impl Client {
         if outbox.is_unsorted {
             outbox.pushes.sort_by_key(|push| push.position);
         }
-        let is_due = |push: &&Push| push.position.sequence <= horizon;
+        let released = outbox.released;
+        let is_released =
+            |push: &Push| push.cause != PushCause::Message || push.position.sequence <= released;
+        let is_due = |push: &&Push| push.position.sequence <= horizon && is_released(push);
         let due = outbox.pushes.iter().take_while(is_due).count();
         let later = outbox.pushes.split_off(due);
         outbox.is_unsorted &= !later.is_empty();
-        self.has_pushes.store(!later.is_empty(), Release);
+        (self.has_pushes).store(later.first().is_some_and(is_released), Release);
         outbox.bytes = later.iter().map(|push| 1 + push.rest.len()).sum();
         Outbox {
-            is_deferred: outbox.is_deferred || later.iter().any(|push| push.is_reply),
+            is_deferred: outbox.is_deferred || later.iter().any(Push::is_reply),
             pushes: std::mem::replace(&mut outbox.pushes, later),
-            bytes: 0,
-            is_unsorted: false,
             waiter: outbox.waiter.clone(),
             ended: outbox.ended.take(),
+            ..Outbox::default()
         }
     }
 

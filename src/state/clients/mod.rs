@@ -25,14 +25,16 @@ pub use self::deferred::DeferredReply;
 pub use self::greeting::{Greeting, OWN_CAPABILITY};
 pub use self::limits::DropCause;
 use self::outbox::Outbox;
-pub use self::outbox::{Push, WaitEnd};
+pub use self::outbox::{Push, PushCause, WaitEnd};
 pub use self::pause::{Pause, Paused};
 pub use self::peer::Peer;
 pub(in crate::state) use self::peer::Waiting;
 pub use self::tracking::TrackingOptions;
 use crate::catalog::Topic;
-use crate::primitives::sync::{Mutex, MutexGuard, lock};
-use crate::primitives::time::Millis;
+use crate::primitives::sync::{
+    Mutex, MutexGuard, ReadGuard, RwLock, WriteGuard, lock, read, write,
+};
+use crate::primitives::time::{Millis, Sequence};
 use crate::primitives::wakeup::Wakeup;
 use crate::stats::{Gauge, Stats};
 use crate::store::keyspace::Waiter;
@@ -86,7 +88,10 @@ pub struct Clients {
     /// The barriers that wait for a replica's link, while that is in a turn.
     link_barriers: Mutex<Option<Vec<Arc<Barrier>>>>,
     roll: Mutex<Roll>,
-    broker: Mutex<Broker>,
+    broker: RwLock<Broker>,
+    event_listeners: Arc<Gauge>,
+    /// The clients whose outboxes hold messages that are not yet released.
+    awaiting_release: Mutex<Vec<Arc<Client>>>,
     name_counts: [Arc<Gauge>; Topic::ALL.len()],
     blocked: AtomicUsize,
     stats: Arc<Stats>,
@@ -105,13 +110,19 @@ impl Clients {
                 wakeup,
             }
         };
-        let broker = Broker::new(Arc::clone(&stats.subscription_bytes));
+        let event_listeners = Arc::<Gauge>::default();
+        let broker = Broker::new(
+            Arc::clone(&stats.subscription_bytes),
+            Arc::clone(&event_listeners),
+        );
         Self {
             pause: Pause::default(),
             link_barriers: Mutex::default(),
             roll: Mutex::default(),
             name_counts: broker.name_counts(),
-            broker: Mutex::new(broker),
+            broker: RwLock::new(broker),
+            event_listeners,
+            awaiting_release: Mutex::default(),
             blocked: AtomicUsize::new(0),
             stats: Arc::clone(stats),
             lines: wakeups.iter().map(line).collect(),
@@ -165,9 +176,19 @@ impl Clients {
         }
     }
 
-    /// Only for a thread that holds [`Broker::SHARD`], so it is never contended.
-    pub fn broker(&self) -> MutexGuard<'_, Broker> {
-        lock(&self.broker)
+    /// [`Broker`] says which shards the caller must hold.
+    pub fn broker(&self) -> ReadGuard<'_, Broker> {
+        read(&self.broker)
+    }
+
+    pub fn broker_mut(&self) -> WriteGuard<'_, Broker> {
+        write(&self.broker)
+    }
+
+    /// Whether any client could be sent a keyspace event. This is exact for a thread that holds a shard.
+    #[inline]
+    pub fn has_event_listeners(&self) -> bool {
+        self.event_listeners.get() > 0
     }
 
     /// How many channels or patterns have subscribers.
@@ -196,28 +217,50 @@ impl Clients {
         self.post(client, lock(&client.outbox), push)
     }
 
-    /// Like [`Self::send`], from a shard that may be ahead of or behind other shards that write to the
-    /// client.
-    pub fn send_out_of_order(&self, client: &Client, push: Push) -> usize {
+    /// Like [`Self::send`], for a message. The client learns of it when it is released.
+    pub fn send_message(&self, client: &Arc<Client>, push: Push) -> usize {
         let mut outbox = lock(&client.outbox);
-        outbox.is_unsorted = true;
-        self.post(client, outbox, push)
+        if client.is_killed() {
+            return 0;
+        }
+        if outbox.unreleased.is_none() {
+            lock(&self.awaiting_release).push(Arc::clone(client));
+        }
+        outbox.unreleased = outbox.unreleased.max(Some(push.position.sequence));
+        outbox.add(push)
+    }
+
+    /// Lets clients be sent the messages of the turns up to `last`. Only one thread may be in this at a time.
+    pub fn release_messages(&self, last: Sequence) {
+        let mut clients = std::mem::take(&mut *lock(&self.awaiting_release));
+        clients.retain(|client| {
+            let mut outbox = lock(&client.outbox);
+            outbox.released = last;
+            outbox.unreleased.take_if(|latest| *latest <= last);
+            let has_later = outbox.unreleased.is_some();
+            self.announce_pushes(client, outbox);
+            has_later
+        });
+        if !clients.is_empty() {
+            lock(&self.awaiting_release).append(&mut clients);
+        }
     }
 
     fn post(&self, client: &Client, mut outbox: MutexGuard<Outbox>, push: Push) -> usize {
         if client.is_killed() {
             return 0;
         }
-        outbox.bytes += 1 + push.rest.len();
-        outbox.pushes.push(push);
-        let bytes = outbox.bytes;
-        let was_empty = outbox.pushes.len() == 1;
-        client.has_pushes.store(true, Ordering::Release);
-        drop(outbox);
-        if was_empty {
+        let bytes = outbox.add(push);
+        self.announce_pushes(client, outbox);
+        bytes
+    }
+
+    fn announce_pushes(&self, client: &Client, outbox: MutexGuard<Outbox>) {
+        if !client.has_pushes() {
+            client.has_pushes.store(true, Ordering::Release);
+            drop(outbox);
             self.alert(client);
         }
-        bytes
     }
 
     /// Has the client's worker look at it.

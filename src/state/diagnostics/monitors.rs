@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::{Call, Observation};
 use crate::primitives::sync::{Mutex, lock};
-use crate::state::clients::{Client, Endpoint, Push};
+use crate::state::clients::{Client, Endpoint, Push, PushCause};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CalledBy {
@@ -66,7 +66,7 @@ impl Monitors {
                 position: observation.position,
                 kind: b'+',
                 rest: rest.clone(),
-                is_reply: false,
+                cause: PushCause::Monitor,
             };
             let waiting = observation.clients.send(client, push);
             observation.clients.enforce_output_limit(

@@ -6,7 +6,7 @@ use super::database::Database;
 use super::edit::Edit;
 use super::effects::{Cause, Record};
 use super::entry::Entry;
-use super::event::Event;
+use super::event::{Event, EventClass};
 use super::exec::ExecContext;
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
 use super::kind::{Any, Kind};
@@ -327,6 +327,20 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn shard(&self, id: ShardId) -> &Keyspace {
         &self.shards[self.place_of(id)]
+    }
+
+    #[inline]
+    pub fn holds(&self, shard: ShardId) -> bool {
+        self.shards[usize::from(self.places[shard.index() % MAX_SHARDS])].id == shard
+    }
+
+    /// Says whether anyone could receive a keyspace event. While nobody could, none is made.
+    #[inline]
+    pub fn set_events_heard(&mut self, is_heard: bool) {
+        self.exec.announced = match is_heard {
+            true => self.settings.events.published(),
+            false => EventClass::empty(),
+        };
     }
 
     /// Asks to wait rather than reply, and says whether that is allowed.

@@ -42,7 +42,7 @@ impl DbIndex {
 }
 
 /// A key's hash, with the shard that it belongs to in place of the top byte.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Address(u64);
 
 impl Address {
@@ -226,57 +226,10 @@ fn may_have_tag(name: &[u8]) -> bool {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ShardSet([u64; MAX_SHARDS / 64]);
-
-impl ShardSet {
-    pub fn first(count: usize) -> Self {
-        Self(std::array::from_fn(|word| {
-            let bits = count.saturating_sub(word * 64) as u32;
-            1u64.unbounded_shl(bits).wrapping_sub(1)
-        }))
-    }
-
-    #[inline]
-    pub fn insert(&mut self, shard: ShardId) {
-        self.0[shard.index() / 64] |= 1 << (shard.0 % 64);
-    }
-
-    pub fn remove(&mut self, shard: ShardId) {
-        self.0[shard.index() / 64] &= !(1 << (shard.0 % 64));
-    }
-
-    #[inline]
-    pub fn contains(&self, shard: ShardId) -> bool {
-        let word = self.0.get(shard.index() / 64);
-        word.is_some_and(|word| word & (1 << (shard.0 % 64)) != 0)
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.iter().map(|word| word.count_ones() as usize).sum()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = ShardId> + use<> {
-        let mut words = self.0;
-        let mut at = 0;
-        std::iter::from_fn(move || {
-            while *words.get(at)? == 0 {
-                at += 1;
-            }
-            let bit = words[at].trailing_zeros() as usize;
-            words[at] &= words[at] - 1;
-            Some(ShardId((at * 64 + bit) as u16))
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::keyspace::ShardSet;
 
     #[test]
     fn keys_with_one_tag_share_a_shard_and_others_spread() {
@@ -292,13 +245,5 @@ mod tests {
         assert_eq!(shards_of("#{user}#").len(), 1);
         assert_eq!(shards_of("{}{user}#"), ShardSet::first(7));
         assert_eq!(shards_of("{user#"), ShardSet::first(7));
-    }
-
-    #[test]
-    fn a_shard_set_lists_its_members_in_order() {
-        for count in [0, 1, 63, 64, 65, MAX_SHARDS] {
-            let members: Vec<_> = ShardSet::first(count).iter().map(ShardId::index).collect();
-            assert_eq!(members, (0..count).collect::<Vec<_>>());
-        }
     }
 }

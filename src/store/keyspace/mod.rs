@@ -27,6 +27,7 @@ mod page_set;
 mod payload;
 mod publish;
 mod settings;
+mod shard_set;
 mod shared_string;
 mod slab;
 mod slots;
@@ -55,9 +56,7 @@ pub use self::forecast::FORECAST_SAMPLES;
 use self::forecast::Survey;
 pub use self::frozen_string::FrozenString;
 pub use self::jitter::MAX_JITTER_PERCENT;
-pub use self::key::{
-    Address, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, ShardSet, hash_tag,
-};
+pub use self::key::{Address, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, hash_tag};
 pub use self::kind::{Any, Kind, Stored, Str};
 use self::lazy_free::LazyFree;
 use self::leases::Leases;
@@ -68,6 +67,7 @@ pub use self::object::{Object, Value};
 pub use self::observers::{Observers, WatchFlag};
 use self::publish::DatabaseSizes;
 pub use self::settings::{Expiry, JitterRule, Settings, Touch};
+pub use self::shard_set::ShardSet;
 pub use self::shared_string::{ADOPTED_BYTES, SharedString};
 pub use self::slots::Slot;
 use self::tracking::Tracking;

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::key::{DbIndex, OwnedKey, ShardSet};
+use super::key::{DbIndex, OwnedKey};
+use super::shard_set::ShardSet;
 use crate::primitives::time::{Deadline, Millis, Position};
 use crate::resp::{Outcome, Protocol, Reply, StoredRequests};
 
