@@ -135,5 +135,8 @@ bitflags::bitflags! {
         const SWITCHES_REPLIES = 1 << 16;
         /// In a primary's stream, it is addressed to the replica's link.
         const CONTROLS_LINK = 1 << 17;
+        /// It needs no shards but those of its keys, or for pub/sub any one of the broker's. This follows from its
+        /// handler.
+        const CONFINED = 1 << 18;
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::{Args, CommandSpec};
+use crate::lua::Sha;
 use crate::resp::Error;
 use crate::state::StepContext;
 use crate::state::clients::{Client, DeferredReply};
@@ -18,6 +19,8 @@ impl<'a> StepContext<'a> {
             may_defer: false,
             has_room: false,
             routes: None,
+            digest: None,
+            is_confined: false,
         }
     }
 }
@@ -32,6 +35,10 @@ pub struct Context<'a> {
     /// For a script on a cluster node, the routes as they were when it began. Later changes apply after it
     /// ends.
     pub routes: Option<&'a Routes>,
+    /// The digest of the script to run, if the poster has worked it out.
+    pub digest: Option<&'a Sha>,
+    /// The script has been given only the shards of its keys.
+    pub is_confined: bool,
 }
 
 impl Context<'_> {

@@ -57,6 +57,15 @@ fn describe_handler(description: &mut Description, handler: Handler) {
         description.merge = Some(merge);
         description.tips = merge.tips();
     }
+    if let Handler::Keys(_)
+    | Handler::Split(..)
+    | Handler::Blocking(_)
+    | Handler::Session(_)
+    | Handler::Broker(_) = handler
+        && description.needs_all_shards.is_none()
+    {
+        description.traits |= Traits::CONFINED;
+    }
     match handler {
         Handler::Blocking(_) => description.traits |= Traits::MAY_BLOCK,
         Handler::Keys(_) | Handler::Split(..) if description.flags.contains(Flags::FAST) => {

@@ -34,7 +34,8 @@ pub enum Handler {
     Session(SessionHandler),
     /// Runs while holding all shards, and finishes before the connection's next command is read.
     Server(ServerHandler),
-    /// Runs Lua while holding all shards. The connection's later commands are still read meanwhile.
+    /// Runs Lua while holding all shards, or those of its keys if it is a script that is proven to need no others.
+    /// The connection's later commands are still read meanwhile.
     Script(ServerHandler),
     /// Reads the subscriptions, and may publish.
     Broker(SessionHandler),

@@ -328,12 +328,16 @@ impl<'a> Execution<'a> {
                 context.may_defer = place >= self.transaction.end;
                 self.reply(step, |db, reply| handler(&context, db, args, reply));
             }
-            StepKind::Script(handler, client, has_room, routes) => {
-                let mut context = step_context.with_client(client);
+            StepKind::Script(script) => {
+                let mut context = step_context.with_client(&script.client);
                 let args = self.args(step, hint);
-                context.has_room = *has_room;
-                context.routes = routes.as_deref();
-                self.reply(step, |db, reply| handler(&context, db, args, reply));
+                context.has_room = script.has_room;
+                context.routes = script.routes.as_deref();
+                context.digest = script.digest.as_ref();
+                context.is_confined = script.is_confined;
+                self.reply(step, |db, reply| {
+                    (script.handler)(&context, db, args, reply)
+                });
             }
             StepKind::Map(work) => {
                 let args = self.args(step, hint);

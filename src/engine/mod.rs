@@ -17,6 +17,7 @@ mod poster;
 mod reply_room;
 mod routing;
 mod running;
+mod scripts;
 mod step;
 mod ties;
 mod timer;

@@ -68,7 +68,7 @@ impl Poster {
             .collect();
         Self {
             config_version: engine.server.config.version(),
-            turn: Arc::new(Turn::new(worker, engine.server.config.current())),
+            turn: Arc::new(Turn::new(worker, &engine.server)),
             engine,
             worker,
             passage: None,

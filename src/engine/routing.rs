@@ -41,7 +41,7 @@ impl StepTemplate {
 
 impl Request<'_> {
     #[inline]
-    fn step(&self, handler: Option<DataHandler>) -> Step {
+    pub(super) fn step(&self, handler: Option<DataHandler>) -> Step {
         Step::new(handler, self.source.of(self.command), self.mode)
     }
 }
@@ -90,18 +90,16 @@ impl Plan {
         if command.needs_all_shards.is_some_and(|test| test(args)) {
             return self.add_keyspace(handler, request);
         }
-        let (mut step, _) = self.meet_on_keys(request);
-        step.handler = Some(handler);
+        let (step, _) = self.meet_on_keys(request, request.step(Some(handler)));
         self.push(step, ReplyHandling::Send);
     }
 
-    /// Has the shards of a command's keys meet, if there are several. Returns a step for the first key, which must
+    /// Has the shards of a command's keys meet, if there are several. Returns the step with its first key, to
     /// be added next, and the addresses of all the keys.
     #[inline]
-    fn meet_on_keys(&mut self, request: Request) -> (Step, Addresses) {
+    pub(super) fn meet_on_keys(&mut self, request: Request, mut step: Step) -> (Step, Addresses) {
         let mut keys = Addresses::new();
         let first_place = self.len();
-        let mut step = request.step(None);
         request.command.for_each_key(request.args, |at, _| {
             let address = request.args.address(at);
             if keys.is_empty() {
@@ -142,7 +140,7 @@ impl Plan {
         request: Request,
         engine: &Engine,
     ) -> Option<Tie> {
-        let (step, keys) = self.meet_on_keys(request);
+        let (step, keys) = self.meet_on_keys(request, request.step(None));
         self.push_with_kind(
             StepKind::Blocking(request.command, handler, Arc::clone(client)),
             step,
@@ -228,32 +226,6 @@ impl Plan {
         self.push_with_kind(
             StepKind::Server(handler, Arc::clone(client)),
             request.step(None),
-            ReplyHandling::Send,
-        );
-    }
-
-    pub fn add_script(
-        &mut self,
-        handler: ServerHandler,
-        client: &Arc<Client>,
-        request: Request,
-        has_room: bool,
-    ) {
-        self.meet_on_all();
-        self.may_publish();
-        // Its first key, if it declares one, is prefetched.
-        let mut step = request.step(None);
-        if request.command.flags.contains(Flags::RUNS_SCRIPT) && request.args.len() > 3 {
-            step = step.on_key(3, request.args.address(3));
-        }
-        self.push_with_kind(
-            StepKind::Script(
-                handler,
-                Arc::clone(client),
-                has_room,
-                self.script_routes.clone(),
-            ),
-            step,
             ReplyHandling::Send,
         );
     }

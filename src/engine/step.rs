@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use crate::catalog::{CommandSpec, Traits};
 use crate::commands::{DataHandler, MapReduce, ServerHandler, SessionHandler};
+use crate::lua::Sha;
 use crate::primitives::sync::Mutex;
 use crate::resp::Protocol;
 use crate::state::StepContext;
@@ -16,9 +17,7 @@ use crate::store::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Tou
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
 pub enum StepKind {
     Server(ServerHandler, Arc<Client>),
-    /// A script, with whether the poster found memory for it, and the cluster's routes that it was checked
-    /// under.
-    Script(ServerHandler, Arc<Client>, bool, Option<Arc<Routes>>),
+    Script(ScriptStep),
     /// A command for the broker, or one about the connection that a transaction has queued.
     Session(SessionHandler, Arc<Client>),
     Blocking(&'static CommandSpec, DataHandler, Arc<Client>),
@@ -45,6 +44,18 @@ pub enum StepKind {
     Maintain,
     Evict(Quota),
     Job(Mutex<Option<Job>>),
+}
+
+pub struct ScriptStep {
+    pub handler: ServerHandler,
+    pub client: Arc<Client>,
+    /// The poster has found memory for the script's arguments.
+    pub has_room: bool,
+    /// On a cluster node, the routes that it was checked under.
+    pub routes: Option<Arc<Routes>>,
+    pub digest: Option<Sha>,
+    /// It holds only the shards of its keys.
+    pub is_confined: bool,
 }
 
 pub type Job = Box<dyn FnOnce(&StepContext, &mut Db) + Send>;
@@ -101,6 +112,11 @@ impl Tag {
     #[inline(always)]
     pub fn may_write(self) -> bool {
         self.0 & Self::WRITES != 0
+    }
+
+    #[inline]
+    pub fn writing(self) -> Self {
+        Self(self.0 | Self::WRITES)
     }
 
     #[inline]

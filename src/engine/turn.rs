@@ -16,6 +16,7 @@ use crate::config::Config;
 use crate::lua::ProgramKind;
 use crate::primitives::time::{Millis, Position, Sequence};
 use crate::resp::Span;
+use crate::state::ServerState;
 use crate::stats::Stats;
 use crate::store::keyspace::BorrowedValue;
 use crate::store::keyspace::SharedString;
@@ -58,18 +59,18 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub(super) fn new(worker: usize, config: Arc<Config>) -> Self {
+    pub(super) fn new(worker: usize, server: &ServerState) -> Self {
         Self {
             inputs: Vec::new(),
             adoptable: Vec::new(),
             may_borrow: false,
             clock: None,
             spans: Vec::new(),
-            plan: Plan::new(config.shards, worker),
+            plan: Plan::new(server, worker),
             allowance: Allowance::default(),
             busy_with: None,
             borrowed: Vec::new(),
-            config,
+            config: server.config.current(),
             worker,
             sequence: Sequence::default(),
             now_micros: 0,

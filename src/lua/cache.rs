@@ -1,16 +1,17 @@
-//! Compiled scripts by their digests, and the interpreter that they share. Those that only EVAL has
-//! brought are evicted, least recently used first; those that were loaded stay until a flush.
+//! Scripts by their digests. Those that only EVAL has brought are evicted, least recently used first, and those
+//! that were loaded stay until a flush. Each shard's [`Runner`](super::runner::Runner) compiles them for itself.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use sha1::{Digest, Sha1};
 
-use super::interpreter::Interpreter;
-use super::run::{Run, Timeout};
-use super::sandbox::Purpose;
-use super::shebang::{self, ScriptFlags};
-use super::stack::Kept;
-use crate::resp::Error;
+use super::proof::Proof;
+use super::shebang::ScriptFlags;
+use crate::primitives::sync::{Mutex, lock};
+use crate::stats::Counter;
 
 const EVICTABLE_SCRIPTS: usize = 500;
 
@@ -40,128 +41,167 @@ pub enum Retention {
     Lasting,
 }
 
-pub(super) struct Script {
-    pub function: Kept,
+/// What the threads share of a script. It outlasts the script's stay in the cache.
+pub struct Script {
+    pub sha: Sha,
     pub flags: ScriptFlags,
-    tenure: Retention,
-    used_at: u64,
+    /// How often it has run while holding all shards.
+    pub serial_runs: Counter,
+    is_cached: AtomicBool,
+    /// The cache's clock when it was last used.
+    used_at: AtomicU64,
+    /// Kept until the proof is made. A script that is sent only once never needs one.
+    bytecode: Mutex<Option<Vec<u8>>>,
+    proof: OnceLock<Proof>,
+}
+
+impl Script {
+    pub(super) fn new(sha: Sha, flags: ScriptFlags, bytecode: Option<Vec<u8>>) -> Self {
+        Self {
+            sha,
+            flags,
+            serial_runs: Counter::default(),
+            is_cached: AtomicBool::new(true),
+            used_at: AtomicU64::new(0),
+            bytecode: Mutex::new(bytecode),
+            proof: OnceLock::new(),
+        }
+    }
+
+    #[inline]
+    pub fn is_cached(&self) -> bool {
+        self.is_cached.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn proof(&self) -> &Proof {
+        self.proof.get().unwrap_or_else(|| {
+            let mut bytecode = lock(&self.bytecode);
+            (self.proof).get_or_init(|| Proof::of(bytecode.take().as_deref()))
+        })
+    }
+
+    /// The clock moves only when a script is added, so threads that share a script seldom write to it.
+    #[inline]
+    pub(super) fn note_use(&self, clock: u64) {
+        if self.used_at.load(Relaxed) != clock {
+            self.used_at.store(clock, Relaxed);
+        }
+    }
+}
+
+struct Entry {
+    script: Arc<Script>,
+    code: Arc<[u8]>,
+    retention: Retention,
+    bytes: usize,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.script.is_cached.store(false, Relaxed);
+    }
 }
 
 #[derive(Default)]
 pub struct Cache {
-    /// Made on first need.
-    interpreter: Option<Interpreter>,
-    scripts: HashMap<Sha, Script, ahash::RandomState>,
-    /// The scripts that may be evicted, ordered by last use. A time here may be out of date, and is corrected
-    /// when its script comes up for eviction.
-    evictable: BTreeMap<u64, Sha>,
-    clock: u64,
+    entries: HashMap<Sha, Entry, ahash::RandomState>,
+    /// The scripts that may be evicted, by their last use and then their arrival. A last use here may be out of
+    /// date, and is corrected when its script comes up for eviction.
+    evictable: BTreeMap<(u64, u64), Sha>,
+    entry_bytes: usize,
 }
 
 impl Cache {
     pub fn count(&self) -> usize {
-        self.scripts.len()
+        self.entries.len()
     }
 
-    pub fn table_bytes(&self) -> usize {
-        self.scripts.capacity() * size_of::<(Sha, Script)>()
+    pub fn bytes(&self) -> usize {
+        self.entries.capacity() * size_of::<(Sha, Entry)>() + self.entry_bytes
     }
 
-    pub fn interpreter_bytes(&self) -> usize {
-        self.interpreter.as_ref().map_or(0, Interpreter::used_bytes)
+    pub fn find(&self, sha: &Sha) -> Option<&Arc<Script>> {
+        self.entries.get(sha).map(|entry| &entry.script)
     }
 
-    pub fn flags(&self, sha: Sha) -> Option<ScriptFlags> {
-        self.scripts.get(&sha).map(|script| script.flags)
+    pub fn scripts(&self) -> impl Iterator<Item = &Arc<Script>> {
+        self.entries.values().map(|entry| &entry.script)
     }
 
-    #[inline]
-    pub(super) fn find(&mut self, sha: Sha) -> Option<(&Script, &mut Interpreter)> {
-        let script = self.scripts.get_mut(&sha)?;
-        self.clock += 1;
-        script.used_at = self.clock;
-        Some((script, self.interpreter.as_mut()?))
+    /// A script with its code, which is its source without a shebang.
+    pub(super) fn code(&self, sha: &Sha) -> Option<(Arc<Script>, Arc<[u8]>)> {
+        let entry = self.entries.get(sha)?;
+        Some((Arc::clone(&entry.script), Arc::clone(&entry.code)))
     }
 
-    /// Compiles a script unless it is here. Returns its digest, and how many others were evicted.
-    pub fn add(
+    /// Keeps a script until the next flush, and says whether it is here.
+    pub(super) fn retain(&mut self, sha: &Sha) -> bool {
+        let Some(entry) = self.entries.get_mut(sha) else {
+            return false;
+        };
+        if std::mem::replace(&mut entry.retention, Retention::Lasting) == Retention::Evictable {
+            self.evictable.retain(|_, other| other != sha);
+        }
+        true
+    }
+
+    /// Returns the script, which is another's if that was added first, and how many others were evicted.
+    pub(super) fn add(
         &mut self,
-        source: &[u8],
-        tenure: Retention,
-        memory_limit: usize,
-    ) -> Result<(Sha, u64), Error> {
-        let sha = Sha::of(source);
-        if let Some(script) = self.scripts.get_mut(&sha) {
-            if tenure == Retention::Lasting && script.tenure != tenure {
-                script.tenure = tenure;
-                self.evictable.retain(|_, other| *other != sha);
-            }
-            return Ok((sha, 0));
+        script: Script,
+        code: &[u8],
+        retention: Retention,
+        clock: u64,
+    ) -> (Arc<Script>, u64) {
+        if let Some(earlier) = self.find(&script.sha) {
+            return (Arc::clone(earlier), 0);
         }
-        let (flags, code) = shebang::of_script(source)?;
-        // Cached scripts may take half of Lua's memory, which leaves half for running them.
-        let room = memory_limit / 2;
         let mut evicted = 0;
-        if self.interpreter_bytes() > room {
-            evicted += (0..self.evictable.len().div_ceil(2))
-                .map(|_| self.evict())
-                .sum::<u64>();
-            self.interpreter.iter_mut().for_each(Interpreter::collect);
-            if tenure == Retention::Lasting && self.interpreter_bytes() > room {
-                return Err(Error::new(
-                    "OOM the script cache has reached half of 'lua-memory-limit'. Use SCRIPT FLUSH.",
-                ));
-            }
-        }
-        let run = Run::new(None, Timeout::Endless, memory_limit);
-        let interpreter = self
-            .interpreter
-            .get_or_insert_with(|| Interpreter::new(Purpose::Scripts));
-        let compiled = interpreter.enter(&run, |stack, _| {
-            match stack.compile(code, c"@user_script") {
-                true => Ok(Ok(stack.keep(stack.top()))),
-                false => Ok(Err(stack.text(stack.top()).unwrap_or_default().to_vec())),
-            }
-        });
-        interpreter.maintain();
-        let function = compiled
-            .unwrap_or_else(|failure| Err(failure.text))
-            .map_err(|cause| {
-                Error::quoting("ERR Error compiling script (new function): ", &cause, "")
-            })?;
-        self.clock += 1;
-        if tenure == Retention::Evictable {
+        if retention == Retention::Evictable {
             if self.evictable.len() == EVICTABLE_SCRIPTS {
-                evicted += self.evict();
+                evicted = self.evict();
             }
-            self.evictable.insert(self.clock, sha);
+            self.evictable.insert((clock, clock), script.sha);
         }
-        let used_at = self.clock;
-        self.scripts.insert(
-            sha,
-            Script {
-                function,
-                flags,
-                tenure,
-                used_at,
-            },
-        );
-        Ok((sha, evicted))
+        script.note_use(clock);
+        let bytecode = lock(&script.bytecode).as_ref().map_or(0, Vec::capacity);
+        let script = Arc::new(script);
+        let entry = Entry {
+            script: Arc::clone(&script),
+            code: code.into(),
+            retention,
+            bytes: size_of::<Script>() + code.len() + bytecode,
+        };
+        self.entry_bytes += entry.bytes;
+        self.entries.insert(script.sha, entry);
+        (script, evicted)
+    }
+
+    /// Returns how many it evicted.
+    pub(super) fn evict_half(&mut self) -> u64 {
+        (0..self.evictable.len().div_ceil(2))
+            .map(|_| self.evict())
+            .sum()
     }
 
     /// Returns how many it evicted, which is one unless there is none.
     fn evict(&mut self) -> u64 {
-        while let Some((filed_at, sha)) = self.evictable.pop_first() {
-            match self.scripts[&sha].used_at {
-                used_at if used_at > filed_at => _ = self.evictable.insert(used_at, sha),
-                _ => {
-                    let function = self.scripts.remove(&sha).map(|script| script.function);
-                    let interpreter = self.interpreter.as_mut().expect("it compiled the script");
-                    interpreter.release(function.into_iter());
-                    return 1;
-                }
+        while let Some(((filed_at, arrival), sha)) = self.evictable.pop_first() {
+            let used_at = self.entries[&sha].script.used_at.load(Relaxed);
+            if used_at <= filed_at {
+                self.entry_bytes -= self.entries.remove(&sha).map_or(0, |entry| entry.bytes);
+                return 1;
             }
+            self.evictable.insert((used_at, arrival), sha);
         }
         0
+    }
+
+    /// Marks every script as gone, since the cache itself may be dropped later.
+    pub(super) fn take(&mut self) -> Self {
+        self.scripts()
+            .for_each(|script| script.is_cached.store(false, Relaxed));
+        std::mem::take(self)
     }
 }

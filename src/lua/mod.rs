@@ -1,5 +1,5 @@
-//! Lua scripts and functions. This knows the language; what a script's commands do is its [`Host`]'s
-//! business. A script holds all shards, so one interpreter serves all scripts, and one all functions.
+//! Lua scripts and functions. This knows the language, and a [`Host`] runs the commands that a script calls.
+//! Each shard has an interpreter for scripts. A function holds all shards, so one interpreter serves them all.
 
 mod bit;
 mod cache;
@@ -9,10 +9,13 @@ mod json;
 mod libraries;
 mod msgpack;
 mod packing;
+mod program;
+mod proof;
 mod random;
 mod redis_api;
 mod registration;
 mod run;
+mod runner;
 mod running;
 mod sandbox;
 mod shebang;
@@ -21,27 +24,42 @@ mod state;
 mod to_reply;
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub use self::cache::{Cache, Retention, Sha};
-use self::interpreter::{ARGUMENT_LISTS, Interpreter};
+use crossbeam_utils::CachePadded;
+
+pub use self::cache::{Cache, Retention, Script, Sha};
 pub use self::libraries::{Clash, Libraries, Library, Loading};
-use self::run::{Buffers, Run, Timeout};
-pub use self::run::{Failure, Host};
+pub use self::program::{Invocation, Program};
+pub use self::proof::{Effects, Proof};
+use self::run::Buffers;
+pub use self::run::{Failure, Host, LargeRuns};
+pub use self::runner::{Runner, Setting};
 pub use self::running::{ProgramKind, Running, ScriptProgress};
 pub use self::shebang::{ScriptFlags, of_script};
-use self::stack::{Fault, Kept, Stack};
-use self::to_reply::Conversion;
-use crate::catalog::Args;
-use crate::primitives::scratch::{KEPT_BYTES, Scratch};
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
-use crate::resp::Encoder;
+use crate::resp::Error;
 use crate::stats::{Counter, Gauge};
+use crate::store::keyspace::ShardId;
 
 #[derive(Default)]
+struct ShardSlot {
+    runner: Mutex<Runner>,
+    running: Running,
+    /// What the runner's interpreter held when it was last used.
+    used_bytes: Gauge,
+}
+
 pub struct Scripting {
-    /// Only a thread that holds all shards waits for this lock, so the wait is never long.
+    /// This is held for long only by a thread that holds all shards, so no other step waits long for it.
     programs: Mutex<Programs>,
-    pub running: Running,
+    shards: Box<[CachePadded<ShardSlot>]>,
+    /// The clock by which cached scripts grow old, and how many have ever been evicted.
+    clock: AtomicU64,
+    evictions: AtomicU64,
+    large_run: Mutex<()>,
+    is_abandoned: AtomicBool,
     pub stats: ScriptStats,
 }
 
@@ -60,8 +78,7 @@ pub struct ScriptStats {
 
     pub libraries: Gauge,
     pub functions: Gauge,
-    /// What each interpreter holds, and what is held beside it.
-    pub script_vm_bytes: Gauge,
+    /// What the interpreter of functions holds, and what is held outside the interpreters.
     pub function_vm_bytes: Gauge,
     pub script_bytes: Gauge,
     pub function_bytes: Gauge,
@@ -71,6 +88,91 @@ pub struct ScriptStats {
 pub struct Locked<'a>(MutexGuard<'a, Programs>, &'a ScriptStats);
 
 impl Scripting {
+    pub fn new(shards: usize) -> Self {
+        Self {
+            programs: Mutex::default(),
+            shards: (0..shards).map(|_| CachePadded::default()).collect(),
+            clock: AtomicU64::new(0),
+            evictions: AtomicU64::new(0),
+            large_run: Mutex::default(),
+            is_abandoned: AtomicBool::new(false),
+            stats: ScriptStats::default(),
+        }
+    }
+
+    /// The caller must hold the shard.
+    #[inline]
+    pub fn with_runner<T>(&self, shard: ShardId, work: impl FnOnce(&mut Runner) -> T) -> T {
+        let slot = &self.shards[shard.index()];
+        let mut runner = lock(&slot.runner);
+        let result = work(&mut runner);
+        slot.used_bytes.set(runner.used_bytes() as u64);
+        result
+    }
+
+    /// What the interpreters of scripts hold together.
+    pub fn script_vm_bytes(&self) -> u64 {
+        self.shards.iter().map(|slot| slot.used_bytes.get()).sum()
+    }
+
+    /// The memory that each of several scripts may use at once. The shares come to a quarter of the limit.
+    #[inline]
+    fn share_of(&self, memory_limit: usize) -> usize {
+        memory_limit / (4 * self.shards.len())
+    }
+
+    #[inline]
+    pub fn large_runs(&self, memory_limit: usize) -> LargeRuns<'_> {
+        LargeRuns {
+            share: self.share_of(memory_limit),
+            lock: &self.large_run,
+        }
+    }
+
+    /// The caller must hold [`Self::programs`], which makes it the counter's only writer.
+    fn note_evictions(&self, count: u64) {
+        self.stats.evicted_scripts.add(count);
+        self.evictions.fetch_add(count, Relaxed);
+    }
+
+    /// Empties the script cache, and returns what is left to be freed. The caller must hold all shards.
+    pub fn take_scripts(&self) -> impl Send + use<> {
+        let shards = (0..self.shards.len() as u16).map(ShardId);
+        let runners = shards.map(|shard| self.with_runner(shard, std::mem::take));
+        (runners.collect::<Vec<_>>(), self.programs().cache.take())
+    }
+
+    /// The record of the program that is running with this as its first shard.
+    #[inline]
+    pub fn running_on(&self, shard: ShardId) -> &Running {
+        &self.shards[shard.index()].running
+    }
+
+    /// Each program that is running, with its first shard.
+    pub fn running(&self) -> impl Iterator<Item = (ShardId, ScriptProgress)> {
+        let slots = (0..).map(ShardId).zip(&self.shards);
+        slots.filter_map(|(shard, slot)| Some((shard, slot.running.progress()?)))
+    }
+
+    /// Kills the program that has run longest, of those that have not been killed.
+    pub fn kill(&self, kind: ProgramKind) -> Result<(), Error> {
+        let rank = |(shard, progress): &(ShardId, ScriptProgress)| {
+            (!self.running_on(*shard).is_killed(), progress.elapsed)
+        };
+        let longest = self.running().max_by_key(rank);
+        self.running_on(longest.map(|(shard, _)| shard).unwrap_or_default())
+            .kill(kind)
+    }
+
+    /// The server is to stop without waiting for the programs that are running.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Relaxed)
+    }
+
     #[inline]
     pub fn programs(&self) -> Locked<'_> {
         Locked(lock(&self.programs), &self.stats)
@@ -107,9 +209,8 @@ impl Drop for Locked<'_> {
             (&stats.scripts, cache.count()),
             (&stats.libraries, libraries.iter().len()),
             (&stats.functions, libraries.function_count()),
-            (&stats.script_vm_bytes, cache.interpreter_bytes()),
             (&stats.function_vm_bytes, libraries.interpreter_bytes()),
-            (&stats.script_bytes, cache.table_bytes()),
+            (&stats.script_bytes, cache.bytes()),
             (&stats.function_bytes, libraries.text_bytes()),
         ] {
             gauge.set(figure as u64);
@@ -117,30 +218,7 @@ impl Drop for Locked<'_> {
     }
 }
 
-/// A script or a function, ready to be run.
-pub struct Program<'a> {
-    pub flags: ScriptFlags,
-    kind: ProgramKind,
-    name: &'a [u8],
-    function: &'a Kept,
-    interpreter: &'a mut Interpreter,
-    buffers: &'a mut Buffers,
-}
-
 impl Programs {
-    #[inline]
-    pub fn script<'a>(&'a mut self, sha: &'a Sha) -> Option<Program<'a>> {
-        let (script, interpreter) = self.cache.find(*sha)?;
-        Some(Program {
-            flags: script.flags,
-            kind: ProgramKind::Script,
-            name: &sha.0,
-            function: &script.function,
-            interpreter,
-            buffers: &mut self.buffers,
-        })
-    }
-
     #[inline]
     pub fn function(&mut self, name: &[u8]) -> Option<Program<'_>> {
         let (function, interpreter) = self.libraries.find(name)?;
@@ -152,76 +230,5 @@ impl Programs {
             interpreter,
             buffers: &mut self.buffers,
         })
-    }
-}
-
-/// A command that runs a program. Its keys begin at argument 3.
-pub struct Invocation<'a> {
-    pub args: &'a Args<'a>,
-    pub keys: usize,
-    pub running: &'a Running,
-    pub memory_limit: usize,
-}
-
-impl Program<'_> {
-    /// Writes one reply, and says whether that is an error which a command gave, and INFO has counted.
-    pub fn run(self, invocation: Invocation, host: &mut dyn Host, out: &mut Encoder) -> bool {
-        let Invocation {
-            args,
-            keys,
-            running,
-            memory_limit,
-        } = invocation;
-        let lists = [3..3 + keys, 3 + keys..args.len()];
-        let start = out.written().len();
-        let run = Run::new(Some(host), Timeout::UntilKilled(running), memory_limit);
-        run.buffers.replace(std::mem::take(self.buffers));
-        self.interpreter.make_room(args.extent(), memory_limit);
-        running.begin(self.kind, args);
-        let outcome = self.interpreter.enter(&run, |stack, sandbox| {
-            stack.check_room(args.extent())?;
-            let globals = stack.push_globals();
-            let handler = sandbox.push_error_handler(stack);
-            let function = stack.push_kept(self.function);
-            for (name, range) in ARGUMENT_LISTS.into_iter().zip(lists) {
-                let push = |stack: &mut Stack| push_list(stack, &args.slice(range));
-                match self.kind {
-                    ProgramKind::Script => stack.set_field(globals, name, push),
-                    ProgramKind::Function => push(stack),
-                }
-            }
-            stack.check_room(0)?;
-            if !stack.try_call(function, Some(handler)) {
-                return Err(Fault::Thrown);
-            }
-            Conversion::write(stack, function, out)
-        });
-        let outcome = match running.end() {
-            Ok(()) => outcome,
-            Err(killed) => Err(Failure {
-                location: outcome.map_or_else(|failure| failure.location, |_| run.location.take()),
-                ..killed.into()
-            }),
-        };
-        self.interpreter.maintain();
-        *self.buffers = run.buffers.take();
-        self.buffers.reply.reuse();
-        if self.buffers.request.bytes.capacity() > KEPT_BYTES {
-            self.buffers.request = Default::default();
-        }
-        outcome.unwrap_or_else(|failure| {
-            let text = failure.describe(self.name);
-            out.rewrite(start..out.written().len(), |out| out.line(b'-', &text));
-            failure.is_counted
-        })
-    }
-}
-
-#[inline]
-fn push_list(stack: &mut Stack, words: &Args) {
-    let table = stack.push_array(words.len());
-    for (index, word) in (1..).zip(words.from(0)) {
-        stack.push_string(word);
-        stack.set_item(table, index);
     }
 }

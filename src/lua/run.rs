@@ -1,13 +1,14 @@
 //! What lasts for one run of a script. Settings that Redis keeps from one script to the next are here
 //! too, so that no script can affect another.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use super::json::JsonSettings;
 use super::libraries::Function;
 use super::random::Rand48;
 use super::running::Running;
 use super::stack::{Fault, Location, NO_MEMORY, Stack, StackSlot, Value};
+use crate::primitives::sync::{Mutex, MutexGuard, lock};
 use crate::resp::{Error, Protocol, StoredRequests};
 use crate::stats::Stopwatch;
 use crate::store::keyspace::Destinations;
@@ -46,6 +47,14 @@ pub enum Timeout<'a> {
     Limited(Stopwatch, u64),
 }
 
+/// Keeps scripts that run at once within one memory limit. Each may use a small share of it. One that needs more
+/// first waits until no other does, so no script fails because of another.
+#[derive(Clone, Copy)]
+pub struct LargeRuns<'a> {
+    pub(super) share: usize,
+    pub(super) lock: &'a Mutex<()>,
+}
+
 pub struct Run<'a> {
     /// There is none while code is being loaded.
     host: RefCell<Option<&'a mut dyn Host>>,
@@ -53,6 +62,8 @@ pub struct Run<'a> {
     stack_start: usize,
     /// On the interpreter, and on each text that is built outside it.
     pub memory_limit: usize,
+    pub large_runs: Option<LargeRuns<'a>>,
+    large: OnceCell<MutexGuard<'a, ()>>,
     pub buffers: RefCell<Buffers>,
     /// The protocol in which `redis.call` returns replies, as `redis.setresp` chose.
     pub protocol: Cell<Protocol>,
@@ -72,6 +83,8 @@ impl<'a> Run<'a> {
             timeout,
             stack_start: stack_position(),
             memory_limit,
+            large_runs: None,
+            large: OnceCell::new(),
             buffers: RefCell::default(),
             protocol: Cell::default(),
             json: Cell::default(),
@@ -89,7 +102,25 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Once it has one, it always will.
+    /// The memory that the run may add before it must call [`Self::become_large`].
+    #[inline]
+    pub fn share(&self) -> usize {
+        self.large_runs.map_or(usize::MAX, |runs| runs.share)
+    }
+
+    #[cold]
+    pub fn become_large(&self) {
+        if let Some(runs) = self.large_runs {
+            self.large.get_or_init(|| lock(runs.lock));
+        }
+    }
+
+    #[inline]
+    pub fn is_large(&self) -> bool {
+        self.large.get().is_some()
+    }
+
+    /// Why the run must end, if it must. Once there is a reason, there always will be.
     #[inline]
     pub fn stop_reason(&self) -> Option<Error> {
         match self.timeout {
@@ -113,6 +144,9 @@ impl<'a> Run<'a> {
     /// A table that holds another many times over takes little memory, but its text need not.
     #[inline]
     pub fn check_size(&self, bytes: usize) -> Result<(), Fault> {
+        if bytes > self.share() {
+            self.become_large();
+        }
         match bytes > self.memory_limit {
             true => Err(Fault::Bare(NO_MEMORY)),
             false => Ok(()),

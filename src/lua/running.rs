@@ -1,8 +1,7 @@
-//! The script that is running, as other threads see it. A script holds all shards, so there is at
-//! most one.
+//! The script that is running on a shard, as other threads see it.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::time::Duration;
 
 use crate::catalog::Args;
@@ -39,7 +38,7 @@ impl ProgramKind {
 #[derive(Clone, Copy)]
 pub struct ScriptProgress {
     pub kind: ProgramKind,
-    /// Tells it from the next.
+    /// Tells this run from the next on the same shard.
     pub number: u64,
     pub elapsed: Duration,
 }
@@ -48,7 +47,7 @@ pub struct ScriptProgress {
 struct Current {
     run: Option<(ProgramKind, Stopwatch)>,
     number: u64,
-    /// A function's.
+    /// The start of the command that called the function, if this is one.
     command: StoredRequests,
 }
 
@@ -56,7 +55,6 @@ struct Current {
 pub struct Running {
     current: Mutex<Current>,
     phase: AtomicU8,
-    is_abandoned: AtomicBool,
 }
 
 impl Running {
@@ -140,14 +138,5 @@ impl Running {
             ));
         }
         Ok(())
-    }
-
-    /// The server is to stop without waiting for it.
-    pub fn abandon(&self) {
-        self.is_abandoned.store(true, Release);
-    }
-
-    pub fn is_abandoned(&self) -> bool {
-        self.is_abandoned.load(Acquire)
     }
 }

@@ -16,6 +16,12 @@ bitflags::bitflags! {
 }
 
 impl ScriptFlags {
+    /// Whether, on a cluster node, the script may use keys of other slots than that of its declared keys.
+    #[inline]
+    pub fn may_cross_slots(self) -> bool {
+        self.intersects(Self::UNDECLARED | Self::ALLOW_CROSS_SLOT_KEYS)
+    }
+
     const NAMES: [&str; 5] = [
         "no-writes",
         "allow-oom",

@@ -278,7 +278,9 @@ impl<'a> Stack<'a> {
 
     #[inline]
     fn has_room(&self, bytes: usize) -> bool {
-        self.controls.used_bytes.get().saturating_add(bytes) <= self.controls.memory_limit.get()
+        let wanted = self.controls.used_bytes.get().saturating_add(bytes);
+        self.controls.expect_use(wanted);
+        wanted <= self.controls.memory_limit.get()
     }
 
     #[cold]

@@ -11,6 +11,8 @@ use std::sync::LazyLock;
 
 use mlua_sys::{self as ffi, lua_State};
 
+use super::run::Run;
+
 /// Lua's values hold nothing wider than a pointer or a double.
 const ALIGNMENT: usize = 8;
 /// Lua's defaults for `setpause` and `setstepmul`.
@@ -29,8 +31,22 @@ pub(super) struct Controls {
     /// With more than this in use, the collector's next step is a full collection.
     collects_above: Cell<usize>,
     pub used_bytes: Cell<usize>,
+    /// With more than this in use, the run becomes a large one. It is `usize::MAX` between runs.
+    pub large_above: Cell<usize>,
     /// The `Run` that is in progress, if there is one.
     pub run: Cell<*const c_void>,
+}
+
+impl Controls {
+    /// Called before the interpreter comes to hold this many bytes.
+    #[inline]
+    pub fn expect_use(&self, bytes: usize) {
+        if bytes > self.large_above.get() {
+            self.large_above.set(usize::MAX);
+            // SAFETY: the threshold is set only within `State::enter`, whose run is alive until that returns.
+            unsafe { &*self.run.get().cast::<Run>() }.become_large();
+        }
+    }
 }
 
 pub(super) struct State {
@@ -51,6 +67,7 @@ impl State {
             memory_limit: Cell::new(usize::MAX),
             collects_above: Cell::new(usize::MAX),
             used_bytes: Cell::new(0),
+            large_above: Cell::new(usize::MAX),
             run: Cell::new(ptr::null()),
         })));
         // SAFETY: the controls are freed only after the state is closed.
@@ -128,8 +145,10 @@ unsafe extern "C" fn reallocate(
     // SAFETY: Lua passes the state's controls, and a block with the size that it was allocated at.
     // The size is 0 exactly when there is no block.
     unsafe {
-        let used = &(*controls.cast::<Controls>()).used_bytes;
-        used.set(used.get() - old_size + new_size);
+        let controls = &*controls.cast::<Controls>();
+        let used = controls.used_bytes.get() - old_size + new_size;
+        controls.expect_use(used);
+        controls.used_bytes.set(used);
         let resized = match (old_size, new_size) {
             (0, 0) => return ptr::null_mut(),
             (_, 0) => {

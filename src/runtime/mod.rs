@@ -185,10 +185,10 @@ fn run(
             let mut last_check = Instant::now();
             supervisor.run_until(&events, || {
                 supervisor::enforce_timeout(&engine, &inboxes, &mut last_check);
-                !engine.server.scripting.running.is_abandoned()
+                !engine.server.scripting.is_abandoned()
             });
             service.note_stopping();
-            match engine.server.scripting.running.is_abandoned() {
+            match engine.server.scripting.is_abandoned() {
                 true => {
                     tracing::warn!("Stopping on SHUTDOWN NOSAVE, with a script still running");
                     engine.server.aof.sync_before_exit();

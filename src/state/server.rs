@@ -78,7 +78,7 @@ pub struct ServerState {
     /// One for each worker.
     pub wakeups: Vec<Arc<Wakeup>>,
     pub diagnostics: Diagnostics,
-    pub scripting: Scripting,
+    pub scripting: Arc<Scripting>,
     /// Which node serves each slot. Only a cluster node uses this.
     pub routes: ArcSwap<Routes>,
     pub migrations: Migrations,
@@ -104,12 +104,12 @@ impl ServerState {
             replication: Replication::new(&config, status.clone()),
             acl: Acl::new(config.users()),
             aof: Appender::new(status.clone(), LogNames::new(&config.renames)),
+            scripting: Arc::new(Scripting::new(config.shards)),
             config: ConfigStore::new(config),
             clients: Clients::new(&wakeups, &stats),
             control: ControlInbox::default(),
             saves: SaveStatus::default(),
             diagnostics: Diagnostics::default(),
-            scripting: Scripting::default(),
             routes: ArcSwap::default(),
             migrations: Migrations::default(),
             sentinel: OnceLock::new(),

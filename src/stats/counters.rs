@@ -137,6 +137,9 @@ pub struct WorkerStats {
     pub helped_parts: Counter,
     /// The steps that ran while several shards were held.
     pub rendezvous_steps: Counter,
+    /// Runs of scripts that needed only the shards of their keys, and runs of scripts and functions that needed all.
+    pub parallel_scripts: Counter,
+    pub serial_scripts: Counter,
     pub rendezvous: Counter,
     pub input_bytes: Counter,
     pub output_bytes: Counter,
@@ -308,6 +311,8 @@ impl Stats {
             worker.output_overflows.reset();
             worker.evicted_clients.reset();
             worker.tls_handshake_failures.reset();
+            worker.parallel_scripts.reset();
+            worker.serial_scripts.reset();
             worker.input_bytes.reset();
             worker.output_bytes.reset();
             worker.reads.reset();

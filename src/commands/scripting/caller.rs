@@ -1,6 +1,6 @@
 //! Runs the commands that a script calls, with their ordinary handlers, on the shards that it holds.
 
-use crate::catalog::{Args, CommandSpec, Flags, Registry, Traits};
+use crate::catalog::{Args, CommandSpec, Flags, KeyUse, Registry, Traits};
 use crate::commands::checks::{Checks, Origin, Refusal, ScriptRights, Writes};
 use crate::commands::connection::selected;
 use crate::commands::in_place::run_in_place;
@@ -61,16 +61,31 @@ impl<'a, 'd> Caller<'a, 'd> {
             user: user.as_ref().map(|user| &***user),
         };
         let origin = Origin::Script(&mut self.rights, self.db);
-        if let Some(slot) =
-            checks.check(command, args, std::iter::once((command, *args)), origin)?
-        {
+        let unsettled = checks.check(command, args, std::iter::once((command, *args)), origin)?;
+        if context.is_confined && self.db.shards().len() < context.config.shards {
+            self.check_confinement(command, args)?;
+        }
+        if let Some(slot) = unsettled {
             self.check_presence(&slot, command, args)?;
         }
         if command.flags.contains(Flags::WRITE) {
             self.rights.writes = Writes::Allowed;
-            context.server.scripting.running.begin_writing()?;
+            let first_shard = self.db.shards()[0].id();
+            (context.server.scripting.running_on(first_shard)).begin_writing()?;
         }
         Ok(())
+    }
+
+    /// Stands behind the proof that a script needs only the shards of its keys.
+    #[inline]
+    fn check_confinement(&mut self, command: &CommandSpec, args: &Args) -> Result<(), Error> {
+        let mut is_held = command.has(Traits::CONFINED);
+        command.for_each_key(args, |at, usage| {
+            is_held &= usage.contains(KeyUse::NOT_KEY) || self.db.holds(args.address(at).shard());
+        });
+        is_held.then_some(()).ok_or(Error::new(
+            "ERR the script has left the keys that it was proven to use. Please report this fault.",
+        ))
     }
 
     /// A script cannot be redirected half way, so a key of a moving slot that is not here is an error.

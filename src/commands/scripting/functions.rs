@@ -6,7 +6,7 @@ use crate::commands::{Command, Context, Handler};
 use crate::lua::{Clash, Loading, ProgramKind};
 use crate::primitives::glob;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::Db;
+use crate::store::keyspace::{Db, ShardId};
 use crate::store::rdb::DumpPayload;
 
 pub const COMMANDS: &[Command] =
@@ -75,7 +75,10 @@ fn loading<'a>(
     Loading {
         clash,
         memory_limit: context.lua_memory_limit(),
-        command: (!db.is_replaying()).then_some((args, &context.server.scripting.running)),
+        command: (!db.is_replaying()).then_some((
+            args,
+            context.server.scripting.running_on(ShardId::default()),
+        )),
         is_restore,
     }
 }
@@ -125,7 +128,7 @@ fn flush(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let libraries = &mut context.server.scripting.programs().libraries;
     let misuse = "ERR FUNCTION FLUSH only supports SYNC|ASYNC option";
-    super::flush(context, &args, libraries, misuse)?;
+    super::flush(context, &args, || std::mem::take(libraries), misuse)?;
     note_change(db, args.from(1));
     reply.ok()
 }
@@ -214,10 +217,17 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
 }
 
 fn stats(context: &Context, _: Args, reply: Reply) -> Outcome {
-    let running = &context.server.scripting.running;
+    // A function holds all shards, so it is recorded under the first.
+    let running = context.server.scripting.running_on(ShardId::default());
     let stats = &context.server.scripting.stats;
     let mut out = reply.map(2);
-    match running.progress() {
+    match context
+        .server
+        .scripting
+        .running()
+        .next()
+        .map(|(_, progress)| progress)
+    {
         None => out.field("running_script").null(),
         Some(progress) if progress.kind == ProgramKind::Script => return Err(progress.kind.busy()),
         Some(progress) => {

@@ -1,6 +1,7 @@
 //! Scripts and functions. All of these that touch the interpreters run in the order of the turns.
 
 mod caller;
+mod explain;
 mod functions;
 mod run;
 mod scripts;
@@ -16,19 +17,23 @@ use crate::store::keyspace::Flush;
 pub const FAMILY: Family = Family {
     group: "scripting",
     category: Categories::SCRIPTING,
-    tables: &[run::COMMANDS, scripts::COMMANDS, functions::COMMANDS],
+    tables: &[
+        run::COMMANDS,
+        scripts::COMMANDS,
+        explain::COMMANDS,
+        functions::COMMANDS,
+    ],
 };
 
-/// Empties the cache or the libraries, as a FLUSH with these arguments asks.
-fn flush<T: Default + Send + 'static>(
+/// Drops what `take` returns, in the way that a FLUSH with these arguments asks.
+fn flush<T: Send + 'static>(
     context: &Context,
     args: &Args,
-
-    flushed: &mut T,
+    take: impl FnOnce() -> T,
     misuse: &'static str,
 ) -> Result<(), Error> {
     let mode = flush_mode(&args.slice(1..args.len())).or(Err(Error::new(misuse)))?;
-    let old = std::mem::take(flushed);
+    let old = take();
     if mode == Flush::Background {
         context
             .server

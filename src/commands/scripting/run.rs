@@ -4,14 +4,16 @@ use super::caller::Caller;
 use crate::catalog::{Args, CommandSpec, Flags, KeySpec, KeyUse, ProgramName, Registry};
 use crate::commands::checks::Writes;
 use crate::commands::{Command, Context, Handler, ServerHandler};
-use crate::lua::{Invocation, Program, Retention, ScriptFlags, Scripting, Sha, of_script};
+use crate::lua::{
+    Invocation, Program, Retention, Runner, ScriptFlags, Scripting, Setting, Sha, of_script,
+};
 use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::StatusFlags;
 use crate::state::diagnostics::{Call, CalledBy};
 use crate::store::keyspace::{Db, Slot};
 
-const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
+pub(super) const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 const BY_SOURCE: &str = "script numkeys [key [key ...]] [arg [arg ...]]";
 const BY_DIGEST: &str = "sha1 numkeys [key [key ...]] [arg [arg ...]]";
 const BY_NAME: &str = "function numkeys [key [key ...]] [arg [arg ...]]";
@@ -20,7 +22,7 @@ pub const COMMANDS: &[Command] = &[
     writing("eval", eval)
         .running(ProgramName::Source)
         .doc(BY_SOURCE, "Runs a Lua script, atomically."),
-    writing("evalsha", evalsha)
+    writing("evalsha", eval)
         .running(ProgramName::Digest)
         .doc(BY_DIGEST, "Runs a cached script."),
     writing("fcall", fcall)
@@ -29,7 +31,7 @@ pub const COMMANDS: &[Command] = &[
     reading("eval_ro", eval)
         .running(ProgramName::Source)
         .doc(BY_SOURCE, "Runs a Lua script, which may not write."),
-    reading("evalsha_ro", evalsha)
+    reading("evalsha_ro", eval)
         .running(ProgramName::Digest)
         .doc(BY_DIGEST, "Runs a cached script, which may not write."),
     reading("fcall_ro", fcall)
@@ -60,7 +62,9 @@ pub fn script_flags(scripting: &Scripting, command: &CommandSpec, args: &Args) -
     let programs = || scripting.programs_if_idle();
     let declared = match command.program {
         Some(ProgramName::Source) => of_script(name).ok().map(|(flags, _)| flags),
-        Some(ProgramName::Digest) => Sha::parse(name).and_then(|sha| programs()?.cache.flags(sha)),
+        Some(ProgramName::Digest) => {
+            Sha::parse(name).and_then(|sha| Some(programs()?.cache.find(&sha)?.flags))
+        }
         _ => programs().and_then(|mut programs| Some(programs.function(name)?.flags)),
     };
     let flags = declared.unwrap_or(ScriptFlags::UNDECLARED);
@@ -70,27 +74,41 @@ pub fn script_flags(scripting: &Scripting, command: &CommandSpec, args: &Args) -
     }
 }
 
-fn eval(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let command = announce(context, db, &args);
-    let keys = key_count(&args, Error::NOT_INTEGER)?;
+/// Gives `work` the interpreter of the first shard that is held.
+#[inline]
+pub(super) fn with_runner<'d, T>(
+    context: &Context,
+    db: &mut Db<'d>,
+    work: impl FnOnce(&mut Db<'d>, &mut Runner, Setting) -> T,
+) -> T {
     let scripting = &context.server.scripting;
-    let limit = context.lua_memory_limit();
-    let mut programs = scripting.programs();
-    let (sha, evicted) = programs
-        .cache
-        .add(args.get(1), Retention::Evictable, limit)?;
-    scripting.stats.evicted_scripts.add(evicted);
-    let program = programs.script(&sha).expect("it was just added");
-    run(context, db, command, program, (&args, keys), reply)
+    let setting = Setting {
+        scripting,
+        memory_limit: context.lua_memory_limit(),
+        is_parallel: db.shards().len() < context.config.shards,
+    };
+    scripting.with_runner(db.shards()[0].id(), |runner| work(db, runner, setting))
 }
 
-fn evalsha(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+/// Runs EVAL, EVALSHA and their read-only forms.
+fn eval(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let command = announce(context, db, &args);
-    let sha = Sha::parse(args.get(1)).ok_or(NO_SCRIPT)?;
+    let source = (command.program == Some(ProgramName::Source)).then(|| args.get(1));
+    let sha = (context.digest.copied())
+        .or_else(|| source.map(Sha::of))
+        .or_else(|| Sha::parse(args.get(1)))
+        .ok_or(NO_SCRIPT)?;
     let keys = key_count(&args, Error::NOT_INTEGER)?;
-    let mut programs = context.server.scripting.programs();
-    let program = programs.script(&sha).ok_or(NO_SCRIPT)?;
-    run(context, db, command, program, (&args, keys), reply)
+    with_runner(context, db, |db, runner, setting| {
+        if !runner.prepare(&sha, setting)? {
+            runner.add(sha, source.ok_or(NO_SCRIPT)?, Retention::Evictable, setting)?;
+        }
+        let (script, program) = runner.program(&sha, setting.scripting);
+        if !context.is_confined {
+            script.serial_runs.add(1);
+        }
+        run(context, db, command, program, (&args, keys), reply)
+    })
 }
 
 fn fcall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -170,19 +188,26 @@ fn run(
         }
         Writes::Allowed
     };
+    match context.is_confined {
+        true => context.poster.parallel_scripts.add(1),
+        false => context.poster.serial_scripts.add(1),
+    }
+    let scripting = &context.server.scripting;
+    let memory_limit = context.lua_memory_limit();
+    let is_parallel = db.shards().len() < context.config.shards;
     let invocation = Invocation {
         args,
         keys,
-        running: &context.server.scripting.running,
-        memory_limit: context.lua_memory_limit(),
+        running: scripting.running_on(db.shards()[0].id()),
+        memory_limit,
+        large_runs: is_parallel.then(|| scripting.large_runs(memory_limit)),
     };
     // The reply needs no limit of its own, because Lua's memory is limited.
     let mut out = reply.unbounded().encoder();
     let mut caller = Caller::new(context, db, args.router(), writes);
     if context.config.cluster.is_enabled {
         caller.rights.slot = (keys > 0).then(|| Slot::of(args.get(3)));
-        caller.rights.may_cross_slots =
-            flags.intersects(ScriptFlags::UNDECLARED | ScriptFlags::ALLOW_CROSS_SLOT_KEYS);
+        caller.rights.may_cross_slots = flags.may_cross_slots();
     }
     let start = out.written().len();
     let is_counted = program.run(invocation, &mut caller, &mut out);

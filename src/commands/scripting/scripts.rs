@@ -1,8 +1,9 @@
 //! SCRIPT, which looks after the cache.
 
+use super::run::with_runner;
 use crate::catalog::{Args, Flags, Keyword, Tip};
 use crate::commands::{Command, Context, Handler, ServerHandler};
-use crate::lua::{ProgramKind, Retention, Sha};
+use crate::lua::{ProgramKind, Sha};
 use crate::resp::{Error, Outcome, Reply};
 use crate::store::keyspace::Db;
 
@@ -46,14 +47,10 @@ pub const fn ordered(name: &'static str, arity: i32, handler: ServerHandler) -> 
     Command::new(name, arity, Handler::Script(handler)).flags(Flags::NOSCRIPT)
 }
 
-fn load(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let scripting = &context.server.scripting;
-    let limit = context.lua_memory_limit();
-    let (sha, evicted) = scripting
-        .programs()
-        .cache
-        .add(args.get(2), Retention::Lasting, limit)?;
-    scripting.stats.evicted_scripts.add(evicted);
+fn load(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let sha = with_runner(context, db, |_, runner, setting| {
+        runner.load(args.get(2), setting)
+    })?;
     reply.bulk(&sha.0)
 }
 
@@ -63,7 +60,7 @@ fn exists(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     for digest in args.from(2) {
         out.int(
             Sha::parse(digest)
-                .and_then(|sha| programs.cache.flags(sha))
+                .and_then(|sha| programs.cache.find(&sha))
                 .is_some()
                 .into(),
         );
@@ -72,18 +69,17 @@ fn exists(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn flush(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let cache = &mut context.server.scripting.programs().cache;
     super::flush(
         context,
         &args,
-        cache,
+        || context.server.scripting.take_scripts(),
         "ERR SCRIPT FLUSH only support SYNC|ASYNC option",
     )?;
     reply.ok()
 }
 
 pub fn kill(context: &Context, kind: ProgramKind, reply: Reply) -> Outcome {
-    context.server.scripting.running.kill(kind)?;
+    context.server.scripting.kill(kind)?;
     reply.ok()
 }
 

@@ -26,8 +26,10 @@ use self::reply_source::ReplySource;
 pub use self::subscribers::MessageRole;
 pub use self::timings::Cost;
 use self::tracking::TrackedRun;
+use super::scripts::KnownScripts;
 use super::step::{Step, StepKind};
 use crate::resp::{Error, Outcome, Protocol, Reply};
+use crate::state::ServerState;
 use crate::state::cluster::Routes;
 use crate::store::keyspace::{Address, ShardId, ShardSet};
 
@@ -54,6 +56,7 @@ pub struct Plan {
     pub(super) message_role: MessageRole,
     /// The shard for steps that can run on any. Posters differ in it.
     pub(super) home: ShardId,
+    pub(super) scripts: KnownScripts,
     /// On a cluster node, the routes that the next scripts were checked under.
     pub script_routes: Option<Arc<Routes>>,
     /// How many steps' replies have been merged.
@@ -61,7 +64,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(shards: usize, poster: usize) -> Self {
+    pub fn new(server: &ServerState, poster: usize) -> Self {
+        let shards = server.stats.shards.len();
         Self {
             steps: Vec::new(),
             sources: Vec::new(),
@@ -75,6 +79,7 @@ impl Plan {
             other_writes: Vec::new(),
             message_role: MessageRole::Silent,
             home: ShardId((poster % shards) as u16),
+            scripts: KnownScripts::new(Arc::clone(&server.scripting)),
             script_routes: None,
             merged: 0,
         }
@@ -254,6 +259,7 @@ impl Plan {
         self.other_writes.shrink_to(KEPT_STEPS);
         self.message_role = MessageRole::Silent;
         self.step_kinds.clear();
+        self.scripts.may_be_stale = false;
         self.units.clear();
         self.tracked.clear();
         self.reply_limits.clear();

@@ -49,6 +49,7 @@ impl State {
         let controls = self.controls();
         controls.run.set(ptr::from_ref(run).cast());
         controls.countdown.set(POLL_PERIOD);
+        (controls.large_above).set(controls.used_bytes.get().saturating_add(run.share()));
         // SAFETY: nothing else is running on this state, which is borrowed until `body` has ended.
         let mut stack = unsafe {
             ffi::lua_settop(self.main_thread(), 0);
@@ -56,6 +57,7 @@ impl State {
         };
         let result = body(&mut stack);
         stack.cut(0);
+        controls.large_above.set(usize::MAX);
         result
     }
 }
@@ -245,6 +247,31 @@ impl<'a> Stack<'a> {
         self.let_lua_run(|state| unsafe {
             ffi::luaL_loadbuffer(state, start, source.len(), name.as_ptr())
         })
+    }
+
+    /// The bytecode of the Lua function at the top.
+    pub fn dump(&mut self) -> Vec<u8> {
+        unsafe extern "C-unwind" fn append(
+            _: *mut lua_State,
+            bytes: *const c_void,
+            len: usize,
+            out: *mut c_void,
+        ) -> c_int {
+            if len > 0 {
+                // SAFETY: Lua passes that many bytes, and the vector that is given to it below.
+                unsafe {
+                    let bytes = std::slice::from_raw_parts(bytes.cast(), len);
+                    (*out.cast::<Vec<u8>>()).extend_from_slice(bytes);
+                }
+            }
+            0
+        }
+        assert!(self.top > 0);
+        let mut out = Vec::new();
+        // SAFETY: there is a value at the top. Dumping only reads it, and raises no error.
+        unsafe { ffi::lua_dump(self.state, append, (&raw mut out).cast(), 0) };
+        out.shrink_to_fit();
+        out
     }
 
     /// Calls the function in this slot with what is above it, and says whether it succeeded. Its

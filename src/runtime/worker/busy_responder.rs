@@ -84,10 +84,11 @@ impl BusyResponder {
         let mut is_announced = false;
         loop {
             let threshold = self.threshold();
-            let running = &self.poster.engine().server.scripting.running;
+            let running = self.poster.engine().server.scripting.running();
             let is_long = |elapsed| !threshold.is_zero() && elapsed >= threshold.min(SLOW);
             let progress = running
-                .progress()
+                .map(|(_, progress)| progress)
+                .max_by_key(|progress| progress.elapsed)
                 .filter(|progress| is_long(progress.elapsed));
             let Some(progress) =
                 progress.filter(|now| *number.get_or_insert(now.number) == now.number)

@@ -157,9 +157,9 @@ pub const DATA: &[MetricFamily] = &[
     .doc("The part of used memory that is not keys and values."),
     gauge(
         "redis_memory_used_lua_bytes",
-        Count(|of| of.server.scripting.stats.script_vm_bytes.get()),
+        Count(|of| of.server.scripting.script_vm_bytes()),
     )
-    .doc("Memory of the interpreter that runs EVAL's scripts."),
+    .doc("Memory of the interpreters that run EVAL's scripts."),
     gauge("redis_memory_used_scripts_bytes", Count(script_bytes))
         .doc("The sources of cached scripts and of function libraries."),
     gauge(

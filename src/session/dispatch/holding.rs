@@ -21,7 +21,7 @@ impl Dispatch<'_> {
         args: &Args,
     ) -> Result<(), Error> {
         if command.has(Traits::STOPS_SERVER) && is_unsaved_shutdown(args)? {
-            self.context.server.scripting.running.abandon();
+            self.context.server.scripting.abandon();
             return Ok(());
         }
         match handler_of(command) {

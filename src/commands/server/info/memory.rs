@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::commands::Context;
-use crate::lua::ScriptStats;
+use crate::lua::Scripting;
 use crate::store::keyspace::{Db, Keyspace};
 
 pub fn section(report: &mut Report, context: &Context, db: &Db) {
@@ -23,7 +23,7 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
         format_args!("{:.2}%", memory.dataset_percent()),
     );
     report.bytes("total_system_memory", context.server.identity.system_memory);
-    scripting(report, &context.server.scripting.stats);
+    scripting(report, &context.server.scripting);
     report.bytes("maxmemory", eviction.maxmemory as u64);
     report.field("maxmemory_policy", eviction.policy.name());
     report.field("shardine_memory_ceiling", process.memory_ceiling.get());
@@ -44,8 +44,9 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
     report.field("lazyfree_pending_objects", unfreed);
 }
 
-fn scripting(report: &mut Report, stats: &ScriptStats) {
-    let script_vm = stats.script_vm_bytes.get();
+fn scripting(report: &mut Report, scripting: &Scripting) {
+    let stats = &scripting.stats;
+    let script_vm = scripting.script_vm_bytes();
     let function_vm = stats.function_vm_bytes.get();
     let scripts = stats.script_bytes.get();
     let functions = stats.function_bytes.get();

@@ -126,6 +126,14 @@ pub fn section(report: &mut Report, context: &Context, _: &Db) {
             stats.of_workers(|worker| worker.output_overflows.get()),
         ),
         (
+            "shardine_parallel_scripts",
+            stats.of_workers(|worker| worker.parallel_scripts.get()),
+        ),
+        (
+            "shardine_serial_scripts",
+            stats.of_workers(|worker| worker.serial_scripts.get()),
+        ),
+        (
             "tls_handshake_failures",
             stats.of_workers(|worker| worker.tls_handshake_failures.get()),
         ),
