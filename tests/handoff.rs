@@ -124,11 +124,15 @@ fn run(mut shard: Shard, part: Part) -> Option<Shard> {
 fn history(mailbox: &Mailbox<Shard, Part>, next: Ticket) -> Shard {
     let mut found = None;
     mailbox.deliver(next, "probe");
-    mailbox.drain(None, |shard, part| {
-        assert_eq!(part, "probe", "a part was stranded");
-        found = Some(shard);
-        None
-    });
+    mailbox.drain(
+        None,
+        |_| true,
+        |shard, part| {
+            assert_eq!(part, "probe", "a part was stranded");
+            found = Some(shard);
+            None
+        },
+    );
     found.expect("the shard should be back in its mailbox")
 }
 
@@ -171,12 +175,12 @@ fn parts_run_once_and_in_ticket_order_however_they_arrive() {
             thread::spawn(move || {
                 mailbox.deliver(ticket, part);
                 wakeup.wake_if_running();
-                mailbox.drain(Some(ticket), run);
+                mailbox.drain(Some(ticket), |_| true, run);
             })
         };
         let posters = vec![poster(second, "second"), poster(first, "first")];
         let at_home = Arc::clone(&mailbox);
-        home.serve(move || at_home.drain(None, run), posters);
+        home.serve(move || at_home.drain(None, |_| true, run), posters);
         assert_eq!(history(&mailbox, next), ["first", "second"]);
     });
 }
@@ -190,24 +194,28 @@ struct Pair {
 impl Pair {
     fn drain(&self, index: usize, last: Option<Ticket>) {
         let mut has_resumed = false;
-        self.mailboxes[index].drain(last, |shard, part| {
-            if !part.starts_with("meet") {
-                return run(shard, part);
-            }
-            let mut lent = lock(&self.lent);
-            lent.push((index, shard));
-            if lent.len() == self.mailboxes.len() {
-                for (index, mut shard) in lent.drain(..) {
-                    shard.push("met");
-                    match part.strip_prefix("meet and ") {
-                        Some(rest) => self.mailboxes[index].resume(shard, rest),
-                        None => self.mailboxes[index].hand_back(shard),
-                    }
+        self.mailboxes[index].drain(
+            last,
+            |_| true,
+            |shard, part| {
+                if !part.starts_with("meet") {
+                    return run(shard, part);
                 }
-                has_resumed = part != "meet";
-            }
-            None
-        });
+                let mut lent = lock(&self.lent);
+                lent.push((index, shard));
+                if lent.len() == self.mailboxes.len() {
+                    for (index, mut shard) in lent.drain(..) {
+                        shard.push("met");
+                        match part.strip_prefix("meet and ") {
+                            Some(rest) => self.mailboxes[index].resume(shard, rest),
+                            None => self.mailboxes[index].hand_back(shard),
+                        }
+                    }
+                    has_resumed = part != "meet";
+                }
+                None
+            },
+        );
         if has_resumed {
             self.drain_both(Some(Ticket::default()));
         }

@@ -1,11 +1,11 @@
-//! Runs a command on a thread that already holds all shards, as a script's commands are run.
+//! Runs a command on a thread that already holds the shards that it needs, as a script's commands are run.
 
 use super::{Context, DataHandler, Handler, SessionHandler, announce, entry_of, handler_of};
 use crate::catalog::{Args, CommandSpec, Merge, Registry};
 use crate::commands::checks::authorize;
 use crate::config::users::Site;
 use crate::resp::{Error, Outcome, Reply, Tally};
-use crate::store::keyspace::Db;
+use crate::store::keyspace::{Db, ShardId};
 
 /// The command must have passed its checks. It never waits.
 #[inline]
@@ -18,19 +18,17 @@ pub fn run_in_place(
     reply: Reply,
 ) -> Outcome {
     match handler {
-        Handler::Keys(handler) | Handler::Blocking(handler) | Handler::Keyspace(handler) => {
-            handler(db, args, reply)
-        }
+        Handler::Keys(handler)
+        | Handler::Blocking(handler)
+        | Handler::Keyspace(handler)
+        | Handler::Chosen(handler, _) => handler(db, args, reply),
         Handler::Split(handler, merge) => run_split(db, command, handler, merge, args, reply),
         Handler::MapReduce(work) => {
-            let map = |shard| {
-                let mut result = Vec::new();
-                (work.map)(db, shard, args, &mut result);
-                result
-            };
-            let results: Vec<_> = db.all_shards().map(|shard| map(shard.id())).collect();
-            (work.reduce)(&mut results.iter().map(Vec::as_slice), reply)
+            let shards = (0..db.shards().len() as u16).map(ShardId);
+            let results = shards.map(|shard| (work.map)(db, shard, args)).collect();
+            (work.reduce)(context, results, args, reply)
         }
+        Handler::Service(handler) => handler(context, args, reply),
         Handler::Server(handler) | Handler::Script(handler) => handler(context, db, args, reply),
         Handler::Session(handler)
         | Handler::Broker(handler)

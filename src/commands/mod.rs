@@ -44,7 +44,8 @@ pub use self::pubsub::{announce, deliver, publish_event};
 pub use self::scripting::script_flags;
 pub use self::server::is_unsaved_shutdown;
 pub use self::table::{
-    Command, DataHandler, Family, Handler, MapReduce, ServerHandler, SessionHandler, Verb,
+    Command, DataHandler, Family, Handler, MapReduce, Mapped, ServerHandler, SessionHandler,
+    ShardChoice, Verb,
 };
 
 /// The level of Redis's commands that is implemented. Clients choose commands by it.

@@ -1,5 +1,7 @@
 //! An entry of the command table: a command's description, with the code that runs it.
 
+use std::any::Any;
+
 use super::context::Context;
 use crate::catalog::{
     Args, Categories, ChannelUse, Description, Flags, KeyFinder, KeySpec, Merge, ProgramName, Tip,
@@ -8,7 +10,8 @@ use crate::catalog::{
 use crate::resp::{Outcome, Reply};
 use crate::state::StepContext;
 use crate::state::clients::Client;
-use crate::store::keyspace::{Db, ShardId};
+use crate::stats::Stats;
+use crate::store::keyspace::{Db, DbIndex, ShardId, ShardSet};
 
 pub type DataHandler = fn(&mut Db, Args, Reply) -> Outcome;
 pub type SessionHandler = fn(&Context, Args, Reply) -> Outcome;
@@ -27,11 +30,16 @@ pub enum Handler {
     Blocking(DataHandler),
     /// Runs while holding all shards.
     Keyspace(DataHandler),
+    /// Runs while holding at least the shards that are chosen for it.
+    Chosen(DataHandler, ShardChoice),
     /// Runs once on each shard, without holding the others. The shards' results are then combined into the
     /// reply.
     MapReduce(&'static MapReduce),
     /// Needs no shard, and runs as soon as it is read.
     Session(SessionHandler),
+    /// Needs a position and no data, so it runs on any one shard. It finishes before the connection's next
+    /// command is read, and may leave its reply to another thread.
+    Service(SessionHandler),
     /// Runs while holding all shards, and finishes before the connection's next command is read.
     Server(ServerHandler),
     /// Runs Lua while holding all shards, or those of its keys if it is a script that is proven to need no others.
@@ -64,11 +72,19 @@ impl Handler {
 /// A read of the whole server that needs only one shard at a time. Every shard runs it at the same place in
 /// the order of turns, so together they see one state.
 pub struct MapReduce {
-    /// Appends one shard's result to a buffer, in any form that `reduce` understands.
-    pub map: fn(&Db, ShardId, Args, &mut Vec<u8>),
-    /// Replies from the results of all shards.
-    pub reduce: fn(&mut dyn Iterator<Item = &[u8]>, Reply) -> Outcome,
+    pub map: fn(&mut Db, ShardId, Args) -> Mapped,
+    /// Replies from the results of all shards, which come in the order of the shards.
+    pub reduce: fn(&Context, Vec<Mapped>, Args, Reply) -> Outcome,
+    /// `reduce` reads more than the results, so the connection's next command waits until it has run.
+    pub reads_server: bool,
 }
+
+/// One shard's result, of whatever type the command's `reduce` expects.
+pub type Mapped = Box<dyn Any + Send>;
+
+/// Picks the shards that a command gets, from the sizes that they last published. The handler must give a right
+/// result with any choice.
+pub type ShardChoice = fn(&Args, &Stats, DbIndex) -> ShardSet;
 
 /// The commands that change how a session treats later ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,6 @@ use fastrand::Rng;
 
 use super::step::StepKind;
 use super::{Engine, Plan};
-use crate::stats::Stats;
 use crate::store::keyspace::{Eviction, Quota, ShardId};
 
 /// Commands draw on a grant of up to this size, so that the shards' statistics are seldom read. A larger
@@ -77,10 +76,13 @@ impl Allowance {
     }
 
     /// Picks a shard to evict from at random, weighted by how much it could evict and how cold that is.
-    fn choose_shard(&mut self, stats: &Stats, eviction: &Eviction) -> ShardId {
+    fn choose_shard(&mut self, engine: &Engine, eviction: &Eviction) -> ShardId {
+        let stats = &engine.server.stats;
+        let stalled = engine.stalled_shards().unwrap_or_default();
         let coldness = |index: usize| f32::from_bits(stats.shards[index].coldness.get() as u32);
         let bytes = |index: usize| eviction.policy.0.bytes_on(&stats.shards[index]) as f32;
-        let eligible = (0..stats.shards.len()).filter(|&index| bytes(index) > 0.0);
+        let eligible = (0..stats.shards.len())
+            .filter(|&index| bytes(index) > 0.0 && !stalled.contains(ShardId(index as u16)));
         let coldest = eligible.clone().map(coldness).fold(0.0, f32::max);
         let mut chosen = 0;
         let mut total = 0.0;
@@ -176,7 +178,7 @@ impl Allowance {
         let stats = &engine.server.stats;
         let share = eviction.headroom(stats).debt() / stats.shards.len() as i64;
         let bytes = share.max(LARGEST_QUANTUM) as usize;
-        self.add_eviction(plan, Quota::Slice { bytes }, stats, eviction);
+        self.add_eviction(plan, Quota::Slice { bytes }, engine, eviction);
     }
 
     /// Adds steps that free `quantum` bytes and some of the debt. A large amount is spread over the shards.
@@ -195,19 +197,28 @@ impl Allowance {
             bytes: ((quantum + debt) / parts) as usize,
             coming: coming as usize,
         };
-        (0..parts).for_each(|_| self.add_eviction(plan, quota, stats, eviction));
+        (0..parts).for_each(|_| self.add_eviction(plan, quota, engine, eviction));
     }
 
     /// Adds one eviction step. A shard that is never chosen would keep its old coldness, so now and then one
     /// shard after another is asked for a fresh sample.
-    fn add_eviction(&mut self, plan: &mut Plan, quota: Quota, stats: &Stats, eviction: &Eviction) {
-        let chosen = self.choose_shard(stats, eviction);
+    fn add_eviction(
+        &mut self,
+        plan: &mut Plan,
+        quota: Quota,
+        engine: &Engine,
+        eviction: &Eviction,
+    ) {
+        let chosen = self.choose_shard(engine, eviction);
         plan.add_background_step(StepKind::Evict(quota), chosen);
         self.next_sampled += 1;
         let round = self.next_sampled;
-        let shards = stats.shards.len();
+        let shards = engine.router.shards();
         let sampled = ShardId((round / SAMPLING_PERIOD % shards) as u16);
-        if round.is_multiple_of(SAMPLING_PERIOD) && sampled != chosen {
+        if round.is_multiple_of(SAMPLING_PERIOD)
+            && sampled != chosen
+            && engine.stalled_shards().is_none()
+        {
             plan.add_background_step(StepKind::Evict(Quota::Sample), sampled);
         }
     }

@@ -8,19 +8,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::output::LaneOutput;
 use super::plan::Lane;
 use super::reply_room::{Excess, ReplyRoom};
-use super::step::{Presence, Step, StepKind, Tag, Watch};
+use super::step::{Presence, Step, StepKind, Watch};
 use super::timer::Timer;
 use super::{Engine, Turn, invalidation, waiters};
 use crate::catalog::{Args, Flags, Registry};
 use crate::commands::{SessionHandler, announce, blocking, run_with_broker, tracked_reads};
 use crate::primitives::sync::lock;
 use crate::primitives::time::Position;
-use crate::resp::{Error, Outcome, Reply};
+use crate::resp::{Error, Outcome, Reply, write_reply};
 use crate::state::clients::{Client, Mode, WaitEnd};
 use crate::state::{StatusFlags, StepContext};
 use crate::stats::WorkerStats;
 use crate::store::keyspace::{
-    Any, BATCH, Db, Hint, Keyspace, OwnedKey, Quota, Unfinished, look_ahead,
+    Any, BATCH, Db, ExpiryMode, Hint, Keyspace, OwnedKey, Quota, Unfinished, look_ahead,
 };
 
 /// The clock is read again once steps have taken this long since the last reading.
@@ -55,6 +55,9 @@ struct Execution<'a> {
     now_micros: u64,
     clock_read_at: u64,
     background_nanos: u64,
+    worker: usize,
+    /// The watchdog has been told that this lane may be slow.
+    is_watched: bool,
 }
 
 /// Returns the nanoseconds that the steps took, without those of background work.
@@ -87,21 +90,25 @@ pub fn run(
         now_micros: 0,
         clock_read_at: 0,
         background_nanos: 0,
+        worker,
+        is_watched: false,
     };
     execution.db.follow_setback(turn.setback);
     execution.read_clock();
     execution.db.share(&engine.server.stats);
     execution.check_for_listeners();
     let exec = execution.db.exec();
-    exec.expiry_mode = engine
-        .server
-        .expiry_mode(&turn.config, turn.now_micros / 1000);
+    // Deleting an expired key needs a place in the log. Without one, the key is hidden until the wheel comes to it.
+    exec.expiry_mode = match turn.log_end.is_some() && lane.is_read_only {
+        true => ExpiryMode::Nothing,
+        false => (engine.server).expiry_mode(&turn.config, turn.now_micros / 1000),
+    };
     exec.is_replica = engine.server.status.get().contains(StatusFlags::REPLICA);
     let long_strings = &mut execution.db.exec().long_strings;
     long_strings.adoptable.extend_from_slice(&turn.adoptable);
     // MONITOR and the hot keys need each reply's full size, so nothing is borrowed while they are on.
     long_strings.borrowed = (turn.may_borrow && !turn.is_observed).then(VecDeque::new);
-    if turn.log_ticket.is_some() {
+    if turn.log_end.is_some() {
         execution.db.exec().effects = Some(std::mem::take(&mut execution.output.effects));
     }
     for (first, batch) in (0..).step_by(BATCH).zip(lane.steps.chunks(BATCH)) {
@@ -136,6 +143,9 @@ pub fn run(
         .borrowed
         .take()
         .unwrap_or_default();
+    if execution.is_watched {
+        engine.end_slow_lane(worker);
+    }
     turn.note_replies(execution.output.bytes());
     let background_nanos = execution.background_nanos;
     if let Some(effects) = execution.db.exec().effects.take() {
@@ -219,6 +229,11 @@ impl<'a> Execution<'a> {
             }
             self.timer.skip(index + 1, self.output);
         } else {
+            if !self.is_watched && step.source.tag.may_be_slow() {
+                self.is_watched = true;
+                let shards = self.db.all_shards().map(Keyspace::id).collect();
+                self.engine.begin_slow_lane(self.worker, shards);
+            }
             let is_alone = step.source.tag.is_timed_alone() || self.turn.is_observed;
             if is_alone {
                 self.timer.lap(index, self.output);
@@ -259,7 +274,7 @@ impl<'a> Execution<'a> {
 
     #[inline]
     fn note_background_step(&mut self, place: u32, step: &Step, nanos: u64) {
-        if step.source.tag == Tag::BACKGROUND {
+        if step.source.tag.command().is_none() {
             let name = match self.turn.plan.step_kind(place) {
                 Some(StepKind::Maintain) => "expire-cycle",
                 Some(StepKind::Evict(_)) => "eviction-cycle",
@@ -339,11 +354,26 @@ impl<'a> Execution<'a> {
                     (script.handler)(&context, db, args, reply)
                 });
             }
-            StepKind::Map(work) => {
+            StepKind::Map(gathering) => {
                 let args = self.args(step, hint);
                 let shard = step.address.shard();
+                let result = (gathering.work.map)(&mut self.db, shard, args);
                 self.output
-                    .record_mapped(|out| (work.map)(&self.db, shard, args, out));
+                    .record(step.protocol, |reply| reply.encoder().done());
+                if let Some(results) = gathering.add(shard, result) {
+                    let context = step_context.with_client(&gathering.client);
+                    let mut out = Vec::new();
+                    write_reply(&mut out, step.protocol, |reply| {
+                        (gathering.work.reduce)(&context, results, args, reply)
+                    });
+                    gathering.reply.get_or_init(|| out);
+                }
+            }
+            StepKind::Service(handler, client) => {
+                let mut context = step_context.with_client(client);
+                let args = self.args(step, hint);
+                context.may_defer = place >= self.transaction.end;
+                self.reply(step, |_, reply| handler(&context, args, reply));
             }
             StepKind::Session(handler, client) => {
                 self.session_command(*handler, client, &step_context, step)

@@ -48,6 +48,14 @@ impl JobPoster {
         self.poster.stats()
     }
 
+    /// Returns once the records of every turn so far have been written. It holds no shard.
+    pub fn wait_for_log(&mut self) {
+        self.poster.turn().0.plan.follow_log();
+        self.poster
+            .run_turn(Lanes::Joined, self.clock, Poster::sleep);
+        self.poster.clear();
+    }
+
     /// Runs `job` on all shards, at one place in the order.
     pub fn run_job<R: Send + 'static>(
         &mut self,

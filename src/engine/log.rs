@@ -1,17 +1,20 @@
 //! The one log: each turn's records, in the order of the turns.
 //!
-//! While there is a log every turn has a ticket for it, and no reply leaves before the records up to
-//! that ticket are written. The worker that finds records waiting writes them all, for the others
-//! too, which makes a group commit.
+//! While there is a log, every turn that may write has a ticket for it. No reply leaves before the last records of
+//! its shards are written. The worker that finds records waiting writes them all, for the others too, which makes a
+//! group commit.
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crossbeam_utils::atomic::AtomicCell;
+
 use super::mailbox::{InOrder, Ticket};
 use crate::primitives::scratch::Scratch;
 use crate::primitives::sync::{Mutex, lock};
+use crate::primitives::time::Sequence;
 use crate::resp::{Encoder, Protocol};
 use crate::store::keyspace::{DbIndex, Destinations};
 
@@ -95,15 +98,16 @@ fn write_select(out: &mut Vec<u8>, db: DbIndex) {
 #[derive(Default)]
 struct Queue {
     /// The records of turns that have ended before an earlier one.
-    early: InOrder<Records>,
+    early: InOrder<(Sequence, Records)>,
+    /// The last turn whose records are next in order or written, and the last whose records are written.
+    last_queued: Sequence,
+    last_written: Sequence,
     /// The records that are next in order, and that no thread has begun to write.
     unwritten: Vec<u8>,
     has_messages: bool,
     restricted: Restricted,
     spare: Vec<u8>,
     selected: Option<DbIndex>,
-    /// The first ticket that is not yet written.
-    written: Ticket,
     is_being_written: bool,
     /// The posters to wake when more has been written.
     waiting: Vec<usize>,
@@ -142,6 +146,8 @@ impl Queue {
 pub struct Log {
     /// Changed only under the posting lock.
     is_on: AtomicBool,
+    /// The first ticket that is not yet written. Changed only under the queue's lock.
+    written: AtomicCell<Ticket>,
     queue: Mutex<Queue>,
 }
 
@@ -156,36 +162,41 @@ impl Log {
     }
 
     /// Takes a turn's records, and leaves them empty.
-    pub fn submit(&self, ticket: Ticket, records: &mut Records) {
+    pub fn submit(&self, ticket: Ticket, turn: Sequence, records: &mut Records) {
         let mut queue = lock(&self.queue);
         if ticket > queue.early.next() {
-            return queue.early.insert(ticket, std::mem::take(records));
+            return queue.early.insert(ticket, (turn, std::mem::take(records)));
         }
         queue.early.skip();
         queue.append(records);
-        while let Some(mut later) = queue.early.pop() {
+        queue.last_queued = turn;
+        while let Some((turn, mut later)) = queue.early.pop() {
+            queue.last_queued = turn;
             queue.append(&mut later);
         }
     }
 
-    /// Says whether a submitted ticket has been written, and writes it if no other thread is writing. If the
+    /// Says whether the tickets before `end` have been written, and writes them if no other thread is writing. If the
     /// answer is no, `wake` will be called for the poster later. `write` gets the records for the AOF and
     /// those for the replicas.
-    pub fn write_up_to(
+    pub fn write_before(
         &self,
-        ticket: Ticket,
+        end: Ticket,
         poster: usize,
         write: impl FnOnce(&[u8], &[u8], bool),
         wake: impl Fn(usize),
     ) -> bool {
-        let mut queue = lock(&self.queue);
-        if queue.written > ticket {
+        if self.written.load() >= end {
             return true;
         }
-        if queue.is_being_written || queue.early.next() <= ticket {
+        let mut queue = lock(&self.queue);
+        if self.written.load() >= end {
+            return true;
+        }
+        if queue.is_being_written || queue.early.next() < end {
             return queue.wait(poster);
         }
-        let end = queue.early.next();
+        let (end, last) = (queue.early.next(), queue.last_queued);
         if !queue.unwritten.is_empty() {
             let spare = std::mem::take(&mut queue.spare);
             let mut bytes = std::mem::replace(&mut queue.unwritten, spare);
@@ -203,20 +214,23 @@ impl Log {
             queue.spare = bytes;
             queue.is_being_written = false;
         }
-        queue.written = end;
+        queue.last_written = last;
+        self.written.store(end);
         queue.waiting.drain(..).for_each(wake);
         true
     }
 
-    /// Says whether everything before a ticket that is not yet submitted has been written. If so, the next
-    /// records will select their database again, so that they can begin a new file. If not, the poster will
-    /// be woken later.
-    pub fn reach(&self, ticket: Ticket, poster: usize) -> bool {
-        let mut queue = lock(&self.queue);
-        if queue.written < ticket {
-            return queue.wait(poster);
+    /// The last turn up to which the log is written, as far as a turn needs to know whose tickets end at `end`.
+    #[inline]
+    pub fn horizon(&self, end: Ticket, turn: Sequence) -> Sequence {
+        match self.written.load() >= end {
+            true => turn,
+            false => lock(&self.queue).last_written.min(turn),
         }
-        queue.selected = None;
-        true
+    }
+
+    /// Has the next records select their database again, so that they can begin a new file.
+    pub fn select_again(&self) {
+        lock(&self.queue).selected = None;
     }
 }

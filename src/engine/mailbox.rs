@@ -22,6 +22,11 @@ impl Ticket {
         self.0 += 1;
         Self(self.0 - 1)
     }
+
+    #[inline]
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
 }
 
 /// A queue whose items arrive in any order, and leave in the order of their tickets.
@@ -106,9 +111,14 @@ impl<S, P> Mailbox<S, P> {
     }
 
     /// Runs the parts that are ready, unless another thread has the shard. It stops after the ticket `last`,
-    /// or without one after the last part that is here now. `run` returns the shard, unless it has lent it to
+    /// or without one after the last part that is here now. It also stops at a part that `accepts` refuses. `run` returns the shard, unless it has lent it to
     /// a thread that will call [`Self::hand_back`] or [`Self::resume`].
-    pub fn drain(&self, last: Option<Ticket>, mut run: impl FnMut(S, P) -> Option<S>) {
+    pub fn drain(
+        &self,
+        last: Option<Ticket>,
+        accepts: impl Fn(&P) -> bool,
+        mut run: impl FnMut(S, P) -> Option<S>,
+    ) {
         let mut contents = lock(&self.contents);
         let last = last.unwrap_or(Ticket(
             contents.parts.next.0 + contents.parts.items.len() as u64,
@@ -120,6 +130,11 @@ impl<S, P> Mailbox<S, P> {
             return;
         };
         while contents.parts.next <= last
+            && contents
+                .parts
+                .items
+                .front()
+                .is_some_and(|part| part.as_ref().is_some_and(&accepts))
             && let Some(part) = contents.parts.pop()
         {
             drop(contents);

@@ -5,12 +5,16 @@
 mod allowance;
 mod background;
 mod execution;
+mod flight;
+mod gathering;
 mod invalidation;
 mod job_poster;
 mod joined;
+mod late;
 mod log;
 mod mailbox;
 mod messages;
+mod observing;
 mod output;
 mod plan;
 mod poster;
@@ -18,6 +22,7 @@ mod reply_room;
 mod routing;
 mod running;
 mod scripts;
+mod stalls;
 mod step;
 mod ties;
 mod timer;
@@ -30,29 +35,32 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::Receiver;
 use crossbeam_utils::CachePadded;
+use crossbeam_utils::atomic::AtomicCell;
 
 pub use self::allowance::{Admission, Allowance};
 use self::background::OwedTime;
+pub use self::flight::Flight;
 use self::job_poster::ChannelWaker;
 pub use self::job_poster::{JobPoster, Logging};
-use self::joined::{JoinedShards, Passage};
+use self::joined::JoinedShards;
+pub use self::late::PostedTurn;
 use self::log::Log;
 pub use self::mailbox::{Mailbox, Ticket};
 use self::messages::MessageOrder;
-use self::plan::MessageRole;
 pub use self::plan::{Lanes, Plan, ReplyLimit};
 pub use self::poster::{Poster, Sendable};
 pub use self::routing::{Request, StepTemplate};
 use self::running::Part;
+use self::stalls::Stalls;
 pub use self::step::{Presence, Source, Watch};
 pub use self::ties::Tie;
 use self::ties::Ties;
 pub use self::turn::Turn;
-use crate::primitives::sync::{Mutex, lock};
+use crate::primitives::sync::Mutex;
 use crate::primitives::time::{Millis, Sequence};
 use crate::primitives::wakeup::Wakeup;
-use crate::state::{ServerState, ServiceThread, StatusFlags};
-use crate::store::keyspace::{Keyspace, Router, ShardId};
+use crate::state::{ServerState, ServiceThread};
+use crate::store::keyspace::{Address, Keyspace, Router, ShardId, ShardSet};
 
 /// All that the posting lock guards. It is a few cache lines at any number of shards.
 struct Order {
@@ -74,13 +82,13 @@ struct Shard {
     /// When the shard's background work is next due.
     due: AtomicU64,
     is_full: AtomicBool,
+    /// The first ticket of the log after the last that has records of this shard. Only its holder uses this.
+    logged_before: AtomicCell<Ticket>,
 }
 
 /// What other threads need of a thread that posts turns.
 struct PosterSlot {
     wakeup: Arc<Wakeup>,
-    /// How many of its turn's parts are in a mailbox or running.
-    unfinished: CachePadded<AtomicUsize>,
     owed: OwedTime,
 }
 
@@ -95,6 +103,7 @@ pub struct Engine {
     log: Log,
     messages: MessageOrder,
     ties: Ties,
+    stalls: Stalls,
     wait_for_turns: OnceLock<Box<dyn Fn() + Send + Sync>>,
     full_shards: AtomicUsize,
     /// The size of the large commands that have been admitted and have yet to run.
@@ -127,11 +136,11 @@ impl Engine {
                 home,
                 due: AtomicU64::new(Millis::MAX),
                 is_full: AtomicBool::new(false),
+                logged_before: AtomicCell::default(),
             }
         };
         let slot = |wakeup: &Arc<Wakeup>| PosterSlot {
             wakeup: Arc::clone(wakeup),
-            unfinished: CachePadded::default(),
             owed: OwedTime::default(),
         };
         let order = Order {
@@ -150,6 +159,7 @@ impl Engine {
             log: Log::default(),
             messages: MessageOrder::default(),
             ties: Ties::default(),
+            stalls: Stalls::new(wakeups.len() + services.len()),
             wait_for_turns: OnceLock::new(),
             full_shards: AtomicUsize::new(0),
             bytes_in_flight: AtomicI64::new(0),
@@ -172,24 +182,6 @@ impl Engine {
             .for_each(|wait_for_turns| wait_for_turns());
     }
 
-    /// Appends records to the AOF, and remembers their keys if that fails.
-    #[inline]
-    fn append_to_aof(&self, records: &[u8], has_messages: bool) {
-        let aof = &self.server.aof;
-        let status = &self.server.status;
-        let had_failed = status.get().contains(StatusFlags::LOG_FAILED);
-        aof.append(records, has_messages);
-        let flags = status.get();
-        // What a replica shows is in its primary's log.
-        if flags.contains(StatusFlags::LOG_FAILED) && !flags.contains(StatusFlags::REPLICA) {
-            if !had_failed {
-                aof.unlogged.clear();
-            }
-            let last_turn = lock(&self.order).sequence;
-            aof.unlogged.add(records, last_turn, &self.router);
-        }
-    }
-
     /// Whether a database of some shard has run out of handles for its entries.
     pub fn has_full_shard(&self) -> bool {
         self.full_shards.load(Relaxed) > 0
@@ -200,46 +192,12 @@ impl Engine {
         self.log.is_on()
     }
 
-    pub fn wakeup(&self, worker: usize) -> &Wakeup {
-        &self.posters[worker].wakeup
+    /// The shards that a write to this key must hold for the sake of waiters, if any.
+    pub fn tied_shards(&self, key: Address) -> Option<ShardSet> {
+        self.ties.read(0).shards_for(key)
     }
 
-    /// Gives a turn its place in the order: a sequence number, the time, and a ticket for each of its shards
-    /// if it goes through the mailboxes. Its parts are delivered afterwards, outside the lock.
-    fn admit(&self, shared: &mut Arc<Turn>, read_clock: impl FnOnce() -> u64) -> Passage<Shards> {
-        let turn = Arc::get_mut(shared).expect("no shard has the turn");
-        let mut order = lock(&self.order);
-        order.sequence.0 += 1;
-        order.now_micros = order.now_micros.max(read_clock());
-        turn.sequence = order.sequence;
-        turn.now_micros = order.now_micros;
-        turn.setback = self.server.stats.process.clock_setback.get();
-        if self.log.is_on() || turn.logging == Logging::On {
-            turn.log_ticket = Some(order.log_ticket.issue());
-        }
-        if turn.plan.message_role != MessageRole::Silent {
-            turn.message_ticket = Some(order.message_ticket.issue());
-        }
-        if turn.logging != Logging::Unchanged {
-            self.log.switch(turn.logging == Logging::On);
-        }
-        let passage = match turn.plan.lanes.shards.is_empty() {
-            true => Passage::Mailboxes(None),
-            false if turn.plan.lanes.is_whole() => order.joined.join(turn.sequence),
-            false => order.joined.disband(),
-        };
-        let unfinished = &self.posters[turn.worker].unfinished;
-        match passage {
-            Passage::Mailboxes(_) => {
-                unfinished.store(turn.plan.lanes.shards.len(), Relaxed);
-                turn.plan.lanes.issue_tickets(&mut order.tickets);
-            }
-            Passage::Lead(_) => unfinished.store(1, Relaxed),
-            Passage::Follow => {
-                unfinished.store(1, Relaxed);
-                order.joined.enlist(Arc::clone(shared));
-            }
-        }
-        passage
+    pub fn wakeup(&self, worker: usize) -> &Wakeup {
+        &self.posters[worker].wakeup
     }
 }

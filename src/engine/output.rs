@@ -7,6 +7,7 @@ use crate::resp::{Error, Outcome, Protocol, Reply, write_reply};
 use crate::store::keyspace::{BorrowedValue, Effects};
 
 /// A run of steps that were timed together. It begins where the one before it ended.
+#[derive(Clone)]
 pub struct Lap {
     /// The index in the lane after the run's last step.
     pub end: u32,
@@ -14,7 +15,7 @@ pub struct Lap {
     pub nanos: Option<u64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LaneOutput {
     /// Each run of the lane's steps that was timed, and the nanoseconds of them all.
     pub laps: Vec<Lap>,
@@ -40,12 +41,6 @@ impl LaneOutput {
         let error = write_reply(&mut self.bytes, protocol, handler);
         self.ends.push(self.bytes.len());
         error
-    }
-
-    /// Adds one shard's result of a map step, in the place of a reply.
-    pub fn record_mapped(&mut self, map: impl FnOnce(&mut Vec<u8>)) {
-        map(&mut self.bytes);
-        self.ends.push(self.bytes.len());
     }
 
     /// All the replies, whether or not they have been taken.

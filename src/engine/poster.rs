@@ -1,4 +1,4 @@
-//! A thread's side of the engine. A poster has one turn, which it uses again and again:
+//! A thread's side of the engine. A poster uses its turn again and again:
 //!
 //! 1. [`Poster::turn`] gives the turn to fill, and [`Poster::post`] posts it.
 //!
@@ -6,24 +6,19 @@
 //!
 //! 3. [`Poster::turn`] gives the turn again, to take the replies from, and [`Poster::clear`] empties it.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::joined::Passage;
-use super::log::Records;
-use super::plan::{Cost, MessageRole};
 use super::running::Part;
-use super::{Engine, Lanes, Shards, Source, Ticket, Turn};
-use crate::catalog::{Args, Registry};
+use super::{Engine, Flight, Lanes, PostedTurn, Turn};
 use crate::primitives::threads;
-use crate::primitives::time::{Millis, Position};
-use crate::resp::Span;
-use crate::state::clients::Client;
-use crate::state::diagnostics::Call;
-use crate::state::{ServiceThread, StatusFlags, StepContext};
+use crate::primitives::time::{Millis, Sequence};
+use crate::state::{ServiceThread, StatusFlags};
 use crate::stats::WorkerStats;
 use crate::store::keyspace::{ExpiryMode, ShardId, TrackingLimit};
+
+/// The background work of a stalled shard is put off by this much at a time.
+const STALLED_RETRY: Millis = 5;
 
 /// Which of a committed turn's replies may be sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,26 +31,19 @@ pub enum Sendable {
 }
 
 pub struct Poster {
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
     worker: usize,
-    turn: Arc<Turn>,
-    /// How the posted turn gets to its shards.
-    passage: Option<Passage<Shards>>,
-    config_version: u64,
+    pub(super) flight: Flight,
     home_shards: Vec<ShardId>,
     /// The home shard whose background work is due first, and when.
     next_maintenance: (Millis, ShardId),
-    is_maintaining: bool,
+    /// The latest time of this poster's turns.
+    last_time: Millis,
     /// What the clock said for the last turn, which may be before that turn's time.
     last_reading: Millis,
     owes_eviction: bool,
     /// A shard that tracks more keys than `tracking-table-max-keys` allows it.
     crowded: Option<ShardId>,
-    records: Records,
-    /// What each step of the finished turn took, if the slow log or another observer may want to know.
-    costs: Option<Vec<Cost>>,
-    is_submitted: bool,
-    has_ended_messages: bool,
     is_replaying: bool,
 }
 
@@ -67,21 +55,15 @@ impl Poster {
             .map(|(id, _)| id)
             .collect();
         Self {
-            config_version: engine.server.config.version(),
-            turn: Arc::new(Turn::new(worker, &engine.server)),
+            flight: Flight::new(worker, &engine.server),
             engine,
             worker,
-            passage: None,
             home_shards,
             next_maintenance: (Millis::MAX, ShardId::default()),
-            is_maintaining: false,
+            last_time: 0,
             last_reading: 0,
             owes_eviction: false,
             crowded: None,
-            records: Records::default(),
-            costs: None,
-            is_submitted: false,
-            has_ended_messages: false,
             is_replaying: false,
         }
     }
@@ -95,7 +77,7 @@ impl Poster {
     pub fn replaying(mut self) -> Self {
         // No configuration has the version that is set here, so the next turn reads it again.
         self.is_replaying = true;
-        self.config_version = u64::MAX;
+        self.flight.config_version = u64::MAX;
         self
     }
 
@@ -125,6 +107,11 @@ impl Poster {
         &self.engine
     }
 
+    /// The index of the worker, or after those of the service thread.
+    pub fn index(&self) -> usize {
+        self.worker
+    }
+
     #[inline]
     pub fn stats(&self) -> &WorkerStats {
         self.engine.server.stats.poster(self.worker)
@@ -134,10 +121,10 @@ impl Poster {
     /// turn's end.
     #[inline]
     pub fn turn(&mut self) -> (&mut Turn, &Engine) {
-        let turn = Arc::get_mut(&mut self.turn).expect("no shard has the turn");
         let version = self.engine.server.config.version();
-        if version != self.config_version {
-            self.config_version = version;
+        let is_stale = std::mem::replace(&mut self.flight.config_version, version) != version;
+        let turn = self.flight.turn();
+        if is_stale {
             turn.config = self.engine.server.config.current();
             if self.is_replaying {
                 let mut config = turn.config.for_replay();
@@ -152,57 +139,42 @@ impl Poster {
 
     /// `read_clock` gives microseconds since the Unix epoch.
     pub fn post(&mut self, lanes: Lanes, mut read_clock: impl FnMut() -> u64) {
-        let (turn, engine) = self.turn();
-        let calls = &engine.server.stats.poster(turn.worker).calls;
-        turn.plan
-            .count_answered(calls, turn.config.monitoring.latency_tracking);
-        turn.is_observed = engine.server.diagnostics.threshold(&turn.config) == 0;
-        let has_steps = turn.plan.has_work_for_shards();
-        // A turn with no steps for the shards may still deliver pushes, which must wait for what came before.
-        let must_wait = engine.log.is_on() || turn.plan.message_role == MessageRole::Follows;
-        if !has_steps && (!must_wait || turn.busy_with.is_some()) {
-            return;
-        }
-        assert!(turn.busy_with.is_none(), "no shard is free");
-        if !turn.config.data.events.published().is_empty() {
-            turn.plan.may_publish();
-        }
-        let ties = self.engine.ties.read(self.last_reading);
-        if has_steps {
-            let plan = &mut Arc::get_mut(&mut self.turn)
-                .expect("no shard has the turn")
-                .plan;
-            if !ties.is_empty() {
-                plan.meet_for_ties(&ties);
-            }
-            plan.seal(lanes);
-        }
-        let mut reading = 0;
-        self.passage = Some(self.engine.admit(&mut self.turn, || {
-            reading = read_clock();
-            reading
-        }));
-        drop(ties);
-        self.last_reading = reading / 1000;
-        let turn = &self.turn;
-        let engine = &self.engine;
-        if let Some(Passage::Mailboxes(resting)) = &mut self.passage {
-            engine.hand_back(resting.take().unwrap_or_default());
-            for id in &turn.plan.lanes.shards {
-                let shard = &engine.shards[id.index()];
-                let route = turn.plan.lanes.route(*id);
-                let part = Part {
-                    turn: Arc::clone(turn),
-                    lane: route.lanes[0],
-                };
-                shard.mailbox.deliver(route.ticket, part);
-                if shard.home != self.worker {
-                    engine.wakeup(shard.home).wake_if_running();
-                }
-            }
-        }
-        self.stats().turns.add(1);
-        self.stats().turn_steps.record(turn.plan.len() as u64, 1);
+        self.turn();
+        let mut reading = self.last_reading;
+        self.flight
+            .post(&self.engine, lanes, self.last_reading, || {
+                let now_micros = read_clock();
+                reading = now_micros / 1000;
+                now_micros
+            });
+        self.last_reading = reading;
+        self.last_time = self.last_time.max(self.flight.turn.now_micros / 1000);
+    }
+
+    /// The sequence number of the turn, or of an earlier one if this needed no place in the order.
+    pub fn sequence(&self) -> Sequence {
+        self.flight.turn.sequence
+    }
+
+    /// Lets other threads look at the posted turn.
+    #[inline]
+    pub fn posted(&self) -> PostedTurn {
+        PostedTurn(Arc::clone(&self.flight.turn))
+    }
+
+    /// Goes on with another flight, and leaves the present one in its place.
+    pub fn swap(&mut self, flight: &mut Flight) {
+        std::mem::swap(&mut self.flight, flight);
+    }
+
+    /// Puts the posted turn aside, and begins an empty one.
+    pub fn park(&mut self) -> Flight {
+        let mut flight = Flight::new(self.worker, &self.engine.server);
+        flight.turn().may_borrow = self.flight.turn.may_borrow;
+        flight.turn().clock = self.flight.turn.clock;
+        self.swap(&mut flight);
+        self.stats().parked_turns.add(1);
+        flight
     }
 
     /// Posts the turn, and returns once it is done and committed. `wait` is called whenever another thread must act
@@ -222,95 +194,38 @@ impl Poster {
 
     /// Runs what it can of the posted turn, and says whether all of it is done. If not, another thread holds
     /// a shard, and this one will be woken when the turn ends.
+    #[inline]
     pub fn help(&mut self) -> bool {
-        if let Some(Passage::Lead(shards)) = self
-            .passage
-            .take_if(|passage| matches!(passage, Passage::Lead(_)))
-        {
-            self.engine
-                .lead(self.worker, shards, Arc::clone(&self.turn));
-        }
-        if !matches!(self.passage, Some(Passage::Mailboxes(_))) {
-            return self.is_done();
-        }
-        // The worker's own shards come first, which gives the other workers time to come to theirs.
-        for at_home in [true, false] {
-            for &id in &self.turn.plan.lanes.shards {
-                if (self.engine.shards[id.index()].home == self.worker) == at_home
-                    && !self.is_done()
-                {
-                    let ticket = self.turn.plan.lanes.route(id).ticket;
-                    self.engine.drain(self.worker, id, Some(ticket));
-                }
-            }
-        }
-        self.is_done()
+        self.flight.help(&self.engine)
     }
 
     /// Has a finished turn's messages released and its records logged, and says whether its replies may be
     /// taken. If not, this thread will be woken when they may.
     #[inline]
     pub fn commit(&mut self) -> bool {
-        let has_messages =
-            (self.turn.message_ticket).is_none_or(|ticket| self.release_messages(ticket));
-        let is_logged = self
-            .turn
-            .log_ticket
-            .is_none_or(|ticket| self.write_log(ticket));
-        if is_logged {
-            let server = &self.engine.server;
-            let turn = &self.turn;
-            server
-                .replication
-                .note_logged(turn.sequence, turn.now_micros / 1000, &server.clients);
-        }
-        is_logged && has_messages
-    }
-
-    /// Says whether the turn has no earlier message to wait for.
-    fn release_messages(&mut self, ticket: Ticket) -> bool {
-        let engine = &*self.engine;
-        if !std::mem::replace(&mut self.has_ended_messages, true) {
-            let wake = |poster| engine.wakeup(poster).wake();
-            (engine.messages).end_turn(ticket, self.turn.sequence, &engine.server.clients, wake);
-        }
-        self.turn.plan.message_role != MessageRole::Follows
-            || engine.messages.has_released(ticket, self.worker)
-    }
-
-    fn write_log(&mut self, ticket: Ticket) -> bool {
-        let engine = &*self.engine;
-        if !std::mem::replace(&mut self.is_submitted, true) {
-            let turn = Arc::get_mut(&mut self.turn).expect("no shard has the turn");
-            turn.plan.merge_records(&mut self.records);
-            engine.log.submit(ticket, &mut self.records);
-        }
-        let write = |for_aof: &[u8], for_replicas: &[u8], has_messages| {
-            let server = &engine.server;
-            engine.append_to_aof(for_aof, has_messages);
-            if server.replication.is_feeding() {
-                server.replication.append(for_replicas, &server.clients);
-            }
-        };
-        engine
-            .log
-            .write_up_to(ticket, self.worker, write, |poster| {
-                engine.wakeup(poster).wake()
-            })
+        self.flight.commit(&self.engine)
     }
 
     /// Says whether the log is written up to just before this turn. Later turns wait until this one is
     /// committed.
     pub(super) fn reach_log(&mut self) -> bool {
-        let ticket = self.turn.log_ticket;
-        ticket.is_none_or(|ticket| self.engine.log.reach(ticket, self.worker))
+        self.flight.turn.log_ticket.is_none_or(|ticket| {
+            let is_reached = self.engine.write_log(ticket, self.worker);
+            if is_reached {
+                self.engine.log.select_again();
+            }
+            is_reached
+        })
     }
 
     #[inline]
     pub fn release(&self) -> Sendable {
         let status = &self.engine.server.status;
         match status.last_answered() {
-            Some(last) if self.turn.plan.lanes.shards.is_empty() || self.turn.sequence > last => {
+            Some(last)
+                if self.flight.turn.plan.lanes.shards.is_empty()
+                    || self.flight.turn.sequence > last =>
+            {
                 Sendable::Nothing
             }
             _ if status.get().contains(StatusFlags::LOG_FAILED) => Sendable::Reads,
@@ -318,89 +233,9 @@ impl Poster {
         }
     }
 
-    /// Whether one of these steps of the finished turn may have read a change that the AOF has failed to take.
-    #[cold]
-    pub fn has_read_unlogged(&self, steps: Range<usize>) -> bool {
-        let turn = &*self.turn;
-        let engine = &*self.engine;
-        turn.plan.steps[steps].iter().any(|step| {
-            let Source { input, tag, .. } = step.source;
-            match tag.command().filter(|_| step.source.spans > 0) {
-                None => false,
-                Some(_) if tag.is_piece() => {
-                    engine.server.aof.unlogged.has_key(step.address.hash())
-                }
-                Some(id) => {
-                    let spans = &turn.spans[step.source.span_range()];
-                    let args = Args::new(&turn.inputs[usize::from(input)], spans, &engine.router);
-                    engine
-                        .server
-                        .aof
-                        .unlogged
-                        .may_show(Registry::by_id(id), &args)
-                }
-            }
-        })
-    }
-
-    /// Shows the observers the commands of one client's steps in the finished turn.
-    #[inline]
-    pub fn observe(&mut self, client: &Client, steps: Range<usize>, now_micros: u64) {
-        if self.costs.is_none() {
-            let (turn, engine) = self.turn();
-            let is_of_interest = turn.is_observed
-                || turn.plan.nanos() >= engine.server.diagnostics.threshold(&turn.config);
-            let plan = &mut turn.plan;
-            let spans = &turn.spans;
-            let request_bytes = |source: Source| Span::extent(&spans[source.span_range()]);
-            self.costs = Some(if is_of_interest {
-                plan.costs(request_bytes)
-            } else {
-                Vec::new()
-            });
-        }
-        if let Some(costs) = self.costs.as_deref().filter(|costs| !costs.is_empty()) {
-            self.show(client, steps, costs, now_micros);
-        }
-    }
-
-    #[inline(never)]
-    fn show(&self, client: &Client, steps: Range<usize>, costs: &[Cost], now_micros: u64) {
-        let turn = &*self.turn;
-        let server = &self.engine.server;
-        for timed in turn.plan.timed(steps, costs) {
-            let input = &turn.inputs[usize::from(timed.source.input)];
-            let spans = &turn.spans[timed.source.span_range()];
-            let call = Call {
-                client,
-                command: Registry::by_id(timed.command),
-                args: Args::new(input, spans, &self.engine.router),
-                db: timed.db,
-                nanos: timed.nanos,
-                reply_bytes: timed.reply_bytes,
-            };
-            let position = Position {
-                sequence: turn.sequence,
-                step: timed.places.1 as u32,
-            };
-            let context = StepContext {
-                server,
-                config: &turn.config,
-                poster: self.stats(),
-                now_micros,
-                position,
-            };
-            server.diagnostics.observe(&context.observation(), &call);
-        }
-    }
-
     pub fn clear(&mut self) {
-        self.is_submitted = false;
-        self.has_ended_messages = false;
-        self.passage = None;
-        self.costs = None;
+        self.flight.clear();
         let (turn, engine) = self.turn();
-        turn.clear();
         let eviction = &turn.config.data.eviction;
         turn.allowance.end_turn(engine, eviction);
         let owes_eviction = eviction.evicts()
@@ -412,7 +247,7 @@ impl Poster {
         let crowded = TrackingLimit::new(&turn.config.data, &engine.server.stats).crowded_shard();
         self.owes_eviction = owes_eviction;
         self.crowded = crowded;
-        if std::mem::take(&mut self.is_maintaining) {
+        if std::mem::take(&mut self.flight.is_maintaining) {
             self.find_next_maintenance();
         }
     }
@@ -420,11 +255,27 @@ impl Poster {
     /// If another thread has asked for attention, runs the home shards' mailboxes and returns true.
     #[inline]
     pub fn take_wakeup(&mut self) -> bool {
-        let is_pending = self.engine.wakeup(self.worker).take();
+        self.take_wakeup_for(|_| true)
+    }
+
+    /// As [`Self::take_wakeup`], for a worker that has gathered commands and has yet to post them. It leaves what may
+    /// be slow, and the wake-up then stays pending.
+    pub fn take_wakeup_while_gathering(&mut self) -> bool {
+        self.take_wakeup_for(|part| !part.may_be_slow())
+    }
+
+    #[inline]
+    fn take_wakeup_for(&mut self, accepts: impl Fn(&Part) -> bool) -> bool {
+        let engine = &*self.engine;
+        let is_pending = engine.wakeup(self.worker).take();
         if is_pending {
-            self.home_shards
-                .iter()
-                .for_each(|&id| self.engine.drain(self.worker, id, None));
+            let drain = |id| engine.drain(self.worker, id, None, &accepts);
+            // The homes of other shards may be stuck in a slow command.
+            let is_worker = self.worker < engine.server.stats.workers.len();
+            match is_worker && engine.server.status.get().contains(StatusFlags::STALLED) {
+                true => (0..engine.shards.len() as u16).map(ShardId).for_each(drain),
+                false => self.home_shards.iter().copied().for_each(drain),
+            }
             self.find_next_maintenance();
         }
         is_pending
@@ -435,7 +286,7 @@ impl Poster {
     #[inline]
     pub fn maintenance_due(&self, now: Millis) -> Millis {
         let due = self.next_maintenance.0;
-        let turns_time = self.turn.now_micros / 1000;
+        let turns_time = self.last_time;
         if self.owes_eviction || self.crowded.is_some() {
             0
         } else if now < turns_time && due <= turns_time + 1 {
@@ -448,17 +299,17 @@ impl Poster {
 
     /// Adds a slice of background work to the turn.
     pub fn add_maintenance(&mut self) {
+        self.flight.is_maintaining = true;
         if let Some(shard) = self.crowded {
             self.turn().0.plan.add_maintenance(shard);
         }
-        if self.add_eviction_slice() && self.next_maintenance.0 > self.turn.now_micros / 1000 {
+        if self.add_eviction_slice() && self.next_maintenance.0 > self.last_time {
             return;
         }
         let shard = self.next_maintenance.1;
         self.turn().0.plan.add_maintenance(shard);
         // Among shards that are equally due, the next slice goes to another.
         self.home_shards.rotate_left(1);
-        self.is_maintaining = true;
     }
 
     /// Adds a slice of eviction, and says whether any was owed.
@@ -473,14 +324,27 @@ impl Poster {
 
     fn find_next_maintenance(&mut self) {
         // Whatever is overdue counts as equally due, so that no shard starves another.
-        let now = self.turn.now_micros / 1000;
+        let now = self.last_time;
         let due = |id: &ShardId| self.engine.shards[id.index()].due.load(Relaxed);
         let first = self.home_shards.iter().min_by_key(|id| due(id).max(now));
         self.next_maintenance = first.map_or(self.next_maintenance, |id| (due(id), *id));
     }
 
+    /// Makes sure that no background work is due on a shard that a slow command holds.
     #[inline]
-    fn is_done(&self) -> bool {
-        self.engine.posters[self.worker].unfinished.load(Acquire) == 0
+    pub fn put_off_stalled(&mut self, now: Millis) {
+        if let Some(stalled) = self.engine.stalled_shards() {
+            let due = |&id: &ShardId| match stalled.contains(id) {
+                true => (now + STALLED_RETRY, id),
+                false => (self.engine.shards[id.index()].due.load(Relaxed), id),
+            };
+            let first = self
+                .home_shards
+                .iter()
+                .map(due)
+                .min_by_key(|(due, _)| now.max(*due));
+            self.next_maintenance = first.unwrap_or(self.next_maintenance);
+            self.crowded.take_if(|id| stalled.contains(*id));
+        }
     }
 }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Engine;
+use super::gathering::Gathering;
 use super::plan::{Plan, ReplyHandling};
 use super::step::{Job, Presence, Source, Step, StepKind, Tag, Watch};
 use super::ties::Tie;
 use crate::catalog::{Args, ChannelUse, CommandSpec, Flags, Merge};
-use crate::commands::{DataHandler, Handler, MapReduce, ServerHandler, SessionHandler, handler_of};
+use crate::commands::{
+    DataHandler, Handler, MapReduce, ServerHandler, SessionHandler, ShardChoice, handler_of,
+};
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::clients::{Client, Mode};
 use crate::stats::Stopwatch;
@@ -204,30 +207,45 @@ impl Plan {
         self.push(request.step(Some(handler)), ReplyHandling::Send);
     }
 
-    /// Adds a step for each shard. The command is counted and timed as the first of them.
-    fn add_map_reduce(&mut self, work: &'static MapReduce, request: Request) {
-        let shards = self.lanes.shard_count() as u16;
-        let mut step = request.step(None);
+    fn add_on_chosen(&mut self, handler: DataHandler, choose: ShardChoice, request: Request) {
+        let shards = choose(request.args, &self.stats, request.mode.db);
+        let mut step = request.step(Some(handler));
+        step.address = Address::new(0, shards.iter().next().unwrap_or(self.home));
+        self.meet_from(self.len(), shards);
+        self.push(step, ReplyHandling::Send);
+    }
+
+    /// Adds a step for each shard. The command is counted and timed as the last of them.
+    fn add_map_reduce(&mut self, work: &'static MapReduce, client: &Arc<Client>, request: Request) {
+        let shards = self.lanes.shard_count();
+        let gathering = Arc::new(Gathering::new(work, client, shards));
         for shard in 0..shards {
-            step.address = Address::new(0, ShardId(shard));
-            let is_last = shard + 1 == shards;
-            let handling = if is_last {
-                ReplyHandling::Reduce
-            } else {
-                ReplyHandling::Map
-            };
-            self.push_with_kind(StepKind::Map(work), step, handling);
-            step.source.tag = Tag::default();
+            let mut step = request.step(None);
+            step.address = Address::new(0, ShardId(shard as u16));
+            let mut handling = ReplyHandling::Reduce;
+            if shard + 1 < shards {
+                step.source.tag = Tag::BACKGROUND;
+                handling = ReplyHandling::Map;
+            }
+            self.push_with_kind(StepKind::Map(Arc::clone(&gathering)), step, handling);
         }
     }
 
     fn add_server(&mut self, handler: ServerHandler, client: &Arc<Client>, request: Request) {
         self.meet_on_all();
-        self.push_with_kind(
-            StepKind::Server(handler, Arc::clone(client)),
-            request.step(None),
-            ReplyHandling::Send,
-        );
+        self.follow_log();
+        let mut step = request.step(None);
+        step.source.tag = step.source.tag.writing();
+        let step_kind = StepKind::Server(handler, Arc::clone(client));
+        self.push_with_kind(step_kind, step, ReplyHandling::Send);
+    }
+
+    fn add_service(&mut self, handler: SessionHandler, client: &Arc<Client>, request: Request) {
+        // WAIT vouches for every earlier write.
+        self.follows_log |= request.command.flags.contains(Flags::BLOCKING);
+        let step = self.anywhere(request.step(None));
+        let step_kind = StepKind::Service(handler, Arc::clone(client));
+        self.push_with_kind(step_kind, step, ReplyHandling::Send);
     }
 
     /// Adds a command that needs no keys: one of pub/sub, or one about the connection that must have a position.
@@ -268,7 +286,15 @@ impl Plan {
             Handler::Keys(handler) | Handler::Blocking(handler) => self.add_keyed(handler, request),
             Handler::Split(handler, merge) => self.add_split(handler, merge, request),
             Handler::Keyspace(handler) => self.add_keyspace(handler, request),
-            Handler::MapReduce(work) => self.add_map_reduce(work, request),
+            Handler::Chosen(handler, choose) => self.add_on_chosen(handler, choose, request),
+            Handler::MapReduce(work) => {
+                self.add_map_reduce(work, client, request);
+                return work.reads_server;
+            }
+            Handler::Service(handler) => {
+                self.add_service(handler, client, request);
+                return true;
+            }
             Handler::Broker(handler) => self.add_session(handler, client, request),
             Handler::Script(handler) => self.add_script(handler, client, request, false),
             Handler::Container(_, None) => {
@@ -348,6 +374,7 @@ impl Plan {
     pub(crate) fn add_job(&mut self, job: Job) {
         self.meet_on_all();
         self.may_publish();
+        self.follow_log();
         self.add_background_step(StepKind::Job(Some(job).into()), ShardId::default());
     }
 
@@ -368,6 +395,8 @@ impl Plan {
     }
 
     pub(super) fn add_background_step(&mut self, step_kind: StepKind, shard: ShardId) {
-        self.push_with_kind(step_kind, Step::on_shard(shard), ReplyHandling::Nothing);
+        let mut step = Step::on_shard(shard);
+        step.source.tag = step.source.tag.writing();
+        self.push_with_kind(step_kind, step, ReplyHandling::Nothing);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use smallvec::SmallVec;
 
 use super::joined::NextMove;
-use super::plan::{FIRST, LaneId};
+use super::plan::{FIRST, Lane, LaneId};
 use super::{Engine, Shards, Ticket, Turn, execution};
 use crate::primitives::sync::lock;
 use crate::store::keyspace::{Keyspace, ShardId};
@@ -17,18 +17,31 @@ pub struct Part {
     pub lane: LaneId,
 }
 
+impl Part {
+    pub fn may_be_slow(&self) -> bool {
+        self.turn.plan.may_be_slow()
+    }
+}
+
 /// Mailboxes that a thread has yet to drain, each up to a ticket.
 type Visits = SmallVec<[(ShardId, Option<Ticket>); 8]>;
 
 impl Engine {
     /// Has `worker` run what is ready in a shard's mailbox, up to a ticket. If that completes a rendezvous, it also
-    /// takes those shards further, unless other threads get to them first.
-    pub(super) fn drain(&self, worker: usize, shard: ShardId, last: Option<Ticket>) {
+    /// takes those shards further, unless other threads get to them first. If it leaves a part
+    /// that `accepts` refuses, the shard's home is woken.
+    pub(super) fn drain(
+        &self,
+        worker: usize,
+        shard: ShardId,
+        last: Option<Ticket>,
+        accepts: impl Fn(&Part) -> bool,
+    ) {
         let mut visits = Visits::new();
         let mut next = Some((shard, last));
         while let Some((shard, last)) = next {
             let mailbox = &self.shards[shard.index()].mailbox;
-            mailbox.drain(last, |keyspace, part| {
+            mailbox.drain(last, &accepts, |keyspace, part| {
                 self.run_part(worker, keyspace, part, &mut visits)
             });
             next = visits.pop();
@@ -85,7 +98,7 @@ impl Engine {
                 shard.mailbox.hand_back(keyspace);
                 continue;
             };
-            self.posters[turn.worker].unfinished.fetch_add(1, Relaxed);
+            turn.unfinished.fetch_add(1, Relaxed);
             let turn = Arc::clone(&turn);
             shard.mailbox.resume(keyspace, Part { turn, lane });
             visits.push((id, Some(route.ticket)));
@@ -115,7 +128,11 @@ impl Engine {
     #[inline]
     fn run_lane(&self, worker: usize, turn: &Turn, lane: LaneId, shards: &mut [Box<Keyspace>]) {
         let lane = &turn.plan.lanes[usize::from(lane)];
+        lane.begin();
         let nanos = execution::run(self, worker, turn, lane, shards);
+        if turn.log_end.is_some() {
+            self.note_records(turn, lane, shards);
+        }
         self.owe_background(turn, nanos, shards);
         if let [keyspace] = shards {
             keyspace.stats().steps.add(lane.steps.len() as u64);
@@ -127,6 +144,23 @@ impl Engine {
         shards
             .iter_mut()
             .for_each(|keyspace| self.publish(keyspace));
+        lane.finish();
+    }
+
+    /// Has the lane's replies wait for the last records of its shards, which may be its own.
+    fn note_records(&self, turn: &Turn, lane: &Lane, shards: &[Box<Keyspace>]) {
+        let has_records = !lock(&lane.output).effects.is_empty();
+        assert!(
+            !has_records || !lane.is_read_only,
+            "a command that only reads leaves no record"
+        );
+        for keyspace in shards {
+            let logged_before = &self.shards[keyspace.id().index()].logged_before;
+            if let Some(ticket) = turn.log_ticket.filter(|_| has_records) {
+                logged_before.store(ticket.next());
+            }
+            lane.await_records(logged_before.load());
+        }
     }
 
     pub(super) fn hand_back(&self, shards: Shards) {
@@ -159,11 +193,10 @@ impl Engine {
     /// Gives up one part's reference to its turn.
     fn finish(&self, worker: usize, turn: Arc<Turn>) {
         let poster = turn.worker;
-        // The poster must be the turn's only owner by the time that it sees no part unfinished.
+        let was_last = turn.unfinished.fetch_sub(1, AcqRel) == 1;
         drop(turn);
-        let slot = &self.posters[poster];
-        if slot.unfinished.fetch_sub(1, AcqRel) == 1 && poster != worker {
-            slot.wakeup.wake();
+        if was_last && poster != worker {
+            self.wakeup(poster).wake();
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::plan::{Plan, ReplyHandling};
 use super::routing::Request;
 use super::step::{ScriptStep, StepKind};
-use crate::catalog::{Flags, ProgramName};
+use crate::catalog::{Args, CommandSpec, Flags, ProgramName};
 use crate::commands::ServerHandler;
 use crate::lua::{Effects, Proof, Script, Scripting, Sha};
 use crate::primitives::number::parse_int;
@@ -34,10 +34,14 @@ impl KnownScripts {
         }
     }
 
+    pub fn fresh(&self) -> Self {
+        Self::new(Arc::clone(&self.scripting))
+    }
+
     /// Returns the digest of the script that a request runs, if that is quick to find. If the run needs only the
     /// shards of its keys, it also returns what the run may do.
     #[inline]
-    fn judge(&mut self, Request { command, args, .. }: Request) -> (Option<Sha>, Option<Effects>) {
+    fn judge(&mut self, command: &CommandSpec, args: &Args) -> (Option<Sha>, Option<Effects>) {
         let digest = match command.program {
             Some(ProgramName::Digest) => Sha::parse(args.get(1)),
             Some(ProgramName::Source) if args.get(1).len() <= Proof::MOST_SOURCE_BYTES => {
@@ -82,8 +86,11 @@ impl KnownScripts {
 
 impl Plan {
     /// Whether a request of a command that runs Lua would get only the shards of its keys.
-    pub fn confines(&mut self, request: Request) -> bool {
-        self.scripts.judge(request).1.is_some()
+    pub fn confines(&mut self, command: &CommandSpec, args: &Args) -> bool {
+        let was_stale = self.scripts.may_be_stale;
+        let (_, effects) = self.scripts.judge(command, args);
+        self.scripts.may_be_stale = was_stale;
+        effects.is_some()
     }
 
     pub fn add_script(
@@ -93,7 +100,7 @@ impl Plan {
         request: Request,
         has_room: bool,
     ) {
-        let (digest, effects) = self.scripts.judge(request);
+        let (digest, effects) = self.scripts.judge(request.command, request.args);
         let mut step = request.step(None);
         if effects.is_none_or(|effects| effects.writes)
             && !request.command.flags.contains(Flags::READONLY)
@@ -128,6 +135,7 @@ impl Plan {
             routes: self.script_routes.clone(),
             digest,
             is_confined: effects.is_some(),
+            may_publish: effects.is_none_or(|effects| effects.uses_channels),
         };
         self.push_with_kind(StepKind::Script(script), step, ReplyHandling::Send);
     }

@@ -3,9 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::gathering::Gathering;
 use crate::catalog::{CommandSpec, Traits};
-use crate::commands::{DataHandler, MapReduce, ServerHandler, SessionHandler};
+use crate::commands::{DataHandler, ServerHandler, SessionHandler};
 use crate::lua::Sha;
 use crate::primitives::sync::Mutex;
 use crate::resp::Protocol;
@@ -17,6 +19,7 @@ use crate::store::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Tou
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
 pub enum StepKind {
     Server(ServerHandler, Arc<Client>),
+    Service(SessionHandler, Arc<Client>),
     Script(ScriptStep),
     /// A command for the broker, or one about the connection that a transaction has queued.
     Session(SessionHandler, Arc<Client>),
@@ -33,7 +36,7 @@ pub enum StepKind {
         is_aborted: AtomicBool,
     },
     /// One shard's part of a command that maps and reduces.
-    Map(&'static MapReduce),
+    Map(Arc<Gathering>),
     Watch(WatchFlag, OwnedKey),
     Unwatch(WatchFlag, OwnedKey),
     /// The client's blocked command is due to time out, or to be tried again.
@@ -46,6 +49,28 @@ pub enum StepKind {
     Job(Mutex<Option<Job>>),
 }
 
+impl StepKind {
+    /// A copy, if merging the replies needs one.
+    pub fn for_merging(&self) -> Option<Self> {
+        match self {
+            Self::Map(gathering) => Some(Self::Map(Arc::clone(gathering))),
+            Self::Begin {
+                end,
+                commands,
+                is_aborted,
+                ..
+            } => Some(Self::Begin {
+                end: *end,
+                commands: *commands,
+                watch: None,
+                presence: None,
+                is_aborted: is_aborted.load(Relaxed).into(),
+            }),
+            _ => None,
+        }
+    }
+}
+
 pub struct ScriptStep {
     pub handler: ServerHandler,
     pub client: Arc<Client>,
@@ -56,6 +81,7 @@ pub struct ScriptStep {
     pub digest: Option<Sha>,
     /// It holds only the shards of its keys.
     pub is_confined: bool,
+    pub may_publish: bool,
 }
 
 pub type Job = Box<dyn FnOnce(&StepContext, &mut Db) + Send>;
@@ -142,6 +168,12 @@ impl Tag {
     #[inline(always)]
     pub fn is_timed_alone(self) -> bool {
         self.0 & Self::ALONE != 0
+    }
+
+    /// Whether this is a command whose time depends on more than its size.
+    #[inline(always)]
+    pub fn may_be_slow(self) -> bool {
+        self.is_timed_alone() && self.command().is_some()
     }
 
     #[inline]

@@ -3,15 +3,16 @@
 
 use std::cmp::Ordering;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use bytes::Bytes;
+use crossbeam_utils::CachePadded;
 
 use super::Allowance;
 use super::job_poster::Logging;
 use super::mailbox::Ticket;
-use super::plan::{MessageRole, Plan};
+use super::plan::Plan;
 use crate::config::Config;
 use crate::lua::ProgramKind;
 use crate::primitives::time::{Millis, Position, Sequence};
@@ -37,7 +38,7 @@ pub struct Turn {
     pub spans: Vec<Span>,
     pub plan: Plan,
     pub allowance: Allowance,
-    /// Set while a script holds all shards, when the turn may have no step for any. This outlasts the turn.
+    /// Set while a script is past `busy-reply-threshold`, when the turn may have no step for any. This outlasts the turn.
     pub busy_with: Option<ProgramKind>,
     /// The long strings that are missing from the replies merged so far, until their sender takes them.
     pub borrowed: Vec<BorrowedValue>,
@@ -49,8 +50,16 @@ pub struct Turn {
     pub(super) now_micros: u64,
     /// How far `now_micros` is ahead of the date, in milliseconds.
     pub(super) setback: Millis,
-    /// The turn's place in the log, if there is a log.
+    /// The turn's place in the log, if there is a log and the turn may write.
     pub(super) log_ticket: Option<Ticket>,
+    /// If there is a log, the first ticket after those of this turn and all earlier ones.
+    pub(super) log_end: Option<Ticket>,
+    /// Its records have been given to the log.
+    pub(super) is_submitted: AtomicBool,
+    pub(super) has_ended_messages: AtomicBool,
+    pub(super) horizon: Sequence,
+    /// How many of its parts are in a mailbox or running.
+    pub(super) unfinished: CachePadded<AtomicUsize>,
     pub(super) logging: Logging,
     /// The turn's place in the order of messages, if it has a part in that.
     pub(super) message_ticket: Option<Ticket>,
@@ -79,7 +88,25 @@ impl Turn {
             logging: Logging::Unchanged,
             is_observed: false,
             message_ticket: None,
+            log_end: None,
+            is_submitted: AtomicBool::new(false),
+            has_ended_messages: AtomicBool::new(false),
+            horizon: Sequence::default(),
+            unfinished: CachePadded::default(),
             reply_bytes: AtomicUsize::new(0),
+        }
+    }
+
+    /// A copy for another poster, with the output of the lanes that have finished.
+    pub(super) fn excerpt(&self, worker: usize, server: &ServerState) -> Self {
+        Self {
+            inputs: self.inputs.clone(),
+            spans: self.spans.clone(),
+            plan: self.plan.excerpt(),
+            is_observed: self.is_observed,
+            sequence: self.sequence,
+            now_micros: self.now_micros,
+            ..Self::new(worker, server)
         }
     }
 
@@ -114,12 +141,9 @@ impl Turn {
         }
     }
 
-    /// The last turn whose effects may be shown to a client once this one is committed.
+    /// The last turn whose pushes may be sent, now that this one is committed.
     pub fn horizon(&self) -> Sequence {
-        match self.log_ticket.is_some() || self.plan.message_role == MessageRole::Follows {
-            true => self.sequence,
-            false => Sequence(u64::MAX),
-        }
+        self.horizon
     }
 
     /// Appends to `out` the replies that are left of the steps before `end`.
@@ -147,6 +171,9 @@ impl Turn {
         *self.reply_bytes.get_mut() = 0;
         self.log_ticket = None;
         self.message_ticket = None;
+        self.log_end = None;
+        *self.is_submitted.get_mut() = false;
+        *self.has_ended_messages.get_mut() = false;
         self.logging = Logging::Unchanged;
     }
 }

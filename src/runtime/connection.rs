@@ -30,6 +30,8 @@ pub struct Connection<P: Platform = Poller> {
     pub session: Session,
     /// Whether the connection is in its worker's ready queue.
     pub is_queued: bool,
+    /// Whether it has a share in a turn that has not ended. It can then be neither served, moved nor closed.
+    pub is_in_turn: bool,
     pub waiting_since: Stopwatch,
     /// When the worker's timer for this connection fires, or `Millis::MAX`.
     pub timer: Millis,
@@ -56,6 +58,7 @@ impl<P: Platform> Connection<P> {
             stream,
             session,
             is_queued: false,
+            is_in_turn: false,
             waiting_since: Stopwatch::start(),
             timer: Millis::MAX,
             held: Vec::new(),
@@ -264,6 +267,7 @@ impl<P: Platform> Connection<P> {
         let session = &self.session;
         let client = &self.session.client;
         if self.is_queued
+            || self.is_in_turn
             || session.is_blocked()
             || self.due() != Millis::MAX
             || client.mode().subscribed

@@ -36,7 +36,7 @@ pub use self::small_pages::begin_in_small_pages;
 pub use self::start_error::StartError;
 use self::supervisor::Supervisor;
 pub use self::system::machine;
-use self::worker::{A_MOMENT, BusyResponder, Poller, Worker, WorkerMessage};
+use self::worker::{A_MOMENT, Poller, Watchdog, Worker, WorkerMessage};
 use crate::commands;
 use crate::config::{Config, tls};
 use crate::engine::Engine;
@@ -129,17 +129,19 @@ fn run(
     }));
     supervisor::forward_signals(signals, Arc::clone(&engine))?;
     metrics_server::start(metrics_listeners, &engine)?;
-    let mut busy_responder = BusyResponder::new(Arc::clone(&engine));
+    let mut watchdog = Watchdog::new(Arc::clone(&engine), inboxes.clone());
     for (index, (poller, inbox)) in pollers.into_iter().zip(receivers).enumerate() {
         let links = worker::Links {
             inbox,
             inboxes: inboxes.clone(),
         };
         let mut worker = Worker::new(Arc::clone(&engine), index, poller, links);
-        busy_responder.cover(&mut worker);
+        watchdog.cover(&mut worker);
         executor.spawn(worker, index, cores[index].clone())?;
     }
-    busy_responder.start()?;
+    thread::Builder::new()
+        .name("watchdog".into())
+        .spawn(|| watchdog.run())?;
     let migrate_worker = MigrateWorker::new(Arc::clone(&engine), clock::now_micros);
     thread::Builder::new()
         .name("migrate".into())

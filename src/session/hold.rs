@@ -12,6 +12,8 @@ pub enum HoldCause {
     Pause,
     /// The command waits for memory, for a snapshot's disk or for MIGRATE.
     Resource,
+    /// The command needs a shard that a slow command is holding. In Redis it would be waiting to be read.
+    Stall,
 }
 
 #[derive(Clone, Copy)]
@@ -25,6 +27,10 @@ pub struct Hold {
 impl Hold {
     /// Whether a client that hangs up now leaves its commands unwanted.
     pub fn is_given_up_at(&self, now: Millis) -> bool {
-        self.cause == HoldCause::Pause || now >= self.since + GIVING_UP
+        match self.cause {
+            HoldCause::Pause => true,
+            HoldCause::Resource => now >= self.since + GIVING_UP,
+            HoldCause::Stall => false,
+        }
     }
 }

@@ -19,7 +19,7 @@ pub use self::intake::Intake;
 use self::transaction::Transaction;
 use self::window::ShareWindow;
 use crate::catalog::{Args, Registry};
-use crate::engine::{Engine, Poster, ReplyLimit, Sendable, Source, Tie, Turn};
+use crate::engine::{Engine, PostedTurn, Poster, ReplyLimit, Sendable, Source, Tie, Turn};
 use crate::primitives::time::{Millis, Position};
 use crate::resp::{Frame, Parser, ProtocolError, encode_request};
 use crate::state::StepContext;
@@ -36,10 +36,6 @@ pub struct Share {
     steps: Range<usize>,
     /// The share ended before the input did, so more commands may be able to run at once.
     pub was_cut_short: bool,
-    /// The connection's next command is to be the first of the next turn.
-    pub wants_own_turn: bool,
-    /// No other connection may be added to the turn after this share.
-    pub ends_turn: bool,
     pub commands: u64,
     /// The likely size of its replies, if any of them may be large.
     pub expected_bytes: Option<usize>,
@@ -56,12 +52,18 @@ struct Taken {
     is_narrowed: bool,
     is_full: bool,
     has_transaction: bool,
-    is_exclusive: bool,
 }
 
 impl Share {
     pub fn steps(&self) -> usize {
         self.steps.len()
+    }
+
+    /// Whether the share's replies can be taken from an excerpt of its turn. A subscriber's must wait for messages.
+    pub fn is_ready_early(&self, session: &Session, turn: &PostedTurn, poster: &Poster) -> bool {
+        !session.was_subscribed
+            && !session.client.mode().subscribed
+            && turn.has_finished(self.steps.clone(), poster)
     }
 
     /// Shows the share's commands to the slow log, MONITOR and the hot keys. The turn must have finished.
@@ -250,6 +252,9 @@ impl Session {
             // may overtake a message.
             turn.plan.follow_messages();
         }
+        if self.client.has_pushes() {
+            turn.plan.follow_log();
+        }
         let commands = taken.commands;
         let flow = taken.flow;
         let steps = first_step..turn.plan.len();
@@ -289,9 +294,7 @@ impl Session {
             commands,
             was_cut_short: self.is_blocked()
                 || taken.is_full
-                || matches!(flow, Flow::EndShare | Flow::Retry | Flow::RetryFirst),
-            wants_own_turn: flow == Flow::RetryFirst,
-            ends_turn: flow == Flow::RetryFirst || taken.is_exclusive,
+                || matches!(flow, Flow::EndShare | Flow::Retry),
         }
     }
 
@@ -373,7 +376,7 @@ impl Session {
             if !args.is_empty() {
                 commands += 1;
                 flow = dispatch.command(args, source);
-                if matches!(flow, Flow::Retry | Flow::RetryFirst | Flow::Hold(_)) {
+                if matches!(flow, Flow::Retry | Flow::Hold(_)) {
                     commands -= 1;
                     // An inline request was unquoted in place, and cannot be parsed again.
                     match is_inline {
@@ -401,7 +404,6 @@ impl Session {
             is_narrowed: dispatch.is_narrowed,
             is_full: dispatch.is_narrowed && dispatch.is_full(),
             has_transaction,
-            is_exclusive: dispatch.is_exclusive,
         };
         drop(dispatch);
 
@@ -453,6 +455,7 @@ impl Session {
         let (turn, engine) = poster.turn();
         let end = share.steps.end;
         let start = out.len();
+        turn.plan.skip_to(share.steps.start);
         if turn.plan.has_exceeded(share.limit) {
             turn.plan.discard(share.steps.clone());
             let cause = self.client.most_output(&turn.config).1;

@@ -35,12 +35,12 @@ pub enum ServiceThread {
     Migrate,
     Cluster,
     Sentinel,
-    /// The thread that answers clients while a script runs past its time limit.
-    BusyResponder,
+    /// The thread that serves a worker's clients while that is in a slow command.
+    Watchdog,
 }
 
 impl ServiceThread {
-    pub const COUNT: usize = Self::BusyResponder as usize + 1;
+    pub const COUNT: usize = Self::Watchdog as usize + 1;
 }
 
 /// What does not change while the process runs.

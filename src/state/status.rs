@@ -35,6 +35,8 @@ bitflags::bitflags! {
         const HANDING_OVER = 1 << 9;
         /// MIGRATE is sending keys.
         const IN_TRANSIT = 1 << 10;
+        /// A slow command is holding some shards.
+        const STALLED = 1 << 11;
         /// The conditions that hold writers, as CLIENT PAUSE WRITE does.
         const PAUSING = Self::STOPPING.bits() | Self::HANDING_OVER.bits();
         /// The conditions under which the server expires and evicts nothing.

@@ -137,6 +137,8 @@ pub struct WorkerStats {
     pub helped_parts: Counter,
     /// The steps that ran while several shards were held.
     pub rendezvous_steps: Counter,
+    /// The turns that were put aside because they were late.
+    pub parked_turns: Counter,
     /// Runs of scripts that needed only the shards of their keys, and runs of scripts and functions that needed all.
     pub parallel_scripts: Counter,
     pub serial_scripts: Counter,
@@ -192,6 +194,8 @@ pub struct ProcessStats {
     pub is_purge_wanted: AtomicBool,
     /// Connections are dealt to this many workers.
     pub active_workers: Gauge,
+    /// How often a slow command has held shards for long enough that the watchdog stepped in.
+    pub stalls: Counter,
 }
 
 pub struct Stats {

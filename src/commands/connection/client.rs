@@ -31,7 +31,7 @@ const SUBCOMMANDS: &[Command] = &[
              [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE seconds]",
             "Closes the connections that match every filter.",
         ),
-    Command::new("client|list", -2, Handler::Server(client_list::list))
+    Command::new("client|list", -2, Handler::Service(client_list::list))
         .flags(OWN.union(Flags::ADMIN))
         .tips(&[Tip::RandomOutput]).doc(
             "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id [client-id ...]]",

@@ -47,7 +47,7 @@ pub fn info(context: &Context, _: Args, reply: Reply) -> Outcome {
     describe_all(context, std::slice::from_ref(context.client), reply)
 }
 
-pub fn list(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+pub fn list(context: &Context, args: Args, reply: Reply) -> Outcome {
     let clients = &context.server.clients;
     let mut listed = Vec::new();
     if args.len() == 2 {

@@ -4,8 +4,9 @@ use crate::catalog::{Args, Categories, Flags, Tip};
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
 use crate::commands::{Command, Handler};
 use crate::primitives::glob;
-use crate::resp::{Encoder, Outcome, Reply};
-use crate::store::keyspace::{Any, Database, Db, Entry, ExpiryMode};
+use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::stats::Stats;
+use crate::store::keyspace::{Any, Database, Db, DbIndex, Entry, ExpiryMode, ShardId, ShardSet};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("keys", 2, Handler::Keyspace(keys))
@@ -13,7 +14,7 @@ pub const COMMANDS: &[Command] = &[
         .categories(Categories::DANGEROUS)
         .tips(&[Tip::RandomOrder, Tip::ToAllShards])
         .doc("pattern", "Lists every key that matches a pattern."),
-    Command::new("scan", -2, Handler::Keyspace(scan))
+    Command::new("scan", -2, Handler::Chosen(scan, shards_to_scan))
         .flags(Flags::READONLY)
         .tips(&[Tip::RandomOutput, Tip::SpecialRequest, Tip::SpecialResponse])
         .doc(
@@ -42,29 +43,56 @@ fn keys(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-/// The cursor is a shard's own cursor times the number of shards, plus the shard.
-fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let cursor = ScanOptions::cursor(args.get(1))?;
+/// The cursor's shard, and those after it for as long as their keys would not fill the page. So a small database
+/// is listed in one call, as in Redis.
+fn shards_to_scan(args: &Args, stats: &Stats, db: DbIndex) -> ShardSet {
+    let parsed =
+        ScanOptions::cursor(args.get(1)).and_then(|cursor| Ok((cursor, parse_scan(args)?.0.count)));
+    let (cursor, count) = parsed.unwrap_or_default();
+    let mut keys = 0;
+    let first = (cursor % stats.shards.len() as u64) as usize;
+    let shards = (0..).map(ShardId).zip(&stats.shards).skip(first);
+    let needed = shards.take_while(|(_, shard)| {
+        let is_needed = keys <= count as u64;
+        keys += shard.databases[db.index()].keys.get();
+        is_needed
+    });
+    needed.map(|(id, _)| id).collect()
+}
+
+/// SCAN's options, and the value of TYPE.
+fn parse_scan<'a>(args: &Args<'a>) -> Result<(ScanOptions<'a>, Option<&'a [u8]>), Error> {
     let mut type_name = None;
-    let options = ScanOptions::parse(&args, 2, |keyword, options| {
+    let options = ScanOptions::parse(args, 2, |keyword, options| {
         if keyword == b"TYPE" {
             type_name = Some(options.value()?);
         }
         Ok(keyword == b"TYPE")
     })?;
+    Ok((options, type_name))
+}
+
+/// The cursor is a shard's own cursor times the number of shards, plus the shard.
+fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let cursor = ScanOptions::cursor(args.get(1))?;
+    let (options, type_name) = parse_scan(&args)?;
     let is_listed = |entry: Entry| {
         let has_type =
             |name: &[u8]| name.eq_ignore_ascii_case(entry.value().type_name().as_bytes());
         !db.has_expired(entry) && options.matches(entry.key()) && type_name.is_none_or(has_type)
     };
 
-    let parts = db.parts(db.index());
-    let shards = parts.len() as u64;
+    let shards = args.router().shards() as u64;
     reply_with_page(reply, |items| {
         let mut within = cursor / shards;
         let mut visited = 0;
         let mut listed = 0;
-        for (shard, part) in (0..).zip(parts).skip((cursor % shards) as usize) {
+        for shard in cursor % shards..shards {
+            let id = ShardId(shard as u16);
+            if !db.holds(id) {
+                return (shard, listed);
+            }
+            let part = db.shard(id).database(db.index());
             if visited >= options.count && !part.is_empty() {
                 return (shard, listed);
             }

@@ -35,12 +35,14 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 const DBSIZE: MapReduce = MapReduce {
-    map: |db, shard, _, out| out.extend(db.shard(shard).database(db.index()).len().to_ne_bytes()),
-    reduce: |counts, reply| {
-        let count =
-            |bytes: &[u8]| usize::from_ne_bytes(bytes.try_into().expect("it is one number"));
-        reply.count(counts.map(count).sum())
+    map: |db, shard, _| Box::new(db.shard(shard).database(db.index()).len()),
+    reduce: |_, counts, _, reply| {
+        let counts = counts
+            .iter()
+            .flat_map(|count| count.downcast_ref::<usize>());
+        reply.count(counts.sum())
     },
+    reads_server: false,
 };
 
 pub fn flush_mode(args: &Args) -> Result<Flush, Error> {

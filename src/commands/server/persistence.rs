@@ -16,10 +16,10 @@ const NEEDS_DATA: Flags = Flags::ADMIN
     .union(Flags::NO_ASYNC_LOADING);
 
 pub const COMMANDS: &[Command] = &[
-    Command::new("save", 1, Handler::Server(save))
+    Command::new("save", 1, Handler::Service(save))
         .flags(NEEDS_DATA.union(Flags::NO_MULTI))
         .doc("", "Saves a snapshot, and replies once it is on the disk."),
-    Command::new("bgsave", -1, Handler::Server(bgsave))
+    Command::new("bgsave", -1, Handler::Service(bgsave))
         .flags(NEEDS_DATA)
         .doc("[SCHEDULE]", "Begins to save a snapshot."),
     Command::new("lastsave", 1, Handler::Session(lastsave))
@@ -28,10 +28,10 @@ pub const COMMANDS: &[Command] = &[
         .categories(Categories::ADMIN.union(Categories::DANGEROUS))
         .tips(&[Tip::RandomOutput])
         .doc("", "Returns the Unix time of the last save."),
-    Command::new("bgrewriteaof", 1, Handler::Server(bgrewriteaof))
+    Command::new("bgrewriteaof", 1, Handler::Service(bgrewriteaof))
         .flags(NEEDS_DATA)
         .doc("", "Begins to rewrite the AOF."),
-    Command::new("waitaof", 4, Handler::Server(waitaof))
+    Command::new("waitaof", 4, Handler::Service(waitaof))
         .flags(Flags::BLOCKING)
         .categories(Categories::CONNECTION)
         .tips(&[Tip::ToAllShards, Tip::MergeByMin])
@@ -63,13 +63,13 @@ pub fn ask(
     }
 }
 
-fn save(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+fn save(context: &Context, _: Args, reply: Reply) -> Outcome {
     let request =
         |deferred: Option<_>| ControlRequest::Save(deferred.expect("no transaction holds SAVE"));
     ask(context, request, reply, "OK")
 }
 
-fn bgsave(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn bgsave(context: &Context, args: Args, reply: Reply) -> Outcome {
     let is_scheduled = args.is(1, "schedule");
     if args.len() > 1 + usize::from(is_scheduled) {
         return Err(Error::SYNTAX);
@@ -89,7 +89,7 @@ fn lastsave(context: &Context, _: Args, reply: Reply) -> Outcome {
     )
 }
 
-fn bgrewriteaof(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+fn bgrewriteaof(context: &Context, _: Args, reply: Reply) -> Outcome {
     ask(
         context,
         ControlRequest::Rewrite,
@@ -98,7 +98,7 @@ fn bgrewriteaof(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome
     )
 }
 
-fn waitaof(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn waitaof(context: &Context, args: Args, reply: Reply) -> Outcome {
     let needs_local = args.int_within(1, 0..=1)? == 1;
     let replicas = args.count(2, 0, Error::NOT_POSITIVE)?;
     let deadline = blocking::parse_millis(args.get(3), context.now())?;

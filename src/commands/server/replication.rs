@@ -41,7 +41,7 @@ pub const COMMANDS: &[Command] = &[
             "",
             "Gives the server's role, with its replicas or its primary.",
         ),
-    Command::new("wait", 3, Handler::Server(wait))
+    Command::new("wait", 3, Handler::Service(wait))
         .flags(Flags::BLOCKING)
         .categories(Categories::CONNECTION)
         .tips(&[Tip::ToAllShards, Tip::MergeByMin])
@@ -130,7 +130,7 @@ fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-fn wait(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn wait(context: &Context, args: Args, reply: Reply) -> Outcome {
     let replication = &context.server.replication;
     if context.server.status.get().contains(StatusFlags::REPLICA) {
         return Err(Error::new(

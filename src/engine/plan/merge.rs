@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Plan, ReplyHandling, ReplySource};
 use crate::engine::step::{Step, StepKind};
-use crate::resp::{Encoder, Protocol, Tally, write_reply};
+use crate::resp::{Encoder, Protocol, Tally};
 use crate::store::keyspace::BorrowedValue;
 
 impl Plan {
@@ -27,7 +27,6 @@ impl Plan {
         }
         let has_runs = self.lanes.has_one_lane();
         let mut tally = Tally::default();
-        let mut mapped = Vec::new();
         while self.merged < end {
             let source = self.sources[self.merged];
             // Where steps alternate between lanes, looking for a run's end costs more than it saves.
@@ -44,7 +43,7 @@ impl Plan {
                 ReplyHandling::Send | ReplyHandling::Push | ReplyHandling::Part => {
                     output.take_into(run, out, borrowed)
                 }
-                ReplyHandling::Discard => _ = output.take(run),
+                ReplyHandling::Discard | ReplyHandling::Map => _ = output.take(run),
                 ReplyHandling::Nothing => {}
                 ReplyHandling::Verdict => self.merge_verdict(out),
                 ReplyHandling::Tally => tally.add(output.take(run)),
@@ -55,32 +54,15 @@ impl Plan {
                         _ = merge.finish(encoder, std::mem::take(&mut tally));
                     }
                 }
-                ReplyHandling::Map | ReplyHandling::Reduce => {
+                ReplyHandling::Reduce => {
+                    output.take(run);
                     for place in self.merged - run..self.merged {
-                        self.merge_mapped(place, &mut mapped, out);
+                        if let Some(StepKind::Map(gathering)) = self.step_kind(place as u32) {
+                            out.extend(gathering.reply.get().into_iter().flatten());
+                        }
                     }
                 }
             }
-        }
-    }
-
-    /// Takes one shard's result, and after the last writes the command's reply.
-    fn merge_mapped(&mut self, place: usize, mapped: &mut Vec<Vec<u8>>, out: &mut Vec<u8>) {
-        let source = self.sources[place];
-        mapped.push(
-            self.lanes[usize::from(source.lane)]
-                .output()
-                .take(1)
-                .to_vec(),
-        );
-        if source.handling == ReplyHandling::Reduce
-            && let Some(StepKind::Map(work)) = self.step_kind(place as u32)
-        {
-            let results = &mut mapped.iter().map(Vec::as_slice);
-            write_reply(out, self.steps[place].protocol, |reply| {
-                (work.reduce)(results, reply)
-            });
-            mapped.clear();
         }
     }
 

@@ -3,6 +3,8 @@
 //! `routing` adds the steps, and `lanes` deals them to the shards. Once they have run, `merge` puts their
 //! replies back in order, `records` does the same for the log, and `timings` says what each command took.
 
+mod excerpt;
+mod lane;
 mod lanes;
 mod meetings;
 mod merge;
@@ -15,9 +17,10 @@ mod timings;
 mod tracking;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-pub use self::lanes::{FIRST, Lane, LaneId, Lanes};
+pub use self::lane::Lane;
+pub use self::lanes::{FIRST, LaneId, Lanes};
 use self::lanes::{LaneSet, SHARDLESS};
 use self::meetings::{Meeting, Meetings};
 pub use self::reply_limits::ReplyLimit;
@@ -30,7 +33,9 @@ use super::scripts::KnownScripts;
 use super::step::{Step, StepKind};
 use crate::resp::{Error, Outcome, Protocol, Reply};
 use crate::state::ServerState;
+use crate::state::clients::Broker;
 use crate::state::cluster::Routes;
+use crate::stats::Stats;
 use crate::store::keyspace::{Address, ShardId, ShardSet};
 
 /// A list of steps that has grown past this size gives its memory back after its turn.
@@ -56,6 +61,11 @@ pub struct Plan {
     pub(super) message_role: MessageRole,
     /// The shard for steps that can run on any. Posters differ in it.
     pub(super) home: ShardId,
+    usual_home: ShardId,
+    /// The turn is not committed until the records of all earlier turns are written, whatever their shards.
+    pub(super) follows_log: bool,
+    may_be_slow: OnceLock<bool>,
+    pub(super) stats: Arc<Stats>,
     pub(super) scripts: KnownScripts,
     /// On a cluster node, the routes that the next scripts were checked under.
     pub script_routes: Option<Arc<Routes>>,
@@ -65,7 +75,13 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(server: &ServerState, poster: usize) -> Self {
-        let shards = server.stats.shards.len();
+        let scripts = KnownScripts::new(Arc::clone(&server.scripting));
+        Self::with(scripts, Arc::clone(&server.stats), poster)
+    }
+
+    fn with(scripts: KnownScripts, stats: Arc<Stats>, poster: usize) -> Self {
+        let shards = stats.shards.len();
+        let home = ShardId((poster % shards) as u16);
         Self {
             steps: Vec::new(),
             sources: Vec::new(),
@@ -78,8 +94,12 @@ impl Plan {
             meetings: Meetings::default(),
             other_writes: Vec::new(),
             message_role: MessageRole::Silent,
-            home: ShardId((poster % shards) as u16),
-            scripts: KnownScripts::new(Arc::clone(&server.scripting)),
+            home,
+            usual_home: home,
+            follows_log: false,
+            may_be_slow: OnceLock::new(),
+            stats,
+            scripts,
             script_routes: None,
             merged: 0,
         }
@@ -239,6 +259,35 @@ impl Plan {
         self.end_unit(begin);
     }
 
+    /// Has the turn wait for the whole log, as it must to deliver pushes or to vouch for earlier writes.
+    #[inline]
+    pub fn follow_log(&mut self) {
+        self.follows_log = true;
+    }
+
+    /// Keeps the steps that can run anywhere off these shards, and says whether that is possible.
+    pub fn avoid(&mut self, shards: ShardSet) -> bool {
+        let free = ShardSet::first(self.lanes.shard_count().min(Broker::SHARDS)) - shards;
+        if !free.contains(self.home) {
+            self.home = free.iter().next().unwrap_or(self.home);
+        }
+        !free.is_empty()
+    }
+
+    /// Whether any command's time depends on more than its size. No step may be added afterwards.
+    pub fn may_be_slow(&self) -> bool {
+        *(self.may_be_slow)
+            .get_or_init(|| self.steps.iter().any(|step| step.source.tag.may_be_slow()))
+    }
+
+    /// Marks the dealt lanes that need no place in the log.
+    pub(super) fn find_read_only_lanes(&mut self) {
+        for lane in self.lanes.iter_mut() {
+            let may_write = |&place: &u32| self.steps[place as usize].source.tag.may_write();
+            lane.is_read_only = !lane.steps.iter().any(may_write);
+        }
+    }
+
     pub(super) fn has_work_for_shards(&mut self) -> bool {
         self.lanes.shardless_output().len() < self.steps.len()
     }
@@ -260,6 +309,9 @@ impl Plan {
         self.message_role = MessageRole::Silent;
         self.step_kinds.clear();
         self.scripts.may_be_stale = false;
+        self.home = self.usual_home;
+        self.follows_log = false;
+        self.may_be_slow.take();
         self.units.clear();
         self.tracked.clear();
         self.reply_limits.clear();

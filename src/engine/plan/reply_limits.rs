@@ -20,6 +20,16 @@ pub struct ReplyLimit {
     is_exceeded: AtomicBool,
 }
 
+impl Clone for ReplyLimit {
+    fn clone(&self) -> Self {
+        let is_exceeded = self.is_exceeded.load(Relaxed).into();
+        Self {
+            is_exceeded,
+            ..*self
+        }
+    }
+}
+
 impl ReplyLimit {
     #[inline]
     pub fn new(most_output: usize, is_lone: bool) -> Self {
@@ -49,6 +59,14 @@ impl Plan {
     #[inline]
     pub fn has_exceeded(&self, limit: usize) -> bool {
         self.reply_limits[limit].is_exceeded.load(Relaxed)
+    }
+
+    /// Drops the replies before this step that have not been merged. An excerpt of the turn has, or will have, those.
+    #[inline]
+    pub fn skip_to(&mut self, step: usize) {
+        if self.merged < step {
+            self.discard(self.merged..step);
+        }
     }
 
     /// Drops all the replies of these steps.

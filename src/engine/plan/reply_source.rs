@@ -16,9 +16,9 @@ pub enum ReplyHandling {
     Tally,
     /// The last such piece, after which the command's own reply is written.
     Finish(Merge),
-    /// One shard's result of a command that maps and reduces.
+    /// One shard's step of a command that maps and reduces. Its reply is empty.
     Map,
-    /// The last shard's result, after which the command's reply is written.
+    /// The last such step, in whose place the command's reply is sent.
     Reduce,
     /// The step gives no reply.
     Nothing,

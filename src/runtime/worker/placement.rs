@@ -1,5 +1,5 @@
 //! How connections come to a worker and leave it: accepting, moving between workers, and closing.
-//! All of it happens between turns, except that a connection may be closed as its turn ends.
+//! None of it happens to a connection while that has a share in a turn.
 
 use std::collections::HashMap;
 use std::io;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::passengers::Watcher;
 use super::platform::{Accept, Platform};
 use super::poller::Poller;
 use super::sockets::Sockets;
@@ -15,7 +16,7 @@ use crate::engine::{Engine, Poster};
 use crate::primitives::threads;
 use crate::primitives::time::Millis;
 use crate::runtime::connection::Connection;
-use crate::state::clients::{Client, ClientId, DropCause};
+use crate::state::clients::{Alert, Client, ClientId, DropCause};
 use crate::stats::WorkerStats;
 
 /// How long to wait for the workers to answer, where it is safe to go on without an answer.
@@ -25,13 +26,15 @@ pub enum WorkerMessage<P: Platform = Poller> {
     Adopt(Box<Connection<P>>),
     /// Spread the connections over these workers.
     Deal(Arc<[usize]>),
+    /// Send away the connections that are here only because their own worker was stuck.
+    DealAgain,
     /// Accept again, in case that failed for lack of descriptors or memory.
     RetryAccept,
     /// Accept connections from these too, and drop the listeners of ports that were given up.
     Listen(Vec<P::Listener>),
     /// Close the connections that have been idle for this long.
     CloseIdle(Millis),
-    /// Drop the token between two turns, when the replies of all earlier ones have been sent.
+    /// Drop the token once the replies of the turns that have begun have been sent.
     Acknowledge(Sender<()>),
     /// Have the allocator release this thread's free memory, and then drop the token.
     Collect(Sender<()>),
@@ -104,10 +107,12 @@ impl<P: Platform> Connections<P> {
 
 impl<P: Platform> Sockets<P> {
     pub(super) fn read_messages(&mut self, poster: &Poster) {
+        let clients = &poster.engine().server.clients;
         while let Ok(message) = self.links.inbox.try_recv() {
             match message {
                 WorkerMessage::Adopt(connection) => self.adopt(connection, poster),
                 WorkerMessage::Deal(active) => self.deal(active, poster),
+                WorkerMessage::DealAgain => self.deal(Arc::clone(&self.active), poster),
                 WorkerMessage::RetryAccept => self.should_accept = true,
                 WorkerMessage::Listen(listeners) => {
                     for listener in &listeners {
@@ -120,13 +125,19 @@ impl<P: Platform> Sockets<P> {
                     self.listeners.extend(listeners);
                 }
                 WorkerMessage::CloseIdle(timeout) => self.close_idle(timeout, poster),
-                WorkerMessage::Acknowledge(token) => drop(token),
+                WorkerMessage::Acknowledge(token) => {
+                    self.add_watcher(Watcher::Thread(token), clients)
+                }
                 WorkerMessage::Collect(_token) => mimalloc::collect(false),
             }
         }
-        while let Some(id) = poster.engine().server.clients.next_alert(self.index) {
-            if let Some(&slot) = self.connections.by_id.get(&id) {
-                self.enqueue(slot);
+        while let Some(alert) = clients.next_alert(self.index) {
+            match alert {
+                Alert::Look(id) if let Some(&slot) = self.connections.by_id.get(&id) => {
+                    self.enqueue(slot)
+                }
+                Alert::Look(_) => {}
+                Alert::Barrier(barrier) => self.add_watcher(Watcher::Client(barrier), clients),
             }
         }
     }
@@ -200,9 +211,23 @@ impl<P: Platform> Sockets<P> {
         let slots = self.connections.slots.iter();
         let leaving = slots.filter(|(_, connection)| self.worker_for(connection) != self.index);
         for slot in leaving.map(|(slot, _)| slot).collect::<Vec<_>>() {
+            self.send_away(slot, None, poster);
+        }
+    }
+
+    /// Moves a connection to another worker, by default the one that it is dealt to, unless it is in a turn.
+    pub(super) fn send_away(&mut self, slot: usize, worker: Option<usize>, poster: &Poster) {
+        if self
+            .connections
+            .get(slot)
+            .is_some_and(|connection| !connection.is_in_turn)
+        {
             let connection = self.detach(slot, poster);
             self.platform.forget(&connection.stream);
-            self.place(connection, poster);
+            let worker = worker.unwrap_or_else(|| self.worker_for(&connection));
+            self.links
+                .inboxes
+                .send(worker, WorkerMessage::Adopt(connection));
         }
     }
 

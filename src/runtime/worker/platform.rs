@@ -121,7 +121,11 @@ pub trait TurnObserver<P: Platform> {
     fn before_post(&mut self, _: &mut Poster) {}
     /// The turn is taking its place in the order of turns. This is called under the posting lock.
     fn on_ordered(&mut self, _now_micros: u64) {}
+    fn after_post(&mut self, _: &Poster) {}
+    /// A worker's turns may be committed in another order than they were posted in.
     fn after_commit(&mut self, _: &mut Poster) {}
+    /// Some replies are about to be sent before their turn has ended.
+    fn before_excerpt(&mut self) {}
     fn after_write(&mut self, _: &mut Connection<P>) {}
     /// The connection has been taken off the list of clients, which can happen before or after a turn.
     fn after_close(&mut self, _: &mut Connection<P>) {}

@@ -1,5 +1,5 @@
 //! A worker's connections, and its part in their turns. The worker locks them only while it is not
-//! running shards, so that the busy responder can take them over during a long script.
+//! running shards, so that the watchdog can serve them during a slow command.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 
+use super::passengers::Passengers;
 use super::placement::{Connections, Links};
 use super::platform::{Platform, Ready};
 use crate::engine::{Lanes, Poster};
@@ -41,10 +42,10 @@ pub struct Sockets<P: Platform> {
     pub(super) ready: VecDeque<usize>,
     /// How many of the ready connections are served before the poller is asked again.
     pub(super) before_poll: usize,
-    /// The connections in the turn that is being gathered or is posted.
-    pub(super) shares: Vec<(usize, Share)>,
-    /// Set when the busy responder has served these sockets. It may have queued a connection that is in `shares`.
-    pub(super) was_taken_over: bool,
+    /// The turn that is being gathered or is posted.
+    pub(super) current: Passengers,
+    /// The turns that are parked, in the order of the worker's own list.
+    pub(super) parked: Vec<Passengers>,
     /// Closed connections that left something on the shards.
     pub(super) departed: Vec<Session>,
     /// The time at which each waiting connection must be served again, with its slot.
@@ -86,8 +87,8 @@ impl<P: Platform> Sockets<P> {
             active: Arc::new([0]),
             ready: VecDeque::new(),
             before_poll: 0,
-            shares: Vec::new(),
-            was_taken_over: false,
+            current: Passengers::default(),
+            parked: Vec::new(),
             departed: Vec::new(),
             timers: BTreeSet::new(),
             read_buffer: BytesMut::new(),
@@ -148,6 +149,10 @@ impl<P: Platform> Sockets<P> {
             return true;
         };
         connection.is_queued = false;
+        if connection.is_in_turn {
+            // It is looked at again when that turn ends.
+            return true;
+        }
         let input = connection.read(
             &mut self.read_buffer,
             &poster.engine().server,
@@ -167,19 +172,18 @@ impl<P: Platform> Sockets<P> {
         budget.steps = budget.steps.saturating_sub(share.steps());
         budget.input = budget.input.saturating_sub(input);
         budget.replies = (budget.replies).saturating_sub(share.expected_bytes.unwrap_or(0));
-        let is_last = share.ends_turn;
-        self.shares.push((slot, share));
-        !is_last
-            && budget.steps > 0
+        connection.is_in_turn = true;
+        self.current.shares.push((slot, share));
+        budget.steps > 0
             && budget.input > 0
             && budget.replies > 0
-            && self.shares.len() < TURN_SHARES
+            && self.current.shares.len() < TURN_SHARES
             && !self.ready.is_empty()
     }
 
     /// Posts what has been gathered, with the departures, and returns whether there was anything.
     pub(super) fn post_gathered(&mut self, poster: &mut Poster) -> bool {
-        let has_any = !self.departed.is_empty() || !self.shares.is_empty();
+        let has_any = !self.departed.is_empty() || !self.current.shares.is_empty();
         for session in self.departed.drain(..) {
             self.platform.before_departure(&session);
             session.depart(poster);
@@ -191,8 +195,12 @@ impl<P: Platform> Sockets<P> {
     }
 
     pub(super) fn post(&mut self, poster: &mut Poster) {
-        // Splitting a turn among its shards pays only if other workers may want them meanwhile.
-        let lanes = if *self.active == [self.index] {
+        // Splitting a turn among its shards pays only if other workers may want them meanwhile. Even those that
+        // have no connections now may want them during a slow command.
+        let (turn, engine) = poster.turn();
+        let is_alone = engine.server.stats.workers.len() == 1
+            || (*self.active == [self.index] && self.parked.is_empty() && !turn.plan.may_be_slow());
+        let lanes = if is_alone {
             Lanes::Joined
         } else {
             Lanes::Split
@@ -203,21 +211,39 @@ impl<P: Platform> Sockets<P> {
             self.platform.on_ordered(now_micros);
             now_micros
         });
+        self.platform.after_post(poster);
+        self.current.is_posted = true;
+        self.current.turn = Some(poster.posted());
     }
 
     /// Sends the replies of a turn that is done and committed.
     pub(super) fn finish_turn(&mut self, poster: &mut Poster) {
         self.platform.after_commit(poster);
+        let mut shares = std::mem::take(&mut self.current.shares);
+        self.send_replies(shares.drain(..), poster);
+        self.current.shares = shares;
+        self.current.pass_barriers(&poster.engine().server.clients);
+        poster.clear();
+        // With the turn's input released, the next reads can start from the front again.
+        _ = self.read_buffer.try_reclaim(READ_BUFFER_SIZE);
+    }
+
+    /// Takes the shares' replies from the poster's turn, and sends them.
+    #[inline]
+    pub(super) fn send_replies(
+        &mut self,
+        shares: impl Iterator<Item = (usize, Share)>,
+        poster: &mut Poster,
+    ) {
         let release = poster.release();
-        let mut shares = std::mem::take(&mut self.shares);
-        for (slot, share) in shares.drain(..) {
+        for (slot, share) in shares {
             let connection = self
                 .connections
                 .get(slot)
                 .expect("a connection stays during its turn");
             let may_hold = share.was_cut_short;
             let commands = share.commands;
-            let goes_first = share.wants_own_turn;
+            connection.is_in_turn = false;
             share.observe(&connection.session, poster, self.now_micros);
             let withholds = share.is_withheld(&mut connection.session, release, poster);
             connection.withheld_until = withholds.then(|| self.now_micros / 1000 + WITHHELD_MS);
@@ -248,16 +274,18 @@ impl<P: Platform> Sockets<P> {
             }
             if connection.is_finished() {
                 self.close(slot, poster);
-            } else if goes_first && !std::mem::replace(&mut connection.is_queued, true) {
-                self.ready.push_front(slot);
             } else if connection.has_work() {
                 self.enqueue(slot);
             }
         }
-        self.shares = shares;
-        poster.clear();
-        // With the turn's input released, the next reads can start from the front again.
-        _ = self.read_buffer.try_reclaim(READ_BUFFER_SIZE);
+    }
+
+    /// Notes that a slot has been taken off the ready queue.
+    pub(super) fn unqueue(&mut self, slot: usize) {
+        self.before_poll = self.before_poll.saturating_sub(1);
+        if let Some(connection) = self.connections.get(slot) {
+            connection.is_queued = false;
+        }
     }
 
     pub(super) fn enqueue(&mut self, slot: usize) {

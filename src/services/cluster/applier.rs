@@ -121,8 +121,7 @@ impl ClusterApplier {
             .change(|state| state.is_held = holds_writes);
         if awaits_last_write {
             engine.wait_for_turns();
-            // An empty job returns only when every earlier write is in the log.
-            self.router.job_poster.run_job(|_, _| ());
+            self.router.job_poster.wait_for_log();
             let mut view = self.membership().view();
             server.advance_view(&mut view, (self.clock)());
             view.note_writes_stopped();

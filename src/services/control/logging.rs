@@ -40,7 +40,7 @@ impl ControlThread {
 
     /// Returns once every turn so far has been appended.
     pub(super) fn flush_log(&mut self) {
-        self.job_poster.run_job(|_, _| ());
+        self.job_poster.wait_for_log();
     }
 
     pub(super) fn next_timeout(&self) -> Millis {

@@ -35,7 +35,11 @@ pub const ENGINE: &[MetricFamily] = &[
     counter("shardine_worker_rendezvous_steps_total", EachWorker(|of| of.rendezvous_steps.get()))
         .doc("Commands, and parts of multi-key commands, that the worker ran while it held several shards."),
     counter("shardine_worker_rendezvous_total", EachWorker(|of| of.rendezvous.get()))
-        .doc("Times that the worker held several shards at once. If only one worker is active, it does so for every batch."),
+        .doc("Times that the worker held several shards at once. If only one worker is active, it does so for most batches."),
+    counter("shardine_worker_parked_turns_total", EachWorker(|of| of.parked_turns.get()))
+        .doc("Batches that waited so long for a shard that the worker went on to serve its other clients."),
+    counter("shardine_stalls_total", Count(|of| of.stats.process.stalls.get()))
+        .doc("Times that a slow command, or a pipeline of them, held a shard for more than about 10 ms."),
     counter("shardine_output_limit_disconnections_total", AllWorkers(|of| of.output_overflows.get()))
         .doc("Clients disconnected for exceeding `client-output-buffer-limit`."),
     counter("shardine_evicted_clients_total", AllWorkers(|of| of.evicted_clients.get()))

@@ -1,7 +1,7 @@
-//! Decides whether a command that has passed its checks can be posted now, or must wait: for a script, a
+//! Decides whether a command that has passed its checks can be posted now, or must wait: for a slow command, a
 //! pause, a snapshot's disk, MIGRATE or memory.
 
-use super::Dispatch;
+use super::{Dispatch, calls_of};
 use crate::catalog::{Args, CommandSpec, Flags, Traits};
 use crate::commands::checks::Calls;
 use crate::commands::{Handler, Verb, handler_of, is_unsaved_shutdown, script_flags};
@@ -10,6 +10,7 @@ use crate::lua::{ProgramKind, ScriptFlags};
 use crate::resp::Error;
 use crate::state::StatusFlags;
 use crate::state::clients::Paused;
+use crate::store::keyspace::ShardSet;
 
 impl Dispatch<'_> {
     /// Only what needs no shard can be done while a script holds them all.
@@ -35,13 +36,45 @@ impl Dispatch<'_> {
         }
     }
 
-    /// A script gets a turn with no other client in it, since their replies would wait for its end,
-    /// however long it ran. Where each turn waits for the disk, that would cost too much.
-    #[inline]
-    pub(super) fn needs_own_turn(&self, command: &CommandSpec, args: &Args) -> bool {
-        !self.is_to_be_queued(command)
-            && self.calls(command, args).any_has(Flags::RUNS_SCRIPT)
-            && !self.context.server.aof.syncs_always()
+    /// Whether the command needs a shard that a slow command is holding. If this misses a case, the command waits
+    /// in a parked turn instead.
+    #[cold]
+    pub(super) fn needs_stalled_shard(&mut self, command: &CommandSpec, args: &Args) -> bool {
+        let is_posted_now = self.busy_with.is_none() && !self.is_to_be_queued(command);
+        let Some(stalled) = self.engine.stalled_shards().filter(|_| is_posted_now) else {
+            return false;
+        };
+        let has_free_shard = self.plan.avoid(stalled);
+        let is_stalled = |shards: ShardSet| shards.intersects(&stalled);
+        calls_of(self.transaction, command, args).any(|(command, args)| {
+            let mut has_stalled_key = false;
+            command.for_each_key(&args, |at, _| {
+                let key = args.address(at);
+                let is_read = command.flags.contains(Flags::READONLY);
+                has_stalled_key |= stalled.contains(key.shard())
+                    || (!is_read && self.engine.tied_shards(key).is_some_and(is_stalled));
+            });
+            match handler_of(command) {
+                Handler::Keys(_)
+                | Handler::Split(..)
+                | Handler::Blocking(_)
+                | Handler::Control(_) => {
+                    has_stalled_key || command.needs_all_shards.is_some_and(|test| test(&args))
+                }
+                Handler::Script(_) => {
+                    has_stalled_key || !has_free_shard || !self.plan.confines(command, &args)
+                }
+                Handler::Chosen(_, choose) => {
+                    is_stalled(choose(&args, &self.engine.server.stats, self.mode.db))
+                }
+                Handler::Broker(_) | Handler::Service(_) => !has_free_shard,
+                Handler::Session(_) | Handler::Container(..) => false,
+                Handler::Keyspace(_)
+                | Handler::MapReduce(_)
+                | Handler::Server(_)
+                | Handler::Subscription(_) => true,
+            }
+        })
     }
 
     /// Whether the command waits for the end of CLIENT PAUSE, of FAILOVER or of an attempt to stop.

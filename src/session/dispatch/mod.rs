@@ -38,8 +38,6 @@ pub enum Flow {
     Exec(u16),
     /// The command has not been taken, and must be offered again in the next turn.
     Retry,
-    /// Like `Retry`, and the command must be the first of its turn.
-    RetryFirst,
     /// Like `Retry`, but only after a while.
     Hold(HoldCause),
 }
@@ -48,10 +46,8 @@ pub struct Dispatch<'a> {
     context: &'a Context<'a>,
     plan: &'a mut Plan,
     allowance: &'a mut Allowance,
-    /// Set while a script holds all shards.
+    /// Set while a script is past `busy-reply-threshold`.
     busy_with: Option<ProgramKind>,
-    /// The turn is to take no more connections, because this one's script would keep them waiting.
-    pub is_exclusive: bool,
     transaction: &'a mut Transaction,
     blocked: &'a mut Option<Blocked>,
     window: &'a mut ShareWindow,
@@ -108,7 +104,6 @@ impl<'a> Dispatch<'a> {
             plan,
             allowance,
             busy_with,
-            is_exclusive: false,
             transaction,
             blocked,
             registry: Registry::served(),
@@ -188,11 +183,9 @@ impl<'a> Dispatch<'a> {
                 Ok(command)
             });
         if let Ok(command) = checked {
-            if self.needs_own_turn(command, args) {
-                if self.first_step > 0 {
-                    return Flow::RetryFirst;
-                }
-                self.is_exclusive = true;
+            if self.status.contains(StatusFlags::STALLED) && self.needs_stalled_shard(command, args)
+            {
+                return Flow::Hold(HoldCause::Stall);
             }
             if let Some(routes) = self
                 .routes
@@ -310,11 +303,7 @@ impl<'a> Dispatch<'a> {
     /// The commands that a request will run: itself, or for EXEC those that are queued.
     #[inline]
     fn calls<'c>(&'c self, command: &'c CommandSpec, args: &Args<'c>) -> impl Calls<'c> {
-        let runs_queue = self.transaction.phase == Phase::Queueing
-            && matches!(handler_of(command), Handler::Control(Verb::Exec));
-        let queued = self.transaction.queued(args.router());
-        let queued = queued.take(if runs_queue { usize::MAX } else { 0 });
-        queued.chain((!runs_queue).then_some((command, *args)))
+        calls_of(self.transaction, command, args)
     }
 
     /// If the command's slot is moving, returns the keys that must be here when it runs.
@@ -390,7 +379,9 @@ impl<'a> Dispatch<'a> {
             }
             _ => match self.plan.add(handler, client, request) {
                 // Only the handler knows whether it will leave its reply to another thread.
-                true if matches!(handler, Handler::Server(_)) => self.block(request, None),
+                true if matches!(handler, Handler::Server(_) | Handler::Service(_)) => {
+                    self.block(request, None)
+                }
                 true => Flow::EndShare,
                 false => Flow::Continue,
             },
@@ -522,6 +513,19 @@ impl<'a> Dispatch<'a> {
             && self.paused.is_none()
             && self.transaction.phase == Phase::Closed;
     }
+}
+
+#[inline]
+fn calls_of<'c>(
+    transaction: &'c Transaction,
+    command: &'c CommandSpec,
+    args: &Args<'c>,
+) -> impl Calls<'c> + use<'c> {
+    let runs_queue = transaction.phase == Phase::Queueing
+        && matches!(handler_of(command), Handler::Control(Verb::Exec));
+    let queued = transaction.queued(args.router());
+    let queued = queued.take(if runs_queue { usize::MAX } else { 0 });
+    queued.chain((!runs_queue).then_some((command, *args)))
 }
 
 /// The pause that is in force for the client. A replica is never paused, since it must go on acknowledging.

@@ -49,12 +49,13 @@ struct Roll {
 }
 
 /// A client that is held until the last reference to this is given up.
-struct Barrier(Arc<Client>);
+pub struct Barrier(Arc<Client>);
 
 /// What a worker reads between two of its turns.
-enum Alert {
+pub enum Alert {
+    /// The worker is to look at this client, which may have left it since.
     Look(ClientId),
-    /// Every worker gets a reference, and the last to read its own lets the client go on.
+    /// Every worker gets a reference, and passes it once its earlier turns have ended.
     Barrier(Arc<Barrier>),
 }
 
@@ -290,21 +291,15 @@ impl Clients {
         LinkTurn(self)
     }
 
-    fn pass_barrier(&self, reference: Arc<Barrier>) {
+    /// Gives up a reference to a barrier. The last one lets its client go on.
+    pub fn pass_barrier(&self, reference: Arc<Barrier>) {
         if let Some(Barrier(client)) = Arc::into_inner(reference) {
             client.barriers.fetch_sub(1, Ordering::AcqRel);
             self.alert(&client);
         }
     }
 
-    /// A client that the worker has been asked to look at. It may have left that worker since. The
-    /// worker must be between two turns.
-    pub fn next_alert(&self, worker: usize) -> Option<ClientId> {
-        loop {
-            match self.lines[worker].receiver.try_recv().ok()? {
-                Alert::Look(id) => return Some(id),
-                Alert::Barrier(reference) => self.pass_barrier(reference),
-            }
-        }
+    pub fn next_alert(&self, worker: usize) -> Option<Alert> {
+        self.lines[worker].receiver.try_recv().ok()
     }
 }

@@ -42,6 +42,7 @@ pub struct Effect<'a> {
     pub request: &'a [u8],
 }
 
+#[derive(Clone)]
 struct Mark {
     step: u32,
     db: DbIndex,
@@ -51,7 +52,7 @@ struct Mark {
 }
 
 /// The records of one lane of a turn, in the order of its steps.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Effects {
     bytes: Vec<u8>,
     marks: Vec<Mark>,

@@ -36,6 +36,7 @@ impl Entries {
 }
 
 /// Bytes that belong at this place in a buffer of replies.
+#[derive(Clone)]
 pub struct BorrowedValue {
     pub at: usize,
     pub bytes: Bytes,

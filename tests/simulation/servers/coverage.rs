@@ -23,9 +23,14 @@ pub enum Event {
     HeldClientLeft,
     /// A turn of the primary's was under way when CLIENT PAUSE was sent.
     PauseDuringTurn,
+    /// A worker committed a turn while an earlier one of its own was parked.
+    TurnOvertaken,
+    EarlyRelease,
+    Stall,
+    ParallelScript,
 }
 
-const EVENTS: [Event; 15] = [
+const EVENTS: [Event; 19] = [
     Event::Eviction,
     Event::EvictionWithinPipeline,
     Event::EvictionOwedInPause,
@@ -41,6 +46,10 @@ const EVENTS: [Event; 15] = [
     Event::FieldHiddenOnReplica,
     Event::HeldClientLeft,
     Event::PauseDuringTurn,
+    Event::TurnOvertaken,
+    Event::EarlyRelease,
+    Event::Stall,
+    Event::ParallelScript,
 ];
 
 thread_local! {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shardine::engine::Engine;
-use shardine::runtime::worker::{Inboxes, Links, Worker, WorkerMessage};
+use shardine::runtime::worker::{Inboxes, Links, Watchdog, Worker, WorkerMessage};
 
 use super::fibers::{self, Machine, below, one_in};
 use super::platform::{Port, Simulated, WakeFlag};
@@ -45,14 +45,17 @@ impl Crew {
             let inboxes = inboxes.upgrade().unwrap();
             inboxes.ask_all(WorkerMessage::Acknowledge, Duration::MAX);
         }));
+        let mut watchdog = Watchdog::new(Arc::clone(&crew.engine), Inboxes::clone(&crew.inboxes));
         for (index, (wake_flag, inbox)) in wake_flags.into_iter().zip(receivers).enumerate() {
             let recorder = Recorder::new(Rc::clone(&crew));
             let platform = Simulated::new(recorder, wake_flag, Arc::clone(&crew.port));
             let inboxes = Inboxes::clone(&crew.inboxes);
             let links = Links { inbox, inboxes };
-            let worker = Worker::new(Arc::clone(&crew.engine), index, platform, links);
+            let mut worker = Worker::new(Arc::clone(&crew.engine), index, platform, links);
+            watchdog.cover(&mut worker);
             fibers::spawn_on(machine, || worker.run());
         }
+        fibers::spawn_on(machine, || watchdog.run());
         crew.inboxes
             .send(0, WorkerMessage::Listen(vec![Arc::clone(&crew.port)]));
         crew.move_connections();

@@ -172,8 +172,10 @@ impl Scheduler for Fibers {
         WORLD.with(|world| {
             let end = now().saturating_add(timeout.as_micros().try_into().unwrap_or(u64::MAX));
             if world.yielder.get().is_some() && one_in(world.put_aside_one_in.get()) {
+                // The longest are enough for the watchdog to step in.
+                let longest = if one_in(10) { 30_000 } else { 3000 };
                 world.suspend(Pause::PutAside(
-                    now() + if one_in(40) { below(3000) as u64 } else { 0 },
+                    now() + if one_in(40) { below(longest) as u64 } else { 0 },
                 ));
             }
             while !is_ready() && now() < end {

@@ -19,6 +19,36 @@ const SCRIPT: &str = "
     end
     return replies";
 
+/// A script whose keys are all declared, and which runs the same commands as [`SCRIPT`] would with its arguments.
+fn proven_script(rng: &mut Rng, keys: usize) -> Command {
+    let mut calls = Vec::new();
+    let mut declared = Vec::new();
+    let mut lines = Vec::new();
+    for _ in 0..rng.usize(..4) {
+        let (name, subject, rest) = match rng.usize(..5) {
+            0 => ("RPUSH", format!("list:{}", rng.usize(..4)), "element"),
+            1 => ("LPOP", format!("list:{}", rng.usize(..4)), ""),
+            2 => ("PUBLISH", format!("channel:{}", rng.usize(..2)), "news"),
+            3 => ("INCR", format!("key:{}", rng.usize(..keys)), ""),
+            _ => ("GET", format!("key:{}", rng.usize(..keys)), ""),
+        };
+        lines.push(format!("{name} {subject} {rest}").trim_end().to_owned());
+        let rest = rest.split_terminator(' ').map(|word| format!(", '{word}'"));
+        calls.push(format!(
+            "redis.pcall('{name}', KEYS[{}]{})",
+            calls.len() + 1,
+            rest.collect::<String>()
+        ));
+        declared.push(subject);
+    }
+    let start = [
+        "EVAL".into(),
+        format!("return {{{}}}", calls.join(", ")),
+        declared.len().to_string(),
+    ];
+    start.into_iter().chain(declared).chain(lines).collect()
+}
+
 /// One command, a script or a whole transaction.
 pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
     let one = |rng: &mut Rng| match rng.usize(..7) {
@@ -26,7 +56,8 @@ pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
         2 | 3 => on_hashes(rng),
         _ => on_strings(rng, keys),
     };
-    let lines = match rng.usize(..27) {
+    let lines = match rng.usize(..30) {
+        27..30 => return vec![proven_script(rng, keys)],
         24 => {
             let lines = (0..rng.usize(..5))
                 .map(|_| one(rng))

@@ -12,6 +12,7 @@ use shardine::engine::Engine;
 use shardine::services::control::ControlThread;
 use support::{Value, encode_command, new_engine};
 
+use super::coverage::Event;
 use super::crew::Crew;
 use super::fibers::{self, Machine, below, clock, one_in, pick, tick, wait_until};
 use super::network::{End, Switchboard};
@@ -144,6 +145,7 @@ impl Node {
                 ("replica-announce-port", &site.port.to_string()),
                 // Which commands are slow depends on the real clock.
                 ("slowlog-log-slower-than", "-1"),
+                ("busy-reply-threshold", "0"),
             ],
         );
         let empty_bytes = engine.server.stats.used_memory();
@@ -263,6 +265,10 @@ impl Node {
         self.crew.port.crash();
         wait_until("its turns have ended", || self.crew.unfinished.get() == 0);
         fibers::kill(&self.site.machine);
+        let stats = &self.engine().server.stats;
+        Event::Stall.add(stats.process.stalls.get() as usize);
+        Event::ParallelScript
+            .add(stats.of_workers(|worker| worker.parallel_scripts.get()) as usize);
         image
     }
 }

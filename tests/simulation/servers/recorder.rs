@@ -18,19 +18,28 @@ use super::fibers::{one_in, tick};
 use super::platform::{Simulated, SimulatedStream};
 use super::record::{Action, Place, Turn};
 
+/// What is known of a turn before it is committed.
+#[derive(Default)]
+struct Draft {
+    /// Its parts, each with its steps.
+    parts: Vec<(Range<usize>, Vec<Action>)>,
+    posted_at: u64,
+    /// What the clock said when it took its place in the order.
+    reading: Option<u64>,
+    /// The closed clients that it removes from the shards.
+    departing: Vec<(usize, Arc<Client>)>,
+}
+
 pub struct Recorder {
     crew: Rc<Crew>,
-    /// The parts of the current turn, each with its steps.
-    parts: Vec<(Range<usize>, Vec<Action>)>,
+    /// The turn that is being gathered.
+    current: Draft,
+    /// The turns that have been posted, by their sequence numbers.
+    posted: Vec<(Sequence, Draft)>,
     /// The first step of the share that is being gathered.
     first_step: usize,
-    posted_at: u64,
-    /// What the clock said when the current turn took its place in the order.
-    reading: Option<u64>,
     /// Closed clients that have left something on the shards, with the numbers of their transcripts.
     closed: Vec<(usize, Arc<Client>)>,
-    /// The closed clients that the current turn removes from the shards.
-    departing: Vec<(usize, Arc<Client>)>,
 }
 
 impl TurnObserver<Simulated> for Simulated {
@@ -45,7 +54,10 @@ impl TurnObserver<Simulated> for Simulated {
         if let Some(index) = connection.stream.transcript
             && connection.session.due() <= now_micros / 1000
         {
-            recorder.parts.push((0..0, vec![Action::Timer(index)]));
+            recorder
+                .current
+                .parts
+                .push((0..0, vec![Action::Timer(index)]));
         }
     }
 
@@ -56,7 +68,7 @@ impl TurnObserver<Simulated> for Simulated {
             let commands = transcript.untaken.drain(..share.commands as usize);
             let actions = commands.map(|command| Action::Run(index, command));
             let steps = recorder.first_step..recorder.first_step + share.steps();
-            recorder.parts.push((steps, actions.collect()));
+            recorder.current.parts.push((steps, actions.collect()));
         }
     }
 
@@ -64,26 +76,39 @@ impl TurnObserver<Simulated> for Simulated {
         let recorder = &mut self.recorder;
         let is_its_own = |(_, client): &mut (usize, Arc<Client>)| client.id == session.client.id;
         for (index, client) in recorder.closed.extract_if(.., is_its_own) {
-            recorder.parts.push((0..0, vec![Action::Leave(index)]));
-            recorder.departing.push((index, client));
+            recorder
+                .current
+                .parts
+                .push((0..0, vec![Action::Leave(index)]));
+            recorder.current.departing.push((index, client));
         }
     }
 
     fn before_post(&mut self, poster: &mut Poster) {
         let recorder = &mut self.recorder;
         // A turn of background work has no commands, but may evict.
-        if recorder.parts.is_empty() {
+        if recorder.current.parts.is_empty() {
             recorder
+                .current
                 .parts
                 .push((0..poster.turn().0.plan.len(), Vec::new()));
         }
         recorder.crew.unfinished.update(|count| count + 1);
-        recorder.posted_at = tick();
+        recorder.current.posted_at = tick();
     }
 
     fn on_ordered(&mut self, now_micros: u64) {
-        self.recorder.posted_at = tick();
-        self.recorder.reading = Some(now_micros);
+        self.recorder.current.posted_at = tick();
+        self.recorder.current.reading = Some(now_micros);
+    }
+
+    fn after_post(&mut self, poster: &Poster) {
+        let draft = std::mem::take(&mut self.recorder.current);
+        self.recorder.posted.push((poster.sequence(), draft));
+    }
+
+    fn before_excerpt(&mut self) {
+        Event::EarlyRelease.note();
     }
 
     fn after_commit(&mut self, poster: &mut Poster) {
@@ -106,40 +131,44 @@ impl Recorder {
     pub fn new(crew: Rc<Crew>) -> Self {
         Self {
             crew,
-            parts: Vec::new(),
+            current: Draft::default(),
+            posted: Vec::new(),
             first_step: 0,
-            posted_at: 0,
-            reading: None,
             closed: Vec::new(),
-            departing: Vec::new(),
         }
     }
 
     fn record_turn(&mut self, poster: &mut Poster) {
-        let actions = self.take_actions(poster);
+        let own = self
+            .posted
+            .iter()
+            .position(|(sequence, _)| *sequence == poster.sequence());
+        Event::TurnOvertaken.add(own > Some(0));
+        let (_, draft) = self.posted.remove(own.unwrap());
+        let actions = Self::actions_of(draft.parts, poster);
         let turn = poster.turn().0;
-        let place = self.reading.take().map(|reading| Place {
+        let place = draft.reading.map(|reading| Place {
             sequence: turn.sequence().0,
             reading,
             time: turn.now_micros(),
         });
         self.crew.record.borrow_mut().turns.push(Turn {
-            posted_at: self.posted_at,
+            posted_at: draft.posted_at,
             ended_at: tick(),
             place,
             actions,
         });
-        for (index, client) in std::mem::take(&mut self.departing) {
+        for (index, client) in draft.departing {
             self.record_last_pushes(index, &client);
         }
         self.crew.unfinished.update(|count| count - 1);
     }
 
     /// The finished turn's actions, with the evictions that its log shows put in their places.
-    fn take_actions(&mut self, poster: &mut Poster) -> Vec<Action> {
+    fn actions_of(parts: Vec<(Range<usize>, Vec<Action>)>, poster: &mut Poster) -> Vec<Action> {
         let plan = &mut poster.turn().0.plan;
         let mut all = Vec::new();
-        for (steps, mut actions) in self.parts.drain(..) {
+        for (steps, mut actions) in parts {
             let commands = actions.len();
             plan.show_evictions(steps, |before, effect| {
                 let record = take_values(&mut effect.request.to_vec()).remove(0);

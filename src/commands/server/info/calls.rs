@@ -1,11 +1,10 @@
 //! The sections on commands: their calls, errors and latencies.
 
-use super::Report;
+use super::{Report, ShardReport};
 use crate::commands::Context;
 use crate::stats::CommandStats;
-use crate::store::keyspace::Db;
 
-pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
+pub fn commandstats(report: &mut Report, context: &Context, _: &[ShardReport]) {
     for (
         name,
         CommandStats {
@@ -26,7 +25,7 @@ pub fn commandstats(report: &mut Report, context: &Context, _: &Db) {
     }
 }
 
-pub fn errorstats(report: &mut Report, context: &Context, _: &Db) {
+pub fn errorstats(report: &mut Report, context: &Context, _: &[ShardReport]) {
     for (code, count) in context.server.stats.errors_by_code() {
         report.field(
             format_args!("errorstat_{code}"),
@@ -35,7 +34,7 @@ pub fn errorstats(report: &mut Report, context: &Context, _: &Db) {
     }
 }
 
-pub fn latencystats(report: &mut Report, context: &Context, _: &Db) {
+pub fn latencystats(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let settings = &context.config.monitoring;
     for (name, stats) in context
         .server

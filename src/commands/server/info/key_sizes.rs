@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Report;
+use super::{Report, ShardReport};
 use crate::commands::Context;
-use crate::store::keyspace::{Database, Db, DbIndex, Value};
+use crate::store::keyspace::{DbIndex, Keyspace, Value};
 use crate::store::types::Collection;
 
 const KINDS: [&str; 5] = [
@@ -19,31 +19,49 @@ const KINDS: [&str; 5] = [
 /// Counts of keys, indexed by the number of bits in their size.
 type Histogram = [u64; 1 + usize::BITS as usize];
 
-pub fn section(report: &mut Report, _: &Context, db: &Db) {
-    for index in DbIndex::all() {
-        let mut histograms: [Histogram; KINDS.len()] = [[0; _]; _];
-        let mut added_histograms: BTreeMap<&str, Histogram> = BTreeMap::new();
-        for entry in db.parts(index).flat_map(Database::iter) {
-            if let Some((kind, size)) = kind_and_size(entry.value()) {
-                histograms[kind][bits_in(size)] += 1;
-            } else if let Value::Added(added) = entry.value()
-                && let Some((kind, size)) = added.key_size()
-            {
-                added_histograms.entry(kind).or_insert([0; _])[bits_in(size)] += 1;
-            }
+/// The histograms by database and kind. Redis's own kinds sort first, in its order.
+#[derive(Default)]
+pub struct KeySizes(BTreeMap<(usize, usize, &'static str), Histogram>);
+
+impl KeySizes {
+    pub fn of(shard: &Keyspace) -> Self {
+        let mut sizes = Self::default();
+        for index in DbIndex::all() {
+            shard
+                .database(index)
+                .iter()
+                .for_each(|entry| sizes.count(index, entry.value()));
         }
-        for (kind, histogram) in KINDS.into_iter().zip(histograms).chain(added_histograms) {
-            let used = (0..).zip(histogram).filter(|(_, keys)| *keys > 0);
-            let bins: Vec<_> = used
-                .map(|(bits, keys)| format!("{}={keys}", least_size(bits)))
-                .collect();
-            if !bins.is_empty() {
-                report.field(
-                    format_args!("db{}_distrib_{kind}", index.index()),
-                    bins.join(","),
-                );
-            }
+        sizes
+    }
+
+    fn count(&mut self, db: DbIndex, value: Value) {
+        let found = match value {
+            Value::Added(added) => added
+                .key_size()
+                .map(|(name, size)| (KINDS.len(), name, size)),
+            _ => kind_and_size(value).map(|(kind, size)| (kind, KINDS[kind], size)),
+        };
+        if let Some((kind, name, size)) = found {
+            self.0.entry((db.index(), kind, name)).or_insert([0; _])[bits_in(size)] += 1;
         }
+    }
+}
+
+pub fn section(report: &mut Report, _: &Context, shards: &[ShardReport]) {
+    let mut all = KeySizes::default();
+    for (key, histogram) in shards.iter().flat_map(|shard| &shard.key_sizes.0) {
+        let sums = all.0.entry(*key).or_insert([0; _]);
+        sums.iter_mut()
+            .zip(histogram)
+            .for_each(|(sum, keys)| *sum += keys);
+    }
+    for ((db, _, name), histogram) in all.0 {
+        let used = (0..).zip(histogram).filter(|(_, keys)| *keys > 0);
+        let bins: Vec<_> = used
+            .map(|(bits, keys)| format!("{}={keys}", least_size(bits)))
+            .collect();
+        report.field(format_args!("db{db}_distrib_{name}"), bins.join(","));
     }
 }
 

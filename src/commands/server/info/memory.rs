@@ -1,11 +1,10 @@
 //! INFO's section on memory.
 
-use super::Report;
+use super::{Report, ShardReport};
 use crate::commands::Context;
 use crate::lua::Scripting;
-use crate::store::keyspace::{Db, Keyspace};
 
-pub fn section(report: &mut Report, context: &Context, db: &Db) {
+pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     let memory = context.server.footprint();
     let process = &context.server.stats.process;
     let eviction = &context.config.data.eviction;
@@ -40,7 +39,7 @@ pub fn section(report: &mut Report, context: &Context, db: &Db) {
     report.field("mem_not_counted_for_evict", 0);
     report.field("mem_clients_normal", memory.clients);
     report.field("mem_allocator", "mimalloc");
-    let unfreed: usize = db.all_shards().map(Keyspace::unfreed_values).sum();
+    let unfreed: usize = shards.iter().map(|shard| shard.unfreed_values).sum();
     report.field("lazyfree_pending_objects", unfreed);
 }
 

@@ -1,4 +1,4 @@
-//! INFO. It holds all shards, so all its figures describe the same moment. A field of Redis's that this
+//! INFO. Each shard reports at the command's position, without waiting for the others. A field of Redis's that this
 //! server does not measure is left out.
 
 mod calls;
@@ -11,19 +11,62 @@ mod stats;
 
 use std::fmt::{Display, Write};
 
+use self::key_sizes::KeySizes;
 use crate::catalog::{Args, Categories, Flags, Tip, Traits};
-use crate::commands::{Command, Context, Handler, REDIS_VERSION};
+use crate::commands::{Command, Context, Handler, MapReduce, Mapped, REDIS_VERSION};
+use crate::primitives::DATABASES;
 use crate::resp::{Outcome, Reply};
-use crate::store::keyspace::{Database, Db, DbIndex, Observers};
+use crate::store::keyspace::{Db, DbIndex, ShardId};
 
-pub const COMMANDS: &[Command] = &[Command::new("info", -1, Handler::Server(info))
+pub const COMMANDS: &[Command] = &[Command::new("info", -1, Handler::MapReduce(&INFO))
     .flags(Flags::ANY_TIME)
     .categories(Categories::DANGEROUS)
     .tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse])
     .traits(Traits::IN_SENTINEL)
     .doc("[section [section ...]]", "Reports on the server.")];
 
-type Section = fn(&mut Report, &Context, &Db);
+type Section = fn(&mut Report, &Context, &[ShardReport]);
+
+const INFO: MapReduce = MapReduce {
+    map: |db, shard, args| Box::new(ShardReport::of(db, shard, args)),
+    reduce: info,
+    reads_server: true,
+};
+
+pub struct ShardReport {
+    /// For each database, its keys and how many of them have a deadline.
+    keys: [(usize, usize); DATABASES],
+    watched_keys: usize,
+    awaited_keys: (usize, usize),
+    unfreed_values: usize,
+    key_sizes: KeySizes,
+}
+
+impl ShardReport {
+    fn of(db: &mut Db, id: ShardId, args: Args) -> Self {
+        // In a rendezvous, the first shard does this for all.
+        if db.shards()[0].id() == id {
+            db.enforce_tracking_limit();
+            db.publish();
+        }
+        let shard = db.shard(id);
+        let mut keys = [(0, 0); DATABASES];
+        for (index, keys) in DbIndex::all().zip(&mut keys) {
+            let database = shard.database(index);
+            *keys = (database.len(), database.expiring());
+        }
+        Self {
+            keys,
+            watched_keys: shard.observers().watched_keys(),
+            awaited_keys: shard.observers().awaited_keys(),
+            unfreed_values: shard.unfreed_values(),
+            key_sizes: match (1..args.len()).any(|at| args.is(at, "keysizes")) {
+                true => KeySizes::of(shard),
+                false => KeySizes::default(),
+            },
+        }
+    }
+}
 
 const SECTIONS: &[(&str, Section)] = &[
     ("Server", server),
@@ -69,9 +112,11 @@ impl Report {
     }
 }
 
-fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    db.enforce_tracking_limit();
-    db.publish();
+fn info(context: &Context, shards: Vec<Mapped>, args: Args, reply: Reply) -> Outcome {
+    let shards = shards
+        .into_iter()
+        .flat_map(|shard| shard.downcast::<ShardReport>());
+    let shards: Vec<_> = shards.map(|shard| *shard).collect();
     let is_asked = |name: &str| (1..args.len()).any(|at| args.is(at, name));
     let everything = is_asked("all") || is_asked("everything");
     let is_default = |title: &str| {
@@ -90,12 +135,12 @@ fn info(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     {
         let gap = if report.0.is_empty() { "" } else { "\r\n" };
         report.0.extend([gap, "# ", title, "\r\n"]);
-        section(&mut report, context, db);
+        section(&mut report, context, &shards);
     }
     reply.text(report.0.as_bytes())
 }
 
-fn server(report: &mut Report, context: &Context, _: &Db) {
+fn server(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let identity = &context.server.identity;
     let config = context.config;
     let uptime = identity.uptime_seconds(context.now());
@@ -158,7 +203,7 @@ fn listeners(report: &mut Report, context: &Context) {
     }
 }
 
-fn clients(report: &mut Report, context: &Context, db: &Db) {
+fn clients(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     let census = context.server.clients.census();
     report.field("connected_clients", census.connected);
     report.field("maxclients", context.config.maxclients);
@@ -167,21 +212,16 @@ fn clients(report: &mut Report, context: &Context, db: &Db) {
     report.field("pubsub_clients", census.subscribed);
     report.field("watching_clients", census.watching);
     report.field("clients_in_timeout_table", census.blocked_with_timeout);
-    let keys = |count: fn(&Observers) -> usize| -> usize {
-        db.all_shards().map(|shard| count(shard.observers())).sum()
-    };
-    report.field("total_watched_keys", keys(Observers::watched_keys));
-    report.field(
-        "total_blocking_keys",
-        keys(|observers| observers.awaited_keys().0),
-    );
+    let keys = |count: fn(&ShardReport) -> usize| -> usize { shards.iter().map(count).sum() };
+    report.field("total_watched_keys", keys(|shard| shard.watched_keys));
+    report.field("total_blocking_keys", keys(|shard| shard.awaited_keys.0));
     report.field(
         "total_blocking_keys_on_nokey",
-        keys(|observers| observers.awaited_keys().1),
+        keys(|shard| shard.awaited_keys.1),
     );
 }
 
-fn cpu(report: &mut Report, context: &Context, _: &Db) {
+fn cpu(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let process = &context.server.stats.process;
     for (name, micros) in [
         ("used_cpu_sys", &process.system_micros),
@@ -191,13 +231,13 @@ fn cpu(report: &mut Report, context: &Context, _: &Db) {
     }
 }
 
-fn keyspace(report: &mut Report, context: &Context, db: &Db) {
+fn keyspace(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     for index in DbIndex::all() {
-        let keys: usize = db.parts(index).map(Database::len).sum();
+        let keys: usize = shards.iter().map(|shard| shard.keys[index.index()].0).sum();
         if keys == 0 {
             continue;
         }
-        let expiring: usize = db.parts(index).map(Database::expiring).sum();
+        let expiring: usize = shards.iter().map(|shard| shard.keys[index.index()].1).sum();
         let average_ttl = context
             .server
             .stats

@@ -1,11 +1,10 @@
 //! INFO's section on snapshots, the AOF and loading.
 
-use super::Report;
+use super::{Report, ShardReport};
 use crate::commands::Context;
 use crate::state::StatusFlags;
-use crate::store::keyspace::Db;
 
-pub fn section(report: &mut Report, context: &Context, _: &Db) {
+pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let server = context.server;
     let now = context.now();
     let status = *server.saves.lock();

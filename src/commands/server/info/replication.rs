@@ -1,11 +1,10 @@
 //! INFO's section on replication. Sentinel reads it, so the fields are Redis's.
 
-use super::Report;
+use super::{Report, ShardReport};
 use crate::commands::Context;
 use crate::state::replication::{LinkStage, ReplId, Upstream};
-use crate::store::keyspace::Db;
 
-pub fn section(report: &mut Report, context: &Context, _: &Db) {
+pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let state = context.server.replication.state();
     let settings = &context.config.replication;
     let history = &state.history;

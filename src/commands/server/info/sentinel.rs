@@ -1,14 +1,13 @@
 //! INFO's Sentinel section.
 
-use super::Report;
+use super::{Report, ShardReport};
 use crate::commands::Context;
 use crate::state::sentinel::SentinelHandle;
-use crate::store::keyspace::Db;
 
 /// The sections that a Sentinel has.
 pub const TITLES: &[&str] = &["Server", "Clients", "Stats", "CPU", "Sentinel"];
 
-pub fn section(report: &mut Report, context: &Context, _: &Db) {
+pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let overview = context.server.sentinel.get().map(SentinelHandle::overview);
     let overview = overview.unwrap_or_default();
     let tilt_seconds = overview.tilt_seconds.map_or(-1, |seconds| seconds as i64);

@@ -1,12 +1,11 @@
 //! INFO's section of counters.
 
-use super::Report;
+use super::{Report, ShardReport};
 use crate::catalog::Topic;
 use crate::commands::Context;
 use crate::config::users::Reason;
-use crate::store::keyspace::Db;
 
-pub fn section(report: &mut Report, context: &Context, _: &Db) {
+pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let counts = &context.server.replication.counts;
     let stats = &context.server.stats;
     let subscribed = |topic| context.server.clients.subscribed_names(topic);

@@ -1,22 +1,20 @@
-//! Deals a turn's steps into lanes. A lane is a list of steps that one thread runs in one go.
+//! Deals a turn's steps into lanes.
 //!
 //! A lane that needs several shards is a rendezvous. Each shard has a *route*, which lists the lanes that it
 //! passes through, in program order. A shard enters a rendezvous at the first step that needs it there, and
 //! leaves after the last, so its other steps run in lanes of its own.
 
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::PoisonError;
 
 use smallvec::SmallVec;
 
-use super::KEPT_STEPS;
+use super::lane::Lane;
 use super::meetings::{Meeting, Meetings, groups_of};
 use super::reply_source::ReplySource;
 use crate::engine::mailbox::Ticket;
 use crate::engine::output::LaneOutput;
 use crate::engine::step::Step;
-use crate::primitives::sync::Mutex;
-use crate::store::keyspace::{Keyspace, ShardId, ShardSet};
+use crate::store::keyspace::{ShardId, ShardSet};
 
 /// A lane's index in its turn.
 pub type LaneId = u16;
@@ -27,34 +25,6 @@ pub const SHARDLESS: LaneId = 0;
 pub const FIRST: LaneId = 1;
 /// Between turns, this many lanes for each shard keep their buffers.
 const KEPT_LANES_PER_SHARD: usize = 4;
-
-#[derive(Default)]
-#[repr(align(128))]
-pub struct Lane {
-    /// The places of its steps in the plan.
-    pub steps: Vec<u32>,
-    /// How many shards it needs.
-    pub shards: usize,
-    /// The shards that have reached this rendezvous so far.
-    #[expect(clippy::vec_box, reason = "a keyspace is large, and often moves")]
-    pub lent: Mutex<Vec<Box<Keyspace>>>,
-    pub output: Mutex<LaneOutput>,
-}
-
-impl Lane {
-    #[inline]
-    pub(super) fn output(&mut self) -> &mut LaneOutput {
-        self.output
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn clear(&mut self) {
-        self.steps.clear();
-        self.steps.shrink_to(KEPT_STEPS);
-        self.output().clear();
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Route {
@@ -134,6 +104,53 @@ impl LaneSet {
     #[inline]
     pub(super) fn nanos(&mut self) -> u64 {
         self.iter_mut().map(|lane| lane.output().nanos).sum()
+    }
+
+    /// The lanes that shards run.
+    #[inline]
+    fn dealt(&self) -> &[Lane] {
+        &self[usize::from(FIRST)..]
+    }
+
+    #[inline]
+    pub fn may_write(&self) -> bool {
+        self.dealt().iter().any(|lane| !lane.is_read_only)
+    }
+
+    pub fn may_yet_write(&self) -> bool {
+        (self.dealt().iter()).any(|lane| !lane.is_read_only && !lane.is_finished())
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.dealt().iter().any(Lane::has_begun)
+    }
+
+    /// The first ticket of the log that the finished turn's replies need not wait for.
+    #[inline]
+    pub fn awaited_records(&self) -> Ticket {
+        self.iter()
+            .map(Lane::awaited_records)
+            .max()
+            .unwrap_or_default()
+    }
+
+    /// Copies the lanes that have finished, and leaves the others empty. Also says which had finished.
+    pub(super) fn excerpt(&self) -> (Self, Vec<bool>) {
+        let has_finished = [true]
+            .into_iter()
+            .chain(self.dealt().iter().map(Lane::is_finished));
+        let has_finished: Vec<_> = has_finished.collect();
+        let copy = |(lane, &has_finished): (&Lane, _)| match has_finished {
+            true => lane.copy(),
+            false => Lane::default(),
+        };
+        let lanes = Self {
+            lanes: self.iter().zip(&has_finished).map(copy).collect(),
+            used: self.used,
+            shards: self.shards.clone(),
+            ..Self::new(self.shard_count())
+        };
+        (lanes, has_finished)
     }
 
     /// Takes the next ticket of each of the turn's shards.

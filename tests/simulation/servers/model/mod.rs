@@ -215,7 +215,7 @@ impl Model {
                 refusal
             }
             ("WAIT", _) => return self.wait_for_replicas(index),
-            ("EVAL", _) => self.script(index, &command[3..]),
+            ("EVAL", _) => self.script(index, &command[3 + command[2].parse::<usize>().unwrap()..]),
             (_, Some(queue)) => {
                 queue.push(command.clone());
                 Value::simple("QUEUED")

@@ -1,0 +1,96 @@
+//! Looks back at the commands of a finished turn: for the slow log, MONITOR and the hot keys, and to see what they
+//! have read while the AOF is failing.
+
+use std::ops::Range;
+
+use super::plan::Cost;
+use super::{Poster, Source};
+use crate::catalog::{Args, Registry};
+use crate::primitives::time::Position;
+use crate::resp::Span;
+use crate::state::StepContext;
+use crate::state::clients::Client;
+use crate::state::diagnostics::Call;
+
+impl Poster {
+    /// Whether one of these steps of the finished turn may have read a change that the AOF has failed to take.
+    #[cold]
+    pub fn has_read_unlogged(&self, steps: Range<usize>) -> bool {
+        let turn = &*self.flight.turn;
+        let engine = &*self.engine;
+        turn.plan.steps[steps].iter().any(|step| {
+            let Source { input, tag, .. } = step.source;
+            match tag.command().filter(|_| step.source.spans > 0) {
+                None => false,
+                Some(_) if tag.is_piece() => {
+                    engine.server.aof.unlogged.has_key(step.address.hash())
+                }
+                Some(id) => {
+                    let spans = &turn.spans[step.source.span_range()];
+                    let args = Args::new(&turn.inputs[usize::from(input)], spans, &engine.router);
+                    engine
+                        .server
+                        .aof
+                        .unlogged
+                        .may_show(Registry::by_id(id), &args)
+                }
+            }
+        })
+    }
+
+    /// Shows the observers the commands of one client's steps in the finished turn.
+    #[inline]
+    pub fn observe(&mut self, client: &Client, steps: Range<usize>, now_micros: u64) {
+        if self.flight.costs.is_none() {
+            let (turn, engine) = self.turn();
+            let is_of_interest = turn.is_observed
+                || turn.plan.nanos() >= engine.server.diagnostics.threshold(&turn.config);
+            let plan = &mut turn.plan;
+            let spans = &turn.spans;
+            let request_bytes = |source: Source| Span::extent(&spans[source.span_range()]);
+            self.flight.costs = Some(if is_of_interest {
+                plan.costs(request_bytes)
+            } else {
+                Vec::new()
+            });
+        }
+        if let Some(costs) = self
+            .flight
+            .costs
+            .as_deref()
+            .filter(|costs| !costs.is_empty())
+        {
+            self.show(client, steps, costs, now_micros);
+        }
+    }
+
+    #[inline(never)]
+    fn show(&self, client: &Client, steps: Range<usize>, costs: &[Cost], now_micros: u64) {
+        let turn = &*self.flight.turn;
+        let server = &self.engine.server;
+        for timed in turn.plan.timed(steps, costs) {
+            let input = &turn.inputs[usize::from(timed.source.input)];
+            let spans = &turn.spans[timed.source.span_range()];
+            let call = Call {
+                client,
+                command: Registry::by_id(timed.command),
+                args: Args::new(input, spans, &self.engine.router),
+                db: timed.db,
+                nanos: timed.nanos,
+                reply_bytes: timed.reply_bytes,
+            };
+            let position = Position {
+                sequence: turn.sequence,
+                step: timed.places.1 as u32,
+            };
+            let context = StepContext {
+                server,
+                config: &turn.config,
+                poster: self.stats(),
+                now_micros,
+                position,
+            };
+            server.diagnostics.observe(&context.observation(), &call);
+        }
+    }
+}
