@@ -19,6 +19,9 @@ pub const SOURCES: &[(&str, &str)] = &[
         local options = cmsgpack.unpack(cmsgpack.pack(job.options))
         redis.call('HSET', 'job:' .. ARGV[1], 'body', cjson.encode(job), 'attempts', options.attempts)
         return #cjson.decode(redis.call('HGET', 'job:' .. ARGV[1], 'body')).data"),
+    ("release", "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+        return redis.call('DEL', KEYS[1])"),
+    ("rewrite", "return redis.call('SADD', KEYS[1], redis.call('SMEMBERS', KEYS[1])[1])"),
     ("compute", "local sum, parts = 0, {}
         for i = 1, 100 do sum = sum + i % 7 table.insert(parts, i) end
         for _, part in pairs(parts) do sum = sum + math.floor(part / 2) end

@@ -97,7 +97,8 @@ pub enum Verb {
     Reset,
 }
 
-/// Gives the handler, of the same kind as the table entry's, that suits a client at this moment.
+/// Gives the handler that suits a client and its arguments at this moment. A command that may block must keep its
+/// kind of handler.
 pub type HandlerChoice = fn(&StepContext, &Client, &Args) -> Handler;
 
 #[derive(Clone, Copy)]

@@ -80,13 +80,13 @@ impl LaneOutput {
         let start = self.next_start;
         let new_start = out.len();
         out.extend_from_slice(self.take(count));
-        while let Some(BorrowedValue { at, bytes }) = self
+        while let Some(BorrowedValue { at, value }) = self
             .borrowed
             .pop_front_if(|value| value.at < self.next_start)
         {
             borrowed.extend(at.checked_sub(start).map(|at| BorrowedValue {
                 at: new_start + at,
-                bytes,
+                value,
             }));
         }
     }

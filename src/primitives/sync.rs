@@ -14,7 +14,7 @@ use super::threads::{Scheduler, scheduler};
 #[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     if let Some(scheduler) = scheduler() {
-        await_unlocked(scheduler, &|| would_block(mutex.try_lock()));
+        await_mutex(scheduler, mutex);
     }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -37,6 +37,12 @@ pub fn write<T>(lock: &RwLock<T>) -> WriteGuard<'_, T> {
 
 fn would_block<G>(attempt: Result<G, TryLockError<G>>) -> bool {
     matches!(attempt, Err(TryLockError::WouldBlock))
+}
+
+#[cold]
+fn await_mutex<T>(scheduler: &dyn Scheduler, mutex: &Mutex<T>) {
+    let address = std::ptr::from_ref(mutex).addr();
+    scheduler.wait_for_mutex(address, &mut || !would_block(mutex.try_lock()));
 }
 
 #[cold]

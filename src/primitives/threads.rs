@@ -14,6 +14,11 @@ pub trait Scheduler {
     fn spawn(&self, work: Box<dyn FnOnce()>);
     /// Runs others until `is_ready` holds or `timeout` has passed. It may also run them first.
     fn wait(&self, timeout: Duration, is_ready: &mut dyn FnMut() -> bool);
+
+    /// Runs others until the mutex at this address is free.
+    fn wait_for_mutex(&self, _address: usize, is_free: &mut dyn FnMut() -> bool) {
+        self.wait(Duration::MAX, is_free);
+    }
 }
 
 thread_local! {
@@ -34,6 +39,10 @@ pub(crate) fn scheduler() -> Option<&'static dyn Scheduler> {
 pub struct PendingResult<T>(Receiver<T>);
 
 impl<T> PendingResult<T> {
+    pub fn is_ready(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     pub fn wait(self) -> T {
         receive(&self.0).expect("a panic ends the process")
     }

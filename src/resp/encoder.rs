@@ -107,8 +107,13 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline(always)]
-    fn protocol(&self) -> Protocol {
+    pub fn protocol(&self) -> Protocol {
         self.terms.protocol()
+    }
+
+    /// How many more bytes the reply may take.
+    pub fn room(&self) -> usize {
+        self.terms.0.saturating_sub(self.out.len())
     }
 
     /// The output may reach a length of `end`. Past that, strings are dropped and [`Self::done`] fails.

@@ -7,6 +7,7 @@ mod inline;
 mod reply;
 mod reply_reader;
 mod request;
+mod sliced;
 mod stored;
 
 pub use self::encoder::{Encoder, Outcome, Protocol, Replied};
@@ -16,4 +17,5 @@ pub use self::inline::{quote_word, split_words};
 pub use self::reply::{Reply, Tally, write_reply};
 pub use self::reply_reader::{Malformed, ReplyLine, take_string};
 pub use self::request::{Frame, FrameLimits, Parser, ProtocolError, Span, whole_array};
+pub use self::sliced::{Slice, SliceWriter, SlicedReply};
 pub use self::stored::{StoredRequests, encode_request};

@@ -10,11 +10,12 @@ use smallvec::SmallVec;
 use super::worker::{Platform, Poller, Readiness, Stream};
 use crate::config::users::{Reason, Site};
 use crate::primitives::scratch::Scratch;
+use crate::primitives::sync::lock;
 use crate::primitives::time::Millis;
 use crate::session::{Intake, OutputBacklog, Session};
 use crate::state::ServerState;
 use crate::stats::{Stopwatch, WorkerStats};
-use crate::store::keyspace::BorrowedValue;
+use crate::store::keyspace::{Borrowed, BorrowedValue};
 
 /// The most that one read takes, unless a large request is arriving.
 const READ_SIZE: usize = 64 * 1024;
@@ -39,6 +40,8 @@ pub struct Connection<P: Platform = Poller> {
     pub held: Vec<u8>,
     /// Set while no reply may be sent, to the time at which that is checked again.
     pub withheld_until: Option<Millis>,
+    /// When to look again at a reply that other threads are still working on.
+    asks_again_at: Millis,
     /// The total traffic in bytes when `timeout` was last checked, and when that total was first seen.
     idle_since: Option<(u64, Millis)>,
     readable: bool,
@@ -63,6 +66,7 @@ impl<P: Platform> Connection<P> {
             timer: Millis::MAX,
             held: Vec::new(),
             withheld_until: None,
+            asks_again_at: 0,
             idle_since: None,
             readable: false,
             writable: true,
@@ -166,9 +170,14 @@ impl<P: Platform> Connection<P> {
         let frame = Bytes::copy_from_slice(fresh);
         let mut start = 0;
         backlog.push(std::mem::take(&mut self.held).into());
-        for BorrowedValue { at, bytes } in borrowed.drain(..) {
+        for BorrowedValue { at, value } in borrowed.drain(..) {
             backlog.push(frame.slice(std::mem::replace(&mut start, at)..at));
-            backlog.push(bytes);
+            match value {
+                Borrowed::String(bytes) => backlog.push(bytes),
+                Borrowed::Body(body) => {
+                    backlog.push_sliced(lock(&body).take().expect("it is sent once"))
+                }
+            }
         }
         backlog.push(frame.slice(start..));
         fresh.clear();
@@ -204,6 +213,7 @@ impl<P: Platform> Connection<P> {
             } else {
                 Bytes::from(std::mem::take(fresh)).slice(sent..)
             });
+        self.session.backlog.encode_ahead();
         if self.should_write() {
             let mut pieces: SmallVec<[_; SENT_PIECES]> = self
                 .session
@@ -216,7 +226,9 @@ impl<P: Platform> Connection<P> {
             drop(pieces);
             let sent = self.note_written(result, stats);
             self.session.backlog.advance(sent);
+            self.session.backlog.encode_ahead();
         }
+        self.asks_again_at = P::now_micros() / 1000 + 1;
         if self.output_failed {
             self.session.backlog = OutputBacklog::default();
         }
@@ -259,6 +271,11 @@ impl<P: Platform> Connection<P> {
         self.session
             .due()
             .min(self.withheld_until.unwrap_or(Millis::MAX))
+            .min(if self.session.backlog.is_waiting() {
+                self.asks_again_at
+            } else {
+                Millis::MAX
+            })
             .min(self.stream.deadline())
     }
 
@@ -308,7 +325,7 @@ impl<P: Platform> Connection<P> {
 
     #[inline]
     fn should_write(&self) -> bool {
-        self.writable && !self.session.backlog.is_empty() && self.withheld_until.is_none()
+        self.writable && self.session.backlog.pieces().len() > 0 && self.withheld_until.is_none()
     }
 
     #[inline]

@@ -92,6 +92,8 @@ pub struct Supervisor {
     dealt: Arc<[usize]>,
     sampled_at: Instant,
     times: Vec<Times>,
+    /// How many commands had run at the last sample of the workers' loads.
+    commands: u64,
     /// Recent samples of the commands, the input and the output so far.
     totals: VecDeque<(Instant, [u64; 3])>,
     accept_failures: u64,
@@ -106,6 +108,7 @@ impl Supervisor {
             engine,
             inboxes,
             times: vec![Times::default(); cores.len()],
+            commands: 0,
             cores,
             packing: Packing::new(vec![0]),
             dealt: Arc::new([]),
@@ -203,8 +206,11 @@ impl Supervisor {
             self.packing = Packing::new((0..workers).collect());
         } else if workers > 1 {
             let loads = self.measure_loads(elapsed);
-            self.packing
-                .observe(&loads, self.engine.server.clients.count());
+            let server = &self.engine.server;
+            let commands = server.stats.of_workers(|worker| worker.commands.total());
+            let earlier = std::mem::replace(&mut self.commands, commands);
+            let rate = (commands - earlier) as f64 / elapsed.as_secs_f64();
+            self.packing.observe(&loads, server.clients.count(), rate);
         }
         if *self.dealt != *self.packing.active() {
             self.dealt = self.packing.active().into();

@@ -76,15 +76,20 @@ pub fn cores_for(config: &Config) -> Vec<Core> {
     (0..config.workers()).map(core).collect()
 }
 
-/// How long each core has been idle. Time that the kernel calls `iowait` is idle too.
+/// How long each core has been idle. Time that the kernel calls `iowait` is idle too, and so is that of processes
+/// with a lowered priority, which would give way to a worker.
 ///
 /// procfs is not used here because it drops the cores' numbers, which have gaps while a core is offline.
 pub fn idle_times() -> HashMap<usize, Duration> {
+    let is_lowered = rustix::process::getpriority_process(None).is_ok_and(|nice| nice > 0);
     let core_line = |line: &str| {
         let mut words = line.strip_prefix("cpu")?.split(' ');
         let core = words.next()?.parse().ok()?;
-        let idle = words.skip(3).take(2).map(|ticks| ticks.parse::<u64>().ok());
-        Some((core, clock_ticks(idle.sum::<Option<_>>()?)))
+        let mut after = |skipped| words.nth(skipped)?.parse::<u64>().ok();
+        let (nice, idle, iowait) = (after(1)?, after(1)?, after(0)?);
+        // If this server has a lowered priority itself, such processes are its equals.
+        let nice = if is_lowered { 0 } else { nice };
+        Some((core, clock_ticks(nice + idle + iowait)))
     };
     fs::read_to_string("/proc/stat")
         .unwrap_or_default()

@@ -467,7 +467,9 @@ impl Session {
         turn.merge_up_to(end, out);
         self.was_subscribed = self.client.mode().subscribed;
         if share.expected_bytes.is_some() {
-            self.window.learn(share.steps.len(), out.len() - start);
+            let bodies: usize = turn.borrowed.iter().map(|it| it.value.body_bytes()).sum();
+            self.window
+                .learn(share.steps.len(), out.len() - start + bodies);
         }
         if self.has_feed() {
             engine.server.replication.pull(&self.client, out);

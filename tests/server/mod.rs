@@ -26,6 +26,7 @@ mod migrate;
 mod observing;
 mod odd_arguments;
 mod order;
+mod parallel;
 mod pausing;
 pub mod persistence;
 mod protocol;

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use super::relocate::order_arrival;
 use crate::catalog::{Args, Categories, Flags, KeySpec, KeyUse, Tip};
 use crate::commands::{Command, hash};
+use crate::primitives::threads;
 use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
 use crate::store::keyspace::{Any, Db, Event, Key, Object, Usage, Value};
@@ -53,12 +54,28 @@ pub fn serialized_len(value: Value, limits: &Limits) -> usize {
 
 fn dump(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let limits = db.limits();
-    match db.get::<Any>(args.key(1))? {
-        Some(value) => reply.bulk(&with_writer(limits, |writer| {
-            DumpPayload::write(writer, value)
-        })),
-        None => reply.null(),
-    }
+    let slicing = db.slicing();
+    let payload = |value: Value, limits: &Limits| {
+        with_writer(limits, |writer| DumpPayload::write(writer, value))
+    };
+    let value = match db.get::<Any>(args.key(1))? {
+        None => return reply.null(),
+        Some(value) if slicing.applies(value.items(), 0) => value.to_object(),
+        Some(value) => return reply.bulk(&payload(value, limits)),
+    };
+    // The reply begins with its length, so it cannot be sent in slices. Another thread encodes it instead.
+    let limits = limits.clone();
+    db.reply_in_slices(reply.encoder(), |out| async move {
+        out.expect(value.heap_bytes());
+        // No thread is started until the connection's earlier replies have been sent.
+        out.wait().await;
+        let pending = threads::spawn_or_run("dump", move || payload(value.view(), &limits));
+        while !pending.is_ready() {
+            out.wait().await;
+        }
+        out.expect(0);
+        out.finish_with_bulk(pending.wait().into()).await;
+    })
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 mod dump;
 mod expire;
 mod keys;
+mod listing;
 mod migrate;
 mod object;
 mod relocate;
@@ -21,6 +22,7 @@ pub const FAMILY: Family = Family {
         keys::COMMANDS,
         expire::COMMANDS,
         relocate::COMMANDS,
+        listing::COMMANDS,
         scan::COMMANDS,
         object::COMMANDS,
         dump::COMMANDS,

@@ -1,19 +1,13 @@
-//! Listing and sampling keys, across all shards.
+//! Listing keys a page at a time, and picking one at random.
 
-use crate::catalog::{Args, Categories, Flags, Tip};
+use crate::catalog::{Args, Flags, Tip};
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
 use crate::commands::{Command, Handler};
-use crate::primitives::glob;
-use crate::resp::{Encoder, Error, Outcome, Reply};
+use crate::resp::{Error, Outcome, Reply};
 use crate::stats::Stats;
 use crate::store::keyspace::{Any, Database, Db, DbIndex, Entry, ExpiryMode, ShardId, ShardSet};
 
 pub const COMMANDS: &[Command] = &[
-    Command::new("keys", 2, Handler::Keyspace(keys))
-        .flags(Flags::READONLY)
-        .categories(Categories::DANGEROUS)
-        .tips(&[Tip::RandomOrder, Tip::ToAllShards])
-        .doc("pattern", "Lists every key that matches a pattern."),
     Command::new("scan", -2, Handler::Chosen(scan, shards_to_scan))
         .flags(Flags::READONLY)
         .tips(&[Tip::RandomOutput, Tip::SpecialRequest, Tip::SpecialResponse])
@@ -26,22 +20,6 @@ pub const COMMANDS: &[Command] = &[
         .tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse])
         .doc("", "Returns a key at random."),
 ];
-
-fn keys(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let pattern = args.get(1);
-    let is_listed = |entry: &Entry| {
-        !db.has_expired(*entry) && (pattern == b"*" || glob::matches(pattern, entry.key()))
-    };
-    let mut out = reply.encoder();
-    out.counted(Encoder::array, |items| {
-        let entries = db.parts(db.index()).flat_map(Database::iter);
-        entries
-            .filter(is_listed)
-            .map(|entry| items.bulk(entry.key()))
-            .count()
-    });
-    out.done()
-}
 
 /// The cursor's shard, and those after it for as long as their keys would not fill the page. So a small database
 /// is listed in one call, as in Redis.

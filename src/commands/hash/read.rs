@@ -112,11 +112,24 @@ fn list<'a>(
     args: Args,
     reply: Reply<'a>,
     header: impl FnOnce(&mut Encoder<'a>, usize),
-    write: impl Fn(&mut Encoder, &[u8], &[u8]),
+    write: impl Fn(&mut Encoder, &[u8], &[u8]) + Send + Sync + 'static,
 ) -> Outcome {
+    let slicing = db.slicing();
+    let now = db.expiry_clock();
     let hash = db.get_fields(args.key(1))?;
     let mut out = reply.encoder();
-    header(&mut out, hash.map_or(0, LiveFields::count));
+    let count = hash.map_or(0, LiveFields::count);
+    header(&mut out, count);
+    if let Some(hash) = hash.filter(|_| slicing.applies(count, 0)) {
+        let hash = hash.whole().clone();
+        return db.reply_in_slices(out, |out| async move {
+            let fields = hash.live_at(now).expect("it has live fields").iter();
+            out.write_all(fields, count, |out, (field, value)| {
+                write(out, field, value)
+            })
+            .await;
+        });
+    }
     if let Some(hash) = hash {
         hash.iter()
             .for_each(|(field, value)| write(&mut out, field, value));

@@ -47,11 +47,21 @@ fn lindex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 fn lrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let first = args.int(2)?;
     let last = args.int(3)?;
+    let slicing = db.slicing();
     let Some(list) = db.get::<List>(args.key(1))? else {
         return reply.array(0).done();
     };
     let range = resolve_range(first, last, list.len());
     let mut out = reply.array(range.len());
+    if slicing.applies(range.len(), list.len()) {
+        let list = list.clone();
+        return db.reply_in_slices(out, |out| async move {
+            out.write_all(list.range(range.clone()), range.len(), |out, element| {
+                out.bulk(element)
+            })
+            .await;
+        });
+    }
     list.range(range).for_each(|element| out.bulk(element));
     out.done()
 }

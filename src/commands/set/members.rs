@@ -193,7 +193,17 @@ fn smismember(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn smembers(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply_with_all(reply, db.get::<Set>(args.key(1))?)
+    let slicing = db.slicing();
+    let set = db.get::<Set>(args.key(1))?;
+    let Some(set) = set.filter(|set| slicing.applies(set.len(), 0)).cloned() else {
+        return reply_with_all(reply, set);
+    };
+    db.reply_in_slices(reply.set(set.len()), |out| async move {
+        out.write_all(set.iter(), set.len(), |out, member| {
+            _ = write_member(out, member)
+        })
+        .await;
+    })
 }
 
 fn reply_with_all(reply: Reply, set: Option<&Set>) -> Outcome {

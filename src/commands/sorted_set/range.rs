@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use super::bounds::{Bounds, By};
-use super::{DELETE, READ, reply_with_entries};
+use super::{DELETE, READ, reply_with_entries, write_entry};
 use crate::catalog::{Args, KeySpec, KeyUse};
 use crate::commands::Command;
 use crate::commands::records::is_spelled_oddly;
 use crate::commands::sample::Detail;
-use crate::resp::{Error, Outcome, Reply};
+use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::store::keyspace::{Db, Event, Object};
 use crate::store::types::sorted_set::SortedSet;
 use crate::store::types::{Collection, Limits};
@@ -204,10 +204,24 @@ impl<'a> Query<'a> {
 
 fn list(db: &mut Db, args: Args, reply: Reply, form: RangeSyntax) -> Outcome {
     let query = Query::parse(&args, form)?;
+    let slicing = db.slicing();
     let Some(set) = db.get::<SortedSet>(args.key(1))? else {
         return reply.array(0).done();
     };
-    let entries = set.range(query.ranks(set));
+    let ranks = query.ranks(set);
+    if slicing.applies(ranks.len(), set.len()) {
+        let (set, count) = (set.clone(), ranks.len());
+        let Query { order, detail, .. } = query;
+        return db.reply_in_slices(detail.begin(reply, count), |out| async move {
+            let write =
+                |out: &mut Encoder, (member, score)| write_entry(out, member, score, detail);
+            match order {
+                Ascending => out.write_all(set.range(ranks), count, write).await,
+                Descending => out.write_all(set.range(ranks).rev(), count, write).await,
+            }
+        });
+    }
+    let entries = set.range(ranks);
     match query.order {
         Ascending => reply_with_entries(reply, entries, query.detail),
         Descending => reply_with_entries(reply, entries.rev(), query.detail),

@@ -81,10 +81,27 @@ fn range(db: &mut Db, args: Args, order: Order, reply: Reply) -> Outcome {
         }
         most = options.int()?.max(0) as usize;
     }
+    let slicing = db.slicing();
     let Some(stream) = db.get::<Stream>(args.key(1))? else {
         return reply.array(0).done();
     };
-    let entries = stream.log().range(interval);
+    let entries = stream.log().range(interval.clone());
+    if slicing.applies(most.min(stream.len()), 0)
+        && let count = entries.count_up_to(most)
+        && slicing.applies(count, stream.len())
+    {
+        let log = stream.log().clone();
+        return db.reply_in_slices(reply.array(count), |out| async move {
+            let entries = log.range(interval);
+            match order {
+                Order::OldestFirst => out.write_all(entries.take(count), count, write_entry).await,
+                Order::NewestFirst => {
+                    out.write_all(entries.rev().take(count), count, write_entry)
+                        .await
+                }
+            }
+        });
+    }
     let mut out = reply.encoder();
     match order {
         _ if most == 0 => out.null_array(),

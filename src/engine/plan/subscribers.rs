@@ -31,9 +31,10 @@ impl Plan {
         self.message_role = self.message_role.max(MessageRole::MayPublish);
     }
 
-    /// Makes the turn wait until every earlier message is in its subscribers' outboxes.
+    /// Makes the turn wait until every earlier message is in its subscribers' outboxes, and may be sent.
     pub fn follow_messages(&mut self) {
         self.message_role = MessageRole::Follows;
+        self.follow_log();
     }
 
     /// Comes before a step that changes a client's subscriptions, or how its messages are framed.

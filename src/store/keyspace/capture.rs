@@ -1,4 +1,4 @@
-//! A shard's part of a snapshot. From the cut on, the shard walks its entries a slice at a time, and
+//! A shard's part of a snapshot, or of a command that walks all keys. From the cut on, the shard walks its entries a slice at a time, and
 //! a writer first hands over an entry that the walk has yet to reach. So each entry that was there
 //! at the cut is recorded once, as it was then.
 
@@ -35,10 +35,22 @@ pub enum RecorderState {
     Abandoned,
 }
 
-/// Takes one shard's entries for a snapshot.
+/// Takes one shard's entries.
 pub trait Recorder: Send {
     fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage);
 
+    /// A snapshot reads whole values, and so takes the large ones in other ways.
+    fn as_snapshot(&mut self) -> Option<&mut dyn SnapshotRecorder> {
+        None
+    }
+
+    fn state(&self) -> RecorderState;
+
+    /// Called once every entry has been recorded.
+    fn finish(self: Box<Self>);
+}
+
+pub trait SnapshotRecorder {
     /// Records a large entry. `value` shares the entry's memory, so it can be encoded on another thread.
     fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object);
 
@@ -51,23 +63,19 @@ pub trait Recorder: Send {
         usage: Usage,
         string: Bytes,
     ) -> Arc<FrozenString>;
-
-    fn state(&self) -> RecorderState;
-
-    /// Called once every entry has been recorded.
-    fn finish(self: Box<Self>);
 }
 
 pub(super) struct Capture {
     recorder: Box<dyn Recorder>,
-    /// Databases that were flushed before the walk had finished them.
-    flushed: Vec<Database>,
+    /// Tells it from the shard's other captures.
+    id: usize,
     /// When the walk goes on.
     pub(super) due: Millis,
 }
 
-/// Which of a database's slots hold an entry that is still owed to the snapshot.
+/// Which of a database's slots hold an entry that is still owed to a capture.
 pub(super) struct Progress {
+    capture: usize,
     /// The database's number at the cut.
     db: DbIndex,
     /// The page and slot that the walk comes to next.
@@ -132,24 +140,26 @@ impl Database {
             recorder.record(db, entry, usage);
             return bytes;
         }
+        let Some(snapshot) = recorder.as_snapshot() else {
+            recorder.record(db, entry, usage);
+            return entry.key().len();
+        };
         let shared = self.entries.share_object(handle);
         let entry = self.entries.get(handle);
         match shared {
             Some(Object::SharedString(string)) if string.bytes().len() >= FROZEN_BYTES => {
-                let frozen = recorder.record_frozen(db, entry, usage, string.bytes().clone());
+                let frozen = snapshot.record_frozen(db, entry, usage, string.bytes().clone());
                 self.entries.share_with(handle, &frozen);
             }
-            Some(value) => recorder.record_large(db, entry, usage, value),
+            Some(value) => snapshot.record_large(db, entry, usage, value),
             None => recorder.record(db, entry, usage),
         }
         bytes
     }
 
-    /// Does a slice of the walk.
-    fn walk(&mut self, meter: &Meter, recorder: &mut dyn Recorder) {
-        let Some(mut progress) = self.progress.take() else {
-            return;
-        };
+    /// Does a slice of the walk whose progress is at this index.
+    fn walk(&mut self, at: usize, meter: &Meter, recorder: &mut dyn Recorder) {
+        let mut progress = self.progress.swap_remove(at);
         let mut work = 0;
         while work < SLICE_BYTES {
             let Some(handle) = progress.advance(|page| self.entries.slots_in(page)) else {
@@ -160,90 +170,126 @@ impl Database {
             }
             work += SLOT_BYTES + self.hand_over(progress.db, handle, meter, recorder);
         }
-        self.progress = Some(progress);
+        self.progress.push(progress);
     }
 }
 
 impl Keyspace {
     /// Starts a snapshot of the keys as they are now, which is called the cut. A running snapshot is given up.
     pub fn begin_capture(&mut self, recorder: Box<dyn Recorder>) {
-        self.end_capture();
+        self.give_up_snapshot();
+        self.add_capture(recorder, None);
+    }
+
+    pub(super) fn add_capture(&mut self, recorder: Box<dyn Recorder>, only: Option<DbIndex>) {
+        let id = self.captures.last().map_or(0, |last| last.id + 1);
         for (db, database) in DbIndex::all().zip(&mut self.databases) {
-            database.progress = (!database.is_empty()).then(|| {
-                Box::new(Progress {
+            if !database.is_empty() && only.is_none_or(|only| only == db) {
+                database.progress.push(Progress {
+                    capture: id,
                     db,
                     next: (0, 0),
                     saved: vec![None; database.entries.pages()],
-                })
-            });
+                });
+            }
         }
-        self.capture = Some(Capture {
+        self.captures.push(Capture {
             recorder,
-            flushed: Vec::new(),
+            id,
             due: 0,
         });
     }
 
-    /// Records an entry if the snapshot still needs it. This must come before any change to the entry.
+    /// Records an entry for each capture that still needs it. This must come before any change to the entry.
     #[inline(never)]
     pub(super) fn preserve(&mut self, db: DbIndex, handle: Handle, exec: &ExecContext) {
         let meter = exec.meter();
         let database = &mut self.databases[db.index()];
-        if let (Some(capture), Some(progress)) = (&mut self.capture, &mut database.progress)
-            && progress.mark_saved(handle)
-        {
-            let db = progress.db;
-            database.hand_over(db, handle, &meter, &mut *capture.recorder);
+        for at in 0..database.progress.len() {
+            let progress = &mut database.progress[at];
+            if progress.mark_saved(handle)
+                && let Some(capture) = self
+                    .captures
+                    .iter_mut()
+                    .find(|it| it.id == progress.capture)
+            {
+                let db = progress.db;
+                database.hand_over(db, handle, &meter, &mut *capture.recorder);
+            }
         }
     }
 
-    /// Keeps a changed entry out of the snapshot. This must follow any change, since the entry may be new or in
+    /// Keeps a changed entry out of the captures. This must follow any change, since the entry may be new or in
     /// another slot.
     #[inline(never)]
     pub(super) fn exempt(&mut self, db: DbIndex, handle: Handle) {
-        if let Some(progress) = &mut self.databases[db.index()].progress {
+        for progress in &mut self.databases[db.index()].progress {
             progress.mark_saved(handle);
         }
     }
 
-    /// Keeps a flushed database if the snapshot needs it, and otherwise gives it back.
+    /// Keeps a flushed database if a capture needs it, and otherwise gives it back.
     pub(super) fn keep_for_capture(&mut self, database: Database) -> Option<Database> {
-        match &mut self.capture {
-            Some(capture) if database.progress.is_some() => {
-                capture.flushed.push(database);
-                None
-            }
-            _ => Some(database),
+        if database.progress.is_empty() {
+            return Some(database);
         }
+        self.flushed.push(database);
+        None
     }
 
+    /// Does a slice of each capture.
     pub(super) fn capture_slice(&mut self, exec: &ExecContext) {
         let meter = exec.meter();
-        let Some(capture) = &mut self.capture else {
-            return;
-        };
-        match capture.recorder.state() {
-            RecorderState::Ready => capture.due = 0,
-            RecorderState::Full => return capture.due = exec.now + 1,
-            RecorderState::Abandoned => return drop(self.end_capture()),
-        }
-        let mut databases = capture.flushed.iter_mut().chain(&mut self.databases);
-        match databases.find(|database| database.progress.is_some()) {
-            Some(database) => database.walk(&meter, &mut *capture.recorder),
-            None => self.end_capture().into_iter().for_each(Recorder::finish),
+        for at in (0..self.captures.len()).rev() {
+            let capture = &mut self.captures[at];
+            let state = capture.recorder.state();
+            capture.due = if state == RecorderState::Full {
+                exec.now + 1
+            } else {
+                0
+            };
+            let mut databases = self.flushed.iter_mut().chain(&mut self.databases);
+            let unfinished = databases.find_map(|database| {
+                let own = database
+                    .progress
+                    .iter()
+                    .position(|it| it.capture == capture.id);
+                own.map(|own| (database, own))
+            });
+            match (state, unfinished) {
+                (RecorderState::Full, _) => {}
+                (RecorderState::Abandoned, _) => drop(self.end_capture(at)),
+                (_, Some((database, own))) => database.walk(own, &meter, &mut *capture.recorder),
+                (_, None) => self.end_capture(at).finish(),
+            }
         }
     }
 
-    fn end_capture(&mut self) -> Option<Box<dyn Recorder>> {
-        let capture = self.capture.take()?;
-        for database in &mut self.databases {
-            database.progress = None;
+    /// Gives up the snapshot, and finishes the other captures at once.
+    pub(super) fn end_captures(&mut self, exec: &ExecContext) {
+        self.give_up_snapshot();
+        while !self.captures.is_empty() {
+            self.capture_slice(exec);
+        }
+    }
+
+    fn give_up_snapshot(&mut self) {
+        let is_snapshot = |capture: &mut Capture| capture.recorder.as_snapshot().is_some();
+        if let Some(at) = self.captures.iter_mut().position(is_snapshot) {
+            self.end_capture(at);
+        }
+    }
+
+    fn end_capture(&mut self, at: usize) -> Box<dyn Recorder> {
+        let capture = self.captures.remove(at);
+        for database in self.flushed.iter_mut().chain(&mut self.databases) {
+            database.progress.retain(|it| it.capture != capture.id);
         }
         self.lazy_free.keep_pace(self.data_bytes());
-        for database in capture.flushed {
+        for database in self.flushed.extract_if(.., |it| it.progress.is_empty()) {
             self.lazy_free.free_database_later(database);
         }
         self.unpublished = u16::MAX;
-        Some(capture.recorder)
+        capture.recorder
     }
 }

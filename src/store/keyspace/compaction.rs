@@ -123,7 +123,7 @@ impl Database {
 impl Keyspace {
     /// A snapshot knows entries by their slots, so none moves while one runs.
     pub(super) fn compaction_due(&self) -> Millis {
-        match self.sparse == 0 || self.capture.is_some() {
+        match self.sparse == 0 || !self.captures.is_empty() {
             true => Millis::MAX,
             false => self.compacts_from.unwrap_or(0),
         }

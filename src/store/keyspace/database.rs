@@ -26,7 +26,7 @@ pub struct Database {
     /// Made when the first deadline is set.
     pub(super) wheel: Option<Box<ExpiryWheel>>,
     /// Set while a snapshot has yet to record some of the entries.
-    pub(super) progress: Option<Box<Progress>>,
+    pub(super) progress: Vec<Progress>,
     pub(super) waste: Waste,
     /// The keys of each hash slot. A cluster node creates this index with the first key.
     pub(super) slots: Option<Box<SlotIndex>>,

@@ -126,7 +126,7 @@ impl Keyspace {
         }
         match self.publish() <= exec.steady_now() {
             true => Unfinished::Work,
-            false if self.capture.is_some() => Unfinished::WaitForDisk,
+            false if !self.captures.is_empty() => Unfinished::WaitForDisk,
             false => Unfinished::Nothing,
         }
     }

@@ -12,7 +12,8 @@ use super::object::Object;
 use super::shared_string::SharedString;
 use super::slab::Handle;
 use super::{Db, FrozenString, Key, Str};
-use crate::resp::{Outcome, Reply};
+use crate::primitives::sync::{Mutex, lock};
+use crate::resp::{Outcome, Reply, SlicedReply};
 
 /// The least length at which a reply borrows a string. A shorter one is quicker to copy.
 pub const LENT_BYTES: usize = 8 * 1024;
@@ -35,11 +36,28 @@ impl Entries {
     }
 }
 
-/// Bytes that belong at this place in a buffer of replies.
+#[derive(Clone)]
+pub enum Borrowed {
+    String(Bytes),
+    /// The body of a large reply. Only one copy of a turn's output takes it.
+    Body(Arc<Mutex<Option<SlicedReply>>>),
+}
+
+impl Borrowed {
+    /// About how many bytes a body will come to. A string counts as none, since it costs no memory of its own.
+    pub fn body_bytes(&self) -> usize {
+        match self {
+            Self::String(_) => 0,
+            Self::Body(body) => lock(body).as_ref().map_or(0, SlicedReply::bytes_left),
+        }
+    }
+}
+
+/// What belongs at this place in a buffer of replies.
 #[derive(Clone)]
 pub struct BorrowedValue {
     pub at: usize,
-    pub bytes: Bytes,
+    pub value: Borrowed,
 }
 
 #[derive(Default)]
@@ -80,7 +98,7 @@ impl Db<'_> {
         let mut out = reply.encoder();
         let borrowed = BorrowedValue {
             at: out.hollow_bulk(part.len()),
-            bytes: string.bytes().slice(part),
+            value: Borrowed::String(string.bytes().slice(part)),
         };
         exec.long_strings
             .borrowed

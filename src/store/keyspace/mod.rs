@@ -17,6 +17,7 @@ mod frozen_string;
 mod jitter;
 mod key;
 mod kind;
+mod large_reads;
 mod lazy_free;
 mod leases;
 mod long_strings;
@@ -41,7 +42,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use self::capture::Capture;
-pub use self::capture::{Recorder, RecorderState};
+pub use self::capture::{Recorder, RecorderState, SnapshotRecorder};
 pub use self::changed::Changed;
 pub use self::database::Database;
 pub use self::db::{Db, Flush};
@@ -61,7 +62,7 @@ pub use self::kind::{Any, Kind, Stored, Str};
 use self::lazy_free::LazyFree;
 use self::leases::Leases;
 pub use self::leases::{LeaseHold, Token};
-pub use self::long_strings::{BorrowedValue, LENT_BYTES};
+pub use self::long_strings::{Borrowed, BorrowedValue, LENT_BYTES};
 pub use self::lookahead::{BATCH, look_ahead};
 pub use self::object::{Object, Value};
 pub use self::observers::{Observers, WatchFlag};
@@ -90,7 +91,9 @@ pub struct Keyspace {
     id: ShardId,
     router: Router,
     databases: [Database; DATABASES],
-    capture: Option<Capture>,
+    captures: Vec<Capture>,
+    /// Databases that were flushed before every capture had finished them.
+    flushed: Vec<Database>,
     evictor: Evictor,
     lazy_free: LazyFree,
     observers: Observers,
@@ -124,7 +127,8 @@ impl Keyspace {
             survey: Survey::default(),
             router,
             databases: Default::default(),
-            capture: None,
+            captures: Vec::new(),
+            flushed: Vec::new(),
             evictor: Evictor::default(),
             lazy_free: LazyFree::default(),
             observers: Observers::default(),
@@ -162,7 +166,7 @@ impl Keyspace {
         self.forget_survey();
         self.compacts_from = None;
         self.unpublished = u16::MAX;
-        if let Some(capture) = &mut self.capture {
+        for capture in &mut self.captures {
             capture.due = 0;
         }
     }
@@ -178,11 +182,10 @@ impl Keyspace {
         &self.observers
     }
 
-    /// Swaps all keys with a keyspace that was loaded separately, under the same router. Any snapshot must have
-    /// ended or been given up.
+    /// Swaps all keys with a keyspace that was loaded separately, under the same router. Any snapshot is given up.
     fn exchange(&mut self, other: &mut Self, exec: &mut ExecContext) {
-        assert!(self.id == other.id && other.capture.is_none());
-        self.capture = None;
+        assert!(self.id == other.id && other.captures.is_empty());
+        self.end_captures(exec);
         for db in DbIndex::all() {
             let is_in_either = |key: Key| {
                 [&self.databases, &other.databases]

@@ -122,6 +122,18 @@ impl Value<'_> {
         }
     }
 
+    /// The number of members, fields or entries. Strings and added types count as one.
+    pub fn items(self) -> usize {
+        match self {
+            Self::String(_) | Self::Added(_) => 1,
+            Self::List(list) => list.len(),
+            Self::Set(set) => set.len(),
+            Self::SortedSet(set) => set.len(),
+            Self::Hash(hash) => hash.len(),
+            Self::Stream(stream) => stream.len(),
+        }
+    }
+
     pub fn prefetch(self) {
         by_kind!(self, [String] string => prefetch_start(string), collection => collection.prefetch());
     }

@@ -22,9 +22,11 @@ impl Keyspace {
             self.plan_survey();
         }
         let capture_due = self
-            .capture
-            .as_ref()
-            .map_or(Millis::MAX, |capture| capture.due);
+            .captures
+            .iter()
+            .map(|capture| capture.due)
+            .min()
+            .unwrap_or(Millis::MAX);
         if self.tracking.as_ref().is_some_and(|it| it.needs_sweeping()) {
             return 0;
         }

@@ -25,6 +25,8 @@ pub struct Settings {
     pub is_clustered: bool,
     /// `tracking-table-max-keys`.
     pub max_tracked_keys: usize,
+    /// A reply of this many items or more is encoded in slices. Only tests change it.
+    pub least_sliced: usize,
 }
 
 impl Default for Settings {
@@ -39,6 +41,7 @@ impl Default for Settings {
             databases: DATABASES,
             is_clustered: false,
             max_tracked_keys: 1_000_000,
+            least_sliced: 16 * 1024,
         }
     }
 }

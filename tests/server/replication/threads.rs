@@ -1,7 +1,7 @@
 //! A server that can start no more threads, as at a container's limit on processes.
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
-use support::{Client, Launch, Server, Value};
+use support::{Client, Launch, Server, Value, deny_io_uring};
 
 use super::{launch, name_primary, until_field, until_logged};
 
@@ -10,8 +10,11 @@ use super::{launch, name_primary, until_field, until_logged};
 const STACK_BYTES: u64 = 1 << 30;
 
 fn start_with_large_stacks(args: &[&str]) -> (Server, Client) {
-    let launcher = Launch::shardine()
-        .prepare(|command| _ = command.env("RUST_MIN_STACK", STACK_BYTES.to_string()));
+    let launcher = Launch::shardine().prepare(|command| {
+        command.env("RUST_MIN_STACK", STACK_BYTES.to_string());
+        // glommio starts and ends threads of its own, and a stack that one of them left would be used again.
+        deny_io_uring(command);
+    });
     launch(launcher, args)
 }
 
@@ -23,10 +26,13 @@ fn limit_address_space(server: &Server, current: Option<u64>) {
     prlimit(Pid::from_raw(server.pid() as i32), Resource::As, limit).unwrap();
 }
 
-/// The limit is far below what is mapped already, so a thread that ends makes no room for another. The allocator
-/// goes on working in the address space that it has reserved.
 fn deny_threads(server: &Server) {
-    limit_address_space(server, Some(STACK_BYTES));
+    let sizes = std::fs::read_to_string(format!("/proc/{}/statm", server.pid())).unwrap();
+    let pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();
+    limit_address_space(
+        server,
+        Some(pages * rustix::param::page_size() as u64 + STACK_BYTES / 8),
+    );
 }
 
 fn allow_threads(server: &Server) {

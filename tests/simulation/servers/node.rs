@@ -148,6 +148,9 @@ impl Node {
                 ("busy-reply-threshold", "0"),
             ],
         );
+        engine
+            .server
+            .edit_config(|config| config.data.least_sliced = pick([1, 1000]));
         let empty_bytes = engine.server.stats.used_memory();
         if let Some(policy) = site.policy {
             let limit = (empty_bytes + pick([20_000, 300_000])).to_string();

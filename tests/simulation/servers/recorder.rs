@@ -197,15 +197,17 @@ impl Recorder {
         let Some(index) = connection.stream.transcript else {
             return;
         };
-        let (session, stream) = (&connection.session, &mut connection.stream);
+        let (session, stream) = (&mut connection.session, &mut connection.stream);
         let is_held = session.is_void_if_input_ends() && !session.is_blocked();
         Event::HeldClientLeft.add(is_held && stream.end.has_hung_up());
 
         let mut unsent = [&stream.released[..], &stream.lost].concat();
-        session
-            .backlog
-            .pieces()
-            .for_each(|piece| unsent.extend(piece));
+        while !session.backlog.is_empty() {
+            session.backlog.encode_ahead();
+            let ready = session.backlog.pieces().collect::<Vec<_>>().concat();
+            session.backlog.advance(ready.len());
+            unsent.extend(ready);
+        }
         unsent.extend(&connection.held);
         let mut record = self.crew.record.borrow_mut();
         record.transcripts[index]

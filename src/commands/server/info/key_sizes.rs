@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Report, ShardReport};
-use crate::commands::Context;
-use crate::store::keyspace::{DbIndex, Keyspace, Value};
+use super::Report;
+use crate::resp::{Outcome, Reply};
+use crate::store::keyspace::{Database, Db, DbIndex, Entry, Value};
 use crate::store::types::Collection;
 
 const KINDS: [&str; 5] = [
@@ -21,21 +21,11 @@ type Histogram = [u64; 1 + usize::BITS as usize];
 
 /// The histograms by database and kind. Redis's own kinds sort first, in its order.
 #[derive(Default)]
-pub struct KeySizes(BTreeMap<(usize, usize, &'static str), Histogram>);
+struct KeySizes(BTreeMap<(usize, usize, &'static str), Histogram>);
 
 impl KeySizes {
-    pub fn of(shard: &Keyspace) -> Self {
-        let mut sizes = Self::default();
-        for index in DbIndex::all() {
-            shard
-                .database(index)
-                .iter()
-                .for_each(|entry| sizes.count(index, entry.value()));
-        }
-        sizes
-    }
-
-    fn count(&mut self, db: DbIndex, value: Value) {
+    fn count(&mut self, db: DbIndex, entry: Entry) {
+        let value = entry.value();
         let found = match value {
             Value::Added(added) => added
                 .key_size()
@@ -48,9 +38,30 @@ impl KeySizes {
     }
 }
 
-pub fn section(report: &mut Report, _: &Context, shards: &[ShardReport]) {
+/// Replies with the report and this section.
+pub fn reply_after(report: Report, db: &mut Db, reply: Reply) -> Outcome {
+    if let Some(walk) = db.begin_walk(None, KeySizes::count) {
+        return db.reply_in_slices(reply.encoder(), |mut out| async move {
+            let shards = walk.results(&out).await;
+            _ = out
+                .encoder()
+                .item()
+                .text(with_section(report, &shards).as_bytes());
+            out.finish();
+        });
+    }
+    let mut sizes = KeySizes::default();
+    for index in DbIndex::all() {
+        let entries = db.parts(index).flat_map(Database::iter);
+        entries.for_each(|entry| sizes.count(index, entry));
+    }
+    reply.text(with_section(report, &[sizes]).as_bytes())
+}
+
+fn with_section(mut report: Report, shards: &[KeySizes]) -> String {
+    report.heading("Keysizes");
     let mut all = KeySizes::default();
-    for (key, histogram) in shards.iter().flat_map(|shard| &shard.key_sizes.0) {
+    for (key, histogram) in shards.iter().flat_map(|shard| &shard.0) {
         let sums = all.0.entry(*key).or_insert([0; _]);
         sums.iter_mut()
             .zip(histogram)
@@ -63,6 +74,7 @@ pub fn section(report: &mut Report, _: &Context, shards: &[ShardReport]) {
             .collect();
         report.field(format_args!("db{db}_distrib_{name}"), bins.join(","));
     }
+    report.0
 }
 
 fn kind_and_size(value: Value) -> Option<(usize, usize)> {

@@ -11,14 +11,16 @@ mod stats;
 
 use std::fmt::{Display, Write};
 
-use self::key_sizes::KeySizes;
 use crate::catalog::{Args, Categories, Flags, Tip, Traits};
 use crate::commands::{Command, Context, Handler, MapReduce, Mapped, REDIS_VERSION};
 use crate::primitives::DATABASES;
 use crate::resp::{Outcome, Reply};
+use crate::state::StepContext;
+use crate::state::clients::Client;
 use crate::store::keyspace::{Db, DbIndex, ShardId};
 
 pub const COMMANDS: &[Command] = &[Command::new("info", -1, Handler::MapReduce(&INFO))
+    .handler_chosen_by(choose_handler)
     .flags(Flags::ANY_TIME)
     .categories(Categories::DANGEROUS)
     .tips(&[Tip::RandomOutput, Tip::ToAllShards, Tip::SpecialResponse])
@@ -28,7 +30,7 @@ pub const COMMANDS: &[Command] = &[Command::new("info", -1, Handler::MapReduce(&
 type Section = fn(&mut Report, &Context, &[ShardReport]);
 
 const INFO: MapReduce = MapReduce {
-    map: |db, shard, args| Box::new(ShardReport::of(db, shard, args)),
+    map: |db, shard, _| Box::new(ShardReport::of(db, shard)),
     reduce: info,
     reads_server: true,
 };
@@ -39,11 +41,10 @@ pub struct ShardReport {
     watched_keys: usize,
     awaited_keys: (usize, usize),
     unfreed_values: usize,
-    key_sizes: KeySizes,
 }
 
 impl ShardReport {
-    fn of(db: &mut Db, id: ShardId, args: Args) -> Self {
+    fn of(db: &mut Db, id: ShardId) -> Self {
         // In a rendezvous, the first shard does this for all.
         if db.shards()[0].id() == id {
             db.enforce_tracking_limit();
@@ -60,10 +61,6 @@ impl ShardReport {
             watched_keys: shard.observers().watched_keys(),
             awaited_keys: shard.observers().awaited_keys(),
             unfreed_values: shard.unfreed_values(),
-            key_sizes: match (1..args.len()).any(|at| args.is(at, "keysizes")) {
-                true => KeySizes::of(shard),
-                false => KeySizes::default(),
-            },
         }
     }
 }
@@ -87,13 +84,17 @@ const SECTIONS: &[(&str, Section)] = &[
         )
     }),
     ("Keyspace", keyspace),
-    ("Keysizes", key_sizes::section),
     ("Sentinel", sentinel::section),
 ];
 
 pub struct Report(String);
 
 impl Report {
+    fn heading(&mut self, title: &str) {
+        let gap = if self.0.is_empty() { "" } else { "\r\n" };
+        self.0.extend([gap, "# ", title, "\r\n"]);
+    }
+
     fn field(&mut self, name: impl Display, value: impl Display) {
         write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
     }
@@ -112,11 +113,27 @@ impl Report {
     }
 }
 
+/// The section Keysizes needs a cut of all shards, from which to walk their keys.
+fn choose_handler(context: &StepContext, _: &Client, args: &Args) -> Handler {
+    match context.config.sentinel.is_none() && (1..args.len()).any(|at| args.is(at, "keysizes")) {
+        false => Handler::MapReduce(&INFO),
+        true => Handler::Server(|context, db, args, reply| {
+            let shards = (0..context.config.shards as u16).map(ShardId);
+            let shards: Vec<_> = shards.map(|shard| ShardReport::of(db, shard)).collect();
+            key_sizes::reply_after(sections(context, &shards, args), db, reply)
+        }),
+    }
+}
+
 fn info(context: &Context, shards: Vec<Mapped>, args: Args, reply: Reply) -> Outcome {
     let shards = shards
         .into_iter()
         .flat_map(|shard| shard.downcast::<ShardReport>());
     let shards: Vec<_> = shards.map(|shard| *shard).collect();
+    reply.text(sections(context, &shards, args).0.as_bytes())
+}
+
+fn sections(context: &Context, shards: &[ShardReport], args: Args) -> Report {
     let is_asked = |name: &str| (1..args.len()).any(|at| args.is(at, name));
     let everything = is_asked("all") || is_asked("everything");
     let is_default = |title: &str| {
@@ -124,7 +141,7 @@ fn info(context: &Context, shards: Vec<Mapped>, args: Args, reply: Reply) -> Out
             && (args.len() == 1 || is_asked("default"))
     };
     let mut report = Report(String::new());
-    let is_implied = |title: &str| title != "Keysizes" && (everything || is_default(title));
+    let is_implied = |title: &str| everything || is_default(title);
     let exists = |title: &str| match context.config.sentinel {
         Some(_) => sentinel::TITLES.contains(&title),
         None => title != "Sentinel",
@@ -133,11 +150,10 @@ fn info(context: &Context, shards: Vec<Mapped>, args: Args, reply: Reply) -> Out
         .iter()
         .filter(|(title, _)| exists(title) && (is_implied(title) || is_asked(title)))
     {
-        let gap = if report.0.is_empty() { "" } else { "\r\n" };
-        report.0.extend([gap, "# ", title, "\r\n"]);
-        section(&mut report, context, &shards);
+        report.heading(title);
+        section(&mut report, context, shards);
     }
-    reply.text(report.0.as_bytes())
+    report
 }
 
 fn server(report: &mut Report, context: &Context, _: &[ShardReport]) {

@@ -9,7 +9,7 @@ use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::time::Deadline;
 use crate::state::{ServerStatus, StatusFlags};
 use crate::store::keyspace::{
-    DbIndex, Entry, FrozenString, Object, Recorder, RecorderState, Usage,
+    DbIndex, Entry, FrozenString, Object, Recorder, RecorderState, SnapshotRecorder, Usage,
 };
 use crate::store::rdb::{Needs, Writer};
 
@@ -156,23 +156,7 @@ impl ShardRecorder {
     }
 }
 
-impl Recorder for ShardRecorder {
-    fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage) {
-        if self.selected.replace(db) != Some(db) {
-            if self.piece.is_empty() {
-                self.piece.reserve(PIECE_BYTES);
-            }
-            self.writer.select(&mut self.piece, db);
-        }
-        let deadline = entry.deadline();
-        self.writer
-            .entry(&mut self.piece, entry.key(), entry.value(), deadline, usage);
-        self.keys += 1;
-        if self.piece.len() + SPARE_BYTES > PIECE_BYTES {
-            self.send_encoded();
-        }
-    }
-
+impl SnapshotRecorder for ShardRecorder {
     fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object) {
         self.send_large(db, entry, usage, LargeValue::Object(value));
     }
@@ -191,6 +175,28 @@ impl Recorder for ShardRecorder {
         let frozen = Arc::new(FrozenString::new(string, note_saved));
         self.send_large(db, entry, usage, LargeValue::String(Arc::clone(&frozen)));
         frozen
+    }
+}
+
+impl Recorder for ShardRecorder {
+    fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage) {
+        if self.selected.replace(db) != Some(db) {
+            if self.piece.is_empty() {
+                self.piece.reserve(PIECE_BYTES);
+            }
+            self.writer.select(&mut self.piece, db);
+        }
+        let deadline = entry.deadline();
+        self.writer
+            .entry(&mut self.piece, entry.key(), entry.value(), deadline, usage);
+        self.keys += 1;
+        if self.piece.len() + SPARE_BYTES > PIECE_BYTES {
+            self.send_encoded();
+        }
+    }
+
+    fn as_snapshot(&mut self) -> Option<&mut dyn SnapshotRecorder> {
+        Some(self)
     }
 
     fn state(&self) -> RecorderState {

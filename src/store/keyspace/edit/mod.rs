@@ -50,7 +50,7 @@ impl<'a, T> Edit<'a, T> {
         event: Event,
         exec: &'a mut ExecContext,
     ) -> Self {
-        if keyspace.capture.is_some()
+        if !keyspace.captures.is_empty()
             && let Some(handle) = handle
         {
             keyspace.preserve(db, handle, exec);
@@ -457,7 +457,7 @@ impl<T> Drop for Edit<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         let emptied = !self.is_plain && self.exists() && self.finish_key();
-        if self.keyspace.capture.is_some()
+        if !self.keyspace.captures.is_empty()
             && let Some(handle) = self.handle
         {
             self.keyspace.exempt(self.db, handle);

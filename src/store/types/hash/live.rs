@@ -39,6 +39,11 @@ impl Hash {
 }
 
 impl<'a> LiveFields<'a> {
+    /// The hash, with any fields that have expired.
+    pub fn whole(self) -> &'a Hash {
+        self.hash
+    }
+
     #[inline]
     pub fn count(self) -> usize {
         match self.now {

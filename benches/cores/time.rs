@@ -1,0 +1,195 @@
+//! Runs many workers as coroutines of one thread, each with a virtual clock of its own.
+//!
+//! A worker's clock advances by the real time that its code takes. At every lock, the worker whose clock is earliest
+//! runs next. A lock counts as held until its holder comes to another, and taking one that another worker used last
+//! costs extra. So waiting and convoys come out of the server's own code.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::time::Duration;
+
+use corosensei::stack::DefaultStack;
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+use shardine::primitives::threads::{Scheduler, set_scheduler};
+use shardine::stats::Stopwatch;
+
+/// A longer stretch between two locks was interrupted by the machine.
+const LONGEST_STRETCH: u64 = 400_000;
+/// How often a waiting worker looks whether it can go on.
+const RETRY_NANOS: u64 = 1000;
+
+#[derive(Clone, Copy, Default)]
+struct Lock {
+    free_at: u64,
+    last_holder: Option<usize>,
+}
+
+struct Running {
+    worker: usize,
+    now: u64,
+    stopwatch: Stopwatch,
+    last_lock: Option<usize>,
+    yielder: *const Yielder<(), u64>,
+}
+
+#[derive(Default)]
+struct World {
+    running: RefCell<Option<Running>>,
+    locks: RefCell<HashMap<usize, Lock, ahash::RandomState>>,
+    move_nanos: Cell<u64>,
+    /// What reading the stopwatch adds to each stretch.
+    overhead: Cell<u64>,
+    moves: Cell<u64>,
+}
+
+thread_local! {
+    static WORLD: World = World::default();
+}
+
+/// The running worker's clock in nanoseconds, or `None` on a real thread.
+pub fn now() -> Option<u64> {
+    WORLD.with(|world| Some(world.running.borrow().as_ref()?.now))
+}
+
+/// Does work that takes this long and touches nothing that is shared.
+pub fn spend(nanos: u64) {
+    let is_virtual = WORLD.with(|world| {
+        world
+            .running
+            .borrow_mut()
+            .as_mut()
+            .map(|own| own.now += nanos)
+    });
+    let mut stopwatch = Stopwatch::start();
+    let mut spent = 0;
+    while is_virtual.is_none() && spent < nanos {
+        spent += stopwatch.lap();
+    }
+}
+
+/// Lets the workers whose clocks are earlier run.
+pub fn catch_up() {
+    if now().is_some() {
+        WORLD.with(|world| world.pause(|_| {}));
+    }
+}
+
+impl World {
+    /// Ends a stretch. `resume` runs when the worker is the earliest again, and its time is not counted.
+    fn pause(&self, resume: impl FnOnce(&mut Running)) {
+        let Some(mut own) = self.running.take() else {
+            return;
+        };
+        own.now += own
+            .stopwatch
+            .lap()
+            .min(LONGEST_STRETCH)
+            .saturating_sub(self.overhead.get());
+        if let Some(address) = own.last_lock.take() {
+            self.locks.borrow_mut().entry(address).or_default().free_at = own.now;
+        }
+        own.suspend();
+        resume(&mut own);
+        own.stopwatch = Stopwatch::start();
+        self.running.replace(Some(own));
+    }
+}
+
+impl Running {
+    fn suspend(&self) {
+        // SAFETY: this runs on the coroutine that stored the pointer, whose yielder lives as long as it does.
+        unsafe { &*self.yielder }.suspend(self.now);
+    }
+
+    fn wait(&mut self, until: u64, is_ready: &mut dyn FnMut() -> bool) {
+        while !is_ready() && self.now < until {
+            self.now += RETRY_NANOS;
+            self.suspend();
+        }
+    }
+}
+
+struct VirtualTime;
+
+impl Scheduler for VirtualTime {
+    fn spawn(&self, work: Box<dyn FnOnce()>) {
+        work();
+    }
+
+    fn wait(&self, timeout: Duration, is_ready: &mut dyn FnMut() -> bool) {
+        let timeout = timeout.as_nanos().try_into().unwrap_or(u64::MAX);
+        WORLD.with(|world| world.pause(|own| own.wait(own.now.saturating_add(timeout), is_ready)));
+    }
+
+    fn wait_for_mutex(&self, address: usize, is_free: &mut dyn FnMut() -> bool) {
+        WORLD.with(|world| {
+            world.pause(|own| {
+                own.wait(u64::MAX, is_free);
+                let mut locks = world.locks.borrow_mut();
+                let lock = locks.entry(address).or_default();
+                own.now = own.now.max(lock.free_at);
+                if lock
+                    .last_holder
+                    .replace(own.worker)
+                    .is_some_and(|last| last != own.worker)
+                {
+                    world.moves.update(|moves| moves + 1);
+                    // The lock's own line comes first. What follows it overlaps with other workers' waiting.
+                    own.now += world.move_nanos.get();
+                }
+                own.last_lock = Some(address);
+            });
+        });
+    }
+}
+
+/// Runs the workers until each clock has passed the last of the marks, and calls `at_mark` as they pass each.
+/// Returns how often a lock moved from one worker to another after the first mark.
+pub fn run(
+    workers: Vec<Box<dyn FnOnce()>>,
+    move_nanos: u64,
+    marks: [u64; 2],
+    mut at_mark: impl FnMut(),
+) -> u64 {
+    let start = |(worker, work): (usize, Box<dyn FnOnce()>)| {
+        let stack = DefaultStack::new(2 << 20).expect("there is memory for a stack");
+        Coroutine::with_stack(stack, move |yielder, ()| {
+            let own = Running {
+                worker,
+                now: 0,
+                stopwatch: Stopwatch::start(),
+                last_lock: None,
+                yielder,
+            };
+            WORLD.with(|world| world.running.replace(Some(own)));
+            work();
+        })
+    };
+    let mut coroutines: Vec<_> = workers.into_iter().enumerate().map(start).collect();
+    let mut queue: BinaryHeap<_> = (0..coroutines.len())
+        .map(|worker| Reverse((0, worker)))
+        .collect();
+    WORLD.with(|world| {
+        world.locks.take();
+        world.move_nanos.set(move_nanos);
+        world
+            .overhead
+            .set((0..1000).map(|_| Stopwatch::start().lap()).sum::<u64>() / 1000);
+    });
+    set_scheduler(Some(&VirtualTime));
+    let mut moves = 0;
+    for mark in marks {
+        while let Some(mut first) = queue.peek_mut().filter(|first| first.0.0 < mark) {
+            let CoroutineResult::Yield(now) = coroutines[first.0.1].resume(()) else {
+                unreachable!("workers never end");
+            };
+            first.0.0 = now;
+        }
+        moves = WORLD.with(|world| world.moves.take());
+        at_mark();
+    }
+    set_scheduler(None);
+    moves
+}
