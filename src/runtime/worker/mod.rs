@@ -27,6 +27,8 @@ const POLL_MICROS: u64 = 20;
 /// A turn that has waited this long for other threads is parked, so that the worker's other clients are served.
 const LATE: Duration = Duration::from_millis(2);
 const MOST_PARKED: usize = 64;
+/// A worker with work due later looks at the clock this often, in case that has been set forward.
+const LONGEST_SLEEP: Millis = 1000;
 
 pub struct Worker<P: Platform = Poller> {
     index: usize,
@@ -121,7 +123,7 @@ impl<P: Platform> Worker<P> {
     fn until_maintenance(&self) -> Option<Duration> {
         let due = Some(self.maintenance_due().min(self.first_timer))
             .filter(|&due| due != Millis::MAX && self.posted_at.is_none());
-        let wait = due.map(|due| Duration::from_millis(due.saturating_sub(self.now_micros / 1000)));
+        let wait = due.map(|due| Duration::from_millis(due.saturating_sub(self.now_micros / 1000).min(LONGEST_SLEEP)));
         // Nothing wakes the worker when a turn becomes late, or when only some of its lanes finish.
         let has_turn = self.posted_at.is_some() || !self.parked.is_empty();
         wait.into_iter().chain(has_turn.then_some(LATE)).min()
