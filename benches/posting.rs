@@ -142,10 +142,14 @@ impl Design for Tickets {
 
     fn help(&self, finish: Finish) {
         for mailbox in &self.mailboxes {
-            mailbox.drain(None, |shard, poster| {
-                finish(poster);
-                Some(shard)
-            });
+            mailbox.drain(
+                None,
+                |_| true,
+                |shard, poster| {
+                    finish(poster);
+                    Some(shard)
+                },
+            );
         }
     }
 }

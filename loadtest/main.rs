@@ -15,6 +15,7 @@ mod generator;
 mod growth;
 mod hit_chart;
 mod hits;
+mod large_reads;
 mod options;
 mod process;
 mod replay;
@@ -55,6 +56,7 @@ enum Case {
     Tail(&'static TailCase),
     Growth,
     Scaling,
+    LargeReads,
     Tool(ToolCase),
     Memory(&'static MemoryCase),
     Idle,
@@ -74,6 +76,7 @@ impl Case {
             Self::Tail(case) => case.name,
             Self::Growth => "growth",
             Self::Scaling => "scaling",
+            Self::LargeReads => "large-reads",
             Self::Tool(case) => &case.name,
             Self::Memory(case) => case.name,
             Self::Idle => cases::IDLE,
@@ -162,7 +165,13 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
     all.extend([Case::Idle, Case::Reclaim, Case::MassExpiry]);
     all.extend(cases::SNAPSHOT.iter().map(Case::Snapshot));
     all.extend(tails::CASES.iter().map(Case::Tail));
-    all.extend([Case::KeepingUp, Case::FullSync, Case::Growth, Case::Scaling]);
+    all.extend([
+        Case::KeepingUp,
+        Case::FullSync,
+        Case::Growth,
+        Case::Scaling,
+        Case::LargeReads,
+    ]);
     let files = options.traces.iter().cloned().map(Source::File);
     let sources = [Source::Zipf, Source::ZipfWithScans]
         .into_iter()
@@ -239,6 +248,7 @@ impl<'a> Run<'a> {
             Case::Scaling => report
                 .pages
                 .push(scaling::measure(fleet, options, progress)?),
+            Case::LargeReads => report.pages.push(large_reads::measure(fleet, progress)?),
             Case::Tool(case) => report.timings.push(Timing {
                 name,
                 summary: case.time(fleet, options, progress)?,

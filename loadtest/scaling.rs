@@ -23,8 +23,9 @@ use crate::workload::{Dataset, Placement, Workload};
 
 /// It takes tens of microseconds, so its client needs no core of its own.
 const SORT: (&str, Expect) = ("SORT_RO <key> DESC LIMIT 0 3", Array);
+/// There are enough keys for each shard to get about the same number.
 const HEAVY: Workload = Workload {
-    dataset: Dataset::new("SADD <key> 0.<score>", 256).members(1000),
+    dataset: Dataset::new("SADD <key> 0.<score>", 1024).members(1000),
     operation: &[SORT],
     connections: 16,
     pipeline: 16,

@@ -17,7 +17,7 @@ use shardine::runtime::worker::{Connection, Inboxes, Links, Platform, Worker, Wo
 use shardine::services::control::ControlThread;
 use shardine::session::Session;
 use shardine::state::persistence::LocalDisk;
-use support::{encode_command, exchange, new_engine, new_session};
+use support::{encode_command, exchange, new_engine, new_session, run_maintenance_turn};
 
 use self::platform::{Client, SYSTEM_CALLS, Surroundings, WakeFlag};
 use self::work::{KEYS, PIPELINE, RELEASE, Work, encode, key};
@@ -58,9 +58,20 @@ impl Rig {
             }
         });
         let clock = || platform::EPOCH_MICROS;
-        ControlThread::new(Arc::clone(&engine), Arc::new(LocalDisk), clock)
-            .load()
-            .unwrap();
+        let mut control = ControlThread::new(Arc::clone(&engine), Arc::new(LocalDisk), clock);
+        let loading = std::thread::spawn(move || control.load().unwrap());
+        // A new AOF begins with a snapshot, which needs the shards' background work.
+        std::thread::scope(|scope| {
+            for index in 0..workers {
+                let (mut poster, loading) = (Poster::new(Arc::clone(&engine), index), &loading);
+                scope.spawn(move || {
+                    while !loading.is_finished() {
+                        run_maintenance_turn(&mut poster, clock(), |_| std::thread::yield_now());
+                        std::thread::yield_now();
+                    }
+                });
+            }
+        });
 
         let mut input = Vec::new();
         (0..KEYS).for_each(|number| encode(&mut input, &format!("SET {} {:032}", key(number), 0)));
@@ -69,8 +80,12 @@ impl Rig {
             .into_iter()
             .for_each(|command| encode(&mut input, command));
         let mut session = new_session(&engine.server);
-        let mut poster = Poster::new(Arc::clone(&engine), 0);
-        exchange(&mut poster, &mut session, &input, clock());
+        exchange(
+            &mut Poster::new(Arc::clone(&engine), 0),
+            &mut session,
+            &input,
+            clock(),
+        );
 
         let (inboxes, receivers) = Inboxes::new(&engine, workers);
         let is_over = Arc::<AtomicBool>::default();
@@ -166,7 +181,7 @@ fn median_of(runs: usize, mut run: impl FnMut() -> f64) -> f64 {
 fn measure_move_nanos(work: &Work) -> u64 {
     let pipelines = work.pipelines();
     let rig = || Rig::new(work, &pipelines, 2, 64);
-    let cost = median_of(7, || {
+    let cost = median_of(9, || {
         let (simulated, moves) = rig().simulate(0);
         2e9 * (1.0 / rig().run_on_threads() - 1.0 / simulated) / moves
     });
@@ -180,8 +195,10 @@ fn main() {
     let mut all = work::all();
     let move_nanos = measure_move_nanos(&all[0]);
     let (reading, sending) = *SYSTEM_CALLS;
+    println!("A read takes {reading} ns, and a send {sending} ns.");
     println!(
-        "A read takes {reading} ns, a send {sending} ns, and moving a lock {move_nanos} ns.\n"
+        "Moving a cache line takes {} ns, and a lock with its data {move_nanos} ns.\n",
+        *time::LINE_NANOS
     );
     all.retain(|work| {
         filter

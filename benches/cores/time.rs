@@ -8,6 +8,9 @@
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use corosensei::stack::DefaultStack;
@@ -20,6 +23,27 @@ const LONGEST_STRETCH: u64 = 400_000;
 /// How often a waiting worker looks whether it can go on.
 const RETRY_NANOS: u64 = 1000;
 
+/// How long a cache line takes to move between the first two cores.
+pub static LINE_NANOS: LazyLock<u64> = LazyLock::new(|| {
+    const MOVES: u64 = 200_000;
+    let count = &AtomicU64::new(0);
+    let cores = core_affinity::get_core_ids().unwrap();
+    assert!(cores.len() > 1, "two cores are needed");
+    let mut stopwatch = Stopwatch::start();
+    std::thread::scope(|scope| {
+        for (first, core) in (0..2).zip(cores) {
+            scope.spawn(move || {
+                core_affinity::set_for_current(core);
+                for own in (first..MOVES).step_by(2) {
+                    while count.load(Relaxed) != own {}
+                    count.store(own + 1, Relaxed);
+                }
+            });
+        }
+    });
+    stopwatch.lap() / MOVES
+});
+
 #[derive(Clone, Copy, Default)]
 struct Lock {
     free_at: u64,
@@ -31,6 +55,8 @@ struct Running {
     now: u64,
     stopwatch: Stopwatch,
     last_lock: Option<usize>,
+    /// Time to be added once that lock is free.
+    owed: u64,
     yielder: *const Yielder<(), u64>,
 }
 
@@ -90,6 +116,7 @@ impl World {
         if let Some(address) = own.last_lock.take() {
             self.locks.borrow_mut().entry(address).or_default().free_at = own.now;
         }
+        own.now += std::mem::take(&mut own.owed);
         own.suspend();
         resume(&mut own);
         own.stopwatch = Stopwatch::start();
@@ -136,8 +163,10 @@ impl Scheduler for VirtualTime {
                     .is_some_and(|last| last != own.worker)
                 {
                     world.moves.update(|moves| moves + 1);
-                    // The lock's own line comes first. What follows it overlaps with other workers' waiting.
-                    own.now += world.move_nanos.get();
+                    // The lock is held while its own line moves, and mostly not while the other data does.
+                    let line = world.move_nanos.get().min(*LINE_NANOS);
+                    own.now += line;
+                    own.owed = world.move_nanos.get() - line;
                 }
                 own.last_lock = Some(address);
             });
@@ -161,6 +190,7 @@ pub fn run(
                 now: 0,
                 stopwatch: Stopwatch::start(),
                 last_lock: None,
+                owed: 0,
                 yielder,
             };
             WORLD.with(|world| world.running.replace(Some(own)));
@@ -178,6 +208,7 @@ pub fn run(
             .overhead
             .set((0..1000).map(|_| Stopwatch::start().lap()).sum::<u64>() / 1000);
     });
+    LazyLock::force(&LINE_NANOS);
     set_scheduler(Some(&VirtualTime));
     let mut moves = 0;
     for mark in marks {

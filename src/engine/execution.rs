@@ -55,6 +55,8 @@ struct Execution<'a> {
     now_micros: u64,
     clock_read_at: u64,
     background_nanos: u64,
+    /// Where to look for the next step that has a [`StepKind`].
+    next_kind: usize,
     worker: usize,
     /// The watchdog has been told that this lane may be slow.
     is_watched: bool,
@@ -92,6 +94,7 @@ pub fn run(
         background_nanos: 0,
         worker,
         is_watched: false,
+        next_kind: 0,
     };
     execution.db.follow_setback(turn.setback);
     execution.read_clock();
@@ -201,7 +204,7 @@ impl<'a> Execution<'a> {
         if let Some(handler) = step.handler {
             let args = self.args(step, hint);
             self.reply(step, |db, reply| handler(db, args, reply));
-        } else if let Some(step_kind) = self.turn.plan.step_kind(place) {
+        } else if let Some(step_kind) = self.turn.plan.next_step_kind(place, &mut self.next_kind) {
             self.step_kind(step_kind, place, step, hint);
         }
         if self.db.is_logging() {

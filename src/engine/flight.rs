@@ -118,12 +118,14 @@ impl Flight {
             self.passage = Some(Passage::Follow);
             engine.lead(worker, shards, Arc::clone(&self.turn));
         }
-        if matches!(self.passage, Some(Passage::Mailboxes(_))) {
+        if matches!(self.passage, Some(Passage::Mailboxes(_))) && !self.is_done() {
             let lanes = &self.turn.plan.lanes;
             // The worker's own shards come first, which gives the other workers time to come to theirs.
             for at_home in [true, false] {
                 for &id in &lanes.shards {
-                    if (engine.shards[id.index()].home == worker) == at_home && !self.is_done() {
+                    if (engine.shards[id.index()].home == worker) == at_home
+                        && !lanes.has_begun_last(id)
+                    {
                         engine.drain(worker, id, Some(lanes.route(id).ticket), |_| true);
                     }
                 }

@@ -8,6 +8,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::primitives::sync::atomic::AtomicU64;
+use crate::primitives::sync::atomic::Ordering::Relaxed;
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
 use crate::primitives::wakeup::Wakeup;
 
@@ -83,6 +85,8 @@ impl<T> InOrder<T> {
     }
 }
 
+const NOTHING_READY: u64 = u64::MAX;
+
 struct Contents<S, P> {
     shard: Option<S>,
     parts: InOrder<P>,
@@ -91,6 +95,9 @@ struct Contents<S, P> {
 #[repr(align(128))]
 pub struct Mailbox<S, P> {
     contents: Mutex<Contents<S, P>>,
+    /// The ticket of the part that a thread could run now, or `NOTHING_READY`. It changes under the lock. Threads
+    /// look at it first, because every poster looks at every mailbox, and most find nothing to do.
+    ready: AtomicU64,
     home: Arc<Wakeup>,
 }
 
@@ -102,23 +109,30 @@ impl<S, P> Mailbox<S, P> {
         };
         Self {
             contents: Mutex::new(contents),
+            ready: AtomicU64::new(NOTHING_READY),
             home,
         }
     }
 
     pub fn deliver(&self, ticket: Ticket, part: P) {
-        lock(&self.contents).parts.insert(ticket, part);
+        let mut contents = lock(&self.contents);
+        contents.parts.insert(ticket, part);
+        self.note_ready(&contents);
     }
 
     /// Runs the parts that are ready, unless another thread has the shard. It stops after the ticket `last`,
-    /// or without one after the last part that is here now. It also stops at a part that `accepts` refuses. `run` returns the shard, unless it has lent it to
-    /// a thread that will call [`Self::hand_back`] or [`Self::resume`].
+    /// or without one after the last part that is here now. It also stops at a part that `accepts` refuses. `run`
+    /// returns the shard, unless it has lent it to a thread that will call [`Self::hand_back`] or [`Self::resume`].
     pub fn drain(
         &self,
         last: Option<Ticket>,
         accepts: impl Fn(&P) -> bool,
         mut run: impl FnMut(S, P) -> Option<S>,
     ) {
+        let ready = self.ready.load(Relaxed);
+        if ready == NOTHING_READY || last.is_some_and(|last| ready > last.0) {
+            return;
+        }
         let mut contents = lock(&self.contents);
         let last = last.unwrap_or(Ticket(
             contents.parts.next.0 + contents.parts.items.len() as u64,
@@ -129,6 +143,7 @@ impl<S, P> Mailbox<S, P> {
         let Some(mut shard) = contents.shard.take() else {
             return;
         };
+        self.note_ready(&contents);
         while contents.parts.next <= last
             && contents
                 .parts
@@ -156,11 +171,26 @@ impl<S, P> Mailbox<S, P> {
         let mut contents = lock(&self.contents);
         contents.parts.put_back(rest);
         contents.shard = Some(shard);
+        self.note_ready(&contents);
+    }
+
+    /// Says whether a part could run now.
+    #[inline]
+    fn note_ready(&self, contents: &Contents<S, P>) -> bool {
+        let is_ready =
+            contents.shard.is_some() && matches!(contents.parts.items.front(), Some(Some(_)));
+        let ticket = if is_ready {
+            contents.parts.next.0
+        } else {
+            NOTHING_READY
+        };
+        self.ready.store(ticket, Relaxed);
+        is_ready
     }
 
     fn let_go(&self, mut contents: MutexGuard<Contents<S, P>>, shard: S) {
         contents.shard = Some(shard);
-        let has_ready_part = matches!(contents.parts.items.front(), Some(Some(_)));
+        let has_ready_part = self.note_ready(&contents);
         drop(contents);
         if has_ready_part {
             self.home.wake();

@@ -1,7 +1,8 @@
 //! Decides which shards a script gets: those of its keys if it is proven to need no others, and otherwise all.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use indexmap::IndexMap;
 
 use super::plan::{Plan, ReplyHandling};
 use super::routing::Request;
@@ -19,7 +20,7 @@ const MOST_KNOWN: usize = 1024;
 /// A poster's own view of the script cache, so that posters share no lock for each script.
 pub struct KnownScripts {
     scripting: Arc<Scripting>,
-    scripts: HashMap<Sha, Arc<Script>, ahash::RandomState>,
+    scripts: IndexMap<Sha, Arc<Script>, ahash::RandomState>,
     /// An earlier step of this turn may change the cache. Later scripts then hold all shards, so that they find
     /// the cache as the commands before them leave it.
     pub may_be_stale: bool,
@@ -29,7 +30,7 @@ impl KnownScripts {
     pub fn new(scripting: Arc<Scripting>) -> Self {
         Self {
             scripting,
-            scripts: HashMap::default(),
+            scripts: IndexMap::default(),
             may_be_stale: false,
         }
     }
@@ -69,18 +70,18 @@ impl KnownScripts {
         if self.may_be_stale {
             return None;
         }
-        if !self
-            .scripts
-            .get(&sha)
-            .is_some_and(|known| known.is_cached())
-        {
-            let script = Arc::clone(self.scripting.programs_if_idle()?.cache.find(&sha)?);
-            if self.scripts.len() == MOST_KNOWN {
-                self.scripts.clear();
+        let known = self.scripts.get_full(&sha);
+        let at = match known.filter(|(.., script)| script.is_cached()) {
+            Some((at, ..)) => at,
+            None => {
+                let script = Arc::clone(self.scripting.programs_if_idle()?.cache.find(&sha)?);
+                if self.scripts.len() == MOST_KNOWN {
+                    self.scripts.clear();
+                }
+                self.scripts.insert_full(sha, script).0
             }
-            self.scripts.insert(sha, script);
-        }
-        self.scripts.get(&sha).map(Arc::as_ref)
+        };
+        Some(&self.scripts[at])
     }
 }
 

@@ -2,6 +2,7 @@
 //! that were loaded stay until a flush. Each shard's [`Runner`](super::runner::Runner) compiles them for itself.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -16,8 +17,16 @@ use crate::stats::Counter;
 const EVICTABLE_SCRIPTS: usize = 500;
 
 /// A script's SHA1 digest, in lower-case hexadecimal.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Sha(pub [u8; 40]);
+
+/// Sixteen digits are enough, because making two digests agree in them takes billions of attempts.
+impl Hash for Sha {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u128(self.0.first_chunk().copied().map_or(0, u128::from_ne_bytes));
+    }
+}
 
 impl Sha {
     pub fn of(text: &[u8]) -> Self {

@@ -1,9 +1,10 @@
 //! One shard's interpreter for scripts, with the scripts that it has compiled. A script runs on the interpreter of
 //! the first shard that it holds, so no two threads ever want the same one.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+
+use indexmap::IndexMap;
 
 use super::cache::{Retention, Script, Sha};
 use super::interpreter::Interpreter;
@@ -25,11 +26,14 @@ pub struct Setting<'a> {
     pub is_parallel: bool,
 }
 
+/// A script that a [`Runner`] has just made ready. It is good until that runner is next changed.
+pub struct Prepared(usize);
+
 #[derive(Default)]
 pub struct Runner {
     /// Made on first need.
     interpreter: Option<Interpreter>,
-    compiled: HashMap<Sha, (Arc<Script>, Kept), ahash::RandomState>,
+    compiled: IndexMap<Sha, (Arc<Script>, Kept), ahash::RandomState>,
     /// How many scripts the cache had evicted when those were last dropped from here.
     evictions_seen: u64,
     buffers: Buffers,
@@ -40,28 +44,31 @@ impl Runner {
         self.interpreter.as_ref().map_or(0, Interpreter::used_bytes)
     }
 
-    /// Makes a cached script ready to run here, and says whether it is cached.
+    /// Makes a script ready to run here, if it is cached.
     #[inline]
-    pub fn prepare(&mut self, sha: &Sha, setting: Setting) -> Result<bool, Error> {
-        if self
-            .compiled
-            .get(sha)
-            .is_some_and(|(script, _)| script.is_cached())
-        {
-            return Ok(true);
+    pub fn prepare(&mut self, sha: &Sha, setting: Setting) -> Result<Option<Prepared>, Error> {
+        match self.compiled.get_full(sha) {
+            Some((at, _, (script, _))) if script.is_cached() => Ok(Some(Prepared(at))),
+            _ => self.compile_cached(sha, setting),
         }
-        let Some((script, code)) = setting.scripting.programs().cache.code(sha) else {
-            return Ok(false);
-        };
-        let (function, _) = self.compile(&code, false, setting)?;
-        self.keep(script, function, setting);
-        Ok(true)
     }
 
-    /// The script that [`Self::prepare`] or [`Self::add`] has just made ready.
+    #[cold]
+    fn compile_cached(&mut self, sha: &Sha, setting: Setting) -> Result<Option<Prepared>, Error> {
+        let Some((script, code)) = setting.scripting.programs().cache.code(sha) else {
+            return Ok(None);
+        };
+        let (function, _) = self.compile(&code, false, setting)?;
+        Ok(Some(self.keep(script, function, setting)))
+    }
+
     #[inline]
-    pub fn program(&mut self, sha: &Sha, scripting: &Scripting) -> (&Script, Program<'_>) {
-        let (script, function) = &self.compiled[sha];
+    pub fn program(
+        &mut self,
+        Prepared(at): Prepared,
+        scripting: &Scripting,
+    ) -> (&Script, Program<'_>) {
+        let (script, function) = &self.compiled[at];
         script.note_use(scripting.clock.load(Relaxed));
         let program = Program {
             flags: script.flags,
@@ -91,7 +98,7 @@ impl Runner {
         source: &[u8],
         retention: Retention,
         setting: Setting,
-    ) -> Result<(), Error> {
+    ) -> Result<Prepared, Error> {
         let scripting = setting.scripting;
         let (flags, code) = shebang::of_script(source)?;
         // Cached scripts may take half of Lua's memory, which leaves half for running them.
@@ -120,8 +127,7 @@ impl Runner {
         let (script, evicted) = programs.cache.add(script, code, retention, arrival);
         scripting.note_evictions(evicted);
         drop(programs);
-        self.keep(script, function, setting);
-        Ok(())
+        Ok(self.keep(script, function, setting))
     }
 
     /// Returns the function, and if `dumps` is set its bytecode.
@@ -154,15 +160,16 @@ impl Runner {
         Ok((function, bytecode))
     }
 
-    fn keep(&mut self, script: Arc<Script>, function: Kept, setting: Setting) {
+    fn keep(&mut self, script: Arc<Script>, function: Kept, setting: Setting) -> Prepared {
         let evictions = setting.scripting.evictions.load(Relaxed) - self.evictions_seen;
         if evictions as usize > self.compiled.len() / 16 {
             self.drop_evicted(setting.scripting);
         }
-        let replaced = self.compiled.insert(script.sha, (script, function));
+        let (at, replaced) = self.compiled.insert_full(script.sha, (script, function));
         if let Some((interpreter, (_, function))) = self.interpreter.as_mut().zip(replaced) {
             interpreter.release([function].into_iter());
         }
+        Prepared(at)
     }
 
     fn drop_evicted(&mut self, scripting: &Scripting) {
@@ -170,7 +177,7 @@ impl Runner {
         if let Some(interpreter) = &mut self.interpreter {
             let evicted = self
                 .compiled
-                .extract_if(|_, (script, _)| !script.is_cached());
+                .extract_if(.., |_, (script, _)| !script.is_cached());
             interpreter.release(evicted.map(|(_, (_, function))| function));
         }
     }

@@ -100,10 +100,11 @@ fn eval(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
         .ok_or(NO_SCRIPT)?;
     let keys = key_count(&args, Error::NOT_INTEGER)?;
     with_runner(context, db, |db, runner, setting| {
-        if !runner.prepare(&sha, setting)? {
-            runner.add(sha, source.ok_or(NO_SCRIPT)?, Retention::Evictable, setting)?;
-        }
-        let (script, program) = runner.program(&sha, setting.scripting);
+        let prepared = match runner.prepare(&sha, setting)? {
+            Some(prepared) => prepared,
+            None => runner.add(sha, source.ok_or(NO_SCRIPT)?, Retention::Evictable, setting)?,
+        };
+        let (script, program) = runner.program(prepared, setting.scripting);
         if !context.is_confined {
             script.serial_runs.add(1);
         }

@@ -20,7 +20,6 @@ pub struct Lane {
     /// How many shards it needs.
     pub shards: usize,
     /// The shards that have reached this rendezvous so far.
-    #[expect(clippy::vec_box, reason = "a keyspace is large, and often moves")]
     pub lent: Mutex<Vec<Box<Keyspace>>>,
     pub output: Mutex<LaneOutput>,
     /// There is a log, and none of the steps may add to it.

@@ -201,6 +201,21 @@ impl Plan {
         Some(&self.step_kinds[found].1)
     }
 
+    /// As [`Self::step_kind`], for a caller that asks about ever later steps. `next` is where it left off.
+    #[inline]
+    pub(super) fn next_step_kind(&self, step: u32, next: &mut usize) -> Option<&StepKind> {
+        let later = &self.step_kinds[*next..];
+        if later.first()?.0 < step {
+            *next += later.partition_point(|(place, _)| *place < step);
+        }
+        let (_, kind) = self
+            .step_kinds
+            .get(*next)
+            .filter(|(place, _)| *place == step)?;
+        *next += 1;
+        Some(kind)
+    }
+
     /// Whether a step's reply comes from running it, rather than from the session.
     pub(super) fn replies_from_shard(&self, step: u32) -> bool {
         let source = self.sources[step as usize];

@@ -63,8 +63,8 @@ fn try_script(scripting: &Scripting, source: &str) -> Trial {
     };
     scripting.with_runner(ShardId(0), |runner| {
         let sha = runner.load(source.as_bytes(), setting).expect(source);
-        assert_eq!(runner.prepare(&sha, setting), Ok(true));
-        let (script, program) = runner.program(&sha, scripting);
+        let prepared = runner.prepare(&sha, setting).unwrap().unwrap();
+        let (script, program) = runner.program(prepared, scripting);
         let invocation = Invocation {
             args,
             keys: KEYS.len(),

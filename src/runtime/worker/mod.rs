@@ -27,6 +27,8 @@ const POLL_MICROS: u64 = 20;
 /// A turn that has waited this long for other threads is parked, so that the worker's other clients are served.
 const LATE: Duration = Duration::from_millis(2);
 const MOST_PARKED: usize = 64;
+/// A worker that waits for its turn polls this many times longer than an idle one, since it may yet be able to help.
+const WAITING_SPINS: u32 = 10;
 /// A worker with work due later looks at the clock this often, in case that has been set forward.
 const LONGEST_SLEEP: Millis = 1000;
 
@@ -100,8 +102,14 @@ impl<P: Platform> Worker<P> {
                 last_reading = P::instant();
                 continue;
             }
+            let spin = P::SPIN
+                * if self.posted_at.is_some() {
+                    WAITING_SPINS
+                } else {
+                    1
+                };
             if worked
-                || now - last_work < P::SPIN
+                || now - last_work < spin
                 || !self.poster.engine().wakeup(self.index).try_sleep()
             {
                 continue;
@@ -123,7 +131,12 @@ impl<P: Platform> Worker<P> {
     fn until_maintenance(&self) -> Option<Duration> {
         let due = Some(self.maintenance_due().min(self.first_timer))
             .filter(|&due| due != Millis::MAX && self.posted_at.is_none());
-        let wait = due.map(|due| Duration::from_millis(due.saturating_sub(self.now_micros / 1000).min(LONGEST_SLEEP)));
+        let wait = due.map(|due| {
+            Duration::from_millis(
+                due.saturating_sub(self.now_micros / 1000)
+                    .min(LONGEST_SLEEP),
+            )
+        });
         // Nothing wakes the worker when a turn becomes late, or when only some of its lanes finish.
         let has_turn = self.posted_at.is_some() || !self.parked.is_empty();
         wait.into_iter().chain(has_turn.then_some(LATE)).min()

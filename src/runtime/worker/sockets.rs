@@ -21,6 +21,8 @@ use crate::stats::Stopwatch;
 const TURN_STEPS: usize = 1024;
 const TURN_INPUT: usize = 128 * 1024;
 const TURN_REPLIES: usize = 4 << 20;
+/// Each lane has a fixed cost, so turns grow by those sizes for every so many shards.
+const SHARDS_PER_TURN_SIZE: usize = 16;
 /// Turns may be this many times larger while each waits for the disk.
 const SYNCED_TURN_SCALE: usize = 32;
 /// The most connections in one turn. A step refers to its connection's input by a 16-bit index.
@@ -66,7 +68,12 @@ impl TurnBudget {
     #[inline]
     pub fn new(poster: &Poster) -> Self {
         let is_synced = poster.engine().server.aof.syncs_always();
-        let scale = if is_synced { SYNCED_TURN_SCALE } else { 1 };
+        let shards = poster.engine().router.shards();
+        let scale = if is_synced {
+            SYNCED_TURN_SCALE
+        } else {
+            shards.div_ceil(SHARDS_PER_TURN_SIZE)
+        };
         Self {
             steps: TURN_STEPS * scale,
             input: TURN_INPUT * scale,

@@ -121,6 +121,12 @@ impl LaneSet {
         (self.dealt().iter()).any(|lane| !lane.is_read_only && !lane.is_finished())
     }
 
+    /// Whether a thread has begun the last lane of a shard's route, so that its mailbox has no more of this turn.
+    #[inline]
+    pub fn has_begun_last(&self, shard: ShardId) -> bool {
+        self.lanes[usize::from(self.routes[shard.index()].open)].has_begun()
+    }
+
     pub fn has_begun(&self) -> bool {
         self.dealt().iter().any(Lane::has_begun)
     }
