@@ -57,7 +57,8 @@ impl Rig {
                     .unwrap();
             }
         });
-        let clock = || platform::EPOCH_MICROS;
+        // It stays behind the virtual clocks, which start from zero in each run.
+        let clock = || Surroundings::now_micros() - 3_600_000_000;
         let mut control = ControlThread::new(Arc::clone(&engine), Arc::new(LocalDisk), clock);
         let loading = std::thread::spawn(move || control.load().unwrap());
         // A new AOF begins with a snapshot, which needs the shards' background work.

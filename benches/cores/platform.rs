@@ -26,7 +26,7 @@ const ROUND_TRIP_NANOS: u64 = 50_000;
 const POLL_NANOS: u64 = 300;
 /// From waking a sleeping worker to its running.
 const WAKING_NANOS: u64 = 5000;
-pub const EPOCH_MICROS: u64 = 1_800_000_000_000_000;
+const EPOCH_MICROS: u64 = 1_800_000_000_000_000;
 
 /// What one read and one send of two kilobytes take on loopback, in nanoseconds.
 pub static SYSTEM_CALLS: LazyLock<(u64, u64)> = LazyLock::new(|| {

@@ -19,7 +19,8 @@ const ALIGNMENT: usize = 8;
 const COLLECTOR_PERCENT: c_int = 200;
 
 /// What Rust and the patched Lua both read and write. `glue.c` declares the first five fields too.
-#[repr(C)]
+/// They are written all the time, so two interpreters' controls must not share a cache line.
+#[repr(C, align(128))]
 pub(super) struct Controls {
     /// How many more jumps and calls Lua makes before it asks whether the script may go on.
     pub countdown: Cell<c_int>,
