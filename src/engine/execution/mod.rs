@@ -254,6 +254,9 @@ impl<'a> Execution<'a> {
                 let nanos = self.timer.lap(index + 1, self.output);
                 self.note_background_step(place, step, nanos);
                 self.catch_up_after(place);
+                if place + 1 >= self.transaction.end {
+                    self.engine.note_progress(self.worker);
+                }
             }
         }
         if place + 1 >= self.transaction.end && self.db.exec().has_consequences() {

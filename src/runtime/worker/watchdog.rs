@@ -65,7 +65,7 @@ impl<P: Platform> Watchdog<P> {
     pub fn run(mut self) {
         loop {
             let has_begun_any = self.poster.take_wakeup();
-            let survey = self.poster.engine().survey_stalls();
+            let survey = self.poster.engine().survey_stalls(P::now_micros());
             let busy_with = survey
                 .has_slow_lane
                 .then(|| self.script_past_threshold())

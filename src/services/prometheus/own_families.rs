@@ -39,7 +39,7 @@ pub const ENGINE: &[MetricFamily] = &[
     counter("shardine_worker_parked_turns_total", EachWorker(|of| of.parked_turns.get()))
         .doc("Batches that waited so long for a shard that the worker went on to serve its other clients."),
     counter("shardine_stalls_total", Count(|of| of.stats.process.stalls.get()))
-        .doc("Times that a slow command, or a pipeline of them, held a shard for more than about 10 ms."),
+        .doc("Times that one command held a shard for more than about 10 ms, or a batch of them for 100 ms."),
     counter("shardine_output_limit_disconnections_total", AllWorkers(|of| of.output_overflows.get()))
         .doc("Clients disconnected for exceeding `client-output-buffer-limit`."),
     counter("shardine_evicted_clients_total", AllWorkers(|of| of.evicted_clients.get()))
