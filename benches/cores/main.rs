@@ -20,13 +20,24 @@ use shardine::state::persistence::LocalDisk;
 use support::{encode_command, exchange, new_engine, new_session, run_maintenance_turn};
 
 use self::platform::{Client, SYSTEM_CALLS, Surroundings, WakeFlag};
+use self::time::Totals;
 use self::work::{KEYS, PIPELINE, RELEASE, Work, encode, key};
 
 const WORKERS: [usize; 6] = [1, 2, 8, 16, 32, 64];
 const CLIENTS_PER_WORKER: usize = 32;
-/// A simulation warms up for this many virtual nanoseconds. It then measures for as long, or on few cores longer.
-const WARM_UP: u64 = 5_000_000;
+/// A simulation lasts some periods of this many virtual nanoseconds, or of more on few cores.
+const LEAST_PERIOD: u64 = 1_500_000;
+const PERIODS: usize = 8;
+const WARM_UP_PERIODS: usize = 3;
 const REAL_RUN: Duration = Duration::from_millis(150);
+
+struct Simulated {
+    /// Operations a second.
+    rate: f64,
+    /// For each operation, the locks that moved between workers, and the real time of the work.
+    moves: f64,
+    work_nanos: f64,
+}
 
 /// A server with its data and its clients, whose workers have yet to start.
 struct Rig {
@@ -133,24 +144,38 @@ impl Rig {
             * PIPELINE) as f64
     }
 
-    /// Returns the operations a second, and the locks that moved between workers for each operation.
-    fn simulate(self, move_nanos: u64) -> (f64, f64) {
-        let nanos = WARM_UP.max(80_000_000 / self.workers.len() as u64);
+    /// With `work_nanos`, real time is scaled so that the work for an operation takes that long.
+    fn simulate(self, move_nanos: u64, work_nanos: Option<f64>) -> Simulated {
+        let period = LEAST_PERIOD.max(10_000_000 / self.workers.len() as u64);
         let workers = self
             .workers
             .into_iter()
             .map(|worker| Box::new(|| worker.run()) as _);
-        let mut counts = Vec::new();
-        let moves = time::run(
-            workers.collect(),
-            move_nanos,
-            [WARM_UP, WARM_UP + nanos],
-            || {
-                counts.push(Self::operations(&self.engine));
-            },
-        );
-        let operations = counts[1] - counts[0];
-        (operations / nanos as f64 * 1e9, moves as f64 / operations)
+        let marks = (1..=PERIODS as u64).map(|count| count * period);
+        let mut periods = Vec::new();
+        let mut earlier = 0.0;
+        time::run(workers.collect(), move_nanos, marks, |totals| {
+            let operations = Self::operations(&self.engine) - earlier;
+            earlier += operations;
+            periods.push((operations, totals));
+            work_nanos.map_or(1.0, |nanos| {
+                nanos * operations.max(1.0) / totals.work_nanos.max(1) as f64
+            })
+        });
+        let measured = &periods[WARM_UP_PERIODS..];
+        let operations: f64 = measured.iter().map(|(operations, _)| operations).sum();
+        let for_each = |total: fn(&Totals) -> u64| {
+            measured
+                .iter()
+                .map(|(_, totals)| total(totals))
+                .sum::<u64>() as f64
+                / operations
+        };
+        Simulated {
+            rate: operations * 1e9 / (measured.len() as u64 * period) as f64,
+            moves: for_each(|totals| totals.moves),
+            work_nanos: for_each(|totals| totals.work_nanos),
+        }
     }
 
     fn run_on_threads(self) -> f64 {
@@ -183,8 +208,8 @@ fn measure_move_nanos(work: &Work) -> u64 {
     let pipelines = work.pipelines();
     let rig = || Rig::new(work, &pipelines, 2, 64);
     let cost = median_of(9, || {
-        let (simulated, moves) = rig().simulate(0);
-        2e9 * (1.0 / rig().run_on_threads() - 1.0 / simulated) / moves
+        let Simulated { rate, moves, .. } = rig().simulate(0, None);
+        2e9 * (1.0 / rig().run_on_threads() - 1.0 / rate) / moves
     });
     cost.max(0.0) as u64
 }
@@ -214,7 +239,17 @@ fn main() {
     for work in &all {
         let pipelines = work.pipelines();
         let rig = |workers| Rig::new(work, &pipelines, workers, workers);
-        let rates = WORKERS.map(|workers| rig(workers).simulate(move_nanos).0);
+        let rates = WORKERS.map(|workers| {
+            // Two workers do the same work on as many shards, and barely crowd the caches.
+            let on_two = || {
+                Rig::new(work, &pipelines, 2, workers)
+                    .simulate(move_nanos, None)
+                    .work_nanos
+            };
+            rig(workers)
+                .simulate(move_nanos, (workers > 2).then(on_two))
+                .rate
+        });
         let checks =
             [0, 1].map(|at| format!("{:.2}", rig(WORKERS[at]).run_on_threads() / rates[at]));
         let shown = rates.map(|rate| format!("{:.1}", rate / 1e6)).join(" | ");

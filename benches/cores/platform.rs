@@ -92,7 +92,7 @@ impl Stream for Client {
         _: usize,
         _: &WorkerStats,
     ) -> Result<(usize, bool), Errno> {
-        time::spend(SYSTEM_CALLS.0);
+        time::serve(SYSTEM_CALLS.0);
         if std::mem::replace(&mut self.awaits_replies, true) {
             return Err(Errno::AGAIN);
         }
@@ -103,7 +103,7 @@ impl Stream for Client {
 
     fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
         assert!(!bytes.starts_with(b"-"), "{}", bytes.escape_ascii());
-        time::spend(SYSTEM_CALLS.1);
+        time::serve(SYSTEM_CALLS.1);
         Ok(bytes.len())
     }
 

@@ -3,6 +3,9 @@
 //! A worker's clock advances by the real time that its code takes. At every lock, the worker whose clock is earliest
 //! runs next. A lock counts as held until its holder comes to another, and taking one that another worker used last
 //! costs extra. So waiting and convoys come out of the server's own code.
+//!
+//! Many workers on one real core crowd each other out of its caches, which they would not do on cores of their own.
+//! The caller therefore says by how much to scale the real time.
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
@@ -55,9 +58,22 @@ struct Running {
     now: u64,
     stopwatch: Stopwatch,
     last_lock: Option<usize>,
+    /// The lock that the worker holds while it polls, which no other worker takes.
+    polling_lock: Option<usize>,
+    /// Whether this stretch has done more than look for something to do.
+    is_working: bool,
     /// Time to be added once that lock is free.
     owed: u64,
     yielder: *const Yielder<(), u64>,
+}
+
+/// What the workers have done since the last mark.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    /// How often a lock has moved from one worker to another.
+    pub moves: u64,
+    /// The real time of their work, without polling.
+    pub work_nanos: u64,
 }
 
 #[derive(Default)]
@@ -67,7 +83,8 @@ struct World {
     move_nanos: Cell<u64>,
     /// What reading the stopwatch adds to each stretch.
     overhead: Cell<u64>,
-    moves: Cell<u64>,
+    scale: Cell<f64>,
+    totals: Cell<Totals>,
 }
 
 thread_local! {
@@ -95,10 +112,29 @@ pub fn spend(nanos: u64) {
     }
 }
 
+/// As [`spend`], for a system call that a client's request or reply needs.
+pub fn serve(nanos: u64) {
+    WORLD.with(|world| {
+        world
+            .running
+            .borrow_mut()
+            .as_mut()
+            .map(|own| own.is_working = true)
+    });
+    spend(nanos);
+}
+
 /// Lets the workers whose clocks are earlier run.
 pub fn catch_up() {
     if now().is_some() {
-        WORLD.with(|world| world.pause(|_| {}));
+        WORLD.with(|world| {
+            let last_lock = world
+                .running
+                .borrow()
+                .as_ref()
+                .and_then(|own| own.last_lock);
+            world.pause(|own| own.polling_lock = own.polling_lock.or(last_lock));
+        });
     }
 }
 
@@ -108,11 +144,18 @@ impl World {
         let Some(mut own) = self.running.take() else {
             return;
         };
-        own.now += own
+        let real = own
             .stopwatch
             .lap()
             .min(LONGEST_STRETCH)
             .saturating_sub(self.overhead.get());
+        own.now += (real as f64 * self.scale.get()) as u64;
+        if std::mem::take(&mut own.is_working) {
+            self.totals.update(|totals| Totals {
+                work_nanos: totals.work_nanos + real,
+                ..totals
+            });
+        }
         if let Some(address) = own.last_lock.take() {
             self.locks.borrow_mut().entry(address).or_default().free_at = own.now;
         }
@@ -162,26 +205,30 @@ impl Scheduler for VirtualTime {
                     .replace(own.worker)
                     .is_some_and(|last| last != own.worker)
                 {
-                    world.moves.update(|moves| moves + 1);
+                    world.totals.update(|totals| Totals {
+                        moves: totals.moves + 1,
+                        ..totals
+                    });
                     // The lock is held while its own line moves, and mostly not while the other data does.
                     let line = world.move_nanos.get().min(*LINE_NANOS);
                     own.now += line;
                     own.owed = world.move_nanos.get() - line;
                 }
                 own.last_lock = Some(address);
+                own.is_working = own.polling_lock != own.last_lock;
             });
         });
     }
 }
 
-/// Runs the workers until each clock has passed the last of the marks, and calls `at_mark` as they pass each.
-/// Returns how often a lock moved from one worker to another after the first mark.
+/// Runs the workers, and calls `at_mark` whenever all clocks have passed one of the marks. That returns the factor
+/// by which real time is scaled from then on.
 pub fn run(
     workers: Vec<Box<dyn FnOnce()>>,
     move_nanos: u64,
-    marks: [u64; 2],
-    mut at_mark: impl FnMut(),
-) -> u64 {
+    marks: impl Iterator<Item = u64>,
+    mut at_mark: impl FnMut(Totals) -> f64,
+) {
     let start = |(worker, work): (usize, Box<dyn FnOnce()>)| {
         let stack = DefaultStack::new(2 << 20).expect("there is memory for a stack");
         Coroutine::with_stack(stack, move |yielder, ()| {
@@ -190,6 +237,8 @@ pub fn run(
                 now: 0,
                 stopwatch: Stopwatch::start(),
                 last_lock: None,
+                polling_lock: None,
+                is_working: false,
                 owed: 0,
                 yielder,
             };
@@ -203,6 +252,8 @@ pub fn run(
         .collect();
     WORLD.with(|world| {
         world.locks.take();
+        world.totals.take();
+        world.scale.set(1.0);
         world.move_nanos.set(move_nanos);
         world
             .overhead
@@ -210,7 +261,6 @@ pub fn run(
     });
     LazyLock::force(&LINE_NANOS);
     set_scheduler(Some(&VirtualTime));
-    let mut moves = 0;
     for mark in marks {
         while let Some(mut first) = queue.peek_mut().filter(|first| first.0.0 < mark) {
             let CoroutineResult::Yield(now) = coroutines[first.0.1].resume(()) else {
@@ -218,9 +268,7 @@ pub fn run(
             };
             first.0.0 = now;
         }
-        moves = WORLD.with(|world| world.moves.take());
-        at_mark();
+        WORLD.with(|world| world.scale.set(at_mark(world.totals.take())));
     }
     set_scheduler(None);
-    moves
 }
