@@ -63,6 +63,22 @@ fn a_ttl_counts_from_when_its_command_runs() {
 }
 
 #[test]
+fn a_ttl_that_is_already_over_deletes_at_once_after_a_slow_command() {
+    let server = Server::start(&["--shards", "2"]);
+    let mut client = server.client();
+    let slow = "for _ = 1, 50000 do redis.call('GET', 'key') end";
+    for (ending, ttl) in [("PEXPIRE", "-1"), ("EXPIRE", "0")] {
+        let replies = client.pipeline(&[
+            &["SET", "key", "value"][..],
+            &["EVAL", slow, "0"],
+            &[ending, "key", ttl],
+            &["EXISTS", "key"],
+        ]);
+        assert_eq!(replies[3].as_int(), Some(0), "{ending}");
+    }
+}
+
+#[test]
 fn expired_fields_that_may_not_be_removed_are_hidden_without_a_copy_of_the_hash() {
     let server = Server::start(&["--shards", "2"]);
     let mut client = server.client();

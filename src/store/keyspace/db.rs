@@ -109,7 +109,10 @@ impl<'a> Db<'a> {
     /// command from a log, since a later command may remove the deadline.
     #[inline]
     pub fn is_due(&self, deadline: Millis) -> bool {
-        deadline <= self.exec.expiry_clock
+        match self.is_replaying() {
+            true => deadline <= self.exec.expiry_clock,
+            false => deadline <= self.now(),
+        }
     }
 
     /// Whether the command comes from a log, where some forms are allowed that no client may send.
