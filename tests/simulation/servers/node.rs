@@ -28,6 +28,9 @@ const RDB_DRAFT: &str = "/data/temp-dump.rdb";
 pub fn configure(engine: &Engine, directives: &[(&str, &str)]) {
     let mut config = Config::clone(&engine.server.config.current());
     config.dir = "/data".into();
+    // Which commands are slow depends on the real clock.
+    config.monitoring.slowlog_log_slower_than = -1;
+    config.scripting.busy_reply_threshold = 0;
     for (name, value) in directives {
         Setting::find(name.as_bytes())
             .unwrap()
@@ -143,9 +146,6 @@ impl Node {
                 ("shutdown-timeout", pick(["0", "1"])),
                 ("replica-announce-ip", HOST),
                 ("replica-announce-port", &site.port.to_string()),
-                // Which commands are slow depends on the real clock.
-                ("slowlog-log-slower-than", "-1"),
-                ("busy-reply-threshold", "0"),
             ],
         );
         engine
