@@ -19,16 +19,20 @@ pub fn draw(path: &str, curves: &[Curve]) -> anyhow::Result<()> {
         .margin(16)
         .x_label_area_size(40)
         .y_label_area_size(56)
-        .build_cartesian_2d(0..most_cores, 0.0..top * 1.05)?;
+        .build_cartesian_2d(0.0..most_cores as f64, 0.0..top * 1.05)?;
     let mut mesh = chart.configure_mesh();
     mesh.max_light_lines(0)
+        .x_label_formatter(&|cores| format!("{cores:.0}"))
+        .y_label_formatter(&|rate| format!("{rate:.0}"))
         .x_desc("Cores")
         .y_desc("Million operations a second")
         .draw()?;
     for (index, (name, points)) in curves.iter().enumerate() {
         let style = Palette99::pick(index).stroke_width(2);
         let line = LineSeries::new(
-            points.iter().map(|&(cores, rate)| (cores, rate / 1e6)),
+            points
+                .iter()
+                .map(|&(cores, rate)| (cores as f64, rate / 1e6)),
             style,
         );
         let series = chart.draw_series(line)?.label(*name);
