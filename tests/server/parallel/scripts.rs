@@ -133,3 +133,17 @@ fn a_script_serves_a_client_that_waits_on_keys_of_other_shards_too() {
     assert_eq!(replies, [Value::Int(1), Value::Int(1)]);
     assert_eq!(waiter.read(), Value::bulk("job"));
 }
+
+#[test]
+fn a_script_publishes_at_its_position_whichever_shard_has_its_key() {
+    const PUBLISH: &str = "for _ = 1, 1000000 do end return redis.call('publish', KEYS[1], 'hi')";
+    let metered = Metered::start(&["--spread", "always", "--shards", "16"]);
+    let mut client = metered.server.client();
+    client.call(&["SCRIPT", "LOAD", PUBLISH]);
+    for key in key_on_each_shard(&metered, &mut client) {
+        let commands = [&["EVAL", PUBLISH, "1", &key][..], &["SUBSCRIBE", &key]];
+        let replies = metered.server.client().pipeline(&commands);
+        assert_eq!(replies[0], Value::Int(0), "{key}");
+    }
+    assert_eq!(info_number(&mut client, "shardine_parallel_scripts"), 16);
+}
