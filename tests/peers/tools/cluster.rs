@@ -156,7 +156,7 @@ fn redis_cli_moves_slots_from_shardine_to_redis_and_back() {
 fn fail_over_and_back(kinds: &[u8; 6], successor: PathBuf) {
     let mut nodes = start(kinds);
     form_cluster(&mut nodes, 3);
-    let [mut old, mut witness, _third, mut heir, _fifth, _sixth] = nodes;
+    let [mut old, mut witness, mut third, mut heir, _fifth, _sixth] = nodes;
     old.ok("SET b 1");
     assert_eq!(old.run("WAIT 1 0").as_int(), Some(1));
     let id = old.id.clone();
@@ -169,9 +169,12 @@ fn fail_over_and_back(kinds: &[u8; 6], successor: PathBuf) {
     let mut old = stopped.start();
     assert_eq!(old.id, id);
     old.until_replica_of(&heir);
-    heir.until_line_has(&id, "slave");
     old.until_line_has(&heir.id, " connected");
-    heir.until_line_has(&id, " connected");
+    // A vote is lost if the voter has yet to reach the candidate at its new address.
+    for voter in [&mut heir, &mut witness, &mut third] {
+        voter.until_line_has(&id, "slave");
+        voter.until_line_has(&id, " connected");
+    }
     old.ok("CLUSTER FAILOVER");
     heir.until_replica_of(&old);
     old.until_state("ok");
