@@ -111,7 +111,10 @@ impl Life {
             }) = &self.remains
             {
                 are_remains_sound &= !model.has_released_durable_reply(*durability);
-                are_remains_sound = are_remains_sound || model.holds(contents, 0);
+                if model.holds(contents, 0) {
+                    are_remains_sound = true;
+                    model.note_saved();
+                }
             }
             if let Some(Heir { held, guarantee }) = &self.heir {
                 if let Guarantee::Awaited { since, replicas } = *guarantee

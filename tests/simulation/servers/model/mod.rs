@@ -55,6 +55,10 @@ pub struct Model {
     pub acknowledged_by: Option<usize>,
     /// The weakest durability that covers a reply that has just been sent.
     least_durability: Option<Durability>,
+    /// The keys that have changed since the last state that the files hold.
+    unsaved: BTreeSet<(usize, String)>,
+    /// The command at hand has looked at one of them. Any other read says nothing about the files.
+    has_seen_unsaved: bool,
 }
 
 fn push(words: &[&str], last: Value) -> Value {
@@ -82,6 +86,8 @@ impl Model {
             conditions,
             acknowledged_by: None,
             least_durability: None,
+            unsaved: BTreeSet::new(),
+            has_seen_unsaved: false,
         }
     }
 
@@ -142,6 +148,11 @@ impl Model {
             .is_some_and(|least| durability >= least)
     }
 
+    /// Notes that the files hold the present state.
+    pub fn note_saved(&mut self) {
+        self.unsaved.clear();
+    }
+
     /// Apart from keys that have expired by now, or by that millisecond.
     pub fn holds(&self, contents: &Contents, time: u64) -> bool {
         let now = self.now.max(time);
@@ -191,7 +202,8 @@ impl Model {
         if let Some(released) = transcript.released.checked_sub(1) {
             transcript.released = released;
             let is_write = !is_message && self.has_changes();
-            if is_write || self.least_durability.is_none() {
+            let is_telling = is_message || self.has_seen_unsaved;
+            if is_write || (is_telling && self.least_durability.is_none()) {
                 self.least_durability = Some(if is_write {
                     Durability::Writes
                 } else {
@@ -202,6 +214,7 @@ impl Model {
     }
 
     fn command(&mut self, index: usize, command: &Command) {
+        self.has_seen_unsaved = false;
         let refusal = self.refusal(self.connections[index].transcript.replies.front());
         let connection = &mut self.connections[index];
         assert!(
@@ -283,6 +296,9 @@ impl Model {
         let words: Vec<&str> = command.iter().map(String::as_str).collect();
         let connection = &mut self.connections[index];
         let database = &mut self.databases[connection.db];
+        let reads_all = matches!(words[0], "DBSIZE" | "KEYS");
+        self.has_seen_unsaved |= (self.unsaved.iter())
+            .any(|(db, key)| *db == connection.db && (reads_all || command.contains(key)));
         match words[..] {
             ["SELECT", db] => connection.db = db.parse().unwrap(),
             ["MULTI"] => connection.queue = Some(Vec::new()),
@@ -322,6 +338,7 @@ impl Model {
                     for connection in &mut self.connections {
                         connection.is_doomed |= connection.watched.contains(&(db, key.clone()));
                     }
+                    self.unsaved.insert((db, key.clone()));
                     if !ready.contains(&key) {
                         ready.push_back(key);
                     }
