@@ -163,7 +163,7 @@ fn fail_over_and_back(kinds: &[u8; 6], successor: PathBuf) {
     let mut stopped = old.kill();
     witness.until_line_has(&heir.id, " 0-5460");
     heir.until_state("ok");
-    assert_eq!(heir.run("INCR b").as_int(), Some(2));
+    assert_eq!(increment_once_routed(&mut heir), Value::Int(2));
 
     stopped.binary = successor;
     let mut old = stopped.start();
@@ -178,7 +178,13 @@ fn fail_over_and_back(kinds: &[u8; 6], successor: PathBuf) {
     old.ok("CLUSTER FAILOVER");
     heir.until_replica_of(&old);
     old.until_state("ok");
-    assert_eq!(old.run("INCR b").as_int(), Some(3));
+    assert_eq!(increment_once_routed(&mut old), Value::Int(3));
+}
+
+/// A promoted node redirects clients until its routes have followed its role.
+fn increment_once_routed(node: &mut ClusterNode) -> Value {
+    wait_until("the node serves the key", || !node.run("GET b").is_error());
+    node.run("INCR b")
 }
 
 #[test]
