@@ -67,15 +67,35 @@ fn a_ttl_that_is_already_over_deletes_at_once_after_a_slow_command() {
     let server = Server::start(&["--shards", "2"]);
     let mut client = server.client();
     let slow = "for _ = 1, 50000 do redis.call('GET', 'key') end";
-    for (ending, ttl) in [("PEXPIRE", "-1"), ("EXPIRE", "0")] {
+    let endings: [&[&str]; 3] = [
+        &["PEXPIRE", "key", "-1"],
+        &["EXPIRE", "key", "0"],
+        &["HEXPIRE", "key", "0", "FIELDS", "1", "field"],
+    ];
+    for ending in endings {
         let replies = client.pipeline(&[
-            &["SET", "key", "value"][..],
+            &["HSET", "key", "field", "value"][..],
             &["EVAL", slow, "0"],
-            &[ending, "key", ttl],
+            ending,
             &["EXISTS", "key"],
         ]);
-        assert_eq!(replies[3].as_int(), Some(0), "{ending}");
+        assert_eq!(replies[3].as_int(), Some(0), "{ending:?}");
     }
+}
+
+#[test]
+fn a_deadline_just_after_a_scripts_time_has_not_passed() {
+    let server = Server::start(&["--shards", "2"]);
+    let slow = "for _ = 1, 5000 do redis.call('GET', 'other') end";
+    let dated = "
+        local time = redis.call('TIME')
+        local soon = time[1] * 1000 + math.floor(time[2] / 1000) + 1
+        redis.call('HSET', 'key', 'field', 'value')
+        redis.call('HPEXPIREAT', 'key', soon, 'FIELDS', 1, 'field')
+        redis.call('PEXPIREAT', 'key', soon)
+        return redis.call('EXISTS', 'key')";
+    let replies = (server.client()).pipeline(&[["EVAL", slow, "0"], ["EVAL", dated, "0"]]);
+    assert_eq!(replies[1].as_int(), Some(1));
 }
 
 #[test]

@@ -146,7 +146,8 @@ fn expire(db: &mut Db, args: Args, reply: Reply, unit: i64, origin: Millis) -> O
     if origin != 0 {
         deadline = db.jittered(args.key(1), deadline);
     }
-    let is_due = db.is_due(deadline.0);
+    // A TTL that is not positive is over at once, even if its origin is later than the turn's time.
+    let is_due = db.is_due(deadline.0) || (when <= origin as i64 && !db.is_replaying());
     let mut key = db.edit::<Any>(args.key(1), Event::EXPIRE)?;
     if !key.exists() && is_due {
         key.remove();

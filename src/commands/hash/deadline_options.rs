@@ -20,6 +20,8 @@ const MAX_STORED_DEADLINE: Millis = (1 << 48) - 1;
 #[derive(Clone, Copy)]
 pub(super) struct Clock {
     pub now: Millis,
+    /// Deadlines up to this have passed. It is the turn's time, which may be earlier than `now`.
+    pub expired_by: Millis,
     pub is_replaying: bool,
 }
 
@@ -27,6 +29,7 @@ impl Clock {
     pub fn of(db: &Db) -> Self {
         Self {
             now: db.now(),
+            expired_by: db.expiry_clock(),
             is_replaying: db.is_replaying(),
         }
     }
@@ -66,6 +69,7 @@ impl Scale {
         let time = Millis::try_from(time).or(Err(negative))?;
         let (origin, unit) = self.origin_and_unit(clock.now);
         match time.saturating_mul(unit).saturating_add(origin) {
+            deadline if time == 0 && !clock.is_replaying => Ok(deadline.min(clock.expired_by)),
             deadline @ ..=MAX_DEADLINE => Ok(deadline),
             // Valkey and RESTORE accept later deadlines, so a log may hold them.
             deadline if clock.is_replaying => Ok(deadline.min(MAX_STORED_DEADLINE)),
@@ -106,7 +110,7 @@ pub(super) enum DeadlineChange {
 impl DeadlineChange {
     pub fn at(deadline: Millis, clock: Clock) -> Self {
         // When replaying, the field is kept, since a later record may remove the deadline.
-        if deadline <= clock.now && !clock.is_replaying {
+        if deadline <= clock.expired_by && !clock.is_replaying {
             Self::Delete
         } else {
             Self::ExpireAt(deadline)

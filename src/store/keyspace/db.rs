@@ -109,10 +109,7 @@ impl<'a> Db<'a> {
     /// command from a log, since a later command may remove the deadline.
     #[inline]
     pub fn is_due(&self, deadline: Millis) -> bool {
-        match self.is_replaying() {
-            true => deadline <= self.exec.expiry_clock,
-            false => deadline <= self.now(),
-        }
+        deadline <= self.exec.expiry_clock
     }
 
     /// Whether the command comes from a log, where some forms are allowed that no client may send.
