@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::joined::Passage;
-use super::log::Records;
 use super::plan::{Cost, MessageRole};
 use super::running::Part;
 use super::{Engine, Lanes, Logging, Shards, Ticket, Turn};
 use crate::primitives::sync::lock;
 use crate::primitives::time::{Millis, Sequence};
+use crate::state::persistence::Records;
 use crate::state::{ServerState, StatusFlags};
 
 pub struct Flight {
@@ -153,6 +153,10 @@ impl Flight {
         if let Some(ticket) = turn.log_ticket {
             if !std::mem::replace(turn.is_submitted.get_mut(), true) {
                 turn.plan.merge_records(&mut self.records);
+                // The checksum is made here, where other posters can make theirs at the same time.
+                if turn.config.persistence.appendonly && !self.records.bytes.is_empty() {
+                    engine.server.aof.seal(&mut self.records);
+                }
                 engine.log.submit(ticket, turn.sequence, &mut self.records);
             }
             // Even if this turn need not wait, others may have been waiting for its ticket.
@@ -249,11 +253,11 @@ impl Engine {
     /// Says whether the records of the tickets before `end` are written, and writes them if it can. If the answer
     /// is no, the poster will be woken later.
     pub(super) fn write_log(&self, end: Ticket, poster: usize) -> bool {
-        let write = |for_aof: &[u8], for_replicas: &[u8], has_messages| {
+        let write = |turns: &mut [Records]| {
             let server = &self.server;
-            self.append_to_aof(for_aof, has_messages);
+            self.append_to_aof(turns);
             if server.replication.is_feeding() {
-                server.replication.append(for_replicas, &server.clients);
+                server.replication.append(turns, &server.clients);
             }
         };
         (self.log).write_before(end, poster, write, |poster| self.wakeup(poster).wake())
@@ -261,11 +265,11 @@ impl Engine {
 
     /// Appends records to the AOF, and remembers their keys if that fails.
     #[inline]
-    fn append_to_aof(&self, records: &[u8], has_messages: bool) {
+    fn append_to_aof(&self, turns: &mut [Records]) {
         let aof = &self.server.aof;
         let status = &self.server.status;
         let had_failed = status.get().contains(StatusFlags::LOG_FAILED);
-        aof.append(records, has_messages);
+        aof.append(turns);
         let flags = status.get();
         // What a replica shows is in its primary's log.
         if flags.contains(StatusFlags::LOG_FAILED) && !flags.contains(StatusFlags::REPLICA) {
@@ -273,7 +277,9 @@ impl Engine {
                 aof.unlogged.clear();
             }
             let last_turn = lock(&self.order).sequence;
-            aof.unlogged.add(records, last_turn, &self.router);
+            for records in turns {
+                aof.unlogged.add(&records.bytes, last_turn, &self.router);
+            }
         }
     }
 }

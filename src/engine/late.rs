@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::log::Records;
 use super::{Flight, Poster, Turn};
 use crate::primitives::time::Sequence;
+use crate::state::persistence::Records;
 
 /// A posted turn, as any thread may look at it. It must be dropped before its poster commits the turn.
 pub struct PostedTurn(pub(super) Arc<Turn>);

@@ -2,111 +2,31 @@
 //!
 //! While there is a log, every turn that may write has a ticket for it. No reply leaves before the last records of
 //! its shards are written. The worker that finds records waiting writes them all, for the others too, which makes a
-//! group commit.
+//! group commit. Only that write is serial: each turn's records stay in the buffer that its poster filled.
 
-use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::mailbox::{InOrder, Ticket};
-use crate::primitives::scratch::Scratch;
 use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::time::Sequence;
-use crate::resp::{Encoder, Protocol};
-use crate::store::keyspace::{DbIndex, Destinations};
-
-/// Requests in RESP, with a SELECT wherever the database changes.
-#[derive(Default)]
-pub struct Records {
-    pub bytes: Vec<u8>,
-    /// Some of the records are published messages, which go to replicas and not to the AOF.
-    pub has_messages: bool,
-    restricted: Restricted,
-    /// The database that the records expect to be selected, and the one that they leave selected.
-    databases: Option<(DbIndex, DbIndex)>,
-}
-
-impl Records {
-    #[inline]
-    pub fn push(&mut self, request: &[u8], destinations: Destinations) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(request);
-        if !destinations.is_all() {
-            self.restricted
-                .0
-                .push((start..self.bytes.len(), destinations));
-        }
-    }
-
-    /// Inserts a request, which goes to both the AOF and the replicas, before the record that begins at `at`.
-    pub fn insert(&mut self, at: usize, request: &[u8]) {
-        self.bytes.splice(at..at, request.iter().copied());
-        self.restricted.shift(at, request.len());
-    }
-
-    #[inline]
-    pub fn select(&mut self, db: DbIndex) {
-        let (_, selected) = self.databases.get_or_insert((db, db));
-        if std::mem::replace(selected, db) != db {
-            write_select(&mut self.bytes, db);
-        }
-    }
-}
-
-/// Where the records are, in order, that a script has sent to only the AOF or only the replicas.
-#[derive(Default)]
-struct Restricted(Vec<(Range<usize>, Destinations)>);
-
-impl Restricted {
-    /// Makes way for `len` bytes that were inserted at `at`.
-    #[inline]
-    fn shift(&mut self, at: usize, len: usize) {
-        let latest_first = self.0.iter_mut().rev();
-        for (range, _) in latest_first.take_while(|(range, _)| range.start >= at) {
-            *range = range.start + len..range.end + len;
-        }
-    }
-
-    /// The part of `records` that goes to one destination.
-    #[inline]
-    fn select<'a>(&self, records: &'a [u8], destination: Destinations) -> Cow<'a, [u8]> {
-        if self.0.is_empty() {
-            return records.into();
-        }
-        let mut kept = Vec::new();
-        let mut from = 0;
-        for (range, _) in self.0.iter().filter(|(_, to)| !to.contains(destination)) {
-            kept.extend_from_slice(&records[from..range.start]);
-            from = range.end;
-        }
-        kept.extend_from_slice(&records[from..]);
-        kept.into()
-    }
-}
-
-#[cold]
-fn write_select(out: &mut Vec<u8>, db: DbIndex) {
-    let mut request = Encoder::new(out, Protocol::Resp2);
-    request.array(2);
-    request.bulk(b"SELECT");
-    request.bulk_int(db.index());
-}
+use crate::state::persistence::Records;
+use crate::store::keyspace::DbIndex;
 
 #[derive(Default)]
 struct Queue {
     /// The records of turns that have ended before an earlier one.
-    early: InOrder<(Sequence, Records)>,
+    early: InOrder<(Sequence, Option<Records>)>,
     /// The last turn whose records are next in order or written, and the last whose records are written.
     last_queued: Sequence,
     last_written: Sequence,
     /// The records that are next in order, and that no thread has begun to write.
-    unwritten: Vec<u8>,
-    has_messages: bool,
-    restricted: Restricted,
-    spare: Vec<u8>,
+    unwritten: Vec<Records>,
+    /// An empty list to take the place of `unwritten`, and empty buffers for the posters.
+    spare_list: Vec<Records>,
+    spare_records: Vec<Records>,
     selected: Option<DbIndex>,
     is_being_written: bool,
     /// The posters to wake when more has been written.
@@ -114,24 +34,15 @@ struct Queue {
 }
 
 impl Queue {
-    fn append(&mut self, records: &mut Records) {
-        if records.bytes.is_empty() {
-            return;
-        }
-        if let Some((first, last)) = records.databases.take()
+    fn append(&mut self, turn: Sequence, records: Option<Records>) {
+        self.last_queued = turn;
+        let Some(records) = records else { return };
+        if let Some((first, last)) = records.databases
             && self.selected.replace(last) != Some(first)
         {
-            write_select(&mut self.unwritten, first);
+            self.unwritten.push(Records::selecting(first));
         }
-        self.has_messages |= std::mem::take(&mut records.has_messages);
-        records.restricted.shift(0, self.unwritten.len());
-        self.restricted.0.append(&mut records.restricted.0);
-        if self.unwritten.is_empty() {
-            std::mem::swap(&mut self.unwritten, &mut records.bytes);
-        } else {
-            self.unwritten.append(&mut records.bytes);
-            records.bytes.reuse();
-        }
+        self.unwritten.push(records);
     }
 
     fn wait(&mut self, poster: usize) -> bool {
@@ -142,16 +53,25 @@ impl Queue {
     }
 }
 
-#[derive(Default)]
 pub struct Log {
     /// Changed only under the posting lock.
     is_on: AtomicBool,
     /// The first ticket that is not yet written. Changed only under the queue's lock.
     written: AtomicCell<Ticket>,
     queue: Mutex<Queue>,
+    posters: usize,
 }
 
 impl Log {
+    pub fn new(posters: usize) -> Self {
+        Self {
+            is_on: AtomicBool::new(false),
+            written: AtomicCell::default(),
+            queue: Mutex::default(),
+            posters,
+        }
+    }
+
     #[inline]
     pub fn is_on(&self) -> bool {
         self.is_on.load(Relaxed)
@@ -164,26 +84,25 @@ impl Log {
     /// Takes a turn's records, and leaves them empty.
     pub fn submit(&self, ticket: Ticket, turn: Sequence, records: &mut Records) {
         let mut queue = lock(&self.queue);
+        let records = (!records.bytes.is_empty())
+            .then(|| std::mem::replace(records, queue.spare_records.pop().unwrap_or_default()));
         if ticket > queue.early.next() {
-            return queue.early.insert(ticket, (turn, std::mem::take(records)));
+            return queue.early.insert(ticket, (turn, records));
         }
         queue.early.skip();
-        queue.append(records);
-        queue.last_queued = turn;
-        while let Some((turn, mut later)) = queue.early.pop() {
-            queue.last_queued = turn;
-            queue.append(&mut later);
+        queue.append(turn, records);
+        while let Some((turn, later)) = queue.early.pop() {
+            queue.append(turn, later);
         }
     }
 
     /// Says whether the tickets before `end` have been written, and writes them if no other thread is writing. If the
-    /// answer is no, `wake` will be called for the poster later. `write` gets the records for the AOF and
-    /// those for the replicas.
+    /// answer is no, `wake` will be called for the poster later.
     pub fn write_before(
         &self,
         end: Ticket,
         poster: usize,
-        write: impl FnOnce(&[u8], &[u8], bool),
+        write: impl FnOnce(&mut [Records]),
         wake: impl Fn(usize),
     ) -> bool {
         if self.written.load() >= end {
@@ -198,20 +117,16 @@ impl Log {
         }
         let (end, last) = (queue.early.next(), queue.last_queued);
         if !queue.unwritten.is_empty() {
-            let spare = std::mem::take(&mut queue.spare);
-            let mut bytes = std::mem::replace(&mut queue.unwritten, spare);
+            let spare = std::mem::take(&mut queue.spare_list);
+            let mut turns = std::mem::replace(&mut queue.unwritten, spare);
             queue.is_being_written = true;
-            let has_messages = std::mem::take(&mut queue.has_messages);
-            let restricted = std::mem::take(&mut queue.restricted);
             drop(queue);
-            write(
-                &restricted.select(&bytes, Destinations::AOF),
-                &restricted.select(&bytes, Destinations::REPLICAS),
-                has_messages,
-            );
-            bytes.reuse();
+            write(&mut turns);
+            turns.iter_mut().for_each(Records::clear);
             queue = lock(&self.queue);
-            queue.spare = bytes;
+            queue.spare_records.append(&mut turns);
+            queue.spare_records.truncate(self.posters);
+            queue.spare_list = turns;
             queue.is_being_written = false;
         }
         queue.last_written = last;

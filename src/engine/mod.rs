@@ -156,7 +156,7 @@ impl Engine {
             shards: (0..config.shards).map(shard).collect(),
             posters: wakeups.iter().chain(&services).map(slot).collect(),
             service_wakeups,
-            log: Log::default(),
+            log: Log::new(wakeups.len() + services.len()),
             messages: MessageOrder::default(),
             ties: Ties::default(),
             stalls: Stalls::new(wakeups.len() + services.len()),

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Plan, ReplyHandling};
-use crate::engine::log::Records;
 use crate::engine::step::StepKind;
+use crate::state::persistence::Records;
 use crate::store::keyspace::{Cause, Effect};
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use smallvec::SmallVec;
+
 use super::files::{Error, Target};
-use super::seal::Seal;
-use super::{LogNames, Unlogged, without_messages};
+use super::{LogNames, Records, Unlogged};
 use crate::primitives::scratch::Scratch;
 use crate::primitives::sync::{Mutex, lock};
 use crate::state::ServerStatus;
@@ -72,31 +73,38 @@ impl Appender {
         }
     }
 
-    /// Writes the log's next records, and syncs them if the policy is `always`. Published messages are left
-    /// out, since they are in the log only for replicas. A failure is recorded in the server's status.
-    pub fn append(&self, records: &[u8], has_messages: bool) {
+    /// Makes the checksum of a turn's records now, which spares [`Self::append`] that work.
+    #[inline]
+    pub fn seal(&self, records: &mut Records) {
+        records.seal(&self.names);
+    }
+
+    /// Writes the log's next records, and syncs them if the policy is `always`. A failure is recorded in the
+    /// server's status.
+    pub fn append(&self, turns: &mut [Records]) {
         let mut end = lock(&self.end);
-        let filtered = (has_messages && end.file.is_some()).then(|| without_messages(records));
-        let records = &*self.names.apply(filtered.as_deref().unwrap_or(records));
-        if records.is_empty() {
-            return;
-        }
-        self.appended.set(self.appended() + records.len() as u64);
         let Some(file) = end.file.clone() else {
-            return;
+            let dropped: usize = turns.iter().map(|records| records.bytes.len()).sum();
+            return self.appended.set(self.appended() + dropped as u64);
         };
-        let is_behind = !end.unwritten.is_empty();
-        if end.unwritten.len() > MAX_UNWRITTEN {
-            _ = self.note_sync(
-                &mut end,
-                Err(Error::LogFailed("too much is unwritten".into())),
-                0,
-            );
+        turns.iter_mut().for_each(|records| self.seal(records));
+        let pieces = turns.iter().flat_map(Records::for_aof);
+        let pieces: SmallVec<[_; 8]> = pieces.filter(|piece| !piece.is_empty()).collect();
+        let len = pieces.iter().map(|piece| piece.len() as u64).sum();
+        if len == 0 {
             return;
         }
-        Seal::of(records).write(0, &mut end.unwritten);
-        end.unwritten.extend_from_slice(records);
-        if !is_behind && self.write(&mut end).is_ok() && self.syncs_always() {
+        self.appended.set(self.appended() + len);
+        let write = |end: &mut End| {
+            let outcome = file.target.write_pieces(end.len, &pieces);
+            self.note_write(end, outcome, len)
+        };
+        if end.unwritten.len() > MAX_UNWRITTEN {
+            let error = Error::LogFailed("too much is unwritten".into());
+            _ = self.note_sync(&mut end, Err(error), 0);
+        } else if !end.unwritten.is_empty() || write(&mut end).is_err() {
+            end.unwritten.append(&mut pieces.concat());
+        } else if self.syncs_always() {
             _ = self.note_sync(&mut end, file.sync(), self.appended());
         }
     }
@@ -210,11 +218,16 @@ impl Appender {
     fn write(&self, end: &mut End) -> Result<(), Error> {
         if let Some(file) = end.file.as_ref().filter(|_| !end.unwritten.is_empty()) {
             let outcome = file.target.write(end.len, &end.unwritten);
-            outcome.inspect_err(|error| self.set_failure(Some(error)))?;
-            end.len += end.unwritten.len() as u64;
-            self.size.set(self.size.get() + end.unwritten.len() as u64);
+            self.note_write(end, outcome, end.unwritten.len() as u64)?;
             end.unwritten.reuse();
         }
+        Ok(())
+    }
+
+    fn note_write(&self, end: &mut End, outcome: Result<(), Error>, len: u64) -> Result<(), Error> {
+        outcome.inspect_err(|error| self.set_failure(Some(error)))?;
+        end.len += len;
+        self.size.set(self.size.get() + len);
         Ok(())
     }
 

@@ -1,12 +1,14 @@
 //! The file operations that persistence needs.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, IoSlice, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::{Advice, fadvise};
+use rustix::io::{pwritev, retry_on_intr};
+use smallvec::SmallVec;
 
 /// Data files can be read only by the server's user and its group.
 const FILE_MODE: u32 = 0o640;
@@ -30,6 +32,10 @@ pub trait Disk: Send + Sync {
 
 pub trait DiskFile: Send + Sync {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Writes the pieces one after another.
+    fn write_pieces(&self, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
+        self.write(offset, &pieces.concat())
+    }
     fn truncate(&self, len: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     /// A hint that what has been written will not be read, and should go to the disk now.
@@ -96,6 +102,20 @@ impl Disk for LocalDisk {
 impl DiskFile for File {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.write_all_at(bytes, offset)
+    }
+
+    fn write_pieces(&self, mut offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
+        let mut slices: SmallVec<[_; 8]> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            let written = retry_on_intr(|| pwritev(self, rest, offset))?;
+            if written == 0 {
+                return Err(ErrorKind::WriteZero.into());
+            }
+            offset += written as u64;
+            IoSlice::advance_slices(&mut rest, written);
+        }
+        Ok(())
     }
 
     fn truncate(&self, len: u64) -> io::Result<()> {

@@ -108,6 +108,10 @@ impl Target {
         attempt("write", &self.path, self.file.write(offset, bytes))
     }
 
+    pub fn write_pieces(&self, offset: u64, pieces: &[&[u8]]) -> Result<(), Error> {
+        attempt("write", &self.path, self.file.write_pieces(offset, pieces))
+    }
+
     pub fn truncate(&self, len: u64) -> Result<(), Error> {
         attempt("truncate", &self.path, self.file.truncate(len))
     }

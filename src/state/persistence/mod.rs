@@ -8,12 +8,14 @@ mod names;
 mod records;
 pub(crate) mod seal;
 mod status;
+mod turn_records;
 mod unlogged;
 
 pub use self::appender::Appender;
 pub use self::disk::{Disk, DiskFile, LocalDisk, remove_stale_sync_files};
 pub use self::files::{Error, Files, Lock};
 pub use self::names::{LogNames, hinted_name};
-pub use self::records::{RawRecord, raw_records, without_messages};
+pub use self::records::{RawRecord, raw_records};
 pub use self::status::{Attempts, SaveReport, SaveStatus};
+pub use self::turn_records::Records;
 pub use self::unlogged::Unlogged;

@@ -19,7 +19,7 @@ pub use self::history::{History, Mark, ReplId};
 pub use self::upstream::{LinkStage, Upstream};
 pub use self::waits::{Awaited, ReplicaWait};
 use super::clients::Clients;
-use super::persistence::LogNames;
+use super::persistence::{LogNames, Records};
 use super::{ServerStatus, StatusFlags};
 use crate::config::{Config, OutputLimit, ReplicationSettings};
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
@@ -143,9 +143,15 @@ impl Replication {
     }
 
     /// Adds the log's next records to the stream of a primary.
-    pub fn append(&self, records: &[u8], clients: &Clients) {
-        let records = self.names.apply(records);
-        self.extend(&mut self.state(), &records, clients);
+    pub fn append(&self, turns: &[Records], clients: &Clients) {
+        let mut state = self.state();
+        for records in turns {
+            self.extend(
+                &mut state,
+                &self.names.apply(&records.for_replicas()),
+                clients,
+            );
+        }
     }
 
     pub(crate) fn extend(&self, state: &mut ReplicationState, commands: &[u8], clients: &Clients) {
