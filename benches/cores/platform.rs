@@ -28,14 +28,31 @@ const POLL_NANOS: u64 = 300;
 const WAKING_NANOS: u64 = 5000;
 const EPOCH_MICROS: u64 = 1_800_000_000_000_000;
 
-/// What one read and one send of two kilobytes take on loopback, in nanoseconds.
-pub static SYSTEM_CALLS: LazyLock<(u64, u64)> = LazyLock::new(|| {
+/// What a read and a send of two kilobytes take on loopback, and what each further kilobyte adds to a send.
+#[derive(Debug)]
+pub struct SystemCalls {
+    pub read_nanos: u64,
+    send_nanos: u64,
+    kilobyte_nanos: u64,
+}
+
+pub static SYSTEM_CALLS: LazyLock<SystemCalls> = LazyLock::new(|| {
+    let (read_nanos, send_nanos) = time_exchange(2);
+    SystemCalls {
+        read_nanos,
+        send_nanos,
+        kilobyte_nanos: time_exchange(32).1.saturating_sub(send_nanos) / 30,
+    }
+});
+
+/// The nanoseconds of a read, and of a send.
+fn time_exchange(kilobytes: usize) -> (u64, u64) {
     const ROUNDS: u32 = 5000;
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut sender = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     sender.set_nodelay(true).unwrap();
     let mut receiver = listener.accept().unwrap().0;
-    let mut bytes = [0; 2048];
+    let mut bytes = vec![0; kilobytes * 1024];
     let (mut reading, mut sending) = (Duration::ZERO, Duration::ZERO);
     for _ in 0..ROUNDS {
         let start = Instant::now();
@@ -49,7 +66,7 @@ pub static SYSTEM_CALLS: LazyLock<(u64, u64)> = LazyLock::new(|| {
         (reading / ROUNDS).as_nanos() as u64,
         (sending / ROUNDS).as_nanos() as u64,
     )
-});
+}
 
 /// Nanoseconds on the worker's virtual clock, or on the real one.
 pub fn now() -> u64 {
@@ -62,12 +79,13 @@ pub struct WakeFlag(AtomicBool);
 
 impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
-        time::spend(SYSTEM_CALLS.0);
+        time::spend(SYSTEM_CALLS.read_nanos);
         self.0.store(true, Relaxed);
     }
 }
 
 pub struct Client {
+    /// A replica has none.
     pipelines: Arc<[Vec<u8>]>,
     next: usize,
     slot: std::cell::Cell<usize>,
@@ -92,8 +110,8 @@ impl Stream for Client {
         _: usize,
         _: &WorkerStats,
     ) -> Result<(usize, bool), Errno> {
-        time::serve(SYSTEM_CALLS.0);
-        if std::mem::replace(&mut self.awaits_replies, true) {
+        time::serve(SYSTEM_CALLS.read_nanos);
+        if self.pipelines.is_empty() || std::mem::replace(&mut self.awaits_replies, true) {
             return Err(Errno::AGAIN);
         }
         self.next = (self.next + 1) % self.pipelines.len();
@@ -103,7 +121,8 @@ impl Stream for Client {
 
     fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
         assert!(!bytes.starts_with(b"-"), "{}", bytes.escape_ascii());
-        time::serve(SYSTEM_CALLS.1);
+        let further_kilobytes = (bytes.len() as u64 / 1024).saturating_sub(2);
+        time::serve(SYSTEM_CALLS.send_nanos + further_kilobytes * SYSTEM_CALLS.kilobyte_nanos);
         Ok(bytes.len())
     }
 

@@ -76,6 +76,13 @@ pub struct Totals {
     pub work_nanos: u64,
 }
 
+impl Totals {
+    /// The factor for real time with which each of these operations would have taken `nanos`.
+    pub fn scale_for(self, nanos: f64, operations: f64) -> f64 {
+        nanos * operations.max(1.0) / self.work_nanos.max(1) as f64
+    }
+}
+
 #[derive(Default)]
 struct World {
     running: RefCell<Option<Running>>,
@@ -224,12 +231,12 @@ impl Scheduler for VirtualTime {
 /// Runs the workers, and calls `at_mark` whenever all clocks have passed one of the marks. That returns the factor
 /// by which real time is scaled from then on.
 pub fn run(
-    workers: Vec<Box<dyn FnOnce()>>,
+    workers: Vec<Box<dyn FnOnce() + Send>>,
     move_nanos: u64,
     marks: impl Iterator<Item = u64>,
     mut at_mark: impl FnMut(Totals) -> f64,
 ) {
-    let start = |(worker, work): (usize, Box<dyn FnOnce()>)| {
+    let start = |(worker, work): (usize, Box<dyn FnOnce() + Send>)| {
         let stack = DefaultStack::new(2 << 20).expect("there is memory for a stack");
         Coroutine::with_stack(stack, move |yielder, ()| {
             let own = Running {

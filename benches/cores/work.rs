@@ -31,6 +31,8 @@ pub struct Work {
     pub directive: Option<(&'static str, &'static str)>,
     /// A command in which one more client stays blocked.
     pub idler: Option<&'static str>,
+    pub has_replica: bool,
+    pub disk_bytes_per_second: f64,
 }
 
 pub fn key(number: usize) -> String {
@@ -50,6 +52,8 @@ pub fn all() -> Vec<Work> {
         keys: Keys::Uniform,
         directive: None,
         idler: None,
+        has_replica: false,
+        disk_bytes_per_second: f64::INFINITY,
     };
     let get = |name: &str| pure(name, "GET #");
     let mut all = vec![
@@ -57,7 +61,12 @@ pub fn all() -> Vec<Work> {
         pure("SET", SET),
         Work {
             directive: Some(("appendonly", "yes")),
-            ..pure("SET with the AOF", SET)
+            ..pure("SET with the AOF, on a disk with no limit", SET)
+        },
+        Work {
+            directive: Some(("appendonly", "yes")),
+            disk_bytes_per_second: 2e9,
+            ..pure("SET with the AOF, on a disk of 2 GB/s", SET)
         },
         Work {
             keys: Keys::Zipf,
@@ -81,6 +90,10 @@ pub fn all() -> Vec<Work> {
             Work {
                 directive: Some(("notify-keyspace-events", "KEA")),
                 ..mix("SET, with keyspace events", SET)
+            },
+            Work {
+                has_replica: true,
+                ..mix("SET, with a replica", SET)
             },
             mix("lock release scripts", "EVALSHA $ 1 # token"),
             mix("SCAN", "SCAN %"),

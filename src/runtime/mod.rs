@@ -10,7 +10,7 @@ mod log;
 mod memory_limits;
 mod memory_monitor;
 mod metrics_server;
-mod packing;
+pub mod packing;
 mod peer_socket;
 mod receive;
 mod sentinel;

@@ -5,6 +5,10 @@
 //! Free cores are taken at once. Whether sharing a core pays cannot be known beforehand, so such a change is a
 //! *trial*, which is undone if the rate of commands does not bear it out.
 
+use std::time::Duration;
+
+/// The time between two samples.
+pub const PERIOD: Duration = Duration::from_millis(100);
 /// Workers this busy are saturated, so the load's real size is unknown. Their number is multiplied by `LEAP`.
 const SATURATED: f64 = 0.9;
 const LEAP: usize = 8;

@@ -14,7 +14,7 @@ use signal_hook::iterator::Signals;
 use super::ceilings::Ceilings;
 use super::clock;
 use super::memory_monitor::MemoryMonitor;
-use super::packing::{Load, Packing};
+use super::packing::{Load, PERIOD, Packing};
 use super::system::{self, Core};
 use super::worker::{A_MOMENT, Inboxes, WorkerMessage};
 use crate::config::Spread;
@@ -22,7 +22,6 @@ use crate::engine::Engine;
 use crate::state::StatusFlags;
 use crate::state::control::{ControlRequest, Stop};
 
-const PERIOD: Duration = Duration::from_millis(100);
 /// Rates are averaged over this many samples, as Redis's are.
 const RATE_SAMPLES: usize = 16;
 /// The kernel's scheduling statistics are read only if some worker is busier than this.

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::seal::Seal;
 use super::LogNames;
 use super::records::without_messages;
+use super::seal::Seal;
 use crate::primitives::scratch::Scratch;
 use crate::resp::{Encoder, Protocol};
 use crate::store::keyspace::{DbIndex, Destinations};
