@@ -148,6 +148,13 @@ impl ServerState {
         Footprint::new(&self.stats, &self.clients.census())
     }
 
+    /// Whether this is a replica whose clients' writes go to no other server. A primary that has just been demoted
+    /// still passes on the writes that were under way.
+    #[inline]
+    pub fn keeps_writes_local(&self) -> bool {
+        self.status.get().contains(StatusFlags::REPLICA) && !self.replication.is_feeding()
+    }
+
     /// Whether the server may expire and evict keys by itself at present.
     #[inline]
     pub fn expiry_mode(&self, config: &Config, now: Millis) -> ExpiryMode {

@@ -17,7 +17,7 @@ use crate::primitives::sync::lock;
 use crate::primitives::time::Position;
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::clients::Mode;
-use crate::state::{StatusFlags, StepContext};
+use crate::state::StepContext;
 use crate::stats::WorkerStats;
 use crate::store::keyspace::{BATCH, Db, ExpiryMode, Hint, Keyspace, look_ahead};
 
@@ -104,7 +104,7 @@ pub fn run(
         true => ExpiryMode::Nothing,
         false => (engine.server).expiry_mode(&turn.config, turn.now_micros / 1000),
     };
-    exec.is_replica = engine.server.status.get().contains(StatusFlags::REPLICA);
+    exec.keeps_writes_local = engine.server.keeps_writes_local();
     let long_strings = &mut execution.db.exec().long_strings;
     long_strings.adoptable.extend_from_slice(&turn.adoptable);
     // MONITOR and the hot keys need each reply's full size, so nothing is borrowed while they are on.

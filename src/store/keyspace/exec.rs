@@ -56,7 +56,8 @@ pub struct ExecContext {
     pub tracking: PendingInvalidations,
     pub is_in_script: bool,
     pub expiry_mode: ExpiryMode,
-    pub is_replica: bool,
+    /// No other server will learn of what clients write, so none will expire it here.
+    pub keeps_writes_local: bool,
     pub long_strings: LongStrings,
 }
 
@@ -83,7 +84,7 @@ impl ExecContext {
             tracking: PendingInvalidations::default(),
             is_in_script: false,
             expiry_mode: ExpiryMode::All,
-            is_replica: false,
+            keeps_writes_local: false,
             long_strings: LongStrings::default(),
         }
     }

@@ -401,7 +401,7 @@ impl<T> Edit<'_, T> {
         if let Some(handle) = self.handle.filter(|_| self.changed) {
             let now = self.exec.now;
             self.database().schedule(handle, now);
-            if self.exec.is_replica && self.cause == Cause::Command {
+            if self.exec.keeps_writes_local && self.cause == Cause::Command {
                 let key = self.key;
                 let is_own = !self.exec.is_replaying();
                 let database = self.database();
