@@ -9,7 +9,7 @@ use support::{
     Launch, Peer, Server, Value, free_port, http_get, is_peer, poll, shardine_binary, version_of,
 };
 
-use crate::cases::scripts::SOURCES;
+use crate::cases::scripts::{LIBRARY, SOURCES};
 use crate::control::Control;
 use crate::endpoint::UNIX_SOCKET;
 use crate::generator::fill;
@@ -107,6 +107,10 @@ impl Fleet {
                 each_server(|server| match offers(&servers[server], dataset.fill)? {
                     true => fill(servers[server].address(), &dataset),
                     false => Ok(()),
+                })?;
+                each_server(|server| {
+                    let command = ["FUNCTION", "LOAD", "REPLACE", LIBRARY];
+                    Ok(servers[server].client().try_call(&command)?)
                 })?;
                 for (_, source) in SOURCES {
                     each_server(|server| {

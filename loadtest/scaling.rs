@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 use support::{Client, HANG_TIMEOUT, Launch, Server};
 
 use crate::cases::GET;
-use crate::cases::scripts::SOURCES;
+use crate::cases::scripts::{LIBRARY, SOURCES};
 use crate::control::Control;
 use crate::endpoint::Endpoint;
 use crate::fleet::Fleet;
@@ -84,6 +84,7 @@ const MIXES: &[Mix] = &[
     mix("With PUBLISH", &among_reads("PUBLISH channel <value>", Integer), 2),
     mix("With COPY across shards", &among_reads("COPY from:<key> to:<key>", Integer), 2),
     mix("All in scripts that write one key", &[("EVALSHA <rewrite> 1 <key>", Integer)], 16),
+    mix("All in functions that write one key", &[("FCALL rewrite 1 <key>", Integer)], 16),
     mix("All in one-key transactions", &[("MULTI", Status), (SORT.0, Status), ("EXEC", Array)], 16),
 ];
 
@@ -109,6 +110,7 @@ impl Rig {
         for (_, source) in SOURCES {
             control.call(&["SCRIPT", "LOAD", source]);
         }
+        control.call(&["FUNCTION", "LOAD", LIBRARY]);
         let idler = mix.idler.map(|command| {
             control.send(&command.split(' ').collect::<Vec<_>>());
             control

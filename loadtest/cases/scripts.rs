@@ -28,6 +28,13 @@ pub const SOURCES: &[(&str, &str)] = &[
         return sum"),
 ];
 
+/// Every server is given this too.
+pub const LIBRARY: &str = "#!lua name=loadtest
+    redis.register_function('get', function(keys) return redis.call('GET', keys[1]) end)
+    redis.register_function('rewrite', function(keys)
+        return redis.call('SADD', keys[1], redis.call('SMEMBERS', keys[1])[1])
+    end)";
+
 #[rustfmt::skip]
 pub const ROWS: &[SpeedCase] = &[
     row("script-get", FEW_STRINGS, &[("EVALSHA <get-declared> 1 <key>", Bulk)]).target(TARGET),
@@ -36,4 +43,5 @@ pub const ROWS: &[SpeedCase] = &[
     row("script-rate-limit", FEW_STRINGS, &[("EVALSHA <rate-limit> 1 rate:<key>", Integer)]).target(TARGET),
     row("script-job", FEW_STRINGS, &[("EVALSHA <job> 0 <key> <value>", Integer)]).slow().target(TARGET),
     row("script-compute", FEW_STRINGS, &[("EVALSHA <compute> 0", Integer)]).slow().target(TARGET),
+    row("function-get", FEW_STRINGS, &[("FCALL get 1 <key>", Bulk)]).target(TARGET),
 ];

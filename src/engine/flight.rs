@@ -78,6 +78,7 @@ impl Flight {
             turn.plan.may_publish();
         }
         let ties = engine.ties.read(now);
+        let libraries = turn.plan.secure_functions(&engine.server.scripting);
         if has_steps {
             if !ties.is_empty() {
                 turn.plan.meet_for_ties(&ties);
@@ -90,7 +91,7 @@ impl Flight {
         let passage = self
             .passage
             .insert(engine.admit(&mut self.turn, read_clock));
-        drop(ties);
+        drop((ties, libraries));
         let turn = &self.turn;
         if let Passage::Mailboxes(resting) = passage {
             engine.hand_back(resting.take().unwrap_or_default());

@@ -372,6 +372,7 @@ impl Plan {
     }
 
     pub(crate) fn add_job(&mut self, job: Job) {
+        self.scripts.expect_library_change();
         self.meet_on_all();
         self.may_publish();
         self.follow_log();

@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use sha1::{Digest, Sha1};
 
 use super::proof::Proof;
+use super::running::ProgramKind;
 use super::shebang::ScriptFlags;
 use crate::primitives::sync::{Mutex, lock};
 use crate::stats::Counter;
@@ -86,7 +87,7 @@ impl Script {
     pub fn proof(&self) -> &Proof {
         self.proof.get().unwrap_or_else(|| {
             let mut bytecode = lock(&self.bytecode);
-            (self.proof).get_or_init(|| Proof::of(bytecode.take().as_deref()))
+            (self.proof).get_or_init(|| Proof::of(bytecode.take().as_deref(), ProgramKind::Script))
         })
     }
 

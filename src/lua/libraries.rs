@@ -9,17 +9,21 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::interpreter::Interpreter;
-use super::run::{Failure, Run, Timeout};
+use super::program::Program;
+use super::proof::Proof;
+use super::run::{Buffers, Failure, Run, Timeout};
 use super::running::{ProgramKind, Running};
 use super::sandbox::Purpose;
 use super::shebang::{self, ScriptFlags};
 use super::stack::{Fault, Kept};
 use crate::catalog::Args;
 use crate::resp::Error;
-use crate::stats::Stopwatch;
+use crate::stats::{Counter, Stopwatch};
 
 /// How long a library's own code may run, unless it has been loaded once already.
 const LOAD_NANOS: u64 = 500_000_000;
+/// Shards do not get copies of a library that takes more memory than this to load.
+const MOST_COPIED_BYTES: usize = 1 << 20;
 
 pub struct Function {
     pub name: String,
@@ -32,6 +36,9 @@ pub struct Library {
     pub name: String,
     pub source: Vec<u8>,
     pub functions: Vec<Function>,
+    pub proof: Arc<Proof>,
+    /// How often its functions have run while holding all shards.
+    pub serial_runs: Counter,
     /// Why it has no functions, if its code failed.
     failure: Option<Error>,
 }
@@ -70,6 +77,7 @@ pub struct Libraries {
     /// Every library's functions, by name in lower case.
     functions: HashMap<Vec<u8>, (Arc<Library>, usize), ahash::RandomState>,
     text_bytes: usize,
+    buffers: Buffers,
 }
 
 impl Libraries {
@@ -82,10 +90,24 @@ impl Libraries {
     }
 
     #[inline]
-    pub(super) fn find(&mut self, name: &[u8]) -> Option<(&Function, &mut Interpreter)> {
-        let name: SmallVec<[u8; 64]> = name.iter().map(u8::to_ascii_lowercase).collect();
-        let (library, index) = self.functions.get(&name[..])?;
-        Some((&library.functions[*index], self.interpreter.as_mut()?))
+    pub fn find(&self, name: &[u8]) -> Option<(&Library, &Function)> {
+        let (library, index) = self.functions.get(&Function::key_of(name)[..])?;
+        Some((library, &library.functions[*index]))
+    }
+
+    #[inline]
+    pub fn program(&mut self, name: &[u8]) -> Option<(&Library, Program<'_>)> {
+        let (library, index) = self.functions.get(&Function::key_of(name)[..])?;
+        let function = &library.functions[*index];
+        let program = Program {
+            flags: function.flags,
+            kind: ProgramKind::Function,
+            name: function.name.as_bytes(),
+            function: &function.callback,
+            interpreter: self.interpreter.as_mut()?,
+            buffers: &mut self.buffers,
+        };
+        Some((library, program))
     }
 
     /// The error for a call of a function that is not there. It gives the cause if a library that
@@ -147,15 +169,28 @@ impl Libraries {
         added
             .iter()
             .for_each(|library| _ = self.remove(&library.name));
-        for library in added.into_iter().map(Arc::new) {
-            for (index, function) in library.functions.iter().enumerate() {
-                self.functions
-                    .insert(function.key(), (Arc::clone(&library), index));
-            }
-            self.text_bytes += library.text_bytes();
-            self.by_name.insert(library.name.clone(), library);
-        }
+        added.into_iter().for_each(|library| self.insert(library));
         Ok(name.unwrap_or_default())
+    }
+
+    /// Loads a shard's copy of a library that the server has.
+    pub(super) fn load_copy(&mut self, source: &[u8], memory_limit: usize) -> Result<(), Error> {
+        let (name, code) = shebang::of_library(source)?;
+        let mut library = Library::new(name, Vec::new());
+        (library.functions, _) = (self.register(code, None, memory_limit))
+            .map_err(|(CodeFailure::Compiling(cause) | CodeFailure::Running(cause))| cause)?;
+        self.insert(library);
+        Ok(())
+    }
+
+    fn insert(&mut self, library: Library) {
+        let library = Arc::new(library);
+        for (index, function) in library.functions.iter().enumerate() {
+            self.functions
+                .insert(function.key(), (Arc::clone(&library), index));
+        }
+        self.text_bytes += library.text_bytes();
+        self.by_name.insert(library.name.clone(), library);
     }
 
     /// Says whether there was such a library.
@@ -194,15 +229,13 @@ impl Libraries {
                 "ERR not enough memory for the libraries' source (lua-memory-limit)",
             ));
         }
-        let mut library = Library {
-            name,
-            source: source.to_vec(),
-            functions: Vec::new(),
-            failure: None,
-        };
+        let mut library = Library::new(name, source.to_vec());
         let is_stored = loading.command.is_none();
-        match self.register(code, loading) {
-            Ok(functions) => library.functions = functions,
+        match self.register(code, loading.command, loading.memory_limit) {
+            Ok((functions, bytecode)) => {
+                library.functions = functions;
+                library.proof = Proof::of(bytecode.as_deref(), ProgramKind::Function).into();
+            }
             // A payload comes from FUNCTION DUMP, whose libraries must all come back.
             Err(CodeFailure::Compiling(cause)) if loading.is_restore => library.fail(cause),
             Err(CodeFailure::Compiling(cause) | CodeFailure::Running(cause)) => match is_stored {
@@ -214,18 +247,25 @@ impl Libraries {
         Ok(())
     }
 
-    /// Runs a library's own code, and returns the functions that it has registered.
-    fn register(&mut self, code: &[u8], loading: Loading) -> Result<Vec<Function>, CodeFailure> {
-        let timeout = match loading.command {
+    /// Runs a library's own code. Returns the functions that it has registered, and its bytecode unless it is too
+    /// large for a proof or for copies.
+    fn register(
+        &mut self,
+        code: &[u8],
+        command: Option<(&Args, &Running)>,
+        memory_limit: usize,
+    ) -> Result<(Vec<Function>, Option<Vec<u8>>), CodeFailure> {
+        let timeout = match command {
             None => Timeout::Endless,
             Some(_) => Timeout::Limited(Stopwatch::start(), LOAD_NANOS),
         };
-        let run = Run::new(None, timeout, loading.memory_limit);
+        let run = Run::new(None, timeout, memory_limit);
         run.registered.replace(Some(Vec::new()));
         let interpreter = self
             .interpreter
             .get_or_insert_with(|| Interpreter::new(Purpose::Functions));
-        if let Some((args, running)) = loading.command {
+        let bytes_before = interpreter.used_bytes();
+        if let Some((args, running)) = command {
             running.begin(ProgramKind::Function, args);
         }
         let outcome = interpreter.enter(&run, |stack, sandbox| {
@@ -234,21 +274,23 @@ impl Libraries {
                 let error = Error::quoting("ERR Error compiling function: ", cause, "");
                 return Ok(Err(CodeFailure::Compiling(error)));
             }
+            let bytecode = (code.len() <= Proof::MOST_SOURCE_BYTES).then(|| stack.dump());
             sandbox.set_loading(stack, true);
             let has_succeeded = stack.try_call(stack.top(), None);
             sandbox.set_loading(stack, false);
-            has_succeeded.then_some(Ok(())).ok_or(Fault::Thrown)
+            has_succeeded.then_some(Ok(bytecode)).ok_or(Fault::Thrown)
         });
-        let ending = loading.command.map_or(Ok(()), |(_, running)| running.end());
+        let ending = command.map_or(Ok(()), |(_, running)| running.end());
         let outcome = ending.map_err(Failure::from).and(outcome);
         let functions = run.registered.take().unwrap_or_default();
         let failure = match outcome {
-            Ok(Ok(())) if functions.is_empty() => {
+            Ok(Ok(_)) if functions.is_empty() => {
                 CodeFailure::Running(Error::new("ERR No functions registered"))
             }
-            Ok(Ok(())) => {
+            Ok(Ok(bytecode)) => {
+                let is_small = interpreter.used_bytes() <= bytes_before + MOST_COPIED_BYTES;
                 interpreter.maintain();
-                return Ok(functions);
+                return Ok((functions, bytecode.filter(|_| is_small)));
             }
             Ok(Err(failure)) => failure,
             Err(failure) => CodeFailure::Running(Error::quoting(
@@ -291,6 +333,17 @@ impl Libraries {
 }
 
 impl Library {
+    fn new(name: String, source: Vec<u8>) -> Self {
+        Self {
+            name,
+            source,
+            functions: Vec::new(),
+            proof: Proof::of(None, ProgramKind::Function).into(),
+            serial_runs: Counter::default(),
+            failure: None,
+        }
+    }
+
     fn fail(&mut self, cause: Error) {
         tracing::warn!(
             "The function library '{}' is kept, but its functions cannot be called: {}",
@@ -317,6 +370,12 @@ impl Function {
     }
 
     fn key(&self) -> Vec<u8> {
-        self.name.to_ascii_lowercase().into_bytes()
+        Self::key_of(self.name.as_bytes()).into_vec()
+    }
+
+    /// Functions are found by their names in lower case.
+    #[inline]
+    pub fn key_of(name: &[u8]) -> SmallVec<[u8; 64]> {
+        name.iter().map(u8::to_ascii_lowercase).collect()
     }
 }

@@ -1,5 +1,5 @@
 //! Lua scripts and functions. This knows the language, and a [`Host`] runs the commands that a script calls.
-//! Each shard has an interpreter for scripts. A function holds all shards, so one interpreter serves them all.
+//! Each shard has an interpreter for scripts. Functions share one, unless they are proven to keep no state.
 
 mod bit;
 mod cache;
@@ -7,6 +7,7 @@ mod from_reply;
 mod interpreter;
 mod json;
 mod libraries;
+mod library_changes;
 mod msgpack;
 mod packing;
 mod program;
@@ -30,10 +31,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use crossbeam_utils::CachePadded;
 
 pub use self::cache::{Cache, Retention, Script, Sha};
-pub use self::libraries::{Clash, Libraries, Library, Loading};
+pub use self::libraries::{Clash, Function, Libraries, Library, Loading};
+pub use self::library_changes::{LibraryChange, LibraryChanges};
 pub use self::program::{Invocation, Program};
 pub use self::proof::{Effects, Proof};
-use self::run::Buffers;
 pub use self::run::{Failure, Host, LargeRuns};
 pub use self::runner::{Runner, Setting};
 pub use self::running::{ProgramKind, Running, ScriptProgress};
@@ -47,8 +48,9 @@ use crate::store::keyspace::ShardId;
 struct ShardSlot {
     runner: Mutex<Runner>,
     running: Running,
-    /// What the runner's interpreter held when it was last used.
-    used_bytes: Gauge,
+    /// What the runner's interpreters held when it was last used.
+    script_bytes: Gauge,
+    function_bytes: Gauge,
 }
 
 pub struct Scripting {
@@ -60,6 +62,7 @@ pub struct Scripting {
     evictions: AtomicU64,
     large_run: Mutex<()>,
     is_abandoned: AtomicBool,
+    pub library_changes: LibraryChanges,
     pub stats: ScriptStats,
 }
 
@@ -67,7 +70,6 @@ pub struct Scripting {
 pub struct Programs {
     pub cache: Cache,
     pub libraries: Libraries,
-    buffers: Buffers,
 }
 
 /// Counts of scripts and functions, kept outside the lock so that they can be read while a script runs.
@@ -78,8 +80,8 @@ pub struct ScriptStats {
 
     pub libraries: Gauge,
     pub functions: Gauge,
-    /// What the interpreter of functions holds, and what is held outside the interpreters.
-    pub function_vm_bytes: Gauge,
+    /// What the shared interpreter of functions holds, and what is held outside the interpreters.
+    shared_vm_bytes: Gauge,
     pub script_bytes: Gauge,
     pub function_bytes: Gauge,
 }
@@ -96,6 +98,7 @@ impl Scripting {
             evictions: AtomicU64::new(0),
             large_run: Mutex::default(),
             is_abandoned: AtomicBool::new(false),
+            library_changes: LibraryChanges::default(),
             stats: ScriptStats::default(),
         }
     }
@@ -106,13 +109,28 @@ impl Scripting {
         let slot = &self.shards[shard.index()];
         let mut runner = lock(&slot.runner);
         let result = work(&mut runner);
-        slot.used_bytes.set(runner.used_bytes() as u64);
+        slot.script_bytes.set(runner.used_bytes() as u64);
+        (slot.function_bytes).set(runner.libraries.interpreter_bytes() as u64);
         result
     }
 
     /// What the interpreters of scripts hold together.
     pub fn script_vm_bytes(&self) -> u64 {
-        self.shards.iter().map(|slot| slot.used_bytes.get()).sum()
+        self.shards.iter().map(|slot| slot.script_bytes.get()).sum()
+    }
+
+    pub fn function_vm_bytes(&self) -> u64 {
+        let copies = self.shards.iter().map(|slot| slot.function_bytes.get());
+        self.stats.shared_vm_bytes.get() + copies.sum::<u64>()
+    }
+
+    /// Drops the shards' copies of the libraries, and lets `change` have the originals. The caller must hold all
+    /// shards, in a turn that has begun a [`LibraryChange`].
+    pub fn change_libraries<T>(&self, change: impl FnOnce(&mut Libraries) -> T) -> T {
+        for shard in (0..self.shards.len() as u16).map(ShardId) {
+            self.with_runner(shard, |runner| runner.libraries = Libraries::default());
+        }
+        change(&mut self.programs().libraries)
     }
 
     /// The memory that each of several scripts may use at once. The shares come to a quarter of the limit.
@@ -154,10 +172,11 @@ impl Scripting {
         slots.filter_map(|(shard, slot)| Some((shard, slot.running.progress()?)))
     }
 
-    /// Kills the program that has run longest, of those that have not been killed.
+    /// Kills the program of this kind that has run longest, of those that have not been killed.
     pub fn kill(&self, kind: ProgramKind) -> Result<(), Error> {
         let rank = |(shard, progress): &(ShardId, ScriptProgress)| {
-            (!self.running_on(*shard).is_killed(), progress.elapsed)
+            let is_alive = !self.running_on(*shard).is_killed();
+            (is_alive, progress.kind == kind, progress.elapsed)
         };
         let longest = self.running().max_by_key(rank);
         self.running_on(longest.map(|(shard, _)| shard).unwrap_or_default())
@@ -209,26 +228,11 @@ impl Drop for Locked<'_> {
             (&stats.scripts, cache.count()),
             (&stats.libraries, libraries.iter().len()),
             (&stats.functions, libraries.function_count()),
-            (&stats.function_vm_bytes, libraries.interpreter_bytes()),
+            (&stats.shared_vm_bytes, libraries.interpreter_bytes()),
             (&stats.script_bytes, cache.bytes()),
             (&stats.function_bytes, libraries.text_bytes()),
         ] {
             gauge.set(figure as u64);
         }
-    }
-}
-
-impl Programs {
-    #[inline]
-    pub fn function(&mut self, name: &[u8]) -> Option<Program<'_>> {
-        let (function, interpreter) = self.libraries.find(name)?;
-        Some(Program {
-            flags: function.flags,
-            kind: ProgramKind::Function,
-            name: function.name.as_bytes(),
-            function: &function.callback,
-            interpreter,
-            buffers: &mut self.buffers,
-        })
     }
 }

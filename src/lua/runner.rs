@@ -1,5 +1,5 @@
-//! One shard's interpreter for scripts, with the scripts that it has compiled. A script runs on the interpreter of
-//! the first shard that it holds, so no two threads ever want the same one.
+//! One shard's interpreter for scripts, with the scripts that it has compiled, and its copies of function libraries.
+//! A program runs on the first shard that it holds, so no two threads ever want the same interpreter.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::cache::{Retention, Script, Sha};
 use super::interpreter::Interpreter;
+use super::libraries::Libraries;
 use super::program::Program;
 use super::proof::Proof;
 use super::run::{Buffers, Run, Timeout};
@@ -37,6 +38,8 @@ pub struct Runner {
     /// How many scripts the cache had evicted when those were last dropped from here.
     evictions_seen: u64,
     buffers: Buffers,
+    /// Copies of the libraries whose functions have run here in parallel with other shards.
+    pub(super) libraries: Libraries,
 }
 
 impl Runner {
@@ -79,6 +82,28 @@ impl Runner {
             buffers: &mut self.buffers,
         };
         (script, program)
+    }
+
+    /// The function must belong to a library that is proven to keep no state.
+    #[inline]
+    pub fn function(&mut self, name: &[u8], setting: Setting) -> Result<Program<'_>, Error> {
+        if self.libraries.find(name).is_none() {
+            self.copy_library(name, setting)?;
+        }
+        let found = self.libraries.program(name);
+        Ok(found.expect("a copy has the library's functions").1)
+    }
+
+    #[cold]
+    fn copy_library(&mut self, function: &[u8], setting: Setting) -> Result<(), Error> {
+        if self.libraries.interpreter_bytes() > setting.scripting.share_of(setting.memory_limit) {
+            self.libraries = Libraries::default();
+        }
+        let programs = setting.scripting.programs();
+        let found = programs.libraries.find(function);
+        let source = found.expect("the poster has found it").0.source.clone();
+        drop(programs);
+        self.libraries.load_copy(&source, setting.memory_limit)
     }
 
     /// Caches a script until the next flush.

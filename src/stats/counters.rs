@@ -139,7 +139,7 @@ pub struct WorkerStats {
     pub rendezvous_steps: Counter,
     /// The turns that were put aside because they were late.
     pub parked_turns: Counter,
-    /// Runs of scripts that needed only the shards of their keys, and runs of scripts and functions that needed all.
+    /// Runs of scripts and functions that needed only the shards of their keys, and runs that needed all.
     pub parallel_scripts: Counter,
     pub serial_scripts: Counter,
     pub rendezvous: Counter,

@@ -3,7 +3,7 @@
 use super::scripts::{WHILE_BUSY, kill, ordered};
 use crate::catalog::{Args, Flags, Keyword, Tip};
 use crate::commands::{Command, Context, Handler};
-use crate::lua::{Clash, Loading, ProgramKind};
+use crate::lua::{Clash, Loading, ProgramKind, ScriptProgress};
 use crate::primitives::glob;
 use crate::resp::{Error, Outcome, Reply};
 use crate::store::keyspace::{Db, ShardId};
@@ -103,19 +103,15 @@ fn load(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
         Clash::Refuse
     };
     let loading = loading(context, db, &args, clash, false);
-    let name = context
-        .server
-        .scripting
-        .programs()
-        .libraries
-        .load(&[args.get(last)], loading)?;
+    let name =
+        (context.server.scripting).change_libraries(|all| all.load(&[args.get(last)], loading))?;
     note_change(db, args.from(1));
     reply.bulk(name.as_bytes())
 }
 
 fn delete(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let name = String::from_utf8_lossy(args.get(2));
-    if !context.server.scripting.programs().libraries.remove(&name) {
+    if !(context.server.scripting).change_libraries(|all| all.remove(&name)) {
         return Err(Error::new("ERR Library not found"));
     }
     note_change(db, args.from(1));
@@ -126,9 +122,9 @@ fn flush(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if args.len() > 3 {
         return Err(args.subcommand_misuse());
     }
-    let libraries = &mut context.server.scripting.programs().libraries;
+    let take = || context.server.scripting.change_libraries(std::mem::take);
     let misuse = "ERR FUNCTION FLUSH only supports SYNC|ASYNC option";
-    super::flush(context, &args, || std::mem::take(libraries), misuse)?;
+    super::flush(context, &args, take, misuse)?;
     note_change(db, args.from(1));
     reply.ok()
 }
@@ -204,12 +200,7 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
         .libraries()
         .or(Err(Error::new("ERR given type is not a function")))?;
     let loading = loading(context, db, &args, clash, true);
-    context
-        .server
-        .scripting
-        .programs()
-        .libraries
-        .load(&sources, loading)?;
+    (context.server.scripting).change_libraries(|all| all.load(&sources, loading))?;
     // The payload carries the lowest RDB version, so that every Redis and Valkey can read it.
     let portable = DumpPayload::of_libraries(sources.iter().map(|source| &source[..]));
     note_change(db, [b"RESTORE", &portable[..], policy]);
@@ -217,21 +208,17 @@ fn restore(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome 
 }
 
 fn stats(context: &Context, _: Args, reply: Reply) -> Outcome {
-    // A function holds all shards, so it is recorded under the first.
-    let running = context.server.scripting.running_on(ShardId::default());
-    let stats = &context.server.scripting.stats;
+    let scripting = &context.server.scripting;
+    let stats = &scripting.stats;
     let mut out = reply.map(2);
-    match context
-        .server
-        .scripting
-        .running()
-        .next()
-        .map(|(_, progress)| progress)
-    {
+    let rank = |(_, run): &(_, ScriptProgress)| (run.kind == ProgramKind::Function, run.elapsed);
+    match scripting.running().max_by_key(rank) {
         None => out.field("running_script").null(),
-        Some(progress) if progress.kind == ProgramKind::Script => return Err(progress.kind.busy()),
-        Some(progress) => {
-            let command = running.command();
+        Some((_, progress)) if progress.kind == ProgramKind::Script => {
+            return Err(progress.kind.busy());
+        }
+        Some((shard, progress)) => {
+            let command = scripting.running_on(shard).command();
             out.field("running_script").map(3);
             out.field("name").bulk(&command[1]);
             out.field("command").array(command.len());

@@ -65,7 +65,7 @@ pub fn script_flags(scripting: &Scripting, command: &CommandSpec, args: &Args) -
         Some(ProgramName::Digest) => {
             Sha::parse(name).and_then(|sha| Some(programs()?.cache.find(&sha)?.flags))
         }
-        _ => programs().and_then(|mut programs| Some(programs.function(name)?.flags)),
+        _ => programs().and_then(|programs| Some(programs.libraries.find(name)?.1.flags)),
     };
     let flags = declared.unwrap_or(ScriptFlags::UNDECLARED);
     match command.flags.contains(Flags::READONLY) {
@@ -114,12 +114,22 @@ fn eval(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn fcall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let command = announce(context, db, &args);
-    let mut programs = context.server.scripting.programs();
-    let Some(program) = programs.function(args.get(1)) else {
-        return Err(programs.libraries.missing(args.get(1)));
+    let name = args.get(1);
+    let call = |db: &mut Db, program: Program| {
+        let keys = key_count(&args, Error::new("ERR Bad number of keys provided"))?;
+        run(context, db, command, program, (&args, keys), reply)
     };
-    let keys = key_count(&args, Error::new("ERR Bad number of keys provided"))?;
-    run(context, db, command, program, (&args, keys), reply)
+    if db.shards().len() < context.config.shards {
+        return with_runner(context, db, |db, runner, setting| {
+            call(db, runner.function(name, setting)?)
+        });
+    }
+    let libraries = &mut context.server.scripting.programs().libraries;
+    let Some((library, program)) = libraries.program(name) else {
+        return Err(libraries.missing(name));
+    };
+    library.serial_runs.add((!context.is_confined).into());
+    call(db, program)
 }
 
 /// MONITOR shows the command before those that it calls. Returns the command.

@@ -16,8 +16,8 @@ use crate::commands::{announce, tracked_reads};
 use crate::primitives::sync::lock;
 use crate::primitives::time::Position;
 use crate::resp::{Error, Outcome, Reply};
-use crate::state::clients::Mode;
 use crate::state::StepContext;
+use crate::state::clients::Mode;
 use crate::stats::WorkerStats;
 use crate::store::keyspace::{BATCH, Db, ExpiryMode, Hint, Keyspace, look_ahead};
 

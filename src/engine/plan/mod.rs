@@ -4,6 +4,7 @@
 //! replies back in order, `records` does the same for the log, and `timings` says what each command took.
 
 mod excerpt;
+mod functions;
 mod lane;
 mod lanes;
 mod meetings;
@@ -323,7 +324,7 @@ impl Plan {
         self.other_writes.shrink_to(KEPT_STEPS);
         self.message_role = MessageRole::Silent;
         self.step_kinds.clear();
-        self.scripts.may_be_stale = false;
+        self.scripts.end_turn();
         self.home = self.usual_home;
         self.follows_log = false;
         self.may_be_slow.take();

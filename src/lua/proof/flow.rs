@@ -4,12 +4,14 @@
 //! that a closure captures has a *cell*, which describes every value that it holds from then on.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::bytecode::{Function, Instruction, Op};
 use super::heap::Table;
 use super::library::Builtin;
 use super::value::{List, Objects, Value, Word};
 use super::{Obstacle, Proof};
+use crate::lua::ProgramKind;
 
 pub const TOO_LARGE: &str = "it is too large to be examined";
 /// The most work that a proof may take, in instructions followed and registers copied. It is a few milliseconds.
@@ -54,6 +56,21 @@ struct Frame<'a> {
     next: usize,
 }
 
+/// Which code is being followed.
+#[derive(Default)]
+pub enum Stage {
+    #[default]
+    Script,
+    /// A library's own code, which runs once.
+    Loading,
+    /// A library's functions. What loading has made lasts from one call to the next, so they may not change it.
+    Serving {
+        lasting_objects: Range<usize>,
+        /// Whether each body has run during loading, so that its cells last.
+        has_lasting_cells: Vec<bool>,
+    },
+}
+
 #[derive(Default)]
 pub struct Analysis<'a> {
     pub objects: Vec<Object<'a>>,
@@ -68,25 +85,57 @@ pub struct Analysis<'a> {
     pub line: u32,
     work: usize,
     pub proof: Proof,
+    pub stage: Stage,
+    /// The functions that a library registers.
+    pub callbacks: Objects,
 }
 
 impl<'a> Analysis<'a> {
-    pub fn prove(main: &'a Function) -> Result<Proof, Obstacle> {
+    pub fn prove(main: &'a Function, kind: ProgramKind) -> Result<Proof, Obstacle> {
         let mut analysis = Self {
             objects: Builtin::first_objects(),
+            stage: match kind {
+                ProgramKind::Script => Stage::Script,
+                ProgramKind::Function => Stage::Loading,
+            },
             ..Self::default()
         };
+        let first_own = analysis.objects.len();
         let main = analysis.add_body(main, Vec::new());
         analysis.call_body(main, &List::default());
-        while std::mem::take(&mut analysis.has_grown) {
-            analysis.proof.named_by_arguments.clear();
-            for body in 0..analysis.bodies.len() {
-                analysis
-                    .pass(body)
-                    .map_err(|cause| analysis.obstacle(cause))?;
-            }
+        let mut outcome = analysis.follow_all();
+        if kind == ProgramKind::Function {
+            outcome = outcome.and_then(|()| analysis.follow_callbacks(first_own));
         }
+        outcome.map_err(|cause| analysis.obstacle(cause))?;
         Ok(analysis.proof)
+    }
+
+    fn follow_all(&mut self) -> Attempt<()> {
+        while std::mem::take(&mut self.has_grown) {
+            self.proof.named_by_arguments.clear();
+            (0..self.bodies.len()).try_for_each(|body| self.pass(body))?;
+        }
+        Ok(())
+    }
+
+    /// Forgets the calls that loading has made, keeps its tables and cells, and calls every registered function.
+    fn follow_callbacks(&mut self, first_own_object: usize) -> Attempt<()> {
+        let forget = |body: &mut Body| {
+            body.results = List::default();
+            body.at_targets.clear();
+            body.arguments.take().is_some()
+        };
+        self.stage = Stage::Serving {
+            lasting_objects: first_own_object..self.objects.len(),
+            has_lasting_cells: self.bodies.iter_mut().map(forget).collect(),
+        };
+        let callbacks = Value {
+            objects: self.callbacks,
+            ..Value::default()
+        };
+        self.call(&callbacks, &Builtin::keys_and_arguments(), 0)?;
+        self.follow_all()
     }
 
     pub fn obstacle(&self, cause: String) -> Obstacle {
@@ -180,8 +229,16 @@ impl<'a> Analysis<'a> {
             Op::Compute => Value::ANYTHING,
             Op::GetUpvalue => self.cell(self.bodies[frame.body].upvalues[b]).clone(),
             Op::SetUpvalue => {
+                let cell = self.bodies[frame.body].upvalues[b];
+                if let Stage::Serving {
+                    has_lasting_cells, ..
+                } = &self.stage
+                    && has_lasting_cells.get(cell.0) == Some(&true)
+                {
+                    return Err("it changes a variable that lasts between calls".into());
+                }
                 let value = self.read(frame, a);
-                self.has_grown |= self.cell(self.bodies[frame.body].upvalues[b]).join(&value);
+                self.has_grown |= self.cell(cell).join(&value);
                 return Ok(true);
             }
             Op::GetGlobal => {

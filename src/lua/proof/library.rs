@@ -1,7 +1,7 @@
 //! What indexing and calling do to values, including those of Lua's libraries. A global that is not listed here
 //! ends the proof. That rules out metatables, so no operator or index can run a function.
 
-use super::flow::{Analysis, Attempt, Object, TOO_LARGE};
+use super::flow::{Analysis, Attempt, Object, Stage, TOO_LARGE};
 use super::heap::Table;
 use super::value::{Data, List, Value};
 
@@ -14,6 +14,7 @@ pub enum Builtin {
     Redis,
     TableLibrary,
     Command,
+    Register,
     /// Returns new data, and calls none of its arguments.
     Describe,
     Unpack,
@@ -30,9 +31,9 @@ pub enum Builtin {
 
 impl Builtin {
     #[rustfmt::skip]
-    const ALL: [Self; 13] = [
-        Self::Redis, Self::TableLibrary, Self::Command, Self::Describe, Self::Unpack, Self::Pairs, Self::Next,
-        Self::Select, Self::Assert, Self::Error, Self::ProtectedCall, Self::Insert, Self::Rearrange,
+    const ALL: [Self; 14] = [
+        Self::Redis, Self::TableLibrary, Self::Command, Self::Register, Self::Describe, Self::Unpack, Self::Pairs,
+        Self::Next, Self::Select, Self::Assert, Self::Error, Self::ProtectedCall, Self::Insert, Self::Rearrange,
     ];
     const KEYS: usize = Self::ALL.len();
     const ARGV: usize = Self::KEYS + 1;
@@ -46,6 +47,11 @@ impl Builtin {
             .into_iter()
             .chain(tables)
             .collect()
+    }
+
+    /// What a registered function is called with.
+    pub fn keys_and_arguments<'a>() -> List<'a> {
+        List::of([Self::KEYS, Self::ARGV].map(Value::object))
     }
 
     fn value<'a>(self) -> Value<'a> {
@@ -75,6 +81,7 @@ impl Builtin {
     fn field<'a>(self, name: Option<&[u8]>) -> Attempt<Value<'a>> {
         Ok(match (self, name) {
             (Self::Redis, Some(b"call" | b"pcall")) => Self::Command.value(),
+            (Self::Redis, Some(b"register_function")) => Self::Register.value(),
             (Self::Redis, Some(_)) => Value::ANYTHING,
             (Self::TableLibrary, Some(b"insert")) => Self::Insert.value(),
             (Self::TableLibrary, Some(b"remove" | b"sort")) => Self::Rearrange.value(),
@@ -127,6 +134,10 @@ impl<'a> Analysis<'a> {
         for id in tables.objects.ids() {
             self.spend(1)?;
             if let Object::Table(table) = &mut self.objects[id] {
+                if matches!(&self.stage, Stage::Serving { lasting_objects, .. } if lasting_objects.contains(&id))
+                {
+                    return Err("it changes a table that lasts between calls".into());
+                }
                 self.has_grown |= change(table);
             }
         }
@@ -144,6 +155,10 @@ impl<'a> Analysis<'a> {
         }
         let mut results = List::default();
         if callee.data == Data::Anything {
+            // `string.gmatch` would make a function with a state of its own, and `redis.log` must run only once.
+            if matches!(self.stage, Stage::Loading) {
+                return Err("it calls a built-in function while it is being loaded".into());
+            }
             results = List::repeating(Value::ANYTHING);
             // `string.gsub` calls the function that it is given.
             let mut callbacks = arguments.any();
@@ -173,6 +188,13 @@ impl<'a> Analysis<'a> {
             Builtin::Command => {
                 self.examine_command(arguments)?;
                 List::of([Value::ANYTHING])
+            }
+            Builtin::Register => {
+                // The function is the second argument, or a field of the first.
+                let mut callback = self.load(first, None)?;
+                callback.join(arguments.get(1));
+                self.callbacks.add(callback.objects);
+                List::default()
             }
             Builtin::Describe => List::of([Value::ANYTHING]),
             Builtin::Unpack => List::repeating(self.load(first, None)?),

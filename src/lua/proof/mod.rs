@@ -3,6 +3,9 @@
 //! The proof reads the bytecode that Lua's own compiler made, so it cannot misread the source. It follows every
 //! path at once, keeping for each variable a description of all the values that it could hold, until nothing
 //! changes. Whatever it does not know how to follow, such as a metatable, ends the attempt.
+//!
+//! A function library is proven as a whole. Its functions must also keep no state between calls, because each shard
+//! runs them on a copy of its own.
 
 mod bytecode;
 mod calls;
@@ -13,6 +16,7 @@ mod value;
 
 use self::calls::NamedByArgument;
 use self::flow::Analysis;
+use super::ProgramKind;
 use crate::catalog::Args;
 
 /// Why a script needs all shards, and the line that shows it.
@@ -44,8 +48,8 @@ impl Proof {
     /// A larger script is not examined, so that no worker spends long on one.
     pub const MOST_SOURCE_BYTES: usize = 64 * 1024;
 
-    /// `bytecode` is a dump of the script's function, or `None` if its source is too large.
-    pub fn of(bytecode: Option<&[u8]>) -> Self {
+    /// `bytecode` is a dump of a script's or a library's code, or `None` if that is too large.
+    pub fn of(bytecode: Option<&[u8]>, kind: ProgramKind) -> Self {
         let main = bytecode.and_then(bytecode::Function::read);
         let too_large = || Obstacle {
             line: 1,
@@ -53,7 +57,7 @@ impl Proof {
         };
         let proof = main
             .ok_or_else(too_large)
-            .and_then(|main| Analysis::prove(&main));
+            .and_then(|main| Analysis::prove(&main, kind));
         proof.unwrap_or_else(|obstacle| Self {
             unconfined: Some(obstacle),
             ..Self::default()

@@ -2,7 +2,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::catalog::{KeyUse, Registry, Traits};
-use crate::lua::{Host, Invocation, Scripting, Setting};
+use crate::lua::{Clash, Host, Invocation, Loading, Program, Scripting, Setting};
 use crate::resp::{Encoder, Error, Protocol, StoredRequests};
 use crate::store::keyspace::{Destinations, Router, ShardId};
 
@@ -49,46 +49,68 @@ struct Trial {
     has_strayed: bool,
 }
 
-/// Proves and runs a script.
-fn try_script(scripting: &Scripting, source: &str) -> Trial {
+const MEMORY_LIMIT: usize = 1 << 28;
+
+/// Runs a program, and returns its reply too.
+fn try_program(scripting: &Scripting, program: Program, proof: &Proof) -> (Trial, Vec<u8>) {
     let router = &Router::new(1, [0; 4]);
     let mut request = StoredRequests::default();
-    let words = ["eval", source, "3"].into_iter().chain(KEYS).chain(ARGV);
+    let words = ["eval", "program", "3"].into_iter().chain(KEYS).chain(ARGV);
     words.for_each(|word| request.push(word.as_bytes()));
     let args = &Args::new(&request.bytes, &request.spans, router);
+    let invocation = Invocation {
+        args,
+        keys: KEYS.len(),
+        running: scripting.running_on(ShardId(0)),
+        memory_limit: MEMORY_LIMIT,
+        large_runs: None,
+    };
+    let mut host = Recorder {
+        router,
+        calls: 0,
+        has_strayed: false,
+    };
+    let mut reply = Vec::new();
+    let out = &mut Encoder::new(&mut reply, Protocol::Resp2);
+    program.run(invocation, &mut host, out);
+    let trial = Trial {
+        effects: proof.confines(&args.slice(6..9), false),
+        obstacle: proof.obstacle(false).cloned(),
+        calls: host.calls,
+        has_strayed: host.has_strayed,
+    };
+    (trial, reply)
+}
+
+fn try_script(scripting: &Scripting, source: &str) -> Trial {
     let setting = Setting {
         scripting,
-        memory_limit: 1 << 28,
+        memory_limit: MEMORY_LIMIT,
         is_parallel: false,
     };
     scripting.with_runner(ShardId(0), |runner| {
         let sha = runner.load(source.as_bytes(), setting).expect(source);
         let prepared = runner.prepare(&sha, setting).unwrap().unwrap();
         let (script, program) = runner.program(prepared, scripting);
-        let invocation = Invocation {
-            args,
-            keys: KEYS.len(),
-            running: scripting.running_on(ShardId(0)),
-            memory_limit: setting.memory_limit,
-            large_runs: None,
-        };
-        let mut host = Recorder {
-            router,
-            calls: 0,
-            has_strayed: false,
-        };
-        program.run(
-            invocation,
-            &mut host,
-            &mut Encoder::new(&mut Vec::new(), Protocol::Resp2),
-        );
-        Trial {
-            effects: script.proof().confines(&args.slice(6..9), false),
-            obstacle: script.proof().obstacle(false).cloned(),
-            calls: host.calls,
-            has_strayed: host.has_strayed,
-        }
+        try_program(scripting, program, script.proof()).0
     })
+}
+
+fn load_library(scripting: &Scripting, code: &str) {
+    let loading = Loading {
+        clash: Clash::Replace,
+        memory_limit: MEMORY_LIMIT,
+        command: None,
+        is_restore: false,
+    };
+    let source = format!("#!lua name=library\n{code}");
+    (scripting.change_libraries(|all| all.load(&[source], loading))).expect(code);
+}
+
+fn try_function(scripting: &Scripting, name: &str) -> (Trial, Vec<u8>) {
+    let libraries = &mut scripting.programs().libraries;
+    let (library, program) = libraries.program(name.as_bytes()).unwrap();
+    try_program(scripting, program, &library.proof)
 }
 
 #[test]
@@ -192,6 +214,52 @@ fn a_proof_says_what_a_script_may_do_or_which_line_is_in_its_way() {
     assert_eq!(obstacle, Some(Obstacle { line: 3, cause }));
 }
 
+#[test]
+fn libraries_that_keep_no_state_are_proven() {
+    let scripting = Scripting::new(1);
+    for code in [
+        "redis.register_function('f', function(keys) redis.call('get', keys[1]) end)",
+        "server.register_function{function_name = 'f', CALLBACK = function(keys) redis.call('del', unpack(keys)) end}",
+        "local limits = {} limits.small = 1 + 1 local prefix = 'a' .. 'b'
+         local function f(keys) local own = {} own[1] = limits.small redis.call('set', keys[1], prefix .. own[1]) end
+         redis.register_function('f', f)",
+        "local function make(name) return function(keys) local n = 0 local function g() n = n + 1 end g()
+         redis.call(name, keys[1]) end end redis.register_function('f', make('incr'))",
+    ] {
+        load_library(&scripting, code);
+        let (trial, _) = try_function(&scripting, "f");
+        assert!(trial.effects.is_some(), "{code}: {:?}", trial.obstacle);
+        assert!(trial.calls > 0 && !trial.has_strayed, "{code}");
+    }
+}
+
+#[test]
+fn libraries_that_keep_state_or_are_large_are_not_proven() {
+    let scripting = Scripting::new(1);
+    for code in [
+        "local n = 0 local function f() n = n + 1 return n end",
+        "local t = {} local function f() t[#t + 1] = 1 return #t end",
+        "local t = {{}} local function f() table.insert(t[1], 1) return #t[1] end",
+        "local t = {1, 2} local function f() return table.remove(t) end",
+        "local function counter() local n = 0 return function() n = n + 1 return n end end local f = counter()",
+        "local function new() return {n = 0} end local t = new() local function f() new() t.n = t.n + 1 return t.n end",
+        "local letters = ('abc'):gmatch('.') local function f() return letters() end",
+        "local t = {} local function f() local _, u = pcall(error, t) u[#u + 1] = 1 return #t end",
+    ] {
+        load_library(
+            &scripting,
+            &format!("{code} redis.register_function('f', f)"),
+        );
+        let (trial, first_reply) = try_function(&scripting, "f");
+        assert_ne!(try_function(&scripting, "f").1, first_reply, "{code}");
+        assert_eq!(trial.effects, None, "{code}");
+    }
+    let large = "local t = {} for i = 1, 500000 do t[i] = i end
+        redis.register_function('f', function() return #t end)";
+    load_library(&scripting, large);
+    assert_eq!(try_function(&scripting, "f").0.effects, None);
+}
+
 /// Writes programs over three strings, two tables and two functions, which mostly pass elements of KEYS around.
 struct Author(Rng);
 
@@ -242,6 +310,10 @@ fn forms(kind: u8) -> (&'static [&'static str], &'static [&'static str]) {
 }
 
 /// `SHARDINE_PROOF_SEEDS` chooses how many programs are tried.
+fn seeds() -> u64 {
+    std::env::var("SHARDINE_PROOF_SEEDS").map_or(2000, |text| text.parse().unwrap())
+}
+
 #[test]
 fn no_generated_script_that_is_proven_leaves_its_keys() {
     const PROGRAM: &str = "
@@ -250,7 +322,7 @@ fn no_generated_script_that_is_proven_leaves_its_keys() {
         local function f(key) return key end
         local function g() return KEYS[1] end
         do $S $S $S end redis.call('get', $s)";
-    let seeds = std::env::var("SHARDINE_PROOF_SEEDS").map_or(2000, |text| text.parse().unwrap());
+    let seeds = seeds();
     let scripting = Scripting::new(1);
     let (mut proven, mut strayed) = (0, 0);
     for seed in 0..seeds {
@@ -269,5 +341,45 @@ fn no_generated_script_that_is_proven_leaves_its_keys() {
     assert!(
         proven > seeds / 4 && strayed > seeds / 20,
         "{proven} were proven, and {strayed} strayed"
+    );
+}
+
+#[test]
+fn no_generated_library_that_is_proven_leaves_its_keys_or_keeps_state() {
+    const LIBRARY: &str = "
+        local c, u = 'one', {'two', 'three'}
+        local function g() return c end
+        redis.register_function('run', function(KEYS, ARGV)
+            local a, b = KEYS[1], KEYS[2]
+            local t = {a, b}
+            local function f(key) return key end
+            do $S $S end redis.call('get', $s)
+        end)
+        redis.register_function('state', function()
+            local state = {tostring(c), tostring(g), tostring(u)}
+            for key, value in pairs(u) do table.insert(state, tostring(key) .. tostring(value)) end
+            return state
+        end)";
+    let seeds = seeds();
+    let scripting = Scripting::new(1);
+    let (mut proven, mut changed) = (0, 0);
+    for seed in 0..seeds {
+        let code = Author(Rng::with_seed(seed)).expand(LIBRARY, 4);
+        load_library(&scripting, &code);
+        let (_, before) = try_function(&scripting, "state");
+        let (trial, _) = try_function(&scripting, "run");
+        let has_changed = try_function(&scripting, "state").1 != before;
+        let libraries = &scripting.programs().libraries;
+        let is_stateless = libraries.iter().all(|it| it.proof.obstacle(true).is_none());
+        assert!(
+            !(is_stateless && has_changed || trial.effects.is_some() && trial.has_strayed),
+            "seed {seed}: {code}"
+        );
+        proven += u64::from(trial.effects.is_some() && trial.calls > 0);
+        changed += u64::from(has_changed);
+    }
+    assert!(
+        proven > seeds / 10 && changed > seeds / 10,
+        "{proven} were proven, and {changed} changed their state"
     );
 }

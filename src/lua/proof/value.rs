@@ -40,6 +40,10 @@ impl Objects {
         (0..end).filter(move |id| self.0 >> id & 1 == 1)
     }
 
+    pub fn add(&mut self, others: Self) {
+        self.0 |= others.0;
+    }
+
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
@@ -88,7 +92,7 @@ impl<'a> Value<'a> {
     /// Adds the other's values to these, and says whether any was new.
     pub fn join(&mut self, other: &Self) -> bool {
         let has_new_object = other.objects.0 & !self.objects.0 != 0;
-        self.objects.0 |= other.objects.0;
+        self.objects.add(other.objects);
         self.data = match (&self.data, &other.data) {
             (_, Data::Nothing) | (Data::Anything, _) | (Data::Key, Data::Key) => {
                 return has_new_object;

@@ -49,7 +49,7 @@ pub const ENGINE: &[MetricFamily] = &[
     counter("shardine_accept_failures_total", AllWorkers(|of| of.accept_failures.get()))
         .doc("Times that a connection could not be accepted, as when no more files can be opened."),
     counter("shardine_parallel_scripts_total", AllWorkers(|of| of.parallel_scripts.get()))
-        .doc("Runs of scripts that held only the shards of their keys."),
+        .doc("Runs of scripts and functions that held only the shards of their keys."),
     counter("shardine_serial_scripts_total", AllWorkers(|of| of.serial_scripts.get()))
         .doc("Runs of scripts and functions that held all shards."),
     counter("shardine_tls_handshake_failures_total", AllWorkers(|of| of.tls_handshake_failures.get()))

@@ -94,8 +94,15 @@ fn with_messages_and_a_tracking_client() {
 }
 
 #[test]
-fn with_a_script_that_releases_a_lock() {
+fn with_a_script_or_a_function_that_releases_a_lock() {
     check_mix(|_| {}, "EVALSHA $ 1 key:# token");
+    let library = format!(
+        "#!lua name=locks\nredis.register_function('release', function(KEYS, ARGV) {RELEASE} end)"
+    );
+    check_mix(
+        |client| _ = client.call(&["FUNCTION", "LOAD", &library]),
+        "FCALL release 1 key:# token",
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Commands hold only the shards that they need, for only as long as they need them. None of these tests times
 //! anything.
 
+mod functions;
 mod large_reads;
 mod mixes;
 mod scripts;

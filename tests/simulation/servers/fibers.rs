@@ -187,6 +187,8 @@ impl Scheduler for Fibers {
 }
 
 pub fn spawn_on(machine: &Rc<Machine>, work: impl FnOnce() + 'static) {
+    // A coroutine takes only a small closure.
+    let work = Box::new(work);
     let coroutine =
         Coroutine::with_stack(DefaultStack::new(STACK_BYTES).unwrap(), |yielder, ()| {
             WORLD.with(|world| world.yielder.set(Some(yielder)));

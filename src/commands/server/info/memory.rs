@@ -46,7 +46,7 @@ pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
 fn scripting(report: &mut Report, scripting: &Scripting) {
     let stats = &scripting.stats;
     let script_vm = scripting.script_vm_bytes();
-    let function_vm = stats.function_vm_bytes.get();
+    let function_vm = scripting.function_vm_bytes();
     let scripts = stats.script_bytes.get();
     let functions = stats.function_bytes.get();
     report.bytes("used_memory_lua", script_vm);

@@ -138,10 +138,7 @@ impl Loader {
         let mut libraries = std::mem::take(&mut self.libraries);
         (self.shards, self.libraries) = job_poster.run_job(|context, db| {
             db.exchange(&mut shards);
-            std::mem::swap(
-                &mut context.server.scripting.programs().libraries,
-                &mut libraries,
-            );
+            (context.server.scripting).change_libraries(|own| std::mem::swap(own, &mut libraries));
             (shards, libraries)
         });
     }
