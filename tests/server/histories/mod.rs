@@ -7,11 +7,14 @@ mod search;
 
 use std::time::Duration;
 
-use support::{Server, Value, Wrapping};
+use support::{Metered, Value, Wrapping};
 
 use crate::server::SHARD_COUNTS;
 
-const SEEDS: u64 = 3;
+/// `SHARDINE_HISTORY_SEEDS` chooses how many histories are recorded at each number of shards.
+fn seeds() -> u64 {
+    std::env::var("SHARDINE_HISTORY_SEEDS").map_or(3, |text| text.parse().unwrap())
+}
 
 /// What must take effect at one instant: a command, a transaction or a script.
 #[derive(Debug)]
@@ -40,19 +43,24 @@ fn overlaps(history: &History) -> usize {
 
 fn check_histories(args: &[&str]) {
     let mut overlapping = 0;
+    let (mut parallel_scripts, mut parked_turns) = (0.0, 0.0);
     for shards in SHARD_COUNTS {
         let shape = ["--spread", "always", "--shards", &shards.to_string()];
-        let server = Server::start(&[&shape, args].concat());
-        for seed in 0..SEEDS {
-            assert_eq!(server.client().run("FLUSHALL"), Value::ok());
-            let history = recording::record(&server, seed);
+        let metered = Metered::start(&[&shape, args].concat());
+        recording::prepare(&mut metered.server.client());
+        for seed in 0..seeds() {
+            let history = recording::record(&metered.server, seed);
             if let Err(impasse) = search::linearize(&history) {
                 panic!("with {shards} shards and seed {seed}, {impasse}");
             }
             overlapping += overlaps(&history);
         }
+        let page = metered.scrape();
+        parallel_scripts += page.sum("shardine_parallel_scripts_total");
+        parked_turns += page.sum("shardine_worker_parked_turns_total");
     }
     assert!(overlapping > 0, "the clients never raced");
+    assert!(parallel_scripts > 0.0 && parked_turns > 0.0);
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::simulation::database::Database;
 /// A history may name no other keys, since the digest would miss them.
 pub const STRINGS: [&str; 5] = ["a", "b", "c", "d", "e"];
 pub const LISTS: [&str; 3] = ["x", "y", "z"];
+/// Lists those of them that exist. A history has its reply sorted.
+pub const LISTING: &str = "KEYS ?";
 
 /// No key has a deadline, so the time is of no account.
 const NOW: u64 = 0;
@@ -43,6 +45,14 @@ impl Model {
             ["WATCH", key] => {
                 self.watches.insert((connection, key.to_owned()));
                 Value::ok()
+            }
+            _ if line == LISTING => {
+                let database = &mut self.database;
+                let exists = |key: &&str| {
+                    database.has_list(key) || !database.apply(&["GET", key], NOW).is_null()
+                };
+                let keys = STRINGS.into_iter().chain(LISTS).filter(exists);
+                Value::Array(keys.map(Value::bulk).collect())
             }
             // The database never waits, so its BLMOVE is LMOVE.
             ["LMOVE", ref rest @ ..] => {
