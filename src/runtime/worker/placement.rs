@@ -206,11 +206,13 @@ impl<P: Platform> Sockets<P> {
         self.enqueue(slot);
     }
 
-    fn deal(&mut self, active: Arc<[usize]>, poster: &Poster) {
+    pub(super) fn deal(&mut self, active: Arc<[usize]>, poster: &Poster) {
         self.active = active;
         let slots = self.connections.slots.iter();
         let leaving = slots.filter(|(_, connection)| self.worker_for(connection) != self.index);
-        for slot in leaving.map(|(slot, _)| slot).collect::<Vec<_>>() {
+        let leaving: Vec<_> = leaving.map(|(slot, _)| slot).collect();
+        self.has_undealt = (leaving.iter()).any(|&slot| self.connections.slots[slot].is_in_turn);
+        for slot in leaving {
             self.send_away(slot, None, poster);
         }
     }

@@ -41,6 +41,8 @@ pub struct Sockets<P: Platform> {
     pub(super) connections: Connections<P>,
     /// The workers that connections are dealt to.
     pub(super) active: Arc<[usize]>,
+    /// Some connections that are dealt to other workers are still here, because they were in a turn.
+    pub(super) has_undealt: bool,
     pub(super) ready: VecDeque<usize>,
     /// How many of the ready connections are served before the poller is asked again.
     pub(super) before_poll: usize,
@@ -92,6 +94,7 @@ impl<P: Platform> Sockets<P> {
             should_accept: false,
             connections: Connections::new(),
             active: Arc::new([0]),
+            has_undealt: false,
             ready: VecDeque::new(),
             before_poll: 0,
             current: Passengers::default(),
@@ -231,6 +234,9 @@ impl<P: Platform> Sockets<P> {
         self.current.shares = shares;
         self.current.pass_barriers(&poster.engine().server.clients);
         poster.clear();
+        if self.has_undealt {
+            self.deal(Arc::clone(&self.active), poster);
+        }
         // With the turn's input released, the next reads can start from the front again.
         _ = self.read_buffer.try_reclaim(READ_BUFFER_SIZE);
     }
