@@ -283,9 +283,13 @@ impl Author {
     }
 }
 
+const BUDGET: &[&str] = &["budget = budget - 1 if budget < 0 then return KEYS[1] end"];
+
 #[rustfmt::skip]
 fn forms(kind: u8) -> (&'static [&'static str], &'static [&'static str]) {
     match kind {
+        // Each call of a function spends some of the program's budget, so that recursion ends soon.
+        b'B' => (BUDGET, BUDGET),
         b'v' => (&["a", "b", "c"], &["a", "b", "c"]),
         b'i' => (&["1", "2", "'x'"], &["1", "#KEYS - 1", "$v", "true"]),
         b'x' => (&["'other'", "ARGV[1]"], &["$v .. ''", "redis.call('get', KEYS[1])", "KEYS[1]:upper()"]),
@@ -295,13 +299,13 @@ fn forms(kind: u8) -> (&'static [&'static str], &'static [&'static str]) {
         ]),
         b't' => (&["t", "u", "KEYS"], &["({$s, $s})", "({x = $s})", "({unpack($t)})", "({$t})[1]", "({[$s] = $s})"]),
         b'f' => (&["f", "g"], &[
-            "(function(a) $S return $s end)", "(function(...) local b = ... return $s, ... end)", "(f and g)",
+            "(function(a) $B $S return $s end)", "(function(...) $B local b = ... return $s, ... end)", "(f and g)",
         ]),
         _ => (&["redis.pcall('get', $s);", "$v = $s;", "redis.call('del', $s, $s);", "do local _ = $t; _[$i] = $s end"], &[
             "$S $S", "$S $S", "do local $v = $s; $S end", "for _ = 1, 2 do $S $S end", "t = $t;", "u = $t;",
             "if $v == $s then $S else $S end", "for _, $v in ipairs({unpack($t)}) do $S end", "do local _ = $f($s) end",
             "for $v in pairs({[$s] = 1}) do $S end", "table.insert($t, $s);", "table.insert($t, 1, $s);",
-            "g = function(c) $S return $s end;", "do local function f(b) return $s end $S end", "$v = $x;",
+            "g = function(c) $B $S return $s end;", "do local function f(b) $B return $s end $S end", "$v = $x;",
             "redis.call('exists', unpack($t));", "pcall(function() $S error($t) end);", "$v, $v = $s, $s;",
             "u = select(2, pcall(error, $t));", "repeat local $v = $s; f = function() return $v end $S until true",
             "while true do $S if $v then break end $S break end", "string.gsub($s, '.+', $f);",
@@ -317,7 +321,7 @@ fn seeds() -> u64 {
 #[test]
 fn no_generated_script_that_is_proven_leaves_its_keys() {
     const PROGRAM: &str = "
-        local a, b, c = KEYS[1], KEYS[2], KEYS[3]
+        local budget, a, b, c = 100, KEYS[1], KEYS[2], KEYS[3]
         local t, u = {a, b}, {c}
         local function f(key) return key end
         local function g() return KEYS[1] end
@@ -350,7 +354,7 @@ fn no_generated_library_that_is_proven_leaves_its_keys_or_keeps_state() {
         local c, u = 'one', {'two', 'three'}
         local function g() return c end
         redis.register_function('run', function(KEYS, ARGV)
-            local a, b = KEYS[1], KEYS[2]
+            local budget, a, b = 100, KEYS[1], KEYS[2]
             local t = {a, b}
             local function f(key) return key end
             do $S $S end redis.call('get', $s)

@@ -3,6 +3,7 @@
 
 mod functions;
 mod large_reads;
+mod log;
 mod mixes;
 mod scripts;
 mod slow_commands;
