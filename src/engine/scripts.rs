@@ -160,7 +160,11 @@ impl Plan {
         request: Request,
         has_room: bool,
     ) {
-        let (digest, effects) = self.scripts.judge(request.command, request.args);
+        // With one worker nothing could run in parallel, so the work of judging is spared.
+        let (digest, effects) = match self.stats.workers.len() {
+            1 => (None, None),
+            _ => self.scripts.judge(request.command, request.args),
+        };
         // Of the commands that run no program, only those that change libraries are writes.
         if request.command.program.is_none() && request.command.flags.contains(Flags::WRITE) {
             self.scripts.expect_library_change();

@@ -88,7 +88,7 @@ impl<P: Platform> Connection<P> {
     }
 
     /// Reads once if it can and should, and returns the number of bytes.
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         shared: &mut BytesMut,
@@ -184,7 +184,7 @@ impl<P: Platform> Connection<P> {
     }
 
     /// Sends the backlog and then `fresh`, as far as the socket takes them, and empties `fresh`.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, fresh: &mut Vec<u8>, stats: &WorkerStats) {
         if !self.held.is_empty() {
             fresh.splice(..0, std::mem::take(&mut self.held));

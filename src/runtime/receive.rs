@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use rustix::net::{RecvFlags, recv};
 
 /// Appends up to `at_most` bytes, and returns how many. The buffer must have that much spare capacity.
-#[inline]
+#[inline(always)]
 pub fn receive(
     socket: impl AsFd,
     buffer: &mut BytesMut,

@@ -30,7 +30,7 @@ impl ClientStream {
 }
 
 impl Stream for ClientStream {
-    #[inline]
+    #[inline(always)]
     fn receive(
         &mut self,
         buffer: &mut BytesMut,
@@ -46,7 +46,7 @@ impl Stream for ClientStream {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.tunnel {
             None => Ok(send(&self.socket, bytes, SendFlags::NOSIGNAL)?),

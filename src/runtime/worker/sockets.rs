@@ -1,5 +1,8 @@
 //! A worker's connections, and its part in their turns. The worker locks them only while it is not
 //! running shards, so that the watchdog can serve them during a slow command.
+//!
+//! Each function between a loop over connections and its system call is `#[inline(always)]`. The kernel's defences
+//! against speculation make the processor mispredict the first return after a system call, which is costly.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -145,7 +148,7 @@ impl<P: Platform> Sockets<P> {
     }
 
     /// Adds the next ready connection to the turn, and returns whether another may follow.
-    #[inline]
+    #[inline(always)]
     pub(super) fn gather_one(&mut self, poster: &mut Poster, budget: &mut TurnBudget) -> bool {
         let Some(slot) = self.ready.pop_front() else {
             return false;
