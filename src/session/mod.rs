@@ -27,7 +27,8 @@ use crate::state::clients::{Client, Ending, Push};
 use crate::state::diagnostics::Call;
 use crate::store::keyspace::{ADOPTED_BYTES, SharedString, Waiter};
 
-/// Past this much unsent output, a connection's commands wait for it to read.
+/// Past this much unsent output, a connection's commands wait for it to read, unless the operator has set a higher
+/// limit. A client that passes that is dropped, as in Redis.
 const OUTPUT_PAUSE: usize = 4 << 20;
 
 /// A connection's part of a turn. Shares must be collected in the order that they were gathered.
@@ -133,6 +134,7 @@ pub struct Session {
     awaits_log: bool,
     /// The client had subscriptions at the end of its last turn.
     was_subscribed: bool,
+    output_pause: usize,
     window: ShareWindow,
     hold: Option<Hold>,
     blocked: Option<Blocked>,
@@ -152,6 +154,7 @@ impl Session {
             is_frugal: false,
             awaits_log: false,
             was_subscribed: false,
+            output_pause: OUTPUT_PAUSE,
             window: ShareWindow::default(),
             hold: None,
             blocked: None,
@@ -175,7 +178,7 @@ impl Session {
             && !self.is_starved
             && !self.is_blocked()
             && self.hold.is_none()
-            && self.backlog.len() <= OUTPUT_PAUSE.max(self.input.len())
+            && self.backlog.len() <= self.output_pause.max(self.input.len())
     }
 
     /// Whether this is a replica that can be sent more of the replication stream now.
@@ -246,6 +249,8 @@ impl Session {
             .activity
             .pending_input
             .set(self.input.len() as u64);
+        let limits = &turn.config.output_limits.normal;
+        self.output_pause = OUTPUT_PAUSE.max(limits.hard).max(limits.soft);
         let taken = self.take_commands(turn, engine, now_micros);
         if self.was_subscribed && (self.is_blocked() || !self.client.mode().subscribed) {
             // Neither the reply that ends a wait, nor any after the server has ended the client's subscriptions,

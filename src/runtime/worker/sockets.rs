@@ -1,8 +1,9 @@
 //! A worker's connections, and its part in their turns. The worker locks them only while it is not
 //! running shards, so that the watchdog can serve them during a slow command.
 //!
-//! Each function between a loop over connections and its system call is `#[inline(always)]`. The kernel's defences
-//! against speculation make the processor mispredict the first return after a system call, which is costly.
+//! Each function between a loop over connections and its system call is `#[inline(always)]`. A return between two sends
+//! costs GET up to 8% of its rate on Zen 3, probably because the kernel's defences against speculation spoil its
+//! prediction.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;

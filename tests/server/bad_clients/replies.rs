@@ -151,6 +151,20 @@ fn a_hard_limit_on_output_bounds_a_pipeline_before_its_replies_are_built() {
 }
 
 #[test]
+fn a_limit_on_output_drops_a_client_that_would_otherwise_only_be_held_back() {
+    for limit in ["normal 20mb 0 0", "normal 0 20mb 1"] {
+        let server = Capped::start(&["--client-output-buffer-limit", limit]);
+        let mut deaf = server.client();
+        let mut other = server.client();
+        other.call(&["HSET", "hash", "large", &"x".repeat(1 << 20)]);
+        deaf.send_raw("HGET hash large\r\n".repeat(500).as_bytes());
+        wait_until("it is dropped", || {
+            info_number(&mut other, "client_output_buffer_limit_disconnections") == 1
+        });
+    }
+}
+
+#[test]
 fn a_soft_limit_on_output_drops_a_client_that_is_sent_nothing_more_and_the_log_names_it() {
     let server = Capped::start(&["--client-output-buffer-limit", "normal 0 1mb 1"]);
     let mut deaf = server.client();
