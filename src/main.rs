@@ -19,9 +19,13 @@ fn main() -> ExitCode {
     commands::install();
     let outcome = match from_command_line(arguments(), runtime::machine()) {
         Ok(Invocation::Serve(config)) => runtime::serve(*config).map_err(|error| error.to_string()),
-        Ok(Invocation::Print(text)) => std::io::stdout()
-            .write_all(text.as_bytes())
-            .map_err(|error| error.to_string()),
+        Ok(Invocation::Print(text)) => print(&text),
+        Ok(Invocation::Version) => print(&version()),
+        Ok(Invocation::CheckConfig(mistakes)) => match mistakes.len() {
+            0 => print("The configuration is valid.\n"),
+            count => print(&(mistakes.join("\n") + "\n"))
+                .and(Err(format!("mistakes in the configuration: {count}"))),
+        },
         Ok(Invocation::CheckRdb(path)) => check(|report| persistence::check_rdb(&path, report)),
         Ok(Invocation::CheckAof {
             path,
@@ -42,15 +46,41 @@ fn main() -> ExitCode {
     }
 }
 
-/// A program that is named `redis-sentinel` is one.
+/// The arguments after the program's name. Under the name of one of Redis's or Valkey's programs, they gain what
+/// makes this that program.
 fn arguments() -> impl Iterator<Item = OsString> {
     let mut words: Vec<_> = std::env::args_os().collect();
-    let program = words.first().and_then(|path| Path::new(path).file_name());
-    if program.is_some_and(|name| name == "redis-sentinel") {
-        let end = words.len() - usize::from(words.last().is_some_and(|last| last == "-"));
-        words.insert(end, "--sentinel".into());
+    let program = words
+        .first()
+        .and_then(|path| Path::new(path).file_name()?.to_str());
+    let role =
+        program.and_then(|name| name.strip_prefix("redis-").or(name.strip_prefix("valkey-")));
+    let asks_version = words.iter().any(|word| word == "-v" || word == "--version");
+    match role {
+        Some("sentinel") => {
+            let end = words.len() - usize::from(words.last().is_some_and(|last| last == "-"));
+            words.insert(end, "--sentinel".into());
+        }
+        Some(task @ ("check-rdb" | "check-aof")) if !asks_version => words.insert(1, task.into()),
+        _ => {}
     }
     words.into_iter().skip(1)
+}
+
+/// Scripts that check for a version of Redis look for `v=`.
+fn version() -> String {
+    format!(
+        "Redis server v={} sha={}:0 malloc=mimalloc bits={} build=shardine-{}\n",
+        commands::REDIS_VERSION,
+        env!("SHARDINE_COMMIT"),
+        usize::BITS,
+        env!("CARGO_PKG_VERSION")
+    )
+}
+
+fn print(text: &str) -> Result<(), String> {
+    let printed = std::io::stdout().write_all(text.as_bytes());
+    printed.map_err(|error| error.to_string())
 }
 
 fn check(run: impl FnOnce(&mut Vec<String>) -> Result<(), Error>) -> Result<(), String> {

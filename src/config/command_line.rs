@@ -8,14 +8,18 @@ use clap::{Arg, ArgAction, Command, value_parser};
 
 use super::lines::{read_text, words_of};
 use super::reader::{self, Reader, STATEMENTS};
+use super::tls::TlsContext;
 use super::users::load_users;
 use super::values::Parsed;
 use super::{Config, Directive, Machine};
 
 pub enum Invocation {
     Serve(Box<Config>),
-    /// Print this and stop, as `--help` and `--version` ask.
+    /// Print this and stop, as `--help` asks.
     Print(String),
+    Version,
+    /// Holds every mistake in a configuration.
+    CheckConfig(Vec<String>),
     CheckRdb(PathBuf),
     CheckAof {
         path: PathBuf,
@@ -31,27 +35,70 @@ pub fn from_command_line(
     machine: Machine,
 ) -> Parsed<Invocation> {
     let words: Vec<_> = words.collect();
-    let is_among = |word: &OsString, names: &[&str]| names.iter().any(|name| word == name);
-    if words
-        .first()
-        .is_some_and(|first| is_among(first, &["check-rdb", "check-aof", "-h", "-v"]))
-    {
+    let first = words.first().and_then(|first| first.to_str());
+    if matches!(first, Some("check-rdb" | "check-aof")) {
         return other_task(&words, machine);
     }
-    if let Some(at) = words
-        .iter()
-        .position(|word| is_among(word, &["--help", "--version"]))
-    {
-        return other_task(&words[at..=at], machine);
+    let has = |option: &str| words.iter().any(|word| word == option);
+    if first == Some("-h") {
+        return Ok(Invocation::Print(format!(
+            "Usage: {USAGE}\n\n{SHORT_HELP}\n"
+        )));
+    } else if first == Some("-v") || has("--version") {
+        return Ok(Invocation::Version);
+    } else if has("--help") {
+        return other_task(&["--help".into()], machine);
     }
-    let words = words.into_iter().map(OsString::into_vec).collect();
-    configure(words, machine).map(|config| Invocation::Serve(Box::new(config)))
+    let is_check = first == Some("check-config");
+    let words = words.into_iter().skip(is_check.into());
+    let words: Vec<_> = words.map(OsString::into_vec).collect();
+    match is_check {
+        true if words.is_empty() => Err("check-config needs a file or directives; see -h".into()),
+        true => Ok(Invocation::CheckConfig(check(words, machine))),
+        false => {
+            let mut reader = Reader::new(machine, std::env::current_dir().unwrap_or_default());
+            read_all(words, &mut reader)?;
+            let mut config = reader.finish()?;
+            load_acl_file(&mut config).map_err(|mut mistakes| mistakes.remove(0))?;
+            Ok(Invocation::Serve(Box::new(config)))
+        }
+    }
+}
+
+/// Finds all that is wrong with a configuration, as far as that can be done without opening a port or writing.
+fn check(words: Vec<Vec<u8>>, machine: Machine) -> Vec<String> {
+    let mut reader = Reader::new(machine, std::env::current_dir().unwrap_or_default());
+    reader.mistakes = Some(Vec::new());
+    let unreadable = read_all(words, &mut reader).err();
+    let mut mistakes = reader.take_mistakes();
+    mistakes.extend(unreadable);
+    match reader.finish() {
+        Err(cause) => mistakes.push(cause),
+        Ok(mut config) => {
+            mistakes.extend(load_acl_file(&mut config).err().into_iter().flatten());
+            // The paths of certificates start from `dir`, as they do for the server.
+            let entered = std::env::set_current_dir(&config.dir).err();
+            mistakes.extend(
+                entered.map(|error| format!("dir: cannot enter {:?}: {error}", config.dir)),
+            );
+            let tls = TlsContext::load_if_used(&config.tls);
+            mistakes.extend(tls.err().map(|error| error.to_string()));
+        }
+    }
+    mistakes
+}
+
+fn load_acl_file(config: &mut Config) -> Result<(), Vec<String>> {
+    if let Some(file) = &config.acl.file {
+        let path = config.started_in.join(&config.dir).join(file);
+        let path: PathBuf = path.components().collect();
+        config.acl.declared = load_users(config, &path)?.into();
+    }
+    Ok(())
 }
 
 /// Reads the file, then standard input, then the options.
-fn configure(mut words: Vec<Vec<u8>>, machine: Machine) -> Parsed<Config> {
-    let started_in = std::env::current_dir().unwrap_or_default();
-    let mut reader = Reader::new(machine, started_in.clone());
+fn read_all(mut words: Vec<Vec<u8>>, reader: &mut Reader) -> Parsed<()> {
     let mut reads_input = words.pop_if(|last| last == b"-").is_some();
     let first_option = words.iter().position(|word| word.starts_with(b"--"));
     let options = words.split_off(first_option.unwrap_or(words.len()));
@@ -67,7 +114,7 @@ fn configure(mut words: Vec<Vec<u8>>, machine: Machine) -> Parsed<Config> {
         [file] => {
             let path = Path::new(OsStr::from_bytes(file));
             reader.read_file(path)?;
-            reader.config.file = Some(started_in.join(path).components().collect());
+            reader.config.file = Some(reader.config.started_in.join(path).components().collect());
         }
         _ => {
             return Err(
@@ -82,15 +129,10 @@ fn configure(mut words: Vec<Vec<u8>>, machine: Machine) -> Parsed<Config> {
         reader.read(Path::new("standard input"), &text)?;
     }
     for line in options {
-        reader.apply("command line", &line)?;
+        let outcome = reader.apply("command line", &line);
+        reader.tolerate(outcome)?;
     }
-    let mut config = reader.finish()?;
-    if let Some(file) = &config.acl.file {
-        let path = started_in.join(&config.dir).join(file);
-        let path: PathBuf = path.components().collect();
-        config.acl.declared = load_users(&config, &path)?.into();
-    }
-    Ok(config)
+    Ok(())
 }
 
 /// Groups the arguments into lines of configuration. A value may be several words, and may begin with hyphens
@@ -196,11 +238,6 @@ fn parser(defaults: &Config) -> Command {
         .value_parser(value_parser!(OsString))
         .action(ArgAction::Append)
         .help("A name that Redis or Valkey wrote a command under");
-    let version = Arg::new("version")
-        .short('v')
-        .long("version")
-        .help("Print version")
-        .action(ArgAction::Version);
     let check_rdb = Command::new("check-rdb")
         .about("Checks a snapshot")
         .arg(&file);
@@ -209,21 +246,28 @@ fn parser(defaults: &Config) -> Command {
         .args([fix, rename, file]);
     Command::new("shardine")
         .no_binary_name(true)
-        .version(env!("CARGO_PKG_VERSION"))
-        .disable_version_flag(true)
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .override_usage(USAGE)
         .subcommands([check_rdb, check_aof])
         .disable_help_subcommand(true)
         .after_help(AFTER_HELP)
         .args(directives.chain(statements))
-        .arg(version)
 }
 
 const USAGE: &str = "shardine [redis.conf] [-] [--directive value ...]
        shardine sentinel.conf --sentinel [--directive value ...]
+       shardine check-config [redis.conf] [--directive value ...]
        shardine check-rdb FILE
-       shardine check-aof [--fix] [--rename-command COMMAND NAME ...] FILE";
+       shardine check-aof [--fix] [--rename-command COMMAND NAME ...] FILE
+       shardine -v | --version";
+
+const SHORT_HELP: &str = "\
+Every directive of redis.conf is also an option. These are the most common:
+  --port PORT  --bind ADDRESS...  --dir PATH  --requirepass PASSWORD
+  --maxmemory BYTES  --maxmemory-policy POLICY  --appendonly yes  --save ''
+  --replicaof HOST PORT  --metrics-port PORT
+
+`shardine --help` describes all of them.";
 
 const AFTER_HELP: &str = "A lone - reads directives from standard input. Redis's other directives \
     are accepted too, unless they would turn on a feature that shardine lacks.\n\n\

@@ -39,7 +39,7 @@ bitflags::bitflags! {
 
 pub struct Directive {
     pub name: &'static str,
-    /// An older spelling.
+    /// An older spelling, or Valkey's.
     pub alias: Option<&'static str>,
     /// A placeholder for the value. It ends in `...` if the value is several words. If it is itself
     /// several words, they make one rule, and repeated lines add up.

@@ -31,7 +31,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "bind",
         alias: None,
         value: "ADDRESS...",
-        help: "Addresses to listen on. `*` is every IPv4 address, `::*` every IPv6 one, and a leading `-` makes one optional.",
+        help: "Addresses or host names to listen on. `*` is every IPv4 address, `::*` every IPv6 one, and a leading `-` makes one optional.",
         access: Access::AtStart,
         flags: Flags::empty(),
         get: |config| addresses(&config.bind),

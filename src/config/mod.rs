@@ -12,6 +12,7 @@ mod jitter;
 mod kept;
 pub(crate) mod lines;
 mod memory;
+mod modules;
 mod monitoring;
 mod network;
 mod output_limits;
@@ -64,9 +65,16 @@ pub enum Spread {
     Always,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Host {
+    Ip(IpAddr),
+    /// It is looked up when the server begins to listen.
+    Name(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BindAddress {
-    pub ip: IpAddr,
+    pub host: Host,
     /// The server starts without this address if the machine does not have it.
     pub optional: bool,
 }
@@ -126,6 +134,8 @@ pub struct Config {
     pub renames: Renames,
     /// In a Sentinel, the state that it started with.
     pub sentinel: Option<sentinel::SentinelState>,
+    /// A line for the log about each `loadmodule`.
+    pub module_warnings: Vec<String>,
     /// The values of the directives that have no effect, where they differ from the defaults.
     kept: BTreeMap<&'static str, Vec<u8>>,
 }
@@ -133,7 +143,10 @@ pub struct Config {
 impl Config {
     pub fn new(machine: Machine) -> Self {
         let both = |v4: Ipv4Addr, v6: Ipv6Addr| {
-            let address = |ip, optional| BindAddress { ip, optional };
+            let address = |ip, optional| BindAddress {
+                host: Host::Ip(ip),
+                optional,
+            };
             vec![address(v4.into(), false), address(v6.into(), true)]
         };
         Self {
@@ -168,6 +181,7 @@ impl Config {
             acl: AclSettings::default(),
             renames: Renames::default(),
             sentinel: None,
+            module_warnings: Vec::new(),
             kept: BTreeMap::new(),
         }
     }

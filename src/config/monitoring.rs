@@ -33,7 +33,7 @@ impl Default for MonitoringSettings {
 pub const DIRECTIVES: &[Directive] = &[
     Directive {
         name: "slowlog-log-slower-than",
-        alias: None,
+        alias: Some("commandlog-execution-slower-than"),
         value: "MICROSECONDS",
         help: "Record a command in the slow log if it takes this long. -1 turns the slow log off.",
         access: Access::Live,
@@ -46,7 +46,7 @@ pub const DIRECTIVES: &[Directive] = &[
     },
     Directive {
         name: "slowlog-max-len",
-        alias: None,
+        alias: Some("commandlog-slow-execution-max-len"),
         value: "COUNT",
         help: "The maximum number of entries in the slow log.",
         access: Access::Live,

@@ -77,6 +77,7 @@ pub struct Process {
     pub on_sigterm: StopOptions,
     pub on_sigint: StopOptions,
     pub debug_command: Allowed,
+    pub pins_workers: bool,
 }
 
 impl Default for Process {
@@ -94,6 +95,7 @@ impl Default for Process {
             on_sigterm: StopOptions::default(),
             on_sigint: StopOptions::default(),
             debug_command: Allowed::Nobody,
+            pins_workers: true,
         }
     }
 }
@@ -140,6 +142,18 @@ pub const DIRECTIVES: &[Directive] = &[
         flags: Flags::empty(),
         get: |config| yes_or_no(config.process.daemonize),
         set: |config, value| parse_yes_or_no(value).map(|parsed| config.process.daemonize = parsed),
+    },
+    Directive {
+        name: "pin-workers",
+        alias: None,
+        value: "yes|no",
+        help: "Keep each worker thread on one core. Threads are never pinned under a CPU quota, or where a sandbox forbids it.",
+        access: Access::AtStart,
+        flags: Flags::OWN,
+        get: |config| yes_or_no(config.process.pins_workers),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.process.pins_workers = parsed)
+        },
     },
     Directive {
         name: "supervised",

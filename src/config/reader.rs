@@ -12,7 +12,8 @@ use super::sentinel::{SentinelState, Words};
 use super::setting::Shape;
 use super::users::Declarations;
 use super::values::{Parsed, words};
-use super::{Config, Machine, Setting};
+use super::{Config, Machine, Setting, modules};
+use crate::resp::split_words;
 
 /// The directives that have no value for CONFIG to get or set. Each has a name, its arguments and its help.
 pub const STATEMENTS: &[[&str; 3]] = &[
@@ -36,7 +37,11 @@ pub const STATEMENTS: &[[&str; 3]] = &[
         "[OPTION VALUE...]",
         "`--sentinel` with no arguments starts a Sentinel. With arguments, this is a line of a Sentinel's configuration file.",
     ],
-    ["loadmodule", "PATH", "Refused: there are no modules."],
+    [
+        "loadmodule",
+        "PATH [ARGUMENT...]",
+        "No module is loaded. The four that come with Redis 8 get a warning, and any other is refused.",
+    ],
 ];
 
 const MAX_INCLUDE_DEPTH: usize = 64;
@@ -56,6 +61,8 @@ pub struct Reader {
     users: Declarations,
     /// For a Sentinel, the `sentinel` lines and where each was found.
     sentinel: Option<Vec<(String, Words)>>,
+    /// If this is set, reading goes on after a wrong line, and its error is added here.
+    pub mistakes: Option<Vec<String>>,
 }
 
 impl Reader {
@@ -68,6 +75,7 @@ impl Reader {
             open: Vec::new(),
             users: Declarations::default(),
             sentinel: None,
+            mistakes: None,
         }
     }
 
@@ -95,10 +103,20 @@ impl Reader {
         self.open.push(identity);
         for (index, line) in lines(text).enumerate() {
             let place = format!("{}, line {}", path.display(), index + 1);
-            let words = words_of(line).map_err(|cause| format!("{place}: {cause}"))?;
-            self.apply(&place, &words)?;
+            let words = words_of(line).map_err(|cause| format!("{place}: {cause}"));
+            let outcome = words.and_then(|words| self.apply(&place, &words));
+            self.tolerate(outcome)?;
         }
         self.open.pop();
+        Ok(())
+    }
+
+    /// Passes on a line's error, unless errors are being collected.
+    pub fn tolerate(&mut self, outcome: Parsed<()>) -> Parsed<()> {
+        match &mut self.mistakes {
+            Some(mistakes) => mistakes.extend(outcome.err()),
+            None => outcome?,
+        }
         Ok(())
     }
 
@@ -113,7 +131,10 @@ impl Reader {
             ("rename-command", [command, new]) => self.config.renames.add(command, new),
             ("rename-command", _) => Err(miscount("a command and its new name", values)),
             ("user", _) => self.users.add(place, values),
-            ("loadmodule", _) => Err("shardine has no modules".into()),
+            ("loadmodule", [path, ..]) => {
+                modules::accept(path).map(|warning| self.config.module_warnings.push(warning))
+            }
+            ("loadmodule", []) => Err(miscount("a path", values)),
             ("sentinel", _) => self.add_sentinel_line(place, values.to_vec()),
             _ => match Setting::find(name.as_bytes()) {
                 Some(setting) => self.set(setting, values),
@@ -121,6 +142,13 @@ impl Reader {
             },
         };
         outcome.map_err(|cause| format!("{place}: {name}: {cause}"))
+    }
+
+    /// The errors that have been collected, and those in the users' rules.
+    pub fn take_mistakes(&mut self) -> Vec<String> {
+        let mut mistakes = self.mistakes.take().unwrap_or_default();
+        mistakes.extend(self.users.take_mistakes(self.config.acl.new_channels));
+        mistakes
     }
 
     /// The configuration that the lines describe, without checking that they are consistent.
@@ -171,7 +199,12 @@ impl Reader {
         if setting.shape() == Shape::Word && values.len() != 1 {
             return Err(miscount("one value", values));
         }
-        let value = values.join(&b' ');
+        // As in Redis, one value may hold all the words, with quotes of its own.
+        let inner = match values {
+            [only] if setting.shape() != Shape::Word => split_words(only),
+            _ => None,
+        };
+        let value = inner.as_deref().unwrap_or(values).join(&b' ');
         setting.set(&mut self.config, &value)?;
         if let Shape::Rules(_) = setting.shape() {
             let entry = self.rules.entry(setting.name());
@@ -233,7 +266,7 @@ fn miscount(wanted: &str, values: &[Vec<u8>]) -> String {
 fn unknown(word: &str) -> String {
     let is_stray = |letter: char| !letter.is_ascii_alphanumeric() && !"-_".contains(letter);
     let mut shown = &word[..word.find(is_stray).unwrap_or(word.len()).min(64)];
-    for secret in ["requirepass", "masterauth", "file-pass"] {
+    for secret in ["requirepass", "masterauth", "primaryauth", "file-pass"] {
         shown = shown.split_inclusive(secret).next().unwrap_or_default();
     }
     let likeness = |name: &&str| strsim::normalized_damerau_levenshtein(name, shown);

@@ -136,7 +136,7 @@ pub const DIRECTIVES: &[Directive] = &[
     },
     Directive {
         name: "masterauth",
-        alias: None,
+        alias: Some("primaryauth"),
         value: "PASSWORD",
         help: "The password that a replica uses to log in to its primary.",
         access: Access::Live,
@@ -149,7 +149,7 @@ pub const DIRECTIVES: &[Directive] = &[
     },
     Directive {
         name: "masteruser",
-        alias: None,
+        alias: Some("primaryuser"),
         value: "USER",
         help: "The user that a replica logs in to its primary as. Empty means the default user.",
         access: Access::Live,

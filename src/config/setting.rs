@@ -35,7 +35,7 @@ impl Setting {
         }
     }
 
-    /// The directive's name, and any older spelling.
+    /// The directive's name, and any other spelling.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name()).chain(match self {
             Self::Working(directive) => directive.alias,

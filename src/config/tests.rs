@@ -151,7 +151,7 @@ fn a_mistake_is_named_with_its_place_and_without_a_password() {
         ),
         ("databases 17", "at most 16"),
         ("replicaof primary", "a host and a port"),
-        ("loadmodule x.so", "has no modules"),
+        ("loadmodule x.so", "cannot load modules"),
         ("enable-protected-configs yes", "only \"no\" is accepted"),
         ("user alice on hunter2", "rule 2: Syntax error"),
         ("user alice <hunter2", "rule 1: The password you are trying"),

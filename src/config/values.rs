@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use super::BindAddress;
+use super::{BindAddress, Host};
 use crate::primitives::number::parse_int;
 
 pub type Parsed<T> = Result<T, String>;
@@ -73,8 +73,12 @@ const WILDCARDS: [(&str, IpAddr); 2] = [
 
 impl Display for BindAddress {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let wildcard = WILDCARDS.iter().find(|(_, ip)| *ip == self.ip);
-        let name = wildcard.map_or(self.ip.to_string(), |(name, _)| name.to_string());
+        let wildcard = WILDCARDS.iter().find(|(_, ip)| Host::Ip(*ip) == self.host);
+        let name = match (wildcard, &self.host) {
+            (Some((name, _)), _) => name.to_string(),
+            (None, Host::Ip(ip)) => ip.to_string(),
+            (None, Host::Name(name)) => name.clone(),
+        };
         write!(out, "{}{name}", if self.optional { "-" } else { "" })
     }
 }
@@ -87,15 +91,19 @@ pub fn addresses(addresses: &[BindAddress]) -> Vec<u8> {
 pub fn parse_addresses(value: &[u8]) -> Parsed<Vec<BindAddress>> {
     let address = |word: &str| {
         let name = word.strip_prefix('-').unwrap_or(word);
-        let ip = match WILDCARDS.iter().find(|(wildcard, _)| *wildcard == name) {
-            Some(&(_, ip)) => ip,
-            None if name == "localhost" => Ipv4Addr::LOCALHOST.into(),
-            None => name
-                .parse()
-                .map_err(|_| format!("{name:?} is not an IP address"))?,
+        let is_host_name = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.contains(|letter: char| letter.is_ascii_alphabetic())
+            && name
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
+        let wildcard = WILDCARDS.iter().find(|(wildcard, _)| *wildcard == name);
+        let host = match wildcard.map(|(_, ip)| *ip).or(name.parse().ok()) {
+            Some(ip) => Host::Ip(ip),
+            None if is_host_name => Host::Name(name.into()),
+            None => return Err(format!("{name:?} is not an IP address or a host name")),
         };
         Ok(BindAddress {
-            ip,
+            host,
             optional: name != word,
         })
     };

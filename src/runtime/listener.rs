@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
@@ -19,7 +19,7 @@ use super::tunnel::{AfterHandshake, Tunnel};
 use super::worker::{Accept, Connection, Poller};
 use super::{StartError, clock};
 use crate::config::users::User;
-use crate::config::{BindAddress, Config, Network};
+use crate::config::{BindAddress, Config, Host, Network};
 use crate::session::Session;
 use crate::state::ServerState;
 use crate::state::clients::{Endpoint, Endpoints};
@@ -118,7 +118,11 @@ pub fn bind_all(
         return Ok(listeners);
     }
     for address in addresses {
-        let socket_address = SocketAddr::new(address.ip, port);
+        let socket_address = match look_up(&address.host, port) {
+            Ok(found) => found,
+            Err(_) if address.optional => continue,
+            Err(error) => return Err(StartError::Listen(address.to_string(), error)),
+        };
         match bind(socket_address, network) {
             Ok(listener) => listeners.push(listener),
             Err(error) if address.optional && is_absent(&error) => {
@@ -131,6 +135,18 @@ pub fn bind_all(
         return Err(StartError::NoAddress);
     }
     Ok(listeners)
+}
+
+/// A name stands for its first IPv4 address, as in Redis, or else for its first address.
+fn look_up(host: &Host, port: u16) -> io::Result<SocketAddr> {
+    match host {
+        Host::Ip(ip) => Ok(SocketAddr::new(*ip, port)),
+        Host::Name(name) => {
+            let found = (name.as_str(), port).to_socket_addrs()?;
+            let first = found.min_by_key(SocketAddr::is_ipv6);
+            first.ok_or(ErrorKind::AddrNotAvailable.into())
+        }
+    }
 }
 
 /// Accepted sockets inherit these options.

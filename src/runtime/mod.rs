@@ -81,6 +81,9 @@ fn run(
     tracing::info!("shardine {version} is starting, PID: {pid}");
     config.warn_of_idle_directives(&Config::new(config.machine));
     config.warn_of_idle_password();
+    for warning in &config.module_warnings {
+        tracing::warn!("{warning}");
+    }
     if config.maxclients > config.machine.max_clients() {
         config.maxclients = config.machine.max_clients();
         tracing::warn!(

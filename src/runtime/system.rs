@@ -6,8 +6,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fork::Fork;
 use procfs::process::Process;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{
+    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
+};
+use rustix::thread::{sched_getaffinity, sched_setaffinity};
 
 use super::clock;
 use crate::config::{Config, Machine};
@@ -59,6 +63,7 @@ impl Core {
 pub fn cores_for(config: &Config) -> Vec<Core> {
     let allowed =
         core_affinity::get_core_ids().filter(|allowed| allowed.len() <= config.machine.cores);
+    let allowed = allowed.filter(|_| config.process.pins_workers && may_pin());
     let allowed = allowed.unwrap_or_default();
     let stride = if config.workers() < allowed.len() {
         config.workers()
@@ -74,6 +79,29 @@ pub fn cores_for(config: &Config) -> Vec<Core> {
         worker_thread: Arc::default(),
     };
     (0..config.workers()).map(core).collect()
+}
+
+/// A filter of system calls may kill the process that pins a thread, as Debian's unit for Redis does. So a child
+/// process tries it first.
+fn may_pin() -> bool {
+    let status = Process::myself().and_then(|own| own.status());
+    if status.is_ok_and(|status| status.seccomp == Some(0)) {
+        return true;
+    }
+    let may_pin = match fork::fork() {
+        Ok(Fork::Parent(child)) => fork::waitpid(child).is_ok_and(|status| status == 0),
+        Ok(Fork::Child) => {
+            // If it is killed, it leaves no core file.
+            _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+            let pinned = sched_getaffinity(None).and_then(|all| sched_setaffinity(None, &all));
+            signal_hook::low_level::exit(pinned.is_err().into())
+        }
+        Err(_) => false,
+    };
+    if !may_pin {
+        tracing::info!("The sandbox forbids pinning threads to cores, so they are not pinned");
+    }
+    may_pin
 }
 
 /// How long each core has been idle. Time that the kernel calls `iowait` is idle too, and so is that of processes

@@ -9,6 +9,7 @@ mod clients;
 mod command_line;
 mod configuration;
 mod destinations;
+mod drop_in;
 mod dump;
 mod eviction;
 mod expiry;

@@ -55,7 +55,7 @@ pub fn version_of(binary: &Path) -> io::Result<String> {
 /// shardine's place shows a harness's noise and false alarms.
 pub fn is_peer(binary: &Path) -> io::Result<bool> {
     let version = version_of(binary)?;
-    Ok(version.starts_with("Redis server") || version.starts_with("Valkey server"))
+    Ok(!version.contains("shardine"))
 }
 
 pub(super) fn cannot_run(binary: &Path, error: &io::Error) -> io::Error {

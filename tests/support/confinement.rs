@@ -11,20 +11,31 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 /// Makes `io_uring_setup` fail with EPERM, as Docker's default profile does.
 pub fn deny_io_uring(command: &mut Command) {
-    deny_call(command, libc::SYS_io_uring_setup);
+    filter_call(command, libc::SYS_io_uring_setup, DENIED);
 }
 
 /// Allows `io_uring_setup` but denies `io_uring_enter`, as some sandboxes do.
 pub fn deny_entering_io_uring(command: &mut Command) {
-    deny_call(command, libc::SYS_io_uring_enter);
+    filter_call(command, libc::SYS_io_uring_enter, DENIED);
 }
 
-fn deny_call(command: &mut Command, call: i64) {
+/// As a systemd unit with `SystemCallFilter=~@resources` does.
+pub fn kill_on_pinning(command: &mut Command) {
+    filter_call(
+        command,
+        libc::SYS_sched_setaffinity,
+        SeccompAction::KillProcess,
+    );
+}
+
+const DENIED: SeccompAction = SeccompAction::Errno(libc::EPERM as u32);
+
+fn filter_call(command: &mut Command, call: i64, action: SeccompAction) {
     let architecture = std::env::consts::ARCH.try_into();
     let filter = SeccompFilter::new(
         BTreeMap::from([(call, Vec::new())]),
         SeccompAction::Allow,
-        SeccompAction::Errno(libc::EPERM as u32),
+        action,
         architecture.expect("seccompiler should know this architecture"),
     );
     let program = filter.and_then(BpfProgram::try_from);

@@ -3,7 +3,7 @@
 use super::{Group, Kept, LONG, Standing, ValueSyntax, bytes, flag, integer, kept, one_of};
 use crate::config::values::{Parsed, parse_choices, text};
 
-const fn feature(text: &'static str, members: &'static [Kept]) -> Group {
+pub const fn feature(text: &'static str, members: &'static [Kept]) -> Group {
     Group {
         standing: Standing::Absent,
         text,
@@ -18,6 +18,8 @@ pub const GROUPS: &[Group] = &[
     feature("atomic slot migration", &[
         bytes("cluster-slot-migration-handoff-max-lag-bytes", "1048576", 0),
         integer("cluster-slot-migration-write-pause-timeout", "10000", 0, LONG),
+        integer("cluster-slot-migration-max-archived-tasks", "32", 1, LONG).hidden(),
+        integer("cluster-slot-migration-sync-buffer-drain-timeout", "60000", 0, LONG).hidden(),
     ]),
     feature("counting of time, traffic and memory by slot", &[
         kept("cluster-slot-stats-enabled", "no", ValueSyntax::Other("FIGURE...", slot_figures)).switch(),
@@ -26,8 +28,11 @@ pub const GROUPS: &[Group] = &[
         integer("cluster-compatibility-sample-ratio", "0", 0, 100).switch(),
     ]),
     feature("modules", &[
-        one_of("enable-module-command", "no", WHO).switch().at_start(),
+        one_of("enable-module-command", "no", WHO).at_start(),
         flag("vset-force-single-threaded-execution", "no"),
+    ]),
+    feature("`getfenv`, `setfenv` or `newproxy` in Lua", &[
+        flag("lua-enable-deprecated-api", "no").or("lua-enable-insecure-api").hidden(),
     ]),
     feature("arrays", &[
         integer("array-slice-size", "4096", 256, 65536),

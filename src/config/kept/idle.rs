@@ -5,7 +5,7 @@ use super::{
 };
 use crate::config::values::{Parsed, parse_integer, text, words};
 
-const fn because(text: &'static str, members: &'static [Kept]) -> Group {
+pub const fn because(text: &'static str, members: &'static [Kept]) -> Group {
     Group {
         standing: Standing::Idle,
         text,
@@ -72,6 +72,9 @@ pub const GROUPS: &[Group] = &[
         one_of("propagation-error-behavior", "ignore", &["ignore", "panic", "panic-on-replicas"]),
     ]),
     because("TLS uses only elliptic curves for key exchange.", &[string("tls-dh-params-file")]),
+    because("A key that a command comes upon after its deadline is always treated as expired.", &[
+        flag("lazyexpire-nested-arbitrary-keys", "yes").hidden(),
+    ]),
     because("SORT orders by bytes.", &[string("locale-collate")]),
     because("The log has no logo, no advice on the kernel, and no dump of data after a crash.", &[
         flag("always-show-logo", "no").at_start(),
@@ -90,6 +93,9 @@ pub const GROUPS: &[Group] = &[
     because("These exist for Redis's own tests.", &[
         integer("key-load-delay", "0", -INT - 1, INT).hidden(),
         integer("rdb-key-save-delay", "0", -INT - 1, INT).hidden(),
+        flag("aof-disable-auto-gc", "no").hidden(),
+        integer("cluster-ping-interval", "0", 0, LONG).hidden(),
+        flag("use-exit-on-panic", "no").hidden(),
         integer("watchdog-period", "0", 0, INT).hidden(),
         bytes("loading-process-events-interval-bytes", "524288", 1024).hidden(),
     ]),

@@ -1,7 +1,8 @@
-//! Redis's directives that have no effect here. Their values are checked, and kept for CONFIG GET.
+//! Redis's and Valkey's directives that have no effect here. Their values are checked, and kept for CONFIG GET.
 
 mod absent;
 mod idle;
+mod valkey;
 
 use super::values::{
     Parsed, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, yes_or_no,
@@ -27,7 +28,9 @@ pub struct Group {
 
 impl Group {
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        idle::GROUPS.iter().chain(absent::GROUPS)
+        [idle::GROUPS, absent::GROUPS, valkey::GROUPS]
+            .into_iter()
+            .flatten()
     }
 }
 

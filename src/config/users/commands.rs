@@ -2,16 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::absent;
 use super::rule::{Fault, is_one_word};
 use crate::catalog::{Args, Categories, CommandSpec, Flags, Registry};
 
-/// Redis's categories that no command here is in. A file that names one is accepted.
-const EMPTY_CATEGORIES: [&str; 1] = ["array"];
-
 pub fn category_named(name: &[u8]) -> Option<Categories> {
-    let is_named = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
-    let is_empty = EMPTY_CATEGORIES.into_iter().any(is_named);
-    Categories::named(name).or(is_empty.then_some(Categories::empty()))
+    Categories::named(name).or(absent::is_category(name).then_some(Categories::empty()))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +57,9 @@ impl CommandRights {
     fn apply_to_command(&mut self, subject: &[u8], is_allowed: bool) -> Result<(), Fault> {
         if let Some(command) = Registry::by_real_name(subject) {
             self.set(command, is_allowed);
+            return Ok(());
+        }
+        if absent::is_command(subject) {
             return Ok(());
         }
         let (name, argument) = match memchr::memrchr(b'|', subject) {

@@ -13,7 +13,9 @@ use crate::config::values::Parsed;
 /// Each user's location in the file, and its rules. They are applied last, because `acl-pubsub-default` may
 /// come after them.
 #[derive(Clone, Default)]
-pub struct Declarations(BTreeMap<Vec<u8>, (String, Vec<Vec<u8>>)>);
+pub struct Declarations(BTreeMap<Vec<u8>, Declaration>);
+
+type Declaration = (String, Vec<Vec<u8>>);
 
 impl Declarations {
     /// `words` are those after `user`.
@@ -32,14 +34,23 @@ impl Declarations {
     }
 
     pub fn build(&self, channels: NewChannels) -> Parsed<Users> {
-        let mut users = Users::new();
-        for (name, (place, rules)) in &self.0 {
-            let user =
-                User::new(name, channels).with_rules(rules.iter().map(Vec::as_slice), channels);
-            let user = user.map_err(|bad| format!("{place}: user: {}", explain(&bad)))?;
-            users.insert(name.clone(), Arc::new(user));
-        }
-        Ok(users)
+        let build = |(name, declaration): (&Vec<u8>, _)| {
+            Ok((
+                name.clone(),
+                Arc::new(build_user(name, declaration, channels)?),
+            ))
+        };
+        self.0.iter().map(build).collect()
+    }
+
+    /// Removes the users whose rules are wrong, and returns the error of each.
+    pub fn take_mistakes(&mut self, channels: NewChannels) -> Vec<String> {
+        let mut mistakes = Vec::new();
+        self.0.retain(|name, declaration| {
+            let outcome = build_user(name, declaration, channels);
+            outcome.map_err(|cause| mistakes.push(cause)).is_ok()
+        });
+        mistakes
     }
 
     /// Refuses users that contradict other directives. For example, Redis's CONFIG REWRITE leaves `user default
@@ -64,6 +75,11 @@ impl Declarations {
     }
 }
 
+fn build_user(name: &[u8], (place, rules): &Declaration, channels: NewChannels) -> Parsed<User> {
+    let user = User::new(name, channels).with_rules(rules.iter().map(Vec::as_slice), channels);
+    user.map_err(|bad| format!("{place}: user: {}", explain(&bad)))
+}
+
 fn explain(BadRule { rule, place, fault }: &BadRule) -> String {
     match rule[..] {
         [b'+' | b'-' | b'~' | b'%' | b'&', ..] => format!("'{}': {fault}", rule.escape_ascii()),
@@ -72,10 +88,13 @@ fn explain(BadRule { rule, place, fault }: &BadRule) -> String {
 }
 
 /// Reads an ACL file. If it declares no default user, the default user gets every permission and the password
-/// of `requirepass`.
-pub fn load_users(config: &Config, path: &Path) -> Parsed<Users> {
-    let text = read_regular_file(path);
-    let text = text.map_err(|error| format!("cannot read {path:?}: {error}"))?;
+/// of `requirepass`. The error lists every wrong line.
+pub fn load_users(config: &Config, path: &Path) -> Result<Users, Vec<String>> {
+    let text = match path == "/dev/null" {
+        true => Ok(Vec::new()),
+        false => read_regular_file(path),
+    };
+    let text = text.map_err(|error| vec![format!("cannot read {path:?}: {error}")])?;
     parse(path, &text, config.acl.new_channels).map(|users| config.with_default_user(users))
 }
 
@@ -95,8 +114,9 @@ pub fn file_text(users: &Users, path: &Path) -> Parsed<Vec<u8>> {
 }
 
 /// Parses an ACL file. Unlike a configuration file, it has no quoting.
-fn parse(path: &Path, text: &[u8], channels: NewChannels) -> Parsed<Users> {
+fn parse(path: &Path, text: &[u8], channels: NewChannels) -> Result<Users, Vec<String>> {
     let mut declarations = Declarations::default();
+    let mut mistakes = Vec::new();
     for (index, line) in lines(text).enumerate() {
         let place = format!("{}, line {}", path.display(), index + 1);
         let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
@@ -113,7 +133,11 @@ fn parse(path: &Path, text: &[u8], channels: NewChannels) -> Parsed<Users> {
             }
             _ => Ok(()),
         };
-        outcome.map_err(|cause| format!("{place}: {cause}"))?;
+        mistakes.extend(outcome.err().map(|cause| format!("{place}: {cause}")));
     }
-    declarations.build(channels)
+    mistakes.append(&mut declarations.take_mistakes(channels));
+    match mistakes.is_empty() {
+        true => declarations.build(channels).map_err(|cause| vec![cause]),
+        false => Err(mistakes),
+    }
 }

@@ -1,6 +1,7 @@
 //! ACL users and their permissions. A [`User`] is immutable. Each client holds the current version of its user,
 //! and a change, made while holding all shards, gives every such client a new version.
 
+mod absent;
 mod commands;
 mod denial;
 mod file;

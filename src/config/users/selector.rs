@@ -51,6 +51,8 @@ impl Selector {
             (b"RESETKEYS", _) => self.keys = Patterns::default(),
             (b"ALLCHANNELS" | b"&*", _) => self.channels = Patterns::all(),
             (b"RESETCHANNELS", _) => self.channels = Patterns::default(),
+            // Valkey writes this for every user that is not confined to some databases.
+            (b"ALLDBS", _) => {}
             (b"ALLCOMMANDS", _) => self.commands = CommandRights::all(true),
             (b"NOCOMMANDS", _) => self.commands = CommandRights::all(false),
             (_, [b'~' | b'%', ..]) if self.keys.is_all => return Err(Fault::HasAllKeys),

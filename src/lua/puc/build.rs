@@ -1,16 +1,20 @@
 //! The crate's build script. It copies PUC Lua 5.1.5 out of the `lua-src` crate, applies the
-//! changes in `patches.rs`, and compiles the result together with `glue.c`.
+//! changes in `patches.rs`, and compiles the result together with `glue.c`. It also finds the commit for
+//! `--version`.
 #![allow(unsafe_code)]
 
 mod patches;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 const GLUE: &str = "src/lua/puc/glue.c";
 
 fn main() {
     println!("cargo::rerun-if-changed=src/lua/puc");
+    let commit = release_commit().unwrap_or("00000000".into());
+    println!("cargo::rustc-env=SHARDINE_COMMIT={commit}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     let patched = out.join("patched");
     copy_folder(&find_source(&out.join("preprocessed")), &patched);
@@ -31,6 +35,20 @@ fn main() {
         // the one that bounds `unpack`, which is CVE-2025-46817.
         .flag("-fwrapv")
         .compile("lua");
+}
+
+/// Other builds have none, so that a commit does not make everything compile again.
+fn release_commit() -> Option<String> {
+    let reflog = Path::new(".git/logs/HEAD");
+    (env::var("PROFILE").ok()? == "release" && reflog.exists()).then_some(())?;
+    println!("cargo::rerun-if-changed={}", reflog.display());
+    let output = Command::new("git").args(["rev-parse", "HEAD"]).output();
+    Some(
+        String::from_utf8(output.ok()?.stdout)
+            .ok()?
+            .get(..8)?
+            .into(),
+    )
 }
 
 /// `lua-src` compiles its source but does not say where that is. So it is made to run only the

@@ -52,7 +52,7 @@ pub const SERVER: &[MetricFamily] = &[
         "redis_connected_clients",
         Count(|of| of.clients.connected as u64),
     )
-    .doc("Open client connections."),
+    .doc("Open client connections, other than those of replicas."),
     gauge(
         "redis_blocked_clients",
         Count(|of| of.clients.blocked as u64),

@@ -22,7 +22,8 @@ pub fn save_file(users: &Users, path: &Path) -> Result<(), Error> {
 
 /// Reads the users, and changes nothing.
 pub fn read_file(config: &Config, path: &Path) -> Result<Users, Error> {
-    load_users(config, path).map_err(|cause| {
+    load_users(config, path).map_err(|mistakes| {
+        let cause = &mistakes[0];
         format!("ERR {cause}. No change to the previously active ACL rules was performed").into()
     })
 }

@@ -4,6 +4,7 @@ use super::Clients;
 
 #[derive(Default)]
 pub struct Census {
+    /// Replicas are left out, as in Redis.
     pub connected: usize,
     /// Clients that wait in a blocking command, or for the end of CLIENT PAUSE.
     pub blocked: usize,
@@ -20,7 +21,6 @@ impl Clients {
         let all = self.all();
         let waiters = self.blocked();
         let mut census = Census {
-            connected: all.len(),
             blocked: waiters,
             ..Census::default()
         };
@@ -28,6 +28,7 @@ impl Clients {
             // Looking for a waiter takes the client's lock.
             let waiter = (waiters > 0).then(|| client.waiter()).flatten();
             let has_timeout = waiter.is_some_and(|waiter| waiter.deadline.is_some());
+            census.connected += usize::from(!client.peer.is_replica());
             census.blocked +=
                 usize::from(client.activity.is_paused.get() > 0 || client.peer.is_waiting());
             census.blocked_with_timeout += usize::from(has_timeout);

@@ -259,6 +259,9 @@ impl Drop for Draft {
 /// Replaces a configuration file or an ACL file atomically. A symbolic link is followed, so that it stays one.
 pub fn replace_operator_file(path: &Path, text: &[u8]) -> Result<(), String> {
     let path = &path.canonicalize().unwrap_or(path.into());
+    if path.metadata().is_ok_and(|old| !old.is_file()) {
+        return Err(format!("cannot replace {path:?}: it is not a regular file"));
+    }
     let draft = attempt("create", path, Draft::for_operator_file(path));
     let outcome = draft.and_then(|draft| draft.fill(text)?.publish(path));
     outcome.map_err(|error| match error {

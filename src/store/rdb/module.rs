@@ -26,9 +26,27 @@ pub fn identify(input: &mut Input) -> Result<(&'static AddedType, u16), FaultKin
     }
 }
 
+/// Passes over a module's auxiliary data if that holds nothing but zeros, as it does for a module that is loaded and
+/// not used. Any other data, such as a search index, would be lost.
+#[cold]
+pub fn skip_empty_aux(input: &mut Input) -> Result<(), FaultKind> {
+    let id = input.number()?;
+    // The first field says whether the data comes before or after the keys.
+    let mut is_empty = input.number()? == field::UNSIGNED;
+    input.number()?;
+    while is_empty {
+        match input.number()? {
+            field::END => return Ok(()),
+            field::SIGNED | field::UNSIGNED => is_empty = input.number()? == 0,
+            _ => is_empty = false,
+        }
+    }
+    Err(refusal(id, "auxiliary data"))
+}
+
 /// Says that `what`, which belongs to the module type with this ID, is not supported.
 #[cold]
-pub fn refusal(id: u64, what: &str) -> FaultKind {
+fn refusal(id: u64, what: &str) -> FaultKind {
     let name = module_name(id >> VERSION_BITS, 9);
     unsupported(format!("{what} of the module type {name}"))
 }

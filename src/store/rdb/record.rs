@@ -150,7 +150,7 @@ fn read_other<'a>(
             input.repeat(|input| skip::numbers(input, 2))?;
             Ok(Record::Hint)
         }
-        opcode::MODULE_AUX => Err(module::refusal(input.number()?, "auxiliary data")),
+        opcode::MODULE_AUX => module::skip_empty_aux(input).map(|()| Record::Hint),
         opcode::PRERELEASE_FUNCTION => Err(unsupported("a function from before Redis 7.0")),
         opcode::END => Ok(Record::End),
         _ => Err(FaultKind::UnknownType(opcode)),

@@ -1,0 +1,29 @@
+//! `loadmodule`. Redis 8's container image and its charts always load four modules, whether or not anything uses
+//! them, so those lines must not keep the server from starting.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::values::Parsed;
+
+/// Each module's file, and those of its commands that are missing here.
+const BUNDLED: [(&str, &str); 4] = [
+    (
+        "redisbloom.so",
+        "CF.*, CMS.*, TOPK.*, TDIGEST.*, BF.SCANDUMP and BF.LOADCHUNK",
+    ),
+    ("redisearch.so", "FT.*"),
+    ("rejson.so", "JSON.*"),
+    ("redistimeseries.so", "TS.*"),
+];
+
+/// Accepts one of the bundled modules, and returns the warning for the log.
+pub fn accept(path: &[u8]) -> Parsed<String> {
+    let file = Path::new(OsStr::from_bytes(path)).file_name();
+    let found = BUNDLED.iter().find(|(name, _)| file == Some(name.as_ref()));
+    let (name, missing) = found.ok_or("shardine cannot load modules; remove this line")?;
+    Ok(format!(
+        "The module {name} is not loaded. shardine lacks its commands {missing}"
+    ))
+}

@@ -1,0 +1,35 @@
+//! The commands and categories that Redis 8, its modules or Valkey have, and this server does not. A rule may name
+//! them, and then allows and denies nothing.
+
+#[rustfmt::skip]
+const CATEGORIES: &[&str] = &["array", "cms", "cuckoo", "json", "search", "tdigest", "timeseries", "topk"];
+
+/// The commands of the modules that are wholly missing begin with one of these.
+#[rustfmt::skip]
+const PREFIXES: &[&str] = &["cf.", "cms.", "ft.", "_ft.", "json.", "search.", "tdigest.", "timeseries.", "topk.", "ts."];
+
+#[rustfmt::skip]
+const COMMANDS: &[&str] = &[
+    "arcount", "ardel", "ardelrange", "arget", "argetrange", "argrep", "arinfo", "arinsert", "arlastitems", "arlen",
+    "armget", "armset", "arnext", "arop", "arring", "arscan", "arseek", "arset",
+    "vadd", "vcard", "vdim", "vemb", "vgetattr", "vinfo", "vismember", "vlinks", "vrandmember", "vrange", "vrem",
+    "vsetattr", "vsim",
+    "cluster|migration", "cluster|syncslots", "increx", "module|load", "module|loadex", "module|unload", "pfselftest",
+    "trimslots", "bf.debug", "bf.loadchunk", "bf.scandump",
+    // Valkey's own.
+    "client|capa", "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",
+    "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan", "commandlog", "commandlog|get",
+    "commandlog|help", "commandlog|len", "commandlog|reset", "delifeq", "script|show",
+];
+
+pub fn is_category(name: &[u8]) -> bool {
+    (CATEGORIES.iter()).any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
+}
+
+/// `name` is in lower case.
+pub fn is_command(name: &[u8]) -> bool {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._".contains(byte);
+    let is_modules = |prefix: &&str| name.starts_with(prefix.as_bytes());
+    COMMANDS.iter().any(|known| known.as_bytes() == name)
+        || (PREFIXES.iter().any(is_modules) && name.iter().all(is_plain))
+}
