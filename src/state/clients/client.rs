@@ -326,6 +326,10 @@ impl Client {
         if outbox.is_unsorted {
             outbox.pushes.sort_by_key(|push| push.position);
         }
+        if let Some(missed) = outbox.first_missed {
+            (outbox.pushes)
+                .retain(|push| push.cause != PushCause::Message || push.position <= missed);
+        }
         let released = outbox.released;
         let is_released =
             |push: &Push| push.cause != PushCause::Message || push.position.sequence <= released;

@@ -222,6 +222,8 @@ impl Clients {
     pub fn send_message(&self, client: &Arc<Client>, push: Push) -> usize {
         let mut outbox = lock(&client.outbox);
         if client.is_killed() {
+            let missed = outbox.first_missed.get_or_insert(push.position);
+            *missed = push.position.min(*missed);
             return 0;
         }
         if outbox.unreleased.is_none() {

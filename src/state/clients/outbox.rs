@@ -56,6 +56,8 @@ pub struct Outbox {
     pub released: Sequence,
     /// The latest turn that has left a message which is not yet released.
     pub unreleased: Option<Sequence>,
+    /// The earliest message that came after the client was killed. It must not be sent a later one that came before.
+    pub first_missed: Option<Position>,
     /// The command that the client is blocked in.
     pub waiter: Option<Arc<Waiter>>,
     /// The command that the client was blocked in until just now, and when that ended.

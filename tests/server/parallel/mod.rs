@@ -4,6 +4,7 @@
 mod functions;
 mod large_reads;
 mod log;
+mod messages;
 mod mixes;
 mod scripts;
 mod slow_commands;
