@@ -104,6 +104,11 @@ fn run(
         .collect::<io::Result<Vec<_>>>()?;
     let wakers = pollers.iter().map(Poller::waker).collect();
     let places = listener::places(&config);
+    let transport = match (config.port, config.tls.port) {
+        (0, 0) => "unix",
+        (0, _) => "tls",
+        _ => "tcp",
+    };
     let shards = config.shards;
     let identity = system::identity(executor.name(), service.is_supervised);
     let router = config.router(system::secret_seed());
@@ -185,7 +190,9 @@ fn run(
             loaded?;
             bus.map(|bus| bus.start(&engine)).transpose()?;
             listen();
-            tracing::info!("Ready to accept connections on {places}");
+            // Tools wait for a line that ends as Redis's does.
+            tracing::info!("Listening on {places}");
+            tracing::info!("Ready to accept connections {transport}");
             service.note_ready();
             let mut last_check = Instant::now();
             supervisor.run_until(&events, || {

@@ -232,3 +232,29 @@ fn connected_clients_leaves_out_replicas() {
         info_number(&mut client, "connected_clients") == 1
     });
 }
+
+#[test]
+fn info_has_the_fields_that_monitoring_plugins_read() {
+    let server = Server::start(&["--hz", "50"]);
+    let [mut client, mut uploader] = [(); 2].map(|()| server.client());
+    let info = client.run("INFO");
+    for (name, value) in [
+        ("latest_fork_usec", "0"),
+        ("configured_hz", "50"),
+        ("mem_clients_slaves", "0"),
+    ] {
+        assert_eq!(info.info_field(name), Some(value));
+    }
+    uploader.send_raw(&[b"*1\r\n$9000\r\n", &[b'x'; 5000][..]].concat());
+    wait_until("the unfinished request is the largest input", || {
+        info_number(&mut client, "client_recent_max_input_buffer") >= 5000
+    });
+}
+
+#[test]
+fn the_log_has_the_line_that_tools_wait_for() {
+    let server = Server::start(&[]);
+    wait_until("it is ready", || {
+        server.log().contains("Ready to accept connections tcp\n")
+    });
+}

@@ -14,6 +14,11 @@ pub struct Census {
     pub tracking: usize,
     /// The memory that all clients hold.
     pub held_bytes: u64,
+    /// The part of that which replicas hold.
+    pub replica_bytes: u64,
+    /// The most unprocessed input, and the most unsent output, that any one client has.
+    pub largest_input: u64,
+    pub largest_output: u64,
 }
 
 impl Clients {
@@ -35,7 +40,13 @@ impl Clients {
             census.subscribed += usize::from(client.mode().subscribed);
             census.watching += usize::from(client.activity.watched_keys.get() > 0);
             census.tracking += usize::from(client.tracking.is_on());
-            census.held_bytes += client.activity.held_bytes();
+            let activity = &client.activity;
+            census.held_bytes += activity.held_bytes();
+            if client.peer.is_replica() {
+                census.replica_bytes += activity.held_bytes();
+            }
+            census.largest_input = census.largest_input.max(activity.pending_input.get());
+            census.largest_output = census.largest_output.max(activity.pending_output.get());
         }
         census
     }

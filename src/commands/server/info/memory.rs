@@ -3,9 +3,11 @@
 use super::{Report, ShardReport};
 use crate::commands::Context;
 use crate::lua::Scripting;
+use crate::state::Footprint;
 
 pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
-    let memory = context.server.footprint();
+    let census = context.server.clients.census();
+    let memory = Footprint::new(&context.server.stats, &census);
     let process = &context.server.stats.process;
     let eviction = &context.config.data.eviction;
     report.bytes("used_memory", memory.used);
@@ -31,13 +33,13 @@ pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
         format_args!("{:.2}", memory.fragmentation()),
     );
     report.field("mem_fragmentation_bytes", memory.fragmentation_bytes());
-    report.field(
-        "mem_replication_backlog",
-        context.server.replication.state().history.memory(),
-    );
+    let backlog = context.server.replication.state().history.memory();
+    report.field("mem_replication_backlog", backlog);
+    report.field("mem_total_replication_buffers", backlog);
     // All that is exempt from eviction is outside `used_memory`.
     report.field("mem_not_counted_for_evict", 0);
-    report.field("mem_clients_normal", memory.clients);
+    report.field("mem_clients_slaves", census.replica_bytes);
+    report.field("mem_clients_normal", memory.clients - census.replica_bytes);
     report.field("mem_allocator", "mimalloc");
     let unfreed: usize = shards.iter().map(|shard| shard.unfreed_values).sum();
     report.field("lazyfree_pending_objects", unfreed);

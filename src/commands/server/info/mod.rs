@@ -1,6 +1,7 @@
 //! INFO. Each shard reports at the command's position, without waiting for the others. A field of Redis's that this
 //! server does not measure is left out.
 
+mod absent;
 mod calls;
 mod key_sizes;
 mod memory;
@@ -13,6 +14,7 @@ use std::fmt::{Display, Write};
 
 use crate::catalog::{Args, Categories, Flags, Tip, Traits};
 use crate::commands::{Command, Context, Handler, MapReduce, Mapped, REDIS_VERSION};
+use crate::config::Setting;
 use crate::primitives::DATABASES;
 use crate::resp::{Outcome, Reply};
 use crate::state::StepContext;
@@ -152,6 +154,7 @@ fn sections(context: &Context, shards: &[ShardReport], args: Args) -> Report {
     {
         report.heading(title);
         section(&mut report, context, shards);
+        absent::of_section(title).for_each(|name| report.field(name, 0));
     }
     report
 }
@@ -162,6 +165,7 @@ fn server(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let uptime = identity.uptime_seconds(context.now());
     report.field("redis_version", REDIS_VERSION);
     report.field("shardine_version", env!("CARGO_PKG_VERSION"));
+    report.field("redis_git_sha1", env!("SHARDINE_COMMIT"));
     report.field("redis_mode", config.mode());
     report.field("os", &identity.os);
     report.field("arch_bits", usize::BITS);
@@ -178,6 +182,11 @@ fn server(report: &mut Report, context: &Context, _: &[ShardReport]) {
     report.field("server_time_usec", context.date_micros());
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / 86_400);
+    let hz = Setting::find(b"hz").expect("it is a directive").get(config);
+    // The main thread's periodic work is done ten times a second, whatever `hz` says.
+    report.field("hz", 10);
+    report.field("configured_hz", hz.escape_ascii());
+    report.field("lru_clock", context.date_micros() / 1_000_000 % (1 << 24));
     report.field("executable", identity.executable.escape_debug());
     let file = config.file.clone().unwrap_or_default();
     report.field("config_file", file.to_string_lossy().escape_debug());
@@ -223,6 +232,8 @@ fn clients(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     let census = context.server.clients.census();
     report.field("connected_clients", census.connected);
     report.field("maxclients", context.config.maxclients);
+    report.field("client_recent_max_input_buffer", census.largest_input);
+    report.field("client_recent_max_output_buffer", census.largest_output);
     report.field("blocked_clients", census.blocked);
     report.field("tracking_clients", census.tracking);
     report.field("pubsub_clients", census.subscribed);

@@ -17,6 +17,11 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
 
     report.field("loading", flag(flags.contains(StatusFlags::LOADING)));
     report.field("async_loading", 0);
+    let saved_share = status.snapshot_keys_written as f64 / status.snapshot_keys.max(1) as f64;
+    report.field(
+        "current_fork_perc",
+        format_args!("{:.2}", saved_share * 100.0),
+    );
     report.field("current_save_keys_processed", status.snapshot_keys_written);
     report.field("current_save_keys_total", status.snapshot_keys);
     report.field(
