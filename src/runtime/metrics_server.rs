@@ -1,4 +1,4 @@
-//! Serves `/metrics`, `/healthz` and `/readyz` over HTTP. One thread does it without blocking, so a
+//! Serves `/metrics` and the health checks over HTTP. One thread does it without blocking, so a
 //! slow client holds up no other, and it never waits on a shard.
 
 use std::io::ErrorKind::{ConnectionAborted, Interrupted, WouldBlock};
@@ -174,6 +174,11 @@ fn get(target: &str, server: &ServerState) -> (&'static str, String) {
     let is_unsynced = || {
         status.contains(StatusFlags::REPLICA) && server.replication.state().history.mark().is_none()
     };
+    let role = || match status.contains(StatusFlags::REPLICA) {
+        _ if server.config.current().sentinel.is_some() => "sentinel",
+        true => "replica",
+        false => "primary",
+    };
     let is_stuck = || {
         let upstream = &server.replication.state().upstream;
         upstream.as_ref().is_some_and(|upstream| upstream.is_stuck)
@@ -182,15 +187,19 @@ fn get(target: &str, server: &ServerState) -> (&'static str, String) {
         "/metrics" => return (OK, render(server, clock::now_micros() / 1000)),
         // `/health` is redis_exporter's path.
         "/healthz" | "/health" => (OK, "ok"),
-        "/readyz" if status.contains(StatusFlags::LOADING) => (UNAVAILABLE, "loading"),
-        "/readyz" if status.contains(StatusFlags::STOPPING) => (UNAVAILABLE, "stopping"),
-        "/readyz" if status.contains(StatusFlags::STALE) || is_unsynced() || is_stuck() => {
-            (UNAVAILABLE, "not synced")
-        }
-        "/readyz" => (OK, "ready"),
+        path @ ("/readyz" | "/primary" | "/replica") => match path {
+            _ if status.contains(StatusFlags::LOADING) => (UNAVAILABLE, "loading"),
+            _ if status.contains(StatusFlags::STOPPING) => (UNAVAILABLE, "stopping"),
+            _ if status.contains(StatusFlags::STALE) || is_unsynced() || is_stuck() => {
+                (UNAVAILABLE, "not synced")
+            }
+            "/readyz" => (OK, "ready"),
+            _ if path[1..] == *role() => (OK, role()),
+            _ => (UNAVAILABLE, role()),
+        },
         _ => (
             "404 Not Found",
-            "The paths are /metrics, /healthz and /readyz.",
+            "The paths are /metrics, /healthz, /readyz, /primary and /replica.",
         ),
     };
     (status, format!("{text}\n"))

@@ -9,7 +9,7 @@ use std::process::Command;
 use support::{Launch, Server, Value, kill_on_pinning, shardine_binary, wait_until};
 use tempfile::TempDir;
 
-use crate::server::{assert_serves, info_number};
+use crate::server::{assert_serves, info_number, words};
 
 /// Runs the program under this name, and returns whether it succeeded and all that it printed.
 fn run_as(name: &str, folder: &Path, args: &[&str]) -> (bool, String) {
@@ -257,4 +257,30 @@ fn the_log_has_the_line_that_tools_wait_for() {
     wait_until("it is ready", || {
         server.log().contains("Ready to accept connections tcp\n")
     });
+}
+
+#[test]
+fn cursors_of_collections_fit_a_signed_32_bit_integer() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    for (add, scan) in [
+        ("HSET h m# 1", "HSCAN h"),
+        ("SADD s m#", "SSCAN s"),
+        ("ZADD z 1 m#", "ZSCAN z"),
+    ] {
+        let add = |number: usize| words(&add.replace('#', &number.to_string()));
+        client.pipeline(&(0..3000).map(add).collect::<Vec<_>>());
+        let mut cursors = vec![0];
+        while cursors.len() == 1 || cursors.last() != Some(&0) {
+            let page = client.run(&format!("{scan} {}", cursors.last().unwrap()));
+            cursors.push(
+                page.as_items().unwrap()[0]
+                    .as_str()
+                    .unwrap()
+                    .parse::<i32>()
+                    .unwrap(),
+            );
+        }
+        assert!(cursors.len() > 3, "{scan}");
+    }
 }

@@ -219,4 +219,8 @@ fn a_replica_is_ready_once_it_has_synced() {
     assert_eq!(metered.get("/readyz"), (503, "not synced\n".to_owned()));
     metered.server.client().run("CONFIG SET masterauth secret");
     wait_until("it is ready", || metered.get("/readyz").0 == 200);
+    let statuses = || ["/primary", "/replica"].map(|path| metered.get(path).0);
+    assert_eq!(statuses(), [503, 200]);
+    metered.server.client().run("REPLICAOF NO ONE");
+    assert_eq!(statuses(), [200, 503]);
 }

@@ -156,6 +156,7 @@ unless `metrics-bind` says otherwise. A slow command does not delay its response
 | `/metrics` | The metrics below, in Prometheus's text format |
 | `/healthz`, `/health` | 200 while the process runs |
 | `/readyz` | 200, or 503 while the server is loading its data or stopping, or is a replica that has yet to sync or refuses stale reads |
+| `/primary`, `/replica` | 200 if the server is ready and has that role, and otherwise 503. A load balancer can find the primary by this |
 
 Names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so its
 dashboards and alerts work with no exporter. Metrics that do not apply to shardine, such as those of

@@ -323,15 +323,16 @@ impl MemberTable {
     }
 
     /// Visits whole chunks until about `count` entries are seen, and returns the next cursor, or 0
-    /// at the end. Every entry whose hash is below the cursor has been visited, so a split or a merge cannot
-    /// make the scan miss one.
+    /// at the end. The cursor is a hash, and every entry with a lower hash has been visited, so a split or a merge
+    /// cannot make the scan miss one. Its bits are reversed, which keeps it small enough for clients that read it as a
+    /// 32-bit signed integer.
     pub fn scan<'a>(
         &'a self,
         cursor: u64,
         count: usize,
         mut visit: impl FnMut(&'a [u8], &'a [u8]),
     ) -> u64 {
-        let mut hash = cursor as u32;
+        let mut hash = (cursor as u32).reverse_bits();
         let mut seen = 0;
         loop {
             let chunk = &self.chunks[self.chunk_of(hash)];
@@ -342,7 +343,7 @@ impl MemberTable {
             seen += chunk.len();
             hash = chunk.prefix.span(u32::BITS).end as u32;
             if hash == 0 || seen >= count {
-                return hash.into();
+                return hash.reverse_bits().into();
             }
         }
     }
