@@ -89,8 +89,8 @@ fn a_file_that_cannot_be_held_is_refused_with_the_reason() {
             "database 16, beyond the first 16, in the key 'k'",
         ),
         (
-            b"REDIS0011\xf7\x81\x30\x16\xe5\xa2\x89\xbe\xf8\x04\0",
-            19,
+            b"REDIS0011\xf7\x81\x30\x16\xe5\xa2\x89\xbe\xf8\x04\x02\x01\x02\x07\0",
+            23,
             "MBbloom--",
         ),
     ] {
