@@ -21,6 +21,7 @@ const LEEWAY: &[(&str, f64)] = &[
     // Its own connection, and what that has sent.
     ("redis_connected_clients", 1.0),
     ("redis_mem_clients_normal", 1024.0),
+    ("redis_client_recent_max_input_buffer_bytes", 1024.0),
     // INFO's rounding.
     ("redis_mem_fragmentation_ratio", 0.005),
     ("redis_start_time_seconds", 1.0),

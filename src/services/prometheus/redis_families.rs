@@ -1,5 +1,5 @@
 //! The metrics of the server, its clients and its data, with redis_exporter's names, types and labels. Metrics
-//! that do not apply to this server are left out.
+//! that this server does not measure are left out.
 
 use super::family::Source::{AllShards, AllWorkers, Count, Flag, Real, Series};
 use super::family::{MetricFamily, Scrape, counter, gauge};
@@ -7,6 +7,9 @@ use super::samples::Samples;
 use crate::catalog::Topic;
 use crate::commands::REDIS_VERSION;
 use crate::stats::DatabaseStats;
+
+const NO_FORKS: &str = "Always 0, because snapshots need no child process.";
+const NO_IO_THREADS: &str = "Always 0, because each worker thread does its own I/O.";
 
 pub const SERVER: &[MetricFamily] = &[
     gauge("redis_up", Flag(|_| true))
@@ -169,8 +172,36 @@ pub const DATA: &[MetricFamily] = &[
     .doc("Scripts in the cache."),
     gauge("redis_mem_not_counted_for_eviction_bytes", Count(|_| 0))
         .doc("Always 0, like `mem_not_counted_for_evict` in INFO."),
-    gauge("redis_mem_clients_normal", Count(|of| of.memory.clients))
-        .doc("Memory in clients' input and output buffers."),
+    gauge(
+        "redis_mem_clients_normal",
+        Count(|of| of.memory.clients - of.clients.replica_bytes),
+    )
+    .doc("Memory in clients' input and output buffers."),
+    gauge(
+        "redis_mem_clients_slaves",
+        Count(|of| of.clients.replica_bytes),
+    )
+    .doc("Memory in the buffers of replicas' connections."),
+    gauge(
+        "redis_client_recent_max_input_buffer_bytes",
+        Count(|of| of.clients.largest_input),
+    )
+    .doc("The most unprocessed input that any one client has."),
+    gauge(
+        "redis_client_recent_max_output_buffer_bytes",
+        Count(|of| of.clients.largest_output),
+    )
+    .doc("The most unsent output that any one client has."),
+    gauge("redis_latest_fork_seconds", Count(|_| 0)).doc(NO_FORKS),
+    gauge("redis_rdb_last_cow_size_bytes", Count(|_| 0)).doc(NO_FORKS),
+    gauge("redis_aof_last_cow_size_bytes", Count(|_| 0)).doc(NO_FORKS),
+    gauge("redis_module_fork_in_progress", Count(|_| 0)).doc(NO_FORKS),
+    gauge("redis_module_fork_last_cow_size", Count(|_| 0)).doc(NO_FORKS),
+    counter("redis_cpu_sys_children_seconds_total", Count(|_| 0)).doc(NO_FORKS),
+    counter("redis_cpu_user_children_seconds_total", Count(|_| 0)).doc(NO_FORKS),
+    gauge("redis_io_threads_active", Count(|_| 0)).doc(NO_IO_THREADS),
+    counter("redis_io_threaded_reads_processed", Count(|_| 0)).doc(NO_IO_THREADS),
+    counter("redis_io_threaded_writes_processed", Count(|_| 0)).doc(NO_IO_THREADS),
     gauge(
         "redis_mem_fragmentation_ratio",
         Real(|of| of.memory.fragmentation()),
