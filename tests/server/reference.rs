@@ -159,8 +159,8 @@ unless `metrics-bind` says otherwise. A slow command does not delay its response
 | `/primary`, `/replica` | 200 if the server is ready and has that role, and otherwise 503. A load balancer can find the primary by this |
 
 Names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so its
-dashboards and alerts work with no exporter. Metrics that do not apply to shardine, such as those of
-forks and of jemalloc, are left out. CONFIG RESETSTAT zeroes the counters that INFO also shows.
+dashboards and alerts work with no exporter. Metrics that shardine does not measure, such as those
+of jemalloc, are left out. CONFIG RESETSTAT zeroes the counters that INFO also shows.
 No label holds a key, a value or other text from a client, except the address of a replica or a primary.
 
 ## Dashboards and alerts

@@ -241,9 +241,10 @@ fn a_redis_cluster_is_replaced_node_by_node_and_keeps_its_keys() {
         heir.until_replica_of(primary);
         heir.until_state("ok");
     }
-    for node in old.iter_mut() {
-        new.iter()
-            .for_each(|heir| node.until_line_has(&heir.id, "slave"));
+    // An heir votes once it has been promoted, so the heirs must know each other's roles too.
+    let heirs: Vec<_> = new.iter().map(|heir| heir.id.clone()).collect();
+    for node in old.iter_mut().chain(&mut new) {
+        heirs.iter().for_each(|id| node.until_line_has(id, "slave"));
     }
     for (heir, primary) in new.iter_mut().zip(&mut old) {
         heir.ok("CLUSTER FAILOVER");
