@@ -14,6 +14,8 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
+    # With no capabilities, the entry point could not leave root by itself.
+    user: "999:999"
     command: [/etc/shardine.conf]
     configs:
       - source: shardine

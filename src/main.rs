@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use shardine::config::{Invocation, from_command_line};
-use shardine::services::persistence;
+use shardine::services::persistence::{self, Repair};
 use shardine::state::persistence::Error;
 use shardine::{commands, runtime};
 
@@ -30,10 +30,16 @@ fn main() -> ExitCode {
         Ok(Invocation::CheckAof {
             path,
             fixes,
+            rewinds_to,
             config,
         }) => {
             commands::serve(&config);
-            check(|report| persistence::check_aof(&path, fixes, report))
+            let repair = match (fixes, rewinds_to) {
+                (_, Some(second)) => Repair::Rewind(second),
+                (true, None) => Repair::Fix,
+                (false, None) => Repair::Nothing,
+            };
+            check(|report| persistence::check_aof(&path, repair, report))
         }
         Err(mistake) => Err(mistake),
     };
@@ -70,9 +76,10 @@ fn arguments() -> impl Iterator<Item = OsString> {
 /// Scripts that check for a version of Redis look for `v=`.
 fn version() -> String {
     format!(
-        "Redis server v={} sha={}:0 malloc=mimalloc bits={} build=shardine-{}\n",
+        "Redis server v={} sha={}:{} malloc=mimalloc bits={} build=shardine-{}\n",
         commands::REDIS_VERSION,
         env!("SHARDINE_COMMIT"),
+        env!("SHARDINE_DIRTY"),
         usize::BITS,
         env!("CARGO_PKG_VERSION")
     )

@@ -44,6 +44,16 @@ pub enum ChannelUse {
     Unrestricted,
 }
 
+/// Which databases a command needs the right to use. The functions say whether an argument is a database's number.
+#[derive(Clone, Copy)]
+pub enum DatabaseUse {
+    /// The selected database, if the command works on keys at all.
+    Selected,
+    SelectedAndNamed(fn(&Args, usize) -> bool),
+    Named(fn(&Args, usize) -> bool),
+    All,
+}
+
 /// What argument 1 of a command that runs Lua is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProgramName {
@@ -69,6 +79,7 @@ pub struct Description {
     pub needs_all_shards: Option<fn(&Args) -> bool>,
     /// Names the first option among these arguments that needs the right to read every key.
     pub pattern_option: Option<fn(&Args) -> Option<&'static str>>,
+    pub databases: DatabaseUse,
     /// Says whether these arguments may make a blocking command wait. If not, it holds up no pipeline.
     pub may_wait: fn(&Args) -> bool,
     /// Set if the command is split into a piece for each key.
@@ -98,6 +109,7 @@ impl Description {
             key_finder: None,
             needs_all_shards: None,
             pattern_option: None,
+            databases: DatabaseUse::Selected,
             may_wait: |_| true,
             merge: None,
             channels: None,
@@ -117,6 +129,13 @@ impl Description {
     /// Whether it may change what its own client is allowed to do. AUTH and HELLO change the user.
     pub fn may_change_rights(&self) -> bool {
         self.flags.contains(Flags::NO_AUTH) || self.has(Traits::CHANGES_USERS)
+    }
+
+    /// Whether it reads or changes keys, named or not.
+    pub fn works_on_keys(&self) -> bool {
+        let of_keys = Categories::KEYSPACE | Categories::READ | Categories::WRITE;
+        self.categories.intersects(of_keys)
+            || (self.keys.iter()).any(|spec| !spec.usage.contains(KeyUse::NOT_KEY))
     }
 
     #[inline]

@@ -11,7 +11,7 @@ mod renames;
 mod tips;
 
 pub use self::args::{Args, Keyword, Options};
-pub use self::description::{ChannelUse, Description, KeyFinder, ProgramName, Topic};
+pub use self::description::{ChannelUse, DatabaseUse, Description, KeyFinder, ProgramName, Topic};
 pub use self::flags::{Categories, Flags, Traits};
 pub use self::key_spec::{Begin, Find, KeySpec, KeyUse};
 pub use self::merge::Merge;

@@ -183,7 +183,7 @@ fn getuser(context: &Context, args: Args, reply: Reply) -> Outcome {
     };
     let flags = user.flags();
     let (own, further) = user.selectors();
-    let mut out = reply.map(6);
+    let mut out = reply.map(3 + fields_of(own));
     out.field("flags").set(flags.len());
     flags.iter().for_each(|flag| out.bulk(flag.as_bytes()));
     out.field("passwords").array(user.digests().len());
@@ -192,10 +192,15 @@ fn getuser(context: &Context, args: Args, reply: Reply) -> Outcome {
     describe_selector(&mut out, own);
     out.field("selectors").array(further.len());
     for selector in further {
-        out.map(3);
+        out.map(fields_of(selector));
         describe_selector(&mut out, selector);
     }
     out.done()
+}
+
+/// Only a selector that limits the databases has a field for them, so that other replies are Redis's.
+fn fields_of(selector: &Selector) -> usize {
+    3 + usize::from(selector.database_rule().is_some())
 }
 
 fn describe_selector(out: &mut Encoder, selector: &Selector) {
@@ -204,6 +209,10 @@ fn describe_selector(out: &mut Encoder, selector: &Selector) {
     out.field("keys").bulk(&selector.key_rules().join(&b' '));
     out.field("channels")
         .bulk(&selector.channel_rules().join(&b' '));
+    if let Some(rule) = selector.database_rule() {
+        let shown = if rule == "resetdbs" { "" } else { &rule };
+        out.field("databases").bulk(shown.as_bytes());
+    }
 }
 
 fn list(context: &Context, _: Args, reply: Reply) -> Outcome {
@@ -251,7 +260,7 @@ fn dryrun(context: &Context, args: Args, reply: Reply) -> Outcome {
     if !command.accepts(args.len()) {
         return Err(Error::arity(command.name));
     }
-    match user.check(command, &args) {
+    match user.check(context.client.mode().db, command, &args) {
         Ok(()) => reply.ok(),
         Err(denial) => reply.bulk(&denial.detailed_text()),
     }

@@ -10,7 +10,7 @@ use crate::resp::{Error, Protocol};
 use crate::state::StatusFlags;
 use crate::state::clients::Mode;
 use crate::state::cluster::{Misplaced, Need, Routes, Unsettled};
-use crate::store::keyspace::{Address, Db, Router, Slot};
+use crate::store::keyspace::{Address, Db, DbIndex, Router, Slot};
 
 /// A script that has written goes on past `maxmemory`, but after this many bytes of arguments it makes
 /// sure that the machine has room.
@@ -123,6 +123,8 @@ pub struct Checks<'a> {
     pub routes: Option<&'a Routes>,
     /// The client's user, unless that may do everything.
     pub user: Option<&'a User>,
+    /// The database that will be selected when the command runs.
+    pub db: DbIndex,
 }
 
 impl Checks<'_> {
@@ -167,7 +169,7 @@ impl Checks<'_> {
     ) -> Option<Address> {
         if self
             .user
-            .is_some_and(|user| !user.surely_allows(command, key))
+            .is_some_and(|user| !user.surely_allows(self.db, command, key))
         {
             return None;
         }
@@ -190,8 +192,8 @@ impl Checks<'_> {
         site: Site,
     ) -> Result<(), Refusal> {
         let outcome = match site {
-            Site::Multi => user.check(command, args),
-            Site::TopLevel | Site::Lua => user.check_to_run(command, args),
+            Site::Multi => user.check(self.db, command, args),
+            Site::TopLevel | Site::Lua => user.check_to_run(self.db, command, args),
         };
         outcome.map_err(|denial| {
             self.context
@@ -349,6 +351,9 @@ pub fn authorize(
     if !context.client.is_restricted() {
         return Ok(());
     }
-    let outcome = context.client.user().check_to_run(command, args);
+    let outcome = context
+        .client
+        .user()
+        .check_to_run(context.client.mode().db, command, args);
     outcome.inspect_err(|denial| context.record_denial(denial, context.client, site))
 }

@@ -4,8 +4,8 @@ use std::any::Any;
 
 use super::context::Context;
 use crate::catalog::{
-    Args, Categories, ChannelUse, Description, Flags, KeyFinder, KeySpec, Merge, ProgramName, Tip,
-    Traits,
+    Args, Categories, ChannelUse, DatabaseUse, Description, Flags, KeyFinder, KeySpec, Merge,
+    ProgramName, Tip, Traits,
 };
 use crate::resp::{Outcome, Reply};
 use crate::state::StepContext;
@@ -167,6 +167,11 @@ impl Command {
 
     pub const fn keys(mut self, keys: &'static [KeySpec]) -> Self {
         self.description.keys = keys;
+        self
+    }
+
+    pub const fn databases(mut self, databases: DatabaseUse) -> Self {
+        self.description.databases = databases;
         self
     }
 

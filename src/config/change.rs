@@ -28,14 +28,15 @@ pub struct ConfigChange {
 }
 
 impl ConfigChange {
-    /// Checks the names and the values, and changes nothing.
+    /// Checks the names and the values, and changes nothing. `is_local` says whether the client is on this machine.
     pub fn new<'a>(
         before: Arc<Config>,
+        is_local: bool,
         pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>,
     ) -> Result<Self, Error> {
         let mut values = Vec::<(Setting, Vec<u8>)>::new();
         for (name, value) in pairs {
-            let setting = find_changeable(&before, name, value)?;
+            let setting = find_changeable(&before, is_local, name, value)?;
             if values
                 .iter()
                 .any(|(earlier, _)| earlier.name() == setting.name())
@@ -60,7 +61,9 @@ impl ConfigChange {
                     }
                     // Setting the same value again is how an operator reloads the certificates.
                     Resource::Certificates => before.tls.is_used() || after.tls.is_used(),
-                    Resource::Ports => setting.get(&before) != setting.get(&after),
+                    Resource::Ports | Resource::DataFiles => {
+                        setting.get(&before) != setting.get(&after)
+                    }
                     Resource::Aof => after.persistence.appendonly && !before.persistence.appendonly,
                 };
                 needs.extend(needs_control_thread.then_some(need));
@@ -79,6 +82,13 @@ impl ConfigChange {
     /// Whether the reply should wait until the control thread has acted on the change.
     pub fn concerns_control_thread(&self) -> bool {
         !self.needs.is_empty() || self.after.persistence != self.before.persistence
+    }
+
+    /// Whether the reply should wait until the cluster bus has acted on the change.
+    pub fn concerns_cluster(&self) -> bool {
+        self.after.cluster != self.before.cluster
+            || self.after.client_ports() != self.before.client_ports()
+            || self.after.tls.for_cluster != self.before.tls.for_cluster
     }
 
     /// For a client that cannot wait for the control thread. Only the AOF can do without preparation,
@@ -105,15 +115,23 @@ impl ConfigChange {
             if related.any(has_changed) {
                 return Err(need.error("another client changed the configuration meanwhile"));
             }
-            if need.resource == Resource::Certificates {
-                config.tls_context = self.after.tls_context.clone();
+            match need.resource {
+                Resource::Certificates => config.tls_context = self.after.tls_context.clone(),
+                // Preparing the directory has made its path absolute.
+                Resource::DataFiles => config.dir = self.after.dir.clone(),
+                _ => {}
             }
         }
         Ok(config)
     }
 }
 
-fn find_changeable(config: &Config, name: &[u8], value: &[u8]) -> Result<Setting, Error> {
+fn find_changeable(
+    config: &Config,
+    is_local: bool,
+    name: &[u8],
+    value: &[u8],
+) -> Result<Setting, Error> {
     let unknown = "ERR Unknown option or number of arguments for CONFIG SET - '";
     let setting = Setting::find(name).ok_or_else(|| Error::quoting(unknown, name, "'"))?;
     match setting.access() {
@@ -121,7 +139,9 @@ fn find_changeable(config: &Config, name: &[u8], value: &[u8]) -> Result<Setting
         Access::AtStart if setting.get(config) != value => {
             Err(Error::config_set(name, "can't set immutable config"))
         }
-        Access::Protected => Err(Error::config_set(name, "can't set protected config")),
+        Access::Protected if !config.process.protected_configs.admits(is_local) => {
+            Err(Error::config_set(name, "can't set protected config"))
+        }
         _ => Ok(setting),
     }
 }
@@ -151,7 +171,7 @@ mod tests {
 
     fn change(name: &str, value: &str) -> ConfigChange {
         let pairs = [(name.as_bytes(), value.as_bytes())];
-        ConfigChange::new(Arc::new(Config::new(MACHINE)), pairs.into_iter()).unwrap()
+        ConfigChange::new(Arc::new(Config::new(MACHINE)), true, pairs.into_iter()).unwrap()
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::values::{
 
 const INT: i64 = i32::MAX as i64;
 /// About thirty years, which is small enough that multiples of it can be added to a time.
-const MAX_TIMEOUT: i64 = 1_000_000_000_000;
+const MAX_TIMEOUT: u64 = 1_000_000_000_000;
 
 /// How redirections name a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ const ENDPOINTS: &[(&str, EndpointKind)] = &[
     ("unknown-endpoint", EndpointKind::Unknown),
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterSettings {
     pub is_enabled: bool,
     pub file: PathBuf,
@@ -129,7 +129,8 @@ pub const DIRECTIVES: &[Directive] = &[
         flags: Flags::empty(),
         get: |config| text(config.cluster.node_timeout),
         set: |config, value| {
-            parse_integer(value, 0..=MAX_TIMEOUT).map(|parsed| config.cluster.node_timeout = parsed)
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.cluster.node_timeout = MAX_TIMEOUT.min(parsed))
         },
     },
     Directive {

@@ -24,6 +24,8 @@ pub enum Invocation {
     CheckAof {
         path: PathBuf,
         fixes: bool,
+        /// The Unix time that the AOF is to be taken back to.
+        rewinds_to: Option<i64>,
         /// Holds the `rename-command` names that the file may use.
         config: Box<Config>,
     },
@@ -202,6 +204,7 @@ fn other_task(words: &[OsString], machine: Machine) -> Parsed<Invocation> {
             Invocation::CheckAof {
                 path,
                 fixes,
+                rewinds_to: options.get_one("truncate-to-timestamp").copied(),
                 config,
             }
         }
@@ -232,6 +235,12 @@ fn parser(defaults: &Config) -> Command {
         .long("fix")
         .action(ArgAction::SetTrue)
         .help("Cut the file back to before the fault, and keep a copy of the original");
+    let rewind = Arg::new("truncate-to-timestamp")
+        .long("truncate-to-timestamp")
+        .value_name("UNIX-TIME")
+        .value_parser(value_parser!(i64))
+        .conflicts_with("fix")
+        .help("Drop the writes after this time, and keep a copy of the original");
     let rename = Arg::new("rename-command")
         .long("rename-command")
         .value_names(["COMMAND", "NAME"])
@@ -243,7 +252,7 @@ fn parser(defaults: &Config) -> Command {
         .arg(&file);
     let check_aof = Command::new("check-aof")
         .about("Checks an AOF, by its manifest or as one file")
-        .args([fix, rename, file]);
+        .args([fix, rewind, rename, file]);
     Command::new("shardine")
         .no_binary_name(true)
         .about(env!("CARGO_PKG_DESCRIPTION"))
@@ -258,7 +267,8 @@ const USAGE: &str = "shardine [redis.conf] [-] [--directive value ...]
        shardine sentinel.conf --sentinel [--directive value ...]
        shardine check-config [redis.conf] [--directive value ...]
        shardine check-rdb FILE
-       shardine check-aof [--fix] [--rename-command COMMAND NAME ...] FILE
+       shardine check-aof [--fix | --truncate-to-timestamp UNIX-TIME]
+                          [--rename-command COMMAND NAME ...] FILE
        shardine -v | --version";
 
 const SHORT_HELP: &str = "\
@@ -270,5 +280,5 @@ Every directive of redis.conf is also an option. These are the most common:
 `shardine --help` describes all of them.";
 
 const AFTER_HELP: &str = "A lone - reads directives from standard input. Redis's other directives \
-    are accepted too, unless they would turn on a feature that shardine lacks.\n\n\
+    are accepted too, unless ignoring one would silently change results.\n\n\
     Example: shardine redis.conf --port 7000 --bind 127.0.0.1 -::1 --metrics-port 9121";

@@ -11,7 +11,8 @@ pub enum Access {
     /// CONFIG SET may change it, after preparing these resources for the new value.
     LiveWith(&'static [Resource]),
     AtStart,
-    /// Set at start only, because a client that could change it could write files anywhere.
+    /// CONFIG SET may change it only as `enable-protected-configs` allows, because a client that can change it can
+    /// write files anywhere.
     Protected,
 }
 
@@ -20,6 +21,7 @@ pub enum Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resource {
     OpenFiles,
+    DataFiles,
     Certificates,
     Ports,
     Aof,
@@ -34,6 +36,8 @@ bitflags::bitflags! {
         const SECRET = 1 << 1;
         /// A Sentinel's commands can change the value, so a Sentinel saves it in its file.
         const SET_BY_SENTINEL = 1 << 2;
+        /// CONFIG GET shows it only when asked for its exact name.
+        const HIDDEN = 1 << 3;
     }
 }
 
@@ -61,6 +65,7 @@ impl Directive {
             super::network::DIRECTIVES,
             super::tls::DIRECTIVES,
             super::process::DIRECTIVES,
+            super::log::DIRECTIVES,
             super::monitoring::DIRECTIVES,
             super::replication::DIRECTIVES,
             super::cluster::DIRECTIVES,

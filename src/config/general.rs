@@ -6,13 +6,12 @@ use super::values::{
     parse_yes_or_no, text, yes_or_no,
 };
 use super::{Config, Resource, Spread};
-use crate::primitives::DATABASES;
 use crate::store::keyspace::{EventClass, MAX_SHARDS};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 /// Arguments are found by 32-bit offsets, which one client's input must fit.
-const MAX_INPUT: i64 = 3 << 30;
+const MAX_INPUT: usize = 3 << 30;
 
 const SPREADS: &[(&str, Spread)] = &[("adaptive", Spread::Adaptive), ("always", Spread::Always)];
 
@@ -32,7 +31,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "ADDRESS...",
         help: "Addresses or host names to listen on. `*` is every IPv4 address, `::*` every IPv6 one, and a leading `-` makes one optional.",
-        access: Access::AtStart,
+        access: Access::LiveWith(&[Resource::Ports]),
         flags: Flags::empty(),
         get: |config| addresses(&config.bind),
         set: |config, value| parse_addresses(value).map(|parsed| config.bind = parsed),
@@ -41,7 +40,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "dir",
         alias: None,
         value: "PATH",
-        help: "The working directory.",
+        help: "The working directory, which holds the data files. If CONFIG SET changes it while the AOF is on, a new AOF is begun there.",
         access: Access::Protected,
         flags: Flags::empty(),
         get: |config| config.dir.as_os_str().as_bytes().to_vec(),
@@ -98,6 +97,19 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
+        name: "hash-seed",
+        alias: None,
+        value: "TEXT",
+        help: "The secret from which keys are hashed. Empty means a random one at each start. Servers with the same secret and the same `shards` can continue each other's SCAN. A client that knows it can choose keys that slow the server down.",
+        access: Access::AtStart,
+        flags: Flags::OWN.union(Flags::SECRET),
+        get: |config| config.hash_seed.clone(),
+        set: |config, value| {
+            config.hash_seed = value.to_vec();
+            Ok(())
+        },
+    },
+    Directive {
         name: "spread",
         alias: None,
         value: "adaptive|always",
@@ -133,36 +145,48 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "databases",
         alias: None,
         value: "COUNT",
-        help: "The number of databases, up to 16.",
+        help: "The number of databases. One that is not used takes no memory, and only the first 65,536 can be selected.",
         access: Access::AtStart,
         flags: Flags::empty(),
         get: |config| text(config.data.databases),
-        set: set_databases,
+        set: |config, value| {
+            parse_integer(value, 1..=i32::MAX.into()).map(|parsed| config.data.databases = parsed)
+        },
+    },
+    Directive {
+        name: "lazyfree-lazy-user-flush",
+        alias: None,
+        value: "yes|no",
+        help: "Whether a flush that has neither ASYNC nor SYNC frees the data in the background.",
+        access: Access::Live,
+        flags: Flags::empty(),
+        get: |config| yes_or_no(config.data.flushes_in_background),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.data.flushes_in_background = parsed)
+        },
     },
     Directive {
         name: "proto-max-bulk-len",
         alias: None,
         value: "BYTES",
-        help: "The maximum length of an argument, and of a string value.",
+        help: "The maximum length of an argument, and of a string value. More than `3gb` counts as that.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| text(config.data.max_string_len),
         set: |config, value| {
-            parse_memory(value, 1 << 20..=MAX_INPUT)
-                .map(|parsed| config.data.max_string_len = parsed)
+            parse_input_limit(value).map(|parsed| config.data.max_string_len = parsed)
         },
     },
     Directive {
         name: "client-query-buffer-limit",
         alias: None,
         value: "BYTES",
-        help: "The maximum size of one client's unprocessed input.",
+        help: "The maximum size of one client's unprocessed input. More than `3gb` counts as that.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| text(config.client_query_buffer_limit),
         set: |config, value| {
-            parse_memory(value, 1 << 20..=MAX_INPUT)
-                .map(|parsed| config.client_query_buffer_limit = parsed)
+            parse_input_limit(value).map(|parsed| config.client_query_buffer_limit = parsed)
         },
     },
     Directive {
@@ -187,12 +211,8 @@ pub const DIRECTIVES: &[Directive] = &[
     },
 ];
 
-fn set_databases(config: &mut Config, value: &[u8]) -> Parsed<()> {
-    match parse_integer(value, 1..=i32::MAX.into())? {
-        count @ ..=DATABASES => config.data.databases = count,
-        _ => return Err(format!("shardine has at most {DATABASES} databases")),
-    }
-    Ok(())
+fn parse_input_limit(value: &[u8]) -> Parsed<usize> {
+    parse_memory(value, 1 << 20..=i64::MAX).map(|bytes| bytes.min(MAX_INPUT))
 }
 
 fn set_events(config: &mut Config, value: &[u8]) -> Parsed<()> {

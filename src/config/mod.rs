@@ -5,12 +5,14 @@ mod acl;
 mod change;
 mod cluster;
 mod command_line;
+mod delay;
 mod directives;
 mod encodings;
 mod general;
 mod jitter;
 mod kept;
 pub(crate) mod lines;
+mod log;
 mod memory;
 mod modules;
 mod monitoring;
@@ -36,17 +38,21 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 pub use self::acl::AclSettings;
 pub use self::change::ConfigChange;
 pub use self::cluster::{ClusterSettings, EndpointKind, is_plain_name};
 pub use self::command_line::{Invocation, from_command_line};
+pub use self::delay::KeyDelay;
 pub use self::directives::{Access, Directive, Flags, Resource};
 pub use self::kept::{Group, Standing};
+pub use self::log::{LogFormat, LogSettings, TimeFormat};
 pub use self::monitoring::MonitoringSettings;
 pub use self::network::Network;
 pub use self::output_limits::{OutputLimit, OutputLimits};
 pub use self::persistence::{Fsync, Persistence};
-pub use self::process::{Allowed, Process, Supervised};
+pub use self::process::{Allowed, OomScore, Process, StopOptions, Supervised};
 pub use self::reader::STATEMENTS;
 pub use self::replication::{Primary, ReplicationSettings, SyncLoad};
 pub use self::setting::Setting;
@@ -109,6 +115,8 @@ pub struct Config {
     pub protected_mode: bool,
     pub maxclients: usize,
     pub shards: usize,
+    /// Empty if keys are hashed with a random seed.
+    pub hash_seed: Vec<u8>,
     pub spread: Spread,
     /// 0 turns the metrics page off.
     pub metrics_port: u16,
@@ -126,6 +134,7 @@ pub struct Config {
     /// The certificates and keys that `tls` names, once they are loaded. `None` if TLS is not used.
     pub tls_context: Option<Arc<crate::config::tls::TlsContext>>,
     pub process: Process,
+    pub log: LogSettings,
     pub monitoring: MonitoringSettings,
     pub cluster: ClusterSettings,
     pub replication: ReplicationSettings,
@@ -160,6 +169,7 @@ impl Config {
             protected_mode: true,
             maxclients: machine.max_clients().min(10_000),
             shards: machine.cores.min(MAX_SHARDS),
+            hash_seed: Vec::new(),
             spread: Spread::Adaptive,
             metrics_port: 0,
             metrics_bind: both(Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
@@ -174,6 +184,7 @@ impl Config {
             tls: crate::config::tls::TlsSettings::default(),
             tls_context: None,
             process: Process::default(),
+            log: LogSettings::default(),
             monitoring: MonitoringSettings::default(),
             cluster: Default::default(),
             replication: Default::default(),
@@ -186,8 +197,11 @@ impl Config {
         }
     }
 
-    /// `seed` decides which shard has which key.
-    pub fn router(&self, seed: [u64; 4]) -> Router {
+    /// `seed` decides which shard has which key, unless there is a `hash-seed`.
+    pub fn router(&self, mut seed: [u64; 4]) -> Router {
+        if !self.hash_seed.is_empty() {
+            seed = [0, 1, 2, 3].map(|word| xxh3_64_with_seed(&self.hash_seed, word));
+        }
         Router::new(self.shards, seed).clustered_if(self.cluster.is_enabled)
     }
 

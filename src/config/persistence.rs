@@ -4,12 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::Resource;
 use super::directives::{Access, Directive, Flags};
 use super::values::{
     Parsed, choice, parse_choice, parse_integer, parse_memory, parse_yes_or_no, text, words,
     yes_or_no,
 };
+use super::{KeyDelay, Resource};
 
 /// Save once this much time has passed with at least this many changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,11 @@ pub struct Persistence {
     pub auto_aof_rewrite_percentage: u64,
     pub auto_aof_rewrite_min_size: usize,
     pub aof_load_truncated: bool,
+    pub aof_max_corrupt_tail: u64,
+    pub aof_timestamps: bool,
+    pub keeps_old_aof_files: bool,
+    pub save_delay: KeyDelay,
+    pub load_delay: KeyDelay,
 }
 
 impl Persistence {
@@ -74,6 +79,11 @@ impl Default for Persistence {
             auto_aof_rewrite_percentage: 100,
             auto_aof_rewrite_min_size: 64 << 20,
             aof_load_truncated: true,
+            aof_max_corrupt_tail: 0,
+            aof_timestamps: false,
+            keeps_old_aof_files: false,
+            save_delay: KeyDelay::default(),
+            load_delay: KeyDelay::default(),
         }
     }
 }
@@ -241,7 +251,70 @@ pub const DIRECTIVES: &[Directive] = &[
             parse_yes_or_no(value).map(|parsed| config.persistence.aof_load_truncated = parsed)
         },
     },
+    Directive {
+        name: "aof-load-corrupt-tail-max-size",
+        alias: None,
+        value: "BYTES",
+        help: "If the AOF is damaged within this many bytes of its end, cut those off at startup rather than refuse to start. The writes in them are lost.",
+        access: Access::Live,
+        flags: Flags::empty(),
+        get: |config| text(config.persistence.aof_max_corrupt_tail),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX)
+                .map(|parsed| config.persistence.aof_max_corrupt_tail = parsed)
+        },
+    },
+    Directive {
+        name: "aof-timestamp-enabled",
+        alias: None,
+        value: "yes|no",
+        help: "Note the time in the AOF once a second, so that `check-aof --truncate-to-timestamp` can take it back to that time.",
+        access: Access::Live,
+        flags: Flags::empty(),
+        get: |config| yes_or_no(config.persistence.aof_timestamps),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.persistence.aof_timestamps = parsed)
+        },
+    },
+    Directive {
+        name: "aof-disable-auto-gc",
+        alias: None,
+        value: "yes|no",
+        help: "Keep the AOF's old files after a rewrite.",
+        access: Access::Live,
+        flags: Flags::HIDDEN,
+        get: |config| yes_or_no(config.persistence.keeps_old_aof_files),
+        set: |config, value| {
+            parse_yes_or_no(value).map(|parsed| config.persistence.keeps_old_aof_files = parsed)
+        },
+    },
+    Directive {
+        name: "rdb-key-save-delay",
+        alias: None,
+        value: "MICROSECONDS",
+        help: "For tests: how long a snapshot pauses for each key. A negative number means one microsecond for every so many keys.",
+        access: Access::Live,
+        flags: Flags::HIDDEN,
+        get: |config| text(config.persistence.save_delay.0),
+        set: |config, value| {
+            parse_integer(value, ANY_INT).map(|parsed| config.persistence.save_delay.0 = parsed)
+        },
+    },
+    Directive {
+        name: "key-load-delay",
+        alias: None,
+        value: "MICROSECONDS",
+        help: "For tests: how long loading pauses for each key, or for each command of an AOF. A negative number is read as for `rdb-key-save-delay`.",
+        access: Access::Live,
+        flags: Flags::HIDDEN,
+        get: |config| text(config.persistence.load_delay.0),
+        set: |config, value| {
+            parse_integer(value, ANY_INT).map(|parsed| config.persistence.load_delay.0 = parsed)
+        },
+    },
 ];
+
+const ANY_INT: std::ops::RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 
 fn parse_rules(value: &[u8]) -> Parsed<Vec<SaveRule>> {
     let words: Vec<_> = words(value).collect();

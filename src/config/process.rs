@@ -1,19 +1,19 @@
-//! The directives of the process: how it starts and stops, where it logs, and who may debug it.
+//! The directives of the process: how it starts and stops, and who may debug it.
 
 use std::path::PathBuf;
 
-use tracing::level_filters::LevelFilter;
-
 use super::directives::{Access, Directive, Flags};
 use super::values::{
-    Parsed, choice, parse_choice, parse_choices, parse_path, parse_yes_or_no, path, text, yes_or_no,
+    Parsed, choice, parse_choice, parse_choices, parse_integer, parse_path, parse_yes_or_no, path,
+    text, words, yes_or_no,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Supervised {
     No,
     Systemd,
-    /// Supervised by systemd, if systemd started the process.
+    Upstart,
+    /// Supervised by whichever of those started the process.
     Auto,
 }
 
@@ -26,11 +26,49 @@ pub enum Allowed {
     Local,
 }
 
+impl Allowed {
+    pub fn admits(self, is_local: bool) -> bool {
+        self == Self::All || (self == Self::Local && is_local)
+    }
+}
+
+/// What is done with the score by which the kernel chooses a process to kill when memory runs out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OomScore {
+    Kept,
+    /// The configured value is added to the one that the process began with.
+    Relative,
+    Absolute,
+}
+
 /// SHUTDOWN's options.
 #[derive(Clone, Debug, Default)]
 pub struct StopOptions(Vec<&'static str>);
 
 impl StopOptions {
+    const NAMES: [&str; 6] = ["save", "nosave", "now", "force", "safe", "failover"];
+
+    /// Returns `None` if a word is no option, or if the options contradict each other.
+    pub fn of<'a>(words: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        let known = |word: &[u8]| {
+            Self::NAMES
+                .into_iter()
+                .find(|name| word.eq_ignore_ascii_case(name.as_bytes()))
+        };
+        let options: Vec<_> = words.map(known).collect::<Option<_>>()?;
+        (!options.contains(&"save") || !options.contains(&"nosave")).then_some(Self(options))
+    }
+
+    /// A cluster's primary that has slots refuses to stop.
+    pub fn is_safe(&self) -> bool {
+        self.0.contains(&"safe")
+    }
+
+    /// A cluster's primary first has a replica take its place.
+    pub fn fails_over(&self) -> bool {
+        self.0.contains(&"failover")
+    }
+
     /// `None` leaves it to the `save` rules.
     pub fn saves(&self) -> Option<bool> {
         let saves = self.0.contains(&"save");
@@ -53,12 +91,10 @@ impl StopOptions {
     }
 
     fn parse(value: &[u8]) -> Parsed<Self> {
-        let mut options = parse_choices(&["default", "save", "nosave", "now", "force"], value)?;
-        options.retain(|&option| option != "default");
-        if options.starts_with(&["save", "nosave"]) {
-            return Err("shutdown options SAVE and NOSAVE can't be used simultaneously".into());
-        }
-        Ok(Self(options))
+        let chosen = parse_choices(&[&["default"][..], &Self::NAMES].concat(), value)?;
+        let options = chosen.into_iter().filter(|&option| option != "default");
+        Self::of(options.map(str::as_bytes))
+            .ok_or("shutdown options SAVE and NOSAVE can't be used simultaneously".into())
     }
 }
 
@@ -67,17 +103,14 @@ pub struct Process {
     pub daemonize: bool,
     pub supervised: Supervised,
     pub pidfile: Option<PathBuf>,
-    pub logfile: Option<PathBuf>,
-    pub loglevel: LevelFilter,
-    pub syslog_enabled: bool,
-    pub syslog_ident: Vec<u8>,
-    /// The facility's number in the syslog protocol.
-    pub syslog_facility: u8,
-    pub syslog_socket: Option<PathBuf>,
     pub on_sigterm: StopOptions,
     pub on_sigint: StopOptions,
     pub debug_command: Allowed,
+    pub protected_configs: Allowed,
     pub pins_workers: bool,
+    pub oom_score: OomScore,
+    /// For a primary, a replica and a child process. There is no child process here.
+    pub oom_score_values: [i32; 3],
 }
 
 impl Default for Process {
@@ -86,44 +119,29 @@ impl Default for Process {
             daemonize: false,
             supervised: Supervised::No,
             pidfile: None,
-            logfile: None,
-            loglevel: LevelFilter::INFO,
-            syslog_enabled: false,
-            syslog_ident: text("redis"),
-            syslog_facility: 16,
-            syslog_socket: Some("/dev/log".into()),
             on_sigterm: StopOptions::default(),
             on_sigint: StopOptions::default(),
             debug_command: Allowed::Nobody,
+            protected_configs: Allowed::Nobody,
             pins_workers: true,
+            oom_score: OomScore::Kept,
+            oom_score_values: [0, 200, 800],
         }
     }
 }
 
 const SUPERVISORS: &[(&str, Supervised)] = &[
+    ("upstart", Supervised::Upstart),
     ("systemd", Supervised::Systemd),
     ("auto", Supervised::Auto),
     ("no", Supervised::No),
 ];
 
-const LEVELS: &[(&str, LevelFilter)] = &[
-    ("debug", LevelFilter::TRACE),
-    ("verbose", LevelFilter::DEBUG),
-    ("notice", LevelFilter::INFO),
-    ("warning", LevelFilter::WARN),
-    ("nothing", LevelFilter::OFF),
-];
-
-const FACILITIES: &[(&str, u8)] = &[
-    ("user", 1),
-    ("local0", 16),
-    ("local1", 17),
-    ("local2", 18),
-    ("local3", 19),
-    ("local4", 20),
-    ("local5", 21),
-    ("local6", 22),
-    ("local7", 23),
+const OOM_SCORES: &[(&str, OomScore)] = &[
+    ("no", OomScore::Kept),
+    ("yes", OomScore::Relative),
+    ("relative", OomScore::Relative),
+    ("absolute", OomScore::Absolute),
 ];
 
 const ALLOWED: &[(&str, Allowed)] = &[
@@ -158,8 +176,8 @@ pub const DIRECTIVES: &[Directive] = &[
     Directive {
         name: "supervised",
         alias: None,
-        value: "no|systemd|auto",
-        help: "Tell systemd when the data is loaded, and when the server stops.",
+        value: "no|systemd|upstart|auto",
+        help: "Tell systemd when the data is loaded, and when the server stops. Upstart is told when the process has started.",
         access: Access::AtStart,
         flags: Flags::empty(),
         get: |config| choice(SUPERVISORS, config.process.supervised),
@@ -178,79 +196,10 @@ pub const DIRECTIVES: &[Directive] = &[
         set: |config, value| parse_path(value).map(|parsed| config.process.pidfile = parsed),
     },
     Directive {
-        name: "logfile",
-        alias: None,
-        value: "PATH",
-        help: "The log file, which can be rotated by renaming it. Empty means standard output.",
-        access: Access::AtStart,
-        flags: Flags::empty(),
-        get: |config| path(&config.process.logfile),
-        set: |config, value| parse_path(value).map(|parsed| config.process.logfile = parsed),
-    },
-    Directive {
-        name: "loglevel",
-        alias: None,
-        value: "LEVEL",
-        help: "How much is logged: `debug`, `verbose`, `notice`, `warning` or `nothing`.",
-        access: Access::Live,
-        flags: Flags::SET_BY_SENTINEL,
-        get: |config| choice(LEVELS, config.process.loglevel),
-        set: |config, value| {
-            parse_choice(LEVELS, value).map(|parsed| config.process.loglevel = parsed)
-        },
-    },
-    Directive {
-        name: "syslog-enabled",
-        alias: None,
-        value: "yes|no",
-        help: "Log to syslog as well.",
-        access: Access::AtStart,
-        flags: Flags::empty(),
-        get: |config| yes_or_no(config.process.syslog_enabled),
-        set: |config, value| {
-            parse_yes_or_no(value).map(|parsed| config.process.syslog_enabled = parsed)
-        },
-    },
-    Directive {
-        name: "syslog-ident",
-        alias: None,
-        value: "NAME",
-        help: "The program's name in syslog.",
-        access: Access::AtStart,
-        flags: Flags::empty(),
-        get: |config| config.process.syslog_ident.clone(),
-        set: |config, value| {
-            config.process.syslog_ident = value.to_vec();
-            Ok(())
-        },
-    },
-    Directive {
-        name: "syslog-facility",
-        alias: None,
-        value: "FACILITY",
-        help: "The syslog facility: `user`, or `local0` to `local7`.",
-        access: Access::AtStart,
-        flags: Flags::empty(),
-        get: |config| choice(FACILITIES, config.process.syslog_facility),
-        set: |config, value| {
-            parse_choice(FACILITIES, value).map(|parsed| config.process.syslog_facility = parsed)
-        },
-    },
-    Directive {
-        name: "syslog-socket",
-        alias: None,
-        value: "PATH",
-        help: "The datagram socket that syslog listens on.",
-        access: Access::AtStart,
-        flags: Flags::OWN,
-        get: |config| path(&config.process.syslog_socket),
-        set: |config, value| parse_path(value).map(|parsed| config.process.syslog_socket = parsed),
-    },
-    Directive {
         name: "shutdown-on-sigterm",
         alias: None,
         value: "OPTION...",
-        help: "The SHUTDOWN options to use on SIGTERM: `default`, or any of `save`, `nosave`, `now` and `force`.",
+        help: "The SHUTDOWN options to use on SIGTERM: `default`, or any of `save`, `nosave`, `now`, `force`, `safe` and `failover`.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| config.process.on_sigterm.show(),
@@ -262,12 +211,56 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "shutdown-on-sigint",
         alias: None,
         value: "OPTION...",
-        help: "The SHUTDOWN options to use on SIGINT: `default`, or any of `save`, `nosave`, `now` and `force`.",
+        help: "The SHUTDOWN options to use on SIGINT: `default`, or any of `save`, `nosave`, `now`, `force`, `safe` and `failover`.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| config.process.on_sigint.show(),
         set: |config, value| {
             StopOptions::parse(value).map(|parsed| config.process.on_sigint = parsed)
+        },
+    },
+    Directive {
+        name: "oom-score-adj",
+        alias: None,
+        value: "no|relative|absolute",
+        help: "Set the process's OOM score adjustment to a value of `oom-score-adj-values`. `relative`, or `yes`, adds that to the adjustment that the process began with.",
+        access: Access::Live,
+        flags: Flags::empty(),
+        get: |config| choice(OOM_SCORES, config.process.oom_score),
+        set: |config, value| {
+            parse_choice(OOM_SCORES, value).map(|parsed| config.process.oom_score = parsed)
+        },
+    },
+    Directive {
+        name: "oom-score-adj-values",
+        alias: None,
+        value: "SCORE...",
+        help: "Three adjustments: for a primary, for a replica, and one for child processes that shardine does not need.",
+        access: Access::Live,
+        flags: Flags::empty(),
+        get: |config| {
+            text(
+                config
+                    .process
+                    .oom_score_values
+                    .map(|score| score.to_string())
+                    .join(" "),
+            )
+        },
+        set: |config, value| {
+            parse_scores(value).map(|parsed| config.process.oom_score_values = parsed)
+        },
+    },
+    Directive {
+        name: "enable-protected-configs",
+        alias: None,
+        value: "no|yes|local",
+        help: "Which clients may change `dir` and `dbfilename` with CONFIG SET. Such a client can write files wherever the server can.",
+        access: Access::AtStart,
+        flags: Flags::empty(),
+        get: |config| choice(ALLOWED, config.process.protected_configs),
+        set: |config, value| {
+            parse_choice(ALLOWED, value).map(|parsed| config.process.protected_configs = parsed)
         },
     },
     Directive {
@@ -283,3 +276,16 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
 ];
+
+fn parse_scores(value: &[u8]) -> Parsed<[i32; 3]> {
+    let scores: Vec<_> = words(value)
+        .map(|word| parse_integer(word, -2000..=2000))
+        .collect();
+    match scores[..] {
+        [Ok(primary), Ok(replica), Ok(child)] => Ok([primary, replica, child]),
+        [_, _, _] => {
+            Err("Invalid oom-score-adj-values, elements must be between -2000 and 2000.".into())
+        }
+        _ => Err("wrong number of arguments".into()),
+    }
+}

@@ -48,6 +48,7 @@ const SYNC_LOADS: &[(&str, SyncLoad)] = &[
     ("on-empty-db", SyncLoad::ByFreeMemoryOrEmpty),
     ("swapdb", SyncLoad::Beside),
     ("flushdb", SyncLoad::AfterFlush),
+    ("flush-before-load", SyncLoad::AfterFlush),
 ];
 
 const REDIS_VERSIONS: &[(&str, Option<(u8, u8)>)] = &[
@@ -289,7 +290,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "repl-diskless-load",
         alias: None,
         value: "MODE",
-        help: "How a replica loads a full sync. `swapdb` keeps the old data until the new data is loaded. `flushdb` drops the old data first. `disabled` and `on-empty-db` act as `swapdb` if both fit in memory, and otherwise load through a file.",
+        help: "How a replica loads a full sync. `swapdb` keeps the old data until the new data is loaded. `flushdb`, or Valkey's `flush-before-load`, drops the old data first. `disabled` and `on-empty-db` act as `swapdb` if both fit in memory, and otherwise load through a file.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| choice(SYNC_LOADS, config.replication.sync_load),
@@ -354,7 +355,7 @@ pub const DIRECTIVES: &[Directive] = &[
         flags: Flags::empty(),
         get: |config| text(config.replication.backlog_ttl),
         set: |config, value| {
-            parse_integer(value, 0..=INT).map(|parsed| config.replication.backlog_ttl = parsed)
+            parse_integer(value, 0..=i64::MAX).map(|parsed| config.replication.backlog_ttl = parsed)
         },
     },
     Directive {

@@ -53,6 +53,7 @@ impl Setting {
     pub fn resources(self) -> &'static [Resource] {
         match self.access() {
             Access::LiveWith(resources) => resources,
+            Access::Protected => &[Resource::DataFiles],
             _ => &[],
         }
     }
@@ -62,7 +63,7 @@ impl Setting {
     }
 
     pub fn is_hidden(self) -> bool {
-        matches!(self, Self::Kept(_, kept) if kept.is_hidden)
+        self.has(Flags::HIDDEN) || matches!(self, Self::Kept(_, kept) if kept.is_hidden)
     }
 
     pub fn get(self, config: &Config) -> Vec<u8> {

@@ -37,6 +37,10 @@ pub fn parse_integer<T: TryFrom<i64>>(value: &[u8], range: RangeInclusive<i64>) 
 pub fn parse_memory(value: &[u8], range: RangeInclusive<i64>) -> Parsed<usize> {
     let bytes = || {
         let value = str::from_utf8(value).ok()?.to_ascii_lowercase();
+        // A template that has no value for a size leaves it empty, and Redis reads that as 0.
+        if value.is_empty() {
+            return Some(0);
+        }
         let unit = value.trim_start_matches(|letter: char| letter.is_ascii_digit());
         let scale = match unit {
             "" | "b" => 1,
@@ -71,14 +75,19 @@ const WILDCARDS: [(&str, IpAddr); 2] = [
     ("::*", IpAddr::V6(Ipv6Addr::UNSPECIFIED)),
 ];
 
+impl Display for Host {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Ip(ip) => ip.fmt(out),
+            Self::Name(name) => name.fmt(out),
+        }
+    }
+}
+
 impl Display for BindAddress {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let wildcard = WILDCARDS.iter().find(|(_, ip)| Host::Ip(*ip) == self.host);
-        let name = match (wildcard, &self.host) {
-            (Some((name, _)), _) => name.to_string(),
-            (None, Host::Ip(ip)) => ip.to_string(),
-            (None, Host::Name(name)) => name.clone(),
-        };
+        let name = wildcard.map_or_else(|| self.host.to_string(), |(name, _)| name.to_string());
         write!(out, "{}{name}", if self.optional { "-" } else { "" })
     }
 }
@@ -88,22 +97,26 @@ pub fn addresses(addresses: &[BindAddress]) -> Vec<u8> {
     text(words.join(" "))
 }
 
+/// Accepts an IP address, or what the resolver may know: a name, `0`, or an IPv6 address with its interface.
+pub fn parse_host(name: &str) -> Parsed<Host> {
+    let is_name = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.contains(|letter: char| letter.is_ascii_alphabetic())
+        && (name.chars()).all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
+    let has_interface =
+        (name.split_once('%')).is_some_and(|(ip, _)| ip.parse::<Ipv6Addr>().is_ok());
+    match name.parse() {
+        Ok(ip) => Ok(Host::Ip(ip)),
+        Err(_) if is_name || has_interface || name == "0" => Ok(Host::Name(name.into())),
+        Err(_) => Err(format!("{name:?} is not an IP address or a host name")),
+    }
+}
+
 pub fn parse_addresses(value: &[u8]) -> Parsed<Vec<BindAddress>> {
     let address = |word: &str| {
         let name = word.strip_prefix('-').unwrap_or(word);
-        let is_host_name = name.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && name.contains(|letter: char| letter.is_ascii_alphabetic())
-            && name
-                .chars()
-                .all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
         let wildcard = WILDCARDS.iter().find(|(wildcard, _)| *wildcard == name);
-        let host = match wildcard.map(|(_, ip)| *ip).or(name.parse().ok()) {
-            Some(ip) => Host::Ip(ip),
-            None if is_host_name => Host::Name(name.into()),
-            None => return Err(format!("{name:?} is not an IP address or a host name")),
-        };
         Ok(BindAddress {
-            host,
+            host: wildcard.map_or_else(|| parse_host(name), |&(_, ip)| Ok(Host::Ip(ip)))?,
             optional: name != word,
         })
     };

@@ -157,6 +157,12 @@ impl Flight {
                 // The checksum is made here, where other posters can make theirs at the same time.
                 if turn.config.persistence.appendonly && !self.records.bytes.is_empty() {
                     engine.server.aof.seal(&mut self.records);
+                    if turn.config.persistence.aof_timestamps {
+                        self.records.second = engine
+                            .server
+                            .stats
+                            .date_of_second(turn.now_micros / 1_000_000);
+                    }
                 }
                 engine.log.submit(ticket, turn.sequence, &mut self.records);
             }

@@ -129,7 +129,7 @@ impl Poster {
             if self.is_replaying {
                 let mut config = turn.config.for_replay();
                 // The loader refuses keys that are left in a database that no client can select.
-                config.data.databases = crate::primitives::DATABASES;
+                config.data.databases = crate::store::keyspace::DbIndex::COUNT;
                 turn.config = Arc::new(config);
             }
             turn.allowance.revoke();

@@ -227,9 +227,26 @@ pub struct Step {
     pub address: Address,
     pub source: Source,
     key_at: u8,
+    style: Style,
     pub db: DbIndex,
-    pub protocol: Protocol,
-    pub touch: Touch,
+}
+
+/// The client's protocol and its CLIENT NO-TOUCH, in one byte.
+#[derive(Clone, Copy)]
+struct Style(u8);
+
+impl Style {
+    const RESP3: u8 = 1;
+    const NO_TOUCH: u8 = 1 << 1;
+
+    #[inline]
+    fn of(mode: Mode) -> Self {
+        let bit = |is_set: bool, bit| if is_set { bit } else { 0 };
+        Self(
+            bit(mode.protocol == Protocol::Resp3, Self::RESP3)
+                | bit(mode.touch == Touch::No, Self::NO_TOUCH),
+        )
+    }
 }
 
 const _: () = assert!(size_of::<Step>() == 32);
@@ -250,8 +267,7 @@ impl Step {
             address: Address::default(),
             key_at: u8::MAX,
             db: mode.db,
-            protocol: mode.protocol,
-            touch: mode.touch,
+            style: Style::of(mode),
         }
     }
 
@@ -278,9 +294,24 @@ impl Step {
     pub fn in_mode(self, mode: Mode) -> Self {
         Self {
             db: mode.db,
-            protocol: mode.protocol,
-            touch: mode.touch,
+            style: Style::of(mode),
             ..self
+        }
+    }
+
+    #[inline(always)]
+    pub fn protocol(&self) -> Protocol {
+        match self.style.0 & Style::RESP3 {
+            0 => Protocol::Resp2,
+            _ => Protocol::Resp3,
+        }
+    }
+
+    #[inline(always)]
+    pub fn touch(&self) -> Touch {
+        match self.style.0 & Style::NO_TOUCH {
+            0 => Touch::Yes,
+            _ => Touch::No,
         }
     }
 

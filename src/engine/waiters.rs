@@ -129,7 +129,7 @@ fn run_again(
         unreachable!("only blocking commands wait");
     };
     let mut reply = Vec::new();
-    if let Err(denial) = client.check_rights(command, &args) {
+    if let Err(denial) = client.check_rights(waiter.db, command, &args) {
         context.record_denial(&denial, client, Site::TopLevel);
         write_reply(&mut reply, waiter.protocol, |_| Err(denial.error()));
         context

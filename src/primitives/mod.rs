@@ -11,5 +11,6 @@ pub mod threads;
 pub mod time;
 pub mod wakeup;
 
-/// The most databases that a server can have. Both the keyspace and its statistics are sized by it.
-pub const DATABASES: usize = 16;
+/// The default number of databases. The keyspace and its statistics hold this many in place, and make any further
+/// one when it is first written.
+pub const DEFAULT_DATABASES: usize = 16;

@@ -45,7 +45,7 @@ mod tests {
         for _ in 0..2000 {
             // Often the capacity is only just enough, or only just too little.
             let mut out = Vec::with_capacity(rng.usize(..60));
-            let mut model = Vec::new();
+            let mut model = Vec::<u8>::new();
             for _ in 0..3 {
                 let header = rng.u64(..).to_le_bytes();
                 let header_len = rng.usize(..10);

@@ -117,8 +117,8 @@ impl<P: Platform> Connection<P> {
                 result
             }
         };
-        if let Some(user) = self.stream.take_user() {
-            self.log_in(user.as_bytes(), server);
+        if let Some(users) = self.stream.take_users() {
+            self.log_in(&users, server);
         }
         match result {
             Ok((received @ 1.., has_more)) => {
@@ -139,15 +139,17 @@ impl<P: Platform> Connection<P> {
         0
     }
 
-    /// Logs the client in as the user that its certificate names. An unknown user is only noted in the ACL log.
+    /// Logs the client in as the first known user that its certificate names. If there is none, that is only noted
+    /// in the ACL log.
     #[cold]
-    fn log_in(&self, user: &[u8], server: &ServerState) {
+    fn log_in(&self, users: &[String], server: &ServerState) {
         let client = &self.session.client;
-        if !server.acl.log_in(client, user, |_| true) {
+        let logs_in = |user: &String| server.acl.log_in(client, user.as_bytes(), |_| true);
+        if let Some(user) = users.last().filter(|_| !users.iter().any(logs_in)) {
             let when = (&*server.config.current(), P::now_micros() / 1000);
             let log = &server.acl.log;
             let reason = Reason::TlsCertificate;
-            log.record(when, client, reason, Site::TopLevel, b"", user);
+            log.record(when, client, reason, Site::TopLevel, b"", user.as_bytes());
         }
     }
 

@@ -19,6 +19,7 @@ use super::tunnel::{AfterHandshake, Tunnel};
 use super::worker::{Accept, Connection, Poller};
 use super::{StartError, clock};
 use crate::config::users::User;
+use crate::config::values::addresses;
 use crate::config::{BindAddress, Config, Host, Network};
 use crate::session::Session;
 use crate::state::ServerState;
@@ -44,6 +45,7 @@ enum Kind {
     /// The current configuration says whether a port speaks TLS, so that a port can switch between
     /// plain and TLS without being closed.
     Tcp {
+        address: BindAddress,
         port: u16,
         /// The `tcp-keepalive` that its connections inherit.
         keepalive: u64,
@@ -54,7 +56,7 @@ enum Kind {
 /// Listens on every address for clients. Also returns the guard that removes the Unix socket's file, if there is one.
 pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<RemoveOnDrop>), StartError> {
     let network = &config.network;
-    let mut listeners = for_tcp(config, &[])?;
+    let mut listeners = for_tcp(config, None)?;
     let mut file = None;
     if let Some(path) = &network.unixsocket {
         let bound = bind_unix(path, network)
@@ -68,8 +70,8 @@ pub fn for_clients(config: &Config) -> Result<(Vec<Listener>, Option<RemoveOnDro
     Ok((listeners, file))
 }
 
-/// Listens on the ports for clients, except those that are open already.
-pub fn for_tcp(config: &Config, open: &[u16]) -> Result<Vec<Listener>, StartError> {
+/// Listens on the addresses and ports for clients, except where the configuration `open` does so already.
+pub fn for_tcp(config: &Config, open: Option<&Config>) -> Result<Vec<Listener>, StartError> {
     let network = &config.network;
     let ports = config.client_ports();
     if (ports.is_empty() || config.bind.is_empty()) && network.unixsocket.is_none() {
@@ -79,14 +81,29 @@ pub fn for_tcp(config: &Config, open: &[u16]) -> Result<Vec<Listener>, StartErro
         return Err(StartError::SamePort);
     }
     let mut listeners = Vec::new();
-    for port in ports.into_iter().filter(|port| !open.contains(port)) {
-        let keepalive = network.tcp_keepalive;
-        for socket in bind_all(&config.bind, port, network)? {
-            let kind = Kind::Tcp { port, keepalive };
-            listeners.push(Listener { socket, kind });
+    for port in ports {
+        let is_open = |address| open.is_some_and(|open| listens_on(open, address, port));
+        let mut is_served = config.bind.is_empty() || config.bind.iter().any(is_open);
+        for address in config.bind.iter().filter(|address| !is_open(address)) {
+            if let Some(socket) = bind_if_present(address, port, network)? {
+                let kind = Kind::Tcp {
+                    address: address.clone(),
+                    port,
+                    keepalive: network.tcp_keepalive,
+                };
+                listeners.push(Listener { socket, kind });
+                is_served = true;
+            }
+        }
+        if !is_served {
+            return Err(StartError::NoAddress);
         }
     }
     Ok(listeners)
+}
+
+fn listens_on(config: &Config, address: &BindAddress, port: u16) -> bool {
+    (port == config.port || port == config.tls.port) && config.bind.contains(address)
 }
 
 /// Describes where clients are served, for the log.
@@ -94,7 +111,12 @@ pub fn places(config: &Config) -> String {
     let ports = [("port", config.port), ("TLS port", config.tls.port)]
         .into_iter()
         .filter(|&(_, port)| port != 0 && !config.bind.is_empty())
-        .map(|(kind, port)| format!("{kind} {port}"));
+        .map(|(kind, port)| {
+            format!(
+                "{kind} {port} of {}",
+                addresses(&config.bind).escape_ascii()
+            )
+        });
     let socket = config
         .network
         .unixsocket
@@ -118,23 +140,33 @@ pub fn bind_all(
         return Ok(listeners);
     }
     for address in addresses {
-        let socket_address = match look_up(&address.host, port) {
-            Ok(found) => found,
-            Err(_) if address.optional => continue,
-            Err(error) => return Err(StartError::Listen(address.to_string(), error)),
-        };
-        match bind(socket_address, network) {
-            Ok(listener) => listeners.push(listener),
-            Err(error) if address.optional && is_absent(&error) => {
-                tracing::debug!("Not listening on {socket_address}: {error}");
-            }
-            Err(error) => return Err(StartError::Listen(socket_address.to_string(), error)),
-        }
+        listeners.extend(bind_if_present(address, port, network)?);
     }
     if listeners.is_empty() {
         return Err(StartError::NoAddress);
     }
     Ok(listeners)
+}
+
+/// Returns `None` for an optional address that the machine does not have.
+fn bind_if_present(
+    address: &BindAddress,
+    port: u16,
+    network: &Network,
+) -> Result<Option<Socket>, StartError> {
+    let socket_address = match look_up(&address.host, port) {
+        Ok(found) => found,
+        Err(_) if address.optional => return Ok(None),
+        Err(error) => return Err(StartError::Listen(address.to_string(), error)),
+    };
+    match bind(socket_address, network) {
+        Ok(listener) => Ok(Some(listener)),
+        Err(error) if address.optional && is_absent(&error) => {
+            tracing::debug!("Not listening on {socket_address}: {error}");
+            Ok(None)
+        }
+        Err(error) => Err(StartError::Listen(socket_address.to_string(), error)),
+    }
 }
 
 /// A name stands for its first IPv4 address, as in Redis, or else for its first address.
@@ -156,6 +188,7 @@ fn bind(address: SocketAddr, network: &Network) -> io::Result<Socket> {
         socket.set_only_v6(true)?;
     }
     socket.set_reuse_address(true)?;
+    network.mark(&socket);
     socket.set_tcp_nodelay(true)?;
     set_keepalive(&socket, network.tcp_keepalive)?;
     socket.bind(&address.into())?;
@@ -176,7 +209,12 @@ fn bind_unix(path: &Path, network: &Network) -> io::Result<(Socket, RemoveOnDrop
     }
     let socket = new_socket()?;
     socket.bind(&address)?;
-    let file = RemoveOnDrop(path.into());
+    let file = RemoveOnDrop::new(path);
+    if !network.unixsocketgroup.is_empty() {
+        let group = uzers::get_group_by_name(&network.unixsocketgroup);
+        let group = group.ok_or(io::Error::other("unixsocketgroup names no group"))?;
+        std::os::unix::fs::chown(path, None, Some(group.gid()))?;
+    }
     if network.unixsocketperm != 0 {
         fs::set_permissions(path, Permissions::from_mode(network.unixsocketperm))?;
     }
@@ -206,8 +244,8 @@ fn is_absent(error: &io::Error) -> bool {
 
 impl Accept<Poller> for Listener {
     fn is_wanted(&self, config: &Config) -> bool {
-        match self.kind {
-            Kind::Tcp { port, .. } => port == config.port || port == config.tls.port,
+        match &self.kind {
+            Kind::Tcp { address, port, .. } => listens_on(config, address, *port),
             Kind::Unix(_) => true,
         }
     }
@@ -261,6 +299,17 @@ impl Listener {
     ) -> Option<Connection> {
         let now = clock::now_micros() / 1000;
         let is_tls = self.speaks_tls(config);
+        let tls = is_tls.then(|| {
+            config
+                .tls_context
+                .as_ref()
+                .expect("a TLS port has one")
+                .accept()
+        });
+        let tls = tls
+            .transpose()
+            .inspect_err(|error| tracing::warn!("Cannot begin TLS: {error}"))
+            .ok()?;
         let refusal =
             is_shut_out(config, &server.acl.default_user(), &endpoints.remote).then_some(PROTECTED);
         let client = (is_tls || refusal.is_none())
@@ -278,15 +327,14 @@ impl Listener {
             return None;
         };
         server.acl.greet(&client);
-        let tunnel = is_tls.then(|| {
-            let context = config.tls_context.as_ref().expect("a TLS port has one");
+        let tunnel = tls.map(|tls| {
             let deadline = now + config.tls.handshake_timeout * 1000;
-            let after_handshake = match refusal {
-                Some(refusal) => AfterHandshake::Refuse(refusal),
-                None if config.tls.logs_in_by_name => AfterHandshake::LogIn,
-                None => AfterHandshake::Serve,
+            let after_handshake = match (refusal, config.tls.user_field) {
+                (Some(refusal), _) => AfterHandshake::Refuse(refusal),
+                (None, Some(field)) => AfterHandshake::LogIn(field),
+                (None, None) => AfterHandshake::Serve,
             };
-            Tunnel::new(context.accept(), deadline, after_handshake)
+            Tunnel::new(tls, deadline, after_handshake)
         });
         let stream = ClientStream::new(socket, tunnel);
         Some(Connection::new(stream, Session::new(client)))

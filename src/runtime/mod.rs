@@ -10,8 +10,10 @@ mod log;
 mod memory_limits;
 mod memory_monitor;
 mod metrics_server;
+mod oom_score;
 pub mod packing;
 mod peer_socket;
+mod rebinding;
 mod receive;
 mod sentinel;
 mod service;
@@ -20,7 +22,6 @@ mod start_error;
 mod stream;
 mod supervisor;
 mod system;
-mod tls_records;
 mod tunnel;
 pub mod worker;
 
@@ -38,12 +39,13 @@ use self::supervisor::Supervisor;
 pub use self::system::machine;
 use self::worker::{A_MOMENT, Poller, Watchdog, Worker, WorkerMessage};
 use crate::commands;
-use crate::config::{Config, tls};
+use crate::config::{Config, Setting, tls};
 use crate::engine::Engine;
 use crate::services::control::ControlThread;
 use crate::services::migrate::MigrateWorker;
 use crate::state::ServerState;
 use crate::state::persistence::{self, LocalDisk};
+use crate::store::keyspace::DbIndex;
 
 /// With no more than this to load, connections wait to be accepted rather than get `-LOADING`.
 const QUICK_LOAD_BYTES: u64 = 1 << 20;
@@ -53,13 +55,13 @@ const QUICK_LOAD_BYTES: u64 = 1 << 20;
 pub fn serve(mut config: Config) -> Result<(), StartError> {
     let entered = std::env::set_current_dir(&config.dir).and_then(|()| std::env::current_dir());
     config.dir = entered.map_err(|error| StartError::Directory(config.dir.clone(), error))?;
-    let level_source = log::start(&config.process)?;
+    let log_source = log::start(&config)?;
     let Some(mut service) = ServiceManager::start(&config.process)? else {
         return Ok(());
     };
     // The caller prints the error, which is enough if that is where the log goes.
-    let is_log_elsewhere = config.process.logfile.is_some() || config.process.syslog_enabled;
-    run(config, &mut service, &level_source).inspect_err(|error| {
+    let is_log_elsewhere = config.log.logfile.is_some() || config.log.syslog_enabled;
+    run(config, &mut service, &log_source).inspect_err(|error| {
         if is_log_elsewhere {
             tracing::error!("{error}");
         }
@@ -70,7 +72,7 @@ pub fn serve(mut config: Config) -> Result<(), StartError> {
 fn run(
     mut config: Config,
     service: &mut ServiceManager,
-    level_source: &log::LevelSource,
+    log_source: &log::ConfigSource,
 ) -> Result<(), StartError> {
     let signals = supervisor::catch_signals()?;
     config.tls_context = tls::TlsContext::load_if_used(&config.tls)?;
@@ -79,6 +81,7 @@ fn run(
     let version = env!("CARGO_PKG_VERSION");
     let pid = std::process::id();
     tracing::info!("shardine {version} is starting, PID: {pid}");
+    log_outline(&config);
     config.warn_of_idle_directives(&Config::new(config.machine));
     config.warn_of_idle_password();
     for warning in &config.module_warnings {
@@ -91,6 +94,14 @@ fn run(
             config.maxclients
         );
     }
+    if config.data.databases > DbIndex::COUNT {
+        tracing::warn!(
+            "Only the first {} databases can be selected",
+            DbIndex::COUNT
+        );
+    }
+    let mut oom_adjuster = oom_score::OomAdjuster::default();
+    oom_adjuster.follow(&config);
     commands::serve(&config);
     let node = config.cluster.is_enabled.then(|| Bus::open(&mut config));
     let (bus, membership) = node.transpose()?.unzip();
@@ -103,7 +114,6 @@ fn run(
         .map(|_| Poller::new())
         .collect::<io::Result<Vec<_>>>()?;
     let wakers = pollers.iter().map(Poller::waker).collect();
-    let places = listener::places(&config);
     let transport = match (config.port, config.tls.port) {
         (0, 0) => "unix",
         (0, _) => "tls",
@@ -116,7 +126,7 @@ fn run(
         ServerState::new(config, identity, wakers),
         router,
     ));
-    level_source.get_or_init(|| Arc::clone(&engine));
+    log_source.engine.get_or_init(|| Arc::clone(&engine));
     sentinel::start(&engine)?;
     if let Some(membership) = membership {
         engine.server.membership.get_or_init(|| membership);
@@ -129,7 +139,7 @@ fn run(
         ControlThread::new(Arc::clone(&engine), Arc::new(LocalDisk), clock::now_micros);
     let workers = inboxes.clone();
     control.bind_with(Box::new(move |before, after| {
-        move_ports(before, after, workers.clone())
+        rebinding::prepare(before, after, workers.clone())
     }));
     let workers = inboxes.clone();
     engine.set_turn_barrier(Box::new(move || {
@@ -179,7 +189,15 @@ fn run(
         }
     };
     let loaded = supervisor.run_until(&events, || {
-        if engine.server.saves.lock().load_total_bytes > QUICK_LOAD_BYTES {
+        let is_delayed = engine
+            .server
+            .config
+            .current()
+            .persistence
+            .load_delay
+            .is_set();
+        let quick_bytes = if is_delayed { 0 } else { QUICK_LOAD_BYTES };
+        if engine.server.saves.lock().load_total_bytes > quick_bytes {
             listen();
         }
         true
@@ -191,11 +209,11 @@ fn run(
             bus.map(|bus| bus.start(&engine)).transpose()?;
             listen();
             // Tools wait for a line that ends as Redis's does.
-            tracing::info!("Listening on {places}");
             tracing::info!("Ready to accept connections {transport}");
             service.note_ready();
             let mut last_check = Instant::now();
             supervisor.run_until(&events, || {
+                oom_adjuster.follow(&engine.server.config.current());
                 supervisor::enforce_timeout(&engine, &inboxes, &mut last_check);
                 !engine.server.scripting.is_abandoned()
             });
@@ -212,19 +230,30 @@ fn run(
     Ok(())
 }
 
-/// Opens the ports that `config` adds. The returned function makes the workers accept on exactly the ports of
-/// `config`.
-fn move_ports(
-    before: &Config,
-    config: &Config,
-    inboxes: worker::Inboxes,
-) -> Option<Box<dyn FnOnce()>> {
-    let bound = listener::for_tcp(config, &before.client_ports());
-    let listeners = bound.inspect_err(|error| tracing::warn!("{error}")).ok()?;
-    let places = listener::places(config);
-    Some(Box::new(move || {
-        inboxes.send(0, WorkerMessage::Listen(listeners));
-        inboxes.ask_all(WorkerMessage::Acknowledge, A_MOMENT);
-        tracing::info!("Now accepting connections on {places}");
-    }))
+/// Logs the settings that most often explain a surprise.
+fn log_outline(config: &Config) {
+    match &config.file {
+        Some(file) => tracing::info!("Configuration loaded from {file:?}"),
+        None => tracing::info!("There is no configuration file"),
+    }
+    tracing::info!("Listening on {}", listener::places(config));
+    if config.sentinel.is_some() {
+        return;
+    }
+    let shown = |name: &str| {
+        let setting = Setting::find(name.as_bytes()).expect("it is a directive");
+        format!("{name} \"{}\"", setting.get(config).escape_ascii())
+    };
+    let outline = |names: &[&str]| {
+        names
+            .iter()
+            .map(|name| shown(name))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    tracing::info!("Memory: {}", outline(&["maxmemory", "maxmemory-policy"]));
+    tracing::info!(
+        "Persistence: {}",
+        outline(&["dir", "save", "appendonly", "appendfsync"])
+    );
 }

@@ -7,21 +7,21 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use bytes::{Buf, Bytes};
 use mio::net::TcpStream;
 
-use super::tls_records;
+use crate::config::tls::TlsConnection;
 
 const BYTES_PER_READ: usize = 16 << 10;
 const MAX_PIECES_PER_WRITE: usize = 64;
 
 pub struct PeerSocket {
     pub socket: TcpStream,
-    tls: Option<rustls::Connection>,
+    tls: Option<TlsConnection>,
     input: Vec<u8>,
     output: VecDeque<Bytes>,
     unsent_bytes: usize,
 }
 
 impl PeerSocket {
-    pub fn new(socket: TcpStream, tls: Option<rustls::Connection>) -> Self {
+    pub fn new(socket: TcpStream, tls: Option<TlsConnection>) -> Self {
         Self {
             socket,
             tls,
@@ -58,8 +58,7 @@ impl PeerSocket {
 
     fn read_once(&mut self) -> io::Result<usize> {
         if let Some(tls) = &mut self.tls {
-            let decrypted = tls_records::decrypt(tls, &mut self.socket, &mut self.input)?;
-            return Ok(decrypted.ciphertext_len);
+            return tls.receive(&mut self.socket, &mut self.input);
         }
         let mut chunk = [0; BYTES_PER_READ];
         let len = self.socket.read(&mut chunk)?;
@@ -90,13 +89,13 @@ impl PeerSocket {
 
     fn write_once(&mut self) -> io::Result<usize> {
         if let Some(tls) = &mut self.tls {
-            tls_records::flush(tls, &mut self.socket)?;
+            tls.flush(|records| self.socket.write(records))?;
         }
         let pieces = self.output.iter().take(MAX_PIECES_PER_WRITE);
         let pieces: Vec<_> = pieces.map(|message| IoSlice::new(message)).collect();
         let taken = match &mut self.tls {
             _ if pieces.is_empty() => 0,
-            Some(tls) => tls.writer().write_vectored(&pieces)?,
+            Some(tls) => tls.encrypt_pieces(&pieces)?,
             None => self.socket.write_vectored(&pieces)?,
         };
         self.unsent_bytes -= taken;

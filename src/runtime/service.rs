@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, PipeWriter, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fork::Fork;
 use sd_notify::NotifyState;
@@ -15,7 +15,14 @@ const DAEMON_PIDFILE: &str = "/var/run/redis.pid";
 const LISTENING: &str = "\0";
 
 /// A file that is removed when the server stops.
-pub struct RemoveOnDrop(pub PathBuf);
+pub struct RemoveOnDrop(PathBuf);
+
+impl RemoveOnDrop {
+    /// The path is made absolute, because CONFIG SET may change the working directory.
+    pub fn new(path: &Path) -> Self {
+        Self(std::path::absolute(path).unwrap_or(path.into()))
+    }
+}
 
 impl Drop for RemoveOnDrop {
     fn drop(&mut self) {
@@ -37,13 +44,21 @@ impl ServiceManager {
     /// Daemonizes if the settings ask for it. The parent gets `None` once the daemon is listening. Call this
     /// before any thread is started.
     pub fn start(settings: &Process) -> Result<Option<Self>, StartError> {
-        let has_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
+        let is_under = |supervisor, variable| {
+            [supervisor, Supervised::Auto].contains(&settings.supervised)
+                && std::env::var_os(variable).is_some()
+        };
         let mut service = Self {
             parent: None,
             pidfile_path: settings.pidfile.clone(),
             pidfile: None,
-            is_supervised: has_systemd && settings.supervised != Supervised::No,
+            is_supervised: is_under(Supervised::Systemd, "NOTIFY_SOCKET"),
         };
+        if is_under(Supervised::Upstart, "UPSTART_JOB") {
+            // Upstart takes this signal to mean that the job has started, and resumes it.
+            signal_hook::low_level::raise(signal_hook::consts::SIGSTOP)?;
+            return Ok(Some(service));
+        }
         if !settings.daemonize || service.is_supervised {
             return Ok(Some(service));
         }
@@ -71,7 +86,7 @@ impl ServiceManager {
     pub fn note_listening(&mut self) {
         if let Some(path) = self.pidfile_path.take() {
             match fs::write(&path, format!("{}\n", std::process::id())) {
-                Ok(()) => self.pidfile = Some(RemoveOnDrop(path)),
+                Ok(()) => self.pidfile = Some(RemoveOnDrop::new(&path)),
                 Err(error) => tracing::warn!("Cannot write the pid file {path:?}: {error}"),
             }
         }

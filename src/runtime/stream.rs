@@ -72,8 +72,8 @@ impl Stream for ClientStream {
     }
 
     #[inline]
-    fn take_user(&mut self) -> Option<String> {
-        self.tunnel.as_mut()?.take_user()
+    fn take_users(&mut self) -> Option<Vec<String>> {
+        self.tunnel.as_mut()?.take_users()
     }
 
     #[inline]

@@ -47,9 +47,7 @@ pub fn forward_signals(mut signals: Signals, engine: Arc<Engine>) -> io::Result<
             };
             engine.server.control.ask(ControlRequest::Stop(Stop {
                 reason,
-                saves: options.saves(),
-                is_forced: options.is_forced(),
-                is_now: options.is_now(),
+                options: options.clone(),
                 deferred: None,
             }));
         }
@@ -93,8 +91,8 @@ pub struct Supervisor {
     times: Vec<Times>,
     /// How many commands had run at the last sample of the workers' loads.
     commands: u64,
-    /// Recent samples of the commands, the input and the output so far.
-    totals: VecDeque<(Instant, [u64; 3])>,
+    /// Recent samples of the totals whose rates are published.
+    totals: VecDeque<(Instant, [u64; 7])>,
     accept_failures: u64,
     memory_monitor: MemoryMonitor,
     ceilings: Ceilings,
@@ -141,7 +139,8 @@ impl Supervisor {
         let now = Instant::now();
         let elapsed = now - std::mem::replace(&mut self.sampled_at, now);
         clock::look();
-        self.publish_stats(now);
+        self.publish_memory(elapsed);
+        self.publish_rates(now);
         self.deal(elapsed);
         self.limit_memory();
         if self
@@ -172,21 +171,49 @@ impl Supervisor {
         server.clients.enforce_all_limits(&config, now);
     }
 
-    fn publish_stats(&mut self, now: Instant) {
+    fn publish_memory(&self, elapsed: Duration) {
         let stats = &self.engine.server.stats;
         let process = &stats.process;
         system::sample_process(process);
-        process.peak_memory_bytes.set(stats.peak_memory());
+        let used = stats.used_memory();
+        if process.startup_bytes.get() == 0 {
+            process.startup_bytes.set(used);
+        }
+        if used > process.peak_memory_bytes.get() {
+            process.peak_memory_bytes.set(used);
+            (process.peak_second).set(stats.date_of_second(clock::now_micros() / 1_000_000));
+        }
+        let limit = self.engine.server.config.current().data.eviction.maxmemory as u64;
+        if (1..used).contains(&limit) {
+            let millis = elapsed.as_millis() as u64;
+            process.over_limit_millis.add(millis);
+            (process.over_limit_now_millis).set(process.over_limit_now_millis.get() + millis);
+        } else {
+            process.over_limit_now_millis.set(0);
+        }
+    }
 
+    fn publish_rates(&mut self, now: Instant) {
+        let stats = &self.engine.server.stats;
+        let process = &stats.process;
+        let replication = &self.engine.server.replication.counts;
         let totals = [
             stats.of_workers(|worker| worker.commands.total()),
             stats.of_workers(|worker| worker.input_bytes.total()),
             stats.of_workers(|worker| worker.output_bytes.total()),
+            stats.of_workers(|worker| worker.turns.total()),
+            stats.of_workers(|worker| worker.busy_nanos.total()),
+            replication.input_bytes.total(),
+            replication.output_bytes.total(),
         ];
         let rates = [
             &process.ops_per_second,
             &process.input_per_second,
             &process.output_per_second,
+            &process.turns_per_second,
+            &process.busy_nanos_per_second,
+            &process.replication_input_per_second,
+            &process.replication_output_per_second,
         ];
         if self.totals.len() == RATE_SAMPLES {
             self.totals.pop_front();

@@ -127,10 +127,13 @@ pub fn idle_times() -> HashMap<usize, Duration> {
 }
 
 pub fn sample_process(stats: &ProcessStats) {
-    let Ok(stat) = Process::myself().and_then(|process| process.stat()) else {
+    let both = |own: Process| Ok((own.stat()?, own.task_main_thread()?.stat()?));
+    let Ok((stat, main)) = Process::myself().and_then(both) else {
         return;
     };
     let micros = |ticks| clock_ticks(ticks).as_micros() as u64;
+    stats.main_user_micros.set(micros(main.utime));
+    stats.main_system_micros.set(micros(main.stime));
     stats.user_micros.set(micros(stat.utime));
     stats.system_micros.set(micros(stat.stime));
     stats.resident_bytes.set(stat.rss * procfs::page_size());

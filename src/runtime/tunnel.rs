@@ -4,27 +4,26 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
-use std::io::{self, ErrorKind, IoSlice, Write};
+use std::io::{self, ErrorKind, IoSlice};
 
 use bytes::BytesMut;
 use rustix::io::Errno;
 use rustix::net::{SendFlags, send};
-use rustls::{Connection, ServerConnection};
 use socket2::Socket;
 
+use super::clock;
 use super::receive::receive;
-use super::{clock, tls_records};
-use crate::config::tls::common_name;
+use crate::config::tls::{TlsConnection, UserField};
 use crate::primitives::time::Millis;
 use crate::stats::WorkerStats;
 
-/// The most ciphertext that one read takes, and about the most that waits to be sent.
+/// The most ciphertext that one read takes.
 const BATCH: usize = 64 * 1024;
 /// The most that one call encrypts for a connection, so that other connections are not starved.
 const MAX_PER_SEND: usize = 1 << 20;
 
 thread_local! {
-    /// The socket is read into this buffer, because rustls would read it only 4 KB at a time.
+    /// The socket is read into this buffer, because OpenSSL would read it a record at a time.
     static CIPHERTEXT: RefCell<BytesMut> = RefCell::new(BytesMut::with_capacity(BATCH));
 }
 
@@ -33,13 +32,13 @@ thread_local! {
 pub enum AfterHandshake {
     Serve,
     /// Log in as the user that the client's certificate names.
-    LogIn,
+    LogIn(UserField),
     /// Send this text, and discard the client's input.
     Refuse(&'static str),
 }
 
 pub struct Tunnel {
-    tls: Connection,
+    tls: TlsConnection,
     /// When the handshake must be over, or `Millis::MAX` once it is.
     deadline: Millis,
     after_handshake: AfterHandshake,
@@ -51,14 +50,9 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub fn new(
-        mut tls: ServerConnection,
-        deadline: Millis,
-        after_handshake: AfterHandshake,
-    ) -> Self {
-        tls.set_buffer_limit(Some(BATCH));
+    pub fn new(tls: TlsConnection, deadline: Millis, after_handshake: AfterHandshake) -> Self {
         Self {
-            tls: tls.into(),
+            tls,
             deadline,
             after_handshake,
             has_heard: false,
@@ -78,16 +72,18 @@ impl Tunnel {
     }
 
     pub fn has_unsent(&self) -> bool {
-        self.tls.wants_write() && !self.is_broken
+        self.tls.has_unsent() && !self.is_broken
     }
 
-    /// The user that the client's certificate names. It is returned only once, after the handshake.
-    pub fn take_user(&mut self) -> Option<String> {
-        if !matches!(self.after_handshake, AfterHandshake::LogIn) || self.tls.is_handshaking() {
-            return None;
+    /// The users that the client's certificate names. They are returned only once, after the handshake.
+    pub fn take_users(&mut self) -> Option<Vec<String>> {
+        match self.after_handshake {
+            AfterHandshake::LogIn(field) if !self.tls.is_handshaking() => {
+                self.after_handshake = AfterHandshake::Serve;
+                Some(self.tls.peer_names(field))
+            }
+            _ => None,
         }
-        self.after_handshake = AfterHandshake::Serve;
-        common_name(self.tls.peer_certificates()?.first()?)
     }
 
     /// Ends a handshake that has taken too long, and says whether it did.
@@ -133,21 +129,19 @@ impl Tunnel {
         }
     }
 
-    fn decrypt(&mut self, mut ciphertext: &[u8], input: &mut BytesMut) -> io::Result<()> {
-        while !ciphertext.is_empty() && !self.input_ended {
-            let len_before = input.len();
-            let decrypted = tls_records::decrypt(&mut self.tls, &mut ciphertext, input)?;
-            self.input_ended = decrypted.peer_has_closed;
-            if self.deadline != Millis::MAX && !self.tls.is_handshaking() {
-                self.deadline = Millis::MAX;
-                if let AfterHandshake::Refuse(refusal) = self.after_handshake {
-                    self.input_ended = true;
-                    input.truncate(len_before);
-                    return self.tls.writer().write_all(refusal.as_bytes());
-                }
+    fn decrypt(&mut self, ciphertext: &mut BytesMut, input: &mut BytesMut) -> io::Result<()> {
+        let len_before = input.len();
+        let outcome = self.tls.decrypt(ciphertext, input);
+        self.input_ended = self.tls.peer_has_closed();
+        if self.deadline != Millis::MAX && !self.tls.is_handshaking() {
+            self.deadline = Millis::MAX;
+            if let AfterHandshake::Refuse(refusal) = self.after_handshake {
+                self.input_ended = true;
+                input.truncate(len_before);
+                return outcome.and_then(|()| self.tls.encrypt(refusal.as_bytes()).map(drop));
             }
         }
-        Ok(())
+        outcome
     }
 
     #[cold]
@@ -171,7 +165,7 @@ impl Tunnel {
         self.flush(socket)?;
         let mut sent = 0;
         while !pieces.is_empty() && sent < MAX_PER_SEND {
-            let taken = self.tls.writer().write_vectored(pieces)?;
+            let taken = self.tls.encrypt_pieces(pieces)?;
             IoSlice::advance_slices(&mut pieces, taken);
             sent += taken;
             if taken == 0 || self.flush(socket).is_err() {
@@ -183,7 +177,10 @@ impl Tunnel {
 
     pub fn flush(&mut self, socket: &Socket) -> io::Result<()> {
         if self.has_unsent() {
-            match tls_records::flush(&mut self.tls, &mut RecordWriter(socket)) {
+            match self
+                .tls
+                .flush(|records| Ok(send(socket, records, SendFlags::NOSIGNAL)?))
+            {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
                 outcome => self.is_broken = outcome.is_err(),
             }
@@ -196,29 +193,9 @@ impl Tunnel {
 
     /// Sends TLS's close notification, if the socket will take it.
     pub fn close(&mut self, socket: &Socket) {
-        if !self.tls.is_handshaking() {
-            self.tls.send_close_notify();
+        if !self.is_broken {
+            self.tls.close();
             _ = self.flush(socket);
         }
-    }
-}
-
-/// Sends a lone record with `send`, which costs less than `writev`.
-struct RecordWriter<'a>(&'a Socket);
-
-impl Write for RecordWriter<'_> {
-    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
-        Ok(send(self.0, record, SendFlags::NOSIGNAL)?)
-    }
-
-    fn write_vectored(&mut self, records: &[IoSlice]) -> io::Result<usize> {
-        match records {
-            [record] => self.write(record),
-            _ => self.0.send_vectored(records),
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

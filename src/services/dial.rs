@@ -5,9 +5,10 @@ use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use rustls::{ClientConnection, StreamOwned};
+use bytes::{Buf, BytesMut};
 use socket2::{Domain, Socket, Type};
 
+use crate::config::tls::TlsConnection;
 use crate::config::{Config, Primary};
 use crate::state::clients::{Endpoint, Endpoints};
 
@@ -50,9 +51,11 @@ impl Network for SystemNetwork {
     }
 }
 
-pub enum Dialled {
-    Plain(TcpStream),
-    Encrypted(Box<StreamOwned<ClientConnection, TcpStream>>),
+pub struct Dialled {
+    socket: TcpStream,
+    tls: Option<TlsConnection>,
+    /// What has been decrypted and not yet read.
+    plaintext: BytesMut,
 }
 
 /// Tries each address of the host. `timeout` applies to each attempt, to the TLS handshake, and to every later
@@ -68,31 +71,50 @@ pub fn dial(
         outcome = outcome.or_else(|_| connect(config, address, timeout));
     }
     let mut socket = outcome?;
-    if !is_encrypted {
-        return Ok(Dialled::Plain(socket));
-    }
+    let tls = is_encrypted.then(|| shake_hands(config, host, &mut socket, timeout));
+    Ok(Dialled {
+        tls: tls.transpose()?,
+        socket,
+        plaintext: BytesMut::new(),
+    })
+}
+
+fn shake_hands(
+    config: &Config,
+    host: &str,
+    socket: &mut TcpStream,
+    timeout: Duration,
+) -> io::Result<TlsConnection> {
     let context = config
         .tls_context
         .as_ref()
         .ok_or(io::Error::other("TLS is not set up"))?;
     let mut tls = context.connect(host)?;
     let start = Instant::now();
-    while tls.is_handshaking() {
-        if start.elapsed() > timeout {
+    loop {
+        tls.flush(|records| socket.write(records))?;
+        if !tls.is_handshaking() {
+            return Ok(tls);
+        } else if start.elapsed() > timeout {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        tls.complete_io(&mut socket)?;
+        // A server says nothing before it is asked, so there is no plaintext to keep.
+        if tls.receive(socket, &mut Vec::new())? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
     }
-    Ok(Dialled::Encrypted(Box::new(StreamOwned::new(tls, socket))))
 }
 
 /// A socket that is ready to connect to `address`, from `bind-source-addr` if that is set.
 pub fn outgoing_socket(config: &Config, address: SocketAddr) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    if let Some(source) = config.network.source_address {
-        socket.bind(&SocketAddr::new(source, 0).into())?;
+    if let Some(source) = &config.network.source_address {
+        let mut found = (source.to_string(), 0).to_socket_addrs()?;
+        let fitting = found.find(|source| source.is_ipv4() == address.is_ipv4());
+        socket.bind(&fitting.ok_or(io::ErrorKind::AddrNotAvailable)?.into())?;
     }
     socket.set_tcp_nodelay(true)?;
+    config.network.mark(&socket);
     Ok(socket)
 }
 
@@ -106,17 +128,12 @@ fn connect(config: &Config, address: SocketAddr, timeout: Duration) -> io::Resul
 
 impl Dialled {
     pub fn socket(&self) -> &TcpStream {
-        match self {
-            Self::Plain(socket) => socket,
-            Self::Encrypted(stream) => &stream.sock,
-        }
+        &self.socket
     }
 
-    pub fn into_parts(self) -> (TcpStream, Option<ClientConnection>) {
-        match self {
-            Self::Plain(socket) => (socket, None),
-            Self::Encrypted(stream) => (stream.sock, Some(stream.conn)),
-        }
+    /// Nothing may have been read yet.
+    pub fn into_parts(self) -> (TcpStream, Option<TlsConnection>) {
+        (self.socket, self.tls)
     }
 
     pub fn endpoints(&self) -> io::Result<Endpoints> {
@@ -130,25 +147,26 @@ impl Dialled {
 
 impl Read for Dialled {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        match self {
-            Self::Plain(socket) => socket.read(out),
-            Self::Encrypted(stream) => stream.read(out),
+        let Some(tls) = &mut self.tls else {
+            return self.socket.read(out);
+        };
+        while self.plaintext.is_empty() && tls.receive(&mut self.socket, &mut self.plaintext)? > 0 {
         }
+        (&mut self.plaintext).reader().read(out)
     }
 }
 
 impl Write for Dialled {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Plain(socket) => socket.write(bytes),
-            Self::Encrypted(stream) => stream.write(bytes),
-        }
+        let Some(tls) = &mut self.tls else {
+            return self.socket.write(bytes);
+        };
+        let taken = tls.encrypt(bytes)?;
+        tls.flush(|records| self.socket.write(records))?;
+        Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        match self {
-            Self::Plain(socket) => socket.flush(),
-            Self::Encrypted(stream) => stream.flush(),
-        }
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use hashbrown::HashTable;
 
-use crate::catalog::{Args, CommandSpec};
+use crate::catalog::{Args, CommandSpec, Traits};
 use crate::engine::{Plan, Watch};
 use crate::resp::StoredRequests;
 use crate::state::clients::Activity;
@@ -29,6 +29,8 @@ pub struct Transaction {
     /// The queued commands, each with its number of arguments.
     pub commands: Vec<(&'static CommandSpec, u32)>,
     pub requests: StoredRequests,
+    /// The database that the last queued SELECT names.
+    pub selected: Option<DbIndex>,
     watch: Option<Watch>,
     /// Indexes into the watch's keys, to notice a key that is named again.
     watched: HashTable<usize>,
@@ -41,6 +43,9 @@ impl Transaction {
         if self.phase == Phase::Queueing {
             self.commands.push((command, args.len() as u32));
             args.from(0).for_each(|arg| self.requests.push(arg));
+        }
+        if command.has(Traits::SELECTS_DATABASE) {
+            self.selected = args.int(1).ok().and_then(DbIndex::new).or(self.selected);
         }
     }
 
@@ -117,6 +122,7 @@ impl Transaction {
     /// Drops whatever is queued, and leaves the transaction.
     pub fn close(&mut self) {
         self.phase = Phase::Closed;
+        self.selected = None;
         self.commands.clear();
         self.requests.clear();
         if self.requests.bytes.capacity() + self.requests.spans.capacity() * 8 > KEPT_BYTES {

@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::clients::DeferredReply;
 use super::replication::{Awaited, ReplId};
-use crate::config::ConfigChange;
+use crate::config::{ConfigChange, StopOptions};
 use crate::primitives::threads;
 
 /// The options of a shutdown.
@@ -17,13 +17,17 @@ use crate::primitives::threads;
 pub struct Stop {
     /// What asked for the shutdown, for the log.
     pub reason: &'static str,
-    /// SAVE or NOSAVE. With `None`, the data is saved if there are `save` rules.
-    pub saves: Option<bool>,
-    /// Whether to stop even if saving fails.
-    pub is_forced: bool,
-    /// Whether to stop without waiting for replicas.
-    pub is_now: bool,
+    pub options: StopOptions,
     pub deferred: Option<DeferredReply>,
+}
+
+/// What the data is to be replaced with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReloadSource {
+    /// An RDB that is saved for the purpose.
+    NewRdb,
+    OldRdb,
+    Aof,
 }
 
 /// A request's `DeferredReply` is `None` if the command has been answered already, as in a transaction.
@@ -55,6 +59,8 @@ pub enum ControlRequest {
         replicas: usize,
         awaited: Awaited,
     },
+    /// DEBUG RELOAD and DEBUG LOADAOF.
+    Reload(ReloadSource, DeferredReply),
     Stop(Stop),
     /// SHUTDOWN ABORT.
     AbortStop(DeferredReply),

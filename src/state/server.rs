@@ -144,6 +144,17 @@ impl ServerState {
         Ok(())
     }
 
+    /// How many links the cluster bus has, and how many bytes wait to be sent on them.
+    pub fn cluster_links(&self) -> (u64, u64) {
+        self.membership.get().map_or((0, 0), |membership| {
+            let links = membership.view().link_count();
+            (
+                links as u64,
+                membership.unsent().values().sum::<usize>() as u64,
+            )
+        })
+    }
+
     pub fn footprint(&self) -> Footprint {
         Footprint::new(&self.stats, &self.clients.census())
     }
@@ -170,6 +181,11 @@ impl ServerState {
         } else {
             ExpiryMode::Nothing
         }
+    }
+
+    /// How many DUMP payloads have been checked in full, as each one is that is to be restored.
+    pub fn checked_payloads(&self) -> u64 {
+        self.stats.of_shards(|shard| shard.checked_payloads.get())
     }
 
     /// Each command that has been run or rejected, by its name.

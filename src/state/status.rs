@@ -37,10 +37,12 @@ bitflags::bitflags! {
         const IN_TRANSIT = 1 << 10;
         /// A slow command is holding some shards.
         const STALLED = 1 << 11;
+        /// DEBUG RELOAD or DEBUG LOADAOF is under way.
+        const RELOADING = 1 << 12;
         /// The conditions that hold writers, as CLIENT PAUSE WRITE does.
-        const PAUSING = Self::STOPPING.bits() | Self::HANDING_OVER.bits();
+        const PAUSING = Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::RELOADING.bits();
         /// The conditions under which the server expires and evicts nothing.
-        const HOLDING = Self::LOADING.bits() | Self::LOG_FAILED.bits() | Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::REPLICA.bits();
+        const HOLDING = Self::LOADING.bits() | Self::LOG_FAILED.bits() | Self::PAUSING.bits() | Self::REPLICA.bits();
         /// The conditions that a healthy replica always has. They concern no read.
         const OF_REPLICAS = Self::REPLICA.bits() | Self::READ_ONLY.bits();
     }

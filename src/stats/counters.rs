@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 
+use super::databases::EachDatabase;
 use super::forecast::Forecast;
 use super::{AccessClock, CallStats, Histogram};
-use crate::primitives::DATABASES;
 use crate::primitives::time::Millis;
 
 #[derive(Default)]
@@ -57,14 +57,6 @@ impl Gauge {
 }
 
 #[derive(Default)]
-pub struct DatabaseStats {
-    pub keys: Gauge,
-    pub expiring: Gauge,
-    /// The mean deadline of the keys that have one.
-    pub mean_deadline: Gauge,
-}
-
-#[derive(Default)]
 pub struct LeaseStats {
     pub granted: Counter,
     /// Leases that a write ended, or that were dropped to keep within their limit.
@@ -109,7 +101,22 @@ pub struct ShardStats {
     pub keys_expired_unread: Counter,
     pub fields_expired_unread: Counter,
     pub evicted_keys: Counter,
+    /// The time spent on expiry in the background, and the slices that ended with keys still due.
+    pub expiry_nanos: Counter,
+    pub unfinished_expiry_slices: Counter,
+    /// An estimate of the expired keys that the last slice left.
+    pub overdue_keys: Gauge,
+    /// The keys that a writable replica is to expire itself.
+    pub local_expiring_keys: Gauge,
     pub compaction_slices: Counter,
+    pub compaction_nanos: Counter,
+    /// The entries that compaction has moved, and those that it has looked at and left.
+    pub moved_entries: Counter,
+    pub unmoved_entries: Counter,
+    /// The time spent on the compaction that is under way, or 0 if none is.
+    pub running_compaction_nanos: Gauge,
+    pub lazily_freed_values: Counter,
+    pub checked_payloads: Counter,
     pub memory_bytes: Gauge,
     /// The shard's memory without what waits to be freed. `entry_bytes` is the part of that in keys and
     /// values, and `volatile_bytes` the part of those that has a deadline.
@@ -121,7 +128,7 @@ pub struct ShardStats {
     pub unfreed_values: Gauge,
     /// The bits of an `f32`: how cold the last victims were, or 0 if none have been chosen.
     pub coldness: Gauge,
-    pub databases: [DatabaseStats; DATABASES],
+    pub databases: EachDatabase,
     pub leases: LeaseStats,
     pub tracking: TrackingStats,
     pub forecast: Forecast,
@@ -152,6 +159,7 @@ pub struct WorkerStats {
     pub connections_rejected: Counter,
     /// Clients dropped for too much unsent output.
     pub output_overflows: Counter,
+    pub input_overflows: Counter,
     /// Clients dropped because all clients together held too much memory.
     pub evicted_clients: Counter,
     pub accept_failures: Counter,
@@ -171,6 +179,13 @@ pub struct WorkerStats {
 pub struct ProcessStats {
     pub resident_bytes: Gauge,
     pub peak_memory_bytes: Gauge,
+    /// When the peak was last raised, in Unix time.
+    pub peak_second: Gauge,
+    /// `used_memory` before any data was loaded.
+    pub startup_bytes: Gauge,
+    /// How long `used_memory` has been above `maxmemory`: in all, and without a break until now.
+    pub over_limit_millis: Counter,
+    pub over_limit_now_millis: Gauge,
     /// The `used_memory` at which the container or the machine would be nearly full. 0 is unknown.
     pub memory_ceiling: Gauge,
     /// Whether that ceiling is the container's. `ceiling_maxmemory` is the `maxmemory` that it was worked out
@@ -187,7 +202,13 @@ pub struct ProcessStats {
     pub clock_setback: Gauge,
     pub user_micros: Gauge,
     pub system_micros: Gauge,
+    pub main_user_micros: Gauge,
+    pub main_system_micros: Gauge,
     pub ops_per_second: Gauge,
+    pub turns_per_second: Gauge,
+    pub busy_nanos_per_second: Gauge,
+    pub replication_input_per_second: Gauge,
+    pub replication_output_per_second: Gauge,
     pub input_per_second: Gauge,
     pub output_per_second: Gauge,
     /// Raised by MEMORY PURGE, and lowered by the supervisor.
@@ -284,16 +305,23 @@ impl Stats {
     pub fn average_ttl(&self, db: usize, now: Millis) -> Millis {
         let mut keys = 0;
         let mut sum = 0;
-        for part in self.shards.iter().map(|shard| &shard.databases[db]) {
-            let expiring = u128::from(part.expiring.get());
+        for databases in self.shards.iter().map(|shard| &shard.databases) {
+            let expiring = u128::from(databases.read(db, |it| &it.expiring));
             keys += expiring;
-            sum += expiring * u128::from(part.mean_deadline.get());
+            sum += expiring * u128::from(databases.read(db, |it| &it.mean_deadline));
         }
         ((sum / keys.max(1)) as Millis).saturating_sub(self.date_of(now))
     }
 
+    /// The estimated share of the keys with a deadline that have expired and are still to be removed.
+    pub fn overdue_percent(&self) -> f64 {
+        let expiring = self.of_shards(|shard| shard.databases.sum(|it| &it.expiring));
+        100.0 * self.of_shards(|shard| shard.overdue_keys.get()) as f64 / expiring.max(1) as f64
+    }
+
     /// Resets what Redis's CONFIG RESETSTAT does.
     pub fn reset(&self) {
+        self.process.over_limit_millis.reset();
         for shard in &self.shards {
             let counters = [
                 &shard.hits,
@@ -303,6 +331,13 @@ impl Stats {
                 &shard.evicted_keys,
                 &shard.keys_expired_unread,
                 &shard.fields_expired_unread,
+                &shard.expiry_nanos,
+                &shard.unfinished_expiry_slices,
+                &shard.compaction_nanos,
+                &shard.moved_entries,
+                &shard.unmoved_entries,
+                &shard.lazily_freed_values,
+                &shard.checked_payloads,
                 &shard.leases.granted,
                 &shard.leases.voided,
                 &shard.leases.waits,
@@ -313,6 +348,7 @@ impl Stats {
             worker.calls.reset();
             worker.commands.reset();
             worker.output_overflows.reset();
+            worker.input_overflows.reset();
             worker.evicted_clients.reset();
             worker.tls_handshake_failures.reset();
             worker.parallel_scripts.reset();

@@ -3,15 +3,15 @@
 mod access_clock;
 mod calls;
 mod counters;
+mod databases;
 mod forecast;
 mod histogram;
 mod stopwatch;
 
 pub use self::access_clock::{AccessClock, TICK_MS};
 pub use self::calls::{CallStats, CommandStats};
-pub use self::counters::{
-    Counter, DatabaseStats, Gauge, ProcessStats, ShardStats, Stats, WorkerStats,
-};
+pub use self::counters::{Counter, Gauge, ProcessStats, ShardStats, Stats, WorkerStats};
+pub use self::databases::DatabaseStats;
 pub use self::forecast::{Cohort, INTERVALS, tally};
 pub use self::histogram::{Distribution, Histogram};
 pub use self::stopwatch::Stopwatch;

@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use shardine::config::{Config, Fsync};
+use shardine::config::{Config, Fsync, StopOptions};
 use shardine::engine::{Engine, Poster, Sendable};
 use shardine::services::control::ControlThread;
 use shardine::session::Session;
@@ -104,7 +104,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         if let Some(control) = self.control.take().filter(|_| !thread::panicking()) {
             self.engine.server.control.ask(ControlRequest::Stop(Stop {
-                saves: Some(false),
+                options: StopOptions::of([&b"nosave"[..]].into_iter()).unwrap(),
                 ..Stop::default()
             }));
             self.serve_until(|_| control.is_finished());

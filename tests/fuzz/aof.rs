@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use shardine::services::persistence::check_aof;
+use shardine::services::persistence::{Repair, check_aof};
 use shardine::state::persistence::Disk;
 
 use crate::faults::disk::MemoryDisk;
@@ -64,9 +64,9 @@ fn check_file(input: &[u8]) {
     let folder = Folder::new();
     let path = folder.file(INCREMENT, input);
     let report = &mut Vec::new();
-    let was_sound = check_aof(&path, false, report).is_ok();
-    if check_aof(&path, true, report).is_ok() {
-        check_aof(&path, false, report).unwrap();
+    let was_sound = check_aof(&path, Repair::Nothing, report).is_ok();
+    if check_aof(&path, Repair::Fix, report).is_ok() {
+        check_aof(&path, Repair::Nothing, report).unwrap();
         assert_eq!(std::fs::read(&path).unwrap() == input, was_sound);
     }
 }
@@ -92,9 +92,13 @@ fn manifest() {
 fn check_manifest(input: &[u8]) {
     let folder = Folder::new();
     let mut report = Vec::new();
-    let files = [BASE, INCREMENT, "a"].map(|name| format!("{:?}", folder.file(name, b"")));
+    let files = [BASE, INCREMENT, "a"].map(|name| {
+        folder.file(name, b"");
+        format!("AOF {name} is valid")
+    });
     let path = folder.file(MANIFEST, input);
-    if check_aof(&path, false, &mut report).is_ok() {
+    if check_aof(&path, Repair::Nothing, &mut report).is_ok() {
+        report.pop();
         let is_known = |line: &String| files.iter().any(|file| line.starts_with(file));
         assert!(
             !report.is_empty() && report.iter().all(is_known),

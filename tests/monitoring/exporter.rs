@@ -24,13 +24,13 @@ const LEEWAY: &[(&str, f64)] = &[
     ("redis_client_recent_max_input_buffer_bytes", 1024.0),
     // INFO's rounding.
     ("redis_mem_fragmentation_ratio", 0.005),
+    ("redis_allocator_frag_ratio", 0.005),
     ("redis_start_time_seconds", 1.0),
 ];
 
 /// Resident memory can rise and fall again within one comparison.
 const ATTEMPTS: usize = 5;
 
-/// To Prometheus, a label that is empty is absent.
 fn figures(page: &Page) -> BTreeMap<String, f64> {
     let samples = page
         .samples()
@@ -41,7 +41,7 @@ fn figures(page: &Page) -> BTreeMap<String, f64> {
                 .iter()
                 .any(|start| series.starts_with(start))
         })
-        .map(|(series, figure)| (series.replace("redis_build_id=\"\",", ""), figure))
+        .map(|(series, figure)| (series.to_owned(), figure))
         .collect()
 }
 

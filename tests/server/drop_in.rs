@@ -41,13 +41,17 @@ fn links_with_the_names_of_the_checkers_check_files() {
         .client()
         .pipeline(&[&["SET", "a", "1"][..], &["SAVE"]]);
     for product in ["redis", "valkey"] {
-        for (checker, file) in [
-            ("rdb", "dump.rdb"),
-            ("aof", "appendonlydir/appendonly.aof.manifest"),
+        for (checker, file, verdict) in [
+            ("rdb", "dump.rdb", "RDB looks OK!"),
+            (
+                "aof",
+                "appendonlydir/appendonly.aof.manifest",
+                "All AOF files and manifest are valid",
+            ),
         ] {
             let name = format!("{product}-check-{checker}");
             let (has_passed, printed) = run_as(&name, server.dir(), &[file]);
-            assert!(has_passed && printed.contains("is sound"), "{printed}");
+            assert!(has_passed && printed.contains(verdict), "{printed}");
             assert!(!run_as(&name, server.dir(), &["missing"]).0);
         }
     }
@@ -143,6 +147,7 @@ fn a_file_that_valkey_has_rewritten_starts() {
 fn the_modules_of_redis_8_get_a_warning_and_any_other_is_refused() {
     let (server, _folder) =
         start_on("loadmodule /modules/rejson.so\nloadmodule ./redisearch.so MAXSEARCHRESULTS 10");
+    assert_serves(&mut server.client());
     assert!(
         ["JSON.*", "FT.*"]
             .iter()

@@ -82,10 +82,10 @@ fn the_configuration_reference_is_current() {
             (_, value) => format!("`{value}`"),
         };
         let usage = cell(&format!("{} {}", directive.name, directive.value));
-        let live = if !matches!(directive.access, Access::AtStart | Access::Protected) {
-            "yes"
-        } else {
-            "no"
+        let live = match directive.access {
+            Access::Live | Access::LiveWith(_) => "yes",
+            Access::Protected => "with `enable-protected-configs`",
+            Access::AtStart => "no",
         };
         let alias = directive
             .alias
@@ -159,8 +159,7 @@ unless `metrics-bind` says otherwise. A slow command does not delay its response
 | `/primary`, `/replica` | 200 if the server is ready and has that role, and otherwise 503. A load balancer can find the primary by this |
 
 Names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so its
-dashboards and alerts work with no exporter. Metrics that shardine does not measure, such as those
-of jemalloc, are left out. CONFIG RESETSTAT zeroes the counters that INFO also shows.
+dashboards and alerts work with no exporter. CONFIG RESETSTAT zeroes the counters that INFO also shows.
 No label holds a key, a value or other text from a client, except the address of a replica or a primary.
 
 ## Dashboards and alerts
@@ -191,8 +190,8 @@ The file is read first, then standard input if `-` is given, then the options. T
 CONFIG SET can change the directives that the table marks as live. If one value is refused, nothing changes.
 
 CONFIG REWRITE replaces the file atomically, and keeps its permissions. It edits only the lines whose values
-have changed, and never an included file. It needs write permission on the file's directory, and fails if
-the file has an error.
+have changed, and never an included file. It fails if the file has an error. A file that cannot be replaced,
+because it is mounted by itself or its directory is read-only, is overwritten in place.
 
 ## Directives
 
@@ -210,7 +209,7 @@ Redis 8.8 refuses to start with a file that sets any of these. Remove them befor
 const IDLE: &str = "
 ## Without effect
 
-shardine accepts these directives of Redis, checks their values and shows them in CONFIG GET, but they
+shardine accepts these directives of Redis and Valkey, checks their values and shows them in CONFIG GET, but they
 change nothing. A warning in the log names those that differ from their defaults.
 
 | Directives and defaults | Why |
@@ -220,8 +219,8 @@ change nothing. A warning in the log names those that differ from their defaults
 const ABSENT: &str = "
 ## For features that shardine lacks
 
-These directives are also checked, shown in CONFIG GET and named in the log, and change nothing. Those in
-bold would turn the missing feature on, so shardine refuses any value but the default.
+These directives are also checked, shown in CONFIG GET and named in the log, and change nothing. Ignoring
+those in bold would silently change results, so shardine refuses any value but the default.
 
 | Directives and defaults | Feature |
 |---|---|

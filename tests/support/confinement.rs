@@ -28,6 +28,14 @@ pub fn kill_on_pinning(command: &mut Command) {
     );
 }
 
+/// As when the file that is to be replaced is a mount point.
+pub fn make_renaming_busy(command: &mut Command) {
+    let busy = || SeccompAction::Errno(libc::EBUSY as u32);
+    #[cfg(target_arch = "x86_64")]
+    filter_call(command, libc::SYS_rename, busy());
+    filter_call(command, libc::SYS_renameat, busy());
+}
+
 const DENIED: SeccompAction = SeccompAction::Errno(libc::EPERM as u32);
 
 fn filter_call(command: &mut Command, call: i64, action: SeccompAction) {

@@ -23,6 +23,7 @@ pub use client::{Client, Protocol, encode_command};
 pub use cluster::{ClusterNode, StoppedNode, form_cluster};
 pub use confinement::{
     deny_entering_io_uring, deny_io_uring, kill_on_pinning, limit_file_size, limit_locked_memory,
+    make_renaming_busy,
 };
 pub use engine::{
     exchange, never_waits, new_engine, new_session, run_maintenance_turn, run_session_turn,

@@ -72,8 +72,9 @@ fn can_fill(context: &StepContext, client: &Client, key: &[u8]) -> bool {
             .offered()
             .find(|command| command.name == "cache.set")
     });
-    FILL.is_some_and(|fill| !client.is_restricted() || client.user().surely_allows(fill, key))
-        && context.server.status.check_writable().is_ok()
+    FILL.is_some_and(|fill| {
+        !client.is_restricted() || client.user().surely_allows(client.mode().db, fill, key)
+    }) && context.server.status.check_writable().is_ok()
 }
 
 /// The milliseconds that follow an option.

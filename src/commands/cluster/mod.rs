@@ -7,10 +7,10 @@ mod reports;
 mod slots;
 
 use super::{Command, Context, Family, Handler, ServerHandler, SessionHandler, help};
-use crate::catalog::{Categories, Flags, Tip};
+use crate::catalog::{Categories, Flags, Tip, Traits};
 use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
-use crate::state::cluster::{Membership, SLOTS, View};
+use crate::state::cluster::{Durability, Membership, SLOTS, View};
 use crate::store::keyspace::{Database, Db};
 
 pub const FAMILY: Family = Family {
@@ -60,10 +60,12 @@ const SUBCOMMANDS: &[Command] = &[
         slots::remove(context, &args, 2, reply)
     })
     .doc(RANGES, "Has the node forget who owns ranges of slots."),
-    order("cluster|failover", -2, nodes::failover).doc(
-        "[FORCE | TAKEOVER]",
-        "Has a replica take its primary's place.",
-    ),
+    order("cluster|failover", -2, nodes::failover)
+        .traits(Traits::CONTROLS_LINK)
+        .doc(
+            "[FORCE | TAKEOVER]",
+            "Has a replica take its primary's place.",
+        ),
     order("cluster|flushslots", 2, slots::flushslots)
         .doc("", "Has an empty node give up its slots."),
     order("cluster|forget", 3, nodes::forget)
@@ -157,18 +159,18 @@ fn change(
     change: impl FnOnce(&mut View) -> Result<(), Error>,
 ) -> Outcome {
     change(&mut membership(context)?.view())?;
-    acknowledge(context, reply, "OK".into())
+    acknowledge(context, reply, Durability::Synced, "OK".into())
 }
 
 /// Replies once the cluster's change is saved and in force. In a transaction or a script the reply cannot
 /// wait, so it is sent at once and the change takes effect just after.
-fn acknowledge(context: &Context, reply: Reply, status: String) -> Outcome {
+fn acknowledge(context: &Context, reply: Reply, durability: Durability, status: String) -> Outcome {
     let membership = membership(context)?;
     let Some(deferred) = context.defer() else {
         membership.wake();
         return reply.status(&status);
     };
-    membership.answer_later(deferred, move |reply| reply.status(&status));
+    membership.answer_later(deferred, durability, move |reply| reply.status(&status));
     reply.encoder().done()
 }
 

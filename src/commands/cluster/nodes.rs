@@ -8,7 +8,7 @@ use crate::commands::Context;
 use crate::config::ClusterSettings;
 use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
-use crate::state::cluster::{BusAddress, Manner, Reset};
+use crate::state::cluster::{BusAddress, Durability, Manner, Reset};
 use crate::store::keyspace::Db;
 
 pub fn meet(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -98,7 +98,7 @@ pub fn reset(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcom
 
 pub fn saveconfig(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     membership(context)?.view().request_save();
-    acknowledge(context, reply, "OK".into())
+    acknowledge(context, reply, Durability::Synced, "OK".into())
 }
 
 pub fn set_config_epoch(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -115,6 +115,7 @@ pub fn bumpepoch(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcom
     acknowledge(
         context,
         reply,
+        Durability::Synced,
         format!("{outcome} {}", view.myself().config_epoch),
     )
 }

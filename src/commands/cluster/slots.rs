@@ -1,10 +1,10 @@
 //! The subcommands that change who owns slots.
 
-use super::{change, has_keys, parse_slot};
+use super::{acknowledge, change, has_keys, membership, parse_slot};
 use crate::catalog::{Args, Keyword};
 use crate::commands::Context;
 use crate::resp::{Error, Outcome, Reply};
-use crate::state::cluster::{SLOTS, SlotChange, SlotSet};
+use crate::state::cluster::{Durability, SLOTS, SlotChange, SlotSet};
 use crate::store::keyspace::{Db, Slot};
 
 /// `width` is 1 if the arguments are slots, and 2 if they are ranges.
@@ -73,23 +73,24 @@ pub fn flushslots(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outc
 }
 
 pub fn setslot(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    change(context, reply, |view| {
-        if !view.myself().is_primary() {
-            return Err(Error::new("ERR Please use SETSLOT only with masters."));
+    let mut view = membership(context)?.view();
+    if !view.myself().is_primary() {
+        return Err(Error::new("ERR Please use SETSLOT only with masters."));
+    }
+    let number = parse_slot(args.get(2))?;
+    let change = match (&*Keyword::new(args.get(3)), args.len()) {
+        (b"MIGRATING", 5) => SlotChange::MigrateTo(args.get(4)),
+        (b"IMPORTING", 5) => SlotChange::ImportFrom(args.get(4)),
+        (b"NODE", 5) => SlotChange::GiveTo(args.get(4)),
+        (b"STABLE", 4) => SlotChange::Stabilize,
+        _ => {
+            return Err(Error::new(
+                "ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP",
+            ));
         }
-        let number = parse_slot(args.get(2))?;
-        let change = match (&*Keyword::new(args.get(3)), args.len()) {
-            (b"MIGRATING", 5) => SlotChange::MigrateTo(args.get(4)),
-            (b"IMPORTING", 5) => SlotChange::ImportFrom(args.get(4)),
-            (b"NODE", 5) => SlotChange::GiveTo(args.get(4)),
-            (b"STABLE", 4) => SlotChange::Stabilize,
-            _ => {
-                return Err(Error::new(
-                    "ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP",
-                ));
-            }
-        };
-        let has_keys = Slot::new(number.into()).is_some_and(|slot| db.count_in_slot(slot) > 0);
-        view.set_slot(number, change, has_keys)
-    })
+    };
+    let has_keys = Slot::new(number.into()).is_some_and(|slot| db.count_in_slot(slot) > 0);
+    view.set_slot(number, change, has_keys)?;
+    drop(view);
+    acknowledge(context, reply, Durability::Written, "OK".into())
 }

@@ -5,7 +5,7 @@ use crate::catalog::{Args, Flags, Keyword, Tip, Traits};
 use crate::commands::table::SessionHandler;
 use crate::commands::{Command, Context, Handler, blocking};
 use crate::resp::{Error, Outcome, Reply};
-use crate::state::clients::{Mode, Paused, Replies};
+use crate::state::clients::{Paused, Replies};
 use crate::store::keyspace::Touch;
 
 const OWN: Flags = Flags::ANY_TIME.union(Flags::NOSCRIPT);
@@ -124,22 +124,19 @@ fn replies(context: &Context, args: Args, reply: Reply) -> Outcome {
 }
 
 fn no_evict(context: &Context, args: Args, reply: Reply) -> Outcome {
-    switch(context, args, reply, |mode, on| mode.no_evict = on)
+    context.client.activity.is_spared.set(is_on(&args)?.into());
+    reply.ok()
 }
 
 fn no_touch(context: &Context, args: Args, reply: Reply) -> Outcome {
-    switch(context, args, reply, |mode, on| {
-        mode.touch = if on { Touch::No } else { Touch::Yes }
-    })
+    let touch = if is_on(&args)? { Touch::No } else { Touch::Yes };
+    context.client.change_mode(|mode| mode.touch = touch);
+    reply.ok()
 }
 
-fn switch(context: &Context, args: Args, reply: Reply, set: fn(&mut Mode, bool)) -> Outcome {
+fn is_on(args: &Args) -> Result<bool, Error> {
     let on = args.is(2, "on");
-    if !on && !args.is(2, "off") {
-        return Err(Error::SYNTAX);
-    }
-    context.client.change_mode(|mode| set(mode, on));
-    reply.ok()
+    (on || args.is(2, "off")).then_some(on).ok_or(Error::SYNTAX)
 }
 
 fn pause(context: &Context, args: Args, reply: Reply) -> Outcome {

@@ -7,7 +7,7 @@ mod tracking;
 
 pub use self::tracking::stop_tracking;
 use super::{Command, Context, Family, Handler, Verb};
-use crate::catalog::{Args, Categories, Flags, Tip, Traits};
+use crate::catalog::{Args, Categories, DatabaseUse, Flags, Tip, Traits};
 use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Protocol, Reply};
 use crate::state::clients::{Ending, Mode};
@@ -46,6 +46,7 @@ const COMMANDS: &[Command] = &[
         .flags(Flags::ANY_TIME)
         .fast()
         .traits(Traits::SELECTS_DATABASE)
+        .databases(DatabaseUse::Named(|_, at| at == 1))
         .doc("index", "Chooses the database that later commands use."),
     Command::new("quit", -1, Handler::Session(quit))
         .flags(BEFORE_AUTH)
@@ -111,6 +112,7 @@ pub fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
     [
         &activity.is_monitor,
         &activity.is_asking,
+        &activity.is_spared,
         &activity.reads_from_replica,
     ]
     .into_iter()

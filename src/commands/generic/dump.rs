@@ -133,6 +133,10 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let deadline = options.deadline(args.int(2)?, db, key)?;
     let payload = DumpPayload::open(args.get(3))
         .map_err(|_| Error::new("ERR DUMP payload version or checksum are wrong"))?;
+    db.shard(key.address.shard())
+        .stats()
+        .checked_payloads
+        .add(1);
     let object = decode(payload, limits)?;
     if deadline.is_some_and(|deadline| db.is_due(deadline.0)) {
         let mut old = db.edit::<Any>(key, Event::DEL)?;

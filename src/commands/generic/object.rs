@@ -22,7 +22,7 @@ const SUBCOMMANDS: &[Command] = &[
     inspection(
         "object|freq",
         frequency,
-        "Returns a key's LFU counter, under an LFU policy.",
+        "Returns a key's LFU counter under an LFU policy, or its rank from 0 to 7 under `allkeys-adaptive`.",
     ),
     inspection(
         "object|idletime",
@@ -41,9 +41,6 @@ const fn inspection(name: &'static str, handler: DataHandler, summary: &'static 
     const KEY: &[KeySpec] = &[KeySpec::at(2, KeyUse::RO)];
     Command::read(name, 3, handler)
         .keys(KEY)
-        .tips(&[Tip::RandomOutput])
-        .tips(&[Tip::RandomOutput])
-        .tips(&[Tip::RandomOutput])
         .tips(&[Tip::RandomOutput])
         .doc("key", summary)
 }
@@ -71,9 +68,10 @@ fn string_encoding(entry: Entry) -> &'static str {
 
 fn frequency(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let meter = db.exec().meter();
-    let is_counted = db.settings().eviction.order() == Order::Lfu;
+    let order = db.settings().eviction.order();
     match db.inspect_quietly(args.key(2)) {
-        Some(entry) if is_counted => reply.int(meter.frequency(entry.stamp()).into()),
+        Some(entry) if order == Order::Lfu => reply.int(meter.frequency(entry.stamp()).into()),
+        Some(entry) if order == Order::Adaptive => reply.count(meter.rank(entry.stamp())),
         Some(_) => Err(untracked("not selected, access frequency")),
         None => reply.null(),
     }

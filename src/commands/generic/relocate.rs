@@ -1,6 +1,6 @@
 //! Moving and copying a value to another key or database. Its deadline goes with it.
 
-use crate::catalog::{Args, KeySpec, KeyUse};
+use crate::catalog::{Args, DatabaseUse, KeySpec, KeyUse};
 use crate::commands::Command;
 use crate::commands::connection::parse_db_index;
 use crate::primitives::time::Deadline;
@@ -27,6 +27,9 @@ pub const COMMANDS: &[Command] = &[
             KeySpec::at(1, KeyUse::RO_ACCESS),
             KeySpec::at(2, KeyUse::OW_UPDATE),
         ])
+        .databases(DatabaseUse::SelectedAndNamed(|args, at| {
+            at > 3 && args.is(at - 1, "db")
+        }))
         .doc(
             "source destination [DB destination-db] [REPLACE]",
             "Copies a value to another key.",
@@ -34,6 +37,7 @@ pub const COMMANDS: &[Command] = &[
     Command::write("move", 3, move_to_db)
         .fast()
         .keys(&[KeySpec::at(1, KeyUse::RW_ACCESS_UPDATE)])
+        .databases(DatabaseUse::SelectedAndNamed(|_, at| at == 2))
         .doc(
             "key db",
             "Moves a key to another database, unless it exists there.",

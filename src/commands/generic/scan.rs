@@ -32,7 +32,7 @@ fn shards_to_scan(args: &Args, stats: &Stats, db: DbIndex) -> ShardSet {
     let shards = (0..).map(ShardId).zip(&stats.shards).skip(first);
     let needed = shards.take_while(|(_, shard)| {
         let is_needed = keys <= count as u64;
-        keys += shard.databases[db.index()].keys.get();
+        keys += shard.databases.read(db.index(), |it| &it.keys);
         is_needed
     });
     needed.map(|(id, _)| id).collect()

@@ -59,6 +59,7 @@ impl<'a, 'd> Caller<'a, 'd> {
             status: context.server.status.get(),
             routes: context.routes,
             user: user.as_ref().map(|user| &***user),
+            db: self.selected,
         };
         let origin = Origin::Script(&mut self.rights, self.db);
         let unsettled = checks.check(command, args, std::iter::once((command, *args)), origin)?;
@@ -203,9 +204,11 @@ impl Host for Caller<'_, '_> {
     fn may_call(&mut self, request: &StoredRequests) -> Result<bool, Error> {
         let args = Args::new(&request.bytes, &request.spans, self.router);
         match Registry::served().identify(&args) {
-            Ok(command) if command.accepts(args.len()) => {
-                Ok(self.context.client.check_rights(command, &args).is_ok())
-            }
+            Ok(command) if command.accepts(args.len()) => Ok(self
+                .context
+                .client
+                .check_rights(self.selected, command, &args)
+                .is_ok()),
             Ok(_) => Err(Error::new(
                 "ERR Wrong number of args for redis.acl_check_cmd()",
             )),

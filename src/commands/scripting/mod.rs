@@ -32,7 +32,8 @@ fn flush<T: Send + 'static>(
     take: impl FnOnce() -> T,
     misuse: &'static str,
 ) -> Result<(), Error> {
-    let mode = flush_mode(&args.slice(1..args.len())).or(Err(Error::new(misuse)))?;
+    let mode =
+        flush_mode(&args.slice(1..args.len()), &context.config.data).or(Err(Error::new(misuse)))?;
     let old = take();
     if mode == Flush::Background {
         context

@@ -79,7 +79,11 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let server = context.server;
-    let mut change = ConfigChange::new(server.config.current(), args.pairs(2))?;
+    let mut change = ConfigChange::new(
+        server.config.current(),
+        context.client.endpoints.remote.is_local(),
+        args.pairs(2),
+    )?;
     if !context.may_defer || server.status.get().contains(StatusFlags::LOADING) {
         change.skip_preparation()?;
     }
@@ -87,7 +91,8 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     if change.needs.is_empty() {
         server.commit(&change)?;
     }
-    let deferred = change.concerns_control_thread().then(|| context.defer());
+    let is_for_cluster = change.concerns_cluster() && context.config.cluster.is_enabled;
+    let deferred = (is_for_cluster || change.concerns_control_thread()).then(|| context.defer());
     let Some(deferred) = deferred.flatten() else {
         return reply.ok();
     };
@@ -108,6 +113,7 @@ fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
 
 fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     context.server.stats.reset();
+    context.server.diagnostics.slow_log().totals = Default::default();
     context.server.replication.counts.reset();
     context.server.scripting.stats.evicted_scripts.reset();
     reply.ok()

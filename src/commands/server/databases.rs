@@ -1,12 +1,12 @@
 //! Counting, emptying and swapping whole databases.
 
 use super::persistence::ask;
-use crate::catalog::{Args, Categories, Flags, Tip};
+use crate::catalog::{Args, Categories, DatabaseUse, Flags, Tip};
 use crate::commands::{Command, Context, Handler, MapReduce};
 use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::control::ControlRequest;
-use crate::store::keyspace::{Db, DbIndex, Flush};
+use crate::store::keyspace::{Db, Flush, Settings};
 
 const DESTRUCTIVE: Categories = Categories::KEYSPACE.union(Categories::DANGEROUS);
 
@@ -26,11 +26,13 @@ pub const COMMANDS: &[Command] = &[
         .flags(Flags::WRITE)
         .categories(DESTRUCTIVE)
         .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
+        .databases(DatabaseUse::All)
         .doc("[ASYNC | SYNC]", "Deletes every key in every database."),
     Command::new("swapdb", 3, Handler::Keyspace(swapdb))
         .flags(Flags::WRITE)
         .fast()
         .categories(DESTRUCTIVE)
+        .databases(DatabaseUse::Named(|_, at| at > 0))
         .doc("index1 index2", "Swaps the contents of two databases."),
 ];
 
@@ -45,8 +47,9 @@ const DBSIZE: MapReduce = MapReduce {
     reads_server: false,
 };
 
-pub fn flush_mode(args: &Args) -> Result<Flush, Error> {
+pub fn flush_mode(args: &Args, settings: &Settings) -> Result<Flush, Error> {
     match args.len() {
+        1 if settings.flushes_in_background => Ok(Flush::Background),
         1 => Ok(Flush::Now),
         2 if args.is(1, "sync") => Ok(Flush::Now),
         2 if args.is(1, "async") => Ok(Flush::Background),
@@ -55,14 +58,13 @@ pub fn flush_mode(args: &Args) -> Result<Flush, Error> {
 }
 
 fn flushdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    db.flush(db.index(), flush_mode(&args)?);
+    db.flush(db.index(), flush_mode(&args, db.settings())?);
     db.invalidate_everything();
     reply.ok()
 }
 
 fn flushall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mode = flush_mode(&args)?;
-    DbIndex::all().for_each(|index| db.flush(index, mode));
+    db.flush_all(flush_mode(&args, db.settings())?);
     db.invalidate_everything();
     if context.config.persistence.save.is_empty() {
         return reply.ok();

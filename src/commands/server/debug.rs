@@ -2,29 +2,42 @@
 
 use std::time::Duration;
 
-use super::OPERATOR;
+use super::{OPERATOR, digest};
 use crate::catalog::{Args, Keyword};
 use crate::commands::generic::{encoding_of, serialized_len};
 use crate::commands::{Command, Context, Handler};
-use crate::config::Allowed;
 use crate::resp::{Error, Outcome, Reply};
+use crate::state::StatusFlags;
+use crate::state::control::{ControlRequest, ReloadSource};
 use crate::store::keyspace::{Any, Db, Event, Usage};
 
 pub const COMMANDS: &[Command] = &[Command::new("debug", -2, Handler::Server(debug))
     .flags(OPERATOR)
     .doc(
         "subcommand [argument ...]",
-        "Aids tests with LOG, OBJECT, POPULATE and SLEEP, if `enable-debug-command` allows it.",
+        "Aids tests, if `enable-debug-command` allows it. DEBUG HELP lists the subcommands.",
     )];
 
 const HELP: &[&str] = &[
     "DEBUG <subcommand> [<argument> ...], where the subcommand is one of:",
+    "DIGEST",
+    "    Gives a digest of all keys and values.",
+    "DIGEST-VALUE [key ...]",
+    "    Gives a digest of each key's value.",
+    "ERROR message",
+    "    Replies with that error.",
+    "LOADAOF",
+    "    Replaces the data with what the AOF holds.",
     "LOG message",
     "    Writes to the log, as a warning.",
     "OBJECT key",
     "    Describes how a value is stored.",
     "POPULATE count [prefix [size]]",
     "    Creates those of the strings prefix:0 and on that do not exist.",
+    "RELOAD [NOSAVE]",
+    "    Saves the RDB, unless told not to, and replaces the data with what that holds.",
+    "SET-ACTIVE-EXPIRE 0|1",
+    "    With 0, an expired key is removed only when a command meets it.",
     "SLEEP seconds",
     "    Holds all shards for that long.",
 ];
@@ -39,16 +52,31 @@ const NOT_ALLOWED: Error = Error::new(
 );
 
 fn debug(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    match context.config.process.debug_command {
-        Allowed::All => {}
-        Allowed::Local if context.client.endpoints.remote.is_local() => {}
-        _ => return Err(NOT_ALLOWED),
+    let is_local = context.client.endpoints.remote.is_local();
+    if !context.config.process.debug_command.admits(is_local) {
+        return Err(NOT_ALLOWED);
     }
     match (&*Keyword::new(args.get(1)), args.len()) {
         (b"HELP", 2) => {
             let mut lines = reply.array(HELP.len());
             HELP.iter().for_each(|line| lines.status(line));
             lines.done()
+        }
+        (b"DIGEST", 2) => digest::of_all(db, reply),
+        (b"DIGEST-VALUE", _) => {
+            digest::of_values(db, (2..args.len()).map(|at| args.key(at)), reply)
+        }
+        (b"ERROR", 3) => Err(Error::quoting("", args.get(2), "")),
+        (b"LOADAOF", 2) => reload(context, ReloadSource::Aof, reply),
+        (b"RELOAD", 2) => reload(context, ReloadSource::NewRdb, reply),
+        (b"RELOAD", 3) if args.is(2, "nosave") => reload(context, ReloadSource::OldRdb, reply),
+        (b"RELOAD", _) => Err(Error::new(
+            "ERR DEBUG RELOAD only supports the NOSAVE option.",
+        )),
+        (b"SET-ACTIVE-EXPIRE", 3) => {
+            let is_on = args.int(2)? != 0;
+            (context.server).edit_config(|config| config.data.expires_in_background = is_on);
+            reply.ok()
         }
         (b"LOG", 3) => {
             tracing::warn!("DEBUG LOG: {}", args.get(2).escape_ascii());
@@ -63,6 +91,18 @@ fn debug(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
         _ => Err(args.subcommand_misuse()),
     }
+}
+
+fn reload(context: &Context, source: ReloadSource, reply: Reply) -> Outcome {
+    if context.server.status.get().contains(StatusFlags::LOADING) {
+        return Err(Error::new("LOADING Redis is loading the dataset in memory"));
+    }
+    let deferred = context.defer();
+    let deferred = deferred.ok_or(Error::new(
+        "ERR The data cannot be reloaded in a transaction",
+    ))?;
+    (context.server.control).ask(ControlRequest::Reload(source, deferred));
+    reply.encoder().done()
 }
 
 fn object(db: &mut Db, args: Args, reply: Reply) -> Outcome {

@@ -6,7 +6,7 @@ use crate::catalog::{Args, KeySpec, KeyUse, Tip};
 use crate::commands::{Command, Context, Handler};
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::Footprint;
-use crate::store::keyspace::{Any, Database, Db, DbIndex};
+use crate::store::keyspace::{Any, Database, Db};
 
 pub const COMMANDS: &[Command] =
     &[
@@ -51,10 +51,8 @@ fn stats(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
     db.publish();
     let memory = context.server.footprint();
     let sum = |index, figure: fn(&Database) -> usize| db.parts(index).map(figure).sum::<usize>();
-    let filled: Vec<_> = DbIndex::all()
-        .filter(|&index| sum(index, Database::len) > 0)
-        .collect();
-    let keys: usize = filled.iter().map(|&index| sum(index, Database::len)).sum();
+    let filled = db.filled();
+    let keys = db.keys_in_all();
 
     let mut out = reply.map(11 + filled.len());
     out.field("peak.allocated").int(memory.peak as i64);

@@ -6,6 +6,7 @@ mod command_docs;
 mod config;
 mod databases;
 mod debug;
+mod digest;
 mod hot_keys;
 mod info;
 mod latency;

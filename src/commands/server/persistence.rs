@@ -6,6 +6,7 @@ use crate::commands::{Command, Context, Handler, blocking};
 use crate::state::clients::DeferredReply;
 use crate::store::keyspace::Db;
 
+use crate::config::StopOptions;
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::StatusFlags;
 use crate::state::control::{ControlRequest, Stop};
@@ -44,7 +45,7 @@ pub const COMMANDS: &[Command] = &[
         .traits(Traits::IN_SENTINEL)
         .traits(Traits::STOPS_SERVER)
         .doc(
-            "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
+            "[NOSAVE | SAVE] [NOW] [FORCE] [SAFE] [FAILOVER] [ABORT]",
             "Saves the data and stops the server.",
         ),
 ];
@@ -122,37 +123,30 @@ fn waitaof(context: &Context, args: Args, reply: Reply) -> Outcome {
     reply.encoder().done()
 }
 
-/// Parses SHUTDOWN's options into a flag for each.
-fn shutdown_options(args: &Args) -> Result<[bool; 5], Error> {
-    const OPTIONS: [&str; 5] = ["save", "nosave", "now", "force", "abort"];
-    let given = OPTIONS.map(|option| (1..args.len()).any(|at| args.is(at, option)));
-    let [save, nosave, now, force, abort] = given;
-    let all_known = (1..args.len()).all(|at| OPTIONS.iter().any(|option| args.is(at, option)));
-    match !all_known || (save && nosave) || (abort && (save || nosave || now || force)) {
-        true => Err(Error::SYNTAX),
-        false => Ok(given),
+/// SHUTDOWN's options, or `None` for ABORT.
+fn shutdown_options(args: &Args) -> Result<Option<StopOptions>, Error> {
+    match args.len() > 1 && (1..args.len()).all(|at| args.is(at, "abort")) {
+        true => Ok(None),
+        false => StopOptions::of(args.from(1)).map(Some).ok_or(Error::SYNTAX),
     }
 }
 
 /// Whether SHUTDOWN's arguments ask it not to save.
 pub fn is_unsaved_shutdown(args: &Args) -> Result<bool, Error> {
-    shutdown_options(args).map(|[_, nosave, ..]| nosave)
+    Ok(shutdown_options(args)?.is_some_and(|options| options.saves() == Some(false)))
 }
 
 fn shutdown(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let [save, nosave, now, force, abort] = shutdown_options(&args)?;
-    if abort {
+    let Some(options) = shutdown_options(&args)? else {
         let request = |deferred: Option<_>| {
             ControlRequest::AbortStop(deferred.expect("no transaction holds SHUTDOWN"))
         };
         return ask(context, request, reply, "OK");
-    }
+    };
     let request = |deferred| {
         ControlRequest::Stop(Stop {
             reason: "SHUTDOWN",
-            saves: (save || nosave).then_some(save),
-            is_forced: force,
-            is_now: now,
+            options,
             deferred,
         })
     };

@@ -8,6 +8,7 @@ use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::StatusFlags;
 use crate::state::clients::OWN_CAPABILITY;
+use crate::state::cluster::NodeId;
 use crate::state::control::{ControlRequest, Resync};
 use crate::state::replication::{
     Awaited, Failover, FailoverRequest, LinkStage, ReplId, ReplicaWait, Stage,
@@ -309,6 +310,24 @@ fn replconf(context: &Context, args: Args, reply: Reply) -> Outcome {
                 client
                     .peer
                     .greet(|greeting| greeting.valkey_version = Some(major));
+            }
+            b"RDB-FILTER-ONLY" => {
+                let mut parts = value
+                    .split(u8::is_ascii_whitespace)
+                    .filter(|it| !it.is_empty());
+                let has_functions = parts.clone().next().is_some();
+                if let Some(other) = parts.find(|it| !it.eq_ignore_ascii_case(b"functions")) {
+                    return Err(Error::quoting(
+                        "ERR Unsupported rdb-filter-only option: ",
+                        other,
+                        "",
+                    ));
+                }
+                (client.peer).greet(|greeting| greeting.wants_no_keys = Some(has_functions));
+            }
+            b"SET-CLUSTER-NODE-ID" => {
+                let id = NodeId::parse(value).ok_or(Error::new("ERR Invalid cluster node ID"))?;
+                (client.peer).greet(|greeting| greeting.node_id = Some(id.to_string()));
             }
             b"RDB-ONLY" => {
                 let is_only = args.int_within(at + 1, 0..=1)? == 1;

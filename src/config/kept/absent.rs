@@ -1,4 +1,5 @@
-//! The directives of features that shardine lacks. A switch is a directive that would turn its feature on.
+//! The directives of features that shardine lacks. A switch is one whose feature the server could not leave out
+//! without silently giving other results.
 
 use super::{Group, Kept, LONG, Standing, ValueSyntax, bytes, flag, integer, kept, one_of};
 use crate::config::values::{Parsed, parse_choices, text};
@@ -22,10 +23,10 @@ pub const GROUPS: &[Group] = &[
         integer("cluster-slot-migration-sync-buffer-drain-timeout", "60000", 0, LONG).hidden(),
     ]),
     feature("counting of time, traffic and memory by slot", &[
-        kept("cluster-slot-stats-enabled", "no", ValueSyntax::Other("FIGURE...", slot_figures)).switch(),
+        kept("cluster-slot-stats-enabled", "no", ValueSyntax::Other("FIGURE...", slot_figures)),
     ]),
     feature("sampling of commands for cluster compatibility", &[
-        integer("cluster-compatibility-sample-ratio", "0", 0, 100).switch(),
+        integer("cluster-compatibility-sample-ratio", "0", 0, 100),
     ]),
     feature("modules", &[
         one_of("enable-module-command", "no", WHO).at_start(),
@@ -39,8 +40,6 @@ pub const GROUPS: &[Group] = &[
         integer("array-sparse-kmax", "10", 0, 256),
         integer("array-sparse-kmin", "5", 0, 256),
     ]),
-    feature("moving of files by CONFIG SET", &[one_of("enable-protected-configs", "no", WHO).switch().at_start()]),
-    feature("marking of sockets", &[integer("socket-mark-id", "0", 0, u32::MAX as i64).switch().at_start()]),
 ];
 
 fn slot_figures(value: &[u8]) -> Parsed<Vec<u8>> {

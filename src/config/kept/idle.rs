@@ -3,7 +3,7 @@
 use super::{
     Group, INT, Kept, LONG, Standing, ValueSyntax, bytes, flag, integer, kept, one_of, string,
 };
-use crate::config::values::{Parsed, parse_integer, text, words};
+use crate::config::values::{Parsed, parse_integer, text};
 
 pub const fn because(text: &'static str, members: &'static [Kept]) -> Group {
     Group {
@@ -16,7 +16,7 @@ pub const fn because(text: &'static str, members: &'static [Kept]) -> Group {
 #[rustfmt::skip]
 pub const GROUPS: &[Group] = &[
     because("There is one pinned worker for each core that the process may use. See `shards`, and taskset.", &[
-        integer("io-threads", "1", 1, 128).at_start(),
+        integer("io-threads", "1", 1, 256),
         string("server-cpulist").or("server_cpulist").at_start(),
         string("bio-cpulist").or("bio_cpulist").at_start(),
         string("aof-rewrite-cpulist").or("aof_rewrite_cpulist").at_start(),
@@ -32,12 +32,11 @@ pub const GROUPS: &[Group] = &[
         integer("active-expire-effort", "1", 1, 10),
         integer("maxmemory-eviction-tenacity", "10", 0, 100),
     ]),
-    because("A large value is always freed in the background. A flush is freed in the background if it has the ASYNC option.", &[
+    because("A large value is always freed in the background.", &[
         flag("lazyfree-lazy-eviction", "no"),
         flag("lazyfree-lazy-expire", "no"),
         flag("lazyfree-lazy-server-del", "no"),
         flag("lazyfree-lazy-user-del", "no"),
-        flag("lazyfree-lazy-user-flush", "no"),
     ]),
     because("There is no jemalloc and no fork. Memory is always compacted in the background.", &[
         flag("jemalloc-bg-thread", "yes"),
@@ -58,20 +57,17 @@ pub const GROUPS: &[Group] = &[
         flag("replica-lazy-flush", "no").or("slave-lazy-flush"),
     ]),
     because("Lists are never compressed.", &[integer("list-compress-depth", "0", 0, INT)]),
-    because("The AOF's base is always an RDB, and its commands have no timestamps.", &[
+    because("The AOF's base is always an RDB.", &[
         flag("aof-use-rdb-preamble", "yes"),
-        flag("aof-timestamp-enabled", "no"),
     ]),
     because("Snapshots are always flushed to the disk incrementally.", &[
         flag("rdb-save-incremental-fsync", "yes"),
         flag("aof-rewrite-incremental-fsync", "yes"),
     ]),
-    because("Files and payloads are always checked in full. The server does not start with a damaged file; see `shardine check-aof --fix`.", &[
+    because("Files and payloads are always checked in full. A read-only replica never goes on past a command that has failed.", &[
         one_of("sanitize-dump-payload", "no", &["no", "yes", "clients"]),
-        integer("aof-load-corrupt-tail-max-size", "0", 0, LONG),
         one_of("propagation-error-behavior", "ignore", &["ignore", "panic", "panic-on-replicas"]),
     ]),
-    because("TLS uses only elliptic curves for key exchange.", &[string("tls-dh-params-file")]),
     because("A key that a command comes upon after its deadline is always treated as expired.", &[
         flag("lazyexpire-nested-arbitrary-keys", "yes").hidden(),
     ]),
@@ -83,17 +79,12 @@ pub const GROUPS: &[Group] = &[
         flag("crash-memcheck-enabled", "yes"),
         flag("hide-user-data-from-log", "no"),
     ]),
-    because("The process keeps the title and the OOM score that it starts with.", &[
+    because("The process keeps the title that it starts with.", &[
         flag("set-proc-title", "yes").at_start(),
         kept("proc-title-template", "{title} {listen-addr} {server-mode}", ValueSyntax::Text),
-        one_of("oom-score-adj", "no", &["no", "yes", "relative", "absolute"]),
-        kept("oom-score-adj-values", "0 200 800", ValueSyntax::Other("SCORE SCORE SCORE", scores)),
     ]),
     because("INFO has no histograms of keys' memory.", &[flag("key-memory-histograms", "no")]),
     because("These exist for Redis's own tests.", &[
-        integer("key-load-delay", "0", -INT - 1, INT).hidden(),
-        integer("rdb-key-save-delay", "0", -INT - 1, INT).hidden(),
-        flag("aof-disable-auto-gc", "no").hidden(),
         integer("cluster-ping-interval", "0", 0, LONG).hidden(),
         flag("use-exit-on-panic", "no").hidden(),
         integer("watchdog-period", "0", 0, INT).hidden(),
@@ -110,16 +101,4 @@ pub const GROUPS: &[Group] = &[
 
 fn frequency(value: &[u8]) -> Parsed<Vec<u8>> {
     parse_integer(value, 0..=INT).map(|hz: i64| text(hz.clamp(1, 500)))
-}
-
-fn scores(value: &[u8]) -> Parsed<Vec<u8>> {
-    let scores: Vec<_> = words(value).collect();
-    let is_valid = |score: &&[u8]| parse_integer::<i64>(score, -2000..=2000).is_ok();
-    match (scores.len(), scores.iter().all(is_valid)) {
-        (3, true) => Ok(scores.join(&b' ')),
-        (3, false) => {
-            Err("Invalid oom-score-adj-values, elements must be between -2000 and 2000.".into())
-        }
-        _ => Err("wrong number of arguments".into()),
-    }
 }

@@ -51,7 +51,7 @@ pub struct Kept {
     pub alias: Option<&'static str>,
     pub default: &'static str,
     pub access: Access,
-    /// Any value but the default would turn an absent feature on, and is refused.
+    /// Any value but the default would silently change results if it were ignored, and is refused.
     pub is_switch: bool,
     /// CONFIG GET shows the directive only when asked for its exact name.
     pub is_hidden: bool,
@@ -129,7 +129,7 @@ impl Kept {
             config.kept.remove(self.name);
         } else if self.is_switch {
             return Err(format!(
-                "shardine has no {}, so only {:?} is accepted",
+                "shardine has no {}; remove this directive, or set it to {:?}",
                 group.text, self.default
             ));
         } else {

@@ -2,7 +2,8 @@
 
 use super::absent::feature;
 use super::idle::because;
-use super::{Group, INT, LONG, bytes, flag, integer, one_of, string};
+use super::{Group, INT, LONG, ValueSyntax, flag, integer, kept, one_of, string};
+use crate::config::values::{Parsed, parse_memory, text};
 
 #[rustfmt::skip]
 pub const GROUPS: &[Group] = &[
@@ -21,7 +22,7 @@ pub const GROUPS: &[Group] = &[
         string("debug-context").hidden(),
     ]),
     because("A forgotten node is ignored for a minute, and a manual failover is given five seconds.", &[
-        integer("cluster-blacklist-ttl", "60", 0, LONG).hidden(),
+        integer("cluster-blacklist-ttl", "60", -1, LONG).hidden(),
         integer("cluster-manual-failover-timeout", "5000", 1, INT).hidden(),
     ]),
     feature("COMMANDLOG", &[
@@ -32,16 +33,12 @@ pub const GROUPS: &[Group] = &[
     ]),
     feature("migration of slots in Valkey's way", &[
         integer("cluster-slot-migration-log-max-len", "1000", 0, LONG).hidden(),
-        bytes("slot-migration-max-failover-repl-bytes", "0", 0).hidden(),
-    ]),
-    feature("other formats of the log", &[
-        one_of("log-format", "legacy", &["legacy", "logfmt", "json"]).hidden(),
-        one_of("log-timestamp-format", "legacy", &["legacy", "iso8601", "milliseconds"]).hidden(),
+        kept("slot-migration-max-failover-repl-bytes", "0", ValueSyntax::Other("BYTES", size_or_none)).hidden(),
     ]),
     feature("availability zones", &[string("availability-zone").hidden()]),
     feature("Multipath TCP", &[flag("mptcp", "no").hidden().at_start(), flag("repl-mptcp", "no").hidden().at_start()]),
     feature("RDMA", &[
-        integer("rdma-port", "0", 0, 65535).switch().hidden(),
+        integer("rdma-port", "0", 0, 65535).hidden(),
         string("rdma-bind").hidden(),
         integer("rdma-rx-size", "1048576", 0, INT).hidden(),
         integer("rdma-completion-vector", "-1", -1, 1024).hidden(),
@@ -52,9 +49,13 @@ pub const GROUPS: &[Group] = &[
         integer("cluster-announce-client-port", "0", 0, 65535).switch().hidden(),
         integer("cluster-announce-client-tls-port", "0", 0, 65535).switch().hidden(),
     ]),
-    feature("further databases in a cluster", &[integer("cluster-databases", "1", 1, INT).switch().hidden().at_start()]),
-    feature("cursors of SCAN that hold on another server", &[string("hash-seed").switch().hidden().at_start()]),
+    feature("further databases in a cluster", &[integer("cluster-databases", "1", 1, INT).hidden().at_start()]),
     feature("import mode", &[flag("import-mode", "no").switch().hidden()]),
-    feature("reloading of certificates on a timer", &[integer("tls-auto-reload-interval", "0", 0, INT).switch().hidden()]),
-    feature("choice of the Unix socket's group", &[string("unixsocketgroup").switch().hidden().at_start()]),
 ];
+
+fn size_or_none(value: &[u8]) -> Parsed<Vec<u8>> {
+    match value {
+        b"-1" => Ok(value.to_vec()),
+        _ => parse_memory(value, 0..=LONG).map(text),
+    }
+}

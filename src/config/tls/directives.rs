@@ -1,6 +1,6 @@
 //! The directives of TLS. The files and ciphers that they name are checked later, when `TlsContext` loads them.
 
-use super::ClientCertificates;
+use super::{ClientCertificates, UserField};
 use crate::config::Resource;
 use crate::config::directives::{Access, Directive, Flags};
 use crate::config::values::{
@@ -17,7 +17,11 @@ const DEMANDS: &[(&str, ClientCertificates)] = &[
     ("optional", ClientCertificates::Optional),
 ];
 
-const USER_FIELDS: &[(&str, bool)] = &[("CN", true), ("off", false)];
+const USER_FIELDS: &[(&str, Option<UserField>)] = &[
+    ("CN", Some(UserField::CommonName)),
+    ("URI", Some(UserField::Uri)),
+    ("off", None),
+];
 
 pub const DIRECTIVES: &[Directive] = &[
     Directive {
@@ -82,7 +86,7 @@ pub const DIRECTIVES: &[Directive] = &[
         alias: None,
         value: "yes|no",
         help: "Whether the cluster bus and MIGRATE use TLS.",
-        access: Access::AtStart,
+        access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| yes_or_no(config.tls.for_cluster),
         set: |config, value| parse_yes_or_no(value).map(|parsed| config.tls.for_cluster = parsed),
@@ -159,20 +163,42 @@ pub const DIRECTIVES: &[Directive] = &[
     Directive {
         name: "tls-auth-clients-user",
         alias: None,
-        value: "CN|off",
-        help: "With `CN`, a client is logged in as the ACL user whose name is the common name of its certificate.",
+        value: "CN|URI|off",
+        help: "With `CN`, a client is logged in as the ACL user whose name is the common name of its certificate. With `URI`, it is one of the URIs among its alternative names.",
         access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
-        get: |config| choice(USER_FIELDS, config.tls.logs_in_by_name),
+        get: |config| choice(USER_FIELDS, config.tls.user_field),
         set: |config, value| {
-            parse_choice(USER_FIELDS, value).map(|parsed| config.tls.logs_in_by_name = parsed)
+            parse_choice(USER_FIELDS, value).map(|parsed| config.tls.user_field = parsed)
+        },
+    },
+    Directive {
+        name: "tls-dh-params-file",
+        alias: None,
+        value: "PATH",
+        help: "The parameters of DHE ciphers, in PEM form. Empty lets OpenSSL choose them.",
+        access: RELOADS_CERTIFICATES,
+        flags: Flags::empty(),
+        get: |config| path(&config.tls.dh_file),
+        set: |config, value| parse_path(value).map(|parsed| config.tls.dh_file = parsed),
+    },
+    Directive {
+        name: "tls-auto-reload-interval",
+        alias: None,
+        value: "SECONDS",
+        help: "Look at the TLS files this often, and read them again if one has changed. 0 means never.",
+        access: Access::Live,
+        flags: Flags::OWN,
+        get: |config| text(config.tls.reload_period),
+        set: |config, value| {
+            parse_integer(value, 0..=INT).map(|parsed| config.tls.reload_period = parsed)
         },
     },
     Directive {
         name: "tls-protocols",
         alias: None,
         value: "LIST",
-        help: "The TLS versions to allow: `TLSv1.2`, `TLSv1.3`, or both, separated by a space. Empty means both.",
+        help: "The TLS versions to allow, from `TLSv1` to `TLSv1.3`, separated by spaces. Empty means `TLSv1.2 TLSv1.3`.",
         access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(&config.tls.protocols),
@@ -182,7 +208,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-ciphers",
         alias: None,
         value: "LIST",
-        help: "The ciphers of TLS 1.2, as an OpenSSL cipher list. Empty means all.",
+        help: "The ciphers of TLS 1.2 and earlier, as an OpenSSL cipher list. Empty means OpenSSL's default.",
         access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(&config.tls.ciphers),
@@ -192,7 +218,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "tls-ciphersuites",
         alias: None,
         value: "LIST",
-        help: "The cipher suites of TLS 1.3, separated by colons. Empty means all.",
+        help: "The cipher suites of TLS 1.3, separated by colons. Empty means OpenSSL's default.",
         access: RELOADS_CERTIFICATES,
         flags: Flags::empty(),
         get: |config| text(&config.tls.ciphersuites),
@@ -273,5 +299,9 @@ pub const DIRECTIVES: &[Directive] = &[
 ];
 
 fn parse_text(value: &[u8]) -> Parsed<String> {
-    String::from_utf8(value.to_vec()).or(Err("argument must be text".into()))
+    let text = str::from_utf8(value)
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    text.map(str::to_owned)
+        .ok_or("argument must be text".into())
 }

@@ -28,7 +28,7 @@ pub enum Denial {
     Right {
         user: Vec<u8>,
         reason: Reason,
-        /// The name of the command, key or channel.
+        /// The name of the command, key, channel or database.
         object: Vec<u8>,
     },
     /// SORT's `BY` or `GET` option was denied. As in Redis, this is SORT's own error, and is not in ACL LOG.
@@ -43,7 +43,7 @@ impl Denial {
             user: user.name().to_vec(),
             reason,
             object: match reason {
-                Reason::Command => command.name.into(),
+                _ if at == 0 => command.name.into(),
                 _ => args.get(at).to_vec(),
             },
         }
@@ -52,6 +52,10 @@ impl Denial {
     /// The message without an error prefix. It names no key or channel.
     pub fn text(&self) -> Vec<u8> {
         match self {
+            Self::Right {
+                reason: Reason::Database,
+                ..
+            } => b"No permissions to access database".into(),
             Self::Right { reason, .. } if *reason != Reason::Command => {
                 format!("No permissions to access a {}", reason.name()).into()
             }
@@ -62,6 +66,17 @@ impl Denial {
     /// The message as ACL DRYRUN gives it.
     pub fn detailed_text(&self) -> Vec<u8> {
         match self {
+            Self::Right {
+                user,
+                reason: Reason::Database,
+                object,
+            } => [
+                b"User ",
+                &user[..],
+                b" has no permissions to access database ",
+                object,
+            ]
+            .concat(),
             Self::Right {
                 user,
                 reason,
@@ -105,6 +120,7 @@ impl Denial {
             return self.error();
         };
         let action = match reason {
+            Reason::Database => "access the database",
             Reason::Key => "touch the specified keys",
             Reason::Channel => "access one of the channels used as arguments",
             _ => "execute the command or subcommand",
@@ -129,6 +145,7 @@ impl Denial {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     Auth,
+    Database,
     Command,
     Key,
     Channel,
@@ -137,8 +154,9 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Auth,
+        Self::Database,
         Self::Command,
         Self::Key,
         Self::Channel,
@@ -148,6 +166,7 @@ impl Reason {
     pub fn name(self) -> &'static str {
         match self {
             Self::Auth => "auth",
+            Self::Database => "database",
             Self::Command => "command",
             Self::Key => "key",
             Self::Channel => "channel",

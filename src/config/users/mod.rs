@@ -3,6 +3,7 @@
 
 mod absent;
 mod commands;
+mod databases;
 mod denial;
 mod file;
 mod patterns;

@@ -27,6 +27,8 @@ pub enum Fault {
          characters"
     )]
     BadDigest,
+    #[error("The provided database ID is out of range")]
+    NoSuchDatabase,
     #[error("Unmatched parenthesis in acl selector")]
     Unclosed,
 }

@@ -1,10 +1,12 @@
-//! One set of commands, keys and channels. A command needs one selector that allows all that it uses.
+//! One set of commands, keys, channels and databases. A command needs one selector that allows all that it uses.
 
 use super::commands::CommandRights;
+use super::databases::DatabaseRights;
 use super::denial::Reason;
 use super::patterns::{Patterns, Rights};
 use super::rule::Fault;
 use crate::catalog::{Args, ChannelUse, CommandSpec, KeyUse, Keyword, Topic};
+use crate::store::keyspace::DbIndex;
 
 /// `acl-pubsub-default`: the channels that a selector starts with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,6 +21,7 @@ pub struct Selector {
     commands: CommandRights,
     keys: Patterns,
     channels: Patterns,
+    databases: DatabaseRights,
 }
 
 /// Why a command was refused, and the index of the refused argument. The greatest refusal is from the selector
@@ -34,6 +37,7 @@ impl Selector {
                 NewChannels::None => Patterns::default(),
                 NewChannels::All => Patterns::all(),
             },
+            databases: DatabaseRights::All,
         }
     }
 
@@ -42,6 +46,7 @@ impl Selector {
             commands: CommandRights::all(true),
             keys: Patterns::all(),
             channels: Patterns::all(),
+            databases: DatabaseRights::All,
         }
     }
 
@@ -51,8 +56,11 @@ impl Selector {
             (b"RESETKEYS", _) => self.keys = Patterns::default(),
             (b"ALLCHANNELS" | b"&*", _) => self.channels = Patterns::all(),
             (b"RESETCHANNELS", _) => self.channels = Patterns::default(),
-            // Valkey writes this for every user that is not confined to some databases.
-            (b"ALLDBS", _) => {}
+            (b"ALLDBS", _) => self.databases = DatabaseRights::All,
+            (b"RESETDBS", _) => self.databases = DatabaseRights::NONE,
+            (_, [b'd' | b'D', b'b' | b'B', b'=', list @ ..]) => {
+                self.databases = DatabaseRights::parse(list)?
+            }
             (b"ALLCOMMANDS", _) => self.commands = CommandRights::all(true),
             (b"NOCOMMANDS", _) => self.commands = CommandRights::all(false),
             (_, [b'~' | b'%', ..]) if self.keys.is_all => return Err(Fault::HasAllKeys),
@@ -76,15 +84,36 @@ impl Selector {
     }
 
     pub(super) fn is_unrestricted(&self) -> bool {
-        self.keys.is_all && self.channels.is_all && self.commands.allows_all()
+        self.keys.is_all
+            && self.channels.is_all
+            && self.commands.allows_all()
+            && !self.limits_databases()
+    }
+
+    pub(super) fn limits_databases(&self) -> bool {
+        self.databases != DatabaseRights::All
     }
 
     #[inline]
-    pub(super) fn allows_on_key(&self, command: &CommandSpec, key: &[u8], needed: Rights) -> bool {
-        self.commands.allows(command) && self.keys.allow(key, needed)
+    pub(super) fn allows_on_key(
+        &self,
+        db: DbIndex,
+        command: &CommandSpec,
+        key: &[u8],
+        needed: Rights,
+    ) -> bool {
+        self.commands.allows(command) && self.keys.allow(key, needed) && self.databases.allow(db)
     }
 
-    pub(super) fn check(&self, command: &CommandSpec, args: &Args) -> Result<(), Refusal> {
+    pub(super) fn check(
+        &self,
+        db: DbIndex,
+        command: &CommandSpec,
+        args: &Args,
+    ) -> Result<(), Refusal> {
+        if let Some(at) = self.databases.refuse(db, command, args) {
+            return Err((Reason::Database, at));
+        }
         if !self.commands.allows_call(command, args) {
             return Err((Reason::Command, 0));
         }
@@ -137,11 +166,16 @@ impl Selector {
         self.channels.rules("&")
     }
 
+    pub fn database_rule(&self) -> Option<String> {
+        self.databases.rule()
+    }
+
     /// The ACL rules that recreate this selector, whatever `acl-pubsub-default` is.
     pub(super) fn rules(&self) -> Vec<Vec<u8>> {
         let mut rules = self.key_rules();
         rules.extend((!self.channels.is_all).then(|| b"resetchannels".to_vec()));
         rules.extend(self.channel_rules());
+        rules.extend(self.database_rule().map(String::into_bytes));
         rules.extend_from_slice(self.command_rules());
         rules
     }

@@ -57,7 +57,7 @@ fn with_args<T>(words: &[&str], action: impl FnOnce(&Args) -> T) -> T {
 fn may_run(user: &User, line: &str) -> bool {
     with_args(&line.split(' ').collect::<Vec<_>>(), |args| {
         let command = Registry::get().identify(args).unwrap();
-        user.check_to_run(command, args).is_ok()
+        user.check_to_run(Default::default(), command, args).is_ok()
     })
 }
 
@@ -85,9 +85,13 @@ fn the_shortcuts_allow_nothing_that_the_full_check_refuses() {
             let len = command.arity.unsigned_abs() as usize + rng.usize(..3);
             let words = std::iter::repeat_with(|| pick(rng, "ab bb a 1 GET SET IFEQ STORE"));
             with_args(&words.take(len).collect::<Vec<_>>(), |args| {
-                let is_sure = |at| user.surely_allows(command, args.get(at));
+                let is_sure = |at| user.surely_allows(Default::default(), command, args.get(at));
                 if user.is_unrestricted() || command.only_key.is_some_and(is_sure) {
-                    assert_eq!(user.check_to_run(command, args), Ok(()), "seed {seed}");
+                    assert_eq!(
+                        user.check_to_run(Default::default(), command, args),
+                        Ok(()),
+                        "seed {seed}"
+                    );
                     allowed += 1;
                 }
             });

@@ -10,8 +10,9 @@ use super::denial::Denial;
 use super::patterns::Rights;
 use super::rule::{self, BadRule, Fault};
 use super::selector::{NewChannels, Selector};
-use crate::catalog::{Args, CommandSpec, KeyUse, Keyword, Topic};
+use crate::catalog::{Args, CommandSpec, DatabaseUse, KeyUse, Keyword, Topic};
 use crate::resp::split_words;
+use crate::store::keyspace::DbIndex;
 
 pub const DEFAULT_USER: &[u8] = b"default";
 
@@ -154,23 +155,29 @@ impl User {
         self.selectors.iter().any(Selector::is_unrestricted)
     }
 
+    pub fn limits_databases(&self) -> bool {
+        self.selectors.iter().any(Selector::limits_databases)
+    }
+
     /// A quick test for a command that always has one key. If it fails, [`Self::check`] decides.
     #[inline]
-    pub fn surely_allows(&self, command: &CommandSpec, key: &[u8]) -> bool {
+    pub fn surely_allows(&self, db: DbIndex, command: &CommandSpec, key: &[u8]) -> bool {
         let needed = match command.keys[0].usage {
+            _ if !matches!(command.databases, DatabaseUse::Selected) => return false,
             usage if usage.contains(KeyUse::NOT_KEY) => return false,
             usage if usage.contains(KeyUse::VARIABLE_FLAGS) => Rights::all(),
             usage => Rights::needed_for(usage),
         };
         let mut selectors = self.selectors.iter();
-        selectors.any(|selector| selector.allows_on_key(command, key, needed))
+        selectors.any(|selector| selector.allows_on_key(db, command, key, needed))
     }
 
-    /// Checks the user's permission for a command, and for the keys and channels among its arguments.
-    pub fn check(&self, command: &CommandSpec, args: &Args) -> Result<(), Denial> {
+    /// Checks the user's permission for a command, and for the keys and channels among its arguments. `db` is
+    /// the selected database.
+    pub fn check(&self, db: DbIndex, command: &CommandSpec, args: &Args) -> Result<(), Denial> {
         let mut nearest = None;
         for selector in &self.selectors {
-            match selector.check(command, args) {
+            match selector.check(db, command, args) {
                 Ok(()) => return Ok(()),
                 Err(refusal) => nearest = nearest.max(Some(refusal)),
             }
@@ -180,10 +187,15 @@ impl User {
     }
 
     /// [`Self::check`], and then SORT's patterns, which may name any key.
-    pub fn check_to_run(&self, command: &CommandSpec, args: &Args) -> Result<(), Denial> {
-        self.check(command, args)?;
+    pub fn check_to_run(
+        &self,
+        db: DbIndex,
+        command: &CommandSpec,
+        args: &Args,
+    ) -> Result<(), Denial> {
+        self.check(db, command, args)?;
         let may_read_any = |selector: &Selector| {
-            selector.reads_every_key() && selector.check(command, args).is_ok()
+            selector.reads_every_key() && selector.check(db, command, args).is_ok()
         };
         match command.pattern_option.and_then(|find| find(args)) {
             Some(option) if !self.selectors.iter().any(may_read_any) => {

@@ -42,11 +42,11 @@ impl Execution<'_> {
                 let shard = step.address.shard();
                 let result = (gathering.work.map)(&mut self.db, shard, args);
                 self.output
-                    .record(step.protocol, |reply| reply.encoder().done());
+                    .record(step.protocol(), |reply| reply.encoder().done());
                 if let Some(results) = gathering.add(shard, result) {
                     let context = step_context.with_client(&gathering.client);
                     let mut out = Vec::new();
-                    write_reply(&mut out, step.protocol, |reply| {
+                    write_reply(&mut out, step.protocol(), |reply| {
                         (gathering.work.reduce)(&context, results, args, reply)
                     });
                     gathering.reply.get_or_init(|| out);
@@ -77,7 +77,7 @@ impl Execution<'_> {
                         command,
                         &args,
                         wait,
-                        step.protocol,
+                        step.protocol(),
                     );
                 }
             }

@@ -195,7 +195,7 @@ impl<'a> Execution<'a> {
     fn step(&mut self, place: u32, step: &Step, hint: Hint) {
         self.room.reach(place, self.output.bytes());
         self.db.select(step.db);
-        self.db.set_touch(step.touch);
+        self.db.set_touch(step.touch());
         if let Some(effects) = &mut self.db.exec().effects {
             effects.begin_step(place);
         }
@@ -226,7 +226,7 @@ impl<'a> Execution<'a> {
         if is_in_transaction && self.transaction.is_aborted {
             if self.turn.plan.replies_from_shard(place) {
                 self.output
-                    .record(step.protocol, |reply| reply.encoder().done());
+                    .record(step.protocol(), |reply| reply.encoder().done());
             }
             self.timer.skip(index + 1, self.output);
         } else {
@@ -293,7 +293,7 @@ impl<'a> Execution<'a> {
     /// Adds the reply of a step's command.
     #[inline(always)]
     fn reply(&mut self, step: &Step, handler: impl FnOnce(&mut Db<'a>, Reply) -> Outcome) {
-        if let Some(error) = self.output.record(step.protocol, |reply| {
+        if let Some(error) = self.output.record(step.protocol(), |reply| {
             handler(&mut self.db, reply.within(self.room.end))
         }) {
             if error == Error::REPLY_TOO_LARGE {

@@ -13,7 +13,15 @@ const GLUE: &str = "src/lua/puc/glue.c";
 
 fn main() {
     println!("cargo::rerun-if-changed=src/lua/puc");
-    let commit = release_commit().unwrap_or("00000000".into());
+    let commit = release_commit();
+    let changes = || {
+        Command::new("git")
+            .args(["diff", "--quiet", "HEAD"])
+            .status()
+    };
+    let is_dirty = commit.is_some() && changes().is_ok_and(|status| !status.success());
+    println!("cargo::rustc-env=SHARDINE_DIRTY={}", u8::from(is_dirty));
+    let commit = commit.unwrap_or("00000000".into());
     println!("cargo::rustc-env=SHARDINE_COMMIT={commit}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     let patched = out.join("patched");

@@ -28,19 +28,19 @@ impl BusConnection {
             outcome => outcome?,
         }
         let tls = tls_of(config).map(|context| context.connect(&address.ip().to_string()));
-        let tls = tls.transpose()?.map(Into::into);
+        let tls = tls.transpose()?;
         Ok(Self {
             peer: PeerSocket::new(TcpStream::from_std(socket.into()), tls),
             is_connecting: true,
         })
     }
 
-    pub fn accepted(socket: TcpStream, config: &Config) -> Self {
-        let tls = tls_of(config).map(|context| context.accept_node().into());
-        Self {
+    pub fn accepted(socket: TcpStream, config: &Config) -> io::Result<Self> {
+        let tls = tls_of(config).map(TlsContext::accept_node).transpose()?;
+        Ok(Self {
             peer: PeerSocket::new(socket, tls),
             is_connecting: false,
-        }
+        })
     }
 
     /// Call this when the socket is ready. Returns whether the connection is established.

@@ -22,7 +22,7 @@ use crate::resp::Error;
 use crate::services::cluster::{ApplierTask, ClusterApplier};
 use crate::state::ServerState;
 use crate::state::cluster::wire::Body;
-use crate::state::cluster::{Action, Membership, TICK, View, ViewSettings};
+use crate::state::cluster::{Action, Durability, Membership, TICK, View, ViewSettings};
 
 const PUBLICATIONS_PER_STEP: usize = 256;
 
@@ -32,6 +32,8 @@ pub struct Bus {
     port: u16,
     config_version: u64,
     next_tick: Instant,
+    /// The epochs in the last synced `nodes.conf`.
+    synced_epochs: [u64; 3],
     /// Why the last save of `nodes.conf` failed, if it did.
     save_failure: Option<String>,
 }
@@ -59,6 +61,7 @@ impl Bus {
             port,
             config_version: 0,
             next_tick: Instant::now(),
+            synced_epochs: epochs_of(&view),
             save_failure: None,
         };
         Ok((bus, Membership::new(view, wake)))
@@ -109,7 +112,16 @@ impl Bus {
             *membership.unsent() = self.sockets.unsent();
         }
         let output = view.take_output();
-        let must_save = output.must_save || (is_tick && self.save_failure.is_some());
+        let epochs = epochs_of(&view);
+        let is_behind = self.store.has_unsynced() || self.save_failure.is_some();
+        let must_sync = is_tick
+            || self.save_failure.is_some()
+            || epochs != self.synced_epochs
+            || answers
+                .iter()
+                .any(|answer| answer.durability == Durability::Synced);
+        let must_save =
+            output.must_save || (is_behind && (is_tick || (must_sync && !answers.is_empty())));
         let file = must_save.then(|| view.to_file());
         drop(view);
 
@@ -117,7 +129,9 @@ impl Bus {
         if output.must_reroute && membership.note_rerouting() {
             order(ApplierTask::Reroute);
         }
-        file.into_iter().for_each(|file| self.save(&file));
+        if let Some(file) = file {
+            self.save(&file, must_sync.then_some(epochs));
+        }
         self.act(output.actions, membership, &config, order);
         for mut answer in answers {
             if let Some(cause) = &self.save_failure {
@@ -129,8 +143,13 @@ impl Bus {
         }
     }
 
-    fn save(&mut self, file: &str) {
-        let failure = self.store.save(file).err().map(|error| error.to_string());
+    /// With `epochs`, which are those in the file, it is synced.
+    fn save(&mut self, file: &str, epochs: Option<[u64; 3]>) {
+        let outcome = match epochs {
+            Some(epochs) => self.store.save(file).map(|()| self.synced_epochs = epochs),
+            None => self.store.save_unsynced(file),
+        };
+        let failure = outcome.err().map(|error| error.to_string());
         if let Some(cause) = failure.as_ref().filter(|_| self.save_failure.is_none()) {
             tracing::error!(
                 "This node casts and asks for no vote until it can save its view: {cause}"
@@ -171,6 +190,15 @@ impl Bus {
             order(ApplierTask::Deliver(arrived));
         }
     }
+}
+
+/// What a node must not forget even if the power fails, or else two nodes could win one election.
+fn epochs_of(view: &View) -> [u64; 3] {
+    [
+        view.current_epoch(),
+        view.last_vote_epoch(),
+        view.myself().config_epoch,
+    ]
 }
 
 /// Checks that the configuration suits a cluster node, and returns the bus's port.

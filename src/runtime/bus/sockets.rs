@@ -129,7 +129,7 @@ impl Sockets {
             let name = |address: SocketAddr| address.ip().to_canonical().to_string().into();
             let own = socket.local_addr().ok();
             if let Some(id) = own.and_then(|own| membership.view().accept(name(peer), name(own))) {
-                self.add(id, Ok(BusConnection::accepted(socket, config)));
+                self.add(id, BusConnection::accepted(socket, config));
             }
         }
     }

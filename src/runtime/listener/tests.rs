@@ -84,6 +84,7 @@ fn a_remote_client_of_the_tls_port_is_told_of_protected_mode_and_not_heard() {
     let listener = Listener {
         socket: Socket::new(Domain::UNIX, Type::STREAM, None).unwrap(),
         kind: Kind::Tcp {
+            address: config.bind[0].clone(),
             port: 1,
             keepalive: 0,
         },

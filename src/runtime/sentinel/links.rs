@@ -57,7 +57,7 @@ impl Links {
             let interest = Interest::READABLE | Interest::WRITABLE;
             let registry = self.poll.registry();
             registry.register(&mut socket, Token(id as usize), interest)?;
-            let link = PeerSocket::new(socket, tls.map(Into::into));
+            let link = PeerSocket::new(socket, tls);
             self.links.insert(id, Some(link));
             Ok(Input::Connected(id, ip))
         });

@@ -32,6 +32,8 @@ pub enum WorkerMessage<P: Platform = Poller> {
     RetryAccept,
     /// Accept connections from these too, and drop the listeners of ports that were given up.
     Listen(Vec<P::Listener>),
+    /// Closes the listeners that this configuration does not want.
+    KeepListenersOf(Arc<crate::config::Config>),
     /// Close the connections that have been idle for this long.
     CloseIdle(Millis),
     /// Drop the token once the replies of the turns that have begun have been sent.
@@ -123,6 +125,9 @@ impl<P: Platform> Sockets<P> {
                     let config = poster.engine().server.config.current();
                     self.listeners.retain(|old| old.is_wanted(&config));
                     self.listeners.extend(listeners);
+                }
+                WorkerMessage::KeepListenersOf(config) => {
+                    self.listeners.retain(|old| old.is_wanted(&config))
                 }
                 WorkerMessage::CloseIdle(timeout) => self.close_idle(timeout, poster),
                 WorkerMessage::Acknowledge(token) => {

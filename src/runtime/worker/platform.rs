@@ -79,8 +79,8 @@ pub trait Stream {
         Ok(())
     }
 
-    /// The user that the client's certificate names. It is returned once, when the handshake has ended.
-    fn take_user(&mut self) -> Option<String> {
+    /// The users that the client's certificate names. They are returned once, when the handshake has ended.
+    fn take_users(&mut self) -> Option<Vec<String>> {
         None
     }
 

@@ -73,7 +73,9 @@ impl ClusterApplier {
                     });
                 }
                 ApplierTask::DropKeys(slots) => self.drop_keys(slots),
-                ApplierTask::Answer(Answer { deferred, reply }) => {
+                ApplierTask::Answer(Answer {
+                    deferred, reply, ..
+                }) => {
                     deferred.reply(&self.engine.server.clients, reply);
                 }
             }

@@ -51,8 +51,8 @@ impl ControlThread {
         let is_due = waiting.clone().any(is_due);
         drop(waiting);
         drop(state);
-        let is_unused =
-            settings.backlog_ttl > 0 && now > self.had_replica_at + settings.backlog_ttl * 1000;
+        let is_unused = settings.backlog_ttl > 0
+            && now.saturating_sub(self.had_replica_at) > settings.backlog_ttl.saturating_mul(1000);
         let survey = self
             .survey
             .take()

@@ -10,7 +10,6 @@ use crate::services::persistence::snapshot::Purpose;
 use crate::state::StatusFlags;
 use crate::state::persistence::files::{Draft, Error, beside};
 use crate::state::replication::ReplId;
-use crate::store::keyspace::{Database, DbIndex};
 use crate::store::rdb;
 
 impl ControlThread {
@@ -90,11 +89,7 @@ impl ControlThread {
         if !self.config.persistence.is_on() || from == self.replication().state().history.id() {
             return Ok(());
         }
-        let held = self.job_poster.run_job(|_, db| {
-            DbIndex::all()
-                .flat_map(|index| db.parts(index).map(Database::len))
-                .sum::<usize>() as u64
-        });
+        let held = self.job_poster.run_job(|_, db| db.keys_in_all() as u64);
         if held <= 2 * coming {
             return Ok(());
         }

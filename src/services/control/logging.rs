@@ -55,6 +55,9 @@ impl ControlThread {
     }
 
     pub(super) fn maintain_aof(&mut self) {
+        if (self.folder.as_ref()).is_some_and(|folder| !folder.is_in(&self.config.dir)) {
+            self.leave_folder();
+        }
         if !self.config.persistence.appendonly {
             self.stop_logging();
         } else if self.is_sync_due() {
@@ -89,6 +92,17 @@ impl ControlThread {
             && (self.now().abs_diff(self.synced_at) >= SYNC_PERIOD
                 || self.sync_waiters.iter().any(is_awaited));
         is_called_for || appender.failure().is_some()
+    }
+
+    /// Ends the AOF in a directory that `dir` no longer names. If the AOF is on, a rewrite then begins a new one.
+    fn leave_folder(&mut self) {
+        self.stop_logging();
+        if matches!(self.task(), Some(Task::Rewrite(_))) {
+            self.cancel_job();
+        }
+        self.folder = None;
+        // An RDB in the new directory says nothing about the AOF in the old one.
+        self.tombstone = None;
     }
 
     fn stop_logging(&mut self) {

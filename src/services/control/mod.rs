@@ -7,6 +7,7 @@ mod feeding;
 mod installing;
 mod logging;
 mod reconfiguring;
+mod reloading;
 mod resync;
 mod rewriting;
 mod role;
@@ -14,8 +15,8 @@ mod saving;
 mod start;
 mod stop;
 
+use std::path::PathBuf;
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -74,8 +75,8 @@ pub struct ControlThread {
     config: Arc<Config>,
     job: Option<Job>,
     jobs_begun: u64,
-    /// Held while there are `save` rules, and during a save.
-    rdb_lock: Option<Lock>,
+    /// The RDB's path and its lock, which is held while there are `save` rules, and during a save.
+    rdb_lock: Option<(PathBuf, Lock)>,
     /// Clients whose SAVE waits for another snapshot to end.
     savers: Vec<DeferredReply>,
     /// The AOF's folder. It is open and locked while the AOF is on, and during a rewrite.
@@ -101,6 +102,7 @@ pub struct ControlThread {
     stopping: Option<Stopping>,
     /// When the server last had a replica.
     had_replica_at: Millis,
+    certificates_checked_at: Millis,
 }
 
 impl ControlThread {
@@ -126,6 +128,7 @@ impl ControlThread {
             next_survey_at: 0,
             stopping: None,
             had_replica_at: 0,
+            certificates_checked_at: 0,
             binder: Box::new(|_, _| None),
             files: Files(disk),
             network: Arc::new(SystemNetwork),
@@ -186,6 +189,7 @@ impl ControlThread {
                     replicas,
                     awaited,
                 }) => self.await_sync(needs_local, replicas, awaited),
+                Some(ControlRequest::Reload(source, deferred)) => self.reload(source, deferred),
                 Some(ControlRequest::Stop(stop)) => self.begin_stop(stop),
                 Some(ControlRequest::AbortStop(deferred)) => self.abort_stop(deferred),
                 Some(ControlRequest::Written(number)) if number == self.jobs_begun => {
@@ -215,6 +219,7 @@ impl ControlThread {
         self.follow_role();
         self.serve_replicas();
         self.maintain_aof();
+        self.renew_certificates();
         // A replica that has dropped its data for a full sync must not save that empty state.
         let has_data = !self.server().status.get().contains(StatusFlags::LOADING);
         if has_data && self.job.is_none() && self.is_save_due() {

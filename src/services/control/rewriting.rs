@@ -177,11 +177,19 @@ impl ControlThread {
         self.tombstone = self.tombstone.take().and(tombstone);
         let size = server.aof.make_whole(len);
         server.saves.lock().aof_base_bytes = size;
-        self.folder()?.delete_history();
+        self.delete_old_aof_files();
         if is_on {
             server.aof.sync()?;
         }
         Ok(())
+    }
+
+    pub(super) fn delete_old_aof_files(&mut self) {
+        if let Some(folder) = &mut self.folder
+            && !self.config.persistence.keeps_old_aof_files
+        {
+            folder.delete_history();
+        }
     }
 
     fn note_rewrite_failure(&self, error: &Error) {

@@ -18,6 +18,8 @@ const IN_PROGRESS: resp::Error = resp::Error::new("ERR Background save already i
 const FAILED: resp::Error = resp::Error::new("ERR");
 
 pub struct Save {
+    /// Where the RDB was to be when the save began.
+    path: PathBuf,
     changes: u64,
     /// Present if the AOF had been turned off before this snapshot began.
     tombstone: Option<Tombstone>,
@@ -28,6 +30,7 @@ pub struct Save {
 impl ControlThread {
     pub(super) fn new_save(&self, changes: u64, savers: Vec<DeferredReply>) -> Save {
         Save {
+            path: self.rdb_path(),
             changes,
             tombstone: self.tombstone.clone(),
             savers,
@@ -70,18 +73,24 @@ impl ControlThread {
         }
         self.server().saves.lock().saves.begin(self.now());
         let written = self.draft_rdb().and_then(|draft| {
-            let context = StepContext {
-                server: &self.engine.server,
-                config: &self.config,
-                poster: self.job_poster.stats(),
-                now_micros: (self.clock)(),
-                position: Position::default(),
-            };
-            let len = Snapshot::empty(&context).write(&draft.target, &self.server().saves)?;
+            let len = self
+                .empty_snapshot()
+                .write(&draft.target, &self.server().saves)?;
             Ok((draft, len))
         });
         _ = self.finish_save(self.new_save(changes, Vec::new()), written);
         self.answer(deferred, |reply| reply.ok());
+    }
+
+    /// A snapshot of the function libraries alone.
+    pub(super) fn empty_snapshot(&self) -> Snapshot {
+        Snapshot::empty(&StepContext {
+            server: &self.engine.server,
+            config: &self.config,
+            poster: self.job_poster.stats(),
+            now_micros: (self.clock)(),
+            position: Position::default(),
+        })
     }
 
     pub(super) fn is_save_due(&self) -> bool {
@@ -118,8 +127,8 @@ impl ControlThread {
 
     pub(super) fn finish_save(&mut self, save: Save, written: Written) -> Result<(), Error> {
         // Deleting a large file is slow. Holding the old one open puts that off until after the replies.
-        let _replaced = self.files.read(&self.rdb_path());
-        let outcome = written.and_then(|(draft, _)| draft.publish(&self.rdb_path()));
+        let _replaced = self.files.read(&save.path);
+        let outcome = written.and_then(|(draft, _)| draft.publish(&save.path));
         if let (Ok(()), Some(tombstone)) = (&outcome, &save.tombstone)
             && let Err(error) = tombstone.set(&self.files)
         {
@@ -170,14 +179,26 @@ impl ControlThread {
                 .status
                 .set(StatusFlags::SAVE_FAILED, stops_writes);
         }
-        if settings.save.is_empty() && !matches!(self.task(), Some(Task::Save(_))) {
+        if matches!(self.task(), Some(Task::Save(_))) {
+            return;
+        }
+        if settings.save.is_empty() {
             self.rdb_lock = None;
+        } else if self.rdb_lock.is_some() {
+            // CONFIG SET may have moved the file. If the lock cannot be had, the next save reports that.
+            _ = self.lock_rdb();
         }
     }
 
     pub(super) fn lock_rdb(&mut self) -> Result<(), Error> {
-        if self.rdb_lock.is_none() {
-            self.rdb_lock = Some(self.files.lock(&self.rdb_path())?);
+        let path = self.rdb_path();
+        if self
+            .rdb_lock
+            .as_ref()
+            .is_none_or(|(locked, _)| *locked != path)
+        {
+            let lock = self.files.lock(&path)?;
+            self.rdb_lock = Some((path, lock));
         }
         Ok(())
     }

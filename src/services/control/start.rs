@@ -1,5 +1,6 @@
 //! Loading the data at startup. No file is changed until all of them have been read.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::ControlThread;
@@ -154,13 +155,18 @@ impl ControlThread {
         if wants_aof && let Some(source) = if_present(self.files.read(&old_aof))? {
             let len = source.len;
             self.server().saves.lock().load_total_bytes = len;
-            let extent =
+            let mut extent =
                 monitor.measure(source, |source, progress| loader.load_aof(source, progress))?;
-            self.accept_tail(&old_aof, len, &extent, true)?;
+            self.accept_tail(&old_aof, len, &mut extent, true)
+                .map_err(|error| with_remedy(error, &old_aof))?;
             tracing::info!("{old_aof:?} is left as it is, and will not be read again");
         } else if let Some(source) = if_present(self.files.read(&self.rdb_path()))? {
             self.server().saves.lock().load_total_bytes = source.len;
-            monitor.measure(source, |source, progress| loader.load_rdb(source, progress))?;
+            let loaded =
+                monitor.measure(source, |source, progress| loader.load_rdb(source, progress));
+            loaded.map_err(|error| {
+                error.advising("`shardine check-rdb` lists all that keeps the file from loading")
+            })?;
         }
         Ok(())
     }
@@ -168,7 +174,10 @@ impl ControlThread {
     /// Loads the files in the AOF's manifest, and continues the log at the end of the last one.
     fn load_folder(&mut self, loader: &mut Loader, monitor: &mut LoadMonitor) -> Result<(), Error> {
         let files = self.files.clone();
+        let dir = self.config.dir.clone();
         let folder = self.folder()?;
+        folder.finish_upgrade(&dir)?;
+        let manifest = folder.manifest_path();
         let open = |part| Ok((files.read(&folder.path(part))?, part.kind));
         let sources = folder
             .manifest
@@ -184,10 +193,13 @@ impl ControlThread {
         for (source, kind) in sources {
             let path = source.path.clone();
             let len = source.len;
-            let extent =
+            let mut extent =
                 monitor.measure(source, |source, progress| loader.load_aof(source, progress))?;
             let is_end = monitor.done == total && (kind == PartKind::Increment || count == 1);
-            if self.accept_tail(&path, len, &extent, is_end)? {
+            if self
+                .accept_tail(&path, len, &mut extent, is_end)
+                .map_err(|error| with_remedy(error, &manifest))?
+            {
                 extent.cut(&files, &path)?;
             }
             size += extent.whole;
@@ -212,7 +224,7 @@ impl ControlThread {
         target.sync()?;
 
         files.sync_folder_of(&target.path)?;
-        folder.delete_history();
+        self.delete_old_aof_files();
         let server = self.server();
         server.aof.begin(target, len, true);
         server.aof.size.set(size);
@@ -222,14 +234,24 @@ impl ControlThread {
         Ok(())
     }
 
-    /// Returns whether the file ends in an incomplete write. Fails if that is not allowed for this file.
-    fn accept_tail(
+    /// Returns whether the file ends in an incomplete write or in damage. Fails if that is not allowed for this file.
+    pub(super) fn accept_tail(
         &self,
-        path: &std::path::Path,
+        path: &Path,
         len: u64,
-        extent: &Extent,
+        extent: &mut Extent,
         is_end: bool,
     ) -> Result<bool, Error> {
+        let dropped = len - extent.whole;
+        if let Some(damage) = extent.damage.take() {
+            if !is_end || dropped > self.config.persistence.aof_max_corrupt_tail {
+                return Err(damage);
+            }
+            tracing::warn!(
+                "{damage}. As aof-load-corrupt-tail-max-size allows, the last {dropped} bytes are dropped"
+            );
+            return Ok(true);
+        }
         let refusal = |cause| Err(Error::damaged(path, extent.whole, cause));
         match extent.is_torn(len) {
             false => Ok(false),
@@ -239,7 +261,6 @@ impl ControlThread {
             }
             true => {
                 let whole = extent.whole;
-                let dropped = len - extent.whole;
                 tracing::warn!(
                     "{path:?} has a torn tail, and is truncated to its last whole transaction: \
                      {dropped} bytes from offset {whole} on are dropped"
@@ -248,4 +269,12 @@ impl ControlThread {
             }
         }
     }
+}
+
+/// `aof` is what the checker is to be given: a manifest, or a single file.
+fn with_remedy(error: Error, aof: &Path) -> Error {
+    error.advising(&format!(
+        "`shardine check-aof --fix {aof:?}` keeps a copy of the last file, and cuts it back to before a fault. \
+         So does aof-load-corrupt-tail-max-size, without the copy"
+    ))
 }

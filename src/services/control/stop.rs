@@ -13,6 +13,9 @@ use crate::state::replication::{Follower, ReplicationState};
 const FAILED: resp::Error = resp::Error::new("ERR Errors trying to SHUTDOWN. Check logs.");
 pub const NOT_STOPPING: resp::Error = resp::Error::new("ERR No shutdown in progress.");
 
+/// How long a replica has to acknowledge that it is to take over.
+const HANDOVER_TIME: Millis = 1000;
+
 /// A shutdown in progress. The control thread does its other work while replicas catch up.
 pub struct Stopping {
     /// The most recent request. Its options replace those of earlier ones.
@@ -22,6 +25,7 @@ pub struct Stopping {
     /// The end of the stream, which the replicas are to reach.
     offset: u64,
     deadline: Millis,
+    has_chosen_successor: bool,
 }
 
 /// The replicas that acknowledge their offsets.
@@ -33,6 +37,13 @@ fn acknowledging(state: &ReplicationState) -> impl Iterator<Item = &Follower> {
 impl ControlThread {
     /// A request that comes while another waits joins it, so that one SHUTDOWN ABORT ends both.
     pub(super) fn begin_stop(&mut self, mut request: Stop) {
+        if request.options.is_safe() && !request.options.is_forced() && self.owns_slots() {
+            tracing::warn!(
+                "Not stopping on {}, since it is to be safe and this node has slots",
+                request.reason
+            );
+            return self.answer(request.deferred, |_| Err(FAILED));
+        }
         tracing::info!("Stopping on {}", request.reason);
         self.server().status.set(StatusFlags::STOPPING, true);
         let client = request.deferred.take();
@@ -41,7 +52,9 @@ impl ControlThread {
             return stopping.clients.extend(client);
         }
         let mut offset = 0;
-        if !request.is_now && acknowledging(&self.replication().state()).count() > 0 {
+        if (!request.options.is_now() || request.options.fails_over())
+            && acknowledging(&self.replication().state()).count() > 0
+        {
             self.drain_writes();
             let replication = self.replication();
             let clients = &self.engine.server.clients;
@@ -52,7 +65,9 @@ impl ControlThread {
             clients: client.into_iter().collect(),
             offset,
             deadline: self.now() + self.config.replication.shutdown_timeout * 1000,
+            has_chosen_successor: false,
         });
+        self.show_deadline();
     }
 
     pub(super) fn abort_stop(&mut self, deferred: DeferredReply) {
@@ -71,12 +86,52 @@ impl ControlThread {
         if self.stopping.as_ref().is_none_or(is_waiting) {
             return false;
         }
-        let stopping = self.stopping.take().expect("it has just been seen");
+        let mut stopping = self.stopping.take().expect("it has just been seen");
+        if stopping.request.options.fails_over()
+            && !std::mem::replace(&mut stopping.has_chosen_successor, true)
+            && let Some(offset) = self.appoint_successor(stopping.offset)
+        {
+            stopping.offset = offset;
+            stopping.deadline = self.now() + HANDOVER_TIME;
+            self.stopping = Some(stopping);
+            return false;
+        }
         let may_end = self.stop(&stopping.request);
         if !may_end {
             self.cancel_stop(stopping.clients);
         }
         may_end
+    }
+
+    fn owns_slots(&self) -> bool {
+        let membership = self.server().membership.get();
+        membership.is_some_and(|it| !it.view().myself().slots.is_empty())
+    }
+
+    /// Tells a replica that has the stream up to `offset` to take this node's place in the cluster. Returns the offset
+    /// that it will acknowledge once it has heard.
+    fn appoint_successor(&self, offset: u64) -> Option<u64> {
+        if !self.owns_slots() {
+            return None;
+        }
+        let replication = self.replication();
+        let clients = &self.engine.server.clients;
+        let mut state = replication.state();
+        let level = acknowledging(&state).filter(|follower| follower.applied >= offset);
+        let Some(id) = level.filter_map(|it| it.greeting.node_id.clone()).next() else {
+            tracing::warn!("No replica is ready to take this node's place");
+            return None;
+        };
+        tracing::info!("Replica {id} is to take this node's place");
+        let words = ["CLUSTER", "FAILOVER", "FORCE", "REPLICAID", &id];
+        let request = resp::encode_request(words.into_iter().map(str::as_bytes));
+        replication.extend(&mut state, &request, clients);
+        Some(replication.ask_for_last_acks(&mut state, clients))
+    }
+
+    /// Updates INFO's `shutdown_in_milliseconds`.
+    fn show_deadline(&self) {
+        self.server().saves.lock().stops_at = self.stopping.as_ref().map(|it| it.deadline);
     }
 
     fn awaits_replicas(&self, stopping: &Stopping) -> bool {
@@ -85,7 +140,8 @@ impl ControlThread {
         let Some(follower) = behind else {
             return false;
         };
-        let may_wait = !stopping.request.is_now && self.now() < stopping.deadline;
+        let may_wait = (!stopping.request.options.is_now() || stopping.has_chosen_successor)
+            && self.now() < stopping.deadline;
         if !may_wait {
             let name = follower.name();
             let lag = stopping.offset - follower.applied;
@@ -101,7 +157,7 @@ impl ControlThread {
         let saves = if is_loading || self.config.sentinel.is_some() {
             Some(false)
         } else {
-            stop.saves
+            stop.options.saves()
         };
         self.job_poster.run_job(|context, _| {
             context
@@ -118,7 +174,7 @@ impl ControlThread {
         let Err(error) = logged.and(saved) else {
             return true;
         };
-        if stop.is_forced || saves == Some(false) {
+        if stop.options.is_forced() || saves == Some(false) {
             tracing::warn!("Stopping although data may be lost: {error}");
             return true;
         }
@@ -127,6 +183,7 @@ impl ControlThread {
     }
 
     fn cancel_stop(&self, clients: Vec<DeferredReply>) {
+        self.show_deadline();
         self.server().status.answer_up_to(None);
         self.server().status.set(StatusFlags::STOPPING, false);
         for client in clients {
@@ -135,7 +192,7 @@ impl ControlThread {
     }
 
     /// Syncs the AOF, if it is on. An incomplete AOF is rewritten first.
-    fn finish_log(&mut self, may_rewrite: bool) -> Result<(), Error> {
+    pub(super) fn finish_log(&mut self, may_rewrite: bool) -> Result<(), Error> {
         if !self.config.persistence.appendonly {
             return Ok(());
         }

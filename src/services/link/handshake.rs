@@ -87,6 +87,10 @@ impl Link {
         if !settings.announced_host.is_empty() {
             greetings.push(vec![b"REPLCONF", b"ip-address", &settings.announced_host]);
         }
+        let node_id = (self.server().membership.get()).map(|it| it.view().myself().id.to_string());
+        if let Some(id) = &node_id {
+            greetings.push(vec![b"REPLCONF", b"set-cluster-node-id", id.as_bytes()]);
+        }
         greetings
             .iter()
             .try_for_each(|words| connection.send(words))?;

@@ -95,7 +95,11 @@ impl Link {
         tracing::info!("Following the primary at {}", self.primary);
         let mut retry = Retry::default();
         while !self.lifetime.has_ended() {
-            self.report(|upstream| upstream.stage = LinkStage::Connecting);
+            self.report(|upstream| {
+                upstream.stage = LinkStage::Connecting;
+                upstream.attempts += 1;
+                upstream.attempts_since_up += 1;
+            });
             let started_at = self.now();
             let Err(error) = self.follow(&mut retry);
             self.report(|upstream| {

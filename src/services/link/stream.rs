@@ -15,7 +15,8 @@ use crate::primitives::threads;
 use crate::primitives::time::Millis;
 use crate::services::persistence::{LogBatch, Logged, Replayer};
 use crate::state::StatusFlags;
-use crate::state::clients::LinkTurn;
+use crate::state::clients::{ClientId, LinkTurn};
+use crate::state::cluster::{Manner, NodeId};
 use crate::state::replication::LinkStage;
 use crate::store::keyspace::DbIndex;
 
@@ -76,7 +77,7 @@ impl Link {
         let mut splitter = BatchSplitter::new(self.server().replication.state().history.db);
         let mut acks = Acks::default();
         connection.reset_timeout();
-        self.report_up();
+        self.report_up(connection.client.id);
         self.acknowledge(connection, &mut acks, true)?;
         loop {
             let next = splitter.next(&mut connection.input);
@@ -87,19 +88,37 @@ impl Link {
             };
             self.check_databases(&batch)?;
             let is_asked = batch.asks_for_ack;
+            let successor = batch.successor;
             let mut guard = self.lock_to_apply(connection, &mut acks)?;
             self.apply(&mut guard.replayer, connection, batch, db)?;
             drop(guard);
+            successor.into_iter().for_each(|id| self.take_over_if(id));
             *applied_at = Some(self.now());
             self.acknowledge(connection, &mut acks, is_asked)?;
         }
     }
 
-    fn report_up(&self) {
+    /// Begins an election, if this is the node that a stopping primary has named.
+    fn take_over_if(&self, successor: NodeId) {
+        let Some(membership) = self.server().membership.get() else {
+            return;
+        };
+        let mut view = membership.view();
+        if view.myself().id == successor {
+            tracing::info!("The primary is stopping, and has told this node to take its place");
+            self.server().advance_view(&mut view, (self.clock)());
+            // It fails only if this node is a primary already.
+            _ = view.fail_over(Manner::Forced);
+            membership.wake();
+        }
+    }
+
+    fn report_up(&self, client: ClientId) {
         let now = self.now();
         self.report(|upstream| {
             upstream.stage = LinkStage::Connected;
             upstream.heard_at = now;
+            upstream.note_up(now, client);
             upstream.error = None;
             upstream.is_stuck = false;
         });
@@ -120,7 +139,7 @@ impl Link {
             connection.check()?;
             match &failure {
                 Some(cause) if !is_shown_down => self.report_log_failure(cause),
-                None if is_shown_down => self.report_up(),
+                None if is_shown_down => self.report_up(connection.client.id),
                 _ => {}
             }
             is_shown_down = failure.is_some();
@@ -134,10 +153,10 @@ impl Link {
         }
     }
 
-    /// Whether the stream must wait: for CLIENT PAUSE, a shutdown, or a snapshot whose buffers are full.
+    /// Whether the stream must wait: for CLIENT PAUSE, a shutdown, a reload, or a snapshot whose buffers are full.
     fn is_held(&self) -> bool {
         let server = self.server();
-        let holding = StatusFlags::CONGESTED | StatusFlags::STOPPING;
+        let holding = StatusFlags::CONGESTED | StatusFlags::STOPPING | StatusFlags::RELOADING;
         server.status.get().intersects(holding) || server.clients.pause.at(self.now()).is_some()
     }
 
@@ -203,6 +222,7 @@ impl Link {
         let bytes = batch.input.clone();
         let outcome = replayer.run(&connection.client, batch, Lanes::Split);
         if let Err((_, cause)) = outcome {
+            server.replication.counts.failed_commands.add(1);
             // On a writable replica, a command may fail because of a client's own keys. On a read-only one, a
             // failure means that the data has diverged.
             if server.status.get().contains(StatusFlags::READ_ONLY) {

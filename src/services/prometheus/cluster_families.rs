@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::family::Source::Series;
+use super::family::Source::{Count, Series};
 use super::family::{MetricFamily, Scrape, counter, gauge};
 use super::samples::Samples;
 use crate::state::cluster::{Membership, NodeFlags};
@@ -31,6 +31,7 @@ pub const CLUSTER: &[MetricFamily] = &[
         .doc("The cluster's epoch, which rises with each election."),
     gauge("redis_cluster_my_epoch", Series(&[], |of, out| show(of, out, own_epoch)))
         .doc("This node's configuration epoch. A replica shows its primary's."),
+    gauge("redis_cluster_connections", Count(|of| of.server.cluster_links().0)).doc("Connections of the cluster bus."),
     gauge("shardine_cluster_link_unsent_bytes", Series(&[], |of, out| show(of, out, |node| node.unsent().values().sum::<usize>() as u64)))
         .doc("Bytes that wait to be sent on the bus."),
     counter("shardine_cluster_link_overflows_total", Series(&[], |of, out| show(of, out, |node| node.overflows.load(Relaxed))))

@@ -10,6 +10,7 @@ mod replication_families;
 mod samples;
 mod sentinel_families;
 mod storage_families;
+mod upkeep_families;
 
 pub use self::family::{MetricFamily, MetricKind};
 pub use self::page::{SECTIONS, render};

@@ -9,7 +9,7 @@ use crate::stats::INTERVALS;
 pub const ENGINE: &[MetricFamily] = &[
     gauge("shardine_build_info", Series(&["version", "runtime"], build))
         .doc("Always 1. `runtime` is `glommio`, or `threads` where io_uring is denied."),
-    gauge("shardine_shard_keys", EachShard(|of| of.databases.iter().map(|db| db.keys.get()).sum()))
+    gauge("shardine_shard_keys", EachShard(|of| of.databases.sum(|db| &db.keys)))
         .doc("Keys on the shard."),
     gauge("shardine_shard_memory_bytes", EachShard(|of| of.memory_bytes.get()))
         .doc("Memory held by the shard's keys and values."),

@@ -8,7 +8,7 @@ use super::family::{MetricFamily, Scrape};
 use super::samples::Samples;
 use super::{
     SENTINEL, call_families, cluster_families, own_families, redis_families, replication_families,
-    storage_families,
+    storage_families, upkeep_families,
 };
 use crate::primitives::time::Millis;
 use crate::state::ServerState;
@@ -17,6 +17,7 @@ use crate::state::ServerState;
 pub const SECTIONS: &[(&str, &[MetricFamily])] = &[
     ("Server and clients", redis_families::SERVER),
     ("Memory and keys", redis_families::DATA),
+    ("The allocator and background work", upkeep_families::UPKEEP),
     ("Commands", call_families::COMMANDS),
     ("Latency", call_families::LATENCY),
     ("Persistence", storage_families::PERSISTENCE),

@@ -1,5 +1,6 @@
-//! The metrics of the server, its clients and its data, with redis_exporter's names, types and labels. Metrics
-//! that this server does not measure are left out.
+//! The metrics of the server, its clients and its data, with redis_exporter's names, types and labels.
+
+use std::collections::BTreeSet;
 
 use super::family::Source::{AllShards, AllWorkers, Count, Flag, Real, Series};
 use super::family::{MetricFamily, Scrape, counter, gauge};
@@ -7,6 +8,7 @@ use super::samples::Samples;
 use crate::catalog::Topic;
 use crate::commands::REDIS_VERSION;
 use crate::stats::DatabaseStats;
+use crate::stats::Gauge;
 
 const NO_FORKS: &str = "Always 0, because snapshots need no child process.";
 const NO_IO_THREADS: &str = "Always 0, because each worker thread does its own I/O.";
@@ -227,12 +229,12 @@ pub const DATA: &[MetricFamily] = &[
         .doc("`maxmemory`, under redis_exporter's other name for it."),
     gauge(
         "redis_db_keys",
-        Series(&["db"], |of, out| each_db(of, out, |db| db.keys.get())),
+        Series(&["db"], |of, out| each_db(of, out, |db| &db.keys)),
     )
     .doc("Keys in the database."),
     gauge(
         "redis_db_keys_expiring",
-        Series(&["db"], |of, out| each_db(of, out, |db| db.expiring.get())),
+        Series(&["db"], |of, out| each_db(of, out, |db| &db.expiring)),
     )
     .doc("Keys in the database that have a TTL."),
     gauge("redis_db_avg_ttl_seconds", Series(&["db"], average_ttls))
@@ -260,6 +262,7 @@ const INSTANCE_LABELS: &[&str] = &[
     "maxmemory_policy",
     "os",
     "process_id",
+    "redis_build_id",
     "redis_mode",
     "redis_version",
     "role",
@@ -274,6 +277,7 @@ fn instance(scrape: &Scrape, samples: &mut Samples) {
         config.data.eviction.policy.name(),
         &identity.os,
         &identity.process_id.to_string(),
+        env!("SHARDINE_COMMIT"),
         config.mode(),
         REDIS_VERSION,
         if config.sentinel.is_some() {
@@ -301,12 +305,18 @@ fn script_bytes(scrape: &Scrape) -> u64 {
 }
 
 fn databases(scrape: &Scrape) -> impl Iterator<Item = (usize, String)> {
-    (0..scrape.config.data.databases).map(|db| (db, format!("db{db}")))
+    let shards = scrape.stats.shards.iter();
+    let used: BTreeSet<_> = shards.flat_map(|it| it.databases.indexes()).collect();
+    let count = scrape.config.data.databases;
+    let shown = used.into_iter().take_while(move |&db| db < count);
+    shown.map(|db| (db, format!("db{db}")))
 }
 
-fn each_db(scrape: &Scrape, samples: &mut Samples, metric: fn(&DatabaseStats) -> u64) {
+fn each_db(scrape: &Scrape, samples: &mut Samples, gauge: fn(&DatabaseStats) -> &Gauge) {
     for (db, label) in databases(scrape) {
-        let sum = scrape.stats.of_shards(|shard| metric(&shard.databases[db]));
+        let sum = scrape
+            .stats
+            .of_shards(|shard| shard.databases.read(db, gauge));
         samples.add(&[&label], sum);
     }
 }

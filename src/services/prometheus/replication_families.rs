@@ -64,6 +64,7 @@ pub const FOLLOWING: &[MetricFamily] = &[
         .doc("Times that this replica saved a backup of its data, because a full sync brought fewer than half as many keys."),
     counter("shardine_replication_input_bytes_total", Count(|of| counts(of).input_bytes.get()))
         .doc("Bytes received from the primary, including snapshots."),
+    counter("redis_unexpected_error_replies", Count(|of| of.server.replication.counts.failed_commands.get())).doc("Batches of the primary's commands in which one has failed."),
 ];
 
 fn state<'a>(scrape: &Scrape<'a>) -> MutexGuard<'a, ReplicationState> {

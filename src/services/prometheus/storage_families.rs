@@ -47,6 +47,15 @@ pub const PERSISTENCE: &[MetricFamily] = &[
         Flag(|of| of.config.persistence.appendonly),
     )
     .doc("1 while the AOF is on."),
+    gauge(
+        "redis_aof_buffer_length",
+        Count(|of| of.server.aof.unwritten_bytes()),
+    )
+    .doc("Bytes that could not be written to the AOF yet."),
+    gauge("redis_aof_delayed_fsync", Count(|_| 0))
+        .doc("Always 0, because no write waits for a background sync."),
+    gauge("redis_aof_pending_bio_fsync", Count(|_| 0))
+        .doc("Always 0, because syncs are not queued."),
     gauge("redis_aof_current_size_bytes", Count(aof_bytes))
         .doc("The size of the AOF's files, or 0 while it is off."),
     gauge(

@@ -118,7 +118,8 @@ impl Dispatch<'_> {
                 true => handler_that_checks(command),
                 false => entry_of(command).handler_for(self.context, client, args),
             };
-            rights_may_change |= command.may_change_rights();
+            rights_may_change |= command.may_change_rights()
+                || (command.has(Traits::SELECTS_DATABASE) && client.user().limits_databases());
             if plan.add(
                 handler,
                 client,

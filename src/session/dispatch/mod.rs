@@ -297,6 +297,7 @@ impl<'a> Dispatch<'a> {
             status: self.status,
             routes: self.routes.as_ref().map(|routes| &***routes),
             user: self.restricted_user.as_ref().map(|user| &***user),
+            db: self.transaction.selected.unwrap_or(self.mode.db),
         }
     }
 
@@ -480,8 +481,9 @@ impl<'a> Dispatch<'a> {
     /// Answers with the error, and closes the connection.
     #[cold]
     pub fn hang_up(&mut self, fault: ProtocolError) -> Flow {
-        let error = Error::from(fault);
         let context = self.context;
+        (context.poster.input_overflows).add((fault == ProtocolError::TooMuchInput).into());
+        let error = Error::from(fault);
         context.poster.calls.note_rejection(None, error.text());
         self.plan.refuse(error);
         context

@@ -100,7 +100,6 @@ pub struct Mode {
     pub replies: Replies,
     pub ending: Ending,
     pub authenticated: bool,
-    pub no_evict: bool,
     /// The client is subscribed to some channel, pattern or shard channel.
     pub subscribed: bool,
 }
@@ -147,6 +146,8 @@ pub struct Activity {
     pub is_asking: Gauge,
     pub reads_from_replica: Gauge,
     pub is_paused: Gauge,
+    /// Set by CLIENT NO-EVICT.
+    pub is_spared: Gauge,
 }
 
 impl Activity {
@@ -253,9 +254,14 @@ impl Client {
 
     /// Whether its user has the rights to a command, its keys and its channels. Nothing is recorded.
     #[inline]
-    pub fn check_rights(&self, command: &CommandSpec, args: &Args) -> Result<(), Denial> {
+    pub fn check_rights(
+        &self,
+        db: DbIndex,
+        command: &CommandSpec,
+        args: &Args,
+    ) -> Result<(), Denial> {
         match self.is_restricted() {
-            true => self.user().check(command, args),
+            true => self.user().check(db, command, args),
             false => Ok(()),
         }
     }

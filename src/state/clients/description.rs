@@ -44,7 +44,7 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
         (mode.ending != Ending::Open, 'c'),
         (matches!(client.endpoints.local, Endpoint::Unix(_)), 'U'),
         (activity.reads_from_replica.get() > 0, 'r'),
-        (mode.no_evict, 'e'),
+        (client.activity.is_spared.get() > 0, 'e'),
         (mode.touch == Touch::No, 'T'),
     ];
     let mut flags: String = flags

@@ -17,6 +17,10 @@ pub struct Greeting {
     /// `capa psync2`: the replica can resume a stream whose ID has changed.
     pub takes_new_id: bool,
     pub wants_only_snapshot: bool,
+    /// Set by `rdb-filter-only`, which asks for a snapshot without keys. It says whether to include the functions.
+    pub wants_no_keys: Option<bool>,
+    /// The replica's ID in the cluster. A replica that gives it can be told to take over.
+    pub node_id: Option<String>,
     /// The replica sent SYNC rather than PSYNC, and so never acknowledges an offset.
     pub uses_old_sync: bool,
     pub is_shardine: bool,

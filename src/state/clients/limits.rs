@@ -62,7 +62,7 @@ impl Client {
     }
 
     fn may_be_evicted(&self) -> bool {
-        !self.mode().no_evict && !self.peer.is_replica()
+        self.activity.is_spared.get() == 0 && !self.peer.is_replica()
     }
 }
 

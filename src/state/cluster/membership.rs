@@ -15,9 +15,18 @@ use crate::state::clients::DeferredReply;
 /// Past this, published messages that are on their way to or from the bus are dropped.
 pub const MAX_QUEUED_BYTES: usize = 1 << 30;
 
+/// How safe a change must be before its command is answered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Synced,
+    /// It survives the end of the process, and is synced within a tick.
+    Written,
+}
+
 /// A reply that waits until the command's change is saved and in force.
 pub struct Answer {
     pub deferred: DeferredReply,
+    pub durability: Durability,
     pub reply: Box<dyn FnOnce(Reply) -> Outcome + Send>,
 }
 
@@ -72,10 +81,15 @@ impl Membership {
     pub fn answer_later(
         &self,
         deferred: DeferredReply,
+        durability: Durability,
         reply: impl FnOnce(Reply) -> Outcome + Send + 'static,
     ) {
         let reply = Box::new(reply);
-        lock(&self.answers).push(Answer { deferred, reply });
+        lock(&self.answers).push(Answer {
+            deferred,
+            durability,
+            reply,
+        });
         self.wake();
     }
 

@@ -12,7 +12,7 @@ mod tests;
 mod view;
 pub mod wire;
 
-pub use self::membership::{Answer, MAX_QUEUED_BYTES, Membership};
+pub use self::membership::{Answer, Durability, MAX_QUEUED_BYTES, Membership};
 pub use self::migrations::{Migration, Migrations};
 pub use self::node::{BusAddress, LinkId, Node, NodeFlags, NodeId};
 pub use self::nodes_file::{Damage, Reader, Saved};

@@ -21,6 +21,15 @@ pub struct SlowLog {
     /// The newest comes first.
     pub entries: VecDeque<SlowEntry>,
     next_id: u64,
+    pub totals: SlowTotals,
+}
+
+/// Of all the commands that have been added since CONFIG RESETSTAT.
+#[derive(Clone, Copy, Default)]
+pub struct SlowTotals {
+    pub commands: u64,
+    pub micros: u64,
+    pub longest_micros: u64,
 }
 
 impl SlowLog {
@@ -52,6 +61,9 @@ impl SlowLog {
             client_name: call.client.names().name.clone(),
         });
         self.next_id += 1;
+        self.totals.commands += 1;
+        self.totals.micros += call.nanos / 1000;
+        self.totals.longest_micros = self.totals.longest_micros.max(call.nanos / 1000);
         self.entries.truncate(settings.slowlog_max_len);
     }
 }

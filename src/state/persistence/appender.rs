@@ -43,6 +43,8 @@ struct End {
     unwritten: Vec<u8>,
     /// Whether the AOF is complete: the manifest's files and `unwritten` together hold every change.
     is_whole: bool,
+    /// The last timestamp in the file.
+    noted_second: u64,
 }
 
 pub struct Appender {
@@ -56,6 +58,8 @@ pub struct Appender {
     /// The bytes appended since startup. `synced` is how many of them are known to be on disk in a complete
     /// AOF.
     appended: Gauge,
+    /// A copy of the length of `End::unwritten`, for threads that must not wait for the disk.
+    unwritten_bytes: Gauge,
     synced: Mutex<Option<u64>>,
 }
 
@@ -69,6 +73,7 @@ impl Appender {
             status,
             size: Gauge::default(),
             appended: Gauge::default(),
+            unwritten_bytes: Gauge::default(),
             synced: Mutex::default(),
         }
     }
@@ -87,7 +92,10 @@ impl Appender {
             let dropped: usize = turns.iter().map(|records| records.bytes.len()).sum();
             return self.appended.set(self.appended() + dropped as u64);
         };
-        turns.iter_mut().for_each(|records| self.seal(records));
+        for records in turns.iter_mut() {
+            self.seal(records);
+            records.note_time(&mut end.noted_second);
+        }
         let pieces = turns.iter().flat_map(Records::for_aof);
         let pieces: SmallVec<[_; 8]> = pieces.filter(|piece| !piece.is_empty()).collect();
         let len = pieces.iter().map(|piece| piece.len() as u64).sum();
@@ -104,6 +112,7 @@ impl Appender {
             _ = self.note_sync(&mut end, Err(error), 0);
         } else if !end.unwritten.is_empty() || write(&mut end).is_err() {
             end.unwritten.append(&mut pieces.concat());
+            self.unwritten_bytes.set(end.unwritten.len() as u64);
         } else if self.syncs_always() {
             _ = self.note_sync(&mut end, file.sync(), self.appended());
         }
@@ -152,6 +161,7 @@ impl Appender {
             len,
             unwritten: Vec::new(),
             is_whole,
+            noted_second: 0,
         };
         *lock(&self.synced) = is_whole.then(|| self.appended());
     }
@@ -167,7 +177,13 @@ impl Appender {
     /// Drops all further records. An earlier failure stays in force.
     pub fn close(&self) {
         *lock(&self.end) = End::default();
+        self.unwritten_bytes.set(0);
         *lock(&self.synced) = None;
+    }
+
+    /// The size of the records that could not be written yet.
+    pub fn unwritten_bytes(&self) -> u64 {
+        self.unwritten_bytes.get()
     }
 
     pub fn is_whole(&self) -> bool {
@@ -220,6 +236,7 @@ impl Appender {
             let outcome = file.target.write(end.len, &end.unwritten);
             self.note_write(end, outcome, end.unwritten.len() as u64)?;
             end.unwritten.reuse();
+            self.unwritten_bytes.set(0);
         }
         Ok(())
     }
@@ -242,6 +259,7 @@ impl Appender {
             Ok(()) => *synced = synced.max(Some(appended)).filter(|_| end.is_whole),
             Err(error) => {
                 *end = End::default();
+                self.unwritten_bytes.set(0);
                 *synced = None;
                 self.set_failure(Some(error));
             }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
@@ -41,6 +41,14 @@ impl Error {
             offset,
             cause: cause.to_string(),
         }
+    }
+
+    /// Adds a sentence to an error about a file's contents.
+    pub(crate) fn advising(mut self, advice: &str) -> Self {
+        if let Self::Damaged { cause, .. } = &mut self {
+            *cause += &format!(". {advice}");
+        }
+        self
     }
 
     pub(crate) fn in_rdb(path: &Path, error: rdb::Error) -> Self {
@@ -257,6 +265,7 @@ impl Drop for Draft {
 }
 
 /// Replaces a configuration file or an ACL file atomically. A symbolic link is followed, so that it stays one.
+/// A file that cannot be replaced, because it is a mount point or its folder is read-only, is overwritten instead.
 pub fn replace_operator_file(path: &Path, text: &[u8]) -> Result<(), String> {
     let path = &path.canonicalize().unwrap_or(path.into());
     if path.metadata().is_ok_and(|old| !old.is_file()) {
@@ -264,9 +273,29 @@ pub fn replace_operator_file(path: &Path, text: &[u8]) -> Result<(), String> {
     }
     let draft = attempt("create", path, Draft::for_operator_file(path));
     let outcome = draft.and_then(|draft| draft.fill(text)?.publish(path));
+    let outcome = outcome.or_else(|error| match error.kind() {
+        Some(
+            ErrorKind::ResourceBusy | ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem,
+        ) => overwrite(path, text).or(Err(error)),
+        _ => Err(error),
+    });
     outcome.map_err(|error| match error {
         // The draft's name would mean nothing to the operator.
         Error::Disk { cause, .. } => format!("cannot replace {path:?}: {cause}"),
         other => other.to_string(),
     })
+}
+
+/// One write covers all of the old text, with blank lines if need be, so a process that is killed leaves a whole file.
+fn overwrite(path: &Path, text: &[u8]) -> io::Result<()> {
+    let file = fs::File::options().write(true).open(path)?;
+    let old_len = file.metadata()?.len();
+    let mut padded = text.to_vec();
+    padded.resize(text.len().max(old_len as usize), b'\n');
+    // A full disk must show before any of the old text is lost.
+    let growth = vec![b'\n'; padded.len() - old_len as usize];
+    file.write_all_at(&growth, old_len)?;
+    file.write_all_at(&padded, 0)?;
+    file.set_len(text.len() as u64)?;
+    file.sync_all()
 }

@@ -8,6 +8,8 @@ use std::io::Write;
 use crc_fast::CrcAlgorithm;
 
 pub const PREFIX: &str = "#SUM:";
+/// Begins the annotation that gives the Unix time of the writes after it. It comes before their checksum.
+pub const TIMESTAMP: &str = "#TS:";
 /// The length of a line, less the digits of its `length`.
 const FIXED_BYTES: usize = "#SUM::12345678:1234\r\n".len();
 

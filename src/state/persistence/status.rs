@@ -94,4 +94,6 @@ pub struct SaveReport {
     /// The number of keys in the running snapshot.
     pub snapshot_keys: u64,
     pub snapshot_keys_written: u64,
+    /// While a shutdown waits for replicas, when it will stop waiting.
+    pub stops_at: Option<Millis>,
 }

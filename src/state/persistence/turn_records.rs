@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::LogNames;
 use super::records::without_messages;
-use super::seal::Seal;
+use super::seal::{Seal, TIMESTAMP};
 use crate::primitives::scratch::Scratch;
 use crate::resp::{Encoder, Protocol};
 use crate::store::keyspace::{DbIndex, Destinations};
@@ -19,6 +19,8 @@ pub struct Records {
     restricted: Restricted,
     /// The database that the records expect to be selected, and the one that they leave selected.
     pub databases: Option<(DbIndex, DbIndex)>,
+    /// The Unix time of the turn, if the AOF is to note it. Otherwise 0.
+    pub second: u64,
     is_sealed: bool,
     /// The line with their checksum, and what the AOF gets in place of `bytes` if that differs.
     seal: Vec<u8>,
@@ -84,6 +86,15 @@ impl Records {
         }
     }
 
+    /// Puts a timestamp before sealed records, unless `noted` is as late already.
+    pub(super) fn note_time(&mut self, noted: &mut u64) {
+        if self.second > *noted && !self.seal.is_empty() {
+            *noted = self.second;
+            self.seal
+                .splice(..0, format!("{TIMESTAMP}{noted}\r\n").into_bytes());
+        }
+    }
+
     /// The line with the checksum, and the records that it covers. They must have been sealed.
     pub(super) fn for_aof(&self) -> [&[u8]; 2] {
         [
@@ -97,6 +108,7 @@ impl Records {
         self.has_messages = false;
         self.restricted.0.reuse();
         self.databases = None;
+        self.second = 0;
         self.is_sealed = false;
         self.seal.clear();
         self.changed_for_aof = None;

@@ -50,6 +50,8 @@ pub struct Counts {
     /// Full syncs to this server's replicas that failed for a reason other than the connection.
     pub failed_syncs: Counter,
     pub link_failures: Counter,
+    /// Batches from the primary in which a command has failed.
+    pub failed_commands: Counter,
     /// Times that the data was kept in a file before a full sync replaced it.
     pub kept_files: Counter,
     pub input_bytes: Counter,

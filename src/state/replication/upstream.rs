@@ -2,6 +2,7 @@
 
 use crate::config::{Primary, ReplicationSettings};
 use crate::primitives::time::Millis;
+use crate::state::clients::ClientId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LinkStage {
@@ -38,6 +39,13 @@ pub struct Upstream {
     /// The primary has sent something that could not be applied, and the link has not worked since.
     /// Such a replica is not ready, and is not promoted automatically.
     pub is_stuck: bool,
+    /// When the link last came up, and the ID of its client.
+    pub last_up: Option<(Millis, ClientId)>,
+    /// The attempts to connect to this primary.
+    pub attempts: u64,
+    pub attempts_since_up: u64,
+    /// The length of the past breaks in the link.
+    pub down_millis: Millis,
 }
 
 impl Upstream {
@@ -51,6 +59,10 @@ impl Upstream {
             expected_bytes: 0,
             error: None,
             is_stuck: false,
+            last_up: None,
+            attempts: 0,
+            attempts_since_up: 0,
+            down_millis: 0,
         }
     }
 
@@ -61,6 +73,12 @@ impl Upstream {
             tracing::warn!("The link to the primary at {primary} is down: {error}");
             self.error = Some(error);
         }
+    }
+
+    pub fn note_up(&mut self, now: Millis, client: ClientId) {
+        self.down_millis += self.down_since.map_or(0, |since| now.saturating_sub(since));
+        self.last_up = Some((now, client));
+        self.attempts_since_up = 0;
     }
 
     pub fn is_up(&self) -> bool {

@@ -40,6 +40,11 @@ impl SentinelLink {
         self.own_ip.is_some()
     }
 
+    /// Whether it is up, and all that was sent on it has been answered.
+    pub fn is_settled(&self) -> bool {
+        self.is_up() && self.expected.is_empty()
+    }
+
     pub fn awaits(&self, reply: Expected) -> bool {
         self.expected.contains(&reply)
     }

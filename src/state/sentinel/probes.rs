@@ -171,6 +171,10 @@ impl Group {
                 self.take_opinion(at, &items, context);
             }
             (Some(Expected::Consent(command)), Value::Error(error)) => {
+                // A link that is not subscribed is of no use. It is opened again, with the password of that time.
+                if command == "SUBSCRIBE" {
+                    link.close(context);
+                }
                 self.note_refusal(at, command, &error, context);
             }
             (None, Value::Array(items)) => {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use super::Keyspace;
 use super::database::Database;
+use super::databases::Numbered;
 use super::entry::Entry;
 use super::eviction::{Meter, Usage};
 use super::exec::ExecContext;
@@ -183,7 +184,7 @@ impl Keyspace {
 
     pub(super) fn add_capture(&mut self, recorder: Box<dyn Recorder>, only: Option<DbIndex>) {
         let id = self.captures.last().map_or(0, |last| last.id + 1);
-        for (db, database) in DbIndex::all().zip(&mut self.databases) {
+        for (db, Numbered { database, .. }) in self.databases.iter_mut() {
             if !database.is_empty() && only.is_none_or(|only| only == db) {
                 database.progress.push(Progress {
                     capture: id,
@@ -204,7 +205,7 @@ impl Keyspace {
     #[inline(never)]
     pub(super) fn preserve(&mut self, db: DbIndex, handle: Handle, exec: &ExecContext) {
         let meter = exec.meter();
-        let database = &mut self.databases[db.index()];
+        let database = self.databases.touch(db);
         for at in 0..database.progress.len() {
             let progress = &mut database.progress[at];
             if progress.mark_saved(handle)
@@ -223,7 +224,7 @@ impl Keyspace {
     /// another slot.
     #[inline(never)]
     pub(super) fn exempt(&mut self, db: DbIndex, handle: Handle) {
-        for progress in &mut self.databases[db.index()].progress {
+        for progress in &mut self.databases.touch(db).progress {
             progress.mark_saved(handle);
         }
     }
@@ -248,7 +249,7 @@ impl Keyspace {
             } else {
                 0
             };
-            let mut databases = self.flushed.iter_mut().chain(&mut self.databases);
+            let mut databases = self.flushed.iter_mut().chain(self.databases.values_mut());
             let unfinished = databases.find_map(|database| {
                 let own = database
                     .progress
@@ -256,6 +257,7 @@ impl Keyspace {
                     .position(|it| it.capture == capture.id);
                 own.map(|own| (database, own))
             });
+            drop(databases);
             match (state, unfinished) {
                 (RecorderState::Full, _) => {}
                 (RecorderState::Abandoned, _) => drop(self.end_capture(at)),
@@ -282,14 +284,14 @@ impl Keyspace {
 
     fn end_capture(&mut self, at: usize) -> Box<dyn Recorder> {
         let capture = self.captures.remove(at);
-        for database in self.flushed.iter_mut().chain(&mut self.databases) {
+        for database in self.flushed.iter_mut().chain(self.databases.values_mut()) {
             database.progress.retain(|it| it.capture != capture.id);
         }
         self.lazy_free.keep_pace(self.data_bytes());
         for database in self.flushed.extract_if(.., |it| it.progress.is_empty()) {
             self.lazy_free.free_database_later(database);
         }
-        self.unpublished = u16::MAX;
+        self.databases.is_unpublished = true;
         capture.recorder
     }
 }

@@ -8,6 +8,7 @@ use super::key::Router;
 use super::slab::Handle;
 use super::wheel::Filing;
 use crate::primitives::time::Millis;
+use crate::stats::Stopwatch;
 
 /// Less waste than this is left alone.
 const NEGLIGIBLE_BYTES: usize = 512 * 1024;
@@ -56,7 +57,8 @@ impl Database {
         freed > NEGLIGIBLE_BYTES + self.entries.bytes() / 4
     }
 
-    fn compact_slice(&mut self, router: &Router, now: Millis) {
+    /// Returns how many entries it has looked at, and how many of those it has moved.
+    fn compact_slice(&mut self, router: &Router, now: Millis) -> (u64, u64) {
         let mut pass = self.waste.pass.take().unwrap_or_else(|| {
             let copies_values = self.has_scattered_values();
             if copies_values {
@@ -69,24 +71,29 @@ impl Database {
             }
         });
         let mut work = 0;
+        let (mut seen, mut moved) = (0, 0);
         while work < SLICE_BYTES {
             work += LOOK_BYTES;
             if pass.slot > 0 {
                 pass.slot -= 1;
                 let handle = Handle::new(pass.page as u32, pass.slot as u16);
+                seen += u64::from(self.entries.try_get(handle).is_some());
+                let before = work;
                 if pass.copies_values {
                     work += self.copy_value(handle);
                 }
                 work += self.move_down(handle, router, now);
+                moved += u64::from(work > before);
             } else if pass.page > 0 {
                 pass.page -= 1;
                 pass.slot = self.entries.slots_in(pass.page);
             } else {
                 self.waste.least_spare = self.entries.spare_bytes();
-                return;
+                return (seen, moved);
             }
         }
         self.waste.pass = Some(pass);
+        (seen, moved)
     }
 
     /// Moves a small value to a new allocation. Returns the work done in bytes, as `move_down` does.
@@ -123,7 +130,7 @@ impl Database {
 impl Keyspace {
     /// A snapshot knows entries by their slots, so none moves while one runs.
     pub(super) fn compaction_due(&self) -> Millis {
-        match self.sparse == 0 || !self.captures.is_empty() {
+        match self.sparse.is_none() || !self.captures.is_empty() {
             true => Millis::MAX,
             false => self.compacts_from.unwrap_or(0),
         }
@@ -131,10 +138,16 @@ impl Keyspace {
 
     pub(super) fn compact_slice(&mut self, now: Millis) {
         if self.compaction_due() <= now && *self.compacts_from.get_or_insert(now + DELAY) <= now {
-            let db = super::DbIndex::all().find(|db| self.sparse >> db.index() & 1 == 1);
-            let (database, router) = self.database_and_router(db.expect("one is sparse"));
-            database.compact_slice(router, now);
-            self.stats.compaction_slices.add(1);
+            let (database, router) = self.database_and_router(self.sparse.expect("one is sparse"));
+            let mut stopwatch = Stopwatch::start();
+            let (seen, moved) = database.compact_slice(router, now);
+            let nanos = stopwatch.lap();
+            let stats = &self.stats;
+            stats.compaction_slices.add(1);
+            stats.compaction_nanos.add(nanos);
+            (stats.running_compaction_nanos).set(stats.running_compaction_nanos.get() + nanos);
+            stats.moved_entries.add(moved);
+            stats.unmoved_entries.add(seen - moved);
         }
     }
 }

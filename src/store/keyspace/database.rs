@@ -32,7 +32,7 @@ pub struct Database {
     pub(super) slots: Option<Box<SlotIndex>>,
     /// On a writable replica, the hashes of the keys with deadlines that its own clients wrote last. No
     /// primary will delete those.
-    local_keys: HashSet<u64, ahash::RandomState>,
+    pub(super) local_keys: HashSet<u64, ahash::RandomState>,
     expiring: usize,
     deadline_sum: u128,
 }
@@ -90,6 +90,11 @@ impl Database {
     /// The bytes of a key's entry, and of its place in a large table.
     pub fn bytes_of(&self, key: Key) -> Option<usize> {
         Some(self.entries.get(self.find(key)?).bytes() + Table::BYTES_PER_KEY)
+    }
+
+    /// A key's entry, expired or not.
+    pub fn entry(&self, key: Key) -> Option<Entry<'_>> {
+        self.find_entry(key).map(|(_, entry)| entry)
     }
 
     /// Every entry, expired or not.

@@ -1,5 +1,7 @@
 //! What a command sees: the selected database, across whichever shards its call holds.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use super::database::Database;
@@ -287,6 +289,24 @@ impl<'a> Db<'a> {
         self.shards
             .iter()
             .map(move |keyspace| keyspace.database(index))
+    }
+
+    /// The databases that have keys on the held shards, in order.
+    pub fn filled(&self) -> BTreeSet<DbIndex> {
+        let parts = self.all_shards().flat_map(Keyspace::filled);
+        parts.map(|(index, _)| index).collect()
+    }
+
+    /// How many keys the held shards have, in all databases.
+    pub fn keys_in_all(&self) -> usize {
+        let parts = self.all_shards().flat_map(Keyspace::filled);
+        parts.map(|(_, part)| part.len()).sum()
+    }
+
+    pub fn flush_all(&mut self, mode: Flush) {
+        for keyspace in self.shards.iter_mut() {
+            keyspace.flush_all(mode, &mut self.exec);
+        }
     }
 
     pub fn flush(&mut self, index: DbIndex, mode: Flush) {

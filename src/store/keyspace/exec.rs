@@ -51,6 +51,7 @@ pub struct ExecContext {
     pub notices: Vec<Notice>,
     /// Keys that have waiters and have changed, in the order of the changes.
     pub ready: VecDeque<(DbIndex, OwnedKey)>,
+    pub(super) expires_in_background: bool,
     /// Whether the running command has been waiting, and so has run before.
     pub is_serving_waiter: bool,
     pub tracking: PendingInvalidations,
@@ -78,6 +79,7 @@ impl ExecContext {
             has_changed: false,
             has_logged: false,
             announced: settings.events.published(),
+            expires_in_background: settings.expires_in_background,
             notices: Vec::new(),
             ready: VecDeque::new(),
             is_serving_waiter: false,

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::database::Database;
 use super::edit::Edit;
 use super::event::Event;
 use super::exec::{ExecContext, ExpiryMode};
@@ -11,6 +12,7 @@ use super::slab::Handle;
 use super::wheel::Filing;
 use super::{Keyspace, Unfinished};
 use crate::primitives::time::{Deadline, Millis};
+use crate::stats::Stopwatch;
 use crate::store::types::hash::Hash;
 
 /// Entries are prefetched this many at a time.
@@ -18,6 +20,7 @@ const BATCH: usize = 32;
 /// These two limits together make a slice about 100 µs of work.
 const BATCHES_PER_SLICE: usize = 32;
 const FIELDS_PER_SLICE: usize = 512;
+const OVERDUE_SAMPLES: usize = 16;
 /// The least and the most time between two looks at an expired key that may not be removed yet.
 const HELD_PAUSES: (Millis, Millis) = (50, 10_000);
 
@@ -96,6 +99,7 @@ impl Keyspace {
 
     /// Does one slice of background work: a snapshot's walk, expiry, and then freeing or compacting.
     pub(super) fn maintain(&mut self, exec: &mut ExecContext) -> Unfinished {
+        self.databases.is_unpublished = true;
         self.capture_slice(exec);
         self.lapse_claims(exec);
         if let Some(tracking) = &mut self.tracking {
@@ -103,9 +107,10 @@ impl Keyspace {
         }
         self.survey_slice(exec.now);
         let keys_before = self.stats.expired_keys.total();
+        let mut stopwatch = Stopwatch::start();
         let mut batches_left = BATCHES_PER_SLICE;
         let mut batch = Vec::with_capacity(BATCH);
-        for db in DbIndex::all() {
+        for db in self.databases.indexes_where(|it| it.wheel.is_some()) {
             while batches_left > 0
                 && let Some(wheel) = &mut self.database_and_router(db).0.wheel
                 && let Some(filing) = wheel.next_batch(exec.now, BATCH, &mut batch)
@@ -118,7 +123,18 @@ impl Keyspace {
         }
         let keys = self.stats.expired_keys.total() - keys_before;
         self.stats.keys_expired_unread.add(keys);
-        if batches_left > 0 {
+        self.stats.expiry_nanos.add(stopwatch.lap());
+        let is_unfinished = batches_left == 0;
+        self.stats
+            .unfinished_expiry_slices
+            .add(is_unfinished.into());
+        let overdue = if is_unfinished {
+            self.estimate_overdue(exec.now)
+        } else {
+            0
+        };
+        self.stats.overdue_keys.set(overdue as u64);
+        if !is_unfinished {
             match self.lazy_free.is_empty() {
                 true => self.compact_slice(exec.now),
                 false => _ = self.lazy_free.free_slice(),
@@ -129,6 +145,18 @@ impl Keyspace {
             false if !self.captures.is_empty() => Unfinished::WaitForDisk,
             false => Unfinished::Nothing,
         }
+    }
+
+    /// Estimates from a few samples how many keys have expired and are still here.
+    fn estimate_overdue(&mut self, now: Millis) -> usize {
+        let of_database = |database: &Database| {
+            let samples =
+                std::iter::from_fn(|| database.random(&mut self.rng)).take(OVERDUE_SAMPLES);
+            let overdue = samples.filter(|entry| entry.has_expired(now)).count();
+            (overdue * database.len() / OVERDUE_SAMPLES).min(database.expiring())
+        };
+        let expiring = self.databases.values().filter(|it| it.expiring() > 0);
+        expiring.map(of_database).sum()
     }
 
     /// Expires or files again each entry that still has this filing. Returns the fields removed.
@@ -162,10 +190,13 @@ impl Keyspace {
                 exec.expiry_mode != ExpiryMode::All
                     && !self.database(db).is_local(Address::new(hash, self.id))
             };
-            if hash.is_some_and(is_held) {
+            if hash.is_some_and(is_held) || (hash.is_some() && !exec.expires_in_background) {
                 // The longer a key has been overdue, the less often it is looked at.
                 let overdue = exec.now - entry.earliest_deadline().map_or(0, |deadline| deadline.0);
-                let later = Deadline(exec.now + overdue.clamp(HELD_PAUSES.0, HELD_PAUSES.1));
+                let later = match exec.expires_in_background {
+                    true => Deadline(exec.now + overdue.clamp(HELD_PAUSES.0, HELD_PAUSES.1)),
+                    false => Deadline(exec.now + HELD_PAUSES.0),
+                };
                 self.database_and_router(db).0.postpone(handle, later);
                 continue;
             }

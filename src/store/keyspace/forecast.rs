@@ -55,8 +55,8 @@ impl Keyspace {
         samples: usize,
         cohorts: &mut Vec<Cohort>,
     ) -> bool {
-        let slots_of = |db: &DbIndex| {
-            let wheel = self.databases[db.index()].wheel.as_ref();
+        let slots_of = |&db: &DbIndex| {
+            let wheel = self.databases.get(db).wheel.as_ref();
             wheel
                 .into_iter()
                 .flat_map(|wheel| wheel.slots_until(horizon))
@@ -65,7 +65,7 @@ impl Keyspace {
         let (slots, handles) = sizes.fold((0, 0), |sum, len| (sum.0 + 1, sum.1 + len));
         for db in databases {
             let mut sampler = Sampler {
-                database: &self.databases[db.index()],
+                database: self.databases.get(*db),
                 rng: &mut self.rng,
                 samples,
                 from_table: None,
@@ -105,7 +105,7 @@ impl Keyspace {
             self.survey.checksum = self.deadline_checksum();
         }
         let mut cohorts = Vec::new();
-        let all: Vec<_> = DbIndex::all().collect();
+        let all = self.databases.indexes_where(|it| it.wheel.is_some());
         let is_exact = self.forecast(&all, Millis::MAX, SAMPLES_PER_SLICE, &mut cohorts);
         let survey = &mut self.survey;
         survey.cohorts.append(&mut cohorts);
@@ -123,7 +123,7 @@ impl Keyspace {
     }
 
     fn deadline_checksum(&self) -> u128 {
-        self.databases.iter().map(Database::deadline_sum).sum()
+        self.databases.values().map(Database::deadline_sum).sum()
     }
 }
 

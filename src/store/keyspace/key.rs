@@ -6,7 +6,6 @@ use wide::u8x16;
 
 use super::slab::Handle;
 use super::slots::Slot;
-use crate::primitives::DATABASES;
 
 pub const MAX_SHARDS: usize = 256;
 
@@ -20,24 +19,20 @@ impl ShardId {
 }
 
 /// One of the numbered databases that SELECT chooses between.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct DbIndex(u8);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DbIndex(pub(super) u16);
 
 impl DbIndex {
-    pub fn new(index: i64) -> Option<Self> {
-        (0..DATABASES as i64)
-            .contains(&index)
-            .then_some(Self(index as u8))
-    }
+    /// How many databases can be named.
+    pub const COUNT: usize = 1 << u16::BITS;
 
-    pub fn all() -> impl Iterator<Item = Self> {
-        (0..DATABASES as u8).map(Self)
+    pub fn new(index: i64) -> Option<Self> {
+        index.try_into().ok().map(Self)
     }
 
     #[inline]
     pub fn index(self) -> usize {
-        // The remainder changes nothing, and spares each lookup a bounds check.
-        usize::from(self.0) % DATABASES
+        self.0.into()
     }
 }
 

@@ -108,11 +108,10 @@ impl Db<'_> {
         only: Option<DbIndex>,
         visit: impl Fn(&mut T, DbIndex, Entry) + Clone + Send + 'static,
     ) -> Option<Walk<T>> {
-        let databases = DbIndex::all().filter(|db| only.is_none_or(|only| only == *db));
-        let keys = databases
-            .flat_map(|db| self.parts(db))
-            .map(|part| part.len())
-            .sum();
+        let keys = match only {
+            Some(db) => self.parts(db).map(|part| part.len()).sum(),
+            None => self.keys_in_all(),
+        };
         let is_crowded = |shard: &Keyspace| shard.captures.len() >= MOST_WALKS;
         if !self.slicing().applies(keys, 0) || self.all_shards().any(is_crowded) {
             return None;

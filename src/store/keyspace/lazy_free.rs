@@ -16,7 +16,10 @@ const DATABASE_SLICE_BYTES: usize = 16 * 1024;
 #[derive(Default)]
 pub struct LazyFree {
     objects: Vec<(Object, usize)>,
-    databases: Vec<(Database, usize)>,
+    /// With the number of keys that each had.
+    databases: Vec<(Database, usize, usize)>,
+    /// The values that have been freed since this was last taken.
+    pub freed: usize,
     bytes: usize,
     /// The size of the shard's data at the last call of `keep_pace`.
     data_bytes: usize,
@@ -43,7 +46,8 @@ impl LazyFree {
     pub fn free_database_later(&mut self, database: Database) {
         let bytes = database.bytes();
         self.bytes += bytes;
-        self.databases.push((database, bytes));
+        let keys = database.len();
+        self.databases.push((database, bytes, keys));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -76,19 +80,23 @@ impl LazyFree {
         if let Some((mut object, bytes)) = self.objects.pop() {
             if object.shed(CHUNKS_PER_SLICE) {
                 self.bytes -= bytes;
+                self.freed += 1;
             } else {
                 self.objects.push((object, bytes));
             }
             return CHEAP_BYTES;
         }
-        if let Some((mut database, bytes)) = self.databases.pop() {
+        if let Some((mut database, bytes, keys)) = self.databases.pop() {
             let before = self.bytes;
+            let objects_before = self.objects.len();
             let more = database.shed(|object| self.free_later(object));
             // Large objects now count on their own.
             let moved = self.bytes - before;
             self.bytes -= if more { moved } else { bytes };
-            if more {
-                self.databases.push((database, bytes - moved));
+            let keys = keys.saturating_sub(self.objects.len() - objects_before);
+            match more {
+                true => self.databases.push((database, bytes - moved, keys)),
+                false => self.freed += keys,
             }
         }
         DATABASE_SLICE_BYTES

@@ -133,9 +133,10 @@ impl Keyspace {
         self.count_voided(ended);
     }
 
-    /// Cancels every claim in a database that has changed as a whole.
-    pub(super) fn void_claims(&mut self, db: DbIndex, exec: &mut ExecContext) {
-        let claims = self.leases.claims.iter().filter(|claim| claim.db == db);
+    /// Cancels every claim in a database that has changed as a whole, or in all databases.
+    pub(super) fn void_claims(&mut self, only: Option<DbIndex>, exec: &mut ExecContext) {
+        let claims = self.leases.claims.iter();
+        let claims = claims.filter(|claim| only.is_none_or(|db| claim.db == db));
         let voided: Vec<_> = claims.map(|claim| (claim.hash(), claim.token)).collect();
         for (hash, token) in voided {
             let ended = self.end_claim(hash, |claim| claim.token == token, exec);
@@ -149,7 +150,7 @@ impl Keyspace {
             return;
         }
         self.leases.due = Millis::MAX;
-        self.unpublished |= 1;
+        self.databases.is_unpublished = true;
         for hold in [LeaseHold::Lease, LeaseHold::Absent] {
             let mut allowance = LAPSES_PER_SLICE;
             while let Some(((until, token), hash)) = self.leases.first(hold) {
@@ -199,8 +200,7 @@ impl Keyspace {
     }
 
     fn note_claims(&mut self) {
-        // Publishing any database also publishes the shard's memory and its next work.
-        self.unpublished |= 1;
+        self.databases.is_unpublished = true;
         let [marks, leases] = &self.leases.queues;
         self.stats.leases.marks.set(marks.len() as u64);
         self.stats.leases.active.set(leases.len() as u64);
@@ -273,7 +273,7 @@ impl Db<'_> {
         for place in 0..self.shards().len() {
             let shard = self.shards()[place].id();
             let (keyspace, exec) = self.held(shard);
-            DbIndex::all().for_each(|db| keyspace.void_claims(db, exec));
+            keyspace.void_claims(None, exec);
         }
     }
 

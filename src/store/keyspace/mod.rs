@@ -4,6 +4,7 @@ mod capture;
 mod changed;
 mod compaction;
 mod database;
+mod databases;
 mod db;
 mod edit;
 mod effects;
@@ -37,6 +38,7 @@ mod tracking;
 mod waiter;
 mod wheel;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -45,6 +47,7 @@ use self::capture::Capture;
 pub use self::capture::{Recorder, RecorderState, SnapshotRecorder};
 pub use self::changed::Changed;
 pub use self::database::Database;
+use self::databases::Databases;
 pub use self::db::{Db, Flush};
 pub use self::edit::Edit;
 pub use self::effects::{Cause, Destinations, Effect, Effects, KeyLog, Record};
@@ -66,7 +69,6 @@ pub use self::long_strings::{Borrowed, BorrowedValue, LENT_BYTES};
 pub use self::lookahead::{BATCH, look_ahead};
 pub use self::object::{Object, Value};
 pub use self::observers::{Observers, WatchFlag};
-use self::publish::DatabaseSizes;
 pub use self::settings::{Expiry, JitterRule, Settings, Touch};
 pub use self::shard_set::ShardSet;
 pub use self::shared_string::{ADOPTED_BYTES, SharedString};
@@ -74,7 +76,6 @@ pub use self::slots::Slot;
 use self::tracking::Tracking;
 pub use self::tracking::{Invalidation, Prefix, Tracker, TrackingLimit};
 pub use self::waiter::{Wait, Waiter};
-use crate::primitives::DATABASES;
 use crate::primitives::time::Millis;
 use crate::stats::ShardStats;
 
@@ -90,7 +91,7 @@ pub enum Unfinished {
 pub struct Keyspace {
     id: ShardId,
     router: Router,
-    databases: [Database; DATABASES],
+    databases: Databases,
     captures: Vec<Capture>,
     /// Databases that were flushed before every capture had finished them.
     flushed: Vec<Database>,
@@ -102,14 +103,11 @@ pub struct Keyspace {
     survey: Survey,
     rng: Rng,
     stats: Arc<ShardStats>,
-    /// A bit for each database that has changed since its gauges were published.
-    unpublished: u16,
-    published: [DatabaseSizes; DATABASES],
     next_due: Millis,
-    /// A bit for each database whose slab is about to run out of handles.
-    full: u16,
-    /// A bit for each database that needs compacting.
-    sparse: u16,
+    /// Whether some database's slab is about to run out of handles.
+    is_full: bool,
+    /// The first database that needs compacting.
+    sparse: Option<DbIndex>,
     /// When compaction may begin.
     compacts_from: Option<Millis>,
     /// How far the server's clock was ahead of the date when this shard last ran.
@@ -134,11 +132,9 @@ impl Keyspace {
             observers: Observers::default(),
             tracking: None,
             stats,
-            unpublished: 0,
-            published: Default::default(),
             next_due: Millis::MAX,
-            full: 0,
-            sparse: 0,
+            is_full: false,
+            sparse: None,
             compacts_from: None,
             setback: 0,
         }
@@ -148,9 +144,16 @@ impl Keyspace {
         self.id
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn database(&self, db: DbIndex) -> &Database {
-        &self.databases[db.index()]
+        self.databases.get(db)
+    }
+
+    /// The databases that have keys, in order.
+    pub fn filled(&self) -> impl Iterator<Item = (DbIndex, &Database)> {
+        let all = self.databases.iter();
+        all.map(|(db, numbered)| (db, &numbered.database))
+            .filter(|(_, database)| !database.is_empty())
     }
 
     pub fn stats(&self) -> &ShardStats {
@@ -162,20 +165,18 @@ impl Keyspace {
     #[cold]
     fn follow_setback(&mut self, exec: &mut ExecContext) {
         self.setback = exec.setback;
-        DbIndex::all().for_each(|db| self.void_claims(db, exec));
+        self.void_claims(None, exec);
         self.forget_survey();
         self.compacts_from = None;
-        self.unpublished = u16::MAX;
+        self.databases.is_unpublished = true;
         for capture in &mut self.captures {
             capture.due = 0;
         }
     }
 
-    /// The only way to a mutable database, so that none changes unpublished.
-    #[inline]
+    #[inline(always)]
     fn database_and_router(&mut self, db: DbIndex) -> (&mut Database, &Router) {
-        self.unpublished |= 1 << db.index();
-        (&mut self.databases[db.index()], &self.router)
+        (self.databases.change(db), &self.router)
     }
 
     pub fn observers(&self) -> &Observers {
@@ -186,19 +187,15 @@ impl Keyspace {
     fn exchange(&mut self, other: &mut Self, exec: &mut ExecContext) {
         assert!(self.id == other.id && other.captures.is_empty());
         self.end_captures(exec);
-        for db in DbIndex::all() {
-            let is_in_either = |key: Key| {
-                [&self.databases, &other.databases]
-                    .iter()
-                    .any(|all| all[db.index()].find(key).is_some())
-            };
+        self.void_claims(None, exec);
+        let both = self.databases.iter().chain(other.databases.iter());
+        for db in both.map(|(db, _)| db).collect::<BTreeSet<_>>() {
+            let own = self.databases.change(db);
+            let loaded = other.databases.change(db);
+            let is_in_either = |key: Key| own.find(key).or(loaded.find(key)).is_some();
             self.observers.note_changes(db, is_in_either, true, exec);
-            self.void_claims(db, exec);
+            std::mem::swap(own, loaded);
         }
-        std::mem::swap(&mut self.databases, &mut other.databases);
-
-        self.unpublished = u16::MAX;
-        other.unpublished = u16::MAX;
     }
 
     /// How many large values and flushed databases wait to be freed.
@@ -230,7 +227,7 @@ impl Keyspace {
     }
 
     fn data_bytes(&self) -> usize {
-        self.databases.iter().map(Database::bytes).sum()
+        self.databases.values().map(Database::bytes).sum()
     }
 
     fn flush(&mut self, db: DbIndex, mode: Flush, exec: &mut ExecContext) {
@@ -240,7 +237,7 @@ impl Keyspace {
         exec.has_changed = true;
         self.observers
             .note_changes(db, |key| old.find(key).is_some(), false, exec);
-        self.void_claims(db, exec);
+        self.void_claims(Some(db), exec);
         if let Some(old) = self.keep_for_capture(old)
             && mode == Flush::Background
             && !old.is_empty()
@@ -250,6 +247,17 @@ impl Keyspace {
         self.lazy_free.keep_pace(self.data_bytes());
     }
 
+    fn flush_all(&mut self, mode: Flush, exec: &mut ExecContext) {
+        self.void_claims(None, exec);
+        exec.has_changed = true;
+        for db in self
+            .databases
+            .indexes_where(|database| database.bytes() > 0)
+        {
+            self.flush(db, mode, exec);
+        }
+    }
+
     fn swap(&mut self, first: DbIndex, second: DbIndex, exec: &mut ExecContext) {
         if first == second {
             return;
@@ -257,15 +265,15 @@ impl Keyspace {
         let is_in_either = |key: Key| {
             [first, second]
                 .iter()
-                .any(|db| self.databases[db.index()].find(key).is_some())
+                .any(|&db| self.databases.get(db).find(key).is_some())
         };
         self.observers.note_changes(first, is_in_either, true, exec);
         self.observers
             .note_changes(second, is_in_either, true, exec);
-        self.void_claims(first, exec);
-        self.void_claims(second, exec);
-        self.databases.swap(first.index(), second.index());
-        self.unpublished |= 1 << first.index() | 1 << second.index();
+        self.void_claims(Some(first), exec);
+        self.void_claims(Some(second), exec);
+        let moving = std::mem::take(self.databases.change(first));
+        *self.databases.change(first) = std::mem::replace(self.databases.change(second), moving);
         self.stats.changes.add(1);
         exec.has_changed = true;
     }

@@ -2,7 +2,9 @@
 //! databases that have changed are measured again.
 
 use super::Keyspace;
+use super::database::Database;
 use crate::primitives::time::Millis;
+use crate::stats::DatabaseStats;
 
 /// One database's sizes and next expiry, as last published.
 #[derive(Default)]
@@ -11,13 +13,37 @@ pub(super) struct DatabaseSizes {
     entry_bytes: usize,
     volatile_bytes: usize,
     spared_entry_bytes: usize,
+    local_keys: usize,
     next_expiry: Option<Millis>,
+    is_sparse: bool,
+    is_full: bool,
+}
+
+impl Database {
+    fn publish(&mut self, stats: &DatabaseStats) -> DatabaseSizes {
+        let expiring = self.expiring() as u64;
+        stats.keys.set(self.len() as u64);
+        stats.expiring.set(expiring);
+        if let Some(mean) = self.deadline_sum().checked_div(expiring.into()) {
+            stats.mean_deadline.set(mean as Millis);
+        }
+        DatabaseSizes {
+            bytes: self.bytes(),
+            entry_bytes: self.entries.bytes(),
+            volatile_bytes: self.entries.volatile_bytes(),
+            spared_entry_bytes: self.entries.spared_entry_bytes(),
+            local_keys: self.local_keys.len(),
+            next_expiry: self.wheel.as_ref().and_then(|wheel| wheel.next_due()),
+            is_sparse: self.needs_compacting(),
+            is_full: self.entries.is_nearly_exhausted(),
+        }
+    }
 }
 
 impl Keyspace {
     /// Brings the shard's gauges up to date, and returns when [`Db::maintain`] next has work, by the server's clock.
     pub fn publish(&mut self) -> Millis {
-        if self.unpublished != 0 {
+        if std::mem::take(&mut self.databases.is_unpublished) {
             self.publish_databases();
             self.plan_survey();
         }
@@ -42,51 +68,44 @@ impl Keyspace {
         if !self.lazy_free.is_empty() {
             self.lazy_free.keep_pace(self.data_bytes());
         }
-        while self.unpublished != 0 {
-            let index = self.unpublished.trailing_zeros() as usize;
-            self.unpublished &= self.unpublished - 1;
-            let database = &mut self.databases[index];
-            self.sparse =
-                self.sparse & !(1 << index) | u16::from(database.needs_compacting()) << index;
-            let stats = &self.stats.databases[index];
-            let expiring = database.expiring() as u64;
-            stats.keys.set(database.len() as u64);
-            stats.expiring.set(expiring);
-            if let Some(mean) = database.deadline_sum().checked_div(expiring.into()) {
-                stats.mean_deadline.set(mean as Millis);
-            }
-            self.full = self.full & !(1 << index)
-                | u16::from(database.entries.is_nearly_exhausted()) << index;
-            self.published[index] = DatabaseSizes {
-                bytes: database.bytes(),
-                entry_bytes: database.entries.bytes(),
-                volatile_bytes: database.entries.volatile_bytes(),
-                spared_entry_bytes: database.entries.spared_entry_bytes(),
-                next_expiry: database.wheel.as_ref().and_then(|wheel| wheel.next_due()),
-            };
-        }
-        if self.sparse == 0 {
-            self.compacts_from = None;
-        }
         self.next_due = if self.lazy_free.is_empty() {
             Millis::MAX
         } else {
             0
         };
         let mut bytes = size_of::<Self>()
+            + self.databases.bytes()
             + self.evictor.bytes()
             + self.leases.bytes()
             + self.stats.tracking.bytes.get() as usize;
         let mut entry_bytes = 0;
         let mut volatile_bytes = 0;
         let mut spared_entry_bytes = 0;
-        for sizes in &self.published {
+        let mut local_keys = 0;
+        self.sparse = None;
+        self.is_full = false;
+        for (db, numbered) in self.databases.iter_mut() {
+            if numbered.is_unpublished {
+                numbered.is_unpublished = false;
+                let publish = |stats: &_| numbered.database.publish(stats);
+                numbered.published = self.stats.databases.update(db.index(), publish);
+            }
+            let sizes = &numbered.published;
+            self.sparse = self.sparse.or(sizes.is_sparse.then_some(db));
+            self.is_full |= sizes.is_full;
             spared_entry_bytes += sizes.spared_entry_bytes;
+            local_keys += sizes.local_keys;
             bytes += sizes.bytes;
             entry_bytes += sizes.entry_bytes;
             volatile_bytes += sizes.volatile_bytes;
             self.next_due = self.next_due.min(sizes.next_expiry.unwrap_or(Millis::MAX));
         }
+        if self.sparse.is_none() {
+            self.compacts_from = None;
+            self.stats.running_compaction_nanos.set(0);
+        }
+        self.stats.local_expiring_keys.set(local_keys as u64);
+        (self.stats.lazily_freed_values).add(std::mem::take(&mut self.lazy_free.freed) as u64);
         self.stats
             .memory_bytes
             .set((bytes + self.lazy_free.bytes()) as u64);
@@ -99,6 +118,6 @@ impl Keyspace {
 
     /// Whether a database could take no more entries at the last [`Self::publish`].
     pub fn is_full(&self) -> bool {
-        self.full != 0
+        self.is_full
     }
 }

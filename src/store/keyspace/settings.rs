@@ -3,7 +3,7 @@
 use super::event::EventClass;
 use super::eviction::Eviction;
 use super::key::DbIndex;
-use crate::primitives::DATABASES;
+use crate::primitives::DEFAULT_DATABASES;
 use crate::resp::Error;
 use crate::store::types::Limits;
 
@@ -25,6 +25,10 @@ pub struct Settings {
     pub is_clustered: bool,
     /// `tracking-table-max-keys`.
     pub max_tracked_keys: usize,
+    /// Whether keys that no command meets are removed when they expire. Only DEBUG turns it off.
+    pub expires_in_background: bool,
+    /// `lazyfree-lazy-user-flush`.
+    pub flushes_in_background: bool,
     /// A reply of this many items or more is encoded in slices. Only tests change it.
     pub least_sliced: usize,
 }
@@ -38,9 +42,11 @@ impl Default for Settings {
             expiry: Expiry::On,
             jitter: Vec::new(),
             eviction: Eviction::default(),
-            databases: DATABASES,
+            databases: DEFAULT_DATABASES,
             is_clustered: false,
             max_tracked_keys: 1_000_000,
+            expires_in_background: true,
+            flushes_in_background: false,
             least_sliced: 16 * 1024,
         }
     }

@@ -9,7 +9,6 @@ use super::fault::{Error, Fault, FaultKind, unsupported};
 use super::foreign::Foreign;
 use super::input::{Input, StoredString};
 use super::{Checksum, Plain, Record, Version, foreign, record};
-use crate::primitives::DATABASES;
 use crate::store::keyspace::DbIndex;
 
 /// A block ends with the record that takes it to this size, if not before.
@@ -190,7 +189,7 @@ impl<R: Read> Blocks<R> {
                 Ok(record) => {
                     follow(&record, &mut self.db);
                     if let Record::Select(index) = record {
-                        self.db_beyond = (index >= DATABASES as u64).then_some(index);
+                        self.db_beyond = (index >= DbIndex::COUNT as u64).then_some(index);
                     }
                     len = input.offset();
                     self.is_finished = matches!(record, Record::End);
@@ -210,7 +209,7 @@ impl<R: Read> Blocks<R> {
             return Err(fault);
         };
         let what = match self.db_beyond {
-            Some(index) => &format!("database {index}, beyond the first {DATABASES}"),
+            Some(index) => &format!("database {index}, beyond the first {}", DbIndex::COUNT),
             None => &**what,
         };
         let Foreign { cause, len } = foreign::examine(&self.unread, self.version, what)

@@ -208,3 +208,38 @@ fn redis_and_valkey_compute_large_results_from_our_log() {
         assert_stores_replay_on(Launch::new(peer.locate().unwrap()));
     }
 }
+
+#[test]
+#[ignore = "needs redis-cli"]
+fn redis_cli_finds_hot_keys_under_the_adaptive_policy() {
+    let server = Server::start(&["--maxmemory-policy", "allkeys-adaptive"]);
+    let mut client = server.client();
+    client.run("MSET popular 1 ignored 1");
+    client.pipeline(&[["GET", "popular"]; 200]);
+    let report = cli(&server, &["--hotkeys"], b"");
+    assert!(
+        report.contains("keyname: \"popular\"") && !report.contains("ignored"),
+        "{report}"
+    );
+}
+
+#[test]
+#[ignore = "needs redis-cli"]
+fn redis_cli_fetches_the_functions_without_the_keys() {
+    let server = Server::start(&[]);
+    let library = "#!lua name=lib\nredis.register_function('one', function() return 1 end)";
+    server.client().call(&["FUNCTION", "LOAD", library]);
+    server.client().run("SET key value");
+    let dir = tempfile::TempDir::new().unwrap();
+    let file = dir.path().join("dump.rdb");
+    let output = tool(
+        "redis-cli",
+        &server,
+        &["--functions-rdb", file.to_str().unwrap()],
+    )
+    .output();
+    assert!(output.unwrap().status.success());
+    let copy = Launch::shardine().dir(dir.path()).start().unwrap();
+    assert_eq!(copy.client().run("FCALL one 0"), Value::Int(1));
+    assert_eq!(copy.client().run("DBSIZE"), Value::Int(0));
+}

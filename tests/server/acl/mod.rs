@@ -1,5 +1,6 @@
 //! Users and their rights, with the operator and the users on different workers.
 
+mod databases;
 mod files;
 mod rights;
 mod strangers;

@@ -148,6 +148,9 @@ fn an_encrypted_bus_admits_only_certificates_and_gives_each_client_its_kind_of_p
     nodes[0].ok("CONFIG SET loglevel debug");
     wait_until("the node says why", || {
         _ = dial(nodes[0].bus_port).and_then(|mut client| client.try_read());
-        nodes[0].server.log().contains("no certificates")
+        nodes[0]
+            .server
+            .log()
+            .contains("did not return a certificate")
     });
 }

@@ -85,9 +85,11 @@ fn slots_are_ranked_by_their_keys() {
         node.run("CLUSTER SLOT-STATS ORDERBY cpu-usec"),
         "ERR Unrecognized sort metric",
     );
-    assert_error(
-        node.run("CONFIG SET cluster-slot-stats-enabled yes"),
-        "ERR CONFIG SET failed",
+    node.ok("CONFIG SET cluster-slot-stats-enabled yes");
+    assert!(
+        node.server
+            .log()
+            .contains("no effect here: cluster-slot-stats-enabled")
     );
 }
 

@@ -167,3 +167,20 @@ fn a_blocked_read_ends_when_the_cluster_goes_down_even_if_reads_are_allowed() {
     node.ok("CLUSTER DELSLOTS 0");
     assert_error(reader.read(), "CLUSTERDOWN The cluster is down");
 }
+
+#[test]
+fn a_primary_that_is_told_to_stop_hands_over_first() {
+    let [mut old, mut witness, _third, mut heir] = cluster(3, &[]);
+    // With this timeout, no failure would be noticed for as long as the test lasts.
+    for node in [&mut witness, &mut heir] {
+        node.ok("CONFIG SET cluster-node-timeout 3600000");
+    }
+    assert_error(old.run("SHUTDOWN SAFE"), "ERR Errors trying to SHUTDOWN");
+    old.ok("CONFIG SET shutdown-on-sigterm failover");
+    old.ok(&format!("SET {KEY} kept"));
+    old.server.signal(Signal::TERM);
+    assert!(old.server.wait_for_exit().success());
+    wait_until("the replica serves the key", || {
+        heir.run(&format!("GET {KEY}")) == Value::bulk("kept")
+    });
+}

@@ -11,6 +11,7 @@ use crate::server::assert_error;
 fn a_restart_keeps_the_id_the_slots_and_the_primary_whatever_the_line_ends() {
     let [mut primary, other, replica] = cluster(2, &[]);
     primary.ok(&format!("CLUSTER SETSLOT 7 MIGRATING {}", other.id));
+    primary.ok("CLUSTER SAVECONFIG");
     let id = primary.id.clone();
     let stopped = [primary.kill(), replica.kill()];
     let path = stopped[0].dir.path().join("nodes.conf");
@@ -43,7 +44,7 @@ fn a_damaged_file_stops_the_start_and_is_left_as_it_is() {
     fs::write(&path, &damaged).unwrap();
     let log = stopped.launch(free_port().unwrap()).refusal();
     assert!(
-        log.contains("\"nodes.conf\": line 2: a slot is invalid"),
+        log.contains("nodes.conf\": line 2: a slot is invalid"),
         "{log}"
     );
     assert_eq!(fs::read_to_string(&path).unwrap(), damaged);
@@ -57,7 +58,7 @@ fn two_nodes_cannot_share_a_file_and_none_takes_replicaof() {
         || Launch::shardine().args(&["--cluster-enabled", "yes", "--cluster-port", &bus_port]);
     let log = launch().dir(node.server.dir()).refusal();
     assert!(
-        log.contains("another server is using \"nodes.conf\""),
+        log.contains("another server is using") && log.contains("nodes.conf"),
         "{log}"
     );
     let log = launch()
@@ -123,4 +124,27 @@ fn config_rewrite_leaves_out_a_replicas_primary() {
         text.contains("cluster-enabled yes") && !text.contains("replicaof"),
         "{text}"
     );
+}
+
+#[test]
+fn a_slot_that_is_moving_is_remembered_by_a_node_that_is_killed_at_once() {
+    let [mut source, target] = super::cluster(2, &[]);
+    for slot in 0..3 {
+        source.ok(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", target.id));
+        source = source.kill().start();
+        let id = source.id.clone();
+        assert!(source.line_of(&id).contains(&format!("[{slot}->-")));
+    }
+}
+
+#[test]
+fn a_setting_of_the_cluster_holds_when_config_set_replies() {
+    let mut node = ClusterNode::start(&[]);
+    for number in 0..30 {
+        node.ok(&format!(
+            "CONFIG SET cluster-announce-hostname host-{number}"
+        ));
+        let id = node.id.clone();
+        assert!(node.line_of(&id).contains(&format!(",host-{number}")));
+    }
 }

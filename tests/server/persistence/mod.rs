@@ -12,6 +12,7 @@ mod full_disk;
 pub mod large_results;
 mod ledger;
 mod locks;
+mod recovering;
 mod replaying;
 mod saving;
 mod stopping;

@@ -8,7 +8,7 @@ use support::{Launch, Metered, Value, limit_file_size, shardine_binary, wait_unt
 use super::mock::{ID, MockPrimary, encoded, file_with_key};
 use super::{QUICK, field, follow, launch, start, until_field};
 
-/// An RDB with the string `plain`, a module's values `vectors` and `document`, and `far` in database 99.
+/// An RDB with the string `plain`, a module's values `vectors` and `document`, and `far` in database 65,536.
 fn foreign_file() -> Vec<u8> {
     let module = |key: &str| {
         let id = [0x81, 1, 2, 3, 4, 5, 6, 7, 0];
@@ -19,7 +19,7 @@ fn foreign_file() -> Vec<u8> {
         b"REDIS0011\x00\x05plain\x01v".to_vec(),
         module("vectors"),
         module("document"),
-        b"\xfe\x40\x63\x00\x03far\x01v\xff".to_vec(),
+        b"\xfe\x80\x00\x01\x00\x00\x00\x03far\x01v\xff".to_vec(),
         vec![0; 8],
     ];
     parts.concat()

@@ -43,8 +43,12 @@ fn a_primary_is_described_in_either_protocol() {
     let mut client = sentinel.client().speaking(Protocol::Resp3);
     let masters = client.run("SENTINEL MASTERS");
     assert!(matches!(masters.as_items(), Some([Value::Map(fields)]) if fields.len() == 20));
-    let cache = format!("{:?}", client.run("SENTINEL INFO-CACHE m"));
-    assert!(cache.contains(&run_id), "{cache}");
+    let cache = client.run("SENTINEL INFO-CACHE m");
+    let reports = cache.as_items().unwrap()[1].as_items().unwrap();
+    assert_eq!(
+        reports[0].as_items().unwrap()[1].info_field("run_id"),
+        Some(&*run_id)
+    );
     assert_eq!(
         client.run("SENTINEL GET-MASTER-ADDR-BY-NAME other"),
         Value::Null

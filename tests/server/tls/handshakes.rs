@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use rustls::{ClientConnection, HandshakeKind, NamedGroup};
+use rustls::{ClientConnection, HandshakeKind};
 use support::{Authority, Client, Secured, Value, wait_until};
 
 use super::VERSIONS;
@@ -57,13 +57,6 @@ fn clients_certificates_are_checked_as_tls_auth_clients_says() {
     wait_until("all are counted", || {
         info_number(&mut control, "tls_handshake_failures") == 10
     });
-}
-
-#[test]
-fn keys_are_agreed_by_x25519_though_the_client_offers_a_slower_curve() {
-    let secured = Secured::start(&[]);
-    let group = secured.client().tls().negotiated_key_exchange_group();
-    assert_eq!(group.unwrap().name(), NamedGroup::X25519);
 }
 
 #[test]

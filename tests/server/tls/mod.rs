@@ -1,5 +1,6 @@
 //! The TLS port.
 
+mod certificates;
 mod handshakes;
 mod settings;
 mod traffic;

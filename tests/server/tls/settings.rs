@@ -3,12 +3,11 @@
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 
-use pkcs8::PrivateKeyInfoRef;
-use pkcs8::pkcs5::pbes2;
-use rustls::pki_types::PrivatePkcs8KeyDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{CipherSuite, ProtocolVersion};
-use support::{Authority, Client, Launch, Metered, Secured, Server, Value, free_port};
+use openssl::pkey::PKey;
+use openssl::symm::Cipher;
+use openssl::x509::X509;
+use rustls::CipherSuite;
+use support::{Authority, Client, Launch, Metered, Secured, Server, Value, free_port, wait_until};
 
 use super::VERSIONS;
 use crate::server::{assert_error, assert_serves};
@@ -31,7 +30,7 @@ fn a_renewed_certificate_is_read_when_its_unchanged_name_is_set() {
     let secured = Secured::start(&[]);
     let mut earlier = secured.client();
     let renewed = secured.authority.issue("server");
-    let is_shown = || secured.client().tls().peer_certificates().unwrap() == [renewed.der()];
+    let is_shown = || secured.client().tls().peer_certificates().unwrap()[0] == renewed.der();
     assert!(!is_shown());
     assert_eq!(
         set(&mut earlier, &["tls-cert-file", &renewed.certificate]),
@@ -48,13 +47,11 @@ fn a_bad_change_names_its_cause_and_changes_nothing() {
     let other = secured.authority.issue("other");
     let dir = secured.server.dir().to_str().unwrap();
     let garbled = format!("{dir}/garbled");
-    let dated = format!("{dir}/dated");
     fs::write(
         &garbled,
         "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
     )
     .unwrap();
-    fs::write(&dated, "Proc-Type: 4,ENCRYPTED\n").unwrap();
     let taken = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let taken = taken.local_addr().unwrap().port().to_string();
     let before = client.run("CONFIG GET *");
@@ -65,23 +62,26 @@ fn a_bad_change_names_its_cause_and_changes_nothing() {
             "\"absent.crt\": No such file",
         ),
         ("tls-cert-file", dir, "not a regular file"),
-        ("tls-cert-file", &other.key, "holds no certificate"),
-        ("tls-cert-file", &garbled, "malformed certificate"),
+        ("tls-cert-file", &other.key, "holds no usable certificate"),
+        ("tls-cert-file", &garbled, "no usable certificate"),
         (
             "tls-cert-file",
             &other.certificate,
             "is not that of the first certificate",
         ),
         ("tls-key-file", &other.certificate, "holds no private key"),
-        ("tls-key-file", &dated, "openssl pkcs8 -topk8"),
         ("tls-key-file", "", "must both be given"),
         ("tls-ca-cert-file", "", "unless tls-auth-clients is no"),
-        ("tls-ca-cert-file", &garbled, "malformed certificate"),
-        ("tls-ca-cert-dir", "absent", "No such file"),
-        ("tls-protocols", "TLSv1 TLSv1.1", "no older ones"),
+        ("tls-ca-cert-file", &garbled, "no usable certificate"),
+        ("tls-dh-params-file", &garbled, "no usable DH parameters"),
         ("tls-protocols", "TLSv1.2 SSLv3", "\"SSLv3\""),
-        ("tls-ciphers", "AES128-SHA", "tls-ciphers leaves none"),
-        ("tls-ciphersuites", "HIGH", "tls-ciphersuites leaves none"),
+        ("tls-ciphers", "ROT13", "tls-ciphers names no cipher"),
+        ("tls-ciphers", "HIGH\0", "must be text"),
+        (
+            "tls-ciphersuites",
+            "HIGH",
+            "tls-ciphersuites names no cipher",
+        ),
         ("tls-port", &taken, "Unable to listen"),
         (
             "tls-port",
@@ -107,26 +107,13 @@ fn a_server_that_cannot_speak_tls_does_not_start() {
 }
 
 #[test]
-fn what_there_is_not_is_warned_of_while_something_usable_is_left() {
-    let secured = Secured::start(&[
-        "--tls-protocols",
-        "TLSv1.1 TLSv1.2",
-        "--tls-ciphers",
-        "EECDH+AESGCM:EDH+AESGCM",
-        "--tls-dh-params-file",
-        "redis.dh",
-    ]);
-    assert_eq!(
-        secured.client().tls().protocol_version(),
-        Some(ProtocolVersion::TLSv1_2)
-    );
-    let log = secured.server.log();
-    for lacking in ["TLSv1.1", "EDH+AESGCM", "tls-dh-params-file"] {
-        assert!(
-            log.contains(&format!("no effect here: {lacking}\n")),
-            "{log}"
-        );
-    }
+fn a_renewed_certificate_is_noticed_with_an_interval() {
+    let secured = Secured::start(&["--tls-auto-reload-interval", "1"]);
+    assert_serves(&mut secured.client());
+    let renewed = secured.authority.issue("server");
+    wait_until("the new certificate is shown", || {
+        secured.client().tls().peer_certificates().unwrap()[0] == renewed.der()
+    });
 }
 
 #[test]
@@ -135,7 +122,7 @@ fn versions_and_ciphers_are_limited_and_ordered_as_told() {
         "--tls-auth-clients",
         "no",
         "--tls-ciphers",
-        "CHACHA20:AES128",
+        "ECDHE+CHACHA20:ECDHE+AES128+AESGCM",
         "--tls-ciphersuites",
         "TLS_CHACHA20_POLY1305_SHA256:TLS_AES_128_GCM_SHA256",
     ]);
@@ -170,17 +157,13 @@ fn an_encrypted_key_needs_its_passphrase() {
     let secured = Secured::start(&[]);
     let mut client = secured.client();
     let sealed = secured.authority.issue("sealed");
-    let key = PrivatePkcs8KeyDer::from_pem_file(&sealed.key).unwrap();
-    let scheme =
-        pbes2::Parameters::generate_pbkdf2_sha256_aes256cbc(16, &[1; 16], [2; 16]).unwrap();
-    let key = PrivateKeyInfoRef::try_from(key.secret_pkcs8_der()).unwrap();
-    let key = key.encrypt_with_params(scheme, "open sesame").unwrap();
-    fs::write(
-        &sealed.key,
-        pem::encode(&pem::Pem::new("ENCRYPTED PRIVATE KEY", key.as_bytes())),
-    )
-    .unwrap();
-
+    let key = PKey::private_key_from_pem(&fs::read(&sealed.key).unwrap()).unwrap();
+    let cipher = Cipher::aes_256_cbc();
+    let in_pkcs8 = key.private_key_to_pem_pkcs8_passphrase(cipher, b"open sesame");
+    let in_old_form = key
+        .ec_key()
+        .unwrap()
+        .private_key_to_pem_passphrase(cipher, b"open sesame");
     let with = |passphrase| {
         [
             "tls-cert-file",
@@ -191,12 +174,15 @@ fn an_encrypted_key_needs_its_passphrase() {
             passphrase,
         ]
     };
-    assert_refused(&mut client, &with(""), "no passphrase is given");
-    assert_refused(&mut client, &with("guess"), "cannot be decrypted");
-    assert_eq!(set(&mut client, &with("open sesame")), Value::ok());
+    for text in [in_pkcs8, in_old_form] {
+        fs::write(&sealed.key, text.unwrap()).unwrap();
+        assert_refused(&mut client, &with(""), "no passphrase is given");
+        assert_refused(&mut client, &with("guess"), "cannot be decrypted");
+        assert_eq!(set(&mut client, &with("open sesame")), Value::ok());
+    }
     assert_eq!(
-        secured.client().tls().peer_certificates().unwrap(),
-        [sealed.der()]
+        secured.client().tls().peer_certificates().unwrap()[0],
+        sealed.der()
     );
 }
 
@@ -213,8 +199,9 @@ fn only_hashed_names_in_the_directory_of_authorities_are_trusted() {
         dir.to_str().unwrap(),
     ];
     fs::copy(&stray.file, dir.join("stray.pem")).unwrap();
-    assert_refused(&mut client, &changes, "openssl rehash");
-    fs::copy(&hashed.file, dir.join("5ed36f99.0")).unwrap();
+    let certificate = X509::from_pem(&fs::read(&hashed.file).unwrap()).unwrap();
+    let name = format!("{:08x}.0", certificate.subject_name_hash());
+    fs::copy(&hashed.file, dir.join(name)).unwrap();
     assert_eq!(set(&mut client, &changes), Value::ok());
     let is_trusted = |authority: &Authority| {
         let config = secured.authority.client(Some(&authority.issue("client")));

@@ -1,5 +1,6 @@
 //! The fields of Redis's INFO that count work which this server never does, so that their true value is zero. It
-//! does not fork, and has no I/O threads, no resizing of reply buffers and no atomic migration of slots.
+//! does not fork, never makes a write wait for a background sync, and has no I/O threads,
+//! no resizing of reply buffers and no atomic migration of slots.
 
 /// Each section's title, with its fields.
 #[rustfmt::skip]
@@ -8,11 +9,11 @@ const FIELDS: &[(&str, &[&str])] = &[
     ("Memory", &[
         "mem_replica_full_sync_buffer", "mem_cluster_slot_migration_output_buffer",
         "mem_cluster_slot_migration_input_buffer", "mem_cluster_slot_migration_input_buffer_peak",
-        "mem_overhead_db_hashtable_rehashing",
+        "mem_overhead_db_hashtable_rehashing", "mem_clients_normal_shared", "allocator_muzzy",
     ]),
     ("Persistence", &[
         "current_cow_peak", "current_cow_size", "current_cow_size_age", "rdb_last_cow_size", "aof_last_cow_size",
-        "module_fork_in_progress", "module_fork_last_cow_size",
+        "module_fork_in_progress", "module_fork_last_cow_size", "aof_pending_bio_fsync", "aof_delayed_fsync",
     ]),
     ("Stats", &[
         "latest_fork_usec", "total_forks", "io_threaded_reads_processed", "io_threaded_writes_processed",

@@ -51,7 +51,7 @@ pub fn reply_after(report: Report, db: &mut Db, reply: Reply) -> Outcome {
         });
     }
     let mut sizes = KeySizes::default();
-    for index in DbIndex::all() {
+    for index in db.filled() {
         let entries = db.parts(index).flat_map(Database::iter);
         entries.for_each(|entry| sizes.count(index, entry));
     }

@@ -17,6 +17,8 @@ pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
         "used_memory_peak_perc",
         format_args!("{:.2}%", memory.percent_of_peak()),
     );
+    report.field("used_memory_peak_time", process.peak_second.get());
+    report.field("used_memory_startup", process.startup_bytes.get());
     report.field("used_memory_overhead", memory.overhead());
     report.field("used_memory_dataset", memory.dataset);
     report.field(
@@ -40,9 +42,40 @@ pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     report.field("mem_not_counted_for_evict", 0);
     report.field("mem_clients_slaves", census.replica_bytes);
     report.field("mem_clients_normal", memory.clients - census.replica_bytes);
+    report.field(
+        "mem_clients_normal_unshared",
+        memory.clients - census.replica_bytes,
+    );
+    report.field("mem_cluster_links", context.server.cluster_links().1);
+    report.field("mem_aof_buffer", context.server.aof.unwritten_bytes());
     report.field("mem_allocator", "mimalloc");
+    allocator(report, &memory);
+    let stats = &context.server.stats;
+    let is_compacting = stats.of_shards(|shard| shard.running_compaction_nanos.get()) > 0;
+    report.field("active_defrag_running", u8::from(is_compacting));
+    report.field(
+        "lazyfreed_objects",
+        stats.of_shards(|shard| shard.lazily_freed_values.get()),
+    );
     let unfreed: usize = shards.iter().map(|shard| shard.unfreed_values).sum();
     report.field("lazyfree_pending_objects", unfreed);
+}
+
+/// Asking mimalloc for its own figures would slow every allocation. So, as in a Redis that is built without jemalloc,
+/// all resident memory counts as the allocator's.
+fn allocator(report: &mut Report, memory: &Footprint) {
+    report.field("allocator_allocated", memory.used);
+    report.field("allocator_active", memory.resident);
+    report.field("allocator_resident", memory.resident);
+    report.field(
+        "allocator_frag_ratio",
+        format_args!("{:.2}", memory.fragmentation()),
+    );
+    report.field("allocator_frag_bytes", memory.fragmentation_bytes());
+    for name in ["allocator_rss", "rss_overhead"] {
+        report.field(format_args!("{name}_ratio"), "1.00");
+        report.field(format_args!("{name}_bytes"), 0);
+    }
 }
 
 fn scripting(report: &mut Report, scripting: &Scripting) {

@@ -1,5 +1,4 @@
-//! INFO. Each shard reports at the command's position, without waiting for the others. A field of Redis's that this
-//! server does not measure is left out.
+//! INFO. Each shard reports at the command's position, without waiting for the others.
 
 mod absent;
 mod calls;
@@ -9,13 +8,14 @@ mod persistence;
 mod replication;
 mod sentinel;
 mod stats;
+mod work;
 
+use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
 use crate::catalog::{Args, Categories, Flags, Tip, Traits};
 use crate::commands::{Command, Context, Handler, MapReduce, Mapped, REDIS_VERSION};
 use crate::config::Setting;
-use crate::primitives::DATABASES;
 use crate::resp::{Outcome, Reply};
 use crate::state::StepContext;
 use crate::state::clients::Client;
@@ -29,6 +29,9 @@ pub const COMMANDS: &[Command] = &[Command::new("info", -1, Handler::MapReduce(&
     .traits(Traits::IN_SENTINEL)
     .doc("[section [section ...]]", "Reports on the server.")];
 
+/// A client counts as active for this long after its last command.
+const ACTIVE_MILLIS: u64 = 512;
+
 type Section = fn(&mut Report, &Context, &[ShardReport]);
 
 const INFO: MapReduce = MapReduce {
@@ -38,8 +41,8 @@ const INFO: MapReduce = MapReduce {
 };
 
 pub struct ShardReport {
-    /// For each database, its keys and how many of them have a deadline.
-    keys: [(usize, usize); DATABASES],
+    /// For each database that has keys, their number and how many of them have a deadline.
+    keys: Vec<(DbIndex, usize, usize)>,
     watched_keys: usize,
     awaited_keys: (usize, usize),
     unfreed_values: usize,
@@ -53,13 +56,9 @@ impl ShardReport {
             db.publish();
         }
         let shard = db.shard(id);
-        let mut keys = [(0, 0); DATABASES];
-        for (index, keys) in DbIndex::all().zip(&mut keys) {
-            let database = shard.database(index);
-            *keys = (database.len(), database.expiring());
-        }
+        let keys = (shard.filled()).map(|(index, part)| (index, part.len(), part.expiring()));
         Self {
-            keys,
+            keys: keys.collect(),
             watched_keys: shard.observers().watched_keys(),
             awaited_keys: shard.observers().awaited_keys(),
             unfreed_values: shard.unfreed_values(),
@@ -72,9 +71,11 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Clients", clients),
     ("Memory", memory::section),
     ("Persistence", persistence::section),
+    ("Threads", threads),
     ("Stats", stats::section),
     ("Replication", replication::section),
     ("CPU", cpu),
+    ("Hotkeys", |_, _, _| {}),
     ("Modules", |_, _, _| {}),
     ("Commandstats", calls::commandstats),
     ("Errorstats", calls::errorstats),
@@ -99,6 +100,14 @@ impl Report {
 
     fn field(&mut self, name: impl Display, value: impl Display) {
         write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
+    }
+
+    /// Writes a quotient with two decimals.
+    fn ratio(&mut self, name: &str, dividend: u64, divisor: u64) {
+        self.field(
+            name,
+            format_args!("{:.2}", dividend as f64 / divisor.max(1) as f64),
+        );
     }
 
     /// Writes a size in bytes, and its `_human` field.
@@ -166,10 +175,16 @@ fn server(report: &mut Report, context: &Context, _: &[ShardReport]) {
     report.field("redis_version", REDIS_VERSION);
     report.field("shardine_version", env!("CARGO_PKG_VERSION"));
     report.field("redis_git_sha1", env!("SHARDINE_COMMIT"));
+    report.field("redis_git_dirty", env!("SHARDINE_DIRTY"));
+    report.field("redis_build_id", env!("SHARDINE_COMMIT"));
     report.field("redis_mode", config.mode());
     report.field("os", &identity.os);
     report.field("arch_bits", usize::BITS);
+    report.field("monotonic_clock", "POSIX clock_gettime");
     report.field("multiplexing_api", "epoll");
+    report.field("atomicvar_api", "rust-std");
+    // Redis gives this version when another compiler has built it.
+    report.field("gcc_version", "0.0.0");
     report.field("process_id", identity.process_id);
     let supervisor = if identity.is_supervised {
         "systemd"
@@ -186,6 +201,12 @@ fn server(report: &mut Report, context: &Context, _: &[ShardReport]) {
     // The main thread's periodic work is done ten times a second, whatever `hz` says.
     report.field("hz", 10);
     report.field("configured_hz", hz.escape_ascii());
+    if let Some(deadline) = context.server.saves.lock().stops_at {
+        report.field(
+            "shutdown_in_milliseconds",
+            deadline.saturating_sub(context.now()),
+        );
+    }
     report.field("lru_clock", context.date_micros() / 1_000_000 % (1 << 24));
     report.field("executable", identity.executable.escape_debug());
     let file = config.file.clone().unwrap_or_default();
@@ -231,6 +252,11 @@ fn listeners(report: &mut Report, context: &Context) {
 fn clients(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     let census = context.server.clients.census();
     report.field("connected_clients", census.connected);
+    report.field("cluster_connections", context.server.cluster_links().0);
+    let since = context.now().saturating_sub(ACTIVE_MILLIS);
+    let clients = context.server.clients.all().into_iter();
+    let active = clients.filter(|client| client.activity.last_active.get() >= since);
+    report.field("active_clients", active.count());
     report.field("maxclients", context.config.maxclients);
     report.field("client_recent_max_input_buffer", census.largest_input);
     report.field("client_recent_max_output_buffer", census.largest_output);
@@ -248,23 +274,34 @@ fn clients(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     );
 }
 
+fn threads(report: &mut Report, context: &Context, _: &[ShardReport]) {
+    for (index, worker) in context.server.stats.workers.iter().enumerate() {
+        let clients = worker.connections.get();
+        let (reads, writes) = (worker.reads.get(), worker.writes.get());
+        let figures = format_args!("clients={clients},reads={reads},writes={writes}");
+        report.field(format_args!("io_thread_{index}"), figures);
+    }
+}
+
 fn cpu(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let process = &context.server.stats.process;
     for (name, micros) in [
         ("used_cpu_sys", &process.system_micros),
         ("used_cpu_user", &process.user_micros),
+        ("used_cpu_sys_main_thread", &process.main_system_micros),
+        ("used_cpu_user_main_thread", &process.main_user_micros),
     ] {
         report.field(name, format_args!("{:.6}", micros.get() as f64 / 1e6));
     }
 }
 
 fn keyspace(report: &mut Report, context: &Context, shards: &[ShardReport]) {
-    for index in DbIndex::all() {
-        let keys: usize = shards.iter().map(|shard| shard.keys[index.index()].0).sum();
-        if keys == 0 {
-            continue;
-        }
-        let expiring: usize = shards.iter().map(|shard| shard.keys[index.index()].1).sum();
+    let mut totals = BTreeMap::<_, (usize, usize)>::new();
+    for &(index, keys, expiring) in shards.iter().flat_map(|shard| &shard.keys) {
+        let total = totals.entry(index).or_default();
+        *total = (total.0 + keys, total.1 + expiring);
+    }
+    for (index, (keys, expiring)) in totals {
         let average_ttl = context
             .server
             .stats

@@ -64,6 +64,7 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     if is_logged {
         report.field("aof_current_size", server.aof.size.get());
         report.field("aof_base_size", status.aof_base_bytes);
+        report.field("aof_buffer_length", server.aof.unwritten_bytes());
         report.field("aof_pending_rewrite", flag(rewrites.is_scheduled));
     }
     if flags.contains(StatusFlags::LOADING) {

@@ -61,9 +61,32 @@ fn link(report: &mut Report, context: &Context, upstream: &Upstream, offset: u64
     );
     report.field("slave_read_repl_offset", offset);
     report.field("slave_repl_offset", offset);
+    // A replica reads no commands while it loads a snapshot, so it has no buffer for them.
+    report.field("replica_full_sync_buffer_size", 0);
+    report.field("replica_full_sync_buffer_peak", 0);
+    report.field("master_current_sync_attempts", upstream.attempts_since_up);
+    report.field("master_total_sync_attempts", upstream.attempts);
+    if let Some((since, client)) = upstream.last_up.filter(|_| is_up) {
+        report.field("master_link_up_since_seconds", seconds_since(since));
+        report.field("master_client_id", client.0);
+    }
+    let down_now = upstream
+        .down_since
+        .filter(|_| !is_up)
+        .map_or(0, seconds_since);
+    report.field(
+        "total_disconnect_time_sec",
+        upstream.down_millis as i64 / 1000 + down_now,
+    );
     if upstream.stage == LinkStage::Syncing {
+        let left = upstream
+            .expected_bytes
+            .saturating_sub(upstream.received_bytes);
+        let share = (upstream.expected_bytes - left) as f64 / upstream.expected_bytes.max(1) as f64;
         report.field("master_sync_total_bytes", upstream.expected_bytes);
         report.field("master_sync_read_bytes", upstream.received_bytes);
+        report.field("master_sync_left_bytes", left);
+        report.field("master_sync_perc", format_args!("{:.2}", share * 100.0));
         report.field(
             "master_sync_last_io_seconds_ago",
             seconds_since(upstream.heard_at),

@@ -125,6 +125,15 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
             stats.of_workers(|worker| worker.output_overflows.get()),
         ),
         (
+            "client_query_buffer_limit_disconnections",
+            stats.of_workers(|worker| worker.input_overflows.get()),
+        ),
+        ("unexpected_error_replies", counts.failed_commands.get()),
+        (
+            "dump_payload_sanitizations",
+            context.server.checked_payloads(),
+        ),
+        (
             "shardine_parallel_scripts",
             stats.of_workers(|worker| worker.parallel_scripts.get()),
         ),
@@ -145,6 +154,7 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
         ("acl_access_denied_cmd", Reason::Command),
         ("acl_access_denied_key", Reason::Key),
         ("acl_access_denied_channel", Reason::Channel),
+        ("acl_access_denied_db", Reason::Database),
         ("acl_access_denied_tls_cert", Reason::TlsCertificate),
     ] {
         report.field(name, context.server.acl.log.denials(reason));
@@ -155,7 +165,16 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
             "instantaneous_output_kbps",
             &stats.process.output_per_second,
         ),
+        (
+            "instantaneous_input_repl_kbps",
+            &stats.process.replication_input_per_second,
+        ),
+        (
+            "instantaneous_output_repl_kbps",
+            &stats.process.replication_output_per_second,
+        ),
     ] {
-        report.field(name, format_args!("{:.2}", rate.get() as f64 / 1024.0));
+        report.ratio(name, rate.get(), 1024);
     }
+    super::work::fields(report, context);
 }

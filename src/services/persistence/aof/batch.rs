@@ -9,7 +9,7 @@ use super::slot_moves::dropped_slots;
 use crate::catalog::{Args, CommandSpec, Flags, Registry, Traits};
 use crate::commands::{Handler, Verb, handler_of};
 use crate::resp::{Frame, FrameLimits, Parser, Span};
-use crate::state::cluster::SlotSet;
+use crate::state::cluster::{NodeId, SlotSet};
 use crate::state::persistence::hinted_name;
 use crate::store::keyspace::{DbIndex, Router};
 use crate::store::rdb::quoted;
@@ -53,6 +53,8 @@ pub struct LogBatch {
     pub has_other_names: bool,
     /// Whether the batch contained REPLCONF GETACK.
     pub asks_for_ack: bool,
+    /// The node that a stopping primary has told to take its place, with `CLUSTER FAILOVER FORCE REPLICAID`.
+    pub successor: Option<NodeId>,
 }
 
 /// The state that earlier records of the log leave for the next one.
@@ -183,7 +185,11 @@ impl LogBatch {
                 state.db =
                     index.ok_or_else(|| format!("there is no database {}", quoted(args.get(1))))?;
             }
-            _ => self.asks_for_ack |= command.has(Traits::CONTROLS_LINK) && args.is(1, "getack"),
+            _ if !command.has(Traits::CONTROLS_LINK) => {}
+            _ if args.is(3, "replicaid") => {
+                self.successor = args.optional(4).and_then(NodeId::parse)
+            }
+            _ => self.asks_for_ack |= args.is(1, "getack"),
         }
         Ok(Some(end))
     }

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::manifest::{Manifest, Part, PartKind};
 use crate::config::Config;
@@ -75,6 +75,31 @@ impl Folder {
             strays: Vec::new(),
             _lock: lock,
         })
+    }
+
+    pub fn is_in(&self, dir: &Path) -> bool {
+        self.stem.ancestors().nth(2) == Some(dir)
+    }
+
+    pub fn manifest_path(&self) -> PathBuf {
+        beside(&self.stem, "", ".manifest")
+    }
+
+    /// Redis upgrades a single-file AOF by listing it in a manifest and then moving it into the folder. If it was
+    /// stopped in between, this moves the file.
+    pub fn finish_upgrade(&self, dir: &Path) -> Result<(), Error> {
+        let name = self.stem.file_name().unwrap_or_default();
+        let old = dir.join(name);
+        if matches!(&self.manifest.parts[..], [only] if only.name == name)
+            && !self.files.exists(&self.stem)?
+            && self.files.exists(&old)?
+        {
+            attempt("move", &old, self.files.0.rename(&old, &self.stem))?;
+            self.files.sync_folder_of(&self.stem)?;
+            self.files.sync_folder_of(&old)?;
+            tracing::info!("{old:?} has been moved into the AOF's directory");
+        }
+        Ok(())
     }
 
     pub fn path(&self, part: &Part) -> PathBuf {
@@ -194,7 +219,7 @@ impl Folder {
     }
 
     fn replace_manifest(&mut self, manifest: Manifest) -> Result<(), Error> {
-        let path = beside(&self.stem, "", ".manifest");
+        let path = self.manifest_path();
         let draft = self.files.draft(&path)?;
         draft.fill(manifest.text().as_bytes())?.publish(&path)?;
         self.manifest = manifest;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use bytes::{Bytes, BytesMut};
 
 use super::batch::{LogBatch, LogState, NO_LIMITS};
+use crate::primitives::number::parse_int;
 use crate::resp::{Frame, Parser};
 use crate::state::persistence::files::{Error, Files, attempt};
-use crate::state::persistence::seal::{self, Seal};
+use crate::state::persistence::seal::{self, Seal, TIMESTAMP};
 use crate::store::keyspace::DbIndex;
 
 const BATCH_BYTES: usize = 256 * 1024;
@@ -22,6 +23,8 @@ pub struct Extent {
     /// If `whole` falls in the middle of a write: the offset of that write's checksum line, and a replacement
     /// line that covers only the part that is kept.
     reseal: Option<(u64, Vec<u8>)>,
+    /// What is wrong after `whole`, if the loader met damage there and not the end of the file.
+    pub damage: Option<Error>,
 }
 
 impl Extent {
@@ -53,6 +56,8 @@ struct SealedWrite {
 enum Halt {
     Full,
     NeedsMore,
+    /// A timestamp is later than the last that is wanted.
+    Late,
     Damage(usize, String),
 }
 
@@ -71,6 +76,10 @@ pub struct Scanner<R> {
     write: SealedWrite,
     /// If `offset` is in the middle of `write`, the bytes of that write up to `offset`.
     kept: Vec<u8>,
+    /// The scan ends at the first timestamp after this Unix time.
+    pub last_second: i64,
+    /// Whether it has ended so.
+    pub is_late: bool,
 }
 
 impl<R: Read> Scanner<R> {
@@ -87,6 +96,8 @@ impl<R: Read> Scanner<R> {
             db: DbIndex::default(),
             write: SealedWrite::default(),
             kept: Vec::new(),
+            last_second: i64::MAX,
+            is_late: false,
         }
     }
 
@@ -114,6 +125,10 @@ impl<R: Read> Scanner<R> {
             apply(batch)?;
             match halt {
                 Halt::Full => {}
+                Halt::Late => {
+                    self.is_late = true;
+                    return Ok(());
+                }
                 Halt::NeedsMore if self.is_at_end => return Ok(()),
                 Halt::NeedsMore => self.read_more()?,
                 Halt::Damage(at, cause) => {
@@ -133,6 +148,7 @@ impl<R: Read> Scanner<R> {
         Extent {
             whole: self.offset,
             reseal,
+            damage: None,
         }
     }
 
@@ -173,6 +189,10 @@ impl<R: Read> Scanner<R> {
             None if rest.len() < MAX_ANNOTATION => return Err(Halt::NeedsMore),
             None => return Err(damage("an annotation does not end")),
         };
+        let timestamp = line.trim_ascii_end().strip_prefix(TIMESTAMP.as_bytes());
+        if timestamp.and_then(parse_int) > Some(self.last_second) {
+            return Err(Halt::Late);
+        }
         if line.starts_with(seal::PREFIX.as_bytes()) {
             let seal = Seal::parse(line).ok_or_else(|| damage("a checksum line is damaged"))?;
             let line_start = self.offset + at as u64;

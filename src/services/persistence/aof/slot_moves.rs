@@ -3,7 +3,7 @@
 
 use crate::catalog::Args;
 use crate::state::cluster::SlotSet;
-use crate::store::keyspace::{Any, Db, DbIndex, Event, Router, Slot};
+use crate::store::keyspace::{Any, Db, Event, Router, Slot};
 
 /// If this is a command of a slot move, gives the slots whose keys it deletes, which may be none.
 pub fn dropped_slots(args: &Args) -> Option<SlotSet> {
@@ -31,7 +31,7 @@ pub fn drop_slots(db: &mut Db, router: &Router, slots: &SlotSet) {
         return slots.for_each(|slot| _ = db.drop_from_slot(slot, usize::MAX));
     }
     let selected = db.index();
-    for index in DbIndex::all() {
+    for index in db.filled() {
         let entries = db.parts(index).flat_map(|part| part.iter());
         let names: Vec<_> = entries
             .filter(|entry| slots.contains(Slot::of(entry.key()).index() as u16))

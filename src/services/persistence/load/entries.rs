@@ -47,22 +47,18 @@ pub struct Destination<'a> {
     pub expired_before: Millis,
 }
 
-/// `go_on` gets the file offset after each block, and returns false to stop early. Up to `threads` threads are
+/// `go_on` gets each block before it is loaded, and returns false to stop early. Up to `threads` threads are
 /// used. If none can be started, the calling thread does the work.
 pub fn load_entries(
     blocks: &mut Blocks<impl Read>,
     destination: Destination,
     threads: usize,
-    mut go_on: impl FnMut(u64) -> bool,
+    mut go_on: impl FnMut(&Block) -> bool,
 ) -> Result<Loaded, rdb::Error> {
     let mut outcome = Ok(());
-    let mut is_first = true;
     let mut sound_blocks = std::iter::from_fn(|| {
-        if !std::mem::take(&mut is_first) && !go_on(blocks.offset()) {
-            return None;
-        }
         let block = blocks.next()?.map_err(|error| outcome = Err(error));
-        block.ok().map(Arc::new)
+        block.ok().filter(&mut go_on).map(Arc::new)
     });
     let loaded = thread::scope(|scope| {
         // A builder is given its shards only once it is known how many builders there are.

@@ -14,7 +14,7 @@ pub use self::download::{Copying, Download};
 use self::entries::{Destination, FileOrigin, load_entries};
 pub use self::replay::Replayer;
 use super::aof::{Extent, Scanner};
-use crate::config::Config;
+use crate::config::{Config, KeyDelay};
 use crate::engine::{Engine, JobPoster, Lanes, Poster};
 use crate::lua::{Clash, Libraries, Loading};
 use crate::primitives::time::Millis;
@@ -22,9 +22,8 @@ use crate::state::clients::Endpoints;
 use crate::state::persistence::files::{Error, SourceFile, attempt};
 use crate::state::replication::Mark;
 use crate::state::{Identity, ServerState, ServiceThread};
-use crate::stats::Stats;
-use crate::store::keyspace::{Database, DbIndex, EventClass, Keyspace, Router, ShardId};
-use crate::store::rdb::{Blocks, quoted};
+use crate::store::keyspace::{DbIndex, EventClass, Keyspace, Router, ShardId};
+use crate::store::rdb::{Block, Blocks, Record, quoted};
 
 /// Gets the offset that loading has reached, and returns whether to go on.
 pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
@@ -35,13 +34,22 @@ pub fn begins_with_rdb(reader: &mut impl BufRead, path: &Path) -> Result<bool, E
     Ok(start.starts_with(b"REDIS") || start.starts_with(b"VALKEY"))
 }
 
+fn key_delay(live: &Engine) -> KeyDelay {
+    live.server.config.current().persistence.load_delay
+}
+
+/// Waits as `key-load-delay` says, which may change meanwhile. Returns false if `go_on` did.
+fn delay(live: &Engine, keys: u64, mut go_on: impl FnMut(u64) -> bool) -> bool {
+    key_delay(live).wait(keys, |done| go_on(done).then(|| key_delay(live)))
+}
+
 pub struct Loader {
     /// The server's configuration, without the limits that could refuse a command that once succeeded.
     config: Config,
     router: Router,
     clock: fn() -> u64,
-    /// The server's statistics, which convert `clock` to the date.
-    stats: Arc<Stats>,
+    /// The running server, whose statistics convert `clock` to the date.
+    live: Arc<Engine>,
     #[allow(clippy::vec_box, reason = "shards are boxed wherever they are held")]
     shards: Vec<Box<Keyspace>>,
     libraries: Libraries,
@@ -50,7 +58,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(engine: &Engine, clock: fn() -> u64) -> Self {
+    pub fn new(engine: &Arc<Engine>, clock: fn() -> u64) -> Self {
         let mut config = engine.server.config.current().for_replay();
         config.persistence.save.clear();
         config.replication = Default::default();
@@ -64,7 +72,7 @@ impl Loader {
             config,
             router,
             clock,
-            stats: Arc::clone(&engine.server.stats),
+            live: Arc::clone(engine),
             libraries: Libraries::default(),
             expired_keys: 0,
             origin: FileOrigin::default(),
@@ -74,7 +82,7 @@ impl Loader {
     /// Expired keys are skipped, unless the RDB has a replication ID. Then replicas may need to be sent their
     /// deletion.
     pub fn load_rdb(&mut self, source: SourceFile, progress: Progress) -> Result<(), Error> {
-        let now = self.stats.date_of((self.clock)() / 1000);
+        let now = self.live.server.stats.date_of((self.clock)() / 1000);
         self.load_entries(source.reader, &source.path, now, progress)
             .map(drop)
     }
@@ -104,14 +112,12 @@ impl Loader {
     }
 
     pub fn keys(&self) -> u64 {
-        let databases = self
-            .shards
-            .iter()
-            .flat_map(|shard| DbIndex::all().map(|db| shard.database(db)));
-        databases.map(Database::len).sum::<usize>() as u64
+        let parts = self.shards.iter().flat_map(|shard| shard.filled());
+        parts.map(|(_, part)| part.len() as u64).sum()
     }
 
-    /// Loads one file of an AOF. No key expires, because a later command may remove its TTL.
+    /// Loads one file of an AOF. No key expires, because a later command may remove its TTL. The caller must look
+    /// at the extent, since the commands are loaded only as far as they can be parsed.
     pub fn load_aof(&mut self, source: SourceFile, progress: Progress) -> Result<Extent, Error> {
         let path = &source.path;
         let mut reader = BufReader::new(source.reader);
@@ -156,12 +162,31 @@ impl Loader {
             shards: &mut self.shards,
             router: &self.router,
             settings: &self.config.data,
-            now: self.stats.date_of((self.clock)() / 1000),
+            now: self.live.server.stats.date_of((self.clock)() / 1000),
             expired_before,
         };
         let threads = self.config.machine.cores;
-        let loaded =
-            load_entries(&mut blocks, destination, threads, &mut *progress).map_err(in_file)?;
+        let live = &self.live;
+        let mut is_stopped = false;
+        let go_on = |block: &Block| {
+            let mut keys = 0;
+            if key_delay(live).is_set() {
+                _ = block.for_each(|_, record| {
+                    keys += u64::from(matches!(record, Record::Entry(_)));
+                    Ok(())
+                });
+            }
+            let len = block.bytes.len() as u64;
+            is_stopped = !progress(block.offset)
+                || !delay(live, keys, |done| {
+                    progress(block.offset + len * done / keys)
+                });
+            !is_stopped
+        };
+        let loaded = load_entries(&mut blocks, destination, threads, go_on).map_err(in_file)?;
+        if is_stopped {
+            return Err(Error::Cancelled);
+        }
         self.expired_keys += loaded.expired_keys;
         self.origin = loaded.origin;
         let loading = Loading {
@@ -204,9 +229,16 @@ impl Loader {
         let mut replayer = Replayer::new(Poster::new(engine, 0), self.clock);
         self.exchange(&mut job_poster);
         let mut scanner = Scanner::new(reader, path, offset);
-        scanner.run(|batch| {
+        let mut has_failed_command = false;
+        let outcome = scanner.run(|batch| {
+            if !delay(&self.live, batch.commands.len() as u64, |_| {
+                progress(offset)
+            }) {
+                return Err(Error::Cancelled);
+            }
             offset += batch.input.len() as u64;
             let outcome = replayer.run(&client, batch, Lanes::Joined);
+            has_failed_command = outcome.is_err();
             outcome.map_err(|(offset, cause)| Error::damaged(path, offset, cause))?;
             job_poster.run_job(|_, db| {
                 db.shards()
@@ -214,8 +246,14 @@ impl Loader {
                     .for_each(|shard| shard.finish_lazy_free())
             });
             progress(offset).then_some(()).ok_or(Error::Cancelled)
-        })?;
-        let extent = scanner.extent();
+        });
+        let mut extent = scanner.extent();
+        match outcome {
+            Err(damage @ Error::Damaged { .. }) if !has_failed_command => {
+                extent.damage = Some(damage)
+            }
+            outcome => outcome?,
+        }
         self.exchange(&mut job_poster);
         self.check_databases(path, offset)?;
         Ok(extent)
@@ -224,31 +262,19 @@ impl Loader {
     /// Refuses keys in a database beyond `databases`, which no client could reach.
     fn check_databases(&self, path: &Path, offset: u64) -> Result<(), Error> {
         let data = &self.config.data;
-        let cluster = "a cluster node has only one";
-        let count = if data.is_clustered { 1 } else { data.databases };
-        let has_keys = |&db: &DbIndex| {
-            self.shards
-                .iter()
-                .any(|shard| !shard.database(db).is_empty())
+        let (count, limit) = match data.is_clustered {
+            true => (1, "a cluster node has only one".into()),
+            false => (data.databases, format!("databases is {}", data.databases)),
         };
-        DbIndex::all()
-            .skip(count)
-            .find(has_keys)
-            .map_or(Ok(()), |db| {
-                let limit = if data.is_clustered {
-                    cluster.into()
-                } else {
-                    format!("databases is {count}")
-                };
-                let mut entries = self
-                    .shards
-                    .iter()
-                    .flat_map(|shard| shard.database(db).iter());
-                let key = entries.next().map(|entry| quoted(entry.key()));
-                let index = db.index();
-                let key = key.unwrap_or_default();
-                let cause = format!("it has keys in database {index}, but {limit}; one is {key}");
-                Err(Error::damaged(path, offset, cause))
-            })
+        let parts = self.shards.iter().flat_map(|shard| shard.filled());
+        let beyond = parts.filter(|(db, _)| db.index() >= count);
+        let Some((db, part)) = beyond.min_by_key(|&(db, _)| db) else {
+            return Ok(());
+        };
+        let index = db.index();
+        let key = part.iter().next().map(|entry| quoted(entry.key()));
+        let key = key.unwrap_or_default();
+        let cause = format!("it has keys in database {index}, but {limit}; one is {key}");
+        Err(Error::damaged(path, offset, cause))
     }
 }

@@ -13,12 +13,13 @@ use self::feed::{LargeValue, PIECE_BYTES, Piece, ShardRecorder};
 pub use self::survey::Survey;
 pub use self::transfer::Transfer;
 use crate::commands::REDIS_VERSION;
+use crate::config::KeyDelay;
 use crate::primitives::threads;
 use crate::state::StepContext;
 use crate::state::persistence::SaveStatus;
 use crate::state::persistence::files::{Error, Target};
 use crate::state::replication::Mark;
-use crate::store::keyspace::{Database, Db, DbIndex, Keyspace, RecorderState};
+use crate::store::keyspace::{Database, Db, Keyspace, RecorderState};
 use crate::store::rdb::{Checksum, Needs, Output, Version, Writer};
 
 /// Writing back as it goes keeps the last sync short, and the page cache from filling.
@@ -52,20 +53,21 @@ pub struct Snapshot {
     /// The RDB features that the receiving replicas can load. The snapshot is cancelled before an entry that
     /// needs more.
     allowed_needs: Option<Needs>,
+    /// The records of the function libraries.
+    functions: Vec<u8>,
+    delay: KeyDelay,
 }
 
 impl Snapshot {
     /// Begins a snapshot of the current data. `db` holds all shards.
     pub fn cut(context: &StepContext, db: &mut Db, purpose: Purpose) -> Self {
         let mut snapshot = Self::of(context, db.shards(), purpose);
-        for index in DbIndex::all() {
+        for index in db.filled() {
             let keys = db.parts(index).map(Database::len).sum::<usize>() as u64;
             let expiring = db.parts(index).map(Database::expiring).sum::<usize>() as u64;
-            if keys > 0 {
-                snapshot.keys += keys;
-                snapshot.writer.select(&mut snapshot.sizes, index);
-                snapshot.writer.sizes(&mut snapshot.sizes, keys, expiring);
-            }
+            snapshot.keys += keys;
+            snapshot.writer.select(&mut snapshot.sizes, index);
+            snapshot.writer.sizes(&mut snapshot.sizes, keys, expiring);
         }
         snapshot
     }
@@ -109,8 +111,9 @@ impl Snapshot {
         ] {
             writer.aux(&mut preamble, name, value.as_bytes());
         }
+        let mut functions = Vec::new();
         for code in server.scripting.programs().libraries.sources() {
-            writer.function(&mut preamble, code);
+            writer.function(&mut functions, code);
         }
         Self {
             feed,
@@ -125,6 +128,8 @@ impl Snapshot {
             purpose,
             needs: Needs::NOTHING,
             allowed_needs: None,
+            functions,
+            delay: settings.save_delay,
         }
     }
 
@@ -137,6 +142,21 @@ impl Snapshot {
         ] {
             self.writer.aux(&mut self.preamble, name, value.as_bytes());
         }
+    }
+
+    /// The whole file of a snapshot that has no keys.
+    pub fn into_bytes(mut self, has_functions: bool) -> Vec<u8> {
+        if !has_functions {
+            self.functions.clear();
+        }
+        let version = self.version();
+        let mut bytes = version.header().to_vec();
+        let encoded = self.encode(&SaveStatus::default(), &mut |piece| {
+            bytes.extend_from_slice(piece);
+            Ok(())
+        });
+        bytes.extend(self.trailer(&encoded.expect("nothing can cancel it"), version));
+        bytes
     }
 
     /// Writes and syncs the whole file, and returns its length.
@@ -185,6 +205,7 @@ impl Snapshot {
 
     /// Passes `sink` everything between the header and the checksum, and returns the checksum of those bytes.
     fn encode(&mut self, saves: &SaveStatus, sink: Sink) -> Result<Checksum, Error> {
+        self.preamble.append(&mut self.functions);
         self.preamble.append(&mut self.sizes);
         let mut out = Stream {
             sink,
@@ -200,13 +221,23 @@ impl Snapshot {
                 .is_none_or(|allowed_needs| allowed_needs.covers(needs));
             is_allowed.then_some(()).ok_or(Error::Cancelled)
         };
+        let count_keys = |keys| {
+            let before = saves.lock().snapshot_keys_written;
+            let show = |done| saves.lock().snapshot_keys_written = before + done;
+            let is_finished = self.delay.wait(keys, |done| {
+                show(done);
+                (self.feed.state() != RecorderState::Abandoned).then_some(self.delay)
+            });
+            show(keys);
+            is_finished.then_some(()).ok_or(Error::Cancelled)
+        };
         while self.unfinished_shards > 0 && out.outcome.is_ok() {
             match threads::receive(&self.pieces).ok_or(Error::Cancelled)? {
                 Piece::Encoded(bytes, keys, needs) => {
                     note(needs)?;
                     out.flush();
+                    count_keys(keys)?;
                     out.write(&bytes);
-                    saves.lock().snapshot_keys_written += keys;
                 }
                 Piece::Large {
                     db,
@@ -227,7 +258,7 @@ impl Snapshot {
                         }
                     }
                     out.spill();
-                    saves.lock().snapshot_keys_written += 1;
+                    count_keys(1)?;
                 }
                 Piece::End => self.unfinished_shards -= 1,
             }

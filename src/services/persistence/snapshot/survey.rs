@@ -19,8 +19,8 @@ pub struct Survey {
     pub neediest_key: Option<String>,
     /// Created in the first slice, when the server's limits are at hand.
     writer: Option<Writer>,
-    /// A part is one shard's share of one database. `cursor` is the position in the first unfinished part.
-    parts_done: usize,
+    /// The first unfinished part, as a database and a shard's index. `cursor` is the position in that part.
+    next: (DbIndex, usize),
     cursor: u64,
     is_finished: bool,
 }
@@ -32,7 +32,7 @@ impl Survey {
             needs: Needs::NOTHING,
             neediest_key: None,
             writer: None,
-            parts_done: 0,
+            next: Default::default(),
             cursor: 0,
             is_finished: false,
         }
@@ -49,8 +49,13 @@ impl Survey {
             writer.for_valkey(self.purpose == Purpose::Valkey)
         });
         let mut seen = 0;
-        let parts = DbIndex::all().flat_map(|index| db.parts(index));
-        for part in parts.skip(self.parts_done) {
+        let parts = (db.filled().into_iter())
+            .flat_map(|index| (0..).map(move |shard| (index, shard)).zip(db.parts(index)));
+        let first = self.next;
+        for (place, part) in parts.skip_while(|(place, _)| *place < first) {
+            if std::mem::replace(&mut self.next, place) != place {
+                self.cursor = 0;
+            }
             if !part.has_only_short_strings() {
                 self.cursor = part.scan(self.cursor, SLICE_KEYS, |entry| {
                     seen += 1;
@@ -69,7 +74,7 @@ impl Survey {
                     return;
                 }
             }
-            self.parts_done += 1;
+            self.next.1 += 1;
             self.cursor = 0;
             if seen >= SLICE_KEYS {
                 return;

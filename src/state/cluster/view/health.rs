@@ -59,7 +59,7 @@ impl View {
         if !has_majority && census.voters > 0 {
             self.quiet_until = self.now + self.timeout().clamp(MIN_QUIET, MAX_QUIET);
         }
-        let is_covered = census.assigned_slots == SLOTS.into() && census.failed_slots == 0;
+        let is_covered = census.assigned_slots == usize::from(SLOTS) && census.failed_slots == 0;
         let is_quiet = !self.is_up && self.myself().is_primary() && self.now < self.quiet_until;
         let is_up =
             has_majority && !is_quiet && (is_covered || !self.settings.cluster.needs_full_coverage);

@@ -29,6 +29,10 @@ impl View {
         self.links.get(&link)
     }
 
+    pub fn link_count(&self) -> usize {
+        self.links.len()
+    }
+
     pub fn is_connected(&self, link: LinkId) -> bool {
         let direction = self.link(link).map(|link| &link.direction);
         matches!(direction, Some(Direction::Outbound { is_connected: true }))

@@ -99,7 +99,8 @@ impl Group {
         let member = &self.members[at];
         let failover = self.failover.filter(|_| at == PRIMARY);
         let step = member.repointing;
-        let is_linked = member.link.is_up() && (member.subscription.is_up() || !member.is_server());
+        let is_linked =
+            member.link.is_up() && (member.subscription.is_settled() || !member.is_server());
         let flags = [
             ("s_down", member.is_down()),
             ("o_down", at == PRIMARY && self.agreed_down_since.is_some()),

@@ -17,6 +17,7 @@ pub use self::policy::{Eviction, Headroom, Order, Policy, Scope};
 pub use self::stamp::{Meter, Stamp, Usage};
 use super::Keyspace;
 use super::database::Database;
+use super::databases::Numbered;
 use super::edit::Edit;
 use super::entry::Entry;
 use super::event::Event;
@@ -25,7 +26,6 @@ use super::key::{Address, DbIndex, Hint, Key};
 use super::kind::Any;
 use super::settings::Touch;
 use super::slab::Handle;
-use crate::primitives::DATABASES;
 
 /// The most victims that one batch of samples yields, and the share of the keys that they may be.
 const BATCH_VICTIMS: usize = 32;
@@ -50,8 +50,6 @@ pub(super) struct Evictor {
     victims: Vec<Victim>,
     chosen_by: Option<Policy>,
     was_fruitless: bool,
-    /// Each database's next bucket.
-    hands: [usize; DATABASES],
     lifetimes: Lifetimes,
 }
 
@@ -75,7 +73,7 @@ impl Keyspace {
             (Touch::Yes, Order::Lru) => Stamp::at(exec.clock),
             _ => self.next_stamp(db, handle, touch, exec),
         };
-        self.databases[db.index()].entries.restamp(handle, stamp)
+        self.databases.touch(db).entries.restamp(handle, stamp)
     }
 
     #[inline(never)]
@@ -173,7 +171,7 @@ impl Keyspace {
         let Policy(scope, order) = exec.eviction.policy;
         let keys: usize = self
             .databases
-            .iter()
+            .values()
             .map(|database| scope.keys_in(database))
             .sum();
         let samples_each = match order {
@@ -208,14 +206,13 @@ impl Keyspace {
         let victims = &mut self.evictor.victims;
         let mut handles = SmallVec::<[Handle; 384]>::new();
         victims.clear();
-        for (db, database) in DbIndex::all().zip(&self.databases) {
+        for (db, Numbered { database, hand, .. }) in self.databases.iter_mut() {
             let own = scope.keys_in(database);
             if own == 0 {
                 continue;
             }
             // Rounded at random, so that a small database gets its share over time.
             let count = ((wanted * own + self.rng.usize(..keys)) / keys).min(own);
-            let hand = &mut self.evictor.hands[db.index()];
             handles.clear();
             match (&database.wheel, scope, order) {
                 // If the earliest slots held nothing of use last time, all are tried.
@@ -259,7 +256,8 @@ impl Keyspace {
         }
         victims.sort_unstable_by_key(|victim| victim.coldness.to_bits());
         for victim in victims.iter() {
-            self.databases[victim.db.index()]
+            self.databases
+                .get(victim.db)
                 .entries
                 .prefetch(victim.handle);
         }

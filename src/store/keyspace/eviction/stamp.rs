@@ -125,7 +125,7 @@ impl Meter {
     }
 
     #[inline]
-    pub(super) fn rank(&self, stamp: Stamp) -> usize {
+    pub fn rank(&self, stamp: Stamp) -> usize {
         let rank = self.clock.wrapping_sub(stamp.bits) >> RANK_SHIFT;
         if stamp.has_counter { 0 } else { rank as usize }
     }

@@ -147,8 +147,7 @@ impl Keyspace {
             gauge(&|of| size_of::<Tracking>() + of.table.bytes() + is_first * of.prefixes.bytes);
         if bytes != stats.bytes.get() {
             stats.bytes.set(bytes);
-            // Marking any database as changed has the shard's memory use published again.
-            self.unpublished |= 1;
+            self.databases.is_unpublished = true;
         }
     }
 }

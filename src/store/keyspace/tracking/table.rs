@@ -276,6 +276,6 @@ mod tests {
         assert!(table.is_unused());
         assert_eq!((table.items(), table.content_bytes()), (0, 0));
         let parts = table.parts.iter().map(HashTable::allocation_size);
-        assert_eq!(table.part_bytes, parts.sum());
+        assert_eq!(table.part_bytes, parts.sum::<usize>());
     }
 }

@@ -84,9 +84,9 @@ fn a_file_that_cannot_be_held_is_refused_with_the_reason() {
         (b"VALKEY011", 0, "version VALKEY011 is not supported"),
         (b"VALKEY080\x18", 10, "24 is not a known type"),
         (
-            b"REDIS0011\xfe\x10\0\x01k\x01v",
-            16,
-            "database 16, beyond the first 16, in the key 'k'",
+            b"REDIS0011\xfe\x80\0\x01\0\0\0\x01k\x01v",
+            20,
+            "database 65536, beyond the first 65536, in the key 'k'",
         ),
         (
             b"REDIS0011\xf7\x81\x30\x16\xe5\xa2\x89\xbe\xf8\x04\x02\x01\x02\x07\0",

@@ -104,7 +104,7 @@ fn check(list: &List, model: &Model, rng: &mut Rng) {
         }
     };
     let sizes = list.iter().map(listpack_size::of_string);
-    assert_eq!(listpack_bytes, sizes.sum());
+    assert_eq!(listpack_bytes, sizes.sum::<usize>());
 }
 
 #[test]

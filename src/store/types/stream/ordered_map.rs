@@ -189,7 +189,7 @@ mod tests {
                 assert!(old.starting_at(key / 2).eq(expected_range));
                 assert_eq!(old.len(), expected.len());
                 let room = old.leaves.iter().map(|(_, leaf)| leaf.capacity());
-                assert_eq!(old.capacity, room.sum());
+                assert_eq!(old.capacity, room.sum::<usize>());
                 snapshot = (map.clone(), model.clone());
             }
         }

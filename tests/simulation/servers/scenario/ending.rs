@@ -86,15 +86,8 @@ impl Scenario {
             .skew
             .update(|skew| skew + 2000 * LONGEST_LIFE as i64);
         for node in &self.nodes {
-            let databases = || {
-                node.engine()
-                    .server
-                    .stats
-                    .shards
-                    .iter()
-                    .flat_map(|shard| &shard.databases)
-            };
-            let stored = || databases().map(|db| db.keys.get() as usize).sum::<usize>();
+            let stats = &node.engine().server.stats;
+            let stored = || stats.of_shards(|shard| shard.databases.sum(|db| &db.keys)) as usize;
             wait_until("expired keys have gone unread", || {
                 stored() == expected.lasting_keys()
             });

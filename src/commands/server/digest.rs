@@ -1,0 +1,126 @@
+//! DEBUG DIGEST and DEBUG DIGEST-VALUE. For Redis's own types the digests are the same as Redis's, so a test can
+//! compare the two servers.
+
+use sha1::{Digest as _, Sha1};
+
+use crate::config::users::hex;
+use crate::primitives::number::push_double;
+use crate::resp::{Outcome, Reply};
+use crate::store::keyspace::{Database, Db, Entry, Key, Value};
+use crate::store::rdb::{DumpPayload, Writer};
+use crate::store::types::stream::StreamId;
+
+#[derive(Clone, Copy, Default)]
+struct Digest([u8; 20]);
+
+impl Digest {
+    /// Adds an item whose place among the others does not matter.
+    fn add(&mut self, item: &[u8]) {
+        let bytes = self.0.iter_mut().zip(Sha1::digest(item));
+        bytes.for_each(|(own, new)| *own ^= new);
+    }
+
+    /// Adds an item that follows all earlier ones.
+    fn append(&mut self, item: &[u8]) {
+        self.add(item);
+        self.0 = Sha1::digest(self.0).into();
+    }
+
+    fn of(items: &[&[u8]]) -> Self {
+        let mut digest = Self::default();
+        items.iter().for_each(|item| digest.append(item));
+        digest
+    }
+
+    /// A deadline counts only by being there, since two servers never agree on it exactly.
+    fn with_value_of(mut self, entry: Entry) -> Self {
+        let value = entry.value();
+        self.append(&type_number(value).to_be_bytes());
+        match value {
+            Value::String(string) => self.append(string),
+            Value::List(list) => list.iter().for_each(|element| self.append(element)),
+            Value::Set(set) => set
+                .iter()
+                .for_each(|it| it.with_bytes(|member| self.add(member))),
+            Value::SortedSet(set) => {
+                for (member, score) in set.iter() {
+                    let mut text = Vec::new();
+                    push_double(&mut text, score);
+                    self.add(&Self::of(&[member, &text]).0);
+                }
+            }
+            Value::Hash(hash) => {
+                for (field, value, deadline) in hash.iter_with_deadlines() {
+                    let mut pair = Self::of(&[field, value]);
+                    if deadline.is_some() {
+                        pair.add(b"!!hexpire!!");
+                    }
+                    self.add(&pair.0);
+                }
+            }
+            Value::Stream(stream) => {
+                for entry in stream.log().range(StreamId::MIN..=StreamId::MAX) {
+                    self.append(
+                        entry
+                            .id
+                            .text()
+                            .escape_ascii()
+                            .to_string()
+                            .replace('-', ".")
+                            .as_bytes(),
+                    );
+                    for (name, value) in entry.fields() {
+                        self.append(name);
+                        self.append(value);
+                    }
+                }
+            }
+            Value::Added(_) => self.append(&DumpPayload::write(&mut Writer::new(false), value)),
+        }
+        if entry.deadline().is_some() {
+            self.add(b"!!expire!!");
+        }
+        self
+    }
+}
+
+fn type_number(value: Value) -> u32 {
+    match value {
+        Value::String(_) => 0,
+        Value::List(_) => 1,
+        Value::Set(_) => 2,
+        Value::SortedSet(_) => 3,
+        Value::Hash(_) => 4,
+        Value::Added(_) => 5,
+        Value::Stream(_) => 6,
+    }
+}
+
+pub fn of_all(db: &Db, reply: Reply) -> Outcome {
+    let mut all = Digest::default();
+    for index in db.filled() {
+        all.append(&(index.index() as u32).to_be_bytes());
+        for entry in db.parts(index).flat_map(Database::iter) {
+            all.add(&Digest::of(&[entry.key()]).with_value_of(entry).0);
+        }
+    }
+    reply.status(&hex(&all.0))
+}
+
+/// A key that has expired counts until it is removed, as it does in the digest of all keys.
+pub fn of_values<'k>(
+    db: &Db,
+    keys: impl ExactSizeIterator<Item = Key<'k>>,
+    reply: Reply,
+) -> Outcome {
+    let mut out = reply.array(keys.len());
+    for key in keys {
+        let entry = db
+            .shard(key.address.shard())
+            .database(db.index())
+            .entry(key);
+        let digest = entry.map(|entry| Digest::default().with_value_of(entry));
+        out.status(&hex(&digest.unwrap_or_default().0));
+    }
+    out.done()
+}
