@@ -81,6 +81,10 @@ impl Fleet {
         &self.binaries[0]
     }
 
+    pub fn binary(&self, server: usize) -> &Path {
+        &self.binaries[server]
+    }
+
     pub fn versions(&self) -> Result<Trio<String>> {
         each_server(|server| Ok(version_of(&self.binaries[server])?))
     }

@@ -21,6 +21,7 @@ mod process;
 mod replay;
 mod replicas;
 mod report;
+mod resharding;
 mod rounds;
 mod scaling;
 mod scanner;
@@ -65,6 +66,7 @@ enum Case {
     MassExpiry,
     KeepingUp,
     FullSync,
+    Resharding,
     Replay(String, Source),
 }
 
@@ -85,6 +87,7 @@ impl Case {
             Self::MassExpiry => cases::MASS_EXPIRY,
             Self::KeepingUp => cases::KEEPING_UP,
             Self::FullSync => cases::FULL_SYNC,
+            Self::Resharding => "reshard",
             Self::Replay(name, _) => name,
         }
     }
@@ -168,6 +171,7 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
     all.extend([
         Case::KeepingUp,
         Case::FullSync,
+        Case::Resharding,
         Case::Growth,
         Case::Scaling,
         Case::LargeReads,
@@ -262,6 +266,7 @@ impl<'a> Run<'a> {
             Case::MassExpiry => add_costs(expiry::measure(fleet, options, progress)?),
             Case::KeepingUp => add_costs(replicas::keeping_up(fleet, options, progress)?),
             Case::FullSync => add_costs(replicas::full_sync(fleet, options, progress)?),
+            Case::Resharding => add_costs(resharding::measure(fleet, options, progress)?),
             Case::Replay(_, source) => {
                 let curves = replay::measure(source, fleet, options, progress)?;
                 report.replays.push(curves);

@@ -1,5 +1,7 @@
 //! The commands of a Sentinel. What SENTINEL's subcommands do is in `crate::state::sentinel`.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::{Command, Context, Family, Handler};
 use crate::catalog::{Args, Categories, Flags, Traits};
 use crate::resp::{Error, Outcome, Reply};
@@ -77,8 +79,8 @@ const SUBCOMMANDS: &[Command] = &[
     )
     .flags(Flags::ADMIN)
     .doc(
-        "mode [mode ...]",
-        "Refused: a Sentinel cannot be told to crash.",
+        "<CRASH-AFTER-ELECTION | CRASH-AFTER-PROMOTION | HELP>",
+        "For tests: has the Sentinel exit at that point of a failover.",
     ),
     Command::help("sentinel|help"),
 ];
@@ -108,6 +110,17 @@ pub(super) fn role(context: &Context, _: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-fn simulate_failure(_: &Context, _: Args, _: Reply) -> Outcome {
-    Err(Error::new("ERR shardine does not simulate failures"))
+fn simulate_failure(context: &Context, args: Args, reply: Reply) -> Outcome {
+    let names = SentinelHandle::FAILURES.map(|(name, _)| name);
+    if args.is(2, "help") {
+        return reply.bulks(names.into_iter());
+    }
+    let mut failures = 0;
+    for at in 2..args.len() {
+        let place = names.iter().position(|name| args.is(at, name));
+        failures |= 1 << place.ok_or(Error::new("ERR Unknown failure simulation specified"))?;
+    }
+    handle(context)?.simulated_failures.store(failures, Relaxed);
+    tracing::warn!("Failure simulation: this Sentinel will exit during its next failover");
+    reply.ok()
 }

@@ -255,7 +255,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "aof-load-corrupt-tail-max-size",
         alias: None,
         value: "BYTES",
-        help: "If the AOF is damaged within this many bytes of its end, cut those off at startup rather than refuse to start. The writes in them are lost.",
+        help: "If a file of the AOF is damaged within this many bytes of its end, cut those off at startup rather than refuse to start. The writes in them are lost.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| text(config.persistence.aof_max_corrupt_tail),

@@ -40,7 +40,9 @@ impl Queue {
         if let Some((first, last)) = records.databases
             && self.selected.replace(last) != Some(first)
         {
-            self.unwritten.push(Records::selecting(first));
+            let mut selecting = Records::selecting(first);
+            selecting.second = records.second;
+            self.unwritten.push(selecting);
         }
         self.unwritten.push(records);
     }

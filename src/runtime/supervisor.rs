@@ -179,8 +179,9 @@ impl Supervisor {
         if process.startup_bytes.get() == 0 {
             process.startup_bytes.set(used);
         }
-        if used > process.peak_memory_bytes.get() {
-            process.peak_memory_bytes.set(used);
+        let peak = stats.peak_memory();
+        if peak > process.dated_peak_bytes.get() {
+            process.dated_peak_bytes.set(peak);
             (process.peak_second).set(stats.date_of_second(clock::now_micros() / 1_000_000));
         }
         let limit = self.engine.server.config.current().data.eviction.maxmemory as u64;

@@ -155,6 +155,13 @@ impl ServerState {
         })
     }
 
+    pub fn simulated_failures(&self) -> u64 {
+        let flags = self.sentinel.get().map(|it| &it.simulated_failures);
+        flags.map_or(0, |flags| {
+            flags.load(std::sync::atomic::Ordering::Relaxed).into()
+        })
+    }
+
     pub fn footprint(&self) -> Footprint {
         Footprint::new(&self.stats, &self.clients.census())
     }

@@ -178,8 +178,9 @@ pub struct WorkerStats {
 #[derive(Default)]
 pub struct ProcessStats {
     pub resident_bytes: Gauge,
-    pub peak_memory_bytes: Gauge,
-    /// When the peak was last raised, in Unix time.
+    peak_memory_bytes: Gauge,
+    /// The peak that the supervisor saw last, and when it first saw it, in Unix time.
+    pub dated_peak_bytes: Gauge,
     pub peak_second: Gauge,
     /// `used_memory` before any data was loaded.
     pub startup_bytes: Gauge,
@@ -281,8 +282,11 @@ impl Stats {
         self.of_shards(|shard| shard.live_bytes.get()) + self.subscription_bytes.get()
     }
 
+    /// Raises the peak to the present use, so that a peak that has been reported never falls.
     pub fn peak_memory(&self) -> u64 {
-        self.process.peak_memory_bytes.get().max(self.used_memory())
+        let used = self.used_memory();
+        let peak = &self.process.peak_memory_bytes.0;
+        peak.fetch_max(used, Relaxed).max(used)
     }
 
     /// A time by the server's clock, as a date that clients can compare with their own clocks.

@@ -223,3 +223,14 @@ fn a_pause_holds_writes_on_every_worker_until_it_ends() {
     assert!(micros(&replies[2]) - micros(&replies[0]) >= 49_000);
     assert_error(replies[3].clone(), "ERR timeout is negative");
 }
+
+#[test]
+fn a_peak_that_was_reported_never_falls() {
+    let server = spread_server(1);
+    let mut client = server.client();
+    client.run("SETRANGE large 5000000 x");
+    let peak = info_number(&mut client, "used_memory_peak");
+    client.run("DEL large");
+    assert!(peak > 5_000_000);
+    assert!(info_number(&mut client, "used_memory_peak") >= peak);
+}

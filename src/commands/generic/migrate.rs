@@ -23,7 +23,7 @@ pub const COMMANDS: &[Command] = &[Command::new("migrate", -6, Handler::Server(m
     .keys(&[KeySpec::at(3, USE), LISTED])
     .key_finder(|args, found| Options::parse(args).map_or(3..4, |options| options.keys).for_each(|at| found(at, USE)))
     .tips(&[Tip::RandomOutput]).traits(Traits::MIGRATES_KEYS).secret_if(|args, at| args.follows(at, "auth", 1) || args.follows(at, "auth2", 2)).doc(
-        "host port key destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]",
+        "host port <key | \"\"> destination-db timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key [key ...]]",
         "Moves keys to another server.",
     )];
 

@@ -8,6 +8,25 @@ use crate::catalog::{Args, CommandSpec, Registry};
 use crate::commands::Context;
 use crate::resp::{Encoder, Outcome, Reply};
 
+/// The names that stand for numbers in every command. redis-cli stops hinting when such an argument is no number.
+#[rustfmt::skip]
+const INTEGERS: &[&str] = &[
+    "bit", "bits", "client-id", "cluster-bus-port", "config-epoch", "count", "cursor", "db", "decrement",
+    "destination-db", "end-slot", "entries-added", "entries-read", "frequency", "index", "index1", "index2", "len",
+    "limit", "milliseconds", "min-match-len", "ms", "num-matches", "numfields", "numids", "numkeys", "numlocal",
+    "numreplicas", "offset", "port", "protover", "rank", "seconds", "slot", "start-slot", "ttl",
+    "unix-time-milliseconds", "unix-time-seconds",
+];
+const DOUBLES: &[&str] = &[
+    "height",
+    "latitude",
+    "longitude",
+    "radius",
+    "score",
+    "weight",
+    "width",
+];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Argument {
     /// The keyword that introduces it.
@@ -61,6 +80,8 @@ fn document_arguments(out: &mut Encoder, arguments: &[Argument]) {
             Shape::Value(name @ ("key" | "newkey" | "source" | "destination")) => {
                 ("key", Some(*name), None)
             }
+            Shape::Value(name) if INTEGERS.contains(name) => ("integer", Some(*name), None),
+            Shape::Value(name) if DOUBLES.contains(name) => ("double", Some(*name), None),
             Shape::Value(name) => ("string", Some(*name), None),
             Shape::Block(children) => ("block", None, Some(children)),
             Shape::OneOf(children) => ("oneof", None, Some(children)),
@@ -134,7 +155,8 @@ fn sequence(words: &mut Peekable<impl Iterator<Item = &'static str>>) -> Vec<Arg
                 ..Argument::default()
             },
             _ => Argument {
-                token: Some(word),
+                // An empty argument is written as two quote marks.
+                token: Some(word.trim_matches('"')),
                 ..Argument::default()
             },
         };

@@ -66,7 +66,8 @@ fn flushdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 fn flushall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.flush_all(flush_mode(&args, db.settings())?);
     db.invalidate_everything();
-    if context.config.persistence.save.is_empty() {
+    let is_saving = context.server.saves.lock().saves.running_since.is_some();
+    if context.config.persistence.save.is_empty() && !is_saving {
         return reply.ok();
     }
     let changes = context.server.stats.changes();

@@ -20,7 +20,7 @@ pub const COMMANDS: &[Command] = &[
         )])
         .key_finder(delex_key)
         .doc(
-            "key [IFEQ value | IFNE value | IFDEQ digest | IFDNE digest]",
+            "key [IFEQ ifeq-value | IFNE ifne-value | IFDEQ ifdeq-digest | IFDNE ifdne-digest]",
             "Deletes a key, if its string or that string's digest compares as stated.",
         ),
 ];

@@ -15,7 +15,7 @@ pub const COMMANDS: &[Command] = &[
         .keys(&[KeySpec::at(1, KeyUse::RW_ACCESS_UPDATE.union(KeyUse::VARIABLE_FLAGS))])
         .key_finder(set_key)
         .traits(Traits::BRIEF).doc(
-            "key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] [GET] \
+            "key value [NX | XX | IFEQ ifeq-value | IFNE ifne-value | IFDEQ ifdeq-digest | IFDNE ifdne-digest] [GET] \
              [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]",
             "Stores a string in place of whatever the key held.",
         ),

@@ -110,3 +110,25 @@ fn later_text(contents: &[u8], base: u64) -> Option<&[u8]> {
     let text = rest.get(..len.parse().ok()?)?;
     (line == heading(base, text).as_bytes()).then_some(text)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A file of version 1, which follows a `nodes.conf` with the text `old`. Its end is left from a longer text.
+    const STORED: &[u8] =
+        b"shardine-unsynced-nodes 1 0f3ca07a8cc8bf40 f1a6717e6494f121 4\nnew\nstale";
+
+    #[test]
+    fn the_unsynced_text_counts_only_if_it_is_whole_and_follows_the_synced_one() {
+        let base = xxh3_64(b"old");
+        assert_eq!(later_text(STORED, base), Some(&b"new\n"[..]));
+        assert_eq!(later_text(STORED, xxh3_64(b"edited")), None);
+        for at in 0..STORED.len() - "stale".len() {
+            let mut damaged = STORED.to_vec();
+            damaged[at] ^= 1;
+            assert_eq!(later_text(&damaged, base), None);
+            assert_eq!(later_text(&STORED[..at], base), None);
+        }
+    }
+}

@@ -98,6 +98,7 @@ pub fn start(engine: &Arc<Engine>) -> Result<(), StartError> {
     };
     engine.server.sentinel.get_or_init(|| SentinelHandle {
         sentinel: Sentinel::new(state, process_info(&config), now()).into(),
+        simulated_failures: 0.into(),
         submit: Box::new(move |words, deferred| {
             inbox.send(SentinelEvent::Command(words, deferred))
         }),
@@ -217,6 +218,10 @@ impl Driver {
             SentinelOutput::Resolve(name) => self.resolve(name),
             SentinelOutput::Event(level, name, text) => {
                 log(level, &format!("{name} {text}"));
+                if (self.engine.server.sentinel.get()).is_some_and(|it| it.crashes_at(name)) {
+                    tracing::warn!("Exiting, as SENTINEL SIMULATE-FAILURE has asked");
+                    std::process::exit(99);
+                }
                 self.job_poster
                     .run_job(move |context, _| publish_event(context, name, &text));
             }

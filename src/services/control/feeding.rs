@@ -23,9 +23,10 @@ fn is_waiting(follower: &&Follower) -> bool {
 }
 
 fn purpose_for(follower: &Follower) -> Purpose {
-    match follower.greeting.wants_valkeys_format() {
-        true => Purpose::Valkey,
-        false => Purpose::Rdb,
+    match follower.greeting.wants_no_keys {
+        Some(has_functions) => Purpose::NoKeys { has_functions },
+        None if follower.greeting.wants_valkeys_format() => Purpose::Valkey,
+        None => Purpose::Rdb,
     }
 }
 
@@ -211,6 +212,7 @@ impl ControlThread {
         // that stalls.
         match threads::spawn("snapshot", send) {
             Ok(writer) => {
+                self.server().saves.lock().is_transferring = true;
                 let task = Task::Transfer;
                 self.job = Some(Job { task, feed, writer });
             }

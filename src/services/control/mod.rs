@@ -293,6 +293,7 @@ impl ControlThread {
         let job = self.job.take()?;
         let written = job.writer.wait();
         let mut status = self.server().saves.lock();
+        status.is_transferring = false;
         status.snapshot_keys = 0;
         status.snapshot_keys_written = 0;
         Some((job.task, written?))

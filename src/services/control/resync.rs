@@ -1,8 +1,7 @@
 //! Answers SYNC and PSYNC: a replica either resumes from the backlog, or is queued for a snapshot.
 
 use super::ControlThread;
-use crate::resp::{Error, Outcome, Reply};
-use crate::state::clients::Greeting;
+use crate::resp::Error;
 use crate::state::control::Resync;
 use crate::state::replication::{Failover, LinkStage, ReplId, ReplicationState, Stage};
 
@@ -18,16 +17,11 @@ impl ControlThread {
         if let Err(error) = self.check_resync(from.map(|(id, _)| id), is_handover) {
             return self.answer(Some(deferred), |_| Err(error));
         }
-        let greeting = deferred.client.peer.greet(|it| it.clone());
-        if let Some(has_functions) = greeting.wants_no_keys {
-            return self.answer(Some(deferred), |reply| {
-                self.send_without_keys(&greeting, has_functions, reply)
-            });
-        }
         let clients = &self.engine.server.clients;
         let counts = &self.replication().counts;
         self.replication().change(|state| {
             let id = state.history.id();
+            let greeting = deferred.client.peer.greet(|it| it.clone());
             let offset = from.filter(|&(id, offset)| state.history.can_resume(id, offset));
             let resumed =
                 offset.map(|(_, offset)| (offset, state.check_backlog(&greeting, offset)));
@@ -61,20 +55,6 @@ impl ControlThread {
             }
         });
         deferred.waive(clients);
-    }
-
-    /// Answers `redis-cli --functions-rdb`. A snapshot is sent in the same form as a bulk string.
-    fn send_without_keys(&self, greeting: &Greeting, has_functions: bool, reply: Reply) -> Outcome {
-        if !greeting.wants_only_snapshot {
-            return Err(Error::new("ERR Filtered replica requires rdb-only"));
-        }
-        let mut out = reply.encoder();
-        if !greeting.uses_old_sync {
-            let history = &self.replication().state().history;
-            out.status(&format!("FULLRESYNC {} {}", history.id(), history.offset()));
-        }
-        out.bulk(&self.empty_snapshot().into_bytes(has_functions));
-        out.done()
     }
 
     fn check_resync(&mut self, from: Option<ReplId>, is_handover: bool) -> Result<(), Error> {

@@ -45,12 +45,11 @@ impl ControlThread {
                     Some(_) => self.job_poster.run_job(dismiss_all),
                 }
                 self.lifetime = LinkLifetime::default();
+                let now = self.now();
                 self.replication().change(|state| {
-                    // A new primary does not supply the writes that a stuck replica has missed.
-                    let is_stuck = state.upstream.as_ref().is_some_and(|old| old.is_stuck);
-                    state.upstream = Some(Upstream {
-                        is_stuck,
-                        ..Upstream::new(primary.clone())
+                    state.upstream = Some(match &state.upstream {
+                        Some(old) => old.redirected(primary.clone(), now),
+                        None => Upstream::new(primary.clone()),
                     });
                 });
                 self.start_link(primary);

@@ -66,31 +66,29 @@ impl ControlThread {
         self.answer(deferred, |reply| reply.status(outcome?));
     }
 
-    /// Writes an empty RDB after FLUSHALL. A running save is cancelled, because it would bring the keys back.
+    /// Writes an empty RDB after FLUSHALL, if there are `save` rules. A running save is cancelled in any case, because
+    /// it would bring the keys back.
     pub(super) fn save_empty_rdb(&mut self, changes: u64, deferred: Option<DeferredReply>) {
         if matches!(self.task(), Some(Task::Save(_))) {
             self.cancel_job();
         }
+        if self.config.persistence.save.is_empty() {
+            return self.answer(deferred, |reply| reply.ok());
+        }
         self.server().saves.lock().saves.begin(self.now());
         let written = self.draft_rdb().and_then(|draft| {
-            let len = self
-                .empty_snapshot()
-                .write(&draft.target, &self.server().saves)?;
+            let context = StepContext {
+                server: &self.engine.server,
+                config: &self.config,
+                poster: self.job_poster.stats(),
+                now_micros: (self.clock)(),
+                position: Position::default(),
+            };
+            let len = Snapshot::empty(&context).write(&draft.target, &self.server().saves)?;
             Ok((draft, len))
         });
         _ = self.finish_save(self.new_save(changes, Vec::new()), written);
         self.answer(deferred, |reply| reply.ok());
-    }
-
-    /// A snapshot of the function libraries alone.
-    pub(super) fn empty_snapshot(&self) -> Snapshot {
-        Snapshot::empty(&StepContext {
-            server: &self.engine.server,
-            config: &self.config,
-            poster: self.job_poster.stats(),
-            now_micros: (self.clock)(),
-            position: Position::default(),
-        })
     }
 
     pub(super) fn is_save_due(&self) -> bool {

@@ -244,7 +244,7 @@ impl ControlThread {
     ) -> Result<bool, Error> {
         let dropped = len - extent.whole;
         if let Some(damage) = extent.damage.take() {
-            if !is_end || dropped > self.config.persistence.aof_max_corrupt_tail {
+            if dropped > self.config.persistence.aof_max_corrupt_tail {
                 return Err(damage);
             }
             tracing::warn!(

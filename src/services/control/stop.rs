@@ -49,7 +49,8 @@ impl ControlThread {
         let client = request.deferred.take();
         if let Some(stopping) = &mut self.stopping {
             stopping.request = request;
-            return stopping.clients.extend(client);
+            stopping.clients.extend(client);
+            return self.show_stopping();
         }
         let mut offset = 0;
         if (!request.options.is_now() || request.options.fails_over())
@@ -67,7 +68,7 @@ impl ControlThread {
             deadline: self.now() + self.config.replication.shutdown_timeout * 1000,
             has_chosen_successor: false,
         });
-        self.show_deadline();
+        self.show_stopping();
     }
 
     pub(super) fn abort_stop(&mut self, deferred: DeferredReply) {
@@ -129,8 +130,10 @@ impl ControlThread {
         Some(replication.ask_for_last_acks(&mut state, clients))
     }
 
-    /// Updates INFO's `shutdown_in_milliseconds`.
-    fn show_deadline(&self) {
+    /// Updates what INFO says of the shutdown.
+    fn show_stopping(&self) {
+        let clients = self.stopping.as_ref().map_or(0, |it| it.clients.len());
+        self.server().clients.stopping.set(clients as u64);
         self.server().saves.lock().stops_at = self.stopping.as_ref().map(|it| it.deadline);
     }
 
@@ -183,7 +186,7 @@ impl ControlThread {
     }
 
     fn cancel_stop(&self, clients: Vec<DeferredReply>) {
-        self.show_deadline();
+        self.show_stopping();
         self.server().status.answer_up_to(None);
         self.server().status.set(StatusFlags::STOPPING, false);
         for client in clients {

@@ -98,7 +98,6 @@ impl Link {
             self.report(|upstream| {
                 upstream.stage = LinkStage::Connecting;
                 upstream.attempts += 1;
-                upstream.attempts_since_up += 1;
             });
             let started_at = self.now();
             let Err(error) = self.follow(&mut retry);

@@ -63,6 +63,7 @@ impl Link {
             if upstream.is_up() {
                 upstream.down_since = fresh_at.or(upstream.down_since).or(Some(connected_at));
             }
+            upstream.attempts_before_break = upstream.attempts;
             upstream.stage = LinkStage::Down;
             upstream.is_stuck |= error.is_about_data();
         });
@@ -115,13 +116,7 @@ impl Link {
 
     fn report_up(&self, client: ClientId) {
         let now = self.now();
-        self.report(|upstream| {
-            upstream.stage = LinkStage::Connected;
-            upstream.heard_at = now;
-            upstream.note_up(now, client);
-            upstream.error = None;
-            upstream.is_stuck = false;
-        });
+        self.report(|upstream| upstream.note_up(now, client));
     }
 
     /// Waits until the stream may be applied. Meanwhile the stream builds up in the primary's buffer.

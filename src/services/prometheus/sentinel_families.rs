@@ -28,8 +28,11 @@ pub const SENTINEL: &[MetricFamily] = &[
         Count(|of| of.sentinel.queued_scripts as u64),
     )
     .doc("Scripts that are running or waiting to run."),
-    gauge("redis_sentinel_simulate_failure_flags", Count(|_| 0))
-        .doc("Always 0, because failures cannot be simulated."),
+    gauge(
+        "redis_sentinel_simulate_failure_flags",
+        Count(|of| of.server.simulated_failures()),
+    )
+    .doc("A bit for each failure that SENTINEL SIMULATE-FAILURE has asked for."),
     gauge(
         "redis_sentinel_master_status",
         Series(&["master_address", "master_name", "master_status"], status),

@@ -19,7 +19,7 @@ pub const PERSISTENCE: &[MetricFamily] = &[
     .doc("Changes since the last save of the RDB."),
     gauge(
         "redis_rdb_bgsave_in_progress",
-        Flag(|of| of.status.saves.running_since.is_some()),
+        Flag(|of| of.status.is_saving()),
     )
     .doc("1 while a snapshot is being saved."),
     gauge(

@@ -6,7 +6,7 @@ use super::Clients;
 pub struct Census {
     /// Replicas are left out, as in Redis.
     pub connected: usize,
-    /// Clients that wait in a blocking command, or for the end of CLIENT PAUSE.
+    /// Clients that wait in a blocking command or in SHUTDOWN, or for the end of CLIENT PAUSE.
     pub blocked: usize,
     pub blocked_with_timeout: usize,
     pub subscribed: usize,
@@ -26,7 +26,7 @@ impl Clients {
         let all = self.all();
         let waiters = self.blocked();
         let mut census = Census {
-            blocked: waiters,
+            blocked: waiters + self.stopping.get() as usize,
             ..Census::default()
         };
         for client in all {

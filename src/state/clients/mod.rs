@@ -86,6 +86,8 @@ impl AlertLine {
 
 pub struct Clients {
     pub pause: Pause,
+    /// How many wait in SHUTDOWN.
+    pub stopping: Gauge,
     /// The barriers that wait for a replica's link, while that is in a turn.
     link_barriers: Mutex<Option<Vec<Arc<Barrier>>>>,
     roll: Mutex<Roll>,
@@ -118,6 +120,7 @@ impl Clients {
         );
         Self {
             pause: Pause::default(),
+            stopping: Gauge::default(),
             link_barriers: Mutex::default(),
             roll: Mutex::default(),
             name_counts: broker.name_counts(),

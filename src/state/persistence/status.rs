@@ -96,4 +96,13 @@ pub struct SaveReport {
     pub snapshot_keys_written: u64,
     /// While a shutdown waits for replicas, when it will stop waiting.
     pub stops_at: Option<Millis>,
+    /// Whether a snapshot is being taken for replicas.
+    pub is_transferring: bool,
+}
+
+impl SaveReport {
+    /// As in Redis, a snapshot for replicas counts as a background save.
+    pub fn is_saving(&self) -> bool {
+        self.saves.running_since.is_some() || self.is_transferring
+    }
 }

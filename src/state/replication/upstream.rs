@@ -43,9 +43,12 @@ pub struct Upstream {
     pub last_up: Option<(Millis, ClientId)>,
     /// The attempts to connect to this primary.
     pub attempts: u64,
-    pub attempts_since_up: u64,
-    /// The length of the past breaks in the link.
-    pub down_millis: Millis,
+    /// The attempts that had been made when the link last broke.
+    pub attempts_before_break: u64,
+    /// The length of the past breaks in the link, also under earlier primaries.
+    down_millis: Millis,
+    /// When this primary took the place of another.
+    changed_at: Option<Millis>,
 }
 
 impl Upstream {
@@ -61,9 +64,30 @@ impl Upstream {
             is_stuck: false,
             last_up: None,
             attempts: 0,
-            attempts_since_up: 0,
+            attempts_before_break: 0,
             down_millis: 0,
+            changed_at: None,
         }
+    }
+
+    /// The link to another primary, which replaces this link.
+    pub fn redirected(&self, primary: Primary, now: Millis) -> Self {
+        Self {
+            // A new primary does not supply the writes that a stuck replica has missed.
+            is_stuck: self.is_stuck,
+            down_millis: self.total_down_millis(now),
+            changed_at: Some(now),
+            ..Self::new(primary)
+        }
+    }
+
+    /// The length of all breaks in the link, including one that has not ended.
+    pub fn total_down_millis(&self, now: Millis) -> Millis {
+        let since = self
+            .down_since
+            .or(self.changed_at)
+            .filter(|_| !self.is_up());
+        self.down_millis + since.map_or(0, |since| now.saturating_sub(since))
     }
 
     /// Records why the link is down. The same cause twice in a row is logged once.
@@ -76,9 +100,12 @@ impl Upstream {
     }
 
     pub fn note_up(&mut self, now: Millis, client: ClientId) {
-        self.down_millis += self.down_since.map_or(0, |since| now.saturating_sub(since));
+        self.down_millis = self.total_down_millis(now);
+        self.stage = LinkStage::Connected;
+        self.heard_at = now;
         self.last_up = Some((now, client));
-        self.attempts_since_up = 0;
+        self.error = None;
+        self.is_stuck = false;
     }
 
     pub fn is_up(&self) -> bool {

@@ -7,7 +7,7 @@ pub enum FaultKind {
     Truncated,
     #[error("this is not an RDB file")]
     NotRdb,
-    #[error("the checksum is {stored:016x}, but the data's is {computed:016x}")]
+    #[error("RDB CRC error: the checksum is {stored:016x}, but the data's is {computed:016x}")]
     Checksum { stored: u64, computed: u64 },
     #[error("{0}")]
     Corrupt(&'static str),

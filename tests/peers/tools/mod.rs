@@ -243,3 +243,40 @@ fn redis_cli_fetches_the_functions_without_the_keys() {
     assert_eq!(copy.client().run("FCALL one 0"), Value::Int(1));
     assert_eq!(copy.client().run("DBSIZE"), Value::Int(0));
 }
+
+#[test]
+#[ignore = "needs redis-cli and Redis"]
+fn redis_cli_gives_the_hints_that_it_gives_with_redis() {
+    let own = Server::start(&[]);
+    let redis = Launch::new(Peer::Redis.locate().unwrap()).start().unwrap();
+    for typed in [
+        "SET a b ",
+        "SET a b PX soon ",
+        "MIGRATE ",
+        "SPOP a few ",
+        "GEOADD a east ",
+        "GETEX a EX 5 ",
+    ] {
+        let hints = [&own, &redis].map(|server| cli(server, &["--test_hint", typed], b""));
+        assert_eq!(hints[0], hints[1], "{typed}");
+    }
+}
+
+#[test]
+#[ignore = "needs redis-cli"]
+fn redis_cli_follows_the_stream_without_a_snapshot_of_the_keys() {
+    let server = Server::start(&["--repl-diskless-sync", "no"]);
+    let mut client = server.client();
+    client.run("SET earlier 1");
+    let mut follower = tool("redis-cli", &server, &["--replica"]);
+    let mut follower = follower
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    support::wait_until("it follows", || server.log().contains("Sending 0 keys"));
+    client.run("SET later 1");
+    let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("later")));
+    follower.kill().and_then(|()| follower.wait()).unwrap();
+}

@@ -184,3 +184,31 @@ fn a_lease_does_not_outlast_a_demotion_or_the_primarys_write() {
     assert!(!writer.run(&fill).is_error());
     assert!(writer.run("GET other").is_null());
 }
+
+#[test]
+fn a_replica_counts_its_attempts_and_its_time_without_a_primary() {
+    let (primary, _operator) = start(&[]);
+    let (_replica, mut replica) = replica_of(&primary, &[]);
+    let attempts = |client: &mut support::Client| {
+        ["master_current_sync_attempts", "master_total_sync_attempts"]
+            .map(|name| field(client, name))
+    };
+    assert_eq!(attempts(&mut replica), ["1", "1"]);
+    replica.run("CLIENT KILL TYPE master");
+    until_field(&mut replica, "master_total_sync_attempts", "2");
+    until_field(&mut replica, "master_link_status", "up");
+    assert_eq!(attempts(&mut replica), ["1", "2"]);
+
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = silent.local_addr().unwrap().port();
+    assert_eq!(
+        replica.run(&format!("REPLICAOF 127.0.0.1 {port}")),
+        Value::ok()
+    );
+    wait_until("the break is counted", || {
+        field(&mut replica, "total_disconnect_time_sec") != "0"
+    });
+    follow(&mut replica, &primary);
+    until_field(&mut replica, "master_link_status", "up");
+    assert_ne!(field(&mut replica, "total_disconnect_time_sec"), "0");
+}

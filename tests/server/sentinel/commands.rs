@@ -106,10 +106,7 @@ fn a_refused_command_changes_nothing() {
         ),
         ("DEBUG ping-period 0", "ERR Invalid argument"),
         ("FAILOVER m", "NOGOODSLAVE"),
-        (
-            "SIMULATE-FAILURE crash-after-election",
-            "ERR shardine does not",
-        ),
+        ("SIMULATE-FAILURE crash-at-once", "ERR Unknown failure"),
     ] {
         assert_error(client.run(&format!("SENTINEL {line}")), error);
     }

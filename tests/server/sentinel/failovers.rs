@@ -146,3 +146,32 @@ fn a_failover_needs_no_plain_port() {
         });
     }
 }
+
+#[test]
+fn a_simulated_failure_ends_the_sentinel_at_that_point_of_a_failover() {
+    let primary = support::Server::start(&["--repl-diskless-sync-delay", "0"]);
+    let port = primary.port().to_string();
+    let replica = support::Server::start(&["--replicaof", "127.0.0.1", &port]);
+    wait_until("it is in sync", || {
+        primary.client().run("WAIT 1 10") == Value::Int(1)
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, format!("sentinel monitor m 127.0.0.1 {port} 1\n")).unwrap();
+    let launch = Launch::shardine().file(file.path()).args(&["--sentinel"]);
+    let mut sentinel = launch.start().unwrap();
+    let mut client = sentinel.client();
+    assert_eq!(
+        client.run("SENTINEL SIMULATE-FAILURE crash-after-election"),
+        Value::ok()
+    );
+    wait_until("the failover begins", || {
+        !client
+            .try_call(&["SENTINEL", "FAILOVER", "m"])
+            .is_ok_and(|reply| reply.is_error())
+    });
+    assert_eq!(sentinel.wait_for_exit().code(), Some(99));
+    assert_eq!(
+        replica.client().run("INFO").info_field("role"),
+        Some("slave")
+    );
+}

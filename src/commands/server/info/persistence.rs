@@ -3,6 +3,7 @@
 use super::{Report, ShardReport};
 use crate::commands::Context;
 use crate::state::StatusFlags;
+use crate::state::replication::LinkStage;
 
 pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let server = context.server;
@@ -16,7 +17,13 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let is_logged = context.config.persistence.appendonly;
 
     report.field("loading", flag(flags.contains(StatusFlags::LOADING)));
-    report.field("async_loading", 0);
+    let upstream = server.replication.state().upstream.clone();
+    let is_receiving =
+        upstream.is_some_and(|it| it.stage == LinkStage::Syncing && it.received_bytes > 0);
+    report.field(
+        "async_loading",
+        flag(is_receiving && !flags.contains(StatusFlags::LOADING)),
+    );
     let saved_share = status.snapshot_keys_written as f64 / status.snapshot_keys.max(1) as f64;
     report.field(
         "current_fork_perc",
@@ -28,10 +35,7 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
         "rdb_changes_since_last_save",
         server.saves.unsaved_changes(&context.server.stats),
     );
-    report.field(
-        "rdb_bgsave_in_progress",
-        flag(saves.running_since.is_some()),
-    );
+    report.field("rdb_bgsave_in_progress", flag(status.is_saving()));
     report.field(
         "rdb_last_save_time",
         context.server.stats.date_of(status.saved_at) / 1000,

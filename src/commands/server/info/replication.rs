@@ -2,7 +2,7 @@
 
 use super::{Report, ShardReport};
 use crate::commands::Context;
-use crate::state::replication::{LinkStage, ReplId, Upstream};
+use crate::state::replication::{Failover, LinkStage, ReplId, Upstream};
 
 pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let state = context.server.replication.state();
@@ -27,7 +27,12 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
             format_args!("ip={host},port={port},state={stage},offset={offset},lag={lag}"),
         );
     }
-    report.field("master_failover_state", state.failover.name());
+    // The failover is shown as in progress only once the role has changed.
+    let stage = match (&state.failover, &state.upstream) {
+        (Failover::InProgress, None) => "waiting-for-sync",
+        (failover, _) => failover.name(),
+    };
+    report.field("master_failover_state", stage);
     let previous = history.previous();
     let start = history.backlog_start();
     report.field("master_replid", history.id());
@@ -64,19 +69,18 @@ fn link(report: &mut Report, context: &Context, upstream: &Upstream, offset: u64
     // A replica reads no commands while it loads a snapshot, so it has no buffer for them.
     report.field("replica_full_sync_buffer_size", 0);
     report.field("replica_full_sync_buffer_peak", 0);
-    report.field("master_current_sync_attempts", upstream.attempts_since_up);
+    report.field(
+        "master_current_sync_attempts",
+        upstream.attempts - upstream.attempts_before_break,
+    );
     report.field("master_total_sync_attempts", upstream.attempts);
     if let Some((since, client)) = upstream.last_up.filter(|_| is_up) {
         report.field("master_link_up_since_seconds", seconds_since(since));
         report.field("master_client_id", client.0);
     }
-    let down_now = upstream
-        .down_since
-        .filter(|_| !is_up)
-        .map_or(0, seconds_since);
     report.field(
         "total_disconnect_time_sec",
-        upstream.down_millis as i64 / 1000 + down_now,
+        upstream.total_down_millis(context.now()) / 1000,
     );
     if upstream.stage == LinkStage::Syncing {
         let left = upstream

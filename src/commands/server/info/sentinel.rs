@@ -17,7 +17,10 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     report.field("sentinel_total_tilt", overview.tilts);
     report.field("sentinel_running_scripts", overview.running_scripts);
     report.field("sentinel_scripts_queue_length", overview.queued_scripts);
-    report.field("sentinel_simulate_failure_flags", 0);
+    report.field(
+        "sentinel_simulate_failure_flags",
+        context.server.simulated_failures(),
+    );
     for (index, group) in overview.groups.iter().enumerate() {
         let figures = format_args!(
             "name={},status={},address={},slaves={},sentinels={}",

@@ -31,6 +31,10 @@ pub enum Purpose {
     AofBase,
     /// An RDB in Valkey 9's own version.
     Valkey,
+    /// For a tool that wants only the function libraries, or only the stream that follows.
+    NoKeys {
+        has_functions: bool,
+    },
 }
 
 /// Dropping a snapshot cancels it.
@@ -53,14 +57,15 @@ pub struct Snapshot {
     /// The RDB features that the receiving replicas can load. The snapshot is cancelled before an entry that
     /// needs more.
     allowed_needs: Option<Needs>,
-    /// The records of the function libraries.
-    functions: Vec<u8>,
     delay: KeyDelay,
 }
 
 impl Snapshot {
     /// Begins a snapshot of the current data. `db` holds all shards.
     pub fn cut(context: &StepContext, db: &mut Db, purpose: Purpose) -> Self {
+        if let Purpose::NoKeys { .. } = purpose {
+            return Self::of(context, &mut [], purpose);
+        }
         let mut snapshot = Self::of(context, db.shards(), purpose);
         for index in db.filled() {
             let keys = db.parts(index).map(Database::len).sum::<usize>() as u64;
@@ -111,9 +116,15 @@ impl Snapshot {
         ] {
             writer.aux(&mut preamble, name, value.as_bytes());
         }
-        let mut functions = Vec::new();
-        for code in server.scripting.programs().libraries.sources() {
-            writer.function(&mut functions, code);
+        if !matches!(
+            purpose,
+            Purpose::NoKeys {
+                has_functions: false
+            }
+        ) {
+            for code in server.scripting.programs().libraries.sources() {
+                writer.function(&mut preamble, code);
+            }
         }
         Self {
             feed,
@@ -128,7 +139,6 @@ impl Snapshot {
             purpose,
             needs: Needs::NOTHING,
             allowed_needs: None,
-            functions,
             delay: settings.save_delay,
         }
     }
@@ -142,21 +152,6 @@ impl Snapshot {
         ] {
             self.writer.aux(&mut self.preamble, name, value.as_bytes());
         }
-    }
-
-    /// The whole file of a snapshot that has no keys.
-    pub fn into_bytes(mut self, has_functions: bool) -> Vec<u8> {
-        if !has_functions {
-            self.functions.clear();
-        }
-        let version = self.version();
-        let mut bytes = version.header().to_vec();
-        let encoded = self.encode(&SaveStatus::default(), &mut |piece| {
-            bytes.extend_from_slice(piece);
-            Ok(())
-        });
-        bytes.extend(self.trailer(&encoded.expect("nothing can cancel it"), version));
-        bytes
     }
 
     /// Writes and syncs the whole file, and returns its length.
@@ -194,7 +189,7 @@ impl Snapshot {
     fn version(&self) -> Version {
         match self.purpose {
             Purpose::Valkey => Version::VALKEY,
-            Purpose::Rdb | Purpose::AofBase => self.allowed_needs.unwrap_or(self.needs).version,
+            _ => self.allowed_needs.unwrap_or(self.needs).version,
         }
     }
 
@@ -205,7 +200,6 @@ impl Snapshot {
 
     /// Passes `sink` everything between the header and the checksum, and returns the checksum of those bytes.
     fn encode(&mut self, saves: &SaveStatus, sink: Sink) -> Result<Checksum, Error> {
-        self.preamble.append(&mut self.functions);
         self.preamble.append(&mut self.sizes);
         let mut out = Stream {
             sink,

@@ -44,6 +44,10 @@ impl Survey {
 
     /// Does the next slice. `db` holds all shards.
     pub fn advance(&mut self, db: &Db) {
+        if let Purpose::NoKeys { .. } = self.purpose {
+            self.is_finished = true;
+            return;
+        }
         let writer = self.writer.get_or_insert_with(|| {
             let writer = Writer::new(false).under(db.limits());
             writer.for_valkey(self.purpose == Purpose::Valkey)
