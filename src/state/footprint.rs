@@ -14,6 +14,8 @@ pub struct Footprint {
     pub unfreed: u64,
     /// Clients' input and output buffers, which `used` leaves out.
     pub clients: u64,
+    /// The part of `clients` that is for replicas.
+    pub replicas: u64,
     pub resident: u64,
 }
 
@@ -27,8 +29,13 @@ impl Footprint {
             dataset: stats.of_shards(|shard| shard.entry_bytes.get()),
             unfreed: used.saturating_sub(stats.live_memory()),
             clients: clients.held_bytes,
+            replicas: clients.replica_bytes,
             resident: stats.process.resident_bytes.get(),
         }
+    }
+
+    pub fn normal_clients(&self) -> u64 {
+        self.clients - self.replicas
     }
 
     pub fn overhead(&self) -> u64 {

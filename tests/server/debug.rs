@@ -68,8 +68,8 @@ fn the_delays_hold_a_save_and_a_load_until_they_are_ended() {
     client.run("BGSAVE");
     assert!(client.run("BLPOP nothing 0.1").is_null());
     assert_eq!(info_number(&mut client, "rdb_bgsave_in_progress"), 1);
-    assert_eq!(client.run("FLUSHALL"), Value::ok());
-    assert_eq!(info_number(&mut client, "rdb_bgsave_in_progress"), 0);
+    client.send(&["SHUTDOWN", "NOSAVE"]);
+    client.read_until_closed();
 
     let launch = Launch::shardine().dir(server.dir());
     let slow = launch

@@ -66,8 +66,7 @@ fn flushdb(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 fn flushall(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.flush_all(flush_mode(&args, db.settings())?);
     db.invalidate_everything();
-    let is_saving = context.server.saves.lock().saves.running_since.is_some();
-    if context.config.persistence.save.is_empty() && !is_saving {
+    if context.config.persistence.save.is_empty() {
         return reply.ok();
     }
     let changes = context.server.stats.changes();

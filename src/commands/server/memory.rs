@@ -50,14 +50,17 @@ fn usage(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 fn stats(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
     db.publish();
     let memory = context.server.footprint();
+    let beside = beside_the_data(context, &memory);
     let sum = |index, figure: fn(&Database) -> usize| db.parts(index).map(figure).sum::<usize>();
     let filled = db.filled();
     let keys = db.keys_in_all();
 
-    let mut out = reply.map(11 + filled.len());
+    let mut out = reply.map(20 + beside.len() + filled.len());
     out.field("peak.allocated").int(memory.peak as i64);
     out.field("total.allocated").int(memory.used as i64);
-    out.field("clients.normal").int(memory.clients as i64);
+    for (name, bytes) in beside {
+        out.field(name).int(bytes as i64);
+    }
     for index in filled {
         out.field(&format!("db.{}", index.index())).map(2);
         out.field("overhead.hashtable.main")
@@ -74,10 +77,54 @@ fn stats(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
         .double(memory.dataset_percent());
     out.field("peak.percentage")
         .double(memory.percent_of_peak());
-    out.field("fragmentation").double(memory.fragmentation());
-    out.field("fragmentation.bytes")
-        .int(memory.fragmentation_bytes());
+    // As in INFO, all resident memory counts as the allocator's.
+    out.field("allocator.allocated").int(memory.used as i64);
+    for name in ["allocator.active", "allocator.resident"] {
+        out.field(name).int(memory.resident as i64);
+    }
+    out.field("allocator.muzzy").int(0);
+    let fragmentation = (memory.fragmentation(), memory.fragmentation_bytes());
+    for (ratio_name, bytes_name, (ratio, bytes)) in [
+        (
+            "allocator-fragmentation.ratio",
+            "allocator-fragmentation.bytes",
+            fragmentation,
+        ),
+        ("allocator-rss.ratio", "allocator-rss.bytes", (1.0, 0)),
+        ("rss-overhead.ratio", "rss-overhead.bytes", (1.0, 0)),
+        ("fragmentation", "fragmentation.bytes", fragmentation),
+    ] {
+        out.field(ratio_name).double(ratio);
+        out.field(bytes_name).int(bytes);
+    }
     out.done()
+}
+
+/// The sizes in MEMORY STATS that are not those of keys.
+fn beside_the_data(context: &Context, memory: &Footprint) -> Vec<(&'static str, u64)> {
+    let server = context.server;
+    let scripting = &server.scripting;
+    let backlog = server.replication.state().history.memory();
+    vec![
+        (
+            "startup.allocated",
+            server.stats.process.startup_bytes.get(),
+        ),
+        ("replication.backlog", backlog as u64),
+        ("replica.fullsync.buffer", 0),
+        ("clients.slaves", memory.replicas),
+        ("clients.normal", memory.normal_clients()),
+        ("clients.normal.shared", 0),
+        ("clients.normal.unshared", memory.normal_clients()),
+        ("cluster.links", server.cluster_links().1),
+        ("aof.buffer", server.aof.unwritten_bytes()),
+        ("lua.caches", scripting.stats.script_bytes.get()),
+        ("functions.caches", scripting.stats.function_bytes.get()),
+        (
+            "script.VMs",
+            scripting.script_vm_bytes() + scripting.function_vm_bytes(),
+        ),
+    ]
 }
 
 fn doctor(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
@@ -154,6 +201,7 @@ mod tests {
         dataset: GB,
         unfreed: 0,
         clients: 0,
+        replicas: 0,
         resident: GB,
     };
 

@@ -66,14 +66,10 @@ impl ControlThread {
         self.answer(deferred, |reply| reply.status(outcome?));
     }
 
-    /// Writes an empty RDB after FLUSHALL, if there are `save` rules. A running save is cancelled in any case, because
-    /// it would bring the keys back.
+    /// Writes an empty RDB after FLUSHALL. A running save is cancelled, because it would bring the keys back.
     pub(super) fn save_empty_rdb(&mut self, changes: u64, deferred: Option<DeferredReply>) {
         if matches!(self.task(), Some(Task::Save(_))) {
             self.cancel_job();
-        }
-        if self.config.persistence.save.is_empty() {
-            return self.answer(deferred, |reply| reply.ok());
         }
         self.server().saves.lock().saves.begin(self.now());
         let written = self.draft_rdb().and_then(|draft| {

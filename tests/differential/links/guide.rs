@@ -1,15 +1,20 @@
-//! Runs the steps of `docs/replication.md`, with each kind of server as the old one.
+//! Runs the steps of `docs/replication.md` and `docs/upgrading.md`.
 
 use std::collections::HashMap;
 
-use support::{Server, Value, wait_until};
+use support::{Launch, Server, Value, wait_until};
 
 use super::Kind::{Redis, Shardine, Valkey};
-use super::syncs;
+use super::{field, syncs};
+
+const PAGES: [&str; 2] = [
+    include_str!("../../../docs/replication.md"),
+    include_str!("../../../docs/upgrading.md"),
+];
 
 /// The `steps` blocks under a heading, in order.
 fn steps(heading: &str) -> Vec<&'static str> {
-    let mut sections = include_str!("../../../docs/replication.md").split("\n## ");
+    let mut sections = PAGES.iter().flat_map(|page| page.split("\n## "));
     let section = sections
         .find(|section| section.starts_with(heading))
         .unwrap();
@@ -71,4 +76,36 @@ fn a_failover_by_hand_needs_no_second_copy() {
     let second = Shardine.start("3", &[]);
     take_steps("Failover", [&first, &second]);
     assert_eq!([syncs(&first), syncs(&second)], [[1, 1], [0, 1]]);
+}
+
+#[test]
+fn a_rolling_upgrade_keeps_a_cache_that_has_no_persistence() {
+    let dir = tempfile::tempdir().unwrap();
+    let launch = |name: &str, lines: String| {
+        let file = dir.path().join(name);
+        std::fs::write(&file, lines + "save ''\nrepl-diskless-sync-delay 0\n").unwrap();
+        Launch::shardine().file(&file)
+    };
+    let until_synced = |server: &Server| {
+        wait_until("the link is up", || {
+            field(server, "master_link_status") == "up"
+        });
+    };
+    let old = launch("old.conf", String::new());
+    let primary = old.start().unwrap();
+    primary.client().run("SET greeting hello");
+    let new = launch(
+        "new.conf",
+        format!("replicaof 127.0.0.1 {}\n", primary.port()),
+    );
+    let replica = new.start().unwrap();
+    until_synced(&replica);
+
+    take_steps("A primary with replicas", [&primary, &replica]);
+    drop(primary);
+    let restarted = old.start().unwrap();
+    until_synced(&restarted);
+    for server in [&restarted, &replica] {
+        assert_eq!(server.client().run("GET greeting"), Value::bulk("hello"));
+    }
 }

@@ -168,6 +168,27 @@ fn info_has_every_field_of_redis() {
 
 #[test]
 #[ignore = "needs Redis and Valkey"]
+fn memory_stats_has_every_field_of_redis_but_those_on_rehashing() {
+    let [theirs, own] = [
+        Launch::new(Peer::Redis.locate().unwrap()),
+        Launch::shardine(),
+    ]
+    .map(|launch| {
+        let server = launch.start().unwrap();
+        let stats = server.client().run("MEMORY STATS");
+        let names = stats.as_items().unwrap().iter().step_by(2);
+        Vec::from_iter(names.map(|name| name.as_str().unwrap().to_owned()))
+    });
+    let is_about_rehashing =
+        |name: &String| name.contains("db.hashtable") || name.contains("db.dict");
+    assert_eq!(
+        own,
+        Vec::from_iter(theirs.into_iter().filter(|name| !is_about_rehashing(name)))
+    );
+}
+
+#[test]
+#[ignore = "needs Redis and Valkey"]
 fn the_digests_are_those_of_redis() {
     let digests = [
         Launch::new(Peer::Redis.locate().unwrap()),

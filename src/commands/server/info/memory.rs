@@ -6,8 +6,7 @@ use crate::lua::Scripting;
 use crate::state::Footprint;
 
 pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
-    let census = context.server.clients.census();
-    let memory = Footprint::new(&context.server.stats, &census);
+    let memory = context.server.footprint();
     let process = &context.server.stats.process;
     let eviction = &context.config.data.eviction;
     report.bytes("used_memory", memory.used);
@@ -40,12 +39,9 @@ pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     report.field("mem_total_replication_buffers", backlog);
     // All that is exempt from eviction is outside `used_memory`.
     report.field("mem_not_counted_for_evict", 0);
-    report.field("mem_clients_slaves", census.replica_bytes);
-    report.field("mem_clients_normal", memory.clients - census.replica_bytes);
-    report.field(
-        "mem_clients_normal_unshared",
-        memory.clients - census.replica_bytes,
-    );
+    report.field("mem_clients_slaves", memory.replicas);
+    report.field("mem_clients_normal", memory.normal_clients());
+    report.field("mem_clients_normal_unshared", memory.normal_clients());
     report.field("mem_cluster_links", context.server.cluster_links().1);
     report.field("mem_aof_buffer", context.server.aof.unwritten_bytes());
     report.field("mem_allocator", "mimalloc");
