@@ -193,7 +193,6 @@ fn routes_of(view: &View) -> Routes {
     let me = view.myself();
     let settings = &view.settings().cluster;
     let mut routes = Routes {
-        owners: vec![Owner::Nobody; Slot::COUNT],
         importing: view.importing().keys().copied().map(slot).collect(),
         down: (!view.is_up()).then_some(WhileDown {
             reads: settings.reads_when_down,
@@ -219,9 +218,15 @@ fn routes_of(view: &View) -> Routes {
             id if Some(id) == me.primary => Owner::MyPrimary(place),
             _ => Owner::Other(place),
         };
-        for number in node.slots.iter() {
-            routes.owners[usize::from(number)] = owner;
-        }
+        routes
+            .owners
+            .extend(node.slots.ranges().map(|run| (run, owner)));
     }
+    routes.owners.sort_unstable_by_key(|(run, _)| *run.start());
+    let primary = view.nodes().find(|node| Some(node.id) == me.primary);
+    routes.find_plain(
+        &me.slots,
+        primary.map_or(&SlotSet::default(), |node| &node.slots),
+    );
     routes
 }

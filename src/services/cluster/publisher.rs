@@ -25,8 +25,7 @@ impl RoutePublisher {
 
     /// Returns once every command that was checked under the old routes has run. Does nothing if the routes are
     /// unchanged.
-    pub fn publish(&mut self, mut routes: Routes) {
-        routes.find_plain();
+    pub fn publish(&mut self, routes: Routes) {
         if routes != **self.engine.server.routes.load() {
             let routes = Arc::new(routes);
             self.engine.server.routes.store(Arc::clone(&routes));

@@ -1,7 +1,9 @@
 //! Which node serves each slot, as sessions see it. Routes are immutable, and are replaced as a whole.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
+use super::SlotSet;
 use crate::catalog::{CommandSpec, Flags, Traits};
 use crate::config::Config;
 use crate::resp::Error;
@@ -39,8 +41,8 @@ pub struct WhileDown {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Routes {
     pub nodes: Vec<NodeAddress>,
-    /// One for each slot.
-    pub owners: Vec<Owner>,
+    /// The runs of slots that have an owner, in rising order.
+    pub owners: Vec<(RangeInclusive<u16>, Owner)>,
     /// The slots that are migrating away, each with the index of its target node.
     pub migrating: HashMap<Slot, u16>,
     pub importing: Vec<Slot>,
@@ -48,7 +50,7 @@ pub struct Routes {
     pub down: Option<WhileDown>,
     /// Two bitmaps of the slots that are served here with no further check: for any command, and for a read
     /// after READONLY. [`Self::find_plain`] computes them.
-    pub plain: [Vec<u64>; 2],
+    pub plain: [Vec<u8>; 2],
 }
 
 /// The properties of a command and its client that decide whether it may run on this node.
@@ -137,8 +139,8 @@ impl Routes {
 
     #[inline(always)]
     pub fn is_plain(&self, slot: Slot, is_replica_read: bool) -> bool {
-        let word = self.plain[usize::from(is_replica_read)].get(slot.index() / 64);
-        word.is_some_and(|word| word >> (slot.index() % 64) & 1 == 1)
+        let byte = self.plain[usize::from(is_replica_read)].get(slot.index() / 8);
+        byte.is_some_and(|byte| byte >> (slot.index() % 8) & 1 == 1)
     }
 
     /// Whether a command on this slot runs here.
@@ -187,7 +189,10 @@ impl Routes {
     }
 
     pub fn owner(&self, slot: Slot) -> Owner {
-        self.owners.get(slot.index()).copied().unwrap_or_default()
+        let number = slot.index() as u16;
+        let at = self.owners.partition_point(|(run, _)| *run.end() < number);
+        let found = self.owners.get(at).filter(|(run, _)| run.contains(&number));
+        found.map_or(Owner::Nobody, |&(_, owner)| owner)
     }
 
     fn redirect(&self, kind: &str, slot: Slot, node: u16, need: Need) -> Error {
@@ -203,22 +208,15 @@ impl Routes {
         .into()
     }
 
-    /// Computes the bitmaps of slots that need no further check.
-    pub fn find_plain(&mut self) {
-        self.plain = [false, true].map(|is_replica_read| {
-            let mut bits = vec![0; Slot::COUNT / 64];
-            for slot in Slot::all().filter(|_| self.down.is_none()) {
-                let is_plain = match self.owner(slot) {
-                    Owner::Myself => true,
-                    Owner::MyPrimary(_) => is_replica_read,
-                    _ => false,
-                };
-                bits[slot.index() / 64] |= u64::from(is_plain) << (slot.index() % 64);
-            }
-            self.migrating
-                .keys()
-                .for_each(|slot| bits[slot.index() / 64] &= !(1 << (slot.index() % 64)));
-            bits
-        });
+    /// Computes the bitmaps of slots that need no further check, from this node's slots and its primary's.
+    pub fn find_plain(&mut self, own: &SlotSet, replicated: &SlotSet) {
+        if self.down.is_none() {
+            let migrating = self.migrating.keys().map(|slot| slot.index() as u16);
+            let own = own.without(&migrating.collect());
+            self.plain = [
+                own.to_bitmap().into(),
+                own.with(replicated).to_bitmap().into(),
+            ];
+        }
     }
 }
