@@ -1,5 +1,6 @@
 //! What the threads share besides the shards. Commands on data never see it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
@@ -144,6 +145,12 @@ impl ServerState {
         Ok(())
     }
 
+    /// Whether a MIGRATE or a change to the cluster is under way. Both pass back and forth between threads.
+    pub fn awaits_cluster_threads(&self) -> bool {
+        let changes = self.membership.get().map(|it| it.under_way.load(Relaxed));
+        changes.unwrap_or(0) + self.migrations.unanswered.load(Relaxed) > 0
+    }
+
     /// How many links the cluster bus has, and how many bytes wait to be sent on them.
     pub fn cluster_links(&self) -> (u64, u64) {
         self.membership.get().map_or((0, 0), |membership| {
@@ -157,9 +164,7 @@ impl ServerState {
 
     pub fn simulated_failures(&self) -> u64 {
         let flags = self.sentinel.get().map(|it| &it.simulated_failures);
-        flags.map_or(0, |flags| {
-            flags.load(std::sync::atomic::Ordering::Relaxed).into()
-        })
+        flags.map_or(0, |flags| flags.load(Relaxed).into())
     }
 
     pub fn footprint(&self) -> Footprint {

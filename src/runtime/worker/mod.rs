@@ -108,9 +108,11 @@ impl<P: Platform> Worker<P> {
                 } else {
                     1
                 };
+            // A thread that is woken on this core would have to wait for the spinning to end.
+            let engine = self.poster.engine();
             if worked
-                || now - last_work < spin
-                || !self.poster.engine().wakeup(self.index).try_sleep()
+                || (now - last_work < spin && !engine.server.awaits_cluster_threads())
+                || !engine.wakeup(self.index).try_sleep()
             {
                 continue;
             }

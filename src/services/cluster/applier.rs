@@ -2,7 +2,7 @@
 //! keeps. That means waiting for shards, so it has its own thread, and a slow command cannot silence the bus.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::AcqRel;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
@@ -76,6 +76,7 @@ impl ClusterApplier {
                 ApplierTask::Answer(Answer {
                     deferred, reply, ..
                 }) => {
+                    self.membership().under_way.fetch_sub(1, Relaxed);
                     deferred.reply(&self.engine.server.clients, reply);
                 }
             }
@@ -88,7 +89,9 @@ impl ClusterApplier {
 
     fn catch_up(&mut self) {
         if self.membership().is_ahead.swap(false, AcqRel) {
+            self.membership().under_way.fetch_add(1, Relaxed);
             self.apply_view();
+            self.membership().under_way.fetch_sub(1, Relaxed);
         }
     }
 

@@ -4,7 +4,7 @@ mod target;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
 use self::target::Target;
@@ -76,6 +76,7 @@ impl MigrateWorker {
             });
             migrations.open_sockets.set(self.targets.len() as u64);
             if let Ok((deferred, outcome)) = answer {
+                migrations.unanswered.fetch_sub(1, Relaxed);
                 deferred.reply(&server.clients, |reply| reply.status(outcome?));
             }
         }

@@ -34,6 +34,8 @@ pub struct Membership {
     /// Nobody waits for a shard, a socket or a file while holding this.
     view: Mutex<View>,
     answers: Mutex<Vec<Answer>>,
+    /// The commands that wait for their answers, and one more while the cluster applier changes the routes.
+    pub(crate) under_way: AtomicUsize,
     outgoing: Mutex<VecDeque<Publication>>,
     queued_bytes: AtomicUsize,
     is_woken: AtomicBool,
@@ -52,6 +54,7 @@ impl Membership {
         Self {
             view: Mutex::new(view),
             answers: Mutex::default(),
+            under_way: 0.into(),
             outgoing: Mutex::default(),
             queued_bytes: 0.into(),
             is_woken: false.into(),
@@ -85,6 +88,7 @@ impl Membership {
         reply: impl FnOnce(Reply) -> Outcome + Send + 'static,
     ) {
         let reply = Box::new(reply);
+        self.under_way.fetch_add(1, Relaxed);
         lock(&self.answers).push(Answer {
             deferred,
             durability,

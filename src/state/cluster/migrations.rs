@@ -3,8 +3,8 @@
 //! the target has it.
 
 use std::collections::HashSet;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -33,6 +33,7 @@ pub struct Migrations {
     pub(crate) orders: Receiver<(Migration, DeferredReply)>,
     pub(crate) in_transit: Mutex<HashSet<Vec<u8>>>,
     pub(crate) holds_scripts: AtomicBool,
+    pub(crate) unanswered: AtomicUsize,
     pub open_sockets: Gauge,
 }
 
@@ -44,6 +45,7 @@ impl Default for Migrations {
             orders,
             in_transit: Mutex::default(),
             holds_scripts: AtomicBool::new(false),
+            unanswered: AtomicUsize::new(0),
             open_sockets: Gauge::default(),
         }
     }
@@ -51,6 +53,7 @@ impl Default for Migrations {
 
 impl Migrations {
     pub fn order(&self, migration: Migration, deferred: DeferredReply) {
+        self.unanswered.fetch_add(1, Relaxed);
         self.sender
             .send((migration, deferred))
             .expect("the receiver lives as long");
