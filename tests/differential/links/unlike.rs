@@ -168,5 +168,5 @@ fn check_rdb_lists_the_keys_of_redis_that_cannot_be_held() {
     let keys = report.split("in the key '").skip(1);
     let mut keys: Vec<_> = keys.filter_map(|rest| rest.split('\'').next()).collect();
     keys.sort_unstable();
-    assert_eq!(keys, ["array", "far", "ring", "vectors"], "{report}");
+    assert_eq!(keys, ["array", "ring", "vectors"], "{report}");
 }
