@@ -258,6 +258,8 @@ impl Link {
             acks.syncing = None;
         }
         if is_asked || acks.synced > told || now.abs_diff(acks.sent_at) >= ACK_PERIOD {
+            // If this link has been ended, the offsets may be those of another primary's stream.
+            connection.check()?;
             acks.sent_at = now;
             let [applied, synced] = [offset, acks.synced].map(|number| number.to_string());
             connection.send(&[

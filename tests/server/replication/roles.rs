@@ -1,11 +1,13 @@
 //! Promotions, demotions and handovers.
 
+use std::io::BufReader;
 use std::net::TcpListener;
 use std::thread;
 
 use rustix::process::Signal;
 use support::{Launch, Value, wait_until};
 
+use super::mock::{MockPrimary, file_with_key};
 use super::{assert_fails, field, follow, replica_of, start, syncs, until_caught_up, until_field};
 use crate::server::words;
 
@@ -211,4 +213,25 @@ fn a_replica_counts_its_attempts_and_its_time_without_a_primary() {
     follow(&mut replica, &primary);
     until_field(&mut replica, "master_link_status", "up");
     assert_ne!(field(&mut replica, "total_disconnect_time_sec"), "0");
+}
+
+#[test]
+fn an_old_primary_is_never_told_the_offset_of_the_new_one() {
+    let (primary, mut writer) = start(&[]);
+    let (_other, _) = replica_of(&primary, &[]);
+    writer.run(&format!("SET far {}", "x".repeat(1000)));
+    let file = file_with_key("old");
+    let (_replica, mut replica) = start(&["--appendonly", "yes"]);
+    for _ in 0..5 {
+        let old = MockPrimary::for_replica(&mut replica);
+        let mut link = BufReader::new(old.send_file(&file, file.len()));
+        until_field(&mut replica, "master_link_status", "up");
+        follow(&mut replica, &primary);
+        let requests = std::iter::from_fn(|| Value::read_from(&mut link).ok());
+        let offsets = requests.filter_map(|request| Some(request.as_items()?.get(2)?.clone()));
+        let mut offsets: Vec<_> = offsets.collect();
+        offsets.dedup();
+        assert_eq!(offsets, [Value::bulk("100")]);
+        until_caught_up(&mut writer, &mut replica);
+    }
 }
