@@ -262,7 +262,7 @@ impl Checks<'_> {
             && status.contains(StatusFlags::LOADING)
             && calls.any_lacks(Flags::LOADING)
         {
-            return Err(Error::new("LOADING Redis is loading the dataset in memory").into());
+            return Err(Error::LOADING.into());
         }
         let shows_unlogged = || {
             let mut calls = calls.clone();

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 pub struct Error(Cow<'static, [u8]>);
 
 impl Error {
+    pub const LOADING: Self = Self::new("LOADING Redis is loading the dataset in memory");
     pub const SYNTAX: Self = Self::new("ERR syntax error");
     pub const WRONG_TYPE: Self =
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");

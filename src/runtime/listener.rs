@@ -103,7 +103,7 @@ pub fn for_tcp(config: &Config, open: Option<&Config>) -> Result<Vec<Listener>, 
 }
 
 fn listens_on(config: &Config, address: &BindAddress, port: u16) -> bool {
-    (port == config.port || port == config.tls.port) && config.bind.contains(address)
+    config.client_ports().contains(&port) && config.bind.contains(address)
 }
 
 /// Describes where clients are served, for the log.

@@ -151,15 +151,13 @@ impl ServerState {
         changes.unwrap_or(0) + self.migrations.unanswered.load(Relaxed) > 0
     }
 
-    /// How many links the cluster bus has, and how many bytes wait to be sent on them.
-    pub fn cluster_links(&self) -> (u64, u64) {
-        self.membership.get().map_or((0, 0), |membership| {
-            let links = membership.view().link_count();
-            (
-                links as u64,
-                membership.unsent().values().sum::<usize>() as u64,
-            )
-        })
+    pub fn cluster_link_count(&self) -> u64 {
+        let membership = self.membership.get();
+        membership.map_or(0, |it| it.view().link_count() as u64)
+    }
+
+    pub fn cluster_unsent_bytes(&self) -> u64 {
+        self.membership.get().map_or(0, Membership::unsent_bytes)
     }
 
     pub fn simulated_failures(&self) -> u64 {
@@ -193,11 +191,6 @@ impl ServerState {
         } else {
             ExpiryMode::Nothing
         }
-    }
-
-    /// How many DUMP payloads have been checked in full, as each one is that is to be restored.
-    pub fn checked_payloads(&self) -> u64 {
-        self.stats.of_shards(|shard| shard.checked_payloads.get())
     }
 
     /// Each command that has been run or rejected, by its name.

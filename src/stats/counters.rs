@@ -317,6 +317,10 @@ impl Stats {
         ((sum / keys.max(1)) as Millis).saturating_sub(self.date_of(now))
     }
 
+    pub fn is_compacting(&self) -> bool {
+        self.of_shards(|shard| shard.running_compaction_nanos.get()) > 0
+    }
+
     /// The estimated share of the keys with a deadline that have expired and are still to be removed.
     pub fn overdue_percent(&self) -> f64 {
         let expiring = self.of_shards(|shard| shard.databases.sum(|it| &it.expiring));

@@ -95,7 +95,7 @@ fn debug(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn reload(context: &Context, source: ReloadSource, reply: Reply) -> Outcome {
     if context.server.status.get().contains(StatusFlags::LOADING) {
-        return Err(Error::new("LOADING Redis is loading the dataset in memory"));
+        return Err(Error::LOADING);
     }
     let deferred = context.defer();
     let deferred = deferred.ok_or(Error::new(

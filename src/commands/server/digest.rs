@@ -60,15 +60,8 @@ impl Digest {
             }
             Value::Stream(stream) => {
                 for entry in stream.log().range(StreamId::MIN..=StreamId::MAX) {
-                    self.append(
-                        entry
-                            .id
-                            .text()
-                            .escape_ascii()
-                            .to_string()
-                            .replace('-', ".")
-                            .as_bytes(),
-                    );
+                    let StreamId { millis, sequence } = entry.id;
+                    self.append(format!("{millis}.{sequence}").as_bytes());
                     for (name, value) in entry.fields() {
                         self.append(name);
                         self.append(value);

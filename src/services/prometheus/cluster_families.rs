@@ -31,8 +31,8 @@ pub const CLUSTER: &[MetricFamily] = &[
         .doc("The cluster's epoch, which rises with each election."),
     gauge("redis_cluster_my_epoch", Series(&[], |of, out| show(of, out, own_epoch)))
         .doc("This node's configuration epoch. A replica shows its primary's."),
-    gauge("redis_cluster_connections", Count(|of| of.server.cluster_links().0)).doc("Connections of the cluster bus."),
-    gauge("shardine_cluster_link_unsent_bytes", Series(&[], |of, out| show(of, out, |node| node.unsent().values().sum::<usize>() as u64)))
+    gauge("redis_cluster_connections", Count(|of| of.server.cluster_link_count())).doc("Connections of the cluster bus."),
+    gauge("shardine_cluster_link_unsent_bytes", Series(&[], |of, out| show(of, out, Membership::unsent_bytes)))
         .doc("Bytes that wait to be sent on the bus."),
     counter("shardine_cluster_link_overflows_total", Series(&[], |of, out| show(of, out, |node| node.overflows.load(Relaxed))))
         .doc("Cluster bus links that were closed for exceeding `cluster-link-sendbuf-limit`."),

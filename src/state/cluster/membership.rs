@@ -75,6 +75,11 @@ impl Membership {
         lock(&self.unsent)
     }
 
+    /// The bytes that wait to be sent on all links.
+    pub fn unsent_bytes(&self) -> u64 {
+        self.unsent().values().sum::<usize>() as u64
+    }
+
     pub fn wake(&self) {
         if !self.is_woken.swap(true, AcqRel) {
             (self.wake_bus)();

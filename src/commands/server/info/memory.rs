@@ -29,10 +29,7 @@ pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     report.bytes("maxmemory", eviction.maxmemory as u64);
     report.field("maxmemory_policy", eviction.policy.name());
     report.field("shardine_memory_ceiling", process.memory_ceiling.get());
-    report.field(
-        "mem_fragmentation_ratio",
-        format_args!("{:.2}", memory.fragmentation()),
-    );
+    report.decimal("mem_fragmentation_ratio", memory.fragmentation());
     report.field("mem_fragmentation_bytes", memory.fragmentation_bytes());
     let backlog = context.server.replication.state().history.memory();
     report.field("mem_replication_backlog", backlog);
@@ -42,13 +39,12 @@ pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     report.field("mem_clients_slaves", memory.replicas);
     report.field("mem_clients_normal", memory.normal_clients());
     report.field("mem_clients_normal_unshared", memory.normal_clients());
-    report.field("mem_cluster_links", context.server.cluster_links().1);
+    report.field("mem_cluster_links", context.server.cluster_unsent_bytes());
     report.field("mem_aof_buffer", context.server.aof.unwritten_bytes());
     report.field("mem_allocator", "mimalloc");
     allocator(report, &memory);
     let stats = &context.server.stats;
-    let is_compacting = stats.of_shards(|shard| shard.running_compaction_nanos.get()) > 0;
-    report.field("active_defrag_running", u8::from(is_compacting));
+    report.field("active_defrag_running", u8::from(stats.is_compacting()));
     report.field(
         "lazyfreed_objects",
         stats.of_shards(|shard| shard.lazily_freed_values.get()),
@@ -63,10 +59,7 @@ fn allocator(report: &mut Report, memory: &Footprint) {
     report.field("allocator_allocated", memory.used);
     report.field("allocator_active", memory.resident);
     report.field("allocator_resident", memory.resident);
-    report.field(
-        "allocator_frag_ratio",
-        format_args!("{:.2}", memory.fragmentation()),
-    );
+    report.decimal("allocator_frag_ratio", memory.fragmentation());
     report.field("allocator_frag_bytes", memory.fragmentation_bytes());
     for name in ["allocator_rss", "rss_overhead"] {
         report.field(format_args!("{name}_ratio"), "1.00");

@@ -102,12 +102,13 @@ impl Report {
         write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
     }
 
-    /// Writes a quotient with two decimals.
+    /// Writes a number with two decimals.
+    fn decimal(&mut self, name: &str, value: f64) {
+        self.field(name, format_args!("{value:.2}"));
+    }
+
     fn ratio(&mut self, name: &str, dividend: u64, divisor: u64) {
-        self.field(
-            name,
-            format_args!("{:.2}", dividend as f64 / divisor.max(1) as f64),
-        );
+        self.decimal(name, dividend as f64 / divisor.max(1) as f64);
     }
 
     /// Writes a size in bytes, and its `_human` field.
@@ -252,7 +253,7 @@ fn listeners(report: &mut Report, context: &Context) {
 fn clients(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     let census = context.server.clients.census();
     report.field("connected_clients", census.connected);
-    report.field("cluster_connections", context.server.cluster_links().0);
+    report.field("cluster_connections", context.server.cluster_link_count());
     let since = context.now().saturating_sub(ACTIVE_MILLIS);
     let clients = context.server.clients.all().into_iter();
     let active = clients.filter(|client| client.activity.last_active.get() >= since);

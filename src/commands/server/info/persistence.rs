@@ -17,18 +17,14 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let is_logged = context.config.persistence.appendonly;
 
     report.field("loading", flag(flags.contains(StatusFlags::LOADING)));
-    let upstream = server.replication.state().upstream.clone();
-    let is_receiving =
-        upstream.is_some_and(|it| it.stage == LinkStage::Syncing && it.received_bytes > 0);
+    let is_receiving = (server.replication.state().upstream.as_ref())
+        .is_some_and(|it| it.stage == LinkStage::Syncing && it.received_bytes > 0);
     report.field(
         "async_loading",
         flag(is_receiving && !flags.contains(StatusFlags::LOADING)),
     );
     let saved_share = status.snapshot_keys_written as f64 / status.snapshot_keys.max(1) as f64;
-    report.field(
-        "current_fork_perc",
-        format_args!("{:.2}", saved_share * 100.0),
-    );
+    report.decimal("current_fork_perc", saved_share * 100.0);
     report.field("current_save_keys_processed", status.snapshot_keys_written);
     report.field("current_save_keys_total", status.snapshot_keys);
     report.field(
@@ -80,7 +76,7 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
         );
         report.field("loading_total_bytes", status.load_total_bytes);
         report.field("loading_loaded_bytes", status.loaded_bytes);
-        report.field("loading_loaded_perc", format_args!("{:.2}", share * 100.0));
+        report.decimal("loading_loaded_perc", share * 100.0);
         let left = if share > 0.0 {
             elapsed / share - elapsed
         } else {

@@ -90,7 +90,7 @@ fn link(report: &mut Report, context: &Context, upstream: &Upstream, offset: u64
         report.field("master_sync_total_bytes", upstream.expected_bytes);
         report.field("master_sync_read_bytes", upstream.received_bytes);
         report.field("master_sync_left_bytes", left);
-        report.field("master_sync_perc", format_args!("{:.2}", share * 100.0));
+        report.decimal("master_sync_perc", share * 100.0);
         report.field(
             "master_sync_last_io_seconds_ago",
             seconds_since(upstream.heard_at),

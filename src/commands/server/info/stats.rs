@@ -131,7 +131,7 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
         ("unexpected_error_replies", counts.failed_commands.get()),
         (
             "dump_payload_sanitizations",
-            context.server.checked_payloads(),
+            stats.of_shards(|shard| shard.checked_payloads.get()),
         ),
         (
             "shardine_parallel_scripts",

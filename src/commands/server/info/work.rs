@@ -18,10 +18,7 @@ fn background(report: &mut Report, context: &Context) {
     let stats = &context.server.stats;
     let moved = stats.of_shards(|shard| shard.moved_entries.get());
     let unmoved = stats.of_shards(|shard| shard.unmoved_entries.get());
-    report.field(
-        "expired_stale_perc",
-        format_args!("{:.2}", stats.overdue_percent()),
-    );
+    report.decimal("expired_stale_perc", stats.overdue_percent());
     for (name, value) in [
         (
             "expired_time_cap_reached_count",
