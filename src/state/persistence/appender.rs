@@ -163,6 +163,7 @@ impl Appender {
             is_whole,
             noted_second: 0,
         };
+        self.unwritten_bytes.set(0);
         *lock(&self.synced) = is_whole.then(|| self.appended());
     }
 
