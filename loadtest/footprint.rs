@@ -8,14 +8,14 @@ use anyhow::Result;
 use support::Server;
 
 use crate::cases::{
-    IDLE_CPU_PERCENT_TARGET, IDLE_MEGABYTES_TARGET, MANY_STRINGS, OTHER_COUNT_ALLOWANCE,
-    RECLAIM_TARGET,
+    IDLE_CPU_PERCENT_TARGET, IDLE_MEGABYTES_TARGET, MANY_STRINGS, PEAK_TARGET, RECLAIM_TARGET,
+    SIZE_CHANGES,
 };
 use crate::control::Control;
 use crate::fleet::{Fleet, each_server};
-use crate::generator::{apply, fill};
+use crate::generator::{apply, fill, fill_keys};
 use crate::options::Options;
-use crate::process::{cpu_time, resident_bytes};
+use crate::process::{cpu_time, peak_resident_bytes, resident_bytes};
 use crate::report::Cost;
 use crate::statistics::Trio;
 use crate::workload::{Dataset, Duty, Limit, MemoryCase, Placement};
@@ -28,15 +28,7 @@ const RECLAIM_WINDOW: Duration = Duration::from_secs(60);
 /// A figure for each size that was asked for.
 pub fn memory(case: &MemoryCase, fleet: &mut Fleet, options: &Options) -> Result<Vec<Cost>> {
     let sizes = options.sizes_of(case.dataset).into_iter();
-    let measure = |dataset| {
-        let limit = match case.limit {
-            Limit::Figure(most) if dataset != case.dataset => {
-                Limit::Figure(most * OTHER_COUNT_ALLOWANCE)
-            }
-            limit => limit,
-        };
-        growth(&dataset, case.duty, limit, fleet)
-    };
+    let measure = |dataset| growth(&dataset, case.duty, case.limit, fleet);
     sizes.map(measure).collect()
 }
 
@@ -105,6 +97,37 @@ pub fn reclaim(fleet: &mut Fleet, options: &Options) -> Result<Vec<Cost>> {
             ]);
         }
     }
+}
+
+/// The peak of resident memory while values of one size push out those of another, under a policy that evicts.
+pub fn changing_sizes(fleet: &mut Fleet, options: &Options) -> Result<Vec<Cost>> {
+    const LIMIT: usize = 380_000_000;
+    let mut random = fastrand::Rng::with_seed(options.seed);
+    let mut strings_of = |size: usize| {
+        let mut value = || &*Vec::leak((0..size).map(|_| random.u8(..)).collect());
+        let values = Vec::leak((0..64).map(|_| value()).collect());
+        Dataset::of_records(values, (3 * LIMIT / (size + 48) / 2) as u32)
+    };
+    let mut measure = |&(first, second): &(usize, usize)| {
+        fleet.stop();
+        let datasets = [strings_of(first), strings_of(second)];
+        let peaks = each_server(|server| {
+            let limit = LIMIT.to_string();
+            let settings = ["--maxmemory", &limit, "--maxmemory-policy", "allkeys-lru"];
+            let server = fleet.start(server, Placement::Pinned, |launch| launch.args(&settings))?;
+            sleep(SETTLING);
+            let idle = resident_bytes(server.pid())?;
+            let mut written = 0;
+            for dataset in &datasets {
+                fill_keys(server.address(), dataset, written..written + dataset.keys)?;
+                written += dataset.keys;
+            }
+            Ok((peak_resident_bytes(server.pid())? - idle) as f64 / LIMIT as f64)
+        })?;
+        let unit = format!("peak RSS beyond idle over maxmemory, {first} to {second} bytes");
+        Ok(Cost::new(unit, peaks, Limit::Figure(PEAK_TARGET)))
+    };
+    SIZE_CHANGES.iter().map(&mut measure).collect()
 }
 
 /// CPU and memory of servers with default settings and no client.

@@ -3,6 +3,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -78,7 +79,7 @@ impl Generator {
         seed: u64,
     ) -> Result<Self> {
         let (commands, expected): (Vec<_>, Vec<_>) = workload.operation.iter().copied().unzip();
-        let template = Template::parse(commands, workload.dataset.value_size)?;
+        let template = Template::of(commands, &workload.dataset)?;
         let poll = Poll::new()?;
         let connections = (0..workload.connections)
             .map(|index| Connection::open(endpoint, poll.registry(), Token(index), &expected))
@@ -249,7 +250,7 @@ pub fn write_some(mut stream: &TcpStream, bytes: &[u8]) -> Result<usize> {
 pub fn fill(address: SocketAddr, dataset: &Dataset) -> Result<()> {
     let finish = dataset.finish.iter().map(|command| (*command, 1));
     for (command, members) in [(dataset.fill, dataset.members)].into_iter().chain(finish) {
-        let template = Template::parse([command], dataset.value_size)?;
+        let template = Template::of([command], dataset)?;
         let members_of = |key| (0..members).map(move |member| (key, member));
         send_each(
             address,
@@ -259,6 +260,12 @@ pub fn fill(address: SocketAddr, dataset: &Dataset) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// Writes these keys of a data set of strings.
+pub fn fill_keys(address: SocketAddr, dataset: &Dataset, keys: Range<u32>) -> Result<()> {
+    let template = Template::of([dataset.fill], dataset)?;
+    send_each(address, template, Expect::Status, keys.map(|key| (key, 0)))
 }
 
 /// Sends a command for each of these keys, every one of which it must find.

@@ -18,6 +18,7 @@ mod hits;
 mod large_reads;
 mod options;
 mod process;
+mod records;
 mod replay;
 mod replicas;
 mod report;
@@ -36,6 +37,7 @@ mod tools;
 mod trace;
 mod workload;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -62,12 +64,15 @@ enum Case {
     Memory(&'static MemoryCase),
     Idle,
     Reclaim,
+    ChangingSizes,
     Snapshot(&'static SnapshotCase),
     MassExpiry,
     KeepingUp,
     FullSync,
     Resharding,
-    Replay(String, Source),
+    /// A trace, and the file of the values that its keys get, if they are real records.
+    Replay(String, Source, Option<PathBuf>),
+    Records(String, PathBuf, records::Measure),
 }
 
 impl Case {
@@ -88,7 +93,8 @@ impl Case {
             Self::KeepingUp => cases::KEEPING_UP,
             Self::FullSync => cases::FULL_SYNC,
             Self::Resharding => "reshard",
-            Self::Replay(name, _) => name,
+            Self::ChangingSizes => cases::CHANGING_SIZES,
+            Self::Replay(name, ..) | Self::Records(name, ..) => name,
         }
     }
 }
@@ -165,7 +171,12 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
     all.extend(crowds::CASES.iter().map(Case::Crowd));
     all.extend(tool_cases.into_iter().map(Case::Tool));
     all.extend(cases::MEMORY.iter().map(Case::Memory));
-    all.extend([Case::Idle, Case::Reclaim, Case::MassExpiry]);
+    all.extend([
+        Case::Idle,
+        Case::Reclaim,
+        Case::ChangingSizes,
+        Case::MassExpiry,
+    ]);
     all.extend(cases::SNAPSHOT.iter().map(Case::Snapshot));
     all.extend(tails::CASES.iter().map(Case::Tail));
     all.extend([
@@ -180,7 +191,13 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
     let sources = [Source::Zipf, Source::ZipfWithScans]
         .into_iter()
         .chain(files);
-    all.extend(sources.map(|source| Case::Replay(source.name(), source)));
+    all.extend(sources.map(|source| Case::Replay(source.name(), source, None)));
+    for path in &options.records {
+        let name = |end| format!("{}-{end}", records::name_of(path));
+        let measures = records::MEASURES.into_iter();
+        all.extend(measures.map(|(end, measure)| Case::Records(name(end), path.clone(), measure)));
+        all.push(Case::Replay(name("hits"), Source::Zipf, Some(path.clone())));
+    }
 
     let names: Vec<String> = all.iter().map(|case| case.name().to_owned()).collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
@@ -267,10 +284,21 @@ impl<'a> Run<'a> {
             Case::KeepingUp => add_costs(replicas::keeping_up(fleet, options, progress)?),
             Case::FullSync => add_costs(replicas::full_sync(fleet, options, progress)?),
             Case::Resharding => add_costs(resharding::measure(fleet, options, progress)?),
-            Case::Replay(_, source) => {
-                let curves = replay::measure(source, fleet, options, progress)?;
+            Case::ChangingSizes => add_costs(footprint::changing_sizes(fleet, options)?),
+            Case::Replay(name, source, records) => {
+                let records = records.as_deref().map(records::read).transpose()?;
+                let curves = replay::measure(name, (source, records), fleet, options, progress)?;
                 report.replays.push(curves);
             }
+            Case::Records(_, path, measure) => records::Bench {
+                name: records::name_of(path),
+                records: records::read(path)?,
+                fleet,
+                options,
+                progress,
+                report,
+            }
+            .run(*measure)?,
         }
         Ok(())
     }

@@ -56,6 +56,10 @@ pub struct Options {
     #[arg(long = "trace", value_name = "FILE")]
     pub traces: Vec<PathBuf>,
 
+    /// Adds the cases of compression for the records in this file, one to a line
+    #[arg(long, value_name = "FILE")]
+    pub records: Vec<PathBuf>,
+
     /// The memory that a replay may use, as percentages of the payload of its trace's keys
     #[arg(long, value_delimiter = ',', default_values_t = [4, 12, 36], value_parser = value_parser!(u32).range(1..))]
     pub cache_percents: Vec<u32>,

@@ -39,6 +39,13 @@ pub fn resident_bytes(pid: u32) -> Result<u64> {
     rollup_bytes(pid, "Rss:")
 }
 
+/// The most bytes that have been resident at once.
+pub fn peak_resident_bytes(pid: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    Ok(first_number(kilobytes.context("the status has no peak")?)? * 1024)
+}
+
 /// The resident bytes of a process and its children, with a page that they share counted once.
 pub fn family_bytes(pid: u32) -> Result<u64> {
     let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;

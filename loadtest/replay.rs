@@ -16,7 +16,7 @@ use crate::options::Options;
 use crate::statistics::NAMES;
 use crate::template::Template;
 use crate::trace::{Source, Trace};
-use crate::workload::{Dataset, Placement};
+use crate::workload::{Dataset, Placement, Records};
 
 /// Values are large enough that a small trace's cache outweighs a connection's buffers.
 const CACHED: Dataset = STRINGS.value_size(200);
@@ -24,28 +24,34 @@ const PIPELINE: usize = 64;
 /// How often the keys are counted, over the second half of a trace.
 const COUNTS: usize = 32;
 
+/// Without records the policies are compared, so nothing is compressed.
 pub fn measure(
-    source: &Source,
+    name: &str,
+    (source, records): (&Source, Option<Records>),
     fleet: &mut Fleet,
     options: &Options,
     progress: &ProgressBar,
 ) -> Result<Curves> {
     fleet.stop();
     let trace = source.trace(options.seed)?;
-    let payload = u64::from(trace.distinct) * CACHED.string_payload();
+    let cached = records.map_or(CACHED, |records| Dataset::of_records(records, 0));
+    let payload = u64::from(trace.distinct) * cached.string_payload();
     let servers = if options.replay_alone { 1 } else { NAMES.len() };
     let mut points = Vec::new();
     for &percent in &options.cache_percents {
         let budget = payload * u64::from(percent) / 100;
-        for (server, name) in NAMES.into_iter().enumerate().take(servers) {
+        for (server, server_name) in NAMES.into_iter().enumerate().take(servers) {
             let has = |policy: &Policy| *policy != Policy::Adaptive || !fleet.is_peer(server);
             for policy in Policy::ALL.into_iter().filter(has) {
-                let label = format!("{name}, {} at {percent}%", policy.name());
+                let label = format!("{server_name}, {} at {percent}%", policy.name());
                 progress.set_message(label.clone());
-                let settings = ["--maxmemory-policy", policy.name()];
+                let mut settings = vec!["--maxmemory-policy", policy.name()];
+                if records.is_none() && !fleet.is_peer(server) {
+                    settings.extend(["--compression", "no"]);
+                }
                 let started =
                     fleet.start(server, Placement::Pinned, |launch| launch.args(&settings));
-                let outcome = started.and_then(|started| replay(&trace, &started, budget));
+                let outcome = started.and_then(|started| replay(&trace, &cached, &started, budget));
                 let (hits, keys_held) = outcome.context(label)?;
                 points.push(Point {
                     server,
@@ -59,16 +65,16 @@ pub fn measure(
         }
     }
     Ok(Curves {
-        name: source.name(),
+        name: name.to_owned(),
         margin_over_lru: matches!(source, Source::ZipfWithScans).then_some(SCAN_MARGIN),
         points,
     })
 }
 
 /// Returns the hits, and the mean count of keys held.
-fn replay(trace: &Trace, server: &Server, budget: u64) -> Result<(usize, u64)> {
+fn replay(trace: &Trace, cached: &Dataset, server: &Server, budget: u64) -> Result<(usize, u64)> {
     let mut control = Control::of(server)?;
-    let mut reader = CacheReader::connect(server)?;
+    let mut reader = CacheReader::connect(server, cached)?;
     // The first use of a command, or of a connection, allocates what is no part of the cache.
     reader.request(&[0; PIPELINE])?;
     for line in [
@@ -103,11 +109,11 @@ struct CacheReader {
 }
 
 impl CacheReader {
-    fn connect(server: &Server) -> Result<Self> {
+    fn connect(server: &Server, cached: &Dataset) -> Result<Self> {
         Ok(Self {
             stream: BufReader::with_capacity(64 * 1024, server.client().stream().try_clone()?),
             get: Template::parse(["GET <key>"], 0)?,
-            set: Template::parse([CACHED.fill], CACHED.value_size)?,
+            set: Template::of([cached.fill], cached)?,
             line: Vec::new(),
         })
     }
@@ -153,9 +159,10 @@ impl CacheReader {
     fn read_is_hit(&mut self) -> Result<bool> {
         match self.read_line()? {
             b"$-1\r\n" => Ok(false),
-            [b'$', ..] => {
+            [b'$', digits @ ..] => {
+                let stated: usize = str::from_utf8(digits)?.trim_end().parse()?;
                 let length = self.read_line()?.len() - "\r\n".len();
-                ensure!(length == CACHED.value_size, "GET gave {length} bytes");
+                ensure!(length == stated, "GET gave {length} bytes of {stated}");
                 Ok(true)
             }
             reply => bail!("GET replied {}", reply.escape_ascii()),

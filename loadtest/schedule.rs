@@ -72,7 +72,7 @@ impl Schedule {
             lines: (0..workload.connections).map(open).collect::<Result<_>>()?,
             poll,
             events: Events::with_capacity(workload.connections),
-            template: Template::parse(commands, workload.dataset.value_size)?,
+            template: Template::of(commands, &workload.dataset)?,
             draws: Draws::new(workload, seed)?,
             interval: Duration::from_secs_f64(1.0 / per_second),
             sent: 0,

@@ -16,6 +16,7 @@ pub struct Sample {
     pub client_busy: f64,
 }
 
+#[derive(Clone)]
 pub struct Summary {
     /// The median of each figure, taken apart from the others.
     pub medians: Trio<Sample>,

@@ -12,20 +12,21 @@
 //! | `<same-key>` and the like | the one drawn last |
 //! | `<value>` | as many bytes as the data set's values have |
 //! | `<noise>` | the same, but of letters and digits that do not compress |
+//! | `<record>` | as a whole word, the data set's record for the key that was drawn last |
 //! | `<payload>` | the value as DUMP gives it |
 //! | `<script's name>` | its digest |
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use shardine::lua::Sha;
 use shardine::store::keyspace::Value;
 use shardine::store::rdb::{DumpPayload, Writer};
 
 use crate::cases::scripts::SOURCES;
 use crate::trace::zipf;
-use crate::workload::{KeyChoice, Workload};
+use crate::workload::{Dataset, KeyChoice, Records, Workload};
 
 /// The most keys, or members of a key, that eight digits can tell apart in every placeholder.
 pub const MAX_COUNT: u32 = 90_000_000;
@@ -145,6 +146,12 @@ struct Slot {
 pub struct Template {
     bytes: Vec<u8>,
     slots: Vec<Slot>,
+    /// Where records go, each with the index of the slot whose number chooses it.
+    gaps: Vec<(usize, usize)>,
+    records: Records,
+    /// The bytes with the gaps filled, and the numbers that the slots drew.
+    filled: Vec<u8>,
+    drawn: Vec<u32>,
 }
 
 impl Template {
@@ -165,7 +172,22 @@ impl Template {
         Ok(template)
     }
 
+    /// As [`Self::parse`], with the values of a data set.
+    pub fn of<'a>(commands: impl IntoIterator<Item = &'a str>, dataset: &Dataset) -> Result<Self> {
+        Ok(Self {
+            records: dataset.records,
+            ..Self::parse(commands, dataset.value_size)?
+        })
+    }
+
     fn push_word(&mut self, word: &str, value_size: usize) -> Result<()> {
+        if word == "<record>" {
+            let is_key = |slot: &Slot| slot.placeholder.axis == Axis::Key;
+            let key = self.slots.iter().rposition(is_key);
+            self.gaps
+                .push((self.bytes.len(), key.context("<record> must follow a key")?));
+            return Ok(());
+        }
         let Some((before, rest)) = word.split_once('<') else {
             self.push_bulk(word.as_bytes());
             return Ok(());
@@ -200,15 +222,23 @@ impl Template {
                 ..*slot
             })
         };
+        let gaps_of_copy = |copy: usize| {
+            let shift = (copy * self.bytes.len(), copy * self.slots.len());
+            (self.gaps.iter()).map(move |(offset, slot)| (offset + shift.0, slot + shift.1))
+        };
         Self {
             bytes: self.bytes.repeat(times),
+            gaps: (0..times).flat_map(gaps_of_copy).collect(),
+            records: self.records,
             slots: (0..times).flat_map(slots_of_copy).collect(),
+            ..Self::default()
         }
     }
 
     /// The request with numbers from `draw`, each of which must be below [`MAX_COUNT`].
     pub fn render(&mut self, mut draw: impl FnMut(Axis) -> u32) -> &[u8] {
         let mut last_drawn = [0; 3];
+        self.drawn.clear();
         for slot in &self.slots {
             let placeholder = slot.placeholder;
             let number = &mut last_drawn[placeholder.axis as usize];
@@ -217,8 +247,37 @@ impl Template {
             }
             let digits = eight_digits(placeholder.base + *number);
             self.bytes[slot.offset..][..DIGITS].copy_from_slice(&digits);
+            if !self.gaps.is_empty() {
+                self.drawn.push(*number);
+            }
         }
-        &self.bytes
+        match self.gaps.is_empty() {
+            true => &self.bytes,
+            false => self.fill_gaps(),
+        }
+    }
+
+    fn fill_gaps(&mut self) -> &[u8] {
+        self.filled.clear();
+        let mut start = 0;
+        for &(offset, slot) in &self.gaps {
+            let record = self.records[self.drawn[slot] as usize % self.records.len()];
+            let mut digits = itoa::Buffer::new();
+            let length = digits.format(record.len()).as_bytes();
+            for part in [
+                &self.bytes[start..offset],
+                b"$",
+                length,
+                b"\r\n",
+                record,
+                b"\r\n",
+            ] {
+                self.filled.extend_from_slice(part);
+            }
+            start = offset;
+        }
+        self.filled.extend_from_slice(&self.bytes[start..]);
+        &self.filled
     }
 }
 

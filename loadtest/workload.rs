@@ -5,6 +5,8 @@ use crate::scanner::Expect;
 const KEY_SIZE: u64 = 16;
 const SLOW_PIPELINE_BYTES: usize = 4 << 20;
 
+pub type Records = &'static [&'static [u8]];
+
 /// What a server holds before a case starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dataset {
@@ -16,6 +18,8 @@ pub struct Dataset {
     /// Members in each key; 1 for strings.
     pub members: u32,
     pub value_size: usize,
+    /// The values that `<record>` stands for.
+    pub records: Records,
 }
 
 impl Dataset {
@@ -27,6 +31,7 @@ impl Dataset {
             keys,
             members: 1,
             value_size: 32,
+            records: &[],
         }
     }
 
@@ -36,6 +41,15 @@ impl Dataset {
 
     pub const fn value_size(self, value_size: usize) -> Self {
         Self { value_size, ..self }
+    }
+
+    /// Strings whose values are these records, in turn.
+    pub fn of_records(records: Records, keys: u32) -> Self {
+        let bytes: usize = records.iter().map(|record| record.len()).sum();
+        Self {
+            records,
+            ..Self::new("SET <key> <record>", keys).value_size(bytes / records.len())
+        }
     }
 
     /// The same shape with about this many items: one collection grows, and others multiply.

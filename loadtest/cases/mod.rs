@@ -105,30 +105,27 @@ pub fn speed(seed: u64) -> Vec<SpeedCase> {
 }
 
 pub const MEMORY: &[MemoryCase] = &[
-    strings("memory-32", "SET <key> <value>", 32, 68.0),
-    strings("memory-32-ttl", "SET <key> <value> EX 3600", 32, 80.0),
-    strings("memory-100", "SET <key> <value>", 100, 142.0),
-    collection("memory-set", "SADD <key> <member>", Limit::Figure(31.0)),
+    strings("memory-32", "SET <key> <value>", 32, 66.0),
+    strings("memory-32-ttl", "SET <key> <value> EX 3600", 32, 72.0),
+    strings("memory-100", "SET <key> <value>", 100, 136.0),
+    collection("memory-set", "SADD <key> <member>", Limit::Figure(28.0)),
     collection(
         "memory-zset",
         "ZADD <key> <score> <member>",
-        Limit::Figure(54.0),
+        Limit::Figure(50.0),
     ),
     collection("memory-list", "RPUSH <key> <member>", Limit::OfPeer(1.0)),
     MemoryCase {
         name: "memory-small-hashes",
         dataset: Dataset::new(HSET, 200_000).members(10).value_size(16),
         duty: Duty::None,
-        limit: Limit::OfPeer(1.0),
+        limit: Limit::Figure(26.0),
     },
     MemoryCase {
         duty: Duty::Cluster,
         ..strings("memory-32-cluster", "SET <key> <value>", 32, 76.0)
     },
 ];
-
-/// How far a memory figure may exceed its limit at another count than its case's own.
-pub const OTHER_COUNT_ALLOWANCE: f64 = 1.1;
 
 const SET_NOISE: &str = "SET <key> <noise>";
 pub const SNAPSHOT_STRINGS: Dataset = Dataset::new(SET_NOISE, 5_000_000);
@@ -179,13 +176,25 @@ pub const RECLAIM: &str = "reclaim";
 /// RSS beyond the idle size, over `used_memory`.
 pub const RECLAIM_TARGET: f64 = 1.3;
 
+pub const CHANGING_SIZES: &str = "changing-sizes";
+/// The sizes of the values before and after.
+pub const SIZE_CHANGES: &[(usize, usize)] = &[
+    (3000, 20_000),
+    (20_000, 3000),
+    (100, 1000),
+    (1000, 100),
+    (600, 200_000),
+];
+/// The peak of RSS beyond the idle size, over `maxmemory`.
+pub const PEAK_TARGET: f64 = 1.25;
+
 pub const MASS_EXPIRY: &str = "mass-expiry";
 pub const MASS_EXPIRY_TIME_LIMIT: Limit = Limit::OfPeer(0.5);
 pub const MASS_EXPIRY_LATENCY_LIMIT: Limit = Limit::OfPeer(1.0);
 
 pub const IDLE: &str = "idle";
 pub const IDLE_CPU_PERCENT_TARGET: f64 = 0.5;
-pub const IDLE_MEGABYTES_TARGET: f64 = 20.0;
+pub const IDLE_MEGABYTES_TARGET: f64 = 24.0;
 
 /// 50 connections, with no pipeline.
 const fn workload(dataset: Dataset, operation: &'static [(&'static str, Expect)]) -> Workload {

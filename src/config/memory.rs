@@ -1,9 +1,16 @@
-//! The directives of `maxmemory`, eviction, and the memory that clients take.
+//! The directives of `maxmemory`, eviction, compression, and the memory that clients take.
 
 use super::Config;
 use super::directives::{Access, Directive, Flags};
 use super::values::{Parsed, choice, parse_choice, parse_integer, parse_memory, text};
+use crate::store::compression::Mode;
 use crate::store::keyspace::Policy;
+
+const COMPRESSION_MODES: &[(&str, Mode)] = &[
+    ("adaptive", Mode::Adaptive),
+    ("always", Mode::Always),
+    ("no", Mode::No),
+];
 
 /// The minimum for `maxmemory-clients`. With less, no client could stay connected to raise it again.
 const MIN_CLIENT_MEMORY: usize = 128 * 1024;
@@ -115,6 +122,32 @@ pub const DIRECTIVES: &[Directive] = &[
         set: |config, value| {
             parse_integer(value, 0..=i32::MAX.into())
                 .map(|parsed| config.data.eviction.lfu_decay_time = parsed)
+        },
+    },
+    Directive {
+        name: "compression",
+        alias: None,
+        value: "adaptive|always|no",
+        help: "When values are [compressed](memory.md): cold ones when memory is nearly full, all of them, or none.",
+        access: Access::Live,
+        flags: Flags::OWN,
+        get: |config| choice(COMPRESSION_MODES, config.data.compression.mode),
+        set: |config, value| {
+            parse_choice(COMPRESSION_MODES, value)
+                .map(|parsed| config.data.compression.mode = parsed)
+        },
+    },
+    Directive {
+        name: "compression-dictionary-lifetime",
+        alias: None,
+        value: "SECONDS",
+        help: "How long pieces of a deleted value may remain in a compression dictionary.",
+        access: Access::Live,
+        flags: Flags::OWN,
+        get: |config| text(config.data.compression.dictionary_lifetime),
+        set: |config, value| {
+            parse_integer(value, 1..=i32::MAX.into())
+                .map(|parsed| config.data.compression.dictionary_lifetime = parsed)
         },
     },
     Directive {

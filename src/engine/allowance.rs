@@ -1,6 +1,6 @@
 //! Decides whether a command fits in memory, before it is posted. The decision is for the whole command, and
 //! rests on the shards' published use and on the commands that are in flight. Under a policy that evicts,
-//! eviction steps are posted ahead of the command.
+//! eviction steps are posted ahead of the command. A command is refused only once nothing is left to compress.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,7 +8,9 @@ use fastrand::Rng;
 
 use super::step::StepKind;
 use super::{Engine, Plan};
-use crate::store::keyspace::{Eviction, Quota, ShardId};
+use crate::stats::ShardStats;
+use crate::store::compression::Mode;
+use crate::store::keyspace::{Eviction, Quota, Settings, ShardId};
 
 /// Commands draw on a grant of up to this size, so that the shards' statistics are seldom read. A larger
 /// command is added to the bytes in flight, where other workers see it.
@@ -23,6 +25,8 @@ const PREFERENCE: i32 = 8;
 const LEAST_COLDNESS: f32 = 0.6;
 /// Evictions between two requests for a fresh sample.
 const SAMPLING_PERIOD: usize = 4;
+/// A shard with this many values waiting to be compressed is asked to make room before any other is.
+const NOTABLE_BACKLOG: u64 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
@@ -40,6 +44,8 @@ pub struct Allowance {
     granted: i64,
     evicting: i64,
     declared: i64,
+    /// Whether this turn has a step that compresses values for a write that does not fit.
+    is_compressing: bool,
     next_sampled: usize,
     rng: Rng,
 }
@@ -51,6 +57,7 @@ impl Default for Allowance {
             granted: 0,
             evicting: 0,
             declared: 0,
+            is_compressing: false,
             next_sampled: 0,
             rng: Rng::with_seed(0),
         }
@@ -69,6 +76,7 @@ impl Allowance {
         self.granted = self.left;
         self.evicting = 0;
         self.declared = 0;
+        self.is_compressing = false;
     }
 
     pub(super) fn revoke(&mut self) {
@@ -119,18 +127,23 @@ impl Allowance {
         plan: &mut Plan,
         bytes: usize,
         engine: &Engine,
-        eviction: &Eviction,
+        settings: &Settings,
     ) -> Admission {
         if self.draw(bytes) {
             return Admission::Granted;
         }
         self.revoke();
+        let eviction = &settings.eviction;
         let room = eviction.headroom(&engine.server.stats);
+        (engine.server.dictionaries).observe(&settings.compression, room.used(), room.limit);
         let bytes = bytes as i64;
         let in_flight = self.granted + engine.bytes_in_flight.load(Relaxed) - self.declared;
         if bytes > room.most || engine.has_full_shard() {
+            let could_fit = bytes < room.limit as i64 && !engine.has_full_shard();
             // An earlier command of this turn may free memory.
-            return if plan.has_work_for_shards() {
+            return if (could_fit && self.add_compression(plan, engine, settings))
+                || plan.has_work_for_shards()
+            {
                 Admission::Later
             } else {
                 Admission::Refused
@@ -152,7 +165,7 @@ impl Allowance {
                     room.debt().min(2 * quantum),
                     quantum.max(bytes),
                     engine,
-                    eviction,
+                    settings,
                 );
                 self.evicting += quantum;
                 free += quantum;
@@ -168,17 +181,36 @@ impl Allowance {
         Admission::Granted
     }
 
+    /// Adds a step that compresses some values, unless the turn has one. Says whether any are left to compress.
+    pub(super) fn add_compression(
+        &mut self,
+        plan: &mut Plan,
+        engine: &Engine,
+        settings: &Settings,
+    ) -> bool {
+        let left = |shard: &ShardStats| {
+            shard.compression.waiting_values.get() + shard.compression.hot_values.get()
+        };
+        let Some((shard, 1..)) = most_to_compress(engine, settings, left) else {
+            return false;
+        };
+        if !std::mem::replace(&mut self.is_compressing, true) {
+            plan.add_background_step(StepKind::Compress, shard);
+        }
+        true
+    }
+
     /// Adds a slice of eviction, for memory that is already over the limit.
     pub(super) fn add_eviction_slice(
         &mut self,
         plan: &mut Plan,
         engine: &Engine,
-        eviction: &Eviction,
+        settings: &Settings,
     ) {
         let stats = &engine.server.stats;
-        let share = eviction.headroom(stats).debt() / stats.shards.len() as i64;
+        let share = settings.eviction.headroom(stats).debt() / stats.shards.len() as i64;
         let bytes = share.max(LARGEST_QUANTUM) as usize;
-        self.add_eviction(plan, Quota::Slice { bytes }, engine, eviction);
+        self.add_eviction(plan, Quota::Slice { bytes }, engine, settings);
     }
 
     /// Adds steps that free `quantum` bytes and some of the debt. A large amount is spread over the shards.
@@ -189,7 +221,7 @@ impl Allowance {
         debt: i64,
         coming: i64,
         engine: &Engine,
-        eviction: &Eviction,
+        settings: &Settings,
     ) {
         let stats = &engine.server.stats;
         let parts = (quantum / LARGEST_QUANTUM).clamp(1, 2 * stats.shards.len() as i64);
@@ -197,7 +229,7 @@ impl Allowance {
             bytes: ((quantum + debt) / parts) as usize,
             coming: coming as usize,
         };
-        (0..parts).for_each(|_| self.add_eviction(plan, quota, engine, eviction));
+        (0..parts).for_each(|_| self.add_eviction(plan, quota, engine, settings));
     }
 
     /// Adds one eviction step. A shard that is never chosen would keep its old coldness, so now and then one
@@ -207,9 +239,13 @@ impl Allowance {
         plan: &mut Plan,
         quota: Quota,
         engine: &Engine,
-        eviction: &Eviction,
+        settings: &Settings,
     ) {
-        let chosen = self.choose_shard(engine, eviction);
+        let waiting = |shard: &ShardStats| shard.compression.waiting_values.get();
+        let chosen = match most_to_compress(engine, settings, waiting) {
+            Some((shard, NOTABLE_BACKLOG..)) => shard,
+            _ => self.choose_shard(engine, &settings.eviction),
+        };
         plan.add_background_step(StepKind::Evict(quota), chosen);
         self.next_sampled += 1;
         let round = self.next_sampled;
@@ -222,4 +258,20 @@ impl Allowance {
             plan.add_background_step(StepKind::Evict(Quota::Sample), sampled);
         }
     }
+}
+
+/// The shard that has the most values to compress by this count, and that count. Stalled shards are left out.
+fn most_to_compress(
+    engine: &Engine,
+    settings: &Settings,
+    count: impl Fn(&ShardStats) -> u64,
+) -> Option<(ShardId, u64)> {
+    if settings.compression.mode == Mode::No {
+        return None;
+    }
+    let stalled = engine.stalled_shards().unwrap_or_default();
+    let shards = (0..).map(ShardId).zip(&engine.server.stats.shards);
+    let free = shards.filter(|(id, _)| !stalled.contains(*id));
+    let counts = free.map(|(id, shard)| (id, count(shard)));
+    counts.max_by_key(|&(_, count)| count)
 }

@@ -129,7 +129,8 @@ impl Engine {
                 ShardId(index as u16),
                 router.clone(),
                 Arc::clone(&stats.shards[index]),
-            );
+            )
+            .sharing(&server.dictionaries);
             let home = index % wakeups.len();
             Shard {
                 mailbox: Mailbox::new(Box::new(keyspace), Arc::clone(&wakeups[home])),

@@ -317,9 +317,18 @@ impl Poster {
         if self.owes_eviction {
             let (turn, engine) = self.turn();
             turn.allowance
-                .add_eviction_slice(&mut turn.plan, engine, &turn.config.data.eviction);
+                .add_eviction_slice(&mut turn.plan, engine, &turn.config.data);
         }
         self.owes_eviction
+    }
+
+    /// Adds a slice of compression if memory is over its limit, and says whether it did. That is for commands
+    /// from a primary, which are never refused or held back.
+    pub fn add_compression_slice(&mut self) -> bool {
+        let (turn, engine) = self.turn();
+        let settings = &turn.config.data;
+        settings.eviction.headroom(&engine.server.stats).free < 0
+            && (turn.allowance).add_compression(&mut turn.plan, engine, settings)
     }
 
     fn find_next_maintenance(&mut self) {

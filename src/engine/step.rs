@@ -46,6 +46,8 @@ pub enum StepKind {
     /// A slice of the shard's background work.
     Maintain,
     Evict(Quota),
+    /// Compresses some values, for a write that does not fit.
+    Compress,
     Job(Mutex<Option<Job>>),
 }
 

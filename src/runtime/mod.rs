@@ -164,6 +164,10 @@ fn run(
     thread::Builder::new()
         .name("migrate".into())
         .spawn(|| migrate_worker.run())?;
+    let shared = Arc::clone(&engine);
+    thread::Builder::new()
+        .name("trainer".into())
+        .spawn(|| crate::services::trainer::run(shared, clock::now_micros))?;
     tracing::info!(
         "Server initialized with {shards} shards on {} workers",
         cores.len()

@@ -8,3 +8,4 @@ pub mod link;
 pub mod migrate;
 pub mod persistence;
 pub mod prometheus;
+pub mod trainer;

@@ -24,6 +24,7 @@ use crate::primitives::time::{Millis, Position};
 use crate::primitives::wakeup::Wakeup;
 use crate::resp::Error;
 use crate::stats::{CommandStats, Stats, WorkerStats};
+use crate::store::compression::Library;
 use crate::store::keyspace::ExpiryMode;
 
 /// The threads that post turns and are not workers.
@@ -36,6 +37,8 @@ pub enum ServiceThread {
     Migrate,
     Cluster,
     Sentinel,
+    /// The thread that trains dictionaries for compression.
+    Trainer,
     /// The thread that serves a worker's clients while that is in a slow command.
     Watchdog,
 }
@@ -72,6 +75,7 @@ pub struct ServerState {
     pub acl: Acl,
     pub clients: Clients,
     pub stats: Arc<Stats>,
+    pub dictionaries: Arc<Library>,
     pub status: ServerStatus,
     pub control: ControlInbox,
     pub aof: Appender,
@@ -100,10 +104,12 @@ impl ServerState {
             ServiceThread::COUNT,
         ));
         let status = ServerStatus::default();
+        let dictionaries = Arc::new(Library::new(Arc::clone(&stats.dictionaries)));
         Self {
             identity,
             replication: Replication::new(&config, status.clone()),
-            acl: Acl::new(config.users()),
+            acl: Acl::new(config.users(), Arc::clone(&dictionaries)),
+            dictionaries,
             aof: Appender::new(status.clone(), LogNames::new(&config.renames)),
             scripting: Arc::new(Scripting::new(config.shards)),
             config: ConfigStore::new(config),

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 
 use super::databases::EachDatabase;
 use super::forecast::Forecast;
-use super::{AccessClock, CallStats, Histogram};
+use super::{AccessClock, CallStats, CompressionStats, DictionaryStats, Histogram};
 use crate::primitives::time::Millis;
 
 #[derive(Default)]
@@ -131,6 +131,7 @@ pub struct ShardStats {
     pub databases: EachDatabase,
     pub leases: LeaseStats,
     pub tracking: TrackingStats,
+    pub compression: CompressionStats,
     pub forecast: Forecast,
 }
 
@@ -230,6 +231,7 @@ pub struct Stats {
     pub tracked: CachePadded<TrackedTotal>,
     /// Written by whichever thread holds the broker.
     pub subscription_bytes: Arc<Gauge>,
+    pub dictionaries: Arc<DictionaryStats>,
     /// What all clients but replicas hold. Each worker adds its own clients' changes.
     pub client_bytes: CachePadded<AtomicU64>,
 }
@@ -244,6 +246,7 @@ impl Stats {
             access_clock: CachePadded::default(),
             tracked: CachePadded::default(),
             subscription_bytes: Arc::default(),
+            dictionaries: Arc::default(),
             client_bytes: CachePadded::default(),
         }
     }
@@ -274,12 +277,17 @@ impl Stats {
     }
 
     pub fn used_memory(&self) -> u64 {
-        self.of_shards(|shard| shard.memory_bytes.get()) + self.subscription_bytes.get()
+        self.of_shards(|shard| shard.memory_bytes.get()) + self.shared_bytes()
     }
 
     /// The memory in use, less the deleted values that are still being freed.
     pub fn live_memory(&self) -> u64 {
-        self.of_shards(|shard| shard.live_bytes.get()) + self.subscription_bytes.get()
+        self.of_shards(|shard| shard.live_bytes.get()) + self.shared_bytes()
+    }
+
+    /// The used memory that belongs to no shard.
+    fn shared_bytes(&self) -> u64 {
+        self.subscription_bytes.get() + self.dictionaries.bytes.get()
     }
 
     /// Raises the peak to the present use, so that a peak that has been reported never falls.
@@ -330,6 +338,8 @@ impl Stats {
     /// Resets what Redis's CONFIG RESETSTAT does.
     pub fn reset(&self) {
         self.process.over_limit_millis.reset();
+        self.dictionaries.trainings.reset();
+        self.dictionaries.training_nanos.reset();
         for shard in &self.shards {
             let counters = [
                 &shard.hits,
@@ -349,6 +359,11 @@ impl Stats {
                 &shard.leases.granted,
                 &shard.leases.voided,
                 &shard.leases.waits,
+                &shard.compression.compressions,
+                &shard.compression.rejections,
+                &shard.compression.decompressions,
+                &shard.compression.compression_nanos,
+                &shard.compression.decompression_nanos,
             ];
             counters.into_iter().for_each(Counter::reset);
         }

@@ -2,6 +2,7 @@
 
 mod access_clock;
 mod calls;
+mod compression;
 mod counters;
 mod databases;
 mod forecast;
@@ -10,6 +11,7 @@ mod stopwatch;
 
 pub use self::access_clock::{AccessClock, TICK_MS};
 pub use self::calls::{CallStats, CommandStats};
+pub use self::compression::{Claim, CompressionStats, DictionaryStats};
 pub use self::counters::{Counter, Gauge, ProcessStats, ShardStats, Stats, WorkerStats};
 pub use self::databases::DatabaseStats;
 pub use self::forecast::{Cohort, INTERVALS, tally};

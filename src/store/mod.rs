@@ -1,5 +1,7 @@
-//! The data: the collections, the keyspace of one shard that holds them, and the RDB format that saves them.
+//! The data: the collections, the keyspace of one shard that holds them, the dictionaries that compress
+//! them, and the RDB format that saves them.
 
+pub mod compression;
 pub mod keyspace;
 pub mod rdb;
 pub mod types;

@@ -10,7 +10,9 @@ use crate::primitives::time::{Deadline, Millis};
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::StepContext;
 use crate::state::clients::Client;
-use crate::store::keyspace::{Any, Db, Event, LeaseHold, MAX_JITTER_PERCENT, Str, Token, Wait};
+use crate::store::keyspace::{
+    Any, Db, Event, LeaseHold, MAX_JITTER_PERCENT, Str, StrLen, Token, Wait,
+};
 
 const DEFAULT_LEASE: Millis = 10_000;
 /// A longer LEASE is cut down to ten minutes, so that a loader that dies cannot block a key for good.
@@ -124,13 +126,13 @@ fn get(db: &mut Db, args: Args, reply: Reply, caller: Caller) -> Outcome {
         && db.hold_on(key).is_none()
         && may_lease(db)
     {
-        db.check::<Str>(key)?;
+        db.check::<StrLen>(key)?;
         let token = db.grant_lease(key, until)?;
         return answer(reply, "refresh", db.get::<Str>(key)?, Some(token));
     }
     // A waiter's miss has been counted already.
     let is_waiter = db.exec().is_serving_waiter;
-    if (!is_waiter || db.check::<Str>(key)?.is_some())
+    if (!is_waiter || db.check::<StrLen>(key)?.is_some())
         && let Some(string) = db.get::<Str>(key)?
     {
         return answer(reply, "hit", Some(string), None);

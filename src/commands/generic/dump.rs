@@ -8,7 +8,7 @@ use crate::commands::{Command, hash};
 use crate::primitives::threads;
 use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Any, Db, Event, Key, Object, Usage, Value};
+use crate::store::keyspace::{Any, Db, Event, Exists, Key, Object, Usage, Value};
 use crate::store::rdb::{Decoded, DumpPayload, FaultKind, Writer};
 use crate::store::types::Limits;
 
@@ -127,7 +127,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let key = args.key(1);
     let limits = db.limits();
     let options = RestoreOptions::parse(args)?;
-    if !options.replaces && db.check::<Any>(key)?.is_some() {
+    if !options.replaces && db.check::<Exists>(key)?.is_some() {
         return Err(Error::new("BUSYKEY Target key name already exists."));
     }
     let deadline = options.deadline(args.int(2)?, db, key)?;

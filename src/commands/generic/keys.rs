@@ -3,7 +3,7 @@
 use crate::catalog::{Args, Flags, KeySpec, KeyUse, Merge, Traits};
 use crate::commands::{Command, Handler};
 use crate::resp::{Outcome, Reply};
-use crate::store::keyspace::{Any, Db, Event};
+use crate::store::keyspace::{Any, Db, Event, Exists};
 
 const DELETED: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::RM_DELETE)];
 const COUNTED: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::RO)];
@@ -51,12 +51,12 @@ fn exists(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn touch(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.set_touch(crate::store::keyspace::Touch::Yes);
-    reply.tally(db.get::<Any>(args.key(0))?.is_some())
+    reply.tally(db.get::<Exists>(args.key(0))?.is_some())
 }
 
 fn type_of(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.status(
         db.inspect(args.key(1))
-            .map_or("none", |entry| entry.value().type_name()),
+            .map_or("none", |entry| entry.type_name()),
     )
 }

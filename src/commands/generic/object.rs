@@ -5,7 +5,7 @@ use crate::commands::table::DataHandler;
 use crate::commands::{Command, Handler};
 use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Db, Entry, Order, Str};
+use crate::store::keyspace::{Db, Entry, Kind, Order, Str, Value};
 
 pub const COMMANDS: &[Command] =
     &[
@@ -51,15 +51,16 @@ fn encoding(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 pub fn encoding_of(entry: Entry) -> &'static str {
-    let of_collection = entry.value().collection_encoding();
-    of_collection.unwrap_or_else(|| string_encoding(entry))
+    entry.with_value(|value| {
+        let of_collection = value.collection_encoding();
+        of_collection.unwrap_or_else(|| string_encoding(entry, value))
+    })
 }
 
 /// What Redis would call this string. Here all strings are stored as text.
-fn string_encoding(entry: Entry) -> &'static str {
+fn string_encoding(entry: Entry, value: Value) -> &'static str {
     const EMBEDDED_KEY_AND_STRING: usize = 41;
-    match <Str as crate::store::keyspace::Kind>::view(entry.value()).filter(|_| !entry.was_edited())
-    {
+    match Str::view(value).filter(|_| !entry.was_edited()) {
         Some(string) if parse_int(string).is_some() => "int",
         Some(string) if entry.key().len() + string.len() <= EMBEDDED_KEY_AND_STRING => "embstr",
         _ => "raw",

@@ -5,7 +5,7 @@ use crate::commands::Command;
 use crate::commands::connection::parse_db_index;
 use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Any, Db, Event, EventClass, Key, Notice, Object};
+use crate::store::keyspace::{Any, Db, Event, EventClass, Exists, Key, Notice, Object};
 
 const SOURCE: KeySpec = KeySpec::at(1, KeyUse::RW_ACCESS_DELETE);
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
@@ -52,8 +52,8 @@ fn rename(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 fn renamenx(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let from = args.key(1);
     let to = args.key(2);
-    db.check::<Any>(from)?.ok_or(Error::NO_SUCH_KEY)?;
-    let is_free = db.check::<Any>(to)?.is_none();
+    db.check::<Exists>(from)?.ok_or(Error::NO_SUCH_KEY)?;
+    let is_free = db.check::<Exists>(to)?.is_none();
     if is_free {
         transfer(db, from, to)?;
     }
@@ -133,7 +133,7 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.int(0);
     }
     db.select(target_db);
-    if !replace && db.check::<Any>(to)?.is_some() {
+    if !replace && db.check::<Exists>(to)?.is_some() {
         return reply.int(0);
     }
     db.select(source_db);
@@ -158,7 +158,7 @@ fn move_to_db(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(SAME_OBJECT);
     }
     db.select(target_db);
-    if db.check::<Any>(key)?.is_some() {
+    if db.check::<Exists>(key)?.is_some() {
         return reply.int(0);
     }
     db.select(source_db);

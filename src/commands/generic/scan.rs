@@ -5,7 +5,7 @@ use crate::commands::scan_options::{ScanOptions, reply_with_page};
 use crate::commands::{Command, Handler};
 use crate::resp::{Error, Outcome, Reply};
 use crate::stats::Stats;
-use crate::store::keyspace::{Any, Database, Db, DbIndex, Entry, ExpiryMode, ShardId, ShardSet};
+use crate::store::keyspace::{Database, Db, DbIndex, Entry, Exists, ExpiryMode, ShardId, ShardSet};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("scan", -2, Handler::Chosen(scan, shards_to_scan))
@@ -55,8 +55,7 @@ fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let cursor = ScanOptions::cursor(args.get(1))?;
     let (options, type_name) = parse_scan(&args)?;
     let is_listed = |entry: Entry| {
-        let has_type =
-            |name: &[u8]| name.eq_ignore_ascii_case(entry.value().type_name().as_bytes());
+        let has_type = |name: &[u8]| name.eq_ignore_ascii_case(entry.type_name().as_bytes());
         !db.has_expired(entry) && options.matches(entry.key()) && type_name.is_none_or(has_type)
     };
 
@@ -118,7 +117,7 @@ fn randomkey(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             .expect("the place lies in a shard with keys")
             .key()
             .to_vec();
-        if db.check::<Any>(args.other_key(&name))?.is_some() {
+        if db.check::<Exists>(args.other_key(&name))?.is_some() {
             return reply.bulk(&name);
         }
     }

@@ -10,7 +10,7 @@ use crate::resp::{Encoder, Error, Outcome, Protocol, Reply, StoredRequests, writ
 use crate::state::cluster::{Misplaced, Unsettled};
 use crate::state::diagnostics::{Call, CalledBy};
 use crate::stats::Stopwatch;
-use crate::store::keyspace::{Any, Db, DbIndex, Destinations, Router};
+use crate::store::keyspace::{Db, DbIndex, Destinations, Exists, Router};
 
 pub struct Caller<'a, 'd> {
     context: &'a Context<'a>,
@@ -99,7 +99,7 @@ impl<'a, 'd> Caller<'a, 'd> {
     ) -> Result<(), Refusal> {
         let mut present = 0;
         let mut missing = 0;
-        command.for_each_key(args, |at, _| match self.db.check::<Any>(args.key(at)) {
+        command.for_each_key(args, |at, _| match self.db.check::<Exists>(args.key(at)) {
             Ok(Some(_)) => present += 1,
             _ => missing += 1,
         });

@@ -20,6 +20,8 @@ pub const COMMANDS: &[Command] = &[Command::new("debug", -2, Handler::Server(deb
 
 const HELP: &[&str] = &[
     "DEBUG <subcommand> [<argument> ...], where the subcommand is one of:",
+    "COMPRESS-SHORT-VALUES",
+    "    From now on, compression takes values of any length, even if they grow.",
     "DIGEST",
     "    Gives a digest of all keys and values.",
     "DIGEST-VALUE [key ...]",
@@ -57,6 +59,10 @@ fn debug(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(NOT_ALLOWED);
     }
     match (&*Keyword::new(args.get(1)), args.len()) {
+        (b"COMPRESS-SHORT-VALUES", 2) => {
+            (context.server).edit_config(|config| config.data.compression.shortest_value = 1);
+            reply.ok()
+        }
         (b"HELP", 2) => {
             let mut lines = reply.array(HELP.len());
             HELP.iter().for_each(|line| lines.status(line));
@@ -118,7 +124,7 @@ fn object(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply.status(&format!(
         "Value refcount:1 encoding:{} serializedlength:{} {usage}",
         encoding_of(entry),
-        serialized_len(entry.value(), limits),
+        entry.with_value(|value| serialized_len(value, limits)),
     ))
 }
 

@@ -33,8 +33,11 @@ impl Digest {
     }
 
     /// A deadline counts only by being there, since two servers never agree on it exactly.
-    fn with_value_of(mut self, entry: Entry) -> Self {
-        let value = entry.value();
+    fn with_value_of(self, entry: Entry) -> Self {
+        entry.with_value(|value| self.with_value(entry, value))
+    }
+
+    fn with_value(mut self, entry: Entry, value: Value) -> Self {
         self.append(&type_number(value).to_be_bytes());
         match value {
             Value::String(string) => self.append(string),

@@ -6,7 +6,7 @@ use crate::catalog::{Args, KeySpec, KeyUse, Tip};
 use crate::commands::{Command, Context, Handler};
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::Footprint;
-use crate::store::keyspace::{Any, Database, Db};
+use crate::store::keyspace::{Database, Db, Exists};
 
 pub const COMMANDS: &[Command] =
     &[
@@ -39,7 +39,7 @@ fn usage(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
     }
     let key = args.key(2);
-    db.check::<Any>(key)?;
+    db.check::<Exists>(key)?;
     let database = db.shard(key.address.shard()).database(db.index());
     match database.bytes_of(key) {
         Some(bytes) => reply.count(bytes),

@@ -4,7 +4,7 @@ use super::set_options::{Dialect, Lifetime, SetOptions};
 use crate::catalog::{Args, Flags, KeySpec, KeyUse, Merge};
 use crate::commands::{Command, Handler};
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Db, Event, Key, LENT_BYTES, Str};
+use crate::store::keyspace::{Any, Db, Event, Key, LENT_BYTES, Str};
 
 pub const COMMANDS: &[Command] = &[
     Command::read("get", 2, get)
@@ -55,7 +55,7 @@ fn getdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return reply.null();
     };
     let replied = reply.unbounded().bulk(string);
-    db.edit::<Str>(args.key(1), Event::DEL)?.delete();
+    db.edit::<Any>(args.key(1), Event::DEL)?.delete();
     replied
 }
 
@@ -72,7 +72,7 @@ fn getex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let deadline = lifetime.jittered(db, args.key(1), deadline);
     let is_due = deadline.is_some_and(|deadline| db.is_due(deadline.0));
-    let mut value = db.edit::<Str>(args.key(1), Event::EXPIRE)?;
+    let mut value = db.edit::<Any>(args.key(1), Event::EXPIRE)?;
     match deadline {
         Some(deadline) => value.expire_at(deadline, is_due),
         None if value.deadline().is_some() => {

@@ -3,7 +3,7 @@
 use crate::catalog::{Args, KeySpec, KeyUse};
 use crate::commands::Command;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Db, Event, LENT_BYTES, Str};
+use crate::store::keyspace::{Db, Event, LENT_BYTES, Str, StrLen};
 
 pub const COMMANDS: &[Command] = &[
     Command::read("strlen", 2, strlen)
@@ -31,7 +31,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn strlen(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply.count(db.get::<Str>(args.key(1))?.map_or(0, <[u8]>::len))
+    reply.count(db.get::<StrLen>(args.key(1))?.unwrap_or(0))
 }
 
 fn getrange(db: &mut Db, args: Args, reply: Reply) -> Outcome {

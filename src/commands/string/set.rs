@@ -5,7 +5,7 @@ use super::set_options::{Dialect, Lifetime, SetOptions, Unit};
 use crate::catalog::{Args, Flags, KeySpec, KeyUse, Keyword, Merge, Tip, Traits};
 use crate::commands::{Command, Handler};
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Any, Db, Event, Key, Kind, Str};
+use crate::store::keyspace::{Any, Db, Event, Exists, Key, Kind, Str, StrLen};
 
 const SET: Event = Event::string("set");
 
@@ -117,7 +117,7 @@ fn store(
     let deadline = options.lifetime.jittered(db, key, deadline);
     let is_due = deadline.is_some_and(|deadline| db.is_due(deadline.0));
     if options.returns_old {
-        db.get::<Str>(key)?;
+        db.get::<StrLen>(key)?;
     }
     let mut value = db.edit::<Any>(key, SET)?;
     let mut allowed = options.must_exist != Some(!value.exists());
@@ -195,7 +195,7 @@ fn store_all(
     let positions = pairs.step_by(2);
     if let Some(must_exist) = options.must_exist {
         for at in positions.clone() {
-            if db.check::<Any>(args.key(at))?.is_some() != must_exist {
+            if db.check::<Exists>(args.key(at))?.is_some() != must_exist {
                 return reply.flag(false);
             }
         }

@@ -85,6 +85,11 @@ impl Patterns {
         self.is_all || grant.is_some_and(|grant| grant.rights.contains(needed))
     }
 
+    /// The patterns that stop short of allowing everything.
+    pub fn listed(&self) -> impl Iterator<Item = (&[u8], Rights)> {
+        (self.list.iter()).map(|(pattern, grant)| (&**pattern, grant.rights))
+    }
+
     /// The ACL rules that grant these patterns. `sign` is `~` or `&`.
     pub fn rules(&self, sign: &str) -> Vec<Vec<u8>> {
         if self.is_all {

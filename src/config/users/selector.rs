@@ -19,7 +19,7 @@ pub enum NewChannels {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selector {
     commands: CommandRights,
-    keys: Patterns,
+    pub(super) keys: Patterns,
     channels: Patterns,
     databases: DatabaseRights,
 }

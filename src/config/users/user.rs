@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
 use super::denial::Denial;
-use super::patterns::Rights;
+use super::patterns::{Patterns, Rights};
 use super::rule::{self, BadRule, Fault};
 use super::selector::{NewChannels, Selector};
 use crate::catalog::{Args, CommandSpec, DatabaseUse, KeyUse, Keyword, Topic};
@@ -170,6 +170,16 @@ impl User {
         };
         let mut selectors = self.selectors.iter();
         selectors.any(|selector| selector.allows_on_key(db, command, key, needed))
+    }
+
+    /// The key patterns of a user who may not read all keys, each with whether it only allows writing.
+    pub fn key_patterns(&self) -> impl Iterator<Item = (&[u8], bool)> {
+        let keys = || self.selectors.iter().map(|selector| &selector.keys);
+        let reads_all = keys().all(|keys| keys.include(b"*", Rights::READ));
+        let patterns = keys()
+            .filter(move |_| !reads_all)
+            .flat_map(Patterns::listed);
+        patterns.map(|(pattern, rights)| (pattern, !rights.contains(Rights::READ)))
     }
 
     /// Checks the user's permission for a command, and for the keys and channels among its arguments. `db` is

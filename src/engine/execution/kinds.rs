@@ -12,7 +12,7 @@ use crate::primitives::sync::lock;
 use crate::resp::{Error, write_reply};
 use crate::state::StepContext;
 use crate::state::clients::{Client, WaitEnd};
-use crate::store::keyspace::{Any, Db, Hint, OwnedKey, Quota, Unfinished};
+use crate::store::keyspace::{Db, Exists, Hint, OwnedKey, Quota, Unfinished};
 
 impl Execution<'_> {
     #[inline(never)]
@@ -135,6 +135,7 @@ impl Execution<'_> {
                 self.in_background(|db| db.evict_slice(step.address.shard(), &mut left));
             }
             StepKind::Evict(quota) => _ = self.db.evict(step.address.shard(), *quota),
+            StepKind::Compress => _ = self.db.compress_for_write(step.address.shard()),
             StepKind::Job(job) => {
                 lock(job).take().expect("a step runs once")(&step_context, &mut self.db)
             }
@@ -175,7 +176,7 @@ impl Execution<'_> {
     }
 
     fn finds(&mut self, key: &OwnedKey) -> bool {
-        matches!(self.db.check::<Any>(key.borrow()), Ok(Some(_)))
+        matches!(self.db.check::<Exists>(key.borrow()), Ok(Some(_)))
     }
 
     /// Says whether any watched key has changed, and ends the watch.

@@ -179,7 +179,10 @@ impl MigrateWorker {
                     let left = entry
                         .deadline()
                         .map(|deadline| deadline.0.saturating_sub(now).max(1));
-                    (entry.value().to_object(), left.unwrap_or(0))
+                    (
+                        entry.with_value(|value| value.to_object()),
+                        left.unwrap_or(0),
+                    )
                 });
                 db.observers(key).watch(index, key, &watch, true);
                 KeyCopy { name, value, watch }

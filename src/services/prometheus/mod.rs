@@ -2,6 +2,7 @@
 
 mod call_families;
 mod cluster_families;
+mod compression_families;
 mod family;
 mod own_families;
 mod page;

@@ -7,8 +7,8 @@ use metrics_exporter_prometheus::formatting::{write_help_line, write_type_line};
 use super::family::{MetricFamily, Scrape};
 use super::samples::Samples;
 use super::{
-    SENTINEL, call_families, cluster_families, own_families, redis_families, replication_families,
-    storage_families, upkeep_families,
+    SENTINEL, call_families, cluster_families, compression_families, own_families, redis_families,
+    replication_families, storage_families, upkeep_families,
 };
 use crate::primitives::time::Millis;
 use crate::state::ServerState;
@@ -33,6 +33,7 @@ pub const SECTIONS: &[(&str, &[MetricFamily])] = &[
     ("Cluster", cluster_families::CLUSTER),
     ("Shards and workers", own_families::ENGINE),
     ("Caching", own_families::CACHING),
+    ("Compression", compression_families::COMPRESSION),
 ];
 
 const USUAL_PAGE_BYTES: usize = 64 << 10;

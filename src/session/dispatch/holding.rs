@@ -115,12 +115,8 @@ impl Dispatch<'_> {
             Handler::Control(_) => self.transaction.requests.size(),
             _ => args.extent(),
         };
-        self.allowance.admit(
-            self.plan,
-            bytes,
-            self.engine,
-            &self.context.config.data.eviction,
-        )
+        self.allowance
+            .admit(self.plan, bytes, self.engine, &self.context.config.data)
     }
 
     #[cold]

@@ -359,12 +359,12 @@ impl<'a> Dispatch<'a> {
             }
             Handler::Script(handler) => {
                 let flags = command.flags;
-                let eviction = &self.context.config.data.eviction;
+                let settings = &self.context.config.data;
                 let has_room = flags.contains(Flags::RUNS_SCRIPT)
                     && !flags.contains(Flags::READONLY)
                     && self
                         .allowance
-                        .admit(self.plan, args.extent(), self.engine, eviction)
+                        .admit(self.plan, args.extent(), self.engine, settings)
                         == Admission::Granted;
                 self.plan.add_script(handler, client, request, has_room);
                 Flow::Continue

@@ -8,16 +8,21 @@ use crate::catalog::Topic;
 use crate::config::users::{DEFAULT_USER, NewChannels, User, Users};
 use crate::primitives::sync::{Mutex, lock};
 use crate::state::clients::{Client, Clients};
+use crate::store::compression::{Audiences, Library};
 
 pub struct Acl {
     pub log: AclLog,
     /// The default user is always among them.
     users: Mutex<Users>,
+    /// They must not mix the values of keys that different users may read.
+    dictionaries: Arc<Library>,
 }
 
 impl Acl {
-    pub fn new(users: Users) -> Self {
+    pub fn new(users: Users, dictionaries: Arc<Library>) -> Self {
+        dictionaries.set_audiences(audiences(&users));
         Self {
+            dictionaries,
             log: AclLog::default(),
             users: Mutex::new(users),
         }
@@ -72,6 +77,7 @@ impl Acl {
     ) -> T {
         let mut users = lock(&self.users);
         let outcome = change(&mut users);
+        self.dictionaries.set_audiences(audiences(&users));
         for client in clients.all() {
             let old = client.user();
             let may_stay = match users.get(old.name()) {
@@ -93,6 +99,10 @@ impl Acl {
         }
         outcome
     }
+}
+
+fn audiences(users: &Users) -> Audiences {
+    Audiences::new(users.values().flat_map(|user| user.key_patterns()))
 }
 
 fn may_keep_listening(user: &User, client: &Client, clients: &Clients) -> bool {

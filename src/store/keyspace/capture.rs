@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::Keyspace;
 use super::database::Database;
 use super::databases::Numbered;
-use super::entry::Entry;
+use super::entry::{Compressed, Entry};
 use super::eviction::{Meter, Usage};
 use super::exec::ExecContext;
 use super::frozen_string::FrozenString;
@@ -72,6 +72,12 @@ pub(super) struct Capture {
     id: usize,
     /// When the walk goes on.
     pub(super) due: Millis,
+}
+
+impl Capture {
+    pub(super) fn state(&self) -> RecorderState {
+        self.recorder.state()
+    }
 }
 
 /// Which of a database's slots hold an entry that is still owed to a capture.
@@ -139,7 +145,7 @@ impl Database {
         let usage = meter.usage(entry.stamp());
         if bytes <= LARGE_BYTES {
             recorder.record(db, entry, usage);
-            return bytes;
+            return entry.value().err().map_or(bytes, Compressed::plain_len);
         }
         let Some(snapshot) = recorder.as_snapshot() else {
             recorder.record(db, entry, usage);

@@ -123,6 +123,7 @@ impl Database {
             self.entries.set_filing(moved, Filing::NONE);
             self.schedule(moved, now);
         }
+        self.note_write(moved);
         MOVE_BYTES
     }
 }

@@ -2,13 +2,15 @@
 //! them. Every method leaves the table and the entries in step.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use smallvec::SmallVec;
 
 use super::capture::Progress;
 use super::compaction::Waste;
-use super::entry::{Content, Entries, Entry};
+use super::cooling::{Backlog, Cursor};
+use super::entry::{Compressed, Content, Entries, Entry};
 use super::eviction::Stamp;
 use super::key::{Address, Key, Router};
 use super::object::Object;
@@ -18,6 +20,7 @@ use super::table::{Rehash, Table};
 use super::wheel::{ExpiryWheel, Filing};
 use crate::primitives::same_bytes::same_bytes;
 use crate::primitives::time::{Deadline, Millis};
+use crate::store::compression::SHORTEST_VALUE;
 
 #[derive(Default)]
 pub struct Database {
@@ -28,6 +31,10 @@ pub struct Database {
     /// Set while a snapshot has yet to record some of the entries.
     pub(super) progress: Vec<Progress>,
     pub(super) waste: Waste,
+    /// Made when compression begins.
+    pub(super) backlog: Option<Box<Backlog>>,
+    /// Where the search for the values of retired dictionaries goes on.
+    pub(super) retiring: Cursor,
     /// The keys of each hash slot. A cluster node creates this index with the first key.
     pub(super) slots: Option<Box<SlotIndex>>,
     /// On a writable replica, the hashes of the keys with deadlines that its own clients wrote last. No
@@ -59,8 +66,8 @@ impl Database {
         self.len() == 0
     }
 
-    /// Whether every value is a string that fits in its entry.
-    pub fn has_only_short_strings(&self) -> bool {
+    /// Whether every value lies within its entry, as a short string or a small compressed value does.
+    pub fn has_only_inline_values(&self) -> bool {
         !self.entries.has_owners()
     }
 
@@ -74,7 +81,8 @@ impl Database {
     }
 
     pub fn bytes(&self) -> usize {
-        self.entries.bytes() + self.table_bytes() + self.wheel_bytes()
+        let backlog_bytes = self.backlog.as_ref().map_or(0, |it| it.bytes());
+        self.entries.bytes() + self.table_bytes() + self.wheel_bytes() + backlog_bytes
     }
 
     pub fn table_bytes(&self) -> usize {
@@ -192,6 +200,9 @@ impl Database {
         if fits && deadline.is_some() {
             self.set_deadline(key, old, deadline);
         }
+        if fits && string.len() >= SHORTEST_VALUE {
+            self.note_write(old);
+        }
         fits
     }
 
@@ -245,6 +256,11 @@ impl Database {
 
     fn rebuild(&mut self, key: Key, old: Handle, deadline: Option<Deadline>) -> Handle {
         let entry = self.entries.get(old);
+        if let Err(Compressed { dictionary, frame }) = entry.value() {
+            let (dictionary, frame) = (Arc::clone(dictionary), frame.to_vec());
+            let content = Content::Compressed(&dictionary, &frame);
+            return self.replace(key, old, content, deadline).0;
+        }
         let was_edited = entry.was_edited();
         let stamp = entry.stamp();
         let string = entry.inline_copy();
@@ -326,7 +342,9 @@ impl Database {
             self.expiring += 1;
             self.deadline_sum += u128::from(deadline.0);
         }
-        self.entries.insert(key.name, content, deadline, stamp)
+        let handle = self.entries.insert(key.name, content, deadline, stamp);
+        self.note_write(handle);
+        handle
     }
 
     #[inline]

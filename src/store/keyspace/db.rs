@@ -11,7 +11,7 @@ use super::entry::Entry;
 use super::event::{Event, EventClass};
 use super::exec::ExecContext;
 use super::key::{DbIndex, Key, MAX_SHARDS, ShardId};
-use super::kind::{Any, Kind};
+use super::kind::{Exists, Kind};
 use super::observers::Observers;
 use super::settings::{Settings, Touch};
 use super::slab::Handle;
@@ -192,8 +192,12 @@ impl<'a> Db<'a> {
             return Ok(None);
         };
         keyspace.stats.hits.add(1);
-        let entry = keyspace.use_entry(db, handle, touch, exec);
-        T::view(entry.value()).ok_or(Error::WRONG_TYPE).map(Some)
+        if keyspace.database(db).entries.get(handle).is_compressed() {
+            return self.get_compressed::<T>(key, handle, touch).map(Some);
+        }
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let value = keyspace.use_entry(db, handle, touch, exec).plain();
+        value.and_then(T::view).ok_or(Error::WRONG_TYPE).map(Some)
     }
 
     /// As [`Self::get`], for a hash. Fields that have expired are left out even where they may not be
@@ -229,7 +233,7 @@ impl<'a> Db<'a> {
         let shown = found.filter(|(_, entry)| !entry.has_expired(self.exec.expiry_clock));
         shown
             .map(|(handle, _)| handle)
-            .map(|handle| keyspace.view::<T>(self.index, handle))
+            .map(|handle| keyspace.view::<T>(self.index, handle, &self.exec))
             .transpose()
     }
 
@@ -239,8 +243,9 @@ impl<'a> Db<'a> {
         let db = self.index;
         let (keyspace, exec) = self.shard_and_exec(key);
         let handle = keyspace.find(db, key, exec);
+        exec.decompressed.clear();
         handle
-            .map(|handle| keyspace.view::<T>(db, handle))
+            .map(|handle| keyspace.view::<T>(db, handle, exec))
             .transpose()
     }
 
@@ -259,7 +264,7 @@ impl<'a> Db<'a> {
 
     /// As [`Self::inspect`], but a miss is only counted, and not announced.
     pub fn inspect_quietly(&mut self, key: Key) -> Option<Entry<'_>> {
-        if matches!(self.check::<Any>(key), Ok(None)) {
+        if matches!(self.check::<Exists>(key), Ok(None)) {
             self.shard(key.address.shard()).stats.misses.add(1);
             return None;
         }
@@ -276,10 +281,16 @@ impl<'a> Db<'a> {
         let db = self.index;
         let touch = self.touch;
         let (keyspace, exec) = self.shard_and_exec(key);
-        let handle = keyspace.find_for(true, db, key, exec);
-        if let Some(handle) = handle {
-            let entry = keyspace.use_entry(db, handle, touch, exec);
-            T::view(entry.value()).ok_or(Error::WRONG_TYPE)?;
+        let mut handle = keyspace.find_for(true, db, key, exec);
+        if let Some(handle) = &mut handle {
+            match keyspace.use_entry(db, *handle, touch, exec).plain() {
+                Some(value) => _ = T::view(value).ok_or(Error::WRONG_TYPE)?,
+                None if T::IS_CHANGED_IN_PLACE => {
+                    *handle = keyspace.make_plain(db, *handle, exec);
+                    keyspace.view::<T>(db, *handle, exec)?;
+                }
+                None => exec.decompressed.clear(),
+            }
         }
         Ok(Edit::open(keyspace, db, key, handle, event, exec))
     }
@@ -390,6 +401,7 @@ impl<'a> Db<'a> {
 
     /// Does a slice of a shard's background work.
     pub fn maintain(&mut self, shard: ShardId) -> Unfinished {
+        self.compress_in_background(shard);
         self.shards[self.place_of(shard)].maintain(&mut self.exec)
     }
 
@@ -425,7 +437,14 @@ impl Keyspace {
     }
 
     #[inline]
-    fn view<T: Kind>(&self, db: DbIndex, handle: Handle) -> Result<T::View<'_>, Error> {
-        T::view(self.database(db).entries.get(handle).value()).ok_or(Error::WRONG_TYPE)
+    pub(super) fn view<'a, T: Kind>(
+        &'a self,
+        db: DbIndex,
+        handle: Handle,
+        exec: &'a ExecContext,
+    ) -> Result<T::View<'a>, Error> {
+        let entry = self.database(db).entries.get(handle);
+        let view = exec.decompressed.view::<T>(entry, &self.stats);
+        view.ok_or(Error::WRONG_TYPE)
     }
 }

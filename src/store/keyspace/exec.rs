@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::cooling::Decompressed;
 use super::effects::{Cause, Effects, Record};
 use super::event::{Event, EventClass};
 use super::eviction::{Eviction, Meter};
@@ -60,6 +61,7 @@ pub struct ExecContext {
     /// No other server will learn of what clients write, so none will expire it here.
     pub keeps_writes_local: bool,
     pub long_strings: LongStrings,
+    pub(super) decompressed: Decompressed,
 }
 
 impl ExecContext {
@@ -88,6 +90,7 @@ impl ExecContext {
             expiry_mode: ExpiryMode::All,
             keeps_writes_local: false,
             long_strings: LongStrings::default(),
+            decompressed: Decompressed::default(),
         }
     }
 

@@ -1,7 +1,9 @@
 //! How a command says which type it expects a key to hold, as in `db.get::<List>(key)`.
 
+use super::entry::Compressed;
 use super::object::{Object, Value};
 use super::payload::Tagged;
+use crate::store::compression::Form;
 use crate::store::types::added::{Added, AddedValue};
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
@@ -13,7 +15,48 @@ use crate::store::types::stream::Stream;
 pub trait Kind {
     type View<'a>: Copy;
 
+    /// Whether a command that edits such a value may change it in place. A compressed value is made plain for that.
+    const IS_CHANGED_IN_PLACE: bool = true;
+
     fn view(value: Value<'_>) -> Option<Self::View<'_>>;
+
+    /// The view of a compressed value, if it can be had without decompressing that.
+    #[inline(always)]
+    fn view_unread(_: Compressed<'_>) -> Option<Self::View<'_>> {
+        None
+    }
+}
+
+/// Accepts every kind, and shows nothing of the value.
+pub struct Exists;
+
+impl Kind for Exists {
+    type View<'a> = ();
+
+    #[inline]
+    fn view(_: Value<'_>) -> Option<()> {
+        Some(())
+    }
+
+    fn view_unread(_: Compressed<'_>) -> Option<()> {
+        Some(())
+    }
+}
+
+/// Expects a string, and shows only its length.
+pub struct StrLen;
+
+impl Kind for StrLen {
+    type View<'a> = usize;
+
+    #[inline]
+    fn view(value: Value<'_>) -> Option<usize> {
+        Str::view(value).map(<[u8]>::len)
+    }
+
+    fn view_unread(compressed: Compressed<'_>) -> Option<usize> {
+        (compressed.form() == Form::String).then(|| compressed.plain_len())
+    }
 }
 
 /// Expects a string.
@@ -36,6 +79,8 @@ pub struct Any;
 
 impl Kind for Any {
     type View<'a> = Value<'a>;
+
+    const IS_CHANGED_IN_PLACE: bool = false;
 
     #[inline]
     fn view(value: Value<'_>) -> Option<Value<'_>> {

@@ -11,7 +11,7 @@ use super::entry::Entries;
 use super::object::Object;
 use super::shared_string::SharedString;
 use super::slab::Handle;
-use super::{Db, FrozenString, Key, Str};
+use super::{Db, Entry, FrozenString, Key, Kind, Str};
 use crate::primitives::sync::{Mutex, lock};
 use crate::resp::{Outcome, Reply, SlicedReply};
 
@@ -79,11 +79,17 @@ impl LongStrings {
 }
 
 impl Db<'_> {
-    /// Replies with a part of a string that the command has looked up.
+    /// Replies with a part of a string that the command has just looked up.
     #[inline(never)]
     pub fn lend(&mut self, key: Key, part: Range<usize>, reply: Reply) -> Outcome {
         let db = self.index();
+        let database = self.shard(key.address.shard()).database(db);
+        let is_compressed = database.entry(key).is_some_and(Entry::is_compressed);
         let exec = self.exec();
+        if is_compressed {
+            let string = exec.decompressed.latest().and_then(Str::view);
+            return reply.bulk_or_null(string.map(|string| &string[part]));
+        }
         if exec.long_strings.borrowed.is_none() || exec.is_in_script {
             return reply.bulk_or_null(self.peek::<Str>(key)?.map(|string| &string[part]));
         }

@@ -3,6 +3,7 @@
 mod capture;
 mod changed;
 mod compaction;
+mod cooling;
 mod database;
 mod databases;
 mod db;
@@ -13,6 +14,7 @@ mod event;
 mod eviction;
 mod exec;
 mod expiry;
+mod flat;
 mod forecast;
 mod frozen_string;
 mod jitter;
@@ -46,12 +48,13 @@ use fastrand::Rng;
 use self::capture::Capture;
 pub use self::capture::{Recorder, RecorderState, SnapshotRecorder};
 pub use self::changed::Changed;
+use self::cooling::Cooler;
 pub use self::database::Database;
 use self::databases::Databases;
 pub use self::db::{Db, Flush};
 pub use self::edit::Edit;
 pub use self::effects::{Cause, Destinations, Effect, Effects, KeyLog, Record};
-pub use self::entry::Entry;
+pub use self::entry::{Compressed, Entry};
 pub use self::event::{Event, EventClass};
 use self::eviction::Evictor;
 pub use self::eviction::{Eviction, Headroom, Meter, Order, Policy, Quota, Scope, Usage};
@@ -61,7 +64,7 @@ use self::forecast::Survey;
 pub use self::frozen_string::FrozenString;
 pub use self::jitter::MAX_JITTER_PERCENT;
 pub use self::key::{Address, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, hash_tag};
-pub use self::kind::{Any, Kind, Stored, Str};
+pub use self::kind::{Any, Exists, Kind, Stored, Str, StrLen};
 use self::lazy_free::LazyFree;
 use self::leases::Leases;
 pub use self::leases::{LeaseHold, Token};
@@ -78,6 +81,7 @@ pub use self::tracking::{Invalidation, Prefix, Tracker, TrackingLimit};
 pub use self::waiter::{Wait, Waiter};
 use crate::primitives::time::Millis;
 use crate::stats::ShardStats;
+use crate::store::compression::Library;
 
 /// What a slice of background work has left to do.
 #[derive(Clone, Copy)]
@@ -96,6 +100,7 @@ pub struct Keyspace {
     /// Databases that were flushed before every capture had finished them.
     flushed: Vec<Database>,
     evictor: Evictor,
+    cooler: Cooler,
     lazy_free: LazyFree,
     observers: Observers,
     tracking: Option<Box<Tracking>>,
@@ -128,6 +133,7 @@ impl Keyspace {
             captures: Vec::new(),
             flushed: Vec::new(),
             evictor: Evictor::default(),
+            cooler: Cooler::new(Arc::default()),
             lazy_free: LazyFree::default(),
             observers: Observers::default(),
             tracking: None,
@@ -138,6 +144,12 @@ impl Keyspace {
             compacts_from: None,
             setback: 0,
         }
+    }
+
+    /// Uses the dictionaries that other shards use, in place of its own.
+    pub fn sharing(mut self, library: &Arc<Library>) -> Self {
+        self.cooler = Cooler::new(Arc::clone(library));
+        self
     }
 
     pub fn id(&self) -> ShardId {
@@ -168,6 +180,9 @@ impl Keyspace {
         self.void_claims(None, exec);
         self.forget_survey();
         self.compacts_from = None;
+        for db in self.databases.indexes_where(|it| it.backlog.is_some()) {
+            self.databases.change(db).backlog_mut().forget_times();
+        }
         self.databases.is_unpublished = true;
         for capture in &mut self.captures {
             capture.due = 0;
@@ -238,6 +253,7 @@ impl Keyspace {
         self.observers
             .note_changes(db, |key| old.find(key).is_some(), false, exec);
         self.void_claims(Some(db), exec);
+        self.cooler.library.forget(|other| other == db.index());
         if let Some(old) = self.keep_for_capture(old)
             && mode == Flush::Background
             && !old.is_empty()
@@ -249,6 +265,7 @@ impl Keyspace {
 
     fn flush_all(&mut self, mode: Flush, exec: &mut ExecContext) {
         self.void_claims(None, exec);
+        self.cooler.library.forget(|_| true);
         exec.has_changed = true;
         for db in self
             .databases
@@ -272,6 +289,8 @@ impl Keyspace {
             .note_changes(second, is_in_either, true, exec);
         self.void_claims(Some(first), exec);
         self.void_claims(Some(second), exec);
+        let both = [first.index(), second.index()];
+        self.cooler.library.forget(|db| both.contains(&db));
         let moving = std::mem::take(self.databases.change(first));
         *self.databases.change(first) = std::mem::replace(self.databases.change(second), moving);
         self.stats.changes.add(1);

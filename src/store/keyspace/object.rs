@@ -55,7 +55,7 @@ macro_rules! by_kind {
 /// Estimates what the allocator gives for `bytes`. A small value is mostly one allocation, which is rounded up
 /// to one of four sizes in each doubling.
 #[inline]
-fn allocated(bytes: usize) -> usize {
+pub(super) fn allocated(bytes: usize) -> usize {
     match bytes {
         ..=0x1_0000 => bytes.next_multiple_of(1 << ((bytes | 64).ilog2() - 2)),
         _ => bytes,

@@ -3,6 +3,7 @@
 
 use super::Keyspace;
 use super::database::Database;
+use super::entry::CompressedTotals;
 use crate::primitives::time::Millis;
 use crate::stats::DatabaseStats;
 
@@ -17,6 +18,11 @@ pub(super) struct DatabaseSizes {
     next_expiry: Option<Millis>,
     is_sparse: bool,
     is_full: bool,
+    compressed: CompressedTotals,
+    /// How many plain values wait for compression to look at them, and how many it keeps as hot.
+    cooling_counts: (usize, usize),
+    cooling_due: Option<Millis>,
+    has_retired_dictionary: bool,
 }
 
 impl Database {
@@ -36,6 +42,10 @@ impl Database {
             next_expiry: self.wheel.as_ref().and_then(|wheel| wheel.next_due()),
             is_sparse: self.needs_compacting(),
             is_full: self.entries.is_nearly_exhausted(),
+            compressed: self.entries.dictionaries().totals(),
+            cooling_counts: self.cooling_counts(),
+            cooling_due: self.cooling_due(),
+            has_retired_dictionary: self.entries.dictionaries().has_retired(),
         }
     }
 }
@@ -60,6 +70,7 @@ impl Keyspace {
             .min(capture_due)
             .min(self.leases.due())
             .min(self.compaction_due())
+            .min(self.compression_due())
             .min(self.survey.due)
             .saturating_add(self.setback)
     }
@@ -76,12 +87,17 @@ impl Keyspace {
         let mut bytes = size_of::<Self>()
             + self.databases.bytes()
             + self.evictor.bytes()
+            + self.cooler.bytes()
             + self.leases.bytes()
             + self.stats.tracking.bytes.get() as usize;
         let mut entry_bytes = 0;
         let mut volatile_bytes = 0;
         let mut spared_entry_bytes = 0;
         let mut local_keys = 0;
+        let mut compressed = CompressedTotals::default();
+        let (mut waiting_values, mut hot_values) = (0, 0);
+        self.cooler.due = Millis::MAX;
+        self.cooler.has_retired = false;
         self.sparse = None;
         self.is_full = false;
         for (db, numbered) in self.databases.iter_mut() {
@@ -91,6 +107,16 @@ impl Keyspace {
                 numbered.published = self.stats.databases.update(db.index(), publish);
             }
             let sizes = &numbered.published;
+            if sizes.bytes == 0 {
+                continue;
+            }
+            compressed.values += sizes.compressed.values;
+            compressed.stored_bytes += sizes.compressed.stored_bytes;
+            compressed.plain_bytes += sizes.compressed.plain_bytes;
+            waiting_values += sizes.cooling_counts.0;
+            hot_values += sizes.cooling_counts.1;
+            self.cooler.due = (self.cooler.due).min(sizes.cooling_due.unwrap_or(Millis::MAX));
+            self.cooler.has_retired |= sizes.has_retired_dictionary;
             self.sparse = self.sparse.or(sizes.is_sparse.then_some(db));
             self.is_full |= sizes.is_full;
             spared_entry_bytes += sizes.spared_entry_bytes;
@@ -104,6 +130,12 @@ impl Keyspace {
             self.compacts_from = None;
             self.stats.running_compaction_nanos.set(0);
         }
+        let stats = &self.stats.compression;
+        stats.values.set(compressed.values as u64);
+        stats.stored_bytes.set(compressed.stored_bytes as u64);
+        stats.plain_bytes.set(compressed.plain_bytes as u64);
+        stats.waiting_values.set(waiting_values as u64);
+        stats.hot_values.set(hot_values as u64);
         self.stats.local_expiring_keys.set(local_keys as u64);
         (self.stats.lazily_freed_values).add(std::mem::take(&mut self.lazy_free.freed) as u64);
         self.stats

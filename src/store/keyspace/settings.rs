@@ -5,6 +5,7 @@ use super::eviction::Eviction;
 use super::key::DbIndex;
 use crate::primitives::DEFAULT_DATABASES;
 use crate::resp::Error;
+use crate::store::compression::Compression;
 use crate::store::types::Limits;
 
 /// The directives that commands on data obey.
@@ -19,6 +20,7 @@ pub struct Settings {
     /// `expire-jitter`.
     pub jitter: Vec<JitterRule>,
     pub eviction: Eviction,
+    pub compression: Compression,
     /// How many databases commands may name.
     pub databases: usize,
     /// In cluster mode, only database 0 holds keys.
@@ -42,6 +44,7 @@ impl Default for Settings {
             expiry: Expiry::On,
             jitter: Vec::new(),
             eviction: Eviction::default(),
+            compression: Compression::default(),
             databases: DEFAULT_DATABASES,
             is_clustered: false,
             max_tracked_keys: 1_000_000,

@@ -217,6 +217,10 @@ impl Slab {
         self.pages[page].carved.into()
     }
 
+    pub fn slot_bytes_in(&self, page: usize) -> usize {
+        usize::from(self.pages[page].slot_words) * 8
+    }
+
     /// Every handle of the last page that may be in use, or `None` if there are no pages.
     pub fn last_page(&self) -> Option<impl Iterator<Item = Handle> + use<>> {
         let carved = self.pages.last()?.carved;

@@ -25,13 +25,12 @@ struct KeySizes(BTreeMap<(usize, usize, &'static str), Histogram>);
 
 impl KeySizes {
     fn count(&mut self, db: DbIndex, entry: Entry) {
-        let value = entry.value();
-        let found = match value {
+        let found = entry.with_value(|value| match value {
             Value::Added(added) => added
                 .key_size()
                 .map(|(name, size)| (KINDS.len(), name, size)),
             _ => kind_and_size(value).map(|(kind, size)| (kind, KINDS[kind], size)),
-        };
+        });
         if let Some((kind, name, size)) = found {
             self.0.entry((db.index(), kind, name)).or_insert([0; _])[bits_in(size)] += 1;
         }

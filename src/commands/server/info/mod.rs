@@ -2,6 +2,7 @@
 
 mod absent;
 mod calls;
+mod compression;
 mod key_sizes;
 mod memory;
 mod persistence;
@@ -75,6 +76,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Stats", stats::section),
     ("Replication", replication::section),
     ("CPU", cpu),
+    ("Compression", compression::section),
     ("Hotkeys", |_, _, _| {}),
     ("Modules", |_, _, _| {}),
     ("Commandstats", calls::commandstats),

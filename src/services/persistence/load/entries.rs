@@ -45,6 +45,8 @@ pub struct Destination<'a> {
     pub now: Millis,
     /// Keys and fields whose deadline is earlier are left out.
     pub expired_before: Millis,
+    /// Values are compressed as all shards together come near this.
+    pub memory_limit: u64,
 }
 
 /// `go_on` gets each block before it is loaded, and returns false to stop early. Up to `threads` threads are
@@ -116,6 +118,7 @@ fn build(
         settings,
         now,
         expired_before,
+        memory_limit,
     } = destination;
     let own = shards[0].id()..=shards[shards.len() - 1].id();
     let mut builder = Builder {
@@ -127,6 +130,7 @@ fn build(
         builder.load(&block, |key| {
             Some(router.key(key).address).filter(|at| own.contains(&at.shard()))
         })?;
+        builder.db.compress_loaded(memory_limit, router.shards());
     }
     Ok(builder.loaded)
 }

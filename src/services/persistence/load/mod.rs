@@ -38,6 +38,12 @@ fn key_delay(live: &Engine) -> KeyDelay {
     live.server.config.current().persistence.load_delay
 }
 
+/// The memory that the loaded data should fit in.
+fn memory_limit(live: &Engine) -> u64 {
+    let eviction = live.server.config.current().data.eviction;
+    eviction.headroom(&live.server.stats).limit
+}
+
 /// Waits as `key-load-delay` says, which may change meanwhile. Returns false if `go_on` did.
 fn delay(live: &Engine, keys: u64, mut go_on: impl FnMut(u64) -> bool) -> bool {
     key_delay(live).wait(keys, |done| go_on(done).then(|| key_delay(live)))
@@ -66,7 +72,13 @@ impl Loader {
         config.data.events = EventClass::empty();
 
         let router = engine.router.clone();
-        let shard = |id| Box::new(Keyspace::new(ShardId(id), router.clone(), Arc::default()));
+        // The loaded values must not be compressed with pieces of the data that they replace.
+        let dictionaries = &engine.server.dictionaries;
+        dictionaries.forget(|_| true);
+        let shard = |id| {
+            let shard = Keyspace::new(ShardId(id), router.clone(), Arc::default());
+            Box::new(shard.sharing(dictionaries))
+        };
         Self {
             shards: (0..config.shards as u16).map(shard).collect(),
             config,
@@ -164,6 +176,7 @@ impl Loader {
             settings: &self.config.data,
             now: self.live.server.stats.date_of((self.clock)() / 1000),
             expired_before,
+            memory_limit: memory_limit(&self.live),
         };
         let threads = self.config.machine.cores;
         let live = &self.live;
@@ -217,7 +230,9 @@ impl Loader {
     ) -> Result<Extent, Error> {
         let config = self.config.clone();
         let router = self.router.clone();
-        let server = ServerState::new(config, Identity::default(), vec![Waker::noop().clone()]);
+        let mut server = ServerState::new(config, Identity::default(), vec![Waker::noop().clone()]);
+        server.dictionaries = Arc::clone(&self.live.server.dictionaries);
+        let (limit, shards) = (memory_limit(&self.live), self.config.shards);
         let engine = Arc::new(Engine::new(server, router));
         let mut job_poster =
             JobPoster::new(Arc::clone(&engine), ServiceThread::Control, self.clock);
@@ -240,10 +255,11 @@ impl Loader {
             let outcome = replayer.run(&client, batch, Lanes::Joined);
             has_failed_command = outcome.is_err();
             outcome.map_err(|(offset, cause)| Error::damaged(path, offset, cause))?;
-            job_poster.run_job(|_, db| {
+            job_poster.run_job(move |_, db| {
                 db.shards()
                     .iter_mut()
-                    .for_each(|shard| shard.finish_lazy_free())
+                    .for_each(|shard| shard.finish_lazy_free());
+                db.compress_loaded(limit, shards);
             });
             progress(offset).then_some(()).ok_or(Error::Cancelled)
         });

@@ -110,7 +110,7 @@ impl Replayer {
         if client.has_pushes() {
             client.take_pushes(Sequence(u64::MAX));
         }
-        while self.poster.add_eviction_slice() {
+        while self.poster.add_eviction_slice() || self.poster.add_compression_slice() {
             self.poster.run_turn(lanes, self.clock, Poster::sleep);
             self.poster.clear();
         }

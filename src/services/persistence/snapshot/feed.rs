@@ -187,8 +187,8 @@ impl Recorder for ShardRecorder {
             self.writer.select(&mut self.piece, db);
         }
         let deadline = entry.deadline();
-        self.writer
-            .entry(&mut self.piece, entry.key(), entry.value(), deadline, usage);
+        let (writer, piece) = (&mut self.writer, &mut self.piece);
+        entry.with_value(|value| writer.entry(piece, entry.key(), value, deadline, usage));
         self.keys += 1;
         if self.piece.len() + SPARE_BYTES > PIECE_BYTES {
             self.send_encoded();

@@ -9,7 +9,7 @@ use super::Keyspace;
 use super::changed::Changed;
 use super::database::Database;
 use super::effects::{Cause, KeyLog, Record};
-use super::entry::{Content, fits_inline};
+use super::entry::{Compressed, Content, Entry, fits_inline};
 use super::event::Event;
 use super::eviction::{Order, Usage};
 use super::exec::ExecContext;
@@ -218,13 +218,13 @@ impl<'a, T> Edit<'a, T> {
 
     /// Deletes the key, and returns what it held.
     pub fn take(&mut self) -> Option<(Object, Option<Deadline>)> {
-        let entry = self.keyspace.database(self.db).entries.get(self.handle?);
+        let entry = self.entry()?;
+        let decompressed = entry.value().err().map(Compressed::decompress);
         let string = entry.inline_copy();
         let deadline = entry.deadline();
         self.changed = true;
-        let object = self
-            .unlink()
-            .unwrap_or_else(|| Object::String(string.to_vec()));
+        let object = self.unlink().or(decompressed);
+        let object = object.unwrap_or_else(|| Object::String(string.to_vec()));
         Some((object, deadline))
     }
 
@@ -259,7 +259,7 @@ impl<'a, T> Edit<'a, T> {
             .exec
             .announced
             .intersects(Event::OVERWRITTEN.class | Event::TYPE_CHANGED.class)
-            && let Some(old_type) = self.value().map(Value::type_name)
+            && let Some(old_type) = self.entry().map(Entry::type_name)
         {
             self.exec.announce(Event::OVERWRITTEN, self.db, self.key);
             if old_type != new_type {
@@ -277,14 +277,8 @@ impl<'a, T> Edit<'a, T> {
     }
 
     #[inline]
-    fn value(&self) -> Option<Value<'_>> {
-        Some(
-            self.keyspace
-                .database(self.db)
-                .entries
-                .get(self.handle?)
-                .value(),
-        )
+    fn entry(&self) -> Option<Entry<'_>> {
+        Some(self.keyspace.database(self.db).entries.get(self.handle?))
     }
 
     #[inline]
@@ -308,6 +302,9 @@ impl<'a, T> Edit<'a, T> {
             let entries = &mut self.database().entries;
             let after = entries.get(handle).object_bytes();
             entries.object_resized(handle, before, after);
+            if after > before {
+                self.database().note_write(handle);
+            }
         }
     }
 }
@@ -347,7 +344,9 @@ impl Keyspace {
 impl<T: Kind> Edit<'_, T> {
     #[inline]
     pub fn get(&self) -> Option<T::View<'_>> {
-        T::view(self.value()?)
+        self.keyspace
+            .view::<T>(self.db, self.handle?, self.exec)
+            .ok()
     }
 
     /// The value and the log together, for records that quote the value. Gives nothing if there is no log, or
@@ -358,7 +357,11 @@ impl<T: Kind> Edit<'_, T> {
         let entry = self.keyspace.database(self.db).entries.get(self.handle?);
         self.exec.has_logged |= self.cause == Cause::Command;
         let log = KeyLog::new(effects, self.db, self.cause, self.key.name);
-        Some((T::view(entry.value())?, log))
+        let value = self
+            .exec
+            .decompressed
+            .view::<T>(entry, &self.keyspace.stats)?;
+        Some((value, log))
     }
 }
 
@@ -394,7 +397,10 @@ impl<T> Edit<'_, T> {
     #[inline(never)]
     fn finish_key(&mut self) -> bool {
         self.finish_change();
-        let emptied = self.value().is_some_and(Value::is_spent);
+        let emptied = self
+            .entry()
+            .and_then(Entry::plain)
+            .is_some_and(Value::is_spent);
         if emptied || !(self.existed || self.changed) {
             self.unlink();
         }

@@ -1,6 +1,6 @@
 //! The first word of an entry, which says which parts follow it and so where each one starts.
 
-use super::Content;
+use super::{Content, compressed};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::eviction::Stamp;
 use crate::store::keyspace::payload::{PayloadTag, Tagged};
@@ -15,6 +15,9 @@ pub(super) const LONG_KEY: usize = 255;
 
 /// From the lowest bit: in use, has a deadline, holds an object, edited in place, has a counter; key length
 /// (8), the string's length or the object's tag (9), place in the wheel (10), and 32 bits for LRU or LFU.
+///
+/// Only a string within the slot is marked as edited. So the two flags together are free to mean that the bytes
+/// in the string's place are a compressed value.
 #[derive(Clone, Copy)]
 pub(super) struct Header(pub u64);
 
@@ -22,6 +25,7 @@ impl Header {
     pub const DEADLINE: u64 = 1 << 1;
     pub const OBJECT: u64 = 1 << 2;
     pub const EDITED: u64 = 1 << 3;
+    pub const COMPRESSED: u64 = Self::OBJECT | Self::EDITED;
     pub const COUNTER: u64 = 1 << 4;
     pub const KEY_LEN: Field = Field { shift: 5, bits: 8 };
     pub const CONTENT: Field = Field { shift: 13, bits: 9 };
@@ -39,6 +43,10 @@ impl Header {
         let (mut flags, content) = match content {
             Content::String(string) => (slab::IN_USE, string.len()),
             Content::Object(object) => (slab::IN_USE | Self::OBJECT, PayloadTag::of(object).0),
+            Content::Compressed(_, frame) => (
+                slab::IN_USE | Self::COMPRESSED,
+                compressed::len_in_slot(key_len, frame),
+            ),
         };
         flags |= deadline.map_or(0, |_| Self::DEADLINE);
         Self(flags)
@@ -50,6 +58,12 @@ impl Header {
     #[inline]
     pub fn has(self, flag: u64) -> bool {
         self.0 & flag != 0
+    }
+
+    /// Whether the flags for the kind of content are exactly these.
+    #[inline(always)]
+    pub fn is(self, flags: u64) -> bool {
+        self.0 & Self::COMPRESSED == flags
     }
 
     #[inline]
@@ -80,7 +94,7 @@ impl Header {
 
     #[inline(always)]
     pub fn tag(self) -> Option<PayloadTag> {
-        self.has(Self::OBJECT)
+        self.is(Self::OBJECT)
             .then(|| PayloadTag(self.get(Self::CONTENT)))
     }
 
@@ -90,10 +104,10 @@ impl Header {
         self.tag() == Some(Added::TAG) && !self.has(Self::DEADLINE)
     }
 
-    /// The length of the inline string, or 0 if the entry holds an object.
+    /// The length of the inline string or compressed value, or 0 if the entry holds an object.
     #[inline(always)]
     pub fn string_len(self) -> usize {
-        self.get(Self::CONTENT) * usize::from(!self.has(Self::OBJECT))
+        self.get(Self::CONTENT) * usize::from(!self.is(Self::OBJECT))
     }
 
     #[inline]

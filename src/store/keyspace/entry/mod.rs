@@ -1,18 +1,22 @@
 //! Entries: a key, its value and its bookkeeping in one slab slot.
 //!
 //! ```text
-//! header (8) | deadline (8)? | object? | boxed long key (16)? | short key | short string
+//! header (8) | deadline (8)? | object? | boxed long key (16)? | short key | short string or compressed value
 //! ```
 //!
 //! The header says which parts are present, and always matches what was written after it.
 #![allow(unsafe_code)]
 
+mod compressed;
 mod header;
 mod view;
 
-use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+use std::sync::Arc;
 
+pub use self::compressed::{Compressed, CompressedTotals};
+use self::compressed::{Dictionaries, Place};
 use self::header::{Header, LONG_KEY, LongKey};
 pub use self::view::Entry;
 use super::eviction::Stamp;
@@ -22,6 +26,7 @@ use super::shared_string::{ADOPTED_BYTES, SharedString};
 use super::slab::{self, Handle, Slab};
 use super::wheel::Filing;
 use crate::primitives::time::Deadline;
+use crate::store::compression::Dictionary;
 
 pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
 
@@ -35,6 +40,8 @@ pub fn fits_inline(key_len: usize, string_len: usize) -> bool {
 pub enum Content<'a> {
     String(&'a [u8]),
     Object(Object),
+    /// A frame, and the dictionary that it was made with.
+    Compressed(&'a Arc<Dictionary>, &'a [u8]),
 }
 
 /// All the entries of one database on one shard.
@@ -48,8 +55,9 @@ pub struct Entries {
     /// How many entries are spared from eviction, and all their bytes. See [`Entry::is_spared`].
     spared_entries: usize,
     spared_entry_bytes: usize,
-    /// How many entries hold an object or a long key. With none, dropping need not look at any slot.
+    /// How many entries hold an object, a long key or a boxed frame. With none, dropping need not look at any slot.
     owners: usize,
+    dictionaries: Dictionaries,
 }
 
 impl Entries {
@@ -68,9 +76,14 @@ impl Entries {
             content => content,
         };
         let header = Header::new(key.len(), &content, deadline).stamped(stamp);
-        self.owners += usize::from(header.has(Header::OBJECT) || key.len() >= LONG_KEY);
-        if let Content::Object(object) = &content {
-            self.heap_bytes += object.heap_bytes();
+        let mut is_owner = header.is(Header::OBJECT) || key.len() >= LONG_KEY;
+        let mut dictionary_number = 0;
+        match &content {
+            Content::String(_) => {}
+            Content::Object(object) => self.heap_bytes += object.heap_bytes(),
+            Content::Compressed(dictionary, frame) => {
+                dictionary_number = self.dictionaries.acquire(dictionary, frame);
+            }
         }
         if key.len() >= LONG_KEY {
             self.heap_bytes += key.len();
@@ -103,8 +116,16 @@ impl Entries {
                     let at = slot.add(header.object_at());
                     Payload { tag, at }.write(object);
                 }
+                Content::Compressed(_, frame) => {
+                    let start = slot.add(header.string_at());
+                    let place = Place(NonNull::slice_from_raw_parts(start, header.string_len()));
+                    place.write(dictionary_number, frame);
+                    is_owner |= place.boxed().is_some();
+                    self.heap_bytes += place.heap_bytes();
+                }
             }
         }
+        self.owners += usize::from(is_owner);
         if deadline.is_some() {
             self.volatile_bytes += self.get(handle).bytes();
         } else if header.may_be_spared() && self.get(handle).is_spared() {
@@ -119,7 +140,6 @@ impl Entries {
     pub fn remove(&mut self, handle: Handle) -> Option<Object> {
         let entry = self.get(handle);
         let heap_bytes = entry.heap_bytes();
-        let long_key = entry.key().len() >= LONG_KEY;
         let volatile_bytes = entry
             .deadline()
             .map_or(0, |_| entry.header.words() * 8 + heap_bytes);
@@ -127,15 +147,20 @@ impl Entries {
         let is_spared = entry.is_spared();
         // SAFETY: the parts are unwrapped after the slot is freed.
         let parts = unsafe { entry.owned_parts() };
+        if let Some(place) = entry.compressed_place() {
+            // SAFETY: the slot is still in use.
+            let (number, frame) = unsafe { place.read() };
+            self.dictionaries.release(number, frame);
+        }
         self.slab.free(handle);
-        let (_, object) = ManuallyDrop::into_inner(parts);
+        let (long_key, frame, object) = ManuallyDrop::into_inner(parts);
         self.heap_bytes -= heap_bytes;
         self.volatile_bytes -= volatile_bytes;
         if is_spared {
             self.spared_entries -= 1;
             self.spared_entry_bytes -= header.words() * 8 + heap_bytes;
         }
-        self.owners -= usize::from(object.is_some() || long_key);
+        self.owners -= usize::from(object.is_some() || long_key.is_some() || frame.is_some());
         object
     }
 
@@ -147,7 +172,7 @@ impl Entries {
             slot: slot.cast(),
             // SAFETY: the first word of a slot in use is its header.
             header: Header(unsafe { slot.read() }),
-            entries: PhantomData,
+            dictionaries: &self.dictionaries,
         })
     }
 
@@ -221,7 +246,6 @@ impl Entries {
             return false;
         };
         string.clone_into(old);
-        self.update_header(handle, |header| Header(header.0 & !Header::EDITED));
         true
     }
 
@@ -296,9 +320,13 @@ impl Entries {
         }
     }
 
-    /// The bytes of a string, wherever they are, which is then marked as edited.
+    /// The bytes of a plain string, wherever they are. One within the slot is then marked as edited.
     pub fn string_mut(&mut self, handle: Handle) -> &mut [u8] {
-        self.update_header(handle, |header| Header(header.0 | Header::EDITED));
+        let header = self.get(handle).header;
+        assert!(!header.is(Header::COMPRESSED));
+        if !header.has(Header::OBJECT) {
+            self.update_header(handle, |header| Header(header.0 | Header::EDITED));
+        }
         let mut inline = self.get(handle).inline_string();
         match self.object_mut::<Vec<u8>>(handle) {
             Some(string) => string,
@@ -343,6 +371,10 @@ impl Entries {
         self.slab.used_bytes() + self.heap_bytes
     }
 
+    pub fn dictionaries(&self) -> &Dictionaries {
+        &self.dictionaries
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.heap_bytes
     }
@@ -377,6 +409,11 @@ impl Entries {
         self.slab.slots_in(page)
     }
 
+    /// The size of each slot in a page.
+    pub fn slot_bytes_in(&self, page: usize) -> usize {
+        self.slab.slot_bytes_in(page)
+    }
+
     pub fn is_nearly_exhausted(&self) -> bool {
         self.slab.is_nearly_exhausted()
     }
@@ -390,7 +427,7 @@ impl Entries {
         if self.owners > 0 {
             for entry in handles.filter_map(|handle| self.try_get(handle)) {
                 // SAFETY: `self` is borrowed exclusively, and the slot is hidden first.
-                let (_, object) = ManuallyDrop::into_inner(unsafe {
+                let (.., object) = ManuallyDrop::into_inner(unsafe {
                     entry.hide();
                     entry.owned_parts()
                 });

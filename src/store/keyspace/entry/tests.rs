@@ -85,7 +85,10 @@ impl Model {
             (entry.key(), entry.deadline(), entry.stamp()),
             (&self.key[..], self.deadline, self.stamp)
         );
-        assert_eq!(contents(entry.value()), contents(self.value.view()));
+        assert_eq!(
+            contents(entry.plain().unwrap()),
+            contents(self.value.view())
+        );
     }
 }
 

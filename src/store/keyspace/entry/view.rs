@@ -1,25 +1,28 @@
 //! Reads one entry in place. The view borrows the [`Entries`](super::Entries), so its slot cannot change.
 #![allow(unsafe_code)]
 
-use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use super::InlineCopy;
+use super::compressed::{BoxedFrame, Compressed, Dictionaries, Place};
 use super::header::{Header, LONG_KEY, LongKey};
 use crate::primitives::time::{Deadline, Millis};
 use crate::store::keyspace::eviction::Stamp;
+use crate::store::keyspace::flat;
 use crate::store::keyspace::object::{Object, Value};
 use crate::store::keyspace::payload::Payload;
 use crate::store::keyspace::slab;
 use crate::store::keyspace::wheel::Filing;
+
+type OwnedParts = (Option<LongKey>, Option<BoxedFrame>, Option<Object>);
 
 /// A view of one entry.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub(super) slot: NonNull<u8>,
     pub(super) header: Header,
-    pub(super) entries: PhantomData<&'a ()>,
+    pub(super) dictionaries: &'a Dictionaries,
 }
 
 impl<'a> Entry<'a> {
@@ -36,14 +39,55 @@ impl<'a> Entry<'a> {
         }
     }
 
+    /// The value, or else its compressed form.
     #[inline(always)]
-    pub fn value(self) -> Value<'a> {
-        // SAFETY: as in `key`; the header says which of the two was written.
+    pub fn value(self) -> Result<Value<'a>, Compressed<'a>> {
+        // SAFETY: as in `key`; the header says which of the three was written.
         unsafe {
-            match self.object() {
-                Some(object) => object.view(),
-                None => Value::String(self.inline_string().as_ref()),
+            if !self.header.has(Header::OBJECT) {
+                return Ok(Value::String(self.inline_string().as_ref()));
             }
+            let Some(object) = self.object() else {
+                let (number, frame) = Place(self.inline_string()).read();
+                let dictionary = self.dictionaries.get(number);
+                return Err(Compressed { dictionary, frame });
+            };
+            Ok(object.view())
+        }
+    }
+
+    /// The value, unless it is compressed.
+    #[inline(always)]
+    pub fn plain(self) -> Option<Value<'a>> {
+        match self.is_compressed() {
+            true => None,
+            false => self.value().ok(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_compressed(self) -> bool {
+        self.header.is(Header::COMPRESSED)
+    }
+
+    /// Shows `read` the value, which is decompressed for that if need be.
+    #[inline]
+    pub fn with_value<T>(self, read: impl FnOnce(Value) -> T) -> T {
+        let decompressed;
+        read(match self.value() {
+            Ok(value) => value,
+            Err(compressed) => {
+                decompressed = compressed.decompress();
+                decompressed.view()
+            }
+        })
+    }
+
+    /// The name that TYPE reports.
+    pub fn type_name(self) -> &'static str {
+        match self.value() {
+            Ok(value) => value.type_name(),
+            Err(compressed) => flat::type_name(compressed.form()),
         }
     }
 
@@ -65,7 +109,7 @@ impl<'a> Entry<'a> {
     pub(in crate::store::keyspace) fn earliest_deadline(self) -> Option<Deadline> {
         self.deadline()
             .into_iter()
-            .chain(self.value().field_deadline())
+            .chain(self.plain().and_then(Value::field_deadline))
             .min()
     }
 
@@ -83,12 +127,12 @@ impl<'a> Entry<'a> {
 
     #[cold]
     fn has_spared_type(self) -> bool {
-        matches!(self.value(), Value::Added(added) if added.added_type().is_spared)
+        matches!(self.plain(), Some(Value::Added(added)) if added.added_type().is_spared)
     }
 
     /// Whether the string was last changed by an edit within it, which Redis calls `raw`.
     pub fn was_edited(self) -> bool {
-        self.header.has(Header::EDITED)
+        self.header.is(Header::EDITED)
     }
 
     #[inline]
@@ -121,7 +165,14 @@ impl<'a> Entry<'a> {
             LONG_KEY => self.key().len(),
             _ => 0,
         };
-        key + self.object_bytes()
+        // SAFETY: the value is there, and is not changed while `Entries` is borrowed.
+        let frame_bytes = |place: Place| unsafe { place.heap_bytes() };
+        key + self.object_bytes() + self.compressed_place().map_or(0, frame_bytes)
+    }
+
+    #[inline(always)]
+    pub(super) fn compressed_place(self) -> Option<Place> {
+        self.is_compressed().then(|| Place(self.inline_string()))
     }
 
     /// The bytes that the entry's object holds on the heap.
@@ -154,12 +205,14 @@ impl<'a> Entry<'a> {
     /// # Safety
     /// The copy may be unwrapped only after the slot has stopped being in use.
     #[inline]
-    pub(super) unsafe fn owned_parts(self) -> ManuallyDrop<(Option<LongKey>, Option<Object>)> {
+    pub(super) unsafe fn owned_parts(self) -> ManuallyDrop<OwnedParts> {
         // SAFETY: the header says that these are there.
         unsafe {
             let key = (self.header.get(Header::KEY_LEN) == LONG_KEY)
                 .then(|| self.slot.add(self.header.key_at()).cast().read());
-            ManuallyDrop::new((key, self.object().map(|object| object.take())))
+            let frame = self.compressed_place().and_then(|place| place.boxed());
+            let frame = frame.map(|frame| Box::from_raw(frame.as_ptr()));
+            ManuallyDrop::new((key, frame, self.object().map(|object| object.take())))
         }
     }
 

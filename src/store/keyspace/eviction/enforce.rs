@@ -3,7 +3,7 @@
 use super::{Eviction, Headroom};
 use crate::resp::Error;
 use crate::store::keyspace::{
-    Any, Db, Edit, Event, ExpiryMode, Key, Keyspace, Object, ShardId, Str, Unfinished,
+    Any, Db, Edit, Event, ExpiryMode, Key, Keyspace, Object, ShardId, StrLen, Unfinished,
 };
 
 /// Growth up to this size is left to the poster's estimate.
@@ -29,8 +29,12 @@ impl Db<'_> {
     pub fn has_room_for(&mut self, bytes: usize) -> Result<(), Error> {
         if bytes > UNCHECKED_BYTES
             && !self.is_replaying()
-            && let Some((headroom, stats)) = self.headroom().zip(self.stats)
+            && let Some((mut headroom, stats)) = self.headroom().zip(self.stats)
         {
+            if (headroom.most.max(0) as usize..headroom.limit as usize).contains(&bytes) {
+                self.compress_until_room_for(bytes);
+                headroom = self.headroom().unwrap_or(headroom);
+            }
             if i64::try_from(bytes).map_or(true, |bytes| bytes > headroom.most) {
                 return Err(self.settings().eviction.refusal(stats));
             }
@@ -51,6 +55,9 @@ impl Db<'_> {
 
     fn check_against(&mut self, eviction: Eviction) -> Result<(), Error> {
         self.publish();
+        if (self.stats).is_some_and(|stats| eviction.headroom(stats).most <= 0) {
+            self.compress_until_room_for(0);
+        }
         match self.stats {
             _ if self.all_shards().any(Keyspace::is_full) => Err(Error::SHARD_FULL),
             Some(stats) if eviction.headroom(stats).most <= 0 => Err(eviction.refusal(stats)),
@@ -64,7 +71,7 @@ impl Db<'_> {
         if len <= UNCHECKED_BYTES {
             return Ok(());
         }
-        let old_len = self.check::<Str>(key)?.map_or(0, <[u8]>::len);
+        let old_len = self.check::<StrLen>(key)?.unwrap_or(0);
         self.has_room_for(len.saturating_sub(old_len))
     }
 
@@ -90,7 +97,8 @@ impl Db<'_> {
         }
     }
 
-    /// Evicts keys from one shard, and returns the bytes freed.
+    /// Makes room on one shard, and returns the bytes freed. Keys are evicted only if compression does not free
+    /// enough.
     pub fn evict(&mut self, shard: ShardId, quota: Quota) -> usize {
         if self.exec().expiry_mode == ExpiryMode::Nothing {
             return 0;
@@ -105,13 +113,21 @@ impl Db<'_> {
         let Some(stats) = self.stats.filter(|_| bytes > 0 || most_keys == 0) else {
             return 0;
         };
+        let is_slice = matches!(quota, Quota::Slice { .. });
+        let (saved, has_more) = match bytes {
+            0 => (0, false),
+            _ => self.compress_before_evicting(shard, bytes, is_slice),
+        };
+        if saved >= bytes.max(1) || (is_slice && has_more) {
+            return saved;
+        }
         let (keyspace, exec) = self.held(shard);
-        let freed = keyspace.evict(bytes, most_keys, exec);
+        let freed = keyspace.evict(bytes - saved, most_keys, exec);
         stats
             .access_clock
             .pace(freed, exec.eviction.maxmemory, exec.steady_now());
         self.share(stats);
-        freed
+        saved + freed
     }
 
     /// Evicts after a command that took far more memory than was estimated. The excess is normally evicted in
@@ -131,7 +147,7 @@ impl Db<'_> {
         }
     }
 
-    fn headroom(&mut self) -> Option<Headroom> {
+    pub(in crate::store::keyspace) fn headroom(&mut self) -> Option<Headroom> {
         self.publish();
         Some(self.settings().eviction.headroom(self.stats?))
     }

@@ -86,9 +86,15 @@ pub struct Headroom {
     pub free: i64,
     /// The bytes that may be written if everything evictable is evicted.
     pub most: i64,
+    /// The limit that is in force.
+    pub limit: u64,
 }
 
 impl Headroom {
+    pub fn used(self) -> u64 {
+        self.limit.saturating_add_signed(-self.free)
+    }
+
     /// The bytes that should be evicted now.
     pub fn debt(self) -> i64 {
         (-self.free).min(self.most - self.free).max(0)
@@ -149,13 +155,15 @@ impl Eviction {
             (None, 0) => u64::MAX,
             (None, maxmemory) => maxmemory,
         };
-        let free = limit.min(1 << 62) as i64 - live;
+        let limit = limit.min(1 << 62);
+        let free = limit as i64 - live;
         let evictable = self
             .evicts()
             .then(|| stats.of_shards(|shard| self.policy.0.bytes_on(shard)));
         Headroom {
             free,
             most: free + evictable.unwrap_or(0) as i64,
+            limit,
         }
     }
 }

@@ -41,6 +41,21 @@ impl Hash {
         Some(Self::boxed(Boxed::Table(Table { fields, deadlines })))
     }
 
+    /// Whether the hash is packed, and cannot hold deadlines as it is.
+    pub fn is_packed(&self) -> bool {
+        matches!(self.0, Repr::Packed(_))
+    }
+
+    /// The fields and their values in turn.
+    pub fn packed_pairs(&self) -> Packed {
+        Packed::from_strings(self.iter().flat_map(|(field, value)| [field, value]))
+    }
+
+    /// The reverse of [`Self::packed_pairs`].
+    pub fn from_packed(pairs: Packed) -> Self {
+        Self(Repr::Packed(pairs))
+    }
+
     /// Each field with its value and deadline, in the order of [`Self::iter`].
     pub fn iter_with_deadlines(&self) -> impl Iterator<Item = (&[u8], &[u8], Option<u64>)> {
         self.iter().enumerate().map(|(index, (field, value))| {

@@ -6,6 +6,22 @@ use super::{ChunkLimit, List, ListLayout};
 use crate::store::types::Limits;
 use crate::store::types::packed::{Strings, listpack_size, strings};
 
+impl List {
+    /// The elements, if the list is one chunk.
+    pub fn packed(&self) -> Option<Strings<'_>> {
+        match &self.0 {
+            ListLayout::Small(chunk) => Some(chunk.iter()),
+            ListLayout::Large(_) => None,
+        }
+    }
+
+    /// The reverse of [`Self::packed`].
+    pub fn from_packed(elements: Strings) -> Self {
+        let listpack_bytes = elements.clone().map(listpack_size::of_string).sum();
+        Self(ListLayout::Small(Chunk::tight(&[elements], listpack_bytes)))
+    }
+}
+
 pub struct ListBuilder {
     limit: ChunkLimit,
     spine: Spine,

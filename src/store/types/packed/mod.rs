@@ -235,6 +235,20 @@ pub(crate) fn allocation_size(bytes: usize) -> usize {
     (bytes + step - 1) & !(step - 1)
 }
 
+impl From<Strings<'_>> for Packed {
+    fn from(strings: Strings) -> Self {
+        let (lengths, data) = strings.arrays();
+        let mut packed = Self::new();
+        if !lengths.is_empty() {
+            packed.reallocate(HEADER + data.len() + lengths.len());
+            packed.buffer[HEADER..][..data.len()].copy_from_slice(data);
+            packed.buffer[HEADER + data.len()..][..lengths.len()].copy_from_slice(lengths);
+            packed.set_header(lengths.len(), data.len());
+        }
+        packed
+    }
+}
+
 impl<'a> FromIterator<&'a [u8]> for Packed {
     fn from_iter<I: IntoIterator<Item = &'a [u8]>>(strings: I) -> Self {
         let strings: Vec<_> = strings.into_iter().collect();

@@ -68,6 +68,20 @@ impl<'a> Strings<'a> {
         (self.lengths, self.data)
     }
 
+    /// Appends the run to `out`, as its count and then its two arrays.
+    pub fn write_flat(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&(self.len() as u32).to_le_bytes());
+        out.extend_from_slice(self.lengths);
+        out.extend_from_slice(self.data);
+    }
+
+    /// Reads what [`Self::write_flat`] wrote.
+    pub fn read_flat(bytes: &'a [u8]) -> Self {
+        let (count, arrays) = bytes.split_first_chunk().expect("a run has a count");
+        let (lengths, data) = arrays.split_at(u32::from_le_bytes(*count) as usize);
+        Self::new(lengths, data)
+    }
+
     /// Where the string at `index` starts in the data array, counting from the nearer end.
     #[inline]
     pub(crate) fn offset(&self, index: usize) -> usize {

@@ -104,6 +104,19 @@ impl Set {
         Some(Self(SetLayout::Table(Box::new(table))))
     }
 
+    /// The members, if the set is packed.
+    pub fn packed(&self) -> Option<Strings<'_>> {
+        match &self.0 {
+            SetLayout::Packed(packed) => Some(packed.iter()),
+            SetLayout::Ints(_) | SetLayout::Table(_) => None,
+        }
+    }
+
+    /// The reverse of [`Self::packed`].
+    pub fn from_packed(members: Packed) -> Self {
+        Self(SetLayout::Packed(members))
+    }
+
     /// Chooses a form for one command's `count` members, of which `first` is the first.
     pub fn prepare(&mut self, first: &[u8], count: usize, limits: &Limits) {
         let limit = match &self.0 {

@@ -19,7 +19,7 @@ pub(super) use self::indexed::Indexed;
 use self::small::{Small, decode};
 
 use super::member_table::are_distinct;
-use super::packed::Pairs;
+use super::packed::{Packed, Pairs, Strings};
 use super::{Collection, Limits};
 use crate::primitives::prefetch::prefetch_start;
 
@@ -50,6 +50,19 @@ impl Default for SortedSet {
 }
 
 impl SortedSet {
+    /// The members and their encoded scores, if the set is packed.
+    pub fn packed(&self) -> Option<Strings<'_>> {
+        match &self.0 {
+            SortedSetLayout::Small(small) => Some(small.0.iter()),
+            SortedSetLayout::Indexed(_) => None,
+        }
+    }
+
+    /// The reverse of [`Self::packed`].
+    pub fn from_packed(pairs: Packed) -> Self {
+        Self(SortedSetLayout::Small(Small(pairs)))
+    }
+
     /// Makes a set of distinct members that are in its order, directly in its final form.
     pub fn from_sorted(sorted: &[(impl AsRef<[u8]>, f64)], limits: &Limits) -> Self {
         Self(match Small::from_sorted(sorted, limits) {

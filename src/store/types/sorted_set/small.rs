@@ -6,7 +6,7 @@ use crate::store::types::Limits;
 use crate::store::types::packed::{Packed, Pairs};
 
 #[derive(Clone, Default)]
-pub(super) struct Small(Packed);
+pub(super) struct Small(pub Packed);
 
 impl Small {
     /// Packs members that are in order, unless that would pass a limit.

@@ -1,0 +1,429 @@
+//! Compresses a shard's cold values when memory is short, and makes those that are in use plain again.
+//!
+//! None of this is a change to a key. It leaves no record, raises no watch, and keeps the key's stamp.
+
+mod backlog;
+mod pressure;
+mod reading;
+mod repeats;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub(super) use self::backlog::{Backlog, Cursor};
+use self::backlog::{HOT_PERIOD, Hot, Walk};
+pub(super) use self::reading::Decompressed;
+use self::repeats::Repeats;
+use super::capture::RecorderState;
+use super::database::Database;
+use super::entry::{Content, Entry};
+use super::exec::ExecContext;
+use super::key::{Address, DbIndex, Hint, Key};
+use super::object::Value;
+use super::slab::Handle;
+use super::{Keyspace, flat};
+use crate::primitives::time::Millis;
+use crate::stats::Stopwatch;
+use crate::store::compression::{
+    Compression, Form, LONGEST_VALUE, Library, Mode, SHORTEST_VALUE, looks_compressible,
+};
+
+/// Work is counted in bytes of compression. A slice takes about 100 µs.
+const SLICE_WORK: usize = 48 * 1024;
+const LOOK_WORK: usize = 8;
+const TEST_WORK: usize = 64;
+const VALUE_WORK: usize = 256;
+/// Hot values may take this fraction of their database's memory.
+const HOT_SHARE: usize = 8;
+
+/// How badly memory is needed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    /// Only the values of retired dictionaries are compressed again.
+    None,
+    /// Cold values are compressed, while their dictionary is not being trained.
+    Soon,
+    /// A key would be evicted otherwise, so a dictionary that is needed is trained at once.
+    Now,
+    /// A write would be refused otherwise, so hot values are compressed too.
+    Desperate,
+}
+
+/// A shard's means of compression.
+pub(super) struct Cooler {
+    pub library: Arc<Library>,
+    /// The library's version when the databases were last checked for retired dictionaries.
+    seen_version: u64,
+    /// When there is next work if memory is short, and whether there is work even if it is not.
+    pub due: Millis,
+    pub has_retired: bool,
+    repeats: Repeats,
+    flat: Vec<u8>,
+    frame: Vec<u8>,
+}
+
+impl Cooler {
+    pub fn new(library: Arc<Library>) -> Self {
+        Self {
+            library,
+            seen_version: 0,
+            due: Millis::MAX,
+            has_retired: false,
+            repeats: Repeats::default(),
+            flat: Vec::new(),
+            frame: Vec::new(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.repeats.bytes()
+    }
+}
+
+impl Database {
+    /// Tells the backlog, if there is one, of a plain value that has been written.
+    #[inline(always)]
+    pub(super) fn note_write(&mut self, handle: Handle) {
+        if self.backlog.is_some() {
+            self.queue_written(handle);
+        }
+    }
+
+    #[inline(never)]
+    fn queue_written(&mut self, handle: Handle) {
+        let entry = self.entries.get(handle);
+        if let Some(backlog) = &mut self.backlog
+            && entry
+                .plain()
+                .is_some_and(|it| is_candidate(entry, it, backlog.shortest))
+        {
+            backlog.note_write(handle, entry.stamp(), self.table.len());
+        }
+    }
+
+    pub(super) fn backlog_mut(&mut self) -> &mut Backlog {
+        self.backlog.as_mut().expect("compression has begun")
+    }
+
+    fn hot_budget(&self) -> usize {
+        self.entries.bytes() / HOT_SHARE
+    }
+
+    /// About how many plain values are still to be looked at, and how many are hot.
+    pub(super) fn cooling_counts(&self) -> (usize, usize) {
+        match self.backlog.as_deref() {
+            Some(backlog) => (backlog.waiting(self.len()), backlog.hot_values()),
+            None => (self.len(), 0),
+        }
+    }
+
+    /// When there is next a value to compress, if memory is short.
+    pub(super) fn cooling_due(&self) -> Option<Millis> {
+        match self.cooling_counts() {
+            (0, _) => self.backlog.as_ref()?.hot_due(self.hot_budget()),
+            _ => Some(0),
+        }
+    }
+
+    /// Keeps a plain value as it is for a while, and says whether the hot values have room for it.
+    fn keep_hot(&mut self, handle: Handle, now: Millis) -> bool {
+        let entry = self.entries.get(handle);
+        let hot = Hot {
+            handle,
+            stamp: entry.stamp(),
+            bytes: entry.bytes() as u32,
+            since: now,
+        };
+        let budget = self.hot_budget();
+        let backlog = self.backlog_mut();
+        let has_room = backlog.admits_hot(budget);
+        if has_room {
+            backlog.push_hot(hot);
+        }
+        has_room
+    }
+}
+
+/// The bytes of a plain value, which compressing it would free.
+#[inline]
+fn size_of_value(entry: Entry, value: Value) -> usize {
+    match value {
+        Value::String(string) => string.len(),
+        _ => entry.object_bytes(),
+    }
+}
+
+#[inline]
+fn is_candidate(entry: Entry, value: Value, shortest: usize) -> bool {
+    // Being edited changes the encoding of a short string, and a compressed value has no room for that mark.
+    let shortest = if entry.was_edited() {
+        SHORTEST_VALUE
+    } else {
+        shortest
+    };
+    (shortest..=LONGEST_VALUE).contains(&size_of_value(entry, value))
+        && flat::form_of(value).is_some()
+}
+
+/// Where a value to compress has come from, with what tells whether it is in use.
+enum Source {
+    Walk { hot_within: Millis },
+    Written { stamp_bits: u32 },
+    Hot(Hot),
+    Retired,
+}
+
+impl Keyspace {
+    /// When compression next has work in the background.
+    #[inline]
+    pub(super) fn compression_due(&self) -> Millis {
+        let Cooler { library, .. } = &self.cooler;
+        if library.version() != self.cooler.seen_version {
+            return 0;
+        }
+        let due = match (self.cooler.has_retired, library.is_wanted()) {
+            (false, false) => return Millis::MAX,
+            (false, true) => self.cooler.due,
+            (true, _) => 0,
+        };
+        match library.awaits_training() || self.is_capture_behind() {
+            true => Millis::MAX,
+            false => due,
+        }
+    }
+
+    /// A value that moves must first be given to the snapshot, so none moves while the disk is behind.
+    fn is_capture_behind(&self) -> bool {
+        (self.captures.iter()).any(|capture| capture.state() == RecorderState::Full)
+    }
+
+    /// Does one slice of compression. Returns the bytes freed, or `None` if there was nothing to do.
+    fn compress_slice(
+        &mut self,
+        need: Need,
+        settings: &Compression,
+        exec: &ExecContext,
+    ) -> Option<usize> {
+        if need >= Need::Now && self.cooler.library.awaits_training() {
+            self.cooler.library.train(exec.steady_now());
+        }
+        self.review_dictionaries();
+        let mut stopwatch = Stopwatch::start();
+        let (mut work, mut freed) = (0, 0);
+        for db in self.databases.indexes_where(|it| it.bytes() > 0) {
+            let before = self.database(db).entries.bytes();
+            while work < SLICE_WORK
+                && !(work > 0 && self.cooler.library.awaits_training())
+                && let Some((handle, source)) = self.next_to_compress(db, need, settings, exec)
+            {
+                work += LOOK_WORK + self.consider(db, handle, source, (need, settings), exec);
+            }
+            let database = self.databases.change(db);
+            freed += before.saturating_sub(database.entries.bytes());
+            if let Some(backlog) = &mut database.backlog {
+                backlog.shrink();
+            }
+        }
+        (self.stats.compression.compression_nanos).add(stopwatch.lap());
+        (work > 0).then_some(freed)
+    }
+
+    /// Follows a change in the library, which may have retired a dictionary or trained one that values wait for.
+    fn review_dictionaries(&mut self) {
+        let version = self.cooler.library.version();
+        if std::mem::replace(&mut self.cooler.seen_version, version) == version {
+            return;
+        }
+        for db in self.databases.indexes_where(|it| it.backlog.is_some()) {
+            let backlog = self.databases.change(db).backlog_mut();
+            backlog.needs_walk |= std::mem::take(&mut backlog.awaits_dictionary);
+        }
+    }
+
+    fn next_to_compress(
+        &mut self,
+        db: DbIndex,
+        need: Need,
+        settings: &Compression,
+        exec: &ExecContext,
+    ) -> Option<(Handle, Source)> {
+        let database = self.databases.touch(db);
+        if need > Need::None {
+            let budget = database.hot_budget();
+            let (entries, table) = (&database.entries, &database.table);
+            let shortest = settings.shortest_value;
+            let backlog = (database.backlog).get_or_insert_with(|| Backlog::new(shortest).into());
+            loop {
+                if backlog.walk.is_none() && std::mem::take(&mut backlog.needs_walk) {
+                    backlog.walk = Some(Walk::new(table, entries, &exec.meter(), &mut self.rng));
+                }
+                let Some(Walk { cursor, hot_within }) = &mut backlog.walk else {
+                    break;
+                };
+                let least_bytes = if entries.has_owners() { 0 } else { shortest };
+                if let Some(handle) = cursor.advance(entries, least_bytes) {
+                    entries.prefetch_object(handle.ahead(4));
+                    let hot_within = *hot_within;
+                    return Some((handle, Source::Walk { hot_within }));
+                }
+                backlog.walk = None;
+            }
+            if let Some((handle, stamp_bits)) = backlog.written.pop_front() {
+                return Some((handle, Source::Written { stamp_bits }));
+            }
+            let due = backlog.hot_due(budget);
+            if due.is_some_and(|due| due <= exec.now || need == Need::Desperate) {
+                return backlog.pop_hot().map(|hot| (hot.handle, Source::Hot(hot)));
+            }
+        }
+        while database.entries.dictionaries().has_retired() {
+            match database.retiring.advance(&database.entries, 0) {
+                Some(handle) => return Some((handle, Source::Retired)),
+                None => database.retiring = Cursor::default(),
+            }
+        }
+        None
+    }
+
+    /// Compresses a value unless it is hot or unfit for that. Returns the work done.
+    fn consider(
+        &mut self,
+        db: DbIndex,
+        handle: Handle,
+        source: Source,
+        (need, settings): (Need, &Compression),
+        exec: &ExecContext,
+    ) -> usize {
+        let database = self.databases.get(db);
+        let Some(entry) = database.entries.try_get(handle) else {
+            return 0;
+        };
+        let value = match (entry.value(), &source) {
+            (Err(old), Source::Retired) if old.dictionary.is_retired() => {
+                let plain = old.dictionary.decompress(old.frame);
+                self.compress_as(db, handle, (old.form(), Some(&plain)), usize::MAX, exec);
+                return 2 * VALUE_WORK + plain.len();
+            }
+            (Err(_), _) | (_, Source::Retired) => return 0,
+            (Ok(value), _) => value,
+        };
+        let is_queued = |backlog: &Backlog| backlog.is_hot(handle);
+        if !is_candidate(entry, value, settings.shortest_value)
+            || database.backlog.as_deref().is_some_and(is_queued)
+        {
+            return 0;
+        }
+        let size = size_of_value(entry, value);
+        let form = flat::form_of(value).expect("a candidate has a form");
+        let must_shrink = settings.shortest_value >= SHORTEST_VALUE;
+        if matches!(value, Value::String(string) if must_shrink && !looks_compressible(string)) {
+            self.reject(db);
+            return TEST_WORK;
+        }
+        let stamp = entry.stamp();
+        let idle = exec.meter().idle_ms(stamp);
+        let is_hot = match source {
+            _ if need == Need::Desperate || settings.mode == Mode::Always => false,
+            Source::Walk { hot_within } => idle < hot_within,
+            Source::Written { stamp_bits } if stamp.bits != stamp_bits => idle < HOT_PERIOD,
+            Source::Written { .. } => {
+                let hash = self.router.hash(entry.key());
+                self.cooler.repeats.note(hash, database.len())
+            }
+            Source::Hot(hot) => stamp != hot.stamp,
+            Source::Retired => false,
+        };
+        if is_hot && self.databases.touch(db).keep_hot(handle, exec.now) {
+            return TEST_WORK;
+        }
+        let longest = match must_shrink {
+            true => size - (size / 8).max(16),
+            false => usize::MAX,
+        };
+        match self.compress_as(db, handle, (form, None), longest, exec) {
+            true => {
+                let database = self.databases.touch(db);
+                let keys = database.len();
+                database.backlog_mut().note_success(keys);
+            }
+            false => self.reject(db),
+        }
+        VALUE_WORK + size
+    }
+
+    fn reject(&mut self, db: DbIndex) {
+        self.databases.touch(db).backlog_mut().note_failure();
+        self.stats.compression.rejections.add(1);
+    }
+
+    /// Compresses an entry's value, or else the flat bytes that are given for it. Says whether the frame came to
+    /// at most `longest` bytes, and so was kept.
+    fn compress_as(
+        &mut self,
+        db: DbIndex,
+        handle: Handle,
+        (form, given): (Form, Option<&[u8]>),
+        longest: usize,
+        exec: &ExecContext,
+    ) -> bool {
+        let database = self.databases.get(db);
+        let entry = database.entries.get(handle);
+        let cooler = &mut self.cooler;
+        let plain = given.unwrap_or_else(|| {
+            let value = entry.plain().expect("the value is plain");
+            flat::flatten(value, &mut cooler.flat)
+        });
+        let dictionary = cooler.library.compress(
+            (db.index(), entry.key(), form),
+            plain,
+            &mut cooler.frame,
+            (exec.steady_now(), &mut self.rng),
+        );
+        if cooler.frame.len() > longest {
+            self.databases.touch(db).backlog_mut().awaits_dictionary |= dictionary.is_blank();
+            return false;
+        }
+        if !database.entries.dictionaries().has_room_for(&dictionary) {
+            // A value that is compressed already must leave its retired dictionary all the same.
+            if let Err(old) = entry.value() {
+                self.store_again(db, handle, Content::Object(old.decompress()), exec);
+            }
+            return false;
+        }
+        let frame = std::mem::take(&mut cooler.frame);
+        self.store_again(db, handle, Content::Compressed(&dictionary, &frame), exec);
+        self.cooler.frame = frame;
+        self.stats.compression.compressions.add(1);
+        true
+    }
+
+    /// Stores an entry's value in another form, and returns the entry's new handle.
+    fn store_again(
+        &mut self,
+        db: DbIndex,
+        handle: Handle,
+        content: Content,
+        exec: &ExecContext,
+    ) -> Handle {
+        if !self.captures.is_empty() {
+            self.preserve(db, handle, exec);
+        }
+        let database = self.databases.change(db);
+        let entry = database.entries.get(handle);
+        let name = SmallVec::<[u8; 64]>::from_slice(entry.key());
+        let key = Key {
+            name: &name,
+            address: Address::new(self.router.hash(&name), self.id),
+            hint: Hint::NONE,
+        };
+        let (moved, _) = database.replace(key, handle, content, entry.deadline());
+        database.schedule(moved, exec.now);
+        if !self.captures.is_empty() {
+            self.exempt(db, moved);
+        }
+        moved
+    }
+}
