@@ -167,10 +167,11 @@ impl Bench<'_> {
             Limit::OfPeer(1.0),
         ));
 
-        // This is the least memory that holds every key beside the hot values.
+        // The limit is a third of what the better peer uses, unless every key and some hot values need more.
+        let used = each_server(|server| controls[server].number("memory", "used_memory"))?;
         for &server in &own {
             let control = &mut controls[server];
-            let limit = control.number("memory", "used_memory")? * 8 / 7;
+            let limit = (used[1].min(used[2]) / 3).max(used[server] * 8 / 7);
             let settings = "compression adaptive maxmemory-policy allkeys-lru";
             control.run(&format!("CONFIG SET {settings} maxmemory {limit}"))?;
         }

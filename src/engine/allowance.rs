@@ -8,6 +8,7 @@ use fastrand::Rng;
 
 use super::step::StepKind;
 use super::{Engine, Plan};
+use crate::primitives::time::Millis;
 use crate::stats::ShardStats;
 use crate::store::compression::Mode;
 use crate::store::keyspace::{Eviction, Quota, Settings, ShardId};
@@ -27,6 +28,8 @@ const LEAST_COLDNESS: f32 = 0.6;
 const SAMPLING_PERIOD: usize = 4;
 /// A shard with this many values waiting to be compressed is asked to make room before any other is.
 const NOTABLE_BACKLOG: u64 = 32;
+/// A worker is saturated if its turns serve this many connections on average.
+const SATURATING_CROWD: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
@@ -46,6 +49,8 @@ pub struct Allowance {
     declared: i64,
     /// Whether this turn has a step that compresses values for a write that does not fit.
     is_compressing: bool,
+    /// A moving average of the connections in each turn, in sixteenths.
+    crowd: usize,
     next_sampled: usize,
     rng: Rng,
 }
@@ -58,6 +63,7 @@ impl Default for Allowance {
             evicting: 0,
             declared: 0,
             is_compressing: false,
+            crowd: 0,
             next_sampled: 0,
             rng: Rng::with_seed(0),
         }
@@ -77,6 +83,19 @@ impl Allowance {
         self.evicting = 0;
         self.declared = 0;
         self.is_compressing = false;
+    }
+
+    /// Notes how many connections a turn serves. They come in crowds only if they have to wait for the worker.
+    #[inline]
+    pub fn note_connections(&mut self, count: usize, engine: &Engine, now: Millis) {
+        self.crowd = self.crowd - self.crowd.div_ceil(16) + count.min(2 * SATURATING_CROWD);
+        if self.is_saturated() {
+            engine.server.dictionaries.note_saturation(now);
+        }
+    }
+
+    fn is_saturated(&self) -> bool {
+        self.crowd >= 16 * SATURATING_CROWD
     }
 
     pub(super) fn revoke(&mut self) {
@@ -243,7 +262,7 @@ impl Allowance {
     ) {
         let waiting = |shard: &ShardStats| shard.compression.waiting_values.get();
         let chosen = match most_to_compress(engine, settings, waiting) {
-            Some((shard, NOTABLE_BACKLOG..)) => shard,
+            Some((shard, NOTABLE_BACKLOG..)) if !self.is_saturated() => shard,
             _ => self.choose_shard(engine, &settings.eviction),
         };
         plan.add_background_step(StepKind::Evict(quota), chosen);

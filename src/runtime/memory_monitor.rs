@@ -41,6 +41,11 @@ impl MemoryMonitor {
         }
     }
 
+    /// For when resident memory must fall although the data has not shrunk.
+    pub fn stop_using_huge_pages(&mut self) {
+        self.huge_pages.turn(false);
+    }
+
     /// Whether every thread should have the allocator collect. An idle server soon stops asking.
     pub fn should_collect(&mut self, stats: &Stats) -> bool {
         let used = stats.used_memory();
@@ -87,9 +92,14 @@ impl HugePages {
         } else {
             self.extreme.min(used)
         };
-        if self.is_allowed && self.extreme.abs_diff(used) > (4 << 20) + self.extreme / 8 {
-            self.is_on = !self.is_on;
+        if self.extreme.abs_diff(used) > (4 << 20) + self.extreme / 8 {
             self.extreme = used;
+            self.turn(!self.is_on);
+        }
+    }
+
+    fn turn(&mut self, is_on: bool) {
+        if self.is_allowed && std::mem::replace(&mut self.is_on, is_on) != is_on {
             _ = disable_transparent_huge_pages(!self.is_on);
             // The option is in KB, and 0 means the size of a huge page.
             mimalloc::option_set(

@@ -15,6 +15,7 @@ pub mod packing;
 mod peer_socket;
 mod rebinding;
 mod receive;
+mod reclaimer;
 mod sentinel;
 mod service;
 mod small_pages;
@@ -168,6 +169,10 @@ fn run(
     thread::Builder::new()
         .name("trainer".into())
         .spawn(|| crate::services::trainer::run(shared, clock::now_micros))?;
+    let reclaimer = reclaimer::Reclaimer::new(Arc::clone(&engine), inboxes.clone());
+    thread::Builder::new()
+        .name("reclaimer".into())
+        .spawn(|| reclaimer.run())?;
     tracing::info!(
         "Server initialized with {shards} shards on {} workers",
         cores.len()

@@ -13,10 +13,9 @@ use signal_hook::iterator::Signals;
 
 use super::ceilings::Ceilings;
 use super::clock;
-use super::memory_monitor::MemoryMonitor;
 use super::packing::{Load, PERIOD, Packing};
 use super::system::{self, Core};
-use super::worker::{A_MOMENT, Inboxes, WorkerMessage};
+use super::worker::{Inboxes, WorkerMessage};
 use crate::config::Spread;
 use crate::engine::Engine;
 use crate::state::StatusFlags;
@@ -94,7 +93,6 @@ pub struct Supervisor {
     /// Recent samples of the totals whose rates are published.
     totals: VecDeque<(Instant, [u64; 7])>,
     accept_failures: u64,
-    memory_monitor: MemoryMonitor,
     ceilings: Ceilings,
 }
 
@@ -112,7 +110,6 @@ impl Supervisor {
             sampled_at: Instant::now(),
             totals: VecDeque::new(),
             accept_failures: 0,
-            memory_monitor: MemoryMonitor::new(),
             ceilings: Ceilings::new(),
         }
     }
@@ -143,14 +140,6 @@ impl Supervisor {
         self.publish_rates(now);
         self.deal(elapsed);
         self.limit_memory();
-        if self
-            .memory_monitor
-            .should_collect(&self.engine.server.stats)
-        {
-            // Each thread frees its own empty pages, and this one, which no client waits for, purges them.
-            self.inboxes.ask_all(WorkerMessage::Collect, A_MOMENT);
-            mimalloc::collect(true);
-        }
         let failures = self.engine.server.stats.workers[0].accept_failures.total();
         if std::mem::replace(&mut self.accept_failures, failures) != failures {
             self.inboxes.send(0, WorkerMessage::RetryAccept);

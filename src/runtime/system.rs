@@ -139,6 +139,12 @@ pub fn sample_process(stats: &ProcessStats) {
     stats.resident_bytes.set(stat.rss * procfs::page_size());
 }
 
+/// The bytes of the process that are in memory, or 0 if that cannot be read.
+pub fn resident_bytes() -> u64 {
+    let sizes = Process::myself().and_then(|own| own.statm());
+    sizes.map_or(0, |sizes| sizes.resident * procfs::page_size())
+}
+
 fn clock_ticks(ticks: u64) -> Duration {
     Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
 }

@@ -39,6 +39,8 @@ pub enum ServiceThread {
     Sentinel,
     /// The thread that trains dictionaries for compression.
     Trainer,
+    /// The thread that gives memory back to the system.
+    Reclaimer,
     /// The thread that serves a worker's clients while that is in a slow command.
     Watchdog,
 }

@@ -39,6 +39,8 @@ bitflags::bitflags! {
         const STALLED = 1 << 11;
         /// DEBUG RELOAD or DEBUG LOADAOF is under way.
         const RELOADING = 1 << 12;
+        /// Resident memory is well above `maxmemory`, and compaction needs a moment to bring it down.
+        const COMPACTING = 1 << 13;
         /// The conditions that hold writers, as CLIENT PAUSE WRITE does.
         const PAUSING = Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::RELOADING.bits();
         /// The conditions under which the server expires and evicts nothing.

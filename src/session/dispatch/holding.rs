@@ -111,6 +111,9 @@ impl Dispatch<'_> {
         if !self.calls(command, args).any_has(Flags::DENYOOM) {
             return Admission::Granted;
         }
+        if self.status.contains(StatusFlags::COMPACTING) {
+            return Admission::Later;
+        }
         let bytes = match handler_of(command) {
             Handler::Control(_) => self.transaction.requests.size(),
             _ => args.extent(),

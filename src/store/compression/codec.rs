@@ -2,7 +2,7 @@
 //! id. Frames never leave the process, so one that does not decompress is a broken invariant.
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use zstd_safe::{CCtx, CDict, CParameter, DCtx, DDict, DParameter, FrameFormat, zstd_sys};
 
@@ -12,9 +12,13 @@ const LEVEL: i32 = 1;
 /// long, and gains almost nothing.
 const SEGMENT_BYTES: u32 = 1000;
 const LONGEST_FRAME_HEADER: usize = 14;
+const EMPTY_FRAME: &[u8] = &[0x20, 0, 1, 0, 0];
+/// With this much room beyond a value's end, zstd copies in whole vectors up to the last byte.
+const OVERRUN: usize = 32;
 const INFALLIBLE: &str = "zstd accepts these parameters";
 
 thread_local! {
+    static LAST_USED: Cell<usize> = const { Cell::new(0) };
     static COMPRESSOR: RefCell<CCtx<'static>> = {
         let mut context = CCtx::create();
         for parameter in [
@@ -63,10 +67,18 @@ impl Encoder {
 
 impl Decoder {
     pub fn decompress(&self, frame: &[u8]) -> Vec<u8> {
-        let mut plain = Vec::with_capacity(plain_len(frame));
-        let written = DECOMPRESSOR.with_borrow_mut(|context| match &self.0 {
-            Some(dictionary) => context.decompress_using_ddict(&mut plain, frame, dictionary),
-            None => context.decompress(&mut plain, frame),
+        let mut plain = Vec::with_capacity(plain_len(frame) + OVERRUN);
+        let written = DECOMPRESSOR.with_borrow_mut(|context| {
+            let Some(dictionary) = &self.0 else {
+                return context.decompress(&mut plain, frame);
+            };
+            // After a change of dictionary, zstd takes it to be out of the processor's cache, and runs a loop that
+            // is twice as slow on short values. An empty frame takes that penalty instead.
+            if LAST_USED.replace(std::ptr::from_ref(self).addr()) != std::ptr::from_ref(self).addr()
+            {
+                context.decompress_using_ddict(&mut plain, EMPTY_FRAME, dictionary)?;
+            }
+            context.decompress_using_ddict(&mut plain, frame, dictionary)
         });
         written.expect("the frame was made with this dictionary");
         plain

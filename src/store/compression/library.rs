@@ -31,6 +31,8 @@ const LEAST_DICTIONARY_BYTES: usize = 96 * 1024;
 /// A current dictionary that has no values is dropped once it is this old.
 const UNUSED_AFTER: Millis = 2000;
 
+const SATURATION_LASTS: Millis = 20;
+
 #[derive(Clone, Default)]
 struct Catalogue {
     audiences: Arc<Audiences>,
@@ -68,6 +70,8 @@ pub struct Library {
     version: AtomicU64,
     /// Whether idle shards may have work that they do not know of.
     has_news: AtomicBool,
+    /// Until when some worker counts as saturated, by the server's clock.
+    saturated_until: AtomicU64,
     /// The bytes that dictionaries may take.
     budget: AtomicUsize,
     /// How many dictionaries were in use when they were last counted.
@@ -96,6 +100,7 @@ impl Library {
             awaits_training: AtomicBool::new(false),
             version: AtomicU64::new(0),
             has_news: AtomicBool::new(false),
+            saturated_until: AtomicU64::new(0),
             budget: AtomicUsize::new(usize::MAX),
             issued: AtomicUsize::new(0),
             catalogue: ArcSwap::default(),
@@ -121,6 +126,19 @@ impl Library {
     #[inline]
     pub fn version(&self) -> u64 {
         self.version.load(Relaxed)
+    }
+
+    /// Notes that many clients have been waiting for a worker at once.
+    #[inline]
+    pub fn note_saturation(&self, now: Millis) {
+        if self.is_wanted() && self.saturated_until.load(Relaxed) < now + SATURATION_LASTS / 2 {
+            self.saturated_until.store(now + SATURATION_LASTS, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn is_saturated(&self, now: Millis) -> bool {
+        now < self.saturated_until.load(Relaxed)
     }
 
     /// A message comes here when there is something to train, or when shards have new work.

@@ -1,12 +1,19 @@
 //! Gives memory back after many keys have gone. What is left is scattered over pages that cannot be
 //! freed, so entries move to the slab's lowest pages, and their values to new allocations.
+//!
+//! A database is compacted when its own figures show waste. All are when resident memory nears `maxmemory`, and a
+//! [`Census`] then says which values to move.
 
-use super::Keyspace;
+use std::sync::Arc;
+
+use super::census::{Allocation, Census};
 use super::database::Database;
 use super::entry::Entry;
 use super::key::Router;
+use super::object::{Object, Value};
 use super::slab::Handle;
 use super::wheel::Filing;
+use super::{Keyspace, flat};
 use crate::primitives::time::Millis;
 use crate::stats::Stopwatch;
 
@@ -34,7 +41,18 @@ pub(super) struct Waste {
 struct Pass {
     page: usize,
     slot: usize,
-    copies_values: bool,
+    purpose: Purpose,
+}
+
+#[derive(Clone)]
+pub enum Purpose {
+    MoveEntries,
+    /// Every small value is copied too.
+    MoveAll,
+    /// Nothing moves, and the values are only counted.
+    Count(Arc<Census>),
+    /// The entries move, and the values that lie in sparse pages.
+    MoveSparse(Arc<Census>),
 }
 
 impl Database {
@@ -67,7 +85,11 @@ impl Database {
             Pass {
                 page: self.entries.pages(),
                 slot: 0,
-                copies_values,
+                purpose: if copies_values {
+                    Purpose::MoveAll
+                } else {
+                    Purpose::MoveEntries
+                },
             }
         });
         let mut work = 0;
@@ -79,10 +101,10 @@ impl Database {
                 let handle = Handle::new(pass.page as u32, pass.slot as u16);
                 seen += u64::from(self.entries.try_get(handle).is_some());
                 let before = work;
-                if pass.copies_values {
-                    work += self.copy_value(handle);
+                work += self.compact_value(handle, &pass.purpose);
+                if !matches!(pass.purpose, Purpose::Count(_)) {
+                    work += self.move_down(handle, router, now);
                 }
-                work += self.move_down(handle, router, now);
                 moved += u64::from(work > before);
             } else if pass.page > 0 {
                 pass.page -= 1;
@@ -96,17 +118,40 @@ impl Database {
         (seen, moved)
     }
 
-    /// Moves a small value to a new allocation. Returns the work done in bytes, as `move_down` does.
-    fn copy_value(&mut self, handle: Handle) -> usize {
-        let entry = self.entries.try_get(handle);
-        let small = entry.filter(|entry| entry.bytes() <= LARGEST_COPIED);
-        match small.map(Entry::object_bytes) {
-            None | Some(0) => 0,
-            Some(bytes) => {
-                self.entries.remake_object(handle, |object| object.clone());
-                MOVE_BYTES + bytes
+    /// Counts a value, or moves it to a new allocation. Returns the work done in bytes, as `move_down` does.
+    fn compact_value(&mut self, handle: Handle, purpose: &Purpose) -> usize {
+        let Some(entry) = self.entries.try_get(handle) else {
+            return 0;
+        };
+        let bytes = entry.value_heap_bytes();
+        let moves = match purpose {
+            _ if bytes == 0 => false,
+            Purpose::MoveEntries => false,
+            Purpose::MoveAll => bytes <= LARGEST_COPIED,
+            Purpose::Count(census) => {
+                allocation_of(entry)
+                    .into_iter()
+                    .for_each(|it| census.add(it));
+                false
             }
+            Purpose::MoveSparse(census) => {
+                allocation_of(entry).is_some_and(|it| census.take_if_sparse(it))
+            }
+        };
+        if !moves {
+            return 0;
         }
+        self.entries.copy_frame(handle);
+        self.entries.remake_object(handle, |object| match object {
+            Object::SharedString(string) => Object::String(string.bytes().to_vec()),
+            object => object.clone(),
+        });
+        if let (Purpose::MoveSparse(census), Some(new)) =
+            (purpose, allocation_of(self.entries.get(handle)))
+        {
+            census.add(new);
+        }
+        MOVE_BYTES + bytes
     }
 
     fn move_down(&mut self, handle: Handle, router: &Router, now: Millis) -> usize {
@@ -128,7 +173,39 @@ impl Database {
     }
 }
 
+/// Where a value lies, if it is one allocation outside its entry.
+fn allocation_of(entry: Entry) -> Option<Allocation> {
+    let within = match entry.value() {
+        Err(compressed) => compressed.frame,
+        Ok(Value::String(string)) => string,
+        Ok(Value::Hash(hash)) if hash.is_packed() => hash.iter().next()?.1,
+        Ok(value) => flat::packed_strings(value)?.next()?,
+    };
+    Some(Allocation {
+        address: within.as_ptr().addr(),
+        bytes: entry.value_heap_bytes(),
+    })
+}
+
 impl Keyspace {
+    /// Begins a pass over every database at once, in place of any that is under way. It holds on to its census
+    /// until it ends.
+    pub fn begin_compaction(&mut self, purpose: &Purpose) {
+        let is_needed = |database: &Database| match purpose {
+            Purpose::Count(_) => database.entries.has_owners(),
+            _ => !database.is_empty(),
+        };
+        for db in self.databases.indexes_where(is_needed) {
+            let database = self.databases.change(db);
+            database.waste.pass = Some(Pass {
+                page: database.entries.pages(),
+                slot: 0,
+                purpose: purpose.clone(),
+            });
+            self.compacts_from = Some(0);
+        }
+    }
+
     /// A snapshot knows entries by their slots, so none moves while one runs.
     pub(super) fn compaction_due(&self) -> Millis {
         match self.sparse.is_none() || !self.captures.is_empty() {

@@ -13,7 +13,7 @@ use super::cooling::{Backlog, Cursor};
 use super::entry::{Compressed, Content, Entries, Entry};
 use super::eviction::Stamp;
 use super::key::{Address, Key, Router};
-use super::object::Object;
+use super::object::{Held, Object};
 use super::slab::Handle;
 use super::slots::SlotIndex;
 use super::table::{Rehash, Table};
@@ -21,6 +21,7 @@ use super::wheel::{ExpiryWheel, Filing};
 use crate::primitives::same_bytes::same_bytes;
 use crate::primitives::time::{Deadline, Millis};
 use crate::store::compression::SHORTEST_VALUE;
+use crate::store::types::hash::{Hash, Shapes};
 
 #[derive(Default)]
 pub struct Database {
@@ -35,6 +36,8 @@ pub struct Database {
     pub(super) backlog: Option<Box<Backlog>>,
     /// Where the search for the values of retired dictionaries goes on.
     pub(super) retiring: Cursor,
+    /// Made when the first hash is stored.
+    shapes: Option<Box<Shapes>>,
     /// The keys of each hash slot. A cluster node creates this index with the first key.
     pub(super) slots: Option<Box<SlotIndex>>,
     /// On a writable replica, the hashes of the keys with deadlines that its own clients wrote last. No
@@ -82,7 +85,8 @@ impl Database {
 
     pub fn bytes(&self) -> usize {
         let backlog_bytes = self.backlog.as_ref().map_or(0, |it| it.bytes());
-        self.entries.bytes() + self.table_bytes() + self.wheel_bytes() + backlog_bytes
+        let shape_bytes = self.shapes.as_ref().map_or(0, |it| it.bytes());
+        self.entries.bytes() + self.table_bytes() + self.wheel_bytes() + backlog_bytes + shape_bytes
     }
 
     pub fn table_bytes(&self) -> usize {
@@ -196,7 +200,7 @@ impl Database {
         string: &[u8],
         deadline: Option<Deadline>,
     ) -> bool {
-        let fits = self.entries.overwrite(old, string, deadline.is_some());
+        let fits = self.entries.overwrite(old, string, deadline);
         if fits && deadline.is_some() {
             self.set_deadline(key, old, deadline);
         }
@@ -234,8 +238,8 @@ impl Database {
         self.release(handle)
     }
 
-    /// Sets or clears a deadline, and returns the entry's handle. An entry that gains or loses a deadline
-    /// moves.
+    /// Sets or clears a deadline, and returns the entry's handle. The entry moves if its deadline changes
+    /// form.
     #[inline(always)]
     pub(super) fn set_deadline(
         &mut self,
@@ -245,8 +249,7 @@ impl Database {
     ) -> Handle {
         match (self.entries.get(handle).deadline(), deadline) {
             (None, None) => handle,
-            (Some(old), Some(new)) => {
-                self.entries.replace_deadline(handle, new);
+            (Some(old), Some(new)) if self.entries.replace_deadline(handle, new) => {
                 self.deadline_sum = self.deadline_sum + u128::from(new.0) - u128::from(old.0);
                 handle
             }
@@ -275,6 +278,17 @@ impl Database {
         new
     }
 
+    /// Has a hash share its field names with others, if they are common.
+    #[inline(never)]
+    pub(super) fn share_names(&mut self, key: Key, handle: Handle) {
+        if let Some(hash) = self.entries.object_mut::<Hash>(handle) {
+            let before = hash.allocated_bytes();
+            (self.shapes.get_or_insert_default()).share(hash, key.address.hash());
+            let after = hash.allocated_bytes();
+            self.entries.object_resized(handle, before, after);
+        }
+    }
+
     /// Makes sure that the wheel will look at this entry in time. A deadline that was only pushed
     /// later needs nothing.
     #[inline(always)]
@@ -291,8 +305,9 @@ impl Database {
         wheel.rewind_to(now);
         if !due.is_some_and(|due| wheel.is_in_time(filing, due)) {
             wheel.unfile(filing);
-            let filing = due.map_or(Filing::NONE, |due| wheel.file(handle, due));
-            self.entries.set_filing(handle, filing);
+            self.entries.set_filing(handle, Filing::NONE);
+            self.entries.follow_date(now);
+            due.into_iter().for_each(|due| self.file(handle, due));
         }
     }
 
@@ -311,10 +326,13 @@ impl Database {
         self.local_keys.contains(&key.hash())
     }
 
-    /// Files an entry whose wheel slot has just fired under `until`, instead of under its deadline.
-    pub(super) fn postpone(&mut self, handle: Handle, until: Deadline) {
-        let wheel = self.wheel.as_mut().expect("the entry was in it");
-        self.entries.set_filing(handle, wheel.file(handle, until));
+    /// Files an entry that is not in the wheel, or whose slot has just fired, to be looked at after `due`.
+    #[inline]
+    pub(super) fn file(&mut self, handle: Handle, due: Deadline) {
+        let wheel = self.wheel.as_mut().expect("the database has deadlines");
+        let filing_of = |other| self.entries.try_get(other).map(Entry::filing);
+        let filing = wheel.file(handle, due, filing_of);
+        self.entries.set_filing(handle, filing);
     }
 
     /// Frees a little of a database that is being thrown away. Returns false once nothing is left.
@@ -357,6 +375,10 @@ impl Database {
         if let Some(wheel) = &mut self.wheel {
             wheel.unfile(entry.filing());
         }
-        self.entries.remove(handle)
+        let object = self.entries.remove(handle);
+        if let (Some(Object::Hash(_)), Some(shapes)) = (&object, &mut self.shapes) {
+            shapes.note_change();
+        }
+        object
     }
 }

@@ -197,7 +197,7 @@ impl Keyspace {
                     true => Deadline(exec.now + overdue.clamp(HELD_PAUSES.0, HELD_PAUSES.1)),
                     false => Deadline(exec.now + HELD_PAUSES.0),
                 };
-                self.database_and_router(db).0.postpone(handle, later);
+                self.database_and_router(db).0.file(handle, later);
                 continue;
             }
             if let Some(hash) = hash {

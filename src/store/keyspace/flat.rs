@@ -20,19 +20,26 @@ pub(super) fn form_of(value: Value) -> Option<Form> {
     }
 }
 
+/// The strings of a packed list, set or sorted set.
+pub(super) fn packed_strings(value: Value<'_>) -> Option<Strings<'_>> {
+    match value {
+        Value::List(list) => list.packed(),
+        Value::Set(set) => set.packed(),
+        Value::SortedSet(set) => set.packed(),
+        _ => None,
+    }
+}
+
 /// The bytes of a value that has a form. Those of a collection are written to `buffer`.
 pub(super) fn flatten<'a>(value: Value<'a>, buffer: &'a mut Vec<u8>) -> &'a [u8] {
     let pairs;
     let strings = match value {
         Value::String(string) => return string,
-        Value::List(list) => list.packed(),
-        Value::Set(set) => set.packed(),
-        Value::SortedSet(set) => set.packed(),
         Value::Hash(hash) => {
             pairs = hash.packed_pairs();
             Some(pairs.iter())
         }
-        Value::Stream(_) | Value::Added(_) => None,
+        _ => packed_strings(value),
     };
     buffer.clear();
     strings.expect("the value has a form").write_flat(buffer);

@@ -1,6 +1,7 @@
 //! One shard's keys. Only the thread that holds the shard touches them, so nothing here locks.
 
 mod capture;
+mod census;
 mod changed;
 mod compaction;
 mod cooling;
@@ -47,7 +48,9 @@ use fastrand::Rng;
 
 use self::capture::Capture;
 pub use self::capture::{Recorder, RecorderState, SnapshotRecorder};
+pub use self::census::Census;
 pub use self::changed::Changed;
+pub use self::compaction::Purpose as CompactionPurpose;
 use self::cooling::Cooler;
 pub use self::database::Database;
 use self::databases::Databases;
@@ -180,6 +183,7 @@ impl Keyspace {
         self.void_claims(None, exec);
         self.forget_survey();
         self.compacts_from = None;
+        self.cooler.rests_until = 0;
         for db in self.databases.indexes_where(|it| it.backlog.is_some()) {
             self.databases.change(db).backlog_mut().forget_times();
         }

@@ -7,6 +7,7 @@ use crate::store::types::Collection;
 use crate::store::types::added::Added;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
+use crate::store::types::packed::allocation_size;
 use crate::store::types::set::Set;
 use crate::store::types::sorted_set::SortedSet;
 use crate::store::types::stream::Stream;
@@ -62,6 +63,15 @@ pub(super) fn allocated(bytes: usize) -> usize {
     }
 }
 
+/// As [`allocated`], for what is certain to be one allocation.
+#[inline]
+fn allocated_whole(bytes: usize) -> usize {
+    match bytes {
+        0x1_0000..=0x8_0000 => allocation_size(bytes),
+        _ => allocated(bytes),
+    }
+}
+
 /// The contents of any variant of [`Object`].
 pub trait Held {
     fn as_value(&self) -> Value<'_>;
@@ -77,7 +87,7 @@ impl Held for Vec<u8> {
 
     #[inline]
     fn allocated_bytes(&self) -> usize {
-        allocated(self.capacity())
+        allocated_whole(self.capacity())
     }
 }
 
@@ -88,7 +98,7 @@ impl Held for SharedString {
     }
 
     fn allocated_bytes(&self) -> usize {
-        allocated(self.capacity())
+        allocated_whole(self.capacity())
     }
 }
 

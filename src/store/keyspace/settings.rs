@@ -5,7 +5,7 @@ use super::eviction::Eviction;
 use super::key::DbIndex;
 use crate::primitives::DEFAULT_DATABASES;
 use crate::resp::Error;
-use crate::store::compression::Compression;
+use crate::store::compression::{Compression, Mode};
 use crate::store::types::Limits;
 
 /// The directives that commands on data obey.
@@ -62,6 +62,12 @@ impl Settings {
             true => Err(format!("ERR {what} is not allowed in cluster mode").into()),
             false => Ok(()),
         }
+    }
+
+    /// Whether a saturated server may evict keys rather than compress values.
+    #[inline]
+    pub fn may_skip_compression(&self) -> bool {
+        self.compression.mode == Mode::Adaptive && self.eviction.evicts()
     }
 
     pub fn database(&self, index: i64) -> Option<DbIndex> {

@@ -1,8 +1,9 @@
-//! Slots for entries, in sizes of whole 8-byte words, named by 32-bit handles. A general allocator
+//! Slots for entries, in sizes that are multiples of four bytes, named by 32-bit handles. A general allocator
 //! would round a 56-byte entry up to 64 and need a pointer twice the size.
 //!
-//! The first word of every slot that was ever handed out is initialised. Its lowest bit is set
-//! while the slot is in use, so any handle, however stale, can be looked up safely.
+//! The first eight bytes of a slot are its first word, which is initialised in every slot that was ever handed out.
+//! One of the word's two lowest bits is set while the slot is in use, so any handle, however stale, can be looked up
+//! safely. A slot is aligned to eight bytes only if its size is a multiple of eight.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -11,19 +12,20 @@ use std::ptr::NonNull;
 use super::page_set::PageSet;
 use crate::primitives::prefetch::prefetch;
 
-pub const MIN_WORDS: usize = 2;
-pub const MAX_WORDS: usize = 64;
-/// The bit of a slot's first word that its user must keep set.
-pub const IN_USE: u64 = 1;
+pub const MIN_BYTES: usize = 16;
+pub const MAX_BYTES: usize = 512;
+pub const SIZE_STEP: usize = 4;
+/// The bits of a slot's first word of which its user must keep at least one set.
+pub const IN_USE: u64 = 0b11;
 
 const SLOT_BITS: u32 = 12;
 const MAX_PAGES: usize = 1 << (32 - SLOT_BITS);
 /// mimalloc wastes an eighth of the memory for 64 KB blocks, and a sixty-fourth for 56 KB ones.
-const PAGE_WORDS: usize = 56 * 1024 / 8;
-pub const MAX_SLOTS: usize = PAGE_WORDS / MIN_WORDS;
+const PAGE_BYTES: usize = 56 * 1024;
+pub const MAX_SLOTS: usize = PAGE_BYTES / MIN_BYTES;
 const _: () = assert!(MAX_SLOTS < (1 << SLOT_BITS) - 64);
 /// The size of the first page of each slot size. Later pages double, so a small database stays small.
-const FIRST_PAGE_WORDS: usize = 128;
+const FIRST_PAGE_BYTES: usize = 1024;
 const NO_SLOT: u16 = u16::MAX;
 
 /// A page number and a slot within the page.
@@ -38,6 +40,11 @@ impl Handle {
     /// Handles that name no slot, because no page has so many.
     pub const fn unused(number: u32) -> Self {
         Self(u32::MAX - number)
+    }
+
+    /// The first handle of the aligned run of `len` slots that this one is in.
+    pub(super) fn start_of_run(self, len: u32) -> Self {
+        Self(self.0 / len * len)
     }
 
     /// The handle `slots` further on, which may name nothing.
@@ -63,7 +70,7 @@ impl Handle {
 struct Page {
     /// An owned boxed slice, kept raw because slots are reached through pointers.
     words: NonNull<[MaybeUninit<u64>]>,
-    slot_words: u16,
+    slot_bytes: u16,
     /// Slots below this have been handed out at least once.
     carved: u16,
     in_use: u16,
@@ -75,10 +82,10 @@ struct Page {
 unsafe impl Send for Page {}
 
 impl Page {
-    fn new(words: usize, slot_words: usize) -> Self {
+    fn new(bytes: usize, slot_bytes: usize) -> Self {
         Self {
-            words: NonNull::from(Box::leak(Box::new_uninit_slice(words))),
-            slot_words: slot_words as u16,
+            words: NonNull::from(Box::leak(Box::new_uninit_slice(bytes / 8))),
+            slot_bytes: slot_bytes as u16,
             carved: 0,
             in_use: 0,
             first_free: NO_SLOT,
@@ -87,12 +94,20 @@ impl Page {
 
     #[inline]
     fn slot(&self, slot: u16) -> *mut u64 {
-        let offset = usize::from(slot) * usize::from(self.slot_words);
-        self.words.as_ptr().cast::<u64>().wrapping_add(offset)
+        let offset = usize::from(slot) * usize::from(self.slot_bytes);
+        self.words.as_ptr().cast::<u64>().wrapping_byte_add(offset)
+    }
+
+    fn bytes(&self) -> usize {
+        self.words.len() * 8
+    }
+
+    fn class(&self) -> usize {
+        usize::from(self.slot_bytes) / SIZE_STEP
     }
 
     fn is_full(&self) -> bool {
-        usize::from(self.in_use + 1) * usize::from(self.slot_words) > self.words.len()
+        usize::from(self.in_use + 1) * usize::from(self.slot_bytes) > self.bytes()
     }
 }
 
@@ -115,21 +130,21 @@ struct Class {
 pub struct Slab {
     pages: Vec<Page>,
     released: PageSet,
-    /// Indexed by words per slot.
+    /// Indexed by the size of their slots, in steps.
     classes: Vec<Class>,
-    used_words: usize,
-    page_words: usize,
+    used_bytes: usize,
+    page_bytes: usize,
 }
 
 impl Slab {
-    /// A slot of `words` words, of which only the first is initialised.
+    /// A slot of this size, of which only the first word is initialised.
     #[inline]
-    pub fn allocate(&mut self, words: usize) -> (Handle, NonNull<u64>) {
+    pub fn allocate(&mut self, bytes: usize) -> (Handle, NonNull<u64>) {
         let lowest = self
             .classes
-            .get(words)
+            .get(bytes / SIZE_STEP)
             .and_then(|class| class.with_free_slot.first());
-        let number = lowest.unwrap_or_else(|| self.add_page(words));
+        let number = lowest.unwrap_or_else(|| self.add_page(bytes));
         let page = &mut self.pages[number];
         let slot = if page.first_free == NO_SLOT {
             page.carved += 1;
@@ -137,34 +152,34 @@ impl Slab {
         } else {
             let slot = page.first_free;
             // SAFETY: a slot on the free list was carved, and `free` wrote its first word.
-            page.first_free = (unsafe { page.slot(slot).read() } >> 1) as u16;
+            page.first_free = (unsafe { page.slot(slot).read_unaligned() } >> 2) as u16;
             slot
         };
         // SAFETY: the page had room, so the slot lies within it.
         let first_word = unsafe {
-            page.slot(slot).write(IN_USE);
+            page.slot(slot).write_unaligned(IN_USE);
             NonNull::new_unchecked(page.slot(slot))
         };
         page.in_use += 1;
         if page.is_full() {
-            self.classes[words].with_free_slot.remove(number);
+            self.classes[page.class()].with_free_slot.remove(number);
         }
-        self.used_words += words;
+        self.used_bytes += bytes;
         (Handle::new(number as u32, slot), first_word)
     }
 
     pub fn free(&mut self, handle: Handle) {
         let first_word = self.get(handle).expect("a slot is freed once");
         let page = &mut self.pages[handle.page()];
-        let class = &mut self.classes[usize::from(page.slot_words)];
+        let class = &mut self.classes[page.class()];
         if page.is_full() {
             class.with_free_slot.insert(handle.page());
         }
         // SAFETY: `get` found the slot within a live page, and `self` is borrowed exclusively.
-        unsafe { first_word.write(u64::from(page.first_free) << 1) };
+        unsafe { first_word.write_unaligned(u64::from(page.first_free) << 2) };
         page.first_free = handle.slot();
         page.in_use -= 1;
-        self.used_words -= usize::from(page.slot_words);
+        self.used_bytes -= usize::from(page.slot_bytes);
         // One empty page is kept, or a key that is set and deleted repeatedly would allocate each time.
         if page.in_use == 0 && class.with_free_slot.len() > 1 {
             self.release(handle.page());
@@ -181,7 +196,7 @@ impl Slab {
         // SAFETY: a carved slot lies within its page, and its first word is initialised.
         unsafe {
             let first_word = NonNull::new_unchecked(page.slot(handle.slot()));
-            (first_word.read() & IN_USE != 0).then_some(first_word)
+            (first_word.read_unaligned() & IN_USE != 0).then_some(first_word)
         }
     }
 
@@ -192,16 +207,17 @@ impl Slab {
         }
     }
 
-    /// Starts loading up to the first three cache lines of a slot.
+    /// Starts loading up to the first four cache lines of a slot.
     #[inline(always)]
     pub fn prefetch(&self, handle: Handle) {
         if let Some(page) = self.pages.get(handle.page()) {
             let slot = page.slot(handle.slot());
-            let last = usize::from(page.slot_words).saturating_sub(1);
+            let last = usize::from(page.slot_bytes).saturating_sub(1);
             prefetch(slot);
-            prefetch(slot.wrapping_add(last.min(8)));
-            if last > 8 {
-                prefetch(slot.wrapping_add(last.min(16)));
+            prefetch(slot.wrapping_byte_add(last.min(64)));
+            if last > 64 {
+                prefetch(slot.wrapping_byte_add(last.min(128)));
+                prefetch(slot.wrapping_byte_add(last.min(192)));
             }
         }
     }
@@ -218,7 +234,7 @@ impl Slab {
     }
 
     pub fn slot_bytes_in(&self, page: usize) -> usize {
-        usize::from(self.pages[page].slot_words) * 8
+        self.pages[page].slot_bytes.into()
     }
 
     /// Every handle of the last page that may be in use, or `None` if there are no pages.
@@ -236,26 +252,26 @@ impl Slab {
     }
 
     pub fn used_bytes(&self) -> usize {
-        self.used_words * 8
+        self.used_bytes
     }
 
     /// The bytes of the slots that are not in use.
     pub fn spare_bytes(&self) -> usize {
-        (self.page_words - self.used_words) * 8
+        self.page_bytes - self.used_bytes
     }
 
     /// Moves a slot's contents to a free slot in a lower page, if there is one, and returns the new handle.
     pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
         let source = self.get(handle)?;
         let page = &self.pages[handle.page()];
-        let words = usize::from(page.slot_words);
-        self.classes[words]
+        let bytes = usize::from(page.slot_bytes);
+        self.classes[page.class()]
             .with_free_slot
             .first()
             .filter(|&lowest| lowest < handle.page())?;
-        let (moved, target) = self.allocate(words);
-        // SAFETY: these are two slots of `words` words, and the old one is freed unread.
-        unsafe { target.copy_from_nonoverlapping(source, words) };
+        let (moved, target) = self.allocate(bytes);
+        // SAFETY: these are two slots of this size, and the old one is freed unread.
+        unsafe { (target.cast::<u8>()).copy_from_nonoverlapping(source.cast(), bytes) };
         self.free(handle);
         Some(moved)
     }
@@ -266,15 +282,20 @@ impl Slab {
     }
 
     #[cold]
-    fn add_page(&mut self, words: usize) -> usize {
-        assert!((MIN_WORDS..=MAX_WORDS).contains(&words));
-        if self.classes.len() <= words {
-            self.classes.resize(words + 1, Class::default());
+    fn add_page(&mut self, slot_bytes: usize) -> usize {
+        assert!(
+            (MIN_BYTES..=MAX_BYTES).contains(&slot_bytes) && slot_bytes.is_multiple_of(SIZE_STEP)
+        );
+        let index = slot_bytes / SIZE_STEP;
+        if self.classes.len() <= index {
+            self.classes.resize(index + 1, Class::default());
         }
-        let class = &mut self.classes[words];
-        let page_words = PAGE_WORDS.min(FIRST_PAGE_WORDS << class.pages.min(16));
-        let page = Page::new(page_words, words);
-        self.page_words += page_words;
+        let class = &mut self.classes[index];
+        let page = Page::new(
+            PAGE_BYTES.min(FIRST_PAGE_BYTES << class.pages.min(16)),
+            slot_bytes,
+        );
+        self.page_bytes += page.bytes();
         let number = if let Some(number) = self.released.first() {
             self.released.remove(number);
             self.pages[number] = page;
@@ -292,9 +313,9 @@ impl Slab {
     #[cold]
     fn release(&mut self, number: usize) {
         let page = std::mem::replace(&mut self.pages[number], Page::new(0, 0));
-        let class = &mut self.classes[usize::from(page.slot_words)];
+        let class = &mut self.classes[page.class()];
         class.pages -= 1;
-        self.page_words -= page.words.len();
+        self.page_bytes -= page.bytes();
         class.with_free_slot.remove(number);
         self.released.insert(number);
     }

@@ -1,7 +1,8 @@
-//! The expiry wheel: which entries to look at when. It holds four bytes per entry and no deadlines.
+//! The expiry wheel: which entries to look at when. It holds at most four bytes per entry, and no deadlines.
 //!
-//! An entry records the slot that it is filed in, and a handle in a slot counts only while its
-//! entry agrees, so leaving a slot costs nothing. Every entry's slot fires no later than the first
+//! A handle in the wheel stands for a run of neighbours in the slab, which often expire at about the same time.
+//! An entry records the slot that it is filed in, and counts as one of that slot's only while it
+//! does, so leaving a slot costs nothing. Every entry's slot fires no later than the first
 //! tick after its deadline; an entry that is not yet due then is filed again.
 
 use fastrand::Rng;
@@ -17,6 +18,8 @@ const SLOTS: usize = LEVELS << LEVEL_BITS;
 const LAST_TICK: u64 = (1 << (LEVEL_BITS * LEVELS as u32)) - 1;
 /// Slots are lists of chunks, so that none is ever copied or left half empty by doubling.
 const CHUNK: usize = 256;
+/// How many neighbours one handle stands for.
+const RUN: usize = 4;
 
 /// Where an entry is filed: twice the slot's number, plus the parity of how often the slot had been emptied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,27 +37,32 @@ impl Filing {
 struct Slot {
     chunks: Vec<Vec<Handle>>,
     handles: usize,
-    /// How many of the handles are not stale.
+    /// How many entries are filed here.
     live: usize,
     parity: bool,
 }
 
-/// The handles of one slot, to draw samples from.
+/// The handles of all the entries that one slot may hold, to draw samples from.
 pub struct SlotHandles<'a> {
     chunks: &'a [Vec<Handle>],
     pub filing: Filing,
-    /// How many of the handles are not stale. This is unknown for a slot that is being emptied.
+    /// How many entries the slot does hold. This is unknown for a slot that is being emptied.
     pub live: Option<usize>,
 }
 
 impl SlotHandles<'_> {
     pub fn len(&self) -> usize {
+        self.runs() * RUN
+    }
+
+    fn runs(&self) -> usize {
         let last = self.chunks.last();
         last.map_or(0, |last| (self.chunks.len() - 1) * CHUNK + last.len())
     }
 
     pub fn get(&self, at: usize) -> Handle {
-        self.chunks[at / CHUNK][at % CHUNK]
+        let run = at / RUN;
+        self.chunks[run / CHUNK][run % CHUNK].ahead((at % RUN) as u32)
     }
 }
 
@@ -90,22 +98,34 @@ impl ExpiryWheel {
         self.current = self.current.min(now / TICK_MS);
     }
 
-    pub fn file(&mut self, handle: Handle, deadline: Deadline) -> Filing {
+    /// `filing_of` gives the filing of the entry that a handle names, if it names one.
+    #[inline]
+    pub fn file(
+        &mut self,
+        handle: Handle,
+        deadline: Deadline,
+        filing_of: impl Fn(Handle) -> Option<Filing>,
+    ) -> Filing {
         let tick = first_tick_after(deadline).max(self.current);
         let level = ((tick ^ self.current) | 1).ilog2() / LEVEL_BITS;
         let place = (tick >> (level * LEVEL_BITS)) % 64;
         self.occupied[level as usize] |= 1 << place;
         let number = (level as usize) << LEVEL_BITS | place as usize;
+        let filing = self.filing(number);
         let slot = &mut self.slots[number];
+        slot.live += 1;
+        let first = handle.start_of_run(RUN as u32);
+        if run_from(first).any(|other| other != handle && filing_of(other) == Some(filing)) {
+            return filing;
+        }
         if slot.handles.is_multiple_of(CHUNK) {
             slot.chunks
                 .push(Vec::with_capacity(slot.handles.min(CHUNK)));
         }
-        slot.chunks[slot.handles / CHUNK].push(handle);
+        slot.chunks[slot.handles / CHUNK].push(first);
         slot.handles += 1;
-        slot.live += 1;
         self.handles += 1;
-        self.filing(number)
+        filing
     }
 
     /// Whether an entry with this filing will be looked at in time for this deadline.
@@ -158,15 +178,16 @@ impl ExpiryWheel {
             self.slots[slot].parity ^= true;
         }
         let chunk = self.draining.last_mut()?;
-        batch.extend(chunk.drain(chunk.len().saturating_sub(at_most)..));
+        let runs = chunk.drain(chunk.len().saturating_sub(at_most / RUN)..);
+        batch.extend(runs.flat_map(run_from));
         if chunk.is_empty() {
             self.draining.pop();
         }
         Some(self.draining_filing)
     }
 
-    /// Gives about `count` handles, which may be stale, spread evenly over as many of the earliest
-    /// slots as it takes to hold `among`.
+    /// Gives the handles of about `count` entries, with their neighbours'. They are spread evenly over as many
+    /// of the earliest slots as it takes to hold `among` entries.
     pub fn sample(
         &self,
         count: usize,
@@ -176,21 +197,22 @@ impl ExpiryWheel {
     ) {
         let mut slots = SmallVec::<[SlotHandles; 64]>::new();
         slots.push(self.draining_handles());
-        let mut total = slots[0].len();
+        let mut total = slots[0].runs();
         let mut left = self.occupied;
         while total < among
             && let Some(number) = first_slot(&left)
         {
             left[number / 64] &= !(1 << (number % 64));
             slots.push(self.handles_of(number));
-            total += self.slots[number].handles;
+            total += self.slots[number].live;
         }
-        let stride = (total / count.max(1)).max(1);
+        let runs: usize = slots.iter().map(SlotHandles::runs).sum();
+        let stride = (total / count.max(1)).clamp(1, runs.max(1));
         let mut at = rng.usize(..stride);
         for slot in slots {
-            let len = slot.len();
+            let len = slot.runs();
             while at < len {
-                handles.extend([slot.get(at)]);
+                handles.extend(run_from(slot.get(at * RUN)));
                 at += stride;
             }
             at -= len;
@@ -252,6 +274,10 @@ impl ExpiryWheel {
         slot.live = 0;
         std::mem::take(&mut slot.chunks)
     }
+}
+
+fn run_from(first: Handle) -> impl Iterator<Item = Handle> {
+    (0..RUN as u32).map(move |slots| first.ahead(slots))
 }
 
 fn first_tick_after(deadline: Deadline) -> u64 {

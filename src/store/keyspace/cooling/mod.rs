@@ -36,7 +36,7 @@ const SLICE_WORK: usize = 48 * 1024;
 const LOOK_WORK: usize = 8;
 const TEST_WORK: usize = 64;
 const VALUE_WORK: usize = 256;
-/// Hot values may take this fraction of their database's memory.
+/// While memory is short, hot values may take this fraction of their database's.
 const HOT_SHARE: usize = 8;
 
 /// How badly memory is needed.
@@ -44,6 +44,8 @@ const HOT_SHARE: usize = 8;
 enum Need {
     /// Only the values of retired dictionaries are compressed again.
     None,
+    /// The server is saturated, so only some values can be compressed. The newest stay longest, and so come first.
+    Some,
     /// Cold values are compressed, while their dictionary is not being trained.
     Soon,
     /// A key would be evicted otherwise, so a dictionary that is needed is trained at once.
@@ -60,6 +62,8 @@ pub(super) struct Cooler {
     /// When there is next work if memory is short, and whether there is work even if it is not.
     pub due: Millis,
     pub has_retired: bool,
+    /// Until when compression rests after a slice on a saturated server, in nanoseconds since the Unix epoch.
+    pub rests_until: u64,
     repeats: Repeats,
     flat: Vec<u8>,
     frame: Vec<u8>,
@@ -72,6 +76,7 @@ impl Cooler {
             seen_version: 0,
             due: Millis::MAX,
             has_retired: false,
+            rests_until: 0,
             repeats: Repeats::default(),
             flat: Vec::new(),
             frame: Vec::new(),
@@ -128,8 +133,8 @@ impl Database {
         }
     }
 
-    /// Keeps a plain value as it is for a while, and says whether the hot values have room for it.
-    fn keep_hot(&mut self, handle: Handle, now: Millis) -> bool {
+    /// Keeps a plain value as it is for a while.
+    fn keep_hot(&mut self, handle: Handle, now: Millis) {
         let entry = self.entries.get(handle);
         let hot = Hot {
             handle,
@@ -137,13 +142,7 @@ impl Database {
             bytes: entry.bytes() as u32,
             since: now,
         };
-        let budget = self.hot_budget();
-        let backlog = self.backlog_mut();
-        let has_room = backlog.admits_hot(budget);
-        if has_room {
-            backlog.push_hot(hot);
-        }
-        has_room
+        self.backlog_mut().push_hot(hot);
     }
 }
 
@@ -186,7 +185,7 @@ impl Keyspace {
         }
         let due = match (self.cooler.has_retired, library.is_wanted()) {
             (false, false) => return Millis::MAX,
-            (false, true) => self.cooler.due,
+            (false, true) => self.cooler.due.max(self.cooler.rests_until / 1_000_000),
             (true, _) => 0,
         };
         match library.awaits_training() || self.is_capture_behind() {
@@ -256,6 +255,11 @@ impl Keyspace {
             let (entries, table) = (&database.entries, &database.table);
             let shortest = settings.shortest_value;
             let backlog = (database.backlog).get_or_insert_with(|| Backlog::new(shortest).into());
+            if need == Need::Some
+                && let Some((handle, stamp_bits)) = backlog.written.pop_back()
+            {
+                return Some((handle, Source::Written { stamp_bits }));
+            }
             loop {
                 if backlog.walk.is_none() && std::mem::take(&mut backlog.needs_walk) {
                     backlog.walk = Some(Walk::new(table, entries, &exec.meter(), &mut self.rng));
@@ -336,7 +340,8 @@ impl Keyspace {
             Source::Hot(hot) => stamp != hot.stamp,
             Source::Retired => false,
         };
-        if is_hot && self.databases.touch(db).keep_hot(handle, exec.now) {
+        if is_hot {
+            self.databases.touch(db).keep_hot(handle, exec.now);
             return TEST_WORK;
         }
         let longest = match must_shrink {
@@ -420,6 +425,7 @@ impl Keyspace {
             hint: Hint::NONE,
         };
         let (moved, _) = database.replace(key, handle, content, entry.deadline());
+        database.share_names(key, moved);
         database.schedule(moved, exec.now);
         if !self.captures.is_empty() {
             self.exempt(db, moved);

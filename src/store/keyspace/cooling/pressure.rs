@@ -6,6 +6,8 @@ use crate::store::keyspace::{Db, Keyspace, ShardId};
 
 /// An eviction step compresses for at most this many slices that free nothing.
 const FRUITLESS_SLICES: usize = 2;
+/// A saturated server gives compression one part in this many of each worker's time.
+const SATURATED_SHARE: u64 = 8;
 
 impl Db<'_> {
     /// Does a shard's slice of compression in the background, if any is due.
@@ -17,14 +19,31 @@ impl Db<'_> {
             return;
         }
         let room = self.headroom();
+        let is_saturated = self.is_too_busy_to_compress(shard);
+        let shards_per_worker =
+            (self.stats).map_or(1, |it| it.shards.len().div_ceil(it.workers.len()));
         let (keyspace, exec) = self.held(shard);
         let library = &keyspace.cooler.library;
         let (used, limit) = room.map_or((1, u64::MAX), |room| (room.used(), room.limit));
         let need = match library.observe(settings, used, limit) {
+            true if is_saturated => Need::Some,
             true => Need::Soon,
             false => Need::None,
         };
+        let before = keyspace.stats.compression.compression_nanos.total();
         keyspace.compress_slice(need, settings, exec);
+        if need == Need::Some {
+            let spent = keyspace.stats.compression.compression_nanos.total() - before;
+            let start = keyspace.cooler.rests_until.max(exec.now * 1_000_000);
+            keyspace.cooler.rests_until =
+                start + spent * SATURATED_SHARE * shards_per_worker as u64;
+        }
+    }
+
+    fn is_too_busy_to_compress(&mut self, shard: ShardId) -> bool {
+        let may_skip = self.settings().may_skip_compression();
+        let (keyspace, exec) = self.held(shard);
+        may_skip && keyspace.cooler.library.is_saturated(exec.steady_now())
     }
 
     /// Compresses a shard's cold values so that no key need be evicted for `bytes`. Returns the bytes freed, and
@@ -36,10 +55,11 @@ impl Db<'_> {
         is_slice: bool,
     ) -> (usize, bool) {
         let settings = &self.settings().compression;
+        let is_saturated = self.is_too_busy_to_compress(shard);
         let (keyspace, exec) = self.held(shard);
         let (mut freed, mut fruitless) = (0, 0);
         let has_work = |keyspace: &Keyspace| keyspace.cooler.due <= exec.now;
-        if settings.mode == Mode::No || !has_work(keyspace) {
+        if settings.mode == Mode::No || is_saturated || !has_work(keyspace) {
             return (0, false);
         }
         while let Some(more) = keyspace.compress_slice(Need::Now, settings, exec) {

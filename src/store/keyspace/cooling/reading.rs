@@ -50,10 +50,16 @@ impl Decompressed {
 }
 
 fn decompress(compressed: Compressed, stats: &ShardStats) -> Object {
+    // Reading the clock would add a tenth to the time, so one call stands for several.
+    const TIMED_EVERY: u64 = 16;
+    let stats = &stats.compression;
+    stats.decompressions.add(1);
+    if !stats.decompressions.total().is_multiple_of(TIMED_EVERY) {
+        return compressed.decompress();
+    }
     let mut stopwatch = Stopwatch::start();
     let object = compressed.decompress();
-    stats.compression.decompressions.add(1);
-    stats.compression.decompression_nanos.add(stopwatch.lap());
+    stats.decompression_nanos.add(TIMED_EVERY * stopwatch.lap());
     object
 }
 

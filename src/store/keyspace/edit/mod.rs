@@ -397,18 +397,19 @@ impl<T> Edit<'_, T> {
     #[inline(never)]
     fn finish_key(&mut self) -> bool {
         self.finish_change();
-        let emptied = self
-            .entry()
-            .and_then(Entry::plain)
-            .is_some_and(Value::is_spent);
+        let value = self.entry().and_then(Entry::plain);
+        let emptied = value.is_some_and(Value::is_spent);
+        let may_share = matches!(value, Some(Value::Hash(hash)) if hash.has_names_to_share());
         if emptied || !(self.existed || self.changed) {
             self.unlink();
         }
         if let Some(handle) = self.handle.filter(|_| self.changed) {
-            let now = self.exec.now;
+            let (key, now) = (self.key, self.exec.now);
+            if may_share {
+                self.database().share_names(key, handle);
+            }
             self.database().schedule(handle, now);
             if self.exec.keeps_writes_local && self.cause == Cause::Command {
-                let key = self.key;
                 let is_own = !self.exec.is_replaying();
                 let database = self.database();
                 let expires = database.entries.get(handle).earliest_deadline().is_some();

@@ -13,7 +13,14 @@ pub(super) type LongKey = Box<[u8]>;
 /// A `key_len` of this means that the key is boxed.
 pub(super) const LONG_KEY: usize = 255;
 
-/// From the lowest bit: in use, has a deadline, holds an object, edited in place, has a counter; key length
+/// A deadline as an entry stores it. The short form counts milliseconds from a base that all entries share.
+#[derive(Clone, Copy)]
+pub(super) enum StoredDeadline {
+    Short(u32),
+    Long(Deadline),
+}
+
+/// From the lowest bit: the form of the deadline (2), holds an object, edited in place, has a counter; key length
 /// (8), the string's length or the object's tag (9), place in the wheel (10), and 32 bits for LRU or LFU.
 ///
 /// Only a string within the slot is marked as edited. So the two flags together are free to mean that the bytes
@@ -22,6 +29,11 @@ pub(super) const LONG_KEY: usize = 255;
 pub(super) struct Header(pub u64);
 
 impl Header {
+    /// The two lowest bits count the 4-byte words of the deadline from 1, so they are never both clear.
+    const NO_DEADLINE: u64 = 1;
+    const SHORT_DEADLINE: u64 = 2;
+    const LONG_DEADLINE: u64 = 3;
+    /// Set for a deadline of either form.
     pub const DEADLINE: u64 = 1 << 1;
     pub const OBJECT: u64 = 1 << 2;
     pub const EDITED: u64 = 1 << 3;
@@ -39,16 +51,19 @@ impl Header {
     };
 
     #[inline]
-    pub fn new(key_len: usize, content: &Content, deadline: Option<Deadline>) -> Self {
+    pub fn new(key_len: usize, content: &Content, deadline: Option<StoredDeadline>) -> Self {
         let (mut flags, content) = match content {
-            Content::String(string) => (slab::IN_USE, string.len()),
-            Content::Object(object) => (slab::IN_USE | Self::OBJECT, PayloadTag::of(object).0),
-            Content::Compressed(_, frame) => (
-                slab::IN_USE | Self::COMPRESSED,
-                compressed::len_in_slot(key_len, frame),
-            ),
+            Content::String(string) => (0, string.len()),
+            Content::Object(object) => (Self::OBJECT, PayloadTag::of(object).0),
+            Content::Compressed(_, frame) => {
+                (Self::COMPRESSED, compressed::len_in_slot(key_len, frame))
+            }
         };
-        flags |= deadline.map_or(0, |_| Self::DEADLINE);
+        flags |= match deadline {
+            None => Self::NO_DEADLINE,
+            Some(StoredDeadline::Short(_)) => Self::SHORT_DEADLINE,
+            Some(StoredDeadline::Long(_)) => Self::LONG_DEADLINE,
+        };
         Self(flags)
             .with(Self::KEY_LEN, key_len.min(LONG_KEY))
             .with(Self::CONTENT, content)
@@ -84,7 +99,12 @@ impl Header {
 
     #[inline]
     pub fn object_at(self) -> usize {
-        8 + 8 * usize::from(self.has(Self::DEADLINE))
+        4 + 4 * (self.0 & slab::IN_USE) as usize
+    }
+
+    #[inline]
+    pub fn has_short_deadline(self) -> bool {
+        self.0 & slab::IN_USE == Self::SHORT_DEADLINE
     }
 
     #[inline]
@@ -118,10 +138,16 @@ impl Header {
         }
     }
 
+    /// The size of the slot. An object or a boxed key needs its slot aligned. Larger slots are rounded up as far,
+    /// since fewer sizes leave fewer pages partly filled.
     #[inline]
-    pub fn words(self) -> usize {
+    pub fn bytes(self) -> usize {
+        const LARGEST_FINE: usize = 128;
         let bytes = self.string_at() + self.string_len();
-        bytes.div_ceil(8).max(slab::MIN_WORDS)
+        let is_coarse =
+            self.is(Self::OBJECT) | (self.get(Self::KEY_LEN) == LONG_KEY) | (bytes > LARGEST_FINE);
+        let below_step = if is_coarse { 7 } else { slab::SIZE_STEP - 1 };
+        ((bytes + below_step) & !below_step).max(slab::MIN_BYTES)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Entries: a key, its value and its bookkeeping in one slab slot.
 //!
 //! ```text
-//! header (8) | deadline (8)? | object? | boxed long key (16)? | short key | short string or compressed value
+//! header (8) | deadline (4 or 8)? | object? | boxed long key (16)? | short key | short string or compressed value
 //! ```
 //!
 //! The header says which parts are present, and always matches what was written after it.
@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use self::compressed::{Compressed, CompressedTotals};
 use self::compressed::{Dictionaries, Place};
-use self::header::{Header, LONG_KEY, LongKey};
+use self::header::{Header, LONG_KEY, LongKey, StoredDeadline};
 pub use self::view::Entry;
 use super::eviction::Stamp;
 use super::object::Object;
@@ -25,15 +25,15 @@ use super::payload::{Payload, PayloadTag, Tagged};
 use super::shared_string::{ADOPTED_BYTES, SharedString};
 use super::slab::{self, Handle, Slab};
 use super::wheel::Filing;
-use crate::primitives::time::Deadline;
+use crate::primitives::time::{Deadline, Millis};
 use crate::store::compression::Dictionary;
 
-pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_WORDS * 8]>;
+pub type InlineCopy = smallvec::SmallVec<[u8; slab::MAX_BYTES]>;
 
 /// Whether a string of this length fits in the slot beside its key, and a deadline if one comes.
 #[inline]
 pub fn fits_inline(key_len: usize, string_len: usize) -> bool {
-    16 + key_len.min(LONG_KEY) + string_len <= slab::MAX_WORDS * 8
+    16 + key_len.min(LONG_KEY) + string_len <= slab::MAX_BYTES
 }
 
 /// What a new entry holds.
@@ -58,6 +58,9 @@ pub struct Entries {
     /// How many entries hold an object, a long key or a boxed frame. With none, dropping need not look at any slot.
     owners: usize,
     dictionaries: Dictionaries,
+    /// What short deadlines count from. It moves only while there are none.
+    deadline_base: Millis,
+    short_deadlines: usize,
 }
 
 impl Entries {
@@ -75,8 +78,15 @@ impl Entries {
             }
             content => content,
         };
-        let header = Header::new(key.len(), &content, deadline).stamped(stamp);
-        let mut is_owner = header.is(Header::OBJECT) || key.len() >= LONG_KEY;
+        // Whatever needs alignment follows the deadline, so it cannot follow a short one.
+        let needs_alignment = matches!(content, Content::Object(_)) || key.len() >= LONG_KEY;
+        let stored_deadline = deadline.map(|deadline| {
+            let short = self.shortened(deadline).filter(|_| !needs_alignment);
+            short.map_or(StoredDeadline::Long(deadline), StoredDeadline::Short)
+        });
+        let header = Header::new(key.len(), &content, stored_deadline).stamped(stamp);
+        self.short_deadlines += usize::from(header.has_short_deadline());
+        let mut is_owner = needs_alignment;
         let mut dictionary_number = 0;
         match &content {
             Content::String(_) => {}
@@ -88,14 +98,16 @@ impl Entries {
         if key.len() >= LONG_KEY {
             self.heap_bytes += key.len();
         }
-        let (handle, slot) = self.slab.allocate(header.words());
-        // SAFETY: the slot is new and has `header.words()` words, which cover each part at the
+        let (handle, slot) = self.slab.allocate(header.bytes());
+        // SAFETY: the slot is new and has `header.bytes()` bytes, which cover each part at the
         // offset that the header gives. The parts that need alignment precede those that do not.
         // Nothing here can panic, so no half-written slot is ever dropped.
         unsafe {
-            slot.write(header.0);
-            if let Some(deadline) = deadline {
-                slot.cast::<Deadline>().add(1).write(deadline);
+            slot.write_unaligned(header.0);
+            match stored_deadline {
+                None => {}
+                Some(StoredDeadline::Short(offset)) => slot.byte_add(8).cast().write(offset),
+                Some(StoredDeadline::Long(date)) => slot.byte_add(8).cast().write_unaligned(date),
             }
             let slot = slot.cast::<u8>();
             let key_at = slot.add(header.key_at());
@@ -142,7 +154,7 @@ impl Entries {
         let heap_bytes = entry.heap_bytes();
         let volatile_bytes = entry
             .deadline()
-            .map_or(0, |_| entry.header.words() * 8 + heap_bytes);
+            .map_or(0, |_| entry.header.bytes() + heap_bytes);
         let header = entry.header;
         let is_spared = entry.is_spared();
         // SAFETY: the parts are unwrapped after the slot is freed.
@@ -156,9 +168,10 @@ impl Entries {
         let (long_key, frame, object) = ManuallyDrop::into_inner(parts);
         self.heap_bytes -= heap_bytes;
         self.volatile_bytes -= volatile_bytes;
+        self.short_deadlines -= usize::from(header.has_short_deadline());
         if is_spared {
             self.spared_entries -= 1;
-            self.spared_entry_bytes -= header.words() * 8 + heap_bytes;
+            self.spared_entry_bytes -= header.bytes() + heap_bytes;
         }
         self.owners -= usize::from(object.is_some() || long_key.is_some() || frame.is_some());
         object
@@ -171,8 +184,8 @@ impl Entries {
         Some(Entry {
             slot: slot.cast(),
             // SAFETY: the first word of a slot in use is its header.
-            header: Header(unsafe { slot.read() }),
-            dictionaries: &self.dictionaries,
+            header: Header(unsafe { slot.read_unaligned() }),
+            entries: self,
         })
     }
 
@@ -206,18 +219,20 @@ impl Entries {
         }
     }
 
-    /// Replaces a string if the entry's layout and size would stay the same.
+    /// Replaces a string if the entry's layout and size would stay the same, once it has been given `deadline`.
     #[inline(always)]
-    pub fn overwrite(&mut self, handle: Handle, string: &[u8], has_deadline: bool) -> bool {
+    pub fn overwrite(&mut self, handle: Handle, string: &[u8], deadline: Option<Deadline>) -> bool {
         let old = self.get(handle);
-        if old.header.has(Header::OBJECT) || old.header.has(Header::DEADLINE) != has_deadline {
-            return old.header.has(Header::DEADLINE) == has_deadline
-                && self.overwrite_object(handle, string);
+        if !self.has_place_for(old.header, deadline) {
+            return false;
+        }
+        if old.header.has(Header::OBJECT) {
+            return self.overwrite_object(handle, string);
         }
         let mut header = Header(old.header.0 & !Header::EDITED);
         if string.len() != header.get(Header::CONTENT) {
             header = header.with(Header::CONTENT, string.len());
-            if !fits_inline(old.key().len(), string.len()) || header.words() != old.header.words() {
+            if !fits_inline(old.key().len(), string.len()) || header.bytes() != old.header.bytes() {
                 return false;
             }
         }
@@ -226,7 +241,7 @@ impl Entries {
         unsafe {
             let start = old.inline_string().cast::<u8>().as_ptr();
             start.copy_from_nonoverlapping(string.as_ptr(), string.len());
-            old.slot.cast().write(header.0);
+            old.slot.cast().write_unaligned(header.0);
         }
         true
     }
@@ -301,7 +316,7 @@ impl Entries {
         // SAFETY: the size is the same, and the header that names the new tag shows the slot again.
         unsafe {
             Payload { tag, ..old }.write(object);
-            entry.slot.cast().write(header.0);
+            entry.slot.cast().write_unaligned(header.0);
         }
         self.object_resized(handle, before, after);
     }
@@ -335,13 +350,59 @@ impl Entries {
         }
     }
 
-    /// Changes the deadline of an entry that has one.
+    /// Changes an entry's deadline if its layout would stay the same, and says whether it did.
     #[inline]
-    pub fn replace_deadline(&mut self, handle: Handle, deadline: Deadline) {
+    pub fn replace_deadline(&mut self, handle: Handle, deadline: Deadline) -> bool {
         let entry = self.get(handle);
-        assert!(entry.header.has(Header::DEADLINE));
-        // SAFETY: the second word holds a deadline, and `self` is borrowed exclusively.
-        unsafe { entry.slot.cast::<Deadline>().add(1).write(deadline) };
+        if !self.has_place_for(entry.header, Some(deadline)) {
+            return false;
+        }
+        // SAFETY: a deadline of this form follows the header, and `self` is borrowed exclusively.
+        unsafe {
+            let at = entry.slot.add(8);
+            match entry.header.has_short_deadline() {
+                true => at.cast().write((deadline.0 - self.deadline_base) as u32),
+                false => at.cast().write_unaligned(deadline),
+            }
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn has_place_for(&self, header: Header, deadline: Option<Deadline>) -> bool {
+        match deadline {
+            None => !header.has(Header::DEADLINE),
+            Some(deadline) if header.has_short_deadline() => self.shortened(deadline).is_some(),
+            Some(_) => header.has(Header::DEADLINE),
+        }
+    }
+
+    #[inline]
+    fn shortened(&self, deadline: Deadline) -> Option<u32> {
+        deadline.0.checked_sub(self.deadline_base)?.try_into().ok()
+    }
+
+    /// Lets the deadlines of the next 49 days be short, if no entry depends on the present base. When those days
+    /// run out, deadlines are long until the last short one has gone.
+    #[inline]
+    pub fn follow_date(&mut self, now: Millis) {
+        if self.short_deadlines == 0 {
+            self.deadline_base = now;
+        }
+    }
+
+    /// Gives a compressed value's boxed frame a new allocation.
+    pub fn copy_frame(&mut self, handle: Handle) {
+        let Some(place) = self.get(handle).compressed_place() else {
+            return;
+        };
+        // SAFETY: `self` is borrowed exclusively. The old box is freed only once the slot has a copy of it.
+        unsafe {
+            if let Some(old) = place.boxed() {
+                place.write(place.read().0, old.as_ref());
+                drop(Box::from_raw(old.as_ptr()));
+            }
+        }
     }
 
     #[inline(always)]
@@ -349,7 +410,7 @@ impl Entries {
         let mut entry = self.get(handle);
         entry.header = entry.header.stamped(stamp);
         // SAFETY: the first word is the header, and `self` is borrowed exclusively.
-        unsafe { entry.slot.cast().write(entry.header.0) };
+        unsafe { entry.slot.cast().write_unaligned(entry.header.0) };
         entry
     }
 
@@ -364,7 +425,7 @@ impl Entries {
     fn update_header(&mut self, handle: Handle, update: impl FnOnce(Header) -> Header) {
         let entry = self.get(handle);
         // SAFETY: the first word is the header, and `self` is borrowed exclusively.
-        unsafe { entry.slot.cast().write(update(entry.header).0) };
+        unsafe { entry.slot.cast().write_unaligned(update(entry.header).0) };
     }
 
     pub fn bytes(&self) -> usize {

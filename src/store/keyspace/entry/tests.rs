@@ -22,6 +22,11 @@ fn bytes_near(lengths: [usize; 3], rng: &mut Rng) -> Vec<u8> {
     (0..len).map(|_| rng.u8(..)).collect()
 }
 
+/// About half of these have a short form.
+fn some_deadline(rng: &mut Rng) -> Deadline {
+    Deadline(rng.u64(..) >> rng.choice([0, 31, 32]).unwrap())
+}
+
 fn some_stamp(rng: &mut Rng) -> Stamp {
     Stamp {
         bits: rng.u32(..),
@@ -37,7 +42,7 @@ impl Model {
             Some(object) => (object.clone(), Content::Object(object.clone())),
             None => (Object::String(string.clone()), Content::String(&string)),
         };
-        let deadline = rng.bool().then(|| Deadline(rng.u64(..)));
+        let deadline = rng.bool().then(|| some_deadline(rng));
         let stamp = some_stamp(rng);
         Self {
             handle: entries.insert(&key, content, deadline, stamp),
@@ -53,7 +58,7 @@ impl Model {
         match (rng.u8(..7), &mut self.value) {
             (0, Object::String(string)) => {
                 let new = vec![rng.u8(..); (string.len() + rng.usize(..9)).saturating_sub(4)];
-                if entries.overwrite(handle, &new, self.deadline.is_some()) {
+                if entries.overwrite(handle, &new, self.deadline) {
                     *string = new;
                 }
             }
@@ -61,8 +66,12 @@ impl Model {
                 entries.string_mut(handle).reverse();
                 string.reverse();
             }
-            (2, _) if self.deadline.is_some() => {
-                entries.replace_deadline(handle, *self.deadline.insert(Deadline(rng.u64(..))));
+            (2, _) => {
+                let deadline = some_deadline(rng);
+                entries.follow_date(rng.u64(..1 << 33));
+                if entries.replace_deadline(handle, deadline) {
+                    self.deadline = Some(deadline);
+                }
             }
             (3, _) => {
                 self.stamp = some_stamp(rng);

@@ -1,12 +1,12 @@
-//! Reads one entry in place. The view borrows the [`Entries`](super::Entries), so its slot cannot change.
+//! Reads one entry in place. The view borrows the [`Entries`], so its slot cannot change.
 #![allow(unsafe_code)]
 
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
-use super::InlineCopy;
-use super::compressed::{BoxedFrame, Compressed, Dictionaries, Place};
+use super::compressed::{BoxedFrame, Compressed, Place};
 use super::header::{Header, LONG_KEY, LongKey};
+use super::{Entries, InlineCopy};
 use crate::primitives::time::{Deadline, Millis};
 use crate::store::keyspace::eviction::Stamp;
 use crate::store::keyspace::flat;
@@ -22,7 +22,7 @@ type OwnedParts = (Option<LongKey>, Option<BoxedFrame>, Option<Object>);
 pub struct Entry<'a> {
     pub(super) slot: NonNull<u8>,
     pub(super) header: Header,
-    pub(super) dictionaries: &'a Dictionaries,
+    pub(super) entries: &'a Entries,
 }
 
 impl<'a> Entry<'a> {
@@ -49,7 +49,7 @@ impl<'a> Entry<'a> {
             }
             let Some(object) = self.object() else {
                 let (number, frame) = Place(self.inline_string()).read();
-                let dictionary = self.dictionaries.get(number);
+                let dictionary = self.entries.dictionaries.get(number);
                 return Err(Compressed { dictionary, frame });
             };
             Ok(object.view())
@@ -93,8 +93,14 @@ impl<'a> Entry<'a> {
 
     #[inline]
     pub fn deadline(self) -> Option<Deadline> {
-        // SAFETY: the flag says that the second word holds a deadline.
-        let read = || unsafe { self.slot.cast::<Deadline>().add(1).read() };
+        // SAFETY: the header says that a deadline of this form follows it.
+        let read = || unsafe {
+            let at = self.slot.add(8);
+            match self.header.has_short_deadline() {
+                true => Deadline(self.entries.deadline_base + u64::from(at.cast::<u32>().read())),
+                false => at.cast().read_unaligned(),
+            }
+        };
         self.header.has(Header::DEADLINE).then(read)
     }
 
@@ -156,7 +162,7 @@ impl<'a> Entry<'a> {
 
     /// The bytes of the slot and of everything that it owns.
     pub fn bytes(self) -> usize {
-        self.header.words() * 8 + self.heap_bytes()
+        self.header.bytes() + self.heap_bytes()
     }
 
     #[inline]
@@ -165,9 +171,15 @@ impl<'a> Entry<'a> {
             LONG_KEY => self.key().len(),
             _ => 0,
         };
+        key + self.value_heap_bytes()
+    }
+
+    /// The bytes that the value holds outside the slot.
+    #[inline]
+    pub(in crate::store::keyspace) fn value_heap_bytes(self) -> usize {
         // SAFETY: the value is there, and is not changed while `Entries` is borrowed.
         let frame_bytes = |place: Place| unsafe { place.heap_bytes() };
-        key + self.object_bytes() + self.compressed_place().map_or(0, frame_bytes)
+        self.object_bytes() + self.compressed_place().map_or(0, frame_bytes)
     }
 
     #[inline(always)]
@@ -224,6 +236,10 @@ impl<'a> Entry<'a> {
     #[inline]
     pub(super) unsafe fn hide(self) {
         // SAFETY: the first word is the header.
-        unsafe { self.slot.cast().write(self.header.0 & !slab::IN_USE) };
+        unsafe {
+            self.slot
+                .cast()
+                .write_unaligned(self.header.0 & !slab::IN_USE)
+        };
     }
 }

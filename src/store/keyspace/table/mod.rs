@@ -8,14 +8,14 @@ mod bucket;
 use fastrand::Rng;
 use smallvec::SmallVec;
 
-use self::bucket::{Bucket, EMPTY, SLOTS, tag};
+use self::bucket::{Bucket, SLOTS, tag};
 use super::key::Hint;
 use super::slab::Handle;
 use crate::primitives::prefetch::prefetch;
 
 /// Keys per bucket past which one more bucket is split off, and below which one is merged back.
-const SPLIT_LOAD: usize = 7;
-const MERGE_LOAD: usize = 3;
+const SPLIT_LOAD: usize = 9;
+const MERGE_LOAD: usize = 4;
 const SEGMENT_BUCKETS: usize = 256;
 
 /// What the table needs to know of the entries that it indexes.
@@ -24,11 +24,7 @@ pub trait Rehash {
     fn hash(&self, handle: Handle) -> u64;
 }
 
-static NO_BUCKET: Bucket = Bucket {
-    tags: [EMPTY; SLOTS + 1],
-    handles: [Handle::unused(0); SLOTS],
-    overflow: None,
-};
+static NO_BUCKET: Bucket = Bucket::new();
 
 /// A bucket that is on its way to the cache.
 #[derive(Clone, Copy)]
@@ -42,13 +38,11 @@ impl<'a> Probe<'a> {
     #[inline(always)]
     pub fn guess(self) -> Hint {
         let mut slots = self.bucket.slots_tagged(self.tag);
-        match (slots.next(), slots.next(), &self.bucket.overflow) {
-            (Some(slot), None, _) => Hint(self.bucket.handles[slot]),
+        match (slots.next(), slots.next(), self.bucket.overflow()) {
+            (Some(slot), None, _) => Hint(self.bucket.handle(slot)),
             (None, _, None) => Hint::NONE,
             (.., overflow) => {
-                overflow
-                    .iter()
-                    .for_each(|overflow| prefetch::<Bucket>(&**overflow));
+                overflow.into_iter().for_each(|overflow| prefetch(overflow));
                 Hint::UNSURE
             }
         }
@@ -59,7 +53,7 @@ impl<'a> Probe<'a> {
         let tagged = move |bucket: &'a Bucket| {
             bucket
                 .slots_tagged(self.tag)
-                .map(|slot| bucket.handles[slot])
+                .map(|slot| bucket.handle(slot))
         };
         self.bucket.chain().flat_map(tagged)
     }
@@ -76,15 +70,15 @@ pub struct Table {
 
 impl Table {
     /// The table's bytes for each key, at the load that a growing table keeps.
-    pub const BYTES_PER_KEY: usize = size_of::<Bucket>() / SPLIT_LOAD;
+    pub const BYTES_PER_KEY: usize = size_of::<Bucket>() * 6 / 5 / SPLIT_LOAD;
 
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// The table's size. Overflow buckets are estimated, at their average of one for every eight buckets.
+    /// The table's size. Overflow buckets are estimated, at their average of one for every five buckets.
     pub fn bytes(&self) -> usize {
-        (self.buckets + self.buckets / 8) * size_of::<Bucket>()
+        (self.buckets + self.buckets / 5) * size_of::<Bucket>()
     }
 
     #[inline(always)]
@@ -121,7 +115,7 @@ impl Table {
     #[inline]
     pub fn replace(&mut self, hash: u64, old: Handle, new: Handle) {
         let (bucket, slot) = self.bucket_mut(self.index(hash)).holder(tag(hash), old);
-        bucket.handles[slot] = new;
+        bucket.set(slot, tag(hash), new);
     }
 
     #[inline]
@@ -129,9 +123,9 @@ impl Table {
         let first = self.bucket_mut(self.index(hash));
         let first_address = &raw const *first;
         let (bucket, slot) = first.holder(tag(hash), handle);
-        bucket.tags[slot] = EMPTY;
+        bucket.clear(slot);
         if !std::ptr::eq(bucket, first_address) {
-            first.drop_empty_overflow();
+            first.shorten_chain();
         }
         self.len -= 1;
         if self.buckets > 1 && self.len < self.buckets * MERGE_LOAD {
@@ -173,10 +167,7 @@ impl Table {
                 continue;
             };
             *hand += 1;
-            if let Some(overflow) = self
-                .bucket(*hand + 4)
-                .and_then(|later| later.overflow.as_deref())
-            {
+            if let Some(overflow) = self.bucket(*hand + 4).and_then(Bucket::overflow) {
                 prefetch(overflow);
             }
             handles.extend(
@@ -254,10 +245,7 @@ impl Table {
             next.items()
                 .for_each(|(_, handle)| entries.prefetch(handle));
         }
-        if let Some(overflow) = self
-            .bucket(old + 2)
-            .and_then(|later| later.overflow.as_deref())
-        {
+        if let Some(overflow) = self.bucket(old + 2).and_then(Bucket::overflow) {
             prefetch(overflow);
         }
     }

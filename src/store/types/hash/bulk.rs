@@ -1,6 +1,7 @@
 //! Builds a hash from all its fields at once, and lists them with their deadlines.
 
 use super::expiring::Expiring;
+use super::small::Small;
 use super::{Boxed, Hash, HashLayout, Repr, Table, score_of};
 use crate::store::types::Limits;
 use crate::store::types::member_table::{MemberTable, are_distinct, hash_of};
@@ -22,8 +23,8 @@ impl Hash {
                 return None;
             }
             return Some(match deadlines.is_empty() {
-                true => Self(Repr::Packed(pairs)),
-                false => Self::boxed(Boxed::Expiring(Expiring { pairs, deadlines })),
+                true => Self::from_packed(pairs),
+                false => Self::boxed(Boxed::Expiring(Expiring::new(pairs, deadlines))),
             });
         }
         let fields = MemberTable::build(
@@ -43,7 +44,7 @@ impl Hash {
 
     /// Whether the hash is packed, and cannot hold deadlines as it is.
     pub fn is_packed(&self) -> bool {
-        matches!(self.0, Repr::Packed(_))
+        matches!(self.0, Repr::Small(_))
     }
 
     /// The fields and their values in turn.
@@ -53,7 +54,7 @@ impl Hash {
 
     /// The reverse of [`Self::packed_pairs`].
     pub fn from_packed(pairs: Packed) -> Self {
-        Self(Repr::Packed(pairs))
+        Self(Repr::Small(Small::of_pairs(pairs)))
     }
 
     /// Each field with its value and deadline, in the order of [`Self::iter`].

@@ -3,25 +3,26 @@
 
 use smallvec::SmallVec;
 
+use super::small::Small;
 use crate::store::types::packed::Packed;
 
 #[derive(Clone)]
 pub(super) struct Expiring {
-    /// Values may be replaced and pairs appended without regard to the deadlines.
-    pub(super) pairs: Packed,
+    /// It never has a shape. Values may be replaced and pairs appended without regard to the deadlines.
+    pub(super) fields: Small,
     pub(super) deadlines: Vec<u64>,
 }
 
 impl Expiring {
-    pub(super) fn new(pairs: Packed) -> Self {
+    pub(super) fn new(pairs: Packed, deadlines: Vec<u64>) -> Self {
         Self {
-            pairs,
-            deadlines: Vec::new(),
+            fields: Small::of_pairs(pairs),
+            deadlines,
         }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        self.pairs.heap_bytes() + self.deadlines.capacity() * size_of::<u64>()
+        self.fields.strings.heap_bytes() + self.deadlines.capacity() * size_of::<u64>()
     }
 
     /// The deadlines of the first pairs.
@@ -30,7 +31,7 @@ impl Expiring {
     }
 
     pub(super) fn deadline(&self, field: &[u8]) -> Option<u64> {
-        let (index, _) = self.pairs.find_pair(field)?;
+        let (index, _) = self.fields.strings.find_pair(field)?;
         self.deadlines.get(index).copied()
     }
 
@@ -40,14 +41,14 @@ impl Expiring {
         };
         let index = self.deadlines.partition_point(|&other| other < deadline);
         self.deadlines.insert(index, deadline);
-        self.pairs.insert(index * 2, &[field, &value]);
+        self.fields.strings.insert(index * 2, &[field, &value]);
         true
     }
 
     pub(super) fn persist(&mut self, field: &[u8]) -> bool {
         self.deadline(field)
             .and_then(|_| self.take(field))
-            .map(|value| self.pairs.push_pair(field, &value))
+            .map(|value| self.fields.strings.push_pair(field, &value))
             .is_some()
     }
 
@@ -59,15 +60,15 @@ impl Expiring {
         let due = self.deadlines.partition_point(|&deadline| deadline <= now);
         let due = due.min(at_most);
         self.deadlines.drain(..due);
-        self.pairs.remove(0..due * 2);
+        self.fields.strings.remove(0..due * 2);
         due
     }
 
     /// Removes a field and returns its value.
     fn take(&mut self, field: &[u8]) -> Option<SmallVec<[u8; 64]>> {
-        let (index, value) = self.pairs.find_pair(field)?;
+        let (index, value) = self.fields.strings.find_pair(field)?;
         let value = SmallVec::from_slice(value);
-        self.pairs.remove(index * 2..index * 2 + 2);
+        self.fields.strings.remove(index * 2..index * 2 + 2);
         if index < self.deadlines.len() {
             self.deadlines.remove(index);
         }

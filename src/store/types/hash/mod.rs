@@ -7,14 +7,17 @@
 mod bulk;
 mod expiring;
 mod live;
+mod shapes;
+mod small;
 #[cfg(test)]
 mod tests;
 
 use self::expiring::Expiring;
 pub use self::live::LiveFields;
+pub use self::shapes::Shapes;
+use self::small::{Fields, Small};
 
 use super::member_table::{self, MemberTable, hash_of};
-use super::packed::{Packed, Pairs};
 use super::sorted_set::Indexed;
 use super::{Collection, Limits};
 use crate::primitives::prefetch::prefetch_start;
@@ -22,12 +25,12 @@ use crate::primitives::prefetch::prefetch_start;
 #[derive(Clone)]
 pub struct Hash(Repr);
 
-const _: () = assert!(size_of::<Hash>() <= 16);
+const _: () = assert!(size_of::<Hash>() <= 24);
 
 /// With only two variants, this enum needs no word for a tag.
 #[derive(Clone)]
 enum Repr {
-    Packed(Packed),
+    Small(Small),
     Boxed(Box<Boxed>),
 }
 
@@ -50,9 +53,9 @@ impl Hash {
     }
 
     #[inline(always)]
-    fn form(&self) -> HashLayout<&Packed, &Expiring, &Table> {
+    fn form(&self) -> HashLayout<&Small, &Expiring, &Table> {
         match &self.0 {
-            Repr::Packed(pairs) => HashLayout::Packed(pairs),
+            Repr::Small(small) => HashLayout::Packed(small),
             Repr::Boxed(boxed) => match &**boxed {
                 Boxed::Expiring(expiring) => HashLayout::Expiring(expiring),
                 Boxed::Table(table) => HashLayout::Table(table),
@@ -61,9 +64,9 @@ impl Hash {
     }
 
     #[inline(always)]
-    fn form_mut(&mut self) -> HashLayout<&mut Packed, &mut Expiring, &mut Table> {
+    fn form_mut(&mut self) -> HashLayout<&mut Small, &mut Expiring, &mut Table> {
         match &mut self.0 {
-            Repr::Packed(pairs) => HashLayout::Packed(pairs),
+            Repr::Small(small) => HashLayout::Packed(small),
             Repr::Boxed(boxed) => match &mut **boxed {
                 Boxed::Expiring(expiring) => HashLayout::Expiring(expiring),
                 Boxed::Table(table) => HashLayout::Table(table),
@@ -110,7 +113,7 @@ fn deadline_of(score: f64) -> u64 {
 
 impl Default for Hash {
     fn default() -> Self {
-        Self(Repr::Packed(Packed::new()))
+        Self(Repr::Small(Small::default()))
     }
 }
 
@@ -126,7 +129,7 @@ impl Hash {
     #[inline]
     pub fn get(&self, field: &[u8]) -> Option<&[u8]> {
         match self.view() {
-            View::Packed(pairs) => Some(pairs.find_pair(field)?.1),
+            View::Packed(small) => Some(small.find(field)?.1),
             View::Table(fields) => fields.get(field),
         }
     }
@@ -142,23 +145,23 @@ impl Hash {
     }
 
     pub fn insert_keeping_deadline(&mut self, field: &[u8], value: &[u8], limits: &Limits) -> bool {
-        let pairs = match self.form_mut() {
-            HashLayout::Packed(pairs) => pairs,
-            HashLayout::Expiring(expiring) => &mut expiring.pairs,
+        let small = match self.form_mut() {
+            HashLayout::Packed(small) => small,
+            HashLayout::Expiring(expiring) => &mut expiring.fields,
             HashLayout::Table(table) => return table.fields.insert(field, value),
         };
         if field.len().max(value.len()) > limits.hash_max_listpack_value
-            || !pairs.has_room_for(field.len() + value.len())
+            || !small.strings.has_room_for(field.len() + value.len())
         {
             self.convert_to_table();
             return self.insert_keeping_deadline(field, value, limits);
         }
-        let found = pairs.find_pair(field).map(|(index, _)| index);
+        let found = small.find(field).map(|(index, _)| index);
         match found {
-            Some(index) => pairs.replace(index * 2 + 1, value),
-            None => pairs.push_pair(field, value),
+            Some(index) => small.strings.replace(index, value),
+            None => small.strings.push_pair(field, value),
         }
-        if pairs.len() / 2 > limits.hash_max_listpack_entries {
+        if small.len() > limits.hash_max_listpack_entries {
             self.convert_to_table();
         }
         found.is_none()
@@ -166,10 +169,7 @@ impl Hash {
 
     pub fn remove(&mut self, field: &[u8]) -> bool {
         match self.form_mut() {
-            HashLayout::Packed(pairs) => {
-                let found = pairs.find_pair(field).map(|(index, _)| index * 2);
-                found.map(|at| pairs.remove(at..at + 2)).is_some()
-            }
+            HashLayout::Packed(small) => small.remove(field),
             HashLayout::Expiring(expiring) => expiring.remove(field),
             HashLayout::Table(table) => {
                 let removed = table.fields.remove(field);
@@ -200,8 +200,8 @@ impl Hash {
 
     /// Converts the hash to a form that can hold deadlines.
     pub fn allow_deadlines(&mut self) {
-        if let HashLayout::Packed(pairs) = self.form_mut() {
-            *self = Self::boxed(Boxed::Expiring(Expiring::new(std::mem::take(pairs))));
+        if let HashLayout::Packed(small) = self.form() {
+            *self = Self::boxed(Boxed::Expiring(Expiring::new(small.to_pairs(), Vec::new())));
         }
     }
 
@@ -268,15 +268,15 @@ impl Hash {
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
         match self.view() {
-            View::Packed(pairs) => Iter::Packed(pairs.pairs()),
+            View::Packed(small) => Iter::Packed(small.iter()),
             View::Table(fields) => Iter::Table(fields.iter()),
         }
     }
 
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], &[u8])> {
         match self.view() {
-            View::Packed(pairs) if pairs.is_empty() => None,
-            View::Packed(pairs) => pairs.pairs().nth(rng.usize(..pairs.len() / 2)),
+            View::Packed(small) if small.len() == 0 => None,
+            View::Packed(small) => small.iter().nth(rng.usize(..small.len())),
             View::Table(fields) => Some(fields.entry(fields.random(rng)?)),
         }
     }
@@ -298,8 +298,8 @@ impl Hash {
     #[inline]
     fn view(&self) -> View<'_> {
         match self.form() {
-            HashLayout::Packed(pairs) => View::Packed(pairs),
-            HashLayout::Expiring(expiring) => View::Packed(&expiring.pairs),
+            HashLayout::Packed(small) => View::Packed(small),
+            HashLayout::Expiring(expiring) => View::Packed(&expiring.fields),
             HashLayout::Table(table) => View::Table(&table.fields),
         }
     }
@@ -326,7 +326,7 @@ impl Collection for Hash {
     #[inline]
     fn len(&self) -> usize {
         match self.view() {
-            View::Packed(pairs) => pairs.len() / 2,
+            View::Packed(small) => small.len(),
             View::Table(fields) => fields.len(),
         }
     }
@@ -334,7 +334,7 @@ impl Collection for Hash {
     #[inline]
     fn heap_bytes(&self) -> usize {
         match self.form() {
-            HashLayout::Packed(pairs) => pairs.heap_bytes(),
+            HashLayout::Packed(small) => small.strings.heap_bytes(),
             HashLayout::Expiring(expiring) => size_of::<Boxed>() + expiring.heap_bytes(),
             HashLayout::Table(table) => {
                 let deadlines = table.deadlines.as_deref().map_or(0, Indexed::heap_bytes);
@@ -345,7 +345,7 @@ impl Collection for Hash {
 
     fn prefetch(&self) {
         match self.form() {
-            HashLayout::Packed(pairs) => pairs.prefetch(),
+            HashLayout::Packed(small) => small.strings.prefetch(),
             HashLayout::Expiring(expiring) => prefetch_start(expiring),
             HashLayout::Table(table) => prefetch_start(table),
         }
@@ -370,13 +370,13 @@ impl Collection for Hash {
 
 /// The fields and values, without their deadlines.
 enum View<'a> {
-    Packed(&'a Packed),
+    Packed(&'a Small),
     Table(&'a MemberTable),
 }
 
 #[derive(Clone)]
 enum Iter<'a> {
-    Packed(Pairs<'a>),
+    Packed(Fields<'a>),
     Table(member_table::Iter<'a>),
 }
 

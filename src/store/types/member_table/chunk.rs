@@ -64,7 +64,7 @@ impl Chunk {
         }
         let needed = entries * SLOT_BYTES + record_bytes;
         // A lookup reads `MAX_SLOTS` bytes of tags, however few are in use.
-        let size = usable_size((needed + needed / 12).max(MAX_SLOTS));
+        let size = usable_size((needed + needed / 24).max(MAX_SLOTS));
         assert!(entries <= MAX_SLOTS, "dozens of members share a hash");
         let slots = (entries * size / needed).min(MAX_SLOTS);
         Self {

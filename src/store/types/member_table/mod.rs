@@ -199,11 +199,18 @@ impl MemberTable {
     /// Adds a member or replaces its value, and says whether it was added.
     pub fn insert(&mut self, member: &[u8], value: &[u8]) -> bool {
         let hash = hash_of(member);
-        let Some((position, old)) = self.find(hash, member) else {
-            self.insert_new(hash, member, value);
-            return true;
-        };
-        if old.len() != value.len() {
+        let found = self.find(hash, member).map(|(position, _)| position);
+        match found {
+            Some(position) => self.replace(position, hash, member, value),
+            None => self.insert_new(hash, member, value),
+        }
+        found.is_none()
+    }
+
+    /// Replaces the value of the member that is at this position and has this hash.
+    #[inline]
+    pub fn replace(&mut self, position: Position, hash: u32, member: &[u8], value: &[u8]) {
+        if self.entry(position).1.len() != value.len() {
             self.edit(position.chunk as usize, |chunk| {
                 chunk.remove(position.slot as usize);
                 chunk.push(hash as u8, member, value);
@@ -211,7 +218,6 @@ impl MemberTable {
         } else if !value.is_empty() {
             self.overwrite(position, value);
         }
-        false
     }
 
     pub fn remove(&mut self, member: &[u8]) -> bool {

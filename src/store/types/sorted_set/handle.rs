@@ -2,20 +2,41 @@
 //! share one, by a serial number that the table stores after the score.
 
 use super::item::{Entry, Members};
-use super::small::decode;
 use crate::store::types::member_table::{MemberBatch, MemberTable, Position, hash_of};
 
-pub(super) const SCORE_BYTES: usize = size_of::<f64>();
+/// Whole numbers, such as counts and Unix times, take four bytes. Other scores take eight.
+#[inline]
+fn as_whole(score: f64) -> Option<i32> {
+    Some(score as i32).filter(|&whole| f64::from(whole).to_bits() == score.to_bits())
+}
+
+pub(super) fn score_bytes(score: f64) -> usize {
+    as_whole(score).map_or(size_of::<f64>(), |_| size_of::<i32>())
+}
 
 /// Makes the table's value for an entry: its score, then its serial unless that is zero.
 pub(super) fn with_value(entry: Entry, store: impl FnOnce(&[u8])) {
-    let mut value = [entry.serial; SCORE_BYTES + 1];
-    value[..SCORE_BYTES].copy_from_slice(&entry.score.to_le_bytes());
-    store(&value[..SCORE_BYTES + usize::from(entry.serial > 0)]);
+    let mut value = [entry.serial; size_of::<f64>() + 1];
+    match as_whole(entry.score) {
+        Some(whole) => value[..4].copy_from_slice(&whole.to_le_bytes()),
+        None => value[..8].copy_from_slice(&entry.score.to_le_bytes()),
+    }
+    store(&value[..score_bytes(entry.score) + usize::from(entry.serial > 0)]);
+}
+
+#[inline]
+pub(super) fn score_in(value: &[u8]) -> f64 {
+    match value.first_chunk() {
+        Some(&bytes) => f64::from_le_bytes(bytes),
+        None => i32::from_le_bytes(*value.first_chunk().expect("there is a score")).into(),
+    }
 }
 
 pub(super) fn serial_in(value: &[u8]) -> u8 {
-    value.get(SCORE_BYTES).copied().unwrap_or(0)
+    match value.len() % 2 {
+        0 => 0,
+        _ => value[value.len() - 1],
+    }
 }
 
 #[inline]
@@ -26,7 +47,7 @@ pub(super) fn has_handle(member: &[u8], value: &[u8], hash: u32, serial: u8) -> 
 #[inline]
 fn is_named_by(entry: Entry, member: &[u8], value: &[u8]) -> bool {
     // The score nearly always tells, and costs less than a hash.
-    decode(value) == { entry.score } && has_handle(member, value, entry.hash, entry.serial)
+    score_in(value) == { entry.score } && has_handle(member, value, entry.hash, entry.serial)
 }
 
 #[inline]

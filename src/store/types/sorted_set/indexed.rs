@@ -4,10 +4,9 @@
 
 use std::ops::Range;
 
-use super::handle::{SCORE_BYTES, has_handle, locate, locate_all, serial_in, with_value};
+use super::handle::{has_handle, locate, locate_all, score_bytes, score_in, serial_in, with_value};
 use super::item::Entry;
 use super::place::{AfterEntry, AfterMembers, AfterScores};
-use super::small::decode;
 use super::tree::Tree;
 use crate::store::types::member_table::{MemberBatch, MemberTable, Position, hash_of};
 
@@ -28,7 +27,7 @@ impl Indexed {
         let mut entries = Vec::with_capacity(sorted.len());
         let table = MemberTable::build(
             sorted,
-            |(member, _)| (member.as_ref(), SCORE_BYTES),
+            |(member, score)| (member.as_ref(), score_bytes(*score)),
             |table, hash, (member, score)| {
                 entries.push(add_to_table(table, hash, member.as_ref(), *score));
             },
@@ -50,7 +49,7 @@ impl Indexed {
     }
 
     pub fn score(&self, member: &[u8]) -> Option<f64> {
-        self.table.get(member).map(decode)
+        self.table.get(member).map(score_in)
     }
 
     /// Starts loading what a lookup of a member with this hash reads first.
@@ -61,7 +60,7 @@ impl Indexed {
     pub fn unordered(&self) -> impl Iterator<Item = (&[u8], f64)> {
         self.table
             .iter()
-            .map(|(member, value)| (member, decode(value)))
+            .map(|(member, value)| (member, score_in(value)))
     }
 
     pub fn lowest_score(&self) -> Option<f64> {
@@ -89,7 +88,9 @@ impl Indexed {
                 let rank = self.rank_of(old, member);
                 self.tree.remove(rank..rank + 1);
                 let entry = Entry { score, ..old };
-                with_value(entry, |value| self.table.overwrite(position, value));
+                with_value(entry, |value| {
+                    self.table.replace(position, hash, member, value)
+                });
                 entry
             }
             None => add_to_table(&mut self.table, hash, member, score),
@@ -153,7 +154,7 @@ impl Indexed {
 
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], f64)> {
         let (member, value) = self.table.entry(self.table.random(rng)?);
-        Some((member, decode(value)))
+        Some((member, score_in(value)))
     }
 
     pub fn scan<'a>(
@@ -162,14 +163,15 @@ impl Indexed {
         count: usize,
         mut visit: impl FnMut(&'a [u8], f64),
     ) -> u64 {
-        self.table
-            .scan(cursor, count, |member, value| visit(member, decode(value)))
+        self.table.scan(cursor, count, |member, value| {
+            visit(member, score_in(value))
+        })
     }
 
     fn find(&self, hash: u32, member: &[u8]) -> Option<(Position, Entry)> {
         let (position, value) = self.table.find(hash, member)?;
         let entry = Entry {
-            score: decode(value),
+            score: score_in(value),
             hash,
             serial: serial_in(value),
         };
