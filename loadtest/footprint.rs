@@ -4,7 +4,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use support::Server;
 
 use crate::cases::{
@@ -119,7 +119,8 @@ pub fn changing_sizes(fleet: &mut Fleet, options: &Options) -> Result<Vec<Cost>>
             let idle = resident_bytes(server.pid())?;
             let mut written = 0;
             for dataset in &datasets {
-                fill_keys(server.address(), dataset, written..written + dataset.keys)?;
+                fill_keys(server.address(), dataset, written..written + dataset.keys)
+                    .with_context(|| format!("values of {} bytes", dataset.value_size))?;
                 written += dataset.keys;
             }
             Ok((peak_resident_bytes(server.pid())? - idle) as f64 / LIMIT as f64)

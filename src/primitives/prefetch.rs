@@ -16,6 +16,14 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
+/// Starts loading up to the first kilobyte of some bytes that will be read whole. The processor does the rest.
+#[inline]
+pub fn prefetch_bytes(bytes: &[u8]) {
+    for offset in (0..bytes.len().min(1024) + 63).step_by(64) {
+        prefetch(bytes.as_ptr().wrapping_add(offset));
+    }
+}
+
 /// Starts loading up to the first four cache lines of a value.
 #[inline]
 pub fn prefetch_start<T: ?Sized>(value: &T) {

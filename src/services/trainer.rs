@@ -16,7 +16,6 @@ pub fn run(engine: Arc<Engine>, clock: fn() -> u64) -> ! {
     let server = &engine.server;
     let library = &server.dictionaries;
     loop {
-        _ = threads::receive_within(library.calls(), PERIOD);
         let config = server.config.current();
         let settings = &config.data.compression;
         let room = config.data.eviction.headroom(&server.stats);
@@ -28,5 +27,6 @@ pub fn run(engine: Arc<Engine>, clock: fn() -> u64) -> ! {
             // After any step, a shard works out again when it has background work.
             poster.run_job(|_, _| {});
         }
+        _ = threads::receive_within(library.calls(), PERIOD);
     }
 }

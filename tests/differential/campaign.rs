@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use support::{Launch, Protocol, Server, is_peer};
+use support::{Launch, Protocol, Server, Value, is_peer};
 
 use crate::differential::compare::{Compare, NEAR_MILLIS};
 use crate::differential::contents::{self, Reader};
@@ -35,6 +35,8 @@ pub struct Campaign<'a> {
     generator: Generator,
     /// Further arguments for both servers.
     directives: &'a [&'a str],
+    /// Whether shardine compresses every value that it can, with dictionaries that are replaced all the time.
+    pub compresses: bool,
     readers: Option<Vec<&'static Reader>>,
     episodes: usize,
     protocol: Protocol,
@@ -63,6 +65,7 @@ impl<'a> Campaign<'a> {
             settings,
             generator: Generator::new(templates, settings.seed),
             directives,
+            compresses: false,
             readers: None,
             episodes: 0,
             protocol: Protocol::Resp3,
@@ -148,9 +151,20 @@ impl<'a> Campaign<'a> {
         if !is_peer(&self.settings.server).unwrap_or_else(|error| panic!("{error}")) {
             ours = ours.args(&["--shards", &shards.to_string(), "--spread", "always"]);
         }
+        if self.compresses {
+            let settings = "--compression always --compression-dictionary-lifetime 2 --enable-debug-command yes";
+            ours = ours.args(&settings.split(' ').collect::<Vec<_>>());
+        }
         // Redis notices a blocking command's timeout only when its timer wakes it.
         let theirs = Launch::new(&self.settings.redis).args(&["--hz", "500"]);
-        (start(ours), start(theirs))
+        let ours = start(ours);
+        if self.compresses {
+            assert_eq!(
+                ours.client().run("DEBUG COMPRESS-SHORT-VALUES"),
+                Value::ok()
+            );
+        }
+        (ours, start(theirs))
     }
 
     fn episode(&mut self, pair: &mut Pair, connect: impl Fn() -> Outcome<Pair>) -> Outcome {

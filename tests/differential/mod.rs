@@ -68,3 +68,23 @@ fn replies_and_contents_match_redis() {
         settings.seed
     );
 }
+
+#[test]
+#[ignore = "needs Redis and Valkey"]
+fn replies_and_contents_match_redis_while_every_value_is_compressed() {
+    let settings = Settings::from_env();
+    let mut campaign = Campaign::new(&settings, settings.templates(), &[]);
+    campaign.compresses = true;
+    let servers = campaign.run(3, settings.commands / 2);
+    assert_eq!(campaign.differences, 0, "in {} commands", campaign.sent);
+    let info = servers
+        .expect("they agree")
+        .0
+        .client()
+        .run("INFO compression");
+    for figure in ["total_decompressions", "compression_trainings"] {
+        let count = info.info_number(figure).expect("INFO has it");
+        eprintln!("{figure}: {count}");
+        assert!(count > 0);
+    }
+}

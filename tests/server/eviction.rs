@@ -193,6 +193,7 @@ fn a_write_that_cannot_fit_changes_nothing() {
 fn at_the_limit_a_pipeline_may_delete_and_then_write_and_may_overwrite_for_ever() {
     let server = spread_server(3);
     let mut client = server.client();
+    client.run("CONFIG SET compression no");
     client.run("SETRANGE large 100000 x");
     limit(&mut client, "noeviction", 0);
     let replies = client.pipeline(&["SET a b", "STRLEN large", "DEL large", "SET a b"].map(words));

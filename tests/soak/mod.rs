@@ -1,4 +1,4 @@
-//! A paced load of all types on a primary with eviction, expiry, the AOF, snapshots and a replica.
+//! A paced load of all types on a primary with compression, eviction, expiry, the AOF, snapshots and a replica.
 //! No reply may be wrong, memory must stay flat, and the replica and the AOF must end equal to the primary.
 //!
 //! | Variable | Meaning | Default |
@@ -34,10 +34,12 @@ use run::Run;
 const OWNERS: usize = 4;
 
 /// Figures of the primary, each with the least that shows that the run brought it about.
-const EVENTS: [(&str, u64); 9] = [
+const EVENTS: [(&str, u64); 11] = [
     ("total_commands_processed", 1),
     ("total_connections_received", 1),
     ("evicted_keys", 1),
+    ("total_decompressions", 1),
+    ("compression_trainings", 2),
     ("expired_keys", 1),
     ("expired_subkeys", 1),
     ("rdb_saves", 1),
@@ -73,13 +75,23 @@ fn apply_load(run: &Run, pair: &Pair, rng: &mut Rng) -> (Vec<Mirror>, Series) {
 #[test]
 #[ignore = "lasts as long as it is told to"]
 fn replies_stay_right_memory_stays_flat_and_copies_end_equal() {
+    soak("adaptive");
+}
+
+#[test]
+#[ignore = "lasts as long as it is told to"]
+fn the_same_holds_while_every_value_is_compressed() {
+    soak("always");
+}
+
+fn soak(compression: &str) {
     let length = Duration::from_secs(number_from("SHARDINE_SOAK_SECONDS", 10));
     let seed = number_from("SHARDINE_SOAK_SEED", 1);
     let binary = env::var_os("SHARDINE_SOAK_SERVER").map_or_else(shardine_binary, PathBuf::from);
     println!("Soaking for {length:?} with SHARDINE_SOAK_SEED={seed}");
 
     let mut rng = Rng::with_seed(seed);
-    let pair = Pair::start(&binary);
+    let pair = Pair::start(&binary, compression);
     let primary = &pair.primary;
     let replica = &pair.replica;
     let at_start = [primary, replica].map(|server| figure(&mut server.client(), "used_memory"));

@@ -45,8 +45,15 @@ pub fn order(client: &mut Client, line: &str) {
 }
 
 impl Pair {
-    pub fn start(binary: &Path) -> Self {
-        let start = |args| launch(binary, args).start().unwrap();
+    /// Dictionaries are replaced every second, so that many change under each snapshot.
+    pub fn start(binary: &Path, compression: &str) -> Self {
+        let compression = [
+            "--compression",
+            compression,
+            "--compression-dictionary-lifetime",
+            "2",
+        ];
+        let start = |args| launch(binary, args).args(&compression).start().unwrap();
         let primary = start(PRIMARY);
         let replica = start(REPLICA);
         let pair = Self {

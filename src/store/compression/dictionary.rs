@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use fastrand::Rng;
 
@@ -16,6 +16,8 @@ pub(super) const WHOLE: usize = 1024;
 /// One value in this many is sampled after a dictionary is adopted. The period doubles, up to the second
 /// number, whenever the samples fail to give a better dictionary.
 const SAMPLING_PERIODS: (u32, u32) = (16, 1024);
+
+const VALUE_STEP: usize = 32;
 
 /// The type of a compressed value. All the values of a dictionary have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,8 @@ pub struct Dictionary {
     /// When the oldest sample in it was taken. A blank dictionary has none.
     pub(super) sampled_at: Option<Millis>,
     is_retired: AtomicBool,
+    /// Each shard adds its values in whole steps, so that shards seldom write here.
+    value_steps: AtomicUsize,
     _claim: Option<Claim>,
 }
 
@@ -63,6 +67,7 @@ impl Dictionary {
             decoder: Decoder::default(),
             sampled_at: None,
             is_retired: AtomicBool::new(false),
+            value_steps: AtomicUsize::new(0),
             _claim: None,
         }
     }
@@ -97,6 +102,23 @@ impl Dictionary {
 
     pub(super) fn retire(&self) {
         self.is_retired.store(true, Relaxed);
+    }
+
+    /// Notes that one shard's values in one database have gone from `before` to `after`.
+    #[inline]
+    pub fn count_values(&self, before: usize, after: usize) {
+        let steps = (after / VALUE_STEP).wrapping_sub(before / VALUE_STEP);
+        if steps != 0 {
+            self.value_steps.fetch_add(steps, Relaxed);
+        }
+    }
+
+    pub(super) fn rough_values(&self) -> usize {
+        self.value_steps.load(Relaxed) * VALUE_STEP
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.decoder.bytes()
     }
 
     pub fn decompress(&self, frame: &[u8]) -> Vec<u8> {

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender};
 use fastrand::Rng;
 
 use super::codec::Encoder;
-use super::dictionary::{Current, Dictionary, Form, Group};
+use super::dictionary::{Current, Dictionary, Form, Group, Maturity};
 use super::samples::{LONGEST_SAMPLE, Pool, Pools};
 use super::{Audiences, Compression, prefix, training};
 use crate::primitives::sync::{Mutex, lock};
@@ -20,9 +20,10 @@ use crate::stats::{DictionaryStats, Stopwatch};
 
 /// The most dictionaries that may have values at once. An entry names its dictionary in seven bits.
 pub const MOST_DICTIONARIES: usize = 128;
-/// No dictionary is added beyond this number, which leaves room for the shared blank ones and for one round of
-/// training.
-const MOST_ADDED: usize = 96;
+/// No dictionary is added while this many are in use and not retired. So all may be retired and replaced at once.
+const MOST_ADDED: usize = 56;
+/// When room is short, a replaced dictionary that has about this few values left is retired.
+const FEW_VALUES: usize = 256;
 /// Dictionaries may take this fraction of the memory limit, and samples a quarter as much.
 const MEMORY_SHARE: usize = 16;
 const MOST_SAMPLE_BYTES: usize = 2 << 20;
@@ -74,8 +75,8 @@ pub struct Library {
     saturated_until: AtomicU64,
     /// The bytes that dictionaries may take.
     budget: AtomicUsize,
-    /// How many dictionaries were in use when they were last counted.
-    issued: AtomicUsize,
+    /// The number and the bytes of the dictionaries that are not retired, when they were last counted.
+    lasting: (AtomicUsize, AtomicUsize),
     /// It is replaced only under the lock on `shelves`.
     catalogue: ArcSwap<Catalogue>,
     shelves: Mutex<Shelves>,
@@ -102,7 +103,7 @@ impl Library {
             has_news: AtomicBool::new(false),
             saturated_until: AtomicU64::new(0),
             budget: AtomicUsize::new(usize::MAX),
-            issued: AtomicUsize::new(0),
+            lasting: Default::default(),
             catalogue: ArcSwap::default(),
             shelves: Mutex::default(),
             training: Mutex::default(),
@@ -220,8 +221,9 @@ impl Library {
 
     /// Whether one more dictionary may be made.
     fn has_room(&self) -> bool {
-        let bytes = self.stats.bytes.get() as usize + LEAST_DICTIONARY_BYTES;
-        self.issued.load(Relaxed) < MOST_ADDED && bytes <= self.budget.load(Relaxed)
+        let (count, bytes) = &self.lasting;
+        count.load(Relaxed) < MOST_ADDED
+            && bytes.load(Relaxed) + LEAST_DICTIONARY_BYTES <= self.budget.load(Relaxed)
     }
 
     #[cold]
@@ -267,8 +269,13 @@ impl Library {
     fn train_on(&self, pool: &Pool, epoch: u64, now: Millis) {
         let catalogue = self.catalogue.load_full();
         let incumbent = |key: &[u8]| catalogue.nearest(pool.group, key);
+        // One dictionary needs no room if it takes the place of a less mature one.
+        let mut is_owed = pool.maturity < Maturity::Full;
         for part in training::divide(pool.samples.iter().collect(), 0) {
-            let Some(winner) = training::challenge(pool, &part, incumbent, now, &self.stats) else {
+            let has_room = std::mem::take(&mut is_owed) || self.has_room();
+            let challenger =
+                training::challenge(pool, &part, incumbent, has_room, now, &self.stats);
+            let Some(winner) = challenger else {
                 continue;
             };
             let shelves = &mut *lock(&self.shelves);
@@ -292,7 +299,7 @@ impl Library {
         let mut catalogue = Catalogue::clone(&self.catalogue.load());
         catalogue.current.push(Arc::new(new));
         self.catalogue.store(Arc::new(catalogue));
-        self.keep_within_limits(shelves);
+        self.count(shelves);
         self.note_change();
     }
 
@@ -306,30 +313,32 @@ impl Library {
         }
     }
 
-    /// While there are too many dictionaries, retires the oldest that is not its group's only current one.
-    fn keep_within_limits(&self, shelves: &mut Shelves) {
+    /// Counts the dictionaries that are in use, and returns those that are not retired.
+    fn count(&self, shelves: &mut Shelves) -> Vec<Arc<Dictionary>> {
         shelves.issued.retain(|it| it.strong_count() > 0);
-        self.issued.store(shelves.issued.len(), Relaxed);
-        let live = shelves.issued.iter().filter_map(Weak::upgrade);
-        let live: Vec<_> = live.collect();
+        let mut live: Vec<_> = shelves.issued.iter().filter_map(Weak::upgrade).collect();
         let trained = live.iter().filter(|it| !it.is_blank());
         self.stats.count.set(trained.count() as u64);
-        let is_over =
-            live.len() > MOST_ADDED || self.stats.bytes.get() as usize > self.budget.load(Relaxed);
-        if !is_over || live.iter().any(|it| it.is_retired()) {
-            return;
-        }
+        live.retain(|it| !it.is_retired());
         let catalogue = self.catalogue.load();
-        let is_needed = |dictionary: &Arc<Dictionary>| {
+        let encoders = catalogue.current.iter().map(|it| it.encoder.bytes());
+        let bytes = live.iter().map(|it| it.bytes()).chain(encoders).sum();
+        self.lasting.0.store(live.len(), Relaxed);
+        self.lasting.1.store(bytes, Relaxed);
+        live
+    }
+
+    /// Makes room for a new dictionary if that costs little. Retiring one that many values suit would make them grow.
+    fn retire_a_remnant(&self, shelves: &mut Shelves) {
+        let lasting = self.count(shelves);
+        let catalogue = self.catalogue.load();
+        let is_remnant = |dictionary: &&Arc<Dictionary>| {
             let mut current = catalogue.current.iter();
-            let own = current
-                .clone()
-                .find(|it| Arc::ptr_eq(&it.dictionary, dictionary));
-            own.is_some_and(|own| !current.any(|it| it.group == own.group && !Arc::ptr_eq(it, own)))
+            dictionary.rough_values() < FEW_VALUES
+                && !current.any(|it| Arc::ptr_eq(&it.dictionary, dictionary))
         };
-        if let Some(oldest) = live.iter().find(|it| !is_needed(it)) {
-            oldest.retire();
-            self.withdraw(|current| current.dictionary.is_retired());
+        if let Some(remnant) = lasting.iter().find(is_remnant).filter(|_| !self.has_room()) {
+            remnant.retire();
             self.note_change();
         }
     }
@@ -354,7 +363,7 @@ impl Library {
         let catalogue = self.catalogue.load();
         let has_dictionary = |group| catalogue.nearest(group, &[]).is_some();
         shelves.pools.retain(has_dictionary);
-        self.keep_within_limits(shelves);
+        self.retire_a_remnant(shelves);
     }
 
     /// Drops the samples and the current dictionaries of the databases that `goes` picks by number.
@@ -363,6 +372,7 @@ impl Library {
         shelves.epoch += 1;
         shelves.pools.retain(|group| !goes(group.db));
         self.withdraw(|current| goes(current.group.db));
+        self.count(shelves);
     }
 
     /// Starts afresh if the users' key patterns have changed. No shard may be compressing meanwhile.

@@ -41,11 +41,12 @@ pub(super) fn divide(samples: Vec<&Sample>, len: usize) -> Vec<Vec<&Sample>> {
 }
 
 /// Trains a dictionary on one part of a pool, and returns it if it should be adopted. `incumbent` finds the
-/// dictionary that a key's value gets now.
+/// dictionary that a key's value gets now. Without room for another, that is only measured.
 pub(super) fn challenge<'a>(
     pool: &Pool,
     part: &[&Sample],
     incumbent: impl Fn(&[u8]) -> Option<&'a Current>,
+    has_room: bool,
     now: Millis,
     stats: &DictionaryStats,
 ) -> Option<Current> {
@@ -55,13 +56,17 @@ pub(super) fn challenge<'a>(
     let incumbent = incumbent(first)?;
 
     let held_out = || part.iter().step_by(HELD_OUT).map(|sample| &*sample.value);
+    let to_beat = mean_size(&incumbent.encoder, held_out());
+    if !has_room {
+        incumbent.fit.confirm(to_beat);
+        return None;
+    }
     let others = part.iter().enumerate().filter(|(at, _)| at % HELD_OUT != 0);
     let others = others.map(|(_, sample)| &*sample.value);
     let size = others.clone().map(<[u8]>::len).sum::<usize>() / 8;
     let trained = codec::train(others, size.clamp(DICTIONARY_BYTES.0, DICTIONARY_BYTES.1));
     stats.trainings.add(1);
 
-    let to_beat = mean_size(&incumbent.encoder, held_out());
     // Without a dictionary that is as mature as these samples allow, the values would be sampled for ever.
     let maturity = match pool.maturity {
         Maturity::Blank => Maturity::Draft,

@@ -192,12 +192,26 @@ impl<'a> Db<'a> {
             return Ok(None);
         };
         keyspace.stats.hits.add(1);
-        if keyspace.database(db).entries.get(handle).is_compressed() {
-            return self.get_compressed::<T>(key, handle, touch).map(Some);
-        }
-        let (keyspace, exec) = self.shard_and_exec(key);
-        let value = keyspace.use_entry(db, handle, touch, exec).plain();
-        value.and_then(T::view).ok_or(Error::WRONG_TYPE).map(Some)
+        let stamp = keyspace.used_stamp(db, handle, touch, exec);
+        let view = match keyspace
+            .databases
+            .touch(db)
+            .entries
+            .restamp(handle, stamp)
+            .value()
+        {
+            Ok(value) => T::view(value),
+            Err(compressed) => match T::view_unread(compressed) {
+                Some(view) => Some(view),
+                None => {
+                    if touch == Touch::Yes {
+                        keyspace.cooler.note_read(db, key.address, handle);
+                    }
+                    T::view(exec.decompressed.replace(compressed, &keyspace.stats))
+                }
+            },
+        };
+        view.ok_or(Error::WRONG_TYPE).map(Some)
     }
 
     /// As [`Self::get`], for a hash. Fields that have expired are left out even where they may not be
@@ -283,10 +297,18 @@ impl<'a> Db<'a> {
         let (keyspace, exec) = self.shard_and_exec(key);
         let mut handle = keyspace.find_for(true, db, key, exec);
         if let Some(handle) = &mut handle {
-            match keyspace.use_entry(db, *handle, touch, exec).plain() {
+            let stamp = keyspace.used_stamp(db, *handle, touch, exec);
+            match keyspace
+                .databases
+                .touch(db)
+                .entries
+                .restamp(*handle, stamp)
+                .plain()
+            {
                 Some(value) => _ = T::view(value).ok_or(Error::WRONG_TYPE)?,
                 None if T::IS_CHANGED_IN_PLACE => {
                     *handle = keyspace.make_plain(db, *handle, exec);
+                    exec.has_overshot = true;
                     keyspace.view::<T>(db, *handle, exec)?;
                 }
                 None => exec.decompressed.clear(),

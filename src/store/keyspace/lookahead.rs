@@ -30,9 +30,11 @@ pub fn look_ahead<'a>(lookups: impl Iterator<Item = (&'a Database, u64)>) -> [Hi
     }
     // By now any overflow buckets have had time to arrive.
     while let Some(&Some((entries, probe))) = probes.get(unsure.trailing_zeros() as usize) {
-        probe
-            .candidates()
-            .for_each(|handle| entries.prefetch(handle));
+        for handle in probe.candidates() {
+            entries.prefetch(handle);
+            // There is nearly always one candidate. A wrong hint only costs a search.
+            hints[unsure.trailing_zeros() as usize] = Hint(handle);
+        }
         unsure &= unsure - 1;
     }
     if has_objects {

@@ -1,7 +1,7 @@
 //! The kinds of value that a key can hold.
 
 use super::shared_string::SharedString;
-use crate::primitives::prefetch::prefetch_start;
+use crate::primitives::prefetch::prefetch_bytes;
 use crate::primitives::time::Deadline;
 use crate::store::types::Collection;
 use crate::store::types::added::Added;
@@ -145,7 +145,7 @@ impl Value<'_> {
     }
 
     pub fn prefetch(self) {
-        by_kind!(self, [String] string => prefetch_start(string), collection => collection.prefetch());
+        by_kind!(self, [String] string => prefetch_bytes(string), collection => collection.prefetch());
     }
 
     /// The name that TYPE reports.

@@ -87,7 +87,6 @@ impl Keyspace {
         let mut bytes = size_of::<Self>()
             + self.databases.bytes()
             + self.evictor.bytes()
-            + self.cooler.bytes()
             + self.leases.bytes()
             + self.stats.tracking.bytes.get() as usize;
         let mut entry_bytes = 0;
@@ -130,6 +129,8 @@ impl Keyspace {
             self.compacts_from = None;
             self.stats.running_compaction_nanos.set(0);
         }
+        self.cooler.follow_compressed_values(compressed.values);
+        bytes += self.cooler.bytes();
         let stats = &self.stats.compression;
         stats.values.set(compressed.values as u64);
         stats.stored_bytes.set(compressed.stored_bytes as u64);

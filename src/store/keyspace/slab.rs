@@ -24,8 +24,8 @@ const MAX_PAGES: usize = 1 << (32 - SLOT_BITS);
 const PAGE_BYTES: usize = 56 * 1024;
 pub const MAX_SLOTS: usize = PAGE_BYTES / MIN_BYTES;
 const _: () = assert!(MAX_SLOTS < (1 << SLOT_BITS) - 64);
-/// The size of the first page of each slot size. Later pages double, so a small database stays small.
-const FIRST_PAGE_BYTES: usize = 1024;
+/// The first pages of each slot size are smaller, so that a small database stays small.
+const FIRST_PAGE_KILOBYTES: [usize; 8] = [1, 2, 4, 8, 8, 8, 8, 8];
 const NO_SLOT: u16 = u16::MAX;
 
 /// A page number and a slot within the page.
@@ -291,10 +291,8 @@ impl Slab {
             self.classes.resize(index + 1, Class::default());
         }
         let class = &mut self.classes[index];
-        let page = Page::new(
-            PAGE_BYTES.min(FIRST_PAGE_BYTES << class.pages.min(16)),
-            slot_bytes,
-        );
+        let small = FIRST_PAGE_KILOBYTES.get(class.pages);
+        let page = Page::new(small.map_or(PAGE_BYTES, |size| size * 1024), slot_bytes);
         self.page_bytes += page.bytes();
         let number = if let Some(number) = self.released.first() {
             self.released.remove(number);

@@ -8,15 +8,15 @@ use crate::store::types::set::Set;
 
 const START: Millis = 1_800_000_000_000;
 
-struct Fixture {
-    shards: [Box<Keyspace>; 1],
-    router: Router,
-    settings: Settings,
-    now: Millis,
+pub(super) struct Fixture {
+    pub shards: [Box<Keyspace>; 1],
+    pub router: Router,
+    pub settings: Settings,
+    pub now: Millis,
 }
 
 impl Fixture {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let router = Router::new(1, [1, 2, 3, 4]);
         Self {
             shards: [Box::new(Keyspace::new(
@@ -30,21 +30,21 @@ impl Fixture {
         }
     }
 
-    fn db(&mut self) -> Db<'_> {
+    pub fn db(&mut self) -> Db<'_> {
         Db::new(&mut self.shards, &self.settings, self.now)
     }
 
-    fn edit<T: Kind, R>(&mut self, name: &[u8], change: impl FnOnce(&mut Edit<T>) -> R) -> R {
+    pub fn edit<T: Kind, R>(&mut self, name: &[u8], change: impl FnOnce(&mut Edit<T>) -> R) -> R {
         let key = self.router.key(name);
         change(&mut self.db().edit::<T>(key, Event::NONE).unwrap())
     }
 
-    fn set(&mut self, name: &[u8], value: &[u8], deadline: Option<Millis>) {
+    pub fn set(&mut self, name: &[u8], value: &[u8], deadline: Option<Millis>) {
         self.edit::<Any, _>(name, |edit| edit.put_string(value, deadline.map(Deadline)));
     }
 
     /// Moves the clock, does all the background work that is due, and returns the slices it took.
-    fn advance(&mut self, ms: Millis) -> usize {
+    pub fn advance(&mut self, ms: Millis) -> usize {
         self.now += ms;
         let mut slices = 0;
         while self.shards[0].publish() <= self.now {
@@ -54,11 +54,11 @@ impl Fixture {
         slices
     }
 
-    fn database(&self) -> &Database {
+    pub fn database(&self) -> &Database {
         self.shards[0].database(DbIndex::default())
     }
 
-    fn memory(&mut self) -> u64 {
+    pub fn memory(&mut self) -> u64 {
         self.shards[0].publish();
         self.shards[0].stats.memory_bytes.get()
     }
@@ -260,4 +260,25 @@ fn a_shard_surveys_its_deadlines_only_when_they_change() {
     assert!(fixture.advance(0) > 0);
     fixture.set(b"plain", b"value", None);
     assert_eq!(fixture.advance(3_600_000), 0);
+}
+
+#[test]
+fn deadlines_stay_right_when_the_short_form_runs_out() {
+    const DAY: Millis = 86_400_000;
+    let mut fixture = Fixture::new();
+    let mut model = HashMap::new();
+    for day in 0..200u32 {
+        for life in [1, 30, 60] {
+            let (name, deadline) = (format!("{day}:{life}"), fixture.now + life * DAY);
+            fixture.set(name.as_bytes(), b"value", Some(deadline));
+            model.insert(name.into_bytes(), deadline);
+        }
+        fixture.set(b"extended", b"value", Some(fixture.now + 2 * DAY));
+        model.insert(b"extended".to_vec(), fixture.now + 2 * DAY);
+        fixture.advance(DAY + 100);
+        model.retain(|_, deadline| *deadline > fixture.now);
+        let stored = fixture.database().iter();
+        let stored = stored.map(|entry| (entry.key().to_vec(), entry.deadline().unwrap().0));
+        assert_eq!(stored.collect::<HashMap<_, _>>(), model, "day {day}");
+    }
 }

@@ -12,6 +12,8 @@ const LIMITED: &[&str] = &[
     "2mb",
     "--maxmemory-policy",
     "allkeys-adaptive",
+    "--compression",
+    "no",
 ];
 
 #[test]

@@ -80,7 +80,14 @@ fn it_evicts_only_if_it_is_told_to() {
     let (primary, mut writer) = start(&[]);
     let (_replica, mut reader) = replica_of(
         &primary,
-        &["--maxmemory", "1mb", "--maxmemory-policy", "allkeys-lru"],
+        &[
+            "--maxmemory",
+            "1mb",
+            "--maxmemory-policy",
+            "allkeys-lru",
+            "--compression",
+            "no",
+        ],
     );
     writer.run("DEBUG POPULATE 5000 key 400");
     until_caught_up(&mut writer, &mut reader);

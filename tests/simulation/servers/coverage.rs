@@ -28,9 +28,11 @@ pub enum Event {
     EarlyRelease,
     Stall,
     ParallelScript,
+    DictionaryTrained,
+    DictionaryChangedUnderSnapshot,
 }
 
-const EVENTS: [Event; 19] = [
+const EVENTS: [Event; 21] = [
     Event::Eviction,
     Event::EvictionWithinPipeline,
     Event::EvictionOwedInPause,
@@ -50,6 +52,8 @@ const EVENTS: [Event; 19] = [
     Event::EarlyRelease,
     Event::Stall,
     Event::ParallelScript,
+    Event::DictionaryTrained,
+    Event::DictionaryChangedUnderSnapshot,
 ];
 
 thread_local! {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use shardine::config::{Config, Setting};
 use shardine::engine::Engine;
 use shardine::services::control::ControlThread;
+use shardine::services::trainer;
 use support::{Value, encode_command, new_engine};
 
 use super::coverage::Event;
@@ -151,6 +152,15 @@ impl Node {
         engine
             .server
             .edit_config(|config| config.data.least_sliced = pick([1, 1000]));
+        if pick([false, true]) {
+            let lifetime = pick(["1", "10", "86400"]);
+            let settings = [
+                ("compression", "always"),
+                ("compression-dictionary-lifetime", lifetime),
+            ];
+            configure(&engine, &settings);
+            (engine.server).edit_config(|config| config.data.compression.shortest_value = 1);
+        }
         let empty_bytes = engine.server.stats.used_memory();
         if let Some(policy) = site.policy {
             let limit = (empty_bytes + pick([20_000, 300_000])).to_string();
@@ -160,6 +170,11 @@ impl Node {
             );
         }
         let crew = Crew::start(Arc::clone(&engine), wake_flags, &site.machine);
+
+        let shared = Arc::clone(&engine);
+        fibers::spawn_on(&site.machine, || trainer::run(shared, clock));
+        let shared = Arc::clone(&engine);
+        fibers::spawn_on(&site.machine, move || watch_dictionaries(&shared));
 
         let notes = Arc::<Mutex<DiskNotes>>::default();
         let slowest = pick([1, 200, 5000]);
@@ -273,5 +288,18 @@ impl Node {
         Event::ParallelScript
             .add(stats.of_workers(|worker| worker.parallel_scripts.get()) as usize);
         image
+    }
+}
+
+/// Counts the times that the dictionaries change while a snapshot of compressed values is being written.
+fn watch_dictionaries(engine: &Engine) {
+    let server = &engine.server;
+    loop {
+        let version = server.dictionaries.version();
+        fibers::wait(Duration::MAX, || server.dictionaries.version() != version);
+        let is_trained = server.stats.dictionaries.count.get() > 0;
+        let has_values = server.stats.compression_summary().compressed_values > 0;
+        Event::DictionaryTrained.add(is_trained);
+        Event::DictionaryChangedUnderSnapshot.add(has_values && server.saves.lock().is_saving());
     }
 }

@@ -13,6 +13,7 @@ use crate::store::keyspace::{
 
 use crate::primitives::number::parse_int;
 use crate::state::replication::ReplId;
+use crate::stats::ShardStats;
 use crate::store::rdb::{
     self, Block, Blocks, Decoded, EncodedEntry, Fault, FaultKind, Plain, Record,
 };
@@ -47,6 +48,7 @@ pub struct Destination<'a> {
     pub expired_before: Millis,
     /// Values are compressed as all shards together come near this.
     pub memory_limit: u64,
+    pub all_stats: &'a [Arc<ShardStats>],
 }
 
 /// `go_on` gets each block before it is loaded, and returns false to stop early. Up to `threads` threads are
@@ -119,6 +121,7 @@ fn build(
         now,
         expired_before,
         memory_limit,
+        all_stats,
     } = destination;
     let own = shards[0].id()..=shards[shards.len() - 1].id();
     let mut builder = Builder {
@@ -130,7 +133,7 @@ fn build(
         builder.load(&block, |key| {
             Some(router.key(key).address).filter(|at| own.contains(&at.shard()))
         })?;
-        builder.db.compress_loaded(memory_limit, router.shards());
+        builder.db.compress_loaded(memory_limit, all_stats);
     }
     Ok(builder.loaded)
 }

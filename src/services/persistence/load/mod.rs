@@ -22,6 +22,7 @@ use crate::state::clients::Endpoints;
 use crate::state::persistence::files::{Error, SourceFile, attempt};
 use crate::state::replication::Mark;
 use crate::state::{Identity, ServerState, ServiceThread};
+use crate::stats::ShardStats;
 use crate::store::keyspace::{DbIndex, EventClass, Keyspace, Router, ShardId};
 use crate::store::rdb::{Block, Blocks, Record, quoted};
 
@@ -58,6 +59,7 @@ pub struct Loader {
     live: Arc<Engine>,
     #[allow(clippy::vec_box, reason = "shards are boxed wherever they are held")]
     shards: Vec<Box<Keyspace>>,
+    stats: Vec<Arc<ShardStats>>,
     libraries: Libraries,
     expired_keys: u64,
     origin: FileOrigin,
@@ -75,12 +77,14 @@ impl Loader {
         // The loaded values must not be compressed with pieces of the data that they replace.
         let dictionaries = &engine.server.dictionaries;
         dictionaries.forget(|_| true);
-        let shard = |id| {
-            let shard = Keyspace::new(ShardId(id), router.clone(), Arc::default());
+        let stats: Vec<Arc<ShardStats>> = (0..config.shards).map(|_| Arc::default()).collect();
+        let shard = |(id, stats)| {
+            let shard = Keyspace::new(ShardId(id), router.clone(), Arc::clone(stats));
             Box::new(shard.sharing(dictionaries))
         };
         Self {
-            shards: (0..config.shards as u16).map(shard).collect(),
+            shards: (0..).zip(&stats).map(shard).collect(),
+            stats,
             config,
             router,
             clock,
@@ -177,6 +181,7 @@ impl Loader {
             now: self.live.server.stats.date_of((self.clock)() / 1000),
             expired_before,
             memory_limit: memory_limit(&self.live),
+            all_stats: &self.stats,
         };
         let threads = self.config.machine.cores;
         let live = &self.live;
@@ -232,7 +237,7 @@ impl Loader {
         let router = self.router.clone();
         let mut server = ServerState::new(config, Identity::default(), vec![Waker::noop().clone()]);
         server.dictionaries = Arc::clone(&self.live.server.dictionaries);
-        let (limit, shards) = (memory_limit(&self.live), self.config.shards);
+        let limit = memory_limit(&self.live);
         let engine = Arc::new(Engine::new(server, router));
         let mut job_poster =
             JobPoster::new(Arc::clone(&engine), ServiceThread::Control, self.clock);
@@ -255,11 +260,11 @@ impl Loader {
             let outcome = replayer.run(&client, batch, Lanes::Joined);
             has_failed_command = outcome.is_err();
             outcome.map_err(|(offset, cause)| Error::damaged(path, offset, cause))?;
-            job_poster.run_job(move |_, db| {
+            job_poster.run_job(move |context, db| {
                 db.shards()
                     .iter_mut()
                     .for_each(|shard| shard.finish_lazy_free());
-                db.compress_loaded(limit, shards);
+                db.compress_loaded(limit, &context.server.stats.shards);
             });
             progress(offset).then_some(()).ok_or(Error::Cancelled)
         });

@@ -123,8 +123,7 @@ impl Backlog {
 
     /// Values shrink again, so those that were skipped are worth a walk if they are many.
     pub(super) fn note_success(&mut self, keys: usize) {
-        self.failures = 0;
-        if self.skipped > keys / 8 {
+        if std::mem::take(&mut self.failures) >= PATIENCE && self.skipped > keys / 8 {
             self.skipped = 0;
             self.needs_walk = true;
         }

@@ -65,6 +65,8 @@ pub(super) struct Cooler {
     /// Until when compression rests after a slice on a saturated server, in nanoseconds since the Unix epoch.
     pub rests_until: u64,
     repeats: Repeats,
+    /// Compressed values that have just turned out to be hot.
+    warm: Vec<(DbIndex, Handle)>,
     flat: Vec<u8>,
     frame: Vec<u8>,
 }
@@ -78,8 +80,16 @@ impl Cooler {
             has_retired: false,
             rests_until: 0,
             repeats: Repeats::default(),
+            warm: Vec::new(),
             flat: Vec::new(),
             frame: Vec::new(),
+        }
+    }
+
+    pub fn follow_compressed_values(&mut self, count: usize) {
+        match count {
+            0 => self.repeats = Repeats::default(),
+            _ => self.repeats.resize(count),
         }
     }
 
@@ -180,7 +190,7 @@ impl Keyspace {
     #[inline]
     pub(super) fn compression_due(&self) -> Millis {
         let Cooler { library, .. } = &self.cooler;
-        if library.version() != self.cooler.seen_version {
+        if library.version() != self.cooler.seen_version || !self.cooler.warm.is_empty() {
             return 0;
         }
         let due = match (self.cooler.has_retired, library.is_wanted()) {
@@ -335,7 +345,7 @@ impl Keyspace {
             Source::Written { stamp_bits } if stamp.bits != stamp_bits => idle < HOT_PERIOD,
             Source::Written { .. } => {
                 let hash = self.router.hash(entry.key());
-                self.cooler.repeats.note(hash, database.len())
+                self.cooler.repeats.note(hash)
             }
             Source::Hot(hot) => stamp != hot.stamp,
             Source::Retired => false,

@@ -1,13 +1,16 @@
 //! Decides how much to compress, from how much memory is left.
 
+use std::sync::Arc;
+
 use super::Need;
+use crate::stats::ShardStats;
 use crate::store::compression::Mode;
 use crate::store::keyspace::{Db, Keyspace, ShardId};
 
 /// An eviction step compresses for at most this many slices that free nothing.
 const FRUITLESS_SLICES: usize = 2;
 /// A saturated server gives compression one part in this many of each worker's time.
-const SATURATED_SHARE: u64 = 8;
+const SATURATED_SHARE: u64 = 12;
 
 impl Db<'_> {
     /// Does a shard's slice of compression in the background, if any is due.
@@ -23,6 +26,16 @@ impl Db<'_> {
         let shards_per_worker =
             (self.stats).map_or(1, |it| it.shards.len().div_ceil(it.workers.len()));
         let (keyspace, exec) = self.held(shard);
+        // A hot value may take the place of keys that can be evicted, but never the room of a write.
+        let spare = room.map_or(i64::MAX, |room| match settings.mode {
+            Mode::Adaptive => room.most - room.limit as i64 / 32,
+            Mode::No => room.free - room.limit as i64 / 32,
+            Mode::Always => 0,
+        });
+        keyspace.promote_warm(spare, exec);
+        if keyspace.compression_due() > exec.now {
+            return;
+        }
         let library = &keyspace.cooler.library;
         let (used, limit) = room.map_or((1, u64::MAX), |room| (room.used(), room.limit));
         let need = match library.observe(settings, used, limit) {
@@ -84,23 +97,41 @@ impl Db<'_> {
     /// Compresses the held shards' values until `bytes` more would fit, or none is left to compress.
     #[cold]
     pub(in crate::store::keyspace) fn compress_until_room_for(&mut self, bytes: usize) {
-        for place in 0..self.shards().len() {
-            let shard = self.shards()[place].id();
-            while (self.headroom()).is_some_and(|room| room.most <= bytes as i64)
-                && self.compress_for_write(shard)
-            {}
-        }
+        self.compress_while(|db| db.headroom().is_some_and(|room| room.most <= bytes as i64));
     }
 
-    /// Keeps data that is being loaded within a memory limit that all `shards` shards share, as far as
-    /// compression can.
-    pub fn compress_loaded(&mut self, limit: u64, shards: usize) {
-        let threshold = self.settings().compression.threshold(limit) / shards as u64;
-        for place in 0..self.shards().len() {
+    /// Compresses again after a command has made values plain, if that has taken memory well past its limit. Such a
+    /// command need not be one that is admitted by its size, and a run of them could outpace the background.
+    pub(in crate::store::keyspace) fn compress_after_overshoot(&mut self) {
+        self.compress_while(|db| {
+            (db.headroom()).is_some_and(|room| room.free < room.limit as i64 / -64)
+        });
+    }
+
+    /// Keeps data that is being loaded within a memory limit, as far as compression can. `all` has the statistics
+    /// of every shard that it is being loaded into.
+    pub fn compress_loaded(&mut self, limit: u64, all: &[Arc<ShardStats>]) {
+        let threshold = self.settings().compression.threshold(limit);
+        self.compress_while(|db| {
+            db.publish();
+            all.iter().map(|shard| shard.live_bytes.get()).sum::<u64>() > threshold
+        });
+    }
+
+    /// Gives the held shards a slice each in turn, until memory is no longer short or nothing is left to compress.
+    fn compress_while(&mut self, is_short: impl Fn(&mut Self) -> bool) {
+        let shards = self.shards().len();
+        let mut idle = 0;
+        for place in (0..shards).cycle() {
+            if idle == shards || !is_short(self) {
+                return;
+            }
             let shard = self.shards()[place].id();
-            while self.shard(shard).data_bytes() as u64 > threshold
-                && self.compress_for_write(shard)
-            {}
+            idle = if self.compress_for_write(shard) {
+                0
+            } else {
+                idle + 1
+            };
         }
     }
 }

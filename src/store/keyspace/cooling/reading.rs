@@ -1,15 +1,17 @@
-//! Gives commands the contents of compressed values. A read leaves the value compressed unless it has turned
-//! out to be hot, and a change makes it plain first.
+//! Gives commands the contents of compressed values. A change makes the value plain first. A read leaves it
+//! compressed, and if it turns out to be hot it is made plain in the background.
 
 use elsa::FrozenVec;
 
-use crate::resp::Error;
+use super::{Backlog, Cooler};
 use crate::stats::{ShardStats, Stopwatch};
-use crate::store::compression::Mode;
 use crate::store::keyspace::entry::{Compressed, Content, Entry};
 use crate::store::keyspace::exec::ExecContext;
 use crate::store::keyspace::slab::Handle;
-use crate::store::keyspace::{Db, DbIndex, Key, Keyspace, Kind, Object, Touch, Value};
+use crate::store::keyspace::{Address, DbIndex, Keyspace, Kind, Object, Value};
+
+/// Making this many values plain takes about as long as a slice may.
+const MOST_WARM: usize = 64;
 
 /// The values that have been decompressed for the running command. A command may look at several at once.
 #[derive(Default)]
@@ -19,6 +21,13 @@ impl Decompressed {
     /// Frees the values of earlier lookups, which nothing can be looking at any more.
     pub fn clear(&mut self) {
         self.0.as_mut().clear();
+    }
+
+    /// Frees the values of earlier lookups, and decompresses another.
+    #[inline(never)]
+    pub fn replace(&mut self, compressed: Compressed, stats: &ShardStats) -> Value<'_> {
+        self.clear();
+        self.add(compressed, stats)
     }
 
     /// The value that was decompressed last.
@@ -82,67 +91,39 @@ impl Keyspace {
     }
 }
 
-impl Db<'_> {
-    /// Ends [`Db::get`] for a compressed value.
+impl Cooler {
+    /// Notes that a compressed value is being read. If it was read a moment ago too, it is to be made plain.
     #[inline(never)]
-    pub(in crate::store::keyspace) fn get_compressed<T: Kind>(
+    pub(in crate::store::keyspace) fn note_read(
         &mut self,
-        key: Key,
-        mut handle: Handle,
-        touch: Touch,
-    ) -> Result<T::View<'_>, Error> {
-        let db = self.index();
-        let entry = self
-            .shard(key.address.shard())
-            .database(db)
-            .entries
-            .get(handle);
-        let is_read = entry.value().is_err_and(|it| T::view_unread(it).is_none());
-        if is_read && touch == Touch::Yes {
-            handle = self.promote_if_hot(key, handle);
+        db: DbIndex,
+        key: Address,
+        handle: Handle,
+    ) {
+        if self.repeats.note(key.hash()) && self.warm.len() < MOST_WARM {
+            self.warm.push((db, handle));
         }
-        let (keyspace, exec) = self.shard_and_exec(key);
-        keyspace.use_entry(db, handle, touch, exec);
-        exec.decompressed.clear();
-        let entry = keyspace.database(db).entries.get(handle);
-        let view = exec.decompressed.view::<T>(entry, &keyspace.stats);
-        view.ok_or(Error::WRONG_TYPE)
     }
+}
 
-    /// Makes a value that is being read plain if it is hot, and if there is memory for that. Returns its handle.
-    fn promote_if_hot(&mut self, key: Key, handle: Handle) -> Handle {
-        let db = self.index();
-        let mode = self.settings().compression.mode;
-        let keyspace = self.shard_and_exec(key).0;
-        let keys = keyspace.database(db).len();
-        let is_hot = match mode {
-            Mode::Adaptive => keyspace.cooler.repeats.note(key.address.hash(), keys),
-            Mode::Always => false,
-            Mode::No => true,
-        };
-        if !is_hot || keyspace.is_capture_behind() {
-            return handle;
-        }
-        let database = keyspace.databases.touch(db);
-        let budget = database.hot_budget();
-        let is_within_budget = database.backlog_mut().admits_hot(budget);
-        let bytes = (database.entries.get(handle).value().err()).map_or(0, Compressed::plain_len);
-        let is_short = keyspace.cooler.library.is_wanted();
-        // A hot value may take the place of keys that could be evicted, but never the room of a write.
-        let has_room = self.headroom().is_none_or(|room| {
-            let spare = if mode == Mode::No {
-                room.free
-            } else {
-                room.most
+impl Keyspace {
+    /// Makes the values plain that have turned out to be hot, as far as `spare` bytes and their budget allow.
+    pub(super) fn promote_warm(&mut self, mut spare: i64, exec: &ExecContext) {
+        let is_short = self.cooler.library.is_wanted();
+        while let Some((db, handle)) = self.cooler.warm.pop() {
+            let database = self.database(db);
+            let Some(Err(compressed)) = database.entries.try_get(handle).map(Entry::value) else {
+                continue;
             };
-            spare > bytes as i64 + room.limit as i64 / 32
-        });
-        if !has_room || (is_short && !is_within_budget) {
-            return handle;
+            spare -= compressed.plain_len() as i64;
+            let admits = |backlog: &Backlog| !is_short || backlog.admits_hot(database.hot_budget());
+            if spare > 0
+                && database.backlog.as_deref().is_some_and(admits)
+                && !self.is_capture_behind()
+            {
+                let handle = self.make_plain(db, handle, exec);
+                self.databases.touch(db).keep_hot(handle, exec.now);
+            }
         }
-        let (keyspace, exec) = self.shard_and_exec(key);
-        let handle = keyspace.make_plain(db, handle, exec);
-        keyspace.databases.touch(db).keep_hot(handle, exec.now);
-        handle
     }
 }

@@ -137,6 +137,7 @@ impl Dictionaries {
             self.used.push(None);
         }
         let (_, values) = self.used[number].get_or_insert_with(|| (Arc::clone(dictionary), 0));
+        dictionary.count_values(*values, *values + 1);
         *values += 1;
         self.totals.values += 1;
         self.totals.stored_bytes += frame.len();
@@ -145,7 +146,8 @@ impl Dictionaries {
     }
 
     pub(super) fn release(&mut self, number: u8, frame: &[u8]) {
-        self.used[usize::from(number)].take_if(|(_, values)| {
+        self.used[usize::from(number)].take_if(|(dictionary, values)| {
+            dictionary.count_values(*values, *values - 1);
             *values -= 1;
             *values == 0
         });

@@ -135,6 +135,7 @@ impl Db<'_> {
     #[inline]
     pub fn evict_after_overshoot(&mut self) {
         if std::mem::take(&mut self.exec().has_overshot) {
+            self.compress_after_overshoot();
             let tolerated = self.settings().eviction.maxmemory as i64 / 4;
             for place in 0..self.shards().len() {
                 let excess = self

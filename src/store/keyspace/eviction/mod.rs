@@ -60,20 +60,19 @@ impl Evictor {
 }
 
 impl Keyspace {
-    /// The entry, marked as used unless the client asked otherwise.
+    /// The stamp of an entry that is being used, which stays as it is if the client has asked for that.
     #[inline(always)]
-    pub(super) fn use_entry(
+    pub(super) fn used_stamp(
         &mut self,
         db: DbIndex,
         handle: Handle,
         touch: Touch,
         exec: &ExecContext,
-    ) -> Entry<'_> {
-        let stamp = match (touch, exec.eviction.order()) {
+    ) -> Stamp {
+        match (touch, exec.eviction.order()) {
             (Touch::Yes, Order::Lru) => Stamp::at(exec.clock),
             _ => self.next_stamp(db, handle, touch, exec),
-        };
-        self.databases.touch(db).entries.restamp(handle, stamp)
+        }
     }
 
     #[inline(never)]

@@ -8,11 +8,9 @@ use fastrand::Rng;
 use super::*;
 
 fn bytes_of(slab: &Slab, handle: Handle, len: usize) -> Option<Vec<u8>> {
+    let first = slab.get(handle)?.cast::<u8>();
     // SAFETY: the slot was allocated with this many bytes, and all were written.
-    let bytes = |first: NonNull<u64>| {
-        unsafe { NonNull::slice_from_raw_parts(first.cast::<u8>(), len).as_ref() }.to_vec()
-    };
-    slab.get(handle).map(bytes)
+    Some(unsafe { NonNull::slice_from_raw_parts(first, len).as_ref() }.to_vec())
 }
 
 #[test]

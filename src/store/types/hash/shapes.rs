@@ -16,7 +16,9 @@ const MOST_FIELDS: usize = 128;
 const MOST_SHAPES: usize = 4096;
 /// A list of names becomes a shape once it has been seen under about this many keys.
 const SIGHTINGS: u8 = 4;
-const WATCHED_LISTS: usize = 128;
+/// A list is watched in any of the places of one set.
+const SETS: usize = 32;
+const PLACES: usize = 4;
 
 pub(super) struct Shape {
     pub names: Packed,
@@ -41,7 +43,7 @@ struct Candidate {
 pub struct Shapes {
     table: HashTable<Arc<Shape>>,
     /// The first half goes by a list's ends, which is quick, and the second by all of its names.
-    candidates: [Candidate; 2 * WATCHED_LISTS],
+    candidates: [[Candidate; PLACES]; 2 * SETS],
     shape_bytes: usize,
     /// Counts the hashes that were offered or removed since the unused shapes were last dropped.
     changes: usize,
@@ -51,7 +53,7 @@ impl Default for Shapes {
     fn default() -> Self {
         Self {
             table: HashTable::new(),
-            candidates: [Candidate::default(); _],
+            candidates: [[Candidate::default(); _]; _],
             shape_bytes: 0,
             changes: 0,
         }
@@ -106,6 +108,7 @@ impl Shapes {
         let shared = small.shared_names().len();
         if small.own_pairs().len() == 1 {
             small.strings.remove(shared..shared + 1);
+            small.strings.shrink();
         } else {
             small.strings = Packed::from_strings(small.iter().map(|(_, value)| value));
         }
@@ -123,8 +126,18 @@ impl Shapes {
 
     /// Notes a sighting in one half of the candidates, and says whether there have been enough.
     fn is_common(&mut self, half: usize, hash: u32, key: u64) -> bool {
-        let candidate = &mut self.candidates[half * WATCHED_LISTS + hash as usize % WATCHED_LISTS];
+        let set = &mut self.candidates[half * SETS + (hash >> 16) as usize % SETS];
         let key = key as u16;
+        // Among equally weak candidates the key chooses, so that two lists do not keep displacing each other.
+        let weakest = || {
+            let places = (0..PLACES).map(|at| (at + usize::from(key)) % PLACES);
+            places.min_by_key(|&at| set[at].sightings).unwrap_or(0)
+        };
+        let place = set
+            .iter()
+            .position(|it| it.hash == hash)
+            .unwrap_or_else(weakest);
+        let candidate = &mut set[place];
         if candidate.hash == hash {
             let is_new_key = std::mem::replace(&mut candidate.last_key, key) != key;
             candidate.sightings = (candidate.sightings + u8::from(is_new_key)).min(2 * SIGHTINGS);

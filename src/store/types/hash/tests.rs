@@ -107,3 +107,55 @@ fn packed_fields_with_deadlines_come_first() {
     hash.insert(b"d", b"2", &Limits::default());
     assert_eq!(order(&hash), b"ceabd");
 }
+
+#[test]
+fn hashes_that_share_names_keep_their_fields_in_order() {
+    let limits = Limits::default();
+    let mut rng = Rng::with_seed(1);
+    let mut shapes = Shapes::default();
+    let empty = shapes.bytes();
+    let mut hashes = vec![(Hash::default(), Vec::<(Vec<u8>, Vec<u8>)>::new()); 50];
+    let mut shared = 0;
+    for _ in 0..20_000 {
+        let key = rng.usize(..hashes.len());
+        let (hash, model) = &mut hashes[key];
+        let next = if rng.u8(..8) == 0 {
+            rng.usize(..8)
+        } else {
+            model.len() % 8
+        };
+        let field = format!("field{next}").into_bytes();
+        let found = model.iter().position(|(name, _)| *name == field);
+        if rng.u8(..10) == 0 {
+            assert_eq!(
+                hash.remove(&field),
+                found.map(|at| model.remove(at)).is_some()
+            );
+        } else if rng.u8(..20) == 0 {
+            (*hash, *model) = Default::default();
+        } else {
+            let value = vec![rng.u8(..); rng.usize(..20)];
+            assert_eq!(hash.insert(&field, &value, &limits), found.is_none());
+            match found {
+                Some(at) => model[at].1 = value,
+                None => model.push((field, value)),
+            }
+        }
+        if rng.bool() {
+            shapes.share(hash, key as u64);
+        }
+        shared += usize::from(!model.is_empty() && !hash.has_names_to_share());
+        let expected = || model.iter().map(|(name, value)| (&name[..], &value[..]));
+        assert!(hash.iter().eq(expected()) && hash.len() == model.len());
+        assert!(expected().all(|(name, value)| hash.get(name) == Some(value)));
+        let HashLayout::Packed(small) = hash.form() else {
+            panic!("it is within the limits");
+        };
+        let at = rng.usize(..10);
+        assert_eq!(small.iter().nth(at), expected().nth(at));
+    }
+    assert!(shared > 4000, "{shared}");
+    drop(hashes);
+    (0..10_000).for_each(|_| shapes.note_change());
+    assert_eq!(shapes.bytes(), empty);
+}

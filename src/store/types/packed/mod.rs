@@ -171,6 +171,15 @@ impl Packed {
         }
     }
 
+    /// Gives back any room that is to spare.
+    pub fn shrink(&mut self) {
+        let (count, data_len) = self.header();
+        let used = HEADER + data_len + count;
+        if allocation_size(used) < self.buffer.len() {
+            self.reallocate(used);
+        }
+    }
+
     /// Packs some strings with a single allocation.
     pub fn from_strings<'a>(strings: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
         let (count, data_len) = strings.clone().fold((0, 0), |(count, bytes), string| {
