@@ -4,7 +4,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use support::Server;
 
 use crate::cases::{
@@ -102,6 +102,7 @@ pub fn reclaim(fleet: &mut Fleet, options: &Options) -> Result<Vec<Cost>> {
 /// The peak of resident memory while values of one size push out those of another, under a policy that evicts.
 pub fn changing_sizes(fleet: &mut Fleet, options: &Options) -> Result<Vec<Cost>> {
     const LIMIT: usize = 380_000_000;
+    const BATCHES: u32 = 200;
     let mut random = fastrand::Rng::with_seed(options.seed);
     let mut strings_of = |size: usize| {
         let mut value = || &*Vec::leak((0..size).map(|_| random.u8(..)).collect());
@@ -112,16 +113,21 @@ pub fn changing_sizes(fleet: &mut Fleet, options: &Options) -> Result<Vec<Cost>>
         fleet.stop();
         let datasets = [strings_of(first), strings_of(second)];
         let peaks = each_server(|server| {
-            let limit = LIMIT.to_string();
+            let (limit, is_peer) = (LIMIT.to_string(), fleet.is_peer(server));
             let settings = ["--maxmemory", &limit, "--maxmemory-policy", "allkeys-lru"];
             let server = fleet.start(server, Placement::Pinned, |launch| launch.args(&settings))?;
             sleep(SETTLING);
             let idle = resident_bytes(server.pid())?;
             let mut written = 0;
-            for dataset in &datasets {
-                fill_keys(server.address(), dataset, written..written + dataset.keys)
-                    .with_context(|| format!("values of {} bytes", dataset.value_size))?;
-                written += dataset.keys;
+            for dataset in datasets
+                .iter()
+                .flat_map(|dataset| [dataset; BATCHES as usize])
+            {
+                let start = written;
+                written += dataset.keys / BATCHES;
+                // Redis refuses a write now and then, when its samples find no key to evict.
+                let outcome = fill_keys(server.address(), dataset, start..written);
+                outcome.or_else(|error| if is_peer { Ok(()) } else { Err(error) })?;
             }
             Ok((peak_resident_bytes(server.pid())? - idle) as f64 / LIMIT as f64)
         })?;

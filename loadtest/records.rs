@@ -193,9 +193,15 @@ impl Bench<'_> {
             keys: KeyChoice::Endless,
             ..SET
         };
-        let summary = self.time("set-p1", &servers, writes, Some(1.0))?;
-        self.time_tail("SETs that make room", &servers, writes, &summary)?;
+        // A saturated shardine replaces compressed values with plain ones, and at first evicts several for each.
+        let summary = self.time("set-p1-at-first", &servers, writes, Some(1.0))?;
+        each_server(|server| {
+            let endpoint = Endpoint::plain(&servers[server]);
+            Generator::connect(&endpoint, &writes.pipeline(16), Waiting::Spin, 0)?.run(WARMING / 3)
+        })?;
+        self.time("set-p1", &servers, writes, Some(1.0))?;
         self.time("set-p16", &servers, writes.pipeline(16), None)?;
+        self.time_tail("SETs that make room", &servers, writes, &summary)?;
         let operation = &[
             ("SET <key> <record>", Status),
             ("GET <same-key>", Any),

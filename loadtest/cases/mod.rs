@@ -178,8 +178,13 @@ pub const RECLAIM_TARGET: f64 = 1.3;
 
 pub const CHANGING_SIZES: &str = "changing-sizes";
 /// The sizes of the values before and after.
-pub const SIZE_CHANGES: &[(usize, usize)] =
-    &[(3000, 20_000), (20_000, 3000), (100, 1000), (1000, 100)];
+pub const SIZE_CHANGES: &[(usize, usize)] = &[
+    (3000, 20_000),
+    (20_000, 3000),
+    (100, 1000),
+    (1000, 100),
+    (600, 200_000),
+];
 /// The peak of RSS beyond the idle size, over `maxmemory`.
 pub const PEAK_TARGET: f64 = 1.25;
 

@@ -19,7 +19,7 @@ use crate::store::keyspace::{Census, CompactionPurpose};
 
 /// Resident memory may pass the limit by the first percentage before anything is done, and by the second before
 /// writes are held back. [`NOISE_BYTES`] are allowed on top of both.
-const MARKS: (u64, u64) = (10, 16);
+const MARKS: (u64, u64) = (10, 14);
 const NOISE_BYTES: u64 = 6 << 20;
 /// Memory is looked at often enough that writes at this rate add only about 3% of the limit in between.
 const FASTEST_BYTES_PER_MILLI: u64 = 1 << 20;

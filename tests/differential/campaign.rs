@@ -144,7 +144,11 @@ impl<'a> Campaign<'a> {
 
     fn start_servers(&self, shards: u32) -> (Server, Server) {
         let start = |launch: Launch| {
-            let server = launch.args(self.directives).start();
+            let debug = [
+                "--enable-debug-command",
+                if self.compresses { "yes" } else { "no" },
+            ];
+            let server = launch.args(self.directives).args(&debug).start();
             server.unwrap_or_else(|error| panic!("{error}"))
         };
         let mut ours = Launch::new(&self.settings.server);
@@ -152,7 +156,7 @@ impl<'a> Campaign<'a> {
             ours = ours.args(&["--shards", &shards.to_string(), "--spread", "always"]);
         }
         if self.compresses {
-            let settings = "--compression always --compression-dictionary-lifetime 2 --enable-debug-command yes";
+            let settings = "--compression always --compression-dictionary-lifetime 2";
             ours = ours.args(&settings.split(' ').collect::<Vec<_>>());
         }
         // Redis notices a blocking command's timeout only when its timer wakes it.

@@ -54,6 +54,7 @@ pub struct Dictionary {
     /// When the oldest sample in it was taken. A blank dictionary has none.
     pub(super) sampled_at: Option<Millis>,
     is_retired: AtomicBool,
+    is_outgrown: AtomicBool,
     /// Each shard adds its values in whole steps, so that shards seldom write here.
     value_steps: AtomicUsize,
     _claim: Option<Claim>,
@@ -67,6 +68,7 @@ impl Dictionary {
             decoder: Decoder::default(),
             sampled_at: None,
             is_retired: AtomicBool::new(false),
+            is_outgrown: AtomicBool::new(false),
             value_steps: AtomicUsize::new(0),
             _claim: None,
         }
@@ -102,6 +104,17 @@ impl Dictionary {
 
     pub(super) fn retire(&self) {
         self.is_retired.store(true, Relaxed);
+    }
+
+    /// Whether it was retired for a much better one, so that compressing its values again frees memory.
+    #[inline]
+    pub fn is_outgrown(&self) -> bool {
+        self.is_outgrown.load(Relaxed)
+    }
+
+    pub(super) fn outgrow(&self) {
+        self.retire();
+        self.is_outgrown.store(true, Relaxed);
     }
 
     /// Notes that one shard's values in one database have gone from `before` to `after`.

@@ -291,7 +291,7 @@ impl Library {
         self.withdraw(|old| {
             let is_outgrown = old.group == new.group && old.maturity < new.maturity;
             if is_outgrown {
-                old.dictionary.retire();
+                old.dictionary.outgrow();
             }
             is_outgrown || (old.group == new.group && old.prefix == new.prefix)
         });

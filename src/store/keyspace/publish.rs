@@ -6,6 +6,7 @@ use super::database::Database;
 use super::entry::CompressedTotals;
 use crate::primitives::time::Millis;
 use crate::stats::DatabaseStats;
+use crate::store::compression::Dictionary;
 
 /// One database's sizes and next expiry, as last published.
 #[derive(Default)]
@@ -45,7 +46,7 @@ impl Database {
             compressed: self.entries.dictionaries().totals(),
             cooling_counts: self.cooling_counts(),
             cooling_due: self.cooling_due(),
-            has_retired_dictionary: self.entries.dictionaries().has_retired(),
+            has_retired_dictionary: self.entries.dictionaries().any(Dictionary::is_retired),
         }
     }
 }

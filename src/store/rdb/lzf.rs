@@ -20,7 +20,7 @@ const TRUSTED_LEN: usize = 64 << 10;
 
 /// A short token moves this many bytes, whatever its length, which takes no call and no loop.
 const STRIDE: usize = MAX_LITERALS;
-const SHORT_PIECE: usize = 1024;
+const SHORT_PIECE: usize = 512;
 const TABLE_BITS: u32 = 12;
 /// Matches are looked for by this many bytes.
 const PROBE: usize = 4;

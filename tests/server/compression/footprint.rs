@@ -26,7 +26,8 @@ fn hashes_with_the_same_names_store_them_once_however_they_are_written() {
     }
     for _ in 0..2 {
         for prefix in ["whole", "singly"] {
-            let sizes = (300..400).map(|number| memory_usage(client, &format!("{prefix}:{number}")));
+            let sizes =
+                (300..400).map(|number| memory_usage(client, &format!("{prefix}:{number}")));
             assert!(sizes.filter(|&bytes| bytes < 200).count() > 60, "{prefix}");
         }
         assert!(memory_usage(client, "own:399") > 400);

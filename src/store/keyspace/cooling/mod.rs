@@ -8,34 +8,28 @@ mod reading;
 mod repeats;
 #[cfg(test)]
 mod tests;
+mod value;
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 pub(super) use self::backlog::{Backlog, Cursor};
-use self::backlog::{HOT_PERIOD, Hot, Walk};
+use self::backlog::{Hot, Walk};
 pub(super) use self::reading::Decompressed;
 use self::repeats::Repeats;
+use self::value::{Source, is_candidate};
+use super::Keyspace;
 use super::capture::RecorderState;
 use super::database::Database;
-use super::entry::{Content, Entry};
 use super::exec::ExecContext;
-use super::key::{Address, DbIndex, Hint, Key};
-use super::object::Value;
+use super::key::DbIndex;
 use super::slab::Handle;
-use super::{Keyspace, flat};
 use crate::primitives::time::Millis;
 use crate::stats::Stopwatch;
-use crate::store::compression::{
-    Compression, Form, LONGEST_VALUE, Library, Mode, SHORTEST_VALUE, looks_compressible,
-};
+use crate::store::compression::{Compression, Dictionary, Library};
 
 /// Work is counted in bytes of compression. A slice takes about 100 µs.
 const SLICE_WORK: usize = 48 * 1024;
 const LOOK_WORK: usize = 8;
-const TEST_WORK: usize = 64;
-const VALUE_WORK: usize = 256;
 /// While memory is short, hot values may take this fraction of their database's.
 const HOT_SHARE: usize = 8;
 
@@ -52,6 +46,16 @@ enum Need {
     Now,
     /// A write would be refused otherwise, so hot values are compressed too.
     Desperate,
+}
+
+impl Need {
+    /// Whether a dictionary's values are to be compressed again. While room is needed at once, that must free some.
+    fn replaces(self, dictionary: &Dictionary) -> bool {
+        match self {
+            Self::None | Self::Some | Self::Soon => dictionary.is_retired(),
+            Self::Now | Self::Desperate => dictionary.is_outgrown(),
+        }
+    }
 }
 
 /// A shard's means of compression.
@@ -154,35 +158,6 @@ impl Database {
         };
         self.backlog_mut().push_hot(hot);
     }
-}
-
-/// The bytes of a plain value, which compressing it would free.
-#[inline]
-fn size_of_value(entry: Entry, value: Value) -> usize {
-    match value {
-        Value::String(string) => string.len(),
-        _ => entry.object_bytes(),
-    }
-}
-
-#[inline]
-fn is_candidate(entry: Entry, value: Value, shortest: usize) -> bool {
-    // Being edited changes the encoding of a short string, and a compressed value has no room for that mark.
-    let shortest = if entry.was_edited() {
-        SHORTEST_VALUE
-    } else {
-        shortest
-    };
-    (shortest..=LONGEST_VALUE).contains(&size_of_value(entry, value))
-        && flat::form_of(value).is_some()
-}
-
-/// Where a value to compress has come from, with what tells whether it is in use.
-enum Source {
-    Walk { hot_within: Millis },
-    Written { stamp_bits: u32 },
-    Hot(Hot),
-    Retired,
 }
 
 impl Keyspace {
@@ -293,153 +268,12 @@ impl Keyspace {
                 return backlog.pop_hot().map(|hot| (hot.handle, Source::Hot(hot)));
             }
         }
-        while database.entries.dictionaries().has_retired() {
+        while database.entries.dictionaries().any(|it| need.replaces(it)) {
             match database.retiring.advance(&database.entries, 0) {
                 Some(handle) => return Some((handle, Source::Retired)),
                 None => database.retiring = Cursor::default(),
             }
         }
         None
-    }
-
-    /// Compresses a value unless it is hot or unfit for that. Returns the work done.
-    fn consider(
-        &mut self,
-        db: DbIndex,
-        handle: Handle,
-        source: Source,
-        (need, settings): (Need, &Compression),
-        exec: &ExecContext,
-    ) -> usize {
-        let database = self.databases.get(db);
-        let Some(entry) = database.entries.try_get(handle) else {
-            return 0;
-        };
-        let value = match (entry.value(), &source) {
-            (Err(old), Source::Retired) if old.dictionary.is_retired() => {
-                let plain = old.dictionary.decompress(old.frame);
-                self.compress_as(db, handle, (old.form(), Some(&plain)), usize::MAX, exec);
-                return 2 * VALUE_WORK + plain.len();
-            }
-            (Err(_), _) | (_, Source::Retired) => return 0,
-            (Ok(value), _) => value,
-        };
-        let is_queued = |backlog: &Backlog| backlog.is_hot(handle);
-        if !is_candidate(entry, value, settings.shortest_value)
-            || database.backlog.as_deref().is_some_and(is_queued)
-        {
-            return 0;
-        }
-        let size = size_of_value(entry, value);
-        let form = flat::form_of(value).expect("a candidate has a form");
-        let must_shrink = settings.shortest_value >= SHORTEST_VALUE;
-        if matches!(value, Value::String(string) if must_shrink && !looks_compressible(string)) {
-            self.reject(db);
-            return TEST_WORK;
-        }
-        let stamp = entry.stamp();
-        let idle = exec.meter().idle_ms(stamp);
-        let is_hot = match source {
-            _ if need == Need::Desperate || settings.mode == Mode::Always => false,
-            Source::Walk { hot_within } => idle < hot_within,
-            Source::Written { stamp_bits } if stamp.bits != stamp_bits => idle < HOT_PERIOD,
-            Source::Written { .. } => {
-                let hash = self.router.hash(entry.key());
-                self.cooler.repeats.note(hash)
-            }
-            Source::Hot(hot) => stamp != hot.stamp,
-            Source::Retired => false,
-        };
-        if is_hot {
-            self.databases.touch(db).keep_hot(handle, exec.now);
-            return TEST_WORK;
-        }
-        let longest = match must_shrink {
-            true => size - (size / 8).max(16),
-            false => usize::MAX,
-        };
-        match self.compress_as(db, handle, (form, None), longest, exec) {
-            true => {
-                let database = self.databases.touch(db);
-                let keys = database.len();
-                database.backlog_mut().note_success(keys);
-            }
-            false => self.reject(db),
-        }
-        VALUE_WORK + size
-    }
-
-    fn reject(&mut self, db: DbIndex) {
-        self.databases.touch(db).backlog_mut().note_failure();
-        self.stats.compression.rejections.add(1);
-    }
-
-    /// Compresses an entry's value, or else the flat bytes that are given for it. Says whether the frame came to
-    /// at most `longest` bytes, and so was kept.
-    fn compress_as(
-        &mut self,
-        db: DbIndex,
-        handle: Handle,
-        (form, given): (Form, Option<&[u8]>),
-        longest: usize,
-        exec: &ExecContext,
-    ) -> bool {
-        let database = self.databases.get(db);
-        let entry = database.entries.get(handle);
-        let cooler = &mut self.cooler;
-        let plain = given.unwrap_or_else(|| {
-            let value = entry.plain().expect("the value is plain");
-            flat::flatten(value, &mut cooler.flat)
-        });
-        let dictionary = cooler.library.compress(
-            (db.index(), entry.key(), form),
-            plain,
-            &mut cooler.frame,
-            (exec.steady_now(), &mut self.rng),
-        );
-        if cooler.frame.len() > longest {
-            self.databases.touch(db).backlog_mut().awaits_dictionary |= dictionary.is_blank();
-            return false;
-        }
-        if !database.entries.dictionaries().has_room_for(&dictionary) {
-            // A value that is compressed already must leave its retired dictionary all the same.
-            if let Err(old) = entry.value() {
-                self.store_again(db, handle, Content::Object(old.decompress()), exec);
-            }
-            return false;
-        }
-        let frame = std::mem::take(&mut cooler.frame);
-        self.store_again(db, handle, Content::Compressed(&dictionary, &frame), exec);
-        self.cooler.frame = frame;
-        self.stats.compression.compressions.add(1);
-        true
-    }
-
-    /// Stores an entry's value in another form, and returns the entry's new handle.
-    fn store_again(
-        &mut self,
-        db: DbIndex,
-        handle: Handle,
-        content: Content,
-        exec: &ExecContext,
-    ) -> Handle {
-        if !self.captures.is_empty() {
-            self.preserve(db, handle, exec);
-        }
-        let database = self.databases.change(db);
-        let entry = database.entries.get(handle);
-        let name = SmallVec::<[u8; 64]>::from_slice(entry.key());
-        let key = Key {
-            name: &name,
-            address: Address::new(self.router.hash(&name), self.id),
-            hint: Hint::NONE,
-        };
-        let (moved, _) = database.replace(key, handle, content, entry.deadline());
-        database.share_names(key, moved);
-        database.schedule(moved, exec.now);
-        if !self.captures.is_empty() {
-            self.exempt(db, moved);
-        }
-        moved
     }
 }

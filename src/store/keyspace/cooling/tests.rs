@@ -84,7 +84,7 @@ fn values_of_every_type_stay_the_same_while_dictionaries_come_and_go() {
         let entries = &fixture.database().entries;
         let bytes: usize = fixture.database().iter().map(|entry| entry.bytes()).sum();
         assert_eq!(entries.bytes(), bytes);
-        assert!(!entries.dictionaries().has_retired());
+        assert!(!entries.dictionaries().any(|it| it.is_retired()));
         fixture.db().flush_all(crate::store::keyspace::Flush::Now);
         assert_eq!(fixture.memory(), empty);
     }

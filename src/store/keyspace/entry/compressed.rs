@@ -114,9 +114,9 @@ impl Dictionaries {
         self.totals
     }
 
-    pub fn has_retired(&self) -> bool {
+    pub fn any(&self, test: impl Fn(&Dictionary) -> bool) -> bool {
         let mut used = self.used.iter().flatten();
-        used.any(|(dictionary, _)| dictionary.is_retired())
+        used.any(|(dictionary, _)| test(dictionary))
     }
 
     /// Whether a value of this dictionary may be added.
