@@ -5,7 +5,7 @@
 use rustix::mm::{Advice, madvise};
 
 const HUGE_PAGE: usize = 2 << 20;
-const SPARSE_BYTES: usize = 2 * HUGE_PAGE;
+const SPARSE_BYTES: usize = 3 * HUGE_PAGE;
 
 /// Call this at the start of the program.
 pub fn begin_in_small_pages() {

@@ -92,6 +92,7 @@ impl Kind for Any {
 pub trait Stored: for<'a> Kind<View<'a> = &'a Self> + 'static {
     /// What an entry holds for such a value.
     type InEntry: Tagged;
+    const SHARES_NAMES: bool = false;
 
     fn into_object(self) -> Object;
     fn from_entry(held: &mut Self::InEntry) -> Option<&mut Self>;
@@ -135,6 +136,7 @@ macro_rules! stored {
 
         impl Stored for $name {
             type InEntry = Self;
+            const SHARES_NAMES: bool = Self::TAG.0 == Hash::TAG.0;
 
             #[inline(always)]
             fn from_entry(held: &mut Self) -> Option<&mut Self> {

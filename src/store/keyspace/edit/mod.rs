@@ -19,6 +19,7 @@ use super::object::{Object, Value};
 use super::payload::Tagged;
 use super::slab::Handle;
 use crate::primitives::time::Deadline;
+use crate::store::types::Collection;
 
 /// The right to change one key, which holds a `T` or does not exist.
 pub struct Edit<'a, T> {
@@ -30,6 +31,8 @@ pub struct Edit<'a, T> {
     existed: bool,
     /// The size of the object when it was lent out mutably.
     lent_bytes: Option<usize>,
+    /// How many fields a hash had when it was lent out. Its names are worth sharing only if it has gained some.
+    fields_before: usize,
     changed: bool,
     is_counted: bool,
     cause: Cause,
@@ -63,6 +66,7 @@ impl<'a, T> Edit<'a, T> {
             exec,
             handle,
             lent_bytes: None,
+            fields_before: 0,
             changed: false,
             is_counted: true,
             cause: Cause::Command,
@@ -387,6 +391,10 @@ impl<T: Stored + Default> Edit<'_, T> {
         let create =
             |edit: &mut Self| edit.place(Content::Object(T::default().into_object()), None);
         let handle = self.handle.unwrap_or_else(|| create(self));
+        if T::SHARES_NAMES && self.lent_bytes.is_none() {
+            let value = self.entry().and_then(Entry::plain);
+            self.fields_before = value.map_or(0, Value::items);
+        }
         let collection = self.lend(handle).and_then(T::from_entry);
         collection.expect("the kind was checked on opening")
     }
@@ -399,7 +407,7 @@ impl<T> Edit<'_, T> {
         self.finish_change();
         let value = self.entry().and_then(Entry::plain);
         let emptied = value.is_some_and(Value::is_spent);
-        let may_share = matches!(value, Some(Value::Hash(hash)) if hash.has_names_to_share());
+        let may_share = matches!(value, Some(Value::Hash(hash)) if hash.len() > self.fields_before && hash.has_names_to_share());
         if emptied || !(self.existed || self.changed) {
             self.unlink();
         }

@@ -16,6 +16,8 @@ const MOST_FIELDS: usize = 128;
 const MOST_SHAPES: usize = 4096;
 /// A list of names becomes a shape once it has been seen under about this many keys.
 const SIGHTINGS: u8 = 4;
+/// How many names at each end of a list give a first idea of whether it is common.
+const END_NAMES: usize = 2;
 /// A list is watched in any of the places of one set.
 const SETS: usize = 32;
 const PLACES: usize = 4;
@@ -82,13 +84,12 @@ impl Shapes {
         self.note_change();
         let mut own = small.own_pairs().map(|(name, _)| name);
         let known = small.shape.as_ref().map_or(0, |shape| shape.hash);
-        if own.len() > 2 {
-            let ends = [own.clone().next(), own.clone().next_back()];
-            let rough = ends
-                .into_iter()
-                .flatten()
-                .fold(known ^ own.len() as u32, extended);
-            if !self.is_common(0, rough, key) {
+        if own.len() > 2 * END_NAMES {
+            let ends = own
+                .clone()
+                .take(END_NAMES)
+                .chain(own.clone().rev().take(END_NAMES));
+            if !self.is_common(0, ends.fold(known ^ own.len() as u32, extended), key) {
                 return;
             }
         }

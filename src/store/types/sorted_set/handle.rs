@@ -14,14 +14,17 @@ pub(super) fn score_bytes(score: f64) -> usize {
     as_whole(score).map_or(size_of::<f64>(), |_| size_of::<i32>())
 }
 
-/// Makes the table's value for an entry: its score, then its serial unless that is zero.
-pub(super) fn with_value(entry: Entry, store: impl FnOnce(&[u8])) {
+/// Makes the table's value for an entry: its score, then its serial unless that is zero. A score that has been long
+/// stays so, or one that rises by halves would move its record at each step.
+pub(super) fn with_value(entry: Entry, old_value_len: usize, store: impl FnOnce(&[u8])) {
+    let whole = as_whole(entry.score).filter(|_| old_value_len < size_of::<f64>());
     let mut value = [entry.serial; size_of::<f64>() + 1];
-    match as_whole(entry.score) {
+    match whole {
         Some(whole) => value[..4].copy_from_slice(&whole.to_le_bytes()),
         None => value[..8].copy_from_slice(&entry.score.to_le_bytes()),
     }
-    store(&value[..score_bytes(entry.score) + usize::from(entry.serial > 0)]);
+    let score_bytes = whole.map_or(size_of::<f64>(), |_| size_of::<i32>());
+    store(&value[..score_bytes + usize::from(entry.serial > 0)]);
 }
 
 #[inline]

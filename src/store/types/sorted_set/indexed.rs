@@ -88,7 +88,8 @@ impl Indexed {
                 let rank = self.rank_of(old, member);
                 self.tree.remove(rank..rank + 1);
                 let entry = Entry { score, ..old };
-                with_value(entry, |value| {
+                let old_len = self.table.entry(position).1.len();
+                with_value(entry, old_len, |value| {
                     self.table.replace(position, hash, member, value)
                 });
                 entry
@@ -199,7 +200,7 @@ fn add_to_table(table: &mut MemberTable, hash: u32, member: &[u8], score: f64) -
         hash,
         serial,
     };
-    with_value(entry, |value| table.insert_new(hash, member, value));
+    with_value(entry, 0, |value| table.insert_new(hash, member, value));
     entry
 }
 
