@@ -6,6 +6,8 @@
 
 use std::collections::BTreeMap;
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use crate::primitives::glob;
 
 /// The key patterns of the users who may not read all keys.
@@ -13,6 +15,8 @@ use crate::primitives::glob;
 pub struct Audiences {
     /// Each pattern, and whether it lets some user write keys without reading them.
     patterns: Vec<(Box<[u8]>, bool)>,
+    /// Stands for all the patterns, so that no audience is mistaken for one from before they changed.
+    seed: u64,
 }
 
 impl Audiences {
@@ -23,6 +27,9 @@ impl Audiences {
             *distinct.entry(pattern.into()).or_default() |= is_write_only;
         }
         Self {
+            seed: distinct
+                .keys()
+                .fold(0, |seed, it| xxh3_64_with_seed(it, seed)),
             patterns: distinct.into_iter().collect(),
         }
     }
@@ -30,13 +37,13 @@ impl Audiences {
     /// A number that stands for the patterns that match a key. A key that someone may write but not read has
     /// none, and must be compressed without a dictionary.
     pub(super) fn of(&self, key: &[u8]) -> Option<u64> {
-        let mut audience = 0;
+        let mut audience = self.seed;
         for (pattern, is_write_only) in &self.patterns {
             if glob::matches(pattern, key) {
                 if *is_write_only {
                     return None;
                 }
-                audience = xxhash_rust::xxh3::xxh3_64_with_seed(pattern, audience);
+                audience = xxh3_64_with_seed(pattern, audience);
             }
         }
         Some(audience)

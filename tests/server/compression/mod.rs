@@ -167,3 +167,13 @@ fn long_strings_and_packed_collections_are_read_and_changed_as_plain_ones_are() 
         }
     }
 }
+
+#[test]
+fn short_values_that_only_a_dictionary_can_shrink_are_all_compressed_in_the_end() {
+    let server = Server::start(&["--compression", "always"]);
+    let client = &mut server.client();
+    for number in 0..300 {
+        client.call(&["SET", &format!("key:{number}"), &record(1, number)[..80]]);
+    }
+    await_compressed(client, 300);
+}

@@ -32,6 +32,9 @@ const SLICE_WORK: usize = 48 * 1024;
 const LOOK_WORK: usize = 8;
 /// While memory is short, hot values may take this fraction of their database's.
 const HOT_SHARE: usize = 8;
+/// Only about a hundred values fail for want of a first dictionary. In a database with more keys than this, they
+/// are not worth another walk.
+const MOST_RETRIED: usize = 4096;
 
 /// How badly memory is needed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -222,8 +225,9 @@ impl Keyspace {
             return;
         }
         for db in self.databases.indexes_where(|it| it.backlog.is_some()) {
+            let is_small = self.database(db).len() <= MOST_RETRIED;
             let backlog = self.databases.change(db).backlog_mut();
-            backlog.needs_walk |= std::mem::take(&mut backlog.awaits_dictionary);
+            backlog.needs_walk |= std::mem::take(&mut backlog.awaits_dictionary) && is_small;
         }
     }
 
