@@ -168,7 +168,7 @@ No label holds a key, a value or other text from a client, except the address of
 |---|---|
 | `dashboards/overview.json` | Traffic, latency, errors, clients, memory and persistence |
 | `dashboards/shards.json` | How evenly the load is spread over shards and workers, and how often commands need several shards |
-| `dashboards/cache.json` | Hits, eviction, expiry and its forecast, and leases |
+| `dashboards/cache.json` | Hits, eviction, expiry and its forecast, leases and compression |
 | `dashboards/replication.json` | Replicas and their lag, the link to a primary, syncs and faults, and a row for the cluster |
 | `provisioning/` | For `/etc/grafana/provisioning`. It expects Prometheus at `http://prometheus:9090`, and the dashboards in `/var/lib/grafana/dashboards` |
 | `alerts.yml` | Rules for Prometheus's `rule_files`. `ShardineDown` expects the job to be named `shardine` |
