@@ -15,6 +15,14 @@ const PANEL: (u32, u32) = (560, 420);
 const MOST_COLUMNS: usize = 2;
 
 pub fn draw(traces: &[Curves], path: &Path) -> Result<()> {
+    draw_panels(traces, path, draw_panel)
+}
+
+pub fn draw_panels<T>(
+    traces: &[T],
+    path: &Path,
+    draw_panel: fn(&T, &DrawingArea<SVGBackend, Shift>) -> Result<()>,
+) -> Result<()> {
     let columns = traces.len().min(MOST_COLUMNS);
     let rows = traces.len().div_ceil(columns);
     let size = (PANEL.0 * columns as u32, PANEL.1 * rows as u32);

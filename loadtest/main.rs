@@ -3,6 +3,7 @@
 //! The cases are data, in `cases/` and `sweep/`. An error reply or an unexpected miss voids its case, which then
 //! gets no row and makes the run fail. A missed target is reported, and is not a failure.
 
+mod cache_reader;
 mod cases;
 mod chart;
 mod control;
@@ -17,6 +18,9 @@ mod hit_chart;
 mod hits;
 mod large_reads;
 mod options;
+mod overheads;
+mod prediction_chart;
+mod predictions;
 mod process;
 mod records;
 mod replay;
@@ -47,6 +51,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::crowds::CrowdCase;
 use crate::fleet::Fleet;
 use crate::options::Options;
+use crate::predictions::{Predictions, Values};
 use crate::report::{Cost, Report, Timing};
 use crate::tails::TailCase;
 use crate::tools::ToolCase;
@@ -73,6 +78,8 @@ enum Case {
     /// A trace, and the file of the values that its keys get, if they are real records.
     Replay(String, Source, Option<PathBuf>),
     Records(String, PathBuf, records::Measure),
+    Prediction(String, Source, Values),
+    Overheads,
 }
 
 impl Case {
@@ -94,7 +101,8 @@ impl Case {
             Self::FullSync => cases::FULL_SYNC,
             Self::Resharding => "reshard",
             Self::ChangingSizes => cases::CHANGING_SIZES,
-            Self::Replay(name, ..) | Self::Records(name, ..) => name,
+            Self::Overheads => "overheads",
+            Self::Replay(name, ..) | Self::Records(name, ..) | Self::Prediction(name, ..) => name,
         }
     }
 }
@@ -147,6 +155,12 @@ fn run(options: &Options) -> Result<()> {
             .with_context(|| format!("cannot draw {path}"))?;
         eprintln!("\nThe chart of hit ratios is in {path}");
     }
+    if !run.predictions.is_empty() {
+        let path = options.curve_chart.display();
+        prediction_chart::draw(&run.predictions, &options.curve_chart)
+            .with_context(|| format!("cannot draw {path}"))?;
+        eprintln!("\nThe chart of predictions is in {path}");
+    }
     ensure!(void == 0, "{void} of {} cases are void", cases.len());
     Ok(())
 }
@@ -186,17 +200,28 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
         Case::Growth,
         Case::Scaling,
         Case::LargeReads,
+        Case::Overheads,
     ]);
     let files = options.traces.iter().cloned().map(Source::File);
     let sources = [Source::Zipf, Source::ZipfWithScans]
         .into_iter()
         .chain(files);
-    all.extend(sources.map(|source| Case::Replay(source.name(), source, None)));
+    let predict =
+        |name: &str, source, values| Case::Prediction(format!("curve-{name}"), source, values);
+    for source in sources {
+        let name = source.name();
+        all.push(Case::Replay(format!("trace-{name}"), source.clone(), None));
+        all.push(predict(&name, source, Values::Mixed));
+    }
+    all.push(predict("ttls", Source::Zipf, Values::Expiring));
+    all.push(predict("skewed-sizes", Source::Zipf, Values::Skewed));
     for path in &options.records {
         let name = |end| format!("{}-{end}", records::name_of(path));
         let measures = records::MEASURES.into_iter();
         all.extend(measures.map(|(end, measure)| Case::Records(name(end), path.clone(), measure)));
         all.push(Case::Replay(name("hits"), Source::Zipf, Some(path.clone())));
+        let values = Values::Records(records::read(path)?);
+        all.push(predict(&records::name_of(path), Source::Zipf, values));
     }
 
     let names: Vec<String> = all.iter().map(|case| case.name().to_owned()).collect();
@@ -211,6 +236,7 @@ struct Run<'a> {
     fleet: Fleet,
     progress: ProgressBar,
     report: Report,
+    predictions: Vec<Predictions>,
 }
 
 impl<'a> Run<'a> {
@@ -234,6 +260,7 @@ impl<'a> Run<'a> {
             fleet,
             progress: ProgressBar::new(cases as u64).with_style(style),
             report: Report::default(),
+            predictions: Vec::new(),
         })
     }
 
@@ -243,6 +270,7 @@ impl<'a> Run<'a> {
             fleet,
             progress,
             report,
+            predictions,
         } = self;
         let name = case.name().to_owned();
         let mut add_costs = |costs: Vec<Cost>| {
@@ -290,6 +318,12 @@ impl<'a> Run<'a> {
                 let curves = replay::measure(name, (source, records), fleet, options, progress)?;
                 report.replays.push(curves);
             }
+            Case::Prediction(name, source, values) => {
+                let load = predictions::measure(name, (source, *values), fleet, options, progress)?;
+                report.pages.push(load.to_string());
+                predictions.push(load);
+            }
+            Case::Overheads => (report.pages).push(overheads::measure(fleet, options, progress)?),
             Case::Records(_, path, measure) => records::Bench {
                 name: records::name_of(path),
                 records: records::read(path)?,

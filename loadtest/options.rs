@@ -88,6 +88,10 @@ pub struct Options {
     #[arg(long, value_name = "SVG", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/hit-ratio.svg"))]
     pub hit_chart: PathBuf,
 
+    /// Where to draw the chart of CACHE.CURVE's predictions
+    #[arg(long, value_name = "SVG", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/curve.svg"))]
+    pub curve_chart: PathBuf,
+
     /// cargo passes this to every benchmark.
     #[arg(long = "bench", hide = true)]
     _bench: bool,

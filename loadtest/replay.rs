@@ -1,13 +1,11 @@
 //! Replays a trace as a cache's client would, at full speed: GET, and SET on a miss. Every replay
 //! has a fresh server, whose `maxmemory` is a budget more than it uses when empty.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use support::Server;
 
+use crate::cache_reader::{CacheReader, PIPELINE};
 use crate::cases::STRINGS;
 use crate::control::Control;
 use crate::fleet::Fleet;
@@ -20,7 +18,6 @@ use crate::workload::{Dataset, Placement, Records};
 
 /// Values are large enough that a small trace's cache outweighs a connection's buffers.
 const CACHED: Dataset = STRINGS.value_size(200);
-const PIPELINE: usize = 64;
 /// How often the keys are counted, over the second half of a trace.
 const COUNTS: usize = 32;
 
@@ -74,7 +71,7 @@ pub fn measure(
 /// Returns the hits, and the mean count of keys held.
 fn replay(trace: &Trace, cached: &Dataset, server: &Server, budget: u64) -> Result<(usize, u64)> {
     let mut control = Control::of(server)?;
-    let mut reader = CacheReader::connect(server, cached)?;
+    let mut reader = CacheReader::connect(server, vec![Template::of([cached.fill], cached)?])?;
     // The first use of a command, or of a connection, allocates what is no part of the cache.
     reader.request(&[0; PIPELINE])?;
     for line in [
@@ -99,80 +96,4 @@ fn replay(trace: &Trace, cached: &Dataset, server: &Server, budget: u64) -> Resu
     }
     let counts = &counts[counts.len() / 2..];
     Ok((hits, counts.iter().sum::<u64>() / counts.len() as u64))
-}
-
-struct CacheReader {
-    stream: BufReader<TcpStream>,
-    get: Template,
-    set: Template,
-    line: Vec<u8>,
-}
-
-impl CacheReader {
-    fn connect(server: &Server, cached: &Dataset) -> Result<Self> {
-        Ok(Self {
-            stream: BufReader::with_capacity(64 * 1024, server.client().stream().try_clone()?),
-            get: Template::parse(["GET <key>"], 0)?,
-            set: Template::of([cached.fill], cached)?,
-            line: Vec::new(),
-        })
-    }
-
-    /// Returns the hits. Each pipeline opens with the SETs for the last one's misses. A key that
-    /// misses again before its SET is asked for again after it, as if the client had waited.
-    fn request(&mut self, keys: &[u32]) -> Result<usize> {
-        let mut keys = keys.iter();
-        let mut missed = Vec::new();
-        let mut asked = Vec::new();
-        let mut pipeline = Vec::new();
-        let mut hits = 0;
-        loop {
-            asked.extend(keys.by_ref().take(PIPELINE - asked.len()));
-            if missed.is_empty() && asked.is_empty() {
-                return Ok(hits);
-            }
-            pipeline.clear();
-            for &key in &missed {
-                pipeline.extend_from_slice(self.set.render(|_| key));
-            }
-            for &key in &asked {
-                pipeline.extend_from_slice(self.get.render(|_| key));
-            }
-            self.stream.get_ref().write_all(&pipeline)?;
-
-            for _ in missed.drain(..) {
-                let reply = self.read_line()?;
-                ensure!(reply == b"+OK\r\n", "SET replied {}", reply.escape_ascii());
-            }
-            for key in std::mem::take(&mut asked) {
-                if self.read_is_hit()? {
-                    hits += 1;
-                } else if missed.contains(&key) {
-                    asked.push(key);
-                } else {
-                    missed.push(key);
-                }
-            }
-        }
-    }
-
-    fn read_is_hit(&mut self) -> Result<bool> {
-        match self.read_line()? {
-            b"$-1\r\n" => Ok(false),
-            [b'$', digits @ ..] => {
-                let stated: usize = str::from_utf8(digits)?.trim_end().parse()?;
-                let length = self.read_line()?.len() - "\r\n".len();
-                ensure!(length == stated, "GET gave {length} bytes of {stated}");
-                Ok(true)
-            }
-            reply => bail!("GET replied {}", reply.escape_ascii()),
-        }
-    }
-
-    fn read_line(&mut self) -> Result<&[u8]> {
-        self.line.clear();
-        self.stream.read_until(b'\n', &mut self.line)?;
-        ensure!(self.line.ends_with(b"\r\n"), "it closed the connection");
-        Ok(&self.line)
-    }
 }

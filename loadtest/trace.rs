@@ -16,6 +16,7 @@ const SCAN_LENGTH: usize = 20_000;
 
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 
+#[derive(Clone)]
 pub enum Source {
     Zipf,
     ZipfWithScans,
@@ -25,11 +26,9 @@ pub enum Source {
 impl Source {
     pub fn name(&self) -> String {
         match self {
-            Self::Zipf => "trace-zipf".to_owned(),
-            Self::ZipfWithScans => "trace-scans".to_owned(),
-            Self::File(path) => {
-                format!("trace-{}", path.file_prefix().unwrap_or_default().display())
-            }
+            Self::Zipf => "zipf".to_owned(),
+            Self::ZipfWithScans => "scans".to_owned(),
+            Self::File(path) => path.file_prefix().unwrap_or_default().display().to_string(),
         }
     }
 

@@ -11,6 +11,9 @@ pub const GROUPS: &[Group] = &[
         row(&[("CACHE.SET <key> 1 <value>", Integer)]),
         row(&[("CACHE.RELEASE <key> 1", Integer)]),
         row(&[("CACHE.FORECAST", Any)]),
+        row(&[("CACHE.CURVE", Any)]),
+        row(&[("CACHE.GROUPS", Any)]),
+        row(&[("CACHE.DOCTOR", Any)]),
         row(&[("CL.THROTTLE rate:<key> 10 10 60", Array)]),
     ]),
     group("BF.ADD <key> <member>", &[MEDIUM, LARGE], Bounded, &[

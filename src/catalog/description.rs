@@ -185,4 +185,26 @@ impl Description {
         }
         well_formed
     }
+
+    /// Calls back with each key that the command may add data to, and the size of its part of the arguments. That
+    /// reaches from the key to the next such key.
+    pub fn for_each_growth<'a>(&self, args: &Args<'a>, mut found: impl FnMut(&'a [u8], usize)) {
+        if !self.flags.contains(Flags::DENYOOM) {
+            return;
+        }
+        let mut starts = smallvec::SmallVec::<[usize; 4]>::new();
+        self.for_each_key(args, |at, usage| {
+            starts.extend(
+                usage
+                    .intersects(KeyUse::INSERT | KeyUse::UPDATE)
+                    .then_some(at),
+            );
+        });
+        starts.sort_unstable();
+        starts.dedup();
+        for (nth, &at) in starts.iter().enumerate() {
+            let end = starts.get(nth + 1).map_or(args.len(), |&next| next);
+            found(args.get(at), args.slice(at..end).extent());
+        }
+    }
 }

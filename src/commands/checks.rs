@@ -153,7 +153,7 @@ impl Checks<'_> {
         if let Origin::Script(rights, db) = origin
             && command.flags.contains(Flags::DENYOOM)
         {
-            self.check_memory(args, rights, db)?;
+            self.check_memory(command, args, rights, db)?;
         }
         Ok(unsettled)
     }
@@ -283,12 +283,22 @@ impl Checks<'_> {
     #[inline]
     fn check_memory(
         &self,
+        command: &CommandSpec,
         args: &Args,
         rights: &mut ScriptRights,
         db: &mut Db,
     ) -> Result<(), Error> {
         if rights.writes == Writes::Unchecked {
             self.context.check_memory(db)?;
+            if db.has_budgets() {
+                let mut outcome = Ok(());
+                command.for_each_growth(args, |key, bytes| {
+                    if outcome.is_ok() {
+                        outcome = db.check_group(key, bytes);
+                    }
+                });
+                outcome?;
+            }
         }
         rights.unchecked_bytes += args.extent() + BYTES_PER_CALL;
         if rights.unchecked_bytes > UNCHECKED_BYTES {

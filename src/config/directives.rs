@@ -46,7 +46,8 @@ pub struct Directive {
     /// An older spelling, or Valkey's.
     pub alias: Option<&'static str>,
     /// A placeholder for the value. It ends in `...` if the value is several words. If it is itself
-    /// several words, they make one rule, and repeated lines add up.
+    /// several words, they make one rule, and repeated lines add up. A rule with optional
+    /// parts must begin with a keyword, and go on in pairs of words.
     pub value: &'static str,
     pub help: &'static str,
     pub access: Access,
@@ -72,6 +73,7 @@ impl Directive {
             super::scripting::DIRECTIVES,
             super::persistence::DIRECTIVES,
             super::jitter::DIRECTIVES,
+            super::groups::DIRECTIVES,
             super::tracking::DIRECTIVES,
         ]
         .into_iter()

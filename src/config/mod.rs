@@ -9,6 +9,7 @@ mod delay;
 mod directives;
 mod encodings;
 mod general;
+mod groups;
 mod jitter;
 mod kept;
 pub(crate) mod lines;
@@ -58,6 +59,7 @@ pub use self::replication::{Primary, ReplicationSettings, SyncLoad};
 pub use self::setting::Setting;
 pub use self::store::ConfigStore;
 use crate::catalog::Renames;
+use crate::stats::GroupRule;
 use crate::store::keyspace::{Expiry, MAX_SHARDS, Router, Settings};
 
 /// Descriptors kept for listeners, pollers and files.
@@ -128,6 +130,9 @@ pub struct Config {
     pub reply_memory: usize,
     client_memory: memory::ClientMemory,
     pub data: Settings,
+    pub groups: Vec<GroupRule>,
+    /// `cache-curve`.
+    pub has_curve: bool,
     pub persistence: Persistence,
     pub network: Network,
     pub tls: crate::config::tls::TlsSettings,
@@ -179,6 +184,8 @@ impl Config {
             reply_memory: 0,
             client_memory: memory::ClientMemory::Bytes(0),
             data: Settings::default(),
+            groups: Vec::new(),
+            has_curve: true,
             persistence: Persistence::default(),
             network: Network::default(),
             tls: crate::config::tls::TlsSettings::default(),

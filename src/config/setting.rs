@@ -89,7 +89,8 @@ impl Setting {
         match (placeholder.split(' ').count(), placeholder.ends_with("...")) {
             (1, false) => Shape::Word,
             (1, true) | (_, false) => Shape::Words,
-            (len, true) => Shape::Rules(len),
+            (_, true) if placeholder.contains('[') => Shape::Rules(RuleEnd::Keyword),
+            (len, true) => Shape::Rules(RuleEnd::Length(len)),
         }
     }
 }
@@ -99,8 +100,30 @@ impl Setting {
 pub(crate) enum Shape {
     Word,
     Words,
-    /// Rules of this many words each. Lines add up, and an empty one drops those before it.
-    Rules(usize),
+    /// Lines add up, and an empty one drops those before it.
+    Rules(RuleEnd),
+}
+
+/// What ends one rule of a value that has several.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RuleEnd {
+    /// Each rule has this many words.
+    Length(usize),
+    /// The words come in pairs, and each rule begins with the same word.
+    Keyword,
+}
+
+impl RuleEnd {
+    pub fn split(self, words: &[String]) -> Vec<&[String]> {
+        match self {
+            Self::Length(len) => words.chunks(len).collect(),
+            Self::Keyword => {
+                let pairs = words.as_chunks::<2>().0;
+                let rules = pairs.chunk_by(|_, [next, _]| *next != words[0]);
+                rules.map(<[_]>::as_flattened).collect()
+            }
+        }
+    }
 }
 
 #[cfg(test)]

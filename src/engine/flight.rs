@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::joined::Passage;
-use super::plan::{Cost, MessageRole};
+use super::plan::{Cost, MessageRole, TimeShares};
 use super::running::Part;
 use super::{Engine, Lanes, Logging, Shards, Ticket, Turn};
 use crate::primitives::sync::lock;
@@ -21,6 +21,8 @@ pub struct Flight {
     records: Records,
     /// What each step of the finished turn took, if the slow log or another observer may want to know.
     pub(super) costs: Option<Vec<Cost>>,
+    /// It is up to date once `costs` is set.
+    pub(super) time_shares: TimeShares,
     pub(super) is_maintaining: bool,
 }
 
@@ -37,6 +39,7 @@ impl Flight {
             config_version,
             records: Records::default(),
             costs: None,
+            time_shares: TimeShares::default(),
             is_maintaining: false,
         }
     }

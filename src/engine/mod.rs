@@ -4,9 +4,11 @@
 
 mod allowance;
 mod background;
+mod eviction;
 mod execution;
 mod flight;
 mod gathering;
+mod grant;
 mod invalidation;
 mod job_poster;
 mod joined;
@@ -130,7 +132,8 @@ impl Engine {
                 router.clone(),
                 Arc::clone(&stats.shards[index]),
             )
-            .sharing(&server.dictionaries);
+            .sharing(&server.dictionaries)
+            .reporting_to(&server.predictor);
             let home = index % wakeups.len();
             Shard {
                 mailbox: Mailbox::new(Box::new(keyspace), Arc::clone(&wakeups[home])),

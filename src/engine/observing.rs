@@ -38,13 +38,16 @@ impl Poster {
         })
     }
 
-    /// Shows the observers the commands of one client's steps in the finished turn.
+    /// Charges a client with the time of its steps in the finished turn, and shows the observers their commands.
     #[inline]
     pub fn observe(&mut self, client: &Client, steps: Range<usize>, now_micros: u64) {
         if self.flight.costs.is_none() {
+            let mut shares = std::mem::take(&mut self.flight.time_shares);
+            let nanos = self.turn().0.plan.share_time(&mut shares);
+            self.flight.time_shares = shares;
             let (turn, engine) = self.turn();
-            let is_of_interest = turn.is_observed
-                || turn.plan.nanos() >= engine.server.diagnostics.threshold(&turn.config);
+            let is_of_interest =
+                turn.is_observed || nanos >= engine.server.diagnostics.threshold(&turn.config);
             let plan = &mut turn.plan;
             let spans = &turn.spans;
             let request_bytes = |source: Source| Span::extent(&spans[source.span_range()]);
@@ -54,6 +57,8 @@ impl Poster {
                 Vec::new()
             });
         }
+        let nanos = self.flight.time_shares.nanos_of(steps.clone());
+        client.activity.cpu_nanos.add(nanos);
         if let Some(costs) = self
             .flight
             .costs

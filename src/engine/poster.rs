@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::running::Part;
-use super::{Engine, Flight, Lanes, PostedTurn, Turn};
+use super::{Engine, Flight, Lanes, PostedTurn, Turn, eviction};
 use crate::primitives::threads;
 use crate::primitives::time::{Millis, Sequence};
 use crate::state::{ServiceThread, StatusFlags};
@@ -132,7 +132,7 @@ impl Poster {
                 config.data.databases = crate::store::keyspace::DbIndex::COUNT;
                 turn.config = Arc::new(config);
             }
-            turn.allowance.revoke();
+            turn.allowance.follow_config(&self.engine);
         }
         (turn, &self.engine)
     }
@@ -236,10 +236,8 @@ impl Poster {
     pub fn clear(&mut self) {
         self.flight.clear();
         let (turn, engine) = self.turn();
-        let eviction = &turn.config.data.eviction;
-        turn.allowance.end_turn(engine, eviction);
-        let owes_eviction = eviction.evicts()
-            && eviction.headroom(&engine.server.stats).debt() > 0
+        turn.allowance.end_turn(engine, &turn.config.data.eviction);
+        let owes_eviction = eviction::debt(engine, &turn.config.data).is_some()
             && engine
                 .server
                 .expiry_mode(&turn.config, turn.now_micros / 1000)
@@ -316,8 +314,7 @@ impl Poster {
     pub fn add_eviction_slice(&mut self) -> bool {
         if self.owes_eviction {
             let (turn, engine) = self.turn();
-            turn.allowance
-                .add_eviction_slice(&mut turn.plan, engine, &turn.config.data);
+            (turn.allowance.planner).add_slice(&mut turn.plan, engine, &turn.config.data);
         }
         self.owes_eviction
     }
@@ -328,7 +325,7 @@ impl Poster {
         let (turn, engine) = self.turn();
         let settings = &turn.config.data;
         settings.eviction.headroom(&engine.server.stats).free < 0
-            && (turn.allowance).add_compression(&mut turn.plan, engine, settings)
+            && (turn.allowance.planner).add_compression(&mut turn.plan, engine, settings)
     }
 
     fn find_next_maintenance(&mut self) {

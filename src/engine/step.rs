@@ -14,7 +14,9 @@ use crate::resp::Protocol;
 use crate::state::StepContext;
 use crate::state::clients::{Client, Mode};
 use crate::state::cluster::{Routes, Unsettled};
-use crate::store::keyspace::{Address, Db, DbIndex, OwnedKey, Quota, ShardId, Touch, WatchFlag};
+use crate::store::keyspace::{
+    Address, Db, DbIndex, Limit, OwnedKey, Quota, ShardId, Touch, WatchFlag,
+};
 
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
 pub enum StepKind {
@@ -45,7 +47,7 @@ pub enum StepKind {
     Unsubscribe(Arc<Client>),
     /// A slice of the shard's background work.
     Maintain,
-    Evict(Quota),
+    Evict(Limit, Quota),
     /// Compresses some values, for a write that does not fit.
     Compress,
     Job(Mutex<Option<Job>>),

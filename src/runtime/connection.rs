@@ -144,7 +144,11 @@ impl<P: Platform> Connection<P> {
     #[cold]
     fn log_in(&self, users: &[String], server: &ServerState) {
         let client = &self.session.client;
-        let logs_in = |user: &String| server.acl.log_in(client, user.as_bytes(), |_| true);
+        let logs_in = |user: &String| {
+            server
+                .acl
+                .log_in(&server.clients, client, user.as_bytes(), |_| true)
+        };
         if let Some(user) = users.last().filter(|_| !users.iter().any(logs_in)) {
             let when = (&*server.config.current(), P::now_micros() / 1000);
             let log = &server.acl.log;

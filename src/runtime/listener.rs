@@ -326,7 +326,7 @@ impl Listener {
             }
             return None;
         };
-        server.acl.greet(&client);
+        server.acl.greet(&server.clients, &client);
         let tunnel = tls.map(|tls| {
             let deadline = now + config.tls.handshake_timeout * 1000;
             let after_handshake = match (refusal, config.tls.user_field) {

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 
 use super::Footprint;
 use super::acl::Acl;
-use super::clients::{Client, Clients};
+use super::clients::{Client, Clients, Usage};
 use super::cluster::{Membership, Migrations, Routes};
 use super::control::ControlInbox;
 use super::diagnostics::{Diagnostics, Observation};
@@ -25,7 +25,7 @@ use crate::primitives::wakeup::Wakeup;
 use crate::resp::Error;
 use crate::stats::{CommandStats, Stats, WorkerStats};
 use crate::store::compression::Library;
-use crate::store::keyspace::ExpiryMode;
+use crate::store::keyspace::{ExpiryMode, Predictor};
 
 /// The threads that post turns and are not workers.
 #[derive(Clone, Copy)]
@@ -78,6 +78,7 @@ pub struct ServerState {
     pub clients: Clients,
     pub stats: Arc<Stats>,
     pub dictionaries: Arc<Library>,
+    pub predictor: Arc<Predictor>,
     pub status: ServerStatus,
     pub control: ControlInbox,
     pub aof: Appender,
@@ -105,6 +106,7 @@ impl ServerState {
             wakeups.len(),
             ServiceThread::COUNT,
         ));
+        stats.groups.declare(&config.groups);
         let status = ServerStatus::default();
         let dictionaries = Arc::new(Library::new(Arc::clone(&stats.dictionaries)));
         Self {
@@ -112,6 +114,7 @@ impl ServerState {
             replication: Replication::new(&config, status.clone()),
             acl: Acl::new(config.users(), Arc::clone(&dictionaries)),
             dictionaries,
+            predictor: Arc::new(Predictor::new(&stats, config.has_curve)),
             aof: Appender::new(status.clone(), LogNames::new(&config.renames)),
             scripting: Arc::new(Scripting::new(config.shards)),
             config: ConfigStore::new(config),
@@ -132,7 +135,14 @@ impl ServerState {
     /// Replaces the configuration. The caller must hold all shards. A new `requirepass` becomes the default
     /// user's password.
     pub fn reconfigure(&self, config: Config) {
-        if config.requirepass != self.config.current().requirepass {
+        let old = self.config.current();
+        if config.groups != old.groups {
+            self.stats.groups.declare(&config.groups);
+        }
+        if config.has_curve != old.has_curve {
+            self.predictor.switch(config.has_curve);
+        }
+        if config.requirepass != old.requirepass {
             self.acl
                 .require_password(&self.clients, &config.requirepass);
         }
@@ -199,6 +209,11 @@ impl ServerState {
         } else {
             ExpiryMode::Nothing
         }
+    }
+
+    pub fn usage_by_user(&self) -> Vec<(Vec<u8>, Usage)> {
+        let users = self.acl.users();
+        self.clients.usage_by_user(|name| users.contains_key(name))
     }
 
     /// Each command that has been run or rejected, by its name.

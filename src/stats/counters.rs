@@ -9,7 +9,10 @@ use crossbeam_utils::CachePadded;
 
 use super::databases::EachDatabase;
 use super::forecast::Forecast;
-use super::{AccessClock, CallStats, CompressionStats, DictionaryStats, Histogram};
+use super::{
+    AccessClock, CallStats, CompressionStats, DeclaredGroups, DictionaryStats, Histogram,
+    MissCause, MissCauses,
+};
 use crate::primitives::time::Millis;
 
 #[derive(Default)]
@@ -133,6 +136,8 @@ pub struct ShardStats {
     pub tracking: TrackingStats,
     pub compression: CompressionStats,
     pub forecast: Forecast,
+    /// For each evicted key, the milliseconds since it was last used.
+    pub evicted_idle: Histogram,
 }
 
 /// One worker's statistics, written only by that worker.
@@ -232,6 +237,8 @@ pub struct Stats {
     /// Written by whichever thread holds the broker.
     pub subscription_bytes: Arc<Gauge>,
     pub dictionaries: Arc<DictionaryStats>,
+    pub groups: Arc<DeclaredGroups>,
+    pub miss_causes: CachePadded<MissCauses>,
     /// What all clients but replicas hold. Each worker adds its own clients' changes.
     pub client_bytes: CachePadded<AtomicU64>,
 }
@@ -247,6 +254,8 @@ impl Stats {
             tracked: CachePadded::default(),
             subscription_bytes: Arc::default(),
             dictionaries: Arc::default(),
+            groups: Arc::new(DeclaredGroups::new(shards)),
+            miss_causes: CachePadded::default(),
             client_bytes: CachePadded::default(),
         }
     }
@@ -340,7 +349,12 @@ impl Stats {
         self.process.over_limit_millis.reset();
         self.dictionaries.trainings.reset();
         self.dictionaries.training_nanos.reset();
+        self.groups.reset();
+        for cause in MissCause::ALL {
+            self.miss_causes[cause].reset();
+        }
         for shard in &self.shards {
+            shard.evicted_idle.reset();
             let counters = [
                 &shard.hits,
                 &shard.misses,

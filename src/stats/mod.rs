@@ -6,7 +6,9 @@ mod compression;
 mod counters;
 mod databases;
 mod forecast;
+mod groups;
 mod histogram;
+mod misses;
 mod stopwatch;
 
 pub use self::access_clock::{AccessClock, TICK_MS};
@@ -15,5 +17,9 @@ pub use self::compression::{Claim, CompressionStats, DictionaryStats};
 pub use self::counters::{Counter, Gauge, ProcessStats, ShardStats, Stats, WorkerStats};
 pub use self::databases::DatabaseStats;
 pub use self::forecast::{Cohort, INTERVALS, tally};
+pub use self::groups::{
+    DeclaredGroups, Group, GroupCounters, GroupRule, Groups, KeyClass, MOST_GROUPS, Size,
+};
 pub use self::histogram::{Distribution, Histogram};
+pub use self::misses::{MissCause, MissCauses};
 pub use self::stopwatch::Stopwatch;

@@ -3,5 +3,6 @@
 
 pub mod compression;
 pub mod keyspace;
+pub mod prefix;
 pub mod rdb;
 pub mod types;

@@ -46,6 +46,7 @@ mod scripting;
 pub mod sentinel;
 mod service;
 mod shutdown;
+mod sizing;
 mod sockets;
 mod surroundings;
 mod tls;

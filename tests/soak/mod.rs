@@ -23,7 +23,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use fastrand::Rng;
-use support::{copy_aof, shardine_binary};
+use support::{assert_groups_match_a_scan, copy_aof, shardine_binary};
 
 use memory::Series;
 use mirror::Mirror;
@@ -96,6 +96,7 @@ fn soak(compression: &str) {
     let replica = &pair.replica;
     let at_start = [primary, replica].map(|server| figure(&mut server.client(), "used_memory"));
     pair.fill(length, &mut rng);
+    pair.declare_groups();
     let (mut mirrors, series) = apply_load(&Run::starting_now(length), &pair, &mut rng);
     series.print(length);
 
@@ -106,6 +107,12 @@ fn soak(compression: &str) {
         assert!(count >= least, "the run should bring about more {name}");
     }
     println!("Encodings: {:?}", ending::encodings(primary));
+
+    for server in [primary, replica] {
+        let keys = assert_groups_match_a_scan(&mut server.client());
+        println!("The groups' figures are those of a scan of their {keys} keys");
+        assert!(keys > 0);
+    }
 
     ending::assert_snapshot_is_sound(&binary, primary);
     let copy = copy_aof(primary);

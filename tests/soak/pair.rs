@@ -9,7 +9,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use support::{Client, Launch, Server, Value, wait_until};
 
-use crate::soak::models::{CACHE, text};
+use crate::soak::models::{CACHE, KINDS, text};
 use crate::soak::owner::new_key;
 use crate::soak::run::{Run, far_deadline};
 
@@ -77,6 +77,19 @@ impl Pair {
                 ["SET".into(), key, value, "PXAT".into(), deadline]
             });
             assert_eq!(client.pipeline(&sets), vec![Value::ok(); sets.len()]);
+        }
+    }
+
+    /// Makes each kind of key a group, and gives two of them budgets.
+    pub fn declare_groups(&self) {
+        let mut groups = format!("prefix {}: ceiling 40mb", CACHE.name);
+        groups.extend(KINDS.iter().map(|kind| format!(" prefix {}:", kind.name)));
+        groups.push_str(" floor 1mb");
+        for server in [&self.primary, &self.replica] {
+            let reply = server
+                .client()
+                .call(&["CONFIG", "SET", "cache-group", &groups]);
+            assert_eq!(reply, Value::ok());
         }
     }
 

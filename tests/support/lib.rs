@@ -8,6 +8,7 @@ mod client;
 mod cluster;
 mod confinement;
 mod engine;
+mod groups;
 mod metered;
 mod secured;
 mod server;
@@ -28,6 +29,7 @@ pub use confinement::{
 pub use engine::{
     exchange, never_waits, new_engine, new_session, run_maintenance_turn, run_session_turn,
 };
+pub use groups::assert_groups_match_a_scan;
 pub use metered::{Metered, Page, http_exchange, http_get, name_of_series};
 pub use secured::Secured;
 pub use server::{Launch, Server, die_with_this_thread, free_port};

@@ -119,7 +119,9 @@ fn get(db: &mut Db, args: Args, reply: Reply, caller: Caller) -> Outcome {
     let key = args.key(1);
     let now = db.now();
     let until = Deadline(now + lease.min(MAX_LEASE));
-    let may_lease = |db: &mut Db| caller == Caller::Loader && db.check_memory().is_ok();
+    let may_lease = |db: &mut Db| {
+        caller == Caller::Loader && db.check_memory().is_ok() && db.check_group(key.name, 1).is_ok()
+    };
     let is_ageing = |deadline: Deadline| deadline.0 < now + refresh;
     if refresh > 0
         && db.deadline_of(key).is_some_and(is_ageing)

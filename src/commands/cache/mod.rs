@@ -1,6 +1,10 @@
-//! Commands that protect a database from cache stampedes. `docs/caching.md` says when to use each.
+//! Commands that protect a database from cache stampedes, and commands that explain the cache. `docs/caching.md` and
+//! `docs/sizing.md` say when to use each.
 
+mod curve;
+mod doctor;
 mod forecast;
+mod groups;
 mod leases;
 mod throttle;
 
@@ -10,5 +14,12 @@ use crate::catalog::Categories;
 pub const FAMILY: Family = Family {
     group: "cache",
     category: Categories::empty(),
-    tables: &[leases::COMMANDS, forecast::COMMANDS, throttle::COMMANDS],
+    tables: &[
+        leases::COMMANDS,
+        forecast::COMMANDS,
+        throttle::COMMANDS,
+        curve::COMMANDS,
+        groups::COMMANDS,
+        doctor::COMMANDS,
+    ],
 };

@@ -49,7 +49,9 @@ fn log_in(context: &Context, args: &Args, name: &[u8], password: &[u8]) -> Resul
     let acl = &context.server.acl;
     let client = context.client;
     let password = Password::new(password);
-    if acl.log_in(client, name, |user| user.accepts(&password)) {
+    if acl.log_in(&context.server.clients, client, name, |user| {
+        user.accepts(&password)
+    }) {
         return Ok(());
     }
     let site = match context.is_on_shard() && !client.mode().subscribed {

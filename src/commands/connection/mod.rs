@@ -106,7 +106,10 @@ fn quit(context: &Context, _: Args, reply: Reply) -> Outcome {
 /// The session has already ended its transaction, watch, tracking and subscriptions.
 pub fn reset(context: &Context, _: Args, reply: Reply) -> Outcome {
     context.client.change_mode(|mode| *mode = Mode::default());
-    context.server.acl.greet(context.client);
+    context
+        .server
+        .acl
+        .greet(&context.server.clients, context.client);
     context.client.names().name.clear();
     let activity = &context.client.activity;
     [

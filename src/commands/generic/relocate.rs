@@ -143,7 +143,7 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         source.deadline(),
     );
     drop(source);
-    db.has_room_for(value.0.heap_bytes())?;
+    db.has_room_in(to, value.0.heap_bytes())?;
     db.select(target_db);
     arrive(db, to, Event::generic("copy_to"), value, None)?;
     reply.int(1)

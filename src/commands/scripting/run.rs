@@ -196,6 +196,7 @@ fn run(
         context.check_writable(db)?;
         if !flags.contains(ScriptFlags::ALLOW_OOM) {
             context.check_memory(db)?;
+            (args.from(3).take(keys)).try_for_each(|key| db.check_group(key, 1))?;
         }
         Writes::Allowed
     };

@@ -111,8 +111,9 @@ fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
     ask(context, ControlRequest::RewriteConfig, reply, "OK")
 }
 
-fn resetstat(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
+fn resetstat(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
     context.server.stats.reset();
+    db.reset_samples();
     context.server.diagnostics.slow_log().totals = Default::default();
     context.server.replication.counts.reset();
     context.server.scripting.stats.evicted_scripts.reset();

@@ -41,8 +41,8 @@ fn usage(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let key = args.key(2);
     db.check::<Exists>(key)?;
     let database = db.shard(key.address.shard()).database(db.index());
-    match database.bytes_of(key) {
-        Some(bytes) => reply.count(bytes),
+    match database.entry(key) {
+        Some(entry) => reply.count(entry.memory_usage()),
         None => reply.null(),
     }
 }

@@ -79,6 +79,19 @@ impl Patterns {
             })
     }
 
+    /// Whether one pattern matches whatever may follow the prefix. It must end in a `*` that is not escaped.
+    pub fn allow_all_under(&self, prefix: &[u8], needed: Rights) -> bool {
+        let longer = [prefix, b"\0"].concat();
+        let covers = |pattern: &[u8]| {
+            pattern.ends_with(b"*")
+                && [prefix, &longer]
+                    .iter()
+                    .all(|it| glob::matches(pattern, it))
+        };
+        self.is_all
+            || (self.listed()).any(|(pattern, rights)| rights.contains(needed) && covers(pattern))
+    }
+
     /// Whether exactly this pattern is in the list, or everything is allowed.
     pub fn include(&self, pattern: &[u8], needed: Rights) -> bool {
         let grant = self.list.get(pattern);

@@ -172,6 +172,12 @@ impl User {
         selectors.any(|selector| selector.allows_on_key(db, command, key, needed))
     }
 
+    /// Whether the user may read every key that begins with this prefix, in every database.
+    pub fn may_read_all_under(&self, prefix: &[u8]) -> bool {
+        let mut selectors = self.selectors.iter();
+        selectors.any(|it| !it.limits_databases() && it.keys.allow_all_under(prefix, Rights::READ))
+    }
+
     /// The key patterns of a user who may not read all keys, each with whether it only allows writing.
     pub fn key_patterns(&self) -> impl Iterator<Item = (&[u8], bool)> {
         let keys = || self.selectors.iter().map(|selector| &selector.keys);

@@ -130,11 +130,13 @@ impl Execution<'_> {
                 .broker_mut()
                 .unsubscribe_from_all(client),
             StepKind::Maintain => self.in_background(|db| db.maintain(step.address.shard())),
-            StepKind::Evict(Quota::Slice { bytes }) => {
+            StepKind::Evict(limit, Quota::Slice { bytes }) => {
                 let mut left = *bytes;
-                self.in_background(|db| db.evict_slice(step.address.shard(), &mut left));
+                self.in_background(|db| db.evict_slice(step.address.shard(), *limit, &mut left));
             }
-            StepKind::Evict(quota) => _ = self.db.evict(step.address.shard(), *quota),
+            StepKind::Evict(limit, quota) => {
+                _ = self.db.evict(step.address.shard(), *limit, *quota)
+            }
             StepKind::Compress => _ = self.db.compress_for_write(step.address.shard()),
             StepKind::Job(job) => {
                 lock(job).take().expect("a step runs once")(&step_context, &mut self.db)

@@ -144,6 +144,7 @@ pub fn run(
         .borrowed
         .take()
         .unwrap_or_default();
+    execution.db.report_samples();
     if execution.is_watched {
         engine.end_slow_lane(worker);
     }
@@ -281,7 +282,7 @@ impl<'a> Execution<'a> {
         if step.source.tag.command().is_none() {
             let name = match self.turn.plan.step_kind(place) {
                 Some(StepKind::Maintain) => "expire-cycle",
-                Some(StepKind::Evict(_)) => "eviction-cycle",
+                Some(StepKind::Evict(..)) => "eviction-cycle",
                 _ => return,
             };
             self.background_nanos += nanos;

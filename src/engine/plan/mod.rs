@@ -28,7 +28,7 @@ pub use self::reply_limits::ReplyLimit;
 pub use self::reply_source::ReplyHandling;
 use self::reply_source::ReplySource;
 pub use self::subscribers::MessageRole;
-pub use self::timings::Cost;
+pub use self::timings::{Cost, TimeShares};
 use self::tracking::TrackedRun;
 use super::scripts::KnownScripts;
 use super::step::{Step, StepKind};

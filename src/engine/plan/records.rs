@@ -53,7 +53,7 @@ impl Plan {
         while place < steps.end as u32 {
             let source = self.sources[place as usize];
             match (self.step_kind(place), source.handling) {
-                (Some(StepKind::Evict(_)), _) => {
+                (Some(StepKind::Evict(..)), _) => {
                     let effects = &self.lanes[usize::from(source.lane)].output().effects;
                     effects
                         .of_step(place)

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::lanes::SHARDLESS;
 use super::{Plan, ReplyHandling};
+use crate::engine::output::Lap;
 use crate::engine::step::{Source, StepKind};
 use crate::stats::CallStats;
 use crate::store::keyspace::DbIndex;
@@ -25,7 +26,52 @@ pub struct Timed {
     pub reply_bytes: usize,
 }
 
+/// A quick division of a turn's time among its connections. Steps that were timed together count as equal.
+#[derive(Default)]
+pub struct TimeShares {
+    /// The place and the nanoseconds of each step that was timed by itself, in order.
+    single: Vec<(u32, u64)>,
+    /// The mean nanoseconds of the other steps.
+    mean: f64,
+}
+
+impl TimeShares {
+    #[inline]
+    pub fn nanos_of(&self, steps: Range<usize>) -> u64 {
+        let first = |place| (self.single).partition_point(|it| (it.0 as usize) < place);
+        let single = &self.single[first(steps.start)..first(steps.end)];
+        let together = steps.len().saturating_sub(single.len()) as f64 * self.mean;
+        together as u64 + single.iter().map(|(_, nanos)| nanos).sum::<u64>()
+    }
+}
+
 impl Plan {
+    /// Divides the time of the finished turn, and returns all of it.
+    #[inline]
+    pub(in crate::engine) fn share_time(&mut self, shares: &mut TimeShares) -> u64 {
+        let single = &mut shares.single;
+        single.clear();
+        single.extend(
+            self.answered
+                .iter()
+                .map(|&(place, _, nanos)| (place, nanos)),
+        );
+        let mut together = 0;
+        for lane in self.lanes.iter_mut() {
+            let mut start = 0;
+            for at in 0..lane.output().laps.len() {
+                let Lap { end, nanos } = lane.output().laps[at];
+                match lane.steps[std::mem::replace(&mut start, end as usize)..end as usize] {
+                    [place] => single.push((place, nanos.unwrap_or(0))),
+                    _ => together += nanos.unwrap_or(0),
+                }
+            }
+        }
+        single.sort_unstable();
+        shares.mean = together as f64 / self.steps.len().saturating_sub(single.len()).max(1) as f64;
+        together + single.iter().map(|(_, nanos)| nanos).sum::<u64>()
+    }
+
     /// Counts the commands that needed no shard, and their errors.
     #[inline]
     pub(in crate::engine) fn count_answered(&mut self, calls: &CallStats, tracks_latency: bool) {
@@ -50,13 +96,6 @@ impl Plan {
                 calls.note_failure(command, error);
             }
         }
-    }
-
-    /// The time that all of the turn's commands took together.
-    #[inline]
-    pub(in crate::engine) fn nanos(&mut self) -> u64 {
-        let answered: u64 = self.answered.iter().map(|&(.., nanos)| nanos).sum();
-        answered + self.lanes.nanos()
     }
 
     /// Works out each step's cost. The time of a run of steps is shared out by the size of their requests,

@@ -205,7 +205,9 @@ impl<P: Platform> Sockets<P> {
         if has_any {
             let (turn, engine) = poster.turn();
             let (connections, now) = (self.current.shares.len(), self.now_micros / 1000);
-            turn.allowance.note_connections(connections, engine, now);
+            turn.allowance
+                .planner
+                .note_connections(connections, engine, now);
             self.post(poster);
         }
         has_any

@@ -194,10 +194,10 @@ fn written(setting: Setting, config: &Config, has_includes: bool) -> Vec<String>
         _ if words.is_empty() => vec![empty],
         Shape::Words => vec![line(&words)],
         // Rules add up, so an empty line first clears any that an included file has set.
-        Shape::Rules(len) => has_includes
+        Shape::Rules(end) => has_includes
             .then_some(empty)
             .into_iter()
-            .chain(words.chunks(len).map(line))
+            .chain(end.split(&words).into_iter().map(line))
             .collect(),
     }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use super::samples::Samples;
 use crate::config::Config;
 use crate::primitives::time::Millis;
-use crate::state::clients::Census;
+use crate::state::clients::{Census, Usage};
 use crate::state::persistence::SaveReport;
 use crate::state::sentinel::{Overview, SentinelHandle};
 use crate::state::{Footprint, ServerState, StatusFlags};
 use crate::stats::{CommandStats, ShardStats, Stats, WorkerStats};
+use crate::store::keyspace::Point;
 
 /// The state that one page is rendered from. Reading it never waits for a shard.
 pub(super) struct Scrape<'a> {
@@ -23,6 +24,7 @@ pub(super) struct Scrape<'a> {
     pub clients: Census,
     pub memory: Footprint,
     pub commands: Vec<(&'static str, CommandStats)>,
+    pub users: Vec<(Vec<u8>, Usage)>,
     pub sentinel: Overview,
 }
 
@@ -39,6 +41,7 @@ impl<'a> Scrape<'a> {
             now,
             memory: Footprint::new(&server.stats, &clients),
             clients,
+            users: server.usage_by_user(),
             commands: server.used_commands().collect(),
             sentinel: server
                 .sentinel
@@ -46,6 +49,14 @@ impl<'a> Scrape<'a> {
                 .map(SentinelHandle::overview)
                 .unwrap_or_default(),
         }
+    }
+
+    /// The curve of all keys, or of one group. It has no points while `cache-curve` is off.
+    pub fn curve(&self, group: Option<&str>) -> impl Iterator<Item = Point> + use<> {
+        let eviction = &self.config.data.eviction;
+        (self.server.predictor.curve(group, eviction, self.now))
+            .into_iter()
+            .flatten()
     }
 }
 

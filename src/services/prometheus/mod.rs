@@ -10,6 +10,7 @@ mod redis_families;
 mod replication_families;
 mod samples;
 mod sentinel_families;
+mod sizing_families;
 mod storage_families;
 mod upkeep_families;
 

@@ -8,7 +8,7 @@ use super::family::{MetricFamily, Scrape};
 use super::samples::Samples;
 use super::{
     SENTINEL, call_families, cluster_families, compression_families, own_families, redis_families,
-    replication_families, storage_families, upkeep_families,
+    replication_families, sizing_families, storage_families, upkeep_families,
 };
 use crate::primitives::time::Millis;
 use crate::state::ServerState;
@@ -33,6 +33,9 @@ pub const SECTIONS: &[(&str, &[MetricFamily])] = &[
     ("Cluster", cluster_families::CLUSTER),
     ("Shards and workers", own_families::ENGINE),
     ("Caching", own_families::CACHING),
+    ("Sizing", sizing_families::CURVE),
+    ("Groups of keys", sizing_families::GROUPS),
+    ("Users", sizing_families::USERS),
     ("Compression", compression_families::COMPRESSION),
 ];
 

@@ -1,6 +1,8 @@
 //! Decides whether a command that has passed its checks can be posted now, or must wait: for a slow command, a
 //! pause, a snapshot's disk, MIGRATE or memory.
 
+use smallvec::SmallVec;
+
 use super::{Dispatch, calls_of};
 use crate::catalog::{Args, CommandSpec, Flags, Traits};
 use crate::commands::checks::Calls;
@@ -118,8 +120,20 @@ impl Dispatch<'_> {
             Handler::Control(_) => self.transaction.requests.size(),
             _ => args.extent(),
         };
+        let settings = &self.context.config.data;
+        if self.allowance.has_budgets() {
+            let mut writes = SmallVec::<[_; 4]>::new();
+            for (command, args) in calls_of(self.transaction, command, args) {
+                command.for_each_growth(&args, |key, bytes| writes.push((key, bytes)));
+            }
+            let request = (&writes[..], self.plan.len() > self.first_step);
+            match (self.allowance).admit_to_groups(self.plan, request, self.engine, settings) {
+                Admission::Granted => {}
+                other => return other,
+            }
+        }
         self.allowance
-            .admit(self.plan, bytes, self.engine, &self.context.config.data)
+            .admit(self.plan, bytes, self.engine, settings)
     }
 
     #[cold]

@@ -204,13 +204,7 @@ impl<'a> Dispatch<'a> {
                     return Flow::Retry;
                 }
                 Admission::Later => return Flow::Hold(HoldCause::Resource),
-                Admission::Refused if self.engine.has_full_shard() => {
-                    checked = Err(Error::SHARD_FULL.into())
-                }
-                Admission::Refused => {
-                    let eviction = &self.context.config.data.eviction;
-                    checked = Err(eviction.refusal(&self.context.server.stats).into());
-                }
+                Admission::Refused(error) => checked = Err(error.into()),
             }
         }
         let first_step = self.plan.len();
@@ -362,10 +356,10 @@ impl<'a> Dispatch<'a> {
                 let settings = &self.context.config.data;
                 let has_room = flags.contains(Flags::RUNS_SCRIPT)
                     && !flags.contains(Flags::READONLY)
-                    && self
-                        .allowance
-                        .admit(self.plan, args.extent(), self.engine, settings)
-                        == Admission::Granted;
+                    && matches!(
+                        (self.allowance).admit(self.plan, args.extent(), self.engine, settings),
+                        Admission::Granted
+                    );
                 self.plan.add_script(handler, client, request, has_room);
                 Flow::Continue
             }

@@ -51,7 +51,7 @@ impl Dispatch<'_> {
     ) -> PlainRun {
         match (
             self.is_ordinary,
-            self.routes.is_some() || self.restricted_user.is_some(),
+            self.routes.is_some() || self.restricted_user.is_some() || self.allowance.has_budgets(),
         ) {
             (false, _) => PlainRun {
                 end: start,
@@ -106,7 +106,9 @@ impl Dispatch<'_> {
                 } else {
                     Some(router.key(key).address)
                 }
-                && (!kind.may_grow || self.allowance.draw(after - end))
+                && (!kind.may_grow
+                    || ((!IS_GUARDED || self.allowance.draw_for(key, after - end))
+                        && self.allowance.draw(after - end)))
             {
                 self.plan.add_to_run(&kind.pattern, first_span, address);
                 end = after;

@@ -41,7 +41,8 @@ impl Acl {
     }
 
     /// Gives a new or reset client the default user.
-    pub fn greet(&self, client: &Client) {
+    pub fn greet(&self, clients: &Clients, client: &Client) {
+        clients.charge_user(client);
         let users = lock(&self.users);
         let user = &users[DEFAULT_USER];
         client.set_user(Arc::clone(user));
@@ -49,11 +50,18 @@ impl Acl {
     }
 
     /// Logs the client in if the user exists, is enabled and passes `test`. Returns whether it did.
-    pub fn log_in(&self, client: &Client, name: &[u8], test: impl Fn(&User) -> bool) -> bool {
+    pub fn log_in(
+        &self,
+        clients: &Clients,
+        client: &Client,
+        name: &[u8],
+        test: impl Fn(&User) -> bool,
+    ) -> bool {
         let users = lock(&self.users);
         let Some(user) = users.get(name).filter(|user| test(user) && user.is_on()) else {
             return false;
         };
+        clients.charge_user(client);
         client.set_user(Arc::clone(user));
         client.set_authenticated(true);
         true
@@ -97,6 +105,7 @@ impl Acl {
                 None => clients.kill(&client),
             }
         }
+        clients.forget_users(|name| users.contains_key(name));
         outcome
     }
 }

@@ -11,10 +11,10 @@ use std::sync::{Arc, LazyLock};
 use arc_swap::{ArcSwap, Guard};
 use crossbeam_utils::atomic::AtomicCell;
 
-use super::Peer;
 use super::limits::{DropCause, Holding};
 use super::outbox::{Outbox, Push, PushCause};
 use super::tracking::Tracking;
+use super::{Peer, Usage};
 use crate::catalog::{Args, CommandSpec, Topic};
 use crate::config::users::{Denial, User};
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
@@ -114,6 +114,8 @@ pub struct Names {
 #[derive(Default)]
 pub struct Activity {
     pub commands: Counter,
+    /// The time that its commands have run for.
+    pub cpu_nanos: Counter,
     pub input_bytes: Counter,
     pub output_bytes: Counter,
     pub last_active: Gauge,
@@ -179,6 +181,8 @@ pub struct Client {
     is_restricted: AtomicBool,
     was_authenticated: AtomicBool,
     names: Mutex<Names>,
+    /// The part of its activity that some user has been charged with.
+    pub(super) charged: Mutex<Usage>,
     subscriptions: [Gauge; Topic::ALL.len()],
     pub(super) outbox: Mutex<Outbox>,
     /// Changed only with the outbox locked.
@@ -214,6 +218,7 @@ impl Client {
             is_restricted: AtomicBool::new(false),
             was_authenticated: AtomicBool::new(false),
             names: Mutex::default(),
+            charged: Mutex::default(),
             subscriptions: Default::default(),
             outbox: Mutex::default(),
             has_pushes: AtomicBool::new(false),

@@ -118,9 +118,10 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     write!(line, " tot-net-in={}", activity.input_bytes.get())?;
     write!(line, " tot-net-out={}", activity.output_bytes.get())?;
     let unfinished = u64::from(client.waiter().is_some());
-    writeln!(
+    write!(
         line,
         " tot-cmds={}",
         activity.commands.get().saturating_sub(unfinished)
-    )
+    )?;
+    writeln!(line, " tot-cpu-usec={}", activity.cpu_nanos.get() / 1000)
 }

@@ -11,6 +11,7 @@ mod outbox;
 mod pause;
 mod peer;
 mod tracking;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,6 +31,8 @@ pub use self::pause::{Pause, Paused};
 pub use self::peer::Peer;
 pub(in crate::state) use self::peer::Waiting;
 pub use self::tracking::TrackingOptions;
+pub use self::usage::Usage;
+use self::usage::UsageByUser;
 use crate::catalog::Topic;
 use crate::primitives::sync::{
     Mutex, MutexGuard, ReadGuard, RwLock, WriteGuard, lock, read, write,
@@ -97,6 +100,7 @@ pub struct Clients {
     awaiting_release: Mutex<Vec<Arc<Client>>>,
     name_counts: [Arc<Gauge>; Topic::ALL.len()],
     blocked: AtomicUsize,
+    usage: UsageByUser,
     stats: Arc<Stats>,
     /// One for each worker.
     lines: Vec<AlertLine>,
@@ -128,6 +132,7 @@ impl Clients {
             event_listeners,
             awaiting_release: Mutex::default(),
             blocked: AtomicUsize::new(0),
+            usage: UsageByUser::default(),
             stats: Arc::clone(stats),
             lines: wakeups.iter().map(line).collect(),
         }
@@ -149,6 +154,7 @@ impl Clients {
     pub fn retire(&self, client: &Client) {
         lock(&self.roll).clients.remove(&client.id);
         client.mark_killed();
+        self.charge_user(client);
         self.count_as(client, 0);
     }
 

@@ -13,10 +13,11 @@ use fastrand::Rng;
 use super::codec::Encoder;
 use super::dictionary::{Current, Dictionary, Form, Group, Maturity};
 use super::samples::{LONGEST_SAMPLE, Pool, Pools};
-use super::{Audiences, Compression, prefix, training};
+use super::{Audiences, Compression, training};
 use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::time::Millis;
 use crate::stats::{DictionaryStats, Stopwatch};
+use crate::store::prefix;
 
 /// The most dictionaries that may have values at once. An entry names its dictionary in seven bits.
 pub const MOST_DICTIONARIES: usize = 128;

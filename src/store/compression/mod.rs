@@ -5,7 +5,6 @@ mod audiences;
 mod codec;
 mod dictionary;
 mod library;
-mod prefix;
 mod samples;
 #[cfg(test)]
 mod tests;

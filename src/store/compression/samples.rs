@@ -1,9 +1,9 @@
 //! Values that are kept until there are enough to train a dictionary on.
 
 use super::dictionary::{Group, Maturity};
-use super::prefix::LONGEST_PREFIX;
 use crate::primitives::time::Millis;
 use crate::stats::{Claim, DictionaryStats};
+use crate::store::prefix::LONGEST_PREFIX;
 
 /// Only the start of a longer value is kept, since the rest of it finds its matches within the value.
 pub(super) const LONGEST_SAMPLE: usize = 4096;

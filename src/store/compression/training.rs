@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::codec::{self, Encoder};
 use super::dictionary::{Current, Dictionary, Fit, Maturity, WHOLE};
-use super::prefix;
 use super::samples::{DRAFT_SAMPLES, Pool, Sample};
 use crate::primitives::time::Millis;
 use crate::stats::DictionaryStats;
+use crate::store::prefix;
 
 /// One sample in this many is kept out of training, to judge the challenger by.
 const HELD_OUT: usize = 6;

@@ -86,7 +86,8 @@ impl Database {
     pub fn bytes(&self) -> usize {
         let backlog_bytes = self.backlog.as_ref().map_or(0, |it| it.bytes());
         let shape_bytes = self.shapes.as_ref().map_or(0, |it| it.bytes());
-        self.entries.bytes() + self.table_bytes() + self.wheel_bytes() + backlog_bytes + shape_bytes
+        let indexes = self.table_bytes() + self.wheel_bytes() + self.entries.index_bytes();
+        self.entries.bytes() + indexes + backlog_bytes + shape_bytes
     }
 
     pub fn table_bytes(&self) -> usize {
@@ -97,11 +98,6 @@ impl Database {
 
     pub fn wheel_bytes(&self) -> usize {
         self.wheel.as_ref().map_or(0, |wheel| wheel.bytes())
-    }
-
-    /// The bytes of a key's entry, and of its place in a large table.
-    pub fn bytes_of(&self, key: Key) -> Option<usize> {
-        Some(self.entries.get(self.find(key)?).bytes() + Table::BYTES_PER_KEY)
     }
 
     /// A key's entry, expired or not.

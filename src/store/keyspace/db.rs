@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
+use super::curve::Predictor;
 use super::database::Database;
 use super::edit::Edit;
 use super::effects::{Cause, Record};
@@ -66,12 +67,14 @@ impl<'a> Db<'a> {
         }
     }
 
-    /// Connects this to the server's statistics, so that it obeys the memory limit and uses the shared access
-    /// clock.
+    /// Connects this to the server's statistics, so that it obeys the memory limit, uses the shared access
+    /// clock and takes samples for the curve.
     #[inline]
     pub fn share(&mut self, stats: &'a Stats) {
         self.stats = Some(stats);
         self.exec.clock = stats.access_clock.read(self.exec.steady_now());
+        let predictor = (self.shards.first()).and_then(|it| it.traffic.predictor.as_deref());
+        self.exec.sample_bound = predictor.map_or(0, Predictor::bound);
     }
 
     /// Says how far the server's clock is ahead of the date that this was made with.
@@ -191,7 +194,7 @@ impl<'a> Db<'a> {
             keyspace.miss(db, key, exec);
             return Ok(None);
         };
-        keyspace.stats.hits.add(1);
+        keyspace.hit((db, key), handle, touch, exec);
         let stamp = keyspace.used_stamp(db, handle, touch, exec);
         let view = match keyspace
             .databases
@@ -272,14 +275,16 @@ impl<'a> Db<'a> {
             keyspace.miss(db, key, exec);
             return None;
         };
-        keyspace.stats.hits.add(1);
+        keyspace.hit((db, key), handle, Touch::No, exec);
         Some(keyspace.database(db).entries.get(handle))
     }
 
     /// As [`Self::inspect`], but a miss is only counted, and not announced.
     pub fn inspect_quietly(&mut self, key: Key) -> Option<Entry<'_>> {
         if matches!(self.check::<Exists>(key), Ok(None)) {
-            self.shard(key.address.shard()).stats.misses.add(1);
+            let db = self.index;
+            let (keyspace, exec) = self.shard_and_exec(key);
+            keyspace.miss_quietly(db, key, exec);
             return None;
         }
         self.inspect(key)
@@ -337,18 +342,21 @@ impl<'a> Db<'a> {
     }
 
     pub fn flush_all(&mut self, mode: Flush) {
+        self.tell_predictor(|predictor| predictor.flush(|_| true));
         for keyspace in self.shards.iter_mut() {
             keyspace.flush_all(mode, &mut self.exec);
         }
     }
 
     pub fn flush(&mut self, index: DbIndex, mode: Flush) {
+        self.tell_predictor(|predictor| predictor.flush(|db| db == index));
         self.shards
             .iter_mut()
             .for_each(|keyspace| keyspace.flush(index, mode, &mut self.exec));
     }
 
     pub fn swap(&mut self, first: DbIndex, second: DbIndex) {
+        self.tell_predictor(|predictor| predictor.swap(first, second));
         self.shards
             .iter_mut()
             .for_each(|keyspace| keyspace.swap(first, second, &mut self.exec));
@@ -356,6 +364,7 @@ impl<'a> Db<'a> {
 
     /// Swaps all keys with keyspaces that were loaded separately, one for each shard.
     pub fn exchange(&mut self, others: &mut [Box<Keyspace>]) {
+        self.tell_predictor(Predictor::restart);
         for (own, other) in self.shards.iter_mut().zip(others) {
             own.exchange(other, &mut self.exec);
         }
@@ -452,12 +461,6 @@ impl<'a> Db<'a> {
 }
 
 impl Keyspace {
-    #[inline]
-    pub(super) fn miss(&self, db: DbIndex, key: Key, exec: &mut ExecContext) {
-        self.stats.misses.add(1);
-        exec.announce(Event::MISS, db, key);
-    }
-
     #[inline]
     pub(super) fn view<'a, T: Kind>(
         &'a self,

@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 
+use smallvec::SmallVec;
+
 use super::cooling::Decompressed;
+use super::curve::Sample;
 use super::effects::{Cause, Effects, Record};
 use super::event::{Event, EventClass};
 use super::eviction::{Eviction, Meter};
@@ -62,6 +65,10 @@ pub struct ExecContext {
     pub keeps_writes_local: bool,
     pub long_strings: LongStrings,
     pub(super) decompressed: Decompressed,
+    /// The curve follows the keys whose hashes have their low 32 bits below this.
+    pub(super) sample_bound: u64,
+    /// What has happened to those keys since the curve was last told.
+    pub(super) samples: SmallVec<[Sample; 16]>,
 }
 
 impl ExecContext {
@@ -91,12 +98,19 @@ impl ExecContext {
             keeps_writes_local: false,
             long_strings: LongStrings::default(),
             decompressed: Decompressed::default(),
+            sample_bound: 0,
+            samples: SmallVec::new(),
         }
     }
 
     #[inline]
     pub(super) fn is_replaying(&self) -> bool {
         self.expiry_clock != self.now
+    }
+
+    #[inline(always)]
+    pub(super) fn is_sampled(&self, key: Key) -> bool {
+        Sample::is_within(key.address.hash(), self.sample_bound)
     }
 
     /// The turn's time by the server's clock.

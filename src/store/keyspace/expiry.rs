@@ -12,7 +12,7 @@ use super::slab::Handle;
 use super::wheel::Filing;
 use super::{Keyspace, Unfinished};
 use crate::primitives::time::{Deadline, Millis};
-use crate::stats::Stopwatch;
+use crate::stats::{MissCause, Stopwatch};
 use crate::store::types::hash::Hash;
 
 /// Entries are prefetched this many at a time.
@@ -80,7 +80,8 @@ impl Keyspace {
             .has_expired(exec.expiry_clock)
         {
             self.stats.expired_keys.add(1);
-            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, exec).discard();
+            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, exec)
+                .discard(MissCause::Expired);
             return 0;
         }
         let last_past = exec.now - 1;
@@ -106,6 +107,7 @@ impl Keyspace {
             tracking.sweep_slice(&mut exec.tracking);
         }
         self.survey_slice(exec.now);
+        self.count_groups(1);
         let keys_before = self.stats.expired_keys.total();
         let mut stopwatch = Stopwatch::start();
         let mut batches_left = BATCHES_PER_SLICE;

@@ -5,6 +5,7 @@ mod census;
 mod changed;
 mod compaction;
 mod cooling;
+mod curve;
 mod database;
 mod databases;
 mod db;
@@ -18,6 +19,8 @@ mod expiry;
 mod flat;
 mod forecast;
 mod frozen_string;
+mod groups;
+mod handle_set;
 mod jitter;
 mod key;
 mod kind;
@@ -30,7 +33,9 @@ mod object;
 mod observers;
 mod page_set;
 mod payload;
+mod prefixes;
 mod publish;
+mod reservoir;
 mod settings;
 mod shard_set;
 mod shared_string;
@@ -38,6 +43,7 @@ mod slab;
 mod slots;
 mod table;
 mod tracking;
+mod traffic;
 mod waiter;
 mod wheel;
 
@@ -52,6 +58,7 @@ pub use self::census::Census;
 pub use self::changed::Changed;
 pub use self::compaction::Purpose as CompactionPurpose;
 use self::cooling::Cooler;
+pub use self::curve::{Point, Predictor};
 pub use self::database::Database;
 use self::databases::Databases;
 pub use self::db::{Db, Flush};
@@ -60,11 +67,14 @@ pub use self::effects::{Cause, Destinations, Effect, Effects, KeyLog, Record};
 pub use self::entry::{Compressed, Entry};
 pub use self::event::{Event, EventClass};
 use self::eviction::Evictor;
-pub use self::eviction::{Eviction, Headroom, Meter, Order, Policy, Quota, Scope, Usage};
+pub use self::eviction::{
+    Budgets, Eviction, Headroom, Limit, Meter, Order, Policy, Quota, Scope, Usage,
+};
 pub use self::exec::{ExecContext, ExpiryMode, Notice};
 pub use self::forecast::FORECAST_SAMPLES;
 use self::forecast::Survey;
 pub use self::frozen_string::FrozenString;
+use self::groups::ShardGroups;
 pub use self::jitter::MAX_JITTER_PERCENT;
 pub use self::key::{Address, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, hash_tag};
 pub use self::kind::{Any, Exists, Kind, Stored, Str, StrLen};
@@ -75,12 +85,14 @@ pub use self::long_strings::{Borrowed, BorrowedValue, LENT_BYTES};
 pub use self::lookahead::{BATCH, look_ahead};
 pub use self::object::{Object, Value};
 pub use self::observers::{Observers, WatchFlag};
+pub use self::prefixes::{Figures, PrefixEstimates};
 pub use self::settings::{Expiry, JitterRule, Settings, Touch};
 pub use self::shard_set::ShardSet;
 pub use self::shared_string::{ADOPTED_BYTES, SharedString};
 pub use self::slots::Slot;
 use self::tracking::Tracking;
 pub use self::tracking::{Invalidation, Prefix, Tracker, TrackingLimit};
+use self::traffic::Traffic;
 pub use self::waiter::{Wait, Waiter};
 use crate::primitives::time::Millis;
 use crate::stats::ShardStats;
@@ -109,6 +121,8 @@ pub struct Keyspace {
     tracking: Option<Box<Tracking>>,
     leases: Leases,
     survey: Survey,
+    groups: ShardGroups,
+    traffic: Traffic,
     rng: Rng,
     stats: Arc<ShardStats>,
     next_due: Millis,
@@ -131,6 +145,8 @@ impl Keyspace {
             rng: Rng::with_seed(router.hash(&id.0.to_le_bytes())),
             leases: Leases::new(router.hash(&u32::from(id.0).to_le_bytes())),
             survey: Survey::default(),
+            groups: ShardGroups::default(),
+            traffic: Traffic::new(router.shards()),
             router,
             databases: Default::default(),
             captures: Vec::new(),
@@ -152,6 +168,13 @@ impl Keyspace {
     /// Uses the dictionaries that other shards use, in place of its own.
     pub fn sharing(mut self, library: &Arc<Library>) -> Self {
         self.cooler = Cooler::new(Arc::clone(library));
+        self
+    }
+
+    /// Counts its keys in the server's declared groups, and takes samples for its curve.
+    pub fn reporting_to(mut self, predictor: &Arc<Predictor>) -> Self {
+        self.groups = ShardGroups::new(&predictor.stats().groups);
+        self.traffic.predictor = Some(Arc::clone(predictor));
         self
     }
 

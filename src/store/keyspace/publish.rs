@@ -19,6 +19,7 @@ pub(super) struct DatabaseSizes {
     next_expiry: Option<Millis>,
     is_sparse: bool,
     is_full: bool,
+    is_counting_groups: bool,
     compressed: CompressedTotals,
     /// How many plain values wait for compression to look at them, and how many it keeps as hot.
     cooling_counts: (usize, usize),
@@ -43,6 +44,7 @@ impl Database {
             next_expiry: self.wheel.as_ref().and_then(|wheel| wheel.next_due()),
             is_sparse: self.needs_compacting(),
             is_full: self.entries.is_nearly_exhausted(),
+            is_counting_groups: self.entries.is_counting_groups(),
             compressed: self.entries.dictionaries().totals(),
             cooling_counts: self.cooling_counts(),
             cooling_due: self.cooling_due(),
@@ -54,7 +56,11 @@ impl Database {
 impl Keyspace {
     /// Brings the shard's gauges up to date, and returns when [`Db::maintain`] next has work, by the server's clock.
     pub fn publish(&mut self) -> Millis {
+        if self.groups.is_stale() {
+            self.renew_groups();
+        }
         if std::mem::take(&mut self.databases.is_unpublished) {
+            self.publish_groups();
             self.publish_databases();
             self.plan_survey();
         }
@@ -107,6 +113,9 @@ impl Keyspace {
                 numbered.published = self.stats.databases.update(db.index(), publish);
             }
             let sizes = &numbered.published;
+            if sizes.is_counting_groups {
+                self.next_due = 0;
+            }
             if sizes.bytes == 0 {
                 continue;
             }

@@ -260,15 +260,16 @@ impl Slab {
         self.page_bytes - self.used_bytes
     }
 
+    /// Whether a lower page has a free slot of the size of this one, which must be in use.
+    pub fn can_move_down(&self, handle: Handle) -> bool {
+        let class = &self.classes[self.pages[handle.page()].class()];
+        (class.with_free_slot.first()).is_some_and(|lowest| lowest < handle.page())
+    }
+
     /// Moves a slot's contents to a free slot in a lower page, if there is one, and returns the new handle.
     pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
-        let source = self.get(handle)?;
-        let page = &self.pages[handle.page()];
-        let bytes = usize::from(page.slot_bytes);
-        self.classes[page.class()]
-            .with_free_slot
-            .first()
-            .filter(|&lowest| lowest < handle.page())?;
+        let source = self.get(handle).filter(|_| self.can_move_down(handle))?;
+        let bytes = self.slot_bytes_in(handle.page());
         let (moved, target) = self.allocate(bytes);
         // SAFETY: these are two slots of this size, and the old one is freed unread.
         unsafe { (target.cast::<u8>()).copy_from_nonoverlapping(source.cast(), bytes) };

@@ -9,6 +9,7 @@ use super::edit::Edit;
 use super::key::{DbIndex, ShardId, hash_tag};
 use super::slab::Handle;
 use super::{Any, Db, Event};
+use crate::stats::MissCause;
 use crate::store::types::packed::allocation_size;
 
 static CRC: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
@@ -171,7 +172,8 @@ impl Db<'_> {
             let db = DbIndex::default();
             let key = keyspace.router.key(name);
             let handle = keyspace.database(db).find(key);
-            Edit::<Any>::open(keyspace, db, key, handle, Event::DEL, exec).discard();
+            Edit::<Any>::open(keyspace, db, key, handle, Event::DEL, exec)
+                .discard(MissCause::Deleted);
         }
         names.len()
     }

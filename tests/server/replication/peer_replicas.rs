@@ -89,6 +89,7 @@ fn the_cache_commands_reach_any_replica_as_plain_ones_and_leases_do_not() {
         "CACHE.GET other",
         "CL.THROTTLE user 5 10 60",
         "CACHE.FORECAST",
+        "CACHE.GROUPS",
         "SET end 1",
     ];
     assert!(

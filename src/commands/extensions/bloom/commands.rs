@@ -7,7 +7,7 @@ use crate::catalog::{Args, KeySpec, KeyUse, Keyword, Options};
 use crate::commands::Command;
 use crate::primitives::number::{parse_double, parse_int};
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::store::keyspace::{Db, Event, Object, Stored};
+use crate::store::keyspace::{Db, Key, Event, Object, Stored};
 use crate::store::types::added::AddedValue;
 
 const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
@@ -140,15 +140,15 @@ fn reserve(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if db.check::<Bloom>(args.key(1))?.is_some() {
         return Err(Error::new("ERR item exists"));
     }
-    let filter = make(db, design, 0)?;
+    let filter = make(db, args.key(1), design, 0)?;
     db.edit::<Bloom>(args.key(1), Event::module("bf.reserve"))?
         .put(filter, None);
     reply.ok()
 }
 
 /// A new filter, if `maxmemory` allows for it and its first items.
-fn make(db: &mut Db, design: Design, items: usize) -> Result<Object, Error> {
-    db.has_room_for(design.bytes_for(items)?)?;
+fn make(db: &mut Db, key: Key, design: Design, items: usize) -> Result<Object, Error> {
+    db.has_room_in(key, design.bytes_for(items)?)?;
     Ok(Bloom::new(design)?.into_object())
 }
 
@@ -220,8 +220,8 @@ fn add_items(
         .map(|filter| filter.growth_for(count))
     {
         Some(0) => None,
-        Some(growth) => db.has_room_for(growth).map(|()| None)?,
-        None => Some(make(db, design.ok_or(NOT_FOUND)?, count)?),
+        Some(growth) => db.has_room_in(key, growth).map(|()| None)?,
+        None => Some(make(db, key, design.ok_or(NOT_FOUND)?, count)?),
     };
     let mut edit = db.edit::<Bloom>(key, Event::module("bf.add"))?;
     if let Some(filter) = new {

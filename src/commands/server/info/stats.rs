@@ -4,11 +4,13 @@ use super::{Report, ShardReport};
 use crate::catalog::Topic;
 use crate::commands::Context;
 use crate::config::users::Reason;
+use crate::stats::MissCause;
 
 pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
     let counts = &context.server.replication.counts;
     let stats = &context.server.stats;
     let subscribed = |topic| context.server.clients.subscribed_names(topic);
+    let misses = |cause| stats.miss_causes[cause].get();
     let figures = [
         (
             "total_connections_received",
@@ -77,6 +79,10 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
             "keyspace_misses",
             stats.of_shards(|shard| shard.misses.get()),
         ),
+        ("misses_never_seen", misses(MissCause::NeverSeen)),
+        ("misses_expired", misses(MissCause::Expired)),
+        ("misses_evicted", misses(MissCause::Evicted)),
+        ("misses_deleted", misses(MissCause::Deleted)),
         (
             "leases_granted",
             stats.of_shards(|shard| shard.leases.granted.get()),

@@ -100,12 +100,6 @@ impl LaneSet {
         self.has_one_lane() && self.shards.len() == self.shard_count()
     }
 
-    /// The time that the steps of all lanes took.
-    #[inline]
-    pub(super) fn nanos(&mut self) -> u64 {
-        self.iter_mut().map(|lane| lane.output().nanos).sum()
-    }
-
     /// The lanes that shards run.
     #[inline]
     fn dealt(&self) -> &[Lane] {

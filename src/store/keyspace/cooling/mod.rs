@@ -192,7 +192,7 @@ impl Keyspace {
         &mut self,
         need: Need,
         settings: &Compression,
-        exec: &ExecContext,
+        exec: &mut ExecContext,
     ) -> Option<usize> {
         if need >= Need::Now && self.cooler.library.awaits_training() {
             self.cooler.library.train(exec.steady_now());

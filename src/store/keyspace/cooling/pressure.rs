@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Need;
 use crate::stats::ShardStats;
 use crate::store::compression::Mode;
-use crate::store::keyspace::{Db, Keyspace, ShardId};
+use crate::store::keyspace::{Db, ShardId};
 
 /// An eviction step compresses for at most this many slices that free nothing.
 const FRUITLESS_SLICES: usize = 2;
@@ -71,8 +71,7 @@ impl Db<'_> {
         let is_saturated = self.is_too_busy_to_compress(shard);
         let (keyspace, exec) = self.held(shard);
         let (mut freed, mut fruitless) = (0, 0);
-        let has_work = |keyspace: &Keyspace| keyspace.cooler.due <= exec.now;
-        if settings.mode == Mode::No || is_saturated || !has_work(keyspace) {
+        if settings.mode == Mode::No || is_saturated || keyspace.cooler.due > exec.now {
             return (0, false);
         }
         while let Some(more) = keyspace.compress_slice(Need::Now, settings, exec) {

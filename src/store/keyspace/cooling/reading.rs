@@ -79,7 +79,7 @@ impl Keyspace {
         &mut self,
         db: DbIndex,
         handle: Handle,
-        exec: &ExecContext,
+        exec: &mut ExecContext,
     ) -> Handle {
         let Err(compressed) = self.database(db).entries.get(handle).value() else {
             return handle;
@@ -108,7 +108,7 @@ impl Cooler {
 
 impl Keyspace {
     /// Makes the values plain that have turned out to be hot, as far as `spare` bytes and their budget allow.
-    pub(super) fn promote_warm(&mut self, mut spare: i64, exec: &ExecContext) {
+    pub(super) fn promote_warm(&mut self, mut spare: i64, exec: &mut ExecContext) {
         let is_short = self.cooler.library.is_wanted();
         while let Some((db, handle)) = self.cooler.warm.pop() {
             let database = self.database(db);

@@ -8,6 +8,7 @@ use crate::primitives::time::Millis;
 use crate::store::compression::{
     Compression, Form, LONGEST_VALUE, Mode, SHORTEST_VALUE, looks_compressible,
 };
+use crate::store::keyspace::curve::Access;
 use crate::store::keyspace::entry::{Content, Entry};
 use crate::store::keyspace::slab::Handle;
 use crate::store::keyspace::{Address, DbIndex, ExecContext, Hint, Key, Keyspace, Value, flat};
@@ -53,7 +54,7 @@ impl Keyspace {
         handle: Handle,
         source: Source,
         (need, settings): (Need, &Compression),
-        exec: &ExecContext,
+        exec: &mut ExecContext,
     ) -> usize {
         let database = self.databases.get(db);
         let Some(entry) = database.entries.try_get(handle) else {
@@ -126,7 +127,7 @@ impl Keyspace {
         handle: Handle,
         (form, given): (Form, Option<&[u8]>),
         longest: usize,
-        exec: &ExecContext,
+        exec: &mut ExecContext,
     ) -> bool {
         let database = self.databases.get(db);
         let entry = database.entries.get(handle);
@@ -165,7 +166,7 @@ impl Keyspace {
         db: DbIndex,
         handle: Handle,
         content: Content,
-        exec: &ExecContext,
+        exec: &mut ExecContext,
     ) -> Handle {
         if !self.captures.is_empty() {
             self.preserve(db, handle, exec);
@@ -183,6 +184,9 @@ impl Keyspace {
         database.schedule(moved, exec.now);
         if !self.captures.is_empty() {
             self.exempt(db, moved);
+        }
+        if exec.is_sampled(key) {
+            self.sample_entry(db, key, moved, exec, Access::Resize);
         }
         moved
     }

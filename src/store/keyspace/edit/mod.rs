@@ -17,8 +17,10 @@ use super::key::{DbIndex, Key};
 use super::kind::{Kind, Stored};
 use super::object::{Object, Value};
 use super::payload::Tagged;
+use super::settings::Touch;
 use super::slab::Handle;
 use crate::primitives::time::Deadline;
+use crate::stats::MissCause;
 use crate::store::types::Collection;
 
 /// The right to change one key, which holds a `T` or does not exist.
@@ -36,6 +38,8 @@ pub struct Edit<'a, T> {
     changed: bool,
     is_counted: bool,
     cause: Cause,
+    /// Why the key is missing, if this edit leaves it so.
+    absence: MissCause,
     /// Set if the key is known to hold a string without a deadline, so that dropping can skip `finish_key`.
     is_plain: bool,
     event: Event,
@@ -70,6 +74,7 @@ impl<'a, T> Edit<'a, T> {
             changed: false,
             is_counted: true,
             cause: Cause::Command,
+            absence: MissCause::Deleted,
             is_plain: false,
             event,
             later_event: Event::NONE,
@@ -148,7 +153,8 @@ impl<'a, T> Edit<'a, T> {
     }
 
     /// Deletes an expired or evicted key, and logs a DEL.
-    pub(super) fn discard(mut self) {
+    pub(super) fn discard(mut self, absence: MissCause) {
+        self.absence = absence;
         self.cause = Cause::Maintenance;
         self.remove();
         self.log_on_key("DEL", |_| {});
@@ -158,7 +164,7 @@ impl<'a, T> Edit<'a, T> {
     #[inline]
     pub fn reading(self) -> Self {
         match self.handle {
-            Some(_) => self.keyspace.stats.hits.add(1),
+            Some(handle) => (self.keyspace).hit((self.db, self.key), handle, Touch::No, self.exec),
             None => self.keyspace.miss(self.db, self.key, self.exec),
         }
         self
@@ -212,6 +218,8 @@ impl<'a, T> Edit<'a, T> {
         let existed = self.exists();
         if !existed {
             self.void_claim();
+            // A larger cache might still have had the key.
+            self.sample_change();
         }
         if let Some(object) = self.unlink() {
             self.keyspace.free_later(object);
@@ -436,6 +444,18 @@ impl<T> Edit<'_, T> {
         }
     }
 
+    #[inline(always)]
+    fn sample_change(&mut self) {
+        if self.exec.is_sampled(self.key) {
+            (self.keyspace).sample_change(
+                (self.db, self.key),
+                self.handle,
+                self.absence,
+                self.exec,
+            );
+        }
+    }
+
     #[inline(never)]
     fn note_modification(&mut self) {
         if let Some(handle) = self.handle {
@@ -481,6 +501,7 @@ impl<T> Drop for Edit<'_, T> {
             self.keyspace.stats.changes.add(self.is_counted.into());
             self.exec.has_changed |= self.cause == Cause::Command;
             self.void_claim();
+            self.sample_change();
             if self.exec.eviction.order() == Order::Lrm {
                 self.note_modification();
             }

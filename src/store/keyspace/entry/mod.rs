@@ -9,6 +9,7 @@
 
 mod compressed;
 mod header;
+mod indexes;
 mod view;
 
 use std::mem::ManuallyDrop;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub use self::compressed::{Compressed, CompressedTotals};
 use self::compressed::{Dictionaries, Place};
 use self::header::{Header, LONG_KEY, LongKey, StoredDeadline};
+use self::indexes::{Indexes, LARGE_BYTES, band_of};
 pub use self::view::Entry;
 use super::eviction::Stamp;
 use super::object::Object;
@@ -61,6 +63,7 @@ pub struct Entries {
     /// What short deadlines count from. It moves only while there are none.
     deadline_base: Millis,
     short_deadlines: usize,
+    indexes: Indexes,
 }
 
 impl Entries {
@@ -144,14 +147,20 @@ impl Entries {
             self.spared_entries += 1;
             self.spared_entry_bytes += self.get(handle).bytes();
         }
+        if is_owner || self.indexes.groups.is_some() {
+            self.reindex(handle, None, Some(self.get(handle).value_heap_bytes()));
+        }
         handle
     }
 
     /// Frees an entry, and returns its object if it held one.
     #[inline]
     pub fn remove(&mut self, handle: Handle) -> Option<Object> {
+        let heap_bytes = self.get(handle).heap_bytes();
+        if heap_bytes >= LARGE_BYTES || self.indexes.groups.is_some() {
+            self.reindex(handle, Some(self.get(handle).value_heap_bytes()), None);
+        }
         let entry = self.get(handle);
-        let heap_bytes = entry.heap_bytes();
         let volatile_bytes = entry
             .deadline()
             .map_or(0, |_| entry.header.bytes() + heap_bytes);
@@ -327,6 +336,9 @@ impl Entries {
         if before == after {
             return;
         }
+        if band_of(before) != band_of(after) || self.indexes.groups.is_some() {
+            self.reindex(handle, Some(before), Some(after));
+        }
         let entry = self.get(handle);
         if entry.header.has(Header::DEADLINE) {
             self.volatile_bytes = self.volatile_bytes + after - before;
@@ -458,7 +470,14 @@ impl Entries {
 
     /// See [`Slab::move_down`].
     pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
-        self.slab.move_down(handle)
+        let heap_bytes = self.try_get(handle)?.value_heap_bytes();
+        if !self.slab.can_move_down(handle) {
+            return None;
+        }
+        self.reindex(handle, Some(heap_bytes), None);
+        let moved = self.slab.move_down(handle)?;
+        self.reindex(moved, None, Some(heap_bytes));
+        Some(moved)
     }
 
     pub fn pages(&self) -> usize {

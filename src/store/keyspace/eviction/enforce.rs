@@ -1,6 +1,6 @@
-//! Keeping within `maxmemory` while steps run, when the held shards' real use is known.
+//! Keeping within `maxmemory` and the groups' budgets while steps run, when the held shards' real use is known.
 
-use super::{Eviction, Headroom};
+use super::{Budgets, Eviction, Headroom, Limit};
 use crate::resp::Error;
 use crate::store::keyspace::{
     Any, Db, Edit, Event, ExpiryMode, Key, Keyspace, Object, ShardId, StrLen, Unfinished,
@@ -43,6 +43,38 @@ impl Db<'_> {
         Ok(())
     }
 
+    /// As [`Self::has_room_for`], for bytes that will be stored under a key, and so count towards its group.
+    #[inline]
+    pub fn has_room_in(&mut self, key: Key, bytes: usize) -> Result<(), Error> {
+        if bytes > UNCHECKED_BYTES {
+            self.check_group(key.name, bytes)?;
+        }
+        self.has_room_for(bytes)
+    }
+
+    #[inline]
+    pub fn has_budgets(&self) -> bool {
+        (self.stats).is_some_and(|stats| stats.groups.budgeted().is_some())
+    }
+
+    /// Refuses if the key's group has no room for `bytes`, and eviction cannot help.
+    #[inline]
+    pub fn check_group(&mut self, key: &[u8], bytes: usize) -> Result<(), Error> {
+        if let Some(stats) = self.stats.filter(|_| !self.is_replaying())
+            && let Some(groups) = stats.groups.budgeted()
+        {
+            self.publish();
+            let (budgets, group) = (
+                Budgets::new(&groups, &self.settings().eviction),
+                groups.of(key),
+            );
+            if (budgets.headroom(group, stats)).is_some_and(|room| room.most < bytes as i64) {
+                return Err(budgets.refuse(group, bytes));
+            }
+        }
+        Ok(())
+    }
+
     /// Refuses if the limit has been passed, and eviction cannot help.
     pub fn check_memory(&mut self) -> Result<(), Error> {
         self.check_against(self.settings().eviction)
@@ -72,7 +104,7 @@ impl Db<'_> {
             return Ok(());
         }
         let old_len = self.check::<StrLen>(key)?.unwrap_or(0);
-        self.has_room_for(len.saturating_sub(old_len))
+        self.has_room_in(key, len.saturating_sub(old_len))
     }
 
     /// Opens the key in which a command will store its result, if memory allows for that value.
@@ -83,13 +115,13 @@ impl Db<'_> {
         event: Event,
         value: &Object,
     ) -> Result<Edit<'e, Any>, Error> {
-        self.has_room_for(value.heap_bytes())?;
+        self.has_room_in(key, value.heap_bytes())?;
         self.edit(key, event)
     }
 
     /// Evicts a slice of what is over the limit, and takes that off `left`.
-    pub fn evict_slice(&mut self, shard: ShardId, left: &mut usize) -> Unfinished {
-        let freed = self.evict(shard, Quota::Slice { bytes: *left });
+    pub fn evict_slice(&mut self, shard: ShardId, limit: Limit, left: &mut usize) -> Unfinished {
+        let freed = self.evict(shard, limit, Quota::Slice { bytes: *left });
         *left = left.saturating_sub(freed);
         match freed > 0 && *left > 0 {
             true => Unfinished::Work,
@@ -98,12 +130,16 @@ impl Db<'_> {
     }
 
     /// Makes room on one shard, and returns the bytes freed. Keys are evicted only if compression does not free
-    /// enough.
-    pub fn evict(&mut self, shard: ShardId, quota: Quota) -> usize {
+    /// enough, but a group's ceiling is no reason to compress.
+    pub fn evict(&mut self, shard: ShardId, limit: Limit, quota: Quota) -> usize {
         if self.exec().expiry_mode == ExpiryMode::Nothing {
             return 0;
         }
-        let free = self.headroom().map_or(i64::MAX, |headroom| headroom.free);
+        let room = match limit {
+            Limit::Maxmemory => self.headroom(),
+            Limit::Ceiling(group) => self.under_ceiling(group),
+        };
+        let free = room.unwrap_or(Headroom::UNLIMITED).free;
         let needed = |coming: usize| (coming as i64).saturating_sub(free).max(0) as usize;
         let (bytes, most_keys) = match quota {
             Quota::Ahead { bytes, coming } => (bytes.min(needed(coming)), usize::MAX),
@@ -114,19 +150,20 @@ impl Db<'_> {
             return 0;
         };
         let is_slice = matches!(quota, Quota::Slice { .. });
-        let (saved, has_more) = match bytes {
-            0 => (0, false),
+        let (saved, has_more) = match (bytes, limit) {
+            (0, _) | (_, Limit::Ceiling(_)) => (0, false),
             _ => self.compress_before_evicting(shard, bytes, is_slice),
         };
         if saved >= bytes.max(1) || (is_slice && has_more) {
             return saved;
         }
         let (keyspace, exec) = self.held(shard);
-        let freed = keyspace.evict(bytes - saved, most_keys, exec);
-        stats
-            .access_clock
-            .pace(freed, exec.eviction.maxmemory, exec.steady_now());
-        self.share(stats);
+        let freed = keyspace.evict(limit, bytes - saved, most_keys, exec);
+        // A flood into one small group must not make all other keys age faster.
+        if limit == Limit::Maxmemory {
+            (stats.access_clock).pace(freed, exec.eviction.maxmemory, exec.steady_now());
+            self.share(stats);
+        }
         saved + freed
     }
 
@@ -143,9 +180,16 @@ impl Db<'_> {
                     .map_or(0, |headroom| headroom.debt() - tolerated);
                 let shard = self.shards()[place].id();
                 let bytes = excess.max(0) as usize;
-                self.evict(shard, Quota::Ahead { bytes, coming: 0 });
+                self.evict(shard, Limit::Maxmemory, Quota::Ahead { bytes, coming: 0 });
             }
         }
+    }
+
+    /// The groups may have been declared again since the step was posted, so the index may name another or none.
+    fn under_ceiling(&mut self, group: usize) -> Option<Headroom> {
+        self.publish();
+        let groups = self.stats?.groups.budgeted()?;
+        Budgets::new(&groups, &self.settings().eviction).under_ceiling(groups.all().get(group)?)
     }
 
     pub(in crate::store::keyspace) fn headroom(&mut self) -> Option<Headroom> {

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Budgets;
 use crate::resp::Error;
-use crate::stats::{ShardStats, Stats};
+use crate::stats::{KeyClass, ShardStats, Stats};
 
 /// Which keys may be evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +92,12 @@ pub struct Headroom {
 }
 
 impl Headroom {
+    pub const UNLIMITED: Self = Self {
+        free: 1 << 62,
+        most: 1 << 62,
+        limit: 1 << 62,
+    };
+
     pub fn used(self) -> u64 {
         self.limit.saturating_add_signed(-self.free)
     }
@@ -155,11 +162,13 @@ impl Eviction {
             (None, 0) => u64::MAX,
             (None, maxmemory) => maxmemory,
         };
-        let limit = limit.min(1 << 62);
+        let limit = limit.min(Headroom::UNLIMITED.limit);
         let free = limit as i64 - live;
-        let evictable = self
-            .evicts()
-            .then(|| stats.of_shards(|shard| self.policy.0.bytes_on(shard)));
+        let evictable = self.evicts().then(|| {
+            let groups = stats.groups.budgeted();
+            let protected = groups.map_or(0, |it| Budgets::new(&it, self).protected_bytes());
+            (stats.of_shards(|shard| self.policy.0.bytes_on(shard))).saturating_sub(protected)
+        });
         Headroom {
             free,
             most: free + evictable.unwrap_or(0) as i64,
@@ -169,6 +178,15 @@ impl Eviction {
 }
 
 impl Scope {
+    pub fn classes(self) -> &'static [KeyClass] {
+        match self {
+            Self::Nothing => &[],
+            Self::AllKeys => &KeyClass::ALL,
+            Self::AllButSpared => &[KeyClass::Lasting, KeyClass::Expiring],
+            Self::Volatile => &[KeyClass::Expiring],
+        }
+    }
+
     pub fn bytes_on(self, shard: &ShardStats) -> u64 {
         match self {
             Self::Nothing => 0,

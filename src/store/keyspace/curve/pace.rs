@@ -1,0 +1,89 @@
+//! Chooses the share of the keys that is sampled, so that the simulation stays within its share of the time.
+//!
+//! Work is counted in units of about 8 ns, and paid for from a credit. When that runs out, the share is halved.
+
+use crate::primitives::time::Millis;
+
+const ALL_KEYS: u64 = 1 << 32;
+const LEAST_BOUND: u64 = ALL_KEYS >> 24;
+/// The credit grows by this much in a millisecond, which is about 0.5% of one core.
+const UNITS_PER_MS: i64 = 600;
+/// A miss that leads to an eviction has cost the application a query of its database, and shows that the curve
+/// matters. So each earns more credit, up to a tenth of one core.
+const UNITS_PER_REFILL: i64 = 10;
+const MOST_UNITS_PER_MS: i64 = 12_000;
+const MOST_CREDIT: i64 = 3_000_000;
+
+pub fn rate_of(bound: u64) -> f64 {
+    bound as f64 / ALL_KEYS as f64
+}
+
+pub struct Pace {
+    pub bound: u64,
+    credit: i64,
+    /// What has been earned and spent since [`Self::try_raising`] was last called.
+    earned: i64,
+    spent: i64,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self {
+            bound: ALL_KEYS,
+            credit: MOST_CREDIT,
+            earned: 0,
+            spent: 0,
+        }
+    }
+}
+
+impl Pace {
+    pub fn rate(&self) -> f64 {
+        rate_of(self.bound)
+    }
+
+    pub fn is_exhaustive(&self) -> bool {
+        self.bound == ALL_KEYS
+    }
+
+    pub fn earn(&mut self, elapsed: Millis, refills: u64) {
+        let elapsed = elapsed.min(1 << 30) as i64;
+        let for_refills = UNITS_PER_REFILL.saturating_mul(refills as i64);
+        let units = UNITS_PER_MS * elapsed + for_refills.min(MOST_UNITS_PER_MS * elapsed);
+        self.earned += units;
+        self.credit = (self.credit + units).min(MOST_CREDIT);
+    }
+
+    /// Says whether the share of keys has been lowered.
+    pub fn spend(&mut self, units: usize) -> bool {
+        self.spent += units as i64;
+        self.credit -= units as i64;
+        if self.credit >= 0 {
+            return false;
+        }
+        // The share is halved again only if this runs out too.
+        self.credit = MOST_CREDIT / 16;
+        self.lower(0.5);
+        true
+    }
+
+    pub fn lower(&mut self, factor: f64) {
+        self.bound = ((self.bound as f64 * factor) as u64).max(LEAST_BOUND);
+    }
+
+    /// Doubles the share, if the sample `is_small` and the credit would pay for well over twice the work.
+    pub fn try_raising(&mut self, is_small: bool) {
+        let (earned, spent) = (
+            std::mem::take(&mut self.earned),
+            std::mem::take(&mut self.spent),
+        );
+        if is_small && 3 * spent < earned {
+            self.bound = (2 * self.bound).min(ALL_KEYS);
+        }
+    }
+
+    /// Samples every key again, once there are none that the simulation would not know.
+    pub fn start_over(&mut self) {
+        self.bound = ALL_KEYS;
+    }
+}
