@@ -7,6 +7,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use httparse::{Header, Request};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 
@@ -18,6 +21,8 @@ use crate::state::{ServerState, StatusFlags};
 /// Past this many unfinished exchanges the oldest is dropped, which bounds open files and memory.
 const MAX_EXCHANGES: usize = 16;
 const MAX_REQUEST: usize = 8192;
+/// Shorter bodies, such as those of the health checks, would gain nothing from gzip.
+const MIN_GZIP_BYTES: usize = 1024;
 /// The limit for a whole exchange. It matches Prometheus's default scrape timeout.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// How often deadlines are checked, and a failed accept is retried.
@@ -105,7 +110,7 @@ struct Exchange {
     deadline: Instant,
     request: Vec<u8>,
     /// Empty until the request is whole.
-    response: String,
+    response: Vec<u8>,
     sent: usize,
 }
 
@@ -115,7 +120,7 @@ impl Exchange {
             stream,
             deadline: Instant::now() + TIMEOUT,
             request: Vec::new(),
-            response: String::new(),
+            response: Vec::new(),
             sent: 0,
         }
     }
@@ -133,38 +138,71 @@ impl Exchange {
             let received = self.stream.read(&mut buffer[..free_bytes])?;
             self.request.extend_from_slice(&buffer[..received]);
             let mut headers = [httparse::EMPTY_HEADER; 64];
-            let mut request = httparse::Request::new(&mut headers);
+            let mut request = Request::new(&mut headers);
             match request.parse(&self.request) {
                 Ok(httparse::Status::Complete(_)) => {
-                    self.response = respond(request.method.zip(request.path), server);
+                    self.response = respond(Some(&request), server)
                 }
                 Ok(httparse::Status::Partial) if 0 < received && received < free_bytes => {}
                 _ => self.response = respond(None, server),
             }
         }
         while self.sent < self.response.len() {
-            self.sent += self.stream.write(&self.response.as_bytes()[self.sent..])?;
+            self.sent += self.stream.write(&self.response[self.sent..])?;
         }
         Ok(())
     }
 }
 
-/// `request` is the method and the target, or `None` if it is malformed or too long.
-fn respond(request: Option<(&str, &str)>, server: &ServerState) -> String {
-    let (status, body) = match request {
+/// `request` is `None` if it is malformed or too long.
+fn respond(request: Option<&Request>, server: &ServerState) -> Vec<u8> {
+    let line = request.and_then(|request| request.method.zip(request.path));
+    let (status, text) = match line {
         Some(("GET" | "HEAD", target)) => get(target, server),
         Some(_) => ("405 Method Not Allowed", "Only GET is served.\n".into()),
         None => ("400 Bad Request", "This port serves HTTP.\n".into()),
     };
-    let mut response = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
-         Content-Length: {}\r\nConnection: close\r\n\r\n",
+    let should_compress = text.len() >= MIN_GZIP_BYTES
+        && request.is_some_and(|request| accepts_gzip(request.headers));
+    let (encoding, body) = match should_compress.then(|| gzip(&text)) {
+        Some(Ok(compressed)) => ("Content-Encoding: gzip\r\n", compressed),
+        _ => ("", text.into_bytes()),
+    };
+    let head = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n{encoding}\
+         Vary: Accept-Encoding\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
         body.len()
     );
-    if request.is_none_or(|(method, _)| method != "HEAD") {
-        response.push_str(&body);
+    let mut response = head.into_bytes();
+    if line.is_none_or(|(method, _)| method != "HEAD") {
+        response.extend(body);
     }
     response
+}
+
+/// Whether `Accept-Encoding` lists gzip, other than with the weight `q=0`, which refuses it.
+fn accepts_gzip(headers: &[Header]) -> bool {
+    let is_refusal = |parameter: &str| {
+        let weight = parameter.trim().strip_prefix(['q', 'Q']);
+        let weight = weight.and_then(|rest| rest.strip_prefix('='));
+        weight.is_some_and(|weight| weight.parse() == Ok(0.0))
+    };
+    headers
+        .iter()
+        .filter(|header| header.name.eq_ignore_ascii_case("accept-encoding"))
+        .filter_map(|header| str::from_utf8(header.value).ok())
+        .flat_map(|list| list.split(','))
+        .map(|item| item.split_once(';').unwrap_or((item, "")))
+        .any(|(coding, parameter)| {
+            coding.trim().eq_ignore_ascii_case("gzip") && !is_refusal(parameter)
+        })
+}
+
+/// Uses the fastest level, because the health checks wait for this thread.
+fn gzip(text: &str) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes())?;
+    encoder.finish()
 }
 
 fn get(target: &str, server: &ServerState) -> (&'static str, String) {
