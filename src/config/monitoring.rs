@@ -1,7 +1,20 @@
-//! The directives of the slow log and of latency tracking.
+//! The directives of the slow log, of latency tracking and of the metrics page's detail.
 
 use super::directives::{Access, Directive, Flags};
-use super::values::{Parsed, parse_integer, parse_yes_or_no, text, words, yes_or_no};
+use super::values::{
+    Parsed, choice, parse_choice, parse_integer, parse_yes_or_no, text, words, yes_or_no,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MetricsDetail {
+    Standard,
+    Full,
+}
+
+const DETAILS: &[(&str, MetricsDetail)] = &[
+    ("standard", MetricsDetail::Standard),
+    ("full", MetricsDetail::Full),
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MonitoringSettings {
@@ -14,6 +27,14 @@ pub struct MonitoringSettings {
     pub latency_monitor_threshold: u64,
     pub latency_tracking: bool,
     pub latency_percentiles: Vec<f64>,
+    pub metrics_detail: MetricsDetail,
+}
+
+impl MonitoringSettings {
+    /// Whether the metrics page has the series that it leaves out by default.
+    pub fn has_full_metrics(&self) -> bool {
+        self.metrics_detail == MetricsDetail::Full
+    }
 }
 
 impl Default for MonitoringSettings {
@@ -26,6 +47,7 @@ impl Default for MonitoringSettings {
             latency_monitor_threshold: 0,
             latency_tracking: true,
             latency_percentiles: vec![50.0, 99.0, 99.9],
+            metrics_detail: MetricsDetail::Standard,
         }
     }
 }
@@ -121,6 +143,18 @@ pub const DIRECTIVES: &[Directive] = &[
                 .map(parse_percentile)
                 .collect::<Parsed<_>>()
                 .map(|parsed| config.monitoring.latency_percentiles = parsed)
+        },
+    },
+    Directive {
+        name: "metrics-detail",
+        alias: None,
+        value: "standard|full",
+        help: "`full` adds to the Prometheus page a histogram for each command and each worker, and the zeros of empty databases and unused error codes.",
+        access: Access::Live,
+        flags: Flags::OWN,
+        get: |config| choice(DETAILS, config.monitoring.metrics_detail),
+        set: |config, value| {
+            parse_choice(DETAILS, value).map(|parsed| config.monitoring.metrics_detail = parsed)
         },
     },
 ];

@@ -91,6 +91,12 @@ fn differences(metered: &Metered, exporter: &Service) -> Vec<String> {
 
 /// Returns the exporter's page.
 fn assert_agreement(metered: &Metered) -> Page {
+    // The exporter lists empty databases too.
+    let reply = metered
+        .server
+        .client()
+        .run("CONFIG SET metrics-detail full");
+    assert!(!reply.is_error());
     let mut program = command("prometheus-redis-exporter");
     program.arg(format!("--redis.addr=redis://{}", metered.server.address()));
     let exporter = Service::start(program.arg("--include-system-metrics"), "/metrics");
@@ -101,6 +107,26 @@ fn assert_agreement(metered: &Metered) -> Page {
     let log = exporter.log();
     assert!(log.lines().all(|line| line.contains("level=info")), "{log}");
     Page::from_port(exporter.port)
+}
+
+#[test]
+fn the_standard_page_leaves_out_only_zeros_of_the_exporters_metrics() {
+    let (metered, [mut client, _subscriber, _waiter]) = used_server();
+    client.run("CONFIG SET metrics-detail full");
+    let full = metered.scrape();
+    client.run("CONFIG SET metrics-detail standard");
+    let standard = figures(&metered.scrape());
+    let mut left_out = figures(&full);
+    left_out.retain(|series, _| !standard.contains_key(series));
+    assert!(!left_out.is_empty());
+    for (series, figure) in left_out {
+        assert_eq!(figure, 0.0, "{series}");
+        let name = name_of_series(&series);
+        assert!(
+            standard.keys().any(|kept| name_of_series(kept) == name),
+            "{name}"
+        );
+    }
 }
 
 #[test]

@@ -4,11 +4,13 @@ use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
+use flate2::read::GzDecoder;
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
 use shardine::services::prometheus::SECTIONS;
 use support::{
-    Client, Launch, Metered, Server, http_exchange, http_get, name_of_series, wait_until,
+    Client, HANG_TIMEOUT, Launch, Metered, Page, Server, Value, http_exchange, http_get,
+    name_of_series, wait_until,
 };
 
 use crate::server::{assert_serves, fill, words};
@@ -30,7 +32,8 @@ fn the_page_is_on_loopback_by_default() {
 
 #[test]
 fn the_metrics_match_a_known_workload() {
-    let metered = Metered::start(&["--shards", "5", "--spread", "always"]);
+    let options = "--shards 5 --spread always --metrics-detail full";
+    let metered = Metered::start(&options.split(' ').collect::<Vec<_>>());
     let mut client = metered.server.client();
     fill(&mut client, "plain", 0..30, "");
     fill(&mut client, "timed", 0..10, "EX 1000");
@@ -112,6 +115,107 @@ fn histograms_count_what_was_sent_and_errors_go_by_their_codes() {
     assert!(!page.0.contains("secret"));
     let distinct: HashSet<_> = page.samples().map(|(series, _)| series).collect();
     assert_eq!(distinct.len(), page.samples().count());
+}
+
+#[test]
+fn full_detail_adds_series_at_once_and_changes_no_total() {
+    let metered = Metered::start(&["--shards", "3", "--spread", "always"]);
+    let mut clients = [(); 3].map(|()| metered.server.client());
+    for client in &mut clients {
+        client.pipeline(&["SELECT 3", "SET a 1", "LPOP a"].map(words));
+    }
+    let set_detail = |detail| {
+        let reply = metered
+            .server
+            .client()
+            .call(&["CONFIG", "SET", "metrics-detail", detail]);
+        assert_eq!(reply, Value::simple("OK"));
+        metered.scrape()
+    };
+    let has = |page: &Page, wanted| page.samples().any(|(series, _)| series == wanted);
+    let standard = metered.scrape();
+    let full = set_detail("full");
+    let standard_again = set_detail("standard");
+
+    for series in [
+        r#"shardine_command_duration_seconds_count{cmd="lpop"}"#,
+        r#"shardine_request_duration_seconds_count{worker="0"}"#,
+        r#"shardine_turn_steps_count{worker="0"}"#,
+        r#"redis_db_keys{db="db1"}"#,
+        r#"redis_errors_total{err="NOPERM"}"#,
+    ] {
+        let shown = [&standard, &full, &standard_again].map(|page| has(page, series));
+        assert_eq!(shown, [false, true, false], "{series}");
+    }
+    for (series, expected) in [
+        (r#"shardine_command_duration_seconds_count{cmd="set"}"#, 3.0),
+        (r#"redis_latency_percentiles_usec_count{cmd="lpop"}"#, 3.0),
+        (r#"redis_db_keys{db="db0"}"#, 0.0),
+        (r#"redis_db_keys{db="db3"}"#, 1.0),
+        (r#"redis_errors_total{err="WRONGTYPE"}"#, 3.0),
+    ] {
+        assert_eq!(
+            [standard.value(series), full.value(series)],
+            [expected; 2],
+            "{series}"
+        );
+    }
+    // The workers' own counts lie between the totals from before and after.
+    let total = |page: &Page| page.value(r#"shardine_turn_steps_count{worker="all"}"#);
+    let range = total(&standard)..=total(&standard_again);
+    assert!(range.contains(&full.sum("shardine_turn_steps_count")));
+    assert!(!has(&full, r#"shardine_turn_steps_count{worker="all"}"#));
+}
+
+/// Gives the head of the response, and its body as it was sent.
+fn get_with_header(metered: &Metered, path: &str, header: &str) -> (String, Vec<u8>) {
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, metered.port)).unwrap();
+    stream.set_read_timeout(Some(HANG_TIMEOUT)).unwrap();
+    let request = format!("GET {path} HTTP/1.1\r\n{header}\r\n\r\n");
+    stream.write_all(request.as_bytes()).unwrap();
+    let mut response = Vec::new();
+    stream.read_to_end(&mut response).unwrap();
+    let head_length = memchr::memmem::find(&response, b"\r\n\r\n").unwrap() + 4;
+    let body = response.split_off(head_length);
+    let head = String::from_utf8(response).unwrap();
+    assert!(
+        head.contains(&format!("Content-Length: {}\r\n", body.len())),
+        "{head}"
+    );
+    (head, body)
+}
+
+#[test]
+fn the_page_is_gzipped_for_a_client_that_accepts_it() {
+    let metered = Metered::start(&[]);
+    for header in [
+        "Accept-Encoding: gzip",
+        "accept-encoding: br;q=0, GZIP ; q=0.5",
+        "Accept-Encoding: br\r\nAccept-Encoding: gzip",
+    ] {
+        let (head, body) = get_with_header(&metered, "/metrics", header);
+        assert!(head.contains("\r\nContent-Encoding: gzip\r\n"), "{header}");
+        let mut page = String::new();
+        GzDecoder::new(&body[..]).read_to_string(&mut page).unwrap();
+        assert!(body.len() < page.len() / 2);
+        assert_eq!(Page(page).value("redis_up"), 1.0);
+    }
+}
+
+#[test]
+fn other_clients_and_the_health_checks_get_plain_text() {
+    let metered = Metered::start(&[]);
+    for (path, header, start) in [
+        ("/metrics", "Accept: gzip", "# HELP"),
+        ("/metrics", "Accept-Encoding: identity, br", "# HELP"),
+        ("/metrics", "Accept-Encoding: gzip;q=0", "# HELP"),
+        ("/metrics", "Accept-Encoding: br, gzip; Q=0.000", "# HELP"),
+        ("/healthz", "Accept-Encoding: gzip", "ok\n"),
+    ] {
+        let (head, body) = get_with_header(&metered, path, header);
+        assert!(!head.contains("Content-Encoding"), "{header}");
+        assert!(body.starts_with(start.as_bytes()), "{header}");
+    }
 }
 
 #[test]

@@ -33,14 +33,14 @@ pub const COMMANDS: &[MetricFamily] = &[
     )
     .doc("Replies that were errors."),
     counter("redis_errors_total", Series(&["err"], errors))
-        .doc("Errors by their code. Codes that are not the server's own count as `other`."),
+        .doc("Errors by their code. Codes that are not the server's own count as `other`. Rare codes are listed once they have occurred, or with `metrics-detail full`."),
 ];
 
 pub const LATENCY: &[MetricFamily] = &[
     MetricFamily::new(MetricKind::Histogram, "shardine_request_duration_seconds", Series(&["worker"], requests))
-        .doc("Time from when a request can be read until its reply, including time spent queued."),
+        .doc("Time from when a request can be read until its reply, including time spent queued. `worker` is `all` unless `metrics-detail` is `full`."),
     MetricFamily::new(MetricKind::Histogram, "shardine_command_duration_seconds", Series(&["cmd"], durations))
-        .doc("Time spent executing the command, while `latency-tracking` is on. GET and SET are always listed, and other commands once they have been used."),
+        .doc("Time spent executing the command, while `latency-tracking` is on. GET and SET are always listed. With `metrics-detail full`, so is every command that has been used."),
     MetricFamily::new(MetricKind::Summary, "redis_latency_percentiles_usec", Series(&["cmd"], percentiles))
         .doc("The command's `latency-tracking-info-percentiles`, in microseconds. `quantile` is in percent."),
     counter("shardine_slow_commands_total", Count(|of| of.server.diagnostics.slow_log().added()))
@@ -93,6 +93,10 @@ const ERROR_CODES: &[&str] = &[
     "WRONGTYPE",
 ];
 
+/// Prometheus cannot see the rise with which a series appears. These codes wait at zero, so that an alert can
+/// notice the first refused write.
+const ALWAYS_SHOWN_CODES: [&str; 5] = ["ERR", "MISCONF", "NOREPLICAS", "OOM", "READONLY"];
+
 /// These commands have a histogram before their first call, so that the metric is never missing.
 const ALWAYS_SHOWN: [&str; 2] = ["get", "set"];
 
@@ -133,23 +137,26 @@ fn failures(scrape: &Scrape, samples: &mut Samples) {
 
 fn errors(scrape: &Scrape, samples: &mut Samples) {
     let mut counts = scrape.stats.errors_by_code();
+    let is_full = scrape.config.monitoring.has_full_metrics();
     for &code in ERROR_CODES {
-        samples.add(&[code], counts.remove(code).unwrap_or(0));
+        let count = counts.remove(code).unwrap_or(0);
+        if count > 0 || is_full || ALWAYS_SHOWN_CODES.contains(&code) {
+            samples.add(&[code], count);
+        }
     }
     samples.add(&["other"], counts.values().sum::<u64>());
 }
 
 fn requests(scrape: &Scrape, samples: &mut Samples) {
-    let workers = scrape.stats.workers.iter();
-    samples.add_histograms(
-        workers.map(|worker| &worker.request_nanos),
-        &REQUEST_BUCKETS,
-    );
+    samples.add_worker_histograms(scrape, |worker| &worker.request_nanos, &REQUEST_BUCKETS);
 }
 
 fn durations(scrape: &Scrape, samples: &mut Samples) {
+    let is_full = scrape.config.monitoring.has_full_metrics();
     for (name, stats) in &scrape.commands {
-        samples.add_histogram(name, &stats.latency, &COMMAND_BUCKETS);
+        if is_full || ALWAYS_SHOWN.contains(name) {
+            samples.add_histogram(name, &stats.latency, &COMMAND_BUCKETS);
+        }
     }
     for name in ALWAYS_SHOWN {
         if scrape.commands.iter().all(|(used, _)| *used != name) {

@@ -29,7 +29,7 @@ pub const ENGINE: &[MetricFamily] = &[
         .doc("Commands that the worker received."),
     counter("shardine_worker_turns_total", EachWorker(|of| of.turns.get()))
         .doc("Batches of commands that the worker sent to the shards."),
-    MetricFamily::new(MetricKind::Histogram, "shardine_turn_steps", Series(&["worker"], turn_sizes)).doc("The size of each batch, in commands and parts of multi-key commands."),
+    MetricFamily::new(MetricKind::Histogram, "shardine_turn_steps", Series(&["worker"], turn_sizes)).doc("The size of each batch, in commands and parts of multi-key commands. `worker` is `all` unless `metrics-detail` is `full`."),
     counter("shardine_worker_helped_parts_total", EachWorker(|of| of.helped_parts.get()))
         .doc("Parts of batches that the worker ran on another worker's shard."),
     counter("shardine_worker_rendezvous_steps_total", EachWorker(|of| of.rendezvous_steps.get()))
@@ -120,8 +120,7 @@ fn turn_sizes(scrape: &Scrape, samples: &mut Samples) {
         stride: 1,
         per_unit: 1.0,
     };
-    let workers = scrape.stats.workers.iter();
-    samples.add_histograms(workers.map(|worker| &worker.turn_steps), &BUCKETS);
+    samples.add_worker_histograms(scrape, |worker| &worker.turn_steps, &BUCKETS);
 }
 
 fn forecast(scrape: &Scrape, samples: &mut Samples) {

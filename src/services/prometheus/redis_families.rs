@@ -15,7 +15,7 @@ const NO_IO_THREADS: &str = "Always 0, because each worker thread does its own I
 
 pub const SERVER: &[MetricFamily] = &[
     gauge("redis_up", Flag(|_| true))
-        .doc("Always 1. A server that is down has no page, so alert on Prometheus's own `up`."),
+        .doc("Always 1, because a server that is down has no page. A rule in `alerts.yml` records the 0."),
     gauge("redis_instance_info", Series(INSTANCE_LABELS, instance))
         .doc("Always 1. The labels describe the server."),
     gauge(
@@ -231,7 +231,7 @@ pub const DATA: &[MetricFamily] = &[
         "redis_db_keys",
         Series(&["db"], |of, out| each_db(of, out, |db| &db.keys)),
     )
-    .doc("Keys in the database."),
+    .doc("Keys in the database. Empty databases other than `db0` are listed only with `metrics-detail full`."),
     gauge(
         "redis_db_keys_expiring",
         Series(&["db"], |of, out| each_db(of, out, |db| &db.expiring)),
@@ -304,11 +304,19 @@ fn script_bytes(scrape: &Scrape) -> u64 {
     metrics.script_bytes.get() + metrics.function_bytes.get()
 }
 
+/// The databases to list, with their labels. The first is always listed, so that a sum over them has a value.
 fn databases(scrape: &Scrape) -> impl Iterator<Item = (usize, String)> {
     let shards = scrape.stats.shards.iter();
     let used: BTreeSet<_> = shards.flat_map(|it| it.databases.indexes()).collect();
     let count = scrape.config.data.databases;
-    let shown = used.into_iter().take_while(move |&db| db < count);
+    let is_full = scrape.config.monitoring.has_full_metrics();
+    let keys = |db| {
+        scrape
+            .stats
+            .of_shards(|shard| shard.databases.read(db, |it| &it.keys))
+    };
+    let existing = used.into_iter().take_while(move |&db| db < count);
+    let shown = existing.filter(move |&db| is_full || db == 0 || keys(db) > 0);
     shown.map(|db| (db, format!("db{db}")))
 }
 

@@ -1,7 +1,7 @@
 //! Writes one metric's samples in Prometheus's text format.
 
 use super::family::{MetricFamily, Scrape, Source};
-use crate::stats::{Distribution, Histogram};
+use crate::stats::{Distribution, Histogram, WorkerStats};
 use indexmap::IndexMap;
 use metrics::{Key, Label};
 use metrics_exporter_prometheus::LabelSet;
@@ -52,15 +52,21 @@ impl Samples<'_> {
         }
     }
 
-    /// Adds each histogram, labelled 0, 1, 2 and so on.
-    pub fn add_histograms<'h>(
+    /// Adds the sum of the workers' histograms, labelled `all`. In full detail, it adds each worker's instead.
+    pub fn add_worker_histograms(
         &mut self,
-        histograms: impl Iterator<Item = &'h Histogram>,
+        scrape: &Scrape,
+        histogram: fn(&WorkerStats) -> &Histogram,
         buckets: &Buckets,
     ) {
-        for (number, histogram) in histograms.enumerate() {
-            let values = Distribution::from_iter([histogram]);
-            self.add_histogram(&number.to_string(), &values, buckets);
+        let histograms = scrape.stats.workers.iter().map(histogram);
+        if scrape.config.monitoring.has_full_metrics() {
+            for (number, histogram) in histograms.enumerate() {
+                let values = Distribution::from_iter([histogram]);
+                self.add_histogram(&number.to_string(), &values, buckets);
+            }
+        } else {
+            self.add_histogram("all", &histograms.collect(), buckets);
         }
     }
 
