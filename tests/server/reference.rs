@@ -147,32 +147,87 @@ fn the_metrics_reference_is_current() {
     assert_current("metrics.md", &page);
 }
 
-const MONITORING: &str = "
+const MONITORING: &str = r#"
 `--metrics-port 9121` opens an HTTP port. It has no password, and listens only on the loopback interface
 unless `metrics-bind` says otherwise. A slow command does not delay its responses.
 
 | Path | Answer |
 |---|---|
-| `/metrics` | The metrics below, in Prometheus's text format |
+| `/metrics` | The metrics below, in Prometheus's text format. The page is compressed with gzip if the client accepts that |
 | `/healthz`, `/health` | 200 while the process runs |
 | `/readyz` | 200, or 503 while the server is loading its data or stopping, or is a replica that has yet to sync or refuses stale reads |
 | `/primary`, `/replica` | 200 if the server is ready and has that role, and otherwise 503. A load balancer can find the primary by this |
 
-Names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so its
-dashboards and alerts work with no exporter. CONFIG RESETSTAT zeroes the counters that INFO also shows.
-No label holds a key, a value or other text from a client, except the address of a replica or a primary.
+CONFIG RESETSTAT zeroes the counters that INFO also shows. No label holds a key or a value. The only labels with text
+from outside the server are the names of ACL users and of a Sentinel's primaries, the prefixes of key groups, and
+the addresses of replicas and primaries.
+
+## Coming from redis_exporter
+
+**The usual alert `redis_up == 0` cannot fire unless you load `grafana/alerts.yml`.** An exporter outlives the server
+and reports the 0, but shardine serves its own metrics, so a dead server has no page at all. That file has two rules for this:
+
+- The alert `ShardineDown` fires when a server or a Sentinel cannot be scraped for a minute.
+- A recording rule writes `redis_up` as 0 for such a target, with the extra label `recorded_by="shardine"`. So your
+  existing alert fires too, and you may want to keep only one of the two.
+
+Both work in a job of any name, once Prometheus has scraped the target successfully. In a job named `shardine` they also
+cover a target that has never answered. Neither covers a target that service discovery has removed, as Kubernetes does with
+a deleted pod. In other jobs, a dead target is also forgotten if Prometheus itself is stopped for over an hour.
+
+Other names that begin with `redis_` have the types and labels that redis_exporter 1.45 gives them, so the dashboards
+and alerts that use them work with no exporter.
 
 ## Dashboards and alerts
 
 | In `grafana/` | What it is |
 |---|---|
-| `dashboards/overview.json` | Traffic, latency, errors, clients, memory and persistence |
+| `dashboards/fleet.json` | Totals by job and cluster, and tables of the servers, users and key groups that stand out |
+| `dashboards/overview.json` | One server's traffic, latency, errors, clients, memory and persistence |
 | `dashboards/shards.json` | How evenly the load is spread over shards and workers, and how often commands need several shards |
 | `dashboards/cache.json` | Hits, eviction, expiry and its forecast, leases and compression |
+| `dashboards/sizing.json` | The predicted hit ratio at other memory sizes, the causes of misses, the idle time of evicted keys, key groups and users |
 | `dashboards/replication.json` | Replicas and their lag, the link to a primary, syncs and faults, and a row for the cluster |
+| `dashboards/sentinel.json` | What the Sentinels see of each primary, their quorum, and failovers |
 | `provisioning/` | For `/etc/grafana/provisioning`. It expects Prometheus at `http://prometheus:9090`, and the dashboards in `/var/lib/grafana/dashboards` |
-| `alerts.yml` | Rules for Prometheus's `rule_files`. `ShardineDown` expects the job to be named `shardine` |
-";
+| `alerts.yml` | Rules for Prometheus's `rule_files`. Each alert has a [runbook](runbooks.md) |
+
+This Prometheus configuration loads the alerts, and sets two optional labels:
+
+```yaml
+global:
+  external_labels: {docs_url: "https://wiki.example.com/shardine"}
+rule_files: [alerts.yml]
+scrape_configs:
+  - job_name: shardine
+    static_configs:
+      - targets: ["10.0.0.1:9121", "10.0.0.2:9121"]
+        labels: {cluster: sessions}
+```
+
+- **`cluster`** is your name for a set of servers, which need not use Redis Cluster. The fleet and Sentinel dashboards filter
+  and group by it. Targets without it are shown when the dashboard's Cluster is All.
+- **`docs_url`** is where you publish a copy of shardine's `docs` folder, with no slash at the end. Each alert's
+  `runbook_url` begins with it. Without it, the annotation is a path in shardine's source tree, such as
+  `docs/runbooks.md#shardinedown`. Like any external label, it is also added to alerts and to remote writes.
+
+## The size of the page
+
+By default the page leaves out the series that are numerous and seldom needed. To get all of them, with no restart:
+
+```sh
+redis-cli config set metrics-detail full
+```
+
+| Metrics | `standard`, the default | `full` |
+|---|---|---|
+| `shardine_command_duration_seconds` | GET and SET | Also every command that has been used, at 15 series each |
+| `shardine_request_duration_seconds`, `shardine_turn_steps` | The sum of all workers, as `worker="all"` | Each worker, at 41 series each |
+| `redis_db_keys`, `redis_db_keys_expiring`, `redis_db_avg_ttl_seconds` | `db0`, and the databases that have keys | Also empty databases |
+| `redis_errors_total` | The codes that have occurred, and always ERR, MISCONF, NOREPLICAS, OOM, READONLY and `other` | Every code |
+
+The dashboards and alerts work with either setting. Of the `redis_` series, `standard` leaves out only some that are 0.
+"#;
 
 const INTRODUCTION: &str = r#"
 ```sh
