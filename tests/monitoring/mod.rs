@@ -1,13 +1,18 @@
 //! The metrics page, the dashboards and the alerts, against the tools that read them:
 //! `cargo test monitoring:: -- --ignored`, with prometheus, promtool and prometheus-redis-exporter on the PATH.
 
+mod alerts;
+mod dashboards;
 mod exporter;
 mod prometheus;
 mod tool;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use support::{Client, ClusterNode, Metered, Server, Value, form_cluster, free_port, wait_until};
+use support::{
+    Client, ClusterNode, Launch, Metered, Server, Value, form_cluster, free_port, wait_until,
+};
 use tempfile::TempDir;
 
 fn grafana_folder() -> PathBuf {
@@ -77,6 +82,53 @@ fn cluster_node() -> (Metered, (ClusterNode, TempDir)) {
     (Metered { server, port }, (other, dir))
 }
 
+/// A Sentinel that monitors `primary`, and the folder of its file.
+fn sentinel_of(primary: &Server) -> (Metered, TempDir) {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("sentinel.conf");
+    let text = format!("sentinel monitor main 127.0.0.1 {} 1\n", primary.port());
+    fs::write(&file, text).unwrap();
+    let launch = Launch::shardine().args(&["--sentinel"]).file(&file);
+    (Metered::launch(launch), dir)
+}
+
+/// A cache with key groups, and a client that is logged in as a user of its own.
+fn cache_with_groups() -> (Metered, Client) {
+    let options = "--maxmemory 1gb --maxmemory-policy allkeys-lru --compression no";
+    let metered = Metered::start(&options.split(' ').collect::<Vec<_>>());
+    let mut client = metered.server.client();
+    let groups =
+        "prefix session: floor 1mb prefix lock: ceiling 1mb evict no prefix report: ceiling 1mb";
+    client.call(&["CONFIG", "SET", "cache-group", groups]);
+    for line in ["ACL SETUSER app on >secret ~* +@all", "AUTH app secret"] {
+        assert_eq!(client.run(line), Value::simple("OK"), "{line}");
+    }
+    (metered, client)
+}
+
+/// Hits and misses in a group. After a few rounds, `report:` is full and evicts, and `lock:` refuses writes.
+fn round_of_caching(client: &mut Client, round: usize) {
+    let large = "x".repeat(16 << 10);
+    let sessions = (0..50).flat_map(|key| {
+        [
+            format!("SET session:{key} {round} EX 1000"),
+            format!("MGET session:{key} session:{round}:{key}"),
+        ]
+    });
+    let fillers = (0..8).flat_map(|key| {
+        ["report", "lock"].map(|group| format!("SET {group}:{round}:{key} {large}"))
+    });
+    let earlier = format!("GET report:{}:0", round / 2);
+    pipeline(client, sessions.chain(fillers).chain([earlier]));
+}
+
+fn pipeline(client: &mut Client, lines: impl Iterator<Item = String>) -> Vec<Value> {
+    let commands: Vec<Vec<_>> = lines
+        .map(|line| line.split(' ').map(str::to_owned).collect())
+        .collect();
+    client.pipeline(&commands)
+}
+
 /// Hits, misses, a lease, a command that spans shards, one that fails and one that is rejected.
 fn round_of_work(client: &mut Client, round: usize) {
     let lines = (0..20).flat_map(|key| {
@@ -92,9 +144,6 @@ fn round_of_work(client: &mut Client, round: usize) {
         "LPOP moved:0".into(),
         "GET".into(),
     ]);
-    let commands: Vec<Vec<_>> = lines
-        .map(|line| line.split(' ').map(str::to_owned).collect())
-        .collect();
-    let replies = client.pipeline(&commands);
+    let replies = pipeline(client, lines);
     assert_eq!(replies.into_iter().filter(Value::is_error).count(), 2);
 }

@@ -15,6 +15,13 @@ pub fn command(program: &str) -> Command {
     command
 }
 
+/// Runs the command. Returns whether it succeeded, and what it printed.
+pub fn outcome(command: &mut Command) -> (bool, String) {
+    let output = command.output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.success(), text)
+}
+
 /// A program that serves HTTP on loopback, killed on drop.
 pub struct Service {
     child: Child,
