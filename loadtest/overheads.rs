@@ -13,12 +13,17 @@ use crate::rounds::{sample, shuffled};
 use crate::statistics::{Sample, Spread, Trio};
 use crate::workload::{Duty, KeyChoice, Placement, Workload};
 
-const GROUPS: usize = 20;
+/// Half of the groups divide the keys among them. The others have no keys, and keep the prefixes from all being alike.
+const IN_USE: usize = 10;
+const OTHERS: &str = "user: session: cart: lock: queue: report: page: feed: token: price:";
 
 pub fn measure(fleet: &mut Fleet, options: &Options, progress: &ProgressBar) -> Result<String> {
     fleet.stop();
-    let group = |number| format!("prefix key:000000{:02} ceiling 1gb ", 5 * number);
-    let groups: String = (0..GROUPS).map(group).collect();
+    let in_use = (0..IN_USE).map(|digit| format!("key:000000{digit}"));
+    let prefixes = in_use.chain(OTHERS.split(' ').map(String::from));
+    let groups: String = prefixes
+        .map(|it| format!("prefix {it} ceiling 1gb "))
+        .collect();
     let settings: Trio<&[&str]> = [&["--cache-curve", "no"], &[], &["--cache-group", &groups]];
     let (get, set) = (GET.pipeline(64), SET.pipeline(64));
     let (zipf, few) = (KeyChoice::Zipf, STRINGS.with_items(10_000));

@@ -1,6 +1,7 @@
 //! Compares what CACHE.CURVE predicts with real servers of the predicted sizes.
 //!
-//! Each server is given the same trace. The first half warms it up, and the hit ratio is that of the second.
+//! Each server is given the same trace. The first half warms it up, and the hit ratio is what INFO reports for
+//! the second.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -146,18 +147,20 @@ fn replay(
     let mut reader = CacheReader::connect(&server, values.sets()?.0)?;
     let mut due = Instant::now();
     let mut request = |keys: &[u32]| {
-        keys.chunks(CHUNK).try_fold(0, |hits, chunk| {
+        keys.chunks(CHUNK).try_for_each(|chunk| {
             if matches!(values, Values::Expiring) {
                 std::thread::sleep(due.saturating_duration_since(Instant::now()));
                 due += Duration::from_secs_f64(CHUNK as f64 / PACED_PER_SECOND);
             }
-            anyhow::Ok(hits + reader.request(chunk)?)
+            reader.request(chunk).map(drop)
         })
     };
     let (warm_up, rest) = trace.requests.split_at(trace.requests.len() / 2);
     request(warm_up)?;
     control.run("CONFIG RESETSTAT")?;
-    let percent = 100.0 * request(rest)? as f64 / rest.len() as f64;
+    request(rest)?;
+    let hits = control.number("stats", "keyspace_hits")? as f64;
+    let percent = 100.0 * hits / (hits + control.number("stats", "keyspace_misses")? as f64);
     Ok((percent, control.run("CACHE.CURVE")?))
 }
 

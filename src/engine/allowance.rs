@@ -11,7 +11,7 @@ use super::eviction::EvictionPlanner;
 use super::grant::{Grant, LARGEST_GRANT, Renewal};
 use super::{Engine, Plan};
 use crate::resp::Error;
-use crate::stats::Groups;
+use crate::stats::{Groups, Stats};
 use crate::store::keyspace::{Budgets, Eviction, Limit, Settings};
 
 pub enum Admission {
@@ -33,7 +33,13 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub(super) fn follow_config(&mut self, engine: &Engine) {
+    pub(super) fn new(stats: &Stats) -> Self {
+        let mut allowance = Self::default();
+        allowance.follow_config(stats);
+        allowance
+    }
+
+    pub(super) fn follow_config(&mut self, stats: &Stats) {
         self.grant.revoke();
         let with_grants = |groups: &Arc<Groups>| {
             (
@@ -41,13 +47,7 @@ impl Allowance {
                 vec![Grant::default(); groups.all().len()],
             )
         };
-        self.groups = engine
-            .server
-            .stats
-            .groups
-            .budgeted()
-            .as_deref()
-            .map(with_grants);
+        self.groups = stats.groups.budgeted().as_deref().map(with_grants);
     }
 
     /// Without `maxmemory` the limit has a safety margin, so a grant may be kept for the next turn.
@@ -77,10 +77,19 @@ impl Allowance {
     }
 
     /// As [`Self::draw`], for the grant of a key's group.
-    #[inline]
+    #[inline(always)]
     pub fn draw_for(&mut self, key: &[u8], bytes: usize) -> bool {
-        let groups = self.groups.as_mut();
-        groups.is_none_or(|(groups, grants)| grants[groups.index_of(key)].draw(bytes))
+        #[inline(never)]
+        fn draw(
+            (groups, grants): &mut (Arc<Groups>, Vec<Grant>),
+            key: &[u8],
+            bytes: usize,
+        ) -> bool {
+            grants[groups.index_of(key)].draw(bytes)
+        }
+        self.groups
+            .as_mut()
+            .is_none_or(|groups| draw(groups, key, bytes))
     }
 
     /// Decides on a command of this size that may use more memory. Any eviction steps are added to the plan,

@@ -132,7 +132,7 @@ impl Poster {
                 config.data.databases = crate::store::keyspace::DbIndex::COUNT;
                 turn.config = Arc::new(config);
             }
-            turn.allowance.follow_config(&self.engine);
+            turn.allowance.follow_config(&self.engine.server.stats);
         }
         (turn, &self.engine)
     }

@@ -76,7 +76,7 @@ impl Turn {
             clock: None,
             spans: Vec::new(),
             plan: Plan::new(server, worker),
-            allowance: Allowance::default(),
+            allowance: Allowance::new(&server.stats),
             busy_with: None,
             borrowed: Vec::new(),
             config: server.config.current(),

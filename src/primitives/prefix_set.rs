@@ -3,10 +3,21 @@
 
 pub const MOST_PREFIXES: usize = u64::BITS as usize;
 
+/// A name is looked at this many bytes at a time.
+const STRIDE: usize = 4;
+
+/// For each byte, the prefixes that have it at one position or have already ended. The padding keeps the same byte
+/// at different positions out of the same set of the processor's cache.
+type Allowed = [u64; 256 + 8];
+
 /// Each mask has a bit for each prefix.
 pub struct PrefixSet {
-    /// For each position and byte, the prefixes that have that byte there or have already ended.
-    allowed: Vec<[u64; 256]>,
+    /// The whole strides that all but the empty prefixes begin with, which need only be compared.
+    stem: Vec<[u8; STRIDE]>,
+    /// The tables of the strides after those.
+    allowed: Vec<[Allowed; STRIDE]>,
+    all: u64,
+    empty: u64,
     /// For each length, the prefixes that are no longer.
     fitting: Vec<u64>,
 }
@@ -21,25 +32,66 @@ impl PrefixSet {
         };
         let allowed_at = |at: usize| {
             std::array::from_fn(|byte| {
-                mask(&|prefix| prefix.get(at).is_none_or(|&own| own == byte as u8))
+                mask(&|prefix| prefix.get(at).is_none_or(|&own| usize::from(own) == byte))
             })
         };
-        let longest = prefixes.iter().map(|it| it.len()).max().unwrap_or(0);
+        let longest = prefixes
+            .iter()
+            .max_by_key(|it| it.len())
+            .map_or(&[][..], |it| it);
+        let mut stem = longest.as_chunks().0.to_vec();
+        while !(prefixes.iter()).all(|it| it.is_empty() || it.starts_with(stem.as_flattened())) {
+            stem.pop();
+        }
+        let strides = (stem.len() * STRIDE..longest.len()).step_by(STRIDE);
+        let fitting = |len| mask(&|prefix| prefix.len() <= len);
         Self {
-            allowed: (0..longest).map(allowed_at).collect(),
-            fitting: (0..=longest)
-                .map(|len| mask(&|prefix| prefix.len() <= len))
+            stem,
+            allowed: strides
+                .map(|first| std::array::from_fn(|at| allowed_at(first + at)))
+                .collect(),
+            all: fitting(longest.len()),
+            empty: fitting(0),
+            fitting: (0..longest.len().next_multiple_of(STRIDE))
+                .map(fitting)
                 .collect(),
         }
     }
 
     /// The index of the first prefix that matches, or [`MOST_PREFIXES`] if none does.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, name: &[u8]) -> usize {
-        let mut matching = self.fitting[name.len().min(self.allowed.len())];
-        for (allowed, &byte) in self.allowed.iter().zip(name) {
-            matching &= allowed[usize::from(byte)];
+        let strides = name.as_chunks::<STRIDE>().0;
+        let Some(head) = strides.get(..self.stem.len() + self.allowed.len()) else {
+            return self.find_short(name);
+        };
+        let (start, rest) = head.split_at(self.stem.len());
+        if start
+            .iter()
+            .zip(&self.stem)
+            .any(|(own, shared)| own != shared)
+        {
+            return self.empty.trailing_zeros() as usize;
         }
+        let mut matching = self.all;
+        for (tables, bytes) in self.allowed.iter().zip(rest) {
+            for (table, &byte) in tables.iter().zip(bytes) {
+                matching &= table[usize::from(byte)];
+            }
+        }
+        matching.trailing_zeros() as usize
+    }
+
+    #[inline(never)]
+    fn find_short(&self, name: &[u8]) -> usize {
+        let matching = name
+            .strip_prefix(self.stem.as_flattened())
+            .map_or(self.empty, |rest| {
+                let pairs = self.allowed.as_flattened().iter().zip(rest);
+                pairs.fold(self.fitting[name.len()], |mask, (table, &byte)| {
+                    mask & table[usize::from(byte)]
+                })
+            });
         matching.trailing_zeros() as usize
     }
 }
@@ -54,11 +106,23 @@ mod tests {
         let mut word = |longest: usize| -> Vec<u8> {
             (0..rng.usize(..=longest)).map(|_| rng.u8(254..)).collect()
         };
-        for count in [0, 1, 3, 10, MOST_PREFIXES] {
-            let words: Vec<_> = (0..count).map(|_| [word(6), vec![255]].concat()).collect();
+        for (count, stem) in [
+            (0, 0),
+            (1, 0),
+            (3, 5),
+            (10, 0),
+            (10, 9),
+            (MOST_PREFIXES - 1, 4),
+        ] {
+            let stem = vec![255; stem];
+            let mut words: Vec<_> = (0..count)
+                .map(|_| [stem.clone(), word(6), vec![255]].concat())
+                .collect();
+            words.extend((count % 2 == 1).then(Vec::new));
             let prefixes: Vec<_> = words.iter().map(Vec::as_slice).collect();
             let set = PrefixSet::new(&prefixes);
-            for name in (0..500).map(|_| word(9)) {
+            for nth in 0..1000 {
+                let name = [&stem[..stem.len().saturating_sub(nth % 3)], &word(9)].concat();
                 let expected = prefixes.iter().position(|it| name.starts_with(it));
                 assert_eq!(set.find(&name), expected.unwrap_or(MOST_PREFIXES));
             }

@@ -77,20 +77,31 @@ impl SizeGauges {
     }
 }
 
-#[derive(Default)]
-pub struct GroupCounters {
-    pub hits: Counter,
-    pub misses: Counter,
-    pub evicted_keys: Counter,
+/// What is counted for each group.
+#[derive(Clone, Copy)]
+pub enum GroupEvent {
+    Hit,
+    Miss,
+    Eviction,
+}
+
+impl GroupEvent {
+    const ALL: [Self; 3] = [Self::Hit, Self::Miss, Self::Eviction];
+
+    /// The place of a group's counter of this among all of a shard's.
+    #[inline(always)]
+    pub fn place(self, group: usize) -> u8 {
+        (group as u8) << 2 | self as u8
+    }
 }
 
 pub struct Group {
     pub rule: GroupRule,
+    /// Its place among all groups.
+    pub index: usize,
     /// The group among whose keys eviction looks for this one's. Groups without a budget share the last.
     pub pool: usize,
-    /// One for each shard. The counters outlive a change of the directive that keeps this prefix.
-    pub counters: Arc<[CachePadded<GroupCounters>]>,
-    pub refused_writes: Arc<AtomicU64>,
+    pub refused_writes: AtomicU64,
     pub sizes: Box<[CachePadded<SizeGauges>]>,
     /// The sum of `sizes`. It is kept only for a group with a budget, since all shards write to it.
     pub total: CachePadded<SizeGauges>,
@@ -113,10 +124,6 @@ impl Group {
     pub fn size(&self, classes: &[KeyClass]) -> Size {
         self.sizes.iter().map(|sizes| sizes.of(classes)).sum()
     }
-
-    pub fn count(&self, figure: impl Fn(&GroupCounters) -> u64) -> u64 {
-        self.counters.iter().map(|shard| figure(shard)).sum()
-    }
 }
 
 /// Every key is in exactly one of these: the one with the longest prefix that it begins with. The last has the
@@ -124,35 +131,61 @@ impl Group {
 pub struct Groups {
     all: Vec<Group>,
     prefixes: PrefixSet,
+    /// For each shard, those of all groups side by side. See [`GroupEvent::place`].
+    counters: Box<[CachePadded<[Counter; 256]>]>,
     has_budgets: bool,
 }
 
 impl Groups {
-    fn new(rules: &[GroupRule], shards: usize, earlier: &[Group]) -> Self {
+    fn new(rules: &[GroupRule], shards: usize) -> Self {
         let mut sorted = [rules, &[GroupRule::default()]].concat();
         sorted.sort_by_key(|rule| std::cmp::Reverse(rule.prefix.len()));
-        let group = |(index, rule): (usize, &GroupRule)| {
-            let same = earlier.iter().find(|old| old.rule.prefix == rule.prefix);
-            let fresh = || (0..shards).map(|_| CachePadded::default()).collect();
-            Group {
-                rule: rule.clone(),
-                pool: if rule.has_budget() {
-                    index
-                } else {
-                    rules.len()
-                },
-                counters: same.map_or_else(fresh, |old| Arc::clone(&old.counters)),
-                refused_writes: same.map_or_else(Arc::default, |old| old.refused_writes.clone()),
-                sizes: (0..shards).map(|_| CachePadded::default()).collect(),
-                total: CachePadded::default(),
-            }
+        let group = |(index, rule): (usize, &GroupRule)| Group {
+            rule: rule.clone(),
+            pool: if rule.has_budget() {
+                index
+            } else {
+                rules.len()
+            },
+            index,
+            refused_writes: AtomicU64::new(0),
+            sizes: (0..shards).map(|_| CachePadded::default()).collect(),
+            total: CachePadded::default(),
         };
         let prefixes: Vec<_> = sorted.iter().map(|rule| rule.prefix.as_bytes()).collect();
         Self {
             all: sorted.iter().enumerate().map(group).collect(),
             prefixes: PrefixSet::new(&prefixes),
+            counters: (0..shards)
+                .map(|_| std::array::from_fn(|_| Counter::default()).into())
+                .collect(),
             has_budgets: rules.iter().any(GroupRule::has_budget),
         }
+    }
+
+    /// A group goes on counting through a change of the directive that keeps its prefix.
+    fn take_over_counts(&self, earlier: &Self) {
+        for old in earlier.declared() {
+            let new = self.of(old.rule.prefix.as_bytes());
+            if new.rule.prefix == old.rule.prefix {
+                (new.refused_writes).store(old.refused_writes.load(Relaxed), Relaxed);
+                for event in GroupEvent::ALL {
+                    let count = earlier.count(old, event, Counter::get);
+                    self.counters(0)[usize::from(event.place(new.index))].add(count);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn counters(&self, shard: usize) -> &[Counter; 256] {
+        &self.counters[shard]
+    }
+
+    /// Adds up one of a group's counters over all shards.
+    pub fn count(&self, group: &Group, event: GroupEvent, read: fn(&Counter) -> u64) -> u64 {
+        let place = usize::from(event.place(group.index));
+        self.counters.iter().map(|shard| read(&shard[place])).sum()
     }
 
     #[inline]
@@ -190,7 +223,7 @@ pub struct DeclaredGroups {
 impl DeclaredGroups {
     pub fn new(shards: usize) -> Self {
         Self {
-            current: ArcSwap::from_pointee(Groups::new(&[], shards, &[])),
+            current: ArcSwap::from_pointee(Groups::new(&[], shards)),
             version: AtomicU64::new(0),
             has_budgets: AtomicBool::new(false),
         }
@@ -199,7 +232,8 @@ impl DeclaredGroups {
     /// The caller must hold all shards.
     pub fn declare(&self, rules: &[GroupRule]) {
         let earlier = self.current();
-        let groups = Groups::new(rules, earlier.all[0].sizes.len(), earlier.declared());
+        let groups = Groups::new(rules, earlier.counters.len());
+        groups.take_over_counts(&earlier);
         self.has_budgets.store(groups.has_budgets, Relaxed);
         self.current.store(Arc::new(groups));
         self.version.fetch_add(1, Release);
@@ -221,12 +255,9 @@ impl DeclaredGroups {
     }
 
     pub(super) fn reset(&self) {
-        for group in self.current().all() {
-            group.refused_writes.store(0, Relaxed);
-            for shard in group.counters.iter() {
-                let counters = [&shard.hits, &shard.misses, &shard.evicted_keys];
-                counters.into_iter().for_each(Counter::reset);
-            }
-        }
+        let groups = self.current();
+        (groups.all.iter()).for_each(|group| group.refused_writes.store(0, Relaxed));
+        let counters = groups.counters.iter().flat_map(|shard| shard.iter());
+        counters.for_each(Counter::reset);
     }
 }

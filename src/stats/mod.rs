@@ -18,7 +18,7 @@ pub use self::counters::{Counter, Gauge, ProcessStats, ShardStats, Stats, Worker
 pub use self::databases::DatabaseStats;
 pub use self::forecast::{Cohort, INTERVALS, tally};
 pub use self::groups::{
-    DeclaredGroups, Group, GroupCounters, GroupRule, Groups, KeyClass, MOST_GROUPS, Size,
+    DeclaredGroups, Group, GroupEvent, GroupRule, Groups, KeyClass, MOST_GROUPS, Size,
 };
 pub use self::histogram::{Distribution, Histogram};
 pub use self::misses::{MissCause, MissCauses};

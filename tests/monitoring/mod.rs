@@ -99,7 +99,10 @@ fn cache_with_groups() -> (Metered, Client) {
     let mut client = metered.server.client();
     let groups =
         "prefix session: floor 1mb prefix lock: ceiling 1mb evict no prefix report: ceiling 1mb";
-    client.call(&["CONFIG", "SET", "cache-group", groups]);
+    assert_eq!(
+        client.call(&["CONFIG", "SET", "cache-group", groups]),
+        Value::ok()
+    );
     for line in ["ACL SETUSER app on >secret ~* +@all", "AUTH app secret"] {
         assert_eq!(client.run(line), Value::simple("OK"), "{line}");
     }

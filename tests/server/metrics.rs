@@ -69,9 +69,12 @@ fn the_metrics_match_a_known_workload() {
 fn our_own_names_are_there_before_any_command() {
     let page = Metered::launch(Launch::shardine()).scrape();
     let families = SECTIONS.iter().flat_map(|(_, families)| *families);
-    // These need a replica, and a cluster.
+    // These need a replica, a declared group, a command, a cluster, and some lookups.
     let families = families.filter(|family| {
-        !family.labels().contains(&"slave_ip") && !family.name.contains("_cluster_")
+        let has_label = |label| family.labels().contains(label);
+        !["slave_ip", "group", "user"].iter().any(has_label)
+            && !family.name.contains("_cluster_")
+            && family.name != "shardine_predicted_hit_ratio"
     });
     for family in families.filter(|family| family.name.starts_with("shardine_")) {
         let mut names = page.samples().map(|(series, _)| name_of_series(series));

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::catalog::{Args, Categories, Flags};
 use crate::commands::{Command, Context, Handler, MapReduce, Mapped};
 use crate::resp::{Error, Outcome, Reply};
-use crate::stats::{Group, GroupRule, KeyClass};
+use crate::stats::{Counter, Group, GroupEvent, GroupRule, Groups, KeyClass};
 use crate::store::keyspace::{Db, Figures, PrefixEstimates, ShardId};
 
 const USUAL_COUNT: usize = 32;
@@ -74,7 +74,10 @@ impl Survey {
         }
         let user = context.client.user();
         let groups = context.server.stats.groups.current();
-        let declared = groups.declared().iter().map(Row::of_group);
+        let declared = groups
+            .declared()
+            .iter()
+            .map(|it| Row::of_group(&groups, it));
         let mut rows: Vec<_> = declared
             .filter(|it| user.may_read_all_under(&it.name))
             .collect();
@@ -100,7 +103,7 @@ impl Survey {
 }
 
 impl Row {
-    fn of_group(group: &Group) -> Self {
+    fn of_group(groups: &Groups, group: &Group) -> Self {
         let size = group.size(&KeyClass::ALL);
         let lasting = group.size(&[KeyClass::Lasting, KeyClass::Spared]);
         Self {
@@ -109,9 +112,9 @@ impl Row {
                 keys: size.keys as f64,
                 bytes: size.bytes as f64,
                 keys_without_ttl: lasting.keys as f64,
-                hits: group.count(|it| it.hits.get()) as f64,
-                misses: group.count(|it| it.misses.get()) as f64,
-                evictions: group.count(|it| it.evicted_keys.get()) as f64,
+                hits: groups.count(group, GroupEvent::Hit, Counter::get) as f64,
+                misses: groups.count(group, GroupEvent::Miss, Counter::get) as f64,
+                evictions: groups.count(group, GroupEvent::Eviction, Counter::get) as f64,
             },
             declared: Some((group.rule.clone(), group.refused_writes.load(Relaxed))),
         }

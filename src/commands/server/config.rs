@@ -74,7 +74,7 @@ fn get(context: &Context, args: Args, reply: Reply) -> Outcome {
     out.done()
 }
 
-fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+fn set(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if !args.len().is_multiple_of(2) {
         return Err(Error::SYNTAX);
     }
@@ -89,6 +89,8 @@ fn set(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     // With nothing to prepare, the change takes effect at once, even if the control thread is stuck on a disk.
     if change.needs.is_empty() {
+        // The groups hand on their counts if they are declared again.
+        db.publish();
         server.commit(&change)?;
     }
     let is_for_cluster = change.concerns_cluster() && context.config.cluster.is_enabled;
@@ -112,6 +114,7 @@ fn rewrite(context: &Context, _: &mut Db, _: Args, reply: Reply) -> Outcome {
 }
 
 fn resetstat(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
+    db.publish();
     context.server.stats.reset();
     db.reset_samples();
     context.server.diagnostics.slow_log().totals = Default::default();

@@ -7,7 +7,7 @@ use super::family::Source::{Real, Series};
 use super::family::{MetricFamily, MetricKind, Scrape, counter, gauge};
 use super::samples::{Buckets, Samples};
 use crate::state::clients::Usage;
-use crate::stats::{Group, KeyClass, MissCause};
+use crate::stats::{Counter, Group, GroupEvent, KeyClass, MissCause};
 
 const GROUP: &[&str] = &["group"];
 const USER: &[&str] = &["user"];
@@ -59,23 +59,17 @@ pub const GROUPS: &[MetricFamily] = &[
     .doc("The group's ceiling, or 0 if it has none."),
     counter(
         "shardine_group_hits_total",
-        Series(GROUP, |of, out| {
-            each_group(of, out, |it| it.count(|on| on.hits.get()))
-        }),
+        Series(GROUP, |of, out| each_count(of, out, GroupEvent::Hit)),
     )
     .doc("Lookups that found a key of the group."),
     counter(
         "shardine_group_misses_total",
-        Series(GROUP, |of, out| {
-            each_group(of, out, |it| it.count(|on| on.misses.get()))
-        }),
+        Series(GROUP, |of, out| each_count(of, out, GroupEvent::Miss)),
     )
     .doc("Lookups that did not."),
     counter(
         "shardine_group_evicted_keys_total",
-        Series(GROUP, |of, out| {
-            each_group(of, out, |it| it.count(|on| on.evicted_keys.get()))
-        }),
+        Series(GROUP, |of, out| each_count(of, out, GroupEvent::Eviction)),
     )
     .doc("Keys of the group that were evicted, for `maxmemory` or for its ceiling."),
     counter(
@@ -163,6 +157,16 @@ fn evicted_idle(scrape: &Scrape, samples: &mut Samples) {
 fn each_group(scrape: &Scrape, samples: &mut Samples, figure: fn(&Group) -> u64) {
     for group in scrape.stats.groups.current().declared() {
         samples.add(&[&group.rule.prefix], figure(group));
+    }
+}
+
+fn each_count(scrape: &Scrape, samples: &mut Samples, event: GroupEvent) {
+    let groups = scrape.stats.groups.current();
+    for group in groups.declared() {
+        samples.add(
+            &[&group.rule.prefix],
+            groups.count(group, event, Counter::get),
+        );
     }
 }
 

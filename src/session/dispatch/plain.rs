@@ -51,7 +51,7 @@ impl Dispatch<'_> {
     ) -> PlainRun {
         match (
             self.is_ordinary,
-            self.routes.is_some() || self.restricted_user.is_some() || self.allowance.has_budgets(),
+            self.routes.is_some() || self.restricted_user.is_some(),
         ) {
             (false, _) => PlainRun {
                 end: start,
@@ -107,7 +107,7 @@ impl Dispatch<'_> {
                     Some(router.key(key).address)
                 }
                 && (!kind.may_grow
-                    || ((!IS_GUARDED || self.allowance.draw_for(key, after - end))
+                    || (self.allowance.draw_for(key, after - end)
                         && self.allowance.draw(after - end)))
             {
                 self.plan.add_to_run(&kind.pattern, first_span, address);

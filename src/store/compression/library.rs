@@ -196,16 +196,17 @@ impl Library {
         frame: &mut Vec<u8>,
         (now, rng): (Millis, &mut Rng),
     ) -> Arc<Dictionary> {
-        let mut catalogue = self.catalogue.load();
+        let extended;
+        let catalogue = self.catalogue.load();
         let audience = catalogue.audiences.of(key);
         let group = audience.map(|audience| Group { db, audience, form });
-        if let Some(group) = group.filter(|&group| catalogue.nearest(group, key).is_none())
-            && self.has_room()
-        {
+        let mut nearest = group.and_then(|group| catalogue.nearest(group, key));
+        if let Some(group) = group.filter(|_| nearest.is_none() && self.has_room()) {
             self.add_group(group, now);
-            catalogue = self.catalogue.load();
+            extended = self.catalogue.load();
+            nearest = extended.nearest(group, key);
         }
-        let Some(current) = group.and_then(|group| catalogue.nearest(group, key)) else {
+        let Some(current) = nearest else {
             Encoder::default().compress(plain, frame);
             return Arc::clone(&self.blanks[form as usize]);
         };

@@ -9,7 +9,7 @@ use super::curve::Sample;
 use super::effects::{Cause, Effects, Record};
 use super::event::{Event, EventClass};
 use super::eviction::{Eviction, Meter};
-use super::key::{DbIndex, Key, OwnedKey};
+use super::key::{Address, DbIndex, Key, OwnedKey};
 use super::long_strings::LongStrings;
 use super::settings::{Expiry, Settings};
 use super::tracking::PendingInvalidations;
@@ -109,8 +109,8 @@ impl ExecContext {
     }
 
     #[inline(always)]
-    pub(super) fn is_sampled(&self, key: Key) -> bool {
-        Sample::is_within(key.address.hash(), self.sample_bound)
+    pub(super) fn is_sampled(&self, key: Address) -> bool {
+        Sample::is_within(key.hash(), self.sample_bound)
     }
 
     /// The turn's time by the server's clock.

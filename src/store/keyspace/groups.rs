@@ -1,31 +1,69 @@
-//! Keeps a shard's part of the declared groups' sizes up to date.
+//! Keeps a shard's part of the declared groups' sizes and counts up to date.
 
 use std::sync::Arc;
 
-use super::Keyspace;
 use super::database::Database;
-use crate::stats::{DeclaredGroups, Groups, KeyClass};
+use super::{Keyspace, ShardId};
+use crate::stats::{DeclaredGroups, GroupEvent, Groups, KeyClass};
 
 /// About 100 µs of counting.
 const SLOTS_PER_SLICE: usize = 4096;
 
-#[derive(Default)]
 pub(super) struct ShardGroups {
+    shard: usize,
     /// A keyspace that is being loaded has none.
     declared: Option<Arc<DeclaredGroups>>,
     version: u64,
     /// `None` while no group is declared.
     pub current: Option<Arc<Groups>>,
+    /// Events that have yet to be added to the counters, each as its counter's place. Adding to a counter at
+    /// once would be a store whose address is known late, which holds up the loads that follow it.
+    pending: [u8; 256],
+    pending_len: u8,
 }
 
 impl ShardGroups {
-    pub fn new(declared: &Arc<DeclaredGroups>) -> Self {
+    pub fn new(shard: ShardId, declared: Option<Arc<DeclaredGroups>>) -> Self {
         let mut groups = Self {
-            declared: Some(Arc::clone(declared)),
-            ..Self::default()
+            shard: shard.index(),
+            declared,
+            version: 0,
+            current: None,
+            pending: [0; 256],
+            pending_len: 0,
         };
         groups.renew();
         groups
+    }
+
+    #[inline(always)]
+    pub fn count(&mut self, key: &[u8], event: GroupEvent) {
+        if let Some(groups) = &self.current {
+            self.pending[usize::from(self.pending_len)] = event.place(groups.index_of(key));
+            self.pending_len += 1;
+            if self.pending_len == u8::MAX {
+                self.add_pending();
+            }
+        }
+    }
+
+    #[inline]
+    pub fn publish_counts(&mut self) {
+        if self.pending_len > 0 {
+            self.add_pending();
+        }
+    }
+
+    #[inline(never)]
+    fn add_pending(&mut self) {
+        let counters = self
+            .current
+            .as_ref()
+            .expect("events were counted")
+            .counters(self.shard);
+        for &place in &self.pending[..std::mem::take(&mut self.pending_len).into()] {
+            counters[usize::from(place)].add(1);
+        }
     }
 
     #[inline]

@@ -145,7 +145,7 @@ impl Keyspace {
             rng: Rng::with_seed(router.hash(&id.0.to_le_bytes())),
             leases: Leases::new(router.hash(&u32::from(id.0).to_le_bytes())),
             survey: Survey::default(),
-            groups: ShardGroups::default(),
+            groups: ShardGroups::new(id, None),
             traffic: Traffic::new(router.shards()),
             router,
             databases: Default::default(),
@@ -173,7 +173,7 @@ impl Keyspace {
 
     /// Counts its keys in the server's declared groups, and takes samples for its curve.
     pub fn reporting_to(mut self, predictor: &Arc<Predictor>) -> Self {
-        self.groups = ShardGroups::new(&predictor.stats().groups);
+        self.groups = ShardGroups::new(self.id, Some(Arc::clone(&predictor.stats().groups)));
         self.traffic.predictor = Some(Arc::clone(predictor));
         self
     }

@@ -56,6 +56,7 @@ impl Database {
 impl Keyspace {
     /// Brings the shard's gauges up to date, and returns when [`Db::maintain`] next has work, by the server's clock.
     pub fn publish(&mut self) -> Millis {
+        self.groups.publish_counts();
         if self.groups.is_stale() {
             self.renew_groups();
         }

@@ -40,10 +40,15 @@ impl Reservoir {
 
     #[inline(always)]
     pub fn offer(&mut self, key: &[u8], rng: &mut Rng) {
-        match self.gap.checked_sub(1) {
-            Some(gap) => self.gap = gap,
-            None => self.take(key, rng),
+        if !self.passes_over() {
+            self.take(key, rng);
         }
+    }
+
+    /// Counts a key and returns true, unless it is to be taken. It must then be offered.
+    #[inline(always)]
+    pub fn passes_over(&mut self) -> bool {
+        self.gap.checked_sub(1).map(|gap| self.gap = gap).is_some()
     }
 
     #[cold]

@@ -7,8 +7,8 @@ use super::curve::{Access, KeyState, Predictor, Sample};
 use super::eviction::Scope;
 use super::reservoir::Reservoir;
 use super::slab::Handle;
-use super::{Db, DbIndex, Event, ExecContext, Key, Keyspace, Touch};
-use crate::stats::{GroupCounters, MissCause};
+use super::{Address, Db, DbIndex, Event, ExecContext, Hint, Key, Keyspace, Touch};
+use crate::stats::{GroupEvent, MissCause};
 
 /// The size of each of the three samples of prefixes, on all shards together.
 const SAMPLED_PREFIXES: usize = 12 * 1024;
@@ -46,12 +46,27 @@ impl Keyspace {
         exec: &mut ExecContext,
     ) {
         self.stats.hits.add(1);
-        self.traffic.hits.offer(key.name, &mut self.rng);
-        if let Some(group) = self.group_counters(key) {
-            group.hits.add(1);
+        self.groups.count(key.name, GroupEvent::Hit);
+        if exec.is_sampled(key.address) || !self.traffic.hits.passes_over() {
+            self.sample_hit(db, key.address, handle, touch, exec);
         }
-        if exec.is_sampled(key) {
-            self.sample_entry(db, key, handle, exec, |state| Access::Hit(state, touch));
+    }
+
+    /// It takes the key's name from its entry, so that a hit that is not sampled can keep the key in registers.
+    #[cold]
+    #[inline(never)]
+    fn sample_hit(
+        &mut self,
+        db: DbIndex,
+        address: Address,
+        handle: Handle,
+        touch: Touch,
+        exec: &mut ExecContext,
+    ) {
+        let name = self.databases.get(db).entries.get(handle).key();
+        self.traffic.hits.offer(name, &mut self.rng);
+        if exec.is_sampled(address) {
+            self.sample_entry(db, address, handle, exec, |state| Access::Hit(state, touch));
         }
     }
 
@@ -65,10 +80,8 @@ impl Keyspace {
     pub(super) fn miss_quietly(&mut self, db: DbIndex, key: Key, exec: &mut ExecContext) {
         self.stats.misses.add(1);
         self.traffic.misses.offer(key.name, &mut self.rng);
-        if let Some(group) = self.group_counters(key) {
-            group.misses.add(1);
-        }
-        if exec.is_sampled(key) {
+        self.groups.count(key.name, GroupEvent::Miss);
+        if exec.is_sampled(key.address) {
             let total = self.stats.misses.total();
             let earlier = std::mem::replace(&mut self.traffic.explained_misses, total);
             let stands_for = (total - earlier).min(self.stats.misses.get());
@@ -81,15 +94,7 @@ impl Keyspace {
         self.stats.evicted_keys.add(1);
         self.stats.evicted_idle.record(idle_ms, 1);
         self.traffic.evictions.offer(key.name, &mut self.rng);
-        if let Some(group) = self.group_counters(key) {
-            group.evicted_keys.add(1);
-        }
-    }
-
-    #[inline(always)]
-    fn group_counters(&self, key: Key) -> Option<&GroupCounters> {
-        let group = self.groups.current.as_ref()?.of(key.name);
-        Some(&group.counters[self.id.index()])
+        self.groups.count(key.name, GroupEvent::Eviction);
     }
 
     /// Tells the curve what a sampled key holds after a change, or why it has gone.
@@ -103,7 +108,7 @@ impl Keyspace {
         exec: &mut ExecContext,
     ) {
         match handle {
-            Some(handle) => self.sample_entry(db, key, handle, exec, Access::Write),
+            Some(handle) => self.sample_entry(db, key.address, handle, exec, Access::Write),
             None => self.sample(db, key, Access::Removal(cause), exec),
         }
     }
@@ -113,7 +118,7 @@ impl Keyspace {
     pub(super) fn sample_entry(
         &self,
         db: DbIndex,
-        key: Key,
+        address: Address,
         handle: Handle,
         exec: &mut ExecContext,
         access: impl FnOnce(KeyState) -> Access,
@@ -123,7 +128,17 @@ impl Keyspace {
         let is_evictable = scope == Scope::Nothing || scope.classes().contains(&entry.class());
         let deadline = entry.deadline().map(|it| it.0.saturating_add(exec.setback));
         let state = KeyState::new(is_evictable.then(|| entry.memory_usage()), deadline);
-        self.sample(db, key, access(state), exec);
+        let (name, hint) = (entry.key(), Hint::NONE);
+        self.sample(
+            db,
+            Key {
+                name,
+                address,
+                hint,
+            },
+            access(state),
+            exec,
+        );
     }
 
     #[cold]

@@ -15,9 +15,9 @@ fn server(settings: &str, groups: &str) -> (Server, Client) {
     let settings = words(&format!(
         "--spread always --shards 3 --compression no {settings}"
     ));
-    let server = Server::start(&settings.iter().map(String::as_str).collect::<Vec<_>>());
-    let mut client = server.client();
-    declare(&mut client, groups);
+    let settings: Vec<_> = settings.iter().map(String::as_str).collect();
+    let server = Server::start(&[&settings[..], &["--cache-group", groups]].concat());
+    let client = server.client();
     (server, client)
 }
 

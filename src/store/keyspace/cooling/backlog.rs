@@ -143,8 +143,8 @@ impl Backlog {
         self.hot_handles.contains(&handle)
     }
 
-    /// Whether a compressed value may become hot while memory is short. The queue may pass its budget a little, which then pushes out
-    /// whichever values are used least.
+    /// Whether a compressed value may become hot while memory is short. The queue may pass its budget a
+    /// little, which then pushes out whichever values are used least.
     pub(super) fn admits_hot(&self, budget: usize) -> bool {
         self.hot_bytes < budget + budget / 8
     }

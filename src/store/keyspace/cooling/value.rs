@@ -185,8 +185,8 @@ impl Keyspace {
         if !self.captures.is_empty() {
             self.exempt(db, moved);
         }
-        if exec.is_sampled(key) {
-            self.sample_entry(db, key, moved, exec, Access::Resize);
+        if exec.is_sampled(key.address) {
+            self.sample_entry(db, key.address, moved, exec, Access::Resize);
         }
         moved
     }

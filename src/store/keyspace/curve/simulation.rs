@@ -11,7 +11,7 @@ use super::records::MOST_RECORDS;
 use super::tally::{Counts, Tally, Totals};
 use super::{Point, REAL, SCALES, Sample};
 use crate::primitives::time::Millis;
-use crate::stats::{Groups, Stats};
+use crate::stats::{Counter, GroupEvent, Groups, Stats};
 use crate::store::keyspace::{DbIndex, Eviction};
 
 /// A lookup counts for half after this long, or after this many more have been sampled if that takes longer.
@@ -117,8 +117,7 @@ impl Simulation {
         let evictions = stats.of_shards(|shard| shard.evicted_keys.total());
         let (then, [old_misses, old_evictions], _) = self.measured;
         if now > then {
-            let refills = (misses - old_misses).min(evictions - old_evictions);
-            self.pace.earn(now - then, refills);
+            (self.pace).earn(now - then, misses - old_misses, evictions - old_evictions);
             self.measured = (now, [misses, evictions], 0);
         }
         self.measured.2 = 0;
@@ -156,8 +155,10 @@ impl Simulation {
                 stats.of_shards(|shard| shard.misses.total()),
             ),
             all => (
-                all[group].count(|shard| shard.hits.total()),
-                all[group].count(|shard| shard.misses.total()),
+                self.groups
+                    .count(&all[group], GroupEvent::Hit, Counter::total),
+                self.groups
+                    .count(&all[group], GroupEvent::Miss, Counter::total),
             ),
         };
         let lookups = hits + misses;

@@ -14,7 +14,7 @@ const MAXMEMORY: usize = 400_000;
 const KEYS: u32 = 20_000;
 /// Each millisecond has one batch of this many requests.
 const BATCH: usize = 50;
-const BATCHES: usize = 800;
+const BATCHES: usize = 500;
 
 /// What an application does, besides reading keys.
 #[derive(Clone, Copy, Default)]

@@ -446,7 +446,7 @@ impl<T> Edit<'_, T> {
 
     #[inline(always)]
     fn sample_change(&mut self) {
-        if self.exec.is_sampled(self.key) {
+        if self.exec.is_sampled(self.key.address) {
             (self.keyspace).sample_change(
                 (self.db, self.key),
                 self.handle,
