@@ -50,17 +50,17 @@ impl Allowance {
         self.groups = stats.groups.budgeted().as_deref().map(with_grants);
     }
 
-    /// Without `maxmemory` the limit has a safety margin, so a grant may be kept for the next turn.
+    /// Without `maxmemory` the limit has a safety margin, so a grant may be kept for the next turn. So may the
+    /// grant of a group that is far from its ceiling.
     pub(super) fn end_turn(&mut self, engine: &Engine, eviction: &Eviction) {
         if self.declared > 0 {
             (engine.bytes_in_flight).fetch_sub(std::mem::take(&mut self.declared), Relaxed);
         }
-        if eviction.maxmemory > 0 {
-            self.grant.revoke();
-        }
-        self.grant.carry_over();
+        self.grant.end_turn(eviction.maxmemory == 0);
         if let Some((_, grants)) = &mut self.groups {
-            grants.fill(Grant::default());
+            grants
+                .iter_mut()
+                .for_each(|grant| grant.end_turn(grant.is_ample));
         }
         self.planner.end_turn();
     }

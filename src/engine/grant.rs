@@ -4,6 +4,7 @@ use crate::store::keyspace::Headroom;
 
 /// Commands draw on a grant of up to this size, so that the shards' statistics are seldom read.
 pub const LARGEST_GRANT: i64 = 64 * 1024;
+const AMPLE_GRANTS: i64 = 256;
 /// One eviction step frees the limit divided by this, but no more than the largest quantum, which takes 50 µs.
 const QUANTA: i64 = 512;
 pub const LARGEST_QUANTUM: i64 = 16 * 1024;
@@ -14,6 +15,8 @@ pub struct Grant {
     /// The bytes that this turn has been granted, and has posted eviction for.
     granted: i64,
     evicting: i64,
+    /// The limit was far away when the grant was made.
+    pub is_ample: bool,
 }
 
 pub enum Renewal {
@@ -32,6 +35,7 @@ impl Grant {
         left: Headroom::UNLIMITED.free,
         granted: 0,
         evicting: 0,
+        is_ample: false,
     };
 
     /// Takes a command's size from the grant, and says whether there was enough.
@@ -46,8 +50,10 @@ impl Grant {
         self.granted -= std::mem::take(&mut self.left);
     }
 
-    /// Keeps what is left of the grant for the next turn.
-    pub fn carry_over(&mut self) {
+    pub fn end_turn(&mut self, keeps_rest: bool) {
+        if !keeps_rest {
+            self.left = 0;
+        }
         self.granted = self.left;
         self.evicting = 0;
     }
@@ -71,6 +77,7 @@ impl Grant {
             spare = spare.min(free + to_evict);
         }
         self.evicting += to_evict;
+        self.is_ample = spare >= AMPLE_GRANTS * LARGEST_GRANT;
         self.left = spare.min(LARGEST_GRANT);
         self.granted += bytes + self.left;
         Renewal::Granted { to_evict }

@@ -1,98 +1,98 @@
-//! Finds the first of up to 64 prefixes that a name begins with. Each byte of the name rules some of them out, so
-//! no branch depends on which one matches.
+//! Finds the first of up to 64 prefixes that a name begins with. A few bytes of the name, at the positions that tell
+//! the prefixes apart best, nearly always leave one candidate. So no branch depends on which prefix matches.
 
 pub const MOST_PREFIXES: usize = u64::BITS as usize;
+const POSITIONS: usize = 3;
+/// This much of a prefix is compared as one number.
+const HEAD: usize = size_of::<u128>();
 
-/// A name is looked at this many bytes at a time.
-const STRIDE: usize = 4;
+#[derive(Default)]
+struct Prefix {
+    head: u128,
+    /// The bits of `head` that the prefix fills.
+    mask: u128,
+    bytes: Box<[u8]>,
+}
 
-/// For each byte, the prefixes that have it at one position or have already ended. The padding keeps the same byte
-/// at different positions out of the same set of the processor's cache.
-type Allowed = [u64; 256 + 8];
-
-/// Each mask has a bit for each prefix.
 pub struct PrefixSet {
-    /// The whole strides that all but the empty prefixes begin with, which need only be compared.
-    stem: Vec<[u8; STRIDE]>,
-    /// The tables of the strides after those.
-    allowed: Vec<[Allowed; STRIDE]>,
-    all: u64,
-    empty: u64,
-    /// For each length, the prefixes that are no longer.
-    fitting: Vec<u64>,
+    positions: [usize; POSITIONS],
+    /// For each position and byte, a bit for each prefix that has that byte there or has already ended.
+    allowed: [[u64; 256]; POSITIONS],
+    prefixes: [Prefix; MOST_PREFIXES],
+}
+
+/// The first bytes of a name, padded with zeros.
+#[inline(always)]
+fn head_of(name: &[u8]) -> u128 {
+    match (name.first_chunk(), name.first_chunk(), name.last_chunk()) {
+        (Some(&head), ..) => u128::from_le_bytes(head),
+        (_, Some(&first), Some(&last)) => {
+            let rest = u64::from_le_bytes(last).unbounded_shr(8 * (HEAD - name.len()) as u32);
+            u128::from(u64::from_le_bytes(first)) | u128::from(rest) << 64
+        }
+        _ => (name.iter().rev()).fold(0, |head, &byte| head << 8 | u128::from(byte)),
+    }
+}
+
+/// Chooses one position after another, each to tell apart as many of the remaining pairs of prefixes as it can.
+fn telling_positions(prefixes: &[&[u8]]) -> [usize; POSITIONS] {
+    let longest = prefixes.iter().map(|it| it.len()).max().unwrap_or(0);
+    let with_each = |first| prefixes.iter().map(move |second| [first, second]);
+    let mut pairs: Vec<_> = prefixes.iter().flat_map(with_each).collect();
+    let differ = |[first, second]: &[&&[u8]; 2], at: usize| {
+        (first.get(at).zip(second.get(at))).is_some_and(|(a, b)| a != b)
+    };
+    std::array::from_fn(|_| {
+        let told_apart = |&at: &usize| pairs.iter().filter(|pair| differ(pair, at)).count();
+        let best = (0..longest).rev().max_by_key(told_apart).unwrap_or(0);
+        pairs.retain(|pair| !differ(pair, best));
+        best
+    })
 }
 
 impl PrefixSet {
     pub fn new(prefixes: &[&[u8]]) -> Self {
         assert!(prefixes.len() <= MOST_PREFIXES);
-        let mask = |test: &dyn Fn(&[u8]) -> bool| {
-            let bits = (0..).zip(prefixes);
-            bits.map(|(bit, prefix)| u64::from(test(prefix)) << bit)
+        let positions = telling_positions(prefixes);
+        let allowing = |at: usize, byte: usize| {
+            let allows = |prefix: &[u8]| prefix.get(at).is_none_or(|&own| usize::from(own) == byte);
+            (0..)
+                .zip(prefixes)
+                .map(|(bit, it)| u64::from(allows(it)) << bit)
                 .sum()
         };
-        let allowed_at = |at: usize| {
-            std::array::from_fn(|byte| {
-                mask(&|prefix| prefix.get(at).is_none_or(|&own| usize::from(own) == byte))
-            })
+        let prefix = |&bytes: &&[u8]| Prefix {
+            head: head_of(bytes),
+            mask: head_of(&[u8::MAX; HEAD][..bytes.len().min(HEAD)]),
+            bytes: bytes.into(),
         };
-        let longest = prefixes
-            .iter()
-            .max_by_key(|it| it.len())
-            .map_or(&[][..], |it| it);
-        let mut stem = longest.as_chunks().0.to_vec();
-        while !(prefixes.iter()).all(|it| it.is_empty() || it.starts_with(stem.as_flattened())) {
-            stem.pop();
-        }
-        let strides = (stem.len() * STRIDE..longest.len()).step_by(STRIDE);
-        let fitting = |len| mask(&|prefix| prefix.len() <= len);
         Self {
-            stem,
-            allowed: strides
-                .map(|first| std::array::from_fn(|at| allowed_at(first + at)))
-                .collect(),
-            all: fitting(longest.len()),
-            empty: fitting(0),
-            fitting: (0..longest.len().next_multiple_of(STRIDE))
-                .map(fitting)
-                .collect(),
+            positions,
+            allowed: positions.map(|at| std::array::from_fn(|byte| allowing(at, byte))),
+            prefixes: std::array::from_fn(|at| prefixes.get(at).map(prefix).unwrap_or_default()),
         }
     }
 
     /// The index of the first prefix that matches, or [`MOST_PREFIXES`] if none does.
     #[inline(always)]
     pub fn find(&self, name: &[u8]) -> usize {
-        let strides = name.as_chunks::<STRIDE>().0;
-        let Some(head) = strides.get(..self.stem.len() + self.allowed.len()) else {
-            return self.find_short(name);
-        };
-        let (start, rest) = head.split_at(self.stem.len());
-        if start
-            .iter()
-            .zip(&self.stem)
-            .any(|(own, shared)| own != shared)
-        {
-            return self.empty.trailing_zeros() as usize;
+        let mut candidates = u64::MAX;
+        for (&at, allowed) in self.positions.iter().zip(&self.allowed) {
+            // Beyond the name's end any byte will do, since a prefix that matches has ended too.
+            candidates &= allowed[usize::from(name.get(at).copied().unwrap_or(0))];
         }
-        let mut matching = self.all;
-        for (tables, bytes) in self.allowed.iter().zip(rest) {
-            for (table, &byte) in tables.iter().zip(bytes) {
-                matching &= table[usize::from(byte)];
+        let head = head_of(name);
+        while let Some(prefix) = self.prefixes.get(candidates.trailing_zeros() as usize) {
+            let is_match = match prefix.bytes.len() <= name.len().min(HEAD) {
+                true => head & prefix.mask == prefix.head,
+                false => name.starts_with(&prefix.bytes),
+            };
+            if is_match {
+                break;
             }
+            candidates &= candidates - 1;
         }
-        matching.trailing_zeros() as usize
-    }
-
-    #[inline(never)]
-    fn find_short(&self, name: &[u8]) -> usize {
-        let matching = name
-            .strip_prefix(self.stem.as_flattened())
-            .map_or(self.empty, |rest| {
-                let pairs = self.allowed.as_flattened().iter().zip(rest);
-                pairs.fold(self.fitting[name.len()], |mask, (table, &byte)| {
-                    mask & table[usize::from(byte)]
-                })
-            });
-        matching.trailing_zeros() as usize
+        candidates.trailing_zeros() as usize
     }
 }
 
@@ -104,7 +104,9 @@ mod tests {
     fn it_agrees_with_trying_each_prefix() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut word = |longest: usize| -> Vec<u8> {
-            (0..rng.usize(..=longest)).map(|_| rng.u8(254..)).collect()
+            (0..rng.usize(..=longest))
+                .map(|_| [0, 255][rng.usize(..2)])
+                .collect()
         };
         for (count, stem) in [
             (0, 0),
@@ -116,7 +118,7 @@ mod tests {
         ] {
             let stem = vec![255; stem];
             let mut words: Vec<_> = (0..count)
-                .map(|_| [stem.clone(), word(6), vec![255]].concat())
+                .map(|_| [stem.clone(), word(6), vec![0]].concat())
                 .collect();
             words.extend((count % 2 == 1).then(Vec::new));
             let prefixes: Vec<_> = words.iter().map(Vec::as_slice).collect();

@@ -33,6 +33,7 @@ fn doctor(context: &Context, shards: Vec<Mapped>, _: Args, reply: Reply) -> Outc
         Some(curve) => size(&curve, eviction),
         None => vec!["There is no prediction for other sizes, because cache-curve is no.".into()],
     };
+    lines.extend(nearly_full(stats, eviction));
     lines.extend(misses(stats));
     lines.extend(evictions(stats));
     lines.extend(memory_and_hits(&survey));
@@ -75,9 +76,7 @@ fn size(curve: &[Point], eviction: &Eviction) -> Vec<String> {
             percent(ratio)
         ),
         None if !eviction.evicts() => {
-            format!(
-                "Hits are at {shown}. No key is evicted for maxmemory, so more memory would not raise that."
-            )
+            format!("Hits are at {shown}, and no key is evicted for maxmemory.")
         }
         None if has_larger => {
             format!("Hits are at {shown}, and more memory would hardly raise that.")
@@ -89,6 +88,14 @@ fn size(curve: &[Point], eviction: &Eviction) -> Vec<String> {
         false => "Half the memory would give about as many hits.".into(),
     });
     [more].into_iter().chain(less).collect()
+}
+
+/// The curve knows nothing of refused writes, so a server that is about to refuse them needs a sentence of its own.
+fn nearly_full(stats: &Stats, eviction: &Eviction) -> Option<String> {
+    let room = eviction.headroom(stats);
+    (room.most < room.limit as i64 / 20).then(|| {
+        "Memory is nearly full of keys that cannot be evicted, so writes are refused or soon will be.".into()
+    })
 }
 
 fn misses(stats: &Stats) -> Option<String> {

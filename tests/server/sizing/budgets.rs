@@ -195,6 +195,29 @@ fn a_group_that_cannot_evict_refuses_its_own_writes_at_its_ceiling() {
 }
 
 #[test]
+fn a_group_that_is_never_evicted_and_has_no_ceiling_may_fill_the_memory() {
+    let (_server, mut client) = server(
+        "--maxmemory 2mb --maxmemory-policy allkeys-lru",
+        "prefix lock: evict no",
+    );
+    write(&mut client, "plain:", 0..2000, 200, "");
+    let written = fill_up(
+        &mut client,
+        "lock:",
+        "OOM command not allowed when used memory",
+    );
+    assert!(written > 8000, "{written}");
+    assert_eq!(existing(&mut client, "lock:", 0..written), written);
+    assert!(
+        client
+            .run("CACHE.DOCTOR")
+            .as_str()
+            .unwrap()
+            .contains("writes are refused")
+    );
+}
+
+#[test]
 fn a_replica_gets_its_primarys_evictions_and_ignores_its_own_ceiling() {
     let settings = "--maxmemory-policy allkeys-lru --repl-diskless-sync-delay 0";
     let (primary, mut client) = server(settings, "prefix a: ceiling 200kb");

@@ -5,7 +5,6 @@
 use crate::primitives::time::Millis;
 
 const ALL_KEYS: u64 = 1 << 32;
-const LEAST_BOUND: u64 = ALL_KEYS >> 24;
 /// The credit grows by this much in a millisecond.
 const UNITS_PER_MS: i64 = 200;
 /// A miss that leads to an eviction has cost the application a query of its database, and shows that the curve
@@ -84,7 +83,7 @@ impl Pace {
     }
 
     pub fn lower(&mut self, factor: f64) {
-        self.bound = ((self.bound as f64 * factor) as u64).max(LEAST_BOUND);
+        self.bound = (self.bound as f64 * factor) as u64;
     }
 
     /// Doubles the share, if the sample `is_small` and the credit would pay for well over twice the work.
@@ -94,7 +93,7 @@ impl Pace {
             std::mem::take(&mut self.spent),
         );
         if is_small && 3 * spent < earned {
-            self.bound = (2 * self.bound).min(ALL_KEYS);
+            self.bound = (2 * self.bound).clamp(1, ALL_KEYS);
         }
     }
 

@@ -60,7 +60,7 @@ impl<'a> Budgets<'a> {
         let of_group = |group: &Group| {
             let size = group.total.of(self.eviction.policy.0.classes());
             let kept = size.bytes.saturating_sub(self.surplus(group));
-            (entry_bytes(size) as f64 * kept as f64 / size.bytes.max(1) as f64) as u64
+            (entry_bytes(size) as f64 * (kept as f64 / size.bytes.max(1) as f64)) as u64
         };
         self.budgeted().map(of_group).sum()
     }
