@@ -31,7 +31,7 @@ use crate::store::compression::{Compression, Dictionary, Library};
 const SLICE_WORK: usize = 48 * 1024;
 const LOOK_WORK: usize = 8;
 /// While memory is short, hot values may take this fraction of their database's.
-const HOT_SHARE: usize = 8;
+pub(super) const HOT_SHARE: usize = 8;
 /// Only about a hundred values fail for want of a first dictionary. In a database with more keys than this, they
 /// are not worth another walk.
 const MOST_RETRIED: usize = 4096;

@@ -14,6 +14,8 @@ use crate::store::keyspace::{Eviction, Meter, Order};
 const SCATTER: usize = 13_125;
 const GATHER: usize = 10_125;
 const _: () = assert!(SCATTER * GATHER % MOST_RECORDS == 1);
+/// A cache that has fewer keys than this is too small to tell anything.
+pub const FEWEST_KEYS: usize = 16;
 const WORDS: usize = MOST_RECORDS / 64;
 
 /// The evictable keys of one group that has a budget, or of all the others.
@@ -102,6 +104,10 @@ impl Cache {
             now,
             eviction,
         };
+    }
+
+    pub fn mean_bytes(&self) -> Option<f64> {
+        (self.keys >= FEWEST_KEYS).then(|| self.bytes as f64 / self.keys as f64)
     }
 
     #[inline]

@@ -2,7 +2,8 @@
 
 use super::cache::Cache;
 use super::{REAL, SCALES};
-use crate::stats::{Groups, Stats};
+use crate::stats::{CompressionStats, Gauge, Groups, Stats};
+use crate::store::keyspace::cooling::HOT_SHARE;
 use crate::store::keyspace::table::Table;
 use crate::store::keyspace::{Budgets, Eviction, Order, Policy, Scope};
 
@@ -24,6 +25,11 @@ pub struct Memory {
     size: u64,
     /// The memory that no eviction could free, which would be the same at every size.
     fixed: u64,
+    /// The mean size of the keys that can be evicted, or 0 if there are none.
+    mean_bytes: f64,
+    /// The bytes of the values that are kept plain because they are hot, and what compressing them would save.
+    hot_bytes: f64,
+    hot_excess: f64,
 }
 
 impl Memory {
@@ -38,12 +44,20 @@ impl Memory {
         let kept = groups.all().iter().filter(|it| it.rule.is_never_evicted);
         let kept: u64 = kept.map(|it| it.total.of(scope.classes()).bytes).sum();
         let used = stats.live_memory();
+        let compression = |figure: fn(&CompressionStats) -> &Gauge| {
+            stats.of_shards(|it| figure(&it.compression).get()) as f64
+        };
+        let hot_share = compression(|it| &it.hot_values) / compression(|it| &it.values).max(1.0);
+        let hot_bytes = hot_share * compression(|it| &it.plain_bytes);
         Self {
             size: match eviction.maxmemory {
                 0 => used,
                 maxmemory => maxmemory as u64,
             },
             fixed: (used + kept).saturating_sub(in_scope),
+            mean_bytes: in_scope as f64 / keys.max(1) as f64,
+            hot_bytes,
+            hot_excess: (hot_bytes - hot_share * compression(|it| &it.stored_bytes)).max(0.0),
         }
     }
 
@@ -56,13 +70,33 @@ impl Memory {
         self.size_at(scale) > self.fixed
     }
 
-    /// `rate` is the share of the keys that is sampled.
+    /// The room for evictable keys at a size. They keep their real sizes in the simulation, but a server of
+    /// another size would keep fewer or more of them plain, and the difference is made up here.
+    fn room_at(self, scale: f64) -> f64 {
+        let budget = self.size as f64 / HOT_SHARE as f64;
+        // If hot values are using their whole share, more of them are waiting for a place.
+        let kept_plain = match self.hot_bytes > 0.75 * budget {
+            true => scale.min(2.0),
+            false => (scale * budget / self.hot_bytes.max(1.0)).min(1.0),
+        };
+        let room = self.size_at(scale).saturating_sub(self.fixed) as f64;
+        (room + (1.0 - kept_plain) * self.hot_excess).max(0.0)
+    }
+
+    /// How large the keys of the simulation of the real size are, compared with the real ones. Giving all the
+    /// caches that much of their room makes up for the few large values that the sample has by chance, or lacks.
+    pub fn size_bias(self, cache: &Cache) -> Option<f64> {
+        let bias = cache.mean_bytes()? / self.mean_bytes;
+        (self.mean_bytes > 0.0).then(|| bias.min(2.0))
+    }
+
+    /// `rate` is the share of the keys' bytes that is sampled.
     pub fn divide(self, caches: &mut [Cache], groups: &Groups, eviction: &Eviction, rate: f64) {
         for (at, cache) in caches.iter_mut().enumerate() {
             let size = self.size_at(SCALES[at]);
             cache.capacity = match at >= REAL && !eviction.evicts() {
                 true => f64::INFINITY,
-                false => size.saturating_sub(self.fixed) as f64 * rate,
+                false => self.room_at(SCALES[at]) * rate,
             };
             let resized = Eviction {
                 maxmemory: size as usize,

@@ -28,6 +28,8 @@ pub struct Outcome {
 pub struct Caches {
     pub all: [Cache; SCALES.len()],
     pub records: Records,
+    /// A larger key counts as having this many bytes.
+    pub largest_key: u32,
     now: Millis,
     /// Recent misses of keys that the real cache had lost, and how many of them the application then wrote again.
     lost_misses: f64,
@@ -40,6 +42,7 @@ impl Caches {
         Self {
             all: std::array::from_fn(|at| Cache::new(at, groups.all().len())),
             records: Records::default(),
+            largest_key: u32::MAX,
             now: 0,
             lost_misses: 0.0,
             refills: 0.0,
@@ -107,7 +110,8 @@ impl Caches {
         let mut sized = |state: KeyState| {
             let insert = || (self.records).insert(sample.hash, sample.db, group.pool as u8);
             let slot = found.unwrap_or_else(insert);
-            self.resize(slot, state.bytes * u32::from(!group.rule.is_never_evicted));
+            let bytes = state.bytes.min(self.largest_key);
+            self.resize(slot, bytes * u32::from(!group.rule.is_never_evicted));
             slot
         };
         match (sample.access, found) {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::cache::Cache;
+use super::cache::{Cache, FEWEST_KEYS};
 use super::limits::{self, Memory};
 use super::pace::Pace;
 use super::playing::{Caches, Outcome};
@@ -20,8 +20,10 @@ const HALF_LIFE_SAMPLES: f64 = 4096.0;
 /// The real server's memory is measured again after this long, or this many samples.
 const MEASURE_PERIOD: Millis = 10;
 const MEASURE_SAMPLES: usize = 512;
-/// A simulated cache that must evict with fewer keys than this predicts nothing.
-const FEWEST_KEYS: usize = 16;
+/// One key counts for at most this share of the simulation of the real size, since it stands for many others.
+const LARGEST_KEY_SHARE: f64 = 1.0 / 48.0;
+/// The weight of each measurement in the bias of the sample's sizes.
+const BIAS_STEP: f64 = 1.0 / 8.0;
 
 pub struct Simulation {
     eviction: Eviction,
@@ -30,6 +32,8 @@ pub struct Simulation {
     caches: Caches,
     pace: Pace,
     memory: Memory,
+    /// A moving average of [`Memory::size_bias`].
+    size_bias: f64,
     /// One for each group.
     tallies: Vec<Tally>,
     /// The time of the last measurement, the server's misses and evictions then, and the samples since.
@@ -49,6 +53,7 @@ impl Simulation {
             groups_version,
             pace: Pace::default(),
             memory: Memory::default(),
+            size_bias: 1.0,
             tallies: Vec::new(),
             measured: (0, [0; 2], 0),
             faded: (0, 0.0),
@@ -122,12 +127,27 @@ impl Simulation {
         }
         self.measured.2 = 0;
         self.memory = Memory::measure(stats, &self.groups, &self.eviction);
+        let bias = self
+            .memory
+            .size_bias(&self.caches.all[REAL])
+            .filter(|_| self.corrects_sizes());
+        self.size_bias += BIAS_STEP * (bias.unwrap_or(1.0) - self.size_bias);
         self.divide_memory();
     }
 
+    /// The correction of sizes is the same for all keys, so it would be wrong for any one group's budget.
+    fn corrects_sizes(&self) -> bool {
+        self.eviction.evicts() && !self.pace.is_exhaustive() && !self.groups.has_budgets()
+    }
+
     fn divide_memory(&mut self) {
-        let (caches, rate) = (&mut self.caches.all, self.pace.rate());
+        let (caches, rate) = (&mut self.caches.all, self.pace.rate() * self.size_bias);
         (self.memory).divide(caches, &self.groups, &self.eviction, rate);
+        self.caches.largest_key = match self.corrects_sizes() {
+            true => (self.memory.size_at(1.0) as f64 * self.pace.rate() * LARGEST_KEY_SHARE).ceil()
+                as u32,
+            false => u32::MAX,
+        };
     }
 
     fn fade(&mut self, stats: &Stats, now: Millis) {
