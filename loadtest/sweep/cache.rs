@@ -8,6 +8,8 @@ use crate::scanner::Expect::{Any, Array, Integer, Positive, Status};
 pub const GROUPS: &[Group] = &[
     group("SET <key> <value>", &[SHORT], Bounded, &[
         row(&[("CACHE.GET <key>", Any)]),
+        row(&[("CACHE.MGET 4 <key> <key> <key> <key>", Any)]),
+        row(&[("CACHE.EXTEND <key> 1 1000", Integer)]),
         row(&[("CACHE.SET <key> 1 <value>", Integer)]),
         row(&[("CACHE.RELEASE <key> 1", Integer)]),
         row(&[("CACHE.FORECAST", Any)]),

@@ -2,7 +2,7 @@
 //! A new rule goes into [`Checks::check`]. The loop for plain requests skips that, but only for the commands
 //! that [`barred_when_plain`] and [`Checks::plain_address`] vouch for, and they allow only what they know.
 
-use super::{Context, script_flags};
+use super::{Context, entry_of, script_flags};
 use crate::catalog::{Args, CommandSpec, Flags, Traits};
 use crate::config::users::{Denial, Site, User};
 use crate::lua::ScriptFlags;
@@ -153,7 +153,11 @@ impl Checks<'_> {
         if let Origin::Script(rights, db) = origin
             && command.flags.contains(Flags::DENYOOM)
         {
-            self.check_memory(command, args, rights, db)?;
+            self.check_memory(command, args, rights, db)
+                .inspect_err(|_| {
+                    let lease = entry_of(command).lease_of(args);
+                    lease.inspect(|&(key, token)| _ = db.redeem_lease(key, token));
+                })?;
         }
         Ok(unsettled)
     }

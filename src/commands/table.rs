@@ -11,7 +11,7 @@ use crate::resp::{Outcome, Reply};
 use crate::state::StepContext;
 use crate::state::clients::Client;
 use crate::stats::Stats;
-use crate::store::keyspace::{Db, DbIndex, ShardId, ShardSet};
+use crate::store::keyspace::{Db, DbIndex, Key, ShardId, ShardSet, Token};
 
 pub type DataHandler = fn(&mut Db, Args, Reply) -> Outcome;
 pub type SessionHandler = fn(&Context, Args, Reply) -> Outcome;
@@ -111,6 +111,9 @@ pub struct Command {
     pub read_only_handler: Option<Handler>,
     /// What a Sentinel runs in place of the usual handler.
     pub sentinel_handler: Option<Handler>,
+    /// Gives the token of the lease on argument 1 that the command would end. That lease is released if the command
+    /// is refused for memory, since other clients may be waiting for it.
+    pub lease_token: Option<fn(&Args) -> Option<Token>>,
 }
 
 impl Command {
@@ -121,6 +124,7 @@ impl Command {
             choose_handler: None,
             read_only_handler: None,
             sentinel_handler: None,
+            lease_token: None,
         }
     }
 
@@ -226,6 +230,11 @@ impl Command {
         self
     }
 
+    pub const fn spending_lease(mut self, token: fn(&Args) -> Option<Token>) -> Self {
+        self.lease_token = Some(token);
+        self
+    }
+
     pub const fn in_read_only_scripts(mut self, handler: Handler) -> Self {
         self.read_only_handler = Some(handler);
         self
@@ -240,6 +249,12 @@ impl Command {
         self.description.syntax = syntax;
         self.description.summary = summary;
         self
+    }
+
+    /// The lease that a call with these arguments would end.
+    pub fn lease_of<'a>(&self, args: &Args<'a>) -> Option<(Key<'a>, Token)> {
+        let token = self.lease_token?(args)?;
+        Some((args.key(1), token))
     }
 
     /// The handler to run for a client. A log's commands have no client, and use [`Self::handler`].

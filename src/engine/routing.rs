@@ -16,7 +16,7 @@ use crate::commands::{
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::clients::{Client, Mode};
 use crate::stats::Stopwatch;
-use crate::store::keyspace::{Address, DbIndex, Key, ShardId, Waiter, WatchFlag};
+use crate::store::keyspace::{Address, DbIndex, Key, ShardId, Token, Waiter, WatchFlag};
 
 /// Besides a command's first key, up to this many more are prefetched.
 const WARMED_KEYS: usize = 7;
@@ -386,6 +386,10 @@ impl Plan {
     fn add_for_waiter(&mut self, step_kind: StepKind, waiter: &Waiter) {
         self.meet_from(self.len(), waiter.shards);
         self.add_background_step(step_kind, waiter.keys[0].borrow().address.shard());
+    }
+
+    pub fn add_lease_release(&mut self, db: DbIndex, key: Key, token: Token) {
+        self.add_on_key(StepKind::ReleaseLease(key.into(), token), db, key.address);
     }
 
     fn add_on_key(&mut self, step_kind: StepKind, db: DbIndex, address: Address) {

@@ -15,7 +15,7 @@ use crate::state::StepContext;
 use crate::state::clients::{Client, Mode};
 use crate::state::cluster::{Routes, Unsettled};
 use crate::store::keyspace::{
-    Address, Db, DbIndex, Limit, OwnedKey, Quota, ShardId, Touch, WatchFlag,
+    Address, Db, DbIndex, Limit, OwnedKey, Quota, ShardId, Token, Touch, WatchFlag,
 };
 
 /// What a step does if it is not a command on data. These are kept apart, so that steps stay small.
@@ -41,6 +41,8 @@ pub enum StepKind {
     Map(Arc<Gathering>),
     Watch(WatchFlag, OwnedKey),
     Unwatch(WatchFlag, OwnedKey),
+    /// Ends a lease whose fill has been refused.
+    ReleaseLease(OwnedKey, Token),
     /// The client's blocked command is due to time out, or to be tried again.
     Timer(Arc<Client>),
     StopWaiting(Arc<Client>),

@@ -69,6 +69,8 @@ pub struct LeaseStats {
     pub active: Gauge,
     /// Keys that are marked as absent.
     pub marks: Gauge,
+    /// Keys that are not to be loaded yet, because a load has failed.
+    pub backoffs: Gauge,
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@ mod doctor;
 mod forecast;
 mod groups;
 mod leases;
+mod lookup;
 mod throttle;
 
 use super::Family;
@@ -15,6 +16,7 @@ pub const FAMILY: Family = Family {
     group: "cache",
     category: Categories::empty(),
     tables: &[
+        lookup::COMMANDS,
         leases::COMMANDS,
         forecast::COMMANDS,
         throttle::COMMANDS,

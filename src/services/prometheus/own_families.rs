@@ -86,6 +86,11 @@ pub const CACHING: &[MetricFamily] = &[
         AllShards(|of| of.leases.marks.get()),
     )
     .doc("Keys that are marked as absent."),
+    gauge(
+        "shardine_backoff_marks",
+        AllShards(|of| of.leases.backoffs.get()),
+    )
+    .doc("Keys that are not to be loaded yet, because a load has failed."),
     counter(
         "shardine_expired_fields_total",
         AllShards(|of| of.expired_fields.get()),

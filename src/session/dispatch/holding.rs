@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{Dispatch, calls_of};
 use crate::catalog::{Args, CommandSpec, Flags, Traits};
 use crate::commands::checks::Calls;
-use crate::commands::{Handler, Verb, handler_of, is_unsaved_shutdown, script_flags};
+use crate::commands::{Handler, Verb, entry_of, handler_of, is_unsaved_shutdown, script_flags};
 use crate::engine::Admission;
 use crate::lua::{ProgramKind, ScriptFlags};
 use crate::resp::Error;
@@ -134,6 +134,17 @@ impl Dispatch<'_> {
         }
         self.allowance
             .admit(self.plan, bytes, self.engine, settings)
+    }
+
+    /// Releases the leases of a command that there is no memory for.
+    #[cold]
+    pub(super) fn release_leases(&mut self, command: &CommandSpec, args: &Args) {
+        let db = self.transaction.selected.unwrap_or(self.mode.db);
+        for (command, args) in calls_of(self.transaction, command, args) {
+            if let Some((key, token)) = entry_of(command).lease_of(&args) {
+                self.plan.add_lease_release(db, key, token);
+            }
+        }
     }
 
     #[cold]

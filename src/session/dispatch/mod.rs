@@ -204,7 +204,10 @@ impl<'a> Dispatch<'a> {
                     return Flow::Retry;
                 }
                 Admission::Later => return Flow::Hold(HoldCause::Resource),
-                Admission::Refused(error) => checked = Err(error.into()),
+                Admission::Refused(error) => {
+                    self.release_leases(command, args);
+                    checked = Err(error.into());
+                }
             }
         }
         let first_step = self.plan.len();

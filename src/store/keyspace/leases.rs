@@ -1,5 +1,5 @@
-//! Leases on missing or ageing keys, and marks that say the data behind the cache has no such key. A claim is
-//! either of these.
+//! Leases on missing or ageing keys, and marks that say that the data behind the cache has no such key, or could not
+//! be read. A claim is any of these.
 //!
 //! A fill is accepted only while its lease is listed here, so forgetting a claim is always safe: it
 //! costs a second load, and never lets an old value in.
@@ -33,7 +33,13 @@ pub struct Token(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaseHold {
     Absent,
+    /// A load has failed, and no other is to be tried yet.
+    Backoff,
     Lease,
+}
+
+impl LeaseHold {
+    const ALL: [Self; 3] = [Self::Absent, Self::Backoff, Self::Lease];
 }
 
 struct Claim {
@@ -56,6 +62,10 @@ impl Claim {
         self.db == db && self.key.is(key)
     }
 
+    fn is_lease(&self, db: DbIndex, key: Key, token: Token) -> bool {
+        (self.token, self.hold) == (token, LeaseHold::Lease) && self.is_on(db, key)
+    }
+
     fn bytes(&self) -> usize {
         CLAIM_BYTES + self.key.heap_bytes()
     }
@@ -65,7 +75,7 @@ impl Claim {
 pub struct Leases {
     claims: HashTable<Claim>,
     /// The hashes of the claims of each [`LeaseHold`].
-    queues: [BTreeMap<Rank, u64>; 2],
+    queues: [BTreeMap<Rank, u64>; LeaseHold::ALL.len()],
     bytes: usize,
     last_token: u64,
     /// No claim expires before this time. A fill does not move it later, which saves the shard's worker a
@@ -151,7 +161,7 @@ impl Keyspace {
         }
         self.leases.due = Millis::MAX;
         self.databases.is_unpublished = true;
-        for hold in [LeaseHold::Lease, LeaseHold::Absent] {
+        for hold in LeaseHold::ALL.into_iter().rev() {
             let mut allowance = LAPSES_PER_SLICE;
             while let Some(((until, token), hash)) = self.leases.first(hold) {
                 if allowance == 0 || !until.has_passed(exec.now) {
@@ -168,7 +178,7 @@ impl Keyspace {
     /// leases, and those that expire soonest first.
     fn add_claim(&mut self, claim: Claim, total_limit: usize, exec: &mut ExecContext) {
         let limit = (total_limit / self.router.shards()).max(LEAST_BYTES_PER_SHARD);
-        for hold in [LeaseHold::Absent, LeaseHold::Lease] {
+        for hold in LeaseHold::ALL {
             while self.leases.bytes + claim.bytes() > limit
                 && let Some(((_, token), hash)) = self.leases.first(hold)
             {
@@ -201,7 +211,8 @@ impl Keyspace {
 
     fn note_claims(&mut self) {
         self.databases.is_unpublished = true;
-        let [marks, leases] = &self.leases.queues;
+        let [marks, backoffs, leases] = &self.leases.queues;
+        self.stats.leases.backoffs.set(backoffs.len() as u64);
         self.stats.leases.marks.set(marks.len() as u64);
         self.stats.leases.active.set(leases.len() as u64);
     }
@@ -245,16 +256,22 @@ impl Db<'_> {
     pub fn redeem_lease(&mut self, key: Key, token: Token) -> bool {
         let db = self.index();
         let (keyspace, exec) = self.shard_and_exec(key);
-        let is_it = |claim: &Claim| {
-            (claim.token, claim.hold) == (token, LeaseHold::Lease) && claim.is_on(db, key)
-        };
-        let ended = keyspace.end_claim(hash(key), is_it, exec);
+        let ended = keyspace.end_claim(hash(key), |it| it.is_lease(db, key, token), exec);
         ended.is_some_and(|claim| !claim.until.has_passed(exec.now))
     }
 
-    /// Marks a missing key as absent from the source. Its lease must just have been redeemed.
-    pub fn mark_absent(&mut self, key: Key, until: Deadline) {
-        self.claim(key, LeaseHold::Absent, until);
+    /// Gives a lease a new end, and says whether it was still valid. The key's waiters go on waiting.
+    pub fn extend_lease(&mut self, key: Key, token: Token, until: Deadline) -> bool {
+        let db = self.index();
+        let (keyspace, exec) = self.shard_and_exec(key);
+        let is_it = |it: &Claim| it.is_lease(db, key, token) && !it.until.has_passed(exec.now);
+        let claim = keyspace.leases.remove(hash(key), is_it);
+        (claim.map(|claim| keyspace.leases.insert(Claim { until, ..claim }))).is_some()
+    }
+
+    /// Keeps callers from getting a lease on a key for a while. Its lease must just have been redeemed.
+    pub fn mark(&mut self, key: Key, mark: LeaseHold, until: Deadline) {
+        self.claim(key, mark, until);
     }
 
     /// Cancels the claim on a missing key that a command would have deleted.

@@ -2,10 +2,12 @@
 
 mod bloom;
 mod examples;
+mod failing_loads;
 mod forecast;
 mod jitter;
 mod lasting_filters;
 mod leases;
+mod many_keys;
 mod refused_fills;
 mod restarts;
 mod throttle;

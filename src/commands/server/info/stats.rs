@@ -103,6 +103,10 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
             "absent_marks",
             stats.of_shards(|shard| shard.leases.marks.get()),
         ),
+        (
+            "backoff_marks",
+            stats.of_shards(|shard| shard.leases.backoffs.get()),
+        ),
         ("pubsub_channels", subscribed(Topic::Channel)),
         ("pubsub_patterns", subscribed(Topic::Pattern)),
         ("pubsubshard_channels", subscribed(Topic::ShardChannel)),

@@ -2,6 +2,7 @@
 
 use super::{Budgets, Eviction, Headroom, Limit};
 use crate::resp::Error;
+use crate::stats::Group;
 use crate::store::keyspace::{
     Any, Db, Edit, Event, ExpiryMode, Key, Keyspace, Object, ShardId, StrLen, Unfinished,
 };
@@ -60,19 +61,31 @@ impl Db<'_> {
     /// Refuses if the key's group has no room for `bytes`, and eviction cannot help.
     #[inline]
     pub fn check_group(&mut self, key: &[u8], bytes: usize) -> Result<(), Error> {
-        if let Some(stats) = self.stats.filter(|_| !self.is_replaying())
-            && let Some(groups) = stats.groups.budgeted()
-        {
-            self.publish();
-            let (budgets, group) = (
-                Budgets::new(&groups, &self.settings().eviction),
-                groups.of(key),
-            );
-            if (budgets.headroom(group, stats)).is_some_and(|room| room.most < bytes as i64) {
-                return Err(budgets.refuse(group, bytes));
-            }
-        }
-        Ok(())
+        let refusal =
+            self.if_group_is_full(key, bytes, |budgets, group| budgets.refuse(group, bytes));
+        refusal.map_or(Ok(()), Err)
+    }
+
+    /// Whether the key's group has any room. Unlike [`Self::check_group`], this counts no refused write.
+    pub fn has_room_in_group(&mut self, key: &[u8]) -> bool {
+        self.if_group_is_full(key, 1, |_, _| ()).is_none()
+    }
+
+    #[inline]
+    fn if_group_is_full<T>(
+        &mut self,
+        key: &[u8],
+        bytes: usize,
+        then: impl FnOnce(Budgets, &Group) -> T,
+    ) -> Option<T> {
+        let stats = self.stats.filter(|_| !self.is_replaying())?;
+        let groups = stats.groups.budgeted()?;
+        self.publish();
+        let (budgets, group) = (
+            Budgets::new(&groups, &self.settings().eviction),
+            groups.of(key),
+        );
+        (budgets.headroom(group, stats)?.most < bytes as i64).then(|| then(budgets, group))
     }
 
     /// Refuses if the limit has been passed, and eviction cannot help.
