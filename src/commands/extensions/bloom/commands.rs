@@ -7,7 +7,7 @@ use crate::catalog::{Args, KeySpec, KeyUse, Keyword, Options};
 use crate::commands::Command;
 use crate::primitives::number::{parse_double, parse_int};
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::store::keyspace::{Db, Key, Event, Object, Stored};
+use crate::store::keyspace::{Db, Event, Key, Object, Stored};
 use crate::store::types::added::AddedValue;
 
 const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
