@@ -156,7 +156,7 @@ impl Checks<'_> {
             self.check_memory(command, args, rights, db)
                 .inspect_err(|_| {
                     let lease = entry_of(command).lease_of(args);
-                    lease.inspect(|&(key, token)| _ = db.redeem_lease(key, token));
+                    lease.inspect(|&(key, token)| db.release_lease(key, token));
                 })?;
         }
         Ok(unsettled)

@@ -4,6 +4,7 @@
 use crate::catalog::Args;
 use crate::primitives::number::parse_double;
 use crate::primitives::time::Deadline;
+use crate::state::persistence::wrap;
 use crate::store::keyspace::{Any, Db, Edit, Event, Key, Object, Slot, Value};
 use crate::store::types::Collection;
 use crate::store::types::sorted_set::SortedSet;
@@ -23,6 +24,11 @@ pub(super) fn is_read_alike(word: &[u8]) -> bool {
 /// Logs the command as it was sent, so that further records can follow it.
 pub(super) fn log_command(db: &mut Db, args: Args) {
     db.log(|record| _ = record.words(args.real_words()));
+}
+
+/// Logs the command wrapped, so that Redis and Valkey pass over it.
+pub(super) fn log_wrapped(db: &mut Db, args: Args) {
+    db.log(|record| wrap(record, args.real_words()));
 }
 
 /// A name for a key that holds a partial result while a log is replayed. The records that make the key
@@ -96,6 +102,23 @@ impl<T> Edit<'_, T> {
         } else {
             self.set_deadline(Some(deadline));
             self.log_on_key("PEXPIREAT", |record| _ = record.int(deadline.0));
+        }
+    }
+
+    /// Logs the key's tags and grace period, after a record that has overwritten it.
+    #[inline]
+    pub(super) fn log_metadata(&mut self) {
+        if !self.is_logging() {
+            return;
+        }
+        let (metadata, key) = (self.metadata(), self.key().name);
+        if !metadata.tags.is_empty() {
+            let words = [b"CACHE.TAG", key].into_iter().chain(metadata.tags());
+            self.log(|record| wrap(record, words));
+        }
+        if let Some(grace) = metadata.grace {
+            let grace = grace.to_string();
+            self.log(|record| wrap(record, [b"CACHE.STALE", key, grace.as_bytes()].into_iter()));
         }
     }
 

@@ -7,6 +7,7 @@ use std::task::Wake;
 use crossbeam_channel::Sender;
 
 use super::{Engine, Lanes, Poster};
+use crate::state::replication::Replication;
 use crate::state::{ServiceThread, StepContext};
 use crate::stats::WorkerStats;
 use crate::store::keyspace::Db;
@@ -54,6 +55,15 @@ impl JobPoster {
         self.poster
             .run_turn(Lanes::Joined, self.clock, Poster::sleep);
         self.poster.clear();
+    }
+
+    /// Logs the DELs of all invalidated keys if Redis or Valkey is among the replicas. Call this once writes have
+    /// stopped for a handover, since such a replica would otherwise take over with those keys.
+    pub fn send_invalidated_keys(&mut self, replication: &Replication) {
+        let is_needed = replication.is_feeding()
+            && replication.has_invalidated()
+            && (replication.state().followers.iter()).any(|it| it.greeting.is_other_server());
+        while is_needed && self.run_job(|_, db| db.remove_invalidated()) {}
     }
 
     /// Runs `job` on all shards, at one place in the order.

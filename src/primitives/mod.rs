@@ -3,6 +3,7 @@
 pub mod glob;
 pub mod number;
 pub mod prefetch;
+pub mod prefix_map;
 pub mod prefix_set;
 pub mod same_bytes;
 pub mod scratch;

@@ -71,6 +71,9 @@ pub struct LeaseStats {
     pub marks: Gauge,
     /// Keys that are not to be loaded yet, because a load has failed.
     pub backoffs: Gauge,
+    /// Expired values that are kept for their grace period, and the times that one has been served.
+    pub stale_values: Gauge,
+    pub stale_reads: Counter,
 }
 
 #[derive(Default)]
@@ -106,6 +109,11 @@ pub struct ShardStats {
     pub keys_expired_unread: Counter,
     pub fields_expired_unread: Counter,
     pub evicted_keys: Counter,
+    /// Keys that have been removed after CACHE.INVALIDATE, and the prefixes and tags that may have more.
+    pub invalidated_keys: Counter,
+    pub pending_invalidations: Gauge,
+    /// The memory of tags and grace periods.
+    pub tag_bytes: Gauge,
     /// The time spent on expiry in the background, and the slices that ended with keys still due.
     pub expiry_nanos: Counter,
     pub unfinished_expiry_slices: Counter,
@@ -375,6 +383,8 @@ impl Stats {
                 &shard.leases.granted,
                 &shard.leases.voided,
                 &shard.leases.waits,
+                &shard.leases.stale_reads,
+                &shard.invalidated_keys,
                 &shard.compression.compressions,
                 &shard.compression.rejections,
                 &shard.compression.decompressions,

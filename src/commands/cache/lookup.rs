@@ -36,7 +36,7 @@ pub const COMMANDS: &[Command] = &[
         .categories(Categories::STRING)
         .keys(&[KeySpec::at(1, KeyUse::RO_ACCESS)])
         .doc(
-            "key [LEASE milliseconds] [WAIT milliseconds] [REFRESH milliseconds] [BACKOFF]",
+            "key [LEASE milliseconds] [WAIT milliseconds] [REFRESH milliseconds] [BACKOFF] [STALE]",
             "Returns a status, a string and a token. Of the callers that miss, one gets a lease to load it.",
         ),
     Command::new("cache.mget", -3, MGET_WITH_LEASES)
@@ -52,7 +52,7 @@ pub const COMMANDS: &[Command] = &[
         .categories(Categories::STRING)
         .keys(&[KeySpec::counted(1, 1, KeyUse::RO_ACCESS)])
         .doc(
-            "numkeys key [key ...] [LEASE milliseconds] [REFRESH milliseconds] [BACKOFF]",
+            "numkeys key [key ...] [LEASE milliseconds] [REFRESH milliseconds] [BACKOFF] [STALE]",
             "Returns what CACHE.GET would for each key, without waiting.",
         ),
 ];
@@ -85,6 +85,8 @@ struct Lookup {
     refresh: Millis,
     /// The caller knows the status `backoff`. Others are told `busy`.
     knows_backoff: bool,
+    /// The caller knows the status `stale`. Others find the key missing.
+    knows_stale: bool,
 }
 
 impl Lookup {
@@ -95,6 +97,7 @@ impl Lookup {
             wait: None,
             refresh: 0,
             knows_backoff: false,
+            knows_stale: false,
         };
         while let Some(option) = options.keyword() {
             match &*option {
@@ -102,6 +105,7 @@ impl Lookup {
                 b"WAIT" => lookup.wait = Some(span(&mut options, 0, command)?),
                 b"REFRESH" => lookup.refresh = span(&mut options, 0, command)?,
                 b"BACKOFF" => lookup.knows_backoff = true,
+                b"STALE" => lookup.knows_stale = true,
                 _ => return Err(Error::SYNTAX),
             }
         }
@@ -136,6 +140,13 @@ impl Lookup {
         {
             let status = if token.is_some() { "refresh" } else { "hit" };
             write_answer(out, status, Some(string), token);
+            return Ok(());
+        }
+        if self.knows_stale && db.has_stale_value(key) {
+            if db.hold_on(key).is_none() {
+                token = self.lease(db, key)?;
+            }
+            write_answer(out, "stale", db.get_stale_value(key), token);
             return Ok(());
         }
         let wait = self.wait.filter(|&wait| wait > 0);

@@ -1,5 +1,5 @@
-//! Commands that protect a database from cache stampedes, and commands that explain the cache. `docs/caching.md` and
-//! `docs/sizing.md` say when to use each.
+//! Commands that protect a database from cache stampedes, invalidate many keys at once, or explain the cache.
+//! `docs/caching.md`, `docs/invalidation.md` and `docs/sizing.md` say when to use each.
 
 mod curve;
 mod doctor;
@@ -7,6 +7,7 @@ mod forecast;
 mod groups;
 mod leases;
 mod lookup;
+mod tags;
 mod throttle;
 
 use super::Family;
@@ -18,6 +19,7 @@ pub const FAMILY: Family = Family {
     tables: &[
         lookup::COMMANDS,
         leases::COMMANDS,
+        tags::COMMANDS,
         forecast::COMMANDS,
         throttle::COMMANDS,
         curve::COMMANDS,

@@ -181,5 +181,5 @@ fn parse_slot(text: &[u8]) -> Result<u16, Error> {
 }
 
 fn has_keys(db: &Db) -> bool {
-    db.parts(db.index()).map(Database::len).any(|len| len > 0)
+    db.parts(db.index()).map(Database::keys).any(|len| len > 0)
 }

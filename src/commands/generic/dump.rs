@@ -8,7 +8,7 @@ use crate::commands::{Command, hash};
 use crate::primitives::threads;
 use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Any, Db, Event, Exists, Key, Object, Usage, Value};
+use crate::store::keyspace::{Any, Db, Event, Exists, Key, Metadata, Object, Usage, Value};
 use crate::store::rdb::{Decoded, DumpPayload, FaultKind, Writer};
 use crate::store::types::Limits;
 
@@ -55,8 +55,11 @@ pub fn serialized_len(value: Value, limits: &Limits) -> usize {
 fn dump(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let limits = db.limits();
     let slicing = db.slicing();
-    let payload = |value: Value, limits: &Limits| {
-        with_writer(limits, |writer| DumpPayload::write(writer, value))
+    let metadata = db.metadata(args.key(1));
+    let payload = move |value: Value, limits: &Limits| {
+        with_writer(limits, |writer| {
+            DumpPayload::write_with(writer, value, &metadata)
+        })
     };
     let value = match db.get::<Any>(args.key(1))? {
         None => return reply.null(),
@@ -137,7 +140,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         .stats()
         .checked_payloads
         .add(1);
-    let object = decode(payload, limits)?;
+    let (object, metadata) = decode(payload, limits)?;
     if deadline.is_some_and(|deadline| db.is_due(deadline.0)) {
         let mut old = db.edit::<Any>(key, Event::DEL)?;
         if old.remove() {
@@ -181,6 +184,8 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             target.adopt(object, deadline);
         }
     }
+    target.put_metadata(&metadata);
+    target.log_metadata();
     target.set_usage(options.usage);
     drop(target);
     order_arrival(&mut db.exec().notices[first_notice..]);
@@ -189,14 +194,14 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 /// Decodes a payload. Expired fields are kept here, and then expire in the usual way, so that their removal is
 /// logged.
-fn decode(payload: DumpPayload, limits: &Limits) -> Result<Object, Error> {
-    let encoded = payload.value().map_err(|cause| match cause {
+fn decode(payload: DumpPayload, limits: &Limits) -> Result<(Object, Metadata), Error> {
+    let (encoded, metadata) = payload.value_and_metadata().map_err(|cause| match cause {
         FaultKind::Unsupported(_) => format!("ERR Bad data format: {cause}").into(),
         _ => BAD_DATA,
     })?;
     match encoded.decode(limits, 0) {
-        Ok(Decoded::String(string)) => Ok(Object::String(string.into_owned())),
-        Ok(Decoded::Object(object)) => Ok(object),
+        Ok(Decoded::String(string)) => Ok((Object::String(string.into_owned()), metadata)),
+        Ok(Decoded::Object(object)) => Ok((object, metadata)),
         Ok(Decoded::Empty) | Err(_) => Err(BAD_DATA),
     }
 }

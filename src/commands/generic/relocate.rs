@@ -1,11 +1,11 @@
-//! Moving and copying a value to another key or database. Its deadline goes with it.
+//! Moving and copying a value to another key or database. Its deadline and metadata go with it.
 
 use crate::catalog::{Args, DatabaseUse, KeySpec, KeyUse};
 use crate::commands::Command;
 use crate::commands::connection::parse_db_index;
 use crate::primitives::time::Deadline;
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Any, Db, Event, EventClass, Exists, Key, Notice, Object};
+use crate::store::keyspace::{Any, Db, Event, EventClass, Exists, Key, Metadata, Notice, Object};
 
 const SOURCE: KeySpec = KeySpec::at(1, KeyUse::RW_ACCESS_DELETE);
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
@@ -84,7 +84,7 @@ fn arrive(
     db: &mut Db,
     key: Key,
     event: Event,
-    (object, deadline): (Object, Option<Deadline>),
+    (object, deadline, metadata): (Object, Option<Deadline>, Metadata),
     departure: Option<&str>,
 ) -> Result<(), Error> {
     let notices = &db.exec().notices;
@@ -92,7 +92,10 @@ fn arrive(
         .last()
         .is_some_and(|last| Some(last.event.name) == departure);
     let first = notices.len() - usize::from(has_left);
-    db.edit::<Any>(key, event)?.adopt(object, deadline);
+    let mut target = db.edit::<Any>(key, event)?;
+    target.adopt(object, deadline);
+    target.put_metadata(&metadata);
+    drop(target);
     order_arrival(&mut db.exec().notices[first..]);
     Ok(())
 }
@@ -141,6 +144,7 @@ fn copy(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let value = (
         source.get().ok_or(Error::NO_SUCH_KEY)?.to_object(),
         source.deadline(),
+        source.metadata(),
     );
     drop(source);
     db.has_room_in(to, value.0.heap_bytes())?;

@@ -99,7 +99,7 @@ fn randomkey(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             break;
         }
         let total: usize = db.parts(db.index()).map(Database::len).sum();
-        if total == 0 {
+        if db.parts(db.index()).all(|part| part.keys() == 0) {
             return reply.null();
         }
         let mut place = rng.usize(..total);

@@ -37,7 +37,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 const DBSIZE: MapReduce = MapReduce {
-    map: |db, shard, _| Box::new(db.shard(shard).database(db.index()).len()),
+    map: |db, shard, _| Box::new(db.shard(shard).database(db.index()).keys()),
     reduce: |_, counts, _, reply| {
         let counts = counts
             .iter()

@@ -42,7 +42,7 @@ fn usage(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     db.check::<Exists>(key)?;
     let database = db.shard(key.address.shard()).database(db.index());
     match database.entry(key) {
-        Some(entry) => reply.count(entry.memory_usage()),
+        Some(entry) => reply.count(entry.memory_usage() + entry.metadata_bytes()),
         None => reply.null(),
     }
 }

@@ -75,5 +75,6 @@ fn incrbyfloat(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     sum.push_text(&mut text);
     value.set(&text);
     value.log_string(&text, value.deadline());
+    value.log_metadata();
     reply.bulk(&text)
 }

@@ -43,6 +43,19 @@ pub(super) struct Patterns {
     list: IndexMap<Box<[u8]>, Grant, ahash::RandomState>,
 }
 
+/// The keys that any of some lists of patterns allows to be written.
+pub struct WritableKeys<'a>(pub(super) Vec<&'a Patterns>);
+
+impl WritableKeys<'_> {
+    pub fn has(&self, key: &[u8]) -> bool {
+        self.0.iter().any(|it| it.allow(key, Rights::WRITE))
+    }
+
+    pub fn has_all_under(&self, prefix: &[u8]) -> bool {
+        (self.0.iter()).any(|it| it.allow_all_under(prefix, Rights::WRITE))
+    }
+}
+
 impl Patterns {
     pub fn all() -> Self {
         Self {

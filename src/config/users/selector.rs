@@ -105,6 +105,11 @@ impl Selector {
         self.commands.allows(command) && self.keys.allow(key, needed) && self.databases.allow(db)
     }
 
+    /// Whether the selector allows the command in this database.
+    pub(super) fn allows_in(&self, db: DbIndex, command: &CommandSpec) -> bool {
+        self.commands.allows(command) && self.databases.allow(db)
+    }
+
     pub(super) fn check(
         &self,
         db: DbIndex,

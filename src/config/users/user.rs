@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
 use super::denial::Denial;
-use super::patterns::{Patterns, Rights};
+use super::patterns::{Patterns, Rights, WritableKeys};
 use super::rule::{self, BadRule, Fault};
 use super::selector::{NewChannels, Selector};
 use crate::catalog::{Args, CommandSpec, DatabaseUse, KeyUse, Keyword, Topic};
@@ -176,6 +176,12 @@ impl User {
     pub fn may_read_all_under(&self, prefix: &[u8]) -> bool {
         let mut selectors = self.selectors.iter();
         selectors.any(|it| !it.limits_databases() && it.keys.allow_all_under(prefix, Rights::READ))
+    }
+
+    /// The keys that the user may write with this command, in this database.
+    pub fn writable_keys(&self, db: DbIndex, command: &CommandSpec) -> WritableKeys<'_> {
+        let able = self.selectors.iter().filter(|it| it.allows_in(db, command));
+        WritableKeys(able.map(|selector| &selector.keys).collect())
     }
 
     /// The key patterns of a user who may not read all keys, each with whether it only allows writing.

@@ -118,7 +118,7 @@ impl Execution<'_> {
                     .observers(key.borrow())
                     .unwatch(step.db, key.borrow(), flag)
             }
-            StepKind::ReleaseLease(key, token) => _ = self.db.redeem_lease(key.borrow(), *token),
+            StepKind::ReleaseLease(key, token) => self.db.release_lease(key.borrow(), *token),
             StepKind::Timer(client) => {
                 waiters::on_timer(&step_context, &mut self.db, router, client)
             }

@@ -126,6 +126,7 @@ impl ClusterApplier {
             .change(|state| state.is_held = holds_writes);
         if awaits_last_write {
             engine.wait_for_turns();
+            (self.router.job_poster).send_invalidated_keys(&server.replication);
             self.router.job_poster.wait_for_log();
             let mut view = self.membership().view();
             server.advance_view(&mut view, (self.clock)());

@@ -23,8 +23,16 @@ impl ControlThread {
             let id = state.history.id();
             let greeting = deferred.client.peer.greet(|it| it.clone());
             let offset = from.filter(|&(id, offset)| state.history.can_resume(id, offset));
-            let resumed =
-                offset.map(|(_, offset)| (offset, state.check_backlog(&greeting, offset)));
+            let resumed = offset.map(|(followed, offset)| {
+                let checked = match followed == id {
+                    true => Ok(()),
+                    false => self.replication().check_new_primary(&greeting),
+                };
+                (
+                    offset,
+                    checked.and_then(|()| state.check_backlog(&greeting, offset)),
+                )
+            });
             let follower = state.followers.attach(&deferred.client, self.now());
             follower.compatibility.has_our_data =
                 from.is_some_and(|(id, _)| state.history.descends_from(id));

@@ -17,6 +17,7 @@ impl ControlThread {
     /// Returns once every command that has got past its checks has been logged.
     pub(super) fn drain_writes(&mut self) {
         self.engine.wait_for_turns();
+        (self.job_poster).send_invalidated_keys(&self.engine.server.replication);
         self.flush_log();
     }
 

@@ -14,7 +14,7 @@ use crate::primitives::time::Millis;
 use crate::resp::{Error, encode_request};
 use crate::state::cluster::Migration;
 use crate::state::{ServiceThread, StatusFlags};
-use crate::store::keyspace::{Any, Event, Object, WatchFlag};
+use crate::store::keyspace::{Any, Event, Metadata, Object, WatchFlag};
 use crate::store::rdb::{DumpPayload, Writer};
 
 const IDLE_TIME: Duration = Duration::from_secs(10);
@@ -30,8 +30,8 @@ const WRITES_HELD: Error =
 /// A key as it was when it was read.
 struct KeyCopy {
     name: Vec<u8>,
-    /// The value and its TTL in milliseconds, or 0 for no TTL. `None` if the key does not exist.
-    value: Option<(Object, Millis)>,
+    /// The value, its metadata and its TTL in milliseconds, or 0 for no TTL. `None` if the key does not exist.
+    value: Option<(Object, Metadata, Millis)>,
     watch: WatchFlag,
 }
 
@@ -181,6 +181,7 @@ impl MigrateWorker {
                         .map(|deadline| deadline.0.saturating_sub(now).max(1));
                     (
                         entry.with_value(|value| value.to_object()),
+                        entry.metadata(),
                         left.unwrap_or(0),
                     )
                 });
@@ -192,11 +193,11 @@ impl MigrateWorker {
     }
 
     fn request(&self, KeyCopy { name, value, .. }: &KeyCopy, replaces: bool) -> Vec<u8> {
-        let Some((object, left)) = value else {
+        let Some((object, metadata, left)) = value else {
             return self.removal(name);
         };
         let options: &[&[u8]] = if replaces { &[b"REPLACE"] } else { &[] };
-        self.restore(name, *left, object, options)
+        self.restore(name, *left, (object, metadata), options)
     }
 
     /// A request that deletes the target's copy, by restoring a value that has already expired. Unlike DEL, it
@@ -205,19 +206,25 @@ impl MigrateWorker {
         self.restore(
             name,
             1,
-            &Object::String(Vec::new()),
+            (&Object::String(Vec::new()), &Metadata::default()),
             &[b"ABSTTL", b"REPLACE"],
         )
     }
 
-    fn restore(&self, name: &[u8], ttl: Millis, object: &Object, options: &[&[u8]]) -> Vec<u8> {
+    fn restore(
+        &self,
+        name: &[u8],
+        ttl: Millis,
+        (object, metadata): (&Object, &Metadata),
+        options: &[&[u8]],
+    ) -> Vec<u8> {
         let config = self.engine.server.config.current();
         let command: &[u8] = match config.cluster.is_enabled {
             true => b"RESTORE-ASKING",
             false => b"RESTORE",
         };
         let mut writer = Writer::new(config.persistence.rdbcompression).under(&config.data.limits);
-        let payload = DumpPayload::write(&mut writer, object.view());
+        let payload = DumpPayload::write_with(&mut writer, object.view(), metadata);
         let ttl = ttl.to_string();
         let words = [&[command, name, ttl.as_bytes(), &payload], options].concat();
         encode_request(words.into_iter())

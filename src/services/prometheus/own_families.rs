@@ -91,6 +91,28 @@ pub const CACHING: &[MetricFamily] = &[
         AllShards(|of| of.leases.backoffs.get()),
     )
     .doc("Keys that are not to be loaded yet, because a load has failed."),
+    gauge(
+        "shardine_stale_values",
+        AllShards(|of| of.leases.stale_values.get()),
+    )
+    .doc("Expired values that are kept for CACHE.GET."),
+    counter(
+        "shardine_stale_reads_total",
+        AllShards(|of| of.leases.stale_reads.get()),
+    )
+    .doc("Replies with the status `stale`."),
+    counter(
+        "shardine_invalidated_keys_total",
+        AllShards(|of| of.invalidated_keys.get()),
+    )
+    .doc("Keys that were removed after CACHE.INVALIDATE."),
+    gauge(
+        "shardine_pending_invalidations",
+        AllShards(|of| of.pending_invalidations.get()),
+    )
+    .doc("Prefixes and tags whose keys are still being removed, counted once for each shard."),
+    gauge("shardine_tag_bytes", AllShards(|of| of.tag_bytes.get()))
+        .doc("The memory of tags and grace periods."),
     counter(
         "shardine_expired_fields_total",
         AllShards(|of| of.expired_fields.get()),

@@ -10,6 +10,7 @@ pub(crate) mod seal;
 mod status;
 mod turn_records;
 mod unlogged;
+mod wrapping;
 
 pub use self::appender::Appender;
 pub use self::disk::{Disk, DiskFile, LocalDisk, remove_stale_sync_files};
@@ -19,3 +20,4 @@ pub use self::records::{RawRecord, raw_records};
 pub use self::status::{Attempts, SaveReport, SaveStatus};
 pub use self::turn_records::Records;
 pub use self::unlogged::Unlogged;
+pub use self::wrapping::{wrap, wrapped};

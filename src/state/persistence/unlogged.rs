@@ -38,7 +38,10 @@ impl Unlogged {
         let mut request = StoredRequests::default();
         for record in raw_records(records) {
             request.clear();
-            record.words().for_each(|word| request.push(word));
+            record
+                .unwrapped()
+                .words()
+                .for_each(|word| request.push(word));
             let args = Args::new(&request.bytes, &request.spans, router);
             let command = Registry::get().identify(&args).ok();
             if let Some(command) = command.filter(|command| command.flags.contains(Flags::WRITE)) {

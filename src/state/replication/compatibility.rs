@@ -6,12 +6,16 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Follower, Replication, ReplicationState};
 use crate::config::ReplicationSettings;
 use crate::state::clients::{Clients, Greeting};
 use crate::state::persistence::{RawRecord, hinted_name, raw_records};
 use crate::store::rdb::{DumpPayload, Needs, Version, quoted};
+
+/// The auxiliary field of an RDB that keeps [`Replication::has_invalidated`] over a restart or a full sync.
+pub const INVALIDATED_FIELD: &str = "shardine-invalidated";
 
 const VERSION_ADVICE: &str = "; if it is new enough, set repl-assume-redis-version";
 
@@ -163,6 +167,23 @@ impl Compatibility {
 }
 
 impl Replication {
+    pub fn note_invalidation(&self) {
+        self.has_invalidated.store(true, Relaxed);
+    }
+
+    pub fn has_invalidated(&self) -> bool {
+        self.has_invalidated.load(Relaxed)
+    }
+
+    /// Checks that a replica may resume after a change of primary. Redis and Valkey learn of invalidated keys only from
+    /// a primary's DELs, and the last primary may have stopped before it had sent them all.
+    pub fn check_new_primary(&self, greeting: &Greeting) -> Result<(), String> {
+        match greeting.is_other_server() && self.has_invalidated() {
+            true => Err("it may still have keys that CACHE.INVALIDATE has deleted".into()),
+            false => Ok(()),
+        }
+    }
+
     /// Drops the replicas that could not run these records, which are about to be added to the stream.
     pub(super) fn drop_incompatible(
         &self,

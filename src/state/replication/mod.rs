@@ -13,6 +13,7 @@ mod waits;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use self::compatibility::INVALIDATED_FIELD;
 pub use self::failover::{Failover, FailoverRequest};
 pub use self::follower::{Follower, Followers, Stage};
 pub use self::history::{History, Mark, ReplId};
@@ -36,6 +37,8 @@ pub struct Replication {
     is_feeding: AtomicBool,
     /// Whether some WAIT does not know its offset yet.
     has_new_waits: AtomicBool,
+    /// Whether CACHE.INVALIDATE has ever run on this data.
+    has_invalidated: AtomicBool,
     names: LogNames,
     pub counts: Counts,
 }
@@ -110,6 +113,7 @@ impl Replication {
             state: Mutex::new(state),
             is_feeding: AtomicBool::new(false),
             has_new_waits: AtomicBool::new(false),
+            has_invalidated: AtomicBool::new(false),
             names: LogNames::new(&config.renames),
             counts: Counts::default(),
         }

@@ -85,6 +85,8 @@ pub(super) struct Progress {
     capture: usize,
     /// The database's number at the cut.
     db: DbIndex,
+    /// The number of the database's latest invalidation at the cut.
+    invalidations: u64,
     /// The page and slot that the walk comes to next.
     next: (usize, usize),
     /// For each page that there was at the cut, the slots ahead of the walk that are not owed.
@@ -133,12 +135,13 @@ impl Database {
     #[inline]
     fn hand_over(
         &mut self,
-        db: DbIndex,
+        (db, invalidations): (DbIndex, u64),
         handle: Handle,
         meter: &Meter,
         recorder: &mut dyn Recorder,
     ) -> usize {
-        let Some(entry) = self.entries.try_get(handle) else {
+        let entry = self.entries.try_get(handle);
+        let Some(entry) = entry.filter(|entry| !entry.was_hidden_by(invalidations)) else {
             return 0;
         };
         let bytes = entry.bytes();
@@ -175,7 +178,13 @@ impl Database {
             if self.entries.has_owners() {
                 self.entries.prefetch_object(handle.ahead(4));
             }
-            work += SLOT_BYTES + self.hand_over(progress.db, handle, meter, recorder);
+            work += SLOT_BYTES
+                + self.hand_over(
+                    (progress.db, progress.invalidations),
+                    handle,
+                    meter,
+                    recorder,
+                );
         }
         self.progress.push(progress);
     }
@@ -195,6 +204,7 @@ impl Keyspace {
                 database.progress.push(Progress {
                     capture: id,
                     db,
+                    invalidations: database.entries.invalidations(),
                     next: (0, 0),
                     saved: vec![None; database.entries.pages()],
                 });
@@ -220,8 +230,8 @@ impl Keyspace {
                     .iter_mut()
                     .find(|it| it.id == progress.capture)
             {
-                let db = progress.db;
-                database.hand_over(db, handle, &meter, &mut *capture.recorder);
+                let cut = (progress.db, progress.invalidations);
+                database.hand_over(cut, handle, &meter, &mut *capture.recorder);
             }
         }
     }

@@ -12,6 +12,7 @@ use super::compaction::Waste;
 use super::cooling::{Backlog, Cursor};
 use super::entry::{Compressed, Content, Entries, Entry};
 use super::eviction::Stamp;
+use super::handle_set::HandleSet;
 use super::key::{Address, Key, Router};
 use super::object::{Held, Object};
 use super::slab::Handle;
@@ -60,9 +61,24 @@ impl Rehash for Hashes<'_> {
 }
 
 impl Database {
-    /// The number of keys. As in Redis, it includes expired keys that have not been removed yet.
+    /// The number of entries.
     pub fn len(&self) -> usize {
         self.table.len()
+    }
+
+    /// The number of keys that clients are told of. It includes those that have expired, as in Redis, or have been
+    /// invalidated, until they are removed.
+    pub fn keys(&self) -> usize {
+        self.len() - self.stale_values()
+    }
+
+    /// How many of [`Self::keys`] have a deadline.
+    pub fn expiring_keys(&self) -> usize {
+        self.expiring - self.stale_values()
+    }
+
+    pub fn stale_values(&self) -> usize {
+        self.entries.stale().map_or(0, HandleSet::len)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -74,7 +90,7 @@ impl Database {
         !self.entries.has_owners()
     }
 
-    /// The number of keys with a deadline.
+    /// The number of entries with a deadline.
     pub fn expiring(&self) -> usize {
         self.expiring
     }
@@ -100,26 +116,31 @@ impl Database {
         self.wheel.as_ref().map_or(0, |wheel| wheel.bytes())
     }
 
-    /// A key's entry, expired or not.
+    /// A key's entry, expired or not, unless it is hidden.
     pub fn entry(&self, key: Key) -> Option<Entry<'_>> {
-        self.find_entry(key).map(|(_, entry)| entry)
+        let entry = self.find_entry(key).map(|(_, entry)| entry);
+        entry.filter(|entry| !entry.is_hidden())
     }
 
-    /// Every entry, expired or not.
+    /// Every entry that is not hidden, expired or not.
     pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
         // Entries are scattered, so load some way ahead.
         let mut ahead = self.table.handles();
-        self.table.handles().enumerate().map(move |(at, handle)| {
-            let more = if at == 0 { 16 } else { 1 };
-            ahead
-                .by_ref()
-                .take(more)
-                .for_each(|later| self.entries.prefetch(later));
-            self.entries.get(handle)
-        })
+        self.table
+            .handles()
+            .enumerate()
+            .filter_map(move |(at, handle)| {
+                let more = if at == 0 { 16 } else { 1 };
+                ahead
+                    .by_ref()
+                    .take(more)
+                    .for_each(|later| self.entries.prefetch(later));
+                Some(self.entries.get(handle)).filter(|entry| !entry.is_hidden())
+            })
     }
 
-    /// Visits at least `count` entries unless the scan ends first, and returns the next cursor.
+    /// Looks at `count` entries or more unless the scan ends first, and visits those that are not hidden. Returns the
+    /// next cursor.
     pub fn scan<'a>(&'a self, mut cursor: u64, count: usize, visit: impl FnMut(Entry<'a>)) -> u64 {
         let mut handles = SmallVec::<[Handle; 64]>::new();
         loop {
@@ -134,6 +155,7 @@ impl Database {
         handles
             .iter()
             .map(|&handle| self.entries.get(handle))
+            .filter(|entry| !entry.is_hidden())
             .for_each(visit);
         cursor
     }
@@ -230,6 +252,9 @@ impl Database {
         }
         if let Some(slots) = &mut self.slots {
             slots.change(key.name, Some(handle), None);
+        }
+        if self.entries.has_tags() {
+            self.entries.drop_metadata(handle);
         }
         self.release(handle)
     }
@@ -333,7 +358,7 @@ impl Database {
 
     /// Frees a little of a database that is being thrown away. Returns false once nothing is left.
     pub(super) fn shed(&mut self, discard: impl FnMut(Object)) -> bool {
-        self.table.shed_segment() || self.entries.shed_page(discard)
+        self.table.shed_segment() || self.entries.shed_metadata() || self.entries.shed_page(discard)
     }
 
     #[inline]
@@ -341,6 +366,9 @@ impl Database {
         self.table.replace(key.address.hash(), old, new);
         if let Some(slots) = &mut self.slots {
             slots.change(key.name, Some(old), Some(new));
+        }
+        if self.entries.has_tags() {
+            self.entries.move_metadata(old, new);
         }
     }
 
@@ -357,6 +385,9 @@ impl Database {
             self.deadline_sum += u128::from(deadline.0);
         }
         let handle = self.entries.insert(key.name, content, deadline, stamp);
+        if self.entries.may_hide() {
+            self.entries.spare_from_invalidations(handle);
+        }
         self.note_write(handle);
         handle
     }

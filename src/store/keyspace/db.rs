@@ -247,7 +247,8 @@ impl<'a> Db<'a> {
     pub fn peek<T: Kind>(&self, key: Key) -> Result<Option<T::View<'_>>, Error> {
         let keyspace = self.shard(key.address.shard());
         let found = keyspace.database(self.index).find_entry(key);
-        let shown = found.filter(|(_, entry)| !entry.has_expired(self.exec.expiry_clock));
+        let shown = found
+            .filter(|(_, entry)| !entry.has_expired(self.exec.expiry_clock) && !entry.is_hidden());
         shown
             .map(|(handle, _)| handle)
             .map(|handle| keyspace.view::<T>(self.index, handle, &self.exec))
@@ -432,6 +433,7 @@ impl<'a> Db<'a> {
 
     /// Does a slice of a shard's background work.
     pub fn maintain(&mut self, shard: ShardId) -> Unfinished {
+        self.remove_invalidated_in_background(shard);
         self.compress_in_background(shard);
         self.shards[self.place_of(shard)].maintain(&mut self.exec)
     }

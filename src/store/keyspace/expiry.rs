@@ -41,26 +41,53 @@ impl Keyspace {
         exec: &mut ExecContext,
     ) -> Option<Handle> {
         let (handle, entry) = self.database(db).find_entry(key)?;
+        if entry.is_hidden() {
+            self.meet_hidden(is_write, (db, key), handle, exec);
+            return None;
+        }
         if entry.filing() == Filing::NONE || !entry.has_expired_part(exec.expiry_clock) {
             return Some(handle);
         }
         if exec.expiry_mode != ExpiryMode::All && !is_write {
             return (!entry.has_expired(exec.expiry_clock)).then_some(handle);
         }
-        self.find_after_expiry(db, key, handle, exec)
+        self.find_after_expiry(is_write, db, key, handle, exec)
+    }
+
+    /// Removes a hidden entry that is in a write's way. A read removes an invalidated one too, if it may: the read may
+    /// be part of a write that is logged as it was sent, and a Redis replica needs the DEL before that.
+    #[cold]
+    #[inline(never)]
+    fn meet_hidden(
+        &mut self,
+        is_write: bool,
+        (db, key): (DbIndex, Key),
+        handle: Handle,
+        exec: &mut ExecContext,
+    ) {
+        let is_stale = self.database(db).entries.get(handle).is_stale();
+        if is_write || (exec.expiry_mode == ExpiryMode::All && !is_stale) {
+            self.remove_hidden((db, key), handle, exec);
+        }
     }
 
     #[cold]
     #[inline(never)]
     fn find_after_expiry(
         &mut self,
+        is_write: bool,
         db: DbIndex,
         key: Key,
         handle: Handle,
         exec: &mut ExecContext,
     ) -> Option<Handle> {
         self.expire(db, key, handle, exec, usize::MAX);
-        self.database(db).find(key)
+        let (handle, entry) = self.database(db).find_entry(key)?;
+        if entry.is_stale() {
+            self.meet_hidden(is_write, (db, key), handle, exec);
+            return None;
+        }
+        Some(handle)
     }
 
     /// Removes the key if it has expired, or else some of its fields. Returns how many fields.
@@ -73,15 +100,19 @@ impl Keyspace {
         exec: &mut ExecContext,
         fields: usize,
     ) -> usize {
-        if self
-            .database(db)
-            .entries
-            .get(handle)
-            .has_expired(exec.expiry_clock)
-        {
+        let entry = self.database(db).entries.get(handle);
+        if entry.is_hidden() {
+            self.remove_hidden((db, key), handle, exec);
+            return 0;
+        }
+        if entry.has_expired(exec.expiry_clock) {
+            let stale_until = entry.stale_until(exec.now);
             self.stats.expired_keys.add(1);
-            Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, exec)
-                .discard(MissCause::Expired);
+            let edit = Edit::<Any>::open(self, db, key, Some(handle), Event::EXPIRED, exec);
+            match stale_until {
+                Some(until) => edit.keep_as_stale(until),
+                None => edit.discard(MissCause::Expired),
+            }
             return 0;
         }
         let last_past = exec.now - 1;

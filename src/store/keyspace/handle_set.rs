@@ -34,6 +34,13 @@ impl HandleSet {
         self.pages.capacity() * size_of::<Page>() + self.words * size_of::<u64>()
     }
 
+    #[inline]
+    pub fn contains(&self, handle: Handle) -> bool {
+        let (word, bit) = word_and_bit(handle);
+        let page = self.pages.get(handle.page());
+        (page.and_then(|page| page.words.get(word))).is_some_and(|word| word & bit != 0)
+    }
+
     /// The handle must not be in the set.
     pub fn insert(&mut self, handle: Handle) {
         if self.pages.len() <= handle.page() {

@@ -8,9 +8,12 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashTable;
 
+use super::entry::Entry;
 use super::exec::ExecContext;
-use super::key::{DbIndex, Key, OwnedKey};
+use super::invalidation::Selection;
+use super::key::{DbIndex, Key, OwnedKey, Router};
 use super::observers::hash;
+use super::revocations::{Revocations, hash_in};
 use super::{Db, Keyspace};
 use crate::primitives::time::{Deadline, Millis};
 use crate::resp::Error;
@@ -24,9 +27,11 @@ const LEAST_BYTES_PER_SHARD: usize = 2 * MAX_KEY_LEN;
 /// A claim's place in the table and in its queue, each about two thirds full.
 const CLAIM_BYTES: usize = (size_of::<Claim>() + size_of::<(Rank, u64)>()) * 3 / 2;
 const LAPSES_PER_SLICE: usize = 512;
+/// An invalidation looks at up to this many claims at once.
+const FEW_CLAIMS: usize = 128;
 
 /// Names one lease. Each shard counts on from a number that is random for each process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token(pub u64);
 
 /// The kinds of claim, in the order in which they are dropped when claims reach their memory limit.
@@ -48,6 +53,8 @@ struct Claim {
     hold: LeaseHold,
     until: Deadline,
     token: Token,
+    /// The hashes of the tags whose invalidation voids the claim.
+    tags: Box<[u64]>,
 }
 
 /// A claim's place in the order of expiry.
@@ -67,7 +74,7 @@ impl Claim {
     }
 
     fn bytes(&self) -> usize {
-        CLAIM_BYTES + self.key.heap_bytes()
+        CLAIM_BYTES + self.key.heap_bytes() + size_of_val(&*self.tags)
     }
 }
 
@@ -78,6 +85,7 @@ pub struct Leases {
     queues: [BTreeMap<Rank, u64>; LeaseHold::ALL.len()],
     bytes: usize,
     last_token: u64,
+    revocations: Option<Box<Revocations>>,
     /// No claim expires before this time. A fill does not move it later, which saves the shard's worker a
     /// wake-up for every miss.
     due: Millis,
@@ -91,6 +99,7 @@ impl Leases {
             bytes: 0,
             // Leaves room to count, for clients that read a token as a signed integer.
             last_token: seed >> 2,
+            revocations: None,
             due: Millis::MAX,
         }
     }
@@ -101,7 +110,7 @@ impl Leases {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.revocations.as_ref().map_or(0, |it| it.bytes())
     }
 
     pub(super) fn due(&self) -> Millis {
@@ -110,6 +119,15 @@ impl Leases {
 
     fn find(&self, db: DbIndex, key: Key) -> Option<&Claim> {
         self.claims.find(hash(key), |claim| claim.is_on(db, key))
+    }
+
+    /// Whether an invalidation has voided a claim, or would have if the claim had these tags too.
+    fn is_revoked(&self, claim: &Claim, more_tags: &[u64], router: &Router) -> bool {
+        self.revocations.as_ref().is_some_and(|it| {
+            let mut tags = claim.tags.iter().chain(more_tags);
+            tags.any(|&tag| it.void_by_tag(tag, claim.token))
+                || it.void_by_prefix(claim.db, claim.key.borrow().name, claim.token, router)
+        })
     }
 
     fn first(&self, hold: LeaseHold) -> Option<(Rank, u64)> {
@@ -147,11 +165,55 @@ impl Keyspace {
     pub(super) fn void_claims(&mut self, only: Option<DbIndex>, exec: &mut ExecContext) {
         let claims = self.leases.claims.iter();
         let claims = claims.filter(|claim| only.is_none_or(|db| claim.db == db));
-        let voided: Vec<_> = claims.map(|claim| (claim.hash(), claim.token)).collect();
-        for (hash, token) in voided {
+        self.void_listed(claims.map(|it| (it.hash(), it.token)).collect(), exec);
+    }
+
+    /// Voids the claims that an invalidation concerns. If there are many claims, only those with waiters end now.
+    pub(super) fn revoke_claims(
+        &mut self,
+        db: DbIndex,
+        selection: &Selection,
+        exec: &mut ExecContext,
+    ) {
+        if self.leases.is_empty() {
+            return;
+        }
+        let last = Token(self.leases.last_token);
+        (self.leases.revocations.get_or_insert_default()).note(db, selection, last, &self.router);
+        self.databases.is_unpublished = true;
+        let mut claims: Vec<&Claim> = match self.leases.claims.len() <= FEW_CLAIMS {
+            true => self.leases.claims.iter().collect(),
+            false => (self.observers.awaited_in(db))
+                .filter_map(|key| self.leases.find(db, key))
+                .collect(),
+        };
+        claims.retain(|claim| self.leases.is_revoked(claim, &[], &self.router));
+        let voided = claims.iter().map(|it| (it.hash(), it.token)).collect();
+        self.void_listed(voided, exec);
+    }
+
+    fn void_listed(&mut self, claims: Vec<(u64, Token)>, exec: &mut ExecContext) {
+        for (hash, token) in claims {
             let ended = self.end_claim(hash, |claim| claim.token == token, exec);
             self.count_voided(ended);
         }
+    }
+
+    /// Ends a key's claim if an invalidation has voided it, or would have if the claim had these tags too. Says
+    /// whether it did.
+    fn end_if_revoked(
+        &mut self,
+        (db, key): (DbIndex, Key),
+        tags: &[u64],
+        exec: &mut ExecContext,
+    ) -> bool {
+        let is_revoked = |claim| self.leases.is_revoked(claim, tags, &self.router);
+        let is_revoked =
+            self.leases.revocations.is_some() && self.leases.find(db, key).is_some_and(is_revoked);
+        if is_revoked {
+            self.void_claim(db, key, exec);
+        }
+        is_revoked
     }
 
     /// Ends a slice of the claims whose time has run out.
@@ -199,6 +261,9 @@ impl Keyspace {
         exec: &mut ExecContext,
     ) -> Option<Claim> {
         let claim = self.leases.remove(hash, is_it)?;
+        if self.leases.is_empty() {
+            self.leases.revocations = None;
+        }
         self.observers.wake(claim.db, claim.key.borrow(), exec);
         self.note_claims();
         Some(claim)
@@ -231,11 +296,13 @@ impl Db<'_> {
     pub fn hold_on(&mut self, key: Key) -> Option<LeaseHold> {
         let db = self.index();
         let (keyspace, exec) = self.shard_and_exec(key);
-        let claim = keyspace.leases.find(db, key)?;
-        if !claim.until.has_passed(exec.now) {
-            return Some(claim.hold);
+        if !keyspace.end_if_revoked((db, key), &[], exec) {
+            let claim = keyspace.leases.find(db, key)?;
+            if !claim.until.has_passed(exec.now) {
+                return Some(claim.hold);
+            }
+            keyspace.end_claim(hash(key), |claim| claim.is_on(db, key), exec);
         }
-        keyspace.end_claim(hash(key), |claim| claim.is_on(db, key), exec);
         // Whoever has been waiting is about to get the next lease.
         let waiter = keyspace.observers.next_waiter(db, key, None, None);
         waiter.map(|_| LeaseHold::Lease)
@@ -246,35 +313,65 @@ impl Db<'_> {
         if key.name.len() > MAX_KEY_LEN {
             return Err(Error::new("ERR a key of over 64 KB cannot be leased"));
         }
-        let token = self.claim(key, LeaseHold::Lease, until);
+        // The value that is being reloaded may have tags, whatever the fill will say.
+        let found = self
+            .shard(key.address.shard())
+            .database(self.index())
+            .find_entry(key);
+        let entry = found
+            .map(|(_, entry)| entry)
+            .filter(|it| !it.is_invalidated());
+        let tags = self.tag_hashes(key, entry.into_iter().flat_map(Entry::tags));
+        let token = self.claim(key, LeaseHold::Lease, until, tags);
         let stats = self.shard(key.address.shard()).stats();
         stats.leases.granted.add(1);
         Ok(token)
     }
 
-    /// Ends a lease, and says whether it was still valid.
-    pub fn redeem_lease(&mut self, key: Key, token: Token) -> bool {
-        let db = self.index();
+    /// Ends a lease, and says whether it was still valid. It is not if any of the tags that its result is to have
+    /// has been invalidated since it was granted.
+    pub fn redeem_lease<'t>(
+        &mut self,
+        key: Key,
+        token: Token,
+        tags: impl Iterator<Item = &'t [u8]>,
+    ) -> bool {
+        let (db, tags) = (self.index(), self.tag_hashes(key, tags));
         let (keyspace, exec) = self.shard_and_exec(key);
+        let is_held = (keyspace.leases.find(db, key)).is_some_and(|it| it.is_lease(db, key, token));
+        if !is_held || keyspace.end_if_revoked((db, key), &tags, exec) {
+            return false;
+        }
         let ended = keyspace.end_claim(hash(key), |it| it.is_lease(db, key, token), exec);
         ended.is_some_and(|claim| !claim.until.has_passed(exec.now))
+    }
+
+    pub fn release_lease(&mut self, key: Key, token: Token) {
+        self.redeem_lease(key, token, std::iter::empty());
     }
 
     /// Gives a lease a new end, and says whether it was still valid. The key's waiters go on waiting.
     pub fn extend_lease(&mut self, key: Key, token: Token, until: Deadline) -> bool {
         let db = self.index();
         let (keyspace, exec) = self.shard_and_exec(key);
+        keyspace.end_if_revoked((db, key), &[], exec);
         let is_it = |it: &Claim| it.is_lease(db, key, token) && !it.until.has_passed(exec.now);
         let claim = keyspace.leases.remove(hash(key), is_it);
         (claim.map(|claim| keyspace.leases.insert(Claim { until, ..claim }))).is_some()
     }
 
     /// Keeps callers from getting a lease on a key for a while. Its lease must just have been redeemed.
-    pub fn mark(&mut self, key: Key, mark: LeaseHold, until: Deadline) {
-        self.claim(key, mark, until);
+    pub fn mark<'t>(
+        &mut self,
+        key: Key,
+        (mark, until): (LeaseHold, Deadline),
+        tags: impl Iterator<Item = &'t [u8]>,
+    ) {
+        let tags = self.tag_hashes(key, tags);
+        self.claim(key, mark, until, tags);
     }
 
-    /// Cancels the claim on a missing key that a command would have deleted.
+    /// Cancels the claim on a missing key that a command would have deleted, and drops its stale value.
     #[inline]
     pub fn invalidate(&mut self, key: Key) {
         let db = self.index();
@@ -282,19 +379,28 @@ impl Db<'_> {
         if !keyspace.leases.is_empty() {
             keyspace.void_claim(db, key, exec);
         }
+        if keyspace.database(db).entries.has_tags() {
+            keyspace.find_for(true, db, key, exec);
+        }
     }
 
-    /// Cancels every claim when a primary becomes a replica. Its new primary does not pass on a DEL of a
-    /// missing key, so no lease or mark could be trusted afterwards.
+    /// Cancels every claim and drops every stale value when a primary becomes a replica. Its new primary does not
+    /// pass on a DEL of a missing key, so none of them could be trusted afterwards.
     pub fn void_all_claims(&mut self) {
         for place in 0..self.shards().len() {
             let shard = self.shards()[place].id();
             let (keyspace, exec) = self.held(shard);
             keyspace.void_claims(None, exec);
+            keyspace.drop_stale_values(exec);
         }
     }
 
-    fn claim(&mut self, key: Key, hold: LeaseHold, until: Deadline) -> Token {
+    fn tag_hashes<'t>(&self, key: Key, tags: impl Iterator<Item = &'t [u8]>) -> Box<[u64]> {
+        let router = &self.shard(key.address.shard()).router;
+        tags.map(|tag| hash_in(self.index(), tag, router)).collect()
+    }
+
+    fn claim(&mut self, key: Key, hold: LeaseHold, until: Deadline, tags: Box<[u64]>) -> Token {
         let limit = match self.settings().eviction.maxmemory {
             0 => MAX_BYTES,
             maxmemory => MAX_BYTES.min(maxmemory / PARTS_OF_MAXMEMORY),
@@ -309,6 +415,7 @@ impl Db<'_> {
             hold,
             until,
             token,
+            tags,
         };
         keyspace.add_claim(claim, limit, exec);
         token

@@ -21,6 +21,8 @@ mod forecast;
 mod frozen_string;
 mod groups;
 mod handle_set;
+mod invalidated_prefixes;
+mod invalidation;
 mod jitter;
 mod key;
 mod kind;
@@ -29,6 +31,7 @@ mod lazy_free;
 mod leases;
 mod long_strings;
 mod lookahead;
+mod metadata;
 mod object;
 mod observers;
 mod page_set;
@@ -36,12 +39,15 @@ mod payload;
 mod prefixes;
 mod publish;
 mod reservoir;
+mod revocations;
 mod settings;
 mod shard_set;
 mod shared_string;
 mod slab;
 mod slots;
+mod stale;
 mod table;
+mod tags;
 mod tracking;
 mod traffic;
 mod waiter;
@@ -75,6 +81,7 @@ pub use self::forecast::FORECAST_SAMPLES;
 use self::forecast::Survey;
 pub use self::frozen_string::FrozenString;
 use self::groups::ShardGroups;
+pub use self::invalidation::Selection;
 pub use self::jitter::MAX_JITTER_PERCENT;
 pub use self::key::{Address, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, hash_tag};
 pub use self::kind::{Any, Exists, Kind, Stored, Str, StrLen};
@@ -83,6 +90,7 @@ use self::leases::Leases;
 pub use self::leases::{LeaseHold, Token};
 pub use self::long_strings::{Borrowed, BorrowedValue, LENT_BYTES};
 pub use self::lookahead::{BATCH, look_ahead};
+pub use self::metadata::{MAX_GRACE, Metadata, check_tags};
 pub use self::object::{Object, Value};
 pub use self::observers::{Observers, WatchFlag};
 pub use self::prefixes::{Figures, PrefixEstimates};
@@ -132,6 +140,8 @@ pub struct Keyspace {
     sparse: Option<DbIndex>,
     /// When compaction may begin.
     compacts_from: Option<Millis>,
+    /// When the removal of invalidated keys may go on.
+    removes_invalidated_from: Millis,
     /// How far the server's clock was ahead of the date when this shard last ran.
     setback: Millis,
 }
@@ -161,6 +171,7 @@ impl Keyspace {
             is_full: false,
             sparse: None,
             compacts_from: None,
+            removes_invalidated_from: 0,
             setback: 0,
         }
     }
@@ -206,6 +217,7 @@ impl Keyspace {
         self.void_claims(None, exec);
         self.forget_survey();
         self.compacts_from = None;
+        self.removes_invalidated_from = 0;
         self.cooler.rests_until = 0;
         for db in self.databases.indexes_where(|it| it.backlog.is_some()) {
             self.databases.change(db).backlog_mut().forget_times();

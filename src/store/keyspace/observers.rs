@@ -107,6 +107,15 @@ impl Observers {
         )
     }
 
+    /// The keys of a database that have waiters.
+    pub(super) fn awaited_in(&self, db: DbIndex) -> impl Iterator<Item = Key<'_>> {
+        let awaited = self
+            .0
+            .iter()
+            .filter(move |it| it.db == db && !it.waiters.is_empty());
+        awaited.map(|observed| observed.key.borrow())
+    }
+
     pub fn watch(&mut self, db: DbIndex, key: Key, flag: &WatchFlag, is_found: bool) {
         self.listed(db, key).watches.push((flag.clone(), is_found));
     }

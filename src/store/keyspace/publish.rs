@@ -20,6 +20,9 @@ pub(super) struct DatabaseSizes {
     is_sparse: bool,
     is_full: bool,
     is_counting_groups: bool,
+    pending_invalidations: usize,
+    stale_values: usize,
+    tag_bytes: usize,
     compressed: CompressedTotals,
     /// How many plain values wait for compression to look at them, and how many it keeps as hot.
     cooling_counts: (usize, usize),
@@ -29,10 +32,9 @@ pub(super) struct DatabaseSizes {
 
 impl Database {
     fn publish(&mut self, stats: &DatabaseStats) -> DatabaseSizes {
-        let expiring = self.expiring() as u64;
-        stats.keys.set(self.len() as u64);
-        stats.expiring.set(expiring);
-        if let Some(mean) = self.deadline_sum().checked_div(expiring.into()) {
+        stats.keys.set(self.keys() as u64);
+        stats.expiring.set(self.expiring_keys() as u64);
+        if let Some(mean) = self.deadline_sum().checked_div(self.expiring() as u128) {
             stats.mean_deadline.set(mean as Millis);
         }
         DatabaseSizes {
@@ -45,6 +47,9 @@ impl Database {
             is_sparse: self.needs_compacting(),
             is_full: self.entries.is_nearly_exhausted(),
             is_counting_groups: self.entries.is_counting_groups(),
+            pending_invalidations: self.entries.pending_invalidations(),
+            stale_values: self.stale_values(),
+            tag_bytes: self.entries.tag_bytes(),
             compressed: self.entries.dictionaries().totals(),
             cooling_counts: self.cooling_counts(),
             cooling_due: self.cooling_due(),
@@ -103,6 +108,7 @@ impl Keyspace {
         let mut local_keys = 0;
         let mut compressed = CompressedTotals::default();
         let (mut waiting_values, mut hot_values) = (0, 0);
+        let (mut pending_invalidations, mut stale_values, mut tag_bytes) = (0, 0, 0);
         self.cooler.due = Millis::MAX;
         self.cooler.has_retired = false;
         self.sparse = None;
@@ -130,12 +136,21 @@ impl Keyspace {
             self.sparse = self.sparse.or(sizes.is_sparse.then_some(db));
             self.is_full |= sizes.is_full;
             spared_entry_bytes += sizes.spared_entry_bytes;
+            pending_invalidations += sizes.pending_invalidations;
+            stale_values += sizes.stale_values;
+            tag_bytes += sizes.tag_bytes;
             local_keys += sizes.local_keys;
             bytes += sizes.bytes;
             entry_bytes += sizes.entry_bytes;
             volatile_bytes += sizes.volatile_bytes;
             self.next_due = self.next_due.min(sizes.next_expiry.unwrap_or(Millis::MAX));
         }
+        if pending_invalidations > 0 {
+            self.next_due = self.next_due.min(self.removes_invalidated_from);
+        }
+        (self.stats.pending_invalidations).set(pending_invalidations as u64);
+        self.stats.leases.stale_values.set(stale_values as u64);
+        self.stats.tag_bytes.set(tag_bytes as u64);
         if self.sparse.is_none() {
             self.compacts_from = None;
             self.stats.running_compaction_nanos.set(0);

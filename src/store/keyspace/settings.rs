@@ -33,6 +33,8 @@ pub struct Settings {
     pub flushes_in_background: bool,
     /// A reply of this many items or more is encoded in slices. Only tests change it.
     pub least_sliced: usize,
+    /// How much of the removal of invalidated keys is one slice, counted in slots that are looked at. Only tests change it.
+    pub invalidation_slice: usize,
 }
 
 impl Default for Settings {
@@ -51,6 +53,7 @@ impl Default for Settings {
             expires_in_background: true,
             flushes_in_background: false,
             least_sliced: 16 * 1024,
+            invalidation_slice: 8192,
         }
     }
 }

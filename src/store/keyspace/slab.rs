@@ -60,6 +60,14 @@ impl Handle {
         (self.0 % (1 << SLOT_BITS)) as u16
     }
 
+    pub(super) fn to_bytes(self) -> [u8; 4] {
+        self.0.to_ne_bytes()
+    }
+
+    pub(super) fn from_bytes(bytes: [u8; 4]) -> Self {
+        Self(u32::from_ne_bytes(bytes))
+    }
+
     #[cfg(test)]
     pub fn numbered(number: u32) -> Self {
         Self(number)

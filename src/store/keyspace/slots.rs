@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::edit::Edit;
 use super::key::{DbIndex, ShardId, hash_tag};
 use super::slab::Handle;
-use super::{Any, Db, Event};
+use super::{Any, Db, Entry, Event};
 use crate::stats::MissCause;
 use crate::store::types::packed::allocation_size;
 
@@ -149,23 +149,30 @@ impl SlotIndex {
 /// yet.
 impl Db<'_> {
     pub fn count_in_slot(&self, slot: Slot) -> usize {
-        self.slot_runs(slot).1.iter().map(Vec::len).sum()
+        let (shard, runs) = self.slot_runs(slot);
+        match (self.shard(shard).database(DbIndex::default()).entries).may_hide() {
+            true => self.keys_in_slot(slot).count(),
+            false => runs.iter().map(Vec::len).sum(),
+        }
     }
 
     pub fn keys_in_slot(&self, slot: Slot) -> impl Iterator<Item = &[u8]> {
+        let shown = self.entries_in_slot(slot).filter(|it| !it.is_hidden());
+        shown.map(Entry::key)
+    }
+
+    fn entries_in_slot(&self, slot: Slot) -> impl Iterator<Item = Entry<'_>> {
         let (shard, runs) = self.slot_runs(slot);
         let entries = &self.shard(shard).database(DbIndex::default()).entries;
-        runs.iter()
-            .flatten()
-            .map(|&handle| entries.get(handle).key())
+        runs.iter().flatten().map(|&handle| entries.get(handle))
     }
 
     /// Deletes up to `most` keys of a slot that the node has lost, and returns how many.
     pub fn drop_from_slot(&mut self, slot: Slot, most: usize) -> usize {
         let names: Vec<_> = self
-            .keys_in_slot(slot)
+            .entries_in_slot(slot)
             .take(most)
-            .map(<[u8]>::to_vec)
+            .map(|entry| entry.key().to_vec())
             .collect();
         let (keyspace, exec) = self.held(self.slot_runs(slot).0);
         for name in &names {

@@ -5,8 +5,11 @@ use std::borrow::Cow;
 use super::fault::{FaultKind, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
-use super::{Checksum, Encoded, Needs, Record, Version, Writer, module, next_record, skip};
-use crate::store::keyspace::Value;
+use super::{
+    Checksum, Encoded, METADATA_FIELD, Needs, Record, Version, Writer, metadata, module,
+    next_record, skip,
+};
+use crate::store::keyspace::{Metadata, Value};
 use crate::store::types::added::TypeSet;
 
 /// A payload whose version and checksum have been checked.
@@ -16,11 +19,29 @@ pub struct DumpPayload<'a> {
     version: Version,
 }
 
+struct Parts<'a> {
+    layout: Layout,
+    /// The bytes of the layout and the value alone.
+    bare: &'a [u8],
+    value: Encoded<'a>,
+    /// What follows the value.
+    rest: &'a [u8],
+}
+
 impl<'a> DumpPayload<'a> {
     /// The payload of a value, under the lowest version that holds it.
     pub fn write(writer: &mut Writer, value: Value) -> Vec<u8> {
+        Self::write_with(writer, value, &Metadata::default())
+    }
+
+    /// As [`Self::write`], with the key's metadata.
+    pub fn write_with(writer: &mut Writer, value: Value, metadata: &Metadata) -> Vec<u8> {
         let mut body = Vec::with_capacity(1024);
         let layout = writer.value(&mut body, None, value);
+        if !metadata.is_empty() {
+            body.extend_from_slice(METADATA_FIELD.as_bytes());
+            metadata::write(&mut body, metadata);
+        }
         seal(body, layout.version())
     }
 
@@ -73,22 +94,28 @@ impl<'a> DumpPayload<'a> {
     }
 
     pub fn value(self) -> Result<Encoded<'a>, FaultKind> {
-        self.parts().map(|(.., value)| value)
+        self.parts().map(|parts| parts.value)
+    }
+
+    pub fn value_and_metadata(self) -> Result<(Encoded<'a>, Metadata), FaultKind> {
+        let Parts { value, rest, .. } = self.parts()?;
+        let written = rest.strip_prefix(METADATA_FIELD.as_bytes());
+        let metadata = written.map(|bytes| metadata::read(&mut Input::new(bytes)));
+        Ok((value, metadata.transpose()?.unwrap_or_default()))
     }
 
     /// The same value under the lowest version that holds it. It is encoded again only if its layout is one
     /// that some version of Redis or Valkey lacks.
     pub fn to_portable(self, writer: &mut Writer, value: Value) -> Vec<u8> {
         match self.parts() {
-            Ok((layout, body, _)) if layout.version() == Version::BASE => {
-                seal(body.to_vec(), Version::BASE)
+            Ok(parts) if parts.layout.version() == Version::BASE => {
+                seal(parts.bare.to_vec(), Version::BASE)
             }
             _ => Self::write(writer, value),
         }
     }
 
-    /// Returns the layout, the bytes of the layout and value alone, and the encoded value.
-    fn parts(self) -> Result<(Layout, &'a [u8], Encoded<'a>), FaultKind> {
+    fn parts(self) -> Result<Parts<'a>, FaultKind> {
         let mut input = Input::new(self.body);
         if !self.version.is_valkey() && self.body.starts_with(&[opcode::KEY_METADATA]) {
             input.byte()?;
@@ -97,7 +124,12 @@ impl<'a> DumpPayload<'a> {
         let start = input.offset();
         let layout = Layout::parse(input.byte()?, self.version)?;
         let value = Encoded::skip(&mut input, layout)?;
-        Ok((layout, &self.body[start..input.offset()], value))
+        Ok(Parts {
+            layout,
+            bare: &self.body[start..input.offset()],
+            value,
+            rest: input.rest(),
+        })
     }
 }
 

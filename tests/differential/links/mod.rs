@@ -1,10 +1,11 @@
 //! Replication between shardine, Redis and Valkey.
 
 mod guide;
+mod invalidation;
 mod pairs;
 mod unlike;
 
-use support::{Launch, Peer, Server, Value, wait_until};
+use support::{Client, Launch, Peer, Server, Value, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -74,4 +75,10 @@ pub fn until_caught_up(primary: &Server, replica: &Server) {
 /// How many full syncs and how many partial ones a primary has served.
 pub fn syncs(primary: &Server) -> [u64; 2] {
     ["sync_full", "sync_partial_ok"].map(|name| field(primary, name).parse().unwrap())
+}
+
+fn run_all(client: &mut Client, lines: &[&str]) -> Value {
+    let replies = lines.iter().map(|line| client.run(line));
+    let sound = replies.inspect(|reply| assert!(!reply.is_error(), "{reply:?}"));
+    sound.last().unwrap()
 }

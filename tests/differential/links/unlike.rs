@@ -2,16 +2,10 @@
 
 use std::process::Command;
 
-use support::{Client, ClusterNode, Peer, Value, form_cluster, shardine_binary, wait_until};
+use support::{ClusterNode, Peer, Value, form_cluster, shardine_binary, wait_until};
 
 use super::Kind::{Redis, Shardine, Valkey};
-use super::{field, follow, syncs, until_caught_up, until_field};
-
-fn run_all(client: &mut Client, lines: &[&str]) -> Value {
-    let replies = lines.iter().map(|line| client.run(line));
-    let sound = replies.inspect(|reply| assert!(!reply.is_error(), "{reply:?}"));
-    sound.last().unwrap()
-}
+use super::{field, follow, run_all, syncs, until_caught_up, until_field};
 
 #[test]
 #[ignore = "needs Redis and Valkey"]

@@ -19,6 +19,7 @@ impl Database {
             hash.retain(|_, item| item.is_live_at(now));
         }
         self.expired += self.hashes.extract_if(|_, hash| hash.is_empty()).count();
+        self.drop_unused_tags();
         before - self.fields().count()
     }
 

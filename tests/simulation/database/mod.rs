@@ -1,8 +1,9 @@
 //! One database of the model: plain maps, and the commands on them.
 
 mod hashes;
+mod tags;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use support::Value;
 
@@ -27,11 +28,12 @@ impl Item {
 #[derive(Clone, Default)]
 pub struct Database {
     items: HashMap<String, Item>,
-    /// How many keys have expired. The server counts each of them until it gets round to it.
+    /// How many keys have expired or been invalidated. The server counts each of them until it gets round to it.
     pub expired: usize,
     /// The generator keeps the names of lists, hashes and strings apart.
     lists: HashMap<String, VecDeque<String>>,
     hashes: HashMap<String, Hash>,
+    tags: HashMap<String, BTreeSet<String>>,
     /// Keys that have changed, in order, until the model takes them.
     pub changed: Vec<String>,
 }
@@ -46,6 +48,11 @@ impl Database {
             self.expired += 1;
             self.changed.push(key);
         }
+        self.drop_unused_tags();
+    }
+
+    pub fn restore_tags(&mut self, key: &str, tags: &BTreeSet<String>) {
+        self.tags.insert(key.to_owned(), tags.clone());
     }
 
     /// Starts it off with a list's elements, a string, or the value of a field that is named as "key field".
@@ -88,6 +95,7 @@ impl Database {
         let deadline = (self.items.remove(key).map(|item| item.deadline))
             .or(self.lists.remove(key).map(|_| None))
             .or(self.hashes.remove(key).map(|_| None));
+        self.tags.remove(key);
         deadline.inspect(|_| self.changed.push(key.to_owned()))
     }
 
@@ -132,6 +140,7 @@ impl Database {
     fn set(&mut self, key: &str, value: &str, deadline: Option<u64>) -> Value {
         let value = value.to_owned();
         self.changed.push(key.to_owned());
+        self.tags.remove(key);
         self.items.insert(key.to_owned(), Item { value, deadline });
         Value::ok()
     }
@@ -147,6 +156,12 @@ impl Database {
     }
 
     pub fn apply(&mut self, words: &[&str], now: u64) -> Value {
+        let reply = self.run(words, now);
+        self.drop_unused_tags();
+        reply
+    }
+
+    fn run(&mut self, words: &[&str], now: u64) -> Value {
         let after = |life: &str| Some(now + life.parse::<u64>().unwrap());
         match *words {
             ["GET", key] => self.get(key),
@@ -214,9 +229,14 @@ impl Database {
             }
             ["RENAME", from, to] if from == to && self.items.contains_key(from) => Value::ok(),
             ["RENAME", from, to] => match self.remove(from) {
-                Some(item) => self.set(to, &item.value, item.deadline),
+                Some(item) => {
+                    let reply = self.set(to, &item.value, item.deadline);
+                    self.restore_tags(to, &self.tags_of(from));
+                    reply
+                }
                 None => Value::error("ERR no such key"),
             },
+            [name, ..] if name.starts_with("CACHE.") => self.apply_to_tags(words),
             [name, ..] if name.starts_with('H') => self.apply_to_hash(words, now),
             _ => panic!("the model does not know {words:?}"),
         }

@@ -68,10 +68,10 @@ pub struct History {
 impl History {
     pub fn audit(mut self) {
         let mut start = Contents::default();
-        let mut is_promoted = false;
+        let mut is_first = true;
         for mut life in self.lives {
-            life.audit(&start, is_promoted, &mut self.sightings);
-            is_promoted = life.heir.is_some();
+            life.audit(&start, is_first, &mut self.sightings);
+            is_first = false;
             start = life
                 .heir
                 .map_or_else(|| life.remains.unwrap().contents, |heir| heir.held.0);
@@ -85,7 +85,7 @@ impl History {
 }
 
 impl Life {
-    fn audit(&mut self, start: &Contents, is_promoted: bool, sightings: &mut [VecDeque<Sighting>]) {
+    fn audit(&mut self, start: &Contents, is_first: bool, sightings: &mut [VecDeque<Sighting>]) {
         let Record {
             conditions,
             mut turns,
@@ -93,7 +93,7 @@ impl Life {
         } = std::mem::take(&mut self.record);
         turns.sort_by_key(|turn| turn.posted_at);
         let mut model = Model::new(start, transcripts, conditions);
-        if is_promoted {
+        if !is_first {
             model.allow_for_hidden_keys();
         }
         for snapshot in &self.snapshots {

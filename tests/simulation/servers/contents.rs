@@ -18,17 +18,18 @@ const READ_ALL: &str = "
     for _, db in ipairs(ARGV) do
         redis.call('SELECT', db)
         for _, key in ipairs(redis.call('KEYS', '*')) do
+            local tags = redis.call('CACHE.TAGS', key)
             if string.find(key, '^hash') then
                 local flat = redis.call('HGETALL', key)
                 assert(redis.call('HLEN', key) == #flat / 2, 'HLEN differs from HGETALL')
                 for at = 1, #flat, 2 do
                     local deadline = redis.call('HPEXPIRETIME', key, 'FIELDS', 1, flat[at])[1]
-                    all[#all + 1] = {tonumber(db), key .. ' ' .. flat[at], deadline, {flat[at + 1]}}
+                    all[#all + 1] = {tonumber(db), key .. ' ' .. flat[at], deadline, {flat[at + 1]}, tags}
                 end
             else
                 local is_list = redis.call('TYPE', key).ok == 'list'
                 local parts = is_list and redis.call('LRANGE', key, 0, -1) or {redis.call('GET', key)}
-                all[#all + 1] = {tonumber(db), key, redis.call('PEXPIRETIME', key), parts}
+                all[#all + 1] = {tonumber(db), key, redis.call('PEXPIRETIME', key), parts, tags}
             end
         end
     end
@@ -39,6 +40,7 @@ pub struct Stored {
     /// A list's elements, or the one string.
     pub parts: Vec<String>,
     pub deadline: Option<u64>,
+    pub tags: BTreeSet<String>,
 }
 
 /// By database and key. Each field of a hash is an entry of its own, named "key field".
@@ -63,10 +65,12 @@ impl Contents {
                 key,
                 Value::Int(deadline),
                 Value::Array(parts),
+                Value::Array(tags),
             ] => {
                 let stored = Stored {
                     parts: parts.iter().map(text).collect(),
                     deadline: (*deadline).try_into().ok(),
+                    tags: tags.iter().map(text).collect(),
                 };
                 ((*db as usize, text(key)), stored)
             }

@@ -30,9 +30,14 @@ pub enum Event {
     ParallelScript,
     DictionaryTrained,
     DictionaryChangedUnderSnapshot,
+    /// Each of these came while invalidated keys were still being removed.
+    CrashInMidWalk,
+    SnapshotInMidWalk,
+    ReplicaReadInMidWalk,
+    StaleValueKept,
 }
 
-const EVENTS: [Event; 21] = [
+const EVENTS: [Event; 25] = [
     Event::Eviction,
     Event::EvictionWithinPipeline,
     Event::EvictionOwedInPause,
@@ -54,6 +59,10 @@ const EVENTS: [Event; 21] = [
     Event::ParallelScript,
     Event::DictionaryTrained,
     Event::DictionaryChangedUnderSnapshot,
+    Event::CrashInMidWalk,
+    Event::SnapshotInMidWalk,
+    Event::ReplicaReadInMidWalk,
+    Event::StaleValueKept,
 ];
 
 thread_local! {

@@ -51,7 +51,8 @@ fn proven_script(rng: &mut Rng, keys: usize) -> Command {
 
 /// One command, a script or a whole transaction.
 pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
-    let one = |rng: &mut Rng| match rng.usize(..7) {
+    let one = |rng: &mut Rng| match rng.usize(..8) {
+        7 => on_tags(rng, keys),
         0 | 1 => on_lists_or_channels(rng),
         2 | 3 => on_hashes(rng),
         _ => on_strings(rng, keys),
@@ -119,6 +120,28 @@ fn on_lists_or_channels(rng: &mut Rng) -> String {
         5 => format!("BLPOP {first} {second} {timeout}"),
         6 => format!("BLMOVE {first} {second} LEFT RIGHT {timeout}"),
         _ => format!("PUBLISH channel:{} {element}", rng.usize(..2)),
+    }
+}
+
+fn on_tags(rng: &mut Rng, keys: usize) -> String {
+    let [first, second] = [(); 2].map(|()| format!("tag{}", rng.usize(..3)));
+    let string = format!("key:{}", rng.usize(..keys));
+    let key = match rng.usize(..4) {
+        0 => format!("list:{}", rng.usize(..4)),
+        1 => format!("hash:{}", rng.usize(..3)),
+        _ => string.clone(),
+    };
+    match rng.usize(..16) {
+        0..5 => format!("CACHE.TAG {key} {first}"),
+        5..8 => format!("CACHE.TAG {key} {first} {second}"),
+        8 => format!("CACHE.TAGS {key}"),
+        9..12 => format!("CACHE.STALE {string} {}", life(rng)),
+        12 => format!("CACHE.INVALIDATE TAG {first}"),
+        13 => format!("CACHE.INVALIDATE TAG {first} {second}"),
+        _ => format!(
+            "CACHE.INVALIDATE PREFIX {}",
+            &key[..rng.usize(4..=key.len())]
+        ),
     }
 }
 

@@ -149,9 +149,10 @@ impl Node {
                 ("replica-announce-port", &site.port.to_string()),
             ],
         );
-        engine
-            .server
-            .edit_config(|config| config.data.least_sliced = pick([1, 1000]));
+        engine.server.edit_config(|config| {
+            config.data.least_sliced = pick([1, 1000]);
+            config.data.invalidation_slice = pick([1, 1, 20, 8192]);
+        });
         if pick([false, true]) {
             let lifetime = pick(["1", "10", "86400"]);
             let settings = [
@@ -179,7 +180,10 @@ impl Node {
         let notes = Arc::<Mutex<DiskNotes>>::default();
         let slowest = pick([1, 200, 5000]);
         let shared = Arc::clone(&notes);
+        let watched = Arc::clone(&engine);
         let disk = MemoryDisk::new(image, move |disk, operation| {
+            let is_snapshot = operation == Operation::Create(Path::new(RDB_DRAFT));
+            Event::SnapshotInMidWalk.add(is_snapshot && is_in_mid_walk(&watched));
             fibers::sleep(below(slowest));
             shared.lock().unwrap().operate(disk, operation)
         });
@@ -302,4 +306,8 @@ fn watch_dictionaries(engine: &Engine) {
         Event::DictionaryTrained.add(is_trained);
         Event::DictionaryChangedUnderSnapshot.add(has_values && server.saves.lock().is_saving());
     }
+}
+
+pub fn is_in_mid_walk(engine: &Engine) -> bool {
+    (engine.server.stats).of_shards(|shard| shard.pending_invalidations.get()) > 0
 }

@@ -57,7 +57,8 @@ impl ShardReport {
             db.publish();
         }
         let shard = db.shard(id);
-        let keys = (shard.filled()).map(|(index, part)| (index, part.len(), part.expiring()));
+        let keys = (shard.filled()).map(|(index, part)| (index, part.keys(), part.expiring_keys()));
+        let keys = keys.filter(|&(_, keys, _)| keys > 0);
         Self {
             keys: keys.collect(),
             watched_keys: shard.observers().watched_keys(),

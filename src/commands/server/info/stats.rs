@@ -107,6 +107,23 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
             "backoff_marks",
             stats.of_shards(|shard| shard.leases.backoffs.get()),
         ),
+        (
+            "stale_values",
+            stats.of_shards(|shard| shard.leases.stale_values.get()),
+        ),
+        (
+            "stale_reads",
+            stats.of_shards(|shard| shard.leases.stale_reads.get()),
+        ),
+        (
+            "invalidated_keys",
+            stats.of_shards(|shard| shard.invalidated_keys.get()),
+        ),
+        (
+            "pending_invalidations",
+            stats.of_shards(|shard| shard.pending_invalidations.get()),
+        ),
+        ("tag_bytes", stats.of_shards(|shard| shard.tag_bytes.get())),
         ("pubsub_channels", subscribed(Topic::Channel)),
         ("pubsub_patterns", subscribed(Topic::Pattern)),
         ("pubsubshard_channels", subscribed(Topic::ShardChannel)),

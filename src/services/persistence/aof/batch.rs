@@ -10,7 +10,7 @@ use crate::catalog::{Args, CommandSpec, Flags, Registry, Traits};
 use crate::commands::{Handler, Verb, handler_of};
 use crate::resp::{Frame, FrameLimits, Parser, Span};
 use crate::state::cluster::{NodeId, SlotSet};
-use crate::state::persistence::hinted_name;
+use crate::state::persistence::{hinted_name, wrapped};
 use crate::store::keyspace::{DbIndex, Router};
 use crate::store::rdb::quoted;
 
@@ -134,6 +134,13 @@ impl LogBatch {
             Ok(Frame::Incomplete) => return Ok(None),
             Err(error) => return Err(error.to_string()),
         };
+        if let [name, argument] = self.spans[first_span..]
+            && let Some(len) = wrapped(name.of(buffer), argument.of(buffer)).map(<[u8]>::len)
+        {
+            self.spans.truncate(first_span);
+            // The argument ends before the record's last line break.
+            state.hinted = Some(self.unwrap(&mut buffer[..end - 2], len)?);
+        }
         let args = Args::new(buffer, &self.spans[first_span..], &NO_ROUTER);
         if args.len() == 2
             && let Some(name) = hinted_name(args.get(0), args.get(1))
@@ -192,6 +199,21 @@ impl LogBatch {
             _ => self.asks_for_ack |= args.is(1, "getack"),
         }
         Ok(Some(end))
+    }
+
+    /// Parses the wrapped command in the last `len` bytes. It has its real name, whatever `rename-command` says.
+    #[cold]
+    fn unwrap(&mut self, buffer: &mut [u8], len: usize) -> Result<&'static CommandSpec, String> {
+        let (at, first_span) = (buffer.len() - len, self.spans.len());
+        let frame = (buffer.get(at) == Some(&b'*'))
+            .then(|| Parser::default().parse(buffer, at, NO_LIMITS, &mut self.spans));
+        match (frame, self.spans.get(first_span)) {
+            (Some(Ok(Frame::Complete { end })), Some(name)) if end == buffer.len() => {
+                let name = name.of(buffer);
+                (Registry::get().find(name)).ok_or_else(|| unknown(name, None))
+            }
+            _ => Err("a wrapped command is malformed".into()),
+        }
     }
 
     /// Names a command and its first key, for an error.

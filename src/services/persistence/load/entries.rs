@@ -12,10 +12,10 @@ use crate::store::keyspace::{
 };
 
 use crate::primitives::number::parse_int;
-use crate::state::replication::ReplId;
+use crate::state::replication::{INVALIDATED_FIELD, ReplId};
 use crate::stats::ShardStats;
 use crate::store::rdb::{
-    self, Block, Blocks, Decoded, EncodedEntry, Fault, FaultKind, Plain, Record,
+    self, Block, Blocks, Decoded, EncodedEntry, Fault, FaultKind, METADATA_FIELD, Plain, Record,
 };
 
 /// The most blocks that may be queued for one builder.
@@ -35,6 +35,7 @@ pub struct FileOrigin {
     pub id: Option<ReplId>,
     pub offset: Option<u64>,
     pub db: DbIndex,
+    pub has_invalidated: bool,
 }
 
 pub struct Destination<'a> {
@@ -170,6 +171,15 @@ impl Builder<'_> {
                         others.push((records.db, address, entry));
                     }
                 }
+                Some(Record::Aux { name, value }) if *name == *METADATA_FIELD.as_bytes() => {
+                    // The field follows the entries that it is for.
+                    self.insert(&mut plains, Self::put_plain).map_err(in_file)?;
+                    self.insert(&mut others, Self::put_stored)
+                        .map_err(in_file)?;
+                    self.db.select(records.db);
+                    self.put_metadata(&value, &locate)
+                        .map_err(|cause| in_file(Fault { offset: 0, cause }))?;
+                }
                 Some(Record::Aux { name, value }) => self.note(&name, &value),
                 Some(Record::Function(code)) => self.loaded.libraries.push(code.into_owned()),
                 Some(_) => {}
@@ -182,6 +192,27 @@ impl Builder<'_> {
         }
         self.insert(&mut plains, Self::put_plain).map_err(in_file)?;
         self.insert(&mut others, Self::put_stored).map_err(in_file)
+    }
+
+    /// A key that is missing has expired, and is passed over.
+    fn put_metadata(
+        &mut self,
+        field: &[u8],
+        locate: impl Fn(&[u8]) -> Option<Address>,
+    ) -> Result<(), FaultKind> {
+        rdb::read_key_metadata(field, |name, metadata| {
+            if let Some(address) = locate(&name) {
+                let (name, hint) = (&*name, Hint::NONE);
+                self.db.load_metadata(
+                    Key {
+                        name,
+                        address,
+                        hint,
+                    },
+                    &metadata,
+                );
+            }
+        })
     }
 
     fn note(&mut self, name: &[u8], value: &[u8]) {
@@ -197,7 +228,7 @@ impl Builder<'_> {
             b"repl-stream-db" => {
                 origin.db = parse_int(value).and_then(DbIndex::new).unwrap_or_default()
             }
-            _ => {}
+            _ => origin.has_invalidated |= name == INVALIDATED_FIELD.as_bytes(),
         }
     }
 

@@ -207,6 +207,9 @@ impl Loader {
         }
         self.expired_keys += loaded.expired_keys;
         self.origin = loaded.origin;
+        if self.origin.has_invalidated {
+            self.live.server.replication.note_invalidation();
+        }
         let loading = Loading {
             clash: Clash::Replace,
             memory_limit: self.config.scripting.memory_limit,

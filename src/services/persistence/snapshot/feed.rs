@@ -11,7 +11,7 @@ use crate::state::{ServerStatus, StatusFlags};
 use crate::store::keyspace::{
     DbIndex, Entry, FrozenString, Object, Recorder, RecorderState, SnapshotRecorder, Usage,
 };
-use crate::store::rdb::{Needs, Writer};
+use crate::store::rdb::{METADATA_FIELD, Needs, Writer, push_key_metadata};
 
 pub const PIECE_BYTES: usize = 128 * 1024;
 /// A piece is sent when less than this is left, so that the next entry seldom makes it grow.
@@ -116,6 +116,8 @@ pub struct ShardRecorder {
     pieces: Sender<Piece>,
     writer: Writer,
     piece: Vec<u8>,
+    /// The metadata of keys that have been recorded since the database was selected. It is written after them.
+    metadata: Vec<u8>,
     keys: u64,
     selected: Option<DbIndex>,
 }
@@ -127,6 +129,7 @@ impl ShardRecorder {
             pieces,
             writer,
             piece: Vec::new(),
+            metadata: Vec::new(),
             keys: 0,
             selected: None,
         }
@@ -138,7 +141,7 @@ impl ShardRecorder {
         _ = self.pieces.send(piece);
     }
 
-    fn send_large(&self, db: DbIndex, entry: Entry, usage: Usage, value: LargeValue) {
+    fn send_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: LargeValue) {
         self.send(Piece::Large {
             db,
             key: entry.key().to_vec(),
@@ -146,9 +149,42 @@ impl ShardRecorder {
             deadline: entry.deadline(),
             usage,
         });
+        if entry.has_metadata() {
+            self.select(db);
+            self.finish_entry(entry);
+        }
+    }
+
+    #[inline]
+    fn select(&mut self, db: DbIndex) {
+        if self.selected.replace(db) != Some(db) {
+            if self.piece.is_empty() {
+                self.piece.reserve(PIECE_BYTES);
+            }
+            self.write_metadata();
+            self.writer.select(&mut self.piece, db);
+        }
+    }
+
+    #[inline]
+    fn finish_entry(&mut self, entry: Entry) {
+        if entry.has_metadata() {
+            push_key_metadata(&mut self.metadata, entry.key(), &entry.metadata());
+        }
+        if self.piece.len() + self.metadata.len() + SPARE_BYTES > PIECE_BYTES {
+            self.send_encoded();
+        }
+    }
+
+    fn write_metadata(&mut self) {
+        if !self.metadata.is_empty() {
+            (self.writer).aux(&mut self.piece, METADATA_FIELD, &self.metadata);
+            self.metadata.clear();
+        }
     }
 
     fn send_encoded(&mut self) {
+        self.write_metadata();
         let piece = std::mem::take(&mut self.piece);
         let keys = std::mem::take(&mut self.keys);
         self.send(Piece::Encoded(piece, keys, self.writer.needs()));
@@ -180,19 +216,12 @@ impl SnapshotRecorder for ShardRecorder {
 
 impl Recorder for ShardRecorder {
     fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage) {
-        if self.selected.replace(db) != Some(db) {
-            if self.piece.is_empty() {
-                self.piece.reserve(PIECE_BYTES);
-            }
-            self.writer.select(&mut self.piece, db);
-        }
+        self.select(db);
         let deadline = entry.deadline();
         let (writer, piece) = (&mut self.writer, &mut self.piece);
         entry.with_value(|value| writer.entry(piece, entry.key(), value, deadline, usage));
         self.keys += 1;
-        if self.piece.len() + SPARE_BYTES > PIECE_BYTES {
-            self.send_encoded();
-        }
+        self.finish_entry(entry);
     }
 
     fn as_snapshot(&mut self) -> Option<&mut dyn SnapshotRecorder> {

@@ -18,7 +18,7 @@ use crate::primitives::threads;
 use crate::state::StepContext;
 use crate::state::persistence::SaveStatus;
 use crate::state::persistence::files::{Error, Target};
-use crate::state::replication::Mark;
+use crate::state::replication::{INVALIDATED_FIELD, Mark};
 use crate::store::keyspace::{Database, Db, Keyspace, RecorderState};
 use crate::store::rdb::{Checksum, Needs, Output, Version, Writer};
 
@@ -68,8 +68,8 @@ impl Snapshot {
         }
         let mut snapshot = Self::of(context, db.shards(), purpose);
         for index in db.filled() {
-            let keys = db.parts(index).map(Database::len).sum::<usize>() as u64;
-            let expiring = db.parts(index).map(Database::expiring).sum::<usize>() as u64;
+            let keys = db.parts(index).map(Database::keys).sum::<usize>() as u64;
+            let expiring = db.parts(index).map(Database::expiring_keys).sum::<usize>() as u64;
             snapshot.keys += keys;
             snapshot.writer.select(&mut snapshot.sizes, index);
             snapshot.writer.sizes(&mut snapshot.sizes, keys, expiring);
@@ -115,6 +115,9 @@ impl Snapshot {
             ),
         ] {
             writer.aux(&mut preamble, name, value.as_bytes());
+        }
+        if server.replication.has_invalidated() {
+            writer.aux(&mut preamble, INVALIDATED_FIELD, b"1");
         }
         if !matches!(
             purpose,

@@ -168,6 +168,10 @@ impl Keyspace {
         content: Content,
         exec: &mut ExecContext,
     ) -> Handle {
+        // A new entry would count as written after the invalidation.
+        if self.database(db).entries.get(handle).is_invalidated() {
+            return handle;
+        }
         if !self.captures.is_empty() {
             self.preserve(db, handle, exec);
         }

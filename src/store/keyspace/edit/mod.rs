@@ -1,6 +1,7 @@
 //! The one write path. Every change to a key, expiry included, is made through an [`Edit`], which
 //! does the bookkeeping when it is dropped, and only if something changed.
 
+mod metadata;
 mod string;
 
 use std::marker::PhantomData;
@@ -15,6 +16,7 @@ use super::eviction::{Order, Usage};
 use super::exec::ExecContext;
 use super::key::{DbIndex, Key};
 use super::kind::{Kind, Stored};
+use super::metadata::Metadata;
 use super::object::{Object, Value};
 use super::payload::Tagged;
 use super::settings::Touch;
@@ -80,6 +82,11 @@ impl<'a, T> Edit<'a, T> {
             later_event: Event::NONE,
             kind: PhantomData,
         }
+    }
+
+    #[inline]
+    pub fn key(&self) -> Key<'a> {
+        self.key
     }
 
     #[inline]
@@ -188,14 +195,15 @@ impl<'a, T> Edit<'a, T> {
         }
     }
 
-    /// Replaces whatever the key holds, deadline included.
+    /// Replaces whatever the key holds, deadline and metadata included.
     #[inline(always)]
     pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
         self.announce_overwrite("string");
+        self.drop_metadata();
         self.write(Content::String(string), deadline);
     }
 
-    /// Replaces whatever the key holds, deadline included. An empty collection deletes the key.
+    /// Replaces whatever the key holds, deadline and metadata included. An empty collection deletes the key.
     pub fn put(&mut self, object: Object, deadline: Option<Deadline>) {
         match object {
             Object::String(string) if fits_inline(self.key.name.len(), string.len()) => {
@@ -207,6 +215,7 @@ impl<'a, T> Edit<'a, T> {
             }
             _ => {
                 self.announce_overwrite(object.view().type_name());
+                self.drop_metadata();
                 self.write(Content::Object(object), deadline);
             }
         }
@@ -229,15 +238,15 @@ impl<'a, T> Edit<'a, T> {
     }
 
     /// Deletes the key, and returns what it held.
-    pub fn take(&mut self) -> Option<(Object, Option<Deadline>)> {
+    pub fn take(&mut self) -> Option<(Object, Option<Deadline>, Metadata)> {
         let entry = self.entry()?;
         let decompressed = entry.value().err().map(Compressed::decompress);
         let string = entry.inline_copy();
-        let deadline = entry.deadline();
+        let (deadline, metadata) = (entry.deadline(), entry.metadata());
         self.changed = true;
         let object = self.unlink().or(decompressed);
         let object = object.unwrap_or_else(|| Object::String(string.to_vec()));
-        Some((object, deadline))
+        Some((object, deadline, metadata))
     }
 
     #[inline(always)]

@@ -152,17 +152,13 @@ impl Entries {
     pub fn count_groups(&mut self, slots: usize) {
         let mut next = self.group_index().map_or(ALL_COUNTED, |it| it.uncounted);
         for _ in 0..slots {
-            if next == ALL_COUNTED || next.page() >= self.pages() {
-                next = ALL_COUNTED;
+            if next == ALL_COUNTED {
                 break;
             }
             if let Some(entry) = self.try_get(next) {
                 self.regroup(next, None, Some(entry.value_heap_bytes()));
             }
-            next = match usize::from(next.slot()) < self.slots_in(next.page()) {
-                true => next.ahead(1),
-                false => Handle::new(next.page() as u32 + 1, 0),
-            };
+            next = self.slot_after(next).unwrap_or(ALL_COUNTED);
         }
         if let Some(index) = &mut self.indexes.groups {
             index.uncounted = next;
@@ -177,6 +173,6 @@ impl Entries {
     pub fn index_bytes(&self) -> usize {
         let members = self.group_index().map_or(&[][..], |index| &index.members);
         let sets = self.large().iter().chain(members.as_flattened());
-        sets.map(HandleSet::bytes).sum()
+        sets.map(HandleSet::bytes).sum::<usize>() + self.tag_bytes() + self.hiding_bytes()
     }
 }

@@ -9,7 +9,9 @@
 
 mod compressed;
 mod header;
+mod hiding;
 mod indexes;
+mod tagging;
 mod view;
 
 use std::mem::ManuallyDrop;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 pub use self::compressed::{Compressed, CompressedTotals};
 use self::compressed::{Dictionaries, Place};
 use self::header::{Header, LONG_KEY, LongKey, StoredDeadline};
+use self::hiding::Hiding;
 use self::indexes::{Indexes, LARGE_BYTES, band_of};
 pub use self::view::Entry;
 use super::eviction::Stamp;
@@ -26,6 +29,7 @@ use super::object::Object;
 use super::payload::{Payload, PayloadTag, Tagged};
 use super::shared_string::{ADOPTED_BYTES, SharedString};
 use super::slab::{self, Handle, Slab};
+use super::tags::TagIndex;
 use super::wheel::Filing;
 use crate::primitives::time::{Deadline, Millis};
 use crate::store::compression::Dictionary;
@@ -64,6 +68,9 @@ pub struct Entries {
     deadline_base: Millis,
     short_deadlines: usize,
     indexes: Indexes,
+    /// Present while some entry has metadata.
+    tags: Option<Box<TagIndex>>,
+    hiding: Hiding,
 }
 
 impl Entries {
@@ -195,6 +202,7 @@ impl Entries {
             // SAFETY: the first word of a slot in use is its header.
             header: Header(unsafe { slot.read_unaligned() }),
             entries: self,
+            handle,
         })
     }
 
@@ -470,13 +478,17 @@ impl Entries {
 
     /// See [`Slab::move_down`].
     pub fn move_down(&mut self, handle: Handle) -> Option<Handle> {
-        let heap_bytes = self.try_get(handle)?.value_heap_bytes();
-        if !self.slab.can_move_down(handle) {
+        let entry = self.try_get(handle)?;
+        let heap_bytes = entry.value_heap_bytes();
+        // An invalidated entry must stay where the walk that removes it will find it.
+        if !self.slab.can_move_down(handle) || entry.is_invalidated() {
             return None;
         }
         self.reindex(handle, Some(heap_bytes), None);
         let moved = self.slab.move_down(handle)?;
         self.reindex(moved, None, Some(heap_bytes));
+        self.move_metadata(handle, moved);
+        self.spare_from_invalidations(moved);
         Some(moved)
     }
 
@@ -487,6 +499,16 @@ impl Entries {
     #[inline]
     pub fn slots_in(&self, page: usize) -> usize {
         self.slab.slots_in(page)
+    }
+
+    /// The next slot that may be in use, in the slab's order.
+    #[inline]
+    pub fn slot_after(&self, handle: Handle) -> Option<Handle> {
+        let page = handle.page();
+        match page < self.pages() && usize::from(handle.slot()) + 1 < self.slots_in(page) {
+            true => Some(handle.ahead(1)),
+            false => (page + 1 < self.pages()).then(|| Handle::new(page as u32 + 1, 0)),
+        }
     }
 
     /// The size of each slot in a page.

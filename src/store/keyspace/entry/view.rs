@@ -23,6 +23,7 @@ pub struct Entry<'a> {
     pub(super) slot: NonNull<u8>,
     pub(super) header: Header,
     pub(super) entries: &'a Entries,
+    pub(super) handle: slab::Handle,
 }
 
 impl<'a> Entry<'a> {

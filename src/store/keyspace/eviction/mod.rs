@@ -145,6 +145,9 @@ impl Keyspace {
             address: Address::new(self.router.hash(&name), self.id),
             hint: Hint::NONE,
         };
+        if self.database(db).entries.get(handle).is_hidden() {
+            return self.remove_hidden((db, key), handle, exec);
+        }
         let meter = exec.meter();
         (self.evictor.lifetimes).note_victim(key.address.hash(), victim.stamp, &meter);
         self.count_eviction(key, meter.idle_ms(victim.stamp));

@@ -42,7 +42,7 @@ pub struct Meter {
 
 impl Stamp {
     #[inline]
-    pub(super) fn at(clock: u32) -> Self {
+    pub fn at(clock: u32) -> Self {
         Self {
             bits: clock,
             has_counter: false,

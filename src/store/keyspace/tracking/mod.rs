@@ -20,6 +20,9 @@ use crate::resp::Error;
 /// One call of `keep_within` drops at most this many tracked keys, plus as many as were added since the last call.
 const KEYS_PER_SLICE: u64 = 256;
 
+/// A table of more keys than this takes too long to search in one step.
+const MOST_SEARCHED: usize = 2048;
+
 /// The id of a client that has read a key.
 pub type Reader = u64;
 
@@ -103,6 +106,23 @@ impl Tracking {
             earlier.take_if(|earlier| Some(*earlier) != exempt);
             pending.has_changes = true;
         }
+    }
+
+    /// Notes a change to each tracked key for which `has_changed` says so. Returns false, and does nothing, if there
+    /// are too many to look at, or if a BCAST client needs the names of keys that nobody has read.
+    pub fn note_changes(
+        &mut self,
+        has_changed: impl Fn(Key) -> bool,
+        pending: &mut PendingInvalidations,
+    ) -> bool {
+        if self.table.keys() > MOST_SEARCHED || self.prefixes.len() > 0 {
+            return false;
+        }
+        let changed = self.table.names().filter(|key| has_changed(key.borrow()));
+        for key in changed.cloned().collect::<Vec<_>>() {
+            self.note_change(key.borrow(), Cause::Maintenance, pending);
+        }
+        true
     }
 
     fn keep_within(

@@ -103,6 +103,10 @@ impl TrackingTable {
         self.keys
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &OwnedKey> {
+        self.parts.iter().flatten().map(|tracked| &tracked.key)
+    }
+
     pub fn items(&self) -> usize {
         self.members.items
     }

@@ -65,11 +65,17 @@ fn push(words: &[&str], last: Value) -> Value {
     Value::Push(words.iter().map(Value::bulk).chain([last]).collect())
 }
 
+/// The key in the name of an entry of [`Contents`].
+fn key_of(name: &str) -> &str {
+    name.split(' ').next().unwrap()
+}
+
 impl Model {
     pub fn new(start: &Contents, transcripts: Vec<Transcript>, conditions: Conditions) -> Self {
         let mut databases = vec![Database::default(); 16];
         for ((db, key), stored) in &start.0 {
             databases[*db].restore(key, &stored.parts, stored.deadline);
+            databases[*db].restore_tags(key_of(key), &stored.tags);
         }
         let connection = |transcript| Connection {
             transcript,
@@ -91,7 +97,7 @@ impl Model {
         }
     }
 
-    /// A promoted replica may hold any number of expired keys, which its reader could not see.
+    /// A promoted or restarted server may hold any number of expired or invalidated keys, which no reader could see.
     pub fn allow_for_hidden_keys(&mut self) {
         for database in &mut self.databases {
             database.expired = u32::MAX as usize;
@@ -158,6 +164,7 @@ impl Model {
         let now = self.now.max(time);
         contents.live_at(now).all(|((db, key), stored)| {
             self.databases[*db].holds(key, &stored.parts, stored.deadline)
+                && self.databases[*db].tags_of(key_of(key)) == stored.tags
         }) && contents.live_at(now).count()
             == self
                 .databases

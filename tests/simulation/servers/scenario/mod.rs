@@ -11,11 +11,12 @@ use support::{Value, encode_command};
 
 use super::audit::{Heir, History, Life, Remains, Sighting, Snapshot};
 use super::contents::Contents;
+use super::coverage::Event;
 use super::fibers::{self, Machine, below, one_in, pick, sleep};
 use super::generator::{self, Command};
 use super::model::Durability;
 use super::network::{End, Switchboard};
-use super::node::{Node, Site};
+use super::node::{Node, Site, is_in_mid_walk};
 use crate::faults::disk::{Crash, Image};
 
 const EVENTS: usize = 300;
@@ -190,6 +191,7 @@ impl Scenario {
                 .sum::<u64>()
         };
         let before = removed_fields();
+        Event::ReplicaReadInMidWalk.add(is_in_mid_walk(node.engine()));
         let reply = node.ask(&Contents::command());
         assert_eq!(removed_fields(), before, "a replica removed expired fields");
         let shows_nothing = |reply: &Value| {
@@ -214,6 +216,10 @@ impl Scenario {
 
     /// After a crash, or after a stop that is followed by a power cut.
     fn restart(&mut self, index: usize, crash: Option<Crash>) {
+        let engine = self.nodes[index].engine();
+        Event::CrashInMidWalk.add(crash.is_some() && is_in_mid_walk(engine));
+        let stale_values = (engine.server.stats).of_shards(|it| it.leases.stale_values.get());
+        Event::StaleValueKept.add(stale_values > 0);
         let image = self.nodes[index].crash(crash.unwrap_or(Crash::PowerCut));
         if index == self.primary {
             self.end_life(Some((&image, crash)), None);
