@@ -16,6 +16,7 @@ mod generator;
 mod growth;
 mod hit_chart;
 mod hits;
+mod invalidation;
 mod large_reads;
 mod options;
 mod overheads;
@@ -65,6 +66,7 @@ enum Case {
     Growth,
     Scaling,
     LargeReads,
+    Invalidation,
     Tool(ToolCase),
     Memory(&'static MemoryCase),
     Idle,
@@ -91,6 +93,7 @@ impl Case {
             Self::Growth => "growth",
             Self::Scaling => "scaling",
             Self::LargeReads => "large-reads",
+            Self::Invalidation => "invalidation",
             Self::Tool(case) => &case.name,
             Self::Memory(case) => case.name,
             Self::Idle => cases::IDLE,
@@ -200,6 +203,7 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
         Case::Growth,
         Case::Scaling,
         Case::LargeReads,
+        Case::Invalidation,
         Case::Overheads,
     ]);
     let files = options.traces.iter().cloned().map(Source::File);
@@ -297,6 +301,7 @@ impl<'a> Run<'a> {
             Case::Scaling => report
                 .pages
                 .push(scaling::measure(fleet, options, progress)?),
+            Case::Invalidation => report.pages.push(invalidation::measure(fleet, progress)?),
             Case::LargeReads => report.pages.push(large_reads::measure(fleet, progress)?),
             Case::Tool(case) => report.timings.push(Timing {
                 name,

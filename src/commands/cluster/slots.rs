@@ -89,8 +89,10 @@ pub fn setslot(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outc
             ));
         }
     };
-    let has_keys = Slot::new(number.into()).is_some_and(|slot| db.count_in_slot(slot) > 0);
+    let slot = Slot::new(number.into());
+    let has_keys = slot.is_some_and(|slot| db.count_in_slot(slot) > 0);
     view.set_slot(number, change, has_keys)?;
+    slot.inspect(|&slot| db.drop_stale_in_slot(slot));
     drop(view);
     acknowledge(context, reply, Durability::Written, "OK".into())
 }

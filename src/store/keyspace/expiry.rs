@@ -41,6 +41,10 @@ impl Keyspace {
         exec: &mut ExecContext,
     ) -> Option<Handle> {
         let (handle, entry) = self.database(db).find_entry(key)?;
+        // Most lookups need only this one branch.
+        if (entry.filing() == Filing::NONE) & !self.database(db).entries.may_hide() {
+            return Some(handle);
+        }
         if entry.is_hidden() {
             self.meet_hidden(is_write, (db, key), handle, exec);
             return None;

@@ -6,13 +6,12 @@
 use smallvec::SmallVec;
 
 use super::edit::Edit;
-use super::entry::Entry;
 use super::event::Event;
 use super::exec::{ExecContext, ExpiryMode};
 use super::key::{Address, DbIndex, Hint, Key, ShardId};
 use super::kind::Any;
 use super::slab::Handle;
-use super::{Database, Db, Keyspace};
+use super::{BATCH, Database, Db, Keyspace};
 use crate::primitives::prefix_map::Prefix;
 use crate::primitives::time::Millis;
 use crate::stats::MissCause;
@@ -43,7 +42,7 @@ impl Database {
 
     /// Whether the key's entry has been invalidated, and has yet to be removed.
     pub(super) fn is_invalidated(&self, key: Key) -> bool {
-        (self.find_entry(key)).is_some_and(|(_, entry)| Entry::is_invalidated(entry))
+        (self.find_entry(key)).is_some_and(|(_, entry)| entry.is_invalidated())
     }
 }
 
@@ -144,11 +143,11 @@ impl Keyspace {
                 .database(db)
                 .entries
                 .find_by_invalidated_tag(work.div_ceil(REMOVAL_WORK));
-            self.remove_hidden_batch(db, &tagged, exec);
+            self.remove_all_hidden(db, &tagged, exec);
             let mut done = REMOVAL_WORK * tagged.len();
             let entries = &self.database(db).entries;
             if let Some(stretch) = entries.find_by_invalidated_prefix(STRETCH_SLOTS.min(*work)) {
-                self.remove_hidden_batch(db, &stretch.found, exec);
+                self.remove_all_hidden(db, &stretch.found, exec);
                 let entries = &mut self.databases.change(db).entries;
                 entries.pass(&stretch);
                 let ended = entries.end_invalidations(STRETCH_SLOTS);
@@ -158,12 +157,16 @@ impl Keyspace {
         }
     }
 
-    pub(super) fn remove_hidden_batch(
+    pub(super) fn remove_all_hidden(
         &mut self,
         db: DbIndex,
-        batch: &[Handle],
+        all: &[Handle],
         exec: &mut ExecContext,
     ) {
+        (all.chunks(BATCH)).for_each(|batch| self.remove_hidden_batch(db, batch, exec));
+    }
+
+    fn remove_hidden_batch(&mut self, db: DbIndex, batch: &[Handle], exec: &mut ExecContext) {
         let database = self.database(db);
         (batch.iter()).for_each(|&handle| database.entries.prefetch(handle));
         let hash_of = |&handle: &Handle| {
@@ -171,7 +174,7 @@ impl Keyspace {
             database.table.probe(hash);
             hash
         };
-        let hashes: SmallVec<[_; 32]> = batch.iter().map(hash_of).collect();
+        let hashes: SmallVec<[_; BATCH]> = batch.iter().map(hash_of).collect();
         for (&handle, hash) in batch.iter().zip(hashes) {
             let name =
                 SmallVec::<[u8; 64]>::from_slice(self.database(db).entries.get(handle).key());

@@ -39,7 +39,6 @@ mod payload;
 mod prefixes;
 mod publish;
 mod reservoir;
-mod revocations;
 mod settings;
 mod shard_set;
 mod shared_string;

@@ -161,6 +161,18 @@ impl Db<'_> {
         shown.map(Entry::key)
     }
 
+    /// Drops a slot's stale values as it changes hands. This node would not learn of a DEL on another.
+    pub fn drop_stale_in_slot(&mut self, slot: Slot) {
+        let (shard, runs) = self.slot_runs(slot);
+        let db = DbIndex::default();
+        if let Some(stale) = self.shard(shard).database(db).entries.stale() {
+            let handles = runs.iter().flatten().copied();
+            let handles: Vec<_> = handles.filter(|&it| stale.contains(it)).collect();
+            let (keyspace, exec) = self.held(shard);
+            keyspace.remove_all_hidden(db, &handles, exec);
+        }
+    }
+
     fn entries_in_slot(&self, slot: Slot) -> impl Iterator<Item = Entry<'_>> {
         let (shard, runs) = self.slot_runs(slot);
         let entries = &self.shard(shard).database(DbIndex::default()).entries;

@@ -40,7 +40,7 @@ impl Keyspace {
                     handles.push(it)
                 });
             }
-            (handles.chunks(32)).for_each(|batch| self.remove_hidden_batch(db, batch, exec));
+            self.remove_all_hidden(db, &handles, exec);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 
-use super::{Blocks, Error, Record, Version};
+use super::{Blocks, Error, Fault, METADATA_FIELD, Record, Version, read_key_metadata};
 use crate::store::types::Limits;
 
 /// What a sound file holds.
@@ -48,6 +48,11 @@ fn summarize(
         blocks.take_foreign().into_iter().for_each(&mut on_foreign);
         block?.for_each(|_, record| {
             functions += u64::from(matches!(record, Record::Function(_)));
+            if let Record::Aux { name, value } = &record
+                && **name == *METADATA_FIELD.as_bytes()
+            {
+                read_key_metadata(value, |_, _| {}).map_err(|cause| Fault { offset: 0, cause })?;
+            }
             if let Record::Entry(entry) = record {
                 let decoded = entry.value.decode(&limits, 0)?;
                 let Some(value) = decoded.view() else {

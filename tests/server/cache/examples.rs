@@ -1,15 +1,19 @@
-//! Runs the examples of `docs/caching.md`.
+//! Runs the examples of `docs/caching.md` and `docs/invalidation.md`.
 
 use std::collections::HashMap;
 
-use support::{Server, Value};
+use support::{Server, Value, wait_until};
 
 use super::number;
 use crate::server::blocking::wait_for_blocked;
 use crate::server::persistence::folder::Folder;
 
 fn examples(kind: &str) -> Vec<&'static str> {
-    let blocks = include_str!("../../../docs/caching.md").split("```");
+    let pages = [
+        include_str!("../../../docs/caching.md"),
+        include_str!("../../../docs/invalidation.md"),
+    ];
+    let blocks = pages.into_iter().flat_map(|page| page.split("```"));
     let of_kind = blocks.filter_map(|block| block.strip_prefix(kind)?.strip_prefix('\n'));
     let found: Vec<_> = of_kind.collect();
     assert!(!found.is_empty(), "the page has no {kind}");
@@ -35,6 +39,10 @@ fn is_within(word: &str, range: &str) -> Option<bool> {
 fn converse(server: &Server, lines: &str) {
     let (mut clients, mut tokens) = (HashMap::new(), HashMap::<&str, String>::new());
     for line in lines.trim().lines() {
+        if line == "(the key expires)" {
+            wait_until(line, || number(&mut server.client(), "DBSIZE") == 0);
+            continue;
+        }
         let (name, step) = line.split_once(':').unwrap();
         let (command, expected) = step.split_once("=> ").unwrap();
         let client = clients.entry(name).or_insert_with(|| server.client());

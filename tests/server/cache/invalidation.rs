@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use support::{Client, Protocol, Server, Value, wait_until};
 
-use super::{BOTH_FORMS, MANY, data_bytes, fill_tagged, invalidate_and_pause, number, run_all, until_removed};
+use super::{
+    BOTH_FORMS, MANY, data_bytes, fill_tagged, invalidate_and_pause, number, run_all, until_removed,
+};
 use crate::server::persistence::folder::Folder;
 use crate::server::{assert_error, fill, info_number, spread_server, words};
 

@@ -55,7 +55,8 @@ fn invalidate_and_pause(client: &mut Client, command: &str) {
 /// `used_memory` without the clients' buffers.
 fn data_bytes(client: &mut Client) -> u64 {
     let info = client.run("INFO memory");
-    let [used, clients] = ["used_memory", "mem_clients_normal"].map(|it| info.info_number(it).unwrap());
+    let [used, clients] =
+        ["used_memory", "mem_clients_normal"].map(|it| info.info_number(it).unwrap());
     used - clients
 }
 

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use support::{Client, Server, Value, wait_until};
+use support::{Client, ClusterNode, Server, Value, form_cluster, wait_until};
 
 use super::{get, lease, number, run_all};
 use crate::server::persistence::folder::Folder;
@@ -85,6 +85,21 @@ fn whatever_would_have_deleted_the_key_drops_its_stale_value() {
         wait_until(ending, || info_number(&mut client, "stale_values") == 0);
         assert_eq!(get(&mut client, "k STALE").status, "miss", "{ending}");
     }
+}
+
+#[test]
+fn a_stale_value_does_not_come_back_with_its_slot() {
+    let mut nodes = [(); 2].map(|()| ClusterNode::start(&[]));
+    form_cluster(&mut nodes, 2);
+    // `k` is in slot 7629, which is the first node's.
+    let mut client = nodes[0].server.client();
+    make_stale(&mut client, 600_000);
+    assert_eq!(get(&mut client, "k STALE").status, "stale");
+    run_all(
+        &mut client,
+        &format!("CLUSTER SETSLOT 7629 NODE {}", nodes[1].id),
+    );
+    assert_eq!(info_number(&mut client, "stale_values"), 0);
 }
 
 #[test]

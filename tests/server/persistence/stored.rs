@@ -1,6 +1,7 @@
 //! Files that a released version stored still open, with all that they held.
 //!
-//! Each folder under `tests/stored/COMMIT` is that version's own output, and must never be changed.
+//! Each folder under `tests/stored` is named for a commit or for a new format. It is that version's own output, and
+//! must never be changed.
 //! Its `replies.json` lists commands with what that version replied. All deadlines are in the year 2100.
 
 use std::fs;
@@ -8,7 +9,7 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use serde_json::Value as Json;
-use support::{Client, Launch, Server, Value, free_port};
+use support::{Client, Launch, Server, Value, free_port, wait_until};
 
 use super::folder::{Folder, check};
 
@@ -21,9 +22,13 @@ struct Stored {
 
 impl Stored {
     fn copy(name: &str) -> Self {
+        Self::copy_from("7875e61", name)
+    }
+
+    fn copy_from(source: &str, name: &str) -> Self {
         let folder = Folder::new();
-        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/7875e61");
-        copy_folder(&stored.join(name), &folder.path(""));
+        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored");
+        copy_folder(&stored.join(source).join(name), &folder.path(""));
         Self {
             folder,
             _peers: Vec::new(),
@@ -105,6 +110,31 @@ fn an_aof_with_checksum_lines_opens_whole_and_can_be_added_to() {
     let (_server, mut client) = stored.open(launch());
     client.run("SELECT 9");
     assert_eq!(client.run("GET new"), Value::bulk("1"));
+}
+
+#[test]
+fn tags_grace_periods_and_invalidations_open_whole() {
+    for (name, appendonly) in [("rdb", "no"), ("aof", "yes")] {
+        let stored = Stored::copy_from("tags-1", name);
+        let (_server, mut client) =
+            stored.open(Launch::shardine().args(&["--appendonly", appendonly]));
+        client.run("PEXPIRE page:1 1");
+        wait_until("it is stale", || {
+            client.run("CACHE.GET page:1 STALE").as_items().unwrap()[0] == Value::simple("stale")
+        });
+    }
+}
+
+#[test]
+fn a_payload_with_tags_opens_whole() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    let payload = include_bytes!("../../stored/tags-1/payload");
+    assert_eq!(
+        client.call(&[b"RESTORE", &b"k"[..], b"0", payload]),
+        Value::ok()
+    );
+    assert_eq!(client.run("CACHE.TAGS k"), Value::bulks(&["a", "b"]));
 }
 
 #[test]

@@ -199,8 +199,8 @@ impl<'a, T> Edit<'a, T> {
     #[inline(always)]
     pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
         self.announce_overwrite("string");
-        self.drop_metadata();
         self.write(Content::String(string), deadline);
+        self.drop_metadata();
     }
 
     /// Replaces whatever the key holds, deadline and metadata included. An empty collection deletes the key.

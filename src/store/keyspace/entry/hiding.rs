@@ -7,10 +7,9 @@ use super::{Entries, Entry};
 use crate::primitives::prefix_map::Prefix;
 use crate::store::keyspace::handle_set::HandleSet;
 use crate::store::keyspace::invalidated_prefixes::InvalidatedPrefixes;
+use crate::store::keyspace::lookahead::BATCH;
 use crate::store::keyspace::slab::Handle;
 
-/// Invalidated entries are found and removed this many at a time.
-const BATCH: usize = 32;
 pub type Batch = SmallVec<[Handle; BATCH]>;
 
 #[derive(Default)]

@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::primitives::prefetch::prefetch;
 use crate::store::keyspace::slab::Handle;
 use crate::store::types::packed::allocation_size;
 
-const CHUNK_SLOTS: usize = 1 << u8::BITS;
+/// One link for each of these slots just fits in a kilobyte, so a chunk wastes little if its keys have equally many tags.
+const CHUNK_SLOTS: usize = 1024 / size_of::<Link>();
 /// A search first looks this far round the place where evenly spread links would have the slot.
-const NEARBY: usize = 8;
+const NEARBY: usize = 4;
 
 /// Says that an entry has a tag. It is also the entry's place in that tag's list of entries.
 #[derive(Clone, Copy)]
@@ -45,7 +47,7 @@ impl Link {
 pub type FewLinks = SmallVec<[Link; 4]>;
 
 /// In the order of their slots.
-type Chunk = Vec<Link>;
+type Chunk = Box<[Link]>;
 
 #[derive(Default)]
 pub struct Links {
@@ -54,12 +56,17 @@ pub struct Links {
 }
 
 fn chunk_and_slot(entry: Handle) -> (usize, u8) {
-    (usize::from(entry.slot()) / CHUNK_SLOTS, entry.slot() as u8)
+    let slot = usize::from(entry.slot());
+    (slot / CHUNK_SLOTS, (slot % CHUNK_SLOTS) as u8)
+}
+
+fn guess_in(chunk: &[Link], slot: u8) -> usize {
+    usize::from(slot) * chunk.len() / CHUNK_SLOTS
 }
 
 #[inline]
 fn range_in(chunk: &[Link], slot: u8) -> Range<usize> {
-    let guess = usize::from(slot) * chunk.len() / CHUNK_SLOTS;
+    let guess = guess_in(chunk, slot);
     let (mut low, mut high) = (guess.saturating_sub(NEARBY), guess + NEARBY);
     if chunk.get(low).is_some_and(|link| link.slot >= slot) {
         low = 0;
@@ -72,9 +79,8 @@ fn range_in(chunk: &[Link], slot: u8) -> Range<usize> {
     start..start + own.count()
 }
 
-/// The most links that fit in the allocation that `len` links need.
-fn capacity_for(len: usize) -> usize {
-    allocation_size(len * size_of::<Link>()) / size_of::<Link>()
+fn bytes_of(chunk: &[Link]) -> usize {
+    allocation_size(size_of_val(chunk))
 }
 
 impl Links {
@@ -83,10 +89,25 @@ impl Links {
     }
 
     #[inline]
+    fn chunk_of(&self, entry: Handle) -> (&[Link], u8) {
+        let (number, slot) = chunk_and_slot(entry);
+        let chunk = (self.pages.get(entry.page())).and_then(|page| page.get(number));
+        (chunk.map_or(&[], |chunk| chunk), slot)
+    }
+
+    #[inline]
     pub fn of(&self, entry: Handle) -> &[Link] {
-        let (chunk, slot) = chunk_and_slot(entry);
-        let chunk = (self.pages.get(entry.page())).and_then(|page| page.get(chunk));
-        chunk.map_or(&[], |chunk| &chunk[range_in(chunk, slot)])
+        let (chunk, slot) = self.chunk_of(entry);
+        &chunk[range_in(chunk, slot)]
+    }
+
+    /// Starts loading an entry's links.
+    fn prefetch(&self, entry: Handle) {
+        let (chunk, slot) = self.chunk_of(entry);
+        let guess = guess_in(chunk, slot);
+        for at in [guess.saturating_sub(NEARBY), guess, guess + NEARBY] {
+            prefetch(chunk.as_ptr().wrapping_add(at));
+        }
     }
 
     /// The entry must have the tag.
@@ -107,37 +128,40 @@ impl Links {
         if page.len() <= number {
             self.bytes += (number + 1 - page.len()) * size_of::<Chunk>();
             let mut chunks = std::mem::take(page).into_vec();
-            chunks.resize_with(number + 1, Chunk::new);
+            chunks.resize_with(number + 1, Chunk::default);
             *page = chunks.into();
         }
-        let chunk = &mut page[number];
-        let before = chunk.capacity();
-        if chunk.len() + links.len() > before {
-            chunk.reserve_exact(capacity_for(chunk.len() + links.len()) - chunk.len());
-            self.bytes += (chunk.capacity() - before) * size_of::<Link>();
-        }
-        let end = range_in(chunk, slot).end;
+        let mut chunk = std::mem::take(&mut page[number]).into_vec();
+        self.bytes -= bytes_of(&chunk);
+        let end = range_in(&chunk, slot).end;
+        chunk.reserve_exact(links.len());
         chunk.splice(end..end, links.iter().map(|&link| Link { slot, ..link }));
+        self.bytes += bytes_of(&chunk);
+        page[number] = chunk.into();
     }
 
-    /// Removes those links of an entry for which `goes` says so, and returns them.
+    /// Removes those links of an entry for which `goes` says so, and returns them. It starts loading the links of their
+    /// neighbours, which the caller must mend.
     pub fn take(&mut self, entry: Handle, goes: impl Fn(Link) -> bool) -> FewLinks {
-        let (number, slot) = chunk_and_slot(entry);
-        let chunk = (self.pages.get_mut(entry.page())).and_then(|page| page.get_mut(number));
-        let Some(chunk) = chunk else {
+        let (chunk, slot) = self.chunk_of(entry);
+        let (own, before) = (range_in(chunk, slot), bytes_of(chunk));
+        if own.is_empty() {
             return FewLinks::new();
-        };
-        let own = range_in(chunk, slot);
-        let taken: FewLinks = chunk.extract_if(own, |link| goes(*link)).collect();
-        // The slack keeps a chunk from being copied back and forth while one key comes and goes.
-        let wanted = capacity_for(chunk.len() + chunk.len() / 16);
-        if !taken.is_empty() && wanted < chunk.capacity() {
-            // Shrinking in place would keep the larger allocation.
-            let mut smaller = Chunk::with_capacity(wanted);
-            smaller.extend_from_slice(chunk);
-            self.bytes -= (chunk.capacity() - smaller.capacity()) * size_of::<Link>();
-            *chunk = smaller;
         }
+        for link in &chunk[own.clone()] {
+            self.prefetch(link.previous);
+            self.prefetch(link.next);
+        }
+        let place = &mut self.pages[entry.page()][chunk_and_slot(entry).0];
+        let mut chunk = std::mem::take(place).into_vec();
+        let taken = chunk.extract_if(own, |link| goes(*link)).collect();
+        let after = bytes_of(&chunk);
+        self.bytes -= before - after;
+        // The allocator would shrink it in place, so it is copied once a smaller allocation will do.
+        *place = match after < before {
+            true => chunk[..].into(),
+            false => chunk.into(),
+        };
         taken
     }
 

@@ -6,9 +6,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::invalidation::Selection;
-use super::key::{DbIndex, Router};
-use super::leases::Token;
+use super::claims::Token;
+use crate::store::keyspace::{DbIndex, Router, Selection};
 
 /// At least this many of the latest tags are remembered, and as many prefixes.
 const REMEMBERED: usize = 16_384;
