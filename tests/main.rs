@@ -4,6 +4,7 @@
 mod differential;
 mod faults;
 mod fuzz;
+mod modules;
 mod monitoring;
 mod peers;
 mod server;
