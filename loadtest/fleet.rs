@@ -20,11 +20,14 @@ use crate::workload::{Dataset, Duty, Placement};
 
 const SCRAPE_PERIOD: Duration = Duration::from_secs(1);
 
+const REDIS: usize = 1;
+
 pub struct Fleet {
     binaries: Trio<PathBuf>,
     peers: Trio<bool>,
     shards: u32,
     scrapes: bool,
+    modules: Vec<String>,
     allowed_cores: Vec<usize>,
     server_core: usize,
     client_core: usize,
@@ -65,6 +68,7 @@ impl Fleet {
             peers: each_server(|server| Ok(is_peer(&binaries[server])?))?,
             binaries,
             shards: options.shards,
+            modules: options.modules.clone(),
             scrapes: options.scrape,
             allowed_cores,
             server_core,
@@ -177,6 +181,9 @@ impl Fleet {
         let mut launch = adjust(Launch::new(&self.binaries[server]));
         if placement != Placement::Defaults && !self.is_peer(server) {
             launch = launch.args(&["--shards", &self.shards.to_string()]);
+        }
+        for module in self.modules.iter().filter(|_| server == REDIS) {
+            launch = launch.args(&["--loadmodule", module]);
         }
         let metrics_port = (self.scrapes && !self.is_peer(server))
             .then(free_port)

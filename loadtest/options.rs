@@ -28,6 +28,10 @@ pub struct Options {
     #[arg(long, value_name = "BINARY")]
     pub redis: Option<PathBuf>,
 
+    /// Modules for Redis to load, such as RedisJSON's, so that their commands can be compared
+    #[arg(long, value_delimiter = ',', value_name = "FILES")]
+    pub modules: Vec<String>,
+
     /// Valkey's server [default: $SHARDINE_VALKEY, or valkey-server on the PATH]
     #[arg(long, value_name = "BINARY")]
     pub valkey: Option<PathBuf>,

@@ -7,6 +7,7 @@ mod generic;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod json;
 mod list;
 mod pubsub;
 mod set;
@@ -39,6 +40,7 @@ pub const FAMILIES: &[(&str, &[Group])] = &[
     ("geo", geo::GROUPS),
     ("sort", sort::GROUPS),
     ("pubsub", pubsub::GROUPS),
+    ("json", json::GROUPS),
     ("cache", cache::GROUPS),
 ];
 

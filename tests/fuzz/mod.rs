@@ -6,6 +6,7 @@ mod cluster;
 mod commands;
 mod config;
 mod harness;
+mod json;
 mod lua;
 mod rdb;
 mod rig;

@@ -15,6 +15,9 @@ use support::{Client, Launch, Peer, Server, Value, encode_command};
 
 pub type Command = Vec<Vec<u8>>;
 
+/// From the module's reply to a command, gives a command that must come next because the keys may now differ.
+pub type FollowUp = fn(&Command, &Value) -> Option<Command>;
+
 const RECORDED: usize = 6000;
 /// Each run of this many commands begins with no keys, and in the other protocol.
 const RUN: usize = 300;
@@ -36,8 +39,12 @@ pub fn command(line: &str) -> Command {
 
 impl Subject {
     pub fn check(&self) {
+        self.check_with(|_, _| None);
+    }
+
+    pub fn check_with(&self, follow_up: FollowUp) {
         if let Some(folder) = env::var_os("SHARDINE_MODULES") {
-            self.compare_with(&Path::new(&folder).join(self.module));
+            self.compare_with(&Path::new(&folder).join(self.module), follow_up);
         }
         let file = fs::File::open(self.path()).unwrap();
         assert_eq!(self.replay(GzDecoder::new(file)), RECORDED);
@@ -48,7 +55,7 @@ impl Subject {
         folder.join(format!("{}.resp.gz", self.name))
     }
 
-    fn compare_with(&self, module: &Path) {
+    fn compare_with(&self, module: &Path, follow_up: FollowUp) {
         let number = |name, default| env::var(name).map_or(default, |it| it.parse().expect(name));
         let launch = Launch::new(Peer::Redis.locate().unwrap());
         let redis = (launch
@@ -58,7 +65,7 @@ impl Subject {
         let first = number("SHARDINE_MODULE_SEED", 0);
         let batches = number("SHARDINE_MODULE_COMMANDS", RECORDED).div_ceil(RECORDED);
         for seed in first..first + batches {
-            let bytes = self.record(&redis, &mut Rng::with_seed(seed as u64));
+            let bytes = self.record(&redis, &mut Rng::with_seed(seed as u64), follow_up);
             if seed == first && env::var_os("SHARDINE_RECORD").is_some() {
                 fs::create_dir_all(self.path().parent().unwrap()).unwrap();
                 let file = fs::File::create(self.path()).unwrap();
@@ -71,20 +78,21 @@ impl Subject {
         }
     }
 
-    fn record(&self, redis: &Server, rng: &mut Rng) -> Vec<u8> {
+    fn record(&self, redis: &Server, rng: &mut Rng, follow_up: FollowUp) -> Vec<u8> {
         let mut client = redis.client();
-        let mut bytes = Vec::new();
+        let (mut bytes, mut next) = (Vec::new(), None);
         for at in 0..RECORDED {
             let command = match at % RUN {
                 0 => command("FLUSHALL"),
                 1 => command(["HELLO 2", "HELLO 3"][at / RUN % 2]),
-                _ => (self.generate)(rng),
+                _ => next.take().unwrap_or_else(|| (self.generate)(rng)),
             };
             encode_command(&mut bytes, &command);
             client.send(&command);
             let mut reply = Tee(&mut client, &mut bytes);
-            Value::read_from(&mut BufReader::with_capacity(1 << 16, &mut reply))
+            let reply = Value::read_from(&mut BufReader::with_capacity(1 << 16, &mut reply))
                 .unwrap_or_else(|error| panic!("{}: {error}", shown(&command)));
+            next = follow_up(&command, &reply);
         }
         bytes
     }

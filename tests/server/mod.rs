@@ -20,6 +20,7 @@ mod fallback;
 mod histories;
 mod hot_keys;
 mod introspection;
+pub mod json;
 mod layers;
 mod log_format;
 mod log_records;

@@ -16,6 +16,7 @@ macro_rules! extensions {
 
 extensions! {
     bloom,
+    json,
 }
 
 /// Everything that one folder adds to the server.

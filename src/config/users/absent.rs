@@ -2,11 +2,11 @@
 //! them, and then allows and denies nothing.
 
 #[rustfmt::skip]
-const CATEGORIES: &[&str] = &["array", "cms", "cuckoo", "json", "search", "tdigest", "timeseries", "topk"];
+const CATEGORIES: &[&str] = &["array", "cms", "cuckoo", "search", "tdigest", "timeseries", "topk"];
 
 /// The commands of the modules that are wholly missing begin with one of these.
 #[rustfmt::skip]
-const PREFIXES: &[&str] = &["cf.", "cms.", "ft.", "_ft.", "json.", "search.", "tdigest.", "timeseries.", "topk.", "ts."];
+const PREFIXES: &[&str] = &["cf.", "cms.", "ft.", "_ft.", "search.", "tdigest.", "timeseries.", "topk.", "ts."];
 
 #[rustfmt::skip]
 const COMMANDS: &[&str] = &[

@@ -27,15 +27,17 @@ pub enum Form {
     Set,
     SortedSet,
     Hash,
+    Added,
 }
 
 impl Form {
-    pub(super) const ALL: [Self; 5] = [
+    pub(super) const ALL: [Self; 6] = [
         Self::String,
         Self::List,
         Self::Set,
         Self::SortedSet,
         Self::Hash,
+        Self::Added,
     ];
 }
 

@@ -85,9 +85,9 @@ impl Database {
         self.len() == 0
     }
 
-    /// Whether every value lies within its entry, as a short string or a small compressed value does.
-    pub fn has_only_inline_values(&self) -> bool {
-        !self.entries.has_owners()
+    /// Whether every value is a short string.
+    pub fn has_only_short_strings(&self) -> bool {
+        !self.entries.has_owners() && self.entries.dictionaries().totals().values == 0
     }
 
     /// The number of entries with a deadline.

@@ -1,8 +1,9 @@
-//! Values as runs of bytes, which is how they are compressed. Strings and packed collections have such a form.
+//! Values as runs of bytes, which is how they are compressed. Strings, packed collections and one added type have such a form.
 //! A collection comes back with the encoding and the order that it had.
 
 use super::object::{Object, Value};
 use crate::store::compression::Form;
+use crate::store::types::added::compressible;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
 use crate::store::types::packed::{Packed, Strings};
@@ -16,7 +17,8 @@ pub(super) fn form_of(value: Value) -> Option<Form> {
         Value::Set(set) => set.packed().map(|_| Form::Set),
         Value::SortedSet(set) => set.packed().map(|_| Form::SortedSet),
         Value::Hash(hash) => hash.is_packed().then_some(Form::Hash),
-        Value::Stream(_) | Value::Added(_) => None,
+        Value::Added(added) => added.added_type().read_flat.map(|_| Form::Added),
+        Value::Stream(_) => None,
     }
 }
 
@@ -35,6 +37,11 @@ pub(super) fn flatten<'a>(value: Value<'a>, buffer: &'a mut Vec<u8>) -> &'a [u8]
     let pairs;
     let strings = match value {
         Value::String(string) => return string,
+        Value::Added(added) => {
+            buffer.clear();
+            added.write_flat(buffer);
+            return buffer;
+        }
         Value::Hash(hash) => {
             pairs = hash.packed_pairs();
             Some(pairs.iter())
@@ -54,6 +61,9 @@ pub(super) fn unflatten(form: Form, bytes: Vec<u8>) -> Object {
         Form::Set => Object::Set(Set::from_packed(packed())),
         Form::SortedSet => Object::SortedSet(SortedSet::from_packed(packed())),
         Form::Hash => Object::Hash(Hash::from_packed(packed())),
+        Form::Added => Object::Added(compressible().read_flat.expect("it is compressible")(
+            &bytes,
+        )),
     }
 }
 
@@ -64,5 +74,6 @@ pub(super) fn type_name(form: Form) -> &'static str {
         Form::Set => "set",
         Form::SortedSet => "zset",
         Form::Hash => "hash",
+        Form::Added => compressible().name,
     }
 }

@@ -53,7 +53,7 @@ fn refusal(id: u64, what: &str) -> FaultKind {
 
 pub fn write(out: &mut impl Output, strings: &mut StringWriter, value: &Added) {
     let added_type = value.added_type();
-    let version = *added_type.rdb_versions.end();
+    let version = value.rdb_version();
     push_number(out.buffer(), module_id(added_type.rdb_name, version.into()));
     value.save(&mut Fields { out, strings });
     push_number(out.buffer(), field::END);

@@ -2,8 +2,9 @@
 
 use super::Version;
 use super::layout::Layout;
-use crate::store::keyspace::Value;
-use crate::store::types::added::{AddedType, TypeSet};
+use crate::store::compression::Form;
+use crate::store::keyspace::{Compressed, Value};
+use crate::store::types::added::{AddedType, TypeSet, compressible};
 
 /// What it takes to read the values that have been written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +28,17 @@ impl Needs {
             },
             added_types: match value {
                 Value::Added(added) => TypeSet::of(added.added_type()),
+                _ => TypeSet::EMPTY,
+            },
+        }
+    }
+
+    /// Any version can hold a value that can be compressed.
+    pub fn of_compressed(value: Compressed) -> Self {
+        Self {
+            version: Version::BASE,
+            added_types: match value.form() {
+                Form::Added => TypeSet::of(compressible()),
                 _ => TypeSet::EMPTY,
             },
         }

@@ -31,6 +31,7 @@ const TYPE: AddedType = AddedType {
     replica_module: None,
     // An evicted filter would deny items that exist.
     is_spared: true,
+    read_flat: None,
     #[cfg(feature = "samples")]
     sample: Some(sample::SAMPLE),
 };

@@ -60,11 +60,11 @@ impl Survey {
             if std::mem::replace(&mut self.next, place) != place {
                 self.cursor = 0;
             }
-            if !part.has_only_inline_values() {
+            if !part.has_only_short_strings() {
                 self.cursor = part.scan(self.cursor, SLICE_KEYS, |entry| {
                     seen += 1;
-                    // Only values that any version can hold are compressed.
-                    let needs = (entry.plain()).map_or(Needs::NOTHING, |it| writer.needs_of(it));
+                    let needs =
+                        (entry.value()).map_or_else(Needs::of_compressed, |it| writer.needs_of(it));
                     if !self.needs.covers(needs) {
                         // A replica is refused for an added type first, so such a key stays the one named.
                         if self.needs.added_types == TypeSet::EMPTY

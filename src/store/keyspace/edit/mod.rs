@@ -237,6 +237,12 @@ impl<'a, T> Edit<'a, T> {
         existed
     }
 
+    /// Frees what has been taken out of the key's value, in slices if it is large.
+    pub fn free_later(&mut self, object: Object) {
+        self.finish_change();
+        self.keyspace.free_later(object);
+    }
+
     /// Deletes the key, and returns what it held.
     pub fn take(&mut self) -> Option<(Object, Option<Deadline>, Metadata)> {
         let entry = self.entry()?;

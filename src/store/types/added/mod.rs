@@ -10,7 +10,7 @@ use std::any::Any;
 use std::ops::{Deref, DerefMut, RangeInclusive};
 
 pub use self::fields::{Corrupt, FieldReader, FieldWriter};
-pub use self::table::{TypeSet, install, installed};
+pub use self::table::{TypeSet, compressible, install, installed};
 use crate::primitives::prefetch::prefetch_start;
 
 /// Rebuilds a value from the fields that were saved under a version of its format. The fields are not
@@ -25,7 +25,7 @@ pub struct AddedType {
     pub plural: &'static str,
     /// The module type's name in RDB files, made of letters, digits, `-` and `_`.
     pub rdb_name: &'static [u8; 9],
-    /// The versions of the format that `load` reads, up to 1023. The last is the one that is written.
+    /// The versions of the format that `load` reads, up to 1023.
     pub rdb_versions: RangeInclusive<u16>,
     pub load: Loader,
     /// The module that lets a Redis or Valkey replica load the format, by its name in
@@ -33,6 +33,8 @@ pub struct AddedType {
     pub replica_module: Option<&'static str>,
     /// Whether `allkeys-adaptive` never evicts such a key unless it has a deadline.
     pub is_spared: bool,
+    /// Rebuilds a value from [`AddedValue::write_flat`]. Only a type that has this is compressed.
+    pub read_flat: Option<fn(&[u8]) -> Added>,
     #[cfg(feature = "samples")]
     pub sample: Option<Sample>,
 }
@@ -57,8 +59,16 @@ pub trait AddedValue: CloneBoxed + Any + Send + Sync {
     /// The bytes that the value takes, including its own `size_of`, in constant time.
     fn heap_bytes(&self) -> usize;
 
+    /// The version of the format that [`Self::save`] writes. By default it is the last that can be read.
+    fn rdb_version(&self) -> u16 {
+        *self.added_type().rdb_versions.end()
+    }
+
     /// Writes the fields that [`AddedType::load`] reads, for RDB files and DUMP.
     fn save(&self, out: &mut dyn FieldWriter);
+
+    /// Writes the value for [`AddedType::read_flat`], in no more bytes than it takes. They never leave the process.
+    fn write_flat(&self, _out: &mut Vec<u8>) {}
 
     /// Frees about `chunks` allocations of a deleted value, and says whether the rest is cheap to drop.
     /// Afterwards only `shed` and `drop` are called.

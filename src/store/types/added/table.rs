@@ -10,12 +10,23 @@ static TYPES: OnceLock<Vec<&'static AddedType>> = OnceLock::new();
 pub fn install(types: impl Iterator<Item = &'static AddedType>) {
     let types = TYPES.get_or_init(|| types.collect());
     assert!(types.len() <= u32::BITS as usize, "widen `TypeSet`");
+    let compressible = types.iter().filter(|it| it.read_flat.is_some());
+    assert!(
+        compressible.count() <= 1,
+        "have `Form::Added` name its type"
+    );
 }
 
 pub fn installed() -> &'static [&'static AddedType] {
     #[cfg(test)]
     crate::commands::install();
     TYPES.get().expect("the types are installed at the start")
+}
+
+/// The type of any added value that has been compressed.
+pub fn compressible() -> &'static AddedType {
+    let found = installed().iter().find(|it| it.read_flat.is_some());
+    found.expect("a value of it has been compressed")
 }
 
 /// A set of added types, with one bit for each place in the list.
