@@ -248,8 +248,9 @@ pub fn write_some(mut stream: &TcpStream, bytes: &[u8]) -> Result<usize> {
 
 /// Writes a data set.
 pub fn fill(address: SocketAddr, dataset: &Dataset) -> Result<()> {
-    let finish = dataset.finish.iter().map(|command| (*command, 1));
-    for (command, members) in [(dataset.fill, dataset.members)].into_iter().chain(finish) {
+    let once = |commands: &'static [&'static str]| commands.iter().map(|command| (*command, 1));
+    let start = once(dataset.start).chain([(dataset.fill, dataset.members)]);
+    for (command, members) in start.chain(once(dataset.finish)) {
         let template = Template::of([command], dataset)?;
         let members_of = |key| (0..members).map(move |member| (key, member));
         send_each(

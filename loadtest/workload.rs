@@ -10,6 +10,8 @@ pub type Records = &'static [&'static [u8]];
 /// What a server holds before a case starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dataset {
+    /// Templates that are first sent once for every key.
+    pub start: &'static [&'static str],
     /// A template, sent once for every member of every key.
     pub fill: &'static str,
     /// Templates that are then sent once for every key.
@@ -26,6 +28,7 @@ impl Dataset {
     /// One member in each key, and values of 32 bytes.
     pub const fn new(fill: &'static str, keys: u32) -> Self {
         Self {
+            start: &[],
             fill,
             finish: &[],
             keys,

@@ -1,7 +1,7 @@
 //! The commands that no peer has. A token is known only from a reply, so those here are stale.
 
 use super::Work::Bounded;
-use super::{Group, LARGE, MEDIUM, SHORT, group, row};
+use super::{Group, SHORT, group, row};
 use crate::scanner::Expect::{Any, Array, Integer, Positive, Status};
 
 #[rustfmt::skip]
@@ -20,15 +20,5 @@ pub const GROUPS: &[Group] = &[
         row(&[("CACHE.GROUPS", Any)]),
         row(&[("CACHE.DOCTOR", Any)]),
         row(&[("CL.THROTTLE rate:<key> 10 10 60", Array)]),
-    ]),
-    group("BF.ADD <key> <member>", &[MEDIUM, LARGE], Bounded, &[
-        row(&[("BF.EXISTS <key> <member>", Positive)]),
-        row(&[("BF.MEXISTS <key> <member> <member> <member> <member>", Array)]),
-        row(&[("BF.ADD <key> <member>", Integer)]),
-        row(&[("BF.MADD <key> <member> <member> <member> <member>", Array)]),
-        row(&[("BF.INSERT <key> ITEMS <member>", Array)]),
-        row(&[("BF.CARD <key>", Positive)]),
-        row(&[("BF.INFO <key>", Array)]),
-        row(&[("BF.RESERVE new:<serial> 0.01 100", Status), ("DEL new:<same-serial>", Positive)]),
     ]),
 ];

@@ -10,6 +10,7 @@ mod hyperloglog;
 mod list;
 mod pubsub;
 mod set;
+mod sketches;
 mod sort;
 mod sorted_set;
 mod stream;
@@ -39,6 +40,7 @@ pub const FAMILIES: &[(&str, &[Group])] = &[
     ("geo", geo::GROUPS),
     ("sort", sort::GROUPS),
     ("pubsub", pubsub::GROUPS),
+    ("sketches", sketches::GROUPS),
     ("cache", cache::GROUPS),
 ];
 
@@ -120,6 +122,11 @@ const fn group(
 }
 
 impl Group {
+    const fn started_by(mut self, start: &'static [&'static str]) -> Self {
+        self.data.start = start;
+        self
+    }
+
     const fn finished_by(self, finish: &'static [&'static str]) -> Self {
         Self {
             data: Dataset {

@@ -9,10 +9,7 @@ use super::values::Parsed;
 
 /// Each module's file, and those of its commands that are missing here.
 const BUNDLED: [(&str, &str); 4] = [
-    (
-        "redisbloom.so",
-        "CF.*, CMS.*, TOPK.*, TDIGEST.*, BF.SCANDUMP and BF.LOADCHUNK",
-    ),
+    ("redisbloom.so", "BF.DEBUG and CF.DEBUG"),
     ("redisearch.so", "FT.*"),
     ("rejson.so", "JSON.*"),
     ("redistimeseries.so", "TS.*"),

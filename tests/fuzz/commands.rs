@@ -42,6 +42,10 @@ const FILLERS: &[(&str, &str)] = &[
     ("geo", "GEOADD k 1 1 a 2 2 b"),
     ("hyperloglog", "PFADD k a b"),
     ("bf", "BF.ADD k a"),
+    ("cf", "CF.ADD k a"),
+    ("cms", "CMS.INITBYDIM k 4 2"),
+    ("tdigest", "TDIGEST.CREATE k\nTDIGEST.ADD k 1 2"),
+    ("topk", "TOPK.RESERVE k 2"),
     (
         "stream",
         "XADD k 1 a 1\nXADD k 2 b 2\nXGROUP CREATE k a 0\nXREADGROUP GROUP a a STREAMS k >",

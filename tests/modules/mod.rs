@@ -2,3 +2,4 @@
 //! replied is kept in `recordings/`. `docs/testing.md` says how to compare with the real ones and record them again.
 
 mod recording;
+mod sketches;

@@ -47,6 +47,7 @@ pub mod sentinel;
 mod service;
 mod shutdown;
 mod sizing;
+mod sketches;
 mod sockets;
 mod surroundings;
 mod tls;

@@ -10,7 +10,7 @@ const TRIES_PER_COMMAND: usize = 50;
 #[rustfmt::skip]
 const GROUPS: &[&str] = &[
     "generic", "string", "list", "hash", "set", "sorted-set", "stream", "bitmap", "hyperloglog", "geo",
-    "bf", "cache",
+    "bf", "cf", "cms", "tdigest", "topk", "cache",
 ];
 
 /// Each key is named for the group of commands that it suits.
@@ -25,6 +25,10 @@ const KEYS: &[&str] = &[
     "hyperloglog",
     "geo",
     "bf",
+    "cf",
+    "cms",
+    "tdigest",
+    "topk",
     "cache",
     "missing",
 ];
@@ -42,6 +46,11 @@ const SETUP: &[&str] = &[
     "PFADD hyperloglog a",
     "GEOADD geo 1 1 1",
     "BF.ADD bf 1",
+    "CF.ADD cf 1",
+    "CMS.INITBYDIM cms 4 2",
+    "TDIGEST.CREATE tdigest",
+    "TDIGEST.ADD tdigest 1 2",
+    "TOPK.RESERVE topk 2",
     "SET cache 1 EX 1000",
 ];
 

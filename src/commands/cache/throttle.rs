@@ -58,13 +58,18 @@ fn throttle(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let now = db.now() * MILLISECOND;
     let bucket = Bucket::new(number(2, 0)?, number(3, 1)?, number(4, 1)?, now)
         .ok_or(Error::new("ERR the rate or the burst is out of range"))?;
-    let quantity = if args.len() == 6 { number(5, 0)? } else { 1 };
+    let quantity = if args.len() == 6 { args.int(5)? } else { 1 };
 
     let mut value = db.edit::<Str>(args.key(1), Event::string("set"))?;
     let full_at = value.get().map_or(Some(0), parse_int);
     let full_at = full_at.ok_or(Error::NOT_INTEGER)?.max(0).cast_unsigned();
     let mut owed = full_at.saturating_sub(now);
-    let owed_after = (quantity <= bucket.size).then(|| owed + quantity * bucket.interval);
+    let cost = quantity.unsigned_abs().saturating_mul(bucket.interval);
+    let owed_after = match quantity {
+        // A negative quantity gives tokens back, until the bucket is full.
+        ..0 => Some(owed.saturating_sub(cost)),
+        _ => (cost <= bucket.depth).then(|| owed + cost),
+    };
     let seconds = |span: Nanos| span.div_ceil(SECOND).cast_signed();
     let (is_limited, retry_after) = match owed_after {
         // More than the bucket holds will never be allowed.
@@ -75,7 +80,12 @@ fn throttle(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             (false, -1)
         }
     };
-    if !is_limited && quantity > 0 {
+    if !is_limited && quantity < 0 && owed == 0 {
+        value.set_event(Event::DEL);
+        if value.remove() {
+            value.log_on_key("DEL", |_| {});
+        }
+    } else if !is_limited && quantity != 0 {
         let deadline = Deadline((now + owed).div_ceil(MILLISECOND));
         let mut digits = itoa::Buffer::new();
         value.add_event(Event::EXPIRE);

@@ -1,5 +1,7 @@
 //! The added types. Each is one folder here, and one line of the table below. `docs/extending.md` has the steps.
 
+mod sketch;
+
 use super::{Command, Family};
 use crate::catalog::Categories;
 use crate::resp::Encoder;
@@ -16,6 +18,10 @@ macro_rules! extensions {
 
 extensions! {
     bloom,
+    count_min,
+    cuckoo,
+    t_digest,
+    top_k,
 }
 
 /// Everything that one folder adds to the server.

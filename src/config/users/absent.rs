@@ -2,11 +2,11 @@
 //! them, and then allows and denies nothing.
 
 #[rustfmt::skip]
-const CATEGORIES: &[&str] = &["array", "cms", "cuckoo", "json", "search", "tdigest", "timeseries", "topk"];
+const CATEGORIES: &[&str] = &["array", "json", "search", "timeseries"];
 
 /// The commands of the modules that are wholly missing begin with one of these.
 #[rustfmt::skip]
-const PREFIXES: &[&str] = &["cf.", "cms.", "ft.", "_ft.", "json.", "search.", "tdigest.", "timeseries.", "topk.", "ts."];
+const PREFIXES: &[&str] = &["ft.", "_ft.", "json.", "search.", "timeseries.", "ts."];
 
 #[rustfmt::skip]
 const COMMANDS: &[&str] = &[
@@ -15,7 +15,7 @@ const COMMANDS: &[&str] = &[
     "vadd", "vcard", "vdim", "vemb", "vgetattr", "vinfo", "vismember", "vlinks", "vrandmember", "vrange", "vrem",
     "vsetattr", "vsim",
     "cluster|migration", "cluster|syncslots", "increx", "module|load", "module|loadex", "module|unload", "pfselftest",
-    "trimslots", "bf.debug", "bf.loadchunk", "bf.scandump",
+    "trimslots", "bf.debug", "cf.debug",
     // Valkey's own.
     "client|capa", "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",
     "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan", "commandlog", "commandlog|get",

@@ -13,6 +13,13 @@ pub const TIMESTAMP: &str = "#TS:";
 /// The length of a line, less the digits of its `length`.
 const FIXED_BYTES: usize = "#SUM::12345678:1234\r\n".len();
 
+/// Whether a file that begins with these bytes begins with a checksum, and so was begun by shardine.
+pub fn begins_file(start: &[u8]) -> bool {
+    let mut lines = start.split(|&byte| byte == b'\n');
+    let first = lines.find(|line| !line.starts_with(TIMESTAMP.as_bytes()));
+    first.is_some_and(|line| line.starts_with(PREFIX.as_bytes()))
+}
+
 fn crc(bytes: &[u8]) -> u32 {
     crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, bytes) as u32
 }

@@ -22,7 +22,7 @@ const VERSION_ADVICE: &str = "; if it is new enough, set repl-assume-redis-versi
 /// What a replica needs in order to run a record.
 #[derive(Clone, Copy)]
 enum Requirement<'a> {
-    /// A module, named by the prefix of its commands.
+    /// A module, by its name in `repl-assume-modules`.
     Module(&'a [u8]),
     FieldDeadlines,
     /// A Redis that has this RDB version.
@@ -61,7 +61,7 @@ fn special_records(records: &[u8]) -> impl Iterator<Item = SpecialRecord<'_>> {
 /// passed on to this server's own replicas.
 fn requirement_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Requirement<'a>> {
     if let Some(dot) = name.iter().position(|&byte| byte == b'.') {
-        return Some(Requirement::Module(&name[..dot]));
+        return Some(Requirement::Module(module_of(&name[..dot])));
     }
     let is = |command: &str| name.eq_ignore_ascii_case(command.as_bytes());
     match name.first()?.to_ascii_lowercase() {
@@ -82,6 +82,18 @@ fn requirement_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Requirement<'
             DumpPayload::needs(record.words().nth(3)?).map(Requirement::Payload)
         }
         _ => None,
+    }
+}
+
+/// A module is named by the prefix of its commands, except that `bf` stands for all of RedisBloom's.
+fn module_of(prefix: &[u8]) -> &[u8] {
+    let others = ["cf", "cms", "tdigest", "topk"];
+    match others
+        .iter()
+        .any(|it| prefix.eq_ignore_ascii_case(it.as_bytes()))
+    {
+        true => b"bf",
+        false => prefix,
     }
 }
 
@@ -112,9 +124,9 @@ impl Compatibility {
             .max(proven.unwrap_or(Version::BASE));
         let lacks_type = |needs: Needs| needs.type_beyond(&settings.assumed_modules).is_some();
         let can_run = match special.requirement {
-            Requirement::Module(prefix) => {
+            Requirement::Module(needed) => {
                 let mut assumed = settings.assumed_modules.iter();
-                assumed.any(|module| module.eq_ignore_ascii_case(prefix))
+                assumed.any(|module| module.eq_ignore_ascii_case(needed))
             }
             Requirement::FieldDeadlines => {
                 greeting.wants_valkeys_format() || known >= Version::FIELD_DEADLINES

@@ -17,6 +17,8 @@ pub struct Settings {
     /// `notify-keyspace-events`.
     pub events: EventClass,
     pub expiry: Expiry,
+    /// Whether the commands come from a file of the AOF that shardine began, and not Redis or Valkey.
+    pub replays_own_aof: bool,
     /// `expire-jitter`.
     pub jitter: Vec<JitterRule>,
     pub eviction: Eviction,
@@ -44,6 +46,7 @@ impl Default for Settings {
             max_string_len: 512 << 20,
             events: EventClass::empty(),
             expiry: Expiry::On,
+            replays_own_aof: false,
             jitter: Vec::new(),
             eviction: Eviction::default(),
             compression: Compression::default(),

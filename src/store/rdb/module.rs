@@ -2,6 +2,7 @@
 //! their kind, and an end marker. The ID holds the type's name and the version of its format.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::fault::{FaultKind, unsupported};
 use super::input::Input;
@@ -96,6 +97,14 @@ impl<O: Output> FieldWriter for Fields<'_, O> {
     fn string(&mut self, bytes: &[u8]) {
         self.begin(field::STRING);
         self.strings.write(self.out, bytes);
+    }
+
+    fn joined_string(&mut self, chunks: &[Arc<[u8]>]) {
+        self.begin(field::STRING);
+        let len = chunks.iter().map(|chunk| chunk.len()).sum();
+        self.strings.write_in_pieces(self.out, len, |most, visit| {
+            (chunks.iter().flat_map(|chunk| chunk.chunks(most))).for_each(visit);
+        });
     }
 }
 

@@ -1,4 +1,4 @@
-//! Bloom filters. The unit tests cover the error rates of many more shapes.
+//! Bloom filters. `tests/modules` compares their replies and bits with RedisBloom's.
 
 use std::ops::Range;
 
@@ -88,38 +88,37 @@ fn bad_arguments_and_huge_filters_are_refused_and_create_nothing() {
         "
         BF.RESERVE f some 1 => -ERR bad error rate
         BF.RESERVE f nan 1 => -ERR bad error rate
-        BF.RESERVE f 0 1 => -ERR (0 < error rate range < 1)
-        BF.RESERVE f 1 1 => -ERR (0 < error rate range < 1)
+        BF.RESERVE f 0 1 => -ERR error rate must be in the range (0.000000, 1.000000)
+        BF.RESERVE f 1 1 => -ERR error rate must be in the range (0.000000, 1.000000)
         BF.RESERVE f 0.1 1.5 => -ERR bad capacity
-        BF.RESERVE f 0.1 0 => -ERR (capacity should be larger than 0)
+        BF.RESERVE f 0.1 0 => -ERR capacity must be in the range [1, 1073741824]
         BF.RESERVE f 0.1 1 EXPANSION => -ERR no expansion
-        BF.RESERVE f 0.1 1 EXPANSION -1 => -ERR bad expansion
-        BF.RESERVE f 0.1 1 EXPANSION 32769 => -ERR bad expansion
-        BF.RESERVE f 0.1 1 EXPANSION 2 NONSCALING => -ERR Nonscaling filters cannot expand
+        BF.RESERVE f 0.1 1 EXPANSION -1 => -ERR expansion must be in the range [0, 32768]
+        BF.RESERVE f 0.1 1 EXPANSION 32769 => -ERR expansion must be in the range [0, 32768]
+        BF.RESERVE f 0.1 1 EXPANSION 2 NONSCALING => -Nonscaling filters cannot expand
         BF.RESERVE f 0.1 1 OTHER => -ERR syntax error
-        BF.RESERVE f 1e-300 9223372036854775807 => -ERR filter would exceed...
-        BF.INSERT f CAPACITY 1000000000 ITEMS a => -ERR filter would exceed...
+        BF.RESERVE f 1e-300 1073741824 => -ERR Insufficient memory to create filter
+        BF.INSERT f CAPACITY 1000000000 ITEMS a => -ERR Insufficient memory to create filter
         BF.INSERT f CAPACITY 10 ITEMS => -ERR wrong number of arguments...
-        BF.INSERT f NOCREATE CAPACITY => -ERR syntax error
-        BF.INSERT f a b => -ERR syntax error
+        BF.INSERT f NOCREATE CAPACITY => -ERR wrong number of arguments...
+        BF.INSERT f a b => -Unknown argument received
         EXISTS f => :0
         SET string a => +OK
         BF.MADD string a => -WRONGTYPE...
-        BF.MEXISTS string a => -WRONGTYPE...
+        BF.MEXISTS string a => [:0]
         BF.RESERVE string 0.1 1 => -WRONGTYPE...
         BF.ADD f a => :1
         GET f => -WRONGTYPE...
-        BF.INFO f COLOUR => -ERR Invalid information value
+        BF.INFO f COLOUR => -Invalid information value
         BF.INFO f SIZE SIZE => -ERR wrong number of arguments...
         ",
     );
 }
 
 #[test]
-fn an_item_has_the_bits_that_the_format_says() {
+fn a_filter_in_the_old_format_keeps_its_bits_and_its_format() {
     let server = Server::start(&[]);
     let mut client = server.client();
-    client.run("BF.INSERT f ERROR 0.0001 CAPACITY 50 NONSCALING ITEMS a");
     // If this changes, saved filters lose their items: give the format a new version.
     let stored = "0781b21add6e5a28980102813f1a36e2eb1c432d023202000201023202010202020305c33240c00000e07900\
         0082408200204004010008600502002002800701104040070020a0160510000080000940118003040400200000000b00\
@@ -130,7 +129,18 @@ fn an_item_has_the_bits_that_the_format_says() {
         client.call(&[&b"RESTORE"[..], b"old", b"0", &payload]),
         Value::ok()
     );
-    assert_eq!(client.run("DUMP f"), client.run("DUMP old"));
+    // The first ten bytes name the format and its version.
+    assert_eq!(
+        client.run("DUMP old").as_bytes().unwrap()[..10],
+        payload[..10]
+    );
+    assert_eq!(number(&mut client, "BF.EXISTS old a"), 1);
+    assert_eq!(count(ask(&mut client, "BF.MADD old", 0..49)), 49);
+    assert_eq!(count(ask(&mut client, "BF.MEXISTS old", 0..100)), 49);
+    assert_error(
+        client.run("BF.SCANDUMP old 0"),
+        "ERR the filter has shardine's old format",
+    );
 }
 
 #[test]

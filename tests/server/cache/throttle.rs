@@ -39,13 +39,28 @@ fn tokens_come_back_and_a_full_bucket_leaves_no_key() {
 }
 
 #[test]
+fn a_negative_quantity_gives_tokens_back_until_the_bucket_is_full() {
+    replay(
+        "
+        MULTI => +OK
+        CL.THROTTLE user 9 1 60 5 => +QUEUED
+        CL.THROTTLE user 9 1 60 -2 => +QUEUED
+        CL.THROTTLE user 9 1 60 0 => +QUEUED
+        CL.THROTTLE user 9 1 60 -9223372036854775808 => +QUEUED
+        EXISTS user => +QUEUED
+        EXEC
+        => [[:0, :10, :5, :-1, :300], [:0, :10, :7, :-1, :180], [:0, :10, :7, :-1, :180], [:0, :10, :10, :-1, :0], :0]
+        ",
+    );
+}
+
+#[test]
 fn bad_rates_and_values_are_refused() {
     replay(
         "
         CL.THROTTLE k -1 1 1 => -ERR value is out of range...
         CL.THROTTLE k 1 0 1 => -ERR value is out of range...
         CL.THROTTLE k 1 1 0 => -ERR value is out of range...
-        CL.THROTTLE k 1 1 1 -1 => -ERR value is out of range...
         CL.THROTTLE k 1 1 1.5 => -ERR value is not an integer...
         CL.THROTTLE k 1 1 1 1 1 => -ERR wrong number of arguments...
         CL.THROTTLE k 9223372036854775807 1 1 => -ERR the rate or the burst is out of range

@@ -11,8 +11,8 @@ use crate::server::words;
 #[test]
 fn a_replica_that_would_skip_a_command_is_dropped_before_wait_counts_it() {
     for (greeting, command, name) in [
-        (REDIS_8, "BF.ADD unfit order", "BF.ADD"),
-        (VALKEY_9, "BF.RESERVE unfit 0.01 10", "BF.RESERVE"),
+        (REDIS_8, "BF.ADD unfit order", "BF.LOADCHUNK"),
+        (VALKEY_9, "CF.RESERVE unfit 10", "CF.RESERVE"),
         (VALKEY_9, "XCFGSET unfit IDMP-MAXSIZE 5", "XCFGSET"),
         (REDIS_7, "HSETEX unfit EX 100 FIELDS 1 f v", "HPEXPIREAT"),
     ] {
@@ -48,13 +48,13 @@ fn an_operator_can_vouch_for_a_replica() {
     writer.run("CONFIG SET repl-assume-redis-version 7.4");
     let mut replica = MockReplica::attach(&primary, REDIS_7);
     let lines = [
-        "BF.ADD seen order",
+        "CF.ADD seen order",
         "HSETEX h EX 100 FIELDS 1 f v",
         "SET end 1",
         "WAIT 1 0",
     ];
     assert_eq!(writer.pipeline(&lines.map(words))[3], Value::Int(1));
-    assert_eq!(replica.commands()[0], "BF.ADD seen order");
+    assert_eq!(replica.commands()[0], "CF.ADD seen order");
 }
 
 #[test]

@@ -1,36 +1,31 @@
 //! Filters for the tests of RDB files and the fuzzers.
 
-use super::filter::Bloom;
-use super::layer::Item;
+use super::{Bloom, Design};
+use crate::commands::extensions::sketch::saved_fields;
 use crate::store::types::added::{Added, Sample};
 
-pub const SAMPLE: Sample = Sample {
-    make,
-    describe,
+pub const CLASSIC: Sample = Sample {
+    make: |words| fill(Bloom::default(), words),
+    describe: saved_fields,
     exercise,
 };
 
-fn make(words: &[Vec<u8>]) -> Added {
-    let mut filter = Bloom::default();
+pub const BLOCKED: Sample = Sample {
+    make: |words| fill(Bloom::blocked(Design::default()).unwrap(), words),
+    ..CLASSIC
+};
+
+fn fill(mut filter: Bloom, words: &[Vec<u8>]) -> Added {
     for word in words {
-        filter.insert(Item::new(word)).unwrap();
+        filter.insert(word).unwrap();
     }
     Added::new(filter)
 }
 
-fn describe(value: &Added) -> Vec<String> {
-    let filter: &Bloom = value.downcast().unwrap();
-    let mut lines = vec![format!("{:?}", filter.design())];
-    for layer in filter.layers() {
-        lines.push(format!("{:?} {}", layer.shape(), layer.items()));
-        layer.write_chunks(|bytes| lines.push(bytes.escape_ascii().to_string()));
-    }
-    lines
-}
-
 fn exercise(value: &mut Added) {
     let filter: &mut Bloom = value.downcast_mut().unwrap();
-    for item in (0..200u8).map(|byte| Item::new(&[byte])) {
-        assert!(filter.insert(item).is_err() || filter.contains(item));
+    for byte in 0..200u8 {
+        assert!(filter.insert(&[byte]).is_err() || filter.contains(&[byte]));
     }
+    filter.summary();
 }

@@ -20,6 +20,7 @@ use crate::lua::{Clash, Libraries, Loading};
 use crate::primitives::time::Millis;
 use crate::state::clients::Endpoints;
 use crate::state::persistence::files::{Error, SourceFile, attempt};
+use crate::state::persistence::seal;
 use crate::state::replication::Mark;
 use crate::state::{Identity, ServerState, ServiceThread};
 use crate::stats::ShardStats;
@@ -236,7 +237,10 @@ impl Loader {
         mut offset: u64,
         progress: Progress,
     ) -> Result<Extent, Error> {
-        let config = self.config.clone();
+        let mut config = self.config.clone();
+        let mut reader = BufReader::new(reader);
+        // If this read fails, the scanner tries it again and reports the error.
+        config.data.replays_own_aof = reader.fill_buf().is_ok_and(seal::begins_file);
         let router = self.router.clone();
         let mut server = ServerState::new(config, Identity::default(), vec![Waker::noop().clone()]);
         server.dictionaries = Arc::clone(&self.live.server.dictionaries);

@@ -230,8 +230,8 @@ fn unsound_contents_are_refused_with_their_cause() {
 fn what_is_not_supported_is_named() {
     for (body, name) in [
         (
-            &b"\x07\x81\x30\x16\xe5\xa2\x89\xbe\xf8\x04"[..],
-            "MBbloom--",
+            &b"\x07\x81\x4d\x20\xc1\xf9\x36\x0f\x10\x04"[..],
+            "TSDB-TYPE",
         ),
         (b"\xf3\x01\0\x83\x10\0\0\0\x01v", "class ABCD"),
         (b"\x1c", "array"),

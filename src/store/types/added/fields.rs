@@ -2,12 +2,18 @@
 //! modules. The RDB code writes the type's name before them, and the end marker after.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 pub trait FieldWriter {
     fn unsigned(&mut self, number: u64);
     fn float(&mut self, number: f32);
     fn double(&mut self, number: f64);
     fn string(&mut self, bytes: &[u8]);
+
+    /// Writes one string field that holds all the chunks. A writer of files does so without joining them in memory.
+    fn joined_string(&mut self, chunks: &[Arc<[u8]>]) {
+        self.string(&chunks.concat());
+    }
 }
 
 /// Each method fails if the next field is of another kind, or if there is none.

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use super::shape::{BLOCK_BYTES, Shape, WORDS};
-use crate::primitives::prefetch::prefetch;
 
 /// With its reference counts, a chunk is an allocation of 32 KB.
 const CHUNK_BLOCKS: usize = 511;
@@ -144,13 +143,6 @@ impl Layer {
             let bits = Block::of_pattern(draw(item.1, nth));
             (block / CHUNK_BLOCKS, block % CHUNK_BLOCKS, bits)
         })
-    }
-
-    #[inline]
-    pub(super) fn prefetch(&self, item: Item) {
-        for (chunk, block, _) in self.probes(item) {
-            prefetch(&self.chunks[chunk][block]);
-        }
     }
 
     #[inline]

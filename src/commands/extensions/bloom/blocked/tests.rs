@@ -1,8 +1,9 @@
 use std::num::NonZeroU16;
 
-use super::filter::{Design, MAX_LAYERS, Refusal};
+use super::filter::{Design, MAX_LAYERS};
 use super::layer::Item;
 use super::*;
+use crate::commands::extensions::bloom::Refusal;
 
 fn item(number: u64) -> Item {
     Item::new(&number.to_le_bytes())
@@ -31,7 +32,7 @@ fn there_are_no_false_negatives_and_the_error_rate_holds_at_any_size() {
         (design(0.01, 100, 1), 5000),
         (design(0.001, 1000, 4), 85_000),
     ] {
-        let mut filter = Bloom::new(design).unwrap();
+        let mut filter = Blocked::new(design).unwrap();
         let mut added = 0;
         while filter.item_count() < items {
             filter.insert(item(added)).unwrap();
@@ -48,7 +49,9 @@ fn there_are_no_false_negatives_and_the_error_rate_holds_at_any_size() {
 #[test]
 fn a_filter_is_little_larger_than_the_classic_one() {
     for error_rate in [0.05, 0.01, 1e-3, 1e-4, 1e-6, 1e-9, 1e-30, 1e-300] {
-        let bits = 8 * design(error_rate, 1_000_000, 0).bytes_for(0).unwrap();
+        let bits = 8 * Blocked::new(design(error_rate, 1_000_000, 0))
+            .unwrap()
+            .layer_bytes();
         let classic = -1e6 * f64::ln(error_rate) / std::f64::consts::LN_2.powi(2);
         assert!(bits as f64 <= 1.18 * classic, "{error_rate}: {bits}");
     }
@@ -56,12 +59,12 @@ fn a_filter_is_little_larger_than_the_classic_one() {
 
 #[test]
 fn growth_is_known_beforehand_and_a_refusal_changes_nothing() {
-    let mut filter = Bloom::new(design(1e-9, 1, 1)).unwrap();
-    let expected = filter.heap_bytes() + filter.growth_for(5000);
+    let mut filter = Blocked::new(design(1e-9, 1, 1)).unwrap();
+    let expected = filter.layer_bytes() + filter.growth_for(5000);
     let refusal = (0..).find_map(|number| filter.insert(item(number)).err());
     assert_eq!(refusal, Some(Refusal::TooLarge));
     assert_eq!(
-        (filter.item_count(), filter.heap_bytes()),
+        (filter.item_count(), filter.layer_bytes()),
         (MAX_LAYERS, expected)
     );
     assert_eq!(filter.insert(item(0)), Ok(false));
@@ -70,15 +73,15 @@ fn growth_is_known_beforehand_and_a_refusal_changes_nothing() {
         design(f64::MIN_POSITIVE, u64::MAX, 2),
         design(0.01, 1 << 30, 0),
     ] {
-        assert_eq!(Bloom::new(design).err(), Some(Refusal::TooLarge));
+        assert_eq!(Blocked::new(design).err(), Some(Refusal::TooLarge));
     }
 }
 
 #[test]
 fn a_clone_does_not_see_later_items() {
-    let mut filter = Bloom::new(design(1e-9, 100_000, 2)).unwrap();
+    let mut filter = Blocked::new(design(1e-9, 100_000, 2)).unwrap();
     let before = filter.clone();
     assert!((0..1000).all(|number| filter.insert(item(number)) == Ok(true)));
     assert!(!(0..1000).any(|number| before.contains(item(number))));
-    assert!((0..1000).any(|_| filter.shed(1)));
+    assert!((0..1000).any(|_| filter.free_chunks(1)));
 }

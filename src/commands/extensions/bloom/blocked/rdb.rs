@@ -1,12 +1,13 @@
-//! A Bloom filter's fields in an RDB file, which `docs/rdb.md` lists.
+//! A `shrdbloom` filter's fields in an RDB file, which `docs/rdb.md` lists.
 
 use std::num::NonZeroU16;
 
-use super::filter::{Bloom, Design};
+use super::filter::{Blocked, Design};
 use super::shape::Shape;
+use crate::commands::extensions::bloom::Bloom;
 use crate::store::types::added::{Added, Corrupt, FieldReader, FieldWriter};
 
-pub fn save(filter: &Bloom, out: &mut dyn FieldWriter) {
+pub fn save(filter: &Blocked, out: &mut dyn FieldWriter) {
     let design = filter.design();
     out.unsigned(design.error_rate.to_bits());
     out.unsigned(design.capacity);
@@ -31,7 +32,7 @@ pub fn load(input: &mut dyn FieldReader, _version: u16) -> Result<Added, Corrupt
     let layers: usize = input.number()?;
     let is_sound = Design::is_error_rate(design.error_rate) && design.capacity > 0 && layers > 0;
     Corrupt::unless(is_sound, "a Bloom filter's settings are impossible")?;
-    let mut filter = Bloom::without_layers(design);
+    let mut filter = Blocked::without_layers(design);
     for _ in 0..layers {
         let capacity = input.unsigned()?;
         let items = input.unsigned()?;
@@ -53,5 +54,5 @@ pub fn load(input: &mut dyn FieldReader, _version: u16) -> Result<Added, Corrupt
             Ok(bytes)
         })?;
     }
-    Ok(Added::new(filter))
+    Ok(Added::new(Bloom::Blocked(filter)))
 }
