@@ -105,6 +105,32 @@ fn a_bloom_filter_from_an_old_log_is_rebuilt_in_the_old_format_and_a_new_one_is_
 }
 
 #[test]
+fn clients_find_the_module_where_they_look_for_it() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    let info = client.run("INFO modules");
+    assert!(info.as_str().unwrap().contains("module:name=bf,ver=80800,"));
+    let modules = client.run("MODULE LIST");
+    let mut entries = modules.as_items().unwrap().iter();
+    assert!(entries.any(|entry| entry.as_items().unwrap()[1] == Value::bulk("bf")));
+}
+
+#[test]
+fn a_digest_of_extreme_values_and_weights_can_be_restored() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    client.run("TDIGEST.CREATE d COMPRESSION 1");
+    client.run(&format!(
+        "TDIGEST.ADD d{}",
+        " 1.7e308 -1.7e308 1e-300".repeat(1000)
+    ));
+    assert!((0..64).any(|_| client.run("TDIGEST.MERGE d 1 d").is_error()));
+    let payload = client.run("DUMP d");
+    let restore = [b"RESTORE", &b"copy"[..], b"0", payload.as_bytes().unwrap()];
+    assert_eq!(client.call(&restore), Value::ok());
+}
+
+#[test]
 fn a_size_past_maxmemory_or_the_limits_is_refused() {
     replay(
         "

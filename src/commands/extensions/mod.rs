@@ -64,14 +64,20 @@ pub(super) fn families() -> impl Iterator<Item = Family> {
     })
 }
 
-/// Writes the list that MODULE LIST and HELLO give.
-pub(super) fn write_modules(out: &mut Encoder) {
+/// Each module once, in the order of their names.
+pub(super) fn modules() -> Vec<Module> {
     let mut modules: Vec<_> = EXTENSIONS
         .iter()
         .filter_map(|extension| extension.module)
         .collect();
     modules.sort_by_key(|module| module.name);
     modules.dedup_by_key(|module| module.name);
+    modules
+}
+
+/// Writes the list that MODULE LIST and HELLO give.
+pub(super) fn write_modules(out: &mut Encoder) {
+    let modules = modules();
     out.array(modules.len());
     for module in modules {
         out.map(4);

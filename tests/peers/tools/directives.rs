@@ -162,8 +162,8 @@ fn info_has_every_field_of_redis() {
     };
     let theirs = fields_of(|| Launch::new(Peer::Redis.locate().unwrap()));
     let own = fields_of(Launch::shardine);
-    // Redis has one module built in.
-    assert_eq!(Vec::from_iter(theirs.difference(&own)), ["module"]);
+    let missing = Vec::from_iter(theirs.difference(&own));
+    assert!(missing.is_empty(), "{missing:?}");
 }
 
 #[test]

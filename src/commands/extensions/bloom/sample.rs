@@ -1,11 +1,19 @@
 //! Filters for the tests of RDB files and the fuzzers.
 
+use super::classic::Classic;
 use super::{Bloom, Design};
 use crate::commands::extensions::sketch::saved_fields;
 use crate::store::types::added::{Added, Sample};
 
 pub const CLASSIC: Sample = Sample {
-    make: |words| fill(Bloom::default(), words),
+    make: |words| {
+        let design = Design {
+            capacity: words.len() as u64 / 4 + 10,
+            expansion: 1,
+            ..Design::default()
+        };
+        fill(Bloom::Classic(Classic::new(design).unwrap()), words)
+    },
     describe: saved_fields,
     exercise,
 };

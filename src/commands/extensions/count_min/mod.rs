@@ -28,7 +28,7 @@ const TYPE: AddedType = AddedType {
     #[cfg(feature = "samples")]
     sample: Some(crate::store::types::added::Sample {
         make: |words| {
-            let mut sketch = CountMin::new(Grid::new(5, 3).unwrap());
+            let mut sketch = CountMin::new(Grid::new(words.len() as u64 + 5, 3).unwrap());
             words.iter().for_each(|word| _ = sketch.add(word, 3));
             Added::new(sketch)
         },

@@ -65,7 +65,7 @@ mod sample {
     };
 
     fn make(words: &[Vec<u8>]) -> Added {
-        let mut filter = Cuckoo::new(Design::new(8, 2, 20, 2));
+        let mut filter = Cuckoo::new(Design::new(words.len() as u64 / 8 + 4, 2, 20, 1));
         for word in words {
             let item = Item::new(word);
             if !filter.contains(item) && !filter.insert(item) {

@@ -6,8 +6,8 @@ use std::f64::consts::PI;
 use crate::commands::extensions::sketch::MAX_BYTES;
 
 pub const DEFAULT_COMPRESSION: u64 = 100;
-/// No command takes the number of values past this. It leaves space for the rounding of saved weights.
-pub const MAX_WEIGHT: u64 = 1 << 62;
+/// No command takes the number of values past this. Ranks and saved weights are doubles, which are exact up to here.
+pub const MAX_WEIGHT: u64 = 1 << 53;
 
 /// Stands for `weight` values, which is at least 1. The mean is finite.
 #[derive(Clone, Copy)]

@@ -39,10 +39,7 @@ pub fn load(input: &mut dyn FieldReader, _version: u16) -> Result<Added, Corrupt
     input.double()?;
     input.double()?;
     let has_range = digest.min.is_finite() && digest.max.is_finite();
-    Corrupt::unless(
-        has_range && capacity == digest.capacity() && merged <= capacity,
-        SETTINGS,
-    )?;
+    Corrupt::unless(has_range && capacity == digest.capacity(), SETTINGS)?;
     for _ in 0..merged {
         let mean = input.double()?;
         Corrupt::unless(mean.is_finite(), CENTROID)?;

@@ -31,7 +31,11 @@ const TYPE: AddedType = AddedType {
     #[cfg(feature = "samples")]
     sample: Some(crate::store::types::added::Sample {
         make: |words| {
-            let mut sketch = TopK::new(3, super::sketch::Grid::new(4, 2).unwrap(), 0.9);
+            let mut sketch = TopK::new(
+                3,
+                super::sketch::Grid::new(words.len() as u64 / 2 + 4, 2).unwrap(),
+                0.9,
+            );
             words.iter().for_each(|word| _ = sketch.add(word, 2));
             crate::store::types::added::Added::new(sketch)
         },

@@ -79,7 +79,13 @@ const SECTIONS: &[(&str, Section)] = &[
     ("CPU", cpu),
     ("Compression", compression::section),
     ("Hotkeys", |_, _, _| {}),
-    ("Modules", |_, _, _| {}),
+    ("Modules", |report, _, _| {
+        for module in crate::commands::extensions::modules() {
+            let (name, version) = (module.name, module.version);
+            let rest = "api=1,filters=0,usedby=[],using=[],options=[]";
+            report.field("module", format_args!("name={name},ver={version},{rest}"));
+        }
+    }),
     ("Commandstats", calls::commandstats),
     ("Errorstats", calls::errorstats),
     ("Latencystats", calls::latencystats),
