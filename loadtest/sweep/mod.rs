@@ -11,6 +11,7 @@ mod json;
 mod list;
 mod pubsub;
 mod set;
+mod sketches;
 mod sort;
 mod sorted_set;
 mod stream;
@@ -41,6 +42,7 @@ pub const FAMILIES: &[(&str, &[Group])] = &[
     ("sort", sort::GROUPS),
     ("pubsub", pubsub::GROUPS),
     ("json", json::GROUPS),
+    ("sketches", sketches::GROUPS),
     ("cache", cache::GROUPS),
 ];
 
@@ -122,6 +124,11 @@ const fn group(
 }
 
 impl Group {
+    const fn started_by(mut self, start: &'static [&'static str]) -> Self {
+        self.data.start = start;
+        self
+    }
+
     const fn finished_by(self, finish: &'static [&'static str]) -> Self {
         Self {
             data: Dataset {

@@ -7,23 +7,23 @@ use std::path::Path;
 
 use super::values::Parsed;
 
-/// Each module's file, and those of its commands that are missing here.
+/// Each module's file, and what the log says of its commands.
 const BUNDLED: [(&str, &str); 4] = [
     (
         "redisbloom.so",
-        "CF.*, CMS.*, TOPK.*, TDIGEST.*, BF.SCANDUMP and BF.LOADCHUNK",
+        "has its commands built in, except BF.DEBUG and CF.DEBUG",
     ),
-    ("redisearch.so", "FT.*"),
-    ("rejson.so", "JSON.*"),
-    ("redistimeseries.so", "TS.*"),
+    ("redisearch.so", "lacks its commands FT.*"),
+    ("rejson.so", "has its commands built in"),
+    ("redistimeseries.so", "lacks its commands TS.*"),
 ];
 
 /// Accepts one of the bundled modules, and returns the warning for the log.
 pub fn accept(path: &[u8]) -> Parsed<String> {
     let file = Path::new(OsStr::from_bytes(path)).file_name();
     let found = BUNDLED.iter().find(|(name, _)| file == Some(name.as_ref()));
-    let (name, missing) = found.ok_or("shardine cannot load modules; remove this line")?;
+    let (name, commands) = found.ok_or("shardine cannot load modules; remove this line")?;
     Ok(format!(
-        "The module {name} is not loaded. shardine lacks its commands {missing}"
+        "The module {name} is not loaded. shardine {commands}"
     ))
 }

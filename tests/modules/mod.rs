@@ -3,3 +3,4 @@
 
 mod json;
 mod recording;
+mod sketches;

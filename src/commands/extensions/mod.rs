@@ -1,5 +1,7 @@
 //! The added types. Each is one folder here, and one line of the table below. `docs/extending.md` has the steps.
 
+mod sketch;
+
 use super::{Command, Family};
 use crate::catalog::Categories;
 use crate::resp::Encoder;
@@ -16,7 +18,11 @@ macro_rules! extensions {
 
 extensions! {
     bloom,
+    count_min,
+    cuckoo,
     json,
+    t_digest,
+    top_k,
 }
 
 /// Everything that one folder adds to the server.
@@ -59,14 +65,20 @@ pub(super) fn families() -> impl Iterator<Item = Family> {
     })
 }
 
-/// Writes the list that MODULE LIST and HELLO give.
-pub(super) fn write_modules(out: &mut Encoder) {
+/// Each module once, in the order of their names.
+pub(super) fn modules() -> Vec<Module> {
     let mut modules: Vec<_> = EXTENSIONS
         .iter()
         .filter_map(|extension| extension.module)
         .collect();
     modules.sort_by_key(|module| module.name);
     modules.dedup_by_key(|module| module.name);
+    modules
+}
+
+/// Writes the list that MODULE LIST and HELLO give.
+pub(super) fn write_modules(out: &mut Encoder) {
+    let modules = modules();
     out.array(modules.len());
     for module in modules {
         out.map(4);

@@ -126,7 +126,10 @@ fn pop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let results = on_arrays("json.arrpop", path).apply(db, &args, pop, Option::is_some)?;
     results.write(&mut out, path.is_legacy(), |out, element| match element {
         Some(element) => formatted(out, element.value(), format, Style::default()),
-        None => Ok(out.null()),
+        None => {
+            out.null();
+            Ok(())
+        }
     })?;
     out.done()
 }

@@ -161,7 +161,10 @@ impl<R> Results<R> {
         };
         shown.iter().try_for_each(|result| match result {
             Some(result) => write(out, result),
-            None => Ok(out.null()),
+            None => {
+                out.null();
+                Ok(())
+            }
         })
     }
 }
@@ -170,7 +173,8 @@ impl Results<usize> {
     pub fn reply(&self, reply: Reply, path: PathText) -> Outcome {
         let mut out = reply.encoder();
         self.write(&mut out, path.is_legacy(), |out, &count| {
-            Ok(out.count(count))
+            out.count(count);
+            Ok(())
         })?;
         out.done()
     }

@@ -60,9 +60,9 @@ pub const COMMANDS: &[Command] = &[
     Command::read("json.debug", -2, debug)
         .keys(&[KeySpec::at(2, KeyUse::RO_ACCESS)])
         .key_finder(|args, found| {
-            (args.len() > 2)
-                .then(|| found(2, KeyUse::RO_ACCESS))
-                .unwrap_or_default()
+            if args.len() > 2 {
+                found(2, KeyUse::RO_ACCESS);
+            }
         })
         .doc(
             "<MEMORY key [path] | HELP>",
@@ -109,7 +109,11 @@ fn answer(
             }
         }
     };
-    excuse(failure).map_or_else(|| Ok(out.null()), Err)
+    if let Some(error) = excuse(failure) {
+        return Err(error);
+    }
+    out.null();
+    Ok(())
 }
 
 /// As [`answer`], for a command whose key and path come first.

@@ -50,7 +50,10 @@ pub fn printed(
         write(&mut printer);
         let outcome = match printer.is_over_limit() {
             true => Err(Error::REPLY_TOO_LARGE),
-            false => Ok(out.bulk(text)),
+            false => {
+                out.bulk(text);
+                Ok(())
+            }
         };
         text.reuse();
         outcome

@@ -119,7 +119,10 @@ fn calculate(
         None => printer.out.extend_from_slice(b"null"),
     };
     match (is_resp3, change.is_legacy) {
-        (true, _) => results.write(&mut out, false, |out, &it| Ok(replies::number(out, it)))?,
+        (true, _) => results.write(&mut out, false, |out, &it| {
+            replies::number(out, it);
+            Ok(())
+        })?,
         (_, true) => results.write(&mut out, true, |out, &it| {
             printed(out, Style::default(), |to| print(to, &Some(it)))
         })?,
