@@ -19,7 +19,7 @@ const MODULE: &[Command] = &[
     Command::new("module|list", 2, Handler::Session(module_list))
         .flags(Flags::ADMIN.union(Flags::NOSCRIPT))
         .tips(&[Tip::RandomOrder])
-        .doc("", "Lists the loaded modules, of which there are none."),
+        .doc("", "Lists the modules whose commands are built in."),
     Command::help("module|help"),
 ];
 

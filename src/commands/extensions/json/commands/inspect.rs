@@ -2,7 +2,7 @@
 //! with null for each match of the wrong type. Which failures are errors differs from command to command, as in Redis.
 
 use super::replies::bracketed;
-use super::{NO_KEY, NO_PATH, READ, integer, no_path_or, path_at, wrong_type};
+use super::{other_type, NO_KEY, NO_PATH, READ, integer, no_path_or, path_at, wrong_type};
 use crate::catalog::{Args, KeySpec, KeyUse};
 use crate::commands::Command;
 use crate::commands::extensions::json::Document;
@@ -125,7 +125,7 @@ fn inspect(
 ) -> Outcome {
     let mut out = reply.encoder();
     answer(
-        db.get::<Document>(args.key(1))?,
+        db.get::<Document>(args.key(1)).map_err(other_type)?,
         path_at(&args, 2),
         &mut out,
         describe,
@@ -166,7 +166,7 @@ fn type_of(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         out.array(1);
     }
     answer(
-        db.get::<Document>(args.key(1))?,
+        db.get::<Document>(args.key(1)).map_err(other_type)?,
         path_at(&args, 2),
         &mut out,
         describe,
@@ -279,7 +279,7 @@ fn debug(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::arity("json.debug"));
     }
     let (path, mut out) = (path_at(&args, 3), reply.encoder());
-    match db.get::<Document>(args.key(2))? {
+    match db.get::<Document>(args.key(2)).map_err(other_type)? {
         None if path.is_legacy() => out.int(0),
         None => out.array(0),
         document => {

@@ -46,3 +46,8 @@ fn path_at<'a>(args: &Args<'a>, at: usize) -> PathText<'a> {
 fn integer(word: &[u8]) -> Result<i64, Error> {
     parse_int(word).ok_or(Error::new("Couldn't parse as integer"))
 }
+
+/// RedisJSON has its own words for a key of another type.
+fn other_type(_: Error) -> Error {
+    Error::new("Existing key has wrong Redis type")
+}

@@ -1,7 +1,7 @@
 //! The commands that put values into a document, or take them out.
 
 use super::editing::{budget, locate, outermost};
-use super::{CHANGED, NO_KEY, TOO_DEEP, path_at};
+use super::{other_type, CHANGED, NO_KEY, TOO_DEEP, path_at};
 use crate::catalog::{Args, KeySpec, KeyUse, Options};
 use crate::commands::Command;
 use crate::commands::extensions::json::Document;
@@ -112,16 +112,17 @@ impl Placement {
         db: &mut Db,
         key: keyspace::Key,
         path: PathText,
-        parsed: Parsed,
+        parse: impl FnOnce() -> Result<Parsed, Error>,
         mode: Mode,
     ) -> Result<Self, Error> {
         let is_replaying = db.is_replaying();
-        let targets = match db.check::<Document>(key)? {
+        let targets = match db.check::<Document>(key).map_err(other_type)? {
             Some(Document(root)) => find_targets(root.value(), path, mode, is_replaying)?,
             None if mode == Mode::OnlyExisting => Targets::Existing(Matches::new()),
             None if path.is_root() => Targets::NewKey,
             None => return Err(Error::new("ERR new objects must be created at the root")),
         };
+        let parsed = parse()?;
         let (count, depth) = match &targets {
             Targets::NewKey => (1, None),
             Targets::Existing(all) => (all.len(), all.iter().map(|it| it.len()).max()),
@@ -211,8 +212,8 @@ fn place(
 ) -> Outcome {
     let key = args.key(1);
     let parsed =
-        parse(args.get(3), precision).or_else(|error| db.check::<Document>(key).and(Err(error)))?;
-    match Placement::plan(db, key, PathText(args.get(2)), parsed, mode)?.apply(db, key, event)? {
+        parse(args.get(3), precision).or_else(|error| db.check::<Document>(key).map_err(other_type).and(Err(error)))?;
+    match Placement::plan(db, key, PathText(args.get(2)), || Ok(parsed), mode)?.apply(db, key, event)? {
         true => reply.ok(),
         false => reply.null(),
     }
@@ -250,19 +251,11 @@ fn merge(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 /// As in Redis, every path is resolved before any value is stored.
 fn mset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    if args.len() % 3 != 1 {
-        return Err(Error::arity("json.mset"));
-    }
+    let word = |at| args.optional(at).ok_or_else(|| Error::arity("json.mset"));
     let keys = || (1..args.len()).step_by(3);
     let plan = |at| {
-        let parsed = parse(args.get(at + 2), None)?;
-        Placement::plan(
-            db,
-            args.key(at),
-            PathText(args.get(at + 1)),
-            parsed,
-            Mode::Set,
-        )
+        let path = PathText(word(at + 1)?);
+        Placement::plan(db, args.key(at), path, || parse(word(at + 2)?, None), Mode::Set)
     };
     let placements: Vec<_> = keys().map(plan).collect::<Result<_, Error>>()?;
     for (at, placement) in keys().zip(placements) {

@@ -98,7 +98,7 @@ fn read_int(bytes: &[u8]) -> i64 {
 #[inline]
 fn push_int(out: &mut Vec<u8>, tag: u8, number: i64) {
     let len = (64 - (number ^ (number >> 63)).leading_zeros() as usize) / 8 + 1;
-    out.push(tag + len as u8 - 1);
+    out.push(tag + (len as u8 - 1));
     out.extend(number.to_le_bytes());
     out.truncate(out.len() - 8 + len);
 }
