@@ -126,6 +126,14 @@ fn tags_grace_periods_and_invalidations_open_whole() {
 }
 
 #[test]
+fn json_documents_and_sketches_open_whole() {
+    for (name, appendonly) in [("rdb", "no"), ("aof", "yes")] {
+        Stored::copy_from("modules-1", name)
+            .open(Launch::shardine().args(&["--appendonly", appendonly]));
+    }
+}
+
+#[test]
 fn a_payload_with_tags_opens_whole() {
     let server = Server::start(&[]);
     let mut client = server.client();

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{other_type, NO_KEY, no_path_or};
+use super::{NO_KEY, no_path_or, other_type};
 use crate::catalog::Args;
 use crate::commands::extensions::json::Document;
 use crate::commands::extensions::json::path::{Budget, Matches, PathText};
@@ -26,7 +26,10 @@ pub fn locate(
     test: impl Fn(Value) -> bool,
 ) -> Result<Option<Matches<Option<Location>>>, Error> {
     let is_replaying = db.is_replaying();
-    let root = db.check::<Document>(key).map_err(other_type)?.map(|it| it.0.value());
+    let root = db
+        .check::<Document>(key)
+        .map_err(other_type)?
+        .map(|it| it.0.value());
     let find = |root| {
         path.parse()?
             .locations(root, &mut budget(is_replaying, root), test)

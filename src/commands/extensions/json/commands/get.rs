@@ -1,7 +1,7 @@
 //! JSON.GET and JSON.MGET, which reply with values.
 
 use super::replies::{FORMAT_NEEDS_RESP3, Format, WRONG_FORMAT, formatted, printed};
-use super::{other_type, NO_PATH, READ};
+use super::{NO_PATH, READ, other_type};
 use crate::catalog::{Args, KeySpec, KeyUse};
 use crate::commands::Command;
 use crate::commands::extensions::json::Document;
@@ -89,7 +89,10 @@ fn matches_of<'a>(path: PathText, root: Value<'a>) -> Result<Matches<Value<'a>>,
 fn get(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut out = reply.encoder();
     let request = Request::parse(&args, out.protocol())?;
-    match (db.get::<Document>(args.key(1)).map_err(other_type)?, &request.paths[..]) {
+    match (
+        db.get::<Document>(args.key(1)).map_err(other_type)?,
+        &request.paths[..],
+    ) {
         (None, _) => out.null(),
         (Some(Document(root)), _) if request.format != Format::String => {
             expand(&mut out, root.value(), &request)?

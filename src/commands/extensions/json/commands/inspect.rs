@@ -2,7 +2,7 @@
 //! with null for each match of the wrong type. Which failures are errors differs from command to command, as in Redis.
 
 use super::replies::bracketed;
-use super::{other_type, NO_KEY, NO_PATH, READ, integer, no_path_or, path_at, wrong_type};
+use super::{NO_KEY, NO_PATH, READ, integer, no_path_or, other_type, path_at, wrong_type};
 use crate::catalog::{Args, KeySpec, KeyUse};
 use crate::commands::Command;
 use crate::commands::extensions::json::Document;

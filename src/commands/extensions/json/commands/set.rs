@@ -1,7 +1,7 @@
 //! The commands that put values into a document, or take them out.
 
 use super::editing::{budget, locate, outermost};
-use super::{other_type, CHANGED, NO_KEY, TOO_DEEP, path_at};
+use super::{CHANGED, NO_KEY, TOO_DEEP, other_type, path_at};
 use crate::catalog::{Args, KeySpec, KeyUse, Options};
 use crate::commands::Command;
 use crate::commands::extensions::json::Document;
@@ -211,9 +211,14 @@ fn place(
     event: &'static str,
 ) -> Outcome {
     let key = args.key(1);
-    let parsed =
-        parse(args.get(3), precision).or_else(|error| db.check::<Document>(key).map_err(other_type).and(Err(error)))?;
-    match Placement::plan(db, key, PathText(args.get(2)), || Ok(parsed), mode)?.apply(db, key, event)? {
+    let parsed = parse(args.get(3), precision).or_else(|error| {
+        db.check::<Document>(key)
+            .map_err(other_type)
+            .and(Err(error))
+    })?;
+    match Placement::plan(db, key, PathText(args.get(2)), || Ok(parsed), mode)?
+        .apply(db, key, event)?
+    {
         true => reply.ok(),
         false => reply.null(),
     }
@@ -255,7 +260,13 @@ fn mset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let keys = || (1..args.len()).step_by(3);
     let plan = |at| {
         let path = PathText(word(at + 1)?);
-        Placement::plan(db, args.key(at), path, || parse(word(at + 2)?, None), Mode::Set)
+        Placement::plan(
+            db,
+            args.key(at),
+            path,
+            || parse(word(at + 2)?, None),
+            Mode::Set,
+        )
     };
     let placements: Vec<_> = keys().map(plan).collect::<Result<_, Error>>()?;
     for (at, placement) in keys().zip(placements) {
