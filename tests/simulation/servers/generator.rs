@@ -83,6 +83,13 @@ pub fn commands(rng: &mut Rng, keys: usize) -> Vec<Command> {
             rng.usize(..2)
         )],
         3 => vec!["DBSIZE".to_owned()],
+        7 => {
+            let key = rng.usize(..keys);
+            vec![
+                format!("SET key:{key} ageing PX {}", life(rng)),
+                format!("CACHE.STALE key:{key} {}", life(rng)),
+            ]
+        }
         4..7 => {
             let queued = (0..rng.usize(..5)).map(|_| one(rng));
             ["MULTI".to_owned()]
