@@ -16,7 +16,7 @@ GUIDE = Path(__file__).parents[2] / "docs" / "caching.md"
 def fetch(url, request):
     [source] = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
     page = {}
-    exec(source, page)
+    exec(source, page)  # noqa: S102 - the source is our own guide
     with redis.from_url(url, **request.param) as own:
 
         def call(key, load, **options):

@@ -20,7 +20,8 @@ pub(super) struct UsageByUser(Mutex<BTreeMap<Vec<u8>, Usage>>);
 impl Clients {
     /// Charges the client's present user with what the client has used since it was last charged.
     pub fn charge_user(&self, client: &Client) {
-        let mut users = lock(&self.usage.0);
+        let user = client.user();
+        let mut last = lock(&client.charged);
         let activity = &client.activity;
         let now = Usage {
             commands: activity.commands.total(),
@@ -28,9 +29,11 @@ impl Clients {
             input_bytes: activity.input_bytes.total(),
             output_bytes: activity.output_bytes.total(),
         };
-        let charged = std::mem::replace(&mut *lock(&client.charged), now);
+        let charged = std::mem::replace(&mut *last, now);
+        drop(last);
         if charged != now {
-            let total = users.entry(client.user().name().to_vec()).or_default();
+            let mut users = lock(&self.usage.0);
+            let total = users.entry(user.name().to_vec()).or_default();
             total.commands += now.commands - charged.commands;
             total.cpu_nanos += now.cpu_nanos - charged.cpu_nanos;
             total.input_bytes += now.input_bytes - charged.input_bytes;
