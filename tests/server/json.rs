@@ -244,3 +244,13 @@ fn only_a_change_is_announced_and_trips_watch() {
     }
     assert_eq!(client.run("EXISTS k"), Value::Int(0));
 }
+
+#[test]
+fn mset_adds_a_member_to_an_object_that_it_has_just_stored() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    client.run("JSON.SET k $ []");
+    assert_eq!(client.run("JSON.SET k $.a 1"), Value::NullBulk);
+    assert_eq!(client.run("JSON.MSET k $ {} k $.a 1"), Value::ok());
+    assert_eq!(text(&mut client, "JSON.GET k"), r#"{"a":1}"#);
+}

@@ -98,10 +98,8 @@ fn find_targets(
     if matches!(last, Key::Index(_)) && !exists {
         return Err(Error::new("ERR array index out of range"));
     }
-    let object = parent
-        .locations(root, budget, |it| it.is_object() && !exists)?
-        .pop()
-        .flatten();
+    // The parent need not be an object yet, since an earlier part of JSON.MSET may make it one.
+    let object = parent.locations(root, budget, |_| !exists)?.pop().flatten();
     Ok(object.map_or(Targets::Existing(Matches::new()), |it| {
         Targets::NewMember(it, last)
     }))
