@@ -155,6 +155,11 @@ impl Pair {
         let mut primary = self.primary.client();
         let calm = "CONFIG SET maxmemory 0 auto-aof-rewrite-percentage 0";
         order(&mut primary, calm);
+        // Each new dictionary changes the sizes of the values.
+        for server in [&self.primary, &self.replica] {
+            let lasting = "CONFIG SET compression-dictionary-lifetime 86400";
+            order(&mut server.client(), lasting);
+        }
         wait_until("the files are at rest", || {
             let activities = ["aof_rewrite_in_progress", "rdb_bgsave_in_progress"];
             activities.map(|name| figure(&mut primary, name)) == [0, 0]

@@ -1,11 +1,22 @@
 //! Checks the figures of declared groups against a scan.
 
-use crate::{Client, Value};
+use crate::{Client, Value, wait_until};
 
 /// The declared groups must all be counted already, none may lie within another, and the keys must be in the selected
 /// database. Returns how many keys they have.
 #[track_caller]
 pub fn assert_groups_match_a_scan(client: &mut Client) -> i64 {
+    let mut total = None;
+    wait_until("no value is compressed during a scan", || {
+        total = compare_with_a_scan(client);
+        total.is_some()
+    });
+    total.unwrap()
+}
+
+/// Gives nothing if the figures changed during the scan, as they do when a value is compressed.
+#[track_caller]
+fn compare_with_a_scan(client: &mut Client) -> Option<i64> {
     let rows = client.run("CACHE.GROUPS COUNT 0");
     let mut total = 0;
     for row in rows.as_items().unwrap() {
@@ -26,6 +37,9 @@ pub fn assert_groups_match_a_scan(client: &mut Client) -> i64 {
                 .collect()
         };
         let (sizes, deadlines) = (ask(&["MEMORY", "USAGE"]), ask(&["PEXPIRETIME"]));
+        if bytes_by_group(&client.run("CACHE.GROUPS COUNT 0")) != bytes_by_group(&rows) {
+            return None;
+        }
         let lasting = deadlines.iter().filter(|&&deadline| deadline == -1).count();
         let share = lasting as f64 / sizes.len().max(1) as f64;
         assert_eq!(
@@ -37,5 +51,10 @@ pub fn assert_groups_match_a_scan(client: &mut Client) -> i64 {
         assert!((shown - share).abs() < 1e-4, "{share} in {row:?}");
         total += number("keys");
     }
-    total
+    Some(total)
+}
+
+fn bytes_by_group(rows: &Value) -> Vec<Option<i64>> {
+    let bytes = |row: &Value| row.field("bytes").and_then(Value::as_int);
+    rows.as_items().unwrap().iter().map(bytes).collect()
 }
