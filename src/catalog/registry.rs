@@ -51,7 +51,9 @@ impl CommandSpec {
         }
         let only_key = match keys {
             [spec] if description.needs_all_shards.is_none() => match (spec.begin, spec.find) {
-                (Begin::Index(at), Find::Range { last: 0, .. }) => Some(at),
+                (Begin::Index(at), Find::Range { last: 0, .. }) => {
+                    (at < description.arity.unsigned_abs() as usize).then_some(at)
+                }
                 _ => None,
             },
             _ => None,

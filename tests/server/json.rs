@@ -254,3 +254,14 @@ fn mset_adds_a_member_to_an_object_that_it_has_just_stored() {
     assert_eq!(client.run("JSON.MSET k $ {} k $.a 1"), Value::ok());
     assert_eq!(text(&mut client, "JSON.GET k"), r#"{"a":1}"#);
 }
+
+#[test]
+fn debug_needs_no_key_to_give_its_help() {
+    let server = Server::start(&["--shards", "3"]);
+    let mut client = server.client();
+    assert!(client.run("JSON.DEBUG HELP").as_items().is_some());
+    assert_error(
+        client.run("JSON.DEBUG MEMORY"),
+        "ERR wrong number of arguments",
+    );
+}

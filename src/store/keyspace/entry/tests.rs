@@ -126,9 +126,10 @@ fn entries_of_every_form_match_a_plain_list() {
         models.iter().for_each(|model| model.assert_is_in(&entries));
         let bytes = models.iter().map(|model| entries.get(model.handle).bytes());
         assert_eq!(entries.bytes(), bytes.sum::<usize>(), "seed {seed}");
-        let filters = models
-            .iter()
-            .filter(|model| matches!(model.value, Object::Added(_)) && model.deadline.is_none());
+        let filters = models.iter().filter(|model| {
+            matches!(&model.value, Object::Added(it) if it.added_type().is_spared)
+                && model.deadline.is_none()
+        });
         let bytes: Vec<_> = filters
             .map(|model| entries.get(model.handle).bytes())
             .collect();
