@@ -30,7 +30,7 @@ const BLOOM: Templates = &[
     (1, "BF.INSERT <key> CAPACITY <size> ITEMS|ERROR|NOCREATE"),
     (8, "BF.EXISTS <key> <item>"),
     (8, "BF.MEXISTS <key> <item>*"),
-    (3, "BF.CARD|BF.INFO <key>"),
+    (4, "BF.CARD|BF.INFO|BF.DEBUG <key>"),
     (4, "BF.INFO <key> CAPACITY|size|FILTERS|ITEMS|EXPANSION|what"),
     (8, "BF.SCANDUMP <key> 0|0|1|1|9|17|25|-1|x|100000"),
     (2, "BF.LOADCHUNK <key> 1|2|5|9|12|0|-1|x|100000 a|abcd"),
@@ -48,7 +48,7 @@ const CUCKOO: Templates = &[
     (10, "CF.EXISTS|CF.COUNT <key> <item>"),
     (5, "CF.MEXISTS <key> <item>*"),
     (25, "CF.DEL <key> <item>"),
-    (6, "CF.INFO|CF.INFO|CF.COMPACT <key>"),
+    (6, "CF.INFO|CF.DEBUG|CF.COMPACT <key>"),
     (6, "CF.SCANDUMP <key> 0|1|1|-1|x|100000000"),
     (1, "CF.LOADCHUNK <key> 1|2|3|0|-1|x a|ab"),
 ];

@@ -5,6 +5,7 @@ use std::io::Write;
 use super::{ARRAY_MARK, JsonSettings, MAX_DEPTH, Setting, expect_one_argument, settings};
 use crate::lua::run::Run;
 use crate::lua::stack::{Fault, Returned, Stack, StackSlot, Value};
+use crate::primitives::number::push_general;
 
 pub fn encode(stack: &mut Stack) -> Returned {
     expect_one_argument(stack)?;
@@ -130,7 +131,7 @@ impl Encoding {
 
     fn number(&self, number: f64, out: &mut Vec<u8>) -> Result<(), Fault> {
         match self.0[Setting::EncodesInvalid] {
-            _ if number.is_finite() => write_general(number, self.0[Setting::Precision], out),
+            _ if number.is_finite() => push_general(out, number, self.0[Setting::Precision]),
             0 => return Err(refusal("number", "must not be NaN or Inf")),
             1 => out.extend(number.to_string().to_ascii_lowercase().bytes()),
             _ => out.extend_from_slice(b"null"),
@@ -141,40 +142,6 @@ impl Encoding {
 
 fn refusal(kind: &str, reason: &str) -> Fault {
     format!("Cannot serialise {kind}: {reason}").into()
-}
-
-/// C's `%g`, with this many significant digits.
-fn write_general(number: f64, digits: i32, out: &mut Vec<u8>) {
-    let whole = number as i64;
-    if (whole as f64).to_bits() == number.to_bits()
-        && whole.unsigned_abs() < 10_u64.pow(digits as u32)
-    {
-        return out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
-    }
-    // Rounding adds only zeros to a number whose shortest form is short enough.
-    let start = out.len();
-    if (1e-4..1e13).contains(&number.abs())
-        && number.fract() != 0.0
-        && write!(out, "{number}").is_ok()
-    {
-        if out.len() - start <= digits.min(15) as usize {
-            return;
-        }
-        out.truncate(start);
-    }
-    let scientific = format!("{number:.*e}", digits as usize - 1);
-    let (mantissa, exponent) = scientific.split_once('e').expect("it has an exponent");
-    let exponent: i32 = exponent.parse().expect("the exponent is a number");
-    let trimmed = |text: &str| match text.contains('.') {
-        true => text.trim_end_matches('0').trim_end_matches('.').len(),
-        false => text.len(),
-    };
-    if (-4..digits).contains(&exponent) {
-        let plain = format!("{number:.*}", (digits - 1 - exponent) as usize);
-        out.extend_from_slice(&plain.as_bytes()[..trimmed(&plain)]);
-    } else {
-        _ = write!(out, "{}e{exponent:+03}", &mantissa[..trimmed(mantissa)]);
-    }
 }
 
 fn write_string(run: &Run, mut text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {

@@ -1,5 +1,6 @@
 //! Numbers as Redis reads and writes them.
 
+mod general;
 mod grisu;
 mod literal;
 mod long_double;
@@ -8,6 +9,7 @@ mod tests;
 
 use rustc_apfloat::{Float, ieee::Double};
 
+pub use self::general::push_general;
 use self::literal::Literal;
 pub use self::long_double::LongDouble;
 

@@ -57,6 +57,10 @@ pub const COMMANDS: &[Command] = &[
         .fast()
         .keys(READ)
         .doc("key", "Describes a cuckoo filter."),
+    Command::read("cf.debug", 2, debug)
+        .fast()
+        .keys(READ)
+        .doc("key", "Describes a cuckoo filter in one line."),
 ];
 
 /// To a lookup, a key of another type is an empty filter.
@@ -154,4 +158,20 @@ fn info(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         ("Max iterations", design.max_moves.into()),
     ];
     reply_with_fields(reply, &fields)
+}
+
+fn debug(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let filter = db.get::<Cuckoo>(args.key(1))?.ok_or(NOT_FOUND)?;
+    let design = filter.design;
+    let line = format!(
+        "bktsize:{} buckets:{} items:{} deletes:{} filters:{} max_iterations:{} expansion:{}",
+        design.bucket_size,
+        design.buckets,
+        filter.items,
+        filter.removals,
+        filter.tables().len(),
+        design.max_moves,
+        design.expansion
+    );
+    reply.bulk(line.as_bytes())
 }

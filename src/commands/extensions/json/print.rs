@@ -103,7 +103,10 @@ impl<'a> Printer<'a> {
                 *b"{}",
                 value.items(),
                 |printer, (name, value): (Name, _)| {
-                    printer.name(name.text(), name.may_need_escaping());
+                    match name.printed().filter(|_| printer.is_compact) {
+                        Some(printed) => printer.out.extend_from_slice(printed),
+                        None => printer.name(name.text(), name.may_need_escaping()),
+                    }
                     printer.value(value);
                 },
             ),

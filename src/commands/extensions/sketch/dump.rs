@@ -28,7 +28,10 @@ pub fn write_chunk(out: &mut Encoder, array: &ChunkedBytes, offset: usize, curso
     let len = MAX_CHUNK.min(array.len() - offset);
     let pieces: Vec<_> = array.pieces(offset..offset + len).collect();
     out.int(cursor + len as i64);
-    out.bulk(&pieces.concat());
+    match pieces[..] {
+        [whole] => out.bulk(whole),
+        _ => out.bulk(&pieces.concat()),
+    }
 }
 
 /// Reads the little-endian numbers of a header, which has no padding.

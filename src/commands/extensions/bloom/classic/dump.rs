@@ -1,7 +1,7 @@
-//! BF.SCANDUMP and BF.LOADCHUNK, which copy a filter in pieces, in RedisBloom's format.
+//! The commands that show the layout: BF.DEBUG, and BF.SCANDUMP and BF.LOADCHUNK, which copy a filter in pieces.
 
-use super::layer::Shape;
-use super::{Classic, MAX_LAYERS, Rules};
+use super::layer::{Layer, Shape};
+use super::{Classic, MAX_LAYERS, Options, Rules};
 use crate::catalog::Args;
 use crate::commands::Command;
 use crate::commands::extensions::bloom::Bloom;
@@ -9,7 +9,7 @@ use crate::commands::extensions::bloom::commands::NOT_FOUND;
 use crate::commands::extensions::sketch::{
     ChunkedBytes, HeaderReader, MAX_BYTES, READ, UPDATED, locate, write_chunk,
 };
-use crate::primitives::number::parse_int;
+use crate::primitives::number::{parse_int, push_general};
 use crate::resp::{Error, Outcome, Reply};
 use crate::store::keyspace::{Db, Event, Key, Stored};
 
@@ -29,6 +29,10 @@ pub const COMMANDS: &[Command] = &[
             "key iterator data",
             "Restores a piece that BF.SCANDUMP returned.",
         ),
+    Command::read("bf.debug", 2, debug)
+        .fast()
+        .keys(READ)
+        .doc("key", "Describes each sub-filter of a filter."),
 ];
 
 pub fn header(filter: &Classic) -> Vec<u8> {
@@ -81,6 +85,27 @@ fn classic(filter: Option<&Bloom>) -> Result<&Classic, Error> {
         Bloom::Classic(filter) => Ok(filter),
         Bloom::Blocked(_) => Err(OLD_FORMAT),
     }
+}
+
+fn debug(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let filter = classic(db.get::<Bloom>(args.key(1))?)?;
+    let width = match filter.rules.options.contains(Options::WIDE_HASH) {
+        true => 64,
+        false => 32,
+    };
+    let mut out = reply.array(1 + filter.layers.len());
+    out.bulk(format!("size:{}", filter.item_count()).as_bytes());
+    for Layer { shape, items, .. } in &filter.layers {
+        let (bytes, bits, hashes) = (shape.bytes, shape.bits(), shape.probes);
+        let mut line = format!(
+            "bytes:{bytes} bits:{bits} hashes:{hashes} hashwidth:{width} capacity:{} size:{items} ratio:",
+            shape.capacity
+        )
+        .into_bytes();
+        push_general(&mut line, shape.error_rate, 6);
+        out.bulk(&line);
+    }
+    out.done()
 }
 
 fn scan_dump(db: &mut Db, args: Args, reply: Reply) -> Outcome {

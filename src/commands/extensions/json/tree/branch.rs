@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 
 use super::names::{self, Name};
 use super::packed::{MOST_BYTES, PackedItems};
-use super::{Node, Value};
+use super::site::Site;
+use super::{Key, Node, Value};
 use crate::store::types::packed::allocation_size;
 
 /// A run is searched from its start, so it is kept to this many items.
@@ -192,14 +193,29 @@ impl Branch {
         }
     }
 
-    /// Changes an item in place if it has a segment to itself.
-    pub(super) fn edit_single(&mut self, position: usize, change: &mut dyn FnMut(&mut Node)) {
-        let segment = self.segment_of(position).0;
-        if let Segment::Single(single) = &mut self.segments[segment] {
-            self.segment_bytes -= single.1.heap_bytes();
-            change(&mut single.1);
-            self.segment_bytes += single.1.heap_bytes();
-        }
+    /// Changes the value at a location. If it lies in a run that has no room for the new one, that is returned.
+    pub(super) fn edit(&mut self, at: &[Key], change: &mut dyn FnMut(&mut Node)) -> Option<Node> {
+        let (position, item) = match at.first()? {
+            Key::Name(name) => self.member(name)?,
+            Key::Index(_) if self.is_object() => return None,
+            &Key::Index(position) => (position, self.item(position)?.1),
+        };
+        let number = self.segment_of(position).0;
+        let site = match (&self.segments[number], item) {
+            (Segment::Run(run), Value::Packed(item)) => Some(Site::find(run, item, &at[1..])?),
+            _ => None,
+        };
+        let segment = &mut self.segments[number];
+        self.segment_bytes -= segment.bytes();
+        let unplaced = match segment {
+            Segment::Run(run) => site.and_then(|site| site.edit(run, change)),
+            Segment::Single(single) => {
+                single.1.descend(&at[1..], change);
+                None
+            }
+        };
+        self.segment_bytes += segment.bytes();
+        unplaced
     }
 
     /// Puts items in place of those in a range. It leaves an object's index as it is.

@@ -6,6 +6,7 @@ mod branch;
 mod flat;
 pub mod names;
 pub mod packed;
+mod site;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -19,6 +20,7 @@ pub use self::branch::{Branch, Packer};
 use self::names::Name;
 pub use self::packed::Number;
 use self::packed::{HEADER, MOST_BYTES, PackedItems};
+use self::site::Site;
 pub use self::value::{Content, Value};
 use crate::store::types::packed::allocation_size;
 
@@ -107,19 +109,30 @@ impl Node {
     }
 
     fn descend(&mut self, at: &[Key], change: &mut dyn FnMut(&mut Self)) {
-        let Some((key, rest)) = at.split_first() else {
-            return change(self);
+        let unplaced = match self {
+            _ if at.is_empty() => return change(self),
+            Self::String(_) => return,
+            Self::Branch(branch) => Arc::make_mut(branch).edit(at, change),
+            Self::Packed(bytes) => {
+                Site::find(bytes, bytes, at).and_then(|site| site.edit(bytes, change))
+            }
         };
-        let Some((position, child)) = self.value().child(key) else {
+        if let Some(node) = unplaced {
+            self.put(at, node);
+        }
+    }
+
+    /// Replaces a value that lies in packed bytes. The containers round it become branches as far as they must.
+    #[cold]
+    fn put(&mut self, at: &[Key], node: Self) {
+        let Some((key, rest)) = at.split_first() else {
+            *self = node;
             return;
         };
-        if let Value::Packed(_) = child {
-            let mut child = child.to_node();
-            child.descend(rest, change);
-            self.replace(position, &child);
-        } else if let Self::Branch(branch) = self {
-            Arc::make_mut(branch).edit_single(position, &mut |child| child.descend(rest, change));
-        }
+        let (position, child) = self.value().child(key).expect("the caller has looked");
+        let mut child = child.to_node();
+        child.put(rest, node);
+        self.replace(position, &child);
     }
 
     /// The value must be a string. Returns its new length.

@@ -24,6 +24,7 @@ const LONGEST_SHORT: usize = (LONG - SHORT - 1) as usize;
 /// A name is shared when it is seen for the fourth time, unless others have taken its place among the candidates.
 const SIGHTINGS: u16 = 3;
 
+/// Each as it is printed: in quotes, and with a colon.
 static NAMES: [OnceLock<Box<[u8]>>; MOST_SHARED] = [const { OnceLock::new() }; _];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 /// A hash table with linear probing, which holds each shared name's number plus one.
@@ -39,6 +40,12 @@ pub fn hash(name: &[u8]) -> u64 {
 
 #[inline]
 fn shared(number: usize) -> &'static [u8] {
+    let printed = printed(number);
+    &printed[1..printed.len() - 2]
+}
+
+#[inline]
+fn printed(number: usize) -> &'static [u8] {
     NAMES[number]
         .get()
         .expect("a name is stored before its number is used")
@@ -82,7 +89,8 @@ fn admit(name: &[u8], hash: u64) -> Option<usize> {
         return None;
     }
     let number = COUNT.fetch_add(1, Relaxed);
-    NAMES.get(number)?.set(name.into()).ok()?;
+    let printed = [b"\"", name, b"\":"].concat();
+    NAMES.get(number)?.set(printed.into()).ok()?;
     let mut slots = (hash as usize % SLOTS.len()..).map(|at| &SLOTS[at % SLOTS.len()]);
     slots.find(|slot| {
         slot.compare_exchange(0, number as u16 + 1, Release, Relaxed)
@@ -126,15 +134,29 @@ impl<'a> Name<'a> {
     }
 
     #[inline]
-    pub fn text(self) -> &'a [u8] {
+    fn number(self) -> Option<usize> {
         match self.0[0] {
-            first @ ..TWO_BYTES => shared(first.into()),
+            first @ ..TWO_BYTES => Some(first.into()),
             first @ TWO_BYTES..SHORT => {
-                shared(usize::from(first - TWO_BYTES) << 8 | usize::from(self.0[1]))
+                Some(usize::from(first - TWO_BYTES) << 8 | usize::from(self.0[1]))
             }
-            SHORT..LONG => &self.0[1..],
-            LONG => &self.0[5..],
+            SHORT.. => None,
         }
+    }
+
+    #[inline]
+    pub fn text(self) -> &'a [u8] {
+        match self.number() {
+            Some(number) => shared(number),
+            None if self.0[0] == LONG => &self.0[5..],
+            None => &self.0[1..],
+        }
+    }
+
+    /// A shared name in quotes, with the colon that follows it.
+    #[inline]
+    pub fn printed(self) -> Option<&'a [u8]> {
+        self.number().map(printed)
     }
 
     #[inline]
