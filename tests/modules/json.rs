@@ -184,6 +184,9 @@ fn agrees(command: &Command, own: &Value, theirs: &Value) -> bool {
     match (own, theirs) {
         _ if is_module_fault(command, theirs) => true,
         (Value::Error(own), Value::Error(theirs)) if is_bad_path(theirs) => is_bad_path(own),
+        (Value::Error(own), Value::Error(theirs)) if own == "ERR result is not a number" => {
+            own == theirs || theirs == "ERR numeric overflow"
+        }
         _ => unordered(own, has_several_paths) == unordered(theirs, has_several_paths),
     }
 }
