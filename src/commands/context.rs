@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::{Args, CommandSpec};
+use crate::config::users::{Denial, Reason, Site};
 use crate::lua::Sha;
 use crate::resp::Error;
 use crate::state::StepContext;
@@ -71,6 +72,17 @@ impl Context<'_> {
         } else {
             db.check_memory()
         }
+    }
+
+    /// Logs and returns the error for a command that would reach keys which its user may not. `object` names them.
+    pub fn refuse_keys(&self, object: &[u8], site: Site) -> Error {
+        let denial = Denial::Right {
+            user: self.client.user().name().to_vec(),
+            reason: Reason::Key,
+            object: object.to_vec(),
+        };
+        self.record_denial(&denial, self.client, site);
+        denial.error()
     }
 
     /// Leaves the reply to be given later, if that is allowed: it is for a server command outside a

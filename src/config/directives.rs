@@ -75,6 +75,7 @@ impl Directive {
             super::jitter::DIRECTIVES,
             super::groups::DIRECTIVES,
             super::tracking::DIRECTIVES,
+            super::search::DIRECTIVES,
         ]
         .into_iter()
         .flatten()

@@ -24,6 +24,7 @@ mod process;
 pub(crate) mod reader;
 mod replication;
 mod scripting;
+mod search;
 pub mod sentinel;
 pub(crate) mod setting;
 mod store;

@@ -9,11 +9,8 @@ use super::values::Parsed;
 
 /// Each module's file, and what the log says of its commands.
 const BUNDLED: [(&str, &str); 4] = [
-    (
-        "redisbloom.so",
-        "has its commands built in, except BF.DEBUG and CF.DEBUG",
-    ),
-    ("redisearch.so", "lacks its commands FT.*"),
+    ("redisbloom.so", "has its commands built in"),
+    ("redisearch.so", "has most of its commands built in"),
     ("rejson.so", "has its commands built in"),
     ("redistimeseries.so", "lacks its commands TS.*"),
 ];

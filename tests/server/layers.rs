@@ -59,9 +59,9 @@ fn code_of(text: &str) -> String {
     code
 }
 
-/// The layers that some code names. A group such as `crate::server::{a, b}` gives an empty name, which is no layer's.
+/// The layers that some code names. A group such as `crate::{a, b}` gives an empty name, which is no layer's.
 fn layers_named(code: &str) -> impl Iterator<Item = &str> {
-    let paths = code.split("crate::server::").skip(1);
+    let paths = code.split("crate::").skip(1);
     paths.map(|path| path.split(|c: char| !c.is_alphanumeric()).next().unwrap())
 }
 

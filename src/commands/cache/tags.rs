@@ -4,7 +4,7 @@ use super::leases::grace;
 use crate::catalog::{Args, Categories, Flags, KeySpec, KeyUse, Registry, Tip};
 use crate::commands::records::log_wrapped;
 use crate::commands::{Command, Context, Handler};
-use crate::config::users::{Denial, Reason, Site};
+use crate::config::users::Site;
 use crate::resp::{Error, Outcome, Reply};
 use crate::store::keyspace::{Any, Db, Event, Selection, StrLen, check_tags};
 
@@ -108,15 +108,9 @@ fn check_rights(context: &Context, db: &mut Db, selection: &Selection) -> Result
     let Some(object) = refused else {
         return Ok(());
     };
-    let denial = Denial::Right {
-        user: user.name().to_vec(),
-        reason: Reason::Key,
-        object: object.to_vec(),
-    };
     let site = match db.exec().is_in_script {
         true => Site::Lua,
         false => Site::TopLevel,
     };
-    context.record_denial(&denial, context.client, site);
-    Err(denial.error())
+    Err(context.refuse_keys(object, site))
 }

@@ -1,6 +1,7 @@
 //! The added types. Each is one folder here, and one line of the table below. `docs/extending.md` has the steps.
 
 mod sketch;
+mod vectors;
 
 use super::{Command, Family};
 use crate::catalog::Categories;
@@ -21,8 +22,10 @@ extensions! {
     count_min,
     cuckoo,
     json,
+    search,
     t_digest,
     top_k,
+    vector_set,
 }
 
 /// Everything that one folder adds to the server.

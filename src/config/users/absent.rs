@@ -2,19 +2,17 @@
 //! them, and then allows and denies nothing.
 
 #[rustfmt::skip]
-const CATEGORIES: &[&str] = &["array", "search", "timeseries"];
+const CATEGORIES: &[&str] = &["array", "timeseries"];
 
-/// The commands of the modules that are wholly missing begin with one of these.
+/// The commands of the modules that are wholly or partly missing begin with one of these.
 const PREFIXES: &[&str] = &["ft.", "_ft.", "search.", "timeseries.", "ts."];
 
 #[rustfmt::skip]
 const COMMANDS: &[&str] = &[
     "arcount", "ardel", "ardelrange", "arget", "argetrange", "argrep", "arinfo", "arinsert", "arlastitems", "arlen",
     "armget", "armset", "arnext", "arop", "arring", "arscan", "arseek", "arset",
-    "vadd", "vcard", "vdim", "vemb", "vgetattr", "vinfo", "vismember", "vlinks", "vrandmember", "vrange", "vrem",
-    "vsetattr", "vsim",
     "cluster|migration", "cluster|syncslots", "increx", "module|load", "module|loadex", "module|unload", "pfselftest",
-    "trimslots", "bf.debug", "cf.debug",
+    "trimslots",
     // Valkey's own.
     "client|capa", "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",
     "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan", "commandlog", "commandlog|get",

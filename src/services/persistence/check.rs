@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::aof::{Manifest, Scanner};
 use super::load::begins_with_rdb;
+use crate::commands::extensions::search::Definitions;
 use crate::state::persistence::LocalDisk;
 use crate::state::persistence::files::{Error, Files, attempt, beside, if_present};
 use crate::store::rdb;
@@ -24,7 +25,11 @@ pub enum Repair {
 /// The verdicts of both checkers are the lines that scripts look for in Redis's.
 pub fn check_rdb(path: &Path, report: &mut Vec<String>) -> Result<(), Error> {
     let source = Files(Arc::new(LocalDisk)).read(path)?;
-    let checked = rdb::check_all(source.reader, report);
+    let checked = rdb::check_all(
+        source.reader,
+        |it| Definitions::in_record(it).map(drop),
+        report,
+    );
     match &checked {
         Ok(summary) => report.extend([
             format!("{path:?} is sound: {summary}"),

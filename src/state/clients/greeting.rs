@@ -56,6 +56,13 @@ impl Greeting {
         }
     }
 
+    /// Whether the replica is assumed to have a module, by its name in `repl-assume-modules`. Redis 8 always has vector sets.
+    pub fn has_module(&self, name: &[u8], settings: &ReplicationSettings) -> bool {
+        let is_redis_8 = self.is_redis_8 && self.valkey_version.is_none();
+        (is_redis_8 && name == b"vectorset")
+            || (settings.assumed_modules.iter()).any(|it| it.eq_ignore_ascii_case(name))
+    }
+
     /// Whether the replica or the operator has stated its version. Otherwise the version is a guess.
     pub fn has_known_version(&self, settings: &ReplicationSettings) -> bool {
         self.valkey_version.is_some() || settings.assumed_redis_version.is_some()

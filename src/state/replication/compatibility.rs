@@ -68,6 +68,9 @@ fn requirement_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Requirement<'
         b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => {
             Some(Requirement::FieldDeadlines)
         }
+        b'v' if is("vadd") || is("vrem") || is("vsetattr") => {
+            Some(Requirement::Module(b"vectorset"))
+        }
         b'x' if is("xidmprecord") => Some(Requirement::IdempotentId),
         b'x' if is("xnack") => Some(Requirement::Redis(Version::RELEASES)),
         b'x' if is("xcfgset") || is("xdelex") || is("xackdel") => {
@@ -122,12 +125,10 @@ impl Compatibility {
         let known = greeting
             .version(settings)
             .max(proven.unwrap_or(Version::BASE));
-        let lacks_type = |needs: Needs| needs.type_beyond(&settings.assumed_modules).is_some();
+        let has_module = |name: &[u8]| greeting.has_module(name, settings);
+        let lacks_type = |needs: Needs| needs.type_beyond(has_module).is_some();
         let can_run = match special.requirement {
-            Requirement::Module(needed) => {
-                let mut assumed = settings.assumed_modules.iter();
-                assumed.any(|module| module.eq_ignore_ascii_case(needed))
-            }
+            Requirement::Module(needed) => has_module(needed),
             Requirement::FieldDeadlines => {
                 greeting.wants_valkeys_format() || known >= Version::FIELD_DEADLINES
             }
@@ -265,7 +266,7 @@ impl Follower {
         if !greeting.is_other_server() {
             return Ok(());
         }
-        if let Some(added_type) = needs.type_beyond(&settings.assumed_modules) {
+        if let Some(added_type) = needs.type_beyond(|name| greeting.has_module(name, settings)) {
             return Err(format!("it cannot hold {}", added_type.plural));
         }
         let data = match needs.version {

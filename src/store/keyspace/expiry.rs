@@ -143,6 +143,7 @@ impl Keyspace {
         }
         self.survey_slice(exec.now);
         self.count_groups(1);
+        self.index_in_background(exec.expiry_clock);
         let keys_before = self.stats.expired_keys.total();
         let mut stopwatch = Stopwatch::start();
         let mut batches_left = BATCHES_PER_SLICE;

@@ -21,6 +21,7 @@ mod forecast;
 mod frozen_string;
 mod groups;
 mod handle_set;
+mod indexing;
 mod invalidated_prefixes;
 mod invalidation;
 mod jitter;
@@ -80,6 +81,7 @@ pub use self::forecast::FORECAST_SAMPLES;
 use self::forecast::Survey;
 pub use self::frozen_string::FrozenString;
 use self::groups::ShardGroups;
+pub use self::indexing::{INDEXED_DB, IndexedKeys, Indexer};
 pub use self::invalidation::Selection;
 pub use self::jitter::MAX_JITTER_PERCENT;
 pub use self::key::{Address, DbIndex, Hint, Key, MAX_SHARDS, OwnedKey, Router, ShardId, hash_tag};
@@ -93,7 +95,7 @@ pub use self::metadata::{MAX_GRACE, Metadata, check_tags};
 pub use self::object::{Object, Value};
 pub use self::observers::{Observers, WatchFlag};
 pub use self::prefixes::{Figures, PrefixEstimates};
-pub use self::settings::{Expiry, JitterRule, Settings, Touch};
+pub use self::settings::{Expiry, JitterRule, SearchSettings, Settings, Touch};
 pub use self::shard_set::ShardSet;
 pub use self::shared_string::{ADOPTED_BYTES, SharedString};
 pub use self::slots::Slot;
@@ -126,6 +128,7 @@ pub struct Keyspace {
     lazy_free: LazyFree,
     observers: Observers,
     tracking: Option<Box<Tracking>>,
+    indexer: Option<Box<dyn Indexer>>,
     leases: Leases,
     survey: Survey,
     groups: ShardGroups,
@@ -165,6 +168,7 @@ impl Keyspace {
             lazy_free: LazyFree::default(),
             observers: Observers::default(),
             tracking: None,
+            indexer: None,
             stats,
             next_due: Millis::MAX,
             is_full: false,
@@ -249,6 +253,7 @@ impl Keyspace {
             self.observers.note_changes(db, is_in_either, true, exec);
             std::mem::swap(own, loaded);
         }
+        std::mem::swap(&mut self.indexer, &mut other.indexer);
     }
 
     /// How many large values and flushed databases wait to be freed.
@@ -287,6 +292,9 @@ impl Keyspace {
         self.lazy_free.keep_pace(self.data_bytes());
         let old = std::mem::take(self.database_and_router(db).0);
         self.stats.changes.add(old.len() as u64);
+        if let Some(indexer) = self.indexer.as_mut().filter(|_| db == INDEXED_DB) {
+            indexer.drop_all();
+        }
         exec.has_changed = true;
         self.observers
             .note_changes(db, |key| old.find(key).is_some(), false, exec);
@@ -305,6 +313,10 @@ impl Keyspace {
         self.void_claims(None, exec);
         self.cooler.library.forget(|_| true);
         exec.has_changed = true;
+        if let Some(indexer) = &mut self.indexer {
+            indexer.drop_all();
+            self.databases.is_unpublished = true;
+        }
         for db in self
             .databases
             .indexes_where(|database| database.bytes() > 0)
@@ -331,6 +343,11 @@ impl Keyspace {
         self.cooler.library.forget(|db| both.contains(&db));
         let moving = std::mem::take(self.databases.change(first));
         *self.databases.change(first) = std::mem::replace(self.databases.change(second), moving);
+        if let Some(indexer) = &mut self.indexer
+            && [first, second].contains(&INDEXED_DB)
+        {
+            indexer.restart();
+        }
         self.stats.changes.add(1);
         exec.has_changed = true;
     }

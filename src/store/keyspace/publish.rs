@@ -85,6 +85,7 @@ impl Keyspace {
             .min(self.compaction_due())
             .min(self.compression_due())
             .min(self.survey.due)
+            .min(self.indexer.as_ref().map_or(Millis::MAX, |it| it.due()))
             .saturating_add(self.setback)
     }
 
@@ -101,6 +102,7 @@ impl Keyspace {
             + self.databases.bytes()
             + self.evictor.bytes()
             + self.leases.bytes()
+            + self.indexer.as_ref().map_or(0, |it| it.bytes())
             + self.stats.tracking.bytes.get() as usize;
         let mut entry_bytes = 0;
         let mut volatile_bytes = 0;

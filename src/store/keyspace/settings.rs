@@ -23,6 +23,7 @@ pub struct Settings {
     pub jitter: Vec<JitterRule>,
     pub eviction: Eviction,
     pub compression: Compression,
+    pub search: SearchSettings,
     /// How many databases commands may name.
     pub databases: usize,
     /// In cluster mode, only database 0 holds keys.
@@ -50,6 +51,7 @@ impl Default for Settings {
             jitter: Vec::new(),
             eviction: Eviction::default(),
             compression: Compression::default(),
+            search: SearchSettings::default(),
             databases: DEFAULT_DATABASES,
             is_clustered: false,
             max_tracked_keys: 1_000_000,
@@ -78,6 +80,31 @@ impl Settings {
 
     pub fn database(&self, index: i64) -> Option<DbIndex> {
         DbIndex::new(index).filter(|db| db.index() < self.databases)
+    }
+}
+
+/// The directives whose names begin with `search-`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SearchSettings {
+    /// In milliseconds, or 0 for none.
+    pub timeout: usize,
+    pub default_dialect: usize,
+    pub max_search_results: usize,
+    pub max_aggregate_results: usize,
+    pub min_prefix: usize,
+    pub max_expansions: usize,
+}
+
+impl Default for SearchSettings {
+    fn default() -> Self {
+        Self {
+            timeout: 500,
+            default_dialect: 1,
+            max_search_results: 1_000_000,
+            max_aggregate_results: 1 << 31,
+            min_prefix: 2,
+            max_expansions: 10_000,
+        }
     }
 }
 

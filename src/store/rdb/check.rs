@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 
-use super::{Blocks, Error, Fault, METADATA_FIELD, Record, Version, read_key_metadata};
+use super::{Blocks, Error, Fault, FaultKind, METADATA_FIELD, Record, Version, read_key_metadata};
 use crate::store::types::Limits;
+
+type Inspect = fn(&Record) -> Result<(), FaultKind>;
 
 /// What a sound file holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,22 +24,31 @@ pub struct Summary {
 
 /// Stops at the first fault, as loading does.
 pub fn check(reader: impl Read) -> Result<Summary, Error> {
-    summarize(Blocks::new(reader)?, |_| {})
+    summarize(Blocks::new(reader)?, |_| Ok(()), |_| {})
 }
 
 /// Goes on past whatever this server cannot hold, and adds a line for each such key or record to the
-/// report. It fails if there is any.
-pub fn check_all(reader: impl Read, report: &mut Vec<String>) -> Result<Summary, Error> {
+/// report. It fails if there is any. `inspect` checks the records that only a higher layer can read.
+pub fn check_all(
+    reader: impl Read,
+    inspect: Inspect,
+    report: &mut Vec<String>,
+) -> Result<Summary, Error> {
     let mut first = None;
-    let summary = summarize(Blocks::new(reader)?.passing_over_foreign(), |error| {
-        report.push(error.to_string());
-        first.get_or_insert(error);
-    })?;
+    let summary = summarize(
+        Blocks::new(reader)?.passing_over_foreign(),
+        inspect,
+        |error| {
+            report.push(error.to_string());
+            first.get_or_insert(error);
+        },
+    )?;
     first.map_or(Ok(summary), Err)
 }
 
 fn summarize(
     mut blocks: Blocks<impl Read>,
+    inspect: Inspect,
     mut on_foreign: impl FnMut(Error),
 ) -> Result<Summary, Error> {
     let limits = Limits::default();
@@ -47,6 +58,7 @@ fn summarize(
     while let Some(block) = blocks.next() {
         blocks.take_foreign().into_iter().for_each(&mut on_foreign);
         block?.for_each(|_, record| {
+            inspect(&record).map_err(|cause| Fault { offset: 0, cause })?;
             functions += u64::from(matches!(record, Record::Function(_)));
             if let Record::Aux { name, value } = &record
                 && **name == *METADATA_FIELD.as_bytes()

@@ -34,6 +34,7 @@ pub use self::checksum::Checksum;
 pub use self::decode::{Decoded, Encoded};
 pub use self::fault::{Error, Fault, FaultKind, quoted};
 pub use self::metadata::{METADATA_FIELD, push_key_metadata, read_key_metadata};
+pub use self::module::ModuleIndexes;
 pub use self::needs::Needs;
 pub use self::output::Output;
 pub use self::payload::DumpPayload;

@@ -8,6 +8,7 @@ use super::fault::{FaultKind, unsupported};
 use super::input::Input;
 use super::layout::{field, module_id, module_name};
 use super::output::{Output, StringWriter, push_number};
+use super::skip;
 use crate::store::types::added::{self, Added, AddedType, Corrupt, FieldReader, FieldWriter};
 
 const VERSION_BITS: u32 = 10;
@@ -27,17 +28,33 @@ pub fn identify(input: &mut Input) -> Result<(&'static AddedType, u16), FaultKin
     }
 }
 
-/// Passes over a module's auxiliary data if that holds nothing but zeros, as it does for a module that is loaded and
-/// not used. Any other data, such as a search index, would be lost.
+/// RediSearch's auxiliary data, which defines its indexes.
+pub struct ModuleIndexes<'a> {
+    pub version: u16,
+    fields: Input<'a>,
+}
+
+impl<'a> ModuleIndexes<'a> {
+    pub fn fields(&self) -> impl FieldReader<'a> {
+        self.fields.clone()
+    }
+}
+
+/// Reads a module's auxiliary data. That of any module but RediSearch must hold nothing but zeros, as it does for a
+/// module that is loaded and not used, since anything else would be lost.
 #[cold]
-pub fn skip_empty_aux(input: &mut Input) -> Result<(), FaultKind> {
+pub fn read_aux<'a>(input: &mut Input<'a>) -> Result<Option<ModuleIndexes<'a>>, FaultKind> {
     let id = input.number()?;
     // The first field says whether the data comes before or after the keys.
     let mut is_empty = input.number()? == field::UNSIGNED;
     input.number()?;
+    if id >> VERSION_BITS == module_id(b"ft_index0", 0) >> VERSION_BITS {
+        let (version, fields) = ((id % (1 << VERSION_BITS)) as u16, input.clone());
+        return skip::module_fields(input).map(|()| Some(ModuleIndexes { version, fields }));
+    }
     while is_empty {
         match input.number()? {
-            field::END => return Ok(()),
+            field::END => return Ok(None),
             field::SIGNED | field::UNSIGNED => is_empty = input.number()? == 0,
             _ => is_empty = false,
         }

@@ -55,13 +55,12 @@ impl Needs {
         }
     }
 
-    /// The first added type that a Redis or Valkey with these modules could not load.
-    pub fn type_beyond(self, modules: &[impl AsRef<[u8]>]) -> Option<&'static AddedType> {
-        let has_module = |needed: &str| {
-            let mut names = modules.iter().map(AsRef::as_ref);
-            names.any(|name| name.eq_ignore_ascii_case(needed.as_bytes()))
-        };
+    /// The first added type that a Redis or Valkey could not load, given the modules that it has.
+    pub fn type_beyond(self, has_module: impl Fn(&[u8]) -> bool) -> Option<&'static AddedType> {
         let mut types = self.added_types.iter();
-        types.find(|added_type| !added_type.replica_module.is_some_and(has_module))
+        types.find(|it| {
+            !it.replica_module
+                .is_some_and(|name| has_module(name.as_bytes()))
+        })
     }
 }

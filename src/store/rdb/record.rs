@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::fault::{Fault, FaultKind, unsupported};
 use super::input::{Input, StoredString};
 use super::layout::{Layout, opcode};
-use super::{Encoded, Version, module, skip};
+use super::{Encoded, ModuleIndexes, Version, module, skip};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::Usage;
 
@@ -17,6 +17,7 @@ pub enum Record<'a> {
     Select(u64),
     /// The source of a library.
     Function(Cow<'a, [u8]>),
+    Indexes(ModuleIndexes<'a>),
     /// Something that says nothing of the data, such as the size of a table.
     Hint,
     Entry(EncodedEntry<'a>),
@@ -150,7 +151,7 @@ fn read_other<'a>(
             input.repeat(|input| skip::numbers(input, 2))?;
             Ok(Record::Hint)
         }
-        opcode::MODULE_AUX => module::skip_empty_aux(input).map(|()| Record::Hint),
+        opcode::MODULE_AUX => Ok(module::read_aux(input)?.map_or(Record::Hint, Record::Indexes)),
         opcode::PRERELEASE_FUNCTION => Err(unsupported("a function from before Redis 7.0")),
         opcode::END => Ok(Record::End),
         _ => Err(FaultKind::UnknownType(opcode)),

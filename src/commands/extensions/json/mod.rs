@@ -12,8 +12,12 @@ mod tree;
 
 use std::sync::Arc;
 
+use self::path::{Budget, Matches, PathText};
+pub use self::print::compact;
 use self::tree::Node;
+pub use self::tree::{Content, Value};
 use super::{Extension, Module};
+use crate::resp::Error;
 use crate::store::types::added::{Added, AddedType, AddedValue, Corrupt, FieldReader, FieldWriter};
 
 pub const EXTENSION: Extension = Extension {
@@ -51,6 +55,19 @@ impl Default for Document {
     fn default() -> Self {
         Self(Node::null())
     }
+}
+
+impl Document {
+    /// What a path matches, for a search index. A path that fails matches nothing.
+    pub fn select(&self, path: &[u8]) -> Matches<Value<'_>> {
+        let root = self.0.value();
+        let path = PathText(path).parse();
+        (path.and_then(|it| it.values(root, &mut Budget::for_document(root)))).unwrap_or_default()
+    }
+}
+
+pub fn check_path(path: &[u8]) -> Result<(), Error> {
+    PathText(path).parse().map(drop)
 }
 
 fn load(input: &mut dyn FieldReader, version: u16) -> Result<Added, Corrupt> {

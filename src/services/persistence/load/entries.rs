@@ -5,6 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::thread;
 
+use crate::commands::extensions::search::Definitions;
 use crate::primitives::time::{Deadline, Millis};
 use crate::store::keyspace::{
     Address, Any, BATCH, Db, DbIndex, Edit, Event, Hint, Key, Keyspace, Router, Settings, Usage,
@@ -179,6 +180,13 @@ impl Builder<'_> {
                     self.db.select(records.db);
                     self.put_metadata(&value, &locate)
                         .map_err(|cause| in_file(Fault { offset: 0, cause }))?;
+                }
+                Some(record @ (Record::Aux { .. } | Record::Indexes(_)))
+                    if let Some(definitions) = Definitions::in_record(&record).transpose() =>
+                {
+                    // They come before the keys, which are then indexed as they are loaded.
+                    let fault = |cause| in_file(Fault { offset: 0, cause });
+                    definitions.map_err(fault)?.install(&mut self.db);
                 }
                 Some(Record::Aux { name, value }) => self.note(&name, &value),
                 Some(Record::Function(code)) => self.loaded.libraries.push(code.into_owned()),

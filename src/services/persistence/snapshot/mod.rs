@@ -13,6 +13,7 @@ use self::feed::{LargeValue, PIECE_BYTES, Piece, ShardRecorder};
 pub use self::survey::Survey;
 pub use self::transfer::Transfer;
 use crate::commands::REDIS_VERSION;
+use crate::commands::extensions::search::{Definitions, INDEXES_FIELD};
 use crate::config::KeyDelay;
 use crate::primitives::threads;
 use crate::state::StepContext;
@@ -67,6 +68,10 @@ impl Snapshot {
             return Self::of(context, &mut [], purpose);
         }
         let mut snapshot = Self::of(context, db.shards(), purpose);
+        if let Some(definitions) = Definitions::of(db) {
+            let field = definitions.to_field();
+            (snapshot.writer).aux(&mut snapshot.preamble, INDEXES_FIELD, &field);
+        }
         for index in db.filled() {
             let keys = db.parts(index).map(Database::keys).sum::<usize>() as u64;
             let expiring = db.parts(index).map(Database::expiring_keys).sum::<usize>() as u64;

@@ -14,6 +14,7 @@ use super::entry::{Compressed, Content, Entry, fits_inline};
 use super::event::Event;
 use super::eviction::{Order, Usage};
 use super::exec::ExecContext;
+use super::indexing::INDEXED_DB;
 use super::key::{DbIndex, Key};
 use super::kind::{Kind, Stored};
 use super::metadata::Metadata;
@@ -479,7 +480,7 @@ impl<T> Edit<'_, T> {
         }
     }
 
-    /// Tells subscribers, watchers, waiters and tracking clients of the change.
+    /// Tells subscribers, watchers, waiters, tracking clients and search indexes of the change.
     #[inline(never)]
     fn notify_observers(&mut self, emptied: bool) {
         let created = if self.existed {
@@ -499,6 +500,13 @@ impl<T> Edit<'_, T> {
             && self.event.raises_watches
         {
             tracking.note_change(self.key, self.cause, &mut self.exec.tracking);
+        }
+        if let Some(indexer) = &mut self.keyspace.indexer
+            && self.db == INDEXED_DB
+        {
+            let entries = &self.keyspace.databases.get(self.db).entries;
+            let entry = self.handle.map(|handle| entries.get(handle));
+            indexer.update(self.key.name, entry, self.exec.expiry_clock);
         }
     }
 }
@@ -523,6 +531,7 @@ impl<T> Drop for Edit<'_, T> {
             if !self.exec.announced.is_empty()
                 || !self.keyspace.observers.is_empty()
                 || self.keyspace.tracking.is_some()
+                || self.keyspace.indexer.is_some()
             {
                 self.notify_observers(emptied);
             }

@@ -39,6 +39,10 @@ impl Hash {
 }
 
 impl<'a> LiveFields<'a> {
+    pub fn has_hidden(self) -> bool {
+        self.now != 0
+    }
+
     /// The hash, with any fields that have expired.
     pub fn whole(self) -> &'a Hash {
         self.hash

@@ -302,7 +302,7 @@ fn delete(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let count =
         edit.attempt(|Document(root)| locations.iter().filter(|at| remove(root, at)).count());
-    if count > 0 && edit.get().is_some_and(|it| !it.0.value().has_items()) {
+    if count > 0 && edit.get().is_some_and(|it| it.0.value().is_empty()) {
         edit.remove();
     }
     reply.count(count)
@@ -315,7 +315,7 @@ fn clear(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let key = args.key(1);
     let has_content = |value: Value| match value.content() {
         Content::Number(number) => number.to_float() != 0.0,
-        _ => value.has_items(),
+        _ => !value.is_empty(),
     };
     let locations = outermost(locate(db, key, path_at(&args, 2), has_content)?.ok_or(NO_KEY)?);
     let clear = |node: &mut Node| {

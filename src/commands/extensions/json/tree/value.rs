@@ -133,8 +133,8 @@ impl<'a> Value<'a> {
             .map_or_else(|| self.items().count(), Branch::len)
     }
 
-    pub fn has_items(self) -> bool {
-        self.items().next().is_some()
+    pub fn is_empty(self) -> bool {
+        self.items().next().is_none()
     }
 
     #[inline]

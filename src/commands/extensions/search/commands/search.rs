@@ -1,0 +1,278 @@
+//! FT.SEARCH and FT.EXPLAIN.
+
+use super::gather::{Found, Part, all_shards, arguments, run_query};
+use super::ranking::{Rank, SortKey, first_matches};
+use super::replies::{write_fields, write_results};
+use crate::catalog::{Args, Flags};
+use crate::commands::extensions::search::DocId;
+use crate::commands::extensions::search::budget::{Budget, READING_WORK};
+use crate::commands::extensions::search::query::{Query, QueryOptions, explain, may_have_words};
+use crate::commands::extensions::search::value::{
+    Direction, Fields, Text, Value, bytes_of, number_text,
+};
+use crate::commands::extensions::search::words::Words;
+use crate::commands::{Command, Context, Handler, MapReduce};
+use crate::resp::{Error, Outcome, Reply};
+use crate::store::keyspace::{Db, SearchSettings, ShardId};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("ft.search", -3, Handler::MapReduce(&BY_SHARD))
+        .handler_chosen_by(|context, _, args| {
+            let settings = context.config.data.search;
+            let is_ranked = may_have_words(args.get(2))
+                && Request::parse(&arguments(*args), settings).is_ok_and(|it| it.needs_scores());
+            match is_ranked {
+                true => Handler::Server(on_all_shards),
+                false => Handler::MapReduce(&BY_SHARD),
+            }
+        })
+        .flags(Flags::READONLY)
+        .doc(
+            "index query [NOCONTENT] [VERBATIM] [NOSTOPWORDS] [WITHSCORES] [WITHSORTKEYS] [FILTER field min max] \
+             [GEOFILTER field longitude latitude radius unit] [INKEYS count key [key ...]] \
+             [INFIELDS count field [field ...]] [RETURN count field [AS name] [field [AS name] ...]] [SLOP slop] \
+             [INORDER] [LANGUAGE language] [SCORER scorer] [SORTBY field [ASC | DESC]] [LIMIT offset count] \
+             [TIMEOUT milliseconds] [PARAMS count name value [name value ...]] [DIALECT dialect]",
+            "Finds the documents of an index that match a query.",
+        ),
+    explaining("ft.explain", |context, db, args, reply| {
+        let lines = explained(context, db, args)?;
+        reply.bulk((lines.join("\n") + "\n").as_bytes())
+    }),
+    explaining("ft.explaincli", |context, db, args, reply| {
+        let lines = explained(context, db, args)?;
+        let mut out = reply.array(lines.len());
+        (lines.iter()).for_each(|line| out.line(b'+', line.as_bytes()));
+        out.done()
+    }),
+];
+
+const fn explaining(name: &'static str, handler: crate::commands::ServerHandler) -> Command {
+    Command::new(name, -3, Handler::Server(handler))
+        .flags(Flags::READONLY)
+        .doc(
+            "index query [DIALECT dialect]",
+            "Shows how a query is understood.",
+        )
+}
+
+const BY_SHARD: MapReduce = MapReduce {
+    map: |db, shard, args| Box::new(ask(db, &[shard], args, false).swap_remove(0)),
+    reduce: |context, parts, args, reply| answer(context, Part::unboxed(parts), args, reply),
+    reads_server: false,
+};
+
+fn on_all_shards(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    answer(context, ask(db, &all_shards(db), args, true), args, reply)
+}
+
+struct Request<'w, 'a> {
+    query: QueryOptions<'w, 'a>,
+    /// What to load, and what to call it. `None` stands for the whole document.
+    returned: Option<Vec<(&'a [u8], &'a [u8])>>,
+    has_content: bool,
+    shows_scores: bool,
+    shows_sort_keys: bool,
+    sort: Option<(&'a [u8], Direction)>,
+    offset: usize,
+    count: usize,
+}
+
+impl<'w, 'a> Request<'w, 'a> {
+    fn parse(all: &'w [&'a [u8]], settings: SearchSettings) -> Result<Self, Error> {
+        let words = &mut Words::new(all);
+        let mut request = Self {
+            query: QueryOptions::new(words, settings)?,
+            returned: None,
+            has_content: true,
+            shows_scores: false,
+            shows_sort_keys: false,
+            sort: None,
+            offset: 0,
+            count: 10.min(settings.max_search_results),
+        };
+        while let Some(option) = words.keyword() {
+            match &*option {
+                b"NOCONTENT" => request.has_content = false,
+                b"WITHSCORES" => request.shows_scores = true,
+                b"WITHSORTKEYS" => request.shows_sort_keys = true,
+                b"SORTBY" => {
+                    let name = words.value()?;
+                    request.sort =
+                        Some((name.strip_prefix(b"@").unwrap_or(name), words.direction()));
+                }
+                b"LIMIT" => {
+                    (request.offset, request.count) = words.limit(settings.max_search_results)?
+                }
+                b"FILTER" => request.query.filters.push(words.take(3)?.rest),
+                b"GEOFILTER" => request.query.filters.push(words.take(5)?.rest),
+                b"RETURN" => {
+                    let (mut list, returned) =
+                        (words.list()?, request.returned.get_or_insert_default());
+                    request.has_content &= !list.rest.is_empty();
+                    while let Ok(path) = list.value() {
+                        returned.push((path, list.alias()?.unwrap_or(path)));
+                    }
+                }
+                other => request.query.read(other, words)?,
+            }
+        }
+        Ok(request)
+    }
+
+    fn needs_scores(&self) -> bool {
+        self.count > 0 && (self.shows_scores || self.sort.is_none())
+    }
+
+    fn load(&self, found: &Found, doc: DocId) -> Fields {
+        let (schema, dialect) = (&found.index.schema, self.query.dialect());
+        let mut fields = Fields::new();
+        for distances in &found.matches.distances {
+            let name = match &self.returned {
+                Some(returned) => returned
+                    .iter()
+                    .find(|it| *it.0 == *distances.name)
+                    .map(|it| it.1),
+                None => Some(&distances.name[..]),
+            };
+            let distance = name.zip(distances.of_docs.get(&doc));
+            fields.extend(distance.map(|(name, &it)| (Text::from_slice(name), Value::Number(it))));
+        }
+        let is_distance =
+            |path: &[u8]| (found.matches.distances.iter()).any(|it| it.name[..] == *path);
+        let sorted = self.sort.map(|(name, _)| (name, name));
+        let wanted = self.returned.as_deref().unwrap_or(sorted.as_slice());
+        if self.returned.is_some() && wanted.iter().all(|it| is_distance(it.0)) {
+            return fields;
+        }
+        found.read(doc, |source| {
+            for &(path, name) in wanted.iter().filter(|it| !is_distance(it.0)) {
+                let value = source.get_text(schema.path_of(path), dialect);
+                if !matches!(value, Value::Missing) && !fields.iter().any(|it| *it.0 == *name) {
+                    fields.push((Text::from_slice(name), value));
+                }
+            }
+            if self.returned.is_none() {
+                source.load_all(&mut fields, dialect);
+            }
+        });
+        fields
+    }
+
+    fn collect(&self, found: &Found, budget: &mut Budget) -> Result<Hits, Error> {
+        let (key, direction) = match self.sort {
+            Some((name, way)) => (
+                SortKey::named(name, found.index, &found.matches.distances)?,
+                way,
+            ),
+            None => (SortKey::Score, Direction::Ascending),
+        };
+        let k = found.query.knn.as_ref().map(|it| it.0);
+        // Which of a shard's nearest are among the nearest of all is only known later.
+        let most = if self.count == 0 {
+            0
+        } else {
+            k.unwrap_or(self.offset + self.count)
+        };
+        let first = (most > 0).then(|| first_matches(found, key, direction, most, budget));
+        let mut hits = Vec::new();
+        for (rank, place, doc) in first.transpose()?.unwrap_or_default() {
+            let fields = match self.has_content {
+                true => self.load(found, doc),
+                false => Fields::new(),
+            };
+            budget.spend(READING_WORK + fields.len() * fields.len() / 8)?;
+            budget.hold(size_of::<Hit>() + bytes_of(&fields))?;
+            hits.push(Hit {
+                rank,
+                key: Text::from_slice(found.index.docs.key(doc)),
+                score: found.score(place, doc),
+                sort_key: match self.shows_sort_keys {
+                    true => key.value(found, doc),
+                    false => Value::Missing,
+                },
+                fields,
+            });
+        }
+        Ok(Hits {
+            total: found.matches.docs.len() as usize,
+            k,
+            hits,
+        })
+    }
+}
+
+struct Hit {
+    rank: Rank,
+    key: Text,
+    score: f64,
+    sort_key: Value,
+    fields: Fields,
+}
+
+/// One shard's first results.
+struct Hits {
+    total: usize,
+    /// In a KNN query.
+    k: Option<usize>,
+    hits: Vec<Hit>,
+}
+
+fn ask(db: &mut Db, shards: &[ShardId], args: Args, wants_scores: bool) -> Vec<Part<Hits>> {
+    match Request::parse(&arguments(args), db.settings().search) {
+        Ok(request) => run_query(db, shards, &request.query, wants_scores, |found, budget| {
+            request.collect(found, budget)
+        }),
+        Err(error) => vec![Part::failed(error)],
+    }
+}
+
+fn answer(context: &Context, parts: Vec<Part<Hits>>, args: Args, reply: Reply) -> Outcome {
+    let (_, parts) = Part::join(context, parts)?;
+    let all = arguments(args);
+    let request = Request::parse(&all, context.config.data.search)?;
+    let mut total = parts.iter().map(|it| it.total).sum::<usize>();
+    let mut hits = Vec::from_iter(parts.iter().flat_map(|it| &it.hits));
+    if let Some(k) = parts[0].k {
+        total = total.min(k);
+        hits.sort_unstable_by_key(|it| (it.rank.distance, it.rank.sequence));
+        hits.truncate(k);
+    }
+    hits.sort_unstable_by(|a, b| a.rank.cmp(&b.rank));
+    hits.truncate(request.offset + request.count);
+    let shown = hits.get(request.offset..).unwrap_or_default();
+    let extras = [
+        request.shows_scores,
+        request.shows_sort_keys,
+        request.has_content,
+    ];
+    let parts = 1 + extras.into_iter().filter(|&it| it).count();
+    let mut out = reply.encoder();
+    write_results(&mut out, (total, shown), parts, |result, hit| {
+        result.part("id").bulk(&hit.key);
+        if request.shows_scores {
+            result.part("score").double(hit.score);
+        }
+        if request.shows_sort_keys {
+            let text = match &hit.sort_key {
+                Value::Number(number) => Some([b"#", &number_text(*number, 17)[..]].concat()),
+                Value::Text(text) => Some([b"$", &text[..]].concat()),
+                _ => None,
+            };
+            result.part("sortkey").bulk_or_null(text.as_deref());
+        }
+        if request.has_content {
+            write_fields(result.part("extra_attributes"), &hit.fields);
+        }
+    });
+    out.done()
+}
+
+fn explained(context: &Context, db: &mut Db, args: Args) -> Result<Vec<String>, Error> {
+    let all = arguments(args);
+    let options = Request::parse(&all, db.settings().search)?.query;
+    let part = Part::of(db, all_shards(db)[0], options.index, |_, index, _| {
+        Query::parse(&options, &index.schema).map(|query| explain(&query, &index.schema))
+    });
+    Ok(Part::join(context, vec![part])?.1.swap_remove(0))
+}
