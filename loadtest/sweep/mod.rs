@@ -16,6 +16,7 @@ mod sort;
 mod sorted_set;
 mod stream;
 mod string;
+mod vector_set;
 
 use std::ops::RangeInclusive;
 
@@ -43,15 +44,17 @@ pub const FAMILIES: &[(&str, &[Group])] = &[
     ("pubsub", pubsub::GROUPS),
     ("json", json::GROUPS),
     ("sketches", sketches::GROUPS),
+    ("vectors", vector_set::GROUPS),
     ("cache", cache::GROUPS),
 ];
 
-/// The groups of the command table that are not about data.
-const OTHER_GROUPS: [&str; 7] = [
+/// The groups of the command table that are not about one key's data. Search has a benchmark of its own.
+const OTHER_GROUPS: [&str; 8] = [
     "cluster",
     "connection",
     "pubsub",
     "scripting",
+    "search",
     "sentinel",
     "server",
     "transactions",

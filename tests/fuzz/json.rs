@@ -9,7 +9,7 @@ use crate::server::json::cbor_payload;
 const DOCUMENT: &[u8] =
     br#"{"a":[1,2.5,{"a":"text","b":[true,null,-7]}],"b":{"a":{"c":"\u00e9\n"},"10":1e300}}"#;
 
-fn target(name: &'static str, seeds: fn() -> Vec<Vec<u8>>, check: fn(&[u8])) {
+pub fn target(name: &'static str, seeds: fn() -> Vec<Vec<u8>>, check: fn(&[u8])) {
     let target = Target {
         name,
         seeds,

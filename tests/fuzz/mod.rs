@@ -10,5 +10,6 @@ mod json;
 mod lua;
 mod rdb;
 mod rig;
+mod search;
 mod sentinel;
 mod text;

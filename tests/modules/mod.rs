@@ -3,4 +3,5 @@
 
 mod json;
 mod recording;
+mod search;
 mod sketches;

@@ -44,6 +44,7 @@ mod replication;
 mod restrictions;
 mod scan;
 mod scripting;
+mod search;
 pub mod sentinel;
 mod service;
 mod shutdown;
@@ -56,6 +57,7 @@ mod tracking;
 mod transactions;
 mod transcripts;
 mod under_load;
+mod vector_sets;
 
 use std::ops::Range;
 

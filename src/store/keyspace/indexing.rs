@@ -3,9 +3,12 @@
 
 use std::any::Any;
 
+use smallvec::SmallVec;
+
 use super::key::{DbIndex, Router, ShardId};
-use super::{Database, Db, Entry, Keyspace};
+use super::{BATCH, Database, Db, Entry, Keyspace, Value, look_ahead};
 use crate::primitives::time::Millis;
+use crate::store::types::hash::Hash;
 
 /// As in Redis, only this database is indexed.
 pub const INDEXED_DB: DbIndex = DbIndex(0);
@@ -42,6 +45,21 @@ impl<'a> IndexedKeys<'a> {
     /// A key's entry, unless it has expired or been invalidated.
     pub fn entry(self, key: &[u8]) -> Option<Entry<'a>> {
         (self.database.entry(self.router.key(key))).filter(|it| !it.has_expired(self.now))
+    }
+
+    /// Starts the cache misses of reading some keys together. Any after the first [`BATCH`] are left out.
+    pub fn prefetch<'k>(self, keys: impl Iterator<Item = &'k [u8]>) {
+        let hashed =
+            SmallVec::<[_; BATCH]>::from_iter(keys.take(BATCH).map(|it| self.router.hash(it)));
+        let hints = look_ahead(hashed.iter().map(|&it| (self.database, it)));
+        let entries = hints[..hashed.len()]
+            .iter()
+            .filter_map(|it| self.database.entries.try_get(it.0));
+        let hashes = entries.filter_map(|entry| match entry.value() {
+            Ok(Value::Hash(hash)) => Some(hash),
+            _ => None,
+        });
+        Hash::prefetch_fields(&SmallVec::<[_; BATCH]>::from_iter(hashes));
     }
 
     pub fn shards(self) -> usize {

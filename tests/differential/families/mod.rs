@@ -21,6 +21,7 @@ mod sorted_set;
 mod stream;
 mod string;
 mod transactions;
+mod vector_set;
 
 use crate::differential::template::Family;
 
@@ -34,6 +35,7 @@ pub const ALL: &[Family] = &[
     bitmap::FAMILY,
     hyperloglog::FAMILY,
     geo::FAMILY,
+    vector_set::FAMILY,
     sort::FAMILY,
     generic::FAMILY,
     dump::FAMILY,

@@ -92,17 +92,23 @@ fn renamed_commands_work_in_each_direction() {
 
 #[test]
 #[ignore = "needs Redis and Valkey"]
-fn a_vector_set_stops_a_replica_until_it_is_deleted() {
+fn vector_sets_come_from_redis_by_a_full_sync_and_in_its_stream() {
     let primary = Redis.start("", &[]);
+    let mut writer = primary.client();
+    writer.run("VADD v VALUES 2 1 0 a");
     let replica = Shardine.start("2", &[]);
     follow(&replica, primary.port());
-    let mut writer = primary.client();
-    run_all(&mut writer, &["VADD v VALUES 2 1 0 a", "SET later 1"]);
-    until_field(&replica, "shardine_link_error", "in the key 'v'");
-    assert_eq!(field(&replica, "slave_priority"), "0");
-    writer.run("DEL v");
+    run_all(
+        &mut writer,
+        &[
+            "VADD v VALUES 2 1 1 b CAS",
+            "VADD v VALUES 2 0 1 c",
+            "VSETATTR v c {}",
+        ],
+    );
     until_caught_up(&primary, &replica);
-    assert_eq!(replica.client().run("GET later"), Value::bulk("1"));
+    let query = "VSIM v ELE a WITHATTRIBS";
+    assert_eq!(replica.client().run(query), writer.run(query));
 }
 
 #[test]

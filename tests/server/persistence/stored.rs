@@ -134,6 +134,14 @@ fn json_documents_and_sketches_open_whole() {
 }
 
 #[test]
+fn indexes_and_vector_sets_open_whole() {
+    for (name, appendonly) in [("rdb", "no"), ("aof", "yes")] {
+        Stored::copy_from("search-1", name)
+            .open(Launch::shardine().args(&["--appendonly", appendonly]));
+    }
+}
+
+#[test]
 fn a_payload_with_tags_opens_whole() {
     let server = Server::start(&[]);
     let mut client = server.client();

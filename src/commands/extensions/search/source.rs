@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::schema::{Field, Kind, Schema, VectorField};
-use super::value::{Fields, Text, Value};
+use super::value::{Fields, Text, Value, exact_text};
 use crate::commands::extensions::json::{self, Content, Document};
-use crate::primitives::number::{parse_double, push_double};
+use crate::primitives::number::parse_double;
 use crate::primitives::simd::vectorized;
 use crate::primitives::time::Millis;
 use crate::store::keyspace::{self, Entry};
@@ -99,13 +99,8 @@ impl<'a> Source<'a> {
     /// As [`Self::get`], but a number is text with all its digits.
     pub fn get_text(self, path: &[u8], dialect: usize) -> Value {
         match (self.get(path, dialect), self) {
-            (Value::Number(number), Self::Json(document)) if number.abs() >= 1e15 => {
-                json_text(&document.select(path)[..1], false)
-            }
-            (Value::Number(number), _) => {
-                let mut text = Vec::new();
-                push_double(&mut text, number);
-                Value::of_text(&text)
+            (Value::Number(number), Self::Json(document)) => {
+                exact_text(number).unwrap_or_else(|| json_text(&document.select(path)[..1], false))
             }
             (other, _) => other,
         }

@@ -41,6 +41,13 @@ pub fn number_text(number: f64, digits: i32) -> Vec<u8> {
     text
 }
 
+/// A number's shortest text, unless it is so large that it may have been rounded from a longer integer.
+pub fn exact_text(number: f64) -> Option<Value> {
+    let mut text = Vec::new();
+    push_double(&mut text, number);
+    (number.abs() < 1e15).then(|| Value::of_text(&text))
+}
+
 impl Value {
     pub fn of_text(text: &[u8]) -> Self {
         Self::Text(Text::from_slice(text))

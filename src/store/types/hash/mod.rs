@@ -48,6 +48,17 @@ enum HashLayout<P, E, T> {
 }
 
 impl Hash {
+    /// Starts loading the fields of some hashes, whose own allocations are on their way.
+    pub fn prefetch_fields(hashes: &[&Self]) {
+        for level in 0..4 {
+            for hash in hashes {
+                if let HashLayout::Table(table) = hash.form() {
+                    table.fields.prefetch_level(level);
+                }
+            }
+        }
+    }
+
     fn boxed(boxed: Boxed) -> Self {
         Self(Repr::Boxed(Box::new(boxed)))
     }

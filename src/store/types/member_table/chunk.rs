@@ -10,7 +10,7 @@ use std::sync::Arc;
 use wide::u8x16;
 
 use super::{ARC_HEADER, Prefix, usable_size};
-use crate::primitives::prefetch::prefetch;
+use crate::primitives::prefetch::{prefetch, prefetch_bytes};
 
 /// The most that a member and its value may take together and still be stored inline.
 const INLINE_MAX: usize = 160;
@@ -165,6 +165,23 @@ impl Chunk {
     pub(super) fn prefetch_slots(&self) {
         for at in [0, 64, 128, usize::from(self.slots) * SLOT_BYTES] {
             prefetch(self.bytes.as_ptr().wrapping_add(at));
+        }
+    }
+
+    /// Starts loading what lies this many pointers from the chunk, up to its first few long entries.
+    #[inline]
+    pub(super) fn prefetch_level(&self, level: usize) {
+        match (level, &self.spills) {
+            (1, spills) => {
+                self.prefetch_slots();
+                spills.iter().for_each(|it| prefetch(Arc::as_ptr(it)));
+            }
+            (2, Some(spills)) => prefetch(spills.entries.as_ptr()),
+            (3, Some(spills)) => {
+                let first = spills.entries.iter().take(3).flatten();
+                first.for_each(|it| it.bytes.chunks(1024).take(2).for_each(prefetch_bytes));
+            }
+            _ => {}
         }
     }
 

@@ -18,6 +18,7 @@ use std::sync::LazyLock;
 pub use self::batch::MemberBatch;
 pub use self::bulk::are_distinct;
 use self::chunk::{Chunk, MAX_SLOTS, record_size};
+use crate::primitives::prefetch::prefetch;
 
 use super::packed::allocation_size;
 use crate::primitives::same_bytes::same_bytes;
@@ -246,6 +247,17 @@ impl MemberTable {
     #[inline]
     pub fn prefetch_member(&self, hash: u32) {
         self.chunks[self.chunk_of(hash)].prefetch_slots();
+    }
+
+    /// Starts loading the first chunk, a level of pointers at a time, so that the misses of many small tables overlap.
+    #[inline]
+    pub fn prefetch_level(&self, level: usize) {
+        if level == 0 {
+            prefetch(self.directory.as_ptr());
+            prefetch(self.chunks.as_ptr());
+        } else if let Some(first) = self.chunks.first() {
+            first.prefetch_level(level);
+        }
     }
 
     /// Every entry with this hash, and now and then one with another.

@@ -6,7 +6,10 @@ use super::replies::{write_fields, write_results};
 use crate::catalog::{Args, Flags};
 use crate::commands::extensions::search::DocId;
 use crate::commands::extensions::search::budget::{Budget, READING_WORK};
+use crate::commands::extensions::search::index::Values;
 use crate::commands::extensions::search::query::{Query, QueryOptions, explain, may_have_words};
+use crate::commands::extensions::search::schema::FieldFlags;
+use crate::commands::extensions::search::value::exact_text;
 use crate::commands::extensions::search::value::{
     Direction, Fields, Text, Value, bytes_of, number_text,
 };
@@ -147,7 +150,12 @@ impl<'w, 'a> Request<'w, 'a> {
         }
         found.read(doc, |source| {
             for &(path, name) in wanted.iter().filter(|it| !is_distance(it.0)) {
-                let value = source.get_text(schema.path_of(path), dialect);
+                let number = self
+                    .returned
+                    .as_ref()
+                    .and_then(|_| plain_number(found, path, doc, dialect));
+                let value =
+                    number.unwrap_or_else(|| source.get_text(schema.path_of(path), dialect));
                 if !matches!(value, Value::Missing) && !fields.iter().any(|it| *it.0 == *name) {
                     fields.push((Text::from_slice(name), value));
                 }
@@ -175,8 +183,12 @@ impl<'w, 'a> Request<'w, 'a> {
             k.unwrap_or(self.offset + self.count)
         };
         let first = (most > 0).then(|| first_matches(found, key, direction, most, budget));
-        let mut hits = Vec::new();
-        for (rank, place, doc) in first.transpose()?.unwrap_or_default() {
+        let first = first.transpose()?.unwrap_or_default();
+        if self.has_content && k.is_none() {
+            (found.index).prefetch(found.keys, first.iter().map(|it| it.2));
+        }
+        let mut hits = Vec::with_capacity(first.len());
+        for (rank, place, doc) in first {
             let fields = match self.has_content {
                 true => self.load(found, doc),
                 false => Fields::new(),
@@ -199,6 +211,18 @@ impl<'w, 'a> Request<'w, 'a> {
             k,
             hits,
         })
+    }
+}
+
+/// As in Redis, RETURN gives a numeric field's number in its shortest form, however the document has written it.
+fn plain_number(found: &Found, name: &[u8], doc: DocId, dialect: usize) -> Option<Value> {
+    let (schema, id) = (&found.index.schema, found.index.schema.find(name)?);
+    let is_list = schema.is_json && dialect >= 3 && !schema.fields[id].has(FieldFlags::SORTABLE);
+    match &found.index.fields[id].values {
+        Values::Numbers(numbers) if !is_list && let &[number] = numbers.column.get(doc) => {
+            exact_text(number)
+        }
+        _ => None,
     }
 }
 

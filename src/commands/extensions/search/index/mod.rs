@@ -19,6 +19,7 @@ pub use self::terms::{GAP, TermId, Terms};
 use super::schema::Schema;
 use super::source::{Invalid, KEY_FIELD, Source, with_source};
 use super::value::{Text, Value};
+use crate::commands::extensions::search::DocId;
 use crate::primitives::time::Millis;
 use crate::stats::Stopwatch;
 use crate::store::keyspace::{Entry, IndexedKeys};
@@ -48,6 +49,12 @@ pub struct Index {
 }
 
 impl Index {
+    /// Starts loading the keys of some documents that are about to be read.
+    pub fn prefetch(&self, keys: IndexedKeys, docs: impl Iterator<Item = DocId> + Clone) {
+        (docs.clone()).for_each(|doc| self.docs.prefetch(doc));
+        keys.prefetch(docs.map(|doc| self.docs.key(doc)));
+    }
+
     pub fn new(schema: Arc<Schema>) -> Self {
         Self {
             fields: schema.fields.iter().map(FieldIndex::new).collect(),

@@ -9,6 +9,7 @@ use hashbrown::HashTable;
 use super::{capacity_bytes, shed_items, slot};
 use crate::commands::extensions::search::value::Text;
 use crate::commands::extensions::search::{DocId, Docs};
+use crate::primitives::prefetch::prefetch;
 use crate::primitives::time::Millis;
 
 /// About what an item of a `BTreeSet` of pairs takes.
@@ -42,6 +43,11 @@ impl DocTable {
     #[inline]
     pub fn key(&self, doc: DocId) -> &[u8] {
         &self.keys[doc as usize]
+    }
+
+    pub(super) fn prefetch(&self, doc: DocId) {
+        prefetch(&self.keys[doc as usize]);
+        prefetch(&self.sequences[doc as usize]);
     }
 
     /// Every document's number is below this.

@@ -72,11 +72,11 @@ impl Expander<'_> {
         Ok(())
     }
 
-    /// Works out Levenshtein's distance a character at a time. Once a term's beginning is too far from the word, all
-    /// terms that begin so are skipped.
+    /// Works out Levenshtein's distance a character at a time. Once a term's beginning is too far from the word, the
+    /// walk leaps to the next beginning that is not.
     fn add_similar(&mut self, word: &[u8], edits: usize) -> Result<(), Error> {
         let word = Vec::from_iter(String::from_utf8_lossy(word).chars());
-        let mut row = Vec::with_capacity(word.len() + 1);
+        let (mut row, mut before, mut next) = (Vec::new(), Vec::new(), Vec::new());
         let mut candidates = self.terms.in_order_from(b"");
         'terms: while let Some(text) = candidates.next() {
             let Ok(characters) = str::from_utf8(text) else {
@@ -86,9 +86,18 @@ impl Expander<'_> {
             row.extend(0..=word.len());
             for (at, character) in characters.char_indices() {
                 self.budget.spend(row.len())?;
+                before.clone_from(&row);
                 if advance(&mut row, &word, character) > edits {
-                    let beginning = &text[..at + character.len_utf8()];
-                    candidates = self.terms.in_order_from(&[beginning, &[0xff]].concat());
+                    // No edit is left, so only a character that goes on with the word can follow.
+                    let following = (word.iter().zip(&before))
+                        .filter(|&(&it, &distance)| distance <= edits && it > character);
+                    next.clear();
+                    next.extend_from_slice(&text[..at]);
+                    match following.map(|it| it.0).min() {
+                        Some(it) => next.extend(it.encode_utf8(&mut [0; 4]).as_bytes()),
+                        None => next.push(0xff),
+                    }
+                    candidates = self.terms.in_order_from(&next);
                     continue 'terms;
                 }
             }

@@ -3,8 +3,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::iter::from_fn;
 
 use ahash::{AHashMap, AHashSet};
+use smallvec::SmallVec;
 
 use super::{Distances, Matcher, VectorQuery};
 use crate::commands::extensions::search::budget::READING_WORK;
@@ -20,6 +22,7 @@ const SCANS_PER_STEP: usize = 16;
 /// The steps that a search takes to come near its target.
 const APPROACH_STEPS: usize = 24;
 const LEAST_RANGE_EF: usize = 32;
+const MOST_FETCHED: usize = 16;
 
 impl Matcher<'_> {
     /// Up to `k` documents within a radius, among some candidates or among all.
@@ -44,11 +47,26 @@ impl Matcher<'_> {
 
         let mut candidates = BinaryHeap::from_iter(candidates.into_iter().map(Reverse));
         let (mut kept, mut read, mut limit) = (BinaryHeap::new(), AHashSet::new(), radius);
-        while let Some(Reverse(candidate)) = candidates.pop().filter(|_| k > 0) {
-            if f64::from(candidate.distance()) > limit {
-                break;
+        // The next candidates are fetched together. They are in reverse order.
+        let mut fetched = SmallVec::<[_; MOST_FETCHED]>::new();
+        loop {
+            if fetched.is_empty() {
+                let count = (k.saturating_sub(kept.len()).saturating_add(2)).min(MOST_FETCHED);
+                let next = from_fn(|| candidates.pop()).take(count);
+                fetched.extend(
+                    next.map(|Reverse(it)| (f64::from(it.distance()), embeddings.doc(it.node()))),
+                );
+                fetched.retain(|it| may_be_within(it.0, limit));
+                self.index
+                    .prefetch(self.keys, fetched.iter().map(|it| it.1));
+                fetched.reverse();
             }
-            let doc = embeddings.doc(candidate.node());
+            let Some((_, doc)) = fetched
+                .pop()
+                .filter(|it| k > 0 && may_be_within(it.0, limit))
+            else {
+                break;
+            };
             self.budget.spend(READING_WORK + settings.dimensions / 8)?;
             if read.insert(doc)
                 && let Some(distance) = self.distance(doc, query.field, &target)
@@ -87,6 +105,10 @@ impl Matcher<'_> {
             }
         })?
     }
+}
+
+fn may_be_within(bound: f64, limit: f64) -> bool {
+    bound <= limit || bound.is_nan()
 }
 
 /// Returns `None` where a scan is as quick, or the graph gives no good answer.

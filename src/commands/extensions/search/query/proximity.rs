@@ -13,7 +13,8 @@ impl Proximity {
         is_in_order: true,
     };
 
-    /// Each of `words` is the sorted terms that may stand for it.
+    /// Each of `words` is the sorted terms that may stand for it. As in RediSearch, one word of the text can stand for
+    /// several in a row.
     pub(super) fn holds(self, text: &[TermId], words: &[Expansion]) -> bool {
         // For each word, where the latest run of the words up to it began. In any order, that is just where it was.
         let mut starts = smallvec::SmallVec::<[_; 8]>::from_elem(None, words.len());
@@ -21,7 +22,7 @@ impl Proximity {
         for term in text {
             position += if *term == GAP { GAP_WORDS } else { 1 };
             let mut has_last = false;
-            for (at, word) in words.iter().enumerate().rev() {
+            for (at, word) in words.iter().enumerate() {
                 if word.binary_search(term).is_ok() {
                     starts[at] = match at {
                         1.. if self.is_in_order => starts[at - 1],

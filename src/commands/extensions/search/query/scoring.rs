@@ -75,6 +75,10 @@ struct Cursor<'a> {
 impl Cursor<'_> {
     #[inline]
     fn place_of(&mut self, doc: DocId) -> usize {
+        if self.docs.get(self.at + 1) == Some(&doc) {
+            self.at += 1;
+            return self.at;
+        }
         let mut reach = 1;
         while self.docs.get(self.at + reach).is_some_and(|&it| it < doc) {
             reach *= 2;
