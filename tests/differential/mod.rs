@@ -75,7 +75,7 @@ fn replies_and_contents_match_redis_while_every_value_is_compressed() {
     let settings = Settings::from_env();
     let mut campaign = Campaign::new(&settings, settings.templates(), &[]);
     campaign.compresses = true;
-    let servers = campaign.run(3, settings.commands / 2);
+    let servers = campaign.run(3, settings.commands);
     assert_eq!(campaign.differences, 0, "in {} commands", campaign.sent);
     let info = servers
         .expect("they agree")

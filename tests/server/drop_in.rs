@@ -149,9 +149,12 @@ fn the_modules_of_redis_8_get_a_warning_and_any_other_is_refused() {
         start_on("loadmodule /modules/rejson.so\nloadmodule ./redisearch.so MAXSEARCHRESULTS 10");
     assert_serves(&mut server.client());
     assert!(
-        ["built in", "FT.*"]
-            .iter()
-            .all(|said| server.log().contains(said))
+        [
+            "has its commands built in",
+            "has most of its commands built in"
+        ]
+        .iter()
+        .all(|said| server.log().contains(said))
     );
     let refusal = Launch::shardine()
         .args(&["--loadmodule", "/modules/cell.so"])

@@ -51,8 +51,9 @@ fn settings(reply: &Value) -> Value {
 
 #[rustfmt::skip]
 const TEMPLATES: &[Template] = &[
-    exact("VADD vectors:1 VALUES 3 <-3..3> <1..3> <-3..3> (a|b|c|d|e|f|ab) [CAS] [EF <0..50>]
-           [SETATTR ('{\"n\":1,\"s\":\"abc\"}'|'{\"s\":\"x\",\"n\":2.5,\"l\":[1,\"x\"]}'|'{\"n\":null}'|junk|'')]").often().intact(),
+    exact("VADD vectors:1 VALUES 3 <-3..3> <1..3> <-3..3> (a|b|c|d|e|f|ab) [EF <0..50>]
+           [SETATTR ('{\"n\":1,\"s\":\"abc\"}'|'{\"s\":\"x\",\"n\":2.5,\"l\":[1,\"x\"]}'|'{\"n\":null}'|junk)]").often().intact(),
+    exact("VADD vectors:1 VALUES 3 1 2 <-3..3> (a|g) CAS").intact(),
     exact("VADD (vectors:1|vectors:2) [REDUCE <0..3>] VALUES (2 1 <-3..3>|3 1 2 <-3..3>|1 x) (a|b|c) [NOQUANT|Q8|BIN] [M (2|8|16)] [WHAT]").intact(),
     exact("VREM (vectors:1|vectors:2) (a|b|c|z)").intact(),
     exact("VSETATTR vectors:1 (a|b|z) ('{\"n\":7,\"t\":true}'|'')").intact(),

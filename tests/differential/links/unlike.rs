@@ -5,7 +5,7 @@ use std::process::Command;
 use support::{ClusterNode, Peer, Value, form_cluster, shardine_binary, wait_until};
 
 use super::Kind::{Redis, Shardine, Valkey};
-use super::{field, follow, run_all, syncs, until_caught_up, until_field};
+use super::{follow, run_all, syncs, until_caught_up};
 
 #[test]
 #[ignore = "needs Redis and Valkey"]
@@ -168,5 +168,5 @@ fn check_rdb_lists_the_keys_of_redis_that_cannot_be_held() {
     let keys = report.split("in the key '").skip(1);
     let mut keys: Vec<_> = keys.filter_map(|rest| rest.split('\'').next()).collect();
     keys.sort_unstable();
-    assert_eq!(keys, ["array", "ring", "vectors"], "{report}");
+    assert_eq!(keys, ["array", "ring"], "{report}");
 }

@@ -20,7 +20,7 @@ const ROUND_COMMANDS: usize = 2000;
 const LOGGING: &[&str] = &["--appendonly", "yes", "--appendfsync", "no"];
 
 /// Templates with these words leave state, or payloads, that Valkey cannot hold.
-const REDIS_ONLY: &[&str] = &["XNACK", "XCFGSET", "IDMP", "DUMP"];
+const REDIS_ONLY: &[&str] = &["XNACK", "XCFGSET", "IDMP", "DUMP", "vectors:"];
 /// No log records directives, and these decide the bytes of a value.
 const UNLOGGED_DIRECTIVES: &[&str] = &["hll-sparse-max-bytes"];
 /// These wait for a sync, which never comes under `appendfsync no`.
@@ -65,7 +65,13 @@ fn plain_commands(settings: &mut Settings, holder: Peer) -> Generator {
     // Valkey may store members from a negative offset, and logs the command as it was sent.
     let agrees =
         |it: &Template| settings.log_peer == Peer::Redis || !it.text.contains("ZRANGESTORE");
-    let templates = settings.templates().filter(is_plain).filter(agrees);
+    // Redis cannot load its own log of a VADD with CAS.
+    let loads = |it: &Template| !it.text.ends_with(" CAS");
+    let templates = settings
+        .templates()
+        .filter(is_plain)
+        .filter(agrees)
+        .filter(loads);
     Generator::new(templates, settings.seed)
 }
 

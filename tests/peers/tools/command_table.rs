@@ -18,7 +18,7 @@ fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
     };
     while let Some(command) = unvisited.pop() {
         let parts = command.as_items().unwrap();
-        let name = parts[0].as_str().unwrap().to_owned();
+        let name = parts[0].as_str().unwrap().to_lowercase();
         let mut traits: BTreeSet<_> = [texts(&parts[2]), texts(&parts[6])]
             .concat()
             .into_iter()
@@ -46,6 +46,10 @@ fn every_command_has_the_flags_and_categories_that_it_has_in_redis() {
     // Redis itself has no command with a dot in its name.
     for (name, own) in ours.iter().filter(|(name, _)| !name.contains('.')) {
         let other = &theirs[name];
+        // Its vector sets are a module, whose commands have no categories.
+        if other.contains("module") {
+            continue;
+        }
         differences.extend(
             own.difference(other)
                 .map(|extra| format!("{name} has {extra}")),

@@ -17,7 +17,7 @@ fn foreign_file() -> Vec<u8> {
     };
     let parts = [
         b"REDIS0011\x00\x05plain\x01v".to_vec(),
-        module("vectors"),
+        module("series"),
         module("document"),
         b"\xfe\x80\x00\x01\x00\x00\x00\x03far\x01v\xff".to_vec(),
         vec![0; 8],
@@ -36,7 +36,7 @@ fn a_stuck_replica_shows_it_and_asks_for_a_full_sync() {
         "SET before 1",
         "MULTI",
         "SET half 1",
-        "VADD vectors VALUES 1 0 a",
+        "TS.ADD series 1 0",
         "EXEC",
         "SET after 1",
     ];
@@ -44,7 +44,7 @@ fn a_stuck_replica_shows_it_and_asks_for_a_full_sync() {
     until_field(
         &mut client,
         "shardine_link_error",
-        "unknown command 'VADD' on 'vectors'",
+        "unknown command 'TS.ADD' on 'series'",
     );
     assert_eq!(client.run("EXISTS before half after"), Value::Int(1));
 
@@ -53,7 +53,7 @@ fn a_stuck_replica_shows_it_and_asks_for_a_full_sync() {
     let foreign = foreign_file();
     write!(link, "+FULLRESYNC {ID} 900\r\n${}\r\n", foreign.len()).unwrap();
     link.write_all(&foreign).unwrap();
-    until_field(&mut client, "shardine_link_error", "in the key 'vectors'");
+    until_field(&mut client, "shardine_link_error", "in the key 'series'");
     wait_until("the down time grows", || {
         field(&mut client, "master_link_down_since_seconds")
             .parse::<i64>()
@@ -124,7 +124,7 @@ fn check_rdb_lists_every_key_that_cannot_be_held() {
     assert!(!output.status.success());
     let is_listed = |key| report.contains(&format!("in the key '{key}'"));
     assert_eq!(
-        ["plain", "vectors", "document", "far"].map(is_listed),
+        ["plain", "series", "document", "far"].map(is_listed),
         [false, true, true, true],
         "{report}"
     );

@@ -45,7 +45,12 @@ fn query(rng: &mut Rng, depth: usize) -> (String, Test) {
         ),
         3 => (
             format!("\"{word} {next}\""),
-            Box::new(move |doc| parts(doc, "t", ' ').windows(2).any(|it| it == [word, next])),
+            Box::new(move |doc| {
+                // As in Redis, one word of the text can stand for both.
+                let (text, phrase) = (parts(doc, "t", ' '), [word, next]);
+                let len = 1 + usize::from(word != next);
+                text.windows(len).any(|it| it == &phrase[..len])
+            }),
         ),
         4 => (
             format!("@g:{{{tag}}}"),

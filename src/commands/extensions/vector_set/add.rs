@@ -84,6 +84,8 @@ struct Addition<'a> {
     ef: usize,
     m: usize,
     attributes: Option<&'a [u8]>,
+    /// The arguments that are the option CAS, in order.
+    cas_places: Vec<usize>,
 }
 
 impl<'a> Addition<'a> {
@@ -101,11 +103,12 @@ impl<'a> Addition<'a> {
             ef: DEFAULT_BUILD_EF,
             m: DEFAULT_M,
             attributes: None,
+            cas_places: Vec::new(),
         };
         while let Some(option) = words.keyword() {
             match (&*option, words.remaining()) {
                 // In Redis this moves work to another thread. Here the key's shard does it, with the same result.
-                (b"CAS", _) => {}
+                (b"CAS", left) => addition.cas_places.push(args.len() - left - 1),
                 (b"NOQUANT", _) => addition.encoding = Encoding::Float,
                 (b"Q8", _) => addition.encoding = Encoding::Byte,
                 (b"BIN", _) => addition.encoding = Encoding::Bit,
@@ -173,6 +176,11 @@ fn add(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if let Some(set) = created {
         edit.put(set.into_object(), None);
     }
+    // Redis crashes when it loads an AOF that has CAS.
+    if !addition.cas_places.is_empty() {
+        let kept = (0..args.len()).filter(|at| addition.cas_places.binary_search(at).is_err());
+        edit.log(|record| _ = record.words(kept.map(|at| args.get(at))));
+    }
     reply_with_truth(reply, is_new)
 }
 
@@ -184,8 +192,15 @@ pub fn reply_with_truth(reply: Reply, truth: bool) -> Outcome {
 
 fn remove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let mut edit = db.edit::<VectorSet>(args.key(1), Event::NONE)?;
-    let remove = |set: &mut VectorSet| set.remove(args.get(2)).is_some();
-    reply_with_truth(reply, edit.exists() && edit.attempt(remove))
+    let holder = (edit.get()).filter(|set| set.elements.find(args.get(2)).is_some());
+    let len = holder.map(VectorSet::len);
+    match len {
+        None => {}
+        // An emptied set would send the event `del`, which Redis does not.
+        Some(1) => _ = edit.remove(),
+        Some(_) => _ = edit.change().remove(args.get(2)),
+    }
+    reply_with_truth(reply, len.is_some())
 }
 
 fn set_attributes(db: &mut Db, args: Args, reply: Reply) -> Outcome {
