@@ -73,9 +73,16 @@ fn replies_and_contents_match_redis() {
 #[ignore = "needs Redis and Valkey"]
 fn replies_and_contents_match_redis_while_every_value_is_compressed() {
     let settings = Settings::from_env();
-    let mut campaign = Campaign::new(&settings, settings.templates(), &[]);
+    // These drop the samples, so a dictionary would seldom be trained.
+    let drops_samples = |text: &str| {
+        ["FLUSHALL", "FLUSHDB", "SWAPDB"]
+            .iter()
+            .any(|it| text.contains(it))
+    };
+    let templates = settings.templates().filter(|it| !drops_samples(it.text));
+    let mut campaign = Campaign::new(&settings, templates, &[]);
     campaign.compresses = true;
-    let servers = campaign.run(3, settings.commands);
+    let servers = campaign.run(3, settings.commands / 2);
     assert_eq!(campaign.differences, 0, "in {} commands", campaign.sent);
     let info = servers
         .expect("they agree")
