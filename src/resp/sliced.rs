@@ -4,8 +4,8 @@
 //! owns what it reads, so no shard is held meanwhile.
 
 use std::pin::Pin;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Waker};
 
@@ -21,6 +21,7 @@ const SLICE_BYTES: usize = 64 * 1024;
 struct Shared {
     ready: Mutex<Option<Bytes>>,
     bytes_left: AtomicUsize,
+    is_waiting: AtomicBool,
 }
 
 /// What a [`SlicedReply`] gives next.
@@ -28,6 +29,8 @@ pub enum Slice {
     Bytes(Bytes),
     /// Other threads have yet to finish what the reply is made from.
     Later,
+    /// There is more to work out, once the thread has served its other connections.
+    Paused,
     End,
 }
 
@@ -68,8 +71,9 @@ impl SlicedReply {
         });
         match slice {
             Some(bytes) => Slice::Bytes(bytes),
-            None if self.encoding.is_some() => Slice::Later,
-            None => Slice::End,
+            None if self.encoding.is_none() => Slice::End,
+            None if self.shared.is_waiting.load(Relaxed) => Slice::Later,
+            None => Slice::Paused,
         }
     }
 
@@ -128,9 +132,11 @@ impl SliceWriter {
         self.shared.bytes_left.store(bytes, Relaxed);
     }
 
-    /// Lets the connection get on with other things, and ask again later.
+    /// Gives other threads about a millisecond. To pause for no longer than need be, yield instead.
     pub async fn wait(&self) {
+        self.shared.is_waiting.store(true, Relaxed);
         yield_now().await;
+        self.shared.is_waiting.store(false, Relaxed);
     }
 
     pub fn finish(mut self) {
@@ -180,6 +186,21 @@ impl Encoder<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_reply_says_whether_it_waits_for_others_or_only_pauses() {
+        let mut reply = SlicedReply::new(Protocol::Resp2, |mut out| async move {
+            yield_now().await;
+            out.wait().await;
+            yield_now().await;
+            out.encoder().int(1);
+            out.finish();
+        });
+        assert!(matches!(reply.next_slice(), Slice::Later));
+        assert!(matches!(reply.next_slice(), Slice::Paused));
+        assert!(matches!(reply.next_slice(), Slice::Bytes(it) if it == ":1\r"));
+        assert!(matches!(reply.next_slice(), Slice::End));
+    }
 
     #[test]
     fn the_slices_and_a_line_feed_are_the_whole_reply() {

@@ -266,6 +266,7 @@ impl<P: Platform> Connection<P> {
         self.session.is_runnable()
             || self.should_read()
             || self.should_write()
+            || self.session.backlog.is_paused()
             || self.should_flush()
             || self.session.client.has_pushes()
             || self.session.has_feed()

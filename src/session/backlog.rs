@@ -24,6 +24,7 @@ pub struct OutputBacklog {
     ready: usize,
     sliced: VecDeque<Sliced>,
     len: usize,
+    is_paused: bool,
 }
 
 impl OutputBacklog {
@@ -42,6 +43,12 @@ impl OutputBacklog {
     #[inline]
     pub fn is_waiting(&self) -> bool {
         self.ready == 0 && self.len > 0
+    }
+
+    /// After [`Self::encode_ahead`], whether calling it again at once would get further.
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
     }
 
     pub fn push(&mut self, piece: Bytes) {
@@ -65,6 +72,7 @@ impl OutputBacklog {
 
     /// Encodes the next slices, if little is ready to be sent.
     pub fn encode_ahead(&mut self) {
+        self.is_paused = false;
         while self.ready < ENCODED_AHEAD
             && let Some(first) = self.sliced.front_mut()
         {
@@ -73,6 +81,7 @@ impl OutputBacklog {
             self.len += first.counted;
             match slice {
                 Slice::Later => return,
+                Slice::Paused => return self.is_paused = true,
                 Slice::Bytes(bytes) => {
                     self.len += bytes.len();
                     self.make_ready(bytes);

@@ -84,6 +84,34 @@ fn a_search_in_slices_gives_the_same_as_one_in_a_single_step() {
 }
 
 #[test]
+fn a_search_that_shares_a_set_sees_the_writes_before_it_and_none_after() {
+    let server = Server::start(&["--shards", "2"]);
+    let mut rng = Rng::with_seed(3);
+    let mut add = |name: &str| {
+        let values = Vec::from_iter((0..512).map(|_| rng.i32(-99..99).to_string())).join(" ");
+        words(&format!("VADD v VALUES 512 {values} {name} EF 4"))
+    };
+    let mut commands = Vec::from_iter((0..64).map(|it| add(&format!("e{it}"))));
+    let search = words("VSIM v ELE e0 COUNT 999 TRUTH");
+    let mut expected = Vec::new();
+    for (write, len) in [
+        (add("new"), 65),
+        (words("VREM v e1"), 64),
+        (words("DEL v"), 0),
+    ] {
+        commands.push(write);
+        commands.extend(vec![search.clone(); 300]);
+        expected.extend([len; 300]);
+    }
+    let replies = server.client().pipeline(&commands);
+    let lengths = replies
+        .iter()
+        .filter_map(|it| it.as_items())
+        .map(<[_]>::len);
+    assert!(lengths.eq(expected));
+}
+
+#[test]
 fn a_replica_builds_the_same_graph() {
     let primary = Server::start(&["--repl-diskless-sync-delay", "0"]);
     let replica = Server::start(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);

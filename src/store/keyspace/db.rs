@@ -378,6 +378,11 @@ impl<'a> Db<'a> {
         self.shards
     }
 
+    /// How many shards the server has, held or not.
+    pub fn shard_count(&self) -> usize {
+        self.shards[0].router.shards()
+    }
+
     pub fn all_shards(&self) -> impl Iterator<Item = &Keyspace> {
         self.shards.iter().map(|shard| &**shard)
     }

@@ -22,6 +22,11 @@ const MOST_WALKS: usize = 16;
 pub struct Slicing(usize);
 
 impl Slicing {
+    /// Whether a reply may be sliced here at all.
+    pub fn is_allowed(self) -> bool {
+        self.0 != usize::MAX
+    }
+
     /// Whether to slice a reply of `count` of a collection's `len` items.
     #[inline]
     pub fn applies(self, count: usize, len: usize) -> bool {

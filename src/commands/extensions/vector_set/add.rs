@@ -2,6 +2,7 @@
 
 use super::projection::Projection;
 use super::set::{DEFAULT_BUILD_EF, DEFAULT_M, M_RANGE, MAX_DIMENSIONS, VectorSet};
+use super::shared::SharedSet;
 use crate::catalog::{Args, KeySpec, KeyUse, Options};
 use crate::commands::Command;
 use crate::commands::extensions::vectors::Encoding;
@@ -149,7 +150,7 @@ impl<'a> Addition<'a> {
 fn add(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (key, mut addition) = (args.key(1), Addition::parse(args)?);
     let mut created = None;
-    match db.check::<VectorSet>(key)? {
+    match db.check::<SharedSet>(key)? {
         Some(set) => addition.fit(set)?,
         None => {
             let inputs = addition.vector.len();
@@ -164,17 +165,17 @@ fn add(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             addition.fit(set)?;
         }
     }
-    let mut edit = db.edit::<VectorSet>(key, Event::NONE)?;
+    let mut edit = db.edit::<SharedSet>(key, Event::NONE)?;
     let set = match &mut created {
         Some(set) => set,
-        None => edit.change(),
+        None => &mut **edit.change(),
     };
     let (node, is_new) = set.add(addition.name, addition.vector, addition.ef);
     if let Some(text) = addition.attributes {
         set.elements.set_attributes(node, text);
     }
     if let Some(set) = created {
-        edit.put(set.into_object(), None);
+        edit.put(SharedSet::new(set).into_object(), None);
     }
     // Redis crashes when it loads an AOF that has CAS.
     if !addition.cas_places.is_empty() {
@@ -191,9 +192,9 @@ pub fn reply_with_truth(reply: Reply, truth: bool) -> Outcome {
 }
 
 fn remove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut edit = db.edit::<VectorSet>(args.key(1), Event::NONE)?;
+    let mut edit = db.edit::<SharedSet>(args.key(1), Event::NONE)?;
     let holder = (edit.get()).filter(|set| set.elements.find(args.get(2)).is_some());
-    let len = holder.map(VectorSet::len);
+    let len = holder.map(|set| set.len());
     match len {
         None => {}
         // An emptied set would send the event `del`, which Redis does not.
@@ -204,7 +205,7 @@ fn remove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn set_attributes(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let mut edit = db.edit::<VectorSet>(args.key(1), Event::NONE)?;
+    let mut edit = db.edit::<SharedSet>(args.key(1), Event::NONE)?;
     let node = edit.get().and_then(|set| set.elements.find(args.get(2)));
     if let Some(node) = node {
         edit.change().elements.set_attributes(node, args.get(3));

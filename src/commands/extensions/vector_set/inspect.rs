@@ -5,6 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use super::READ;
 use super::add::reply_with_truth;
 use super::set::{VectorSet, similarity};
+use super::shared::SharedSet;
 use crate::catalog::{Args, Tip};
 use crate::commands::Command;
 use crate::commands::extensions::vectors::{Encoding, NodeId};
@@ -15,13 +16,13 @@ use crate::store::keyspace::Db;
 
 pub const COMMANDS: &[Command] = &[
     Command::read("vcard", 2, |db, args, reply| {
-        reply.count(db.get::<VectorSet>(args.key(1))?.map_or(0, VectorSet::len))
+        reply.count(db.get::<SharedSet>(args.key(1))?.map_or(0, |set| set.len()))
     })
     .fast()
     .keys(READ)
     .doc("key", "Counts the elements of a vector set."),
     Command::read("vdim", 2, |db, args, reply| {
-        let set = db.get::<VectorSet>(args.key(1))?;
+        let set = db.get::<SharedSet>(args.key(1))?;
         reply.count(
             set.ok_or(Error::new("ERR key does not exist"))?
                 .codes
@@ -69,8 +70,8 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn find<'a>(db: &'a mut Db, args: Args) -> Result<Option<(&'a VectorSet, NodeId)>, Error> {
-    let set = db.get::<VectorSet>(args.key(1))?;
-    Ok(set.and_then(|set| Some((set, set.elements.find(args.get(2))?))))
+    let set = db.get::<SharedSet>(args.key(1))?;
+    Ok(set.and_then(|set| Some((&**set, set.elements.find(args.get(2))?))))
 }
 
 fn encoding_name(set: &VectorSet) -> &'static str {
@@ -133,7 +134,7 @@ fn links(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn info(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let Some(set) = db.get::<VectorSet>(args.key(1))? else {
+    let Some(set) = db.get::<SharedSet>(args.key(1))? else {
         return reply.null_array();
     };
     let inputs = set.projection.as_ref().map_or(0, |it| it.inputs);
@@ -166,7 +167,7 @@ fn random(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         None => None,
     };
     let mut rng = db.rng();
-    let (set, sample) = match (db.get::<VectorSet>(args.key(1))?, sample) {
+    let (set, sample) = match (db.get::<SharedSet>(args.key(1))?, sample) {
         (None, None) => return reply.null(),
         (None, _) => return reply.array(0).done(),
         (Some(set), None) => {
@@ -208,7 +209,7 @@ fn range(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         .ok_or(Error::new(
             "ERR '-' can only be used as first argument, '+' only as second",
         ))?;
-    let Some(set) = db.get::<VectorSet>(args.key(1))? else {
+    let Some(set) = db.get::<SharedSet>(args.key(1))? else {
         return reply.array(0).done();
     };
     let first = match start {

@@ -8,9 +8,11 @@ mod inspect;
 mod projection;
 mod rdb;
 mod set;
+mod shared;
 mod similar;
 
 use self::set::VectorSet;
+use self::shared::SharedSet;
 use super::{Extension, Module};
 use crate::catalog::{KeySpec, KeyUse};
 use crate::store::types::added::{AddedType, AddedValue, FieldWriter};
@@ -41,7 +43,7 @@ const TYPE: AddedType = AddedType {
 
 const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 
-impl AddedValue for VectorSet {
+impl AddedValue for SharedSet {
     fn added_type(&self) -> &'static AddedType {
         &TYPE
     }
@@ -49,6 +51,7 @@ impl AddedValue for VectorSet {
     fn heap_bytes(&self) -> usize {
         let projection = self.projection.as_ref().map_or(0, |it| it.heap_bytes());
         size_of::<Self>()
+            + size_of::<VectorSet>()
             + self.codes.heap_bytes()
             + self.graph.heap_bytes()
             + self.elements.heap_bytes()

@@ -5,6 +5,7 @@ use ahash::AHashMap;
 use super::elements::Element;
 use super::projection::Projection;
 use super::set::{DEFAULT_BUILD_EF, DEFAULT_M, M_RANGE, MAX_DIMENSIONS, VectorSet};
+use super::shared::SharedSet;
 use crate::commands::extensions::vectors::{Code, Encoding, Header, MAX_LEVEL, NodeId};
 use crate::store::types::added::{Added, Corrupt, FieldReader, FieldWriter};
 
@@ -88,7 +89,7 @@ pub fn load(input: &mut dyn FieldReader, _version: u16) -> Result<Added, Corrupt
         load_node(input, &mut set, &mut links, flags & HAS_ATTRIBUTES != 0)?;
     }
     links.make(&mut set)?;
-    Ok(Added::new(set))
+    Ok(Added::new(SharedSet::new(set)))
 }
 
 fn load_node(
@@ -179,11 +180,11 @@ pub const SAMPLE: crate::store::types::added::Sample = crate::store::types::adde
             let (node, _) = set.add(word, vec![at as f32, word.len() as f32], 8);
             set.elements.set_attributes(node, word);
         }
-        Added::new(set)
+        Added::new(SharedSet::new(set))
     },
     describe: crate::commands::extensions::sketch::saved_fields,
     exercise: |value| {
-        let set: &mut VectorSet = value.downcast_mut().unwrap();
+        let set: &mut VectorSet = value.downcast_mut::<SharedSet>().unwrap();
         let before = set.len();
         for name in 0..6 {
             set.add(&[name; 99], vec![name.into(); set.codes.dimensions], 8);

@@ -1,4 +1,5 @@
-//! VSIM. A long search works on a clone of the set, a slice at a time, so it does not hold the shard.
+//! VSIM. A search shares the set and lets its shard go if it is long, or if the set is seldom written. It then runs on its
+//! connection's thread, a slice at a time, so several cores can search one set.
 
 use futures_lite::future::{block_on, yield_now};
 
@@ -6,6 +7,7 @@ use super::READ;
 use super::add::{BAD_VECTOR, number_within, project, read_ef, read_vector, wrong_dimensions};
 use super::filter::Filter;
 use super::set::{VectorSet, similarity};
+use super::shared::SharedSet;
 use crate::catalog::Args;
 use crate::commands::Command;
 use crate::commands::extensions::vectors::{Code, Nearest, Neighbour, NodeId};
@@ -23,6 +25,8 @@ const DEFAULT_EF: usize = 100;
 /// About how many distances one step of a search measures.
 const NODES_PER_STEP: usize = 16;
 const STEPS_PER_SLICE: usize = 256;
+/// A search that reads fewer components than this is quicker than sharing the set.
+const LEAST_SHARED_COMPONENTS: usize = 32 * 1024;
 
 struct Request {
     target: Code,
@@ -179,15 +183,22 @@ impl Request {
 }
 
 fn similar(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    let slicing = db.slicing();
-    let Some(set) = db.get::<VectorSet>(args.key(1))? else {
+    let (slicing, has_other_shards) = (db.slicing(), db.shard_count() > 1);
+    let Some(set) = db.get::<SharedSet>(args.key(1))? else {
         return reply.array(0).done();
     };
     let request = Request::parse(args, set)?;
     let mut out = reply.encoder();
-    if request.may_slice && slicing.applies(request.work(set), 0) {
-        let set = set.clone();
+    let work = request.work(set);
+    let is_parallel = has_other_shards
+        && slicing.is_allowed()
+        && work * set.codes.dimensions >= LEAST_SHARED_COMPONENTS
+        && set.count_search();
+    if request.may_slice && (is_parallel || slicing.applies(work, 0)) {
+        let set = set.share();
         return db.reply_in_slices(out, |mut out| async move {
+            // What comes before the first pause runs on the shard.
+            yield_now().await;
             let found = request.run(&set, true).await;
             request.begin_reply(&mut out.encoder(), found.len());
             let write = |out: &mut Encoder, &it| request.write(out, &set, it);

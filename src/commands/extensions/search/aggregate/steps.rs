@@ -1,6 +1,7 @@
 //! What each step of a pipeline does to rows.
 
 use indexmap::IndexMap;
+use smallvec::SmallVec;
 
 use super::reducers::Reducer;
 use crate::commands::extensions::search::budget::Budget;
@@ -11,7 +12,7 @@ use crate::resp::Error;
 #[derive(Default)]
 pub struct Row {
     /// By column. Those at the end may be left out if they are missing.
-    pub values: Vec<Value>,
+    pub values: SmallVec<[Value; 2]>,
     /// What `LOAD *` has loaded.
     pub others: Fields,
 }
@@ -144,10 +145,12 @@ fn group(
     }
     let mut results = Vec::with_capacity(groups.len());
     for (key, members) in groups {
-        let mut values = Vec::from_iter(key.into_iter().cloned());
+        let mut values = SmallVec::from_iter(key.into_iter().cloned());
         for reducer in reducers {
             budget.spend(members.len())?;
-            budget.hold(values.push_mut(reducer.reduce(&members)).bytes())?;
+            let value = reducer.reduce(&members);
+            budget.hold(value.bytes())?;
+            values.push(value);
         }
         results.push(Row {
             values,

@@ -16,7 +16,7 @@ use crate::commands::extensions::search::query::{
     Matcher, Matches, Query, QueryOptions, Scorer, Statistics,
 };
 use crate::commands::extensions::search::schema::Schema;
-use crate::commands::extensions::search::source::{Source, with_source};
+use crate::commands::extensions::search::source::Source;
 use crate::commands::{Context, Mapped};
 use crate::config::users::Site;
 use crate::resp::Error;
@@ -109,6 +109,7 @@ pub fn check_rights(context: &Context, schema: &Schema) -> Result<(), Error> {
 
 /// What a query has matched on one shard.
 pub struct Found<'f> {
+    pub shard: ShardId,
     pub indexes: &'f Indexes,
     pub index: &'f Index,
     pub keys: IndexedKeys<'f>,
@@ -139,8 +140,7 @@ impl Found<'_> {
     }
 
     pub fn read<T>(&self, doc: DocId, read: impl FnOnce(Source) -> T) -> Option<T> {
-        let entry = self.keys.entry(self.index.docs.key(doc))?;
-        with_source(entry, &self.index.schema, self.keys.now, read)
+        self.index.read(self.keys, doc, read)
     }
 }
 
@@ -187,6 +187,7 @@ pub fn run_query<T: Send + 'static>(
             let query = &query;
             collect(
                 &Found {
+                    shard,
                     indexes,
                     index,
                     keys,

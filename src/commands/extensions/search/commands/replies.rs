@@ -1,9 +1,9 @@
 //! The replies of FT.SEARCH and FT.AGGREGATE, which have different shapes in RESP2 and RESP3.
 
-use crate::commands::extensions::search::value::Fields;
+use crate::commands::extensions::search::value::{Text, Value};
 use crate::resp::{Encoder, Protocol};
 
-pub fn write_fields(out: &mut Encoder, fields: &Fields) {
+pub fn write_fields(out: &mut Encoder, fields: &[(Text, Value)]) {
     out.map(fields.len());
     for (name, value) in fields {
         out.bulk(name);

@@ -1,13 +1,17 @@
 //! FT.SEARCH and FT.EXPLAIN.
 
-use super::gather::{Found, Part, all_shards, arguments, run_query};
+use smallvec::SmallVec;
+
+use super::gather::{Found, Part, all_shards, arguments, open, run_query};
 use super::ranking::{Rank, SortKey, first_matches};
 use super::replies::{write_fields, write_results};
 use crate::catalog::{Args, Flags};
 use crate::commands::extensions::search::DocId;
 use crate::commands::extensions::search::budget::{Budget, READING_WORK};
-use crate::commands::extensions::search::index::Values;
-use crate::commands::extensions::search::query::{Query, QueryOptions, explain, may_have_words};
+use crate::commands::extensions::search::index::{Index, Values};
+use crate::commands::extensions::search::query::{
+    Distances, Query, QueryOptions, explain, may_have_words,
+};
 use crate::commands::extensions::search::schema::FieldFlags;
 use crate::commands::extensions::search::value::exact_text;
 use crate::commands::extensions::search::value::{
@@ -16,7 +20,7 @@ use crate::commands::extensions::search::value::{
 use crate::commands::extensions::search::words::Words;
 use crate::commands::{Command, Context, Handler, MapReduce};
 use crate::resp::{Error, Outcome, Reply};
-use crate::store::keyspace::{Db, SearchSettings, ShardId};
+use crate::store::keyspace::{Db, IndexedKeys, SearchSettings, ShardId};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("ft.search", -3, Handler::MapReduce(&BY_SHARD))
@@ -60,13 +64,30 @@ const fn explaining(name: &'static str, handler: crate::commands::ServerHandler)
 }
 
 const BY_SHARD: MapReduce = MapReduce {
-    map: |db, shard, args| Box::new(ask(db, &[shard], args, false).swap_remove(0)),
+    map: |db, shard, args| Box::new(on_one_shard(db, shard, args)),
     reduce: |context, parts, args, reply| answer(context, Part::unboxed(parts), args, reply),
     reads_server: false,
 };
 
 fn on_all_shards(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    answer(context, ask(db, &all_shards(db), args, true), args, reply)
+    let (all, shards) = (arguments(args), all_shards(db));
+    let request = Request::parse(&all, db.settings().search)?;
+    let parts = run_query(db, &shards, &request.query, true, |found, budget| {
+        // Only the documents that are shown need be read, unless their distances go with them.
+        request.collect(found, !found.matches.distances.is_empty(), budget)
+    });
+    let (_, mut parts) = Part::join(context, parts)?;
+    let (total, mut shown) = request.merge(&mut parts);
+    for &shard in &shards {
+        let is_due = |hit: &Hit| hit.shard == shard && hit.fields.is_none();
+        if request.has_content && shown.iter().any(|it| is_due(it)) {
+            let (indexes, place, keys) = open(db, shard, request.query.index)?;
+            let budget = &mut Budget::new(request.query.settings.timeout, keys.shards());
+            let hits = shown.iter_mut().filter(|it| is_due(it)).map(|it| &mut **it);
+            request.load_all((&indexes.all[place], keys), &[], hits, budget)?;
+        }
+    }
+    request.reply(total, &shown, reply)
 }
 
 struct Request<'w, 'a> {
@@ -127,10 +148,35 @@ impl<'w, 'a> Request<'w, 'a> {
         self.count > 0 && (self.shows_scores || self.sort.is_none())
     }
 
-    fn load(&self, found: &Found, doc: DocId) -> Fields {
-        let (schema, dialect) = (&found.index.schema, self.query.dialect());
+    fn load_all<'h>(
+        &self,
+        (index, keys): (&Index, IndexedKeys),
+        distances: &[Distances],
+        hits: impl Iterator<Item = &'h mut Hit>,
+        budget: &mut Budget,
+    ) -> Result<(), Error> {
+        let hits = SmallVec::<[_; 16]>::from_iter(hits);
+        // Measuring a distance has brought its key into the CPU's cache.
+        if distances.is_empty() {
+            index.prefetch(keys, hits.iter().map(|it| it.doc));
+        }
+        for hit in hits {
+            let fields = (hit.fields).insert(self.load((index, keys), distances, hit.doc));
+            budget.spend(READING_WORK + fields.len() * fields.len() / 8)?;
+            budget.hold(bytes_of(fields))?;
+        }
+        Ok(())
+    }
+
+    fn load(
+        &self,
+        (index, keys): (&Index, IndexedKeys),
+        all_distances: &[Distances],
+        doc: DocId,
+    ) -> Fields {
+        let (schema, dialect) = (&index.schema, self.query.dialect());
         let mut fields = Fields::new();
-        for distances in &found.matches.distances {
+        for distances in all_distances {
             let name = match &self.returned {
                 Some(returned) => returned
                     .iter()
@@ -141,19 +187,18 @@ impl<'w, 'a> Request<'w, 'a> {
             let distance = name.zip(distances.of_docs.get(&doc));
             fields.extend(distance.map(|(name, &it)| (Text::from_slice(name), Value::Number(it))));
         }
-        let is_distance =
-            |path: &[u8]| (found.matches.distances.iter()).any(|it| it.name[..] == *path);
+        let is_distance = |path: &[u8]| all_distances.iter().any(|it| it.name[..] == *path);
         let sorted = self.sort.map(|(name, _)| (name, name));
         let wanted = self.returned.as_deref().unwrap_or(sorted.as_slice());
         if self.returned.is_some() && wanted.iter().all(|it| is_distance(it.0)) {
             return fields;
         }
-        found.read(doc, |source| {
+        index.read(keys, doc, |source| {
             for &(path, name) in wanted.iter().filter(|it| !is_distance(it.0)) {
                 let number = self
                     .returned
                     .as_ref()
-                    .and_then(|_| plain_number(found, path, doc, dialect));
+                    .and_then(|_| plain_number(index, path, doc, dialect));
                 let value =
                     number.unwrap_or_else(|| source.get_text(schema.path_of(path), dialect));
                 if !matches!(value, Value::Missing) && !fields.iter().any(|it| *it.0 == *name) {
@@ -167,7 +212,7 @@ impl<'w, 'a> Request<'w, 'a> {
         fields
     }
 
-    fn collect(&self, found: &Found, budget: &mut Budget) -> Result<Hits, Error> {
+    fn collect(&self, found: &Found, loads: bool, budget: &mut Budget) -> Result<Hits, Error> {
         let (key, direction) = match self.sort {
             Some((name, way)) => (
                 SortKey::named(name, found.index, &found.matches.distances)?,
@@ -184,17 +229,9 @@ impl<'w, 'a> Request<'w, 'a> {
         };
         let first = (most > 0).then(|| first_matches(found, key, direction, most, budget));
         let first = first.transpose()?.unwrap_or_default();
-        if self.has_content && k.is_none() {
-            (found.index).prefetch(found.keys, first.iter().map(|it| it.2));
-        }
+        budget.hold(first.len() * size_of::<Hit>())?;
         let mut hits = Vec::with_capacity(first.len());
         for (rank, place, doc) in first {
-            let fields = match self.has_content {
-                true => self.load(found, doc),
-                false => Fields::new(),
-            };
-            budget.spend(READING_WORK + fields.len() * fields.len() / 8)?;
-            budget.hold(size_of::<Hit>() + bytes_of(&fields))?;
             hits.push(Hit {
                 rank,
                 key: Text::from_slice(found.index.docs.key(doc)),
@@ -203,8 +240,14 @@ impl<'w, 'a> Request<'w, 'a> {
                     true => key.value(found, doc),
                     false => Value::Missing,
                 },
-                fields,
+                shard: found.shard,
+                doc,
+                fields: None,
             });
+        }
+        if self.has_content && loads {
+            let source = (found.index, found.keys);
+            self.load_all(source, &found.matches.distances, hits.iter_mut(), budget)?;
         }
         Ok(Hits {
             total: found.matches.docs.len() as usize,
@@ -212,13 +255,55 @@ impl<'w, 'a> Request<'w, 'a> {
             hits,
         })
     }
+
+    /// The number of matches on all shards, and the hits to show.
+    fn merge<'h>(&self, parts: &'h mut [Hits]) -> (usize, Vec<&'h mut Hit>) {
+        let (mut total, k) = (parts.iter().map(|it| it.total).sum::<usize>(), parts[0].k);
+        let mut hits = Vec::from_iter(parts.iter_mut().flat_map(|it| &mut it.hits));
+        if let Some(k) = k {
+            total = total.min(k);
+            hits.sort_unstable_by_key(|it| (it.rank.distance, it.rank.sequence));
+            hits.truncate(k);
+        }
+        hits.sort_unstable_by(|a, b| a.rank.cmp(&b.rank));
+        hits.truncate(self.offset + self.count);
+        hits.drain(..self.offset.min(hits.len()));
+        (total, hits)
+    }
+
+    fn reply(&self, total: usize, shown: &[&mut Hit], reply: Reply) -> Outcome {
+        let extras = [self.shows_scores, self.shows_sort_keys, self.has_content];
+        let parts = 1 + extras.into_iter().filter(|&it| it).count();
+        let mut out = reply.encoder();
+        write_results(&mut out, (total, shown), parts, |result, hit| {
+            result.part("id").bulk(&hit.key);
+            if self.shows_scores {
+                result.part("score").double(hit.score);
+            }
+            if self.shows_sort_keys {
+                let text = match &hit.sort_key {
+                    Value::Number(number) => Some([b"#", &number_text(*number, 17)[..]].concat()),
+                    Value::Text(text) => Some([b"$", &text[..]].concat()),
+                    _ => None,
+                };
+                result.part("sortkey").bulk_or_null(text.as_deref());
+            }
+            if self.has_content {
+                write_fields(
+                    result.part("extra_attributes"),
+                    hit.fields.as_deref().unwrap_or_default(),
+                );
+            }
+        });
+        out.done()
+    }
 }
 
 /// As in Redis, RETURN gives a numeric field's number in its shortest form, however the document has written it.
-fn plain_number(found: &Found, name: &[u8], doc: DocId, dialect: usize) -> Option<Value> {
-    let (schema, id) = (&found.index.schema, found.index.schema.find(name)?);
+fn plain_number(index: &Index, name: &[u8], doc: DocId, dialect: usize) -> Option<Value> {
+    let (schema, id) = (&index.schema, index.schema.find(name)?);
     let is_list = schema.is_json && dialect >= 3 && !schema.fields[id].has(FieldFlags::SORTABLE);
-    match &found.index.fields[id].values {
+    match &index.fields[id].values {
         Values::Numbers(numbers) if !is_list && let &[number] = numbers.column.get(doc) => {
             exact_text(number)
         }
@@ -231,7 +316,10 @@ struct Hit {
     key: Text,
     score: f64,
     sort_key: Value,
-    fields: Fields,
+    shard: ShardId,
+    doc: DocId,
+    /// `None` until they are loaded.
+    fields: Option<Fields>,
 }
 
 /// One shard's first results.
@@ -242,54 +330,22 @@ struct Hits {
     hits: Vec<Hit>,
 }
 
-fn ask(db: &mut Db, shards: &[ShardId], args: Args, wants_scores: bool) -> Vec<Part<Hits>> {
+fn on_one_shard(db: &mut Db, shard: ShardId, args: Args) -> Part<Hits> {
     match Request::parse(&arguments(args), db.settings().search) {
-        Ok(request) => run_query(db, shards, &request.query, wants_scores, |found, budget| {
-            request.collect(found, budget)
-        }),
-        Err(error) => vec![Part::failed(error)],
+        Ok(request) => {
+            let collect = |found: &Found, budget: &mut _| request.collect(found, true, budget);
+            run_query(db, &[shard], &request.query, false, collect).swap_remove(0)
+        }
+        Err(error) => Part::failed(error),
     }
 }
 
 fn answer(context: &Context, parts: Vec<Part<Hits>>, args: Args, reply: Reply) -> Outcome {
-    let (_, parts) = Part::join(context, parts)?;
+    let (_, mut parts) = Part::join(context, parts)?;
     let all = arguments(args);
     let request = Request::parse(&all, context.config.data.search)?;
-    let mut total = parts.iter().map(|it| it.total).sum::<usize>();
-    let mut hits = Vec::from_iter(parts.iter().flat_map(|it| &it.hits));
-    if let Some(k) = parts[0].k {
-        total = total.min(k);
-        hits.sort_unstable_by_key(|it| (it.rank.distance, it.rank.sequence));
-        hits.truncate(k);
-    }
-    hits.sort_unstable_by(|a, b| a.rank.cmp(&b.rank));
-    hits.truncate(request.offset + request.count);
-    let shown = hits.get(request.offset..).unwrap_or_default();
-    let extras = [
-        request.shows_scores,
-        request.shows_sort_keys,
-        request.has_content,
-    ];
-    let parts = 1 + extras.into_iter().filter(|&it| it).count();
-    let mut out = reply.encoder();
-    write_results(&mut out, (total, shown), parts, |result, hit| {
-        result.part("id").bulk(&hit.key);
-        if request.shows_scores {
-            result.part("score").double(hit.score);
-        }
-        if request.shows_sort_keys {
-            let text = match &hit.sort_key {
-                Value::Number(number) => Some([b"#", &number_text(*number, 17)[..]].concat()),
-                Value::Text(text) => Some([b"$", &text[..]].concat()),
-                _ => None,
-            };
-            result.part("sortkey").bulk_or_null(text.as_deref());
-        }
-        if request.has_content {
-            write_fields(result.part("extra_attributes"), &hit.fields);
-        }
-    });
-    out.done()
+    let (total, shown) = request.merge(&mut parts);
+    request.reply(total, &shown, reply)
 }
 
 fn explained(context: &Context, db: &mut Db, args: Args) -> Result<Vec<String>, Error> {

@@ -55,6 +55,20 @@ impl Index {
         keys.prefetch(docs.map(|doc| self.docs.key(doc)));
     }
 
+    pub fn read<T>(
+        &self,
+        keys: IndexedKeys,
+        doc: DocId,
+        read: impl FnOnce(Source) -> T,
+    ) -> Option<T> {
+        with_source(
+            keys.entry(self.docs.key(doc))?,
+            &self.schema,
+            keys.now,
+            read,
+        )
+    }
+
     pub fn new(schema: Arc<Schema>) -> Self {
         Self {
             fields: schema.fields.iter().map(FieldIndex::new).collect(),

@@ -12,7 +12,7 @@ use super::{Distances, Matcher, VectorQuery};
 use crate::commands::extensions::search::budget::READING_WORK;
 use crate::commands::extensions::search::index::{Candidates, Embeddings, Target, Values};
 use crate::commands::extensions::search::schema::{FieldId, Hnsw, Kind};
-use crate::commands::extensions::search::source::{Extracted, with_source};
+use crate::commands::extensions::search::source::Extracted;
 use crate::commands::extensions::search::value::ordered;
 use crate::commands::extensions::search::{DocId, Docs};
 use crate::resp::Error;
@@ -94,12 +94,8 @@ impl Matcher<'_> {
     }
 
     fn distance(&self, doc: DocId, field: FieldId, target: &Target) -> Option<f64> {
-        let (schema, entry) = (
-            &self.index.schema,
-            self.keys.entry(self.index.docs.key(doc))?,
-        );
-        with_source(entry, schema, self.keys.now, |source| {
-            match source.extract(&schema.fields[field]) {
+        self.index.read(self.keys, doc, |source| {
+            match source.extract(&self.index.schema.fields[field]) {
                 Ok(Some(Extracted::Numbers(vectors))) => Some(target.distance(&vectors)),
                 _ => None,
             }
