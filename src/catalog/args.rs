@@ -1,6 +1,7 @@
 //! A command's arguments, borrowed from the buffer that they arrived in. Argument 0 is its name.
 
 use std::ops::{Range, RangeInclusive};
+use std::sync::LazyLock;
 
 use crate::primitives::number::{parse_double, parse_int};
 use crate::resp::{Error, Span};
@@ -25,6 +26,13 @@ impl<'a> Args<'a> {
             router,
             routed: (usize::MAX, Address::default(), Hint::NONE),
         }
+    }
+
+    /// Arguments that are only read. Their keys would not hash to the server's shards.
+    #[inline]
+    pub fn unrouted(buffer: &'a [u8], spans: &'a [Span]) -> Self {
+        static NO_ROUTER: LazyLock<Router> = LazyLock::new(|| Router::new(1, [0; 4]));
+        Self::new(buffer, spans, &NO_ROUTER)
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use super::{Args, Begin, Categories, Description, Find, Flags, KeySpec, KeyUse, Renames, Traits};
 use crate::resp::Error;
+use crate::store::keyspace::Slot;
 
 const SLOTS: usize = 2048;
 
@@ -80,6 +81,16 @@ impl CommandSpec {
     #[inline(never)]
     pub fn is_named(&self, name: &[u8]) -> bool {
         name.eq_ignore_ascii_case(&self.called)
+    }
+
+    /// The hash slot of its first key or shard channel.
+    #[inline]
+    pub fn slot_of(&self, args: &Args) -> Option<Slot> {
+        let mut slot = None;
+        self.for_each_key(args, |at, _| {
+            _ = slot.get_or_insert_with(|| Slot::of(args.get(at)))
+        });
+        slot
     }
 
     pub fn is_subcommand(&self) -> bool {

@@ -70,6 +70,7 @@ impl Directive {
             super::monitoring::DIRECTIVES,
             super::replication::DIRECTIVES,
             super::cluster::DIRECTIVES,
+            super::slots::DIRECTIVES,
             super::scripting::DIRECTIVES,
             super::persistence::DIRECTIVES,
             super::jitter::DIRECTIVES,

@@ -27,6 +27,7 @@ mod scripting;
 mod search;
 pub mod sentinel;
 pub(crate) mod setting;
+mod slots;
 mod store;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -58,6 +59,7 @@ pub use self::process::{Allowed, OomScore, Process, StopOptions, Supervised};
 pub use self::reader::STATEMENTS;
 pub use self::replication::{Primary, ReplicationSettings, SyncLoad};
 pub use self::setting::Setting;
+pub use self::slots::{SlotFigures, SlotSettings};
 pub use self::store::ConfigStore;
 use crate::catalog::Renames;
 use crate::stats::GroupRule;
@@ -143,6 +145,7 @@ pub struct Config {
     pub log: LogSettings,
     pub monitoring: MonitoringSettings,
     pub cluster: ClusterSettings,
+    pub slots: SlotSettings,
     pub replication: ReplicationSettings,
     pub scripting: scripting::ScriptSettings,
     pub acl: AclSettings,
@@ -195,6 +198,7 @@ impl Config {
             log: LogSettings::default(),
             monitoring: MonitoringSettings::default(),
             cluster: Default::default(),
+            slots: Default::default(),
             replication: Default::default(),
             scripting: Default::default(),
             acl: AclSettings::default(),

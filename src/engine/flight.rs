@@ -222,7 +222,7 @@ impl Engine {
         turn.sequence = order.sequence;
         turn.now_micros = order.now_micros;
         turn.setback = self.server.stats.process.clock_setback.get();
-        if self.log.is_on() || turn.logging == Logging::On {
+        if self.log.is_on() || turn.logging.turns_on() {
             turn.log_ticket = may_write.then(|| order.log_ticket.issue());
             turn.log_end = Some(order.log_ticket);
         }
@@ -230,7 +230,7 @@ impl Engine {
             turn.message_ticket = Some(order.message_ticket.issue());
         }
         if turn.logging != Logging::Unchanged {
-            self.log.switch(turn.logging == Logging::On);
+            self.log.switch(turn.logging);
         }
         let passage = match turn.plan.lanes.shards.is_empty() {
             true => Passage::Mailboxes(None),
@@ -268,7 +268,9 @@ impl Engine {
             self.append_to_aof(turns);
             if server.replication.is_feeding() {
                 server.replication.append(turns, &server.clients);
+                server.count_replicated(turns);
             }
+            server.slot_moves.tap.append(turns);
         };
         (self.log).write_before(end, poster, write, |poster| self.wakeup(poster).wake())
     }

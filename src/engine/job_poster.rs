@@ -28,6 +28,14 @@ pub enum Logging {
     Unchanged,
     On,
     Off,
+    /// Whether a slot migration reads the log, which keeps it on even without an AOF or replicas.
+    Tapped(bool),
+}
+
+impl Logging {
+    pub(super) fn turns_on(self) -> bool {
+        matches!(self, Self::On | Self::Tapped(true))
+    }
 }
 
 /// Each [`ServiceThread`] may have one of these for an engine.

@@ -4,11 +4,12 @@
 //! its shards are written. The worker that finds records waiting writes them all, for the others too, which makes a
 //! group commit. Only that write is serial: each turn's records stay in the buffer that its poster filled.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use super::Logging;
 use super::mailbox::{InOrder, Ticket};
 use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::time::Sequence;
@@ -56,8 +57,8 @@ impl Queue {
 }
 
 pub struct Log {
-    /// Changed only under the posting lock.
-    is_on: AtomicBool,
+    /// One bit for the AOF and the replicas, and one for a slot migration. Changed only under the posting lock.
+    readers: AtomicU8,
     /// The first ticket that is not yet written. Changed only under the queue's lock.
     written: AtomicCell<Ticket>,
     queue: Mutex<Queue>,
@@ -67,7 +68,7 @@ pub struct Log {
 impl Log {
     pub fn new(posters: usize) -> Self {
         Self {
-            is_on: AtomicBool::new(false),
+            readers: AtomicU8::new(0),
             written: AtomicCell::default(),
             queue: Mutex::default(),
             posters,
@@ -76,11 +77,15 @@ impl Log {
 
     #[inline]
     pub fn is_on(&self) -> bool {
-        self.is_on.load(Relaxed)
+        self.readers.load(Relaxed) != 0
     }
 
-    pub fn switch(&self, is_on: bool) {
-        self.is_on.store(is_on, Relaxed);
+    pub fn switch(&self, logging: Logging) {
+        let reader = 1 << u8::from(matches!(logging, Logging::Tapped(_)));
+        match logging.turns_on() {
+            true => self.readers.fetch_or(reader, Relaxed),
+            false => self.readers.fetch_and(!reader, Relaxed),
+        };
     }
 
     /// Takes a turn's records, and leaves them empty.

@@ -184,6 +184,7 @@ impl Engine {
             .get()
             .into_iter()
             .for_each(|wait_for_turns| wait_for_turns());
+        drop(self.server.slot_moves.begin_turn());
     }
 
     /// Whether a database of some shard has run out of handles for its entries.

@@ -6,11 +6,13 @@ use std::ops::Range;
 use super::plan::Cost;
 use super::{Poster, Source};
 use crate::catalog::{Args, Registry};
+use crate::commands::script_flags;
+use crate::lua::ScriptFlags;
 use crate::primitives::time::Position;
 use crate::resp::Span;
-use crate::state::StepContext;
 use crate::state::clients::Client;
 use crate::state::diagnostics::Call;
+use crate::state::{ServerState, StepContext};
 
 impl Poster {
     /// Whether one of these steps of the finished turn may have read a change that the AOF has failed to take.
@@ -73,6 +75,9 @@ impl Poster {
     fn show(&self, client: &Client, steps: Range<usize>, costs: &[Cost], now_micros: u64) {
         let turn = &*self.flight.turn;
         let server = &self.engine.server;
+        let slot_stats = &server.diagnostics.slot_stats;
+        // The slot and the place of the last command that had keys.
+        let mut last = None;
         for timed in turn.plan.timed(steps, costs) {
             let input = &turn.inputs[usize::from(timed.source.input)];
             let spans = &turn.spans[timed.source.span_range()];
@@ -84,6 +89,18 @@ impl Poster {
                 nanos: timed.nanos,
                 reply_bytes: timed.reply_bytes,
             };
+            if slot_stats.is_on() {
+                let slot = call.command.slot_of(&call.args);
+                last = slot.map(|slot| (slot, timed.places.0)).or(last);
+                match (slot, last) {
+                    (Some(_), _) if may_cross_slots(server, &call) => {}
+                    (Some(slot), _) => slot_stats.note(slot, &call),
+                    (None, Some((slot, place))) if timed.places.0 < place => {
+                        slot_stats.note_transaction(slot, &call)
+                    }
+                    _ => {}
+                }
+            }
             let position = Position {
                 sequence: turn.sequence,
                 step: timed.places.1 as u32,
@@ -97,5 +114,14 @@ impl Poster {
             };
             server.diagnostics.observe(&context.observation(), &call);
         }
+    }
+}
+
+/// Whether the command is a script that has asked to use the keys of any slot, and so counts for none.
+fn may_cross_slots(server: &ServerState, call: &Call) -> bool {
+    call.command.program.is_some() && {
+        let flags = script_flags(&server.scripting, call.command, &call.args);
+        flags.contains(ScriptFlags::ALLOW_CROSS_SLOT_KEYS)
+            && !flags.contains(ScriptFlags::UNDECLARED)
     }
 }

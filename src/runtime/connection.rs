@@ -296,6 +296,7 @@ impl<P: Platform> Connection<P> {
             || self.due() != Millis::MAX
             || client.mode().subscribed
             || client.peer.is_replica()
+            || client.is_internal()
         {
             self.idle_since = None;
             return 0;

@@ -12,11 +12,28 @@ use crate::config::tls::TlsConnection;
 use crate::config::{Config, Primary};
 use crate::state::clients::{Endpoint, Endpoints};
 
+const MAX_LINE: usize = 4096;
+
 pub trait Line: Read + Write + Send {}
 
 impl<T: Read + Write + Send> Line for T {}
 
-/// How a replica reaches its primary.
+/// Takes the next line that is not empty from what a server has sent, if all of it has arrived.
+pub fn take_line(input: &mut BytesMut) -> io::Result<Option<Vec<u8>>> {
+    while let Some(end) = memchr::memchr(b'\n', &input[..input.len().min(MAX_LINE)]) {
+        let line = input.split_to(end + 1);
+        let line = line[..end].strip_suffix(b"\r").unwrap_or(&line[..end]);
+        if !line.is_empty() {
+            return Ok(Some(line.to_vec()));
+        }
+    }
+    match input.len() {
+        ..MAX_LINE => Ok(None),
+        _ => Err(io::Error::other("it sent a line with no end")),
+    }
+}
+
+/// How a replica reaches its primary, and a cluster node the source of the slots that it imports.
 pub trait Network: Send + Sync {
     /// Connects to the primary. A read on the connection fails with `WouldBlock` if nothing arrives within
     /// `poll`.

@@ -181,7 +181,7 @@ impl Session {
             && self.backlog.len() <= self.output_pause.max(self.input.len())
     }
 
-    /// Whether this is a replica that can be sent more of the replication stream now.
+    /// Whether this is a replica, or the destination of some slots, that can be sent more of its stream now.
     #[inline]
     pub fn has_feed(&self) -> bool {
         self.client.peer.has_feed() && !self.is_blocked() && self.backlog.is_empty()
@@ -477,7 +477,10 @@ impl Session {
                 .learn(share.steps.len(), out.len() - start + bodies);
         }
         if self.has_feed() {
-            engine.server.replication.pull(&self.client, out);
+            match self.client.peer.is_replica() {
+                true => engine.server.replication.pull(&self.client, out),
+                false => engine.server.slot_moves.pull(&self.client, out),
+            }
         }
         self.client
             .activity
@@ -494,6 +497,12 @@ impl Session {
                 .server
                 .diagnostics
                 .note_duration(&call, &turn.config, *at);
+            let reply = outbox.pushes.iter().find(|push| push.is_reply());
+            let reply_bytes = reply.map_or(0, |push| 1 + push.rest.len());
+            (engine.server.diagnostics.slot_stats).note_wait(Call {
+                reply_bytes,
+                ..call
+            });
         }
         let is_muted = self
             .blocked

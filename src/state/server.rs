@@ -9,10 +9,10 @@ use arc_swap::ArcSwap;
 use super::Footprint;
 use super::acl::Acl;
 use super::clients::{Client, Clients, Usage};
-use super::cluster::{Membership, Migrations, Routes};
+use super::cluster::{Membership, Migrations, Routes, SlotMoves};
 use super::control::ControlInbox;
 use super::diagnostics::{Diagnostics, Observation};
-use super::persistence::{Appender, LogNames, SaveStatus};
+use super::persistence::{Appender, LogNames, Records, SaveStatus};
 use super::replication::Replication;
 use super::sentinel::SentinelHandle;
 use super::{ServerStatus, StatusFlags};
@@ -25,7 +25,7 @@ use crate::primitives::wakeup::Wakeup;
 use crate::resp::Error;
 use crate::stats::{CommandStats, Stats, WorkerStats};
 use crate::store::compression::Library;
-use crate::store::keyspace::{ExpiryMode, Predictor};
+use crate::store::keyspace::{Db, ExpiryMode, Predictor};
 
 /// The threads that post turns and are not workers.
 #[derive(Clone, Copy)]
@@ -36,6 +36,8 @@ pub enum ServiceThread {
     /// The thread that carries out MIGRATE.
     Migrate,
     Cluster,
+    /// The thread that carries out atomic slot migrations.
+    SlotMover,
     Sentinel,
     /// The thread that trains dictionaries for compression.
     Trainer,
@@ -90,6 +92,7 @@ pub struct ServerState {
     /// Which node serves each slot. Only a cluster node uses this.
     pub routes: ArcSwap<Routes>,
     pub migrations: Migrations,
+    pub slot_moves: SlotMoves,
     /// A cluster node has one before it accepts any client.
     pub membership: OnceLock<Membership>,
     pub replication: Replication,
@@ -109,6 +112,8 @@ impl ServerState {
         stats.groups.declare(&config.groups);
         let status = ServerStatus::default();
         let dictionaries = Arc::new(Library::new(Arc::clone(&stats.dictionaries)));
+        let diagnostics = Diagnostics::default();
+        diagnostics.slot_stats.configure(&config);
         Self {
             identity,
             replication: Replication::new(&config, status.clone()),
@@ -121,9 +126,10 @@ impl ServerState {
             clients: Clients::new(&wakeups, &stats),
             control: ControlInbox::default(),
             saves: SaveStatus::default(),
-            diagnostics: Diagnostics::default(),
+            diagnostics,
             routes: ArcSwap::default(),
             migrations: Migrations::default(),
+            slot_moves: SlotMoves::default(),
             sentinel: OnceLock::new(),
             membership: OnceLock::new(),
             status,
@@ -147,6 +153,7 @@ impl ServerState {
                 .require_password(&self.clients, &config.requirepass);
         }
         self.replication.configure(&config);
+        self.diagnostics.slot_stats.configure(&config);
         self.config.replace(config);
     }
 
@@ -167,6 +174,30 @@ impl ServerState {
     pub fn awaits_cluster_threads(&self) -> bool {
         let changes = self.membership.get().map(|it| it.under_way.load(Relaxed));
         changes.unwrap_or(0) + self.migrations.unanswered.load(Relaxed) > 0
+    }
+
+    /// Tells the shards which slots have keys here that this node does not serve. `db` holds all shards.
+    pub fn hide_unserved_slots(&self, db: &mut Db) {
+        if let Some(view) = self.membership.get().map(Membership::view) {
+            db.set_unserved(&match view.myself().is_primary() {
+                true => (self.slot_moves.state().unsettled_slots()).without(&view.kept_slots()),
+                false => view.leftover_slots(),
+            });
+        }
+    }
+
+    /// Counts the records that go to replicas as traffic of their slots, if that is wanted.
+    #[inline]
+    pub fn count_replicated(&self, turns: &[Records]) {
+        let stats = &self.diagnostics.slot_stats;
+        if stats.counts_traffic() {
+            let replicas = self.replication.state().followers.iter().count();
+            (turns.iter()).for_each(|it| stats.note_replicated(&it.for_replicas(), replicas));
+        }
+    }
+
+    pub fn flushes(&self) -> u64 {
+        self.stats.of_shards(|shard| shard.flushes.total())
     }
 
     pub fn cluster_link_count(&self) -> u64 {

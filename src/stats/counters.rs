@@ -138,6 +138,10 @@ pub struct ShardStats {
     pub volatile_bytes: Gauge,
     /// The entries' bytes without those of the keys that `allkeys-adaptive` spares.
     pub unspared_bytes: Gauge,
+    /// Set when eviction has found only keys of slots that are not served. Any thread may clear it.
+    pub lacks_victims: AtomicBool,
+    /// The times that a database has been emptied or replaced. CONFIG RESETSTAT leaves it alone.
+    pub flushes: Counter,
     pub unfreed_values: Gauge,
     /// The bits of an `f32`: how cold the last victims were, or 0 if none have been chosen.
     pub coldness: Gauge,

@@ -58,6 +58,7 @@ impl Node {
             nodes: saved.nodes.clone(),
             migrating: saved.migrating.clone(),
             importing: saved.importing.clone(),
+            moved: saved.moved.clone(),
             ..*saved
         }))
     }

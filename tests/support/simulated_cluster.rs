@@ -236,7 +236,7 @@ impl Network {
                 self.transmit(host, link, Packet::Closed);
                 self.hosts[host].links.remove(&link);
             }
-            Action::Deliver(_) | Action::DropKeys(_) => {}
+            Action::Deliver(_) | Action::DropKeys(_) | Action::DropAllKeys => {}
         }
     }
 

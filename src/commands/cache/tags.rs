@@ -88,6 +88,10 @@ fn invalidate(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outco
     if context.client.is_restricted() && !db.is_replaying() {
         check_rights(context, db, &selection)?;
     }
+    if context.server.slot_moves.is_importing() {
+        db.invalidate_served_keys(&selection);
+        return reply.ok();
+    }
     context.server.replication.note_invalidation();
     log_wrapped(db, args);
     db.invalidate_keys(&selection);

@@ -2,9 +2,12 @@
 //! once the change is saved and in force.
 
 mod keys;
+mod migration;
 mod nodes;
 mod reports;
+mod slot_stats;
 mod slots;
+mod syncslots;
 
 use super::{Command, Context, Family, Handler, ServerHandler, SessionHandler, help};
 use crate::catalog::{Categories, Flags, Tip, Traits};
@@ -88,6 +91,10 @@ const SUBCOMMANDS: &[Command] = &[
         "ip port [cluster-bus-port]",
         "Joins the node to another's cluster.",
     ),
+    order("cluster|migration", -4, migration::migration).doc(
+        "<IMPORT start-slot end-slot [start-slot end-slot ...] | CANCEL <ID task-id | ALL> | STATUS <ID task-id | ALL>>",
+        "Begins, cancels or shows an atomic migration of slots to this node.",
+    ),
     query("cluster|myid", 2, reports::myid).doc("", "Gives the node's id."),
     query("cluster|myshardid", 2, reports::myshardid)
         .tips(&[Tip::RandomOutput])
@@ -121,12 +128,12 @@ const SUBCOMMANDS: &[Command] = &[
         .flags(Flags::ADMIN)
         .tips(&[Tip::RandomOutput])
         .doc("node-id", "The older name of CLUSTER REPLICAS."),
-    on_keys("cluster|slot-stats", -4, keys::slot_stats)
+    on_keys("cluster|slot-stats", -4, slot_stats::slot_stats)
         .flags(Flags::LOADING)
         .tips(&[Tip::RandomOutput, Tip::ToAllShards])
         .doc(
             "<SLOTSRANGE start-slot end-slot | ORDERBY metric [LIMIT limit] [ASC | DESC]>",
-            "Counts the keys in each of the node's slots.",
+            "Gives the keys, memory, time and traffic of each of the node's slots.",
         ),
     query("cluster|slots", 2, reports::slots)
         .tips(&[Tip::RandomOutput])
@@ -134,7 +141,25 @@ const SUBCOMMANDS: &[Command] = &[
             "",
             "Lists each range of slots with the nodes that serve it.",
         ),
+    Command::new("cluster|syncslots", -3, Handler::Session(syncslots::syncslots))
+        .flags(Flags::STALE.union(Flags::ADMIN).union(Flags::NO_ASYNC_LOADING))
+        .tips(&[Tip::RandomOutput])
+        .doc(
+            "<SYNC task-id start-slot end-slot [start-slot end-slot ...] | RDBCHANNEL task-id | SNAPSHOT-EOF | STREAM-EOF | ACK state offset | FAIL error | CONF option value [option value ...]>",
+            "What nodes say to each other during an atomic migration of slots.",
+        ),
 ];
+
+pub const TRIMSLOTS: &[Command] =
+    &[
+        Command::new("trimslots", -5, Handler::Server(migration::trimslots))
+            .flags(Flags::WRITE)
+            .categories(Categories::KEYSPACE.union(Categories::DANGEROUS))
+            .doc(
+                "RANGES numranges start-slot end-slot [start-slot end-slot ...]",
+                "Deletes the keys of slots that this node does not serve.",
+            ),
+    ];
 
 const fn query(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
     Command::new(name, arity, Handler::Session(handler)).flags(Flags::ANY_TIME)
@@ -162,19 +187,30 @@ fn change(
     acknowledge(context, reply, Durability::Synced, "OK".into())
 }
 
+fn acknowledge(context: &Context, reply: Reply, durability: Durability, status: String) -> Outcome {
+    answer_when_saved(context, reply, durability, move |reply| {
+        reply.status(&status)
+    })
+}
+
 /// Replies once the cluster's change is saved and in force. In a transaction or a script the reply cannot
 /// wait, so it is sent at once and the change takes effect just after.
-fn acknowledge(context: &Context, reply: Reply, durability: Durability, status: String) -> Outcome {
+fn answer_when_saved(
+    context: &Context,
+    reply: Reply,
+    durability: Durability,
+    answer: impl FnOnce(Reply) -> Outcome + Send + 'static,
+) -> Outcome {
     let membership = membership(context)?;
     let Some(deferred) = context.defer() else {
         membership.wake();
-        return reply.status(&status);
+        return answer(reply);
     };
-    membership.answer_later(deferred, durability, move |reply| reply.status(&status));
+    membership.answer_later(deferred, durability, answer);
     reply.encoder().done()
 }
 
-fn parse_slot(text: &[u8]) -> Result<u16, Error> {
+pub fn parse_slot(text: &[u8]) -> Result<u16, Error> {
     let slot = parse_int(text).and_then(|number| u16::try_from(number).ok());
     slot.filter(|&slot| slot < SLOTS)
         .ok_or(Error::new("ERR Invalid or out of range slot"))

@@ -93,6 +93,19 @@ pub fn info(context: &Context, _: Args, reply: Reply) -> Outcome {
         "total_cluster_links_buffer_limit_exceeded",
         membership.overflows.load(Relaxed),
     );
+    let moves = context.server.slot_moves.state();
+    let trims = &moves.trims;
+    for (name, value) in [
+        ("active_tasks", moves.active_tasks() as u64),
+        ("active_trim_running", trims.jobs.len() as u64),
+        ("active_trim_current_job_keys", trims.keys),
+        ("active_trim_current_job_trimmed", trims.deleted),
+        ("stats_active_trim_started", trims.started),
+        ("stats_active_trim_completed", trims.completed),
+        ("stats_active_trim_cancelled", trims.cancelled),
+    ] {
+        field(&format!("cluster_slot_migration_{name}"), value);
+    }
     reply.text(text.as_bytes())
 }
 

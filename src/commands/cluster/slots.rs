@@ -12,7 +12,7 @@ pub fn add(context: &Context, args: &Args, width: usize, reply: Reply) -> Outcom
     change(context, reply, |view| {
         let assigned = view.assigned_slots();
         let objection = |slot| assigned.contains(slot).then_some("is already busy");
-        view.add_slots(&parse_slots(args, width, objection)?)
+        view.add_slots(&parse_slots(args, 2, width, objection)?)
     })
 }
 
@@ -20,21 +20,27 @@ pub fn remove(context: &Context, args: &Args, width: usize, reply: Reply) -> Out
     change(context, reply, |view| {
         let assigned = view.assigned_slots();
         let objection = |slot| (!assigned.contains(slot)).then_some("is already unassigned");
-        view.remove_slots(&parse_slots(args, width, objection)?);
+        view.remove_slots(&parse_slots(args, 2, width, objection)?);
         Ok(())
     })
 }
 
+/// The ranges of slots from argument `from` on.
+pub fn parse_ranges(args: &Args, from: usize) -> Result<SlotSet, Error> {
+    parse_slots(args, from, 2, |_| None)
+}
+
 fn parse_slots(
     args: &Args,
+    from: usize,
     width: usize,
     objection: impl Fn(u16) -> Option<&'static str>,
 ) -> Result<SlotSet, Error> {
-    if !args.len().is_multiple_of(width) {
+    if args.len() <= from || !(args.len() - from).is_multiple_of(width) {
         let name = String::from_utf8_lossy(args.get(1)).to_lowercase();
         return Err(Error::arity(&format!("cluster|{name}")));
     }
-    let numbers = (2..args.len()).map(|at| parse_slot(args.get(at)));
+    let numbers = (from..args.len()).map(|at| parse_slot(args.get(at)));
     let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
     let mut is_named = vec![false; SLOTS.into()];
     for range in numbers.chunks(width) {
@@ -78,6 +84,7 @@ pub fn setslot(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outc
         return Err(Error::new("ERR Please use SETSLOT only with masters."));
     }
     let number = parse_slot(args.get(2))?;
+    check_settled(context, number)?;
     let change = match (&*Keyword::new(args.get(3)), args.len()) {
         (b"MIGRATING", 5) => SlotChange::MigrateTo(args.get(4)),
         (b"IMPORTING", 5) => SlotChange::ImportFrom(args.get(4)),
@@ -95,4 +102,21 @@ pub fn setslot(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outc
     slot.inspect(|&slot| db.drop_stale_in_slot(slot));
     drop(view);
     acknowledge(context, reply, Durability::Written, "OK".into())
+}
+
+/// The two ways of moving a slot do not mix.
+fn check_settled(context: &Context, slot: u16) -> Result<(), Error> {
+    let moves = context.server.slot_moves.state();
+    let is_moving =
+        moves.active_tasks() > 0 && moves.current.iter().any(|it| it.slots.contains(slot));
+    let refusal = match is_moving {
+        true => format!(
+            "Slot {slot} is currently in an active atomic slot migration. Wait for it, or use CLUSTER MIGRATION CANCEL."
+        ),
+        false if moves.trims.slots().contains(slot) => format!(
+            "There is a pending trim job for slot {slot}. Try again once its keys are deleted."
+        ),
+        false => return Ok(()),
+    };
+    Err(format!("ERR {refusal}").into())
 }

@@ -4,7 +4,7 @@ use super::BEFORE_AUTH;
 use super::client::check_name;
 use crate::catalog::{Args, Flags, Traits};
 use crate::commands::{Command, Context, Handler, REDIS_VERSION};
-use crate::config::users::{DEFAULT_USER, Password, Reason, Site};
+use crate::config::users::{DEFAULT_USER, INTERNAL_USER, Password, Reason, Site};
 use crate::primitives::number::parse_int;
 use crate::resp::{Error, Outcome, Protocol, Reply};
 
@@ -39,10 +39,23 @@ fn auth(context: &Context, args: Args, reply: Reply) -> Outcome {
             ));
         }
         2 => log_in(context, &args, DEFAULT_USER, args.get(1))?,
+        3 if args.get(1) == INTERNAL_USER => log_in_node(context, args.get(2))?,
         3 => log_in(context, &args, args.get(1), args.get(2))?,
         _ => return Err(Error::SYNTAX),
     }
     reply.ok()
+}
+
+fn log_in_node(context: &Context, password: &[u8]) -> Result<(), Error> {
+    let server = context.server;
+    let membership = (server.membership.get()).ok_or(Error::new(
+        "ERR Cannot authenticate as an internal connection on non-cluster instances",
+    ))?;
+    if !membership.view().secret().matches(password) {
+        return Err(Error::new("WRONGPASS invalid internal password"));
+    }
+    server.acl.log_in_node(&server.clients, context.client);
+    Ok(())
 }
 
 fn log_in(context: &Context, args: &Args, name: &[u8], password: &[u8]) -> Result<(), Error> {

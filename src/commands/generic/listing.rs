@@ -19,15 +19,19 @@ pub const COMMANDS: &[Command] = &[Command::new("keys", 2, Handler::Keyspace(key
 fn keys(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let pattern = args.get(1);
     let now = db.exec().now;
+    let unserved = db.unserved().clone();
     let is_listed = move |entry: &Entry, pattern: &[u8]| {
-        !entry.has_expired(now) && (pattern == b"*" || glob::matches(pattern, entry.key()))
+        !entry.has_expired(now)
+            && (pattern == b"*" || glob::matches(pattern, entry.key()))
+            && !unserved.has_key(entry.key())
     };
     let mut out = reply.encoder();
     let (protocol, room) = (out.protocol(), out.room());
     let shared_pattern = Arc::<[u8]>::from(pattern);
     let total = Arc::new(AtomicUsize::new(0));
+    let is_found = is_listed.clone();
     let visit = move |found: &mut FoundKeys, _, entry: Entry| {
-        if !found.is_too_large && is_listed(&entry, &shared_pattern) {
+        if !found.is_too_large && is_found(&entry, &shared_pattern) {
             found.add(entry.key(), protocol, &total, room);
         }
     };

@@ -1,11 +1,15 @@
 //! Listing keys a page at a time, and picking one at random.
 
+use fastrand::Rng;
+
 use crate::catalog::{Args, Flags, Tip};
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
 use crate::commands::{Command, Handler};
 use crate::resp::{Error, Outcome, Reply};
 use crate::stats::Stats;
-use crate::store::keyspace::{Database, Db, DbIndex, Entry, Exists, ExpiryMode, ShardId, ShardSet};
+use crate::store::keyspace::{
+    Database, Db, DbIndex, Entry, Exists, ExpiryMode, ShardId, ShardSet, Slot,
+};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("scan", -2, Handler::Chosen(scan, shards_to_scan))
@@ -56,7 +60,10 @@ fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let (options, type_name) = parse_scan(&args)?;
     let is_listed = |entry: Entry| {
         let has_type = |name: &[u8]| name.eq_ignore_ascii_case(entry.type_name().as_bytes());
-        !db.has_expired(entry) && options.matches(entry.key()) && type_name.is_none_or(has_type)
+        !db.has_expired(entry)
+            && options.matches(entry.key())
+            && type_name.is_none_or(has_type)
+            && !db.unserved().has_key(entry.key())
     };
 
     let shards = args.router().shards() as u64;
@@ -113,13 +120,26 @@ fn randomkey(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             .parts(db.index())
             .find(holds_place)
             .and_then(|part| part.random(&mut rng));
-        let name = entry
-            .expect("the place lies in a shard with keys")
-            .key()
-            .to_vec();
+        let drawn = entry.expect("the place lies in a shard with keys").key();
+        let name = match db.unserved().has_key(drawn) {
+            true => served_key(db, &mut rng),
+            false => Some(drawn),
+        };
+        let Some(name) = name.map(<[u8]>::to_vec) else {
+            break;
+        };
         if db.check::<Exists>(args.other_key(&name))?.is_some() {
             return reply.bulk(&name);
         }
     }
     reply.null()
+}
+
+/// A key of the first slot that has any, from a random one on, among the slots that this node serves.
+#[cold]
+fn served_key<'d>(db: &'d Db, rng: &mut Rng) -> Option<&'d [u8]> {
+    let first = rng.usize(..Slot::COUNT);
+    let slots = Slot::all().skip(first).chain(Slot::all().take(first));
+    let mut served = slots.filter(|slot| !db.unserved().contains(slot.number()));
+    served.find_map(|slot| db.keys_in_slot(slot).next())
 }

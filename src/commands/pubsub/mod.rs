@@ -91,6 +91,9 @@ fn send(
             kind,
             rest: rest.clone(),
         };
+        if topic == Topic::ShardChannel {
+            (context.server.diagnostics.slot_stats).note_message(channel, 1 + rest.len());
+        }
         let waiting = clients.send_message(client, push);
         clients.enforce_output_limit(client, waiting, context.config, context.now());
     })

@@ -9,7 +9,7 @@ use crate::primitives::glob;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::state::StatusFlags;
 use crate::state::control::ControlRequest;
-use crate::store::keyspace::Db;
+use crate::store::keyspace::{Db, Slot};
 
 pub const COMMANDS: &[Command] =
     &[
@@ -119,6 +119,7 @@ fn resetstat(context: &Context, db: &mut Db, _: Args, reply: Reply) -> Outcome {
     db.reset_samples();
     context.server.diagnostics.slow_log().totals = Default::default();
     context.server.replication.counts.reset();
+    context.server.diagnostics.slot_stats.reset(Slot::all());
     context.server.scripting.stats.evicted_scripts.reset();
     reply.ok()
 }

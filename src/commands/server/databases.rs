@@ -37,7 +37,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 const DBSIZE: MapReduce = MapReduce {
-    map: |db, shard, _| Box::new(db.shard(shard).database(db.index()).keys()),
+    map: |db, shard, _| Box::new(db.served_keys(shard)),
     reduce: |_, counts, _, reply| {
         let counts = counts
             .iter()

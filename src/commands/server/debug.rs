@@ -9,7 +9,7 @@ use crate::commands::{Command, Context, Handler};
 use crate::resp::{Error, Outcome, Reply};
 use crate::state::StatusFlags;
 use crate::state::control::{ControlRequest, ReloadSource};
-use crate::store::keyspace::{Any, Db, Event, Usage};
+use crate::store::keyspace::{Any, Db, Event, Slot, Usage};
 
 pub const COMMANDS: &[Command] = &[Command::new("debug", -2, Handler::Server(debug))
     .flags(OPERATOR)
@@ -28,6 +28,8 @@ const HELP: &[&str] = &[
     "    Gives a digest of each key's value.",
     "ERROR message",
     "    Replies with that error.",
+    "INTERNAL_SECRET",
+    "    Gives a short checksum of the secret with which a cluster's nodes log in to each other.",
     "LOADAOF",
     "    Replaces the data with what the AOF holds.",
     "LOG message",
@@ -73,6 +75,10 @@ fn debug(context: &Context, db: &mut Db, args: Args, reply: Reply) -> Outcome {
             digest::of_values(db, (2..args.len()).map(|at| args.key(at)), reply)
         }
         (b"ERROR", 3) => Err(Error::quoting("", args.get(2), "")),
+        (b"INTERNAL_SECRET", 2) => {
+            let membership = context.server.membership.get().ok_or(Error::NO_CLUSTER)?;
+            reply.count(Slot::of(&membership.view().secret().0).index())
+        }
         (b"LOADAOF", 2) => reload(context, ReloadSource::Aof, reply),
         (b"RELOAD", 2) => reload(context, ReloadSource::NewRdb, reply),
         (b"RELOAD", 3) if args.is(2, "nosave") => reload(context, ReloadSource::OldRdb, reply),

@@ -1,13 +1,16 @@
 //! HOTKEYS.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use crate::catalog::{Args, Flags, Tip};
+use crate::catalog::{Args, Flags, Options, Tip};
+use crate::commands::cluster::parse_slot;
 use crate::commands::{Command, Context, Handler, SessionHandler};
 use crate::primitives::number::parse_int;
 use crate::primitives::time::Millis;
 use crate::resp::{Encoder, Error, Outcome, Reply};
-use crate::state::diagnostics::{HotKeySession, Ranking, Reading};
+use crate::state::diagnostics::{HotKeySession, Ranking, Reading, Totals};
+use crate::store::keyspace::{SLOTS, SlotSet};
 
 pub const COMMANDS: &[Command] =
     &[
@@ -19,7 +22,7 @@ const SUBCOMMANDS: &[Command] = &[
     subcommand("hotkeys|start", -2, start)
         .tips(&[Tip::SpecialRequest])
         .doc(
-            "METRICS count [CPU] [NET] [COUNT keys] [DURATION seconds] [SAMPLE ratio]",
+            "METRICS count [CPU] [NET] [COUNT keys] [DURATION seconds] [SAMPLE ratio] [SLOTS count slot [slot ...]]",
             "Begins to track keys.",
         ),
     subcommand("hotkeys|get", 2, get)
@@ -33,8 +36,6 @@ const SUBCOMMANDS: &[Command] = &[
         .doc("", "Drops the results."),
     Command::help("hotkeys|help"),
 ];
-
-const LAST_SLOT: i64 = 16383;
 
 const fn subcommand(name: &'static str, arity: i32, handler: SessionHandler) -> Command {
     Command::new(name, arity, Handler::Session(handler)).flags(Flags::ADMIN.union(Flags::NOSCRIPT))
@@ -81,8 +82,10 @@ fn parse(context: &Context, args: &Args) -> Result<HotKeySession, Error> {
         count: 10,
         sample_ratio: 1,
         deadline: Millis::MAX,
-        nanos: 0,
-        bytes: 0,
+        slots: None,
+        all: Totals::default(),
+        selected: Totals::default(),
+        sampled: Totals::default(),
         start: Reading::of(&context.observation()),
         end: None,
     };
@@ -115,7 +118,15 @@ fn parse(context: &Context, args: &Args) -> Result<HotKeySession, Error> {
                 )? as u32
             }
             b"SLOTS" if context.config.cluster.is_enabled => {
-                return Err(Error::new("ERR SLOTS parameter is not supported"));
+                if tracking.slots.is_some() {
+                    return Err(Error::new("ERR SLOTS parameter already specified"));
+                }
+                let count = within(
+                    value,
+                    1..=SLOTS.into(),
+                    "ERR SLOTS count must be between 1 and 16384",
+                )?;
+                tracking.slots = Some(parse_slots(context, &mut options, count as usize)?);
             }
             b"SLOTS" => {
                 return Err(Error::new(
@@ -128,7 +139,32 @@ fn parse(context: &Context, args: &Args) -> Result<HotKeySession, Error> {
     Ok(tracking)
 }
 
+fn parse_slots(context: &Context, options: &mut Options, count: usize) -> Result<SlotSet, Error> {
+    if options.remaining() < count {
+        return Err(Error::new("ERR not enough slot numbers provided"));
+    }
+    let served = served_slots(context);
+    let mut slots = BTreeSet::new();
+    for _ in 0..count {
+        let slot = parse_slot(options.value()?)?;
+        if !served.contains(slot) {
+            return Err(format!("ERR slot {slot} not handled by this node").into());
+        } else if !slots.insert(slot) {
+            return Err(Error::new("ERR duplicate slot number"));
+        }
+    }
+    Ok(slots.into_iter().collect())
+}
+
+fn served_slots(context: &Context) -> SlotSet {
+    let view = context.server.membership.get().map(|it| it.view());
+    view.map_or(SlotSet::of(0..=SLOTS - 1), |view| {
+        view.primary_or_self(view.myself()).slots.clone()
+    })
+}
+
 fn get(context: &Context, _: Args, reply: Reply) -> Outcome {
+    let served = served_slots(context);
     let latest = context
         .server
         .diagnostics
@@ -142,15 +178,48 @@ fn get(context: &Context, _: Args, reply: Reply) -> Outcome {
         .end
         .unwrap_or_else(|| Reading::of(&context.observation()));
     let spent = |figure: fn(Reading) -> u64| figure(end).saturating_sub(figure(start));
-    let mut figures = vec![
-        ("all-commands-all-slots-us", tracking.nanos / 1000),
-        ("net-bytes-all-commands-all-slots", tracking.bytes),
+    let has_slots = tracking.slots.is_some();
+    let totals = [
+        (
+            [
+                "sampled-commands-selected-slots-us",
+                "net-bytes-sampled-commands-selected-slots",
+            ],
+            tracking.sampled,
+        ),
+        (
+            [
+                "all-commands-selected-slots-us",
+                "net-bytes-all-commands-selected-slots",
+            ],
+            tracking.selected,
+        ),
+        (
+            [
+                "all-commands-all-slots-us",
+                "net-bytes-all-commands-all-slots",
+            ],
+            tracking.all,
+        ),
+    ];
+    let totals = &totals[if has_slots {
+        usize::from(tracking.sample_ratio == 1)
+    } else {
+        2
+    }..];
+    let mut figures = Vec::from_iter(
+        totals
+            .iter()
+            .map(|([name, _], it)| (*name, it.nanos / 1000)),
+    );
+    figures.extend(totals.iter().map(|([_, name], it)| (*name, it.bytes)));
+    figures.extend([
         (
             "collection-start-time-unix-ms",
             context.server.stats.date_of(start.at),
         ),
         ("collection-duration-ms", spent(|reading| reading.at)),
-    ];
+    ]);
     let mut rankings = Vec::new();
     if let Some(ranking) = &tracking.by_time {
         figures.push((
@@ -173,10 +242,13 @@ fn get(context: &Context, _: Args, reply: Reply) -> Outcome {
     out.field("tracking-active")
         .int(tracking.end.is_none().into());
     out.field("sample-ratio").int(tracking.sample_ratio.into());
-    out.field("selected-slots").array(1);
-    out.array(2);
-    out.int(0);
-    out.int(LAST_SLOT);
+    let ranges = tracking.slots.as_ref().unwrap_or(&served).ranges();
+    out.field("selected-slots").array(ranges.len());
+    for range in ranges {
+        let ends = &[*range.start(), *range.end()][..range.len().min(2)];
+        out.array(ends.len());
+        ends.iter().for_each(|&slot| out.int(slot.into()));
+    }
     for (name, figure) in figures {
         out.field(name).int(figure as i64);
     }

@@ -28,6 +28,7 @@ pub const FAMILY: Family = Family {
         COMMANDS,
         about::COMMANDS,
         databases::COMMANDS,
+        super::cluster::TRIMSLOTS,
         hot_keys::COMMANDS,
         info::COMMANDS,
         latency::COMMANDS,

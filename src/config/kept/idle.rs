@@ -52,7 +52,6 @@ pub const GROUPS: &[Group] = &[
     because("Replication uses one connection, and never delays sending. The files of a full sync are temporary, and a replica frees its old data in the background.", &[
         flag("repl-disable-tcp-nodelay", "no"),
         flag("repl-rdb-channel", "yes").hidden(),
-        bytes("replica-full-sync-buffer-limit", "0", 0),
         flag("rdb-del-sync-files", "no"),
         flag("replica-lazy-flush", "no").or("slave-lazy-flush"),
     ]),

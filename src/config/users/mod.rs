@@ -18,4 +18,4 @@ pub use self::denial::{Denial, Reason, Site};
 pub use self::file::{Declarations, file_text, load_users};
 pub use self::rule::{BadRule, Fault};
 pub use self::selector::{NewChannels, Selector};
-pub use self::user::{DEFAULT_USER, Password, User, Users, hex};
+pub use self::user::{DEFAULT_USER, INTERNAL_USER, Password, User, Users, hex};

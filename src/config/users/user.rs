@@ -15,6 +15,8 @@ use crate::resp::split_words;
 use crate::store::keyspace::DbIndex;
 
 pub const DEFAULT_USER: &[u8] = b"default";
+/// The name with which the nodes of a cluster log in to each other. No other user can have it, since it has a space.
+pub const INTERNAL_USER: &[u8] = b"internal connection";
 
 pub type Users = BTreeMap<Vec<u8>, Arc<User>>;
 
@@ -53,6 +55,13 @@ impl User {
             ..Self::new(DEFAULT_USER, NewChannels::All)
         };
         user.with_requirepass(requirepass)
+    }
+
+    /// It may only move slots.
+    pub fn internal() -> Self {
+        let rules = [&b"on"[..], b"+cluster|syncslots"].into_iter();
+        let user = Self::new(INTERNAL_USER, NewChannels::None).with_rules(rules, NewChannels::None);
+        user.unwrap_or_else(|_| Self::new(INTERNAL_USER, NewChannels::None))
     }
 
     /// Makes `password` the only password. An empty one means that no password is needed.

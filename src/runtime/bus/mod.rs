@@ -19,7 +19,8 @@ use super::{StartError, clock, listener, system};
 use crate::config::{ClusterSettings, Config};
 use crate::engine::Engine;
 use crate::resp::Error;
-use crate::services::cluster::{ApplierTask, ClusterApplier};
+use crate::services::cluster::{ApplierTask, ClusterApplier, SlotMover};
+use crate::services::dial::SystemNetwork;
 use crate::state::ServerState;
 use crate::state::cluster::wire::Body;
 use crate::state::cluster::{Action, Durability, Membership, TICK, View, ViewSettings};
@@ -73,9 +74,15 @@ impl Bus {
         // a limit.
         let (tasks, for_applier) = crossbeam_channel::unbounded();
         let applier = ClusterApplier::new(Arc::clone(engine), clock::now_micros);
+        let mover = SlotMover::new(
+            Arc::clone(engine),
+            Arc::new(SystemNetwork),
+            clock::now_micros,
+        );
         let engine = Arc::clone(engine);
         let named = |name: &str| thread::Builder::new().name(name.into());
         named("cluster-applier").spawn(move || applier.run(&for_applier))?;
+        named("slot-mover").spawn(move || mover.run())?;
         named("bus").spawn(move || {
             let membership = engine.server.membership.get().expect("this is a node");
             loop {
@@ -183,6 +190,7 @@ impl Bus {
                 Action::Close(link) => self.sockets.close(link),
                 Action::Deliver(it) => arrived.extend(membership.admit(&it).then_some(it)),
                 Action::DropKeys(slots) => order(ApplierTask::DropKeys(slots)),
+                Action::DropAllKeys => order(ApplierTask::DropAllKeys),
             }
         }
         self.sockets.flush(membership, config);

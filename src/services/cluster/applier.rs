@@ -5,31 +5,34 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use super::RoutePublisher;
+use super::trimming::{Trimming, schedule, trim_slice};
 use crate::commands::blocking::dismiss_all;
 use crate::commands::deliver;
 use crate::config::Primary;
 use crate::engine::Engine;
+use crate::primitives::threads;
 use crate::state::ServerState;
 use crate::state::cluster::Answer;
 use crate::state::cluster::wire::Publication;
 use crate::state::cluster::{
-    Membership, NodeAddress, Owner, ReplicaProgress, Routes, SLOTS, SlotSet, View, WhileDown,
+    Membership, NodeAddress, Owner, ReplicaProgress, Routes, SlotSet, View, WhileDown,
 };
 use crate::state::control::ControlRequest;
 use crate::state::replication::{LinkStage, Upstream};
-use crate::store::keyspace::Slot;
+use crate::store::keyspace::{Flush, Slot};
 
-/// The number of keys that are deleted in one step.
-const SLICE: usize = 256;
+/// How often to look again while keys may not be deleted.
+const HELD_PAUSE: Duration = Duration::from_millis(10);
 
 /// Work that the bus hands to the applier. Tasks run in the order in which they were sent.
 pub enum ApplierTask {
     Reroute,
     Deliver(Vec<Publication>),
     DropKeys(SlotSet),
+    DropAllKeys,
     Answer(Answer),
 }
 
@@ -37,6 +40,8 @@ pub struct ClusterApplier {
     engine: Arc<Engine>,
     router: RoutePublisher,
     clock: fn() -> u64,
+    was_primary: bool,
+    trimming: Trimming,
 }
 
 impl ClusterApplier {
@@ -45,12 +50,14 @@ impl ClusterApplier {
         let mut router = RoutePublisher::new(Arc::clone(&engine), clock);
         let filled: SlotSet = router.job_poster.run_job(|_, db| {
             let filled = Slot::all().filter(|&slot| db.count_in_slot(slot) > 0);
-            filled.map(|slot| slot.index() as u16).collect()
+            filled.map(Slot::number).collect()
         });
         let mut applier = Self {
             engine,
             router,
             clock,
+            was_primary: false,
+            trimming: Trimming::Done,
         };
         let mut view = applier.membership().view();
         applier.engine.server.advance_view(&mut view, clock());
@@ -61,24 +68,47 @@ impl ClusterApplier {
         applier
     }
 
+    /// Carries out tasks, and deletes the keys of lost slots between them.
     pub fn run(mut self, tasks: &Receiver<ApplierTask>) {
-        for task in tasks {
-            self.catch_up();
-            match task {
-                ApplierTask::Reroute => {}
-                ApplierTask::Deliver(publications) => {
-                    self.membership().release(&publications);
-                    self.router.job_poster.run_job(move |context, _| {
-                        publications.iter().for_each(|it| deliver(context, it));
-                    });
-                }
-                ApplierTask::DropKeys(slots) => self.drop_keys(slots),
-                ApplierTask::Answer(Answer {
-                    deferred, reply, ..
-                }) => {
-                    self.membership().under_way.fetch_sub(1, Relaxed);
-                    deferred.reply(&self.engine.server.clients, reply);
-                }
+        loop {
+            let timeout = match self.trimming {
+                Trimming::Done => Duration::MAX,
+                Trimming::Unfinished => Duration::ZERO,
+                Trimming::Held => HELD_PAUSE,
+            };
+            match threads::receive_within(tasks, timeout) {
+                Ok(task) => self.carry_out(task),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if self.trimming != Trimming::Done {
+                self.trimming = self.router.job_poster.run_job(trim_slice);
+            }
+        }
+    }
+
+    fn carry_out(&mut self, task: ApplierTask) {
+        self.catch_up();
+        match task {
+            ApplierTask::Reroute => {}
+            ApplierTask::Deliver(publications) => {
+                self.membership().release(&publications);
+                self.router.job_poster.run_job(move |context, _| {
+                    publications.iter().for_each(|it| deliver(context, it));
+                });
+            }
+            ApplierTask::DropKeys(slots) => self.drop_keys(slots),
+            ApplierTask::DropAllKeys => self.router.job_poster.run_job(|context, db| {
+                db.flush_all(Flush::Background);
+                db.invalidate_everything();
+                db.log(|record| _ = record.word("FLUSHALL"));
+                context.server.hide_unserved_slots(db);
+            }),
+            ApplierTask::Answer(Answer {
+                deferred, reply, ..
+            }) => {
+                self.membership().under_way.fetch_sub(1, Relaxed);
+                deferred.reply(&self.engine.server.clients, reply);
             }
         }
     }
@@ -106,18 +136,28 @@ impl ClusterApplier {
         let is_primary = view.myself().is_primary();
         let holds_writes = view.holds_writes();
         let awaits_last_write = view.awaits_last_write();
+        let has_moved_slots = !view.moved().is_empty();
+        let is_promoted = is_primary && !self.was_primary;
+        let leftovers = (has_moved_slots && is_promoted).then(|| view.leftover_slots());
         drop(view);
+        self.was_primary = is_primary;
         if is_primary {
             self.set_primary(None);
             while server.replication.state().upstream.is_some() {
-                std::thread::sleep(Duration::from_millis(1));
+                threads::sleep(Duration::from_millis(1));
             }
         }
         if source.is_some() && source != server.config.current().replication.primary {
             // As in Redis, these clients are closed. The new routes would only redirect them.
             self.router.job_poster.run_job(dismiss_all);
         }
+        if let Some(leftovers) = leftovers {
+            self.drop_keys(leftovers);
+        }
         self.router.publish(routes);
+        if has_moved_slots {
+            (self.router.job_poster).run_job(|context, db| context.server.hide_unserved_slots(db));
+        }
         if source.is_some() {
             self.set_primary(source);
         }
@@ -149,25 +189,9 @@ impl ClusterApplier {
         }
     }
 
-    fn drop_keys(&mut self, mut slots: SlotSet) {
-        while !slots.is_empty() {
-            self.catch_up();
-            let view = self.membership().view();
-            if !view.myself().is_primary() {
-                return;
-            }
-            let lost = slots.without(&view.myself().slots);
-            drop(view);
-            slots = self.router.job_poster.run_job(move |_, db| {
-                let mut budget = SLICE;
-                let unfinished = lost.iter().find(|&number| {
-                    budget -= db.drop_from_slot(slot(number), budget);
-                    budget == 0
-                });
-                let rest = unfinished.map(|first| SlotSet::of(first..=SLOTS - 1));
-                lost.within(&rest.unwrap_or_default())
-            });
-        }
+    fn drop_keys(&mut self, slots: SlotSet) {
+        (self.router.job_poster).run_job(move |context, db| schedule(context, db, &slots));
+        self.trimming = Trimming::Unfinished;
     }
 }
 

@@ -27,8 +27,21 @@ impl RoutePublisher {
     /// unchanged.
     pub fn publish(&mut self, routes: Routes) {
         if routes != **self.engine.server.routes.load() {
+            let (old, stats) = (
+                self.engine.server.routes.load(),
+                &self.engine.server.diagnostics.slot_stats,
+            );
+            if stats.is_on() {
+                let is_served = |it: &Routes, slot| {
+                    matches!(it.owner(slot), Owner::Myself | Owner::MyPrimary(_))
+                };
+                stats.reset(
+                    Slot::all().filter(|&slot| is_served(&old, slot) != is_served(&routes, slot)),
+                );
+            }
             let routes = Arc::new(routes);
             self.engine.server.routes.store(Arc::clone(&routes));
+            self.engine.server.slot_moves.wake();
             self.engine.wait_for_turns();
             self.job_poster
                 .run_job(move |context, db| redirect_clients(&routes, context, db));

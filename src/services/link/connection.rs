@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use crossbeam_channel::RecvTimeoutError;
 
 use super::Link;
@@ -14,13 +14,12 @@ use crate::primitives::sync::{Mutex, lock};
 use crate::primitives::threads;
 use crate::primitives::time::Millis;
 use crate::resp::encode_request;
-use crate::services::dial::Line;
+use crate::services::dial::{Line, take_line};
 use crate::state::clients::Client;
 
 const POLL: Duration = Duration::from_millis(100);
 const KEEPALIVE: Duration = Duration::from_millis(500);
 const READ_BYTES: usize = 256 * 1024;
-const MAX_LINE: usize = 4096;
 
 pub struct PrimaryConnection<'a> {
     link: &'a Link,
@@ -135,21 +134,9 @@ impl<'a> PrimaryConnection<'a> {
     /// The next line that is not empty. A primary sends empty ones while it is busy.
     pub fn line(&mut self) -> io::Result<Vec<u8>> {
         loop {
-            let Some(end) = memchr::memchr(b'\n', &self.input[..self.input.len().min(MAX_LINE)])
-            else {
-                if self.input.len() >= MAX_LINE {
-                    return Err(io::Error::other("the primary sent a line with no end"));
-                }
-                self.receive()?;
-                continue;
-            };
-            let line = self.input[..end]
-                .strip_suffix(b"\r")
-                .unwrap_or(&self.input[..end])
-                .to_vec();
-            self.input.advance(end + 1);
-            if !line.is_empty() {
-                return Ok(line);
+            match take_line(&mut self.input)? {
+                Some(line) => return Ok(line),
+                None => self.receive()?,
             }
         }
     }

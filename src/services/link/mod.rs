@@ -5,7 +5,6 @@ mod connection;
 mod full_sync;
 mod handshake;
 mod retry;
-mod splitter;
 mod stream;
 
 use std::io;

@@ -6,17 +6,16 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use super::connection::PrimaryConnection;
-use super::splitter::BatchSplitter;
 use super::{Error, Link};
 use crate::catalog::Flags;
 use crate::engine::Lanes;
 use crate::primitives::sync::{MutexGuard, lock};
 use crate::primitives::threads;
 use crate::primitives::time::Millis;
-use crate::services::persistence::{LogBatch, Logged, Replayer};
+use crate::services::persistence::{BatchSplitter, LogBatch, Logged, Replayer};
 use crate::state::StatusFlags;
 use crate::state::clients::{ClientId, LinkTurn};
-use crate::state::cluster::{Manner, NodeId};
+use crate::state::cluster::{Manner, NodeId, SourceNotice};
 use crate::state::replication::LinkStage;
 use crate::store::keyspace::DbIndex;
 
@@ -88,6 +87,7 @@ impl Link {
                 continue;
             };
             self.check_databases(&batch)?;
+            batch.notices.iter().for_each(|it| self.note(it));
             let is_asked = batch.asks_for_ack;
             let successor = batch.successor;
             let mut guard = self.lock_to_apply(connection, &mut acks)?;
@@ -96,6 +96,16 @@ impl Link {
             successor.into_iter().for_each(|id| self.take_over_if(id));
             *applied_at = Some(self.now());
             self.acknowledge(connection, &mut acks, is_asked)?;
+        }
+    }
+
+    /// Remembers the slots that the primary is moving, so that a promotion does not leave their keys behind.
+    fn note(&self, notice: &SourceNotice) {
+        if let (SourceNotice::Task(slots), Some(membership)) =
+            (notice, self.server().membership.get())
+        {
+            membership.view().note_moving(slots);
+            membership.wake();
         }
     }
 

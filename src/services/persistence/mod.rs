@@ -5,6 +5,6 @@ mod check;
 mod load;
 pub(crate) mod snapshot;
 
-pub use self::aof::{LogBatch, LogState, Logged};
+pub use self::aof::{BatchSplitter, LogBatch, Logged};
 pub use self::check::{Repair, check_aof, check_rdb};
 pub use self::load::{Copying, Download, Loader, Replayer};

@@ -89,8 +89,8 @@ impl Dispatch<'_> {
         holds && self.busy_with.is_none()
     }
 
-    /// Decides whether the command can be posted now. It may have to wait for MIGRATE, for memory, or because
-    /// a snapshot has more old values than the disk has taken.
+    /// Decides whether the command can be posted now. It may have to wait for MIGRATE, for its slot to change hands, for
+    /// memory, or because a snapshot has more old values than the disk has taken.
     pub(super) fn admit(&mut self, command: &CommandSpec, args: &Args) -> Admission {
         if self.busy_with.is_some() {
             // SHUTDOWN NOSAVE is answered by the end of the process.
@@ -101,6 +101,12 @@ impl Dispatch<'_> {
             };
         }
         if self.status.contains(StatusFlags::IN_TRANSIT) && self.names_key_in_transit(command, args)
+        {
+            return Admission::Later;
+        }
+        if self.status.contains(StatusFlags::MOVING_SLOTS)
+            && self.may_write(command, args)
+            && self.may_reach_moving_slot(command, args)
         {
             return Admission::Later;
         }

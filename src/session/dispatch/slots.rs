@@ -7,6 +7,7 @@ use crate::commands::{Handler, Verb, handler_of};
 use crate::engine::Presence;
 use crate::session::transaction::Phase;
 use crate::state::cluster::Unsettled;
+use crate::store::keyspace::Slot;
 
 impl Dispatch<'_> {
     /// The keys of a moving slot that must be here when the command runs, if it is about to.
@@ -48,6 +49,21 @@ impl Dispatch<'_> {
             });
         }
         is_any && !self.is_to_be_queued(command)
+    }
+
+    /// Whether a command that writes could change a key of the slots that are being handed to another node.
+    #[cold]
+    pub(super) fn may_reach_moving_slot(&self, command: &CommandSpec, args: &Args) -> bool {
+        let moves = self.context.server.slot_moves.state();
+        let is_moving = |slot: Slot| {
+            (moves.current.as_ref()).is_none_or(|task| task.slots.contains(slot.number()))
+        };
+        let may_reach = |(command, args): (&CommandSpec, Args)| {
+            command.flags.contains(Flags::RUNS_SCRIPT)
+                || (command.flags.contains(Flags::WRITE)
+                    && command.slot_of(&args).is_none_or(is_moving))
+        };
+        !self.is_to_be_queued(command) && self.calls(command, args).any(may_reach)
     }
 
     /// ASKING holds for one command, or one transaction.

@@ -67,6 +67,14 @@ impl Acl {
         true
     }
 
+    /// Logs in another node of the cluster, which has given the cluster's secret.
+    pub fn log_in_node(&self, clients: &Clients, client: &Client) {
+        let _users = lock(&self.users);
+        clients.charge_user(client);
+        client.set_user(Arc::new(User::internal()));
+        client.set_authenticated(true);
+    }
+
     /// Replaces the default user's passwords.
     pub fn require_password(&self, clients: &Clients, password: &[u8]) {
         let user = User::clone(&self.default_user()).with_requirepass(password);
@@ -90,6 +98,7 @@ impl Acl {
             let old = client.user();
             let may_stay = match users.get(old.name()) {
                 Some(new) if Arc::ptr_eq(new, &old) => true,
+                None if client.is_internal() => true,
                 Some(new) => {
                     client.set_user(Arc::clone(new));
                     may_keep_listening(new, &client, clients)

@@ -16,7 +16,7 @@ use super::outbox::{Outbox, Push, PushCause};
 use super::tracking::Tracking;
 use super::{Peer, Usage};
 use crate::catalog::{Args, CommandSpec, Topic};
-use crate::config::users::{Denial, User};
+use crate::config::users::{Denial, INTERNAL_USER, User};
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
 use crate::primitives::time::{Millis, Sequence};
 use crate::resp::Protocol;
@@ -248,6 +248,11 @@ impl Client {
     #[inline]
     pub fn is_restricted(&self) -> bool {
         self.is_restricted.load(Acquire)
+    }
+
+    /// Whether it is another node of the cluster, which has logged in to move slots.
+    pub fn is_internal(&self) -> bool {
+        self.is_restricted() && self.user().name() == INTERNAL_USER
     }
 
     /// Only for [`crate::state::acl::Acl`], under its lock.

@@ -3,10 +3,11 @@
 
 mod membership;
 mod migrations;
+mod moves;
 mod node;
 mod nodes_file;
 mod routes;
-mod slot_set;
+mod secret;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -14,11 +15,15 @@ pub mod wire;
 
 pub use self::membership::{Answer, Durability, MAX_QUEUED_BYTES, Membership};
 pub use self::migrations::{Migration, Migrations};
+pub use self::moves::{
+    Channel, Destination, MoveState, Operation, Phase, SlotMove, SlotMoves, SourceNotice,
+};
 pub use self::node::{BusAddress, LinkId, Node, NodeFlags, NodeId};
 pub use self::nodes_file::{Damage, Reader, Saved};
 pub use self::routes::{Misplaced, Need, NodeAddress, Owner, Routes, Unsettled, WhileDown};
-pub use self::slot_set::{SLOTS, SlotSet};
+pub use self::secret::Secret;
 pub use self::view::{
     Action, Direction, Manner, ReplicaProgress, Reset, SlotCensus, SlotChange, TICK, View,
     ViewOutput, ViewSettings,
 };
+pub use crate::store::keyspace::{SLOTS, SlotSet};

@@ -17,6 +17,9 @@ const FLAG_NAMES: [(&str, NodeFlags); 8] = [
     ("nofailover", NodeFlags::NO_FAILOVER),
 ];
 
+/// The variable that lists [`View::moved`]. Its name ends with the version of its form. Redis passes over it.
+const MOVED_VARIABLE: &str = "shardineMovedSlots1";
+
 /// Who reads a node's line.
 #[derive(Clone, Copy)]
 pub enum Reader {
@@ -30,6 +33,7 @@ pub struct Saved {
     pub nodes: Vec<Node>,
     pub migrating: BTreeMap<u16, NodeId>,
     pub importing: BTreeMap<u16, NodeId>,
+    pub moved: SlotSet,
     pub current_epoch: u64,
     pub last_vote_epoch: u64,
 }
@@ -47,8 +51,12 @@ impl View {
         let lines = members.map(|node| self.describe(node, Reader::File) + "\n");
         let current = self.current_epoch();
         let last_vote = self.last_vote_epoch();
-        let vars = format!("vars currentEpoch {current} lastVoteEpoch {last_vote}\n");
-        lines.chain([vars]).collect()
+        let mut vars = format!("vars currentEpoch {current} lastVoteEpoch {last_vote}");
+        if !self.moved().is_empty() {
+            let ranges = self.moved().to_string().replace(' ', ",");
+            _ = write!(vars, " {MOVED_VARIABLE} {ranges}");
+        }
+        lines.chain([vars + "\n"]).collect()
     }
 
     pub fn describe(&self, node: &Node, reader: Reader) -> String {
@@ -160,6 +168,7 @@ impl Saved {
             match *pair {
                 ["currentEpoch", epoch] => self.current_epoch = number(epoch)?,
                 ["lastVoteEpoch", epoch] => self.last_vote_epoch = number(epoch)?,
+                [MOVED_VARIABLE, ranges] => self.moved = SlotSet::parse(ranges.split(','))?,
                 [_, _] => {}
                 _ => return Err("a variable has no value"),
             }
@@ -195,22 +204,10 @@ impl Saved {
         if !["connected", "disconnected"].contains(link) {
             return Err("the link is neither connected nor disconnected");
         }
-        let mut ranges = Vec::new();
-        let mut count = 0;
-        for word in slots {
-            if let Some(open) = word.strip_prefix('[') {
-                self.read_open_slot(open)?;
-                continue;
-            }
-            let (first, last) = word.split_once('-').unwrap_or((word, word));
-            let range = slot(first)?..=slot(last)?;
-            count += range.len();
-            if range.is_empty() || count > SLOTS.into() {
-                return Err("a range of slots is backwards or repeated");
-            }
-            ranges.push(range);
+        for open in slots.iter().filter_map(|word| word.strip_prefix('[')) {
+            self.read_open_slot(open)?;
         }
-        node.slots = ranges.into_iter().flatten().collect();
+        node.slots = SlotSet::parse(slots.iter().copied().filter(|it| !it.starts_with('[')))?;
         Ok(node)
     }
 

@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 
 use super::ranking::Ranking;
 use super::{Call, Observation};
-use crate::catalog::{Args, KeyUse, Merge};
+use crate::catalog::KeyUse;
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
 use crate::primitives::time::Millis;
+use crate::store::keyspace::SlotSet;
 
 /// The process's running totals at one time.
 #[derive(Clone, Copy)]
@@ -35,6 +36,12 @@ impl Reading {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub nanos: u64,
+    pub bytes: u64,
+}
+
 /// One session of tracking.
 pub struct HotKeySession {
     /// Ranked by nanoseconds.
@@ -45,9 +52,12 @@ pub struct HotKeySession {
     /// One command in this many is ranked.
     pub sample_ratio: u32,
     pub deadline: Millis,
-    /// The totals of all commands, sampled or not.
-    pub nanos: u64,
-    pub bytes: u64,
+    /// If set, only the commands on these slots are ranked.
+    pub slots: Option<SlotSet>,
+    /// The totals of all commands, of those on the chosen slots, and of those that were ranked.
+    pub all: Totals,
+    pub selected: Totals,
+    pub sampled: Totals,
     pub start: Reading,
     pub end: Option<Reading>,
 }
@@ -109,7 +119,7 @@ impl HotKeys {
         if !self.is_active() {
             return;
         }
-        let bytes = request_bytes(&call.args) + reply_bytes(call);
+        let bytes = call.received_bytes() + call.sent_bytes();
         let mut keys = SmallVec::<[_; 4]>::new();
         call.command.for_each_key(&call.args, |at, usage| {
             if !usage.contains(KeyUse::NOT_KEY) {
@@ -120,9 +130,22 @@ impl HotKeys {
         let Some(tracking) = latest.as_mut().filter(|tracking| tracking.end.is_none()) else {
             return;
         };
-        tracking.nanos += call.nanos;
-        tracking.bytes += bytes;
-        if fastrand::u32(..tracking.sample_ratio) > 0 {
+        let is_selected = (tracking.slots.as_ref())
+            .is_none_or(|slots| keys.first().is_some_and(|(key, _)| slots.has_key(key)));
+        let is_sampled = is_selected && fastrand::u32(..tracking.sample_ratio) == 0;
+        let totals = [
+            &mut tracking.all,
+            &mut tracking.selected,
+            &mut tracking.sampled,
+        ];
+        for totals in totals
+            .into_iter()
+            .take(1 + usize::from(is_selected) + usize::from(is_sampled))
+        {
+            totals.nanos += call.nanos;
+            totals.bytes += bytes;
+        }
+        if !is_sampled {
             return;
         }
         for (ranking, cost) in [
@@ -135,30 +158,4 @@ impl HotKeys {
             }
         }
     }
-}
-
-/// The size of a request, encoded as an array of bulk strings.
-fn request_bytes(args: &Args) -> u64 {
-    let words = args
-        .from(0)
-        .map(|word| header(word.len()) + word.len() as u64 + 2);
-    header(args.len()) + words.sum::<u64>()
-}
-
-/// The size of the reply as sent. For a split command, `call` has only the total size of the pieces before they
-/// were merged.
-fn reply_bytes(call: &Call) -> u64 {
-    let bytes = call.reply_bytes as u64;
-    let keys = call.args.len() - 1;
-    match call.command.merge {
-        Some(Merge::Array) => header(keys) + bytes,
-        Some(Merge::Sum) => header(call.reply_bytes),
-        Some(Merge::Ok) => b"+OK\r\n".len() as u64,
-        None => bytes,
-    }
-}
-
-/// The bytes of the line that gives a length.
-fn header(len: usize) -> u64 {
-    u64::from(len.max(1).ilog10()) + 4
 }

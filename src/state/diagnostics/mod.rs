@@ -7,16 +7,18 @@ mod hot_keys;
 mod monitors;
 mod observation;
 mod ranking;
+mod slot_stats;
 mod slow_log;
 
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::call::Call;
 pub use self::events::{Events, Series};
-pub use self::hot_keys::{HotKeySession, HotKeys, Reading};
+pub use self::hot_keys::{HotKeySession, HotKeys, Reading, Totals};
 pub use self::monitors::{CalledBy, Monitors};
 pub use self::observation::Observation;
 pub use self::ranking::Ranking;
+pub use self::slot_stats::SlotStats;
 pub use self::slow_log::{SlowEntry, SlowLog};
 use crate::catalog::Flags;
 use crate::config::Config;
@@ -30,6 +32,7 @@ const EXACT_BELOW_NANOS: u64 = 1_000_000;
 pub struct Diagnostics {
     pub monitors: Monitors,
     pub hot_keys: HotKeys,
+    pub slot_stats: SlotStats,
     slow_log: Mutex<SlowLog>,
     events: Mutex<Events>,
 }
@@ -51,6 +54,7 @@ impl Diagnostics {
             .map_or(u64::MAX, |micros| micros.saturating_mul(1000));
         match settings.latency_monitor_threshold {
             _ if slow < EXACT_BELOW_NANOS || self.monitors.any() || self.hot_keys.is_active() => 0,
+            _ if self.slot_stats.is_on() => 0,
             0 => slow,
             millis => slow.min(millis.saturating_mul(1_000_000)),
         }

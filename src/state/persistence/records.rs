@@ -3,7 +3,9 @@
 
 use std::ops::Range;
 
-use crate::catalog::Registry;
+use crate::catalog::{Args, Registry};
+use crate::resp::StoredRequests;
+use crate::store::keyspace::Slot;
 
 /// One command, as an array of bulk strings.
 #[derive(Clone, Copy)]
@@ -30,6 +32,21 @@ impl<'a> RawRecord<'a> {
 
     pub fn name(self) -> &'a [u8] {
         self.words().next().unwrap_or_default()
+    }
+
+    /// The hash slot of the command's first key, on a cluster node. All its keys have the same slot there.
+    pub fn slot(self) -> Option<Slot> {
+        let record = self.unwrapped();
+        let command = Registry::get().find(record.name())?;
+        if let Some(at) = command.only_key {
+            return record.words().nth(at).map(Slot::of);
+        } else if command.keys.is_empty() && command.subcommands.is_empty() {
+            return None;
+        }
+        let mut request = StoredRequests::default();
+        record.words().for_each(|word| request.push(word));
+        let args = Args::unrouted(&request.bytes, &request.spans);
+        Registry::get().identify(&args).ok()?.slot_of(&args)
     }
 }
 

@@ -100,6 +100,16 @@ fn module_of(prefix: &[u8]) -> &[u8] {
     }
 }
 
+/// Fails, with the reason, unless a Redis with this greeting is known to run all of these records.
+pub fn check_records(
+    greeting: &Greeting,
+    settings: &ReplicationSettings,
+    records: &[u8],
+) -> Result<(), String> {
+    let mut compatibility = Compatibility::default();
+    special_records(records).try_for_each(|it| compatibility.admit((greeting, settings), &it, 0))
+}
+
 /// What one replica is known to run, and the records that are hidden from it.
 #[derive(Default)]
 pub struct Compatibility {

@@ -13,7 +13,7 @@ mod waits;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use self::compatibility::INVALIDATED_FIELD;
+pub use self::compatibility::{INVALIDATED_FIELD, check_records};
 pub use self::failover::{Failover, FailoverRequest};
 pub use self::follower::{Follower, Followers, Stage};
 pub use self::history::{History, Mark, ReplId};
@@ -185,6 +185,14 @@ impl Replication {
             }
         }
         state.history.trim(needed);
+    }
+
+    /// Sends the replicas a command that changes no data, and so is not for the AOF.
+    pub fn tell_replicas(&self, command: &[u8], clients: &Clients) {
+        let mut state = self.state();
+        if self.is_feeding() && !state.is_handing_over() {
+            self.extend(&mut state, command, clients);
+        }
     }
 
     /// Asks the replicas to acknowledge their offsets, and returns the offset to wait for.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Keyspace;
 use super::database::Database;
 use super::databases::Numbered;
 use super::entry::{Compressed, Entry};
@@ -16,7 +15,10 @@ use super::frozen_string::FrozenString;
 use super::key::DbIndex;
 use super::object::Object;
 use super::slab::{Handle, MAX_SLOTS};
+use super::{BATCH, Keyspace, Slot, SlotSet};
 use crate::primitives::time::Millis;
+
+type Batch = smallvec::SmallVec<[Handle; BATCH]>;
 
 /// A larger value is shared with the recorder, which encodes it on another thread.
 const LARGE_BYTES: usize = 32 * 1024;
@@ -40,7 +42,17 @@ pub enum RecorderState {
 pub trait Recorder: Send {
     fn record(&mut self, db: DbIndex, entry: Entry, usage: Usage);
 
-    /// A snapshot reads whole values, and so takes the large ones in other ways.
+    /// Whether it reads whole values, and so takes the large ones through [`Self::record_large`].
+    fn reads_values(&self) -> bool {
+        false
+    }
+
+    /// Records a large entry. `value` shares the entry's memory, so it can be encoded on another thread.
+    fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, _value: Object) {
+        self.record(db, entry, usage);
+    }
+
+    /// A shard has only one snapshot at a time.
     fn as_snapshot(&mut self) -> Option<&mut dyn SnapshotRecorder> {
         None
     }
@@ -52,9 +64,6 @@ pub trait Recorder: Send {
 }
 
 pub trait SnapshotRecorder {
-    /// Records a large entry. `value` shares the entry's memory, so it can be encoded on another thread.
-    fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object);
-
     /// Records a long string that commands may go on changing in place. Returns the view in which they must
     /// first save the old bytes.
     fn record_frozen(
@@ -91,6 +100,15 @@ pub(super) struct Progress {
     next: (usize, usize),
     /// For each page that there was at the cut, the slots ahead of the walk that are not owed.
     saved: Vec<Option<Box<[u64; MAX_SLOTS / 64]>>>,
+    /// Set if the capture is of some hash slots only. It then follows their index, and `next` stays at the start.
+    by_hash_slot: Option<Box<HashSlotWalk>>,
+}
+
+struct HashSlotWalk {
+    wanted: SlotSet,
+    /// This shard's hash slots that are unfinished. The last one is being walked.
+    left: Vec<Slot>,
+    last: Option<Handle>,
 }
 
 impl Progress {
@@ -150,19 +168,21 @@ impl Database {
             recorder.record(db, entry, usage);
             return entry.value().err().map_or(bytes, Compressed::plain_len);
         }
-        let Some(snapshot) = recorder.as_snapshot() else {
+        if !recorder.reads_values() {
             recorder.record(db, entry, usage);
             return entry.key().len();
-        };
+        }
         let shared = self.entries.share_object(handle);
         let entry = self.entries.get(handle);
-        match shared {
-            Some(Object::SharedString(string)) if string.bytes().len() >= FROZEN_BYTES => {
+        match (shared, recorder.as_snapshot()) {
+            (Some(Object::SharedString(string)), Some(snapshot))
+                if string.bytes().len() >= FROZEN_BYTES =>
+            {
                 let frozen = snapshot.record_frozen(db, entry, usage, string.bytes().clone());
                 self.entries.share_with(handle, &frozen);
             }
-            Some(value) => snapshot.record_large(db, entry, usage, value),
-            None => recorder.record(db, entry, usage),
+            (Some(value), _) => recorder.record_large(db, entry, usage, value),
+            (None, _) => recorder.record(db, entry, usage),
         }
         bytes
     }
@@ -170,6 +190,9 @@ impl Database {
     /// Does a slice of the walk whose progress is at this index.
     fn walk(&mut self, at: usize, meter: &Meter, recorder: &mut dyn Recorder) {
         let mut progress = self.progress.swap_remove(at);
+        if progress.by_hash_slot.is_some() {
+            return self.walk_hash_slots(progress, meter, recorder);
+        }
         let mut work = 0;
         while work < SLICE_BYTES {
             let Some(handle) = progress.advance(|page| self.entries.slots_in(page)) else {
@@ -188,6 +211,37 @@ impl Database {
         }
         self.progress.push(progress);
     }
+
+    fn walk_hash_slots(
+        &mut self,
+        mut progress: Progress,
+        meter: &Meter,
+        recorder: &mut dyn Recorder,
+    ) {
+        let cut = (progress.db, progress.invalidations);
+        let mut work = 0;
+        while work < SLICE_BYTES {
+            let (Some(walk), Some(index)) = (&mut progress.by_hash_slot, &self.slots) else {
+                return;
+            };
+            let Some(&slot) = walk.left.last() else {
+                return;
+            };
+            let batch: Batch = (index.after(slot, walk.last).iter().take(BATCH).copied()).collect();
+            walk.last = batch.last().copied();
+            if batch.is_empty() {
+                walk.left.pop();
+            }
+            batch.iter().for_each(|&it| self.entries.prefetch(it));
+            work += SLOT_BYTES * (1 + batch.len());
+            for handle in batch {
+                if progress.mark_saved(handle) {
+                    work += self.hand_over(cut, handle, meter, recorder);
+                }
+            }
+        }
+        self.progress.push(progress);
+    }
 }
 
 impl Keyspace {
@@ -195,6 +249,23 @@ impl Keyspace {
     pub fn begin_capture(&mut self, recorder: Box<dyn Recorder>) {
         self.give_up_snapshot();
         self.add_capture(recorder, None);
+    }
+
+    /// Starts a capture of the keys that some hash slots have now, on a cluster node.
+    pub fn capture_hash_slots(&mut self, recorder: Box<dyn Recorder>, wanted: &SlotSet) {
+        let db = DbIndex::default();
+        self.add_capture(recorder, Some(db));
+        if self.database(db).is_empty() {
+            return;
+        }
+        let is_here = |slot: &Slot| slot.shard(self.router.shards()) == self.id;
+        let walk = HashSlotWalk {
+            wanted: wanted.clone(),
+            left: wanted.slots().filter(is_here).collect(),
+            last: None,
+        };
+        let added = self.databases.touch(db).progress.last_mut();
+        added.expect("the database has keys").by_hash_slot = Some(Box::new(walk));
     }
 
     pub(super) fn add_capture(&mut self, recorder: Box<dyn Recorder>, only: Option<DbIndex>) {
@@ -207,6 +278,7 @@ impl Keyspace {
                     invalidations: database.entries.invalidations(),
                     next: (0, 0),
                     saved: vec![None; database.entries.pages()],
+                    by_hash_slot: None,
                 });
             }
         }
@@ -225,6 +297,8 @@ impl Keyspace {
         for at in 0..database.progress.len() {
             let progress = &mut database.progress[at];
             if progress.mark_saved(handle)
+                && (progress.by_hash_slot.as_ref())
+                    .is_none_or(|walk| walk.wanted.has_key(database.entries.get(handle).key()))
                 && let Some(capture) = self
                     .captures
                     .iter_mut()
@@ -283,9 +357,11 @@ impl Keyspace {
         }
     }
 
-    /// Gives up the snapshot, and finishes the other captures at once.
+    /// Gives up the captures that read values, and finishes the others at once.
     pub(super) fn end_captures(&mut self, exec: &ExecContext) {
-        self.give_up_snapshot();
+        while let Some(at) = (self.captures.iter()).position(|it| it.recorder.reads_values()) {
+            self.end_capture(at);
+        }
         while !self.captures.is_empty() {
             self.capture_slice(exec);
         }

@@ -225,8 +225,9 @@ impl Keyspace {
                 continue;
             };
             let is_held = |hash| {
-                exec.expiry_mode != ExpiryMode::All
-                    && !self.database(db).is_local(Address::new(hash, self.id))
+                let is_local = || self.database(db).is_local(Address::new(hash, self.id));
+                (exec.expiry_mode != ExpiryMode::All && !is_local())
+                    || self.unserved.has_key(entry.key())
             };
             if hash.is_some_and(is_held) || (hash.is_some() && !exec.expires_in_background) {
                 // The longer a key has been overdue, the less often it is looked at.

@@ -163,10 +163,20 @@ impl Keyspace {
         all: &[Handle],
         exec: &mut ExecContext,
     ) {
-        (all.chunks(BATCH)).for_each(|batch| self.remove_hidden_batch(db, batch, exec));
+        for batch in all.chunks(BATCH) {
+            self.with_keys_of(db, batch, |keyspace, key, handle| {
+                keyspace.remove_hidden((db, key), handle, exec)
+            });
+        }
     }
 
-    fn remove_hidden_batch(&mut self, db: DbIndex, batch: &[Handle], exec: &mut ExecContext) {
+    /// Prefetches some entries and their buckets, and then gives each to `remove`.
+    pub(super) fn with_keys_of(
+        &mut self,
+        db: DbIndex,
+        batch: &[Handle],
+        mut remove: impl FnMut(&mut Self, Key, Handle),
+    ) {
         let database = self.database(db);
         (batch.iter()).for_each(|&handle| database.entries.prefetch(handle));
         let hash_of = |&handle: &Handle| {
@@ -183,7 +193,7 @@ impl Keyspace {
                 address: Address::new(hash, self.id),
                 hint: Hint::NONE,
             };
-            self.remove_hidden((db, key), handle, exec);
+            remove(self, key, handle);
         }
     }
 

@@ -44,12 +44,14 @@ mod settings;
 mod shard_set;
 mod shared_string;
 mod slab;
+mod slot_set;
 mod slots;
 mod stale;
 mod table;
 mod tags;
 mod tracking;
 mod traffic;
+mod unserved;
 mod waiter;
 mod wheel;
 
@@ -98,6 +100,7 @@ pub use self::prefixes::{Figures, PrefixEstimates};
 pub use self::settings::{Expiry, JitterRule, SearchSettings, Settings, Touch};
 pub use self::shard_set::ShardSet;
 pub use self::shared_string::{ADOPTED_BYTES, SharedString};
+pub use self::slot_set::{SLOTS, SlotSet};
 pub use self::slots::Slot;
 use self::tracking::Tracking;
 pub use self::tracking::{Invalidation, Prefix, Tracker, TrackingLimit};
@@ -129,6 +132,8 @@ pub struct Keyspace {
     observers: Observers,
     tracking: Option<Box<Tracking>>,
     indexer: Option<Box<dyn Indexer>>,
+    /// The slots whose keys are arriving from another node, or wait to be deleted after leaving.
+    unserved: SlotSet,
     leases: Leases,
     survey: Survey,
     groups: ShardGroups,
@@ -169,6 +174,7 @@ impl Keyspace {
             observers: Observers::default(),
             tracking: None,
             indexer: None,
+            unserved: SlotSet::default(),
             stats,
             next_due: Millis::MAX,
             is_full: false,
@@ -243,6 +249,7 @@ impl Keyspace {
     /// Swaps all keys with a keyspace that was loaded separately, under the same router. Any snapshot is given up.
     fn exchange(&mut self, other: &mut Self, exec: &mut ExecContext) {
         assert!(self.id == other.id && other.captures.is_empty());
+        self.stats.flushes.add(1);
         self.end_captures(exec);
         self.void_claims(None, exec);
         let both = self.databases.iter().chain(other.databases.iter());
@@ -292,6 +299,7 @@ impl Keyspace {
         self.lazy_free.keep_pace(self.data_bytes());
         let old = std::mem::take(self.database_and_router(db).0);
         self.stats.changes.add(old.len() as u64);
+        self.stats.flushes.add(1);
         if let Some(indexer) = self.indexer.as_mut().filter(|_| db == INDEXED_DB) {
             indexer.drop_all();
         }
@@ -312,6 +320,7 @@ impl Keyspace {
     fn flush_all(&mut self, mode: Flush, exec: &mut ExecContext) {
         self.void_claims(None, exec);
         self.cooler.library.forget(|_| true);
+        self.stats.flushes.add(1);
         exec.has_changed = true;
         if let Some(indexer) = &mut self.indexer {
             indexer.drop_all();

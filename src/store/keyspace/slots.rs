@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::edit::Edit;
 use super::key::{DbIndex, ShardId, hash_tag};
 use super::slab::Handle;
-use super::{Any, Db, Entry, Event};
+use super::{Any, BATCH, Db, Entry, Event};
 use crate::stats::MissCause;
 use crate::store::types::packed::allocation_size;
 
@@ -41,6 +41,11 @@ impl Slot {
     #[inline]
     pub fn index(self) -> usize {
         usize::from(self.0) % Self::COUNT
+    }
+
+    #[inline]
+    pub fn number(self) -> u16 {
+        self.0
     }
 
     /// Neighbouring slots are on different shards, since a node owns runs of them.
@@ -143,6 +148,15 @@ impl SlotIndex {
     fn runs(&self, slot: Slot) -> &[Vec<Handle>] {
         &self.members[slot.index() / self.shards].0
     }
+
+    /// The next few of a slot's handles that are above `last`. There are none only at the end.
+    pub fn after(&self, slot: Slot, last: Option<Handle>) -> &[Handle] {
+        let runs = self.runs(slot);
+        let run = runs.get(runs.partition_point(|run| run.last().copied() <= last));
+        run.map_or(&[], |run| {
+            &run[run.partition_point(|&it| Some(it) <= last)..]
+        })
+    }
 }
 
 /// These methods need the hash slot's shard. As in Redis, they count expired keys that have not been removed
@@ -179,22 +193,25 @@ impl Db<'_> {
         runs.iter().flatten().map(|&handle| entries.get(handle))
     }
 
-    /// Deletes up to `most` keys of a slot that the node has lost, and returns how many.
+    /// How many entries a slot has, even if they are hidden.
+    pub fn stored_in_slot(&self, slot: Slot) -> usize {
+        self.slot_runs(slot).1.iter().map(Vec::len).sum()
+    }
+
+    /// Deletes up to `most` keys of a slot that the node has lost, and returns how many. There is no keyspace event,
+    /// since the keys live on elsewhere.
     pub fn drop_from_slot(&mut self, slot: Slot, most: usize) -> usize {
-        let names: Vec<_> = self
-            .entries_in_slot(slot)
-            .take(most)
-            .map(|entry| entry.key().to_vec())
-            .collect();
-        let (keyspace, exec) = self.held(self.slot_runs(slot).0);
-        for name in &names {
-            let db = DbIndex::default();
-            let key = keyspace.router.key(name);
-            let handle = keyspace.database(db).find(key);
-            Edit::<Any>::open(keyspace, db, key, handle, Event::DEL, exec)
-                .discard(MissCause::Deleted);
+        let (shard, runs) = self.slot_runs(slot);
+        let handles: Vec<_> = runs.iter().flatten().rev().take(most).copied().collect();
+        let (keyspace, exec) = self.held(shard);
+        let db = DbIndex::default();
+        for batch in handles.chunks(BATCH) {
+            keyspace.with_keys_of(db, batch, |keyspace, key, handle| {
+                Edit::<Any>::open(keyspace, db, key, Some(handle), Event::NONE, exec)
+                    .discard(MissCause::Deleted);
+            });
         }
-        names.len()
+        handles.len()
     }
 
     fn slot_runs(&self, slot: Slot) -> (ShardId, &[Vec<Handle>]) {

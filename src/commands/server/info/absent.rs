@@ -1,15 +1,14 @@
 //! The fields of Redis's INFO that count work which this server never does, so that their true value is zero. It
-//! does not fork, never makes a write wait for a background sync, and has no I/O threads,
-//! no resizing of reply buffers and no atomic migration of slots.
+//! does not fork, never makes a write wait for a background sync, and has no I/O threads and no resizing of reply
+//! buffers.
 
 /// Each section's title, with its fields.
 #[rustfmt::skip]
 const FIELDS: &[(&str, &[&str])] = &[
     ("Server", &["io_threads_active"]),
     ("Memory", &[
-        "mem_replica_full_sync_buffer", "mem_cluster_slot_migration_output_buffer",
-        "mem_cluster_slot_migration_input_buffer", "mem_cluster_slot_migration_input_buffer_peak",
-        "mem_overhead_db_hashtable_rehashing", "mem_clients_normal_shared", "allocator_muzzy",
+        "mem_replica_full_sync_buffer", "mem_overhead_db_hashtable_rehashing", "mem_clients_normal_shared",
+        "allocator_muzzy",
     ]),
     ("Persistence", &[
         "current_cow_peak", "current_cow_size", "current_cow_size_age", "rdb_last_cow_size", "aof_last_cow_size",

@@ -40,6 +40,14 @@ pub fn section(report: &mut Report, context: &Context, shards: &[ShardReport]) {
     report.field("mem_clients_normal", memory.normal_clients());
     report.field("mem_clients_normal_unshared", memory.normal_clients());
     report.field("mem_cluster_links", context.server.cluster_unsent_bytes());
+    let moves = &context.server.slot_moves;
+    for (name, bytes) in [
+        ("output_buffer", moves.output_bytes() as u64),
+        ("input_buffer", moves.input_bytes.get()),
+        ("input_buffer_peak", moves.peak_input_bytes.get()),
+    ] {
+        report.field(format_args!("mem_cluster_slot_migration_{name}"), bytes);
+    }
     report.field("mem_aof_buffer", context.server.aof.unwritten_bytes());
     report.field("mem_allocator", "mimalloc");
     allocator(report, &memory);

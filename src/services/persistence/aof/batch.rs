@@ -1,7 +1,6 @@
 //! Parses the commands of an AOF or of a primary's stream into batches that can be replayed.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use bytes::Bytes;
 
@@ -9,9 +8,9 @@ use super::slot_moves::dropped_slots;
 use crate::catalog::{Args, CommandSpec, Flags, Registry, Traits};
 use crate::commands::{Handler, Verb, handler_of};
 use crate::resp::{Frame, FrameLimits, Parser, Span};
-use crate::state::cluster::{NodeId, SlotSet};
+use crate::state::cluster::{NodeId, SlotSet, SourceNotice};
 use crate::state::persistence::{hinted_name, wrapped};
-use crate::store::keyspace::{DbIndex, Router};
+use crate::store::keyspace::DbIndex;
 use crate::store::rdb::quoted;
 
 /// Arguments are found by 32-bit offsets.
@@ -19,9 +18,6 @@ pub const WINDOW: usize = u32::MAX as usize;
 pub const NO_LIMITS: FrameLimits = FrameLimits::Authenticated {
     max_bulk_len: WINDOW,
 };
-
-/// A placeholder for `Args`. No key is hashed until its command runs.
-static NO_ROUTER: LazyLock<Router> = LazyLock::new(|| Router::new(1, [0; 4]));
 
 pub struct Logged {
     pub command: &'static CommandSpec,
@@ -49,6 +45,7 @@ pub struct LogBatch {
     pub spans: Vec<Span>,
     pub commands: Vec<Logged>,
     pub slot_drops: Vec<SlotDrop>,
+    pub notices: Vec<SourceNotice>,
     /// Whether a command may have been logged under a name that differs from this server's name for it.
     pub has_other_names: bool,
     /// Whether the batch contained REPLCONF GETACK.
@@ -141,7 +138,7 @@ impl LogBatch {
             // The argument ends before the record's last line break.
             state.hinted = Some(self.unwrap(&mut buffer[..end - 2], len)?);
         }
-        let args = Args::new(buffer, &self.spans[first_span..], &NO_ROUTER);
+        let args = Args::unrouted(buffer, &self.spans[first_span..]);
         if args.len() == 2
             && let Some(name) = hinted_name(args.get(0), args.get(1))
         {
@@ -152,12 +149,13 @@ impl LogBatch {
         }
         self.has_other_names |= !std::ptr::eq(Registry::served(), Registry::get());
         let command = state.identify(&args);
-        if !command.is_some_and(|command| command.is_logged())
+        if command.is_none_or(|command| command.keys.is_empty())
             && let Some(slots) = dropped_slots(&args)
         {
             let after = self.commands.len();
             let drop = (!slots.is_empty()).then_some(SlotDrop { slots, after, end });
             self.slot_drops.extend(drop);
+            self.notices.extend(SourceNotice::parse(&args));
             return Ok(Some(end));
         }
         let command = command.ok_or_else(|| unknown(args.get(0), args.optional(1)))?;
@@ -216,9 +214,14 @@ impl LogBatch {
         }
     }
 
+    #[inline]
+    pub fn args(&self, logged: &Logged) -> Args<'_> {
+        Args::unrouted(&self.input, &self.spans[logged.spans.clone()])
+    }
+
     /// Names a command and its first key, for an error.
     pub fn describe(&self, logged: &Logged) -> String {
-        let args = Args::new(&self.input, &self.spans[logged.spans.clone()], &NO_ROUTER);
+        let args = self.args(logged);
         let mut first = None;
         let name = logged.command.name;
         (logged.command).for_each_key(&args, |at, _| _ = first.get_or_insert(at));

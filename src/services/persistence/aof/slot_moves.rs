@@ -7,7 +7,7 @@ use crate::store::keyspace::{Any, Db, Event, Router, Slot};
 
 /// If this is a command of a slot move, gives the slots whose keys it deletes, which may be none.
 pub fn dropped_slots(args: &Args) -> Option<SlotSet> {
-    let slot = |at| Some(Slot::new(args.int(at).ok()?)?.index() as u16);
+    let slot = |at| Some(Slot::new(args.int(at).ok()?)?.number());
     if args.is(0, "trimslots") && args.is(1, "ranges") && args.len() % 2 == 1 {
         // The number of ranges comes first, and then the two ends of each.
         let mut firsts = (3..args.len()).step_by(2);
@@ -27,14 +27,13 @@ pub fn dropped_slots(args: &Args) -> Option<SlotSet> {
 /// every key is examined.
 pub fn drop_slots(db: &mut Db, router: &Router, slots: &SlotSet) {
     if db.settings().is_clustered {
-        let slots = slots.iter().filter_map(|number| Slot::new(number.into()));
-        return slots.for_each(|slot| _ = db.drop_from_slot(slot, usize::MAX));
+        return (slots.slots()).for_each(|slot| _ = db.drop_from_slot(slot, usize::MAX));
     }
     let selected = db.index();
     for index in db.filled() {
         let entries = db.parts(index).flat_map(|part| part.iter());
         let names: Vec<_> = entries
-            .filter(|entry| slots.contains(Slot::of(entry.key()).index() as u16))
+            .filter(|entry| slots.has_key(entry.key()))
             .map(|entry| entry.key().to_vec())
             .collect();
         db.select(index);

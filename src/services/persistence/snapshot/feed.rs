@@ -193,10 +193,6 @@ impl ShardRecorder {
 }
 
 impl SnapshotRecorder for ShardRecorder {
-    fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object) {
-        self.send_large(db, entry, usage, LargeValue::Object(value));
-    }
-
     fn record_frozen(
         &mut self,
         db: DbIndex,
@@ -222,6 +218,14 @@ impl Recorder for ShardRecorder {
         entry.with_value(|value| writer.entry(piece, entry.key(), value, deadline, usage));
         self.keys += 1;
         self.finish_entry(entry);
+    }
+
+    fn reads_values(&self) -> bool {
+        true
+    }
+
+    fn record_large(&mut self, db: DbIndex, entry: Entry, usage: Usage, value: Object) {
+        self.send_large(db, entry, usage, LargeValue::Object(value));
     }
 
     fn as_snapshot(&mut self) -> Option<&mut dyn SnapshotRecorder> {

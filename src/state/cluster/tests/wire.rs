@@ -6,7 +6,9 @@ use super::{damage, set_of, settings, some_slots};
 use crate::state::cluster::wire::{
     Beat, Body, Gossip, GossipEntry, HEADER_BYTES, Header, Marks, Message, Publication, frame_len,
 };
-use crate::state::cluster::{Action, BusAddress, NodeFlags, NodeId, ReplicaProgress, Saved, View};
+use crate::state::cluster::{
+    Action, BusAddress, NodeFlags, NodeId, ReplicaProgress, Saved, Secret, View,
+};
 
 /// One of a few, so that messages name the same nodes.
 fn id(rng: &mut Rng) -> NodeId {
@@ -50,6 +52,7 @@ fn gossip(rng: &mut Rng) -> Gossip {
             .map(|_| (id(rng), rng.u64(..2)))
             .collect(),
         shard: rng.bool().then(|| id(rng)),
+        secret: rng.bool().then(|| Secret(*id(rng).as_bytes())),
     }
 }
 

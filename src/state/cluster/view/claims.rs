@@ -97,8 +97,7 @@ impl View {
 
     /// Gives this node the highest epoch, without a vote. Returns false if it already had that.
     pub fn bump_epoch(&mut self) -> bool {
-        let epochs = self.nodes().map(|node| node.config_epoch);
-        let highest = epochs.fold(self.current_epoch, u64::max);
+        let highest = self.highest_epoch();
         let own = self.myself().config_epoch;
         let is_behind = own == 0 || own != highest;
         if is_behind {
@@ -106,6 +105,11 @@ impl View {
             self.take_new_epoch();
         }
         is_behind
+    }
+
+    pub(super) fn highest_epoch(&self) -> u64 {
+        let epochs = self.nodes().map(|node| node.config_epoch);
+        epochs.fold(self.current_epoch, u64::max)
     }
 
     pub(super) fn take_new_epoch(&mut self) {

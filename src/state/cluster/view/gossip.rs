@@ -51,6 +51,7 @@ impl View {
         gossip.hostname = me.hostname.clone();
         gossip.human_name = me.human_name.clone();
         gossip.shard = Some(me.shard);
+        gossip.secret = Some(self.secret);
         let forgotten = self.forgotten.iter().take(MAX_FORGOTTEN);
         let seconds_left = |until: Millis| until.saturating_sub(self.now) / 1000;
         gossip.forgotten = forgotten
@@ -71,6 +72,7 @@ impl View {
             sender.human_name = gossip.human_name.clone();
             self.note_change();
         }
+        self.secret = self.secret.min(gossip.secret.unwrap_or(self.secret));
         if let Some(shard) = gossip.shard {
             self.set_shard(header.sender, shard);
         }

@@ -6,6 +6,7 @@ mod claims;
 mod election;
 mod failure;
 mod gossip;
+mod handoff;
 mod health;
 mod heartbeat;
 mod links;
@@ -27,7 +28,7 @@ use self::manual_failover::ManualFailover;
 pub use self::operator::{Reset, SlotChange};
 use super::nodes_file::Saved;
 use super::wire::{Body, KIND_NAMES, Message, Publication};
-use super::{BusAddress, LinkId, Node, NodeFlags, NodeId, SlotSet};
+use super::{BusAddress, LinkId, Node, NodeFlags, NodeId, Secret, SlotSet};
 use crate::config::{ClusterSettings, Config};
 use crate::primitives::time::Millis;
 
@@ -86,6 +87,8 @@ pub enum Action {
     Deliver(Publication),
     /// Delete the keys of slots that are no longer served here.
     DropKeys(SlotSet),
+    /// Delete all keys, before the command that has asked for it is answered.
+    DropAllKeys,
 }
 
 #[derive(Default)]
@@ -114,6 +117,10 @@ pub struct View {
     importing: BTreeMap<u16, NodeId>,
     /// Slots whose owners have stopped claiming them, so that any claim wins.
     disowned: SlotSet,
+    /// The slots that have ever been in an atomic migration to or from this node or its primary. Any keys that it
+    /// has in those of them that it does not serve are a leftover copy.
+    moved: SlotSet,
+    secret: Secret,
     /// Nodes that gossip may not bring back, and until when.
     forgotten: BTreeMap<NodeId, Millis>,
     election: Option<Election>,
@@ -157,6 +164,8 @@ impl View {
             migrating: saved.migrating,
             importing: saved.importing,
             disowned: SlotSet::default(),
+            moved: saved.moved,
+            secret: Secret::random(),
             forgotten: BTreeMap::new(),
             election: None,
             manual_failover: None,

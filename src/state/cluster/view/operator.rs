@@ -3,7 +3,7 @@
 use super::members::FORGET_PERIOD;
 use super::{Action, View};
 use crate::resp::Error;
-use crate::state::cluster::{BusAddress, Node, NodeFlags, NodeId, SLOTS, SlotSet};
+use crate::state::cluster::{BusAddress, Node, NodeFlags, NodeId, SlotSet};
 
 type Done = Result<(), Error>;
 
@@ -142,12 +142,14 @@ impl View {
     }
 
     /// Reconciles the view with the slots in which this primary has loaded keys. Slots with no owner are taken.
-    /// Other nodes' slots are marked as importing, so that `redis-cli --cluster fix` finds them.
+    /// Other nodes' slots are marked as importing, so that `redis-cli --cluster fix` finds them, unless the keys are
+    /// left over from an atomic migration.
     pub fn account_for_keys(&mut self, filled: &SlotSet) {
         if !self.myself().is_primary() {
             return;
         }
-        for slot in filled.without(&self.myself().slots).iter() {
+        let strays = filled.without(&self.myself().slots).without(&self.moved);
+        for slot in strays.iter() {
             if let Some(owner) = self.owner_of(slot).map(|owner| owner.id) {
                 self.importing.entry(slot).or_insert(owner);
                 self.note_change();
@@ -203,7 +205,7 @@ impl View {
             self.last_vote_epoch = 0;
         }
         if was.primary.is_some() {
-            self.act(Action::DropKeys(SlotSet::of(0..=SLOTS - 1)));
+            self.act(Action::DropAllKeys);
         }
         self.me = me.id;
         self.nodes = [(me.id, me)].into_iter().collect();
@@ -211,6 +213,7 @@ impl View {
         self.importing.clear();
         self.forgotten.clear();
         self.disowned = SlotSet::default();
+        self.moved = SlotSet::default();
         self.election = None;
         self.manual_failover = None;
         self.quiet_until = 0;

@@ -6,10 +6,11 @@ use bytes::{Buf, Bytes, TryGetError};
 
 use super::{
     Beat, Body, EXTENSION_UNIT, FORGOTTEN, Gossip, GossipEntry, HEADER_BYTES, HOSTNAME, HUMAN_NAME,
-    Header, IP_BYTES, Marks, Message, Publication, RESERVED_BYTES, SHARD, SIGNATURE, VERSION,
+    Header, IP_BYTES, Marks, Message, Publication, RESERVED_BYTES, SECRET, SHARD, SIGNATURE,
+    VERSION,
 };
 use crate::config::is_plain_name;
-use crate::state::cluster::{BusAddress, NodeFlags, NodeId, SlotSet};
+use crate::state::cluster::{BusAddress, NodeFlags, NodeId, Secret, SlotSet};
 
 /// Gossip about every node of the largest cluster fits in this.
 const MAX_CONTROL_BYTES: usize = 2 << 20;
@@ -176,6 +177,7 @@ fn extension(input: &mut &[u8], gossip: &mut Gossip) -> Decoded<()> {
         HUMAN_NAME => gossip.human_name = name(data).unwrap_or_default(),
         FORGOTTEN => gossip.forgotten.push((id(data)?, data.try_get_u64()?)),
         SHARD => gossip.shard = Some(id(data)?),
+        SECRET => gossip.secret = Some(Secret(*data.first_chunk().ok_or(SHORT)?)),
         _ => {}
     }
     Ok(())

@@ -4,7 +4,7 @@ use bytes::BufMut;
 
 use super::{
     Body, EXTENSION_UNIT, FORGOTTEN, GOSSIP_ENTRY_BYTES, Gossip, HEADER_BYTES, HOSTNAME,
-    HUMAN_NAME, IP_BYTES, Message, RESERVED_BYTES, SHARD, SIGNATURE, VERSION,
+    HUMAN_NAME, IP_BYTES, Message, RESERVED_BYTES, SECRET, SHARD, SIGNATURE, VERSION,
 };
 
 impl Message {
@@ -104,5 +104,6 @@ fn extensions(gossip: &Gossip) -> Vec<(u16, Vec<u8>)> {
         (FORGOTTEN, data)
     });
     let shard = gossip.shard.map(|id| (SHARD, id.as_bytes().to_vec()));
-    names.chain(forgotten).chain(shard).collect()
+    let secret = gossip.secret.map(|it| (SECRET, it.0.to_vec()));
+    names.chain(forgotten).chain(shard).chain(secret).collect()
 }

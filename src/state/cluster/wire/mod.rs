@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use self::decode::{Malformed, frame_len};
-use super::{BusAddress, NodeFlags, NodeId, SlotSet};
+use super::{BusAddress, NodeFlags, NodeId, Secret, SlotSet};
 
 const SIGNATURE: &[u8; 4] = b"RCmb";
 const VERSION: u16 = 1;
@@ -24,6 +24,7 @@ const HOSTNAME: u16 = 0;
 const HUMAN_NAME: u16 = 1;
 const FORGOTTEN: u16 = 2;
 const SHARD: u16 = 3;
+const SECRET: u16 = 4;
 
 /// The kinds of message as CLUSTER INFO names them, indexed by their numbers on the wire.
 pub const KIND_NAMES: [&str; 11] = [
@@ -116,6 +117,7 @@ pub struct Gossip {
     /// Forgotten nodes, each with the number of seconds for which it must not be added again.
     pub forgotten: Vec<(NodeId, u64)>,
     pub shard: Option<NodeId>,
+    pub secret: Option<Secret>,
 }
 
 /// What the sender thinks of a third node. Times are in Unix seconds.

@@ -8,6 +8,8 @@ mod ranking;
 mod sampling;
 mod stamp;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use smallvec::SmallVec;
 
 pub(super) use self::adaptive::Lifetimes;
@@ -124,6 +126,7 @@ impl Keyspace {
                 .entries
                 .try_get(handle)
                 .filter(is_as_chosen)
+                && !self.unserved.has_key(entry.key())
                 && pools.as_mut().is_none_or(|pools| pools.give_up(entry))
             {
                 freed += match limit {
@@ -133,6 +136,9 @@ impl Keyspace {
                 most_keys -= 1;
                 self.remove_victim(victim, exec);
             }
+        }
+        if fruitless == FRUITLESS_BATCHES && !self.unserved.is_empty() {
+            self.stats.lacks_victims.store(true, Relaxed);
         }
         freed
     }

@@ -189,6 +189,7 @@ impl Scope {
 
     pub fn bytes_on(self, shard: &ShardStats) -> u64 {
         match self {
+            _ if shard.lacks_victims.load(Relaxed) => 0,
             Self::Nothing => 0,
             Self::AllKeys => shard.entry_bytes.get(),
             Self::AllButSpared => shard.unspared_bytes.get(),

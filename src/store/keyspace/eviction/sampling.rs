@@ -121,6 +121,12 @@ impl Keyspace {
             }));
         }
 
+        if !self.unserved.is_empty() {
+            victims.retain(|victim| {
+                let (db, handle) = victim.place;
+                !(self.unserved).has_key(self.databases.get(db).entries.get(handle).key())
+            });
+        }
         ranking.keep_coldest(victims);
         for (db, handle) in victims.iter().map(|victim| victim.place) {
             self.databases.get(db).entries.prefetch(handle);

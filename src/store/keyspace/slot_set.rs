@@ -1,13 +1,14 @@
 //! A set of hash slots, kept as runs, since a node's slots are mostly a few ranges.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use smallvec::SmallVec;
 
-use crate::store::keyspace::Slot;
+use super::Slot;
 
 pub const SLOTS: u16 = Slot::COUNT as u16;
-pub const BITMAP_BYTES: usize = SLOTS as usize / 8;
+const BITMAP_BYTES: usize = SLOTS as usize / 8;
 
 /// Where each run begins, and the slot after its last, in rising order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +18,26 @@ impl SlotSet {
     /// The range must be of slots, and not empty.
     pub fn of(range: RangeInclusive<u16>) -> Self {
         Self([*range.start(), range.end() + 1].into_iter().collect())
+    }
+
+    /// Reads slots and ranges such as `5` and `0-100`, in any order.
+    pub fn parse<'a>(words: impl Iterator<Item = &'a str>) -> Result<Self, &'static str> {
+        let slot = |text: &str| {
+            let slot = text.parse().ok().filter(|&slot| slot < SLOTS);
+            slot.ok_or("a slot is invalid")
+        };
+        let mut ranges = Vec::new();
+        let mut count = 0;
+        for word in words {
+            let (first, last) = word.split_once('-').unwrap_or((word, word));
+            let range = slot(first)?..=slot(last)?;
+            count += range.len();
+            if range.is_empty() || count > SLOTS.into() {
+                return Err("a range of slots is backwards or repeated");
+            }
+            ranges.push(range);
+        }
+        Ok(ranges.into_iter().flatten().collect())
     }
 
     pub fn from_bitmap(bitmap: &[u8; BITMAP_BYTES]) -> Self {
@@ -66,6 +87,15 @@ impl SlotSet {
         self.0.partition_point(|&edge| edge <= slot) % 2 == 1
     }
 
+    #[inline]
+    pub fn has_key(&self, name: &[u8]) -> bool {
+        !self.is_empty() && self.contains(Slot::of(name).number())
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        !self.within(other).is_empty()
+    }
+
     pub fn ranges(&self) -> impl ExactSizeIterator<Item = RangeInclusive<u16>> {
         let runs = self.0.as_chunks().0.iter();
         runs.map(|&[start, end]| start..=end - 1)
@@ -73,6 +103,10 @@ impl SlotSet {
 
     pub fn iter(&self) -> impl Iterator<Item = u16> {
         self.ranges().flatten()
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.iter().filter_map(|number| Slot::new(number.into()))
     }
 
     pub fn with(&self, other: &Self) -> Self {
@@ -112,5 +146,16 @@ impl FromIterator<u16> for SlotSet {
             bitmap[usize::from(slot / 8)] |= 1 << (slot % 8);
         }
         Self::from_bitmap(&bitmap)
+    }
+}
+
+/// As in `0-100 200-200`.
+impl fmt::Display for SlotSet {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (at, range) in self.ranges().enumerate() {
+            let gap = if at == 0 { "" } else { " " };
+            write!(out, "{gap}{}-{}", range.start(), range.end())?;
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,9 @@
-//! Splits the primary's stream into batches of whole transactions.
+//! Splits the stream of a primary, or of the source of some slots, into batches of whole transactions.
 
 use bytes::BytesMut;
 
+use super::{LogBatch, LogState};
 use crate::resp::Parser;
-use crate::services::persistence::{LogBatch, LogState};
 use crate::store::keyspace::DbIndex;
 
 /// Batches are small, because readers wait while a batch holds their shard.
