@@ -33,6 +33,7 @@ mod scaling;
 mod scanner;
 mod schedule;
 mod selection;
+mod slot_moves;
 mod snapshots;
 mod statistics;
 mod sweep;
@@ -77,6 +78,7 @@ enum Case {
     KeepingUp,
     FullSync,
     Resharding,
+    SlotMoves,
     /// A trace, and the file of the values that its keys get, if they are real records.
     Replay(String, Source, Option<PathBuf>),
     Records(String, PathBuf, records::Measure),
@@ -103,6 +105,7 @@ impl Case {
             Self::KeepingUp => cases::KEEPING_UP,
             Self::FullSync => cases::FULL_SYNC,
             Self::Resharding => "reshard",
+            Self::SlotMoves => "atomic-migration",
             Self::ChangingSizes => cases::CHANGING_SIZES,
             Self::Overheads => "overheads",
             Self::Replay(name, ..) | Self::Records(name, ..) | Self::Prediction(name, ..) => name,
@@ -200,6 +203,7 @@ fn selected_cases(options: &Options) -> Result<Vec<Case>> {
         Case::KeepingUp,
         Case::FullSync,
         Case::Resharding,
+        Case::SlotMoves,
         Case::Growth,
         Case::Scaling,
         Case::LargeReads,
@@ -317,6 +321,7 @@ impl<'a> Run<'a> {
             Case::KeepingUp => add_costs(replicas::keeping_up(fleet, options, progress)?),
             Case::FullSync => add_costs(replicas::full_sync(fleet, options, progress)?),
             Case::Resharding => add_costs(resharding::measure(fleet, options, progress)?),
+            Case::SlotMoves => add_costs(slot_moves::measure(fleet, options, progress)?),
             Case::ChangingSizes => add_costs(footprint::changing_sizes(fleet, options)?),
             Case::Replay(name, source, records) => {
                 let records = records.as_deref().map(records::read).transpose()?;

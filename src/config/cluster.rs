@@ -35,6 +35,8 @@ pub struct ClusterSettings {
     pub port: u16,
     /// In milliseconds.
     pub node_timeout: u64,
+    /// In milliseconds, or 0 for half the node timeout.
+    pub ping_interval: u64,
     pub validity_factor: u64,
     pub never_fails_over: bool,
     pub allows_replica_migration: bool,
@@ -59,6 +61,7 @@ impl Default for ClusterSettings {
             file: "nodes.conf".into(),
             port: 0,
             node_timeout: 15_000,
+            ping_interval: 0,
             validity_factor: 10,
             never_fails_over: false,
             allows_replica_migration: true,
@@ -155,6 +158,18 @@ pub const DIRECTIVES: &[Directive] = &[
         get: |config| yes_or_no(config.cluster.never_fails_over),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.cluster.never_fails_over = parsed)
+        },
+    },
+    Directive {
+        name: "cluster-ping-interval",
+        alias: None,
+        value: "MILLISECONDS",
+        help: "How long a node goes without news of another before it pings that one. 0 means half of `cluster-node-timeout`.",
+        access: Access::Live,
+        flags: Flags::HIDDEN,
+        get: |config| text(config.cluster.ping_interval),
+        set: |config, value| {
+            parse_integer(value, 0..=i64::MAX).map(|parsed| config.cluster.ping_interval = parsed)
         },
     },
     Directive {

@@ -41,7 +41,7 @@ bitflags::bitflags! {
         const RELOADING = 1 << 12;
         /// Resident memory is well above `maxmemory`, and compaction needs a moment to bring it down.
         const COMPACTING = 1 << 13;
-        /// Some slots are being handed to another node, and writes to them must wait.
+        /// Some slots are being handed over, to or from this node, and writes to them must wait.
         const MOVING_SLOTS = 1 << 14;
         /// The conditions that hold writers, as CLIENT PAUSE WRITE does.
         const PAUSING = Self::STOPPING.bits() | Self::HANDING_OVER.bits() | Self::RELOADING.bits();

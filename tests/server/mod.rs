@@ -26,7 +26,7 @@ mod log_format;
 mod log_records;
 mod long_strings;
 mod maps;
-mod membership;
+pub mod membership;
 mod metrics;
 mod migrate;
 mod observing;

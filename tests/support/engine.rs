@@ -13,12 +13,23 @@ use super::Value;
 
 /// An engine with a worker for each waker. `seed` decides which shard has which key.
 pub fn new_engine(shards: usize, wakers: Vec<Waker>, seed: u64) -> Arc<Engine> {
+    new_engine_with(shards, wakers, seed, |_| {})
+}
+
+/// As [`new_engine`], with settings that cannot be changed after the start.
+pub fn new_engine_with(
+    shards: usize,
+    wakers: Vec<Waker>,
+    seed: u64,
+    edit: impl FnOnce(&mut Config),
+) -> Arc<Engine> {
     shardine::commands::install();
     let mut config = Config::new(Machine {
         cores: wakers.len(),
         open_files: 1024,
     });
     config.shards = shards;
+    edit(&mut config);
     let identity = Identity {
         started_at: 0,
         process_id: 1,

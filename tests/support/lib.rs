@@ -27,7 +27,8 @@ pub use confinement::{
     make_renaming_busy,
 };
 pub use engine::{
-    exchange, never_waits, new_engine, new_session, run_maintenance_turn, run_session_turn,
+    exchange, never_waits, new_engine, new_engine_with, new_session, run_maintenance_turn,
+    run_session_turn,
 };
 pub use groups::assert_groups_match_a_scan;
 pub use metered::{Metered, Page, http_exchange, http_get, name_of_series};

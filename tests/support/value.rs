@@ -58,6 +58,14 @@ impl Value {
         matches!(self, Self::Error(_))
     }
 
+    /// The first word of an error.
+    pub fn error_code(&self) -> Option<&str> {
+        match self {
+            Self::Error(text) => text.split(' ').next(),
+            _ => None,
+        }
+    }
+
     pub fn as_int(&self) -> Option<i64> {
         match self {
             Self::Int(number) => Some(*number),

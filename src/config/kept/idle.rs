@@ -84,7 +84,6 @@ pub const GROUPS: &[Group] = &[
     ]),
     because("INFO has no histograms of keys' memory.", &[flag("key-memory-histograms", "no")]),
     because("These exist for Redis's own tests.", &[
-        integer("cluster-ping-interval", "0", 0, LONG).hidden(),
         flag("use-exit-on-panic", "no").hidden(),
         integer("watchdog-period", "0", 0, INT).hidden(),
         bytes("loading-process-events-interval-bytes", "524288", 1024).hidden(),

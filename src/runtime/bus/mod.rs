@@ -7,6 +7,7 @@ mod sockets;
 mod store;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -138,6 +139,9 @@ impl Bus {
         }
         if let Some(file) = file {
             self.save(&file, must_sync.then_some(epochs));
+            let [.., own_epoch] = self.synced_epochs;
+            membership.synced_epoch.store(own_epoch, Relaxed);
+            server.slot_moves.wake();
         }
         self.act(output.actions, membership, &config, order);
         for mut answer in answers {

@@ -21,6 +21,8 @@ pub const CLUSTER: &[MetricFamily] = &[
         .doc("Slots whose owners have failed (FAIL)."),
     gauge("shardine_cluster_open_slots", Series(&[], |of, out| show(of, out, open_slots)))
         .doc("Slots that this node is migrating or importing."),
+    gauge("shardine_cluster_slot_migrations", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().active_tasks() as u64)))
+        .doc("Atomic slot migrations to or from this node that have not ended, including an import that keeps failing."),
     gauge("redis_cluster_known_nodes", Series(&[], |of, out| show(of, out, |node| node.view().nodes().len() as u64)))
         .doc("Known nodes, including this one and any that are still in a handshake."),
     gauge("shardine_cluster_failing_nodes", Series(&[], |of, out| show(of, out, failing_nodes)))

@@ -51,7 +51,7 @@ impl Dispatch<'_> {
         is_any && !self.is_to_be_queued(command)
     }
 
-    /// Whether a command that writes could change a key of the slots that are being handed to another node.
+    /// Whether a command that writes could change a key of the slots that are being handed over.
     #[cold]
     pub(super) fn may_reach_moving_slot(&self, command: &CommandSpec, args: &Args) -> bool {
         let moves = self.context.server.slot_moves.state();

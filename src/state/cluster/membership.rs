@@ -44,6 +44,8 @@ pub struct Membership {
     pub(crate) is_ahead: AtomicBool,
     /// The bytes that wait on each link that has any, as of the last tick.
     unsent: Mutex<HashMap<LinkId, usize>>,
+    /// This node's epoch in the last synced `nodes.conf`.
+    pub synced_epoch: AtomicU64,
     /// Links that were closed for having too much to send.
     pub overflows: AtomicU64,
     pub dropped_publications: AtomicU64,
@@ -61,6 +63,7 @@ impl Membership {
             wake_bus,
             is_ahead: false.into(),
             unsent: Mutex::default(),
+            synced_epoch: 0.into(),
             overflows: 0.into(),
             dropped_publications: 0.into(),
         }

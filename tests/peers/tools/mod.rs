@@ -4,6 +4,7 @@
 mod cluster;
 mod command_table;
 mod directives;
+mod slot_moves;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
 use rustix::process::Signal;
+use shardine::state::cluster::wire::Marks;
 use support::{
     Authority, Client, ClusterNode, HANG_TIMEOUT, Value, form_cluster, free_port, wait_until,
 };
@@ -64,6 +65,19 @@ fn ping(len: u32, kind: u8, rumours: u8) -> Vec<u8> {
     message.resize(80, b'a');
     message.resize(2256, 0);
     message
+}
+
+/// The cluster's secret, which is the last extension of the node's answer to a PING.
+pub fn secret_of(node: &ClusterNode) -> Vec<u8> {
+    let mut message = ping(2256, 0, 0);
+    message[2253] = Marks::READS_EXTENSIONS.bits();
+    let mut link = TcpStream::connect((Ipv4Addr::LOCALHOST, node.bus_port)).unwrap();
+    link.write_all(&message).unwrap();
+    let mut head = [0; 8];
+    link.read_exact(&mut head).unwrap();
+    let mut rest = vec![0; u32::from_be_bytes(*head.last_chunk().unwrap()) as usize - head.len()];
+    link.read_exact(&mut rest).unwrap();
+    rest.split_off(rest.len() - 40)
 }
 
 #[test]

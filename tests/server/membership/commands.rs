@@ -68,32 +68,6 @@ fn a_change_is_in_force_when_it_is_answered() {
 }
 
 #[test]
-fn slots_are_ranked_by_their_keys() {
-    let [mut node] = cluster(1, &[]);
-    node.ok("MSET {b}1 1 {b}2 2");
-    node.ok("SET c 3");
-    let ranking = node.run("CLUSTER SLOT-STATS ORDERBY key-count LIMIT 3");
-    let rows = ranking
-        .as_items()
-        .unwrap()
-        .iter()
-        .map(|row| row.as_items().unwrap());
-    let rows = rows
-        .map(|row| [&row[0], row[1].field("key-count").unwrap()].map(|it| it.as_int().unwrap()));
-    assert_eq!(rows.collect::<Vec<_>>(), [[3300, 2], [7365, 1], [0, 0]]);
-    assert_error(
-        node.run("CLUSTER SLOT-STATS ORDERBY cpu-usec"),
-        "ERR Unrecognized sort metric",
-    );
-    node.ok("CONFIG SET cluster-slot-stats-enabled yes");
-    assert!(
-        node.server
-            .log()
-            .contains("no effect here: cluster-slot-stats-enabled")
-    );
-}
-
-#[test]
 fn what_a_node_announces_reaches_redirections() {
     let [mut owner, mut other] = cluster(2, &[]);
     let get = format!("GET {KEY}");

@@ -4,6 +4,8 @@ mod bus;
 mod commands;
 mod failover;
 mod file;
+pub mod moving;
+mod slot_stats;
 
 use support::{ClusterNode, Value, form_cluster};
 

@@ -202,6 +202,19 @@ fn a_cluster_nodes_file_opens_whole() {
 }
 
 #[test]
+fn a_nodes_record_of_moved_slots_keeps_their_old_keys_out() {
+    let stored =
+        Stored::copy_from("slots-1", "cluster").with_own_peers("nodes.conf", &["14042", "18526"]);
+    let bus_port = free_port().unwrap().to_string();
+    stored.open(Launch::shardine().args(&[
+        "--cluster-enabled",
+        "yes",
+        "--cluster-port",
+        &bus_port,
+    ]));
+}
+
+#[test]
 fn a_sentinels_file_opens_whole() {
     let stored =
         Stored::copy("sentinel").with_own_peers("sentinel.conf", &["17225", "16704", "19416"]);

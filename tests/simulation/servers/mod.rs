@@ -18,6 +18,7 @@ mod platform;
 mod record;
 mod recorder;
 mod scenario;
+mod slots;
 
 use std::{env, fmt, panic};
 
@@ -29,30 +30,31 @@ use crate::simulation::seeds;
 
 const USUAL_SEEDS: u64 = 100;
 
-#[test]
-fn whatever_happens_all_fits_one_order() {
+/// Runs each seed, and fails with a list of those that panic.
+fn try_seeds(usual_count: u64, run: fn(u64)) {
     if env::var_os("SHARDINE_SIM_TRACE").is_some() {
-        tracing_subscriber::fmt()
+        _ = tracing_subscriber::fmt()
             .with_timer(fibers::stamp as fn(&mut Writer) -> fmt::Result)
             .with_max_level(Level::DEBUG)
             .with_target(false)
             .with_ansi(false)
-            .init();
+            .try_init();
     }
     let fails = |&seed: &u64| {
-        let outcome = panic::catch_unwind(|| fibers::run(seed, Scenario::play).audit());
+        let outcome = panic::catch_unwind(|| run(seed));
         outcome
             .inspect_err(|_| eprintln!("repeat with SHARDINE_SIM_SEED={seed}"))
             .is_err()
     };
-    assert_eq!(
-        seeds(USUAL_SEEDS)
-            .filter(fails)
-            .take(10)
-            .collect::<Vec<_>>(),
-        [0; 0],
-        "these seeds fail"
-    );
+    let failed: Vec<_> = seeds(usual_count).filter(fails).take(10).collect();
+    assert_eq!(failed, [0; 0], "these seeds fail");
+}
+
+#[test]
+fn whatever_happens_all_fits_one_order() {
+    try_seeds(USUAL_SEEDS, |seed| {
+        fibers::run(seed, Scenario::play).audit()
+    });
     let counts = coverage::counts();
     println!("{counts:?}");
     if seeds(USUAL_SEEDS).count() >= USUAL_SEEDS as usize {

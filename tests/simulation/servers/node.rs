@@ -11,7 +11,7 @@ use shardine::config::{Config, Setting};
 use shardine::engine::Engine;
 use shardine::services::control::ControlThread;
 use shardine::services::trainer;
-use support::{Value, encode_command, new_engine};
+use support::{Value, encode_command, new_engine_with};
 
 use super::coverage::Event;
 use super::crew::Crew;
@@ -89,6 +89,7 @@ pub struct Site {
     pub fsync: Option<&'static str>,
     /// `maxmemory-policy`, if it has a `maxmemory`.
     pub policy: Option<&'static str>,
+    pub is_clustered: bool,
     pub machine: Rc<Machine>,
     pub network: Arc<Switchboard>,
 }
@@ -113,10 +114,14 @@ impl Node {
         let shards = pick([1, 2, 2, 3, 3, 5, 64]);
         let wake_flags: Vec<Arc<WakeFlag>> =
             (0..=below(shards.min(4))).map(|_| Arc::default()).collect();
-        let engine = new_engine(
+        let engine = new_engine_with(
             shards,
             wake_flags.iter().cloned().map(Into::into).collect(),
             fibers::rng().u64(..),
+            |config| {
+                config.cluster.is_enabled = site.is_clustered;
+                config.data.is_clustered = site.is_clustered;
+            },
         );
         configure(
             &engine,
@@ -272,11 +277,14 @@ impl Node {
     fn ask_within(&self, timeout: Duration, command: &[impl AsRef<[u8]>]) -> Option<Value> {
         let end = self.tell(command);
         let mut bytes = Vec::new();
-        fibers::wait(timeout, || end.is_readable() || self.has_stopped.get());
-        while end.is_readable() {
-            bytes.extend(end.take(usize::MAX));
+        loop {
+            fibers::wait(timeout, || end.is_readable() || self.has_stopped.get());
+            let piece = end.is_readable().then(|| end.take(usize::MAX));
+            bytes.extend(piece.filter(|it| !it.is_empty())?);
+            if let Ok(reply) = Value::read_from(&mut &bytes[..]) {
+                return Some(reply);
+            }
         }
-        Value::read_from(&mut &bytes[..]).ok()
     }
 
     /// Returns what is left on the disk.

@@ -52,7 +52,7 @@ impl Export<'_, '_> {
     fn await_claim(&mut self, paused_at: Millis) -> Step {
         let attempt = &*self.attempt;
         let (task, membership) = (&attempt.task, attempt.membership);
-        let first = task.slots.slots().next().expect("a task has slots");
+        let first = task.first_slot();
         let mut asked_at = None;
         while attempt.server.routes.load().owner(first) == Owner::Myself {
             let now = attempt.now();

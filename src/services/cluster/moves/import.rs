@@ -219,26 +219,11 @@ impl<'i, 'a> Import<'i, 'a> {
             ));
         }
         attempt.enter(Phase::Takeover)?;
-        let slots = attempt.task.slots.clone();
-        let mut view = attempt.membership.view();
-        if !view.myself().is_primary() {
-            return Err(Setback::Canceled("failover".into()));
-        }
-        view.take_over(&slots);
-        drop(view);
-        attempt.membership.wake();
-        let first = slots.slots().next().expect("a task has slots");
-        while server.routes.load().owner(first) != Owner::Myself
-            && attempt
-                .membership
-                .view()
-                .myself()
-                .slots
-                .contains(first.number())
-        {
-            attempt.rest(Duration::from_millis(1));
-        }
-        Ok(())
+        // A write must not be acknowledged while a crash could still make this node forget that the slot is its own.
+        server.status.set(StatusFlags::MOVING_SLOTS, true);
+        let outcome = claim(attempt);
+        server.status.set(StatusFlags::MOVING_SLOTS, false);
+        outcome
     }
 
     /// Applies one batch, if a whole one has arrived, and returns the notices in it.
@@ -304,6 +289,28 @@ impl<'i, 'a> Import<'i, 'a> {
             }
         }
     }
+}
+
+/// Returns once the claim is saved and in force. A node that cannot save its view serves on, so the wait is limited.
+fn claim(attempt: &Attempt) -> Step {
+    let (server, membership) = (attempt.server, attempt.membership);
+    let mut view = membership.view();
+    if !view.myself().is_primary() {
+        return Err(Setback::Canceled("failover".into()));
+    }
+    view.take_over(&attempt.task.slots);
+    let epoch = view.myself().config_epoch;
+    drop(view);
+    membership.wake();
+    let deadline = attempt.now() + server.config.current().slots.pause_timeout;
+    let first = attempt.task.first_slot();
+    while attempt.now() < deadline
+        && (membership.synced_epoch.load(Relaxed) < epoch
+            || server.routes.load().owner(first) != Owner::Myself)
+    {
+        attempt.rest(Duration::from_millis(1));
+    }
+    Ok(())
 }
 
 fn syncslots<'w>(words: &[&'w [u8]]) -> Vec<&'w [u8]> {

@@ -3,6 +3,7 @@
 use crate::catalog::Args;
 use crate::primitives::time::Millis;
 use crate::state::cluster::{NodeId, SlotSet};
+use crate::store::keyspace::Slot;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -127,6 +128,10 @@ impl SlotMove {
             attempt: 0,
             flushes: 0,
         }
+    }
+
+    pub fn first_slot(&self) -> Slot {
+        self.slots.slots().next().expect("a task has slots")
     }
 
     pub fn is_running(&self) -> bool {

@@ -19,9 +19,13 @@ impl View {
                 self.ping(node.id, Beat::Ping);
             }
         }
+        let interval = match self.settings.cluster.ping_interval {
+            0 => self.timeout() / 2,
+            interval => interval,
+        };
         for at in 0..self.nodes.len() {
             let node = &self.nodes[at];
-            if self.since(node.answered_at) > self.timeout() / 2 && is_idle(self, node) {
+            if self.since(node.answered_at) > interval && is_idle(self, node) {
                 self.ping(node.id, Beat::Ping);
             }
         }

@@ -210,7 +210,11 @@ impl View {
     pub fn advance(&mut self, now: Millis, progress: ReplicaProgress) {
         self.now = now;
         self.progress = progress;
-        self.myself_mut().offset = progress.offset;
+        let before = std::mem::replace(&mut self.myself_mut().offset, progress.offset);
+        // Other nodes show a replica to their clients only once they know that it has data.
+        if before == 0 && progress.offset > 0 && !self.myself().is_primary() {
+            self.announce(|_| true);
+        }
     }
 
     pub fn tick(&mut self) {

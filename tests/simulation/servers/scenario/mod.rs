@@ -79,6 +79,7 @@ impl Scenario {
                 // The model learns of evictions from the log, so there must be one.
                 fsync: fsync.or(policy.and(Some("everysec"))),
                 policy,
+                is_clustered: false,
                 machine: Machine::numbered(index + 1),
                 network: Arc::clone(&network),
             };
