@@ -171,10 +171,10 @@ pub fn measure(contenders: &Contenders, corpus: &Corpus, kind: Kind) -> Result<V
             "| {} | {adding:.0} | {memory:.0} | {rate:.0} | {shown} |",
             contender.name
         );
-        curves.push((
-            format!("{}: {}", kind.name(), contender.name),
-            points.to_vec(),
-        ));
+        if contender.cores == 1 {
+            let name = format!("{}: {}", kind.name(), contender.name);
+            curves.push((name, points.to_vec()));
+        }
     }
     println!();
     Ok(curves)

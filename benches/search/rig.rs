@@ -29,7 +29,7 @@ pub struct Contender {
     pub name: &'static str,
     binary: PathBuf,
     args: Vec<String>,
-    cores: usize,
+    pub cores: usize,
 }
 
 /// shardine on one core and on two, and then Redis on one.
