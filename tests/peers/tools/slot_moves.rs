@@ -39,7 +39,7 @@ fn slots_stay_if_redis_could_not_hold_one_of_their_keys() {
     let [mut source, mut destination] = cluster(b"sr");
     source.ok("JSON.SET b $ 1");
     let task = Task::import(&mut destination);
-    task.until(&mut source, "last_error", "on the key \"b\"");
+    task.until(&mut source, "last_error", "on the key 'b'");
     assert_eq!(source.run("JSON.GET b"), Value::bulk("1"));
     source.run("DEL b");
     task.complete([&mut source, &mut destination]);
