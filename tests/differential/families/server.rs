@@ -42,7 +42,8 @@ const TEMPLATES: &[Template] = &[
         .seldom().intact().refused(),
     exact("CLUSTER (ADDSLOTS|COUNT-FAILURE-REPORTS|COUNTKEYSINSLOT|DELSLOTS|FORGET|KEYSLOT|REPLICAS|REPLICATE
            |SET-CONFIG-EPOCH|SLAVES) 1").seldom().intact().refused(),
-    exact("CLUSTER (ADDSLOTSRANGE|DELSLOTSRANGE|GETKEYSINSLOT|MEET|SETSLOT|SLOT-STATS) junk 1").seldom().intact().refused(),
+    exact("CLUSTER (ADDSLOTSRANGE|DELSLOTSRANGE|GETKEYSINSLOT|MEET|MIGRATION|SETSLOT|SLOT-STATS|SYNCSLOTS) junk 1").seldom().intact().refused(),
+    exact("TRIMSLOTS RANGES 1 0 1").seldom().intact().refused(),
     compared(Type, "MEMORY USAGE <key> [SAMPLES <index>]").seldom(),
     compared(Type, "MEMORY (STATS|DOCTOR|PURGE|MALLOC-STATS)").rarely(),
     compared(Type, "(MODULE LIST|LOLWUT [VERSION (1|junk)])").rarely(),
