@@ -272,6 +272,10 @@ impl Keyspace {
                 return backlog.pop_hot().map(|hot| (hot.handle, Source::Hot(hot)));
             }
         }
+        // An invalidated value stays with its dictionary until it is removed, so a write must not wait for it.
+        if need >= Need::Now && database.has_invalidated_keys() {
+            return None;
+        }
         while database.entries.dictionaries().any(|it| need.replaces(it)) {
             match database.retiring.advance(&database.entries, 0) {
                 Some(handle) => return Some((handle, Source::Retired)),

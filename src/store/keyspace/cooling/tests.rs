@@ -5,7 +5,7 @@ use fastrand::Rng;
 use crate::primitives::time::Deadline;
 use crate::store::compression::Mode;
 use crate::store::keyspace::tests::Fixture;
-use crate::store::keyspace::{Any, Object, ShardId, Str};
+use crate::store::keyspace::{Any, Object, Selection, ShardId, Str};
 use crate::store::rdb::samples::{contents, objects};
 
 fn compressed_values(fixture: &Fixture) -> usize {
@@ -88,6 +88,30 @@ fn values_of_every_type_stay_the_same_while_dictionaries_come_and_go() {
         fixture.db().flush_all(crate::store::keyspace::Flush::Now);
         assert_eq!(fixture.memory(), empty);
     }
+}
+
+#[test]
+fn a_write_does_not_wait_for_invalidated_values_to_leave_their_dictionary() {
+    let mut fixture = Fixture::new();
+    fixture.settings.compression.mode = Mode::Always;
+    fixture.settings.invalidation_slice = 2;
+    let library = fixture.shards[0].cooler.library.clone();
+    library.observe(&fixture.settings.compression, 1, u64::MAX);
+    for number in 0..2000 {
+        let value = format!("{number} is the number of this record. ").repeat(8);
+        fixture.set(format!("old:{number}").as_bytes(), value.as_bytes(), None);
+    }
+    fixture.advance(0);
+    let selection = Selection::Prefix(b"old:"[..].into());
+    fixture.db().invalidate_keys(&selection);
+    assert!(library.train(fixture.now));
+    let dictionaries = fixture.database().entries.dictionaries();
+    assert!(dictionaries.any(|it| it.is_outgrown()));
+
+    let shard = fixture.shards[0].id();
+    assert!((0..1000).any(|_| !fixture.db().compress_for_write(shard)));
+    settle(&mut fixture, 100);
+    assert_eq!(fixture.database().len(), 0);
 }
 
 #[test]
