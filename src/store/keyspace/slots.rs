@@ -14,6 +14,21 @@ use crate::store::types::packed::allocation_size;
 
 static CRC: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
 
+/// The library takes 16 bytes at once, and the rest one after another. The odd bytes are taken first here, because
+/// at the start their lookups do not depend on each other.
+#[inline]
+fn checksum(bytes: &[u8]) -> u16 {
+    let (odd, blocks) = bytes.split_at(bytes.len() % 16);
+    let lookups = odd.iter().rev().zip(CRC.table());
+    let start = lookups.fold(0, |sum, (&byte, table)| sum ^ table[usize::from(byte)]);
+    if blocks.is_empty() {
+        return start;
+    }
+    let mut digest = CRC.digest_with_initial(start);
+    digest.update(blocks);
+    digest.finalize()
+}
+
 /// No change to the index moves more handles than this.
 const RUN: usize = 256;
 
@@ -35,7 +50,7 @@ impl Slot {
 
     #[inline]
     pub fn of(key: &[u8]) -> Self {
-        Self(CRC.checksum(hash_tag(key).unwrap_or(key)) % Self::COUNT as u16)
+        Self(checksum(hash_tag(key).unwrap_or(key)) % Self::COUNT as u16)
     }
 
     #[inline]
@@ -243,6 +258,15 @@ mod tests {
         assert_eq!(Slot::of(b"123456789"), Slot(0x31c3));
         assert_eq!(Slot::of(b"a{123456789}{b}"), Slot(0x31c3));
         assert_ne!(Slot::of(b"{}{123456789}"), Slot(0x31c3));
+    }
+
+    #[test]
+    fn the_checksum_is_the_librarys_at_every_length() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for len in 0..100 {
+            let bytes = Vec::from_iter((0..len).map(|_| rng.u8(..)));
+            assert_eq!(checksum(&bytes), CRC.checksum(&bytes), "{bytes:?}");
+        }
     }
 
     #[test]
