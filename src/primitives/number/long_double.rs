@@ -12,11 +12,16 @@ const DECIMALS: u32 = 17;
 const DECIMAL_UNIT: u64 = 10u64.pow(DECIMALS);
 
 /// An x87 extended-precision number. It may be infinite, but is never NaN.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct LongDouble(X87DoubleExtended);
 
 impl LongDouble {
     pub const ZERO: Self = Self(X87DoubleExtended::ZERO);
+
+    /// The greatest finite number.
+    pub fn largest() -> Self {
+        Self(X87DoubleExtended::largest())
+    }
 
     /// Reads what [`parse_double`](super::parse_double) reads, over the wider range.
     pub fn parse(text: &[u8]) -> Option<Self> {
@@ -61,6 +66,14 @@ impl LongDouble {
             push_padded(out, decimals);
             while out.pop_if(|digit| *digit == b'0').is_some() {}
         }
+    }
+}
+
+impl std::ops::Neg for LongDouble {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
     }
 }
 
