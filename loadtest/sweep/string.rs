@@ -38,6 +38,10 @@ pub const GROUPS: &[Group] = &[
         row(&[("DECRBY <key> 5", Positive)]),
         row(&[("INCRBYFLOAT <key> 0.1", Bulk)]),
     ]),
+    group("SET <key> <id> EX 3600", &[SHORT], Bounded, &[
+        row(&[("INCREX <key> BYINT 5 UBOUND 9000000000000 EX 3600 ENX", Array)]),
+        row(&[("INCREX <key> BYFLOAT 0.1 LBOUND 0 SATURATE EX 3600", Array)]).label("float"),
+    ]),
     group("SET <key> <value>", &[HUGE], Whole, &[
         row(&[("GET <key>", Bulk)]),
         row(&[("SET <key> <value>", Status)]),

@@ -1,5 +1,6 @@
 //! Commands on strings.
 
+mod bounded_counter;
 mod condition;
 mod counter;
 mod get;
@@ -20,6 +21,7 @@ pub const FAMILY: Family = Family {
         set::COMMANDS,
         condition::COMMANDS,
         counter::COMMANDS,
+        bounded_counter::COMMANDS,
         range::COMMANDS,
         lcs::COMMANDS,
     ],

@@ -23,6 +23,19 @@ pub enum Unit {
     UnixMillis,
 }
 
+impl Unit {
+    #[inline]
+    pub fn named(keyword: &[u8]) -> Option<Self> {
+        match keyword {
+            b"EX" => Some(Self::Seconds),
+            b"PX" => Some(Self::Millis),
+            b"EXAT" => Some(Self::UnixSeconds),
+            b"PXAT" => Some(Self::UnixMillis),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Lifetime<'a> {
     #[default]
@@ -88,10 +101,9 @@ impl<'a> SetOptions<'a> {
         let stores = dialect != Dialect::GetEx;
         while let Some(word) = words.keyword() {
             let agrees = match &*word {
-                b"EX" => options.live(Lifetime::Limited(Unit::Seconds, words.value()?)),
-                b"PX" => options.live(Lifetime::Limited(Unit::Millis, words.value()?)),
-                b"EXAT" => options.live(Lifetime::Limited(Unit::UnixSeconds, words.value()?)),
-                b"PXAT" => options.live(Lifetime::Limited(Unit::UnixMillis, words.value()?)),
+                other if let Some(unit) = Unit::named(other) => {
+                    options.live(Lifetime::Limited(unit, words.value()?))
+                }
                 b"KEEPTTL" if stores => options.live(Lifetime::Keep),
                 b"PERSIST" if !stores => options.live(Lifetime::Persist),
                 b"NX" if stores => options.must_exist.replace(false) != Some(true),

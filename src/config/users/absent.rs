@@ -11,7 +11,7 @@ const PREFIXES: &[&str] = &["ft.", "_ft.", "search.", "timeseries.", "ts."];
 const COMMANDS: &[&str] = &[
     "arcount", "ardel", "ardelrange", "arget", "argetrange", "argrep", "arinfo", "arinsert", "arlastitems", "arlen",
     "armget", "armset", "arnext", "arop", "arring", "arscan", "arseek", "arset",
-    "cluster|migration", "cluster|syncslots", "increx", "module|load", "module|loadex", "module|unload", "pfselftest",
+    "cluster|migration", "cluster|syncslots", "module|load", "module|loadex", "module|unload", "pfselftest",
     "trimslots",
     // Valkey's own.
     "client|capa", "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",

@@ -56,6 +56,12 @@ const TEMPLATES: &[Template] = &[
     exact("SET <key:float> <float>"),
     exact("INCRBYFLOAT <key:float> <float>").often(),
     exact("INCRBYFLOAT (<key:string>|<key:counter>) <float>").seldom(),
+    exact("INCREX <key:counter> [BYINT <int>] [LBOUND <int>] [UBOUND <int>] [SATURATE]
+           [(EX <seconds>|PX <millis>|EXAT <unix-seconds>|PXAT <unix-millis>) [ENX]|PERSIST]").often(),
+    exact("INCREX <key:float> BYFLOAT <float> [LBOUND <float>] [UBOUND <float>] [SATURATE]
+           [(EX <seconds>|PXAT <unix-millis>) [ENX]|PERSIST]").often(),
+    exact("INCREX (<key:counter>|<key:float>|<key:string>) {BYINT <int>|BYFLOAT <float>|LBOUND <int>|UBOUND <float>
+           |SATURATE|ENX|PERSIST|KEEPTTL|EX <seconds>|PXAT <unix-millis>}"),
 
     exact("SET <key:text> <text>"),
     exact("LCS <key:text> <key:text> [LEN]"),

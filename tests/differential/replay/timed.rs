@@ -15,6 +15,7 @@ pub const TEMPLATES: &[Template] = &[
     exact("SET (a|b|c|d|e) <0..99> [NX|XX] [PX <1..9>|PX <1..9>|EX 900000|KEEPTTL]").intact(),
     exact("MSETEX #{(a|b|c|d|e) <0..99>}2 [NX] (PX <1..9>|KEEPTTL|PXAT 1)").intact().seldom(),
     exact("(INCR (a|b|c|d|e)|INCRBYFLOAT (a|b) 0.1|APPEND (c|d) 1|SETNX (a|b|c|d|e) 1)").intact(),
+    exact("INCREX (a|b|c|d|e) [BYFLOAT 0.5] [UBOUND 50 [SATURATE]] [PX <1..9> [ENX]|PERSIST]").intact(),
     exact("GETEX (a|b|c|d|e) (PX <1..9>|PERSIST|EX 900000)").intact(),
     exact("PEXPIRE (a|b|c|d|e|h|l|s|x) (<1..9>|<1..9>|900000000) [NX|XX|GT|LT]").intact(),
     exact("PERSIST (a|b|c|d|e|h|l|s|x)").intact(),
