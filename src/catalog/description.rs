@@ -21,15 +21,15 @@ impl Topic {
 
     /// Whether a subscription to this name could be sent a keyspace event. It errs towards yes.
     pub fn may_match_event(self, name: &[u8]) -> bool {
-        const EVENT_PREFIX: &[u8] = b"__key";
-        match self {
-            Self::Channel => name.starts_with(EVENT_PREFIX),
+        const EVENT_PREFIXES: [&[u8]; 2] = [b"__key", b"__subkey"];
+        EVENT_PREFIXES.into_iter().any(|prefix| match self {
+            Self::Channel => name.starts_with(prefix),
             Self::ShardChannel => false,
             Self::Pattern => {
                 let literal = name.iter().take_while(|byte| !b"*?[\\".contains(byte));
-                literal.zip(EVENT_PREFIX).all(|(own, wanted)| own == wanted)
+                literal.zip(prefix).all(|(own, wanted)| own == wanted)
             }
-        }
+        })
     }
 }
 

@@ -203,7 +203,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "notify-keyspace-events",
         alias: None,
         value: "LETTERS",
-        help: "The keyspace notifications to publish, in Redis's letters. `KEA` selects nearly all of them.",
+        help: "The keyspace notifications to publish, in Redis's letters. `KEA` selects nearly all of them. With `h`, the letters `S`, `T`, `I` and `V` add the channels that name a hash's fields.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| config.data.events.letters(),
@@ -217,6 +217,6 @@ fn parse_input_limit(value: &[u8]) -> Parsed<usize> {
 
 fn set_events(config: &mut Config, value: &[u8]) -> Parsed<()> {
     config.data.events = EventClass::from_letters(value)
-        .ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnoc'.")?;
+        .ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")?;
     Ok(())
 }

@@ -20,9 +20,9 @@ const EPISODE_COMMANDS: usize = 500;
 /// changes how commands are routed, so half of the episodes go without.
 const SETTINGS: &[(Protocol, Option<&str>)] = &[
     (Protocol::Resp2, None),
-    (Protocol::Resp3, Some("EAmnoc")),
+    (Protocol::Resp3, Some("EAmnocTI")),
     (Protocol::Resp3, None),
-    (Protocol::Resp2, Some("KEA")),
+    (Protocol::Resp2, Some("KEASV")),
 ];
 const MOST_DIFFERENCES: usize = 40;
 /// Each may have cost a long wait for a reply.

@@ -15,6 +15,7 @@ const SUBSCRIPTIONS: &[&str] = &[
     "SSUBSCRIBE news",
     "PSUBSCRIBE n[a-z]*",
     "PSUBSCRIBE __key*",
+    "PSUBSCRIBE __subkey*",
 ];
 
 pub struct Listener(Pair);

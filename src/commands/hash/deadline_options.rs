@@ -136,8 +136,9 @@ impl DeadlineChange {
         }
     }
 
-    /// Logs the change to the fields that it touched.
-    pub fn log(self, edit: &mut Edit<Hash>, touched: &ChangedFields) {
+    /// Logs the change to the fields that it touched, and names them in its event.
+    pub fn report(self, edit: &mut Edit<Hash>, touched: &ChangedFields) {
+        touched.name_in_events(edit);
         match self {
             Self::Keep => {}
             Self::Persist => log_values_and_deadlines(edit, touched.fields()),

@@ -170,7 +170,7 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
         }
         changed
     });
-    change.log(&mut edit, &touched);
+    change.report(&mut edit, &touched);
     out.done()
 }
 
@@ -200,7 +200,7 @@ fn hpersist(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             out.int(why_no_deadline(edit.get().and_then(|hash| hash.get(field))));
         }
     }
-    DeadlineChange::Persist.log(&mut edit, &touched);
+    DeadlineChange::Persist.report(&mut edit, &touched);
     out.done()
 }
 
@@ -239,7 +239,7 @@ fn hgetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
         changed
     });
-    change.log(&mut edit, &touched);
+    change.report(&mut edit, &touched);
     values.done()
 }
 
@@ -287,6 +287,7 @@ fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         change.apply(hash, field);
         touched.note(field, !(is_new && change == DeadlineChange::Delete));
     }
+    edit.name_fields(list.pairs(&args).map(|(field, _)| field));
     if change == DeadlineChange::Delete {
         edit.log_nothing();
         log_deletion(&mut edit, touched.fields());

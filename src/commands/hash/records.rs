@@ -7,13 +7,24 @@ use crate::primitives::time::Millis;
 use crate::store::keyspace::{Edit, KeyLog};
 use crate::store::types::hash::Hash;
 
-/// The fields that a command has changed, noted only while there is a log.
+/// The fields that a command has changed, noted only while the log or an event needs them.
 pub(super) struct ChangedFields<'a>(Option<SmallVec<[&'a [u8]; 8]>>);
 
 impl<'a> ChangedFields<'a> {
     #[inline]
     pub(super) fn new(edit: &Edit<Hash>) -> Self {
-        Self(edit.is_logging().then(SmallVec::new))
+        Self((edit.is_logging() || edit.names_fields()).then(SmallVec::new))
+    }
+
+    /// For a command that is logged as it was sent.
+    #[inline]
+    pub(super) fn for_events(edit: &Edit<Hash>) -> Self {
+        Self(edit.names_fields().then(SmallVec::new))
+    }
+
+    #[inline]
+    pub(super) fn name_in_events(&self, edit: &mut Edit<Hash>) {
+        edit.name_fields(self.fields().iter().copied());
     }
 
     /// Notes the field if it has changed, and returns `changed`.

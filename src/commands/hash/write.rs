@@ -88,7 +88,9 @@ fn set_fields(db: &mut Db, args: Args, command: &str) -> Result<usize, Error> {
     let pairs = args.pairs(2);
     hash.prepare(pairs.len(), limits);
     let added = pairs.filter(|(field, value)| hash.insert(field, value, limits));
-    Ok(added.count())
+    let added = added.count();
+    edit.name_fields(args.pairs(2).map(|(field, _)| field));
+    Ok(added)
 }
 
 fn hsetnx(db: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -96,7 +98,9 @@ fn hsetnx(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let limits = db.limits();
     let mut edit = db.edit::<Hash>(args.key(1), HSET_EVENT)?;
     let absent = edit.get().is_none_or(|hash| hash.get(field).is_none());
-    reply.flag(absent && edit.change().insert(field, args.get(3), limits))
+    let is_set = absent && edit.change().insert(field, args.get(3), limits);
+    edit.name_fields([field]);
+    reply.flag(is_set)
 }
 
 fn hincrby(db: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -116,6 +120,7 @@ fn hincrby(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if is_logging && hash.deadline(field).is_some() {
         log_values_and_deadlines(&mut edit, &[field]);
     }
+    edit.name_fields([field]);
     reply.int(sum)
 }
 
@@ -136,6 +141,7 @@ fn hincrbyfloat(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     sum.push_text(&mut text);
     edit.change().insert_keeping_deadline(field, &text, limits);
     log_values_and_deadlines(&mut edit, &[field]);
+    edit.name_fields([field]);
     reply.bulk(&text)
 }
 
@@ -144,7 +150,15 @@ fn hdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if !edit.exists() {
         return reply.count(0);
     }
-    reply.count(edit.attempt(|hash| args.from(2).filter(|field| hash.remove(field)).count()))
+    let mut touched = ChangedFields::for_events(&edit);
+    let removed = edit.attempt(|hash| {
+        let fields = args.from(2);
+        fields
+            .filter(|field| touched.note(field, hash.remove(field)))
+            .count()
+    });
+    touched.name_in_events(&mut edit);
+    reply.count(removed)
 }
 
 fn hgetdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
@@ -162,5 +176,6 @@ fn hgetdel(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         removed
     });
     log_deletion(&mut edit, touched.fields());
+    touched.name_in_events(&mut edit);
     values.done()
 }

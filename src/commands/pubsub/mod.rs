@@ -1,15 +1,16 @@
 //! Publishing and subscribing.
 
+mod events;
 mod introspection;
 mod subscribe;
 
+pub use self::events::announce;
 use super::{Command, Context, Family, Handler};
 use crate::catalog::{Args, Categories, ChannelUse, Flags, KeySpec, KeyUse, Topic};
 use crate::resp::{Outcome, Protocol, Reply};
 use crate::state::StepContext;
 use crate::state::clients::{Broker, Push, PushCause};
 use crate::state::cluster::wire::Publication;
-use crate::store::keyspace::{EventClass, Notice};
 
 pub const FAMILY: Family = Family {
     group: "pubsub",
@@ -106,33 +107,4 @@ pub fn publish_event(context: &StepContext, name: &str, text: &str) {
         name.as_bytes(),
         text.as_bytes(),
     );
-}
-
-/// Publishes keyspace events. Any shard will do, because subscribing to them holds all shards.
-pub fn announce(context: &StepContext, notices: impl Iterator<Item = Notice>) {
-    let broker = context.server.clients.broker();
-    let chosen = context.config.data.events;
-    let mut channel = smallvec::SmallVec::<[u8; 128]>::new();
-    for Notice { event, db, key } in notices {
-        let key = key.borrow().name;
-        let event = event.name.as_bytes();
-        let forms = [
-            (EventClass::KEYSPACE, b"__keyspace@", key, event),
-            (EventClass::KEYEVENT, b"__keyevent@", event, key),
-        ];
-        for (_, prefix, subject, payload) in
-            forms.into_iter().filter(|form| chosen.contains(form.0))
-        {
-            channel.clear();
-            for part in [
-                prefix,
-                itoa::Buffer::new().format(db.index()).as_bytes(),
-                b"__:",
-                subject,
-            ] {
-                channel.extend_from_slice(part);
-            }
-            send(context, &broker, Topic::Channel, &channel, payload);
-        }
-    }
 }

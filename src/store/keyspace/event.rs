@@ -1,9 +1,11 @@
 //! What a change is called, in the words of Redis's keyspace notifications.
 
+use std::ops::Range;
+
 bitflags::bitflags! {
     /// The classes that `notify-keyspace-events` chooses between.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct EventClass: u16 {
+    pub struct EventClass: u32 {
         const GENERIC = 1;
         const STRING = 1 << 1;
         const LIST = 1 << 2;
@@ -14,20 +16,31 @@ bitflags::bitflags! {
         const EXPIRED = 1 << 7;
         const EVICTED = 1 << 8;
         const MODULE = 1 << 9;
-        const NEW = 1 << 10;
-        const OVERWRITTEN = 1 << 11;
-        const TYPE_CHANGED = 1 << 12;
-        const MISS = 1 << 13;
-        /// These two choose the channels that events go to.
-        const KEYSPACE = 1 << 14;
-        const KEYEVENT = 1 << 15;
+        const ARRAY = 1 << 10;
+        const NEW = 1 << 11;
+        const OVERWRITTEN = 1 << 12;
+        const TYPE_CHANGED = 1 << 13;
+        const MISS = 1 << 14;
+        /// This and the flags after it choose the channels that events go to.
+        const KEYSPACE = 1 << 15;
+        const KEYEVENT = 1 << 16;
+        const SUBKEYSPACE = 1 << 17;
+        const SUBKEYEVENT = 1 << 18;
+        const SUBKEYSPACE_ITEM = 1 << 19;
+        const SUBKEYSPACE_EVENT = 1 << 20;
     }
 }
 
 impl EventClass {
-    /// In the order that Redis shows them. `A` stands for the first ten.
-    const LETTERS: [(u8, Self); 17] = [
-        (b'A', Self::from_bits_truncate((1 << 10) - 1)),
+    /// The channels whose messages name the fields of a hash.
+    pub(super) const SUBKEY_CHANNELS: Self = Self::SUBKEYSPACE
+        .union(Self::SUBKEYEVENT)
+        .union(Self::SUBKEYSPACE_ITEM)
+        .union(Self::SUBKEYSPACE_EVENT);
+
+    /// In the order that Redis shows them. `A` stands for the classes before `NEW`.
+    const LETTERS: [(u8, Self); 22] = [
+        (b'A', Self::from_bits_truncate(Self::NEW.bits() - 1)),
         (b'g', Self::GENERIC),
         (b'$', Self::STRING),
         (b'l', Self::LIST),
@@ -38,12 +51,17 @@ impl EventClass {
         (b'e', Self::EVICTED),
         (b't', Self::STREAM),
         (b'd', Self::MODULE),
+        (b'a', Self::ARRAY),
         (b'n', Self::NEW),
         (b'o', Self::OVERWRITTEN),
         (b'c', Self::TYPE_CHANGED),
         (b'K', Self::KEYSPACE),
         (b'E', Self::KEYEVENT),
         (b'm', Self::MISS),
+        (b'S', Self::SUBKEYSPACE),
+        (b'T', Self::SUBKEYEVENT),
+        (b'I', Self::SUBKEYSPACE_ITEM),
+        (b'V', Self::SUBKEYSPACE_EVENT),
     ];
 
     pub fn from_letters(letters: &[u8]) -> Option<Self> {
@@ -62,14 +80,17 @@ impl EventClass {
         letters
     }
 
-    /// The classes of event that this choice sends to some channel.
+    /// The classes of event that this choice sends to some channel, and the subkey channels that get any.
     #[inline]
     pub fn published(self) -> Self {
-        let channels = Self::KEYSPACE | Self::KEYEVENT;
-        if self.intersects(channels) {
-            self - channels
-        } else {
-            Self::empty()
+        let key_channels = Self::KEYSPACE | Self::KEYEVENT;
+        let of_keys = match self.intersects(key_channels) {
+            true => self - key_channels - Self::SUBKEY_CHANNELS,
+            false => Self::empty(),
+        };
+        match self & Self::SUBKEY_CHANNELS {
+            channels if channels.is_empty() || !self.contains(Self::HASH) => of_keys,
+            channels => of_keys | Self::HASH | channels,
         }
     }
 }
@@ -149,5 +170,77 @@ impl Event {
 
     pub const fn stream(name: &'static str) -> Self {
         Self::new(EventClass::STREAM, name)
+    }
+
+    pub const fn array(name: &'static str) -> Self {
+        Self::new(EventClass::ARRAY, name)
+    }
+}
+
+/// The fields that an event on a hash names, in order. A field that was changed twice is there twice.
+#[derive(Clone, Default)]
+pub struct Subkeys {
+    list: Vec<u8>,
+    /// Where each name is in the list.
+    names: Vec<Range<usize>>,
+}
+
+impl Subkeys {
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    /// The names as a message lists them: `length:name`, with commas between.
+    pub fn list(&self) -> &[u8] {
+        &self.list
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.names.iter().map(|name| &self.list[name.clone()])
+    }
+}
+
+impl<'a> FromIterator<&'a [u8]> for Subkeys {
+    #[inline(never)]
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(fields: I) -> Self {
+        let (mut list, mut names) = (Vec::new(), Vec::new());
+        for field in fields {
+            if !names.is_empty() {
+                list.push(b',');
+            }
+            list.extend_from_slice(itoa::Buffer::new().format(field.len()).as_bytes());
+            list.push(b':');
+            names.push(list.len()..list.len() + field.len());
+            list.extend_from_slice(field);
+        }
+        Self { list, names }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_choice_reads_back_from_its_letters() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let choice = EventClass::from_bits_truncate(rng.u32(..) | rng.u32(..));
+            assert_eq!(EventClass::from_letters(&choice.letters()), Some(choice));
+        }
+    }
+
+    #[test]
+    fn a_list_of_subkeys_can_be_read_by_its_lengths_whatever_the_names_hold() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..500 {
+            let mut name =
+                || Vec::from_iter((0..rng.usize(..15)).map(|_| b"1,:|\n"[rng.usize(..5)]));
+            let fields = [name(), name(), name()];
+            let subkeys: Subkeys = fields.iter().map(Vec::as_slice).collect();
+            assert!(subkeys.names().eq(fields.iter().map(Vec::as_slice)));
+            let counted = fields.map(|name| [format!("{}:", name.len()).into(), name].concat());
+            assert_eq!(subkeys.list(), counted.join(&b','));
+        }
     }
 }

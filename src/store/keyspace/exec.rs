@@ -1,13 +1,14 @@
 //! The context of a running step: its time, and the work that its changes leave for after each command.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::cooling::Decompressed;
 use super::curve::Sample;
 use super::effects::{Cause, Effects, Record};
-use super::event::{Event, EventClass};
+use super::event::{Event, EventClass, Subkeys};
 use super::eviction::{Eviction, Meter};
 use super::key::{Address, DbIndex, Key, OwnedKey};
 use super::long_strings::LongStrings;
@@ -21,6 +22,8 @@ pub struct Notice {
     pub event: Event,
     pub db: DbIndex,
     pub key: OwnedKey,
+    /// Set for an event on a hash, while a subkey channel is chosen.
+    pub subkeys: Option<Arc<Subkeys>>,
 }
 
 /// Which keys the server may remove by itself. An expired key that may not be removed is hidden instead.
@@ -53,6 +56,8 @@ pub struct ExecContext {
     /// The classes of event that are published.
     pub(super) announced: EventClass,
     pub notices: Vec<Notice>,
+    /// The fields that the latest edit of a hash has named for its events.
+    pub(super) subkeys: Option<Arc<Subkeys>>,
     /// Keys that have waiters and have changed, in the order of the changes.
     pub ready: VecDeque<(DbIndex, OwnedKey)>,
     pub(super) expires_in_background: bool,
@@ -90,6 +95,7 @@ impl ExecContext {
             announced: settings.events.published(),
             expires_in_background: settings.expires_in_background,
             notices: Vec::new(),
+            subkeys: None,
             ready: VecDeque::new(),
             is_serving_waiter: false,
             tracking: PendingInvalidations::default(),
@@ -145,10 +151,12 @@ impl ExecContext {
     #[inline]
     pub(super) fn announce(&mut self, event: Event, db: DbIndex, key: Key) {
         if self.announced.intersects(event.class) {
+            let subkeys = self.subkeys.as_ref();
             self.notices.push(Notice {
                 event,
                 db,
                 key: key.into(),
+                subkeys: subkeys.filter(|_| event.class == EventClass::HASH).cloned(),
             });
         }
     }

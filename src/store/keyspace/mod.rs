@@ -71,7 +71,7 @@ pub use self::db::{Db, Flush};
 pub use self::edit::Edit;
 pub use self::effects::{Cause, Destinations, Effect, Effects, KeyLog, Record};
 pub use self::entry::{Compressed, Entry};
-pub use self::event::{Event, EventClass};
+pub use self::event::{Event, EventClass, Subkeys};
 use self::eviction::Evictor;
 pub use self::eviction::{
     Budgets, Eviction, Headroom, Limit, Meter, Order, Policy, Quota, Scope, Usage,

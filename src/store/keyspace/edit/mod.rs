@@ -3,6 +3,7 @@
 
 mod metadata;
 mod string;
+mod subkeys;
 
 use std::marker::PhantomData;
 
@@ -492,6 +493,7 @@ impl<T> Edit<'_, T> {
         for event in [created, self.event, self.later_event, deleted] {
             self.exec.announce(event, self.db, self.key);
         }
+        self.exec.subkeys = None;
         let remains = self.exists();
         self.keyspace
             .observers
