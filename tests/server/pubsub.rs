@@ -218,3 +218,45 @@ fn subscriptions_count_as_memory_until_they_end() {
         info_number(&mut operator, "used_memory") == before
     });
 }
+
+#[test]
+fn each_subkey_channel_names_the_fields_without_the_channels_of_keys() {
+    for shards in SHARD_COUNTS {
+        let server = spread_server(shards);
+        let mut writer = server.client();
+        writer.run("CONFIG SET notify-keyspace-events ASTIV");
+        let mut listener = subscriber(&server, "PSUBSCRIBE __*");
+        writer.run("SET plain 1");
+        writer.run("HSET user name Ada a,b 1");
+        for (channel, payload) in [
+            ("__subkeyspace@0__:user", "hset|4:name,3:a,b"),
+            ("__subkeyevent@0__:hset", "4:user|4:name,3:a,b"),
+            ("__subkeyspaceitem@0__:user\nname", "hset"),
+            ("__subkeyspaceitem@0__:user\na,b", "hset"),
+            ("__subkeyspaceevent@0__:hset|user", "4:name,3:a,b"),
+        ] {
+            assert_eq!(
+                next_message(&mut listener),
+                (channel.into(), payload.into())
+            );
+        }
+    }
+}
+
+#[test]
+fn every_field_that_expires_unread_is_named_once() {
+    // More fields than one slice of expiry removes.
+    let fields: Vec<_> = (1000..2500).map(|number| number.to_string()).collect();
+    let server = Server::start(&["--notify-keyspace-events", "hV"]);
+    let mut listener = subscriber(&server, "SUBSCRIBE __subkeyspaceevent@0__:hexpired|key");
+    let pairs = fields.join(" value ");
+    let write = format!("HSETEX key PX 1 FIELDS {} {pairs} value", fields.len());
+    assert_eq!(server.client().run(&write), Value::Int(1));
+    let mut named = Vec::new();
+    while named.len() < fields.len() {
+        let (_, list) = next_message(&mut listener);
+        named.extend(list.split(',').map(|item| item.replace("4:", "")));
+    }
+    named.sort();
+    assert_eq!(named, fields);
+}

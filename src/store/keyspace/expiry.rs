@@ -127,6 +127,7 @@ impl Keyspace {
             let expired = hash.expired_fields(last_past).take(fields);
             log.batches("HDEL", expired, |record, field| _ = record.word(field));
         }
+        edit.name_expired_fields(last_past, fields);
         let removed = edit.attempt(|hash| hash.remove_expired(last_past, fields));
         drop(edit);
         self.stats.expired_fields.add(removed as u64);
