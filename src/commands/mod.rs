@@ -49,7 +49,7 @@ pub use self::table::{
 };
 
 /// The level of Redis's commands that is implemented. Clients choose commands by it.
-pub const REDIS_VERSION: &str = "8.6.0";
+pub const REDIS_VERSION: &str = "8.8.0";
 
 const FAMILIES: &[Family] = &[
     generic::FAMILY,

@@ -1,11 +1,77 @@
-//! Every command that Redis has too has Redis's flags, ACL categories and rights to its keys, so that
-//! an ACL rule grants here exactly what it grants there.
+//! shardine has the commands and options of its peers, apart from those listed here. Each has the peer's arity,
+//! flags, ACL categories and rights to its keys, so that an ACL rule grants here exactly what it grants there.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use support::{Launch, Peer, Server, Value};
+use support::{Launch, Peer, Protocol, Server, Value};
 
-/// Each command and subcommand, with its flags, its categories and the uses of its keys.
+/// The loading of modules, and a test of Redis's own code.
+const LEFT_OUT: &[&str] = &[
+    "module|load",
+    "module|loadex",
+    "module|unload",
+    "pfselftest",
+];
+
+/// Redis's commands and options that begin with one of these may be missing, because they are being built.
+const BEING_BUILT: &[&str] = &[
+    "ar",
+    "cluster|migration",
+    "cluster|syncslots",
+    "hotkeys|start SLOTS",
+    "sflush",
+    "trimslots",
+];
+
+fn start(peer: Peer) -> Server {
+    Launch::new(peer.locate().unwrap()).start().unwrap()
+}
+
+/// The names of the commands and subcommands, and each name followed by each of its keywords.
+fn vocabulary(server: &Server) -> BTreeSet<String> {
+    let mut client = server.client().speaking(Protocol::Resp3);
+    let listing = client.run("COMMAND LIST");
+    let mut words = BTreeSet::new();
+    for name in listing.as_items().unwrap() {
+        let name = name.as_str().unwrap().to_lowercase();
+        let Value::Map(docs) = client.call(&["COMMAND", "DOCS", &name]) else {
+            panic!("{name} has no documentation");
+        };
+        let mut unvisited = vec![&docs[0].1];
+        while let Some(part) = unvisited.pop() {
+            let token = part.field("token").and_then(Value::as_str);
+            words.extend(token.map(|token| format!("{name} {}", token.to_uppercase())));
+            let arguments = part.field("arguments").and_then(Value::as_items);
+            unvisited.extend(arguments.unwrap_or_default());
+        }
+        words.insert(name);
+    }
+    words
+}
+
+/// The peer's commands that shardine lacks, and the keywords that it lacks of the others.
+fn missing_from(peer: Peer) -> Vec<String> {
+    let ours = vocabulary(&Server::start(&[]));
+    let is_worth_naming =
+        |word: &&String| (word.split_once(' ')).is_none_or(|(command, _)| ours.contains(command));
+    let theirs = vocabulary(&start(peer));
+    assert!(theirs.len() > 700);
+    theirs
+        .difference(&ours)
+        .filter(is_worth_naming)
+        .cloned()
+        .collect()
+}
+
+#[test]
+#[ignore = "needs Redis and Valkey"]
+fn every_command_and_option_of_redis_is_here() {
+    let mut missing = missing_from(Peer::Redis);
+    missing.retain(|word| !BEING_BUILT.iter().any(|start| word.starts_with(start)));
+    assert_eq!(missing, LEFT_OUT);
+}
+
+/// Each command and subcommand, with its arity, its flags, its categories and the uses of its keys.
 fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
     let reply = server.client().run("COMMAND");
     let mut unvisited = reply.as_items().unwrap().to_vec();
@@ -23,6 +89,7 @@ fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
             .concat()
             .into_iter()
             .collect();
+        traits.insert(format!("arity {:?}", parts[1]));
         // Redis lists the keys in SORT's options as being at unknown places. Other tests cover them.
         let specs = parts[8].as_items().unwrap().iter();
         let placed = specs.filter(|spec| !format!("{spec:?}").contains("unknown"));
@@ -39,9 +106,8 @@ fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
 #[test]
 #[ignore = "needs Redis and Valkey"]
 fn every_command_has_the_flags_and_categories_that_it_has_in_redis() {
-    let redis = Launch::new(Peer::Redis.locate().unwrap()).start().unwrap();
     let ours = table(&Server::start(&[]));
-    let theirs = table(&redis);
+    let theirs = table(&start(Peer::Redis));
     let mut differences = Vec::new();
     // Redis itself has no command with a dot in its name.
     for (name, own) in ours.iter().filter(|(name, _)| !name.contains('.')) {
