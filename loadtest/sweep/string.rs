@@ -22,6 +22,7 @@ pub const GROUPS: &[Group] = &[
         row(&[("APPEND <key> text", Positive), ("SET <same-key> <value>", Status)]),
         row(&[("GETDEL <key>", Any), ("SETNX <same-key> <value>", Integer)]),
         row(&[("DELEX <key> IFEQ <value>", Integer), ("SET <same-key> <value>", Status)]),
+        row(&[("DELIFEQ <key> <value>", Integer), ("SET <same-key> <value>", Status)]),
         row(&[("SET <key> <value> EX 3600", Status)]).label("ex"),
         row(&[("SETEX <key> 3600 <value>", Status)]),
         row(&[("PSETEX <key> 3600000 <value>", Status)]),

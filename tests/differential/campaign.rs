@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use support::{Launch, Protocol, Server, Value, is_peer};
+use support::{Launch, Peer, Protocol, Server, Value, is_peer};
 
 use crate::differential::compare::{Compare, NEAR_MILLIS};
 use crate::differential::contents::{self, Reader};
@@ -16,13 +16,13 @@ use crate::differential::template::{Delivery, Template};
 use crate::differential::waiters;
 
 const EPISODE_COMMANDS: usize = 500;
-/// Episodes take these in turn: a protocol, and the classes of event to compare. Publishing events
-/// changes how commands are routed, so half of the episodes go without.
-const SETTINGS: &[(Protocol, Option<&str>)] = &[
+/// Episodes take these in turn: a protocol, and the classes of event to compare with Redis and with Valkey.
+/// Publishing events changes how commands are routed, so half of the episodes go without.
+const SETTINGS: &[(Protocol, Option<(&str, &str)>)] = &[
     (Protocol::Resp2, None),
-    (Protocol::Resp3, Some("EAmnocTI")),
+    (Protocol::Resp3, Some(("EAmnocTI", "EAmn"))),
     (Protocol::Resp3, None),
-    (Protocol::Resp2, Some("KEASV")),
+    (Protocol::Resp2, Some(("KEASV", "KEA"))),
 ];
 const MOST_DIFFERENCES: usize = 40;
 /// Each may have cost a long wait for a reply.
@@ -37,6 +37,8 @@ pub struct Campaign<'a> {
     directives: &'a [&'a str],
     /// Whether shardine compresses every value that it can, with dictionaries that are replaced all the time.
     pub compresses: bool,
+    /// The server that shardine is compared with.
+    pub peer: Peer,
     readers: Option<Vec<&'static Reader>>,
     episodes: usize,
     protocol: Protocol,
@@ -66,6 +68,7 @@ impl<'a> Campaign<'a> {
             generator: Generator::new(templates, settings.seed),
             directives,
             compresses: false,
+            peer: Peer::Redis,
             readers: None,
             episodes: 0,
             protocol: Protocol::Resp3,
@@ -78,7 +81,7 @@ impl<'a> Campaign<'a> {
         }
     }
 
-    /// Sends about `commands` commands to a server with that many shards. Returns it and Redis, if
+    /// Sends about `commands` commands to a server with that many shards. Returns it and the peer, if
     /// they end in agreement.
     pub fn run(&mut self, shards: u32, commands: usize) -> Option<(Server, Server)> {
         let goal = self.sent + commands;
@@ -133,7 +136,10 @@ impl<'a> Campaign<'a> {
             self.protocol = protocol;
             pair.reconnect(ours, theirs, protocol)?;
             let connect = || Pair::connect(ours, theirs).speaking(protocol);
-            let listen = |classes| Listener::start(connect()?, classes);
+            let listen = |(of_redis, of_valkey)| match self.peer {
+                Peer::Redis => Listener::start(connect()?, of_redis),
+                Peer::Valkey => Listener::start(connect()?, of_valkey),
+            };
             self.listener = events.map(listen).transpose()?;
             self.episode(pair, connect)?;
             self.listener.take().map_or(Ok(()), Listener::stop)?;
@@ -159,8 +165,12 @@ impl<'a> Campaign<'a> {
             let settings = "--compression always --compression-dictionary-lifetime 2";
             ours = ours.args(&settings.split(' ').collect::<Vec<_>>());
         }
+        let binary = match self.peer {
+            Peer::Redis => self.settings.redis.clone(),
+            Peer::Valkey => (Peer::Valkey.locate()).unwrap_or_else(|error| panic!("{error}")),
+        };
         // Redis notices a blocking command's timeout only when its timer wakes it.
-        let theirs = Launch::new(&self.settings.redis).args(&["--hz", "500"]);
+        let theirs = Launch::new(binary).args(&["--hz", "500"]);
         let ours = start(ours);
         if self.compresses {
             assert_eq!(
@@ -236,8 +246,30 @@ impl<'a> Campaign<'a> {
         Ok(())
     }
 
-    /// Templates to which Redis gave nothing but errors, though they were not meant to get them.
-    pub fn vacuous_templates(&self) -> Vec<&'static str> {
+    /// Spreads the commands over the shard counts, and fails on any difference.
+    pub fn assert_agreement(mut self, commands: usize) {
+        let (settings, peer) = (self.settings, self.peer);
+        for &shards in &settings.shard_counts {
+            self.run(shards, commands.div_ceil(settings.shard_counts.len()));
+        }
+        let (sent, differences) = (self.sent, self.differences);
+        assert!(
+            differences == 0,
+            "{differences} differences from {peer:?} in {sent} commands"
+        );
+        let vacuous = self.vacuous_templates();
+        assert!(
+            vacuous.is_empty(),
+            "{peer:?} refused every use of {vacuous:#?}"
+        );
+        eprintln!(
+            "no difference in {sent} commands, with seed {}",
+            settings.seed
+        );
+    }
+
+    /// Templates to which the peer gave nothing but errors, though they were not meant to get them.
+    fn vacuous_templates(&self) -> Vec<&'static str> {
         let is_vacuous =
             |usage: &Usage| usage.accepted == 0 && usage.refused >= SUSPICIOUS_REFUSALS;
         let vacuous = self.usage.iter().filter(|(_, usage)| is_vacuous(usage));

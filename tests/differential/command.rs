@@ -76,6 +76,6 @@ pub struct Exchange {
     pub command: Command,
     /// From the server under test.
     pub ours: Value,
-    /// From Redis.
+    /// From the peer.
     pub theirs: Value,
 }

@@ -32,6 +32,7 @@ fn is_from_a_module(name: &str) -> bool {
 #[test]
 fn every_command_has_a_template() {
     let templates = families::ALL.iter().flat_map(|family| family.templates);
+    let templates = templates.chain(families::valkey::TEMPLATES);
     let mut generator = Generator::new(templates.map(|template| template.intact().seldom()), 1);
     let mut made = BTreeSet::new();
     for command in (0..STEPS).flat_map(|_| generator.step().commands) {

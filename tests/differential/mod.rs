@@ -1,11 +1,11 @@
 //! Sends the same seeded random commands to shardine and to Redis 8.8, and compares the replies and
 //! the contents, and in half of the episodes the keyspace events: `cargo test differential:: -- --ignored`.
-//! To cover a command, add a row in `families/`.
+//! To cover a command, add a row in `families/`. Those in `families/valkey.rs` are compared with Valkey 9.1.
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `SHARDINE_REDIS` | Redis's server | `redis-server` on the PATH |
-//! | `SHARDINE_VALKEY` | Valkey's, for the tests of replication | `valkey-server` on the PATH |
+//! | `SHARDINE_VALKEY` | Valkey's | `valkey-server` on the PATH |
 //! | `SHARDINE_DIFF_SEED` | the seed | 1 |
 //! | `SHARDINE_DIFF_COMMANDS` | commands in all | 200000 |
 //! | `SHARDINE_DIFF_FAMILIES` | families, separated by commas | all |
@@ -39,34 +39,22 @@ mod waiters;
 
 use campaign::Campaign;
 use settings::Settings;
+use support::Peer;
 
 #[test]
 #[ignore = "needs Redis and Valkey"]
 fn replies_and_contents_match_redis() {
     let settings = Settings::from_env();
-    let mut campaign = Campaign::new(&settings, settings.templates(), &[]);
-    for &shards in &settings.shard_counts {
-        campaign.run(
-            shards,
-            settings.commands.div_ceil(settings.shard_counts.len()),
-        );
-    }
+    Campaign::new(&settings, settings.templates(), &[]).assert_agreement(settings.commands);
+}
 
-    let sent = campaign.sent;
-    let differences = campaign.differences;
-    assert!(
-        differences == 0,
-        "{differences} differences from Redis in {sent} commands"
-    );
-    let vacuous = campaign.vacuous_templates();
-    assert!(
-        vacuous.is_empty(),
-        "Redis refused every use of {vacuous:#?}"
-    );
-    eprintln!(
-        "no difference in {sent} commands, with seed {}",
-        settings.seed
-    );
+#[test]
+#[ignore = "needs Redis and Valkey"]
+fn valkeys_own_commands_and_options_match_valkey() {
+    let settings = Settings::from_env();
+    let mut campaign = Campaign::new(&settings, families::valkey::TEMPLATES.iter().copied(), &[]);
+    campaign.peer = Peer::Valkey;
+    campaign.assert_agreement(settings.commands / 10);
 }
 
 #[test]

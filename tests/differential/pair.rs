@@ -134,7 +134,7 @@ impl Pair {
         };
         Ok([
             read("shardine", &mut self.ours)?,
-            read("Redis", &mut self.theirs)?,
+            read("the peer", &mut self.theirs)?,
         ])
     }
 
@@ -168,14 +168,14 @@ impl Pair {
         reply.map_err(|error| broken("shardine", command, &error))
     }
 
-    /// Runs a command on Redis alone.
+    /// Runs a command on the peer alone.
     pub fn ask_theirs(&mut self, command: &Command) -> Outcome<Value> {
         let reply = self.theirs.try_call(&command.args);
-        reply.map_err(|error| broken("Redis", command, &error))
+        reply.map_err(|error| broken("the peer", command, &error))
     }
 
     pub fn send(&mut self, commands: &[&Command]) -> Outcome {
-        for (name, client) in [("shardine", &mut self.ours), ("Redis", &mut self.theirs)] {
+        for (name, client) in [("shardine", &mut self.ours), ("the peer", &mut self.theirs)] {
             let sent = client.try_send_all(commands);
             sent.map_err(|error| broken(name, commands[0], &error))?;
         }
@@ -189,7 +189,7 @@ impl Pair {
                 .map_err(|error| broken(name, &command, &error))
         };
         let ours = read("shardine", &mut self.ours)?;
-        let theirs = read("Redis", &mut self.theirs)?;
+        let theirs = read("the peer", &mut self.theirs)?;
         if theirs == Value::simple("QUEUED") {
             self.queued.push(command.clone());
         } else if command.is("MULTI") && theirs == Value::ok() {
@@ -262,7 +262,7 @@ impl Pair {
         let mut text = format!("  command:  {command}\n");
         text += &format!("  shardine: {}\n", clipped(format_args!("{ours:?}"), 1500));
         text += &format!(
-            "  Redis:    {}\n",
+            "  the peer: {}\n",
             clipped(format_args!("{theirs:?}"), 1500)
         );
         text += "  before it, oldest first:\n";

@@ -74,6 +74,9 @@ fn strings_and_keys_are_logged_with_absolute_deadlines() {
         ("GETSET a 4", "SET a 4"),
         ("DELEX a IFEQ 4", "DEL a"),
         ("SET a 1 PXAT 1", ""),
+        ("SET a 5", "="),
+        ("DELIFEQ a 4", ""),
+        ("DELIFEQ a 5", "DEL a"),
         ("INCREX a BYINT 5 UBOUND 3 EX 100", ""),
         ("INCREX a BYINT 5 UBOUND 3 SATURATE EXAT 7000000000", "SET a 3 PXAT 7000000000000"),
         ("INCREX a BYFLOAT 0.5 EX 100 ENX", "SET a 3.5 PXAT 7000000000000"),
@@ -106,6 +109,8 @@ fn fields_are_logged_as_values_deadlines_and_deletions() {
         ("HGETEX h EX 200 FIELDS 1 a", "HPEXPIREAT h +200 FIELDS 1 a"),
         ("HEXPIRE h 0 FIELDS 2 a z", "HDEL h a"),
         ("HSETEX h PXAT 1 FIELDS 1 z 1", ""),
+        ("HSETEX h NX FIELDS 1 e 5", ""),
+        ("HSETEX h XX FIELDS 1 e 5", "HSET h e 5"),
         ("HGETDEL h FIELDS 2 b z", "HDEL h b"),
     ]);
 }
@@ -201,6 +206,7 @@ fn replay_takes_what_no_client_may_send() {
         "XADD x MAXLEN = 9 LIMIT 5 3-0 a b",
         "XIDMPRECORD x p i 3-0",
         "HSETEX h PXAT 1 FIELDS 1 f 1",
+        "HSETEX h FXX FXX KEEPTTL KEEPTTL FIELDS 1 f 1",
         "HINCRBY h f 1",
         "HPEXPIREAT h 9000000000000000 XX GT FIELDS 1 f",
     ] {

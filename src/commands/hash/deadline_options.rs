@@ -98,6 +98,43 @@ impl Condition {
     }
 }
 
+/// Whether HSETEX needs the key, and each of the fields, to exist or to be missing.
+#[derive(Default)]
+pub(super) struct Presence {
+    key: Option<bool>,
+    fields: Option<bool>,
+}
+
+impl Presence {
+    /// Takes the keyword, if it is such a condition. NX and XX are Valkey's, which lets any option be repeated.
+    pub fn read(&mut self, keyword: &[u8], clock: Clock) -> Result<bool, Error> {
+        let must_exist = keyword.ends_with(b"XX");
+        match keyword {
+            b"NX" | b"XX" if self.key == Some(!must_exist) => return Err(Error::SYNTAX),
+            b"NX" | b"XX" => self.key = Some(must_exist),
+            b"FNX" | b"FXX" if self.fields.is_some() && !clock.is_replaying => {
+                return Err(Error::new(
+                    "ERR Only one of FXX or FNX arguments can be specified",
+                ));
+            }
+            b"FNX" | b"FXX" => self.fields = Some(must_exist),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    pub fn is_met<'a>(
+        &self,
+        hash: Option<&Hash>,
+        mut fields: impl Iterator<Item = &'a [u8]>,
+    ) -> bool {
+        let exists = |field| hash.is_some_and(|hash| hash.get(field).is_some());
+        self.key != Some(hash.is_none())
+            && (self.fields).is_none_or(|wanted| fields.all(|field| exists(field) == wanted))
+    }
+}
+
 /// What a command does to the deadline of each field.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum DeadlineChange {
@@ -165,7 +202,8 @@ impl TimeOption {
         if scale.is_none() && keyword != bare.as_bytes() {
             return Ok(false);
         }
-        if self.change.is_some() {
+        // Valkey lets the option be repeated, and logs it so. The last one counts.
+        if self.change.is_some() && !self.clock.is_replaying {
             let text =
                 format!("ERR Only one of EX, PX, EXAT, PXAT or {bare} arguments can be specified");
             return Err(text.into());

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::HSET_EVENT;
 use super::deadline_options::{
-    Clock, Condition, DeadlineChange, HEXPIRE, HPERSIST, Scale, TimeOption,
+    Clock, Condition, DeadlineChange, HEXPIRE, HPERSIST, Presence, Scale, TimeOption,
 };
 use super::field_list::{FieldList, Grammar, trailing_fields};
 use super::read::READ;
@@ -107,7 +107,7 @@ pub const COMMANDS: &[Command] = &[
         .fast()
         .keys(UPDATE)
         .doc(
-            "key [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds \
+            "key [NX | XX] [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds \
              | PXAT unix-time-milliseconds | KEEPTTL] \
              FIELDS numfields field value [field value ...]",
             "Sets fields together with their deadline, all or none.",
@@ -250,25 +250,14 @@ fn hsetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         clock: Clock::of(db),
         change: None,
     };
-    let mut must_exist = None;
+    let mut needs = Presence::default();
     let list = FieldList::parse(&args, Grammar::SetEx, |keyword, options| {
-        if !matches!(keyword, b"FXX" | b"FNX") {
-            return time.read(keyword, options);
-        }
-        if must_exist.replace(keyword == b"FXX").is_some() {
-            return Err(Error::new(
-                "ERR Only one of FXX or FNX arguments can be specified",
-            ));
-        }
-        Ok(true)
+        Ok(needs.read(keyword, time.clock)? || time.read(keyword, options)?)
     })?;
 
     let limits = db.limits();
     let mut edit = db.edit::<Hash>(args.key(1), HSET_EVENT)?;
-    let exists = |field| edit.get().is_some_and(|hash| hash.get(field).is_some());
-    if let Some(wanted) = must_exist
-        && list.pairs(&args).any(|(field, _)| exists(field) != wanted)
-    {
+    if !needs.is_met(edit.get(), list.pairs(&args).map(|(field, _)| field)) {
         return reply.flag(false);
     }
     edit.add_event(time.change.map_or(Event::NONE, DeadlineChange::event));

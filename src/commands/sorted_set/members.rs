@@ -58,7 +58,7 @@ pub const COMMANDS: &[Command] = &[
         .keys(READ)
         .tips(&[Tip::RandomOutput])
         .doc(
-            "key cursor [MATCH pattern] [COUNT count]",
+            "key cursor [MATCH pattern] [COUNT count] [NOSCORES]",
             "Walks through a sorted set a few members at a time.",
         ),
 ];
@@ -144,19 +144,26 @@ fn zscan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let Some(set) = db.get::<SortedSet>(args.key(1))? else {
         return reply_with_page(reply, |_| (0, 0));
     };
-    let options = ScanOptions::parse(&args, 3, |_, _| Ok(false))?;
+    let mut has_scores = true;
+    let options = ScanOptions::parse(&args, 3, |keyword, _| {
+        has_scores &= keyword != b"NOSCORES";
+        Ok(keyword == b"NOSCORES")
+    })?;
     reply_with_page(reply, |out| {
         // A scan gives scores as strings in both protocols.
         let mut written = 0;
         let mut text = Vec::with_capacity(32);
         let next = set.scan(cursor, options.count, |member, score| {
-            if options.matches(member) {
+            if !options.matches(member) {
+                return;
+            }
+            out.bulk(member);
+            if has_scores {
                 text.clear();
                 push_double(&mut text, score);
-                out.bulk(member);
                 out.bulk(&text);
-                written += 2;
             }
+            written += 1 + usize::from(has_scores);
         });
         (next, written)
     })

@@ -23,6 +23,13 @@ pub const COMMANDS: &[Command] = &[
             "key [IFEQ ifeq-value | IFNE ifne-value | IFDEQ ifdeq-digest | IFDNE ifdne-digest]",
             "Deletes a key, if its string or that string's digest compares as stated.",
         ),
+    Command::write("delifeq", 3, delifeq)
+        .fast()
+        .keys(&[KeySpec::at(1, KeyUse::RM_DELETE)])
+        .doc(
+            "key value",
+            "Deletes a key if it holds this string. This is Valkey's form of DELEX IFEQ.",
+        ),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,6 +115,12 @@ fn delex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
     }
     reply.flag(key.delete())
+}
+
+fn delifeq(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let mut key = db.edit::<Str>(args.key(1), Event::DEL)?;
+    let differs = key.get().is_some_and(|string| string != args.get(2));
+    reply.flag(!differs && key.delete())
 }
 
 fn delex_key(args: &Args, found: &mut dyn FnMut(usize, KeyUse)) {

@@ -16,7 +16,7 @@ const COMMANDS: &[&str] = &[
     // Valkey's own.
     "client|capa", "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",
     "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan", "commandlog", "commandlog|get",
-    "commandlog|help", "commandlog|len", "commandlog|reset", "delifeq", "script|show",
+    "commandlog|help", "commandlog|len", "commandlog|reset", "script|show",
 ];
 
 pub fn is_category(name: &[u8]) -> bool {

@@ -21,10 +21,12 @@ mod sorted_set;
 mod stream;
 mod string;
 mod transactions;
+pub mod valkey;
 mod vector_set;
 
 use crate::differential::template::Family;
 
+/// The families that Redis is the judge of.
 pub const ALL: &[Family] = &[
     string::FAMILY,
     list::FAMILY,

@@ -105,9 +105,11 @@ fn table(server: &Server) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 #[ignore = "needs Redis and Valkey"]
-fn every_command_has_the_flags_and_categories_that_it_has_in_redis() {
+fn every_command_has_the_flags_and_categories_that_it_has_in_a_peer() {
     let ours = table(&Server::start(&[]));
-    let theirs = table(&start(Peer::Redis));
+    // Where both peers have a command, Redis decides.
+    let mut theirs = table(&start(Peer::Valkey));
+    theirs.extend(table(&start(Peer::Redis)));
     let mut differences = Vec::new();
     // Redis itself has no command with a dot in its name.
     for (name, own) in ours.iter().filter(|(name, _)| !name.contains('.')) {
