@@ -221,11 +221,22 @@ impl Fleet {
     }
 }
 
-/// Whether a server has the command that a template begins with.
+/// Whether a server has the command that a template begins with, and the options in it that only Valkey may have.
 pub fn offers(server: &Server, template: &str) -> Result<bool> {
     let name = template.split(' ').next().unwrap_or_default();
-    let reply = Control::of(server)?.run(&format!("COMMAND INFO {name}"))?;
-    Ok(reply.as_items().is_some_and(|found| !found[0].is_null()))
+    let mut control = Control::of(server)?;
+    let reply = control.run(&format!("COMMAND INFO {name}"))?;
+    let docs = control.run(&format!("COMMAND DOCS {name}"))?;
+    let lacks = |option: &str| template.contains(option) && !has_word(&docs, option);
+    Ok(reply.as_items().is_some_and(|found| !found[0].is_null())
+        && !["BYPOLYGON", "NOSCORES"].into_iter().any(lacks))
+}
+
+fn has_word(reply: &Value, word: &str) -> bool {
+    match reply.as_items() {
+        Some(items) => items.iter().any(|item| has_word(item, word)),
+        None => reply.as_str() == Some(word),
+    }
 }
 
 fn settings_for(duty: Duty, dataset: &Dataset) -> Result<String> {

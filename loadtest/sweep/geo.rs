@@ -15,6 +15,10 @@ pub const GROUPS: &[Group] = &[
         row(&[("GEORADIUSBYMEMBER <key> <member> 5 m ASC", Array)]),
         row(&[("GEORADIUSBYMEMBER_RO <key> <member> 5 m WITHDIST", Array)]),
         row(&[("GEOSEARCH <key> FROMMEMBER <member> BYBOX 100 100 m COUNT 10", Array)]),
+        row(&[(
+            "GEOSEARCH <key> BYPOLYGON 4 99.9999 9.9999 100.0003 9.9999 100.0004 10.0001 99.9999 10.0002",
+            Array,
+        )]).label("polygon"),
         row(&[("GEOSEARCHSTORE result <key> FROMMEMBER <member> BYRADIUS 5 m", Positive)]),
         row(&[("GEOADD <key> <score>e-5 <score>e-6 <member>", Integer)]),
     ]),

@@ -10,6 +10,7 @@ pub const GROUPS: &[Group] = &[
         row(&[("ZRANGE <key> 0 -1", Array)]).label("all"),
         row(&[("ZREVRANGE <key> 0 -1 WITHSCORES", Array)]),
         row(&[("ZSCAN <key> 0 COUNT 1000", Array)]),
+        row(&[("ZSCAN <key> 0 COUNT 1000 NOSCORES", Array)]).label("noscores"),
         row(&[("ZUNION 2 <key> <key>", Array)]),
         row(&[("ZINTER 2 <key> <key> WITHSCORES", Array)]),
         row(&[("ZDIFF 2 <key> <key>", Any)]),

@@ -143,6 +143,7 @@ fn pops_and_stores_are_logged_in_forms_that_replay_alike() {
         ("ZRANGESTORE y z [c + BYLEX", "ZRANGESTORE y z 1 1"),
         ("ZMPOP 1 z MAX COUNT 9", "ZPOPMAX z 2"),
         ("GEOADD g 13 38 a", "="),
+        ("GEOSEARCHSTORE near g BYPOLYGON 3 12 37 15 37 13 40", "ZADD near 3479065152021743 a"),
         ("GEOSEARCHSTORE n g FROMMEMBER a BYRADIUS 1 KM STOREDIST", "ZADD n 0 a"),
         ("GEOSEARCHSTORE n g FROMMEMBER a BYRADIUS 1 KM", "="),
     ]);

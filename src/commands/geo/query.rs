@@ -4,7 +4,7 @@ use super::{parse_point, parse_unit};
 use crate::catalog::{Args, KeyUse, Keyword};
 use crate::primitives::number::parse_double;
 use crate::resp::Error;
-use crate::store::types::geo::{AreaShape, Point};
+use crate::store::types::geo::{AreaShape, Point, Polygon};
 use crate::store::types::sorted_set::SortedSet;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,8 +69,9 @@ bitflags::bitflags! {
 #[derive(Default)]
 pub struct Query {
     pub centre: Point,
-    /// The area to search, which is `None` only if the key is missing.
+    /// The area around the centre. It is `None` only if there is a polygon, or if the key is missing.
     pub shape: Option<AreaShape>,
+    pub polygon: Option<Polygon>,
     /// The metres in the unit of the shape and of the distances in the result.
     pub unit: f64,
     pub order: Option<DistanceOrder>,
@@ -125,6 +126,8 @@ impl Query {
         while at < args.len() {
             let option = Keyword::new(args.get(at));
             at += 1;
+            let takes_area = is_search && self.polygon.is_none();
+            let takes_polygon = is_search && self.shape.is_none() && !from_member && !from_point;
             match (&*option, args.len() - at) {
                 (b"WITHDIST", _) => self.details |= Details::DISTANCE,
                 (b"WITHHASH", _) => self.details |= Details::HASH,
@@ -145,28 +148,29 @@ impl Query {
                 (b"STOREDIST", _) if form == GeoVariant::SearchStore => {
                     self.stores_distances = true
                 }
-                (b"FROMMEMBER", 1..) if is_search && !from_point => {
+                (b"FROMMEMBER", 1..) if takes_area && !from_point => {
                     self.centre = centre_at_member(set, args.get(at))?;
                     from_member = true;
                     at += 1;
                 }
-                (b"FROMLONLAT", 2..) if is_search && !from_member => {
+                (b"FROMLONLAT", 2..) if takes_area && !from_member => {
                     self.centre = parse_point(args, at)?;
                     from_point = true;
                     at += 2;
                 }
                 (b"BYRADIUS", 2..)
-                    if is_search && !matches!(self.shape, Some(AreaShape::Box { .. })) =>
+                    if takes_area && !matches!(self.shape, Some(AreaShape::Box { .. })) =>
                 {
                     self.read_circle(args, at)?;
                     at += 2;
                 }
                 (b"BYBOX", 3..)
-                    if is_search && !matches!(self.shape, Some(AreaShape::Circle { .. })) =>
+                    if takes_area && !matches!(self.shape, Some(AreaShape::Circle { .. })) =>
                 {
                     self.read_box(args, at)?;
                     at += 3;
                 }
+                (b"BYPOLYGON", 2..) if takes_polygon => at = self.read_polygon(args, at)?,
                 _ => return Err(Error::SYNTAX),
             }
         }
@@ -199,6 +203,25 @@ impl Query {
         Ok(())
     }
 
+    /// Returns the position after the last vertex.
+    fn read_polygon(&mut self, args: &Args, at: usize) -> Result<usize, Error> {
+        let count = args
+            .int(at)
+            .ok()
+            .and_then(|count| i32::try_from(count).ok());
+        let count = count.ok_or(Error::new("ERR invalid number of vertices"))?;
+        let end = at + 1 + 2 * count.max(0) as usize;
+        if count < 3 || end > args.len() {
+            return Err(Error::new(
+                "ERR GEOSEARCH BYPOLYGON must have at least 3 vertices",
+            ));
+        }
+        let vertices = (at + 1..end).step_by(2).map(|at| parse_point(args, at));
+        self.polygon = Some(Polygon::new(vertices.collect::<Result<_, _>>()?));
+        self.unit = 1.0;
+        Ok(end)
+    }
+
     fn check(&self, args: &Args, form: GeoVariant, has_centre: bool) -> Result<(), Error> {
         if self.destination.is_some() && !self.details.is_empty() {
             let storing = match form {
@@ -208,7 +231,7 @@ impl Query {
             let details = "WITHDIST, WITHHASH and WITHCOORD options";
             return Err(format!("ERR {storing} is not compatible with {details}").into());
         }
-        if matches!(form, GeoVariant::Search | GeoVariant::SearchStore) {
+        if matches!(form, GeoVariant::Search | GeoVariant::SearchStore) && self.polygon.is_none() {
             let lacking = |choices| {
                 let text = format!("ERR exactly one of {choices} can be specified for ");
                 Err(Error::quoting(&text, args.get(0), ""))

@@ -21,10 +21,11 @@ pub const COMMANDS: &[Command] = &[
     })
     .keys(READ)
     .doc(
-        "key <FROMMEMBER member | FROMLONLAT longitude latitude> \
-             <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> \
+        "key [FROMMEMBER member | FROMLONLAT longitude latitude] \
+             <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI> \
+             | BYPOLYGON num-vertices longitude latitude [longitude latitude ...]> \
              [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]",
-        "Returns the places within a circle or a box.",
+        "Returns the places within a circle or a box around a centre, or within a polygon.",
     ),
     Command::write("geosearchstore", -8, |db, args, reply| {
         search(db, args, reply, GeoVariant::SearchStore)
@@ -35,10 +36,11 @@ pub const COMMANDS: &[Command] = &[
         KeySpec::at(2, KeyUse::RO_ACCESS),
     ])
     .doc(
-        "destination source <FROMMEMBER member | FROMLONLAT longitude latitude> \
-             <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> \
+        "destination source [FROMMEMBER member | FROMLONLAT longitude latitude] \
+             <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI> \
+             | BYPOLYGON num-vertices longitude latitude [longitude latitude ...]> \
              [ASC | DESC] [COUNT count [ANY]] [STOREDIST]",
-        "Stores the places within a circle or a box.",
+        "Stores the places that GEOSEARCH would return.",
     ),
     Command::write("georadius", -6, |db, args, reply| {
         search(db, args, reply, RADIUS)
@@ -132,7 +134,8 @@ fn search(db: &mut Db, args: Args, reply: Reply, form: GeoVariant) -> Outcome {
 }
 
 /// The members on which another server that runs the command may disagree, because it rounds distances
-/// or breaks their ties in another way. It gives `None` if that may be any member.
+/// or breaks their ties in another way. It gives `None` if that may be any member, and for a polygon,
+/// which Redis cannot search.
 fn doubtful_members(query: &Query, set: &SortedSet, places: &[Place]) -> Option<Vec<Vec<u8>>> {
     // The last bit of a distance depends on the machine's maths library.
     let last = places.last().filter(|_| !query.stores_distances)?;
@@ -162,12 +165,12 @@ fn doubtful_members(query: &Query, set: &SortedSet, places: &[Place]) -> Option<
 }
 
 fn find<'a>(query: &Query, set: Option<&'a SortedSet>) -> Vec<Place<'a>> {
-    let (Some(set), Some(shape)) = (set, query.shape) else {
+    let Some(set) = set else {
         return Vec::new();
     };
     let count = query.count.unwrap_or(usize::MAX);
     let mut places = Vec::with_capacity(32);
-    Area::new(query.centre, shape).search(set, |name, score, distance| {
+    let keep = |name, score, distance| {
         places.push(Place {
             name,
             score,
@@ -175,7 +178,12 @@ fn find<'a>(query: &Query, set: Option<&'a SortedSet>) -> Vec<Place<'a>> {
             serial: places.len(),
         });
         !query.takes_any || places.len() < count
-    });
+    };
+    if let Some(polygon) = &query.polygon {
+        polygon.search(set, keep);
+    } else if let Some(shape) = query.shape {
+        Area::new(query.centre, shape).search(set, keep);
+    }
     if let Some(order) = query.order {
         // Distances are not negative, so their bits are in their order.
         let flip = if order == DistanceOrder::FarthestFirst {

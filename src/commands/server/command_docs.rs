@@ -13,8 +13,8 @@ use crate::resp::{Encoder, Outcome, Reply};
 const INTEGERS: &[&str] = &[
     "bit", "bits", "client-id", "cluster-bus-port", "config-epoch", "count", "cursor", "db", "decrement",
     "destination-db", "end-slot", "entries-added", "entries-read", "frequency", "index", "index1", "index2", "len",
-    "limit", "milliseconds", "min-match-len", "ms", "num-matches", "numfields", "numids", "numkeys", "numlocal",
-    "numreplicas", "offset", "port", "protover", "rank", "seconds", "slot", "start-slot", "ttl",
+    "limit", "milliseconds", "min-match-len", "ms", "num-matches", "num-vertices", "numfields", "numids", "numkeys",
+    "numlocal", "numreplicas", "offset", "port", "protover", "rank", "seconds", "slot", "start-slot", "ttl",
     "unix-time-milliseconds", "unix-time-seconds",
 ];
 const DOUBLES: &[&str] = &[

@@ -21,4 +21,18 @@ pub const TEMPLATES: &[Template] = &[
     exact("ZADD lex:1 {0 <member>}600").intact().rarely(),
     compared(Type, "ZSCAN (lex:1|lex:2|<key>) 0 [MATCH <pattern>] {NOSCORES}2 [COUNT <1..300>]")
         .intact().then(finish_scan),
+
+    exact("GEOADD (places:1|places:2) {<longitude> <latitude> <0..999>}60").intact(),
+    exact("DEL (places:1|places:2)").intact().rarely(),
+    // Valkey writes coordinates and large scores with other digits than Redis does, so neither is asked for. Its
+    // results are undefined for a polygon whose centre is nearer to a pole than the map goes, so most vertices are close.
+    exact("GEOSEARCH (places:1|places:2|<key>) [ASC|DESC] BYPOLYGON
+           (#{<10..16> <35..41>}9|3 <10..16> <35..41> <10..16> <35..41> <longitude> <latitude>)
+           [COUNT <index> [ANY]] [WITHDIST] [WITHHASH]").intact().often(),
+    exact("GEOSEARCH places:1 BYPOLYGON (3|3|4|2|-3|x|4294967299) <longitude> <latitude> 13 38 14 (39|90|x)
+           [FROMMEMBER 1|FROMLONLAT 13 38|BYRADIUS 1 KM|BYBOX 1 1 KM|BYPOLYGON 3 12 37 15 37 13 40|ANY|STOREDIST]")
+        .intact(),
+    exact("GEOSEARCH places:1 (FROMLONLAT 13 38|BYRADIUS 1 KM) BYPOLYGON 3 12 37 15 37 13 40").intact().seldom().refused(),
+    exact("GEOSEARCHSTORE nearby (places:1|places:2) BYPOLYGON #{<10..16> <35..41>}9 [DESC] [COUNT <1..9> [ANY]]
+           [STOREDIST] ; ZRANGE nearby 0 -1").often(),
 ];

@@ -1,22 +1,10 @@
-//! The area of a search. It is covered by up to nine cells, which are chosen and visited as Redis's
-//! replies show, so that unsorted results and `COUNT ANY` agree with them.
+//! Searching within a circle or a box.
 
 use std::f64::consts::FRAC_PI_2;
-use std::ops::{Bound, Range};
 
-use smallvec::SmallVec;
-
-use super::cell::{Cell, FINEST};
+use super::cover::Cover;
 use super::{EARTH_RADIUS, Point};
 use crate::store::types::sorted_set::SortedSet;
-
-/// Half the equator in the Mercator projection, in metres.
-const HALF_THE_MAP: f64 = 20_037_726.37;
-
-/// Steps east and north from the central cell.
-#[rustfmt::skip]
-const VISITS: [(i32, i32); 9] =
-    [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)];
 
 /// A circle or a box, measured in metres.
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +84,7 @@ impl Area {
         set: &'a SortedSet,
         mut found: impl FnMut(&'a [u8], f64, f64) -> bool,
     ) {
-        self.scan(set, |member, score| {
+        self.cover().scan(set, |member, score| {
             let distance = self.distance_within(Point::from_score(score));
             distance.is_none_or(|distance| found(member, score, distance))
         });
@@ -107,29 +95,12 @@ impl Area {
         let [inner, outer] =
             [-1.0, 1.0].map(|margins| Self::new(self.centre, self.shape.grown(margins)));
         let mut members = Vec::new();
-        self.scan(set, |member, score| {
+        self.cover().scan(set, |member, score| {
             let is_in = |area: &Self| area.distance_within(Point::from_score(score)).is_some();
             members.extend((!is_in(&inner) && is_in(&outer)).then_some(member));
             true
         });
         members
-    }
-
-    /// Calls back with each member of the cells that cover the area, until it returns false.
-    #[inline]
-    fn scan<'a>(&self, set: &'a SortedSet, mut visit: impl FnMut(&'a [u8], f64) -> bool) {
-        for cell in self.cells() {
-            let Range { start, end } = cell.scores();
-            let ranks = set.ranks_by_score(Bound::Included(start), Bound::Excluded(end));
-            if ranks.is_empty() {
-                continue;
-            }
-            for (member, score) in set.range(ranks) {
-                if !visit(member, score) {
-                    return;
-                }
-            }
-        }
     }
 
     /// A point's distance from the centre, if it lies in the area.
@@ -157,63 +128,20 @@ impl Area {
         }
     }
 
-    fn cells(&self) -> SmallVec<[Cell; 9]> {
-        let (longitudes, latitudes) = self.bounds();
-        let mut middle = Cell::around(self.centre, self.level());
-        let falls_short = middle.neighbour(0, 1).latitudes().end < latitudes.end
-            || middle.neighbour(0, -1).latitudes().start > latitudes.start
-            || middle.neighbour(1, 0).longitudes().end < longitudes.end
-            || middle.neighbour(-1, 0).longitudes().start > longitudes.start;
-        if falls_short && middle.level > 1 {
-            middle = Cell::around(self.centre, middle.level - 1);
-        }
-        let is_needless = |step: i32, own: Range<f64>, wanted: &Range<f64>| {
-            middle.level > 1
-                && ((step < 0 && own.start < wanted.start) || (step > 0 && own.end > wanted.end))
-        };
-        let mut cells = SmallVec::new();
-        for (east, north) in VISITS {
-            let cell = middle.neighbour(east, north);
-            if !is_needless(east, middle.longitudes(), &longitudes)
-                && !is_needless(north, middle.latitudes(), &latitudes)
-                && !cells.contains(&cell)
-            {
-                cells.push(cell);
-            }
-        }
-        cells
-    }
-
-    /// The level whose cells are a little larger than the area's reach.
-    fn level(&self) -> u32 {
-        let (_, _, mut reach) = self.shape.reach();
-        if reach == 0.0 {
-            return FINEST;
-        }
-        let mut doublings = 0u32;
-        while reach < HALF_THE_MAP && doublings < 2 * FINEST {
-            reach *= 2.0;
-            doublings += 1;
-        }
-        // Cells narrow towards the poles.
-        let latitude = self.centre.latitude.abs();
-        let coarser = 1 + u32::from(latitude > 66.0) + u32::from(latitude > 80.0);
-        doublings.saturating_sub(coarser).clamp(1, FINEST)
-    }
-
-    /// The longitudes and latitudes of a rectangle around the area.
-    fn bounds(&self) -> (Range<f64>, Range<f64>) {
+    fn cover(&self) -> Cover {
         let Point {
             longitude,
             latitude,
         } = self.centre;
-        let (east, north, _) = self.shape.reach();
+        let (east, north, reach) = self.shape.reach();
         let north = (north / EARTH_RADIUS).to_degrees();
         let narrowest = (latitude.abs() + north).to_radians().cos();
         let east = (east / EARTH_RADIUS / narrowest).to_degrees();
-        (
-            longitude - east..longitude + east,
-            latitude - north..latitude + north,
-        )
+        Cover {
+            centre: self.centre,
+            reach,
+            longitudes: longitude - east..longitude + east,
+            latitudes: latitude - north..latitude + north,
+        }
     }
 }

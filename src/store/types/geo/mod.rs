@@ -3,11 +3,14 @@
 
 mod area;
 mod cell;
+mod cover;
+mod polygon;
 #[cfg(test)]
 mod tests;
 
 pub use self::area::{Area, AreaShape, rounding_margin};
 use self::cell::{Axis, Cell, FINEST, LATITUDES, LONGITUDES};
+pub use self::polygon::Polygon;
 
 /// In metres.
 const EARTH_RADIUS: f64 = 6_372_797.560_856;

@@ -1,5 +1,7 @@
 //! Scores against their definition, and searches against a look at every member.
 
+use std::f64::consts::TAU;
+
 use fastrand::Rng;
 
 use super::*;
@@ -90,4 +92,49 @@ fn a_search_finds_exactly_the_members_within_its_shape() {
         total += found.len();
     }
     assert!(total > 10_000);
+}
+
+#[test]
+fn a_search_finds_exactly_the_members_within_a_polygon_that_is_not_convex() {
+    let mut rng = Rng::with_seed(3);
+    let mut total = 0;
+    for _ in 0..300 {
+        let middle = Point::new(between(&mut rng, 170.0), between(&mut rng, 60.0)).unwrap();
+        let degrees = 10f64.powf(rng.f64() * 4.0 - 3.5);
+        let toward = |angle: f64, length: f64| Point {
+            longitude: middle.longitude + angle.cos() * length * degrees,
+            latitude: middle.latitude + angle.sin() * length * degrees,
+        };
+        // A star is the triangles that its edges make with its middle.
+        let count = rng.u32(3..12);
+        let vertex = |at| toward(TAU * f64::from(at) / f64::from(count), 0.1 + rng.f64());
+        let vertices: Vec<_> = (0..count).map(vertex).collect();
+        let is_within = |point: Point| {
+            let is_left_of = |from: Point, to: Point| {
+                (to.longitude - from.longitude) * (point.latitude - from.latitude)
+                    > (to.latitude - from.latitude) * (point.longitude - from.longitude)
+            };
+            let mut edges = vertices.iter().zip(vertices.iter().cycle().skip(1));
+            edges.any(|(&from, &to)| {
+                is_left_of(middle, from) && is_left_of(from, to) && is_left_of(to, middle)
+            })
+        };
+        let mut set = SortedSet::default();
+        for member in 0..100_u32 {
+            let score = toward(rng.f64() * TAU, rng.f64() * 1.2).score();
+            set.insert(&member.to_be_bytes(), score, &Limits::default());
+        }
+        let mut found = Vec::new();
+        Polygon::new(vertices.clone()).search(&set, |member, _, _| {
+            found.push(member);
+            true
+        });
+        for (member, score) in set.iter() {
+            let times = found.iter().filter(|&&other| other == member).count();
+            let expected = usize::from(is_within(Point::from_score(score)));
+            assert_eq!(times, expected, "{vertices:?}");
+        }
+        total += found.len();
+    }
+    assert!(total > 5_000);
 }
