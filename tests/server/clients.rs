@@ -1,6 +1,6 @@
 //! Who may connect, and the commands that act on connections.
 
-use support::{Server, Value};
+use support::{Server, Value, wait_until};
 
 use crate::server::{assert_error, assert_serves, spread_server, words};
 
@@ -47,6 +47,72 @@ fn clients_of_every_worker_are_listed_and_can_be_killed() {
     }
     let list = killer.run("CLIENT LIST");
     assert_eq!(list.as_str().unwrap().lines().count(), 1);
+}
+
+#[test]
+fn each_filter_selects_some_clients_and_its_negation_selects_the_others() {
+    let server = spread_server(2);
+    let mut operator = server.client();
+    operator.run("ACL SETUSER app on nopass +@all &*");
+    let mut clients = [
+        "CLIENT SETNAME first",
+        "CLIENT SETINFO LIB-NAME py",
+        "CLIENT SETINFO LIB-VER 7",
+        "SELECT 3",
+        "AUTH app any",
+        "CLIENT NO-TOUCH on",
+    ]
+    .map(|line| {
+        let mut client = server.client();
+        assert_eq!(client.run(line), Value::ok());
+        client
+    });
+    let ids = clients
+        .each_mut()
+        .map(|client| client.run("CLIENT ID").as_int().unwrap());
+    let mut listed = |filter: &str| -> Vec<i64> {
+        let list = operator.run(&format!("CLIENT LIST {filter} SKIPME yes"));
+        let id = |line: &str| line["id=".len()..line.find(' ').unwrap()].parse().unwrap();
+        list.as_str().unwrap().lines().map(id).collect()
+    };
+    let address = clients[1].stream().local_addr().unwrap();
+    for (filter, selected) in [
+        ("NAME first", &ids[..1]),
+        ("LIB-NAME py", &ids[1..2]),
+        ("LIB-VER 7", &ids[2..3]),
+        ("DB 3", &ids[3..4]),
+        ("USER app", &ids[4..5]),
+        ("FLAGS T", &ids[5..]),
+        ("FLAGS N", &ids[..5]),
+        ("FLAGS TP", &[]),
+        ("TYPE normal", &ids),
+        ("IP 127.0.0.1", &ids),
+        (&format!("ADDR {address}"), &ids[1..2]),
+        (&format!("LADDR {}", server.address()), &ids),
+        (&format!("ID {} {}", ids[2], ids[3]), &ids[2..4]),
+    ] {
+        assert_eq!(listed(filter), selected, "{filter}");
+        let others: Vec<_> = ids
+            .into_iter()
+            .filter(|id| !selected.contains(id))
+            .collect();
+        assert_eq!(listed(&format!("NOT-{filter}")), others, "{filter}");
+    }
+    assert!(listed("IDLE 9000").is_empty());
+    wait_until("all have been idle for a second", || {
+        listed("IDLE 1") == ids
+    });
+
+    let kill = format!("CLIENT KILL NOT-ID {} NOT-DB 3 NOT-ID {}", ids[0], ids[1]);
+    assert_error(
+        operator.run(&format!("{kill} FLAGS ?")),
+        "ERR Unknown flags",
+    );
+    assert_eq!(operator.run(&kill), Value::Int(3));
+    assert_eq!(clients[2].read_until_closed(), b"");
+    [0, 1, 3]
+        .into_iter()
+        .for_each(|at| assert_serves(&mut clients[at]));
 }
 
 #[test]

@@ -10,6 +10,18 @@ use crate::store::keyspace::Touch;
 
 const OWN: Flags = Flags::ANY_TIME.union(Flags::NOSCRIPT);
 
+/// The syntax that CLIENT LIST and CLIENT KILL share. It is a macro so that `concat!` can take it.
+macro_rules! filters {
+    () => {
+        "[ID client-id [client-id ...]] [TYPE <NORMAL | MASTER | PRIMARY | SLAVE | REPLICA | PUBSUB>] \
+         [USER username] [ADDR ip:port] [LADDR ip:port] [IP ip] [NAME name] [LIB-NAME libname] [LIB-VER libver] \
+         [DB db] [FLAGS flags] [CAPA capabilities] [MAXAGE seconds] [IDLE seconds] [SKIPME <YES | NO>] \
+         [NOT-ID client-id [client-id ...]] [NOT-TYPE type] [NOT-USER username] [NOT-ADDR ip:port] \
+         [NOT-LADDR ip:port] [NOT-IP ip] [NOT-NAME name] [NOT-LIB-NAME libname] [NOT-LIB-VER libver] [NOT-DB db] \
+         [NOT-FLAGS flags] [NOT-CAPA capabilities]"
+    };
+}
+
 pub const COMMANDS: &[Command] =
     &[
         Command::new("client", -2, Handler::Container(SUBCOMMANDS, None))
@@ -27,15 +39,14 @@ const SUBCOMMANDS: &[Command] = &[
     Command::new("client|kill", -3, Handler::Server(client_list::kill))
         .flags(OWN.union(Flags::ADMIN))
         .doc(
-            "[ip:port] [ID client-id] [TYPE <NORMAL | MASTER | SLAVE | REPLICA | PUBSUB>] [USER username] \
-             [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE seconds]",
+            concat!("[ip:port] ", filters!()),
             "Closes the connections that match every filter.",
         ),
     Command::new("client|list", -2, Handler::Service(client_list::list))
         .flags(OWN.union(Flags::ADMIN))
         .tips(&[Tip::RandomOutput]).doc(
-            "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id [client-id ...]]",
-            "Describes the connections of all workers.",
+            filters!(),
+            "Describes the connections that match every filter.",
         ),
     own("client|no-evict", 3, no_evict)
         .flags(Flags::ADMIN)

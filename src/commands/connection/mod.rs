@@ -1,6 +1,7 @@
 //! Commands about the connection itself.
 
 mod client;
+mod client_filters;
 mod client_list;
 mod handshake;
 mod tracking;

@@ -150,6 +150,8 @@ pub struct Activity {
     pub is_paused: Gauge,
     /// Set by CLIENT NO-EVICT.
     pub is_spared: Gauge,
+    /// Set by CLIENT CAPA REDIRECT. RESET leaves it, as in Valkey.
+    pub follows_redirects: Gauge,
 }
 
 impl Activity {

@@ -17,44 +17,62 @@ impl Client {
     pub fn age_in_seconds(&self, now: Millis) -> u64 {
         now.saturating_sub(self.connected_at) / 1000
     }
+
+    pub fn idle_seconds(&self, now: Millis) -> u64 {
+        now.saturating_sub(self.activity.last_active.get()) / 1000
+    }
+
+    /// The letters for the client's state, or `N` if none applies.
+    pub fn flags(&self) -> String {
+        let mode = self.mode();
+        let activity = &self.activity;
+        let flags = [
+            (self.peer.is_replica(), 'S'),
+            (self.peer.is_primary(), 'M'),
+            (mode.subscribed, 'P'),
+            (activity.queued.get() > 0, 'x'),
+            (activity.is_monitor.get() > 0, 'O'),
+            (
+                self.waiter().is_some() || self.peer.is_waiting() || activity.is_paused.get() > 0,
+                'b',
+            ),
+            (self.tracking.is_on(), 't'),
+            (self.tracking.is_redirect_broken(), 'R'),
+            (
+                self.tracking.options().contains(TrackingOptions::BCAST),
+                'B',
+            ),
+            (mode.ending != Ending::Open, 'c'),
+            (matches!(self.endpoints.local, Endpoint::Unix(_)), 'U'),
+            (activity.reads_from_replica.get() > 0, 'r'),
+            (activity.is_spared.get() > 0, 'e'),
+            (mode.touch == Touch::No, 'T'),
+        ];
+        let mut flags: String = flags
+            .iter()
+            .filter(|(set, _)| *set)
+            .map(|(_, letter)| letter)
+            .collect();
+        if flags.is_empty() {
+            flags.push('N');
+        }
+        flags
+    }
+
+    /// The letters for what the client has announced with CLIENT CAPA.
+    pub fn capabilities(&self) -> &'static str {
+        if self.activity.follows_redirects.get() > 0 {
+            "r"
+        } else {
+            ""
+        }
+    }
 }
 
 fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result {
     let mode = client.mode();
     let names = client.names();
     let activity = &client.activity;
-    let flags = [
-        (client.peer.is_replica(), 'S'),
-        (client.peer.is_primary(), 'M'),
-        (mode.subscribed, 'P'),
-        (activity.queued.get() > 0, 'x'),
-        (client.activity.is_monitor.get() > 0, 'O'),
-        (
-            client.waiter().is_some()
-                || client.peer.is_waiting()
-                || client.activity.is_paused.get() > 0,
-            'b',
-        ),
-        (client.tracking.is_on(), 't'),
-        (client.tracking.is_redirect_broken(), 'R'),
-        (
-            client.tracking.options().contains(TrackingOptions::BCAST),
-            'B',
-        ),
-        (mode.ending != Ending::Open, 'c'),
-        (matches!(client.endpoints.local, Endpoint::Unix(_)), 'U'),
-        (activity.reads_from_replica.get() > 0, 'r'),
-        (client.activity.is_spared.get() > 0, 'e'),
-        (mode.touch == Touch::No, 'T'),
-    ];
-    let mut flags: String = flags
-        .iter()
-        .filter(|(set, _)| *set)
-        .map(|(_, letter)| letter)
-        .collect();
-    if flags.is_empty() {
-        flags.push('N');
-    }
     let last_id = activity.last_command.get().checked_sub(1);
     let command = last_id.map_or("NULL", |id| Registry::by_id(id as u16).name);
     let text = String::from_utf8_lossy;
@@ -70,12 +88,8 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
     )?;
     write!(line, " fd={} name={}", endpoints.fd, text(&names.name))?;
     write!(line, " age={}", client.age_in_seconds(now))?;
-    write!(
-        line,
-        " idle={}",
-        now.saturating_sub(activity.last_active.get()) / 1000
-    )?;
-    write!(line, " flags={flags} db={}", mode.db.index())?;
+    write!(line, " idle={}", client.idle_seconds(now))?;
+    write!(line, " flags={} db={}", client.flags(), mode.db.index())?;
     let [channels, patterns, shard_channels] = Topic::ALL.map(|topic| client.subscriptions(topic));
     write!(
         line,
@@ -123,5 +137,6 @@ fn describe(line: &mut String, client: &Client, now: Millis) -> std::fmt::Result
         " tot-cmds={}",
         activity.commands.get().saturating_sub(unfinished)
     )?;
+    write!(line, " capa={}", client.capabilities())?;
     writeln!(line, " tot-cpu-usec={}", activity.cpu_nanos.get() / 1000)
 }

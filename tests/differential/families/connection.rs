@@ -30,7 +30,7 @@ const TEMPLATES: &[Template] = &[
     exact("CLIENT (NO-EVICT|NO-TOUCH) (ON|OFF|MAYBE)").seldom(),
     // Here a transaction has ended by the time that its commands run, so it would not show.
     compared(Reduced(client_state), "CLIENT INFO").seldom().unnested(),
-    compared(Type, "CLIENT (ID|HELP|LIST [TYPE (normal|pubsub|junk)|ID <int>])").seldom(),
+    compared(Type, "CLIENT (ID|HELP|LIST [TYPE (normal|pubsub|junk)|ID <int>])").seldom().intact(),
     // The first filter matches nobody.
     exact("CLIENT KILL (ID (999999999|0|x)|ADDR 127.0.0.1:1|LADDR 127.0.0.1:1)
            [SKIPME (YES|NO|MAYBE)|TYPE (normal|junk)|USER (default|nobody)|MAXAGE <int>]").seldom(),

@@ -1,7 +1,9 @@
 //! The commands and options that Valkey has and Redis lacks, which are compared with Valkey. Where both have an
 //! error for the same mistake, shardine gives Redis's, so few of these templates may be garbled.
 
-use crate::differential::compare::Compare::{Type, UnorderedPairs};
+use support::Value;
+
+use crate::differential::compare::Compare::{Reduced, Type, UnorderedPairs};
 use crate::differential::follow_ups::finish_scan;
 use crate::differential::template::{Template, compared, exact};
 
@@ -35,4 +37,19 @@ pub const TEMPLATES: &[Template] = &[
     exact("GEOSEARCH places:1 (FROMLONLAT 13 38|BYRADIUS 1 KM) BYPOLYGON 3 12 37 15 37 13 40").intact().seldom().refused(),
     exact("GEOSEARCHSTORE nearby (places:1|places:2) BYPOLYGON #{<10..16> <35..41>}9 [DESC] [COUNT <1..9> [ANY]]
            [STOREDIST] ; ZRANGE nearby 0 -1").often(),
+
+    exact("(CLIENT SETNAME (a|b)|CLIENT SETINFO (LIB-NAME|LIB-VER) (a|b|'')|CLIENT NO-EVICT (ON|OFF)|SELECT (0|0|1))")
+        .intact().unnested(),
+    // NAME leaves out the other connections, which the two servers close at different moments.
+    compared(Reduced(line_count), "CLIENT LIST NAME (a|b|'') {(NOT-NAME|LIB-NAME|NOT-LIB-NAME|LIB-VER|NOT-LIB-VER) (a|b|'')
+           |(TYPE|NOT-TYPE) (normal|pubsub|primary|junk)|(USER|NOT-USER) (default|nobody)|(DB|NOT-DB) (0|1|16|-1|x)
+           |(IP|NOT-IP) (127.0.0.1|127.0.0.2|127.0.0|x)|(ADDR|NOT-ADDR|LADDR|NOT-LADDR) 127.0.0.1:1
+           |(FLAGS|NOT-FLAGS) ('N'|e|eP|eN|q|'')|(CAPA|NOT-CAPA) (r|x|'')|(ID|NOT-ID) {<900000..999999>}
+           |(IDLE|MAXAGE) (9000|0|x)|SKIPME (YES|NO|MAYBE)|NOT-IDLE 1|junk 1}3 SKIPME NO").intact().unnested().often(),
+    exact("CLIENT KILL NAME (a|b) [NOT-DB (0|x)|NOT-ID (0|1 2)|ID 900000 900001|IDLE 9000|FLAGS q] [SKIPME YES] NOT-USER default")
+        .intact().unnested(),
 ];
+
+fn line_count(reply: &Value) -> Value {
+    Value::Int(reply.as_str().unwrap_or_default().lines().count() as i64)
+}
