@@ -2,13 +2,14 @@
 //! A new rule goes into [`Checks::check`]. The loop for plain requests skips that, but only for the commands
 //! that [`barred_when_plain`] and [`Checks::plain_address`] vouch for, and they allow only what they know.
 
+use super::connection::redirection;
 use super::{Context, entry_of, script_flags};
 use crate::catalog::{Args, CommandSpec, Flags, Traits};
 use crate::config::users::{Denial, Site, User};
 use crate::lua::ScriptFlags;
 use crate::resp::{Error, Protocol};
 use crate::state::StatusFlags;
-use crate::state::clients::Mode;
+use crate::state::clients::{Client, Mode};
 use crate::state::cluster::{Misplaced, Need, Routes, Unsettled};
 use crate::store::keyspace::{Address, Db, DbIndex, Router, Slot};
 
@@ -61,6 +62,8 @@ pub enum Refusal {
     Denied(Denial),
     CrossSlot,
     Misplaced(Misplaced),
+    /// A replica outside a cluster sends the client to its primary.
+    Redirected(Error),
     Stale,
     Other(Error),
 }
@@ -72,8 +75,11 @@ impl From<Error> for Refusal {
 }
 
 impl Refusal {
-    pub fn is_about_slots(&self) -> bool {
-        matches!(self, Self::CrossSlot | Self::Misplaced(_))
+    pub fn is_about_routing(&self) -> bool {
+        matches!(
+            self,
+            Self::CrossSlot | Self::Misplaced(_) | Self::Redirected(_)
+        )
     }
 
     pub fn for_client(self) -> Error {
@@ -82,14 +88,14 @@ impl Refusal {
             Self::CrossSlot => Routes::CROSS_SLOT,
             Self::Misplaced(misplaced) => misplaced.into(),
             Self::Stale => Error::STALE,
-            Self::Other(error) => error,
+            Self::Redirected(error) | Self::Other(error) => error,
         }
     }
 
     pub fn for_script(self) -> Error {
         Error::new(match self {
             Self::Denied(denial) => return denial.error_in_script(),
-            Self::Other(error) => return error,
+            Self::Redirected(error) | Self::Other(error) => return error,
             Self::CrossSlot => {
                 "ERR Script attempted to access keys that do not hash to the same slot"
             }
@@ -107,11 +113,12 @@ impl Refusal {
 /// If a client's commands on one key may skip [`Checks::check`] under this status, the flags of those that
 /// still may not.
 #[inline]
-pub fn barred_when_plain(status: StatusFlags) -> Option<Flags> {
+pub fn barred_when_plain(status: StatusFlags, client: &Client) -> Option<Flags> {
     match status.contains(StatusFlags::READ_ONLY) {
+        _ if status.is_empty() => Some(Flags::empty()),
         _ if !StatusFlags::OF_REPLICAS.contains(status) => None,
-        true => Some(Flags::WRITE),
-        false => Some(Flags::empty()),
+        true => Some(client.redirected_commands() | Flags::WRITE),
+        false => Some(client.redirected_commands()),
     }
 }
 
@@ -221,11 +228,8 @@ impl Checks<'_> {
                 let slot = Slot::of(args.get(at));
                 is_crossed |= *first.get_or_insert(slot) != slot;
                 need = need.and(command);
-                // A script with no first line is taken to read, and is refused when it writes.
-                if need.reads_from_replica && !need.writes && command.program.is_some() {
-                    let flags = script_flags(&self.context.server.scripting, command, &args);
-                    need.writes =
-                        !flags.intersects(ScriptFlags::NO_WRITES | ScriptFlags::UNDECLARED);
+                if need.reads_from_replica && !need.writes {
+                    need.writes = self.is_writing_script(command, &args);
                 }
             });
         }
@@ -242,6 +246,26 @@ impl Checks<'_> {
             return Err(Refusal::CrossSlot);
         }
         routes.place(slot, need).map_err(Refusal::Misplaced)
+    }
+
+    /// A script with no first line is taken to read, and is refused when it writes.
+    fn is_writing_script(&self, command: &CommandSpec, args: &Args) -> bool {
+        let reading = ScriptFlags::NO_WRITES | ScriptFlags::UNDECLARED;
+        command.program.is_some()
+            && !script_flags(&self.context.server.scripting, command, args).intersects(reading)
+    }
+
+    /// On a replica, refuses what the client has asked to be sent to the primary for.
+    fn check_redirection<'c>(&self, mut calls: impl Calls<'c>) -> Result<(), Refusal> {
+        let flags = self.context.client.redirected_commands();
+        let is_redirected = !flags.is_empty()
+            && calls.any(|(command, args)| {
+                command.flags.intersects(flags) || self.is_writing_script(command, &args)
+            });
+        match is_redirected.then(|| redirection(self.context.server)) {
+            Some(Some(error)) => Err(Refusal::Redirected(error)),
+            _ => Ok(()),
+        }
     }
 
     #[inline(never)]
@@ -262,6 +286,9 @@ impl Checks<'_> {
                 rights.writes == Writes::Unchecked && !db.is_replaying(),
             ),
         };
+        if is_from_client && status.contains(StatusFlags::REPLICA) {
+            self.check_redirection(calls.clone())?;
+        }
         if is_from_client
             && status.contains(StatusFlags::LOADING)
             && calls.any_lacks(Flags::LOADING)

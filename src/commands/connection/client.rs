@@ -1,6 +1,6 @@
 //! CLIENT: a connection's own name and settings.
 
-use super::{client_list, tracking};
+use super::{client_list, redirect, tracking};
 use crate::catalog::{Args, Flags, Keyword, Tip, Traits};
 use crate::commands::table::SessionHandler;
 use crate::commands::{Command, Context, Handler, blocking};
@@ -32,6 +32,8 @@ pub const COMMANDS: &[Command] =
 
 const SUBCOMMANDS: &[Command] = &[
     own("client|caching", 3, tracking::caching).doc("<YES | NO>", "Says whether the next command's keys are tracked, in OPTIN or OPTOUT mode."),
+    own("client|capa", -3, redirect::announce_capabilities).flags(Flags::ALLOW_BUSY)
+        .doc("capability [capability ...]", "Says what the client can handle. With `redirect`, a replica sends it to the primary."),
     own("client|getname", 2, getname).doc("", "Returns the connection's name."),
     own("client|getredir", 2, tracking::getredir).doc("", "Returns the id of the connection that gets this one's invalidations."),
     own("client|id", 2, id).doc("", "Returns the connection's id."),

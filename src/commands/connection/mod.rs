@@ -4,8 +4,10 @@ mod client;
 mod client_filters;
 mod client_list;
 mod handshake;
+mod redirect;
 mod tracking;
 
+pub use self::redirect::redirection;
 pub use self::tracking::stop_tracking;
 use super::{Command, Context, Family, Handler, Verb};
 use crate::catalog::{Args, Categories, DatabaseUse, Flags, Tip, Traits};

@@ -14,7 +14,7 @@ const COMMANDS: &[&str] = &[
     "cluster|migration", "cluster|syncslots", "module|load", "module|loadex", "module|unload", "pfselftest",
     "trimslots",
     // Valkey's own.
-    "client|capa", "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",
+    "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",
     "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan", "commandlog", "commandlog|get",
     "commandlog|help", "commandlog|len", "commandlog|reset", "script|show",
 ];

@@ -117,7 +117,7 @@ impl<'a> Dispatch<'a> {
             is_replica_read: false,
             is_asking: false,
             presence: None,
-            barred: barred_when_plain(status),
+            barred: None,
             paused: pause_for(context),
             mode: Mode::default(),
             is_locked_out: false,
@@ -182,6 +182,12 @@ impl<'a> Dispatch<'a> {
                 presence = self.check_state(command, args)?;
                 Ok(command)
             });
+        // Until FAILOVER has ended, the successor may still be a replica, or may never take over.
+        if matches!(checked, Err(Refusal::Redirected(_)))
+            && self.status.contains(StatusFlags::HANDING_OVER)
+        {
+            return Flow::Hold(HoldCause::Pause);
+        }
         if let Ok(command) = checked {
             if self.status.contains(StatusFlags::STALLED) && self.needs_stalled_shard(command, args)
             {
@@ -454,13 +460,13 @@ impl<'a> Dispatch<'a> {
             return Flow::EndShare;
         }
         let command = self.registry.identify(args).ok();
-        let is_about_slots = refusal.is_about_slots();
+        let is_about_routing = refusal.is_about_routing();
         let mut error = refusal.for_client();
         if let Some(Handler::Control(Verb::Exec)) = command.map(handler_of) {
             self.discard();
             self.read_mode();
             // A client must see a redirection as it is, to follow it.
-            if !is_about_slots {
+            if !is_about_routing {
                 let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
                 error = Error::quoting("EXECABORT Transaction discarded because of: ", cause, "");
             }
@@ -502,6 +508,7 @@ impl<'a> Dispatch<'a> {
             self.is_replica_read = client.activity.reads_from_replica.get() > 0
                 && self.status.contains(StatusFlags::READ_ONLY);
         }
+        self.barred = barred_when_plain(self.status, client);
         self.is_ordinary = self.mode.replies == Replies::On
             && !self.is_asking
             && !self.is_locked_out

@@ -15,7 +15,7 @@ use super::limits::{DropCause, Holding};
 use super::outbox::{Outbox, Push, PushCause};
 use super::tracking::Tracking;
 use super::{Peer, Usage};
-use crate::catalog::{Args, CommandSpec, Topic};
+use crate::catalog::{Args, CommandSpec, Flags, Topic};
 use crate::config::users::{Denial, User};
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
 use crate::primitives::time::{Millis, Sequence};
@@ -287,6 +287,16 @@ impl Client {
     /// Whether the client is locked out, and has never been logged in.
     pub(super) fn is_stranger(&self) -> bool {
         !self.was_authenticated.load(Acquire) && self.is_locked_out()
+    }
+
+    /// A replica sends the client to the primary for a command with any of these flags.
+    #[inline]
+    pub fn redirected_commands(&self) -> Flags {
+        match self.activity.follows_redirects.get() {
+            0 => Flags::empty(),
+            _ if self.activity.reads_from_replica.get() > 0 => Flags::WRITE,
+            _ => Flags::WRITE | Flags::READONLY,
+        }
     }
 
     pub fn names(&self) -> MutexGuard<'_, Names> {
