@@ -1,6 +1,8 @@
 //! What blocking commands share: their timeouts, asking to wait, and ending a wait. The engine's `waiters`
 //! lists and serves the clients that wait.
 
+use super::connection::redirection;
+use crate::catalog::Registry;
 use crate::primitives::number::{parse_double, parse_int};
 use crate::primitives::time::{Deadline, Millis};
 use crate::resp::{Error, Outcome, Reply, write_reply};
@@ -60,14 +62,25 @@ pub fn release(context: &StepContext, db: &mut Db, client: &Client, why: WaitEnd
     true
 }
 
-/// Ends every wait because the server now follows a new primary, and closes those connections after the
-/// error. A worker that stayed connected would never find the server that takes its writes.
+/// Ends the waits because the server now follows a new primary. A client that follows redirections is sent there, or
+/// waits on if it reads from replicas. Any other is closed after an error, since a worker that stayed connected would
+/// never find the server that takes its writes.
 pub fn dismiss_all(context: &StepContext, db: &mut Db) {
+    let redirection = redirection(context.server);
     for client in context.server.clients.all() {
-        if client.waiter().is_some() {
-            client.change_mode(|mode| mode.ending = Ending::Close);
-            release(context, db, &client, WaitEnd::Refused(Error::DEMOTED));
-        }
+        let Some(waiter) = client.waiter() else {
+            continue;
+        };
+        let redirected = client.redirected_commands();
+        let error = match redirection.as_ref().filter(|_| !redirected.is_empty()) {
+            Some(_) if !Registry::by_id(waiter.command).flags.intersects(redirected) => continue,
+            Some(error) => error.clone(),
+            None => {
+                client.change_mode(|mode| mode.ending = Ending::Close);
+                Error::DEMOTED
+            }
+        };
+        release(context, db, &client, WaitEnd::Refused(error));
     }
 }
 

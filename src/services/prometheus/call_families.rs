@@ -86,6 +86,7 @@ const ERROR_CODES: &[&str] = &[
     "NOTBUSY",
     "OOM",
     "READONLY",
+    "REDIRECT",
     "TRYAGAIN",
     "UNBLOCKED",
     "UNKILLABLE",
