@@ -71,7 +71,7 @@ fn spread_server(shards: usize) -> Server {
     Server::start(&["--spread", "always", "--shards", &shards.to_string()])
 }
 
-fn words(line: &str) -> Vec<String> {
+pub fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(str::to_owned).collect()
 }
 

@@ -40,6 +40,7 @@ pub const TEMPLATES: &[Template] = &[
 
     exact("(CLIENT SETNAME (a|b)|CLIENT SETINFO (LIB-NAME|LIB-VER) (a|b|'')|CLIENT NO-EVICT (ON|OFF)|SELECT (0|0|1))")
         .intact().unnested(),
+    exact("CLIENT CAPA {REDIRECT|junk}").seldom(),
     // NAME leaves out the other connections, which the two servers close at different moments.
     compared(Reduced(line_count), "CLIENT LIST NAME (a|b|'') {(NOT-NAME|LIB-NAME|NOT-LIB-NAME|LIB-VER|NOT-LIB-VER) (a|b|'')
            |(TYPE|NOT-TYPE) (normal|pubsub|primary|junk)|(USER|NOT-USER) (default|nobody)|(DB|NOT-DB) (0|1|16|-1|x)

@@ -4,6 +4,7 @@ mod guide;
 mod invalidation;
 mod pairs;
 mod unlike;
+mod valkey;
 
 use support::{Client, Launch, Peer, Server, Value, wait_until};
 

@@ -5,14 +5,18 @@ use support::{Client, Server, Value, wait_until};
 use super::{assert_fails, follow, replica_of, start, until_field};
 use crate::server::words;
 
-const READ: &str = "XREAD BLOCK 0 STREAMS stream $";
+pub(super) const READ: &str = "XREAD BLOCK 0 STREAMS stream $";
 const WAITS: [&str; 4] = ["BRPOP jobs 0", READ, "WAIT 5 0", "WAITAOF 0 5 0"];
 
 /// Returns once the client is blocked in the command. In a cluster it may read from a replica.
 pub fn block(server: &Server, line: &str) -> Client {
     let mut client = server.client();
-    let mut observer = server.client();
     client.run("READONLY");
+    block_client(server, client, line)
+}
+
+pub(super) fn block_client(server: &Server, mut client: Client, line: &str) -> Client {
+    let mut observer = server.client();
     let id = client.run("CLIENT ID").as_int().unwrap();
     client.send(&words(line));
     wait_until("the client blocks", || {

@@ -6,6 +6,7 @@ mod files;
 mod mock;
 mod pausing;
 mod peer_replicas;
+mod redirects;
 mod renames;
 mod replicas;
 mod roles;
