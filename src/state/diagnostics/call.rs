@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::catalog::{Args, CommandSpec, Registry, Traits};
+use crate::catalog::{Args, CommandSpec, Merge, Registry, Traits};
 use crate::state::clients::Client;
 use crate::store::keyspace::{DbIndex, Router, Waiter};
 
@@ -14,6 +14,7 @@ pub struct Call<'a> {
     pub args: Args<'a>,
     pub db: DbIndex,
     pub nanos: u64,
+    /// For a split command, this is the total size of the pieces before they were merged.
     pub reply_bytes: usize,
 }
 
@@ -51,10 +52,33 @@ impl<'a> Call<'a> {
         self.reply_bytes == 0 && self.command.has(Traits::MAY_BLOCK)
     }
 
+    /// The size of the request, encoded as an array of bulk strings.
+    pub(super) fn request_size(&self) -> u64 {
+        let words = self.args.from(0);
+        let words = words.map(|word| header(word.len()) + word.len() as u64 + 2);
+        header(self.args.len()) + words.sum::<u64>()
+    }
+
+    /// The size of the reply as it is sent.
+    pub(super) fn reply_size(&self) -> u64 {
+        let bytes = self.reply_bytes as u64;
+        match self.command.merge {
+            Some(Merge::Array) => header(self.args.len() - 1) + bytes,
+            Some(Merge::Sum) => header(self.reply_bytes),
+            Some(Merge::Ok) => b"+OK\r\n".len() as u64,
+            None => bytes,
+        }
+    }
+
     /// The command's words, with secrets redacted.
     pub fn shown_words(&self) -> impl ExactSizeIterator<Item = &'a [u8]> {
         let words = self.args.from(0).enumerate();
         let is_secret = |at| (self.command.is_secret).is_some_and(|test| test(&self.args, at));
         words.map(move |(at, word)| if is_secret(at) { REDACTED } else { word })
     }
+}
+
+/// The bytes of the line that gives a length.
+fn header(len: usize) -> u64 {
+    u64::from(len.max(1).ilog10()) + 4
 }

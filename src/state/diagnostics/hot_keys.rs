@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::ranking::Ranking;
 use super::{Call, Observation};
-use crate::catalog::{Args, KeyUse, Merge};
+use crate::catalog::KeyUse;
 use crate::primitives::sync::{Mutex, MutexGuard, lock};
 use crate::primitives::time::Millis;
 
@@ -109,7 +109,7 @@ impl HotKeys {
         if !self.is_active() {
             return;
         }
-        let bytes = request_bytes(&call.args) + reply_bytes(call);
+        let bytes = call.request_size() + call.reply_size();
         let mut keys = SmallVec::<[_; 4]>::new();
         call.command.for_each_key(&call.args, |at, usage| {
             if !usage.contains(KeyUse::NOT_KEY) {
@@ -135,30 +135,4 @@ impl HotKeys {
             }
         }
     }
-}
-
-/// The size of a request, encoded as an array of bulk strings.
-fn request_bytes(args: &Args) -> u64 {
-    let words = args
-        .from(0)
-        .map(|word| header(word.len()) + word.len() as u64 + 2);
-    header(args.len()) + words.sum::<u64>()
-}
-
-/// The size of the reply as sent. For a split command, `call` has only the total size of the pieces before they
-/// were merged.
-fn reply_bytes(call: &Call) -> u64 {
-    let bytes = call.reply_bytes as u64;
-    let keys = call.args.len() - 1;
-    match call.command.merge {
-        Some(Merge::Array) => header(keys) + bytes,
-        Some(Merge::Sum) => header(call.reply_bytes),
-        Some(Merge::Ok) => b"+OK\r\n".len() as u64,
-        None => bytes,
-    }
-}
-
-/// The bytes of the line that gives a length.
-fn header(len: usize) -> u64 {
-    u64::from(len.max(1).ilog10()) + 4
 }
