@@ -38,6 +38,8 @@ bitflags::bitflags! {
         const SET_BY_SENTINEL = 1 << 2;
         /// CONFIG GET shows it only when asked for its exact name.
         const HIDDEN = 1 << 3;
+        /// It is Valkey's, and is hidden so that CONFIG GET * lists what it does in Redis.
+        const OF_VALKEY = Self::OWN.bits() | Self::HIDDEN.bits();
     }
 }
 

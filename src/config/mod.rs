@@ -50,7 +50,7 @@ pub use self::delay::KeyDelay;
 pub use self::directives::{Access, Directive, Flags, Resource};
 pub use self::kept::{Group, Standing};
 pub use self::log::{LogFormat, LogSettings, TimeFormat};
-pub use self::monitoring::MonitoringSettings;
+pub use self::monitoring::{LogLimits, MonitoringSettings};
 pub use self::network::Network;
 pub use self::output_limits::{OutputLimit, OutputLimits};
 pub use self::persistence::{Fsync, Persistence};

@@ -1,4 +1,4 @@
-//! The directives of the slow log, of latency tracking and of the metrics page's detail.
+//! The directives of the command logs, of latency tracking and of the metrics page's detail.
 
 use super::directives::{Access, Directive, Flags};
 use super::values::{
@@ -16,11 +16,42 @@ const DETAILS: &[(&str, MetricsDetail)] = &[
     ("full", MetricsDetail::Full),
 ];
 
+/// Which commands a command log takes, and how many it keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogLimits {
+    /// Microseconds for the slow log, and bytes for the others. -1 turns the log off.
+    pub threshold: i64,
+    pub max_len: usize,
+}
+
+impl LogLimits {
+    const fn new(threshold: i64) -> Self {
+        Self {
+            threshold,
+            max_len: 128,
+        }
+    }
+
+    /// The least amount that is logged, which is `u64::MAX` while the log is off.
+    #[inline]
+    pub fn least(self) -> u64 {
+        self.threshold.try_into().unwrap_or(u64::MAX)
+    }
+
+    fn set_threshold(&mut self, value: &[u8]) -> Parsed<()> {
+        parse_integer(value, -1..=i64::MAX).map(|parsed| self.threshold = parsed)
+    }
+
+    fn set_max_len(&mut self, value: &[u8]) -> Parsed<()> {
+        parse_integer(value, 0..=i64::MAX).map(|parsed| self.max_len = parsed)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct MonitoringSettings {
-    /// In microseconds. -1 turns the slow log off.
-    pub slowlog_log_slower_than: i64,
-    pub slowlog_max_len: usize,
+    pub slow_log: LogLimits,
+    pub large_requests: LogLimits,
+    pub large_replies: LogLimits,
     pub slowlog_entry_max_argc: usize,
     pub slowlog_entry_max_string_len: usize,
     /// In milliseconds. 0 turns the monitor off.
@@ -40,8 +71,9 @@ impl MonitoringSettings {
 impl Default for MonitoringSettings {
     fn default() -> Self {
         Self {
-            slowlog_log_slower_than: 10_000,
-            slowlog_max_len: 128,
+            slow_log: LogLimits::new(10_000),
+            large_requests: LogLimits::new(1 << 20),
+            large_replies: LogLimits::new(1 << 20),
             slowlog_entry_max_argc: 32,
             slowlog_entry_max_string_len: 128,
             latency_monitor_threshold: 0,
@@ -60,11 +92,8 @@ pub const DIRECTIVES: &[Directive] = &[
         help: "Record a command in the slow log if it takes this long. -1 turns the slow log off.",
         access: Access::Live,
         flags: Flags::empty(),
-        get: |config| text(config.monitoring.slowlog_log_slower_than),
-        set: |config, value| {
-            parse_integer(value, -1..=i64::MAX)
-                .map(|parsed| config.monitoring.slowlog_log_slower_than = parsed)
-        },
+        get: |config| text(config.monitoring.slow_log.threshold),
+        set: |config, value| config.monitoring.slow_log.set_threshold(value),
     },
     Directive {
         name: "slowlog-max-len",
@@ -73,17 +102,54 @@ pub const DIRECTIVES: &[Directive] = &[
         help: "The maximum number of entries in the slow log.",
         access: Access::Live,
         flags: Flags::empty(),
-        get: |config| text(config.monitoring.slowlog_max_len),
-        set: |config, value| {
-            parse_integer(value, 0..=i64::MAX)
-                .map(|parsed| config.monitoring.slowlog_max_len = parsed)
-        },
+        get: |config| text(config.monitoring.slow_log.max_len),
+        set: |config, value| config.monitoring.slow_log.set_max_len(value),
+    },
+    Directive {
+        name: "commandlog-request-larger-than",
+        alias: None,
+        value: "BYTES",
+        help: "Record a command in COMMANDLOG's `large-request` log if its request has this many bytes. -1 turns that log off.",
+        access: Access::Live,
+        flags: Flags::OF_VALKEY,
+        get: |config| text(config.monitoring.large_requests.threshold),
+        set: |config, value| config.monitoring.large_requests.set_threshold(value),
+    },
+    Directive {
+        name: "commandlog-large-request-max-len",
+        alias: None,
+        value: "COUNT",
+        help: "The maximum number of entries in the `large-request` log.",
+        access: Access::Live,
+        flags: Flags::OF_VALKEY,
+        get: |config| text(config.monitoring.large_requests.max_len),
+        set: |config, value| config.monitoring.large_requests.set_max_len(value),
+    },
+    Directive {
+        name: "commandlog-reply-larger-than",
+        alias: None,
+        value: "BYTES",
+        help: "Record a command in COMMANDLOG's `large-reply` log if its reply has this many bytes. -1 turns that log off.",
+        access: Access::Live,
+        flags: Flags::OF_VALKEY,
+        get: |config| text(config.monitoring.large_replies.threshold),
+        set: |config, value| config.monitoring.large_replies.set_threshold(value),
+    },
+    Directive {
+        name: "commandlog-large-reply-max-len",
+        alias: None,
+        value: "COUNT",
+        help: "The maximum number of entries in the `large-reply` log.",
+        access: Access::Live,
+        flags: Flags::OF_VALKEY,
+        get: |config| text(config.monitoring.large_replies.max_len),
+        set: |config, value| config.monitoring.large_replies.set_max_len(value),
     },
     Directive {
         name: "slowlog-entry-max-argc",
         alias: None,
         value: "COUNT",
-        help: "The maximum number of arguments that an entry of the slow log keeps.",
+        help: "The maximum number of arguments that an entry of SLOWLOG or COMMANDLOG keeps.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| text(config.monitoring.slowlog_entry_max_argc),
@@ -96,7 +162,7 @@ pub const DIRECTIVES: &[Directive] = &[
         name: "slowlog-entry-max-string-len",
         alias: None,
         value: "COUNT",
-        help: "The maximum number of bytes that the slow log keeps of each argument.",
+        help: "The maximum number of bytes that SLOWLOG and COMMANDLOG keep of each argument.",
         access: Access::Live,
         flags: Flags::empty(),
         get: |config| text(config.monitoring.slowlog_entry_max_string_len),

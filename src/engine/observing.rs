@@ -1,5 +1,5 @@
-//! Looks back at the commands of a finished turn: for the slow log, MONITOR and the hot keys, and to see what they
-//! have read while the AOF is failing.
+//! Looks back at the commands of a finished turn: for the command logs, MONITOR and the hot keys, and to see what
+//! they have read while the AOF is failing.
 
 use std::ops::Range;
 
@@ -46,10 +46,13 @@ impl Poster {
             let nanos = self.turn().0.plan.share_time(&mut shares);
             self.flight.time_shares = shares;
             let (turn, engine) = self.turn();
-            let is_of_interest =
-                turn.is_observed || nanos >= engine.server.diagnostics.threshold(&turn.config);
             let plan = &mut turn.plan;
             let spans = &turn.spans;
+            let logs = &turn.config.monitoring;
+            let is_of_interest = turn.is_observed
+                || nanos >= engine.server.diagnostics.threshold(&turn.config)
+                || plan.may_have_request_of(logs.large_requests.least(), &turn.inputs, spans)
+                || plan.may_have_reply_of(logs.large_replies.least());
             let request_bytes = |source: Source| Span::extent(&spans[source.span_range()]);
             self.flight.costs = Some(if is_of_interest {
                 plan.costs(request_bytes)
@@ -83,6 +86,7 @@ impl Poster {
                 db: timed.db,
                 nanos: timed.nanos,
                 reply_bytes: timed.reply_bytes,
+                sliced_body: timed.sliced_body.as_deref(),
             };
             let position = Position {
                 sequence: turn.sequence,

@@ -1,10 +1,11 @@
 //! The replies of one lane, back to back in the order of its steps.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use crate::primitives::scratch::Scratch;
-use crate::resp::{Error, Outcome, Protocol, Reply, write_reply};
-use crate::store::keyspace::{BorrowedValue, Effects};
+use crate::resp::{Error, Outcome, Protocol, Reply, SlicedBody, write_reply};
+use crate::store::keyspace::{Borrowed, BorrowedValue, Effects};
 
 /// A run of steps that were timed together. It begins where the one before it ended.
 #[derive(Clone)]
@@ -13,6 +14,16 @@ pub struct Lap {
     pub end: u32,
     /// The steps of an aborted transaction have no time.
     pub nanos: Option<u64>,
+}
+
+/// The parts of one reply.
+#[derive(Clone, Default)]
+pub struct ReplySize {
+    pub written: usize,
+    /// The bytes that lie outside its lane, such as the long strings that it borrows.
+    pub borrowed: usize,
+    /// A body that has yet to be encoded, and whose size is unknown.
+    pub body: Option<Arc<SlicedBody>>,
 }
 
 #[derive(Clone, Default)]
@@ -49,6 +60,35 @@ impl LaneOutput {
         starts
             .zip(&self.ends)
             .map(|(start, &end)| &self.bytes[start..end])
+    }
+
+    /// The size of each reply. None may have been taken yet.
+    pub fn reply_sizes(&self) -> impl Iterator<Item = ReplySize> {
+        let mut borrowed = self.borrowed.iter().peekable();
+        let mut start = 0;
+        self.ends.iter().map(move |&end| {
+            let mut size = ReplySize {
+                written: end - std::mem::replace(&mut start, end),
+                ..ReplySize::default()
+            };
+            while let Some(part) = borrowed.next_if(|part| part.at < end) {
+                match &part.value {
+                    Borrowed::String(string) => size.borrowed += string.len(),
+                    Borrowed::Body(body) => size.body = Some(Arc::clone(body)),
+                }
+            }
+            size
+        })
+    }
+
+    /// The size of all the replies with the strings that they borrow, or `None` if one has a body of unknown size.
+    #[inline]
+    pub fn full_bytes(&self) -> Option<usize> {
+        let sizes = self.borrowed.iter().map(|part| match &part.value {
+            Borrowed::String(string) => Some(string.len()),
+            Borrowed::Body(_) => None,
+        });
+        Some(self.bytes.len() + sizes.sum::<Option<usize>>()?)
     }
 
     #[inline]

@@ -17,5 +17,5 @@ pub use self::inline::{quote_word, split_words};
 pub use self::reply::{Reply, Tally, write_reply};
 pub use self::reply_reader::{Malformed, ReplyLine, take_string};
 pub use self::request::{Frame, FrameLimits, Parser, ProtocolError, Span, whole_array};
-pub use self::sliced::{Slice, SliceWriter, SlicedReply};
+pub use self::sliced::{Slice, SliceWriter, SlicedBody, SlicedReply};
 pub use self::stored::{StoredRequests, encode_request};

@@ -36,6 +36,20 @@ pub enum Slice {
 pub struct SlicedReply {
     encoding: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
     shared: Arc<Shared>,
+    bytes_given: usize,
+    size_report: Option<Box<dyn FnOnce(usize) + Send>>,
+}
+
+/// Holds a [`SlicedReply`] until its connection takes it.
+pub type SlicedBody = Mutex<Option<SlicedReply>>;
+
+impl Drop for SlicedReply {
+    fn drop(&mut self) {
+        if let Some(report) = self.size_report.take() {
+            let ready = self.shared.swap(None).map_or(0, |slice| slice.len());
+            report(self.bytes_given + ready);
+        }
+    }
 }
 
 impl SlicedReply {
@@ -51,7 +65,12 @@ impl SlicedReply {
             shared: Arc::clone(&shared),
         };
         let encoding = Some(Box::pin(encode(writer)) as _);
-        let mut reply = Self { encoding, shared };
+        let mut reply = Self {
+            encoding,
+            shared,
+            bytes_given: 0,
+            size_report: None,
+        };
         reply.advance();
         reply
     }
@@ -61,11 +80,17 @@ impl SlicedReply {
         self.shared.bytes_left.load(Relaxed)
     }
 
+    /// When the reply is dropped, `report` is told how many bytes have been encoded.
+    pub fn report_size_to(&mut self, report: impl FnOnce(usize) + Send + 'static) {
+        self.size_report = Some(Box::new(report));
+    }
+
     pub fn next_slice(&mut self) -> Slice {
         let slice = self.shared.swap(None).or_else(|| {
             self.advance();
             self.shared.swap(None)
         });
+        self.bytes_given += slice.as_ref().map_or(0, Bytes::len);
         match slice {
             Some(bytes) => Slice::Bytes(bytes),
             None if self.encoding.is_some() => Slice::Later,

@@ -488,12 +488,12 @@ impl Session {
     #[inline(never)]
     fn collect_pushes(&mut self, turn: &mut Turn, engine: &Engine, end: usize, out: &mut Vec<u8>) {
         let outbox = self.client.take_pushes(turn.horizon());
-        if let Some((waiter, at)) = &outbox.ended {
-            let call = Call::of_waiter(&self.client, waiter, &engine.router);
+        if let Some(ended) = &outbox.ended {
+            let call = Call::of_waiter(&self.client, ended, &engine.router);
             engine
                 .server
                 .diagnostics
-                .note_duration(&call, &turn.config, *at);
+                .note_end(&call, &turn.config, ended.at);
         }
         let is_muted = self
             .blocked

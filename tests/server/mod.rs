@@ -7,6 +7,7 @@ mod blocking;
 mod cache;
 mod clients;
 mod command_line;
+mod command_log;
 mod compression;
 mod configuration;
 mod databases;

@@ -25,12 +25,6 @@ pub const GROUPS: &[Group] = &[
         integer("cluster-blacklist-ttl", "60", -1, LONG).hidden(),
         integer("cluster-manual-failover-timeout", "5000", 1, INT).hidden(),
     ]),
-    feature("COMMANDLOG", &[
-        integer("commandlog-request-larger-than", "1048576", -1, LONG).hidden(),
-        integer("commandlog-reply-larger-than", "1048576", -1, LONG).hidden(),
-        integer("commandlog-large-request-max-len", "128", 0, LONG).hidden(),
-        integer("commandlog-large-reply-max-len", "128", 0, LONG).hidden(),
-    ]),
     feature("migration of slots in Valkey's way", &[
         integer("cluster-slot-migration-log-max-len", "1000", 0, LONG).hidden(),
         kept("slot-migration-max-failover-repl-bytes", "0", ValueSyntax::Other("BYTES", size_or_none)).hidden(),

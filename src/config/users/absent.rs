@@ -15,8 +15,7 @@ const COMMANDS: &[&str] = &[
     "trimslots",
     // Valkey's own.
     "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",
-    "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan", "commandlog", "commandlog|get",
-    "commandlog|help", "commandlog|len", "commandlog|reset", "script|show",
+    "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan", "script|show",
 ];
 
 pub fn is_category(name: &[u8]) -> bool {

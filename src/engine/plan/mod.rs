@@ -12,6 +12,7 @@ mod merge;
 mod records;
 mod reply_limits;
 mod reply_source;
+mod sizes;
 mod subscribers;
 mod tied_writes;
 mod timings;

@@ -1,11 +1,14 @@
 //! Works out from a finished turn's laps what each of its commands took.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::lanes::SHARDLESS;
+use super::sizes::reduced_bytes;
 use super::{Plan, ReplyHandling};
-use crate::engine::output::Lap;
+use crate::engine::output::{Lap, ReplySize};
 use crate::engine::step::{Source, StepKind};
+use crate::resp::SlicedBody;
 use crate::stats::CallStats;
 use crate::store::keyspace::DbIndex;
 
@@ -13,7 +16,7 @@ use crate::store::keyspace::DbIndex;
 const FIXED_BYTES: u64 = 500;
 
 /// A step's nanoseconds and the size of its reply, or nothing if it was not run.
-pub type Cost = Option<(u64, usize)>;
+pub type Cost = Option<(u64, ReplySize)>;
 
 /// A command that has run.
 pub struct Timed {
@@ -24,6 +27,7 @@ pub struct Timed {
     pub db: DbIndex,
     pub nanos: u64,
     pub reply_bytes: usize,
+    pub sliced_body: Option<Arc<SlicedBody>>,
 }
 
 /// A quick division of a turn's time among its connections. Steps that were timed together count as equal.
@@ -105,23 +109,10 @@ impl Plan {
         request_bytes: impl Fn(Source) -> usize,
     ) -> Vec<Cost> {
         let mut costs = vec![None; self.len()];
-        let mut reply_bytes = vec![0; self.len()];
-        let mut replies: Vec<_> = self
-            .lanes
-            .iter_mut()
-            .map(|lane| lane.output().replies())
-            .collect();
-        for (from, bytes) in self.sources.iter().zip(&mut reply_bytes) {
-            if from.handling != ReplyHandling::Nothing {
-                *bytes = replies[usize::from(from.lane)]
-                    .next()
-                    .map_or(0, <[u8]>::len);
-            }
-        }
-        drop(replies);
+        let sizes = self.reply_sizes();
         let weight = |&place: &u32| {
             let source = self.steps[place as usize].source;
-            FIXED_BYTES + (request_bytes(source) + reply_bytes[place as usize]) as u64
+            FIXED_BYTES + (request_bytes(source) + sizes[place as usize].written) as u64
         };
         for lane in self.lanes.iter_mut() {
             let laps = std::mem::take(&mut lane.output().laps);
@@ -136,15 +127,30 @@ impl Plan {
                     };
                     costs[*place as usize] = lap
                         .nanos
-                        .map(|nanos| (share(nanos), reply_bytes[*place as usize]));
+                        .map(|nanos| (share(nanos), sizes[*place as usize].clone()));
                 }
             }
         }
         for &(place, step, nanos) in &self.answered {
             self.steps[place as usize] = step;
-            costs[place as usize] = Some((nanos, reply_bytes[place as usize]));
+            costs[place as usize] = Some((nanos, sizes[place as usize].clone()));
         }
         costs
+    }
+
+    /// The size of each step's reply.
+    fn reply_sizes(&mut self) -> Vec<ReplySize> {
+        let lanes = self.lanes.iter_mut();
+        let mut of_lanes: Vec<_> = lanes.map(|lane| lane.output().reply_sizes()).collect();
+        let sizes = self.sources.iter().map(|from| match from.handling {
+            ReplyHandling::Nothing => ReplySize::default(),
+            _ => of_lanes[usize::from(from.lane)].next().unwrap_or_default(),
+        });
+        let mut sizes: Vec<_> = sizes.collect();
+        for (place, kind) in &self.step_kinds {
+            sizes[*place as usize].borrowed += reduced_bytes(kind);
+        }
+        sizes
     }
 
     /// The commands among some steps. An EXEC comes after those that it ran.
@@ -153,10 +159,11 @@ impl Plan {
         for place in steps {
             let step = &self.steps[place];
             let source = self.steps[place].source;
-            let Some((command, (nanos, reply_bytes))) = source.tag.command().zip(costs[place])
+            let Some((command, (nanos, size))) = source.tag.command().zip(costs[place].clone())
             else {
                 continue;
             };
+            let reply_bytes = size.written + size.borrowed;
             if let Some(whole) = all.last_mut().filter(|_| source.tag.is_later_piece()) {
                 whole.source.spans += source.spans;
                 whole.nanos += nanos;
@@ -182,6 +189,7 @@ impl Plan {
                 db: step.db,
                 nanos,
                 reply_bytes,
+                sliced_body: size.body,
             });
         }
         all.sort_by_key(|timed| (timed.places.1, std::cmp::Reverse(timed.places.0)));

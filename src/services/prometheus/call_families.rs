@@ -6,7 +6,7 @@ use super::family::Source::{Count, Real, Series};
 use super::family::{MetricFamily, MetricKind, Scrape, counter, gauge};
 use super::redis_families::seconds;
 use super::samples::{Buckets, Samples};
-use crate::state::diagnostics::SlowEntry;
+use crate::state::diagnostics::LogEntry;
 use crate::stats::{CommandStats, Distribution};
 
 pub const COMMANDS: &[MetricFamily] = &[
@@ -49,7 +49,7 @@ pub const LATENCY: &[MetricFamily] = &[
         .doc("Entries in the slow log."),
     gauge("redis_slowlog_last_id", Count(|of| last_slow(of, |entry| entry.id)))
         .doc("The id of the slow log's newest entry, or 0."),
-    gauge("redis_last_slow_execution_duration_seconds", Real(|of| seconds(last_slow(of, |entry| entry.micros))))
+    gauge("redis_last_slow_execution_duration_seconds", Real(|of| seconds(last_slow(of, |entry| entry.amount))))
         .doc("How long the slow log's newest entry took, or 0."),
     gauge("redis_latency_spike_last", Series(&["event_name"], spike_times))
         .doc("When LATENCY last recorded the event."),
@@ -185,7 +185,7 @@ fn percentiles(scrape: &Scrape, samples: &mut Samples) {
     }
 }
 
-fn last_slow(scrape: &Scrape, metric: fn(&SlowEntry) -> u64) -> u64 {
+fn last_slow(scrape: &Scrape, metric: fn(&LogEntry) -> u64) -> u64 {
     let slow_log = scrape.server.diagnostics.slow_log();
     slow_log.entries.front().map_or(0, metric)
 }

@@ -26,7 +26,7 @@ pub use self::deferred::DeferredReply;
 pub use self::greeting::{Greeting, OWN_CAPABILITY};
 pub use self::limits::DropCause;
 use self::outbox::Outbox;
-pub use self::outbox::{Push, PushCause, WaitEnd};
+pub use self::outbox::{EndedWait, Push, PushCause, WaitEnd};
 pub use self::pause::{Pause, Paused};
 pub use self::peer::Peer;
 pub(in crate::state) use self::peer::Waiting;
@@ -218,7 +218,11 @@ impl Clients {
     pub fn unblock(&self, client: &Client, reply: Push, now: Millis) {
         self.blocked.fetch_sub(1, Ordering::Relaxed);
         let mut outbox = lock(&client.outbox);
-        outbox.ended = outbox.waiter.take().map(|waiter| (waiter, now));
+        outbox.ended = outbox.waiter.take().map(|waiter| EndedWait {
+            waiter,
+            at: now,
+            reply_bytes: 1 + reply.rest.len(),
+        });
         self.post(client, outbox, reply);
     }
 

@@ -60,8 +60,8 @@ pub struct Outbox {
     pub first_missed: Option<Position>,
     /// The command that the client is blocked in.
     pub waiter: Option<Arc<Waiter>>,
-    /// The command that the client was blocked in until just now, and when that ended.
-    pub ended: Option<(Arc<Waiter>, Millis)>,
+    /// The command that the client was blocked in until just now.
+    pub ended: Option<EndedWait>,
     /// A [`super::DeferredReply`] to the client's last command is still to come.
     pub is_deferred: bool,
 }
@@ -76,6 +76,12 @@ impl Outbox {
         self.pushes.push(push);
         self.bytes
     }
+}
+
+pub struct EndedWait {
+    pub waiter: Arc<Waiter>,
+    pub at: Millis,
+    pub reply_bytes: usize,
 }
 
 /// Why a wait ends without its command being served.

@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::catalog::{Args, CommandSpec, Merge, Registry, Traits};
-use crate::state::clients::Client;
-use crate::store::keyspace::{DbIndex, Router, Waiter};
+use crate::resp::SlicedBody;
+use crate::state::clients::{Client, EndedWait};
+use crate::store::keyspace::{DbIndex, Router};
 
 const REDACTED: &[u8] = b"(redacted)";
 
@@ -16,6 +17,8 @@ pub struct Call<'a> {
     pub nanos: u64,
     /// For a split command, this is the total size of the pieces before they were merged.
     pub reply_bytes: usize,
+    /// The rest of a reply that is encoded in slices.
+    pub sliced_body: Option<&'a SlicedBody>,
 }
 
 impl<'a> Call<'a> {
@@ -33,18 +36,18 @@ impl<'a> Call<'a> {
             db,
             nanos: 0,
             reply_bytes: 0,
+            sliced_body: None,
         }
     }
 
     /// A blocked command that has ended, with the time of all its runs.
-    pub fn of_waiter(client: &'a Client, waiter: &'a Waiter, router: &'a Router) -> Self {
+    pub fn of_waiter(client: &'a Client, ended: &'a EndedWait, router: &'a Router) -> Self {
+        let waiter = &ended.waiter;
+        let args = Args::new(&waiter.request.bytes, &waiter.request.spans, router);
         Self {
-            client,
-            command: Registry::by_id(waiter.command),
-            args: Args::new(&waiter.request.bytes, &waiter.request.spans, router),
-            db: waiter.db,
             nanos: client.activity.blocked_nanos.swap(0, Relaxed),
-            reply_bytes: 0,
+            reply_bytes: ended.reply_bytes,
+            ..Self::untimed(client, Registry::by_id(waiter.command), args, waiter.db)
         }
     }
 

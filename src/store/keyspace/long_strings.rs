@@ -12,8 +12,8 @@ use super::object::Object;
 use super::shared_string::SharedString;
 use super::slab::Handle;
 use super::{Db, Entry, FrozenString, Key, Kind, Str};
-use crate::primitives::sync::{Mutex, lock};
-use crate::resp::{Outcome, Reply, SlicedReply};
+use crate::primitives::sync::lock;
+use crate::resp::{Outcome, Reply, SlicedBody, SlicedReply};
 
 /// The least length at which a reply borrows a string. A shorter one is quicker to copy.
 pub const LENT_BYTES: usize = 8 * 1024;
@@ -40,7 +40,7 @@ impl Entries {
 pub enum Borrowed {
     String(Bytes),
     /// The body of a large reply. Only one copy of a turn's output takes it.
-    Body(Arc<Mutex<Option<SlicedReply>>>),
+    Body(Arc<SlicedBody>),
 }
 
 impl Borrowed {

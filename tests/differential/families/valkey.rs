@@ -49,7 +49,25 @@ pub const TEMPLATES: &[Template] = &[
            |(IDLE|MAXAGE) (9000|0|x)|SKIPME (YES|NO|MAYBE)|NOT-IDLE 1|junk 1}3 SKIPME NO").intact().unnested().often(),
     exact("CLIENT KILL NAME (a|b) [NOT-DB (0|x)|NOT-ID (0|1 2)|ID 900000 900001|IDLE 9000|FLAGS q] [SKIPME YES] NOT-USER default")
         .intact().unnested(),
+
+    compared(Type, "COMMANDLOG (HELP|(LEN|RESET|GET (-1|3|-2|x)) (SLOW|LARGE-REQUEST|LARGE-REPLY|junk))").intact(),
+    compared(Reduced(sizes_and_words), "CONFIG SET commandlog-request-larger-than <40..60> commandlog-reply-larger-than <8..30>
+           ; COMMANDLOG RESET large-request ; COMMANDLOG RESET large-reply
+           ; {(SET <key:sized> <text>|GET <key:sized>|MGET {<key:sized>}|EXISTS {<key:sized>}|ECHO <value>) ;}
+           COMMANDLOG GET -1 (large-request|large-reply)").unnested(),
 ];
+
+/// Of each entry of a command log, what the clock and the connection have no part in.
+fn sizes_and_words(reply: &Value) -> Value {
+    let entry = |entry: &Value| match entry.as_items() {
+        Some([_, _, size, words, ..]) => Value::Array(vec![size.clone(), words.clone()]),
+        _ => entry.clone(),
+    };
+    match reply.as_items() {
+        Some(entries) => Value::Array(entries.iter().map(entry).collect()),
+        None => reply.clone(),
+    }
+}
 
 fn line_count(reply: &Value) -> Value {
     Value::Int(reply.as_str().unwrap_or_default().lines().count() as i64)

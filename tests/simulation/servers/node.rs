@@ -30,7 +30,9 @@ pub fn configure(engine: &Engine, directives: &[(&str, &str)]) {
     let mut config = Config::clone(&engine.server.config.current());
     config.dir = "/data".into();
     // Which commands are slow depends on the real clock.
-    config.monitoring.slowlog_log_slower_than = -1;
+    config.monitoring.slow_log.threshold = -1;
+    // A turn that is shown to the logs charges a new waiter with its time, which the recorder takes for its being served.
+    config.monitoring.large_replies.threshold = -1;
     config.scripting.busy_reply_threshold = 0;
     for (name, value) in directives {
         Setting::find(name.as_bytes())

@@ -9,8 +9,8 @@ pub fn fields(report: &mut Report, context: &Context) {
     turns(report, context);
     let slow = context.server.diagnostics.slow_log().totals;
     report.field("slowlog_commands_count", slow.commands);
-    report.ratio("slowlog_commands_time_ms_max", slow.longest_micros, 1000);
-    report.ratio("slowlog_commands_time_ms_sum", slow.micros, 1000);
+    report.ratio("slowlog_commands_time_ms_max", slow.largest_amount, 1000);
+    report.ratio("slowlog_commands_time_ms_sum", slow.amount, 1000);
 }
 
 fn background(report: &mut Report, context: &Context) {
