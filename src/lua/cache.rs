@@ -102,6 +102,8 @@ impl Script {
 
 struct Entry {
     script: Arc<Script>,
+    /// The source is the shebang, if it has one, and then the code.
+    shebang: Box<[u8]>,
     code: Arc<[u8]>,
     retention: Retention,
     bytes: usize,
@@ -139,6 +141,11 @@ impl Cache {
         self.entries.values().map(|entry| &entry.script)
     }
 
+    pub fn source(&self, sha: &Sha) -> Option<Vec<u8>> {
+        let entry = self.entries.get(sha)?;
+        Some([&*entry.shebang, &entry.code].concat())
+    }
+
     /// A script with its code, which is its source without a shebang.
     pub(super) fn code(&self, sha: &Sha) -> Option<(Arc<Script>, Arc<[u8]>)> {
         let entry = self.entries.get(sha)?;
@@ -160,7 +167,7 @@ impl Cache {
     pub(super) fn add(
         &mut self,
         script: Script,
-        code: &[u8],
+        (shebang, code): (&[u8], &[u8]),
         retention: Retention,
         clock: u64,
     ) -> (Arc<Script>, u64) {
@@ -179,9 +186,10 @@ impl Cache {
         let script = Arc::new(script);
         let entry = Entry {
             script: Arc::clone(&script),
+            shebang: shebang.into(),
             code: code.into(),
             retention,
-            bytes: size_of::<Script>() + code.len() + bytecode,
+            bytes: size_of::<Script>() + shebang.len() + code.len() + bytecode,
         };
         self.entry_bytes += entry.bytes;
         self.entries.insert(script.sha, entry);

@@ -149,7 +149,8 @@ impl Runner {
         // Later uses of any script count as later than this arrival.
         let arrival = scripting.clock.fetch_add(2, Relaxed) + 1;
         let script = Script::new(sha, flags, bytecode);
-        let (script, evicted) = programs.cache.add(script, code, retention, arrival);
+        let parts = source.split_at(source.len() - code.len());
+        let (script, evicted) = programs.cache.add(script, parts, retention, arrival);
         scripting.note_evictions(evicted);
         drop(programs);
         Ok(self.keep(script, function, setting))

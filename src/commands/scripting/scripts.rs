@@ -21,6 +21,9 @@ const SCRIPT: &[Command] = &[
     ordered("script|exists", -3, exists)
         .tips(&[Tip::ToAllShards, Tip::MergeByAnd])
         .doc("sha1 [sha1 ...]", "Says which scripts are cached."),
+    ordered("script|show", 3, show)
+        .flags(Flags::STALE)
+        .doc("sha1", "Returns the source of a cached script."),
     ordered("script|flush", -2, flush)
         .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
         .doc("[ASYNC | SYNC]", "Empties the script cache."),
@@ -66,6 +69,12 @@ fn exists(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
         );
     }
     out.done()
+}
+
+fn show(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let programs = context.server.scripting.programs();
+    let source = Sha::parse(args.get(2)).and_then(|sha| programs.cache.source(&sha));
+    reply.bulk(&source.ok_or(Error::new("NOSCRIPT No matching script."))?)
 }
 
 fn flush(context: &Context, _: &mut Db, args: Args, reply: Reply) -> Outcome {

@@ -15,7 +15,7 @@ const COMMANDS: &[&str] = &[
     "trimslots",
     // Valkey's own.
     "client|import-source", "cluster|cancelslotmigrations", "cluster|flushslot",
-    "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan", "script|show",
+    "cluster|getslotmigrations", "cluster|migrateslots", "clusterscan",
 ];
 
 pub fn is_category(name: &[u8]) -> bool {

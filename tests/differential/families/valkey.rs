@@ -50,6 +50,8 @@ pub const TEMPLATES: &[Template] = &[
     exact("CLIENT KILL NAME (a|b) [NOT-DB (0|x)|NOT-ID (0|1 2)|ID 900000 900001|IDLE 9000|FLAGS q] [SKIPME YES] NOT-USER default")
         .intact().unnested(),
 
+    exact("SCRIPT LOAD ('return 1'|'#!lua flags=no-writes\nreturn 1')").intact().seldom(),
+    exact("SCRIPT SHOW ('e0e1f9fabfc9d4800c877a703b823ac0578ff8db'|'77F21361171213377CB083E2FFC2AE24FFDFF8FB'|<word>)").intact(),
     compared(Type, "COMMANDLOG (HELP|(LEN|RESET|GET (-1|3|-2|x)) (SLOW|LARGE-REQUEST|LARGE-REPLY|junk))").intact(),
     compared(Reduced(sizes_and_words), "CONFIG SET commandlog-request-larger-than <40..60> commandlog-reply-larger-than <8..30>
            ; COMMANDLOG RESET large-request ; COMMANDLOG RESET large-reply
