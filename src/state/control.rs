@@ -39,6 +39,8 @@ pub enum ControlRequest {
         may_wait: bool,
         deferred: Option<DeferredReply>,
     },
+    /// BGSAVE CANCEL.
+    CancelSave(DeferredReply),
     Rewrite(Option<DeferredReply>),
     /// FLUSHALL has run, so an empty RDB must be saved. `changes` is the shards' count of changes at that
     /// point.

@@ -22,7 +22,10 @@ pub const COMMANDS: &[Command] = &[
         .doc("", "Saves a snapshot, and replies once it is on the disk."),
     Command::new("bgsave", -1, Handler::Service(bgsave))
         .flags(NEEDS_DATA)
-        .doc("[SCHEDULE]", "Begins to save a snapshot."),
+        .doc(
+            "[SCHEDULE | CANCEL]",
+            "Begins to save a snapshot, or stops doing so.",
+        ),
     Command::new("lastsave", 1, Handler::Session(lastsave))
         .flags(Flags::ANY_TIME)
         .fast()
@@ -71,6 +74,15 @@ fn save(context: &Context, _: Args, reply: Reply) -> Outcome {
 }
 
 fn bgsave(context: &Context, args: Args, reply: Reply) -> Outcome {
+    if args.len() == 2 && args.is(1, "cancel") {
+        let in_transaction = Error::new("ERR BGSAVE CANCEL is not allowed inside a transaction");
+        let deferred = context.defer().ok_or(in_transaction)?;
+        context
+            .server
+            .control
+            .ask(ControlRequest::CancelSave(deferred));
+        return reply.encoder().done();
+    }
     let is_scheduled = args.is(1, "schedule");
     if args.len() > 1 + usize::from(is_scheduled) {
         return Err(Error::SYNTAX);

@@ -170,6 +170,7 @@ impl ControlThread {
                 Some(ControlRequest::BackgroundSave { may_wait, deferred }) => {
                     self.background_save(may_wait, deferred)
                 }
+                Some(ControlRequest::CancelSave(deferred)) => self.cancel_save(deferred),
                 Some(ControlRequest::Rewrite(deferred)) => self.background_rewrite(deferred),
                 Some(ControlRequest::Flushed { changes, deferred }) => {
                     self.save_empty_rdb(changes, deferred)

@@ -66,6 +66,21 @@ impl ControlThread {
         self.answer(deferred, |reply| reply.status(outcome?));
     }
 
+    /// Stops the running background save, or else forgets a scheduled one. A client's SAVE is left to finish.
+    pub(super) fn cancel_save(&mut self, deferred: DeferredReply) {
+        let outcome = if matches!(self.task(), Some(Task::Save(save)) if save.savers.is_empty()) {
+            self.cancel_job();
+            Ok("Background saving cancelled")
+        } else if std::mem::take(&mut self.server().saves.lock().saves.is_scheduled) {
+            Ok("Scheduled background saving cancelled")
+        } else {
+            Err(resp::Error::new(
+                "ERR Background saving is currently not in progress or scheduled",
+            ))
+        };
+        self.answer(Some(deferred), |reply| reply.status(outcome?));
+    }
+
     /// Writes an empty RDB after FLUSHALL. A running save is cancelled, because it would bring the keys back.
     pub(super) fn save_empty_rdb(&mut self, changes: u64, deferred: Option<DeferredReply>) {
         if matches!(self.task(), Some(Task::Save(_))) {

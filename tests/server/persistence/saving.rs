@@ -192,6 +192,30 @@ fn a_snapshot_that_flushall_interrupts_does_not_bring_the_keys_back() {
 }
 
 #[test]
+fn a_cancelled_save_leaves_the_old_file_and_is_no_failure() {
+    let folder = Folder::new();
+    let (server, mut client) = folder.start(&[]);
+    let idle = "ERR Background saving is currently not in progress";
+    assert_error(client.run("BGSAVE CANCEL"), idle);
+    fill(&mut client, "key", 0..MANY, "");
+    // A save that ends before it can be cancelled is tried again.
+    let mut saved = Value::NullBulk;
+    wait_until("a save is cancelled", || {
+        let lines = ["INCR attempt", "GET attempt", "BGSAVE", "BGSAVE CANCEL"];
+        let replies = client.pipeline(&lines.map(words));
+        let is_cancelled = replies[3] == Value::simple("Background saving cancelled");
+        if !is_cancelled {
+            saved = replies[1].clone();
+        }
+        is_cancelled
+    });
+    assert_eq!(status(&mut client, "rdb_bgsave_in_progress"), "0");
+    assert_eq!(status(&mut client, "rdb_last_bgsave_status"), "ok");
+    drop(server);
+    assert_eq!(folder.start(&[]).1.run("GET attempt"), saved);
+}
+
+#[test]
 fn deadlines_run_on_while_the_server_is_down() {
     for args in [&[], LOGGED] {
         let folder = Folder::new();
