@@ -78,6 +78,7 @@ pub struct ReplicationSettings {
     pub assumed_redis_version: Option<(u8, u8)>,
     pub priority: u32,
     pub is_announced: bool,
+    pub availability_zone: Vec<u8>,
     pub announced_host: Vec<u8>,
     pub announced_port: u16,
     pub sync_load: SyncLoad,
@@ -107,6 +108,7 @@ impl Default for ReplicationSettings {
             assumed_redis_version: None,
             priority: 100,
             is_announced: true,
+            availability_zone: Vec::new(),
             announced_host: Vec::new(),
             announced_port: 0,
             sync_load: SyncLoad::ByFreeMemory,
@@ -258,6 +260,19 @@ pub const DIRECTIVES: &[Directive] = &[
         get: |config| yes_or_no(config.replication.is_announced),
         set: |config, value| {
             parse_yes_or_no(value).map(|parsed| config.replication.is_announced = parsed)
+        },
+    },
+    Directive {
+        name: "availability-zone",
+        alias: None,
+        value: "NAME",
+        help: "The zone that HELLO and INFO report, by which Valkey's clients choose a replica near them to read from.",
+        access: Access::Live,
+        flags: Flags::OF_VALKEY,
+        get: |config| config.replication.availability_zone.clone(),
+        set: |config, value| {
+            config.replication.availability_zone = value.into();
+            Ok(())
         },
     },
     Directive {

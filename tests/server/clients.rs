@@ -138,3 +138,21 @@ fn client_reply_silences_commands_that_still_run() {
     assert_eq!(client.read(), Value::ok());
     assert_eq!(client.read(), Value::bulks(&["2", "2", "3"]));
 }
+
+#[test]
+fn hello_and_info_give_the_availability_zone_while_one_is_set() {
+    let server = Server::start(&["--availability-zone", "east-1a"]);
+    let mut client = server.client();
+    for zone in [Some("east-1a"), None] {
+        let hello = client.run("HELLO");
+        assert_eq!(
+            hello.field("availability_zone").and_then(Value::as_str),
+            zone
+        );
+        assert_eq!(
+            client.run("INFO server").info_field("availability_zone"),
+            zone
+        );
+        client.call(&["CONFIG", "SET", "availability-zone", ""]);
+    }
+}

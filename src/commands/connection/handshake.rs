@@ -118,7 +118,9 @@ fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
     client.change_mode(|mode| mode.protocol = protocol);
 
     let has_role = context.config.sentinel.is_none();
-    let mut fields = reply.in_protocol(protocol).map(6 + usize::from(has_role));
+    let zone = &context.config.replication.availability_zone;
+    let count = 6 + usize::from(has_role) + usize::from(!zone.is_empty());
+    let mut fields = reply.in_protocol(protocol).map(count);
     fields.field("server").bulk(b"redis");
     fields.field("version").bulk(REDIS_VERSION.as_bytes());
     fields.field("proto").int(protocol as i64);
@@ -131,5 +133,8 @@ fn hello(context: &Context, args: Args, reply: Reply) -> Outcome {
             .bulk(if is_replica { b"replica" } else { b"master" });
     }
     crate::commands::extensions::write_modules(fields.field("modules"));
+    if !zone.is_empty() {
+        fields.field("availability_zone").bulk(zone);
+    }
     fields.done()
 }

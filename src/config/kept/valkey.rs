@@ -29,7 +29,6 @@ pub const GROUPS: &[Group] = &[
         integer("cluster-slot-migration-log-max-len", "1000", 0, LONG).hidden(),
         kept("slot-migration-max-failover-repl-bytes", "0", ValueSyntax::Other("BYTES", size_or_none)).hidden(),
     ]),
-    feature("availability zones", &[string("availability-zone").hidden()]),
     feature("Multipath TCP", &[flag("mptcp", "no").hidden().at_start(), flag("repl-mptcp", "no").hidden().at_start()]),
     feature("RDMA", &[
         integer("rdma-port", "0", 0, 65535).hidden(),

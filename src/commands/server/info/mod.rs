@@ -204,6 +204,9 @@ fn server(report: &mut Report, context: &Context, _: &[ShardReport]) {
     report.field("process_supervised", supervisor);
     report.field("run_id", &identity.run_id);
     report.field("tcp_port", config.client_ports().first().unwrap_or(&0));
+    if let zone @ [_, ..] = &config.replication.availability_zone[..] {
+        report.field("availability_zone", zone.escape_ascii());
+    }
     report.field("server_time_usec", context.date_micros());
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / 86_400);
