@@ -2,6 +2,7 @@
 //! test has many short rounds on new servers, since later writes would cover up a wrong record.
 
 mod audit;
+mod following;
 mod streams;
 mod timed;
 
@@ -60,6 +61,10 @@ fn peer(settings: &Settings) -> Launch {
 
 /// Commands on data, for [`feed`], that leave only what `holder` can hold.
 fn plain_commands(settings: &mut Settings, holder: Peer) -> Generator {
+    Generator::new(plain_templates(settings, holder), settings.seed)
+}
+
+fn plain_templates(settings: &mut Settings, holder: Peer) -> Vec<Template> {
     settings.families.retain(|it| !NOT_DATA.contains(&it.name));
     let is_plain = |it: &Template| it.delivery == Delivery::Plain && suits(holder, it);
     // Valkey may store members from a negative offset, and logs the command as it was sent.
@@ -72,7 +77,7 @@ fn plain_commands(settings: &mut Settings, holder: Peer) -> Generator {
         .filter(is_plain)
         .filter(agrees)
         .filter(loads);
-    Generator::new(templates, settings.seed)
+    templates.collect()
 }
 
 /// Sends about that many commands to one server, whatever it replies.

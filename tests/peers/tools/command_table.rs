@@ -13,6 +13,19 @@ const LEFT_OUT: &[&str] = &[
     "pfselftest",
 ];
 
+/// What Valkey has besides: its own tools for a cluster, and a mode for importing data.
+const LEFT_OUT_OF_VALKEYS: &[&str] = &[
+    "client|import-source",
+    "clusterscan",
+    "cluster|cancelslotmigrations",
+    "cluster|flushslot",
+    "cluster|getslotmigrations",
+    "cluster|migrateslots",
+    "cluster|replicate NO",
+    "cluster|replicate ONE",
+    "cluster|setslot TIMEOUT",
+];
+
 /// Redis's commands and options that begin with one of these may be missing, because they are being built.
 const BEING_BUILT: &[&str] = &[
     "ar",
@@ -59,6 +72,7 @@ fn missing_from(peer: Peer) -> Vec<String> {
     theirs
         .difference(&ours)
         .filter(is_worth_naming)
+        .filter(|word| !BEING_BUILT.iter().any(|start| word.starts_with(start)))
         .cloned()
         .collect()
 }
@@ -66,9 +80,15 @@ fn missing_from(peer: Peer) -> Vec<String> {
 #[test]
 #[ignore = "needs Redis and Valkey"]
 fn every_command_and_option_of_redis_is_here() {
-    let mut missing = missing_from(Peer::Redis);
-    missing.retain(|word| !BEING_BUILT.iter().any(|start| word.starts_with(start)));
-    assert_eq!(missing, LEFT_OUT);
+    assert_eq!(missing_from(Peer::Redis), LEFT_OUT);
+}
+
+#[test]
+#[ignore = "needs Redis and Valkey"]
+fn every_command_and_option_of_valkey_is_here() {
+    let mut missing = missing_from(Peer::Valkey);
+    missing.retain(|word| !LEFT_OUT.contains(&word.as_str()));
+    assert_eq!(missing, LEFT_OUT_OF_VALKEYS);
 }
 
 /// Each command and subcommand, with its arity, its flags, its categories and the uses of its keys.
