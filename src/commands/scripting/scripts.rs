@@ -38,7 +38,7 @@ const SCRIPT: &[Command] = &[
     Command::new("script|debug", 3, Handler::Session(debug))
         .flags(Flags::NOSCRIPT)
         .doc(
-            "YES | SYNC | NO",
+            "<YES | SYNC | NO>",
             "Refuses all but NO, since there is no debugger.",
         ),
     Command::help("script|help"),

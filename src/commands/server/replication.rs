@@ -27,12 +27,12 @@ pub const COMMANDS: &[Command] = &[
     Command::new("replicaof", 3, Handler::Server(replicaof))
         .flags(WHILE_STALE.union(Flags::NO_ASYNC_LOADING))
         .doc(
-            "host port | NO ONE",
+            "<host port | NO ONE>",
             "Makes the server a replica of another, or a primary.",
         ),
     Command::new("slaveof", 3, Handler::Server(replicaof))
         .flags(WHILE_STALE.union(Flags::NO_ASYNC_LOADING))
-        .doc("host port | NO ONE", "The older name of REPLICAOF."),
+        .doc("<host port | NO ONE>", "The older name of REPLICAOF."),
     Command::new("role", 1, Handler::Session(role))
         .flags(Flags::ANY_TIME.union(Flags::NOSCRIPT))
         .fast()
