@@ -210,6 +210,9 @@ fn replay_takes_what_no_client_may_send() {
         "HSETEX h FXX FXX KEEPTTL KEEPTTL FIELDS 1 f 1",
         "HINCRBY h f 1",
         "HPEXPIREAT h 9000000000000000 XX GT FIELDS 1 f",
+        "MSETEX 1 s 1 EX 100 PXAT 7000000000000",
+        "RPUSH l a b",
+        "LSET l 4294967297 c",
     ] {
         encode_command(&mut log, &words(line));
     }
@@ -221,6 +224,8 @@ fn replay_takes_what_no_client_may_send() {
     for field in ["length", "iids-added"] {
         assert_eq!(info.field(field), Some(&Value::Int(3)), "{field}");
     }
+    assert_eq!(client.run("EXPIRETIME s"), Value::Int(7_000_000_000));
+    assert_eq!(client.run("LRANGE l 0 -1"), Value::bulks(&["a", "c"]));
     assert_eq!(client.run("HGET h f"), Value::bulk("2"));
     let latest = Value::Array(vec![Value::Int((1 << 48) - 1)]);
     assert_eq!(client.run("HPEXPIRETIME h FIELDS 1 f"), latest);

@@ -36,9 +36,17 @@ pub const COMMANDS: &[Command] = &[
 
 fn lset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let limits = db.limits();
+    let is_replaying = db.is_replaying();
     let mut list = db.edit::<List>(args.key(1), Event::list("lset"))?;
     let len = list.get().ok_or(Error::NO_SUCH_KEY)?.len();
-    let index = resolve_index(args.int(2)?, len).ok_or(Error::new("ERR index out of range"))?;
+    // Valkey keeps only the low 32 bits of the index, and logs the command as it was sent.
+    let index = args.int(2)?;
+    let index = if is_replaying {
+        (index as i32).into()
+    } else {
+        index
+    };
+    let index = resolve_index(index, len).ok_or(Error::new("ERR index out of range"))?;
     list.change().set(index, args.get(3), limits);
     reply.ok()
 }

@@ -178,7 +178,11 @@ fn msetex(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     if end > args.len() {
         return Err(Error::new("ERR wrong number of key-value pairs"));
     }
-    let options = SetOptions::parse(args.options(end), Dialect::MSetEx)?;
+    let dialect = match db.is_replaying() {
+        true => Dialect::LoggedMSetEx,
+        false => Dialect::MSetEx,
+    };
+    let options = SetOptions::parse(args.options(end), dialect)?;
     store_all(db, args, 2..end, options, reply)
 }
 

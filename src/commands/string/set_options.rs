@@ -12,6 +12,8 @@ use crate::store::keyspace::{Db, Key};
 pub enum Dialect {
     Set,
     MSetEx,
+    /// When a time is given twice, Valkey logs both, in different units. The last one counts.
+    LoggedMSetEx,
     GetEx,
 }
 
@@ -103,6 +105,7 @@ impl<'a> SetOptions<'a> {
             let agrees = match &*word {
                 other if let Some(unit) = Unit::named(other) => {
                     options.live(Lifetime::Limited(unit, words.value()?))
+                        || dialect == Dialect::LoggedMSetEx
                 }
                 b"KEEPTTL" if stores => options.live(Lifetime::Keep),
                 b"PERSIST" if !stores => options.live(Lifetime::Persist),
