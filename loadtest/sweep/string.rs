@@ -22,6 +22,7 @@ pub const GROUPS: &[Group] = &[
         row(&[("APPEND <key> text", Positive), ("SET <same-key> <value>", Status)]),
         row(&[("GETDEL <key>", Any), ("SETNX <same-key> <value>", Integer)]),
         row(&[("DELEX <key> IFEQ <value>", Integer), ("SET <same-key> <value>", Status)]),
+        row(&[("DELIFEQ <key> <value>", Integer), ("SET <same-key> <value>", Status)]),
         row(&[("SET <key> <value> EX 3600", Status)]).label("ex"),
         row(&[("SETEX <key> 3600 <value>", Status)]),
         row(&[("PSETEX <key> 3600000 <value>", Status)]),
@@ -37,6 +38,10 @@ pub const GROUPS: &[Group] = &[
         row(&[("INCRBY <key> 5", Positive)]),
         row(&[("DECRBY <key> 5", Positive)]),
         row(&[("INCRBYFLOAT <key> 0.1", Bulk)]),
+    ]),
+    group("SET <key> <id> EX 3600", &[SHORT], Bounded, &[
+        row(&[("INCREX <key> BYINT 5 UBOUND 9000000000000 EX 3600 ENX", Array)]),
+        row(&[("INCREX <key> BYFLOAT 0.1 LBOUND 0 SATURATE EX 3600", Array)]).label("float"),
     ]),
     group("SET <key> <value>", &[HUGE], Whole, &[
         row(&[("GET <key>", Bulk)]),

@@ -491,18 +491,13 @@ impl Session {
     #[inline(never)]
     fn collect_pushes(&mut self, turn: &mut Turn, engine: &Engine, end: usize, out: &mut Vec<u8>) {
         let outbox = self.client.take_pushes(turn.horizon());
-        if let Some((waiter, at)) = &outbox.ended {
-            let call = Call::of_waiter(&self.client, waiter, &engine.router);
+        if let Some(ended) = &outbox.ended {
+            let call = Call::of_waiter(&self.client, ended, &engine.router);
             engine
                 .server
                 .diagnostics
-                .note_duration(&call, &turn.config, *at);
-            let reply = outbox.pushes.iter().find(|push| push.is_reply());
-            let reply_bytes = reply.map_or(0, |push| 1 + push.rest.len());
-            (engine.server.diagnostics.slot_stats).note_wait(Call {
-                reply_bytes,
-                ..call
-            });
+                .note_end(&call, &turn.config, ended.at);
+            engine.server.diagnostics.slot_stats.note_wait(call);
         }
         let is_muted = self
             .blocked

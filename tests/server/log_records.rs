@@ -74,6 +74,14 @@ fn strings_and_keys_are_logged_with_absolute_deadlines() {
         ("GETSET a 4", "SET a 4"),
         ("DELEX a IFEQ 4", "DEL a"),
         ("SET a 1 PXAT 1", ""),
+        ("SET a 5", "="),
+        ("DELIFEQ a 4", ""),
+        ("DELIFEQ a 5", "DEL a"),
+        ("INCREX a BYINT 5 UBOUND 3 EX 100", ""),
+        ("INCREX a BYINT 5 UBOUND 3 SATURATE EXAT 7000000000", "SET a 3 PXAT 7000000000000"),
+        ("INCREX a BYFLOAT 0.5 EX 100 ENX", "SET a 3.5 PXAT 7000000000000"),
+        ("INCREX a BYFLOAT 0.5 PERSIST", "SET a 4"),
+        ("INCREX a PXAT 1", "DEL a"),
         ("MSET a c b a", "SET a c ; SET b a"),
         ("BITOP OR c a b", "="),
         ("BITOP ANDOR c a b", "BITOP OR ? b ; BITOP AND c a ? ; DEL ?"),
@@ -101,6 +109,8 @@ fn fields_are_logged_as_values_deadlines_and_deletions() {
         ("HGETEX h EX 200 FIELDS 1 a", "HPEXPIREAT h +200 FIELDS 1 a"),
         ("HEXPIRE h 0 FIELDS 2 a z", "HDEL h a"),
         ("HSETEX h PXAT 1 FIELDS 1 z 1", ""),
+        ("HSETEX h NX FIELDS 1 e 5", ""),
+        ("HSETEX h XX FIELDS 1 e 5", "HSET h e 5"),
         ("HGETDEL h FIELDS 2 b z", "HDEL h b"),
     ]);
 }
@@ -133,6 +143,7 @@ fn pops_and_stores_are_logged_in_forms_that_replay_alike() {
         ("ZRANGESTORE y z [c + BYLEX", "ZRANGESTORE y z 1 1"),
         ("ZMPOP 1 z MAX COUNT 9", "ZPOPMAX z 2"),
         ("GEOADD g 13 38 a", "="),
+        ("GEOSEARCHSTORE near g BYPOLYGON 3 12 37 15 37 13 40", "ZADD near 3479065152021743 a"),
         ("GEOSEARCHSTORE n g FROMMEMBER a BYRADIUS 1 KM STOREDIST", "ZADD n 0 a"),
         ("GEOSEARCHSTORE n g FROMMEMBER a BYRADIUS 1 KM", "="),
     ]);
@@ -196,8 +207,12 @@ fn replay_takes_what_no_client_may_send() {
         "XADD x MAXLEN = 9 LIMIT 5 3-0 a b",
         "XIDMPRECORD x p i 3-0",
         "HSETEX h PXAT 1 FIELDS 1 f 1",
+        "HSETEX h FXX FXX KEEPTTL KEEPTTL FIELDS 1 f 1",
         "HINCRBY h f 1",
         "HPEXPIREAT h 9000000000000000 XX GT FIELDS 1 f",
+        "MSETEX 1 s 1 EX 100 PXAT 7000000000000",
+        "RPUSH l a b",
+        "LSET l 4294967297 c",
     ] {
         encode_command(&mut log, &words(line));
     }
@@ -209,6 +224,8 @@ fn replay_takes_what_no_client_may_send() {
     for field in ["length", "iids-added"] {
         assert_eq!(info.field(field), Some(&Value::Int(3)), "{field}");
     }
+    assert_eq!(client.run("EXPIRETIME s"), Value::Int(7_000_000_000));
+    assert_eq!(client.run("LRANGE l 0 -1"), Value::bulks(&["a", "c"]));
     assert_eq!(client.run("HGET h f"), Value::bulk("2"));
     let latest = Value::Array(vec![Value::Int((1 << 48) - 1)]);
     assert_eq!(client.run("HPEXPIRETIME h FIELDS 1 f"), latest);

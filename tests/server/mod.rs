@@ -7,6 +7,7 @@ mod blocking;
 mod cache;
 mod clients;
 mod command_line;
+mod command_log;
 mod compression;
 mod configuration;
 mod databases;
@@ -71,7 +72,7 @@ fn spread_server(shards: usize) -> Server {
     Server::start(&["--spread", "always", "--shards", &shards.to_string()])
 }
 
-fn words(line: &str) -> Vec<String> {
+pub fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(str::to_owned).collect()
 }
 

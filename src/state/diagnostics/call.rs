@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::catalog::{Args, CommandSpec, Merge, Registry, Traits};
-use crate::state::clients::Client;
-use crate::store::keyspace::{DbIndex, Router, Waiter};
+use crate::resp::SlicedBody;
+use crate::state::clients::{Client, EndedWait};
+use crate::store::keyspace::{DbIndex, Router};
 
 const REDACTED: &[u8] = b"(redacted)";
 
@@ -14,7 +15,10 @@ pub struct Call<'a> {
     pub args: Args<'a>,
     pub db: DbIndex,
     pub nanos: u64,
+    /// For a split command, this is the total size of the pieces before they were merged.
     pub reply_bytes: usize,
+    /// The rest of a reply that is encoded in slices.
+    pub sliced_body: Option<&'a SlicedBody>,
 }
 
 impl<'a> Call<'a> {
@@ -32,18 +36,18 @@ impl<'a> Call<'a> {
             db,
             nanos: 0,
             reply_bytes: 0,
+            sliced_body: None,
         }
     }
 
     /// A blocked command that has ended, with the time of all its runs.
-    pub fn of_waiter(client: &'a Client, waiter: &'a Waiter, router: &'a Router) -> Self {
+    pub fn of_waiter(client: &'a Client, ended: &'a EndedWait, router: &'a Router) -> Self {
+        let waiter = &ended.waiter;
+        let args = Args::new(&waiter.request.bytes, &waiter.request.spans, router);
         Self {
-            client,
-            command: Registry::by_id(waiter.command),
-            args: Args::new(&waiter.request.bytes, &waiter.request.spans, router),
-            db: waiter.db,
             nanos: client.activity.blocked_nanos.swap(0, Relaxed),
-            reply_bytes: 0,
+            reply_bytes: ended.reply_bytes,
+            ..Self::untimed(client, Registry::by_id(waiter.command), args, waiter.db)
         }
     }
 
@@ -51,16 +55,15 @@ impl<'a> Call<'a> {
         self.reply_bytes == 0 && self.command.has(Traits::MAY_BLOCK)
     }
 
-    /// The size of the request, as an array of bulk strings.
-    pub(super) fn received_bytes(&self) -> u64 {
+    /// The size of the request, encoded as an array of bulk strings.
+    pub(super) fn request_size(&self) -> u64 {
         let words = self.args.from(0);
         let words = words.map(|word| header(word.len()) + word.len() as u64 + 2);
         header(self.args.len()) + words.sum::<u64>()
     }
 
-    /// The size of the reply as sent. For a split command, `reply_bytes` is only the total size of the pieces before
-    /// they were merged.
-    pub(super) fn sent_bytes(&self) -> u64 {
+    /// The size of the reply as it is sent.
+    pub(super) fn reply_size(&self) -> u64 {
         let bytes = self.reply_bytes as u64;
         match self.command.merge {
             Some(Merge::Array) => header(self.args.len() - 1) + bytes,

@@ -119,7 +119,7 @@ impl HotKeys {
         if !self.is_active() {
             return;
         }
-        let bytes = call.received_bytes() + call.sent_bytes();
+        let bytes = call.request_size() + call.reply_size();
         let mut keys = SmallVec::<[_; 4]>::new();
         call.command.for_each_key(&call.args, |at, usage| {
             if !usage.contains(KeyUse::NOT_KEY) {

@@ -55,8 +55,8 @@ impl SlotStats {
     pub fn note(&self, slot: Slot, call: &Call) {
         if !call.has_begun_to_wait() {
             let is_answered = !call.client.peer.is_primary();
-            let sent = if is_answered { call.sent_bytes() } else { 0 };
-            self.add(slot, [call.nanos, call.received_bytes(), sent]);
+            let sent = if is_answered { call.reply_size() } else { 0 };
+            self.add(slot, [call.nanos, call.request_size(), sent]);
         }
     }
 
