@@ -3,7 +3,7 @@
 bitflags::bitflags! {
     /// The classes that `notify-keyspace-events` chooses between.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct EventClass: u16 {
+    pub struct EventClass: u32 {
         const GENERIC = 1;
         const STRING = 1 << 1;
         const LIST = 1 << 2;
@@ -21,13 +21,17 @@ bitflags::bitflags! {
         /// These two choose the channels that events go to.
         const KEYSPACE = 1 << 14;
         const KEYEVENT = 1 << 15;
+        const ARRAY = 1 << 31;
     }
 }
 
 impl EventClass {
-    /// In the order that Redis shows them. `A` stands for the first ten.
-    const LETTERS: [(u8, Self); 17] = [
-        (b'A', Self::from_bits_truncate((1 << 10) - 1)),
+    /// In the order that Redis shows them. `A` stands for those from `g` to `a`.
+    const LETTERS: [(u8, Self); 18] = [
+        (
+            b'A',
+            Self::from_bits_truncate((1 << 10) - 1).union(Self::ARRAY),
+        ),
         (b'g', Self::GENERIC),
         (b'$', Self::STRING),
         (b'l', Self::LIST),
@@ -38,6 +42,7 @@ impl EventClass {
         (b'e', Self::EVICTED),
         (b't', Self::STREAM),
         (b'd', Self::MODULE),
+        (b'a', Self::ARRAY),
         (b'n', Self::NEW),
         (b'o', Self::OVERWRITTEN),
         (b'c', Self::TYPE_CHANGED),
@@ -141,6 +146,10 @@ impl Event {
 
     pub const fn sorted_set(name: &'static str) -> Self {
         Self::new(EventClass::SORTED_SET, name)
+    }
+
+    pub const fn array(name: &'static str) -> Self {
+        Self::new(EventClass::ARRAY, name)
     }
 
     pub const fn module(name: &'static str) -> Self {
