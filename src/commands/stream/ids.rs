@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use smallvec::SmallVec;
 
 use crate::catalog::Args;
-use crate::primitives::number::parse_int;
+use crate::primitives::number::parse_unsigned;
 use crate::resp::Error;
 use crate::store::types::stream::StreamId;
 
@@ -62,7 +62,7 @@ impl NewId {
         match text {
             b"*" => Ok(Self::Automatic),
             [millis @ .., b'-', b'*'] if text.len() <= MAX_TEXT_LEN => {
-                let millis = number(millis).ok_or(INVALID)?;
+                let millis = parse_unsigned(millis).ok_or(INVALID)?;
                 Ok(Self::Within { millis })
             }
             _ => exact(text).map(Self::Exact),
@@ -99,22 +99,16 @@ fn or_extreme(text: &[u8], sequence: u64) -> Result<StreamId, Error> {
 #[inline]
 fn with_default_sequence(text: &[u8], default: u64) -> Result<StreamId, Error> {
     let (millis, sequence) = match text.iter().position(|&byte| byte == b'-') {
-        Some(dash) => (number(&text[..dash]), number(&text[dash + 1..])),
-        None => (number(text), Some(default)),
+        Some(dash) => (
+            parse_unsigned(&text[..dash]),
+            parse_unsigned(&text[dash + 1..]),
+        ),
+        None => (parse_unsigned(text), Some(default)),
     };
     match (millis, sequence) {
         (Some(millis), Some(sequence)) if text.len() <= MAX_TEXT_LEN => {
             Ok(StreamId::new(millis, sequence))
         }
         _ => Err(INVALID),
-    }
-}
-
-/// Unlike other integers, these may have leading blanks, a plus sign and leading zeros.
-#[inline]
-fn number(text: &[u8]) -> Option<u64> {
-    match parse_int(text) {
-        Some(number) => u64::try_from(number).ok(),
-        None => str::from_utf8(text.trim_ascii_start()).ok()?.parse().ok(),
     }
 }

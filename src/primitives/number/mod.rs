@@ -24,6 +24,21 @@ pub fn parse_int(text: &[u8]) -> Option<i64> {
     }
 }
 
+/// Reads a stream ID's part or an array's index. Unlike other integers, these may have leading blanks, a plus sign
+/// and leading zeros. A negative number is refused only in its canonical spelling, and otherwise wraps, as in C.
+#[inline]
+pub fn parse_unsigned(text: &[u8]) -> Option<u64> {
+    if let Some(number) = parse_int(text) {
+        return u64::try_from(number).ok();
+    }
+    let read = |digits| str::from_utf8(digits).ok()?.parse::<u64>().ok();
+    match text.trim_ascii_start() {
+        [b'-', b'+', ..] => None,
+        [b'-', digits @ ..] => read(digits).map(u64::wrapping_neg),
+        digits => read(digits),
+    }
+}
+
 /// Reads up to 19 digits, which is as many as cannot overflow.
 #[inline]
 fn parse_digits(digits: &[u8]) -> Option<u64> {
