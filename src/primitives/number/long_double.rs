@@ -1,6 +1,9 @@
-//! The 80-bit floats of INCRBYFLOAT and HINCRBYFLOAT, with the same results on every processor.
+//! The 80-bit floats of INCRBYFLOAT, HINCRBYFLOAT and AROP, with the same results on every processor.
 
-use rustc_apfloat::{Float, ieee::X87DoubleExtended};
+use std::io::Write;
+
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert};
 
 use super::literal::{Literal, Notation};
 
@@ -12,7 +15,7 @@ const DECIMALS: u32 = 17;
 const DECIMAL_UNIT: u64 = 10u64.pow(DECIMALS);
 
 /// An x87 extended-precision number. It may be infinite, but is never NaN.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct LongDouble(X87DoubleExtended);
 
 impl LongDouble {
@@ -33,15 +36,84 @@ impl LongDouble {
 
     /// The sum, unless it is infinite or NaN.
     pub fn checked_add(self, other: Self) -> Option<Self> {
+        self.plus(other).filter(|sum| sum.is_finite())
+    }
+
+    /// The sum, unless it is NaN.
+    pub fn plus(self, other: Self) -> Option<Self> {
         let sum = (self.0 + other.0).value;
-        sum.is_finite().then_some(Self(sum))
+        (!sum.is_nan()).then_some(Self(sum))
+    }
+
+    /// The same number as a double, which must not be NaN.
+    pub fn of_double(double: f64) -> Self {
+        let double = Double::from_bits(double.to_bits().into());
+        Self(double.convert(&mut false).value)
+    }
+
+    /// The whole part, if the number is in the range of an integer.
+    pub fn truncate(self) -> Option<i64> {
+        let range = Self::from(i64::MIN)..=Self::from(i64::MAX);
+        range
+            .contains(&self)
+            .then(|| self.0.to_i128(64).value as i64)
+    }
+
+    /// The significand, and the power of two that it is multiplied by.
+    fn parts(self) -> (u64, i32) {
+        let bits = self.0.to_bits();
+        (bits as u64, ((bits >> 64) as i32 & 0x7fff).max(1) - BIAS)
+    }
+
+    /// Appends the number as C's `%.17Lg` does.
+    pub fn push_general(self, out: &mut Vec<u8>) {
+        if self.0.is_negative() {
+            out.push(b'-');
+        }
+        if self.0.is_zero() || !self.is_finite() {
+            return out.extend_from_slice(if self.is_finite() { b"0" } else { b"inf" });
+        }
+        let (digits, exponent) = self.significant_digits();
+        let is_plain = (-4..DECIMALS as i32).contains(&exponent);
+        // How many of the digits come before the point.
+        let whole = if is_plain { exponent + 1 } else { 1 };
+        let mut buffer = itoa::Buffer::new();
+        let (before, after) = buffer.format(digits).split_at(whole.max(0) as usize);
+        out.extend_from_slice(if whole > 0 { before.as_bytes() } else { b"0" });
+        let after = after.trim_end_matches('0');
+        if !after.is_empty() {
+            out.push(b'.');
+            out.extend((whole..0).map(|_| b'0').chain(after.bytes()));
+        }
+        if !is_plain {
+            _ = write!(out, "e{exponent:+03}");
+        }
+    }
+
+    /// The first 17 digits of a finite number other than zero, rounded to even, and the first one's power of ten.
+    fn significant_digits(self) -> (u64, i32) {
+        let (significand, exponent) = self.parts();
+        // To halve a number is to multiply it by five and move the point.
+        let base = if exponent < 0 { 5 } else { 2 };
+        let mut all = Vec::with_capacity(96);
+        push_product(&mut all, significand, base, exponent.unsigned_abs());
+        let mut power = all.len() as i32 - 1 + exponent.min(0);
+        let (kept, dropped) = all.split_at(DECIMALS as usize);
+        let mut digits = (kept.iter()).fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
+        digits += u64::from(match dropped {
+            [b'5', rest @ ..] => digits % 2 == 1 || rest.iter().any(|&digit| digit != b'0'),
+            _ => dropped[0] > b'5',
+        });
+        if digits == DECIMAL_UNIT {
+            digits /= 10;
+            power += 1;
+        }
+        (digits, power)
     }
 
     /// Appends the number rounded to 17 decimals, with no exponent and no trailing zero.
     pub fn push_text(self, out: &mut Vec<u8>) {
-        let bits = self.0.to_bits();
-        let significand = bits as u64;
-        let exponent = ((bits >> 64) as i32 & 0x7fff) - BIAS;
+        let (significand, exponent) = self.parts();
         let (whole, decimals) = match exponent {
             ..0 => round_to_decimals(significand, exponent.unsigned_abs()),
             _ => (significand, 0),
@@ -53,7 +125,7 @@ impl LongDouble {
             return out.extend_from_slice(b"inf");
         }
         if exponent > 0 {
-            return push_huge(out, significand, exponent.unsigned_abs());
+            return push_product(out, significand, 2, exponent.unsigned_abs());
         }
         out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
         if decimals != 0 {
@@ -118,17 +190,18 @@ fn round_to_decimals(significand: u64, shift: u32) -> (u64, u64) {
     ((scaled / unit) as u64, (scaled % unit) as u64)
 }
 
-/// Appends every digit of `significand * 2^shift`.
-fn push_huge(out: &mut Vec<u8>, significand: u64, mut shift: u32) {
+/// Appends every digit of `significand * base^power`, which must have more than 17.
+fn push_product(out: &mut Vec<u8>, significand: u64, base: u64, mut power: u32) {
     let unit = u128::from(DECIMAL_UNIT);
     // Groups of 17 digits, the least significant first.
     let mut groups = vec![significand % DECIMAL_UNIT, significand / DECIMAL_UNIT];
-    while shift > 0 {
-        let step = shift.min(56);
-        shift -= step;
+    while power > 0 {
+        let step = power.min(DECIMAL_UNIT.ilog(base));
+        power -= step;
+        let factor = u128::from(base.pow(step));
         let mut carry = 0;
         for group in &mut groups {
-            let wide = (u128::from(*group) << step) + carry;
+            let wide = u128::from(*group) * factor + carry;
             *group = (wide % unit) as u64;
             carry = wide / unit;
         }
@@ -152,6 +225,26 @@ fn push_padded(out: &mut Vec<u8>, group: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_general_form_has_seventeen_digits_without_trailing_zeros() {
+        for (double, expected) in [
+            (0.0, "0"),
+            (-0.0, "-0"),
+            (0.1, "0.10000000000000001"),
+            (-45537104180.699, "-45537104180.698997"),
+            (1e-4, "0.0001"),
+            (1e-5, "1.0000000000000001e-05"),
+            (1e16, "10000000000000000"),
+            (1e17, "1e+17"),
+            (2f64.powi(-25), "2.9802322387695312e-08"),
+            (5e-324, "4.9406564584124654e-324"),
+        ] {
+            let mut text = Vec::new();
+            LongDouble::of_double(double).push_general(&mut text);
+            assert_eq!(String::from_utf8(text).unwrap(), expected);
+        }
+    }
 
     #[test]
     fn the_short_way_rounds_as_the_general_one() {
