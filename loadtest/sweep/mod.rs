@@ -1,6 +1,7 @@
 //! The sweep: every data command, at pipeline 64, on small and large data whose sizes come from the
 //! seed. A file for each family lists its operations. The server's command table says what they must cover.
 
+mod array;
 mod bitmap;
 mod cache;
 mod generic;
@@ -37,6 +38,7 @@ pub const FAMILIES: &[(&str, &[Group])] = &[
     ("set", set::GROUPS),
     ("zset", sorted_set::GROUPS),
     ("stream", stream::GROUPS),
+    ("array", array::GROUPS),
     ("bitmap", bitmap::GROUPS),
     ("hll", hyperloglog::GROUPS),
     ("geo", geo::GROUPS),

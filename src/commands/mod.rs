@@ -16,6 +16,7 @@ mod table;
 pub mod tracked_reads;
 
 mod acl;
+mod array;
 mod bitmap;
 mod cache;
 mod cluster;
@@ -68,6 +69,7 @@ const FAMILIES: &[Family] = &[
     hash::FAMILY,
     set::FAMILY,
     sorted_set::FAMILY,
+    array::FAMILY,
     bitmap::FAMILY,
     hyperloglog::FAMILY,
     geo::FAMILY,

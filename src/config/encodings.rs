@@ -123,6 +123,23 @@ pub const DIRECTIVES: &[Directive] = &[
         },
     },
     Directive {
+        name: "array-slice-size",
+        alias: None,
+        value: "BYTES",
+        help: "The maximum size of one slice of an array. It is a power of two. Redis counts it in elements.",
+        access: Access::Live,
+        flags: Flags::empty(),
+        get: |config| text(config.data.limits.array_slice_size),
+        set: |config, value| {
+            let size: usize = parse_integer(value, 256..=65_536)?;
+            if !size.is_power_of_two() {
+                return Err("array-slice-size must be a power of two".into());
+            }
+            config.data.limits.array_slice_size = size;
+            Ok(())
+        },
+    },
+    Directive {
         name: "stream-node-max-bytes",
         alias: None,
         value: "BYTES",

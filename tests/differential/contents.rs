@@ -30,6 +30,7 @@ pub const READERS: &[Reader] = &[
     reader("hash", "HGETALL key", Compare::UnorderedPairs),
     reader("set", "SMEMBERS key", Compare::Unordered),
     reader("zset", "ZRANGE key 0 -1 WITHSCORES", Compare::Exact),
+    reader("array", "ARSCAN key 0 18446744073709551614", Compare::Exact),
     reader("vectorset", "VRANGE key - +", Compare::Exact),
     reader("stream", "XRANGE key - +", Compare::Exact),
 ];

@@ -41,6 +41,8 @@ pub fn named(name: &str) -> Option<Maker> {
         "pattern" => pattern,
         "digest" => digest,
         "payload" => crate::differential::families::dump::payload,
+        "array-index" => crate::differential::families::array::index,
+        "regex" => crate::differential::families::array::regex,
         "new-stream-id" => new_stream_id,
         "stream-id" => stream_id,
         "stream-bound" => stream_bound,

@@ -24,6 +24,7 @@ const LEFT_OUT: &[&str] = &[
 const SETTABLE: &[&str] = &[
     "-max-listpack-",
     "-max-intset-",
+    "array-",
     "stream-",
     "hll-",
     "notify-",
@@ -39,6 +40,7 @@ const FILLERS: &[(&str, &str)] = &[
     ("hash", "HSET k a 1 b 2\nHPEXPIRE k 1500 FIELDS 1 a"),
     ("set", "SADD k a b 1"),
     ("sorted", "ZADD k 1 a 2 b"),
+    ("array", "ARINSERT k a 1 2.5\nARSET k 9000 b"),
     ("geo", "GEOADD k 1 1 a 2 2 b"),
     ("hyperloglog", "PFADD k a b"),
     ("bf", "BF.ADD k a"),

@@ -106,7 +106,8 @@ fn check_payload(body: &[u8]) {
         HPTTL k FIELDS 1 a, HGETALL k, BF.INFO k, BF.CARD k, BF.MADD k a b, XINFO STREAM k FULL, XINFO GROUPS k, \
         XINFO CONSUMERS k group, XPENDING k group - + 9, XADD k IDMP producer a * a 1, XADD k * a 1, \
         XREADGROUP GROUP group a STREAMS k 0, XREADGROUP GROUP group a CLAIM 0 STREAMS k >, \
-        XAUTOCLAIM k group b 0 0, XTRIM k MAXLEN 1 ACKED, XREVRANGE k + -";
+        XAUTOCLAIM k group b 0 0, XTRIM k MAXLEN 1 ACKED, XREVRANGE k + -, \
+        ARINFO k FULL, ARLASTITEMS k 9, AROP k 0 18446744073709551614 SUM, ARINSERT k a, ARRING k 3 a";
     check_body(body);
     let payload = [body, &LATEST, &NO_CHECKSUM].concat();
     if ask(&[b"RESTORE", b"k", b"0", &payload, b"REPLACE"]).is_error() {

@@ -95,7 +95,7 @@ fn a_bad_payload_leaves_the_old_value() {
         (seal(b"\0\x01v", 15), "ERR DUMP payload version"),
         (seal(b"\0\x02v", 11), "ERR Bad data format"),
         (seal(b"\x02\0", 11), "ERR Bad data format"),
-        (seal(b"\x1c\0", 14), "ERR Bad data format: the array type"),
+        (seal(b"\x1c\0", 14), "ERR Bad data format"),
     ] {
         assert_error(restore(&mut client, "k", &payload, &["REPLACE"]), error);
     }

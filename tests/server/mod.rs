@@ -1,6 +1,7 @@
 //! The real binary, driven over loopback sockets. Each file covers one topic.
 
 mod acl;
+mod arrays;
 mod bad_clients;
 mod bad_input;
 mod blocking;

@@ -10,7 +10,7 @@ const TRIES_PER_COMMAND: usize = 50;
 #[rustfmt::skip]
 const GROUPS: &[&str] = &[
     "generic", "string", "list", "hash", "set", "sorted-set", "stream", "bitmap", "hyperloglog", "geo",
-    "bf", "cf", "cms", "tdigest", "topk", "cache",
+    "bf", "cf", "cms", "tdigest", "topk", "cache", "array",
 ];
 
 /// Each key is named for the group of commands that it suits.
@@ -30,6 +30,7 @@ const KEYS: &[&str] = &[
     "tdigest",
     "topk",
     "cache",
+    "array",
     "missing",
 ];
 const SETUP: &[&str] = &[
@@ -52,6 +53,7 @@ const SETUP: &[&str] = &[
     "TDIGEST.ADD tdigest 1 2",
     "TOPK.RESERVE topk 2",
     "SET cache 1 EX 1000",
+    "ARINSERT array 1 a",
 ];
 
 #[rustfmt::skip]

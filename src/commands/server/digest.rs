@@ -8,7 +8,12 @@ use crate::primitives::number::push_double;
 use crate::resp::{Outcome, Reply};
 use crate::store::keyspace::{Database, Db, Entry, Key, Value};
 use crate::store::rdb::{DumpPayload, Writer};
+use crate::store::types::array::{Array, Span};
 use crate::store::types::stream::StreamId;
+
+/// Redis digests each hole of an array, which may take for ever. A longer run of holes than this counts only by its
+/// length, so such an array's digest differs from Redis's.
+const LONGEST_DIGESTED_GAP: u64 = 4096;
 
 #[derive(Clone, Copy, Default)]
 struct Digest([u8; 20]);
@@ -71,12 +76,25 @@ impl Digest {
                     }
                 }
             }
+            Value::Array(array) => self.append_array(array),
             Value::Added(_) => self.append(&DumpPayload::write(&mut Writer::new(false), value)),
         }
         if entry.deadline().is_some() {
             self.add(b"!!expire!!");
         }
         self
+    }
+
+    fn append_array(&mut self, array: &Array) {
+        let mut next = 0;
+        for (index, value) in array.elements(Span::ALL) {
+            match index - next {
+                gap @ ..=LONGEST_DIGESTED_GAP => (0..gap).for_each(|_| self.append(b"(null)")),
+                gap => self.append(format!("({gap} nulls)").as_bytes()),
+            }
+            self.append(value);
+            next = index + 1;
+        }
     }
 }
 
@@ -89,6 +107,7 @@ fn type_number(value: Value) -> u32 {
         Value::Hash(_) => 4,
         Value::Added(_) => 5,
         Value::Stream(_) => 6,
+        Value::Array(_) => 7,
     }
 }
 

@@ -35,11 +35,6 @@ pub const GROUPS: &[Group] = &[
     feature("`getfenv`, `setfenv` or `newproxy` in Lua", &[
         flag("lua-enable-deprecated-api", "no").or("lua-enable-insecure-api").hidden(),
     ]),
-    feature("arrays", &[
-        integer("array-slice-size", "4096", 256, 65536),
-        integer("array-sparse-kmax", "10", 0, 256),
-        integer("array-sparse-kmin", "5", 0, 256),
-    ]),
 ];
 
 fn slot_figures(value: &[u8]) -> Parsed<Vec<u8>> {

@@ -57,6 +57,10 @@ pub const GROUPS: &[Group] = &[
         flag("replica-lazy-flush", "no").or("slave-lazy-flush"),
     ]),
     because("Lists are never compressed.", &[integer("list-compress-depth", "0", 0, INT)]),
+    because("A slice of an array is sparse whenever it has a hole.", &[
+        integer("array-sparse-kmax", "10", 0, 256),
+        integer("array-sparse-kmin", "5", 0, 256),
+    ]),
     because("The AOF's base is always an RDB.", &[
         flag("aof-use-rdb-preamble", "yes"),
     ]),

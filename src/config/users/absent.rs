@@ -1,16 +1,13 @@
 //! The commands and categories that Redis 8, its modules or Valkey have, and this server does not. A rule may name
 //! them, and then allows and denies nothing.
 
-#[rustfmt::skip]
-const CATEGORIES: &[&str] = &["array", "timeseries"];
+const CATEGORIES: &[&str] = &["timeseries"];
 
 /// The commands of the modules that are wholly or partly missing begin with one of these.
 const PREFIXES: &[&str] = &["ft.", "_ft.", "search.", "timeseries.", "ts."];
 
 #[rustfmt::skip]
 const COMMANDS: &[&str] = &[
-    "arcount", "ardel", "ardelrange", "arget", "argetrange", "argrep", "arinfo", "arinsert", "arlastitems", "arlen",
-    "armget", "armset", "arnext", "arop", "arring", "arscan", "arseek", "arset",
     "cluster|migration", "cluster|syncslots", "increx", "module|load", "module|loadex", "module|unload", "pfselftest",
     "trimslots",
     // Valkey's own.

@@ -65,6 +65,9 @@ fn requirement_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Requirement<'
     }
     let is = |command: &str| name.eq_ignore_ascii_case(command.as_bytes());
     match name.first()?.to_ascii_lowercase() {
+        b'a' if name.get(..2)?.eq_ignore_ascii_case(b"ar") => {
+            Some(Requirement::Redis(Version::RELEASES))
+        }
         b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => {
             Some(Requirement::FieldDeadlines)
         }
@@ -272,6 +275,7 @@ impl Follower {
         let data = match needs.version {
             version if may_try || version <= greeting.version(settings) => return Ok(()),
             Version::FIELD_DEADLINES => "deadlines of hash fields",
+            _ if needs.has_arrays => "arrays",
             _ => "what XADD IDMP, XCFGSET or XNACK leave in a stream",
         };
         Err(match greeting.valkey_version {

@@ -18,7 +18,7 @@ pub(super) fn form_of(value: Value) -> Option<Form> {
         Value::SortedSet(set) => set.packed().map(|_| Form::SortedSet),
         Value::Hash(hash) => hash.is_packed().then_some(Form::Hash),
         Value::Added(added) => added.added_type().read_flat.map(|_| Form::Added),
-        Value::Stream(_) => None,
+        Value::Stream(_) | Value::Array(_) => None,
     }
 }
 

@@ -5,6 +5,7 @@ use super::object::{Object, Value};
 use super::payload::Tagged;
 use crate::store::compression::Form;
 use crate::store::types::added::{Added, AddedValue};
+use crate::store::types::array::Array;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
 use crate::store::types::set::Set;
@@ -151,4 +152,4 @@ macro_rules! stored {
     )*};
 }
 
-stored!(List, Set, SortedSet, Hash, Stream, Added);
+stored!(List, Set, SortedSet, Hash, Stream, Array, Added);

@@ -5,6 +5,7 @@ use crate::primitives::prefetch::prefetch_bytes;
 use crate::primitives::time::Deadline;
 use crate::store::types::Collection;
 use crate::store::types::added::Added;
+use crate::store::types::array::Array;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
 use crate::store::types::packed::allocation_size;
@@ -23,6 +24,7 @@ pub enum Object {
     SortedSet(SortedSet),
     Hash(Hash),
     Stream(Stream),
+    Array(Array),
     Added(Added),
 }
 
@@ -35,6 +37,7 @@ pub enum Value<'a> {
     SortedSet(&'a SortedSet),
     Hash(&'a Hash),
     Stream(&'a Stream),
+    Array(&'a Array),
     Added(&'a Added),
 }
 
@@ -48,6 +51,7 @@ macro_rules! by_kind {
             Self::SortedSet($collection) => $for_collection,
             Self::Hash($collection) => $for_collection,
             Self::Stream($collection) => $for_collection,
+            Self::Array($collection) => $for_collection,
             Self::Added($collection) => $for_collection,
         }
     };
@@ -128,6 +132,7 @@ impl Value<'_> {
             Self::SortedSet(set) => Object::SortedSet(set.clone()),
             Self::Hash(hash) => Object::Hash(hash.clone()),
             Self::Stream(stream) => Object::Stream(stream.clone()),
+            Self::Array(array) => Object::Array(array.clone()),
             Self::Added(added) => Object::Added(added.clone()),
         }
     }
@@ -141,6 +146,7 @@ impl Value<'_> {
             Self::SortedSet(set) => set.len(),
             Self::Hash(hash) => hash.len(),
             Self::Stream(stream) => stream.len(),
+            Self::Array(array) => array.len(),
         }
     }
 
@@ -157,6 +163,7 @@ impl Value<'_> {
             Self::SortedSet(_) => "zset",
             Self::Hash(_) => "hash",
             Self::Stream(_) => "stream",
+            Self::Array(_) => "array",
             Self::Added(added) => added.added_type().name,
         }
     }
@@ -199,4 +206,4 @@ macro_rules! held {
     )*};
 }
 
-held!(List, Set, SortedSet, Hash, Stream, Added);
+held!(List, Set, SortedSet, Hash, Stream, Array, Added);

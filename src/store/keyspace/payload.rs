@@ -7,18 +7,19 @@ use std::ptr::NonNull;
 use super::object::{Held, Object, Value};
 use super::shared_string::SharedString;
 use crate::store::types::added::Added;
+use crate::store::types::array::Array;
 use crate::store::types::hash::Hash;
 use crate::store::types::list::List;
 use crate::store::types::set::Set;
 use crate::store::types::sorted_set::SortedSet;
 use crate::store::types::stream::Stream;
 
-/// How many types the low bits of a [`PayloadTag`] can tell apart.
-const TAGS: usize = 8;
-/// The most bytes that an object may take in a slot, so that the longest inline key fits beside it.
-const MAX_BYTES: usize = 64;
+/// How many types the high bits of a [`PayloadTag`] can tell apart.
+const TAGS: usize = 16;
+/// The low bits of a tag, which hold the bytes that its object takes in a slot.
+const SIZE_BITS: u32 = 5;
 
-/// Which type is held, in the low three bits, plus the bytes that it takes in the slot.
+/// Which type is held, and the bytes that it takes in the slot. It fits in nine bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct PayloadTag(pub usize);
 
@@ -30,18 +31,18 @@ impl PayloadTag {
             number < TAGS,
             "every tag is taken: make the new type an added type"
         );
-        assert!(bytes.is_multiple_of(TAGS) && bytes <= MAX_BYTES);
-        Self(bytes + number)
+        assert!(bytes.is_multiple_of(8) && bytes < 1 << SIZE_BITS);
+        Self(number << SIZE_BITS | bytes)
     }
 
     #[inline(always)]
     pub fn bytes(self) -> usize {
-        self.0 & !(TAGS - 1)
+        self.0 & ((1 << SIZE_BITS) - 1)
     }
 
     #[inline(always)]
     const fn number(self) -> usize {
-        self.0 & (TAGS - 1)
+        self.0 >> SIZE_BITS
     }
 }
 
@@ -144,6 +145,7 @@ tags! {
     5 Hash: Hash, in Hash;
     6 Stream: Stream, in Stream;
     7 Added: Added, in Added;
+    8 Array: Array, in Array;
 }
 
 #[cfg(test)]
@@ -152,7 +154,7 @@ mod tests {
 
     #[test]
     #[should_panic(expected = "every tag is taken")]
-    fn a_ninth_type_is_refused() {
+    fn a_type_past_the_last_tag_is_refused() {
         PayloadTag::new(TAGS, size_of::<Vec<u8>>());
     }
 }

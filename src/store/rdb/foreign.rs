@@ -7,8 +7,6 @@ use super::layout::{Layout, opcode};
 use super::{Version, record, skip};
 use crate::store::keyspace::Usage;
 
-const ARRAY: u8 = 28;
-
 /// A record that this server cannot hold.
 pub struct Foreign {
     pub cause: FaultKind,
@@ -50,27 +48,9 @@ fn pass_over(
         *key = Some(input.string()?.into_owned());
     }
     match byte {
-        ARRAY => array(input),
         _ if byte == opcode::MODULE_AUX || byte == Layout::Module as u8 => {
             skip::numbers(input, 1).and_then(|()| skip::module_fields(input))
         }
         _ => skip::value(input, Layout::parse(byte, version)?),
     }
-}
-
-/// A count, an optional cursor, and then each element's index, kind and value.
-fn array(input: &mut Input) -> Result<(), FaultKind> {
-    let count = input.number()?;
-    let cursors = usize::from(input.number()? != 0);
-    skip::numbers(input, cursors)?;
-    (0..count).try_for_each(|_| {
-        skip::numbers(input, 1)?;
-        match input.number()? {
-            0 | 3 => skip::string(input),
-            1 | 2 => input.take(8).map(drop),
-            _ => Err(FaultKind::Corrupt(
-                "an array's element is of an unknown kind",
-            )),
-        }
-    })
 }

@@ -1,7 +1,7 @@
 //! The byte that opens a record: an opcode, or the layout of a key's value.
 
 use super::Version;
-use super::fault::{FaultKind, unsupported};
+use super::fault::FaultKind;
 
 pub mod opcode {
     /// This is Redis's meaning. In Valkey's files the same byte is [`SLOT_IMPORT`].
@@ -101,6 +101,7 @@ pub enum Layout {
     ExpiringHashListpack = 25,
     StreamWithProducers = 26,
     StreamWithReleases = 27,
+    Array = 28,
     /// Valkey numbers it 22.
     ValkeyExpiringHash = 80,
 }
@@ -137,7 +138,7 @@ impl Layout {
             25 => Self::ExpiringHashListpack,
             26 => Self::StreamWithProducers,
             27 => Self::StreamWithReleases,
-            28 => return Err(unsupported("the array type")),
+            28 => Self::Array,
             _ => return Err(FaultKind::UnknownType(byte)),
         })
     }
@@ -158,7 +159,7 @@ impl Layout {
             ..22 => return Version::BASE,
             22..26 => 12,
             26 => 13,
-            27 => 14,
+            27 | 28 => 14,
             valkey => valkey.into(),
         };
         Version::new(number).expect("the version is known")

@@ -3,6 +3,7 @@
 //!
 //! Reading takes two passes, so that one thread can find where records end while others decode them.
 
+mod array;
 mod blocks;
 mod check;
 mod checksum;

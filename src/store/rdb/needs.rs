@@ -12,12 +12,15 @@ pub struct Needs {
     /// The lowest RDB version that has all their layouts, from [`Version::BASE`] up.
     pub version: Version,
     pub added_types: TypeSet,
+    /// Tells which of the two things that came with [`Version::RELEASES`] is there.
+    pub has_arrays: bool,
 }
 
 impl Needs {
     pub const NOTHING: Self = Self {
         version: Version::BASE,
         added_types: TypeSet::EMPTY,
+        has_arrays: false,
     };
 
     pub(super) fn of(value: Value, layout: Layout) -> Self {
@@ -30,17 +33,18 @@ impl Needs {
                 Value::Added(added) => TypeSet::of(added.added_type()),
                 _ => TypeSet::EMPTY,
             },
+            has_arrays: layout == Layout::Array,
         }
     }
 
     /// Any version can hold a value that can be compressed.
     pub fn of_compressed(value: Compressed) -> Self {
         Self {
-            version: Version::BASE,
             added_types: match value.form() {
                 Form::Added => TypeSet::of(compressible()),
                 _ => TypeSet::EMPTY,
             },
+            ..Self::NOTHING
         }
     }
 
@@ -52,6 +56,7 @@ impl Needs {
         Self {
             version: self.version.max(other.version),
             added_types: self.added_types.union(other.added_types),
+            has_arrays: self.has_arrays || other.has_arrays,
         }
     }
 

@@ -90,6 +90,7 @@ impl<'a> DumpPayload<'a> {
         Some(Needs {
             version: Version::new(u16::from_le_bytes([low, high]))?,
             added_types,
+            has_arrays: first == Layout::Array as u8,
         })
     }
 

@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use crate::store::keyspace::{Object, Value};
 use crate::store::types::added;
+use crate::store::types::array::{Array, MAX_INDEX, Span};
 use crate::store::types::hash::Hash;
 use crate::store::types::list::{End, List};
 use crate::store::types::set::Set;
@@ -62,7 +63,20 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
         .filter_map(|added_type| added_type.sample);
     objects.extend(samples.map(|sample| Object::Added((sample.make)(&members))));
     objects.extend(streams(rng, len).map(Object::Stream));
+    objects.push(Object::Array(array(rng, &members)));
     objects
+}
+
+/// It has runs of neighbours, between gaps of any width.
+fn array(rng: &mut Rng, values: &[Vec<u8>]) -> Array {
+    let mut array = Array::default();
+    for value in values {
+        if rng.u8(..4) == 0 {
+            array.cursor = rng.u64(..MAX_INDEX) >> rng.u32(..64);
+        }
+        array.push_to_ring(MAX_INDEX, value, &Limits::default());
+    }
+    array
 }
 
 /// One with a group, the same with a producer, and the same with released entries.
@@ -136,6 +150,15 @@ pub fn contents(value: Value) -> Vec<String> {
             sorted(hash.iter().map(line).collect())
         }
         Value::Stream(stream) => stream_contents(stream),
+        Value::Array(array) => {
+            let line = |(index, value)| format!("{index} {}", text(value));
+            let cursor = format!("next {}", array.cursor);
+            array
+                .elements(Span::ALL)
+                .map(line)
+                .chain([cursor])
+                .collect()
+        }
         Value::Added(added) => {
             let sample = added.added_type().sample;
             sample.map_or(Vec::new(), |sample| (sample.describe)(added))
@@ -213,6 +236,15 @@ pub fn use_up(object: Object) {
             hash.len()
         }
         Object::Stream(stream) => use_up_stream(stream),
+        Object::Array(mut array) => {
+            array.set(array.end() / 2, extra, limits);
+            assert!(array.resized(1, limits).is_none_or(|ring| ring.len() <= 1));
+            for (index, value) in array.clone().elements(Span::ALL) {
+                assert_eq!(array.get(index), Some(value));
+                array.remove(Span::between(index, index), limits);
+            }
+            array.len()
+        }
         Object::Added(mut added) => {
             if let Some(sample) = added.added_type().sample {
                 (sample.exercise)(&mut added);

@@ -3,7 +3,7 @@
 use super::fault::{FaultKind, ensure, unsupported};
 use super::input::Input;
 use super::layout::{Layout, field, module_name};
-use super::module;
+use super::{array, module};
 
 #[inline(always)]
 pub fn value(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
@@ -51,6 +51,7 @@ fn collection(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
         | StreamWithActiveTimes
         | StreamWithProducers
         | StreamWithReleases => stream(input, layout),
+        Array => array::skip(input),
         Module => module::identify(input).and_then(|_| module_fields(input)),
     }
 }

@@ -15,7 +15,7 @@ impl Version {
     pub const FIELD_DEADLINES: Self = Self(12);
     /// The first version with the idempotent IDs of a stream's producers.
     pub const PRODUCERS: Self = Self(13);
-    /// The first version with the entries that XNACK has released.
+    /// The first version with arrays, and with the entries that XNACK has released.
     pub const RELEASES: Self = Self(14);
     pub const HEADER_LEN: usize = 9;
     pub const LATEST: Self = Self::RELEASES;

@@ -3,6 +3,8 @@
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
+    /// The most bytes that a slice of an array with several elements takes.
+    pub array_slice_size: usize,
     pub hash_max_listpack_entries: usize,
     pub hash_max_listpack_value: usize,
     /// The longest sparse HyperLogLog, with its header.
@@ -25,6 +27,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
+            array_slice_size: 4096,
             hash_max_listpack_entries: 512,
             hash_max_listpack_value: 64,
             hll_sparse_max_bytes: 3000,

@@ -1,6 +1,7 @@
 //! The collections that a key can hold: packed when small, in shared chunks when large.
 
 pub mod added;
+pub mod array;
 pub mod bitmap;
 pub mod geo;
 pub mod hash;

@@ -2,6 +2,7 @@
 //! notation, `compare.rs` the ways to compare, and `template.rs` what else a row can say.
 
 mod acl;
+pub mod array;
 mod bitmap;
 mod blocking;
 mod connection;
@@ -32,6 +33,7 @@ pub const ALL: &[Family] = &[
     set::FAMILY,
     sorted_set::FAMILY,
     stream::FAMILY,
+    array::FAMILY,
     bitmap::FAMILY,
     hyperloglog::FAMILY,
     geo::FAMILY,

@@ -1,8 +1,6 @@
 //! Links whose two ends differ in their commands and types.
 
-use std::process::Command;
-
-use support::{ClusterNode, Peer, Value, form_cluster, shardine_binary, wait_until};
+use support::{ClusterNode, Peer, Value, form_cluster, wait_until};
 
 use super::Kind::{Redis, Shardine, Valkey};
 use super::{follow, run_all, syncs, until_caught_up};
@@ -13,6 +11,7 @@ fn a_peer_is_dropped_with_its_data_rather_than_sent_what_it_cannot_hold() {
     for (kind, command, data) in [
         (Redis, "BF.ADD unfit item", "Bloom filters"),
         (Valkey, "BF.ADD unfit item", "Bloom filters"),
+        (Valkey, "ARSET unfit 7 item", "arrays"),
         (Valkey, "XNACK unfit group FAIL IDS 1 1-1", "what XADD IDMP"),
     ] {
         let primary = Shardine.start("2", &[]);
@@ -145,28 +144,33 @@ fn a_slot_move_between_peers_does_not_stop_their_replicas() {
 
 #[test]
 #[ignore = "needs Redis and Valkey"]
-fn check_rdb_lists_the_keys_of_redis_that_cannot_be_held() {
-    let redis = Redis.start("", &["--databases", "32"]);
-    let lines = [
-        "SET plain 1",
-        "VADD vectors VALUES 2 1 0 a",
-        "ARSET array 0 1 2.5 ab a-longer-element",
-        "ARINSERT ring a b",
-        "EXPIRE ring 9000",
-        "SELECT 20",
-        "SET far 1",
-        "SAVE",
-    ];
-    run_all(&mut redis.client(), &lines);
-    let mut check = Command::new(shardine_binary());
-    let output = check
-        .arg("check-rdb")
-        .arg(redis.dir().join("dump.rdb"))
-        .output()
-        .unwrap();
-    let report = String::from_utf8(output.stdout).unwrap();
-    let keys = report.split("in the key '").skip(1);
-    let mut keys: Vec<_> = keys.filter_map(|rest| rest.split('\'').next()).collect();
-    keys.sort_unstable();
-    assert_eq!(keys, ["array", "ring"], "{report}");
+fn arrays_go_both_ways_by_a_full_sync_and_in_the_stream() {
+    for (from, to) in [(Shardine, Redis), (Redis, Shardine)] {
+        let (primary, replica) = (from.start("2", &[]), to.start("2", &[]));
+        let mut writer = primary.client();
+        let early = [
+            "ARSET mixed 3 1 -2305843009213693953 2.5 1.0 0.1 ab a-longer-element",
+            "ARRING ring 3 a b c d",
+            "EXPIRE ring 9000",
+        ];
+        run_all(&mut writer, &early);
+        follow(&replica, primary.port());
+        let late = [
+            "ARRING ring 5 e",
+            "ARDELRANGE mixed 3 0",
+            "ARSEEK mixed 40",
+            "ARINSERT mixed z",
+        ];
+        run_all(&mut writer, &late);
+        until_caught_up(&primary, &replica);
+        for query in [
+            "DEBUG DIGEST",
+            "ARLASTITEMS ring 9",
+            "ARNEXT mixed",
+            "AROP mixed 5 99 SUM",
+        ] {
+            assert_eq!(replica.client().run(query), writer.run(query), "{query}");
+        }
+        assert_eq!(syncs(&primary), [1, 0]);
+    }
 }

@@ -83,7 +83,7 @@ fn kind_and_size(value: Value) -> Option<(usize, usize)> {
         Value::Set(set) => Some((2, set.len())),
         Value::SortedSet(set) => Some((3, set.len())),
         Value::Hash(hash) => Some((4, hash.len())),
-        Value::Stream(_) | Value::Added(_) => None,
+        Value::Stream(_) | Value::Array(_) | Value::Added(_) => None,
     }
 }
 

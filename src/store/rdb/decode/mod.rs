@@ -11,7 +11,7 @@ use super::container::Container;
 use super::fault::{Fault, FaultKind};
 use super::input::{Input, StoredString};
 use super::layout::Layout;
-use super::{module, skip};
+use super::{array, module, skip};
 use crate::primitives::time::Millis;
 use crate::store::keyspace::{Object, Value};
 use crate::store::types::Limits;
@@ -118,6 +118,7 @@ fn object(
         | StreamWithActiveTimes
         | StreamWithProducers
         | StreamWithReleases => Object::Stream(stream::decode(input, layout, limits)?),
+        Array => Object::Array(array::read(input, limits)?),
         Module => Object::Added(module::read(input)?),
     })
 }

@@ -234,7 +234,6 @@ fn what_is_not_supported_is_named() {
             "TSDB-TYPE",
         ),
         (b"\xf3\x01\0\x83\x10\0\0\0\x01v", "class ABCD"),
-        (b"\x1c", "array"),
     ] {
         let cause = restore(&seal(body, 14)).err();
         let fits = matches!(&cause, Some(FaultKind::Unsupported(what)) if what.contains(name));

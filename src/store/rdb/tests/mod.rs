@@ -117,7 +117,7 @@ fn a_damaged_payload_gives_an_error_or_a_sound_value() {
 #[test]
 fn no_claimed_length_is_allocated() {
     let huge = b"\x81\x0f\xff\xff\xff\xff\xff\xff\xff";
-    for layout in 0..28 {
+    for layout in 0..29 {
         for prefix in [&b""[..], b"\x01", b"\xc3\x01", b"\0\0\0\0\0\0\0\0"] {
             let body = [&[layout][..], prefix, huge, b"\x01x\x01y"].concat();
             let restored = restore(&seal(&body, 14));

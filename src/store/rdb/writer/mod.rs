@@ -7,7 +7,7 @@ mod stream;
 use super::layout::{Layout, opcode};
 use super::listpack::Listpack;
 use super::output::{StringWriter, push_count, push_number, push_time};
-use super::{Needs, Output, module};
+use super::{Needs, Output, array, module};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::{DbIndex, FrozenString, Usage, Value};
 use crate::store::types::Limits;
@@ -152,6 +152,7 @@ impl Writer {
             }
             Value::Hash(hash) => self.hash(out, hash, layout),
             Value::Stream(stream) => self.stream(out, stream, layout),
+            Value::Array(elements) => array::write(out, &mut self.strings, elements),
             Value::Added(added) => module::write(out, &mut self.strings, added),
         }
         layout
@@ -179,6 +180,7 @@ impl Writer {
             Value::Stream(stream) => {
                 stream::layout_of(stream, self.usual_window, self.is_for_valkey)
             }
+            Value::Array(_) => Layout::Array,
             Value::Added(_) => Layout::Module,
         }
     }
