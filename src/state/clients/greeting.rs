@@ -51,7 +51,7 @@ impl Greeting {
         match (self.valkey_version, settings.assumed_redis_version) {
             (Some(_), _) => Version::BASE,
             (None, Some(release)) => Version::of_redis(release),
-            (None, None) if self.is_redis_8 => Version::LATEST,
+            (None, None) if self.is_redis_8 => Version::of_redis((8, 8)),
             (None, None) => Version::BASE,
         }
     }
