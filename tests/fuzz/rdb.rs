@@ -14,8 +14,10 @@ use crate::fuzz::harness::Target;
 use crate::fuzz::rig::ask;
 
 const NO_CHECKSUM: [u8; 8] = [0; 8];
-const LATEST: [u8; 2] = [14, 0];
+const LATEST: [u8; 2] = [17, 0];
 const VALKEY: [u8; 2] = [80, 0];
+const WITH_TEMPLATE: &[u8] = b"REDIS0015\xf2\x07\x01\x01a\x20\x01s\x07\x01x\
+    \x1e\x01p\x0b\x0b\0\0\0\x02\0\x07\x01\x09\x01\xff\xff\0\0\0\0\0\0\0\0";
 
 pub fn restore(payload: &[u8]) -> Result<Option<Object>, FaultKind> {
     restore_under(payload, &Limits::default())
@@ -129,14 +131,23 @@ fn payload_seeds() -> Vec<Vec<u8>> {
         let mut writer = Writer::new(false).under(&tight());
         seeds.extend([packed, DumpPayload::write(&mut writer, spread.view())]);
     }
-    seeds.into_iter().map(body_of).collect()
+    // Nothing here writes a compact hash.
+    let compact: [&[u8]; _] = [
+        b"\x1d\0\x0a\x0a\0\0\0\x01\0\x81a\x02\xff\x0b\x0b\0\0\0\x02\0\x07\x01\x09\x01\xff",
+        b"\x1f\x01\x02\x01a\x01b\x01x\x01y",
+    ];
+    let bodies = seeds.into_iter().map(body_of);
+    bodies.chain(compact.map(Vec::from)).collect()
 }
 
 #[test]
 fn rdb_file() {
     let target = Target {
         name: "rdb_file",
-        seeds: || samples().map(|object| file_of(&object)).collect(),
+        seeds: || {
+            let files = samples().map(|object| file_of(&object));
+            files.chain([WITH_TEMPLATE.to_vec()]).collect()
+        },
         check: check_file,
         megabytes: 64,
         mutations: 1000,

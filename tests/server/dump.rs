@@ -92,10 +92,11 @@ fn a_bad_payload_leaves_the_old_value() {
     changed[2] ^= 1;
     for (payload, error) in [
         (changed, "ERR DUMP payload version or checksum are wrong"),
-        (seal(b"\0\x01v", 15), "ERR DUMP payload version"),
+        (seal(b"\0\x01v", 18), "ERR DUMP payload version"),
         (seal(b"\0\x02v", 11), "ERR Bad data format"),
         (seal(b"\x02\0", 11), "ERR Bad data format"),
         (seal(b"\x1c\0", 14), "ERR Bad data format"),
+        (seal(b"\x17\0", 81), "ERR Bad data format: the path hash"),
     ] {
         assert_error(restore(&mut client, "k", &payload, &["REPLACE"]), error);
     }

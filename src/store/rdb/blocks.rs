@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 use std::io::{Cursor, Read};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::fault::{Error, Fault, FaultKind, unsupported};
 use super::foreign::Foreign;
 use super::input::{Input, StoredString};
+use super::layout::opcode;
+use super::templates::Templates;
 use super::{Checksum, Plain, Record, Version, foreign, record};
 use crate::store::keyspace::DbIndex;
 
@@ -21,6 +24,7 @@ pub struct Block {
     pub version: Version,
     /// The database that is selected at its start.
     pub db: DbIndex,
+    templates: Arc<Templates>,
 }
 
 impl Block {
@@ -68,7 +72,7 @@ impl<'a> Records<'a> {
         }
         let input = &mut self.input;
         let block = self.block;
-        let record = record::read(input, block.version, StoredString::expand)
+        let record = record::read(input, block.version, &block.templates, StoredString::expand)
             .map_err(|cause| input.fault(cause).in_file(block.offset))?;
         follow(&record, &mut self.db);
         Ok(Some(record))
@@ -97,6 +101,7 @@ pub struct Blocks<R> {
     db_beyond: Option<u64>,
     /// The unsupported records that have been skipped, if skipping is allowed.
     foreign: Option<Vec<Error>>,
+    templates: Arc<Templates>,
     checksum: Checksum,
     is_finished: bool,
 }
@@ -112,6 +117,7 @@ impl<R: Read> Blocks<R> {
             db: DbIndex::default(),
             db_beyond: None,
             foreign: None,
+            templates: Arc::default(),
             checksum: Checksum::new(),
             is_finished: false,
         };
@@ -169,6 +175,7 @@ impl<R: Read> Blocks<R> {
             offset,
             version: self.version,
             db,
+            templates: Arc::clone(&self.templates),
         })
     }
 
@@ -181,7 +188,20 @@ impl<R: Read> Blocks<R> {
                 len = input.offset();
                 continue;
             }
-            let record = match record::read(&mut input, self.version, |_| Ok(Cow::Borrowed(&[]))) {
+            if input.rest().starts_with(&[opcode::HASH_TEMPLATE]) && !self.version.is_valkey() {
+                let templates = Arc::make_mut(&mut self.templates);
+                match input.byte().and_then(|_| templates.add(&mut input)) {
+                    Ok(()) => len = input.offset(),
+                    Err(cause) if len == 0 => return Err(input.fault(cause)),
+                    Err(_) => break,
+                }
+                continue;
+            }
+            let leave_out = |_| Ok(Cow::Borrowed(&[][..]));
+            // A record borrows the templates for as long as its input lasts.
+            let mut ahead = input.clone();
+            let record = record::read(&mut ahead, self.version, &self.templates, leave_out);
+            let record = match record {
                 Ok(Record::Entry(_)) if self.db_beyond.is_some() => Err(unsupported("a database")),
                 record => record,
             };
@@ -191,10 +211,11 @@ impl<R: Read> Blocks<R> {
                     if let Record::Select(index) = record {
                         self.db_beyond = (index >= DbIndex::COUNT as u64).then_some(index);
                     }
-                    len = input.offset();
+                    len = ahead.offset();
+                    _ = input.take(len - input.offset());
                     self.is_finished = matches!(record, Record::End);
                 }
-                Err(cause) if len == 0 => return Err(input.fault(cause)),
+                Err(cause) if len == 0 => return Err(ahead.fault(cause)),
                 Err(_) => break,
             }
         }
@@ -212,8 +233,9 @@ impl<R: Read> Blocks<R> {
             Some(index) => &format!("database {index}, beyond the first {}", DbIndex::COUNT),
             None => &**what,
         };
-        let Foreign { cause, len } = foreign::examine(&self.unread, self.version, what)
-            .map_err(|cause| Fault { offset, cause })?;
+        let Foreign { cause, len } =
+            foreign::examine(&self.unread, self.version, &self.templates, what)
+                .map_err(|cause| Fault { offset, cause })?;
         let fault = Fault { offset, cause };
         let Some((len, passed)) = len.zip(self.foreign.as_mut()) else {
             return Err(fault);

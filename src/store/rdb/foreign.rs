@@ -4,8 +4,45 @@
 use super::fault::{FaultKind, quoted, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
+use super::templates::Templates;
 use super::{Version, record, skip};
 use crate::store::keyspace::Usage;
+
+/// A type of Redis or Valkey that this server lacks.
+struct ForeignType {
+    name: &'static str,
+    skip: fn(&mut Input) -> Result<(), FaultKind>,
+}
+
+fn foreign_type(byte: u8, version: Version) -> Option<ForeignType> {
+    Some(match (version.number(), byte) {
+        (16 | 17, 33) => ForeignType {
+            name: "the Roaring bitmap type",
+            skip: |input| skip::numbers(input, 1).and_then(|()| skip::string(input)),
+        },
+        (15, 33) | (17, 36) => ForeignType {
+            name: "the GCRA type",
+            skip: |input| skip::numbers(input, 1),
+        },
+        (81, 23) => ForeignType {
+            name: "the path hash type",
+            skip: |input| {
+                input.repeat(|path| skip::string(path).and_then(|()| path.repeat(skip::pair)))
+            },
+        },
+        _ => return None,
+    })
+}
+
+/// The fault for a value whose first byte is not one of the layouts that are read.
+#[cold]
+pub fn refusal_of_type(byte: u8, version: Version) -> FaultKind {
+    match foreign_type(byte, version) {
+        Some(known) => unsupported(known.name),
+        None if version.may_have_unknown_types() => unsupported(format!("the type {byte}")),
+        None => FaultKind::UnknownType(byte),
+    }
+}
 
 /// A record that this server cannot hold.
 pub struct Foreign {
@@ -16,10 +53,15 @@ pub struct Foreign {
 
 /// Looks again at a record that reading has refused with `what`.
 #[cold]
-pub fn examine(bytes: &[u8], version: Version, what: &str) -> Result<Foreign, FaultKind> {
+pub fn examine(
+    bytes: &[u8],
+    version: Version,
+    templates: &Templates,
+    what: &str,
+) -> Result<Foreign, FaultKind> {
     let mut input = Input::new(bytes);
     let mut key = None;
-    let len = match pass_over(&mut input, version, &mut key) {
+    let len = match pass_over(&mut input, version, templates, &mut key) {
         Ok(()) => Some(input.offset()),
         // More of the file may be on its way.
         Err(FaultKind::Truncated) => return Err(FaultKind::Truncated),
@@ -35,6 +77,7 @@ pub fn examine(bytes: &[u8], version: Version, what: &str) -> Result<Foreign, Fa
 fn pass_over(
     input: &mut Input,
     version: Version,
+    templates: &Templates,
     key: &mut Option<Vec<u8>>,
 ) -> Result<(), FaultKind> {
     let next_byte =
@@ -44,13 +87,14 @@ fn pass_over(
         input.repeat(|input| input.take(4).and_then(|_| skip::module_fields(input)))?;
         byte = next_byte(input)?;
     }
-    if byte < opcode::KEY_METADATA {
+    if byte < opcode::LOWEST {
         *key = Some(input.string()?.into_owned());
     }
     match byte {
         _ if byte == opcode::MODULE_AUX || byte == Layout::Module as u8 => {
             skip::numbers(input, 1).and_then(|()| skip::module_fields(input))
         }
-        _ => skip::value(input, Layout::parse(byte, version)?),
+        _ if let Some(known) = foreign_type(byte, version) => (known.skip)(input),
+        _ => skip::value(input, Layout::parse(byte, version)?, templates),
     }
 }

@@ -1,9 +1,14 @@
 //! The byte that opens a record: an opcode, or the layout of a key's value.
 
-use super::Version;
 use super::fault::FaultKind;
+use super::{Version, foreign};
 
 pub mod opcode {
+    /// Any lower byte is the layout of a value.
+    pub const LOWEST: u8 = HASH_TEMPLATE;
+
+    /// This is Redis's meaning. In Valkey's files the same byte opens a command.
+    pub const HASH_TEMPLATE: u8 = 242;
     /// This is Redis's meaning. In Valkey's files the same byte is [`SLOT_IMPORT`].
     pub const KEY_METADATA: u8 = 243;
     pub const SLOT_IMPORT: u8 = 243;
@@ -102,6 +107,12 @@ pub enum Layout {
     StreamWithProducers = 26,
     StreamWithReleases = 27,
     Array = 28,
+    /// A hash with its field names before its values, as in a payload.
+    TemplateHashListpack = 29,
+    /// A hash with the ID of a template that has its field names, as in a file.
+    TemplateIdHashListpack = 30,
+    TemplateHash = 31,
+    TemplateIdHash = 32,
     /// Valkey numbers it 22.
     ValkeyExpiringHash = 80,
 }
@@ -131,7 +142,7 @@ impl Layout {
             20 => Self::SetListpack,
             21 => Self::StreamWithActiveTimes,
             22 if version.is_valkey() => Self::ValkeyExpiringHash,
-            _ if version.is_valkey() => return Err(FaultKind::UnknownType(byte)),
+            _ if version.is_valkey() => return Err(foreign::refusal_of_type(byte, version)),
             22 => Self::PrereleaseExpiringHash,
             23 => Self::PrereleaseExpiringHashListpack,
             24 => Self::ExpiringHash,
@@ -139,7 +150,11 @@ impl Layout {
             26 => Self::StreamWithProducers,
             27 => Self::StreamWithReleases,
             28 => Self::Array,
-            _ => return Err(FaultKind::UnknownType(byte)),
+            29 => Self::TemplateHashListpack,
+            30 => Self::TemplateIdHashListpack,
+            31 => Self::TemplateHash,
+            32 => Self::TemplateIdHash,
+            _ => return Err(foreign::refusal_of_type(byte, version)),
         })
     }
 
@@ -152,7 +167,7 @@ impl Layout {
         }
     }
 
-    /// The lowest version that is written and has this layout.
+    /// The lowest version that has this layout, from [`Version::BASE`] up.
     #[inline]
     pub fn version(self) -> Version {
         let number = match self as u8 {
@@ -160,6 +175,7 @@ impl Layout {
             22..26 => 12,
             26 => 13,
             27 | 28 => 14,
+            29..=32 => 15,
             valkey => valkey.into(),
         };
         Version::new(number).expect("the version is known")

@@ -24,6 +24,7 @@ mod record;
 #[cfg(feature = "samples")]
 pub mod samples;
 mod skip;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod version;

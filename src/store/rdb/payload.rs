@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::fault::{FaultKind, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
+use super::templates::NO_TEMPLATES;
 use super::{
     Checksum, Encoded, METADATA_FIELD, Needs, Record, Version, Writer, metadata, module,
     next_record, skip,
@@ -124,7 +125,7 @@ impl<'a> DumpPayload<'a> {
         }
         let start = input.offset();
         let layout = Layout::parse(input.byte()?, self.version)?;
-        let value = Encoded::skip(&mut input, layout)?;
+        let value = Encoded::skip(&mut input, layout, &NO_TEMPLATES)?;
         Ok(Parts {
             layout,
             bare: &self.body[start..input.offset()],

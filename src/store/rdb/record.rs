@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::fault::{Fault, FaultKind, unsupported};
 use super::input::{Input, StoredString};
 use super::layout::{Layout, opcode};
+use super::templates::{NO_TEMPLATES, Templates};
 use super::{Encoded, ModuleIndexes, Version, module, skip};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::Usage;
@@ -36,7 +37,7 @@ pub struct EncodedEntry<'a> {
 #[inline]
 pub fn next_record(input: &[u8], version: Version) -> Result<(Record<'_>, usize), Fault> {
     let mut input = Input::new(input);
-    match read(&mut input, version, StoredString::expand) {
+    match read(&mut input, version, &NO_TEMPLATES, StoredString::expand) {
         Ok(record) => Ok((record, input.offset())),
         Err(cause) => Err(input.fault(cause)),
     }
@@ -101,6 +102,7 @@ pub(super) fn read_prefix(
 pub(super) fn read<'a>(
     input: &mut Input<'a>,
     version: Version,
+    templates: &'a Templates,
     expand: impl Fn(StoredString<'a>) -> Result<Cow<'a, [u8]>, FaultKind>,
 ) -> Result<Record<'a>, FaultKind> {
     let mut deadline = None;
@@ -109,12 +111,12 @@ pub(super) fn read<'a>(
         let byte;
         (byte, deadline, usage) = read_prefix(input, (deadline, usage))?;
         match byte {
-            ..opcode::KEY_METADATA => break Layout::parse(byte, version)?,
+            ..opcode::LOWEST => break Layout::parse(byte, version)?,
             opcode::KEY_METADATA if !version.is_valkey() => skip::key_metadata(input)?,
             _ if deadline.is_some() || usage != Usage::Fresh => {
                 return Err(FaultKind::Corrupt("a deadline or a key's use has no key"));
             }
-            opcode => return read_other(input, opcode, expand),
+            opcode => return read_other(input, opcode, version, expand),
         }
     };
     let key = expand(input.stored_string()?)?;
@@ -122,7 +124,7 @@ pub(super) fn read<'a>(
         key,
         deadline,
         usage,
-        value: Encoded::skip(input, layout)?,
+        value: Encoded::skip(input, layout, templates)?,
     }))
 }
 
@@ -135,6 +137,7 @@ fn deadline_at(time: i64) -> Option<Deadline> {
 fn read_other<'a>(
     input: &mut Input<'a>,
     opcode: u8,
+    version: Version,
     expand: impl Fn(StoredString<'a>) -> Result<Cow<'a, [u8]>, FaultKind>,
 ) -> Result<Record<'a>, FaultKind> {
     match opcode {
@@ -150,6 +153,14 @@ fn read_other<'a>(
             skip::string(input)?;
             input.repeat(|input| skip::numbers(input, 2))?;
             Ok(Record::Hint)
+        }
+        opcode::HASH_TEMPLATE if version.is_valkey() => {
+            Err(unsupported("a command within a snapshot"))
+        }
+        // The file's reader has kept it, while it was cutting the blocks.
+        opcode::HASH_TEMPLATE => {
+            skip::numbers(input, 1)?;
+            input.repeat(skip::string).map(|()| Record::Hint)
         }
         opcode::MODULE_AUX => Ok(module::read_aux(input)?.map_or(Record::Hint, Record::Indexes)),
         opcode::PRERELEASE_FUNCTION => Err(unsupported("a function from before Redis 7.0")),

@@ -3,17 +3,18 @@
 use super::fault::{FaultKind, ensure, unsupported};
 use super::input::Input;
 use super::layout::{Layout, field, module_name};
+use super::templates::{Templates, read_names, skip_names};
 use super::{array, module};
 
 #[inline(always)]
-pub fn value(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
+pub fn value(input: &mut Input, layout: Layout, templates: &Templates) -> Result<(), FaultKind> {
     match layout {
         Layout::String => string(input),
-        _ => collection(input, layout),
+        _ => collection(input, layout, templates),
     }
 }
 
-fn collection(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
+fn collection(input: &mut Input, layout: Layout, templates: &Templates) -> Result<(), FaultKind> {
     use Layout::*;
 
     if matches!(layout, ExpiringHash | ExpiringHashListpack) {
@@ -30,7 +31,11 @@ fn collection(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
         | SortedSetListpack
         | SetListpack
         | PrereleaseExpiringHashListpack
-        | ExpiringHashListpack => string(input),
+        | ExpiringHashListpack
+        | TemplateIdHashListpack => string(input),
+        TemplateHashListpack => skip_names(input).and_then(|()| string(input)),
+        TemplateHash => read_names(input)?.iter().try_for_each(|_| string(input)),
+        TemplateIdHash => (templates.get(input.number()?)?.iter()).try_for_each(|_| string(input)),
         List | Set | ListOfZiplists => input.repeat(string),
         Hash => input.repeat(pair),
         ListOfListpacks => input.repeat(|input| numbers(input, 1).and_then(|()| string(input))),
@@ -135,7 +140,7 @@ pub fn numbers(input: &mut Input, count: usize) -> Result<(), FaultKind> {
 }
 
 #[inline(always)]
-fn pair(input: &mut Input) -> Result<(), FaultKind> {
+pub fn pair(input: &mut Input) -> Result<(), FaultKind> {
     string(input)?;
     string(input)
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::fault::{Fault, FaultKind, unsupported};
 
-/// Redis's 1 to 14, or Valkey's 80, which counts as the highest.
+/// Redis's 1 to 17, or Valkey's 80 and 81, which count as the highest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(u16);
 
@@ -17,18 +17,27 @@ impl Version {
     pub const PRODUCERS: Self = Self(13);
     /// The first version with arrays, and with the entries that XNACK has released.
     pub const RELEASES: Self = Self(14);
-    pub const HEADER_LEN: usize = 9;
-    pub const LATEST: Self = Self::RELEASES;
+    /// The first version with hashes that share a template of field names.
+    const TEMPLATES: Self = Self(15);
+    const LATEST: Self = Self(17);
+    /// The version that is written for Valkey.
     pub const VALKEY: Self = Self(80);
+    const LATEST_OF_VALKEY: Self = Self(81);
+    pub const HEADER_LEN: usize = 9;
 
     pub fn new(number: u16) -> Option<Self> {
-        let version = Self(number);
-        ((Self(1)..=Self::LATEST).contains(&version) || version.is_valkey()).then_some(version)
+        let known = [
+            Self(1)..=Self::LATEST,
+            Self::VALKEY..=Self::LATEST_OF_VALKEY,
+        ];
+        Some(Self(number)).filter(|version| known.iter().any(|range| range.contains(version)))
     }
 
     /// The latest version that a release of Redis reads, from 7.2 on. `release` is its major and minor number.
     pub fn of_redis(release: (u8, u8)) -> Self {
         let firsts = [
+            ((8, 12), Self::LATEST),
+            ((8, 10), Self::TEMPLATES),
             ((8, 8), Self::RELEASES),
             ((8, 6), Self::PRODUCERS),
             ((7, 4), Self::FIELD_DEADLINES),
@@ -42,9 +51,9 @@ impl Version {
     }
 
     pub fn header(self) -> [u8; Self::HEADER_LEN] {
-        let mut header = match self {
-            Self::VALKEY => *b"VALKEY000",
-            _ => *b"REDIS0000",
+        let mut header = match self.is_valkey() {
+            true => *b"VALKEY000",
+            false => *b"REDIS0000",
         };
         header[7] += (self.0 / 10) as u8;
         header[8] += (self.0 % 10) as u8;
@@ -58,6 +67,9 @@ impl Version {
     }
 
     fn from_header(header: &[u8]) -> Result<Self, FaultKind> {
+        if header.starts_with(b"VCS") {
+            return Err(unsupported("a file that Valkey has compressed as a whole"));
+        }
         let agrees = |magic: &&str| magic.bytes().zip(header).all(|(a, &b)| a == b);
         let magic = ["REDIS", "VALKEY"].into_iter().find(agrees);
         let magic = magic.ok_or(FaultKind::NotRdb)?;
@@ -77,7 +89,12 @@ impl Version {
     }
 
     pub(super) fn is_valkey(self) -> bool {
-        self == Self::VALKEY
+        self >= Self::VALKEY
+    }
+
+    /// Whether it may have types that are unknown here. In an earlier version, such a type can only be damage.
+    pub(super) fn may_have_unknown_types(self) -> bool {
+        self >= Self::TEMPLATES && self != Self::VALKEY
     }
 }
 

@@ -4,6 +4,7 @@ mod blocked;
 mod faults;
 mod files;
 mod mock;
+mod newer_primaries;
 mod pausing;
 mod peer_replicas;
 mod renames;

@@ -13,7 +13,7 @@ use crate::store::types::list::{List, ListBuilder};
 use crate::store::types::set::{Member, Set};
 use crate::store::types::sorted_set::SortedSet;
 
-const REPEATED: FaultKind = FaultKind::Corrupt("a member or a field comes twice");
+pub const REPEATED: FaultKind = FaultKind::Corrupt("a member or a field comes twice");
 const NOT_A_NUMBER: FaultKind = FaultKind::Corrupt("a score is not a number");
 
 /// The latest deadline that a hash field can have, in the year 10889.

@@ -3,6 +3,7 @@
 
 mod collections;
 mod stream;
+mod templated;
 mod text;
 
 use std::borrow::Cow;
@@ -11,6 +12,7 @@ use super::container::Container;
 use super::fault::{Fault, FaultKind};
 use super::input::{Input, StoredString};
 use super::layout::Layout;
+use super::templates::Templates;
 use super::{array, module, skip};
 use crate::primitives::time::Millis;
 use crate::store::keyspace::{Object, Value};
@@ -22,6 +24,7 @@ pub struct Encoded<'a> {
     layout: Layout,
     /// At the value's start.
     input: Input<'a>,
+    templates: &'a Templates,
 }
 
 pub enum Decoded<'a> {
@@ -33,12 +36,17 @@ pub enum Decoded<'a> {
 
 impl<'a> Encoded<'a> {
     #[inline(always)]
-    pub(super) fn skip(input: &mut Input<'a>, layout: Layout) -> Result<Self, FaultKind> {
+    pub(super) fn skip(
+        input: &mut Input<'a>,
+        layout: Layout,
+        templates: &'a Templates,
+    ) -> Result<Self, FaultKind> {
         let start = input.clone();
-        skip::value(input, layout)?;
+        skip::value(input, layout, templates)?;
         Ok(Self {
             layout,
             input: start,
+            templates,
         })
     }
 
@@ -60,7 +68,13 @@ impl<'a> Encoded<'a> {
     }
 
     fn build(mut self, limits: &Limits, expired_before: Millis) -> Result<Decoded<'a>, Fault> {
-        match object(&mut self.input, self.layout, limits, expired_before) {
+        match object(
+            &mut self.input,
+            self.layout,
+            self.templates,
+            limits,
+            expired_before,
+        ) {
             Ok(Object::String(string)) => Ok(Decoded::String(Cow::Owned(string))),
             Ok(object) if object.view().is_spent() => Ok(Decoded::Empty),
             Ok(object) => Ok(Decoded::Object(object)),
@@ -82,6 +96,7 @@ impl Decoded<'_> {
 fn object(
     input: &mut Input,
     layout: Layout,
+    templates: &Templates,
     limits: &Limits,
     expired_before: Millis,
 ) -> Result<Object, FaultKind> {
@@ -111,6 +126,9 @@ fn object(
         PrereleaseExpiringHash | ExpiringHash => Object::Hash(decoder.expiring_hash(layout)?),
         PrereleaseExpiringHashListpack | ExpiringHashListpack => {
             Object::Hash(decoder.packed_expiring_hash(layout)?)
+        }
+        TemplateHash | TemplateHashListpack | TemplateIdHash | TemplateIdHashListpack => {
+            Object::Hash(templated::decode(input, layout, templates, limits)?)
         }
         ValkeyExpiringHash => Object::Hash(decoder.valkey_expiring_hash()?),
         Stream

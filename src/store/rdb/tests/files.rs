@@ -79,7 +79,9 @@ fn old_files_have_no_checksum_and_later_ones_may_leave_it_zero() {
 fn a_file_that_cannot_be_held_is_refused_with_the_reason() {
     for (file, offset, reason) in [
         (&b"*2\r\n$6\r\nSELECT"[..], 0, "not an RDB"),
-        (b"REDIS0015", 0, "version REDIS0015 is not supported"),
+        (b"REDIS0018", 0, "version REDIS0018 is not supported"),
+        (b"VALKEY082", 0, "version VALKEY082 is not supported"),
+        (b"VCS\x01\x01\0\x01", 0, "compressed as a whole"),
         (b"REDIS0080", 0, "version REDIS0080 is not supported"),
         (b"VALKEY011", 0, "version VALKEY011 is not supported"),
         (b"VALKEY080\x18", 10, "24 is not a known type"),

@@ -5,11 +5,11 @@ use crate::store::rdb::listpack::Listpack;
 use crate::store::rdb::{DumpPayload, FaultKind, Writer};
 use crate::store::types::Limits;
 
-fn string(bytes: &[u8]) -> Vec<u8> {
+pub fn string(bytes: &[u8]) -> Vec<u8> {
     [&(0x4000 | bytes.len() as u16).to_be_bytes(), bytes].concat()
 }
 
-fn listpack(words: &str) -> Vec<u8> {
+pub fn listpack(words: &str) -> Vec<u8> {
     let mut listpack = Listpack::default();
     words.split(' ').for_each(|it| listpack.push(it.as_bytes()));
     string(listpack.finish())

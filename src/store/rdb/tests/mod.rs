@@ -2,6 +2,7 @@
 
 mod files;
 mod layouts;
+mod newer;
 
 use fastrand::Rng;
 
@@ -91,7 +92,7 @@ fn a_damaged_payload_gives_an_error_or_a_sound_value() {
             .map(|compresses| DumpPayload::write(&mut Writer::new(compresses), object.view()))
     });
     let mut survivors = 0;
-    for payload in samples.chain(layouts::payloads()) {
+    for payload in samples.chain(layouts::payloads()).chain(newer::payloads()) {
         let (body, footer) = payload.split_at(payload.len() - 10);
         for len in 0..body.len() {
             let cut = restore(&seal(&body[..len], footer[0]));
@@ -117,7 +118,7 @@ fn a_damaged_payload_gives_an_error_or_a_sound_value() {
 #[test]
 fn no_claimed_length_is_allocated() {
     let huge = b"\x81\x0f\xff\xff\xff\xff\xff\xff\xff";
-    for layout in 0..29 {
+    for layout in 0..40 {
         for prefix in [&b""[..], b"\x01", b"\xc3\x01", b"\0\0\0\0\0\0\0\0"] {
             let body = [&[layout][..], prefix, huge, b"\x01x\x01y"].concat();
             let restored = restore(&seal(&body, 14));
