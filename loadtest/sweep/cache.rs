@@ -19,6 +19,9 @@ pub const GROUPS: &[Group] = &[
         row(&[("CACHE.CURVE", Any)]),
         row(&[("CACHE.GROUPS", Any)]),
         row(&[("CACHE.DOCTOR", Any)]),
+        row(&[("BLESS SET <key> NO-EVICT", Integer), ("BLESS CLEAR <key> NO-EVICT", Integer)]),
+        row(&[("BLESS GET <key>", Any)]),
+        row(&[("BLESS SCAN 0 NO-EVICT", Array)]),
         row(&[("CL.THROTTLE rate:<key> 10 10 60", Array)]),
     ]),
 ];

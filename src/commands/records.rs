@@ -9,6 +9,9 @@ use crate::store::keyspace::{Any, Db, Edit, Event, Key, Object, Slot, Value};
 use crate::store::types::Collection;
 use crate::store::types::sorted_set::SortedSet;
 
+/// The only kind of blessing that BLESS has.
+pub(super) const NO_EVICT: &str = "NO-EVICT";
+
 /// Whether a valid number or bound is hexadecimal or has blanks, which Valkey refuses.
 pub(super) fn is_spelled_oddly(number: &[u8]) -> bool {
     number
@@ -122,6 +125,15 @@ impl<T> Edit<'_, T> {
         }
     }
 
+    /// Logs the key's blessing if it has one, after records that may have deleted the key and made it again.
+    #[inline]
+    pub(super) fn log_blessing(&mut self) {
+        if self.is_logging() && self.is_blessed() {
+            let words = [b"BLESS", &b"SET"[..], self.key().name, NO_EVICT.as_bytes()];
+            self.log(|record| wrap(record, words.into_iter()));
+        }
+    }
+
     /// Logs a pop as the plain command, though it may have blocked or chosen among several keys.
     #[inline]
     pub(super) fn log_pop(&mut self, command: &str, count: usize) {
@@ -172,5 +184,6 @@ impl Edit<'_, Any> {
             }),
             _ => unreachable!("no command stores such a result"),
         }
+        self.log_blessing();
     }
 }

@@ -15,6 +15,12 @@ impl<'a> ScanOptions<'a> {
         cursor.ok_or(Error::new("ERR invalid cursor"))
     }
 
+    /// Reads the value of COUNT.
+    pub fn count(options: &mut Options) -> Result<usize, Error> {
+        let given = usize::try_from(options.int()?).ok();
+        given.filter(|&count| count > 0).ok_or(Error::SYNTAX)
+    }
+
     /// Reads the options from `at` on. `other` gets each keyword but MATCH and COUNT, in upper
     /// case, and says whether the command takes it.
     pub fn parse(
@@ -27,10 +33,7 @@ impl<'a> ScanOptions<'a> {
         let mut options = args.options(at);
         while let Some(option) = options.keyword() {
             match &*option {
-                b"COUNT" => {
-                    let given = usize::try_from(options.int()?).ok();
-                    count = given.filter(|&count| count > 0).ok_or(Error::SYNTAX)?;
-                }
+                b"COUNT" => count = Self::count(&mut options)?,
                 b"MATCH" => pattern = Some(options.value()?).filter(|pattern| pattern != b"*"),
                 keyword if other(keyword, &mut options)? => {}
                 b"NOVALUES" => {

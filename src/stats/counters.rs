@@ -132,12 +132,14 @@ pub struct ShardStats {
     pub checked_payloads: Counter,
     pub memory_bytes: Gauge,
     /// The shard's memory without what waits to be freed. `entry_bytes` is the part of that in keys and
-    /// values, and `volatile_bytes` the part of those that has a deadline.
+    /// values, and `volatile_bytes` the part of those that has a deadline and is not blessed.
     pub live_bytes: Gauge,
     pub entry_bytes: Gauge,
     pub volatile_bytes: Gauge,
-    /// The entries' bytes without those of the keys that `allkeys-adaptive` spares.
+    /// The entries' bytes without those of the keys that are blessed or that `allkeys-adaptive` spares.
     pub unspared_bytes: Gauge,
+    pub blessed_keys: Gauge,
+    pub blessed_bytes: Gauge,
     pub unfreed_values: Gauge,
     /// The bits of an `f32`: how cold the last victims were, or 0 if none have been chosen.
     pub coldness: Gauge,

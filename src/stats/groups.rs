@@ -37,10 +37,21 @@ pub enum KeyClass {
     Expiring,
     /// It has no deadline, and its type asks `allkeys-adaptive` to keep it.
     Spared,
+    /// BLESS keeps these two from every policy.
+    BlessedLasting,
+    BlessedExpiring,
 }
 
 impl KeyClass {
-    pub const ALL: [Self; 3] = [Self::Lasting, Self::Expiring, Self::Spared];
+    pub const ALL: [Self; 5] = [
+        Self::Lasting,
+        Self::Expiring,
+        Self::Spared,
+        Self::BlessedLasting,
+        Self::BlessedExpiring,
+    ];
+    pub const UNBLESSED: [Self; 3] = [Self::Lasting, Self::Expiring, Self::Spared];
+    pub const WITH_DEADLINE: [Self; 2] = [Self::Expiring, Self::BlessedExpiring];
 }
 
 /// Some keys and their memory, as MEMORY USAGE counts it.
@@ -48,6 +59,14 @@ impl KeyClass {
 pub struct Size {
     pub keys: u64,
     pub bytes: u64,
+}
+
+impl Size {
+    /// Follows a change in one key's bytes. Each of the two is `None` if the key does not exist at that time.
+    pub fn change(&mut self, old: Option<usize>, new: Option<usize>) {
+        self.keys = self.keys + u64::from(new.is_some()) - u64::from(old.is_some());
+        self.bytes = self.bytes + new.unwrap_or(0) as u64 - old.unwrap_or(0) as u64;
+    }
 }
 
 impl Sum for Size {

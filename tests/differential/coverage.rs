@@ -17,6 +17,10 @@ const EXCEPTIONS: &[(&str, &str)] = &[
         "monitor",
         "it turns the connection into a feed of times and addresses",
     ),
+    (
+        "bless bless|set bless|clear bless|get bless|scan bless|help",
+        "Redis 8.8 does not have them",
+    ),
     ("psync sync", "they turn the connection into a replica's"),
     (
         "save bgsave bgrewriteaof",

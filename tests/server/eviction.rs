@@ -10,7 +10,7 @@ use crate::server::{assert_error, fill, info_number, spread_server, words};
 const MB: u64 = 1 << 20;
 
 /// Leaves the server this many bytes more than it uses, and returns the limit.
-fn limit(client: &mut Client, policy: &str, room: u64) -> u64 {
+pub fn limit(client: &mut Client, policy: &str, room: u64) -> u64 {
     let maxmemory = info_number(client, "used_memory") + room;
     let command = format!("CONFIG SET maxmemory-policy {policy} maxmemory {maxmemory}");
     assert_eq!(client.run(&command), Value::ok());
@@ -27,14 +27,14 @@ fn restart(old: &Server, args: &[&str]) -> Server {
         .unwrap()
 }
 
-fn each(client: &mut Client, command: &str, prefix: &str, numbers: Range<usize>) -> Vec<Value> {
+pub fn each(client: &mut Client, command: &str, prefix: &str, numbers: Range<usize>) -> Vec<Value> {
     let commands: Vec<_> = numbers
         .map(|number| words(&format!("{command} {prefix}:{number}")))
         .collect();
     client.pipeline(&commands)
 }
 
-fn surviving(client: &mut Client, prefix: &str, numbers: Range<usize>) -> usize {
+pub fn surviving(client: &mut Client, prefix: &str, numbers: Range<usize>) -> usize {
     let replies = each(client, "EXISTS", prefix, numbers);
     replies
         .iter()

@@ -4,6 +4,7 @@ mod acl;
 mod arrays;
 mod bad_clients;
 mod bad_input;
+mod blessing;
 mod blocking;
 mod cache;
 mod clients;

@@ -105,7 +105,11 @@ impl Survey {
 impl Row {
     fn of_group(groups: &Groups, group: &Group) -> Self {
         let size = group.size(&KeyClass::ALL);
-        let lasting = group.size(&[KeyClass::Lasting, KeyClass::Spared]);
+        let lasting = group.size(&[
+            KeyClass::Lasting,
+            KeyClass::Spared,
+            KeyClass::BlessedLasting,
+        ]);
         Self {
             name: group.rule.prefix.clone().into(),
             figures: Figures {

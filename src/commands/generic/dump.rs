@@ -186,6 +186,7 @@ fn restore(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     target.put_metadata(&metadata);
     target.log_metadata();
+    target.log_blessing();
     target.set_usage(options.usage);
     drop(target);
     order_arrival(&mut db.exec().notices[first_notice..]);

@@ -1,5 +1,6 @@
 //! Commands on keys of any type.
 
+mod bless;
 mod dump;
 mod expire;
 mod keys;
@@ -25,6 +26,7 @@ pub const FAMILY: Family = Family {
         listing::COMMANDS,
         scan::COMMANDS,
         object::COMMANDS,
+        bless::COMMANDS,
         dump::COMMANDS,
         migrate::COMMANDS,
     ],

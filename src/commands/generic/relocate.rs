@@ -94,6 +94,7 @@ fn arrive(
     let first = notices.len() - usize::from(has_left);
     let mut target = db.edit::<Any>(key, event)?;
     target.adopt(object, deadline);
+    target.set_blessed(false);
     target.put_metadata(&metadata);
     drop(target);
     order_arrival(&mut db.exec().notices[first..]);

@@ -50,15 +50,34 @@ fn parse_scan<'a>(args: &Args<'a>) -> Result<(ScanOptions<'a>, Option<&'a [u8]>)
     Ok((options, type_name))
 }
 
-/// The cursor is a shard's own cursor times the number of shards, plus the shard.
 fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let cursor = ScanOptions::cursor(args.get(1))?;
     let (options, type_name) = parse_scan(&args)?;
     let is_listed = |entry: Entry| {
         let has_type = |name: &[u8]| name.eq_ignore_ascii_case(entry.type_name().as_bytes());
-        !db.has_expired(entry) && options.matches(entry.key()) && type_name.is_none_or(has_type)
+        options.matches(entry.key()) && type_name.is_none_or(has_type)
     };
+    let scan_part = |part: &Database, cursor, count, visit: &mut dyn FnMut(Entry)| {
+        part.scan(cursor, count, visit)
+    };
+    reply_with_keys(
+        db,
+        (args, reply),
+        (cursor, options.count),
+        scan_part,
+        is_listed,
+    )
+}
 
+/// Replies with a page of keys, which `scan_part` finds in one shard after another. The cursor is a shard's own cursor
+/// times the number of shards, plus the shard.
+pub(super) fn reply_with_keys(
+    db: &Db,
+    (args, reply): (Args, Reply),
+    (cursor, count): (u64, usize),
+    scan_part: impl Fn(&Database, u64, usize, &mut dyn FnMut(Entry)) -> u64,
+    is_listed: impl Fn(Entry) -> bool,
+) -> Outcome {
     let shards = args.router().shards() as u64;
     reply_with_page(reply, |items| {
         let mut within = cursor / shards;
@@ -70,12 +89,12 @@ fn scan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
                 return (shard, listed);
             }
             let part = db.shard(id).database(db.index());
-            if visited >= options.count && !part.is_empty() {
+            if visited >= count && !part.is_empty() {
                 return (shard, listed);
             }
-            within = part.scan(within, options.count.saturating_sub(visited), |entry| {
+            within = scan_part(part, within, count.saturating_sub(visited), &mut |entry| {
                 visited += 1;
-                if is_listed(entry) {
+                if !db.has_expired(entry) && is_listed(entry) {
                     items.bulk(entry.key());
                     listed += 1;
                 }

@@ -36,7 +36,7 @@ pub const GROUPS: &[MetricFamily] = &[
     gauge(
         "shardine_group_expiring_keys",
         Series(GROUP, |of, out| {
-            each_group(of, out, |it| it.size(&[KeyClass::Expiring]).keys)
+            each_group(of, out, |it| it.size(&KeyClass::WITH_DEADLINE).keys)
         }),
     )
     .doc("Keys in the group that have a TTL."),

@@ -68,6 +68,7 @@ fn requirement_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Requirement<'
         b'a' if name.get(..2)?.eq_ignore_ascii_case(b"ar") => {
             Some(Requirement::Redis(Version::RELEASES))
         }
+        b'b' if is("bless") => Some(Requirement::Redis(Version::BLESSINGS)),
         b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => {
             Some(Requirement::FieldDeadlines)
         }

@@ -160,6 +160,23 @@ impl Database {
         cursor
     }
 
+    /// As [`Self::scan`], but if there are at most `count` blessed keys, it looks at those alone and ends the scan.
+    pub fn scan_blessed<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        visit: impl FnMut(Entry<'a>),
+    ) -> u64 {
+        let blessed = self.entries.blessed();
+        if blessed.is_some_and(|it| it.len() > count) {
+            return self.scan(cursor, count, visit);
+        }
+        let handles = blessed.into_iter().flat_map(HandleSet::iter);
+        let entries = handles.map(|handle| self.entries.get(handle));
+        entries.filter(|entry| !entry.is_hidden()).for_each(visit);
+        0
+    }
+
     pub fn random(&self, rng: &mut Rng) -> Option<Entry<'_>> {
         self.table
             .random(rng)
@@ -238,9 +255,10 @@ impl Database {
         deadline: Option<Deadline>,
     ) -> (Handle, Option<Object>) {
         let stamp = self.entries.get(old).stamp();
+        let is_blessed = self.entries.is_blessed(old);
         let object = self.release(old);
         let new = self.store(key, content, deadline, stamp);
-        self.relink(key, old, new);
+        self.relink(key, (old, new), is_blessed);
         (new, object)
     }
 
@@ -285,7 +303,7 @@ impl Database {
             let content = Content::Compressed(&dictionary, &frame);
             return self.replace(key, old, content, deadline).0;
         }
-        let was_edited = entry.was_edited();
+        let (was_edited, is_blessed) = (entry.was_edited(), entry.is_blessed());
         let stamp = entry.stamp();
         let string = entry.inline_copy();
         let content = self
@@ -295,7 +313,7 @@ impl Database {
         if was_edited {
             self.entries.string_mut(new);
         }
-        self.relink(key, old, new);
+        self.relink(key, (old, new), is_blessed);
         new
     }
 
@@ -362,7 +380,10 @@ impl Database {
     }
 
     #[inline]
-    fn relink(&mut self, key: Key, old: Handle, new: Handle) {
+    fn relink(&mut self, key: Key, (old, new): (Handle, Handle), is_blessed: bool) {
+        if is_blessed {
+            self.entries.set_blessed(new, true);
+        }
         self.table.replace(key.address.hash(), old, new);
         if let Some(slots) = &mut self.slots {
             slots.change(key.name, Some(old), Some(new));

@@ -41,6 +41,17 @@ impl HandleSet {
         (page.and_then(|page| page.words.get(word))).is_some_and(|word| word & bit != 0)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Handle> {
+        (0..).zip(&self.pages).flat_map(|(number, page)| {
+            let words = page.words.iter().enumerate();
+            words.flat_map(move |(at, &word)| {
+                let rests = std::iter::successors(Some(word), |it| Some(it & it.wrapping_sub(1)));
+                let bits = rests.take_while(|&it| it != 0).map(u64::trailing_zeros);
+                bits.map(move |bit| Handle::new(number, at as u16 * 64 + bit as u16))
+            })
+        })
+    }
+
     /// The handle must not be in the set.
     pub fn insert(&mut self, handle: Handle) {
         if self.pages.len() <= handle.page() {
@@ -144,6 +155,7 @@ mod tests {
         let (mut set, model) = random_set(&mut rng);
         let mut drawn = Vec::new();
         set.sample(set.len(), usize::MAX, &mut rng, |handle| drawn.push(handle));
+        assert_eq!(drawn, Vec::from_iter(set.iter()));
         assert_eq!(drawn, Vec::from_iter(model));
         drawn.into_iter().for_each(|handle| set.remove(handle));
         assert_eq!((set.len(), set.bytes()), (0, 0));

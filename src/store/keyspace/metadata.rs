@@ -1,4 +1,5 @@
-//! What a key may have besides its value and its deadline: tags, and a grace period in which it is served as stale.
+//! What a key may have besides its value and its deadline: tags, a grace period in which it is served as stale, and
+//! a blessing that keeps it from eviction.
 
 use super::{Db, Entry, Key};
 use crate::primitives::time::Millis;
@@ -16,11 +17,23 @@ pub const TOO_MANY_TAGS: Error = Error::new("ERR a key may have at most 128 tags
 pub struct Metadata {
     pub tags: Vec<Vec<u8>>,
     pub grace: Option<Millis>,
+    /// Unlike the rest, this stays when the key is overwritten.
+    pub is_blessed: bool,
 }
 
 impl Metadata {
+    pub const BLESSED: Self = Self {
+        tags: Vec::new(),
+        grace: None,
+        is_blessed: true,
+    };
+
     pub fn is_empty(&self) -> bool {
-        self.tags.is_empty() && self.grace.is_none()
+        !self.has_tags_or_grace() && !self.is_blessed
+    }
+
+    pub fn has_tags_or_grace(&self) -> bool {
+        !self.tags.is_empty() || self.grace.is_some()
     }
 
     pub fn tags(&self) -> impl Iterator<Item = &[u8]> + Clone {
@@ -43,7 +56,8 @@ impl Db<'_> {
     pub fn metadata(&mut self, key: Key) -> Metadata {
         let db = self.index();
         let (keyspace, exec) = self.shard_and_exec(key);
-        let may_have = keyspace.database(db).entries.has_tags();
+        let entries = &keyspace.database(db).entries;
+        let may_have = entries.has_tags() || entries.blessed().is_some();
         let handle = may_have.then(|| keyspace.find(db, key, exec)).flatten();
         let entry = handle.map(|handle| keyspace.database(db).entries.get(handle));
         entry.map(Entry::metadata).unwrap_or_default()
@@ -55,7 +69,9 @@ impl Db<'_> {
         let db = self.index();
         let database = self.shard_and_exec(key).0.databases.change(db);
         if let Some(handle) = database.find(key) {
-            database.entries.drop_metadata(handle);
+            if metadata.has_tags_or_grace() {
+                database.entries.drop_metadata(handle);
+            }
             database.entries.put_metadata(handle, metadata);
         }
     }

@@ -5,7 +5,7 @@ use super::Keyspace;
 use super::database::Database;
 use super::entry::CompressedTotals;
 use crate::primitives::time::Millis;
-use crate::stats::DatabaseStats;
+use crate::stats::{DatabaseStats, KeyClass, Size};
 use crate::store::compression::Dictionary;
 
 /// One database's sizes and next expiry, as last published.
@@ -14,7 +14,9 @@ pub(super) struct DatabaseSizes {
     bytes: usize,
     entry_bytes: usize,
     volatile_bytes: usize,
+    /// The bytes of the entries that are spared or blessed.
     spared_entry_bytes: usize,
+    blessed: Size,
     local_keys: usize,
     next_expiry: Option<Millis>,
     is_sparse: bool,
@@ -37,11 +39,14 @@ impl Database {
         if let Some(mean) = self.deadline_sum().checked_div(self.expiring() as u128) {
             stats.mean_deadline.set(mean as Millis);
         }
+        let blessed_bytes = |classes| self.entries.blessed_size(classes).bytes as usize;
         DatabaseSizes {
             bytes: self.bytes(),
             entry_bytes: self.entries.bytes(),
-            volatile_bytes: self.entries.volatile_bytes(),
-            spared_entry_bytes: self.entries.spared_entry_bytes(),
+            volatile_bytes: self.entries.volatile_bytes() - blessed_bytes(&[KeyClass::Expiring]),
+            spared_entry_bytes: self.entries.spared_entry_bytes()
+                + blessed_bytes(&[KeyClass::Lasting, KeyClass::Expiring]),
+            blessed: self.entries.blessed_size(&KeyClass::UNBLESSED),
             local_keys: self.local_keys.len(),
             next_expiry: self.wheel.as_ref().and_then(|wheel| wheel.next_due()),
             is_sparse: self.needs_compacting(),
@@ -107,6 +112,7 @@ impl Keyspace {
         let mut entry_bytes = 0;
         let mut volatile_bytes = 0;
         let mut spared_entry_bytes = 0;
+        let mut blessed = Size::default();
         let mut local_keys = 0;
         let mut compressed = CompressedTotals::default();
         let (mut waiting_values, mut hot_values) = (0, 0);
@@ -141,6 +147,7 @@ impl Keyspace {
             pending_invalidations += sizes.pending_invalidations;
             stale_values += sizes.stale_values;
             tag_bytes += sizes.tag_bytes;
+            blessed = [blessed, sizes.blessed].into_iter().sum();
             local_keys += sizes.local_keys;
             bytes += sizes.bytes;
             entry_bytes += sizes.entry_bytes;
@@ -173,6 +180,8 @@ impl Keyspace {
         self.stats.unfreed_values.set(self.unfreed_values() as u64);
         self.stats.live_bytes.set(bytes as u64);
         self.stats.entry_bytes.set(entry_bytes as u64);
+        self.stats.blessed_keys.set(blessed.keys);
+        self.stats.blessed_bytes.set(blessed.bytes);
         self.stats.volatile_bytes.set(volatile_bytes as u64);
         (self.stats.unspared_bytes).set((entry_bytes - spared_entry_bytes) as u64);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 
-use super::{Blocks, Error, Fault, FaultKind, METADATA_FIELD, Record, Version, read_key_metadata};
+use super::{Blocks, Error, Fault, FaultKind, MetadataFields, Record, Version};
 use crate::store::types::Limits;
 
 type Inspect = fn(&Record) -> Result<(), FaultKind>;
@@ -61,9 +61,10 @@ fn summarize(
             inspect(&record).map_err(|cause| Fault { offset: 0, cause })?;
             functions += u64::from(matches!(record, Record::Function(_)));
             if let Record::Aux { name, value } = &record
-                && **name == *METADATA_FIELD.as_bytes()
+                && MetadataFields::has_name(name)
             {
-                read_key_metadata(value, |_, _| {}).map_err(|cause| Fault { offset: 0, cause })?;
+                MetadataFields::read((name, value), |_, _| {})
+                    .map_err(|cause| Fault { offset: 0, cause })?;
             }
             if let Record::Entry(entry) = record {
                 let decoded = entry.value.decode(&limits, 0)?;

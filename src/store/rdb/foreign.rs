@@ -83,6 +83,9 @@ fn pass_over(
     let next_byte =
         |input: &mut Input| record::read_prefix(input, (None, Usage::Fresh)).map(|(byte, ..)| byte);
     let mut byte = next_byte(input)?;
+    if byte == opcode::BLESSED {
+        byte = next_byte(input)?;
+    }
     if byte == opcode::KEY_METADATA {
         input.repeat(|input| input.take(4).and_then(|_| skip::module_fields(input)))?;
         byte = next_byte(input)?;

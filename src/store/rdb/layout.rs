@@ -5,8 +5,10 @@ use super::{Version, foreign};
 
 pub mod opcode {
     /// Any lower byte is the layout of a value.
-    pub const LOWEST: u8 = HASH_TEMPLATE;
+    pub const LOWEST: u8 = BLESSED;
 
+    /// Redis writes this before a key that is never evicted.
+    pub const BLESSED: u8 = 241;
     /// This is Redis's meaning. In Valkey's files the same byte opens a command.
     pub const HASH_TEMPLATE: u8 = 242;
     /// This is Redis's meaning. In Valkey's files the same byte is [`SLOT_IMPORT`].

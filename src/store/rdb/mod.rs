@@ -35,7 +35,7 @@ pub use self::check::{Summary, check, check_all};
 pub use self::checksum::Checksum;
 pub use self::decode::{Decoded, Encoded};
 pub use self::fault::{Error, Fault, FaultKind, quoted};
-pub use self::metadata::{METADATA_FIELD, push_key_metadata, read_key_metadata};
+pub use self::metadata::MetadataFields;
 pub use self::module::ModuleIndexes;
 pub use self::needs::Needs;
 pub use self::output::Output;

@@ -7,8 +7,7 @@ use super::input::Input;
 use super::layout::{Layout, opcode};
 use super::templates::NO_TEMPLATES;
 use super::{
-    Checksum, Encoded, METADATA_FIELD, Needs, Record, Version, Writer, metadata, module,
-    next_record, skip,
+    Checksum, Encoded, Needs, Record, Version, Writer, metadata, module, next_record, skip,
 };
 use crate::store::keyspace::{Metadata, Value};
 use crate::store::types::added::TypeSet;
@@ -39,10 +38,7 @@ impl<'a> DumpPayload<'a> {
     pub fn write_with(writer: &mut Writer, value: Value, metadata: &Metadata) -> Vec<u8> {
         let mut body = Vec::with_capacity(1024);
         let layout = writer.value(&mut body, None, value);
-        if !metadata.is_empty() {
-            body.extend_from_slice(METADATA_FIELD.as_bytes());
-            metadata::write(&mut body, metadata);
-        }
+        metadata::write_after_value(&mut body, metadata);
         seal(body, layout.version())
     }
 
@@ -101,9 +97,7 @@ impl<'a> DumpPayload<'a> {
 
     pub fn value_and_metadata(self) -> Result<(Encoded<'a>, Metadata), FaultKind> {
         let Parts { value, rest, .. } = self.parts()?;
-        let written = rest.strip_prefix(METADATA_FIELD.as_bytes());
-        let metadata = written.map(|bytes| metadata::read(&mut Input::new(bytes)));
-        Ok((value, metadata.transpose()?.unwrap_or_default()))
+        Ok((value, metadata::read_after_value(rest)?))
     }
 
     /// The same value under the lowest version that holds it. It is encoded again only if its layout is one

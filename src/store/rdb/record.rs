@@ -30,6 +30,7 @@ pub struct EncodedEntry<'a> {
     pub key: Cow<'a, [u8]>,
     pub deadline: Option<Deadline>,
     pub usage: Usage,
+    pub is_blessed: bool,
     pub value: Encoded<'a>,
 }
 
@@ -107,13 +108,15 @@ pub(super) fn read<'a>(
 ) -> Result<Record<'a>, FaultKind> {
     let mut deadline = None;
     let mut usage = Usage::Fresh;
+    let mut is_blessed = false;
     let layout = loop {
         let byte;
         (byte, deadline, usage) = read_prefix(input, (deadline, usage))?;
         match byte {
             ..opcode::LOWEST => break Layout::parse(byte, version)?,
             opcode::KEY_METADATA if !version.is_valkey() => skip::key_metadata(input)?,
-            _ if deadline.is_some() || usage != Usage::Fresh => {
+            opcode::BLESSED if !version.is_valkey() => is_blessed = true,
+            _ if deadline.is_some() || usage != Usage::Fresh || is_blessed => {
                 return Err(FaultKind::Corrupt("a deadline or a key's use has no key"));
             }
             opcode => return read_other(input, opcode, version, expand),
@@ -124,6 +127,7 @@ pub(super) fn read<'a>(
         key,
         deadline,
         usage,
+        is_blessed,
         value: Encoded::skip(input, layout, templates)?,
     }))
 }

@@ -17,6 +17,7 @@ impl Version {
     pub const PRODUCERS: Self = Self(13);
     /// The first version with arrays, and with the entries that XNACK has released.
     pub const RELEASES: Self = Self(14);
+    pub const BLESSINGS: Self = Self(16);
     /// The first version with hashes that share a template of field names.
     const TEMPLATES: Self = Self(15);
     const LATEST: Self = Self(17);

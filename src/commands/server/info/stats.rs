@@ -57,6 +57,10 @@ pub fn section(report: &mut Report, context: &Context, _: &[ShardReport]) {
             stats.of_shards(|shard| shard.evicted_keys.get()),
         ),
         (
+            "blessed_keys",
+            stats.of_shards(|shard| shard.blessed_keys.get()),
+        ),
+        (
             "evicted_clients",
             stats.of_workers(|worker| worker.evicted_clients.get()),
         ),

@@ -16,7 +16,7 @@ use crate::primitives::number::parse_int;
 use crate::state::replication::{INVALIDATED_FIELD, ReplId};
 use crate::stats::ShardStats;
 use crate::store::rdb::{
-    self, Block, Blocks, Decoded, EncodedEntry, Fault, FaultKind, METADATA_FIELD, Plain, Record,
+    self, Block, Blocks, Decoded, EncodedEntry, Fault, FaultKind, MetadataFields, Plain, Record,
 };
 
 /// The most blocks that may be queued for one builder.
@@ -172,13 +172,13 @@ impl Builder<'_> {
                         others.push((records.db, address, entry));
                     }
                 }
-                Some(Record::Aux { name, value }) if *name == *METADATA_FIELD.as_bytes() => {
+                Some(Record::Aux { name, value }) if MetadataFields::has_name(&name) => {
                     // The field follows the entries that it is for.
                     self.insert(&mut plains, Self::put_plain).map_err(in_file)?;
                     self.insert(&mut others, Self::put_stored)
                         .map_err(in_file)?;
                     self.db.select(records.db);
-                    self.put_metadata(&value, &locate)
+                    self.put_metadata((&name, &value), &locate)
                         .map_err(|cause| in_file(Fault { offset: 0, cause }))?;
                 }
                 Some(record @ (Record::Aux { .. } | Record::Indexes(_)))
@@ -205,10 +205,10 @@ impl Builder<'_> {
     /// A key that is missing has expired, and is passed over.
     fn put_metadata(
         &mut self,
-        field: &[u8],
+        field: (&[u8], &[u8]),
         locate: impl Fn(&[u8]) -> Option<Address>,
     ) -> Result<(), FaultKind> {
-        rdb::read_key_metadata(field, |name, metadata| {
+        MetadataFields::read(field, |name, metadata| {
             if let Some(address) = locate(&name) {
                 let (name, hint) = (&*name, Hint::NONE);
                 self.db.load_metadata(
@@ -290,10 +290,13 @@ impl Builder<'_> {
             address,
             hint,
         };
-        self.create(key, entry.usage, |edit| match value {
-            Decoded::String(string) => edit.put_string(&string, entry.deadline),
-            Decoded::Object(object) => edit.put(object, entry.deadline),
-            Decoded::Empty => {}
+        self.create(key, entry.usage, |edit| {
+            match value {
+                Decoded::String(string) => edit.put_string(&string, entry.deadline),
+                Decoded::Object(object) => edit.put(object, entry.deadline),
+                Decoded::Empty => {}
+            }
+            edit.set_blessed(entry.is_blessed);
         })
         .map_err(|cause| entry.value.fault(cause))
     }

@@ -1,4 +1,4 @@
-//! Changing a key's tags and grace period, and what becomes of a key that has one when it expires.
+//! Changing a key's metadata, and what becomes of a key with a grace period when it expires.
 
 use super::Edit;
 use crate::primitives::time::{Deadline, Millis};
@@ -50,6 +50,21 @@ impl<T> Edit<'_, T> {
         }
     }
 
+    #[inline]
+    pub fn is_blessed(&self) -> bool {
+        self.entry().is_some_and(Entry::is_blessed)
+    }
+
+    /// Says whether that changed anything. Does nothing if the key does not exist.
+    #[inline]
+    pub fn set_blessed(&mut self, is_blessed: bool) -> bool {
+        self.finish_change();
+        let handle = self.handle;
+        let is_new = handle.is_some_and(|it| self.database().entries.set_blessed(it, is_blessed));
+        self.changed |= is_new;
+        is_new
+    }
+
     #[inline(always)]
     pub(super) fn drop_metadata(&mut self) {
         if self.keyspace.database(self.db).entries.has_tags()
@@ -63,6 +78,7 @@ impl<T> Edit<'_, T> {
     pub(in crate::store::keyspace) fn keep_as_stale(mut self, until: Deadline) {
         self.absence = MissCause::Expired;
         self.cause = Cause::Maintenance;
+        self.set_blessed(false);
         self.set_deadline(Some(until));
         let handle = self.handle.take().expect("the key has an entry");
         let now = self.exec.now;

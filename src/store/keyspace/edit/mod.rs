@@ -196,7 +196,7 @@ impl<'a, T> Edit<'a, T> {
         }
     }
 
-    /// Replaces whatever the key holds, deadline and metadata included.
+    /// Replaces whatever the key holds, deadline and tags included.
     #[inline(always)]
     pub fn put_string(&mut self, string: &[u8], deadline: Option<Deadline>) {
         self.announce_overwrite("string");
@@ -204,7 +204,7 @@ impl<'a, T> Edit<'a, T> {
         self.drop_metadata();
     }
 
-    /// Replaces whatever the key holds, deadline and metadata included. An empty collection deletes the key.
+    /// Replaces whatever the key holds, deadline and tags included. An empty collection deletes the key.
     pub fn put(&mut self, object: Object, deadline: Option<Deadline>) {
         match object {
             Object::String(string) if fits_inline(self.key.name.len(), string.len()) => {

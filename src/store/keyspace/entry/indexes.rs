@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::blessing::Blessed;
 use super::{Entries, Entry};
 use crate::stats::{Groups, KeyClass, Size};
 use crate::store::keyspace::handle_set::HandleSet;
@@ -27,6 +28,8 @@ pub(super) struct Indexes {
     /// A few large values may hold most of the memory, and a sample of all entries would miss them.
     large: Vec<HandleSet>,
     pub groups: Option<Box<GroupIndex>>,
+    /// Present while some entry is blessed.
+    pub blessed: Option<Box<Blessed>>,
 }
 
 pub struct GroupIndex {
@@ -49,7 +52,7 @@ impl GroupIndex {
         &self.members[pool][class as usize]
     }
 
-    /// Each of the two sizes is `None` if the entry does not exist at that time.
+    /// See [`Size::change`].
     fn change(
         &mut self,
         handle: Handle,
@@ -57,9 +60,7 @@ impl GroupIndex {
         old: Option<usize>,
         new: Option<usize>,
     ) {
-        let size = &mut self.sizes[group][class as usize];
-        size.keys = size.keys + u64::from(new.is_some()) - u64::from(old.is_some());
-        size.bytes = size.bytes + new.unwrap_or(0) as u64 - old.unwrap_or(0) as u64;
+        self.sizes[group][class as usize].change(old, new);
         self.changed |= 1 << group;
         if let Some(members) = self.members.get_mut(self.groups.all()[group].pool) {
             match (old, new) {
@@ -78,6 +79,14 @@ impl Entry<'_> {
     }
 
     pub(in crate::store::keyspace) fn class(self) -> KeyClass {
+        match (self.is_blessed(), self.unblessed_class()) {
+            (false, class) => class,
+            (true, KeyClass::Expiring) => KeyClass::BlessedExpiring,
+            (true, _) => KeyClass::BlessedLasting,
+        }
+    }
+
+    pub(super) fn unblessed_class(self) -> KeyClass {
         match self.deadline() {
             Some(_) => KeyClass::Expiring,
             None if self.is_spared() => KeyClass::Spared,
@@ -101,6 +110,9 @@ impl Entries {
             large.resize_with(BANDS, HandleSet::default);
             old_band.inspect(|&band| large[band].remove(handle));
             new_band.inspect(|&band| large[band].insert(handle));
+        }
+        if self.is_blessed(handle) {
+            self.resize_blessed(handle, old, new);
         }
         if self.group_index().is_some_and(|it| handle < it.uncounted) {
             self.regroup(handle, old, new);
@@ -172,7 +184,11 @@ impl Entries {
 
     pub fn index_bytes(&self) -> usize {
         let members = self.group_index().map_or(&[][..], |index| &index.members);
-        let sets = self.large().iter().chain(members.as_flattened());
+        let sets = self
+            .large()
+            .iter()
+            .chain(members.as_flattened())
+            .chain(self.blessed());
         sets.map(HandleSet::bytes).sum::<usize>() + self.tag_bytes() + self.hiding_bytes()
     }
 }

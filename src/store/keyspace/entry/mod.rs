@@ -7,6 +7,7 @@
 //! The header says which parts are present, and always matches what was written after it.
 #![allow(unsafe_code)]
 
+mod blessing;
 mod compressed;
 mod header;
 mod hiding;
@@ -163,6 +164,7 @@ impl Entries {
     /// Frees an entry, and returns its object if it held one.
     #[inline]
     pub fn remove(&mut self, handle: Handle) -> Option<Object> {
+        self.set_blessed(handle, false);
         let heap_bytes = self.get(handle).heap_bytes();
         if heap_bytes >= LARGE_BYTES || self.indexes.groups.is_some() {
             self.reindex(handle, Some(self.get(handle).value_heap_bytes()), None);
@@ -344,7 +346,10 @@ impl Entries {
         if before == after {
             return;
         }
-        if band_of(before) != band_of(after) || self.indexes.groups.is_some() {
+        if band_of(before) != band_of(after)
+            || self.indexes.groups.is_some()
+            || self.is_blessed(handle)
+        {
             self.reindex(handle, Some(before), Some(after));
         }
         let entry = self.get(handle);
@@ -484,9 +489,11 @@ impl Entries {
         if !self.slab.can_move_down(handle) || entry.is_invalidated() {
             return None;
         }
+        let was_blessed = self.set_blessed(handle, false);
         self.reindex(handle, Some(heap_bytes), None);
         let moved = self.slab.move_down(handle)?;
         self.reindex(moved, None, Some(heap_bytes));
+        self.set_blessed(moved, was_blessed);
         self.move_metadata(handle, moved);
         self.spare_from_invalidations(moved);
         Some(moved)

@@ -19,7 +19,7 @@ impl<'a> Entry<'a> {
 
     #[inline]
     pub fn has_metadata(self) -> bool {
-        self.metadata_bytes() > 0
+        self.metadata_bytes() > 0 || self.is_blessed()
     }
 
     /// About what the metadata takes, without the tags' names, which keys share.
@@ -39,6 +39,7 @@ impl<'a> Entry<'a> {
             true => Metadata {
                 tags: self.tags().map(<[u8]>::to_vec).collect(),
                 grace: self.grace(),
+                is_blessed: self.is_blessed(),
             },
             false => Metadata::default(),
         }
@@ -72,12 +73,16 @@ impl Entries {
         self.attach(handle, TagKind::Grace, [&name[..]].into_iter());
     }
 
+    /// Adds to what the entry has.
     pub fn put_metadata(&mut self, handle: Handle, metadata: &Metadata) {
         self.add_tags(handle, metadata.tags());
         metadata.grace.inspect(|&it| self.set_grace(handle, it));
+        if metadata.is_blessed {
+            self.set_blessed(handle, true);
+        }
     }
 
-    /// Takes all metadata from an entry that is being overwritten or removed.
+    /// Takes the tags and the grace period from an entry that is being overwritten or removed.
     #[inline(never)]
     pub fn drop_metadata(&mut self, handle: Handle) {
         if let Some(index) = &mut self.tags {

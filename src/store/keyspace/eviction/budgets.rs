@@ -83,7 +83,12 @@ impl<'a> Budgets<'a> {
         let limit = Some(group.rule.ceiling).filter(|&ceiling| ceiling > 0)?;
         let free = limit as i64 - group.total.all().bytes as i64;
         let most = free + group.total.of(self.evictable_classes(group)).bytes as i64;
-        Some(Headroom { free, most, limit })
+        Some(Headroom {
+            free,
+            most,
+            excess: 0,
+            limit,
+        })
     }
 
     /// The bytes that may be written to the group before the other groups could no longer reach their floors.

@@ -6,7 +6,7 @@ use super::Budgets;
 use crate::resp::Error;
 use crate::stats::{KeyClass, ShardStats, Stats};
 
-/// Which keys may be evicted.
+/// Which keys may be evicted. No scope has the blessed keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Nothing,
@@ -87,6 +87,8 @@ pub struct Headroom {
     pub free: i64,
     /// The bytes that may be written if everything evictable is evicted.
     pub most: i64,
+    /// The part of `most` that lies beyond the limit, and is allowed because blessed keys hold the memory.
+    pub excess: i64,
     /// The limit that is in force.
     pub limit: u64,
 }
@@ -95,6 +97,7 @@ impl Headroom {
     pub const UNLIMITED: Self = Self {
         free: 1 << 62,
         most: 1 << 62,
+        excess: 0,
         limit: 1 << 62,
     };
 
@@ -104,7 +107,7 @@ impl Headroom {
 
     /// The bytes that should be evicted now.
     pub fn debt(self) -> i64 {
-        (-self.free).min(self.most - self.free).max(0)
+        (-self.free).min(self.most - self.excess - self.free).max(0)
     }
 }
 
@@ -169,11 +172,24 @@ impl Eviction {
             let protected = groups.map_or(0, |it| Budgets::new(&it, self).protected_bytes());
             (stats.of_shards(|shard| self.policy.0.bytes_on(shard))).saturating_sub(protected)
         });
+        let excess = self.blessed_excess(limit, stats) as i64;
         Headroom {
             free,
-            most: free + evictable.unwrap_or(0) as i64,
+            most: free + evictable.unwrap_or(0) as i64 + excess,
+            excess,
             limit,
         }
+    }
+
+    /// Blessed keys may keep memory over the limit by a quarter of it, as far as the machine has room.
+    fn blessed_excess(&self, limit: u64, stats: &Stats) -> u64 {
+        let room = match (self.evicts(), stats.process.memory_ceiling.get()) {
+            (false, _) => return 0,
+            (true, 0) => u64::MAX,
+            (true, ceiling) => ceiling.saturating_sub(limit),
+        };
+        let blessed = stats.of_shards(|shard| shard.blessed_bytes.get());
+        blessed.min(limit / 4).min(room)
     }
 }
 
@@ -181,7 +197,7 @@ impl Scope {
     pub fn classes(self) -> &'static [KeyClass] {
         match self {
             Self::Nothing => &[],
-            Self::AllKeys => &KeyClass::ALL,
+            Self::AllKeys => &KeyClass::UNBLESSED,
             Self::AllButSpared => &[KeyClass::Lasting, KeyClass::Expiring],
             Self::Volatile => &[KeyClass::Expiring],
         }
@@ -190,7 +206,7 @@ impl Scope {
     pub fn bytes_on(self, shard: &ShardStats) -> u64 {
         match self {
             Self::Nothing => 0,
-            Self::AllKeys => shard.entry_bytes.get(),
+            Self::AllKeys => (shard.entry_bytes.get()).saturating_sub(shard.blessed_bytes.get()),
             Self::AllButSpared => shard.unspared_bytes.get(),
             Self::Volatile => shard.volatile_bytes.get(),
         }

@@ -20,6 +20,8 @@ use crate::store::keyspace::{Entry, ExecContext, Keyspace};
 
 /// One batch is drawn from at most about this many of a slab's pages.
 const PAGES_PER_BATCH: usize = 1024;
+/// The most keys that one batch looks at, however few of them may be evicted.
+const MOST_DILUTED: usize = 1 << 14;
 
 type Handles = SmallVec<[Handle; 384]>;
 
@@ -87,6 +89,12 @@ impl Keyspace {
         victims.clear();
         for (db, Numbered { database, hand, .. }) in self.databases.iter_mut() {
             let own = keys_in(database);
+            let diluted = |among: usize, rng: &mut Rng| {
+                let count = share(own, rng);
+                (count * among / own)
+                    .min(MOST_DILUTED.max(4 * count))
+                    .min(among)
+            };
             handles.clear();
             match (pools, &database.wheel, scope, order) {
                 _ if own == 0 => continue,
@@ -99,14 +107,21 @@ impl Keyspace {
                 }
                 // If the earliest slots held nothing of use last time, all are tried.
                 (_, Some(wheel), _, Order::Ttl) if !was_fruitless => {
-                    let count = share(own, rng);
+                    let count = diluted(database.expiring(), rng);
                     wheel.sample(count, count, rng, &mut handles)
                 }
-                (_, Some(wheel), Scope::Volatile, _) if own < database.len() / 4 => {
-                    wheel.sample(share(own, rng), usize::MAX, rng, &mut handles);
+                (_, Some(wheel), Scope::Volatile, _)
+                    if database.expiring() < database.len() / 4 =>
+                {
+                    wheel.sample(
+                        diluted(database.expiring(), rng),
+                        usize::MAX,
+                        rng,
+                        &mut handles,
+                    );
                 }
                 _ => {
-                    let count = share(own, rng) * database.len() / own;
+                    let count = diluted(database.len(), rng);
                     if order == Order::Random {
                         *hand = rng.usize(..);
                     }
@@ -137,6 +152,7 @@ impl Scope {
     #[inline]
     pub(super) fn covers(self, entry: Entry) -> bool {
         match self {
+            _ if entry.is_blessed() => false,
             Self::Nothing => false,
             Self::AllKeys => true,
             Self::AllButSpared => !entry.is_spared(),
@@ -145,11 +161,12 @@ impl Scope {
     }
 
     fn keys_in(self, database: &Database) -> usize {
-        match self {
+        let with_blessed = match self {
             Self::Nothing => 0,
             Self::AllKeys => database.len(),
             Self::AllButSpared => database.len() - database.entries.spared_entries(),
             Self::Volatile => database.expiring(),
-        }
+        };
+        with_blessed - database.entries.blessed_size(self.classes()).keys as usize
     }
 }
