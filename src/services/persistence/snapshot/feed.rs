@@ -11,7 +11,7 @@ use crate::state::{ServerStatus, StatusFlags};
 use crate::store::keyspace::{
     DbIndex, Entry, FrozenString, Object, Recorder, RecorderState, SnapshotRecorder, Usage,
 };
-use crate::store::rdb::{METADATA_FIELD, Needs, Writer, push_key_metadata};
+use crate::store::rdb::{MetadataFields, Needs, Writer};
 
 pub const PIECE_BYTES: usize = 128 * 1024;
 /// A piece is sent when less than this is left, so that the next entry seldom makes it grow.
@@ -117,7 +117,7 @@ pub struct ShardRecorder {
     writer: Writer,
     piece: Vec<u8>,
     /// The metadata of keys that have been recorded since the database was selected. It is written after them.
-    metadata: Vec<u8>,
+    metadata: MetadataFields,
     keys: u64,
     selected: Option<DbIndex>,
 }
@@ -129,7 +129,7 @@ impl ShardRecorder {
             pieces,
             writer,
             piece: Vec::new(),
-            metadata: Vec::new(),
+            metadata: MetadataFields::default(),
             keys: 0,
             selected: None,
         }
@@ -169,18 +169,15 @@ impl ShardRecorder {
     #[inline]
     fn finish_entry(&mut self, entry: Entry) {
         if entry.has_metadata() {
-            push_key_metadata(&mut self.metadata, entry.key(), &entry.metadata());
+            self.metadata.push(entry.key(), &entry.metadata());
         }
-        if self.piece.len() + self.metadata.len() + SPARE_BYTES > PIECE_BYTES {
+        if self.piece.len() + self.metadata.bytes() + SPARE_BYTES > PIECE_BYTES {
             self.send_encoded();
         }
     }
 
     fn write_metadata(&mut self) {
-        if !self.metadata.is_empty() {
-            (self.writer).aux(&mut self.piece, METADATA_FIELD, &self.metadata);
-            self.metadata.clear();
-        }
+        self.metadata.flush(&mut self.writer, &mut self.piece);
     }
 
     fn send_encoded(&mut self) {
