@@ -18,7 +18,7 @@ const MAX_STORED_DEADLINE: Millis = (1 << 48) - 1;
 
 /// The current time, and whether a log is being replayed. Both affect how a deadline is read.
 #[derive(Clone, Copy)]
-pub(super) struct Clock {
+pub(in crate::commands) struct Clock {
     pub now: Millis,
     /// Deadlines up to this have passed. It is the turn's time, which may be earlier than `now`.
     pub expired_by: Millis,
@@ -37,7 +37,7 @@ impl Clock {
 
 /// How a command counts time.
 #[derive(Clone, Copy)]
-pub(super) enum Scale {
+pub(in crate::commands) enum Scale {
     Seconds,
     Millis,
     UnixSeconds,
@@ -79,7 +79,7 @@ impl Scale {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Condition {
+pub(in crate::commands) enum Condition {
     HasNone,
     HasOne,
     Later,
@@ -87,6 +87,16 @@ pub(super) enum Condition {
 }
 
 impl Condition {
+    pub fn of_option(keyword: &[u8]) -> Option<Self> {
+        match keyword {
+            b"NX" => Some(Self::HasNone),
+            b"XX" => Some(Self::HasOne),
+            b"GT" => Some(Self::Later),
+            b"LT" => Some(Self::Earlier),
+            _ => None,
+        }
+    }
+
     /// Whether the condition allows the change. A field with no deadline counts as expiring last.
     pub fn allows(self, old: Option<Millis>, new: Millis) -> bool {
         match self {
@@ -100,7 +110,7 @@ impl Condition {
 
 /// What a command does to the deadline of each field.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum DeadlineChange {
+pub(in crate::commands) enum DeadlineChange {
     Keep,
     Persist,
     ExpireAt(Millis),
@@ -148,7 +158,7 @@ impl DeadlineChange {
 }
 
 /// The one option of HGETEX or HSETEX that is about time.
-pub(super) struct TimeOption {
+pub(in crate::commands) struct TimeOption {
     pub command: &'static str,
     /// The keyword that takes no time, and what it means.
     pub bare: (&'static str, DeadlineChange),

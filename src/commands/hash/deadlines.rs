@@ -115,11 +115,11 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 // What a reply says of each field.
-const NO_FIELD: i64 = -2;
-const NO_DEADLINE: i64 = -1;
-const CONDITION_UNMET: i64 = 0;
-const CHANGED: i64 = 1;
-const DELETED: i64 = 2;
+pub const NO_FIELD: i64 = -2;
+pub const NO_DEADLINE: i64 = -1;
+pub const CONDITION_UNMET: i64 = 0;
+pub const CHANGED: i64 = 1;
+pub const DELETED: i64 = 2;
 
 fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) -> Outcome {
     let clock = Clock::of(db);
@@ -127,12 +127,8 @@ fn expire(db: &mut Db, args: Args, reply: Reply, command: &str, scale: Scale) ->
     let deadline = scale.deadline(args.int(2)?, clock, command)?;
     let mut conditions = SmallVec::<[Condition; 4]>::new();
     let list = FieldList::parse(&args, Grammar::Expire, |keyword, _| {
-        let given = match keyword {
-            b"NX" => Condition::HasNone,
-            b"XX" => Condition::HasOne,
-            b"GT" => Condition::Later,
-            b"LT" => Condition::Earlier,
-            _ => return Ok(false),
+        let Some(given) = Condition::of_option(keyword) else {
+            return Ok(false);
         };
         if !conditions.contains(&given) {
             conditions.push(given);

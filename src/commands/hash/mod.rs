@@ -1,8 +1,8 @@
 //! Commands on hashes.
 
-mod deadline_options;
-mod deadlines;
-mod field_list;
+pub(super) mod deadline_options;
+pub(super) mod deadlines;
+pub(super) mod field_list;
 mod read;
 mod records;
 mod write;

@@ -8,7 +8,7 @@ use crate::store::keyspace::{Edit, KeyLog};
 use crate::store::types::hash::Hash;
 
 /// The fields that a command has changed, noted only while there is a log.
-pub(super) struct ChangedFields<'a>(Option<SmallVec<[&'a [u8]; 8]>>);
+pub(in crate::commands) struct ChangedFields<'a>(Option<SmallVec<[&'a [u8]; 8]>>);
 
 impl<'a> ChangedFields<'a> {
     #[inline]
