@@ -24,4 +24,15 @@ pub const GROUPS: &[Group] = &[
         row(&[("BLESS SCAN 0 NO-EVICT", Array)]),
         row(&[("CL.THROTTLE rate:<key> 10 10 60", Array)]),
     ]),
+    group("SADDEX <key> EX 100000 MEMBERS 2 a b", &[SHORT], Bounded, &[
+        row(&[("SADDEX <key> EX 100000 MEMBERS 1 a", Positive)]),
+        row(&[("SEXPIRE <key> 100000 MEMBERS 1 a", Array), ("SPERSIST <key> MEMBERS 1 a", Array)]),
+        row(&[("SPEXPIRE <key> 100000000 MEMBERS 1 a", Array)]),
+        row(&[("SEXPIREAT <key> 4102444800 MEMBERS 1 a", Array)]),
+        row(&[("SPEXPIREAT <key> 4102444800000 MEMBERS 1 a", Array)]),
+        row(&[("STTL <key> MEMBERS 1 a", Array)]),
+        row(&[("SPTTL <key> MEMBERS 1 a", Array)]),
+        row(&[("SEXPIRETIME <key> MEMBERS 1 a", Array)]),
+        row(&[("SPEXPIRETIME <key> MEMBERS 1 a", Array)]),
+    ]),
 ];

@@ -21,6 +21,10 @@ const EXCEPTIONS: &[(&str, &str)] = &[
         "bless bless|set bless|clear bless|get bless|scan bless|help",
         "Redis 8.8 does not have them",
     ),
+    (
+        "saddex sexpire spexpire sexpireat spexpireat sttl spttl sexpiretime spexpiretime spersist",
+        "Redis 8.8 does not have them",
+    ),
     ("psync sync", "they turn the connection into a replica's"),
     (
         "save bgsave bgrewriteaof",

@@ -28,6 +28,7 @@ mod log_format;
 mod log_records;
 mod long_strings;
 mod maps;
+mod member_deadlines;
 mod membership;
 mod metrics;
 mod migrate;

@@ -47,9 +47,14 @@ impl Digest {
         match value {
             Value::String(string) => self.append(string),
             Value::List(list) => list.iter().for_each(|element| self.append(element)),
-            Value::Set(set) => set
-                .iter()
-                .for_each(|it| it.with_bytes(|member| self.add(member))),
+            Value::Set(set) => {
+                for member in set.iter() {
+                    member.with_bytes(|bytes| match set.deadline(bytes) {
+                        Some(_) => self.add(&Self::of(&[bytes, b"!!sexpire!!"]).0),
+                        None => self.add(bytes),
+                    });
+                }
+            }
             Value::SortedSet(set) => {
                 for (member, score) in set.iter() {
                     let mut text = Vec::new();

@@ -1,6 +1,8 @@
 //! Intersections, unions and differences of sets. A missing key is an empty set, and every source's
 //! type is checked before a destination is touched.
 
+use std::ops::Range;
+
 use ahash::AHashSet;
 
 use super::write_member;
@@ -8,8 +10,9 @@ use crate::catalog::{Args, KeySpec, KeyUse, Tip};
 use crate::commands::Command;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::store::keyspace::{Db, Event, Object};
-use crate::store::types::Collection;
+use crate::store::types::hash::Hash;
 use crate::store::types::set::{Member, Set};
+use crate::store::types::{Collection, Limits};
 
 const SOURCES: &[KeySpec] = &[KeySpec::range(1, -1, 1, KeyUse::RO_ACCESS)];
 const DESTINATION_AND_SOURCES: &[KeySpec] = &[
@@ -108,6 +111,20 @@ impl Operation {
             Self::Difference => difference(&sets, visit),
         }
     }
+
+    /// Gives the result's members the deadlines that they have in a source. Of two deadlines, a union keeps the later
+    /// and an intersection the earlier.
+    fn pass_on_deadlines(self, source: &Hash, result: &mut Set, limits: &Limits) {
+        for (member, _, deadline) in source.iter_with_deadlines() {
+            let kept = match (self, deadline, result.deadline(member)) {
+                (_, None, _) => continue,
+                (_, Some(new), None) => new,
+                (Self::Union, Some(new), Some(old)) => new.max(old),
+                (_, Some(new), Some(old)) => new.min(old),
+            };
+            result.set_deadline(member, kept, limits);
+        }
+    }
 }
 
 fn intersection<'a>(sets: &mut [Option<&'a Set>]) -> impl Iterator<Item = Member<'a>> {
@@ -156,27 +173,49 @@ pub fn is_cheaper_to_probe(first: usize, others: impl Iterator<Item = usize> + C
     first.saturating_mul(others.clone().count()) <= 2 * (first + others.sum::<usize>())
 }
 
+/// Shows `read` the sets at these arguments, without any members that are hidden.
+fn with_sources<T>(
+    db: &mut Db,
+    (args, keys): (Args, Range<usize>),
+    read: impl FnOnce(Vec<Option<&Set>>) -> T,
+) -> Result<T, Error> {
+    let now = db.expiry_clock();
+    let sets = db.get_all::<Set>(args.keys(keys))?;
+    if !sets.iter().flatten().any(|set| set.has_hidden(now)) {
+        return Ok(read(sets));
+    }
+    let shown = Vec::from_iter(sets.iter().map(|set| set.map(|set| set.shown_at(now))));
+    Ok(read(shown.iter().map(Option::as_deref).collect()))
+}
+
 fn list(db: &mut Db, args: Args, reply: Reply, operation: Operation) -> Outcome {
-    let sets = db.get_all::<Set>(args.keys(1..args.len()))?;
-    let mut out = reply.encoder();
-    out.counted(Encoder::set, |out| {
-        let mut count = 0;
-        operation.run(sets, |member| {
-            write_member(out, member);
-            count += 1;
+    with_sources(db, (args, 1..args.len()), |sets| {
+        let mut out = reply.encoder();
+        out.counted(Encoder::set, |out| {
+            let mut count = 0;
+            operation.run(sets, |member| {
+                write_member(out, member);
+                count += 1;
+            });
+            count
         });
-        count
-    });
-    out.done()
+        out.done()
+    })?
 }
 
 fn store(db: &mut Db, args: Args, reply: Reply, operation: Operation) -> Outcome {
     let limits = db.limits();
-    let sets = db.get_all::<Set>(args.keys(2..args.len()))?;
-    let mut members = Vec::new();
-    operation.run(sets, |member| members.push(member));
-    let result = Object::Set(Set::from_distinct(&members, limits));
-    let count = members.len();
+    let result = with_sources(db, (args, 2..args.len()), |sets| {
+        let expiring = Vec::from_iter(sets.iter().filter_map(|set| (*set)?.expiring()));
+        let mut members = Vec::new();
+        operation.run(sets, |member| members.push(member));
+        let mut result = Set::from_distinct(&members, limits);
+        for source in expiring {
+            operation.pass_on_deadlines(source, &mut result, limits);
+        }
+        result
+    })?;
+    let (count, result) = (result.len(), Object::Set(result));
     db.destination(args.key(1), operation.event(), &result)?
         .put(result, None);
     reply.count(count)
@@ -198,6 +237,6 @@ fn sintercard(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         }
     }
     let limit = if limit == 0 { usize::MAX } else { limit };
-    let mut sets = db.get_all::<Set>(args.keys(2..2 + keys))?;
-    reply.count(intersection(&mut sets).take(limit).count())
+    let count = |mut sets: Vec<Option<&Set>>| intersection(&mut sets).take(limit).count();
+    reply.count(with_sources(db, (args, 2..2 + keys), count)?)
 }

@@ -2,9 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::write_member;
+use super::deadlines::log_deadline;
+use super::{SADD, SREM, write_member};
 use crate::catalog::{Args, KeySpec, KeyUse, Tip};
 use crate::commands::Command;
+use crate::commands::records::log_command;
 use crate::commands::sample::Sample;
 use crate::commands::scan_options::{ScanOptions, reply_with_page};
 use crate::resp::{Error, Outcome, Reply};
@@ -12,7 +14,7 @@ use crate::store::keyspace::{Db, Edit, Event};
 use crate::store::types::Collection;
 use crate::store::types::set::{Member, Set};
 
-const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
+pub(super) const READ: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO_ACCESS)];
 const MEASURE: &[KeySpec] = &[KeySpec::at(1, KeyUse::RO)];
 
 pub const COMMANDS: &[Command] = &[
@@ -84,9 +86,6 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
-const SADD: Event = Event::set("sadd");
-const SREM: Event = Event::set("srem");
-
 fn sadd(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let limits = db.limits();
     let mut edit = db.edit::<Set>(args.key(1), SADD)?;
@@ -113,13 +112,21 @@ fn smove(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let Some(set) = db.check::<Set>(source)? else {
         return reply.flag(false);
     };
-    let present = set.contains(member);
+    let (present, deadline) = (set.contains(member), set.deadline(member));
     db.check::<Set>(destination)?;
     if present && source.name != destination.name {
         let limits = db.limits();
         db.edit::<Set>(source, SREM)?.change().remove(member);
-        db.edit::<Set>(destination, SADD)?
-            .attempt(|set| set.insert(member, limits));
+        if deadline.is_some() {
+            log_command(db, args);
+        }
+        let mut edit = db.edit::<Set>(destination, SADD)?;
+        if edit.attempt(|set| set.insert(member, limits))
+            && let Some(deadline) = deadline
+        {
+            edit.change().set_deadline(member, deadline, limits);
+            log_deadline(&mut edit, deadline, &[member]);
+        }
     }
     reply.flag(present)
 }
@@ -145,7 +152,9 @@ fn spop(db: &mut Db, args: Args, reply: Reply) -> Outcome {
             return outcome;
         }
         // When nearly all members are popped, it is quicker to pick those that stay.
-        Some(count) if (len - count) * 5 <= count => {
+        Some(count)
+            if (len - count) * 5 <= count && edit.get().and_then(Set::expiring).is_none() =>
+        {
             let popped = edit.change().keep_random(len - count, &mut rng, limits);
             log_removal(&mut edit, popped.iter());
             return reply_with_all(reply, Some(&popped));
@@ -175,28 +184,32 @@ fn log_removal<'m>(edit: &mut Edit<Set>, members: impl Iterator<Item = Member<'m
 }
 
 fn scard(db: &mut Db, args: Args, reply: Reply) -> Outcome {
-    reply.count(db.get::<Set>(args.key(1))?.map_or(0, Set::len))
+    let now = db.expiry_clock();
+    reply.count(db.get::<Set>(args.key(1))?.map_or(0, |set| set.len_at(now)))
 }
 
 fn sismember(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let now = db.expiry_clock();
     let set = db.get::<Set>(args.key(1))?;
-    reply.flag(set.is_some_and(|set| set.contains(args.get(2))))
+    reply.flag(set.is_some_and(|set| set.contains_at(args.get(2), now)))
 }
 
 fn smismember(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let now = db.expiry_clock();
     let set = db.get::<Set>(args.key(1))?;
     let mut out = reply.array(args.len() - 2);
     for member in args.from(2) {
-        out.count(set.is_some_and(|set| set.contains(member)).into());
+        out.count(set.is_some_and(|set| set.contains_at(member, now)).into());
     }
     out.done()
 }
 
 fn smembers(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let now = db.expiry_clock();
     let slicing = db.slicing();
-    let set = db.get::<Set>(args.key(1))?;
-    let Some(set) = set.filter(|set| slicing.applies(set.len(), 0)).cloned() else {
-        return reply_with_all(reply, set);
+    let set = match db.get::<Set>(args.key(1))?.map(|set| set.shown_at(now)) {
+        Some(set) if slicing.applies(set.len(), 0) => set.into_owned(),
+        set => return reply_with_all(reply, set.as_deref()),
     };
     db.reply_in_slices(reply.set(set.len()), |out| async move {
         out.write_all(set.iter(), set.len(), |out, member| {
@@ -217,10 +230,11 @@ fn reply_with_all(reply: Reply, set: Option<&Set>) -> Outcome {
 }
 
 fn srandmember(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let now = db.expiry_clock();
     let mut rng = db.rng();
     if args.len() == 2 {
         let set = db.get::<Set>(args.key(1))?;
-        return match set.and_then(|set| set.random(&mut rng)) {
+        return match set.and_then(|set| set.random_at(&mut rng, now)) {
             Some(member) => member.with_bytes(|bytes| reply.bulk(bytes)),
             None => reply.null(),
         };
@@ -229,19 +243,22 @@ fn srandmember(db: &mut Db, args: Args, reply: Reply) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let sample = Sample::parse(&args)?;
-    let Some(set) = db.get::<Set>(args.key(1))? else {
+    let set = db.get::<Set>(args.key(1))?;
+    let Some((set, len @ 1..)) = set.map(|set| (set, set.len_at(now))) else {
         return reply.array(0).done();
     };
-    let mut out = reply.array(sample.size(set.len()));
-    let all = set.iter().map(|member| (member, ()));
-    let pick = |rng: &mut _| Some((set.random(rng)?, ()));
-    sample.draw(&mut rng, set.len(), all, pick, |member, ()| {
+    let mut out = reply.array(sample.size(len));
+    let shown = set.iter().filter(|&member| !set.hides(member, now));
+    let all = shown.map(|member| (member, ()));
+    let pick = |rng: &mut _| Some((set.random_at(rng, now)?, ()));
+    sample.draw(&mut rng, len, all, pick, |member, ()| {
         write_member(&mut out, member)
     })?;
     out.done()
 }
 
 fn sscan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let now = db.expiry_clock();
     let cursor = ScanOptions::cursor(args.get(2))?;
     let Some(set) = db.get::<Set>(args.key(1))? else {
         return reply_with_page(reply, |_| (0, 0));
@@ -250,7 +267,7 @@ fn sscan(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     reply_with_page(reply, |out| {
         let mut written = 0;
         let mut write_if_matching = |member: &[u8]| {
-            if options.matches(member) {
+            if options.matches(member) && !set.hides(member, now) {
                 out.bulk(member);
                 written += 1;
             }

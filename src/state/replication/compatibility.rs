@@ -72,6 +72,9 @@ fn requirement_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Requirement<'
         b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => {
             Some(Requirement::FieldDeadlines)
         }
+        b's' if is("spexpireat") || is("spersist") || is("saddex") => {
+            Some(Requirement::Redis(Version::MEMBER_DEADLINES))
+        }
         b'v' if is("vadd") || is("vrem") || is("vsetattr") => {
             Some(Requirement::Module(b"vectorset"))
         }
@@ -276,6 +279,7 @@ impl Follower {
         let data = match needs.version {
             version if may_try || version <= greeting.version(settings) => return Ok(()),
             Version::FIELD_DEADLINES => "deadlines of hash fields",
+            Version::MEMBER_DEADLINES => "deadlines of set members",
             _ if needs.has_arrays => "arrays",
             _ => "what XADD IDMP, XCFGSET or XNACK leave in a stream",
         };

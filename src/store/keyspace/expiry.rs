@@ -8,12 +8,14 @@ use super::event::Event;
 use super::exec::{ExecContext, ExpiryMode};
 use super::key::{Address, DbIndex, Hint, Key};
 use super::kind::Any;
+use super::object::Value;
 use super::slab::Handle;
 use super::wheel::Filing;
 use super::{Keyspace, Unfinished};
 use crate::primitives::time::{Deadline, Millis};
 use crate::stats::{MissCause, Stopwatch};
 use crate::store::types::hash::Hash;
+use crate::store::types::set::Set;
 
 /// Entries are prefetched this many at a time.
 const BATCH: usize = 32;
@@ -94,7 +96,7 @@ impl Keyspace {
         Some(handle)
     }
 
-    /// Removes the key if it has expired, or else some of its fields. Returns how many fields.
+    /// Removes the key if it has expired, or else some of its fields or members. Returns how many of those.
     #[cold]
     fn expire(
         &mut self,
@@ -119,6 +121,9 @@ impl Keyspace {
             }
             return 0;
         }
+        if let Some(Value::Set(_)) = entry.plain() {
+            return self.expire_members((db, key), handle, exec, fields);
+        }
         let last_past = exec.now - 1;
         let mut edit =
             Edit::<Hash>::open(self, db, key, Some(handle), Event::hash("hexpired"), exec)
@@ -128,6 +133,31 @@ impl Keyspace {
             log.batches("HDEL", expired, |record, field| _ = record.word(field));
         }
         let removed = edit.attempt(|hash| hash.remove_expired(last_past, fields));
+        drop(edit);
+        self.stats.expired_fields.add(removed as u64);
+        removed
+    }
+
+    fn expire_members(
+        &mut self,
+        (db, key): (DbIndex, Key),
+        handle: Handle,
+        exec: &mut ExecContext,
+        most: usize,
+    ) -> usize {
+        let (last_past, event) = (exec.now - 1, Event::set("sexpired"));
+        let mut edit =
+            Edit::<Set>::open(self, db, key, Some(handle), event, exec).for_maintenance();
+        if let Some((set, mut log)) = edit.value_and_log() {
+            let expired = set
+                .expiring()
+                .into_iter()
+                .flat_map(|it| it.expired_fields(last_past));
+            log.batches("SREM", expired.take(most), |record, member| {
+                _ = record.word(member)
+            });
+        }
+        let removed = edit.attempt(|set| set.remove_expired(last_past, most));
         drop(edit);
         self.stats.expired_fields.add(removed as u64);
         removed

@@ -185,6 +185,7 @@ impl Value<'_> {
     pub fn field_deadline(self) -> Option<Deadline> {
         match self {
             Self::Hash(hash) => hash.next_deadline().map(Deadline),
+            Self::Set(set) => set.next_deadline().map(Deadline),
             _ => None,
         }
     }

@@ -115,6 +115,8 @@ pub enum Layout {
     TemplateIdHashListpack = 30,
     TemplateHash = 31,
     TemplateIdHash = 32,
+    ExpiringSetListpack = 34,
+    ExpiringSet = 35,
     /// Valkey numbers it 22.
     ValkeyExpiringHash = 80,
 }
@@ -156,6 +158,8 @@ impl Layout {
             30 => Self::TemplateIdHashListpack,
             31 => Self::TemplateHash,
             32 => Self::TemplateIdHash,
+            34 => Self::ExpiringSetListpack,
+            35 => Self::ExpiringSet,
             _ => return Err(foreign::refusal_of_type(byte, version)),
         })
     }
@@ -178,6 +182,7 @@ impl Layout {
             26 => 13,
             27 | 28 => 14,
             29..=32 => 15,
+            34 | 35 => 17,
             valkey => valkey.into(),
         };
         Version::new(number).expect("the version is known")

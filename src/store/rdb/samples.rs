@@ -45,9 +45,10 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
         hash.insert(&member, &value, limits);
         members.push(member);
     }
-    let mut expiring = hash.clone();
+    let (mut expiring, mut expiring_set) = (hash.clone(), set.clone());
     for (field, _) in hash.iter().step_by(2) {
         expiring.set_deadline(field, 4_000_000_000_000 + rng.u64(..9));
+        expiring_set.set_deadline(field, 4_000_000_000_000 + field.len() as u64, limits);
     }
     let mut objects = vec![
         Object::String(string),
@@ -64,6 +65,7 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
     objects.extend(samples.map(|sample| Object::Added((sample.make)(&members))));
     objects.extend(streams(rng, len).map(Object::Stream));
     objects.push(Object::Array(array(rng, &members)));
+    objects.push(Object::Set(expiring_set));
     objects
 }
 
@@ -125,6 +127,7 @@ fn streams(rng: &mut Rng, len: usize) -> [Stream; 3] {
 /// All that a value holds, in lines that do not depend on the order of a hash table.
 pub fn contents(value: Value) -> Vec<String> {
     let text = |bytes: &[u8]| bytes.escape_ascii().to_string();
+    let until = |deadline: Option<u64>| deadline.map_or(String::new(), |it| format!(" until {it}"));
     let sorted = |mut lines: Vec<String>| {
         lines.sort();
         lines
@@ -132,19 +135,21 @@ pub fn contents(value: Value) -> Vec<String> {
     match value {
         Value::String(string) => vec![text(string)],
         Value::List(list) => list.iter().map(text).collect(),
-        Value::Set(set) => sorted(set.iter().map(|member| member.with_bytes(text)).collect()),
+        Value::Set(set) => {
+            let line = |member: &[u8]| text(member) + &until(set.deadline(member));
+            sorted(set.iter().map(|member| member.with_bytes(line)).collect())
+        }
         Value::SortedSet(set) => {
             let line = |(member, score)| format!("{} {score}", text(member));
             set.iter().map(line).collect()
         }
         Value::Hash(hash) => {
             let line = |(field, value)| {
-                let deadline = hash.deadline(field).map(|time| format!(" until {time}"));
                 format!(
                     "{} {}{}",
                     text(field),
                     text(value),
-                    deadline.unwrap_or_default()
+                    until(hash.deadline(field))
                 )
             };
             sorted(hash.iter().map(line).collect())
@@ -216,6 +221,7 @@ pub fn use_up(object: Object) {
         }
         Object::Set(mut set) => {
             set.insert(extra, limits);
+            set.remove_expired(4_000_000_000_004, usize::MAX);
             set.clone().iter().for_each(|it| assert!(set.remove(it)));
             set.len()
         }

@@ -17,7 +17,10 @@ pub fn value(input: &mut Input, layout: Layout, templates: &Templates) -> Result
 fn collection(input: &mut Input, layout: Layout, templates: &Templates) -> Result<(), FaultKind> {
     use Layout::*;
 
-    if matches!(layout, ExpiringHash | ExpiringHashListpack) {
+    if matches!(
+        layout,
+        ExpiringHash | ExpiringHashListpack | ExpiringSet | ExpiringSetListpack
+    ) {
         input.time()?;
     }
     match layout {
@@ -32,7 +35,9 @@ fn collection(input: &mut Input, layout: Layout, templates: &Templates) -> Resul
         | SetListpack
         | PrereleaseExpiringHashListpack
         | ExpiringHashListpack
-        | TemplateIdHashListpack => string(input),
+        | TemplateIdHashListpack
+        | ExpiringSetListpack => string(input),
+        ExpiringSet => input.repeat(|input| numbers(input, 1).and_then(|()| string(input))),
         TemplateHashListpack => skip_names(input).and_then(|()| string(input)),
         TemplateHash => read_names(input)?.iter().try_for_each(|_| string(input)),
         TemplateIdHash => (templates.get(input.number()?)?.iter()).try_for_each(|_| string(input)),

@@ -20,7 +20,9 @@ impl Version {
     pub const BLESSINGS: Self = Self(16);
     /// The first version with hashes that share a template of field names.
     const TEMPLATES: Self = Self(15);
-    const LATEST: Self = Self(17);
+    /// The first version with deadlines of set members.
+    pub const MEMBER_DEADLINES: Self = Self(17);
+    const LATEST: Self = Self::MEMBER_DEADLINES;
     /// The version that is written for Valkey.
     pub const VALKEY: Self = Self(80);
     const LATEST_OF_VALKEY: Self = Self(81);

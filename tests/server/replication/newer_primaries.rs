@@ -35,3 +35,39 @@ fn compact_hashes_arrive_in_a_snapshot_and_as_himport_is_propagated() {
     }
     until_logged(&replica, "not known to run 'RESTORE' on the key 'late'");
 }
+
+#[test]
+fn blessings_and_deadlines_of_members_arrive_in_a_snapshot_and_in_the_stream() {
+    let (_replica, mut client) = start(&[]);
+    let primary = MockPrimary::for_replica(&mut client);
+    let deadline = 4_102_444_800_000_u64.to_le_bytes();
+    let file = [
+        &b"REDIS0017\xfe\0\xf1\x23\x05early"[..],
+        &deadline,
+        b"\x01\x01\x01m\xff",
+        &[0; 8],
+    ]
+    .concat();
+    let mut link = primary.send_file(&file, file.len());
+    until_field(&mut client, "master_link_status", "up");
+    let mut stream = Vec::new();
+    for line in [
+        "SADDEX late PXAT 4102444800000 MEMBERS 1 m",
+        "BLESS SET late NO-EVICT",
+        "SET end 1",
+    ] {
+        encode_command(&mut stream, &Vec::from_iter(line.split(' ')));
+    }
+    link.write_all(&stream).unwrap();
+    wait_until("the stream is applied", || {
+        client.run("EXISTS end") == Value::Int(1)
+    });
+    for key in ["early", "late"] {
+        assert_eq!(
+            client.run(&format!("BLESS GET {key}")),
+            Value::bulks(&["NO-EVICT"])
+        );
+        let times = client.run(&format!("SEXPIRETIME {key} MEMBERS 1 m"));
+        assert_eq!(times, Value::Array(vec![Value::Int(4_102_444_800)]));
+    }
+}

@@ -14,6 +14,7 @@ fn a_replica_that_would_skip_a_command_is_dropped_before_wait_counts_it() {
         (REDIS_8, "BF.ADD unfit order", "BF.LOADCHUNK"),
         (VALKEY_9, "CF.RESERVE unfit 10", "CF.RESERVE"),
         (VALKEY_9, "XCFGSET unfit IDMP-MAXSIZE 5", "XCFGSET"),
+        (REDIS_8, "SADDEX unfit EX 100 MEMBERS 1 m", "SPEXPIREAT"),
         (REDIS_7, "HSETEX unfit EX 100 FIELDS 1 f v", "HPEXPIREAT"),
     ] {
         let (primary, mut writer) = start(&[]);

@@ -82,7 +82,7 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: SortAccess) -> Outcome {
     if db.settings().is_clustered && !db.is_replaying() {
         query.check_within(Slot::of(args.get(1)))?;
     }
-    let is_in_script = db.exec().is_in_script;
+    let (is_in_script, now) = (db.exec().is_in_script, db.expiry_clock());
     let source = db.get::<Any>(args.key(1))?;
     // A set's order differs between servers, so a result that is stored, or that a script may store, is always
     // sorted.
@@ -95,6 +95,7 @@ fn sort(db: &mut Db, args: Args, reply: Reply, access: SortAccess) -> Outcome {
         query.by = None;
     }
     let mut elements = match source {
+        Some(Value::Set(set)) => Elements::copy(Value::Set(&set.shown_at(now)), &query)?,
         Some(value) => Elements::copy(value, &query)?,
         None => Elements::default(),
     };

@@ -22,6 +22,9 @@ impl<'a> Members<'a> {
     pub fn of(value: Option<Value<'a>>) -> Result<Self, Error> {
         match value {
             None => Ok(Self::None),
+            Some(Value::Set(set)) if set.expiring().is_some() => Err(Error::new(
+                "ERR a set whose members have expirations cannot be combined with sorted sets",
+            )),
             Some(Value::Set(set)) => Ok(Self::Plain(set)),
             Some(Value::SortedSet(set)) => Ok(Self::Scored(set)),
             Some(_) => Err(Error::WRONG_TYPE),

@@ -20,6 +20,8 @@ const NOT_A_NUMBER: FaultKind = FaultKind::Corrupt("a score is not a number");
 const MAX_FIELD_DEADLINE: u64 = (1 << 48) - 1;
 /// Stands for a field with no deadline, and sorts after every real one.
 const NEVER: u64 = u64::MAX;
+/// What a set's member has, as a field of the hash that holds it.
+const NO_VALUE: Member = Member::Bytes(&[]);
 
 type Pair<'a> = [Text<'a>; 2];
 
@@ -124,6 +126,20 @@ impl<'a> Decoder<'_, 'a> {
         Set::try_from_strings(&members, &self.of_any_length()).ok_or(REPEATED)
     }
 
+    /// These layouts are those of a hash with deadlines, without the values.
+    pub fn expiring_set(&mut self, layout: Layout) -> Result<Set, FaultKind> {
+        let mut decoder = Decoder {
+            input: &mut *self.input,
+            limits: &self.limits.for_members(),
+            expired_before: self.expired_before,
+        };
+        let hash = match layout {
+            Layout::ExpiringSet => decoder.expiring_hash(layout),
+            _ => decoder.packed_expiring_hash(layout),
+        };
+        hash.map(Set::of_fields)
+    }
+
     pub fn sorted_set(&mut self, layout: Layout) -> Result<SortedSet, FaultKind> {
         let score = |input: &mut Input| match layout {
             Layout::SortedSet => input.array().map(f64::from_le_bytes),
@@ -173,7 +189,7 @@ impl<'a> Decoder<'_, 'a> {
     /// the earliest.
     pub fn expiring_hash(&mut self, layout: Layout) -> Result<Hash, FaultKind> {
         let earliest = match layout {
-            Layout::ExpiringHash => self.input.time()?.cast_unsigned(),
+            Layout::ExpiringHash | Layout::ExpiringSet => self.input.time()?.cast_unsigned(),
             _ => 1,
         };
         let fields = self.gather(|input| {
@@ -181,21 +197,29 @@ impl<'a> Decoder<'_, 'a> {
                 0 => NEVER,
                 later => field_deadline(earliest.saturating_add(later - 1))?,
             };
-            Ok((deadline, Text::read_pair(input)?))
+            let pair = match layout {
+                Layout::ExpiringSet => [Text::read(input)?, NO_VALUE.into()],
+                _ => Text::read_pair(input)?,
+            };
+            Ok((deadline, pair))
         })?;
         self.build_expiring_hash(fields, self.limits)
     }
 
     /// A deadline, or zero, follows each value.
     pub fn packed_expiring_hash(&mut self, layout: Layout) -> Result<Hash, FaultKind> {
-        if layout == Layout::ExpiringHashListpack {
+        if layout != Layout::PrereleaseExpiringHashListpack {
             self.input.time()?;
         }
         let bytes = self.input.string()?;
         let mut elements = Elements::new(Container::Listpack, &bytes)?;
         let mut fields = Vec::with_capacity(elements.expected() / 3);
         while let Some(field) = elements.next()? {
-            let pair = [field.into(), elements.required()?.into()];
+            let value = match layout {
+                Layout::ExpiringSetListpack => NO_VALUE,
+                _ => elements.required()?,
+            };
+            let pair = [field.into(), value.into()];
             let deadline = match elements.int()? {
                 0 => NEVER,
                 time => field_deadline(time.cast_unsigned())?,

@@ -55,7 +55,7 @@ impl<'a> Encoded<'a> {
         self.input.fault(cause)
     }
 
-    /// Leaves out the hash fields whose deadlines are earlier than `expired_before`. A fault's
+    /// Leaves out the fields and members whose deadlines are earlier than `expired_before`. A fault's
     /// offset is in the slice that the record was read from.
     #[inline(always)]
     pub fn decode(&self, limits: &Limits, expired_before: Millis) -> Result<Decoded<'a>, Fault> {
@@ -116,6 +116,7 @@ fn object(
         Set => Object::Set(decoder.set()?),
         SetOfInts => Object::Set(decoder.set_of_ints()?),
         SetListpack => Object::Set(decoder.packed_set()?),
+        ExpiringSet | ExpiringSetListpack => Object::Set(decoder.expiring_set(layout)?),
         SortedSet | SortedSetWithTextScores => Object::SortedSet(decoder.sorted_set(layout)?),
         SortedSetZiplist => Object::SortedSet(decoder.packed_sorted_set(Ziplist)?),
         SortedSetListpack => Object::SortedSet(decoder.packed_sorted_set(Listpack)?),

@@ -45,10 +45,10 @@ fn fault_in(file: &[u8]) -> (u64, FaultKind) {
 #[test]
 fn a_check_sums_up_a_sound_file() {
     let file = small_file();
-    let counts = "19 keys (1 CMSk-TYPE, 2 MBbloom--, 1 MBbloomCF, 1 ReJSON-RL, 1 TDIS-TYPE, \
-        1 TopK-TYPE, 1 array, 2 hash, 1 list, 2 set, 3 stream, 1 string, 1 vectorset, 1 zset, 19 expiring)";
+    let counts = "20 keys (1 CMSk-TYPE, 2 MBbloom--, 1 MBbloomCF, 1 ReJSON-RL, 1 TDIS-TYPE, \
+        1 TopK-TYPE, 1 array, 2 hash, 1 list, 3 set, 3 stream, 1 string, 1 vectorset, 1 zset, 20 expiring)";
     let expected = format!(
-        "REDIS0014, {} bytes, {counts}, 1 function libraries",
+        "REDIS0017, {} bytes, {counts}, 1 function libraries",
         file.len()
     );
     assert_eq!(check(&file[..]).unwrap().to_string(), expected);

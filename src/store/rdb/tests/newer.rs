@@ -128,3 +128,35 @@ fn an_unknown_type_is_named_with_its_key() {
     let error = check(&file("REDIS0017", &[b"\x3c\x01kmore"])[..]).unwrap_err();
     assert!(error.to_string().contains("the type 60, in the key 'k'"));
 }
+
+#[test]
+fn members_keep_their_deadlines_in_both_layouts() {
+    let earliest = 100_u64.to_le_bytes();
+    let packed = [b"\x22", &earliest[..], &listpack("a 100 7 105 c 0")].concat();
+    let spread = [b"\x23", &earliest[..], b"\x03\x01\x01a\x06\xc0\x07\0\x01c"].concat();
+    for body in [&packed, &spread] {
+        let set = restore(&seal(body, 17)).unwrap().unwrap();
+        assert_eq!(contents(set.view()), ["7 until 105", "a until 100", "c"]);
+        let written = DumpPayload::write(&mut Writer::new(true), set.view());
+        assert_eq!(written, seal(&spread, 17));
+    }
+    for flawed in ["a 100 a 0", "a 100 b", "a soon"] {
+        let body = [b"\x22", &earliest[..], &listpack(flawed)].concat();
+        assert!(restore(&seal(&body, 17)).is_err(), "{flawed}");
+    }
+}
+
+#[test]
+fn a_key_may_be_marked_as_blessed() {
+    let file = file("REDIS0016", &[b"\xf1\0\x01a\x01v", b"\0\x01b\x01v"]);
+    let mut blessed = Vec::new();
+    let block = Blocks::new(&file[..]).unwrap().next().unwrap().unwrap();
+    let visited = block.for_each(|_, record| {
+        if let Record::Entry(entry) = record {
+            blessed.push(entry.is_blessed);
+        }
+        Ok(())
+    });
+    visited.unwrap();
+    assert_eq!(blessed, [true, false]);
+}

@@ -78,6 +78,7 @@ impl Writer {
         }
     }
 
+    /// Also writes the members of a set that has deadlines, as fields without values.
     pub(super) fn hash(&mut self, out: &mut impl Output, hash: &Hash, layout: Layout) {
         let earliest = hash.next_deadline();
         if let Some(earliest) = earliest {
@@ -108,7 +109,9 @@ impl Writer {
                 push_number(out.buffer(), later);
             }
             self.strings.write(out, field);
-            self.strings.write(out, value);
+            if layout != Layout::ExpiringSet {
+                self.strings.write(out, value);
+            }
             out.spill();
         }
     }

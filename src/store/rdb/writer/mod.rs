@@ -64,9 +64,8 @@ impl Writer {
     #[inline]
     pub fn needs_of(&self, value: Value) -> Needs {
         match value {
-            Value::String(_) | Value::List(_) | Value::Set(_) | Value::SortedSet(_) => {
-                Needs::NOTHING
-            }
+            Value::String(_) | Value::List(_) | Value::SortedSet(_) => Needs::NOTHING,
+            Value::Set(set) if set.expiring().is_none() => Needs::NOTHING,
             _ => Needs::of(value, self.layout_of(value)),
         }
     }
@@ -145,6 +144,9 @@ impl Writer {
         match value {
             Value::String(string) => self.strings.write(out, string),
             Value::List(list) => self.list(out, list),
+            Value::Set(set) if let Some(members) = set.expiring() => {
+                self.hash(out, members, layout)
+            }
             Value::Set(set) => self.set(out, set, layout),
             Value::SortedSet(set) => self.sorted_set(out, set, layout),
             Value::Hash(hash) if layout == Layout::ValkeyExpiringHash => {
@@ -165,6 +167,7 @@ impl Writer {
         match value {
             Value::String(_) => Layout::String,
             Value::List(_) => Layout::ListOfListpacks,
+            Value::Set(set) if set.expiring().is_some() => Layout::ExpiringSet,
             Value::Set(_) if is_packed => Layout::SetListpack,
             Value::Set(_) if encoding == "intset" => Layout::SetOfInts,
             Value::Set(_) => Layout::Set,

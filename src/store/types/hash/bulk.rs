@@ -42,6 +42,13 @@ impl Hash {
         Some(Self::boxed(Boxed::Table(Table { fields, deadlines })))
     }
 
+    pub(in crate::store::types) fn of_table(fields: MemberTable) -> Self {
+        Self::boxed(Boxed::Table(Table {
+            fields,
+            deadlines: None,
+        }))
+    }
+
     /// Whether the hash is packed, and cannot hold deadlines as it is.
     pub fn is_packed(&self) -> bool {
         matches!(self.0, Repr::Small(_))

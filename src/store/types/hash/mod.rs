@@ -277,7 +277,7 @@ impl Hash {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
+    pub fn iter(&self) -> Iter<'_> {
         match self.view() {
             View::Packed(small) => Iter::Packed(small.iter()),
             View::Table(fields) => Iter::Table(fields.iter()),
@@ -386,7 +386,7 @@ enum View<'a> {
 }
 
 #[derive(Clone)]
-enum Iter<'a> {
+pub enum Iter<'a> {
     Packed(Fields<'a>),
     Table(member_table::Iter<'a>),
 }

@@ -85,7 +85,7 @@ impl Small {
 
 /// The fields of a packed hash, with their values.
 #[derive(Clone)]
-pub(super) struct Fields<'a> {
+pub struct Fields<'a> {
     names: Strings<'a>,
     strings: Strings<'a>,
 }

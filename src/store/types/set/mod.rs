@@ -1,16 +1,19 @@
-//! The set type: sorted integers, packed strings in the order they came, or a member table.
+//! The set type: sorted integers, packed strings in the order they came, a member table, or a hash
+//! whose fields have deadlines.
 //!
 //! A set moves to a larger form when it passes a limit. Removing members does not move it back.
 
+mod deadlines;
 mod int_set;
+mod iter;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
-
 use self::int_set::IntSet;
+use self::iter::Iter;
 
-use super::member_table::{self, MemberTable, are_distinct, hash_of};
+use super::hash::Hash;
+use super::member_table::{MemberTable, are_distinct, hash_of};
 use super::packed::{Packed, Strings};
 use super::{Collection, Limits};
 use crate::primitives::number::parse_int;
@@ -64,6 +67,7 @@ enum SetLayout {
     Ints(IntSet),
     Packed(Packed),
     Table(Box<MemberTable>),
+    Expiring(Box<Hash>),
 }
 
 impl Default for Set {
@@ -108,7 +112,7 @@ impl Set {
     pub fn packed(&self) -> Option<Strings<'_>> {
         match &self.0 {
             SetLayout::Packed(packed) => Some(packed.iter()),
-            SetLayout::Ints(_) | SetLayout::Table(_) => None,
+            _ => None,
         }
     }
 
@@ -124,7 +128,7 @@ impl Set {
                 limits.set_max_intset_entries
             }
             SetLayout::Ints(_) | SetLayout::Packed(_) => limits.set_max_listpack_entries,
-            SetLayout::Table(_) => return,
+            SetLayout::Table(_) | SetLayout::Expiring(_) => return,
         };
         if count <= limit {
             return;
@@ -143,6 +147,7 @@ impl Set {
             SetLayout::Ints(ints) => member.as_int().is_some_and(|int| ints.search(int).is_ok()),
             SetLayout::Packed(packed) => member.with_bytes(|bytes| packed.find(bytes).is_some()),
             SetLayout::Table(table) => member.with_bytes(|bytes| table.get(bytes).is_some()),
+            SetLayout::Expiring(hash) => member.with_bytes(|bytes| hash.get(bytes).is_some()),
         }
     }
 
@@ -174,6 +179,7 @@ impl Set {
                 index.map(|index| packed.remove(index..index + 1)).is_some()
             }
             SetLayout::Table(table) => member.with_bytes(|bytes| table.remove(bytes)),
+            SetLayout::Expiring(hash) => member.with_bytes(|bytes| hash.remove(bytes)),
         }
     }
 
@@ -185,6 +191,7 @@ impl Set {
             SetLayout::Ints(ints) => Member::Int(ints.get(rng.usize(..ints.len()))),
             SetLayout::Packed(packed) => Member::Bytes(packed.get(rng.usize(..packed.len()))?),
             SetLayout::Table(table) => Member::Bytes(table.entry(table.random(rng)?).0),
+            SetLayout::Expiring(hash) => Member::Bytes(hash.random(rng)?.0),
         })
     }
 
@@ -214,15 +221,20 @@ impl Set {
                 result = read(Member::Bytes(table.entry(position).0));
                 table.remove_at(position);
             }
+            SetLayout::Expiring(hash) => {
+                let member = hash.random(rng)?.0.to_vec();
+                result = read(Member::Bytes(&member));
+                hash.remove(&member);
+            }
         }
         Some(result)
     }
 
-    /// Keeps `count` random members, packed if they fit, and returns the others.
+    /// Keeps `count` random members, packed if they fit, and returns the others. No member may have a deadline.
     pub fn keep_random(&mut self, count: usize, rng: &mut fastrand::Rng, limits: &Limits) -> Self {
         let mut kept = match self.0 {
             SetLayout::Ints(_) => Self::default(),
-            SetLayout::Packed(_) | SetLayout::Table(_) => Self(SetLayout::Packed(Packed::new())),
+            _ => Self(SetLayout::Packed(Packed::new())),
         };
         for _ in 0..count {
             self.pop_random(rng, |member| kept.insert(member, limits));
@@ -235,16 +247,20 @@ impl Set {
             SetLayout::Ints(ints) => Iter::Ints(ints, 0..ints.len()),
             SetLayout::Packed(packed) => Iter::Packed(packed.iter()),
             SetLayout::Table(table) => Iter::Table(table.iter()),
+            SetLayout::Expiring(hash) => Iter::Fields(hash.iter()),
         }
     }
 
     /// One step of SSCAN. A small set is visited whole.
     pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(Member<'a>)) -> u64 {
-        if let SetLayout::Table(table) = &self.0 {
-            return table.scan(cursor, count, |member, _| visit(Member::Bytes(member)));
+        match &self.0 {
+            SetLayout::Table(table) => table.scan(cursor, count, |member, _| visit(member.into())),
+            SetLayout::Expiring(hash) => hash.scan(cursor, count, |member, _| visit(member.into())),
+            SetLayout::Ints(_) | SetLayout::Packed(_) => {
+                self.iter().for_each(visit);
+                0
+            }
         }
-        self.iter().for_each(visit);
-        0
     }
 
     fn insert_bytes(&mut self, member: &[u8], limits: &Limits) -> bool {
@@ -261,6 +277,10 @@ impl Set {
                 }
                 SetLayout::Packed(_) => self.convert_to_table(),
                 SetLayout::Table(table) => return table.insert(member, &[]),
+                SetLayout::Expiring(hash) => {
+                    return hash.get(member).is_none()
+                        && hash.insert(member, &[], &limits.for_members());
+                }
             }
         }
     }
@@ -304,6 +324,7 @@ impl Collection for Set {
             SetLayout::Ints(ints) => ints.len(),
             SetLayout::Packed(packed) => packed.len(),
             SetLayout::Table(table) => table.len(),
+            SetLayout::Expiring(hash) => hash.len(),
         }
     }
 
@@ -313,6 +334,7 @@ impl Collection for Set {
             SetLayout::Ints(ints) => ints.heap_bytes(),
             SetLayout::Packed(packed) => packed.heap_bytes(),
             SetLayout::Table(table) => size_of::<MemberTable>() + table.heap_bytes(),
+            SetLayout::Expiring(hash) => size_of::<Hash>() + hash.heap_bytes(),
         }
     }
 
@@ -321,41 +343,24 @@ impl Collection for Set {
             SetLayout::Ints(ints) => ints.prefetch(),
             SetLayout::Packed(packed) => packed.prefetch(),
             SetLayout::Table(table) => prefetch_start(&**table),
+            SetLayout::Expiring(hash) => prefetch_start(&**hash),
         }
     }
 
     fn encoding(&self) -> &'static str {
-        match self.0 {
+        match &self.0 {
             SetLayout::Ints(_) => "intset",
             SetLayout::Packed(_) => "listpack",
             SetLayout::Table(_) => "hashtable",
+            SetLayout::Expiring(hash) => hash.encoding(),
         }
     }
 
     fn shed(&mut self, chunks: usize) -> bool {
         match &mut self.0 {
             SetLayout::Table(table) => table.shed(chunks),
+            SetLayout::Expiring(hash) => hash.shed(chunks),
             SetLayout::Ints(_) | SetLayout::Packed(_) => true,
         }
-    }
-}
-
-#[derive(Clone)]
-enum Iter<'a> {
-    Ints(&'a IntSet, Range<usize>),
-    Packed(Strings<'a>),
-    Table(member_table::Iter<'a>),
-}
-
-impl<'a> Iterator for Iter<'a> {
-    type Item = Member<'a>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Member<'a>> {
-        Some(match self {
-            Self::Ints(ints, indices) => Member::Int(ints.get(indices.next()?)),
-            Self::Packed(strings) => Member::Bytes(strings.next()?),
-            Self::Table(entries) => Member::Bytes(entries.next()?.0),
-        })
     }
 }

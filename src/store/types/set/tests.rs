@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
@@ -92,4 +92,58 @@ fn integers_sort_and_later_members_follow_in_order() {
     let set = set_of(["5", "-70000", "1", "x", "2"]);
     let members: Vec<_> = set.iter().map(owned).collect();
     assert_eq!(members.join(&b' '), b"-70000 1 5 x 2");
+}
+
+#[test]
+fn deadlines_behave_as_a_map_whatever_form_the_set_began_in() {
+    let limits = &Limits::default();
+    for (names, prefix) in [(40, ""), (300, ""), (40, "m"), (700, "m")] {
+        let mut rng = Rng::with_seed(names);
+        let name = |number| format!("{prefix}{number}");
+        let mut set = set_of((0..names).map(name));
+        let mut model: BTreeMap<_, _> = set.iter().map(|it| (owned(it), None)).collect();
+        for now in 1..600 {
+            let member = name(rng.u64(..names)).into_bytes();
+            let old = model.get(&member).copied();
+            match rng.u8(..8) {
+                0..3 => {
+                    let deadline = now + rng.u64(..90);
+                    assert_eq!(set.set_deadline(&member, deadline, limits), old.is_some());
+                    model.entry(member).and_modify(|it| *it = Some(deadline));
+                }
+                3 => {
+                    assert_eq!(set.persist(&member), old.flatten().is_some());
+                    model.entry(member).and_modify(|it| *it = None);
+                }
+                4 | 5 => {
+                    assert_eq!(set.insert(&member[..], limits), old.is_none());
+                    model.entry(member).or_default();
+                }
+                6 => _ = set.pop_random(&mut rng, |it| model.remove(&owned(it)).unwrap()),
+                _ => {
+                    let due = model.extract_if(.., |_, end| end.is_some_and(|end| end <= now));
+                    assert_eq!(set.remove_expired(now, usize::MAX), due.count());
+                }
+            }
+            let live = model
+                .iter()
+                .filter(|(_, end)| end.is_none_or(|end| end >= now));
+            let live: BTreeSet<_> = live.map(|(member, _)| member.clone()).collect();
+            assert_eq!(set.next_deadline(), model.values().flatten().min().copied());
+            assert_eq!(set.len_at(now), live.len());
+            assert!(
+                set.random_at(&mut rng, now)
+                    .is_none_or(|it| live.contains(&owned(it)))
+            );
+            if now % 20 == 0 {
+                assert_matches(&set.shown_at(now), &live);
+                assert!(model.iter().all(|(it, &end)| set.deadline(&it[..]) == end));
+                assert!(
+                    model
+                        .keys()
+                        .all(|it| set.contains_at(it, now) == live.contains(it))
+                );
+            }
+        }
+    }
 }
