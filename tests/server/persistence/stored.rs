@@ -126,31 +126,35 @@ fn tags_grace_periods_and_invalidations_open_whole() {
 }
 
 #[test]
-fn json_documents_and_sketches_open_whole() {
-    for (name, appendonly) in [("rdb", "no"), ("aof", "yes")] {
-        Stored::copy_from("modules-1", name)
-            .open(Launch::shardine().args(&["--appendonly", appendonly]));
+fn documents_sketches_indexes_arrays_blessings_and_expiring_members_open_whole() {
+    for source in [
+        "modules-1",
+        "search-1",
+        "arrays-1",
+        "blessed-1",
+        "members-1",
+    ] {
+        for (name, appendonly) in [("rdb", "no"), ("aof", "yes")] {
+            Stored::copy_from(source, name)
+                .open(Launch::shardine().args(&["--appendonly", appendonly]));
+        }
     }
 }
 
 #[test]
-fn indexes_and_vector_sets_open_whole() {
-    for (name, appendonly) in [("rdb", "no"), ("aof", "yes")] {
-        Stored::copy_from("search-1", name)
-            .open(Launch::shardine().args(&["--appendonly", appendonly]));
-    }
-}
-
-#[test]
-fn a_payload_with_tags_opens_whole() {
+fn a_payload_with_tags_or_a_blessing_opens_whole() {
     let server = Server::start(&[]);
     let mut client = server.client();
-    let payload = include_bytes!("../../stored/tags-1/payload");
-    assert_eq!(
-        client.call(&[b"RESTORE", &b"k"[..], b"0", payload]),
-        Value::ok()
-    );
-    assert_eq!(client.run("CACHE.TAGS k"), Value::bulks(&["a", "b"]));
+    let tagged = include_bytes!("../../stored/tags-1/payload");
+    let blessed = include_bytes!("../../stored/blessed-1/payload");
+    for payload in [&tagged[..], blessed] {
+        assert_eq!(
+            client.call(&[b"RESTORE", &b"k"[..], b"0", payload, b"REPLACE"]),
+            Value::ok()
+        );
+        assert_eq!(client.run("CACHE.TAGS k"), Value::bulks(&["a", "b"]));
+    }
+    assert_eq!(client.run("BLESS GET k"), Value::bulks(&["NO-EVICT"]));
 }
 
 #[test]
