@@ -1,8 +1,10 @@
 //! The real binary, driven over loopback sockets. Each file covers one topic.
 
 mod acl;
+mod arrays;
 mod bad_clients;
 mod bad_input;
+mod blessing;
 mod blocking;
 mod cache;
 mod clients;
@@ -27,6 +29,7 @@ mod log_format;
 mod log_records;
 mod long_strings;
 mod maps;
+mod member_deadlines;
 pub mod membership;
 mod metrics;
 mod migrate;

@@ -8,7 +8,12 @@ use crate::primitives::number::push_double;
 use crate::resp::{Outcome, Reply};
 use crate::store::keyspace::{Database, Db, Entry, Key, Value};
 use crate::store::rdb::{DumpPayload, Writer};
+use crate::store::types::array::{Array, Span};
 use crate::store::types::stream::StreamId;
+
+/// Redis digests each hole of an array, which may take for ever. A longer run of holes than this counts only by its
+/// length, so such an array's digest differs from Redis's.
+const LONGEST_DIGESTED_GAP: u64 = 4096;
 
 #[derive(Clone, Copy, Default)]
 struct Digest([u8; 20]);
@@ -42,9 +47,14 @@ impl Digest {
         match value {
             Value::String(string) => self.append(string),
             Value::List(list) => list.iter().for_each(|element| self.append(element)),
-            Value::Set(set) => set
-                .iter()
-                .for_each(|it| it.with_bytes(|member| self.add(member))),
+            Value::Set(set) => {
+                for member in set.iter() {
+                    member.with_bytes(|bytes| match set.deadline(bytes) {
+                        Some(_) => self.add(&Self::of(&[bytes, b"!!sexpire!!"]).0),
+                        None => self.add(bytes),
+                    });
+                }
+            }
             Value::SortedSet(set) => {
                 for (member, score) in set.iter() {
                     let mut text = Vec::new();
@@ -71,12 +81,25 @@ impl Digest {
                     }
                 }
             }
+            Value::Array(array) => self.append_array(array),
             Value::Added(_) => self.append(&DumpPayload::write(&mut Writer::new(false), value)),
         }
         if entry.deadline().is_some() {
             self.add(b"!!expire!!");
         }
         self
+    }
+
+    fn append_array(&mut self, array: &Array) {
+        let mut next = 0;
+        for (index, value) in array.elements(Span::ALL) {
+            match index - next {
+                gap @ ..=LONGEST_DIGESTED_GAP => (0..gap).for_each(|_| self.append(b"(null)")),
+                gap => self.append(format!("({gap} nulls)").as_bytes()),
+            }
+            self.append(value);
+            next = index + 1;
+        }
     }
 }
 
@@ -89,6 +112,7 @@ fn type_number(value: Value) -> u32 {
         Value::Hash(_) => 4,
         Value::Added(_) => 5,
         Value::Stream(_) => 6,
+        Value::Array(_) => 7,
     }
 }
 

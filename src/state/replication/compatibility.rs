@@ -65,8 +65,15 @@ fn requirement_of<'a>(name: &'a [u8], record: RawRecord) -> Option<Requirement<'
     }
     let is = |command: &str| name.eq_ignore_ascii_case(command.as_bytes());
     match name.first()?.to_ascii_lowercase() {
+        b'a' if name.get(..2)?.eq_ignore_ascii_case(b"ar") => {
+            Some(Requirement::Redis(Version::RELEASES))
+        }
+        b'b' if is("bless") => Some(Requirement::Redis(Version::BLESSINGS)),
         b'h' if is("hpexpireat") || is("hpersist") || is("hsetex") => {
             Some(Requirement::FieldDeadlines)
+        }
+        b's' if is("spexpireat") || is("spersist") || is("saddex") => {
+            Some(Requirement::Redis(Version::MEMBER_DEADLINES))
         }
         b'v' if is("vadd") || is("vrem") || is("vsetattr") => {
             Some(Requirement::Module(b"vectorset"))
@@ -282,6 +289,8 @@ impl Follower {
         let data = match needs.version {
             version if may_try || version <= greeting.version(settings) => return Ok(()),
             Version::FIELD_DEADLINES => "deadlines of hash fields",
+            Version::MEMBER_DEADLINES => "deadlines of set members",
+            _ if needs.has_arrays => "arrays",
             _ => "what XADD IDMP, XCFGSET or XNACK leave in a stream",
         };
         Err(match greeting.valkey_version {

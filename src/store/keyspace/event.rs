@@ -164,6 +164,10 @@ impl Event {
         Self::new(EventClass::SORTED_SET, name)
     }
 
+    pub const fn array(name: &'static str) -> Self {
+        Self::new(EventClass::ARRAY, name)
+    }
+
     pub const fn module(name: &'static str) -> Self {
         Self::new(EventClass::MODULE, name)
     }

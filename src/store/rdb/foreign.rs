@@ -4,10 +4,45 @@
 use super::fault::{FaultKind, quoted, unsupported};
 use super::input::Input;
 use super::layout::{Layout, opcode};
+use super::templates::Templates;
 use super::{Version, record, skip};
 use crate::store::keyspace::Usage;
 
-const ARRAY: u8 = 28;
+/// A type of Redis or Valkey that this server lacks.
+struct ForeignType {
+    name: &'static str,
+    skip: fn(&mut Input) -> Result<(), FaultKind>,
+}
+
+fn foreign_type(byte: u8, version: Version) -> Option<ForeignType> {
+    Some(match (version.number(), byte) {
+        (16 | 17, 33) => ForeignType {
+            name: "the Roaring bitmap type",
+            skip: |input| skip::numbers(input, 1).and_then(|()| skip::string(input)),
+        },
+        (15, 33) | (17, 36) => ForeignType {
+            name: "the GCRA type",
+            skip: |input| skip::numbers(input, 1),
+        },
+        (81, 23) => ForeignType {
+            name: "the path hash type",
+            skip: |input| {
+                input.repeat(|path| skip::string(path).and_then(|()| path.repeat(skip::pair)))
+            },
+        },
+        _ => return None,
+    })
+}
+
+/// The fault for a value whose first byte is not one of the layouts that are read.
+#[cold]
+pub fn refusal_of_type(byte: u8, version: Version) -> FaultKind {
+    match foreign_type(byte, version) {
+        Some(known) => unsupported(known.name),
+        None if version.may_have_unknown_types() => unsupported(format!("the type {byte}")),
+        None => FaultKind::UnknownType(byte),
+    }
+}
 
 /// A record that this server cannot hold.
 pub struct Foreign {
@@ -18,10 +53,15 @@ pub struct Foreign {
 
 /// Looks again at a record that reading has refused with `what`.
 #[cold]
-pub fn examine(bytes: &[u8], version: Version, what: &str) -> Result<Foreign, FaultKind> {
+pub fn examine(
+    bytes: &[u8],
+    version: Version,
+    templates: &Templates,
+    what: &str,
+) -> Result<Foreign, FaultKind> {
     let mut input = Input::new(bytes);
     let mut key = None;
-    let len = match pass_over(&mut input, version, &mut key) {
+    let len = match pass_over(&mut input, version, templates, &mut key) {
         Ok(()) => Some(input.offset()),
         // More of the file may be on its way.
         Err(FaultKind::Truncated) => return Err(FaultKind::Truncated),
@@ -37,40 +77,27 @@ pub fn examine(bytes: &[u8], version: Version, what: &str) -> Result<Foreign, Fa
 fn pass_over(
     input: &mut Input,
     version: Version,
+    templates: &Templates,
     key: &mut Option<Vec<u8>>,
 ) -> Result<(), FaultKind> {
     let next_byte =
         |input: &mut Input| record::read_prefix(input, (None, Usage::Fresh)).map(|(byte, ..)| byte);
     let mut byte = next_byte(input)?;
+    if byte == opcode::BLESSED {
+        byte = next_byte(input)?;
+    }
     if byte == opcode::KEY_METADATA {
         input.repeat(|input| input.take(4).and_then(|_| skip::module_fields(input)))?;
         byte = next_byte(input)?;
     }
-    if byte < opcode::KEY_METADATA {
+    if byte < opcode::LOWEST {
         *key = Some(input.string()?.into_owned());
     }
     match byte {
-        ARRAY => array(input),
         _ if byte == opcode::MODULE_AUX || byte == Layout::Module as u8 => {
             skip::numbers(input, 1).and_then(|()| skip::module_fields(input))
         }
-        _ => skip::value(input, Layout::parse(byte, version)?),
+        _ if let Some(known) = foreign_type(byte, version) => (known.skip)(input),
+        _ => skip::value(input, Layout::parse(byte, version)?, templates),
     }
-}
-
-/// A count, an optional cursor, and then each element's index, kind and value.
-fn array(input: &mut Input) -> Result<(), FaultKind> {
-    let count = input.number()?;
-    let cursors = usize::from(input.number()? != 0);
-    skip::numbers(input, cursors)?;
-    (0..count).try_for_each(|_| {
-        skip::numbers(input, 1)?;
-        match input.number()? {
-            0 | 3 => skip::string(input),
-            1 | 2 => input.take(8).map(drop),
-            _ => Err(FaultKind::Corrupt(
-                "an array's element is of an unknown kind",
-            )),
-        }
-    })
 }

@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use crate::store::keyspace::{Object, Value};
 use crate::store::types::added;
+use crate::store::types::array::{Array, MAX_INDEX, Span};
 use crate::store::types::hash::Hash;
 use crate::store::types::list::{End, List};
 use crate::store::types::set::Set;
@@ -44,9 +45,10 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
         hash.insert(&member, &value, limits);
         members.push(member);
     }
-    let mut expiring = hash.clone();
+    let (mut expiring, mut expiring_set) = (hash.clone(), set.clone());
     for (field, _) in hash.iter().step_by(2) {
         expiring.set_deadline(field, 4_000_000_000_000 + rng.u64(..9));
+        expiring_set.set_deadline(field, 4_000_000_000_000 + field.len() as u64, limits);
     }
     let mut objects = vec![
         Object::String(string),
@@ -62,7 +64,21 @@ pub fn objects(rng: &mut Rng, len: usize) -> Vec<Object> {
         .filter_map(|added_type| added_type.sample);
     objects.extend(samples.map(|sample| Object::Added((sample.make)(&members))));
     objects.extend(streams(rng, len).map(Object::Stream));
+    objects.push(Object::Array(array(rng, &members)));
+    objects.push(Object::Set(expiring_set));
     objects
+}
+
+/// It has runs of neighbours, between gaps of any width.
+fn array(rng: &mut Rng, values: &[Vec<u8>]) -> Array {
+    let mut array = Array::default();
+    for value in values {
+        if rng.u8(..4) == 0 {
+            array.cursor = rng.u64(..MAX_INDEX) >> rng.u32(..64);
+        }
+        array.push_to_ring(MAX_INDEX, value, &Limits::default());
+    }
+    array
 }
 
 /// One with a group, the same with a producer, and the same with released entries.
@@ -111,6 +127,7 @@ fn streams(rng: &mut Rng, len: usize) -> [Stream; 3] {
 /// All that a value holds, in lines that do not depend on the order of a hash table.
 pub fn contents(value: Value) -> Vec<String> {
     let text = |bytes: &[u8]| bytes.escape_ascii().to_string();
+    let until = |deadline: Option<u64>| deadline.map_or(String::new(), |it| format!(" until {it}"));
     let sorted = |mut lines: Vec<String>| {
         lines.sort();
         lines
@@ -118,24 +135,35 @@ pub fn contents(value: Value) -> Vec<String> {
     match value {
         Value::String(string) => vec![text(string)],
         Value::List(list) => list.iter().map(text).collect(),
-        Value::Set(set) => sorted(set.iter().map(|member| member.with_bytes(text)).collect()),
+        Value::Set(set) => {
+            let line = |member: &[u8]| text(member) + &until(set.deadline(member));
+            sorted(set.iter().map(|member| member.with_bytes(line)).collect())
+        }
         Value::SortedSet(set) => {
             let line = |(member, score)| format!("{} {score}", text(member));
             set.iter().map(line).collect()
         }
         Value::Hash(hash) => {
             let line = |(field, value)| {
-                let deadline = hash.deadline(field).map(|time| format!(" until {time}"));
                 format!(
                     "{} {}{}",
                     text(field),
                     text(value),
-                    deadline.unwrap_or_default()
+                    until(hash.deadline(field))
                 )
             };
             sorted(hash.iter().map(line).collect())
         }
         Value::Stream(stream) => stream_contents(stream),
+        Value::Array(array) => {
+            let line = |(index, value)| format!("{index} {}", text(value));
+            let cursor = format!("next {}", array.cursor);
+            array
+                .elements(Span::ALL)
+                .map(line)
+                .chain([cursor])
+                .collect()
+        }
         Value::Added(added) => {
             let sample = added.added_type().sample;
             sample.map_or(Vec::new(), |sample| (sample.describe)(added))
@@ -193,6 +221,7 @@ pub fn use_up(object: Object) {
         }
         Object::Set(mut set) => {
             set.insert(extra, limits);
+            set.remove_expired(4_000_000_000_004, usize::MAX);
             set.clone().iter().for_each(|it| assert!(set.remove(it)));
             set.len()
         }
@@ -213,6 +242,15 @@ pub fn use_up(object: Object) {
             hash.len()
         }
         Object::Stream(stream) => use_up_stream(stream),
+        Object::Array(mut array) => {
+            array.set(array.end() / 2, extra, limits);
+            assert!(array.resized(1, limits).is_none_or(|ring| ring.len() <= 1));
+            for (index, value) in array.clone().elements(Span::ALL) {
+                assert_eq!(array.get(index), Some(value));
+                array.remove(Span::between(index, index), limits);
+            }
+            array.len()
+        }
         Object::Added(mut added) => {
             if let Some(sample) = added.added_type().sample {
                 (sample.exercise)(&mut added);

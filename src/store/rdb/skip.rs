@@ -3,20 +3,24 @@
 use super::fault::{FaultKind, ensure, unsupported};
 use super::input::Input;
 use super::layout::{Layout, field, module_name};
-use super::module;
+use super::templates::{Templates, read_names, skip_names};
+use super::{array, module};
 
 #[inline(always)]
-pub fn value(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
+pub fn value(input: &mut Input, layout: Layout, templates: &Templates) -> Result<(), FaultKind> {
     match layout {
         Layout::String => string(input),
-        _ => collection(input, layout),
+        _ => collection(input, layout, templates),
     }
 }
 
-fn collection(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
+fn collection(input: &mut Input, layout: Layout, templates: &Templates) -> Result<(), FaultKind> {
     use Layout::*;
 
-    if matches!(layout, ExpiringHash | ExpiringHashListpack) {
+    if matches!(
+        layout,
+        ExpiringHash | ExpiringHashListpack | ExpiringSet | ExpiringSetListpack
+    ) {
         input.time()?;
     }
     match layout {
@@ -30,7 +34,13 @@ fn collection(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
         | SortedSetListpack
         | SetListpack
         | PrereleaseExpiringHashListpack
-        | ExpiringHashListpack => string(input),
+        | ExpiringHashListpack
+        | TemplateIdHashListpack
+        | ExpiringSetListpack => string(input),
+        ExpiringSet => input.repeat(|input| numbers(input, 1).and_then(|()| string(input))),
+        TemplateHashListpack => skip_names(input).and_then(|()| string(input)),
+        TemplateHash => read_names(input)?.iter().try_for_each(|_| string(input)),
+        TemplateIdHash => (templates.get(input.number()?)?.iter()).try_for_each(|_| string(input)),
         List | Set | ListOfZiplists => input.repeat(string),
         Hash => input.repeat(pair),
         ListOfListpacks => input.repeat(|input| numbers(input, 1).and_then(|()| string(input))),
@@ -51,6 +61,7 @@ fn collection(input: &mut Input, layout: Layout) -> Result<(), FaultKind> {
         | StreamWithActiveTimes
         | StreamWithProducers
         | StreamWithReleases => stream(input, layout),
+        Array => array::skip(input),
         Module => module::identify(input).and_then(|_| module_fields(input)),
     }
 }
@@ -134,7 +145,7 @@ pub fn numbers(input: &mut Input, count: usize) -> Result<(), FaultKind> {
 }
 
 #[inline(always)]
-fn pair(input: &mut Input) -> Result<(), FaultKind> {
+pub fn pair(input: &mut Input) -> Result<(), FaultKind> {
     string(input)?;
     string(input)
 }

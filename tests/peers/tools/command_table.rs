@@ -26,16 +26,6 @@ const LEFT_OUT_OF_VALKEYS: &[&str] = &[
     "cluster|setslot TIMEOUT",
 ];
 
-/// Redis's commands and options that begin with one of these may be missing, because they are being built.
-const BEING_BUILT: &[&str] = &[
-    "ar",
-    "cluster|migration",
-    "cluster|syncslots",
-    "hotkeys|start SLOTS",
-    "sflush",
-    "trimslots",
-];
-
 fn start(peer: Peer) -> Server {
     Launch::new(peer.locate().unwrap()).start().unwrap()
 }
@@ -72,7 +62,6 @@ fn missing_from(peer: Peer) -> Vec<String> {
     theirs
         .difference(&ours)
         .filter(is_worth_naming)
-        .filter(|word| !BEING_BUILT.iter().any(|start| word.starts_with(start)))
         .cloned()
         .collect()
 }

@@ -45,10 +45,10 @@ fn fault_in(file: &[u8]) -> (u64, FaultKind) {
 #[test]
 fn a_check_sums_up_a_sound_file() {
     let file = small_file();
-    let counts = "18 keys (1 CMSk-TYPE, 2 MBbloom--, 1 MBbloomCF, 1 ReJSON-RL, 1 TDIS-TYPE, \
-        1 TopK-TYPE, 2 hash, 1 list, 2 set, 3 stream, 1 string, 1 vectorset, 1 zset, 18 expiring)";
+    let counts = "20 keys (1 CMSk-TYPE, 2 MBbloom--, 1 MBbloomCF, 1 ReJSON-RL, 1 TDIS-TYPE, \
+        1 TopK-TYPE, 1 array, 2 hash, 1 list, 3 set, 3 stream, 1 string, 1 vectorset, 1 zset, 20 expiring)";
     let expected = format!(
-        "REDIS0014, {} bytes, {counts}, 1 function libraries",
+        "REDIS0017, {} bytes, {counts}, 1 function libraries",
         file.len()
     );
     assert_eq!(check(&file[..]).unwrap().to_string(), expected);
@@ -79,7 +79,9 @@ fn old_files_have_no_checksum_and_later_ones_may_leave_it_zero() {
 fn a_file_that_cannot_be_held_is_refused_with_the_reason() {
     for (file, offset, reason) in [
         (&b"*2\r\n$6\r\nSELECT"[..], 0, "not an RDB"),
-        (b"REDIS0015", 0, "version REDIS0015 is not supported"),
+        (b"REDIS0018", 0, "version REDIS0018 is not supported"),
+        (b"VALKEY082", 0, "version VALKEY082 is not supported"),
+        (b"VCS\x01\x01\0\x01", 0, "compressed as a whole"),
         (b"REDIS0080", 0, "version REDIS0080 is not supported"),
         (b"VALKEY011", 0, "version VALKEY011 is not supported"),
         (b"VALKEY080\x18", 10, "24 is not a known type"),

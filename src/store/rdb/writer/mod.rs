@@ -7,7 +7,7 @@ mod stream;
 use super::layout::{Layout, opcode};
 use super::listpack::Listpack;
 use super::output::{StringWriter, push_count, push_number, push_time};
-use super::{Needs, Output, module};
+use super::{Needs, Output, array, module};
 use crate::primitives::time::Deadline;
 use crate::store::keyspace::{DbIndex, FrozenString, Usage, Value};
 use crate::store::types::Limits;
@@ -64,9 +64,8 @@ impl Writer {
     #[inline]
     pub fn needs_of(&self, value: Value) -> Needs {
         match value {
-            Value::String(_) | Value::List(_) | Value::Set(_) | Value::SortedSet(_) => {
-                Needs::NOTHING
-            }
+            Value::String(_) | Value::List(_) | Value::SortedSet(_) => Needs::NOTHING,
+            Value::Set(set) if set.expiring().is_none() => Needs::NOTHING,
             _ => Needs::of(value, self.layout_of(value)),
         }
     }
@@ -145,6 +144,9 @@ impl Writer {
         match value {
             Value::String(string) => self.strings.write(out, string),
             Value::List(list) => self.list(out, list),
+            Value::Set(set) if let Some(members) = set.expiring() => {
+                self.hash(out, members, layout)
+            }
             Value::Set(set) => self.set(out, set, layout),
             Value::SortedSet(set) => self.sorted_set(out, set, layout),
             Value::Hash(hash) if layout == Layout::ValkeyExpiringHash => {
@@ -152,6 +154,7 @@ impl Writer {
             }
             Value::Hash(hash) => self.hash(out, hash, layout),
             Value::Stream(stream) => self.stream(out, stream, layout),
+            Value::Array(elements) => array::write(out, &mut self.strings, elements),
             Value::Added(added) => module::write(out, &mut self.strings, added),
         }
         layout
@@ -164,6 +167,7 @@ impl Writer {
         match value {
             Value::String(_) => Layout::String,
             Value::List(_) => Layout::ListOfListpacks,
+            Value::Set(set) if set.expiring().is_some() => Layout::ExpiringSet,
             Value::Set(_) if is_packed => Layout::SetListpack,
             Value::Set(_) if encoding == "intset" => Layout::SetOfInts,
             Value::Set(_) => Layout::Set,
@@ -179,6 +183,7 @@ impl Writer {
             Value::Stream(stream) => {
                 stream::layout_of(stream, self.usual_window, self.is_for_valkey)
             }
+            Value::Array(_) => Layout::Array,
             Value::Added(_) => Layout::Module,
         }
     }
