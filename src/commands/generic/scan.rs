@@ -98,7 +98,8 @@ pub(super) fn reply_with_keys(
             }
             within = scan_part(part, within, count.saturating_sub(visited), &mut |entry| {
                 visited += 1;
-                if !db.has_expired(entry) && is_listed(entry) && !db.unserved().has_key(entry.key()) {
+                if !db.has_expired(entry) && is_listed(entry) && !db.unserved().has_key(entry.key())
+                {
                     items.bulk(entry.key());
                     listed += 1;
                 }

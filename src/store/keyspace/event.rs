@@ -175,10 +175,6 @@ impl Event {
     pub const fn stream(name: &'static str) -> Self {
         Self::new(EventClass::STREAM, name)
     }
-
-    pub const fn array(name: &'static str) -> Self {
-        Self::new(EventClass::ARRAY, name)
-    }
 }
 
 /// The fields that an event on a hash names, in order. A field that was changed twice is there twice.

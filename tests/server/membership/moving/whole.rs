@@ -170,6 +170,24 @@ fn tags_move_and_invalidated_keys_do_not() {
 }
 
 #[test]
+fn arrays_blessings_and_the_deadlines_of_members_move() {
+    let [mut source, mut destination] = cluster(2, &[]);
+    source.run("ARSET {b}array 7 seven");
+    source.run("SADDEX {b}set PXAT 9999999999999 MEMBERS 1 a");
+    source.ok("SET {b}string v");
+    source.run("BLESS SET {b}string NO-EVICT");
+    Task::import(&mut destination).complete([&mut source, &mut destination]);
+    assert_eq!(destination.run("ARGET {b}array 7"), Value::bulk("seven"));
+    let deadlines = destination.run("SPEXPIRETIME {b}set MEMBERS 1 a");
+    assert_eq!(
+        deadlines.as_items().unwrap()[0].as_int(),
+        Some(9_999_999_999_999)
+    );
+    let blessed = destination.run("BLESS SCAN 0 NO-EVICT");
+    assert_eq!(blessed.as_items().unwrap()[1], Value::bulks(&["{b}string"]));
+}
+
+#[test]
 fn a_blocked_client_is_redirected_and_no_event_says_that_keys_were_deleted() {
     let [mut source, mut destination] = cluster(2, &["--notify-keyspace-events", "EA"]);
     source.ok("SET c v");
