@@ -20,7 +20,9 @@ const ROUND_COMMANDS: usize = 2000;
 const LOGGING: &[&str] = &["--appendonly", "yes", "--appendfsync", "no"];
 
 /// Templates with these words leave state, or payloads, that Valkey cannot hold.
-const REDIS_ONLY: &[&str] = &["XNACK", "XCFGSET", "IDMP", "DUMP", "vectors:"];
+const REDIS_ONLY: &[&str] = &[
+    "XNACK", "XCFGSET", "IDMP", "DUMP", "vectors:", "ARSET", "ARMSET", "ARINSERT", "ARRING",
+];
 /// No log records directives, and these decide the bytes of a value.
 const UNLOGGED_DIRECTIVES: &[&str] = &["hll-sparse-max-bytes"];
 /// These wait for a sync, which never comes under `appendfsync no`.
