@@ -10,6 +10,9 @@ use crate::differential::generator::Generator;
 /// Enough to meet each alternative of the rarest template.
 const STEPS: usize = 40_000;
 
+pub const FROM_A_LATER_REDIS: &str = "bless bless|set bless|clear bless|get bless|scan bless|help \
+    saddex sexpire spexpire sexpireat spexpireat sttl spttl sexpiretime spexpiretime spersist";
+
 /// The commands that no template makes, and why.
 const EXCEPTIONS: &[(&str, &str)] = &[
     ("quit", "it ends every episode instead"),
@@ -17,14 +20,7 @@ const EXCEPTIONS: &[(&str, &str)] = &[
         "monitor",
         "it turns the connection into a feed of times and addresses",
     ),
-    (
-        "bless bless|set bless|clear bless|get bless|scan bless|help",
-        "Redis 8.8 does not have them",
-    ),
-    (
-        "saddex sexpire spexpire sexpireat spexpireat sttl spttl sexpiretime spexpiretime spersist",
-        "Redis 8.8 does not have them",
-    ),
+    (FROM_A_LATER_REDIS, "Redis 8.8 does not have them"),
     ("psync sync", "they turn the connection into a replica's"),
     (
         "save bgsave bgrewriteaof",

@@ -21,7 +21,7 @@ mod campaign;
 mod command;
 mod compare;
 mod contents;
-mod coverage;
+pub mod coverage;
 pub mod families;
 mod follow_ups;
 pub mod generator;

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use support::{Launch, Peer, Protocol, Server, Value};
 
+use crate::differential::coverage::FROM_A_LATER_REDIS;
+
 /// The loading of modules, and a test of Redis's own code.
 const LEFT_OUT: &[&str] = &[
     "module|load",
@@ -120,8 +122,10 @@ fn every_command_has_the_flags_and_categories_that_it_has_in_a_peer() {
     let mut theirs = table(&start(Peer::Valkey));
     theirs.extend(table(&start(Peer::Redis)));
     let mut differences = Vec::new();
+    let is_later = |name: &str| FROM_A_LATER_REDIS.split(' ').any(|it| it == name);
     // Redis itself has no command with a dot in its name.
-    for (name, own) in ours.iter().filter(|(name, _)| !name.contains('.')) {
+    let is_compared = |name: &str| !name.contains('.') && !is_later(name);
+    for (name, own) in ours.iter().filter(|(name, _)| is_compared(name)) {
         let other = &theirs[name];
         // Its vector sets are a module, whose commands have no categories.
         if other.contains("module") {
