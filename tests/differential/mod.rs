@@ -61,13 +61,13 @@ fn valkeys_own_commands_and_options_match_valkey() {
 #[ignore = "needs Redis and Valkey"]
 fn replies_and_contents_match_redis_while_every_value_is_compressed() {
     let settings = Settings::from_env();
-    // These drop the samples, so a dictionary would seldom be trained.
-    let drops_samples = |text: &str| {
-        ["FLUSHALL", "FLUSHDB", "SWAPDB"]
+    // These drop the samples that dictionaries are trained on, or the counts that are checked below.
+    let is_unsuitable = |text: &str| {
+        ["FLUSHALL", "FLUSHDB", "SWAPDB", "RESETSTAT"]
             .iter()
             .any(|it| text.contains(it))
     };
-    let templates = settings.templates().filter(|it| !drops_samples(it.text));
+    let templates = settings.templates().filter(|it| !is_unsuitable(it.text));
     let mut campaign = Campaign::new(&settings, templates, &[]);
     campaign.compresses = true;
     let servers = campaign.run(3, settings.commands / 2);
