@@ -10,13 +10,14 @@ pub fn push_general(out: &mut Vec<u8>, number: f64, digits: i32) {
     {
         return out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
     }
-    // Rounding adds only zeros to a number whose shortest form is short enough.
+    // Rounding to 15 digits or fewer adds only zeros to a number whose shortest form is short enough.
     let start = out.len();
-    if (1e-4..1e13).contains(&number.abs())
+    if digits <= 15
+        && (1e-4..1e13).contains(&number.abs())
         && number.fract() != 0.0
         && write!(out, "{number}").is_ok()
     {
-        if out.len() - start <= digits.min(15) as usize {
+        if out.len() - start <= digits as usize {
             return;
         }
         out.truncate(start);
@@ -33,5 +34,19 @@ pub fn push_general(out: &mut Vec<u8>, number: f64, digits: i32) {
         out.extend_from_slice(&plain.as_bytes()[..trimmed(&plain)]);
     } else {
         _ = write!(out, "{}e{exponent:+03}", &mantissa[..trimmed(mantissa)]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_than_15_digits_show_what_the_shortest_form_hides() {
+        for (digits, expected) in [(15, "45537104180.699"), (17, "45537104180.698997")] {
+            let mut text = Vec::new();
+            push_general(&mut text, 45_537_104_180.699, digits);
+            assert_eq!(text, expected.as_bytes());
+        }
     }
 }
