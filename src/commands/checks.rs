@@ -301,7 +301,14 @@ impl Checks<'_> {
                 && calls.any(|(command, args)| server.aof.unlogged.may_show(command, &args))
         };
         if checks_writes && calls.any_has(Flags::WRITE) {
-            server.status.check_writable()?;
+            // FAILOVER changes the role in several steps, and a client that follows redirections waits for the last.
+            let awaits_role = is_from_client
+                && status.contains(StatusFlags::HANDING_OVER)
+                && !self.context.client.redirected_commands().is_empty();
+            server.status.check_writable().map_err(match awaits_role {
+                true => Refusal::Redirected,
+                false => Refusal::Other,
+            })?;
         } else if is_from_client && (command.has(Traits::HEALTH_CHECK) || shows_unlogged()) {
             server.status.check_sound()?;
         }

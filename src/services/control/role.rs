@@ -184,6 +184,11 @@ impl ControlThread {
             Failover::Reverting => {
                 tracing::warn!("FAILOVER has been refused or aborted");
                 self.set_primary(None);
+                // The writes that were held must find a primary.
+                if self.replication().state().upstream.is_some() {
+                    self.end_link();
+                    self.promote();
+                }
                 self.replication()
                     .change(|state| state.failover = Failover::None);
             }
