@@ -20,6 +20,8 @@ use crate::store::rdb::{DumpPayload, Writer};
 pub const POLL: Duration = Duration::from_millis(1);
 /// No more of the snapshot is queued while this much waits for the socket.
 const QUEUED_BYTES: usize = 4 << 20;
+/// The longest wait for this node's replicas to learn of the task.
+const REPLICA_WAIT: Millis = 1000;
 
 pub struct Export<'e, 'a> {
     pub(super) attempt: &'e mut Attempt<'a>,
@@ -91,10 +93,27 @@ impl<'e, 'a> Export<'e, 'a> {
             }
             self.attempt.rest(POLL);
         }
+        let server = self.attempt.server;
+        let replication = &server.replication;
+        let notice_end = replication.ask_for_acks(&mut replication.state(), &server.clients);
         let cut_at = self.attempt.now();
         self.send_snapshot()?;
+        self.await_replicas(notice_end)?;
         self.await_destination(cut_at)?;
         self.hand_off()
+    }
+
+    /// A replica that was promoted without knowing of the task would keep the moved keys for good.
+    fn await_replicas(&mut self, notice_end: u64) -> Step {
+        let replication = &self.attempt.server.replication;
+        let deadline = self.attempt.now() + REPLICA_WAIT;
+        while !(replication.state().followers.online()).all(|it| it.has_reached(notice_end))
+            && self.attempt.now() < deadline
+        {
+            self.forward()?;
+            self.attempt.rest(POLL);
+        }
+        Ok(())
     }
 
     fn send_snapshot(&mut self) -> Step {
