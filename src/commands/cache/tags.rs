@@ -50,7 +50,9 @@ fn tag(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 }
 
 fn tags(db: &mut Db, args: Args, reply: Reply) -> Outcome {
+    let now = db.expiry_clock();
     let entry = db.inspect(args.key(1));
+    let entry = entry.filter(|it| !it.plain().is_some_and(|value| value.has_lapsed(now)));
     let mut tags: Vec<_> = entry.into_iter().flat_map(|it| it.tags()).collect();
     tags.sort_unstable();
     let mut out = reply.array(tags.len());

@@ -2,7 +2,7 @@
 
 use super::shared_string::SharedString;
 use crate::primitives::prefetch::prefetch_bytes;
-use crate::primitives::time::Deadline;
+use crate::primitives::time::{Deadline, Millis};
 use crate::store::types::Collection;
 use crate::store::types::added::Added;
 use crate::store::types::array::Array;
@@ -178,6 +178,15 @@ impl Value<'_> {
     pub fn is_spent(self) -> bool {
         !matches!(self, Self::Stream(_))
             && by_kind!(self, [String] _ => false, collection => collection.is_empty())
+    }
+
+    /// Whether every field or member has expired. Such a key remains only while nothing may be deleted.
+    pub fn has_lapsed(self, now: Millis) -> bool {
+        match self {
+            Self::Hash(hash) => hash.live_at(now).is_none(),
+            Self::Set(set) => set.len_at(now) == 0,
+            _ => false,
+        }
     }
 
     /// The earliest that a field may expire.

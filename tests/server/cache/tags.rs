@@ -230,3 +230,18 @@ fn tags_past_their_limits_change_nothing() {
     client.call(&words(&format!("CACHE.INVALIDATE TAG {longest}")));
     assert_eq!(number(&mut client, "EXISTS k"), 0);
 }
+
+#[test]
+fn a_hash_whose_fields_have_all_expired_has_no_tags_even_while_it_cannot_be_deleted() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    client.pipeline(&[
+        words("HSETEX hash PX 50 FIELDS 1 a 1"),
+        words("CACHE.TAG hash tag"),
+        words("CLIENT PAUSE 100000 WRITE"),
+    ]);
+    wait_until("the field has expired", || {
+        client.run("HLEN hash").as_int() == Some(0)
+    });
+    assert_eq!(client.run("CACHE.TAGS hash").as_items().unwrap(), []);
+}
