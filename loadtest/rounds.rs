@@ -45,8 +45,9 @@ pub fn time_case(
     })?;
     let mut controls = each_server(|server| Control::of(&servers[server]))?;
     let is_able = each_server(|server| {
-        let mut commands = workload.operation.iter();
-        commands.try_fold(true, |all, (command, _)| {
+        let commands = workload.operation.iter().map(|(command, _)| &command[..]);
+        let mut commands = commands.chain([workload.dataset.fill]);
+        commands.try_fold(true, |all, command| {
             Ok(all && offers(&servers[server], command)?)
         })
     })?;
