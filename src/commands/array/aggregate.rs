@@ -12,6 +12,7 @@ use crate::primitives::same_bytes::same_bytes;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::store::keyspace::Db;
 use crate::store::types::array::{Array, as_float};
+use crate::store::types::packed::Strings;
 
 pub const COMMANDS: &[Command] = &[Command::read("arop", -5, arop).keys(READ).doc(
     "key start end <SUM | MIN | MAX | AND | OR | XOR | MATCH value | USED>",
@@ -124,6 +125,22 @@ impl Reduction {
 }
 
 impl Pass for Reduction {
+    fn skim(&mut self, values: Strings) -> bool {
+        let operation = self.operation;
+        let part = match operation {
+            Operation::Sum => reduce_small_ints(values, |old, new| old + new),
+            _ => reduce_small_ints(values, |old, new| {
+                operation.of_ints(old, new).unwrap_or(old)
+            }),
+        };
+        let result = part.and_then(|new| match self.result {
+            None => Some(new),
+            Some(Number::Int(old)) => operation.of_ints(old, new),
+            Some(_) => None,
+        });
+        (result.inspect(|&int| self.result = Some(Number::Int(int)))).is_some()
+    }
+
     #[inline(always)]
     fn visit(&mut self, _: u64, value: &[u8]) -> ControlFlow<()> {
         if let Some(Number::Int(old)) = &mut self.result
@@ -145,6 +162,16 @@ impl Pass for Reduction {
         }
         0
     }
+}
+
+/// Gives `None` unless every value is a whole number below 2^32. The order of those cannot matter, even to an overflow.
+#[inline(always)]
+fn reduce_small_ints(mut values: Strings, reduce: impl Fn(i64, i64) -> i64) -> Option<i64> {
+    let parse = |value| {
+        parse_short_int(value).or_else(|| parse_int(value).filter(|it| (0..1 << 32).contains(it)))
+    };
+    let first = parse(values.next()?)?;
+    values.try_fold(first, |old, value| Some(reduce(old, parse(value)?)))
 }
 
 /// Reads four to eight digits all at once, as the bytes of one word.
@@ -172,6 +199,11 @@ struct Matches {
 }
 
 impl Pass for Matches {
+    fn skim(&mut self, values: Strings) -> bool {
+        self.count += values.filter(|it| same_bytes(it, &self.wanted)).count();
+        true
+    }
+
     #[inline(always)]
     fn visit(&mut self, _: u64, value: &[u8]) -> ControlFlow<()> {
         self.count += usize::from(same_bytes(value, &self.wanted));

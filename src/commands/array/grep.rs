@@ -16,6 +16,7 @@ use crate::primitives::same_bytes::same_bytes;
 use crate::resp::{Encoder, Error, Outcome, Reply};
 use crate::store::keyspace::Db;
 use crate::store::types::array::{Array, Span};
+use crate::store::types::packed::Strings;
 
 const MAX_PREDICATES: usize = 250;
 const MAX_REGEX_LEN: usize = 2048;
@@ -130,6 +131,10 @@ impl Search {
 impl Pass for Search {
     fn cost(&self) -> usize {
         self.predicates.len()
+    }
+
+    fn skim(&mut self, values: Strings) -> bool {
+        matches!(&self.predicates[..], [Predicate::Equals(text)] if values.search::<1>(text).is_none())
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use crate::resp::{Encoder, Outcome, Reply};
 use crate::store::keyspace::{Db, Key};
 use crate::store::types::Collection;
 use crate::store::types::array::{Array, Span};
+use crate::store::types::packed::Strings;
 
 /// About 100 µs of work, counted in the bytes of values. Each element counts for some more.
 const SLICE_BYTES: usize = 256 * 1024;
@@ -16,6 +17,11 @@ pub trait Pass: Send + Sync + 'static {
     /// How many times over each value is read.
     fn cost(&self) -> usize {
         1
+    }
+
+    /// Deals with one slice's values all at once, if that is quicker than visiting them. Says whether it did.
+    fn skim(&mut self, _values: Strings) -> bool {
+        false
     }
 
     fn visit(&mut self, index: u64, value: &[u8]) -> ControlFlow<()>;
@@ -64,11 +70,23 @@ pub fn run(
 /// Does one slice of a pass, and returns what is left of the span.
 fn advance(pass: &mut impl Pass, array: &Array, span: Span) -> Option<Span> {
     let mut bytes_left = SLICE_BYTES / pass.cost();
-    for (index, value) in array.elements(span) {
-        pass.visit(index, value).continue_value()?;
-        match bytes_left.checked_sub(ELEMENT_BYTES + value.len()) {
-            Some(left) => bytes_left = left,
-            None => return Some(span.after(index)),
+    let mut is_spent = |bytes| {
+        bytes_left = bytes_left.saturating_sub(bytes);
+        bytes_left == 0
+    };
+    for (part, values) in array.parts(span) {
+        let bytes = values.len() * ELEMENT_BYTES + values.arrays().1.len();
+        if pass.skim(values) {
+            match is_spent(bytes) {
+                true => return Some(span.after(part.last())),
+                false => continue,
+            }
+        }
+        for (index, value) in array.elements(part) {
+            pass.visit(index, value).continue_value()?;
+            if is_spent(ELEMENT_BYTES + value.len()) {
+                return Some(span.after(index));
+            }
         }
     }
     None

@@ -1,5 +1,7 @@
 //! Reading an array's elements and its size. A missing key reads as an array of holes.
 
+use smallvec::SmallVec;
+
 use super::{
     READ, check_limit, parse_index, parse_span, reply_with_index, write_element, write_index,
 };
@@ -61,9 +63,11 @@ fn arget(db: &mut Db, args: Args, reply: Reply) -> Outcome {
 
 fn armget(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     let array = db.get::<Array>(args.key(1))?;
-    let mut out = reply.array(args.len() - 2);
-    for index in args.from(2) {
-        let index = parse_index(index)?;
+    let indexes = args.from(2).map(parse_index);
+    let indexes = indexes.collect::<Result<SmallVec<[_; 16]>, _>>()?;
+    array.inspect(|it| it.prefetch_elements(indexes.iter().copied()));
+    let mut out = reply.array(indexes.len());
+    for index in indexes {
         out.bulk_or_null(array.and_then(|array| array.get(index)));
     }
     out.done()

@@ -76,7 +76,7 @@ fn armset(db: &mut Db, args: Args, reply: Reply) -> Outcome {
     }
     let elements = (args.pairs(2)).map(|(index, value)| Ok((parse_index(index)?, value)));
     let elements = elements.collect::<Result<Few<_>, Error>>()?;
-    store(db, args, reply, "armset", elements.into_iter())
+    store(db, args, reply, "armset", elements.iter().copied())
 }
 
 #[inline]
@@ -85,11 +85,14 @@ fn store<'a>(
     args: Args,
     reply: Reply,
     event: &'static str,
-    elements: impl Iterator<Item = (u64, &'a [u8])>,
+    elements: impl Iterator<Item = (u64, &'a [u8])> + Clone,
 ) -> Outcome {
     let limits = db.limits();
     let mut edit = db.edit::<Array>(args.key(1), Event::array(event))?;
     let array = edit.change();
+    if elements.size_hint().0 > 1 {
+        array.prefetch_elements(elements.clone().map(|it| it.0));
+    }
     let added = elements.filter(|&(index, value)| array.set(index, value, limits));
     reply.count(added.count())
 }

@@ -15,9 +15,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub use self::float::{as_float, push_float};
 use self::slice::Slice;
 pub use self::span::Span;
+use super::packed::Strings;
 use super::{Collection, Limits};
 use crate::primitives::prefetch::prefetch_start;
 
@@ -76,6 +79,23 @@ impl Array {
         span.direct(slices.flat_map(move |slice| slice.elements(span.range())))
     }
 
+    /// Divides a span's elements by their slices. The parts come in the span's direction, and their values upwards.
+    #[inline]
+    pub fn parts(&self, span: Span) -> impl Iterator<Item = (Span, Strings<'_>)> {
+        let parts = (self.slices(span.range())).filter_map(move |it| it.part(span.range()));
+        (span.direct(parts)).map(move |(range, values)| (span.narrowed(range), values))
+    }
+
+    /// Starts loading some elements, so that their cache misses overlap.
+    #[inline]
+    pub fn prefetch_elements(&self, indexes: impl Iterator<Item = u64>) {
+        if self.later.is_some() {
+            let slices = indexes.take(16).map(|it| (it, self.slice_for(it).1));
+            let slices = SmallVec::<[_; 16]>::from_iter(slices);
+            (slices.iter()).for_each(|(index, slice)| slice.prefetch(*index));
+        }
+    }
+
     /// What is at each index of a span, holes included.
     #[inline]
     pub fn positions(&self, span: Span) -> impl Iterator<Item = Option<&[u8]>> {
@@ -113,7 +133,8 @@ impl Array {
     /// so that they can be freed later.
     pub fn remove(&mut self, span: Span, limits: &Limits) -> (usize, Option<Self>) {
         let (len, range) = (self.len(), span.range());
-        let (low, _) = self.slice_for(range.start);
+        let (low, slice) = self.slice_for(range.start);
+        slice.prefetch(range.start);
         let high = match span.width() {
             1 => low,
             _ => self.slice_for(range.end - 1).0,
@@ -167,6 +188,7 @@ impl Array {
         if let Some(later) = self.later.as_deref_mut()
             && let Some((_, slice)) = later.slices.range_mut(..=index).next_back()
         {
+            slice.prefetch(index);
             let (len, bytes) = (slice.len(), slice.heap_bytes());
             let result = change(slice);
             later.len = later.len + slice.len() - len;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::store::types::Limits;
-use crate::store::types::packed::{Packed, allocation_size};
+use crate::store::types::packed::{Outline, Packed, Strings, allocation_size};
 
 /// A slice holds one element for each this many bytes of `array-slice-size`, however short they are.
 const BYTES_PER_ELEMENT: usize = 32;
@@ -15,6 +15,7 @@ const OVERHEAD: usize = size_of::<Slice>() + 48;
 pub(super) struct Slice {
     indexes: Indexes,
     values: Packed,
+    outline: Outline,
 }
 
 #[derive(Clone)]
@@ -43,6 +44,21 @@ impl From<Vec<u64>> for Indexes {
 }
 
 impl Slice {
+    fn new(indexes: Indexes, values: Packed) -> Self {
+        Self {
+            indexes,
+            outline: values.outline(),
+            values,
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, index: u64) {
+        if let Indexes::Run(first) = self.indexes {
+            (self.values).prefetch_string(self.outline, index.saturating_sub(first));
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.values.len()
@@ -109,7 +125,16 @@ impl Slice {
 
     #[inline]
     pub fn get(&self, index: u64) -> Option<&[u8]> {
+        self.prefetch(index);
         self.values.get(self.find(index).ok()?)
+    }
+
+    /// The values in a range, with the narrowest range that has them all.
+    #[inline]
+    pub fn part(&self, range: Range<u64>) -> Option<(Range<u64>, Strings<'_>)> {
+        let places = Some(self.places(range)).filter(|it| !it.is_empty())?;
+        let indexes = self.index(places.start)..self.index(places.end - 1) + 1;
+        Some((indexes, self.values.range(places)))
     }
 
     #[inline]
@@ -136,10 +161,8 @@ impl Slice {
             Err(_) => return None,
             // A lone value may be huge, so it must not be copied if a snapshot shares it.
             Ok(_) if shared.len() == 1 && !fits(0, value.len()) => {
-                *shared = Arc::new(Self {
-                    indexes: Indexes::Run(index),
-                    values: Packed::from_strings([value].into_iter()),
-                });
+                let values = Packed::from_strings([value].into_iter());
+                *shared = Arc::new(Self::new(Indexes::Run(index), values));
             }
             Ok(place) => {
                 let growth = value.len().saturating_sub(shared.values.get(place)?.len());
@@ -157,6 +180,13 @@ impl Slice {
         match &mut self.indexes {
             Indexes::Run(first) if len == 0 || index + 1 == *first => *first = index,
             Indexes::Run(first) if index == *first + len => {}
+            // The last hole is filled.
+            Indexes::Listed(indexes)
+                if (1..indexes.len()).contains(&place)
+                    && indexes[indexes.len() - 1] - indexes[0] == len =>
+            {
+                self.indexes = Indexes::Run(indexes[0]);
+            }
             _ => {
                 let mut indexes = self.take_indexes();
                 indexes.reserve_exact(1);
@@ -165,6 +195,7 @@ impl Slice {
             }
         }
         self.values.insert(place, &[value]);
+        self.outline = self.values.outline();
     }
 
     pub fn remove(&mut self, places: Range<usize>) {
@@ -172,6 +203,10 @@ impl Slice {
         match &mut self.indexes {
             Indexes::Run(first) if places.start == 0 => *first += places.len() as u64,
             Indexes::Run(_) if places.end == len => {}
+            &mut Indexes::Run(first) => {
+                let kept = (0..places.start).chain(places.end..len);
+                self.indexes = Vec::from_iter(kept.map(|place| first + place as u64)).into();
+            }
             _ => {
                 let mut indexes = self.take_indexes();
                 indexes.drain(places.clone());
@@ -179,15 +214,14 @@ impl Slice {
             }
         }
         self.values.remove(places);
+        self.outline = self.values.outline();
     }
 
     /// Moves the elements from a place on into a new slice.
     pub fn split_off(&mut self, place: usize) -> Self {
         let places = place..self.len();
-        let upper = Self {
-            indexes: Vec::from_iter(places.clone().map(|place| self.index(place))).into(),
-            values: self.values.range(places.clone()).into(),
-        };
+        let indexes = Vec::from_iter(places.clone().map(|place| self.index(place)));
+        let upper = Self::new(indexes.into(), self.values.range(places.clone()).into());
         self.remove(places);
         self.values.shrink();
         upper
@@ -195,10 +229,10 @@ impl Slice {
 
     /// A slice with the elements of this one and then those of a later one.
     pub fn followed_by(&self, upper: &Self) -> Self {
-        Self {
-            indexes: Vec::from_iter(self.all_indexes().chain(upper.all_indexes())).into(),
-            values: Packed::from_strings(self.values.iter().chain(upper.values.iter())),
-        }
+        Self::new(
+            Vec::from_iter(self.all_indexes().chain(upper.all_indexes())).into(),
+            Packed::from_strings(self.values.iter().chain(upper.values.iter())),
+        )
     }
 
     fn all_indexes(&self) -> impl Iterator<Item = u64> {

@@ -38,6 +38,20 @@ impl Span {
         }
     }
 
+    /// A range in this span's direction.
+    #[inline]
+    pub(super) fn narrowed(self, Range { start, end }: Range<u64>) -> Self {
+        Self { start, end, ..self }
+    }
+
+    /// The index that is read last.
+    pub fn last(self) -> u64 {
+        match self.is_reversed {
+            true => self.start,
+            false => self.end - 1,
+        }
+    }
+
     /// What is left of the span once `index` has been read.
     pub fn after(self, index: u64) -> Self {
         match self.is_reversed {

@@ -11,6 +11,7 @@ mod tests;
 use std::ops::Range;
 
 pub use self::strings::{Pairs, Strings};
+use crate::primitives::prefetch::{prefetch, prefetch_start};
 
 /// The number of strings and the size of their data, as two `u32`s.
 const HEADER: usize = 8;
@@ -22,6 +23,10 @@ const MAX_BYTES: usize = 1 << 30;
 pub struct Packed {
     buffer: Box<[u8]>,
 }
+
+/// The number of strings and the size of their data. It is only a hint, so it may be out of date.
+#[derive(Clone, Copy, Default)]
+pub struct Outline(u32, u32);
 
 impl Packed {
     pub fn new() -> Self {
@@ -45,7 +50,27 @@ impl Packed {
 
     #[inline]
     pub fn prefetch(&self) {
-        crate::primitives::prefetch::prefetch_start(&*self.buffer);
+        prefetch_start(&*self.buffer);
+    }
+
+    /// A copy of the header, for [`Self::prefetch_string`].
+    #[inline]
+    pub fn outline(&self) -> Outline {
+        let (count, data_len) = self.header();
+        Outline(count as u32, data_len as u32)
+    }
+
+    /// Starts loading the header, the lengths, and the place where a string is if all have the same length. Without
+    /// the outline, each of these loads would wait for the one before.
+    #[inline]
+    pub fn prefetch_string(&self, Outline(count, data_len): Outline, index: u64) {
+        let (count, data_len) = (u64::from(count), u64::from(data_len));
+        let index = index.min(count);
+        let string = data_len * index / count.max(1);
+        prefetch(self.buffer.as_ptr());
+        for offset in [data_len, data_len + index / 2, data_len + index, string] {
+            prefetch(self.buffer.as_ptr().wrapping_add(HEADER + offset as usize));
+        }
     }
 
     /// Whether strings of `bytes` in all may be added. Check this wherever a directive sets the size limit.
