@@ -32,6 +32,7 @@ const TEMPLATES: &[Template] = &[
     compared(Reduced(without_slices), "ARINFO (<key:array>|<key:ring>) [FULL]").seldom(),
 
     exact("ARSET <key:numbers> <0..30> {<int>|<int>|<float>|<1000..99999999>|<word>}"),
+    exact("ARSET <key:array> <0..600> {<0..99999999>}300 ; AROP <same-key> <array-index> <array-index> (SUM|MIN|MAX|AND|OR|XOR)").seldom(),
     exact("AROP (<key:numbers>|<key:array>) <0..40> <array-index> (SUM|SUM|MIN|MAX|AND|OR|XOR|USED|MATCH <word>)").often(),
     exact("ARGREP (<key:array>|<key:ring>) (-|+|<array-index>) (-|+|<array-index>) \
         {EXACT <word>|MATCH (<member>|L|'')|GLOB <pattern>|RE <regex>}3 [{AND|OR|NOCASE|WITHVALUES|LIMIT <index>}3]"),

@@ -28,6 +28,12 @@ fn assert_same(array: &Array, model: &Model, span: Span) {
     let expected = model.range(span.range());
     let expected = span.direct(expected.map(|(&index, value)| (index, &value[..])));
     assert!(array.elements(span).eq(expected));
+    let parts = || array.parts(span);
+    assert!((parts().flat_map(|(part, _)| array.elements(part))).eq(array.elements(span)));
+    for (part, values) in parts() {
+        assert!((part.direct(values)).eq(array.elements(part).map(|it| it.1)));
+        assert_eq!(array.elements(part).last().unwrap().0, part.last());
+    }
     let count = model.range(span.range()).count();
     assert_eq!(array.count(span, usize::MAX), count);
     assert_eq!(array.count(span, 9), count.min(9));
