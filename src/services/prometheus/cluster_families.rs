@@ -21,8 +21,20 @@ pub const CLUSTER: &[MetricFamily] = &[
         .doc("Slots whose owners have failed (FAIL)."),
     gauge("shardine_cluster_open_slots", Series(&[], |of, out| show(of, out, open_slots)))
         .doc("Slots that this node is migrating or importing."),
-    gauge("shardine_cluster_slot_migrations", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().active_tasks() as u64)))
+    gauge("redis_cluster_slot_migration_active_tasks", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().active_tasks() as u64)))
         .doc("Atomic slot migrations to or from this node that have not ended, including an import that keeps failing."),
+    gauge("redis_cluster_slot_migration_active_trim_running", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().trims.jobs.len() as u64)))
+        .doc("Jobs that are deleting, or wait to delete, the keys of slots that have left."),
+    gauge("redis_cluster_slot_migration_active_trim_current_job_keys", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().trims.keys)))
+        .doc("The keys that the latest such job began with."),
+    gauge("redis_cluster_slot_migration_active_trim_current_job_trimmed", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().trims.deleted)))
+        .doc("The keys that the latest such job has deleted."),
+    gauge("redis_cluster_slot_migration_stats_active_trim_started", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().trims.started)))
+        .doc("Such jobs that have begun."),
+    gauge("redis_cluster_slot_migration_stats_active_trim_completed", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().trims.completed)))
+        .doc("Such jobs that have finished."),
+    gauge("redis_cluster_slot_migration_stats_active_trim_cancelled", Series(&[], |of, out| show(of, out, |_| of.server.slot_moves.state().trims.cancelled)))
+        .doc("Such jobs that were cancelled."),
     gauge("redis_cluster_known_nodes", Series(&[], |of, out| show(of, out, |node| node.view().nodes().len() as u64)))
         .doc("Known nodes, including this one and any that are still in a handshake."),
     gauge("shardine_cluster_failing_nodes", Series(&[], |of, out| show(of, out, failing_nodes)))
